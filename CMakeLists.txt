@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.20)
+
+file(STRINGS include/tallow/runtime.h version_line REGEX "define TL_VERSION")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(tallow VERSION ${version} LANGUAGES C)
+
+option(TALLOW_IO "Build libtallow-io, which needs Jansson and zlib" ON)
+option(TALLOW_EXAMPLES "Build the examples and the C benchmarks" ON)
+option(TALLOW_TESTS "Build the C tests, which need cmocka" OFF)
+option(TALLOW_PYTHON "Build the Python extension" OFF)
+option(TALLOW_WERROR "Treat warnings as errors" OFF)
+option(TALLOW_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/flags.cmake)
+include(cmake/library.cmake)
+
+if(TALLOW_TESTS)
+  enable_testing()
+endif()
+
+include(cmake/io.cmake OPTIONAL)
+include(cmake/modules.cmake OPTIONAL)
+include(cmake/python.cmake OPTIONAL)
+include(cmake/examples.cmake OPTIONAL)
+include(cmake/bench.cmake OPTIONAL)
+
+if(TALLOW_TESTS)
+  add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,7 @@
+/* Normalisation. */
+#ifndef TALLOW_NORM_H
+#define TALLOW_NORM_H
+
+#include <tallow/types.h>
+
+#endif

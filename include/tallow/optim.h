@@ -1,0 +1,7 @@
+/* Optimisers. */
+#ifndef TALLOW_OPTIM_H
+#define TALLOW_OPTIM_H
+
+#include <tallow/types.h>
+
+#endif

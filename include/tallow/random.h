@@ -1,0 +1,7 @@
+/* Random numbers and dropout. */
+#ifndef TALLOW_RANDOM_H
+#define TALLOW_RANDOM_H
+
+#include <tallow/types.h>
+
+#endif

@@ -1,0 +1,36 @@
+/* tallow: training convolutional networks. types.h states the conventions of the whole API.
+ * Files are read and written by libtallow-io (io.h), and language bindings also need host.h. */
+#ifndef TALLOW_TALLOW_H
+#define TALLOW_TALLOW_H
+
+#include <tallow/activation.h>
+#include <tallow/arithmetic.h>
+#include <tallow/autograd.h>
+#include <tallow/compare.h>
+#include <tallow/conv.h>
+#include <tallow/create.h>
+#include <tallow/error.h>
+#include <tallow/function.h>
+#include <tallow/hooks.h>
+#include <tallow/index.h>
+#include <tallow/linalg.h>
+#include <tallow/loss.h>
+#include <tallow/math.h>
+#include <tallow/modules.h>
+#include <tallow/nn.h>
+#include <tallow/norm.h>
+#include <tallow/optim.h>
+#include <tallow/pool.h>
+#include <tallow/random.h>
+#include <tallow/rearrange.h>
+#include <tallow/reduce.h>
+#include <tallow/resample.h>
+#include <tallow/runtime.h>
+#include <tallow/scope.h>
+#include <tallow/softmax.h>
+#include <tallow/tensor.h>
+#include <tallow/types.h>
+#include <tallow/views.h>
+#include <tallow/vision.h>
+
+#endif

@@ -1,0 +1,7 @@
+/*  */
+#ifndef TALLOW_VIEWS_H
+#define TALLOW_VIEWS_H
+
+#include <tallow/types.h>
+
+#endif

@@ -1,0 +1,42 @@
+/* The interpreter's callbacks, and locks that cannot deadlock against its own. */
+#ifndef TALLOW_BASE_HOST_H
+#define TALLOW_BASE_HOST_H
+
+#include <sched.h>
+#include <stdatomic.h>
+
+#include <tallow/host.h>
+
+extern tl_host tl_the_host;
+
+static inline void *tl_host_suspend(void)
+{
+    return tl_the_host.suspend ? tl_the_host.suspend() : NULL;
+}
+
+static inline void tl_host_resume(void *token)
+{
+    if (tl_the_host.resume)
+        tl_the_host.resume(token);
+}
+
+/* Zero is unlocked. Not reentrant. */
+typedef struct {
+    atomic_bool is_held;
+} tl_lock;
+
+/* Waits with the interpreter suspended, since the holder may need it in order to finish. */
+void tl_lock_wait(tl_lock *lock);
+
+static inline void tl_lock_acquire(tl_lock *lock)
+{
+    if (atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire))
+        tl_lock_wait(lock);
+}
+
+static inline void tl_lock_release(tl_lock *lock)
+{
+    atomic_store_explicit(&lock->is_held, false, memory_order_release);
+}
+
+#endif

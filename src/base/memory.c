@@ -1,0 +1,88 @@
+#include "base/memory.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+static bool is_auditing;
+static atomic_llong live_allocations;
+static atomic_llong successes_left = -1;
+static atomic_bool fault_fired;
+
+void tl_audit_start(void)
+{
+    is_auditing = true;
+}
+
+int64_t tl_audit_live_allocations(void)
+{
+    return live_allocations;
+}
+
+void tl_audit_fail_after(int64_t successes)
+{
+    if (successes >= 0)
+        fault_fired = false;
+    successes_left = successes;
+}
+
+bool tl_audit_fault_fired(void)
+{
+    return fault_fired;
+}
+
+bool tl_audit_permits(void)
+{
+    if (!is_auditing || successes_left < 0 || successes_left-- != 0)
+        return true;
+    fault_fired = true;
+    return false;
+}
+
+void tl_audit_count(int change)
+{
+    if (is_auditing)
+        live_allocations += change;
+}
+
+void *tl_try_reallocate(void *memory, size_t bytes)
+{
+    if (bytes > PTRDIFF_MAX || !tl_audit_permits())
+        return NULL;
+    if (memory)
+        return realloc(memory, bytes ? bytes : 1);
+    void *fresh = malloc(bytes ? bytes : 1);
+    tl_audit_count(fresh != NULL);
+    return fresh;
+}
+
+void *tl_reallocate(void *memory, size_t bytes)
+{
+    void *moved = tl_try_reallocate(memory, bytes);
+    if (!moved)
+        tl_fail_memory(bytes);
+    return moved;
+}
+
+void *tl_allocate(size_t bytes)
+{
+    return tl_reallocate(NULL, bytes);
+}
+
+void *tl_allocate_zeroed(size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes))
+        bytes = SIZE_MAX;
+    void *memory = tl_allocate(bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+void tl_free(void *memory)
+{
+    if (memory)
+        tl_audit_count(-1);
+    free(memory);
+}

@@ -1,0 +1,108 @@
+#include "base/parallel.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/cpu.h"
+#include "base/error.h"
+#include "base/integers.h"
+#include "base/settings.h"
+
+static atomic_int thread_limit;
+static atomic_bool has_bad_setting;
+
+/* OpenMP's threads do not survive fork, and a child that waits for them hangs. */
+static atomic_bool has_started_pool, has_lost_pool;
+
+static void after_fork_in_child(void)
+{
+    has_lost_pool = has_started_pool;
+}
+
+static int initial_thread_limit(void)
+{
+    const char *ours = tl_setting("TALLOW_NUM_THREADS"), *openmp = tl_setting("OMP_NUM_THREADS");
+    int64_t count = 0;
+    has_bad_setting = ours && !tl_parse_count(ours, 1, TL_MAX_THREADS, &count);
+    if (count < 1 && openmp)
+        count = strtol(openmp, NULL, 10); /* the first of a list, one for each level of nesting */
+    return (int)tl_lesser(count < 1 ? tl_usable_cpus() : count, TL_MAX_THREADS);
+}
+
+static void start(void)
+{
+    thread_limit = initial_thread_limit();
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+int tl_num_threads(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    return has_lost_pool ? 1 : thread_limit;
+}
+
+tl_status tl_set_num_threads(int count)
+{
+    TL_OPERATOR("set_num_threads");
+    if (count < 1 || count > TL_MAX_THREADS)
+        return tl_fail(TL_ERR_ARGUMENT, "got %d threads, but needs 1 to %d", count, TL_MAX_THREADS);
+    tl_num_threads();
+    thread_limit = count;
+    has_bad_setting = false;
+    return TL_OK;
+}
+
+tl_status tl_check_thread_settings(void)
+{
+    tl_num_threads();
+    if (!has_bad_setting)
+        return TL_OK;
+    const char *value = tl_setting("TALLOW_NUM_THREADS");
+    return tl_fail(TL_ERR_VALUE, "TALLOW_NUM_THREADS is \"%s\", but must be a number from 1 to %d",
+                   value ? value : "", TL_MAX_THREADS);
+}
+
+int tl_threads_for(int64_t work, int64_t grain)
+{
+    return work / 2 < grain ? 1 : (int)tl_lesser(work / grain, tl_num_threads());
+}
+
+void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context)
+{
+    int parts = (int)tl_lesser(threads, count);
+    if (parts <= 1) {
+        if (count > 0)
+            body(context, 0, count, 0);
+        return;
+    }
+    has_started_pool = true;
+    int64_t share = count / parts, extra = count % parts;
+    /* A loop over parts, so that all of them run even if OpenMP grants fewer threads. */
+#pragma omp parallel for num_threads(parts) schedule(static, 1)
+    for (int part = 0; part < parts; part++) {
+        int64_t begin = part * share + tl_lesser(part, extra);
+        body(context, begin, begin + share + (part < extra), part);
+    }
+}
+
+typedef struct {
+    atomic_llong next;
+    int64_t count;
+    tl_range_body *body;
+    void *context;
+} task_queue;
+
+static void drain(void *context, int64_t begin, int64_t end, int thread)
+{
+    task_queue *queue = context;
+    for (int64_t task; (task = queue->next++) < queue->count;)
+        queue->body(queue->context, task, task + 1, thread);
+}
+
+void tl_parallel_tasks(int threads, int64_t count, tl_range_body *body, void *context)
+{
+    task_queue queue = {.count = count, .body = body, .context = context};
+    tl_parallel_for(threads, tl_lesser(threads, count), drain, &queue);
+}

@@ -1,0 +1,28 @@
+/* Threads for kernels. This is the only door to OpenMP.
+ *
+ * A body must not fail, call the interpreter or touch handles: acquire workspace beforehand, one
+ * part for each of the `threads`, and index it with `thread`. */
+#ifndef TALLOW_BASE_PARALLEL_H
+#define TALLOW_BASE_PARALLEL_H
+
+#include <tallow/runtime.h>
+
+enum { TL_MAX_THREADS = 1024 };
+
+/* Fails if TALLOW_NUM_THREADS makes no sense. */
+tl_status tl_check_thread_settings(void);
+
+/* How many threads `work` deserves, if each should get at least `grain` of it. At least 1. */
+int tl_threads_for(int64_t work, int64_t grain);
+
+typedef void tl_range_body(void *context, int64_t begin, int64_t end, int thread);
+
+/* Cuts [0, count) into `threads` even, ordered ranges and runs `body` on each that is not empty.
+ * The cuts depend on nothing else, so sums kept for each thread repeat bit for bit. */
+void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context);
+
+/* Hands out [i, i + 1) for each i to whichever thread is free, which suits uneven tasks and busy
+ * machines. Results must not depend on which thread ran a task. */
+void tl_parallel_tasks(int threads, int64_t count, tl_range_body *body, void *context);
+
+#endif

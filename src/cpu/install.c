@@ -1,0 +1,17 @@
+#include "cpu/install.h"
+
+void TL_TUNED(tl_install_all)(tl_cpu_kernels *kernels)
+{
+    TL_TUNED(tl_install_copy)(kernels);
+    TL_TUNED(tl_install_map)(kernels);
+    TL_TUNED(tl_install_reduce)(kernels);
+    TL_TUNED(tl_install_index)(kernels);
+    TL_TUNED(tl_install_random)(kernels);
+    TL_TUNED(tl_install_softmax)(kernels);
+    TL_TUNED(tl_install_matmul)(kernels);
+    TL_TUNED(tl_install_conv)(kernels);
+    TL_TUNED(tl_install_norm)(kernels);
+    TL_TUNED(tl_install_pool)(kernels);
+    TL_TUNED(tl_install_resample)(kernels);
+    TL_TUNED(tl_install_optim)(kernels);
+}

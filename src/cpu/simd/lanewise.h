@@ -1,0 +1,16 @@
+/* Partial loads and stores, for instruction sets without masks. */
+TL_INLINE vec vec_load_first(const real *from, int64_t count)
+{
+    vec loaded = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        if (lane < count)
+            loaded[lane] = from[lane];
+    return loaded;
+}
+
+TL_INLINE void vec_store_first(real *to, vec value, int64_t count)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        if (lane < count)
+            to[lane] = value[lane];
+}

@@ -1,0 +1,97 @@
+#include "device/launch.h"
+
+#include "base/host.h"
+#include "cpu/kernels.h"
+
+/* Below this many elements, a kernel is over before another thread could use the interpreter. */
+enum { LEAST_ELEMENTS_TO_SUSPEND = 1 << 15 };
+
+static bool travels_freely(const tl_tensor *tensor)
+{
+    return tensor->layout.ndim == 0 && tensor->storage->device == &tl_cpu_device;
+}
+
+static tl_status refuse_mixed_devices(const tl_device *one, const tl_device *other)
+{
+    return tl_fail(TL_ERR_DEVICE, "got tensors on %s and on %s, but needs all on the same device",
+                   one->name, other->name);
+}
+
+tl_status tl_common_device(tl_tensors tensors, const tl_device **device)
+{
+    const tl_device *found = NULL;
+    *device = &tl_cpu_device;
+    for (int i = 0; i < tensors.count; i++) {
+        const tl_tensor *tensor = tensors.items[i];
+        if (!tl_exists(tensor) || travels_freely(tensor))
+            continue;
+        if (found && found != tensor->storage->device)
+            return refuse_mixed_devices(found, tensor->storage->device);
+        *device = found = tensor->storage->device;
+    }
+    return TL_OK;
+}
+
+static tl_status to_array(tl_tensor *tensor, const tl_device *device, tl_array *array)
+{
+    if (tensor == TL_NONE) {
+        *array = (tl_array){0};
+        return TL_OK;
+    }
+    if (!tensor)
+        return tl_failure();
+    if (tensor->storage->device != device) {
+        if (!travels_freely(tensor))
+            return refuse_mixed_devices(device, tensor->storage->device);
+        tl_tensor *sent = tl_new_tensor(device, tensor->dtype, TL_NO_INTS, NULL);
+        TL_TRY(tl_copy_values(sent, tensor));
+        tensor = sent;
+    }
+    const tl_layout *layout = &tensor->layout;
+    *array = (tl_array){tl_data(tensor), tensor->dtype, layout->ndim,
+                        tensor->numel,   layout->shape, layout->strides};
+    return TL_OK;
+}
+
+static tl_status run(const tl_device *device, const tl_kernel_call *call)
+{
+    if (device == &tl_cpu_device)
+        return tl_cpu_run(call);
+    tl_kernel *kernel = device->kernels->kernels[call->id];
+    return kernel ? kernel(call)
+                  : tl_fail(TL_ERR_UNSUPPORTED, "device %s has no %s kernel", device->name,
+                            tl_kernel_name(call->id));
+}
+
+tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
+                    const void *params)
+{
+    const tl_device *device = &tl_cpu_device;
+    bool has_work = false;
+    for (int i = 0; i < outputs.count; i++) {
+        if (tl_exists(outputs.items[i])) {
+            device = outputs.items[i]->storage->device;
+            has_work |= outputs.items[i]->numel > 0;
+        }
+    }
+
+    tl_array arrays[TL_MAX_KERNEL_ARRAYS];
+    tl_kernel_call call = {id, dtype, outputs.count, outputs.count + inputs.count, arrays, params};
+    int64_t largest = 0;
+    for (int i = 0; i < call.array_count; i++) {
+        tl_tensor *tensor = i < outputs.count ? outputs.items[i] : inputs.items[i - outputs.count];
+        TL_TRY(to_array(tensor, device, &arrays[i]));
+        if (has_work && arrays[i].dtype && arrays[i].numel == 0)
+            return tl_fail(TL_ERR_INTERNAL, "kernel %s got an empty array", tl_kernel_name(id));
+        largest = tl_greater(largest, arrays[i].numel);
+    }
+    if (!has_work)
+        return TL_OK;
+    if (largest < LEAST_ELEMENTS_TO_SUSPEND)
+        return run(device, &call);
+
+    void *token = tl_host_suspend();
+    tl_status status = run(device, &call);
+    tl_host_resume(token);
+    return status;
+}

@@ -1,0 +1,32 @@
+/* The three primitives of convolution. Each is the derivative of the other two, and transposed
+ * convolution is the second.
+ *
+ *     y[n, o, p] = bias[o] + sum over c, k of
+ *                  w[o, c, k] * x[n, group(o) * C + c, p * stride + k * dilation - padding]
+ *
+ * Arrays always have five dimensions: x [N, groups * C, D, H, W], w [O, C, kD, kH, kW] and
+ * y [N, O, oD, oH, oW]. One- and two-dimensional convolutions have leading spatial sizes of 1.
+ * Positions outside x count as zero, and x may be longer or shorter than the windows reach. Every
+ * array has the call's dtype, TL_F32 or TL_F64, and the parameters are a tl_conv.
+ *
+ * TL_KERNEL_CONV_FORWARD      y; x, w, bias [O] or absent
+ * TL_KERNEL_CONV_INPUT_GRAD   x; y, w, bias [groups * C] or absent
+ * TL_KERNEL_CONV_WEIGHT_GRAD  w; x, y
+ */
+#ifndef TALLOW_KERNEL_CONV_H
+#define TALLOW_KERNEL_CONV_H
+
+#include "kernel/kernel.h"
+
+enum { TL_CONV_AXES = 3 };
+
+typedef struct {
+    int rank; /* 1 to 3: how many of the trailing axes the user sees */
+    int64_t batch, groups;
+    int64_t in_channels, out_channels; /* of one group */
+    int64_t input[TL_CONV_AXES], kernel[TL_CONV_AXES], output[TL_CONV_AXES];
+    int64_t stride[TL_CONV_AXES], dilation[TL_CONV_AXES];
+    int64_t padding[TL_CONV_AXES]; /* before the input; that after it follows from `output` */
+} tl_conv;
+
+#endif

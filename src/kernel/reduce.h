@@ -1,0 +1,37 @@
+/* Kernels that combine elements along dimensions. The arrays may be of any dtypes; the call's
+ * (TL_I64, TL_F32 or TL_F64) is the least precision to work in. Sums of millions of float32 values
+ * stay accurate to about one part in a million, along any dimension.
+ *
+ * TL_KERNEL_REDUCE       out; in. The output has the input's dimensions, with size 1 where they
+ *                        are reduced. tl_reduce_params.
+ * TL_KERNEL_ARG_EXTREME  values, indices (TL_I64); in. The outputs have size 1 along `dim`. The
+ *                        first of equal extremes wins, and NaN beats all. tl_along_params.
+ * TL_KERNEL_CUMSUM       out; in, of the same shape. tl_along_params.
+ * TL_KERNEL_SORT         values, indices (TL_I64); in, all of the same shape. Stable, and NaN is
+ *                        the largest. tl_along_params.
+ */
+#ifndef TALLOW_KERNEL_REDUCE_H
+#define TALLOW_KERNEL_REDUCE_H
+
+#include "kernel/kernel.h"
+
+typedef enum {
+    TL_REDUCE_SUM,
+    TL_REDUCE_MEAN,
+    TL_REDUCE_NORM2, /* the square root of the sum of squares */
+    TL_REDUCE_PRODUCT,
+    TL_REDUCE_MAX, /* NaN spreads */
+    TL_REDUCE_MIN,
+    TL_REDUCE_COUNT_NONZERO,
+} tl_reduce_function;
+
+typedef struct {
+    tl_reduce_function function;
+} tl_reduce_params;
+
+typedef struct {
+    int dim;      /* the input has at least one dimension */
+    bool largest; /* the maximum, or descending order */
+} tl_along_params;
+
+#endif

@@ -1,0 +1,266 @@
+#include "tensor/layout.h"
+
+#include "base/error.h"
+#include "base/integers.h"
+
+tl_status tl_check_ints(tl_ints ints, const char *what)
+{
+    if (ints.count < 0 || (ints.count > 0 && !ints.values))
+        return tl_fail(TL_ERR_TYPE, "%s is a list of %d integers without values", what, ints.count);
+    if (ints.count > TL_MAX_DIMS)
+        return tl_fail(TL_ERR_SHAPE, "%s has %d entries, but tensors have at most %d dimensions",
+                       what, ints.count, TL_MAX_DIMS);
+    return TL_OK;
+}
+
+tl_status tl_check_shape(tl_ints shape, int64_t *numel)
+{
+    TL_TRY(tl_check_ints(shape, "the shape"));
+    /* Sizes of 0 count as 1, since the strides of an empty tensor must not overflow either. */
+    int64_t widest_bytes = sizeof(double);
+    bool overflow = false, is_empty = false;
+    for (int i = 0; i < shape.count; i++) {
+        if (shape.values[i] < 0)
+            return tl_fail(TL_ERR_SHAPE, "shape %s has a negative size",
+                           tl_ints_phrase(shape).text);
+        is_empty |= shape.values[i] == 0;
+        widest_bytes = tl_checked_mul(widest_bytes, tl_greater(shape.values[i], 1), &overflow);
+    }
+    if (overflow)
+        return tl_fail(TL_ERR_SHAPE, "shape %s is too large: its size overflows 64 bits",
+                       tl_ints_phrase(shape).text);
+    *numel = is_empty ? 0 : widest_bytes / (int64_t)sizeof(double);
+    return TL_OK;
+}
+
+tl_status tl_wrap_dim(int64_t dim, int ndim, int *wrapped)
+{
+    int count = ndim > 0 ? ndim : 1;
+    *wrapped = 0;
+    if (dim < -count || dim >= count)
+        return tl_fail(TL_ERR_INDEX, "dimension %" PRId64 " is out of range: it must be %d to %d",
+                       dim, -count, count - 1);
+    *wrapped = (int)(dim < 0 ? dim + count : dim);
+    return TL_OK;
+}
+
+tl_status tl_wrap_dims(tl_ints dims, int ndim, uint32_t *set)
+{
+    *set = 0;
+    TL_TRY(tl_check_ints(dims, "the list of dimensions"));
+    for (int i = 0; i < dims.count; i++) {
+        int dim;
+        TL_TRY(tl_wrap_dim(dims.values[i], ndim, &dim));
+        if (*set >> dim & 1)
+            return tl_fail(TL_ERR_ARGUMENT, "dimensions %s name dimension %d twice",
+                           tl_ints_phrase(dims).text, dim);
+        *set |= 1u << dim;
+    }
+    return TL_OK;
+}
+
+bool tl_broadcast_with(tl_dims *shape, tl_ints other)
+{
+    int added = other.count - shape->count;
+    if (added > 0) {
+        for (int i = other.count - 1; i >= 0; i--)
+            shape->values[i] = i >= added ? shape->values[i - added] : 1;
+        shape->count = other.count;
+    }
+    int64_t *aligned = shape->values + shape->count - other.count;
+    for (int i = 0; i < other.count; i++) {
+        if (aligned[i] == 1)
+            aligned[i] = other.values[i];
+        else if (other.values[i] != 1 && other.values[i] != aligned[i])
+            return false;
+    }
+    return true;
+}
+
+bool tl_broadcasts_to(tl_ints shape, tl_ints target)
+{
+    int added = target.count - shape.count;
+    for (int i = 0; added >= 0 && i < shape.count; i++)
+        if (shape.values[i] != 1 && shape.values[i] != target.values[added + i])
+            return false;
+    return added >= 0;
+}
+
+tl_order tl_row_major_order(void)
+{
+    return (tl_order){{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}};
+}
+
+tl_order tl_channels_last_order(int ndim)
+{
+    tl_order order = tl_row_major_order();
+    for (int i = 1; i < ndim; i++)
+        order.dims[i] = (int8_t)(i + 1 < ndim ? i + 1 : 1);
+    return order;
+}
+
+/* Positive if dimension `a` belongs outside `b`, negative if inside, zero if nobody cares. */
+static int compare_dims(int a, int b, int ndim, const tl_layout *const layouts[], int count)
+{
+    for (int k = 0; k < count; k++) {
+        const tl_layout *layout = layouts[k];
+        int i = a - (ndim - layout->ndim), j = b - (ndim - layout->ndim);
+        if (i < 0 || j < 0 || layout->shape[i] <= 1 || layout->shape[j] <= 1)
+            continue;
+        int64_t step_a = tl_magnitude(layout->strides[i]),
+                step_b = tl_magnitude(layout->strides[j]);
+        if (step_a && step_b && step_a != step_b)
+            return step_a > step_b ? 1 : -1;
+    }
+    return 0;
+}
+
+tl_order tl_order_following(int ndim, const tl_layout *const layouts[], int count)
+{
+    tl_order order = tl_row_major_order();
+    for (int i = 1; i < ndim; i++) {
+        /* Moves outward past every dimension that belongs inside, and those nobody cares about. */
+        int place = i;
+        for (int j = i - 1; j >= 0; j--) {
+            int verdict = compare_dims(i, order.dims[j], ndim, layouts, count);
+            if (verdict < 0)
+                break;
+            if (verdict > 0)
+                place = j;
+        }
+        for (int j = i; j > place; j--)
+            order.dims[j] = order.dims[j - 1];
+        order.dims[place] = (int8_t)i;
+    }
+    return order;
+}
+
+void tl_set_dense_strides(tl_layout *layout, const tl_order *order)
+{
+    int64_t stride = 1;
+    for (int i = layout->ndim - 1; i >= 0; i--) {
+        layout->strides[order->dims[i]] = stride;
+        stride *= tl_greater(layout->shape[order->dims[i]], 1);
+    }
+}
+
+bool tl_is_dense_in_order(const tl_layout *layout, const tl_order *order)
+{
+    int64_t stride = 1;
+    bool is_dense = true;
+    for (int i = layout->ndim - 1; i >= 0; i--) {
+        int dim = order->dims[i];
+        is_dense &= layout->shape[dim] == 1 || layout->strides[dim] == stride;
+        stride *= layout->shape[dim];
+    }
+    return is_dense || stride == 0;
+}
+
+bool tl_resembles_channels_last(const tl_layout *layout)
+{
+    if (layout->ndim < 4 || layout->ndim > 5 || layout->strides[1] == 0)
+        return false;
+    /* With one channel or one pixel both orders fit, and only the spare strides tell the intent. */
+    tl_order order = tl_channels_last_order(layout->ndim);
+    int64_t inner_extent = 0, channel_step = tl_magnitude(layout->strides[1]);
+    bool overflow = false;
+    for (int i = layout->ndim - 1; i >= 0; i--) {
+        int dim = order.dims[i];
+        int64_t step = tl_magnitude(layout->strides[dim]);
+        if (layout->shape[dim] == 0 || step < inner_extent)
+            return false;
+        if (dim == 0 && inner_extent == channel_step)
+            return false;
+        inner_extent = tl_checked_mul(step, layout->shape[dim], &overflow);
+    }
+    return !overflow;
+}
+
+bool tl_same_strides(const tl_layout *a, const tl_layout *b)
+{
+    for (int i = 0; i < a->ndim; i++)
+        if (a->shape[i] > 1 && a->strides[i] != b->strides[i])
+            return false;
+    return true;
+}
+
+bool tl_reach(const tl_layout *layout, int64_t *lowest, int64_t *highest)
+{
+    bool overflow = false;
+    *lowest = *highest = layout->offset;
+    for (int i = 0; i < layout->ndim; i++) {
+        int64_t span = tl_checked_mul(layout->shape[i] - 1, layout->strides[i], &overflow);
+        int64_t *end = span < 0 ? lowest : highest;
+        *end = tl_checked_add(*end, span, &overflow);
+    }
+    return !overflow;
+}
+
+typedef struct {
+    int count;
+    int64_t step[TL_MAX_DIMS], most[TL_MAX_DIMS]; /* largest step first */
+    int64_t span[TL_MAX_DIMS + 1];                /* of the dimensions from this one on */
+    int64_t budget;
+} collision_search;
+
+/* Whether the dimensions from `first` on can move by `distance`, some by a nonzero count. */
+static bool can_cancel(collision_search *search, int first, int64_t distance, bool has_moved)
+{
+    if (first == search->count)
+        return has_moved && distance == 0;
+    int64_t step = search->step[first], slack = search->span[first + 1];
+    int64_t low = tl_greater((distance - slack) / step, has_moved ? -search->most[first] : 0);
+    int64_t high = tl_lesser((distance + slack) / step, search->most[first]);
+    for (int64_t moves = low; moves <= high; moves++)
+        if (--search->budget < 0 ||
+            can_cancel(search, first + 1, distance - moves * step, has_moved || moves != 0))
+            return true;
+    return false;
+}
+
+bool tl_overlaps_itself(const tl_layout *layout)
+{
+    tl_order order = tl_row_major_order();
+    if (tl_is_dense_in_order(layout, &order))
+        return false;
+    order = tl_order_following(layout->ndim, &layout, 1);
+    collision_search search = {.budget = 1 << 20};
+    for (int i = 0; i < layout->ndim; i++) {
+        int dim = order.dims[i];
+        if (layout->shape[dim] == 1)
+            continue;
+        if (layout->strides[dim] == 0)
+            return true;
+        search.step[search.count] = tl_magnitude(layout->strides[dim]);
+        search.most[search.count++] = layout->shape[dim] - 1;
+    }
+    for (int i = search.count - 1; i >= 0; i--)
+        search.span[i] = search.span[i + 1] + search.step[i] * search.most[i];
+    return can_cancel(&search, 0, 0, false);
+}
+
+bool tl_reshape_strides(const tl_layout *from, tl_layout *to)
+{
+    to->offset = from->offset;
+    tl_order row_major = tl_row_major_order();
+    if (tl_is_dense_in_order(from, &row_major)) {
+        tl_set_dense_strides(to, &row_major);
+        return true;
+    }
+    /* From the inside out, each new dimension is cut from a run of evenly spaced elements. */
+    int source = from->ndim - 1;
+    int64_t run = 1, stride = 1;
+    for (int i = to->ndim - 1; i >= 0; i--) {
+        while (run % to->shape[i] != 0 && source >= 0) {
+            if (run == 1)
+                stride = from->strides[source];
+            else if (from->shape[source] > 1 && from->strides[source] != stride * run)
+                return false;
+            run *= from->shape[source--];
+        }
+        to->strides[i] = stride;
+        stride *= to->shape[i];
+        run /= to->shape[i];
+    }
+    return true;
+}

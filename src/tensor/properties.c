@@ -1,0 +1,158 @@
+/* Questions about a tensor that need no kernel. */
+#include "tensor/tensor.h"
+
+int tl_ndim(const tl_tensor *input)
+{
+    return tl_exists(input) ? input->layout.ndim : 0;
+}
+
+int64_t tl_numel(const tl_tensor *input)
+{
+    return tl_exists(input) ? input->numel : 0;
+}
+
+tl_ints tl_shape(const tl_tensor *input)
+{
+    return tl_exists(input) ? tl_shape_of(input) : TL_NO_INTS;
+}
+
+tl_ints tl_strides(const tl_tensor *input)
+{
+    return tl_exists(input) ? (tl_ints){input->layout.strides, input->layout.ndim} : TL_NO_INTS;
+}
+
+int64_t tl_size(const tl_tensor *input, int64_t dim)
+{
+    TL_OPERATOR("size");
+    int wrapped;
+    if (!TL_PRESENT((tl_tensor *)input) || tl_wrap_dim(dim, input->layout.ndim, &wrapped))
+        return -1;
+    if (input->layout.ndim > 0)
+        return input->layout.shape[wrapped];
+    tl_fail(TL_ERR_INDEX, "asked for dimension %" PRId64 " of a tensor that has none", dim);
+    return -1;
+}
+
+int64_t tl_storage_offset(const tl_tensor *input)
+{
+    return tl_exists(input) ? input->layout.offset : 0;
+}
+
+tl_dtype tl_dtype_of(const tl_tensor *input)
+{
+    return tl_exists(input) ? input->dtype : TL_DTYPE_AUTO;
+}
+
+const tl_device *tl_device_of(const tl_tensor *input)
+{
+    return tl_exists(input) ? input->storage->device : NULL;
+}
+
+bool tl_is_floating_point(const tl_tensor *input)
+{
+    return tl_is_floating(tl_dtype_of(input));
+}
+
+bool tl_is_contiguous(const tl_tensor *input, tl_memory_format memory_format)
+{
+    if (!tl_exists(input))
+        return false;
+    int ndim = input->layout.ndim;
+    bool channels_last = memory_format == TL_CHANNELS_LAST || memory_format == TL_CHANNELS_LAST_3D;
+    if (channels_last && ndim != (memory_format == TL_CHANNELS_LAST ? 4 : 5))
+        return false;
+    tl_order order = channels_last ? tl_channels_last_order(ndim) : tl_row_major_order();
+    return tl_is_dense_in_order(&input->layout, &order);
+}
+
+int64_t tl_write_count(const tl_tensor *input)
+{
+    return tl_exists(input) ? input->storage->version : 0;
+}
+
+void *tl_data(const tl_tensor *input)
+{
+    if (!tl_exists(input))
+        return NULL;
+    size_t offset = input->numel ? (size_t)input->layout.offset : 0;
+    return (char *)input->storage->buffer.data + offset * tl_dtype_size(input->dtype);
+}
+
+bool tl_is_read_only(const tl_tensor *input)
+{
+    return tl_exists(input) && input->storage->is_read_only;
+}
+
+void *tl_tensor_binding(const tl_tensor *tensor)
+{
+    return tl_exists(tensor) ? tensor->binding : NULL;
+}
+
+void tl_tensor_set_binding(tl_tensor *tensor, void *object)
+{
+    if (tl_exists(tensor))
+        tensor->binding = object;
+}
+
+tl_payload tl_tensor_payload(const tl_tensor *tensor)
+{
+    return tl_exists(tensor) && tensor->payload ? tensor->payload->payload : TL_NO_PAYLOAD;
+}
+
+tl_status tl_tensor_set_payload(tl_tensor *tensor, tl_payload payload)
+{
+    if (!TL_PRESENT(tensor)) {
+        tl_payload_destroy(payload);
+        return tl_failure();
+    }
+    tl_box *previous = tensor->payload, *box = NULL;
+    if ((payload.data || payload.destroy) && !(box = tl_box_new(payload)))
+        return tl_failure();
+    tensor->payload = box;
+    tl_release(previous);
+    return TL_OK;
+}
+
+static void address_range(const tl_tensor *tensor, uintptr_t *begin, uintptr_t *end)
+{
+    int64_t lowest, highest;
+    tl_reach(&tensor->layout, &lowest, &highest);
+    uintptr_t start = (uintptr_t)tensor->storage->buffer.data;
+    *begin = start + (uintptr_t)lowest * tl_dtype_size(tensor->dtype);
+    *end = start + (uintptr_t)(highest + 1) * tl_dtype_size(tensor->dtype);
+}
+
+bool tl_overlap(const tl_tensor *a, const tl_tensor *b)
+{
+    bool may_share = a->storage == b->storage || a->storage->is_borrowed || b->storage->is_borrowed;
+    if (!may_share || a->numel == 0 || b->numel == 0 || a->storage->device != b->storage->device)
+        return false;
+    uintptr_t a_begin, a_end, b_begin, b_end;
+    address_range(a, &a_begin, &a_end);
+    address_range(b, &b_begin, &b_end);
+    return a_begin < b_end && b_begin < a_end;
+}
+
+bool tl_same_elements(const tl_tensor *a, const tl_tensor *b)
+{
+    return tl_data(a) == tl_data(b) && a->dtype == b->dtype &&
+           tl_ints_equal(tl_shape_of(a), tl_shape_of(b)) && tl_same_strides(&a->layout, &b->layout);
+}
+
+bool tl_is_spare(const tl_tensor *tensor)
+{
+    const tl_storage *storage = tensor->storage;
+    return !tl_is_shared(tensor) && !tl_is_shared(storage) && !storage->is_borrowed &&
+           !storage->is_inference && !tensor->requires_grad && !tensor->is_number &&
+           !tensor->payload && !tensor->grad_slot &&
+           (size_t)tensor->numel * tl_dtype_size(tensor->dtype) == storage->bytes &&
+           !tl_overlaps_itself(&tensor->layout);
+}
+
+void tl_describe_tensor(tl_text *text, const tl_tensor *tensor)
+{
+    tl_text_add(text, "%s %s with strides %s", tl_dtype_name(tensor->dtype),
+                tl_shape_phrase(tensor).text, tl_ints_phrase(tl_strides(tensor)).text);
+    if (tensor->storage->device != &tl_cpu_device)
+        tl_text_add(text, " on %s", tensor->storage->device->name);
+}

@@ -1,0 +1,76 @@
+#include "tensor/storage.h"
+
+#include "base/thread.h"
+
+/* Up to this size the bytes share the storage's own allocation. */
+enum { MOST_INLINE_BYTES = 768 };
+
+const tl_device tl_cpu_device = {.name = "cpu"};
+
+static void finalize_storage(void *self)
+{
+    tl_storage *storage = self;
+    if (storage->device == &tl_cpu_device)
+        tl_buffer_release(&storage->buffer);
+    else if (storage->buffer.data)
+        storage->device->release(storage->device, &storage->buffer);
+}
+
+static void storage_references(void *self, tl_reference_visitor *visit, void *context)
+{
+    visit(((tl_storage *)self)->lender, context);
+}
+
+static const tl_object_type storage_type = {finalize_storage, storage_references};
+
+static tl_storage *blank_storage(const tl_device *device, size_t bytes, size_t inline_bytes)
+{
+    tl_storage *storage = tl_object_allocate(&storage_type, sizeof *storage + inline_bytes);
+    if (storage)
+        *storage = (tl_storage){
+            .object = {.count = 1, .type = &storage_type},
+            .device = device,
+            .bytes = bytes,
+            .is_inference = tl_this_thread()->is_inference,
+        };
+    return storage;
+}
+
+tl_storage *tl_storage_new(const tl_device *device, size_t bytes)
+{
+    bool is_inline = device == &tl_cpu_device && bytes <= MOST_INLINE_BYTES;
+    tl_storage *storage = blank_storage(device, bytes, is_inline ? bytes : 0);
+    if (!storage)
+        return NULL;
+    if (is_inline) {
+        storage->buffer.data = storage + 1;
+        return storage;
+    }
+    tl_status status = device == &tl_cpu_device ? tl_buffer_acquire(&storage->buffer, bytes)
+                                                : device->acquire(device, &storage->buffer, bytes);
+    if (status == TL_OK)
+        return storage;
+    tl_release(storage);
+    return NULL;
+}
+
+tl_storage *tl_storage_borrow(void *start, size_t bytes, tl_payload owner)
+{
+    tl_box *lender = tl_box_new(owner);
+    tl_storage *storage = lender ? blank_storage(&tl_cpu_device, bytes, 0) : NULL;
+    if (!storage) {
+        tl_release(lender);
+        return NULL;
+    }
+    storage->buffer.data = start ? start : storage + 1;
+    storage->lender = lender;
+    storage->is_borrowed = true;
+    return storage;
+}
+
+void tl_storage_note_write(tl_storage *storage)
+{
+    storage->last_writer = tl_current_origin();
+    storage->last_write = tl_this_thread()->operator_name;
+    storage->version++;
+}

@@ -1,0 +1,40 @@
+/* Memory on a device, shared by a tensor and its views. */
+#ifndef TALLOW_TENSOR_STORAGE_H
+#define TALLOW_TENSOR_STORAGE_H
+
+#include "base/arena.h"
+#include "base/object.h"
+#include "base/origin.h"
+
+/* Only the CPU's memory may be touched by the host; the functions serve every other device. */
+struct tl_device {
+    const char *name;
+    tl_status (*acquire)(const tl_device *self, tl_buffer *buffer, size_t bytes);
+    void (*release)(const tl_device *self, tl_buffer *buffer);
+    tl_status (*upload)(const tl_device *self, void *to, const void *from_host, size_t bytes);
+    tl_status (*download)(const tl_device *self, void *to_host, const void *from, size_t bytes);
+    const struct tl_kernel_table *kernels;
+};
+
+extern const tl_device tl_cpu_device;
+
+typedef struct {
+    tl_object object;
+    const tl_device *device;
+    tl_buffer buffer; /* no block when the bytes follow this struct or are borrowed */
+    size_t bytes;
+    atomic_llong version; /* counts writes in place */
+    tl_origin last_writer;
+    const char *last_write; /* the operator's name; static */
+    tl_box *lender;
+    bool is_borrowed, is_read_only, is_inference;
+} tl_storage;
+
+/* The caller owns the results. */
+tl_storage *tl_storage_new(const tl_device *device, size_t bytes);
+tl_storage *tl_storage_borrow(void *start, size_t bytes, tl_payload owner);
+
+/* Counts a write in place, and remembers who made it. */
+void tl_storage_note_write(tl_storage *storage);
+
+#endif

@@ -1,0 +1,262 @@
+#include "tensor/tensor.h"
+
+#include <limits.h>
+
+static void tensor_references(void *self, tl_reference_visitor *visit, void *context)
+{
+    tl_tensor *tensor = self;
+    visit(tensor->storage, context);
+    visit(tensor->node, context);
+    visit(tensor->grad_slot, context);
+    visit(tensor->view, context);
+    visit(tensor->payload, context);
+}
+
+static const tl_object_type tensor_type = {.references = tensor_references};
+
+/* Takes the caller's reference to `storage`. */
+static tl_tensor *tensor_on(tl_storage *storage, tl_dtype dtype, const tl_layout *layout)
+{
+    tl_tensor *tensor = storage ? tl_object_allocate(&tensor_type, sizeof *tensor) : NULL;
+    if (!tensor) {
+        tl_release(storage);
+        return NULL;
+    }
+    memset(&tensor->storage, 0, offsetof(tl_tensor, layout) - offsetof(tl_tensor, storage));
+    tensor->storage = storage;
+    tensor->dtype = dtype;
+    tensor->numel = 1;
+    tensor->layout.ndim = layout->ndim;
+    tensor->layout.offset = layout->offset;
+    for (int i = 0; i < layout->ndim; i++) {
+        tensor->numel *= tensor->layout.shape[i] = layout->shape[i];
+        tensor->layout.strides[i] = layout->strides[i];
+    }
+    return tl_scope_adopt(tensor);
+}
+
+static tl_status dense_layout(tl_dtype dtype, tl_ints shape, const tl_order *order,
+                              tl_layout *layout, int64_t *numel)
+{
+    if (!tl_is_dtype(dtype))
+        return tl_fail(TL_ERR_TYPE, "%d is not a dtype", (int)dtype);
+    TL_TRY(tl_check_shape(shape, numel));
+    layout->ndim = shape.count;
+    layout->offset = 0;
+    for (int i = 0; i < shape.count; i++)
+        layout->shape[i] = shape.values[i];
+    tl_order row_major = tl_row_major_order();
+    tl_set_dense_strides(layout, order ? order : &row_major);
+    return TL_OK;
+}
+
+tl_tensor *tl_new_tensor(const tl_device *device, tl_dtype dtype, tl_ints shape,
+                         const tl_order *order)
+{
+    tl_layout layout;
+    int64_t numel = 0;
+    if (dense_layout(dtype, shape, order, &layout, &numel))
+        return NULL;
+    return tensor_on(tl_storage_new(device, (size_t)numel * tl_dtype_size(dtype)), dtype, &layout);
+}
+
+tl_tensor *tl_new_beside(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
+{
+    return model ? tl_new_tensor(model->storage->device, dtype, shape, NULL) : NULL;
+}
+
+static tl_order order_like(const tl_tensor *model)
+{
+    const tl_layout *layout = &model->layout;
+    return tl_resembles_channels_last(layout) ? tl_channels_last_order(layout->ndim)
+                                              : tl_order_following(layout->ndim, &layout, 1);
+}
+
+tl_tensor *tl_new_like(const tl_tensor *model, tl_dtype dtype)
+{
+    if (!model)
+        return NULL;
+    tl_order order = order_like(model);
+    return tl_new_tensor(model->storage->device, dtype, tl_shape_of(model), &order);
+}
+
+tl_tensor *tl_new_image(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
+{
+    if (!model)
+        return NULL;
+    tl_order order = shape.count == model->layout.ndim && tl_resembles_channels_last(&model->layout)
+                         ? tl_channels_last_order(shape.count)
+                         : tl_row_major_order();
+    return tl_new_tensor(model->storage->device, dtype, shape, &order);
+}
+
+tl_status tl_order_for(tl_memory_format format, int ndim, const tl_tensor *model, tl_order *order)
+{
+    *order = tl_row_major_order();
+    if (format == TL_CHANNELS_LAST || format == TL_CHANNELS_LAST_3D) {
+        int needed = format == TL_CHANNELS_LAST ? 4 : 5;
+        if (ndim != needed)
+            return tl_fail(TL_ERR_SHAPE,
+                           "the tensor has %d dimensions, but channels_last%s needs %d", ndim,
+                           needed == 5 ? "_3d" : "", needed);
+        *order = tl_channels_last_order(ndim);
+    } else if (format == TL_PRESERVE_FORMAT) {
+        if (tl_exists(model) && model->layout.ndim == ndim)
+            *order = order_like(model);
+    } else if (format != TL_CONTIGUOUS_FORMAT) {
+        return tl_fail(TL_ERR_TYPE, "%d is not a memory format", (int)format);
+    }
+    return TL_OK;
+}
+
+tl_tensor *tl_alias(const tl_tensor *source, const tl_layout *layout)
+{
+    return source ? tensor_on(tl_retain(source->storage), source->dtype, layout) : NULL;
+}
+
+static tl_tensor *new_number(tl_dtype dtype, const void *value)
+{
+    static const tl_layout no_dims = {0};
+    size_t bytes = tl_dtype_size(dtype);
+    tl_tensor *number = tensor_on(tl_storage_new(&tl_cpu_device, bytes), dtype, &no_dims);
+    if (!number)
+        return NULL;
+    number->is_number = true;
+    number->storage->is_inference = false;
+    memcpy(number->storage->buffer.data, value, bytes);
+    return number;
+}
+
+tl_operand *tl_number(double value)
+{
+    return new_number(TL_F64, &value);
+}
+
+tl_operand *tl_integer(int64_t value)
+{
+    return new_number(TL_I64, &value);
+}
+
+tl_operand *tl_boolean(bool value)
+{
+    return new_number(TL_BOOL, &(uint8_t){value});
+}
+
+tl_tensor *tl_from_values(const void *values, tl_dtype dtype, tl_ints shape)
+{
+    TL_OPERATOR("from_values");
+    tl_tensor *tensor = tl_new_tensor(&tl_cpu_device, dtype, shape, NULL);
+    if (!tensor || tensor->numel == 0)
+        return TL_RESULT(tensor);
+    if (!values)
+        return tl_fail_null(TL_ERR_TYPE, "shape %s needs values, but got NULL",
+                            tl_ints_phrase(shape).text);
+    memcpy(tl_data(tensor), values, tensor->storage->bytes);
+    return TL_RESULT(tensor);
+}
+
+/* Sets the layout of borrowed memory, and the number of elements from its lowest to its highest. */
+static tl_status borrowed_layout(const void *first, tl_dtype dtype, tl_ints shape, tl_ints strides,
+                                 tl_layout *layout, int64_t *extent)
+{
+    TL_TRY(dense_layout(dtype, shape, NULL, layout, extent));
+    TL_TRY(tl_check_ints(strides, "the list of strides"));
+    if (strides.count != 0 && strides.count != shape.count)
+        return tl_fail(TL_ERR_SHAPE, "shape %s needs one stride for each dimension, but got %s",
+                       tl_ints_phrase(shape).text, tl_ints_phrase(strides).text);
+    if (*extent == 0)
+        return TL_OK;
+    if (!first || (uintptr_t)first % tl_dtype_size(dtype) != 0)
+        return tl_fail(TL_ERR_VALUE, "address %p is null or not aligned for %s", first,
+                       tl_dtype_name(dtype));
+
+    const int64_t limit = INT64_MAX / 64; /* leaves room to count in bytes and step past an end */
+    bool fits = true;
+    for (int i = 0; i < strides.count; i++) {
+        layout->strides[i] = strides.values[i];
+        fits &= strides.values[i] > -limit && strides.values[i] < limit;
+    }
+    int64_t lowest, highest;
+    if (!fits || !tl_reach(layout, &lowest, &highest) || lowest < -limit || highest > limit)
+        return tl_fail(TL_ERR_SHAPE, "shape %s with strides %s spans more than 64 bits can count",
+                       tl_ints_phrase(shape).text, tl_ints_phrase(strides).text);
+    layout->offset = -lowest;
+    *extent = highest - lowest + 1;
+    return TL_OK;
+}
+
+tl_tensor *tl_from_memory(void *first, tl_dtype dtype, tl_ints shape,
+                          const tl_memory_options *options)
+{
+    TL_OPERATOR("from_memory");
+    tl_memory_options given = options ? *options : (tl_memory_options){0};
+    tl_layout layout;
+    int64_t extent = 0;
+    if (borrowed_layout(first, dtype, shape, given.strides, &layout, &extent)) {
+        tl_payload_destroy(given.owner);
+        return NULL;
+    }
+    size_t size = tl_dtype_size(dtype);
+    char *start = extent ? (char *)first - (size_t)layout.offset * size : NULL;
+    tl_storage *storage = tl_storage_borrow(start, (size_t)extent * size, given.owner);
+    if (storage)
+        storage->is_read_only = given.read_only;
+    return TL_RESULT(tensor_on(storage, dtype, &layout));
+}
+
+bool tl_report_missing(const tl_tensor *tensor)
+{
+    if (tensor == TL_NONE)
+        tl_fail(TL_ERR_TYPE, "a required tensor is absent");
+    else
+        tl_failure();
+    return false;
+}
+
+bool tl_list_present(tl_tensors tensors)
+{
+    if (tensors.count < 0 || (tensors.count > 0 && !tensors.items))
+        return tl_report_missing(NULL);
+    return tl_all_present(tensors);
+}
+
+typedef struct {
+    tl_object object;
+    int count;
+    tl_tensor *items[];
+} tensor_list;
+
+static void list_references(void *self, tl_reference_visitor *visit, void *context)
+{
+    tensor_list *list = self;
+    for (int i = 0; i < list->count; i++)
+        visit(list->items[i], context);
+}
+
+tl_tensor **tl_list_new(int64_t count)
+{
+    static const tl_object_type list_type = {.references = list_references};
+    if (count > INT_MAX)
+        return tl_fail_null(TL_ERR_SHAPE, "%" PRId64 " results are too many for one list", count);
+    tensor_list *list = tl_object_new(&list_type, sizeof *list + (size_t)count * sizeof(void *));
+    if (list)
+        list->count = (int)count;
+    return tl_scope_adopt(list) ? list->items : NULL;
+}
+
+tl_tensors tl_call_keep_list(tl_call *call, tl_tensor **list)
+{
+    if (!list)
+        return TL_NO_TENSORS;
+    tensor_list *owner = (void *)((char *)list - offsetof(tensor_list, items));
+    for (int i = 0; i < owner->count; i++)
+        if (!list[i])
+            return TL_NO_TENSORS;
+    return tl_call_keep(call, owner) ? (tl_tensors){list, owner->count} : TL_NO_TENSORS;
+}
+
+tl_selection tl_call_keep_selection(tl_call *call, tl_tensor *values, tl_tensor *indices)
+{
+    bool kept = values && indices && tl_call_keep(call, values) && tl_call_keep(call, indices);
+    return kept ? (tl_selection){values, indices} : (tl_selection){NULL, NULL};
+}

@@ -1,0 +1,105 @@
+/* The tensor itself, and the ways to make one without running a kernel.
+ * Every result belongs to the innermost scope. */
+#ifndef TALLOW_TENSOR_TENSOR_H
+#define TALLOW_TENSOR_TENSOR_H
+
+#include <tallow/tensor.h>
+
+#include "base/error.h"
+#include "base/integers.h"
+#include "tensor/dtype.h"
+#include "tensor/layout.h"
+#include "tensor/storage.h"
+
+struct tl_tensor {
+    tl_object object;
+    tl_storage *storage;
+    int64_t numel;
+    tl_dtype dtype;
+    bool is_number; /* made by tl_number() and its kin */
+
+    /* Autograd's. This layer only releases the references. */
+    bool requires_grad;
+    int output_index;         /* which of its node's outputs this is */
+    uint32_t history_changes; /* tells a view that its base has a new node */
+    struct tl_node *node;
+    struct tl_grad_slot *grad_slot;
+    struct tl_view *view;
+
+    void *binding;
+    tl_box *payload;
+    tl_layout layout;
+};
+
+/* Uninitialised and dense; row-major if `order` is NULL. Checks the shape and the dtype. */
+tl_tensor *tl_new_tensor(const tl_device *device, tl_dtype dtype, tl_ints shape,
+                         const tl_order *order);
+
+/* Row-major, on the device of `model`. */
+tl_tensor *tl_new_beside(const tl_tensor *model, tl_dtype dtype, tl_ints shape);
+
+/* The shape and device of `model`, and its dimensions in the same order. */
+tl_tensor *tl_new_like(const tl_tensor *model, tl_dtype dtype);
+
+/* For convolution, pooling and the like: channels-last if `model` is, else row-major. */
+tl_tensor *tl_new_image(const tl_tensor *model, tl_dtype dtype, tl_ints shape);
+
+/* The order that `format` names for a tensor that follows `model`, which may be TL_NONE. */
+tl_status tl_order_for(tl_memory_format format, int ndim, const tl_tensor *model, tl_order *order);
+
+/* Another tensor on the storage of `source`, with no history. The caller has checked that
+ * `layout` stays inside the storage and that its size does not overflow. */
+tl_tensor *tl_alias(const tl_tensor *source, const tl_layout *layout);
+
+/* Whether the address ranges of the two meet. */
+bool tl_overlap(const tl_tensor *a, const tl_tensor *b);
+
+/* Whether the two are the same elements in the same positions. */
+bool tl_same_elements(const tl_tensor *a, const tl_tensor *b);
+
+/* Whether the tensor is dense, and nobody but the caller can see it or its memory. */
+bool tl_is_spare(const tl_tensor *tensor);
+
+static inline tl_ints tl_shape_of(const tl_tensor *tensor)
+{
+    return (tl_ints){tensor->layout.shape, tensor->layout.ndim};
+}
+
+/* For messages: "[2, 3]". */
+static inline tl_phrase tl_shape_phrase(const tl_tensor *tensor)
+{
+    return tl_ints_phrase(tl_shape_of(tensor));
+}
+
+/* Adds "float32 [2, 3] with strides [3, 1]". */
+void tl_describe_tensor(tl_text *text, const tl_tensor *tensor);
+
+/* Reports a required tensor that is NULL, by passing its failure on, or TL_NONE. Returns false. */
+bool tl_report_missing(const tl_tensor *tensor) __attribute__((cold));
+
+static inline bool tl_all_present(tl_tensors tensors)
+{
+    for (int i = 0; i < tensors.count; i++)
+        if (!tl_exists(tensors.items[i]))
+            return tl_report_missing(tensors.items[i]);
+    return true;
+}
+
+/* Whether every argument is a tensor. If not, the thread's error says why. */
+#define TL_PRESENT(...) tl_all_present(TL_TENSORS(__VA_ARGS__))
+
+/* The same for a list that the caller built. */
+bool tl_list_present(tl_tensors tensors);
+
+/* Room for a list result, filled with NULL. The list owns a reference to each item. */
+tl_tensor **tl_list_new(int64_t count);
+
+/* TL_RESULT for a list from tl_list_new(). A NULL list or item makes it a failure. */
+tl_tensors tl_call_keep_list(tl_call *call, tl_tensor **list);
+#define TL_LIST_RESULT(list) tl_call_keep_list(&this_call, list)
+
+/* TL_RESULT for values and indices. If either is NULL, both are. */
+tl_selection tl_call_keep_selection(tl_call *call, tl_tensor *values, tl_tensor *indices);
+#define TL_SELECTION_RESULT(values, indices) tl_call_keep_selection(&this_call, values, indices)
+
+#endif

@@ -1,0 +1,124 @@
+#include "support/harness.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "tensor/tensor.h"
+
+enum { MOST_TESTS = 256 };
+
+static struct CMUnitTest tests[MOST_TESTS];
+static size_t test_count;
+static tl_scope test_scope;
+static int64_t allocations_before;
+
+static int set_up(void **state)
+{
+    allocations_before = tl_audit_live_allocations();
+    test_scope = tl_scope_open();
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    tl_audit_fail_after(-1);
+    tl_scope_close(test_scope);
+    tl_clear_error();
+    int64_t leaked = tl_audit_live_allocations() - allocations_before;
+    if (leaked)
+        print_error("%" PRId64 " allocations leaked\n", leaked);
+    return leaked != 0;
+}
+
+void register_test(const char *name, void (*body)(void **state))
+{
+    if (test_count == MOST_TESTS)
+        abort();
+    tests[test_count++] = (struct CMUnitTest){name, body, set_up, tear_down, NULL};
+}
+
+void check_ok(tl_status status, const char *file, int line)
+{
+    if (status == TL_OK)
+        return;
+    print_error("%s\n", tl_error_report(tl_last_error()));
+    _fail(file, line);
+}
+
+void check_fails(bool failed, tl_status kind, const char *text, const char *file, int line)
+{
+    const char *report = tl_error_report(tl_last_error());
+    if (failed && tl_last_status() == kind && strstr(report, text)) {
+        tl_clear_error();
+        return;
+    }
+    print_error("expected a failure of kind %d with \"%s\", but got kind %d:\n%s\n", kind, text,
+                failed ? tl_last_status() : TL_OK, report);
+    _fail(file, line);
+}
+
+static const double *values_of(tl_tensor *tensor, const char *file, int line)
+{
+    check_ok(TL_PRESENT(tensor) ? TL_OK : tl_failure(), file, line);
+    double *values = tl_scope_allocate((size_t)tensor->numel, sizeof *values);
+    check_ok(tl_read(tensor, TL_F64, values, tensor->numel), file, line);
+    return values;
+}
+
+void check_close(tl_tensor *actual, tl_tensor *expected, double tolerance, const char *file,
+                 int line)
+{
+    tl_scope scope = tl_scope_open();
+    const double *got = values_of(actual, file, line), *wanted = values_of(expected, file, line);
+    if (!tl_ints_equal(tl_shape(actual), tl_shape(expected))) {
+        print_error("shape %s, expected %s\n", tl_shape_phrase(actual).text,
+                    tl_shape_phrase(expected).text);
+        _fail(file, line);
+        return;
+    }
+    double largest = 0;
+    for (int64_t i = 0; i < expected->numel; i++)
+        largest = isfinite(wanted[i]) ? fmax(largest, fabs(wanted[i])) : largest;
+    for (int64_t i = 0; i < expected->numel; i++) {
+        bool agrees = got[i] == wanted[i] || (isnan(got[i]) && isnan(wanted[i])) ||
+                      fabs(got[i] - wanted[i]) <= tolerance * largest;
+        if (!agrees) {
+            print_error("element %" PRId64 " of %s is %.17g, expected %.17g\n", i,
+                        tl_shape_phrase(actual).text, got[i], wanted[i]);
+            _fail(file, line);
+        }
+    }
+    tl_scope_close(scope);
+}
+
+void sweep_allocation_faults(tl_status (*work)(void))
+{
+    tl_clear_error();
+    int64_t live = tl_audit_live_allocations();
+    for (int64_t successes = 0;; successes++) {
+        tl_scope scope = tl_scope_open();
+        tl_audit_fail_after(successes);
+        tl_status status = work();
+        tl_audit_fail_after(-1);
+        bool fired = tl_audit_fault_fired();
+        if (!fired || status != TL_ERR_MEMORY)
+            assert_ok(status);
+        tl_scope_close(scope);
+        tl_clear_error();
+        assert_int_equal(tl_audit_live_allocations(), live);
+        if (!fired) {
+            assert_true(successes > 0);
+            return;
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    tl_audit_start();
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return _cmocka_run_group_tests(argv[0], tests, test_count, NULL, NULL) != 0;
+}

@@ -1,0 +1,52 @@
+/* What every C test shares. A file defines tests with TEST(name) and needs no main().
+ *
+ * Each test runs in a scope of its own, and fails if it leaves an allocation behind. A program's
+ * one argument, if given, is a pattern for the names of the tests to run. */
+#ifndef TALLOW_TESTS_HARNESS_H
+#define TALLOW_TESTS_HARNESS_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <tallow/tallow.h>
+
+void register_test(const char *name, void (*body)(void **state));
+
+#define TEST(name)                                                 \
+    static void name(void **state);                                \
+    __attribute__((constructor)) static void register_##name(void) \
+    {                                                              \
+        register_test(#name, name);                                \
+    }                                                              \
+    static void name(void **state)
+
+/* A float64 tensor with one dimension. */
+#define VALUES(...)                                       \
+    tl_from_values((const double[]){__VA_ARGS__}, TL_F64, \
+                   TL_INTS(sizeof((const double[]){__VA_ARGS__}) / sizeof(double)))
+
+/* Each prints the thread's error when it fails. */
+#define assert_ok(status) check_ok(status, __FILE__, __LINE__)
+#define assert_made(handle) check_ok((handle) ? TL_OK : TL_ERR_INTERNAL, __FILE__, __LINE__)
+
+/* `failed` is true, and the thread's error has this kind and this text somewhere in its report. */
+#define assert_fails(failed, kind, text) check_fails(failed, kind, text, __FILE__, __LINE__)
+
+/* The same shape, NaN and Inf in the same places, and the rest within `tolerance` times the
+ * largest expected magnitude. */
+#define assert_close(actual, expected, tolerance) \
+    check_close(actual, expected, tolerance, __FILE__, __LINE__)
+
+void check_ok(tl_status status, const char *file, int line);
+void check_fails(bool failed, tl_status kind, const char *text, const char *file, int line);
+void check_close(tl_tensor *actual, tl_tensor *expected, double tolerance, const char *file,
+                 int line);
+
+/* Runs `work` in a scope again and again, failing each of its allocations in turn. Every run must
+ * leak nothing, and either succeed or report TL_ERR_MEMORY; the last, with no fault, succeeds. */
+void sweep_allocation_faults(tl_status (*work)(void));
+
+#endif
