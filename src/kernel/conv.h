@@ -29,4 +29,32 @@ typedef struct {
     int64_t padding[TL_CONV_AXES]; /* before the input; that after it follows from `output` */
 } tl_conv;
 
+typedef enum {
+    TL_CONV_FORWARD,
+    TL_CONV_INPUT_GRAD,
+    TL_CONV_WEIGHT_GRAD,
+    TL_CONV_PASSES,
+} tl_conv_pass;
+
+/* A call's arrays by their part in the formula, whichever of them it writes. */
+typedef struct {
+    tl_conv_pass pass;
+    const tl_conv *conv;
+    const tl_array *x, *w, *y;
+    const tl_array *bias; /* NULL if absent */
+} tl_conv_operands;
+
+tl_conv_operands tl_conv_operands_of(const tl_kernel_call *call);
+
+/* Multiplications in one pass, counting those by padding. */
+double tl_conv_products(const tl_conv *conv);
+
+typedef struct {
+    char text[1536];
+} tl_conv_description;
+
+/* One line for logs and errors, with the pass, dtype, shapes, layouts and options:
+ *     conv2d forward float32 x [8, 3, 32, 32] channels_last, w [16, 3, 3, 3] contiguous, ... */
+tl_conv_description tl_describe_conv(const tl_kernel_call *call);
+
 #endif

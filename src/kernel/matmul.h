@@ -11,4 +11,15 @@
 
 enum { TL_MATMUL_OUT, TL_MATMUL_A, TL_MATMUL_B, TL_MATMUL_ADDEND };
 
+/* Where matrix number `index` starts, counting the leading dimensions in row-major order. */
+static inline int64_t tl_matrix_offset(const tl_array *array, int64_t index)
+{
+    int64_t offset = 0;
+    for (int dim = array->ndim - 3; index > 0; dim--) {
+        offset += index % array->shape[dim] * array->strides[dim];
+        index /= array->shape[dim];
+    }
+    return offset;
+}
+
 #endif
