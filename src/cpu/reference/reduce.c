@@ -1,5 +1,131 @@
+/* Reductions and running sums, one result at a time, in double or int64. */
+#include "kernel/reduce.h"
+
+#include "base/integers.h"
+#include "cpu/common/rows.h"
 #include "cpu/reference/install.h"
+
+enum { CHUNK = 256 };
+
+static int64_t combine_integers(tl_reduce_function function, int64_t total, int64_t x)
+{
+    switch (function) {
+    case TL_REDUCE_PRODUCT: return (int64_t)((uint64_t)total * (uint64_t)x);
+    case TL_REDUCE_MAX: return tl_greater(total, x);
+    case TL_REDUCE_MIN: return tl_lesser(total, x);
+    case TL_REDUCE_COUNT_NONZERO: return total + (x != 0);
+    default: return (int64_t)((uint64_t)total + (uint64_t)x);
+    }
+}
+
+static double combine_reals(tl_reduce_function function, double total, double x)
+{
+    switch (function) {
+    case TL_REDUCE_NORM2: return total + x * x;
+    case TL_REDUCE_PRODUCT: return total * x;
+    case TL_REDUCE_MAX: return x > total || isnan(x) ? x : total;
+    case TL_REDUCE_MIN: return x < total || isnan(x) ? x : total;
+    case TL_REDUCE_COUNT_NONZERO: return total + (x != 0);
+    default: return total + x;
+    }
+}
+
+static int64_t reduce_integers(tl_reduce_function function, const tl_iterator *it,
+                               const tl_array *in)
+{
+    int64_t total = function == TL_REDUCE_MAX   ? INT64_MIN
+                    : function == TL_REDUCE_MIN ? INT64_MAX
+                                                : function == TL_REDUCE_PRODUCT;
+    for (tl_cursor row = tl_cursor_over(it, 0, it->total); tl_cursor_next(&row);) {
+        for (int64_t done = 0; done < row.length; done += CHUNK) {
+            int64_t values[CHUNK], count = tl_lesser(CHUNK, row.length - done);
+            tl_load_integers(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
+            for (int64_t i = 0; i < count; i++)
+                total = combine_integers(function, total, values[i]);
+        }
+    }
+    return total;
+}
+
+static double reduce_reals(tl_reduce_function function, const tl_iterator *it, const tl_array *in)
+{
+    double total = function == TL_REDUCE_MAX   ? -(double)INFINITY
+                   : function == TL_REDUCE_MIN ? (double)INFINITY
+                                               : function == TL_REDUCE_PRODUCT;
+    for (tl_cursor row = tl_cursor_over(it, 0, it->total); tl_cursor_next(&row);) {
+        for (int64_t done = 0; done < row.length; done += CHUNK) {
+            double values[CHUNK];
+            int64_t count = tl_lesser(CHUNK, row.length - done);
+            tl_load_reals(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
+            for (int64_t i = 0; i < count; i++)
+                total = combine_reals(function, total, values[i]);
+        }
+    }
+    return function == TL_REDUCE_MEAN    ? total / (double)it->total
+           : function == TL_REDUCE_NORM2 ? sqrt(total)
+                                         : total;
+}
+
+static tl_status reduce(const tl_kernel_call *call)
+{
+    tl_reduce_function function = ((const tl_reduce_params *)call->params)->function;
+    const tl_array *out = &call->arrays[0], *in = &call->arrays[1];
+    bool is_exact = call->dtype == TL_I64 && !tl_is_floating(in->dtype) &&
+                    function != TL_REDUCE_MEAN && function != TL_REDUCE_NORM2;
+
+    int64_t reduced_shape[TL_MAX_DIMS];
+    for (int d = 0; d < in->ndim; d++)
+        reduced_shape[d] = out->shape[d] == 1 ? in->shape[d] : 1;
+    tl_array kept[2] = {*out, *in}, reduced = *in;
+    kept[1].shape = out->shape;
+    reduced.shape = reduced_shape;
+
+    tl_iterator results, terms;
+    tl_iterator_init(&results, kept, 2, TL_IN_MEMORY_ORDER);
+    tl_iterator_init(&terms, &reduced, 1, TL_IN_MEMORY_ORDER);
+    for (tl_cursor row = tl_cursor_over(&results, 0, results.total); tl_cursor_next(&row);) {
+        for (int64_t i = 0; i < row.length; i++) {
+            char *result = row.data[0] + i * results.strides[0][0];
+            terms.data[0] = row.data[1] + i * results.strides[0][1];
+            if (is_exact)
+                tl_store_integer(result, out->dtype, reduce_integers(function, &terms, in));
+            else
+                tl_store_real(result, out->dtype, reduce_reals(function, &terms, in));
+        }
+    }
+    return TL_OK;
+}
+
+static void accumulate_line(tl_row out, tl_row in, int64_t length, tl_dtype dtype)
+{
+    uint64_t whole = 0;
+    double total = 0;
+    for (int64_t i = 0; i < length; i++) {
+        char *to = out.data + i * out.stride, *from = in.data + i * in.stride;
+        if (dtype == TL_I64) {
+            whole += (uint64_t)tl_load_integer(from, in.dtype);
+            tl_store_integer(to, out.dtype, (int64_t)whole);
+        } else {
+            total += tl_load_real(from, in.dtype);
+            tl_store_real(to, out.dtype, total);
+        }
+    }
+}
+
+static tl_status cumsum(const tl_kernel_call *call)
+{
+    tl_lines lines;
+    tl_lines_init(&lines, call->arrays, 2, ((const tl_along_params *)call->params)->dim);
+    for (tl_cursor row = tl_cursor_over(&lines.starts, 0, lines.starts.total);
+         tl_cursor_next(&row);)
+        for (int64_t i = 0; i < row.length; i++)
+            accumulate_line(tl_line_at(&lines, &row, i, 0), tl_line_at(&lines, &row, i, 1),
+                            lines.length, call->dtype);
+    return TL_OK;
+}
 
 void tl_install_reference_reduce(tl_kernel_table *table)
 {
+    table->kernels[TL_KERNEL_REDUCE] = reduce;
+    table->kernels[TL_KERNEL_CUMSUM] = cumsum;
 }
