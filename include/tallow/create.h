@@ -1,7 +1,107 @@
-/*  */
+/* Making, converting and overwriting tensors. */
 #ifndef TALLOW_CREATE_H
 #define TALLOW_CREATE_H
 
 #include <tallow/types.h>
+
+typedef struct {
+    tl_dtype dtype;          /**< Else that of the model or the values, or the default dtype. */
+    const tl_device *device; /**< Else that of the model, or the CPU. */
+    tl_memory_format memory_format;
+    bool requires_grad;
+    int64_t reserved[4];
+} tl_tensor_options;
+
+/** The values are whatever the memory held.
+ *
+ * @python empty(*size, dtype=None, device=None, requires_grad=False, memory_format=None)
+ */
+TL_API tl_tensor *tl_empty(tl_ints size, const tl_tensor_options *options);
+
+/** @python zeros(*size, dtype=None, device=None, requires_grad=False) */
+TL_API tl_tensor *tl_zeros(tl_ints size, const tl_tensor_options *options);
+
+/** @python ones(*size, dtype=None, device=None, requires_grad=False) */
+TL_API tl_tensor *tl_ones(tl_ints size, const tl_tensor_options *options);
+
+/** @python full(size, fill_value, *, dtype=None, device=None, requires_grad=False) */
+TL_API tl_tensor *tl_full(tl_ints size, tl_operand *fill_value, const tl_tensor_options *options);
+
+/** @python empty_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None) */
+TL_API tl_tensor *tl_empty_like(tl_tensor *input, const tl_tensor_options *options);
+
+/** @python zeros_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None) */
+TL_API tl_tensor *tl_zeros_like(tl_tensor *input, const tl_tensor_options *options);
+
+/** @python ones_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None) */
+TL_API tl_tensor *tl_ones_like(tl_tensor *input, const tl_tensor_options *options);
+
+/** @python full_like(input, fill_value, *, dtype=None, device=None, requires_grad=False, memory_format=None) */
+TL_API tl_tensor *tl_full_like(tl_tensor *input, tl_operand *fill_value,
+                               const tl_tensor_options *options);
+
+/** Takes its dtype and device from `input`, as do the three that follow.
+ *
+ * @python Tensor.new_empty(input, *size, dtype=None, device=None, requires_grad=False)
+ */
+TL_API tl_tensor *tl_new_empty(tl_tensor *input, tl_ints size, const tl_tensor_options *options);
+
+/** @python Tensor.new_zeros(input, *size, dtype=None, device=None, requires_grad=False) */
+TL_API tl_tensor *tl_new_zeros(tl_tensor *input, tl_ints size, const tl_tensor_options *options);
+
+/** @python Tensor.new_ones(input, *size, dtype=None, device=None, requires_grad=False) */
+TL_API tl_tensor *tl_new_ones(tl_tensor *input, tl_ints size, const tl_tensor_options *options);
+
+/** @python Tensor.new_full(input, size, fill_value, *, dtype=None, device=None, requires_grad=False) */
+TL_API tl_tensor *tl_new_full(tl_tensor *input, tl_ints size, tl_operand *fill_value,
+                              const tl_tensor_options *options);
+
+/** From `start` (0 if TL_NONE) up to but without `end`, by `step` (1 if TL_NONE). int64 if all
+ * three are integers.
+ *
+ * @python arange(end, *, dtype=None, device=None, requires_grad=False)
+ * @python arange(start, end, step=None, *, dtype=None, device=None, requires_grad=False)
+ */
+TL_API tl_tensor *tl_arange(tl_operand *start, tl_operand *end, tl_operand *step,
+                            const tl_tensor_options *options);
+
+/** @python linspace(start, end, steps, *, dtype=None, device=None, requires_grad=False) */
+TL_API tl_tensor *tl_linspace(double start, double end, int64_t steps,
+                              const tl_tensor_options *options);
+
+/** @python eye(n, m=None, *, dtype=None, device=None, requires_grad=False) */
+TL_API tl_tensor *tl_eye(int64_t n, tl_optional_int m, const tl_tensor_options *options);
+
+/** @python clone|Tensor.clone(input, *, memory_format=None) */
+TL_API tl_tensor *tl_clone(tl_tensor *input, tl_memory_format memory_format);
+
+/** `input` itself if it is already dense in that format, else a copy that is.
+ *
+ * @python Tensor.contiguous(input, memory_format=contiguous_format)
+ */
+TL_API tl_tensor *tl_contiguous(tl_tensor *input, tl_memory_format memory_format);
+
+/** `input` itself if it already has the dtype, device and format and `copy` is false, else a
+ * converted copy. Ignores `requires_grad`.
+ *
+ * @python _to(input, dtype=None, device=None, memory_format=None, copy=False)
+ */
+TL_API tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options, bool copy);
+
+/** tl_to() for a dtype alone. */
+TL_API tl_tensor *tl_cast(tl_tensor *input, tl_dtype dtype);
+
+/** Overwrites `input` with `src`, broadcast, converted and from any device. `non_blocking`
+ * permits a device to return before the copy is done.
+ *
+ * @python Tensor.copy_(input, src, non_blocking=False)
+ */
+TL_API tl_tensor *tl_copy_(tl_tensor *input, tl_operand *src, bool non_blocking);
+
+/** @python Tensor.fill_(input, value) */
+TL_API tl_tensor *tl_fill_(tl_tensor *input, tl_operand *value);
+
+/** @python Tensor.zero_(input) */
+TL_API tl_tensor *tl_zero_(tl_tensor *input);
 
 #endif

@@ -11,6 +11,7 @@
 #include <tallow/create.h>
 #include <tallow/error.h>
 #include <tallow/function.h>
+#include <tallow/graph.h>
 #include <tallow/hooks.h>
 #include <tallow/index.h>
 #include <tallow/linalg.h>

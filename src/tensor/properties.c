@@ -144,7 +144,7 @@ bool tl_is_spare(const tl_tensor *tensor)
     const tl_storage *storage = tensor->storage;
     return !tl_is_shared(tensor) && !tl_is_shared(storage) && !storage->is_borrowed &&
            !storage->is_inference && !tensor->requires_grad && !tensor->is_number &&
-           !tensor->payload && !tensor->grad_slot &&
+           !tensor->payload && !tensor->accumulator &&
            (size_t)tensor->numel * tl_dtype_size(tensor->dtype) == storage->bytes &&
            !tl_overlaps_itself(&tensor->layout);
 }

@@ -7,12 +7,19 @@ static void tensor_references(void *self, tl_reference_visitor *visit, void *con
     tl_tensor *tensor = self;
     visit(tensor->storage, context);
     visit(tensor->node, context);
-    visit(tensor->grad_slot, context);
+    visit(tensor->accumulator, context);
     visit(tensor->view, context);
     visit(tensor->payload, context);
 }
 
-static const tl_object_type tensor_type = {.references = tensor_references};
+static void finalize_tensor(void *self)
+{
+    tl_tensor *tensor = self;
+    if (tensor->before_free)
+        tensor->before_free(tensor);
+}
+
+static const tl_object_type tensor_type = {finalize_tensor, tensor_references};
 
 /* Takes the caller's reference to `storage`. */
 static tl_tensor *tensor_on(tl_storage *storage, tl_dtype dtype, const tl_layout *layout)

@@ -23,8 +23,9 @@ struct tl_tensor {
     int output_index;         /* which of its node's outputs this is */
     uint32_t history_changes; /* tells a view that its base has a new node */
     struct tl_node *node;
-    struct tl_grad_slot *grad_slot;
-    struct tl_view *view;
+    struct tl_node *accumulator;
+    struct tl_view_link *view;
+    void (*before_free)(tl_tensor *tensor);
 
     void *binding;
     tl_box *payload;
