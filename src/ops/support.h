@@ -1,0 +1,51 @@
+/* What most operators share. Every tensor result belongs to the innermost scope. */
+#ifndef TALLOW_OPS_SUPPORT_H
+#define TALLOW_OPS_SUPPORT_H
+
+#include <tallow/tallow.h>
+
+#include "autograd/record.h"
+#include "device/launch.h"
+
+/* In these checks `role` is the argument's name, NULL passes a failure on and TL_NONE passes. */
+tl_status tl_check_kind(const tl_tensor *tensor, const char *role, tl_kind kinds);
+
+/* Fails unless `tensor` has the dtype of `input`. */
+tl_status tl_check_same_dtype(const tl_tensor *input, const tl_tensor *tensor, const char *role);
+
+/* Spreads a list that holds one value, one for each of `rank` axes, or none (then `fallback`)
+ * over the last `rank` of three axes; the others get `fallback`. Fails below `least`. */
+tl_status tl_spatial_option(tl_ints given, const char *role, int rank, int64_t fallback,
+                            int64_t least, int64_t axes[3]);
+
+/* A float32 copy of a half-precision tensor, differentiable; anything else as it is. */
+tl_tensor *tl_widen(tl_tensor *tensor);
+
+/* An alias with no history of [N, C, up to three spatial sizes] as [N, C, D, H, W], for kernels. */
+tl_tensor *tl_as_volume(const tl_tensor *image);
+
+/* A reshaped result that is nobody's view, when `temporary` is the operator's own. */
+tl_tensor *tl_reshape_result(tl_tensor *temporary, tl_ints shape);
+
+/* Sets every element, with no checks, no history and no count of the write. Returns `tensor`. */
+tl_tensor *tl_fill_new(tl_tensor *tensor, double value);
+
+/* Applies creation options: an uninitialised tensor that takes what they leave open from `model`,
+ * or, if that is TL_NONE, is `dtype` on the CPU. */
+tl_tensor *tl_new_with_options(tl_ints shape, const tl_tensor *model, tl_dtype dtype,
+                               const tl_tensor_options *options);
+
+/* The last step of a creation function, once the values are in: applies `requires_grad`. */
+tl_tensor *tl_finish_creation(tl_tensor *tensor, const tl_tensor_options *options);
+
+/* `source`, or a differentiable copy if writing `target` element by element could change it before
+ * it is read. */
+tl_tensor *tl_safe_source(tl_tensor *source, const tl_tensor *target);
+
+/* The result of a failure, for functions that return a tensor: `return tl_unless(status, t)`. */
+static inline tl_tensor *tl_unless(tl_status failure, tl_tensor *result)
+{
+    return failure ? NULL : result;
+}
+
+#endif
