@@ -1,17 +1,18 @@
 /* The CPU's kernels.
  *
  * reference/ holds plain loops that serve every dtype. The sources in this folder and in conv/
- * are compiled once for each instruction set and each of float32 and float64, and replace the
- * reference wherever they install a kernel. common/ is compiled once. */
+ * and gemm/ are compiled once for each instruction set and each of float32 and float64, and replace
+ * the reference wherever they install a kernel. common/ is compiled once. */
 #ifndef TALLOW_CPU_KERNELS_H
 #define TALLOW_CPU_KERNELS_H
 
-#include "kernel/kernel.h"
+#include "kernel/conv_algorithm.h"
 #include "tensor/dtype.h"
 
 /* One instruction set's kernels, by the dtype of the call. */
 typedef struct {
     tl_kernel *tuned[TL_KERNEL_COUNT][TL_DTYPE_COUNT];
+    tl_conv_algorithms conv[TL_DTYPE_COUNT]; /* in place of the three kernels of convolution */
 } tl_cpu_kernels;
 
 /* Runs the call with the instruction set in use. */
@@ -19,5 +20,10 @@ tl_status tl_cpu_run(const tl_kernel_call *call);
 
 /* Runs it with the plain loops, which also serves a tuned kernel in a rare case. */
 tl_status tl_cpu_run_reference(const tl_kernel_call *call);
+
+/* The convolution algorithms of the instruction set in use, the reference first. */
+tl_status tl_cpu_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list);
+
+extern const tl_conv_algorithm tl_reference_conv;
 
 #endif

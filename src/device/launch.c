@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 #include "cpu/kernels.h"
+#include "device/conv_choice.h"
 
 /* Below this many elements, a kernel is over before another thread could use the interpreter. */
 enum { LEAST_ELEMENTS_TO_SUSPEND = 1 << 15 };
@@ -56,7 +57,7 @@ static tl_status to_array(tl_tensor *tensor, const tl_device *device, tl_array *
 static tl_status run(const tl_device *device, const tl_kernel_call *call)
 {
     if (device == &tl_cpu_device)
-        return tl_cpu_run(call);
+        return tl_is_conv_kernel(call->id) ? tl_run_conv(call) : tl_cpu_run(call);
     tl_kernel *kernel = device->kernels->kernels[call->id];
     return kernel ? kernel(call)
                   : tl_fail(TL_ERR_UNSUPPORTED, "device %s has no %s kernel", device->name,

@@ -78,6 +78,8 @@ static void install_everything(void)
             continue;
         length += (size_t)snprintf(available_names + length, sizeof available_names - length,
                                    "%s%s", length ? " " : "", sets[set].name);
+        kernels_of[set].conv[TL_F32] = (tl_conv_algorithms){{&tl_reference_conv}, 1};
+        kernels_of[set].conv[TL_F64] = kernels_of[set].conv[TL_F32];
         if (sets[set].install_f32) {
             sets[set].install_f32(&kernels_of[set]);
             sets[set].install_f64(&kernels_of[set]);
@@ -130,9 +132,9 @@ tl_status tl_cpu_run_reference(const tl_kernel_call *call)
                   : tl_fail(TL_ERR_INTERNAL, "the CPU has no %s kernel", tl_kernel_name(call->id));
 }
 
-tl_status tl_cpu_run(const tl_kernel_call *call)
+/* Settings are judged by the first kernel, since nothing runs earlier that could fail. */
+static inline tl_status check_settings(void)
 {
-    /* Settings are judged by the first kernel, since nothing runs earlier that could fail. */
     static atomic_bool settings_are_valid;
     if (!settings_are_valid) {
         start();
@@ -141,6 +143,19 @@ tl_status tl_cpu_run(const tl_kernel_call *call)
         TL_TRY(tl_check_thread_settings());
         settings_are_valid = true;
     }
+    return TL_OK;
+}
+
+tl_status tl_cpu_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list)
+{
+    TL_TRY(check_settings());
+    *list = kernels_of[chosen].conv[dtype];
+    return TL_OK;
+}
+
+tl_status tl_cpu_run(const tl_kernel_call *call)
+{
+    TL_TRY(check_settings());
     tl_kernel *kernel = kernels_of[chosen].tuned[call->id][call->dtype];
     return kernel ? kernel(call) : tl_cpu_run_reference(call);
 }

@@ -1,5 +1,5 @@
 /* The three passes of convolution by their definitions, summed in double. */
-#include "kernel/conv.h"
+#include "cpu/kernels.h"
 #include "cpu/reference/install.h"
 
 /* An element of a five-dimensional array: two leading indices, then a position. */
@@ -130,6 +130,24 @@ static tl_status convolve(const tl_kernel_call *call)
     }
     return TL_OK;
 }
+
+static bool accepts(const tl_conv_job *job)
+{
+    return true;
+}
+
+static double cost(const tl_conv_job *job)
+{
+    const tl_conv *conv = job->operands.conv;
+    return tl_conv_products(conv) * (4 + 20 / (double)conv->in_channels);
+}
+
+static tl_status run(const tl_conv_job *job)
+{
+    return convolve(job->call);
+}
+
+const tl_conv_algorithm tl_reference_conv = {"reference", accepts, cost, NULL, {run, run, run}};
 
 void tl_install_reference_conv(tl_kernel_table *table)
 {
