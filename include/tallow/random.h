@@ -1,7 +1,149 @@
-/* Random numbers and dropout. */
+/* Random numbers and dropout.
+ *
+ * The numbers are Philox4x32-10's. They depend on the seed, on how many calls have used the
+ * generator since, and on an element's row-major position: never on threads, strides or the
+ * instruction set. They are not PyTorch's. Where `generator` is NULL, the default one is used. */
 #ifndef TALLOW_RANDOM_H
 #define TALLOW_RANDOM_H
 
-#include <tallow/types.h>
+#include <tallow/create.h>
+
+/** A reference-counted handle, which any number of threads may use at once. */
+typedef struct tl_generator tl_generator;
+
+/** Check the result: as an argument, NULL would mean the default generator.
+ *
+ * @python _generator_new(seed)
+ */
+TL_API tl_generator *tl_generator_new(uint64_t seed);
+
+/** Lives as long as the process. Until it is seeded, its seed comes from the system.
+ *
+ * @python _default_generator()
+ */
+TL_API tl_generator *tl_default_generator(void);
+
+/** Starts the generator afresh.
+ *
+ * @python _manual_seed(generator, seed)
+ */
+TL_API void tl_generator_seed(tl_generator *generator, uint64_t seed);
+
+/** tl_generator_seed() for the default generator. */
+TL_API void tl_manual_seed(uint64_t seed);
+
+/** @python initial_seed()
+ * @python _initial_seed(generator)
+ */
+TL_API uint64_t tl_initial_seed(tl_generator *generator);
+
+/** Sixteen uint8 values on the CPU, which mean the same on any machine.
+ *
+ * @python get_rng_state()
+ * @python _get_rng_state(generator)
+ */
+TL_API tl_tensor *tl_rng_state(tl_generator *generator);
+
+/** Makes the generator repeat what followed tl_rng_state().
+ *
+ * @python set_rng_state(new_state)
+ * @python _set_rng_state(generator, new_state)
+ */
+TL_API tl_status tl_set_rng_state(tl_generator *generator, tl_tensor *new_state);
+
+/** Uniform in [0, 1).
+ *
+ * @python rand(*size, generator=None, dtype=None, device=None, requires_grad=False)
+ */
+TL_API tl_tensor *tl_rand(tl_ints size, tl_generator *generator, const tl_tensor_options *options);
+
+/** @python rand_like(input, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None) */
+TL_API tl_tensor *tl_rand_like(tl_tensor *input, tl_generator *generator,
+                               const tl_tensor_options *options);
+
+/** Normal, with mean 0 and variance 1.
+ *
+ * @python randn(*size, generator=None, dtype=None, device=None, requires_grad=False)
+ */
+TL_API tl_tensor *tl_randn(tl_ints size, tl_generator *generator, const tl_tensor_options *options);
+
+/** @python randn_like(input, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None) */
+TL_API tl_tensor *tl_randn_like(tl_tensor *input, tl_generator *generator,
+                                const tl_tensor_options *options);
+
+/** Whole numbers from `low` up to but without `high`; int64 by default.
+ *
+ * @python randint(high, size, *, generator=None, dtype=None, device=None, requires_grad=False)
+ * @python randint(low, high, size, *, generator=None, dtype=None, device=None, requires_grad=False)
+ */
+TL_API tl_tensor *tl_randint(int64_t low, int64_t high, tl_ints size, tl_generator *generator,
+                             const tl_tensor_options *options);
+
+/** @python randint_like(input, high, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None)
+ * @python randint_like(input, low, high, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None)
+ */
+TL_API tl_tensor *tl_randint_like(tl_tensor *input, int64_t low, int64_t high,
+                                  tl_generator *generator, const tl_tensor_options *options);
+
+/** 0 to n - 1 in random order; int64 by default.
+ *
+ * @python randperm(n, *, generator=None, dtype=None, device=None, requires_grad=False)
+ */
+TL_API tl_tensor *tl_randperm(int64_t n, tl_generator *generator, const tl_tensor_options *options);
+
+/** 1 with the probability that each element of `input` gives, else 0. Has no gradient.
+ *
+ * @python bernoulli|Tensor.bernoulli(input, *, generator=None)
+ */
+TL_API tl_tensor *tl_bernoulli(tl_tensor *input, tl_generator *generator);
+
+/** This and the three that follow overwrite `input`. Uniform in [a, b).
+ *
+ * @python Tensor.uniform_(input, a=0.0, b=1.0, *, generator=None)
+ */
+TL_API tl_tensor *tl_uniform_(tl_tensor *input, double a, double b, tl_generator *generator);
+
+/** @python Tensor.normal_(input, mean=0.0, std=1.0, *, generator=None) */
+TL_API tl_tensor *tl_normal_(tl_tensor *input, double mean, double std, tl_generator *generator);
+
+/** `p` broadcasts to `input`, and is 1/2 if TL_NONE.
+ *
+ * @python Tensor.bernoulli_(input, p=None, *, generator=None)
+ */
+TL_API tl_tensor *tl_bernoulli_(tl_tensor *input, tl_operand *p, tl_generator *generator);
+
+/** Whole numbers from `low` up to but without `high`. Without `high`, up to the last whole number
+ * that the dtype holds with all those below it.
+ *
+ * @python Tensor.random_(input, to:high=None, *, generator=None)
+ * @python Tensor.random_(input, low, to:high=None, *, generator=None)
+ */
+TL_API tl_tensor *tl_random_(tl_tensor *input, int64_t low, tl_optional_int high,
+                             tl_generator *generator);
+
+/** While `training`, zeroes each element with probability `p`, and divides the rest by 1 - p.
+ * Otherwise returns `input`. Uses the default generator.
+ *
+ * @python nn.functional.dropout(input, p=0.5, training=True, inplace=False)
+ */
+TL_API tl_tensor *tl_dropout(tl_tensor *input, double p, bool training, bool inplace);
+
+/** Drops whole channels of [batch, channels, length], or of [channels, length].
+ *
+ * @python nn.functional.dropout1d(input, p=0.5, training=True, inplace=False)
+ */
+TL_API tl_tensor *tl_dropout1d(tl_tensor *input, double p, bool training, bool inplace);
+
+/** Drops whole channels of [batch, channels, any sizes...].
+ *
+ * @python nn.functional.dropout2d(input, p=0.5, training=True, inplace=False)
+ */
+TL_API tl_tensor *tl_dropout2d(tl_tensor *input, double p, bool training, bool inplace);
+
+/** Drops whole channels of [batch, channels, depth, height, width], which may lack the batch.
+ *
+ * @python nn.functional.dropout3d(input, p=0.5, training=True, inplace=False)
+ */
+TL_API tl_tensor *tl_dropout3d(tl_tensor *input, double p, bool training, bool inplace);
 
 #endif

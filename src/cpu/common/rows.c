@@ -106,6 +106,10 @@ SPECIALISED void move_elements(tl_row to, tl_row from, int64_t length, size_t si
         memmove(to.data, from.data, (size_t)length * size);
         return;
     }
+    if (to.stride == 1 && from.stride == 0) {
+        memset(to.data, *from.data, (size_t)length);
+        return;
+    }
     for (int64_t i = 0; i < length; i++)
         memmove(to.data + i * to.stride, from.data + i * from.stride, size);
 }

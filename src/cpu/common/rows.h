@@ -17,6 +17,16 @@ static inline tl_row tl_row_from(tl_row row, int64_t skipped)
     return (tl_row){row.data + skipped * row.stride, row.stride, row.dtype};
 }
 
+static inline double tl_row_get(tl_row row, int64_t i)
+{
+    return tl_load_real(row.data + i * row.stride, row.dtype);
+}
+
+static inline void tl_row_set(tl_row row, int64_t i, double value)
+{
+    tl_store_real(row.data + i * row.stride, row.dtype, value);
+}
+
 /* The row of `arrays[k]` that the cursor has reached. */
 static inline tl_row tl_row_at(const tl_cursor *cursor, const tl_array *arrays, int k)
 {

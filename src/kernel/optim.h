@@ -1,0 +1,31 @@
+/* One optimiser step on one parameter. The arrays have one shape and any floating dtypes; the
+ * call's is TL_F32 or TL_F64. The outputs are read as well as written, and do not overlap each
+ * other. The gradient may be the very elements of one of them.
+ *
+ * TL_KERNEL_SGD_STEP   parameter, velocity (optional); gradient. tl_sgd_params.
+ * TL_KERNEL_ADAM_STEP  parameter, mean, mean square, greatest mean square (optional); gradient.
+ *                      tl_adam_params.
+ */
+#ifndef TALLOW_KERNEL_OPTIM_H
+#define TALLOW_KERNEL_OPTIM_H
+
+#include "kernel/kernel.h"
+
+/* g = sign * gradient + weight_decay * parameter
+ * velocity = is_first ? g : momentum * velocity + (1 - dampening) * g
+ * parameter -= lr * (no velocity ? g : nesterov ? g + momentum * velocity : velocity) */
+typedef struct {
+    double sign, weight_decay, momentum, dampening, lr;
+    bool is_first, nesterov;
+} tl_sgd_params;
+
+/* g = sign * gradient + weight_decay * parameter
+ * mean = beta1 * mean + (1 - beta1) * g, and the mean square likewise from beta2 and g g
+ * parameter = shrink * parameter - step_size * mean / (root_scale * sqrt(mean square) + eps)
+ *
+ * The greatest mean square, if there is one, is kept up to date and used in the last line. */
+typedef struct {
+    double sign, weight_decay, beta1, beta2, shrink, step_size, root_scale, eps;
+} tl_adam_params;
+
+#endif
