@@ -1,7 +1,99 @@
-/* Optional backends, and the configuration report. */
+/* Optional backends, the means to catch one that misbehaves, and the configuration report.
+ *
+ * A module is a shared object that adds a device or convolution algorithms. One called NAME is the
+ * file tallow_NAME.so beside the library, and is loaded when it is first needed. */
 #ifndef TALLOW_MODULES_H
 #define TALLOW_MODULES_H
 
 #include <tallow/types.h>
+
+/** Loads the module in the file at `path`, for the rest of the process. Loading it again does
+ * nothing. Fails with TL_ERR_BACKEND, and the reason, if it cannot be used.
+ *
+ * @python backends.load_module(path)
+ */
+TL_API tl_status tl_load_module(const char *path);
+
+/** Whether the module called `name` is loaded, after trying to load it. tl_config() says why not.
+ *
+ * @python backends.has_module(name)
+ */
+TL_API bool tl_has_module(const char *name);
+
+/** Prefers the convolution algorithm called `name` wherever it applies; NULL leaves the choice to
+ * tallow. It starts as TALLOW_CONV. Fails with TL_ERR_VALUE if there is no such algorithm.
+ *
+ * @python backends.set_conv_algorithm(name=None)
+ */
+TL_API tl_status tl_set_conv_algorithm(const char *name);
+
+/** The preferred algorithm, or "".
+ *
+ * @python backends.get_conv_algorithm()
+ */
+TL_API const char *tl_preferred_conv_algorithm(void);
+
+/** The names that tl_set_conv_algorithm() takes, separated by spaces, in the innermost scope.
+ *
+ * @python backends.available_conv_algorithms()
+ */
+TL_API const char *tl_available_conv_algorithms(void);
+
+/** Whether the first convolution of each shape times the algorithms, and the fastest that agrees
+ * with the native result serves from then on. Off at first; a preferred algorithm and
+ * tl_set_deterministic() both override it.
+ *
+ * @python _set_benchmark(mode)
+ */
+TL_API void tl_set_benchmark(bool mode);
+
+/** @python _is_benchmarking() */
+TL_API bool tl_is_benchmarking(void);
+
+/** Whether oneDNN may run, where it is preferred or wins a benchmark. On at first.
+ *
+ * @python _set_onednn_enabled(mode)
+ */
+TL_API void tl_set_onednn_enabled(bool mode);
+
+/** @python _is_onednn_enabled() */
+TL_API bool tl_is_onednn_enabled(void);
+
+/** What a bug report needs, a fact a line: version, compiler, CPU, threads, settings, and the
+ * modules, with the reason for any that is absent. The text belongs to the innermost scope.
+ *
+ * @python backends.config()
+ */
+TL_API const char *tl_config(void);
+
+/** Whether each kernel call, and each copy made for a backend, writes a line to standard error.
+ * It starts as TALLOW_VERBOSE.
+ *
+ * @python backends.set_verbose(mode)
+ */
+TL_API void tl_set_verbose(bool mode);
+
+/** @python backends.is_verbose() */
+TL_API bool tl_is_verbose(void);
+
+/** Whether every buffer that a CPU kernel writes is fenced, and checked after the call, so that an
+ * overrun fails with TL_ERR_BACKEND. New memory is also filled with NaN. It starts as TALLOW_GUARD.
+ *
+ * @python backends.set_guard(mode)
+ */
+TL_API void tl_set_guard(bool mode);
+
+/** @python backends.is_guarded() */
+TL_API bool tl_is_guarded(void);
+
+/** Whether each convolution is held to the plain loops as it runs, so that a wrong result fails
+ * with TL_ERR_BACKEND. It starts as TALLOW_CHECK.
+ *
+ * @python backends.set_check(mode)
+ */
+TL_API void tl_set_check(bool mode);
+
+/** @python backends.is_checked() */
+TL_API bool tl_is_checked(void);
 
 #endif

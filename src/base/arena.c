@@ -1,7 +1,9 @@
 #include "base/arena.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -28,6 +30,7 @@ enum {
     BIN_COUNT = 64 * BINS_PER_DOUBLING,
     /* Keeps a search short when a bin holds thousands of blocks. */
     MOST_CANDIDATES = 16,
+    FENCE_BYTES = 16 << 10,
 };
 
 typedef struct block {
@@ -36,6 +39,7 @@ typedef struct block {
     bool is_free;
     struct block *before, *after;  /* neighbours in the region */
     struct block *previous, *next; /* in a bin, while free */
+    size_t fenced_bytes;           /* between the fences, while in use with them */
 } block;
 
 static struct {
@@ -204,13 +208,64 @@ static size_t idle_limit(void)
     return limit;
 }
 
+static atomic_bool is_fencing;
+static _Thread_local bool is_fencing_thread;
+static _Thread_local tl_overrun latest_overrun;
+
+void tl_fence_buffers(bool mode)
+{
+    is_fencing = mode;
+}
+
+bool tl_fence_thread_buffers(bool mode)
+{
+    bool previous = is_fencing_thread;
+    is_fencing_thread = mode;
+    return previous;
+}
+
+bool tl_buffers_are_fenced(void)
+{
+    return is_fencing;
+}
+
+bool tl_holds_fence_pattern(const void *memory, size_t bytes)
+{
+    const unsigned char *first = memory;
+    return bytes == 0 || (*first == TL_FENCE_PATTERN && memcmp(first, first + 1, bytes - 1) == 0);
+}
+
+tl_overrun tl_take_overrun(void)
+{
+    tl_overrun overrun = latest_overrun;
+    latest_overrun = (tl_overrun){0};
+    return overrun;
+}
+
+static void put_up_fences(block *b, size_t bytes)
+{
+    b->fenced_bytes = bytes;
+    memset(b->start, TL_FENCE_PATTERN, FENCE_BYTES);
+    memset(b->start + FENCE_BYTES, 0xFF, bytes);
+    memset(b->start + FENCE_BYTES + bytes, TL_FENCE_PATTERN, FENCE_BYTES);
+}
+
+static void check_fences(const block *b)
+{
+    if (!tl_holds_fence_pattern(b->start, FENCE_BYTES))
+        latest_overrun = (tl_overrun){"before the start of", b->fenced_bytes};
+    if (!tl_holds_fence_pattern(b->start + FENCE_BYTES + b->fenced_bytes, FENCE_BYTES))
+        latest_overrun = (tl_overrun){"past the end of", b->fenced_bytes};
+}
+
 tl_status tl_buffer_acquire(tl_buffer *buffer, size_t bytes)
 {
     *buffer = (tl_buffer){0};
     if (bytes > PTRDIFF_MAX / 2 || !tl_audit_permits())
         return tl_fail_memory(bytes);
+    size_t fence = is_fencing || is_fencing_thread ? FENCE_BYTES : 0, usable = bytes + 2 * fence;
     size_t padded =
-        (size_t)tl_round_up(tl_greater((int64_t)bytes + RED_ZONE, 1), TL_BUFFER_ALIGNMENT);
+        (size_t)tl_round_up(tl_greater((int64_t)usable + RED_ZONE, 1), TL_BUFFER_ALIGNMENT);
 
     lock_arena();
     block *b = best_fit(padded);
@@ -227,15 +282,19 @@ tl_status tl_buffer_acquire(tl_buffer *buffer, size_t bytes)
 
     if (!b)
         return tl_fail_memory(bytes);
-    ASAN_UNPOISON_MEMORY_REGION(b->start, bytes);
+    ASAN_UNPOISON_MEMORY_REGION(b->start, usable);
+    if (fence)
+        put_up_fences(b, bytes);
     tl_audit_count(1);
-    *buffer = (tl_buffer){b->start, b};
+    *buffer = (tl_buffer){b->start + fence, b};
     return TL_OK;
 }
 
 void tl_buffer_release(tl_buffer *buffer)
 {
     block *b = buffer->block;
+    if (b && buffer->data != b->start)
+        check_fences(b);
     *buffer = (tl_buffer){0};
     if (!b)
         return;

@@ -1,19 +1,107 @@
 #include "device/conv_choice.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
-#include "base/arena.h"
+#include <tallow/modules.h>
+
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/parallel.h"
 #include "base/settings.h"
-#include "cpu/kernels.h"
+#include "device/adapter.h"
+#include "device/conv_benchmark.h"
+#include "device/conv_check.h"
+#include "device/guard.h"
+#include "device/registry.h"
+#include "device/watch.h"
 
-enum { DETERMINISTIC_PARTS = 16, MAX_ADDED = 4 };
+enum { DETERMINISTIC_PARTS = 16 };
 
-static _Atomic(const tl_conv_algorithm *) added[MAX_ADDED];
+static const char onednn[] = "onednn";
+
 static _Atomic(const char *) preferred_name;
+static atomic_bool is_preference_judged, is_benchmarking, is_onednn_disabled;
+
+void tl_set_benchmark(bool mode)
+{
+    is_benchmarking = mode;
+}
+
+bool tl_is_benchmarking(void)
+{
+    return is_benchmarking;
+}
+
+void tl_set_onednn_enabled(bool mode)
+{
+    is_onednn_disabled = !mode;
+}
+
+bool tl_is_onednn_enabled(void)
+{
+    return !is_onednn_disabled;
+}
+
+static void add_module_rows(tl_conv_algorithms *list, bool with_onednn)
+{
+    const tl_module *module;
+    for (int i = 0; (module = tl_module_at(i)); i++)
+        if (with_onednn || strcmp(module->name, onednn) != 0)
+            for (int k = 0; k < module->conv_count && list->count < TL_MAX_CONV_ALGORITHMS; k++)
+                list->rows[list->count++] = &module->convs[k].algorithm;
+}
+
+tl_status tl_list_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list)
+{
+    TL_TRY(tl_cpu_conv_algorithms(dtype, list));
+    add_module_rows(list, tl_is_onednn_enabled());
+    return TL_OK;
+}
+
+/* float32 has every algorithm. */
+static tl_status list_all(tl_conv_algorithms *list)
+{
+    TL_TRY(tl_cpu_conv_algorithms(TL_F32, list));
+    add_module_rows(list, true);
+    return TL_OK;
+}
+
+static tl_text names_of(const tl_conv_algorithms *list)
+{
+    tl_text names = {0};
+    for (int i = 0; i < list->count; i++)
+        tl_text_add(&names, "%s%s", i ? " " : "", list->rows[i]->name);
+    return names;
+}
+
+const char *tl_available_conv_algorithms(void)
+{
+    tl_conv_algorithms list;
+    tl_module_named(onednn);
+    if (list_all(&list))
+        return NULL;
+    tl_text names = names_of(&list);
+    return tl_text_finish(&names);
+}
+
+/* The row's own copy of `name`, which lasts; NULL after a failure. */
+static const char *find_name(const char *source, const char *name)
+{
+    tl_conv_algorithms list;
+    if (strcmp(name, onednn) == 0)
+        tl_module_named(onednn);
+    if (list_all(&list))
+        return NULL;
+    for (int i = 0; i < list.count; i++)
+        if (strcmp(name, list.rows[i]->name) == 0)
+            return list.rows[i]->name;
+    tl_text names = names_of(&list);
+    tl_fail(TL_ERR_VALUE, "%s is \"%s\", but the algorithms here are: %s%s", source, name,
+            names.data ? names.data : "", strcmp(name, onednn) ? "" : "; `tallow info` says why");
+    tl_free(names.data);
+    return NULL;
+}
 
 static void read_preference(void)
 {
@@ -36,25 +124,24 @@ void tl_prefer_conv_algorithm(const char *name)
 {
     preference();
     preferred_name = name;
+    is_preference_judged = false;
 }
 
-tl_status tl_add_conv_algorithm(const tl_conv_algorithm *algorithm)
+tl_status tl_set_conv_algorithm(const char *name)
 {
-    for (int i = 0; i < MAX_ADDED; i++) {
-        const tl_conv_algorithm *held = NULL;
-        if (atomic_compare_exchange_strong(&added[i], &held, algorithm) || held == algorithm)
-            return TL_OK;
-    }
-    return tl_fail(TL_ERR_BACKEND, "cannot add convolution algorithm \"%s\": modules may add %d",
-                   algorithm->name, MAX_ADDED);
-}
-
-tl_status tl_list_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list)
-{
-    TL_TRY(tl_cpu_conv_algorithms(dtype, list));
-    for (int i = 0; i < MAX_ADDED && added[i]; i++)
-        list->rows[list->count++] = added[i];
+    TL_OPERATOR("set_conv_algorithm");
+    const char *lasting = NULL;
+    if (name && *name && !(lasting = find_name("the name", name)))
+        return tl_failure();
+    tl_prefer_conv_algorithm(lasting);
+    is_preference_judged = true;
     return TL_OK;
+}
+
+const char *tl_preferred_conv_algorithm(void)
+{
+    const char *name = preference();
+    return name ? name : "";
 }
 
 tl_conv_job tl_conv_job_of(const tl_kernel_call *call)
@@ -64,6 +151,38 @@ tl_conv_job tl_conv_job_of(const tl_kernel_call *call)
                          tl_is_deterministic() ? DETERMINISTIC_PARTS : threads};
 }
 
+static tl_conv_job restated(tl_conv_job job, const tl_kernel_call *call)
+{
+    job.call = call;
+    job.operands = tl_conv_operands_of(call);
+    return job;
+}
+
+static tl_layout_set layouts_of(const tl_conv_algorithm *algorithm)
+{
+    const tl_module *module;
+    for (int i = 0; (module = tl_module_at(i)); i++)
+        for (int k = 0; k < module->conv_count; k++)
+            if (algorithm == &module->convs[k].algorithm)
+                return module->convs[k].layouts;
+    return TL_TAKES_ANY_STRIDES;
+}
+
+static tl_status run_pass(const tl_conv_algorithm *algorithm, tl_conv_job job)
+{
+    tl_conv_pass_function *pass = algorithm->passes[job.operands.pass];
+    tl_layout_set layouts = layouts_of(algorithm);
+    if (layouts == TL_TAKES_ANY_STRIDES)
+        return pass(&job);
+    tl_adapter adapter;
+    tl_adapter_begin(&adapter, algorithm->name, job.call, layouts);
+    if (adapter.status == TL_OK) {
+        job = restated(job, &adapter.call);
+        adapter.status = pass(&job);
+    }
+    return tl_adapter_end(&adapter);
+}
+
 tl_status tl_run_conv_algorithm(const tl_conv_algorithm *algorithm, tl_conv_job job)
 {
     tl_buffer workspace = {0};
@@ -71,21 +190,28 @@ tl_status tl_run_conv_algorithm(const tl_conv_algorithm *algorithm, tl_conv_job 
     if (bytes)
         TL_TRY(tl_buffer_acquire(&workspace, bytes));
     job.workspace = workspace.data;
-    tl_status status = algorithm->passes[job.operands.pass](&job);
+    tl_status status = run_pass(algorithm, job);
     tl_buffer_release(&workspace);
     return status;
 }
 
-static tl_status check_preference(const char *name, const tl_conv_algorithms *list)
+tl_status tl_run_conv_guarded(const tl_conv_algorithm *algorithm, tl_conv_job job)
 {
-    for (int i = 0; i < list->count; i++)
-        if (strcmp(name, list->rows[i]->name) == 0)
-            return TL_OK;
-    char names[TL_MAX_CONV_ALGORITHMS * 32] = "";
-    for (int i = 0; i < list->count; i++)
-        snprintf(names + strlen(names), 32, " %.30s", list->rows[i]->name);
-    return tl_fail(TL_ERR_VALUE, "TALLOW_CONV is \"%s\", but the algorithms here are:%s", name,
-                   names);
+    tl_guard guard;
+    tl_guard_begin(&guard, job.call, NULL);
+    if (guard.status == TL_OK)
+        guard.status = tl_run_conv_algorithm(algorithm, restated(job, &guard.call));
+    return tl_guard_end(&guard, algorithm->name);
+}
+
+static tl_status run_watched(const tl_conv_algorithm *algorithm, const tl_conv_job *job)
+{
+    if (!tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_GUARD | TL_WATCH_CHECK))
+        return tl_run_conv_algorithm(algorithm, *job);
+    double start = tl_now();
+    TL_TRY((tl_is_guarded() ? tl_run_conv_guarded : tl_run_conv_algorithm)(algorithm, *job));
+    tl_log_call(algorithm->name, job->call, start);
+    return tl_is_checked() ? tl_check_conv(algorithm->name, job->call) : TL_OK;
 }
 
 /* Removes the best row for the job from `list`. The reference accepts every job. */
@@ -109,18 +235,41 @@ static const tl_conv_algorithm *take_best(tl_conv_algorithms *list, const tl_con
     return row;
 }
 
-tl_status tl_run_conv(const tl_kernel_call *call)
+static tl_status run_best(tl_conv_algorithms list, const tl_conv_job *job, const char *preferred)
 {
-    tl_conv_algorithms list;
-    TL_TRY(tl_list_conv_algorithms(call->dtype, &list));
-    const char *preferred = preference();
-    if (preferred)
-        TL_TRY(check_preference(preferred, &list));
-
-    tl_conv_job job = tl_conv_job_of(call);
     tl_status status;
     do
-        status = tl_run_conv_algorithm(take_best(&list, &job, preferred), job);
+        status = run_watched(take_best(&list, job, preferred), job);
     while (status == TL_ERR_UNSUPPORTED);
     return status;
+}
+
+static tl_status run_benchmarked(const tl_conv_job *job)
+{
+    tl_conv_algorithms natives, all;
+    if (tl_is_onednn_enabled())
+        tl_module_named(onednn);
+    TL_TRY(tl_list_conv_algorithms(job->call->dtype, &all));
+    const char *winner = tl_recall_conv_winner(job, &all);
+    if (!winner) {
+        TL_TRY(tl_cpu_conv_algorithms(job->call->dtype, &natives));
+        TL_TRY(run_best(natives, job, NULL));
+        TL_TRY(tl_benchmark_conv(job, &all, &winner));
+    }
+    return run_best(all, job, winner);
+}
+
+tl_status tl_run_conv(const tl_kernel_call *call)
+{
+    const char *preferred = preference();
+    if (preferred && !is_preference_judged) {
+        TL_TRY(tl_status_of(find_name("TALLOW_CONV", preferred)));
+        is_preference_judged = true;
+    }
+    tl_conv_job job = tl_conv_job_of(call);
+    if (is_benchmarking && !preferred && !tl_is_deterministic())
+        return run_benchmarked(&job);
+    tl_conv_algorithms list;
+    TL_TRY(tl_list_conv_algorithms(call->dtype, &list));
+    return run_best(list, &job, preferred);
 }

@@ -1,8 +1,13 @@
 #include "device/launch.h"
 
+#include <tallow/modules.h>
+#include <tallow/runtime.h>
+
 #include "base/host.h"
 #include "cpu/kernels.h"
 #include "device/conv_choice.h"
+#include "device/guard.h"
+#include "device/watch.h"
 
 /* Below this many elements, a kernel is over before another thread could use the interpreter. */
 enum { LEAST_ELEMENTS_TO_SUSPEND = 1 << 15 };
@@ -54,27 +59,61 @@ static tl_status to_array(tl_tensor *tensor, const tl_device *device, tl_array *
     return TL_OK;
 }
 
-static tl_status run(const tl_device *device, const tl_kernel_call *call)
+static tl_status run_unwatched(const tl_device *device, const tl_kernel_call *call)
 {
     if (device == &tl_cpu_device)
-        return tl_is_conv_kernel(call->id) ? tl_run_conv(call) : tl_cpu_run(call);
+        return tl_run_on_cpu(call);
     tl_kernel *kernel = device->kernels->kernels[call->id];
     return kernel ? kernel(call)
                   : tl_fail(TL_ERR_UNSUPPORTED, "device %s has no %s kernel", device->name,
                             tl_kernel_name(call->id));
 }
 
+static tl_status run_guarded(const tl_kernel_call *call, const tl_storage *first_output)
+{
+    /* Offsets lead one kernel beyond the elements of its output, to anywhere in the storage. */
+    int64_t count = (int64_t)first_output->bytes, step = 1;
+    tl_array everything = {first_output->buffer.data, TL_U8, 1, count, &count, &step};
+    tl_guard guard;
+    tl_guard_begin(&guard, call, call->id == TL_KERNEL_PUT ? &everything : NULL);
+    if (guard.status == TL_OK)
+        guard.status = tl_cpu_run(&guard.call);
+    return tl_guard_end(&guard, tl_isa());
+}
+
+__attribute__((cold, noinline)) static tl_status run_watched(const tl_tensor *output,
+                                                             const tl_kernel_call *call)
+{
+    const tl_device *device = output->storage->device;
+    bool is_on_cpu = device == &tl_cpu_device;
+    if (is_on_cpu && tl_is_conv_kernel(call->id))
+        return tl_run_conv(call); /* watched where its algorithm is known */
+    double start = tl_now();
+    TL_TRY(is_on_cpu && tl_is_guarded() ? run_guarded(call, output->storage)
+                                        : run_unwatched(device, call));
+    tl_log_call(is_on_cpu ? tl_isa() : device->name, call, start);
+    return TL_OK;
+}
+
+static tl_status run(const tl_tensor *output, const tl_kernel_call *call)
+{
+    return tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_GUARD)
+               ? run_watched(output, call)
+               : run_unwatched(output->storage->device, call);
+}
+
 tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
                     const void *params)
 {
-    const tl_device *device = &tl_cpu_device;
+    const tl_tensor *output = NULL;
     bool has_work = false;
     for (int i = 0; i < outputs.count; i++) {
         if (tl_exists(outputs.items[i])) {
-            device = outputs.items[i]->storage->device;
-            has_work |= outputs.items[i]->numel > 0;
+            output = outputs.items[i];
+            has_work |= output->numel > 0;
         }
     }
+    const tl_device *device = output ? output->storage->device : &tl_cpu_device;
 
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     tl_kernel_call call = {id, dtype, outputs.count, outputs.count + inputs.count, arrays, params};
@@ -89,10 +128,10 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
     if (!has_work)
         return TL_OK;
     if (largest < LEAST_ELEMENTS_TO_SUSPEND)
-        return run(device, &call);
+        return run(output, &call);
 
     void *token = tl_host_suspend();
-    tl_status status = run(device, &call);
+    tl_status status = run(output, &call);
     tl_host_resume(token);
     return status;
 }

@@ -1,14 +1,266 @@
-/* The devices that exist. */
-#include <tallow/runtime.h>
+#include "device/registry.h"
 
-#include "tensor/tensor.h"
+#include <ctype.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
+#include <tallow/modules.h>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "cpu/kernels.h"
+#include "device/conv_choice.h"
+#include "device/watch.h"
+
+enum { LONGEST_NAME = 31, ABSENCES_KEPT = 8, REASON_BYTES = 768 };
+
+typedef struct {
+    char name[LONGEST_NAME + 1], reason[REASON_BYTES];
+} absence;
+
+/* A module is published by raising the count and never leaves, so readers take no lock. */
+static const tl_module *modules[TL_MAX_MODULES];
+static atomic_int module_count;
+
+static absence absences[ABSENCES_KEPT]; /* a ring of the latest */
+static unsigned absence_count;
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_registry(void)
+{
+    pthread_mutex_lock(&loading);
+}
+
+static void unlock_registry(void)
+{
+    pthread_mutex_unlock(&loading);
+}
+
+static void do_nothing(void *context, int64_t begin, int64_t end, int thread)
+{
+}
+
+/* An empty loop starts the pool through the door that keeps track of it. */
+static void share_threads(int count)
+{
+    tl_parallel_for(count, count, do_nothing, NULL);
+}
+
+static const tl_library library = {
+    .fail = tl_fail,
+    .acquire = tl_buffer_acquire,
+    .release = tl_buffer_release,
+    .run_on_cpu = tl_run_on_cpu,
+    .run_reference = tl_cpu_run_reference,
+    .is_deterministic = tl_is_deterministic,
+    .share_threads = share_threads,
+    .now = tl_now,
+    .log_copy = tl_log_copy,
+};
+
+/* The folder of the file that holds this code: the library, the extension or a static program. */
+static char home[PATH_MAX];
+
+/* Runs at load time, before the program can leave the folder that a relative path starts from. */
+__attribute__((constructor)) static void find_home(void)
+{
+    Dl_info symbol;
+    struct link_map *file;
+    bool is_shared = dladdr1(home, &symbol, (void **)&file, RTLD_DL_LINKMAP) && file->l_name[0];
+    char *slash =
+        realpath(is_shared ? file->l_name : "/proc/self/exe", home) ? strrchr(home, '/') : NULL;
+    *(slash ? slash : home) = '\0';
+    pthread_atfork(lock_registry, unlock_registry, unlock_registry);
+}
+
+static bool is_module_name(const char *name)
+{
+    size_t length = 0;
+    while (name && (isalnum((unsigned char)name[length]) || name[length] == '_'))
+        length++;
+    return length > 0 && length <= LONGEST_NAME && !name[length];
+}
+
+const tl_module *tl_module_at(int index)
+{
+    return index < module_count ? modules[index] : NULL;
+}
+
+static const tl_module *find_loaded(const char *name)
+{
+    for (int i = 0; i < module_count; i++)
+        if (strcmp(modules[i]->name, name) == 0)
+            return modules[i];
+    return NULL;
+}
+
+static const absence *find_absence(const char *name)
+{
+    for (int i = 0; i < ABSENCES_KEPT; i++)
+        if (strcmp(absences[i].name, name) == 0)
+            return &absences[i];
+    return NULL;
+}
+
+static bool refuse(char reason[REASON_BYTES], const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+static bool refuse(char reason[REASON_BYTES], const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, REASON_BYTES, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static bool start(const tl_module *module, char reason[REASON_BYTES])
+{
+    tl_error *earlier = tl_retain(tl_last_error());
+    bool has_started = !module->start || module->start(&library) == TL_OK ||
+                       refuse(reason, "%s", tl_error_message(tl_last_error()));
+    if (earlier)
+        tl_restore_error(earlier);
+    else
+        tl_clear_error();
+    tl_release(earlier);
+    return has_started;
+}
+
+static bool admit(const tl_module *module, char reason[REASON_BYTES])
+{
+    if (!module)
+        return refuse(reason, "it is not a module: it defines no tallow_module");
+    if (module->version != TL_MODULE_VERSION || module->kernel_count != TL_KERNEL_COUNT)
+        return refuse(reason,
+                      "it was built for interface %d with %d kernels, but this library has "
+                      "interface %d with %d",
+                      module->version, module->kernel_count, TL_MODULE_VERSION, TL_KERNEL_COUNT);
+    if (!is_module_name(module->name))
+        return refuse(reason, "its name is not 1 to %d letters, digits or underscores",
+                      LONGEST_NAME);
+    const tl_module *namesake = find_loaded(module->name);
+    if (namesake)
+        return namesake == module ||
+               refuse(reason, "another module called %s is loaded", module->name);
+    if (module_count == TL_MAX_MODULES)
+        return refuse(reason, "%d modules are loaded, which is the limit", TL_MAX_MODULES);
+    int conv_count = module->conv_count;
+    for (int i = 0; i < module_count; i++)
+        conv_count += modules[i]->conv_count;
+    if (conv_count > TL_MAX_MODULE_CONVS)
+        return refuse(reason, "modules would add %d convolution algorithms, but may add %d",
+                      conv_count, TL_MAX_MODULE_CONVS);
+    if (!start(module, reason))
+        return false;
+    modules[module_count] = module;
+    module_count++;
+    return true;
+}
+
+/* The caller holds the lock. A refused file stays mapped, since its code may have left threads or
+ * exit handlers behind. */
+static bool load(const char *path, char reason[REASON_BYTES])
+{
+    if (access(path, F_OK) != 0)
+        return refuse(reason, "there is no file %s", path);
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    return handle ? admit(dlsym(handle, "tallow_module"), reason) : refuse(reason, "%s", dlerror());
+}
+
+tl_status tl_load_module(const char *path)
+{
+    TL_OPERATOR("load_module");
+    if (!path || !*path || strlen(path) >= PATH_MAX)
+        return tl_fail(TL_ERR_VALUE, "the path must have 1 to %d characters", PATH_MAX - 1);
+    /* Given no slash, the system would search its own folders. */
+    char anchored[PATH_MAX + 2], reason[REASON_BYTES];
+    snprintf(anchored, sizeof anchored, "%s%s", strchr(path, '/') ? "" : "./", path);
+    lock_registry();
+    bool is_loaded = load(anchored, reason);
+    unlock_registry();
+    return is_loaded ? TL_OK : tl_fail(TL_ERR_BACKEND, "cannot use %s: %s", path, reason);
+}
+
+/* The caller holds the lock. Gives the reason if the module stays absent. */
+static const tl_module *look_for(const char *name, char reason[REASON_BYTES])
+{
+    const absence *known = find_absence(name);
+    if (known) {
+        refuse(reason, "%s", known->reason);
+    } else if (!find_loaded(name)) {
+        char path[PATH_MAX + 64];
+        snprintf(path, sizeof path, "%s/tallow_%s.so", home, name);
+        if (load(path, reason) && !find_loaded(name))
+            refuse(reason, "%s holds a module of another name", path);
+        if (!find_loaded(name)) {
+            absence *record = &absences[absence_count++ % ABSENCES_KEPT];
+            snprintf(record->name, sizeof record->name, "%s", name);
+            refuse(record->reason, "%s", reason);
+        }
+    }
+    return find_loaded(name);
+}
+
+static const tl_module *module_or_reason(const char *name, char reason[REASON_BYTES])
+{
+    if (!is_module_name(name)) {
+        refuse(reason, "no module can have that name");
+        return NULL;
+    }
+    const tl_module *module = find_loaded(name);
+    if (module)
+        return module;
+    lock_registry();
+    module = look_for(name, reason);
+    unlock_registry();
+    return module;
+}
+
+const tl_module *tl_module_named(const char *name)
+{
+    char reason[REASON_BYTES];
+    return module_or_reason(name, reason);
+}
+
+bool tl_has_module(const char *name)
+{
+    return tl_module_named(name) != NULL;
+}
+
+void tl_describe_modules(tl_text *text)
+{
+    lock_registry();
+    for (int i = 0; i < module_count; i++) {
+        Dl_info file = {0};
+        dladdr(modules[i], &file);
+        tl_text_add(text, "module %s: %s, from %s\n", modules[i]->name,
+                    modules[i]->summary ? modules[i]->summary : "loaded", file.dli_fname);
+    }
+    for (int i = 0; i < ABSENCES_KEPT; i++)
+        if (absences[i].name[0] && !find_loaded(absences[i].name))
+            tl_text_add(text, "module %s: absent: %s\n", absences[i].name, absences[i].reason);
+    unlock_registry();
+}
+
+/* A device has the name of the module that adds it. */
 const tl_device *tl_device_named(const char *name)
 {
     TL_OPERATOR("device");
     if (name && strcmp(name, tl_cpu_device.name) == 0)
         return &tl_cpu_device;
-    return tl_fail_null(TL_ERR_DEVICE, "there is no device \"%s\"", name ? name : "");
+    char reason[REASON_BYTES];
+    const tl_module *module = module_or_reason(name, reason);
+    if (module && module->device)
+        return module->device;
+    return tl_fail_null(TL_ERR_DEVICE, "there is no device \"%s\": %s", name ? name : "",
+                        module ? "the module of that name adds none" : reason);
 }
 
 const char *tl_device_name(const tl_device *device)

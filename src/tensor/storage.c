@@ -38,7 +38,8 @@ static tl_storage *blank_storage(const tl_device *device, size_t bytes, size_t i
 
 tl_storage *tl_storage_new(const tl_device *device, size_t bytes)
 {
-    bool is_inline = device == &tl_cpu_device && bytes <= MOST_INLINE_BYTES;
+    bool is_inline =
+        device == &tl_cpu_device && bytes <= MOST_INLINE_BYTES && !tl_buffers_are_fenced();
     tl_storage *storage = blank_storage(device, bytes, is_inline ? bytes : 0);
     if (!storage)
         return NULL;

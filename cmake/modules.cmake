@@ -1,0 +1,45 @@
+# Modules: shared objects that the library loads from its own folder, as tallow_NAME.so.
+
+function(tallow_add_module name folder)
+  add_library(tallow_${name} MODULE ${ARGN})
+  target_link_libraries(tallow_${name} PRIVATE tallow_internal)
+  set_target_properties(tallow_${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${folder})
+endfunction()
+
+set(TALLOW_ONEDNN AUTO CACHE STRING "Build the oneDNN module: ON, OFF, or AUTO for if it is found")
+
+if(TALLOW_ONEDNN)
+  # oneDNN's own CMake package demands OpenCL's headers, which the CPU's kernels do not need.
+  find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.h)
+  find_library(ONEDNN_LIBRARY dnnl)
+  if(ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY)
+    tallow_add_module(onednn ${PROJECT_BINARY_DIR} modules/onednn/onednn.c)
+    target_include_directories(tallow_onednn SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
+    target_link_libraries(tallow_onednn PRIVATE ${ONEDNN_LIBRARY})
+    set_target_properties(tallow_onednn PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    if(TALLOW_PYTHON)
+      set(package ${PROJECT_BINARY_DIR}/python/tallow)
+      add_custom_command(TARGET tallow_onednn POST_BUILD
+        COMMAND ${CMAKE_COMMAND} -E make_directory ${package}
+        COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:tallow_onednn> ${package})
+      add_dependencies(tallow_static tallow_onednn) # and so with the extension
+    endif()
+    if(SKBUILD)
+      install(TARGETS tallow_onednn LIBRARY DESTINATION tallow COMPONENT python)
+    else()
+      include(GNUInstallDirs)
+      install(TARGETS tallow_onednn LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+    endif()
+  elseif(NOT TALLOW_ONEDNN STREQUAL "AUTO")
+    message(FATAL_ERROR "TALLOW_ONEDNN is ON, but oneDNN was not found (Debian: libdnnl-dev)")
+  endif()
+endif()
+
+if(TALLOW_TESTS)
+  file(GLOB test_modules CONFIGURE_DEPENDS tests/modules/*.c)
+  foreach(source IN LISTS test_modules)
+    get_filename_component(name ${source} NAME_WE)
+    tallow_add_module(${name} ${PROJECT_BINARY_DIR}/tests/c ${source})
+    add_dependencies(tallow_static tallow_${name})
+  endforeach()
+endif()

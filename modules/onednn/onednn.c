@@ -1,0 +1,302 @@
+/* The three passes of convolution through oneDNN.
+ *
+ * oneDNN chooses its own layouts for each pass, and its reorders carry the dense arrays there and
+ * back. It caches its compiled kernels itself, so nothing is kept here between calls. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <oneapi/dnnl/dnnl_debug.h>
+
+#include "base/integers.h"
+#include "device/module.h"
+#include "kernel/elementwise.h"
+#include "versions.h"
+
+/* Left for the loader to bind, so that they reach whichever OpenMP runtime oneDNN does. */
+__attribute__((weak, visibility("default"))) int omp_get_max_threads(void);
+__attribute__((weak, visibility("default"))) void omp_set_num_threads(int count);
+
+static const char name[] = "onednn";
+static char summary[64];
+static const tl_library *library;
+static dnnl_engine_t engine;
+static dnnl_primitive_attr_t attributes;
+
+static int64_t window_of(const tl_conv *conv, int axis)
+{
+    return (conv->kernel[axis] - 1) * conv->dilation[axis] + 1;
+}
+
+/* Negative if the windows stop short of the input's end. */
+static int64_t padding_after(const tl_conv *conv, int axis)
+{
+    return (conv->output[axis] - 1) * conv->stride[axis] + window_of(conv, axis) -
+           conv->padding[axis] - conv->input[axis];
+}
+
+static bool has_plain_geometry(const tl_conv *conv, int axis)
+{
+    /* oneDNN's kernels do their index arithmetic in int. */
+    if (tl_greater(conv->stride[axis], tl_greater(conv->dilation[axis], conv->padding[axis])) >
+        INT16_MAX)
+        return false;
+    /* Padding that dwarfs the input, or fills a window, has crashed its forward kernels. */
+    int64_t most_padding = tl_lesser(window_of(conv, axis) - 1, conv->input[axis]);
+    return conv->padding[axis] >= 0 && conv->padding[axis] <= most_padding &&
+           padding_after(conv, axis) > -conv->stride[axis] &&
+           padding_after(conv, axis) <= most_padding;
+}
+
+/* oneDNN 2.6 to 3.13 overrun a buffer here, and report success with wrong numbers, whenever the
+ * channels are innermost and fill less than a vector (its issue 6035). */
+static bool is_strided_pointwise_with_few_channels(const tl_conv *conv)
+{
+    bool is_pointwise = true, is_strided = false;
+    for (int axis = 0; axis < TL_CONV_AXES; axis++) {
+        is_pointwise &= conv->kernel[axis] == 1;
+        is_strided |= conv->stride[axis] > 1;
+    }
+    return is_pointwise && is_strided && conv->in_channels < 16;
+}
+
+static bool accepts(const tl_conv_job *job)
+{
+    const tl_conv_operands *o = &job->operands;
+    /* Its sums depend on the number of threads. */
+    if (job->call->dtype != TL_F32 || library->is_deterministic())
+        return false;
+    if (tl_greater(o->x->numel, tl_greater(o->w->numel, o->y->numel)) > INT32_MAX / 4)
+        return false;
+    for (int axis = 0; axis < TL_CONV_AXES; axis++)
+        if (!has_plain_geometry(o->conv, axis))
+            return false;
+    return o->pass != TL_CONV_WEIGHT_GRAD || !is_strided_pointwise_with_few_channels(o->conv);
+}
+
+/* It runs when it is preferred, or wins a benchmark. */
+static double cost(const tl_conv_job *job)
+{
+    return INFINITY;
+}
+
+enum { X, W, Y, BIAS, ROLES, MOST_MEMORIES = 2 * ROLES + 1 };
+
+/* One call. After a failure each step does nothing, so only the end needs a check. */
+typedef struct {
+    dnnl_status_t status;
+    tl_status library_status;
+    dnnl_stream_t stream;
+    dnnl_primitive_desc_t forward_plan, gradient_plan;
+    const tl_array *arrays[ROLES];
+    owned_format given[ROLES], open[ROLES];
+    dnnl_memory_t memories[MOST_MEMORIES];
+    tl_buffer buffers[MOST_MEMORIES];
+    int memory_count;
+} attempt;
+
+static void add_formats(attempt *a, int role, const tl_conv *conv)
+{
+    const tl_array *array = a->arrays[role];
+    dnnl_dims_t shape, strides;
+    int ndim = 0;
+    for (int dim = 0; dim < array->ndim; dim++) {
+        if (dim >= 2 && dim < array->ndim - conv->rank)
+            continue;
+        shape[ndim] = array->shape[dim];
+        strides[ndim++] = array->strides[dim];
+        if (role == W && dim == 0 && conv->groups > 1) { /* the groups get a dimension */
+            shape[0] = conv->groups;
+            strides[0] *= conv->out_channels;
+            shape[ndim] = conv->out_channels;
+            strides[ndim++] = array->strides[0];
+        }
+    }
+    if (!a->status)
+        a->status = new_format(&a->given[role], ndim, shape, strides);
+    if (!a->status)
+        a->status = new_format(&a->open[role], ndim, shape, NULL);
+}
+
+static const_dnnl_primitive_desc_t make_plan(attempt *a, const tl_conv_operands *o)
+{
+    const tl_conv *conv = o->conv;
+    geometry g = {a->open[X], a->open[W], a->open[Y], a->given[BIAS]};
+    for (int i = 0, axis = TL_CONV_AXES - conv->rank; axis < TL_CONV_AXES; i++, axis++) {
+        g.stride[i] = conv->stride[axis];
+        g.dilation[i] = conv->dilation[axis] - 1;
+        g.before[i] = conv->padding[axis];
+        g.after[i] = tl_greater(padding_after(conv, axis), 0);
+    }
+    if (!a->status)
+        a->status = new_plan(&a->forward_plan, TL_CONV_FORWARD, &g, engine, NULL, attributes);
+    if (!a->status && o->pass != TL_CONV_FORWARD)
+        a->status = new_plan(&a->gradient_plan, o->pass, &g, engine, a->forward_plan, attributes);
+
+    const_dnnl_primitive_desc_t plan = a->gradient_plan ? a->gradient_plan : a->forward_plan;
+    const char *kernel = "";
+    if (!a->status)
+        a->status = dnnl_primitive_desc_query(plan, dnnl_query_impl_info_str, 0, &kernel);
+    if (!a->status && strncmp(kernel, "ref", 3) == 0) /* its plain loops */
+        a->status = dnnl_unimplemented;
+    return plan;
+}
+
+/* Over `data`, or with NULL over a buffer of its own. */
+static dnnl_memory_t add_memory(attempt *a, format layout, void *data)
+{
+    if (a->status)
+        return NULL;
+    int slot = a->memory_count++;
+    if (!data) {
+        a->library_status = library->acquire(&a->buffers[slot], dnnl_memory_desc_get_size(layout));
+        data = a->buffers[slot].data;
+    }
+    a->status =
+        data ? dnnl_memory_create(&a->memories[slot], layout, engine, data) : dnnl_out_of_memory;
+    return a->memories[slot];
+}
+
+static void execute(attempt *a, const_dnnl_primitive_desc_t plan, const dnnl_exec_arg_t *arguments,
+                    int count)
+{
+    dnnl_primitive_t primitive = NULL;
+    if (!a->status)
+        a->status = dnnl_primitive_create(&primitive, plan);
+    if (!a->status)
+        a->status = dnnl_primitive_execute(primitive, a->stream, count, arguments);
+    if (!a->status)
+        a->status = dnnl_stream_wait(a->stream);
+    dnnl_primitive_destroy(primitive);
+}
+
+/* Copies between a role's array and `theirs`, which is in the layout that oneDNN chose. */
+static void reorder(attempt *a, int role, dnnl_memory_t theirs, format chosen, bool is_result)
+{
+    double start = library->now();
+    format given = a->given[role];
+    dnnl_memory_t ours = add_memory(a, given, a->arrays[role]->data);
+    dnnl_primitive_desc_t plan = NULL;
+    if (!a->status)
+        a->status = dnnl_reorder_primitive_desc_create(&plan, is_result ? chosen : given, engine,
+                                                       is_result ? given : chosen, engine, NULL);
+    dnnl_exec_arg_t arguments[] = {{DNNL_ARG_FROM, is_result ? theirs : ours},
+                                   {DNNL_ARG_TO, is_result ? ours : theirs}};
+    execute(a, plan, arguments, 2);
+    dnnl_primitive_desc_destroy(plan);
+    if (!a->status)
+        library->log_copy(name, is_result ? "to" : "from", a->arrays[role], start);
+}
+
+static void convolve(attempt *a, const tl_conv_operands *o)
+{
+    static const int results[TL_CONV_PASSES] = {Y, X, W};
+    static const int ids[TL_CONV_PASSES][ROLES] = {
+        {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_BIAS},
+        {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST},
+        {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST},
+    };
+    int result = results[o->pass], count = a->arrays[BIAS] ? ROLES : BIAS;
+    for (int role = 0; role < count; role++)
+        add_formats(a, role, o->conv);
+    const_dnnl_primitive_desc_t plan = make_plan(a, o);
+    if (a->status || (a->status = dnnl_stream_create(&a->stream, engine, dnnl_stream_in_order)))
+        return;
+
+    dnnl_exec_arg_t arguments[ROLES + 1];
+    format chosen[ROLES];
+    bool differs[ROLES];
+    for (int role = 0; role < count; role++) {
+        int id = ids[o->pass][role];
+        chosen[role] = dnnl_primitive_desc_query_md(plan, dnnl_query_exec_arg_md, id);
+        differs[role] = !dnnl_memory_desc_equal(chosen[role], a->given[role]);
+        arguments[role] = (dnnl_exec_arg_t){
+            id, add_memory(a, chosen[role], differs[role] ? NULL : a->arrays[role]->data)};
+        if (differs[role] && role != result)
+            reorder(a, role, arguments[role].memory, chosen[role], false);
+    }
+    format scratch = dnnl_primitive_desc_query_md(plan, dnnl_query_scratchpad_md, 0);
+    if (dnnl_memory_desc_get_size(scratch))
+        arguments[count++] = (dnnl_exec_arg_t){DNNL_ARG_SCRATCHPAD, add_memory(a, scratch, NULL)};
+    execute(a, plan, arguments, count);
+    if (differs[result])
+        reorder(a, result, arguments[result].memory, chosen[result], true);
+}
+
+static tl_status finish(attempt *a)
+{
+    for (int i = 0; i < a->memory_count; i++) {
+        dnnl_memory_destroy(a->memories[i]);
+        library->release(&a->buffers[i]);
+    }
+    for (int role = 0; role < ROLES; role++) {
+        free_format(a->given[role]);
+        free_format(a->open[role]);
+    }
+    dnnl_primitive_desc_destroy(a->gradient_plan);
+    dnnl_primitive_desc_destroy(a->forward_plan);
+    dnnl_stream_destroy(a->stream);
+
+    if (a->library_status || !a->status)
+        return a->library_status;
+    if (a->status == dnnl_unimplemented || a->status == dnnl_invalid_arguments)
+        return TL_ERR_UNSUPPORTED;
+    return library->fail(a->status == dnnl_out_of_memory ? TL_ERR_MEMORY : TL_ERR_BACKEND,
+                         "oneDNN reported %s", dnnl_status2str(a->status));
+}
+
+/* oneDNN's input gradient takes no bias, which a transposed convolution has. */
+static tl_status add_bias(const tl_array *x, const tl_array *bias)
+{
+    tl_array along_channels = *bias;
+    along_channels.ndim = 1 + TL_CONV_AXES;
+    along_channels.shape = (int64_t[]){bias->numel, 1, 1, 1};
+    along_channels.strides = (int64_t[]){bias->strides[0], 0, 0, 0};
+    return library->run_on_cpu(&(tl_kernel_call){TL_KERNEL_MAP, TL_F32, 1, 3,
+                                                 (tl_array[]){*x, *x, along_channels},
+                                                 &(tl_map_params){TL_MAP_ADD}});
+}
+
+static tl_status run(const tl_conv_job *job)
+{
+    const tl_conv_operands *o = &job->operands;
+    bool is_forward = o->pass == TL_CONV_FORWARD;
+    attempt a = {.arrays = {o->x, o->w, o->y, is_forward ? o->bias : NULL}};
+
+    int usual_threads = omp_get_max_threads ? omp_get_max_threads() : 0;
+    library->share_threads(job->threads);
+    if (usual_threads)
+        omp_set_num_threads(job->threads);
+    convolve(&a, o);
+    tl_status status = finish(&a);
+    if (usual_threads)
+        omp_set_num_threads(usual_threads);
+    return status || is_forward || !o->bias ? status : add_bias(o->x, o->bias);
+}
+
+static tl_status start(const tl_library *given)
+{
+    library = given;
+    const dnnl_version_t *version = dnnl_version();
+    snprintf(summary, sizeof summary, "oneDNN %d.%d.%d", version->major, version->minor,
+             version->patch);
+    dnnl_status_t status = dnnl_engine_create(&engine, dnnl_cpu, 0);
+    if (!status)
+        status = dnnl_primitive_attr_create(&attributes);
+    /* Lets any thread run a kernel, and puts its workspace behind the guard's fences. */
+    if (!status)
+        status = dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user);
+    return status ? library->fail(TL_ERR_BACKEND, "%s did not start: %s", summary,
+                                  dnnl_status2str(status))
+                  : TL_OK;
+}
+
+static const tl_module_conv conv = {
+    {name, accepts, cost, NULL, {run, run, run}},
+    TL_TAKES_ROW_MAJOR | TL_TAKES_CHANNELS_LAST,
+};
+
+const tl_module tallow_module = {
+    TL_MODULE_HEADER,   .name = name,   .start = start,
+    .summary = summary, .convs = &conv, .conv_count = 1,
+};

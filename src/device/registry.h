@@ -1,0 +1,20 @@
+/* The modules that are loaded, and why others are not. */
+#ifndef TALLOW_DEVICE_REGISTRY_H
+#define TALLOW_DEVICE_REGISTRY_H
+
+#include "base/text.h"
+#include "device/module.h"
+
+enum { TL_MAX_MODULES = 16, TL_MAX_MODULE_CONVS = TL_MAX_CONV_ALGORITHMS / 2 };
+
+/* The module called `name`, loaded from beside the library at the first request; else NULL. Leaves
+ * the thread's error alone. */
+const tl_module *tl_module_named(const char *name);
+
+/* The loaded modules, oldest first; NULL past the last. */
+const tl_module *tl_module_at(int index);
+
+/* Adds a line for each module that is loaded or was looked for. */
+void tl_describe_modules(tl_text *text);
+
+#endif

@@ -1,0 +1,8 @@
+/* A module built for another version of the interface. */
+#include "device/module.h"
+
+const tl_module tallow_module = {
+    .version = TL_MODULE_VERSION + 1,
+    .kernel_count = TL_KERNEL_COUNT,
+    .name = "outdated",
+};

@@ -1,0 +1,79 @@
+/* A device whose memory the host cannot touch, which proves that operators go through kernels.
+ *
+ * Its addresses are real ones with a high bit set, so reading one crashes. Its kernels clear the
+ * bit and run the CPU's, and refuse an array that lies in the host's memory. */
+#include <string.h>
+
+#include "device/module.h"
+
+static const uintptr_t seal = (uintptr_t)1 << 55;
+static const tl_library *library;
+
+static bool is_sealed(const void *address)
+{
+    return (uintptr_t)address & seal;
+}
+
+static void *flip_seal(const void *address)
+{
+    return (void *)((uintptr_t)address ^ seal);
+}
+
+static tl_status acquire(const tl_device *self, tl_buffer *buffer, size_t bytes)
+{
+    tl_status status = library->acquire(buffer, bytes);
+    if (status == TL_OK)
+        buffer->data = flip_seal(memset(buffer->data, 0xFF, bytes));
+    return status;
+}
+
+static void release(const tl_device *self, tl_buffer *buffer)
+{
+    buffer->data = flip_seal(buffer->data);
+    library->release(buffer);
+}
+
+static tl_status upload(const tl_device *self, void *to, const void *from_host, size_t bytes)
+{
+    memcpy(flip_seal(to), from_host, bytes);
+    return TL_OK;
+}
+
+static tl_status download(const tl_device *self, void *to_host, const void *from, size_t bytes)
+{
+    memcpy(to_host, flip_seal(from), bytes);
+    return TL_OK;
+}
+
+static tl_status run_on_cpu(const tl_kernel_call *call)
+{
+    tl_array arrays[TL_MAX_KERNEL_ARRAYS];
+    for (int i = 0; i < call->array_count; i++) {
+        arrays[i] = call->arrays[i];
+        if (!arrays[i].data)
+            continue;
+        if (!is_sealed(arrays[i].data))
+            return library->fail(TL_ERR_BACKEND, "array %d is in the host's memory", i);
+        arrays[i].data = flip_seal(arrays[i].data);
+    }
+    tl_kernel_call unsealed = *call;
+    unsealed.arrays = arrays;
+    return library->run_on_cpu(&unsealed);
+}
+
+static tl_kernel_table kernels;
+
+static tl_status start(const tl_library *given)
+{
+    library = given;
+    for (int id = 0; id < TL_KERNEL_COUNT; id++)
+        kernels.kernels[id] = run_on_cpu;
+    return TL_OK;
+}
+
+static const tl_device device = {"sealed", acquire, release, upload, download, &kernels};
+
+const tl_module tallow_module = {
+    TL_MODULE_HEADER,  .name = "sealed", .start = start, .summary = "a device for tests",
+    .device = &device,
+};

@@ -1,0 +1,9 @@
+/* A module that finds nothing to work with. */
+#include "device/module.h"
+
+static tl_status start(const tl_library *library)
+{
+    return library->fail(TL_ERR_DEVICE, "found no hardware");
+}
+
+const tl_module tallow_module = {TL_MODULE_HEADER, .name = "unwilling", .start = start};
