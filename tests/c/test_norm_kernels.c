@@ -1,0 +1,147 @@
+#include "kernel/norm.h"
+#include "support/images.h"
+
+static tl_tensor *maybe(tl_dtype dtype, tl_ints shape, image_layout layout)
+{
+    return draw_between(0, 3) ? draw_image(dtype, shape, layout, 0) : TL_NONE;
+}
+
+static tl_tensor *twin(tl_tensor *tensor)
+{
+    return tensor == TL_NONE ? TL_NONE : tl_new_beside(tensor, tensor->dtype, tl_shape(tensor));
+}
+
+static tl_tensor *copy_of(tl_tensor *tensor)
+{
+    tl_tensor *copy = twin(tensor);
+    assert_ok(tl_copy_values(copy, tensor));
+    return copy;
+}
+
+static void compare_gradients(tl_tensor *x, tl_tensor *weight, tl_tensor *mean, tl_tensor *variance,
+                              const tl_norm_params *params, double tolerance)
+{
+    tl_dtype dtype = x->dtype;
+    tl_ints channels = TL_INTS(tl_size(x, 1));
+    bool is_in_place = draw_between(0, 2) == 0;
+    tl_tensor *dy = draw_image(dtype, tl_shape(x), draw_layout(is_in_place), 0.25);
+    tl_tensor *dx = is_in_place ? dy : maybe(dtype, tl_shape(x), draw_layout(true));
+    tl_tensor *actual[] = {dx, maybe(dtype, channels, SCRAMBLED),
+                           maybe(dtype, channels, SCRAMBLED)};
+    tl_tensor *expected[] = {twin(actual[0]), twin(actual[1]), twin(actual[2])};
+    tl_tensors inputs = TL_TENSORS(dy, x, weight, mean, variance);
+    assert_ok(
+        launch_reference(TL_KERNEL_NORM_GRAD, dtype, (tl_tensors){expected, 3}, inputs, params));
+    assert_ok(tl_launch(TL_KERNEL_NORM_GRAD, dtype, (tl_tensors){actual, 3}, inputs, params));
+
+    /* Some gradients are sums that cancel, so errors are measured against the terms. */
+    for (int i = 0; i < 3; i++) {
+        int64_t count = tl_numel(actual[i]);
+        double *got = tl_scope_allocate((size_t)(2 * count + 1), sizeof *got),
+               *wanted = got + count;
+        if (count == 0)
+            continue;
+        assert_ok(tl_read(actual[i], TL_F64, got, count));
+        assert_ok(tl_read(expected[i], TL_F64, wanted, count));
+        double scale = i == 0 ? 1 / sqrt(params->eps) : sqrt((double)(x->numel / count));
+        for (int64_t k = 0; k < count; k++)
+            assert_true(fabs(got[k] - wanted[k]) <= tolerance * (scale + fabs(wanted[k])));
+    }
+}
+
+static void compare(tl_tensor *x, const tl_norm_params *params)
+{
+    tl_dtype dtype = x->dtype;
+    double tolerance = dtype == TL_F32 ? 4e-6 : 1e-10;
+    int64_t channels = tl_size(x, 1),
+            sets = params->groups ? tl_size(x, 0) * params->groups : channels;
+    tl_tensor *weight = maybe(dtype, TL_INTS(channels), REPEATING),
+              *bias = maybe(dtype, TL_INTS(channels), REPEATING);
+    tl_tensor *mean = draw_image(TL_F64, TL_INTS(sets), SCRAMBLED, 0), *true_mean = copy_of(mean);
+    tl_tensor *variance = draw_image(TL_F64, TL_INTS(sets), SCRAMBLED, 2),
+              *true_variance = copy_of(variance);
+    tl_tensor *y = draw_image(dtype, tl_shape(x), draw_layout(true), 0), *true_y = twin(y);
+    tl_tensors inputs = TL_TENSORS(x, weight, bias);
+    assert_ok(tl_launch(TL_KERNEL_NORM, dtype, TL_TENSORS(y, mean, variance), inputs, params));
+    assert_ok(launch_reference(TL_KERNEL_NORM, dtype, TL_TENSORS(true_y, true_mean, true_variance),
+                               inputs, params));
+    assert_close(mean, true_mean, 10 * tolerance);
+    assert_close(variance, true_variance, tolerance);
+    assert_close(y, true_y, tolerance);
+    compare_gradients(x, weight, mean, variance, params, tolerance);
+}
+
+static void compare_in_shape(tl_dtype dtype, tl_ints shape)
+{
+    tl_norm_params params = {.eps = 0.01, .is_frozen = draw_between(0, 3) == 0};
+    if (draw_between(0, 1))
+        for (params.groups = draw_between(1, shape.values[1]); shape.values[1] % params.groups;)
+            params.groups--;
+    double centre = params.is_frozen || draw_between(0, 2) ? 2 : 1000;
+    compare(draw_image(dtype, shape, draw_layout(false), centre), &params);
+}
+
+static void compare_small(tl_dtype dtype)
+{
+    int64_t shape[] = {draw_between(1, 4), draw_between(1, 40), draw_between(1, 19),
+                       draw_between(1, 5), draw_between(1, 3)};
+    compare_in_shape(dtype, (tl_ints){shape, (int)draw_between(2, 5)});
+}
+
+TEST(tuned_norms_match_the_reference_in_any_layout)
+{
+    for_each_tuned_case(400, compare_small);
+}
+
+static void compare_large(tl_dtype dtype)
+{
+    static const int64_t shapes[][4] = {
+        {2, 1, 150, 131}, {3, 19, 37, 29}, {2, 1100, 3, 7}, {130, 260, 1, 1}};
+    compare_in_shape(dtype, (tl_ints){shapes[draw_between(0, 3)], 4});
+}
+
+TEST(tuned_norms_match_the_reference_across_blocks_chunks_and_threads)
+{
+    for_each_tuned_case(24, compare_large);
+}
+
+static tl_tensor *normalised(tl_tensor *x, tl_status *status)
+{
+    tl_tensor *y = tl_new_like(x, x->dtype),
+              *mean = tl_new_beside(x, TL_F64, TL_INTS(tl_size(x, 1)));
+    *status = tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(y, mean, tl_new_like(mean, TL_F64)),
+                        TL_TENSORS(x, TL_NONE, TL_NONE), &(tl_norm_params){.eps = 1e-5});
+    return y;
+}
+
+static void compare_thread_counts(tl_dtype dtype)
+{
+    tl_tensor *x = draw_image(dtype, TL_INTS(4, draw_between(1, 9), 90, 90), draw_layout(true), 0);
+    tl_status status;
+    tl_tensor *y = normalised(x, &status);
+    assert_ok(tl_set_num_threads(4));
+    assert_close(normalised(x, &status), y, 0);
+    assert_ok(status);
+}
+
+TEST(the_number_of_threads_changes_no_bit)
+{
+    for_each_tuned_case(9, compare_thread_counts);
+}
+
+static void compare_with_outliers(tl_dtype dtype)
+{
+    tl_tensor *x = draw_image(dtype, TL_INTS(2, 9, 300), draw_layout(true), 0);
+    sprinkle(x, draw_between(0, 1) ? 1e6 : 1e22, 100);
+    tl_status status;
+    tl_tensor *y = normalised(x, &status);
+    const char *isa = tl_isa();
+    assert_ok(tl_set_isa("reference"));
+    assert_close(y, normalised(x, &status), 4e-6);
+    assert_ok(tl_set_isa(isa));
+}
+
+TEST(outliers_cost_no_precision_even_if_their_squares_overflow)
+{
+    for_each_tuned_case(16, compare_with_outliers);
+}
