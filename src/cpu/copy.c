@@ -1,5 +1,199 @@
+/* Copies, fills and conversions. Elements as wide as `real` move in vectors, whatever they hold. */
+#include "cpu/copy.h"
+
+#include "base/integers.h"
+#include "base/parallel.h"
+#include "cpu/common/rows.h"
+#include "cpu/common/tiles.h"
 #include "cpu/install.h"
+
+enum {
+    SIZE = sizeof(real),
+    GRAIN = 1 << 15,
+    LONG_ROW = 1024, /* from here on the C library copies faster */
+    BATCH = 32,      /* a fixed count, which compilers turn into vector conversions */
+};
+
+TL_INLINE char *at(tl_plane plane, int64_t row, int64_t i)
+{
+    return plane.data + row * plane.pitch + i * plane.stride;
+}
+
+TL_INLINE tl_plane turned(tl_plane plane)
+{
+    return (tl_plane){plane.data, plane.pitch, plane.stride, plane.dtype};
+}
+
+/* The next three need rows of at least one vector. The last vector overlaps the one before it. */
+static void fill_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
+{
+    for (int64_t row = 0; row < rows; row++) {
+        real_bits bits;
+        memcpy(&bits, at(from, row, 0), SIZE);
+        vec value = (vec)((ivec){0} + bits);
+        real *out = (real *)at(to, row, 0);
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < length - LANES; i += LANES)
+            vec_store(out + i, value);
+        vec_store(out + length - LANES, value);
+    }
+}
+
+static void move_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
+{
+    for (int64_t row = 0; row < rows; row++) {
+        real *out = (real *)at(to, row, 0);
+        const real *in = (const real *)at(from, row, 0);
+        if (length >= LONG_ROW) {
+            memmove(out, in, (size_t)length * SIZE);
+            continue;
+        }
+        for (int64_t i = 0; i < length - LANES; i += LANES)
+            vec_store(out + i, vec_load(in + i));
+        vec_store(out + length - LANES, vec_load(in + length - LANES));
+    }
+}
+
+static void transpose_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
+{
+    for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
+        for (int64_t next = 0; next < length; next += LANES) {
+            int64_t row = tl_lesser(next_row, rows - LANES), i = tl_lesser(next, length - LANES);
+            const char *in = at(from, row, i);
+            char *out = at(to, row, i);
+            vec square[LANES];
+#pragma GCC unroll 16
+            for (int lane = 0; lane < LANES; lane++)
+                square[lane] = vec_load((const real *)(in + lane * from.stride));
+            vec_transpose(square);
+#pragma GCC unroll 16
+            for (int lane = 0; lane < LANES; lane++)
+                vec_store((real *)(out + lane * to.pitch), square[lane]);
+        }
+    }
+}
+
+static void move_singly(tl_plane to, tl_plane from, int64_t length, int64_t rows)
+{
+    for (int64_t row = 0; row < rows; row++)
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < length; i++)
+            memmove(at(to, row, i), at(from, row, i), SIZE);
+}
+
+static void move_plane(tl_plane to, tl_plane from, int64_t length, int64_t rows)
+{
+    bool is_wide = length >= LANES && to.stride == SIZE;
+    if (is_wide && from.stride == 0)
+        fill_rows(to, from, length, rows);
+    else if (is_wide && from.stride == SIZE)
+        move_rows(to, from, length, rows);
+    else if (is_wide && from.pitch == SIZE && rows >= LANES)
+        transpose_rows(to, from, length, rows);
+    else if (to.pitch == SIZE && from.stride == SIZE && length >= LANES && rows >= LANES)
+        transpose_rows(turned(to), turned(from), rows, length);
+    else
+        move_singly(to, from, length, rows);
+}
+
+TL_INLINE void convert_one(char *restrict to, const char *restrict from, int64_t i,
+                           tl_dtype to_dtype, tl_dtype from_dtype)
+{
+    real value;
+    switch (from_dtype) {
+    case TL_BOOL: value = (real)(int32_t)(((const uint8_t *)from)[i] != 0); break;
+    case TL_U8: value = ((const uint8_t *)from)[i]; break;
+    case TL_BF16: value = tl_bf16_to_float(((const uint16_t *)from)[i]); break;
+    case TL_F32: value = ((const float *)from)[i]; break;
+    default: value = (real)((const double *)from)[i];
+    }
+    switch (to_dtype) {
+    case TL_BOOL: ((uint8_t *)to)[i] = value != 0; break;
+    case TL_BF16: ((uint16_t *)to)[i] = tl_float_to_bf16((float)value); break;
+    default: ((real *)to)[i] = value;
+    }
+}
+
+TL_INLINE void convert_batch(char *restrict to, const char *restrict from, tl_dtype to_dtype,
+                             tl_dtype from_dtype)
+{
+    for (int i = 0; i < BATCH; i++)
+        convert_one(to, from, i, to_dtype, from_dtype);
+}
+
+TL_INLINE void convert_as(tl_row to, tl_row from, int64_t length, tl_dtype to_dtype,
+                          tl_dtype from_dtype, bool is_dense)
+{
+    int64_t i = 0;
+    for (; is_dense && i + BATCH <= length; i += BATCH)
+        convert_batch(to.data + i * to.stride, from.data + i * from.stride, to_dtype, from_dtype);
+    for (; i < length; i++)
+        convert_one(to.data + i * to.stride, from.data + i * from.stride, 0, to_dtype, from_dtype);
+}
+
+static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
+{
+    const tl_dtype other_real = REAL_DTYPE == TL_F32 ? TL_F64 : TL_F32;
+    if (to.dtype == REAL_DTYPE && from.dtype == TL_BOOL)
+        convert_as(to, from, length, REAL_DTYPE, TL_BOOL, is_dense);
+    else if (to.dtype == REAL_DTYPE && from.dtype == TL_U8)
+        convert_as(to, from, length, REAL_DTYPE, TL_U8, is_dense);
+    else if (to.dtype == REAL_DTYPE && from.dtype == TL_BF16)
+        convert_as(to, from, length, REAL_DTYPE, TL_BF16, is_dense);
+    else if (to.dtype == REAL_DTYPE && from.dtype == other_real)
+        convert_as(to, from, length, REAL_DTYPE, other_real, is_dense);
+    else if (to.dtype == TL_BOOL && from.dtype == REAL_DTYPE)
+        convert_as(to, from, length, TL_BOOL, REAL_DTYPE, is_dense);
+    else if (to.dtype == TL_BF16 && from.dtype == REAL_DTYPE)
+        convert_as(to, from, length, TL_BF16, REAL_DTYPE, is_dense);
+    else
+        tl_convert_row(to, from, length);
+}
+
+void TL_TUNED(tl_copy_plane)(tl_plane to, tl_plane from, int64_t length, int64_t rows)
+{
+    if (length < LANES && rows > length) {
+        TL_TUNED(tl_copy_plane)(turned(to), turned(from), rows, length);
+        return;
+    }
+    int64_t size = to.dtype == REAL_DTYPE ? SIZE : (int64_t)tl_dtype_size(to.dtype);
+    if (to.dtype == from.dtype && size == SIZE) {
+        move_plane(to, from, length, rows);
+        return;
+    }
+    bool is_dense = to.stride == size && from.stride == (int64_t)tl_dtype_size(from.dtype);
+    for (int64_t row = 0; row < rows; row++)
+        convert_row((tl_row){at(to, row, 0), to.stride, to.dtype},
+                    (tl_row){at(from, row, 0), from.stride, from.dtype}, length, is_dense);
+}
+
+static void copy_tile(const void *context, const tl_tile *tile)
+{
+    const tl_array *arrays = context;
+    tl_plane to = {tile->data[0], tile->strides[0], tile->pitches[0], arrays[0].dtype};
+    tl_plane from = {tile->data[1], tile->strides[1], tile->pitches[1], arrays[1].dtype};
+    TL_TUNED(tl_copy_plane)(to, from, tile->length, tile->rows);
+}
+
+static tl_status copy(const tl_kernel_call *call)
+{
+    tl_array arrays[2] = {call->arrays[0], call->arrays[1]};
+    _Alignas(double) char filler[sizeof(double)];
+    if (arrays[1].numel == 1 && arrays[1].dtype != arrays[0].dtype) {
+        tl_convert_row((tl_row){filler, 0, arrays[0].dtype},
+                       (tl_row){arrays[1].data, 0, arrays[1].dtype}, 1);
+        arrays[1].data = filler;
+        arrays[1].dtype = arrays[0].dtype;
+    }
+    tl_iterator it;
+    tl_iterator_init(&it, arrays, 2, TL_IN_MEMORY_ORDER);
+    tl_for_tiles(&it, GRAIN / 2, tl_threads_for(it.total, GRAIN), copy_tile, arrays);
+    return TL_OK;
+}
 
 void TL_TUNED(tl_install_copy)(tl_cpu_kernels *kernels)
 {
+    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++)
+        if (tl_moves_as_real(dtype))
+            kernels->tuned[TL_KERNEL_COPY][dtype] = copy;
 }

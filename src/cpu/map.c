@@ -1,5 +1,262 @@
+/* The elementwise functions of kernel/elementwise.h, each as one loop over vectors. */
 #include "cpu/install.h"
+#include "cpu/map_spans.h"
+#include "cpu/simd/elementary.h"
+#include "kernel/elementwise.h"
+
+enum { CHEAP_GRAIN = 1 << 15, COSTLY_GRAIN = 1 << 12 };
+
+typedef struct {
+    tl_map_function function;
+    int input_count;
+    real a, b;
+} formula;
+
+/* A position in the spans, and the inputs there. Compilers drop the loads that a loop ignores. */
+typedef struct {
+    real *out;
+    tl_span inputs[3];
+    int64_t i, length;
+    vec x, y, z;
+} walker;
+
+TL_INLINE walker start(const tl_span *spans, int64_t length, const formula *f)
+{
+    tl_span y = spans[f->input_count < 2 ? 1 : 2], z = spans[f->input_count];
+    return (walker){.out = spans[0].data, .inputs = {spans[1], y, z}, .length = length};
+}
+
+TL_INLINE bool next(walker *at)
+{
+    if (at->i >= at->length)
+        return false;
+    at->x = tl_span_load(at->inputs[0], at->i);
+    at->y = tl_span_load(at->inputs[1], at->i);
+    at->z = tl_span_load(at->inputs[2], at->i);
+    return true;
+}
+
+TL_INLINE void put(walker *at, vec result)
+{
+    vec_store(at->out + at->i, result);
+    at->i += LANES;
+}
+
+TL_INLINE vec truth(ivec mask)
+{
+    return vec_only(mask, vec_splat(1));
+}
+
+TL_INLINE vec log_sigmoid(vec x)
+{
+    return vec_lesser_of(x, vec_splat(0)) - vec_log1p(vec_exp(-vec_magnitude(x)));
+}
+
+TL_INLINE vec hardsigmoid(vec x)
+{
+    return vec_clamp(x + 3, 0, 6) / 6;
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u. */
+TL_INLINE vec gelu_tanh(vec x)
+{
+    return x * vec_sigmoid((real)(M_2_SQRTPI * M_SQRT2) * vec_fma((real)0.044715 * x * x, x, x));
+}
+
+TL_INLINE vec gelu_slope(vec x)
+{
+    vec density = vec_exp((real)-0.5 * x * x) * (real)(M_2_SQRTPI * M_SQRT1_2 / 2);
+    return vec_fma(x, density, vec_normal_cdf(x));
+}
+
+TL_INLINE vec silu_slope(vec x)
+{
+    vec small = vec_exp(-vec_magnitude(x)), high = 1 / (1 + small), low = small * high;
+    return vec_select(x < 0, low, high) * (1 + x * vec_select(x < 0, high, low));
+}
+
+TL_INLINE vec power(vec x, vec y)
+{
+    if (!vec_any(y != 2))
+        return x * x;
+    if (!vec_any(y != 1))
+        return x;
+    if (!vec_any(y != 3))
+        return x * x * x;
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = REAL_FUNCTION(pow)(x[lane], y[lane]);
+    return x;
+}
+
+TL_INLINE vec lerp(vec x, vec y, vec weight)
+{
+    ivec is_near_x = weight < (real)0.5;
+    return vec_fma(vec_select(is_near_x, weight, weight - 1), y - x, vec_select(is_near_x, x, y));
+}
+
+/* One line for each formula reads better than three. */
+// clang-format off
+static void map_cheaply(const tl_span *spans, int64_t length, const void *params)
+{
+    const formula *f = params;
+    const real a = f->a, b = f->b, infinity = INFINITY;
+    walker at = start(spans, length, f);
+    switch (f->function) {
+    case TL_MAP_NEG:         while (next(&at)) put(&at, -at.x); break;
+    case TL_MAP_ABS:         while (next(&at)) put(&at, vec_magnitude(at.x)); break;
+    case TL_MAP_SIGN:        while (next(&at)) put(&at, truth(at.x > 0) - truth(at.x < 0)); break;
+    case TL_MAP_FLOOR:       while (next(&at)) put(&at, vec_floor(at.x)); break;
+    case TL_MAP_CEIL:        while (next(&at)) put(&at, -vec_floor(-at.x)); break;
+    case TL_MAP_ROUND:       while (next(&at)) put(&at, vec_round(at.x)); break;
+    case TL_MAP_TRUNC:       while (next(&at)) put(&at, vec_trunc(at.x)); break;
+    case TL_MAP_RELU:        while (next(&at)) put(&at, vec_greater_of((vec){0}, at.x)); break;
+    case TL_MAP_HARDTANH:    while (next(&at)) put(&at, vec_clamp(at.x, a, b)); break;
+    case TL_MAP_IS_NAN:      while (next(&at)) put(&at, truth(at.x != at.x)); break;
+    case TL_MAP_IS_INF:      while (next(&at)) put(&at, truth(vec_magnitude(at.x) == infinity)); break;
+    case TL_MAP_IS_FINITE:   while (next(&at)) put(&at, truth(vec_magnitude(at.x) < infinity)); break;
+    case TL_MAP_LOGICAL_NOT: while (next(&at)) put(&at, truth(at.x == 0)); break;
+    case TL_MAP_RECIPROCAL:  while (next(&at)) put(&at, 1 / at.x); break;
+    case TL_MAP_SQRT:        while (next(&at)) put(&at, vec_sqrt(at.x)); break;
+    case TL_MAP_RSQRT:       while (next(&at)) put(&at, 1 / vec_sqrt(at.x)); break;
+    case TL_MAP_LEAKY_RELU:  while (next(&at)) put(&at, vec_select(at.x > 0, at.x, a * at.x)); break;
+    case TL_MAP_HARDSIGMOID: while (next(&at)) put(&at, hardsigmoid(at.x)); break;
+    case TL_MAP_HARDSWISH:   while (next(&at)) put(&at, at.x * hardsigmoid(at.x)); break;
+
+    case TL_MAP_ADD:         while (next(&at)) put(&at, at.x + at.y); break;
+    case TL_MAP_SUB:         while (next(&at)) put(&at, at.x - at.y); break;
+    case TL_MAP_MUL:         while (next(&at)) put(&at, at.x * at.y); break;
+    case TL_MAP_DIV:         while (next(&at)) put(&at, at.x / at.y); break;
+    case TL_MAP_TRUNC_DIV:   while (next(&at)) put(&at, vec_trunc(at.x / at.y)); break;
+    case TL_MAP_ADD_SCALED:  while (next(&at)) put(&at, vec_fma(vec_splat(a), at.y, at.x)); break;
+    case TL_MAP_MAXIMUM:     while (next(&at)) put(&at, vec_maximum(at.x, at.y)); break;
+    case TL_MAP_MINIMUM:     while (next(&at)) put(&at, vec_minimum(at.x, at.y)); break;
+    case TL_MAP_EQ:          while (next(&at)) put(&at, truth(at.x == at.y)); break;
+    case TL_MAP_NE:          while (next(&at)) put(&at, truth(at.x != at.y)); break;
+    case TL_MAP_LT:          while (next(&at)) put(&at, truth(at.x < at.y)); break;
+    case TL_MAP_LE:          while (next(&at)) put(&at, truth(at.x <= at.y)); break;
+    case TL_MAP_GT:          while (next(&at)) put(&at, truth(at.x > at.y)); break;
+    case TL_MAP_GE:          while (next(&at)) put(&at, truth(at.x >= at.y)); break;
+    case TL_MAP_LOGICAL_AND: while (next(&at)) put(&at, truth((at.x != 0) & (at.y != 0))); break;
+    case TL_MAP_LOGICAL_OR:  while (next(&at)) put(&at, truth((at.x != 0) | (at.y != 0))); break;
+    case TL_MAP_LOGICAL_XOR: while (next(&at)) put(&at, truth((at.x != 0) ^ (at.y != 0))); break;
+
+    case TL_MAP_RELU_GRAD:    while (next(&at)) put(&at, vec_only(~(at.y <= 0), at.x)); break;
+    case TL_MAP_TANH_GRAD:    while (next(&at)) put(&at, at.x * vec_fma(-at.y, at.y, vec_splat(1))); break;
+    case TL_MAP_SIGMOID_GRAD: while (next(&at)) put(&at, at.x * at.y * (1 - at.y)); break;
+    case TL_MAP_LEAKY_RELU_GRAD:
+        while (next(&at)) put(&at, vec_select(at.y > 0, at.x, a * at.x));
+        break;
+    case TL_MAP_HARDTANH_GRAD:
+        while (next(&at)) put(&at, vec_only(~((at.y <= a) | (at.y >= b)), at.x));
+        break;
+
+    case TL_MAP_WHERE:   while (next(&at)) put(&at, vec_select(at.x != 0, at.y, at.z)); break;
+    case TL_MAP_LERP:    while (next(&at)) put(&at, lerp(at.x, at.y, at.z)); break;
+    case TL_MAP_ADDCMUL: while (next(&at)) put(&at, vec_fma(a * at.y, at.z, at.x)); break;
+    case TL_MAP_ADDCDIV: while (next(&at)) put(&at, at.x + a * at.y / at.z); break;
+    default: break;
+    }
+}
+
+static void map_at_length(const tl_span *spans, int64_t length, const void *params)
+{
+    const formula *f = params;
+    const real a = f->a, b = f->b;
+    walker at = start(spans, length, f);
+    switch (f->function) {
+    case TL_MAP_EXP:         while (next(&at)) put(&at, vec_exp(at.x)); break;
+    case TL_MAP_EXPM1:       while (next(&at)) put(&at, vec_expm1(at.x)); break;
+    case TL_MAP_LOG:         while (next(&at)) put(&at, vec_log(at.x)); break;
+    case TL_MAP_LOG1P:       while (next(&at)) put(&at, vec_log1p(at.x)); break;
+    case TL_MAP_TANH:        while (next(&at)) put(&at, vec_tanh(at.x)); break;
+    case TL_MAP_SIGMOID:     while (next(&at)) put(&at, vec_sigmoid(at.x)); break;
+    case TL_MAP_ERF:         while (next(&at)) put(&at, vec_erf(at.x)); break;
+    case TL_MAP_GELU:        while (next(&at)) put(&at, at.x * vec_normal_cdf(at.x)); break;
+    case TL_MAP_GELU_TANH:   while (next(&at)) put(&at, gelu_tanh(at.x)); break;
+    case TL_MAP_SILU:        while (next(&at)) put(&at, at.x * vec_sigmoid(at.x)); break;
+    case TL_MAP_LOG_SIGMOID: while (next(&at)) put(&at, log_sigmoid(at.x)); break;
+    case TL_MAP_POW:         while (next(&at)) put(&at, power(at.x, at.y)); break;
+    case TL_MAP_GELU_GRAD:   while (next(&at)) put(&at, at.x * gelu_slope(at.y)); break;
+    case TL_MAP_SILU_GRAD:   while (next(&at)) put(&at, at.x * silu_slope(at.y)); break;
+    case TL_MAP_ELU:
+        while (next(&at)) put(&at, vec_select(at.x > 0, at.x, a * vec_expm1(at.x)));
+        break;
+    case TL_MAP_SOFTPLUS:
+        while (next(&at)) put(&at, vec_select(a * at.x > b, at.x, -log_sigmoid(-a * at.x) / a));
+        break;
+
+    /* The C library's: exact at powers of the base, and right for huge angles. */
+    case TL_MAP_LOG2:  while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(log2), at.x)); break;
+    case TL_MAP_LOG10: while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(log10), at.x)); break;
+    case TL_MAP_SIN:   while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(sin), at.x)); break;
+    case TL_MAP_COS:   while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(cos), at.x)); break;
+    default: break;
+    }
+}
+// clang-format on
+
+static bool is_costly(tl_map_function function)
+{
+    if (function >= TL_MAP_EXP && function <= TL_MAP_LOG_SIGMOID)
+        return function != TL_MAP_LEAKY_RELU;
+    return function == TL_MAP_POW || function == TL_MAP_GELU_GRAD || function == TL_MAP_SILU_GRAD;
+}
+
+static void run(const tl_kernel_call *call, tl_map_function function)
+{
+    const tl_map_params *params = call->params;
+    formula f = {function, 1, (real)params->a, (real)params->b};
+    while (f.input_count + 1 < call->array_count && call->arrays[f.input_count + 1].data)
+        f.input_count++;
+    tl_span_job job = {
+        .arrays = call->arrays,
+        .count = f.input_count + 1,
+        .output_count = 1,
+        .grain = is_costly(function) ? COSTLY_GRAIN : CHEAP_GRAIN,
+        .body = is_costly(function) ? map_at_length : map_cheaply,
+        .params = &f,
+    };
+    TL_TUNED(tl_for_spans)(&job);
+}
+
+static tl_status map_reals(const tl_kernel_call *call)
+{
+    tl_map_function function = ((const tl_map_params *)call->params)->function;
+    if (function == TL_MAP_FLOOR_DIV || function == TL_MAP_REMAINDER)
+        return tl_cpu_run_reference(call);
+    run(call, function);
+    return TL_OK;
+}
+
+/* The function of reals that does the same to truth values; TL_MAP_COUNT if there is none. */
+static tl_map_function on_truth_values(tl_map_function function)
+{
+    switch (function) {
+    case TL_MAP_BITWISE_AND: return TL_MAP_LOGICAL_AND;
+    case TL_MAP_BITWISE_OR: return TL_MAP_LOGICAL_OR;
+    case TL_MAP_BITWISE_XOR: return TL_MAP_LOGICAL_XOR;
+    case TL_MAP_LOGICAL_NOT:
+    case TL_MAP_WHERE: return function;
+    default:
+        return function >= TL_MAP_MAXIMUM && function <= TL_MAP_LOGICAL_XOR ? function
+                                                                            : TL_MAP_COUNT;
+    }
+}
+
+/* Masks are the only integers that networks have many of, and reals hold them exactly. */
+static tl_status map_integers(const tl_kernel_call *call)
+{
+    tl_map_function function = on_truth_values(((const tl_map_params *)call->params)->function);
+    for (int k = 0; k < call->array_count; k++)
+        if (function == TL_MAP_COUNT || call->arrays[k].dtype > TL_BOOL)
+            return tl_cpu_run_reference(call);
+    run(call, function);
+    return TL_OK;
+}
 
 void TL_TUNED(tl_install_map)(tl_cpu_kernels *kernels)
 {
+    kernels->tuned[TL_KERNEL_MAP][REAL_DTYPE] = map_reals;
+    if (REAL_DTYPE == TL_F32)
+        kernels->tuned[TL_KERNEL_MAP][TL_I64] = map_integers;
 }

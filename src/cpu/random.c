@@ -1,5 +1,115 @@
+/* Random reals, a batch of Philox blocks at a time. The loops have fixed counts and no branches,
+ * which is what lets the compiler vectorise the functions that the plain kernel also uses. */
+#include "base/integers.h"
+#include "base/parallel.h"
+#include "cpu/common/philox.h"
+#include "cpu/copy.h"
 #include "cpu/install.h"
+#include "tensor/iterator.h"
+
+enum {
+    BATCH = 256, /* values */
+    WORDS_IN_REAL = TL_PRECISION / 32,
+    BLOCKS_AT_ONCE = BATCH / TL_PHILOX_WORDS,
+    GRAIN = 1 << 13,
+};
+
+typedef struct {
+    tl_iterator it;
+    const tl_random_params *params;
+    tl_dtype dtype;
+} job;
+
+/* BATCH words, the `index`th such run of the draw. */
+static void make_words(uint32_t *restrict words, uint64_t seed, uint64_t draw, uint64_t index)
+{
+    for (uint32_t i = 0; i < BLOCKS_AT_ONCE; i++)
+        tl_philox(words + (size_t)i * TL_PHILOX_WORDS, seed, draw, index * BLOCKS_AT_ONCE | i);
+}
+
+static void make_uniform(real *restrict values, const uint32_t *restrict words, double a, double b)
+{
+    const real low = (real)a, high = (real)b, width = (real)(b - a);
+    for (int i = 0; i < BATCH; i++)
+        values[i] = low + width * (real)(REAL_DTYPE == TL_F32 ? tl_unit_float(words[i])
+                                                              : tl_unit_double(words + 2 * i));
+    for (int i = 0; i < BATCH; i += LANES) {
+        vec value = vec_load(values + i);
+        vec_store(values + i, vec_select(value >= high, vec_splat(low), value));
+    }
+}
+
+static void make_normal(real *restrict values, const uint32_t *restrict words, real mean,
+                        real deviation)
+{
+    for (int i = 0; i < BATCH; i += 2) {
+        float narrow[2];
+        double wide[2];
+        if (REAL_DTYPE == TL_F32)
+            tl_normal_floats(words[i], words[i + 1], &narrow[0], &narrow[1]);
+        else
+            tl_normal_doubles(words + 2 * i, &wide[0], &wide[1]);
+        values[i] = mean + deviation * (real)(REAL_DTYPE == TL_F32 ? narrow[0] : wide[0]);
+        values[i + 1] = mean + deviation * (real)(REAL_DTYPE == TL_F32 ? narrow[1] : wide[1]);
+    }
+}
+
+static void make_bernoulli(real *restrict values, const uint32_t *restrict words,
+                           double probability, real success)
+{
+    uint64_t threshold = tl_word_threshold(probability);
+    uint32_t last_success = (uint32_t)(threshold - 1);
+    success = threshold > 0 ? success : 0;
+    for (int i = 0; i < BATCH; i++)
+        values[i] = words[i] <= last_success ? success : 0;
+}
+
+static void make_batch(real *values, const tl_random_params *params, int64_t batch)
+{
+    uint32_t words[WORDS_IN_REAL * BATCH];
+    int runs = params->distribution == TL_RANDOM_BERNOULLI ? 1 : WORDS_IN_REAL;
+    for (int run = 0; run < runs; run++)
+        make_words(words + run * BATCH, params->seed, params->draw, (uint64_t)(batch * runs + run));
+    switch (params->distribution) {
+    case TL_RANDOM_UNIFORM: make_uniform(values, words, params->a, params->b); break;
+    case TL_RANDOM_NORMAL: make_normal(values, words, (real)params->a, (real)params->b); break;
+    default: make_bernoulli(values, words, params->a, (real)params->b);
+    }
+}
+
+static void fill_range(void *context, int64_t begin, int64_t end, int thread)
+{
+    const job *j = context;
+    real values[BATCH];
+    int64_t batch = -1, stride = j->it.strides[0][0];
+    for (tl_cursor row = tl_cursor_over(&j->it, begin, end); tl_cursor_next(&row);) {
+        for (int64_t done = 0; done < row.length;) {
+            int64_t position = row.position + done, first = position % BATCH;
+            int64_t count = tl_lesser(BATCH - first, row.length - done);
+            if (batch != position / BATCH) {
+                batch = position / BATCH;
+                make_batch(values, j->params, batch);
+            }
+            tl_plane to = {row.data[0] + done * stride, stride, 0, j->dtype};
+            tl_plane from = {(char *)(values + first), sizeof(real), 0, REAL_DTYPE};
+            TL_TUNED(tl_copy_plane)(to, from, count, 1);
+            done += count;
+        }
+    }
+}
+
+static tl_status fill(const tl_kernel_call *call)
+{
+    job j = {.params = call->params, .dtype = call->arrays[0].dtype};
+    /* The plain kernel keeps a value below its bound when a narrower dtype would round it up. */
+    if (j.params->distribution == TL_RANDOM_UNIFORM && j.dtype != REAL_DTYPE)
+        return tl_cpu_run_reference(call);
+    tl_iterator_init(&j.it, call->arrays, 1, TL_IN_ROW_MAJOR_ORDER);
+    tl_parallel_for(tl_threads_for(j.it.total, GRAIN), j.it.total, fill_range, &j);
+    return TL_OK;
+}
 
 void TL_TUNED(tl_install_random)(tl_cpu_kernels *kernels)
 {
+    kernels->tuned[TL_KERNEL_RANDOM][REAL_DTYPE] = fill;
 }

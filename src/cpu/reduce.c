@@ -1,5 +1,297 @@
+/* Sums, norms and extremes over any set of axes.
+ *
+ * A task makes a strip of neighbouring results from a range of their terms. Vectors run along
+ * the terms or across the strip, whichever lies closer in memory. A few dozen terms at most are
+ * added in `real` before they join a total in double, which keeps long sums accurate. When there
+ * are few strips, their terms are cut into parts. The cuts depend on the shapes alone, so the
+ * number of threads never changes a bit. */
+#include "kernel/reduce.h"
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/parallel.h"
+#include "cpu/common/rows.h"
 #include "cpu/install.h"
+#include "cpu/reduce_extreme.h"
+#include "cpu/simd/strided.h"
+
+enum {
+    SIZE = sizeof(real),
+    GRAIN = 1 << 15,
+    WIDEST_STRIP = 512,
+    ENOUGH_TASKS = 64,
+    CHAINS = 4,                  /* independent sums, to hide the latency of an addition */
+    BLOCK = 16 * CHAINS * LANES, /* terms along a row between visits to the total */
+    FEW_ROWS = 8,
+    MANY_ROWS = 32, /* the same across a wide strip, and across a narrow one */
+};
+
+/* The minimum is found as the maximum of the negated terms. */
+typedef enum { SUM, SUM_OF_SQUARES, COUNT, MAXIMUM, NEGATED_MINIMUM } reduction;
+
+enum { IN, OUT }; /* the input comes first, so that its layout orders the walk */
+
+typedef struct {
+    tl_iterator results, terms; /* over input and output; over the input alone */
+    reduction kind;
+    tl_reduce_function function;
+    tl_dtype out_dtype;
+    bool is_across;
+    int64_t width, strips_in_row, strips, parts;
+    double *partials; /* [strips][parts][width], if there are several parts */
+} plan;
+
+TL_INLINE real neutral_term(reduction kind)
+{
+    return kind == MAXIMUM ? -(real)INFINITY : kind == NEGATED_MINIMUM ? (real)INFINITY : 0;
+}
+
+TL_INLINE real empty_total(reduction kind)
+{
+    return kind >= MAXIMUM ? -(real)INFINITY : 0;
+}
+
+TL_INLINE vec absorb(reduction kind, vec total, vec x)
+{
+    switch (kind) {
+    case SUM_OF_SQUARES: return vec_fma(x, x, total);
+    case COUNT: return total + vec_only(x != 0, vec_splat(1));
+    case MAXIMUM: return vec_maximum(total, x);
+    case NEGATED_MINIMUM: return vec_maximum(total, -x);
+    default: return total + x;
+    }
+}
+
+TL_INLINE vec join_vectors(reduction kind, vec a, vec b)
+{
+    return kind >= MAXIMUM ? vec_maximum(a, b) : a + b;
+}
+
+TL_INLINE double join(reduction kind, double a, double b)
+{
+    return kind < MAXIMUM ? a + b : a > b || isnan(a) ? a : b;
+}
+
+/* Reduces `count` vectors, `pitch` bytes apart, lane by lane. */
+TL_INLINE vec reduce_vectors(reduction kind, const char *from, int64_t pitch, int64_t count,
+                             int64_t stride, int64_t lanes)
+{
+    vec a = vec_splat(empty_total(kind)), b = a, c = a, d = a;
+    real neutral = neutral_term(kind);
+    int64_t i = 0;
+    for (; i + CHAINS <= count; i += CHAINS) {
+        a = absorb(kind, a, vec_load_strided(from + i * pitch, stride, lanes, neutral));
+        b = absorb(kind, b, vec_load_strided(from + (i + 1) * pitch, stride, lanes, neutral));
+        c = absorb(kind, c, vec_load_strided(from + (i + 2) * pitch, stride, lanes, neutral));
+        d = absorb(kind, d, vec_load_strided(from + (i + 3) * pitch, stride, lanes, neutral));
+    }
+    for (; i < count; i++)
+        a = absorb(kind, a, vec_load_strided(from + i * pitch, stride, lanes, neutral));
+    return join_vectors(kind, join_vectors(kind, a, b), join_vectors(kind, c, d));
+}
+
+TL_INLINE double reduce_along(reduction kind, double total, const char *row, int64_t stride,
+                              int64_t length)
+{
+    for (int64_t done = 0; done < length; done += BLOCK) {
+        int64_t count = tl_lesser(BLOCK, length - done), whole = count & -LANES;
+        const char *from = row + done * stride;
+        vec lanes = reduce_vectors(kind, from, LANES * stride, whole / LANES, stride, LANES);
+        if (whole < count)
+            lanes = absorb(
+                kind, lanes,
+                vec_load_strided(from + whole * stride, stride, count - whole, neutral_term(kind)));
+        total = join(kind, total, kind >= MAXIMUM ? vec_spread_maximum(lanes)[0] : vec_sum(lanes));
+    }
+    return total;
+}
+
+TL_INLINE void join_lanes(reduction kind, double *totals, vec lanes)
+{
+    real values[LANES];
+    if (kind >= MAXIMUM) {
+        for (int lane = 0; lane < LANES; lane++)
+            values[lane] = (real)totals[lane];
+        lanes = vec_maximum(lanes, vec_load(values));
+    }
+    vec_store(values, lanes);
+    for (int lane = 0; lane < LANES; lane++)
+        totals[lane] = kind >= MAXIMUM ? values[lane] : totals[lane] + values[lane];
+}
+
+TL_INLINE void reduce_across(reduction kind, double *totals, int64_t width, const char *first,
+                             int64_t stride, int64_t pitch, int64_t rows)
+{
+    int64_t depth = width <= 8 * LANES ? MANY_ROWS : FEW_ROWS;
+    for (int64_t done = 0; done < rows; done += depth) {
+        int64_t count = tl_lesser(depth, rows - done), i = 0;
+        const char *from = first + done * pitch;
+        for (; stride == SIZE && i + LANES <= width; i += LANES)
+            join_lanes(kind, totals + i,
+                       reduce_vectors(kind, from + i * SIZE, pitch, count, SIZE, LANES));
+        for (; i < width; i += LANES)
+            join_lanes(kind, totals + i,
+                       reduce_vectors(kind, from + i * stride, pitch, count, stride, width - i));
+    }
+}
+
+/* Adds one row of terms to each of the strip's totals. */
+TL_INLINE void reduce_rows_as(reduction kind, const plan *p, double *totals, int64_t width,
+                              const char *first, int64_t length)
+{
+    int64_t between_results = p->results.strides[0][IN], between_terms = p->terms.strides[0][0];
+    if (p->is_across) {
+        reduce_across(kind, totals, width, first, between_results, between_terms, length);
+        return;
+    }
+    for (int64_t i = 0; i < width; i++) {
+        const char *row = first + i * between_results;
+        totals[i] = between_terms == SIZE
+                        ? reduce_along(kind, totals[i], row, SIZE, length)
+                        : reduce_along(kind, totals[i], row, between_terms, length);
+    }
+}
+
+static void reduce_rows(const plan *p, double *totals, int64_t width, const char *first,
+                        int64_t length)
+{
+    switch (p->kind) {
+    case SUM: reduce_rows_as(SUM, p, totals, width, first, length); break;
+    case SUM_OF_SQUARES: reduce_rows_as(SUM_OF_SQUARES, p, totals, width, first, length); break;
+    case COUNT: reduce_rows_as(COUNT, p, totals, width, first, length); break;
+    case MAXIMUM: reduce_rows_as(MAXIMUM, p, totals, width, first, length); break;
+    case NEGATED_MINIMUM: reduce_rows_as(NEGATED_MINIMUM, p, totals, width, first, length); break;
+    }
+}
+
+/* A cursor on the strip's results, and on their first terms. */
+static tl_cursor find_strip(const plan *p, int64_t strip)
+{
+    int64_t row_length = p->results.shape[0], column = strip % p->strips_in_row * p->width;
+    int64_t begin = strip / p->strips_in_row * row_length + column;
+    tl_cursor cursor =
+        tl_cursor_over(&p->results, begin, begin + tl_lesser(p->width, row_length - column));
+    tl_cursor_next(&cursor);
+    return cursor;
+}
+
+static void store_results(const plan *p, const tl_cursor *strip, double *totals)
+{
+    for (int64_t i = 0; i < strip->length && p->function != TL_REDUCE_SUM; i++)
+        totals[i] = p->function == TL_REDUCE_MEAN    ? totals[i] / (double)p->terms.total
+                    : p->function == TL_REDUCE_NORM2 ? sqrt(totals[i])
+                    : p->function == TL_REDUCE_MIN   ? -totals[i]
+                                                     : totals[i];
+    tl_store_reals((tl_row){strip->data[OUT], p->results.strides[0][OUT], p->out_dtype}, totals,
+                   strip->length);
+}
+
+/* Parts begin at whole blocks, which keeps vectors aligned if the array is. */
+static int64_t start_of_part(const plan *p, int64_t part)
+{
+    int64_t share = tl_round_up(tl_divide_up(p->terms.total, p->parts), MANY_ROWS);
+    return tl_lesser(part * share, p->terms.total);
+}
+
+static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
+{
+    const plan *p = context;
+    for (int64_t task = begin; task < end; task++) {
+        /* Parts are outermost, so that a thread's tasks lie together in memory. */
+        int64_t part = task / p->strips, number = task % p->strips;
+        tl_cursor strip = find_strip(p, number);
+        double totals[WIDEST_STRIP];
+        for (int64_t i = 0; i < tl_round_up(strip.length, LANES); i++)
+            totals[i] = empty_total(p->kind);
+
+        int64_t first = start_of_part(p, part), last = start_of_part(p, part + 1);
+        int64_t shift = strip.data[IN] - p->terms.data[0];
+        if (first < last)
+            for (tl_cursor row = tl_cursor_over(&p->terms, first, last); tl_cursor_next(&row);)
+                reduce_rows(p, totals, strip.length, row.data[0] + shift, row.length);
+
+        if (p->parts == 1)
+            store_results(p, &strip, totals);
+        else
+            memcpy(p->partials + (number * p->parts + part) * p->width, totals,
+                   (size_t)strip.length * sizeof(double));
+    }
+}
+
+static void join_parts(const plan *p)
+{
+    for (int64_t number = 0; number < p->strips; number++) {
+        tl_cursor strip = find_strip(p, number);
+        double *totals = p->partials + number * p->parts * p->width;
+        for (int64_t part = 1; part < p->parts; part++)
+            for (int64_t i = 0; i < strip.length; i++)
+                totals[i] = join(p->kind, totals[i], totals[part * p->width + i]);
+        store_results(p, &strip, totals);
+    }
+}
+
+static void split_axes(plan *p, const tl_array *out, const tl_array *in)
+{
+    int64_t reduced_shape[TL_MAX_DIMS];
+    for (int d = 0; d < in->ndim; d++)
+        reduced_shape[d] = out->shape[d] == 1 ? in->shape[d] : 1;
+    tl_array kept[2] = {*in, *out}, reduced = *in;
+    kept[0].shape = out->shape;
+    reduced.shape = reduced_shape;
+    tl_iterator_init(&p->results, kept, 2, TL_IN_MEMORY_ORDER);
+    tl_iterator_init(&p->terms, &reduced, 1, TL_IN_MEMORY_ORDER);
+}
+
+static void cut_into_tasks(plan *p, int64_t numel)
+{
+    int64_t neighbours = p->results.shape[0], length = p->terms.shape[0];
+    int64_t between_results = tl_magnitude(p->results.strides[0][IN]);
+    if (between_results != 0 && between_results < tl_magnitude(p->terms.strides[0][0]))
+        p->is_across = true;
+    else
+        p->is_across = length < LANES && neighbours > length;
+    p->width = tl_lesser(neighbours,
+                         p->is_across ? WIDEST_STRIP
+                                      : tl_lesser(tl_divide_up(GRAIN / 4, length), WIDEST_STRIP));
+    p->strips_in_row = tl_divide_up(neighbours, p->width);
+    p->strips = p->results.total / neighbours * p->strips_in_row;
+    p->parts = tl_greater(1, tl_lesser(ENOUGH_TASKS, numel / GRAIN) / p->strips);
+}
+
+static tl_status reduce(const tl_kernel_call *call)
+{
+    static const reduction kinds[] = {
+        [TL_REDUCE_SUM] = SUM,
+        [TL_REDUCE_MEAN] = SUM,
+        [TL_REDUCE_NORM2] = SUM_OF_SQUARES,
+        [TL_REDUCE_MAX] = MAXIMUM,
+        [TL_REDUCE_MIN] = NEGATED_MINIMUM,
+        [TL_REDUCE_COUNT_NONZERO] = COUNT,
+    };
+    const tl_array *out = &call->arrays[0], *in = &call->arrays[1];
+    plan p;
+    p.function = ((const tl_reduce_params *)call->params)->function;
+    if (in->dtype != REAL_DTYPE || p.function == TL_REDUCE_PRODUCT)
+        return tl_cpu_run_reference(call);
+    p.kind = kinds[p.function];
+    p.out_dtype = out->dtype;
+    split_axes(&p, out, in);
+    cut_into_tasks(&p, in->numel);
+
+    tl_buffer partials = {0};
+    if (p.parts > 1)
+        TL_TRY(
+            tl_buffer_acquire(&partials, (size_t)(p.strips * p.parts * p.width) * sizeof(double)));
+    p.partials = partials.data;
+    tl_parallel_for(tl_threads_for(in->numel, GRAIN), p.strips * p.parts, run_tasks, &p);
+    if (p.parts > 1)
+        join_parts(&p);
+    tl_buffer_release(&partials);
+    return TL_OK;
+}
 
 void TL_TUNED(tl_install_reduce)(tl_cpu_kernels *kernels)
 {
+    kernels->tuned[TL_KERNEL_REDUCE][REAL_DTYPE] = reduce;
+    kernels->tuned[TL_KERNEL_ARG_EXTREME][REAL_DTYPE] = TL_TUNED(tl_arg_extreme);
 }

@@ -158,3 +158,11 @@ void tl_lines_init(tl_lines *lines, const tl_array *arrays, int count, int dim)
     lines->length = last->shape[dim];
     lines->arrays = arrays;
 }
+
+bool tl_lines_lie_across(const tl_lines *lines, int k, int lanes)
+{
+    int64_t neighbours = lines->starts.shape[0];
+    if (lines->length < lanes || neighbours < lanes)
+        return neighbours > lines->length;
+    return tl_magnitude(lines->starts.strides[0][k]) < tl_magnitude(lines->strides[k]);
+}

@@ -52,6 +52,10 @@ typedef struct {
 
 void tl_lines_init(tl_lines *lines, const tl_array *arrays, int count, int dim);
 
+/* Whether a vector of `lanes` does better to hold one element from each of several neighbouring
+ * lines of array `k` than several elements of one. */
+bool tl_lines_lie_across(const tl_lines *lines, int k, int lanes);
+
 /* The line of array `k` that begins at element `i` of a cursor's row over `starts`. */
 static inline tl_row tl_line_at(const tl_lines *lines, const tl_cursor *cursor, int64_t i, int k)
 {

@@ -199,8 +199,8 @@ static double of_reals(const tl_map_params *params, tl_dtype dtype, double x, do
     case TL_MAP_HARDTANH_GRAD: return y <= a || y >= b ? 0 : x;
     case TL_MAP_TANH_GRAD: return x * (1 - y * y);
     case TL_MAP_SIGMOID_GRAD: return x * y * (1 - y);
-    case TL_MAP_GELU_GRAD: return x * (normal_cdf(y) + y * normal_density(y));
-    case TL_MAP_SILU_GRAD: return x * (sigmoid(y) * (1 + y * sigmoid(-y)));
+    case TL_MAP_GELU_GRAD: return x * narrowed(normal_cdf(y) + y * normal_density(y), dtype);
+    case TL_MAP_SILU_GRAD: return x * narrowed(sigmoid(y) * (1 + y * sigmoid(-y)), dtype);
 
     case TL_MAP_WHERE: return x != 0 ? y : z;
     case TL_MAP_LERP: return z < 0.5 ? x + z * (y - x) : y - (1 - z) * (y - x);

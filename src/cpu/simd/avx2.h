@@ -21,6 +21,16 @@ TL_INLINE vec vec_sqrt(vec a)
     return INTRINSIC(_mm256_sqrt)(a);
 }
 
+TL_INLINE vec vec_greater_of(vec a, vec b)
+{
+    return INTRINSIC(_mm256_max)(a, b);
+}
+
+TL_INLINE vec vec_lesser_of(vec a, vec b)
+{
+    return INTRINSIC(_mm256_min)(a, b);
+}
+
 TL_INLINE bool vec_any(ivec mask)
 {
     return _mm256_movemask_epi8((__m256i)mask) != 0;

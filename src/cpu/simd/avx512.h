@@ -21,6 +21,16 @@ TL_INLINE vec vec_sqrt(vec a)
     return INTRINSIC(_mm512_sqrt)(a);
 }
 
+TL_INLINE vec vec_greater_of(vec a, vec b)
+{
+    return INTRINSIC(_mm512_max)(a, b);
+}
+
+TL_INLINE vec vec_lesser_of(vec a, vec b)
+{
+    return INTRINSIC(_mm512_min)(a, b);
+}
+
 TL_INLINE bool vec_any(ivec mask)
 {
     return _mm512_movepi32_mask((__m512i)mask) != 0;

@@ -1,4 +1,4 @@
-/* Partial loads and stores, for instruction sets without masks. */
+/* What only x86 has instructions for: partial loads and stores, and extremes that favour `b`. */
 TL_INLINE vec vec_load_first(const real *from, int64_t count)
 {
     vec loaded = {0};
@@ -13,4 +13,14 @@ TL_INLINE void vec_store_first(real *to, vec value, int64_t count)
     for (int lane = 0; lane < LANES; lane++)
         if (lane < count)
             to[lane] = value[lane];
+}
+
+TL_INLINE vec vec_greater_of(vec a, vec b)
+{
+    return (vec)(((a > b) & (ivec)a) | (~(a > b) & (ivec)b));
+}
+
+TL_INLINE vec vec_lesser_of(vec a, vec b)
+{
+    return (vec)(((a < b) & (ivec)a) | (~(a < b) & (ivec)b));
 }

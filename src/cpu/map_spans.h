@@ -1,0 +1,37 @@
+/* Shows elementwise arithmetic nothing but whole, dense vectors of `real`.
+ *
+ * An array that is dense already is used where it lies. Any other, of whatever strides and dtype,
+ * passes through a tile in the first-level cache. So a formula is written once, as one loop. */
+#ifndef TALLOW_CPU_MAP_SPANS_H
+#define TALLOW_CPU_MAP_SPANS_H
+
+#include "cpu/simd/simd.h"
+#include "tensor/array.h"
+
+enum { TL_MAX_SPANS = 5 };
+
+typedef struct {
+    real *data;
+    int64_t moves; /* all ones, or zero for one vector that stands for every position */
+} tl_span;
+
+TL_INLINE vec tl_span_load(tl_span span, int64_t i)
+{
+    return vec_load(span.data + (i & span.moves));
+}
+
+/* `length` is a positive multiple of LANES. Lanes past the end of an array hold zero. */
+typedef void tl_span_body(const tl_span *spans, int64_t length, const void *params);
+
+typedef struct {
+    const tl_array *arrays; /* outputs first; none is absent */
+    int count, output_count;
+    bool reads_outputs;
+    int64_t grain; /* the fewest elements that are worth a thread */
+    tl_span_body *body;
+    const void *params;
+} tl_span_job;
+
+void TL_TUNED(tl_for_spans)(const tl_span_job *job);
+
+#endif

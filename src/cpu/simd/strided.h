@@ -1,0 +1,55 @@
+/* Vectors from elements any distance apart, and sums and extremes over their lanes. */
+#ifndef TALLOW_CPU_SIMD_STRIDED_H
+#define TALLOW_CPU_SIMD_STRIDED_H
+
+#include "cpu/simd/elementary.h"
+
+TL_INLINE ivec vec_lane_numbers(void)
+{
+    static const real_bits numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    ivec lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes;
+}
+
+/* The first `count` lanes, at least one, from elements `stride` bytes apart; `filler` in the rest.
+ */
+TL_INLINE vec vec_load_strided(const char *from, int64_t stride, int64_t count, real filler)
+{
+    if (stride == sizeof(real) && count >= LANES)
+        return vec_load((const real *)from);
+    vec loaded;
+    if (stride == sizeof(real)) {
+        loaded = vec_load_first((const real *)from, count);
+    } else {
+        loaded = vec_splat(*(const real *)from);
+#pragma GCC unroll 16
+        for (int lane = 1; lane < LANES; lane++)
+            loaded[lane] = *(const real *)(from + (lane < count ? lane : 0) * stride);
+    }
+    return count >= LANES
+               ? loaded
+               : vec_select(vec_lane_numbers() < (real_bits)count, loaded, vec_splat(filler));
+}
+
+TL_INLINE void vec_store_strided(char *to, int64_t stride, int64_t count, vec value)
+{
+    if (stride == sizeof(real) && count >= LANES)
+        vec_store((real *)to, value);
+    else if (stride == sizeof(real))
+        vec_store_first((real *)to, value, count);
+    else
+        for (int lane = 0; lane < tl_lesser(count, LANES); lane++)
+            *(real *)(to + lane * stride) = value[lane];
+}
+
+/* The greatest lane, in every lane. NaN if any is. */
+TL_INLINE vec vec_spread_maximum(vec a)
+{
+#pragma GCC unroll 4
+    for (int live = LANES; live > 1; live /= 2)
+        a = vec_maximum(vec_even(a, a), vec_odd(a, a));
+    return a;
+}
+
+#endif

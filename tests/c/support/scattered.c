@@ -1,0 +1,174 @@
+#include "support/scattered.h"
+
+#include <stdio.h>
+
+int64_t any_between(int64_t low, int64_t high)
+{
+    static uint64_t state = 1;
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return low + (int64_t)((state >> 24) % (uint64_t)(high - low + 1));
+}
+
+bool one_time_in(int count)
+{
+    return any_between(1, count) == 1;
+}
+
+tl_dtype any_dtype(void)
+{
+    return (tl_dtype)any_between(TL_BOOL, TL_F64);
+}
+
+tl_dims any_shape(void)
+{
+    static const int64_t sizes[] = {1,  2,  3,  4,  7,  8,   9,   16,   17,
+                                    31, 33, 49, 64, 70, 130, 257, 1100, 5000};
+    int64_t room = one_time_in(25) ? 150000 : 6000;
+    tl_dims shape = {.count = (int)any_between(1, 4)};
+    for (int d = 0; d < shape.count; d++) {
+        shape.values[d] = tl_lesser(sizes[any_between(0, TL_COUNT_OF(sizes) - 1)], room);
+        room /= shape.values[d];
+    }
+    int d = (int)any_between(0, shape.count - 1);
+    int64_t first = shape.values[0];
+    shape.values[0] = shape.values[d];
+    shape.values[d] = first;
+    return shape;
+}
+
+static void *element_of(const tl_tensor *tensor, int64_t position)
+{
+    int64_t offset = 0;
+    for (int d = tensor->layout.ndim - 1; d >= 0; position /= tensor->layout.shape[d--])
+        offset += position % tensor->layout.shape[d] * tensor->layout.strides[d];
+    return (char *)tl_data(tensor) + offset * (int64_t)tl_dtype_size(tensor->dtype);
+}
+
+tl_tensor *scattered(tl_dtype dtype, tl_ints shape)
+{
+    int order[TL_MAX_DIMS];
+    bool is_permuted = one_time_in(2), is_ragged = one_time_in(2);
+    for (int i = 0; i < shape.count; i++) {
+        int other = is_permuted ? (int)any_between(0, i) : i;
+        order[i] = i;
+        order[i] = order[other];
+        order[other] = i;
+    }
+    tl_layout layout = {.ndim = shape.count};
+    int64_t extent = 1;
+    for (int i = shape.count - 1; i >= 0; i--) {
+        int d = order[i];
+        int64_t stride = extent + (is_ragged && one_time_in(2) ? any_between(1, 3) : 0);
+        bool is_reversed = is_ragged && one_time_in(4);
+        layout.shape[d] = shape.values[d];
+        layout.strides[d] = is_reversed ? -stride : stride;
+        layout.offset += is_reversed ? (shape.values[d] - 1) * stride : 0;
+        extent += (shape.values[d] - 1) * stride;
+    }
+
+    tl_tensor *memory = tl_new_tensor(&tl_cpu_device, dtype, TL_INTS(extent), NULL);
+    assert_made(memory);
+    memset(tl_data(memory), 0xFF, (size_t)extent * tl_dtype_size(dtype));
+    tl_tensor *tensor = tl_alias(memory, &layout);
+    assert_made(tensor);
+    for (int64_t i = 0; i < tensor->numel; i++)
+        tl_store_real(element_of(tensor, i), dtype,
+                      dtype == TL_BOOL ? (double)any_between(0, 1)
+                                       : (double)any_between(-4000, 4000) / 1000);
+    return tensor;
+}
+
+tl_tensor *scattered_within(tl_dtype dtype, tl_ints shape)
+{
+    if (one_time_in(2))
+        return scattered(dtype, shape);
+    int dropped = one_time_in(2) ? 0 : (int)any_between(0, shape.count);
+    tl_dims smaller = {.count = shape.count - dropped};
+    for (int d = 0; d < smaller.count; d++)
+        smaller.values[d] = one_time_in(2) ? 1 : shape.values[d + dropped];
+    return scattered(dtype, tl_dims_ints(&smaller));
+}
+
+void sprinkle(tl_tensor *tensor, double value)
+{
+    for (int64_t count = any_between(1, 3); count > 0; count--)
+        tl_store_real(element_of(tensor, any_between(0, tensor->numel - 1)), tensor->dtype, value);
+}
+
+bool use_isa(int index)
+{
+    const char *names = tl_available_isas();
+    char name[32];
+    for (int length; sscanf(names, "%31s%n", name, &length) == 1; names += length) {
+        if (index-- == 0) {
+            assert_ok(tl_set_isa(name));
+            return true;
+        }
+    }
+    use_isa(0);
+    return false;
+}
+
+/* The same layout, over a copy of the whole storage. */
+static tl_tensor *twin_of(const tl_tensor *tensor)
+{
+    int64_t extent = (int64_t)(tensor->storage->bytes / tl_dtype_size(tensor->dtype));
+    tl_tensor *memory =
+        tl_from_values(tensor->storage->buffer.data, tensor->dtype, TL_INTS(extent));
+    assert_made(memory);
+    return tl_alias(memory, &tensor->layout);
+}
+
+static bool same_storage_bytes(const tl_tensor *a, const tl_tensor *b)
+{
+    return memcmp(a->storage->buffer.data, b->storage->buffer.data, a->storage->bytes) == 0;
+}
+
+/* Runs the call into twins of its outputs. An input that is an output is that twin too. */
+static void run_into(tl_tensor **twins, tl_kernel_id id, tl_dtype dtype, tl_tensors outputs,
+                     tl_tensors inputs, const void *params, int threads)
+{
+    tl_tensor *sources[TL_MAX_KERNEL_ARRAYS];
+    for (int i = 0; i < inputs.count; i++)
+        sources[i] = inputs.items[i];
+    for (int k = 0; k < outputs.count; k++) {
+        twins[k] = outputs.items[k] == TL_NONE ? TL_NONE : twin_of(outputs.items[k]);
+        for (int i = 0; i < inputs.count; i++)
+            sources[i] = sources[i] == outputs.items[k] ? twins[k] : sources[i];
+    }
+    int usual_threads = tl_num_threads();
+    assert_ok(tl_set_num_threads(threads));
+    assert_ok(tl_launch(id, dtype, (tl_tensors){twins, outputs.count},
+                        (tl_tensors){sources, inputs.count}, params));
+    assert_ok(tl_set_num_threads(usual_threads));
+}
+
+void check_matches_reference(const char *file, int line, tl_kernel_id id, tl_dtype dtype,
+                             tl_tensors outputs, tl_tensors inputs, const void *params,
+                             double tolerance)
+{
+    tl_tensor *expected[TL_MAX_KERNEL_ARRAYS], *actual[TL_MAX_KERNEL_ARRAYS],
+        *threaded[TL_MAX_KERNEL_ARRAYS];
+    assert_ok(tl_set_isa("reference"));
+    run_into(expected, id, dtype, outputs, inputs, params, 1);
+    for (int isa = 0; use_isa(isa); isa++) {
+        if (strcmp(tl_isa(), "reference") == 0)
+            continue;
+        run_into(actual, id, dtype, outputs, inputs, params, 1);
+        run_into(threaded, id, dtype, outputs, inputs, params, 3);
+        assert_ok(tl_set_isa("reference"));
+        for (int k = 0; k < outputs.count; k++) {
+            if (expected[k] == TL_NONE)
+                continue;
+            check_close(actual[k], expected[k], tolerance, file, line);
+            bool ignores_threads = same_storage_bytes(actual[k], threaded[k]);
+            assert_ok(tl_copy_values(actual[k], expected[k]));
+            bool spares_gaps = same_storage_bytes(actual[k], expected[k]);
+            if (!ignores_threads || !spares_gaps) {
+                print_error("output %d %s\n", k,
+                            spares_gaps ? "depends on the threads" : "has lost its gaps");
+                _fail(file, line);
+            }
+        }
+    }
+}

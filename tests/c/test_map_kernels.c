@@ -1,0 +1,237 @@
+/* Copies and elementwise functions: the plain kernels' edges, and the tuned ones against them. */
+#include <float.h>
+
+#include "kernel/elementwise.h"
+#include "support/scattered.h"
+
+static int input_count(tl_map_function function)
+{
+    return function < TL_MAP_ADD ? 1 : function < TL_MAP_WHERE ? 2 : 3;
+}
+
+static bool takes_reals(tl_map_function function)
+{
+    return function < TL_MAP_BITWISE_AND || function > TL_MAP_BITWISE_XOR;
+}
+
+static bool gives_truth(tl_map_function function)
+{
+    return (function >= TL_MAP_IS_NAN && function <= TL_MAP_LOGICAL_NOT) ||
+           (function >= TL_MAP_EQ && function <= TL_MAP_LOGICAL_XOR);
+}
+
+static tl_tensor *mapped(tl_map_params params, tl_dtype dtype, tl_tensors inputs)
+{
+    tl_tensor *out = tl_new_like(inputs.items[0], dtype);
+    assert_ok(tl_launch(TL_KERNEL_MAP, dtype, TL_TENSORS(out), inputs, &params));
+    return out;
+}
+
+static int64_t of_integers(tl_map_function function, int64_t x, int64_t y)
+{
+    tl_tensors inputs =
+        TL_TENSORS(tl_from_values(&x, TL_I64, TL_NO_INTS), tl_from_values(&y, TL_I64, TL_NO_INTS));
+    inputs.count = input_count(function);
+    return *(int64_t *)tl_data(mapped((tl_map_params){function}, TL_I64, inputs));
+}
+
+TEST(integer_arithmetic_is_exact_and_wraps)
+{
+    assert_int_equal(of_integers(TL_MAP_ADD, INT64_MAX - 1, 1), INT64_MAX);
+    assert_int_equal(of_integers(TL_MAP_ADD, INT64_MAX, 1), INT64_MIN);
+    assert_int_equal(of_integers(TL_MAP_MUL, INT64_MIN, 2), 0);
+    assert_int_equal(of_integers(TL_MAP_ABS, INT64_MIN, 0), INT64_MIN);
+    assert_int_equal(of_integers(TL_MAP_FLOOR_DIV, INT64_MIN, -1), INT64_MIN);
+    assert_int_equal(of_integers(TL_MAP_REMAINDER, INT64_MIN, -1), 0);
+    assert_int_equal(of_integers(TL_MAP_FLOOR_DIV, -7, 2), -4);
+    assert_int_equal(of_integers(TL_MAP_TRUNC_DIV, -7, 2), -3);
+    assert_int_equal(of_integers(TL_MAP_REMAINDER, 7, -2), -1);
+    assert_int_equal(of_integers(TL_MAP_POW, 3, 39), 4052555153018976267);
+    assert_int_equal(of_integers(TL_MAP_POW, -1, -3), -1);
+    assert_int_equal(of_integers(TL_MAP_POW, 2, -1), 0);
+    assert_int_equal(of_integers(TL_MAP_LT, INT64_MAX - 1, INT64_MAX), 1);
+}
+
+TEST(real_floor_division_agrees_with_the_remainder)
+{
+    tl_tensors inputs = TL_TENSORS(VALUES(1, -7, 7, 1, 5), VALUES(0.1, 2, -2, 0, -INFINITY));
+    assert_close(mapped((tl_map_params){TL_MAP_FLOOR_DIV}, TL_F64, inputs),
+                 VALUES(9, -4, -4, INFINITY, -1), 0);
+    assert_close(mapped((tl_map_params){TL_MAP_REMAINDER}, TL_F64, inputs),
+                 VALUES(0.1, 1, -1, NAN, -INFINITY), 1e-15);
+}
+
+TEST(copies_match_the_reference_between_any_layouts_and_dtypes)
+{
+    for (int round = 0; round < 1500; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dims shape = any_shape();
+        tl_dtype to = one_time_in(2) ? TL_F32 : any_dtype(),
+                 from = one_time_in(2) ? to : any_dtype();
+        tl_tensor *in = scattered_within(from, tl_dims_ints(&shape));
+        sprinkle(in, one_time_in(2) ? NAN : 1e30);
+        assert_matches_reference(TL_KERNEL_COPY, to,
+                                 TL_TENSORS(scattered(to, tl_dims_ints(&shape))), TL_TENSORS(in),
+                                 NULL, 0);
+        tl_scope_close(scope);
+    }
+}
+
+static void check_random_map(tl_map_function function, tl_dtype dtype)
+{
+    tl_scope scope = tl_scope_open();
+    tl_dims shape = any_shape();
+    tl_tensor *out = scattered(gives_truth(function) ? TL_BOOL : dtype, tl_dims_ints(&shape)),
+              *inputs[3];
+    for (int k = 0; k < input_count(function); k++)
+        inputs[k] = scattered_within(one_time_in(5) ? any_dtype() : dtype, tl_dims_ints(&shape));
+    if (one_time_in(5))
+        inputs[any_between(0, input_count(function) - 1)] = out;
+    tl_map_params params = {function, 0.3, 1.7};
+    assert_matches_reference(TL_KERNEL_MAP, dtype, TL_TENSORS(out),
+                             ((tl_tensors){inputs, input_count(function)}), &params,
+                             dtype == TL_F32 ? 2e-6 : 1e-14);
+    tl_scope_close(scope);
+}
+
+TEST(maps_match_the_reference_in_any_layouts)
+{
+    static const tl_map_function exact[] = {TL_MAP_NEG, TL_MAP_SUB, TL_MAP_LT, TL_MAP_WHERE};
+    for (int round = 0; round < 1200; round++)
+        check_random_map(exact[round % TL_COUNT_OF(exact)], one_time_in(3) ? TL_F64 : TL_F32);
+}
+
+TEST(logic_on_masks_matches_the_reference)
+{
+    static const tl_map_function functions[] = {
+        TL_MAP_BITWISE_AND, TL_MAP_BITWISE_OR, TL_MAP_BITWISE_XOR, TL_MAP_LOGICAL_NOT,
+        TL_MAP_MAXIMUM,     TL_MAP_LT,         TL_MAP_WHERE,       TL_MAP_ADD};
+    for (int i = 0; i < TL_COUNT_OF(functions); i++) {
+        tl_ints shape = TL_INTS(5, 37);
+        tl_tensors inputs = TL_TENSORS(scattered(TL_BOOL, shape), scattered(TL_BOOL, shape),
+                                       scattered(TL_BOOL, shape));
+        inputs.count = input_count(functions[i]);
+        assert_matches_reference(TL_KERNEL_MAP, TL_I64, TL_TENSORS(scattered(TL_BOOL, shape)),
+                                 inputs, &(tl_map_params){functions[i]}, 0);
+    }
+}
+
+/* Every combination of these goes through every function. */
+static const double landmarks[] = {0,    -0.0, 1,    -1,       0.5,       -0.5, 2,     3,
+                                   -3,   2.5,  -1.5, 0.3,      1.7,       1e-5, -1e-5, 6.25,
+                                   -5.5, 30.0, -30., INFINITY, -INFINITY, NAN};
+
+static tl_tensor *landmark_column(tl_dtype dtype, int input, int inputs)
+{
+    int64_t count = 1, period = 1;
+    for (int k = 0; k < inputs; k++) {
+        period = k == input ? count : period;
+        count *= TL_COUNT_OF(landmarks);
+    }
+    tl_tensor *column = tl_new_tensor(&tl_cpu_device, dtype, TL_INTS(count), NULL);
+    for (int64_t i = 0; i < count; i++)
+        tl_store_real((char *)tl_data(column) + (size_t)i * tl_dtype_size(dtype), dtype,
+                      landmarks[i / period % TL_COUNT_OF(landmarks)]);
+    return column;
+}
+
+static double value_at(const tl_tensor *dense, int64_t i)
+{
+    return tl_load_real((char *)tl_data(dense) + (size_t)i * tl_dtype_size(dense->dtype),
+                        dense->dtype);
+}
+
+static void check_landmarks(tl_map_function function, tl_dtype dtype)
+{
+    tl_tensor *columns[3];
+    tl_tensors inputs = {columns, input_count(function)};
+    for (int k = 0; k < inputs.count; k++)
+        columns[k] = landmark_column(dtype, k, inputs.count);
+    tl_map_params params = {function, 0.3, 1.7};
+    assert_ok(tl_set_isa("reference"));
+    tl_tensor *expected = mapped(params, dtype, inputs);
+
+    /* Terms may cancel, which leaves the rounding of the terms. */
+    double epsilon = dtype == TL_F32 ? FLT_EPSILON : DBL_EPSILON;
+    for (int isa = 0; use_isa(isa); isa++) {
+        tl_tensor *actual = mapped(params, dtype, inputs);
+        for (int64_t i = 0; i < expected->numel; i++) {
+            double got = value_at(actual, i), wanted = value_at(expected, i),
+                   x = value_at(columns[0], i);
+            double scale = fabs(wanted) + (isfinite(x) ? fabs(x) : 0);
+            if (got != wanted && !(isnan(got) && isnan(wanted)) &&
+                !(isfinite(wanted) && fabs(got - wanted) <= 4 * epsilon * scale))
+                fail_msg("%s, %s, function %d, case %d with x = %g: got %.17g, expected %.17g",
+                         tl_isa(), tl_dtype_name(dtype), function, (int)i, x, got, wanted);
+        }
+    }
+}
+
+TEST(every_function_matches_the_reference_at_its_landmarks)
+{
+    for (tl_map_function function = 0; function < TL_MAP_COUNT; function++)
+        for (tl_dtype dtype = TL_F32; dtype <= TL_F64 && takes_reals(function); dtype++)
+            check_landmarks(function, dtype);
+}
+
+static long double exact_sigmoid(long double x)
+{
+    return x < 0 ? expl(x) / (1 + expl(x)) : 1 / (1 + expl(-x));
+}
+
+/* Half have any exponent, subnormal ones too, and half lie where the functions bend or overflow. */
+static tl_tensor *spread_arguments(tl_dtype dtype, int64_t count)
+{
+    static const double reaches[] = {1, 2, 5, 20, 110, 750};
+    int lowest = dtype == TL_F32 ? -149 : -1074, highest = dtype == TL_F32 ? 127 : 1023;
+    tl_tensor *x = tl_new_tensor(&tl_cpu_device, dtype, TL_INTS(count), NULL);
+    for (int64_t i = 0; i < count; i++) {
+        double fraction =
+            ((double)any_between(-(1 << 26), 1 << 26) + (double)any_between(0, 1 << 26) * 0x1p-26) *
+            0x1p-26;
+        double value = i % 2 ? ldexp(fraction, (int)any_between(lowest, highest))
+                             : fraction * reaches[any_between(0, TL_COUNT_OF(reaches) - 1)];
+        tl_store_real((char *)tl_data(x) + (size_t)i * tl_dtype_size(dtype), dtype, value);
+    }
+    return x;
+}
+
+static double error_in_ulps(double got, long double exact, tl_dtype dtype)
+{
+    double nearest = dtype == TL_F32 ? (float)exact : (double)exact;
+    if (!isfinite(nearest) || !isfinite(got))
+        return got == nearest || (isnan(got) && isnan(nearest)) ? 0 : INFINITY;
+    if (!signbit(got) != !signbit(nearest))
+        return INFINITY;
+    int digits = dtype == TL_F32 ? FLT_MANT_DIG : DBL_MANT_DIG;
+    int exponent =
+        (int)tl_greater(ilogb(nearest), dtype == TL_F32 ? FLT_MIN_EXP - 1 : DBL_MIN_EXP - 1);
+    return (double)ldexpl(fabsl(got - exact), digits - 1 - exponent);
+}
+
+TEST(elementary_functions_stay_within_their_stated_error)
+{
+    static const struct {
+        tl_map_function function;
+        long double (*exact)(long double);
+        double ulps;
+    } bounds[] = {{TL_MAP_EXP, expl, 1.5},   {TL_MAP_EXPM1, expm1l, 2.5},
+                  {TL_MAP_LOG, logl, 1.5},   {TL_MAP_LOG1P, log1pl, 2},
+                  {TL_MAP_TANH, tanhl, 3.5}, {TL_MAP_SIGMOID, exact_sigmoid, 3},
+                  {TL_MAP_ERF, erfl, 3}};
+    for (tl_dtype dtype = TL_F32; dtype <= TL_F64; dtype++) {
+        tl_tensor *x = spread_arguments(dtype, 50000);
+        for (int k = 0; k < TL_COUNT_OF(bounds); k++) {
+            for (int isa = 0; use_isa(isa); isa++) {
+                tl_tensor *y = mapped((tl_map_params){bounds[k].function}, dtype, TL_TENSORS(x));
+                for (int64_t i = 0; i < x->numel; i++) {
+                    long double exact = bounds[k].exact(value_at(x, i));
+                    double error = error_in_ulps(value_at(y, i), exact, dtype);
+                    if (error > bounds[k].ulps)
+                        fail_msg("%s, %s, function %d at %.17g: %g ulps", tl_isa(),
+                                 tl_dtype_name(dtype), bounds[k].function, value_at(x, i), error);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,209 @@
+/* Kernels that work along dimensions: reductions, extremes, sorting, softmax and indexing. */
+#include "kernel/elementwise.h"
+#include "kernel/index.h"
+#include "kernel/reduce.h"
+#include "kernel/softmax.h"
+#include "support/scattered.h"
+
+static tl_dtype any_real_dtype(void)
+{
+    return one_time_in(3) ? TL_F64 : TL_F32;
+}
+
+static void sprinkle_anything(tl_tensor *tensor)
+{
+    static const double oddities[] = {NAN, INFINITY, -INFINITY, 0};
+    if (one_time_in(3))
+        sprinkle(tensor, oddities[any_between(0, TL_COUNT_OF(oddities) - 1)]);
+}
+
+static tl_tensor *blank(tl_dtype dtype, tl_ints shape)
+{
+    return tl_new_tensor(&tl_cpu_device, dtype, shape, NULL);
+}
+
+TEST(reductions_match_the_reference_over_any_axes)
+{
+    for (int round = 0; round < 2000; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_reduce_params params = {(tl_reduce_function)any_between(0, TL_REDUCE_COUNT_NONZERO)};
+        tl_dtype dtype = any_real_dtype();
+        tl_dims shape = any_shape(), kept = shape;
+        for (int d = 0; d < shape.count; d++)
+            kept.values[d] = one_time_in(2) ? 1 : shape.values[d];
+        tl_tensor *in = scattered(dtype, tl_dims_ints(&shape));
+        sprinkle_anything(in);
+
+        /* Sums of one sign cannot cancel, so the tolerance can be tight. */
+        bool is_sum = params.function <= TL_REDUCE_NORM2;
+        if (is_sum)
+            assert_ok(tl_launch(TL_KERNEL_MAP, dtype, TL_TENSORS(in), TL_TENSORS(in),
+                                &(tl_map_params){TL_MAP_ABS}));
+        tl_dtype out_dtype = params.function == TL_REDUCE_COUNT_NONZERO ? TL_I64 : dtype;
+        assert_matches_reference(TL_KERNEL_REDUCE, dtype,
+                                 TL_TENSORS(scattered(out_dtype, tl_dims_ints(&kept))),
+                                 TL_TENSORS(in), &params,
+                                 !is_sum           ? 0
+                                 : dtype == TL_F32 ? 5e-7
+                                                   : 1e-13);
+        tl_scope_close(scope);
+    }
+}
+
+TEST(a_mean_of_millions_is_accurate_along_either_axis)
+{
+    enum { LONG = 2000000, SHORT = 3 };
+    tl_tensor *tenth = tl_from_values(&(float){0.1f}, TL_F32, TL_NO_INTS);
+    tl_tensor *tall = blank(TL_F32, TL_INTS(LONG, SHORT)),
+              *wide = blank(TL_F32, TL_INTS(SHORT, LONG));
+    tl_tensor *row = blank(TL_F32, TL_INTS(1, SHORT)), *column = blank(TL_F32, TL_INTS(SHORT, 1));
+    assert_ok(tl_copy_values(tall, tenth));
+    assert_ok(tl_copy_values(wide, tenth));
+    tl_reduce_params mean = {TL_REDUCE_MEAN};
+    for (int isa = 0; use_isa(isa); isa++) {
+        assert_ok(tl_launch(TL_KERNEL_REDUCE, TL_F32, TL_TENSORS(row), TL_TENSORS(tall), &mean));
+        assert_ok(tl_launch(TL_KERNEL_REDUCE, TL_F32, TL_TENSORS(column), TL_TENSORS(wide), &mean));
+        for (int i = 0; i < SHORT; i++) {
+            assert_true(fabs(((float *)tl_data(row))[i] - 0.1) < 1e-7);
+            assert_true(fabs(((float *)tl_data(column))[i] - 0.1) < 1e-7);
+        }
+    }
+}
+
+TEST(integer_reductions_are_exact)
+{
+    int64_t values[] = {INT64_MAX - 2, 1, 1};
+    tl_tensor *in = tl_from_values(values, TL_I64, TL_INTS(3)), *out = blank(TL_I64, TL_INTS(1));
+    assert_ok(tl_launch(TL_KERNEL_REDUCE, TL_I64, TL_TENSORS(out), TL_TENSORS(in),
+                        &(tl_reduce_params){TL_REDUCE_SUM}));
+    assert_int_equal(*(int64_t *)tl_data(out), INT64_MAX);
+    assert_ok(tl_launch(TL_KERNEL_REDUCE, TL_I64, TL_TENSORS(out), TL_TENSORS(in),
+                        &(tl_reduce_params){TL_REDUCE_MAX}));
+    assert_int_equal(*(int64_t *)tl_data(out), INT64_MAX - 2);
+}
+
+TEST(extremes_match_the_reference_with_ties_and_nan)
+{
+    for (int round = 0; round < 1000; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dtype dtype = any_real_dtype();
+        tl_dims shape = any_shape(), kept = shape;
+        tl_along_params params = {(int)any_between(0, shape.count - 1), one_time_in(2)};
+        kept.values[params.dim] = 1;
+        tl_tensor *in = scattered(dtype, tl_dims_ints(&shape));
+        if (one_time_in(2))
+            assert_ok(tl_launch(TL_KERNEL_MAP, dtype, TL_TENSORS(in), TL_TENSORS(in),
+                                &(tl_map_params){TL_MAP_ROUND}));
+        if (one_time_in(10))
+            assert_ok(tl_copy_values(in, tl_number(one_time_in(2) ? INFINITY : -INFINITY)));
+        sprinkle_anything(in);
+        assert_matches_reference(TL_KERNEL_ARG_EXTREME, dtype,
+                                 TL_TENSORS(scattered(dtype, tl_dims_ints(&kept)),
+                                            scattered(TL_I64, tl_dims_ints(&kept))),
+                                 TL_TENSORS(in), &params, 0);
+        tl_scope_close(scope);
+    }
+}
+
+TEST(sorting_is_stable_and_counts_nan_as_largest)
+{
+    tl_tensor *in = VALUES(2, NAN, 0, -0.0, -INFINITY, 2, -NAN, -1);
+    tl_tensor *values = tl_new_like(in, TL_F64), *indices = tl_new_like(in, TL_I64);
+    assert_ok(tl_launch(TL_KERNEL_SORT, TL_F64, TL_TENSORS(values, indices), TL_TENSORS(in),
+                        &(tl_along_params){0, false}));
+    assert_close(values, VALUES(-INFINITY, -1, 0, 0, 2, 2, NAN, NAN), 0);
+    assert_close(indices, VALUES(4, 7, 2, 3, 0, 5, 1, 6), 0);
+    assert_ok(tl_launch(TL_KERNEL_SORT, TL_F64, TL_TENSORS(values, indices), TL_TENSORS(in),
+                        &(tl_along_params){0, true}));
+    assert_close(indices, VALUES(1, 6, 0, 5, 2, 3, 7, 4), 0);
+}
+
+TEST(softmax_and_its_gradient_match_the_reference)
+{
+    for (int round = 0; round < 600; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dtype dtype = any_real_dtype();
+        tl_dims dims = any_shape();
+        tl_ints shape = tl_dims_ints(&dims);
+        tl_softmax_params params = {(int)any_between(0, shape.count - 1), one_time_in(2)};
+        tl_tensor *in = scattered(dtype, shape), *out = scattered(dtype, shape);
+        sprinkle_anything(in);
+        double tolerance = dtype == TL_F32 ? 2e-6 : 1e-13;
+        assert_matches_reference(TL_KERNEL_SOFTMAX, dtype, TL_TENSORS(out), TL_TENSORS(in), &params,
+                                 tolerance);
+
+        /* Any values will do for the output, and these do not make the gradient cancel. */
+        assert_matches_reference(TL_KERNEL_SOFTMAX_GRAD, dtype, TL_TENSORS(scattered(dtype, shape)),
+                                 TL_TENSORS(scattered(dtype, shape), out), &params, 50 * tolerance);
+        tl_scope_close(scope);
+    }
+}
+
+/* Offsets into one dimension of `source`, and the base that goes with them. */
+static tl_tensor *random_offsets(tl_tensor *source, tl_tensor **base)
+{
+    tl_layout layout = source->layout;
+    int dim = (int)any_between(0, layout.ndim - 1);
+    tl_offset_params params = {dim, layout.shape[dim], layout.strides[dim], true};
+    layout.shape[dim] = any_between(1, 20);
+    layout.strides[dim] = 0;
+    *base = tl_alias(source, &layout);
+
+    tl_tensor *offsets = scattered_within(TL_I64, tl_shape_of(*base));
+    tl_tensor *indices = blank(TL_I32, tl_shape_of(offsets));
+    for (int64_t i = 0; i < indices->numel; i++)
+        ((int32_t *)tl_data(indices))[i] = (int32_t)any_between(-params.size, params.size - 1);
+    assert_ok(tl_copy_values(offsets, tl_integer(0)));
+    assert_ok(tl_launch(TL_KERNEL_ADD_OFFSETS, TL_I64, TL_TENSORS(offsets), TL_TENSORS(indices),
+                        &params));
+    return offsets;
+}
+
+TEST(take_matches_the_reference)
+{
+    for (int round = 0; round < 400; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dims shape = any_shape();
+        tl_dtype dtype = any_dtype();
+        tl_tensor *base, *offsets = random_offsets(scattered(dtype, tl_dims_ints(&shape)), &base);
+        assert_matches_reference(TL_KERNEL_TAKE, dtype,
+                                 TL_TENSORS(scattered(dtype, tl_shape_of(base))),
+                                 TL_TENSORS(base, offsets), NULL, 0);
+        tl_scope_close(scope);
+    }
+}
+
+TEST(put_matches_the_reference_where_positions_repeat)
+{
+    for (int round = 0; round < 400; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dims shape = any_shape();
+        tl_dtype dtype = any_real_dtype();
+        tl_tensor *target = scattered(dtype, tl_dims_ints(&shape));
+        tl_tensor *base, *offsets = random_offsets(target, &base);
+        tl_tensors inputs = TL_TENSORS(scattered_within(dtype, tl_shape_of(base)), offsets);
+        tl_put_params params = {one_time_in(2)};
+
+        tl_tensor *before = tl_new_like(target, dtype), *expected = tl_new_like(target, dtype);
+        assert_ok(tl_copy_values(before, target));
+        assert_ok(tl_set_isa("reference"));
+        assert_ok(tl_launch(TL_KERNEL_PUT, dtype, TL_TENSORS(base), inputs, &params));
+        assert_ok(tl_copy_values(expected, target));
+        for (int isa = 0; use_isa(isa); isa++) {
+            assert_ok(tl_copy_values(target, before));
+            assert_ok(tl_launch(TL_KERNEL_PUT, dtype, TL_TENSORS(base), inputs, &params));
+            assert_close(target, expected, 0);
+        }
+        tl_scope_close(scope);
+    }
+}
+
+TEST(the_first_index_out_of_range_is_named)
+{
+    tl_tensor *indices = tl_from_values((int64_t[]){2, -1, INT64_MIN}, TL_I64, TL_INTS(3));
+    tl_tensor *offsets = tl_from_values((int64_t[]){0, 0, 0}, TL_I64, TL_INTS(3));
+    tl_offset_params params = {.dim = 1, .size = 3, .stride = 5};
+    assert_fails(
+        tl_launch(TL_KERNEL_ADD_OFFSETS, TL_I64, TL_TENSORS(offsets), TL_TENSORS(indices), &params),
+        TL_ERR_INDEX, "index -1 is out of range for dimension 1 of size 3");
+}
