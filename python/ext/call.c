@@ -1,0 +1,276 @@
+#include "call.h"
+
+#include "tensor_object.h"
+
+/* The arguments of a call, with `self`, if there is one, as the first positional one. */
+typedef struct {
+    PyObject *self;
+    PyObject *const *args;
+    Py_ssize_t count;
+    PyObject *keywords;
+} given;
+
+/* Why an overload does not fit. */
+typedef struct {
+    enum { TOO_MANY, MISSING, REPEATED, UNKNOWN_KEYWORD, WRONG_TYPE } reason;
+    const parameter *parameter;
+    PyObject *object;
+} misfit;
+
+static PyObject *override_name, *disabled_override;
+static _Thread_local bool are_overrides_off;
+
+static Py_ssize_t keyword_count(const given *in)
+{
+    return in->keywords ? PyTuple_GET_SIZE(in->keywords) : 0;
+}
+
+/* NumPy's names for these two are accepted as well, as in PyTorch. */
+static bool names_parameter(PyObject *keyword, const char *name)
+{
+    const char *alias = !strcmp(name, "dim")       ? "axis"
+                        : !strcmp(name, "keepdim") ? "keepdims"
+                                                   : NULL;
+    return PyUnicode_CompareWithASCIIString(keyword, name) == 0 ||
+           (alias && PyUnicode_CompareWithASCIIString(keyword, alias) == 0);
+}
+
+static fit refuse(misfit *why, misfit found)
+{
+    *why = found;
+    return MISFITS;
+}
+
+/* Sets `objects`, which has a place for each parameter, to the arguments given by keyword. */
+static fit place_keywords(const parameter *parameters, const given *in, PyObject **objects,
+                          misfit *why)
+{
+    memset(objects, 0, MOST_PARAMETERS * sizeof(PyObject *));
+    for (Py_ssize_t k = 0; k < keyword_count(in); k++) {
+        PyObject *keyword = PyTuple_GET_ITEM(in->keywords, k);
+        int i = in->self ? 1 : 0;
+        while (parameters[i].name && !names_parameter(keyword, parameters[i].name))
+            i++;
+        if (!parameters[i].name)
+            return refuse(why, (misfit){UNKNOWN_KEYWORD, NULL, keyword});
+        if (objects[i])
+            return refuse(why, (misfit){REPEATED, &parameters[i]});
+        objects[i] = in->args[in->count + k];
+    }
+    return FITS;
+}
+
+static fit match(call_state *call, const parameter *parameters, const given *in, argument *values,
+                 misfit *why)
+{
+    PyObject *by_keyword[MOST_PARAMETERS];
+    if (in->keywords && place_keywords(parameters, in, by_keyword, why))
+        return MISFITS;
+
+    Py_ssize_t next = in->self ? -1 : 0;
+    for (int i = 0; parameters[i].name; i++) {
+        const parameter *p = &parameters[i];
+        PyObject *object = in->keywords ? by_keyword[i] : NULL;
+        Py_ssize_t taken = 0;
+        if (next < in->count && !(p->flags & IS_KEYWORD_ONLY)) {
+            if (object)
+                return refuse(why, (misfit){REPEATED, p});
+            object = next < 0 ? in->self : in->args[next];
+            taken = p->flags & IS_VARIADIC ? in->count - next : 1;
+        }
+
+        fit outcome = FITS;
+        if (!object && !(p->flags & IS_OPTIONAL))
+            return refuse(why, (misfit){MISSING, p});
+        if (taken > 1)
+            outcome = convert_ints(call, in->args + next, taken, &values[i].ints);
+        else if (!object || (object == Py_None && p->flags & TAKES_NONE))
+            values[i] = p->default_value;
+        else
+            outcome = convert(call, p->kind, object, &values[i]);
+        if (outcome != FITS) {
+            *why = (misfit){WRONG_TYPE, p, taken > 1 ? NULL : object};
+            return outcome;
+        }
+        next += taken;
+    }
+    return next < in->count ? refuse(why, (misfit){TOO_MANY}) : FITS;
+}
+
+static PyObject *positional_tuple(const given *in)
+{
+    Py_ssize_t first = in->self ? 1 : 0;
+    PyObject *tuple = PyTuple_New(first + in->count);
+    for (Py_ssize_t i = -first; tuple && i < in->count; i++)
+        PyTuple_SET_ITEM(tuple, first + i, Py_NewRef(i < 0 ? in->self : in->args[i]));
+    return tuple;
+}
+
+static PyObject *keyword_dict(const given *in)
+{
+    PyObject *dict = PyDict_New();
+    for (Py_ssize_t k = 0; dict && k < keyword_count(in); k++)
+        if (PyDict_SetItem(dict, PyTuple_GET_ITEM(in->keywords, k), in->args[in->count + k]))
+            Py_CLEAR(dict);
+    return dict;
+}
+
+static PyObject *describe_misfit(misfit why)
+{
+    const parameter *p = why.parameter;
+    switch (why.reason) {
+    case TOO_MANY: return PyUnicode_FromString("too many positional arguments");
+    case MISSING: return PyUnicode_FromFormat("argument '%s' is missing", p->name);
+    case REPEATED: return PyUnicode_FromFormat("argument '%s' is given twice", p->name);
+    case UNKNOWN_KEYWORD: return PyUnicode_FromFormat("there is no argument %R", why.object);
+    default: return PyUnicode_FromFormat("argument '%s' must be %s", p->name, kind_phrase(p->kind));
+    }
+}
+
+static PyObject *raise_misfit(call_state *call, const function *callee, const given *in)
+{
+    PyObject *reasons = PyList_New(0);
+    for (const overload *o = callee->overloads; reasons && o->run; o++) {
+        argument values[MOST_PARAMETERS];
+        misfit why = {0};
+        PyObject *reason = match(call, o->parameters, in, values, &why) == RAISED
+                               ? NULL
+                               : Py_BuildValue("(sN)", o->signature, describe_misfit(why));
+        if (!reason || PyList_Append(reasons, reason))
+            Py_CLEAR(reasons);
+        Py_XDECREF(reason);
+    }
+    given shown = {NULL, in->args, in->count, in->keywords};
+    return reasons ? call_package("tallow._errors", "refuse_call", "(sNNN)", callee->name,
+                                  positional_tuple(&shown), keyword_dict(in), reasons)
+                   : NULL;
+}
+
+bool overrides_calls(PyObject *object)
+{
+    if (Py_IS_TYPE(object, tensor_class) || are_overrides_off)
+        return false;
+    PyObject *override = _PyType_Lookup(Py_TYPE(object), override_name);
+    return override && override != disabled_override;
+}
+
+bool holds_override(PyObject *object)
+{
+    if (PyTuple_Check(object) || PyList_Check(object))
+        for (Py_ssize_t i = 0; i < Py_SIZE(object); i++)
+            if (overrides_calls(PySequence_Fast_ITEMS(object)[i]))
+                return true;
+    return overrides_calls(object);
+}
+
+static bool is_overridden(const given *in)
+{
+    for (Py_ssize_t i = 0; i < in->count + keyword_count(in); i++)
+        if (holds_override(in->args[i]))
+            return true;
+    return in->self && overrides_calls(in->self);
+}
+
+PyObject *dispatch_method(const char *name, PyObject *self, PyObject *const *args, Py_ssize_t count,
+                          PyObject *keywords)
+{
+    given in = {self, args, count, keywords};
+    return call_package("tallow._overrides", "dispatch_method", "(sNN)", name,
+                        positional_tuple(&in), keyword_dict(&in));
+}
+
+static PyObject *dispatch(const function *callee, const given *in)
+{
+    if (in->self)
+        return dispatch_method(callee->name, in->self, in->args, in->count, in->keywords);
+    return call_package("tallow._overrides", "dispatch", "(ONN)", callee->object,
+                        positional_tuple(in), keyword_dict(in));
+}
+
+/* Sets `*result`, unless no overload fits and no argument takes the call over. */
+static bool try_call(call_state *call, const function *callee, const given *in, PyObject **result)
+{
+    argument values[MOST_PARAMETERS];
+    misfit why;
+    const overload *o = callee->overloads;
+    fit outcome = MISFITS;
+    while (o->run && (outcome = match(call, o->parameters, in, values, &why)) == MISFITS)
+        o++;
+    if (outcome == RAISED)
+        *result = NULL;
+    else if ((outcome == MISFITS || call->saw_subclass) && is_overridden(in))
+        *result = dispatch(callee, in);
+    else if (outcome == FITS)
+        *result = o->run(values);
+    else
+        return false;
+    return true;
+}
+
+PyObject *call_function(function *callee, PyObject *self, PyObject *const *args, Py_ssize_t count,
+                        PyObject *keywords)
+{
+    call_state call;
+    call_begin(&call);
+    given in = {self, args, count, keywords};
+    PyObject *result;
+    if (!try_call(&call, callee, &in, &result))
+        result = raise_misfit(&call, callee, &in);
+    return call_end(&call, result);
+}
+
+PyObject *call_operator(function *forward, function *reflected, PyObject *left, PyObject *right)
+{
+    call_state call;
+    call_begin(&call);
+    PyObject *result;
+    bool is_done = is_tensor(left)
+                       ? try_call(&call, forward, &(given){left, &right, 1}, &result)
+                       : reflected && is_tensor(right) &&
+                             try_call(&call, reflected, &(given){right, &left, 1}, &result);
+    return call_end(&call, is_done ? result : Py_NewRef(Py_NotImplemented));
+}
+
+PyObject *get_generated(PyObject *self, void *callee)
+{
+    const overload *only = ((function *)callee)->overloads;
+    call_state call;
+    call_begin(&call);
+    argument value;
+    bool fits = require(&call, only->parameters[0].kind, self, "self", &value);
+    return call_end(&call, fits ? only->run(&value) : NULL);
+}
+
+static PyObject *swap_overrides_off(PyObject *module, PyObject *is_off)
+{
+    bool was_off = are_overrides_off;
+    are_overrides_off = is_off == Py_True;
+    return PyBool_FromLong(was_off);
+}
+
+static PyObject *has_override(PyObject *module, PyObject *object)
+{
+    return PyBool_FromLong(overrides_calls(object));
+}
+
+static PyObject *call_without_override(PyObject *module, PyObject *args, PyObject *keywords)
+{
+    return call_package("tallow._overrides", "call_plainly", "(OO)", args,
+                        keywords ? keywords : Py_None);
+}
+
+int add_overrides(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"_swap_overrides_off", swap_overrides_off, METH_O},
+        {"_has_override", has_override, METH_O},
+        {"_disabled_torch_function_impl", AS_METHOD(call_without_override),
+         METH_VARARGS | METH_KEYWORDS,
+         "As a subclass's __torch_function__, makes operators treat it as a plain Tensor."},
+        {NULL},
+    };
+    bool ok = PyModule_AddFunctions(module, functions) == 0 &&
+              (override_name = PyUnicode_InternFromString("__torch_function__")) &&
+              (disabled_override = PyObject_GetAttrString(module, "_disabled_torch_function_impl"));
+    return ok ? 0 : -1;
+}

@@ -1,0 +1,51 @@
+/* Calling a function from its table: matching arguments to overloads, and __torch_function__. */
+#ifndef TALLOW_EXT_CALL_H
+#define TALLOW_EXT_CALL_H
+
+#include "arguments.h"
+
+enum { MOST_PARAMETERS = 20 };
+enum { IS_OPTIONAL = 1, TAKES_NONE = 2, IS_KEYWORD_ONLY = 4, IS_VARIADIC = 8 };
+
+typedef struct {
+    const char *name;
+    argument_kind kind;
+    unsigned flags;
+    argument default_value;
+} parameter;
+
+typedef struct {
+    PyObject *(*run)(const argument *arguments);
+    const parameter *parameters; /* ends with one that has no name */
+    const char *signature;
+} overload;
+
+typedef struct {
+    const char *name;
+    const overload *overloads; /* ends with one that has no `run` */
+    PyObject *object;          /* once exported; NULL for a method */
+} function;
+
+/* `self` is NULL unless the function is a method. The rest is as for METH_FASTCALL. */
+PyObject *call_function(function *callee, PyObject *self, PyObject *const *args, Py_ssize_t count,
+                        PyObject *keywords);
+
+/* For number slots: left.forward(right), else right.reflected(left), else NotImplemented. */
+PyObject *call_operator(function *forward, function *reflected, PyObject *left, PyObject *right);
+
+/* The getter of an attribute whose closure is a function. */
+PyObject *get_generated(PyObject *self, void *callee);
+
+/* Whether the object's class takes calls over with __torch_function__, and may do so now. */
+bool overrides_calls(PyObject *object);
+
+/* The same for an object or, if it is a list or tuple, for any of its items. */
+bool holds_override(PyObject *object);
+
+/* Hands a call of the Tensor method `name` to __torch_function__. */
+PyObject *dispatch_method(const char *name, PyObject *self, PyObject *const *args, Py_ssize_t count,
+                          PyObject *keywords);
+
+int add_overrides(PyObject *module);
+
+#endif

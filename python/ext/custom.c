@@ -1,0 +1,80 @@
+/* autograd.Function. Python runs the forward pass; the node's payload is the `ctx` object. */
+#include "arguments.h"
+#include "autograd.h"
+#include "errors.h"
+#include "tensor_object.h"
+
+/* Several threads may be running backward for one `ctx`, so this cannot be kept in it. */
+typedef struct running_backward {
+    PyObject *ctx;
+    tl_context *context;
+    const struct running_backward *outer;
+} running_backward;
+
+static _Thread_local const running_backward *innermost;
+
+/* FunctionCtx._run_backward() returns one item for each input that is a tensor. */
+static tl_status run_backward(tl_context *context, tl_tensors grads, tl_tensor **input_grads,
+                              void *ctx)
+{
+    HOLD_GIL();
+    running_backward running = {ctx, context, innermost};
+    innermost = &running;
+    PyObject *result = PyObject_CallMethod(ctx, "_run_backward", "(N)",
+                                           tuple_of_tensors(grads.items, grads.count));
+    innermost = running.outer;
+    int count = result && PyTuple_Check(result) ? (int)Py_SIZE(result) : 0;
+    return tensors_from_callback(result, "a custom backward", input_grads, count);
+}
+
+static PyObject *saved_tensors(PyObject *module, PyObject *ctx)
+{
+    const running_backward *running = innermost;
+    while (running && running->ctx != ctx)
+        running = running->outer;
+    if (!running)
+        return PyErr_Format(PyExc_RuntimeError,
+                            "ctx.saved_tensors can be read only while its backward is running; "
+                            "at other times use the output's grad_fn.saved_tensors");
+    tl_scope scope = tl_scope_open();
+    PyObject *saved = wrap_tensors(tl_context_saved(running->context));
+    tl_scope_close(scope);
+    return saved;
+}
+
+static PyObject *attach(PyObject *module, PyObject *args)
+{
+    static const char *const names[] = {
+        "the inputs", "the outputs", "the arguments of save_for_backward",
+        "the arguments of mark_dirty", "the arguments of mark_non_differentiable"};
+    tl_function function = {.backward = run_backward};
+    PyObject *ctx, *objects[Py_ARRAY_LENGTH(names)];
+    int any_layout, absent_grads, once;
+    if (!PyArg_ParseTuple(args, "sO(OOOOO)ppp", &function.name, &ctx, &objects[0], &objects[1],
+                          &objects[2], &objects[3], &objects[4], &any_layout, &absent_grads, &once))
+        return NULL;
+    function.takes_any_layout = any_layout;
+    function.takes_absent_grads = absent_grads;
+    function.once_differentiable = once;
+
+    call_state call;
+    call_begin(&call);
+    argument lists[Py_ARRAY_LENGTH(names)];
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(names); i++)
+        if (!require(&call, KIND_TENSORS, objects[i], names[i], &lists[i]))
+            return call_end(&call, NULL);
+    tl_forward_result forward = {lists[0].tensors, lists[1].tensors, lists[2].tensors,
+                                 lists[3].tensors, lists[4].tensors};
+    tl_tensors outputs = tl_function_attach(&function, &forward, payload_of(Py_NewRef(ctx)));
+    return call_end(&call, wrap_tensors(outputs));
+}
+
+int add_custom_functions(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"_attach_function", attach, METH_VARARGS},
+        {"_saved_tensors", saved_tensors, METH_O},
+        {NULL},
+    };
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,72 @@
+/* tallow._C. Its state is the process's, as the core's is, so it can be loaded only once. */
+#include "autograd.h"
+#include "buffer.h"
+#include "generated.h"
+
+static PyObject *intern_path(PyObject *module, PyObject *text)
+{
+    PyObject *bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+    if (!bytes)
+        return NULL;
+    tl_path path = tl_path_intern(PyBytes_AS_STRING(bytes));
+    Py_DECREF(bytes);
+    return PyLong_FromUnsignedLong(path);
+}
+
+static PyObject *swap_path(PyObject *module, PyObject *number)
+{
+    unsigned long path = PyLong_AsUnsignedLong(number);
+    return PyErr_Occurred() ? NULL : PyLong_FromUnsignedLong(tl_swap_path((tl_path)path));
+}
+
+/* Borrowed. The submodule is made on first use, and can then be imported. */
+static PyObject *namespace_in(PyObject *module, const char *name)
+{
+    if (!*name)
+        return module;
+    PyObject *dotted = PyUnicode_FromFormat("tallow._C.%s", name);
+    PyObject *namespace = dotted ? PyImport_AddModuleObject(dotted) : NULL;
+    Py_XDECREF(dotted);
+    return namespace && PyModule_AddObjectRef(module, name, namespace) == 0 ? namespace : NULL;
+}
+
+static int add_generated_functions(PyObject *module)
+{
+    for (exported_function *row = generated_functions; row->function; row++) {
+        PyObject *namespace = namespace_in(module, row->namespace);
+        PyObject *home = namespace ? PyUnicode_InternFromString(row->public_module) : NULL;
+        row->function->object = home ? PyCFunction_NewEx(&row->definition, NULL, home) : NULL;
+        Py_XDECREF(home);
+        if (!row->function->object ||
+            PyModule_AddObjectRef(namespace, row->definition.ml_name, row->function->object))
+            return -1;
+    }
+    return 0;
+}
+
+PyMODINIT_FUNC PyInit__C(void);
+
+PyMODINIT_FUNC PyInit__C(void)
+{
+    static PyMethodDef functions[] = {
+        {"_intern_path", intern_path, METH_O, "The number that stands for a dotted module path."},
+        {"_swap_path", swap_path, METH_O, "Credits new nodes to a path, and returns the last."},
+        {NULL},
+    };
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tallow._C", "tallow's core.", -1,
+                                     functions};
+    PyObject *folder = call_package("tallow._errors", "package_folder", "()");
+    if (!folder)
+        return NULL;
+    install_host(folder);
+    Py_DECREF(folder);
+
+    PyObject *module = PyModule_Create(&definition);
+    if (module &&
+        (PyModule_AddStringConstant(module, "_version", tl_version()) || load_value_types(module) ||
+         add_tensor_class(module) || add_generated_functions(module) || add_overrides(module) ||
+         add_buffer_functions(module) || add_node_class(module) || add_hook_functions(module) ||
+         add_custom_functions(module) || add_backward_functions(module)))
+        Py_CLEAR(module);
+    return module;
+}

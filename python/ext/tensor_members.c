@@ -1,0 +1,241 @@
+/* The members of Tensor that no header entry can describe. python/tallow/_tensor*.py add more. */
+#include "autograd.h"
+#include "generated.h"
+
+static PyObject *get_shape(PyObject *self, void *unused)
+{
+    return wrap_size(tl_shape(tensor_in(self)));
+}
+
+static PyObject *get_ndim(PyObject *self, void *unused)
+{
+    return PyLong_FromLong(tl_ndim(tensor_in(self)));
+}
+
+static PyObject *get_dtype(PyObject *self, void *unused)
+{
+    return wrap_dtype(tl_dtype_of(tensor_in(self)));
+}
+
+static PyObject *get_device(PyObject *self, void *unused)
+{
+    return wrap_device(tl_device_of(tensor_in(self)));
+}
+
+static PyObject *get_version(PyObject *self, void *unused)
+{
+    return PyLong_FromLongLong(tl_write_count(tensor_in(self)));
+}
+
+static PyObject *get_requires_grad(PyObject *self, void *unused)
+{
+    return PyBool_FromLong(tl_requires_grad(tensor_in(self)));
+}
+
+static PyObject *get_grad(PyObject *self, void *unused)
+{
+    tl_scope scope = tl_scope_open();
+    return leave_with_tensor(scope, tl_grad(tensor_in(self)));
+}
+
+static PyObject *get_data(PyObject *self, void *unused)
+{
+    tl_scope scope = tl_scope_open();
+    return leave_with_tensor(scope, tl_detach(tensor_in(self)));
+}
+
+static PyObject *get_grad_fn(PyObject *self, void *unused)
+{
+    tl_edge edge = {0};
+    if (!tl_is_leaf(tensor_in(self)) && tl_gradient_edge(tensor_in(self), &edge))
+        return raise_error();
+    return wrap_node(edge.node);
+}
+
+static int finish_assignment(call_state *call, tl_status status)
+{
+    if (status)
+        raise_error();
+    call_end(call, NULL);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static int set_requires_grad(PyObject *self, PyObject *object, void *unused)
+{
+    call_state call;
+    call_begin(&call);
+    argument value;
+    bool fails = require(&call, KIND_BOOL, object ? object : Py_None, "requires_grad", &value) &&
+                 !tl_requires_grad_(tensor_in(self), value.flag);
+    return finish_assignment(&call, fails ? tl_last_status() : TL_OK);
+}
+
+static int set_grad(PyObject *self, PyObject *object, void *unused)
+{
+    call_state call;
+    call_begin(&call);
+    argument value = {.tensor = TL_NONE};
+    bool fits = !object || object == Py_None || require(&call, KIND_TENSOR, object, "grad", &value);
+    return finish_assignment(&call, fits ? tl_set_grad(tensor_in(self), value.tensor) : TL_OK);
+}
+
+static int set_data(PyObject *self, PyObject *object, void *unused)
+{
+    call_state call;
+    call_begin(&call);
+    argument value;
+    bool fits = require(&call, KIND_TENSOR, object ? object : Py_None, "data", &value);
+    return finish_assignment(&call, fits ? tl_set_data(tensor_in(self), value.tensor) : TL_OK);
+}
+
+PyGetSetDef tensor_attributes[] = {
+    {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
+    {"shape", get_shape},
+    {"ndim", get_ndim},
+    {"dtype", get_dtype},
+    {"device", get_device},
+    {"_version", get_version, NULL, "How many times the memory has been written in place."},
+    {"requires_grad", get_requires_grad, set_requires_grad},
+    {"grad", get_grad, set_grad, "The gradient that backward passes have added up, or None."},
+    {"data", get_data, set_data, "The same memory, with no history. Assigning swaps the contents."},
+    {"grad_fn", get_grad_fn, NULL, "The node that recorded this tensor; None for a leaf."},
+    {NULL},
+};
+
+static PyObject *run_size(const argument *a)
+{
+    if (!a[1].optional_int.given)
+        return wrap_size(tl_shape(a[0].tensor));
+    int64_t size = tl_size(a[0].tensor, a[1].optional_int.value);
+    return size < 0 ? raise_error() : PyLong_FromLongLong(size);
+}
+
+static PyObject *run_stride(const argument *a)
+{
+    tl_ints strides = tl_strides(a[0].tensor);
+    int64_t dim = a[1].optional_int.value;
+    if (!a[1].optional_int.given)
+        return wrap_ints(strides);
+    if (dim < -strides.count || dim >= strides.count)
+        return PyErr_Format(PyExc_IndexError,
+                            "stride: dimension %lld is out of range for a tensor that has %d",
+                            (long long)dim, strides.count);
+    return PyLong_FromLongLong(strides.values[dim < 0 ? dim + strides.count : dim]);
+}
+
+static PyObject *run_item(const argument *a)
+{
+    tl_tensor *tensor = a[0].tensor;
+    if (tl_numel(tensor) != 1)
+        return PyErr_Format(PyExc_RuntimeError, "item: a tensor of %lld elements is not one number",
+                            (long long)tl_numel(tensor));
+    argument value;
+    if (tl_read(tensor, tl_is_floating_point(tensor) ? TL_F64 : TL_I64, &value, 1))
+        return raise_error();
+    if (tl_is_floating_point(tensor))
+        return PyFloat_FromDouble(value.real);
+    return tl_dtype_of(tensor) == TL_BOOL ? PyBool_FromLong(value.integer != 0)
+                                          : PyLong_FromLongLong(value.integer);
+}
+
+static const parameter self_alone[] = {{"input", KIND_TENSOR}, {NULL}};
+static const parameter self_and_dim[] = {
+    {"input", KIND_TENSOR}, {"dim", KIND_OPTIONAL_INT, IS_OPTIONAL | TAKES_NONE}, {NULL}};
+
+static PyObject *tensor_size(PyObject *self, PyObject *const *args, Py_ssize_t n, PyObject *names)
+{
+    static const overload overloads[] = {{run_size, self_and_dim, "size(dim=None)"}, {NULL}};
+    return call_function(&(function){"size", overloads}, self, args, n, names);
+}
+
+static PyObject *tensor_stride(PyObject *self, PyObject *const *args, Py_ssize_t n, PyObject *names)
+{
+    static const overload overloads[] = {{run_stride, self_and_dim, "stride(dim=None)"}, {NULL}};
+    return call_function(&(function){"stride", overloads}, self, args, n, names);
+}
+
+static PyObject *tensor_item(PyObject *self, PyObject *unused)
+{
+    static const overload overloads[] = {{run_item, self_alone, "item()"}, {NULL}};
+    return call_function(&(function){"item", overloads}, self, NULL, 0, NULL);
+}
+
+static PyObject *tensor_data_ptr(PyObject *self, PyObject *unused)
+{
+    return PyLong_FromVoidPtr(tl_data(tensor_in(self)));
+}
+
+static bool check_subclass(PyObject *class)
+{
+    if (PyType_Check(class) && PyType_IsSubtype((PyTypeObject *)class, tensor_class))
+        return true;
+    PyErr_Format(PyExc_TypeError, "%R is not Tensor or a subclass of it", class);
+    return false;
+}
+
+static PyObject *detached_as(PyTypeObject *class, PyObject *data, bool requires_grad)
+{
+    tl_scope scope = tl_scope_open();
+    tl_tensor *leaf = tl_detach(tensor_in(data));
+    PyObject *result = wrap_tensor_as(requires_grad ? tl_requires_grad_(leaf, true) : leaf, class);
+    tl_scope_close(scope);
+    return result;
+}
+
+static PyObject *make_subclass(PyObject *unused, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"cls", "data", "require_grad", NULL};
+    PyObject *class, *data;
+    int requires_grad = false;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO!|p:_make_subclass", names, &class,
+                                     tensor_class, &data, &requires_grad) ||
+        !check_subclass(class))
+        return NULL;
+    return detached_as((PyTypeObject *)class, data, requires_grad);
+}
+
+static PyObject *tensor_as_subclass(PyObject *self, PyObject *class)
+{
+    if (!check_subclass(class))
+        return NULL;
+    tl_scope scope = tl_scope_open();
+    tl_tensor *view = tl_view_as(tensor_in(self), tensor_in(self));
+    PyObject *result = wrap_tensor_as(view, (PyTypeObject *)class);
+    tl_scope_close(scope);
+    return result;
+}
+
+PyMethodDef tensor_methods[] = {
+    {"size", AS_METHOD(tensor_size), METH_FASTCALL | METH_KEYWORDS,
+     "size($self, /, dim=None)\n--\n\nThe shape, or the length of one dimension."},
+    {"stride", AS_METHOD(tensor_stride), METH_FASTCALL | METH_KEYWORDS,
+     "stride($self, /, dim=None)\n--\n\nThe strides in elements, or that of one dimension."},
+    {"item", tensor_item, METH_NOARGS, "The only element, as a Python number."},
+    {"data_ptr", tensor_data_ptr, METH_NOARGS, "The address of the first element."},
+    {"as_subclass", tensor_as_subclass, METH_O, "A view that is an instance of the given class."},
+    {"_make_subclass", AS_METHOD(make_subclass), METH_VARARGS | METH_KEYWORDS | METH_STATIC,
+     "A leaf of the given class on the memory of `data`."},
+    {NULL},
+};
+
+PyObject *tensor_new(PyTypeObject *class, PyObject *args, PyObject *keywords)
+{
+    PyObject *data =
+        call_package("tallow._creation", "construct", "(OO)", args, keywords ? keywords : Py_None);
+    if (!data)
+        return NULL;
+    PyObject *result = tl_requires_grad(tensor_in(data))
+                           ? tensor_as_subclass(data, (PyObject *)class)
+                           : detached_as(class, data, false);
+    Py_DECREF(data);
+    return result;
+}
+
+Py_ssize_t tensor_length(PyObject *self)
+{
+    tl_ints shape = tl_shape(tensor_in(self));
+    if (shape.count > 0)
+        return shape.values[0];
+    PyErr_SetString(PyExc_TypeError, "len() of a tensor with no dimensions");
+    return -1;
+}

@@ -1,0 +1,197 @@
+/* The object owns a reference to its tensor, and the tensor's binding points back weakly.
+ *
+ * When Python lets go of the object while the core still holds the tensor, a class other than
+ * Tensor and any attributes are parked in the tensor's payload, and the next object takes them. */
+#include "tensor_object.h"
+
+#include <structmember.h>
+
+#include "errors.h"
+#include "generated.h"
+
+PyTypeObject *tensor_class;
+
+static PyObject *bind(tl_tensor *tensor, PyTypeObject *class, PyObject *attributes)
+{
+    /* A collection here could run code that binds the same tensor. */
+    bool was_collecting = PyGC_Disable();
+    tensor_object *object = (tensor_object *)PyType_GenericAlloc(class, 0);
+    if (was_collecting)
+        PyGC_Enable();
+    if (!object)
+        return NULL;
+    object->tensor = tl_retain(tensor);
+    object->attributes = Py_XNewRef(attributes);
+    tl_tensor_set_binding(tensor, object);
+    return (PyObject *)object;
+}
+
+static PyObject *unpark(tl_tensor *tensor, PyObject *parked)
+{
+    PyObject *attributes = PyTuple_GET_SIZE(parked) > 1 ? PyTuple_GET_ITEM(parked, 1) : NULL;
+    PyObject *object = bind(tensor, (PyTypeObject *)PyTuple_GET_ITEM(parked, 0), attributes);
+    if (object)
+        tl_tensor_set_payload(tensor, TL_NO_PAYLOAD);
+    return object;
+}
+
+PyObject *wrap_tensor(tl_tensor *tensor)
+{
+    if (!tensor)
+        return raise_error();
+    if (tensor == TL_NONE)
+        Py_RETURN_NONE;
+    tensor_object *bound = tl_tensor_binding(tensor);
+    if (bound && Py_REFCNT(bound) > 0)
+        return Py_NewRef(bound);
+    if (bound) /* an instance of a subclass, part of the way through its destruction */
+        return bind(tensor, Py_TYPE(bound), bound->attributes);
+    PyObject *parked = object_in(tl_tensor_payload(tensor));
+    return parked ? unpark(tensor, parked) : bind(tensor, tensor_class, NULL);
+}
+
+PyObject *wrap_tensor_as(tl_tensor *tensor, PyTypeObject *class)
+{
+    return tensor ? bind(tensor, class, NULL) : raise_error();
+}
+
+PyObject *tuple_of_tensors(tl_tensor *const *items, int count)
+{
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *item = wrap_tensor(items[i]);
+        if (item)
+            PyTuple_SET_ITEM(tuple, i, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+PyObject *wrap_tensors(tl_tensors tensors)
+{
+    return tensors.items ? tuple_of_tensors(tensors.items, tensors.count) : raise_error();
+}
+
+/* Without memory the class and attributes are lost, since a destructor cannot fail. */
+static void park(tensor_object *self)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    bool was_collecting = PyGC_Disable();
+    PyObject *parked = PyTuple_Pack(self->attributes ? 2 : 1, Py_TYPE(self), self->attributes);
+    if (was_collecting)
+        PyGC_Enable();
+    if (parked)
+        tl_tensor_set_payload(self->tensor, payload_of(parked));
+    PyErr_Restore(type, value, traceback);
+}
+
+static void unbind(tensor_object *self)
+{
+    if (tl_tensor_binding(self->tensor) != self)
+        return;
+    if ((self->attributes || !Py_IS_TYPE(self, tensor_class)) && tl_is_shared(self->tensor))
+        park(self);
+    tl_tensor_set_binding(self->tensor, NULL);
+}
+
+static void let_go(tensor_object *self)
+{
+    tl_tensor *tensor = self->tensor;
+    self->tensor = NULL;
+    Py_CLEAR(self->attributes);
+    tl_release(tensor);
+}
+
+static void tensor_dealloc(tensor_object *self)
+{
+    PyTypeObject *class = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    unbind(self);
+    if (self->weak_references)
+        PyObject_ClearWeakRefs((PyObject *)self);
+    let_go(self);
+    class->tp_free(self);
+    Py_DECREF(class);
+}
+
+/* While the core also holds the tensor, the class and attributes must outlive this object, so
+ * they are hidden from the collector, which then takes them to be held from outside. */
+static int tensor_traverse(tensor_object *self, visitproc visit, void *arg)
+{
+    if (!is_sole_owner(self->tensor))
+        return 0;
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->attributes);
+    return traverse_handle(self->tensor, visit, arg);
+}
+
+static int tensor_clear(tensor_object *self)
+{
+    unbind(self);
+    let_go(self);
+    return 0;
+}
+
+static PyObject *tensor_compare(PyObject *self, PyObject *other, int comparison)
+{
+    return call_operator(generated_comparisons[comparison], NULL, self, other);
+}
+
+/* The class keeps pointers into the result, so it is never freed. */
+static void *joined_tables(const void *first, const void *second, size_t row_bytes)
+{
+    const char *tables[] = {first, second};
+    size_t bytes[2] = {0};
+    for (int i = 0; i < 2; i++)
+        while (*(const char *const *)(tables[i] + bytes[i])) /* a row starts with its name */
+            bytes[i] += row_bytes;
+    char *joined = PyMem_RawCalloc(1, bytes[0] + bytes[1] + row_bytes);
+    if (!joined)
+        return PyErr_NoMemory();
+    memcpy(joined, first, bytes[0]);
+    memcpy(joined + bytes[0], second, bytes[1]);
+    return joined;
+}
+
+int add_tensor_class(PyObject *module)
+{
+    static PyMemberDef offsets[] = {
+        {"__dictoffset__", T_PYSSIZET, offsetof(tensor_object, attributes), READONLY},
+        {"__weaklistoffset__", T_PYSSIZET, offsetof(tensor_object, weak_references), READONLY},
+        {NULL},
+    };
+    void *methods = joined_tables(tensor_methods, generated_tensor_methods, sizeof(PyMethodDef));
+    void *attributes =
+        joined_tables(tensor_attributes, generated_tensor_attributes, sizeof(PyGetSetDef));
+    if (!methods || !attributes)
+        return -1;
+
+    enum { MOST_SLOTS = 64 };
+    PyType_Slot slots[MOST_SLOTS] = {
+        {Py_tp_doc, "A strided array of numbers, which can record how it was computed."},
+        {Py_tp_new, tensor_new},
+        {Py_tp_dealloc, tensor_dealloc},
+        {Py_tp_traverse, tensor_traverse},
+        {Py_tp_clear, tensor_clear},
+        {Py_tp_hash, PyBaseObject_Type.tp_hash},
+        {Py_tp_richcompare, tensor_compare},
+        {Py_tp_members, offsets},
+        {Py_tp_methods, methods},
+        {Py_tp_getset, attributes},
+        {Py_mp_length, tensor_length},
+        {Py_mp_subscript, tensor_get_item},
+        {Py_mp_ass_subscript, tensor_set_item},
+    };
+    PyType_Slot *end = slots;
+    while (end->slot)
+        end++;
+    for (const PyType_Slot *slot = generated_tensor_slots; slot->slot; slot++)
+        *end++ = *slot;
+
+    unsigned flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC;
+    PyType_Spec spec = {"tallow.Tensor", sizeof(tensor_object), 0, flags, slots};
+    tensor_class = (PyTypeObject *)PyType_FromSpec(&spec);
+    return tensor_class ? PyModule_AddType(module, tensor_class) : -1;
+}

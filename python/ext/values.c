@@ -1,0 +1,155 @@
+#include "values.h"
+
+#include "errors.h"
+#include "tensor_object.h"
+
+static PyObject *dtypes[TL_F64 + 1], *formats[TL_CHANNELS_LAST_3D + 1];
+static PyObject *device_class, *size_class, *the_cpu;
+static PyTypeObject *selection_class;
+
+static int load_selection_class(PyObject *module)
+{
+    static PyStructSequence_Field fields[] = {{"values"}, {"indices"}, {NULL}};
+    static PyStructSequence_Desc description = {"tallow._C.Selection",
+                                                "Values, and where they were found.", fields, 2};
+    selection_class = PyStructSequence_NewType(&description);
+    return selection_class ? PyModule_AddType(module, selection_class) : -1;
+}
+
+int load_value_types(PyObject *module)
+{
+    static const char *const format_names[] = {
+        [TL_PRESERVE_FORMAT] = "preserve_format",
+        [TL_CONTIGUOUS_FORMAT] = "contiguous_format",
+        [TL_CHANNELS_LAST] = "channels_last",
+        [TL_CHANNELS_LAST_3D] = "channels_last_3d",
+    };
+    PyObject *types = PyImport_ImportModule("tallow._types");
+    bool ok = types && (device_class = PyObject_GetAttrString(types, "device")) &&
+              (size_class = PyObject_GetAttrString(types, "Size")) &&
+              (the_cpu = PyObject_CallFunction(device_class, "s", "cpu"));
+    for (tl_dtype dtype = TL_BOOL; ok && dtype <= TL_F64; dtype++)
+        ok = (dtypes[dtype] = PyObject_CallMethod(types, "dtype_named", "s", tl_dtype_name(dtype)));
+    for (size_t i = 0; ok && i < Py_ARRAY_LENGTH(formats); i++)
+        ok = (formats[i] = PyObject_GetAttrString(types, format_names[i]));
+    Py_XDECREF(types);
+    return ok ? load_selection_class(module) : -1;
+}
+
+tl_dtype dtype_in(PyObject *object)
+{
+    for (tl_dtype dtype = TL_F64; dtype >= TL_BOOL; dtype--)
+        if (object == dtypes[dtype])
+            return dtype;
+    if (object == (PyObject *)&PyFloat_Type)
+        return TL_F64;
+    if (object == (PyObject *)&PyLong_Type)
+        return TL_I64;
+    return object == (PyObject *)&PyBool_Type ? TL_BOOL : TL_DTYPE_AUTO;
+}
+
+bool format_in(PyObject *object, tl_memory_format *format)
+{
+    for (*format = 0; *format < Py_ARRAY_LENGTH(formats); ++*format)
+        if (object == formats[*format])
+            return true;
+    return false;
+}
+
+bool is_device(PyObject *object)
+{
+    return Py_IS_TYPE(object, (PyTypeObject *)device_class);
+}
+
+const tl_device *device_for(PyObject *object)
+{
+    if (object == the_cpu)
+        return tl_device_named("cpu");
+    PyObject *name = call_package("tallow._types", "device_name", "(O)", object);
+    const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
+    const tl_device *device = text ? tl_device_named(text) : NULL;
+    if (text && !device)
+        raise_error();
+    Py_XDECREF(name);
+    return device;
+}
+
+PyObject *wrap_dtype(tl_dtype dtype)
+{
+    return Py_NewRef(dtype ? dtypes[dtype] : Py_None);
+}
+
+PyObject *wrap_device(const tl_device *device)
+{
+    if (!device)
+        return raise_error();
+    const char *name = tl_device_name(device);
+    return strcmp(name, "cpu") ? PyObject_CallFunction(device_class, "s", name)
+                               : Py_NewRef(the_cpu);
+}
+
+PyObject *wrap_ints(tl_ints ints)
+{
+    PyObject *tuple = PyTuple_New(ints.count);
+    for (int i = 0; tuple && i < ints.count; i++) {
+        PyObject *item = PyLong_FromLongLong(ints.values[i]);
+        if (item)
+            PyTuple_SET_ITEM(tuple, i, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+PyObject *wrap_size(tl_ints ints)
+{
+    PyObject *arguments = Py_BuildValue("(N)", wrap_ints(ints));
+    PyObject *size =
+        arguments ? PyTuple_Type.tp_new((PyTypeObject *)size_class, arguments, NULL) : NULL;
+    Py_XDECREF(arguments);
+    return size;
+}
+
+PyObject *wrap_selection(tl_selection selection)
+{
+    PyObject *values = wrap_tensor(selection.values);
+    PyObject *indices = values ? wrap_tensor(selection.indices) : NULL;
+    PyObject *pair = indices ? PyStructSequence_New(selection_class) : NULL;
+    if (!pair) {
+        Py_XDECREF(values);
+        Py_XDECREF(indices);
+        return NULL;
+    }
+    PyStructSequence_SET_ITEM(pair, 0, values);
+    PyStructSequence_SET_ITEM(pair, 1, indices);
+    return pair;
+}
+
+static void release_handle(PyObject *capsule)
+{
+    tl_release(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
+}
+
+PyObject *wrap_handle(void *handle, const char *kind)
+{
+    PyObject *capsule = handle ? PyCapsule_New(handle, kind, release_handle) : raise_error();
+    if (capsule)
+        tl_retain(handle);
+    return capsule;
+}
+
+static const char generator_kind[] = "tallow generator";
+
+PyObject *wrap_generator(tl_generator *generator)
+{
+    return wrap_handle(generator, generator_kind);
+}
+
+tl_generator *generator_in(PyObject *object)
+{
+    PyObject *handle = PyObject_GetAttrString(object, "_handle");
+    tl_generator *generator = handle ? PyCapsule_GetPointer(handle, generator_kind) : NULL;
+    Py_XDECREF(handle);
+    PyErr_Clear();
+    return generator;
+}

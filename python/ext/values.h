@@ -1,0 +1,30 @@
+/* Dtypes, devices, sizes and the like. Their classes are written in Python, in tallow._types. */
+#ifndef TALLOW_EXT_VALUES_H
+#define TALLOW_EXT_VALUES_H
+
+#include "host.h"
+
+int load_value_types(PyObject *module);
+
+/* These give zero, or false, for any other object. */
+tl_dtype dtype_in(PyObject *object);
+bool format_in(PyObject *object, tl_memory_format *format);
+bool is_device(PyObject *object);
+tl_generator *generator_in(PyObject *object);
+
+/* For a device or its name. NULL with an exception if there is no such device. */
+const tl_device *device_for(PyObject *object);
+
+PyObject *wrap_dtype(tl_dtype dtype);
+PyObject *wrap_device(const tl_device *device);
+PyObject *wrap_ints(tl_ints ints);
+PyObject *wrap_size(tl_ints ints);
+PyObject *wrap_selection(tl_selection selection);
+
+/* A capsule that owns a reference to `handle`. NULL raises the error. */
+PyObject *wrap_handle(void *handle, const char *kind);
+
+/* Gives the capsule that a tallow.Generator keeps as `_handle`. */
+PyObject *wrap_generator(tl_generator *generator);
+
+#endif

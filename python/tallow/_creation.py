@@ -1,0 +1,217 @@
+"""Tensors from Python's data and from NumPy's."""
+
+from __future__ import annotations
+
+import array
+import itertools
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tallow import _C, _types
+from tallow._C import Tensor
+from tallow._C._functions import empty, get_default_dtype, promote_types, stack
+
+MOST_DIMENSIONS = 16
+
+
+def _is_numpy(value: object, class_name: str) -> bool:
+    """Whoever holds one of NumPy's objects has imported it, so this need not."""
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(value, getattr(numpy, class_name))
+
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, Tensor) or _is_numpy(value, "ndarray") or _is_numpy(value, "generic")
+
+
+def from_numpy(ndarray: Any) -> Tensor:
+    """A tensor on the array's memory, with any strides. It is read-only if the array is."""
+    if not _is_numpy(ndarray, "ndarray"):
+        raise TypeError(f"from_numpy: expected an ndarray, but got {type(ndarray).__name__}")
+    if not ndarray.dtype.isnative:
+        raise ValueError(f"from_numpy: {ndarray.dtype.str} is not in this machine's byte order")
+    if ndarray.dtype.char not in "?Bbhilqefd":
+        raise TypeError(f"from_numpy: tallow has no dtype for arrays of {ndarray.dtype}")
+    return _C._from_buffer(ndarray)
+
+
+def frombuffer(
+    buffer: Any,
+    *,
+    dtype: _types.dtype,
+    count: int = -1,
+    offset: int = 0,
+    requires_grad: bool = False,
+) -> Tensor:
+    """One dimension of `count` elements, or all that follow, from byte `offset` of the buffer."""
+    memory = memoryview(buffer).cast("B")
+    length = len(memory) - offset if count < 0 else count * dtype.itemsize
+    if offset < 0 or not 0 <= length <= len(memory) - offset or length % dtype.itemsize:
+        raise ValueError(
+            f"frombuffer: {len(memory)} bytes do not hold "
+            f"{'a whole number of' if count < 0 else count} {dtype} elements from offset {offset}"
+        )
+    code: Any = {1: "b", 2: "h", 4: "i", 8: "q"}[dtype.itemsize]
+    elements = memory[offset : offset + length].cast(code)
+    return _C._from_buffer(elements, dtype).requires_grad_(requires_grad)
+
+
+def _shared(value: Any) -> Tensor:
+    """For a tensor, an array or one of NumPy's scalars. Copies only what cannot be shared."""
+    if isinstance(value, Tensor):
+        return value
+    numpy = sys.modules["numpy"]
+    return from_numpy(numpy.require(value, value.dtype.newbyteorder("="), ["ALIGNED"]))
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str)
+
+
+def _flattened(data: object) -> tuple[list[int], list[Any]]:
+    """The shape of nested sequences, and their innermost items."""
+    shape: list[int] = []
+    items: list[Any] = [data]
+    while items and _is_nested(items[0]):
+        if len(shape) == MOST_DIMENSIONS:
+            raise ValueError(f"tensor: the data is nested more than {MOST_DIMENSIONS} deep")
+        length = len(items[0])
+        for item in items:
+            if not _is_nested(item) and not (_is_array(item) and item.ndim > 0):
+                raise TypeError(
+                    f"tensor: expected a sequence at dimension {len(shape)}, "
+                    f"but got {type(item).__name__}"
+                )
+            if len(item) != length:
+                raise ValueError(
+                    f"tensor: expected a sequence of length {length} at dimension {len(shape)}, "
+                    f"but got one of length {len(item)}"
+                )
+        shape.append(length)
+        items = list(itertools.chain.from_iterable(items))
+    return shape, items
+
+
+def _check_range(values: list[Any], dtype: _types.dtype) -> None:
+    bits = 8 * dtype.itemsize
+    # As in PyTorch, uint8 takes a negative number and wraps it.
+    lowest, limit = (-(2 ** (bits - 1)), 2 ** (bits - 1)) if dtype.is_signed else (-255, 256)
+    for value in values:
+        if not lowest - 1 < value < limit:
+            raise RuntimeError(f"tensor: {value} cannot be converted to {dtype} without overflow")
+
+
+def _from_numbers(values: list[Any], kinds: set[type], dtype: _types.dtype | None) -> Tensor:
+    is_real = not values or any(issubclass(kind, float) for kind in kinds)
+    if dtype is None:
+        dtype = (
+            get_default_dtype() if is_real else _types.bool_ if kinds == {bool} else _types.int64
+        )
+    dtype = promote_types(dtype, dtype)  # checks it, and turns `float` into float64
+    if dtype.is_floating_point or dtype is _types.bool_:
+        packed: Any = array.array("d", values)
+    else:
+        _check_range(values if is_real else [min(values), max(values)], dtype)
+        packed = array.array("q", map(int, values) if is_real else values)
+    return _C._to(_C._from_buffer(packed), dtype, copy=True) if values else empty(0, dtype=dtype)
+
+
+def _from_parts(items: list[Any], dtype: _types.dtype | None) -> Tensor:
+    for item in items:
+        if not (_is_array(item) or _is_nested(item) or isinstance(item, int | float)):
+            raise TypeError(f"tensor: cannot make an element of {type(item).__name__}")
+    parts = [as_tensor(item, dtype).detach() for item in items]
+    # A tensor of one element counts as a number, whatever its dimensions.
+    parts = [
+        part.reshape(()) if isinstance(item, Tensor) and part.numel() == 1 else part
+        for item, part in zip(items, parts, strict=True)
+    ]
+    for part in parts:
+        if part.shape != parts[0].shape:
+            raise ValueError(
+                f"tensor: got items of shapes {list(parts[0].shape)} and {list(part.shape)}, "
+                "but needs all of one shape"
+            )
+    return stack(parts)
+
+
+def _from_sequence(data: object, dtype: _types.dtype | None) -> Tensor:
+    shape, items = _flattened(data)
+    kinds = set(map(type, items))
+    if all(issubclass(kind, int | float) and kind.__module__ != "numpy" for kind in kinds):
+        flat = _from_numbers(items, kinds, dtype)
+    else:
+        flat = _from_parts(items, dtype)
+    return flat.view(*shape, *flat.shape[1:]).detach() if shape else flat.view(()).detach()
+
+
+def as_tensor(
+    data: Any, dtype: _types.dtype | None = None, device: _types.device | str | None = None
+) -> Tensor:
+    """Like tensor(), but shares memory, and history, with a tensor or an array where it can."""
+    return _C._to(_shared(data) if _is_array(data) else _from_sequence(data, dtype), dtype, device)
+
+
+def tensor(
+    data: Any,
+    *,
+    dtype: _types.dtype | None = None,
+    device: _types.device | str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new leaf with a copy of `data`: a number, nested sequences, an array or a tensor."""
+    if _is_array(data):
+        result = _C._to(Tensor._make_subclass(Tensor, _shared(data)), dtype, device, copy=True)
+    else:
+        result = as_tensor(data, dtype, device)
+    return result.requires_grad_(requires_grad)
+
+
+def as_subscript(item: Any) -> Tensor | int:
+    """What stands between a tensor's brackets, if it is not a slice, a plain int or a tensor."""
+    if isinstance(item, bool) or _is_nested(item) or _is_array(item) and item.ndim > 0:
+        index = as_tensor(item)
+        return index.long() if index.numel() == 0 and index.is_floating_point() else index
+    if _is_array(item) and item.dtype == bool:
+        return as_tensor(item)
+    if hasattr(item, "__index__"):
+        return operator.index(item)
+    raise IndexError(
+        "an index must be an integer, a slice, None, ..., or a tensor or list of integers or "
+        f"bools, but got {type(item).__name__}"
+    )
+
+
+def _legacy(args: tuple[Any, ...], dtype: _types.dtype, device: Any = None) -> Tensor:
+    if (
+        len(args) == 1
+        and not isinstance(args[0], int | _types.Size)
+        and hasattr(args[0], "__len__")
+    ):
+        return as_tensor(args[0], dtype, device)
+    return empty(*args or (0,), dtype=dtype, device=device)
+
+
+def construct(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Tensor:
+    """Tensor(other), Tensor(values) or Tensor(*sizes)."""
+    if len(args) == 1 and isinstance(args[0], Tensor) and not kwargs:
+        return args[0]
+    return _legacy(args, get_default_dtype(), **(kwargs or {}))
+
+
+class TensorType(type):
+    """FloatTensor and its kin: they make tensors, and isinstance() tests for their dtype."""
+
+    dtype: _types.dtype
+
+    def __call__(cls, *args: Any, device: _types.device | str | None = None) -> Tensor:
+        return _legacy(args, cls.dtype, device)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Tensor) and value.dtype is cls.dtype and value.is_cpu
+
+
+def tensor_type(dtype: _types.dtype) -> TensorType:
+    return TensorType(dtype._tensor_name, (), {"dtype": dtype, "__module__": "tallow"})

@@ -1,0 +1,51 @@
+"""The wording of errors and call sites. tallow._C loads this module, so it cannot use _C."""
+
+import os
+from types import CodeType
+from typing import Any, NoReturn
+
+
+class OutOfMemoryError(RuntimeError):
+    """A device, the CPU included, could not supply the memory for a tensor."""
+
+    __module__ = "tallow"
+
+
+def package_folder() -> str:
+    """What the file names of the package's own code start with."""
+    return os.path.dirname(package_folder.__code__.co_filename) + os.sep
+
+
+def describe_line(code: CodeType, line: int) -> bytes:
+    """A call site as a traceback shows it."""
+    import linecache
+
+    source = linecache.getline(code.co_filename, line).strip()
+    text = f'  File "{code.co_filename}", line {line}, in {code.co_name}'
+    return (f"{text}\n    {source}" if source else text).encode(errors="backslashreplace")
+
+
+def add_note(error: BaseException, note: str) -> None:
+    """An exception that is raised again and again gains each note once."""
+    if note not in getattr(error, "__notes__", ()):
+        error.add_note(note)
+
+
+def describe_type(value: object) -> str:
+    name = type(value).__name__
+    if isinstance(value, list | tuple) and value:
+        return f"{name} of {' and '.join(dict.fromkeys(type(item).__name__ for item in value))}"
+    return "None" if value is None else name
+
+
+def refuse(what: str, expected: str, value: object) -> NoReturn:
+    raise TypeError(f"{what} must be {expected}, but got {describe_type(value)}")
+
+
+def refuse_call(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any], reasons: list[tuple[str, str]]
+) -> NoReturn:
+    """`reasons` holds each overload's signature, and why the arguments do not fit it."""
+    given = [*map(describe_type, args), *(f"{k}={describe_type(v)}" for k, v in kwargs.items())]
+    lines = "".join(f"\n  {signature}: {reason}" for signature, reason in reasons)
+    raise TypeError(f"{name}: got ({', '.join(given)}), which does not fit{lines}")

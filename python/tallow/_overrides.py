@@ -1,0 +1,130 @@
+"""__torch_function__: how a subclass of Tensor, or any other class, takes calls over."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar, cast
+
+from tallow import _C
+from tallow._C import Tensor
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class DisableTorchFunctionSubclass:
+    """Inside the block, this thread's calls treat every subclass as a plain Tensor."""
+
+    def __enter__(self) -> None:
+        self._was_off = _C._swap_overrides_off(True)
+
+    def __exit__(self, *exception: object) -> None:
+        _C._swap_overrides_off(self._was_off)
+
+
+def _flattened(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        yield value
+        if isinstance(value, list | tuple):
+            yield from value
+
+
+def _overriders(values: Iterable[Any]) -> list[Any]:
+    """One value of each overriding class: subclasses first, and otherwise from left to right."""
+    found: list[Any] = []
+    for value in filter(_C._has_override, _flattened(values)):
+        if all(type(value) is not type(other) for other in found):
+            bases = (i for i, other in enumerate(found) if isinstance(value, type(other)))
+            found.insert(next(bases, len(found)), value)
+    return found
+
+
+def dispatch(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    overriders = _overriders([*args, *kwargs.values()])
+    classes = tuple(map(type, overriders))
+    for value in overriders:
+        result = value.__torch_function__(function, classes, args, kwargs)
+        if result is not NotImplemented:
+            return result
+    names = ", ".join(each.__name__ for each in classes)
+    raise TypeError(f"{function.__name__}: the __torch_function__ of {names} declined the call")
+
+
+def dispatch_method(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        return dispatch(getattr(Tensor, name), args, kwargs)
+    except _OperandRefused:
+        return NotImplemented
+
+
+def overridable(function: Function) -> Function:
+    """Gives a function written in Python the check that those in C make."""
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if any(map(_C._has_override, args)):
+            return dispatch(checked, args, kwargs)
+        return function(*args, **kwargs)
+
+    return cast(Function, checked)
+
+
+class _OperandRefused(TypeError):
+    """An operator returned NotImplemented, which is not its class declining the call."""
+
+
+def _call(
+    func: Callable[..., Any], types: object, args: Iterable[Any] = (), kwargs: Any = None
+) -> Any:
+    with DisableTorchFunctionSubclass():
+        result = func(*args, **(kwargs or {}))
+    if result is NotImplemented:
+        raise _OperandRefused(f"{func.__name__} does not take these operands")
+    return result
+
+
+def call_plainly(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    """The body of _C._disabled_torch_function_impl."""
+    return _call(*args, **(kwargs or {}))
+
+
+def _converted(result: Any, cls: type[Tensor]) -> Any:
+    if isinstance(result, Tensor):
+        return result if isinstance(result, cls) else result.as_subclass(cls)
+    if type(result) in (tuple, list, _C.Selection):
+        return type(result)([_converted(item, cls) for item in result])
+    return result
+
+
+def keep_class(
+    cls: type[Tensor],
+    func: Callable[..., Any],
+    types: Iterable[type],
+    args: Iterable[Any] = (),
+    kwargs: dict[str, Any] | None = None,
+) -> Any:
+    """Tensor's own __torch_function__: runs the call, and gives its results the caller's class."""
+    if not all(issubclass(cls, other) for other in types):
+        return NotImplemented
+    return _converted(_call(func, types, args, kwargs), cls)
+
+
+def attach(name: str, value: object) -> None:
+    setattr(Tensor, name, value)
+
+
+def method(function: Function) -> Function:
+    """Makes a function a method of Tensor. A suffix `_method` keeps it from hiding a built-in."""
+    function.__name__ = function.__name__.removesuffix("_method")
+    function.__qualname__ = f"Tensor.{function.__name__}"
+    checked = overridable(function)
+    attach(function.__name__, checked)
+    return checked
+
+
+def attribute(function: Function) -> Function:
+    """Makes a function a read-only attribute of Tensor."""
+    attach(function.__name__.removesuffix("_method"), property(function))
+    return function
+
+
+attach("__torch_function__", classmethod(keep_class))
+vars(_C)["DisableTorchFunctionSubclass"] = DisableTorchFunctionSubclass

@@ -1,0 +1,173 @@
+"""Methods of Tensor that are glue over the core's operators and its autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tallow import _C, _types
+from tallow._C import Tensor
+from tallow._C._functions import isclose
+from tallow._overrides import attribute, method
+from tallow._types import layout
+from tallow.autograd import _engine
+from tallow.utils.hooks import RemovableHandle, handle_for
+
+
+@attribute
+def T(self: Tensor) -> Tensor:
+    """A view with the dimensions in reverse order."""
+    return self.permute([*reversed(range(self.ndim))])
+
+
+@attribute
+def mT(self: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
+    if self.ndim < 2:
+        raise RuntimeError(f"mT: shape {list(self.shape)} is not that of a matrix or a batch")
+    return self.transpose(-2, -1)
+
+
+@attribute
+def layout_method(self: Tensor) -> layout:
+    return _types.strided
+
+
+@attribute
+def is_cpu(self: Tensor) -> bool:
+    return self.device.type == "cpu"
+
+
+@attribute
+def is_cuda(self: Tensor) -> bool:
+    return self.device.type == "cuda"
+
+
+@attribute
+def nbytes(self: Tensor) -> int:
+    return self.numel() * self.dtype.itemsize
+
+
+@method
+def element_size(self: Tensor) -> int:
+    return self.dtype.itemsize
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if self.ndim == 0:
+        raise TypeError("iteration over a tensor with no dimensions")
+    return iter(self.unbind(0))
+
+
+@method
+def __reversed__(self: Tensor) -> Tensor:
+    return self.flip(0) if self.ndim else self
+
+
+@method
+def __contains__(self: Tensor, element: Tensor | float) -> bool:
+    return bool(self.eq(element).any())
+
+
+@method
+def __pos__(self: Tensor) -> Tensor:
+    return self
+
+
+@method
+def __repr__(self: Tensor) -> str:
+    from tallow._printing import describe
+
+    return describe(self)
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
+
+
+@method
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether the two have the same shape and the same values."""
+    if not isinstance(input, Tensor) or not isinstance(other, Tensor):
+        names = f"{type(input).__name__} and {type(other).__name__}"
+        raise TypeError(f"equal: needs two tensors, but got {names}")
+    return input.shape == other.shape and bool(input.eq(other).all())
+
+
+@method
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether isclose() holds for every element."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+def _spread(
+    operator: Callable[..., Tensor],
+    input: Tensor,
+    dim: Any,
+    unbiased: bool | None,
+    keepdim: bool,
+    correction: float | None,
+) -> Tensor:
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if unbiased is not None and correction is not None:
+        raise TypeError(f"{operator.__name__[1:]}: takes `unbiased` or `correction`, but got both")
+    if correction is None:
+        correction = float(unbiased is None or unbiased)
+    return operator(input, dim, correction, keepdim)
+
+
+@method
+def var(
+    input: Tensor,
+    dim: int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance, divided by the count less `correction`, which is 1 unless not `unbiased`."""
+    return _spread(_C._var, input, dim, unbiased, keepdim, correction)
+
+
+@method
+def std(
+    input: Tensor,
+    dim: int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The square root of var()."""
+    return _spread(_C._std, input, dim, unbiased, keepdim, correction)
+
+
+@method
+def backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    """Adds this tensor's gradient to each leaf behind it, or only to `inputs`."""
+    _engine.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+@method
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Calls `hook` with this tensor's gradient. What it returns, unless None, replaces that."""
+    return handle_for(_C._register_tensor_hook, self, hook, False)
+
+
+@method
+def register_post_accumulate_grad_hook(
+    self: Tensor, hook: Callable[[Tensor], None]
+) -> RemovableHandle:
+    """Calls `hook` with this leaf once a backward pass has added to its `grad`."""
+    return handle_for(_C._register_tensor_hook, self, hook, True)

@@ -1,0 +1,222 @@
+"""Methods of Tensor that convert it: to other dtypes and devices, to Python, NumPy and pickle."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tallow import _C, _creation, _types
+from tallow._C import Tensor
+from tallow._C._functions import is_grad_enabled
+from tallow._conversion import parse_to
+from tallow._overrides import attach, method
+from tallow._types import device, dtype, memory_format
+
+# Makes NumPy leave `array * tensor` to the tensor.
+attach("__array_priority__", 1000)
+
+
+@method
+def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """The tensor with another device, dtype or memory format; itself if it has them already."""
+    to_device, to_dtype, to_format, copy = parse_to(*args, **kwargs)
+    return _C._to(self, to_dtype, to_device, to_format, copy)
+
+
+@method
+def cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, None, "cpu", memory_format)
+
+
+@method
+def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """A name such as 'tallow.FloatTensor'; or, given such a name or a dtype, the conversion."""
+    if dtype is None:
+        place = "" if self.is_cpu else f"{self.device.type}."
+        return f"tallow.{place}{self.dtype._tensor_name}"
+    if isinstance(dtype, str):
+        known = (each for each in _types.DTYPES if dtype.partition(".")[2] == each._tensor_name)
+        if (found := next(known, None)) is None:
+            raise ValueError(f"type: {dtype!r} is not a name such as 'tallow.FloatTensor'")
+        return _C._to(self, found, "cpu")
+    if isinstance(dtype, _creation.TensorType):
+        return _C._to(self, dtype.dtype, "cpu")
+    return _C._to(self, dtype)
+
+
+@method
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    return _C._to(self, other.dtype, other.device)
+
+
+@method
+def double(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.float64, None, memory_format)
+
+
+@method
+def float_method(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.float32, None, memory_format)
+
+
+@method
+def half(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.float16, None, memory_format)
+
+
+@method
+def bfloat16(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.bfloat16, None, memory_format)
+
+
+@method
+def long(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.int64, None, memory_format)
+
+
+@method
+def int_method(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.int32, None, memory_format)
+
+
+@method
+def short(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.int16, None, memory_format)
+
+
+@method
+def char(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.int8, None, memory_format)
+
+
+@method
+def byte(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.uint8, None, memory_format)
+
+
+@method
+def bool_method(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, _types.bool_, None, memory_format)
+
+
+@method
+def new_tensor(
+    self: Tensor,
+    data: Any,
+    *,
+    dtype: dtype | None = None,
+    device: device | str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    return _creation.tensor(
+        data, dtype=dtype or self.dtype, device=device or self.device, requires_grad=requires_grad
+    )
+
+
+@method
+def tolist(self: Tensor) -> Any:
+    """The values as nested lists; as a number if there are no dimensions."""
+    is_half = self.dtype in (_types.float16, _types.bfloat16)
+    return _C._memory_of(_C._to(self.detach(), _types.float32 if is_half else None, "cpu")).tolist()
+
+
+@method
+def numpy(self: Tensor, *, force: bool = False) -> Any:
+    """An array on the tensor's memory. `force` detaches it and brings it to the CPU first."""
+    import numpy
+
+    if force:
+        self = self.detach().cpu()
+    if self.requires_grad and is_grad_enabled():
+        raise RuntimeError("numpy: the tensor requires grad; use tensor.detach().numpy()")
+    if self.dtype is _types.bfloat16:
+        raise TypeError("numpy: NumPy has no bfloat16; use tensor.float().numpy()")
+    return numpy.asarray(_C._memory_of(self))
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
+    array = self.numpy()
+    if copy is False and dtype is not None and array.dtype != dtype:
+        raise ValueError(f"a {self.dtype} tensor cannot become an array of {dtype} without a copy")
+    return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+
+@method
+def __array_wrap__(
+    self: Tensor, array: Any, context: Any = None, is_scalar: bool = False
+) -> Tensor:
+    return _creation.as_tensor(array)
+
+
+def _only_element(tensor: Tensor, target: str, error: type[Exception]) -> Any:
+    if tensor.numel() != 1:
+        raise error(f"only a tensor of one element has {target}, but this has {tensor.numel()}")
+    return tensor.item()
+
+
+@method
+def __bool__(self: Tensor) -> bool:
+    return bool(_only_element(self, "a truth value", RuntimeError))
+
+
+@method
+def __int__(self: Tensor) -> int:
+    return int(_only_element(self, "a value as an int", ValueError))
+
+
+@method
+def __float__(self: Tensor) -> float:
+    return float(_only_element(self, "a value as a float", ValueError))
+
+
+@method
+def __index__(self: Tensor) -> int:
+    if self.is_floating_point():
+        raise TypeError(f"only an integer tensor can be an index, but this is {self.dtype}")
+    return int(_only_element(self, "a value as an index", TypeError))
+
+
+@method
+def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+    import copy
+
+    if not self.is_leaf:
+        raise RuntimeError("deepcopy: only a leaf can be copied; detach this tensor first")
+    result = Tensor._make_subclass(type(self), self.detach().clone(), self.requires_grad)
+    memo[id(self)] = result
+    # A copy of a parameter starts without a gradient, as in PyTorch.
+    if type(self) is Tensor and self.grad is not None:
+        result.grad = copy.deepcopy(self.grad, memo)
+    vars(result).update(copy.deepcopy(vars(self), memo))
+    return result
+
+
+def rebuild(
+    cls: type[Tensor],
+    data: bytes,
+    dtype: dtype,
+    shape: list[int],
+    order: list[int],
+    device: device,
+    requires_grad: bool,
+) -> Tensor:
+    """The reverse of __reduce_ex__. `order` lists the dimensions from the outermost in memory."""
+    stored = _creation.frombuffer(data, dtype=dtype).view([shape[dim] for dim in order])
+    values = stored.permute([order.index(dim) for dim in range(len(order))])
+    return Tensor._make_subclass(cls, _C._to(values, None, device, copy=True), requires_grad)
+
+
+@method
+def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
+    order = sorted(range(self.ndim), key=lambda dim: -abs(self.stride()[dim]))
+    data = _C._memory_of(self.detach().cpu().permute(order).contiguous()).tobytes()
+    arguments = (
+        type(self),
+        data,
+        self.dtype,
+        [*self.shape],
+        order,
+        self.device,
+        self.requires_grad,
+    )
+    return rebuild, arguments, vars(self) or None

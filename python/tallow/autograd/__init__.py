@@ -1,0 +1,47 @@
+"""Gradients. Operators record a graph as they run, and a backward pass follows it."""
+
+from typing import TYPE_CHECKING
+
+from tallow import _lazy
+from tallow.autograd import function, graph
+from tallow.autograd._engine import Variable, backward, grad, queue_callback
+from tallow.autograd.function import Function
+from tallow.autograd.grad_mode import (
+    detect_anomaly,
+    enable_grad,
+    inference_mode,
+    no_grad,
+    set_detect_anomaly,
+    set_grad_enabled,
+)
+
+__all__ = [
+    "BackwardFuture",
+    "Function",
+    "GradcheckError",
+    "Variable",
+    "backward",
+    "backward_async",
+    "detect_anomaly",
+    "enable_grad",
+    "function",
+    "grad",
+    "gradcheck",
+    "gradgradcheck",
+    "graph",
+    "inference_mode",
+    "no_grad",
+    "queue_callback",
+    "set_detect_anomaly",
+    "set_grad_enabled",
+]
+
+if TYPE_CHECKING:
+    from tallow.autograd._background import BackwardFuture, backward_async
+    from tallow.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
+else:
+    __getattr__ = _lazy.loader(
+        __name__,
+        dict.fromkeys(["BackwardFuture", "backward_async"], "_background")
+        | dict.fromkeys(["GradcheckError", "gradcheck", "gradgradcheck"], "_gradcheck"),
+    )

@@ -1,0 +1,135 @@
+"""Running backward passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from tallow import _C
+from tallow._C import Tensor
+from tallow._C._functions import zeros_like
+
+Tensors = Tensor | Iterable[Tensor]
+Gradients = Tensor | Iterable[Tensor | None] | None
+
+_is_selective = ContextVar("is_selective", default=False)
+
+
+class Request(NamedTuple):
+    """A backward pass, as python/ext/backward.c reads it."""
+
+    outputs: tuple[Tensor, ...]
+    gradients: tuple[Tensor | None, ...]
+    inputs: tuple[Tensor, ...]
+    retain_graph: bool
+    create_graph: bool
+    allow_unused: bool = False
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    if values is None:
+        return ()
+    return (
+        (values,) if isinstance(values, Tensor) or not hasattr(values, "__iter__") else (*values,)
+    )
+
+
+def request(
+    outputs: Tensors,
+    gradients: Gradients,
+    inputs: Tensors | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+    allow_unused: bool = False,
+) -> Request:
+    wanted = as_tuple(inputs)
+    if inputs is not None and not wanted:
+        raise RuntimeError("`inputs` is empty, so there is no gradient to compute")
+    keeps = create_graph if retain_graph is None else retain_graph
+    return Request(
+        as_tuple(outputs), as_tuple(gradients), wanted, keeps, create_graph, allow_unused
+    )
+
+
+def is_selective() -> bool:
+    """Whether the innermost pass on this thread is for some inputs, not for every leaf."""
+    return _is_selective.get()
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Adds the gradient of `tensors` to the `grad` of each leaf behind them, or only of `inputs`.
+
+    `grad_tensors` weighs each output, and may be left out for one with a single element.
+    `create_graph` records the pass itself, for higher orders, and by default retains the graph.
+    """
+    wanted = request(tensors, grad_tensors, inputs, retain_graph, create_graph)
+    outer = _is_selective.set(inputs is not None)
+    try:
+        _C._backward(wanted)
+    finally:
+        _is_selective.reset(outer)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    *,
+    materialize_grads: bool = False,
+) -> tuple[Tensor, ...]:
+    """Returns the gradient for each of `inputs`, and adds nothing to the leaves.
+
+    An input that the outputs do not depend on is an error. It gets None with `allow_unused`, and
+    zeros with `materialize_grads`.
+    """
+    if not only_inputs:
+        raise ValueError("grad: only_inputs must be True; use backward() to add to the leaves")
+    if materialize_grads and allow_unused is False:
+        raise ValueError("grad: materialize_grads=True contradicts allow_unused=False")
+    allows = bool(allow_unused or materialize_grads)
+    wanted = request(outputs, grad_outputs, inputs, retain_graph, create_graph, allows)
+    outer = _is_selective.set(True)
+    try:
+        found = _C._gradients(wanted)
+    finally:
+        _is_selective.reset(outer)
+    if not materialize_grads:
+        return found
+    return tuple(
+        zeros_like(x, requires_grad=create_graph) if gradient is None else gradient
+        for x, gradient in zip(wanted.inputs, found, strict=True)
+    )
+
+
+def queue_callback(callback: Callable[[], object]) -> None:
+    """From a hook or a custom backward: calls `callback` once the pass has succeeded."""
+    if not callable(callback):
+        raise TypeError(f"queue_callback: expected a callable, but got {type(callback).__name__}")
+    _C._queue_callback(callback)
+
+
+class _VariableType(type):
+    def __call__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Tensor:
+        return Tensor._make_subclass(Tensor, data, requires_grad)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Tensor)
+
+
+class Variable(metaclass=_VariableType):
+    """For older programs. Variable(data, requires_grad) is a new leaf on the same memory."""
+
+    _execution_engine = SimpleNamespace(queue_callback=queue_callback)

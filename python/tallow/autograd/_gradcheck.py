@@ -1,0 +1,185 @@
+"""Holding derivatives to finite differences."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tallow._C import Tensor
+from tallow._C._functions import isclose, rand_like, zeros, zeros_like
+from tallow._types import float64
+from tallow.autograd._engine import grad
+from tallow.autograd.grad_mode import enable_grad, no_grad
+from tallow.random import Generator
+
+Func = Callable[..., Any]
+Jacobians = list[list[Tensor]]  # [output][input], each [output elements, input elements]
+
+
+class GradcheckError(RuntimeError):
+    """A derivative disagrees with finite differences, or with itself."""
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def _needs_grad(value: object) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad
+
+
+def _real_outputs(func: Func, args: Sequence[Any]) -> list[Tensor]:
+    with enable_grad():
+        outputs = _as_tuple(func(*args))
+    return [y for y in outputs if isinstance(y, Tensor) and y.is_floating_point()]
+
+
+def _positions(tensor: Tensor) -> Iterator[tuple[int, ...]]:
+    return itertools.product(*map(range, tensor.shape))
+
+
+def _blank(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> Jacobians:
+    return [[zeros(y.numel(), x.numel(), dtype=float64) for x in inputs] for y in outputs]
+
+
+def _numerical(
+    func: Func, args: Sequence[Any], outputs: Sequence[Tensor], inputs: Sequence[Tensor], eps: float
+) -> Jacobians:
+    """Central differences. Inputs are nudged in place, so `func` may also reach them by closure."""
+
+    def outputs_with(values: Tensor, position: tuple[int, ...], value: Tensor) -> list[Tensor]:
+        values[position] = value
+        return [y.detach().to("cpu", float64, copy=True) for y in _real_outputs(func, args)]
+
+    jacobians = _blank(outputs, inputs)
+    for i, x in enumerate(inputs):
+        values = x.detach()
+        for column, position in enumerate(_positions(x)):
+            original = values[position].clone()
+            try:
+                above = outputs_with(values, position, original + eps)
+                below = outputs_with(values, position, original - eps)
+            finally:
+                values[position] = original
+            for row, high, low in zip(jacobians, above, below, strict=True):
+                row[i][:, column] = ((high - low) / (2 * eps)).reshape(-1)
+    return jacobians
+
+
+def _analytical(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> Jacobians:
+    jacobians = _blank(outputs, inputs)
+    for y, row in zip(outputs, jacobians, strict=True):
+        for element, position in enumerate(_positions(y) if y.requires_grad else ()):
+            weights = zeros_like(y)
+            weights[position] = 1
+            gradients = grad(y, inputs, weights, retain_graph=True, materialize_grads=True)
+            for jacobian, gradient in zip(row, gradients, strict=True):
+                jacobian[element] = gradient.reshape(-1).cpu()
+    return jacobians
+
+
+def _compare(
+    found: Jacobians,
+    expected: Jacobians,
+    places: Sequence[int],
+    rtol: float,
+    atol: float,
+    what: str,
+) -> None:
+    for output, rows in enumerate(zip(found, expected, strict=True)):
+        for place, ours, theirs in zip(places, *rows, strict=True):
+            wrong = isclose(ours, theirs, rtol, atol).logical_not().nonzero()
+            if len(wrong):
+                row, column = wrong[0].tolist()
+                raise GradcheckError(
+                    f"Jacobian mismatch for output {output} with respect to input {place}, in "
+                    f"{len(wrong)} of {ours.numel()} entries. For output element {row} and input "
+                    f"element {column}, backward gives {ours[row, column].item():.8g}, but {what} "
+                    f"{theirs[row, column].item():.8g}"
+                )
+
+
+def gradcheck(
+    func: Func,
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+) -> bool:
+    """Whether the gradients of func(*inputs) match central differences, and repeat themselves.
+
+    Every input that requires grad is checked, and should be float64.
+    """
+    args = _as_tuple(inputs)
+    places = [place for place, arg in enumerate(args) if _needs_grad(arg)]
+    if not places:
+        raise ValueError("gradcheck: no input requires grad")
+    variables: list[Tensor] = [args[place] for place in places]
+    for place, x in zip(places, variables, strict=True):
+        if x.dtype is not float64:
+            warnings.warn(f"gradcheck: input {place} is {x.dtype}, and may fail", stacklevel=2)
+
+    outputs = _real_outputs(func, args)
+    first, second = _analytical(outputs, variables), _analytical(outputs, variables)
+    numerical = _numerical(func, args, outputs, variables, eps)
+    # Outputs without history are taken on trust, unless there are no others.
+    if any(y.requires_grad for y in outputs):
+        for y, row in zip(outputs, numerical, strict=True):
+            for jacobian in () if y.requires_grad else row:
+                jacobian.zero_()
+    try:
+        _compare(first, numerical, places, rtol, atol, "finite differences give")
+        _compare(first, second, places, 0.0, nondet_tol, "a second run gives")
+    except GradcheckError:
+        if raise_exception:
+            raise
+        return False
+    return True
+
+
+def gradgradcheck(
+    func: Func,
+    inputs: Any,
+    grad_outputs: Any = None,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+) -> bool:
+    """gradcheck() for the gradient of `func`, as a function of `inputs` and `grad_outputs`."""
+    args = _as_tuple(inputs)
+    if grad_outputs is None:
+        generator = Generator()
+        outputs = filter(_needs_grad, _real_outputs(func, args))
+        with no_grad():
+            weights = [(rand_like(y, generator=generator) * 2 - 1) for y in outputs]
+        grad_outputs = [each.requires_grad_() for each in weights]
+
+    def gradients(*values: Any) -> tuple[Tensor, ...]:
+        own, weights = values[: len(args)], values[len(args) :]
+        outputs = list(filter(_needs_grad, _real_outputs(func, own)))
+        variables = list(filter(_needs_grad, own))
+        found = grad(outputs, variables, weights, create_graph=True, allow_unused=True)
+        # Tying each gradient to the graph makes one that wrongly has no history fail.
+        return tuple(
+            gradient + zeros_like(gradient, requires_grad=True)
+            for gradient in found
+            if gradient is not None
+        )
+
+    return gradcheck(
+        gradients,
+        args + _as_tuple(grad_outputs),
+        eps=eps,
+        atol=atol,
+        rtol=rtol,
+        raise_exception=raise_exception,
+        nondet_tol=nondet_tol,
+    )

@@ -1,0 +1,153 @@
+"""Operators with a derivative of the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tallow import _C
+from tallow._C import Tensor
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+Backward = TypeVar("Backward", bound=Callable[..., Any])
+
+
+class FunctionCtx:
+    """What a forward call leaves for its backward. Any attribute may be set on it."""
+
+    needs_input_grad: tuple[bool, ...]
+
+    def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
+        self._forward_cls = function
+        self._is_tensor = [isinstance(arg, Tensor) for arg in args]
+        self._materializes_grads = True
+        self._marked: dict[str, tuple[Any, ...]] = {}
+        self.needs_input_grad = tuple(isinstance(a, Tensor) and a.requires_grad for a in args)
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keeps these as `saved_tensors`, checked against later writes and freed after backward."""
+        self._marked["saved"] = tensors
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """These inputs were written to, and are among the outputs."""
+        self._marked["dirty"] = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """These outputs have no gradient."""
+        self._marked["non_differentiable"] = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether backward gets zeros, as it does by default, or None for an unused output."""
+        self._materializes_grads = value
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        return _C._saved_tensors(self)
+
+    def _run_backward(self, grads: tuple[Tensor | None, ...]) -> tuple[Any, ...]:
+        """Called by the node. Returns one item for each argument that was a tensor."""
+        result = self._forward_cls.backward(self, *grads)
+        results = result if isinstance(result, tuple) else (result,)
+        name, count = self._forward_cls.__name__, len(self._is_tensor)
+        if len(results) < count or any(extra is not None for extra in results[count:]):
+            raise RuntimeError(
+                f"{name}.backward returned {len(results)} gradients, "
+                f"but forward got {count} arguments"
+            )
+        pairs = list(zip(results, self._is_tensor, strict=False))
+        for position, (gradient, is_tensor) in enumerate(pairs):
+            if gradient is not None and not is_tensor:
+                raise RuntimeError(
+                    f"{name}.backward returned a gradient for argument {position}, "
+                    "which was not a tensor and must get None"
+                )
+        return tuple(gradient for gradient, is_tensor in pairs if is_tensor)
+
+
+def once_differentiable(backward: Backward) -> Backward:
+    """Marks a backward that autograd cannot follow, so that a second order is an error, not 0."""
+    vars(getattr(backward, "__func__", backward))["_is_once_differentiable"] = True
+    return backward
+
+
+class Function:
+    """Subclass this with static methods, and call apply().
+
+    Either `forward(ctx, *args)` takes the context, or `forward(*args)` does not and
+    `setup_context(ctx, inputs, output)` follows it. `backward(ctx, *grads)` gets a gradient for
+    each output and returns one, of any layout, or None, for each argument.
+    """
+
+    contiguous_grads = True
+    """Whether backward's gradients are made row-major contiguous. False saves that copy."""
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a Function needs a static method forward")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        raise NotImplementedError("this Function has no static method setup_context")
+
+    @staticmethod
+    def backward(*args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("this Function has no static method backward")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(f"call {type(self).__name__}.apply(...), not an instance of the class")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        has_setup = cls.setup_context is not Function.setup_context
+        if has_setup:
+            args = _all_positional(cls.forward, args, kwargs)
+        elif kwargs:
+            raise TypeError(f"{cls.__name__}.apply takes keywords only if there is a setup_context")
+
+        ctx = FunctionCtx(cls, args)
+        was_enabled = _C._set_grad_enabled(False)
+        try:
+            result = cls.forward(*args) if has_setup else cls.forward(ctx, *args)
+            if has_setup:
+                cls.setup_context(ctx, args, result)
+        finally:
+            _C._set_grad_enabled(was_enabled)
+        return _record(ctx, args, result)
+
+
+def _all_positional(
+    forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
+    """setup_context sees every argument, those left to their defaults too."""
+    if not kwargs and not getattr(forward, "__defaults__", None):
+        return args
+    import inspect
+
+    bound = inspect.signature(forward).bind(*args, **kwargs)
+    bound.apply_defaults()
+    if bound.kwargs:
+        raise TypeError(f"forward's arguments {list(bound.kwargs)} must not be keyword-only")
+    return bound.args
+
+
+def _record(ctx: FunctionCtx, args: tuple[Any, ...], result: Any) -> Any:
+    """Gives the tensors in forward's result their history."""
+    function = ctx._forward_cls
+    items = result if isinstance(result, tuple) else (result,)
+    marked, ctx._marked = ctx._marked, {}
+    lists = (
+        tuple(arg for arg in args if isinstance(arg, Tensor)),
+        tuple(item if isinstance(item, Tensor) else None for item in items),
+        *(marked.get(role, ()) for role in ("saved", "dirty", "non_differentiable")),
+    )
+    recorded = _C._attach_function(
+        function.__name__,
+        ctx,
+        lists,
+        not function.contiguous_grads,
+        not ctx._materializes_grads,
+        hasattr(function.backward, "_is_once_differentiable"),
+    )
+    outputs = tuple(old if new is None else new for old, new in zip(items, recorded, strict=True))
+    return outputs if isinstance(result, tuple) else outputs[0]

@@ -1,0 +1,134 @@
+"""What is recorded and checked. Each mode is a context manager, and a decorator."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar, cast, overload
+
+from tallow import _C
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_GENERATOR_FLAG = 0x20  # inspect.CO_GENERATOR; importing inspect takes longer than all of tallow
+
+
+class _Mode:
+    """Sets switches of the core. Each takes a value, and returns the one that it replaces."""
+
+    def __init__(self, *settings: tuple[Callable[[bool], bool], bool]) -> None:
+        self._settings = settings
+        self._outer: list[list[bool]] = []
+
+    def __enter__(self) -> None:
+        self._outer.append([swap(value) for swap, value in self._settings])
+
+    def __exit__(self, *exception: object) -> None:
+        for (swap, _), value in zip(self._settings, self._outer.pop(), strict=True):
+            swap(value)
+
+    def __call__(self, function: Function) -> Function:
+        # Each call gets a mode of its own, since several threads may be inside the function.
+        settings = self._settings
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with _Mode(*settings):
+                return function(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            """The mode holds while the generator runs, but not while its caller does."""
+            generator = function(*args, **kwargs)
+            resume, value = generator.send, None
+            while True:
+                try:
+                    with _Mode(*settings):
+                        item = resume(value)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    resume, value = generator.send, (yield item)
+                except BaseException as error:
+                    resume, value = generator.throw, error
+
+        code = getattr(function, "__code__", None)
+        is_generator = code is not None and code.co_flags & _GENERATOR_FLAG
+        return cast(Function, functools.wraps(function)(generate if is_generator else call))
+
+
+class _ModeWithoutArguments(_Mode):
+    """Also decorates without parentheses."""
+
+    @overload
+    def __new__(cls) -> _Mode: ...  # type: ignore[misc]
+    @overload
+    def __new__(cls, function: Function) -> Function: ...  # type: ignore[misc]
+    def __new__(cls, function: Any = None) -> Any:
+        return super().__new__(cls) if function is None else cls()(function)
+
+
+class no_grad(_ModeWithoutArguments):
+    """This thread's operators record nothing."""
+
+    def __init__(self) -> None:
+        super().__init__((_C._set_grad_enabled, False))
+
+
+class enable_grad(_ModeWithoutArguments):
+    """This thread's operators record, even inside no_grad."""
+
+    def __init__(self) -> None:
+        super().__init__((_C._set_grad_enabled, True))
+
+
+class inference_mode(_Mode):
+    """Like no_grad, and the tensors made inside can never be saved for a backward pass."""
+
+    def __new__(cls, mode: Any = True) -> Any:
+        return cls()(mode) if callable(mode) else super().__new__(cls)
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__((_C._set_inference_mode, mode), (_C._set_grad_enabled, not mode))
+
+
+class _ImmediateMode(_Mode):
+    """Takes effect when it is made, so that it also serves as a plain function."""
+
+    def __init__(self, *settings: tuple[Callable[[bool], bool], bool]) -> None:
+        super().__init__(*settings)
+        super().__enter__()
+        self._is_fresh = True
+
+    def __enter__(self) -> None:
+        if not self._is_fresh:
+            super().__enter__()
+        self._is_fresh = False
+
+    def __call__(self, function: Function) -> Function:
+        if self._is_fresh:
+            self._is_fresh = False
+            self.__exit__()
+        return super().__call__(function)
+
+
+class set_grad_enabled(_ImmediateMode):
+    """Whether this thread's operators record."""
+
+    def __init__(self, mode: bool) -> None:
+        super().__init__((_C._set_grad_enabled, mode))
+
+
+class detect_anomaly(_Mode):
+    """Every thread's backward passes fail at the first node that returns NaN or Inf.
+
+    That check is all it adds, since nodes always know where they were made.
+    """
+
+    def __init__(self, check_nan: bool = True) -> None:
+        super().__init__((_C._set_anomaly_enabled, check_nan))
+
+
+class set_detect_anomaly(_ImmediateMode):
+    """Turns detect_anomaly on or off."""
+
+    def __init__(self, mode: bool, check_nan: bool = True) -> None:
+        super().__init__((_C._set_anomaly_enabled, mode and check_nan))

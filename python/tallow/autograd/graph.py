@@ -1,0 +1,87 @@
+"""Looking at a recorded graph, and changing how it saves tensors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from tallow import _C
+from tallow._C import Tensor
+from tallow.autograd._engine import Tensors, as_tuple
+from tallow.utils.hooks import RemovableHandle, handle_for
+
+__all__ = ["GradientEdge", "Node", "get_gradient_edge", "saved_tensors_hooks", "to_dot"]
+
+
+class Node(_C._Node):
+    """A tensor's `grad_fn`. That of a custom function also shows the attributes of its `ctx`."""
+
+    __slots__ = ()
+
+    def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls hook(grad_outputs) before the node runs. It may return a tuple to replace them."""
+        return handle_for(_C._register_node_hook, self, hook, True)
+
+    def register_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls hook(grad_inputs, grad_outputs) afterwards. It may return new grad_inputs."""
+        return handle_for(_C._register_node_hook, self, hook, False)
+
+    def __getattr__(self, name: str) -> Any:
+        ctx = self._context
+        if ctx is not None:
+            return self._saved() if name == "saved_tensors" else getattr(ctx, name)
+        if name == "variable" and self.name() == "AccumulateGrad":
+            return self._leaf()
+        raise AttributeError(f"{self.name()!r} object has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        return f"<{self.name()} object at {id(self):#x}>"
+
+
+@functools.cache
+def _node_class(name: str) -> type[Node]:
+    return type(name, (Node,), {"__slots__": (), "__module__": __name__})
+
+
+class GradientEdge(NamedTuple):
+    node: Node
+    output_nr: int
+
+
+def get_gradient_edge(tensor: Tensor) -> GradientEdge:
+    """Where the tensor's gradient goes: for a leaf, to its AccumulateGrad node."""
+    node, output = _C._gradient_edge(tensor)
+    if node is None:
+        raise RuntimeError("get_gradient_edge: the tensor does not require grad")
+    return GradientEdge(node, output)
+
+
+class saved_tensors_hooks:
+    """Inside the block, this thread's nodes keep pack_hook(tensor) in place of each saved tensor.
+
+    A backward pass gets the tensor back from unpack_hook(what was kept).
+    """
+
+    def __init__(
+        self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]
+    ) -> None:
+        self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
+
+    def __enter__(self) -> None:
+        _C._push_saved_tensor_hooks(self.pack_hook, self.unpack_hook)
+
+    def __exit__(self, *exception: object) -> None:
+        _C._pop_saved_tensor_hooks()
+
+
+def to_dot(
+    outputs: Tensors, names: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] = ()
+) -> str:
+    """The graph behind `outputs` in Graphviz's DOT language, with shapes and origins.
+
+    A node that failed in a backward pass is marked. `names` labels tensors, and may be a model's
+    named_parameters().
+    """
+    named = dict(names)
+    return _C._graph_dot(as_tuple(outputs), tuple(named.values()), tuple(named))

@@ -1,0 +1,68 @@
+"""Streams of random numbers. A seed gives the same values for any thread count and device."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from tallow import _C, _types
+from tallow._C import Tensor
+from tallow._C._functions import get_rng_state, initial_seed, set_rng_state
+
+__all__ = [
+    "Generator",
+    "default_generator",
+    "get_rng_state",
+    "initial_seed",
+    "manual_seed",
+    "seed",
+    "set_rng_state",
+]
+
+
+class Generator:
+    """A stream of its own, for the `generator` argument. It starts from the seed 0."""
+
+    __module__ = "tallow"
+    __slots__ = ("_handle", "device")
+
+    def __init__(self, device: _types.device | str | None = None) -> None:
+        self._handle = _C._generator_new(0)
+        self.device = _types.device(device or "cpu")
+
+    def manual_seed(self, seed: int) -> Generator:
+        _C._manual_seed(self, seed)
+        return self
+
+    def seed(self) -> int:
+        """Starts afresh from a seed that the system chooses, and returns that."""
+        return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
+
+    def initial_seed(self) -> int:
+        return _C._initial_seed(self)
+
+    def get_state(self) -> Tensor:
+        return _C._get_rng_state(self)
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        _C._set_rng_state(self, new_state)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self.device,), self.get_state()
+
+    def __setstate__(self, state: Tensor) -> None:
+        self.set_state(state)
+
+
+default_generator = Generator()
+default_generator._handle = _C._default_generator()
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seeds the default generator, and returns it."""
+    return default_generator.manual_seed(int(seed))
+
+
+def seed() -> int:
+    return default_generator.seed()
