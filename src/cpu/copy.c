@@ -3,6 +3,7 @@
 
 #include "base/integers.h"
 #include "base/parallel.h"
+#include "cpu/common/float_bits.h"
 #include "cpu/common/rows.h"
 #include "cpu/common/tiles.h"
 #include "cpu/install.h"
@@ -96,29 +97,62 @@ static void move_plane(tl_plane to, tl_plane from, int64_t length, int64_t rows)
         move_singly(to, from, length, rows);
 }
 
-TL_INLINE void convert_one(char *restrict to, const char *restrict from, int64_t i,
-                           tl_dtype to_dtype, tl_dtype from_dtype)
+TL_INLINE uint32_t choose(bool condition, uint32_t if_so, uint32_t if_not)
 {
-    real value;
-    switch (from_dtype) {
-    case TL_BOOL: value = (real)(int32_t)(((const uint8_t *)from)[i] != 0); break;
-    case TL_U8: value = ((const uint8_t *)from)[i]; break;
-    case TL_BF16: value = tl_bf16_to_float(((const uint16_t *)from)[i]); break;
-    case TL_F32: value = ((const float *)from)[i]; break;
-    default: value = (real)((const double *)from)[i];
+    return if_not ^ ((if_so ^ if_not) & (0 - (uint32_t)condition));
+}
+
+/* tl_f16_to_float() and tl_float_to_f16() without their branches. */
+TL_INLINE float widen_f16(uint32_t half)
+{
+    const uint32_t rebias = (127 - 15) << 23, exponent = half & 0x7C00;
+    uint32_t normal = ((half & 0x7FFF) << 13) + choose(exponent == 0x7C00, 2 * rebias, rebias);
+    uint32_t subnormal = tl_bits_of_float((float)(int32_t)(half & 0x3FF) * 0x1p-24f);
+    return tl_float_of_bits(choose(exponent == 0, subnormal, normal) | (half & 0x8000) << 16);
+}
+
+TL_INLINE uint16_t narrow_to_f16(float value)
+{
+    const uint32_t rebias = (127 - 15) << 23;
+    float magnitude = fabsf(value);
+    uint32_t bits = tl_bits_of_float(magnitude);
+    uint32_t normal = (bits - rebias + 0xFFF + (bits >> 13 & 1)) >> 13;
+    uint32_t subnormal = tl_bits_of_float(magnitude + 0.5f) - tl_bits_of_float(0.5f);
+    uint32_t half =
+        choose(magnitude < 0x1p-14f, subnormal, choose(magnitude < 65520, normal, 0x7C00));
+    return (uint16_t)choose(isnan(value), 0x7E00, half | (tl_bits_of_float(value) >> 16 & 0x8000));
+}
+
+TL_INLINE real load_as(const char *from, int64_t i, tl_dtype dtype)
+{
+    switch (dtype) {
+    case TL_BOOL: return (real)((((const uint8_t *)from)[i] + 255) >> 8);
+    case TL_U8: return ((const uint8_t *)from)[i];
+    case TL_F16: return widen_f16(((const uint16_t *)from)[i]);
+    case TL_BF16: return tl_bf16_to_float(((const uint16_t *)from)[i]);
+    case TL_F32: return ((const float *)from)[i];
+    default: return (real)((const double *)from)[i];
     }
-    switch (to_dtype) {
+}
+
+TL_INLINE void store_as(char *to, int64_t i, tl_dtype dtype, real value)
+{
+    switch (dtype) {
     case TL_BOOL: ((uint8_t *)to)[i] = value != 0; break;
+    case TL_F16: ((uint16_t *)to)[i] = narrow_to_f16((float)value); break;
     case TL_BF16: ((uint16_t *)to)[i] = tl_float_to_bf16((float)value); break;
     default: ((real *)to)[i] = value;
     }
 }
 
-TL_INLINE void convert_batch(char *restrict to, const char *restrict from, tl_dtype to_dtype,
-                             tl_dtype from_dtype)
+/* Bytes might alias anything, so a single loop from one to the other would not be vectorised. */
+TL_INLINE void convert_batch(char *to, const char *from, tl_dtype to_dtype, tl_dtype from_dtype)
 {
+    real values[BATCH];
     for (int i = 0; i < BATCH; i++)
-        convert_one(to, from, i, to_dtype, from_dtype);
+        values[i] = load_as(from, i, from_dtype);
+    for (int i = 0; i < BATCH; i++)
+        store_as(to, i, to_dtype, values[i]);
 }
 
 TL_INLINE void convert_as(tl_row to, tl_row from, int64_t length, tl_dtype to_dtype,
@@ -128,7 +162,8 @@ TL_INLINE void convert_as(tl_row to, tl_row from, int64_t length, tl_dtype to_dt
     for (; is_dense && i + BATCH <= length; i += BATCH)
         convert_batch(to.data + i * to.stride, from.data + i * from.stride, to_dtype, from_dtype);
     for (; i < length; i++)
-        convert_one(to.data + i * to.stride, from.data + i * from.stride, 0, to_dtype, from_dtype);
+        store_as(to.data + i * to.stride, 0, to_dtype,
+                 load_as(from.data + i * from.stride, 0, from_dtype));
 }
 
 static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
@@ -138,12 +173,16 @@ static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
         convert_as(to, from, length, REAL_DTYPE, TL_BOOL, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_U8)
         convert_as(to, from, length, REAL_DTYPE, TL_U8, is_dense);
+    else if (to.dtype == REAL_DTYPE && from.dtype == TL_F16)
+        convert_as(to, from, length, REAL_DTYPE, TL_F16, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_BF16)
         convert_as(to, from, length, REAL_DTYPE, TL_BF16, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == other_real)
         convert_as(to, from, length, REAL_DTYPE, other_real, is_dense);
     else if (to.dtype == TL_BOOL && from.dtype == REAL_DTYPE)
         convert_as(to, from, length, TL_BOOL, REAL_DTYPE, is_dense);
+    else if (to.dtype == TL_F16 && from.dtype == REAL_DTYPE)
+        convert_as(to, from, length, TL_F16, REAL_DTYPE, is_dense);
     else if (to.dtype == TL_BF16 && from.dtype == REAL_DTYPE)
         convert_as(to, from, length, TL_BF16, REAL_DTYPE, is_dense);
     else

@@ -8,7 +8,7 @@
 
 enum {
     SIZE = sizeof(real),
-    STAGE_CAPACITY = 4096 / SIZE,
+    STAGE_ROOM = (32 << 10) / SIZE, /* shared by the arrays of a job */
     DIRECT_CAPACITY = 4096,
     LONG_ROW = 16 * LANES, /* repays a call of the body, and another for its ragged end */
     FEW_ROWS = 4,
@@ -74,15 +74,19 @@ static bool run_at_once(const tl_span_job *job)
     return true;
 }
 
+static int64_t stage_capacity(const tl_span_job *job)
+{
+    return STAGE_ROOM / (job->count <= 2 ? 2 : job->count <= 4 ? 4 : 8);
+}
+
 static void run_tile(const void *context, const tl_tile *tile)
 {
     const tl_span_job *job = context;
     /* Many short rows are laid end to end, and run as one. */
-    bool is_joined = tile->rows > FEW_ROWS && tile->length < LONG_ROW &&
-                     (tile->length % LANES != 0 || tile->length < 4 * LANES);
+    bool is_joined = tile->rows > FEW_ROWS && tile->length < LONG_ROW;
     int64_t row_bytes = tile->length * SIZE;
 
-    vec stages[TL_MAX_SPANS][STAGE_CAPACITY / LANES];
+    vec stages[STAGE_ROOM / LANES], constants[TL_MAX_SPANS];
     tl_plane homes[TL_MAX_SPANS], places[TL_MAX_SPANS];
     for (int k = 0; k < job->count; k++) {
         tl_plane home = {tile->data[k], tile->strides[k], tile->pitches[k], job->arrays[k].dtype};
@@ -93,7 +97,8 @@ static void run_tile(const void *context, const tl_tile *tile)
         homes[k] = places[k] = home;
         if (is_constant || is_dense)
             continue;
-        places[k] = (tl_plane){(char *)stages[k], SIZE, row_bytes, REAL_DTYPE};
+        places[k] = (tl_plane){(char *)stages + k * stage_capacity(job) * SIZE, SIZE, row_bytes,
+                               REAL_DTYPE};
         if (is_read(job, k))
             TL_TUNED(tl_copy_plane)(places[k], home, tile->length, tile->rows);
     }
@@ -102,7 +107,7 @@ static void run_tile(const void *context, const tl_tile *tile)
         tl_span spans[TL_MAX_SPANS];
         for (int k = 0; k < job->count; k++) {
             char *first = places[k].data + row * places[k].pitch;
-            spans[k] = places[k].stride == 0 ? constant_span(stages[k], first, places[k].dtype)
+            spans[k] = places[k].stride == 0 ? constant_span(&constants[k], first, places[k].dtype)
                                              : (tl_span){(real *)first, -1};
         }
         run_row(job, spans, is_joined ? tile->length * tile->rows : tile->length);
@@ -130,6 +135,6 @@ void TL_TUNED(tl_for_spans)(const tl_span_job *job)
         return;
     tl_iterator it;
     tl_iterator_init(&it, job->arrays, job->count, TL_IN_MEMORY_ORDER);
-    tl_for_tiles(&it, needs_stages(job, &it) ? STAGE_CAPACITY : DIRECT_CAPACITY, threads, run_tile,
-                 job);
+    tl_for_tiles(&it, needs_stages(job, &it) ? stage_capacity(job) : DIRECT_CAPACITY, threads,
+                 run_tile, job);
 }

@@ -1,5 +1,6 @@
-/* Random reals, a batch of Philox blocks at a time. The loops have fixed counts and no branches,
- * which is what lets the compiler vectorise the functions that the plain kernel also uses. */
+/* Random reals, a batch of Philox blocks at a time. The loops from words to values have fixed
+ * counts and no branches, so the compiler vectorises the very functions that the plain kernel uses.
+ */
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "cpu/common/philox.h"
@@ -11,6 +12,7 @@ enum {
     BATCH = 256, /* values */
     WORDS_IN_REAL = TL_PRECISION / 32,
     BLOCKS_AT_ONCE = BATCH / TL_PHILOX_WORDS,
+    BLOCKS_IN_VECTOR = sizeof(qvec) / sizeof(uint64_t),
     GRAIN = 1 << 13,
 };
 
@@ -20,11 +22,54 @@ typedef struct {
     tl_dtype dtype;
 } job;
 
-/* BATCH words, the `index`th such run of the draw. */
-static void make_words(uint32_t *restrict words, uint64_t seed, uint64_t draw, uint64_t index)
+/* A block in each lane. A word is the low half of its lane; the high half is never read. */
+typedef struct {
+    qvec a, b, c, d;
+} blocks;
+
+TL_INLINE blocks philox_round(blocks x, uint64_t seed, uint32_t round)
 {
-    for (uint32_t i = 0; i < BLOCKS_AT_ONCE; i++)
-        tl_philox(words + (size_t)i * TL_PHILOX_WORDS, seed, draw, index * BLOCKS_AT_ONCE | i);
+    qvec first = vec_low_product(x.a, (qvec){0} + TL_PHILOX_MULTIPLIER_0);
+    qvec second = vec_low_product(x.c, (qvec){0} + TL_PHILOX_MULTIPLIER_1);
+    uint64_t low_key = seed + round * TL_PHILOX_KEY_STEP_0;
+    uint64_t high_key = (seed >> 32) + round * TL_PHILOX_KEY_STEP_1;
+    return (blocks){second >> 32 ^ (x.b ^ low_key), second, first >> 32 ^ (x.d ^ high_key), first};
+}
+
+TL_INLINE blocks counters(uint64_t first_block, uint64_t draw)
+{
+    static const uint64_t numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    qvec block;
+    memcpy(&block, numbers, sizeof block);
+    block += first_block;
+    return (blocks){block, block >> 32, (qvec){0} + draw, (qvec){0} + (draw >> 32)};
+}
+
+TL_INLINE void store_blocks(uint32_t *words, blocks x)
+{
+    qvec front = (x.a & UINT32_MAX) | x.b << 32, back = (x.c & UINT32_MAX) | x.d << 32;
+#pragma GCC unroll 8
+    for (int lane = 0; lane < BLOCKS_IN_VECTOR; lane++) {
+        uint64_t block[2] = {front[lane], back[lane]};
+        memcpy(words + lane * TL_PHILOX_WORDS, block, sizeof block);
+    }
+}
+
+/* BATCH words, the `index`th such run of the draw. Two vectors at once hide the multiplier's
+ * latency. */
+static void make_words(uint32_t *words, uint64_t seed, uint64_t draw, uint64_t index)
+{
+    for (uint64_t i = 0; i < BLOCKS_AT_ONCE; i += 2 * BLOCKS_IN_VECTOR) {
+        blocks x = counters(index * BLOCKS_AT_ONCE + i, draw);
+        blocks y = counters(index * BLOCKS_AT_ONCE + i + BLOCKS_IN_VECTOR, draw);
+#pragma GCC unroll 10
+        for (uint32_t round = 0; round < TL_PHILOX_ROUNDS; round++) {
+            x = philox_round(x, seed, round);
+            y = philox_round(y, seed, round);
+        }
+        store_blocks(words + i * TL_PHILOX_WORDS, x);
+        store_blocks(words + (i + BLOCKS_IN_VECTOR) * TL_PHILOX_WORDS, y);
+    }
 }
 
 static void make_uniform(real *restrict values, const uint32_t *restrict words, double a, double b)

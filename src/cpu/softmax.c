@@ -1,7 +1,8 @@
 /* Softmax and its gradient.
  *
- * The formulas work on a bundle: a run of vectors that is either one line, or as many neighbouring
- * lines as there are lanes. The two differ only in whether the lanes are combined at the end. */
+ * The formulas work on a bundle: steps along the lines, each of one or more vectors. Either a
+ * bundle is one line, whose lanes are combined at the end, or each lane of each vector is a line of
+ * its own, and the bundle is wide enough to use whole cache lines and be prefetched. */
 #include "kernel/softmax.h"
 
 #include "base/parallel.h"
@@ -9,12 +10,18 @@
 #include "cpu/install.h"
 #include "cpu/simd/strided.h"
 
-enum { MOST_ARRAYS = 3, GRAIN = 1 << 12, BLOCK = 64 /* additions into one partial sum */ };
+enum {
+    MOST_ARRAYS = 3,
+    GRAIN = 1 << 12,
+    BLOCK = 64,  /* additions into one partial sum */
+    WIDEST = 32, /* vectors in a step */
+};
 
 typedef struct {
     char *data[MOST_ARRAYS];
-    int64_t strides[MOST_ARRAYS], pitches[MOST_ARRAYS]; /* bytes between lanes and vectors */
-    int64_t count, lanes, last_lanes;
+    int64_t strides[MOST_ARRAYS], pitches[MOST_ARRAYS]; /* bytes between lanes, and between steps */
+    int64_t steps, width;
+    int64_t lanes; /* in the one line, or in each step */
     bool is_one_line, is_log;
 } bundle;
 
@@ -23,19 +30,24 @@ typedef struct {
     const tl_kernel_call *call;
 } job;
 
-TL_INLINE int64_t lanes_of(const bundle *b, int64_t i)
+TL_INLINE char *address(const bundle *b, int k, int64_t step, int64_t v)
 {
-    return i + 1 == b->count ? b->last_lanes : b->lanes;
+    return b->data[k] + step * b->pitches[k] + v * LANES * b->strides[k];
 }
 
-TL_INLINE vec get(const bundle *b, int k, int64_t i, real filler)
+TL_INLINE int64_t lanes_left(const bundle *b, int64_t step, int64_t v)
 {
-    return vec_load_strided(b->data[k] + i * b->pitches[k], b->strides[k], lanes_of(b, i), filler);
+    return b->lanes - (b->is_one_line ? step : v) * LANES;
 }
 
-TL_INLINE void set(const bundle *b, int64_t i, vec value)
+TL_INLINE vec get(const bundle *b, int k, int64_t step, int64_t v, real filler)
 {
-    vec_store_strided(b->data[0] + i * b->pitches[0], b->strides[0], lanes_of(b, i), value);
+    return vec_load_strided(address(b, k, step, v), b->strides[k], lanes_left(b, step, v), filler);
+}
+
+TL_INLINE void set(const bundle *b, int64_t step, int64_t v, vec value)
+{
+    vec_store_strided(address(b, 0, step, v), b->strides[0], lanes_left(b, step, v), value);
 }
 
 /* A sum in two levels, so that a very long line stays accurate. */
@@ -43,10 +55,10 @@ typedef struct {
     vec recent, earlier;
 } running_sum;
 
-TL_INLINE void add(running_sum *sum, int64_t i, vec term)
+TL_INLINE void add(running_sum *sum, int64_t step, vec term)
 {
     sum->recent += term;
-    if (i % BLOCK == BLOCK - 1)
+    if (step % BLOCK == BLOCK - 1)
         *sum = (running_sum){.earlier = sum->earlier + sum->recent};
 }
 
@@ -56,59 +68,96 @@ TL_INLINE vec total_of(const bundle *b, running_sum sum)
     return b->is_one_line ? vec_splat(vec_sum(lanes)) : lanes;
 }
 
-static void softmax_bundle(bundle b)
+TL_INLINE void softmax(const bundle *b)
 {
     const real masked = -(real)INFINITY;
-    vec peak = vec_splat(masked);
-    for (int64_t i = 0; i < b.count; i++)
-        peak = vec_greater_of(get(&b, 1, i, masked), peak);
-    peak = b.is_one_line ? vec_spread_maximum(peak) : peak;
-
-    running_sum sum = {0};
-    for (int64_t i = 0; i < b.count; i++) {
-        vec share = vec_exp(get(&b, 1, i, masked) - peak);
-        add(&sum, i, share);
-        if (!b.is_log)
-            set(&b, i, share);
+    vec peaks[WIDEST], totals[WIDEST];
+    running_sum sums[WIDEST];
+    for (int64_t v = 0; v < b->width; v++) {
+        peaks[v] = vec_splat(masked);
+        sums[v] = (running_sum){0};
     }
+    for (int64_t step = 0; step < b->steps; step++)
+        for (int64_t v = 0; v < b->width; v++)
+            peaks[v] = vec_greater_of(get(b, 1, step, v, masked), peaks[v]);
+    if (b->is_one_line)
+        peaks[0] = vec_spread_maximum(peaks[0]);
+
+    for (int64_t step = 0; step < b->steps; step++) {
+        for (int64_t v = 0; v < b->width; v++) {
+            vec share = vec_exp(get(b, 1, step, v, masked) - peaks[v]);
+            add(&sums[v], step, share);
+            if (!b->is_log)
+                set(b, step, v, share);
+        }
+    }
+    for (int64_t v = 0; v < b->width; v++)
+        totals[v] = b->is_log ? vec_log(total_of(b, sums[v])) : total_of(b, sums[v]);
 
     /* The peak is subtracted first: added to the logarithm, a huge one would swallow it. */
-    vec total = total_of(&b, sum), log_total = b.is_log ? vec_log(total) : total;
-    for (int64_t i = 0; i < b.count; i++)
-        set(&b, i, b.is_log ? get(&b, 1, i, 0) - peak - log_total : get(&b, 0, i, 0) / total);
+    for (int64_t step = 0; step < b->steps; step++)
+        for (int64_t v = 0; v < b->width; v++)
+            set(b, step, v,
+                b->is_log ? get(b, 1, step, v, 0) - peaks[v] - totals[v]
+                          : get(b, 0, step, v, 0) / totals[v]);
 }
 
-static void softmax_grad_bundle(bundle b)
+TL_INLINE void softmax_grad(const bundle *b)
 {
-    running_sum sum = {0};
-    for (int64_t i = 0; i < b.count; i++)
-        add(&sum, i, b.is_log ? get(&b, 1, i, 0) : get(&b, 1, i, 0) * get(&b, 2, i, 0));
-    vec total = total_of(&b, sum);
-    for (int64_t i = 0; i < b.count; i++) {
-        vec g = get(&b, 1, i, 0), y = get(&b, 2, i, 0);
-        set(&b, i, b.is_log ? g - vec_exp(y) * total : y * (g - total));
+    vec totals[WIDEST];
+    running_sum sums[WIDEST];
+    for (int64_t v = 0; v < b->width; v++)
+        sums[v] = (running_sum){0};
+    for (int64_t step = 0; step < b->steps; step++) {
+        for (int64_t v = 0; v < b->width; v++) {
+            vec g = get(b, 1, step, v, 0);
+            add(&sums[v], step, b->is_log ? g : g * get(b, 2, step, v, 0));
+        }
+    }
+    for (int64_t v = 0; v < b->width; v++)
+        totals[v] = total_of(b, sums[v]);
+
+    for (int64_t step = 0; step < b->steps; step++) {
+        for (int64_t v = 0; v < b->width; v++) {
+            vec g = get(b, 1, step, v, 0), y = get(b, 2, step, v, 0);
+            set(b, step, v, b->is_log ? g - vec_exp(y) * totals[v] : y * (g - totals[v]));
+        }
+    }
+}
+
+TL_INLINE void run_row(const job *j, const tl_cursor *row, bool is_one_line)
+{
+    const tl_lines *lines = &j->lines;
+    const tl_softmax_params *params = j->call->params;
+    for (int64_t i = 0; i < row->length; i += is_one_line ? 1 : WIDEST * LANES) {
+        bundle b = {.is_one_line = is_one_line, .is_log = params->is_log};
+        b.lanes = is_one_line ? lines->length : tl_lesser(WIDEST * LANES, row->length - i);
+        b.steps = is_one_line ? tl_divide_up(b.lanes, LANES) : lines->length;
+        b.width = is_one_line ? 1 : tl_divide_up(b.lanes, LANES);
+#pragma GCC unroll 3
+        for (int k = 0; k < MOST_ARRAYS; k++) {
+            int array = k < j->call->array_count ? k : 0;
+            tl_row line = tl_line_at(lines, row, i, array);
+            b.data[k] = line.data;
+            b.strides[k] = is_one_line ? line.stride : lines->starts.strides[0][array];
+            b.pitches[k] = is_one_line ? line.stride * LANES : line.stride;
+        }
+        if (j->call->id == TL_KERNEL_SOFTMAX)
+            softmax(&b);
+        else
+            softmax_grad(&b);
     }
 }
 
 static void run_lines(void *context, int64_t begin, int64_t end, int thread)
 {
     const job *j = context;
-    const tl_lines *lines = &j->lines;
-    const tl_softmax_params *params = j->call->params;
-    bundle b = {.is_one_line = !tl_lines_lie_across(lines, 0, LANES), .is_log = params->is_log};
-    b.count = b.is_one_line ? tl_divide_up(lines->length, LANES) : lines->length;
-    for (int k = 0; k < j->call->array_count; k++) {
-        b.strides[k] = b.is_one_line ? lines->strides[k] : lines->starts.strides[0][k];
-        b.pitches[k] = lines->strides[k] * (b.is_one_line ? LANES : 1);
-    }
-    for (tl_cursor row = tl_cursor_over(&lines->starts, begin, end); tl_cursor_next(&row);) {
-        for (int64_t i = 0; i < row.length; i += b.is_one_line ? 1 : LANES) {
-            b.lanes = b.is_one_line ? LANES : tl_lesser(LANES, row.length - i);
-            b.last_lanes = b.is_one_line ? lines->length - (b.count - 1) * LANES : b.lanes;
-            for (int k = 0; k < j->call->array_count; k++)
-                b.data[k] = tl_line_at(lines, &row, i, k).data;
-            (j->call->id == TL_KERNEL_SOFTMAX ? softmax_bundle : softmax_grad_bundle)(b);
-        }
+    bool is_across = tl_lines_lie_across(&j->lines, 0, LANES);
+    for (tl_cursor row = tl_cursor_over(&j->lines.starts, begin, end); tl_cursor_next(&row);) {
+        if (is_across)
+            run_row(j, &row, false);
+        else
+            run_row(j, &row, true);
     }
 }
 

@@ -69,11 +69,36 @@ TEST(copies_match_the_reference_between_any_layouts_and_dtypes)
         tl_dtype to = one_time_in(2) ? TL_F32 : any_dtype(),
                  from = one_time_in(2) ? to : any_dtype();
         tl_tensor *in = scattered_within(from, tl_dims_ints(&shape));
-        sprinkle(in, one_time_in(2) ? NAN : 1e30);
+        plant(in, one_time_in(2) ? NAN : 1e30);
         assert_matches_reference(TL_KERNEL_COPY, to,
                                  TL_TENSORS(scattered(to, tl_dims_ints(&shape))), TL_TENSORS(in),
                                  NULL, 0);
         tl_scope_close(scope);
+    }
+}
+
+TEST(every_half_and_every_midpoint_between_two_converts_as_the_reference_does)
+{
+    enum { COUNT = 1 << 16 };
+    for (tl_dtype dtype = TL_F16; dtype <= TL_BF16; dtype++) {
+        tl_tensor *halves = tl_new_tensor(&tl_cpu_device, dtype, TL_INTS(COUNT), NULL);
+        tl_tensor *singles = tl_new_like(halves, TL_F32);
+        assert_ok(tl_copy_values(singles, tl_number(0)));
+        for (int i = 0; i < COUNT; i++)
+            ((uint16_t *)tl_data(halves))[i] = (uint16_t)i;
+        assert_matches_reference(TL_KERNEL_COPY, TL_F32, TL_TENSORS(singles), TL_TENSORS(halves),
+                                 NULL, 0);
+        assert_ok(tl_copy_values(singles, halves));
+        assert_matches_reference(TL_KERNEL_COPY, dtype, TL_TENSORS(halves), TL_TENSORS(singles),
+                                 NULL, 0);
+
+        float *values = tl_data(singles);
+        for (int i = 0; i + 1 < COUNT; i++)
+            values[i] = values[i] / 2 + values[i + 1] / 2;
+        plant(singles, 65520);
+        plant(singles, 65519.996);
+        assert_matches_reference(TL_KERNEL_COPY, dtype, TL_TENSORS(halves), TL_TENSORS(singles),
+                                 NULL, 0);
     }
 }
 

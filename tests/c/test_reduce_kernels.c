@@ -10,11 +10,11 @@ static tl_dtype any_real_dtype(void)
     return one_time_in(3) ? TL_F64 : TL_F32;
 }
 
-static void sprinkle_anything(tl_tensor *tensor)
+static void plant_oddity(tl_tensor *tensor)
 {
     static const double oddities[] = {NAN, INFINITY, -INFINITY, 0};
     if (one_time_in(3))
-        sprinkle(tensor, oddities[any_between(0, TL_COUNT_OF(oddities) - 1)]);
+        plant(tensor, oddities[any_between(0, TL_COUNT_OF(oddities) - 1)]);
 }
 
 static tl_tensor *blank(tl_dtype dtype, tl_ints shape)
@@ -32,7 +32,7 @@ TEST(reductions_match_the_reference_over_any_axes)
         for (int d = 0; d < shape.count; d++)
             kept.values[d] = one_time_in(2) ? 1 : shape.values[d];
         tl_tensor *in = scattered(dtype, tl_dims_ints(&shape));
-        sprinkle_anything(in);
+        plant_oddity(in);
 
         /* Sums of one sign cannot cancel, so the tolerance can be tight. */
         bool is_sum = params.function <= TL_REDUCE_NORM2;
@@ -96,7 +96,7 @@ TEST(extremes_match_the_reference_with_ties_and_nan)
                                 &(tl_map_params){TL_MAP_ROUND}));
         if (one_time_in(10))
             assert_ok(tl_copy_values(in, tl_number(one_time_in(2) ? INFINITY : -INFINITY)));
-        sprinkle_anything(in);
+        plant_oddity(in);
         assert_matches_reference(TL_KERNEL_ARG_EXTREME, dtype,
                                  TL_TENSORS(scattered(dtype, tl_dims_ints(&kept)),
                                             scattered(TL_I64, tl_dims_ints(&kept))),
@@ -127,7 +127,7 @@ TEST(softmax_and_its_gradient_match_the_reference)
         tl_ints shape = tl_dims_ints(&dims);
         tl_softmax_params params = {(int)any_between(0, shape.count - 1), one_time_in(2)};
         tl_tensor *in = scattered(dtype, shape), *out = scattered(dtype, shape);
-        sprinkle_anything(in);
+        plant_oddity(in);
         double tolerance = dtype == TL_F32 ? 2e-6 : 1e-13;
         assert_matches_reference(TL_KERNEL_SOFTMAX, dtype, TL_TENSORS(out), TL_TENSORS(in), &params,
                                  tolerance);

@@ -7,8 +7,8 @@
 #define TALLOW_CPU_COMMON_PHILOX_H
 
 #include <math.h>
-#include <string.h>
 
+#include "cpu/common/float_bits.h"
 #include "kernel/random.h"
 
 #define TL_PHILOX_INLINE static inline __attribute__((always_inline))
@@ -55,20 +55,6 @@ TL_PHILOX_INLINE double tl_unit_double(const uint32_t words[2])
 TL_PHILOX_INLINE uint64_t tl_word_threshold(double probability)
 {
     return (uint64_t)(probability * 0x1p32 + 0.5);
-}
-
-TL_PHILOX_INLINE uint32_t tl_bits_of_float(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-TL_PHILOX_INLINE float tl_float_of_bits(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
 }
 
 /* sqrt(-2 log u) for a u in (0, 1], by the series of log((1 + s) / (1 - s)). */

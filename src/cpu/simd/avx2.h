@@ -31,6 +31,11 @@ TL_INLINE vec vec_lesser_of(vec a, vec b)
     return INTRINSIC(_mm256_min)(a, b);
 }
 
+TL_INLINE qvec vec_low_product(qvec a, qvec b)
+{
+    return (qvec)_mm256_mul_epu32((__m256i)a, (__m256i)b);
+}
+
 TL_INLINE bool vec_any(ivec mask)
 {
     return _mm256_movemask_epi8((__m256i)mask) != 0;

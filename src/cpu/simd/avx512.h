@@ -31,6 +31,11 @@ TL_INLINE vec vec_lesser_of(vec a, vec b)
     return INTRINSIC(_mm512_min)(a, b);
 }
 
+TL_INLINE qvec vec_low_product(qvec a, qvec b)
+{
+    return (qvec)_mm512_mul_epu32((__m512i)a, (__m512i)b);
+}
+
 TL_INLINE bool vec_any(ivec mask)
 {
     return _mm512_movepi32_mask((__m512i)mask) != 0;

@@ -23,6 +23,11 @@ TL_INLINE vec vec_sqrt(vec a)
     return (vec)INTRINSIC(vsqrtq)((native_vec)a);
 }
 
+TL_INLINE qvec vec_low_product(qvec a, qvec b)
+{
+    return (qvec)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b));
+}
+
 TL_INLINE bool vec_any(ivec mask)
 {
     return vmaxvq_u32((uint32x4_t)mask) != 0;

@@ -16,6 +16,11 @@ TL_INLINE vec vec_sqrt(vec a)
     return a;
 }
 
+TL_INLINE qvec vec_low_product(qvec a, qvec b)
+{
+    return (a & UINT32_MAX) * (b & UINT32_MAX);
+}
+
 TL_INLINE bool vec_any(ivec mask)
 {
     real_bits any = 0;

@@ -34,11 +34,15 @@ typedef real vec __attribute__((vector_size(TL_VECTOR_BYTES)));
 /* Integers as wide as the lanes. A comparison gives all ones where it holds. */
 typedef real_bits ivec __attribute__((vector_size(TL_VECTOR_BYTES)));
 
+/* 64-bit lanes, whatever the precision. */
+typedef uint64_t qvec __attribute__((vector_size(TL_VECTOR_BYTES)));
+
 /* Defines VECTOR_REGISTERS and:
  *   vec_fma(a, b, c)            a * b + c, rounded once where the hardware can
  *   vec_sqrt(a)
  *   vec_greater_of(a, b)        a > b ? a : b, which is b if either is NaN
  *   vec_lesser_of(a, b)         a < b ? a : b, likewise
+ *   vec_low_product(a, b)       of two qvecs: the whole product of each lane's low 32 bits
  *   vec_any(mask)
  *   vec_load_first(p, n)        n lanes, 0 <= n <= LANES, and zero in the rest
  *   vec_store_first(p, a, n)    neither touches memory past those lanes

@@ -89,7 +89,7 @@ tl_tensor *scattered_within(tl_dtype dtype, tl_ints shape)
     return scattered(dtype, tl_dims_ints(&smaller));
 }
 
-void sprinkle(tl_tensor *tensor, double value)
+void plant(tl_tensor *tensor, double value)
 {
     for (int64_t count = any_between(1, 3); count > 0; count--)
         tl_store_real(element_of(tensor, any_between(0, tensor->numel - 1)), tensor->dtype, value);

@@ -21,7 +21,7 @@ tl_tensor *scattered(tl_dtype dtype, tl_ints shape);
 tl_tensor *scattered_within(tl_dtype dtype, tl_ints shape);
 
 /* Overwrites a few elements. */
-void sprinkle(tl_tensor *tensor, double value);
+void plant(tl_tensor *tensor, double value);
 
 /* Switches to the `index`th instruction set. Past the last, goes back to the best, and is false. */
 bool use_isa(int index);
