@@ -7,6 +7,7 @@
 
 #include "device/guard.h"
 #include "device/launch.h"
+#include "kernel/conv.h"
 
 static tl_tensor *on_sealed_device(tl_tensor *values)
 {
@@ -107,4 +108,59 @@ TEST(the_guard_names_a_kernel_that_strays)
     assert_ok(run_on_every_other(write_in_workspace_at, 2, memory));
     assert_ok(run_on_every_other(write_at, 4, memory));
     assert_memory_equal(memory, ((float[]){0, 1, 2, 3, 7}), sizeof memory);
+}
+
+/* Three ones under three ones, in each of two channels, from arrays that are not channels-last. */
+static tl_status convolve_ones(void)
+{
+    static int64_t stride;
+    stride++; /* a new problem each time, so that benchmark mode races */
+    const tl_conv conv = {
+        .rank = 1,
+        .batch = 1,
+        .groups = 1,
+        .in_channels = 2,
+        .out_channels = 1,
+        .input = {1, 1, 3},
+        .kernel = {1, 1, 3},
+        .output = {1, 1, 1},
+        .stride = {1, 1, stride},
+        .dilation = {1, 1, 1},
+    };
+    tl_tensor *x = tl_from_values((float[]){1, 1, 1, 1, 1, 1}, TL_F32, TL_INTS(1, 2, 1, 1, 3));
+    tl_tensor *y = x ? tl_new_beside(x, TL_F32, TL_INTS(1, 1, 1, 1, 1)) : NULL;
+    TL_TRY(tl_status_of(y));
+    TL_TRY(
+        tl_launch(TL_KERNEL_CONV_FORWARD, TL_F32, TL_TENSORS(y), TL_TENSORS(x, x, TL_NONE), &conv));
+    assert_true(tl_item(y) == 6);
+    return TL_OK;
+}
+
+TEST(a_watched_convolution_survives_any_failed_allocation)
+{
+    assert_true(tl_has_module("faulty"));
+    assert_ok(tl_set_conv_algorithm("insist"));
+    tl_set_guard(true);
+    tl_set_check(true);
+    sweep_allocation_faults(convolve_ones);
+    assert_ok(tl_set_conv_algorithm(NULL));
+    tl_set_benchmark(true);
+    sweep_allocation_faults(convolve_ones);
+    tl_set_benchmark(false);
+    tl_set_check(false);
+    tl_set_guard(false);
+}
+
+static tl_status report(void)
+{
+    const char *text = tl_config();
+    TL_TRY(tl_status_of(text));
+    assert_non_null(strstr(text, "tallow: " TL_VERSION "\n"));
+    assert_non_null(strstr(text, "module onednn: absent: there is no file"));
+    return TL_OK;
+}
+
+TEST(the_report_says_why_a_module_is_absent)
+{
+    sweep_allocation_faults(report);
 }

@@ -1,0 +1,35 @@
+"""Module attributes that read and write a setting in the core."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+
+Switch = tuple[Callable[[], bool], Callable[[bool], None]]
+
+
+def _as_property(name: str, switch: Switch) -> property:
+    def write(module: ModuleType, mode: object) -> None:
+        if not isinstance(mode, int):
+            raise TypeError(f"{module.__name__}.{name} must be a bool, not {type(mode).__name__}")
+        switch[1](bool(mode))
+
+    return property(lambda module: switch[0](), write)
+
+
+def install(module_name: str, **switches: Switch) -> None:
+    """Makes each switch, a getter and a setter, an attribute of the module."""
+    properties = {name: _as_property(name, switch) for name, switch in switches.items()}
+    sys.modules[module_name].__class__ = type("module", (ModuleType,), properties)
+
+
+@contextlib.contextmanager
+def overridden(module_name: str, **modes: bool | None) -> Iterator[None]:
+    """Sets the module's attributes until the block ends. None leaves one as it is."""
+    module = sys.modules[module_name]
+    with contextlib.ExitStack() as stack:
+        for name, mode in modes.items():
+            if mode is not None:
+                stack.callback(setattr, module, name, getattr(module, name))
+                setattr(module, name, mode)
+        yield
