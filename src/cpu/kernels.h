@@ -13,6 +13,7 @@
 typedef struct {
     tl_kernel *tuned[TL_KERNEL_COUNT][TL_DTYPE_COUNT];
     tl_conv_algorithms conv[TL_DTYPE_COUNT]; /* in place of the three kernels of convolution */
+    double (*multiply_in_registers)(int64_t rounds);
 } tl_cpu_kernels;
 
 /* Runs the call with the instruction set in use. */
@@ -25,5 +26,8 @@ tl_status tl_cpu_run_reference(const tl_kernel_call *call);
 tl_status tl_cpu_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list);
 
 extern const tl_conv_algorithm tl_reference_conv;
+
+/* Does nothing but float32 multiply-adds, for measuring the peak. Returns the operations done. */
+double tl_cpu_multiply_in_registers(int64_t rounds);
 
 #endif

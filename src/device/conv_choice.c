@@ -9,14 +9,13 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "base/settings.h"
+#include "cpu/common/blocking.h"
 #include "device/adapter.h"
 #include "device/conv_benchmark.h"
 #include "device/conv_check.h"
 #include "device/guard.h"
 #include "device/registry.h"
 #include "device/watch.h"
-
-enum { DETERMINISTIC_PARTS = 16 };
 
 static const char onednn[] = "onednn";
 
@@ -147,8 +146,7 @@ const char *tl_preferred_conv_algorithm(void)
 tl_conv_job tl_conv_job_of(const tl_kernel_call *call)
 {
     int threads = tl_num_threads();
-    return (tl_conv_job){call, tl_conv_operands_of(call), threads,
-                         tl_is_deterministic() ? DETERMINISTIC_PARTS : threads};
+    return (tl_conv_job){call, tl_conv_operands_of(call), threads, tl_parts_for(threads)};
 }
 
 static tl_conv_job restated(tl_conv_job job, const tl_kernel_call *call)

@@ -153,6 +153,13 @@ tl_status tl_cpu_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list)
     return TL_OK;
 }
 
+double tl_cpu_multiply_in_registers(int64_t rounds)
+{
+    start();
+    bool is_tuned = chosen != NO_SET && sets[chosen].install_f32;
+    return is_tuned ? kernels_of[chosen].multiply_in_registers(rounds) : 0;
+}
+
 tl_status tl_cpu_run(const tl_kernel_call *call)
 {
     TL_TRY(check_settings());

@@ -1,0 +1,13 @@
+/* The native rows of the table of convolution algorithms. */
+#ifndef TALLOW_CPU_CONV_ALGORITHMS_H
+#define TALLOW_CPU_CONV_ALGORITHMS_H
+
+#include "cpu/simd/simd.h"
+#include "kernel/conv_algorithm.h"
+
+extern const tl_conv_algorithm TL_TUNED(tl_gemm_conv);
+extern const tl_conv_algorithm TL_TUNED(tl_depthwise_conv);
+extern const tl_conv_algorithm TL_TUNED(tl_narrow_conv);
+extern const tl_conv_algorithm TL_TUNED(tl_pointwise_conv);
+
+#endif

@@ -1,0 +1,310 @@
+/* What the passes of direct convolution share, and its three rows of the table. */
+#include "cpu/conv/direct.h"
+
+#include "cpu/conv/algorithms.h"
+
+enum {
+    /* Vectors in a box's staged sources or in its targets, so that both stay in the second-level
+     * cache. Lanewise products load a vector for each multiplication, and want smaller boxes. */
+    BOX_VECTORS = 128 * 1024 / sizeof(vec),
+    LANEWISE_BOX_VECTORS = 64 * 1024 / sizeof(vec),
+    /* Each box reads all the filters, which this many pixels repay. */
+    LEAST_PIXELS = 96,
+    LEAST_SHARED_PIXELS = 24, /* when threads would otherwise be idle */
+    BAND_CHANNELS = 128,
+};
+
+static int64_t count_pixels(const tl_image *image)
+{
+    return image->size[1] * image->size[2] * image->size[3];
+}
+
+static int64_t band_vectors(const direct_conv *d)
+{
+    if (d->lanes != GROUPS_IN_LANES)
+        return d->lanes == SOURCES_IN_LANES ? 4 : tl_greater(BAND_CHANNELS / LANES, TILE_VECTORS);
+    /* Enough groups that the memory read for a box is in long stretches. */
+    if (tl_magnitude(d->source.channel_step) < tl_magnitude(tl_pixel_step(&d->source)))
+        return tl_greater(2 * BAND_CHANNELS / LANES / d->units, 1);
+    return tl_greater(LANEWISE_BOX_VECTORS / 4 / count_pixels(&d->source) / d->units, 1);
+}
+
+static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
+{
+    double steps = 1, targets = 1, sources = 1;
+    for (int i = 0; i < TL_BOX_AXES; i++) {
+        const tl_axis *axis = &d->boxes.axes[i];
+        steps *= (double)axis->steps.total;
+        targets *= (double)axis->targets;
+        sources *=
+            fmin((double)d->source.size[i], (double)axis->steps.total * (double)axis->taps * 2);
+    }
+    double sheets = (double)d->sheets, vectors = (double)d->vectors.total;
+    double depth = (double)d->boxes.taps * (double)d->units;
+    bool is_by_groups = d->lanes == GROUPS_IN_LANES;
+    double cost = d->lanes != TARGETS_IN_LANES  ? 0.65 * vectors * (steps * depth + 2 * targets)
+                  : pass == TL_CONV_WEIGHT_GRAD ? product_cost(depth, vectors * LANES, steps)
+                                                : product_cost(steps, vectors * LANES, depth);
+
+    int64_t source_step = d->source.channel_step * (is_by_groups ? d->source_channels : 1);
+    int64_t target_step = d->target.channel_step * (is_by_groups ? d->target_channels : 1);
+    double staged = (double)count_staged_planes(d, d->units) * (double)count_stagings(d);
+    double stage_cost = d->is_flat ? 0.5 : move_cost(source_step, tl_pixel_step(&d->source));
+    double store_cost = d->lanes == SOURCES_IN_LANES ? 3
+                        : target_step == 1           ? 1
+                                           : move_cost(target_step, tl_pixel_step(&d->target));
+    cost += vectors * (targets * store_cost + depth * LANES / 2);
+    return 3000 + sheets * cost + staged * sources * stage_cost;
+}
+
+void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes)
+{
+    const tl_conv_operands *o = &job->operands;
+    bool is_transposed = o->pass == TL_CONV_INPUT_GRAD;
+    int64_t out_step = o->w->shape[0] > 1 ? o->w->strides[0] : 0;
+    int64_t in_step = o->w->shape[1] > 1 ? o->w->strides[1] : 0;
+    d->lanes = lanes;
+    d->source = tl_image_of(is_transposed ? o->y : o->x);
+    d->target = tl_image_of(is_transposed ? o->x : o->y);
+    d->filters = o->w;
+    d->groups = o->conv->groups;
+    d->source_channels = is_transposed ? o->conv->out_channels : o->conv->in_channels;
+    d->target_channels = is_transposed ? o->conv->in_channels : o->conv->out_channels;
+    d->filter_source_step = is_transposed ? out_step : in_step;
+    d->filter_target_step = is_transposed ? in_step : out_step;
+    d->filter_group_step = out_step * o->conv->out_channels;
+    d->sheets = lanes == GROUPS_IN_LANES ? d->target_channels : d->groups;
+    d->units = lanes == SOURCES_IN_LANES ? vectors_for(d->source_channels) : d->source_channels;
+    int64_t vectors = lanes == SOURCES_IN_LANES
+                          ? d->target_channels
+                          : vectors_for(lanes == GROUPS_IN_LANES ? d->groups : d->target_channels);
+    d->vectors =
+        tl_cut_evenly(vectors, band_vectors(d), lanes == TARGETS_IN_LANES ? TILE_VECTORS : 1);
+    d->is_flat = lanes == TARGETS_IN_LANES && d->source_channels <= LANES / 2;
+    tl_describe_boxes(&d->boxes, o->conv, is_transposed);
+    d->cost = estimate_cost(d, o->pass);
+}
+
+void tl_size_direct_boxes(direct_conv *d, int64_t units, int64_t wanted)
+{
+    tl_boxes *boxes = &d->boxes;
+    int64_t room = d->lanes == TARGETS_IN_LANES ? BOX_VECTORS : LANEWISE_BOX_VECTORS;
+    int64_t staged = room * LANES / staged_unit(d) / count_staged_planes(d, units);
+    int64_t targets = tl_lesser(room / d->vectors.size, 2048);
+    int64_t phases =
+        boxes->axes[1].phases.size * boxes->axes[2].phases.size * boxes->axes[3].phases.size;
+    int64_t shared = tl_greater(boxes->target_pixels / wanted, LEAST_SHARED_PIXELS * phases);
+    int64_t least = d->lanes == TARGETS_IN_LANES ? LEAST_PIXELS : LEAST_SHARED_PIXELS;
+
+    /* Both limits give way to the least count of pixels. */
+    tl_boxes smallest = *boxes;
+    tl_shrink_boxes(&smallest, INT64_MAX, tl_lesser(least * phases, shared));
+    tl_shrink_boxes(boxes, staged, tl_lesser(targets, shared));
+    if (boxes->target_pixels < smallest.target_pixels)
+        *boxes = smallest;
+    d->staged_step = staggered(boxes->staged_pixels * staged_unit(d));
+    d->tile_step = staggered(boxes->target_pixels * LANES);
+}
+
+/* The source channels of a piece of units. */
+static tl_piece channels_of(const direct_conv *d, tl_piece units)
+{
+    if (d->lanes != SOURCES_IN_LANES)
+        return units;
+    int64_t first = units.first * LANES;
+    return (tl_piece){first, tl_lesser(units.count * LANES, d->source_channels - first)};
+}
+
+void tl_stage_sources(const direct_conv *d, const tl_runs *runs, int64_t staging, tl_piece units,
+                      real *buffer)
+{
+    tl_piece channels = channels_of(d, units);
+    int64_t step = d->source.channel_step, group_step = step * d->source_channels;
+    real *first = (real *)d->source.data + channels.first * step;
+    if (d->lanes != GROUPS_IN_LANES) {
+        planes p = {first + staging * group_step, channels.count, step, buffer, d->staged_step};
+        (d->is_flat ? tl_gather_elements : tl_gather_planes)(runs, p);
+        return;
+    }
+    int64_t group = staging * d->vectors.size * LANES;
+    int64_t groups = tl_lesser(d->vectors.size * LANES, d->groups - group);
+    for (int64_t c = 0; c < channels.count; c++) {
+        real *to = buffer + c * d->vectors.size * d->staged_step;
+        planes p = {first + group * group_step + c * step, groups, group_step, to, d->staged_step};
+        tl_gather_planes(runs, p);
+    }
+}
+
+void tl_list_taps(const direct_conv *d, int64_t units, int64_t *offsets)
+{
+    for (int64_t i = 0; i < d->boxes.taps; i++) {
+        tl_tap tap = tl_tap_at(&d->boxes, i);
+        int64_t *list = offsets + tap.number * units, first = tap.staged * staged_unit(d);
+        if (d->lanes == TARGETS_IN_LANES && !d->is_flat)
+            fill_lane_offsets(list, units, first, d->staged_step);
+        else
+            fill_offsets(list, units, first, count_staged_planes(d, 1) * d->staged_step);
+    }
+}
+
+planes tl_band_planes(const direct_conv *d, band b, void *array, int64_t step, real *buffer,
+                      int64_t plane_step)
+{
+    bool is_by_groups = d->lanes == GROUPS_IN_LANES;
+    int64_t group_step = step * d->target_channels, lane_step = is_by_groups ? group_step : step;
+    int64_t width = d->lanes == SOURCES_IN_LANES ? 1 : LANES, first = b.vectors.first * width;
+    int64_t left = (is_by_groups ? d->groups : d->target_channels) - first;
+    real *start = (real *)array + b.sheet * (is_by_groups ? step : group_step) + first * lane_step;
+    return (planes){start, tl_lesser(b.vectors.count * width, left), lane_step, buffer, plane_step};
+}
+
+static bool taps_are_one_run(const direct_conv *d)
+{
+    int64_t expected = 1;
+    for (int i = TL_BOX_AXES - 1; i > 0; i--) {
+        const tl_axis *axis = &d->boxes.axes[i];
+        if (axis->taps > 1 && (axis->period > 1 || d->filters->strides[1 + i] != expected))
+            return false;
+        expected *= axis->taps;
+    }
+    return expected > 1;
+}
+
+void tl_map_filters(const direct_conv *d, int64_t units, tl_runs *runs)
+{
+    int64_t taps = d->boxes.taps, step = d->filter_source_step;
+    int64_t channels = d->lanes == SOURCES_IN_LANES ? 1 : units;
+    if (taps_are_one_run(d)) {
+        *runs = (tl_runs){runs->items, channels, 1, units * LANES};
+        for (int64_t c = 0; c < channels; c++)
+            runs->items[c] = (tl_run){c * step, c * LANES, taps};
+        return;
+    }
+    /* Channels that lie apart go a few at a time, so that all their taps are read while cached. */
+    tl_cut cut = tl_cut_evenly(channels, step == 1 || taps == 1 ? channels : LANES, 1);
+    *runs = (tl_runs){runs->items, cut.count * taps, step, LANES};
+    for (int64_t i = 0; i < taps; i++) {
+        tl_tap tap = tl_tap_at(&d->boxes, i);
+        int64_t offset = 0;
+        for (int axis = 1; axis < TL_BOX_AXES; axis++)
+            offset += tap.index[axis] * d->filters->strides[1 + axis];
+        for (int64_t piece = 0, c = 0; piece < cut.count; piece++, c += cut.size)
+            runs->items[piece * taps + i] =
+                (tl_run){offset + c * step, (tap.number * units + c) * LANES,
+                         tl_lesser(cut.size, channels - c)};
+    }
+}
+
+planes tl_filter_planes(const direct_conv *d, int64_t sheet, int64_t vector, tl_piece units,
+                        real *plane)
+{
+    tl_piece channels = channels_of(d, units);
+    int64_t group_step = d->filter_group_step, target_step = d->filter_target_step;
+    real *first = (real *)d->filters->data + channels.first * d->filter_source_step;
+    int64_t lane = vector * LANES;
+    switch (d->lanes) {
+    case TARGETS_IN_LANES:
+        return (planes){first + sheet * group_step + lane * target_step,
+                        tl_lesser(LANES, d->target_channels - lane), target_step, plane};
+    case GROUPS_IN_LANES:
+        return (planes){first + lane * group_step + sheet * target_step,
+                        tl_lesser(LANES, d->groups - lane), group_step, plane};
+    default:
+        return (planes){first + sheet * group_step + vector * target_step, channels.count,
+                        d->filter_source_step, plane, LANES};
+    }
+}
+
+static double cost_with(const tl_conv_job *job, lane_use lanes)
+{
+    direct_conv d;
+    tl_describe_direct(&d, job, lanes);
+    return d.cost;
+}
+
+static size_t run_with(const tl_conv_job *job, lane_use lanes)
+{
+    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_direct_filters(job, lanes)
+                                                     : tl_direct_images(job, lanes);
+}
+
+static bool gemm_accepts(const tl_conv_job *job)
+{
+    return true;
+}
+
+static double gemm_cost(const tl_conv_job *job)
+{
+    return cost_with(job, TARGETS_IN_LANES);
+}
+
+static size_t gemm_workspace(const tl_conv_job *job)
+{
+    return run_with(job, TARGETS_IN_LANES);
+}
+
+static tl_status gemm_pass(const tl_conv_job *job)
+{
+    run_with(job, TARGETS_IN_LANES);
+    return TL_OK;
+}
+
+const tl_conv_algorithm TL_TUNED(tl_gemm_conv) = {
+    "gemm", gemm_accepts, gemm_cost, gemm_workspace, {gemm_pass, gemm_pass, gemm_pass}};
+
+static bool depthwise_accepts(const tl_conv_job *job)
+{
+    const tl_conv *conv = job->operands.conv;
+    return conv->groups > 1 && conv->in_channels <= 16 && conv->out_channels <= 16;
+}
+
+static double depthwise_cost(const tl_conv_job *job)
+{
+    return cost_with(job, GROUPS_IN_LANES);
+}
+
+static size_t depthwise_workspace(const tl_conv_job *job)
+{
+    return run_with(job, GROUPS_IN_LANES);
+}
+
+static tl_status depthwise_pass(const tl_conv_job *job)
+{
+    run_with(job, GROUPS_IN_LANES);
+    return TL_OK;
+}
+
+const tl_conv_algorithm TL_TUNED(tl_depthwise_conv) = {
+    "depthwise",
+    depthwise_accepts,
+    depthwise_cost,
+    depthwise_workspace,
+    {depthwise_pass, depthwise_pass, depthwise_pass}};
+
+static bool narrow_accepts(const tl_conv_job *job)
+{
+    const tl_conv *conv = job->operands.conv;
+    return (job->operands.pass == TL_CONV_INPUT_GRAD ? conv->in_channels : conv->out_channels) < 16;
+}
+
+static double narrow_cost(const tl_conv_job *job)
+{
+    return cost_with(job, SOURCES_IN_LANES);
+}
+
+static size_t narrow_workspace(const tl_conv_job *job)
+{
+    return run_with(job, SOURCES_IN_LANES);
+}
+
+static tl_status narrow_pass(const tl_conv_job *job)
+{
+    run_with(job, SOURCES_IN_LANES);
+    return TL_OK;
+}
+
+const tl_conv_algorithm TL_TUNED(tl_narrow_conv) = {"narrow",
+                                                    narrow_accepts,
+                                                    narrow_cost,
+                                                    narrow_workspace,
+                                                    {narrow_pass, narrow_pass, narrow_pass}};

@@ -1,0 +1,304 @@
+/* A task makes one block of the result, over one slice of the depth. At each step it packs the
+ * right factor into planes, and sweeps them with rows of the left, which it reads in place unless
+ * they run across memory. */
+#include "cpu/gemm/gemm.h"
+
+enum {
+    SMALL_ELEMENTS = 16 * 1024 / sizeof(real), /* a factor that is in cache whatever its strides */
+    MOST_ROWS = 1536,
+    MOST_BUFFERED_ROWS = 192, /* when the left factor is packed or the result is not in place */
+    MOST_COLUMNS = 1024,
+    LEAST_SLICE_DEPTH = 1024,
+};
+
+static bool must_pack_left(const gemm_factor *f, int64_t depth)
+{
+    int64_t step = tl_magnitude(f->depth_step);
+    return step > 2 * LANES && step > tl_magnitude(f->line_step) && step * depth > SMALL_ELEMENTS;
+}
+
+static bool must_pack_right(const gemm_factor *f, int64_t depth, int64_t terms)
+{
+    return f->line_step != 1 || f->lines % LANES != 0 || terms > 1 ||
+           tl_magnitude(f->depth_step) * depth > SMALL_ELEMENTS;
+}
+
+static bool can_write_directly(const gemm_factor *right)
+{
+    return right->out_step == 1 && (right->addend_step == 0 || right->addend_step == 1);
+}
+
+static double cost_of(const gemm_factor *left, const gemm_factor *right, int64_t depth,
+                      int64_t terms)
+{
+    double rows = (double)left->lines, vectors = (double)vectors_for(right->lines);
+    double length = (double)depth * (double)terms;
+    double cost = product_cost(rows, (double)right->lines, length);
+    if (must_pack_right(right, depth, terms))
+        cost += vectors * length * move_cost(right->line_step, right->depth_step);
+    if (must_pack_left(left, depth))
+        cost += rows / LANES * length * move_cost(left->line_step, left->depth_step);
+    if (!can_write_directly(right))
+        return cost + rows * vectors * (1 + move_cost(right->out_step, left->out_step));
+    return cost + (right->lines % LANES ? 6 * rows : 0);
+}
+
+/* `axis` is 0 for a and 1 for b. A single line is given the step that suits vectors. */
+static gemm_factor factor_of(const tl_array *arrays, const tl_array *addend, int axis,
+                             int64_t term_step)
+{
+    const tl_array *array = &arrays[TL_MATMUL_A + axis], *out = &arrays[TL_MATMUL_OUT];
+    int dim = out->ndim - 2 + axis, depth_dim = out->ndim - 1 - axis;
+    int64_t depth_step = array->shape[depth_dim] > 1 ? array->strides[depth_dim] : 1;
+    if (out->shape[dim] == 1)
+        return (gemm_factor){array, 1, 1, depth_step, term_step, 1, 0};
+    return (gemm_factor){array,
+                         out->shape[dim],
+                         array->strides[dim],
+                         depth_step,
+                         term_step,
+                         out->strides[dim],
+                         addend ? addend->strides[dim] : 0};
+}
+
+/* Makes more tasks: by slicing a long depth, which repeats no packing, then by smaller blocks. */
+static void split_for_threads(gemm_plan *plan, int64_t matrices, int64_t wanted)
+{
+    int64_t blocks = matrices * plan->rows.count * plan->columns.count;
+    if (blocks >= wanted)
+        return;
+    int64_t most_slices = plan->depth.total * plan->terms.total / LEAST_SLICE_DEPTH;
+    int64_t slices = tl_greater(1, tl_lesser(tl_divide_up(wanted, blocks), most_slices));
+    plan->slices = tl_cut_into(plan->slices.total, slices, 1);
+    tl_cut *rows = &plan->rows, *columns = &plan->columns;
+    while (matrices * rows->count * columns->count * plan->slices.count < wanted) {
+        bool rows_can = rows->size > 4 * TILE_ROWS, columns_can = columns->size > TILE_COLUMNS;
+        if (columns_can && (!rows_can || columns->size > rows->size / 2))
+            *columns = tl_cut_into(columns->total, 2 * columns->count, TILE_COLUMNS);
+        else if (rows_can)
+            *rows = tl_cut_into(rows->total, 2 * rows->count, TILE_ROWS);
+        else
+            break;
+    }
+}
+
+static void lay_out_workspace(gemm_plan *plan)
+{
+    int64_t depth = plan->depth.size * plan->terms.size, rows = plan->rows.size;
+    int64_t vectors = vectors_for(plan->columns.size);
+    plan->packed_step = staggered(depth * LANES);
+    plan->tile_step = staggered(rows * LANES);
+    plan->tile_size = plan->writes_directly ? 0 : vectors * plan->tile_step;
+
+    size_t *own = &plan->thread_bytes;
+    plan->offsets_at = tl_reserve(own, 2 * rows + depth, sizeof(int64_t));
+    plan->runs_at = tl_reserve(own, plan->terms.size, sizeof(tl_run));
+    if (plan->packs_left)
+        plan->left_at = tl_reserve(own, vectors_for(rows) * plan->packed_step, sizeof(real));
+    if (plan->packs_right)
+        plan->right_at = tl_reserve(own, vectors * plan->packed_step, sizeof(real));
+
+    int64_t tiles = plan->slices.count > 1 ? plan->blocks * plan->slices.count : plan->threads;
+    plan->threads_at = tl_reserve(&plan->bytes, plan->threads, *own);
+    plan->tiles_at = tl_reserve(&plan->bytes, tiles * plan->tile_size, sizeof(real));
+}
+
+void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *addend, gemm_terms terms,
+                  int threads, int parts)
+{
+    const tl_array *out = &arrays[TL_MATMUL_OUT];
+    int64_t depth = arrays[TL_MATMUL_A].shape[out->ndim - 1], matrices = 1;
+    for (int dim = 0; dim < out->ndim - 2; dim++)
+        matrices *= out->shape[dim];
+    gemm_factor a = factor_of(arrays, addend, 0, terms.a_step);
+    gemm_factor b = factor_of(arrays, addend, 1, terms.b_step);
+    double as_given = cost_of(&a, &b, depth, terms.count);
+    double swapped = cost_of(&b, &a, depth, terms.count);
+    bool swaps = swapped < as_given;
+    plan->out = out;
+    plan->addend = addend;
+    plan->left = swaps ? b : a;
+    plan->right = swaps ? a : b;
+    plan->cost = (swaps ? swapped : as_given) * (double)matrices;
+    plan->packs_left = must_pack_left(&plan->left, depth);
+    plan->packs_right = must_pack_right(&plan->right, depth, terms.count);
+
+    plan->depth = tl_cut_evenly(depth, BLOCK_DEPTH, 16);
+    plan->terms =
+        tl_cut_evenly(terms.count, terms.count > 1 ? BLOCK_DEPTH / plan->depth.size : 1, 1);
+    plan->slices = tl_cut_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
+    bool is_direct = can_write_directly(&plan->right);
+    int64_t most_rows = is_direct && !plan->packs_left ? MOST_ROWS : MOST_BUFFERED_ROWS;
+    plan->rows = tl_cut_evenly(plan->left.lines, most_rows, TILE_ROWS);
+    int64_t held = tl_greater(plan->depth.size * plan->terms.size, is_direct ? 1 : plan->rows.size);
+    int64_t most_columns = tl_lesser(BLOCK_ELEMENTS / held, MOST_COLUMNS);
+    plan->columns = tl_cut_evenly(plan->right.lines, most_columns, TILE_COLUMNS);
+    split_for_threads(plan, matrices, tl_tasks_wanted(tl_threads_for_cycles(plan->cost, parts)));
+
+    plan->blocks = matrices * plan->rows.count * plan->columns.count;
+    plan->writes_directly = is_direct && plan->slices.count == 1;
+    plan->threads = (int)tl_lesser(tl_threads_for_cycles(plan->cost, threads),
+                                   plan->blocks * plan->slices.count);
+    plan->bytes = plan->thread_bytes = plan->left_at = plan->right_at = 0;
+    lay_out_workspace(plan);
+}
+
+typedef struct {
+    tl_piece rows, columns;
+    int64_t matrix;
+} block;
+
+static block block_at(const gemm_plan *plan, int64_t index)
+{
+    block b;
+    b.columns = tl_take_piece(plan->columns, &index);
+    b.rows = tl_take_piece(plan->rows, &index);
+    b.matrix = index;
+    return b;
+}
+
+/* A block of the result or of the addend, as planes of a tile. */
+static planes block_planes(const gemm_plan *plan, const block *b, const tl_array *array,
+                           int64_t row_step, int64_t column_step, real *tile)
+{
+    real *first = (real *)array->data + tl_matrix_offset(array, b->matrix) +
+                  b->rows.first * row_step + b->columns.first * column_step;
+    return (planes){first, b->columns.count, column_step, tile, plan->tile_step};
+}
+
+static void store_tile(const gemm_plan *plan, const block *b, real *tile)
+{
+    int64_t row_step = plan->left.out_step;
+    tl_runs rows = {&(tl_run){0, 0, b->rows.count}, 1, row_step, LANES};
+    tl_scatter_planes(&rows,
+                      block_planes(plan, b, plan->out, row_step, plan->right.out_step, tile));
+}
+
+static void start_from_addend(const gemm_plan *plan, const block *b, product *p)
+{
+    int64_t row_step = plan->left.addend_step, column_step = plan->right.addend_step;
+    planes addend = block_planes(plan, b, plan->addend, row_step, column_step, p->c);
+    if (plan->writes_directly) {
+        p->addend = addend.array;
+        p->addend_row_step = row_step;
+        p->addend_vector_step = column_step * LANES;
+    } else {
+        tl_gather_planes(&(tl_runs){&(tl_run){0, 0, b->rows.count}, 1, row_step, LANES}, addend);
+        p->accumulates = true;
+    }
+}
+
+/* The part of a factor that one step of a block reads. */
+typedef struct {
+    const gemm_factor *factor;
+    real *first;
+    int64_t lines, depth, terms;
+} step_part;
+
+static step_part part_of(const gemm_factor *f, int64_t matrix, tl_piece lines, tl_piece depth,
+                         tl_piece terms)
+{
+    real *first = (real *)f->array->data + tl_matrix_offset(f->array, matrix) +
+                  lines.first * f->line_step + depth.first * f->depth_step +
+                  terms.first * f->term_step;
+    return (step_part){f, first, lines.count, depth.count, terms.count};
+}
+
+static const real *pack(const gemm_plan *plan, step_part part, char *own, size_t buffer_at)
+{
+    const gemm_factor *f = part.factor;
+    tl_runs runs = {(tl_run *)(own + plan->runs_at), part.terms, f->depth_step, LANES};
+    for (int64_t t = 0; t < part.terms; t++)
+        runs.items[t] = (tl_run){t * f->term_step, t * part.depth * LANES, part.depth};
+    real *buffer = (real *)(own + buffer_at);
+    tl_gather_planes(&runs,
+                     (planes){part.first, part.lines, f->line_step, buffer, plan->packed_step});
+    return buffer;
+}
+
+static void multiply_step(const gemm_plan *plan, const block *b, int64_t step, char *own,
+                          int64_t *a_depth, product *p)
+{
+    tl_piece depth = tl_take_piece(plan->depth, &step), terms = tl_take_piece(plan->terms, &step);
+    step_part left = part_of(&plan->left, b->matrix, b->rows, depth, terms);
+    step_part right = part_of(&plan->right, b->matrix, b->columns, depth, terms);
+    p->depth = depth.count * terms.count;
+    p->a = plan->packs_left ? pack(plan, left, own, plan->left_at) : left.first;
+    p->b = plan->packs_right ? pack(plan, right, own, plan->right_at) : right.first;
+    if (plan->packs_left)
+        fill_offsets(a_depth, p->depth, 0, LANES);
+    else
+        for (int64_t t = 0; t < terms.count; t++)
+            fill_offsets(a_depth + t * depth.count, depth.count, t * plan->left.term_step,
+                         plan->left.depth_step);
+    tl_multiply_tiles(p);
+    p->accumulates = true;
+    p->addend = NULL;
+}
+
+static real *tile_at(const gemm_plan *plan, int64_t index)
+{
+    return (real *)(plan->workspace + plan->tiles_at) + index * plan->tile_size;
+}
+
+static void multiply_block(void *context, int64_t task, int64_t end, int thread)
+{
+    const gemm_plan *plan = context;
+    char *own = plan->workspace + plan->threads_at + (size_t)thread * plan->thread_bytes;
+    real *tile = tile_at(plan, plan->slices.count > 1 ? task : thread);
+    tl_piece steps = tl_take_piece(plan->slices, &task);
+    block b = block_at(plan, task);
+
+    int64_t rows = b.rows.count, *a_rows = (int64_t *)(own + plan->offsets_at);
+    int64_t *c_rows = a_rows + rows, *a_depth = c_rows + rows;
+    bool is_direct = plan->writes_directly;
+    if (plan->packs_left)
+        fill_lane_offsets(a_rows, rows, 0, plan->packed_step);
+    else
+        fill_offsets(a_rows, rows, 0, plan->left.line_step);
+    fill_offsets(c_rows, rows, 0, is_direct ? plan->left.out_step : LANES);
+    product p = {
+        .rows = rows,
+        .columns = is_direct ? b.columns.count : vectors_for(b.columns.count) * LANES,
+        .a_rows = a_rows,
+        .a_depth = a_depth,
+        .b_depth_step = plan->packs_right ? LANES : plan->right.depth_step,
+        .b_vector_step = plan->packs_right ? plan->packed_step : LANES,
+        .c = is_direct ? block_planes(plan, &b, plan->out, plan->left.out_step, 1, NULL).array
+                       : tile,
+        .c_rows = c_rows,
+        .c_vector_step = is_direct ? LANES : plan->tile_step,
+    };
+    if (plan->addend && steps.first == 0)
+        start_from_addend(plan, &b, &p);
+    for (int64_t step = 0; step < steps.count; step++)
+        multiply_step(plan, &b, steps.first + step, own, a_depth, &p);
+    if (!is_direct && plan->slices.count == 1)
+        store_tile(plan, &b, tile);
+}
+
+/* One plane of one block. */
+static void add_slices(void *context, int64_t task, int64_t end, int thread)
+{
+    const gemm_plan *plan = context;
+    int64_t vectors = vectors_for(plan->columns.size), vector = task % vectors;
+    block b = block_at(plan, task / vectors);
+    b.columns.first += vector * LANES;
+    b.columns.count = tl_lesser(b.columns.count - vector * LANES, LANES);
+    if (b.columns.count <= 0)
+        return;
+    real *plane = tile_at(plan, task / vectors * plan->slices.count) + vector * plan->tile_step;
+    tl_add_slices(plane, b.rows.count * LANES, plan->slices.count - 1, plan->tile_size);
+    store_tile(plan, &b, plane);
+}
+
+void tl_run_gemm(gemm_plan *plan, void *workspace)
+{
+    plan->workspace = workspace;
+    int64_t tasks = plan->blocks * plan->slices.count;
+    tl_parallel_flushed(plan->threads, tasks, multiply_block, plan);
+    if (plan->slices.count > 1)
+        tl_parallel_flushed(
+            tl_threads_for_cycles((double)(tasks * plan->tile_size) / 2, plan->threads),
+            plan->blocks * vectors_for(plan->columns.size), add_slices, plan);
+}

@@ -1,0 +1,139 @@
+#include "support/strided.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/integers.h"
+#include "tensor/dtype.h"
+
+static uint64_t state;
+
+void seed_draws(uint64_t seed)
+{
+    state = seed * 0xD1342543DE82EF95u;
+}
+
+int64_t draw(int64_t low, int64_t high)
+{
+    uint64_t bits = state += 0x9E3779B97F4A7C15u;
+    bits = (bits ^ bits >> 31) * 0xD6E8FEB86659FD93u;
+    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93u;
+    return low + (int64_t)((bits >> 16) % (uint64_t)(high - low + 1));
+}
+
+int64_t cases_to_run(int64_t usual)
+{
+    const char *setting = getenv("TALLOW_TEST_CASES");
+    return setting ? atoll(setting) : usual;
+}
+
+bool select_tuned_isa(int number)
+{
+    char name[32];
+    const char *names = tl_available_isas();
+    for (int i = 0, length; i <= number && sscanf(names, "%31s%n", name, &length) == 1; i++)
+        names += length;
+    bool exists = strcmp(name, "reference") != 0;
+    assert_ok(tl_set_isa(exists ? name : NULL));
+    return exists;
+}
+
+static double load(const strided *s, const void *base, int64_t offset)
+{
+    return s->array.dtype == TL_F32 ? ((const float *)base)[offset]
+                                    : ((const double *)base)[offset];
+}
+
+static int64_t offset_of(const strided *s, int64_t index)
+{
+    int64_t offset = 0;
+    for (int dim = s->array.ndim - 1; dim >= 0; dim--) {
+        offset += index % s->shape[dim] * s->strides[dim];
+        index /= s->shape[dim];
+    }
+    return offset;
+}
+
+double strided_get(const strided *s, int64_t index)
+{
+    return load(s, s->array.data, offset_of(s, index));
+}
+
+void strided_set(strided *s, int64_t index, double value)
+{
+    if (s->array.dtype == TL_F32)
+        ((float *)s->array.data)[offset_of(s, index)] = (float)value;
+    else
+        ((double *)s->array.data)[offset_of(s, index)] = value;
+}
+
+void poison_strided(strided *s)
+{
+    memset(s->memory, 0xFF, (size_t)s->span * tl_dtype_size(s->array.dtype));
+}
+
+static void choose_order(int *outermost_first, int ndim, strided_layout layout)
+{
+    for (int i = 0; i < ndim; i++)
+        outermost_first[i] = layout != SECOND_DIM_LAST || i == 0 ? i : i == ndim - 1 ? 1 : i + 1;
+    for (int i = layout >= SCRAMBLED && draw(0, 1) ? ndim - 1 : 0; i > 0; i--) {
+        int other = (int)draw(0, i), dim = outermost_first[i];
+        outermost_first[i] = outermost_first[other];
+        outermost_first[other] = dim;
+    }
+}
+
+strided *new_strided(tl_dtype dtype, tl_ints shape, strided_layout layout)
+{
+    strided *s = tl_scope_allocate(1, sizeof *s);
+    assert_made(s);
+    int order[STRIDED_DIMS];
+    choose_order(order, shape.count, layout);
+    int64_t step = layout >= SCRAMBLED && draw(0, 3) == 0 ? 2 : 1, first = 0, numel = 1;
+    s->span = 1;
+    for (int i = shape.count - 1; i >= 0; i--) {
+        int64_t size = s->shape[order[i]] = shape.values[order[i]];
+        numel *= size;
+        if (layout == REPEATED && draw(0, 3) == 0)
+            continue;
+        bool is_reversed = layout >= SCRAMBLED && draw(0, 4) == 0;
+        s->strides[order[i]] = is_reversed ? -step : step;
+        first += is_reversed ? (size - 1) * step : 0;
+        s->span += (size - 1) * step;
+        step = step * size + (layout >= SCRAMBLED && draw(0, 2) == 0 ? draw(1, 3) : 0);
+    }
+    size_t size = tl_dtype_size(dtype);
+    s->memory = tl_scope_allocate((size_t)s->span, size);
+    assert_made(s->memory);
+    s->array = (tl_array){
+        (char *)s->memory + (size_t)first * size, dtype, shape.count, numel, s->shape, s->strides};
+    poison_strided(s);
+    for (int64_t i = 0; i < numel; i++)
+        strided_set(s, i, (double)draw(-1000000, 1000000) / 1000000);
+    return s;
+}
+
+bool strided_agrees(const strided *actual, const strided *expected, double tolerance)
+{
+    double largest = 1;
+    int64_t numbers = 0;
+    for (int64_t i = 0; i < expected->array.numel; i++) {
+        double wanted = strided_get(expected, i);
+        largest = isfinite(wanted) ? fmax(largest, fabs(wanted)) : largest;
+    }
+    for (int64_t i = 0; i < expected->array.numel; i++) {
+        double got = strided_get(actual, i), wanted = strided_get(expected, i);
+        if (!(got == wanted || (isnan(got) && isnan(wanted)) ||
+              fabs(got - wanted) <= tolerance * largest)) {
+            print_error("element %" PRId64 " is %.17g, expected %.17g\n", i, got, wanted);
+            return false;
+        }
+        numbers += !isnan(got);
+    }
+    for (int64_t i = 0; i < actual->span; i++)
+        numbers -= !isnan(load(actual, actual->memory, i));
+    if (numbers != 0)
+        print_error("%" PRId64 " gaps between elements were written\n", -numbers);
+    return numbers == 0;
+}

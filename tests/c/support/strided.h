@@ -1,0 +1,51 @@
+/* Seeded random arrays in random layouts, for holding a tuned kernel to its reference. */
+#ifndef TALLOW_TESTS_STRIDED_H
+#define TALLOW_TESTS_STRIDED_H
+
+#include "kernel/kernel.h"
+#include "support/harness.h"
+
+enum { STRIDED_DIMS = 5 };
+
+void seed_draws(uint64_t seed);
+
+/* Uniform from `low` to `high`, both included. */
+int64_t draw(int64_t low, int64_t high);
+
+/* TALLOW_TEST_CASES, if that is set. */
+int64_t cases_to_run(int64_t usual);
+
+/* Selects the tuned instruction set with this number. Past the last, selects the best again and
+ * returns false. */
+bool select_tuned_isa(int number);
+
+typedef enum {
+    ROW_MAJOR,
+    SECOND_DIM_LAST,
+    SCRAMBLED, /* any order of dimensions, with gaps and negative strides */
+    REPEATED,  /* and with strides of zero, so only for inputs */
+} strided_layout;
+
+/* The elements are in an allocation that they fit exactly, and its gaps hold NaN. */
+typedef struct {
+    tl_array array;
+    int64_t shape[STRIDED_DIMS], strides[STRIDED_DIMS];
+    void *memory;
+    int64_t span;
+} strided;
+
+/* Float32 or float64, with values in [-1, 1]. It belongs to the innermost scope. */
+strided *new_strided(tl_dtype dtype, tl_ints shape, strided_layout layout);
+
+/* Element `index` in row-major order. */
+double strided_get(const strided *s, int64_t index);
+void strided_set(strided *s, int64_t index, double value);
+
+/* Sets the elements and the gaps to NaN. */
+void poison_strided(strided *s);
+
+/* Whether the gaps are untouched, the same elements are finite, and those are within `tolerance`
+ * times the largest expected magnitude, or 1. Prints the first difference. */
+bool strided_agrees(const strided *actual, const strided *expected, double tolerance);
+
+#endif

@@ -1,0 +1,255 @@
+/* Every convolution algorithm, on every instruction set, against the reference. */
+#include "base/error.h"
+#include "base/integers.h"
+#include "cpu/kernels.h"
+#include "device/conv_choice.h"
+#include "support/strided.h"
+
+typedef struct {
+    tl_conv conv;
+    tl_conv_pass pass;
+    strided *out, *inputs[2], *bias, *expected;
+    tl_array arrays[4];
+    tl_kernel_call call;
+} problem;
+
+/* The call that writes `out`, which is poisoned first. */
+static const tl_kernel_call *call_into(problem *p, strided *out)
+{
+    poison_strided(out);
+    p->arrays[0] = out->array;
+    p->arrays[1] = p->inputs[0]->array;
+    p->arrays[2] = p->inputs[1]->array;
+    p->arrays[3] = p->bias ? p->bias->array : (tl_array){0};
+    p->call = (tl_kernel_call){TL_KERNEL_CONV_FORWARD + p->pass,       out->array.dtype, 1,
+                               p->pass == TL_CONV_WEIGHT_GRAD ? 3 : 4, p->arrays,        &p->conv};
+    return &p->call;
+}
+
+enum { MIXED_LAYOUTS = -1 };
+
+static problem make_problem(tl_conv c, tl_conv_pass pass, tl_dtype dtype, int layout)
+{
+    const int64_t x[] = {c.batch, c.groups * c.in_channels, c.input[0], c.input[1], c.input[2]};
+    const int64_t y[] = {c.batch, c.groups * c.out_channels, c.output[0], c.output[1], c.output[2]};
+    const int64_t w[] = {y[1], c.in_channels, c.kernel[0], c.kernel[1], c.kernel[2]};
+    const int64_t *shapes[TL_CONV_PASSES][3] = {{y, x, w}, {x, y, w}, {w, x, y}};
+    strided *made[3];
+    for (int i = 0; i < 3; i++) {
+        int64_t chosen = layout == MIXED_LAYOUTS ? draw(0, i ? REPEATED : SCRAMBLED) : layout;
+        made[i] = new_strided(dtype, (tl_ints){shapes[pass][i], 5}, (strided_layout)chosen);
+    }
+    problem p = {c, pass, made[0], {made[1], made[2]}};
+    p.expected = new_strided(dtype, (tl_ints){shapes[pass][0], 5}, ROW_MAJOR);
+    if (pass != TL_CONV_WEIGHT_GRAD && draw(0, 1))
+        p.bias = new_strided(dtype, TL_INTS(shapes[pass][0][1]), REPEATED);
+    return p;
+}
+
+/* Returns how many algorithms ran to the end. */
+static int check_every_algorithm(problem *p, int64_t seed)
+{
+    int ran = 0;
+    tl_dtype dtype = p->out->array.dtype;
+    assert_ok(tl_cpu_run_reference(call_into(p, p->expected)));
+    for (int isa = 0; select_tuned_isa(isa); isa++) {
+        tl_conv_algorithms list;
+        assert_ok(tl_list_conv_algorithms(dtype, &list));
+        for (int i = 1; i < list.count; i++) {
+            tl_conv_job job = tl_conv_job_of(call_into(p, p->out));
+            if (!list.rows[i]->accepts(&job))
+                continue;
+            assert_true(list.rows[i]->cost(&job) > 0);
+            tl_prefer_conv_algorithm(list.rows[i]->name);
+            assert_ok(tl_run_conv(job.call));
+            tl_prefer_conv_algorithm(NULL);
+            if (!strided_agrees(p->out, p->expected, dtype == TL_F32 ? 2e-5 : 1e-13))
+                fail_msg("seed %" PRId64 ", %s on %s: %s", seed, list.rows[i]->name, tl_isa(),
+                         tl_describe_conv(job.call).text);
+            ran++;
+        }
+    }
+    return ran;
+}
+
+/* Square, in two dimensions. */
+static tl_conv square_conv(int64_t batch, int64_t in, int64_t out, int64_t size, int64_t kernel,
+                           int64_t stride)
+{
+    int64_t padding = kernel / 2, output = (size + 2 * padding - kernel) / stride + 1;
+    return (tl_conv){2,
+                     batch,
+                     1,
+                     in,
+                     out,
+                     {1, size, size},
+                     {1, kernel, kernel},
+                     {1, output, output},
+                     {1, stride, stride},
+                     {1, 1, 1},
+                     {0, padding, padding}};
+}
+
+typedef enum { GENERAL, POINTWISE, THREE_BY_THREE, DEPTHWISE, ENORMOUS, FAMILIES } family;
+
+static void draw_axis(tl_conv *c, int axis, family kind)
+{
+    static const int64_t longest[] = {4, 12, 30, 300};
+    int64_t input = draw(1, longest[draw(0, 3)]), kernel = draw(1, draw(0, 7) ? 4 : 11);
+    int64_t stride = draw(0, 1) ? 1 : draw(1, draw(0, 5) ? 3 : 80);
+    int64_t dilation = draw(0, 2) ? 1 : draw(1, draw(0, 3) ? 3 : 40), padding = draw(0, kernel);
+    if (kind == POINTWISE) {
+        kernel = stride = 1;
+        padding = 0;
+    } else if (kind == THREE_BY_THREE) {
+        kernel = axis > 0 ? 3 : draw(1, 3);
+        stride = dilation = 1;
+    } else if (kind == ENORMOUS && draw(0, 1)) {
+        int64_t far = (int64_t)1 << draw(10, 56);
+        stride = draw(0, 3) ? far + draw(0, 1) : stride;
+        dilation = stride < far || draw(0, 1) ? far : dilation;
+        padding += (stride < far ? (kernel - 1) / 2 : draw(0, 2)) * far;
+    }
+    int64_t room = input + 2 * padding - (kernel - 1) * dilation - 1;
+    int64_t output = room / stride + 1 + (kind != POINTWISE && draw(0, 5) == 0 ? draw(-2, 2) : 0);
+    c->input[axis] = input;
+    c->kernel[axis] = kernel;
+    c->output[axis] = tl_lesser(tl_greater(output, 1), 400);
+    c->stride[axis] = stride;
+    c->dilation[axis] = dilation;
+    c->padding[axis] = padding;
+}
+
+static tl_conv random_conv(void)
+{
+    static const int64_t widest[] = {1, 4, 20, 40, 300};
+    family kind = (family)draw(0, FAMILIES - 1);
+    int rank = (int)draw(kind == THREE_BY_THREE ? 2 : 1, 3);
+    double budget = draw(0, 15) ? 3e5 : 8e6;
+    for (;;) {
+        tl_conv c = square_conv(draw(1, draw(0, 3) ? 3 : 20), 1, 1, 1, 1, 1);
+        c.rank = rank;
+        c.groups = kind == DEPTHWISE ? draw(2, draw(0, 3) ? 40 : 300) : draw(0, 3) ? 1 : draw(2, 4);
+        c.in_channels = draw(1, widest[kind == DEPTHWISE ? draw(0, 1) : draw(0, 4)]);
+        c.out_channels = draw(1, widest[kind == DEPTHWISE ? draw(0, 1) : draw(0, 4)]);
+        for (int axis = TL_CONV_AXES - rank; axis < TL_CONV_AXES; axis++)
+            draw_axis(&c, axis, kind);
+        double inputs =
+            (double)(c.batch * c.groups * c.in_channels * c.input[0] * c.input[1] * c.input[2]);
+        double taps = (double)(c.kernel[0] * c.kernel[1] * c.kernel[2]);
+        double narrowness = 1 + 8 / (double)tl_lesser(c.in_channels, c.out_channels);
+        if (tl_conv_products(&c) * narrowness + inputs * (4 * taps + 20) < 3 * budget)
+            return c;
+    }
+}
+
+TEST(random_convolutions_agree_with_the_reference)
+{
+    int threads = tl_num_threads();
+    for (int64_t seed = 0; seed < cases_to_run(2000); seed++) {
+        tl_scope scope = tl_scope_open();
+        seed_draws((uint64_t)seed);
+        tl_conv conv = random_conv();
+        tl_dtype dtype = draw(0, 2) ? TL_F32 : TL_F64;
+        problem p = make_problem(conv, (tl_conv_pass)(seed % TL_CONV_PASSES), dtype,
+                                 (int)draw(MIXED_LAYOUTS, SECOND_DIM_LAST));
+        assert_ok(tl_set_num_threads((int)draw(1, 3)));
+        tl_set_deterministic(draw(0, 1));
+        assert_true(check_every_algorithm(&p, seed) > 0 || !select_tuned_isa(0));
+        tl_scope_close(scope);
+    }
+    tl_set_deterministic(false);
+    assert_ok(tl_set_num_threads(threads));
+}
+
+TEST(layers_too_large_for_one_block_agree_with_the_reference)
+{
+    const tl_conv layers[] = {square_conv(1, 200, 170, 6, 3, 1), square_conv(3, 17, 20, 45, 3, 1),
+                              square_conv(2, 140, 150, 9, 3, 2), square_conv(5, 20, 30, 50, 1, 1)};
+    for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {
+        problem p = make_problem(layers[i / 3], (tl_conv_pass)(i % 3), TL_F32, i % 2);
+        check_every_algorithm(&p, i);
+    }
+}
+
+TEST(nan_and_inf_reach_only_the_outputs_that_depend_on_them)
+{
+    for (int i = 0; i < 4 * TL_CONV_PASSES; i++) {
+        tl_conv conv = square_conv(2, 11, 9, 12, 3, 1 + i % 2);
+        problem p = make_problem(conv, (tl_conv_pass)(i % 3), TL_F32, ROW_MAJOR);
+        strided_set(p.inputs[0], 29, i < 6 ? NAN : INFINITY);
+        check_every_algorithm(&p, i);
+    }
+}
+
+TEST(deterministic_convolution_has_the_same_bits_for_any_thread_count)
+{
+    int threads = tl_num_threads();
+    tl_conv layers[] = {square_conv(4, 32, 32, 20, 3, 1), square_conv(4, 16, 24, 30, 3, 2),
+                        square_conv(4, 16, 24, 40, 1, 1), square_conv(4, 1, 1, 40, 5, 1)};
+    layers[3].groups = 24;
+    tl_set_deterministic(true);
+    for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {
+        problem p = make_problem(layers[i / 3], (tl_conv_pass)(i % 3), TL_F32, ROW_MAJOR);
+        for (int count = 1; count <= 4; count++) {
+            assert_ok(tl_set_num_threads(count));
+            assert_ok(tl_run_conv(call_into(&p, count == 1 ? p.expected : p.out)));
+            assert_true(count == 1 || strided_agrees(p.out, p.expected, 0));
+        }
+    }
+    tl_set_deterministic(false);
+    assert_ok(tl_set_num_threads(threads));
+}
+
+TEST(workspace_does_not_grow_with_stride_padding_or_dilation)
+{
+    tl_conv conv = square_conv(2, 8, 8, 3, 3, 1);
+    for (int axis = 1; axis < TL_CONV_AXES; axis++)
+        conv.stride[axis] = conv.dilation[axis] = conv.padding[axis] = (int64_t)1 << 40;
+    tl_conv_algorithms list;
+    assert_ok(tl_list_conv_algorithms(TL_F32, &list));
+    for (int i = 0; i < list.count * TL_CONV_PASSES; i++) {
+        problem p = make_problem(conv, (tl_conv_pass)(i % 3), TL_F32, ROW_MAJOR);
+        tl_conv_job job = tl_conv_job_of(call_into(&p, p.out));
+        const tl_conv_algorithm *row = list.rows[i / 3];
+        if (row->accepts(&job) && row->workspace)
+            assert_in_range(row->workspace(&job), 1, 100000);
+    }
+}
+
+TEST(an_unknown_algorithm_is_refused_with_the_names_on_offer)
+{
+    problem p = make_problem(square_conv(1, 1, 1, 4, 3, 1), TL_CONV_FORWARD, TL_F32, ROW_MAJOR);
+    tl_prefer_conv_algorithm("fourier");
+    tl_status status = tl_run_conv(call_into(&p, p.out));
+    tl_prefer_conv_algorithm(NULL);
+    assert_fails(status != TL_OK, TL_ERR_VALUE,
+                 "\"fourier\", but the algorithms here are: reference");
+}
+
+TEST(a_convolution_describes_itself)
+{
+    problem p =
+        make_problem(square_conv(8, 3, 16, 32, 3, 2), TL_CONV_WEIGHT_GRAD, TL_F32, SECOND_DIM_LAST);
+    p.inputs[1]->strides[0] = 0;
+    assert_string_equal(tl_describe_conv(call_into(&p, p.expected)).text,
+                        "conv2d weight gradient float32 x [8, 3, 32, 32] channels_last, "
+                        "w [16, 3, 3, 3] contiguous, y [8, 16, 16, 16] strides [0, 1, 256, 16], "
+                        "stride [2, 2], padding [1, 1], dilation [1, 1], groups 1");
+}
+
+static problem swept;
+
+static tl_status convolve_swept(void)
+{
+    return tl_run_conv(call_into(&swept, swept.out));
+}
+
+TEST(a_failed_workspace_is_reported)
+{
+    for (int i = 0; i < 2 * TL_CONV_PASSES && select_tuned_isa(0); i++) {
+        swept = make_problem(square_conv(2, 16, 16, 12, 1 + i % 2 * 2, 1), (tl_conv_pass)(i % 3),
+                             TL_F32, ROW_MAJOR);
+        sweep_allocation_faults(convolve_swept);
+    }
+}

@@ -1,0 +1,142 @@
+/* The tuned matrix product against the reference. */
+#include <float.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "cpu/kernels.h"
+#include "kernel/matmul.h"
+#include "support/strided.h"
+
+typedef struct {
+    strided *out, *a, *b, *addend;
+} problem;
+
+static tl_status multiply(tl_kernel *kernel, const problem *p, strided *out)
+{
+    tl_array arrays[] = {out->array, p->a->array, p->b->array,
+                         p->addend ? p->addend->array : (tl_array){0}};
+    poison_strided(out);
+    return kernel(&(tl_kernel_call){TL_KERNEL_MATMUL, out->array.dtype, 1, 4, arrays});
+}
+
+static strided *like_output(const problem *p, strided_layout layout)
+{
+    return new_strided(p->out->array.dtype, (tl_ints){p->out->shape, p->out->array.ndim}, layout);
+}
+
+static problem dense_problem(int64_t rows, int64_t columns, int64_t depth)
+{
+    return (problem){new_strided(TL_F32, TL_INTS(rows, columns), ROW_MAJOR),
+                     new_strided(TL_F32, TL_INTS(rows, depth), ROW_MAJOR),
+                     new_strided(TL_F32, TL_INTS(depth, columns), ROW_MAJOR)};
+}
+
+static strided *random_matrices(tl_dtype dtype, tl_ints batch, int64_t rows, int64_t columns,
+                                strided_layout wildest)
+{
+    int64_t shape[STRIDED_DIMS];
+    memcpy(shape, batch.values, (size_t)batch.count * sizeof *shape);
+    shape[batch.count] = rows;
+    shape[batch.count + 1] = columns;
+    return new_strided(dtype, (tl_ints){shape, batch.count + 2}, (strided_layout)draw(0, wildest));
+}
+
+static problem random_problem(void)
+{
+    static const int64_t limits[] = {1, 4, 20, 20, 70, 300, 3000};
+    tl_dtype dtype = draw(0, 2) ? TL_F32 : TL_F64;
+    tl_ints batch = {(int64_t[]){draw(1, 3), draw(1, 2)}, (int)draw(0, 2)};
+    int64_t sizes[3];
+    do
+        for (int i = 0; i < 3; i++)
+            sizes[i] = draw(0, 4) ? draw(1, limits[draw(0, 6)]) : 16 * draw(1, 4);
+    while (sizes[0] * sizes[1] * sizes[2] > 1000000 >> batch.count);
+    problem p = {0};
+    p.out = random_matrices(dtype, batch, sizes[0], sizes[1], SCRAMBLED);
+    p.a = random_matrices(dtype, batch, sizes[0], sizes[2], REPEATED);
+    p.b = random_matrices(dtype, batch, sizes[2], sizes[1], REPEATED);
+    if (draw(0, 1))
+        p.addend = random_matrices(dtype, batch, sizes[0], sizes[1], REPEATED);
+    return p;
+}
+
+TEST(random_products_agree_with_the_reference)
+{
+    int threads = tl_num_threads();
+    for (int64_t seed = 0; seed < cases_to_run(600); seed++) {
+        tl_scope scope = tl_scope_open();
+        seed_draws((uint64_t)seed);
+        problem p = random_problem();
+        strided *expected = like_output(&p, ROW_MAJOR);
+        assert_ok(multiply(tl_cpu_run_reference, &p, expected));
+        assert_ok(tl_set_num_threads((int)draw(1, 3)));
+        tl_set_deterministic(draw(0, 1));
+        for (int isa = 0; select_tuned_isa(isa); isa++) {
+            assert_ok(multiply(tl_cpu_run, &p, p.out));
+            if (!strided_agrees(p.out, expected, p.out->array.dtype == TL_F32 ? 2e-5 : 1e-13))
+                fail_msg("seed %" PRId64 " on %s", seed, tl_isa());
+        }
+        tl_scope_close(scope);
+    }
+    tl_set_deterministic(false);
+    assert_ok(tl_set_num_threads(threads));
+}
+
+TEST(integer_products_wrap)
+{
+    int8_t a[] = {100, 100, -3, 4}, b[] = {2, 1}, addend[] = {1, 1}, out[2];
+    const int64_t square[] = {2, 2}, column[] = {2, 1}, square_strides[] = {2, 1}, ones[] = {1, 1};
+    tl_array arrays[] = {{out, TL_I8, 2, 2, column, ones},
+                         {a, TL_I8, 2, 4, square, square_strides},
+                         {b, TL_I8, 2, 2, column, ones},
+                         {addend, TL_I8, 2, 2, column, ones}};
+    assert_ok(tl_cpu_run(&(tl_kernel_call){TL_KERNEL_MATMUL, TL_I8, 1, 4, arrays}));
+    assert_true(out[0] == 301 - 256 && out[1] == -1);
+}
+
+TEST(a_deterministic_product_has_the_same_bits_for_any_thread_count)
+{
+    int threads = tl_num_threads();
+    problem p = dense_problem(20, 24, 20000);
+    strided *first = like_output(&p, ROW_MAJOR);
+    tl_set_deterministic(true);
+    for (int count = 1; count <= 5; count++) {
+        assert_ok(tl_set_num_threads(count));
+        assert_ok(multiply(tl_cpu_run, &p, count == 1 ? first : p.out));
+        assert_true(count == 1 || strided_agrees(p.out, first, 0));
+    }
+    tl_set_deterministic(false);
+    assert_ok(tl_set_num_threads(threads));
+}
+
+TEST(a_small_product_allocates_nothing)
+{
+    problem p = dense_problem(4, 16, 16);
+    tl_audit_fail_after(0);
+    tl_status status = multiply(tl_cpu_run, &p, p.out);
+    tl_audit_fail_after(-1);
+    assert_ok(status);
+    assert_false(tl_audit_fault_fired());
+}
+
+TEST(the_caller_keeps_its_subnormals)
+{
+    problem p = dense_problem(40, 40, 40);
+    assert_ok(multiply(tl_cpu_run, &p, p.out));
+    volatile float smallest_normal = FLT_MIN, half = smallest_normal / 2;
+    assert_true(half * 2 == FLT_MIN);
+}
+
+static problem swept;
+
+static tl_status multiply_swept(void)
+{
+    return multiply(tl_cpu_run, &swept, swept.out);
+}
+
+TEST(a_failed_workspace_is_reported)
+{
+    swept = dense_problem(50, 100, 200);
+    if (select_tuned_isa(0))
+        sweep_allocation_faults(multiply_swept);
+}
