@@ -9,6 +9,7 @@ typedef struct {
     tl_conv conv;
     tl_conv_pass pass;
     strided *out, *inputs[2], *bias, *expected;
+    bool is_spoiled;
     tl_array arrays[4];
     tl_kernel_call call;
 } problem;
@@ -36,17 +37,18 @@ static problem make_problem(tl_conv c, tl_conv_pass pass, tl_dtype dtype, int la
     const int64_t *shapes[TL_CONV_PASSES][3] = {{y, x, w}, {x, y, w}, {w, x, y}};
     strided *made[3];
     for (int i = 0; i < 3; i++) {
-        int64_t chosen = layout == MIXED_LAYOUTS ? draw(0, i ? REPEATED : SCRAMBLED) : layout;
-        made[i] = new_strided(dtype, (tl_ints){shapes[pass][i], 5}, (strided_layout)chosen);
+        int64_t chosen =
+            layout == MIXED_LAYOUTS ? draw_between(0, i ? REPEATING : SCRAMBLED) : layout;
+        made[i] = new_strided(dtype, (tl_ints){shapes[pass][i], 5}, (image_layout)chosen);
     }
     problem p = {c, pass, made[0], {made[1], made[2]}};
     p.expected = new_strided(dtype, (tl_ints){shapes[pass][0], 5}, ROW_MAJOR);
-    if (pass != TL_CONV_WEIGHT_GRAD && draw(0, 1))
-        p.bias = new_strided(dtype, TL_INTS(shapes[pass][0][1]), REPEATED);
+    if (pass != TL_CONV_WEIGHT_GRAD && draw_between(0, 1))
+        p.bias = new_strided(dtype, TL_INTS(shapes[pass][0][1]), REPEATING);
     return p;
 }
 
-/* Returns how many algorithms ran to the end. */
+/* Returns how many algorithms accepted. Only an input that is not finite lets one decline later. */
 static int check_every_algorithm(problem *p, int64_t seed)
 {
     int ran = 0;
@@ -61,7 +63,8 @@ static int check_every_algorithm(problem *p, int64_t seed)
                 continue;
             assert_true(list.rows[i]->cost(&job) > 0);
             tl_prefer_conv_algorithm(list.rows[i]->name);
-            assert_ok(tl_run_conv(job.call));
+            assert_ok(p->is_spoiled ? tl_run_conv(job.call)
+                                    : tl_run_conv_algorithm(list.rows[i], job));
             tl_prefer_conv_algorithm(NULL);
             if (!strided_agrees(p->out, p->expected, dtype == TL_F32 ? 2e-5 : 1e-13))
                 fail_msg("seed %" PRId64 ", %s on %s: %s", seed, list.rows[i]->name, tl_isa(),
@@ -90,28 +93,33 @@ static tl_conv square_conv(int64_t batch, int64_t in, int64_t out, int64_t size,
                      {0, padding, padding}};
 }
 
-typedef enum { GENERAL, POINTWISE, THREE_BY_THREE, DEPTHWISE, ENORMOUS, FAMILIES } family;
+typedef enum { GENERAL, POINTWISE, WINOGRAD, DEPTHWISE, ENORMOUS, FAMILIES } family;
 
-static void draw_axis(tl_conv *c, int axis, family kind)
+static void draw_axis(tl_conv *c, int axis, family kind, int64_t taps)
 {
     static const int64_t longest[] = {4, 12, 30, 300};
-    int64_t input = draw(1, longest[draw(0, 3)]), kernel = draw(1, draw(0, 7) ? 4 : 11);
-    int64_t stride = draw(0, 1) ? 1 : draw(1, draw(0, 5) ? 3 : 80);
-    int64_t dilation = draw(0, 2) ? 1 : draw(1, draw(0, 3) ? 3 : 40), padding = draw(0, kernel);
+    int64_t input = draw_between(1, longest[draw_between(0, 3)]),
+            kernel = draw_between(1, draw_between(0, 7) ? 4 : 11);
+    int64_t stride = draw_between(0, 1) ? 1 : draw_between(1, draw_between(0, 5) ? 3 : 80);
+    int64_t dilation = draw_between(0, 2) ? 1 : draw_between(1, draw_between(0, 3) ? 3 : 40),
+            padding = draw_between(0, kernel);
     if (kind == POINTWISE) {
         kernel = stride = 1;
         padding = 0;
-    } else if (kind == THREE_BY_THREE) {
-        kernel = axis > 0 ? 3 : draw(1, 3);
-        stride = dilation = 1;
-    } else if (kind == ENORMOUS && draw(0, 1)) {
-        int64_t far = (int64_t)1 << draw(10, 56);
-        stride = draw(0, 3) ? far + draw(0, 1) : stride;
-        dilation = stride < far || draw(0, 1) ? far : dilation;
-        padding += (stride < far ? (kernel - 1) / 2 : draw(0, 2)) * far;
+    } else if (kind == WINOGRAD) {
+        stride = axis > 0 && draw_between(0, 2) == 0 ? draw_between(2, 3) : 1;
+        dilation = axis > 0 && stride == 1 && draw_between(0, 3) == 0 ? draw_between(2, 5) : 1;
+        kernel = axis > 0 ? taps * stride - draw_between(0, stride - 1) : draw_between(1, 3);
+        kernel = draw_between(0, 9) ? kernel : 1;
+    } else if (kind == ENORMOUS && draw_between(0, 1)) {
+        int64_t far = (int64_t)1 << draw_between(10, 56);
+        stride = draw_between(0, 3) ? far + draw_between(0, 1) : stride;
+        dilation = stride < far || draw_between(0, 1) ? far : dilation;
+        padding += (stride < far ? (kernel - 1) / 2 : draw_between(0, 2)) * far;
     }
     int64_t room = input + 2 * padding - (kernel - 1) * dilation - 1;
-    int64_t output = room / stride + 1 + (kind != POINTWISE && draw(0, 5) == 0 ? draw(-2, 2) : 0);
+    int64_t output = room / stride + 1 +
+                     (kind != POINTWISE && draw_between(0, 5) == 0 ? draw_between(-2, 2) : 0);
     c->input[axis] = input;
     c->kernel[axis] = kernel;
     c->output[axis] = tl_lesser(tl_greater(output, 1), 400);
@@ -123,17 +131,22 @@ static void draw_axis(tl_conv *c, int axis, family kind)
 static tl_conv random_conv(void)
 {
     static const int64_t widest[] = {1, 4, 20, 40, 300};
-    family kind = (family)draw(0, FAMILIES - 1);
-    int rank = (int)draw(kind == THREE_BY_THREE ? 2 : 1, 3);
-    double budget = draw(0, 15) ? 3e5 : 8e6;
+    family kind = (family)draw_between(0, FAMILIES - 1);
+    int rank = (int)draw_between(1, 3);
+    int64_t taps_per_phase = draw_between(0, 1) ? 3 : draw_between(2, 5);
+    double budget = draw_between(0, 15) ? 3e5 : 8e6;
     for (;;) {
-        tl_conv c = square_conv(draw(1, draw(0, 3) ? 3 : 20), 1, 1, 1, 1, 1);
+        tl_conv c = square_conv(draw_between(1, draw_between(0, 3) ? 3 : 20), 1, 1, 1, 1, 1);
         c.rank = rank;
-        c.groups = kind == DEPTHWISE ? draw(2, draw(0, 3) ? 40 : 300) : draw(0, 3) ? 1 : draw(2, 4);
-        c.in_channels = draw(1, widest[kind == DEPTHWISE ? draw(0, 1) : draw(0, 4)]);
-        c.out_channels = draw(1, widest[kind == DEPTHWISE ? draw(0, 1) : draw(0, 4)]);
+        c.groups = kind == DEPTHWISE    ? draw_between(2, draw_between(0, 3) ? 40 : 300)
+                   : draw_between(0, 3) ? 1
+                                        : draw_between(2, 4);
+        c.in_channels =
+            draw_between(1, widest[kind == DEPTHWISE ? draw_between(0, 1) : draw_between(0, 4)]);
+        c.out_channels =
+            draw_between(1, widest[kind == DEPTHWISE ? draw_between(0, 1) : draw_between(0, 4)]);
         for (int axis = TL_CONV_AXES - rank; axis < TL_CONV_AXES; axis++)
-            draw_axis(&c, axis, kind);
+            draw_axis(&c, axis, kind, taps_per_phase);
         double inputs =
             (double)(c.batch * c.groups * c.in_channels * c.input[0] * c.input[1] * c.input[2]);
         double taps = (double)(c.kernel[0] * c.kernel[1] * c.kernel[2]);
@@ -150,11 +163,11 @@ TEST(random_convolutions_agree_with_the_reference)
         tl_scope scope = tl_scope_open();
         seed_draws((uint64_t)seed);
         tl_conv conv = random_conv();
-        tl_dtype dtype = draw(0, 2) ? TL_F32 : TL_F64;
+        tl_dtype dtype = draw_between(0, 2) ? TL_F32 : TL_F64;
         problem p = make_problem(conv, (tl_conv_pass)(seed % TL_CONV_PASSES), dtype,
-                                 (int)draw(MIXED_LAYOUTS, SECOND_DIM_LAST));
-        assert_ok(tl_set_num_threads((int)draw(1, 3)));
-        tl_set_deterministic(draw(0, 1));
+                                 (int)draw_between(MIXED_LAYOUTS, CHANNELS_INNERMOST));
+        assert_ok(tl_set_num_threads((int)draw_between(1, 3)));
+        tl_set_deterministic(draw_between(0, 1));
         assert_true(check_every_algorithm(&p, seed) > 0 || !select_tuned_isa(0));
         tl_scope_close(scope);
     }
@@ -178,6 +191,7 @@ TEST(nan_and_inf_reach_only_the_outputs_that_depend_on_them)
         tl_conv conv = square_conv(2, 11, 9, 12, 3, 1 + i % 2);
         problem p = make_problem(conv, (tl_conv_pass)(i % 3), TL_F32, ROW_MAJOR);
         strided_set(p.inputs[0], 29, i < 6 ? NAN : INFINITY);
+        p.is_spoiled = true;
         check_every_algorithm(&p, i);
     }
 }
@@ -229,8 +243,8 @@ TEST(an_unknown_algorithm_is_refused_with_the_names_on_offer)
 
 TEST(a_convolution_describes_itself)
 {
-    problem p =
-        make_problem(square_conv(8, 3, 16, 32, 3, 2), TL_CONV_WEIGHT_GRAD, TL_F32, SECOND_DIM_LAST);
+    problem p = make_problem(square_conv(8, 3, 16, 32, 3, 2), TL_CONV_WEIGHT_GRAD, TL_F32,
+                             CHANNELS_INNERMOST);
     p.inputs[1]->strides[0] = 0;
     assert_string_equal(tl_describe_conv(call_into(&p, p.expected)).text,
                         "conv2d weight gradient float32 x [8, 3, 32, 32] channels_last, "

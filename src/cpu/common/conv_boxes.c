@@ -86,7 +86,8 @@ static void measure(tl_boxes *boxes)
         int64_t steps = axis->steps.size, dense = dense_length(axis, steps);
         int64_t unrolled = saturated_product(steps, axis->taps);
         /* Along a row, reading every other element costs more than staging both. */
-        axis->is_unrolled = (i == LAST && axis->source_stride > 1 ? dense / 2 : dense) > unrolled;
+        axis->is_unrolled = !axis->is_in_patches &&
+                            (i == LAST && axis->source_stride > 1 ? dense / 2 : dense) > unrolled;
         axis->staged_pitch = boxes->staged_pixels;
         axis->target_pitch = boxes->target_pixels;
         boxes->staged_pixels =
@@ -113,12 +114,29 @@ void tl_describe_boxes(tl_boxes *boxes, const tl_conv *conv, bool is_transposed)
     measure(boxes);
 }
 
+void tl_step_in_patches(tl_boxes *boxes, int i, tl_patching patching)
+{
+    tl_axis *axis = &boxes->axes[i];
+    axis->is_in_patches = true;
+    axis->lowest = patching.first_source;
+    axis->spread = patching.sources - 1;
+    axis->source_stride = patching.source_stride;
+    axis->first_target = patching.first_target;
+    axis->target_stride = patching.targets;
+    int64_t steps = tl_divide_up(axis->targets - patching.first_target, patching.targets);
+    axis->steps = tl_cut_evenly(steps, steps, 1);
+    axis->phases = tl_cut_evenly(patching.targets, patching.targets, 1);
+    measure(boxes);
+}
+
 /* The fewest steps along an axis that waste little, the less so the lower `fastidiousness` is. */
 static int64_t least_steps(const tl_boxes *boxes, int i, int64_t fastidiousness)
 {
     const tl_axis *axis = &boxes->axes[i];
-    int64_t overlap = axis->is_unrolled ? 0 : axis->spread / axis->source_stride;
-    int64_t least = tl_greater(overlap, i == LAST ? SHORTEST_GOOD_ROW / 2 : 0) * fastidiousness;
+    int64_t overlap =
+        axis->is_unrolled || axis->is_in_patches ? 0 : axis->spread / axis->source_stride;
+    int64_t least = tl_greater(overlap, i == LAST ? SHORTEST_GOOD_ROW / 2 / axis->phases.size : 0) *
+                    fastidiousness;
     return tl_greater(least, 1);
 }
 
@@ -260,14 +278,15 @@ bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, con
     return map_spans(runs, spans, inner_source_axis(boxes));
 }
 
-void tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, const tl_image *target,
+bool tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, const tl_image *target,
                     int64_t unit)
 {
     span spans[TL_BOX_AXES];
     for (int i = 0; i < TL_BOX_AXES; i++) {
         const tl_axis *axis = &boxes->axes[i];
         spans[i] = (span){
-            .first = box->steps[i].first * axis->target_stride + box->phases[i].first,
+            .first = axis->first_target + box->steps[i].first * axis->target_stride +
+                     box->phases[i].first,
             .count = box->steps[i].count * box->phases[i].count,
             .stride = axis->phases.size > 1 ? 1 : axis->target_stride,
             .size = target->size[i],
@@ -275,7 +294,19 @@ void tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, con
             .pitch = axis->target_pitch * unit,
         };
     }
-    map_spans(runs, spans, inner_target_axis(boxes));
+    return map_spans(runs, spans, inner_target_axis(boxes));
+}
+
+void tl_map_image(tl_runs *runs, const tl_image *image, const int64_t pitches[TL_BOX_AXES])
+{
+    span spans[TL_BOX_AXES];
+    int inner = LAST;
+    for (int i = LAST; i >= 0; i--) {
+        spans[i] = (span){0, image->size[i], 1, NULL, image->size[i], image->step[i], pitches[i]};
+        if (image->size[inner] == 1 || (image->size[i] > 1 && image->step[i] == 1))
+            inner = i;
+    }
+    map_spans(runs, spans, inner);
 }
 
 /* Along one axis, where the taps first, first + period, ... stand when sorted by phase. */

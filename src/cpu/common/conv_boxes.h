@@ -31,11 +31,12 @@ typedef struct {
     int64_t target_stride, source_stride; /* of one step */
     int64_t period;                       /* taps this far apart belong to one phase */
     int64_t lowest, spread;               /* of the taps' offsets in the source */
-    int64_t targets;
+    int64_t targets, first_target;
     tl_cut steps;  /* into boxes */
     tl_cut phases; /* into those that a box makes together: all, or one */
     /* Whether each tap's sources are staged apart, since the span of them all is mostly gaps. */
     bool is_unrolled;
+    bool is_in_patches;
     int64_t staged_pitch, target_pitch; /* in pixels of the buffers */
 } tl_axis;
 
@@ -47,6 +48,16 @@ typedef struct {
 
 /* One box for everything. The target is x if `is_transposed`, else y. */
 void tl_describe_boxes(tl_boxes *boxes, const tl_conv *conv, bool is_transposed);
+
+/* Step i reads `sources` from first_source + i * source_stride, and makes `targets` from
+ * first_target + i * targets. */
+typedef struct {
+    int64_t first_source, source_stride, sources;
+    int64_t first_target, targets;
+} tl_patching;
+
+/* Gives an axis such steps. Its taps and phases can then no longer be listed. */
+void tl_step_in_patches(tl_boxes *boxes, int axis, tl_patching patching);
 
 /* Shrinks the boxes to these limits, or to one step, keeping rows long and overlaps small. */
 void tl_shrink_boxes(tl_boxes *boxes, int64_t staged_pixels, int64_t target_pixels);
@@ -66,10 +77,13 @@ bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, con
                     int64_t unit);
 int64_t tl_most_source_runs(const tl_boxes *boxes);
 
-/* The runs between a box's targets and a buffer of them. */
-void tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, const tl_image *target,
+/* The runs between a box's targets and a buffer of them; true if some are outside the image. */
+bool tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, const tl_image *target,
                     int64_t unit);
 int64_t tl_most_target_runs(const tl_boxes *boxes);
+
+/* The runs between a whole image and a buffer with these steps, at most one for each pixel. */
+void tl_map_image(tl_runs *runs, const tl_image *image, const int64_t pitches[TL_BOX_AXES]);
 
 /* Taps are numbered so that those of a phase are together. */
 typedef struct {

@@ -9,5 +9,6 @@ extern const tl_conv_algorithm TL_TUNED(tl_gemm_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_depthwise_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_narrow_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_pointwise_conv);
+extern const tl_conv_algorithm TL_TUNED(tl_winograd_conv);
 
 #endif

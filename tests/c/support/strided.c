@@ -7,21 +7,6 @@
 #include "base/integers.h"
 #include "tensor/dtype.h"
 
-static uint64_t state;
-
-void seed_draws(uint64_t seed)
-{
-    state = seed * 0xD1342543DE82EF95u;
-}
-
-int64_t draw(int64_t low, int64_t high)
-{
-    uint64_t bits = state += 0x9E3779B97F4A7C15u;
-    bits = (bits ^ bits >> 31) * 0xD6E8FEB86659FD93u;
-    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93u;
-    return low + (int64_t)((bits >> 16) % (uint64_t)(high - low + 1));
-}
-
 int64_t cases_to_run(int64_t usual)
 {
     const char *setting = getenv("TALLOW_TEST_CASES");
@@ -73,35 +58,36 @@ void poison_strided(strided *s)
     memset(s->memory, 0xFF, (size_t)s->span * tl_dtype_size(s->array.dtype));
 }
 
-static void choose_order(int *outermost_first, int ndim, strided_layout layout)
+static void choose_order(int *outermost_first, int ndim, image_layout layout)
 {
     for (int i = 0; i < ndim; i++)
-        outermost_first[i] = layout != SECOND_DIM_LAST || i == 0 ? i : i == ndim - 1 ? 1 : i + 1;
-    for (int i = layout >= SCRAMBLED && draw(0, 1) ? ndim - 1 : 0; i > 0; i--) {
-        int other = (int)draw(0, i), dim = outermost_first[i];
+        outermost_first[i] = layout != CHANNELS_INNERMOST || i == 0 ? i : i == ndim - 1 ? 1 : i + 1;
+    for (int i = layout >= SCRAMBLED && draw_between(0, 1) ? ndim - 1 : 0; i > 0; i--) {
+        int other = (int)draw_between(0, i), dim = outermost_first[i];
         outermost_first[i] = outermost_first[other];
         outermost_first[other] = dim;
     }
 }
 
-strided *new_strided(tl_dtype dtype, tl_ints shape, strided_layout layout)
+strided *new_strided(tl_dtype dtype, tl_ints shape, image_layout layout)
 {
     strided *s = tl_scope_allocate(1, sizeof *s);
     assert_made(s);
     int order[STRIDED_DIMS];
     choose_order(order, shape.count, layout);
-    int64_t step = layout >= SCRAMBLED && draw(0, 3) == 0 ? 2 : 1, first = 0, numel = 1;
+    int64_t step = layout >= SCRAMBLED && draw_between(0, 3) == 0 ? 2 : 1, first = 0, numel = 1;
     s->span = 1;
     for (int i = shape.count - 1; i >= 0; i--) {
         int64_t size = s->shape[order[i]] = shape.values[order[i]];
         numel *= size;
-        if (layout == REPEATED && draw(0, 3) == 0)
+        if (layout == REPEATING && draw_between(0, 3) == 0)
             continue;
-        bool is_reversed = layout >= SCRAMBLED && draw(0, 4) == 0;
+        bool is_reversed = layout >= SCRAMBLED && draw_between(0, 4) == 0;
         s->strides[order[i]] = is_reversed ? -step : step;
         first += is_reversed ? (size - 1) * step : 0;
         s->span += (size - 1) * step;
-        step = step * size + (layout >= SCRAMBLED && draw(0, 2) == 0 ? draw(1, 3) : 0);
+        step =
+            step * size + (layout >= SCRAMBLED && draw_between(0, 2) == 0 ? draw_between(1, 3) : 0);
     }
     size_t size = tl_dtype_size(dtype);
     s->memory = tl_scope_allocate((size_t)s->span, size);
@@ -110,7 +96,7 @@ strided *new_strided(tl_dtype dtype, tl_ints shape, strided_layout layout)
         (char *)s->memory + (size_t)first * size, dtype, shape.count, numel, s->shape, s->strides};
     poison_strided(s);
     for (int64_t i = 0; i < numel; i++)
-        strided_set(s, i, (double)draw(-1000000, 1000000) / 1000000);
+        strided_set(s, i, (double)draw_between(-1000000, 1000000) / 1000000);
     return s;
 }
 

@@ -3,14 +3,9 @@
 #define TALLOW_TESTS_STRIDED_H
 
 #include "kernel/kernel.h"
-#include "support/harness.h"
+#include "support/images.h"
 
 enum { STRIDED_DIMS = 5 };
-
-void seed_draws(uint64_t seed);
-
-/* Uniform from `low` to `high`, both included. */
-int64_t draw(int64_t low, int64_t high);
 
 /* TALLOW_TEST_CASES, if that is set. */
 int64_t cases_to_run(int64_t usual);
@@ -18,13 +13,6 @@ int64_t cases_to_run(int64_t usual);
 /* Selects the tuned instruction set with this number. Past the last, selects the best again and
  * returns false. */
 bool select_tuned_isa(int number);
-
-typedef enum {
-    ROW_MAJOR,
-    SECOND_DIM_LAST,
-    SCRAMBLED, /* any order of dimensions, with gaps and negative strides */
-    REPEATED,  /* and with strides of zero, so only for inputs */
-} strided_layout;
 
 /* The elements are in an allocation that they fit exactly, and its gaps hold NaN. */
 typedef struct {
@@ -35,7 +23,7 @@ typedef struct {
 } strided;
 
 /* Float32 or float64, with values in [-1, 1]. It belongs to the innermost scope. */
-strided *new_strided(tl_dtype dtype, tl_ints shape, strided_layout layout);
+strided *new_strided(tl_dtype dtype, tl_ints shape, image_layout layout);
 
 /* Element `index` in row-major order. */
 double strided_get(const strided *s, int64_t index);

@@ -1,0 +1,334 @@
+/* What the passes of Winograd convolution share, and its row of the table. */
+#include "cpu/conv/winograd.h"
+
+#include "cpu/conv/algorithms.h"
+
+enum {
+    DEPTH = 1,
+    ROWS = 2,
+    COLUMNS = 3, /* axes of a box */
+    MOST_STRIDE = 4,
+    MOST_COPIES = 2048 * POINTS, /* times the points */
+};
+
+/* The taps of each phase along an axis, or 0 if it does not suit. */
+static int64_t taps_per_phase(const tl_conv *conv, int axis)
+{
+    int64_t taps = conv->kernel[axis], stride = conv->stride[axis], dilation = conv->dilation[axis];
+    if (taps == 1)
+        return stride == 1;
+    if (stride > MOST_STRIDE || taps <= stride || dilation > conv->output[axis] ||
+        dilation > MOST_COPIES || (stride > 1 && dilation > 1))
+        return 0;
+    return tl_divide_up(taps, stride);
+}
+
+static bool accepts(const tl_conv_job *job)
+{
+    const tl_conv *conv = job->operands.conv;
+    if (conv->stride[0] > 1 || conv->kernel[0] > MOST_DEPTH_TAPS ||
+        (conv->kernel[0] > 1 && (conv->dilation[0] > 1 || conv->output[0] == 1)))
+        return false;
+    int64_t rows = taps_per_phase(conv, 1), columns = taps_per_phase(conv, 2);
+    int64_t fewer = tl_lesser(rows, columns), more = tl_greater(rows, columns);
+    if (more < FEWEST_TAPS || more > MOST_TAPS || (fewer != 1 && fewer != more))
+        return false;
+    return (rows > 1 ? conv->dilation[1] * POINTS : 1) *
+               (columns > 1 ? conv->dilation[2] * POINTS : 1) <=
+           MOST_COPIES;
+}
+
+/* Makes a step of the axis `outputs` outputs of each phase and copy. */
+static patch_axis describe_patches(winograd *w, const tl_conv *conv, int axis)
+{
+    int i = axis - 1;
+    int64_t taps = taps_per_phase(conv, i);
+    if (taps == 1)
+        return (patch_axis){1, 1, 1, 1, 1, 1};
+    int64_t stride = conv->stride[i], copies = conv->dilation[i], padding = conv->padding[i];
+    patch_axis p = {taps, stride, copies, POINTS + 1 - taps, copies, copies};
+    int64_t first_source = -padding, first_target = 0;
+    if (w->is_transposed) {
+        p.target_step *= stride;
+        first_source = padding / stride - (taps - 1) * copies;
+        first_target = -(padding % stride);
+    } else {
+        p.source_step *= stride;
+    }
+    tl_step_in_patches(&w->boxes, axis,
+                       (tl_patching){first_source, p.outputs * p.source_step,
+                                     POINTS * p.source_step, first_target,
+                                     p.outputs * p.target_step});
+    return p;
+}
+
+static double estimate_cost(const winograd *w, tl_conv_pass pass)
+{
+    double patches = (double)w->patches, points = (double)w->points;
+    double sources = (double)(w->source_phases * vectors_for(w->source_channels));
+    double targets = (double)(w->target_phases * vectors_for(w->target_channels));
+    double rows = (double)count_filter_rows(w, w->source_channels);
+    double outputs = (double)(w->rows.outputs * w->columns.outputs);
+    double cost = pass == TL_CONV_WEIGHT_GRAD ? product_cost(rows, targets * LANES, patches)
+                                              : product_cost(patches, targets * LANES, rows + 2);
+    double stage_cost = move_cost(w->source.channel_step, tl_pixel_step(&w->source));
+    double store_cost = move_cost(w->target.channel_step, tl_pixel_step(&w->target));
+    double overlap = w->depth_taps > 1 ? 1.4 : 1;
+    cost = 1.1 * points * cost + targets * rows * points * 4 +
+           patches * sources * overlap * (3 * points + 1.4 * outputs * stage_cost) +
+           patches * targets * (3 * points + outputs * store_cost);
+    return 5000 + (double)w->groups * cost;
+}
+
+void tl_describe_winograd(winograd *w, const tl_conv_job *job)
+{
+    const tl_conv_operands *o = &job->operands;
+    bool is_transposed = w->is_transposed = o->pass == TL_CONV_INPUT_GRAD;
+    tl_image filters = tl_image_of(o->w);
+    w->source = tl_image_of(is_transposed ? o->y : o->x);
+    w->target = tl_image_of(is_transposed ? o->x : o->y);
+    w->filters = o->w;
+    w->groups = o->conv->groups;
+    w->source_channels = is_transposed ? o->conv->out_channels : o->conv->in_channels;
+    w->target_channels = is_transposed ? o->conv->in_channels : o->conv->out_channels;
+    w->filter_source_step = is_transposed ? filters.step[0] : filters.channel_step;
+    w->filter_target_step = is_transposed ? filters.channel_step : filters.step[0];
+    w->filter_group_step = filters.step[0] * o->conv->out_channels;
+
+    tl_describe_boxes(&w->boxes, o->conv, is_transposed);
+    w->rows = describe_patches(w, o->conv, ROWS);
+    w->columns = describe_patches(w, o->conv, COLUMNS);
+    int64_t phases = w->rows.phases * w->columns.phases;
+    w->points = w->rows.taps == w->columns.taps ? POINTS * POINTS : POINTS;
+    w->source_phases = is_transposed ? 1 : phases;
+    w->target_phases = is_transposed ? phases : 1;
+    w->depth_taps = o->conv->kernel[0];
+    w->padded_taps = phases * w->rows.taps * w->columns.taps;
+    w->patches = w->rows.copies * w->columns.copies;
+    for (int i = 0; i < TL_BOX_AXES; i++)
+        w->patches *= w->boxes.axes[i].steps.total;
+    w->cost = estimate_cost(w, o->pass);
+}
+
+/* Channels that are neighbours in memory move a few cache lines at a time. */
+static int64_t planes_at_once(const tl_image *image, int64_t channels)
+{
+    return tl_lesser(vectors_for(channels), image->channel_step == 1 ? 256 / sizeof(vec) : 1);
+}
+
+void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels)
+{
+    const tl_axis *axes = w->boxes.axes;
+    int64_t pixels = w->target_phases * w->rows.outputs * w->columns.outputs;
+    tl_shrink_boxes(&w->boxes, INT64_MAX, patches * pixels);
+    int64_t in_slice = axes[0].steps.size * axes[ROWS].steps.size * w->rows.copies *
+                       axes[COLUMNS].steps.size * w->columns.copies;
+    w->box_patches = in_slice * axes[DEPTH].steps.size;
+    w->source_patches = w->box_patches + in_slice * (w->depth_taps - 1);
+    w->staged_planes = planes_at_once(&w->source, channels);
+    w->tile_planes = planes_at_once(&w->target, w->target_channels);
+    w->staged_step = staggered(w->boxes.staged_pixels * LANES);
+    w->tile_step = staggered(w->boxes.target_pixels * LANES);
+    w->source_plane_step = staggered(w->source_patches * LANES);
+    w->source_point_step =
+        staggered(w->source_phases * vectors_for(channels) * w->source_plane_step);
+}
+
+box_space tl_reserve_box_space(const winograd *w, int64_t channels, size_t *bytes)
+{
+    box_space space;
+    space.staged = tl_reserve(bytes, w->staged_planes * w->staged_step, sizeof(real));
+    space.tile = tl_reserve(bytes, w->tile_planes * w->tile_step, sizeof(real));
+    space.sources = tl_reserve(bytes, w->points * w->source_point_step, sizeof(real));
+    space.offsets =
+        tl_reserve(bytes, 3 * w->source_patches + count_filter_rows(w, channels), sizeof(int64_t));
+    space.source_runs = tl_reserve(bytes, tl_most_source_runs(&w->boxes), sizeof(tl_run));
+    space.target_runs = tl_reserve(bytes, tl_most_target_runs(&w->boxes), sizeof(tl_run));
+    return space;
+}
+
+/* The first pixel of each patch, in the order [slice][image][row][column]. Returns their count. */
+static int64_t list_patches(const winograd *w, const tl_box *box, bool of_sources, int64_t *at)
+{
+    int64_t pitch[TL_BOX_AXES], stride[TL_BOX_AXES], count = 0;
+    for (int i = 0; i < TL_BOX_AXES; i++) {
+        const tl_axis *axis = &w->boxes.axes[i];
+        pitch[i] = (of_sources ? axis->staged_pitch : axis->target_pitch) * LANES;
+        stride[i] = pitch[i] * (of_sources ? axis->source_stride : axis->target_stride);
+    }
+    for (int64_t n = 0; n < box->steps[0].count; n++)
+        for (int64_t h = 0; h < box->steps[ROWS].count; h++)
+            for (int64_t h_copy = 0; h_copy < w->rows.copies; h_copy++)
+                for (int64_t x = 0; x < box->steps[COLUMNS].count; x++) {
+                    int64_t first = n * stride[0] + h * stride[ROWS] + h_copy * pitch[ROWS] +
+                                    x * stride[COLUMNS];
+                    fill_offsets(at + count, w->columns.copies, first, pitch[COLUMNS]);
+                    count += w->columns.copies;
+                }
+    int64_t slices = box->steps[DEPTH].count + (of_sources ? w->depth_taps - 1 : 0);
+    for (int64_t i = count; i < slices * count; i++)
+        at[i] = at[i - count] + pitch[DEPTH];
+    return slices * count;
+}
+
+winograd_box tl_open_winograd_box(const winograd *w, int64_t index, const box_space *space,
+                                  char *own)
+{
+    tl_box place = tl_take_box(&w->boxes, &index);
+    int64_t *offsets = (int64_t *)(own + space->offsets);
+    winograd_box box = {
+        .source_runs = {(tl_run *)(own + space->source_runs)},
+        .target_runs = {(tl_run *)(own + space->target_runs)},
+        .staged = (real *)(own + space->staged),
+        .tile = (real *)(own + space->tile),
+        .sources = (real *)(own + space->sources),
+        .source_at = offsets,
+        .target_at = offsets + w->source_patches,
+        .patch_offsets = offsets + 2 * w->source_patches,
+        .channel_offsets = offsets + 3 * w->source_patches,
+    };
+    box.has_padding = tl_map_sources(&box.source_runs, &w->boxes, &place, &w->source, LANES);
+    box.is_cut_short = tl_map_targets(&box.target_runs, &w->boxes, &place, &w->target, LANES);
+    box.source_patches = list_patches(w, &place, true, box.source_at);
+    box.patches = list_patches(w, &place, false, box.target_at);
+    box.slice_patches = box.patches / place.steps[DEPTH].count;
+    fill_offsets(box.patch_offsets, box.source_patches, 0, LANES);
+    return box;
+}
+
+/* Patches whose pixels are `steps` apart along the rows and the columns. */
+static patch_list patches_of(const winograd *w, real *first, int64_t row_step, int64_t column_step)
+{
+    return (patch_list){
+        .taps = (int)tl_greater(w->rows.taps, w->columns.taps),
+        .is_square = w->rows.taps == w->columns.taps,
+        .patches = first,
+        .row_step = row_step,
+        .column_step = w->columns.taps > 1 ? column_step : row_step,
+    };
+}
+
+static int64_t phase_offset(const winograd *w, int64_t phase, int64_t row_pitch)
+{
+    return (phase / w->columns.phases * row_pitch + phase % w->columns.phases) * LANES;
+}
+
+static void list_channels(const winograd *w, const winograd_box *box, int64_t channels)
+{
+    int64_t *offset = box->channel_offsets, taps = w->depth_taps;
+    for (int64_t phase = 0; phase < w->source_phases; phase++)
+        for (int64_t c = 0; c < channels; c++) {
+            int64_t plane = phase * vectors_for(channels) + c / LANES;
+            for (int64_t tap = 0; tap < taps; tap++) {
+                int64_t slice = w->is_transposed ? taps - 1 - tap : tap;
+                *offset++ =
+                    plane * w->source_plane_step + slice * box->slice_patches * LANES + c % LANES;
+            }
+        }
+}
+
+void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group, tl_piece channels)
+{
+    int64_t step = w->source.channel_step, pitch = w->boxes.axes[ROWS].staged_pitch;
+    real *first = (real *)w->source.data + (group * w->source_channels + channels.first) * step;
+    if (box->has_padding)
+        memset(box->staged, 0, (size_t)(w->staged_planes * w->staged_step) * sizeof(real));
+    patch_list list =
+        patches_of(w, NULL, w->rows.source_step * pitch * LANES, w->columns.source_step * LANES);
+    list.count = box->source_patches;
+    list.at = box->source_at;
+    list.point_step = w->source_point_step;
+    int64_t vectors = vectors_for(channels.count);
+    for (int64_t vector = 0; vector < vectors; vector++) {
+        int64_t plane = vector % w->staged_planes, c = vector * LANES;
+        if (plane == 0) {
+            int64_t count = tl_lesser(w->staged_planes * LANES, channels.count - c);
+            tl_gather_planes(&box->source_runs,
+                             (planes){first + c * step, count, step, box->staged, w->staged_step});
+        }
+        for (int64_t phase = 0; phase < w->source_phases; phase++) {
+            list.patches = box->staged + plane * w->staged_step + phase_offset(w, phase, pitch);
+            list.points = box->sources + (phase * vectors + vector) * w->source_plane_step;
+            tl_transform_sources(&list);
+        }
+    }
+    list_channels(w, box, channels.count);
+}
+
+patch_list tl_target_patches(const winograd *w, const winograd_box *box, int64_t plane,
+                             int64_t phase, real *points, int64_t point_step)
+{
+    int64_t pitch = w->boxes.axes[ROWS].target_pitch;
+    patch_list list =
+        patches_of(w, box->tile + plane * w->tile_step + phase_offset(w, phase, pitch),
+                   w->rows.target_step * pitch * LANES, w->columns.target_step * LANES);
+    list.count = box->patches;
+    list.at = box->target_at;
+    list.points = points;
+    list.point_step = point_step;
+    return list;
+}
+
+void tl_map_padded_filters(const winograd *w, int64_t channels, tl_runs *runs)
+{
+    tl_image filters = tl_image_of(w->filters);
+    filters.size[0] = channels;
+    filters.step[0] = w->filter_source_step;
+    int64_t size = w->padded_taps * LANES;
+    int64_t pitches[] = {w->depth_taps * size, size, w->columns.taps * w->columns.phases * LANES,
+                         LANES};
+    tl_map_image(runs, &filters, pitches);
+}
+
+planes tl_winograd_filter_planes(const winograd *w, int64_t group, int64_t vector, int64_t channel,
+                                 real *padded)
+{
+    int64_t lane = vector * LANES, step = w->filter_target_step;
+    real *first = (real *)w->filters->data + group * w->filter_group_step + lane * step +
+                  channel * w->filter_source_step;
+    return (planes){first, tl_lesser(LANES, w->target_channels - lane), step, padded};
+}
+
+patch_list tl_filter_patches(const winograd *w, real *padded, const int64_t *at, int64_t channels,
+                             int64_t phase, real *points, int64_t point_step)
+{
+    int64_t pitch = w->columns.taps * w->columns.phases, direction = w->is_transposed ? -1 : 1;
+    int64_t row_step = w->rows.phases * pitch * LANES, column_step = w->columns.phases * LANES;
+    real *first = padded + phase_offset(w, phase, pitch);
+    if (w->is_transposed)
+        first += (w->rows.taps - 1) * row_step + (w->columns.taps - 1) * column_step;
+    patch_list list = patches_of(w, first, direction * row_step, direction * column_step);
+    list.count = channels * w->depth_taps;
+    list.at = at;
+    list.points = points;
+    list.point_step = point_step;
+    return list;
+}
+
+static double cost(const tl_conv_job *job)
+{
+    winograd w;
+    tl_describe_winograd(&w, job);
+    return w.cost;
+}
+
+static size_t plan_or_run(const tl_conv_job *job, bool *is_finite)
+{
+    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_winograd_filters(job, is_finite)
+                                                     : tl_winograd_images(job, is_finite);
+}
+
+static size_t workspace(const tl_conv_job *job)
+{
+    return plan_or_run(job, NULL);
+}
+
+static tl_status run(const tl_conv_job *job)
+{
+    bool is_finite;
+    plan_or_run(job, &is_finite);
+    return is_finite ? TL_OK : TL_ERR_UNSUPPORTED;
+}
+
+const tl_conv_algorithm TL_TUNED(tl_winograd_conv) = {
+    "winograd", accepts, cost, workspace, {run, run, run}};

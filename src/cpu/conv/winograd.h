@@ -1,0 +1,125 @@
+/* Winograd convolution, fused box by box so that transformed patches stay in cache.
+ *
+ * The last two axes are transformed, or the one of them that has taps. Taps in depth are summed
+ * directly, as more source channels: that is as fast, and rounds less than a third transform.
+ *
+ * A stride of s splits the filter into s phases along an axis, each of ceil(taps / s) taps and a
+ * stride of 1. They count as more source channels, or in the input gradient as more targets. A
+ * dilation of d interleaves d patches.
+ *
+ * A transform spreads NaN and Inf through its patch, so a pass whose result is not finite declines,
+ * and a direct algorithm does the work again. */
+#ifndef TALLOW_CPU_CONV_WINOGRAD_H
+#define TALLOW_CPU_CONV_WINOGRAD_H
+
+#include "cpu/common/conv_boxes.h"
+#include "cpu/conv/winograd_transforms.h"
+#include "cpu/gemm/product.h"
+#include "kernel/conv_algorithm.h"
+
+#define tl_describe_winograd TL_TUNED(tl_describe_winograd)
+#define tl_size_winograd_boxes TL_TUNED(tl_size_winograd_boxes)
+#define tl_reserve_box_space TL_TUNED(tl_reserve_box_space)
+#define tl_open_winograd_box TL_TUNED(tl_open_winograd_box)
+#define tl_transform_box TL_TUNED(tl_transform_box)
+#define tl_target_patches TL_TUNED(tl_target_patches)
+#define tl_map_padded_filters TL_TUNED(tl_map_padded_filters)
+#define tl_filter_patches TL_TUNED(tl_filter_patches)
+#define tl_winograd_filter_planes TL_TUNED(tl_winograd_filter_planes)
+#define tl_winograd_images TL_TUNED(tl_winograd_images)
+#define tl_winograd_filters TL_TUNED(tl_winograd_filters)
+
+enum { MOST_DEPTH_TAPS = 7 };
+
+typedef struct {
+    int64_t taps;                     /* of one phase; 1 if the axis is not transformed */
+    int64_t phases, copies;           /* the stride and the dilation */
+    int64_t outputs;                  /* of one patch */
+    int64_t source_step, target_step; /* between the pixels of a patch */
+} patch_axis;
+
+/* What every pass knows. For the weight gradient, x is the source and y the target. */
+typedef struct {
+    tl_image source, target;
+    const tl_array *filters;
+    bool is_transposed;
+    int64_t groups, source_channels, target_channels;
+    int64_t filter_source_step, filter_target_step, filter_group_step;
+    patch_axis rows, columns;
+    int64_t points, source_phases, target_phases;
+    int64_t depth_taps;
+    int64_t padded_taps; /* of a filter with zeros added to make its phases alike */
+    int64_t patches;     /* in the whole target */
+    double cost;
+
+    tl_boxes boxes;
+    int64_t box_patches, source_patches; /* the latter counts the slices that depth taps add */
+    int64_t staged_planes, tile_planes;  /* moved at once */
+    int64_t staged_step, tile_step;
+    int64_t source_plane_step, source_point_step;
+} winograd;
+
+/* Where a thread keeps a box, as offsets in its workspace. */
+typedef struct {
+    size_t staged, tile, sources, offsets, source_runs, target_runs;
+} box_space;
+
+typedef struct {
+    int64_t patches, source_patches;
+    int64_t slice_patches;
+    bool has_padding, is_cut_short; /* in its sources, and in its targets */
+    tl_runs source_runs, target_runs;
+    real *staged, *tile;
+    real *sources; /* transformed: [point][phase][plane][patch] */
+    int64_t *source_at,
+        *target_at; /* of each patch, in a staged plane and in a plane of the tile */
+    int64_t *patch_offsets, *channel_offsets; /* within a point of `sources` */
+} winograd_box;
+
+/* Rows of the transformed filters, or of their gradient, for this many source channels. They are in
+ * the order [phase][channel][depth tap]. */
+static inline int64_t count_filter_rows(const winograd *w, int64_t channels)
+{
+    return w->source_phases * channels * w->depth_taps;
+}
+
+/* Describes the job, leaving the boxes whole. */
+void tl_describe_winograd(winograd *w, const tl_conv_job *job);
+
+/* Boxes of about this many patches, for `channels` of the sources at once. */
+void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels);
+
+box_space tl_reserve_box_space(const winograd *w, int64_t channels, size_t *bytes);
+
+/* Maps box `index` and lists its patches. */
+winograd_box tl_open_winograd_box(const winograd *w, int64_t index, const box_space *space,
+                                  char *own);
+
+/* Fills `sources` and `channel_offsets` for some channels of a group. */
+void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group, tl_piece channels);
+
+/* The patches of one phase in a plane of the tile. */
+patch_list tl_target_patches(const winograd *w, const winograd_box *box, int64_t plane,
+                             int64_t phase, real *points, int64_t point_step);
+
+/* The runs between filters and a plane of padded ones, [channel][depth tap][row][column]. */
+void tl_map_padded_filters(const winograd *w, int64_t channels, tl_runs *runs);
+
+static inline int64_t most_padded_filter_runs(const winograd *w, int64_t channels)
+{
+    return channels * w->depth_taps * w->padded_taps;
+}
+
+/* One vector of a group's target channels in the filters, from a source channel on. */
+planes tl_winograd_filter_planes(const winograd *w, int64_t group, int64_t vector, int64_t channel,
+                                 real *padded);
+
+/* The patches of one phase in a plane of padded filters. `at` steps by a padded filter. */
+patch_list tl_filter_patches(const winograd *w, real *padded, const int64_t *at, int64_t channels,
+                             int64_t phase, real *points, int64_t point_step);
+
+/* Each returns the bytes of workspace that it needs, and runs if the job has them. */
+size_t tl_winograd_images(const tl_conv_job *job, bool *is_finite);
+size_t tl_winograd_filters(const tl_conv_job *job, bool *is_finite);
+
+#endif

@@ -1,0 +1,205 @@
+/* The weight gradient of Winograd convolution.
+ *
+ * A task sums one block of the filters over a slice of the boxes. It collects after every box, so
+ * that the sums are as small as the filters. When there are several slices, a second step adds them
+ * in order. */
+#include <stdatomic.h>
+
+#include "cpu/conv/winograd.h"
+
+enum {
+    BLOCK_SOURCES = 128,
+    BLOCK_TARGETS = 256,
+    BOX_PATCHES = 64,
+};
+
+typedef struct {
+    winograd w;
+    tl_cut channels, vectors; /* of the sources and of the targets, into blocks */
+    tl_cut slices;
+    int64_t target_step, target_point_step; /* transformed: [point][vector][patch] */
+    int64_t result_step, result_point_step; /* [point][vector][row] */
+    int64_t sum_step, block_size;           /* between planes of padded filters, and blocks */
+    real *sums;
+    atomic_bool has_overflowed;
+    char *threads;
+    box_space box;
+    size_t thread_bytes, targets_at, results_at, offsets_at, filter_runs_at;
+} filter_pass;
+
+typedef struct {
+    tl_piece channels, vectors;
+    int64_t group;
+} block;
+
+static block block_at(const filter_pass *pass, int64_t index)
+{
+    block b;
+    b.vectors = tl_take_piece(pass->vectors, &index);
+    b.channels = tl_take_piece(pass->channels, &index);
+    b.group = index;
+    return b;
+}
+
+/* Stores every `stride`th plane of a block from `first`, after adding the other slices to it. */
+static void store_planes(filter_pass *pass, block b, real *sums, int64_t first, int64_t stride,
+                         char *own)
+{
+    const winograd *w = &pass->w;
+    tl_runs runs = {(tl_run *)(own + pass->filter_runs_at)};
+    tl_map_padded_filters(w, b.channels.count, &runs);
+    int64_t size = b.channels.count * w->depth_taps * w->padded_taps * LANES;
+    for (int64_t i = first; i < b.vectors.count; i += stride) {
+        real *plane = sums + i * pass->sum_step;
+        tl_add_slices(plane, size, pass->slices.count - 1, pass->block_size);
+        vec total = {0};
+        for (int64_t j = 0; j < size; j += LANES)
+            total += vec_load(plane + j);
+        if (!vec_is_finite(total))
+            pass->has_overflowed = true;
+        tl_scatter_planes(&runs, tl_winograd_filter_planes(w, b.group, b.vectors.first + i,
+                                                           b.channels.first, plane));
+    }
+}
+
+/* Transforms vector `index` of a block's targets, first gathering it and the next few if due. */
+static void transform_targets(const filter_pass *pass, const winograd_box *box, block b,
+                              int64_t index, real *points)
+{
+    const winograd *w = &pass->w;
+    int64_t plane = index % w->tile_planes;
+    if (plane == 0) {
+        int64_t lane = (b.vectors.first + index) * LANES, step = w->target.channel_step;
+        int64_t vectors = tl_lesser(w->tile_planes, b.vectors.count - index);
+        int64_t count = tl_lesser(vectors * LANES, w->target_channels - lane);
+        real *first = (real *)w->target.data + (b.group * w->target_channels + lane) * step;
+        tl_gather_planes(&box->target_runs, (planes){first, count, step, box->tile, w->tile_step});
+    }
+    patch_list list = tl_target_patches(w, box, plane, 0, points, pass->target_point_step);
+    tl_transform_targets(&list);
+}
+
+static void add_box(const filter_pass *pass, block b, const winograd_box *box, real *sums,
+                    char *own)
+{
+    const winograd *w = &pass->w;
+    int64_t rows = count_filter_rows(w, b.channels.count), phase_rows = rows / w->source_phases;
+    int64_t *items = (int64_t *)(own + pass->offsets_at), *filters = items + rows;
+    fill_offsets(items, rows, 0, LANES);
+    fill_offsets(filters, phase_rows, 0, w->padded_taps * LANES);
+    real *targets = (real *)(own + pass->targets_at), *results = (real *)(own + pass->results_at);
+    if (box->is_cut_short)
+        memset(box->tile, 0, (size_t)(w->tile_planes * w->tile_step) * sizeof(real));
+    product p = {
+        .rows = rows,
+        .depth = box->patches,
+        .a_rows = box->channel_offsets,
+        .a_depth = box->patch_offsets,
+        .b_depth_step = LANES,
+        .b_vector_step = pass->target_step,
+        .c_rows = items,
+        .c_vector_step = pass->result_step,
+    };
+    for (int64_t first = 0; first < b.vectors.count; first += TILE_VECTORS) {
+        int64_t vectors = tl_lesser(TILE_VECTORS, b.vectors.count - first);
+        for (int64_t i = 0; i < vectors; i++)
+            transform_targets(pass, box, b, first + i, targets + i * pass->target_step);
+        p.columns = vectors * LANES;
+        for (int64_t point = 0; point < w->points; point++) {
+            p.a = box->sources + point * w->source_point_step;
+            p.b = targets + point * pass->target_point_step;
+            p.c = results + point * pass->result_point_step;
+            tl_multiply_tiles(&p);
+        }
+        for (int64_t i = 0; i < vectors; i++)
+            for (int64_t phase = 0; phase < w->source_phases; phase++) {
+                real *points = results + i * pass->result_step + phase * phase_rows * LANES;
+                patch_list list =
+                    tl_filter_patches(w, sums + (first + i) * pass->sum_step, filters,
+                                      b.channels.count, phase, points, pass->result_point_step);
+                tl_collect_filters(&list);
+            }
+    }
+}
+
+static void sum_block(void *context, int64_t task, int64_t end, int thread)
+{
+    filter_pass *pass = context;
+    char *own = pass->threads + (size_t)thread * pass->thread_bytes;
+    real *sums = pass->sums + (pass->slices.count > 1 ? task : thread) * pass->block_size;
+    tl_piece boxes = tl_take_piece(pass->slices, &task);
+    block b = block_at(pass, task);
+    memset(sums, 0, (size_t)pass->block_size * sizeof *sums);
+    for (int64_t i = 0; i < boxes.count; i++) {
+        winograd_box box = tl_open_winograd_box(&pass->w, boxes.first + i, &pass->box, own);
+        tl_transform_box(&pass->w, &box, b.group, b.channels);
+        add_box(pass, b, &box, sums, own);
+    }
+    if (pass->slices.count == 1)
+        store_planes(pass, b, sums, 0, 1, own);
+}
+
+/* Each block is shared among as many tasks as it had slices. */
+static void add_slices(void *context, int64_t task, int64_t end, int thread)
+{
+    filter_pass *pass = context;
+    int64_t slices = pass->slices.count, index = task / slices;
+    store_planes(pass, block_at(pass, index), pass->sums + index * slices * pass->block_size,
+                 task % slices, slices, pass->threads + (size_t)thread * pass->thread_bytes);
+}
+
+static int64_t split_into_blocks(filter_pass *pass, int parts)
+{
+    winograd *w = &pass->w;
+    pass->channels = tl_cut_evenly(w->source_channels, BLOCK_SOURCES / w->source_phases, LANES);
+    pass->vectors =
+        tl_cut_evenly(vectors_for(w->target_channels), BLOCK_TARGETS / LANES, TILE_VECTORS);
+    tl_size_winograd_boxes(w, BOX_PATCHES * (POINTS * POINTS / w->points), pass->channels.size);
+    /* Smaller blocks repeat transforms, so only idle threads justify them. */
+    while (w->groups * pass->channels.count * pass->vectors.count * w->boxes.boxes < parts &&
+           pass->vectors.size > TILE_VECTORS)
+        pass->vectors = tl_cut_into(pass->vectors.total, 2 * pass->vectors.count, TILE_VECTORS);
+    int64_t blocks = w->groups * pass->channels.count * pass->vectors.count;
+    int64_t slices = blocks % parts == 0 ? 1 : tl_divide_up(tl_tasks_wanted(parts), blocks);
+    pass->slices = tl_cut_into(w->boxes.boxes, slices, 1);
+    return blocks;
+}
+
+size_t tl_winograd_filters(const tl_conv_job *job, bool *is_finite)
+{
+    filter_pass pass = {0};
+    winograd *w = &pass.w;
+    tl_describe_winograd(w, job);
+    int64_t blocks = split_into_blocks(&pass, tl_threads_for_cycles(w->cost, job->parts));
+    int64_t tasks = blocks * pass.slices.count, channels = pass.channels.size;
+    int64_t rows = count_filter_rows(w, channels);
+    int threads = (int)tl_lesser(tl_threads_for_cycles(w->cost, job->threads), tasks);
+    pass.target_step = staggered(w->box_patches * LANES);
+    pass.target_point_step = staggered(TILE_VECTORS * pass.target_step);
+    pass.result_step = staggered(rows * LANES);
+    pass.result_point_step = staggered(TILE_VECTORS * pass.result_step);
+    pass.sum_step = staggered(channels * w->depth_taps * w->padded_taps * LANES);
+    pass.block_size = pass.vectors.size * pass.sum_step;
+
+    size_t *own = &pass.thread_bytes, bytes = 0;
+    pass.box = tl_reserve_box_space(w, channels, own);
+    pass.targets_at = tl_reserve(own, w->points * pass.target_point_step, sizeof(real));
+    pass.results_at = tl_reserve(own, w->points * pass.result_point_step, sizeof(real));
+    pass.offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
+    pass.filter_runs_at = tl_reserve(own, most_padded_filter_runs(w, channels), sizeof(tl_run));
+    size_t sums_at = tl_reserve(&bytes, pass.slices.count > 1 ? tasks : threads,
+                                (size_t)pass.block_size * sizeof(real));
+    size_t threads_at = tl_reserve(&bytes, threads, *own);
+    char *workspace = job->workspace;
+    if (!workspace)
+        return bytes;
+
+    pass.sums = (real *)(workspace + sums_at);
+    pass.threads = workspace + threads_at;
+    tl_parallel_flushed(threads, tasks, sum_block, &pass);
+    if (pass.slices.count > 1)
+        tl_parallel_flushed(tl_threads_for_cycles((double)(tasks * pass.block_size) / 2, threads),
+                            tasks, add_slices, &pass);
+    *is_finite = !pass.has_overflowed;
+    return bytes;
+}

@@ -1,0 +1,225 @@
+/* The forward pass and the input gradient of Winograd convolution.
+ *
+ * A task transforms the sources of a box. Then, for each band of target channels, it does one
+ * matrix product at each point, and collects the results. Transformed filters are several times
+ * larger than the filters: when they would not stay in cache, each task makes them a band at a
+ * time. */
+#include <stdatomic.h>
+
+#include "cpu/conv/winograd.h"
+
+enum {
+    MOST_SHARED_BYTES = 4 << 20, /* of transformed filters */
+    BOX_BYTES = 384 << 10,       /* of transformed sources and results */
+    /* Patches in a box that repay reading the transformed filters, and making them. */
+    LEAST_PATCHES = 32,
+    UNSHARED_PATCHES = 64,
+    BAND_VECTORS = 4,
+    FILTER_CHANNELS = 16, /* gathered at once */
+};
+
+typedef struct {
+    winograd w;
+    const tl_array *bias;
+    tl_cut vectors; /* of target channels, into bands */
+    tl_cut bands;   /* into tasks */
+    bool shares_filters;
+    int64_t filter_point_step, filter_step; /* transformed: [vector][phase][point][row] */
+    int64_t result_step, result_point_step; /* [point][vector][phase][patch] */
+    real *filters;
+    atomic_bool has_overflowed;
+    char *threads;
+    box_space box;
+    size_t thread_bytes, results_at, filters_at, padded_at, filter_runs_at;
+} image_pass;
+
+/* Transforms every phase of one vector of filters into `to`. */
+static void transform_filters(const image_pass *pass, int64_t group, int64_t vector, real *to,
+                              char *own)
+{
+    const winograd *w = &pass->w;
+    real *padded = (real *)(own + pass->padded_at);
+    memset(padded, 0, pass->filter_runs_at - pass->padded_at);
+    int64_t at[FILTER_CHANNELS * MOST_DEPTH_TAPS];
+    fill_offsets(at, FILTER_CHANNELS * w->depth_taps, 0, w->padded_taps * LANES);
+    int64_t phase_step =
+        w->is_transposed ? pass->filter_step : w->source_channels * w->depth_taps * LANES;
+    tl_runs runs = {(tl_run *)(own + pass->filter_runs_at)};
+    for (int64_t c = 0; c < w->source_channels; c += FILTER_CHANNELS) {
+        int64_t count = tl_lesser(FILTER_CHANNELS, w->source_channels - c);
+        if (c == 0 || count < FILTER_CHANNELS)
+            tl_map_padded_filters(w, count, &runs);
+        tl_gather_planes(&runs, tl_winograd_filter_planes(w, group, vector, c, padded));
+        for (int64_t phase = 0; phase < w->source_phases * w->target_phases; phase++) {
+            real *points = to + phase * phase_step + c * w->depth_taps * LANES;
+            patch_list list =
+                tl_filter_patches(w, padded, at, count, phase, points, pass->filter_point_step);
+            tl_transform_filters(&list);
+        }
+    }
+}
+
+static real *shared_filters(const image_pass *pass, int64_t group, int64_t vector)
+{
+    return pass->filters +
+           (group * pass->vectors.total + vector) * pass->w.target_phases * pass->filter_step;
+}
+
+static void transform_shared_filters(void *context, int64_t task, int64_t end, int thread)
+{
+    const image_pass *pass = context;
+    int64_t group = task / pass->vectors.total, vector = task % pass->vectors.total;
+    transform_filters(pass, group, vector, shared_filters(pass, group, vector),
+                      pass->threads + (size_t)thread * pass->thread_bytes);
+}
+
+static const real *band_filters(const image_pass *pass, int64_t group, tl_piece vectors, char *own)
+{
+    if (pass->shares_filters)
+        return shared_filters(pass, group, vectors.first);
+    real *filters = (real *)(own + pass->filters_at);
+    for (int64_t i = 0; i < vectors.count; i++)
+        transform_filters(pass, group, vectors.first + i,
+                          filters + i * pass->w.target_phases * pass->filter_step, own);
+    return filters;
+}
+
+static void multiply_band(const image_pass *pass, const winograd_box *box, const real *filters,
+                          int64_t vectors, real *results)
+{
+    const winograd *w = &pass->w;
+    product p = {
+        .rows = box->patches,
+        .columns = vectors * w->target_phases * LANES,
+        .depth = count_filter_rows(w, w->source_channels),
+        .a_rows = box->patch_offsets,
+        .a_depth = box->channel_offsets,
+        .b_depth_step = LANES,
+        .b_vector_step = pass->filter_step,
+        .c_rows = box->patch_offsets,
+        .c_vector_step = pass->result_step,
+    };
+    for (int64_t point = 0; point < w->points; point++) {
+        p.a = box->sources + point * w->source_point_step;
+        p.b = filters + point * pass->filter_point_step;
+        p.c = results + point * pass->result_point_step;
+        tl_multiply_tiles(&p);
+    }
+}
+
+/* False if a result is not finite. */
+static bool collect_band(const image_pass *pass, const winograd_box *box, int64_t group,
+                         tl_piece vectors, real *results)
+{
+    const winograd *w = &pass->w;
+    bool is_finite = true;
+    for (int64_t i = 0; i < vectors.count; i++) {
+        int64_t plane = i % w->tile_planes, lane = (vectors.first + i) * LANES;
+        int64_t channel = group * w->target_channels + lane;
+        int64_t lanes = tl_lesser(LANES, w->target_channels - lane);
+        real bias[LANES] = {0};
+        for (int64_t j = 0; pass->bias && j < lanes; j++)
+            bias[j] = ((const real *)pass->bias->data)[(channel + j) * pass->bias->strides[0]];
+        for (int64_t phase = 0; phase < w->target_phases; phase++) {
+            real *points = results + (i * w->target_phases + phase) * pass->result_step;
+            patch_list list =
+                tl_target_patches(w, box, plane, phase, points, pass->result_point_step);
+            is_finite &= tl_collect_targets(&list, bias);
+        }
+        if (plane == w->tile_planes - 1 || i == vectors.count - 1) {
+            int64_t step = w->target.channel_step;
+            real *first = (real *)w->target.data + (channel - plane * LANES) * step;
+            tl_scatter_planes(&box->target_runs, (planes){first, plane * LANES + lanes, step,
+                                                          box->tile, w->tile_step});
+        }
+    }
+    return is_finite;
+}
+
+static void make_box(void *context, int64_t task, int64_t end, int thread)
+{
+    image_pass *pass = context;
+    const winograd *w = &pass->w;
+    if (pass->has_overflowed)
+        return;
+    char *own = pass->threads + (size_t)thread * pass->thread_bytes;
+    tl_piece bands = tl_take_piece(pass->bands, &task);
+    int64_t group = task / w->boxes.boxes;
+    winograd_box box = tl_open_winograd_box(w, task % w->boxes.boxes, &pass->box, own);
+    tl_transform_box(w, &box, group, (tl_piece){0, w->source_channels});
+    real *results = (real *)(own + pass->results_at);
+    for (int64_t i = 0; i < bands.count; i++) {
+        tl_piece vectors = tl_take_piece(pass->vectors, &(int64_t){bands.first + i});
+        multiply_band(pass, &box, band_filters(pass, group, vectors, own), vectors.count, results);
+        if (!collect_band(pass, &box, group, vectors, results))
+            pass->has_overflowed = true;
+    }
+}
+
+static void split_into_tasks(image_pass *pass, int parts)
+{
+    winograd *w = &pass->w;
+    int64_t vectors = vectors_for(w->target_channels);
+    int64_t rows = count_filter_rows(w, w->source_channels);
+    pass->filter_point_step = staggered(rows * LANES);
+    pass->filter_step = staggered(w->points * pass->filter_point_step);
+    double filter_bytes =
+        (double)(vectors * w->target_phases) * (double)pass->filter_step * sizeof(real);
+    pass->shares_filters = filter_bytes <= MOST_SHARED_BYTES && w->patches > UNSHARED_PATCHES;
+
+    int64_t band =
+        tl_divide_up(pass->shares_filters ? BAND_VECTORS : TILE_VECTORS, w->target_phases);
+    pass->vectors = tl_cut_evenly(vectors, band, w->target_phases > 1 ? 1 : TILE_VECTORS);
+    int64_t held =
+        w->source_phases * vectors_for(w->source_channels) + pass->vectors.size * w->target_phases;
+    int64_t patches = UNSHARED_PATCHES;
+    if (pass->shares_filters) {
+        patches = BOX_BYTES / (held * w->points * (int64_t)sizeof(vec));
+        patches = tl_greater(patches, LEAST_PATCHES);
+        patches = tl_lesser(patches, tl_greater(w->patches * w->groups / parts, 2 * TILE_ROWS));
+    }
+    tl_size_winograd_boxes(w, patches, w->source_channels);
+    /* Sharing a box among tasks repeats its transform, so only idle threads justify it. */
+    int64_t boxes = w->groups * w->boxes.boxes;
+    int64_t shares = boxes % parts == 0 || boxes >= 4 * parts ? 1
+                     : boxes < parts                          ? tl_divide_up(parts, boxes)
+                                                              : 2;
+    pass->bands = tl_cut_into(pass->vectors.count, shares, 1);
+}
+
+size_t tl_winograd_images(const tl_conv_job *job, bool *is_finite)
+{
+    image_pass pass = {.bias = job->operands.bias};
+    winograd *w = &pass.w;
+    tl_describe_winograd(w, job);
+    split_into_tasks(&pass, tl_threads_for_cycles(w->cost, job->parts));
+    int64_t tasks = w->groups * w->boxes.boxes * pass.bands.count;
+    int threads = (int)tl_lesser(tl_threads_for_cycles(w->cost, job->threads), tasks);
+    int64_t band_planes = pass.vectors.size * w->target_phases;
+    pass.result_step = staggered(w->box_patches * LANES);
+    pass.result_point_step = staggered(band_planes * pass.result_step);
+
+    size_t *own = &pass.thread_bytes, bytes = 0;
+    size_t filter_bytes = (size_t)pass.filter_step * sizeof(real);
+    pass.box = tl_reserve_box_space(w, w->source_channels, own);
+    pass.results_at = tl_reserve(own, w->points * pass.result_point_step, sizeof(real));
+    pass.filters_at = tl_reserve(own, pass.shares_filters ? 0 : band_planes, filter_bytes);
+    pass.padded_at = tl_reserve(own, FILTER_CHANNELS * w->depth_taps * w->padded_taps, sizeof(vec));
+    pass.filter_runs_at =
+        tl_reserve(own, most_padded_filter_runs(w, FILTER_CHANNELS), sizeof(tl_run));
+    int64_t shared_vectors = pass.shares_filters ? w->groups * pass.vectors.total : 0;
+    size_t filters_at = tl_reserve(&bytes, shared_vectors * w->target_phases, filter_bytes);
+    size_t threads_at = tl_reserve(&bytes, threads, *own);
+    char *workspace = job->workspace;
+    if (!workspace)
+        return bytes;
+
+    pass.filters = (real *)(workspace + filters_at);
+    pass.threads = workspace + threads_at;
+    tl_parallel_flushed(
+        tl_threads_for_cycles((double)(shared_vectors * pass.filter_step) / 2, threads),
+        shared_vectors, transform_shared_filters, &pass);
+    tl_parallel_flushed(threads, tasks, make_box, &pass);
+    *is_finite = !pass.has_overflowed;
+    return bytes;
+}

@@ -1,0 +1,220 @@
+#include "cpu/conv/winograd_transforms.h"
+
+/* The points are in the order 0, NEAR, -NEAR, FAR, -FAR, infinity. */
+#define NEAR 0.625
+#define FAR 1.5
+#define NEAR2 (NEAR * NEAR)
+#define FAR2 (FAR * FAR)
+
+static const double near_powers[MOST_TAPS] = {1, NEAR, NEAR2, NEAR2 *NEAR, NEAR2 *NEAR2};
+static const double far_powers[MOST_TAPS] = {1, FAR, FAR2, FAR2 *FAR, FAR2 *FAR2};
+
+/* The reciprocal of the product of each finite point's differences from the others. */
+static const double point_weights[POINTS - 1] = {
+    1 / (NEAR2 * FAR2), 0.5 / NEAR2 / (NEAR2 - FAR2), 0.5 / NEAR2 / (NEAR2 - FAR2),
+    0.5 / FAR2 / (FAR2 - NEAR2), 0.5 / FAR2 / (FAR2 - NEAR2)};
+
+typedef enum { SOURCES, FILTERS, TARGETS } patch_kind;
+
+TL_INLINE int patch_size(patch_kind kind, int taps)
+{
+    return kind == SOURCES ? POINTS : kind == FILTERS ? taps : POINTS + 1 - taps;
+}
+
+TL_INLINE vec times(double factor, vec a)
+{
+    return vec_splat((real)factor) * a;
+}
+
+TL_INLINE vec plus_times(vec sum, double factor, vec a)
+{
+    return vec_fma(vec_splat((real)factor), a, sum);
+}
+
+/* Each point takes the polynomial whose roots are the other finite points. */
+TL_INLINE void spread(const vec d[POINTS], vec v[POINTS])
+{
+    vec near_even = plus_times(d[4], -FAR2, d[2]), near_odd = plus_times(d[3], -FAR2, d[1]);
+    vec far_even = plus_times(d[4], -NEAR2, d[2]), far_odd = plus_times(d[3], -NEAR2, d[1]);
+    v[0] = plus_times(plus_times(d[4], -NEAR2 - FAR2, d[2]), NEAR2 * FAR2, d[0]);
+    v[1] = plus_times(near_even, NEAR, near_odd);
+    v[2] = plus_times(near_even, -NEAR, near_odd);
+    v[3] = plus_times(far_even, FAR, far_odd);
+    v[4] = plus_times(far_even, -FAR, far_odd);
+    v[5] = plus_times(plus_times(d[5], -NEAR2 - FAR2, d[3]), NEAR2 * FAR2, d[1]);
+}
+
+TL_INLINE void evaluate_pair(const vec *g, int size, const double *powers, vec v[2])
+{
+    vec parts[2] = {g[0], times(powers[1], g[1])};
+#pragma GCC unroll 3
+    for (int i = 2; i < size; i++)
+        parts[i % 2] = plus_times(parts[i % 2], powers[i], g[i]);
+    v[0] = parts[0] + parts[1];
+    v[1] = parts[0] - parts[1];
+}
+
+TL_INLINE void weigh(vec v[POINTS])
+{
+#pragma GCC unroll 5
+    for (int i = 0; i < POINTS - 1; i++)
+        v[i] = times(point_weights[i], v[i]);
+}
+
+/* Filters and targets are the coefficients of a polynomial, which is evaluated at the points. */
+TL_INLINE void transform_line(patch_kind kind, int size, const vec *line, vec v[POINTS])
+{
+    if (kind == SOURCES) {
+        spread(line, v);
+        return;
+    }
+    v[0] = line[0];
+    evaluate_pair(line, size, near_powers, v + 1);
+    evaluate_pair(line, size, far_powers, v + 3);
+    v[5] = line[size - 1];
+    if (kind == FILTERS)
+        weigh(v);
+}
+
+/* The transpose of that. */
+TL_INLINE void collect_line(patch_kind kind, int size, vec v[POINTS], vec *line)
+{
+    if (kind == FILTERS)
+        weigh(v);
+    vec near[2] = {v[1] + v[2], v[1] - v[2]}, far[2] = {v[3] + v[4], v[3] - v[4]};
+    line[0] = v[0] + near[0] + far[0];
+#pragma GCC unroll 4
+    for (int i = 1; i < size; i++) {
+        vec sum = i == size - 1 ? plus_times(v[5], near_powers[i], near[i % 2])
+                                : times(near_powers[i], near[i % 2]);
+        line[i] = plus_times(sum, far_powers[i], far[i % 2]);
+    }
+}
+
+TL_INLINE void load_line(vec *line, int size, const real *from, int64_t step)
+{
+#pragma GCC unroll 6
+    for (int i = 0; i < size; i++)
+        line[i] = vec_load(from + i * step);
+}
+
+TL_INLINE void store_line(real *to, int64_t step, const vec *line, int size)
+{
+#pragma GCC unroll 6
+    for (int i = 0; i < size; i++)
+        vec_store(to + i * step, line[i]);
+}
+
+TL_INLINE void transform_patches(patch_list l, patch_kind kind, int size)
+{
+    vec line[POINTS], v[POINTS];
+    _Alignas(vec) real half_done[POINTS * POINTS * LANES];
+    for (int64_t i = 0; i < l.count; i++) {
+        const real *patch = l.patches + l.at[i];
+        real *points = l.points + i * LANES;
+        int64_t step = l.column_step;
+        if (l.is_square) {
+            for (int column = 0; column < size; column++) {
+                load_line(line, size, patch + column * step, l.row_step);
+                transform_line(kind, size, line, v);
+                store_line(half_done + column * LANES, POINTS * LANES, v, POINTS);
+            }
+            for (int row = 0; row < POINTS; row++) {
+                load_line(line, size, half_done + row * POINTS * LANES, LANES);
+                transform_line(kind, size, line, v);
+                store_line(points + row * POINTS * l.point_step, l.point_step, v, POINTS);
+            }
+        } else {
+            load_line(line, size, patch, step);
+            transform_line(kind, size, line, v);
+            store_line(points, l.point_step, v, POINTS);
+        }
+    }
+}
+
+/* Returns the sum of what it stores. */
+TL_INLINE vec finish_line(patch_kind kind, int size, vec v[POINTS], vec bias, real *to,
+                          int64_t step)
+{
+    vec line[POINTS], sum = {0};
+    collect_line(kind, size, v, line);
+#pragma GCC unroll 5
+    for (int i = 0; i < size; i++) {
+        line[i] += kind == FILTERS ? vec_load(to + i * step) : bias;
+        sum = i ? sum + line[i] : line[i];
+    }
+    store_line(to, step, line, size);
+    return sum;
+}
+
+/* Returns the sum of all results. */
+TL_INLINE vec collect_patches(patch_list l, patch_kind kind, int size, vec bias)
+{
+    vec line[POINTS], v[POINTS], total = {0};
+    _Alignas(vec) real half_done[POINTS * POINTS * LANES];
+    for (int64_t i = 0; i < l.count; i++) {
+        real *patch = l.patches + l.at[i];
+        const real *points = l.points + i * LANES;
+        if (l.is_square) {
+            for (int row = 0; row < POINTS; row++) {
+                load_line(v, POINTS, points + row * POINTS * l.point_step, l.point_step);
+                collect_line(kind, size, v, line);
+                store_line(half_done + row * POINTS * LANES, LANES, line, size);
+            }
+            for (int column = 0; column < size; column++) {
+                load_line(v, POINTS, half_done + column * LANES, POINTS * LANES);
+                total +=
+                    finish_line(kind, size, v, bias, patch + column * l.column_step, l.row_step);
+            }
+        } else {
+            load_line(v, POINTS, points, l.point_step);
+            total += finish_line(kind, size, v, bias, patch, l.column_step);
+        }
+    }
+    return total;
+}
+
+TL_INLINE void transform_any(const patch_list *list, patch_kind kind)
+{
+    switch (list->taps) {
+    case 2: transform_patches(*list, kind, patch_size(kind, 2)); break;
+    case 3: transform_patches(*list, kind, patch_size(kind, 3)); break;
+    case 4: transform_patches(*list, kind, patch_size(kind, 4)); break;
+    default: transform_patches(*list, kind, patch_size(kind, 5));
+    }
+}
+
+TL_INLINE vec collect_any(const patch_list *list, patch_kind kind, vec bias)
+{
+    switch (list->taps) {
+    case 2: return collect_patches(*list, kind, patch_size(kind, 2), bias);
+    case 3: return collect_patches(*list, kind, patch_size(kind, 3), bias);
+    case 4: return collect_patches(*list, kind, patch_size(kind, 4), bias);
+    default: return collect_patches(*list, kind, patch_size(kind, 5), bias);
+    }
+}
+
+void tl_transform_sources(const patch_list *list)
+{
+    transform_patches(*list, SOURCES, POINTS);
+}
+
+void tl_transform_filters(const patch_list *list)
+{
+    transform_any(list, FILTERS);
+}
+
+void tl_transform_targets(const patch_list *list)
+{
+    transform_any(list, TARGETS);
+}
+
+bool tl_collect_targets(const patch_list *list, const real *bias)
+{
+    return vec_is_finite(collect_any(list, TARGETS, vec_load(bias)));
+}
+
+void tl_collect_filters(const patch_list *list)
+{
+    collect_any(list, FILTERS, (vec){0});
+}

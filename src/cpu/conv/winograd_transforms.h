@@ -1,0 +1,54 @@
+/* The transforms of Winograd's minimal filtering, F(m, r), on the six points 0, +-5/8, +-3/2 and
+ * infinity. These round several times less than the usual 0, +-1, +-2, for the same arithmetic.
+ *
+ * Along an axis, m outputs of an r-tap filter cost m + r - 1 = 6 multiplications:
+ *
+ *     outputs = collect(transform(filter) * transform(sources))
+ *     filter's gradient = collect(transform(outputs' gradient) * transform(sources))
+ *
+ * Every value is a vector of channels. */
+#ifndef TALLOW_CPU_CONV_WINOGRAD_TRANSFORMS_H
+#define TALLOW_CPU_CONV_WINOGRAD_TRANSFORMS_H
+
+#include "cpu/simd/simd.h"
+
+#define tl_transform_sources TL_TUNED(tl_transform_sources)
+#define tl_transform_filters TL_TUNED(tl_transform_filters)
+#define tl_transform_targets TL_TUNED(tl_transform_targets)
+#define tl_collect_targets TL_TUNED(tl_collect_targets)
+#define tl_collect_filters TL_TUNED(tl_collect_filters)
+
+enum { POINTS = 6, FEWEST_TAPS = 2, MOST_TAPS = 5 };
+
+typedef struct {
+    int taps;       /* r */
+    bool is_square; /* otherwise a patch is a single row */
+    int64_t count;
+
+    /* Patch i starts at patches[at[i]]. */
+    real *patches;
+    const int64_t *at;
+    int64_t row_step, column_step;
+
+    /* Its values at the points start at points[i * LANES]. */
+    real *points;
+    int64_t point_step;
+} patch_list;
+
+TL_INLINE bool vec_is_finite(vec a)
+{
+    return !vec_any(a - a != 0);
+}
+
+/* From patches to points. */
+void tl_transform_sources(const patch_list *list);
+void tl_transform_filters(const patch_list *list);
+void tl_transform_targets(const patch_list *list);
+
+/* From points to patches, adding `bias`. False if a result is not finite. */
+bool tl_collect_targets(const patch_list *list, const real *bias);
+
+/* From points to patches, adding to what they hold. */
+void tl_collect_filters(const patch_list *list);
+
+#endif
