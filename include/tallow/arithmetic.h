@@ -63,7 +63,7 @@ TL_API tl_tensor *tl_div_(tl_tensor *input, tl_operand *other);
 /** Division rounded as "floor" or "trunc" says; true division for NULL. Integer division by zero
  * is an error.
  *
- * @python div|Tensor.div(input, other, *, rounding_mode)
+ * @python div|Tensor.div(input, other, *, rounding_mode=None)
  */
 TL_API tl_tensor *tl_div_rounded(tl_operand *input, tl_operand *other, const char *rounding_mode);
 

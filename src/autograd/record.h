@@ -73,8 +73,8 @@ tl_status tl_record_outputs(tl_tensors outputs, const tl_recipe *recipe);
 tl_status tl_check_write(tl_tensor *target, tl_tensors sources);
 
 /* Call after the write. Counts it, and gives `target`, and its base if it is a view, the history.
- * The recipe's first input is `target`, and stands for the old value. A saved `target` is the new
- * value: to save the old one, clone it before the write. A NULL recipe only counts the write. */
+ * As an input of the recipe, `target` stands for the old value. A saved `target` is the new value:
+ * to save the old one, clone it before the write. A NULL recipe only counts the write. */
 tl_tensor *tl_record_write(tl_tensor *target, const tl_recipe *recipe);
 
 /* A step from a tensor to a view of it, which can be replayed on any tensor of the same shape. */

@@ -82,6 +82,15 @@ static void install(tl_error *owned)
     tl_release(previous);
 }
 
+void tl_change_error_kind(tl_status kind)
+{
+    tl_error *error = tl_last_error() ? copy_error(tl_last_error()) : NULL;
+    if (error) {
+        error->kind = kind;
+        install(error);
+    }
+}
+
 void tl_add_note(tl_text *text)
 {
     tl_error *current = tl_last_error();

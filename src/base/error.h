@@ -29,6 +29,9 @@ static inline tl_status tl_status_of(const void *result)
     return result ? TL_OK : tl_failure();
 }
 
+/* For an operator whose users expect another exception type than its parts give. */
+void tl_change_error_kind(tl_status kind);
+
 /* Adds `note` to the thread's error, and frees the text. The error survives a lack of memory. */
 void tl_add_note(tl_text *note);
 

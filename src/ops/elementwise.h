@@ -28,13 +28,22 @@ typedef struct {
 /* `a` and `b` are the function's parameters. */
 tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, double a, double b);
 
-/* Writes the result into `target`, which is one of the operands. */
+/* Writes the result into `target`, which may be one of the operands. */
 tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, tl_tensors operands,
                                double a, double b);
 
 /* A fused derivative, for when nothing is being recorded: `function` of the incoming gradient and
  * `saved`, with the node's own parameters. Reuses the gradient's memory where it can. */
 tl_tensor *tl_fused_grad(const tl_derivation *d, tl_map_function function, tl_tensor *saved);
+
+/* The two simplest derivatives: the incoming gradient itself, and zero. */
+tl_tensor *tl_pass_grad(const tl_derivation *d, int input);
+tl_tensor *tl_flat_grad(const tl_derivation *d, int input);
+
+static inline const tl_map_params *tl_params_of(const tl_derivation *d)
+{
+    return d->args;
+}
 
 /* The dtype that operands promote to: tensors with dimensions count most, then those without, then
  * numbers, and a lesser group matters only if it is of a higher kind. */

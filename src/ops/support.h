@@ -13,6 +13,9 @@ tl_status tl_check_kind(const tl_tensor *tensor, const char *role, tl_kind kinds
 /* Fails unless `tensor` has the dtype of `input`. */
 tl_status tl_check_same_dtype(const tl_tensor *input, const tl_tensor *tensor, const char *role);
 
+/* Fails unless `value` has no dimensions and, if it is a number, lies in the range of `dtype`. */
+tl_status tl_check_fill_value(tl_tensor *value, tl_dtype dtype);
+
 /* Spreads a list that holds one value, one for each of `rank` axes, or none (then `fallback`)
  * over the last `rank` of three axes; the others get `fallback`. Fails below `least`. */
 tl_status tl_spatial_option(tl_ints given, const char *role, int rank, int64_t fallback,

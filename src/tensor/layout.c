@@ -86,6 +86,17 @@ bool tl_broadcasts_to(tl_ints shape, tl_ints target)
     return added >= 0;
 }
 
+tl_layout tl_broadcast_layout(const tl_layout *layout, tl_ints shape)
+{
+    tl_layout wide = {.ndim = shape.count, .offset = layout->offset};
+    for (int i = 0, dim = layout->ndim - shape.count; i < shape.count; i++, dim++) {
+        wide.shape[i] = shape.values[i];
+        wide.strides[i] =
+            dim >= 0 && layout->shape[dim] == wide.shape[i] ? layout->strides[dim] : 0;
+    }
+    return wide;
+}
+
 tl_order tl_row_major_order(void)
 {
     return (tl_order){{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}};
@@ -133,6 +144,12 @@ tl_order tl_order_following(int ndim, const tl_layout *const layouts[], int coun
         order.dims[place] = (int8_t)i;
     }
     return order;
+}
+
+tl_order tl_order_like(const tl_layout *layout)
+{
+    return tl_resembles_channels_last(layout) ? tl_channels_last_order(layout->ndim)
+                                              : tl_order_following(layout->ndim, &layout, 1);
 }
 
 void tl_set_dense_strides(tl_layout *layout, const tl_order *order)

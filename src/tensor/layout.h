@@ -57,6 +57,9 @@ bool tl_broadcast_with(tl_dims *shape, tl_ints other);
 /* Whether `shape` broadcasts to exactly `target`. */
 bool tl_broadcasts_to(tl_ints shape, tl_ints target);
 
+/* `layout` repeated to a shape that it broadcasts to, through strides of 0. */
+tl_layout tl_broadcast_layout(const tl_layout *layout, tl_ints shape);
+
 /* An order lists dimensions from the outermost in memory to the innermost. */
 typedef struct {
     int8_t dims[TL_MAX_DIMS];
@@ -68,6 +71,9 @@ tl_order tl_channels_last_order(int ndim);
 /* The order that the layouts, broadcast to `ndim` dimensions, agree on. The first to have an
  * opinion on two dimensions wins, and row-major settles the rest. */
 tl_order tl_order_following(int ndim, const tl_layout *const layouts[], int count);
+
+/* The order of one layout. */
+tl_order tl_order_like(const tl_layout *layout);
 
 /* Gives `layout`, whose shape is set, strides without gaps. */
 void tl_set_dense_strides(tl_layout *layout, const tl_order *order);

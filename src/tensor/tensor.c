@@ -72,18 +72,11 @@ tl_tensor *tl_new_beside(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
     return model ? tl_new_tensor(model->storage->device, dtype, shape, NULL) : NULL;
 }
 
-static tl_order order_like(const tl_tensor *model)
-{
-    const tl_layout *layout = &model->layout;
-    return tl_resembles_channels_last(layout) ? tl_channels_last_order(layout->ndim)
-                                              : tl_order_following(layout->ndim, &layout, 1);
-}
-
 tl_tensor *tl_new_like(const tl_tensor *model, tl_dtype dtype)
 {
     if (!model)
         return NULL;
-    tl_order order = order_like(model);
+    tl_order order = tl_order_like(&model->layout);
     return tl_new_tensor(model->storage->device, dtype, tl_shape_of(model), &order);
 }
 
@@ -109,7 +102,7 @@ tl_status tl_order_for(tl_memory_format format, int ndim, const tl_tensor *model
         *order = tl_channels_last_order(ndim);
     } else if (format == TL_PRESERVE_FORMAT) {
         if (tl_exists(model) && model->layout.ndim == ndim)
-            *order = order_like(model);
+            *order = tl_order_like(&model->layout);
     } else if (format != TL_CONTIGUOUS_FORMAT) {
         return tl_fail(TL_ERR_TYPE, "%d is not a memory format", (int)format);
     }
@@ -251,11 +244,16 @@ tl_tensor **tl_list_new(int64_t count)
     return tl_scope_adopt(list) ? list->items : NULL;
 }
 
+void *tl_list_handle(tl_tensor **list)
+{
+    return list ? (char *)list - offsetof(tensor_list, items) : NULL;
+}
+
 tl_tensors tl_call_keep_list(tl_call *call, tl_tensor **list)
 {
     if (!list)
         return TL_NO_TENSORS;
-    tensor_list *owner = (void *)((char *)list - offsetof(tensor_list, items));
+    tensor_list *owner = tl_list_handle(list);
     for (int i = 0; i < owner->count; i++)
         if (!list[i])
             return TL_NO_TENSORS;

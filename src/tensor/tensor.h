@@ -19,9 +19,10 @@ struct tl_tensor {
     bool is_number; /* made by tl_number() and its kin */
 
     /* Autograd's. This layer only releases the references. */
-    bool requires_grad;
+    bool requires_grad, retains_grad;
     int output_index;         /* which of its node's outputs this is */
     uint32_t history_changes; /* tells a view that its base has a new node */
+    uint32_t data_changes;    /* tells a view that its base has other memory now */
     struct tl_node *node;
     struct tl_node *accumulator;
     struct tl_view_link *view;
@@ -94,6 +95,9 @@ bool tl_list_present(tl_tensors tensors);
 
 /* Room for a list result, filled with NULL. The list owns a reference to each item. */
 tl_tensor **tl_list_new(int64_t count);
+
+/* The handle that owns such a list, to retain or release; NULL for NULL. */
+void *tl_list_handle(tl_tensor **list);
 
 /* TL_RESULT for a list from tl_list_new(). A NULL list or item makes it a failure. */
 tl_tensors tl_call_keep_list(tl_call *call, tl_tensor **list);

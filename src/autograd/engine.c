@@ -1,0 +1,297 @@
+/* Runs a planned backward pass.
+ *
+ * A node is ready when every edge that leads to it has delivered. Of the ready nodes, leaves go
+ * first and then the newest, so the order is the same on every run. Each gradient in flight has
+ * the pass as its one owner wherever possible, which lets sums and derivatives reuse its memory. */
+#include "autograd/pass.h"
+#include "base/memory.h"
+#include "device/launch.h"
+#include "kernel/elementwise.h"
+
+static uint64_t priority(const tl_pass *pass, int64_t stop)
+{
+    const tl_node *node = pass->walk.stops[stop].node;
+    return node->sequence | (uint64_t)(node->input_count == 0) << 63;
+}
+
+static void push_ready(tl_pass *pass, int64_t stop)
+{
+    int64_t at = pass->ready_count++;
+    for (; at > 0 && priority(pass, pass->ready[(at - 1) / 2]) < priority(pass, stop);
+         at = (at - 1) / 2)
+        pass->ready[at] = pass->ready[(at - 1) / 2];
+    pass->ready[at] = stop;
+}
+
+static int64_t pop_ready(tl_pass *pass)
+{
+    int64_t *heap = pass->ready, top = heap[0], last = heap[--pass->ready_count], at = 0;
+    for (int64_t child; (child = 2 * at + 1) < pass->ready_count; at = child) {
+        if (child + 1 < pass->ready_count &&
+            priority(pass, heap[child + 1]) > priority(pass, heap[child]))
+            child++;
+        if (priority(pass, heap[child]) < priority(pass, last))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    return top;
+}
+
+static bool may_overwrite(const tl_tensor *grad)
+{
+    return tl_exists(grad) && !tl_is_recording() && tl_is_spare(grad);
+}
+
+/* Adds `grad`, which the caller owns and releases, to the sum in `*slot`. */
+static tl_status add_to_sum(tl_tensor **slot, tl_tensor *grad)
+{
+    TL_OPERATOR(NULL);
+    tl_tensor *previous = *slot, *sum = grad;
+    if (previous && (may_overwrite(previous) || may_overwrite(grad))) {
+        sum = may_overwrite(previous) ? previous : grad;
+        TL_TRY(tl_launch(TL_KERNEL_MAP, tl_compute_dtype(sum->dtype), TL_TENSORS(sum),
+                         TL_TENSORS(previous, grad), &(tl_map_params){TL_MAP_ADD}));
+    } else if (previous && !(sum = tl_add(previous, grad))) {
+        return tl_failure();
+    }
+    *slot = tl_retain(sum);
+    tl_release(previous);
+    return TL_OK;
+}
+
+/* The one place where a gradient is held to the shape, dtype and device of its input. */
+static tl_tensor *conform(const tl_node *node, int input, tl_tensor *grad)
+{
+    if (!tl_exists(grad))
+        return grad;
+    const tl_output_info *info = tl_edge_info(node->inputs[input]);
+    tl_ints shape = tl_info_shape(info);
+    if (!tl_ints_equal(tl_shape_of(grad), shape)) {
+        if (!tl_broadcasts_to(shape, tl_shape_of(grad)))
+            return tl_fail_null(
+                TL_ERR_AUTOGRAD,
+                "%s returned an invalid gradient for input %d: it has shape %s, but "
+                "the input had shape %s",
+                node->name, input, tl_shape_phrase(grad).text, tl_ints_phrase(shape).text);
+        grad = tl_sum_to_size(grad, shape);
+    }
+    if (!grad ||
+        (grad->dtype == info->dtype && grad->storage->device == info->device && !grad->is_number))
+        return grad;
+    if (grad->storage->device != info->device && shape.count > 0)
+        return tl_fail_null(TL_ERR_DEVICE,
+                            "%s returned a gradient on %s for input %d, which was on %s",
+                            node->name, grad->storage->device->name, input, info->device->name);
+    return tl_to(grad, &(tl_tensor_options){.dtype = info->dtype, .device = info->device}, true);
+}
+
+static tl_status call_derivative(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
+{
+    /* A custom function unpacks what it wants, when it wants. */
+    for (int slot = 0; slot < node->saved_count && !node->is_custom; slot++)
+        if (!(pass->unpacked[slot] = tl_unpack(node, slot, pass->creates_graph)))
+            return tl_failure();
+    tl_derivation d = {
+        .args = node->args,
+        .grad = grads[0],
+        .grads = grads,
+        .saved = pass->unpacked,
+        .needs = pass->needs,
+        .results = pass->results,
+        .is_grad_spare = may_overwrite(grads[0]) && !tl_has_hooks(node, TL_HOOK_AFTER_NODE),
+        .node = node,
+    };
+    if (node->derivative->grads)
+        return node->derivative->grads(&d);
+    for (int i = 0; i < node->input_count; i++)
+        if (d.needs[i] && !(d.results[i] = node->derivative->grad(&d, i)))
+            return tl_failure();
+    return TL_OK;
+}
+
+/* Leaves a reference of the pass's own, or TL_NONE, in each of `pass->results`, on failure too. */
+static tl_status derive(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
+{
+    TL_OPERATOR(NULL);
+    bool has_grad = node->is_custom;
+    for (int i = 0; i < node->output_count; i++)
+        has_grad |= grads[i] != TL_NONE;
+    tl_status status = has_grad ? call_derivative(pass, node, grads) : TL_OK;
+    for (int i = 0; i < node->input_count; i++) {
+        tl_tensor *grad = !status && pass->needs[i] ? conform(node, i, pass->results[i]) : TL_NONE;
+        status = grad ? status : tl_failure();
+        pass->results[i] = grad ? tl_retain(grad) : TL_NONE;
+    }
+    return status;
+}
+
+static tl_status check_finite(const tl_pass *pass, const tl_node *node)
+{
+    TL_OPERATOR(NULL);
+    for (int i = 0; i < node->input_count; i++) {
+        tl_tensor *grad = pass->results[i];
+        if (grad == TL_NONE)
+            continue;
+        double has_nan = tl_item(tl_any(tl_isnan(grad), TL_NO_INTS, false));
+        double has_inf = tl_item(tl_any(tl_isinf(grad), TL_NO_INTS, false));
+        if (isnan(has_nan) || isnan(has_inf))
+            return tl_failure();
+        if (has_nan != 0 || has_inf != 0)
+            return tl_fail(TL_ERR_AUTOGRAD, "%s returned %s values in the gradient of its input %d",
+                           node->name, has_nan != 0 ? "nan" : "inf", i);
+    }
+    return TL_OK;
+}
+
+static void capture(tl_pass *pass, const tl_node *node, tl_tensor *const *grads)
+{
+    for (int i = 0; i < pass->input_count; i++)
+        if (pass->inputs[i].edge.node == node)
+            pass->inputs[i].grad = tl_retain(grads[pass->inputs[i].edge.output]);
+}
+
+static tl_status run_node(tl_pass *pass, const tl_stop *stop, tl_tensor **grads)
+{
+    tl_node *node = stop->node;
+    if (node->hooks) {
+        TL_TRY(tl_run_hooks(node, TL_HOOK_TENSOR, grads, TL_NO_TENSORS));
+        TL_TRY(tl_run_hooks(node, TL_HOOK_RETAIN, grads, TL_NO_TENSORS));
+    }
+    if (stop->is_wanted && pass->captures)
+        capture(pass, node, grads);
+    if (!stop->runs)
+        return TL_OK;
+
+    TL_TRY(tl_run_hooks(node, TL_HOOK_BEFORE_NODE, grads, TL_NO_TENSORS));
+    TL_TRY(derive(pass, node, grads));
+    if (tl_is_anomaly_enabled())
+        TL_TRY(check_finite(pass, node));
+    TL_TRY(tl_run_hooks(node, TL_HOOK_AFTER_NODE, pass->results,
+                        (tl_tensors){grads, node->output_count}));
+    if (!pass->keeps_graph)
+        tl_release_saved(node, pass->origin);
+    return TL_OK;
+}
+
+static tl_status deliver(tl_pass *pass, const tl_node *sender, int64_t target, int output,
+                         tl_tensor *grad)
+{
+    tl_stop *stop = &pass->walk.stops[target];
+    if (grad != TL_NONE) {
+        TL_TRY(add_to_sum(&pass->sums[stop->first_output + output], grad));
+        stop->sender = sender;
+    }
+    if (sender && --stop->waiting_for == 0)
+        push_ready(pass, target);
+    return TL_OK;
+}
+
+static tl_status check_for_stop(tl_pass *pass)
+{
+    if (pass->cancellation)
+        return tl_restore_error(pass->cancellation);
+    return tl_the_host.poll && tl_the_host.poll() ? tl_failure() : TL_OK;
+}
+
+static tl_status visit_stop(tl_pass *pass, const tl_stop *stop)
+{
+    tl_node *node = stop->node;
+    const int64_t *targets = pass->walk.targets + stop->first_edge;
+    tl_tensor **grads = &pass->sums[stop->first_output];
+    for (int i = 0; i < node->output_count; i++)
+        grads[i] = grads[i] ? grads[i] : TL_NONE;
+    for (int i = 0; i < node->input_count; i++) {
+        pass->needs[i] = targets[i] != TL_NO_STOP;
+        pass->results[i] = TL_NONE;
+    }
+
+    tl_backward_activity = (tl_activity){.pass = pass};
+    tl_status status = check_for_stop(pass);
+    tl_backward_activity = (tl_activity){pass, node, .is_in_own_code = true};
+    if (status == TL_OK)
+        status = run_node(pass, stop, grads);
+    bool node_failed = status != TL_OK;
+    if (node_failed)
+        tl_explain_failure(node, grads, stop->sender);
+
+    /* Let go first, so that a result which is, or views, one of these is left with one owner. */
+    for (int i = 0; i < node->output_count; i++) {
+        tl_release(grads[i]);
+        grads[i] = NULL;
+    }
+    for (int i = 0; i < node->input_count; i++) {
+        if (status == TL_OK && pass->needs[i])
+            status = deliver(pass, node, targets[i], node->inputs[i].output, pass->results[i]);
+        tl_release(pass->results[i]);
+    }
+    if (status != TL_OK && !node_failed)
+        tl_explain_failure(node, grads, stop->sender);
+    return status;
+}
+
+static tl_status run_final_callbacks(tl_pass *pass)
+{
+    tl_backward_activity = (tl_activity){.pass = pass};
+    for (int i = 0; i < pass->callback_count; i++) {
+        TL_CALLBACK();
+        if (pass->callbacks[i].run(pass->callbacks[i].data->payload.data))
+            return tl_failure();
+    }
+    return TL_OK;
+}
+
+static tl_status run_nodes(tl_pass *pass)
+{
+    for (int i = 0; i < pass->root_count; i++) {
+        tl_terminal *root = &pass->roots[i];
+        TL_TRY(deliver(pass, NULL, tl_walk_find(&pass->walk, root->edge.node), root->edge.output,
+                       root->grad));
+        tl_release(root->grad);
+        root->grad = NULL;
+    }
+    for (int64_t i = 0; i < pass->walk.stop_count; i++) {
+        const tl_stop *stop = &pass->walk.stops[i];
+        if (stop->waiting_for == 0 && (stop->runs || stop->is_wanted))
+            push_ready(pass, i);
+    }
+    while (pass->ready_count > 0)
+        TL_TRY(visit_stop(pass, &pass->walk.stops[pop_ready(pass)]));
+    return run_final_callbacks(pass);
+}
+
+tl_status tl_run_pass(tl_pass *pass)
+{
+    tl_activity outer = tl_backward_activity;
+    bool was_enabled = tl_set_grad_enabled(pass->creates_graph);
+    bool was_inference = tl_set_inference_mode(false);
+    tl_status status = run_nodes(pass);
+    tl_set_inference_mode(was_inference);
+    tl_set_grad_enabled(was_enabled);
+    tl_backward_activity = outer;
+    return status;
+}
+
+int64_t tl_current_backward_id(void)
+{
+    return tl_backward_activity.pass ? tl_backward_activity.pass->id : -1;
+}
+
+tl_status tl_queue_callback(tl_status (*callback)(void *data), tl_payload payload)
+{
+    TL_OPERATOR("queue_callback");
+    tl_box *data = tl_scope_adopt(tl_box_new(payload));
+    tl_pass *pass = tl_backward_activity.pass;
+    if (!data)
+        return tl_failure();
+    if (!pass || !callback)
+        return tl_fail(TL_ERR_AUTOGRAD,
+                       "needs a callback, and a backward pass running on this thread");
+    size_t count = (size_t)pass->callback_count + 1;
+    tl_final_callback *callbacks = tl_reallocate(pass->callbacks, count * sizeof *callbacks);
+    if (!callbacks)
+        return tl_failure();
+    callbacks[pass->callback_count++] = (tl_final_callback){callback, tl_retain(data)};
+    pass->callbacks = callbacks;
+    return TL_OK;
+}

@@ -1,0 +1,233 @@
+/* Where gradients add up.
+ *
+ * A tensor owns its accumulator, which holds the gradient and points back only weakly. When the
+ * tensor goes, so does the gradient, which breaks the cycle that create_graph makes through it. */
+#include "autograd/node.h"
+#include "device/launch.h"
+
+typedef struct {
+    tl_tensor *owner;
+    bool is_outdated; /* the owner has changed shape, dtype or device, and has another node */
+} accumulator_state;
+
+static accumulator_state *state_of(const tl_node *accumulator)
+{
+    return accumulator->args;
+}
+
+static tl_status add_to_leaf(const tl_derivation *d)
+{
+    if (state_of(d->node)->is_outdated)
+        return tl_fail(TL_ERR_AUTOGRAD, "a leaf was given data of another shape, dtype or device "
+                                        "after the forward pass that used it");
+    TL_TRY(tl_accumulate(d->node, d->grad, d->is_grad_spare));
+    return tl_run_hooks(d->node, TL_HOOK_AFTER_ACCUMULATE, NULL, TL_NO_TENSORS);
+}
+
+static const tl_derivative accumulate_derivative = {"AccumulateGrad", .grads = add_to_leaf};
+
+bool tl_is_accumulator(const tl_node *node)
+{
+    return node->derivative == &accumulate_derivative;
+}
+
+/* Returns the gradient that the accumulator held, which the caller now owns. */
+static tl_tensor *disown(tl_node *accumulator)
+{
+    tl_lock_acquire(&accumulator->lock);
+    tl_tensor *grad = accumulator->held;
+    accumulator->held = NULL;
+    state_of(accumulator)->owner = NULL;
+    tl_lock_release(&accumulator->lock);
+    return grad;
+}
+
+static void forget_owner(tl_tensor *tensor)
+{
+    tl_release(disown(tensor->accumulator));
+}
+
+static tl_node *new_accumulator(tl_tensor *owner, tl_tensor *model)
+{
+    accumulator_state state = {.owner = owner};
+    return tl_node_new(&(tl_recipe){&accumulate_derivative, TL_ARGS(state)}, TL_TENSORS(model));
+}
+
+tl_node *tl_accumulator_of(tl_tensor *tensor)
+{
+    TL_OPERATOR(NULL);
+    if (!tensor->accumulator && (tensor->accumulator = tl_retain(new_accumulator(tensor, tensor))))
+        tensor->before_free = forget_owner;
+    return tensor->accumulator;
+}
+
+tl_tensor *tl_node_leaf(tl_node *node)
+{
+    if (!node || !tl_is_accumulator(node))
+        return node ? TL_NONE : NULL;
+    tl_lock_acquire(&node->lock);
+    tl_tensor *owner = tl_try_retain(state_of(node)->owner);
+    tl_lock_release(&node->lock);
+    return owner ? tl_scope_adopt(owner) : TL_NONE;
+}
+
+static bool fits(const tl_tensor *grad, const tl_tensor *tensor)
+{
+    return grad->dtype == tensor->dtype && grad->storage->device == tensor->storage->device &&
+           tl_ints_equal(tl_shape_of(grad), tl_shape_of(tensor));
+}
+
+static tl_status refuse_misfit(const char *role, const tl_tensor *grad, const tl_tensor *tensor)
+{
+    return tl_fail(TL_ERR_AUTOGRAD, "%s is %s %s on %s, but its tensor is %s %s on %s", role,
+                   tl_dtype_name(grad->dtype), tl_shape_phrase(grad).text,
+                   grad->storage->device->name, tl_dtype_name(tensor->dtype),
+                   tl_shape_phrase(tensor).text, tensor->storage->device->name);
+}
+
+/* A gradient is laid out like its tensor, so that optimisers walk the two together. */
+static tl_tensor *first_gradient(const tl_tensor *owner, tl_tensor *grad, bool is_spare)
+{
+    tl_order order = tl_order_like(&owner->layout);
+    if (is_spare && tl_is_dense_in_order(&grad->layout, &order)) {
+        tl_set_dense_strides(&grad->layout, &order); /* settles those of dimensions of size 1 */
+        return grad;
+    }
+    tl_tensor *copy = tl_new_like(owner, owner->dtype);
+    if (tl_would_record(TL_TENSORS(grad)))
+        return tl_copy_(copy, grad, false);
+    return tl_copy_values(copy, grad) ? NULL : copy;
+}
+
+static tl_tensor *next_gradient(const tl_tensor *owner, tl_tensor *sum, tl_tensor *grad)
+{
+    if (!fits(sum, owner)) {
+        refuse_misfit("the gradient held so far", sum, owner);
+        return NULL;
+    }
+    bool is_writable = !sum->storage->is_read_only && !sum->storage->is_inference &&
+                       !tl_overlaps_itself(&sum->layout);
+    return is_writable && !owner->node && !tl_is_recording() ? tl_add_(sum, grad)
+                                                             : tl_add(sum, grad);
+}
+
+tl_status tl_accumulate(tl_node *accumulator, tl_tensor *grad, bool is_grad_spare)
+{
+    tl_tensor *owner = tl_node_leaf(accumulator);
+    if (!tl_requires_grad(owner))
+        return tl_status_of(owner);
+
+    tl_lock_acquire(&accumulator->lock);
+    tl_tensor *previous = accumulator->held;
+    tl_tensor *sum = previous ? next_gradient(owner, previous, grad)
+                              : first_gradient(owner, grad, is_grad_spare);
+    if (sum)
+        accumulator->held = tl_retain(sum);
+    tl_lock_release(&accumulator->lock);
+    if (sum)
+        tl_release(previous);
+    return tl_status_of(sum);
+}
+
+tl_tensor *tl_grad(tl_tensor *input)
+{
+    if (!TL_PRESENT(input))
+        return NULL;
+    tl_node *accumulator = input->accumulator;
+    if (!accumulator)
+        return TL_NONE;
+    tl_lock_acquire(&accumulator->lock);
+    tl_tensor *grad = tl_retain(accumulator->held);
+    tl_lock_release(&accumulator->lock);
+    return grad ? tl_scope_adopt(grad) : TL_NONE;
+}
+
+tl_status tl_set_grad(tl_tensor *input, tl_tensor *grad)
+{
+    TL_OPERATOR("grad");
+    if (!TL_PRESENT(input) || !grad)
+        return tl_failure();
+    if (grad == input)
+        return tl_fail(TL_ERR_AUTOGRAD, "a tensor cannot be its own gradient");
+    if (grad != TL_NONE && !fits(grad, input))
+        return refuse_misfit("the assigned gradient", grad, input);
+    if (grad == TL_NONE && !input->accumulator)
+        return TL_OK;
+    tl_node *accumulator = tl_accumulator_of(input);
+    if (!accumulator)
+        return tl_failure();
+
+    tl_lock_acquire(&accumulator->lock);
+    tl_tensor *previous = accumulator->held;
+    accumulator->held = grad == TL_NONE ? NULL : tl_retain(grad);
+    tl_lock_release(&accumulator->lock);
+    tl_release(previous);
+    return TL_OK;
+}
+
+bool tl_retains_grad(const tl_tensor *input)
+{
+    return tl_exists(input) && input->retains_grad;
+}
+
+tl_status tl_retain_grad(tl_tensor *input)
+{
+    TL_OPERATOR("retain_grad");
+    tl_edge edge;
+    TL_TRY(tl_gradient_edge(input, &edge));
+    if (!edge.node)
+        return tl_fail(TL_ERR_AUTOGRAD, "tensor %s does not require grad, so it has none to retain",
+                       tl_shape_phrase(input).text);
+    if (!input->node || input->retains_grad)
+        return TL_OK;
+    if (!tl_accumulator_of(input))
+        return tl_failure();
+    TL_TRY(tl_add_retain_hook(edge, input->accumulator));
+    input->retains_grad = true;
+    return TL_OK;
+}
+
+/* Graphs recorded so far trust the old node's shape, so the tensor moves on to a new one. */
+static tl_status replace_accumulator(tl_tensor *input, tl_tensor *data)
+{
+    tl_node *old = input->accumulator, *fresh = new_accumulator(input, data);
+    if (!fresh)
+        return tl_failure();
+    state_of(old)->is_outdated = true;
+    fresh->held = disown(old);
+    tl_move_hooks(old, fresh);
+    input->accumulator = tl_retain(fresh);
+    tl_release(old);
+    return TL_OK;
+}
+
+tl_status tl_set_data(tl_tensor *input, tl_tensor *data)
+{
+    TL_OPERATOR("data");
+    if (!TL_PRESENT(input, data))
+        return tl_failure();
+    if (input == data)
+        return TL_OK;
+    if (input->is_number)
+        return tl_fail(TL_ERR_TYPE, "a number cannot be given other data");
+    TL_TRY(tl_refresh_view(input));
+    if (input->requires_grad && !tl_is_floating(data->dtype))
+        return tl_fail(TL_ERR_DTYPE,
+                       "got %s, but a tensor that requires grad must be floating point",
+                       tl_dtype_name(data->dtype));
+    if (!fits(data, input)) {
+        if (input->node)
+            return refuse_misfit("the tensor is not a leaf, and the new data", data, input);
+        if (input->accumulator)
+            TL_TRY(replace_accumulator(input, data));
+    }
+    tl_storage *previous = input->storage;
+    input->storage = tl_retain(data->storage);
+    input->layout = data->layout;
+    input->numel = data->numel;
+    input->dtype = data->dtype;
+    input->data_changes++;
+    tl_unlink_view(input);
+    tl_release(previous);
+    return TL_OK;
+}

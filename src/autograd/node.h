@@ -1,0 +1,182 @@
+/* The graph's nodes, as the parts of autograd share them.
+ *
+ * A node owns the nodes behind it and never a tensor that has history, except a leaf, so the graph
+ * has no cycles of its own. Edges never change once the node is in use. */
+#ifndef TALLOW_AUTOGRAD_NODE_H
+#define TALLOW_AUTOGRAD_NODE_H
+
+#include <tallow/tallow.h>
+
+#include "autograd/record.h"
+#include "base/host.h"
+
+/* What one of the operator's outputs looked like. All zero for one that was absent. */
+typedef struct {
+    tl_dtype dtype;
+    int ndim;
+    const tl_device *device;
+    const int64_t *shape, *strides;
+} tl_output_info;
+
+enum { TL_NOT_AN_OUTPUT = -1 };
+
+typedef struct {
+    tl_tensor *value;         /* an alias without history, or TL_NONE; NULL if packed */
+    struct tl_packed *packed; /* what saved-tensor hooks made of it */
+    tl_tensor *leaf;          /* the original, for a custom function */
+    tl_edge history;          /* unless it is an output, whose history is this node */
+    int output;
+    int64_t version;
+} tl_saved;
+
+struct tl_node {
+    tl_object object;
+    const tl_derivative *derivative;
+    const char *name;  /* lasts as long as the process */
+    uint64_t sequence; /* in order of making */
+    tl_origin origin;
+
+    /* For a node made during a backward pass: the forward node that it leads back to. */
+    const char *ancestor_name;
+    tl_origin ancestor_origin;
+
+    tl_lock lock; /* guards `saved`, and an accumulator's leaf and gradient */
+    bool is_custom, is_released;
+    atomic_bool has_failed;
+    tl_origin released_by;
+
+    int input_count, output_count, saved_count;
+    tl_edge *inputs;
+    tl_output_info *outputs;
+    tl_saved *saved;
+    void *args;
+    void *held; /* one reference that the kind of node needs */
+    struct tl_hook_entry *_Atomic hooks;
+    void *binding;
+};
+
+/* What this thread is doing in a backward pass. */
+typedef struct {
+    struct tl_pass *pass;
+    tl_node *node;
+    bool is_in_own_code; /* as against a hook or a custom function */
+} tl_activity;
+
+extern _Thread_local tl_activity tl_backward_activity;
+
+/* A node in the innermost scope, with no edges yet and nothing saved. */
+tl_node *tl_node_new(const tl_recipe *recipe, tl_tensors outputs);
+
+/* Points the node's edges at the history of `inputs`. */
+tl_status tl_node_connect(tl_node *node, tl_tensors inputs);
+
+static inline tl_ints tl_info_shape(const tl_output_info *info)
+{
+    return (tl_ints){info->shape, info->ndim};
+}
+
+static inline const tl_output_info *tl_edge_info(tl_edge edge)
+{
+    return &edge.node->outputs[edge.output];
+}
+
+/* history.c */
+
+/* Makes `tensor` an output of `node`, or a tensor without history if that is NULL. */
+tl_status tl_set_history(tl_tensor *tensor, tl_node *node, int output);
+
+/* The same after a write: if `target` is a view, it is the base that gets new history. */
+tl_status tl_set_written_history(tl_tensor *target, tl_node *node, int output);
+
+/* The part of tl_check_write() that concerns history. */
+tl_status tl_check_history_can_follow(tl_tensor *target, tl_tensors sources);
+
+/* view.c */
+
+typedef struct tl_view_link {
+    tl_object object;
+    tl_tensor *base;             /* never itself a view */
+    struct tl_view_link *parent; /* the step before, unless this one starts from the base */
+    const tl_view_step *step;
+    uint32_t history_seen, data_seen; /* the base's counters when this was last up to date */
+    bool is_unrecorded;               /* made while nothing was being recorded */
+    const char *custom_node;          /* names the custom function whose history must stay */
+    size_t args_size;
+    int64_t args[];
+} tl_view_link;
+
+/* The tensor's link, unless it has none or the base has moved to other memory. */
+static inline tl_view_link *tl_live_link(const tl_tensor *tensor)
+{
+    tl_view_link *link = tensor->view;
+    return link && link->data_seen == link->base->data_changes ? link : NULL;
+}
+
+/* Whether the base has been given new history since the view got its own. */
+static inline bool tl_is_stale(const tl_tensor *tensor)
+{
+    const tl_view_link *link = tl_live_link(tensor);
+    return link && !link->is_unrecorded && link->history_seen != link->base->history_changes;
+}
+
+/* Gives a stale view the history that follows from its base's. */
+tl_status tl_refresh_view(tl_tensor *view);
+
+/* A node for the base of `view`, once the view's elements have become `written`. */
+tl_node *tl_node_for_written_view(const tl_tensor *view, tl_edge written);
+
+/* saved.c */
+
+tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output);
+
+/* The saved tensor, in the innermost scope. */
+tl_tensor *tl_unpack(tl_node *node, int slot, bool with_history);
+
+void tl_release_saved(tl_node *node, tl_origin backward_call);
+
+/* leaf.c */
+
+/* The node that holds the tensor's gradient, made on first use. Borrowed from the tensor. */
+tl_node *tl_accumulator_of(tl_tensor *tensor);
+
+bool tl_is_accumulator(const tl_node *node);
+
+/* Adds to the gradient that an accumulator holds. */
+tl_status tl_accumulate(tl_node *accumulator, tl_tensor *grad, bool is_grad_spare);
+
+/* hooks.c */
+
+typedef enum {
+    TL_HOOK_TENSOR,
+    TL_HOOK_RETAIN,
+    TL_HOOK_BEFORE_NODE,
+    TL_HOOK_AFTER_NODE,
+    TL_HOOK_AFTER_ACCUMULATE,
+} tl_hook_kind;
+
+/* Runs the node's hooks of one kind on `grads`, whose entries are references that the caller owns.
+ */
+tl_status tl_run_hooks(tl_node *node, tl_hook_kind kind, tl_tensor **grads,
+                       tl_tensors output_grads);
+
+bool tl_has_hooks(tl_node *node, tl_hook_kind kind);
+
+/* Makes, or stops making, the gradient at `edge` add up in `accumulator`. */
+tl_status tl_add_retain_hook(tl_edge edge, tl_node *accumulator);
+void tl_remove_retain_hook(tl_node *node, const tl_node *accumulator);
+
+void tl_move_hooks(tl_node *from, tl_node *to);
+void tl_free_hooks(tl_node *node);
+void tl_visit_hooks(tl_node *node, tl_reference_visitor *visit, void *context);
+
+/* explain.c */
+
+/* Adds the lines that say where the node was made. */
+void tl_describe_node_origin(tl_text *text, const tl_node *node);
+
+void tl_describe_info(tl_text *text, const tl_output_info *info);
+
+/* Adds a note on the failing node to the thread's error. `sender` last gave it a gradient. */
+void tl_explain_failure(tl_node *node, tl_tensor *const *grads, const tl_node *sender);
+
+#endif

@@ -1,0 +1,219 @@
+/* The entry points of backward passes, and the work before the first node runs. */
+#include "autograd/pass.h"
+#include "base/memory.h"
+
+static void release_terminals(tl_terminal *terminals, int count)
+{
+    for (int i = 0; terminals && i < count; i++) {
+        tl_release(terminals[i].edge.node);
+        tl_release(terminals[i].grad);
+    }
+    tl_free(terminals);
+}
+
+static void finalize_pass(void *self)
+{
+    tl_pass *pass = self;
+    for (int64_t i = 0; pass->sums && i < pass->walk.output_count; i++)
+        tl_release(pass->sums[i]);
+    for (int i = 0; i < pass->callback_count; i++)
+        tl_release(pass->callbacks[i].data);
+    release_terminals(pass->roots, pass->root_count);
+    release_terminals(pass->inputs, pass->input_count);
+    tl_release(pass->cancellation);
+    tl_walk_free(&pass->walk);
+    tl_free(pass->sums);
+    tl_free(pass->ready);
+    tl_free(pass->results);
+    tl_free(pass->unpacked);
+    tl_free(pass->needs);
+    tl_free(pass->callbacks);
+}
+
+static const tl_object_type pass_type = {.finalize = finalize_pass};
+
+static tl_status set_edge(tl_terminal *terminal, tl_tensor *tensor, const char *role, int position)
+{
+    tl_edge edge;
+    TL_TRY(tl_gradient_edge(tensor, &edge));
+    if (!edge.node)
+        return tl_fail(TL_ERR_AUTOGRAD,
+                       "%s %d, of shape %s, does not require grad and has no grad_fn", role,
+                       position, tl_shape_phrase(tensor).text);
+    terminal->edge = (tl_edge){tl_retain(edge.node), edge.output};
+    return TL_OK;
+}
+
+static tl_tensor *starting_gradient(tl_tensor *output, tl_tensor *given, int position)
+{
+    if (given == TL_NONE && output->numel != 1)
+        return tl_fail_null(TL_ERR_AUTOGRAD,
+                            "output %d has shape %s, but a gradient can be implicitly created only "
+                            "for scalar outputs; pass one",
+                            position, tl_shape_phrase(output).text);
+    if (given == TL_NONE)
+        return tl_ones_like(output, NULL);
+    if (given && !tl_ints_equal(tl_shape_of(given), tl_shape_of(output)))
+        return tl_fail_null(TL_ERR_SHAPE, "output %d has shape %s, but its gradient has shape %s",
+                            position, tl_shape_phrase(output).text, tl_shape_phrase(given).text);
+    if (given && given->layout.ndim > 0 && given->storage->device != output->storage->device)
+        return tl_fail_null(TL_ERR_DEVICE, "output %d is on %s, but its gradient is on %s",
+                            position, output->storage->device->name, given->storage->device->name);
+    tl_tensor_options kind = {.dtype = output->dtype, .device = output->storage->device};
+    return tl_to(given, &kind, given && given->is_number);
+}
+
+static tl_status plan_roots(tl_pass *pass, tl_tensors outputs, tl_tensors gradients)
+{
+    if (outputs.count == 0)
+        return tl_fail(TL_ERR_AUTOGRAD, "got no outputs to differentiate");
+    if (gradients.count != 0 && (gradients.count != outputs.count || !gradients.items))
+        return tl_fail(TL_ERR_AUTOGRAD, "got %d outputs, but %d gradients", outputs.count,
+                       gradients.count);
+    pass->root_count = outputs.count;
+    if (!(pass->roots = tl_allocate_zeroed((size_t)outputs.count, sizeof *pass->roots)))
+        return tl_failure();
+    for (int i = 0; i < outputs.count; i++) {
+        tl_terminal *root = &pass->roots[i];
+        TL_TRY(set_edge(root, outputs.items[i], "output", i));
+        tl_tensor *given = gradients.count ? gradients.items[i] : TL_NONE;
+        if (!(root->grad = tl_retain(starting_gradient(outputs.items[i], given, i))))
+            return tl_failure();
+        TL_TRY(tl_walk_from(&pass->walk, root->edge.node));
+    }
+    return TL_OK;
+}
+
+static tl_status plan_inputs(tl_pass *pass, tl_tensors inputs)
+{
+    pass->input_count = inputs.count;
+    if (!(pass->inputs = tl_allocate_zeroed((size_t)inputs.count, sizeof *pass->inputs)))
+        return tl_failure();
+    for (int i = 0; i < inputs.count; i++) {
+        TL_TRY(set_edge(&pass->inputs[i], inputs.items[i], "input", i));
+        if (!pass->captures)
+            TL_TRY(tl_retain_grad(inputs.items[i]));
+        int64_t stop = tl_walk_find(&pass->walk, pass->inputs[i].edge.node);
+        if (stop != TL_NO_STOP)
+            pass->walk.stops[stop].is_wanted = true;
+    }
+    return TL_OK;
+}
+
+/* Marks the nodes that must run: those with a wanted node behind them. Lists the stops in `order`
+ * so that each comes before those it leads to, then goes through them backwards. */
+static void prune(tl_pass *pass, int64_t *order)
+{
+    tl_graph_walk *walk = &pass->walk;
+    int64_t listed = 0;
+    for (int64_t i = 0; i < walk->stop_count; i++)
+        if (walk->stops[i].waiting_for == 0)
+            order[listed++] = i;
+    for (int64_t at = 0; at < listed; at++) {
+        const tl_stop *stop = &walk->stops[order[at]];
+        for (int i = 0; i < stop->node->input_count; i++) {
+            int64_t target = walk->targets[stop->first_edge + i];
+            if (target != TL_NO_STOP && --walk->stops[target].waiting_for == 0)
+                order[listed++] = target;
+        }
+    }
+    while (listed-- > 0) {
+        tl_stop *stop = &walk->stops[order[listed]];
+        stop->runs = stop->is_wanted && !pass->captures && tl_is_accumulator(stop->node);
+        for (int i = 0; i < stop->node->input_count; i++) {
+            int64_t *target = &walk->targets[stop->first_edge + i];
+            if (*target == TL_NO_STOP)
+                continue;
+            tl_stop *next = &walk->stops[*target];
+            if (next->runs || next->is_wanted) {
+                stop->runs = true;
+                next->waiting_for++;
+            } else {
+                *target = TL_NO_STOP;
+            }
+        }
+    }
+}
+
+static tl_status make_room(tl_pass *pass)
+{
+    const tl_graph_walk *walk = &pass->walk;
+    bool has_room = (pass->sums = tl_allocate_zeroed((size_t)walk->output_count, sizeof(void *))) &&
+                    (pass->ready = tl_allocate((size_t)walk->stop_count * sizeof *pass->ready)) &&
+                    (pass->results = tl_allocate((size_t)walk->most_inputs * sizeof(void *))) &&
+                    (pass->unpacked = tl_allocate((size_t)walk->most_saved * sizeof(void *))) &&
+                    (pass->needs = tl_allocate((size_t)walk->most_inputs * sizeof *pass->needs));
+    return has_room ? TL_OK : tl_failure();
+}
+
+tl_pass *tl_plan_pass(tl_tensors outputs, tl_tensors inputs, const tl_backward_options *options,
+                      bool captures)
+{
+    static atomic_llong next_id;
+    TL_OPERATOR(captures ? "grad" : "backward");
+    if (!tl_list_present(outputs) || !tl_list_present(inputs))
+        return NULL;
+    if (captures && inputs.count == 0)
+        return tl_fail_null(TL_ERR_VALUE, "got no inputs to differentiate with respect to");
+    tl_pass *pass = tl_scope_adopt(tl_object_new(&pass_type, sizeof *pass));
+    if (!pass)
+        return NULL;
+    pass->id = next_id++;
+    pass->origin = tl_current_origin();
+    pass->captures = captures;
+    pass->creates_graph = options->create_graph;
+    pass->keeps_graph = options->retain_graph || (options->create_graph && !options->release_graph);
+
+    bool was_enabled = tl_set_grad_enabled(options->create_graph);
+    bool was_inference = tl_set_inference_mode(false);
+    bool failed = plan_roots(pass, outputs, options->gradients) || plan_inputs(pass, inputs) ||
+                  make_room(pass);
+    tl_set_inference_mode(was_inference);
+    tl_set_grad_enabled(was_enabled);
+    if (failed)
+        return NULL;
+
+    if (inputs.count > 0)
+        prune(pass, pass->ready);
+    else
+        for (int64_t i = 0; i < pass->walk.stop_count; i++)
+            pass->walk.stops[i].runs = true;
+    return TL_RESULT(pass);
+}
+
+static const tl_backward_options default_options;
+
+tl_status tl_backward_from(tl_tensors outputs, const tl_backward_options *options)
+{
+    TL_OPERATOR(NULL);
+    options = options ? options : &default_options;
+    tl_pass *pass = tl_plan_pass(outputs, options->inputs, options, false);
+    return pass ? tl_run_pass(pass) : tl_failure();
+}
+
+tl_status tl_backward(tl_tensor *loss)
+{
+    TL_OPERATOR(NULL);
+    return tl_backward_from(TL_TENSORS(loss), NULL);
+}
+
+tl_tensors tl_gradients(tl_tensors outputs, tl_tensors inputs, const tl_backward_options *options)
+{
+    TL_OPERATOR(NULL);
+    options = options ? options : &default_options;
+    tl_pass *pass = tl_plan_pass(outputs, inputs, options, true);
+    tl_tensor **grads = pass ? tl_list_new(inputs.count) : NULL;
+    if (!grads || tl_run_pass(pass))
+        return TL_NO_TENSORS;
+    for (int i = 0; i < inputs.count; i++) {
+        grads[i] = pass->inputs[i].grad ? tl_retain(pass->inputs[i].grad) : TL_NONE;
+        if (grads[i] == TL_NONE && !options->allow_unused) {
+            tl_fail(TL_ERR_AUTOGRAD,
+                    "grad: input %d, of shape %s, appears to not have been used in the graph; pass "
+                    "allow_unused=True if that is expected",
+                    i, tl_shape_phrase(inputs.items[i]).text);
+            return TL_NO_TENSORS;
+        }
+    }
+    return TL_LIST_RESULT(grads);
+}

@@ -1,0 +1,236 @@
+/* Tensors that a node keeps for its derivative. */
+#include "autograd/node.h"
+#include "base/memory.h"
+
+/* One level of a thread's stack of saved-tensor hooks. */
+typedef struct hook_level {
+    tl_object object;
+    tl_saved_tensor_hooks hooks;
+    tl_box *data;
+    struct hook_level *outer;
+} hook_level;
+
+typedef struct tl_packed {
+    tl_object object;
+    hook_level *level;
+    tl_box *contents;
+    tl_tensor_options kind;
+    tl_dims shape;
+} tl_packed;
+
+static void level_references(void *self, tl_reference_visitor *visit, void *context)
+{
+    visit(((hook_level *)self)->data, context);
+    visit(((hook_level *)self)->outer, context);
+}
+
+static void packed_references(void *self, tl_reference_visitor *visit, void *context)
+{
+    visit(((tl_packed *)self)->level, context);
+    visit(((tl_packed *)self)->contents, context);
+}
+
+static const tl_object_type level_type = {.references = level_references};
+static const tl_object_type packed_type = {.references = packed_references};
+
+tl_status tl_push_saved_tensor_hooks(tl_saved_tensor_hooks hooks, tl_payload payload)
+{
+    TL_OPERATOR("saved_tensors_hooks");
+    tl_box *data = tl_scope_adopt(tl_box_new(payload));
+    if (data && !(hooks.pack && hooks.unpack))
+        return tl_fail(TL_ERR_TYPE, "needs both a pack and an unpack function");
+    hook_level *level = data ? tl_object_new(&level_type, sizeof *level) : NULL;
+    if (!level)
+        return tl_failure();
+    tl_thread *thread = tl_this_thread();
+    level->hooks = hooks;
+    level->data = tl_retain(data);
+    level->outer = (hook_level *)thread->saved_tensor_hooks;
+    thread->saved_tensor_hooks = &level->object;
+    return TL_OK;
+}
+
+tl_status tl_pop_saved_tensor_hooks(void)
+{
+    tl_thread *thread = tl_this_thread();
+    hook_level *level = (hook_level *)thread->saved_tensor_hooks;
+    if (!level)
+        return tl_fail(TL_ERR_AUTOGRAD, "saved_tensors_hooks: this thread has none to pop");
+    thread->saved_tensor_hooks = (tl_object *)level->outer;
+    level->outer = NULL;
+    tl_release(level);
+    return TL_OK;
+}
+
+typedef struct {
+    bool was_enabled, was_in_own_code;
+} hook_call;
+
+static hook_call enter_hook(void)
+{
+    hook_call call = {tl_set_grad_enabled(false), tl_backward_activity.is_in_own_code};
+    tl_backward_activity.is_in_own_code = false;
+    return call;
+}
+
+static void leave_hook(hook_call call)
+{
+    tl_set_grad_enabled(call.was_enabled);
+    tl_backward_activity.is_in_own_code = call.was_in_own_code;
+}
+
+static tl_status pack(tl_saved *saved, hook_level *level, tl_tensor *tensor)
+{
+    tl_packed *packed = saved->packed = tl_object_new(&packed_type, sizeof *packed);
+    if (!packed)
+        return tl_failure();
+    packed->level = tl_retain(level);
+    packed->kind = (tl_tensor_options){.dtype = tensor->dtype, .device = tensor->storage->device};
+    packed->shape = tl_dims_of(tl_shape_of(tensor));
+
+    TL_CALLBACK();
+    tl_tensor *alias = tl_detach(tensor);
+    if (!alias)
+        return tl_failure();
+    tl_payload contents = TL_NO_PAYLOAD;
+    hook_call call = enter_hook();
+    tl_status status = level->hooks.pack(alias, &contents, level->data->payload.data);
+    leave_hook(call);
+    return status ? tl_failure() : tl_status_of(packed->contents = tl_box_new(contents));
+}
+
+tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output)
+{
+    tl_saved *saved = &node->saved[slot];
+    saved->output = output;
+    if (tensor == TL_NONE) {
+        saved->value = TL_NONE;
+        return TL_OK;
+    }
+    if (tensor->storage->is_inference)
+        return tl_fail(TL_ERR_AUTOGRAD,
+                       "tensor %s was made in inference mode and cannot be saved for backward; "
+                       "clone it first",
+                       tl_shape_phrase(tensor).text);
+    if (output == TL_NOT_AN_OUTPUT) {
+        TL_TRY(tl_gradient_edge(tensor, &saved->history));
+        tl_retain(saved->history.node);
+    }
+    hook_level *level = (hook_level *)tl_this_thread()->saved_tensor_hooks;
+    if (level && !tensor->is_number)
+        return pack(saved, level, tensor);
+
+    if (node->is_custom && output == TL_NOT_AN_OUTPUT && tensor->requires_grad && !tensor->node)
+        saved->leaf = tl_retain(tensor);
+    saved->version = tensor->storage->version;
+    saved->value = tl_retain(tensor->is_number ? tensor : tl_alias(tensor, &tensor->layout));
+    return tl_status_of(saved->value);
+}
+
+static tl_tensor *run_unpack_hook(const tl_packed *packed)
+{
+    TL_CALLBACK();
+    const hook_level *level = packed->level;
+    hook_call call = enter_hook();
+    tl_tensor *tensor =
+        level->hooks.unpack(packed->contents->payload.data, level->data->payload.data);
+    tensor = tl_detach(tl_to(tensor, &packed->kind, false));
+    leave_hook(call);
+    if (tensor && !tl_ints_equal(tl_shape_of(tensor), tl_dims_ints(&packed->shape)))
+        return tl_fail_null(
+            TL_ERR_AUTOGRAD, "an unpack hook returned shape %s for a tensor saved with %s",
+            tl_shape_phrase(tensor).text, tl_ints_phrase(tl_dims_ints(&packed->shape)).text);
+    return TL_RESULT(tensor);
+}
+
+static void *refuse_with_text(tl_text *text)
+{
+    tl_fail(TL_ERR_AUTOGRAD, "%s", text->data ? text->data : "a saved tensor is gone");
+    tl_free(text->data);
+    return NULL;
+}
+
+static void *refuse_released(const tl_node *node)
+{
+    tl_text text = {0};
+    tl_text_add(&text,
+                "trying to backward through the graph a second time, but the tensors that %s saved "
+                "have been freed. Pass retain_graph=True to the first backward, which was at\n",
+                node->name);
+    tl_describe_origin(&text, node->released_by);
+    return refuse_with_text(&text);
+}
+
+static void *refuse_overwritten(const tl_node *node, const tl_saved *saved)
+{
+    const tl_storage *storage = saved->value->storage;
+    tl_text text = {0};
+    tl_text_add(&text,
+                "a %s tensor %s that %s needs has been modified by an inplace operation: it is at "
+                "version %lld, but was saved at version %" PRId64 ".\nIt was saved at\n",
+                tl_dtype_name(saved->value->dtype), tl_shape_phrase(saved->value).text, node->name,
+                (long long)storage->version, saved->version);
+    tl_describe_origin(&text, node->origin);
+    tl_text_add(&text, "\nand last overwritten by %s at\n",
+                storage->last_write ? storage->last_write : "a custom function");
+    tl_describe_origin(&text, storage->last_writer);
+    return refuse_with_text(&text);
+}
+
+static tl_tensor *value_of(tl_node *node, const tl_saved *saved, bool with_history)
+{
+    if (saved->value == TL_NONE)
+        return TL_NONE;
+    if (saved->value && saved->value->storage->version != saved->version)
+        return refuse_overwritten(node, saved);
+    tl_tensor *value = saved->packed ? run_unpack_hook(saved->packed) : saved->value;
+    if (!value || !with_history || value->is_number)
+        return value;
+    if (saved->leaf && saved->leaf->requires_grad && tl_same_elements(saved->leaf, value))
+        return saved->leaf;
+
+    tl_edge history =
+        saved->output == TL_NOT_AN_OUTPUT ? saved->history : (tl_edge){node, saved->output};
+    tl_tensor *alias = tl_alias(value, &value->layout);
+    return alias && !tl_set_history(alias, history.node, history.output) ? alias : NULL;
+}
+
+tl_tensor *tl_unpack(tl_node *node, int slot, bool with_history)
+{
+    /* Another thread may be about to release the node's tensors: work on references of our own. */
+    tl_lock_acquire(&node->lock);
+    tl_saved saved = node->saved[slot];
+    void *references[] = {saved.value, saved.packed, saved.leaf, saved.history.node};
+    for (int i = 0; i < TL_COUNT_OF(references); i++)
+        tl_retain(references[i]);
+    tl_lock_release(&node->lock);
+
+    tl_tensor *value =
+        saved.value || saved.packed ? value_of(node, &saved, with_history) : refuse_released(node);
+    value = tl_scope_adopt(tl_retain(value));
+    for (int i = 0; i < TL_COUNT_OF(references); i++)
+        tl_release(references[i]);
+    return value;
+}
+
+void tl_release_saved(tl_node *node, tl_origin backward_call)
+{
+    for (int slot = 0; slot < node->saved_count; slot++) {
+        tl_lock_acquire(&node->lock);
+        tl_saved saved = node->saved[slot];
+        /* Numbers cost nothing to keep, and a graph that needs only them can run again. */
+        bool stays = saved.value == TL_NONE || (saved.value && saved.value->is_number);
+        if (!stays) {
+            node->saved[slot] = (tl_saved){0};
+            node->released_by = node->is_released ? node->released_by : backward_call;
+            node->is_released = true;
+        }
+        tl_lock_release(&node->lock);
+        if (stays)
+            continue;
+        tl_release(saved.value);
+        tl_release(saved.packed);
+        tl_release(saved.leaf);
+        tl_release(saved.history.node);
+    }
+}

@@ -1,0 +1,154 @@
+/* Views and writes in place.
+ *
+ * A view remembers the steps from its base. A write through it gives the base a node that takes
+ * the written elements' gradient out of the base's; every view of that base then replays its steps
+ * the next time its history is needed. Only the steps are replayed, never raw strides, so none of
+ * this depends on how the base or its gradient lies in memory. */
+#include "autograd/node.h"
+
+static void link_references(void *self, tl_reference_visitor *visit, void *context)
+{
+    tl_view_link *link = self;
+    visit(link->base, context);
+    visit(link->parent, context);
+}
+
+static const tl_object_type link_type = {.references = link_references};
+
+/* A step with no base yet. A node keeps its steps that way, since the base owns the node. */
+static tl_view_link *new_link(const tl_view_step *step, const void *args, size_t args_size)
+{
+    tl_view_link *link = tl_object_new(&link_type, sizeof *link + args_size);
+    if (!link)
+        return NULL;
+    link->step = step;
+    link->args_size = args_size;
+    if (args_size)
+        memcpy(link->args, args, args_size);
+    return link;
+}
+
+tl_tensor *tl_link_view(tl_tensor *view, tl_tensor *input, const tl_view_step *step,
+                        const void *args, size_t args_size)
+{
+    /* A gradient that is nobody's view can be overwritten, or kept by a leaf, without a copy. */
+    if (!view || (tl_backward_activity.is_in_own_code && !tl_is_recording()))
+        return view;
+    tl_view_link *link = new_link(step, args, args_size), *parent = tl_live_link(input);
+    if (!link)
+        return NULL;
+    link->base = tl_retain(parent ? parent->base : input);
+    link->parent = tl_retain(parent);
+    link->history_seen = link->base->history_changes;
+    link->data_seen = link->base->data_changes;
+    link->is_unrecorded = !tl_is_recording() || (parent && parent->is_unrecorded);
+    link->custom_node = parent ? parent->custom_node : NULL;
+    view->view = link;
+    return view;
+}
+
+tl_tensor *tl_unlink_view(tl_tensor *view)
+{
+    if (tl_exists(view)) {
+        tl_view_link *link = view->view;
+        view->view = NULL;
+        tl_release(link);
+    }
+    return view;
+}
+
+/* The steps in the order that they were taken, in the innermost scope. */
+static const tl_view_link **steps_of(const tl_view_link *last, int64_t *count)
+{
+    *count = 0;
+    for (const tl_view_link *link = last; link; link = link->parent)
+        ++*count;
+    const tl_view_link **steps = tl_scope_allocate((size_t)*count, sizeof(void *));
+    int64_t at = *count;
+    for (const tl_view_link *link = last; steps && link; link = link->parent)
+        steps[--at] = link;
+    return steps;
+}
+
+static tl_tensor *replay(const tl_view_link *link, tl_tensor *input)
+{
+    return input ? link->step->replay(input, link->args) : NULL;
+}
+
+tl_status tl_refresh_view(tl_tensor *view)
+{
+    if (!tl_is_stale(view))
+        return TL_OK;
+    TL_OPERATOR(NULL);
+    tl_view_link *link = view->view;
+    if (link->custom_node)
+        return tl_fail(TL_ERR_AUTOGRAD,
+                       "this view %s was returned by a custom function, and its base has since "
+                       "been written in place, which would bypass %s; clone the view first",
+                       tl_shape_phrase(view).text, link->custom_node);
+
+    int64_t count;
+    const tl_view_link **steps = steps_of(link, &count);
+    bool was_enabled = tl_set_grad_enabled(true), was_inference = tl_set_inference_mode(false);
+    tl_tensor *twin = steps ? link->base : NULL;
+    for (int64_t i = 0; twin && i < count; i++)
+        twin = replay(steps[i], twin);
+    tl_set_inference_mode(was_inference);
+    tl_set_grad_enabled(was_enabled);
+    if (!twin)
+        return tl_failure();
+    TL_TRY(tl_set_history(view, twin->node, twin->output_index));
+    link->history_seen = link->base->history_changes;
+    return TL_OK;
+}
+
+enum { OLD_BASE, WRITTEN_VALUES };
+
+static tl_status written_view_grads(const tl_derivation *d)
+{
+    int64_t count;
+    const tl_view_link **steps = steps_of(d->node->held, &count);
+    tl_tensor **stages = steps ? tl_scope_allocate((size_t)count + 1, sizeof(void *)) : NULL;
+    if (!stages)
+        return tl_failure();
+    bool is_kept_intact = !d->needs[OLD_BASE] || d->is_grad_spare;
+    stages[0] = is_kept_intact ? d->grad : tl_clone(d->grad, TL_PRESERVE_FORMAT);
+    for (int64_t i = 0; i < count; i++)
+        stages[i + 1] = replay(steps[i], stages[i]);
+    if (d->needs[WRITTEN_VALUES])
+        d->results[WRITTEN_VALUES] = tl_clone(stages[count], TL_PRESERVE_FORMAT);
+    if (!d->needs[OLD_BASE])
+        return TL_OK;
+
+    if (!tl_zero_(stages[count]))
+        return tl_failure();
+    /* Where the gradient's strides made a step copy, the zeros are carried back by hand. */
+    for (int64_t i = count; i > 0; i--)
+        if (stages[i]->storage != stages[i - 1]->storage &&
+            !tl_copy_(stages[i - 1], tl_reshape_as(stages[i], stages[i - 1]), false))
+            return tl_failure();
+    d->results[OLD_BASE] = stages[0];
+    return TL_OK;
+}
+
+static const tl_derivative written_view_derivative = {"CopySlices", .grads = written_view_grads};
+
+tl_node *tl_node_for_written_view(const tl_tensor *view, tl_edge written)
+{
+    tl_tensor *base = view->view->base;
+    tl_recipe recipe = {&written_view_derivative, .inputs = TL_TENSORS(base, TL_NONE)};
+    tl_node *node = tl_node_new(&recipe, TL_TENSORS(base));
+    int64_t count = 0;
+    const tl_view_link **steps = node ? steps_of(view->view, &count) : NULL;
+    if (!steps || tl_node_connect(node, recipe.inputs))
+        return NULL;
+    node->inputs[WRITTEN_VALUES] = (tl_edge){tl_retain(written.node), written.output};
+    for (int64_t i = 0; i < count; i++) {
+        tl_view_link *copy = new_link(steps[i]->step, steps[i]->args, steps[i]->args_size);
+        if (!copy)
+            return NULL;
+        copy->parent = node->held;
+        node->held = copy;
+    }
+    return node;
+}

@@ -1,0 +1,37 @@
+/* The part of a graph that lies behind some roots, numbered without marking the nodes, so that any
+ * number of threads can walk one graph. The caller keeps the roots alive. */
+#ifndef TALLOW_AUTOGRAD_WALK_H
+#define TALLOW_AUTOGRAD_WALK_H
+
+#include "autograd/node.h"
+
+enum { TL_NO_STOP = -1 };
+
+typedef struct {
+    tl_node *node;
+    int64_t first_edge;   /* in the walk's `targets` */
+    int64_t first_output; /* in an array with a place for each output of each node */
+    int64_t waiting_for;  /* edges that lead here */
+    const tl_node *sender;
+    bool runs, is_wanted;
+} tl_stop;
+
+typedef struct {
+    tl_stop *stops;
+    int64_t *targets; /* for each edge of each node, the stop that it leads to */
+    int64_t stop_count, edge_count, output_count;
+    int most_inputs, most_saved;
+
+    int64_t stop_capacity, edge_capacity;
+    int64_t *slots; /* open addressing, twice `stop_capacity`; a stop's number plus one */
+} tl_graph_walk;
+
+/* Adds `root` and everything behind it. Start from a zeroed walk. */
+tl_status tl_walk_from(tl_graph_walk *walk, tl_node *root);
+
+/* The number of the node's stop, or TL_NO_STOP. */
+int64_t tl_walk_find(const tl_graph_walk *walk, const tl_node *node);
+
+void tl_walk_free(tl_graph_walk *walk);
+
+#endif

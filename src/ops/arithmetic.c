@@ -1,0 +1,222 @@
+/* Sums, differences and products. */
+#include "ops/elementwise.h"
+
+static const tl_elementwise_op add_op = {
+    .derivative = {"AddBackward0", tl_pass_grad},
+    .function = TL_MAP_ADD,
+};
+
+tl_tensor *tl_add(tl_operand *input, tl_operand *other)
+{
+    TL_OPERATOR("add");
+    return TL_RESULT(tl_binary(&add_op, input, other));
+}
+
+tl_tensor *tl_add_(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("add_");
+    return TL_RESULT(tl_binary_in_place(&add_op, input, other));
+}
+
+static tl_tensor *sub_grad(const tl_derivation *d, int input)
+{
+    return input == 0 ? d->grad : tl_neg(d->grad);
+}
+
+static const tl_elementwise_op sub_op = {
+    .derivative = {"SubBackward0", sub_grad},
+    .function = TL_MAP_SUB,
+    .refuses = TL_BOOLEAN,
+};
+
+tl_tensor *tl_sub(tl_operand *input, tl_operand *other)
+{
+    TL_OPERATOR("sub");
+    return TL_RESULT(tl_binary(&sub_op, input, other));
+}
+
+tl_tensor *tl_sub_(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("sub_");
+    return TL_RESULT(tl_binary_in_place(&sub_op, input, other));
+}
+
+static tl_tensor *add_scaled_grad(const tl_derivation *d, int input)
+{
+    return input == 0 ? d->grad : tl_mul(d->grad, tl_number(tl_params_of(d)->a));
+}
+
+static const tl_elementwise_op add_scaled_op = {
+    .derivative = {"AddBackward0", add_scaled_grad},
+    .function = TL_MAP_ADD_SCALED,
+};
+
+/* input + alpha * other, or its difference, written to `target` unless that is TL_NONE. */
+static tl_tensor *add_multiple(tl_tensor *target, tl_tensor *input, tl_tensor *other,
+                               tl_tensor *alpha, bool subtracts)
+{
+    if (!TL_PRESENT(input, other, alpha))
+        return NULL;
+    bool is_real = tl_is_floating(tl_result_dtype(TL_TENSORS(input, other)));
+    if (!is_real && tl_check_kind(alpha, "for integer operands, alpha", TL_INTEGRAL))
+        return NULL;
+    const tl_elementwise_op *op = subtracts ? &sub_op : &add_op;
+    double factor = 0;
+    if (is_real && alpha->is_number) {
+        op = &add_scaled_op;
+        factor = subtracts ? -tl_item(alpha) : tl_item(alpha);
+    } else {
+        other = tl_mul(tl_cast(other, tl_result_dtype(TL_TENSORS(input, other))), alpha);
+    }
+    return target == TL_NONE ? tl_elementwise(op, TL_TENSORS(input, other), factor, 0)
+                             : tl_elementwise_into(target, op, TL_TENSORS(input, other), factor, 0);
+}
+
+tl_tensor *tl_add_scaled(tl_operand *input, tl_operand *other, tl_operand *alpha)
+{
+    TL_OPERATOR("add");
+    return TL_RESULT(add_multiple(TL_NONE, input, other, alpha, false));
+}
+
+tl_tensor *tl_add_scaled_(tl_tensor *input, tl_operand *other, tl_operand *alpha)
+{
+    TL_OPERATOR("add_");
+    return TL_RESULT(add_multiple(input, input, other, alpha, false));
+}
+
+tl_tensor *tl_sub_scaled(tl_operand *input, tl_operand *other, tl_operand *alpha)
+{
+    TL_OPERATOR("sub");
+    return TL_RESULT(add_multiple(TL_NONE, input, other, alpha, true));
+}
+
+tl_tensor *tl_sub_scaled_(tl_tensor *input, tl_operand *other, tl_operand *alpha)
+{
+    TL_OPERATOR("sub_");
+    return TL_RESULT(add_multiple(input, input, other, alpha, true));
+}
+
+static tl_tensor *mul_grad(const tl_derivation *d, int input)
+{
+    return tl_mul(d->grad, input == 0 ? d->saved[TL_SAVED_Y] : d->saved[TL_SAVED_X]);
+}
+
+static const tl_elementwise_op mul_op = {
+    .derivative = {"MulBackward0", mul_grad},
+    .function = TL_MAP_MUL,
+    .uses = {TL_USES_Y, TL_USES_X},
+};
+
+tl_tensor *tl_mul(tl_operand *input, tl_operand *other)
+{
+    TL_OPERATOR("mul");
+    return TL_RESULT(tl_binary(&mul_op, input, other));
+}
+
+tl_tensor *tl_mul_(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("mul_");
+    return TL_RESULT(tl_binary_in_place(&mul_op, input, other));
+}
+
+static tl_tensor *neg_grad(const tl_derivation *d, int input)
+{
+    return tl_neg(d->grad);
+}
+
+static const tl_elementwise_op neg_op = {
+    .derivative = {"NegBackward0", neg_grad},
+    .function = TL_MAP_NEG,
+    .refuses = TL_BOOLEAN,
+};
+
+tl_tensor *tl_neg(tl_tensor *input)
+{
+    TL_OPERATOR("neg");
+    return TL_RESULT(tl_unary(&neg_op, input));
+}
+
+tl_tensor *tl_neg_(tl_tensor *input)
+{
+    TL_OPERATOR("neg_");
+    return TL_RESULT(tl_unary_in_place(&neg_op, input));
+}
+
+static tl_tensor *abs_grad(const tl_derivation *d, int input)
+{
+    return tl_mul(d->grad, tl_sign(d->saved[TL_SAVED_X]));
+}
+
+static const tl_elementwise_op abs_op = {
+    .derivative = {"AbsBackward0", abs_grad},
+    .function = TL_MAP_ABS,
+    .refuses = TL_BOOLEAN,
+    .uses = {TL_USES_X},
+};
+
+tl_tensor *tl_abs(tl_tensor *input)
+{
+    TL_OPERATOR("abs");
+    return TL_RESULT(tl_unary(&abs_op, input));
+}
+
+tl_tensor *tl_abs_(tl_tensor *input)
+{
+    TL_OPERATOR("abs_");
+    return TL_RESULT(tl_unary_in_place(&abs_op, input));
+}
+
+static tl_tensor *lerp_grad(const tl_derivation *d, int input)
+{
+    if (input == 2)
+        return tl_mul(d->grad, tl_sub(d->saved[TL_SAVED_Y], d->saved[TL_SAVED_X]));
+    return tl_mul(d->grad,
+                  input == 0 ? tl_sub(tl_number(1), d->saved[TL_SAVED_Z]) : d->saved[TL_SAVED_Z]);
+}
+
+static const tl_elementwise_op lerp_op = {
+    .derivative = {"LerpBackward0", lerp_grad},
+    .function = TL_MAP_LERP,
+    .refuses = TL_INTEGRAL,
+    .uses = {TL_USES_Z, TL_USES_Z, TL_USES_X | TL_USES_Y},
+};
+
+tl_tensor *tl_lerp(tl_tensor *input, tl_tensor *end, tl_operand *weight)
+{
+    TL_OPERATOR("lerp");
+    return TL_RESULT(tl_elementwise(&lerp_op, TL_TENSORS(input, end, weight), 0, 0));
+}
+
+tl_tensor *tl_lerp_(tl_tensor *input, tl_tensor *end, tl_operand *weight)
+{
+    TL_OPERATOR("lerp_");
+    return TL_RESULT(tl_elementwise_into(input, &lerp_op, TL_TENSORS(input, end, weight), 0, 0));
+}
+
+static tl_tensor *addcmul_grad(const tl_derivation *d, int input)
+{
+    if (input == 0)
+        return d->grad;
+    return tl_mul(tl_mul(d->grad, tl_number(tl_params_of(d)->a)),
+                  input == 1 ? d->saved[TL_SAVED_Z] : d->saved[TL_SAVED_Y]);
+}
+
+static const tl_elementwise_op addcmul_op = {
+    .derivative = {"AddcmulBackward0", addcmul_grad},
+    .function = TL_MAP_ADDCMUL,
+    .refuses = TL_INTEGRAL,
+    .uses = {0, TL_USES_Z, TL_USES_Y},
+};
+
+tl_tensor *tl_addcmul(tl_tensor *input, tl_tensor *tensor1, tl_tensor *tensor2, double value)
+{
+    TL_OPERATOR("addcmul");
+    return TL_RESULT(tl_elementwise(&addcmul_op, TL_TENSORS(input, tensor1, tensor2), value, 0));
+}
+
+tl_tensor *tl_addcmul_(tl_tensor *input, tl_tensor *tensor1, tl_tensor *tensor2, double value)
+{
+    TL_OPERATOR("addcmul_");
+    return TL_RESULT(
+        tl_elementwise_into(input, &addcmul_op, TL_TENSORS(input, tensor1, tensor2), value, 0));
+}

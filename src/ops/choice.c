@@ -1,0 +1,148 @@
+/* Operators that choose, for each element, among their operands. */
+#include "ops/elementwise.h"
+
+static tl_tensor *where_grad(const tl_derivation *d, int input)
+{
+    return input == 1 ? tl_where(d->saved[TL_SAVED_X], d->grad, tl_number(0))
+                      : tl_where(d->saved[TL_SAVED_X], tl_number(0), d->grad);
+}
+
+static const tl_elementwise_op where_op = {
+    .derivative = {"WhereBackward0", where_grad},
+    .function = TL_MAP_WHERE,
+    .gives = TL_GIVES_CHOICE,
+    .uses = {0, TL_USES_X, TL_USES_X},
+};
+
+tl_tensor *tl_where(tl_tensor *condition, tl_operand *input, tl_operand *other)
+{
+    TL_OPERATOR("where");
+    if (tl_check_kind(condition, "the condition", TL_BOOLEAN))
+        return NULL;
+    return TL_RESULT(tl_elementwise(&where_op, TL_TENSORS(condition, input, other), 0, 0));
+}
+
+static tl_tensor *mask_filling(tl_tensor *input, tl_tensor *mask, tl_tensor *value)
+{
+    if (!TL_PRESENT(input, mask, value) || tl_check_kind(mask, "the mask", TL_BOOLEAN) ||
+        tl_check_fill_value(value, input->dtype))
+        return NULL;
+    return tl_cast(value, input->dtype);
+}
+
+tl_tensor *tl_masked_fill(tl_tensor *input, tl_tensor *mask, tl_operand *value)
+{
+    TL_OPERATOR("masked_fill");
+    tl_tensor *filling = mask_filling(input, mask, value);
+    return filling ? TL_RESULT(tl_where(mask, filling, input)) : NULL;
+}
+
+tl_tensor *tl_masked_fill_(tl_tensor *input, tl_tensor *mask, tl_operand *value)
+{
+    TL_OPERATOR("masked_fill_");
+    tl_tensor *filling = mask_filling(input, mask, value);
+    return filling ? TL_RESULT(tl_elementwise_into(input, &where_op,
+                                                   TL_TENSORS(mask, filling, input), 0, 0))
+                   : NULL;
+}
+
+/* Nothing where the operand loses, and half in a tie. */
+static tl_tensor *winner_share(const tl_derivation *d, tl_tensor *loses)
+{
+    tl_tensor *shared = tl_where(tl_eq(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]),
+                                 tl_mul(d->grad, tl_number(0.5)), d->grad);
+    return tl_where(loses, tl_number(0), shared);
+}
+
+static tl_tensor *maximum_grad(const tl_derivation *d, int input)
+{
+    return winner_share(d, input == 0 ? tl_lt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
+                                      : tl_gt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]));
+}
+
+static const tl_elementwise_op maximum_op = {
+    .derivative = {"MaximumBackward0", maximum_grad},
+    .function = TL_MAP_MAXIMUM,
+    .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y},
+};
+
+tl_tensor *tl_maximum(tl_tensor *input, tl_tensor *other)
+{
+    TL_OPERATOR("maximum");
+    return TL_RESULT(tl_binary(&maximum_op, input, other));
+}
+
+static tl_tensor *minimum_grad(const tl_derivation *d, int input)
+{
+    return winner_share(d, input == 0 ? tl_gt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
+                                      : tl_lt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]));
+}
+
+static const tl_elementwise_op minimum_op = {
+    .derivative = {"MinimumBackward0", minimum_grad},
+    .function = TL_MAP_MINIMUM,
+    .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y},
+};
+
+tl_tensor *tl_minimum(tl_tensor *input, tl_tensor *other)
+{
+    TL_OPERATOR("minimum");
+    return TL_RESULT(tl_binary(&minimum_op, input, other));
+}
+
+static tl_tensor *clamp_min_grad(const tl_derivation *d, int input)
+{
+    return tl_where(input == 0 ? tl_ge(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
+                               : tl_lt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]),
+                    d->grad, tl_number(0));
+}
+
+static const tl_elementwise_op clamp_min_op = {
+    .derivative = {"ClampBackward0", clamp_min_grad},
+    .function = TL_MAP_MAXIMUM,
+    .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y},
+};
+
+static tl_tensor *clamp_max_grad(const tl_derivation *d, int input)
+{
+    return tl_where(input == 0 ? tl_le(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
+                               : tl_gt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]),
+                    d->grad, tl_number(0));
+}
+
+static const tl_elementwise_op clamp_max_op = {
+    .derivative = {"ClampBackward0", clamp_max_grad},
+    .function = TL_MAP_MINIMUM,
+    .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y},
+};
+
+static tl_tensor *clamp(tl_tensor *input, tl_tensor *min, tl_tensor *max)
+{
+    if (min == TL_NONE && max == TL_NONE)
+        return tl_fail_null(TL_ERR_ARGUMENT, "needs at least one of min and max");
+    tl_tensor *raised = min == TL_NONE ? input : tl_binary(&clamp_min_op, input, min);
+    return max == TL_NONE ? raised : tl_binary(&clamp_max_op, raised, max);
+}
+
+tl_tensor *tl_clamp(tl_tensor *input, tl_operand *min, tl_operand *max)
+{
+    TL_OPERATOR("clamp");
+    return TL_RESULT(clamp(input, min, max));
+}
+
+tl_tensor *tl_clamp_(tl_tensor *input, tl_operand *min, tl_operand *max)
+{
+    TL_OPERATOR("clamp_");
+    if (min == TL_NONE && max == TL_NONE)
+        return clamp(input, min, max);
+    /* One bound is applied aside, so that a bad other one leaves the input as it was. */
+    tl_tensor *source = input;
+    if (min != TL_NONE && max != TL_NONE) {
+        source = tl_would_record(TL_TENSORS(input, min, max)) ? tl_clone(input, TL_PRESERVE_FORMAT)
+                                                              : input;
+        source = clamp(source, min, TL_NONE);
+    }
+    const tl_elementwise_op *op = max == TL_NONE ? &clamp_min_op : &clamp_max_op;
+    return TL_RESULT(
+        tl_elementwise_into(input, op, TL_TENSORS(source, max == TL_NONE ? min : max), 0, 0));
+}

@@ -1,0 +1,152 @@
+/* Quotients and remainders. */
+#include "ops/elementwise.h"
+
+static tl_tensor *div_grad(const tl_derivation *d, int input)
+{
+    tl_tensor *quotient = tl_div(d->grad, d->saved[TL_SAVED_Y]);
+    return input == 0
+               ? quotient
+               : tl_neg(tl_mul(quotient, tl_div(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])));
+}
+
+static const tl_elementwise_op div_op = {
+    .derivative = {"DivBackward0", div_grad},
+    .function = TL_MAP_DIV,
+    .gives = TL_GIVES_REAL,
+    .uses = {TL_USES_Y, TL_USES_X | TL_USES_Y},
+};
+
+tl_tensor *tl_div(tl_operand *input, tl_operand *other)
+{
+    TL_OPERATOR("div");
+    return TL_RESULT(tl_binary(&div_op, input, other));
+}
+
+tl_tensor *tl_div_(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("div_");
+    return TL_RESULT(tl_binary_in_place(&div_op, input, other));
+}
+
+static tl_tensor *reciprocal_grad(const tl_derivation *d, int input)
+{
+    return tl_neg(tl_mul(d->grad, tl_square(d->saved[TL_SAVED_OUTPUT])));
+}
+
+static const tl_elementwise_op reciprocal_op = {
+    .derivative = {"ReciprocalBackward0", reciprocal_grad},
+    .function = TL_MAP_RECIPROCAL,
+    .gives = TL_GIVES_REAL,
+    .uses = {TL_USES_OUTPUT},
+};
+
+tl_tensor *tl_reciprocal(tl_tensor *input)
+{
+    TL_OPERATOR("reciprocal");
+    return TL_RESULT(tl_unary(&reciprocal_op, input));
+}
+
+tl_tensor *tl_reciprocal_(tl_tensor *input)
+{
+    TL_OPERATOR("reciprocal_");
+    return TL_RESULT(tl_unary_in_place(&reciprocal_op, input));
+}
+
+static tl_tensor *addcdiv_grad(const tl_derivation *d, int input)
+{
+    if (input == 0)
+        return d->grad;
+    tl_tensor *quotient =
+        tl_div(tl_mul(d->grad, tl_number(tl_params_of(d)->a)), d->saved[TL_SAVED_Z]);
+    return input == 1
+               ? quotient
+               : tl_neg(tl_mul(quotient, tl_div(d->saved[TL_SAVED_Y], d->saved[TL_SAVED_Z])));
+}
+
+static const tl_elementwise_op addcdiv_op = {
+    .derivative = {"AddcdivBackward0", addcdiv_grad},
+    .function = TL_MAP_ADDCDIV,
+    .refuses = TL_INTEGRAL,
+    .uses = {0, TL_USES_Z, TL_USES_Y | TL_USES_Z},
+};
+
+tl_tensor *tl_addcdiv(tl_tensor *input, tl_tensor *tensor1, tl_tensor *tensor2, double value)
+{
+    TL_OPERATOR("addcdiv");
+    return TL_RESULT(tl_elementwise(&addcdiv_op, TL_TENSORS(input, tensor1, tensor2), value, 0));
+}
+
+tl_tensor *tl_addcdiv_(tl_tensor *input, tl_tensor *tensor1, tl_tensor *tensor2, double value)
+{
+    TL_OPERATOR("addcdiv_");
+    return TL_RESULT(
+        tl_elementwise_into(input, &addcdiv_op, TL_TENSORS(input, tensor1, tensor2), value, 0));
+}
+
+static const tl_elementwise_op floor_div_op = {
+    .derivative = {"DivBackward1", tl_flat_grad},
+    .function = TL_MAP_FLOOR_DIV,
+    .refuses = TL_BOOLEAN,
+};
+
+static const tl_elementwise_op trunc_div_op = {
+    .derivative = {"DivBackward1", tl_flat_grad},
+    .function = TL_MAP_TRUNC_DIV,
+    .refuses = TL_BOOLEAN,
+};
+
+static tl_tensor *remainder_grad(const tl_derivation *d, int input)
+{
+    return input == 0 ? d->grad
+                      : tl_neg(tl_mul(d->grad,
+                                      tl_floor_divide(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])));
+}
+
+static const tl_elementwise_op remainder_op = {
+    .derivative = {"RemainderBackward0", remainder_grad},
+    .function = TL_MAP_REMAINDER,
+    .refuses = TL_BOOLEAN,
+    .uses = {0, TL_USES_X | TL_USES_Y},
+};
+
+static tl_tensor *divide_with_rounding(const tl_elementwise_op *op, tl_tensor *input,
+                                       tl_tensor *other)
+{
+    if (!TL_PRESENT(input, other))
+        return NULL;
+    if (!tl_is_floating(tl_result_dtype(TL_TENSORS(input, other))) && input->numel > 0) {
+        double nonzero = tl_item(tl_count_nonzero(other, TL_NO_INTS));
+        if (isnan(nonzero))
+            return NULL;
+        if (nonzero != (double)other->numel)
+            return tl_fail_null(TL_ERR_ARGUMENT,
+                                "ZeroDivisionError: the integer divisor %s holds a zero",
+                                tl_shape_phrase(other).text);
+    }
+    return tl_binary(op, input, other);
+}
+
+tl_tensor *tl_div_rounded(tl_operand *input, tl_operand *other, const char *rounding_mode)
+{
+    TL_OPERATOR("div");
+    if (!rounding_mode)
+        return TL_RESULT(tl_div(input, other));
+    bool floors = strcmp(rounding_mode, "floor") == 0;
+    if (!floors && strcmp(rounding_mode, "trunc") != 0)
+        return tl_fail_null(TL_ERR_ARGUMENT,
+                            "rounding_mode is \"%s\", but must be \"floor\" or \"trunc\"",
+                            rounding_mode);
+    return TL_RESULT(divide_with_rounding(floors ? &floor_div_op : &trunc_div_op, input, other));
+}
+
+tl_tensor *tl_floor_divide(tl_operand *input, tl_operand *other)
+{
+    TL_OPERATOR("floor_divide");
+    return TL_RESULT(divide_with_rounding(&floor_div_op, input, other));
+}
+
+tl_tensor *tl_remainder(tl_operand *input, tl_operand *other)
+{
+    TL_OPERATOR("remainder");
+    return TL_RESULT(divide_with_rounding(&remainder_op, input, other));
+}

@@ -1,0 +1,145 @@
+/* New tensors put together from others. */
+#include "ops/view_support.h"
+
+/* A tensor of shape [0] may be joined to any other, and adds nothing. */
+static bool is_placeholder(tl_ints shape)
+{
+    return shape.count == 1 && shape.values[0] == 0;
+}
+
+/* The arguments are the dimension, then where each input starts along it. */
+static tl_tensor *cat_grad(const tl_derivation *d, int input)
+{
+    const int64_t *args = d->args;
+    tl_ints shape = tl_input_shape(d, input);
+    if (is_placeholder(shape))
+        return tl_input_zeros(d, input);
+    return tl_narrow(d->grad, args[0], args[1 + input], shape.values[args[0]]);
+}
+
+static const tl_derivative cat_derivative = {"CatBackward0", cat_grad};
+
+static tl_status check_list(tl_tensors tensors)
+{
+    if (!tl_list_present(tensors))
+        return tl_failure();
+    return tensors.count ? TL_OK : tl_fail(TL_ERR_VALUE, "needs at least one tensor");
+}
+
+/* The result, uninitialised. Fills `args` as cat_grad() reads them. */
+static tl_tensor *plan_cat(tl_tensors tensors, int64_t dim, int64_t *args)
+{
+    int first = 0, axis;
+    while (first + 1 < tensors.count && is_placeholder(tl_shape_of(tensors.items[first])))
+        first++;
+    const tl_tensor *model = tensors.items[first];
+    if (model->layout.ndim == 0)
+        return tl_fail_null(TL_ERR_SHAPE, "tensor %d has no dimensions to join along; use stack",
+                            first);
+    const tl_device *device;
+    if (tl_wrap_dim(is_placeholder(tl_shape_of(model)) ? 0 : dim, model->layout.ndim, &axis) ||
+        tl_common_device(tensors, &device))
+        return NULL;
+
+    tl_dims shape = tl_dims_of(tl_shape_of(model));
+    tl_dtype dtype = TL_DTYPE_AUTO;
+    int64_t length = 0;
+    bool overflow = false, is_channels_last = true;
+    args[0] = axis;
+    for (int i = 0; i < tensors.count; i++) {
+        const tl_tensor *part = tensors.items[i];
+        dtype = tl_promote_types(dtype, part->dtype);
+        args[1 + i] = length;
+        if (is_placeholder(tl_shape_of(part)))
+            continue;
+        shape.values[axis] = axis < part->layout.ndim ? part->layout.shape[axis] : 0;
+        if (!tl_ints_equal(tl_shape_of(part), tl_dims_ints(&shape)))
+            return tl_fail_null(
+                TL_ERR_SHAPE,
+                "tensor %d is %s and tensor %d is %s, but sizes must match except in dimension %d",
+                first, tl_shape_phrase(model).text, i, tl_shape_phrase(part).text, axis);
+        length = tl_checked_add(length, shape.values[axis], &overflow);
+        is_channels_last &= tl_resembles_channels_last(&part->layout);
+    }
+    shape.values[axis] = overflow ? INT64_MAX : length;
+    tl_order order = is_channels_last ? tl_channels_last_order(shape.count) : tl_row_major_order();
+    return tl_new_tensor(device, dtype, tl_dims_ints(&shape), &order);
+}
+
+tl_tensor *tl_cat(tl_tensors tensors, int64_t dim)
+{
+    TL_OPERATOR("cat");
+    size_t arg_count = (size_t)tensors.count + 1;
+    int64_t *args = check_list(tensors) ? NULL : tl_scope_allocate(arg_count, sizeof *args);
+    tl_tensor *joined = args ? plan_cat(tensors, dim, args) : NULL;
+    if (!joined)
+        return NULL;
+    for (int i = 0; i < tensors.count; i++) {
+        tl_tensor *part = tensors.items[i];
+        if (part->numel == 0)
+            continue;
+        tl_layout place = joined->layout;
+        place.offset = args[1 + i] * place.strides[args[0]];
+        place.shape[args[0]] = part->layout.shape[args[0]];
+        if (tl_copy_values(tl_alias(joined, &place), part))
+            return NULL;
+    }
+    return TL_RESULT(tl_record(joined, &(tl_recipe){&cat_derivative, tensors, .args = args,
+                                                    .args_size = arg_count * sizeof *args}));
+}
+
+tl_tensor *tl_stack(tl_tensors tensors, int64_t dim)
+{
+    TL_OPERATOR("stack");
+    tl_tensor **slabs =
+        check_list(tensors) ? NULL : tl_scope_allocate((size_t)tensors.count, sizeof(void *));
+    if (!slabs)
+        return NULL;
+    for (int i = 0; i < tensors.count; i++) {
+        if (!tl_ints_equal(tl_shape_of(tensors.items[i]), tl_shape_of(tensors.items[0])))
+            return tl_fail_null(
+                TL_ERR_SHAPE, "tensor 0 is %s and tensor %d is %s, but all must have one shape",
+                tl_shape_phrase(tensors.items[0]).text, i, tl_shape_phrase(tensors.items[i]).text);
+        if (!(slabs[i] = tl_unsqueeze(tensors.items[i], dim)))
+            return NULL;
+    }
+    return TL_RESULT(tl_cat((tl_tensors){slabs, tensors.count}, dim));
+}
+
+tl_tensor *tl_flip(tl_tensor *input, tl_ints dims)
+{
+    TL_OPERATOR("flip");
+    uint32_t flipped;
+    if (!TL_PRESENT(input) || tl_wrap_dims(dims, input->layout.ndim, &flipped))
+        return NULL;
+    tl_tensor *view = input;
+    for (int dim = 0; dim < input->layout.ndim; dim++)
+        view = flipped >> dim & 1 ? tl_slice(view, dim, TL_NO_INT, TL_NO_INT, -1) : view;
+    return TL_RESULT(tl_clone(view, TL_PRESERVE_FORMAT));
+}
+
+tl_tensor *tl_repeat(tl_tensor *input, tl_ints repeats)
+{
+    TL_OPERATOR("repeat");
+    int64_t copies;
+    if (!TL_PRESENT(input) || tl_check_shape(repeats, &copies))
+        return NULL;
+    if (repeats.count < input->layout.ndim)
+        return tl_fail_null(
+            TL_ERR_SHAPE,
+            "repeats %s must have at least as many entries as input %s has dimensions",
+            tl_ints_phrase(repeats).text, tl_shape_phrase(input).text);
+    tl_tensor *tiled = input;
+    while (tiled && tiled->layout.ndim < repeats.count)
+        tiled = tl_unsqueeze(tiled, 0);
+    for (int dim = repeats.count - 1; tiled && dim >= 0; dim--) {
+        if (repeats.values[dim] == 1 || !(tiled = tl_unsqueeze(tiled, dim)))
+            continue;
+        tl_dims shape = tl_dims_of(tl_shape_of(tiled));
+        shape.values[dim] = repeats.values[dim];
+        tiled = tl_flatten(tl_expand(tiled, tl_dims_ints(&shape)), dim, dim + 1);
+    }
+    bool is_copy =
+        tiled && tiled->storage != input->storage && tl_is_contiguous(tiled, TL_CONTIGUOUS_FORMAT);
+    return TL_RESULT(is_copy ? tl_unlink_view(tiled) : tl_clone(tiled, TL_CONTIGUOUS_FORMAT));
+}

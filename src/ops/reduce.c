@@ -1,0 +1,236 @@
+/* Sums, products and counts. */
+#include "ops/reduction.h"
+
+tl_status tl_plan_reduction(tl_tensor *input, tl_ints dims, bool keepdim, tl_reduction *plan)
+{
+    *plan = (tl_reduction){.keepdim = keepdim, .count = 1};
+    if (!TL_PRESENT(input))
+        return tl_failure();
+    TL_TRY(tl_wrap_dims(dims, input->layout.ndim, &plan->dims));
+    plan->dims = dims.count ? plan->dims : UINT32_MAX;
+    for (int dim = 0; dim < input->layout.ndim; dim++)
+        plan->count *= plan->dims >> dim & 1 ? input->layout.shape[dim] : 1;
+    return TL_OK;
+}
+
+static tl_dims reduced_shape(tl_ints shape, uint32_t dims, bool keepdim)
+{
+    tl_dims reduced = {0};
+    for (int dim = 0; dim < shape.count; dim++)
+        if (keepdim || !(dims >> dim & 1))
+            reduced.values[reduced.count++] = dims >> dim & 1 ? 1 : shape.values[dim];
+    return reduced;
+}
+
+tl_tensor *tl_new_reduced(const tl_tensor *input, const tl_reduction *plan, tl_dtype dtype,
+                          tl_tensor **aligned)
+{
+    tl_dims shape = reduced_shape(tl_shape_of(input), plan->dims, plan->keepdim);
+    tl_tensor *result = *aligned = tl_new_beside(input, dtype, tl_dims_ints(&shape));
+    if (plan->keepdim)
+        return result;
+    tl_layout layout = {.ndim = input->layout.ndim};
+    for (int dim = 0; dim < layout.ndim; dim++)
+        layout.shape[dim] = plan->dims >> dim & 1 ? 1 : input->layout.shape[dim];
+    tl_order row_major = tl_row_major_order();
+    tl_set_dense_strides(&layout, &row_major);
+    *aligned = tl_alias(result, &layout);
+    return result;
+}
+
+tl_tensor *tl_reduce(tl_tensor *input, const tl_reduction *plan, tl_reduce_function function,
+                     tl_dtype dtype)
+{
+    if (!input)
+        return NULL;
+    tl_tensor *aligned, *result = tl_new_reduced(input, plan, dtype, &aligned);
+    if (input->numel == 0)
+        return tl_fill_new(result,
+                           function == TL_REDUCE_MEAN ? NAN : function == TL_REDUCE_PRODUCT);
+    tl_dtype compute = tl_compute_dtype(function == TL_REDUCE_COUNT_NONZERO ? input->dtype : dtype);
+    return tl_unless(tl_launch(TL_KERNEL_REDUCE, compute, TL_TENSORS(aligned), TL_TENSORS(input),
+                               &(tl_reduce_params){function}),
+                     result);
+}
+
+tl_tensor *tl_unreduce(const tl_derivation *d, tl_tensor *reduced)
+{
+    const tl_reduction *plan = d->args;
+    if (plan->keepdim || tl_ndim(reduced) == 0)
+        return reduced;
+    tl_dims shape = reduced_shape(tl_input_shape(d, 0), plan->dims, true);
+    return tl_reshape(reduced, tl_dims_ints(&shape));
+}
+
+static tl_tensor *sum_grad(const tl_derivation *d, int input)
+{
+    return tl_expand(tl_unreduce(d, d->grad), tl_input_shape(d, input));
+}
+
+static tl_tensor *mean_grad(const tl_derivation *d, int input)
+{
+    const tl_reduction *plan = d->args;
+    tl_tensor *share = tl_div(d->grad, tl_number((double)plan->count));
+    return tl_expand(tl_unreduce(d, share), tl_input_shape(d, input));
+}
+
+static const tl_derivative sum_derivative = {"SumBackward0", sum_grad};
+static const tl_derivative mean_derivative = {"MeanBackward0", mean_grad};
+
+/* The input as it is to be accumulated, and in `*dtype` the dtype of the result. */
+static tl_tensor *accumulated_as(tl_tensor *input, tl_dtype *dtype)
+{
+    if (!*dtype)
+        *dtype = tl_is_floating_point(input) ? input->dtype : TL_I64;
+    bool only_widens = tl_promote_types(tl_dtype_of(input), *dtype) == *dtype;
+    return only_widens ? input : tl_cast(input, *dtype);
+}
+
+tl_tensor *tl_sum_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("sum");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, dim, keepdim, &plan))
+        return NULL;
+    input = accumulated_as(input, &dtype);
+    return TL_RESULT(tl_record(tl_reduce(input, &plan, TL_REDUCE_SUM, dtype),
+                               &(tl_recipe){&sum_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
+}
+
+tl_tensor *tl_mean_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("mean");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, dim, keepdim, &plan))
+        return NULL;
+    dtype = dtype ? dtype : input->dtype;
+    if (!tl_is_floating(dtype))
+        return tl_fail_null(TL_ERR_DTYPE, "got %s, but needs a floating point input or dtype",
+                            tl_dtype_name(dtype));
+    input = accumulated_as(input, &dtype);
+    return TL_RESULT(tl_record(tl_reduce(input, &plan, TL_REDUCE_MEAN, dtype),
+                               &(tl_recipe){&mean_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
+}
+
+tl_tensor *tl_sum(tl_tensor *input)
+{
+    TL_OPERATOR("sum");
+    return TL_RESULT(tl_sum_over(input, TL_NO_INTS, false, TL_DTYPE_AUTO));
+}
+
+tl_tensor *tl_mean(tl_tensor *input)
+{
+    TL_OPERATOR("mean");
+    return TL_RESULT(tl_mean_over(input, TL_NO_INTS, false, TL_DTYPE_AUTO));
+}
+
+tl_tensor *tl_sum_to_size(tl_tensor *input, tl_ints size)
+{
+    TL_OPERATOR("sum_to_size");
+    if (!TL_PRESENT(input) || tl_check_ints(size, "the shape"))
+        return NULL;
+    if (!tl_broadcasts_to(size, tl_shape_of(input)))
+        return tl_fail_null(TL_ERR_SHAPE, "size %s does not broadcast to input %s",
+                            tl_ints_phrase(size).text, tl_shape_phrase(input).text);
+    int added = input->layout.ndim - size.count;
+    tl_dims dims = {0};
+    for (int dim = 0; dim < input->layout.ndim; dim++)
+        if (dim < added || size.values[dim - added] != input->layout.shape[dim])
+            dims.values[dims.count++] = dim;
+    if (dims.count == 0)
+        return TL_RESULT(input);
+    bool only_leading = dims.count == added;
+    tl_tensor *sum = tl_sum_over(input, tl_dims_ints(&dims), !only_leading, TL_DTYPE_AUTO);
+    return TL_RESULT(only_leading || added == 0 ? sum : tl_reshape_result(sum, size));
+}
+
+/* Halves the dimension with each multiplication. Unlike result / x, its derivatives of every
+ * order hold where an element is zero. */
+static tl_tensor *product_by_halves(tl_tensor *factors, int dim)
+{
+    for (int64_t count; factors && (count = factors->layout.shape[dim]) > 1;) {
+        int64_t half = count / 2;
+        tl_tensor *pairs =
+            tl_mul(tl_narrow(factors, dim, 0, half), tl_narrow(factors, dim, half, half));
+        factors =
+            count % 2 ? tl_cat(TL_TENSORS(pairs, tl_narrow(factors, dim, -1, 1)), dim) : pairs;
+    }
+    return factors;
+}
+
+tl_tensor *tl_prod_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("prod");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, dim, keepdim, &plan))
+        return NULL;
+    tl_tensor *factors = accumulated_as(input, &dtype);
+    if (!tl_would_record(TL_TENSORS(factors)))
+        return TL_RESULT(tl_reduce(factors, &plan, TL_REDUCE_PRODUCT, dtype));
+    if (plan.count == 0)
+        return TL_RESULT(tl_add(tl_sum_over(factors, dim, keepdim, dtype), tl_integer(1)));
+    factors = tl_cast(factors, tl_compute_dtype(dtype));
+    for (int axis = 0; axis < input->layout.ndim; axis++)
+        factors = plan.dims >> axis & 1 ? product_by_halves(factors, axis) : factors;
+    return TL_RESULT(tl_sum_over(factors, dim, keepdim, dtype));
+}
+
+static tl_tensor *count_nonzero(tl_tensor *input, tl_ints dim, bool keepdim, tl_reduction *plan)
+{
+    return tl_plan_reduction(input, dim, keepdim, plan)
+               ? NULL
+               : tl_reduce(input, plan, TL_REDUCE_COUNT_NONZERO, TL_I64);
+}
+
+tl_tensor *tl_count_nonzero(tl_tensor *input, tl_ints dim)
+{
+    TL_OPERATOR("count_nonzero");
+    return TL_RESULT(count_nonzero(input, dim, false, &(tl_reduction){0}));
+}
+
+/* Masks of uint8 stay uint8. */
+static tl_tensor *as_verdict(tl_tensor *truth, const tl_tensor *input)
+{
+    return tl_dtype_of(input) == TL_U8 ? tl_cast(truth, TL_U8) : truth;
+}
+
+tl_tensor *tl_any(tl_tensor *input, tl_ints dim, bool keepdim)
+{
+    TL_OPERATOR("any");
+    tl_tensor *count = count_nonzero(input, dim, keepdim, &(tl_reduction){0});
+    return TL_RESULT(as_verdict(tl_gt(count, tl_integer(0)), input));
+}
+
+tl_tensor *tl_all(tl_tensor *input, tl_ints dim, bool keepdim)
+{
+    TL_OPERATOR("all");
+    tl_reduction plan;
+    tl_tensor *count = count_nonzero(input, dim, keepdim, &plan);
+    return TL_RESULT(as_verdict(tl_eq(count, tl_integer(plan.count)), input));
+}
+
+static tl_tensor *cumsum_grad(const tl_derivation *d, int input)
+{
+    int dim = ((const tl_along_params *)d->args)->dim;
+    tl_tensor *reversed = tl_slice(d->grad, dim, TL_NO_INT, TL_NO_INT, -1);
+    return tl_flip(tl_cumsum(reversed, dim, TL_DTYPE_AUTO), TL_INTS(dim));
+}
+
+static const tl_derivative cumsum_derivative = {"CumsumBackward0", cumsum_grad};
+
+tl_tensor *tl_cumsum(tl_tensor *input, int64_t dim, tl_dtype dtype)
+{
+    TL_OPERATOR("cumsum");
+    tl_along_params along = {0};
+    if (!TL_PRESENT(input) || tl_wrap_dim(dim, input->layout.ndim, &along.dim))
+        return NULL;
+    if (input->layout.ndim == 0)
+        return TL_RESULT(tl_sum_over(input, TL_NO_INTS, false, dtype));
+    tl_tensor *terms = accumulated_as(input, &dtype);
+    tl_tensor *sums = tl_new_beside(input, dtype, tl_shape_of(input));
+    if (tl_launch(TL_KERNEL_CUMSUM, tl_compute_dtype(dtype), TL_TENSORS(sums), TL_TENSORS(terms),
+                  &along))
+        return NULL;
+    return TL_RESULT(
+        tl_record(sums, &(tl_recipe){&cumsum_derivative, TL_TENSORS(terms), TL_ARGS(along)}));
+}

@@ -1,0 +1,29 @@
+/* What the reductions share. */
+#ifndef TALLOW_OPS_REDUCTION_H
+#define TALLOW_OPS_REDUCTION_H
+
+#include "kernel/reduce.h"
+#include "ops/support.h"
+
+typedef struct {
+    uint32_t dims; /* a bit for each that is reduced */
+    bool keepdim;
+    int64_t count; /* elements behind each result */
+} tl_reduction;
+
+/* An empty list means every dimension. */
+tl_status tl_plan_reduction(tl_tensor *input, tl_ints dims, bool keepdim, tl_reduction *plan);
+
+/* An uninitialised result, and in `*aligned` an alias of it with the input's dimensions. */
+tl_tensor *tl_new_reduced(const tl_tensor *input, const tl_reduction *plan, tl_dtype dtype,
+                          tl_tensor **aligned);
+
+/* Runs the kernel. The result has no history. */
+tl_tensor *tl_reduce(tl_tensor *input, const tl_reduction *plan, tl_reduce_function function,
+                     tl_dtype dtype);
+
+/* In the derivative of a node whose arguments are its tl_reduction: a tensor of the result's
+ * shape, with the reduced dimensions back in place so that it broadcasts against the input. */
+tl_tensor *tl_unreduce(const tl_derivation *d, tl_tensor *reduced);
+
+#endif

@@ -1,0 +1,87 @@
+/* Norms, spreads and logsumexp. */
+#include "ops/reduction.h"
+
+/* x / |x|, taken as zero at the origin. */
+static tl_tensor *norm2_grad(const tl_derivation *d, int input)
+{
+    tl_tensor *x = d->saved[0], *norm = d->saved[1], *is_zero = tl_eq(norm, tl_number(0));
+    tl_tensor *direction = tl_div(x, tl_unreduce(d, tl_where(is_zero, tl_number(1), norm)));
+    return tl_mul(direction, tl_unreduce(d, tl_where(is_zero, tl_number(0), d->grad)));
+}
+
+static const tl_derivative norm2_derivative = {"LinalgVectorNormBackward0", norm2_grad};
+
+/* x^p for x >= 0, with no gradient through a zero, where the true one may be infinite. */
+static tl_tensor *power_of_magnitude(tl_tensor *x, double p)
+{
+    tl_tensor *is_zero = tl_eq(x, tl_number(0));
+    return tl_where(is_zero, tl_number(pow(0, p)),
+                    tl_pow(tl_where(is_zero, tl_number(1), x), tl_number(p)));
+}
+
+tl_tensor *tl_norm(tl_tensor *input, double p, tl_ints dim, bool keepdim)
+{
+    TL_OPERATOR("norm");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, dim, keepdim, &plan) || tl_check_kind(input, "input", TL_FLOATING))
+        return NULL;
+    if (p == 2) {
+        tl_tensor *norm = tl_reduce(input, &plan, TL_REDUCE_NORM2, input->dtype);
+        return TL_RESULT(tl_record(norm, &(tl_recipe){&norm2_derivative, TL_TENSORS(input),
+                                                      TL_TENSORS(input, norm), TL_ARGS(plan)}));
+    }
+    tl_tensor *sizes = tl_abs(tl_widen(input)), *norm;
+    if (isinf(p))
+        norm = p > 0 ? tl_amax(sizes, dim, keepdim) : tl_amin(sizes, dim, keepdim);
+    else if (p == 0 || p == 1)
+        norm = tl_sum_over(p == 0 ? tl_sign(sizes) : sizes, dim, keepdim, TL_DTYPE_AUTO);
+    else
+        norm = power_of_magnitude(
+            tl_sum_over(power_of_magnitude(sizes, p), dim, keepdim, TL_DTYPE_AUTO), 1 / p);
+    return TL_RESULT(tl_cast(norm, input->dtype));
+}
+
+/* The input less its mean, and in `*freedom` what a sum of its squares is divided by. */
+static tl_tensor *deviations(tl_tensor *input, tl_ints dim, double correction, double *freedom)
+{
+    tl_reduction plan;
+    *freedom = 0;
+    if (tl_plan_reduction(input, dim, true, &plan) || tl_check_kind(input, "input", TL_FLOATING))
+        return NULL;
+    *freedom = fmax((double)plan.count - correction, 0);
+    tl_tensor *x = tl_widen(input);
+    return tl_sub(x, tl_mean_over(x, dim, true, TL_DTYPE_AUTO));
+}
+
+tl_tensor *tl_var(tl_tensor *input, tl_ints dim, double correction, bool keepdim)
+{
+    TL_OPERATOR("var");
+    double freedom;
+    tl_tensor *squares = tl_square(deviations(input, dim, correction, &freedom));
+    tl_tensor *variance =
+        tl_div(tl_sum_over(squares, dim, keepdim, TL_DTYPE_AUTO), tl_number(freedom));
+    return TL_RESULT(tl_cast(variance, tl_dtype_of(input)));
+}
+
+tl_tensor *tl_std(tl_tensor *input, tl_ints dim, double correction, bool keepdim)
+{
+    TL_OPERATOR("std");
+    double freedom;
+    tl_tensor *norm = tl_norm(deviations(input, dim, correction, &freedom), 2, dim, keepdim);
+    return TL_RESULT(tl_cast(tl_div(norm, tl_number(sqrt(freedom))), tl_dtype_of(input)));
+}
+
+tl_tensor *tl_logsumexp(tl_tensor *input, tl_ints dim, bool keepdim)
+{
+    TL_OPERATOR("logsumexp");
+    if (!TL_PRESENT(input))
+        return NULL;
+    tl_dtype dtype = tl_is_floating(input->dtype) ? input->dtype : tl_default_dtype();
+    tl_tensor *x = tl_cast(input, tl_compute_dtype(dtype));
+    /* The result does not depend on the shift, so neither does any derivative. */
+    tl_tensor *peak = input->numel ? tl_amax(tl_detach(x), dim, true) : tl_number(0);
+    tl_tensor *shift = tl_where(tl_isfinite(peak), peak, tl_number(0));
+    tl_tensor *total = tl_sum_over(tl_exp(tl_sub(x, shift)), dim, keepdim, TL_DTYPE_AUTO);
+    return TL_RESULT(
+        tl_cast(tl_add(tl_log(total), input->numel ? tl_reshape_as(shift, total) : shift), dtype));
+}
