@@ -29,9 +29,7 @@ TL_INLINE tl_plane turned(tl_plane plane)
 static void fill_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
     for (int64_t row = 0; row < rows; row++) {
-        real_bits bits;
-        memcpy(&bits, at(from, row, 0), SIZE);
-        vec value = (vec)((ivec){0} + bits);
+        vec value = vec_splat_bits(at(from, row, 0));
         real *out = (real *)at(to, row, 0);
 #pragma GCC unroll 4
         for (int64_t i = 0; i < length - LANES; i += LANES)
@@ -145,14 +143,28 @@ TL_INLINE void store_as(char *to, int64_t i, tl_dtype dtype, real value)
     }
 }
 
-/* Bytes might alias anything, so a single loop from one to the other would not be vectorised. */
+/* Not memcpy(), whose narrow stores would stall the wide loads that follow. */
+TL_INLINE void move_batch(real *to, const real *from)
+{
+#pragma GCC unroll 16
+    for (int i = 0; i < BATCH; i += LANES)
+        vec_store(to + i, vec_load(from + i));
+}
+
+/* One of the dtypes is `real`. Bytes might alias anything, so a loop straight from one array to the
+ * other would not be vectorised. */
 TL_INLINE void convert_batch(char *to, const char *from, tl_dtype to_dtype, tl_dtype from_dtype)
 {
     real values[BATCH];
-    for (int i = 0; i < BATCH; i++)
-        values[i] = load_as(from, i, from_dtype);
-    for (int i = 0; i < BATCH; i++)
-        store_as(to, i, to_dtype, values[i]);
+    if (from_dtype == REAL_DTYPE) {
+        move_batch(values, (const real *)from);
+        for (int i = 0; i < BATCH; i++)
+            store_as(to, i, to_dtype, values[i]);
+    } else {
+        for (int i = 0; i < BATCH; i++)
+            values[i] = load_as(from, i, from_dtype);
+        move_batch((real *)to, values);
+    }
 }
 
 TL_INLINE void convert_as(tl_row to, tl_row from, int64_t length, tl_dtype to_dtype,

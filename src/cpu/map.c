@@ -193,6 +193,26 @@ static void map_at_length(const tl_span *spans, int64_t length, const void *para
     default: break;
     }
 }
+
+/* Lanes hold the bits of integers. Truth values are reals, which become bool on the way out. */
+static void map_bits(const tl_span *spans, int64_t length, const void *params)
+{
+    const formula *f = params;
+    walker at = start(spans, length, f);
+    switch (f->function) {
+    case TL_MAP_ADD:   while (next(&at)) put(&at, (vec)((uvec)at.x + (uvec)at.y)); break;
+    case TL_MAP_SUB:   while (next(&at)) put(&at, (vec)((uvec)at.x - (uvec)at.y)); break;
+    case TL_MAP_MUL:   while (next(&at)) put(&at, (vec)((uvec)at.x * (uvec)at.y)); break;
+    case TL_MAP_EQ:    while (next(&at)) put(&at, truth((ivec)at.x == (ivec)at.y)); break;
+    case TL_MAP_NE:    while (next(&at)) put(&at, truth((ivec)at.x != (ivec)at.y)); break;
+    case TL_MAP_LT:    while (next(&at)) put(&at, truth((ivec)at.x < (ivec)at.y)); break;
+    case TL_MAP_LE:    while (next(&at)) put(&at, truth((ivec)at.x <= (ivec)at.y)); break;
+    case TL_MAP_GT:    while (next(&at)) put(&at, truth((ivec)at.x > (ivec)at.y)); break;
+    case TL_MAP_GE:    while (next(&at)) put(&at, truth((ivec)at.x >= (ivec)at.y)); break;
+    case TL_MAP_WHERE: while (next(&at)) put(&at, vec_select(at.x != 0, at.y, at.z)); break;
+    default: break;
+    }
+}
 // clang-format on
 
 static bool is_costly(tl_map_function function)
@@ -202,61 +222,90 @@ static bool is_costly(tl_map_function function)
     return function == TL_MAP_POW || function == TL_MAP_GELU_GRAD || function == TL_MAP_SILU_GRAD;
 }
 
-static void run(const tl_kernel_call *call, tl_map_function function)
+static int count_inputs(const tl_kernel_call *call)
 {
-    const tl_map_params *params = call->params;
-    formula f = {function, 1, (real)params->a, (real)params->b};
-    while (f.input_count + 1 < call->array_count && call->arrays[f.input_count + 1].data)
-        f.input_count++;
+    int count = 1;
+    while (count + 1 < call->array_count && call->arrays[count + 1].data)
+        count++;
+    return count;
+}
+
+static tl_status run(const tl_array *arrays, formula f, tl_span_body *body)
+{
     tl_span_job job = {
-        .arrays = call->arrays,
+        .arrays = arrays,
         .count = f.input_count + 1,
         .output_count = 1,
-        .grain = is_costly(function) ? COSTLY_GRAIN : CHEAP_GRAIN,
-        .body = is_costly(function) ? map_at_length : map_cheaply,
+        .grain = body == map_at_length ? COSTLY_GRAIN : CHEAP_GRAIN,
+        .body = body,
         .params = &f,
     };
     TL_TUNED(tl_for_spans)(&job);
+    return TL_OK;
 }
 
 static tl_status map_reals(const tl_kernel_call *call)
 {
-    tl_map_function function = ((const tl_map_params *)call->params)->function;
-    if (function == TL_MAP_FLOOR_DIV || function == TL_MAP_REMAINDER)
+    const tl_map_params *params = call->params;
+    if (params->function == TL_MAP_FLOOR_DIV || params->function == TL_MAP_REMAINDER)
         return tl_cpu_run_reference(call);
-    run(call, function);
-    return TL_OK;
+    formula f = {params->function, count_inputs(call), (real)params->a, (real)params->b};
+    return run(call->arrays, f, is_costly(f.function) ? map_at_length : map_cheaply);
 }
 
-/* The function of reals that does the same to truth values; TL_MAP_COUNT if there is none. */
-static tl_map_function on_truth_values(tl_map_function function)
+static bool is_comparison(tl_map_function function)
 {
-    switch (function) {
+    return function >= TL_MAP_EQ && function <= TL_MAP_GE;
+}
+
+/* The function of doubles that does the same to masks; TL_MAP_COUNT if there is none. */
+static tl_map_function on_masks(const tl_kernel_call *call, formula f)
+{
+    for (int k = 0; k <= f.input_count; k++)
+        if (call->arrays[k].dtype != TL_BOOL)
+            return TL_MAP_COUNT;
+    switch (f.function) {
     case TL_MAP_BITWISE_AND: return TL_MAP_LOGICAL_AND;
     case TL_MAP_BITWISE_OR: return TL_MAP_LOGICAL_OR;
     case TL_MAP_BITWISE_XOR: return TL_MAP_LOGICAL_XOR;
     case TL_MAP_LOGICAL_NOT:
-    case TL_MAP_WHERE: return function;
-    default:
-        return function >= TL_MAP_MAXIMUM && function <= TL_MAP_LOGICAL_XOR ? function
-                                                                            : TL_MAP_COUNT;
+    case TL_MAP_LOGICAL_AND:
+    case TL_MAP_LOGICAL_OR:
+    case TL_MAP_LOGICAL_XOR:
+    case TL_MAP_WHERE: return f.function;
+    default: return is_comparison(f.function) ? f.function : TL_MAP_COUNT;
     }
 }
 
-/* Masks are the only integers that networks have many of, and reals hold them exactly. */
+/* Passes int64 arrays off as doubles, which spans move bit for bit. False unless map_bits() has the
+ * function, its truth values are bool, and the rest are int64. */
+static bool disguise_labels(tl_array *disguised, const tl_kernel_call *call, formula f)
+{
+    int truth_at = is_comparison(f.function) ? 0 : f.function == TL_MAP_WHERE ? 1 : -1;
+    bool fits = truth_at >= 0 || (f.function >= TL_MAP_ADD && f.function <= TL_MAP_MUL);
+    for (int k = 0; k <= f.input_count; k++) {
+        fits &= call->arrays[k].dtype == (k == truth_at ? TL_BOOL : TL_I64);
+        disguised[k] = call->arrays[k];
+        disguised[k].dtype = k == truth_at ? TL_BOOL : TL_F64;
+    }
+    return fits;
+}
+
+/* Masks and labels are the integers that networks have many of. */
 static tl_status map_integers(const tl_kernel_call *call)
 {
-    tl_map_function function = on_truth_values(((const tl_map_params *)call->params)->function);
-    for (int k = 0; k < call->array_count; k++)
-        if (function == TL_MAP_COUNT || call->arrays[k].dtype > TL_BOOL)
-            return tl_cpu_run_reference(call);
-    run(call, function);
-    return TL_OK;
+    formula f = {((const tl_map_params *)call->params)->function, count_inputs(call)};
+    tl_array disguised[TL_MAX_SPANS];
+    if (disguise_labels(disguised, call, f))
+        return run(disguised, f, map_bits);
+    f.function = on_masks(call, f);
+    return f.function == TL_MAP_COUNT ? tl_cpu_run_reference(call)
+                                      : run(call->arrays, f, map_cheaply);
 }
 
 void TL_TUNED(tl_install_map)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_MAP][REAL_DTYPE] = map_reals;
-    if (REAL_DTYPE == TL_F32)
+    if (REAL_DTYPE == TL_F64)
         kernels->tuned[TL_KERNEL_MAP][TL_I64] = map_integers;
 }

@@ -21,8 +21,8 @@ TL_INLINE bool is_read(const tl_span_job *job, int k)
 
 TL_INLINE tl_span constant_span(vec *room, const void *element, tl_dtype dtype)
 {
-    *room = vec_splat(dtype == REAL_DTYPE ? *(const real *)element
-                                          : (real)tl_load_real(element, dtype));
+    real converted = dtype == REAL_DTYPE ? 0 : (real)tl_load_real(element, dtype);
+    *room = vec_splat_bits(dtype == REAL_DTYPE ? element : &converted);
     return (tl_span){(real *)room, 0};
 }
 

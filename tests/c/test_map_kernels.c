@@ -141,6 +141,37 @@ TEST(logic_on_masks_matches_the_reference)
     }
 }
 
+/* Small and huge, some with the bits of a signalling NaN or of -0. */
+static tl_tensor *labels_within(tl_ints shape)
+{
+    tl_tensor *labels = scattered_within(TL_I64, shape);
+    plant(labels, -0x1p63);
+    plant(labels, -0x1p52 + 1);
+    return labels;
+}
+
+TEST(arithmetic_on_labels_matches_the_reference)
+{
+    static const tl_map_function functions[] = {TL_MAP_ADD, TL_MAP_SUB,  TL_MAP_MUL, TL_MAP_EQ,
+                                                TL_MAP_NE,  TL_MAP_LT,   TL_MAP_LE,  TL_MAP_GT,
+                                                TL_MAP_GE,  TL_MAP_WHERE};
+    for (int round = 0; round < 300; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_map_function function = functions[round % TL_COUNT_OF(functions)];
+        tl_dims dims = any_shape();
+        tl_ints shape = tl_dims_ints(&dims);
+        tl_tensor *first =
+            function == TL_MAP_WHERE ? scattered_within(TL_BOOL, shape) : labels_within(shape);
+        tl_tensors inputs = TL_TENSORS(first, labels_within(shape), labels_within(shape));
+        inputs.count = input_count(function);
+        assert_matches_reference(
+            TL_KERNEL_MAP, TL_I64,
+            TL_TENSORS(scattered(gives_truth(function) ? TL_BOOL : TL_I64, shape)), inputs,
+            &(tl_map_params){function}, 0);
+        tl_scope_close(scope);
+    }
+}
+
 /* Every combination of these goes through every function. */
 static const double landmarks[] = {0,    -0.0, 1,    -1,       0.5,       -0.5, 2,     3,
                                    -3,   2.5,  -1.5, 0.3,      1.7,       1e-5, -1e-5, 6.25,

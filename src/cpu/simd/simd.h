@@ -66,6 +66,14 @@ TL_INLINE vec vec_splat(real value)
     return value - (vec){0}; /* adding would lose the sign of -0 */
 }
 
+/* The bits at `element` in every lane, whatever they mean. */
+TL_INLINE vec vec_splat_bits(const void *element)
+{
+    real_bits bits;
+    memcpy(&bits, element, sizeof bits);
+    return (vec)((ivec){0} + bits);
+}
+
 TL_INLINE vec vec_select(ivec mask, vec if_set, vec if_clear)
 {
     return (vec)((mask & (ivec)if_set) | (~mask & (ivec)if_clear));

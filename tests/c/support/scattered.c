@@ -162,11 +162,13 @@ void check_matches_reference(const char *file, int line, tl_kernel_id id, tl_dty
                 continue;
             check_close(actual[k], expected[k], tolerance, file, line);
             bool ignores_threads = same_storage_bytes(actual[k], threaded[k]);
-            assert_ok(tl_copy_values(actual[k], expected[k]));
+            if (tl_is_floating(actual[k]->dtype)) /* integers must have the same bits already */
+                assert_ok(tl_copy_values(actual[k], expected[k]));
             bool spares_gaps = same_storage_bytes(actual[k], expected[k]);
             if (!ignores_threads || !spares_gaps) {
                 print_error("output %d %s\n", k,
-                            spares_gaps ? "depends on the threads" : "has lost its gaps");
+                            spares_gaps ? "depends on the threads"
+                                        : "has wrong bits, in or between its elements");
                 _fail(file, line);
             }
         }
