@@ -1,0 +1,154 @@
+/* One step on one parameter: the checks, and the options turned into a kernel's coefficients. */
+#include "nn/optim_step.h"
+
+#include "kernel/optim.h"
+#include "ops/support.h"
+
+static tl_status check_not_negative(double value, const char *name)
+{
+    return value >= 0 ? TL_OK
+                      : tl_fail(TL_ERR_VALUE, "got %s=%g, but needs at least 0", name, value);
+}
+
+static tl_status check_decay_rate(double value, const char *name)
+{
+    return value >= 0 && value < 1
+               ? TL_OK
+               : tl_fail(TL_ERR_VALUE, "got %s=%g, but needs at least 0 and less than 1", name,
+                         value);
+}
+
+tl_status tl_check_sgd_options(double lr, const tl_sgd_options *options)
+{
+    TL_TRY(check_not_negative(lr, "lr"));
+    TL_TRY(check_not_negative(options->momentum, "momentum"));
+    TL_TRY(check_not_negative(options->weight_decay, "weight_decay"));
+    if (options->nesterov && (options->momentum == 0 || options->dampening != 0))
+        return tl_fail(
+            TL_ERR_VALUE,
+            "got momentum=%g and dampening=%g, but nesterov needs momentum and no dampening",
+            options->momentum, options->dampening);
+    return TL_OK;
+}
+
+static tl_adam_params adam_params(double lr, int64_t step, const tl_adam_options *options)
+{
+    bool is_decoupled = options->decoupled_weight_decay;
+    double decay = tl_real_or(options->weight_decay, is_decoupled ? 0.01 : 0);
+    double beta1 = tl_real_or(options->beta1, 0.9), beta2 = tl_real_or(options->beta2, 0.999);
+    return (tl_adam_params){
+        .sign = options->maximize ? -1 : 1,
+        .weight_decay = is_decoupled ? 0 : decay,
+        .beta1 = beta1,
+        .beta2 = beta2,
+        .shrink = is_decoupled ? 1 - lr * decay : 1,
+        .step_size = lr / (1 - pow(beta1, (double)step)),
+        .root_scale = 1 / sqrt(1 - pow(beta2, (double)step)),
+        .eps = tl_real_or(options->eps, 1e-8),
+    };
+}
+
+tl_status tl_check_adam_options(double lr, const tl_adam_options *options)
+{
+    TL_TRY(check_not_negative(lr, "lr"));
+    TL_TRY(check_decay_rate(tl_real_or(options->beta1, 0), "beta1"));
+    TL_TRY(check_decay_rate(tl_real_or(options->beta2, 0), "beta2"));
+    TL_TRY(check_not_negative(tl_real_or(options->eps, 0), "eps"));
+    return check_not_negative(tl_real_or(options->weight_decay, 0), "weight_decay");
+}
+
+/* State that is optional must be given exactly when `option` asks for it. */
+static tl_status check_optional(tl_tensor *state, const char *role, bool is_needed,
+                                const char *option)
+{
+    if (!state)
+        return tl_failure();
+    if (is_needed == (state != TL_NONE))
+        return TL_OK;
+    return tl_fail(TL_ERR_ARGUMENT, "%s is %s, but must be given exactly when %s is", role,
+                   is_needed ? "absent" : "given", option);
+}
+
+static tl_status check_like(const tl_tensor *param, const tl_tensor *tensor, const char *role)
+{
+    if (!tl_ints_equal(tl_shape_of(tensor), tl_shape_of(param)))
+        return tl_fail(TL_ERR_SHAPE, "got %s %s, but needs the shape of param, %s", role,
+                       tl_shape_phrase(tensor).text, tl_shape_phrase(param).text);
+    return tl_check_kind(tensor, role, TL_FLOATING);
+}
+
+static tl_status update(tl_kernel_id id, tl_tensors outputs, const char *const roles[],
+                        tl_tensor *grad, const void *params)
+{
+    tl_tensor *param = outputs.items[0];
+    TL_TRY(check_like(param, grad, "grad"));
+    for (int i = 0; i < outputs.count && outputs.items[i] != TL_NONE; i++) {
+        tl_tensor *output = outputs.items[i];
+        TL_TRY(check_like(param, output, roles[i]));
+        TL_TRY(tl_check_write(output, TL_NO_TENSORS));
+        for (int other = 0; other < i; other++)
+            if (tl_overlap(output, outputs.items[other]))
+                return tl_fail(TL_ERR_ARGUMENT, "%s and %s share memory, but each needs its own",
+                               roles[other], roles[i]);
+        grad = tl_safe_source(grad, output);
+        TL_TRY(tl_status_of(grad));
+    }
+    TL_TRY(tl_launch(id, tl_compute_dtype(param->dtype), outputs, TL_TENSORS(grad), params));
+    for (int i = 0; i < outputs.count && outputs.items[i] != TL_NONE; i++)
+        TL_TRY(tl_status_of(tl_record_write(outputs.items[i], NULL)));
+    return TL_OK;
+}
+
+/* `outputs` begins with the parameter. Only the last may be TL_NONE. */
+static tl_status update_unrecorded(tl_kernel_id id, tl_tensors outputs, const char *const roles[],
+                                   tl_tensor *grad, const void *params)
+{
+    bool was_enabled = tl_set_grad_enabled(false);
+    tl_status status = update(id, outputs, roles, grad, params);
+    tl_set_grad_enabled(was_enabled);
+    return status;
+}
+
+tl_status tl_sgd_step(tl_tensor *param, tl_tensor *grad, tl_tensor *momentum_buffer, bool is_first,
+                      double lr, const tl_sgd_options *options)
+{
+    TL_OPERATOR("SGD");
+    static const char *const roles[] = {"param", "momentum_buffer"};
+    static const tl_sgd_options defaults;
+    options = options ? options : &defaults;
+    if (!TL_PRESENT(param, grad))
+        return tl_failure();
+    TL_TRY(tl_check_sgd_options(lr, options));
+    TL_TRY(check_optional(momentum_buffer, roles[1], options->momentum != 0, "momentum"));
+    tl_sgd_params params = {
+        .sign = options->maximize ? -1 : 1,
+        .weight_decay = options->weight_decay,
+        .momentum = options->momentum,
+        .dampening = options->dampening,
+        .lr = lr,
+        .is_first = is_first,
+        .nesterov = options->nesterov,
+    };
+    return update_unrecorded(TL_KERNEL_SGD_STEP, TL_TENSORS(param, momentum_buffer), roles, grad,
+                             &params);
+}
+
+tl_status tl_adam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg, tl_tensor *exp_avg_sq,
+                       tl_tensor *max_exp_avg_sq, int64_t step, double lr,
+                       const tl_adam_options *options)
+{
+    TL_OPERATOR("Adam");
+    static const char *const roles[] = {"param", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+    static const tl_adam_options defaults;
+    options = options ? options : &defaults;
+    if (!TL_PRESENT(param, grad, exp_avg, exp_avg_sq))
+        return tl_failure();
+    TL_TRY(tl_check_adam_options(lr, options));
+    TL_TRY(check_optional(max_exp_avg_sq, roles[3], options->amsgrad, "amsgrad"));
+    if (step < 1)
+        return tl_fail(TL_ERR_VALUE, "got step=%" PRId64 ", but steps count from 1", step);
+    tl_adam_params params = adam_params(lr, step, options);
+    return update_unrecorded(TL_KERNEL_ADAM_STEP,
+                             TL_TENSORS(param, exp_avg, exp_avg_sq, max_exp_avg_sq), roles, grad,
+                             &params);
+}

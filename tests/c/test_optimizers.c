@@ -1,0 +1,125 @@
+/* The optimisers, against their formulas worked out on single numbers. */
+#include "support/scattered.h"
+
+static const double gradients[] = {3, -1, 0.01, 0.5};
+
+static tl_tensor *parameter_at(double value)
+{
+    return tl_requires_grad_(tl_fill_(scattered(TL_F64, TL_INTS(3, 11)), tl_number(value)), true);
+}
+
+static void step_with(tl_optimizer *optimizer, tl_tensor *parameter, double gradient)
+{
+    assert_ok(tl_optimizer_zero_grad(optimizer));
+    assert_ok(tl_backward(tl_sum(tl_mul(parameter, tl_number(gradient)))));
+    assert_ok(tl_optimizer_step(optimizer));
+}
+
+static void assert_everywhere(tl_tensor *parameter, double value)
+{
+    assert_close(parameter, tl_full_like(parameter, tl_number(value), NULL), 1e-14);
+}
+
+TEST(sgd_follows_its_formula)
+{
+    static const tl_sgd_options variants[] = {
+        {0},
+        {.momentum = 0.9, .dampening = 0.25, .weight_decay = 0.1},
+        {.momentum = 0.8, .nesterov = true, .maximize = true},
+    };
+    for (int k = 0; k < TL_COUNT_OF(variants); k++) {
+        const tl_sgd_options *options = &variants[k];
+        double p = 2, velocity = 0, lr = 0.1;
+        tl_tensor *parameter = parameter_at(p);
+        tl_optimizer *optimizer = tl_sgd(TL_TENSORS(parameter), lr, options);
+        for (int i = 0; i < TL_COUNT_OF(gradients); i++) {
+            step_with(optimizer, parameter, gradients[i]);
+            double g =
+                (options->maximize ? -gradients[i] : gradients[i]) + options->weight_decay * p;
+            velocity = i == 0 ? g : options->momentum * velocity + (1 - options->dampening) * g;
+            p -= lr * (options->nesterov ? g + options->momentum * velocity : velocity);
+            assert_everywhere(parameter, p);
+            assert_ok(tl_optimizer_set_lr(optimizer, lr /= 2));
+        }
+        assert_true(tl_optimizer_lr(optimizer) == lr);
+    }
+}
+
+TEST(adam_follows_its_formula)
+{
+    for (int k = 0; k < 4; k++) {
+        bool is_decoupled = k & 1;
+        tl_adam_options options = {
+            .beta2 = TL_REAL(0.5), .weight_decay = TL_REAL(0.1), .amsgrad = k & 2};
+        double p = 2, mean = 0, square = 0, greatest = 0;
+        tl_tensor *parameter = parameter_at(p);
+        tl_optimizer *optimizer =
+            (is_decoupled ? tl_adamw : tl_adam)(TL_TENSORS(parameter), 0.1, &options);
+        for (int i = 0; i < TL_COUNT_OF(gradients); i++) {
+            step_with(optimizer, parameter, gradients[i]);
+            double g = gradients[i] + (is_decoupled ? 0 : 0.1 * p);
+            mean = 0.9 * mean + 0.1 * g;
+            square = 0.5 * square + 0.5 * g * g;
+            greatest = options.amsgrad ? fmax(greatest, square) : square;
+            p -= is_decoupled ? 0.1 * 0.1 * p : 0;
+            p -= 0.1 * mean / (1 - pow(0.9, i + 1)) /
+                 (sqrt(greatest / (1 - pow(0.5, i + 1))) + 1e-8);
+            assert_everywhere(parameter, p);
+        }
+    }
+}
+
+TEST(a_parameter_without_a_gradient_is_left_alone)
+{
+    tl_tensor *used = parameter_at(1), *idle = parameter_at(1);
+    int64_t writes = tl_write_count(used);
+    step_with(tl_adamw(TL_TENSORS(idle, used), 0.1, NULL), used, 0);
+    assert_everywhere(idle, 1);
+    assert_everywhere(used, 1 - 0.1 * 0.01);
+    assert_int_equal(tl_write_count(used), writes + 1);
+    assert_true(tl_is_grad_enabled() && tl_is_leaf(used));
+}
+
+TEST(a_gradient_that_overlaps_its_parameter_is_read_as_it_was)
+{
+    tl_tensor *line = tl_linspace(0, 99, 100, NULL), *parameter = tl_narrow(line, 0, 1, 99);
+    assert_ok(tl_sgd_step(parameter, tl_narrow(line, 0, 0, 99), TL_NONE, false, 1, NULL));
+    assert_close(parameter, tl_ones_like(parameter, NULL), 0);
+}
+
+TEST(bad_arguments_are_named)
+{
+    tl_tensor *p = parameter_at(1), *zeros = tl_zeros_like(p, NULL);
+    assert_fails(!tl_sgd(TL_NO_TENSORS, 0.1, NULL), TL_ERR_VALUE, "no parameters");
+    assert_fails(!tl_sgd(TL_TENSORS(p, p), 0.1, NULL), TL_ERR_VALUE, "parameters 0 and 1");
+    assert_fails(!tl_sgd(TL_TENSORS(tl_neg(p)), 0.1, NULL), TL_ERR_VALUE, "leaf");
+    assert_fails(!tl_sgd(TL_TENSORS(p), 0.1, &(tl_sgd_options){.nesterov = true}), TL_ERR_VALUE,
+                 "nesterov");
+    assert_fails(!tl_adam(TL_TENSORS(p), 0.1, &(tl_adam_options){.beta1 = TL_REAL(1)}),
+                 TL_ERR_VALUE, "beta1=1");
+    assert_fails(tl_optimizer_set_lr(tl_adam(TL_TENSORS(p), 0.1, NULL), -1), TL_ERR_VALUE, "lr=-1");
+    assert_fails(tl_sgd_step(p, VALUES(1), TL_NONE, false, 0.1, NULL), TL_ERR_SHAPE, "grad [1]");
+    assert_fails(tl_sgd_step(p, zeros, TL_NONE, true, 0.1, &(tl_sgd_options){.momentum = 0.9}),
+                 TL_ERR_ARGUMENT, "momentum_buffer is absent");
+    assert_fails(tl_adam_step(p, p, zeros, zeros, TL_NONE, 1, 0.1, NULL), TL_ERR_ARGUMENT,
+                 "share memory");
+    assert_fails(tl_adam_step(p, p, zeros, zeros, TL_NONE, 0, 0.1, NULL), TL_ERR_VALUE, "step=0");
+    assert_everywhere(p, 1);
+}
+
+static tl_status step_both_or_neither(void)
+{
+    tl_tensor *a = tl_requires_grad_(VALUES(1, 2), true), *b = tl_requires_grad_(VALUES(3), true);
+    tl_optimizer *optimizer = tl_adam(TL_TENSORS(a, b), 0.1, NULL);
+    TL_TRY(tl_status_of(optimizer));
+    TL_TRY(tl_backward(tl_sum(tl_mul(a, b))));
+    tl_status status = tl_optimizer_step(optimizer);
+    assert_int_equal(tl_write_count(a), status == TL_OK);
+    assert_int_equal(tl_write_count(b), status == TL_OK);
+    return status;
+}
+
+TEST(a_failed_allocation_changes_no_parameter_and_leaks_nothing)
+{
+    sweep_allocation_faults(step_both_or_neither);
+}
