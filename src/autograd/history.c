@@ -104,7 +104,8 @@ tl_status tl_check_write(tl_tensor *target, tl_tensors sources)
                        "tensor %s with strides %s cannot be written in place, since more than one "
                        "element refers to a single memory location; clone it first",
                        tl_shape_phrase(target).text, tl_ints_phrase(tl_strides(target)).text);
-    return tl_check_history_can_follow(target, sources);
+    TL_TRY(tl_check_history_can_follow(target, sources));
+    return target->storage->preserved ? tl_rescue_preserved(target->storage) : TL_OK;
 }
 
 tl_tensor *tl_requires_grad_(tl_tensor *input, bool requires_grad)

@@ -134,7 +134,9 @@ static tl_node *node_from(const tl_recipe *recipe, tl_tensors outputs)
         return NULL;
     for (int slot = 0; slot < recipe->saved.count; slot++) {
         tl_tensor *tensor = recipe->saved.items[slot];
-        if (tl_save(node, slot, tensor, position_in(outputs, tensor)))
+        int output = position_in(outputs, tensor);
+        if (recipe->preserves_output && output == 0 ? tl_save_preserved(node, slot, tensor)
+                                                    : tl_save(node, slot, tensor, output))
             return NULL;
     }
     return node;

@@ -129,6 +129,12 @@ tl_node *tl_node_for_written_view(const tl_tensor *view, tl_edge written);
 
 tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output);
 
+/* Saves the node's output so that a later write moves the saved values aside first. */
+tl_status tl_save_preserved(tl_node *node, int slot, tl_tensor *output);
+
+/* Does that moving, before a write. */
+tl_status tl_rescue_preserved(tl_storage *storage);
+
 /* The saved tensor, in the innermost scope. */
 tl_tensor *tl_unpack(tl_node *node, int slot, bool with_history);
 

@@ -47,6 +47,8 @@ typedef struct {
     tl_tensors saved;  /* inputs, outputs or any other tensors; TL_NONE keeps a place */
     const void *args;  /* plain data, which is copied */
     size_t args_size;
+    /* For a write: the saved target is copied aside if, and only if, it is written again. */
+    bool preserves_output;
 } tl_recipe;
 
 /* In a tl_recipe's initialiser. */

@@ -103,6 +103,8 @@ tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output)
 {
     tl_saved *saved = &node->saved[slot];
     saved->output = output;
+    if (!tensor)
+        return tl_failure();
     if (tensor == TL_NONE) {
         saved->value = TL_NONE;
         return TL_OK;
@@ -125,6 +127,45 @@ tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output)
     saved->version = tensor->storage->version;
     saved->value = tl_retain(tensor->is_number ? tensor : tl_alias(tensor, &tensor->layout));
     return tl_status_of(saved->value);
+}
+
+/* Guards each storage's weak pointer to the saved alias that must outlast writes. */
+static tl_lock preservation_lock;
+
+static void stop_preserving(tl_tensor *alias)
+{
+    tl_lock_acquire(&preservation_lock);
+    if (alias->storage->preserved == alias)
+        alias->storage->preserved = NULL;
+    tl_lock_release(&preservation_lock);
+}
+
+tl_status tl_save_preserved(tl_node *node, int slot, tl_tensor *output)
+{
+    /* Nobody can say where hooks will keep it, so they get a copy at once. */
+    if (tl_this_thread()->saved_tensor_hooks)
+        return tl_save(node, slot, tl_clone(tl_detach(output), TL_PRESERVE_FORMAT), 0);
+    TL_TRY(tl_save(node, slot, output, 0));
+    tl_tensor *alias = node->saved[slot].value;
+    alias->before_free = stop_preserving;
+    output->storage->preserved = alias;
+    return TL_OK;
+}
+
+tl_status tl_rescue_preserved(tl_storage *storage)
+{
+    TL_OPERATOR(NULL);
+    tl_lock_acquire(&preservation_lock);
+    tl_tensor *alias = tl_try_retain(storage->preserved);
+    tl_lock_release(&preservation_lock);
+    if (!alias)
+        return TL_OK;
+    tl_tensor *copy = tl_clone(tl_scope_adopt(alias), TL_PRESERVE_FORMAT);
+    if (!copy)
+        return tl_failure();
+    stop_preserving(alias);
+    copy->storage->version = storage->version;
+    return tl_set_data(alias, copy);
 }
 
 static tl_tensor *run_unpack_hook(const tl_packed *packed)

@@ -170,6 +170,7 @@ static const tl_elementwise_op hardtanh_in_place_op = {
     .function = TL_MAP_HARDTANH,
     .refuses = TL_BOOLEAN,
     .uses = {TL_USES_OUTPUT},
+    .preserves_output = true, /* programs written for PyTorch, which copies the input, rely on it */
 };
 
 tl_tensor *tl_leaky_relu(tl_tensor *input, double negative_slope, bool inplace)

@@ -154,6 +154,7 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
     if (run_map(&plan, target))
         return NULL;
     tl_recipe recipe = {&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)};
+    recipe.preserves_output = op->preserves_output;
     return tl_record_write(target, records ? &recipe : NULL);
 }
 

@@ -22,7 +22,8 @@ typedef struct {
     tl_map_function function;
     tl_kind refuses; /* kinds of promoted dtype that are an error */
     tl_result_rule gives;
-    unsigned uses[3]; /* what the gradient of each operand reads; only that is saved */
+    unsigned uses[3];      /* what the gradient of each operand reads; only that is saved */
+    bool preserves_output; /* in place: see tl_recipe */
 } tl_elementwise_op;
 
 /* `a` and `b` are the function's parameters. */

@@ -25,7 +25,8 @@ typedef struct {
     size_t bytes;
     atomic_llong version; /* counts writes in place */
     tl_origin last_writer;
-    const char *last_write; /* the operator's name; static */
+    const char *last_write;       /* the operator's name; static */
+    tl_tensor *_Atomic preserved; /* autograd's, and weak: a tensor to move away before a write */
     tl_box *lender;
     bool is_borrowed, is_read_only, is_inference;
 } tl_storage;

@@ -1,0 +1,134 @@
+/* Scopes, the caching allocator and threads. */
+#include "support/harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/cpu.h"
+#include "base/memory.h"
+#include "base/parallel.h"
+
+static void count_destruction(void *count)
+{
+    ++*(int *)count;
+}
+
+TEST(borrowed_memory_is_returned_once_when_its_last_view_goes)
+{
+    int destroyed = 0;
+    float values[] = {1, 2, 3};
+    tl_memory_options options = {.owner = {&destroyed, count_destruction}};
+    tl_scope outer = tl_scope_open(), inner = tl_scope_open();
+    tl_tensor *last = tl_scope_return(
+        inner, tl_select(tl_from_memory(values, TL_F32, TL_INTS(3), &options), 0, 2));
+    tl_retain(last);
+    tl_scope_close(outer);
+    assert_true(destroyed == 0 && tl_item(last) == 3);
+    tl_release(last);
+    assert_int_equal(destroyed, 1);
+
+    assert_fails(!tl_from_memory(values, TL_F32, TL_INTS(-3), &options), TL_ERR_SHAPE, "negative");
+    assert_int_equal(destroyed, 2);
+}
+
+TEST(blocks_never_overlap_and_freed_ones_join_again)
+{
+    enum { SLOTS = 64 };
+    tl_buffer buffers[SLOTS] = {0}, first;
+    size_t sizes[SLOTS] = {0};
+    int64_t in_use = tl_memory_allocated();
+    assert_ok(tl_buffer_acquire(&first, (size_t)64 << 20));
+    void *start = first.data;
+    tl_buffer_release(&first);
+
+    uint32_t seed = 1;
+    for (int round = 0; round < 5000; round++) {
+        seed = seed * 1664525 + 1013904223;
+        uint32_t slot = seed >> 26;
+        for (size_t i = 0; i < sizes[slot]; i += 61)
+            assert_int_equal(((unsigned char *)buffers[slot].data)[i], slot);
+        tl_buffer_release(&buffers[slot]);
+        sizes[slot] = (seed >> 8) % 30000;
+        assert_ok(tl_buffer_acquire(&buffers[slot], sizes[slot]));
+        assert_int_equal((uintptr_t)buffers[slot].data % TL_BUFFER_ALIGNMENT, 0);
+        memset(buffers[slot].data, (int)slot, sizes[slot]);
+    }
+    for (int slot = 0; slot < SLOTS; slot++)
+        tl_buffer_release(&buffers[slot]);
+    assert_int_equal(tl_memory_allocated(), in_use);
+    assert_ok(tl_buffer_acquire(&first, (size_t)64 << 20));
+    assert_ptr_equal(first.data, start);
+    tl_buffer_release(&first);
+}
+
+static void mark_range(void *marks, int64_t begin, int64_t end, int thread)
+{
+    for (int64_t i = begin; i < end; i++)
+        ((int *)marks)[i]++;
+}
+
+static bool loops_cover_everything_once(void)
+{
+    int marks[101] = {0};
+    tl_parallel_for(tl_num_threads(), 101, mark_range, marks);
+    tl_parallel_tasks(tl_num_threads(), 101, mark_range, marks);
+    for (int i = 0; i < 101; i++)
+        if (marks[i] != 2)
+            return false;
+    return true;
+}
+
+TEST(parallel_loops_work_before_and_after_a_fork)
+{
+    assert_ok(tl_set_num_threads(3));
+    assert_true(loops_cover_everything_once());
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(20);
+        _exit(!loops_cover_everything_once());
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+    assert_fails(tl_set_num_threads(0) != TL_OK, TL_ERR_ARGUMENT, "got 0 threads");
+}
+
+/* Writes a file under `root`, or with no text removes it. */
+static void put_file(const char *root, const char *name, const char *text)
+{
+    char path[256];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    if (!text) {
+        assert_int_equal(remove(path), 0);
+        return;
+    }
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
+}
+
+TEST(the_tightest_quota_of_a_control_group_and_its_ancestors_counts)
+{
+    char root[] = "/tmp/tallow-cgroup-XXXXXX", group[64];
+    assert_non_null(mkdtemp(root));
+    snprintf(group, sizeof group, "%s/job", root);
+    assert_int_equal(mkdir(group, 0700), 0);
+    put_file(root, "job/cpu.max", "max 100000\n");
+    assert_int_equal(tl_cpu_quota(root, "/job"), 0);
+    put_file(root, "cpu.max", "250000 100000\n");
+    assert_int_equal(tl_cpu_quota(root, "/job"), 3);
+    put_file(root, "job/cpu.max", NULL);
+    put_file(root, "job/cpu.cfs_quota_us", "50000\n");
+    put_file(root, "job/cpu.cfs_period_us", "100000\n");
+    assert_int_equal(tl_cpu_quota(root, "/job"), 1);
+
+    const char *made[] = {"job/cpu.cfs_quota_us", "job/cpu.cfs_period_us", "job", "cpu.max", ""};
+    for (int i = 0; i < 5; i++)
+        put_file(root, made[i], NULL);
+}
