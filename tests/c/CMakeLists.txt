@@ -9,9 +9,16 @@ target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${CMO
 target_link_libraries(test_support PUBLIC tallow_static tallow_internal ${CMOCKA_LIBRARY})
 
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+if(NOT TALLOW_IO)
+  list(FILTER test_sources EXCLUDE REGEX "/test_io[^/]*$")
+endif()
+
 foreach(source IN LISTS test_sources)
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
+  if(name MATCHES "^test_io")
+    target_link_libraries(${name} PRIVATE tallow_io_objects)
+  endif()
   add_test(NAME ${name} COMMAND ${name})
 endforeach()

@@ -1,0 +1,23 @@
+# libtallow-io. It stands apart so that libtallow and the wheel need neither Jansson nor zlib.
+
+if(NOT TALLOW_IO)
+  return()
+endif()
+
+find_package(ZLIB)
+find_path(JANSSON_INCLUDE_DIR jansson.h)
+find_library(JANSSON_LIBRARY jansson)
+if(NOT ZLIB_FOUND OR NOT JANSSON_INCLUDE_DIR OR NOT JANSSON_LIBRARY)
+  message(FATAL_ERROR "libtallow-io needs Jansson and zlib (libjansson-dev and zlib1g-dev on "
+                      "Debian). Install them, or configure with -DTALLOW_IO=OFF.")
+endif()
+
+file(GLOB io_sources CONFIGURE_DEPENDS src/io/*.c)
+add_library(tallow_io_objects OBJECT ${io_sources})
+target_include_directories(tallow_io_objects PRIVATE ${JANSSON_INCLUDE_DIR})
+target_link_libraries(tallow_io_objects PRIVATE tallow_internal ZLIB::ZLIB ${JANSSON_LIBRARY})
+
+add_library(tallow-io SHARED)
+target_link_libraries(tallow-io PUBLIC tallow PRIVATE tallow_io_objects)
+set_target_properties(tallow-io PROPERTIES VERSION ${PROJECT_VERSION}
+                                           SOVERSION ${PROJECT_VERSION_MAJOR})

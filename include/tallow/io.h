@@ -1,0 +1,34 @@
+/* Tensors in files. These functions are in libtallow-io.
+ *
+ * A file that is damaged or cut short fails with TL_ERR_FORMAT, and one that the system refuses
+ * with TL_ERR_IO. What is read lies on the CPU, row-major. */
+#ifndef TALLOW_IO_H
+#define TALLOW_IO_H
+
+#include <tallow/nn.h>
+
+/** The array in an IDX file, the format of MNIST, plain or gzipped. */
+TL_API tl_tensor *tl_load_idx(const char *path);
+
+typedef struct {
+    const char *key, *value;
+} tl_metadata_entry;
+
+/** A borrowed list of notes in UTF-8. */
+typedef struct {
+    const tl_metadata_entry *items;
+    int count;
+} tl_metadata;
+
+#define TL_NO_METADATA ((tl_metadata){NULL, 0})
+
+/** Every tensor in a safetensors file, in the order of its header. `metadata`, unless NULL,
+ * receives the file's notes. */
+TL_API tl_named_tensors tl_load_safetensors(const char *path, tl_metadata *metadata);
+
+/** Writes tensors of any layout and device, whose names are distinct and in UTF-8. Until it has
+ * succeeded, whatever was at `path` stays as it was. */
+TL_API tl_status tl_save_safetensors(const char *path, tl_named_tensors tensors,
+                                     tl_metadata metadata);
+
+#endif
