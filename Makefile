@@ -1,0 +1,99 @@
+# The front door. Each target sets up what it needs; CMake does the building.
+
+BUILD ?= build
+PYTHON ?= python3
+VENV ?= .venv
+PARITY_ENV ?= .venv-parity
+# Extra options for CMake, as in CMAKE_FLAGS=-DTALLOW_WERROR=ON.
+CMAKE_FLAGS ?=
+# A folder with Fashion-MNIST's four files; found or fetched if empty.
+DATA ?=
+# For the example or the benchmark.
+ARGS ?=
+
+SETUP = PYTHON='$(PYTHON)' tools/setup.sh
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+CTEST = ctest --output-on-failure --no-tests=error --test-dir
+RELEASE = $(abspath $(BUILD))/release
+BIN = $(abspath $(VENV))/bin
+WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
+FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
+C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]')
+
+.PHONY: help train train-python all test test-arm sanitize parity-env parity bench lint format clean
+.NOTPARALLEL:
+.SILENT:
+
+help:
+	echo 'make train         train a network on Fashion-MNIST, from C [DATA=folder]'
+	echo 'make train-python  the same from Python'
+	echo 'make all           build the libraries, the Python package and the tests'
+	echo 'make test          run the C and Python tests'
+	echo 'make test-arm      run the C tests on the NEON kernels, under emulation'
+	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
+	echo 'make parity        compare results with PyTorch'
+	echo 'make bench         compare speed with PyTorch [ARGS="small_cnn resnet18"]'
+	echo 'make lint          check format, types and layers; `make format` mends the format'
+	echo 'make clean         remove what was built'
+
+train:
+	$(SETUP) packages build
+	$(CONFIGURE) -B '$(RELEASE)'
+	cmake --build '$(RELEASE)' --target fashion_mnist
+	data=$$($(FIND_DATA)) && '$(RELEASE)/fashion_mnist' "$$data" $(ARGS)
+
+train-python: all
+	data=$$($(FIND_DATA)) && $(WITH_TALLOW) '$(BIN)/python' examples/fashion_mnist.py "$$data" $(ARGS)
+
+all:
+	$(SETUP) packages build test python
+	$(SETUP) venv '$(VENV)' tools/requirements.txt
+	$(CONFIGURE) -B '$(RELEASE)' -DTALLOW_TESTS=ON -DTALLOW_PYTHON=ON -DPython_EXECUTABLE='$(BIN)/python'
+	cmake --build '$(RELEASE)'
+
+test: all
+	$(CTEST) '$(RELEASE)'
+	$(WITH_TALLOW) TALLOW_TEST_BUILD='$(RELEASE)' '$(BIN)/python' -m pytest -q tests/python tests/tools
+
+test-arm:
+	$(SETUP) packages build arm
+	$(SETUP) arm-cmocka '$(BUILD)/arm/cmocka'
+	$(CONFIGURE) -B '$(BUILD)/arm' --toolchain '$(CURDIR)/cmake/aarch64.cmake' -DTALLOW_ISAS=neon \
+	    -DCMAKE_FIND_ROOT_PATH='$(abspath $(BUILD))/arm/cmocka' \
+	    -DTALLOW_TESTS=ON -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF
+	cmake --build '$(BUILD)/arm'
+	$(CTEST) '$(BUILD)/arm'
+
+sanitize:
+	$(SETUP) packages build test clang
+	$(CONFIGURE) -B '$(BUILD)/sanitize' -DCMAKE_C_COMPILER=clang -DTALLOW_SANITIZE=ON -DTALLOW_TESTS=ON
+	cmake --build '$(BUILD)/sanitize'
+	$(CTEST) '$(BUILD)/sanitize'
+
+parity-env: all
+	PYTHON='$(BIN)/python' tools/setup.sh pytorch '$(PARITY_ENV)'
+
+parity: parity-env
+	$(WITH_TALLOW) '$(PARITY_ENV)/bin/python' -m pytest -q tests/parity
+
+bench: parity-env
+	$(WITH_TALLOW) '$(BIN)/python' bench/compare.py --peer-python '$(PARITY_ENV)/bin/python' $(ARGS)
+
+lint: all
+	$(SETUP) packages lint
+	clang-format --dry-run --Werror $(C_FILES)
+	'$(BIN)/ruff' format --check .
+	'$(BIN)/ruff' check .
+	MYPYPATH='$(RELEASE)/python' '$(BIN)/mypy' --strict -p tallow
+	MYPYPATH='$(RELEASE)/python' '$(BIN)/mypy' --strict tools examples
+	'$(BIN)/python' tools/check_layers.py
+	'$(BIN)/python' tools/tidy.py '$(RELEASE)'
+
+format:
+	$(SETUP) packages python lint
+	$(SETUP) venv '$(VENV)' tools/requirements.txt
+	clang-format -i $(C_FILES)
+	'$(BIN)/ruff' format .
+
+clean:
+	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/arm'

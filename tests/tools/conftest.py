@@ -1,0 +1,18 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def root():
+    return Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture
+def run():
+    def run(*command, **options):
+        words = [str(word) for word in command]
+        return subprocess.run(words, capture_output=True, text=True, timeout=300, **options)
+
+    return run

@@ -1,0 +1,58 @@
+"""Checks that each folder of C sources includes only the layers beneath it."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+LAYERS = ["base", "tensor", "kernel", "cpu", "device", "autograd", "ops", "nn"]
+
+# The folders of src/ that each place may include, besides the public headers.
+ALLOWED = {f"src/{layer}": set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)}
+for place in ("src/autograd", "src/ops", "src/nn"):
+    ALLOWED[place].remove("cpu")  # these reach kernels through a device, whichever it is
+ALLOWED |= {
+    "src/io": {"io"},
+    "include": set(),
+    "examples": set(),
+    "python/ext": set(),
+    "modules": {"base", "tensor", "kernel", "device"},
+}
+
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+
+def included_layer(root: Path, source: Path, header: str) -> str | None:
+    """The folder of src/ that the compiler would find `header` in, if any."""
+    for folder in (source.parent, root / "src"):
+        found = Path(os.path.normpath(folder / header))
+        if found.is_file():
+            inside = found.is_relative_to(root / "src")
+            return found.relative_to(root / "src").parts[0] if inside else None
+    return None
+
+
+def violations(root: Path) -> Iterator[str]:
+    unplaced = {f"src/{entry.name}" for entry in (root / "src").iterdir()} - set(ALLOWED)
+    for place in sorted(unplaced):
+        yield f"{place}: is not one of the layers in tools/check_layers.py"
+    for place, allowed in ALLOWED.items():
+        for source in sorted((root / place).rglob("*.[ch]")):
+            for number, line in enumerate(source.read_text().splitlines(), 1):
+                match = INCLUDE.match(line)
+                layer = match and included_layer(root, source, match[1])
+                if layer and layer not in allowed:
+                    where = f"{source.relative_to(root)}:{number}"
+                    yield f"{where}: {place} may not include from src/{layer}"
+
+
+def main() -> int:
+    root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent
+    found = list(violations(root.resolve()))
+    print("\n".join(found) or "Every include respects the layers.")
+    return bool(found)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,156 @@
+#!/usr/bin/env bash
+# Installs what a make target needs, and says so. Does nothing when all is in place.
+#
+#   setup.sh packages GROUP...       system packages, through apt
+#   setup.sh venv FOLDER PINS        a Python environment with the tools that PINS lists
+#   setup.sh pytorch FOLDER          an environment with PyTorch, for the Python version of $PYTHON
+#   setup.sh arm-cmocka FOLDER       Debian's cmocka for AArch64, unpacked and not installed
+set -euo pipefail
+
+python=${PYTHON:-python3}
+
+say() {
+    echo "setup: $*" >&2
+}
+
+packages_in() {
+    case $1 in
+    build) echo gcc libc6-dev make cmake ninja-build libjansson-dev zlib1g-dev ;;
+    test) echo libcmocka-dev libdnnl-dev curl ;;
+    python) echo python3-dev python3-venv ;;
+    lint) echo clang clang-format clang-tidy libomp-dev ;;
+    clang) echo clang libomp-dev libclang-rt-dev ;;
+    arm) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
+    data) echo dataset-fashion-mnist ;;
+    download) echo curl ;;
+    *) say "no group of packages is called $1" && return 2 ;;
+    esac
+}
+
+has_header() {
+    echo "#include <$1>" | ${2:-${CC:-cc}} -E -x c -
+}
+
+# Looks for what a Debian package provides, so that a copy from elsewhere counts too.
+is_present() {
+    case $1 in
+    gcc) ${CC:-cc} --version ;;
+    libc6-dev) has_header stdio.h ;;
+    ninja-build) command -v ninja ;;
+    libjansson-dev) has_header jansson.h ;;
+    zlib1g-dev) has_header zlib.h ;;
+    libcmocka-dev) has_header cmocka.h ;;
+    libdnnl-dev) has_header dnnl.h ;;
+    libomp-dev) has_header omp.h clang ;;
+    libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.asan*" ;;
+    python3-dev) test -f "$("$python" -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ;;
+    python3-venv) "$python" -c 'import ensurepip' ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) test -f /usr/aarch64-linux-gnu/include/stdio.h ;;
+    qemu-user) command -v qemu-aarch64 ;;
+    dataset-fashion-mnist) test -d /usr/share/datasets/fashion-mnist ;;
+    *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
+install_packages() {
+    local group packages package missing=() elevate=()
+    for group; do
+        packages=$(packages_in "$group")
+        for package in $packages; do
+            is_present "$package" || missing+=("$package")
+        done
+    done
+    if ((${#missing[@]} == 0)); then
+        return
+    fi
+    if ! command -v apt-get >/dev/null; then
+        say "this system has no apt. Install its equivalents of Debian's ${missing[*]}"
+        return 1
+    fi
+    if (($(id -u) != 0)); then
+        if ! sudo -n true 2>/dev/null; then
+            say "installing ${missing[*]} needs root. Run this, then try again:"
+            echo "    sudo sh -c 'apt-get update && apt-get install -y --no-install-recommends ${missing[*]}'" >&2
+            return 1
+        fi
+        elevate=(sudo -n)
+    fi
+    say "installing with apt: ${missing[*]}"
+    "${elevate[@]}" apt-get -qq update >&2 || say "going on with the package lists that are here"
+    "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# An environment is finished once its stamp holds what was asked for, so a broken set-up resumes.
+is_stamped() {
+    [[ -f $1/tallow.stamp && $(<"$1/tallow.stamp") == "$2" ]]
+}
+
+python_version() {
+    "$python" -c 'import sys; print(*sys.version_info[:2], sep="."); sys.exit(sys.version_info < (3, 11))' ||
+        { say "$python is older than 3.11. Name another, as in: make test PYTHON=python3.12" && return 1; }
+}
+
+install_with_pip() {
+    local folder=$1
+    shift
+    say "installing with pip, into $folder: $*"
+    "$python" -m venv "$folder"
+    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+make_venv() {
+    local folder=$1 pins wanted
+    mapfile -t pins <"$2"
+    wanted="$(python_version) ${pins[*]}"
+    if ! is_stamped "$folder" "$wanted"; then
+        install_with_pip "$folder" "${pins[@]}"
+        echo "$wanted" >"$folder/tallow.stamp"
+    fi
+}
+
+make_pytorch_env() {
+    local folder version
+    folder=$(realpath -m "$1")
+    version=$(python_version)
+    if is_stamped "$folder" "$version"; then
+        return
+    fi
+    if command -v micromamba >/dev/null; then
+        local specs=("python=$version" "pytorch>=2.13=cpu*" numpy pytest)
+        say "installing with micromamba, into $folder: ${specs[*]}"
+        micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "${specs[@]}"
+    else
+        install_with_pip "$folder" "torch>=2.13" numpy pytest
+    fi
+    echo "$version" >"$folder/tallow.stamp"
+}
+
+# apt works in lists of its own here, so the system gains no foreign architecture.
+unpack_arm_cmocka() {
+    local folder archive
+    folder=$(realpath -m "$1")
+    if is_stamped "$folder" cmocka; then
+        return
+    fi
+    say "unpacking into $folder: libcmocka0:arm64 libcmocka-dev:arm64"
+    mkdir -p "$folder/apt/lists/partial"
+    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+        -o APT::Sandbox::User="$(id -un)" -o Dir::Cache="$folder/apt"
+        -o Dir::State::Lists="$folder/apt/lists" -o Dir::State::Status=/dev/null)
+    (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download libcmocka0 libcmocka-dev)
+    for archive in "$folder"/apt/*.deb; do
+        dpkg-deb --extract "$archive" "$folder"
+    done
+    rm -r "$folder/apt"
+    echo cmocka >"$folder/tallow.stamp"
+}
+
+case ${1:-} in
+packages) install_packages "${@:2}" ;;
+venv) make_venv "$2" "$3" ;;
+pytorch) make_pytorch_env "$2" ;;
+arm-cmocka) unpack_arm_cmocka "$2" ;;
+*) say "the first argument is packages, venv, pytorch or arm-cmocka" && exit 2 ;;
+esac
