@@ -53,7 +53,7 @@ all:
 
 test: all
 	$(CTEST) '$(RELEASE)'
-	$(WITH_TALLOW) TALLOW_TEST_BUILD='$(RELEASE)' '$(BIN)/python' -m pytest -q tests/python tests/tools
+	$(WITH_TALLOW) '$(BIN)/python' -m pytest -q tests/python tests/tools
 
 test-arm:
 	$(SETUP) packages build arm

@@ -35,7 +35,7 @@ static file_contents example_file(void)
     return compose("{'__metadata__':{'epoch':'3'},"
                    "'z':{'dtype':'F32','shape':[],'data_offsets':[0,4]},"
                    "'a':{'dtype':'U8','shape':[1,2],'data_offsets':[4,6]},"
-                   "'b':{'dtype':'BOOL','shape':[1],'data_offsets':[6,7]}}      ",
+                   "'b':{'dtype':'BOOL','shape':[1],'data_offsets':[6,7]}}  ",
                    "\0\0\xC0\xBF\7\11\1", 7);
 }
 
