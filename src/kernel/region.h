@@ -5,7 +5,7 @@
  * with TL_ERR_VALUE for a coordinate that is not finite. The parameters are a tl_roi_params.
  *
  * TL_KERNEL_ROI_ALIGN       y; x, boxes
- * TL_KERNEL_ROI_ALIGN_GRAD  dx; dy, boxes
+ * TL_KERNEL_ROI_ALIGN_GRAD  dx, which is added to; dy, boxes
  * TL_KERNEL_ROI_POOL        y, indices; x, boxes. Indices are TL_I64 with the shape of y: the place
  *                           (n H + row) W + column of each maximum, or -1 for an empty bin.
  * TL_KERNEL_NMS             kept, TL_BOOL [K]; boxes [K, 4], best first. The parameter is the
