@@ -1,7 +1,46 @@
-/* Normalisation. */
+/* Normalisation: (input - mean) / sqrt(variance + eps) * weight + bias.
+ *
+ * The operators differ in which elements share a mean and a variance. Every tensor but `input` may
+ * be TL_NONE. The result is channels-last if the input is. */
 #ifndef TALLOW_NORM_H
 #define TALLOW_NORM_H
 
 #include <tallow/types.h>
+
+/** Each channel of `input`, which is [batch, channels, ...], is normalised across the batch.
+ *
+ * In training the batch gives the statistics, and the running ones move towards them, in place, by
+ * the fraction `momentum` (usually 0.1). Otherwise the running ones are used, and backward sees
+ * them as they were at this call. `eps` is usually 1e-5.
+ *
+ * @python nn.functional.batch_norm(input, running_mean=None, running_var=None, weight=None, bias=None, training=False, momentum=0.1, eps=1e-05)
+ */
+TL_API tl_tensor *tl_batch_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor *running_var,
+                                tl_tensor *weight, tl_tensor *bias, bool training, double momentum,
+                                double eps);
+
+/** Each channel of each sample is normalised alone. The running statistics move towards the
+ * batch's average, and are used in place of the input's unless `use_input_stats`.
+ *
+ * @python nn.functional.instance_norm(input, running_mean=None, running_var=None, weight=None, bias=None, use_input_stats=True, momentum=0.1, eps=1e-05)
+ */
+TL_API tl_tensor *tl_instance_norm(tl_tensor *input, tl_tensor *running_mean,
+                                   tl_tensor *running_var, tl_tensor *weight, tl_tensor *bias,
+                                   bool use_input_stats, double momentum, double eps);
+
+/** Each sample's channels are normalised in `num_groups` runs of equal length.
+ *
+ * @python group_norm|nn.functional.group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)
+ */
+TL_API tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight,
+                                tl_tensor *bias, double eps);
+
+/** Normalises over the last dimensions, whose sizes are `normalized_shape`, as are those of
+ * `weight` and `bias`. The result is row-major.
+ *
+ * @python layer_norm|nn.functional.layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)
+ */
+TL_API tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *weight,
+                                tl_tensor *bias, double eps);
 
 #endif

@@ -1,7 +1,103 @@
-/* Pooling. */
+/* Pooling over one, two or three spatial axes.
+ *
+ * An input is [batch, channels, spatial sizes...], or lacks the batch. A list holds one value for
+ * each spatial axis, or one for all. The result is channels-last if the input is. */
 #ifndef TALLOW_POOL_H
 #define TALLOW_POOL_H
 
 #include <tallow/types.h>
+
+typedef struct {
+    tl_ints stride;   /**< The kernel's size if empty. */
+    tl_ints padding;  /**< On both sides; at most half a window. */
+    tl_ints dilation; /**< Max pooling only. */
+    bool ceil_mode;   /**< Keeps a last window that runs off the end, if it starts in the input. */
+    tl_optional_int divisor_override; /**< Average pooling only: divides every sum. */
+    int64_t reserved[4];
+} tl_pool_options;
+
+/** The largest value of each window. NaN beats all, and the first of equal values gets the
+ * gradient. A dilated window that meets only padding gives -inf, or 0 for integers.
+ *
+ * @python max_pool1d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
+ */
+TL_API tl_tensor *tl_max_pool1d(tl_tensor *input, tl_ints kernel_size,
+                                const tl_pool_options *options);
+
+/** @python max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) */
+TL_API tl_tensor *tl_max_pool2d(tl_tensor *input, tl_ints kernel_size,
+                                const tl_pool_options *options);
+
+/** @python max_pool3d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) */
+TL_API tl_tensor *tl_max_pool3d(tl_tensor *input, tl_ints kernel_size,
+                                const tl_pool_options *options);
+
+/** Also gives where each maximum lies: int64, counting a channel's positions in row-major order,
+ * and -1 for a window that meets only padding.
+ *
+ * @python _max_pool1d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
+ */
+TL_API tl_selection tl_max_pool1d_with_indices(tl_tensor *input, tl_ints kernel_size,
+                                               const tl_pool_options *options);
+
+/** @python _max_pool2d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) */
+TL_API tl_selection tl_max_pool2d_with_indices(tl_tensor *input, tl_ints kernel_size,
+                                               const tl_pool_options *options);
+
+/** @python _max_pool3d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) */
+TL_API tl_selection tl_max_pool3d_with_indices(tl_tensor *input, tl_ints kernel_size,
+                                               const tl_pool_options *options);
+
+/** The mean of each window. Padding counts as zeros if `count_include_pad`, else not at all.
+ *
+ * @python nn.functional.avg_pool1d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)
+ */
+TL_API tl_tensor *tl_avg_pool1d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
+                                const tl_pool_options *options);
+
+/** @python nn.functional.avg_pool2d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None) */
+TL_API tl_tensor *tl_avg_pool2d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
+                                const tl_pool_options *options);
+
+/** @python nn.functional.avg_pool3d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None) */
+TL_API tl_tensor *tl_avg_pool3d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
+                                const tl_pool_options *options);
+
+/** Window i of n, along an axis of length m, runs from floor(i m / n) up to ceil((i + 1) m / n).
+ *
+ * @python _adaptive_avg_pool1d(input, output_size)
+ */
+TL_API tl_tensor *tl_adaptive_avg_pool1d(tl_tensor *input, tl_ints output_size);
+
+/** @python _adaptive_avg_pool2d(input, output_size) */
+TL_API tl_tensor *tl_adaptive_avg_pool2d(tl_tensor *input, tl_ints output_size);
+
+/** @python _adaptive_avg_pool3d(input, output_size) */
+TL_API tl_tensor *tl_adaptive_avg_pool3d(tl_tensor *input, tl_ints output_size);
+
+/** @python _adaptive_max_pool1d(input, output_size) */
+TL_API tl_selection tl_adaptive_max_pool1d(tl_tensor *input, tl_ints output_size);
+
+/** @python _adaptive_max_pool2d(input, output_size) */
+TL_API tl_selection tl_adaptive_max_pool2d(tl_tensor *input, tl_ints output_size);
+
+/** @python _adaptive_max_pool3d(input, output_size) */
+TL_API tl_selection tl_adaptive_max_pool3d(tl_tensor *input, tl_ints output_size);
+
+/** Zeros, with each value of `input` at the position that `indices` gives. `output_size` may be
+ * empty, for the smallest size that pools to the input's.
+ *
+ * @python nn.functional.max_unpool1d(input, indices, kernel_size, stride=None, padding=0, output_size=None)
+ */
+TL_API tl_tensor *tl_max_unpool1d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_size,
+                                  tl_ints output_size, const tl_pool_options *options);
+
+/** @python nn.functional.max_unpool2d(input, indices, kernel_size, stride=None, padding=0, output_size=None) */
+TL_API tl_tensor *tl_max_unpool2d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_size,
+                                  tl_ints output_size, const tl_pool_options *options);
+
+/** @python nn.functional.max_unpool3d(input, indices, kernel_size, stride=None, padding=0, output_size=None) */
+TL_API tl_tensor *tl_max_unpool3d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_size,
+                                  tl_ints output_size, const tl_pool_options *options);
 
 #endif

@@ -1,0 +1,208 @@
+/* Sampling at the points of a grid, built from differentiable operators alone. */
+#include "ops/image.h"
+
+enum { BILINEAR, NEAREST, BICUBIC };
+enum { ZEROS, BORDER, REFLECTION };
+
+static const char *const mode_names[] = {"bilinear", "nearest", "bicubic"};
+static const char *const padding_names[] = {"zeros", "border", "reflection"};
+
+typedef struct {
+    int mode, padding;
+    bool aligns_corners;
+} sampler;
+
+/* For each of several taps and each point, [taps, points]: a pixel and its weight. */
+typedef struct {
+    tl_tensor *pixels, *weights;
+} taps;
+
+static tl_tensor *affine(tl_tensor *x, double slope, double offset)
+{
+    return tl_add(tl_mul(x, tl_number(slope)), tl_number(offset));
+}
+
+/* Moves places, in pixels, into the input as the padding mode says. */
+static tl_tensor *confined(tl_tensor *place, double size, const sampler *s)
+{
+    double low = s->aligns_corners ? 0 : -0.5, period = 2 * (size - 1 - 2 * low);
+    if (s->padding == REFLECTION && period > 0) {
+        tl_tensor *phase = tl_remainder(tl_abs(tl_sub(place, tl_number(low))), tl_number(period));
+        tl_tensor *is_outward = tl_lt(phase, tl_number(period / 2));
+        place =
+            tl_add(tl_where(is_outward, phase, tl_sub(tl_number(period), phase)), tl_number(low));
+    }
+    return s->padding == ZEROS ? place : tl_hardtanh(place, 0, size - 1, false);
+}
+
+/* Keys's cubic with slope -0.75, at distances up to 1 and from 1 to 2. */
+static tl_tensor *near_cubic(tl_tensor *t)
+{
+    return tl_add(tl_mul(affine(t, 1.25, -2.25), tl_square(t)), tl_number(1));
+}
+
+static tl_tensor *far_cubic(tl_tensor *t)
+{
+    return tl_mul(affine(t, -0.75, 0.75), tl_square(tl_sub(t, tl_number(2))));
+}
+
+static tl_tensor *weights_at(tl_tensor *fraction, int mode)
+{
+    /* A constant that still depends on the grid, whose gradient is then zero and not absent. */
+    if (mode == NEAREST)
+        return tl_unsqueeze(tl_where(tl_boolean(true), tl_number(1), fraction), 0);
+    tl_tensor *rest = tl_sub(tl_number(1), fraction), *one = tl_number(1);
+    if (mode == BILINEAR)
+        return tl_stack(TL_TENSORS(rest, fraction), 0);
+    return tl_stack(TL_TENSORS(far_cubic(tl_add(fraction, one)), near_cubic(fraction),
+                               near_cubic(rest), far_cubic(tl_add(rest, one))),
+                    0);
+}
+
+/* Pixels count from a border of zeros around the input, where every tap outside it lands. */
+static taps taps_along(tl_tensor *coordinate, int64_t length, const sampler *s)
+{
+    double size = (double)length;
+    tl_tensor *shifted = tl_add(coordinate, tl_number(1));
+    tl_tensor *place = s->aligns_corners ? tl_mul(shifted, tl_number((size - 1) / 2))
+                                         : affine(shifted, size / 2, -0.5);
+    if (s->mode != BICUBIC)
+        place = confined(place, size, s);
+    tl_tensor *base = s->mode == NEAREST ? tl_round(tl_detach(place)) : tl_floor(tl_detach(place));
+
+    int64_t first = s->mode == BICUBIC ? -1 : 0, end = s->mode == NEAREST ? 1 : 2 - first;
+    tl_tensor *steps = tl_arange(tl_integer(first), tl_integer(end), TL_NONE,
+                                 &(tl_tensor_options){.device = tl_device_of(base)});
+    tl_tensor *pixels = tl_add(base, tl_unsqueeze(steps, 1));
+    if (s->mode == BICUBIC)
+        pixels = confined(pixels, size, s);
+    pixels = tl_clamp(tl_masked_fill(pixels, tl_isnan(pixels), tl_number(-1)), tl_number(-1),
+                      tl_number(size));
+    pixels =
+        tl_clamp(tl_add(tl_cast(pixels, TL_I64), tl_integer(1)), TL_NONE, tl_integer(length + 1));
+    return (taps){pixels, weights_at(tl_sub(place, base), s->mode)};
+}
+
+/* Every pairing of the taps so far with those along the next axis, which has `size` pixels. */
+static taps combined(taps outer, taps inner, int64_t size)
+{
+    tl_tensor *pixels =
+        tl_add(tl_unsqueeze(tl_mul(outer.pixels, tl_integer(size)), 1), inner.pixels);
+    tl_tensor *weights =
+        outer.weights == TL_NONE
+            ? inner.weights
+            : tl_flatten(tl_mul(tl_unsqueeze(outer.weights, 1), inner.weights), 0, 1);
+    return (taps){tl_flatten(pixels, 0, 1), weights};
+}
+
+static tl_tensor *sample(tl_tensor *x, tl_tensor *grid, const sampler *s)
+{
+    if (!TL_PRESENT(x, grid))
+        return NULL;
+    int rank = x->layout.ndim - 2;
+    int64_t batch = tl_size(x, 0), points = grid->numel / rank;
+    tl_tensor *samples = tl_arange(TL_NONE, tl_integer(batch), TL_NONE,
+                                   &(tl_tensor_options){.device = tl_device_of(x)});
+    samples = tl_expand(tl_unsqueeze(samples, 1), TL_INTS(batch, batch ? points / batch : 0));
+    taps all = {tl_reshape(samples, TL_INTS(1, points)), TL_NONE};
+    for (int axis = 0; axis < rank; axis++) {
+        int64_t size = tl_size(x, 2 + axis);
+        tl_tensor *coordinate = tl_reshape(tl_select(grid, -1, rank - 1 - axis), TL_INTS(points));
+        all = combined(all, taps_along(coordinate, size, s), size + 2);
+    }
+
+    const int64_t border[] = {0, 0, 1, 1, 1, 1, 1, 1};
+    tl_tensor *channels_last = tl_movedim(x, TL_INTS(1), TL_INTS(-1));
+    tl_tensor *table =
+        tl_flatten(tl_pad(channels_last, (tl_ints){border, 2 + 2 * rank}, NULL, 0), 0, rank);
+    tl_tensor *values = tl_embedding(all.pixels, table, TL_NO_INT);
+    values =
+        tl_sum_over(tl_mul(values, tl_unsqueeze(all.weights, 2)), TL_INTS(0), false, TL_DTYPE_AUTO);
+
+    tl_dims shape = tl_dims_of(tl_shape_of(grid));
+    shape.values[rank + 1] = tl_size(x, 1);
+    return tl_movedim(tl_reshape(values, tl_dims_ints(&shape)), TL_INTS(-1), TL_INTS(1));
+}
+
+static tl_status check_grid(const tl_tensor *input, const tl_tensor *grid, const sampler *s)
+{
+    int rank = input->layout.ndim - 2;
+    if (rank != 2 && rank != 3)
+        return tl_fail(TL_ERR_SHAPE, "input %s has %d dimensions, but needs 4 or 5",
+                       tl_shape_phrase(input).text, rank + 2);
+    if (grid->layout.ndim != rank + 2 || tl_size(grid, 0) != tl_size(input, 0) ||
+        tl_size(grid, -1) != rank)
+        return tl_fail(TL_ERR_SHAPE,
+                       "grid has shape %s, but input %s needs [%" PRId64 ", %sh, w, %d]",
+                       tl_shape_phrase(grid).text, tl_shape_phrase(input).text, tl_size(input, 0),
+                       rank == 3 ? "d, " : "", rank);
+    if (rank == 3 && s->mode == BICUBIC)
+        return tl_fail(TL_ERR_ARGUMENT, "input %s has 5 dimensions, but mode \"bicubic\" needs 4",
+                       tl_shape_phrase(input).text);
+    TL_TRY(tl_check_image(input, rank));
+    TL_TRY(tl_check_kind(input, "input", TL_FLOATING));
+    return tl_check_same_dtype(input, grid, "grid");
+}
+
+tl_tensor *tl_grid_sample(tl_tensor *input, tl_tensor *grid, const tl_grid_sample_options *options)
+{
+    TL_OPERATOR("grid_sample");
+    static const tl_grid_sample_options defaults;
+    options = options ? options : &defaults;
+    sampler s = {.aligns_corners = options->align_corners};
+    if (!TL_PRESENT(input, grid) ||
+        tl_choose_mode(options->mode, "mode", mode_names, TL_COUNT_OF(mode_names), TL_ERR_VALUE,
+                       &s.mode) ||
+        tl_choose_mode(options->padding_mode, "padding_mode", padding_names,
+                       TL_COUNT_OF(padding_names), TL_ERR_VALUE, &s.padding) ||
+        check_grid(input, grid, &s))
+        return NULL;
+    tl_tensor *y = tl_cast(sample(tl_widen(input), tl_widen(grid), &s), input->dtype);
+    return TL_RESULT(tl_in_format_of(y, input));
+}
+
+static tl_status check_theta(const tl_tensor *theta, tl_ints size)
+{
+    TL_TRY(tl_check_ints(size, "size"));
+    int rank = size.count - 2;
+    if (rank != 2 && rank != 3)
+        return tl_fail(TL_ERR_UNSUPPORTED, "size %s has %d values, but needs 4 or 5",
+                       tl_ints_phrase(size).text, size.count);
+    if (!tl_is_floating(theta->dtype))
+        return tl_fail(TL_ERR_VALUE, "theta is %s, but must be floating point",
+                       tl_dtype_name(theta->dtype));
+    for (int dim = 1; dim < size.count; dim++)
+        if (size.values[dim] <= 0)
+            return tl_fail(TL_ERR_VALUE, "size is %s, but all but the batch must be positive",
+                           tl_ints_phrase(size).text);
+    tl_ints needed = TL_INTS(size.values[0], rank, rank + 1);
+    if (!tl_ints_equal(tl_shape_of(theta), needed)) {
+        bool is_map =
+            theta->layout.ndim == 3 && tl_size(theta, 1) == rank && tl_size(theta, 2) == rank + 1;
+        return tl_fail(is_map ? TL_ERR_SHAPE : TL_ERR_VALUE,
+                       "theta has shape %s, but size %s needs %s", tl_shape_phrase(theta).text,
+                       tl_ints_phrase(size).text, tl_ints_phrase(needed).text);
+    }
+    int64_t count;
+    return tl_check_shape(size, &count);
+}
+
+/* The offset, plus each axis's coordinate times its column of theta. */
+tl_tensor *tl_affine_grid(tl_tensor *theta, tl_ints size, bool align_corners)
+{
+    TL_OPERATOR("affine_grid");
+    if (!TL_PRESENT(theta) || check_theta(theta, size))
+        return NULL;
+    int rank = size.count - 2;
+    tl_tensor *maps = tl_widen(theta), *grid = tl_select(maps, -1, rank);
+    tl_tensor_options like = {tl_compute_dtype(theta->dtype), tl_device_of(theta)};
+    for (int axis = 0; axis < rank; axis++) {
+        int64_t count = size.values[2 + axis];
+        double reach = count == 1 ? 0 : align_corners ? 1 : 1 - 1 / (double)count;
+        tl_tensor *coordinates = tl_unsqueeze(tl_linspace(-reach, reach, count, &like), 1);
+        maps = tl_unsqueeze(maps, 1);
+        grid = tl_add(tl_unsqueeze(grid, -2),
+                      tl_mul(coordinates, tl_select(maps, -1, rank - 1 - axis)));
+    }
+    return TL_RESULT(tl_cast(tl_contiguous(grid, TL_CONTIGUOUS_FORMAT), theta->dtype));
+}

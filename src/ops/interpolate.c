@@ -1,0 +1,119 @@
+#include "ops/image.h"
+
+enum { NEAREST, NEAREST_EXACT, AREA, LINEAR, BILINEAR, TRILINEAR, BICUBIC, MODES };
+
+static const char *const mode_names[MODES] = {"nearest",  "nearest-exact", "area",   "linear",
+                                              "bilinear", "trilinear",     "bicubic"};
+
+/* A rank of 0 is any. */
+static const struct {
+    tl_interpolation interpolation;
+    int rank;
+} modes[MODES] = {
+    [NEAREST] = {TL_NEAREST},    [NEAREST_EXACT] = {TL_NEAREST_EXACT}, [LINEAR] = {TL_LINEAR, 1},
+    [BILINEAR] = {TL_LINEAR, 2}, [TRILINEAR] = {TL_LINEAR, 3},         [BICUBIC] = {TL_CUBIC, 2},
+};
+
+static tl_status check_mode(const tl_tensor *input, const tl_interpolate_options *options, int mode)
+{
+    int rank = input->layout.ndim - 2;
+    const char *name = mode_names[mode];
+    if (rank < 1 || rank > 3)
+        return tl_fail(TL_ERR_UNSUPPORTED, "input %s has %d dimensions, but needs 3, 4 or 5",
+                       tl_shape_phrase(input).text, rank + 2);
+    if (modes[mode].rank && modes[mode].rank != rank)
+        return tl_fail(TL_ERR_UNSUPPORTED, "input %s has %d dimensions, but mode \"%s\" needs %d",
+                       tl_shape_phrase(input).text, rank + 2, name, modes[mode].rank + 2);
+    if (options->align_corners && mode < LINEAR)
+        return tl_fail(TL_ERR_VALUE, "align_corners is set, but mode \"%s\" does not take it",
+                       name);
+    if (options->antialias && modes[mode].rank != 2)
+        return tl_fail(TL_ERR_VALUE,
+                       "antialias is set for mode \"%s\", but needs \"bilinear\" or \"bicubic\"",
+                       name);
+    TL_TRY(tl_check_image(input, rank));
+    return input->dtype == TL_U8 ? TL_OK : tl_check_kind(input, "input", TL_FLOATING);
+}
+
+static tl_optional_real scale_of(const tl_interpolate_options *options, int axis)
+{
+    tl_optional_real own[] = {options->depth_scale, options->height_scale, options->width_scale};
+    return own[axis].given ? own[axis] : options->scale_factor;
+}
+
+static tl_status find_sizes(const tl_interpolate_options *options, tl_resample *r)
+{
+    bool has_size = options->size.count != 0;
+    if (has_size && options->recompute_scale_factor)
+        return tl_fail(TL_ERR_VALUE,
+                       "recompute_scale_factor is set, but needs a scale_factor, not a size");
+    TL_TRY(tl_spatial_option(options->size, "size", r->rank, 1, 1, r->output));
+    for (int axis = 3 - r->rank; axis < 3; axis++) {
+        tl_optional_real scale = scale_of(options, axis);
+        if (scale.given == has_size)
+            return tl_fail(TL_ERR_VALUE, "got %s, but needs exactly one of them",
+                           has_size ? "both size and scale_factor"
+                                    : "neither size nor scale_factor");
+        double size = floor((double)r->input[axis] * scale.value);
+        if (scale.given && !(size >= 1 && size < 0x1p62))
+            return tl_fail(TL_ERR_SHAPE,
+                           "scale_factor %g turns a size of %" PRId64
+                           " into %g, but sizes must be from 1 to 2^62",
+                           scale.value, r->input[axis], size);
+        r->output[axis] = scale.given ? (int64_t)size : r->output[axis];
+    }
+    return TL_OK;
+}
+
+static double step_of(const tl_interpolate_options *options, const tl_resample *r, int axis)
+{
+    double input = (double)r->input[axis], output = (double)r->output[axis];
+    tl_optional_real scale = scale_of(options, axis);
+    if (options->align_corners)
+        return output > 1 ? (input - 1) / (output - 1) : 0;
+    return scale.given && !options->recompute_scale_factor ? 1 / scale.value : input / output;
+}
+
+static const tl_derivative interpolate_derivative = {"InterpolateBackward",
+                                                     .grad = tl_image_map_grad};
+
+static tl_tensor *resized(tl_tensor *x, const tl_resample *r, int mode)
+{
+    tl_image_map map = {&interpolate_derivative,
+                        TL_KERNEL_RESAMPLE,
+                        TL_KERNEL_RESAMPLE_GRAD,
+                        r->rank,
+                        {.resample = *r}};
+    tl_ints size = {r->output + 3 - r->rank, r->rank};
+    if (mode == AREA)
+        return r->rank == 1   ? tl_adaptive_avg_pool1d(x, size)
+               : r->rank == 2 ? tl_adaptive_avg_pool2d(x, size)
+                              : tl_adaptive_avg_pool3d(x, size);
+    return tl_apply_image_map(&map, tl_new_resized(x, r->rank, r->output, tl_dtype_of(x)), x,
+                              TL_NONE);
+}
+
+tl_tensor *tl_interpolate(tl_tensor *input, const tl_interpolate_options *options)
+{
+    TL_OPERATOR("interpolate");
+    static const tl_interpolate_options defaults;
+    options = options ? options : &defaults;
+    int mode;
+    if (!TL_PRESENT(input) ||
+        tl_choose_mode(options->mode, "mode", mode_names, MODES, TL_ERR_UNSUPPORTED, &mode) ||
+        check_mode(input, options, mode))
+        return NULL;
+    tl_resample r = {modes[mode].interpolation, input->layout.ndim - 2,
+                     .aligns_corners = options->align_corners, .antialiases = options->antialias};
+    tl_image_sizes(input, r.rank, r.input);
+    if (find_sizes(options, &r))
+        return NULL;
+    for (int axis = 3 - r.rank; axis < 3; axis++)
+        r.step[axis] = step_of(options, &r, axis);
+
+    bool has_bytes = input->dtype == TL_U8;
+    tl_tensor *y = resized(has_bytes ? tl_cast(input, TL_F32) : tl_widen(input), &r, mode);
+    if (has_bytes)
+        y = tl_round_(tl_clamp_(y, tl_number(0), tl_number(UINT8_MAX)));
+    return TL_RESULT(tl_cast(y, input->dtype));
+}
