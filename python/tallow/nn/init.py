@@ -1,0 +1,181 @@
+"""Starting values for parameters. Each function fills its tensor in place, with no history."""
+
+import math
+from typing import Literal
+
+import tallow
+from tallow import Generator, Tensor
+
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "trunc_normal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
+FanMode = Literal["fan_in", "fan_out"]
+
+_GAINS = {
+    **dict.fromkeys(["linear", "sigmoid", "conv1d", "conv2d", "conv3d"], 1.0),
+    **dict.fromkeys(["conv_transpose1d", "conv_transpose2d", "conv_transpose3d"], 1.0),
+    "tanh": 5 / 3,
+    "relu": math.sqrt(2),
+    "selu": 3 / 4,
+}
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor that makes up for the variance an activation loses. `param` is a leaky slope."""
+    if nonlinearity == "leaky_relu":
+        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+    if nonlinearity not in _GAINS:
+        known = ", ".join([*_GAINS, "leaky_relu"])
+        raise ValueError(f"calculate_gain: nonlinearity {nonlinearity!r} is not one of {known}")
+    return _GAINS[nonlinearity]
+
+
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    if tensor.dim() < 2:
+        raise ValueError(f"a fan needs two dimensions or more, but got {list(tensor.shape)}")
+    outputs, inputs, *kernel = tensor.shape
+    return inputs * math.prod(kernel), outputs * math.prod(kernel)
+
+
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    with tallow.no_grad():
+        return tensor.fill_(val)
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    return constant_(tensor, 1)
+
+
+def uniform_(
+    tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    with tallow.no_grad():
+        return tensor.uniform_(a, b, generator=generator)
+
+
+def normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    with tallow.no_grad():
+        return tensor.normal_(mean, std, generator=generator)
+
+
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal, given that it lies between `a` and `b`."""
+    if not (a < b and std > 0):
+        raise ValueError(f"trunc_normal_: needs a < b and std > 0, but got {a=}, {b=}, {std=}")
+    low, high = (a - mean) / std, (b - mean) / std
+    # Mirrored so that the far bound is the upper one.
+    sign = -1 if low + high < 0 else 1
+    low, high = sorted((sign * low, sign * high))
+    values = tensor.new_empty(tensor.numel(), dtype=tallow.float64)
+    filled = 0
+    while filled < len(values):
+        kept = _truncated_normals(values[filled:], low, high, generator)
+        values[filled : filled + len(kept)] = kept
+        filled += len(kept)
+    with tallow.no_grad():
+        return tensor.copy_((mean + sign * std * values).clamp(a, b).view(tensor.shape))
+
+
+def _truncated_normals(
+    model: Tensor, low: float, high: float, generator: Generator | None
+) -> Tensor:
+    """Rejection sampling, from a proposal that keeps a good share for any bounds."""
+    chance = tallow.rand_like(model, generator=generator)
+    peak = max(low, 0.0)
+    if high * high - peak * peak < 2:
+        draws = tallow.empty_like(model).uniform_(low, high, generator=generator)
+        return draws[chance < ((peak * peak - draws * draws) / 2).exp()]
+    if low <= 0:
+        draws = tallow.randn_like(model, generator=generator)
+        return draws[(draws >= low) & (draws <= high)]
+    rate = (low + math.hypot(low, 2)) / 2
+    draws = low - (-tallow.rand_like(model, generator=generator)).log1p() / rate
+    return draws[(draws <= high) & (chance < (-((draws - rate) ** 2) / 2).exp())]
+
+
+def _xavier_std(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor)), 1))
+
+
+def xavier_uniform_(
+    tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Uniform, with the variance gain^2 * 2 / (fan_in + fan_out)."""
+    bound = math.sqrt(3) * _xavier_std(tensor, gain)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Normal, with the variance gain^2 * 2 / (fan_in + fan_out)."""
+    return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
+
+
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
+    if mode.lower() not in fans:
+        raise ValueError(f"mode is 'fan_in' or 'fan_out', but got {mode!r}")
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode.lower()], 1))
+
+
+def kaiming_uniform_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: FanMode = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Uniform, with the variance gain^2 / fan. `a` is the slope of a leaky rectifier."""
+    bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def kaiming_normal_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: FanMode = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal, with the variance gain^2 / fan. `a` is the slope of a leaky rectifier."""
+    return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+def _fan_in_uniform_(weight: Tensor, bias: Tensor | None) -> None:
+    """How linear layers and convolutions start: uniform within 1 / sqrt(fan_in)."""
+    fan_in, _ = _calculate_fan_in_and_fan_out(weight)
+    bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
+    uniform_(weight, -bound, bound)
+    if bias is not None:
+        uniform_(bias, -bound, bound)
+
+
+def _identity_affine_(weight: Tensor | None, bias: Tensor | None) -> None:
+    """How normalisation layers start."""
+    if weight is not None:
+        ones_(weight)
+    if bias is not None:
+        zeros_(bias)

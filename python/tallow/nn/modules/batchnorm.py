@@ -1,0 +1,120 @@
+"""Batch normalisation, and the running statistics that instance normalisation shares."""
+
+from typing import Any, ClassVar
+
+import tallow
+from tallow import Tensor
+from tallow.nn import functional as F
+from tallow.nn import init
+from tallow.nn.modules.module import Module
+from tallow.nn.modules.utils import Device, DType, new_parameter, settings
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+
+
+class _NormBase(Module):
+    _version = 2
+    _input_dims: ClassVar[tuple[int, ...]]
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        shape = (num_features,)
+        for name, is_wanted in (("weight", affine), ("bias", affine and bias)):
+            self.register_parameter(
+                name, new_parameter(shape, device, dtype) if is_wanted else None
+            )
+        statistics = {
+            "running_mean": tallow.zeros(shape, device=device, dtype=dtype),
+            "running_var": tallow.ones(shape, device=device, dtype=dtype),
+            "num_batches_tracked": tallow.zeros((), device=device, dtype=tallow.int64),
+        }
+        for name, tensor in statistics.items():
+            self.register_buffer(name, tensor if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        if self.track_running_stats:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        init._identity_affine_(self.weight, self.bias)
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.dim() not in self._input_dims:
+            expected = " or ".join(f"{dim}D" for dim in self._input_dims)
+            raise ValueError(
+                f"{self._get_name()}: expected {expected} input, but got {list(input.shape)}"
+            )
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        # Checkpoints of the first version have no count of batches.
+        if local_metadata.get("version", 1) < 2 and self.num_batches_tracked is not None:
+            state_dict.setdefault(prefix + "num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_NormBase):
+    """A `momentum` of None makes the running statistics the plain average of all batches."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        is_frozen = self.training and not self.track_running_stats
+        mean, var = (None, None) if is_frozen else (self.running_mean, self.running_var)
+        count = self.num_batches_tracked if self.training and not is_frozen else None
+        momentum = self.momentum
+        if momentum is None:
+            momentum = 0.0 if count is None else 1 / (count.item() + 1)
+        uses_batch = self.training or mean is None
+        output = F.batch_norm(
+            input, mean, var, self.weight, self.bias, uses_batch, momentum, self.eps
+        )
+        if count is not None:
+            count.add_(1)
+        return output
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalises each channel of [batch, channels] or [batch, channels, length]."""
+
+    _input_dims = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Normalises each channel of [batch, channels, height, width]."""
+
+    _input_dims = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Normalises each channel of [batch, channels, depth, height, width]."""
+
+    _input_dims = (5,)

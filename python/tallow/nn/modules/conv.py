@@ -1,0 +1,290 @@
+"""Convolution and transposed convolution as layers."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from tallow import Tensor
+from tallow.nn import functional as F
+from tallow.nn import init
+from tallow.nn.modules.module import Module
+from tallow.nn.modules.utils import Device, DType, Sizes, new_parameter, per_axis, settings
+
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+_CONVOLUTIONS: dict[int, Callable[..., Tensor]] = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
+_TRANSPOSED: dict[int, Callable[..., Tensor]] = {
+    1: F.conv_transpose1d,
+    2: F.conv_transpose2d,
+    3: F.conv_transpose3d,
+}
+
+
+def _warn_at_users_line(message: str) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("tallow."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+class _ConvNd(Module):
+    """The weights and options of either kind. The operator checks their geometry."""
+
+    _rank: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: tuple[int, ...],
+        stride: tuple[int, ...],
+        padding: str | tuple[int, ...],
+        dilation: tuple[int, ...],
+        transposed: bool,
+        output_padding: tuple[int, ...],
+        groups: int,
+        bias: bool,
+        padding_mode: str,
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__()
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.kernel_size, self.stride, self.dilation = kernel_size, stride, dilation
+        self.padding, self.padding_mode = padding, padding_mode
+        self.transposed, self.output_padding = transposed, output_padding
+        if complaint := self._find_bad_option():
+            raise ValueError(f"{self._get_name()}: {complaint}")
+
+        first, second = (in_channels, out_channels) if transposed else (out_channels, in_channels)
+        self.weight = new_parameter((first, second // groups, *kernel_size), device, dtype)
+        self.register_parameter(
+            "bias", new_parameter((out_channels,), device, dtype) if bias else None
+        )
+        self.reset_parameters()
+
+    def _find_bad_option(self) -> str | None:
+        if self.groups <= 0:
+            return f"groups must be positive, but got {self.groups}"
+        for name in ("in_channels", "out_channels"):
+            if getattr(self, name) % self.groups:
+                return f"{settings(self, name)} must be divisible by groups={self.groups}"
+        modes = ("zeros",) if self.transposed else _PADDING_MODES
+        if self.padding_mode not in modes:
+            return f"padding_mode must be one of {modes}, but got {self.padding_mode!r}"
+        if isinstance(self.padding, str) and self.padding not in ("same", "valid"):
+            return f"padding is numbers, 'same' or 'valid', but got {self.padding!r}"
+        if self.padding == "same" and set(self.stride) != {1}:
+            return f"padding='same' needs a stride of 1, but got {self.stride}"
+        return None
+
+    def _for_each_axis(self, name: str) -> tuple[int, ...]:
+        values, rank = per_axis(getattr(self, name), 1), len(self.kernel_size)
+        if len(values) not in (1, rank):
+            raise RuntimeError(
+                f"{self._get_name()}: {name} {values} needs one value, or one for each axis of "
+                f"kernel_size {self.kernel_size}"
+            )
+        return values if len(values) == rank else values * rank
+
+    def _reach(self) -> list[int]:
+        """For each axis, the distance from the kernel's first tap to its last."""
+        pairs = zip(self._for_each_axis("dilation"), self.kernel_size, strict=True)
+        return [dilation * (size - 1) for dilation, size in pairs]
+
+    def reset_parameters(self) -> None:
+        init._fan_in_uniform_(self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        defaults = {"padding": 0, "dilation": 1, "output_padding": 0, "groups": 1}
+        unusual = [
+            name
+            for name, usual in defaults.items()
+            if set(per_axis(getattr(self, name), 1)) != {usual}
+        ]
+        options = settings(self, "kernel_size", "stride", *unusual)
+        text = f"{self.in_channels}, {self.out_channels}, {options}"
+        if self.bias is None:
+            text += ", bias=False"
+        if self.padding_mode != "zeros":
+            text += f", padding_mode={self.padding_mode}"
+        return text
+
+
+class _Conv(_ConvNd):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: str | Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        rank = self._rank
+        super().__init__(
+            in_channels,
+            out_channels,
+            per_axis(kernel_size, rank),
+            per_axis(stride, rank),
+            padding if isinstance(padding, str) else per_axis(padding, rank),
+            per_axis(dilation, rank),
+            False,
+            per_axis(0, rank),
+            groups,
+            bias,
+            padding_mode,
+            device,
+            dtype,
+        )
+
+    def _pad_amounts(self) -> list[int]:
+        """In the order that `pad` takes: before and after, the last axis first."""
+        if self.padding == "valid":
+            totals = [0] * len(self.kernel_size)
+        elif self.padding == "same":
+            totals = self._reach()
+        else:
+            totals = [2 * amount for amount in self._for_each_axis("padding")]
+        return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+
+    def _convolution(self, weight: Tensor) -> Callable[..., Tensor]:
+        return _CONVOLUTIONS[self._rank]
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        padding: Any = self.padding
+        if self.padding_mode != "zeros":
+            input, padding = F.pad(input, self._pad_amounts(), self.padding_mode), 0
+        convolve = self._convolution(weight)
+        return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+
+class Conv1d(_Conv):
+    """Convolution of [batch, channels, length], or of one sample.
+
+    Older programs give it a kernel of two sizes and 4-D input. That runs as Conv2d, with a warning.
+    """
+
+    _rank = 1
+    _has_warned = False
+
+    def _convolution(self, weight: Tensor) -> Callable[..., Tensor]:
+        if weight.dim() != 4:
+            return F.conv1d
+        if not self._has_warned:
+            self._has_warned = True
+            _warn_at_users_line("Conv1d with a two-dimensional kernel runs as Conv2d; use that")
+        return F.conv2d
+
+
+class Conv2d(_Conv):
+    """Convolution of [batch, channels, height, width], or of one sample."""
+
+    _rank = 2
+
+
+class Conv3d(_Conv):
+    """Convolution of [batch, channels, depth, height, width], or of one sample."""
+
+    _rank = 3
+
+
+class _ConvTransposeNd(_ConvNd):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        if isinstance(padding, str):
+            raise ValueError(f"{self._get_name()}: padding is numbers, but got {padding!r}")
+        rank = self._rank
+        super().__init__(
+            in_channels,
+            out_channels,
+            per_axis(kernel_size, rank),
+            per_axis(stride, rank),
+            per_axis(padding, rank),
+            per_axis(dilation, rank),
+            True,
+            per_axis(output_padding, rank),
+            groups,
+            bias,
+            padding_mode,
+            device,
+            dtype,
+        )
+
+    def _output_padding_for(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
+        rank, name = self._rank, self._get_name()
+        if input.dim() <= rank or len(output_size) not in (rank, input.dim()):
+            raise ValueError(
+                f"{name}: output_size {list(output_size)} needs {rank} sizes, or one for each "
+                f"dimension of input {list(input.shape)}"
+            )
+        strides, paddings = self._for_each_axis("stride"), self._for_each_axis("padding")
+        axes = zip(input.shape[-rank:], strides, paddings, self._reach(), strict=True)
+        least = [(size - 1) * stride - 2 * pad + reach + 1 for size, stride, pad, reach in axes]
+        extra = [size - low for size, low in zip(output_size[-rank:], least, strict=True)]
+        if not all(0 <= amount < stride for amount, stride in zip(extra, strides, strict=True)):
+            most = [low + stride - 1 for low, stride in zip(least, strides, strict=True)]
+            raise ValueError(
+                f"{name}: output_size {list(output_size)} is out of reach; "
+                f"input {list(input.shape)} gives sizes from {least} to {most}"
+            )
+        return extra
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """`output_size` picks among the sizes that convolve to the input's."""
+        extra = (
+            self.output_padding
+            if output_size is None
+            else self._output_padding_for(input, output_size)
+        )
+        return _TRANSPOSED[self._rank](
+            input,
+            self.weight,
+            self.bias,
+            self.stride,
+            self.padding,
+            extra,
+            self.groups,
+            self.dilation,
+        )
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """The adjoint of Conv1d, which widens its input by the stride."""
+
+    _rank = 1
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """The adjoint of Conv2d, which widens its input by the stride."""
+
+    _rank = 2
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The adjoint of Conv3d, which widens its input by the stride."""
+
+    _rank = 3

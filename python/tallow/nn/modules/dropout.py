@@ -1,0 +1,50 @@
+"""Dropout as layers, which do nothing in evaluation."""
+
+from collections.abc import Callable
+
+from tallow import Tensor
+from tallow.nn import functional as F
+from tallow.nn.modules.module import Module
+from tallow.nn.modules.utils import settings
+
+__all__ = ["Dropout", "Dropout1d", "Dropout2d", "Dropout3d"]
+
+
+class _DropoutNd(Module):
+    _function: Callable[..., Tensor]
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ValueError(f"{self._get_name()}: p is a probability, from 0 to 1, but got {p}")
+        self.p, self.inplace = p, inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._function(input, self.p, self.training, self.inplace)
+
+    def extra_repr(self) -> str:
+        return settings(self, "p", "inplace")
+
+
+class Dropout(_DropoutNd):
+    """Zeroes each element with probability `p`, and divides the rest by 1 - p."""
+
+    _function = staticmethod(F.dropout)
+
+
+class Dropout1d(_DropoutNd):
+    """Drops whole channels, across their length."""
+
+    _function = staticmethod(F.dropout1d)
+
+
+class Dropout2d(_DropoutNd):
+    """Drops whole channels, across their height and width."""
+
+    _function = staticmethod(F.dropout2d)
+
+
+class Dropout3d(_DropoutNd):
+    """Drops whole channels, across their depth, height and width."""
+
+    _function = staticmethod(F.dropout3d)

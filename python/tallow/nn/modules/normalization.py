@@ -1,0 +1,84 @@
+"""Normalisation within each sample, the same in training and evaluation."""
+
+from tallow import Tensor
+from tallow.nn import functional as F
+from tallow.nn import init
+from tallow.nn.modules.module import Module
+from tallow.nn.modules.utils import Device, DType, Sizes, new_parameter, per_axis, settings
+
+__all__ = ["GroupNorm", "LayerNorm"]
+
+
+class GroupNorm(Module):
+    """Normalises the channels of each sample in `num_groups` runs."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        if num_groups <= 0 or num_channels % num_groups:
+            raise ValueError(
+                f"GroupNorm: num_channels={num_channels} must be divisible by "
+                f"num_groups={num_groups}, which must be positive"
+            )
+        self.num_groups, self.num_channels = num_groups, num_channels
+        self.eps, self.affine = eps, affine
+        shape = (num_channels,)
+        for name, is_wanted in (("weight", affine), ("bias", affine and bias)):
+            self.register_parameter(
+                name, new_parameter(shape, device, dtype) if is_wanted else None
+            )
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init._identity_affine_(self.weight, self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        options = f"{settings(self, 'eps', 'affine')}, bias={self.bias is not None}"
+        return f"{self.num_groups}, {self.num_channels}, {options}"
+
+
+class LayerNorm(Module):
+    """Normalises over the last dimensions, whose sizes are `normalized_shape`."""
+
+    def __init__(
+        self,
+        normalized_shape: Sizes,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape = shape = per_axis(normalized_shape, 1)
+        self.eps, self.elementwise_affine = eps, elementwise_affine
+        for name, is_wanted in (
+            ("weight", elementwise_affine),
+            ("bias", elementwise_affine and bias),
+        ):
+            self.register_parameter(
+                name, new_parameter(shape, device, dtype) if is_wanted else None
+            )
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init._identity_affine_(self.weight, self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        options = f"{settings(self, 'eps', 'elementwise_affine')}, bias={self.bias is not None}"
+        return f"{self.normalized_shape}, {options}"

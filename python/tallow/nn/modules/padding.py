@@ -1,0 +1,143 @@
+"""Padding as layers. `padding` is one amount, or a pair for each axis with the last axis first."""
+
+from typing import ClassVar
+
+from tallow import Tensor
+from tallow.nn import functional as F
+from tallow.nn.modules.module import Module
+from tallow.nn.modules.utils import Sizes, per_axis, settings
+
+__all__ = [
+    "CircularPad1d",
+    "CircularPad2d",
+    "CircularPad3d",
+    "ConstantPad1d",
+    "ConstantPad2d",
+    "ConstantPad3d",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReflectionPad3d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
+    "ReplicationPad3d",
+    "ZeroPad1d",
+    "ZeroPad2d",
+    "ZeroPad3d",
+]
+
+
+class _PadNd(Module):
+    _rank: ClassVar[int]
+    _mode: ClassVar[str]
+
+    def __init__(self, padding: Sizes) -> None:
+        super().__init__()
+        self.padding = per_axis(padding, 2 * self._rank)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pad(input, self.padding, self._mode)
+
+    def extra_repr(self) -> str:
+        return str(self.padding)
+
+
+class _ConstantPadNd(_PadNd):
+    def __init__(self, padding: Sizes, value: float) -> None:
+        super().__init__(padding)
+        self.value = value
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pad(input, self.padding, "constant", self.value)
+
+    def extra_repr(self) -> str:
+        return settings(self, "padding", "value")
+
+
+class ConstantPad1d(_ConstantPadNd):
+    """Pads the last dimension with `value`."""
+
+    _rank = 1
+
+
+class ConstantPad2d(_ConstantPadNd):
+    """Pads the last two dimensions with `value`."""
+
+    _rank = 2
+
+
+class ConstantPad3d(_ConstantPadNd):
+    """Pads the last three dimensions with `value`."""
+
+    _rank = 3
+
+
+class ZeroPad1d(_PadNd):
+    """Pads the last dimension with zeros."""
+
+    _rank, _mode = 1, "constant"
+
+
+class ZeroPad2d(_PadNd):
+    """Pads the last two dimensions with zeros."""
+
+    _rank, _mode = 2, "constant"
+
+
+class ZeroPad3d(_PadNd):
+    """Pads the last three dimensions with zeros."""
+
+    _rank, _mode = 3, "constant"
+
+
+class ReflectionPad1d(_PadNd):
+    """Pads the last dimension by mirroring about the edge."""
+
+    _rank, _mode = 1, "reflect"
+
+
+class ReflectionPad2d(_PadNd):
+    """Pads the last two dimensions by mirroring about the edge."""
+
+    _rank, _mode = 2, "reflect"
+
+
+class ReflectionPad3d(_PadNd):
+    """Pads the last three dimensions by mirroring about the edge."""
+
+    _rank, _mode = 3, "reflect"
+
+
+class ReplicationPad1d(_PadNd):
+    """Pads the last dimension by repeating the edge."""
+
+    _rank, _mode = 1, "replicate"
+
+
+class ReplicationPad2d(_PadNd):
+    """Pads the last two dimensions by repeating the edge."""
+
+    _rank, _mode = 2, "replicate"
+
+
+class ReplicationPad3d(_PadNd):
+    """Pads the last three dimensions by repeating the edge."""
+
+    _rank, _mode = 3, "replicate"
+
+
+class CircularPad1d(_PadNd):
+    """Pads the last dimension by wrapping around."""
+
+    _rank, _mode = 1, "circular"
+
+
+class CircularPad2d(_PadNd):
+    """Pads the last two dimensions by wrapping around."""
+
+    _rank, _mode = 2, "circular"
+
+
+class CircularPad3d(_PadNd):
+    """Pads the last three dimensions by wrapping around."""
+
+    _rank, _mode = 3, "circular"

@@ -1,0 +1,122 @@
+import copy
+
+import numpy as np
+import pytest
+
+import tallow
+from tallow import nn, optim
+
+START = [1.0, -2.0, 0.5]
+
+
+def parameter():
+    return nn.Parameter(tallow.tensor(START, dtype=tallow.float64))
+
+
+def descend(optimizer, steps):
+    """Minimises the sum of fourth powers over 4, whose gradient is the cube."""
+    (x,) = optimizer.param_groups[0]["params"]
+    for _ in range(steps):
+        optimizer.zero_grad()
+        (x**4 / 4).sum().backward()
+        optimizer.step()
+    return x.tolist()
+
+
+@pytest.mark.parametrize(
+    ("momentum", "dampening", "nesterov"), [(0, 0, False), (0.9, 0.3, False), (0.9, 0, True)]
+)
+def test_sgd_follows_its_formula(momentum, dampening, nesterov):
+    x, velocity = np.array(START), None
+    for _ in range(4):
+        grad = x**3 + 0.2 * x
+        velocity = grad if velocity is None else momentum * velocity + (1 - dampening) * grad
+        x = x - 0.05 * (grad + momentum * velocity if nesterov else velocity)
+    sgd = optim.SGD([parameter()], 0.05, momentum, dampening, 0.2, nesterov)
+    assert descend(sgd, 4) == pytest.approx(x, rel=1e-12)
+
+
+@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW])
+@pytest.mark.parametrize("amsgrad", [False, True])
+def test_adam_follows_its_formula(kind, amsgrad):
+    x, mean, square, largest = np.array(START), 0, 0, 0
+    for step in range(1, 7):
+        grad, x = (x**3, x * (1 - 0.3 * 0.2)) if kind is optim.AdamW else (x**3 + 0.2 * x, x)
+        mean, square = 0.8 * mean + 0.2 * grad, 0.6 * square + 0.4 * grad**2
+        largest = np.maximum(largest, square) if amsgrad else square
+        x = x - 0.3 * mean / (1 - 0.8**step) / (np.sqrt(largest / (1 - 0.6**step)) + 1e-3)
+    adam = kind([parameter()], 0.3, (0.8, 0.6), 1e-3, 0.2, amsgrad)
+    assert descend(adam, 6) == pytest.approx(x, rel=1e-12)
+
+
+def test_groups_have_their_own_options_and_a_parameter_without_a_gradient_rests():
+    a, b, c = parameter(), parameter(), parameter()
+    sgd = optim.SGD([{"params": a}, {"params": [("b", b), ("c", c)], "lr": 2}], lr=1, maximize=True)
+
+    def closure():
+        (a + b).sum().backward()
+        return "loss"
+
+    with tallow.no_grad():
+        assert sgd.step(closure) == "loss"
+    assert [p[0].item() for p in (a, b, c)] == [2, 3, 1]
+    assert sgd.param_groups[1]["param_names"] == ["b", "c"]
+
+
+@pytest.mark.parametrize("make", [lambda p, lr: optim.SGD(p, lr, 0.9), optim.Adam, optim.AdamW])
+def test_training_resumes_exactly_from_a_state_dict_or_a_copy(make):
+    first = make([parameter()], 0.05)
+    halfway = tallow.tensor(descend(first, 3), dtype=tallow.float64)
+    resumed, copied = make([nn.Parameter(halfway)], 7), copy.deepcopy(first)
+    resumed.load_state_dict(first.state_dict())
+    assert descend(resumed, 3) == descend(first, 3) == descend(copied, 3)
+
+
+def test_loaded_state_takes_the_parameters_dtype_and_layout():
+    conv = nn.Conv2d(3, 2, 2, bias=False)
+    conv.weight.grad = tallow.ones_like(conv.weight)
+    adam = optim.Adam(conv.parameters())
+    adam.step()
+    conv.to(tallow.float64, memory_format=tallow.channels_last)
+    adam.load_state_dict(adam.state_dict())
+    adam.step()
+    state = adam.state[conv.weight]
+    assert state["exp_avg"].dtype == tallow.float64 and state["step"] == 2
+    assert state["exp_avg"].stride() == conv.weight.stride()
+
+
+def test_a_subclass_may_write_its_own_step():
+    class Sign(optim.Optimizer):
+        @tallow.no_grad()
+        def step(self):
+            for p in self.param_groups[0]["params"]:
+                p -= self.param_groups[0]["lr"] * p.grad.sign()
+
+    assert descend(Sign([parameter()], {"lr": 0.25}), 2) == [0.5, -1.5, 0]
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "text"),
+    [
+        (lambda p: optim.SGD(p), TypeError, "got a tensor"),
+        (lambda p: optim.SGD([]), ValueError, "empty"),
+        (lambda p: optim.SGD([3]), TypeError, "got int"),
+        (lambda p: optim.SGD([p * 2]), ValueError, "non-leaf"),
+        (lambda p: optim.SGD([{"params": {p}}]), TypeError, "got a set"),
+        (lambda p: optim.SGD([{"params": p}, {"params": p}]), ValueError, "more than one group"),
+        (lambda p: optim.SGD([{"params": p, "lr": -1}]), ValueError, "lr must not be negative"),
+        (lambda p: optim.SGD([p], nesterov=True), ValueError, "needs momentum"),
+        (lambda p: optim.Adam([p], betas=(0.9, 1)), ValueError, r"got \(0.9, 1\)"),
+        (lambda p: optim.AdamW([p], differentiable=True), NotImplementedError, "differentiable"),
+        (
+            lambda p: optim.Adam([p]).load_state_dict(
+                {"state": {}, "param_groups": [{"params": [0, 1]}]}
+            ),
+            ValueError,
+            r"sizes \[2\], but the optimizer has \[1\]",
+        ),
+    ],
+)
+def test_misuse_is_explained(misuse, error, text):
+    with pytest.raises(error, match=text):
+        misuse(parameter())
