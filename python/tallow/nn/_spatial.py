@@ -42,7 +42,7 @@ def max_pool1d(
     return_indices: bool = False,
 ) -> Any:
     """The largest value of each window; with `return_indices`, a pair of those and their places."""
-    pool = max_pool1d_with_indices if return_indices else _C.max_pool1d
+    pool = max_pool1d_with_indices if return_indices else tallow.max_pool1d
     return pool(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
@@ -72,7 +72,7 @@ def max_pool2d(
     return_indices: bool = False,
 ) -> Any:
     """The largest value of each window; with `return_indices`, a pair of those and their places."""
-    pool = max_pool2d_with_indices if return_indices else _C.max_pool2d
+    pool = max_pool2d_with_indices if return_indices else tallow.max_pool2d
     return pool(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
@@ -102,7 +102,7 @@ def max_pool3d(
     return_indices: bool = False,
 ) -> Any:
     """The largest value of each window; with `return_indices`, a pair of those and their places."""
-    pool = max_pool3d_with_indices if return_indices else _C.max_pool3d
+    pool = max_pool3d_with_indices if return_indices else tallow.max_pool3d
     return pool(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
