@@ -71,6 +71,9 @@ static double step_of(const tl_interpolate_options *options, const tl_resample *
     tl_optional_real scale = scale_of(options, axis);
     if (options->align_corners)
         return output > 1 ? (input - 1) / (output - 1) : 0;
+    /* As in PyTorch, a size that is kept or doubled repeats pixels evenly, whatever the scale. */
+    if (r->interpolation == TL_NEAREST && (output == input || output == 2 * input))
+        return input / output;
     return scale.given && !options->recompute_scale_factor ? 1 / scale.value : input / output;
 }
 
