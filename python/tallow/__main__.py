@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 import tallow
+import tallow.backends
 
 
 def print_info() -> None:

@@ -52,8 +52,8 @@ def dtype_of(tensor):
 
 def array_of(tensor):
     """A copy of the values of a tensor on any device."""
-    tensor = tensor.detach().cpu()
-    return np.array((tensor.float() if dtype_of(tensor) == "bfloat16" else tensor).numpy())
+    tensor = tensor.detach().cpu().clone()
+    return (tensor.float() if dtype_of(tensor) == "bfloat16" else tensor).numpy()
 
 
 def assert_close(actual, expected, what="value", tolerance=None, scale=0.0):

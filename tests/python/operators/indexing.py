@@ -1,0 +1,98 @@
+"""Indexing by slices, integers, tensors and masks."""
+
+import numpy as np
+
+from .row import below, given, mask, real, refuses, row
+
+X = real(4, 5, 6)
+REPEATS, UNIQUE = given([3, 0, 3, 1]), given([3, 0, 2])
+PERMUTED = given([[[2, 0, 1], [0, 1, 2]], [[1, 2, 0], [4, 3, 0]]])
+SOME = given([[True, False, True, False, False]] * 2 + [[False, True, False, False, True]] * 2)
+
+
+def assigned(x, key, values):
+    y = x.copy()
+    y[key] = values
+    return y
+
+
+def accumulated(x, key, values):
+    y = x.copy()
+    np.add.at(y, key, values)
+    return y
+
+
+def assign(T, x, key, values):
+    y = x.clone()
+    y[key] = values
+    return y
+
+
+def along(dim, index):
+    key = list(np.indices(index.shape))
+    key[dim] = index
+    return tuple(key)
+
+
+for key in [
+    np.s_[1, ..., 1:5:2],
+    np.s_[None, :, -1, None],
+    np.s_[2:100, 3:1],
+    (REPEATS,),
+    (slice(None), below(5, 2, 1), below(6, 3)),
+    (REPEATS, slice(1, 4), given([-1, 0, -6, 5])),
+    (Ellipsis, mask(6)),
+    (mask(4, 5),),
+    (mask(4), None, slice(2, 4)),
+]:
+    row("getitem", lambda x, key: x[key], X, key).via(lambda T, x, key: x[key]).integers()
+row("getitem", lambda x: x[::-1, 4:0:-2], X).via(lambda T, x: x[::-1, 4:0:-2]).unlike_pytorch(
+    everything="it has no negative steps"
+)
+for key, values in [
+    (np.s_[1:3, ..., ::2], real(5, 1)),
+    (np.s_[2], 1.5),
+    ((UNIQUE,), real(3, 5, 6)),
+    ((slice(None), UNIQUE, UNIQUE), real(3)),
+    ((mask(4, 5),), real(6)),
+    ((mask(4, 5, 6),), -2.0),
+]:
+    row("setitem", assigned, X, key, values).via(assign)
+for key in [4, (0, 0, 0, 0), given([4]), given([-5]), mask(5), (UNIQUE, REPEATS), given([0.0])]:
+    refuses(IndexError, "getitem", X, key).via(lambda T, x, key: x[key])
+refuses(ValueError, "getitem", X, np.s_[::0]).via(lambda T, x, key: x[key])
+refuses(IndexError, "Tensor.__setitem__", X, given([0, 4]), 1.0)
+refuses(RuntimeError, "Tensor.__setitem__", X, SOME, real(3, 6))
+
+row("index_put", assigned, X, (UNIQUE, UNIQUE), real(3, 6)).integers()
+row("index_put", lambda *a: accumulated(*a[:3]), X, (REPEATS,), real(5, 1), True).integers()
+row("index_put", lambda *a: accumulated(*a[:3]), X, (below(4, 2, 3),), real(6), True)
+refuses(RuntimeError, "index_put", X, (UNIQUE,), real(2, 5, 6))
+
+for dim in (0, -1):
+    row("index_select", lambda x, dim, index: x.take(index, dim), X, dim, REPEATS).integers()
+row("index_add", lambda x, _, i, y: accumulated(x, np.s_[:, i], y), X, 1, REPEATS, real(4, 4, 6))
+refuses(IndexError, "index_select", X, 0, given([4]))
+refuses(RuntimeError, "index_select", X, 0, given([0.0]))
+refuses(RuntimeError, "index_add", X, 0, UNIQUE, X)
+
+row("gather", lambda x, dim, i: x[along(dim, i)], X, 1, below(5, 3, 7, 6)).integers()
+row("scatter", lambda x, d, i, y: assigned(x, along(d, i), y), X, 2, PERMUTED, real(2, 2, 3))
+row("scatter", lambda x, d, i, y: assigned(x, along(d, i), y), X, 2, PERMUTED, 1.5)
+row(
+    "scatter_add",
+    lambda x, d, i, y: accumulated(x, along(d, i), y),
+    X,
+    0,
+    below(4, 7, 5, 2),
+    real(7, 5, 2),
+).integers()
+refuses(RuntimeError, "gather", X, 0, UNIQUE)
+refuses(RuntimeError, "gather", X, 0, below(4, 1, 6, 1))
+refuses(RuntimeError, "scatter", X, 2, PERMUTED, real(1, 1, 1))
+
+row("masked_select", lambda x, m: x[np.broadcast_to(m, x.shape)], X, mask(5, 6)).integers()
+row("nonzero", np.argwhere, mask(3, 4, 19)).unlike_pytorch(strides="its result is transposed")
+row("nonzero", np.argwhere, given([0.0, np.nan, -0.0, 2.0]))
+row("nonzero", np.argwhere, given([[0, 0]]))
+refuses(RuntimeError, "masked_select", X, X)

@@ -1,0 +1,74 @@
+"""Random numbers and dropout, which are held to their distributions."""
+
+import numpy as np
+
+from .row import Holds, between, given, positive, real, refuses, row
+
+SHAPE = (4, 25, 20)
+MODEL, TARGET = real(*SHAPE).constant(), real(*SHAPE).written()
+
+
+def distributed(mean, deviation, low=-np.inf, high=np.inf):
+    """Within five standard errors."""
+
+    def test(y, *args, **kwargs):
+        y, margin = y.astype("f8"), 5 * deviation / np.sqrt(y.size)
+        is_bounded = low <= y.min() and y.max() <= high
+        return is_bounded and abs(y.mean() - mean) < margin and abs(y.std() - deviation) < margin
+
+    return Holds(test)
+
+
+def uniform(low, high):
+    return distributed((low + high) / 2, (high - low) / 12**0.5, low, np.nextafter(high, low))
+
+
+def whole(low, high):
+    return Holds(lambda y, *args: set(y.flat) == set(range(low, high)))
+
+
+row("rand", uniform(0, 1), *SHAPE).only("float32")
+row("randn", distributed(0, 1), SHAPE).only("float32")
+row("randint", whole(0, 7), 7, SHAPE).only("int64")
+row("randint", whole(-3, 4), -3, 4, SHAPE).only("int64")
+row("randperm", Holds(lambda y, n: sorted(y) == list(range(n)) != list(y)), 50).only("int64")
+row("rand_like", uniform(0, 1), MODEL)
+row("randn_like", distributed(0, 1), MODEL)
+row("randint_like", whole(2, 9), MODEL, 2, 9).integers()
+row("bernoulli", distributed(0.25, 0.1875**0.5, 0, 1), between(0, 0.5, *SHAPE).constant()).via(
+    lambda T, p: T.bernoulli(p)
+).covers("bernoulli")
+row("Tensor.uniform_", uniform(-2, 6), TARGET, -2.0, 6.0)
+row("Tensor.normal_", distributed(3, 0.5), TARGET, 3.0, 0.5)
+row("Tensor.bernoulli_", distributed(0.75, 0.1875**0.5, 0, 1), TARGET, 0.75).integers()
+row("Tensor.random_", whole(0, 5), TARGET, 5).integers()
+row("Tensor.random_", whole(-2, 5), TARGET, -2, 5)
+refuses(RuntimeError, "randint", 3, 3, (2,))
+refuses(RuntimeError, "randperm", -1)
+refuses(RuntimeError, "rand_like", given([1]))
+refuses(RuntimeError, "bernoulli", given([1.5]))
+refuses(RuntimeError, "Tensor.uniform_", TARGET, 1.0, 0.0)
+refuses(RuntimeError, "Tensor.normal_", TARGET, 0.0, -1.0)
+refuses(RuntimeError, "Tensor.bernoulli_", TARGET, 2.0)
+
+
+def drops(axes):
+    """Each group that spans the last `axes` is all zero or all scaled, and about p are zero."""
+
+    def test(y, x, p):
+        ratio = (y.astype("f8") * (1 - p) / x).reshape(np.prod(x.shape[: x.ndim - axes]), -1)
+        is_kept = ratio[:, :1] != 0
+        is_fair = abs(is_kept.mean() - (1 - p)) < 2 / np.sqrt(len(ratio))
+        return is_fair and np.allclose(ratio, is_kept, atol=0.02)
+
+    return Holds(test)
+
+
+row("F.dropout", drops(0), positive(*SHAPE), 0.25)
+row("F.dropout1d", drops(1), positive(8, 25, 3), 0.25)
+row("F.dropout2d", drops(2), positive(8, 25, 2, 3), 0.25)
+row("F.dropout3d", drops(3), positive(8, 25, 2, 1, 2), 0.75)
+row("F.dropout", lambda x, *_: x, real(3, 4), 0.5, False)
+row("F.dropout", lambda x, p: 0 * x, real(3, 4), 1.0)
+refuses(ValueError, "F.dropout", MODEL, 1.5)
+refuses(RuntimeError, "F.dropout1d", real(2, 2, 2, 2))

@@ -1,0 +1,287 @@
+"""Modules, oneDNN, benchmark mode, and the means to catch a backend that misbehaves."""
+
+import re
+import shutil
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import tallow
+import tallow.nn.functional as F
+from convolutions import Expected
+from tallow import backends
+
+PRELUDE = """
+import sys, tallow, tallow.nn.functional as F
+from tallow import backends
+x, w = tallow.ones(2, 3, 6, 6), tallow.ones(4, 3, 3, 3)
+"""
+
+
+@pytest.fixture
+def log(settings, capfd):
+    """Returns who ran each convolution or copy since it was last asked, and what that was."""
+    settings(backends.get_conv_algorithm, backends.set_conv_algorithm, "")
+    settings(backends.is_verbose, backends.set_verbose, True)
+    return lambda kind: re.findall(rf"tallow: [^:]+: (\w+): {kind}", capfd.readouterr().err)
+
+
+@pytest.fixture
+def run_script(run_python):
+    return lambda script, **variables: run_python(
+        "-c", PRELUDE + textwrap.dedent(script), **variables
+    )
+
+
+@pytest.fixture
+def run_faulty(run_script, build_module):
+    """A module cannot be unloaded, so the faulty one gets a process of its own."""
+    load = f"backends.load_module({build_module('faulty')!r})\n"
+    return lambda script, **variables: run_script(load + textwrap.dedent(script), **variables)
+
+
+def convolve(dtype=tallow.float32, **options):
+    x, w = tallow.ones(2, 16, 9, 9, dtype=dtype), tallow.ones(16, 16, 3, 3, dtype=dtype)
+    return F.conv2d(x, w, **options)
+
+
+def test_a_module_that_cannot_be_used_says_why(build_module, tmp_path):
+    (tmp_path / "text.so").write_text("not a shared object" * 10)
+    for path, reason in [
+        (build_module("outdated"), "was built for interface"),
+        (build_module("unwilling"), "found no hardware"),
+        (tmp_path / "missing.so", "there is no file"),
+        (tmp_path / "text.so", "cannot use"),
+        (tallow._C.__file__, "it is not a module"),
+    ]:
+        with pytest.raises(RuntimeError, match=reason):
+            backends.load_module(str(path))
+    assert not backends.has_module("unwilling")
+
+
+def test_a_module_loads_once(sealed, build_module, tmp_path):
+    backends.load_module(build_module("sealed"))
+    with pytest.raises(RuntimeError, match="another module called sealed"):
+        backends.load_module(shutil.copy(build_module("sealed"), str(tmp_path)))
+    assert backends.config().count("module sealed") == 1
+
+
+def test_a_network_trains_on_a_device(sealed):
+    def train(device):
+        tallow.manual_seed(0)
+        nn = tallow.nn
+        model = nn.Sequential(
+            nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(), nn.Flatten()
+        ).to(device)
+        optimiser = tallow.optim.Adam(model.parameters())
+        x, target = tallow.randn(3, 1, 5, 5, device=device), tallow.arange(3, device=device)
+        for _ in range(3):
+            optimiser.zero_grad()
+            loss = F.cross_entropy(model(x), target)
+            loss.backward()
+            optimiser.step()
+        return loss.item(), model[0].weight.tolist()
+
+    assert train(sealed) == train("cpu")
+    with pytest.raises(RuntimeError, match="same device"):
+        tallow.ones(2, device=sealed) + tallow.ones(2)
+
+
+def test_the_log_names_the_algorithm_the_shapes_the_layouts_and_the_time(run_script):
+    script = "F.conv2d(x.to(memory_format=tallow.channels_last), w)"
+    done = run_script(script, TALLOW_VERBOSE="1", TALLOW_CONV="reference")
+    assert re.search(
+        r"^tallow: conv2d: reference: conv2d forward float32 x \[2, 3, 6, 6\] channels_last, "
+        r"w \[4, 3, 3, 3\] contiguous, .*: [\d.]+ ms$",
+        done.stderr,
+        re.MULTILINE,
+    )
+    assert re.search(r"copy float32 \[2, 3, 6, 6\] strides \[108, 1, 18, 3\] from", done.stderr)
+    assert run_script(script).stderr == ""
+
+
+def test_an_unknown_algorithm_is_refused(run_script):
+    with pytest.raises(ValueError, match=r'"fastest", but the algorithms here are: .*reference'):
+        backends.set_conv_algorithm("fastest")
+    done = run_script("F.conv2d(x, w)", TALLOW_CONV="fastest")
+    assert 'ValueError: conv2d: TALLOW_CONV is "fastest"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "variable", "complaint"),
+    [
+        ("overrun", "TALLOW_GUARD", "overrun wrote past the end of output 0"),
+        ("scribble", "TALLOW_GUARD", "scribble wrote past the end of a workspace of size 100"),
+        ("miscount", "TALLOW_CHECK", "miscount gave 28 at [1, 3, 3, 3], where 27 is right"),
+    ],
+)
+def test_a_faulty_algorithm_is_named_at_its_call(run_faulty, algorithm, variable, complaint):
+    script = """
+        try:
+            F.conv2d(x, w)
+        except RuntimeError as error:
+            print(error)
+        backends.set_conv_algorithm(None)
+        print(F.conv2d(x, w).mean().item())
+    """
+    done = run_faulty(script, TALLOW_CONV=algorithm, **{variable: "1"})
+    error, afterwards = done.stdout.splitlines()
+    assert error.startswith(f"conv2d: {complaint}, in conv2d forward float32 x [2, 3, 6, 6]")
+    assert (afterwards, done.returncode) == ("27.0", 0)
+
+
+def test_a_fault_in_backward_is_named_too(run_faulty):
+    script = """
+        y = F.conv2d(x, w.requires_grad_())
+        backends.set_conv_algorithm("overrun")
+        y.sum().backward()
+    """
+    assert "overrun wrote past the end of output 0, in conv2d weight gradient" in (
+        run_faulty(script, TALLOW_GUARD="1").stderr
+    )
+
+
+def test_the_guard_fills_new_memory_with_nan(guarded):
+    assert tallow.empty(3).isnan().all() and tallow.empty(10_000).isnan().all()
+
+
+def test_the_check_passes_right_results(settings, either_backend):
+    settings(backends.is_checked, backends.set_check, True)
+    Expected((2, 16, 9, 9), (16, 16, 3, 3), padding=1).check("float32")
+    cancelling = tallow.tensor([[[1e8, 1.0, -1e8]]])
+    assert abs(F.conv1d(cancelling, tallow.ones(1, 1, 3)).item()) <= 1
+    assert F.conv1d(tallow.ones(1, 1, 3), cancelling / 0, padding=1).isnan().any()
+
+
+def test_a_declined_call_goes_to_a_native_algorithm(run_faulty):
+    done = run_faulty("print(F.conv2d(x, w).mean().item())", TALLOW_CONV="decline")
+    assert done.stdout == "27.0\n"
+
+
+def test_a_backend_gets_its_layout_by_copies_of_only_what_lacks_it(run_faulty):
+    script = """
+        x, w = tallow.randn(2, 3, 6, 6), tallow.randn(4, 3, 3, 3)
+        for weight in (w, w.to(memory_format=tallow.channels_last)):
+            F.conv2d(x, weight)
+            print("next", file=sys.stderr, flush=True)
+    """
+    done = run_faulty(script, TALLOW_CONV="insist", TALLOW_VERBOSE="1", TALLOW_CHECK="1")
+    copies = [re.findall(r"insist: copy (\w+)", part) for part in done.stderr.split("next")]
+    assert (copies, done.returncode) == ([["from", "from", "to"], ["from"], []], 0)
+
+
+def test_onednn_runs_all_three_passes_when_preferred(log):
+    assert backends.mkldnn.is_available(), backends.config()
+    convolve()
+    assert "onednn" not in log("conv2d")
+    backends.set_conv_algorithm("onednn")
+    Expected((2, 16, 9, 9), (16, 8, 3, 3), groups=2, stride=2, padding=1).check("float32")
+    assert set(log("conv2d")) == {"onednn"}
+
+
+def test_what_onednn_cannot_do_goes_to_the_native_kernels(log, settings):
+    def assert_is_native(output):
+        (algorithm,) = log("conv2d")
+        assert algorithm != "onednn" and output.max().item() == 144
+
+    backends.set_conv_algorithm("onednn")
+    assert_is_native(convolve(tallow.float64))
+    assert_is_native(convolve(padding=5))
+    with backends.mkldnn.flags(enabled=False):
+        assert not backends.mkldnn.enabled
+        assert_is_native(convolve())
+    assert backends.mkldnn.enabled
+    with backends.cudnn.flags(deterministic=True):
+        assert_is_native(convolve())
+
+    x, w = tallow.ones(2, 4, 8, 8), tallow.ones(8, 4, 1, 1, requires_grad=True)
+    F.conv2d(x, w, stride=2).sum().backward()
+    assert "onednn" not in log("conv2d weight gradient")
+
+
+def test_a_forked_child_can_use_onednn(run_script):
+    script = """
+        import numpy, os, signal
+        # Nothing but oneDNN starts a thread.
+        x, w = tallow.from_numpy(numpy.ones((8, 16, 32, 32), "f4")), tallow.ones(4, 16, 3, 3)
+        F.conv2d(x, w)
+        if os.fork() == 0:
+            signal.alarm(20)
+            os._exit(int(F.conv2d(x, w)[0, 0, 0, 0].item()))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_script(script, TALLOW_CONV="onednn", TALLOW_NUM_THREADS="2").stdout == "144\n"
+
+
+def test_everything_works_without_onednn(run_script, tmp_path):
+    ignored = shutil.ignore_patterns("tallow_*.so", "__pycache__")
+    shutil.copytree(Path(tallow._C.__file__).parent, tmp_path / "tallow", ignore=ignored)
+    script = """
+        backends.cudnn.benchmark = True
+        print(backends.mkldnn.is_available(), F.conv2d(x, w).mean().item(), backends.config())
+        backends.set_conv_algorithm("onednn")
+    """
+    done = run_script(script, PYTHONPATH=str(tmp_path))
+    assert done.stdout.startswith("False 27.0")
+    assert f"module onednn: absent: there is no file {tmp_path}" in done.stdout
+    assert "`tallow info` says why" in done.stderr
+
+
+def test_benchmark_mode_times_once_for_each_shape(log):
+    with backends.cudnn.flags(benchmark=True):
+        assert (convolve(dilation=(2, 3)) == 144).all()
+        assert {"gemm", "onednn"} <= set(log("benchmark:"))
+        convolve(dilation=(2, 3))
+        assert len(log("(?:benchmark|conv2d)")) == 1
+        with backends.mkldnn.flags(enabled=False):
+            convolve(dilation=(2, 3))
+            assert "onednn" not in log("")
+        with backends.cudnn.flags(benchmark=True, deterministic=True):
+            convolve(dilation=(3, 2))
+            assert log("benchmark") == []
+        Expected((2, 8, 9, 7), (8, 8, 3, 3), padding=1).check("float32", ("framed",) * 4)
+    assert not backends.cudnn.benchmark
+
+
+def test_benchmark_mode_forgets_old_shapes(log):
+    def is_timed(length):
+        F.conv1d(tallow.ones(1, 1, length, dtype=tallow.float64), weight)
+        return bool(log("benchmark"))
+
+    weight = tallow.ones(1, 1, 2, dtype=tallow.float64)
+    with backends.cudnn.flags(benchmark=True):
+        assert all(is_timed(length) for length in range(2, 1500))
+        assert not is_timed(1499)
+        assert any(is_timed(length) for length in range(2, 100))
+
+
+def test_benchmark_mode_rules_out_what_strays_or_disagrees(run_faulty):
+    script = """
+        backends.cudnn.benchmark = True
+        print(F.conv2d(x, w).mean().item(), F.conv2d(x, 2 * w).mean().item())
+    """
+    done = run_faulty(script, TALLOW_VERBOSE="1")
+    assert done.stdout == "27.0 54.0\n"
+    ruled_out = re.findall(r"(\w+): benchmark, ruled out", done.stderr)
+    assert ruled_out == ["overrun", "scribble", "miscount", "idle", "decline"]
+
+
+def test_a_switch_takes_only_a_truth_value():
+    with pytest.raises(TypeError, match="benchmark must be a bool, not str"):
+        backends.cudnn.benchmark = "yes"
+
+
+def test_info_reports_what_a_bug_report_needs(run_python):
+    done = run_python("-m", "tallow", "info", TALLOW_GUARD="1", TALLOW_NUM_THREADS="3")
+    facts = dict(line.split(": ", 1) for line in done.stdout.splitlines())
+    assert facts["tallow"] == tallow.__version__
+    assert facts["threads"].startswith("3,") and facts["guard"] == "on"
+    assert facts["module onednn"].startswith("oneDNN ")
+    assert {"compiler", "cpu features", "instruction set", "python"} <= facts.keys()
+
+
+def test_info_survives_a_bad_setting(run_python):
+    done = run_python("-m", "tallow", "info", TALLOW_ISA="abacus")
+    assert done.returncode == 0 and "environment: TALLOW_ISA=abacus" in done.stdout
+    assert run_python("-m", "tallow").returncode == 2
