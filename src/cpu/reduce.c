@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "cpu/common/rows.h"
+#include "cpu/copy.h"
 #include "cpu/install.h"
 #include "cpu/reduce_extreme.h"
 #include "cpu/simd/strided.h"
@@ -19,6 +20,7 @@ enum {
     SIZE = sizeof(real),
     GRAIN = 1 << 15,
     WIDEST_STRIP = 512,
+    STAGE_CAPACITY = 2048,
     ENOUGH_TASKS = 64,
     CHAINS = 4,                  /* independent sums, to hide the latency of an addition */
     BLOCK = 16 * CHAINS * LANES, /* terms along a row between visits to the total */
@@ -27,7 +29,7 @@ enum {
 };
 
 /* The minimum is found as the maximum of the negated terms. */
-typedef enum { SUM, SUM_OF_SQUARES, COUNT, MAXIMUM, NEGATED_MINIMUM } reduction;
+typedef enum { SUM, SQUARES, COUNT, MAXIMUM, MINIMUM } reduction;
 
 enum { IN, OUT }; /* the input comes first, so that its layout orders the walk */
 
@@ -35,7 +37,7 @@ typedef struct {
     tl_iterator results, terms; /* over input and output; over the input alone */
     reduction kind;
     tl_reduce_function function;
-    tl_dtype out_dtype;
+    tl_dtype in_dtype, out_dtype;
     bool is_across;
     int64_t width, strips_in_row, strips, parts;
     double *partials; /* [strips][parts][width], if there are several parts */
@@ -43,7 +45,7 @@ typedef struct {
 
 TL_INLINE real neutral_term(reduction kind)
 {
-    return kind == MAXIMUM ? -(real)INFINITY : kind == NEGATED_MINIMUM ? (real)INFINITY : 0;
+    return kind == MAXIMUM ? -(real)INFINITY : kind == MINIMUM ? (real)INFINITY : 0;
 }
 
 TL_INLINE real empty_total(reduction kind)
@@ -54,10 +56,10 @@ TL_INLINE real empty_total(reduction kind)
 TL_INLINE vec absorb(reduction kind, vec total, vec x)
 {
     switch (kind) {
-    case SUM_OF_SQUARES: return vec_fma(x, x, total);
+    case SQUARES: return vec_fma(x, x, total);
     case COUNT: return total + vec_only(x != 0, vec_splat(1));
     case MAXIMUM: return vec_maximum(total, x);
-    case NEGATED_MINIMUM: return vec_maximum(total, -x);
+    case MINIMUM: return vec_maximum(total, -x);
     default: return total + x;
     }
 }
@@ -72,35 +74,39 @@ TL_INLINE double join(reduction kind, double a, double b)
     return kind < MAXIMUM ? a + b : a > b || isnan(a) ? a : b;
 }
 
+TL_INLINE vec load_lanes(const char *from, int64_t lanes)
+{
+    return lanes == LANES ? vec_load((const real *)from)
+                          : vec_load_first((const real *)from, lanes);
+}
+
 /* Reduces `count` vectors, `pitch` bytes apart, lane by lane. */
 TL_INLINE vec reduce_vectors(reduction kind, const char *from, int64_t pitch, int64_t count,
-                             int64_t stride, int64_t lanes)
+                             int64_t lanes)
 {
     vec a = vec_splat(empty_total(kind)), b = a, c = a, d = a;
-    real neutral = neutral_term(kind);
     int64_t i = 0;
     for (; i + CHAINS <= count; i += CHAINS) {
-        a = absorb(kind, a, vec_load_strided(from + i * pitch, stride, lanes, neutral));
-        b = absorb(kind, b, vec_load_strided(from + (i + 1) * pitch, stride, lanes, neutral));
-        c = absorb(kind, c, vec_load_strided(from + (i + 2) * pitch, stride, lanes, neutral));
-        d = absorb(kind, d, vec_load_strided(from + (i + 3) * pitch, stride, lanes, neutral));
+        a = absorb(kind, a, load_lanes(from + i * pitch, lanes));
+        b = absorb(kind, b, load_lanes(from + (i + 1) * pitch, lanes));
+        c = absorb(kind, c, load_lanes(from + (i + 2) * pitch, lanes));
+        d = absorb(kind, d, load_lanes(from + (i + 3) * pitch, lanes));
     }
     for (; i < count; i++)
-        a = absorb(kind, a, vec_load_strided(from + i * pitch, stride, lanes, neutral));
+        a = absorb(kind, a, load_lanes(from + i * pitch, lanes));
     return join_vectors(kind, join_vectors(kind, a, b), join_vectors(kind, c, d));
 }
 
-TL_INLINE double reduce_along(reduction kind, double total, const char *row, int64_t stride,
-                              int64_t length)
+TL_INLINE double reduce_along(reduction kind, double total, const char *row, int64_t length)
 {
     for (int64_t done = 0; done < length; done += BLOCK) {
         int64_t count = tl_lesser(BLOCK, length - done), whole = count & -LANES;
-        const char *from = row + done * stride;
-        vec lanes = reduce_vectors(kind, from, LANES * stride, whole / LANES, stride, LANES);
+        const char *from = row + done * SIZE;
+        vec lanes = reduce_vectors(kind, from, sizeof(vec), whole / LANES, LANES);
         if (whole < count)
             lanes = absorb(
                 kind, lanes,
-                vec_load_strided(from + whole * stride, stride, count - whole, neutral_term(kind)));
+                vec_load_strided(from + whole * SIZE, SIZE, count - whole, neutral_term(kind)));
         total = join(kind, total, kind >= MAXIMUM ? vec_spread_maximum(lanes)[0] : vec_sum(lanes));
     }
     return total;
@@ -119,49 +125,75 @@ TL_INLINE void join_lanes(reduction kind, double *totals, vec lanes)
         totals[lane] = kind >= MAXIMUM ? values[lane] : totals[lane] + values[lane];
 }
 
-TL_INLINE void reduce_across(reduction kind, double *totals, int64_t width, const char *first,
-                             int64_t stride, int64_t pitch, int64_t rows)
+TL_INLINE void reduce_across(reduction kind, double *totals, const char *first, int64_t pitch,
+                             int64_t width, int64_t rows)
 {
     int64_t depth = width <= 8 * LANES ? MANY_ROWS : FEW_ROWS;
     for (int64_t done = 0; done < rows; done += depth) {
         int64_t count = tl_lesser(depth, rows - done), i = 0;
         const char *from = first + done * pitch;
-        for (; stride == SIZE && i + LANES <= width; i += LANES)
+        for (; i + LANES <= width; i += LANES)
             join_lanes(kind, totals + i,
-                       reduce_vectors(kind, from + i * SIZE, pitch, count, SIZE, LANES));
-        for (; i < width; i += LANES)
+                       reduce_vectors(kind, from + i * SIZE, pitch, count, LANES));
+        if (i < width)
             join_lanes(kind, totals + i,
-                       reduce_vectors(kind, from + i * stride, pitch, count, stride, width - i));
+                       reduce_vectors(kind, from + i * SIZE, pitch, count, width - i));
     }
 }
 
-/* Adds one row of terms to each of the strip's totals. */
-TL_INLINE void reduce_rows_as(reduction kind, const plan *p, double *totals, int64_t width,
-                              const char *first, int64_t length)
+TL_INLINE void reduce_dense_as(reduction kind, bool is_across, double *totals, tl_plane terms,
+                               int64_t length, int64_t rows)
+{
+    if (is_across)
+        reduce_across(kind, totals, terms.data, terms.pitch, length, rows);
+    else
+        for (int64_t row = 0; row < rows; row++)
+            totals[row] = reduce_along(kind, totals[row], terms.data + row * terms.pitch, length);
+}
+
+/* Joins a plane of `real` with dense rows to the totals: one for each column if the plan works
+ * across, else one for each row. */
+static void reduce_dense(const plan *p, double *totals, tl_plane terms, int64_t length,
+                         int64_t rows)
+{
+    bool is_across = p->is_across;
+    switch (p->kind) {
+    case SUM: reduce_dense_as(SUM, is_across, totals, terms, length, rows); break;
+    case SQUARES: reduce_dense_as(SQUARES, is_across, totals, terms, length, rows); break;
+    case COUNT: reduce_dense_as(COUNT, is_across, totals, terms, length, rows); break;
+    case MAXIMUM: reduce_dense_as(MAXIMUM, is_across, totals, terms, length, rows); break;
+    case MINIMUM: reduce_dense_as(MINIMUM, is_across, totals, terms, length, rows); break;
+    }
+}
+
+/* The same for any strides and dtype, a piece at a time through the first-level cache. */
+static void reduce_staged(const plan *p, double *totals, tl_plane terms, int64_t length,
+                          int64_t rows)
+{
+    vec stage[STAGE_CAPACITY / LANES];
+    int64_t most_length = tl_lesser(length, STAGE_CAPACITY),
+            most_rows = STAGE_CAPACITY / most_length;
+    for (int64_t row = 0; row < rows; row += most_rows) {
+        for (int64_t i = 0; i < length; i += most_length) {
+            int64_t width = tl_lesser(most_length, length - i),
+                    height = tl_lesser(most_rows, rows - row);
+            tl_plane dense = {(char *)stage, SIZE, width * SIZE, REAL_DTYPE}, piece = terms;
+            piece.data += row * terms.pitch + i * terms.stride;
+            TL_TUNED(tl_copy_plane)(dense, piece, width, height);
+            reduce_dense(p, totals + (p->is_across ? i : row), dense, width, height);
+        }
+    }
+}
+
+/* Joins one row of terms to each of the strip's totals. */
+static void reduce_rows(const plan *p, double *totals, int64_t width, char *first, int64_t length)
 {
     int64_t between_results = p->results.strides[0][IN], between_terms = p->terms.strides[0][0];
-    if (p->is_across) {
-        reduce_across(kind, totals, width, first, between_results, between_terms, length);
-        return;
-    }
-    for (int64_t i = 0; i < width; i++) {
-        const char *row = first + i * between_results;
-        totals[i] = between_terms == SIZE
-                        ? reduce_along(kind, totals[i], row, SIZE, length)
-                        : reduce_along(kind, totals[i], row, between_terms, length);
-    }
-}
-
-static void reduce_rows(const plan *p, double *totals, int64_t width, const char *first,
-                        int64_t length)
-{
-    switch (p->kind) {
-    case SUM: reduce_rows_as(SUM, p, totals, width, first, length); break;
-    case SUM_OF_SQUARES: reduce_rows_as(SUM_OF_SQUARES, p, totals, width, first, length); break;
-    case COUNT: reduce_rows_as(COUNT, p, totals, width, first, length); break;
-    case MAXIMUM: reduce_rows_as(MAXIMUM, p, totals, width, first, length); break;
-    case NEGATED_MINIMUM: reduce_rows_as(NEGATED_MINIMUM, p, totals, width, first, length); break;
-    }
+    tl_plane terms = {first, p->is_across ? between_results : between_terms,
+                      p->is_across ? between_terms : between_results, p->in_dtype};
+    bool is_dense = terms.stride == SIZE && terms.dtype == REAL_DTYPE;
+    (is_dense ? reduce_dense : reduce_staged)(p, totals, terms, p->is_across ? width : length,
+                                              p->is_across ? length : width);
 }
 
 /* A cursor on the strip's results, and on their first terms. */
@@ -261,19 +293,19 @@ static void cut_into_tasks(plan *p, int64_t numel)
 static tl_status reduce(const tl_kernel_call *call)
 {
     static const reduction kinds[] = {
-        [TL_REDUCE_SUM] = SUM,
-        [TL_REDUCE_MEAN] = SUM,
-        [TL_REDUCE_NORM2] = SUM_OF_SQUARES,
-        [TL_REDUCE_MAX] = MAXIMUM,
-        [TL_REDUCE_MIN] = NEGATED_MINIMUM,
-        [TL_REDUCE_COUNT_NONZERO] = COUNT,
+        [TL_REDUCE_SUM] = SUM,     [TL_REDUCE_MEAN] = SUM,    [TL_REDUCE_NORM2] = SQUARES,
+        [TL_REDUCE_MAX] = MAXIMUM, [TL_REDUCE_MIN] = MINIMUM, [TL_REDUCE_COUNT_NONZERO] = COUNT,
     };
     const tl_array *out = &call->arrays[0], *in = &call->arrays[1];
     plan p;
     p.function = ((const tl_reduce_params *)call->params)->function;
-    if (in->dtype != REAL_DTYPE || p.function == TL_REDUCE_PRODUCT)
+    /* Reals hold bytes, and the sum of a block of them, exactly. */
+    bool fits = in->dtype <= TL_I8 ||
+                (call->dtype == REAL_DTYPE && tl_is_floating(in->dtype) && in->dtype <= REAL_DTYPE);
+    if (!fits || p.function == TL_REDUCE_PRODUCT)
         return tl_cpu_run_reference(call);
     p.kind = kinds[p.function];
+    p.in_dtype = in->dtype;
     p.out_dtype = out->dtype;
     split_axes(&p, out, in);
     cut_into_tasks(&p, in->numel);
@@ -293,5 +325,7 @@ static tl_status reduce(const tl_kernel_call *call)
 void TL_TUNED(tl_install_reduce)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_REDUCE][REAL_DTYPE] = reduce;
+    if (REAL_DTYPE == TL_F32)
+        kernels->tuned[TL_KERNEL_REDUCE][TL_I64] = reduce;
     kernels->tuned[TL_KERNEL_ARG_EXTREME][REAL_DTYPE] = TL_TUNED(tl_arg_extreme);
 }

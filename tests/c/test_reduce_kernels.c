@@ -22,15 +22,20 @@ static tl_tensor *blank(tl_dtype dtype, tl_ints shape)
     return tl_new_tensor(&tl_cpu_device, dtype, shape, NULL);
 }
 
+static tl_dims some_axes_reduced(tl_dims shape)
+{
+    for (int d = 0; d < shape.count; d++)
+        shape.values[d] = one_time_in(2) ? 1 : shape.values[d];
+    return shape;
+}
+
 TEST(reductions_match_the_reference_over_any_axes)
 {
     for (int round = 0; round < 2000; round++) {
         tl_scope scope = tl_scope_open();
         tl_reduce_params params = {(tl_reduce_function)any_between(0, TL_REDUCE_COUNT_NONZERO)};
         tl_dtype dtype = any_real_dtype();
-        tl_dims shape = any_shape(), kept = shape;
-        for (int d = 0; d < shape.count; d++)
-            kept.values[d] = one_time_in(2) ? 1 : shape.values[d];
+        tl_dims shape = any_shape(), kept = some_axes_reduced(shape);
         tl_tensor *in = scattered(dtype, tl_dims_ints(&shape));
         plant_oddity(in);
 
@@ -46,6 +51,26 @@ TEST(reductions_match_the_reference_over_any_axes)
                                  !is_sum           ? 0
                                  : dtype == TL_F32 ? 5e-7
                                                    : 1e-13);
+        tl_scope_close(scope);
+    }
+}
+
+TEST(reductions_of_narrow_dtypes_match_the_reference)
+{
+    static const tl_reduce_function functions[] = {TL_REDUCE_SUM, TL_REDUCE_MAX, TL_REDUCE_MIN,
+                                                   TL_REDUCE_COUNT_NONZERO};
+    for (int round = 0; round < 600; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_reduce_params params = {functions[round % TL_COUNT_OF(functions)]};
+        tl_dtype stored = (tl_dtype)any_between(TL_BOOL, TL_BF16), dtype = tl_compute_dtype(stored);
+        tl_dims shape = any_shape(), kept = some_axes_reduced(shape);
+        tl_tensor *in = scattered(stored, tl_dims_ints(&shape));
+        if (tl_is_floating(stored))
+            assert_ok(tl_launch(TL_KERNEL_MAP, dtype, TL_TENSORS(in), TL_TENSORS(in),
+                                &(tl_map_params){TL_MAP_ROUND}));
+        assert_matches_reference(TL_KERNEL_REDUCE, dtype,
+                                 TL_TENSORS(scattered(dtype, tl_dims_ints(&kept))), TL_TENSORS(in),
+                                 &params, 0);
         tl_scope_close(scope);
     }
 }

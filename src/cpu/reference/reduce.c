@@ -7,7 +7,7 @@
 
 enum { CHUNK = 256 };
 
-static inline int64_t combine_integers(tl_reduce_function function, int64_t total, int64_t x)
+static int64_t combine_integers(tl_reduce_function function, int64_t total, int64_t x)
 {
     switch (function) {
     case TL_REDUCE_PRODUCT: return (int64_t)((uint64_t)total * (uint64_t)x);
@@ -30,15 +30,6 @@ static double combine_reals(tl_reduce_function function, double total, double x)
     }
 }
 
-/* Inlined with a constant function, the loop has no branch. */
-static inline int64_t fold_integers(tl_reduce_function function, int64_t total,
-                                    const int64_t *values, int64_t count)
-{
-    for (int64_t i = 0; i < count; i++)
-        total = combine_integers(function, total, values[i]);
-    return total;
-}
-
 static int64_t reduce_integers(tl_reduce_function function, const tl_iterator *it,
                                const tl_array *in)
 {
@@ -49,12 +40,8 @@ static int64_t reduce_integers(tl_reduce_function function, const tl_iterator *i
         for (int64_t done = 0; done < row.length; done += CHUNK) {
             int64_t values[CHUNK], count = tl_lesser(CHUNK, row.length - done);
             tl_load_integers(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
-            if (function == TL_REDUCE_SUM)
-                total = fold_integers(TL_REDUCE_SUM, total, values, count);
-            else if (function == TL_REDUCE_COUNT_NONZERO)
-                total = fold_integers(TL_REDUCE_COUNT_NONZERO, total, values, count);
-            else
-                total = fold_integers(function, total, values, count);
+            for (int64_t i = 0; i < count; i++)
+                total = combine_integers(function, total, values[i]);
         }
     }
     return total;
