@@ -103,6 +103,11 @@ tl_status tl_node_connect(tl_node *node, tl_tensors inputs)
     return TL_OK;
 }
 
+bool tl_is_deriving(void)
+{
+    return tl_backward_activity.is_in_own_code;
+}
+
 bool tl_would_record(tl_tensors inputs)
 {
     for (int i = 0; i < inputs.count; i++)

@@ -60,6 +60,9 @@ static inline bool tl_is_recording(void)
     return !thread->is_grad_disabled && !thread->is_inference;
 }
 
+/* Whether this thread is inside one of these derivatives. */
+bool tl_is_deriving(void);
+
 /* Whether an operator on these would be recorded. */
 bool tl_would_record(tl_tensors inputs);
 

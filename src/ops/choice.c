@@ -17,7 +17,8 @@ static const tl_elementwise_op where_op = {
 tl_tensor *tl_where(tl_tensor *condition, tl_operand *input, tl_operand *other)
 {
     TL_OPERATOR("where");
-    if (tl_check_kind(condition, "the condition", TL_BOOLEAN))
+    /* Older programs keep masks in uint8. */
+    if (tl_dtype_of(condition) != TL_U8 && tl_check_kind(condition, "the condition", TL_BOOLEAN))
         return NULL;
     return TL_RESULT(tl_elementwise(&where_op, TL_TENSORS(condition, input, other), 0, 0));
 }

@@ -40,8 +40,10 @@ static tl_status plan_map(map_plan *plan, const tl_elementwise_op *op, tl_tensor
     if (!tl_all_present(operands))
         return tl_failure();
     TL_TRY(tl_common_device(operands, &plan->device));
+    bool only_numbers = true;
     for (int i = 0; i < operands.count; i++) {
         tl_tensor *operand = plan->operands[plan->count++] = operands.items[i];
+        only_numbers &= operand->is_number;
         if (tl_broadcast_with(&plan->shape, tl_shape_of(operand)))
             continue;
         tl_dims pair = tl_dims_of(tl_shape_of(operands.items[0]));
@@ -59,6 +61,9 @@ static tl_status plan_map(map_plan *plan, const tl_elementwise_op *op, tl_tensor
         return tl_fail(TL_ERR_DTYPE, "is not defined for %s", tl_dtype_name(plan->common));
     if (op->gives == TL_GIVES_REAL && !tl_is_floating(plan->common))
         plan->common = tl_default_dtype();
+    /* A derivative's constant, such as 1 - weight, must keep its digits for a float64 gradient. */
+    if (only_numbers && tl_is_floating(plan->common) && tl_is_deriving())
+        plan->common = TL_F64;
     plan->result = op->gives == TL_GIVES_BOOL ? TL_BOOL : plan->common;
     plan->params = (tl_map_params){op->function, a, b};
 

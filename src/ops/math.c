@@ -9,7 +9,7 @@ static tl_tensor *base_slope(tl_tensor *x, tl_tensor *y)
     if (y->is_number)
         return tl_mul(tl_pow(x, tl_number(tl_item(y) - 1)), y);
     tl_tensor *is_singular = tl_logical_and(tl_eq(x, tl_integer(0)), tl_eq(y, tl_integer(0)));
-    tl_tensor *lowered = tl_sub(y, tl_number(1));
+    tl_tensor *lowered = tl_sub(tl_cast(y, tl_result_dtype(TL_TENSORS(x, y))), tl_number(1));
     return tl_mul(tl_pow(tl_where(is_singular, tl_integer(1), x), lowered), y);
 }
 
@@ -17,7 +17,8 @@ static tl_tensor *base_slope(tl_tensor *x, tl_tensor *y)
 static tl_tensor *exponent_slope(tl_tensor *x, tl_tensor *y, tl_tensor *power)
 {
     tl_tensor *is_flat = tl_logical_and(tl_eq(x, tl_integer(0)), tl_ge(y, tl_integer(0)));
-    return tl_mul(power, tl_log(tl_where(is_flat, tl_integer(1), tl_cast(x, power->dtype))));
+    tl_tensor *base = tl_to(x, &(tl_tensor_options){.dtype = power->dtype}, x->is_number);
+    return tl_mul(power, tl_log(tl_where(is_flat, tl_integer(1), base)));
 }
 
 static tl_tensor *pow_grad(const tl_derivation *d, int input)
@@ -30,7 +31,6 @@ static tl_tensor *pow_grad(const tl_derivation *d, int input)
 static const tl_elementwise_op pow_op = {
     .derivative = {"PowBackward0", pow_grad},
     .function = TL_MAP_POW,
-    .refuses = TL_BOOLEAN,
     .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y | TL_USES_OUTPUT},
 };
 
