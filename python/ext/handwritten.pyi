@@ -3,7 +3,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, SupportsIndex, TypeVar, overload
 
 from tallow import _types
-from tallow._types import Size, layout, memory_format
+from tallow._types import layout, memory_format
 from tallow.autograd._engine import Request
 from tallow.autograd.function import FunctionCtx
 from tallow.autograd.graph import Node
@@ -13,6 +13,15 @@ from tallow.utils.hooks import RemovableHandle
 _T = TypeVar("_T", bound=Tensor)
 
 _version: str
+
+class Size(tuple[int, ...]):
+    def numel(self) -> int: ...
+    @overload
+    def __getitem__(self, key: SupportsIndex, /) -> int: ...
+    @overload
+    def __getitem__(self, key: slice, /) -> Size: ...
+    def __add__(self, other: tuple[int, ...], /) -> Size: ...
+    def __mul__(self, count: SupportsIndex, /) -> Size: ...
 
 class Tensor:
     requires_grad: builtins.bool

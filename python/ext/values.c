@@ -4,7 +4,7 @@
 #include "tensor_object.h"
 
 static PyObject *dtypes[TL_F64 + 1], *formats[TL_CHANNELS_LAST_3D + 1];
-static PyObject *device_class, *size_class, *the_cpu;
+static PyObject *device_class, *the_cpu;
 static PyTypeObject *selection_class;
 
 static int load_selection_class(PyObject *module)
@@ -26,7 +26,6 @@ int load_value_types(PyObject *module)
     };
     PyObject *types = PyImport_ImportModule("tallow._types");
     bool ok = types && (device_class = PyObject_GetAttrString(types, "device")) &&
-              (size_class = PyObject_GetAttrString(types, "Size")) &&
               (the_cpu = PyObject_CallFunction(device_class, "s", "cpu"));
     for (tl_dtype dtype = TL_BOOL; ok && dtype <= TL_F64; dtype++)
         ok = (dtypes[dtype] = PyObject_CallMethod(types, "dtype_named", "s", tl_dtype_name(dtype)));
@@ -63,7 +62,8 @@ bool is_device(PyObject *object)
 
 const tl_device *device_for(PyObject *object)
 {
-    if (object == the_cpu)
+    if (object == the_cpu ||
+        (PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, "cpu") == 0))
         return tl_device_named("cpu");
     PyObject *name = call_package("tallow._types", "device_name", "(O)", object);
     const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
@@ -86,28 +86,6 @@ PyObject *wrap_device(const tl_device *device)
     const char *name = tl_device_name(device);
     return strcmp(name, "cpu") ? PyObject_CallFunction(device_class, "s", name)
                                : Py_NewRef(the_cpu);
-}
-
-PyObject *wrap_ints(tl_ints ints)
-{
-    PyObject *tuple = PyTuple_New(ints.count);
-    for (int i = 0; tuple && i < ints.count; i++) {
-        PyObject *item = PyLong_FromLongLong(ints.values[i]);
-        if (item)
-            PyTuple_SET_ITEM(tuple, i, item);
-        else
-            Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
-PyObject *wrap_size(tl_ints ints)
-{
-    PyObject *arguments = Py_BuildValue("(N)", wrap_ints(ints));
-    PyObject *size =
-        arguments ? PyTuple_Type.tp_new((PyTypeObject *)size_class, arguments, NULL) : NULL;
-    Py_XDECREF(arguments);
-    return size;
 }
 
 PyObject *wrap_selection(tl_selection selection)

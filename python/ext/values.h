@@ -1,10 +1,11 @@
-/* Dtypes, devices, sizes and the like. Their classes are written in Python, in tallow._types. */
+/* Dtypes, devices, sizes and the like. All but Size are written in Python, in tallow._types. */
 #ifndef TALLOW_EXT_VALUES_H
 #define TALLOW_EXT_VALUES_H
 
 #include "host.h"
 
 int load_value_types(PyObject *module);
+int add_size_class(PyObject *module);
 
 /* These give zero, or false, for any other object. */
 tl_dtype dtype_in(PyObject *object);

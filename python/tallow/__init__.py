@@ -6,13 +6,12 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, TypeGuard
 
 from tallow import _C, _creation, _lazy, _tensor_convert, _types, autograd, cpu, random
-from tallow._C import Tensor
+from tallow._C import Size, Tensor
 from tallow._C._functions import *
 from tallow._creation import as_tensor, from_numpy, frombuffer, tensor
 from tallow._errors import OutOfMemoryError
 from tallow._tensor import allclose, equal, std, var
 from tallow._types import (
-    Size,
     bfloat16,
     channels_last,
     channels_last_3d,
@@ -58,6 +57,7 @@ def is_tensor(obj: object) -> TypeGuard[Tensor]:
 
 
 if TYPE_CHECKING:
+    from tallow import backends, nn, optim, safetensors, utils
     from tallow._printing import set_printoptions
 else:
     __getattr__ = _lazy.loader(__name__, {"set_printoptions": "_printing"})

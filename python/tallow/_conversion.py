@@ -17,7 +17,9 @@ def _named(
     *,
     memory_format: _types.memory_format | None = None,
 ) -> Target:
-    return None if device is None else _types.device(device), dtype, memory_format, copy
+    if device is not None and not isinstance(device, _types.device):
+        device = _types.device(device)
+    return device, dtype, memory_format, copy
 
 
 def parse_to(*args: Any, **kwargs: Any) -> Target:

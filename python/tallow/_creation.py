@@ -185,11 +185,7 @@ def as_subscript(item: Any) -> Tensor | int:
 
 
 def _legacy(args: tuple[Any, ...], dtype: _types.dtype, device: Any = None) -> Tensor:
-    if (
-        len(args) == 1
-        and not isinstance(args[0], int | _types.Size)
-        and hasattr(args[0], "__len__")
-    ):
+    if len(args) == 1 and not isinstance(args[0], int | _C.Size) and hasattr(args[0], "__len__"):
         return as_tensor(args[0], dtype, device)
     return empty(*args or (0,), dtype=dtype, device=device)
 

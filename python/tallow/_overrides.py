@@ -120,6 +120,12 @@ def method(function: Function) -> Function:
     return checked
 
 
+def unchecked_method(function: Function) -> Function:
+    """The same with no check of its own, for a method whose results come from a checked one."""
+    attach(function.__name__, function)
+    return function
+
+
 def attribute(function: Function) -> Function:
     """Makes a function a read-only attribute of Tensor."""
     attach(function.__name__.removesuffix("_method"), property(function))

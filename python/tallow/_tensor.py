@@ -8,7 +8,7 @@ from typing import Any
 from tallow import _C, _types
 from tallow._C import Tensor
 from tallow._C._functions import isclose
-from tallow._overrides import attribute, method
+from tallow._overrides import attribute, method, unchecked_method
 from tallow._types import layout
 from tallow.autograd import _engine
 from tallow.utils.hooks import RemovableHandle, handle_for
@@ -53,7 +53,7 @@ def element_size(self: Tensor) -> int:
     return self.dtype.itemsize
 
 
-@method
+@unchecked_method
 def __iter__(self: Tensor) -> Iterator[Tensor]:
     if self.ndim == 0:
         raise TypeError("iteration over a tensor with no dimensions")

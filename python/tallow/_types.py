@@ -1,12 +1,9 @@
-"""Dtypes, devices, memory formats and sizes. tallow._C loads this module, so it cannot use _C."""
+"""Dtypes, devices and memory formats. tallow._C loads this module, so it cannot use _C."""
 
 from __future__ import annotations
 
 import builtins
-import math
 import operator
-from collections.abc import Iterable
-from typing import Any, SupportsIndex, overload
 
 
 class _Constant:
@@ -121,35 +118,5 @@ class device:
 
 def device_name(given: device | str) -> str:
     """The name that the core knows a device by."""
-    parsed = device(given)
+    parsed = given if isinstance(given, device) else device(given)
     return "cpu" if parsed.type == "cpu" else str(parsed)
-
-
-class Size(tuple[int, ...]):
-    """A shape: a tuple of integers that slicing, adding and repeating keep a Size."""
-
-    __module__ = "tallow"
-    __slots__ = ()
-
-    def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
-        return super().__new__(cls, map(operator.index, sizes))
-
-    def numel(self) -> int:
-        return math.prod(self)
-
-    @overload
-    def __getitem__(self, key: SupportsIndex) -> int: ...
-    @overload
-    def __getitem__(self, key: slice) -> Size: ...
-    def __getitem__(self, key: Any) -> Any:
-        found = tuple.__getitem__(self, key)
-        return Size(found) if type(key) is slice else found
-
-    def __add__(self, other: tuple[Any, ...]) -> Size:
-        return Size(super().__add__(other))
-
-    def __mul__(self, count: SupportsIndex) -> Size:
-        return Size(super().__mul__(count))
-
-    def __repr__(self) -> str:
-        return f"tallow.Size({list(self)})"

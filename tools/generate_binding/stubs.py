@@ -63,12 +63,12 @@ def function_stub(function: Function) -> Iterator[str]:
 
 
 def attached_stubs(path: Path) -> Iterator[str]:
-    """The functions in a module that are decorated with @method or @attribute."""
+    """The functions in a module that a decorator attaches to Tensor."""
     for node in ast.parse(path.read_text()).body:
         if not isinstance(node, ast.FunctionDef):
             continue
         decorators = set(map(ast.unparse, node.decorator_list))
-        if decorators & {"method", "attribute"}:
+        if decorators & {"method", "unchecked_method", "attribute"}:
             for part in ast.walk(node):
                 if isinstance(part, ast.arg) and part.annotation:
                     part.annotation = ast.Name(qualified(ast.unparse(part.annotation)))

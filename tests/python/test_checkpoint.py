@@ -1,0 +1,128 @@
+"""utils.checkpoint."""
+
+import weakref
+
+import pytest
+
+import tallow
+import tallow.nn.functional as F
+from tallow.autograd import grad, gradgradcheck
+from tallow.utils.checkpoint import CheckpointError, checkpoint, checkpoint_sequential
+
+both_modes = pytest.mark.parametrize("reentrant", [True, False])
+
+
+def leaf(*shape):
+    return tallow.rand(shape, dtype=tallow.float64).add_(1).requires_grad_()
+
+
+@both_modes
+def test_gradients_reach_inputs_and_weights_as_without_it(reentrant):
+    x, weight, calls = leaf(2, 3), leaf(3, 3), []
+
+    def block(x, power):
+        calls.append(None)
+        h = (x @ weight).sin()
+        return h**power, "text", h.argmax(), h.exp()
+
+    expected = grad(block(x, 2)[0].sum(), [x, weight])
+    y, text, index, _ = checkpoint(block, x, 2, use_reentrant=reentrant)
+    y.sum().backward()
+    assert text == "text" and not index.requires_grad and len(calls) == 3
+    assert x.grad.allclose(expected[0]) and weight.grad.allclose(expected[1])
+
+
+@both_modes
+def test_dropout_is_replayed_and_the_generator_is_left_where_it_was(reentrant):
+    x = leaf(200)
+    y = checkpoint(lambda x: F.dropout(x, 0.5) * x, x, use_reentrant=reentrant)
+    tallow.rand(3)
+    state, kept = tallow.get_rng_state(), y != 0
+    y.sum().backward()
+    assert 40 < kept.sum() < 160 and x.grad.allclose(4 * x * kept)
+    assert tallow.get_rng_state().equal(state)
+
+
+@both_modes
+def test_activations_are_not_kept(reentrant):
+    def held_by(run):
+        x, before = leaf(1 << 18), tallow.cpu.memory_allocated()
+        y = run(lambda x: x.sin().sin().sin().sin(), x)
+        return round((tallow.cpu.memory_allocated() - before) / y.nbytes)
+
+    assert held_by(lambda function, x: function(x)) == 4
+    assert held_by(lambda function, x: checkpoint(function, x, use_reentrant=reentrant)) == 1
+
+
+@both_modes
+def test_checkpoints_nest_and_run_twice(reentrant):
+    def inner(x):
+        return checkpoint(tallow.sin, x.exp(), use_reentrant=reentrant).cos()
+
+    x = leaf(3)
+    loss = checkpoint(inner, x, use_reentrant=reentrant).sum()
+    loss.backward(retain_graph=True)
+    loss.backward()
+    assert x.grad.allclose(2 * grad(x.exp().sin().cos().sum(), x)[0])
+
+
+@both_modes
+def test_a_write_to_an_input_is_noticed(reentrant):
+    h = leaf(3) * 1
+    y = checkpoint(tallow.exp, h, use_reentrant=reentrant)
+    h.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+@both_modes
+def test_the_function_is_freed_with_the_graph(reentrant):
+    def block(x):
+        return x.sin()
+
+    watch, y = weakref.ref(block), checkpoint(block, leaf(3), use_reentrant=reentrant)
+    y.sum().backward(retain_graph=True)
+    del block, y
+    assert watch() is None
+
+
+@both_modes
+def test_checkpoint_sequential(reentrant):
+    x, steps = leaf(3), [tallow.sin, tallow.exp, tallow.cos, tallow.tanh, tallow.square]
+    checkpoint_sequential(steps, 2, x, use_reentrant=reentrant).sum().backward()
+    assert x.grad.allclose(grad(x.sin().exp().cos().tanh().square().sum(), x)[0])
+    with pytest.raises(ValueError, match="5 functions into 6"):
+        checkpoint_sequential(steps, 6, x)
+
+
+def test_the_recording_mode_takes_keywords_and_any_order():
+    def function(x, weight):
+        return checkpoint(lambda x, w: (x * w).sin() * x, x, w=weight, use_reentrant=False)
+
+    assert gradgradcheck(function, (leaf(3), leaf(3)))
+
+
+def test_the_reentrant_mode_refuses_what_it_would_get_wrong():
+    x = leaf(3)
+    for run in (lambda y: grad(y, x), lambda y: y.backward(inputs=x)):
+        with pytest.raises(RuntimeError, match="use_reentrant=False"):
+            run(checkpoint(tallow.sin, x, use_reentrant=True).sum())
+    with pytest.raises(ValueError, match="use_reentrant=False"):
+        checkpoint(tallow.sum, x, dim=0, use_reentrant=True)
+    with pytest.warns(UserWarning, match="no input requires grad"):
+        checkpoint(tallow.sin, x.detach(), use_reentrant=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        (tallow.sin, lambda x: x[:1].sin(), r"\[3\].*\[1\]"),
+        (lambda x: x.sin().sin(), tallow.sin, "saved 2 tensors.*but 1"),
+        (lambda x: x.exp().add_(1).sin(), lambda x: x.exp().add_(1).sin(), "inplace"),
+    ],
+)
+def test_a_second_run_that_cannot_stand_for_the_first_is_an_error(first, second, words):
+    runs = iter([first, second])
+    y = checkpoint(lambda x: next(runs)(x), leaf(3), use_reentrant=False)
+    with pytest.raises(CheckpointError, match=words):
+        y.sum().backward()
