@@ -10,6 +10,7 @@
 enum { NODES_BETWEEN_YIELDS = 4096 };
 
 int background_passes;
+bool keeps_call_sites = true;
 
 static PyObject *package_prefix;
 
@@ -151,7 +152,7 @@ static tl_site site_in(PyFrameObject *frame, PyCodeObject *code)
 
 static tl_site current_site(void)
 {
-    if (!holds_gil())
+    if (!keeps_call_sites || !holds_gil())
         return 0;
     /* Asking for a frame may allocate it, and the core is in no state to run finalizers. */
     bool was_collecting = PyGC_Disable();

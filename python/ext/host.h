@@ -15,6 +15,9 @@
 /* Frames whose file name starts with `package_folder` are never a call site. */
 void install_host(PyObject *package_folder);
 
+/* For measuring what call sites cost: without them, nodes are credited to the extension. */
+extern bool keeps_call_sites;
+
 /* Takes the caller's reference to `object`. The payload may be destroyed on any thread. */
 tl_payload payload_of(PyObject *object);
 

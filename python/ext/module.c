@@ -19,6 +19,12 @@ static PyObject *swap_path(PyObject *module, PyObject *number)
     return PyErr_Occurred() ? NULL : PyLong_FromUnsignedLong(tl_swap_path((tl_path)path));
 }
 
+static PyObject *keep_call_sites(PyObject *module, PyObject *flag)
+{
+    keeps_call_sites = flag == Py_True;
+    Py_RETURN_NONE;
+}
+
 /* Borrowed. The submodule is made on first use, and can then be imported. */
 static PyObject *namespace_in(PyObject *module, const char *name)
 {
@@ -51,6 +57,7 @@ PyMODINIT_FUNC PyInit__C(void)
     static PyMethodDef functions[] = {
         {"_intern_path", intern_path, METH_O, "The number that stands for a dotted module path."},
         {"_swap_path", swap_path, METH_O, "Credits new nodes to a path, and returns the last."},
+        {"_keep_call_sites", keep_call_sites, METH_O},
         {NULL},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tallow._C", "tallow's core.", -1,
