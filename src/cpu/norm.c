@@ -14,6 +14,7 @@
 #include "base/parallel.h"
 #include "cpu/common/workspace.h"
 #include "cpu/install.h"
+#include "cpu/norm_rows.h"
 #include "cpu/norm_tiles.h"
 #include "tensor/iterator.h"
 
@@ -441,6 +442,8 @@ static tl_status acquire_scratch(norm_job *job, int threads, tl_workspace *space
 
 static tl_status norm_either_way(const tl_kernel_call *call)
 {
+    if (TL_TUNED(tl_norm_is_by_rows)(call))
+        return TL_TUNED(tl_norm_by_rows)(call);
     tl_norm_operands a = tl_norm_operands_of(call);
     const tl_norm_params *params = call->params;
     norm_job job = {a, params, {a.dy ? a.dx : a.y, a.x, a.dy}, .channels = a.x->shape[1]};

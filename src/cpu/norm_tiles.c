@@ -1,6 +1,6 @@
 #include "cpu/norm_tiles.h"
 
-#include "base/integers.h"
+#include "cpu/simd/strided.h"
 
 /* Rows of an interleaved tile that share one visit to the sums. */
 enum { ROWS_AT_ONCE = 4 };
@@ -44,9 +44,7 @@ TL_INLINE void add_to_sums(sums *s, const real *x, const real *dy, vec centre, i
 TL_INLINE void sum_planar(const tl_norm_tile *tile, real *first, real *second, bool is_backward)
 {
     int64_t length = tile->columns, rest = length % LANES;
-    ivec in_rest = {0};
-    for (int64_t lane = 0; lane < rest; lane++)
-        in_rest[lane] = -1;
+    ivec in_rest = vec_lane_numbers() < (real_bits)rest;
 
     for (int64_t row = 0; row < tile->rows; row++) {
         const real *x = row_of(tile->x, row), *dy = is_backward ? row_of(tile->dy, row) : x;
@@ -60,8 +58,8 @@ TL_INLINE void sum_planar(const tl_norm_tile *tile, real *first, real *second, b
         if (i + LANES <= length)
             add_to_sums(&even, x + i, dy + i, centre, LANES, is_backward);
         if (rest)
-            add_to_sums(&odd, x + length - rest, dy + length - rest,
-                        vec_select(in_rest, centre, (vec){0}), rest, is_backward);
+            add_to_sums(&odd, x + length - rest, dy + length - rest, vec_only(in_rest, centre),
+                        rest, is_backward);
 
         int64_t at = (tile->channel + row) * LANES;
         vec_store(first + at, vec_load(first + at) + (even.first + odd.first));

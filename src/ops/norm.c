@@ -289,7 +289,7 @@ tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight
     return TL_RESULT(tl_cast(y, input->dtype));
 }
 
-/* Each run of normalised elements becomes a channel of one sample. */
+/* Each run of normalised elements becomes a sample, whose channels form one group. */
 tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *weight,
                          tl_tensor *bias, double eps)
 {
@@ -308,14 +308,13 @@ tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *
         return NULL;
 
     int64_t length = 1;
-    for (int dim = 0; dim < normalized_shape.count && input->numel > 0; dim++)
+    for (int dim = 0; dim < normalized_shape.count; dim++)
         length *= normalized_shape.values[dim];
-    tl_tensor *runs = tl_reshape(input, TL_INTS(1, input->numel / length, length));
+    tl_tensor *rows = tl_reshape(input, TL_INTS(input->numel / tl_greater(length, 1), length));
+    weight = weight == TL_NONE ? TL_NONE : tl_flatten(weight, 0, -1);
+    bias = bias == TL_NONE ? TL_NONE : tl_flatten(bias, 0, -1);
     statistics used = no_statistics;
-    tl_tensor *y = normalise(&layer_norm_derivative, &(tl_norm_params){.eps = eps}, runs, TL_NONE,
-                             TL_NONE, &used);
-    y = tl_reshape_result(y, tl_shape_of(input));
-    y = weight == TL_NONE ? y : tl_mul(y, weight);
-    y = bias == TL_NONE ? y : tl_add_(y, bias);
-    return TL_RESULT(tl_cast(y, input->dtype));
+    tl_tensor *y =
+        normalise(&layer_norm_derivative, &(tl_norm_params){1, eps}, rows, weight, bias, &used);
+    return TL_RESULT(tl_reshape_result(tl_cast(y, input->dtype), tl_shape_of(input)));
 }

@@ -105,6 +105,20 @@ TEST(tuned_norms_match_the_reference_across_blocks_chunks_and_threads)
     for_each_tuned_case(24, compare_large);
 }
 
+static void compare_rows(tl_dtype dtype)
+{
+    bool is_tall = draw_between(0, 7) == 0, is_wide = !is_tall && draw_between(0, 7) == 0;
+    tl_ints shape = TL_INTS(is_tall ? 4200 : draw_between(1, 20),
+                            is_wide ? 2500 : draw_between(2, is_tall ? 20 : 70));
+    tl_tensor *x = draw_image(dtype, shape, draw_layout(false), draw_between(0, 1) ? 2 : 1000);
+    compare(x, &(tl_norm_params){1, 0.01});
+}
+
+TEST(tuned_norms_match_the_reference_when_each_row_is_a_set)
+{
+    for_each_tuned_case(100, compare_rows);
+}
+
 static tl_tensor *normalised(tl_tensor *x, tl_status *status)
 {
     tl_tensor *y = tl_new_like(x, x->dtype),

@@ -1,0 +1,14 @@
+/* Normalisation where each sample is one set with a weight for every element, as in layer norm. */
+#ifndef TALLOW_CPU_NORM_ROWS_H
+#define TALLOW_CPU_NORM_ROWS_H
+
+#include "cpu/simd/simd.h"
+#include "kernel/norm.h"
+
+/* Whether the call is of that kind, with rows of at least a vector, which are dense in the output.
+ */
+bool TL_TUNED(tl_norm_is_by_rows)(const tl_kernel_call *call);
+
+tl_status TL_TUNED(tl_norm_by_rows)(const tl_kernel_call *call);
+
+#endif
