@@ -7,7 +7,7 @@ surroundings, and the two results are joined along the channels. The images are 
 import argparse
 
 import tallow
-from tallow import Tensor, nn
+from tallow import Tensor, nn, optim
 from tallow.nn import functional as F
 from tallow.vision import ops
 
@@ -99,7 +99,7 @@ def main() -> None:
 
     tallow.manual_seed(0)
     model = RegionClassifier()
-    adam = tallow.optim.Adam(model.parameters(), 3e-3)
+    adam = optim.Adam(model.parameters(), 3e-3)
     for step in range(steps):
         images, boxes, labels = draw(8)
         loss = F.cross_entropy(model(images, boxes), labels)

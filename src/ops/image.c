@@ -40,17 +40,8 @@ tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[
 
 tl_tensor *tl_image_volume(tl_tensor *image, int rank)
 {
-    if (!tl_exists(image))
-        return image;
-    const tl_layout *from = &image->layout;
-    tl_layout volume = {5, from->offset, {1, 1, 1, 1, 1}};
-    for (int dim = 0; dim < from->ndim; dim++) {
-        int from_end = from->ndim - dim;
-        int to = from_end <= rank ? 5 - from_end : 2 - (from_end - rank);
-        volume.shape[to] = from->shape[dim];
-        volume.strides[to] = from->strides[dim];
-    }
-    return tl_alias(image, &volume);
+    bool lacks_batch = tl_exists(image) && image->layout.ndim == rank + 1;
+    return tl_as_volume(lacks_batch ? tl_unsqueeze(tl_detach(image), 0) : image);
 }
 
 tl_tensor *tl_in_format_of(tl_tensor *result, const tl_tensor *model)

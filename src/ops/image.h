@@ -20,7 +20,7 @@ tl_phrase tl_axes_phrase(const int64_t values[3], int rank);
 /* Uninitialised, and like `image` but for the spatial sizes and the dtype. */
 tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[3], tl_dtype dtype);
 
-/* An alias with no history as [N, C, D, H, W]. NULL and TL_NONE pass through. */
+/* tl_as_volume() for an image that may lack the batch. */
 tl_tensor *tl_image_volume(tl_tensor *image, int rank);
 
 /* Makes an operator's own `result` dense, and channels-last only if `model` is. */

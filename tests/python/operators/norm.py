@@ -1,0 +1,109 @@
+"""Batch, instance, group and layer norm."""
+
+import numpy as np
+
+from .row import below, positive, real, refuses, row
+
+
+def standardised(x, axes, eps):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + eps)
+
+
+def per_channel(vector, x):
+    return vector.reshape(-1, *[1] * (x.ndim - 2))
+
+
+def affine(z, weight, bias):
+    z = z if weight is None else z * per_channel(weight, z)
+    return z if bias is None else z + per_channel(bias, z)
+
+
+def evaluated(x, mean, variance, weight=None, bias=None, *_, eps=1e-5, **__):
+    z = (x - per_channel(mean, x)) / np.sqrt(per_channel(variance, x) + eps)
+    return affine(z, weight, bias)
+
+
+def batch_norm(x, mean, variance, weight=None, bias=None, training=True, eps=1e-5):
+    return affine(standardised(x, (0, *range(2, x.ndim)), eps), weight, bias) if x.size else x
+
+
+def instance_norm(x, weight=None, bias=None, eps=1e-5):
+    return affine(standardised(x, tuple(range(2, x.ndim)), eps), weight, bias) if x.size else x
+
+
+def group_norm(x, groups, weight=None, bias=None, eps=1e-5):
+    z = standardised(x.reshape(len(x), groups, -1), 2, eps) if x.size else x
+    return affine(z.reshape(x.shape), weight, bias)
+
+
+def layer_norm(x, shape, weight=None, bias=None, eps=1e-5):
+    z = standardised(x, tuple(range(-len(shape), 0)), eps)
+    return z * (1 if weight is None else weight) + (0 if bias is None else bias)
+
+
+def tracking_row(name, axes):
+    """The output, and both running statistics after a step."""
+
+    def reference(x, mean, variance, momentum):
+        goals = (goal.reshape(-1, 3).mean(0) for goal in (x.mean(axes), x.var(axes, ddof=1)))
+        pairs = zip((mean, variance), goals, strict=True)
+        return standardised(x, axes, 1e-5), *(old + momentum * (new - old) for old, new in pairs)
+
+    def run(T, x, mean, variance, momentum):
+        y = getattr(T.nn.functional, name)(x, mean, variance, None, None, True, momentum)
+        return y, mean, variance
+
+    data = real(4, 3, 2, 5).constant(), real(3).written(), positive(3).written()
+    return row(f"{name}, tracking", reference, *data, 0.25).via(run)
+
+
+KEPT = "PyTorch does not keep channels-last here"
+LONE_BIAS = "PyTorch fails for a bias without a weight"
+
+IMAGES, VECTOR = real(3, 6, 4, 5), real(6)
+MEAN, VARIANCE = real(6).constant(), positive(6).constant()
+
+row("F.batch_norm", batch_norm, IMAGES, None, None, VECTOR, VECTOR, True, eps=0.01)
+row("F.batch_norm", batch_norm, real(9, 6), None, None, VECTOR, training=True)
+row("F.batch_norm", batch_norm, real(2, 6, 19), None, None, None, VECTOR, True).unlike_pytorch(
+    second_order=LONE_BIAS
+)
+row("F.batch_norm", batch_norm, real(2, 2, 3, 2, 3), None, None, training=True)
+row("F.batch_norm", batch_norm, real(0, 6, 2, 2), None, None, VECTOR, VECTOR, True)
+row("F.batch_norm", evaluated, IMAGES, MEAN, VARIANCE, VECTOR, VECTOR, eps=0.01)
+row("F.batch_norm", evaluated, real(1, 6), MEAN, VARIANCE)
+tracking_row("batch_norm", (0, 2, 3))
+
+row("F.instance_norm", instance_norm, IMAGES, weight=VECTOR, bias=VECTOR).unlike_pytorch(
+    strides=KEPT
+)
+row("F.instance_norm", instance_norm, real(2, 3, 17), eps=0.1)
+row("F.instance_norm", evaluated, IMAGES, MEAN, VARIANCE, VECTOR, VECTOR, False).unlike_pytorch(
+    strides=KEPT
+)
+tracking_row("instance_norm", (2, 3)).unlike_pytorch(strides=KEPT)
+
+row("F.group_norm", group_norm, IMAGES, 2, VECTOR, VECTOR)
+row("F.group_norm", group_norm, real(3, 12), 3, eps=0.1)
+row("F.group_norm", group_norm, real(2, 6, 2, 3, 2), 1, VECTOR)
+row("F.group_norm", group_norm, real(0, 6, 3), 3)
+
+row("F.layer_norm", layer_norm, IMAGES, (4, 5), real(4, 5), real(4, 5))
+row("F.layer_norm", layer_norm, real(3, 2, 19), (19,), bias=real(19), eps=0.1).unlike_pytorch(
+    second_order=LONE_BIAS
+)
+row("F.layer_norm", layer_norm, real(7), (7,), real(7))
+row("F.layer_norm", layer_norm, real(0, 6), (6,))
+
+refuses(RuntimeError, "F.batch_norm", IMAGES, None, None)
+refuses(RuntimeError, "F.batch_norm", IMAGES, MEAN, VARIANCE, real(5), None, True)
+refuses(RuntimeError, "F.batch_norm", IMAGES, MEAN, positive(7), None, None, True)
+refuses(RuntimeError, "F.batch_norm", below(4, 3, 6), None, None, training=True)
+refuses(ValueError, "F.batch_norm", IMAGES, MEAN, None, training=True)
+refuses(ValueError, "F.batch_norm", real(1, 6, 1), MEAN, VARIANCE, training=True)
+refuses(ValueError, "F.batch_norm", IMAGES, MEAN, VARIANCE, training=True, eps=-1.0)
+refuses(ValueError, "F.instance_norm", real(3, 6, 1, 1))
+refuses(RuntimeError, "F.group_norm", IMAGES, 4)
+refuses(RuntimeError, "F.group_norm", VECTOR, 2)
+refuses(RuntimeError, "F.layer_norm", IMAGES, (4,))
+refuses(RuntimeError, "F.layer_norm", IMAGES, (4, 5), real(5))
