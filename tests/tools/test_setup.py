@@ -1,4 +1,4 @@
-"""Set-up, on a PATH of stand-ins so that nothing is installed, and downloads from a local server."""
+"""Set-up, on a PATH of stand-ins so that it installs nothing, and downloads, from loopback."""
 
 import functools
 import gzip
@@ -12,7 +12,7 @@ import pytest
 
 @pytest.fixture
 def setup_lint(tmp_path, root, run):
-    """Runs set-up where all of the lint group is present but for `missing`; returns apt's calls too."""
+    """Sets up the lint group where only `missing` is missing. Also returns apt's calls."""
 
     def setup_lint(missing, user=0, has_apt=True, may_sudo=False):
         log = tmp_path / "apt.log"

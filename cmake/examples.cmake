@@ -1,0 +1,9 @@
+# The examples, built as a user's program is: on the public headers and the shared libraries.
+
+if(NOT TALLOW_EXAMPLES OR NOT TALLOW_IO)
+  return()
+endif()
+
+add_executable(fashion_mnist examples/fashion_mnist.c examples/support/dataset.c
+                             examples/support/progress.c)
+target_link_libraries(fashion_mnist PRIVATE tallow-io)
