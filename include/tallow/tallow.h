@@ -22,6 +22,7 @@
 #include <tallow/norm.h>
 #include <tallow/optim.h>
 #include <tallow/pool.h>
+#include <tallow/profiler.h>
 #include <tallow/random.h>
 #include <tallow/rearrange.h>
 #include <tallow/reduce.h>

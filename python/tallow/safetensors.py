@@ -3,16 +3,14 @@
 import json
 import math
 import os
-import secrets
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import tallow
 from tallow import Tensor
 from tallow._C import _memory_of
+from tallow._files import FileName, replacing
 
 __all__ = ["load_file", "load_metadata", "save_file"]
 
@@ -32,8 +30,6 @@ _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _METADATA_KEY = "__metadata__"
 _LONGEST_HEADER = 100_000_000
 
-FileName = str | os.PathLike[str]
-
 
 class _Entry(NamedTuple):
     begin: int
@@ -46,27 +42,6 @@ def _maps_strings(metadata: object) -> bool:
     return isinstance(metadata, Mapping) and all(
         isinstance(text, str) for pair in metadata.items() for text in pair
     )
-
-
-@contextmanager
-def _replacing(filename: FileName) -> Iterator[BinaryIO]:
-    """A stream whose contents replace the file only if the block succeeds."""
-    target = Path(filename).resolve()
-    if target.exists() and not target.is_file():
-        raise OSError(f"cannot write '{filename}': it is not a regular file")
-    temporary = target.with_name(f".tallow-{secrets.token_hex(8)}.tmp")
-    try:
-        with temporary.open("xb") as stream:
-            if target.exists():
-                shutil.copymode(target, temporary)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(filename)) from None
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def save_file(
@@ -101,7 +76,7 @@ def save_file(
             f"save_file: the header takes {len(text)} bytes; the most is {_LONGEST_HEADER}"
         )
 
-    with _replacing(filename) as stream:
+    with replacing(filename) as stream:
         stream.write(len(text).to_bytes(8, "little") + text)
         for _, tensor in ordered:
             stream.write(_memory_of(tensor.detach().cpu().contiguous()))

@@ -194,6 +194,13 @@ static tl_status check_for_stop(tl_pass *pass)
     return tl_the_host.poll && tl_the_host.poll() ? tl_failure() : TL_OK;
 }
 
+static void credit_work_to(const tl_node *node)
+{
+    tl_thread *thread = tl_this_thread();
+    thread->node_name = node ? node->name : NULL;
+    thread->node_origin = node ? node->origin : (tl_origin){0};
+}
+
 static tl_status visit_stop(tl_pass *pass, const tl_stop *stop)
 {
     tl_node *node = stop->node;
@@ -209,6 +216,7 @@ static tl_status visit_stop(tl_pass *pass, const tl_stop *stop)
     tl_backward_activity = (tl_activity){.pass = pass};
     tl_status status = check_for_stop(pass);
     tl_backward_activity = (tl_activity){pass, node, .is_in_own_code = true};
+    credit_work_to(node);
     if (status == TL_OK)
         status = run_node(pass, stop, grads);
     bool node_failed = status != TL_OK;
@@ -233,6 +241,7 @@ static tl_status visit_stop(tl_pass *pass, const tl_stop *stop)
 static tl_status run_final_callbacks(tl_pass *pass)
 {
     tl_backward_activity = (tl_activity){.pass = pass};
+    credit_work_to(NULL);
     for (int i = 0; i < pass->callback_count; i++) {
         TL_CALLBACK();
         if (pass->callbacks[i].run(pass->callbacks[i].data->payload.data))
@@ -269,6 +278,7 @@ tl_status tl_run_pass(tl_pass *pass)
     tl_set_inference_mode(was_inference);
     tl_set_grad_enabled(was_enabled);
     tl_backward_activity = outer;
+    credit_work_to(outer.node);
     return status;
 }
 

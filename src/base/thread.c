@@ -105,3 +105,8 @@ void *tl_call_keep(tl_call *call, void *handle)
     thread->owned[call->mark++] = handle;
     return handle;
 }
+
+const void *tl_call_keep_memory(tl_call *call, const void *memory)
+{
+    return memory && tl_call_keep(call, (tl_object *)memory - 1) ? memory : NULL;
+}

@@ -5,6 +5,7 @@
 #include <tallow/error.h>
 
 #include "base/object.h"
+#include "base/origin.h"
 
 typedef struct {
     void **owned; /* a stack of references; a scope is a position in it */
@@ -14,6 +15,8 @@ typedef struct {
     const char *operator_name; /* of the outermost operator, which errors are credited to */
     const void *caller;        /* return address of the outermost public call */
     tl_path path;
+    const char *node_name; /* of the node that a backward pass is running, for the profiler */
+    tl_origin node_origin;
     bool is_freeing, has_exit_hook;
     bool is_grad_disabled, is_inference;
     tl_object *saved_tensor_hooks;
@@ -71,6 +74,9 @@ static inline void tl_call_leave(const tl_call *call)
 
 /* Moves `handle` out of the call's scope, to the scope around it. */
 void *tl_call_keep(tl_call *call, void *handle);
+
+/* The same for memory from tl_scope_allocate(). */
+const void *tl_call_keep_memory(tl_call *call, const void *memory);
 
 /* The first line of a public function. Until the enclosing block ends, however it ends, a scope is
  * open, errors name this operator and nodes are credited to its caller. When one operator is built

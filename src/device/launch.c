@@ -7,6 +7,7 @@
 #include "cpu/kernels.h"
 #include "device/conv_choice.h"
 #include "device/guard.h"
+#include "device/profile.h"
 #include "device/watch.h"
 
 /* Below this many elements, a kernel is over before another thread could use the interpreter. */
@@ -127,11 +128,15 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
     }
     if (!has_work)
         return TL_OK;
-    if (largest < LEAST_ELEMENTS_TO_SUSPEND)
-        return run(output, &call);
-
-    void *token = tl_host_suspend();
+    bool is_long = largest >= LEAST_ELEMENTS_TO_SUSPEND,
+         is_timed = tl_is_watching(TL_WATCH_PROFILE);
+    void *token = is_long ? tl_host_suspend() : NULL;
+    double start = is_timed ? tl_now() : 0;
     tl_status status = run(output, &call);
-    tl_host_resume(token);
+    double end = is_timed ? tl_now() : 0;
+    if (is_long)
+        tl_host_resume(token);
+    if (is_timed && status == TL_OK)
+        tl_profile_call(&call, start, end);
     return status;
 }

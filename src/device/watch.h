@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "kernel/kernel.h"
 
-enum { TL_WATCH_VERBOSE = 1, TL_WATCH_GUARD = 2, TL_WATCH_CHECK = 4 };
+enum { TL_WATCH_VERBOSE = 1, TL_WATCH_GUARD = 2, TL_WATCH_CHECK = 4, TL_WATCH_PROFILE = 8 };
 
 extern atomic_uint tl_watches;
 
