@@ -49,7 +49,11 @@ static tl_status check_classes(const class_loss *loss, tl_tensor *input, tl_tens
     for (int d = 0; d < tl_ndim(input); d++)
         if (d != loss->dim)
             needed.values[needed.count++] = tl_size(input, d);
-    if (tl_ints_equal(tl_shape_of(target), tl_dims_ints(&needed)))
+    bool is_one_for_one = needed.count == 0 && tl_ints_equal(tl_shape_of(target), TL_INTS(1));
+    if (loss->classes == 0 && target->numel > 0)
+        return tl_fail(TL_ERR_INDEX, "input %s has no classes for target %s to choose from",
+                       tl_shape_phrase(input).text, tl_shape_phrase(target).text);
+    if (is_one_for_one || tl_ints_equal(tl_shape_of(target), tl_dims_ints(&needed)))
         return TL_OK;
     /* PyTorch's kinds: another batch size is a ValueError, and any other misfit a RuntimeError. */
     bool is_other_batch =
@@ -92,7 +96,7 @@ static tl_tensor *refuse_classes(const class_loss *loss, tl_tensor *classes)
 
 static tl_tensor *against_classes(const class_loss *loss, tl_tensor *log_chances, tl_tensor *target)
 {
-    target = tl_cast(target, TL_I64);
+    target = tl_cast(loss->dim == 0 ? tl_reshape(target, TL_NO_INTS) : target, TL_I64);
     tl_tensor *counts = tl_ne(target, tl_integer(loss->ignore_index)), *zero = tl_integer(0);
     tl_tensor *classes = tl_where(counts, target, zero);
     tl_tensor *index = tl_unsqueeze(classes, loss->dim);

@@ -54,6 +54,9 @@ TEST(cross_entropy_weighs_ignores_and_smooths)
     assert_close(tl_cross_entropy(x, CLASSES(1, 2), weight, OPTIONS("none", TL_INT(1))),
                  VALUES(0, 3 * b), 1e-15);
 
+    assert_close(tl_cross_entropy(tl_select(x, 0, 0), CLASSES(1), TL_NONE, OPTIONS("none")),
+                 NUMBER(a), 1e-15);
+
     double spread = (log(2) + 2 * a + 3 * a) / 3, smoothed = 0.7 * 2 * a + 0.3 * spread;
     assert_close(tl_cross_entropy(x, CLASSES(1, -100), weight, OPTIONS(.label_smoothing = 0.3)),
                  NUMBER(smoothed / 2), 1e-15);
@@ -177,6 +180,8 @@ TEST(bad_arguments_are_named)
                  TL_ERR_ARGUMENT, "label_smoothing=2");
     assert_fails(!tl_cross_entropy(x, half, TL_NONE, OPTIONS(.ignore_index = TL_INT(0))),
                  TL_ERR_ARGUMENT, "ignore_index=0");
+    assert_fails(!tl_nll_loss(tl_narrow(x, 1, 0, 0), CLASSES(-100, -100), TL_NONE, NULL),
+                 TL_ERR_INDEX, "no classes");
     assert_fails(!tl_mse_loss(x, x, "median"), TL_ERR_VALUE, "\"median\"");
     assert_fails(!tl_l1_loss(x, VALUES(1, 2), NULL), TL_ERR_SHAPE, "l1_loss");
     assert_fails(!tl_smooth_l1_loss(x, x, -1, NULL), TL_ERR_ARGUMENT, "beta=-1");
