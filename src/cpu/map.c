@@ -1,5 +1,6 @@
 /* The elementwise functions of kernel/elementwise.h, each as one loop over vectors. */
 #include "cpu/install.h"
+#include "cpu/map_masks.h"
 #include "cpu/map_spans.h"
 #include "cpu/simd/elementary.h"
 #include "kernel/elementwise.h"
@@ -83,6 +84,13 @@ TL_INLINE vec power(vec x, vec y)
         return x;
     if (!vec_any(y != 3))
         return x * x * x;
+    if (!vec_any(y != -1))
+        return 1 / x;
+    /* Unlike a root, a power of -0 or -Inf is that of its magnitude. */
+    if (!vec_any(vec_magnitude(y) != (real)0.5)) {
+        vec root = vec_sqrt(vec_select(x == -(real)INFINITY, -x, x + 0));
+        return vec_select(y > 0, root, 1 / root);
+    }
     for (int lane = 0; lane < LANES; lane++)
         x[lane] = REAL_FUNCTION(pow)(x[lane], y[lane]);
     return x;
@@ -258,25 +266,6 @@ static bool is_comparison(tl_map_function function)
     return function >= TL_MAP_EQ && function <= TL_MAP_GE;
 }
 
-/* The function of doubles that does the same to masks; TL_MAP_COUNT if there is none. */
-static tl_map_function on_masks(const tl_kernel_call *call, formula f)
-{
-    for (int k = 0; k <= f.input_count; k++)
-        if (call->arrays[k].dtype != TL_BOOL)
-            return TL_MAP_COUNT;
-    switch (f.function) {
-    case TL_MAP_BITWISE_AND: return TL_MAP_LOGICAL_AND;
-    case TL_MAP_BITWISE_OR: return TL_MAP_LOGICAL_OR;
-    case TL_MAP_BITWISE_XOR: return TL_MAP_LOGICAL_XOR;
-    case TL_MAP_LOGICAL_NOT:
-    case TL_MAP_LOGICAL_AND:
-    case TL_MAP_LOGICAL_OR:
-    case TL_MAP_LOGICAL_XOR:
-    case TL_MAP_WHERE: return f.function;
-    default: return is_comparison(f.function) ? f.function : TL_MAP_COUNT;
-    }
-}
-
 /* Passes int64 arrays off as doubles, which spans move bit for bit. False unless map_bits() has the
  * function, its truth values are bool, and the rest are int64. */
 static bool disguise_labels(tl_array *disguised, const tl_kernel_call *call, formula f)
@@ -298,9 +287,10 @@ static tl_status map_integers(const tl_kernel_call *call)
     tl_array disguised[TL_MAX_SPANS];
     if (disguise_labels(disguised, call, f))
         return run(disguised, f, map_bits);
-    f.function = on_masks(call, f);
-    return f.function == TL_MAP_COUNT ? tl_cpu_run_reference(call)
-                                      : run(call->arrays, f, map_cheaply);
+    for (int k = 0; k <= f.input_count; k++)
+        if (call->arrays[k].dtype != TL_BOOL)
+            return tl_cpu_run_reference(call);
+    return TL_TUNED(tl_map_masks)(call, f.input_count);
 }
 
 void TL_TUNED(tl_install_map)(tl_cpu_kernels *kernels)

@@ -1,4 +1,4 @@
-/* Random reals, a batch of Philox blocks at a time. The loops from words to values have fixed
+/* Random values, a batch of Philox blocks at a time. The loops from words to values have fixed
  * counts and no branches, so the compiler vectorises the very functions that the plain kernel uses.
  */
 #include "base/integers.h"
@@ -109,23 +109,40 @@ static void make_bernoulli(real *restrict values, const uint32_t *restrict words
         values[i] = words[i] <= last_success ? success : 0;
 }
 
-static void make_batch(real *values, const tl_random_params *params, int64_t batch)
+typedef union {
+    real reals[BATCH];
+    int64_t integers[BATCH];
+} batch_values;
+
+static void make_batch(batch_values *values, const tl_random_params *params, int64_t batch)
 {
-    uint32_t words[WORDS_IN_REAL * BATCH];
-    int runs = params->distribution == TL_RANDOM_BERNOULLI ? 1 : WORDS_IN_REAL;
+    uint32_t words[TL_PHILOX_WORDS * BATCH];
+    int runs = params->distribution == TL_RANDOM_INTEGER     ? TL_PHILOX_WORDS
+               : params->distribution == TL_RANDOM_BERNOULLI ? 1
+                                                             : WORDS_IN_REAL;
     for (int run = 0; run < runs; run++)
         make_words(words + run * BATCH, params->seed, params->draw, (uint64_t)(batch * runs + run));
     switch (params->distribution) {
-    case TL_RANDOM_UNIFORM: make_uniform(values, words, params->a, params->b); break;
-    case TL_RANDOM_NORMAL: make_normal(values, words, (real)params->a, (real)params->b); break;
-    default: make_bernoulli(values, words, params->a, (real)params->b);
+    case TL_RANDOM_UNIFORM: make_uniform(values->reals, words, params->a, params->b); break;
+    case TL_RANDOM_NORMAL:
+        make_normal(values->reals, words, (real)params->a, (real)params->b);
+        break;
+    case TL_RANDOM_BERNOULLI:
+        make_bernoulli(values->reals, words, params->a, (real)params->b);
+        break;
+    case TL_RANDOM_INTEGER:
+        for (int i = 0; i < BATCH; i++)
+            values->integers[i] =
+                tl_integer_between(words + i * TL_PHILOX_WORDS, params->lowest, params->highest);
     }
 }
 
 static void fill_range(void *context, int64_t begin, int64_t end, int thread)
 {
     const job *j = context;
-    real values[BATCH];
+    batch_values values;
+    tl_dtype dtype = j->params->distribution == TL_RANDOM_INTEGER ? TL_I64 : REAL_DTYPE;
+    int64_t size = (int64_t)tl_dtype_size(dtype);
     int64_t batch = -1, stride = j->it.strides[0][0];
     for (tl_cursor row = tl_cursor_over(&j->it, begin, end); tl_cursor_next(&row);) {
         for (int64_t done = 0; done < row.length;) {
@@ -133,10 +150,10 @@ static void fill_range(void *context, int64_t begin, int64_t end, int thread)
             int64_t count = tl_lesser(BATCH - first, row.length - done);
             if (batch != position / BATCH) {
                 batch = position / BATCH;
-                make_batch(values, j->params, batch);
+                make_batch(&values, j->params, batch);
             }
             tl_plane to = {row.data[0] + done * stride, stride, 0, j->dtype};
-            tl_plane from = {(char *)(values + first), sizeof(real), 0, REAL_DTYPE};
+            tl_plane from = {(char *)&values + first * size, size, 0, dtype};
             TL_TUNED(tl_copy_plane)(to, from, count, 1);
             done += count;
         }
@@ -157,4 +174,6 @@ static tl_status fill(const tl_kernel_call *call)
 void TL_TUNED(tl_install_random)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_RANDOM][REAL_DTYPE] = fill;
+    if (tl_moves_as_real(TL_I64))
+        kernels->tuned[TL_KERNEL_RANDOM][TL_I64] = fill;
 }

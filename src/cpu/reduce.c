@@ -20,6 +20,7 @@ enum {
     SIZE = sizeof(real),
     GRAIN = 1 << 15,
     WIDEST_STRIP = 512,
+    SHORT_ROW = 8 * LANES,
     STAGE_CAPACITY = 2048,
     ENOUGH_TASKS = 64,
     CHAINS = 4,                  /* independent sums, to hide the latency of an addition */
@@ -39,6 +40,7 @@ typedef struct {
     tl_reduce_function function;
     tl_dtype in_dtype, out_dtype;
     bool is_across;
+    int64_t columns; /* for each result: more than 1 if short rows of terms were made columns */
     int64_t width, strips_in_row, strips, parts;
     double *partials; /* [strips][parts][width], if there are several parts */
 } plan;
@@ -188,7 +190,8 @@ static void reduce_staged(const plan *p, double *totals, tl_plane terms, int64_t
 /* Joins one row of terms to each of the strip's totals. */
 static void reduce_rows(const plan *p, double *totals, int64_t width, char *first, int64_t length)
 {
-    int64_t between_results = p->results.strides[0][IN], between_terms = p->terms.strides[0][0];
+    int64_t between_results = p->columns > 1 ? SIZE : p->results.strides[0][IN];
+    int64_t between_terms = p->terms.strides[0][0];
     tl_plane terms = {first, p->is_across ? between_results : between_terms,
                       p->is_across ? between_terms : between_results, p->in_dtype};
     bool is_dense = terms.stride == SIZE && terms.dtype == REAL_DTYPE;
@@ -210,7 +213,8 @@ static tl_cursor find_strip(const plan *p, int64_t strip)
 static void store_results(const plan *p, const tl_cursor *strip, double *totals)
 {
     for (int64_t i = 0; i < strip->length && p->function != TL_REDUCE_SUM; i++)
-        totals[i] = p->function == TL_REDUCE_MEAN    ? totals[i] / (double)p->terms.total
+        totals[i] = p->function == TL_REDUCE_MEAN
+                        ? totals[i] / (double)(p->terms.total * p->columns)
                     : p->function == TL_REDUCE_NORM2 ? sqrt(totals[i])
                     : p->function == TL_REDUCE_MIN   ? -totals[i]
                                                      : totals[i];
@@ -225,6 +229,16 @@ static int64_t start_of_part(const plan *p, int64_t part)
     return tl_lesser(part * share, p->terms.total);
 }
 
+static void join_columns(const plan *p, double *totals, int64_t width)
+{
+    for (int64_t i = 0; i < width; i++) {
+        double total = totals[i * p->columns];
+        for (int64_t column = 1; column < p->columns; column++)
+            total = join(p->kind, total, totals[i * p->columns + column]);
+        totals[i] = total;
+    }
+}
+
 static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
 {
     const plan *p = context;
@@ -233,14 +247,16 @@ static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
         int64_t part = task / p->strips, number = task % p->strips;
         tl_cursor strip = find_strip(p, number);
         double totals[WIDEST_STRIP];
-        for (int64_t i = 0; i < tl_round_up(strip.length, LANES); i++)
+        for (int64_t i = 0; i < tl_round_up(strip.length * p->columns, LANES); i++)
             totals[i] = empty_total(p->kind);
 
         int64_t first = start_of_part(p, part), last = start_of_part(p, part + 1);
         int64_t shift = strip.data[IN] - p->terms.data[0];
         if (first < last)
             for (tl_cursor row = tl_cursor_over(&p->terms, first, last); tl_cursor_next(&row);)
-                reduce_rows(p, totals, strip.length, row.data[0] + shift, row.length);
+                reduce_rows(p, totals, strip.length * p->columns, row.data[0] + shift, row.length);
+        if (p->columns > 1)
+            join_columns(p, totals, strip.length);
 
         if (p->parts == 1)
             store_results(p, &strip, totals);
@@ -274,16 +290,36 @@ static void split_axes(plan *p, const tl_array *out, const tl_array *in)
     tl_iterator_init(&p->terms, &reduced, 1, TL_IN_MEMORY_ORDER);
 }
 
+/* A short row spends its time combining lanes. Where such rows lie end to end, as in the bias
+ * gradient of small images, their elements count as results until the outer terms are in. */
+static int64_t make_columns(plan *p)
+{
+    tl_iterator *terms = &p->terms;
+    int64_t length = terms->shape[0];
+    if (length >= SHORT_ROW || terms->ndim < 2 || terms->shape[1] < FEW_ROWS ||
+        terms->strides[0][0] != SIZE || p->results.strides[0][IN] != length * SIZE)
+        return 1;
+    terms->total /= length;
+    terms->ndim--;
+    for (int axis = 0; axis < terms->ndim; axis++) {
+        terms->shape[axis] = terms->shape[axis + 1];
+        terms->strides[axis][0] = terms->strides[axis + 1][0];
+    }
+    return length;
+}
+
 static void cut_into_tasks(plan *p, int64_t numel)
 {
+    p->columns = make_columns(p);
     int64_t neighbours = p->results.shape[0], length = p->terms.shape[0];
     int64_t between_results = tl_magnitude(p->results.strides[0][IN]);
-    if (between_results != 0 && between_results < tl_magnitude(p->terms.strides[0][0]))
+    if (p->columns > 1 ||
+        (between_results != 0 && between_results < tl_magnitude(p->terms.strides[0][0])))
         p->is_across = true;
     else
         p->is_across = length < LANES && neighbours > length;
     p->width = tl_lesser(neighbours,
-                         p->is_across ? WIDEST_STRIP
+                         p->is_across ? WIDEST_STRIP / p->columns
                                       : tl_lesser(tl_divide_up(GRAIN / 4, length), WIDEST_STRIP));
     p->strips_in_row = tl_divide_up(neighbours, p->width);
     p->strips = p->results.total / neighbours * p->strips_in_row;

@@ -7,8 +7,8 @@
  * TL_KERNEL_ARG_EXTREME  values, indices (TL_I64); in. The outputs have size 1 along `dim`. The
  *                        first of equal extremes wins, and NaN beats all. tl_along_params.
  * TL_KERNEL_CUMSUM       out; in, of the same shape. tl_along_params.
- * TL_KERNEL_SORT         values, indices (TL_I64); in, all of the same shape. Stable, and NaN is
- *                        the largest. tl_along_params.
+ * TL_KERNEL_SORT         values, indices (TL_I64); in. Stable, and NaN is the largest. The outputs
+ *                        may be shorter along `dim`, to get only the first. tl_along_params.
  */
 #ifndef TALLOW_KERNEL_REDUCE_H
 #define TALLOW_KERNEL_REDUCE_H

@@ -34,6 +34,8 @@ static tl_tensor *softmax(tl_tensor *input, int64_t dim, tl_dtype dtype, bool is
     tl_tensor *x = dtype == TL_DTYPE_AUTO ? input : tl_cast(input, dtype);
     if (!x || tl_check_kind(x, "input", TL_FLOATING))
         return NULL;
+    if (tl_is_half(x->dtype))
+        return tl_cast(softmax(x, dim, TL_F32, is_log), x->dtype);
     tl_tensor *y = tl_new_beside(x, x->dtype, tl_shape_of(x));
     if (tl_launch(TL_KERNEL_SOFTMAX, tl_compute_dtype(x->dtype), TL_TENSORS(y), TL_TENSORS(x),
                   &params))

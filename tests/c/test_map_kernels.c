@@ -131,13 +131,18 @@ TEST(logic_on_masks_matches_the_reference)
     static const tl_map_function functions[] = {
         TL_MAP_BITWISE_AND, TL_MAP_BITWISE_OR, TL_MAP_BITWISE_XOR, TL_MAP_LOGICAL_NOT,
         TL_MAP_MAXIMUM,     TL_MAP_LT,         TL_MAP_WHERE,       TL_MAP_ADD};
-    for (int i = 0; i < TL_COUNT_OF(functions); i++) {
-        tl_ints shape = TL_INTS(5, 37);
-        tl_tensors inputs = TL_TENSORS(scattered(TL_BOOL, shape), scattered(TL_BOOL, shape),
-                                       scattered(TL_BOOL, shape));
-        inputs.count = input_count(functions[i]);
+    for (int round = 0; round < 300; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_map_params params = {functions[round % TL_COUNT_OF(functions)]};
+        tl_dims dims = any_shape();
+        tl_ints shape = tl_dims_ints(&dims);
+        tl_tensors inputs =
+            TL_TENSORS(scattered_within(TL_BOOL, shape), scattered_within(TL_BOOL, shape),
+                       scattered_within(TL_BOOL, shape));
+        inputs.count = input_count(params.function);
         assert_matches_reference(TL_KERNEL_MAP, TL_I64, TL_TENSORS(scattered(TL_BOOL, shape)),
-                                 inputs, &(tl_map_params){functions[i]}, 0);
+                                 inputs, &params, 0);
+        tl_scope_close(scope);
     }
 }
 
@@ -228,6 +233,17 @@ TEST(every_function_matches_the_reference_at_its_landmarks)
     for (tl_map_function function = 0; function < TL_MAP_COUNT; function++)
         for (tl_dtype dtype = TL_F32; dtype <= TL_F64 && takes_reals(function); dtype++)
             check_landmarks(function, dtype);
+}
+
+TEST(powers_with_short_cuts_match_the_reference)
+{
+    static const double exponents[] = {2, 1, 3, -1, 0.5, -0.5};
+    for (int i = 0; i < TL_COUNT_OF(exponents); i++)
+        for (int k = 0; k < TL_COUNT_OF(landmarks); k++)
+            assert_matches_reference(TL_KERNEL_MAP, TL_F32,
+                                     TL_TENSORS(scattered(TL_F32, TL_INTS(20))),
+                                     TL_TENSORS(tl_number(landmarks[k]), tl_number(exponents[i])),
+                                     &(tl_map_params){TL_MAP_POW}, 2 * FLT_EPSILON);
 }
 
 static long double exact_sigmoid(long double x)

@@ -43,9 +43,14 @@ TEST(normal_floats_follow_box_and_muller)
 static tl_random_params any_distribution(void)
 {
     static const tl_random_params choices[] = {
-        {TL_RANDOM_UNIFORM, -1.5, 2.25}, {TL_RANDOM_UNIFORM, 1, 1 + 0x1p-22},
-        {TL_RANDOM_NORMAL, 0.3, 1.7},    {TL_RANDOM_BERNOULLI, 0.3, 2},
-        {TL_RANDOM_BERNOULLI, 0, 1},     {TL_RANDOM_BERNOULLI, 1, 1},
+        {TL_RANDOM_UNIFORM, -1.5, 2.25},
+        {TL_RANDOM_UNIFORM, 1, 1 + 0x1p-22},
+        {TL_RANDOM_NORMAL, 0.3, 1.7},
+        {TL_RANDOM_BERNOULLI, 0.3, 2},
+        {TL_RANDOM_BERNOULLI, 0, 1},
+        {TL_RANDOM_BERNOULLI, 1, 1},
+        {TL_RANDOM_INTEGER, .lowest = -3, .highest = 100},
+        {TL_RANDOM_INTEGER, .lowest = INT64_MIN, .highest = INT64_MAX},
     };
     tl_random_params params = choices[any_between(0, TL_COUNT_OF(choices) - 1)];
     params.seed = (uint64_t)any_between(0, 1 << 30) * 0x9E3779B97F4A7C15u;
@@ -60,6 +65,10 @@ TEST(values_depend_on_neither_instruction_set_nor_threads_nor_layout)
         tl_dims shape = any_shape();
         tl_random_params params = any_distribution();
         tl_dtype stored = (tl_dtype)any_between(TL_F16, TL_F64), dtype = tl_compute_dtype(stored);
+        if (params.distribution == TL_RANDOM_INTEGER) {
+            stored = one_time_in(2) ? TL_I64 : any_dtype();
+            dtype = TL_I64;
+        }
         tl_tensor *out = scattered(stored, tl_dims_ints(&shape));
         assert_matches_reference(TL_KERNEL_RANDOM, dtype, TL_TENSORS(out), TL_NO_TENSORS, &params,
                                  0);

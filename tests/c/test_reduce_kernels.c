@@ -55,6 +55,24 @@ TEST(reductions_match_the_reference_over_any_axes)
     }
 }
 
+TEST(bias_gradients_of_small_images_match_the_reference)
+{
+    for (int round = 0; round < 60; round++) {
+        tl_scope scope = tl_scope_open();
+        int64_t channels = any_between(1, 40);
+        tl_ints shape =
+            TL_INTS(any_between(8, 100), channels, any_between(1, 9), any_between(1, 9));
+        tl_tensor *in = blank(TL_F32, shape);
+        assert_ok(tl_launch(TL_KERNEL_MAP, TL_F32, TL_TENSORS(in),
+                            TL_TENSORS(scattered(TL_F32, shape)), &(tl_map_params){TL_MAP_ABS}));
+        tl_reduce_params params = {round % 2 ? TL_REDUCE_MEAN : TL_REDUCE_MAX};
+        assert_matches_reference(TL_KERNEL_REDUCE, TL_F32,
+                                 TL_TENSORS(scattered(TL_F32, TL_INTS(1, channels, 1, 1))),
+                                 TL_TENSORS(in), &params, 5e-7);
+        tl_scope_close(scope);
+    }
+}
+
 TEST(reductions_of_narrow_dtypes_match_the_reference)
 {
     static const tl_reduce_function functions[] = {TL_REDUCE_SUM, TL_REDUCE_MAX, TL_REDUCE_MIN,
@@ -141,6 +159,44 @@ TEST(sorting_is_stable_and_counts_nan_as_largest)
     assert_ok(tl_launch(TL_KERNEL_SORT, TL_F64, TL_TENSORS(values, indices), TL_TENSORS(in),
                         &(tl_along_params){0, true}));
     assert_close(indices, VALUES(1, 6, 0, 5, 2, 3, 7, 4), 0);
+}
+
+TEST(a_sort_of_any_length_gives_the_first_of_the_stable_order)
+{
+    for (int round = 0; round < 200; round++) {
+        tl_scope scope = tl_scope_open();
+        int64_t length = any_between(1, 600),
+                wanted = one_time_in(2) ? length : any_between(1, length);
+        tl_along_params params = {0, one_time_in(2)};
+        tl_tensor *in = scattered(any_dtype(), TL_INTS(length));
+        tl_tensor *values = blank(TL_F64, TL_INTS(wanted)),
+                  *indices = blank(TL_I64, TL_INTS(wanted));
+        assert_ok(tl_launch(TL_KERNEL_SORT, tl_compute_dtype(in->dtype),
+                            TL_TENSORS(values, indices), TL_TENSORS(in), &params));
+
+        double x[600];
+        assert_ok(tl_read(in, TL_F64, x, TL_COUNT_OF(x)));
+        for (int64_t i = 0; i < length; i++) {
+            int64_t rank = 0;
+            for (int64_t j = 0; j < length; j++)
+                rank += x[j] == x[i] ? j < i : (x[j] > x[i]) == params.largest;
+            if (rank < wanted) {
+                assert_int_equal(((int64_t *)tl_data(indices))[rank], i);
+                assert_true(((double *)tl_data(values))[rank] == x[i]);
+            }
+        }
+        tl_scope_close(scope);
+    }
+}
+
+TEST(nonzero_lists_indices_in_row_major_order)
+{
+    tl_tensor *mask = scattered(TL_BOOL, TL_INTS(3, 2, 300)), *found = blank(TL_I64, TL_INTS(3, 3));
+    uint8_t truths[3][2][300] = {[0][0][1] = 1, [0][1][299] = 1, [2][1][0] = 1};
+    assert_ok(tl_copy_values(mask, tl_from_values(truths, TL_BOOL, tl_shape_of(mask))));
+    assert_ok(tl_launch(TL_KERNEL_NONZERO, TL_I64, TL_TENSORS(found), TL_TENSORS(mask), NULL));
+    assert_memory_equal(tl_data(found), ((int64_t[]){0, 0, 1, 0, 1, 299, 2, 1, 0}),
+                        9 * sizeof(int64_t));
 }
 
 TEST(softmax_and_its_gradient_match_the_reference)

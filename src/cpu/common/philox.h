@@ -51,6 +51,15 @@ TL_PHILOX_INLINE double tl_unit_double(const uint32_t words[2])
     return (double)(int64_t)(((uint64_t)words[1] << 32 | words[0]) >> 11) * 0x1p-53;
 }
 
+/* Scales a 128-bit fraction, so that no value is favoured by more than one part in 2^64. */
+TL_PHILOX_INLINE int64_t tl_integer_between(const uint32_t words[4], int64_t lowest,
+                                            int64_t highest)
+{
+    uint64_t low = (uint64_t)words[1] << 32 | words[0], high = (uint64_t)words[3] << 32 | words[2];
+    __uint128_t count = (__uint128_t)((uint64_t)highest - (uint64_t)lowest) + 1;
+    return (int64_t)((uint64_t)lowest + (uint64_t)((high * count + (low * count >> 64)) >> 64));
+}
+
 /* A word is below this with the given probability. */
 TL_PHILOX_INLINE uint64_t tl_word_threshold(double probability)
 {

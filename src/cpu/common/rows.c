@@ -39,15 +39,19 @@ SPECIALISED void load_reals(double *to, tl_row from, int64_t length, tl_dtype dt
 {
     for (int64_t i = 0; i < length; i++) {
         const char *element = from.data + i * from.stride;
-        to[i] = dtype == TL_F64   ? *(const double *)element
-                : dtype == TL_F32 ? *(const float *)element
-                                  : tl_load_real(element, dtype);
+        switch (dtype) {
+        case TL_BOOL: to[i] = (double)integer_at(element, dtype); break;
+        case TL_F32: to[i] = *(const float *)element; break;
+        case TL_F64: to[i] = *(const double *)element; break;
+        default: to[i] = tl_load_real(element, dtype);
+        }
     }
 }
 
 void tl_load_reals(double *to, tl_row from, int64_t length)
 {
     switch (from.dtype) {
+    case TL_BOOL: load_reals(to, from, length, TL_BOOL); break;
     case TL_F32: load_reals(to, from, length, TL_F32); break;
     case TL_F64: load_reals(to, from, length, TL_F64); break;
     default: load_reals(to, from, length, from.dtype);
@@ -86,6 +90,8 @@ SPECIALISED void store_reals(tl_row to, const double *from, int64_t length, tl_d
         switch (dtype) {
         case TL_F32: *(float *)element = (float)from[i]; break;
         case TL_F64: *(double *)element = from[i]; break;
+        case TL_U8: *(uint8_t *)element = (uint8_t)tl_real_to_integer(from[i]); break;
+        case TL_I64: *(int64_t *)element = tl_real_to_integer(from[i]); break;
         default: tl_store_real(element, dtype, from[i]);
         }
     }
@@ -96,6 +102,8 @@ void tl_store_reals(tl_row to, const double *from, int64_t length)
     switch (to.dtype) {
     case TL_F32: store_reals(to, from, length, TL_F32); break;
     case TL_F64: store_reals(to, from, length, TL_F64); break;
+    case TL_U8: store_reals(to, from, length, TL_U8); break;
+    case TL_I64: store_reals(to, from, length, TL_I64); break;
     default: store_reals(to, from, length, to.dtype);
     }
 }

@@ -1,8 +1,11 @@
 #include "kernel/index.h"
 
 #include "base/error.h"
+#include "base/integers.h"
 #include "cpu/common/rows.h"
 #include "cpu/reference/install.h"
+
+enum { CHUNK = 256 };
 
 static char *element(const tl_cursor *row, int k, int64_t i)
 {
@@ -85,20 +88,39 @@ static tl_status put(const tl_kernel_call *call)
     return TL_OK;
 }
 
+/* Moves `index` on by `distance` elements in row-major order, dividing only where it carries. */
+static void advance(int64_t *index, const tl_array *array, int64_t distance)
+{
+    for (int d = array->ndim - 1; d >= 0; d--) {
+        index[d] += distance;
+        if (index[d] < array->shape[d])
+            return;
+        distance = index[d] / array->shape[d];
+        index[d] %= array->shape[d];
+    }
+}
+
 static tl_status nonzero(const tl_kernel_call *call)
 {
     const tl_array *out = &call->arrays[0], *in = &call->arrays[1];
-    int64_t *indices = out->data, found = 0;
+    int64_t *results = out->data, found = 0, position = 0, index[TL_MAX_DIMS] = {0};
     tl_iterator it;
     tl_iterator_init(&it, in, 1, TL_IN_ROW_MAJOR_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
-        for (int64_t i = 0; i < row.length && found < out->shape[0]; i++) {
-            if (tl_load_real(element(&row, 0, i), in->dtype) == 0)
-                continue;
-            int64_t position = row.position + i;
-            for (int d = in->ndim - 1; d >= 0; position /= in->shape[d--])
-                indices[found * out->strides[0] + d * out->strides[1]] = position % in->shape[d];
-            found++;
+        for (int64_t done = 0; done < row.length; done += CHUNK) {
+            double values[CHUNK];
+            int64_t hits[CHUNK], hit_count = 0, count = tl_lesser(CHUNK, row.length - done);
+            tl_load_reals(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
+            for (int64_t i = 0; i < count; i++) { /* no branch, which a mask would mislead */
+                hits[hit_count] = row.position + done + i;
+                hit_count += values[i] != 0;
+            }
+            for (int64_t i = 0; i < hit_count && found < out->shape[0]; i++, found++) {
+                advance(index, in, hits[i] - position);
+                position = hits[i];
+                for (int d = 0; d < in->ndim; d++)
+                    results[found * out->strides[0] + d * out->strides[1]] = index[d];
+            }
         }
     }
     return TL_OK;

@@ -20,16 +20,6 @@ static const uint32_t *words_of(word_stream *stream, int64_t index, int count)
     return stream->words + index % per_block * count;
 }
 
-/* Scales a 128-bit fraction, so that no value is favoured by more than one part in 2^64. */
-static int64_t integer_at(word_stream *stream, int64_t index)
-{
-    const uint32_t *words = words_of(stream, index, 4);
-    uint64_t low = (uint64_t)words[1] << 32 | words[0], high = (uint64_t)words[3] << 32 | words[2];
-    uint64_t lowest = (uint64_t)stream->params->lowest;
-    __uint128_t count = (__uint128_t)((uint64_t)stream->params->highest - lowest) + 1;
-    return (int64_t)(lowest + (uint64_t)((high * count + (low * count >> 64)) >> 64));
-}
-
 static double uniform_at(word_stream *stream, int64_t index, tl_dtype dtype)
 {
     double a = stream->params->a, b = stream->params->b;
@@ -68,7 +58,11 @@ static void draw(tl_row to, word_stream *stream, int64_t index, tl_dtype dtype)
     const tl_random_params *params = stream->params;
     double value = 0;
     switch (params->distribution) {
-    case TL_RANDOM_INTEGER: tl_store_integer(to.data, to.dtype, integer_at(stream, index)); return;
+    case TL_RANDOM_INTEGER:
+        tl_store_integer(
+            to.data, to.dtype,
+            tl_integer_between(words_of(stream, index, 4), params->lowest, params->highest));
+        return;
     case TL_RANDOM_NORMAL: value = normal_at(stream, index, dtype); break;
     case TL_RANDOM_BERNOULLI:
         value = *words_of(stream, index, 1) < tl_word_threshold(params->a) ? params->b : 0;

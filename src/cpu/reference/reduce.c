@@ -96,19 +96,28 @@ static tl_status reduce(const tl_kernel_call *call)
     return TL_OK;
 }
 
-static void accumulate_line(tl_row out, tl_row in, int64_t length, tl_dtype dtype)
+static void accumulate_integers(tl_row out, tl_row in, int64_t length)
 {
-    uint64_t whole = 0;
+    uint64_t total = 0;
+    for (int64_t done = 0; done < length; done += CHUNK) {
+        int64_t values[CHUNK], count = tl_lesser(CHUNK, length - done);
+        tl_load_integers(values, tl_row_from(in, done), count);
+        for (int64_t i = 0; i < count; i++)
+            values[i] = (int64_t)(total += (uint64_t)values[i]);
+        tl_store_integers(tl_row_from(out, done), values, count);
+    }
+}
+
+static void accumulate_reals(tl_row out, tl_row in, int64_t length)
+{
     double total = 0;
-    for (int64_t i = 0; i < length; i++) {
-        char *to = out.data + i * out.stride, *from = in.data + i * in.stride;
-        if (dtype == TL_I64) {
-            whole += (uint64_t)tl_load_integer(from, in.dtype);
-            tl_store_integer(to, out.dtype, (int64_t)whole);
-        } else {
-            total += tl_load_real(from, in.dtype);
-            tl_store_real(to, out.dtype, total);
-        }
+    for (int64_t done = 0; done < length; done += CHUNK) {
+        double values[CHUNK];
+        int64_t count = tl_lesser(CHUNK, length - done);
+        tl_load_reals(values, tl_row_from(in, done), count);
+        for (int64_t i = 0; i < count; i++)
+            values[i] = total += values[i];
+        tl_store_reals(tl_row_from(out, done), values, count);
     }
 }
 
@@ -119,8 +128,8 @@ static tl_status cumsum(const tl_kernel_call *call)
     for (tl_cursor row = tl_cursor_over(&lines.starts, 0, lines.starts.total);
          tl_cursor_next(&row);)
         for (int64_t i = 0; i < row.length; i++)
-            accumulate_line(tl_line_at(&lines, &row, i, 0), tl_line_at(&lines, &row, i, 1),
-                            lines.length, call->dtype);
+            (call->dtype == TL_I64 ? accumulate_integers : accumulate_reals)(
+                tl_line_at(&lines, &row, i, 0), tl_line_at(&lines, &row, i, 1), lines.length);
     return TL_OK;
 }
 

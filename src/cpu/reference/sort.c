@@ -8,19 +8,28 @@
 #include "kernel/reduce.h"
 
 enum { VALUES, INDICES, INPUT, ARRAY_COUNT };
+enum { CHUNK = 256, MOST_INSERTED = 64 };
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 #define KEY_OF_NAN UINT64_MAX
 
-static uint64_t key_at(tl_row line, int64_t i)
+static void load_keys(uint64_t *keys, tl_row line, int64_t count)
 {
-    const char *element = line.data + i * line.stride;
-    if (!tl_is_floating(line.dtype))
-        return (uint64_t)tl_load_integer(element, line.dtype) ^ SIGN_BIT;
-    double value = tl_load_real(element, line.dtype) + 0.0; /* -0 ties with 0 */
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return isnan(value) ? KEY_OF_NAN : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+    if (!tl_is_floating(line.dtype)) {
+        tl_load_integers((int64_t *)keys, line, count);
+        for (int64_t i = 0; i < count; i++)
+            keys[i] ^= SIGN_BIT;
+        return;
+    }
+    double values[CHUNK];
+    tl_load_reals(values, line, count);
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        /* A subtraction makes -0 tie with 0, and leaves the unused bits of a float32 zero. */
+        uint64_t negative = 0 - (bits >> 63), magnitude = bits & ~SIGN_BIT;
+        keys[i] = isnan(values[i]) ? KEY_OF_NAN : SIGN_BIT + ((magnitude ^ negative) - negative);
+    }
 }
 
 /* Writes the input's element `from`, and that index, at position `to` of the outputs. */
@@ -34,13 +43,17 @@ static int64_t find_extreme(tl_row line, int64_t length, bool largest)
 {
     int64_t winner = 0;
     uint64_t best = 0;
-    for (int64_t i = 0; i < length; i++) {
-        uint64_t key = key_at(line, i);
-        if (key == KEY_OF_NAN && tl_is_floating(line.dtype))
-            return i;
-        key = largest ? key : ~key;
-        winner = key > best ? i : winner;
-        best = key > best ? key : best;
+    for (int64_t done = 0; done < length; done += CHUNK) {
+        uint64_t keys[CHUNK];
+        int64_t count = tl_lesser(CHUNK, length - done);
+        load_keys(keys, tl_row_from(line, done), count);
+        for (int64_t i = 0; i < count; i++) {
+            if (keys[i] == KEY_OF_NAN && tl_is_floating(line.dtype))
+                return done + i;
+            uint64_t key = largest ? keys[i] : ~keys[i];
+            winner = key > best ? done + i : winner;
+            best = key > best ? key : best;
+        }
     }
     return winner;
 }
@@ -73,47 +86,80 @@ typedef struct {
     int64_t index;
 } entry;
 
-static void merge(entry *to, const entry *from, int64_t begin, int64_t middle, int64_t end)
+/* Leaves the least `wanted` entries in order at the front. Most are refused by one comparison. */
+static void sort_by_insertion(entry *entries, int64_t length, int64_t wanted)
 {
-    for (int64_t at = begin, left = begin, right = middle; at < end; at++) {
-        bool takes_left = right == end || (left < middle && from[left].key <= from[right].key);
-        to[at] = from[takes_left ? left : right];
-        left += takes_left;
-        right += !takes_left;
+    for (int64_t i = 1; i < length; i++) {
+        entry next = entries[i];
+        if (i >= wanted && next.key >= entries[wanted - 1].key)
+            continue;
+        int64_t at = tl_lesser(i, wanted - 1);
+        for (; at > 0 && entries[at - 1].key > next.key; at--)
+            entries[at] = entries[at - 1];
+        entries[at] = next;
     }
 }
 
-/* Merge sort, between the two halves of `entries`. */
-static void sort_line(const tl_row line[ARRAY_COUNT], int64_t length, bool descends, entry *entries)
+/* A byte at a time from the lowest, passing over bytes in which all keys agree. Returns whichever
+ * of the two arrays holds the result. */
+static entry *sort_by_radix(entry *entries, entry *spare, int64_t length)
 {
-    entry *sorted = entries, *spare = entries + length;
-    for (int64_t i = 0; i < length; i++)
-        sorted[i] = (entry){key_at(line[INPUT], i) ^ (descends ? UINT64_MAX : 0), i};
-    for (int64_t run = 1; run < length; run *= 2) {
-        for (int64_t begin = 0; begin < length; begin += 2 * run)
-            merge(spare, sorted, begin, tl_lesser(begin + run, length),
-                  tl_lesser(begin + 2 * run, length));
-        entry *merged = spare;
-        spare = sorted;
-        sorted = merged;
+    uint64_t varying = 0;
+    for (int64_t i = 1; i < length; i++)
+        varying |= entries[i].key ^ entries[0].key;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if ((varying >> shift & UINT8_MAX) == 0)
+            continue;
+        int64_t starts[UINT8_MAX + 2] = {0};
+        for (int64_t i = 0; i < length; i++)
+            starts[(entries[i].key >> shift & UINT8_MAX) + 1]++;
+        for (int byte = 1; byte <= UINT8_MAX; byte++)
+            starts[byte] += starts[byte - 1];
+        for (int64_t i = 0; i < length; i++)
+            spare[starts[entries[i].key >> shift & UINT8_MAX]++] = entries[i];
+        entry *sorted = spare;
+        spare = entries;
+        entries = sorted;
     }
-    for (int64_t i = 0; i < length; i++)
-        choose(line, i, sorted[i].index);
+    return entries;
+}
+
+/* `entries` has room for the line twice. */
+static void sort_line(const tl_row line[ARRAY_COUNT], int64_t length, int64_t wanted, bool descends,
+                      entry *entries)
+{
+    for (int64_t done = 0; done < length; done += CHUNK) {
+        uint64_t keys[CHUNK];
+        int64_t count = tl_lesser(CHUNK, length - done);
+        load_keys(keys, tl_row_from(line[INPUT], done), count);
+        for (int64_t i = 0; i < count; i++)
+            entries[done + i] = (entry){descends ? ~keys[i] : keys[i], done + i};
+    }
+    if (wanted <= MOST_INSERTED)
+        sort_by_insertion(entries, length, wanted);
+    else
+        entries = sort_by_radix(entries, entries + length, length);
+    for (int64_t i = 0; i < wanted; i++)
+        choose(line, i, entries[i].index);
 }
 
 static tl_status sort(const tl_kernel_call *call)
 {
     const tl_along_params *params = call->params;
+    int64_t wanted = call->arrays[VALUES].shape[params->dim];
     tl_lines lines;
     tl_lines_init(&lines, call->arrays, ARRAY_COUNT, params->dim);
+    size_t bytes;
+    if (__builtin_mul_overflow((size_t)lines.length, 2 * sizeof(entry), &bytes))
+        return tl_fail_memory(SIZE_MAX);
     tl_buffer entries;
-    TL_TRY(tl_buffer_acquire(&entries, 2 * (size_t)lines.length * sizeof(entry)));
+    TL_TRY(tl_buffer_acquire(&entries, bytes));
     for (tl_cursor row = tl_cursor_over(&lines.starts, 0, lines.starts.total);
          tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
             tl_row line[ARRAY_COUNT];
             gather_lines(line, &lines, &row, i);
-            sort_line(line, lines.length, params->largest, entries.data);
+            sort_line(line, lines.length, wanted, params->largest, entries.data);
         }
     }
     tl_buffer_release(&entries);
