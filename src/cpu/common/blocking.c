@@ -1,5 +1,7 @@
 #include "cpu/common/blocking.h"
 
+#include <stdatomic.h>
+
 #if defined(__x86_64__)
 
 #include <xmmintrin.h>
@@ -48,25 +50,34 @@ static void write_control(uint64_t control)
 #endif
 
 typedef struct {
-    tl_range_body *body;
+    atomic_llong unclaimed;
+    int64_t count, threads;
+    tl_task_body *body;
     void *context;
-} closure;
+} task_queue;
 
-static void run_flushed(void *context, int64_t begin, int64_t end, int thread)
+static void drain(void *context, int64_t begin, int64_t end, int thread)
 {
-    const closure *inner = context;
+    task_queue *queue = context;
     uint64_t control = read_control();
     write_control(control | FLUSH_SUBNORMALS);
-    for (int64_t task = begin; task < end; task++)
-        inner->body(inner->context, task, task + 1, thread);
+    if (queue->threads == 1) {
+        for (int64_t task = 0; task < queue->count; task++)
+            queue->body(queue->context, task, task + 1 < queue->count ? task + 1 : TL_NO_TASK, 0);
+    } else {
+        for (int64_t task = queue->unclaimed++; task < queue->count;) {
+            /* Claiming one of the last few early would leave other threads idle. */
+            int64_t next =
+                task + 2 * queue->threads < queue->count ? queue->unclaimed++ : TL_NO_TASK;
+            queue->body(queue->context, task, next < queue->count ? next : TL_NO_TASK, thread);
+            task = next == TL_NO_TASK ? queue->unclaimed++ : next;
+        }
+    }
     write_control(control);
 }
 
-void tl_parallel_flushed(int threads, int64_t count, tl_range_body *body, void *context)
+void tl_run_tasks(int threads, int64_t count, tl_task_body *body, void *context)
 {
-    closure inner = {body, context};
-    if (threads == 1 || count == 1)
-        run_flushed(&inner, 0, count, 0);
-    else
-        tl_parallel_tasks(threads, count, run_flushed, &inner);
+    task_queue queue = {0, count, tl_lesser(threads, count), body, context};
+    tl_parallel_for(threads, queue.threads, drain, &queue);
 }

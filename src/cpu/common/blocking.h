@@ -83,8 +83,14 @@ static inline int64_t tl_tasks_wanted(int threads)
     return threads > 1 ? 4 * threads : 1;
 }
 
-/* tl_parallel_tasks(), with subnormal numbers taken as zero inside `body`, since many CPUs multiply
- * them a hundred times slower. Every thread's floating-point state is put back. */
-void tl_parallel_flushed(int threads, int64_t count, tl_range_body *body, void *context);
+enum { TL_NO_TASK = -1 };
+
+/* `next` is the task that this thread will run afterwards, if that is known. */
+typedef void tl_task_body(void *context, int64_t task, int64_t next, int thread);
+
+/* Hands tasks to whichever thread is free. Inside `body`, subnormal numbers are taken as zero,
+ * since many CPUs multiply them a hundred times slower; each thread's floating-point state is put
+ * back. */
+void tl_run_tasks(int threads, int64_t count, tl_task_body *body, void *context);
 
 #endif

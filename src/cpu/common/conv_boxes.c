@@ -1,6 +1,6 @@
 #include "cpu/common/conv_boxes.h"
 
-enum { LAST = TL_BOX_AXES - 1, SHORTEST_GOOD_ROW = 64 };
+enum { LAST = TL_BOX_AXES - 1, GOOD_STRETCH = 128 };
 
 tl_image tl_image_of(const tl_array *array)
 {
@@ -98,8 +98,13 @@ static void measure(tl_boxes *boxes)
     }
 }
 
-void tl_describe_boxes(tl_boxes *boxes, const tl_conv *conv, bool is_transposed)
+void tl_describe_boxes(tl_boxes *boxes, const tl_conv_operands *operands)
 {
+    const tl_conv *conv = operands->conv;
+    bool is_transposed = operands->pass == TL_CONV_INPUT_GRAD;
+    int64_t x_step = tl_magnitude(operands->x->strides[4]),
+            y_step = tl_magnitude(operands->y->strides[4]);
+    boxes->good_row = GOOD_STRETCH / tl_greater(tl_lesser(x_step, y_step), 1);
     boxes->axes[0] = describe_axis(conv->batch, conv->batch, 1, 1, 1, 0, is_transposed);
     int64_t together = 1;
     for (int i = TL_CONV_AXES - 1; i >= 0; i--) {
@@ -135,7 +140,7 @@ static int64_t least_steps(const tl_boxes *boxes, int i, int64_t fastidiousness)
     const tl_axis *axis = &boxes->axes[i];
     int64_t overlap =
         axis->is_unrolled || axis->is_in_patches ? 0 : axis->spread / axis->source_stride;
-    int64_t least = tl_greater(overlap, i == LAST ? SHORTEST_GOOD_ROW / 2 / axis->phases.size : 0) *
+    int64_t least = tl_greater(overlap, i == LAST ? boxes->good_row / 4 / axis->phases.size : 0) *
                     fastidiousness;
     return tl_greater(least, 1);
 }

@@ -22,6 +22,11 @@ typedef struct {
 
 tl_image tl_image_of(const tl_array *array);
 
+static inline int64_t tl_count_pixels(const tl_image *image)
+{
+    return image->size[0] * image->size[1] * image->size[2] * image->size[3];
+}
+
 /* The step between neighbours along the last axis that has any. */
 int64_t tl_pixel_step(const tl_image *image);
 
@@ -43,11 +48,12 @@ typedef struct {
 typedef struct {
     tl_axis axes[TL_BOX_AXES];
     int64_t taps, boxes;
+    int64_t good_row;                     /* pixels in a row that is read efficiently */
     int64_t staged_pixels, target_pixels; /* of a whole box */
 } tl_boxes;
 
-/* One box for everything. The target is x if `is_transposed`, else y. */
-void tl_describe_boxes(tl_boxes *boxes, const tl_conv *conv, bool is_transposed);
+/* One box for everything. The target is x in the input gradient, else y. */
+void tl_describe_boxes(tl_boxes *boxes, const tl_conv_operands *operands);
 
 /* Step i reads `sources` from first_source + i * source_stride, and makes `targets` from
  * first_target + i * targets. */

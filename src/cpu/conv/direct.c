@@ -14,11 +14,6 @@ enum {
     BAND_CHANNELS = 128,
 };
 
-static int64_t count_pixels(const tl_image *image)
-{
-    return image->size[1] * image->size[2] * image->size[3];
-}
-
 static int64_t band_vectors(const direct_conv *d)
 {
     if (d->lanes != GROUPS_IN_LANES)
@@ -26,7 +21,8 @@ static int64_t band_vectors(const direct_conv *d)
     /* Enough groups that the memory read for a box is in long stretches. */
     if (tl_magnitude(d->source.channel_step) < tl_magnitude(tl_pixel_step(&d->source)))
         return tl_greater(2 * BAND_CHANNELS / LANES / d->units, 1);
-    return tl_greater(LANEWISE_BOX_VECTORS / 4 / count_pixels(&d->source) / d->units, 1);
+    return tl_greater(
+        LANEWISE_BOX_VECTORS / 4 / (tl_count_pixels(&d->source) / d->source.size[0]) / d->units, 1);
 }
 
 static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
@@ -81,7 +77,7 @@ void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes)
     d->vectors =
         tl_cut_evenly(vectors, band_vectors(d), lanes == TARGETS_IN_LANES ? TILE_VECTORS : 1);
     d->is_flat = lanes == TARGETS_IN_LANES && d->source_channels <= LANES / 2;
-    tl_describe_boxes(&d->boxes, o->conv, is_transposed);
+    tl_describe_boxes(&d->boxes, o);
     d->cost = estimate_cost(d, o->pass);
 }
 
@@ -115,23 +111,38 @@ static tl_piece channels_of(const direct_conv *d, tl_piece units)
     return (tl_piece){first, tl_lesser(units.count * LANES, d->source_channels - first)};
 }
 
-void tl_stage_sources(const direct_conv *d, const tl_runs *runs, int64_t staging, tl_piece units,
-                      real *buffer)
+/* The sources that one call gathers: all of them, or by groups those of channel `index`. */
+static planes source_planes(const direct_conv *d, int64_t staging, tl_piece units, int64_t index)
 {
     tl_piece channels = channels_of(d, units);
     int64_t step = d->source.channel_step, group_step = step * d->source_channels;
-    real *first = (real *)d->source.data + channels.first * step;
-    if (d->lanes != GROUPS_IN_LANES) {
-        planes p = {first + staging * group_step, channels.count, step, buffer, d->staged_step};
-        (d->is_flat ? tl_gather_elements : tl_gather_planes)(runs, p);
-        return;
-    }
+    real *first = (real *)d->source.data + (channels.first + index) * step;
+    if (d->lanes != GROUPS_IN_LANES)
+        return (planes){first + staging * group_step, channels.count, step, NULL, d->staged_step};
     int64_t group = staging * d->vectors.size * LANES;
     int64_t groups = tl_lesser(d->vectors.size * LANES, d->groups - group);
-    for (int64_t c = 0; c < channels.count; c++) {
-        real *to = buffer + c * d->vectors.size * d->staged_step;
-        planes p = {first + group * group_step + c * step, groups, group_step, to, d->staged_step};
-        tl_gather_planes(runs, p);
+    return (planes){first + group * group_step, groups, group_step, NULL, d->staged_step};
+}
+
+void tl_open_sources(const direct_conv *d, const tl_box *box, int64_t units, tl_runs *runs,
+                     real *buffer)
+{
+    if (!tl_map_sources(runs, &d->boxes, box, &d->source, staged_unit(d)))
+        return;
+    int64_t count = count_staged_planes(d, units);
+    if (d->is_flat)
+        memset(buffer, 0, (size_t)(count * d->staged_step) * sizeof *buffer);
+    else
+        tl_clear_gaps(runs, buffer, d->boxes.staged_pixels * LANES, count, d->staged_step);
+}
+
+void tl_stage_sources(const direct_conv *d, const tl_runs *runs, int64_t staging, tl_piece units,
+                      real *buffer)
+{
+    for (int64_t i = 0; i < (d->lanes == GROUPS_IN_LANES ? units.count : 1); i++) {
+        planes p = source_planes(d, staging, units, i);
+        p.buffer = buffer + i * d->vectors.size * d->staged_step;
+        (d->is_flat ? tl_gather_elements : tl_gather_planes)(runs, p);
     }
 }
 

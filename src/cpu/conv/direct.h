@@ -18,6 +18,7 @@
 
 #define tl_describe_direct TL_TUNED(tl_describe_direct)
 #define tl_size_direct_boxes TL_TUNED(tl_size_direct_boxes)
+#define tl_open_sources TL_TUNED(tl_open_sources)
 #define tl_stage_sources TL_TUNED(tl_stage_sources)
 #define tl_list_taps TL_TUNED(tl_list_taps)
 #define tl_band_planes TL_TUNED(tl_band_planes)
@@ -87,7 +88,11 @@ void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes);
  * need not get too small for that. */
 void tl_size_direct_boxes(direct_conv *d, int64_t units, int64_t wanted);
 
-/* Copies a box's sources into `buffer`, whose padding is already clear. */
+/* Maps a box's sources, and clears their padding in `buffer`. */
+void tl_open_sources(const direct_conv *d, const tl_box *box, int64_t units, tl_runs *runs,
+                     real *buffer);
+
+/* Copies the rest. */
 void tl_stage_sources(const direct_conv *d, const tl_runs *runs, int64_t staging, tl_piece units,
                       real *buffer);
 

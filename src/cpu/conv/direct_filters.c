@@ -76,8 +76,7 @@ static void add_box(const filter_pass *pass, block b, const tl_box *box, char *o
     real *staged = (real *)(own + pass->staged_at), *tile = (real *)(own + pass->tile_at);
     tl_runs sources = {(tl_run *)(own + pass->source_runs_at)};
     tl_runs targets = {(tl_run *)(own + pass->target_runs_at)};
-    if (tl_map_sources(&sources, &d->boxes, box, &d->source, staged_unit(d)))
-        memset(staged, 0, pass->tile_at - pass->staged_at);
+    tl_open_sources(d, box, b.units.count, &sources, staged);
     tl_stage_sources(d, &sources, b.staging, b.units, staged);
     map_dense_targets(&targets, d, box);
     for (int64_t i = 0; i < b.bands.count; i++) {
@@ -91,7 +90,7 @@ static void add_box(const filter_pass *pass, block b, const tl_box *box, char *o
     }
 }
 
-static void sum_block(void *context, int64_t task, int64_t end, int thread)
+static void sum_block(void *context, int64_t task, int64_t next, int thread)
 {
     const filter_pass *pass = context;
     const direct_conv *d = &pass->d;
@@ -136,7 +135,7 @@ static void sum_block(void *context, int64_t task, int64_t end, int thread)
 }
 
 /* Each block is shared among as many tasks as it had slices. */
-static void add_slices(void *context, int64_t task, int64_t end, int thread)
+static void add_slices(void *context, int64_t task, int64_t next, int thread)
 {
     const filter_pass *pass = context;
     int64_t slices = pass->slices.count, index = task / slices;
@@ -189,9 +188,9 @@ size_t tl_direct_filters(const tl_conv_job *job, lane_use lanes)
 
     pass.sums = (real *)(workspace + sums_at);
     pass.threads = workspace + threads_at;
-    tl_parallel_flushed(threads, tasks, sum_block, &pass);
+    tl_run_tasks(threads, tasks, sum_block, &pass);
     if (pass.slices.count > 1)
-        tl_parallel_flushed(tl_threads_for_cycles((double)(tasks * pass.block_size) / 2, threads),
-                            tasks, add_slices, &pass);
+        tl_run_tasks(tl_threads_for_cycles((double)(tasks * pass.block_size) / 2, threads), tasks,
+                     add_slices, &pass);
     return bytes;
 }

@@ -8,7 +8,7 @@ typedef struct {
     direct_conv d;
     const tl_array *bias;
     tl_cut stagings, bands; /* into tasks */
-    bool writes_directly;
+    bool writes_directly, streams;
     int64_t depth;       /* items in a plane of filters; the bias is one more */
     int64_t filter_step; /* between those planes */
     real *filters;
@@ -69,6 +69,7 @@ static void make_band(const image_pass *pass, const box_state *box, band b)
         .c_vector_step = is_direct ? LANES : d->tile_step,
         .addend = pass->bias ? filters + pass->depth * LANES : NULL,
         .addend_vector_step = pass->filter_step,
+        .streams = pass->streams,
     };
     for (const tl_phase *phase = box->phases; phase < box->phases + box->phase_count; phase++) {
         p.rows = phase->pixels.count;
@@ -85,7 +86,7 @@ static void make_band(const image_pass *pass, const box_state *box, band b)
         tl_scatter_planes(&box->target_runs, target);
 }
 
-static void make_box(void *context, int64_t task, int64_t end, int thread)
+static void make_box(void *context, int64_t task, int64_t next, int thread)
 {
     const image_pass *pass = context;
     const direct_conv *d = &pass->d;
@@ -106,8 +107,7 @@ static void make_box(void *context, int64_t task, int64_t end, int thread)
     if (!pass->writes_directly)
         tl_map_targets(&state.target_runs, &d->boxes, &box, &d->target, LANES);
     tl_runs sources = {(tl_run *)(own + pass->source_runs_at)};
-    if (tl_map_sources(&sources, &d->boxes, &box, &d->source, staged_unit(d)))
-        memset(state.staged, 0, pass->tile_at - pass->staged_at);
+    tl_open_sources(d, &box, d->units, &sources, state.staged);
 
     for (int64_t staging = stagings.first; staging < stagings.first + stagings.count; staging++) {
         tl_stage_sources(d, &sources, staging, (tl_piece){0, d->units}, state.staged);
@@ -140,6 +140,10 @@ size_t tl_direct_images(const tl_conv_job *job, lane_use lanes)
     int64_t lane_step =
         d->target.channel_step * (lanes == GROUPS_IN_LANES ? d->target_channels : 1);
     pass.writes_directly = lanes != SOURCES_IN_LANES && lane_step == 1;
+    const tl_array *out = &job->call->arrays[0];
+    pass.streams = pass.writes_directly && lanes == TARGETS_IN_LANES && d->groups == 1 &&
+                   d->vectors.count == 1 && d->boxes.axes[TL_BOX_AXES - 1].target_stride == 1 &&
+                   out->numel >= STREAMED_ELEMENTS && has_aligned_vectors(out);
     pass.depth = d->boxes.taps * d->units;
     pass.filter_step = staggered((pass.depth + 1) * LANES);
 
@@ -168,6 +172,6 @@ size_t tl_direct_images(const tl_conv_job *job, lane_use lanes)
     tl_map_filters(d, d->units, &pass.filter_runs);
     tl_parallel_for(tl_threads_for_cycles((double)(filter_planes * pass.filter_step), threads),
                     filter_planes, pack_filters, &pass);
-    tl_parallel_flushed(threads, tasks, make_box, &pass);
+    tl_run_tasks(threads, tasks, make_box, &pass);
     return bytes;
 }

@@ -95,7 +95,7 @@ void tl_describe_winograd(winograd *w, const tl_conv_job *job)
     w->filter_target_step = is_transposed ? filters.channel_step : filters.step[0];
     w->filter_group_step = filters.step[0] * o->conv->out_channels;
 
-    tl_describe_boxes(&w->boxes, o->conv, is_transposed);
+    tl_describe_boxes(&w->boxes, o);
     w->rows = describe_patches(w, o->conv, ROWS);
     w->columns = describe_patches(w, o->conv, COLUMNS);
     int64_t phases = w->rows.phases * w->columns.phases;
@@ -116,7 +116,7 @@ static int64_t planes_at_once(const tl_image *image, int64_t channels)
     return tl_lesser(vectors_for(channels), image->channel_step == 1 ? 256 / sizeof(vec) : 1);
 }
 
-void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels)
+void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels, bool is_read_from_afar)
 {
     const tl_axis *axes = w->boxes.axes;
     int64_t pixels = w->target_phases * w->rows.outputs * w->columns.outputs;
@@ -129,9 +129,12 @@ void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels)
     w->tile_planes = planes_at_once(&w->target, w->target_channels);
     w->staged_step = staggered(w->boxes.staged_pixels * LANES);
     w->tile_step = staggered(w->boxes.target_pixels * LANES);
-    w->source_plane_step = staggered(w->source_patches * LANES);
+    bool is_batched = is_read_from_afar && w->depth_taps == 1;
+    w->batch_patches = is_batched ? TILE_ROWS : w->source_patches;
+    w->source_plane_step = is_batched ? TILE_ROWS * LANES : staggered(w->source_patches * LANES);
+    w->source_batch_step = w->source_phases * vectors_for(channels) * w->source_plane_step;
     w->source_point_step =
-        staggered(w->source_phases * vectors_for(channels) * w->source_plane_step);
+        staggered(tl_divide_up(w->source_patches, w->batch_patches) * w->source_batch_step);
 }
 
 box_space tl_reserve_box_space(const winograd *w, int64_t channels, size_t *bytes)
@@ -192,7 +195,9 @@ winograd_box tl_open_winograd_box(const winograd *w, int64_t index, const box_sp
     box.source_patches = list_patches(w, &place, true, box.source_at);
     box.patches = list_patches(w, &place, false, box.target_at);
     box.slice_patches = box.patches / place.steps[DEPTH].count;
-    fill_offsets(box.patch_offsets, box.source_patches, 0, LANES);
+    for (int64_t i = 0, batch = 0; i < box.source_patches; i += w->batch_patches, batch++)
+        fill_offsets(box.patch_offsets + i, tl_lesser(w->batch_patches, box.source_patches - i),
+                     batch * w->source_batch_step, LANES);
     return box;
 }
 
@@ -232,11 +237,13 @@ void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group,
     int64_t step = w->source.channel_step, pitch = w->boxes.axes[ROWS].staged_pitch;
     real *first = (real *)w->source.data + (group * w->source_channels + channels.first) * step;
     if (box->has_padding)
-        memset(box->staged, 0, (size_t)(w->staged_planes * w->staged_step) * sizeof(real));
+        tl_clear_gaps(&box->source_runs, box->staged, w->boxes.staged_pixels * LANES,
+                      w->staged_planes, w->staged_step);
     patch_list list =
         patches_of(w, NULL, w->rows.source_step * pitch * LANES, w->columns.source_step * LANES);
     list.count = box->source_patches;
     list.at = box->source_at;
+    list.points_at = box->patch_offsets;
     list.point_step = w->source_point_step;
     int64_t vectors = vectors_for(channels.count);
     for (int64_t vector = 0; vector < vectors; vector++) {

@@ -56,7 +56,9 @@ typedef struct {
     int64_t box_patches, source_patches; /* the latter counts the slices that depth taps add */
     int64_t staged_planes, tile_planes;  /* moved at once */
     int64_t staged_step, tile_step;
-    int64_t source_plane_step, source_point_step;
+    /* Transformed sources are [point][batch of patches][phase][plane][patch]. */
+    int64_t batch_patches;
+    int64_t source_plane_step, source_batch_step, source_point_step;
 } winograd;
 
 /* Where a thread keeps a box, as offsets in its workspace. */
@@ -70,7 +72,7 @@ typedef struct {
     bool has_padding, is_cut_short; /* in its sources, and in its targets */
     tl_runs source_runs, target_runs;
     real *staged, *tile;
-    real *sources; /* transformed: [point][phase][plane][patch] */
+    real *sources; /* transformed */
     int64_t *source_at,
         *target_at; /* of each patch, in a staged plane and in a plane of the tile */
     int64_t *patch_offsets, *channel_offsets; /* within a point of `sources` */
@@ -86,8 +88,9 @@ static inline int64_t count_filter_rows(const winograd *w, int64_t channels)
 /* Describes the job, leaving the boxes whole. */
 void tl_describe_winograd(winograd *w, const tl_conv_job *job);
 
-/* Boxes of about this many patches, for `channels` of the sources at once. */
-void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels);
+/* Boxes of about this many patches, for `channels` of the sources at once. If `is_read_from_afar`,
+ * transformed sources are laid out in the order that a product with patches as rows reads them. */
+void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels, bool is_read_from_afar);
 
 box_space tl_reserve_box_space(const winograd *w, int64_t channels, size_t *bytes);
 

@@ -89,7 +89,8 @@ static void add_box(const filter_pass *pass, block b, const winograd_box *box, r
     fill_offsets(filters, phase_rows, 0, w->padded_taps * LANES);
     real *targets = (real *)(own + pass->targets_at), *results = (real *)(own + pass->results_at);
     if (box->is_cut_short)
-        memset(box->tile, 0, (size_t)(w->tile_planes * w->tile_step) * sizeof(real));
+        tl_clear_gaps(&box->target_runs, box->tile, w->boxes.target_pixels * LANES, w->tile_planes,
+                      w->tile_step);
     product p = {
         .rows = rows,
         .depth = box->patches,
@@ -122,7 +123,7 @@ static void add_box(const filter_pass *pass, block b, const winograd_box *box, r
     }
 }
 
-static void sum_block(void *context, int64_t task, int64_t end, int thread)
+static void sum_block(void *context, int64_t task, int64_t next, int thread)
 {
     filter_pass *pass = context;
     char *own = pass->threads + (size_t)thread * pass->thread_bytes;
@@ -140,7 +141,7 @@ static void sum_block(void *context, int64_t task, int64_t end, int thread)
 }
 
 /* Each block is shared among as many tasks as it had slices. */
-static void add_slices(void *context, int64_t task, int64_t end, int thread)
+static void add_slices(void *context, int64_t task, int64_t next, int thread)
 {
     filter_pass *pass = context;
     int64_t slices = pass->slices.count, index = task / slices;
@@ -154,7 +155,8 @@ static int64_t split_into_blocks(filter_pass *pass, int parts)
     pass->channels = tl_cut_evenly(w->source_channels, BLOCK_SOURCES / w->source_phases, LANES);
     pass->vectors =
         tl_cut_evenly(vectors_for(w->target_channels), BLOCK_TARGETS / LANES, TILE_VECTORS);
-    tl_size_winograd_boxes(w, BOX_PATCHES * (POINTS * POINTS / w->points), pass->channels.size);
+    tl_size_winograd_boxes(w, BOX_PATCHES * (POINTS * POINTS / w->points), pass->channels.size,
+                           false);
     /* Smaller blocks repeat transforms, so only idle threads justify them. */
     while (w->groups * pass->channels.count * pass->vectors.count * w->boxes.boxes < parts &&
            pass->vectors.size > TILE_VECTORS)
@@ -196,10 +198,10 @@ size_t tl_winograd_filters(const tl_conv_job *job, bool *is_finite)
 
     pass.sums = (real *)(workspace + sums_at);
     pass.threads = workspace + threads_at;
-    tl_parallel_flushed(threads, tasks, sum_block, &pass);
+    tl_run_tasks(threads, tasks, sum_block, &pass);
     if (pass.slices.count > 1)
-        tl_parallel_flushed(tl_threads_for_cycles((double)(tasks * pass.block_size) / 2, threads),
-                            tasks, add_slices, &pass);
+        tl_run_tasks(tl_threads_for_cycles((double)(tasks * pass.block_size) / 2, threads), tasks,
+                     add_slices, &pass);
     *is_finite = !pass.has_overflowed;
     return bytes;
 }

@@ -15,7 +15,9 @@ enum {
     LEAST_PATCHES = 32,
     UNSHARED_PATCHES = 64,
     BAND_VECTORS = 4,
-    FILTER_CHANNELS = 16, /* gathered at once */
+    OWN_BAND = 2,
+    BATCHED_CHANNELS = 192, /* from which transformed sources outgrow the second-level cache */
+    FILTER_CHANNELS = 16,   /* gathered at once */
 };
 
 typedef struct {
@@ -27,6 +29,7 @@ typedef struct {
     int64_t filter_point_step, filter_step; /* transformed: [vector][phase][point][row] */
     int64_t result_step, result_point_step; /* [point][vector][phase][patch] */
     real *filters;
+    int64_t *result_rows;
     atomic_bool has_overflowed;
     char *threads;
     box_space box;
@@ -65,7 +68,7 @@ static real *shared_filters(const image_pass *pass, int64_t group, int64_t vecto
            (group * pass->vectors.total + vector) * pass->w.target_phases * pass->filter_step;
 }
 
-static void transform_shared_filters(void *context, int64_t task, int64_t end, int thread)
+static void transform_shared_filters(void *context, int64_t task, int64_t next, int thread)
 {
     const image_pass *pass = context;
     int64_t group = task / pass->vectors.total, vector = task % pass->vectors.total;
@@ -96,7 +99,7 @@ static void multiply_band(const image_pass *pass, const winograd_box *box, const
         .a_depth = box->channel_offsets,
         .b_depth_step = LANES,
         .b_vector_step = pass->filter_step,
-        .c_rows = box->patch_offsets,
+        .c_rows = pass->result_rows,
         .c_vector_step = pass->result_step,
     };
     for (int64_t point = 0; point < w->points; point++) {
@@ -136,7 +139,7 @@ static bool collect_band(const image_pass *pass, const winograd_box *box, int64_
     return is_finite;
 }
 
-static void make_box(void *context, int64_t task, int64_t end, int thread)
+static void make_box(void *context, int64_t task, int64_t next, int thread)
 {
     image_pass *pass = context;
     const winograd *w = &pass->w;
@@ -167,8 +170,7 @@ static void split_into_tasks(image_pass *pass, int parts)
         (double)(vectors * w->target_phases) * (double)pass->filter_step * sizeof(real);
     pass->shares_filters = filter_bytes <= MOST_SHARED_BYTES && w->patches > UNSHARED_PATCHES;
 
-    int64_t band =
-        tl_divide_up(pass->shares_filters ? BAND_VECTORS : TILE_VECTORS, w->target_phases);
+    int64_t band = tl_divide_up(pass->shares_filters ? BAND_VECTORS : OWN_BAND, w->target_phases);
     pass->vectors = tl_cut_evenly(vectors, band, w->target_phases > 1 ? 1 : TILE_VECTORS);
     int64_t held =
         w->source_phases * vectors_for(w->source_channels) + pass->vectors.size * w->target_phases;
@@ -178,7 +180,8 @@ static void split_into_tasks(image_pass *pass, int parts)
         patches = tl_greater(patches, LEAST_PATCHES);
         patches = tl_lesser(patches, tl_greater(w->patches * w->groups / parts, 2 * TILE_ROWS));
     }
-    tl_size_winograd_boxes(w, patches, w->source_channels);
+    tl_size_winograd_boxes(w, patches, w->source_channels,
+                           w->source_phases * w->source_channels >= BATCHED_CHANNELS);
     /* Sharing a box among tasks repeats its transform, so only idle threads justify it. */
     int64_t boxes = w->groups * w->boxes.boxes;
     int64_t shares = boxes % parts == 0 || boxes >= 4 * parts ? 1
@@ -209,17 +212,19 @@ size_t tl_winograd_images(const tl_conv_job *job, bool *is_finite)
         tl_reserve(own, most_padded_filter_runs(w, FILTER_CHANNELS), sizeof(tl_run));
     int64_t shared_vectors = pass.shares_filters ? w->groups * pass.vectors.total : 0;
     size_t filters_at = tl_reserve(&bytes, shared_vectors * w->target_phases, filter_bytes);
+    size_t rows_at = tl_reserve(&bytes, w->box_patches, sizeof(int64_t));
     size_t threads_at = tl_reserve(&bytes, threads, *own);
     char *workspace = job->workspace;
     if (!workspace)
         return bytes;
 
     pass.filters = (real *)(workspace + filters_at);
+    pass.result_rows = (int64_t *)(workspace + rows_at);
+    fill_offsets(pass.result_rows, w->box_patches, 0, LANES);
     pass.threads = workspace + threads_at;
-    tl_parallel_flushed(
-        tl_threads_for_cycles((double)(shared_vectors * pass.filter_step) / 2, threads),
-        shared_vectors, transform_shared_filters, &pass);
-    tl_parallel_flushed(threads, tasks, make_box, &pass);
+    tl_run_tasks(tl_threads_for_cycles((double)(shared_vectors * pass.filter_step) / 2, threads),
+                 shared_vectors, transform_shared_filters, &pass);
+    tl_run_tasks(threads, tasks, make_box, &pass);
     *is_finite = !pass.has_overflowed;
     return bytes;
 }

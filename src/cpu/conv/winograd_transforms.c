@@ -111,7 +111,7 @@ TL_INLINE void transform_patches(patch_list l, patch_kind kind, int size)
     _Alignas(vec) real half_done[POINTS * POINTS * LANES];
     for (int64_t i = 0; i < l.count; i++) {
         const real *patch = l.patches + l.at[i];
-        real *points = l.points + i * LANES;
+        real *points = l.points + (kind == SOURCES ? l.points_at[i] : i * LANES);
         int64_t step = l.column_step;
         if (l.is_square) {
             for (int column = 0; column < size; column++) {

@@ -30,8 +30,9 @@ typedef struct {
     const int64_t *at;
     int64_t row_step, column_step;
 
-    /* Its values at the points start at points[i * LANES]. */
+    /* Its values at the points start at points[i * LANES]; for sources, points[points_at[i]]. */
     real *points;
+    const int64_t *points_at;
     int64_t point_step;
 } patch_list;
 

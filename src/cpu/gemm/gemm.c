@@ -5,6 +5,8 @@
 
 enum {
     SMALL_ELEMENTS = 16 * 1024 / sizeof(real), /* a factor that is in cache whatever its strides */
+    /* A part of a distant factor, which shares the cache with the next part as that arrives. */
+    NEAR_ELEMENTS = 96 * 1024 / sizeof(real),
     MOST_ROWS = 1536,
     MOST_BUFFERED_ROWS = 192, /* when the left factor is packed or the result is not in place */
     MOST_COLUMNS = 1024,
@@ -26,6 +28,17 @@ static bool must_pack_right(const gemm_factor *f, int64_t depth, int64_t terms)
 static bool can_write_directly(const gemm_factor *right)
 {
     return right->out_step == 1 && (right->addend_step == 0 || right->addend_step == 1);
+}
+
+/* The terms of a sum are read in long sweeps, which the hardware fetches ahead by itself. */
+static bool is_distant(const gemm_factor *f, int64_t terms)
+{
+    if (terms > 1)
+        return false;
+    double elements = 1;
+    for (int dim = 0; dim < f->array->ndim; dim++)
+        elements *= f->array->strides[dim] ? (double)f->array->shape[dim] : 1;
+    return elements > DISTANT_ELEMENTS;
 }
 
 static double cost_of(const gemm_factor *left, const gemm_factor *right, int64_t depth,
@@ -97,6 +110,8 @@ static void lay_out_workspace(gemm_plan *plan)
         plan->left_at = tl_reserve(own, vectors_for(rows) * plan->packed_step, sizeof(real));
     if (plan->packs_right)
         plan->right_at = tl_reserve(own, vectors * plan->packed_step, sizeof(real));
+    if (plan->left.is_distant || plan->right.is_distant)
+        plan->lookahead_at = tl_reserve(own, 1, sizeof(lookahead));
 
     int64_t tiles = plan->slices.count > 1 ? plan->blocks * plan->slices.count : plan->threads;
     plan->threads_at = tl_reserve(&plan->bytes, plan->threads, *own);
@@ -119,6 +134,9 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->addend = addend;
     plan->left = swaps ? b : a;
     plan->right = swaps ? a : b;
+    /* With few lines on the other side there is no arithmetic to hide a fetch behind. */
+    plan->left.is_distant = plan->right.lines > LANES && is_distant(&plan->left, terms.count);
+    plan->right.is_distant = plan->left.lines > LANES && is_distant(&plan->right, terms.count);
     plan->cost = (swaps ? swapped : as_given) * (double)matrices;
     plan->packs_left = must_pack_left(&plan->left, depth);
     plan->packs_right = must_pack_right(&plan->right, depth, terms.count);
@@ -129,14 +147,23 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->slices = tl_cut_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
     bool is_direct = can_write_directly(&plan->right);
     int64_t most_rows = is_direct && !plan->packs_left ? MOST_ROWS : MOST_BUFFERED_ROWS;
+    if (plan->left.is_distant && plan->right.lines * plan->depth.size <= BLOCK_ELEMENTS)
+        most_rows =
+            tl_lesser(most_rows, tl_greater(NEAR_ELEMENTS / plan->depth.size, MOST_BUFFERED_ROWS));
     plan->rows = tl_cut_evenly(plan->left.lines, most_rows, TILE_ROWS);
     int64_t held = tl_greater(plan->depth.size * plan->terms.size, is_direct ? 1 : plan->rows.size);
-    int64_t most_columns = tl_lesser(BLOCK_ELEMENTS / held, MOST_COLUMNS);
+    int64_t most_columns = tl_lesser(
+        (plan->right.is_distant && plan->rows.count == 1 ? NEAR_ELEMENTS : BLOCK_ELEMENTS) / held,
+        MOST_COLUMNS);
     plan->columns = tl_cut_evenly(plan->right.lines, most_columns, TILE_COLUMNS);
     split_for_threads(plan, matrices, tl_tasks_wanted(tl_threads_for_cycles(plan->cost, parts)));
 
     plan->blocks = matrices * plan->rows.count * plan->columns.count;
     plan->writes_directly = is_direct && plan->slices.count == 1;
+    plan->streams = plan->writes_directly && plan->slices.total == 1 &&
+                    plan->left.out_step == plan->columns.size &&
+                    matrices * plan->left.lines * plan->right.lines >= STREAMED_ELEMENTS &&
+                    has_aligned_vectors(out);
     plan->threads = (int)tl_lesser(tl_threads_for_cycles(plan->cost, threads),
                                    plan->blocks * plan->slices.count);
     plan->bytes = plan->thread_bytes = plan->left_at = plan->right_at = 0;
@@ -188,52 +215,74 @@ static void start_from_addend(const gemm_plan *plan, const block *b, product *p)
     }
 }
 
-/* The part of a factor that one step of a block reads. */
-typedef struct {
-    const gemm_factor *factor;
-    real *first;
-    int64_t lines, depth, terms;
-} step_part;
-
-static step_part part_of(const gemm_factor *f, int64_t matrix, tl_piece lines, tl_piece depth,
-                         tl_piece terms)
+/* The part of a factor that one step of a block reads, as planes with no buffer yet. */
+static planes part_of(const gemm_plan *plan, const gemm_factor *f, const block *b, int64_t step,
+                      tl_runs *runs)
 {
-    real *first = (real *)f->array->data + tl_matrix_offset(f->array, matrix) +
+    tl_piece lines = f == &plan->left ? b->rows : b->columns;
+    tl_piece depth = tl_take_piece(plan->depth, &step), terms = tl_take_piece(plan->terms, &step);
+    *runs = (tl_runs){runs->items, terms.count, f->depth_step, LANES};
+    for (int64_t t = 0; t < terms.count; t++)
+        runs->items[t] = (tl_run){t * f->term_step, t * depth.count * LANES, depth.count};
+    real *first = (real *)f->array->data + tl_matrix_offset(f->array, b->matrix) +
                   lines.first * f->line_step + depth.first * f->depth_step +
                   terms.first * f->term_step;
-    return (step_part){f, first, lines.count, depth.count, terms.count};
+    return (planes){first, lines.count, f->line_step, NULL, plan->packed_step};
 }
 
-static const real *pack(const gemm_plan *plan, step_part part, char *own, size_t buffer_at)
+static const real *pack(const tl_runs *runs, planes part, char *buffer)
 {
-    const gemm_factor *f = part.factor;
-    tl_runs runs = {(tl_run *)(own + plan->runs_at), part.terms, f->depth_step, LANES};
-    for (int64_t t = 0; t < part.terms; t++)
-        runs.items[t] = (tl_run){t * f->term_step, t * part.depth * LANES, part.depth};
-    real *buffer = (real *)(own + buffer_at);
-    tl_gather_planes(&runs,
-                     (planes){part.first, part.lines, f->line_step, buffer, plan->packed_step});
-    return buffer;
+    part.buffer = (real *)buffer;
+    tl_gather_planes(runs, part);
+    return part.buffer;
 }
 
-static void multiply_step(const gemm_plan *plan, const block *b, int64_t step, char *own,
+/* One step of one block, or with a negative step nothing. */
+typedef struct {
+    block block;
+    int64_t step;
+} position;
+
+static lookahead *expect_step(const gemm_plan *plan, position next, char *own, const product *p)
+{
+    if (next.step < 0 || !(plan->left.is_distant || plan->right.is_distant))
+        return NULL;
+    lookahead *ahead = (lookahead *)(own + plan->lookahead_at);
+    clear_lookahead(ahead);
+    tl_runs runs = {(tl_run *)(own + plan->runs_at)};
+    if (plan->right.is_distant)
+        tl_expect(ahead, &runs, part_of(plan, &plan->right, &next.block, next.step, &runs));
+    if (plan->left.is_distant)
+        tl_expect(ahead, &runs, part_of(plan, &plan->left, &next.block, next.step, &runs));
+    return pace_lookahead(ahead, p->rows * vectors_for(p->columns) * p->depth);
+}
+
+static void multiply_step(const gemm_plan *plan, position now, position next, char *own,
                           int64_t *a_depth, product *p)
 {
-    tl_piece depth = tl_take_piece(plan->depth, &step), terms = tl_take_piece(plan->terms, &step);
-    step_part left = part_of(&plan->left, b->matrix, b->rows, depth, terms);
-    step_part right = part_of(&plan->right, b->matrix, b->columns, depth, terms);
-    p->depth = depth.count * terms.count;
-    p->a = plan->packs_left ? pack(plan, left, own, plan->left_at) : left.first;
-    p->b = plan->packs_right ? pack(plan, right, own, plan->right_at) : right.first;
-    if (plan->packs_left)
-        fill_offsets(a_depth, p->depth, 0, LANES);
-    else
-        for (int64_t t = 0; t < terms.count; t++)
-            fill_offsets(a_depth + t * depth.count, depth.count, t * plan->left.term_step,
-                         plan->left.depth_step);
+    tl_runs runs = {(tl_run *)(own + plan->runs_at)};
+    planes right = part_of(plan, &plan->right, &now.block, now.step, &runs);
+    p->b = plan->packs_right ? pack(&runs, right, own + plan->right_at) : right.array;
+    planes left = part_of(plan, &plan->left, &now.block, now.step, &runs);
+    p->a = plan->packs_left ? pack(&runs, left, own + plan->left_at) : left.array;
+    p->depth = 0;
+    for (const tl_run *run = runs.items; run < runs.items + runs.count; run++) {
+        fill_offsets(a_depth + p->depth, run->count, plan->packs_left ? run->buffer : run->array,
+                     plan->packs_left ? LANES : runs.array_step);
+        p->depth += run->count;
+    }
+    p->ahead = expect_step(plan, next, own, p);
     tl_multiply_tiles(p);
     p->accumulates = true;
     p->addend = NULL;
+}
+
+static position start_of(const gemm_plan *plan, int64_t task)
+{
+    if (task == TL_NO_TASK)
+        return (position){.step = -1};
+    int64_t step = tl_take_piece(plan->slices, &task).first;
+    return (position){block_at(plan, task), step};
 }
 
 static real *tile_at(const gemm_plan *plan, int64_t index)
@@ -241,7 +290,7 @@ static real *tile_at(const gemm_plan *plan, int64_t index)
     return (real *)(plan->workspace + plan->tiles_at) + index * plan->tile_size;
 }
 
-static void multiply_block(void *context, int64_t task, int64_t end, int thread)
+static void multiply_block(void *context, int64_t task, int64_t next, int thread)
 {
     const gemm_plan *plan = context;
     char *own = plan->workspace + plan->threads_at + (size_t)thread * plan->thread_bytes;
@@ -268,17 +317,20 @@ static void multiply_block(void *context, int64_t task, int64_t end, int thread)
                        : tile,
         .c_rows = c_rows,
         .c_vector_step = is_direct ? LANES : plan->tile_step,
+        .streams = plan->streams,
     };
     if (plan->addend && steps.first == 0)
         start_from_addend(plan, &b, &p);
-    for (int64_t step = 0; step < steps.count; step++)
-        multiply_step(plan, &b, steps.first + step, own, a_depth, &p);
+    for (int64_t step = steps.first, last = step + steps.count - 1; step <= last; step++) {
+        position after = step < last ? (position){b, step + 1} : start_of(plan, next);
+        multiply_step(plan, (position){b, step}, after, own, a_depth, &p);
+    }
     if (!is_direct && plan->slices.count == 1)
         store_tile(plan, &b, tile);
 }
 
 /* One plane of one block. */
-static void add_slices(void *context, int64_t task, int64_t end, int thread)
+static void add_slices(void *context, int64_t task, int64_t next, int thread)
 {
     const gemm_plan *plan = context;
     int64_t vectors = vectors_for(plan->columns.size), vector = task % vectors;
@@ -296,9 +348,8 @@ void tl_run_gemm(gemm_plan *plan, void *workspace)
 {
     plan->workspace = workspace;
     int64_t tasks = plan->blocks * plan->slices.count;
-    tl_parallel_flushed(plan->threads, tasks, multiply_block, plan);
+    tl_run_tasks(plan->threads, tasks, multiply_block, plan);
     if (plan->slices.count > 1)
-        tl_parallel_flushed(
-            tl_threads_for_cycles((double)(tasks * plan->tile_size) / 2, plan->threads),
-            plan->blocks * vectors_for(plan->columns.size), add_slices, plan);
+        tl_run_tasks(tl_threads_for_cycles((double)(tasks * plan->tile_size) / 2, plan->threads),
+                     plan->blocks * vectors_for(plan->columns.size), add_slices, plan);
 }

@@ -14,6 +14,7 @@ typedef struct {
     int64_t lines;
     int64_t line_step, depth_step, term_step;
     int64_t out_step, addend_step; /* from one line to the next in those arrays */
+    bool is_distant;               /* too large to be in a near cache */
 } gemm_factor;
 
 typedef struct {
@@ -23,13 +24,13 @@ typedef struct {
     tl_cut depth, terms;     /* into steps, each of which is packed at once */
     tl_cut slices;           /* of the steps, summed apart and added at the end */
     int64_t blocks;
-    bool packs_left, packs_right, writes_directly;
+    bool packs_left, packs_right, writes_directly, streams;
     int threads;
     double cost;
 
     int64_t packed_step, tile_step, tile_size;
     size_t bytes, thread_bytes;
-    size_t threads_at, tiles_at, offsets_at, runs_at, left_at, right_at;
+    size_t threads_at, tiles_at, offsets_at, runs_at, left_at, right_at, lookahead_at;
     char *workspace;
 } gemm_plan;
 

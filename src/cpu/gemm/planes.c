@@ -199,6 +199,16 @@ void tl_scatter_sums(const tl_runs *runs, planes p)
     }
 }
 
+void tl_clear_gaps(const tl_runs *runs, real *buffer, int64_t size, int64_t count, int64_t step)
+{
+    for (int64_t i = 0, at = 0; i <= runs->count; i++) {
+        for (int64_t end = i < runs->count ? runs->items[i].buffer : size; at < end; at += LANES)
+            for (int64_t plane = 0; plane < count; plane++)
+                vec_store(buffer + plane * step + at, (vec){0});
+        at += i < runs->count ? runs->items[i].count * LANES : 0;
+    }
+}
+
 void tl_add_slices(real *first, int64_t count, int64_t others, int64_t step)
 {
     for (int64_t slice = 1; slice <= others; slice++)

@@ -13,6 +13,7 @@
 #define tl_gather_elements TL_TUNED(tl_gather_elements)
 #define tl_gather_splats TL_TUNED(tl_gather_splats)
 #define tl_scatter_sums TL_TUNED(tl_scatter_sums)
+#define tl_clear_gaps TL_TUNED(tl_clear_gaps)
 #define tl_add_slices TL_TUNED(tl_add_slices)
 
 /* The channels of an array that go in the lanes, and the planes that hold them. */
@@ -52,6 +53,9 @@ void tl_scatter_planes(const tl_runs *runs, planes p);
 void tl_gather_elements(const tl_runs *runs, planes p);
 void tl_gather_splats(const tl_runs *runs, planes p);
 void tl_scatter_sums(const tl_runs *runs, planes p);
+
+/* Zeroes what ascending runs of whole vectors leave out of `count` planes of `size` elements. */
+void tl_clear_gaps(const tl_runs *runs, real *buffer, int64_t size, int64_t count, int64_t step);
 
 /* Adds to the `count` elements of `first` those of `others` more buffers, `step` apart, in order.
  * The count is a multiple of LANES. */

@@ -6,6 +6,8 @@
  */
 enum { MOST_ROWS = 9, MOST_VECTORS = 4 };
 
+enum { STEPS_BETWEEN_PREFETCHES = 48 };
+
 /* The constants that a tile is compiled for. */
 typedef struct {
     int rows, vectors;
@@ -50,17 +52,22 @@ static __attribute__((noinline)) void store_partial_vectors(const product *p, re
     }
 }
 
+typedef enum { OVERWRITE, ACCUMULATE, STREAM } store_mode;
+
 TL_INLINE void store_vectors(tile_sums sums, int rows, int vectors, const product *p, real *c,
-                             int64_t row, bool accumulates)
+                             int64_t row, store_mode mode)
 {
     const int64_t *c_rows = p->c_rows + row, step = p->c_vector_step;
 #pragma GCC unroll 9
     for (int i = 0; i < rows; i++) {
         real *to = c + c_rows[i];
 #pragma GCC unroll 4
-        for (int v = 0; v < vectors; v++)
-            vec_store(to + v * step,
-                      accumulates ? sums[i][v] + vec_load(to + v * step) : sums[i][v]);
+        for (int v = 0; v < vectors; v++, to += step) {
+            if (mode == STREAM)
+                vec_stream(to, sums[i][v]);
+            else
+                vec_store(to, mode == ACCUMULATE ? sums[i][v] + vec_load(to) : sums[i][v]);
+        }
     }
 }
 
@@ -70,9 +77,11 @@ TL_INLINE void store_sums(tile_sums sums, tile_shape shape, const product *p, in
     real *c = p->c + vector * p->c_vector_step;
     if (last_lanes >= LANES) {
         if (p->accumulates)
-            store_vectors(sums, shape.rows, shape.vectors, p, c, row, true);
+            store_vectors(sums, shape.rows, shape.vectors, p, c, row, ACCUMULATE);
+        else if (p->streams)
+            store_vectors(sums, shape.rows, shape.vectors, p, c, row, STREAM);
         else
-            store_vectors(sums, shape.rows, shape.vectors, p, c, row, false);
+            store_vectors(sums, shape.rows, shape.vectors, p, c, row, OVERWRITE);
         return;
     }
     int last = shape.vectors - 1;
@@ -80,8 +89,24 @@ TL_INLINE void store_sums(tile_sums sums, tile_shape shape, const product *p, in
 #pragma GCC unroll 9
     for (int i = 0; i < shape.rows; i++)
         partial[i] = sums[i][last];
-    store_vectors(sums, shape.rows, last, p, c, row, p->accumulates);
+    store_vectors(sums, shape.rows, last, p, c, row, p->accumulates ? ACCUMULATE : OVERWRITE);
     store_partial_vectors(p, c + last * p->c_vector_step, row, partial, shape.rows, last_lanes);
+}
+
+TL_INLINE void multiply_step(tile_sums sums, tile_shape shape, const real *const *a, int64_t at,
+                             const real *b, int64_t b_vector_step)
+{
+    vec right[MOST_VECTORS];
+#pragma GCC unroll 4
+    for (int v = 0; v < shape.vectors; v++)
+        right[v] = vec_load(b + v * b_vector_step);
+#pragma GCC unroll 9
+    for (int i = 0; i < shape.rows; i++) {
+        vec left = shape.is_lanewise ? vec_load(a[i] + at) : vec_splat(a[i][at]);
+#pragma GCC unroll 4
+        for (int v = 0; v < shape.vectors; v++)
+            sums[i][v] = vec_fma(left, right[v], sums[i][v]);
+    }
 }
 
 TL_INLINE void multiply_tile(tile_shape shape, const product *p, int64_t row, int64_t vector)
@@ -101,19 +126,17 @@ TL_INLINE void multiply_tile(tile_shape shape, const product *p, int64_t row, in
     const real *b = p->b + vector * p->b_vector_step;
     int64_t b_vector_step = p->b_vector_step;
     int64_t b_depth_step = shape.is_lanewise ? LANES : p->b_depth_step;
-    for (; a_depth < end; a_depth++, b += b_depth_step) {
-        int64_t at = *a_depth;
-        vec right[MOST_VECTORS];
-#pragma GCC unroll 4
-        for (int v = 0; v < shape.vectors; v++)
-            right[v] = vec_load(b + v * b_vector_step);
-#pragma GCC unroll 9
-        for (int i = 0; i < shape.rows; i++) {
-            vec left = shape.is_lanewise ? vec_load(a[i] + at) : vec_splat(a[i][at]);
-#pragma GCC unroll 4
-            for (int v = 0; v < shape.vectors; v++)
-                sums[i][v] = vec_fma(left, right[v], sums[i][v]);
+    while (a_depth < end) {
+        const int64_t *pause = end;
+        if (!shape.is_lanewise && p->ahead) {
+            int64_t steps = tl_lesser(end - a_depth, STEPS_BETWEEN_PREFETCHES);
+            look_ahead(p->ahead, steps * shape.rows * shape.vectors);
+            pause = a_depth + steps;
         }
+        do {
+            multiply_step(sums, shape, a, *a_depth, b, b_vector_step);
+            b += b_depth_step;
+        } while (++a_depth < pause);
     }
     store_sums(sums, shape, p, row, vector, last_lanes);
 }
@@ -177,6 +200,8 @@ void tl_multiply_tiles(const product *p)
     void (*multiply)(const product *) = p->is_lanewise ? multiply_block_lanewise : multiply_block;
     if (p->depth <= BLOCK_DEPTH && p->depth * p->columns <= BLOCK_ELEMENTS) {
         multiply(p);
+        if (p->streams)
+            finish_streaming();
         return;
     }
     tl_cut depths = tl_cut_evenly(p->depth, BLOCK_DEPTH, 1);
@@ -184,6 +209,7 @@ void tl_multiply_tiles(const product *p)
     for (int64_t column = 0; column < p->columns; column += columns.size) {
         int64_t vector = column / LANES;
         product block = *p;
+        block.streams = false;
         block.columns = tl_lesser(columns.size, p->columns - column);
         block.a += vector * p->a_vector_step;
         block.c += vector * p->c_vector_step;

@@ -81,6 +81,28 @@ TL_INLINE vec vec_zip_quads(vec a, vec b, bool is_high)
 
 #endif
 
+/* vec_stream(to, value)   an aligned store that bypasses the caches
+ * finish_streaming()      orders those before later stores
+ */
+#if defined(__AVX2__) && defined(INTRINSIC)
+
+#if TL_VECTOR_BYTES == 64
+#define vec_stream INTRINSIC(_mm512_stream)
+#else
+#define vec_stream INTRINSIC(_mm256_stream)
+#endif
+#define finish_streaming _mm_sfence
+
+#else
+
+#define vec_stream vec_store
+
+TL_INLINE void finish_streaming(void)
+{
+}
+
+#endif
+
 /* Transposes the square of each quad. */
 TL_INLINE void vec_transpose_quads(vec rows[QUAD])
 {
