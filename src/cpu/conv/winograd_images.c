@@ -15,9 +15,8 @@ enum {
     LEAST_PATCHES = 32,
     UNSHARED_PATCHES = 64,
     BAND_VECTORS = 4,
-    OWN_BAND = 2,
-    BATCHED_CHANNELS = 192, /* from which transformed sources outgrow the second-level cache */
-    FILTER_CHANNELS = 16,   /* gathered at once */
+    BATCHED_CHANNELS = 96, /* from which transformed sources outgrow the second-level cache */
+    FILTER_CHANNELS = 16,  /* gathered at once */
 };
 
 typedef struct {
@@ -170,7 +169,8 @@ static void split_into_tasks(image_pass *pass, int parts)
         (double)(vectors * w->target_phases) * (double)pass->filter_step * sizeof(real);
     pass->shares_filters = filter_bytes <= MOST_SHARED_BYTES && w->patches > UNSHARED_PATCHES;
 
-    int64_t band = tl_divide_up(pass->shares_filters ? BAND_VECTORS : OWN_BAND, w->target_phases);
+    int64_t band =
+        tl_divide_up(pass->shares_filters ? BAND_VECTORS : TILE_VECTORS, w->target_phases);
     pass->vectors = tl_cut_evenly(vectors, band, w->target_phases > 1 ? 1 : TILE_VECTORS);
     int64_t held =
         w->source_phases * vectors_for(w->source_channels) + pass->vectors.size * w->target_phases;
