@@ -1,5 +1,6 @@
 """The rows of the operator table, on both frameworks."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -61,6 +62,22 @@ def test_second_derivatives(row):
         return gradients(T, [sum((g * g).sum() for g in first)], tensors)
 
     for ours, theirs in on_both(second):
+        assert_close(ours, theirs, tolerance=1e-9, scale=1)
+
+
+@over(DIFFERENTIABLE, "gradients", "ties")
+def test_gradients_at_kinks_and_ties(row):
+    """Whole numbers land on the kinks, where the choice of gradient is a convention."""
+    arrays = [
+        np.asarray(np.rint(array)) if data.is_differentiable else array
+        for data, array in zip(row.data, row.arrays("float64"), strict=True)
+    ]
+
+    def first(T):
+        tensors = row.tensors(T, "float64", arrays)
+        return gradients(T, row.run(T, tensors), tensors)
+
+    for ours, theirs in on_both(first):
         assert_close(ours, theirs, tolerance=1e-9, scale=1)
 
 

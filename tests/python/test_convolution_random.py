@@ -77,6 +77,8 @@ def test_random_convolutions_match_the_reference(start, settings):
         x_shape, w_shape, options = draw_geometry(rng)
         expected = Expected(x_shape, w_shape, seed=seed, **options)
         tallow.set_num_threads(int(rng.integers(1, 4)))
+        # AddressSanitizer cannot see a read that lands in a fence, so some cases go without.
+        backends.set_guard(seed % 4 != 0)
         seen = set()
         for isa in cpu.available_isas().split():
             cpu.set_isa(isa)

@@ -5,7 +5,7 @@ import pytest
 
 import tallow
 from arrays import LAYOUTS, TOLERANCES, array_of, assert_close, dtype_of, leaf_of, tensor_of
-from declarations import aliases_of, in_place_forms
+from declarations import SIGNATURES, aliases_of, full_name, in_place_forms, signatures_of
 from operators import REFUSALS, ROWS
 from operators.row import Holds, gradients, incoming
 
@@ -59,6 +59,18 @@ def assert_matches_reference(row, dtype):
         tolerance = max(TOLERANCES.get(name, 0) for name in (dtype, dtype_of(result)))
         tolerance = tolerance if expected.dtype.kind == "f" else 0
         assert_close(result, expected, f"the {dtype} result", tolerance, scale=0.1)
+
+
+def test_every_operator_has_a_row():
+    covered = set()
+    for row in ROWS:
+        covered |= {s.function for s in signatures_of(row)}
+        names = {full_name(name) for name in row.covered}
+        covered |= {s.function for s in SIGNATURES if names & set(s.names)}
+        for name, _ in in_place_forms(row) if is_in_place_too(row) else ():
+            covered |= {s.function for s in signatures_of(row, name)}
+    assert len(SIGNATURES) > 100
+    assert sorted({s.function for s in SIGNATURES} - covered) == []
 
 
 @over(ROWS)

@@ -44,7 +44,9 @@ def clamp(x, min=None, max=None):
 row("clamp", clamp, X, -1, 2).integers()
 row("clamp", clamp, X, max=0.3)
 row("clamp", clamp, SPECIAL, -0.5, 0.5)
-row("clamp", clamp, X, between(-1, -0.1, 37), between(0.1, 1, 3, 1))
+row("clamp", clamp, X, between(-1, -0.1, 37), between(0.1, 1, 3, 1)).unlike_pytorch(
+    ties="it drops part of the gradient where the two bounds are equal"
+)
 row("clamp", clamp, X, 1.0, -1.0)
 row("clamp_min", np.maximum, X, 0.2)
 row("clamp_max", np.minimum, X, 0.2)

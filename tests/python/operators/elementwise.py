@@ -66,7 +66,7 @@ for exponent in (0, 1, 2, 3):
     row("pow", np.power, X, exponent).integers()
 for exponent in (0.5, -0.5, -1, -2, 1.7):
     row("pow", np.power, POSITIVE, exponent)
-row("Tensor.__rpow__", lambda x, a: a**x, X, 2.0)
+row("Tensor.__rpow__", lambda x, a: a**x, X, 2.1)
 refuses(RuntimeError, "pow", given([1, 2]), -1)
 
 row("lerp", lambda x, y, w: x + w * (y - x), X, X, real(37))

@@ -74,7 +74,9 @@ for reduction in REDUCTIONS:
         beta=0.7,
         **how,
     )
-    row("F.binary_cross_entropy", pairwise(binary), SHARES, SHARES, WEIGHT, **how)
+    row("F.binary_cross_entropy", pairwise(binary), SHARES, SHARES, WEIGHT, **how).unlike_pytorch(
+        ties="its least denominator, 1e-12, is rounded to float32"
+    )
     row(
         "F.binary_cross_entropy_with_logits",
         pairwise(binary_with_logits),

@@ -98,11 +98,12 @@ def topk(x, k, dim=-1, largest=True):
     return [part.take(range(k), dim) for part in sort(x, dim, largest)]
 
 
-row("sort", sort, DISTINCT).integers()
-row("sort", sort, DISTINCT, 1, True)
+UNSTABLE = "the order of equal values is unspecified there"
+row("sort", sort, DISTINCT).integers().unlike_pytorch(ties=UNSTABLE)
+row("sort", sort, DISTINCT, dim=1, descending=True, stable=True)
 row("sort", sort, X.constant(), dim=-1, descending=True, stable=True).only("int64", "bfloat16")
 row("sort", sort, WITH_NAN, stable=True)
-row("topk", topk, DISTINCT, 5).integers()
-row("topk", topk, DISTINCT, 2, 0, False)
+row("topk", topk, DISTINCT, 5).integers().unlike_pytorch(ties=UNSTABLE)
+row("topk", topk, DISTINCT, 2, 0, False).unlike_pytorch(ties=UNSTABLE)
 refuses(RuntimeError, "topk", X, 38)
 refuses(IndexError, "sort", X, 3)

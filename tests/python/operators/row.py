@@ -128,7 +128,7 @@ class Row:
         return self
 
     def unlike_pytorch(self, **reasons):
-        """Says why PyTorch differs in `everything`, `gradients`, `second_order` or `strides`."""
+        """Why PyTorch differs, by aspect: everything, gradients, second_order, ties or strides."""
         self.differences |= reasons
         return self
 
