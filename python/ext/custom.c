@@ -44,11 +44,12 @@ static PyObject *saved_tensors(PyObject *module, PyObject *ctx)
 
 static PyObject *attach(PyObject *module, PyObject *args)
 {
-    static const char *const names[] = {
+    enum { LIST_COUNT = 5 };
+    static const char *const names[LIST_COUNT] = {
         "the inputs", "the outputs", "the arguments of save_for_backward",
         "the arguments of mark_dirty", "the arguments of mark_non_differentiable"};
     tl_function function = {.backward = run_backward};
-    PyObject *ctx, *objects[Py_ARRAY_LENGTH(names)];
+    PyObject *ctx, *objects[LIST_COUNT];
     int any_layout, absent_grads, once;
     if (!PyArg_ParseTuple(args, "sO(OOOOO)ppp", &function.name, &ctx, &objects[0], &objects[1],
                           &objects[2], &objects[3], &objects[4], &any_layout, &absent_grads, &once))
@@ -59,8 +60,8 @@ static PyObject *attach(PyObject *module, PyObject *args)
 
     call_state call;
     call_begin(&call);
-    argument lists[Py_ARRAY_LENGTH(names)];
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(names); i++)
+    argument lists[LIST_COUNT];
+    for (int i = 0; i < LIST_COUNT; i++)
         if (!require(&call, KIND_TENSORS, objects[i], names[i], &lists[i]))
             return call_end(&call, NULL);
     tl_forward_result forward = {lists[0].tensors, lists[1].tensors, lists[2].tensors,

@@ -152,7 +152,9 @@ static tl_site site_in(PyFrameObject *frame, PyCodeObject *code)
 
 static tl_site current_site(void)
 {
-    if (!keeps_call_sites || !holds_gil())
+    if (!keeps_call_sites)
+        return UINT32_MAX; /* no site, and unlike zero it spares the core from finding one */
+    if (!holds_gil())
         return 0;
     /* Asking for a frame may allocate it, and the core is in no state to run finalizers. */
     bool was_collecting = PyGC_Disable();

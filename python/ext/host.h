@@ -15,7 +15,7 @@
 /* Frames whose file name starts with `package_folder` are never a call site. */
 void install_host(PyObject *package_folder);
 
-/* For measuring what call sites cost: without them, nodes are credited to the extension. */
+/* For measuring what call sites cost. Without them every place is unknown. */
 extern bool keeps_call_sites;
 
 /* Takes the caller's reference to `object`. The payload may be destroyed on any thread. */

@@ -121,7 +121,7 @@ def method(function: Function) -> Function:
 
 
 def unchecked_method(function: Function) -> Function:
-    """The same with no check of its own, for a method whose results come from a checked one."""
+    """The same, for a method that makes the check itself or leaves it to one that it calls."""
     attach(function.__name__, function)
     return function
 

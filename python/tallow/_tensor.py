@@ -8,7 +8,7 @@ from typing import Any
 from tallow import _C, _types
 from tallow._C import Tensor
 from tallow._C._functions import isclose
-from tallow._overrides import attribute, method, unchecked_method
+from tallow._overrides import attribute, dispatch, method, unchecked_method
 from tallow._types import layout
 from tallow.autograd import _engine
 from tallow.utils.hooks import RemovableHandle, handle_for
@@ -147,7 +147,7 @@ def std(
     return _spread(_C._std, input, dim, unbiased, keepdim, correction)
 
 
-@method
+@unchecked_method
 def backward(
     self: Tensor,
     gradient: Tensor | None = None,
@@ -156,7 +156,11 @@ def backward(
     inputs: Tensor | Sequence[Tensor] | None = None,
 ) -> None:
     """Adds this tensor's gradient to each leaf behind it, or only to `inputs`."""
-    _engine.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+    # Checked here, so that the traceback of each failure in backward is one frame shorter.
+    if _C._has_override(self):
+        dispatch(backward, (self, gradient, retain_graph, create_graph), {"inputs": inputs})
+    else:
+        _engine.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
 
 @method
