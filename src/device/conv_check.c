@@ -28,6 +28,12 @@ static survey survey_of(const tl_array *array)
     return found;
 }
 
+bool tl_is_telling(const tl_array *result)
+{
+    survey found = survey_of(result);
+    return found.is_finite && found.largest > 0;
+}
+
 static tl_status accuse(const char *who, const tl_kernel_call *call, int64_t position, double got,
                         double expected)
 {

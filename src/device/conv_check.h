@@ -8,7 +8,10 @@
  * `expected`. */
 tl_status tl_compare_conv(const char *who, const tl_kernel_call *call, const tl_array *expected);
 
-/* The same, against the plain loops. */
+/* Whether agreeing with `result` proves anything: not if it is all zero, or holds a NaN or Inf. */
+bool tl_is_telling(const tl_array *result);
+
+/* tl_compare_conv() against the plain loops. */
 tl_status tl_check_conv(const char *who, const tl_kernel_call *call);
 
 #endif

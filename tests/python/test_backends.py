@@ -3,6 +3,7 @@
 import re
 import shutil
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -192,12 +193,28 @@ def test_what_onednn_cannot_do_goes_to_the_native_kernels(log, settings):
         assert not backends.mkldnn.enabled
         assert_is_native(convolve())
     assert backends.mkldnn.enabled
-    with backends.cudnn.flags(deterministic=True):
-        assert_is_native(convolve())
 
     x, w = tallow.ones(2, 4, 8, 8), tallow.ones(8, 4, 1, 1, requires_grad=True)
     F.conv2d(x, w, stride=2).sum().backward()
-    assert "onednn" not in log("conv2d weight gradient")
+    (algorithm,) = log("conv2d weight gradient")
+    assert algorithm != "onednn"
+
+    settings(tallow.are_deterministic_algorithms_enabled, tallow.use_deterministic_algorithms, True)
+    assert_is_native(convolve())
+
+
+def test_onednn_logs_its_copies(log):
+    backends.set_conv_algorithm("onednn")
+    convolve()
+    assert set(log("copy (?:from|to) ")) == {"onednn"}
+
+
+@pytest.mark.parametrize("algorithm", ["onednn", ""], ids=["onednn", "benchmark"])
+def test_threads_may_convolve_at_once(settings, algorithm):
+    settings(backends.get_conv_algorithm, backends.set_conv_algorithm, algorithm)
+    cases = [Expected((2, 16, 33, 32 + i), (8, 16, 3, 3), seed=i) for i in range(2)]
+    with backends.cudnn.flags(benchmark=True), ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda case: case.check("float32"), cases * 4))
 
 
 def test_a_forked_child_can_use_onednn(run_script):
@@ -237,11 +254,20 @@ def test_benchmark_mode_times_once_for_each_shape(log):
         with backends.mkldnn.flags(enabled=False):
             convolve(dilation=(2, 3))
             assert "onednn" not in log("")
-        with backends.cudnn.flags(benchmark=True, deterministic=True):
-            convolve(dilation=(3, 2))
-            assert log("benchmark") == []
         Expected((2, 8, 9, 7), (8, 8, 3, 3), padding=1).check("float32", ("framed",) * 4)
     assert not backends.cudnn.benchmark
+
+
+def test_benchmark_mode_waits_for_a_result_that_proves_something(log, settings):
+    def is_timed(value, length=7):
+        F.conv1d(tallow.full((3, 2, length), value), tallow.ones(5, 2, 3))
+        return bool(log("benchmark"))
+
+    with backends.cudnn.flags(benchmark=True):
+        assert [is_timed(value) for value in (0.0, tallow.nan, 1.0)] == [False, False, True]
+        deterministic = tallow.are_deterministic_algorithms_enabled
+        settings(deterministic, tallow.use_deterministic_algorithms, True)
+        assert not is_timed(1.0, length=8)
 
 
 def test_benchmark_mode_forgets_old_shapes(log):

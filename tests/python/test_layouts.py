@@ -30,7 +30,7 @@ def test_batch_norm(layout, mode):
         assert_close(actual, right)
 
 
-@pytest.mark.parametrize("strides", itertools.product([1, 12, 60], repeat=2), ids=str)
+@pytest.mark.parametrize("strides", list(itertools.product([1, 12, 60], repeat=2)), ids=str)
 def test_the_strides_of_dimensions_of_size_one_mean_nothing(strides):
     x, g = normal(1, (5, 12, 1, 1), (5, 12, 1, 1))
 

@@ -24,12 +24,11 @@ def install(module_name: str, **switches: Switch) -> None:
 
 
 @contextlib.contextmanager
-def overridden(module_name: str, **modes: bool | None) -> Iterator[None]:
-    """Sets the module's attributes until the block ends. None leaves one as it is."""
+def overridden(module_name: str, **modes: bool) -> Iterator[None]:
+    """Sets the module's attributes until the block ends."""
     module = sys.modules[module_name]
     with contextlib.ExitStack() as stack:
         for name, mode in modes.items():
-            if mode is not None:
-                stack.callback(setattr, module, name, getattr(module, name))
-                setattr(module, name, mode)
+            stack.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, mode)
         yield
