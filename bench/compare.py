@@ -19,6 +19,8 @@ import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from chart import draw_speed_ups
+from other_workloads import OTHERS
 from workloads import ALL
 
 RUNNER = Path(__file__).with_name("runner.py")
@@ -100,14 +102,19 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    listing = "\n".join(f"{name}: {build.__doc__}" for name, build in ALL.items())
+    known = ALL | OTHERS
+    listing = "\n".join(f"{name}: {build.__doc__}" for name, build in known.items())
     parser.add_argument("workloads", nargs="*", default=list(ALL), help=listing)
     parser.add_argument("--peer-python", default=sys.executable, help="a Python that has PyTorch")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--turn-seconds", type=float, default=0.3)
+    parser.add_argument("--others", action="store_true", help="the workloads beyond the eight")
+    parser.add_argument("--chart", type=Path, help="draw the speed-ups in this SVG file")
     args = parser.parse_args()
-    if unknown := [name for name in args.workloads if name not in ALL]:
-        parser.error(f"{unknown[0]} is not one of the workloads: {', '.join(ALL)}")
+    if args.others:
+        args.workloads = list(OTHERS)
+    if unknown := [name for name in args.workloads if name not in known]:
+        parser.error(f"{unknown[0]} is not one of the workloads: {', '.join(known)}")
     if args.rounds < 1:
         parser.error(f"--rounds must be at least 1, but got {args.rounds}")
 
@@ -132,6 +139,8 @@ def main():
         f"{statistics.geometric_mean(each):.2f}x" for each in (over_installed, over_tuned)
     )
     print_row("geometric mean", ["", "", "", "", first, "", second])
+    if args.chart:
+        args.chart.write_text(draw_speed_ups(args.workloads, over_installed, over_tuned))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import sys
 import time
 
 import numpy as np
+from other_workloads import OTHERS
 from workloads import ALL, framework, noise
 
 
@@ -32,11 +33,11 @@ def report(**findings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=ALL)
+    parser.add_argument("workload", choices=ALL | OTHERS)
     parser.add_argument("--channels-last", action="store_true")
     args = parser.parse_args()
 
-    model, batch, loss_of = ALL[args.workload]()
+    model, batch, loss_of = (ALL | OTHERS)[args.workload]()
     share_weights(model)
     layout = {4: framework.channels_last, 5: framework.channels_last_3d}.get(batch.dim())
     if args.channels_last and layout:

@@ -1,0 +1,61 @@
+"""How tallow behaves over a long run, and with more threads."""
+
+import resource
+import statistics
+import time
+
+import numpy as np
+from workloads import Workload, nn, noise, resnet18, small_cnn, unit
+
+import tallow
+
+
+def train_step(workload: Workload) -> float:
+    started = time.perf_counter()
+    workload.model.zero_grad()
+    workload.loss_of(workload.batch).backward()
+    return time.perf_counter() - started
+
+
+def usage() -> tuple[float, int]:
+    """Peak memory in MB, and how many fresh pages have been touched."""
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    return used.ru_maxrss / 1024, used.ru_minflt
+
+
+def report_growth(title: str, workloads_by_step: list[Workload]) -> None:
+    tenth = len(workloads_by_step) // 10
+    for step, workload in enumerate(workloads_by_step, 1):
+        train_step(workload)
+        if step == tenth:
+            early_mb, early_pages = usage()
+    late_mb, late_pages = usage()
+    print(
+        f"{title}: peak {early_mb:.0f} MB at step {tenth} and {late_mb:.0f} MB at step {step}, "
+        f"with {late_pages - early_pages} page faults in between"
+    )
+
+
+def changing_shapes(steps: int) -> list[Workload]:
+    model = nn.Sequential(*unit(3, 32, 3, nn.ReLU), *unit(32, 32, 3, nn.ReLU))
+    largest = noise(8, 3, 128, 128)
+    sizes = np.random.default_rng(0).integers((1, 16, 16), (9, 129, 129), (steps, 3)).tolist()
+    return [Workload(model, largest[:n, :, :h, :w], lambda x: model(x).mean()) for n, h, w in sizes]
+
+
+def report_scaling() -> None:
+    workload, most = resnet18(), tallow.get_num_threads()
+    train_step(workload)
+    ratios = []
+    for _ in range(5):
+        tallow.set_num_threads(1)
+        alone = train_step(workload)
+        tallow.set_num_threads(most)
+        ratios.append(alone / train_step(workload))
+    print(f"resnet18: {most} threads are {statistics.median(ratios):.2f}x as fast as one")
+
+
+if __name__ == "__main__":
+    report_growth("small_cnn", [small_cnn()] * 1000)
+    report_growth("a new shape at every step", changing_shapes(1000))
+    report_scaling()
