@@ -21,6 +21,7 @@ typedef struct {
     const char *name;
     int rank;
     int64_t batch, in, out, size, kernel, stride, padding, groups, dilation;
+    int64_t width; /* if set, of the input and of a kernel that spans it */
 } layer;
 
 static const layer layers[] = {
@@ -29,6 +30,8 @@ static const layer layers[] = {
     {"stem 3x3 1-32 @28", 2, 64, 1, 32, 28, 3, 1, 0},
     {"stem 4x4/2 3-32 @64", 2, 32, 3, 32, 64, 4, 2, 1},
     {"stem 3x3x3 1-16 @48", 3, 2, 1, 16, 48, 3, 1, 1},
+    {"text 2x16 1-64 @25", 2, 6400, 1, 64, 25, 2, 1, 0, 1, 1, 16},
+    {"text 7x16 1-64 @25", 2, 6400, 1, 64, 25, 7, 1, 0, 1, 1, 16},
     {"head 3x3 64-3 @128", 2, 4, 64, 3, 128, 3, 1, 1},
     {"head 1x1 32-1 @128", 2, 4, 32, 1, 128, 1, 1, 0},
     {"dense 3x3 32-64 @26", 2, 64, 32, 64, 26, 3, 1, 0},
@@ -138,8 +141,9 @@ static tl_conv conv_of(const layer *l)
     tl_conv conv = {l->rank, l->batch, groups, l->in / groups, l->out / groups};
     for (int axis = 0; axis < TL_CONV_AXES; axis++) {
         bool is_used = axis >= TL_CONV_AXES - l->rank;
-        conv.input[axis] = is_used ? l->size : 1;
-        conv.kernel[axis] = is_used ? l->kernel : 1;
+        bool is_spanned = l->width && axis == TL_CONV_AXES - 1;
+        conv.input[axis] = is_spanned ? l->width : is_used ? l->size : 1;
+        conv.kernel[axis] = is_spanned ? l->width : is_used ? l->kernel : 1;
         conv.stride[axis] = is_used ? l->stride : 1;
         conv.dilation[axis] = is_used ? tl_greater(l->dilation, 1) : 1;
         conv.padding[axis] = is_used ? l->padding : 0;

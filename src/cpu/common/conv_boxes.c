@@ -227,11 +227,30 @@ static bool add_runs(tl_runs *runs, const span *s, const span *last, int64_t arr
     return has_padding;
 }
 
+/* Extends `inner` over `outer` if it is whole rows that follow each other in both places. */
+static bool join_spans(const span *outer, span *inner)
+{
+    bool is_whole =
+        !inner->unrolled && inner->first == 0 && inner->stride == 1 && inner->count == inner->size;
+    bool is_inside = outer->first >= 0 && outer->first <= outer->size - outer->count;
+    if (!is_whole || !is_inside || outer->unrolled || outer->stride != 1)
+        return false;
+    if (outer->size > 1 &&
+        (outer->step != inner->size * inner->step || outer->pitch != inner->size * inner->pitch))
+        return false;
+    inner->first = outer->first * inner->size;
+    inner->count *= outer->count;
+    inner->size *= outer->size;
+    return true;
+}
+
 /* Runs go along the last axis whose buffer has more than one position. */
 static bool map_spans(tl_runs *runs, span spans[TL_BOX_AXES], int inner)
 {
     span along = spans[inner];
     spans[inner] = spans[LAST];
+    for (int i = LAST - 1; i >= 0 && join_spans(&spans[i], &along); i--)
+        spans[i] = (span){0, 1, 1, NULL, 1};
     spans[LAST] = along;
     runs->count = 0;
     runs->array_step = along.stride < along.size ? along.stride * along.step : 1;
@@ -363,15 +382,21 @@ typedef struct {
     int64_t first, step[TL_BOX_AXES];
 } lattice;
 
+/* In row-major order: each axis repeats what the later ones made. */
 static void list_lattice(int64_t *offsets, lattice l, const int64_t counts[TL_BOX_AXES])
 {
-    for (int64_t n = 0; n < counts[0]; n++)
-        for (int64_t d = 0; d < counts[1]; d++)
-            for (int64_t h = 0; h < counts[2]; h++) {
-                int64_t row = l.first + n * l.step[0] + d * l.step[1] + h * l.step[2];
-                for (int64_t w = 0, width = counts[3]; w < width; w++)
-                    *offsets++ = row + w * l.step[3];
-            }
+    int64_t made = 1;
+    offsets[0] = l.first;
+    for (int i = LAST; i >= 0; i--) {
+        int64_t all = made * counts[i], step = l.step[i];
+        if (made == 1)
+            for (int64_t j = 1; j < all; j++)
+                offsets[j] = l.first + j * step;
+        else
+            for (int64_t j = made; j < all; j++)
+                offsets[j] = offsets[j - made] + step;
+        made = all;
+    }
 }
 
 int tl_list_pixels(const tl_boxes *boxes, const tl_box *box, int64_t staged_unit,
@@ -402,8 +427,10 @@ int tl_list_pixels(const tl_boxes *boxes, const tl_box *box, int64_t staged_unit
             to.step[i] = target ? axis->target_stride * target->step[i]
                                 : axis->phases.size * axis->target_pitch * target_unit;
         }
-        list_lattice(staged + listed, from, counts);
-        list_lattice(targets + listed, to, counts);
+        if (pixels > 0) {
+            list_lattice(staged + listed, from, counts);
+            list_lattice(targets + listed, to, counts);
+        }
         phases[number] = (tl_phase){taps, {listed, pixels}};
         listed += pixels;
     }

@@ -46,7 +46,7 @@ static patch_axis describe_patches(winograd *w, const tl_conv *conv, int axis)
     if (taps == 1)
         return (patch_axis){1, 1, 1, 1, 1, 1};
     int64_t stride = conv->stride[i], copies = conv->dilation[i], padding = conv->padding[i];
-    patch_axis p = {taps, stride, copies, POINTS + 1 - taps, copies, copies};
+    patch_axis p = {taps, stride, copies, w->line_points + 1 - taps, copies, copies};
     int64_t first_source = -padding, first_target = 0;
     if (w->is_transposed) {
         p.target_step *= stride;
@@ -57,7 +57,7 @@ static patch_axis describe_patches(winograd *w, const tl_conv *conv, int axis)
     }
     tl_step_in_patches(&w->boxes, axis,
                        (tl_patching){first_source, p.outputs * p.source_step,
-                                     POINTS * p.source_step, first_target,
+                                     w->line_points * p.source_step, first_target,
                                      p.outputs * p.target_step});
     return p;
 }
@@ -80,8 +80,9 @@ static double estimate_cost(const winograd *w, tl_conv_pass pass)
     return 5000 + (double)w->groups * cost;
 }
 
-void tl_describe_winograd(winograd *w, const tl_conv_job *job)
+static void describe(winograd *w, const tl_conv_job *job, int line_points)
 {
+    w->line_points = line_points;
     const tl_conv_operands *o = &job->operands;
     bool is_transposed = w->is_transposed = o->pass == TL_CONV_INPUT_GRAD;
     tl_image filters = tl_image_of(o->w);
@@ -99,7 +100,7 @@ void tl_describe_winograd(winograd *w, const tl_conv_job *job)
     w->rows = describe_patches(w, o->conv, ROWS);
     w->columns = describe_patches(w, o->conv, COLUMNS);
     int64_t phases = w->rows.phases * w->columns.phases;
-    w->points = w->rows.taps == w->columns.taps ? POINTS * POINTS : POINTS;
+    w->points = w->rows.taps == w->columns.taps ? line_points * line_points : line_points;
     w->source_phases = is_transposed ? 1 : phases;
     w->target_phases = is_transposed ? phases : 1;
     w->depth_taps = o->conv->kernel[0];
@@ -108,6 +109,17 @@ void tl_describe_winograd(winograd *w, const tl_conv_job *job)
     for (int i = 0; i < TL_BOX_AXES; i++)
         w->patches *= w->boxes.axes[i].steps.total;
     w->cost = estimate_cost(w, o->pass);
+}
+
+void tl_describe_winograd(winograd *w, const tl_conv_job *job)
+{
+    describe(w, job, POINTS);
+    if (tl_greater(w->rows.taps, w->columns.taps) > MOST_TAPS_WITHOUT_INFINITY)
+        return;
+    winograd smaller;
+    describe(&smaller, job, POINTS - 1);
+    if (smaller.cost < w->cost)
+        *w = smaller;
 }
 
 /* Channels that are neighbours in memory move a few cache lines at a time. */
@@ -206,6 +218,7 @@ static patch_list patches_of(const winograd *w, real *first, int64_t row_step, i
 {
     return (patch_list){
         .taps = (int)tl_greater(w->rows.taps, w->columns.taps),
+        .line_points = w->line_points,
         .is_square = w->rows.taps == w->columns.taps,
         .patches = first,
         .row_step = row_step,

@@ -46,6 +46,7 @@ typedef struct {
     int64_t groups, source_channels, target_channels;
     int64_t filter_source_step, filter_target_step, filter_group_step;
     patch_axis rows, columns;
+    int line_points;
     int64_t points, source_phases, target_phases;
     int64_t depth_taps;
     int64_t padded_taps; /* of a filter with zeros added to make its phases alike */

@@ -155,7 +155,7 @@ static int64_t split_into_blocks(filter_pass *pass, int parts)
     pass->channels = tl_cut_evenly(w->source_channels, BLOCK_SOURCES / w->source_phases, LANES);
     pass->vectors =
         tl_cut_evenly(vectors_for(w->target_channels), BLOCK_TARGETS / LANES, TILE_VECTORS);
-    tl_size_winograd_boxes(w, BOX_PATCHES * (POINTS * POINTS / w->points), pass->channels.size,
+    tl_size_winograd_boxes(w, BOX_PATCHES * POINTS * POINTS / w->points, pass->channels.size,
                            false);
     /* Smaller blocks repeat transforms, so only idle threads justify them. */
     while (w->groups * pass->channels.count * pass->vectors.count * w->boxes.boxes < parts &&

@@ -16,9 +16,18 @@ static const double point_weights[POINTS - 1] = {
 
 typedef enum { SOURCES, FILTERS, TARGETS } patch_kind;
 
-TL_INLINE int patch_size(patch_kind kind, int taps)
+/* The constants that a transform is compiled for. */
+typedef struct {
+    patch_kind kind;
+    int points, size; /* along a line */
+} transform;
+
+TL_INLINE transform transform_of(patch_kind kind, int points, int taps)
 {
-    return kind == SOURCES ? POINTS : kind == FILTERS ? taps : POINTS + 1 - taps;
+    return (transform){kind, points,
+                       kind == SOURCES   ? points
+                       : kind == FILTERS ? taps
+                                         : points + 1 - taps};
 }
 
 TL_INLINE vec times(double factor, vec a)
@@ -32,7 +41,7 @@ TL_INLINE vec plus_times(vec sum, double factor, vec a)
 }
 
 /* Each point takes the polynomial whose roots are the other finite points. */
-TL_INLINE void spread(const vec d[POINTS], vec v[POINTS])
+TL_INLINE void spread(int points, const vec d[POINTS], vec v[POINTS])
 {
     vec near_even = plus_times(d[4], -FAR2, d[2]), near_odd = plus_times(d[3], -FAR2, d[1]);
     vec far_even = plus_times(d[4], -NEAR2, d[2]), far_odd = plus_times(d[3], -NEAR2, d[1]);
@@ -41,7 +50,8 @@ TL_INLINE void spread(const vec d[POINTS], vec v[POINTS])
     v[2] = plus_times(near_even, -NEAR, near_odd);
     v[3] = plus_times(far_even, FAR, far_odd);
     v[4] = plus_times(far_even, -FAR, far_odd);
-    v[5] = plus_times(plus_times(d[5], -NEAR2 - FAR2, d[3]), NEAR2 * FAR2, d[1]);
+    if (points == POINTS)
+        v[5] = plus_times(plus_times(d[5], -NEAR2 - FAR2, d[3]), NEAR2 * FAR2, d[1]);
 }
 
 TL_INLINE void evaluate_pair(const vec *g, int size, const double *powers, vec v[2])
@@ -62,31 +72,32 @@ TL_INLINE void weigh(vec v[POINTS])
 }
 
 /* Filters and targets are the coefficients of a polynomial, which is evaluated at the points. */
-TL_INLINE void transform_line(patch_kind kind, int size, const vec *line, vec v[POINTS])
+TL_INLINE void transform_line(transform t, const vec *line, vec v[POINTS])
 {
-    if (kind == SOURCES) {
-        spread(line, v);
+    if (t.kind == SOURCES) {
+        spread(t.points, line, v);
         return;
     }
     v[0] = line[0];
-    evaluate_pair(line, size, near_powers, v + 1);
-    evaluate_pair(line, size, far_powers, v + 3);
-    v[5] = line[size - 1];
-    if (kind == FILTERS)
+    evaluate_pair(line, t.size, near_powers, v + 1);
+    evaluate_pair(line, t.size, far_powers, v + 3);
+    v[5] = line[t.size - 1];
+    if (t.kind == FILTERS)
         weigh(v);
 }
 
 /* The transpose of that. */
-TL_INLINE void collect_line(patch_kind kind, int size, vec v[POINTS], vec *line)
+TL_INLINE void collect_line(transform t, vec v[POINTS], vec *line)
 {
-    if (kind == FILTERS)
+    if (t.kind == FILTERS)
         weigh(v);
     vec near[2] = {v[1] + v[2], v[1] - v[2]}, far[2] = {v[3] + v[4], v[3] - v[4]};
     line[0] = v[0] + near[0] + far[0];
 #pragma GCC unroll 4
-    for (int i = 1; i < size; i++) {
-        vec sum = i == size - 1 ? plus_times(v[5], near_powers[i], near[i % 2])
-                                : times(near_powers[i], near[i % 2]);
+    for (int i = 1; i < t.size; i++) {
+        vec sum = i == t.size - 1 && t.points == POINTS
+                      ? plus_times(v[5], near_powers[i], near[i % 2])
+                      : times(near_powers[i], near[i % 2]);
         line[i] = plus_times(sum, far_powers[i], far[i % 2]);
     }
 }
@@ -105,50 +116,49 @@ TL_INLINE void store_line(real *to, int64_t step, const vec *line, int size)
         vec_store(to + i * step, line[i]);
 }
 
-TL_INLINE void transform_patches(patch_list l, patch_kind kind, int size)
+TL_INLINE void transform_patches(patch_list l, transform t)
 {
     vec line[POINTS], v[POINTS];
     _Alignas(vec) real half_done[POINTS * POINTS * LANES];
     for (int64_t i = 0; i < l.count; i++) {
         const real *patch = l.patches + l.at[i];
-        real *points = l.points + (kind == SOURCES ? l.points_at[i] : i * LANES);
+        real *points = l.points + (t.kind == SOURCES ? l.points_at[i] : i * LANES);
         int64_t step = l.column_step;
         if (l.is_square) {
-            for (int column = 0; column < size; column++) {
-                load_line(line, size, patch + column * step, l.row_step);
-                transform_line(kind, size, line, v);
-                store_line(half_done + column * LANES, POINTS * LANES, v, POINTS);
+            for (int column = 0; column < t.size; column++) {
+                load_line(line, t.size, patch + column * step, l.row_step);
+                transform_line(t, line, v);
+                store_line(half_done + column * LANES, POINTS * LANES, v, t.points);
             }
-            for (int row = 0; row < POINTS; row++) {
-                load_line(line, size, half_done + row * POINTS * LANES, LANES);
-                transform_line(kind, size, line, v);
-                store_line(points + row * POINTS * l.point_step, l.point_step, v, POINTS);
+            for (int row = 0; row < t.points; row++) {
+                load_line(line, t.size, half_done + row * POINTS * LANES, LANES);
+                transform_line(t, line, v);
+                store_line(points + row * t.points * l.point_step, l.point_step, v, t.points);
             }
         } else {
-            load_line(line, size, patch, step);
-            transform_line(kind, size, line, v);
-            store_line(points, l.point_step, v, POINTS);
+            load_line(line, t.size, patch, step);
+            transform_line(t, line, v);
+            store_line(points, l.point_step, v, t.points);
         }
     }
 }
 
 /* Returns the sum of what it stores. */
-TL_INLINE vec finish_line(patch_kind kind, int size, vec v[POINTS], vec bias, real *to,
-                          int64_t step)
+TL_INLINE vec finish_line(transform t, vec v[POINTS], vec bias, real *to, int64_t step)
 {
     vec line[POINTS], sum = {0};
-    collect_line(kind, size, v, line);
+    collect_line(t, v, line);
 #pragma GCC unroll 5
-    for (int i = 0; i < size; i++) {
-        line[i] += kind == FILTERS ? vec_load(to + i * step) : bias;
+    for (int i = 0; i < t.size; i++) {
+        line[i] += t.kind == FILTERS ? vec_load(to + i * step) : bias;
         sum = i ? sum + line[i] : line[i];
     }
-    store_line(to, step, line, size);
+    store_line(to, step, line, t.size);
     return sum;
 }
 
 /* Returns the sum of all results. */
-TL_INLINE vec collect_patches(patch_list l, patch_kind kind, int size, vec bias)
+TL_INLINE vec collect_patches(patch_list l, transform t, vec bias)
 {
     vec line[POINTS], v[POINTS], total = {0};
     _Alignas(vec) real half_done[POINTS * POINTS * LANES];
@@ -156,65 +166,68 @@ TL_INLINE vec collect_patches(patch_list l, patch_kind kind, int size, vec bias)
         real *patch = l.patches + l.at[i];
         const real *points = l.points + i * LANES;
         if (l.is_square) {
-            for (int row = 0; row < POINTS; row++) {
-                load_line(v, POINTS, points + row * POINTS * l.point_step, l.point_step);
-                collect_line(kind, size, v, line);
-                store_line(half_done + row * POINTS * LANES, LANES, line, size);
+            for (int row = 0; row < t.points; row++) {
+                load_line(v, t.points, points + row * t.points * l.point_step, l.point_step);
+                collect_line(t, v, line);
+                store_line(half_done + row * POINTS * LANES, LANES, line, t.size);
             }
-            for (int column = 0; column < size; column++) {
-                load_line(v, POINTS, half_done + column * LANES, POINTS * LANES);
-                total +=
-                    finish_line(kind, size, v, bias, patch + column * l.column_step, l.row_step);
+            for (int column = 0; column < t.size; column++) {
+                load_line(v, t.points, half_done + column * LANES, POINTS * LANES);
+                total += finish_line(t, v, bias, patch + column * l.column_step, l.row_step);
             }
         } else {
-            load_line(v, POINTS, points, l.point_step);
-            total += finish_line(kind, size, v, bias, patch, l.column_step);
+            load_line(v, t.points, points, l.point_step);
+            total += finish_line(t, v, bias, patch, l.column_step);
         }
     }
     return total;
 }
 
-TL_INLINE void transform_any(const patch_list *list, patch_kind kind)
+TL_INLINE vec apply(const patch_list *list, transform t, bool collects, vec bias)
 {
-    switch (list->taps) {
-    case 2: transform_patches(*list, kind, patch_size(kind, 2)); break;
-    case 3: transform_patches(*list, kind, patch_size(kind, 3)); break;
-    case 4: transform_patches(*list, kind, patch_size(kind, 4)); break;
-    default: transform_patches(*list, kind, patch_size(kind, 5));
-    }
+    if (collects)
+        return collect_patches(*list, t, bias);
+    transform_patches(*list, t);
+    return bias;
 }
 
-TL_INLINE vec collect_any(const patch_list *list, patch_kind kind, vec bias)
+TL_INLINE vec apply_any(const patch_list *list, patch_kind kind, bool collects, vec bias)
 {
+    if (list->line_points < POINTS)
+        return list->taps == 2 ? apply(list, transform_of(kind, POINTS - 1, 2), collects, bias)
+                               : apply(list, transform_of(kind, POINTS - 1, 3), collects, bias);
     switch (list->taps) {
-    case 2: return collect_patches(*list, kind, patch_size(kind, 2), bias);
-    case 3: return collect_patches(*list, kind, patch_size(kind, 3), bias);
-    case 4: return collect_patches(*list, kind, patch_size(kind, 4), bias);
-    default: return collect_patches(*list, kind, patch_size(kind, 5), bias);
+    case 2: return apply(list, transform_of(kind, POINTS, 2), collects, bias);
+    case 3: return apply(list, transform_of(kind, POINTS, 3), collects, bias);
+    case 4: return apply(list, transform_of(kind, POINTS, 4), collects, bias);
+    default: return apply(list, transform_of(kind, POINTS, 5), collects, bias);
     }
 }
 
 void tl_transform_sources(const patch_list *list)
 {
-    transform_patches(*list, SOURCES, POINTS);
+    if (list->line_points < POINTS)
+        transform_patches(*list, transform_of(SOURCES, POINTS - 1, 0));
+    else
+        transform_patches(*list, transform_of(SOURCES, POINTS, 0));
 }
 
 void tl_transform_filters(const patch_list *list)
 {
-    transform_any(list, FILTERS);
+    apply_any(list, FILTERS, false, (vec){0});
 }
 
 void tl_transform_targets(const patch_list *list)
 {
-    transform_any(list, TARGETS);
+    apply_any(list, TARGETS, false, (vec){0});
 }
 
 bool tl_collect_targets(const patch_list *list, const real *bias)
 {
-    return vec_is_finite(collect_any(list, TARGETS, vec_load(bias)));
+    return vec_is_finite(apply_any(list, TARGETS, true, vec_load(bias)));
 }
 
 void tl_collect_filters(const patch_list *list)
 {
-    collect_any(list, FILTERS, (vec){0});
+    apply_any(list, FILTERS, true, (vec){0});
 }

@@ -6,6 +6,8 @@
  *     outputs = collect(transform(filter) * transform(sources))
  *     filter's gradient = collect(transform(outputs' gradient) * transform(sources))
  *
+ * Leaving out infinity makes one output fewer, which suits some sizes of image better.
+ *
  * Every value is a vector of channels. */
 #ifndef TALLOW_CPU_CONV_WINOGRAD_TRANSFORMS_H
 #define TALLOW_CPU_CONV_WINOGRAD_TRANSFORMS_H
@@ -18,11 +20,12 @@
 #define tl_collect_targets TL_TUNED(tl_collect_targets)
 #define tl_collect_filters TL_TUNED(tl_collect_filters)
 
-enum { POINTS = 6, FEWEST_TAPS = 2, MOST_TAPS = 5 };
+enum { POINTS = 6, FEWEST_TAPS = 2, MOST_TAPS = 5, MOST_TAPS_WITHOUT_INFINITY = 3 };
 
 typedef struct {
-    int taps;       /* r */
-    bool is_square; /* otherwise a patch is a single row */
+    int taps;        /* r */
+    int line_points; /* POINTS, or one fewer */
+    bool is_square;  /* otherwise a patch is a single row */
     int64_t count;
 
     /* Patch i starts at patches[at[i]]. */
