@@ -121,7 +121,7 @@ static void split_into_tasks(image_pass *pass, int parts)
 {
     direct_conv *d = &pass->d;
     int64_t wanted = tl_tasks_wanted(parts), stagings = count_stagings(d);
-    tl_size_direct_boxes(d, d->units, tl_divide_up(parts, stagings * bands_per_staging(d)));
+    tl_size_direct_boxes(d, d->units, tl_divide_up(wanted, stagings * bands_per_staging(d)));
     pass->stagings = tl_cut_into(stagings, tl_divide_up(wanted, d->boxes.boxes), 1);
     int64_t missing = tl_divide_up(wanted, d->boxes.boxes * pass->stagings.count);
     if (d->lanes == TARGETS_IN_LANES && missing > d->vectors.count)

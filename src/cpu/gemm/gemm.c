@@ -10,19 +10,27 @@ enum {
     MOST_ROWS = 1536,
     MOST_BUFFERED_ROWS = 192, /* when the left factor is packed or the result is not in place */
     MOST_COLUMNS = 1024,
+    SWEPT_DEPTH = 8, /* of a wide factor read in place, each step of which is a stream */
     LEAST_SLICE_DEPTH = 1024,
 };
+
+static bool is_small(const gemm_factor *f, int64_t depth)
+{
+    return tl_magnitude(f->depth_step) * depth <= SMALL_ELEMENTS;
+}
 
 static bool must_pack_left(const gemm_factor *f, int64_t depth)
 {
     int64_t step = tl_magnitude(f->depth_step);
-    return step > 2 * LANES && step > tl_magnitude(f->line_step) && step * depth > SMALL_ELEMENTS;
+    return step > 2 * LANES && step > tl_magnitude(f->line_step) && !is_small(f, depth);
 }
 
-static bool must_pack_right(const gemm_factor *f, int64_t depth, int64_t terms)
+/* Packing is not repaid by a factor that is in cache, or that one row of tiles reads once. */
+static bool must_pack_right(const gemm_factor *left, const gemm_factor *right, int64_t depth,
+                            int64_t terms)
 {
-    return f->line_step != 1 || f->lines % LANES != 0 || terms > 1 ||
-           tl_magnitude(f->depth_step) * depth > SMALL_ELEMENTS;
+    return right->line_step != 1 || right->lines % LANES != 0 || terms > 1 ||
+           (left->lines > TILE_ROWS && !is_small(right, depth));
 }
 
 static bool can_write_directly(const gemm_factor *right)
@@ -47,7 +55,7 @@ static double cost_of(const gemm_factor *left, const gemm_factor *right, int64_t
     double rows = (double)left->lines, vectors = (double)vectors_for(right->lines);
     double length = (double)depth * (double)terms;
     double cost = product_cost(rows, (double)right->lines, length);
-    if (must_pack_right(right, depth, terms))
+    if (must_pack_right(left, right, depth, terms))
         cost += vectors * length * move_cost(right->line_step, right->depth_step);
     if (must_pack_left(left, depth))
         cost += rows / LANES * length * move_cost(left->line_step, left->depth_step);
@@ -139,9 +147,11 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->right.is_distant = plan->left.lines > LANES && is_distant(&plan->right, terms.count);
     plan->cost = (swaps ? swapped : as_given) * (double)matrices;
     plan->packs_left = must_pack_left(&plan->left, depth);
-    plan->packs_right = must_pack_right(&plan->right, depth, terms.count);
+    plan->packs_right = must_pack_right(&plan->left, &plan->right, depth, terms.count);
 
-    plan->depth = tl_cut_evenly(depth, BLOCK_DEPTH, 16);
+    bool is_swept = !plan->packs_right && !is_small(&plan->right, depth) &&
+                    plan->right.lines > 4 * TILE_COLUMNS;
+    plan->depth = tl_cut_evenly(depth, is_swept ? SWEPT_DEPTH : BLOCK_DEPTH, SWEPT_DEPTH);
     plan->terms =
         tl_cut_evenly(terms.count, terms.count > 1 ? BLOCK_DEPTH / plan->depth.size : 1, 1);
     plan->slices = tl_cut_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);

@@ -16,29 +16,44 @@ typedef struct {
 
 typedef vec tile_sums[MOST_ROWS][MOST_VECTORS];
 
+TL_INLINE void load_addend(vec *sums, int vectors, const real *from, int64_t step,
+                           int64_t last_lanes)
+{
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; v++)
+        sums[v] = v == vectors - 1 && last_lanes < LANES
+                      ? vec_load_first(from + v * step, last_lanes)
+                      : vec_load(from + v * step);
+}
+
 TL_INLINE void start_sums(tile_sums sums, tile_shape shape, const product *p, int64_t row,
                           int64_t vector, int64_t last_lanes)
 {
-#pragma GCC unroll 9
-    for (int i = 0; i < shape.rows; i++) {
-#pragma GCC unroll 4
-        for (int v = 0; v < shape.vectors; v++)
-            sums[i][v] = (vec){0};
-    }
-    if (!p->addend)
-        return;
     int64_t row_step = p->addend_row_step, vector_step = p->addend_vector_step;
-    const real *addend = p->addend + row * row_step + vector * vector_step;
+    if (!p->addend || (row_step == 0 && vector_step != 0)) {
+        vec common[MOST_VECTORS] = {0};
+        if (p->addend)
+            load_addend(common, shape.vectors, p->addend + vector * vector_step, vector_step,
+                        last_lanes);
 #pragma GCC unroll 9
-    for (int i = 0; i < shape.rows; i++) {
+        for (int i = 0; i < shape.rows; i++) {
 #pragma GCC unroll 4
-        for (int v = 0; v < shape.vectors; v++) {
-            const real *from = addend + i * row_step + v * vector_step;
-            sums[i][v] = vector_step == 0 ? vec_splat(*from)
-                         : v == shape.vectors - 1 && last_lanes < LANES
-                             ? vec_load_first(from, last_lanes)
-                             : vec_load(from);
+            for (int v = 0; v < shape.vectors; v++)
+                sums[i][v] = common[v];
         }
+    } else if (vector_step == 0) {
+#pragma GCC unroll 9
+        for (int i = 0; i < shape.rows; i++) {
+#pragma GCC unroll 4
+            for (int v = 0; v < shape.vectors; v++)
+                sums[i][v] = vec_splat(p->addend[(row + i) * row_step]);
+        }
+    } else {
+#pragma GCC unroll 9
+        for (int i = 0; i < shape.rows; i++)
+            load_addend(sums[i], shape.vectors,
+                        p->addend + (row + i) * row_step + vector * vector_step, vector_step,
+                        last_lanes);
     }
 }
 
@@ -145,7 +160,9 @@ TL_INLINE void multiply_tile(tile_shape shape, const product *p, int64_t row, in
 TL_INLINE void multiply_rows(const product *p, int64_t row, int rows, bool is_lanewise)
 {
     int fitting = (VECTOR_REGISTERS - 1) / (rows + 1);
-    int widest = is_lanewise ? 1 : fitting < MOST_VECTORS ? fitting : MOST_VECTORS;
+    int widest = is_lanewise || rows > TILE_ROWS ? 1
+                 : fitting < MOST_VECTORS        ? fitting
+                                                 : MOST_VECTORS;
     int64_t vectors = vectors_for(p->columns), v = 0;
     for (; v + widest <= vectors; v += widest)
         multiply_tile((tile_shape){rows, widest, is_lanewise}, p, row, v);
@@ -165,7 +182,8 @@ TL_INLINE int next_height(int64_t left, int most)
 
 static __attribute__((noinline)) void multiply_block(const product *p)
 {
-    int most = TILE_VECTORS == 2 && vectors_for(p->columns) == 3 ? 4 : TILE_ROWS;
+    int64_t vectors = vectors_for(p->columns);
+    int most = vectors == 1 ? 8 : vectors == 3 && TILE_VECTORS == 2 ? 4 : TILE_ROWS;
     for (int64_t row = 0, rows; row < p->rows; row += rows) {
         switch (rows = next_height(p->rows - row, most)) {
         case 1: multiply_rows(p, row, 1, false); break;
@@ -173,7 +191,9 @@ static __attribute__((noinline)) void multiply_block(const product *p)
         case 3: multiply_rows(p, row, 3, false); break;
         case 4: multiply_rows(p, row, 4, false); break;
         case 5: multiply_rows(p, row, 5, false); break;
-        default: multiply_rows(p, row, 6, false);
+        case 6: multiply_rows(p, row, 6, false); break;
+        case 7: multiply_rows(p, row, 7, false); break;
+        default: multiply_rows(p, row, 8, false);
         }
     }
 }

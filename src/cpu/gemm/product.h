@@ -77,12 +77,12 @@ static inline void fill_lane_offsets(int64_t *offsets, int64_t count, int64_t fi
         offsets[i] = first + i / LANES * plane_step + i % LANES;
 }
 
-/* Cycles for a product. A tile of under eight sums waits on the latency of each multiplication. */
+/* Cycles for a product. A tile of under eight sums waits on the latency of each multiplication,
+ * and one that is a single vector wide waits on its loads. */
 static inline double product_cost(double rows, double columns, double depth)
 {
-    double vectors = ceil(columns / LANES);
-    double sums = (rows < TILE_ROWS ? rows : TILE_ROWS) * (vectors < 4 ? vectors : 4);
-    return rows * vectors * (depth + 2) * (sums < 8 ? 4.2 / sums : 0.53);
+    double vectors = ceil(columns / LANES), sums = rows * (vectors < 4 ? vectors : 4);
+    return rows * vectors * (depth + 2) * (sums < 6 ? 4.2 / sums : vectors == 1 ? 0.7 : 0.53);
 }
 
 #endif
