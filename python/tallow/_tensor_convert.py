@@ -8,6 +8,7 @@ from tallow import _C, _creation, _types
 from tallow._C import Tensor
 from tallow._C._functions import is_grad_enabled
 from tallow._conversion import parse_to
+from tallow._errors import refuse
 from tallow._overrides import attach, method
 from tallow._types import device, dtype, memory_format
 
@@ -45,6 +46,8 @@ def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> 
 
 @method
 def type_as(self: Tensor, other: Tensor) -> Tensor:
+    if not isinstance(other, Tensor):
+        refuse("type_as: `other`", "a Tensor", other)
     return _C._to(self, other.dtype, other.device)
 
 

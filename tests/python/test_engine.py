@@ -201,6 +201,20 @@ def test_the_first_error_reaches_every_waiter_whole():
     assert "y = leaf(1) * 2" in note
 
 
+def test_a_failed_future_is_freed():
+    y = leaf(1) * 2
+    y.register_hook(lambda gradient: 1 / 0)
+    future = backward_async(y)
+    with pytest.raises(ZeroDivisionError):
+        future.wait(PATIENCE)
+    watch, deadline = weakref.ref(future), time.monotonic() + PATIENCE
+    del future
+    while watch() is not None and time.monotonic() < deadline:
+        tallow.is_grad_enabled()  # any call drops what the pass's thread has let go of
+        gc.collect()
+    assert watch() is None
+
+
 def test_abort_stops_a_pass_before_its_next_node():
     x, first = leaf(1), KeyError("first")
     y = x * 2

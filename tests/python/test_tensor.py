@@ -196,6 +196,8 @@ def test_to_takes_each_of_its_forms():
     assert x.to(memory_format=tallow.channels_last).stride() == (60, 1, 15, 3)
     with pytest.raises(TypeError, match="to: got"):
         x.to(3.5)
+    with pytest.raises(TypeError, match="must be a Tensor"):
+        x.type_as(tallow.double)
     with pytest.raises(RuntimeError, match="nowhere"):
         x.to("nowhere")
 

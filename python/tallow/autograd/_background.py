@@ -26,7 +26,12 @@ class BackwardFuture(Future[None]):
         self.set_running_or_notify_cancel()
         self._handle = _C._backward_async(wanted, self._finish)
         _unfinished.add(self)
-        self.add_done_callback(lambda _: _unfinished.discard(self))
+        self.add_done_callback(lambda _: self._let_go())
+
+    def _let_go(self) -> None:
+        # The collector cannot see the cycle through the handle, its exception and wait()'s frame.
+        self._handle = None
+        _unfinished.discard(self)
 
     def _finish(self, error: BaseException | None) -> None:
         if error is None:
@@ -46,7 +51,8 @@ class BackwardFuture(Future[None]):
 
     def abort(self, reason: BaseException) -> None:
         """Makes the pass fail with `reason` before its next node. The first error wins."""
-        _C._abort_backward(self._handle, reason)
+        if (handle := self._handle) is not None:
+            _C._abort_backward(handle, reason)
 
 
 def backward_async(
