@@ -96,7 +96,7 @@ TL_API tl_tensor *tl_clamp_(tl_tensor *input, tl_operand *min, tl_operand *max);
 
 /** `input` where the bool tensor `condition` holds, and `other` elsewhere.
  *
- * @python where(condition, input, other)
+ * @python _where(condition, input, other)
  * @python Tensor.where(input, condition, other)
  */
 TL_API tl_tensor *tl_where(tl_tensor *condition, tl_operand *input, tl_operand *other);

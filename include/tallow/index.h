@@ -58,10 +58,13 @@ TL_API tl_tensor *tl_gather(tl_tensor *input, int64_t dim, tl_tensor *index);
 /** The reverse of gather, into a copy of `input`.
  *
  * @python scatter|Tensor.scatter(input, dim, index, src)
+ * @python scatter|Tensor.scatter(input, dim, index, value:src)
  */
 TL_API tl_tensor *tl_scatter(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *src);
 
-/** @python Tensor.scatter_(input, dim, index, src) */
+/** @python Tensor.scatter_(input, dim, index, src)
+ * @python Tensor.scatter_(input, dim, index, value:src)
+ */
 TL_API tl_tensor *tl_scatter_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *src);
 
 /** @python scatter_add|Tensor.scatter_add(input, dim, index, src) */
@@ -75,7 +78,7 @@ TL_API tl_tensor *tl_masked_select(tl_tensor *input, tl_tensor *mask);
 
 /** int64 [count, ndim]: the indices of the nonzero elements, in row-major order.
  *
- * @python nonzero|Tensor.nonzero(input)
+ * @python _nonzero(input)
  */
 TL_API tl_tensor *tl_nonzero(tl_tensor *input);
 

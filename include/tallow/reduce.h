@@ -64,7 +64,7 @@ TL_API tl_tensor *tl_count_nonzero(tl_tensor *input, tl_ints dim);
 
 /** The vector p-norm, for any p, infinite ones too. Its gradient at zero is zero.
  *
- * @python norm|Tensor.norm(input, p=2.0, dim=None, keepdim=False)
+ * @python _norm(input, p=2.0, dim=None, keepdim=False)
  */
 TL_API tl_tensor *tl_norm(tl_tensor *input, double p, tl_ints dim, bool keepdim);
 

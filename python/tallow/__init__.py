@@ -1,38 +1,57 @@
 """tallow: training convolutional networks, with PyTorch's API."""
 
-# mypy: implicit-reexport
-
-from math import e, inf, nan, pi
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
 from typing import TYPE_CHECKING, TypeGuard
 
-from tallow import _C, _creation, _lazy, _tensor_convert, _types, autograd, cpu, random
-from tallow._C import Size, Tensor
+from tallow import _C, _creation, _lazy, _types
+from tallow import _tensor_convert as _tensor_convert
+from tallow import autograd as autograd
+from tallow import cpu as cpu
+from tallow import random as random
+from tallow._C import Size as Size
+from tallow._C import Tensor as Tensor
 from tallow._C._functions import *
-from tallow._creation import as_tensor, from_numpy, frombuffer, tensor
-from tallow._errors import OutOfMemoryError
-from tallow._tensor import allclose, equal, std, var
-from tallow._types import (
-    bfloat16,
-    channels_last,
-    channels_last_3d,
-    contiguous_format,
-    device,
-    dtype,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    layout,
-    memory_format,
-    preserve_format,
-    strided,
-    uint8,
-)
-from tallow.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
-from tallow.random import Generator, default_generator, manual_seed, seed
+from tallow._creation import as_tensor as as_tensor
+from tallow._creation import from_numpy as from_numpy
+from tallow._creation import frombuffer as frombuffer
+from tallow._creation import tensor as tensor
+from tallow._errors import OutOfMemoryError as OutOfMemoryError
+from tallow._tensor import allclose as allclose
+from tallow._tensor import equal as equal
+from tallow._tensor import nonzero as nonzero
+from tallow._tensor import norm as norm
+from tallow._tensor import std as std
+from tallow._tensor import var as var
+from tallow._tensor import where as where
+from tallow._types import bfloat16 as bfloat16
+from tallow._types import channels_last as channels_last
+from tallow._types import channels_last_3d as channels_last_3d
+from tallow._types import contiguous_format as contiguous_format
+from tallow._types import device as device
+from tallow._types import dtype as dtype
+from tallow._types import float16 as float16
+from tallow._types import float32 as float32
+from tallow._types import float64 as float64
+from tallow._types import int8 as int8
+from tallow._types import int16 as int16
+from tallow._types import int32 as int32
+from tallow._types import int64 as int64
+from tallow._types import layout as layout
+from tallow._types import memory_format as memory_format
+from tallow._types import preserve_format as preserve_format
+from tallow._types import strided as strided
+from tallow._types import uint8 as uint8
+from tallow.autograd.grad_mode import enable_grad as enable_grad
+from tallow.autograd.grad_mode import inference_mode as inference_mode
+from tallow.autograd.grad_mode import no_grad as no_grad
+from tallow.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+from tallow.random import Generator as Generator
+from tallow.random import default_generator as default_generator
+from tallow.random import manual_seed as manual_seed
+from tallow.random import seed as seed
 
 __version__ = _C._version
 
@@ -57,7 +76,11 @@ def is_tensor(obj: object) -> TypeGuard[Tensor]:
 
 
 if TYPE_CHECKING:
-    from tallow import backends, nn, optim, safetensors, utils
-    from tallow._printing import set_printoptions
+    from tallow import backends as backends
+    from tallow import nn as nn
+    from tallow import optim as optim
+    from tallow import safetensors as safetensors
+    from tallow import utils as utils
+    from tallow._printing import set_printoptions as set_printoptions
 else:
     __getattr__ = _lazy.loader(__name__, {"set_printoptions": "_printing"})

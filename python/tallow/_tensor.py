@@ -8,7 +8,7 @@ from typing import Any
 from tallow import _C, _types
 from tallow._C import Tensor
 from tallow._C._functions import isclose
-from tallow._overrides import attribute, dispatch, method, unchecked_method
+from tallow._overrides import attribute, dispatch, method, overridable, unchecked_method
 from tallow._types import layout
 from tallow.autograd import _engine
 from tallow.utils.hooks import RemovableHandle, handle_for
@@ -102,6 +102,36 @@ def allclose(
 ) -> bool:
     """Whether isclose() holds for every element."""
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+@method
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """The indices of the nonzero elements: a row for each, or a tensor for each dimension."""
+    if not as_tuple:
+        return _C._nonzero(input)
+    indices = _C._nonzero(input)
+    return indices.unbind(1) if input.ndim else (indices.new_zeros(len(indices)),)
+
+
+@overridable
+def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
+    """`input` where `condition` holds, and `other` elsewhere; given neither, where it holds."""
+    if input is None and other is None:
+        return nonzero(condition, as_tuple=True)
+    return _C._where(condition, input, other)
+
+
+@method
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+) -> Tensor:
+    """The vector p-norm, for any p. "fro" and None mean 2."""
+    if isinstance(p, str) and p != "fro":
+        raise RuntimeError(f"norm: p must be a number or 'fro', but got {p!r}")
+    return _C._norm(input, 2.0 if p is None or isinstance(p, str) else p, dim, keepdim)
 
 
 def _spread(

@@ -47,6 +47,18 @@ def test_the_node_is_named_after_the_function_and_shows_its_context():
     assert node.saved_tensors[0] is x
 
 
+def test_saved_tensors_keep_their_class_and_attributes():
+    def backward(ctx, gradient):
+        frozen, plain = ctx.saved_tensors
+        assert type(frozen) is tallow.nn.Parameter and plain.requires_grad
+        return None, gradient * frozen.scale * plain.scale
+
+    frozen, x = tallow.nn.Parameter(tallow.ones(()), requires_grad=False), leaf(1) * 1
+    frozen.scale, x.scale = 3, 5
+    y = function(lambda ctx, *both: ctx.save_for_backward(*both) or sum(both), backward)(frozen, x)
+    assert grad(y, x)[0].item() == 15
+
+
 def test_setup_context_sees_defaults_and_keywords():
     class Scale(Function):
         @staticmethod

@@ -287,6 +287,17 @@ def test_elements_cannot_be_deleted_or_given_text():
         x[0] = "1"
 
 
+def test_other_spellings_of_nonzero_where_norm_and_scatter():
+    x = tallow.tensor([[0.0, 3.0], [4.0, 0.0]])
+    for found in (x.nonzero(as_tuple=True), tallow.where(x > 0)):
+        assert [each.tolist() for each in found] == [[0, 1], [1, 0]]
+    assert tallow.tensor(2).nonzero(as_tuple=True)[0].tolist() == [0]
+    assert x.norm("fro").item() == tallow.norm(x, None).item() == 5
+    assert x[0].scatter(0, tallow.tensor([0]), value=2.0).tolist() == [2, 3]
+    with pytest.raises(RuntimeError, match="nuc"):
+        x.norm("nuc")
+
+
 def test_equal_allclose_and_spread():
     x = tallow.tensor([1.0, 2.0, 6.0])
     assert tallow.equal(x, x.clone()) and not x.equal(x[None]) and not x.equal(x + 1e-6)

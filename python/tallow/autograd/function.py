@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from tallow import _C
 from tallow._C import Tensor
+from tallow.autograd.grad_mode import enable_grad
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
@@ -23,11 +24,17 @@ class FunctionCtx:
         self._is_tensor = [isinstance(arg, Tensor) for arg in args]
         self._materializes_grads = True
         self._marked: dict[str, tuple[Any, ...]] = {}
+        self._appearances: dict[int, tuple[type[Tensor], dict[str, Any]]] = {}
         self.needs_input_grad = tuple(isinstance(a, Tensor) and a.requires_grad for a in args)
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keeps these as `saved_tensors`, checked against later writes and freed after backward."""
         self._marked["saved"] = tensors
+        self._appearances = {
+            slot: (type(tensor), vars(tensor))
+            for slot, tensor in enumerate(tensors)
+            if isinstance(tensor, Tensor) and (type(tensor) is not Tensor or vars(tensor))
+        }
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """These inputs were written to, and are among the outputs."""
@@ -43,7 +50,17 @@ class FunctionCtx:
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        return _C._saved_tensors(self)
+        return self._dressed(_C._saved_tensors(self))
+
+    def _dressed(self, saved: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The core saves aliases, which get their originals' class and attributes back here."""
+        tensors = list(saved)
+        for slot, (cls, attributes) in self._appearances.items():
+            if type(tensors[slot]) is not cls:
+                with enable_grad():
+                    tensors[slot] = tensors[slot].as_subclass(cls)
+            vars(tensors[slot]).update(attributes)
+        return tuple(tensors)
 
     def _run_backward(self, grads: tuple[Tensor | None, ...]) -> tuple[Any, ...]:
         """Called by the node. Returns one item for each argument that was a tensor."""

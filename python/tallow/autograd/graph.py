@@ -30,7 +30,7 @@ class Node(_C._Node):
     def __getattr__(self, name: str) -> Any:
         ctx = self._context
         if ctx is not None:
-            return self._saved() if name == "saved_tensors" else getattr(ctx, name)
+            return ctx._dressed(self._saved()) if name == "saved_tensors" else getattr(ctx, name)
         if name == "variable" and self.name() == "AccumulateGrad":
             return self._leaf()
         raise AttributeError(f"{self.name()!r} object has no attribute {name!r}")

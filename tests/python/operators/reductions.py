@@ -51,7 +51,7 @@ def norm(x, p=2, dim=None, keepdim=False):
     return (abs(x) ** p).sum(dim, keepdims=keepdim) ** (1 / p)
 
 
-row("norm", norm, X)
+row("norm", norm, X).covers("_norm")
 for p in (1, 2, 3, 1.5):
     row("norm", norm, X, p, (0, 2), True)
 for p in (np.inf, -np.inf):
