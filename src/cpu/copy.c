@@ -180,7 +180,7 @@ TL_INLINE void convert_as(tl_row to, tl_row from, int64_t length, tl_dtype to_dt
 
 static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
 {
-    const tl_dtype other_real = REAL_DTYPE == TL_F32 ? TL_F64 : TL_F32;
+    const tl_dtype other_real = TL_PRECISION == 32 ? TL_F64 : TL_F32;
     if (to.dtype == REAL_DTYPE && from.dtype == TL_BOOL)
         convert_as(to, from, length, REAL_DTYPE, TL_BOOL, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_U8)

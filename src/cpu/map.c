@@ -119,7 +119,7 @@ static void map_cheaply(const tl_span *spans, int64_t length, const void *params
     case TL_MAP_TRUNC:       while (next(&at)) put(&at, vec_trunc(at.x)); break;
     case TL_MAP_RELU:        while (next(&at)) put(&at, vec_greater_of((vec){0}, at.x)); break;
     case TL_MAP_HARDTANH:    while (next(&at)) put(&at, vec_clamp(at.x, a, b)); break;
-    case TL_MAP_IS_NAN:      while (next(&at)) put(&at, truth(at.x != at.x)); break;
+    case TL_MAP_IS_NAN:      while (next(&at)) put(&at, truth(vec_is_nan(at.x))); break;
     case TL_MAP_IS_INF:      while (next(&at)) put(&at, truth(vec_magnitude(at.x) == infinity)); break;
     case TL_MAP_IS_FINITE:   while (next(&at)) put(&at, truth(vec_magnitude(at.x) < infinity)); break;
     case TL_MAP_LOGICAL_NOT: while (next(&at)) put(&at, truth(at.x == 0)); break;
@@ -296,6 +296,6 @@ static tl_status map_integers(const tl_kernel_call *call)
 void TL_TUNED(tl_install_map)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_MAP][REAL_DTYPE] = map_reals;
-    if (REAL_DTYPE == TL_F64)
+    if (TL_PRECISION == 64)
         kernels->tuned[TL_KERNEL_MAP][TL_I64] = map_integers;
 }

@@ -60,7 +60,7 @@ static bool run_at_once(const tl_span_job *job)
 {
     int64_t length = job->arrays[0].numel;
     vec constants[TL_MAX_SPANS];
-    tl_span spans[TL_MAX_SPANS];
+    tl_span spans[TL_MAX_SPANS] = {0};
     for (int k = 0; k < job->count; k++) {
         const tl_array *array = &job->arrays[k];
         if (array->numel == 1 && k >= job->output_count)
@@ -87,7 +87,7 @@ static void run_tile(const void *context, const tl_tile *tile)
     int64_t row_bytes = tile->length * SIZE;
 
     vec stages[STAGE_ROOM / LANES], constants[TL_MAX_SPANS];
-    tl_plane homes[TL_MAX_SPANS], places[TL_MAX_SPANS];
+    tl_plane homes[TL_MAX_SPANS], places[TL_MAX_SPANS] = {0};
     for (int k = 0; k < job->count; k++) {
         tl_plane home = {tile->data[k], tile->strides[k], tile->pitches[k], job->arrays[k].dtype};
         bool is_constant =
@@ -104,7 +104,7 @@ static void run_tile(const void *context, const tl_tile *tile)
     }
 
     for (int64_t row = 0; row < (is_joined ? 1 : tile->rows); row++) {
-        tl_span spans[TL_MAX_SPANS];
+        tl_span spans[TL_MAX_SPANS] = {0};
         for (int k = 0; k < job->count; k++) {
             char *first = places[k].data + row * places[k].pitch;
             spans[k] = places[k].stride == 0 ? constant_span(&constants[k], first, places[k].dtype)

@@ -76,8 +76,8 @@ static void make_uniform(real *restrict values, const uint32_t *restrict words, 
 {
     const real low = (real)a, high = (real)b, width = (real)(b - a);
     for (int i = 0; i < BATCH; i++)
-        values[i] = low + width * (real)(REAL_DTYPE == TL_F32 ? tl_unit_float(words[i])
-                                                              : tl_unit_double(words + 2 * i));
+        values[i] = low + width * (real)(TL_PRECISION == 32 ? tl_unit_float(words[i])
+                                                            : tl_unit_double(words + 2 * i));
     for (int i = 0; i < BATCH; i += LANES) {
         vec value = vec_load(values + i);
         vec_store(values + i, vec_select(value >= high, vec_splat(low), value));
@@ -90,12 +90,12 @@ static void make_normal(real *restrict values, const uint32_t *restrict words, r
     for (int i = 0; i < BATCH; i += 2) {
         float narrow[2];
         double wide[2];
-        if (REAL_DTYPE == TL_F32)
+        if (TL_PRECISION == 32)
             tl_normal_floats(words[i], words[i + 1], &narrow[0], &narrow[1]);
         else
             tl_normal_doubles(words + 2 * i, &wide[0], &wide[1]);
-        values[i] = mean + deviation * (real)(REAL_DTYPE == TL_F32 ? narrow[0] : wide[0]);
-        values[i + 1] = mean + deviation * (real)(REAL_DTYPE == TL_F32 ? narrow[1] : wide[1]);
+        values[i] = mean + deviation * (real)(TL_PRECISION == 32 ? narrow[0] : wide[0]);
+        values[i + 1] = mean + deviation * (real)(TL_PRECISION == 32 ? narrow[1] : wide[1]);
     }
 }
 

@@ -242,11 +242,11 @@ static void join_columns(const plan *p, double *totals, int64_t width)
 static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
 {
     const plan *p = context;
+    double totals[WIDEST_STRIP] = {0};
     for (int64_t task = begin; task < end; task++) {
         /* Parts are outermost, so that a thread's tasks lie together in memory. */
         int64_t part = task / p->strips, number = task % p->strips;
         tl_cursor strip = find_strip(p, number);
-        double totals[WIDEST_STRIP];
         for (int64_t i = 0; i < tl_round_up(strip.length * p->columns, LANES); i++)
             totals[i] = empty_total(p->kind);
 
@@ -361,7 +361,7 @@ static tl_status reduce(const tl_kernel_call *call)
 void TL_TUNED(tl_install_reduce)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_REDUCE][REAL_DTYPE] = reduce;
-    if (REAL_DTYPE == TL_F32)
+    if (TL_PRECISION == 32)
         kernels->tuned[TL_KERNEL_REDUCE][TL_I64] = reduce;
     kernels->tuned[TL_KERNEL_ARG_EXTREME][REAL_DTYPE] = TL_TUNED(tl_arg_extreme);
 }

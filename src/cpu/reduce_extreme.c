@@ -23,7 +23,7 @@ typedef struct {
 
 TL_INLINE void challenge(leaders *lanes, vec x, int64_t step)
 {
-    ivec wins = ~(x <= lanes->best) & (lanes->best == lanes->best);
+    ivec wins = ~(x <= lanes->best) & ~vec_is_nan(lanes->best);
     lanes->best = vec_select(wins, x, lanes->best);
     lanes->step = (wins & (real_bits)step) | (~wins & lanes->step);
 }
@@ -38,7 +38,7 @@ TL_INLINE int64_t search_along(const char *line, int64_t stride, int64_t length,
     vec peak = sign * vec_spread_maximum(peaks);
     for (int64_t i = 0;; i += LANES) {
         vec x = vec_load_strided(line + i * stride, stride, length - i, worst);
-        ivec is_peak = (x == peak) | (x != x);
+        ivec is_peak = (x == peak) | vec_is_nan(x);
         if (!vec_any(is_peak) && i + LANES < length)
             continue;
         int lane = 0;

@@ -30,7 +30,7 @@ static tl_status prepare(class_loss *loss, tl_tensor *input, tl_tensor *target, 
     loss->ignore_index = tl_int_or(options->ignore_index, USUAL_IGNORE_INDEX);
     loss->smoothing = options->label_smoothing;
     loss->weight = weight;
-    if (weight != TL_NONE && !tl_ints_equal(tl_shape_of(weight), TL_INTS(loss->classes)))
+    if (weight != TL_NONE && (tl_ndim(weight) != 1 || weight->numel != loss->classes))
         return tl_fail(TL_ERR_SHAPE,
                        "got weight %s, but input %s needs one for each of its %" PRId64 " classes",
                        tl_shape_phrase(weight).text, tl_shape_phrase(input).text, loss->classes);
@@ -49,7 +49,7 @@ static tl_status check_classes(const class_loss *loss, tl_tensor *input, tl_tens
     for (int d = 0; d < tl_ndim(input); d++)
         if (d != loss->dim)
             needed.values[needed.count++] = tl_size(input, d);
-    bool is_one_for_one = needed.count == 0 && tl_ints_equal(tl_shape_of(target), TL_INTS(1));
+    bool is_one_for_one = needed.count == 0 && tl_ndim(target) == 1 && target->numel == 1;
     if (loss->classes == 0 && target->numel > 0)
         return tl_fail(TL_ERR_INDEX, "input %s has no classes for target %s to choose from",
                        tl_shape_phrase(input).text, tl_shape_phrase(target).text);

@@ -110,7 +110,7 @@ tl_tensor *tl_randperm(int64_t n, tl_generator *generator, const tl_tensor_optio
 {
     TL_OPERATOR("randperm");
     tl_tensor *result = tl_new_with_options(TL_INTS(n), TL_NONE, TL_I64, options);
-    tl_random_params params;
+    tl_random_params params = {0};
     if (!result || check_integers(result->dtype, 0, TL_INT(tl_greater(n, 1)), &params))
         return NULL;
     params.lowest = INT64_MIN;

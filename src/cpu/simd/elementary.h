@@ -38,6 +38,11 @@ enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023, EXP_TERMS = 12, LOG_TERMS = 10 
 typedef __typeof__(_Generic((real)0, float : (uint32_t)0, double : (uint64_t)0)) real_pattern;
 typedef real_pattern uvec __attribute__((vector_size(TL_VECTOR_BYTES)));
 
+TL_INLINE ivec vec_is_nan(vec x)
+{
+    return x != x; /* NOLINT(misc-redundant-expression) */
+}
+
 TL_INLINE vec vec_magnitude(vec x)
 {
     return (vec)((ivec)x & ~(ivec)vec_splat((real)-0.0));
@@ -64,12 +69,12 @@ TL_INLINE vec vec_clamp(vec x, real low, real high)
 /* NaN if either is. */
 TL_INLINE vec vec_maximum(vec a, vec b)
 {
-    return (vec)((ivec)vec_greater_of(a, b) | (a != a));
+    return (vec)((ivec)vec_greater_of(a, b) | vec_is_nan(a));
 }
 
 TL_INLINE vec vec_minimum(vec a, vec b)
 {
-    return (vec)((ivec)vec_lesser_of(a, b) | (a != a));
+    return (vec)((ivec)vec_lesser_of(a, b) | vec_is_nan(a));
 }
 
 /* Halves go to even. */
@@ -185,7 +190,7 @@ TL_INLINE vec vec_log(vec x)
 TL_INLINE vec vec_log1p(vec x)
 {
     vec sum = 1 + x, lost = (x - (sum - 1)) / sum;
-    return vec_signed_as(vec_log(sum) + vec_only(lost == lost, lost), x);
+    return vec_signed_as(vec_log(sum) + vec_only(~vec_is_nan(lost), lost), x);
 }
 
 TL_INLINE vec vec_tanh(vec x)
