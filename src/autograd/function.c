@@ -106,9 +106,28 @@ static bool shares_storage(tl_tensors list, const tl_tensor *tensor)
     return false;
 }
 
+static bool is_differentiable(const tl_forward_result *forward, const tl_tensor *output)
+{
+    return tl_is_floating_point(output) && !is_in(forward->non_differentiable, output);
+}
+
+/* The input or earlier result that an output is a view of, or NULL. */
+static tl_tensor *viewed_by(const tl_forward_result *forward, int index, tl_tensor *const *results)
+{
+    tl_tensor *output = forward->outputs.items[index];
+    if (shares_storage(forward->inputs, output) &&
+        (tl_live_link(output) || is_in(forward->inputs, output)))
+        return output;
+    for (int i = 0; i < index && is_differentiable(forward, output); i++)
+        if (is_differentiable(forward, forward->outputs.items[i]) && tl_overlap(results[i], output))
+            return results[i];
+    return NULL;
+}
+
 /* The tensor that the caller gets for one output. History is never put on a tensor that had its
- * own, and an output that shares an input's memory is a view that may not be written. */
-static tl_tensor *result_for(const tl_forward_result *forward, int index, const char *node_name)
+ * own. A view of an input or of another output has no steps to replay, so it may not be written. */
+static tl_tensor *result_for(const tl_forward_result *forward, int index, tl_tensor *const *results,
+                             const char *node_name)
 {
     tl_tensor *output = forward->outputs.items[index];
     if (output == TL_NONE || is_in(forward->dirty, output))
@@ -117,12 +136,12 @@ static tl_tensor *result_for(const tl_forward_result *forward, int index, const 
                     output->is_number || index_in(forward->outputs, output) != index;
     if (!node_name)
         return is_taken ? tl_detach(output) : output;
-    tl_view_link *link = tl_live_link(output);
-    tl_tensor *base = link ? link->base : output;
-    if (!shares_storage(forward->inputs, output) || (!link && !is_in(forward->inputs, output)))
+    tl_tensor *viewed = viewed_by(forward, index, results);
+    if (!viewed)
         return is_taken ? tl_detach(output) : tl_unlink_view(output);
 
-    tl_tensor *view = tl_link_view(tl_detach(output), base, NULL, NULL, 0);
+    const tl_view_link *link = tl_live_link(viewed);
+    tl_tensor *view = tl_link_view(tl_detach(output), link ? link->base : viewed, NULL, NULL, 0);
     if (view)
         view->view->custom_node = node_name;
     return view;
@@ -150,11 +169,6 @@ static tl_status check_forward(const tl_function *function, const tl_forward_res
     return TL_OK;
 }
 
-static bool is_differentiable(const tl_forward_result *forward, const tl_tensor *output)
-{
-    return tl_is_floating_point(output) && !is_in(forward->non_differentiable, output);
-}
-
 static tl_status attach_node(tl_node *node, const tl_forward_result *forward, tl_tensor **results)
 {
     TL_TRY(tl_node_connect(node, forward->inputs));
@@ -175,6 +189,12 @@ static tl_status attach_node(tl_node *node, const tl_forward_result *forward, tl
         else if (is_in(forward->dirty, output))
             TL_TRY(tl_set_history(tl_unlink_view(results[i]), NULL, 0));
     }
+    /* The history that this very call gave to a base does not outdate the views that it returns. */
+    for (int i = 0; i < forward->outputs.count; i++) {
+        tl_view_link *link = results[i] == TL_NONE ? NULL : results[i]->view;
+        if (link && !is_in(forward->dirty, results[i]))
+            link->history_seen = link->base->history_changes;
+    }
     return TL_OK;
 }
 
@@ -194,7 +214,7 @@ static tl_tensor **attach(const tl_function *function, const tl_forward_result *
     const char *name = tl_would_record(forward->inputs) ? lasting_node_name(function->name) : NULL;
     tl_tensor **results = tl_list_new(forward->outputs.count);
     for (int i = 0; results && i < forward->outputs.count; i++)
-        if (!(results[i] = tl_retain(result_for(forward, i, name))))
+        if (!(results[i] = tl_retain(result_for(forward, i, results, name))))
             return NULL;
     if (!results || !name || forward->outputs.count == 0)
         return results;

@@ -91,6 +91,8 @@ tl_status tl_check_write(tl_tensor *target, tl_tensors sources)
 {
     if (!TL_PRESENT(target))
         return tl_failure();
+    if (target->is_number)
+        return tl_fail(TL_ERR_TYPE, "a number cannot be written in place; clone it first");
     if (target->storage->is_read_only)
         return tl_fail(TL_ERR_ARGUMENT, "tensor %s lies in read-only memory; clone it first",
                        tl_shape_phrase(target).text);
@@ -121,6 +123,8 @@ tl_tensor *tl_requires_grad_(tl_tensor *input, bool requires_grad)
                             "requiring grad; use detach()",
                             tl_shape_phrase(input).text);
     if (requires_grad) {
+        if (input->is_number)
+            return tl_fail_null(TL_ERR_TYPE, "a number cannot require grad; clone it first");
         if (!tl_is_floating(input->dtype))
             return tl_fail_null(TL_ERR_DTYPE,
                                 "got %s, but only floating point tensors can require grad",

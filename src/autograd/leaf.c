@@ -210,6 +210,11 @@ tl_status tl_set_data(tl_tensor *input, tl_tensor *data)
         return TL_OK;
     if (input->is_number)
         return tl_fail(TL_ERR_TYPE, "a number cannot be given other data");
+    /* As in `x.data += 1`: nothing moves, so a base and its views stay tied. */
+    if (input->storage == data->storage && tl_same_elements(input, data)) {
+        input->layout = data->layout;
+        return TL_OK;
+    }
     TL_TRY(tl_refresh_view(input));
     if (input->requires_grad && !tl_is_floating(data->dtype))
         return tl_fail(TL_ERR_DTYPE,

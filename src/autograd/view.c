@@ -70,9 +70,14 @@ static const tl_view_link **steps_of(const tl_view_link *last, int64_t *count)
     return steps;
 }
 
-static tl_tensor *replay(const tl_view_link *link, tl_tensor *input)
+/* Takes every step up to `last`, from a tensor with the shape of the base. */
+static tl_tensor *replay(const tl_view_link *last, tl_tensor *tensor)
 {
-    return input ? link->step->replay(input, link->args) : NULL;
+    int64_t count;
+    const tl_view_link **steps = steps_of(last, &count);
+    for (int64_t i = 0; steps && tensor && i < count; i++)
+        tensor = steps[i]->step->replay(tensor, steps[i]->args);
+    return steps ? tensor : NULL;
 }
 
 tl_status tl_refresh_view(tl_tensor *view)
@@ -87,12 +92,8 @@ tl_status tl_refresh_view(tl_tensor *view)
                        "been written in place, which would bypass %s; clone the view first",
                        tl_shape_phrase(view).text, link->custom_node);
 
-    int64_t count;
-    const tl_view_link **steps = steps_of(link, &count);
     bool was_enabled = tl_set_grad_enabled(true), was_inference = tl_set_inference_mode(false);
-    tl_tensor *twin = steps ? link->base : NULL;
-    for (int64_t i = 0; twin && i < count; i++)
-        twin = replay(steps[i], twin);
+    tl_tensor *twin = replay(link, link->base);
     tl_set_inference_mode(was_inference);
     tl_set_grad_enabled(was_enabled);
     if (!twin)
@@ -102,33 +103,36 @@ tl_status tl_refresh_view(tl_tensor *view)
     return TL_OK;
 }
 
+/* `grad` without the view's elements, for strides that allow no such view. Replaying the steps on
+ * the elements' numbers tells which they are. */
+static tl_tensor *zeroed_by_number(const tl_view_link *last, tl_tensor *grad)
+{
+    tl_tensor_options beside = {.device = grad->storage->device};
+    tl_tensor *numbers = tl_arange(TL_NONE, tl_integer(grad->numel), TL_NONE, &beside);
+    tl_tensor *written = tl_flatten(replay(last, tl_view_as(numbers, grad)), 0, -1);
+    return tl_reshape_as(tl_index_put(tl_flatten(grad, 0, -1), TL_TENSORS(written),
+                                      tl_new_zeros(grad, TL_NO_INTS, NULL), false),
+                         grad);
+}
+
 enum { OLD_BASE, WRITTEN_VALUES };
 
 static tl_status written_view_grads(const tl_derivation *d)
 {
-    int64_t count;
-    const tl_view_link **steps = steps_of(d->node->held, &count);
-    tl_tensor **stages = steps ? tl_scope_allocate((size_t)count + 1, sizeof(void *)) : NULL;
-    if (!stages)
+    const tl_view_link *last = d->node->held;
+    bool needs_copy = d->needs[OLD_BASE] && !d->is_grad_spare;
+    tl_tensor *whole = needs_copy ? tl_clone(d->grad, TL_PRESERVE_FORMAT) : d->grad;
+    tl_tensor *part = replay(last, whole);
+    if (!part)
         return tl_failure();
-    bool is_kept_intact = !d->needs[OLD_BASE] || d->is_grad_spare;
-    stages[0] = is_kept_intact ? d->grad : tl_clone(d->grad, TL_PRESERVE_FORMAT);
-    for (int64_t i = 0; i < count; i++)
-        stages[i + 1] = replay(steps[i], stages[i]);
     if (d->needs[WRITTEN_VALUES])
-        d->results[WRITTEN_VALUES] = tl_clone(stages[count], TL_PRESERVE_FORMAT);
+        d->results[WRITTEN_VALUES] = tl_clone(part, TL_PRESERVE_FORMAT);
     if (!d->needs[OLD_BASE])
         return TL_OK;
-
-    if (!tl_zero_(stages[count]))
-        return tl_failure();
-    /* Where the gradient's strides made a step copy, the zeros are carried back by hand. */
-    for (int64_t i = count; i > 0; i--)
-        if (stages[i]->storage != stages[i - 1]->storage &&
-            !tl_copy_(stages[i - 1], tl_reshape_as(stages[i], stages[i - 1]), false))
-            return tl_failure();
-    d->results[OLD_BASE] = stages[0];
-    return TL_OK;
+    if (part->storage != whole->storage)
+        return tl_status_of(d->results[OLD_BASE] = zeroed_by_number(last, whole));
+    d->results[OLD_BASE] = whole;
+    return tl_status_of(tl_zero_(part));
 }
 
 static const tl_derivative written_view_derivative = {"CopySlices", .grads = written_view_grads};
