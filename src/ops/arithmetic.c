@@ -57,7 +57,8 @@ static tl_tensor *add_multiple(tl_tensor *target, tl_tensor *input, tl_tensor *o
 {
     if (!TL_PRESENT(input, other, alpha))
         return NULL;
-    bool is_real = tl_is_floating(tl_result_dtype(TL_TENSORS(input, other)));
+    tl_dtype common = tl_result_dtype(TL_TENSORS(input, other));
+    bool is_real = tl_is_floating(common);
     if (!is_real && tl_check_kind(alpha, "for integer operands, alpha", TL_INTEGRAL))
         return NULL;
     const tl_elementwise_op *op = subtracts ? &sub_op : &add_op;
@@ -66,7 +67,7 @@ static tl_tensor *add_multiple(tl_tensor *target, tl_tensor *input, tl_tensor *o
         op = &add_scaled_op;
         factor = subtracts ? -tl_item(alpha) : tl_item(alpha);
     } else {
-        other = tl_mul(tl_cast(other, tl_result_dtype(TL_TENSORS(input, other))), alpha);
+        other = tl_cast(tl_mul(tl_cast(other, common), alpha), common);
     }
     return target == TL_NONE ? tl_elementwise(op, TL_TENSORS(input, other), factor, 0)
                              : tl_elementwise_into(target, op, TL_TENSORS(input, other), factor, 0);

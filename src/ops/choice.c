@@ -14,11 +14,23 @@ static const tl_elementwise_op where_op = {
     .uses = {0, TL_USES_X, TL_USES_X},
 };
 
+/* An integer that is chosen must fit the result, or it would wrap. */
+static tl_status check_candidate(tl_tensor *candidate, tl_tensor *rival)
+{
+    if (!TL_PRESENT(candidate, rival))
+        return tl_failure();
+    return candidate->is_number
+               ? tl_check_fill_value(candidate, tl_result_dtype(TL_TENSORS(candidate, rival)))
+               : TL_OK;
+}
+
 tl_tensor *tl_where(tl_tensor *condition, tl_operand *input, tl_operand *other)
 {
     TL_OPERATOR("where");
     /* Older programs keep masks in uint8. */
     if (tl_dtype_of(condition) != TL_U8 && tl_check_kind(condition, "the condition", TL_BOOLEAN))
+        return NULL;
+    if (check_candidate(input, other) || check_candidate(other, input))
         return NULL;
     return TL_RESULT(tl_elementwise(&where_op, TL_TENSORS(condition, input, other), 0, 0));
 }
@@ -117,10 +129,20 @@ static const tl_elementwise_op clamp_max_op = {
     .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y},
 };
 
-static tl_tensor *clamp(tl_tensor *input, tl_tensor *min, tl_tensor *max)
+/* A bound beyond the dtype's range does no harm on the side where no element can meet it. */
+static tl_status check_bounds(tl_tensor *input, tl_tensor *min, tl_tensor *max)
 {
     if (min == TL_NONE && max == TL_NONE)
-        return tl_fail_null(TL_ERR_ARGUMENT, "needs at least one of min and max");
+        return tl_fail(TL_ERR_ARGUMENT, "needs at least one of min and max");
+    if (tl_exists(min) && min->is_number && tl_item(min) > 0)
+        TL_TRY(check_candidate(min, input));
+    if (tl_exists(max) && max->is_number && tl_item(max) < 0)
+        TL_TRY(check_candidate(max, input));
+    return TL_OK;
+}
+
+static tl_tensor *clamp(tl_tensor *input, tl_tensor *min, tl_tensor *max)
+{
     tl_tensor *raised = min == TL_NONE ? input : tl_binary(&clamp_min_op, input, min);
     return max == TL_NONE ? raised : tl_binary(&clamp_max_op, raised, max);
 }
@@ -128,14 +150,14 @@ static tl_tensor *clamp(tl_tensor *input, tl_tensor *min, tl_tensor *max)
 tl_tensor *tl_clamp(tl_tensor *input, tl_operand *min, tl_operand *max)
 {
     TL_OPERATOR("clamp");
-    return TL_RESULT(clamp(input, min, max));
+    return check_bounds(input, min, max) ? NULL : TL_RESULT(clamp(input, min, max));
 }
 
 tl_tensor *tl_clamp_(tl_tensor *input, tl_operand *min, tl_operand *max)
 {
     TL_OPERATOR("clamp_");
-    if (min == TL_NONE && max == TL_NONE)
-        return clamp(input, min, max);
+    if (check_bounds(input, min, max))
+        return NULL;
     /* One bound is applied aside, so that a bad other one leaves the input as it was. */
     tl_tensor *source = input;
     if (min != TL_NONE && max != TL_NONE) {

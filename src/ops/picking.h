@@ -17,6 +17,8 @@ typedef struct {
     tl_pick_rule rule;
     /* For each dimension of the indexed tensor: integers that broadcast to `shape`, or TL_NONE. */
     tl_tensor *indices[TL_MAX_DIMS];
+    /* For errors: how much higher the user numbers each dimension, if the tensor is our view. */
+    int8_t renumbering[TL_MAX_DIMS];
 } tl_picking;
 
 tl_tensor *tl_take_picked(tl_tensor *input, const tl_picking *picking);

@@ -44,10 +44,8 @@ tl_tensor *tl_select(tl_tensor *input, int64_t dim, int64_t index)
     if (tl_wrap_existing_dim(input, dim, &axis))
         return NULL;
     int64_t size = input->layout.shape[axis];
-    if (index < -size || index >= size)
-        return tl_fail_null(
-            TL_ERR_INDEX, "index %" PRId64 " is out of bounds for dimension %d with size %" PRId64,
-            index, axis, size);
+    if (tl_check_index(index, axis, size))
+        return NULL;
     return TL_RESULT(take_cut(input, &(cut){axis, true, index < 0 ? index + size : index, 1, 1}));
 }
 

@@ -33,8 +33,11 @@ tl_tensor *tl_norm(tl_tensor *input, double p, tl_ints dim, bool keepdim)
     tl_tensor *sizes = tl_abs(tl_widen(input)), *norm;
     if (isinf(p))
         norm = p > 0 ? tl_amax(sizes, dim, keepdim) : tl_amin(sizes, dim, keepdim);
-    else if (p == 0 || p == 1)
-        norm = tl_sum_over(p == 0 ? tl_sign(sizes) : sizes, dim, keepdim, TL_DTYPE_AUTO);
+    else if (p == 0)
+        norm = tl_sum_over(tl_where(tl_isnan(sizes), tl_number(1), tl_sign(sizes)), dim, keepdim,
+                           TL_DTYPE_AUTO);
+    else if (p == 1)
+        norm = tl_sum_over(sizes, dim, keepdim, TL_DTYPE_AUTO);
     else
         norm = power_of_magnitude(
             tl_sum_over(power_of_magnitude(sizes, p), dim, keepdim, TL_DTYPE_AUTO), 1 / p);

@@ -17,7 +17,8 @@ tl_tensor *tl_nonzero(tl_tensor *input)
 
 typedef struct {
     tl_tensor *view;
-    int dim; /* of the view, where the next subscript applies */
+    int dim;          /* of the view, where the next subscript applies */
+    int dropped_dims; /* by integers so far, less those added */
     int index_count;
     bool has_integer_index;
     tl_picking picking;
@@ -46,18 +47,31 @@ static tl_status count_used_dims(const tl_subscript *subscripts, int count, int6
     return ellipses > 1 ? tl_fail(TL_ERR_INDEX, "an index can have only one ellipsis") : TL_OK;
 }
 
+static tl_status apply_integer(selection *s, int64_t index)
+{
+    TL_TRY(tl_check_index(index, s->dim + s->dropped_dims++, s->view->layout.shape[s->dim]));
+    return tl_status_of(s->view = tl_select(s->view, s->dim, index));
+}
+
+static void add_axis(selection *s)
+{
+    s->view = tl_unsqueeze(s->view, s->dim);
+    s->dropped_dims--;
+}
+
 static tl_status apply_mask(selection *s, tl_tensor *mask)
 {
     if (mask->layout.ndim == 0) {
-        s->view = tl_unsqueeze(s->view, s->dim);
+        add_axis(s);
         mask = tl_unsqueeze(mask, 0);
     }
     if (!s->view || !mask)
         return tl_failure();
     tl_ints covered = {s->view->layout.shape + s->dim, mask->layout.ndim};
     if (!tl_ints_equal(tl_shape_of(mask), covered))
-        return tl_fail(TL_ERR_INDEX, "mask %s does not match the sizes %s that it covers",
-                       tl_shape_phrase(mask).text, tl_ints_phrase(covered).text);
+        return tl_fail(
+            TL_ERR_INDEX, "mask %s does not match the sizes %s that it covers from dimension %d",
+            tl_shape_phrase(mask).text, tl_ints_phrase(covered).text, s->dim + s->dropped_dims);
     tl_tensor *places = tl_nonzero(mask);
     for (int i = 0; i < mask->layout.ndim; i++, s->index_count++)
         if (!(s->picking.indices[s->dim++] = tl_select(places, 1, i)))
@@ -75,8 +89,9 @@ static tl_status apply_tensor(selection *s, tl_tensor *tensor)
     if (tensor->layout.ndim == 0) {
         int64_t index = 0;
         TL_TRY(tl_read(tensor, TL_I64, &index, 1));
-        return tl_status_of(s->view = tl_select(s->view, s->dim, index));
+        return apply_integer(s, index);
     }
+    s->picking.renumbering[s->dim] = (int8_t)s->dropped_dims;
     s->picking.indices[s->dim++] = tensor;
     s->index_count++;
     s->has_integer_index = true;
@@ -91,8 +106,11 @@ static tl_status apply_subscript(selection *s, const tl_subscript *item, int unn
             s->view = tl_slice(s->view, s->dim, item->start, item->stop, tl_int_or(item->step, 1));
         s->dim++;
         break;
-    case TL_SUBSCRIPT_INTEGER: s->view = tl_select(s->view, s->dim, item->index); break;
-    case TL_SUBSCRIPT_NEW_AXIS: s->view = tl_unsqueeze(s->view, s->dim++); break;
+    case TL_SUBSCRIPT_INTEGER: return apply_integer(s, item->index);
+    case TL_SUBSCRIPT_NEW_AXIS:
+        add_axis(s);
+        s->dim++;
+        break;
     case TL_SUBSCRIPT_ELLIPSIS: s->dim += unnamed_dims; break;
     case TL_SUBSCRIPT_TENSOR: return apply_tensor(s, item->tensor);
     default: return tl_fail(TL_ERR_TYPE, "%d is not a kind of subscript", (int)item->kind);

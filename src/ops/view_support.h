@@ -31,6 +31,16 @@ static inline tl_status tl_check_room_for_dims(const tl_tensor *input, int added
                    input->layout.ndim + added, TL_MAX_DIMS);
 }
 
+/* `index` may count from the end. */
+static inline tl_status tl_check_index(int64_t index, int dim, int64_t size)
+{
+    if (index >= -size && index < size)
+        return TL_OK;
+    return tl_fail(TL_ERR_INDEX,
+                   "index %" PRId64 " is out of bounds for dimension %d with size %" PRId64, index,
+                   dim, size);
+}
+
 /* tl_wrap_dim() for an operator that needs the dimension to be real. */
 static inline tl_status tl_wrap_existing_dim(tl_tensor *input, int64_t dim, int *wrapped)
 {
