@@ -18,7 +18,6 @@ static void node_references(void *self, tl_reference_visitor *visit, void *conte
     for (int i = 0; i < node->saved_count; i++) {
         visit(node->saved[i].value, context);
         visit(node->saved[i].packed, context);
-        visit(node->saved[i].leaf, context);
         visit(node->saved[i].history.node, context);
     }
     visit(node->held, context);

@@ -1,6 +1,6 @@
 /* The graph's nodes, as the parts of autograd share them.
  *
- * A node owns the nodes behind it and never a tensor that has history, except a leaf, so the graph
+ * A node owns the nodes behind it and never a tensor that has history, so the graph
  * has no cycles of its own. Edges never change once the node is in use. */
 #ifndef TALLOW_AUTOGRAD_NODE_H
 #define TALLOW_AUTOGRAD_NODE_H
@@ -23,7 +23,6 @@ enum { TL_NOT_AN_OUTPUT = -1 };
 typedef struct {
     tl_tensor *value;         /* an alias without history, or TL_NONE; NULL if packed */
     struct tl_packed *packed; /* what saved-tensor hooks made of it */
-    tl_tensor *leaf;          /* the original, for a custom function */
     tl_edge history;          /* unless it is an output, whose history is this node */
     int output;
     int64_t version;

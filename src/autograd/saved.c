@@ -93,10 +93,18 @@ static tl_status pack(tl_saved *saved, hook_level *level, tl_tensor *tensor)
     if (!alias)
         return tl_failure();
     tl_payload contents = TL_NO_PAYLOAD;
+    int64_t version = tensor->storage->version;
     hook_call call = enter_hook();
     tl_status status = level->hooks.pack(alias, &contents, level->data->payload.data);
     leave_hook(call);
-    return status ? tl_failure() : tl_status_of(packed->contents = tl_box_new(contents));
+    if (status || !(packed->contents = tl_box_new(contents)))
+        return tl_failure();
+    if (tensor->storage->version != version)
+        return tl_fail(TL_ERR_AUTOGRAD,
+                       "a pack hook wrote in place to the tensor %s that it was given, which "
+                       "changes the forward pass; work on a copy",
+                       tl_shape_phrase(tensor).text);
+    return TL_OK;
 }
 
 tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output)
@@ -122,8 +130,6 @@ tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output)
     if (level && !tensor->is_number)
         return pack(saved, level, tensor);
 
-    if (node->is_custom && output == TL_NOT_AN_OUTPUT && tensor->requires_grad && !tensor->node)
-        saved->leaf = tl_retain(tensor);
     saved->version = tensor->storage->version;
     saved->value = tl_retain(tensor->is_number ? tensor : tl_alias(tensor, &tensor->layout));
     return tl_status_of(saved->value);
@@ -165,6 +171,7 @@ tl_status tl_rescue_preserved(tl_storage *storage)
         return tl_failure();
     stop_preserving(alias);
     copy->storage->version = storage->version;
+    copy->storage->is_inference = false;
     return tl_set_data(alias, copy);
 }
 
@@ -227,8 +234,12 @@ static tl_tensor *value_of(tl_node *node, const tl_saved *saved, bool with_histo
     tl_tensor *value = saved->packed ? run_unpack_hook(saved->packed) : saved->value;
     if (!value || !with_history || value->is_number)
         return value;
-    if (saved->leaf && saved->leaf->requires_grad && tl_same_elements(saved->leaf, value))
-        return saved->leaf;
+    /* A custom function gets a leaf itself back, for as long as someone else keeps it alive. */
+    if (node->is_custom && saved->history.node) {
+        tl_tensor *leaf = tl_node_leaf(saved->history.node);
+        if (!leaf || (tl_requires_grad(leaf) && !leaf->node && tl_same_elements(leaf, value)))
+            return leaf;
+    }
 
     tl_edge history =
         saved->output == TL_NOT_AN_OUTPUT ? saved->history : (tl_edge){node, saved->output};
@@ -241,7 +252,7 @@ tl_tensor *tl_unpack(tl_node *node, int slot, bool with_history)
     /* Another thread may be about to release the node's tensors: work on references of our own. */
     tl_lock_acquire(&node->lock);
     tl_saved saved = node->saved[slot];
-    void *references[] = {saved.value, saved.packed, saved.leaf, saved.history.node};
+    void *references[] = {saved.value, saved.packed, saved.history.node};
     for (int i = 0; i < TL_COUNT_OF(references); i++)
         tl_retain(references[i]);
     tl_lock_release(&node->lock);
@@ -271,7 +282,6 @@ void tl_release_saved(tl_node *node, tl_origin backward_call)
             continue;
         tl_release(saved.value);
         tl_release(saved.packed);
-        tl_release(saved.leaf);
         tl_release(saved.history.node);
     }
 }

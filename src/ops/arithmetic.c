@@ -178,19 +178,28 @@ static tl_tensor *lerp_grad(const tl_derivation *d, int input)
 static const tl_elementwise_op lerp_op = {
     .derivative = {"LerpBackward0", lerp_grad},
     .function = TL_MAP_LERP,
-    .refuses = TL_INTEGRAL,
     .uses = {TL_USES_Z, TL_USES_Z, TL_USES_X | TL_USES_Y},
 };
+
+static tl_status check_ends(tl_tensor *input, tl_tensor *end)
+{
+    TL_TRY(tl_check_kind(input, "input", TL_FLOATING));
+    return tl_check_kind(end, "end", TL_FLOATING);
+}
 
 tl_tensor *tl_lerp(tl_tensor *input, tl_tensor *end, tl_operand *weight)
 {
     TL_OPERATOR("lerp");
+    if (check_ends(input, end))
+        return NULL;
     return TL_RESULT(tl_elementwise(&lerp_op, TL_TENSORS(input, end, weight), 0, 0));
 }
 
 tl_tensor *tl_lerp_(tl_tensor *input, tl_tensor *end, tl_operand *weight)
 {
     TL_OPERATOR("lerp_");
+    if (check_ends(input, end))
+        return NULL;
     return TL_RESULT(tl_elementwise_into(input, &lerp_op, TL_TENSORS(input, end, weight), 0, 0));
 }
 

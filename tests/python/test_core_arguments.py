@@ -52,3 +52,9 @@ def test_alpha_leaves_bools_as_bools():
 
 def test_the_zero_norm_counts_nan():
     assert tallow.tensor([0.0, float("nan"), -2.0]).norm(0).item() == 2
+
+
+def test_lerp_refuses_bools_before_backward_would():
+    ends = tallow.tensor([True]), tallow.tensor([False])
+    with pytest.raises(RuntimeError, match="input is bool"):
+        tallow.lerp(*ends, tallow.ones(1, requires_grad=True))

@@ -1,5 +1,7 @@
 """History that follows writes through views, `.data` and custom functions."""
 
+import gc
+
 import pytest
 
 import tallow
@@ -91,3 +93,38 @@ def test_a_function_may_return_a_view_of_the_input_that_it_wrote():
     written, view = function(forward, lambda ctx, g, h: 2 * (g + h))(x.clone())
     (written + 3 * view).sum().backward()
     assert x.grad.tolist() == [8, 8]
+
+
+def test_a_leaf_that_a_function_saved_goes_with_its_recorded_gradient():
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    def backward(ctx, grad):
+        assert ctx.saved_tensors[0] is x
+        return 2 * grad * ctx.saved_tensors[0]
+
+    gc.collect()
+    before = tallow.cpu.memory_allocated()
+    x = leaf(1 << 16)
+    function(forward, backward)(x).square().sum().backward(create_graph=True)
+    assert tallow.cpu.memory_allocated() > before
+    x = None
+    gc.collect()
+    assert tallow.cpu.memory_allocated() == before
+
+
+def test_a_pack_hook_may_not_write_to_what_it_packs():
+    hooks = tallow.autograd.graph.saved_tensors_hooks(lambda t: t.mul_(2), lambda t: t)
+    with hooks, pytest.raises(RuntimeError, match="a pack hook wrote in place"):
+        leaf(2).exp()
+
+
+def test_values_moved_aside_in_inference_mode_still_serve_a_second_order():
+    x = leaf(2)
+    y = tallow.nn.functional.relu6(x * 2, inplace=True)
+    total = y.sum()
+    with tallow.inference_mode():
+        y.zero_()
+    (grad,) = tallow.autograd.grad(total * total, x, create_graph=True)
+    assert tallow.autograd.grad(grad.sum(), x)[0].tolist() == [16, 16]

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from programs import random_program, run
 
 import tallow
+from programs import random_program, run
 
 STEP = 1e-6
 
