@@ -10,17 +10,20 @@ CMAKE_FLAGS ?=
 DATA ?=
 # For the example or the benchmark.
 ARGS ?=
+# For test-long.
+CASES ?= 100000
 
 SETUP = PYTHON='$(PYTHON)' tools/setup.sh
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 CTEST = ctest --output-on-failure --no-tests=error --test-dir
 RELEASE = $(abspath $(BUILD))/release
 BIN = $(abspath $(VENV))/bin
+WITH_PYTHON = -DTALLOW_PYTHON=ON -DPython_EXECUTABLE='$(BIN)/python'
 WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]')
 
-.PHONY: help train train-python all test test-arm sanitize parity-env parity bench lint format clean
+.PHONY: help train train-python all test test-arm test-long sanitize parity-env parity bench lint format clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -30,6 +33,7 @@ help:
 	echo 'make all           build the libraries, the Python package and the tests'
 	echo 'make test          run the C and Python tests'
 	echo 'make test-arm      run the C tests on the NEON kernels, under emulation'
+	echo 'make test-long     run 100,000 random convolutions under ASan and UBSan [CASES=count]'
 	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
 	echo 'make parity        compare results with PyTorch'
 	echo 'make bench         compare speed with PyTorch [ARGS="small_cnn resnet18"]'
@@ -48,7 +52,7 @@ train-python: all
 all:
 	$(SETUP) packages build test python
 	$(SETUP) venv '$(VENV)' tools/requirements.txt
-	$(CONFIGURE) -B '$(RELEASE)' -DTALLOW_TESTS=ON -DTALLOW_PYTHON=ON -DPython_EXECUTABLE='$(BIN)/python'
+	$(CONFIGURE) -B '$(RELEASE)' -DTALLOW_TESTS=ON $(WITH_PYTHON)
 	cmake --build '$(RELEASE)'
 
 test: all
@@ -60,9 +64,20 @@ test-arm:
 	$(SETUP) arm-cmocka '$(BUILD)/arm/cmocka'
 	$(CONFIGURE) -B '$(BUILD)/arm' --toolchain '$(CURDIR)/cmake/aarch64.cmake' -DTALLOW_ISAS=neon \
 	    -DCMAKE_FIND_ROOT_PATH='$(abspath $(BUILD))/arm/cmocka' \
-	    -DTALLOW_TESTS=ON -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF
+	    -DTALLOW_TESTS=ON -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF
 	cmake --build '$(BUILD)/arm'
 	$(CTEST) '$(BUILD)/arm'
+
+# The interpreter is not built with ASan, so its runtime is preloaded and leaks go unchecked.
+test-long:
+	$(SETUP) packages build test python
+	$(SETUP) venv '$(VENV)' tools/requirements.txt
+	$(CONFIGURE) -B '$(BUILD)/long' -DCMAKE_C_COMPILER=gcc -DTALLOW_SANITIZE=ON $(WITH_PYTHON)
+	cmake --build '$(BUILD)/long' --target tallow_python
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
+	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 TALLOW_TEST_CONVOLUTIONS=$(CASES) \
+	    PYTHONPATH='$(abspath $(BUILD))/long/python' \
+	    '$(BIN)/python' -m pytest -q -s tests/python/test_convolution_random.py
 
 sanitize:
 	$(SETUP) packages build test clang
@@ -96,4 +111,4 @@ format:
 	'$(BIN)/ruff' format .
 
 clean:
-	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/arm'
+	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/arm' '$(BUILD)/long'

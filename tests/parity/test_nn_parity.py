@@ -135,8 +135,10 @@ def observe(framework, name, args, options, inputs):
 def test_a_layer_agrees_with_pytorch(row):
     (text, ours), (expected_text, theirs) = observe(tallow, *row), observe(torch, *row)
     assert text == expected_text and list(ours) == list(theirs)
+    # PyTorch rounds Hardsigmoid's slope of 1/6 to float32, even for float64.
+    rtol = 2**-24 if row[0] == "Hardsigmoid" else 1e-9
     for key, expected in theirs.items():
-        np.testing.assert_allclose(ours[key], expected, 1e-9, 1e-11, err_msg=str(key), strict=True)
+        np.testing.assert_allclose(ours[key], expected, rtol, 1e-11, err_msg=str(key), strict=True)
 
 
 def classes_of(package):
