@@ -15,7 +15,8 @@ CASES ?= 100000
 
 SETUP = PYTHON='$(PYTHON)' tools/setup.sh
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
-CTEST = ctest --output-on-failure --no-tests=error --test-dir
+# Idle threads sleep, so that tests running side by side do not spin against each other.
+CTEST = OMP_WAIT_POLICY=passive ctest --parallel $$(nproc) --output-on-failure --no-tests=error --test-dir
 RELEASE = $(abspath $(BUILD))/release
 BIN = $(abspath $(VENV))/bin
 WITH_PYTHON = -DTALLOW_PYTHON=ON -DPython_EXECUTABLE='$(BIN)/python'
