@@ -185,6 +185,18 @@ TEST(layers_too_large_for_one_block_agree_with_the_reference)
     }
 }
 
+TEST(depthwise_layers_of_the_usual_widths_agree_with_the_reference)
+{
+    for (int i = 0; i < 7 * 2 * 4 * TL_CONV_PASSES; i++) {
+        tl_scope scope = tl_scope_open();
+        tl_conv conv = square_conv(1, 1, 1, draw_between(7, 24), 1 + i / 24, 1 + i / 12 % 2);
+        conv.groups = 16 + i % 2 * draw_between(0, 3);
+        problem p = make_problem(conv, (tl_conv_pass)(i % 3), TL_F32, i / 6 % 2);
+        check_every_algorithm(&p, i);
+        tl_scope_close(scope);
+    }
+}
+
 TEST(nan_and_inf_reach_only_the_outputs_that_depend_on_them)
 {
     for (int i = 0; i < 4 * TL_CONV_PASSES; i++) {

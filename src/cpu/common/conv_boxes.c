@@ -407,13 +407,14 @@ int tl_list_pixels(const tl_boxes *boxes, const tl_box *box, int64_t staged_unit
     int64_t listed = 0;
     for (int number = 0; number < count; number++) {
         lattice from = {0}, to = {0};
-        int64_t counts[TL_BOX_AXES], digits = number, all = 1, pixels = 1;
+        int64_t counts[TL_BOX_AXES], digits = number, all = 1, pixels = 1, row_taps = 0;
         tl_piece taps = {0, 1};
         for (int i = LAST; i >= 0; i--) {
             const tl_axis *axis = &boxes->axes[i];
             int64_t local = digits % box->phases[i].count, phase = box->phases[i].first + local;
             digits /= box->phases[i].count;
             taps = join_taps(taps_of_phase(axis, phase), taps, all);
+            row_taps = i == LAST ? taps.count : row_taps;
             all *= axis->taps;
 
             int64_t first = box->steps[i].first * axis->target_stride + phase;
@@ -431,7 +432,7 @@ int tl_list_pixels(const tl_boxes *boxes, const tl_box *box, int64_t staged_unit
             list_lattice(staged + listed, from, counts);
             list_lattice(targets + listed, to, counts);
         }
-        phases[number] = (tl_phase){taps, {listed, pixels}};
+        phases[number] = (tl_phase){taps, {listed, pixels}, row_taps, counts[LAST]};
         listed += pixels;
     }
     return count;

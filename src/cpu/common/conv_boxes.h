@@ -102,6 +102,7 @@ tl_tap tl_tap_at(const tl_boxes *boxes, int64_t index);
 
 typedef struct {
     tl_piece taps, pixels;
+    int64_t row_taps, row_pixels; /* along the last axis */
 } tl_phase;
 
 /* Lists a box's pixels by phase, with each one's offset among the staged sources and among the

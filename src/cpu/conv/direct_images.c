@@ -3,6 +3,7 @@
  * The filters are packed once. A task stages a box and, for each phase, multiplies its pixels by
  * its taps. Results go straight to a target whose lanes are neighbours, else through a tile. */
 #include "cpu/conv/direct.h"
+#include "cpu/conv/sliding.h"
 
 typedef struct {
     direct_conv d;
@@ -71,6 +72,8 @@ static void make_band(const image_pass *pass, const box_state *box, band b)
         .addend_vector_step = pass->filter_step,
         .streams = pass->streams,
     };
+    const tl_axis *row = &d->boxes.axes[TL_BOX_AXES - 1];
+    bool may_slide = p.is_lanewise && d->units == 1 && row->dilation == 1 && !row->is_unrolled;
     for (const tl_phase *phase = box->phases; phase < box->phases + box->phase_count; phase++) {
         p.rows = phase->pixels.count;
         p.a_rows = box->source_pixels + phase->pixels.first;
@@ -78,7 +81,10 @@ static void make_band(const image_pass *pass, const box_state *box, band b)
         p.depth = phase->taps.count * d->units;
         p.a_depth = pass->taps + phase->taps.first * d->units;
         p.b = filters + phase->taps.first * d->units * LANES;
-        tl_multiply_tiles(&p);
+        sliding_rows rows = {phase->row_pixels, row->source_stride, phase->row_taps,
+                             row->is_transposed};
+        if (!may_slide || !tl_multiply_sliding(&p, rows))
+            tl_multiply_tiles(&p);
     }
     if (d->lanes == SOURCES_IN_LANES)
         tl_scatter_sums(&box->target_runs, target);
