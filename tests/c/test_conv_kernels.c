@@ -1,4 +1,5 @@
 /* Every convolution algorithm, on every instruction set, against the reference. */
+#include "base/arena.h"
 #include "base/error.h"
 #include "base/integers.h"
 #include "cpu/kernels.h"
@@ -193,6 +194,30 @@ TEST(depthwise_layers_of_the_usual_widths_agree_with_the_reference)
         conv.groups = 16 + i % 2 * draw_between(0, 3);
         problem p = make_problem(conv, (tl_conv_pass)(i % 3), TL_F32, i / 6 % 2);
         check_every_algorithm(&p, i);
+        tl_scope_close(scope);
+    }
+}
+
+TEST(results_large_enough_to_bypass_the_caches_are_right)
+{
+    for (int64_t groups = 1; groups <= 16; groups *= 16) {
+        tl_scope scope = tl_scope_open();
+        tl_conv conv = square_conv(1, 1, 16 / groups, 512, 1, 1);
+        conv.groups = groups;
+        problem p = make_problem(conv, TL_CONV_FORWARD, TL_F32, CHANNELS_INNERMOST);
+        tl_buffer aligned;
+        assert_ok(tl_buffer_acquire(&aligned, (size_t)p.out->span * sizeof(float)));
+        p.out->memory = p.out->array.data = aligned.data;
+        assert_ok(tl_cpu_run_reference(call_into(&p, p.expected)));
+        for (int i = 0; i < 2 && select_tuned_isa(0); i++) {
+            tl_prefer_conv_algorithm(groups > 1 ? "depthwise" : i ? "pointwise" : "gemm");
+            assert_ok(tl_run_conv(call_into(&p, p.out)));
+            tl_prefer_conv_algorithm(NULL);
+            assert_true(strided_agrees(p.out, p.expected, 1e-6));
+            if (groups > 1)
+                break;
+        }
+        tl_buffer_release(&aligned);
         tl_scope_close(scope);
     }
 }

@@ -70,7 +70,7 @@ static void make_band(const image_pass *pass, const box_state *box, band b)
         .c_vector_step = is_direct ? LANES : d->tile_step,
         .addend = pass->bias ? filters + pass->depth * LANES : NULL,
         .addend_vector_step = pass->filter_step,
-        .streams = pass->streams,
+        .streams = pass->streams && is_direct,
     };
     const tl_axis *row = &d->boxes.axes[TL_BOX_AXES - 1];
     bool may_slide = p.is_lanewise && d->units == 1 && row->dilation == 1 && !row->is_unrolled;
@@ -89,7 +89,7 @@ static void make_band(const image_pass *pass, const box_state *box, band b)
     if (d->lanes == SOURCES_IN_LANES)
         tl_scatter_sums(&box->target_runs, target);
     else if (!is_direct)
-        tl_scatter_planes(&box->target_runs, target);
+        (pass->streams ? tl_stream_planes : tl_scatter_planes)(&box->target_runs, target);
 }
 
 static void make_box(void *context, int64_t task, int64_t next, int thread)
@@ -145,11 +145,14 @@ size_t tl_direct_images(const tl_conv_job *job, lane_use lanes)
     int threads = (int)tl_lesser(tl_threads_for_cycles(d->cost, job->threads), tasks);
     int64_t lane_step =
         d->target.channel_step * (lanes == GROUPS_IN_LANES ? d->target_channels : 1);
-    pass.writes_directly = lanes != SOURCES_IN_LANES && lane_step == 1;
+    bool has_whole_vectors = lanes != SOURCES_IN_LANES && lane_step == 1;
     const tl_array *out = &job->call->arrays[0];
-    pass.streams = pass.writes_directly && lanes == TARGETS_IN_LANES && d->groups == 1 &&
-                   d->vectors.count == 1 && d->boxes.axes[TL_BOX_AXES - 1].target_stride == 1 &&
-                   out->numel >= STREAMED_ELEMENTS && has_aligned_vectors(out);
+    pass.streams = has_whole_vectors && out->numel >= STREAMED_ELEMENTS &&
+                   has_aligned_vectors(out) && (lanes == GROUPS_IN_LANES || d->groups == 1);
+    /* Streaming needs whole cache lines in order, which lanewise tiles and phases do not write. */
+    bool is_in_order =
+        lanes == TARGETS_IN_LANES && d->boxes.axes[TL_BOX_AXES - 1].target_stride == 1;
+    pass.writes_directly = has_whole_vectors && (!pass.streams || is_in_order);
     pass.depth = d->boxes.taps * d->units;
     pass.filter_step = staggered((pass.depth + 1) * LANES);
 

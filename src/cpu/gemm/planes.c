@@ -131,6 +131,20 @@ void tl_scatter_planes(const tl_runs *runs, planes p)
     move(runs, p, false);
 }
 
+void tl_stream_planes(const tl_runs *runs, planes p)
+{
+    int64_t array_step = runs->array_step, buffer_step = runs->buffer_step;
+    for (const tl_run *run = runs->items, *end = run + runs->count; run < end; run++) {
+        for (int64_t i = 0, count = run->count; i < count; i++) {
+            real *array = p.array + run->array + i * array_step;
+            const real *buffer = p.buffer + run->buffer + i * buffer_step;
+            for (int64_t c = 0; c < p.channels; c += LANES, buffer += p.plane_step)
+                vec_stream(array + c, vec_load(buffer));
+        }
+    }
+    finish_streaming();
+}
+
 void tl_gather_elements(const tl_runs *runs, planes p)
 {
     int64_t array_step = runs->array_step, step = runs->buffer_step;

@@ -10,6 +10,7 @@
 
 #define tl_gather_planes TL_TUNED(tl_gather_planes)
 #define tl_scatter_planes TL_TUNED(tl_scatter_planes)
+#define tl_stream_planes TL_TUNED(tl_stream_planes)
 #define tl_gather_elements TL_TUNED(tl_gather_elements)
 #define tl_gather_splats TL_TUNED(tl_gather_splats)
 #define tl_scatter_sums TL_TUNED(tl_scatter_sums)
@@ -47,6 +48,9 @@ void tl_gather_planes(const tl_runs *runs, planes p);
 
 /* From the buffer to the array. */
 void tl_scatter_planes(const tl_runs *runs, planes p);
+
+/* The same past the caches, for channels that are neighbours and make whole, aligned vectors. */
+void tl_stream_planes(const tl_runs *runs, planes p);
 
 /* These three take one plane for each channel. The first copies an element to an element, the
  * second to all the lanes of a vector; the third stores the sum of a vector's lanes. */
