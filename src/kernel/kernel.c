@@ -29,6 +29,8 @@ const char *tl_kernel_name(tl_kernel_id id)
         [TL_KERNEL_AVG_POOL_GRAD] = "avg_pool_grad",
         [TL_KERNEL_RESAMPLE] = "resample",
         [TL_KERNEL_RESAMPLE_GRAD] = "resample_grad",
+        [TL_KERNEL_GRID_SAMPLE] = "grid_sample",
+        [TL_KERNEL_GRID_SAMPLE_GRAD] = "grid_sample_grad",
         [TL_KERNEL_ROI_ALIGN] = "roi_align",
         [TL_KERNEL_ROI_ALIGN_GRAD] = "roi_align_grad",
         [TL_KERNEL_ROI_POOL] = "roi_pool",

@@ -51,6 +51,9 @@ typedef enum {
     /* resample.h */
     TL_KERNEL_RESAMPLE,
     TL_KERNEL_RESAMPLE_GRAD,
+    /* grid.h */
+    TL_KERNEL_GRID_SAMPLE,
+    TL_KERNEL_GRID_SAMPLE_GRAD,
     /* region.h */
     TL_KERNEL_ROI_ALIGN,
     TL_KERNEL_ROI_ALIGN_GRAD,

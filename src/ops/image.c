@@ -44,15 +44,6 @@ tl_tensor *tl_image_volume(tl_tensor *image, int rank)
     return tl_as_volume(lacks_batch ? tl_unsqueeze(tl_detach(image), 0) : image);
 }
 
-tl_tensor *tl_in_format_of(tl_tensor *result, const tl_tensor *model)
-{
-    int ndim = tl_ndim(result);
-    tl_memory_format format = TL_CONTIGUOUS_FORMAT;
-    if (ndim == model->layout.ndim && tl_resembles_channels_last(&model->layout))
-        format = ndim == 4 ? TL_CHANNELS_LAST : TL_CHANNELS_LAST_3D;
-    return tl_unlink_view(tl_contiguous(result, format));
-}
-
 tl_tensor *tl_apply_image_map(const tl_image_map *map, tl_tensor *output, tl_tensor *input,
                               tl_tensor *boxes)
 {

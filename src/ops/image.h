@@ -23,9 +23,6 @@ tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[
 /* tl_as_volume() for an image that may lack the batch. */
 tl_tensor *tl_image_volume(tl_tensor *image, int rank);
 
-/* Makes an operator's own `result` dense, and channels-last only if `model` is. */
-tl_tensor *tl_in_format_of(tl_tensor *result, const tl_tensor *model);
-
 /* A linear map between images. Its derivative is its transpose, whose derivative is the map. */
 typedef struct {
     const tl_derivative *derivative; /* a name, and tl_image_map_grad */

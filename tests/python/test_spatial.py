@@ -115,6 +115,13 @@ def test_a_point_outside_the_input_reads_zero_even_beside_an_infinity():
     assert F.grid_sample(tallow.full((1, 1, 2, 2), np.inf), grid).tolist() == [[[[0, 0]]]]
 
 
+def test_a_grid_computed_from_the_input_has_the_same_gradient_while_recording():
+    x = leaf_of(tallow, normal(3, (2, 2, 5, 4), dtype="f8")[0])
+    loss = F.grid_sample(x, x.permute(0, 2, 3, 1) / 2).square().sum()
+    (recorded,) = tallow.autograd.grad(loss, x, create_graph=True)
+    assert_close(recorded, tallow.autograd.grad(loss, x)[0])
+
+
 def test_the_padding_row_of_an_embedding_gets_no_gradient():
     weight = tallow.ones(4, 2, requires_grad=True)
     F.embedding(tallow.tensor([3, 1, 1, 3]), weight, padding_idx=-1).sum().backward()

@@ -14,6 +14,7 @@ void tl_install_reference(tl_kernel_table *table)
     tl_install_reference_norm(table);
     tl_install_reference_pool(table);
     tl_install_reference_resample(table);
+    tl_install_reference_grid(table);
     tl_install_reference_region(table);
     tl_install_reference_optim(table);
 }

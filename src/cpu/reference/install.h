@@ -16,6 +16,7 @@ void tl_install_reference_conv(tl_kernel_table *table);
 void tl_install_reference_norm(tl_kernel_table *table);
 void tl_install_reference_pool(tl_kernel_table *table);
 void tl_install_reference_resample(tl_kernel_table *table);
+void tl_install_reference_grid(tl_kernel_table *table);
 void tl_install_reference_region(tl_kernel_table *table);
 void tl_install_reference_optim(tl_kernel_table *table);
 

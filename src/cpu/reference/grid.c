@@ -1,0 +1,278 @@
+/* These loops also serve in training, so they use threads, and are compiled apart for each dtype.
+ * Tests hold them to the formula in src/ops/grid.c. */
+#include "kernel/grid.h"
+
+#include "base/integers.h"
+#include "base/parallel.h"
+#include "cpu/reference/install.h"
+#include "tensor/dtype.h"
+
+#define SPECIALISED static inline __attribute__((always_inline))
+
+enum { GRAIN = 1 << 12, MOST_TAPS = 16 };
+
+typedef struct {
+    const tl_array *x, *grid, *y; /* y is dy in the backward pass */
+    const tl_array *dx, *dgrid;   /* NULL if not wanted */
+    tl_grid_params params;
+    bool is_backward;
+} grid_job;
+
+/* What the loops are specialised for. */
+typedef struct {
+    bool is_float;
+    int rank, taps; /* taps along each axis */
+} variant;
+
+SPECIALISED double get(const tl_array *array, int64_t offset, variant v)
+{
+    return v.is_float ? ((const float *)array->data)[offset]
+                      : ((const double *)array->data)[offset];
+}
+
+SPECIALISED void put(const tl_array *array, int64_t offset, double value, variant v)
+{
+    if (v.is_float)
+        ((float *)array->data)[offset] = (float)value;
+    else
+        ((double *)array->data)[offset] = value;
+}
+
+SPECIALISED void add(const tl_array *array, int64_t offset, double term, variant v)
+{
+    if (v.is_float)
+        ((float *)array->data)[offset] += (float)term;
+    else
+        ((double *)array->data)[offset] += term;
+}
+
+/* A point near a pixel's edge must fall on the side where the formula's arithmetic puts it. */
+SPECIALISED double rounded(double value, variant v)
+{
+    return v.is_float ? (float)value : value;
+}
+
+/* Moves a place into the input, and multiplies `slope` by the derivative of that. */
+SPECIALISED double confined(const tl_grid_params *params, double place, double size, double *slope)
+{
+    double low = params->aligns_corners ? 0 : -0.5, period = 2 * (size - 1 - 2 * low);
+    if (params->padding == TL_GRID_REFLECTION && period > 0 && !(place >= 0 && place <= size - 1)) {
+        double phase = fmod(fabs(place - low), period);
+        *slope *= (place < low) == (phase < period / 2) ? -1 : 1;
+        place = (phase < period / 2 ? phase : period - phase) + low;
+    }
+    if (params->padding == TL_GRID_ZEROS || !(place <= 0 || place >= size - 1))
+        return place;
+    *slope = 0;
+    return place <= 0 ? 0 : size - 1;
+}
+
+/* A pixel is -1 if it is outside. A slope is its weight's derivative by the coordinate. */
+typedef struct {
+    int64_t pixels[4];
+    double weights[4], slopes[4];
+} axis_taps;
+
+/* Keys's cubic with slope -0.75. */
+SPECIALISED void set_cubic_weights(axis_taps *taps, double fraction, double slope)
+{
+    for (int side = 0; side < 2; side++) {
+        double t = side ? 1 - fraction : fraction, sign = side ? -slope : slope;
+        taps->weights[1 + side] = (1.25 * t - 2.25) * t * t + 1;
+        taps->slopes[1 + side] = (3.75 * t - 4.5) * t * sign;
+        taps->weights[3 * side] = -0.75 * t * (t - 1) * (t - 1);
+        taps->slopes[3 * side] = -0.75 * (t - 1) * (3 * t - 1) * sign;
+    }
+}
+
+SPECIALISED axis_taps taps_along(const tl_grid_params *params, double coordinate, int64_t length,
+                                 variant v)
+{
+    double size = (double)length, slope = (params->aligns_corners ? size - 1 : size) / 2,
+           unused = 0;
+    double place = rounded(rounded(coordinate + 1, v) * slope, v);
+    place = params->aligns_corners ? place : rounded(place - 0.5, v);
+    if (v.taps < 4)
+        place = confined(params, place, size, &slope);
+
+    double whole = fabs(place) < 0x1p52 ? (double)(int64_t)place : place;
+    double base = v.taps == 1 ? nearbyint(place) : whole - (whole > place), fraction = place - base;
+    axis_taps taps = {.weights = {v.taps == 1 ? 1 : 1 - fraction, fraction},
+                      .slopes = {v.taps == 1 ? 0 : -slope, slope}};
+    if (v.taps == 4)
+        set_cubic_weights(&taps, fraction, slope);
+#pragma GCC unroll 4
+    for (int i = 0; i < v.taps; i++) {
+        double pixel = v.taps == 4 ? confined(params, base + i - 1, size, &unused) : base + i;
+        taps.pixels[i] = pixel >= 0 && pixel < size ? (int64_t)pixel : -1;
+    }
+    return taps;
+}
+
+SPECIALISED int count_taps(variant v)
+{
+    return v.taps * v.taps * (v.rank == 3 ? v.taps : 1);
+}
+
+/* The taps of one point. */
+typedef struct {
+    unsigned inside; /* a bit for each tap that lies in the input */
+    int64_t x_offsets[MOST_TAPS], dx_offsets[MOST_TAPS];
+    double weights[MOST_TAPS], slopes[MOST_TAPS][3];
+    double start; /* of every sum: 0, or NaN if the point is nowhere */
+} stencil;
+
+SPECIALISED void find_stencil(const grid_job *job, int64_t point, variant v, stencil *s)
+{
+    const tl_array *x = job->x, *dx = job->dx ? job->dx : x;
+    axis_taps axes[3];
+    s->inside = 0;
+    s->start = 0;
+#pragma GCC unroll 3
+    for (int k = 0; k < v.rank; k++) {
+        double coordinate = get(job->grid, point + k * job->grid->strides[4], v);
+        axes[k] = taps_along(&job->params, coordinate, x->shape[4 - k], v);
+        s->start += 0 * axes[k].weights[0];
+    }
+    int count = count_taps(v);
+#pragma GCC unroll 16
+    for (int tap = 0; tap < count; tap++) {
+        unsigned is_inside = 1;
+        s->x_offsets[tap] = s->dx_offsets[tap] = 0;
+        s->weights[tap] = s->slopes[tap][0] = s->slopes[tap][1] = s->slopes[tap][2] = 1;
+#pragma GCC unroll 3
+        for (int k = 0, rest = tap; k < v.rank; k++, rest /= v.taps) {
+            int i = rest % v.taps;
+            is_inside &= axes[k].pixels[i] >= 0;
+            s->x_offsets[tap] += axes[k].pixels[i] * x->strides[4 - k];
+            s->dx_offsets[tap] += axes[k].pixels[i] * dx->strides[4 - k];
+            s->weights[tap] *= axes[k].weights[i];
+#pragma GCC unroll 3
+            for (int by = 0; by < v.rank; by++)
+                s->slopes[tap][by] *= by == k ? axes[k].slopes[i] : axes[k].weights[i];
+        }
+        s->inside |= is_inside << tap;
+    }
+}
+
+/* `at` is a sample and three positions; `first` is where the positions start among the strides. */
+SPECIALISED int64_t offset_at(const tl_array *array, int first, const int64_t at[4])
+{
+    const int64_t *strides = array->strides;
+    return at[0] * strides[0] + at[1] * strides[first] + at[2] * strides[first + 1] +
+           at[3] * strides[first + 2];
+}
+
+SPECIALISED void sample_point(const grid_job *job, const int64_t at[4], variant v)
+{
+    stencil s;
+    find_stencil(job, offset_at(job->grid, 1, at), v, &s);
+    const tl_array *x = job->x, *y = job->y;
+    int64_t from = at[0] * x->strides[0], to = offset_at(y, 2, at);
+    int count = count_taps(v);
+    for (int64_t c = x->shape[1]; c > 0; c--, from += x->strides[1], to += y->strides[1]) {
+        double sum = s.start;
+#pragma GCC unroll 16
+        for (int i = 0; i < count; i++)
+            if (s.inside >> i & 1)
+                sum += s.weights[i] * get(x, from + s.x_offsets[i], v);
+        put(y, to, sum, v);
+    }
+}
+
+SPECIALISED void differentiate_point(const grid_job *job, const int64_t at[4], variant v)
+{
+    stencil s;
+    find_stencil(job, offset_at(job->grid, 1, at), v, &s);
+    const tl_array *x = job->x, *dx = job->dx, *dy = job->y, *dgrid = job->dgrid;
+    int64_t grads = offset_at(dy, 2, at);
+    int count = count_taps(v);
+    double dweights[MOST_TAPS] = {0};
+    for (int64_t c = 0; c < x->shape[1]; c++) {
+        double grad = get(dy, grads + c * dy->strides[1], v);
+        int64_t from = at[0] * x->strides[0] + c * x->strides[1];
+        int64_t to = dx ? at[0] * dx->strides[0] + c * dx->strides[1] : 0;
+#pragma GCC unroll 16
+        for (int i = 0; i < count; i++) {
+            if (!(s.inside >> i & 1))
+                continue;
+            dweights[i] += grad * get(x, from + s.x_offsets[i], v);
+            if (dx)
+                add(dx, to + s.dx_offsets[i], grad * s.weights[i], v);
+        }
+    }
+    if (!dgrid)
+        return;
+#pragma GCC unroll 3
+    for (int k = 0; k < v.rank; k++) {
+        double sum = s.start;
+#pragma GCC unroll 16
+        for (int i = 0; i < count; i++)
+            sum += dweights[i] * s.slopes[i][k];
+        put(dgrid, offset_at(dgrid, 1, at) + k * dgrid->strides[4], v.taps == 1 ? 0 : sum, v);
+    }
+}
+
+SPECIALISED void run_row(const grid_job *job, int64_t row, variant v)
+{
+    const int64_t *shape = job->grid->shape;
+    int64_t at[4] = {row / shape[2] / shape[1], row / shape[2] % shape[1], row % shape[2]};
+    for (; at[3] < shape[3]; at[3]++) {
+        if (job->is_backward)
+            differentiate_point(job, at, v);
+        else
+            sample_point(job, at, v);
+    }
+}
+
+SPECIALISED void run_row_in(const grid_job *job, int64_t row, bool is_float)
+{
+    bool is_flat = job->grid->shape[4] == 2;
+    if (job->params.mode == TL_GRID_CUBIC)
+        run_row(job, row, (variant){is_float, 2, 4});
+    else if (job->params.mode == TL_GRID_LINEAR && is_flat)
+        run_row(job, row, (variant){is_float, 2, 2});
+    else if (job->params.mode == TL_GRID_LINEAR)
+        run_row(job, row, (variant){is_float, 3, 2});
+    else if (is_flat)
+        run_row(job, row, (variant){is_float, 2, 1});
+    else
+        run_row(job, row, (variant){is_float, 3, 1});
+}
+
+/* Where points add into dx, a thread takes whole samples. */
+static int64_t rows_in_task(const grid_job *job)
+{
+    return job->dx ? job->grid->shape[1] * job->grid->shape[2] : 1;
+}
+
+static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
+{
+    const grid_job *job = context;
+    for (int64_t row = begin * rows_in_task(job); row < end * rows_in_task(job); row++) {
+        if (job->x->dtype == TL_F32)
+            run_row_in(job, row, true);
+        else
+            run_row_in(job, row, false);
+    }
+}
+
+static tl_status grid_sample_either_way(const tl_kernel_call *call)
+{
+    const tl_array *a = call->arrays;
+    const tl_grid_params *params = call->params;
+    grid_job job = {&a[1], &a[2], &a[0], .params = *params};
+    if (call->id == TL_KERNEL_GRID_SAMPLE_GRAD)
+        job = (grid_job){&a[3],   &a[4], &a[2], a[0].data ? &a[0] : NULL, a[1].data ? &a[1] : NULL,
+                         *params, true};
+    const int64_t *shape = job.grid->shape;
+    tl_parallel_for(tl_threads_for(job.y->numel, GRAIN),
+                    shape[0] * shape[1] * shape[2] / rows_in_task(&job), run_tasks, &job);
+    return TL_OK;
+}
+
+void tl_install_reference_grid(tl_kernel_table *table)
+{
+    table->kernels[TL_KERNEL_GRID_SAMPLE] = grid_sample_either_way;
+    table->kernels[TL_KERNEL_GRID_SAMPLE_GRAD] = grid_sample_either_way;
+}

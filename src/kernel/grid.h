@@ -1,0 +1,32 @@
+/* Sampling of x [N, C, D, H, W] at the points of grid [N, d, h, w, rank], giving y [N, C, d, h, w].
+ * A point is (x, y) or (x, y, z), and with two coordinates D and d are 1. Every array has the
+ * call's dtype, TL_F32 or TL_F64, and the parameters are a tl_grid_params.
+ *
+ * TL_KERNEL_GRID_SAMPLE       y; x, grid
+ * TL_KERNEL_GRID_SAMPLE_GRAD  dx, which is added to, and dgrid, either of them absent; dy, x, grid
+ */
+#ifndef TALLOW_KERNEL_GRID_H
+#define TALLOW_KERNEL_GRID_H
+
+#include "kernel/kernel.h"
+
+typedef enum {
+    TL_GRID_LINEAR,
+    TL_GRID_NEAREST, /* halves go to even */
+    TL_GRID_CUBIC,   /* with two coordinates only */
+} tl_grid_mode;
+
+/* Linear and nearest sampling move the point into the input; cubic sampling moves each tap. */
+typedef enum {
+    TL_GRID_ZEROS,
+    TL_GRID_BORDER,
+    TL_GRID_REFLECTION,
+} tl_grid_padding;
+
+typedef struct {
+    tl_grid_mode mode;
+    tl_grid_padding padding;
+    bool aligns_corners;
+} tl_grid_params;
+
+#endif
