@@ -1,5 +1,5 @@
-/* These loops also serve in training, so they use threads, and are compiled apart for each dtype.
- * Tests hold them to the formula in src/ops/grid.c. */
+/* These loops also serve in training, so they use threads, and bilinear float32 has a copy of its
+ * own. Tests hold them to the formula in src/ops/grid.c. */
 #include "kernel/grid.h"
 
 #include "base/integers.h"
@@ -18,7 +18,7 @@ typedef struct {
     bool is_backward;
 } grid_job;
 
-/* What the loops are specialised for. */
+/* Constant in the specialised copy. */
 typedef struct {
     bool is_float;
     int rank, taps; /* taps along each axis */
@@ -101,7 +101,6 @@ SPECIALISED axis_taps taps_along(const tl_grid_params *params, double coordinate
                       .slopes = {v.taps == 1 ? 0 : -slope, slope}};
     if (v.taps == 4)
         set_cubic_weights(&taps, fraction, slope);
-#pragma GCC unroll 4
     for (int i = 0; i < v.taps; i++) {
         double pixel = v.taps == 4 ? confined(params, base + i - 1, size, &unused) : base + i;
         taps.pixels[i] = pixel >= 0 && pixel < size ? (int64_t)pixel : -1;
@@ -122,36 +121,32 @@ typedef struct {
     double start; /* of every sum: 0, or NaN if the point is nowhere */
 } stencil;
 
+SPECIALISED axis_taps taps_of(const grid_job *job, int64_t point, int k, variant v)
+{
+    if (k == v.rank)
+        return (axis_taps){.weights = {1}};
+    double coordinate = get(job->grid, point + k * job->grid->strides[4], v);
+    return taps_along(&job->params, coordinate, job->x->shape[4 - k], v);
+}
+
 SPECIALISED void find_stencil(const grid_job *job, int64_t point, variant v, stencil *s)
 {
-    const tl_array *x = job->x, *dx = job->dx ? job->dx : x;
-    axis_taps axes[3];
+    const int64_t *x = job->x->strides, *dx = job->dx ? job->dx->strides : x;
+    axis_taps w = taps_of(job, point, 0, v), h = taps_of(job, point, 1, v),
+              d = taps_of(job, point, 2, v);
     s->inside = 0;
-    s->start = 0;
-#pragma GCC unroll 3
-    for (int k = 0; k < v.rank; k++) {
-        double coordinate = get(job->grid, point + k * job->grid->strides[4], v);
-        axes[k] = taps_along(&job->params, coordinate, x->shape[4 - k], v);
-        s->start += 0 * axes[k].weights[0];
-    }
+    s->start = 0 * (d.weights[0] + h.weights[0] + w.weights[0]);
     int count = count_taps(v);
-#pragma GCC unroll 16
+#pragma GCC unroll 4
     for (int tap = 0; tap < count; tap++) {
-        unsigned is_inside = 1;
-        s->x_offsets[tap] = s->dx_offsets[tap] = 0;
-        s->weights[tap] = s->slopes[tap][0] = s->slopes[tap][1] = s->slopes[tap][2] = 1;
-#pragma GCC unroll 3
-        for (int k = 0, rest = tap; k < v.rank; k++, rest /= v.taps) {
-            int i = rest % v.taps;
-            is_inside &= axes[k].pixels[i] >= 0;
-            s->x_offsets[tap] += axes[k].pixels[i] * x->strides[4 - k];
-            s->dx_offsets[tap] += axes[k].pixels[i] * dx->strides[4 - k];
-            s->weights[tap] *= axes[k].weights[i];
-#pragma GCC unroll 3
-            for (int by = 0; by < v.rank; by++)
-                s->slopes[tap][by] *= by == k ? axes[k].slopes[i] : axes[k].weights[i];
-        }
-        s->inside |= is_inside << tap;
+        int i = tap / v.taps / v.taps, j = tap / v.taps % v.taps, k = tap % v.taps;
+        s->inside |= (unsigned)((d.pixels[i] | h.pixels[j] | w.pixels[k]) >= 0) << tap;
+        s->x_offsets[tap] = d.pixels[i] * x[2] + h.pixels[j] * x[3] + w.pixels[k] * x[4];
+        s->dx_offsets[tap] = d.pixels[i] * dx[2] + h.pixels[j] * dx[3] + w.pixels[k] * dx[4];
+        s->weights[tap] = d.weights[i] * h.weights[j] * w.weights[k];
+        s->slopes[tap][0] = d.weights[i] * h.weights[j] * w.slopes[k];
+        s->slopes[tap][1] = d.weights[i] * h.slopes[j] * w.weights[k];
+        s->slopes[tap][2] = d.slopes[i] * h.weights[j] * w.weights[k];
     }
 }
 
@@ -172,7 +167,7 @@ SPECIALISED void sample_point(const grid_job *job, const int64_t at[4], variant 
     int count = count_taps(v);
     for (int64_t c = x->shape[1]; c > 0; c--, from += x->strides[1], to += y->strides[1]) {
         double sum = s.start;
-#pragma GCC unroll 16
+#pragma GCC unroll 4
         for (int i = 0; i < count; i++)
             if (s.inside >> i & 1)
                 sum += s.weights[i] * get(x, from + s.x_offsets[i], v);
@@ -192,7 +187,7 @@ SPECIALISED void differentiate_point(const grid_job *job, const int64_t at[4], v
         double grad = get(dy, grads + c * dy->strides[1], v);
         int64_t from = at[0] * x->strides[0] + c * x->strides[1];
         int64_t to = dx ? at[0] * dx->strides[0] + c * dx->strides[1] : 0;
-#pragma GCC unroll 16
+#pragma GCC unroll 4
         for (int i = 0; i < count; i++) {
             if (!(s.inside >> i & 1))
                 continue;
@@ -203,10 +198,8 @@ SPECIALISED void differentiate_point(const grid_job *job, const int64_t at[4], v
     }
     if (!dgrid)
         return;
-#pragma GCC unroll 3
     for (int k = 0; k < v.rank; k++) {
         double sum = s.start;
-#pragma GCC unroll 16
         for (int i = 0; i < count; i++)
             sum += dweights[i] * s.slopes[i][k];
         put(dgrid, offset_at(dgrid, 1, at) + k * dgrid->strides[4], v.taps == 1 ? 0 : sum, v);
@@ -225,21 +218,6 @@ SPECIALISED void run_row(const grid_job *job, int64_t row, variant v)
     }
 }
 
-SPECIALISED void run_row_in(const grid_job *job, int64_t row, bool is_float)
-{
-    bool is_flat = job->grid->shape[4] == 2;
-    if (job->params.mode == TL_GRID_CUBIC)
-        run_row(job, row, (variant){is_float, 2, 4});
-    else if (job->params.mode == TL_GRID_LINEAR && is_flat)
-        run_row(job, row, (variant){is_float, 2, 2});
-    else if (job->params.mode == TL_GRID_LINEAR)
-        run_row(job, row, (variant){is_float, 3, 2});
-    else if (is_flat)
-        run_row(job, row, (variant){is_float, 2, 1});
-    else
-        run_row(job, row, (variant){is_float, 3, 1});
-}
-
 /* Where points add into dx, a thread takes whole samples. */
 static int64_t rows_in_task(const grid_job *job)
 {
@@ -249,11 +227,13 @@ static int64_t rows_in_task(const grid_job *job)
 static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
 {
     const grid_job *job = context;
+    static const int taps[] = {[TL_GRID_NEAREST] = 1, [TL_GRID_LINEAR] = 2, [TL_GRID_CUBIC] = 4};
+    variant v = {job->x->dtype == TL_F32, (int)job->grid->shape[4], taps[job->params.mode]};
     for (int64_t row = begin * rows_in_task(job); row < end * rows_in_task(job); row++) {
-        if (job->x->dtype == TL_F32)
-            run_row_in(job, row, true);
+        if (v.is_float && v.rank == 2 && v.taps == 2)
+            run_row(job, row, (variant){true, 2, 2});
         else
-            run_row_in(job, row, false);
+            run_row(job, row, v);
     }
 }
 
