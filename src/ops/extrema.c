@@ -120,22 +120,28 @@ tl_tensor *tl_argmin(tl_tensor *input, tl_optional_int dim, bool keepdim)
     return TL_RESULT(place_of_extreme(input, dim, keepdim, false));
 }
 
+/* Fills `values` and `indices` with as many of the first in order as they have room for. */
+static tl_selection sort_into(tl_tensor *values, tl_tensor *indices, tl_tensor *input,
+                              const tl_reduction *plan, bool descending)
+{
+    if (tl_launch(TL_KERNEL_SORT, tl_compute_dtype(input->dtype), TL_TENSORS(values, indices),
+                  TL_TENSORS(input), &(tl_along_params){__builtin_ctz(plan->dims), descending}))
+        return no_selection;
+    tl_recipe recipe = {&sort_derivative, TL_TENSORS(input), TL_TENSORS(indices), TL_ARGS(*plan)};
+    return (tl_selection){tl_record(values, &recipe), indices};
+}
+
 tl_selection tl_sort(tl_tensor *input, int64_t dim, bool descending, bool stable)
 {
     TL_OPERATOR("sort");
     tl_reduction plan;
     if (tl_plan_reduction(input, TL_INTS(dim), true, &plan))
         return no_selection;
-    if (input->layout.ndim == 0) {
-        tl_selection only = only_element(input);
-        return TL_SELECTION_RESULT(only.values, only.indices);
-    }
-    tl_tensor *values = tl_new_like(input, input->dtype), *indices = tl_new_like(input, TL_I64);
-    if (tl_launch(TL_KERNEL_SORT, tl_compute_dtype(input->dtype), TL_TENSORS(values, indices),
-                  TL_TENSORS(input), &(tl_along_params){__builtin_ctz(plan.dims), descending}))
-        return no_selection;
-    tl_recipe recipe = {&sort_derivative, TL_TENSORS(input), TL_TENSORS(indices), TL_ARGS(plan)};
-    return TL_SELECTION_RESULT(tl_record(values, &recipe), indices);
+    tl_selection sorted = input->layout.ndim == 0
+                              ? only_element(input)
+                              : sort_into(tl_new_like(input, input->dtype),
+                                          tl_new_like(input, TL_I64), input, &plan, descending);
+    return TL_SELECTION_RESULT(sorted.values, sorted.indices);
 }
 
 tl_selection tl_topk(tl_tensor *input, int64_t k, int64_t dim, bool largest, bool sorted)
@@ -150,9 +156,12 @@ tl_selection tl_topk(tl_tensor *input, int64_t k, int64_t dim, bool largest, boo
                 tl_shape_phrase(input).text, plan.count);
         return no_selection;
     }
-    tl_selection all = tl_sort(input, dim, largest, true);
-    if (input->layout.ndim == 0)
-        return TL_SELECTION_RESULT(all.values, all.indices);
-    return TL_SELECTION_RESULT(tl_clone(tl_narrow(all.values, dim, 0, k), TL_CONTIGUOUS_FORMAT),
-                               tl_clone(tl_narrow(all.indices, dim, 0, k), TL_CONTIGUOUS_FORMAT));
+    tl_dims shape = tl_dims_of(tl_shape_of(input));
+    shape.values[__builtin_ctz(plan.dims)] = k;
+    tl_selection best =
+        input->layout.ndim == 0
+            ? only_element(input)
+            : sort_into(tl_new_beside(input, input->dtype, tl_dims_ints(&shape)),
+                        tl_new_beside(input, TL_I64, tl_dims_ints(&shape)), input, &plan, largest);
+    return TL_SELECTION_RESULT(best.values, best.indices);
 }
