@@ -84,7 +84,8 @@ typedef struct {
                (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))})
 #define TL_NO_INTS ((tl_ints){NULL, 0})
 
-/** A borrowed list of tensors. As a result, `items` is NULL after a failure. */
+/** A borrowed list of tensors. After a failure, a result has NULL `items` and a negative `count`,
+ * and as an argument it passes that failure on. */
 typedef struct {
     tl_tensor *const *items;
     int count;

@@ -254,11 +254,11 @@ tl_tensors tl_function_apply(const tl_function *function, tl_tensors inputs, tl_
     TL_OPERATOR(NULL);
     tl_box *data = tl_scope_adopt(tl_box_new(payload));
     if (!data || check_list(inputs))
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     if (!function || !function->forward || function->output_count < 1) {
         tl_fail(TL_ERR_TYPE,
                 "a custom function needs a forward, and an output_count of at least 1");
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     }
     tl_tensor **outputs = tl_list_new(function->output_count), **results = NULL;
     tl_context context = {.forward = {inputs, {outputs, function->output_count}}};
@@ -321,7 +321,7 @@ tl_tensors tl_context_saved(tl_context *context)
     if (context && context->derivation)
         return tl_function_saved(context->derivation->node);
     tl_fail(TL_ERR_AUTOGRAD, "saved_tensors: can be read only during backward");
-    return TL_NO_TENSORS;
+    return TL_FAILED_LIST;
 }
 
 tl_payload tl_function_payload(const tl_node *node)
@@ -335,6 +335,6 @@ tl_tensors tl_function_saved(tl_node *node)
     tl_tensor **saved = node ? tl_list_new(node->saved_count) : NULL;
     for (int slot = 0; saved && slot < node->saved_count; slot++)
         if (!(saved[slot] = tl_retain(tl_unpack(node, slot, true))))
-            return TL_NO_TENSORS;
+            return TL_FAILED_LIST;
     return TL_LIST_RESULT(saved);
 }

@@ -65,6 +65,8 @@ static tl_tensor *starting_gradient(tl_tensor *output, tl_tensor *given, int pos
 
 static tl_status plan_roots(tl_pass *pass, tl_tensors outputs, tl_tensors gradients)
 {
+    if (gradients.count < 0)
+        return tl_failure();
     if (outputs.count == 0)
         return tl_fail(TL_ERR_AUTOGRAD, "got no outputs to differentiate");
     if (gradients.count != 0 && (gradients.count != outputs.count || !gradients.items))
@@ -204,7 +206,7 @@ tl_tensors tl_gradients(tl_tensors outputs, tl_tensors inputs, const tl_backward
     tl_pass *pass = tl_plan_pass(outputs, inputs, options, true);
     tl_tensor **grads = pass ? tl_list_new(inputs.count) : NULL;
     if (!grads || tl_run_pass(pass))
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     for (int i = 0; i < inputs.count; i++) {
         grads[i] = pass->inputs[i].grad ? tl_retain(pass->inputs[i].grad) : TL_NONE;
         if (grads[i] == TL_NONE && !options->allow_unused) {
@@ -212,7 +214,7 @@ tl_tensors tl_gradients(tl_tensors outputs, tl_tensors inputs, const tl_backward
                     "grad: input %d, of shape %s, appears to not have been used in the graph; pass "
                     "allow_unused=True if that is expected",
                     i, tl_shape_phrase(inputs.items[i]).text);
-            return TL_NO_TENSORS;
+            return TL_FAILED_LIST;
         }
     }
     return TL_LIST_RESULT(grads);

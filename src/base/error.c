@@ -270,7 +270,7 @@ const char *tl_error_report(const tl_error *error)
     for (const tl_error *link = error; link; link = link->cause) {
         tl_text_add(&text, "%s%s", link == error ? "" : "\nCaused by: ", link->message);
         if (link->caller) {
-            tl_text_add(&text, "\n");
+            tl_text_add(&text, "\nCalled from\n");
             tl_describe_origin(&text, (tl_origin){.site = tl_native_site(link->caller)});
         }
         for (int i = 0; i < link->note_count; i++)

@@ -79,7 +79,7 @@ tl_tensors tl_parameters(tl_module *module)
     tl_named_tensors named = tl_named_parameters(module);
     tl_tensor **items = named.items ? tl_scope_allocate((size_t)named.count, sizeof *items) : NULL;
     if (!items)
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     for (int i = 0; i < named.count; i++)
         items[i] = named.items[i].tensor;
     return (tl_tensors){items, named.count};

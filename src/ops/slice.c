@@ -187,7 +187,7 @@ tl_tensors tl_unbind(tl_tensor *input, int64_t dim)
     TL_OPERATOR("unbind");
     int axis;
     if (tl_wrap_existing_dim(input, dim, &axis))
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     return TL_LIST_RESULT(
         cut_into_pieces(input, (cut){axis, true, 0, 1, input->layout.shape[axis]}, NULL));
 }
@@ -197,11 +197,11 @@ tl_tensors tl_split(tl_tensor *input, int64_t split_size, int64_t dim)
     TL_OPERATOR("split");
     int axis;
     if (tl_wrap_existing_dim(input, dim, &axis))
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     int64_t size = input->layout.shape[axis];
     if (split_size < (size > 0)) {
         tl_fail(TL_ERR_ARGUMENT, "split_size is %" PRId64 ", but must be positive", split_size);
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     }
     int64_t count = size ? tl_divide_up(size, split_size) : 1;
     return TL_LIST_RESULT(cut_into_pieces(input, (cut){axis, false, 0, split_size, count}, NULL));
@@ -212,7 +212,7 @@ tl_tensors tl_split_with_sizes(tl_tensor *input, tl_ints split_sizes, int64_t di
     TL_OPERATOR("split");
     int axis;
     if (tl_wrap_existing_dim(input, dim, &axis))
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     int64_t total = 0;
     bool is_invalid = split_sizes.count < 0 || (split_sizes.count > 0 && !split_sizes.values);
     for (int i = 0; !is_invalid && i < split_sizes.count; i++) {
@@ -224,7 +224,7 @@ tl_tensors tl_split_with_sizes(tl_tensor *input, tl_ints split_sizes, int64_t di
                 "sizes %s must not be negative, and must add up to dimension %d of %s",
                 tl_ints_phrase(split_sizes.values ? split_sizes : TL_NO_INTS).text, axis,
                 tl_shape_phrase(input).text);
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     }
     return TL_LIST_RESULT(
         cut_into_pieces(input, (cut){axis, .length = split_sizes.count}, split_sizes.values));
@@ -235,10 +235,10 @@ tl_tensors tl_chunk(tl_tensor *input, int64_t chunks, int64_t dim)
     TL_OPERATOR("chunk");
     int axis;
     if (tl_wrap_existing_dim(input, dim, &axis))
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     if (chunks < 1) {
         tl_fail(TL_ERR_ARGUMENT, "chunks is %" PRId64 ", but must be positive", chunks);
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     }
     int64_t size = input->layout.shape[axis], each = tl_divide_up(size, chunks);
     int64_t count = size ? tl_divide_up(size, each) : chunks;

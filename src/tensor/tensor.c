@@ -252,12 +252,12 @@ void *tl_list_handle(tl_tensor **list)
 tl_tensors tl_call_keep_list(tl_call *call, tl_tensor **list)
 {
     if (!list)
-        return TL_NO_TENSORS;
+        return TL_FAILED_LIST;
     tensor_list *owner = tl_list_handle(list);
     for (int i = 0; i < owner->count; i++)
         if (!list[i])
-            return TL_NO_TENSORS;
-    return tl_call_keep(call, owner) ? (tl_tensors){list, owner->count} : TL_NO_TENSORS;
+            return TL_FAILED_LIST;
+    return tl_call_keep(call, owner) ? (tl_tensors){list, owner->count} : TL_FAILED_LIST;
 }
 
 tl_selection tl_call_keep_selection(tl_call *call, tl_tensor *values, tl_tensor *indices)

@@ -93,6 +93,10 @@ static inline bool tl_all_present(tl_tensors tensors)
 /* The same for a list that the caller built. */
 bool tl_list_present(tl_tensors tensors);
 
+/* What a function with a list result returns on failure. Unlike an empty list, it is not present.
+ */
+#define TL_FAILED_LIST ((tl_tensors){NULL, -1})
+
 /* Room for a list result, filled with NULL. The list owns a reference to each item. */
 tl_tensor **tl_list_new(int64_t count);
 
