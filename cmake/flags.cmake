@@ -12,7 +12,9 @@ add_compile_options(
   -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
   -Wno-unused-parameter -Wno-missing-field-initializers
   # Fused multiply-adds are written out, so that results do not depend on the compiler.
-  -ffp-contract=off -fno-math-errno)
+  -ffp-contract=off -fno-math-errno
+  # The library's calls to itself are direct, and may be inlined.
+  -fno-semantic-interposition -fno-plt)
 
 if(CMAKE_C_COMPILER_ID MATCHES "Clang")
   add_compile_options(-fdebug-default-version=4) # the newest that libbacktrace reads from Clang

@@ -33,10 +33,4 @@ TL_API const char *tl_profiler_table(const char *by, int64_t row_limit);
  */
 TL_API const char *tl_profiler_trace(void);
 
-/** Stops, or resumes, keeping origins. It exists to measure their cost: errors lose their places.
- *
- * @python _keep_origins(mode)
- */
-TL_API void tl_keep_origins(bool mode);
-
 #endif

@@ -32,8 +32,9 @@ static inline tl_status tl_status_of(const void *result)
 /* For an operator whose users expect another exception type than its parts give. */
 void tl_change_error_kind(tl_status kind);
 
-/* Adds `note` to the thread's error, and frees the text. The error survives a lack of memory. */
-void tl_add_note(tl_text *note);
+/* Adds `text` to the thread's error as a note, and frees it. The error survives a lack of memory.
+ */
+void tl_add_note(tl_text *text);
 
 /* Returns from a function with a status result if `expression` fails. */
 #define TL_TRY(expression)                 \

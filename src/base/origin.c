@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <tallow/profiler.h>
-
 #include "base/host.h"
 #include "base/symbols.h"
 #include "base/thread.h"
@@ -154,17 +152,8 @@ tl_path tl_swap_path(tl_path path)
     return previous;
 }
 
-static atomic_bool are_origins_kept = true;
-
-void tl_keep_origins(bool mode)
-{
-    are_origins_kept = mode;
-}
-
 tl_origin tl_current_origin(void)
 {
-    if (!are_origins_kept)
-        return (tl_origin){0};
     const tl_thread *thread = tl_this_thread();
     tl_site site = tl_the_host.current_site ? tl_the_host.current_site() : 0;
     return (tl_origin){site ? site : tl_native_site(thread->caller), thread->path};

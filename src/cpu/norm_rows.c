@@ -48,7 +48,7 @@ static const real *dense(const real *from, int64_t stride, int64_t length, real 
 {
     if (stride != 1)
         TL_TUNED(tl_copy_matrix)
-        ((tl_strided_matrix){spare, 0, 1}, (tl_strided_matrix){(real *)from, 0, stride}, 1, length);
+    ((tl_strided_matrix){spare, 0, 1}, (tl_strided_matrix){(real *)from, 0, stride}, 1, length);
     return stride == 1 ? from : spare;
 }
 

@@ -173,8 +173,8 @@ static void zero_positions(const scatter_job *job, real *dx, int64_t channels, i
         memset(dx + begin * along, 0, (size_t)(count * channels) * sizeof *dx);
     else
         TL_TUNED(tl_copy_matrix)
-        ((tl_strided_matrix){dx + begin * along, along, across}, (tl_strided_matrix){&zero}, count,
-         channels);
+    ((tl_strided_matrix){dx + begin * along, along, across}, (tl_strided_matrix){&zero}, count,
+     channels);
 }
 
 static int64_t last_read(const tl_pool *pool, int axis, int64_t position)

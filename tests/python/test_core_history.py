@@ -128,3 +128,12 @@ def test_values_moved_aside_in_inference_mode_still_serve_a_second_order():
         y.zero_()
     (grad,) = tallow.autograd.grad(total * total, x, create_graph=True)
     assert tallow.autograd.grad(grad.sum(), x)[0].tolist() == [16, 16]
+
+
+def test_a_view_whose_base_was_written_and_then_given_other_data_is_refused():
+    base = tallow.ones(3, requires_grad=True) * 1
+    view = base[:2]
+    base.mul_(3)
+    base.data = tallow.zeros(3)
+    with pytest.raises(RuntimeError, match="take the view again"):
+        view.sum()

@@ -61,7 +61,7 @@ static tl_status check_boxes(const roi_job *job)
         if (!(size < largest_coordinate))
             return tl_fail(TL_ERR_VALUE,
                            "box %" PRId64 " scales to (%g, %g, %g, %g), but coordinates must be "
-                                          "finite and total less than 2^40",
+                           "finite and total less than 2^40",
                            box, r.start[1], r.start[0], r.end[1], r.end[0]);
     }
     return TL_OK;
