@@ -6,10 +6,12 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tallow
 import tallow.nn.functional as F
+from arrays import assert_close
 from convolutions import Expected
 from tallow import backends
 
@@ -17,6 +19,7 @@ PRELUDE = """
 import sys, tallow, tallow.nn.functional as F
 from tallow import backends
 x, w = tallow.ones(2, 3, 6, 6), tallow.ones(4, 3, 3, 3)
+value = lambda y: round(y.mean().item(), 4)  # Winograd is not exact on whole numbers
 """
 
 
@@ -124,7 +127,7 @@ def test_a_faulty_algorithm_is_named_at_its_call(run_faulty, algorithm, variable
         except RuntimeError as error:
             print(error)
         backends.set_conv_algorithm(None)
-        print(F.conv2d(x, w).mean().item())
+        print(value(F.conv2d(x, w)))
     """
     done = run_faulty(script, TALLOW_CONV=algorithm, **{variable: "1"})
     error, afterwards = done.stdout.splitlines()
@@ -156,7 +159,7 @@ def test_the_check_passes_right_results(settings, either_backend):
 
 
 def test_a_declined_call_goes_to_a_native_algorithm(run_faulty):
-    done = run_faulty("print(F.conv2d(x, w).mean().item())", TALLOW_CONV="decline")
+    done = run_faulty("print(value(F.conv2d(x, w)))", TALLOW_CONV="decline")
     assert done.stdout == "27.0\n"
 
 
@@ -184,7 +187,8 @@ def test_onednn_runs_all_three_passes_when_preferred(log):
 def test_what_onednn_cannot_do_goes_to_the_native_kernels(log, settings):
     def assert_is_native(output):
         (algorithm,) = log("conv2d")
-        assert algorithm != "onednn" and output.max().item() == 144
+        assert algorithm != "onednn"
+        assert_close(output.max(), 144)
 
     backends.set_conv_algorithm("onednn")
     assert_is_native(convolve(tallow.float64))
@@ -236,7 +240,7 @@ def test_everything_works_without_onednn(run_script, tmp_path):
     shutil.copytree(Path(tallow._C.__file__).parent, tmp_path / "tallow", ignore=ignored)
     script = """
         backends.cudnn.benchmark = True
-        print(backends.mkldnn.is_available(), F.conv2d(x, w).mean().item(), backends.config())
+        print(backends.mkldnn.is_available(), value(F.conv2d(x, w)), backends.config())
         backends.set_conv_algorithm("onednn")
     """
     done = run_script(script, PYTHONPATH=str(tmp_path))
@@ -247,7 +251,7 @@ def test_everything_works_without_onednn(run_script, tmp_path):
 
 def test_benchmark_mode_times_once_for_each_shape(log):
     with backends.cudnn.flags(benchmark=True):
-        assert (convolve(dilation=(2, 3)) == 144).all()
+        assert_close(convolve(dilation=(2, 3)), np.full((2, 16, 5, 3), 144))
         assert {"gemm", "onednn"} <= set(log("benchmark:"))
         convolve(dilation=(2, 3))
         assert len(log("(?:benchmark|conv2d)")) == 1
@@ -285,7 +289,7 @@ def test_benchmark_mode_forgets_old_shapes(log):
 def test_benchmark_mode_rules_out_what_strays_or_disagrees(run_faulty):
     script = """
         backends.cudnn.benchmark = True
-        print(F.conv2d(x, w).mean().item(), F.conv2d(x, 2 * w).mean().item())
+        print(value(F.conv2d(x, w)), value(F.conv2d(x, 2 * w)))
     """
     done = run_faulty(script, TALLOW_VERBOSE="1")
     assert done.stdout == "27.0 54.0\n"
