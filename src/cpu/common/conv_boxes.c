@@ -119,9 +119,9 @@ void tl_describe_boxes(tl_boxes *boxes, const tl_conv_operands *operands)
     measure(boxes);
 }
 
-void tl_step_in_patches(tl_boxes *boxes, int i, tl_patching patching)
+void tl_step_in_patches(tl_boxes *boxes, int number, tl_patching patching)
 {
-    tl_axis *axis = &boxes->axes[i];
+    tl_axis *axis = &boxes->axes[number];
     axis->is_in_patches = true;
     axis->lowest = patching.first_source;
     axis->spread = patching.sources - 1;

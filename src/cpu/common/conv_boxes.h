@@ -62,8 +62,8 @@ typedef struct {
     int64_t first_target, targets;
 } tl_patching;
 
-/* Gives an axis such steps. Its taps and phases can then no longer be listed. */
-void tl_step_in_patches(tl_boxes *boxes, int axis, tl_patching patching);
+/* Gives axis `number` such steps. Its taps and phases can then no longer be listed. */
+void tl_step_in_patches(tl_boxes *boxes, int number, tl_patching patching);
 
 /* Shrinks the boxes to these limits, or to one step, keeping rows long and overlaps small. */
 void tl_shrink_boxes(tl_boxes *boxes, int64_t staged_pixels, int64_t target_pixels);
