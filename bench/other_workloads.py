@@ -47,7 +47,7 @@ def wide_depthwise():
 def dilated_1d():
     """Ten layers whose dilation doubles, as in WaveNet: 4 signals of 16,000 samples."""
     blocks = [
-        Residual([nn.Conv1d(48, 48, 3, padding=2**i, dilation=2**i), nn.Tanh()]) for i in range(10)
+        Residual([nn.Tanh(), nn.Conv1d(48, 48, 3, padding=2**i, dilation=2**i)]) for i in range(10)
     ]
     return regression([nn.Conv1d(1, 48, 1), *blocks, nn.Conv1d(48, 1, 1)], (4, 1, 16000))
 
