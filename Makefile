@@ -24,7 +24,7 @@ WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]')
 
-.PHONY: help train train-python all test test-arm test-long sanitize parity-env parity bench lint format clean
+.PHONY: help train train-python all test test-arm test-long sanitize-setup sanitize parity-env parity bench lint format clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -70,21 +70,17 @@ test-arm:
 	$(CTEST) '$(BUILD)/arm'
 
 # The interpreter is not built with ASan, so its runtime is preloaded and leaks go unchecked.
-test-long:
-	$(SETUP) packages build test python
-	$(SETUP) venv '$(VENV)' tools/requirements.txt
-	$(CONFIGURE) -B '$(BUILD)/long' -DCMAKE_C_COMPILER=gcc -DTALLOW_SANITIZE=ON $(WITH_PYTHON)
-	cmake --build '$(BUILD)/long' --target tallow_python
-	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
-	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 TALLOW_TEST_CONVOLUTIONS=$(CASES) \
-	    PYTHONPATH='$(abspath $(BUILD))/long/python' \
-	    '$(BIN)/python' -m pytest -q -s tests/python/test_convolution_random.py
-
-sanitize:
+sanitize-setup:
 	$(SETUP) packages build test clang
 	$(CONFIGURE) -B '$(BUILD)/sanitize' -DCMAKE_C_COMPILER=clang -DTALLOW_SANITIZE=ON -DTALLOW_TESTS=ON
+
+sanitize: sanitize-setup
 	cmake --build '$(BUILD)/sanitize'
 	$(CTEST) '$(BUILD)/sanitize'
+
+test-long: sanitize-setup
+	cmake --build '$(BUILD)/sanitize' --target test_conv_orders
+	TALLOW_TEST_CASES=$(CASES) '$(BUILD)/sanitize/tests/c/test_conv_orders'
 
 parity-env: all
 	PYTHON='$(BIN)/python' tools/setup.sh pytorch '$(PARITY_ENV)'
@@ -112,4 +108,4 @@ format:
 	'$(BIN)/ruff' format .
 
 clean:
-	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/arm' '$(BUILD)/long'
+	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/arm'
