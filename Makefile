@@ -19,7 +19,6 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 CTEST = OMP_WAIT_POLICY=passive ctest --parallel $$(nproc) --output-on-failure --no-tests=error --test-dir
 RELEASE = $(abspath $(BUILD))/release
 BIN = $(abspath $(VENV))/bin
-WITH_PYTHON = -DTALLOW_PYTHON=ON -DPython_EXECUTABLE='$(BIN)/python'
 WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]')
@@ -53,7 +52,7 @@ train-python: all
 all:
 	$(SETUP) packages build test python
 	$(SETUP) venv '$(VENV)' tools/requirements.txt
-	$(CONFIGURE) -B '$(RELEASE)' -DTALLOW_TESTS=ON $(WITH_PYTHON)
+	$(CONFIGURE) -B '$(RELEASE)' -DTALLOW_TESTS=ON -DTALLOW_PYTHON=ON -DPython_EXECUTABLE='$(BIN)/python'
 	cmake --build '$(RELEASE)'
 
 test: all

@@ -55,8 +55,9 @@ static tl_status to_array(tl_tensor *tensor, const tl_device *device, tl_array *
         tensor = sent;
     }
     const tl_layout *layout = &tensor->layout;
-    *array = (tl_array){tl_data(tensor), tensor->dtype, layout->ndim,
-                        tensor->numel,   layout->shape, layout->strides};
+    *array = (tl_array){
+        tl_first_element(tensor), tensor->dtype, layout->ndim, tensor->numel, layout->shape,
+        layout->strides};
     return TL_OK;
 }
 

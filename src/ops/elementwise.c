@@ -33,30 +33,62 @@ tl_dtype tl_result_dtype(tl_tensors operands)
     return merge_groups(with_dims, merge_groups(without_dims, numbers));
 }
 
-static tl_status plan_map(map_plan *plan, const tl_elementwise_op *op, tl_tensors operands,
-                          double a, double b)
+/* The commonest case, which needs no broadcasting and no promotion. */
+static bool are_alike(tl_tensors operands)
 {
-    plan->count = plan->shape.count = 0;
-    if (!tl_all_present(operands))
-        return tl_failure();
-    TL_TRY(tl_common_device(operands, &plan->device));
-    bool only_numbers = true;
+    const tl_tensor *first = operands.items[0];
     for (int i = 0; i < operands.count; i++) {
-        tl_tensor *operand = plan->operands[plan->count++] = operands.items[i];
-        only_numbers &= operand->is_number;
+        const tl_tensor *operand = operands.items[i];
+        if (operand->is_number || operand->dtype != first->dtype ||
+            operand->storage->device != first->storage->device ||
+            !tl_ints_equal(tl_shape_of(operand), tl_shape_of(first)))
+            return false;
+    }
+    return true;
+}
+
+/* Sets the plan's device, shape and common dtype. */
+static tl_status reconcile(map_plan *plan, const tl_elementwise_op *op, tl_tensors operands)
+{
+    const tl_tensor *first = operands.items[0];
+    plan->shape.count = first->layout.ndim;
+    for (int dim = 0; dim < first->layout.ndim; dim++)
+        plan->shape.values[dim] = first->layout.shape[dim];
+    plan->device = first->storage->device;
+    plan->common = first->dtype;
+    if (are_alike(operands))
+        return TL_OK;
+
+    TL_TRY(tl_common_device(operands, &plan->device));
+    for (int i = 1; i < operands.count; i++) {
+        const tl_tensor *operand = operands.items[i];
         if (tl_broadcast_with(&plan->shape, tl_shape_of(operand)))
             continue;
-        tl_dims pair = tl_dims_of(tl_shape_of(operands.items[0]));
+        tl_dims pair = tl_dims_of(tl_shape_of(first));
         const tl_tensor *rival = operands.items[tl_broadcast_with(&pair, tl_shape_of(operand))];
         return tl_fail(TL_ERR_SHAPE,
                        "shapes %s and %s do not broadcast: counting from the end, sizes must match "
                        "or be 1",
                        tl_shape_phrase(rival).text, tl_shape_phrase(operand).text);
     }
-
     int skipped = op->gives == TL_GIVES_CHOICE;
     plan->common =
         tl_result_dtype((tl_tensors){operands.items + skipped, operands.count - skipped});
+    return TL_OK;
+}
+
+static tl_status plan_map(map_plan *plan, const tl_elementwise_op *op, tl_tensors operands,
+                          double a, double b)
+{
+    plan->count = plan->shape.count = 0;
+    if (!tl_all_present(operands))
+        return tl_failure();
+    bool only_numbers = true;
+    for (int i = 0; i < operands.count; i++) {
+        plan->operands[plan->count++] = operands.items[i];
+        only_numbers &= operands.items[i]->is_number;
+    }
+    TL_TRY(reconcile(plan, op, operands));
     if (tl_kind_of(plan->common) & op->refuses)
         return tl_fail(TL_ERR_DTYPE, "is not defined for %s", tl_dtype_name(plan->common));
     if (op->gives == TL_GIVES_REAL && !tl_is_floating(plan->common))
@@ -81,6 +113,8 @@ static tl_tensors operands_of(const map_plan *plan)
 
 static tl_order result_order(tl_tensors operands, int ndim)
 {
+    if (ndim < 2)
+        return tl_row_major_order();
     const tl_layout *layouts[MOST_OPERANDS];
     for (int i = 0; i < operands.count; i++)
         layouts[i] = &operands.items[i]->layout;

@@ -4,26 +4,22 @@
 
 #include "base/error.h"
 
-static const struct {
-    const char *name;
-    size_t size;
-} dtypes[TL_DTYPE_COUNT] = {
-    [TL_BOOL] = {"bool", 1},   [TL_U8] = {"uint8", 1},      [TL_I8] = {"int8", 1},
-    [TL_I16] = {"int16", 2},   [TL_I32] = {"int32", 4},     [TL_I64] = {"int64", 8},
-    [TL_F16] = {"float16", 2}, [TL_BF16] = {"bfloat16", 2}, [TL_F32] = {"float32", 4},
-    [TL_F64] = {"float64", 8},
+static const char *const names[TL_DTYPE_COUNT] = {
+    [TL_BOOL] = "bool",   [TL_U8] = "uint8",    [TL_I8] = "int8",     [TL_I16] = "int16",
+    [TL_I32] = "int32",   [TL_I64] = "int64",   [TL_F16] = "float16", [TL_BF16] = "bfloat16",
+    [TL_F32] = "float32", [TL_F64] = "float64",
 };
 
 static _Atomic tl_dtype default_dtype = TL_F32;
 
 size_t tl_dtype_size(tl_dtype dtype)
 {
-    return tl_is_dtype(dtype) ? dtypes[dtype].size : 0;
+    return tl_is_dtype(dtype) ? tl_element_bytes(dtype) : 0;
 }
 
 const char *tl_dtype_name(tl_dtype dtype)
 {
-    return tl_is_dtype(dtype) ? dtypes[dtype].name : "an unknown dtype";
+    return tl_is_dtype(dtype) ? names[dtype] : "an unknown dtype";
 }
 
 tl_dtype tl_promote_types(tl_dtype type1, tl_dtype type2)

@@ -24,6 +24,16 @@ static inline bool tl_is_dtype(tl_dtype dtype)
     return dtype >= TL_BOOL && dtype <= TL_F64;
 }
 
+/* tl_dtype_size() for a dtype that is known to be valid. */
+static inline size_t tl_element_bytes(tl_dtype dtype)
+{
+    static const uint8_t bytes[TL_DTYPE_COUNT] = {
+        [TL_BOOL] = 1, [TL_U8] = 1,  [TL_I8] = 1,   [TL_I16] = 2, [TL_I32] = 4,
+        [TL_I64] = 8,  [TL_F16] = 2, [TL_BF16] = 2, [TL_F32] = 4, [TL_F64] = 8,
+    };
+    return bytes[dtype];
+}
+
 static inline tl_kind tl_kind_of(tl_dtype dtype)
 {
     return dtype >= TL_F16 ? TL_FLOATING : dtype >= TL_U8 ? TL_INTEGER : TL_BOOLEAN;

@@ -97,11 +97,6 @@ tl_layout tl_broadcast_layout(const tl_layout *layout, tl_ints shape)
     return wide;
 }
 
-tl_order tl_row_major_order(void)
-{
-    return (tl_order){{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}};
-}
-
 tl_order tl_channels_last_order(int ndim)
 {
     tl_order order = tl_row_major_order();

@@ -65,7 +65,11 @@ typedef struct {
     int8_t dims[TL_MAX_DIMS];
 } tl_order;
 
-tl_order tl_row_major_order(void);
+static inline tl_order tl_row_major_order(void)
+{
+    return (tl_order){{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}};
+}
+
 tl_order tl_channels_last_order(int ndim);
 
 /* The order that the layouts, broadcast to `ndim` dimensions, agree on. The first to have an

@@ -72,10 +72,7 @@ int64_t tl_write_count(const tl_tensor *input)
 
 void *tl_data(const tl_tensor *input)
 {
-    if (!tl_exists(input))
-        return NULL;
-    size_t offset = input->numel ? (size_t)input->layout.offset : 0;
-    return (char *)input->storage->buffer.data + offset * tl_dtype_size(input->dtype);
+    return tl_exists(input) ? tl_first_element(input) : NULL;
 }
 
 bool tl_is_read_only(const tl_tensor *input)

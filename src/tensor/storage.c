@@ -1,5 +1,7 @@
 #include "tensor/storage.h"
 
+#include <string.h>
+
 #include "base/thread.h"
 
 /* Up to this size the bytes share the storage's own allocation. */
@@ -10,15 +12,17 @@ const tl_device tl_cpu_device = {.name = "cpu"};
 static void finalize_storage(void *self)
 {
     tl_storage *storage = self;
-    if (storage->device == &tl_cpu_device)
+    if (storage->device == &tl_cpu_device && storage->buffer.block)
         tl_buffer_release(&storage->buffer);
-    else if (storage->buffer.data)
+    else if (storage->device != &tl_cpu_device && storage->buffer.data)
         storage->device->release(storage->device, &storage->buffer);
 }
 
 static void storage_references(void *self, tl_reference_visitor *visit, void *context)
 {
-    visit(((tl_storage *)self)->lender, context);
+    tl_storage *storage = self;
+    if (storage->lender)
+        visit(storage->lender, context);
 }
 
 static const tl_object_type storage_type = {finalize_storage, storage_references};
@@ -26,13 +30,14 @@ static const tl_object_type storage_type = {finalize_storage, storage_references
 static tl_storage *blank_storage(const tl_device *device, size_t bytes, size_t inline_bytes)
 {
     tl_storage *storage = tl_object_allocate(&storage_type, sizeof *storage + inline_bytes);
-    if (storage)
-        *storage = (tl_storage){
-            .object = {.count = 1, .type = &storage_type},
-            .device = device,
-            .bytes = bytes,
-            .is_inference = tl_this_thread()->is_inference,
-        };
+    if (!storage)
+        return NULL;
+    /* Copied from a constant, since GCC would clear it with `rep stos`, which is slow to start. */
+    static const tl_storage blank = {.object = {.count = 1, .type = &storage_type}};
+    memcpy(storage, &blank, sizeof blank);
+    storage->device = device;
+    storage->bytes = bytes;
+    storage->is_inference = tl_this_thread()->is_inference;
     return storage;
 }
 

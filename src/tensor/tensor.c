@@ -6,6 +6,8 @@ static void tensor_references(void *self, tl_reference_visitor *visit, void *con
 {
     tl_tensor *tensor = self;
     visit(tensor->storage, context);
+    if (!tensor->node && !tensor->accumulator && !tensor->view && !tensor->payload)
+        return;
     visit(tensor->node, context);
     visit(tensor->accumulator, context);
     visit(tensor->view, context);
@@ -64,7 +66,8 @@ tl_tensor *tl_new_tensor(const tl_device *device, tl_dtype dtype, tl_ints shape,
     int64_t numel = 0;
     if (dense_layout(dtype, shape, order, &layout, &numel))
         return NULL;
-    return tensor_on(tl_storage_new(device, (size_t)numel * tl_dtype_size(dtype)), dtype, &layout);
+    return tensor_on(tl_storage_new(device, (size_t)numel * tl_element_bytes(dtype)), dtype,
+                     &layout);
 }
 
 tl_tensor *tl_new_beside(const tl_tensor *model, tl_dtype dtype, tl_ints shape)

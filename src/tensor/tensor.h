@@ -67,6 +67,13 @@ static inline tl_ints tl_shape_of(const tl_tensor *tensor)
     return (tl_ints){tensor->layout.shape, tensor->layout.ndim};
 }
 
+/* tl_data() for a tensor that is known to exist. */
+static inline void *tl_first_element(const tl_tensor *tensor)
+{
+    size_t offset = tensor->numel ? (size_t)tensor->layout.offset : 0;
+    return (char *)tensor->storage->buffer.data + offset * tl_element_bytes(tensor->dtype);
+}
+
 /* For messages: "[2, 3]". */
 static inline tl_phrase tl_shape_phrase(const tl_tensor *tensor)
 {

@@ -95,7 +95,11 @@ TL_INLINE vec vec_zip_quads(vec a, vec b, bool is_high)
 
 #else
 
-#define vec_stream vec_store
+/* Typed, so that the sanitizers hold every instruction set to the alignment. */
+TL_INLINE void vec_stream(real *to, vec value)
+{
+    *(vec *)to = value;
+}
 
 TL_INLINE void finish_streaming(void)
 {
