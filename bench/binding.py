@@ -37,13 +37,23 @@ def nested_modules(torch: Any) -> Callable[[], object]:
     return lambda: model(x).mean().backward()
 
 
+def resnet18(torch: Any) -> Callable[[], object]:
+    """A training step that is nearly all arithmetic."""
+    _, batch, loss_of = importlib.import_module("workloads").resnet18()
+    return lambda: loss_of(batch).backward()
+
+
 def report_call_sites(tallow: Any) -> None:
-    for workload in (tiny_ops, nested_modules):
+    for workload, rounds, steps in (
+        (tiny_ops, ROUNDS, 5),
+        (nested_modules, ROUNDS, 5),
+        (resnet18, 6, 1),
+    ):
         timer = timeit.Timer(workload(tallow), timer=time.thread_time)
         seconds: dict[bool, list[float]] = {False: [], True: []}
-        for keeps in [False, True] * ROUNDS:
+        for keeps in [False, True] * rounds:
             tallow._C._keep_call_sites(keeps)
-            seconds[keeps].append(timer.timeit(5) / 5)
+            seconds[keeps].append(timer.timeit(steps) / steps)
         kept, dropped = min(seconds[True]), min(seconds[False])
         print(
             f"{workload.__name__}: {kept * 1e3:.2f} ms with call sites, "

@@ -1,0 +1,23 @@
+"""Where the number of threads comes from."""
+
+import pytest
+
+PRINT_COUNT = "import tallow; print(tallow.get_num_threads())"
+ON_ONE_CPU = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+
+
+@pytest.mark.parametrize(
+    ("ours", "openmp", "expected"),
+    [("", "", 1), ("", "3", 3), ("", "5,2", 5), ("7", "3", 7), ("", "many", 1)],
+)
+def test_our_setting_comes_first_then_openmps_then_affinity(run_python, ours, openmp, expected):
+    result = run_python(
+        "-c", ON_ONE_CPU + PRINT_COUNT, TALLOW_NUM_THREADS=ours, OMP_NUM_THREADS=openmp
+    )
+    assert result.stdout == f"{expected}\n"
+
+
+@pytest.mark.parametrize("value", ["0", "-2", "two", "99999999999999999999"])
+def test_a_bad_setting_is_an_error_that_names_it(run_python, value):
+    result = run_python("-c", "import tallow; tallow.ones(2)", TALLOW_NUM_THREADS=value)
+    assert f'ValueError: ones: TALLOW_NUM_THREADS is "{value}"' in result.stderr
