@@ -54,7 +54,7 @@ static tl_status follow_edges(tl_graph_walk *walk, int64_t stop)
 {
     const tl_node *node = walk->stops[stop].node;
     int64_t needed = walk->edge_count + node->input_count;
-    if (needed > walk->edge_capacity) {
+    if (!walk->targets || needed > walk->edge_capacity) {
         int64_t *targets =
             tl_reallocate(walk->targets, (size_t)(2 * needed + 32) * sizeof *targets);
         if (!targets)
