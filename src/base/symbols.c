@@ -35,7 +35,8 @@ static int take_line(void *data, uintptr_t address, const char *file, int line,
 static void take_symbol(void *data, uintptr_t address, const char *name, uintptr_t start,
                         uintptr_t size)
 {
-    *(place *)data = (place){.function = name, .function_start = start};
+    ((place *)data)->function = name;
+    ((place *)data)->function_start = start;
 }
 
 static place read_debug_info(uintptr_t address)
@@ -45,7 +46,8 @@ static place read_debug_info(uintptr_t address)
     place found = {0};
     if (debug_info)
         backtrace_pcinfo(debug_info, address, take_line, ignore_error, &found);
-    if (debug_info && !found.file)
+    /* Clang's line tables alone do not name every function. */
+    if (debug_info && !(found.file && found.function))
         backtrace_syminfo(debug_info, address, take_symbol, ignore_error, &found);
     return found;
 }
