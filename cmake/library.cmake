@@ -64,6 +64,8 @@ endif()
 
 add_library(tallow SHARED ${objects})
 target_link_libraries(tallow PRIVATE ${dependencies})
+# The unwinder for native stacks is linked in, so that it is no dependency.
+target_link_options(tallow PRIVATE -static-libgcc)
 target_link_options(tallow PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL
                                    LINKER:-z,nodelete)
 set_target_properties(tallow PROPERTIES VERSION ${PROJECT_VERSION}
