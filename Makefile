@@ -79,7 +79,8 @@ sanitize: sanitize-setup
 
 test-long: sanitize-setup
 	cmake --build '$(BUILD)/sanitize' --target test_conv_orders
-	TALLOW_TEST_CASES=$(CASES) '$(BUILD)/sanitize/tests/c/test_conv_orders'
+	seq 2 | xargs -P 2 -I SEED_NUMBER env TALLOW_TEST_SEED=SEED_NUMBER OMP_WAIT_POLICY=passive \
+	    TALLOW_TEST_CASES=$$((($(CASES) + 1) / 2)) '$(BUILD)/sanitize/tests/c/test_conv_orders'
 
 parity-env: all
 	PYTHON='$(BIN)/python' tools/setup.sh pytorch '$(PARITY_ENV)'

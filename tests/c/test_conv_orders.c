@@ -2,7 +2,7 @@
  *
  * With L = <conv(x, w), g> and S = <dL/dx, u> + <dL/dw, v>, every first and second derivative is a
  * sum over the same terms as the convolution itself, so one plain loop gives them all.
- * TALLOW_TEST_CASES sets how many there are. */
+ * TALLOW_TEST_CASES sets how many there are, and TALLOW_TEST_SEED which. */
 #include "support/scattered.h"
 
 #include <stdio.h>
@@ -166,9 +166,14 @@ static void compute_by_definition(const geometry *c, tl_tensor *const given[GIVE
     add_all_terms(c, in, out);
     int64_t pixels = volume(c->is_transposed ? c->wide : c->narrow),
             channels = tl_numel(given[BIAS]);
-    for (int64_t y = 0; y < tl_numel(given[G]); y++) {
-        out[Y][y] += in[BIAS][y / pixels % channels];
-        out[DBIAS][y / pixels % channels] += in[G][y];
+    for (int64_t channel = 0; channel < channels; channel++) {
+        long double sum = 0; /* a long run of one repeated gradient drifts in a double */
+        for (int64_t i = 0; i < c->batch * pixels; i++) {
+            int64_t y = (i / pixels * channels + channel) * pixels + i % pixels;
+            out[Y][y] += in[BIAS][channel];
+            sum += in[G][y];
+        }
+        out[DBIAS][channel] = (double)sum;
     }
 }
 
@@ -229,6 +234,10 @@ TEST(random_convolutions_are_right_to_second_order)
     int64_t cases = 400;
     const char *setting = tl_setting("TALLOW_TEST_CASES");
     assert_true(!setting || tl_parse_count(setting, 1, INT64_MAX, &cases));
+    int64_t seed = 1;
+    setting = tl_setting("TALLOW_TEST_SEED");
+    assert_true(!setting || tl_parse_count(setting, 1, INT64_MAX, &seed));
+    restart_choices((uint64_t)seed);
     for (int64_t number = 1; number <= cases; number++) {
         tl_scope scope = tl_scope_open();
         geometry c = any_geometry();

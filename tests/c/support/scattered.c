@@ -2,9 +2,15 @@
 
 #include <stdio.h>
 
+static uint64_t state = 1;
+
+void restart_choices(uint64_t number)
+{
+    state = number * 0x9E3779B97F4A7C15u;
+}
+
 int64_t any_between(int64_t low, int64_t high)
 {
-    static uint64_t state = 1;
     state = state * 6364136223846793005u + 1442695040888963407u;
     return low + (int64_t)((state >> 24) % (uint64_t)(high - low + 1));
 }

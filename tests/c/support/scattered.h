@@ -6,6 +6,9 @@
 #include "device/launch.h"
 #include "support/harness.h"
 
+/* Makes the choices that follow depend only on `number`, which is not zero. */
+void restart_choices(uint64_t number);
+
 /* From `low` to `high`, inclusive. */
 int64_t any_between(int64_t low, int64_t high);
 bool one_time_in(int count);
