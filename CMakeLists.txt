@@ -24,6 +24,8 @@ endif()
 
 include(cmake/io.cmake OPTIONAL)
 include(cmake/modules.cmake OPTIONAL)
+include(cmake/cuda.cmake OPTIONAL)
+include(cmake/mpi.cmake OPTIONAL)
 include(cmake/python.cmake OPTIONAL)
 include(cmake/examples.cmake OPTIONAL)
 include(cmake/bench.cmake OPTIONAL)
