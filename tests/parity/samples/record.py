@@ -1,0 +1,164 @@
+"""Turns PyTorch's samples into cases, each with the outcome that it has in PyTorch."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+
+from .case import Case, Named, Stored, Values, dtype_name, leaves, mapped, perform
+
+FORMS = {
+    "float32": ("function", "alias", "method", "in_place", "out", "strided"),
+    "float64": ("gradient",),
+    "int64": ("function", "in_place", "out"),
+    "bool": ("function",),
+}
+
+# The samples of these give the first two arguments in the other order.
+SWAPPED = {"einsum", "where", "nn.functional.embedding", "normal.number_mean", "polygamma"}
+
+# These are sampled under a name that is no function's.
+METHODS = {
+    "cauchy": "cauchy_",
+    "exponential": "exponential_",
+    "geometric": "geometric_",
+    "log_normal": "log_normal_",
+    "normal.in_place": "normal_",
+    "uniform": "uniform_",
+    "__rdiv__": "__rtruediv__",
+}
+
+# Sparse tensors and functions cannot be handed from one framework to the other.
+PLAIN = (bool, int, float, complex, str, range, type(None), type(...), np.generic, np.ndarray)
+
+
+class NotPortable(Exception):
+    pass
+
+
+def entry_of(op):
+    """The name of what the operator's samples are meant for."""
+    method = METHODS.get(op.full_name) or METHODS.get(op.name)
+    is_function = "." in op.name or callable(getattr(torch, op.name, None))
+    is_function &= op.name not in ("resize_as_", "zero_")
+    return op.name if is_function and not method else f"Tensor.{method or op.name}"
+
+
+def method_of(op):
+    has_one = op.method_variant is not None and "." not in op.name
+    return f"Tensor.{op.name}" if has_one else None
+
+
+def catalogue():
+    """Each operator, with the names under which a framework may offer it."""
+    return {op.full_name: {entry_of(op), method_of(op)} - {None} for op in op_db}
+
+
+def portable(value):
+    if isinstance(value, torch.Tensor):
+        if value.layout != torch.strided or value.device.type != "cpu":
+            raise NotPortable
+        count = value.untyped_storage().nbytes() // value.element_size()
+        flat = value.detach().as_strided((count,), (1,), 0)
+        flat = flat.float() if flat.dtype == torch.bfloat16 else flat
+        layout = tuple(value.shape), value.stride(), value.storage_offset()
+        return Stored(flat.numpy().copy(), dtype_name(value), *layout, value.requires_grad)
+    if isinstance(value, torch.dtype | torch.memory_format | torch.layout):
+        return Named(str(value).removeprefix("torch."))
+    if isinstance(value, torch.device):
+        return Named("device", str(value))
+    if isinstance(value, torch.Size):
+        return Named("Size", tuple(value))
+    if not isinstance(value, PLAIN):
+        raise NotPortable
+    return value
+
+
+def with_gaps(value):
+    """The same values, column-major and in every other element."""
+    if not isinstance(value, Stored) or not value.shape or 0 in value.shape:
+        return value
+    steps = [stride * value.storage.itemsize for stride in value.strides]
+    values = np.lib.stride_tricks.as_strided(value.storage[value.offset :], value.shape, steps)
+    strides = tuple(2 * int(np.prod(value.shape[:dim])) for dim in range(len(value.shape)))
+    return replace(value, storage=values.T.ravel().repeat(2), strides=strides, offset=0)
+
+
+def blank_outputs(outcome):
+    """Empty tensors for `out=`, which the operator has to resize."""
+    blanks = tuple(
+        Stored(result.array.ravel()[:0], result.dtype, (0,), (1,), 0, False)
+        for result in outcome.parts["results"]
+        if isinstance(result, Values)
+    )
+    return blanks if outcome.parts["is a sequence"] or not blanks else blanks[0]
+
+
+def is_random(op):
+    names = getattr(getattr(op.op, "__code__", None), "co_names", ())
+    return op.has_nondeterministic_output or ("wrapper_set_seed" in names and op.name != "item")
+
+
+def case_of(op, form, dtype, sample):
+    args = (sample.input, *sample.args)
+    if op.name in SWAPPED or op.full_name in SWAPPED:
+        args = (*args[1::-1], *args[2:])
+    args, kwargs = mapped(portable, (args, dict(sample.kwargs)))
+    return Case(op.full_name, form, dtype, entry_of(op), args, kwargs, is_random(op))
+
+
+def variants(op, case, form):
+    """The forms of a call that has run as a function."""
+    is_on_tensor = isinstance(case.args[0], Stored) and op.name not in SWAPPED
+    if form == "alias":
+        yield from (replace(case, name=alias.name) for alias in op.aliases)
+    elif form == "method" and is_on_tensor and method_of(op) not in (None, case.name):
+        yield replace(case, name=method_of(op))
+    elif form == "in_place" and is_on_tensor and op.inplace_variant and method_of(op):
+        yield replace(case, name=method_of(op) + "_")
+    elif form == "out" and op.supports_out and not case.expected.error:
+        yield replace(case, kwargs=case.kwargs | {"out": blank_outputs(case.expected)})
+    elif form == "strided" and not op.name.startswith("as_strided"):
+        if any(isinstance(leaf, Stored) and leaf.shape for leaf in leaves(case.args)):
+            yield replace(case, args=mapped(with_gaps, case.args))
+
+
+def recorded(case, **changes):
+    case = replace(case, **changes)
+    case.expected = perform(torch, case)
+    return case
+
+
+def sampled_cases(op):
+    for dtype, forms in FORMS.items():
+        if getattr(torch, dtype) not in op.supported_dtypes("cpu"):
+            continue
+        derives = "gradient" in forms and op.supports_autograd
+        torch.manual_seed(0)
+        for sample in op.sample_inputs("cpu", getattr(torch, dtype), requires_grad=derives):
+            try:
+                first = recorded(case_of(op, "gradient" if derives else "function", dtype, sample))
+            except NotPortable:
+                continue
+            yield first
+            for form in forms:
+                for case in (recorded(case, form=form) for case in variants(op, first, form)):
+                    # A TypeError says only that this form has another signature.
+                    if "TypeError" not in case.expected.error:
+                        yield case
+
+
+def error_cases(op):
+    for error_input in op.error_inputs("cpu") if op.error_inputs_func else ():
+        try:
+            yield recorded(case_of(op, "error", "", error_input.sample_input))
+        except NotPortable:
+            continue
+
+
+def cases_of(operator):
+    (op,) = (op for op in op_db if op.full_name == operator)
+    with warnings.catch_warnings(action="ignore"):
+        return [*sampled_cases(op), *error_cases(op)]
