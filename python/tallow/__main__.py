@@ -7,21 +7,59 @@ import sys
 from collections.abc import Sequence
 
 import tallow
-import tallow.backends
+from tallow import _launcher
 
 
-def print_info() -> None:
+def print_info(options: argparse.Namespace) -> int:
     print(tallow.backends.config(), end="")
     print(f"python: {platform.python_version()}, {sys.executable}")
     print(f"package: {os.path.dirname(tallow.__file__)}")
+    return 0
+
+
+def run_program(options: argparse.Namespace) -> int:
+    if options.program in ([], ["-m"], ["-c"]):
+        options.parser.error("name a script, or a module after -m, or code after -c")
+    if sys.flags.ignore_environment:
+        options.parser.error("under Python's -E or -I, the program would not find tallow as torch")
+    _launcher.set_environment(options.cpu)
+    _launcher.become([sys.executable, *_launcher.interpreter_options(), *options.program])
+
+
+def split_off_program(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """tallow's own arguments, and those for Python, which argparse must not interpret."""
+    if arguments[:1] != ["run"]:
+        return arguments, []
+    for position, word in enumerate(arguments[1:], 1):
+        is_value = arguments[position - 1] == "--nproc"
+        if word.startswith(("-m", "-c")) or word == "-" or not (word.startswith("-") or is_value):
+            return arguments[:position], arguments[position:]
+    return arguments, []
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tallow")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser(
+        "run",
+        help="run a PyTorch program on tallow",
+        usage="tallow run [OPTIONS] (SCRIPT | -m MODULE | -c CODE) [ARGUMENTS]",
+        description="Runs a program as `python` would, with tallow standing in for torch.",
+        allow_abbrev=False,
+    )
+    run.add_argument("--cpu", action="store_true", help='make the device "cuda" mean the CPU')
+    run.set_defaults(run=run_program, parser=run)
+
+    commands.add_parser("info", help="print what a bug report needs").set_defaults(run=print_info)
+    return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="tallow")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("info", help="print what a bug report needs").set_defaults(run=print_info)
-    parser.parse_args(arguments).run()
-    return 0
+    own, program = split_off_program(list(sys.argv[1:] if arguments is None else arguments))
+    options = make_parser().parse_args(own, argparse.Namespace(program=program))
+    status: int = options.run(options)
+    return status
 
 
 if __name__ == "__main__":

@@ -3,23 +3,33 @@
 import importlib
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 
+def import_if_present(path: str) -> ModuleType | None:
+    """The module, or None if there is none. A failure inside the module is not hidden."""
+    try:
+        return importlib.import_module(path)
+    except ModuleNotFoundError as error:
+        if error.name != path:
+            raise
+        return None
+
+
 def loader(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
-    """A module's __getattr__ for its submodules, and for the names that `homes` puts in them."""
+    """A module's __getattr__ for its submodules, and for the names that `homes` puts in them.
+
+    For a name of PyTorch's that tallow lacks, the error says so.
+    """
 
     def load(name: str) -> Any:
         path = f"{package}.{homes.get(name, name)}"
-        try:
-            module = None if name.startswith("__") else importlib.import_module(path)
-        except ModuleNotFoundError as error:
-            if error.name != path:
-                raise
-            module = None
+        module = None if name.startswith("__") else import_if_present(path)
         if module is None:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        value = getattr(module, name) if name in homes else module
+            value = importlib.import_module("tallow._lacking").look_up(package, name)
+        else:
+            value = getattr(module, name) if name in homes else module
         setattr(sys.modules[package], name, value)
         return value
 

@@ -1,0 +1,19 @@
+"""The names that libraries read from PyTorch's extension."""
+
+import enum
+
+from . import _stand_in
+
+__getattr__, __dir__ = _stand_in.extend(__name__)
+
+_log_api_usage_once = _get_tracing_state = _stand_in.do_nothing
+
+
+class DispatchKey(enum.Flag):
+    AutocastCPU = enum.auto()
+    AutocastCUDA = enum.auto()
+    AutocastXPU = enum.auto()
+    AutocastMPS = enum.auto()
+
+
+DispatchKeySet = DispatchKey

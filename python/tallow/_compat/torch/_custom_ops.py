@@ -1,0 +1,1 @@
+"""Imported by torchvision, which uses it only while PyTorch compiles."""

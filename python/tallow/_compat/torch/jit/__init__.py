@@ -1,0 +1,7 @@
+"""tallow.jit, with PyTorch's private decorators."""
+
+from .. import _stand_in
+
+__getattr__, __dir__ = _stand_in.extend(__name__)
+
+_overload = _overload_method = _script_if_tracing = _stand_in.unchanged

@@ -1,0 +1,15 @@
+"""Operators that PyTorch's extensions bring. torchvision's are served without its libraries."""
+
+import os
+
+from tallow import _lacking
+
+from .. import _stand_in
+
+__getattr__, __dir__ = _stand_in.extend(__name__)
+
+
+def load_library(path: str | os.PathLike[str]) -> None:
+    """Loads nothing: such a library is linked against PyTorch's own."""
+    if os.path.basename(os.path.dirname(path)) != "torchvision":
+        raise OSError(_lacking.explain(f"cannot load '{path}'", _lacking.feature_of(__name__)))

@@ -1,0 +1,83 @@
+"""The parts of PyTorch that tallow lacks, so that using one gives an error that says so.
+
+A name that tallow does define never gets here.
+"""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import Any, NoReturn
+
+# Each feature's names, relative to the package. A name covers everything below it.
+FEATURES = {
+    "recurrent layers": "nn.RNN* nn.LSTM* nn.GRU* nn.utils.rnn nn.modules.rnn rnn_* lstm* gru*",
+    "attention layers": """nn.MultiheadAttention nn.Transformer* nn.modules.transformer
+        nn.attention nn.functional.*attention*""",
+    "sparse tensors": """sparse* nn.EmbeddingBag nn.functional.embedding_bag optim.SparseAdam
+        Tensor.to_sparse* Tensor.coalesce Tensor.sparse_*""",
+    "complex numbers": "complex* cfloat cdouble chalf polar view_as_* imag angle Tensor.imag",
+    "Fourier transforms": "fft stft istft signal *_window",
+    "quantisation": """quantiz* dequantize qint* quint* fake_quantize* ao nn.quantiz* nn.qat
+        nn.intrinsic backends.quantized _make_per_*_quantized_tensor Tensor.int_repr Tensor.q_*""",
+    "8-bit and 4-bit floats": "float8_* float4_*",
+    "unsigned integers wider than 8 bits": "uint16 uint32 uint64",
+    "nested and masked tensors": "nested masked",
+    "matrix factorisations": """svd* qr lu* cholesky* inverse pinverse det logdet slogdet
+        pca_lowrank linalg.*""",
+    "special functions": "special",
+    "probability distributions": "distributions",
+    "function transforms and forward-mode derivatives": "func vmap autograd.forward_ad",
+    "graph capture and export": """fx export onnx package jit.trace* jit.save jit.load jit.freeze
+        jit.optimize_for_inference _dynamo _inductor utils.mobile_optimizer""",
+    "PyTorch's C++ extensions": "utils.cpp_extension ops classes library",
+    "sharded and remote training": """distributed.fsdp distributed.rpc distributed.tensor
+        distributed.pipelining distributed.checkpoint distributed.device_mesh""",
+    "the CTC loss": "nn.CTCLoss nn.functional.ctc_loss",
+    "TensorBoard's writer; the package tensorboardX has one": "utils.tensorboard",
+}
+
+
+class LackingAttribute(AttributeError, NotImplementedError):
+    """Also an AttributeError, so that hasattr() tells a program to take its other path."""
+
+
+def feature_of(path: str) -> str | None:
+    """The lacking feature that a dotted name such as "tallow.nn.LSTM" belongs to."""
+    name = path.partition(".")[2]
+    for feature, patterns in FEATURES.items():
+        for pattern in patterns.split():
+            head = ".".join(name.split(".")[: pattern.count(".") + 1])
+            if fnmatchcase(head, pattern) and not head.rpartition(".")[2].startswith("__"):
+                return feature
+    return None
+
+
+def explain(path: str, feature: str | None = None) -> str:
+    return f"{path}: tallow lacks {feature or feature_of(path)}"
+
+
+def refusal(path: str, feature: str | None = None) -> Callable[..., NoReturn]:
+    """A function that can be imported and passed around, but not called."""
+
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(explain(path, feature))
+
+    return refuse
+
+
+def layer(path: str) -> type:
+    """A class with no instances: programs name such layers in isinstance() without using them."""
+    from tallow.nn import Module
+
+    package, _, name = path.rpartition(".")
+    members = {"__init__": refusal(path), "__module__": package, "__doc__": explain(path)}
+    return type(name, (Module,), members)
+
+
+def look_up(package: str, name: str) -> Any:
+    """The end of a module's __getattr__, for a name that the module does not have."""
+    path = f"{package}.{name}"
+    if feature_of(path) is None:
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+    if package == "tallow.nn" and name[0].isupper():
+        return layer(path)
+    raise LackingAttribute(explain(path))
