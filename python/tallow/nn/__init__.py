@@ -1,6 +1,18 @@
 """Layers, as modules that hold their parameters, and as plain functions in `functional`."""
 
+from typing import TYPE_CHECKING
+
+from tallow import _lazy
 from tallow.nn import functional as functional
 from tallow.nn import init as init
 from tallow.nn.modules import *
+from tallow.nn.parameter import Buffer as Buffer
 from tallow.nn.parameter import Parameter as Parameter
+from tallow.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from tallow.nn.parameter import UninitializedParameter as UninitializedParameter
+
+if TYPE_CHECKING:
+    from tallow.nn import parallel as parallel
+    from tallow.nn.parallel import DataParallel as DataParallel
+else:
+    __getattr__ = _lazy.loader(__name__, {"DataParallel": "parallel"})

@@ -26,31 +26,95 @@ class Hook(NamedTuple):
     always_call: bool = False
 
 
-Hooks = dict[int, Hook]
+# Programs look into these, so they hold the plain callables. A hook's flags are marks under its key
+# in further dicts.
+Hooks = dict[int, Callable[..., Any]]
+Marks = dict[int, bool]
 
 _keys = itertools.count()
 
 
-def add_hook(hooks: Hooks, hook: Hook, prepend: bool = False) -> RemovableHandle:
-    if not callable(hook.call):
-        raise TypeError(f"a hook must be callable, but got {type(hook.call).__name__}")
+class HookHandle(RemovableHandle):
+    """`id` is the hook's key."""
+
+    def __init__(self, key: int, tables: Sequence[dict[int, Any]]) -> None:
+        # Not a closure or a bound method, so that a handle is copied and pickled with its module.
+        super().__init__(partial(_remove_hook, key, tables))
+        self.id = key
+
+
+def _remove_hook(key: int, tables: Sequence[dict[int, Any]]) -> None:
+    for table in tables:
+        table.pop(key, None)
+
+
+def add_hook(
+    hooks: Hooks, hook: Callable[..., Any], *marks: Marks | None, prepend: bool = False
+) -> HookHandle:
+    """Also marks the hook in each of `marks` that is not None."""
+    if not callable(hook):
+        raise TypeError(f"a hook must be callable, but got {type(hook).__name__}")
     # A module that was unpickled brings keys that this process has yet to hand out.
     key = next(key for key in _keys if key not in hooks)
     hooks[key] = hook
-    if prepend:
-        for other in list(hooks)[:-1]:
-            hooks[other] = hooks.pop(other)
-    # Not a closure or a bound method, so that a handle is copied and pickled with its module.
-    return RemovableHandle(partial(_remove_hook, hooks, key))
-
-
-def _remove_hook(hooks: Hooks, key: int) -> None:
-    hooks.pop(key, None)
+    for other in list(hooks)[:-1] if prepend else ():
+        hooks[other] = hooks.pop(other)
+    marked = [table for table in marks if table is not None]
+    for table in marked:
+        table[key] = True
+    return HookHandle(key, [hooks, *marked])
 
 
 def calls_of(hooks: Hooks) -> list[Callable[..., Any]]:
     """A snapshot, since a hook may add or remove hooks."""
-    return [hook.call for hook in hooks.values()]
+    return list(hooks.values())
+
+
+class CallHooks:
+    """The hooks that run when a module is called, or when backward passes through that call."""
+
+    def __init__(self) -> None:
+        self._forward_pre_hooks: Hooks = {}
+        self._forward_pre_hooks_with_kwargs: Marks = {}
+        self._forward_hooks: Hooks = {}
+        self._forward_hooks_with_kwargs: Marks = {}
+        self._forward_hooks_always_called: Marks = {}
+        self._backward_pre_hooks: Hooks = {}
+        self._backward_hooks: Hooks = {}
+        self._backward_hooks_on_last_node: Marks = {}
+
+
+# The hooks of all modules at once, which run before a module's own. Each is also marked in
+# `any_global`, so that a call learns from one test that there are none.
+everywhere = CallHooks()
+any_global: Marks = {}
+
+
+def _forward_pre_hooks(module: Module) -> list[Hook]:
+    return [
+        Hook(hook, key in owner._forward_pre_hooks_with_kwargs)
+        for owner in (everywhere, module)
+        for key, hook in owner._forward_pre_hooks.items()
+    ]
+
+
+def _forward_hooks(module: Module) -> list[Hook]:
+    return [
+        Hook(
+            hook, key in owner._forward_hooks_with_kwargs, key in owner._forward_hooks_always_called
+        )
+        for owner in (everywhere, module)
+        for key, hook in owner._forward_hooks.items()
+    ]
+
+
+def _backward_hooks(module: Module, on_last_node: bool) -> list[Callable[..., Any]]:
+    return [
+        hook
+        for owner in (everywhere, module)
+        for key, hook in owner._backward_hooks.items()
+        if (key in owner._backward_hooks_on_last_node) == on_last_node
+    ]
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -110,8 +174,12 @@ class _BackwardHooks:
     def __init__(self, module: Module) -> None:
         # Weak, since a module may keep its own output, and so the graph that holds this object.
         self.reference = weakref.ref(module)
-        self.pre_hooks = calls_of(module._backward_pre_hooks)
-        self.hooks = calls_of(module._backward_hooks)
+        self.pre_hooks = [
+            *calls_of(everywhere._backward_pre_hooks),
+            *calls_of(module._backward_pre_hooks),
+        ]
+        self.hooks = _backward_hooks(module, on_last_node=False)
+        self.node_hooks = _backward_hooks(module, on_last_node=True)
         self.input_count = 0
         self.inputs_need_gradients = False
         self.grad_output: Gradients | None = None
@@ -124,10 +192,29 @@ class _BackwardHooks:
         return module
 
     def watch_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not (self.pre_hooks or self.hooks):
+            return args
         self.input_count, self.inputs_need_gradients = len(args), bool(_watched_places(args))
         return _watch(args, self.on_input_gradients)
 
+    def watch_last_node(self, output: Any) -> None:
+        """The node that made the output, or the first tensor within it."""
+        while isinstance(output, dict | list | tuple) and output:
+            output = next(iter(output.values() if isinstance(output, dict) else output))
+        if isinstance(output, Tensor) and output.grad_fn is not None:
+            output.grad_fn.register_hook(self.on_last_node)
+
+    def on_last_node(self, grad_input: Gradients, grad_output: Gradients) -> Gradients:
+        for hook in self.node_hooks:
+            returned = hook(self.module, grad_input, grad_output)
+            grad_input = _replace_gradients("backward hook", grad_input, returned)
+        return grad_input
+
     def watch_output(self, output: Any) -> Any:
+        if self.node_hooks:
+            self.watch_last_node(output)
+        if not (self.pre_hooks or self.hooks):
+            return output
         if not isinstance(output, Tensor | tuple):
             warnings.warn(
                 f"backward hooks of {type(self.module).__name__} will not run: it returned "
@@ -185,20 +272,20 @@ class _Call:
 
 def forward_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
     call, backward_hooks = _Call(module, args, kwargs), None
-    finished: set[int] = set()
+    pending = None
     try:
-        for hook in list(module._forward_pre_hooks.values()):
+        for hook in _forward_pre_hooks(module):
             call.run_pre_hook(hook)
-        if (module._backward_hooks or module._backward_pre_hooks) and tallow.is_grad_enabled():
+        if tallow.is_grad_enabled():
             backward_hooks = _BackwardHooks(module)
             call.args = backward_hooks.watch_inputs(call.args)
         call.output = module.forward(*call.args, **call.kwargs)
-        for key, hook in list(module._forward_hooks.items()):
-            finished.add(key)
+        pending = iter(_forward_hooks(module))
+        for hook in pending:
             call.run_hook(hook)
     except Exception as error:
-        for key, hook in list(module._forward_hooks.items()):
-            if hook.always_call and key not in finished:
+        for hook in pending or _forward_hooks(module):
+            if hook.always_call:
                 try:
                     call.run_hook(hook)
                 except Exception as later:

@@ -10,7 +10,7 @@ from tallow.nn.modules.fold import *
 from tallow.nn.modules.instancenorm import *
 from tallow.nn.modules.linear import *
 from tallow.nn.modules.loss import *
-from tallow.nn.modules.module import *
+from tallow.nn.modules.module import Module as Module
 from tallow.nn.modules.normalization import *
 from tallow.nn.modules.padding import *
 from tallow.nn.modules.pixelshuffle import *

@@ -1,15 +1,18 @@
-"""Modules that hold other modules."""
+"""Modules that hold other modules, or parameters."""
 
 from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections import OrderedDict
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self, SupportsIndex, overload
 
+from tallow import Tensor
 from tallow.nn.modules.module import Module
+from tallow.nn.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "Sequential"]
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 
 class _ModuleSequence(Module):
@@ -43,24 +46,28 @@ class _ModuleSequence(Module):
         return self.extend(modules)
 
     def append(self, module: Module) -> Self:
+        """Adds a module at the end."""
         # A slice of a Sequential keeps its names, so the next position may be taken as a name.
         names = map(str, itertools.count(len(self)))
         self.add_module(next(name for name in names if name not in self._modules), module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
+        """Adds modules at the end."""
         for module in list(modules):
             self.append(module)
         return self
 
     def insert(self, index: int, module: Module) -> Self:
+        """Adds a module before position `index`."""
         *modules, added = self.append(module)
         modules.insert(index, added)
         self._replace_children(modules)
         return self
 
-    def pop(self, key: SupportsIndex = -1) -> Module:
-        module: Module = self._modules[self._name_at(key)]
+    def pop(self, key: SupportsIndex | slice = -1) -> Module:
+        """Removes a module, or a slice of them, and returns it."""
+        module: Module = self[key]  # type: ignore[index]
         del self[key]
         return module
 
@@ -81,11 +88,22 @@ class Sequential(_ModuleSequence):
     def __getitem__(self, index: slice) -> Sequential: ...
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
         if isinstance(index, slice):
-            return Sequential(dict(list(self._modules.items())[index]))
+            return type(self)(OrderedDict(list(self._modules.items())[index]))
         return self._modules[self._name_at(index)]
 
     def __add__(self, other: Iterable[Module]) -> Sequential:
         return Sequential(*self, *other)
+
+    def __mul__(self, count: int) -> Sequential:
+        """The same modules, not copies of them, `count` times over."""
+        if operator.index(count) <= 0:
+            raise ValueError(f"a Sequential is repeated at least once, but got {count}")
+        return Sequential(*list(self) * count)
+
+    __rmul__ = __mul__
+
+    def __imul__(self, count: int) -> Self:
+        return self.extend(list(self * count)[len(self) :])
 
     def forward(self, input: Any) -> Any:
         for module in self._modules.values():
@@ -106,7 +124,7 @@ class ModuleList(_ModuleSequence):
     def __getitem__(self, index: slice) -> ModuleList: ...
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
         if isinstance(index, slice):
-            return ModuleList(list(self)[index])
+            return type(self)(list(self)[index])
         return self._modules[self._name_at(index)]
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
@@ -150,23 +168,194 @@ class ModuleDict(Module):
         return key in self._modules
 
     def keys(self) -> KeysView[str]:
+        """The names, in order."""
         return self._modules.keys()
 
     def values(self) -> ValuesView[Module]:
+        """The modules, in order."""
         return self._modules.values()
 
     def items(self) -> ItemsView[str, Module]:
+        """Pairs of name and module, in order."""
         return self._modules.items()
 
     def clear(self) -> None:
+        """Removes everything."""
         self._modules.clear()
 
     def pop(self, key: str) -> Module:
+        """Removes a module, and returns it."""
         module: Module = self._modules.pop(key)
         return module
 
     def update(
         self, modules: Mapping[str, Module] | ModuleDict | Iterable[tuple[str, Module]]
     ) -> None:
+        """Takes a mapping, or pairs of name and module."""
         for key, module in dict(modules).items():
             self[key] = module
+
+
+def _as_member(value: Any) -> Any:
+    """A tensor becomes a parameter. Anything else is kept as a plain attribute."""
+    is_plain_tensor = isinstance(value, Tensor) and not isinstance(value, Parameter)
+    return Parameter(value) if is_plain_tensor else value
+
+
+def _describe(value: Any, kind: Callable[[Tensor], object]) -> str:
+    if not isinstance(value, Tensor):
+        return f"Object of type: {type(value).__name__}"
+    place = "" if value.device.type == "cpu" else f" ({value.device})"
+    size = "x".join(map(str, value.size()))
+    return f"Parameter containing: [{kind(value)} of size {size}{place}]"
+
+
+class ParameterList(Module):
+    """A list whose tensors are registered as parameters. It has no `forward`."""
+
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
+        super().__init__()
+        self._size = 0
+        self.extend(() if values is None else values)
+
+    def _name_at(self, index: SupportsIndex) -> str:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"index {index} is out of range for {len(self)} parameters")
+        return str(range(len(self))[index])
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        if isinstance(index, slice):
+            return type(self)(list(self)[index])
+        return getattr(self, self._name_at(index))
+
+    def __setitem__(self, index: SupportsIndex, value: Any) -> None:
+        setattr(self, self._name_at(index), _as_member(value))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def __iadd__(self, values: Iterable[Any]) -> Self:
+        return self.extend(values)
+
+    def append(self, value: Any) -> Self:
+        """Adds a value at the end."""
+        setattr(self, str(self._size), _as_member(value))
+        self._size += 1
+        return self
+
+    def extend(self, values: Iterable[Any]) -> Self:
+        """Adds values at the end."""
+        if isinstance(values, Tensor):
+            raise TypeError("ParameterList takes a list of tensors, but got one tensor")
+        for value in list(values):
+            self.append(value)
+        return self
+
+    def extra_repr(self) -> str:
+        lines = (_describe(value, operator.attrgetter("dtype")) for value in self)
+        return "\n".join(f"  ({position}): {line}" for position, line in enumerate(lines))
+
+
+class ParameterDict(Module):
+    """A dict whose tensors are registered as parameters. It has no `forward`.
+
+    As in PyTorch, the keys of a plain dict are sorted, and those of an OrderedDict are not.
+    """
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self._keys: dict[str, None] = {}
+        self.update(() if parameters is None else parameters)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._keys:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        setattr(self, key, _as_member(value))
+        self._keys[key] = None
+
+    def __delitem__(self, key: str) -> None:
+        del self._keys[key]
+        delattr(self, key)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._keys)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __or__(self, other: Any) -> ParameterDict:
+        return self.copy().__ior__(other)
+
+    def __ior__(self, other: Any) -> Self:
+        self.update(other)
+        return self
+
+    def keys(self) -> KeysView[str]:
+        """The names, in order."""
+        return self._keys.keys()
+
+    def values(self) -> Iterator[Any]:
+        """The values, in order."""
+        return (self[key] for key in self)
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        """Pairs of name and value, in order."""
+        return ((key, self[key]) for key in self)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """The value of `key`, or `default` if it has none."""
+        return self[key] if key in self._keys else default
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """The value of `key`, which is first set to `default` if it has none."""
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def pop(self, key: str) -> Any:
+        """Removes a value, and returns it."""
+        value = self[key]
+        del self[key]
+        return value
+
+    def popitem(self) -> tuple[str, Any]:
+        """Removes the last pair, and returns it."""
+        if not self._keys:
+            raise KeyError("popitem: the ParameterDict is empty")
+        key = next(reversed(self))
+        return key, self.pop(key)
+
+    def clear(self) -> None:
+        """Removes everything."""
+        for key in list(self):
+            del self[key]
+
+    def copy(self) -> ParameterDict:
+        """Another dict of the same parameters."""
+        return ParameterDict(self)
+
+    def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """A new dict that gives `default` to each of `keys`."""
+        return ParameterDict((key, default) for key in keys)
+
+    def update(self, parameters: Any) -> None:
+        """Takes a mapping, or pairs of name and value."""
+        pairs = dict(parameters)
+        is_sorted = isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict)
+        for key in sorted(pairs) if is_sorted else pairs:
+            self[key] = pairs[key]
+
+    def extra_repr(self) -> str:
+        return "\n".join(f"  ({key}): {_describe(self[key], Tensor.type)}" for key in self)

@@ -2,21 +2,53 @@
 
 from __future__ import annotations
 
+import builtins
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import tallow
 from tallow import Tensor
 from tallow._C import _intern_path, _swap_path
 from tallow._conversion import parse_to
-from tallow.nn._hooks import Hook, Hooks, add_hook, calls_of, forward_with_hooks
-from tallow.nn.parameter import Parameter, clear_gradients
+from tallow.nn import _state
+from tallow.nn._global_hooks import (
+    register_module_backward_hook,
+    register_module_buffer_registration_hook,
+    register_module_forward_hook,
+    register_module_forward_pre_hook,
+    register_module_full_backward_hook,
+    register_module_full_backward_pre_hook,
+    register_module_module_registration_hook,
+    register_module_parameter_registration_hook,
+    registered,
+)
+from tallow.nn._hooks import (
+    CallHooks,
+    Hooks,
+    Marks,
+    add_hook,
+    any_global,
+    calls_of,
+    forward_with_hooks,
+)
+from tallow.nn._state import _IncompatibleKeys as _IncompatibleKeys
+from tallow.nn.parameter import Buffer, Parameter, clear_gradients, is_lazy
 from tallow.utils.hooks import RemovableHandle
 
-__all__ = ["Module"]
+__all__ = [
+    "Module",
+    "register_module_backward_hook",
+    "register_module_buffer_registration_hook",
+    "register_module_forward_hook",
+    "register_module_forward_pre_hook",
+    "register_module_full_backward_hook",
+    "register_module_full_backward_pre_hook",
+    "register_module_module_registration_hook",
+    "register_module_parameter_registration_hook",
+]
 
 T = TypeVar("T")
 AnyFunction = Callable[..., Any]
@@ -35,16 +67,6 @@ class _OutermostCall(threading.local):
 _outermost = _OutermostCall()
 
 
-class _IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-    def __repr__(self) -> str:
-        if self.missing_keys or self.unexpected_keys:
-            return f"_IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
-        return "<All keys matched successfully>"
-
-
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
@@ -57,6 +79,20 @@ def _check_type(what: str, name: str, value: object, expected: type) -> None:
         )
 
 
+def _blank_state() -> dict[str, Any]:
+    tables = (
+        "_parameters",
+        "_buffers",
+        "_modules",
+        "_state_dict_pre_hooks",
+        "_state_dict_hooks",
+        "_load_state_dict_pre_hooks",
+        "_load_state_dict_post_hooks",
+    )
+    members: dict[str, Any] = {"training": True, "_non_persistent_buffers_set": set()}
+    return members | {name: {} for name in tables} | vars(CallHooks())
+
+
 class Module:
     """A function with state: parameters, buffers and other modules, assigned as attributes.
 
@@ -64,23 +100,39 @@ class Module:
     """
 
     training: bool
+    # For a class that also derives from one whose __init__ must run after this one.
+    call_super_init = False
     # Saved beside a state dict, so that `_load_from_state_dict` can read older ones.
     _version = 1
 
-    def __init__(self) -> None:
-        self._parameters: dict[str, Parameter | None] = {}
-        self._buffers: dict[str, Tensor | None] = {}
-        self._modules: dict[str, Any] = {}
-        self._non_persistent_buffers_set: set[str] = set()
-        self._forward_pre_hooks: Hooks = {}
-        self._forward_hooks: Hooks = {}
-        self._backward_pre_hooks: Hooks = {}
-        self._backward_hooks: Hooks = {}
-        self._state_dict_pre_hooks: Hooks = {}
-        self._state_dict_hooks: Hooks = {}
-        self._load_state_dict_pre_hooks: Hooks = {}
-        self._load_state_dict_post_hooks: Hooks = {}
-        self.training = True
+    _parameters: dict[str, Parameter | None]
+    _buffers: dict[str, Tensor | None]
+    _modules: dict[str, Any]
+    _non_persistent_buffers_set: set[str]
+    _forward_pre_hooks: Hooks
+    _forward_pre_hooks_with_kwargs: Marks
+    _forward_hooks: Hooks
+    _forward_hooks_with_kwargs: Marks
+    _forward_hooks_always_called: Marks
+    _backward_pre_hooks: Hooks
+    _backward_hooks: Hooks
+    _backward_hooks_on_last_node: Marks
+    _state_dict_pre_hooks: Hooks
+    _state_dict_hooks: Hooks
+    _load_state_dict_pre_hooks: Hooks
+    _load_state_dict_post_hooks: Hooks
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            given = ", ".join([*map(repr, args), *kwargs])
+            raise TypeError(f"{type(self).__name__}.__init__() takes no arguments, but got {given}")
+        self.__dict__.update(_blank_state())
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from PyTorch, or from an older release, lacks some of the tables."""
+        self.__dict__.update(_blank_state() | state)
 
     # Calling
 
@@ -95,6 +147,7 @@ class Module:
             or self._forward_pre_hooks
             or self._backward_hooks
             or self._backward_pre_hooks
+            or any_global
         ):
             run = partial(forward_with_hooks, self)
 
@@ -115,6 +168,11 @@ class Module:
         finally:
             _swap_path(outer)
 
+    _call_impl = __call__
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Does nothing, since tallow has no compiler: the module runs as written."""
+
     def register_forward_pre_hook(
         self, hook: AnyFunction, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
@@ -122,7 +180,8 @@ class Module:
 
         With `with_kwargs` it is `hook(module, args, kwargs)`, and may return both.
         """
-        return add_hook(self._forward_pre_hooks, Hook(hook, with_kwargs), prepend)
+        marks = self._forward_pre_hooks_with_kwargs if with_kwargs else None
+        return add_hook(self._forward_pre_hooks, hook, marks, prepend=prepend)
 
     def register_forward_hook(
         self,
@@ -136,13 +195,19 @@ class Module:
 
         With `always_call` it also runs when the call fails.
         """
-        return add_hook(self._forward_hooks, Hook(hook, with_kwargs, always_call), prepend)
+        return add_hook(
+            self._forward_hooks,
+            hook,
+            self._forward_hooks_with_kwargs if with_kwargs else None,
+            self._forward_hooks_always_called if always_call else None,
+            prepend=prepend,
+        )
 
     def register_full_backward_pre_hook(
         self, hook: AnyFunction, prepend: bool = False
     ) -> RemovableHandle:
         """`hook(module, grad_output)` may return new gradients for the outputs."""
-        return add_hook(self._backward_pre_hooks, Hook(hook), prepend)
+        return add_hook(self._backward_pre_hooks, hook, prepend=prepend)
 
     def register_full_backward_hook(
         self, hook: AnyFunction, prepend: bool = False
@@ -152,7 +217,14 @@ class Module:
         Positional arguments count as inputs. Neither they nor the outputs can then be changed in
         place.
         """
-        return add_hook(self._backward_hooks, Hook(hook), prepend)
+        return add_hook(self._backward_hooks, hook, prepend=prepend)
+
+    def register_backward_hook(self, hook: AnyFunction) -> RemovableHandle:
+        """The older form, whose `grad_input` is that of the last operator in `forward`.
+
+        That is the module's own only for a module of one operator, which may then work in place.
+        """
+        return add_hook(self._backward_hooks, hook, self._backward_hooks_on_last_node)
 
     # Members
 
@@ -168,26 +240,30 @@ class Module:
             raise KeyError(f"attribute '{name}' already exists")
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Adds a tensor to train, as assigning it does. None only keeps the name."""
         self._check_new_member("parameter", name, "_parameters")
         _check_type("parameter", name, param, Parameter)
         if param is not None and not param.is_leaf:
             raise ValueError(f"parameter '{name}' must be a leaf, but has a history")
-        self._parameters[name] = param
+        self._parameters[name] = (
+            None if param is None else registered("parameter", self, name, param)
+        )
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds state that is not trained. Unless `persistent`, `state_dict` leaves it out."""
         self._check_new_member("buffer", name, "_buffers")
         _check_type("buffer", name, tensor, Tensor)
-        self._buffers[name] = tensor
+        self._buffers[name] = registered("buffer", self, name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
             self._non_persistent_buffers_set.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
+        """Adds a child, as assigning it does."""
         self._check_new_member("module", name, "_modules")
         _check_type("module", name, module, Module)
-        self._modules[name] = module
+        self._modules[name] = registered("module", self, name, module)
 
     register_module = add_module
 
@@ -207,7 +283,10 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         registry = self._registry_of(name)
-        if registry is None and not isinstance(value, Parameter | Module):
+        if isinstance(value, Buffer) and (registry is None or registry is self._buffers):
+            self.__dict__.pop(name, None)
+            self.register_buffer(name, value, value.persistent)
+        elif registry is None and not isinstance(value, Parameter | Module):
             object.__setattr__(self, name, value)
         elif registry is None:
             self.__dict__.pop(name, None)
@@ -224,7 +303,7 @@ class Module:
             self.add_module(name, value)
         else:
             _check_type("buffer", name, value, Tensor)
-            registry[name] = value
+            registry[name] = registered("buffer", self, name, value)
 
     def __delattr__(self, name: str) -> None:
         registry = self._registry_of(name)
@@ -245,18 +324,33 @@ class Module:
             module = module._get_member(name, Module)
         return module
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Puts `module` at a dotted path. If `strict`, one must be there already."""
+        if not target or not isinstance(module, Module):
+            kind = type(module).__name__
+            raise ValueError(
+                f"set_submodule takes a path and a Module, but got {target!r} and {kind}"
+            )
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent._get_member(name, Module)
+        setattr(parent, name, module)
+
     def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path."""
         path, _, name = target.rpartition(".")
         return self.get_submodule(path)._get_member(name, Parameter)
 
     def get_buffer(self, target: str) -> Tensor | None:
+        """The buffer at a dotted path."""
         path, _, name = target.rpartition(".")
         owner = self.get_submodule(path)
         if name not in owner._buffers:
             raise AttributeError(f"{owner._get_name()} has no buffer '{name}'")
         return owner._buffers[name]
 
-    def _get_member(self, name: str, expected: type[T]) -> T:
+    def _get_member(self, name: str, expected: builtins.type[T]) -> T:
         member = getattr(self, name)
         if not isinstance(member, expected):
             raise AttributeError(f"'{name}' of {self._get_name()} is not a {expected.__name__}")
@@ -265,6 +359,7 @@ class Module:
     # Walking
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules directly beneath this one, each once, with their names."""
         seen = set()
         for name, child in self._modules.items():
             if child is not None and id(child) not in seen:
@@ -272,6 +367,7 @@ class Module:
                 yield name, child
 
     def children(self) -> Iterator[Module]:
+        """The modules directly beneath this one, each once."""
         return (child for _, child in self.named_children())
 
     def named_modules(
@@ -291,15 +387,20 @@ class Module:
                 pending.append((_join(path, name), child))
 
     def modules(self) -> Iterator[Module]:
+        """This module and all beneath it, each once, parents first."""
         return (module for _, module in self.named_modules())
 
-    def _named_tensors(
-        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
         owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
         seen = {}
         for path, owner in owners:
-            for name, tensor in getattr(owner, registry).items():
+            for name, tensor in get_members_fn(owner):
                 if tensor is not None and not (remove_duplicate and id(tensor) in seen):
                     seen[id(tensor)] = tensor
                     yield _join(path, name), tensor
@@ -307,17 +408,23 @@ class Module:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+        """The parameters with their dotted names."""
+        return self._named_members(
+            lambda m: m._parameters.items(), prefix, recurse, remove_duplicate
+        )
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """The tensors to train, each once. Without `recurse`, only this module's own."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+        """The buffers with their dotted names."""
+        return self._named_members(lambda m: m._buffers.items(), prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """The state that is not trained. Without `recurse`, only this module's own."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
@@ -330,6 +437,7 @@ class Module:
     # Modes and gradients
 
     def train(self, mode: bool = True) -> Self:
+        """Sets the mode of every module. Dropout and batch norm follow it."""
         if not isinstance(mode, bool):
             raise ValueError(f"train: mode is True or False, but got {mode!r}")
         self.training = mode
@@ -338,14 +446,17 @@ class Module:
         return self
 
     def eval(self) -> Self:
+        """The same as `train(False)`."""
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freezes or thaws every parameter."""
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops every parameter's gradient, or else fills it with zeros."""
         clear_gradients(self.parameters(), set_to_none)
 
     # Conversion
@@ -361,7 +472,9 @@ class Module:
                     parameter.data = fn(parameter)
                     parameter.grad = grad
         for name, buffer in self._buffers.items():
-            if buffer is not None:
+            if is_lazy(buffer):
+                buffer.data = fn(buffer)
+            elif buffer is not None:
                 self._buffers[name] = fn(buffer)
         return self
 
@@ -386,43 +499,76 @@ class Module:
         return self._apply(convert)
 
     def cpu(self) -> Self:
+        """Moves every tensor to the CPU."""
         return self.to("cpu")
 
+    def cuda(self, device: int | str | tallow.device | None = None) -> Self:
+        """Moves every tensor to a GPU; by default, the current one."""
+        return self._apply(lambda tensor: tensor.cuda(device))
+
+    def type(self, dst_type: Any) -> Self:
+        """Converts every tensor, integers too, as `Tensor.type` does."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def to_empty(self, *, device: str | tallow.device | None, recurse: bool = True) -> Self:
+        """Gives every tensor new memory on `device`, whose values are left unset."""
+        return self._apply(lambda tensor: tallow.empty_like(tensor, device=device), recurse)
+
+    def share_memory(self) -> Self:
+        """Moves every tensor into memory that other processes can map."""
+        return self._apply(lambda tensor: tensor.share_memory_())
+
     def half(self) -> Self:
+        """Converts the floating-point tensors to float16."""
         return self.to(tallow.float16)
 
     def bfloat16(self) -> Self:
+        """Converts the floating-point tensors to bfloat16."""
         return self.to(tallow.bfloat16)
 
     def float(self) -> Self:
+        """Converts the floating-point tensors to float32."""
         return self.to(tallow.float32)
 
     def double(self) -> Self:
+        """Converts the floating-point tensors to float64."""
         return self.to(tallow.float64)
 
     # State
 
     def register_state_dict_pre_hook(self, hook: AnyFunction) -> RemovableHandle:
         """`hook(module, prefix, keep_vars)`."""
-        return add_hook(self._state_dict_pre_hooks, Hook(hook))
+        return add_hook(self._state_dict_pre_hooks, hook)
 
     def register_state_dict_post_hook(self, hook: AnyFunction) -> RemovableHandle:
         """`hook(module, state_dict, prefix, local_metadata)` may edit the dict."""
-        return add_hook(self._state_dict_hooks, Hook(hook))
+        return add_hook(self._state_dict_hooks, partial(_state.editing_in_place, hook))
+
+    def _register_state_dict_hook(self, hook: AnyFunction) -> RemovableHandle:
+        """The older form, which may also return another dict."""
+        return add_hook(self._state_dict_hooks, hook)
+
+    def _register_load_state_dict_pre_hook(
+        self, hook: AnyFunction, with_module: bool = False
+    ) -> RemovableHandle:
+        """The older form, which gets the module only if it asks."""
+        taking_module = hook if with_module else partial(_state.without_module, hook)
+        return add_hook(self._load_state_dict_pre_hooks, taking_module)
 
     def register_load_state_dict_pre_hook(self, hook: AnyFunction) -> RemovableHandle:
         """`hook` gets the module, then the arguments of `_load_from_state_dict`."""
-        return add_hook(self._load_state_dict_pre_hooks, Hook(hook))
+        return add_hook(self._load_state_dict_pre_hooks, hook)
 
     def register_load_state_dict_post_hook(self, hook: AnyFunction) -> RemovableHandle:
         """`hook(module, incompatible_keys)` may edit the two lists."""
-        return add_hook(self._load_state_dict_post_hooks, Hook(hook))
+        return add_hook(self._load_state_dict_post_hooks, hook)
 
     def get_extra_state(self) -> Any:
         """Override this and `set_extra_state` to put any other object in the state dict."""
         raise NotImplementedError(f"{self._get_name()} does not define get_extra_state")
 
     def set_extra_state(self, state: Any) -> None:
+        """Takes back what `get_extra_state` gave."""
         raise NotImplementedError(f"{self._get_name()} does not define set_extra_state")
 
     def _own_state(self) -> dict[str, Tensor]:
@@ -436,7 +582,7 @@ class Module:
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
         for name, tensor in self._own_state().items():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if type(self).get_extra_state is not Module.get_extra_state:
             destination[prefix + "_extra_state"] = self.get_extra_state()
 
@@ -457,27 +603,10 @@ class Module:
                 inner = f"{prefix}{name}."
                 child.state_dict(destination=destination, prefix=inner, keep_vars=keep_vars)
         for hook in calls_of(self._state_dict_hooks):
-            hook(self, destination, prefix, metadata)
+            if (replacement := hook(self, destination, prefix, metadata)) is not None:
+                destination = replacement
         state: dict[str, Any] = destination
         return state
-
-    def _load_tensor(self, name: str, own: Tensor, given: object, assign: bool) -> str | None:
-        """Returns what is wrong with `given`, if anything."""
-        if not isinstance(given, Tensor):
-            return f"expected a tensor, but got {type(given).__name__}"
-        if own.dim() == 0 and given.shape == (1,):
-            given = given[0]
-        if given.shape != own.shape:
-            return f"size mismatch: got {list(given.shape)}, but the model has {list(own.shape)}"
-        if not assign:
-            with tallow.no_grad():
-                own.copy_(given)
-        elif isinstance(own, Parameter):
-            parameter = given if isinstance(given, Parameter) else Parameter(given, False)
-            setattr(self, name, parameter.requires_grad_(own.requires_grad))
-        else:
-            setattr(self, name, given)
-        return None
 
     def _load_from_state_dict(
         self,
@@ -504,7 +633,7 @@ class Module:
                 missing_keys.extend([key] if strict else [])
             elif name not in own:
                 self.set_extra_state(state_dict[key])
-            elif complaint := self._load_tensor(name, own[name], state_dict[key], assign):
+            elif complaint := _state.load_tensor(self, name, own[name], state_dict[key], assign):
                 error_msgs.append(f"{key}: {complaint}.")
 
         for key in state_dict if strict else ():
@@ -520,29 +649,7 @@ class Module:
 
         A wrong shape is an error. So is a key that only one side has, if `strict`.
         """
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"a state dict is a mapping, but got {type(state_dict).__name__}")
-        metadata = getattr(state_dict, "_metadata", {})
-        keys = _IncompatibleKeys([], [])
-        errors: list[str] = []
-
-        def load(module: Module, state: dict[str, Any], prefix: str) -> None:
-            local = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
-            module._load_from_state_dict(state, prefix, local, True, *keys, errors)
-            for name, child in module._modules.items():
-                if child is not None:
-                    inner = f"{prefix}{name}."
-                    load(child, {k: v for k, v in state.items() if k.startswith(inner)}, inner)
-            for hook in calls_of(module._load_state_dict_post_hooks):
-                hook(module, keys)
-
-        load(self, dict(state_dict), "")
-        for kind, names in (("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys)):
-            if strict and names:
-                errors.insert(0, f"{kind} key(s) in state_dict: {', '.join(map(repr, names))}.")
-        if errors:
-            raise RuntimeError("\n\t".join([f"cannot load {self._get_name()}:", *errors]))
-        return keys
+        return _state.load(self, state_dict, strict, assign)
 
     # Printing
 
