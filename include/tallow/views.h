@@ -13,6 +13,13 @@
  */
 TL_API tl_tensor *tl_view(tl_tensor *input, tl_ints size);
 
+/** The same bytes as elements of another dtype, with no gradient. If their size differs, so does
+ * that of the last dimension, whose stride must be 1.
+ *
+ * @python Tensor.view(input, dtype)
+ */
+TL_API tl_tensor *tl_view_dtype(tl_tensor *input, tl_dtype dtype);
+
 /** A view where there is one, else a copy.
  *
  * @python reshape(input, shape)
@@ -32,7 +39,8 @@ TL_API tl_tensor *tl_flatten(tl_tensor *input, int64_t start_dim, int64_t end_di
 /** @python unflatten|Tensor.unflatten(input, dim, sizes) */
 TL_API tl_tensor *tl_unflatten(tl_tensor *input, int64_t dim, tl_ints sizes);
 
-/** Drops those of the dimensions that have size 1; all such if the list is empty.
+/** Drops those of the dimensions that have size 1; all such for TL_NO_INTS, and none for any other
+ * empty list.
  *
  * @python squeeze|Tensor.squeeze(input, dim=None)
  */
@@ -46,7 +54,9 @@ TL_API tl_tensor *tl_unsqueeze(tl_tensor *input, int64_t dim);
  */
 TL_API tl_tensor *tl_permute(tl_tensor *input, tl_ints dims);
 
-/** @python transpose|Tensor.transpose(input, dim0, dim1) */
+/** @python transpose|Tensor.transpose|swapdims|Tensor.swapdims(input, dim0, dim1)
+ * @python swapaxes|Tensor.swapaxes(input, axis0:dim0, axis1:dim1)
+ */
 TL_API tl_tensor *tl_transpose(tl_tensor *input, int64_t dim0, int64_t dim1);
 
 /** Transposes a tensor of at most two dimensions.
@@ -55,7 +65,7 @@ TL_API tl_tensor *tl_transpose(tl_tensor *input, int64_t dim0, int64_t dim1);
  */
 TL_API tl_tensor *tl_t(tl_tensor *input);
 
-/** @python movedim|Tensor.movedim(input, source, destination) */
+/** @python movedim|Tensor.movedim|moveaxis|Tensor.moveaxis(input, source, destination) */
 TL_API tl_tensor *tl_movedim(tl_tensor *input, tl_ints source, tl_ints destination);
 
 /** Repeats dimensions of size 1 through a stride of 0. A size of -1 keeps what is there.
@@ -98,6 +108,53 @@ TL_API tl_tensors tl_split_with_sizes(tl_tensor *input, tl_ints split_sizes, int
 
 /** @python chunk|Tensor.chunk(input, chunks, dim=0) */
 TL_API tl_tensors tl_chunk(tl_tensor *input, int64_t chunks, int64_t dim);
+
+/** Any view of the storage behind `input`, checked against its bounds. The offset counts from the
+ * start of the storage, and is that of `input` by default. Strides may be negative.
+ *
+ * @python as_strided|Tensor.as_strided(input, size, stride, storage_offset=None)
+ */
+TL_API tl_tensor *tl_as_strided(tl_tensor *input, tl_ints size, tl_ints stride,
+                                tl_optional_int storage_offset);
+
+/** Turns `input` itself into that view, as do the four that follow. No element is written.
+ *
+ * @python as_strided_|Tensor.as_strided_(input, size, stride, storage_offset=None)
+ */
+TL_API tl_tensor *tl_as_strided_(tl_tensor *input, tl_ints size, tl_ints stride,
+                                 tl_optional_int storage_offset);
+
+/** @python Tensor.squeeze_(input, dim=None) */
+TL_API tl_tensor *tl_squeeze_(tl_tensor *input, tl_ints dim);
+
+/** @python Tensor.unsqueeze_(input, dim) */
+TL_API tl_tensor *tl_unsqueeze_(tl_tensor *input, int64_t dim);
+
+/** @python Tensor.transpose_|Tensor.swapdims_(input, dim0, dim1)
+ * @python Tensor.swapaxes_(input, axis0:dim0, axis1:dim1)
+ */
+TL_API tl_tensor *tl_transpose_(tl_tensor *input, int64_t dim0, int64_t dim1);
+
+/** @python Tensor.t_(input) */
+TL_API tl_tensor *tl_t_(tl_tensor *input);
+
+/** Makes `input`, which does not require grad, a dense tensor of `size` from its present offset.
+ * One of that size already is left alone, unless a format is named. A storage that is too small is
+ * exchanged for a larger copy, whose new elements are uninitialised; other tensors keep the old.
+ *
+ * @python Tensor.resize_(input, *size, memory_format=None)
+ */
+TL_API tl_tensor *tl_resize_(tl_tensor *input, tl_ints size, tl_memory_format memory_format);
+
+/** @python resize_as_|Tensor.resize_as_(input, the_template, *, memory_format=contiguous_format) */
+TL_API tl_tensor *tl_resize_as_(tl_tensor *input, tl_tensor *the_template,
+                                tl_memory_format memory_format);
+
+/** Gives `input` the memory and layout of `source`, which has its dtype and device.
+ *
+ * @python _set_(input, source)
+ */
+TL_API tl_tensor *tl_set_(tl_tensor *input, tl_tensor *source);
 
 /** This and the rest make copies.
  *

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tallow import _C, _creation, _types
+from tallow import _tensor_memory as _tensor_memory
 from tallow._C import Tensor
 from tallow._C._functions import is_grad_enabled
 from tallow._conversion import parse_to

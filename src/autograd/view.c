@@ -4,6 +4,8 @@
  * the written elements' gradient out of the base's; every view of that base then replays its steps
  * the next time its history is needed. Only the steps are replayed, never raw strides, so none of
  * this depends on how the base or its gradient lies in memory. */
+#include "autograd/view.h"
+
 #include "autograd/node.h"
 
 static void link_references(void *self, tl_reference_visitor *visit, void *context)
@@ -91,10 +93,11 @@ static bool has_lost_a_write(const tl_tensor *view)
 tl_status tl_refresh_view(tl_tensor *view)
 {
     if (has_lost_a_write(view))
-        return tl_fail(TL_ERR_AUTOGRAD,
-                       "the base of this view %s was written in place and given other data, so the "
-                       "view's gradient cannot be followed; take the view again",
-                       tl_shape_phrase(view).text);
+        return tl_fail(
+            TL_ERR_AUTOGRAD,
+            "the base of this view %s was written in place, and given other data or another "
+            "shape, so the view's gradient cannot be followed; take the view again",
+            tl_shape_phrase(view).text);
     if (!tl_is_stale(view))
         return TL_OK;
     TL_OPERATOR(NULL);
@@ -117,15 +120,16 @@ tl_status tl_refresh_view(tl_tensor *view)
 }
 
 /* `grad` without the view's elements, for strides that allow no such view. Replaying the steps on
- * the elements' numbers tells which they are. */
+ * the elements' numbers tells which they are. The number 0 is for those outside the base. */
 static tl_tensor *zeroed_by_number(const tl_view_link *last, tl_tensor *grad)
 {
     tl_tensor_options beside = {.device = grad->storage->device};
-    tl_tensor *numbers = tl_arange(TL_NONE, tl_integer(grad->numel), TL_NONE, &beside);
+    tl_tensor *numbers = tl_arange(tl_integer(1), tl_integer(grad->numel + 1), TL_NONE, &beside);
     tl_tensor *written = tl_flatten(replay(last, tl_view_as(numbers, grad)), 0, -1);
-    return tl_reshape_as(tl_index_put(tl_flatten(grad, 0, -1), TL_TENSORS(written),
-                                      tl_new_zeros(grad, TL_NO_INTS, NULL), false),
-                         grad);
+    tl_tensor *zero = tl_new_zeros(grad, TL_INTS(1), NULL);
+    tl_tensor *numbered = tl_cat(TL_TENSORS(zero, tl_flatten(grad, 0, -1)), 0);
+    tl_tensor *kept = tl_index_put_(numbered, TL_TENSORS(written), zero, false);
+    return tl_reshape_as(tl_narrow(kept, 0, 1, grad->numel), grad);
 }
 
 enum { OLD_BASE, WRITTEN_VALUES };
@@ -168,4 +172,46 @@ tl_node *tl_node_for_written_view(const tl_tensor *view, tl_edge written)
         node->held = copy;
     }
     return node;
+}
+
+/* No element changes, so the views of a base stay as fresh as they were. */
+static tl_status adopt_layout(tl_tensor *input, tl_tensor *view)
+{
+    if (!input->node)
+        return tl_set_data(input, view);
+    uint32_t history_changes = input->history_changes;
+    TL_TRY(tl_set_history(input, view->node, view->output_index));
+    input->history_changes = history_changes;
+    input->data_changes += !tl_same_elements(input, view);
+    input->layout = view->layout;
+    input->numel = view->numel;
+    return TL_OK;
+}
+
+tl_tensor *tl_view_in_place(tl_tensor *input, tl_tensor *(*make)(tl_tensor *, const void *args),
+                            const void *args)
+{
+    if (!TL_PRESENT(input))
+        return NULL;
+    if (tl_is_leaf(input) && input->requires_grad && tl_is_recording())
+        return tl_fail_null(TL_ERR_AUTOGRAD,
+                            "a leaf %s that requires grad cannot be used in an in-place operation "
+                            "while gradients are recorded; use no_grad, or clone it first",
+                            tl_shape_phrase(input).text);
+
+    /* History must follow the new shape in every mode. */
+    bool was_enabled = tl_set_grad_enabled(true), was_inference = tl_set_inference_mode(false);
+    tl_tensor *view = make(input, args);
+    tl_set_inference_mode(was_inference);
+    tl_set_grad_enabled(was_enabled);
+
+    bool is_view = tl_live_link(input);
+    if (!view || adopt_layout(input, view))
+        return NULL;
+    if (is_view) {
+        tl_view_link *previous = input->view;
+        input->view = view->view;
+        view->view = previous;
+    }
+    return input;
 }

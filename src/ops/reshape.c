@@ -1,4 +1,5 @@
 /* Views of all the elements: reshaping, permuting and expanding. */
+#include "autograd/view.h"
 #include "ops/elementwise.h"
 #include "ops/view_support.h"
 
@@ -142,7 +143,7 @@ tl_tensor *tl_squeeze(tl_tensor *input, tl_ints dim)
         return NULL;
     tl_layout layout = input->layout;
     for (int i = layout.ndim - 1; i >= 0; i--)
-        if (layout.shape[i] == 1 && (dim.count == 0 || named >> i & 1))
+        if (layout.shape[i] == 1 && (!dim.values || named >> i & 1))
             tl_remove_dim(&layout, i);
     return TL_RESULT(reshaped_view(input, &layout));
 }
@@ -295,4 +296,44 @@ tl_tensor *tl_expand_as(tl_tensor *input, tl_tensor *other)
 {
     TL_OPERATOR("expand_as");
     return TL_PRESENT(other) ? TL_RESULT(tl_expand(input, tl_shape_of(other))) : NULL;
+}
+
+static tl_tensor *squeezed(tl_tensor *input, const void *dim)
+{
+    return tl_squeeze(input, *(const tl_ints *)dim);
+}
+
+tl_tensor *tl_squeeze_(tl_tensor *input, tl_ints dim)
+{
+    TL_OPERATOR("squeeze_");
+    return TL_RESULT(tl_view_in_place(input, squeezed, &dim));
+}
+
+static tl_tensor *unsqueezed(tl_tensor *input, const void *dim)
+{
+    return tl_unsqueeze(input, *(const int64_t *)dim);
+}
+
+tl_tensor *tl_unsqueeze_(tl_tensor *input, int64_t dim)
+{
+    TL_OPERATOR("unsqueeze_");
+    return TL_RESULT(tl_view_in_place(input, unsqueezed, &dim));
+}
+
+static tl_tensor *transposed(tl_tensor *input, const void *args)
+{
+    const int64_t *dims = args;
+    return dims ? tl_transpose(input, dims[0], dims[1]) : tl_t(input);
+}
+
+tl_tensor *tl_transpose_(tl_tensor *input, int64_t dim0, int64_t dim1)
+{
+    TL_OPERATOR("transpose_");
+    return TL_RESULT(tl_view_in_place(input, transposed, (int64_t[]){dim0, dim1}));
+}
+
+tl_tensor *tl_t_(tl_tensor *input)
+{
+    TL_OPERATOR("t_");
+    return TL_RESULT(tl_view_in_place(input, transposed, NULL));
 }
