@@ -76,11 +76,32 @@ def is_tensor(obj: object) -> TypeGuard[Tensor]:
 
 
 if TYPE_CHECKING:
+    from tallow import amp as amp
     from tallow import backends as backends
+    from tallow import compiler as compiler
+    from tallow import jit as jit
+    from tallow import mps as mps
     from tallow import nn as nn
     from tallow import optim as optim
     from tallow import safetensors as safetensors
     from tallow import utils as utils
+    from tallow._launcher import install_as_torch as install_as_torch
     from tallow._printing import set_printoptions as set_printoptions
+    from tallow.amp import GradScaler as GradScaler
+    from tallow.amp import autocast as autocast
+    from tallow.amp import get_autocast_dtype as get_autocast_dtype
+    from tallow.amp import is_autocast_enabled as is_autocast_enabled
+    from tallow.compiler import compile as compile
 else:
-    __getattr__ = _lazy.loader(__name__, {"set_printoptions": "_printing"})
+    __getattr__ = _lazy.loader(
+        __name__,
+        {
+            "set_printoptions": "_printing",
+            "install_as_torch": "_launcher",
+            "compile": "compiler",
+            "GradScaler": "amp",
+            "autocast": "amp",
+            "get_autocast_dtype": "amp",
+            "is_autocast_enabled": "amp",
+        },
+    )

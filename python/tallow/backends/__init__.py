@@ -4,3 +4,4 @@ from tallow._C._backends import *
 from tallow.backends import cpu as cpu
 from tallow.backends import cudnn as cudnn
 from tallow.backends import mkldnn as mkldnn
+from tallow.backends import mps as mps
