@@ -64,6 +64,11 @@ tl_status tl_check_history_can_follow(tl_tensor *target, tl_tensors sources)
     if (!tl_is_floating(target->dtype) ||
         !(tl_would_record(TL_TENSORS(target, base)) || tl_would_record(sources)))
         return TL_OK;
+    if (!link && target->view && target->view->base->storage == target->storage)
+        return tl_fail(TL_ERR_AUTOGRAD,
+                       "the base of this view %s has been reshaped in place, so gradients cannot "
+                       "follow a write to the view; take the view again",
+                       tl_shape_phrase(target).text);
     if (link && link->custom_node)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "this view %s was returned by a custom function, and writing to it in place "
