@@ -8,7 +8,7 @@
 
 #include <tallow/types.h>
 
-/** @python add|Tensor.add|Tensor.__add__(input, other)
+/** @python add|Tensor.add|Tensor.__add__(input, other, *, out=None)
  * @python Tensor.__radd__(other, input)
  */
 TL_API tl_tensor *tl_add(tl_operand *input, tl_operand *other);
@@ -138,5 +138,10 @@ TL_API tl_tensor *tl_addcdiv(tl_tensor *input, tl_tensor *tensor1, tl_tensor *te
 /** @python Tensor.addcdiv_(input, tensor1, tensor2, *, value=1.0) */
 TL_API tl_tensor *tl_addcdiv_(tl_tensor *input, tl_tensor *tensor1, tl_tensor *tensor2,
                               double value);
+
+/** Copies each of an operator's results to the tensor of `outs` at its place, which is resized if
+ * its shape differs. The result's kind must fit its dtype, and neither may need a gradient. Checks
+ * all before it writes any. Errors are credited to the operator `name`. */
+TL_API tl_status tl_write_results(const char *name, tl_tensors outs, tl_tensors results);
 
 #endif

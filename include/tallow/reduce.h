@@ -11,7 +11,7 @@ TL_API tl_tensor *tl_sum(tl_tensor *input);
 /** The mean of all elements. */
 TL_API tl_tensor *tl_mean(tl_tensor *input);
 
-/** @python sum|Tensor.sum(input, dim=None, keepdim=False, *, dtype=None) */
+/** @python sum|Tensor.sum(input, dim=None, keepdim=False, *, dtype=None, out=None) */
 TL_API tl_tensor *tl_sum_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype);
 
 /** @python mean|Tensor.mean(input, dim=None, keepdim=False, *, dtype=None) */
@@ -40,7 +40,7 @@ TL_API tl_tensor *tl_amin(tl_tensor *input, tl_ints dim, bool keepdim);
 
 /** The first of equal maxima is chosen, and NaN before any number.
  *
- * @python max|Tensor.max(input, dim, keepdim=False)
+ * @python max|Tensor.max(input, dim, keepdim=False, *, out=None)
  */
 TL_API tl_selection tl_max(tl_tensor *input, int64_t dim, bool keepdim);
 

@@ -225,6 +225,7 @@ fit convert(call_state *call, argument_kind kind, PyObject *object, argument *va
     case KIND_STRING: return convert_string(object, &value->string);
     case KIND_DTYPE: return (value->dtype = dtype_in(object)) ? FITS : MISFITS;
     case KIND_FORMAT: return format_in(object, &value->format) ? FITS : MISFITS;
+    case KIND_LAYOUT: return is_strided(object) ? FITS : MISFITS;
     case KIND_DEVICE:
         if (!is_device(object) && !PyUnicode_Check(object))
             return MISFITS;
@@ -251,6 +252,7 @@ const char *kind_phrase(argument_kind kind)
     case KIND_STRING: return "a str";
     case KIND_DTYPE: return "a dtype";
     case KIND_FORMAT: return "a memory format";
+    case KIND_LAYOUT: return "strided, as tallow has no sparse tensors";
     case KIND_DEVICE: return "a device or its name";
     case KIND_GENERATOR: return "a Generator";
     }

@@ -19,6 +19,7 @@ typedef enum {
     KIND_STRING,
     KIND_DTYPE,
     KIND_FORMAT,
+    KIND_LAYOUT,
     KIND_DEVICE,
     KIND_GENERATOR,
 } argument_kind;

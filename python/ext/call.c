@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "results.h"
 #include "tensor_object.h"
 
 /* The arguments of a call, with `self`, if there is one, as the first positional one. */
@@ -8,6 +9,7 @@ typedef struct {
     PyObject *const *args;
     Py_ssize_t count;
     PyObject *keywords;
+    PyObject *const *out; /* its place among the arguments, if it was given and is taken */
 } given;
 
 /* Why an overload does not fit. */
@@ -25,14 +27,26 @@ static Py_ssize_t keyword_count(const given *in)
     return in->keywords ? PyTuple_GET_SIZE(in->keywords) : 0;
 }
 
-/* NumPy's names for these two are accepted as well, as in PyTorch. */
-static bool names_parameter(PyObject *keyword, const char *name)
+static bool spells(PyObject *keyword, const char *name)
 {
-    const char *alias = !strcmp(name, "dim")       ? "axis"
-                        : !strcmp(name, "keepdim") ? "keepdims"
-                                                   : NULL;
-    return PyUnicode_CompareWithASCIIString(keyword, name) == 0 ||
-           (alias && PyUnicode_CompareWithASCIIString(keyword, alias) == 0);
+    return PyUnicode_CompareWithASCIIString(keyword, name) == 0;
+}
+
+/* The place of the parameter that a keyword names, or -1. NumPy's names do too, as in PyTorch. */
+static int parameter_for(const parameter *parameters, int first, PyObject *keyword)
+{
+    static const struct {
+        const char *alias, *name;
+    } aliases[] = {{"axis", "dim"}, {"keepdims", "keepdim"}, {"x", "input"},
+                   {"a", "input"},  {"x1", "input"},         {"x2", "other"}};
+    for (int i = first; parameters[i].name; i++)
+        if (spells(keyword, parameters[i].name))
+            return i;
+    for (size_t k = 0; k < Py_ARRAY_LENGTH(aliases); k++)
+        for (int i = first; spells(keyword, aliases[k].alias) && parameters[i].name; i++)
+            if (strcmp(parameters[i].name, aliases[k].name) == 0)
+                return i;
+    return -1;
 }
 
 static fit refuse(misfit *why, misfit found)
@@ -48,10 +62,10 @@ static fit place_keywords(const parameter *parameters, const given *in, PyObject
     memset(objects, 0, MOST_PARAMETERS * sizeof(PyObject *));
     for (Py_ssize_t k = 0; k < keyword_count(in); k++) {
         PyObject *keyword = PyTuple_GET_ITEM(in->keywords, k);
-        int i = in->self ? 1 : 0;
-        while (parameters[i].name && !names_parameter(keyword, parameters[i].name))
-            i++;
-        if (!parameters[i].name)
+        if (in->args + in->count + k == in->out)
+            continue;
+        int i = parameter_for(parameters, in->self ? 1 : 0, keyword);
+        if (i < 0)
             return refuse(why, (misfit){UNKNOWN_KEYWORD, NULL, keyword});
         if (objects[i])
             return refuse(why, (misfit){REPEATED, &parameters[i]});
@@ -187,6 +201,25 @@ static PyObject *dispatch(const function *callee, const given *in)
                         positional_tuple(in), keyword_dict(in));
 }
 
+/* As in PyTorch, a `dtype` or `device` that is left open is that of `out`. */
+static PyObject *run_into(const function *callee, const overload *o, argument *values,
+                          PyObject *out)
+{
+    for (int i = 0; is_tensor(out) && o->parameters[i].name; i++) {
+        argument *value = &values[i];
+        tl_dtype dtype = tl_dtype_of(tensor_in(out));
+        if (o->parameters[i].kind == KIND_DEVICE && !value->device)
+            value->device = tl_device_of(tensor_in(out));
+        if (o->parameters[i].kind != KIND_DTYPE)
+            continue;
+        if (value->dtype && value->dtype != dtype && o->parameters[i].flags & TAKES_NONE)
+            return PyErr_Format(PyExc_RuntimeError, "%s: dtype is %s, but out is %s", callee->name,
+                                tl_dtype_name(value->dtype), tl_dtype_name(dtype));
+        value->dtype = dtype;
+    }
+    return write_out(callee->name, o->run(values), out);
+}
+
 /* Sets `*result`, unless no overload fits and no argument takes the call over. */
 static bool try_call(call_state *call, const function *callee, const given *in, PyObject **result)
 {
@@ -201,7 +234,7 @@ static bool try_call(call_state *call, const function *callee, const given *in, 
     else if ((outcome == MISFITS || call->saw_subclass) && is_overridden(in))
         *result = dispatch(callee, in);
     else if (outcome == FITS)
-        *result = o->run(values);
+        *result = in->out ? run_into(callee, o, values, *in->out) : o->run(values);
     else
         return false;
     return true;
@@ -213,6 +246,9 @@ PyObject *call_function(function *callee, PyObject *self, PyObject *const *args,
     call_state call;
     call_begin(&call);
     given in = {self, args, count, keywords};
+    for (Py_ssize_t k = 0; callee->takes_out && k < keyword_count(&in); k++)
+        if (spells(PyTuple_GET_ITEM(keywords, k), "out"))
+            in.out = args + count + k;
     PyObject *result;
     if (!try_call(&call, callee, &in, &result))
         result = raise_misfit(&call, callee, &in);
@@ -250,7 +286,7 @@ static PyObject *swap_overrides_off(PyObject *module, PyObject *is_off)
 
 static PyObject *has_override(PyObject *module, PyObject *object)
 {
-    return PyBool_FromLong(overrides_calls(object));
+    return PyBool_FromLong(holds_override(object));
 }
 
 static PyObject *call_without_override(PyObject *module, PyObject *args, PyObject *keywords)

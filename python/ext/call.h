@@ -23,7 +23,8 @@ typedef struct {
 typedef struct {
     const char *name;
     const overload *overloads; /* ends with one that has no `run` */
-    PyObject *object;          /* once exported; NULL for a method */
+    bool takes_out;
+    PyObject *object; /* once exported; NULL for a method */
 } function;
 
 /* `self` is NULL unless the function is a method. The rest is as for METH_FASTCALL. */

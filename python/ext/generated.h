@@ -4,6 +4,7 @@
 
 #include "call.h"
 #include "errors.h"
+#include "results.h"
 #include "tensor_object.h"
 #include "values.h"
 
@@ -15,6 +16,8 @@ typedef struct {
 } exported_function;
 
 extern exported_function generated_functions[];
+
+extern result_type *const generated_result_types[];
 
 extern PyMethodDef generated_tensor_methods[];
 extern PyGetSetDef generated_tensor_attributes[];

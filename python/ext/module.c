@@ -70,10 +70,10 @@ PyMODINIT_FUNC PyInit__C(void)
 
     PyObject *module = PyModule_Create(&definition);
     if (module &&
-        (PyModule_AddStringConstant(module, "_version", tl_version()) || load_value_types(module) ||
+        (PyModule_AddStringConstant(module, "_version", tl_version()) || load_value_types() ||
          add_size_class(module) || add_tensor_class(module) || add_generated_functions(module) ||
-         add_overrides(module) || add_buffer_functions(module) || add_node_class(module) ||
-         add_hook_functions(module) || add_custom_functions(module) ||
+         add_overrides(module) || add_result_functions(module) || add_buffer_functions(module) ||
+         add_node_class(module) || add_hook_functions(module) || add_custom_functions(module) ||
          add_backward_functions(module)))
         Py_CLEAR(module);
     return module;

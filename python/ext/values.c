@@ -4,19 +4,9 @@
 #include "tensor_object.h"
 
 static PyObject *dtypes[TL_F64 + 1], *formats[TL_CHANNELS_LAST_3D + 1];
-static PyObject *device_class, *the_cpu;
-static PyTypeObject *selection_class;
+static PyObject *device_class, *the_cpu, *strided;
 
-static int load_selection_class(PyObject *module)
-{
-    static PyStructSequence_Field fields[] = {{"values"}, {"indices"}, {NULL}};
-    static PyStructSequence_Desc description = {"tallow._C.Selection",
-                                                "Values, and where they were found.", fields, 2};
-    selection_class = PyStructSequence_NewType(&description);
-    return selection_class ? PyModule_AddType(module, selection_class) : -1;
-}
-
-int load_value_types(PyObject *module)
+int load_value_types(void)
 {
     static const char *const format_names[] = {
         [TL_PRESERVE_FORMAT] = "preserve_format",
@@ -26,13 +16,14 @@ int load_value_types(PyObject *module)
     };
     PyObject *types = PyImport_ImportModule("tallow._types");
     bool ok = types && (device_class = PyObject_GetAttrString(types, "device")) &&
-              (the_cpu = PyObject_CallFunction(device_class, "s", "cpu"));
+              (the_cpu = PyObject_CallFunction(device_class, "s", "cpu")) &&
+              (strided = PyObject_GetAttrString(types, "strided"));
     for (tl_dtype dtype = TL_BOOL; ok && dtype <= TL_F64; dtype++)
         ok = (dtypes[dtype] = PyObject_CallMethod(types, "dtype_named", "s", tl_dtype_name(dtype)));
     for (size_t i = 0; ok && i < Py_ARRAY_LENGTH(formats); i++)
         ok = (formats[i] = PyObject_GetAttrString(types, format_names[i]));
     Py_XDECREF(types);
-    return ok ? load_selection_class(module) : -1;
+    return ok ? 0 : -1;
 }
 
 tl_dtype dtype_in(PyObject *object)
@@ -53,6 +44,11 @@ bool format_in(PyObject *object, tl_memory_format *format)
         if (object == formats[*format])
             return true;
     return false;
+}
+
+bool is_strided(PyObject *object)
+{
+    return object == strided;
 }
 
 bool is_device(PyObject *object)
@@ -86,21 +82,6 @@ PyObject *wrap_device(const tl_device *device)
     const char *name = tl_device_name(device);
     return strcmp(name, "cpu") ? PyObject_CallFunction(device_class, "s", name)
                                : Py_NewRef(the_cpu);
-}
-
-PyObject *wrap_selection(tl_selection selection)
-{
-    PyObject *values = wrap_tensor(selection.values);
-    PyObject *indices = values ? wrap_tensor(selection.indices) : NULL;
-    PyObject *pair = indices ? PyStructSequence_New(selection_class) : NULL;
-    if (!pair) {
-        Py_XDECREF(values);
-        Py_XDECREF(indices);
-        return NULL;
-    }
-    PyStructSequence_SET_ITEM(pair, 0, values);
-    PyStructSequence_SET_ITEM(pair, 1, indices);
-    return pair;
 }
 
 static void release_handle(PyObject *capsule)

@@ -4,12 +4,13 @@
 
 #include "host.h"
 
-int load_value_types(PyObject *module);
+int load_value_types(void);
 int add_size_class(PyObject *module);
 
 /* These give zero, or false, for any other object. */
 tl_dtype dtype_in(PyObject *object);
 bool format_in(PyObject *object, tl_memory_format *format);
+bool is_strided(PyObject *object);
 bool is_device(PyObject *object);
 tl_generator *generator_in(PyObject *object);
 
@@ -20,7 +21,6 @@ PyObject *wrap_dtype(tl_dtype dtype);
 PyObject *wrap_device(const tl_device *device);
 PyObject *wrap_ints(tl_ints ints);
 PyObject *wrap_size(tl_ints ints);
-PyObject *wrap_selection(tl_selection selection);
 
 /* A capsule that owns a reference to `handle`. NULL raises the error. */
 PyObject *wrap_handle(void *handle, const char *kind);

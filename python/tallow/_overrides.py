@@ -22,16 +22,16 @@ class DisableTorchFunctionSubclass:
 
 def _flattened(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
-        yield value
-        if isinstance(value, list | tuple):
-            yield from value
+        yield from value if isinstance(value, list | tuple) else [value]
 
 
 def _overriders(values: Iterable[Any]) -> list[Any]:
     """One value of each overriding class: subclasses first, and otherwise from left to right."""
     found: list[Any] = []
     for value in filter(_C._has_override, _flattened(values)):
-        if all(type(value) is not type(other) for other in found):
+        if hasattr(value, "__torch_function__") and all(
+            type(value) is not type(other) for other in found
+        ):
             bases = (i for i, other in enumerate(found) if isinstance(value, type(other)))
             found.insert(next(bases, len(found)), value)
     return found
@@ -55,13 +55,28 @@ def dispatch_method(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         return NotImplemented
 
 
+_NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def _renamed(function: Callable[..., Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """With NumPy's keywords as PyTorch spells them, where the function has those."""
+    names = function.__code__.co_varnames if hasattr(function, "__code__") else ()
+    for alias, name in _NUMPY_NAMES.items():
+        if alias in kwargs and name in names and name not in kwargs:
+            kwargs[name] = kwargs.pop(alias)
+    return kwargs
+
+
 def overridable(function: Function) -> Function:
-    """Gives a function written in Python the check that those in C make."""
+    """Gives a function written in Python the check and the keywords that those in C have."""
+    has_override = _C._has_override
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        if any(map(_C._has_override, args)):
+        if any(map(has_override, args)) or (kwargs and any(map(has_override, kwargs.values()))):
             return dispatch(checked, args, kwargs)
+        if "axis" in kwargs or "keepdims" in kwargs:
+            kwargs = _renamed(function, kwargs)
         return function(*args, **kwargs)
 
     return cast(Function, checked)
@@ -89,7 +104,7 @@ def call_plainly(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
 def _converted(result: Any, cls: type[Tensor]) -> Any:
     if isinstance(result, Tensor):
         return result if isinstance(result, cls) else result.as_subclass(cls)
-    if type(result) in (tuple, list, _C.Selection):
+    if type(result) in (tuple, list) or type(result).__module__ == "tallow.return_types":
         return type(result)([_converted(item, cls) for item in result])
     return result
 

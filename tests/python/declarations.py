@@ -7,7 +7,7 @@ from pathlib import Path
 HEADERS = Path(__file__).resolve().parents[2] / "include" / "tallow"
 
 ENTRY = re.compile(r"/\*\*((?:(?!\*/).)*)\*/\s*TL_API\s+([^;(]*?)(\w+)\s*\(", re.DOTALL)
-LINE = re.compile(r"@python ([\w.|]+)\((.*)\)")
+LINE = re.compile(r"@python ([\w.|]+)\((.*?)\)(?: -> .*| \*/)?$", re.MULTILINE)
 
 # These move handles and state about, and compute nothing.
 OTHER_HEADERS = {"autograd.h", "function.h", "graph.h", "hooks.h", "host.h"}
@@ -41,7 +41,7 @@ def _signatures():
         for comment, result, function in ENTRY.findall(header.read_text()):
             computes = re.match("tl_tensor|tl_selection", result) or function.endswith("_step")
             if computes and header.name not in OTHER_HEADERS and function not in OTHER_FUNCTIONS:
-                for names, parameters in LINE.findall(comment):
+                for names, parameters in LINE.findall(comment.rstrip()):
                     yield Signature(function, (*names.split("|"),), (*parameters.split(", "),))
 
 

@@ -237,6 +237,23 @@ def test_in_place_forms_agree(row):
             assert_all_close(actual, expected, f"{name} on {layout}")
 
 
+def takes_out(row):
+    return any("out=None" in s.parameters for s in signatures_of(row)) and "Tensor." not in row.name
+
+
+@over([row for row in ROWS if takes_out(row)])
+def test_results_can_go_to_out(row):
+    tensors = [tensor.detach() for tensor in row.tensors(tallow, row.dtypes[0])]
+    expected = row.run(tallow, tensors)
+    to_resize = [y.new_empty(0) for y in expected]
+    with_gaps = [y.new_zeros(*y.shape, 2)[..., 1] for y in expected]
+    for outs in (to_resize, with_gaps):
+        results = row.run(tallow, tensors, out=outs if len(outs) > 1 else outs[0])
+        assert all(result is out for result, out in zip(results, outs, strict=True))
+        if not isinstance(row.expected, Holds):
+            assert_all_close(outs, expected, "out", tolerance=0)
+
+
 @over(REFUSALS)
 def test_bad_input_is_refused_before_anything_is_written(row):
     tensors = [tensor.detach() for tensor in row.tensors(tallow, "float32")]

@@ -37,10 +37,16 @@ ARGUMENT_TYPES = {
     "const tl_generator *": ArgumentType("GENERATOR", "generator", "Generator"),
 }
 
+# What every function that creates a tensor also takes. Neither can change a result.
+PLACEMENT = [
+    ("layout", ArgumentType("LAYOUT", "flag", "_types.layout")),
+    ("pin_memory", ARGUMENT_TYPES["bool"]),
+]
+
 RESULT_TYPES = {
     "tl_tensor *": ResultType("wrap_tensor", "Tensor"),
     "tl_tensors": ResultType("wrap_tensors", "tuple[Tensor, ...]"),
-    "tl_selection": ResultType("wrap_selection", "Selection"),
+    "tl_selection": ResultType("wrap_selection", "tuple[Tensor, Tensor]"),
     "tl_generator *": ResultType("wrap_generator", "object"),
     "tl_status": ResultType("wrap_status", "None"),
     "const char *": ResultType("wrap_text", "str"),

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from c_types import ARGUMENT_TYPES, RESULT_TYPES, ArgumentType, ResultType
+from c_types import ARGUMENT_TYPES, PLACEMENT, RESULT_TYPES, ArgumentType, ResultType
 
 ENTRY = re.compile(r"/\*\*((?:(?!\*/).)*)\*/\s*(?:TL_API\s+([^;(]*)\(([^;]*)\);)?", re.DOTALL)
 STRUCT = re.compile(r"typedef struct \{([^{}]*)\} (\w+);")
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
-PYTHON_LINE = re.compile(r"([\w.|]+)(?:\((.*)\))?")
+PYTHON_LINE = re.compile(r"([\w.|]+)(?:\((.*?)\))?(?: -> \((.*)\))?")
 PARAMETER = re.compile(r"(\*?)(\w+)(?::(\w+))?(?:=(.+))?")
 COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
 
@@ -45,6 +45,9 @@ class Overload:
     c_parameters: list[CParameter]
     parameters: list[Parameter]
     result: ResultType
+    takes_out: bool
+    tuple_name: str  # of the class of a result with fields
+    fields: list[str]
 
 
 @dataclass
@@ -65,6 +68,17 @@ class Function:
             return "_" + self.prefix.replace(".", "_")
         return "" if self.name.startswith("_") else "_functions"
 
+    @property
+    def takes_out(self) -> bool:
+        return not self.is_method and any(overload.takes_out for overload in self.overloads)
+
+    def summary(self, overload: Overload) -> str:
+        """A form that works in place needs no words of its own."""
+        if overload.summary or not overload.c_name.endswith("_"):
+            return overload.summary
+        name = self.name.removesuffix("_") if self.name[0] != "_" else overload.c_name[3:-1]
+        return f"The form of {name}() that works in place."
+
     def parameter_list(self, overload: Overload) -> list[str]:
         """As Python source, without `self` and without annotations."""
         items: list[str] = []
@@ -73,6 +87,8 @@ class Function:
                 items.append("*")
             default = "" if p.default is None or p.is_variadic else f"={p.default}"
             items.append("*" * p.is_variadic + p.name + default)
+        if self.takes_out:
+            items += ["*"] * (not any(item.startswith("*") for item in items)) + ["out=None"]
         return items
 
 
@@ -129,7 +145,13 @@ def read_parameters(place: str, text: str, c_parameters: list[CParameter]) -> li
                 Parameter(name, c_name or name, type_, default, by_keyword, bool(star))
             )
         by_keyword |= item.startswith("*")
+    if any(p.name == "requires_grad" and p.is_keyword_only for p in parameters):
+        parameters += [Parameter(name, "", type_, "None", True, False) for name, type_ in PLACEMENT]
     return parameters
+
+
+def in_pythons_terms(summary: str) -> str:
+    return re.sub(r"\btl_(?=\w+\(\))", "", re.sub(r"\b(TL_NONE|NULL)\b", "None", summary))
 
 
 def read_entries(
@@ -157,11 +179,23 @@ def read_entries(
             c_parameters = read_c_parameters(c_text, structs)
             is_attribute = match[2] is None
             text = c_parameters[0].name if is_attribute and c_parameters else match[2] or ""
-            parameters = read_parameters(place, text, c_parameters)
+            parameters = read_parameters(place, text.replace(", out=None", ""), c_parameters)
+            names = match[1].split("|")
+            fields = match[3] or ("values, indices" if result == "tl_selection" else "")
+            if fields and result not in ("tl_selection", "tl_tensors"):
+                raise HeaderError(place, f"{c_name} returns `{result}`, which has no fields")
             overload = Overload(
-                place, summary, c_name, c_parameters, parameters, RESULT_TYPES[result]
+                place,
+                in_pythons_terms(summary),
+                c_name,
+                c_parameters,
+                parameters,
+                RESULT_TYPES[result],
+                ", out=None" in text,
+                names[0].removeprefix("Tensor.").replace(".", "_"),
+                fields.split(", ") if fields else [],
             )
-            for name in match[1].split("|"):
+            for name in names:
                 yield name, is_attribute, overload
 
 

@@ -19,8 +19,8 @@ import builtins
 from collections.abc import Sequence
 from typing import overload
 
-from tallow import _types
-from tallow._C import Selection, Tensor
+from tallow import _C, _types
+from tallow._C import Tensor
 from tallow._types import memory_format
 from tallow.random import Generator
 """
@@ -41,18 +41,40 @@ def annotated(parameter: Parameter) -> str:
     return f"{parameter.name}: {qualified(annotation)}{default}"
 
 
+def body(docstring: str | None) -> str:
+    return repr(docstring) if docstring else "..."
+
+
+def tuple_class(overload: Overload) -> str:
+    return f"_{overload.tuple_name}_result"
+
+
+def tuple_stubs(functions: list[Function]) -> Iterator[str]:
+    classes = {tuple_class(o): o.fields for f in functions for o in f.overloads if o.fields}
+    for name, fields in classes.items():
+        yield f"class {name}(NamedTuple):"
+        yield from (f"    {field}: Tensor" for field in fields)
+
+
 def definitions(function: Function, overload: Overload) -> Iterator[str]:
     """One definition, and for `*size` a second that takes it by keyword."""
     parameters = overload.parameters[function.is_method :]
     leading = ["self"] * function.is_method
     leading += [annotated(p) for p in parameters if not p.is_keyword_only and not p.is_variadic]
     keywords = [annotated(p) for p in parameters if p.is_keyword_only]
+    result = qualified(overload.result.annotation)
+    if function.takes_out:
+        keywords.append(
+            f"out: {'Tensor' if result == 'Tensor' else 'Sequence[Tensor]'} | None = ..."
+        )
+    if overload.fields:
+        result = "_C." * bool(function.namespace and not function.is_method) + tuple_class(overload)
     forms = [["*"] if keywords else []]
     for variadic in (annotated(p) for p in parameters if p.is_variadic):
         forms = [[f"*{variadic}"], ["*", variadic]]
     for form in forms:
         items = ", ".join(leading + form + keywords)
-        yield f"def {function.name}({items}) -> {qualified(overload.result.annotation)}: ..."
+        yield f"def {function.name}({items}) -> {result}: {body(function.summary(overload))}"
 
 
 def function_stub(function: Function) -> Iterator[str]:
@@ -76,7 +98,8 @@ def attached_stubs(path: Path) -> Iterator[str]:
             result = qualified(ast.unparse(node.returns)) if node.returns else "None"
             yield from ["@property"] * ("attribute" in decorators)
             name = node.name.removesuffix("_method")
-            yield f"def {name}({ast.unparse(node.args)}) -> {result}: ..."
+            words = body(ast.get_docstring(node))
+            yield f"def {name}({ast.unparse(node.args)}) -> {result}: {words}"
 
 
 def write_stubs(functions: list[Function], python: Path, folder: Path) -> None:
@@ -88,9 +111,9 @@ def write_stubs(functions: list[Function], python: Path, folder: Path) -> None:
         members["Tensor"] += attached_stubs(path)
 
     main = (python / "ext" / "handwritten.pyi").read_text()
-    body = "".join(f"    {line}\n" for line in members.pop("Tensor"))
-    main = main.replace("class Tensor:\n", f"class Tensor:\n{body}")
-    stubs = {"__init__": [main, *members.pop("")]}
+    methods = "".join(f"    {line}\n" for line in members.pop("Tensor"))
+    main = main.replace("class Tensor:\n", f"class Tensor:\n{methods}")
+    stubs = {"__init__": [main, *tuple_stubs(functions), *members.pop("")]}
     stubs |= {namespace: [NAMESPACE_HEADER, *lines] for namespace, lines in members.items()}
 
     folder.mkdir(parents=True, exist_ok=True)

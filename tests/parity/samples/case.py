@@ -129,10 +129,9 @@ def gradients(T, results, tensors):
 
 
 def observe(T, case):
-    def build(leaf):
-        return leaf.build(T) if isinstance(leaf, Stored | Named) else leaf
-
-    args, kwargs = mapped(build, (case.args, case.kwargs))
+    recipes = {id(x): x for x in leaves((case.args, case.kwargs)) if isinstance(x, Stored | Named)}
+    built = {key: recipe.build(T) for key, recipe in recipes.items()}
+    args, kwargs = mapped(lambda leaf: built.get(id(leaf), leaf), (case.args, case.kwargs))
     tensors = [leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, T.Tensor)]
     result = resolve(T, case.name)(*args, **kwargs)
     results = leaves(result)

@@ -47,7 +47,7 @@ def entry_of(op):
 
 
 def method_of(op):
-    has_one = op.method_variant is not None and "." not in op.name
+    has_one = op.method_variant is not None and "." not in op.name and op.name not in METHODS
     return f"Tensor.{op.name}" if has_one else None
 
 
@@ -105,13 +105,21 @@ def case_of(op, form, dtype, sample):
     args = (sample.input, *sample.args)
     if op.name in SWAPPED or op.full_name in SWAPPED:
         args = (*args[1::-1], *args[2:])
-    args, kwargs = mapped(portable, (args, dict(sample.kwargs)))
+    # A tensor that is given twice stays one.
+    known = {}
+    args, kwargs = mapped(
+        lambda leaf: (
+            known.setdefault(id(leaf), portable(leaf)) if torch.is_tensor(leaf) else portable(leaf)
+        ),
+        (args, dict(sample.kwargs)),
+    )
     return Case(op.full_name, form, dtype, entry_of(op), args, kwargs, is_random(op))
 
 
 def variants(op, case, form):
     """The forms of a call that has run as a function."""
     is_on_tensor = isinstance(case.args[0], Stored) and op.name not in SWAPPED
+    has_dimensions = any(isinstance(leaf, Stored) and leaf.shape for leaf in leaves(case.args))
     if form == "alias":
         yield from (replace(case, name=alias.name) for alias in op.aliases)
     elif form == "method" and is_on_tensor and method_of(op) not in (None, case.name):
@@ -120,9 +128,8 @@ def variants(op, case, form):
         yield replace(case, name=method_of(op) + "_")
     elif form == "out" and op.supports_out and not case.expected.error:
         yield replace(case, kwargs=case.kwargs | {"out": blank_outputs(case.expected)})
-    elif form == "strided" and not op.name.startswith("as_strided"):
-        if any(isinstance(leaf, Stored) and leaf.shape for leaf in leaves(case.args)):
-            yield replace(case, args=mapped(with_gaps, case.args))
+    elif form == "strided" and has_dimensions and not op.name.startswith("as_strided"):
+        yield replace(case, args=mapped(with_gaps, case.args))
 
 
 def recorded(case, **changes):
@@ -152,6 +159,8 @@ def sampled_cases(op):
 
 def error_cases(op):
     for error_input in op.error_inputs("cpu") if op.error_inputs_func else ():
+        if op.name.startswith("__") and not torch.is_tensor(error_input.sample_input.input):
+            continue  # a method of something that is no tensor
         try:
             yield recorded(case_of(op, "error", "", error_input.sample_input))
         except NotPortable:

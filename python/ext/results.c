@@ -1,0 +1,110 @@
+#include "results.h"
+
+#include "generated.h"
+
+static PyTypeObject *class_of(result_type *type)
+{
+    if (!type->class)
+        type->class = PyStructSequence_NewType(&type->description);
+    return type->class;
+}
+
+PyObject *wrap_named(result_type *type, tl_tensors tensors)
+{
+    if (tensors.count < 0)
+        return raise_error();
+    PyObject *tuple = class_of(type) ? PyStructSequence_New(type->class) : NULL;
+    for (int i = 0; tuple && i < tensors.count; i++) {
+        PyObject *item = wrap_tensor(tensors.items[i]);
+        if (item)
+            PyStructSequence_SET_ITEM(tuple, i, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+PyObject *wrap_selection(result_type *type, tl_selection selection)
+{
+    return wrap_named(type, TL_TENSORS(selection.values, selection.indices));
+}
+
+/* `out` as a tuple with a tensor for each result. */
+static PyObject *targets_in(const char *name, PyObject *result, PyObject *out)
+{
+    if (!PyTuple_Check(result))
+        return is_tensor(out)
+                   ? PyTuple_Pack(1, out)
+                   : PyErr_Format(PyExc_TypeError, "%s: out must be a Tensor, but got %s", name,
+                                  Py_TYPE(out)->tp_name);
+    bool fits = (PyTuple_Check(out) || PyList_Check(out)) && Py_SIZE(out) == Py_SIZE(result);
+    for (Py_ssize_t i = 0; fits && i < Py_SIZE(out); i++)
+        fits = is_tensor(PySequence_Fast_ITEMS(out)[i]);
+    return fits ? PySequence_Tuple(out)
+                : PyErr_Format(PyExc_TypeError, "%s: out must be a tuple of %zd Tensors", name,
+                               Py_SIZE(result));
+}
+
+static tl_tensors tensors_in(call_state *call, PyObject *const *items, Py_ssize_t count)
+{
+    tl_tensor **tensors = call_allocate(call, (size_t)count * sizeof(tl_tensor *));
+    for (Py_ssize_t i = 0; tensors && i < count; i++)
+        tensors[i] = is_tensor(items[i]) ? tensor_in(items[i]) : TL_NONE;
+    return (tl_tensors){tensors, (int)count};
+}
+
+static PyObject *write_to_targets(const char *name, PyObject *result, PyObject *targets)
+{
+    call_state call;
+    call_begin(&call);
+    bool is_tuple = PyTuple_Check(result);
+    Py_ssize_t count = Py_SIZE(targets);
+    tl_tensors from = tensors_in(&call, is_tuple ? PySequence_Fast_ITEMS(result) : &result, count);
+    tl_tensors to = tensors_in(&call, PySequence_Fast_ITEMS(targets), count);
+    if (!from.items || !to.items)
+        return call_end(&call, NULL);
+    if (tl_write_results(name, to, from))
+        return call_end(&call, raise_error());
+    return call_end(&call, is_tuple ? PyObject_CallOneArg((PyObject *)Py_TYPE(result), targets)
+                                    : Py_NewRef(PyTuple_GET_ITEM(targets, 0)));
+}
+
+PyObject *write_out(const char *name, PyObject *result, PyObject *out)
+{
+    if (!result || out == Py_None)
+        return result;
+    PyObject *targets = targets_in(name, result, out);
+    PyObject *written = targets ? write_to_targets(name, result, targets) : NULL;
+    Py_XDECREF(targets);
+    Py_DECREF(result);
+    return written;
+}
+
+static PyObject *write_out_from_python(PyObject *module, PyObject *args)
+{
+    const char *name;
+    PyObject *result, *out;
+    return PyArg_ParseTuple(args, "sOO", &name, &result, &out)
+               ? write_out(name, Py_NewRef(result), out)
+               : NULL;
+}
+
+static PyObject *result_classes(PyObject *module, PyObject *unused)
+{
+    PyObject *classes = PyList_New(0);
+    for (result_type *const *type = generated_result_types; classes && *type; type++)
+        if (!class_of(*type) || PyList_Append(classes, (PyObject *)(*type)->class))
+            Py_CLEAR(classes);
+    return classes;
+}
+
+int add_result_functions(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"_write_out", write_out_from_python, METH_VARARGS,
+         "Given an operator's name, its result and its `out`, gives what it should return."},
+        {"_result_classes", result_classes, METH_NOARGS},
+        {NULL},
+    };
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,5 @@
+"""The named tuples that operators return, such as `max` with its `values` and `indices`."""
+
+from tallow import _C
+
+globals().update({each.__name__: each for each in _C._result_classes()})

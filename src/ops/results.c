@@ -1,0 +1,42 @@
+/* Results that go to tensors of the caller's. */
+#include "ops/support.h"
+
+static tl_status check_output(tl_tensor *out, tl_tensor *result)
+{
+    if (tl_would_record(TL_TENSORS(out, result)))
+        return tl_fail(TL_ERR_AUTOGRAD,
+                       "%s requires grad, but results written to out= have no gradient; assign the "
+                       "result, or use no_grad()",
+                       tl_requires_grad(out) ? "out" : "an argument");
+    if (tl_kind_of(result->dtype) > tl_kind_of(out->dtype))
+        return tl_fail(TL_ERR_DTYPE, "the result is %s, which cannot be written to an out of %s",
+                       tl_dtype_name(result->dtype), tl_dtype_name(out->dtype));
+    const tl_device *device;
+    TL_TRY(tl_common_device(TL_TENSORS(out, result), &device));
+    return tl_check_write(out, TL_NO_TENSORS);
+}
+
+static tl_memory_format format_of(const tl_tensor *tensor)
+{
+    if (!tl_resembles_channels_last(&tensor->layout))
+        return TL_CONTIGUOUS_FORMAT;
+    return tensor->layout.ndim == 4 ? TL_CHANNELS_LAST : TL_CHANNELS_LAST_3D;
+}
+
+tl_status tl_write_results(const char *name, tl_tensors outs, tl_tensors results)
+{
+    TL_OPERATOR(name);
+    if (!tl_list_present(outs) || !tl_list_present(results))
+        return tl_failure();
+    if (outs.count != results.count)
+        return tl_fail(TL_ERR_TYPE, "got %d outputs for %d results", outs.count, results.count);
+    for (int i = 0; i < outs.count; i++)
+        TL_TRY(check_output(outs.items[i], results.items[i]));
+    for (int i = 0; i < outs.count; i++) {
+        tl_tensor *out = outs.items[i], *result = results.items[i];
+        if (!tl_ints_equal(tl_shape_of(out), tl_shape_of(result)))
+            out = tl_resize_(out, tl_shape_of(result), format_of(result));
+        TL_TRY(tl_status_of(tl_copy_(out, result, false)));
+    }
+    return TL_OK;
+}
