@@ -4,30 +4,32 @@
 
 #include <tallow/types.h>
 
+#include "base/formula.h"
+
 #define TL_COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-static inline int64_t tl_lesser(int64_t a, int64_t b)
+TL_FORMULA int64_t tl_lesser(int64_t a, int64_t b)
 {
     return a < b ? a : b;
 }
 
-static inline int64_t tl_greater(int64_t a, int64_t b)
+TL_FORMULA int64_t tl_greater(int64_t a, int64_t b)
 {
     return a > b ? a : b;
 }
 
-static inline int64_t tl_magnitude(int64_t a)
+TL_FORMULA int64_t tl_magnitude(int64_t a)
 {
     return a < 0 ? -a : a;
 }
 
 /* For a >= 0 and b > 0. */
-static inline int64_t tl_divide_up(int64_t a, int64_t b)
+TL_FORMULA int64_t tl_divide_up(int64_t a, int64_t b)
 {
     return a / b + (a % b != 0);
 }
 
-static inline int64_t tl_round_up(int64_t a, int64_t multiple)
+TL_FORMULA int64_t tl_round_up(int64_t a, int64_t multiple)
 {
     return tl_divide_up(a, multiple) * multiple;
 }

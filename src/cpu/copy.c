@@ -3,10 +3,10 @@
 
 #include "base/integers.h"
 #include "base/parallel.h"
-#include "cpu/common/float_bits.h"
 #include "cpu/common/rows.h"
 #include "cpu/common/tiles.h"
 #include "cpu/install.h"
+#include "tensor/element.h"
 
 enum {
     SIZE = sizeof(real),

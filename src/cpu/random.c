@@ -3,9 +3,9 @@
  */
 #include "base/integers.h"
 #include "base/parallel.h"
-#include "cpu/common/philox.h"
 #include "cpu/copy.h"
 #include "cpu/install.h"
+#include "kernel/philox.h"
 #include "tensor/iterator.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* Dtypes: their kinds, promotion, and conversion of single elements. */
+/* Dtypes: their kinds and sizes. */
 #ifndef TALLOW_TENSOR_DTYPE_H
 #define TALLOW_TENSOR_DTYPE_H
 
@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include <tallow/tensor.h>
+
+#include "tensor/element.h"
 
 enum { TL_DTYPE_COUNT = TL_F64 + 1 };
 
@@ -54,35 +56,5 @@ static inline tl_dtype tl_compute_dtype(tl_dtype dtype)
 {
     return dtype == TL_F64 ? TL_F64 : tl_is_floating(dtype) ? TL_F32 : TL_I64;
 }
-
-float tl_f16_to_float(uint16_t bits);
-uint16_t tl_float_to_f16(float value);
-
-static inline float tl_bf16_to_float(uint16_t bits)
-{
-    uint32_t wide = (uint32_t)bits << 16;
-    float value;
-    memcpy(&value, &wide, sizeof value);
-    return value;
-}
-
-static inline uint16_t tl_float_to_bf16(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return isnan(value) ? 0x7FC0 : (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
-}
-
-/* Truncates. C leaves NaN and values out of range undefined; here they give INT64_MIN. */
-static inline int64_t tl_real_to_integer(double value)
-{
-    return fabs(value) < 0x1p63 ? (int64_t)value : INT64_MIN;
-}
-
-/* One element of any dtype. Integers wrap when stored, and any nonzero value is true. */
-double tl_load_real(const void *element, tl_dtype dtype);
-int64_t tl_load_integer(const void *element, tl_dtype dtype);
-void tl_store_real(void *element, tl_dtype dtype, double value);
-void tl_store_integer(void *element, tl_dtype dtype, int64_t value);
 
 #endif

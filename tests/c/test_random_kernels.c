@@ -1,5 +1,5 @@
 /* Philox, and the values made from it. */
-#include "cpu/common/philox.h"
+#include "kernel/philox.h"
 #include "support/scattered.h"
 
 /* The known answers published with Random123. */

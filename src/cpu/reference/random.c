@@ -1,6 +1,6 @@
-#include "cpu/common/philox.h"
 #include "cpu/common/rows.h"
 #include "cpu/reference/install.h"
+#include "kernel/philox.h"
 
 typedef struct {
     const tl_random_params *params;

@@ -1,0 +1,215 @@
+/* The functions of TL_KERNEL_MAP, on one element. A case added here runs on the CPU and the GPU. */
+#ifndef TALLOW_KERNEL_MAP_FORMULAS_H
+#define TALLOW_KERNEL_MAP_FORMULAS_H
+
+#include "base/integers.h"
+#include "kernel/elementwise.h"
+#include "kernel/real.h"
+
+TL_FORMULA int64_t tl_negated(int64_t x)
+{
+    return (int64_t)(0 - (uint64_t)x);
+}
+
+/* INT64_MIN / -1 traps, as does a zero divisor. */
+TL_FORMULA int64_t tl_quotient(int64_t x, int64_t y)
+{
+    return y == -1 ? tl_negated(x) : y == 0 ? 0 : x / y;
+}
+
+TL_FORMULA int64_t tl_leftover(int64_t x, int64_t y)
+{
+    return y == -1 || y == 0 ? 0 : x % y;
+}
+
+TL_FORMULA bool tl_rounds_down(int64_t x, int64_t y)
+{
+    return tl_leftover(x, y) != 0 && (x < 0) != (y < 0);
+}
+
+TL_FORMULA int64_t tl_integer_power(int64_t base, int64_t exponent)
+{
+    if (exponent < 0)
+        return base == 1 ? 1 : base != -1 ? 0 : exponent & 1 ? -1 : 1;
+    uint64_t result = 1;
+    for (uint64_t square = (uint64_t)base; exponent > 0; exponent >>= 1, square *= square)
+        result *= exponent & 1 ? square : 1;
+    return (int64_t)result;
+}
+
+/* An infinite bound is no bound. */
+TL_FORMULA int64_t tl_integer_bound(double bound)
+{
+    return bound >= 0x1p63 ? INT64_MAX : tl_real_to_integer(bound);
+}
+
+TL_FORMULA int64_t tl_map_integers(const tl_map_params *params, int64_t x, int64_t y, int64_t z)
+{
+    switch (params->function) {
+    case TL_MAP_NEG: return tl_negated(x);
+    case TL_MAP_ABS: return x < 0 ? tl_negated(x) : x;
+    case TL_MAP_SIGN: return (x > 0) - (x < 0);
+    case TL_MAP_RELU: return tl_greater(x, 0);
+    case TL_MAP_HARDTANH:
+        return tl_lesser(tl_greater(x, tl_integer_bound(params->a)), tl_integer_bound(params->b));
+    case TL_MAP_IS_NAN:
+    case TL_MAP_IS_INF: return 0;
+    case TL_MAP_IS_FINITE: return 1;
+    case TL_MAP_LOGICAL_NOT: return !x;
+    case TL_MAP_ADD: return (int64_t)((uint64_t)x + (uint64_t)y);
+    case TL_MAP_SUB: return (int64_t)((uint64_t)x - (uint64_t)y);
+    case TL_MAP_MUL: return (int64_t)((uint64_t)x * (uint64_t)y);
+    case TL_MAP_FLOOR_DIV: return tl_quotient(x, y) - tl_rounds_down(x, y);
+    case TL_MAP_TRUNC_DIV: return tl_quotient(x, y);
+    case TL_MAP_REMAINDER: return tl_leftover(x, y) + (tl_rounds_down(x, y) ? y : 0);
+    case TL_MAP_POW: return tl_integer_power(x, y);
+    case TL_MAP_MAXIMUM: return tl_greater(x, y);
+    case TL_MAP_MINIMUM: return tl_lesser(x, y);
+    case TL_MAP_EQ: return x == y;
+    case TL_MAP_NE: return x != y;
+    case TL_MAP_LT: return x < y;
+    case TL_MAP_LE: return x <= y;
+    case TL_MAP_GT: return x > y;
+    case TL_MAP_GE: return x >= y;
+    case TL_MAP_LOGICAL_AND: return x && y;
+    case TL_MAP_LOGICAL_OR: return x || y;
+    case TL_MAP_LOGICAL_XOR: return !x != !y;
+    case TL_MAP_BITWISE_AND: return x & y;
+    case TL_MAP_BITWISE_OR: return x | y;
+    case TL_MAP_BITWISE_XOR: return x ^ y;
+    case TL_MAP_WHERE: return x ? y : z;
+    default: return x; /* the four roundings */
+    }
+}
+
+TL_FORMULA tl_real tl_real_clamp(tl_real x, tl_real low, tl_real high)
+{
+    x = x < low ? low : x;
+    return x > high ? high : x;
+}
+
+TL_FORMULA tl_real tl_real_sigmoid(tl_real x)
+{
+    tl_real small = exp(-fabs(x));
+    return (x < 0 ? small : 1) / (1 + small);
+}
+
+TL_FORMULA tl_real tl_real_log_sigmoid(tl_real x)
+{
+    return (x < 0 ? x : 0) - log1p(exp(-fabs(x)));
+}
+
+TL_FORMULA tl_real tl_normal_cdf(tl_real x)
+{
+    return erfc(-x * (tl_real)M_SQRT1_2) / 2;
+}
+
+TL_FORMULA tl_real tl_normal_density(tl_real x)
+{
+    return exp(-x * x / 2) * (tl_real)(M_2_SQRTPI * M_SQRT1_2 / 2);
+}
+
+TL_FORMULA tl_real tl_real_remainder(tl_real x, tl_real y)
+{
+    tl_real rest = fmod(x, y);
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+/* floor(x / y) is wrong where the division rounds up to an integer, as in 1 // 0.1. */
+TL_FORMULA tl_real tl_real_floor_div(tl_real x, tl_real y)
+{
+    if (y == 0)
+        return x / y;
+    tl_real rest = fmod(x, y), whole = round((x - rest) / y);
+    if (rest != 0 && (rest < 0) != (y < 0))
+        whole -= 1;
+    return whole == 0 ? copysign((tl_real)0, x / y) : whole;
+}
+
+/* `dtype` is the call's, to which x, y and z have been rounded. */
+TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_real x, tl_real y,
+                                tl_real z)
+{
+    tl_real a = tl_narrowed((tl_real)params->a, dtype), b = tl_narrowed((tl_real)params->b, dtype);
+    switch (params->function) {
+    case TL_MAP_NEG: return -x;
+    case TL_MAP_ABS: return fabs(x);
+    case TL_MAP_SIGN: return (x > 0) - (x < 0);
+    case TL_MAP_FLOOR: return floor(x);
+    case TL_MAP_CEIL: return ceil(x);
+    case TL_MAP_ROUND: return nearbyint(x);
+    case TL_MAP_TRUNC: return trunc(x);
+    case TL_MAP_RELU: return x < 0 ? 0 : x;
+    case TL_MAP_HARDTANH: return tl_real_clamp(x, a, b);
+    case TL_MAP_IS_NAN: return isnan(x) != 0;
+    case TL_MAP_IS_INF: return isinf(x) != 0;
+    case TL_MAP_IS_FINITE: return isfinite(x) != 0;
+    case TL_MAP_LOGICAL_NOT: return x == 0;
+
+    case TL_MAP_RECIPROCAL: return 1 / x;
+    case TL_MAP_SQRT: return sqrt(x);
+    case TL_MAP_RSQRT: return 1 / sqrt(x);
+    case TL_MAP_EXP: return exp(x);
+    case TL_MAP_EXPM1: return expm1(x);
+    case TL_MAP_LOG: return log(x);
+    case TL_MAP_LOG1P: return log1p(x);
+    case TL_MAP_LOG2: return log2(x);
+    case TL_MAP_LOG10: return log10(x);
+    case TL_MAP_SIN: return sin(x);
+    case TL_MAP_COS: return cos(x);
+    case TL_MAP_TANH: return tanh(x);
+    case TL_MAP_SIGMOID: return tl_real_sigmoid(x);
+    case TL_MAP_ERF: return erf(x);
+    case TL_MAP_LEAKY_RELU: return x > 0 ? x : a * x;
+    case TL_MAP_ELU: return x > 0 ? x : a * expm1(x);
+    case TL_MAP_GELU: return x * tl_normal_cdf(x);
+    case TL_MAP_GELU_TANH:
+        return x * tl_real_sigmoid((tl_real)(M_2_SQRTPI * M_SQRT2) *
+                                   (x + (tl_real)0.044715 * x * x * x));
+    case TL_MAP_SILU: return x * tl_real_sigmoid(x);
+    case TL_MAP_SOFTPLUS:
+        return tl_narrowed(a * x, dtype) > b ? x : -tl_real_log_sigmoid(-a * x) / a;
+    case TL_MAP_LOG_SIGMOID: return tl_real_log_sigmoid(x);
+    case TL_MAP_HARDSIGMOID: return tl_real_clamp(x + 3, 0, 6) / 6;
+    case TL_MAP_HARDSWISH: return x * (tl_real_clamp(x + 3, 0, 6) / 6);
+
+    case TL_MAP_ADD: return x + y;
+    case TL_MAP_SUB: return x - y;
+    case TL_MAP_MUL: return x * y;
+    case TL_MAP_FLOOR_DIV: return tl_real_floor_div(x, y);
+    case TL_MAP_TRUNC_DIV: return trunc(tl_narrowed(x / y, dtype));
+    case TL_MAP_REMAINDER: return tl_real_remainder(x, y);
+    case TL_MAP_POW: return pow(x, y);
+    case TL_MAP_MAXIMUM: return x > y || isnan(x) ? x : y;
+    case TL_MAP_MINIMUM: return x < y || isnan(x) ? x : y;
+    case TL_MAP_EQ: return x == y;
+    case TL_MAP_NE: return x != y;
+    case TL_MAP_LT: return x < y;
+    case TL_MAP_LE: return x <= y;
+    case TL_MAP_GT: return x > y;
+    case TL_MAP_GE: return x >= y;
+    case TL_MAP_LOGICAL_AND: return x != 0 && y != 0;
+    case TL_MAP_LOGICAL_OR: return x != 0 || y != 0;
+    case TL_MAP_LOGICAL_XOR: return (x != 0) != (y != 0);
+
+    case TL_MAP_DIV: return x / y;
+    case TL_MAP_ADD_SCALED: return x + a * y;
+    case TL_MAP_RELU_GRAD: return y <= 0 ? 0 : x;
+    case TL_MAP_LEAKY_RELU_GRAD: return y > 0 ? x : a * x;
+    case TL_MAP_HARDTANH_GRAD: return y <= a || y >= b ? 0 : x;
+    case TL_MAP_TANH_GRAD: return x * (1 - y * y);
+    case TL_MAP_SIGMOID_GRAD: return x * y * (1 - y);
+    case TL_MAP_GELU_GRAD:
+        return x * tl_narrowed(tl_normal_cdf(y) + y * tl_normal_density(y), dtype);
+    case TL_MAP_SILU_GRAD:
+        return x * tl_narrowed(tl_real_sigmoid(y) * (1 + y * tl_real_sigmoid(-y)), dtype);
+
+    case TL_MAP_WHERE: return x != 0 ? y : z;
+    case TL_MAP_LERP: return z < (tl_real)0.5 ? x + z * (y - x) : y - (1 - z) * (y - x);
+    case TL_MAP_ADDCMUL: return x + a * y * z;
+    case TL_MAP_ADDCDIV: return x + a * y / z;
+    default: return NAN; /* functions of integers only */
+    }
+}
+
+#endif
