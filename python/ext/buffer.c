@@ -24,7 +24,7 @@ static tl_dtype dtype_of_buffer(const Py_buffer *view)
     return TL_DTYPE_AUTO;
 }
 
-static PyObject *tensor_over(PyObject *memory, tl_dtype dtype)
+static PyObject *tensor_over(PyObject *memory, tl_dtype dtype, PyObject *owner)
 {
     const Py_buffer *view = PyMemoryView_GET_BUFFER(memory);
     if (!dtype || tl_dtype_size(dtype) != (size_t)view->itemsize || view->suboffsets)
@@ -40,24 +40,27 @@ static PyObject *tensor_over(PyObject *memory, tl_dtype dtype)
         strides[i] = view->strides[i] / view->itemsize;
     }
     tl_memory_options options = {.strides = {strides, view->ndim},
-                                 .owner = payload_of(Py_NewRef(memory)),
+                                 .owner = payload_of(Py_NewRef(owner)),
                                  .read_only = view->readonly};
     tl_scope scope = tl_scope_open();
     return leave_with_tensor(
         scope, tl_from_memory(view->buf, dtype, (tl_ints){shape, view->ndim}, &options));
 }
 
+/* The third argument, if any, lives as long as the tensor's storage. */
 static PyObject *from_buffer(PyObject *module, PyObject *args)
 {
-    PyObject *exporter, *dtype = Py_None;
-    if (!PyArg_ParseTuple(args, "O|O", &exporter, &dtype))
+    PyObject *exporter, *dtype = Py_None, *companion = NULL;
+    if (!PyArg_ParseTuple(args, "O|OO", &exporter, &dtype, &companion))
         return NULL;
     PyObject *memory = PyMemoryView_FromObject(exporter);
     if (!memory)
         return NULL;
-    PyObject *result =
-        tensor_over(memory, dtype == Py_None ? dtype_of_buffer(PyMemoryView_GET_BUFFER(memory))
-                                             : dtype_in(dtype));
+    tl_dtype chosen =
+        dtype == Py_None ? dtype_of_buffer(PyMemoryView_GET_BUFFER(memory)) : dtype_in(dtype);
+    PyObject *owner = companion ? PyTuple_Pack(2, memory, companion) : Py_NewRef(memory);
+    PyObject *result = owner ? tensor_over(memory, chosen, owner) : NULL;
+    Py_XDECREF(owner);
     Py_DECREF(memory);
     return result;
 }
@@ -70,26 +73,53 @@ typedef struct {
     Py_ssize_t shape[TL_MAX_DIMS], strides[TL_MAX_DIMS];
 } lender_object;
 
+static bool asks_for(int flags, int feature)
+{
+    return (flags & feature) == feature;
+}
+
+/* The order of elements that a request assumes, as PyBuffer_IsContiguous() names it, or 0. */
+static char order_assumed(int flags)
+{
+    if (!asks_for(flags, PyBUF_STRIDES) || asks_for(flags, PyBUF_C_CONTIGUOUS))
+        return 'C';
+    if (asks_for(flags, PyBUF_F_CONTIGUOUS))
+        return 'F';
+    return asks_for(flags, PyBUF_ANY_CONTIGUOUS) ? 'A' : 0;
+}
+
+static int refuse_buffer(Py_buffer *view, const char *reason)
+{
+    PyErr_SetString(PyExc_BufferError, reason);
+    view->obj = NULL;
+    return -1;
+}
+
 static int lend(lender_object *self, Py_buffer *view, int flags)
 {
-    bool is_read_only = tl_is_read_only(self->tensor);
-    if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES || (is_read_only && flags & PyBUF_WRITABLE)) {
-        PyErr_SetString(PyExc_BufferError, "a tensor lends its memory only as it is");
-        view->obj = NULL;
-        return -1;
-    }
     Py_ssize_t size = (Py_ssize_t)tl_dtype_size(self->dtype);
     *view = (Py_buffer){
         .buf = tl_data(self->tensor),
-        .obj = Py_NewRef(self),
         .len = tl_numel(self->tensor) * size,
         .itemsize = size,
-        .readonly = is_read_only,
+        .readonly = tl_is_read_only(self->tensor),
         .ndim = tl_ndim(self->tensor),
-        .format = (char *)codes[self->dtype],
+        .format = asks_for(flags, PyBUF_FORMAT) ? (char *)codes[self->dtype] : NULL,
         .shape = self->shape,
         .strides = self->strides,
     };
+    char order = order_assumed(flags);
+    if (view->readonly && asks_for(flags, PyBUF_WRITABLE))
+        return refuse_buffer(view, "the tensor is read-only");
+    if (order && !PyBuffer_IsContiguous(view, order))
+        return refuse_buffer(view, "the tensor is not contiguous; use tensor.contiguous()");
+    if (!asks_for(flags, PyBUF_STRIDES))
+        view->strides = NULL;
+    if (!asks_for(flags, PyBUF_ND)) {
+        view->ndim = 1;
+        view->shape = NULL;
+    }
+    view->obj = Py_NewRef(self);
     return 0;
 }
 
@@ -107,30 +137,55 @@ static PyTypeObject lender_class = {
 };
 
 /* bfloat16 goes out as its bits, in int16. */
-static PyObject *new_lender(tl_tensor *alias)
+static lender_object *new_lender(tl_tensor *tensor)
 {
+    tl_scope scope = tl_scope_open();
+    tl_tensor *alias = tl_retain(tl_detach(tensor));
+    tl_scope_close(scope);
     lender_object *self =
         alias ? PyObject_New(lender_object, &lender_class) : (void *)raise_error();
-    if (!self)
+    if (!self) {
+        tl_release(alias);
         return NULL;
-    self->tensor = tl_retain(alias);
+    }
+    self->tensor = alias;
     self->dtype = tl_dtype_of(alias) == TL_BF16 ? TL_I16 : tl_dtype_of(alias);
     for (int i = 0; i < tl_ndim(alias); i++) {
         self->shape[i] = tl_shape(alias).values[i];
         self->strides[i] = tl_strides(alias).values[i] * (Py_ssize_t)tl_dtype_size(self->dtype);
     }
-    return (PyObject *)self;
+    return self;
+}
+
+static bool is_on_cpu(const tl_tensor *tensor)
+{
+    return tl_device_of(tensor) == tl_device_named("cpu");
+}
+
+static const char not_on_cpu[] = "only a tensor on the CPU can share its memory; call .cpu() first";
+
+int tensor_get_buffer(PyObject *self, Py_buffer *view, int flags)
+{
+    tl_tensor *tensor = tensor_in(self);
+    if (!is_on_cpu(tensor))
+        return refuse_buffer(view, not_on_cpu);
+    if (tl_requires_grad(tensor))
+        return refuse_buffer(view, "the tensor requires grad; use tensor.detach()");
+    if (tl_dtype_of(tensor) == TL_BF16)
+        return refuse_buffer(view, "buffers have no format for bfloat16; use tensor.float()");
+    view->obj = NULL;
+    lender_object *lender = new_lender(tensor);
+    int status = lender ? lend(lender, view, flags) : -1;
+    Py_XDECREF(lender);
+    return status;
 }
 
 static PyObject *memory_of(PyObject *module, PyObject *object)
 {
-    if (!is_tensor(object) || tl_device_of(tensor_in(object)) != tl_device_named("cpu"))
-        return PyErr_Format(PyExc_TypeError,
-                            "only a tensor on the CPU can share its memory; call .cpu() first");
-    tl_scope scope = tl_scope_open();
-    PyObject *lender = new_lender(tl_detach(tensor_in(object)));
-    tl_scope_close(scope);
-    PyObject *memory = lender ? PyMemoryView_FromObject(lender) : NULL;
+    if (!is_tensor(object) || !is_on_cpu(tensor_in(object)))
+        return PyErr_Format(PyExc_TypeError, not_on_cpu);
+    lender_object *lender = new_lender(tensor_in(object));
+    PyObject *memory = lender ? PyMemoryView_FromObject((PyObject *)lender) : NULL;
     Py_XDECREF(lender);
     return memory;
 }
@@ -142,5 +197,8 @@ int add_buffer_functions(PyObject *module)
         {"_memory_of", memory_of, METH_O},
         {NULL},
     };
-    return PyType_Ready(&lender_class) ? -1 : PyModule_AddFunctions(module, functions);
+    if (PyType_Ready(&lender_class) || PyModule_AddFunctions(module, functions) ||
+        PyModule_AddFunctions(module, storage_functions))
+        return -1;
+    return PyModule_AddFunctions(module, dlpack_functions);
 }

@@ -1,0 +1,100 @@
+/* What tallow.storage needs: a tensor's whole memory, views of it, and mapped files. */
+#include "buffer.h"
+
+#include <sys/mman.h>
+
+#include <tallow/storage.h>
+
+#include "errors.h"
+#include "tensor_object.h"
+#include "values.h"
+
+static PyObject *storage_bytes(PyObject *module, PyObject *args)
+{
+    PyObject *tensor;
+    if (!PyArg_ParseTuple(args, "O!", tensor_class, &tensor))
+        return NULL;
+    tl_scope scope = tl_scope_open();
+    return leave_with_tensor(scope, tl_storage_bytes(tensor_in(tensor)));
+}
+
+static bool read_ints(PyObject *tuple, int64_t values[TL_MAX_DIMS], tl_ints *ints)
+{
+    if (PyTuple_GET_SIZE(tuple) > TL_MAX_DIMS) {
+        PyErr_Format(PyExc_RuntimeError, "got %zd dimensions, but a tensor has at most %d",
+                     PyTuple_GET_SIZE(tuple), TL_MAX_DIMS);
+        return false;
+    }
+    *ints = (tl_ints){values, (int)PyTuple_GET_SIZE(tuple)};
+    for (int i = 0; i < ints->count && !PyErr_Occurred(); i++)
+        values[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i));
+    return !PyErr_Occurred();
+}
+
+static PyObject *from_storage(PyObject *module, PyObject *args)
+{
+    PyObject *source, *dtype, *sizes, *steps;
+    long long offset;
+    int64_t shape_values[TL_MAX_DIMS], stride_values[TL_MAX_DIMS];
+    tl_ints shape, strides;
+    if (!PyArg_ParseTuple(args, "O!OO!O!L", tensor_class, &source, &dtype, &PyTuple_Type, &sizes,
+                          &PyTuple_Type, &steps, &offset) ||
+        !read_ints(sizes, shape_values, &shape) || !read_ints(steps, stride_values, &strides))
+        return NULL;
+    tl_scope scope = tl_scope_open();
+    return leave_with_tensor(
+        scope, tl_from_storage(tensor_in(source), dtype_in(dtype), shape, strides, offset));
+}
+
+static PyObject *move_storage(PyObject *module, PyObject *args)
+{
+    PyObject *tensor, *owner;
+    unsigned long long address;
+    if (!PyArg_ParseTuple(args, "O!KO", tensor_class, &tensor, &address, &owner))
+        return NULL;
+    return wrap_status(tl_move_storage(tensor_in(tensor), (void *)(uintptr_t)address,
+                                       payload_of(Py_NewRef(owner))));
+}
+
+typedef struct {
+    void *start;
+    size_t bytes;
+} mapping;
+
+static void unmap(void *data)
+{
+    mapping *mapped = data;
+    munmap(mapped->start, mapped->bytes);
+    free(mapped);
+}
+
+/* Python's own mmap would hold a file descriptor for each mapping, and those run out. */
+static PyObject *map_file(PyObject *module, PyObject *args)
+{
+    int descriptor, is_shared;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "inp", &descriptor, &bytes, &is_shared))
+        return NULL;
+    mapping *mapped = malloc(sizeof *mapped);
+    if (!mapped)
+        return PyErr_NoMemory();
+    mapped->bytes = bytes ? (size_t)bytes : 1;
+    mapped->start = mmap(NULL, mapped->bytes, PROT_READ | PROT_WRITE,
+                         is_shared ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
+    if (mapped->start == MAP_FAILED) {
+        PyErr_SetFromErrno(PyExc_OSError);
+        free(mapped);
+        return NULL;
+    }
+    tl_scope scope = tl_scope_open();
+    return leave_with_tensor(scope, tl_from_memory(mapped->start, TL_U8, TL_INTS(bytes),
+                                                   &(tl_memory_options){.owner = {mapped, unmap}}));
+}
+
+PyMethodDef storage_functions[] = {
+    {"_storage_bytes", storage_bytes, METH_VARARGS},
+    {"_from_storage", from_storage, METH_VARARGS},
+    {"_move_storage", move_storage, METH_VARARGS},
+    {"_map_file", map_file, METH_VARARGS},
+    {NULL},
+};

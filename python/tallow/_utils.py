@@ -1,0 +1,89 @@
+"""What pickles call to rebuild tensors. Files name these functions, so the names are PyTorch's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tallow import Tensor, _types
+from tallow.storage import _Storage
+
+
+def _rebuild_tensor_v3(
+    storage: _Storage,
+    storage_offset: int,
+    size: tuple[int, ...],
+    stride: tuple[int, ...],
+    requires_grad: bool,
+    backward_hooks: object,
+    dtype: _types.dtype,
+    metadata: dict[str, bool] | None = None,
+) -> Tensor:
+    if not isinstance(storage, _Storage) or not isinstance(dtype, _types.dtype):
+        raise TypeError("a tensor is rebuilt from a storage and a dtype")
+    if metadata and any(metadata.values()):
+        raise NotImplementedError("tallow lacks lazily negated and conjugated tensors")
+    return storage._view(dtype, size, stride, storage_offset).requires_grad_(requires_grad)
+
+
+def _rebuild_tensor_v2(
+    storage: _Storage,
+    storage_offset: int,
+    size: tuple[int, ...],
+    stride: tuple[int, ...],
+    requires_grad: bool = False,
+    backward_hooks: object = None,
+    metadata: dict[str, bool] | None = None,
+) -> Tensor:
+    layout = (storage_offset, size, stride)
+    return _rebuild_tensor_v3(storage, *layout, requires_grad, None, storage.dtype, metadata)
+
+
+_rebuild_tensor = _rebuild_tensor_v2
+
+
+def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: object) -> Tensor:
+    from tallow.nn.parameter import Parameter
+
+    return Parameter(data, requires_grad)
+
+
+def _rebuild_parameter_with_state(
+    data: Tensor, requires_grad: bool, backward_hooks: object, state: Any
+) -> Tensor:
+    return _with_state(_rebuild_parameter(data, requires_grad, backward_hooks), state)
+
+
+def _rebuild_from_type_v2(
+    func: Callable[..., Tensor], new_type: type[Tensor], args: tuple[Any, ...], state: Any
+) -> Tensor:
+    plain = func(*args)
+    return _with_state(Tensor._make_subclass(new_type, plain, plain.requires_grad), state)
+
+
+def _with_state(tensor: Tensor, state: Any) -> Tensor:
+    if not state:
+        return tensor
+    if setstate := getattr(tensor, "__setstate__", None):
+        setstate(state)
+        return tensor
+    attributes, slots = state if isinstance(state, tuple) else (state, None)
+    vars(tensor).update(attributes or {})
+    for name, value in (slots or {}).items():
+        setattr(tensor, name, value)
+    return tensor
+
+
+def pickles_plainly(value: object) -> bool:
+    """Whether it is a tensor whose class leaves pickling to tallow."""
+    return isinstance(value, Tensor) and type(value).__reduce_ex__ is Tensor.__reduce_ex__
+
+
+def reduce_around(
+    tensor: Tensor, func: Callable[..., Tensor], args: tuple[Any, ...]
+) -> tuple[Any, ...]:
+    """Pickles the class and attributes of `tensor` around the plain one that func(*args) makes."""
+    state = tensor.__getstate__()
+    if type(tensor) is Tensor and not state:
+        return func, args
+    return _rebuild_from_type_v2, (func, type(tensor), args, state)
