@@ -51,7 +51,7 @@ train-python: all
 
 all:
 	$(SETUP) packages build test python
-	$(SETUP) venv '$(VENV)' tools/requirements.txt
+	$(SETUP) venv '$(VENV)' tools/requirements.txt tools/requirements-bare.txt
 	$(CONFIGURE) -B '$(RELEASE)' -DTALLOW_TESTS=ON -DTALLOW_PYTHON=ON -DPython_EXECUTABLE='$(BIN)/python'
 	cmake --build '$(RELEASE)'
 
@@ -103,7 +103,7 @@ lint: all
 
 format:
 	$(SETUP) packages python lint
-	$(SETUP) venv '$(VENV)' tools/requirements.txt
+	$(SETUP) venv '$(VENV)' tools/requirements.txt tools/requirements-bare.txt
 	clang-format -i $(C_FILES)
 	'$(BIN)/ruff' format .
 

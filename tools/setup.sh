@@ -2,7 +2,8 @@
 # Installs what a make target needs, and says so. Does nothing when all is in place.
 #
 #   setup.sh packages GROUP...       system packages, through apt
-#   setup.sh venv FOLDER PINS        a Python environment with the tools that PINS lists
+#   setup.sh venv FOLDER PINS BARE   a Python environment with the tools that PINS lists, and with
+#                                    those that BARE lists but not their dependencies
 #   setup.sh pytorch FOLDER          an environment with PyTorch, for the Python version of $PYTHON
 #   setup.sh arm-cmocka FOLDER       Debian's cmocka for AArch64, unpacked and not installed
 set -euo pipefail
@@ -101,30 +102,32 @@ install_with_pip() {
 }
 
 make_venv() {
-    local folder=$1 pins wanted
+    local folder=$1 pins bare wanted
     mapfile -t pins <"$2"
-    wanted="$(python_version) ${pins[*]}"
+    mapfile -t bare <"$3"
+    wanted="$(python_version) ${pins[*]} ${bare[*]}"
     if ! is_stamped "$folder" "$wanted"; then
         install_with_pip "$folder" "${pins[@]}"
+        install_with_pip "$folder" --no-deps "${bare[@]}"
         echo "$wanted" >"$folder/tallow.stamp"
     fi
 }
 
 make_pytorch_env() {
-    local folder version
+    local folder version tools=(numpy pytest pillow safetensors huggingface_hub)
     folder=$(realpath -m "$1")
     version=$(python_version)
-    if is_stamped "$folder" "$version"; then
+    if is_stamped "$folder" "$version ${tools[*]}"; then
         return
     fi
     if command -v micromamba >/dev/null; then
-        local specs=("python=$version" "pytorch>=2.13=cpu*" numpy pytest)
+        local specs=("python=$version" "pytorch>=2.13=cpu*" "torchvision>=0.28=cpu*" "${tools[@]}")
         say "installing with micromamba, into $folder: ${specs[*]}"
         micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "${specs[@]}"
     else
-        install_with_pip "$folder" "torch>=2.13" numpy pytest
+        install_with_pip "$folder" "torch>=2.13" "torchvision>=0.28" "${tools[@]}"
     fi
-    echo "$version" >"$folder/tallow.stamp"
+    echo "$version ${tools[*]}" >"$folder/tallow.stamp"
 }
 
 # apt works in lists of its own here, so the system gains no foreign architecture.
@@ -149,7 +152,7 @@ unpack_arm_cmocka() {
 
 case ${1:-} in
 packages) install_packages "${@:2}" ;;
-venv) make_venv "$2" "$3" ;;
+venv) make_venv "$2" "$3" "$4" ;;
 pytorch) make_pytorch_env "$2" ;;
 arm-cmocka) unpack_arm_cmocka "$2" ;;
 *) say "the first argument is packages, venv, pytorch or arm-cmocka" && exit 2 ;;
