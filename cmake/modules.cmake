@@ -6,6 +6,24 @@ function(tallow_add_module name folder)
   set_target_properties(tallow_${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${folder})
 endfunction()
 
+# Puts a module beside the Python extension when it is built, and in the wheel or the installation.
+function(tallow_ship_module name)
+  set_target_properties(tallow_${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  if(TALLOW_PYTHON)
+    set(package ${PROJECT_BINARY_DIR}/python/tallow)
+    add_custom_command(TARGET tallow_${name} POST_BUILD
+      COMMAND ${CMAKE_COMMAND} -E make_directory ${package}
+      COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:tallow_${name}> ${package})
+  endif()
+  if(SKBUILD)
+    set_property(GLOBAL APPEND PROPERTY tallow_wheel_modules tallow_${name})
+    install(TARGETS tallow_${name} LIBRARY DESTINATION tallow COMPONENT python)
+  else()
+    include(GNUInstallDirs)
+    install(TARGETS tallow_${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  endif()
+endfunction()
+
 set(TALLOW_ONEDNN AUTO CACHE STRING "Build the oneDNN module: ON, OFF, or AUTO for if it is found")
 
 if(TALLOW_ONEDNN)
@@ -16,19 +34,9 @@ if(TALLOW_ONEDNN)
     tallow_add_module(onednn ${PROJECT_BINARY_DIR} modules/onednn/onednn.c)
     target_include_directories(tallow_onednn SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
     target_link_libraries(tallow_onednn PRIVATE ${ONEDNN_LIBRARY})
-    set_target_properties(tallow_onednn PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    tallow_ship_module(onednn)
     if(TALLOW_PYTHON)
-      set(package ${PROJECT_BINARY_DIR}/python/tallow)
-      add_custom_command(TARGET tallow_onednn POST_BUILD
-        COMMAND ${CMAKE_COMMAND} -E make_directory ${package}
-        COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:tallow_onednn> ${package})
       add_dependencies(tallow_static tallow_onednn) # and so with the extension
-    endif()
-    if(SKBUILD)
-      install(TARGETS tallow_onednn LIBRARY DESTINATION tallow COMPONENT python)
-    else()
-      include(GNUInstallDirs)
-      install(TARGETS tallow_onednn LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
     endif()
   elseif(NOT TALLOW_ONEDNN STREQUAL "AUTO")
     message(FATAL_ERROR "TALLOW_ONEDNN is ON, but oneDNN was not found (Debian: libdnnl-dev)")

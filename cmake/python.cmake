@@ -29,6 +29,10 @@ target_link_options(tallow_python PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,no
 set_target_properties(tallow_python PROPERTIES OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${package})
 
 if(SKBUILD)
+  get_property(modules GLOBAL PROPERTY tallow_wheel_modules)
+  if(modules)
+    add_dependencies(tallow_python ${modules})
+  endif()
   install(TARGETS tallow_python LIBRARY DESTINATION tallow COMPONENT python)
   install(DIRECTORY ${package}/_C DESTINATION tallow COMPONENT python)
   return()

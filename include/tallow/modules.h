@@ -59,6 +59,27 @@ TL_API void tl_set_onednn_enabled(bool mode);
 /** @python _is_onednn_enabled() */
 TL_API bool tl_is_onednn_enabled(void);
 
+/** Sets a switch of NVIDIA's libraries, for the whole process. Fails for any name but these:
+ *
+ *     "cudnn"                convolutions go to cuDNN, not to tallow's own kernels; on at first
+ *     "cudnn_deterministic"  only to those of its engines that give the same bits every time
+ *     "cudnn_tf32"           float32 convolutions may round their inputs to TF32; on at first
+ *     "matmul_tf32"          so may float32 matrix products
+ *
+ * @python _set_cuda_switch(name, mode)
+ */
+TL_API tl_status tl_set_cuda_switch(const char *name, bool mode);
+
+/** @python _cuda_switch(name) */
+TL_API bool tl_cuda_switch(const char *name);
+
+/** A fact that the module `name` gives about itself, or "" if it is absent or has no such fact. The
+ * CUDA module has "cuda", such as "13.0", "cudnn", such as "91900", and "architectures".
+ *
+ * @python _module_fact(name, key)
+ */
+TL_API const char *tl_module_fact(const char *name, const char *key);
+
 /** What a bug report needs, a fact a line: version, compiler, CPU, threads, settings, and the
  * modules, with the reason for any that is absent. The text belongs to the innermost scope.
  *

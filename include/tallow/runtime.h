@@ -1,8 +1,8 @@
-/* The library as a whole: its version, threads, instruction set, devices and memory. */
+/* The library as a whole: its version, threads, instruction set and memory. */
 #ifndef TALLOW_RUNTIME_H
 #define TALLOW_RUNTIME_H
 
-#include <tallow/types.h>
+#include <tallow/device.h>
 
 #define TL_VERSION "0.1.0"
 
@@ -47,10 +47,6 @@ TL_API void tl_set_deterministic(bool mode);
 
 /** @python are_deterministic_algorithms_enabled() */
 TL_API bool tl_is_deterministic(void);
-
-/** The device called `name`, such as "cpu". Devices live as long as the process. */
-TL_API const tl_device *tl_device_named(const char *name);
-TL_API const char *tl_device_name(const tl_device *device);
 
 /** Bytes of host memory in large tensors and workspaces now.
  *

@@ -18,7 +18,7 @@ typedef struct {
     void *stream; /* a cudaStream_t */
     int multiprocessors;
     /* Bit i is set if array i is one value in the host's memory, with no dimensions, which is to be
-     * read now and passed as an argument. Only inputs of TL_KERNEL_COPY and TL_KERNEL_MAP are. */
+     * read now and passed as an argument. Only inputs of kernel/elementwise.h's kernels are. */
     unsigned host_values;
     bool is_deterministic; /* forbids sums whose order varies, such as atomic ones */
 } tl_cuda_launch;

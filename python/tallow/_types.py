@@ -4,6 +4,13 @@ from __future__ import annotations
 
 import builtins
 import operator
+import os
+
+package_name = "tallow"
+"""What dtypes and their kin print before their names."""
+
+cuda_is_cpu = os.environ.get("TALLOW_CUDA_IS_CPU") == "1"
+"""Whether every "cuda" device is the CPU, for programs that insist on a GPU."""
 
 
 class _Constant:
@@ -15,7 +22,7 @@ class _Constant:
         self._name = name
 
     def __repr__(self) -> str:
-        return f"tallow.{self._name}"
+        return f"{package_name}.{self._name}"
 
     def __reduce__(self) -> str:
         return self._name
@@ -75,12 +82,17 @@ def dtype_named(name: str) -> dtype:
 
 
 class device:
-    """Where a tensor's memory is, such as device("cpu"). Naming one does not need it to exist."""
+    """Where a tensor's memory is, such as device("cpu"). Naming one does not need it to exist.
+
+    A plain number is the index of a GPU, and "cuda" with no index is the current GPU.
+    """
 
     __module__ = "tallow"
     __slots__ = ("_type", "_index")
 
-    def __init__(self, type: str | device, index: int | None = None) -> None:
+    def __init__(self, type: str | device | int, index: int | None = None) -> None:
+        if isinstance(type, int) and not isinstance(type, bool) and index is None:
+            type, index = "cuda", type
         if not isinstance(type, str | device):
             raise TypeError(f"device: expected a name such as 'cpu', but got {type!r}")
         kind, colon, number = str(type).partition(":")
@@ -88,6 +100,8 @@ class device:
             raise RuntimeError(f"device: {type!r} is not a name such as 'cpu' or 'cuda:0'")
         if index is not None and (colon or operator.index(index) < 0):
             raise RuntimeError(f"device: {type!r} cannot be given the index {index}")
+        if kind == "cuda" and cuda_is_cpu:
+            kind, colon, index = "cpu", "", None
         self._type = kind
         self._index = int(number) if colon else index
 
@@ -116,7 +130,7 @@ class device:
         return device, (str(self),)
 
 
-def device_name(given: device | str) -> str:
+def device_name(given: device | str | int) -> str:
     """The name that the core knows a device by."""
     parsed = given if isinstance(given, device) else device(given)
     return "cpu" if parsed.type == "cpu" else str(parsed)

@@ -20,6 +20,7 @@ tl_status tl_copy_array(const tl_array *to, const tl_array *from);
 typedef struct {
     tl_kernel_call call; /* the one to run */
     tl_status status;
+    const tl_device *device;
     const char *who;
     const tl_kernel_call *original;
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
@@ -34,5 +35,9 @@ void tl_adapter_begin(tl_adapter *adapter, const char *who, const tl_kernel_call
 
 /* Delivers the results, and returns the adapter's status. */
 tl_status tl_adapter_end(tl_adapter *adapter);
+
+/* Both steps around `kernel`, for a call on any device. */
+tl_status tl_run_adapted(const tl_device *device, const char *who, const tl_kernel_call *call,
+                         tl_layout_set layouts, tl_adapted_kernel *kernel, void *context);
 
 #endif

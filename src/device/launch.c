@@ -6,6 +6,8 @@
 #include "base/host.h"
 #include "cpu/kernels.h"
 #include "device/conv_choice.h"
+#include "device/detour.h"
+#include "device/driver.h"
 #include "device/guard.h"
 #include "device/profile.h"
 #include "device/watch.h"
@@ -39,7 +41,20 @@ tl_status tl_common_device(tl_tensors tensors, const tl_device **device)
     return TL_OK;
 }
 
-static tl_status to_array(tl_tensor *tensor, const tl_device *device, tl_array *array)
+/* A kernel call, with what a device needs to know beyond it. */
+typedef struct {
+    tl_kernel_call call;
+    const tl_device *device;
+    unsigned host_values;
+    const tl_storage *storages[TL_MAX_KERNEL_ARRAYS]; /* of the arrays that exist */
+} request;
+
+static bool takes_host_values(tl_kernel_id id)
+{
+    return id == TL_KERNEL_COPY || id == TL_KERNEL_MAP || id == TL_KERNEL_SEQUENCE;
+}
+
+static tl_status to_array(request *work, int index, tl_tensor *tensor, tl_array *array)
 {
     if (tensor == TL_NONE) {
         *array = (tl_array){0};
@@ -47,28 +62,30 @@ static tl_status to_array(tl_tensor *tensor, const tl_device *device, tl_array *
     }
     if (!tensor)
         return tl_failure();
-    if (tensor->storage->device != device) {
-        if (!travels_freely(tensor))
-            return refuse_mixed_devices(device, tensor->storage->device);
-        tl_tensor *sent = tl_new_tensor(device, tensor->dtype, TL_NO_INTS, NULL);
-        TL_TRY(tl_copy_values(sent, tensor));
-        tensor = sent;
+    if (tensor->storage->device != work->device) {
+        if (!travels_freely(tensor) || index < work->call.output_count)
+            return refuse_mixed_devices(work->device, tensor->storage->device);
+        if (takes_host_values(work->call.id)) {
+            work->host_values |= 1u << index;
+        } else {
+            tl_tensor *sent = tl_new_tensor(work->device, tensor->dtype, TL_NO_INTS, NULL);
+            TL_TRY(tl_copy_values(sent, tensor));
+            tensor = sent;
+        }
     }
     const tl_layout *layout = &tensor->layout;
+    work->storages[index] = tensor->storage;
     *array = (tl_array){
         tl_first_element(tensor), tensor->dtype, layout->ndim, tensor->numel, layout->shape,
         layout->strides};
     return TL_OK;
 }
 
-static tl_status run_unwatched(const tl_device *device, const tl_kernel_call *call)
+static tl_status run_unwatched(const request *work)
 {
-    if (device == &tl_cpu_device)
-        return tl_run_on_cpu(call);
-    tl_kernel *kernel = device->kernels->kernels[call->id];
-    return kernel ? kernel(call)
-                  : tl_fail(TL_ERR_UNSUPPORTED, "device %s has no %s kernel", device->name,
-                            tl_kernel_name(call->id));
+    const tl_device *device = work->device;
+    return device == &tl_cpu_device ? tl_run_on_cpu(&work->call)
+                                    : device->driver->run(device, &work->call, work->host_values);
 }
 
 static tl_status run_guarded(const tl_kernel_call *call, const tl_storage *first_output)
@@ -83,25 +100,43 @@ static tl_status run_guarded(const tl_kernel_call *call, const tl_storage *first
     return tl_guard_end(&guard, tl_isa());
 }
 
-__attribute__((cold, noinline)) static tl_status run_watched(const tl_tensor *output,
-                                                             const tl_kernel_call *call)
+/* A time means something only if it includes the work that was queued. */
+static tl_status run_to_the_end(const request *work)
 {
-    const tl_device *device = output->storage->device;
-    bool is_on_cpu = device == &tl_cpu_device;
+    TL_TRY(run_unwatched(work));
+    const struct tl_driver *driver = work->device->driver;
+    return driver && driver->accelerator ? driver->accelerator->synchronize(work->device) : TL_OK;
+}
+
+__attribute__((cold, noinline)) static tl_status run_watched(const tl_tensor *output,
+                                                             const request *work)
+{
+    const tl_kernel_call *call = &work->call;
+    bool is_on_cpu = work->device == &tl_cpu_device;
     if (is_on_cpu && tl_is_conv_kernel(call->id))
         return tl_run_conv(call); /* watched where its algorithm is known */
+    if (!is_on_cpu && !tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_PROFILE))
+        return run_unwatched(work);
     double start = tl_now();
     TL_TRY(is_on_cpu && tl_is_guarded() ? run_guarded(call, output->storage)
-                                        : run_unwatched(device, call));
-    tl_log_call(is_on_cpu ? tl_isa() : device->name, call, start);
+                                        : run_to_the_end(work));
+    tl_log_call(is_on_cpu ? tl_isa() : work->device->name, call, start);
     return TL_OK;
 }
 
-static tl_status run(const tl_tensor *output, const tl_kernel_call *call)
+static tl_status run(const tl_tensor *output, const request *work)
 {
-    return tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_GUARD)
-               ? run_watched(output, call)
-               : run_unwatched(output->storage->device, call);
+    return tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_GUARD | TL_WATCH_PROFILE)
+               ? run_watched(output, work)
+               : run_unwatched(work);
+}
+
+/* A kernel that may find a fault later asks the interpreter for the calling line now. */
+static bool needs_the_interpreter(const request *work)
+{
+    tl_kernel_id id = work->call.id;
+    return work->device != &tl_cpu_device &&
+           (id == TL_KERNEL_ADD_OFFSETS || (id >= TL_KERNEL_ROI_ALIGN && id <= TL_KERNEL_ROI_POOL));
 }
 
 tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
@@ -115,29 +150,34 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
             has_work |= output->numel > 0;
         }
     }
-    const tl_device *device = output ? output->storage->device : &tl_cpu_device;
 
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
-    tl_kernel_call call = {id, dtype, outputs.count, outputs.count + inputs.count, arrays, params};
+    request work; /* not cleared, which would slow the smallest operators */
+    work.call =
+        (tl_kernel_call){id, dtype, outputs.count, outputs.count + inputs.count, arrays, params};
+    work.device = output ? output->storage->device : &tl_cpu_device;
+    work.host_values = 0;
     int64_t largest = 0;
-    for (int i = 0; i < call.array_count; i++) {
+    for (int i = 0; i < work.call.array_count; i++) {
         tl_tensor *tensor = i < outputs.count ? outputs.items[i] : inputs.items[i - outputs.count];
-        TL_TRY(to_array(tensor, device, &arrays[i]));
+        TL_TRY(to_array(&work, i, tensor, &arrays[i]));
         if (has_work && arrays[i].dtype && arrays[i].numel == 0)
             return tl_fail(TL_ERR_INTERNAL, "kernel %s got an empty array", tl_kernel_name(id));
         largest = tl_greater(largest, arrays[i].numel);
     }
     if (!has_work)
         return TL_OK;
-    bool is_long = largest >= LEAST_ELEMENTS_TO_SUSPEND,
+    bool is_long = largest >= LEAST_ELEMENTS_TO_SUSPEND && !needs_the_interpreter(&work),
          is_timed = tl_is_watching(TL_WATCH_PROFILE);
     void *token = is_long ? tl_host_suspend() : NULL;
     double start = is_timed ? tl_now() : 0;
-    tl_status status = run(output, &call);
+    tl_status status = run(output, &work);
     double end = is_timed ? tl_now() : 0;
     if (is_long)
         tl_host_resume(token);
+    if (status == TL_ERR_UNSUPPORTED && work.device != &tl_cpu_device)
+        return tl_run_through_cpu(work.device, &work.call, work.storages);
     if (is_timed && status == TL_OK)
-        tl_profile_call(&call, start, end);
+        tl_profile_call(&work.call, start, end);
     return status;
 }

@@ -15,7 +15,11 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "cpu/kernels.h"
+#include "device/adapter.h"
+#include "device/blame.h"
 #include "device/conv_choice.h"
+#include "device/services.h"
+#include "device/switches.h"
 #include "device/watch.h"
 
 enum { LONGEST_NAME = 31, ABSENCES_KEPT = 8, REASON_BYTES = 768 };
@@ -62,6 +66,14 @@ static const tl_library library = {
     .share_threads = share_threads,
     .now = tl_now,
     .log_copy = tl_log_copy,
+    .log_call = tl_log_call,
+    .run_adapted = tl_run_adapted,
+    .conv_operands = tl_conv_operands_of,
+    .describe_conv = tl_describe_conv,
+    .kernel_name = tl_kernel_name,
+    .cuda_settings = tl_current_cuda_settings,
+    .blame = tl_current_blame,
+    .fail_late = tl_fail_late,
 };
 
 /* The folder of the file that holds this code: the library, the extension or a static program. */
@@ -120,16 +132,21 @@ static bool refuse(char reason[REASON_BYTES], const char *format, ...)
     return false;
 }
 
-static bool start(const tl_module *module, char reason[REASON_BYTES])
+void tl_put_error_back(tl_error *earlier)
 {
-    tl_error *earlier = tl_retain(tl_last_error());
-    bool has_started = !module->start || module->start(&library) == TL_OK ||
-                       refuse(reason, "%s", tl_error_message(tl_last_error()));
     if (earlier)
         tl_restore_error(earlier);
     else
         tl_clear_error();
     tl_release(earlier);
+}
+
+static bool start(const tl_module *module, char reason[REASON_BYTES])
+{
+    tl_error *earlier = tl_retain(tl_last_error());
+    bool has_started = !module->start || module->start(&library) == TL_OK ||
+                       refuse(reason, "%s", tl_error_message(tl_last_error()));
+    tl_put_error_back(earlier);
     return has_started;
 }
 
@@ -249,21 +266,26 @@ void tl_describe_modules(tl_text *text)
     unlock_registry();
 }
 
-/* A device has the name of the module that adds it. */
-const tl_device *tl_device_named(const char *name)
+const tl_module *tl_require_module(const char *name, tl_status kind, const char *complaint)
 {
-    TL_OPERATOR("device");
-    if (name && strcmp(name, tl_cpu_device.name) == 0)
-        return &tl_cpu_device;
     char reason[REASON_BYTES];
     const tl_module *module = module_or_reason(name, reason);
-    if (module && module->device)
-        return module->device;
-    return tl_fail_null(TL_ERR_DEVICE, "there is no device \"%s\": %s", name ? name : "",
-                        module ? "the module of that name adds none" : reason);
+    return module ? module : tl_fail_null(kind, "%s: %s", complaint, reason);
 }
 
-const char *tl_device_name(const tl_device *device)
+const void *tl_module_services(const char *name)
 {
-    return (device ? device : &tl_cpu_device)->name;
+    char complaint[LONGEST_NAME + 32];
+    snprintf(complaint, sizeof complaint, "the %s module is absent", name);
+    const tl_module *module = tl_require_module(name, TL_ERR_BACKEND, complaint);
+    if (module && !module->services)
+        tl_fail(TL_ERR_BACKEND, "the %s module offers no services", name);
+    return module ? module->services : NULL;
+}
+
+const char *tl_module_fact(const char *name, const char *key)
+{
+    const tl_module *module = tl_module_named(name);
+    const char *fact = module && module->fact && key ? module->fact(key) : NULL;
+    return fact ? fact : "";
 }

@@ -1,47 +1,97 @@
 /* Copies within a device, between devices, and out to the caller. */
+#include "device/transfer.h"
+
+#include <tallow/device.h>
+
+#include "base/host.h"
+#include "device/driver.h"
 #include "device/launch.h"
 
-static tl_status copy_within_device(tl_tensor *to, tl_tensor *from)
+static atomic_llong transfer_count;
+
+int64_t tl_transfer_count(void)
+{
+    return transfer_count;
+}
+
+tl_status tl_transfer(const tl_device *destination, void *to, const tl_device *source,
+                      const void *from, size_t bytes, bool may_lag)
+{
+    transfer_count++;
+    void *token = tl_host_suspend();
+    tl_status status = source == &tl_cpu_device
+                           ? destination->driver->upload(destination, to, from, bytes, may_lag)
+                           : source->driver->download(source, to, from, bytes, may_lag);
+    tl_host_resume(token);
+    return status;
+}
+
+static tl_status copy_by_kernel(tl_tensor *to, tl_tensor *from)
 {
     return tl_launch(TL_KERNEL_COPY, tl_dtype_of(to), TL_TENSORS(to), TL_TENSORS(from), NULL);
 }
 
-/* The values of `from`, row-major, on another device. One of the two devices is the CPU. */
-static tl_tensor *carry(tl_tensor *from, const tl_device *destination)
+static bool is_dense(const tl_tensor *tensor)
 {
-    if (!from)
-        return NULL;
-    const tl_device *source = from->storage->device;
-    tl_tensor *packed = from;
-    if (!tl_is_contiguous(from, TL_CONTIGUOUS_FORMAT)) {
-        packed = tl_new_beside(from, from->dtype, tl_shape_of(from));
-        if (copy_within_device(packed, from))
+    tl_order order = tl_order_like(&tensor->layout);
+    return tl_is_dense_in_order(&tensor->layout, &order);
+}
+
+/* Whether copying the bytes copies the values. */
+static bool lie_alike(const tl_tensor *to, const tl_tensor *from)
+{
+    return to->dtype == from->dtype && tl_ints_equal(tl_shape_of(to), tl_shape_of(from)) &&
+           tl_same_strides(&to->layout, &from->layout) && is_dense(from);
+}
+
+static tl_status copy_bytes(tl_tensor *to, const tl_tensor *from, bool may_lag)
+{
+    return tl_transfer(to->storage->device, tl_first_element(to), from->storage->device,
+                       tl_first_element(from), (size_t)from->numel * tl_dtype_size(from->dtype),
+                       may_lag);
+}
+
+/* The values of `from` on another device. One of the two devices is the CPU. */
+static tl_tensor *carry(tl_tensor *from, const tl_device *destination, bool may_lag)
+{
+    if (!is_dense(from)) {
+        tl_tensor *packed = tl_new_like(from, from->dtype);
+        if (copy_by_kernel(packed, from))
             return NULL;
+        from = packed;
     }
-    tl_tensor *carried = tl_new_tensor(destination, from->dtype, tl_shape_of(from), NULL);
-    if (!carried)
-        return NULL;
-    size_t bytes = carried->storage->bytes;
-    tl_status status =
-        source == &tl_cpu_device
-            ? destination->upload(destination, tl_data(carried), tl_data(packed), bytes)
-            : source->download(source, tl_data(carried), tl_data(packed), bytes);
-    return status ? NULL : carried;
+    tl_order order = tl_order_like(&from->layout);
+    tl_tensor *carried = tl_new_tensor(destination, from->dtype, tl_shape_of(from), &order);
+    return !carried || copy_bytes(carried, from, may_lag) ? NULL : carried;
+}
+
+static tl_status copy(tl_tensor *to, tl_tensor *from, bool may_lag)
+{
+    if (!TL_PRESENT(to, from))
+        return tl_failure();
+    if (to->numel == 0)
+        return TL_OK;
+    const tl_device *destination = to->storage->device, *source = from->storage->device;
+    if (source == destination || (source == &tl_cpu_device && from->layout.ndim == 0))
+        return copy_by_kernel(to, from);
+    if (source != &tl_cpu_device && destination != &tl_cpu_device)
+        from = carry(from, &tl_cpu_device, false);
+    if (!from)
+        return tl_failure();
+    return lie_alike(to, from) ? copy_bytes(to, from, may_lag)
+                               : copy_by_kernel(to, carry(from, destination, may_lag));
 }
 
 tl_status tl_copy_values(tl_tensor *to, tl_tensor *from)
 {
     TL_OPERATOR(NULL);
-    if (!TL_PRESENT(to, from))
-        return tl_failure();
-    if (to->numel == 0)
-        return TL_OK;
-    const tl_device *destination = to->storage->device;
-    if (from->storage->device != destination && from->storage->device != &tl_cpu_device)
-        from = carry(from, &tl_cpu_device);
-    if (from && from->storage->device != destination)
-        from = carry(from, destination);
-    return copy_within_device(to, from);
+    return copy(to, from, false);
+}
+
+tl_status tl_queue_copy(tl_tensor *to, tl_tensor *from)
+{
+    TL_OPERATOR(NULL);
+    return copy(to, from, true);
 }
 
 tl_status tl_read(tl_tensor *input, tl_dtype dtype, void *values, int64_t capacity)

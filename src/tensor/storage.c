@@ -7,14 +7,14 @@
 /* Up to this size the bytes share the storage's own allocation. */
 enum { MOST_INLINE_BYTES = 768 };
 
-const tl_device tl_cpu_device = {.name = "cpu"};
+const tl_device tl_cpu_device = {.name = "cpu", .index = -1};
 
 static void finalize_storage(void *self)
 {
     tl_storage *storage = self;
     if (storage->device == &tl_cpu_device && storage->buffer.block)
         tl_buffer_release(&storage->buffer);
-    else if (storage->device != &tl_cpu_device && storage->buffer.data)
+    else if (storage->device != &tl_cpu_device && storage->buffer.data && !storage->is_borrowed)
         storage->device->release(storage->device, &storage->buffer);
 }
 

@@ -8,12 +8,11 @@
 
 /* Only the CPU's memory may be touched by the host; the functions serve every other device. */
 struct tl_device {
-    const char *name;
+    const char *name; /* its module's, and then ":" and the index if it has one */
+    int index;        /* -1 for none */
     tl_status (*acquire)(const tl_device *self, tl_buffer *buffer, size_t bytes);
     void (*release)(const tl_device *self, tl_buffer *buffer);
-    tl_status (*upload)(const tl_device *self, void *to, const void *from_host, size_t bytes);
-    tl_status (*download)(const tl_device *self, void *to_host, const void *from, size_t bytes);
-    const struct tl_kernel_table *kernels;
+    const struct tl_driver *driver;
 };
 
 extern const tl_device tl_cpu_device;

@@ -1,7 +1,8 @@
 /* A device whose memory the host cannot touch, which proves that operators go through kernels.
  *
  * Its addresses are real ones with a high bit set, so reading one crashes. Its kernels clear the
- * bit and run the CPU's, and refuse an array that lies in the host's memory. */
+ * bit and run the CPU's, and refuse an array that lies in the host's memory, unless it is declared
+ * to be a single value there. */
 #include <string.h>
 
 #include "device/module.h"
@@ -33,24 +34,26 @@ static void release(const tl_device *self, tl_buffer *buffer)
     library->release(buffer);
 }
 
-static tl_status upload(const tl_device *self, void *to, const void *from_host, size_t bytes)
+static tl_status upload(const tl_device *self, void *to, const void *from_host, size_t bytes,
+                        bool may_lag)
 {
     memcpy(flip_seal(to), from_host, bytes);
     return TL_OK;
 }
 
-static tl_status download(const tl_device *self, void *to_host, const void *from, size_t bytes)
+static tl_status download(const tl_device *self, void *to_host, const void *from, size_t bytes,
+                          bool may_lag)
 {
     memcpy(to_host, flip_seal(from), bytes);
     return TL_OK;
 }
 
-static tl_status run_on_cpu(const tl_kernel_call *call)
+static tl_status run(const tl_device *self, const tl_kernel_call *call, unsigned host_values)
 {
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     for (int i = 0; i < call->array_count; i++) {
         arrays[i] = call->arrays[i];
-        if (!arrays[i].data)
+        if (!arrays[i].data || (host_values >> i & 1 && arrays[i].ndim == 0))
             continue;
         if (!is_sealed(arrays[i].data))
             return library->fail(TL_ERR_BACKEND, "array %d is in the host's memory", i);
@@ -61,19 +64,25 @@ static tl_status run_on_cpu(const tl_kernel_call *call)
     return library->run_on_cpu(&unsealed);
 }
 
-static tl_kernel_table kernels;
-
 static tl_status start(const tl_library *given)
 {
     library = given;
-    for (int id = 0; id < TL_KERNEL_COUNT; id++)
-        kernels.kernels[id] = run_on_cpu;
     return TL_OK;
 }
 
-static const tl_device device = {"sealed", acquire, release, upload, download, &kernels};
+static tl_status find_devices(const tl_device **devices, int *count)
+{
+    static const struct tl_driver driver = {upload, download, run};
+    static const tl_device device = {"sealed", -1, acquire, release, &driver};
+    *devices = &device;
+    *count = 1;
+    return TL_OK;
+}
 
 const tl_module tallow_module = {
-    TL_MODULE_HEADER,  .name = "sealed", .start = start, .summary = "a device for tests",
-    .device = &device,
+    TL_MODULE_HEADER,
+    .name = "sealed",
+    .start = start,
+    .summary = "a device for tests",
+    .find_devices = find_devices,
 };

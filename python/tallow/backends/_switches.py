@@ -5,7 +5,13 @@ import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
 
+from tallow import _C
+
 Switch = tuple[Callable[[], bool], Callable[[bool], None]]
+
+
+def of_cuda(name: str) -> Switch:
+    return lambda: _C._cuda_switch(name), lambda mode: _C._set_cuda_switch(name, mode)
 
 
 def _as_property(name: str, switch: Switch) -> property:

@@ -1,0 +1,34 @@
+# The CUDA module, tallow_cuda, and its kernels compiled for the host. Nothing else depends on it.
+
+include(${CMAKE_CURRENT_LIST_DIR}/cuda_toolkit.cmake)
+
+set(cuda_folder ${PROJECT_SOURCE_DIR}/modules/cuda)
+file(GLOB kernel_list CONFIGURE_DEPENDS ${cuda_folder}/kernels/sources.cmake)
+if(NOT kernel_list)
+  return()
+endif()
+include(${kernel_list})
+
+function(tallow_add_cuda_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  target_link_libraries(${target} PRIVATE tallow_internal)
+  target_include_directories(${target} PUBLIC ${cuda_folder})
+endfunction()
+
+if(TALLOW_TESTS)
+  tallow_add_cuda_objects(tallow_cuda_host_kernels ${host_kernel_sources})
+  target_compile_definitions(tallow_cuda_host_kernels PRIVATE ${host_kernel_definitions})
+endif()
+
+if(NOT TARGET tallow_cuda_runtime)
+  return()
+endif()
+
+set(nvcc_sources ${device_kernel_sources})
+list(FILTER nvcc_sources INCLUDE REGEX "\\.cu$")
+list(FILTER device_kernel_sources EXCLUDE REGEX "\\.cu$")
+tallow_compile_cuda(nvcc_objects ${nvcc_sources})
+add_library(tallow_cuda_kernels STATIC ${device_kernel_sources} ${nvcc_objects})
+set_target_properties(tallow_cuda_kernels PROPERTIES LINKER_LANGUAGE C)
+target_link_libraries(tallow_cuda_kernels PRIVATE tallow_internal tallow_cuda_headers)
+target_include_directories(tallow_cuda_kernels PRIVATE ${cuda_folder})

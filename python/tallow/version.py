@@ -1,0 +1,15 @@
+"""What this build of tallow is made of."""
+
+from tallow import _C
+
+__version__ = _C._version
+debug = False
+hip = None
+cuda: str | None
+"""The version of CUDA that the GPU module was built with; None if the module is absent."""
+
+
+def __getattr__(name: str) -> str | None:
+    if name != "cuda":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _C._module_fact("cuda", "cuda") or None
