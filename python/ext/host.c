@@ -197,8 +197,25 @@ static tl_status poll_interpreter(void)
     return PyErr_CheckSignals() ? fail_with_exception() : TL_OK;
 }
 
+static tl_status warn(const char *message)
+{
+    if (!holds_gil())
+        return TL_OK;
+    /* The warning points at the user's line, past the package's own frames. */
+    Py_ssize_t level = 1;
+    for (PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(PyEval_GetFrame()); frame;) {
+        PyCodeObject *code = PyFrame_GetCode(frame);
+        PyFrameObject *caller = is_in_package(code) ? PyFrame_GetBack(frame) : NULL;
+        level += caller != NULL;
+        Py_DECREF(code);
+        Py_SETREF(frame, caller);
+    }
+    return PyErr_WarnEx(PyExc_UserWarning, message, level) ? fail_with_exception() : TL_OK;
+}
+
 void install_host(PyObject *package_folder)
 {
     package_prefix = Py_NewRef(package_folder);
     tl_set_host(&(tl_host){current_site, suspend, resume, poll_interpreter});
+    tl_set_warning_handler(warn);
 }

@@ -76,27 +76,38 @@ def is_tensor(obj: object) -> TypeGuard[Tensor]:
 
 
 if TYPE_CHECKING:
+    from tallow import accelerator as accelerator
     from tallow import amp as amp
     from tallow import backends as backends
     from tallow import compiler as compiler
+    from tallow import cuda as cuda
     from tallow import jit as jit
     from tallow import mps as mps
     from tallow import nn as nn
     from tallow import optim as optim
     from tallow import safetensors as safetensors
     from tallow import utils as utils
+    from tallow import version as version
     from tallow._launcher import install_as_torch as install_as_torch
     from tallow._printing import set_printoptions as set_printoptions
     from tallow.amp import GradScaler as GradScaler
     from tallow.amp import autocast as autocast
     from tallow.amp import get_autocast_dtype as get_autocast_dtype
     from tallow.amp import is_autocast_enabled as is_autocast_enabled
+    from tallow.backends.cuda.matmul import (
+        get_float32_matmul_precision as get_float32_matmul_precision,
+    )
+    from tallow.backends.cuda.matmul import (
+        set_float32_matmul_precision as set_float32_matmul_precision,
+    )
     from tallow.compiler import compile as compile
 else:
     __getattr__ = _lazy.loader(
         __name__,
         {
             "set_printoptions": "_printing",
+            "get_float32_matmul_precision": "backends.cuda.matmul",
+            "set_float32_matmul_precision": "backends.cuda.matmul",
             "install_as_torch": "_launcher",
             "compile": "compiler",
             "GradScaler": "amp",
