@@ -2,7 +2,7 @@
 #ifndef TALLOW_VISION_H
 #define TALLOW_VISION_H
 
-#include <tallow/types.h>
+#include <tallow/conv.h>
 
 typedef struct {
     tl_optional_real spatial_scale; /**< From the boxes' units to the input's pixels; else 1. */
@@ -40,5 +40,16 @@ TL_API tl_tensor *tl_nms(tl_tensor *boxes, tl_tensor *scores, double iou_thresho
  * @python _box_iou(boxes1, boxes2)
  */
 TL_API tl_tensor *tl_box_iou(tl_tensor *boxes1, tl_tensor *boxes2);
+
+/** A convolution of `input` [N, C, H, W] in which each tap of each window is moved, and samples the
+ * input bilinearly, with zeros outside it. `offset` [N, G kH kW 2, oH, oW] holds the moves down and
+ * across, for each of G equal groups of channels. `mask` [N, G kH kW, oH, oW] scales the samples.
+ * It and `bias` may be TL_NONE.
+ *
+ * @python _deform_conv2d(input, offset, weight, bias=None, mask=None, stride=1, padding=0, dilation=1, groups=1)
+ */
+TL_API tl_tensor *tl_deform_conv2d(tl_tensor *input, tl_tensor *offset, tl_tensor *weight,
+                                   tl_tensor *bias, tl_tensor *mask,
+                                   const tl_conv_options *options);
 
 #endif

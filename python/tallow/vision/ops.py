@@ -7,7 +7,16 @@ from collections.abc import Sequence
 import tallow
 from tallow import _C, Tensor, nn
 
-__all__ = ["RoIAlign", "RoIPool", "box_area", "box_iou", "nms", "roi_align", "roi_pool"]
+__all__ = [
+    "RoIAlign",
+    "RoIPool",
+    "box_area",
+    "box_iou",
+    "deform_conv2d",
+    "nms",
+    "roi_align",
+    "roi_pool",
+]
 
 
 def _numbered(boxes: Tensor | Sequence[Tensor]) -> Tensor:
@@ -67,6 +76,26 @@ def box_area(boxes: Tensor) -> Tensor:
     if boxes.element_size() < 4:
         boxes = boxes.to(tallow.float32 if boxes.is_floating_point() else tallow.int32)
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def deform_conv2d(
+    input: Tensor,
+    offset: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """A convolution whose taps are moved by `offset`, and whose samples are scaled by `mask`.
+
+    `offset` is [N, G * kH * kW * 2, oH, oW]: down, then across, for each tap and each of G equal
+    groups of channels. `mask` is [N, G * kH * kW, oH, oW]. The weight's shape implies its groups.
+    """
+    has_channels = input.dim() == weight.dim() == 4 and weight.shape[1] > 0
+    groups = max(input.shape[1] // weight.shape[1], 1) if has_channels else 1
+    return _C._deform_conv2d(input, offset, weight, bias, mask, stride, padding, dilation, groups)
 
 
 class RoIAlign(nn.Module):

@@ -72,6 +72,29 @@ def nms(boxes, scores, threshold):
     return np.array(kept, "int64")
 
 
+def deform_conv2d(x, offset, weight, bias=None, stride=1, padding=0, dilation=1, mask=None):
+    (batch, channels, *sides), kernel, places = x.shape, weight.shape[2:], offset.shape[2:]
+    offset = offset.reshape(batch, offset.shape[1] // (2 * math.prod(kernel)), *kernel, 2, *places)
+    mask = np.ones_like(offset[:, :, :, :, 0]) if mask is None else mask
+    mask = mask.reshape(offset[:, :, :, :, 0].shape)
+    samples = np.zeros((batch, channels, *kernel, *places))
+    for n, c, i, j, p, q in np.ndindex(samples.shape):
+        group = c * offset.shape[1] // channels
+        at = np.multiply((p, q), stride) - padding + np.multiply((i, j), dilation)
+        at = at + offset[n, group, i, j, :, p, q]
+        down, across = (np.maximum(1 - abs(np.arange(sides[k]) - at[k]), 0) for k in (0, 1))
+        samples[n, c, i, j, p, q] = mask[n, group, i, j, p, q] * (down @ x[n, c] @ across)
+    groups = channels // weight.shape[1]
+    samples = samples.reshape(batch, groups, *weight.shape[1:], *places)
+    y = np.einsum("ngcijpq,gocij->ngopq", samples, weight.reshape(groups, -1, *weight.shape[1:]))
+    return y.reshape(batch, len(weight), *places) + (0 if bias is None else bias[:, None, None])
+
+
+def moves(*shape):
+    """Some go far outside the image. None is near a whole number, where the slope jumps."""
+    return Data(lambda rng: rng.integers(-4, 4, shape) + rng.uniform(0.2, 0.8, shape))
+
+
 def scattered(count):
     return Data(lambda rng: rng.uniform(0, 4, (count, 4)) + np.array([0, 0, 5, 5]))
 
@@ -111,7 +134,20 @@ vision_row("roi_pool", roi_pool, FEATURES, NO_BOXES, 2)
 vision_row("box_iou", box_iou, scattered(4), scattered(3)).only("float32", "float64")
 vision_row("nms", nms, scattered(30).constant(), distinct(30).constant(), 0.4)
 vision_row("nms", nms, scattered(0).constant(), real(0).constant(), 0.4)
+IMAGE, KERNEL = real(1, 2, 4, 3), real(3, 2, 2, 2)
+vision_row("deform_conv2d", deform_conv2d, IMAGE, moves(1, 8, 3, 2), KERNEL)
+vision_row("deform_conv2d", deform_conv2d, real(0, 2, 4, 3), moves(0, 8, 3, 2), KERNEL)
+vision_row(
+    "deform_conv2d",
+    deform_conv2d,
+    *(real(2, 6, 3, 3), moves(2, 12, 2, 2), real(2, 3, 1, 2), real(2), (2, 1), (0, 1), (1, 3)),
+    mask=real(2, 6, 2, 2),
+)
 
+for offset in (real(1, 8, 3, 3), real(1, 9, 3, 2), real(1, 24, 3, 2), real(8, 3, 2)):
+    vision_refuses(RuntimeError, "deform_conv2d", IMAGE, offset, KERNEL)
+vision_refuses(RuntimeError, "deform_conv2d", real(2, 4, 3), real(1, 8, 3, 2), KERNEL)
+vision_refuses(RuntimeError, "deform_conv2d", IMAGE, real(1, 8, 3, 2), KERNEL, None, 1, 0, 1, IMAGE)
 for name in ("roi_align", "roi_pool"):
     vision_refuses(IndexError, name, FEATURES, given([[2.0, 0, 0, 1, 1]]), 2)
     vision_refuses(ValueError, name, FEATURES, given([[0, 0, np.nan, 1, 1]]), 2)
