@@ -32,7 +32,7 @@ FEATURES = {
     "sharded and remote training": """distributed.fsdp distributed.rpc distributed.tensor
         distributed.pipelining distributed.checkpoint distributed.device_mesh""",
     "the CTC loss": "nn.CTCLoss nn.functional.ctc_loss",
-    "TensorBoard's writer; the package tensorboardX has one": "utils.tensorboard",
+    "TensorBoard's writer: install tensorboardX, which `tallow run` uses": "utils.tensorboard",
 }
 
 

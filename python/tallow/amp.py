@@ -4,7 +4,6 @@ A program written for it runs as it does in PyTorch with `enabled=False`.
 """
 
 import contextlib
-import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -124,11 +123,11 @@ def custom_fwd(
     cast_inputs: _types.dtype | None = None,
 ) -> Callable[..., Any]:
     """Decorates a Function's forward. `cast_inputs` applies only under an enabled autocast."""
-    return fwd or functools.partial(custom_fwd, device_type=device_type)
+    return custom_fwd if fwd is None else fwd
 
 
 def custom_bwd(
     bwd: Callable[..., Any] | None = None, *, device_type: str = "cuda"
 ) -> Callable[..., Any]:
     """Decorates a Function's backward, which it leaves unchanged."""
-    return bwd or functools.partial(custom_bwd, device_type=device_type)
+    return custom_bwd if bwd is None else bwd

@@ -42,5 +42,11 @@ def _check(cond: bool, message: Callable[[], str] | None = None) -> None:
         raise RuntimeError(message() if message else "a condition that must hold is false")
 
 
+def _sample_dirichlet(input: tallow.Tensor) -> tallow.Tensor:
+    from .distributions import Dirichlet
+
+    return Dirichlet(input).sample()
+
+
 def _shape_as_tensor(input: tallow.Tensor) -> tallow.Tensor:
     return tallow.tensor(input.shape, dtype=tallow.int64)

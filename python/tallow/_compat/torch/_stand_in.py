@@ -16,9 +16,11 @@ def twin_of(name: str) -> str:
     return "tallow" + name.removeprefix("torch")
 
 
-def is_in_this_folder(name: str) -> bool:
+def find_in_this_folder(name: str) -> ModuleSpec | None:
+    """A subfolder without an __init__.py only adds modules to a package of tallow's."""
     folder = os.path.join(os.path.dirname(__file__), *name.split(".")[1:-1])
-    return PathFinder.find_spec(name, [folder]) is not None
+    spec = PathFinder.find_spec(name, [folder])
+    return spec if spec and spec.origin else None
 
 
 class Finder:
@@ -27,8 +29,10 @@ class Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not name.startswith("torch.") or is_in_this_folder(name):
+        if not name.startswith("torch."):
             return None
+        if spec := find_in_this_folder(name):
+            return spec
         try:
             is_present = importlib.util.find_spec(twin_of(name)) is not None
         except ModuleNotFoundError:
@@ -70,7 +74,7 @@ def extend(name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
             return [each for each in list_names() if not each.startswith("_")]
         if attribute.startswith("__"):
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
-        if is_in_this_folder(f"{name}.{attribute}"):
+        if find_in_this_folder(f"{name}.{attribute}"):
             return importlib.import_module(f"{name}.{attribute}")
         value = getattr(twin, attribute) if twin else _lacking.look_up(name, attribute)
         setattr(module, attribute, value)

@@ -40,6 +40,16 @@ def roi_pool(
     return ops.roi_pool(input, rois, (pooled_height, pooled_width), spatial_scale), None
 
 
+@_operator
+def deform_conv2d(
+    input: Tensor, weight: Tensor, offset: Tensor, mask: Tensor, bias: Tensor, *options: int
+) -> Tensor:
+    """The options end in two counts of groups, which the shapes imply, and whether to mask."""
+    stride, padding, dilation = options[0:2], options[2:4], options[4:6]
+    scales = mask if options[-1] else None
+    return ops.deform_conv2d(input, offset, weight, bias, stride, padding, dilation, scales)
+
+
 def _cuda_version() -> int:
     """-1 tells torchvision that there is no CUDA build of its own to check."""
     return -1
