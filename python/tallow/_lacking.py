@@ -4,7 +4,6 @@ A name that tallow does define never gets here.
 """
 
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from typing import Any, NoReturn
 
 # Each feature's names, relative to the package. A name covers everything below it.
@@ -13,16 +12,17 @@ FEATURES = {
     "attention layers": """nn.MultiheadAttention nn.Transformer* nn.modules.transformer
         nn.attention nn.functional.*attention*""",
     "sparse tensors": """sparse* nn.EmbeddingBag nn.functional.embedding_bag optim.SparseAdam
-        Tensor.to_sparse* Tensor.coalesce Tensor.sparse_*""",
-    "complex numbers": "complex* cfloat cdouble chalf polar view_as_* imag angle Tensor.imag",
-    "Fourier transforms": "fft stft istft signal *_window",
+        Tensor.to_sparse Tensor.to_sparse_csr Tensor.coalesce Tensor.sparse_mask""",
+    "complex numbers": """complex* cfloat cdouble chalf polar view_as_* imag angle Tensor.imag
+        Tensor.angle Tensor.cfloat Tensor.cdouble""",
+    "Fourier transforms": "fft stft istft signal *_window Tensor.stft",
     "quantisation": """quantiz* dequantize qint* quint* fake_quantize* ao nn.quantiz* nn.qat
-        nn.intrinsic backends.quantized _make_per_*_quantized_tensor Tensor.int_repr Tensor.q_*""",
+        nn.intrinsic backends.quantized _make_per_*_quantized_tensor Tensor.int_repr Tensor.q_scale""",
     "8-bit and 4-bit floats": "float8_* float4_*",
     "unsigned integers wider than 8 bits": "uint16 uint32 uint64",
     "nested and masked tensors": "nested masked",
     "matrix factorisations": """svd* qr lu* cholesky* inverse pinverse det logdet slogdet
-        pca_lowrank linalg.*""",
+        pca_lowrank linalg.* Tensor.svd Tensor.qr Tensor.cholesky Tensor.inverse Tensor.det""",
     "special functions": "special",
     "probability distributions": "distributions",
     "function transforms and forward-mode derivatives": "func vmap autograd.forward_ad",
@@ -42,6 +42,8 @@ class LackingAttribute(AttributeError, NotImplementedError):
 
 def feature_of(path: str) -> str | None:
     """The lacking feature that a dotted name such as "tallow.nn.LSTM" belongs to."""
+    from fnmatch import fnmatchcase
+
     name = path.partition(".")[2]
     for feature, patterns in FEATURES.items():
         for pattern in patterns.split():
@@ -71,6 +73,21 @@ def layer(path: str) -> type:
     package, _, name = path.rpartition(".")
     members = {"__init__": refusal(path), "__module__": package, "__doc__": explain(path)}
     return type(name, (Module,), members)
+
+
+def mark_members(cls: type) -> None:
+    """Gives a class the lacking members listed for it. A __getattr__ would slow all the others."""
+
+    def member(path: str) -> property:
+        def read(instance: object) -> NoReturn:
+            raise LackingAttribute(explain(path))
+
+        return property(read)
+
+    for pattern in " ".join(FEATURES.values()).split():
+        owner, _, name = pattern.partition(".")
+        if owner == cls.__name__ and not hasattr(cls, name):
+            setattr(cls, name, member(f"tallow.{pattern}"))
 
 
 def look_up(package: str, name: str) -> Any:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from tallow import _lacking
+
 
 def import_if_present(path: str) -> ModuleType | None:
     """The module, or None if there is none. A failure inside the module is not hidden."""
@@ -27,7 +29,7 @@ def loader(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
         path = f"{package}.{homes.get(name, name)}"
         module = None if name.startswith("__") else import_if_present(path)
         if module is None:
-            value = importlib.import_module("tallow._lacking").look_up(package, name)
+            value = _lacking.look_up(package, name)
         else:
             value = getattr(module, name) if name in homes else module
         setattr(sys.modules[package], name, value)

@@ -19,22 +19,18 @@ _stand_in.install_finder()
 _types.package_name = __name__
 
 
-class _LackingDtype:
-    """Libraries keep tables of all of PyTorch's dtypes. No tensor has one of these."""
+def _lacking_dtype(name: str) -> object:
+    """Libraries keep tables of all of PyTorch's dtypes. No tensor has one of these.
 
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __repr__(self) -> str:
-        return f"torch.{self._name}"
-
-    def __getattr__(self, attribute: str) -> object:
-        raise _lacking.LackingAttribute(_lacking.explain(repr(self)))
+    An operator that refuses an argument names its type, so that name is the explanation.
+    """
+    path = f"torch.{name}"
+    return type(_lacking.explain(path), (), {"__repr__": lambda self: path})()
 
 
-uint16, uint32, uint64 = map(_LackingDtype, ["uint16", "uint32", "uint64"])
-complex32, complex64, complex128 = map(_LackingDtype, ["complex32", "complex64", "complex128"])
-qint8, quint8, qint32 = map(_LackingDtype, ["qint8", "quint8", "qint32"])
+uint16, uint32, uint64 = map(_lacking_dtype, ["uint16", "uint32", "uint64"])
+complex32, complex64, complex128 = map(_lacking_dtype, ["complex32", "complex64", "complex128"])
+qint8, quint8, qint32 = map(_lacking_dtype, ["qint8", "quint8", "qint32"])
 
 
 def _check(cond: bool, message: Callable[[], str] | None = None) -> None:
