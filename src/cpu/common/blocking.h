@@ -85,7 +85,7 @@ static inline int64_t tl_tasks_wanted(int threads)
 
 enum { TL_NO_TASK = -1 };
 
-/* `next` is the task that this thread will run afterwards, if that is known. */
+/* `next` is the task that this thread will probably run afterwards. */
 typedef void tl_task_body(void *context, int64_t task, int64_t next, int thread);
 
 /* Hands tasks to whichever thread is free. Inside `body`, subnormal numbers are taken as zero,
