@@ -16,11 +16,15 @@
 #include "cpu/install.h"
 #include "cpu/norm_rows.h"
 #include "cpu/norm_tiles.h"
+#include "cpu/simd/streaming.h"
 #include "tensor/iterator.h"
 
 enum {
     GRAIN = 1 << 14,
     BLOCK_BYTES = 1 << 16,
+    NEAR_ELEMENTS =
+        (256 << 10) / sizeof(real), /* a block that leaves the cache room for the next */
+    FETCH_DISTANCE = 4096 / sizeof(real),
     CACHE_LINE_CHANNELS = 64 / sizeof(real),
     MOST_BLOCK_CHANNELS = 256,
     MOST_CHUNKS = 64,
@@ -50,7 +54,7 @@ typedef struct {
     const tl_norm_params *params;
     const tl_array *arrays[OPERANDS];
     tl_iterator positions; /* of one channel of one slice: a sample, or else the whole batch */
-    bool is_planar, is_packed[OPERANDS];
+    bool is_planar, is_packed[OPERANDS], is_near, streams;
     int64_t slices, channels, set_channels;
     int64_t block_channels, slice_blocks;
     int64_t stretch, chunk_length, chunks;
@@ -105,6 +109,25 @@ static tl_strided_matrix operand_tile(const block *b, const tl_cursor *run, int 
     return packed;
 }
 
+static uintptr_t rows_later(tl_strided_matrix matrix, int64_t rows)
+{
+    return (uintptr_t)matrix.data + (uintptr_t)(rows * matrix.row_stride) * sizeof(real);
+}
+
+/* One pass over a near block only reads memory and the other only writes it, so each fetches for
+ * the other. Interleaved sums hop between rows, which the hardware does not foresee. */
+static void aim_ahead(const block *b, const tl_cursor *run, tl_norm_tile *tile, int64_t position)
+{
+    const norm_job *job = b->job;
+    int64_t rows = !job->is_planar                  ? tl_divide_up(FETCH_DISTANCE, b->channels) + 4
+                   : job->is_near && !b->is_summing ? b->channels
+                                                    : 0;
+    tile->ahead[0] = rows_later(tile->x, rows);
+    tile->ahead[1] = rows_later(tile->dy, rows);
+    if (job->is_near && b->is_summing && job->a.y)
+        tile->ahead[0] = (uintptr_t)element_at(b, run, OUT, tile->channel, position);
+}
+
 static void visit_tile(const block *b, const tl_cursor *run, tl_norm_tile *tile, int64_t position,
                        const scratch *own)
 {
@@ -113,6 +136,7 @@ static void visit_tile(const block *b, const tl_cursor *run, tl_norm_tile *tile,
     tile->x = operand_tile(b, run, scales_dy ? DY : X, tile, position, own);
     if (!scales_dy)
         tile->dy = operand_tile(b, run, DY, tile, position, own);
+    aim_ahead(b, run, tile, position);
     if (b->is_summing) {
         TL_TUNED(tl_norm_sum_tile)(tile, own->first, own->second);
     } else {
@@ -127,7 +151,7 @@ static void visit_positions(const block *b, int64_t begin, int64_t end, const sc
     bool is_planar = job->is_planar, packs = job->is_packed[X] || job->is_packed[DY];
     int64_t most_channels = !packs ? b->channels : is_planar ? PACKED_ROWS : PACKED_COLUMNS;
     int64_t most_positions = !packs ? end - begin : is_planar ? PACKED_COLUMNS : PACKED_ROWS;
-    tl_norm_tile tile = {is_planar, .terms = b->own->terms};
+    tl_norm_tile tile = {is_planar, .terms = b->own->terms, .streams = job->streams};
     for (tl_cursor run = tl_cursor_over(&job->positions, begin, end); tl_cursor_next(&run);) {
         for (int64_t position = 0; position < run.length; position += most_positions) {
             for (tile.channel = 0; tile.channel < b->channels; tile.channel += most_channels) {
@@ -182,11 +206,17 @@ static const moments *sum_block(block *b)
     return sums;
 }
 
+/* Last first, since what was summed last may still be in cache. */
 static void map_chunks(void *context, int64_t begin, int64_t end, int thread)
 {
     const block *b = context;
-    int64_t stop = tl_lesser(end * b->job->chunk_length, b->job->positions.total);
-    visit_positions(b, begin * b->job->chunk_length, stop, b->own + thread);
+    const norm_job *job = b->job;
+    for (int64_t chunk = end - 1; chunk >= begin; chunk--) {
+        int64_t stop = tl_lesser((chunk + 1) * job->chunk_length, job->positions.total);
+        visit_positions(b, chunk * job->chunk_length, stop, b->own + thread);
+    }
+    if (job->streams)
+        finish_streaming();
 }
 
 static void map_block(block *b)
@@ -392,6 +422,12 @@ static int divide_work(norm_job *job, int threads)
     wanted = tl_round_up(tl_greater(wanted, 1), job->set_channels);
     job->block_channels = tl_lesser(wanted, job->channels);
     job->slice_blocks = tl_divide_up(job->channels, job->block_channels);
+
+    job->is_near = job->is_planar && total * job->block_channels <= NEAR_ELEMENTS;
+    const tl_array *y = job->a.y;
+    job->streams = y && y->numel >= STREAMED_ELEMENTS && !job->is_near &&
+                   (job->is_planar || job->block_channels == job->channels) &&
+                   has_aligned_vectors(y, job->is_planar ? job->positions.shape[0] : job->channels);
 
     job->stretch = job->is_planar ? PLANAR_STRETCH : INTERLEAVED_STRETCH;
     job->chunk_length = tl_round_up(tl_divide_up(total, MOST_CHUNKS), job->stretch);

@@ -1,5 +1,6 @@
 #include "cpu/norm_tiles.h"
 
+#include "cpu/simd/streaming.h"
 #include "cpu/simd/strided.h"
 
 /* Rows of an interleaved tile that share one visit to the sums. */
@@ -32,6 +33,15 @@ TL_INLINE real *row_of(tl_strided_matrix matrix, int64_t row)
     return matrix.data + row * matrix.row_stride;
 }
 
+TL_INLINE void fetch_ahead(const tl_norm_tile *tile, int64_t row, int64_t column, bool is_backward)
+{
+    uintptr_t in_x = (uintptr_t)(row * tile->x.row_stride + column) * sizeof(real);
+    uintptr_t in_dy = (uintptr_t)(row * tile->dy.row_stride + column) * sizeof(real);
+    __builtin_prefetch((const void *)(tile->ahead[0] + in_x), 0, 2);
+    if (is_backward)
+        __builtin_prefetch((const void *)(tile->ahead[1] + in_dy), 0, 2);
+}
+
 /* Lanes past `count` add nothing, provided that `centre` is zero there. */
 TL_INLINE void add_to_sums(sums *s, const real *x, const real *dy, vec centre, int64_t count,
                            bool is_backward)
@@ -52,6 +62,7 @@ TL_INLINE void sum_planar(const tl_norm_tile *tile, real *first, real *second, b
         sums even = {0}, odd = {0};
         int64_t i = 0;
         for (; i + 2 * LANES <= length; i += 2 * LANES) {
+            fetch_ahead(tile, row, i, is_backward);
             add_to_sums(&even, x + i, dy + i, centre, LANES, is_backward);
             add_to_sums(&odd, x + i + LANES, dy + i + LANES, centre, LANES, is_backward);
         }
@@ -77,6 +88,7 @@ TL_INLINE void sum_columns(const tl_norm_tile *tile, real *first, real *second, 
 #pragma GCC unroll 4
     for (int i = 0; i < rows; i++) {
         const real *x = row_of(tile->x, row + i) + column;
+        fetch_ahead(tile, row + i, column, is_backward);
         add_to_sums(&s, x, is_backward ? row_of(tile->dy, row + i) + column : x, centre, count,
                     is_backward);
     }
@@ -133,7 +145,7 @@ TL_INLINE vec mapped(const real *x, const real *dy, term_vectors terms, int64_t 
 
 /* Masked stores are slow on some CPUs, so a row ends with a whole vector that overlaps the one
  * before it. It is computed first, since the output may be replacing its input. */
-TL_INLINE void map_rows(tl_norm_tile tile, bool is_planar, bool is_backward)
+TL_INLINE void map_rows(tl_norm_tile tile, bool is_planar, bool is_backward, bool streams)
 {
     int64_t count = tl_lesser(tile.columns, LANES), last = tile.columns - count;
     for (int64_t row = 0; row < tile.rows; row++) {
@@ -146,20 +158,35 @@ TL_INLINE void map_rows(tl_norm_tile tile, bool is_planar, bool is_backward)
         for (int64_t i = 0; i < last; i += LANES) {
             if (!is_planar)
                 terms = terms_at(&tile.terms, tile.channel + i, false);
-            vec_store(out + i, mapped(x + i, dy + i, terms, LANES, is_backward));
+            if (is_planar)
+                fetch_ahead(&tile, row, i, is_backward);
+            vec result = mapped(x + i, dy + i, terms, LANES, is_backward);
+            if (streams)
+                vec_stream(out + i, result);
+            else
+                vec_store(out + i, result);
         }
-        store(out + last, ending, count);
+        if (streams)
+            vec_stream(out + last, ending);
+        else
+            store(out + last, ending, count);
     }
+}
+
+TL_INLINE void map_tile(const tl_norm_tile *tile, bool is_planar)
+{
+    if (tile->dy.data)
+        map_rows(*tile, is_planar, true, false);
+    else if (tile->streams)
+        map_rows(*tile, is_planar, false, true);
+    else
+        map_rows(*tile, is_planar, false, false);
 }
 
 void TL_TUNED(tl_norm_map_tile)(const tl_norm_tile *tile)
 {
-    if (tile->is_planar && tile->dy.data)
-        map_rows(*tile, true, true);
-    else if (tile->is_planar)
-        map_rows(*tile, true, false);
-    else if (tile->dy.data)
-        map_rows(*tile, false, true);
+    if (tile->is_planar)
+        map_tile(tile, true);
     else
-        map_rows(*tile, false, false);
+        map_tile(tile, false);
 }

@@ -22,6 +22,10 @@ typedef struct {
     int64_t channel;              /* the tile's first, as an index into terms and sums */
     tl_strided_matrix out, x, dy; /* dy has no data in the forward pass; out may be dy */
     tl_norm_terms terms;
+    /* Where the two tiles that come next start, to be fetched meanwhile. They may lie beyond any
+     * array, so these are not pointers. Their rows are as far apart as those of x and of dy. */
+    uintptr_t ahead[2];
+    bool streams; /* the output, whose rows are whole aligned vectors, goes past the caches */
 } tl_norm_tile;
 
 /* Adds to two running sums. A channel has LANES partial sums in each if planar, else one. */

@@ -148,7 +148,8 @@ size_t tl_direct_images(const tl_conv_job *job, lane_use lanes)
     bool has_whole_vectors = lanes != SOURCES_IN_LANES && lane_step == 1;
     const tl_array *out = &job->call->arrays[0];
     pass.streams = has_whole_vectors && out->numel >= STREAMED_ELEMENTS &&
-                   has_aligned_vectors(out) && (lanes == GROUPS_IN_LANES || d->groups == 1);
+                   has_aligned_vectors(out, out->shape[1]) &&
+                   (lanes == GROUPS_IN_LANES || d->groups == 1);
     /* Streaming needs whole cache lines in order, which lanewise tiles and phases do not write. */
     bool is_in_order =
         lanes == TARGETS_IN_LANES && d->boxes.axes[TL_BOX_AXES - 1].target_stride == 1;

@@ -173,7 +173,7 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->streams = plan->writes_directly && plan->slices.total == 1 &&
                     plan->left.out_step == plan->columns.size &&
                     matrices * plan->left.lines * plan->right.lines >= STREAMED_ELEMENTS &&
-                    has_aligned_vectors(out);
+                    has_aligned_vectors(out, plan->right.lines);
     plan->threads = (int)tl_lesser(tl_threads_for_cycles(plan->cost, threads),
                                    plan->blocks * plan->slices.count);
     plan->bytes = plan->thread_bytes = plan->left_at = plan->right_at = 0;

@@ -8,7 +8,7 @@
 #define TALLOW_CPU_GEMM_PRODUCT_H
 
 #include "cpu/gemm/lookahead.h"
-#include "tensor/array.h"
+#include "cpu/simd/streaming.h"
 
 #define tl_multiply_tiles TL_TUNED(tl_multiply_tiles)
 
@@ -20,8 +20,6 @@ enum {
     BLOCK_DEPTH = 288,
     /* Elements of `b` that stay in the second. */
     BLOCK_ELEMENTS = 160 * 1024 / sizeof(real),
-    /* A result this large leaves the caches before anything reads it. */
-    STREAMED_ELEMENTS = 16 * 1024 * 1024 / sizeof(real),
 };
 
 typedef struct {
@@ -51,17 +49,6 @@ typedef struct {
 } product;
 
 void tl_multiply_tiles(const product *p);
-
-/* Whether every vector along the dimension of stride 1 is whole and aligned. */
-static inline bool has_aligned_vectors(const tl_array *array)
-{
-    for (int dim = 0; dim < array->ndim; dim++) {
-        int64_t stride = array->strides[dim], size = array->shape[dim];
-        if (size > 1 && (stride == 1 ? size : stride) % LANES != 0)
-            return false;
-    }
-    return (uintptr_t)array->data % sizeof(vec) == 0;
-}
 
 static inline void fill_offsets(int64_t *offsets, int64_t count, int64_t first, int64_t step)
 {

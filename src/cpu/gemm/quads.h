@@ -3,7 +3,7 @@
 #ifndef TALLOW_CPU_GEMM_QUADS_H
 #define TALLOW_CPU_GEMM_QUADS_H
 
-#include "cpu/simd/simd.h"
+#include "cpu/simd/streaming.h"
 
 enum { QUAD = 16 / sizeof(real), QUADS = LANES / QUAD };
 
@@ -77,32 +77,6 @@ TL_INLINE vec vec_zip_quads(vec a, vec b, bool is_high)
     for (int lane = 0; lane < LANES; lane++)
         zipped[lane] = (lane % 2 ? b : a)[lane / QUAD * QUAD + (lane % QUAD + is_high * QUAD) / 2];
     return zipped;
-}
-
-#endif
-
-/* vec_stream(to, value)   an aligned store that bypasses the caches
- * finish_streaming()      orders those before later stores
- */
-#if defined(__AVX2__) && defined(INTRINSIC)
-
-#if TL_VECTOR_BYTES == 64
-#define vec_stream INTRINSIC(_mm512_stream)
-#else
-#define vec_stream INTRINSIC(_mm256_stream)
-#endif
-#define finish_streaming _mm_sfence
-
-#else
-
-/* Typed, so that the sanitizers hold every instruction set to the alignment. */
-TL_INLINE void vec_stream(real *to, vec value)
-{
-    *(vec *)to = value;
-}
-
-TL_INLINE void finish_streaming(void)
-{
 }
 
 #endif
