@@ -82,6 +82,13 @@ TL_INLINE vec load_lanes(const char *from, int64_t lanes)
                           : vec_load_first((const real *)from, lanes);
 }
 
+/* Rows that are visited a vector at a time do not look like a stream to the hardware. */
+TL_INLINE void fetch_rows(const char *from, int64_t pitch, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        __builtin_prefetch(from + i * pitch, 0, 2);
+}
+
 /* Reduces `count` vectors, `pitch` bytes apart, lane by lane. */
 TL_INLINE vec reduce_vectors(reduction kind, const char *from, int64_t pitch, int64_t count,
                              int64_t lanes)
@@ -134,9 +141,12 @@ TL_INLINE void reduce_across(reduction kind, double *totals, const char *first, 
     for (int64_t done = 0; done < rows; done += depth) {
         int64_t count = tl_lesser(depth, rows - done), i = 0;
         const char *from = first + done * pitch;
-        for (; i + LANES <= width; i += LANES)
+        for (; i + LANES <= width; i += LANES) {
+            if (i * SIZE % 64 == 0 && done + 2 * depth <= rows)
+                fetch_rows(from + depth * pitch + i * SIZE, pitch, depth);
             join_lanes(kind, totals + i,
                        reduce_vectors(kind, from + i * SIZE, pitch, count, LANES));
+        }
         if (i < width)
             join_lanes(kind, totals + i,
                        reduce_vectors(kind, from + i * SIZE, pitch, count, width - i));

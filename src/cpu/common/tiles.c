@@ -52,9 +52,21 @@ static int64_t fitted(int64_t length, int64_t room)
     return length <= room ? length : room < WIDEST_VECTOR ? room : room & -WIDEST_VECTOR;
 }
 
-static void choose_tile(tiling *tiles, tl_iterator *it, int64_t capacity)
+/* The axis that a tile's rows should step along, or 0 if the next will do. Two short axes, as in a
+ * pixel shuffle, would make tiles too small to repay visiting them. */
+static int second_axis(const tl_iterator *it)
 {
     int crossing = crossing_axis(it);
+    if (it->shape[0] * it->shape[crossing ? crossing : 1] < 2 * WIDEST_VECTOR)
+        for (int axis = 1; axis < it->ndim; axis++)
+            if (it->shape[axis] >= WIDEST_VECTOR)
+                return axis;
+    return crossing;
+}
+
+static void choose_tile(tiling *tiles, tl_iterator *it, int64_t capacity)
+{
+    int crossing = second_axis(it);
     int64_t least_rows = 1;
     if (crossing) {
         make_second_axis(it, crossing);

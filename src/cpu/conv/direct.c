@@ -2,24 +2,38 @@
 #include "cpu/conv/direct.h"
 
 #include "cpu/conv/algorithms.h"
+#include "cpu/gemm/quads.h"
 
 enum {
     /* Vectors in a box's staged sources or in its targets, so that both stay in the second-level
      * cache. Lanewise products load a vector for each multiplication, and want smaller boxes. */
     BOX_VECTORS = 128 * 1024 / sizeof(vec),
     LANEWISE_BOX_VECTORS = 64 * 1024 / sizeof(vec),
+    /* Interleaved channels make wide bands, whose boxes would otherwise be mostly overlap. */
+    INTERLEAVED_BOX_VECTORS = 256 * 1024 / sizeof(vec),
     /* Each box reads all the filters, which this many pixels repay. */
     LEAST_PIXELS = 96,
     LEAST_SHARED_PIXELS = 24, /* when threads would otherwise be idle */
     BAND_CHANNELS = 128,
 };
 
+static bool is_interleaved(const tl_image *image)
+{
+    return tl_magnitude(image->channel_step) < tl_magnitude(tl_pixel_step(image));
+}
+
+/* Whether the channels of each group move together, a quad at a time. */
+static bool has_members(const direct_conv *d, const tl_image *image, int64_t channels)
+{
+    return d->lanes == GROUPS_IN_LANES && image->channel_step == 1 && channels >= QUAD;
+}
+
 static int64_t band_vectors(const direct_conv *d)
 {
     if (d->lanes != GROUPS_IN_LANES)
         return d->lanes == SOURCES_IN_LANES ? 4 : tl_greater(BAND_CHANNELS / LANES, TILE_VECTORS);
     /* Enough groups that the memory read for a box is in long stretches. */
-    if (tl_magnitude(d->source.channel_step) < tl_magnitude(tl_pixel_step(&d->source)))
+    if (is_interleaved(&d->source))
         return tl_greater(2 * BAND_CHANNELS / LANES / d->units, 1);
     return tl_greater(
         LANEWISE_BOX_VECTORS / 4 / (tl_count_pixels(&d->source) / d->source.size[0]) / d->units, 1);
@@ -44,11 +58,14 @@ static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
 
     int64_t source_step = d->source.channel_step * (is_by_groups ? d->source_channels : 1);
     int64_t target_step = d->target.channel_step * (is_by_groups ? d->target_channels : 1);
+    int64_t source_item =
+        has_members(d, &d->source, d->source_channels) ? 1 : tl_pixel_step(&d->source);
+    int64_t target_item = d->tile_bands > 1 ? 1 : tl_pixel_step(&d->target);
     double staged = (double)count_staged_planes(d, d->units) * (double)count_stagings(d);
-    double stage_cost = d->is_flat ? 0.5 : move_cost(source_step, tl_pixel_step(&d->source));
+    double stage_cost = d->is_flat ? 0.5 : move_cost(source_step, source_item);
     double store_cost = d->lanes == SOURCES_IN_LANES ? 3
                         : target_step == 1           ? 1
-                                           : move_cost(target_step, tl_pixel_step(&d->target));
+                                                     : move_cost(target_step, target_item);
     cost += vectors * (targets * store_cost + depth * LANES / 2);
     return 3000 + sheets * cost + staged * sources * stage_cost;
 }
@@ -77,6 +94,7 @@ void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes)
     d->vectors =
         tl_cut_evenly(vectors, band_vectors(d), lanes == TARGETS_IN_LANES ? TILE_VECTORS : 1);
     d->is_flat = lanes == TARGETS_IN_LANES && d->source_channels <= LANES / 2;
+    d->tile_bands = has_members(d, &d->target, d->target_channels) ? d->target_channels : 1;
     tl_describe_boxes(&d->boxes, o);
     d->cost = estimate_cost(d, o->pass);
 }
@@ -84,9 +102,12 @@ void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes)
 void tl_size_direct_boxes(direct_conv *d, int64_t units, int64_t wanted)
 {
     tl_boxes *boxes = &d->boxes;
-    int64_t room = d->lanes == TARGETS_IN_LANES ? BOX_VECTORS : LANEWISE_BOX_VECTORS;
+    int64_t room = d->lanes == TARGETS_IN_LANES ? BOX_VECTORS
+                   : d->lanes == GROUPS_IN_LANES && is_interleaved(&d->source)
+                       ? INTERLEAVED_BOX_VECTORS
+                       : LANEWISE_BOX_VECTORS;
     int64_t staged = room * LANES / staged_unit(d) / count_staged_planes(d, units);
-    int64_t targets = tl_lesser(room / d->vectors.size, 2048);
+    int64_t targets = tl_lesser(room / (d->tile_bands * d->vectors.size), 2048);
     int64_t phases =
         boxes->axes[1].phases.size * boxes->axes[2].phases.size * boxes->axes[3].phases.size;
     int64_t shared = tl_greater(boxes->target_pixels / wanted, LEAST_SHARED_PIXELS * phases);
@@ -139,9 +160,12 @@ void tl_open_sources(const direct_conv *d, const tl_box *box, int64_t units, tl_
 void tl_stage_sources(const direct_conv *d, const tl_runs *runs, int64_t staging, tl_piece units,
                       real *buffer)
 {
-    for (int64_t i = 0; i < (d->lanes == GROUPS_IN_LANES ? units.count : 1); i++) {
+    int64_t members = has_members(d, &d->source, units.count) ? units.count : 1;
+    for (int64_t i = 0; i < (d->lanes == GROUPS_IN_LANES ? units.count : 1); i += members) {
         planes p = source_planes(d, staging, units, i);
-        p.buffer = buffer + i * d->vectors.size * d->staged_step;
+        p.members = members;
+        p.member_step = d->vectors.size * d->staged_step;
+        p.buffer = buffer + i * p.member_step;
         (d->is_flat ? tl_gather_elements : tl_gather_planes)(runs, p);
     }
 }
@@ -167,6 +191,14 @@ planes tl_band_planes(const direct_conv *d, band b, void *array, int64_t step, r
     int64_t left = (is_by_groups ? d->groups : d->target_channels) - first;
     real *start = (real *)array + b.sheet * (is_by_groups ? step : group_step) + first * lane_step;
     return (planes){start, tl_lesser(b.vectors.count * width, left), lane_step, buffer, plane_step};
+}
+
+planes tl_target_planes(const direct_conv *d, band b, int64_t count, real *tile)
+{
+    planes p = tl_band_planes(d, b, d->target.data, d->target.channel_step, tile, d->tile_step);
+    p.members = count;
+    p.member_step = tile_band_step(d);
+    return p;
 }
 
 static bool taps_are_one_run(const direct_conv *d)

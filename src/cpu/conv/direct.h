@@ -22,6 +22,7 @@
 #define tl_stage_sources TL_TUNED(tl_stage_sources)
 #define tl_list_taps TL_TUNED(tl_list_taps)
 #define tl_band_planes TL_TUNED(tl_band_planes)
+#define tl_target_planes TL_TUNED(tl_target_planes)
 #define tl_map_filters TL_TUNED(tl_map_filters)
 #define tl_filter_planes TL_TUNED(tl_filter_planes)
 #define tl_direct_images TL_TUNED(tl_direct_images)
@@ -41,6 +42,7 @@ typedef struct {
     tl_boxes boxes;
     bool is_flat; /* too few source channels to fill lanes: each is staged as plain elements */
     int64_t staged_step, tile_step; /* between planes */
+    int64_t tile_bands; /* in the tile at once, since they are neighbours in the target */
     double cost;
 } direct_conv;
 
@@ -81,6 +83,11 @@ static inline int64_t count_staged_planes(const direct_conv *d, int64_t units)
     return d->lanes == TARGETS_IN_LANES && !d->is_flat ? vectors_for(units) : units;
 }
 
+static inline int64_t tile_band_step(const direct_conv *d)
+{
+    return d->vectors.size * d->tile_step;
+}
+
 /* Describes the job, leaving the boxes whole. */
 void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes);
 
@@ -103,6 +110,9 @@ void tl_list_taps(const direct_conv *d, int64_t units, int64_t *offsets);
  */
 planes tl_band_planes(const direct_conv *d, band b, void *array, int64_t step, real *buffer,
                       int64_t plane_step);
+
+/* The target's channels in `count` bands from `b` on, and their planes in a tile. */
+planes tl_target_planes(const direct_conv *d, band b, int64_t count, real *tile);
 
 /* The runs between filters and their packed planes, for a piece of this many units. */
 void tl_map_filters(const direct_conv *d, int64_t units, tl_runs *runs);

@@ -81,9 +81,11 @@ static void add_box(const filter_pass *pass, block b, const tl_box *box, char *o
     map_dense_targets(&targets, d, box);
     for (int64_t i = 0; i < b.bands.count; i++) {
         band of = band_at(d, b.staging, b.bands.first + i);
-        planes target =
-            tl_band_planes(d, of, d->target.data, d->target.channel_step, tile, d->tile_step);
-        (d->lanes == SOURCES_IN_LANES ? tl_gather_splats : tl_gather_planes)(&targets, target);
+        if (i % d->tile_bands == 0)
+            (d->lanes == SOURCES_IN_LANES ? tl_gather_splats : tl_gather_planes)(
+                &targets,
+                tl_target_planes(d, of, tl_lesser(d->tile_bands, b.bands.count - i), tile));
+        p->b = tile + i % d->tile_bands * tile_band_step(d);
         p->columns = of.vectors.count * LANES;
         p->c = sums + i * d->vectors.size * pass->sum_step;
         tl_multiply_tiles(p);
@@ -111,7 +113,6 @@ static void sum_block(void *context, int64_t task, int64_t next, int thread)
         .a_depth = pixels,
         .is_lanewise = d->lanes != TARGETS_IN_LANES,
         .a_vector_step = d->lanes == GROUPS_IN_LANES ? d->staged_step : 0,
-        .b = (real *)(own + pass->tile_at),
         .b_depth_step = LANES,
         .b_vector_step = d->tile_step,
         .c_rows = items,
@@ -173,7 +174,7 @@ size_t tl_direct_filters(const tl_conv_job *job, lane_use lanes)
     size_t *own = &pass.thread_bytes, bytes = 0;
     pass.staged_at =
         tl_reserve(own, count_staged_planes(d, pass.units.size) * d->staged_step, sizeof(real));
-    pass.tile_at = tl_reserve(own, d->vectors.size * d->tile_step, sizeof(real));
+    pass.tile_at = tl_reserve(own, d->tile_bands * tile_band_step(d), sizeof(real));
     pass.offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
     pass.pixels_at = tl_reserve(own, 2 * d->boxes.target_pixels, sizeof(int64_t));
     pass.source_runs_at = tl_reserve(own, tl_most_source_runs(&d->boxes), sizeof(tl_run));

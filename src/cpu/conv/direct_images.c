@@ -52,11 +52,9 @@ typedef struct {
     tl_phase phases[TL_MOST_PHASES];
 } box_state;
 
-static void make_band(const image_pass *pass, const box_state *box, band b)
+static void multiply_band(const image_pass *pass, const box_state *box, band b, planes target)
 {
     const direct_conv *d = &pass->d;
-    planes target =
-        tl_band_planes(d, b, d->target.data, d->target.channel_step, box->tile, d->tile_step);
     const real *filters = filter_plane(pass, b.sheet, b.vectors.first);
     bool is_direct = pass->writes_directly;
     product p = {
@@ -66,14 +64,14 @@ static void make_band(const image_pass *pass, const box_state *box, band b)
         .a_vector_step = d->lanes == GROUPS_IN_LANES ? d->staged_step : 0,
         .b_depth_step = LANES,
         .b_vector_step = pass->filter_step,
-        .c = is_direct ? target.array : box->tile,
+        .c = is_direct ? target.array : target.buffer,
         .c_vector_step = is_direct ? LANES : d->tile_step,
         .addend = pass->bias ? filters + pass->depth * LANES : NULL,
         .addend_vector_step = pass->filter_step,
         .streams = pass->streams && is_direct,
     };
     const tl_axis *row = &d->boxes.axes[TL_BOX_AXES - 1];
-    bool may_slide = p.is_lanewise && d->units == 1 && row->dilation == 1 && !row->is_unrolled;
+    bool may_slide = p.is_lanewise && row->dilation == 1 && !row->is_unrolled;
     for (const tl_phase *phase = box->phases; phase < box->phases + box->phase_count; phase++) {
         p.rows = phase->pixels.count;
         p.a_rows = box->source_pixels + phase->pixels.first;
@@ -81,14 +79,26 @@ static void make_band(const image_pass *pass, const box_state *box, band b)
         p.depth = phase->taps.count * d->units;
         p.a_depth = pass->taps + phase->taps.first * d->units;
         p.b = filters + phase->taps.first * d->units * LANES;
-        sliding_rows rows = {phase->row_pixels, row->source_stride, phase->row_taps,
+        sliding_rows rows = {phase->row_pixels, row->source_stride, phase->row_taps, d->units,
                              row->is_transposed};
         if (!may_slide || !tl_multiply_sliding(&p, rows))
             tl_multiply_tiles(&p);
     }
+}
+
+/* Makes some bands that share the tile, and stores them. */
+static void make_bands(const image_pass *pass, const box_state *box, int64_t staging,
+                       tl_piece bands)
+{
+    const direct_conv *d = &pass->d;
+    for (int64_t i = 0; i < bands.count; i++) {
+        band b = band_at(d, staging, bands.first + i);
+        multiply_band(pass, box, b, tl_target_planes(d, b, 1, box->tile + i * tile_band_step(d)));
+    }
+    planes target = tl_target_planes(d, band_at(d, staging, bands.first), bands.count, box->tile);
     if (d->lanes == SOURCES_IN_LANES)
         tl_scatter_sums(&box->target_runs, target);
-    else if (!is_direct)
+    else if (!pass->writes_directly)
         (pass->streams ? tl_stream_planes : tl_scatter_planes)(&box->target_runs, target);
 }
 
@@ -117,8 +127,9 @@ static void make_box(void *context, int64_t task, int64_t next, int thread)
 
     for (int64_t staging = stagings.first; staging < stagings.first + stagings.count; staging++) {
         tl_stage_sources(d, &sources, staging, (tl_piece){0, d->units}, state.staged);
-        for (int64_t i = 0; i < bands.count; i++)
-            make_band(pass, &state, band_at(d, staging, bands.first + i));
+        for (int64_t i = 0; i < bands.count; i += d->tile_bands)
+            make_bands(pass, &state, staging,
+                       (tl_piece){bands.first + i, tl_lesser(d->tile_bands, bands.count - i)});
     }
 }
 
@@ -161,7 +172,7 @@ size_t tl_direct_images(const tl_conv_job *job, lane_use lanes)
     pass.staged_at =
         tl_reserve(own, count_staged_planes(d, d->units) * d->staged_step, sizeof(real));
     pass.tile_at =
-        tl_reserve(own, pass.writes_directly ? 0 : d->vectors.size * d->tile_step, sizeof(real));
+        tl_reserve(own, pass.writes_directly ? 0 : d->tile_bands * tile_band_step(d), sizeof(real));
     pass.pixels_at = tl_reserve(own, 2 * d->boxes.target_pixels, sizeof(int64_t));
     pass.source_runs_at = tl_reserve(own, tl_most_source_runs(&d->boxes), sizeof(tl_run));
     pass.target_runs_at = tl_reserve(own, tl_most_target_runs(&d->boxes), sizeof(tl_run));

@@ -29,8 +29,9 @@ TL_INLINE void add_tap_row(vec *sums, tile_shape shape, const real *a, const rea
 
 TL_INLINE void slide(product p, sliding_rows rows, tile_shape shape)
 {
-    int64_t first_tap = rows.is_reversed ? shape.taps - 1 : 0;
-    int64_t b_step = rows.is_reversed ? -LANES : LANES, c_step = p.c_rows[1] - p.c_rows[0];
+    int64_t first_tap = rows.is_reversed ? (shape.taps - 1) * rows.units : 0;
+    int64_t b_step = (rows.is_reversed ? -LANES : LANES) * rows.units;
+    int64_t c_step = p.c_rows[1] - p.c_rows[0];
     for (int64_t row = 0; row < p.rows; row += rows.pixels) {
         for (int64_t next = 0; next < rows.pixels; next += shape.pixels) {
             /* The last tile of a row overlaps the one before. */
@@ -43,8 +44,9 @@ TL_INLINE void slide(product p, sliding_rows rows, tile_shape shape)
 #pragma GCC unroll 8
                 for (int i = 0; i < shape.pixels; i++)
                     sums[i] = start;
-                for (int64_t k = first_tap; k < p.depth; k += shape.taps)
-                    add_tap_row(sums, shape, a + p.a_depth[k], b + k * LANES, b_step);
+                for (int64_t run = first_tap; run < p.depth; run += shape.taps * rows.units)
+                    for (int64_t k = run; k < run + rows.units; k++)
+                        add_tap_row(sums, shape, a + p.a_depth[k], b + k * LANES, b_step);
                 real *c = p.c + p.c_rows[first] + v * p.c_vector_step;
 #pragma GCC unroll 8
                 for (int i = 0; i < shape.pixels; i++)

@@ -10,8 +10,8 @@
 /* The regularity of a product's tables. */
 typedef struct {
     int64_t pixels, stride; /* rows come in runs of `pixels`, `stride` vectors apart in `a` */
-    int64_t taps;           /* the depth comes in runs of this many neighbouring vectors */
-    bool is_reversed;       /* those runs descend */
+    int64_t taps, units;    /* the depth is [run][tap][unit], and taps are neighbouring vectors */
+    bool is_reversed;       /* taps descend */
 } sliding_rows;
 
 /* Overwrites `c`, starting from an addend that is alike for all rows. False, with nothing done, if

@@ -10,7 +10,9 @@ enum {
     MOST_ROWS = 1536,
     MOST_BUFFERED_ROWS = 192, /* when the left factor is packed or the result is not in place */
     MOST_COLUMNS = 1024,
-    SWEPT_DEPTH = 8, /* of a wide factor read in place, each step of which is a stream */
+    SWEPT_DEPTH = 8,   /* of a wide factor read in place, each step of which is a stream */
+    ACROSS_DEPTH = 96, /* of a left factor that takes a cache line at each step */
+    FEW_COLUMNS = 128, /* do not repay packing the left factor */
     LEAST_SLICE_DEPTH = 1024,
 };
 
@@ -19,9 +21,19 @@ static bool is_small(const gemm_factor *f, int64_t depth)
     return tl_magnitude(f->depth_step) * depth <= SMALL_ELEMENTS;
 }
 
-static bool must_pack_left(const gemm_factor *f, int64_t depth)
+/* Lines that lie side by side, in rows short enough to be read in place a few at a time. Rows that
+ * are a round number of bytes apart would crowd a few sets of the cache. */
+static bool is_short_across(const gemm_factor *f)
+{
+    int64_t bytes = tl_magnitude(f->depth_step) * (int64_t)sizeof(real);
+    return f->line_step == 1 && bytes < 4096 && bytes % 512 != 0;
+}
+
+static bool must_pack_left(const gemm_factor *f, const gemm_factor *right, int64_t depth)
 {
     int64_t step = tl_magnitude(f->depth_step);
+    if (is_short_across(f) && right->lines <= FEW_COLUMNS)
+        return false;
     return step > 2 * LANES && step > tl_magnitude(f->line_step) && !is_small(f, depth);
 }
 
@@ -57,7 +69,7 @@ static double cost_of(const gemm_factor *left, const gemm_factor *right, int64_t
     double cost = product_cost(rows, (double)right->lines, length);
     if (must_pack_right(left, right, depth, terms))
         cost += vectors * length * move_cost(right->line_step, right->depth_step);
-    if (must_pack_left(left, depth))
+    if (must_pack_left(left, right, depth))
         cost += rows / LANES * length * move_cost(left->line_step, left->depth_step);
     if (!can_write_directly(right))
         return cost + rows * vectors * (1 + move_cost(right->out_step, left->out_step));
@@ -146,12 +158,15 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->left.is_distant = plan->right.lines > LANES && is_distant(&plan->left, terms.count);
     plan->right.is_distant = plan->left.lines > LANES && is_distant(&plan->right, terms.count);
     plan->cost = (swaps ? swapped : as_given) * (double)matrices;
-    plan->packs_left = must_pack_left(&plan->left, depth);
+    plan->packs_left = must_pack_left(&plan->left, &plan->right, depth);
     plan->packs_right = must_pack_right(&plan->left, &plan->right, depth, terms.count);
 
     bool is_swept = !plan->packs_right && !is_small(&plan->right, depth) &&
                     plan->right.lines > 4 * TILE_COLUMNS;
-    plan->depth = tl_cut_evenly(depth, is_swept ? SWEPT_DEPTH : BLOCK_DEPTH, SWEPT_DEPTH);
+    bool runs_across =
+        plan->left.lines > 1 && plan->left.line_step == 1 && plan->left.depth_step > 2 * LANES;
+    int64_t most_depth = is_swept ? SWEPT_DEPTH : runs_across ? ACROSS_DEPTH : BLOCK_DEPTH;
+    plan->depth = tl_cut_evenly(depth, most_depth, SWEPT_DEPTH);
     plan->terms =
         tl_cut_evenly(terms.count, terms.count > 1 ? BLOCK_DEPTH / plan->depth.size : 1, 1);
     plan->slices = tl_cut_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
@@ -321,6 +336,7 @@ static void multiply_block(void *context, int64_t task, int64_t next, int thread
         .columns = is_direct ? b.columns.count : vectors_for(b.columns.count) * LANES,
         .a_rows = a_rows,
         .a_depth = a_depth,
+        .fetches_rows = plan->left.depth_step == 1 && !plan->left.is_distant,
         .b_depth_step = plan->packs_right ? LANES : plan->right.depth_step,
         .b_vector_step = plan->packs_right ? plan->packed_step : LANES,
         .c = is_direct ? block_planes(plan, &b, plan->out, plan->left.out_step, 1, NULL).array

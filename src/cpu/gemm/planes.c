@@ -81,32 +81,61 @@ TL_INLINE void move_item(real *array, const lane_map *lanes, real *buffer, bool 
         vec_store(buffer, (vec)((ivec)gathered & lanes->is_live));
 }
 
-/* One plane whose channels lie apart. Items that are neighbours move a quad at a time, the last
- * quad of a run overlapping the one before. */
+/* Items that are neighbours move a quad at a time, the last quad overlapping the one before. */
+TL_INLINE void move_items(real *array, int64_t array_step, real *buffer, int64_t step,
+                          int64_t count, const lane_map *lanes, bool is_gather, bool is_full)
+{
+    if (array_step != 1 || count < QUAD) {
+        for (int64_t i = 0; i < count; i++)
+            move_item(array + i * array_step, lanes, buffer + i * step, is_gather);
+        return;
+    }
+    for (int64_t next = 0; next < count; next += QUAD) {
+        int64_t i = tl_lesser(next, count - QUAD);
+        if (is_gather)
+            gather_quad(array + i, lanes, buffer + i * step, step, is_full);
+        else
+            scatter_quad(array + i, lanes, buffer + i * step, step);
+    }
+}
+
+/* One plane whose channels lie apart. */
 TL_INLINE void move_plane(const tl_runs *runs, planes p, bool is_gather, bool is_full)
 {
     const lane_map lanes = map_lanes(is_full ? LANES : p.channels, p.channel_step);
     int64_t array_step = runs->array_step, step = runs->buffer_step;
     for (const tl_run *run = runs->items, *end = run + runs->count; run < end; run++) {
         real *array = p.array + run->array, *buffer = p.buffer + run->buffer;
-        int64_t count = run->count;
-        if (array_step != 1 || count < QUAD) {
-            for (int64_t i = 0; i < count; i++)
-                move_item(array + i * array_step, &lanes, buffer + i * step, is_gather);
-            continue;
-        }
-        for (int64_t next = 0; next < count; next += QUAD) {
-            int64_t i = tl_lesser(next, count - QUAD);
-            if (is_gather)
-                gather_quad(array + i, &lanes, buffer + i * step, step, is_full);
-            else
-                scatter_quad(array + i, &lanes, buffer + i * step, step);
+        move_items(array, array_step, buffer, step, run->count, &lanes, is_gather, is_full);
+    }
+}
+
+/* Each item's memory is read in order, with the members as the items of a plane. */
+TL_INLINE void move_members(const tl_runs *runs, planes p, bool is_gather)
+{
+    int64_t whole = p.channels / LANES, rest = p.channels % LANES;
+    const lane_map full = map_lanes(LANES, p.channel_step);
+    const lane_map last = map_lanes(tl_greater(rest, 1), p.channel_step);
+    for (const tl_run *run = runs->items, *end = run + runs->count; run < end; run++) {
+        for (int64_t i = 0; i < run->count; i++) {
+            real *array = p.array + run->array + i * runs->array_step;
+            real *buffer = p.buffer + run->buffer + i * runs->buffer_step;
+            for (int64_t v = 0; v < whole; v++)
+                move_items(array + v * LANES * p.channel_step, 1, buffer + v * p.plane_step,
+                           p.member_step, p.members, &full, is_gather, true);
+            if (rest)
+                move_items(array + whole * LANES * p.channel_step, 1, buffer + whole * p.plane_step,
+                           p.member_step, p.members, &last, is_gather, false);
         }
     }
 }
 
 TL_INLINE void move(const tl_runs *runs, planes p, bool is_gather)
 {
+    if (p.members > 1) {
+        move_members(runs, p, is_gather);
+        return;
+    }
     if (p.channel_step == 1) {
         move_vectors(runs, p, is_gather);
         return;

@@ -23,6 +23,9 @@ typedef struct {
     int64_t channels, channel_step;
     real *buffer;
     int64_t plane_step;
+    /* If over 1, each channel is the first of this many neighbours, which have planes of their own.
+     */
+    int64_t members, member_step;
 } planes;
 
 static inline int64_t vectors_for(int64_t channels)

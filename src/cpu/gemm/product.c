@@ -156,6 +156,12 @@ TL_INLINE void multiply_tile(tile_shape shape, const product *p, int64_t row, in
     store_sums(sums, shape, p, row, vector, last_lanes);
 }
 
+TL_INLINE void fetch_row(const product *p, int64_t row)
+{
+    for (int64_t k = 0; k < p->depth; k += TL_CACHE_LINE / sizeof(real))
+        __builtin_prefetch(p->a + p->a_rows[row] + p->a_depth[k], 0, 2);
+}
+
 /* Some rows by all the columns, in tiles as wide as the registers allow. */
 TL_INLINE void multiply_rows(const product *p, int64_t row, int rows, bool is_lanewise)
 {
@@ -164,8 +170,11 @@ TL_INLINE void multiply_rows(const product *p, int64_t row, int rows, bool is_la
                  : fitting < MOST_VECTORS        ? fitting
                                                  : MOST_VECTORS;
     int64_t vectors = vectors_for(p->columns), v = 0;
-    for (; v + widest <= vectors; v += widest)
+    for (int64_t coming = row + rows; v + widest <= vectors; v += widest, coming++) {
+        if (!is_lanewise && p->fetches_rows && coming < tl_lesser(p->rows, row + 2 * rows))
+            fetch_row(p, coming);
         multiply_tile((tile_shape){rows, widest, is_lanewise}, p, row, v);
+    }
     if (widest > 3 && vectors - v == 3)
         multiply_tile((tile_shape){rows, 3}, p, row, v);
     else if (widest > 2 && vectors - v == 2)

@@ -30,6 +30,7 @@ typedef struct {
     /* If set, `a` holds vectors, whose lanes each meet the same lane of `b`. */
     bool is_lanewise;
     int64_t a_vector_step;
+    bool fetches_rows; /* a tile ahead, since they run along memory and are not in cache */
 
     const real *b; /* readable in whole vectors */
     int64_t b_depth_step, b_vector_step;
