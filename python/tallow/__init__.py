@@ -6,7 +6,7 @@ from math import nan as nan
 from math import pi as pi
 from typing import TYPE_CHECKING, TypeGuard
 
-from tallow import _C, _creation, _lazy, _types
+from tallow import _C, _creation, _lacking, _lazy, _types
 from tallow import _tensor_convert as _tensor_convert
 from tallow import autograd as autograd
 from tallow import cpu as cpu
@@ -69,6 +69,8 @@ HalfTensor = _creation.tensor_type(float16)
 BFloat16Tensor = _creation.tensor_type(bfloat16)
 FloatTensor = _creation.tensor_type(float32)
 DoubleTensor = _creation.tensor_type(float64)
+
+_lacking.mark_members(Tensor)
 
 
 def is_tensor(obj: object) -> TypeGuard[Tensor]:

@@ -17,7 +17,8 @@ FEATURES = {
         Tensor.angle Tensor.cfloat Tensor.cdouble""",
     "Fourier transforms": "fft stft istft signal *_window Tensor.stft",
     "quantisation": """quantiz* dequantize qint* quint* fake_quantize* ao nn.quantiz* nn.qat
-        nn.intrinsic backends.quantized _make_per_*_quantized_tensor Tensor.int_repr Tensor.q_scale""",
+        nn.intrinsic backends.quantized _make_per_*_quantized_tensor
+        Tensor.int_repr Tensor.q_scale""",
     "8-bit and 4-bit floats": "float8_* float4_*",
     "unsigned integers wider than 8 bits": "uint16 uint32 uint64",
     "nested and masked tensors": "nested masked",
