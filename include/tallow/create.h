@@ -9,22 +9,35 @@ typedef struct {
     const tl_device *device; /**< Else that of the model, or the CPU. */
     tl_memory_format memory_format;
     bool requires_grad;
+    bool non_blocking; /**< For tl_to(): a device may return before the copy is done. */
     int64_t reserved[4];
 } tl_tensor_options;
 
 /** The values are whatever the memory held.
  *
- * @python empty(*size, dtype=None, device=None, requires_grad=False, memory_format=None)
+ * @python empty(*size, dtype=None, device=None, requires_grad=False, memory_format=None, out=None)
  */
 TL_API tl_tensor *tl_empty(tl_ints size, const tl_tensor_options *options);
 
-/** @python zeros(*size, dtype=None, device=None, requires_grad=False) */
+/** Uninitialised, on a storage just large enough for the strides, which are not negative.
+ *
+ * @python empty_strided(size, stride, *, dtype=None, device=None, requires_grad=False)
+ */
+TL_API tl_tensor *tl_empty_strided(tl_ints size, tl_ints stride, const tl_tensor_options *options);
+
+/** Without dimensions, and of the default dtype whatever the value.
+ *
+ * @python scalar_tensor(s, *, dtype=None, device=None, requires_grad=False)
+ */
+TL_API tl_tensor *tl_scalar_tensor(tl_operand *s, const tl_tensor_options *options);
+
+/** @python zeros(*size, dtype=None, device=None, requires_grad=False, out=None) */
 TL_API tl_tensor *tl_zeros(tl_ints size, const tl_tensor_options *options);
 
-/** @python ones(*size, dtype=None, device=None, requires_grad=False) */
+/** @python ones(*size, dtype=None, device=None, requires_grad=False, out=None) */
 TL_API tl_tensor *tl_ones(tl_ints size, const tl_tensor_options *options);
 
-/** @python full(size, fill_value, *, dtype=None, device=None, requires_grad=False) */
+/** @python full(size, fill_value, *, dtype=None, device=None, requires_grad=False, out=None) */
 TL_API tl_tensor *tl_full(tl_ints size, tl_operand *fill_value, const tl_tensor_options *options);
 
 /** @python empty_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None) */
@@ -57,19 +70,40 @@ TL_API tl_tensor *tl_new_full(tl_tensor *input, tl_ints size, tl_operand *fill_v
                               const tl_tensor_options *options);
 
 /** From `start` (0 if TL_NONE) up to but without `end`, by `step` (1 if TL_NONE). int64 if all
- * three are integers.
+ * three are integers; asked for int64, it truncates them first.
  *
- * @python arange(end, *, dtype=None, device=None, requires_grad=False)
- * @python arange(start, end, step=None, *, dtype=None, device=None, requires_grad=False)
+ * @python arange(end, *, dtype=None, device=None, requires_grad=False, out=None)
+ * @python arange(start, end, step=None, *, dtype=None, device=None, requires_grad=False, out=None)
  */
 TL_API tl_tensor *tl_arange(tl_operand *start, tl_operand *end, tl_operand *step,
                             const tl_tensor_options *options);
 
-/** @python linspace(start, end, steps, *, dtype=None, device=None, requires_grad=False) */
+/** `steps` evenly spaced values that include both ends, truncated first for an integer dtype.
+ *
+ * @python linspace(start, end, steps, *, dtype=None, device=None, requires_grad=False, out=None)
+ */
 TL_API tl_tensor *tl_linspace(double start, double end, int64_t steps,
                               const tl_tensor_options *options);
 
-/** @python eye(n, m=None, *, dtype=None, device=None, requires_grad=False) */
+/** `base` to the powers that linspace gives.
+ *
+ * @python logspace(start, end, steps, base=10.0, *, dtype=None, device=None, requires_grad=False, out=None)
+ */
+TL_API tl_tensor *tl_logspace(double start, double end, int64_t steps, double base,
+                              const tl_tensor_options *options);
+
+/** [2, count]: the rows and the columns of the elements that tril keeps, in row-major order.
+ *
+ * @python tril_indices(row, col, offset=0, *, dtype=None, device=None)
+ */
+TL_API tl_tensor *tl_tril_indices(int64_t row, int64_t col, int64_t offset,
+                                  const tl_tensor_options *options);
+
+/** @python triu_indices(row, col, offset=0, *, dtype=None, device=None) */
+TL_API tl_tensor *tl_triu_indices(int64_t row, int64_t col, int64_t offset,
+                                  const tl_tensor_options *options);
+
+/** @python eye(n, m=None, *, dtype=None, device=None, requires_grad=False, out=None) */
 TL_API tl_tensor *tl_eye(int64_t n, tl_optional_int m, const tl_tensor_options *options);
 
 /** @python clone|Tensor.clone(input, *, memory_format=None) */
@@ -87,6 +121,16 @@ TL_API tl_tensor *tl_contiguous(tl_tensor *input, tl_memory_format memory_format
  * @python _to(input, dtype=None, device=None, memory_format=None, copy=False)
  */
 TL_API tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options, bool copy);
+
+/** tl_to(), to the dtype and device of `other` unless that is TL_NONE.
+ *
+ * @python Tensor.to(input, dtype, non_blocking=False, copy=False, *, memory_format=None)
+ * @python Tensor.to(input, other, non_blocking=False, copy=False, *, memory_format=None)
+ * @python Tensor.to(input, device=None, dtype=None, non_blocking=False, copy=False, *, memory_format=None)
+ * @python Tensor.type_as(input, other)
+ */
+TL_API tl_tensor *tl_to_like(tl_tensor *input, tl_tensor *other, const tl_tensor_options *options,
+                             bool copy);
 
 /** tl_to() for a dtype alone. */
 TL_API tl_tensor *tl_cast(tl_tensor *input, tl_dtype dtype);

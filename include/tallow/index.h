@@ -40,25 +40,77 @@ TL_API tl_tensor *tl_index_put(tl_tensor *input, tl_tensors indices, tl_tensor *
 TL_API tl_tensor *tl_index_put_(tl_tensor *input, tl_tensors indices, tl_tensor *values,
                                 bool accumulate);
 
-/** @python index_select|Tensor.index_select(input, dim, index) */
+/** @python index_select|Tensor.index_select(input, dim, index, *, out=None) */
 TL_API tl_tensor *tl_index_select(tl_tensor *input, int64_t dim, tl_tensor *index);
 
-/** @python index_add|Tensor.index_add(input, dim, index, source) */
+/** @python index_add|Tensor.index_add(input, dim, index, source, *, out=None) */
 TL_API tl_tensor *tl_index_add(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source);
 
 /** @python Tensor.index_add_(input, dim, index, source) */
 TL_API tl_tensor *tl_index_add_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source);
 
+/** Adds `alpha` times the source.
+ *
+ * @python index_add|Tensor.index_add(input, dim, index, source, *, alpha, out=None)
+ */
+TL_API tl_tensor *tl_index_add_scaled(tl_tensor *input, int64_t dim, tl_tensor *index,
+                                      tl_tensor *source, tl_operand *alpha);
+
+/** @python Tensor.index_add_(input, dim, index, source, *, alpha) */
+TL_API tl_tensor *tl_index_add_scaled_(tl_tensor *input, int64_t dim, tl_tensor *index,
+                                       tl_tensor *source, tl_operand *alpha);
+
+/** A copy whose slices at `index` along `dim` are those of `source`.
+ *
+ * @python index_copy|Tensor.index_copy(input, dim, index, source, *, out=None)
+ */
+TL_API tl_tensor *tl_index_copy(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source);
+
+/** @python Tensor.index_copy_(input, dim, index, source) */
+TL_API tl_tensor *tl_index_copy_(tl_tensor *input, int64_t dim, tl_tensor *index,
+                                 tl_tensor *source);
+
+/** A copy whose slices at `index` along `dim` are filled with `value`.
+ *
+ * @python index_fill|Tensor.index_fill(input, dim, index, value)
+ */
+TL_API tl_tensor *tl_index_fill(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *value);
+
+/** @python Tensor.index_fill_(input, dim, index, value) */
+TL_API tl_tensor *tl_index_fill_(tl_tensor *input, int64_t dim, tl_tensor *index,
+                                 tl_operand *value);
+
+/** The elements at `index`, which counts them in row-major order.
+ *
+ * @python take|Tensor.take(input, index, *, out=None)
+ */
+TL_API tl_tensor *tl_take(tl_tensor *input, tl_tensor *index);
+
+/** The reverse of take, into a copy of `input`.
+ *
+ * @python put|Tensor.put(input, index, source, accumulate=False)
+ */
+TL_API tl_tensor *tl_put(tl_tensor *input, tl_tensor *index, tl_tensor *source, bool accumulate);
+
+/** @python Tensor.put_(input, index, source, accumulate=False) */
+TL_API tl_tensor *tl_put_(tl_tensor *input, tl_tensor *index, tl_tensor *source, bool accumulate);
+
+/** gather, with the other dimensions broadcast; without `dim`, over all the elements.
+ *
+ * @python take_along_dim|Tensor.take_along_dim(input, indices, dim=None, *, out=None)
+ */
+TL_API tl_tensor *tl_take_along_dim(tl_tensor *input, tl_tensor *indices, tl_optional_int dim);
+
 /** For dim = 1: result[i][j][k] = input[i][index[i][j][k]][k].
  *
- * @python gather|Tensor.gather(input, dim, index)
+ * @python gather|Tensor.gather(input, dim, index, *, out=None)
  */
 TL_API tl_tensor *tl_gather(tl_tensor *input, int64_t dim, tl_tensor *index);
 
 /** The reverse of gather, into a copy of `input`.
  *
- * @python scatter|Tensor.scatter(input, dim, index, src)
- * @python scatter|Tensor.scatter(input, dim, index, value:src)
+ * @python scatter|Tensor.scatter(input, dim, index, src, *, out=None)
+ * @python scatter|Tensor.scatter(input, dim, index, value:src, *, out=None)
  */
 TL_API tl_tensor *tl_scatter(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *src);
 
@@ -67,18 +119,54 @@ TL_API tl_tensor *tl_scatter(tl_tensor *input, int64_t dim, tl_tensor *index, tl
  */
 TL_API tl_tensor *tl_scatter_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *src);
 
-/** @python scatter_add|Tensor.scatter_add(input, dim, index, src) */
+/** @python scatter_add|Tensor.scatter_add(input, dim, index, src, *, out=None) */
 TL_API tl_tensor *tl_scatter_add(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *src);
 
 /** @python Tensor.scatter_add_(input, dim, index, src) */
 TL_API tl_tensor *tl_scatter_add_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *src);
 
-/** @python masked_select|Tensor.masked_select(input, mask) */
+/** A scatter that combines the values which meet, by "sum" (or "add"), "prod" (or "multiply"),
+ * "mean", "amax" or "amin". With `include_self`, the one that was there is among them.
+ *
+ * @python scatter_reduce|Tensor.scatter_reduce(input, dim, index, src, reduce, *, include_self=True, out=None)
+ */
+TL_API tl_tensor *tl_scatter_reduce(tl_tensor *input, int64_t dim, tl_tensor *index,
+                                    tl_operand *src, const char *reduce, bool include_self);
+
+/** @python Tensor.scatter_reduce_(input, dim, index, src, reduce, *, include_self=True) */
+TL_API tl_tensor *tl_scatter_reduce_(tl_tensor *input, int64_t dim, tl_tensor *index,
+                                     tl_operand *src, const char *reduce, bool include_self);
+
+/** tl_scatter_reduce() with `include_self`.
+ *
+ * @python scatter|Tensor.scatter(input, dim, index, src, *, reduce, out=None)
+ * @python scatter|Tensor.scatter(input, dim, index, value:src, *, reduce, out=None)
+ */
+TL_API tl_tensor *tl_scatter_with(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *src,
+                                  const char *reduce);
+
+/** @python Tensor.scatter_(input, dim, index, src, *, reduce)
+ * @python Tensor.scatter_(input, dim, index, value:src, *, reduce)
+ */
+TL_API tl_tensor *tl_scatter_with_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *src,
+                                   const char *reduce);
+
+/** A copy with the first elements of `source`, in row-major order, where `mask` holds.
+ *
+ * @python masked_scatter|Tensor.masked_scatter(input, mask, source)
+ */
+TL_API tl_tensor *tl_masked_scatter(tl_tensor *input, tl_tensor *mask, tl_tensor *source);
+
+/** @python Tensor.masked_scatter_(input, mask, source) */
+TL_API tl_tensor *tl_masked_scatter_(tl_tensor *input, tl_tensor *mask, tl_tensor *source);
+
+/** @python masked_select|Tensor.masked_select(input, mask, *, out=None) */
 TL_API tl_tensor *tl_masked_select(tl_tensor *input, tl_tensor *mask);
 
 /** int64 [count, ndim]: the indices of the nonzero elements, in row-major order.
  *
  * @python _nonzero(input)
+ * @python argwhere|Tensor.argwhere(input)
  */
 TL_API tl_tensor *tl_nonzero(tl_tensor *input);
 

@@ -53,7 +53,7 @@ TL_API tl_status tl_set_rng_state(tl_generator *generator, tl_tensor *new_state)
 
 /** Uniform in [0, 1).
  *
- * @python rand(*size, generator=None, dtype=None, device=None, requires_grad=False)
+ * @python rand(*size, generator=None, dtype=None, device=None, requires_grad=False, out=None)
  */
 TL_API tl_tensor *tl_rand(tl_ints size, tl_generator *generator, const tl_tensor_options *options);
 
@@ -63,7 +63,7 @@ TL_API tl_tensor *tl_rand_like(tl_tensor *input, tl_generator *generator,
 
 /** Normal, with mean 0 and variance 1.
  *
- * @python randn(*size, generator=None, dtype=None, device=None, requires_grad=False)
+ * @python randn(*size, generator=None, dtype=None, device=None, requires_grad=False, out=None)
  */
 TL_API tl_tensor *tl_randn(tl_ints size, tl_generator *generator, const tl_tensor_options *options);
 
@@ -73,8 +73,8 @@ TL_API tl_tensor *tl_randn_like(tl_tensor *input, tl_generator *generator,
 
 /** Whole numbers from `low` up to but without `high`; int64 by default.
  *
- * @python randint(high, size, *, generator=None, dtype=None, device=None, requires_grad=False)
- * @python randint(low, high, size, *, generator=None, dtype=None, device=None, requires_grad=False)
+ * @python randint(high, size, *, generator=None, dtype=None, device=None, requires_grad=False, out=None)
+ * @python randint(low, high, size, *, generator=None, dtype=None, device=None, requires_grad=False, out=None)
  */
 TL_API tl_tensor *tl_randint(int64_t low, int64_t high, tl_ints size, tl_generator *generator,
                              const tl_tensor_options *options);
@@ -87,17 +87,35 @@ TL_API tl_tensor *tl_randint_like(tl_tensor *input, int64_t low, int64_t high,
 
 /** 0 to n - 1 in random order; int64 by default.
  *
- * @python randperm(n, *, generator=None, dtype=None, device=None, requires_grad=False)
+ * @python randperm(n, *, generator=None, dtype=None, device=None, requires_grad=False, out=None)
  */
 TL_API tl_tensor *tl_randperm(int64_t n, tl_generator *generator, const tl_tensor_options *options);
 
 /** 1 with the probability that each element of `input` gives, else 0. Has no gradient.
  *
- * @python bernoulli|Tensor.bernoulli(input, *, generator=None)
+ * @python bernoulli|Tensor.bernoulli(input, *, generator=None, out=None)
  */
 TL_API tl_tensor *tl_bernoulli(tl_tensor *input, tl_generator *generator);
 
-/** This and the three that follow overwrite `input`. Uniform in [a, b).
+/** Normal, with a mean and a deviation (1 if TL_NONE) that broadcast. One of them is not a number.
+ * Their gradients are zero.
+ *
+ * @python normal(mean, std=None, *, generator=None, out=None)
+ */
+TL_API tl_tensor *tl_normal(tl_operand *mean, tl_operand *std, tl_generator *generator);
+
+/** @python normal(mean, std, size, *, generator=None, dtype=None, device=None, requires_grad=False, out=None) */
+TL_API tl_tensor *tl_normal_sized(double mean, double std, tl_ints size, tl_generator *generator,
+                                  const tl_tensor_options *options);
+
+/** int64: indices into each row of `input`, drawn in proportion to its weights.
+ *
+ * @python multinomial|Tensor.multinomial(input, num_samples, replacement=False, *, generator=None, out=None)
+ */
+TL_API tl_tensor *tl_multinomial(tl_tensor *input, int64_t num_samples, bool replacement,
+                                 tl_generator *generator);
+
+/** This and the others that end in an underscore overwrite `input`. Uniform in [a, b).
  *
  * @python Tensor.uniform_(input, a=0.0, b=1.0, *, generator=None)
  */
@@ -105,6 +123,29 @@ TL_API tl_tensor *tl_uniform_(tl_tensor *input, double a, double b, tl_generator
 
 /** @python Tensor.normal_(input, mean=0.0, std=1.0, *, generator=None) */
 TL_API tl_tensor *tl_normal_(tl_tensor *input, double mean, double std, tl_generator *generator);
+
+/** With mean 1 / lambd.
+ *
+ * @python Tensor.exponential_(input, lambd=1.0, *, generator=None)
+ */
+TL_API tl_tensor *tl_exponential_(tl_tensor *input, double lambd, tl_generator *generator);
+
+/** The number of trials up to the first success, at a probability of `p` each.
+ *
+ * @python Tensor.geometric_(input, p, *, generator=None)
+ */
+TL_API tl_tensor *tl_geometric_(tl_tensor *input, double p, tl_generator *generator);
+
+/** `mean` and `std` are those of the logarithm.
+ *
+ * @python Tensor.log_normal_(input, mean=1.0, std=2.0, *, generator=None)
+ */
+TL_API tl_tensor *tl_log_normal_(tl_tensor *input, double mean, double std,
+                                 tl_generator *generator);
+
+/** @python Tensor.cauchy_(input, median=0.0, sigma=1.0, *, generator=None) */
+TL_API tl_tensor *tl_cauchy_(tl_tensor *input, double median, double sigma,
+                             tl_generator *generator);
 
 /** `p` broadcasts to `input`, and is 1/2 if TL_NONE.
  *

@@ -36,6 +36,12 @@ TL_API tl_tensor *tl_reshape_as(tl_tensor *input, tl_tensor *other);
 /** @python flatten|Tensor.flatten(input, start_dim=0, end_dim=-1) */
 TL_API tl_tensor *tl_flatten(tl_tensor *input, int64_t start_dim, int64_t end_dim);
 
+/** Row-major and of one dimension: a view where there is one, else a copy.
+ *
+ * @python ravel|Tensor.ravel(input)
+ */
+TL_API tl_tensor *tl_ravel(tl_tensor *input);
+
 /** @python unflatten|Tensor.unflatten(input, dim, sizes) */
 TL_API tl_tensor *tl_unflatten(tl_tensor *input, int64_t dim, tl_ints sizes);
 
@@ -78,6 +84,37 @@ TL_API tl_tensor *tl_expand(tl_tensor *input, tl_ints size);
 /** @python Tensor.expand_as(input, other) */
 TL_API tl_tensor *tl_expand_as(tl_tensor *input, tl_tensor *other);
 
+/** Each tensor, expanded to the shape that they broadcast to.
+ *
+ * @python _broadcast_tensors(tensors)
+ */
+TL_API tl_tensors tl_broadcast_tensors(tl_tensors tensors);
+
+/** Each vector, laid along a dimension of its own and repeated along the others. `indexing` is "ij"
+ * (or NULL), or "xy", for which the first two exchange their dimensions.
+ *
+ * @python _meshgrid(tensors, indexing=None)
+ */
+TL_API tl_tensors tl_meshgrid(tl_tensors tensors, const char *indexing);
+
+/** `input`, or a view with dimensions of size 1 added: [n] becomes [1, n], and then [1, n, 1].
+ *
+ * @python _atleast_1d(input)
+ */
+TL_API tl_tensor *tl_atleast_1d(tl_tensor *input);
+
+/** @python _atleast_2d(input) */
+TL_API tl_tensor *tl_atleast_2d(tl_tensor *input);
+
+/** @python _atleast_3d(input) */
+TL_API tl_tensor *tl_atleast_3d(tl_tensor *input);
+
+/** The diagonal of the two dimensions, as a new last one. A positive `offset` is above the main.
+ *
+ * @python diagonal|Tensor.diagonal(input, offset=0, dim1=0, dim2=1)
+ */
+TL_API tl_tensor *tl_diagonal(tl_tensor *input, int64_t offset, int64_t dim1, int64_t dim2);
+
 /** @python select|Tensor.select(input, dim, index) */
 TL_API tl_tensor *tl_select(tl_tensor *input, int64_t dim, int64_t index);
 
@@ -99,15 +136,31 @@ TL_API tl_tensors tl_unbind(tl_tensor *input, int64_t dim);
 
 /** Pieces of `split_size`, and a shorter last one.
  *
- * @python split|Tensor.split(input, split_size, dim=0)
+ * @python split(tensor:input, split_size_or_sections:split_size, dim=0)
+ * @python Tensor.split(input, split_size, dim=0)
  */
 TL_API tl_tensors tl_split(tl_tensor *input, int64_t split_size, int64_t dim);
 
-/** @python split|Tensor.split|split_with_sizes|Tensor.split_with_sizes(input, split_sizes, dim=0) */
+/** @python split(tensor:input, split_size_or_sections:split_sizes, dim=0)
+ * @python Tensor.split(input, split_size:split_sizes, dim=0)
+ * @python split_with_sizes|Tensor.split_with_sizes(input, split_sizes, dim=0)
+ */
 TL_API tl_tensors tl_split_with_sizes(tl_tensor *input, tl_ints split_sizes, int64_t dim);
 
 /** @python chunk|Tensor.chunk(input, chunks, dim=0) */
 TL_API tl_tensors tl_chunk(tl_tensor *input, int64_t chunks, int64_t dim);
+
+/** Exactly `sections` pieces, of which the first may be longer by one.
+ *
+ * @python _split_evenly(input, sections, dim)
+ */
+TL_API tl_tensors tl_split_evenly(tl_tensor *input, int64_t sections, int64_t dim);
+
+/** The slices before, between and after the indices.
+ *
+ * @python _split_at(input, indices, dim)
+ */
+TL_API tl_tensors tl_split_at(tl_tensor *input, tl_ints indices, int64_t dim);
 
 /** Any view of the storage behind `input`, checked against its bounds. The offset counts from the
  * start of the storage, and is that of `input` by default. Strides may be negative.
@@ -158,12 +211,36 @@ TL_API tl_tensor *tl_set_(tl_tensor *input, tl_tensor *source);
 
 /** This and the rest make copies.
  *
- * @python cat|concat(tensors, dim=0)
+ * @python cat|concat|concatenate(tensors, dim=0, *, out=None)
  */
 TL_API tl_tensor *tl_cat(tl_tensors tensors, int64_t dim);
 
-/** @python stack(tensors, dim=0) */
+/** @python stack(tensors, dim=0, *, out=None) */
 TL_API tl_tensor *tl_stack(tl_tensors tensors, int64_t dim);
+
+/** Joins along the second dimension; vectors, along their only one.
+ *
+ * @python hstack(tensors, *, out=None)
+ */
+TL_API tl_tensor *tl_hstack(tl_tensors tensors);
+
+/** Joins along the first dimension, taking vectors as rows.
+ *
+ * @python vstack|row_stack(tensors, *, out=None)
+ */
+TL_API tl_tensor *tl_vstack(tl_tensors tensors);
+
+/** Joins along the third dimension, after tl_atleast_3d().
+ *
+ * @python dstack(tensors, *, out=None)
+ */
+TL_API tl_tensor *tl_dstack(tl_tensors tensors);
+
+/** Joins along the second dimension, taking vectors as columns.
+ *
+ * @python column_stack(tensors, *, out=None)
+ */
+TL_API tl_tensor *tl_column_stack(tl_tensors tensors);
 
 /** @python flip(input, dims)
  * @python Tensor.flip(input, *dims)

@@ -39,10 +39,7 @@ static PyObject *size_repeat(PyObject *self, Py_ssize_t count)
 
 static PyObject *size_repr(PyObject *self)
 {
-    PyObject *list = PySequence_List(self);
-    PyObject *text = list ? PyUnicode_FromFormat("tallow.Size(%R)", list) : NULL;
-    Py_XDECREF(list);
-    return text;
+    return call_package("tallow._printing", "describe_size", "(O)", self);
 }
 
 static PyObject *size_numel(PyObject *self, PyObject *unused)

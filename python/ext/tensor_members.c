@@ -123,6 +123,21 @@ static PyObject *run_stride(const argument *a)
     return PyLong_FromLongLong(strides.values[dim < 0 ? dim + strides.count : dim]);
 }
 
+/* The common dtypes on the CPU need no kernel. */
+static bool read_directly(const tl_tensor *tensor, argument *value)
+{
+    static const tl_device *cpu;
+    cpu = cpu ? cpu : tl_device_named("cpu");
+    const void *element = tl_data(tensor);
+    switch (tl_device_of(tensor) == cpu ? tl_dtype_of(tensor) : TL_DTYPE_AUTO) {
+    case TL_F32: value->real = *(const float *)element; return true;
+    case TL_F64: value->real = *(const double *)element; return true;
+    case TL_I64: value->integer = *(const int64_t *)element; return true;
+    case TL_BOOL: value->integer = *(const uint8_t *)element; return true;
+    default: return false;
+    }
+}
+
 static PyObject *run_item(const argument *a)
 {
     tl_tensor *tensor = a[0].tensor;
@@ -130,7 +145,8 @@ static PyObject *run_item(const argument *a)
         return PyErr_Format(PyExc_RuntimeError, "item: a tensor of %lld elements is not one number",
                             (long long)tl_numel(tensor));
     argument value;
-    if (tl_read(tensor, tl_is_floating_point(tensor) ? TL_F64 : TL_I64, &value, 1))
+    if (!read_directly(tensor, &value) &&
+        tl_read(tensor, tl_is_floating_point(tensor) ? TL_F64 : TL_I64, &value, 1))
         return raise_error();
     if (tl_is_floating_point(tensor))
         return PyFloat_FromDouble(value.real);

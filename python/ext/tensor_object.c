@@ -211,5 +211,12 @@ int add_tensor_class(PyObject *module)
     unsigned flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC;
     PyType_Spec spec = {"tallow.Tensor", sizeof(tensor_object), 0, flags, slots};
     tensor_class = (PyTypeObject *)PyType_FromSpec(&spec);
-    return tensor_class ? PyModule_AddType(module, tensor_class) : -1;
+    static PyMethodDef functions[] = {
+        {"_from_numbers", AS_METHOD(tensor_from_numbers), METH_FASTCALL,
+         "A tensor from plain numbers in plain lists and tuples; None for anything else."},
+        {NULL},
+    };
+    if (!tensor_class || PyModule_AddFunctions(module, functions))
+        return -1;
+    return PyModule_AddType(module, tensor_class);
 }

@@ -1,4 +1,4 @@
-"""The arguments of Tensor.to() and Module.to()."""
+"""The arguments of Module.to(), which are those of Tensor.to()."""
 
 from typing import Any
 

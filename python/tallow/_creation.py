@@ -7,7 +7,7 @@ import itertools
 import operator
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from tallow import _C, _types
 from tallow._C import Tensor
@@ -16,19 +16,19 @@ from tallow._C._functions import empty, get_default_dtype, promote_types, stack
 MOST_DIMENSIONS = 16
 
 
-def _is_numpy(value: object, class_name: str) -> bool:
+def is_numpy(value: object, class_name: str) -> bool:
     """Whoever holds one of NumPy's objects has imported it, so this need not."""
     numpy = sys.modules.get("numpy")
     return numpy is not None and isinstance(value, getattr(numpy, class_name))
 
 
 def _is_array(value: object) -> bool:
-    return isinstance(value, Tensor) or _is_numpy(value, "ndarray") or _is_numpy(value, "generic")
+    return isinstance(value, Tensor) or is_numpy(value, "ndarray") or is_numpy(value, "generic")
 
 
 def from_numpy(ndarray: Any) -> Tensor:
     """A tensor on the array's memory, with any strides. It is read-only if the array is."""
-    if not _is_numpy(ndarray, "ndarray"):
+    if not is_numpy(ndarray, "ndarray"):
         raise TypeError(f"from_numpy: expected an ndarray, but got {type(ndarray).__name__}")
     if not ndarray.dtype.isnative:
         raise ValueError(f"from_numpy: {ndarray.dtype.str} is not in this machine's byte order")
@@ -64,6 +64,17 @@ def _shared(value: Any) -> Tensor:
         return value
     numpy = sys.modules["numpy"]
     return from_numpy(numpy.require(value, value.dtype.newbyteorder("="), ["ALIGNED"]))
+
+
+def _lent(value: Any) -> Tensor | None:
+    """A tensor on the memory of a storage, or of another library's array."""
+    if hasattr(value, "_as_tensor"):
+        return cast(Tensor, value._as_tensor(None))
+    if hasattr(value, "__dlpack__"):
+        from tallow.utils.dlpack import from_dlpack
+
+        return from_dlpack(value)
+    return None
 
 
 def _is_nested(value: object) -> bool:
@@ -138,6 +149,10 @@ def _from_parts(items: list[Any], dtype: _types.dtype | None) -> Tensor:
 
 
 def _from_sequence(data: object, dtype: _types.dtype | None) -> Tensor:
+    if (plain := _C._from_numbers(data, dtype)) is not None:
+        return plain
+    if (shared := _lent(data)) is not None:
+        return _C._to(shared, dtype, copy=True)
     shape, items = _flattened(data)
     kinds = set(map(type, items))
     if all(issubclass(kind, int | float) and kind.__module__ != "numpy" for kind in kinds):
@@ -160,13 +175,48 @@ def tensor(
     dtype: _types.dtype | None = None,
     device: _types.device | str | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A new leaf with a copy of `data`: a number, nested sequences, an array or a tensor."""
-    if _is_array(data):
+    result = _C._from_numbers(data, dtype)
+    if result is None and _is_array(data):
         result = _C._to(Tensor._make_subclass(Tensor, _shared(data)), dtype, device, copy=True)
-    else:
+    elif result is None:
         result = as_tensor(data, dtype, device)
-    return result.requires_grad_(requires_grad)
+    elif device is not None:
+        result = result.to(device)
+    if pin_memory:
+        result = result.pin_memory()
+    return result.requires_grad_(requires_grad) if requires_grad else result
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: _types.dtype | None = None,
+    device: _types.device | str | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """Like as_tensor(), and also shares a storage, a DLPack object or the bytes of a buffer.
+
+    `copy=True` always copies, and `copy=False` fails where sharing is impossible.
+    """
+    shared = _shared(obj) if _is_array(obj) else _lent(obj)
+    if shared is None and isinstance(obj, bytes | bytearray | memoryview | array.array):
+        shared = frombuffer(obj, dtype=dtype or get_default_dtype())
+    if shared is None:
+        result = tensor(obj, dtype=dtype, device=device)
+    else:
+        result = shared.to(device, dtype, copy=bool(copy))
+    if copy is False and result is not shared:
+        raise ValueError(
+            f"asarray: this {type(obj).__name__} cannot become a {result.dtype} tensor on "
+            f"{result.device} without a copy"
+        )
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.detach().requires_grad_(requires_grad)
 
 
 def as_subscript(item: Any) -> Tensor | int:
@@ -184,7 +234,10 @@ def as_subscript(item: Any) -> Tensor | int:
     )
 
 
-def _legacy(args: tuple[Any, ...], dtype: _types.dtype, device: Any = None) -> Tensor:
+def legacy(args: tuple[Any, ...], dtype: _types.dtype, device: Any = None) -> Tensor:
+    """What the old constructors make of a storage, of values, or of sizes."""
+    if len(args) == 1 and hasattr(args[0], "_as_tensor"):
+        return _C._to(args[0]._as_tensor(getattr(args[0], "dtype", dtype)), dtype, device)
     if len(args) == 1 and not isinstance(args[0], int | _C.Size) and hasattr(args[0], "__len__"):
         return as_tensor(args[0], dtype, device)
     return empty(*args or (0,), dtype=dtype, device=device)
@@ -194,16 +247,17 @@ def construct(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Tensor:
     """Tensor(other), Tensor(values) or Tensor(*sizes)."""
     if len(args) == 1 and isinstance(args[0], Tensor) and not kwargs:
         return args[0]
-    return _legacy(args, get_default_dtype(), **(kwargs or {}))
+    return legacy(args, get_default_dtype(), **(kwargs or {}))
 
 
 class TensorType(type):
     """FloatTensor and its kin: they make tensors, and isinstance() tests for their dtype."""
 
     dtype: _types.dtype
+    is_cuda = False
 
     def __call__(cls, *args: Any, device: _types.device | str | None = None) -> Tensor:
-        return _legacy(args, cls.dtype, device)
+        return legacy(args, cls.dtype, device)
 
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, Tensor) and value.dtype is cls.dtype and value.is_cpu

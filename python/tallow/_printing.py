@@ -125,3 +125,7 @@ def describe(tensor: Tensor) -> str:
         fits = len(text.rpartition("\n")[2]) + len(remark) + 4 <= options.linewidth
         text += f", {remark}" if fits else f",\n{' ' * indent}{remark}"
     return text + ")"
+
+
+def describe_size(size: _C.Size) -> str:
+    return f"{_types.package_name}.Size({list(size)})"

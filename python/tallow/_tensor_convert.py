@@ -6,10 +6,9 @@ from typing import Any
 
 from tallow import _C, _creation, _types
 from tallow import _tensor_memory as _tensor_memory
+from tallow import _tensor_shapes as _tensor_shapes
 from tallow._C import Tensor
-from tallow._C._functions import is_grad_enabled
-from tallow._conversion import parse_to
-from tallow._errors import refuse
+from tallow._C._functions import get_default_dtype, is_grad_enabled
 from tallow._overrides import attach, method
 from tallow._types import device, dtype, memory_format
 
@@ -18,15 +17,24 @@ attach("__array_priority__", 1000)
 
 
 @method
-def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """The tensor with another device, dtype or memory format; itself if it has them already."""
-    to_device, to_dtype, to_format, copy = parse_to(*args, **kwargs)
-    return _C._to(self, to_dtype, to_device, to_format, copy)
+def cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    return _C._to(self, None, "cpu", memory_format)
 
 
 @method
-def cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
-    return _C._to(self, None, "cpu", memory_format)
+def cuda(
+    self: Tensor,
+    device: device | str | int | None = None,
+    non_blocking: bool = False,
+    memory_format: memory_format | None = None,
+) -> Tensor:
+    """The tensor on a GPU; by default on the one that it is on, or else the current one."""
+    if device is None:
+        device = self.device if self.is_cuda else "cuda"
+    target = _types.device(device)
+    if target.type != "cuda" and not _types.cuda_is_cpu:
+        raise RuntimeError(f"cuda: {target} is not a GPU; use to()")
+    return self.to(target, non_blocking=non_blocking, memory_format=memory_format)
 
 
 @method
@@ -34,22 +42,21 @@ def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> 
     """A name such as 'tallow.FloatTensor'; or, given such a name or a dtype, the conversion."""
     if dtype is None:
         place = "" if self.is_cpu else f"{self.device.type}."
-        return f"tallow.{place}{self.dtype._tensor_name}"
-    if isinstance(dtype, str):
-        known = (each for each in _types.DTYPES if dtype.partition(".")[2] == each._tensor_name)
+        return f"{_types.package_name}.{place}{self.dtype._tensor_name}"
+    if dtype is Tensor:
+        dtype, is_cuda = get_default_dtype(), False
+    elif isinstance(dtype, _creation.TensorType):
+        dtype, is_cuda = dtype.dtype, dtype.is_cuda
+    elif isinstance(dtype, str):
+        name = dtype.partition(".")[2]
+        known = (each for each in _types.DTYPES if name.removeprefix("cuda.") == each._tensor_name)
         if (found := next(known, None)) is None:
             raise ValueError(f"type: {dtype!r} is not a name such as 'tallow.FloatTensor'")
-        return _C._to(self, found, "cpu")
-    if isinstance(dtype, _creation.TensorType):
-        return _C._to(self, dtype.dtype, "cpu")
-    return _C._to(self, dtype)
-
-
-@method
-def type_as(self: Tensor, other: Tensor) -> Tensor:
-    if not isinstance(other, Tensor):
-        refuse("type_as: `other`", "a Tensor", other)
-    return _C._to(self, other.dtype, other.device)
+        dtype, is_cuda = found, name.startswith("cuda.")
+    else:
+        return self.to(dtype, non_blocking)
+    target = self.device if is_cuda == self.is_cuda else "cuda" if is_cuda else "cpu"
+    return self.to(target, dtype, non_blocking)
 
 
 @method
@@ -103,6 +110,12 @@ def bool_method(self: Tensor, memory_format: memory_format | None = None) -> Ten
 
 
 @method
+def new(self: Tensor, *args: Any, device: device | str | None = None) -> Tensor:
+    """Like FloatTensor(values) or FloatTensor(*sizes), with this tensor's dtype and device."""
+    return _creation.legacy(args, self.dtype, self.device if device is None else device)
+
+
+@method
 def new_tensor(
     self: Tensor,
     data: Any,
@@ -112,7 +125,10 @@ def new_tensor(
     requires_grad: bool = False,
 ) -> Tensor:
     return _creation.tensor(
-        data, dtype=dtype or self.dtype, device=device or self.device, requires_grad=requires_grad
+        data,
+        dtype=dtype or self.dtype,
+        device=self.device if device is None else device,
+        requires_grad=requires_grad,
     )
 
 

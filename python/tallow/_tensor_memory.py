@@ -1,14 +1,15 @@
-"""Members of Tensor that concern where its memory is."""
+"""Members of Tensor that concern its memory: where it is, and how it is used."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from tallow import _C
+from tallow import _C, _types
 from tallow._C import Tensor
+from tallow._C._functions import empty_strided
 from tallow._errors import refuse
-from tallow._overrides import method
+from tallow._overrides import attribute, method
 
 
 def _row_major_strides(size: Sequence[int]) -> list[int]:
@@ -51,3 +52,78 @@ def is_set_to(self: Tensor, tensor: Tensor) -> bool:
         refuse("is_set_to: `tensor`", "a Tensor", tensor)
     ours, theirs = ((t.device, t.data_ptr(), t.shape, t.stride()) for t in (self, tensor))
     return ours == theirs
+
+
+@method
+def new_empty_strided(
+    self: Tensor, size: Sequence[int], stride: Sequence[int], **options: Any
+) -> Tensor:
+    """empty_strided(), by default with this tensor's dtype and device."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return empty_strided(size, stride, **{"dtype": self.dtype, "device": self.device, **given})
+
+
+@method
+def pin_memory(self: Tensor, device: Any = None) -> Tensor:
+    """The tensor in memory that a GPU can copy from without waiting; itself if it is already."""
+    return self if _types.cuda_is_cpu else _C._pin_memory(self)
+
+
+@method
+def get_device(self: Tensor) -> int:
+    """The index of the GPU, or -1 for the CPU."""
+    return -1 if self.is_cpu else self.device.index or 0
+
+
+@method
+def is_signed(self: Tensor) -> bool:
+    """Whether the dtype holds negative numbers."""
+    return self.dtype.is_signed
+
+
+@attribute
+def itemsize(self: Tensor) -> int:
+    """The bytes in one element."""
+    return self.dtype.itemsize
+
+
+@attribute
+def is_mps(self: Tensor) -> bool:
+    """False: tallow has no such device."""
+    return False
+
+
+@attribute
+def is_xpu(self: Tensor) -> bool:
+    """False: tallow has no such device."""
+    return False
+
+
+@attribute
+def is_meta(self: Tensor) -> bool:
+    """False: every tensor has memory."""
+    return False
+
+
+@attribute
+def is_sparse(self: Tensor) -> bool:
+    """False: every tensor is strided."""
+    return False
+
+
+@attribute
+def is_mkldnn(self: Tensor) -> bool:
+    """False: every tensor is strided."""
+    return False
+
+
+@attribute
+def is_nested(self: Tensor) -> bool:
+    """False: every tensor is rectangular."""
+    return False
+
+
+@attribute
+def is_quantized(self: Tensor) -> bool:
+    """False: tallow has no quantised dtypes."""
+    return False

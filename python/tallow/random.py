@@ -12,6 +12,7 @@ from tallow._C._functions import get_rng_state, initial_seed, set_rng_state
 __all__ = [
     "Generator",
     "default_generator",
+    "fork_rng",
     "get_rng_state",
     "initial_seed",
     "manual_seed",
@@ -31,6 +32,7 @@ class Generator:
         self.device = _types.device(device or "cpu")
 
     def manual_seed(self, seed: int) -> Generator:
+        """Starts afresh from `seed`, and returns the generator."""
         _C._manual_seed(self, seed)
         return self
 
@@ -39,14 +41,21 @@ class Generator:
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
 
     def initial_seed(self) -> int:
+        """The seed that the generator last started from."""
         return _C._initial_seed(self)
 
     def get_state(self) -> Tensor:
+        """Where the generator is, as a uint8 tensor."""
         return _C._get_rng_state(self)
 
     def set_state(self, new_state: Tensor) -> Generator:
+        """Goes back to where get_state() found it."""
         _C._set_rng_state(self, new_state)
         return self
+
+    def clone_state(self) -> Generator:
+        """Another generator, which goes on from the same place."""
+        return Generator(self.device).set_state(self.get_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (self.device,), self.get_state()
@@ -65,4 +74,21 @@ def manual_seed(seed: int) -> Generator:
 
 
 def seed() -> int:
+    """Seeds the default generator from the system, and returns the seed."""
     return default_generator.seed()
+
+
+class fork_rng:
+    """After the block, the default generator is back where it was. It serves every device."""
+
+    def __init__(
+        self, devices: object = None, enabled: bool = True, *, device_type: str | None = None
+    ) -> None:
+        self._is_enabled = enabled
+
+    def __enter__(self) -> None:
+        self._state = get_rng_state()
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_enabled:
+            set_rng_state(self._state)

@@ -15,7 +15,7 @@ static tl_tensor *copy_as(tl_tensor *input, const tl_tensor_options *options,
                           const tl_derivative *derivative)
 {
     tl_tensor *copy = tl_new_with_options(tl_shape_of(input), input, input->dtype, options);
-    if (tl_copy_values(copy, input))
+    if ((options->non_blocking ? tl_queue_copy : tl_copy_values)(copy, input))
         return NULL;
     const tl_device *source = input->storage->device;
     return tl_record(copy, &(tl_recipe){derivative, TL_TENSORS(input), .args = &source,
@@ -57,6 +57,18 @@ tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options, bool copy)
     return TL_RESULT(is_as_asked && !copy ? input : copy_as(input, &given, &conversion_derivative));
 }
 
+tl_tensor *tl_to_like(tl_tensor *input, tl_tensor *other, const tl_tensor_options *options,
+                      bool copy)
+{
+    TL_OPERATOR("to");
+    tl_tensor_options given = options ? *options : (tl_tensor_options){0};
+    if (tl_exists(other)) {
+        given.dtype = other->dtype;
+        given.device = other->storage->device;
+    }
+    return other ? TL_RESULT(tl_to(input, &given, copy)) : NULL;
+}
+
 tl_tensor *tl_cast(tl_tensor *input, tl_dtype dtype)
 {
     TL_OPERATOR("to");
@@ -80,7 +92,8 @@ tl_tensor *tl_copy_(tl_tensor *input, tl_operand *src, bool non_blocking)
     if (!tl_broadcasts_to(tl_shape_of(src), tl_shape_of(input)))
         return tl_fail_null(TL_ERR_SHAPE, "the source %s does not broadcast to the destination %s",
                             tl_shape_phrase(src).text, tl_shape_phrase(input).text);
-    if (tl_check_write(input, TL_TENSORS(src)) || tl_copy_values(input, tl_safe_source(src, input)))
+    if (tl_check_write(input, TL_TENSORS(src)) ||
+        (non_blocking ? tl_queue_copy : tl_copy_values)(input, tl_safe_source(src, input)))
         return NULL;
     /* A view's base already gets zeros for the elements that were overwritten. */
     tl_tensor *old_value = tl_base(input) == TL_NONE ? input : TL_NONE;

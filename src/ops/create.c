@@ -32,6 +32,35 @@ tl_tensor *tl_empty(tl_ints size, const tl_tensor_options *options)
     return TL_RESULT(create(size, TL_NONE, tl_default_dtype(), TL_NONE, options));
 }
 
+tl_tensor *tl_empty_strided(tl_ints size, tl_ints stride, const tl_tensor_options *options)
+{
+    TL_OPERATOR("empty_strided");
+    int64_t numel = 0, length = 1;
+    if (tl_check_shape(size, &numel) || tl_check_ints(stride, "the list of strides"))
+        return NULL;
+    bool is_invalid = stride.count != size.count;
+    for (int i = 0; !is_invalid && i < size.count; i++) {
+        is_invalid = stride.values[i] < 0;
+        int64_t span = tl_checked_mul(size.values[i] - 1, stride.values[i], &is_invalid);
+        length = tl_checked_add(length, span, &is_invalid);
+    }
+    if (is_invalid)
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "size %s needs one stride for each dimension, neither negative nor "
+                            "overflowing, but got %s",
+                            tl_ints_phrase(size).text, tl_ints_phrase(stride).text);
+    tl_tensor *memory =
+        tl_new_with_options(TL_INTS(numel ? length : 0), TL_NONE, tl_default_dtype(), options);
+    return TL_RESULT(tl_finish_creation(tl_as_strided_(memory, size, stride, TL_NO_INT), options));
+}
+
+tl_tensor *tl_scalar_tensor(tl_operand *s, const tl_tensor_options *options)
+{
+    TL_OPERATOR("scalar_tensor");
+    return TL_PRESENT(s) ? TL_RESULT(create(TL_NO_INTS, TL_NONE, tl_default_dtype(), s, options))
+                         : NULL;
+}
+
 tl_tensor *tl_zeros(tl_ints size, const tl_tensor_options *options)
 {
     TL_OPERATOR("zeros");
@@ -139,6 +168,8 @@ tl_tensor *tl_arange(tl_operand *start, tl_operand *end, tl_operand *step,
             return NULL;
         is_real |= tl_is_floating(given[i]->dtype);
     }
+    if (options && options->dtype == TL_I64 && isfinite(reals[0] + reals[1] + reals[2]))
+        is_real = false;
     double count = is_real ? (reals[1] - reals[0]) / reals[2] : count_integers(integers);
     if (!(count >= 0 && count < 0x1p62))
         return tl_fail_null(TL_ERR_ARGUMENT,
@@ -151,17 +182,37 @@ tl_tensor *tl_arange(tl_operand *start, tl_operand *end, tl_operand *step,
     return TL_RESULT(tl_finish_creation(values, options));
 }
 
+/* An integer result runs between whole numbers. */
+static double end_point(double value, const tl_tensor_options *options)
+{
+    return options && options->dtype && !tl_is_floating(options->dtype) ? trunc(value) : value;
+}
+
 tl_tensor *tl_linspace(double start, double end, int64_t steps, const tl_tensor_options *options)
 {
     TL_OPERATOR("linspace");
     if (steps < 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "steps is %" PRId64 ", but cannot be negative", steps);
+    start = end_point(start, options);
+    end = end_point(end, options);
     double step = steps > 1 ? (end - start) / (double)(steps - 1) : 0;
     tl_tensor *values =
         sequence(steps, tl_number(start), tl_number(step), tl_default_dtype(), options);
     if (steps > 1 && tl_copy_values(tl_select(values, 0, -1), tl_number(end)))
         return NULL;
     return TL_RESULT(tl_finish_creation(values, options));
+}
+
+tl_tensor *tl_logspace(double start, double end, int64_t steps, double base,
+                       const tl_tensor_options *options)
+{
+    TL_OPERATOR("logspace");
+    tl_tensor_options exact = {TL_F64, options ? options->device : NULL};
+    tl_tensor *powers =
+        tl_pow(tl_number(base),
+               tl_linspace(end_point(start, options), end_point(end, options), steps, &exact));
+    tl_dtype dtype = options && options->dtype ? options->dtype : tl_default_dtype();
+    return TL_RESULT(tl_finish_creation(tl_cast(powers, dtype), options));
 }
 
 tl_tensor *tl_eye(int64_t n, tl_optional_int m, const tl_tensor_options *options)

@@ -1,11 +1,6 @@
 /* Indexing along one dimension. */
 #include "ops/picking.h"
 
-static tl_tensor *at_least_1d(tl_tensor *tensor)
-{
-    return tl_exists(tensor) && tensor->layout.ndim == 0 ? tl_unsqueeze(tensor, 0) : tensor;
-}
-
 /* Picks along `dim` of a tensor that has dimensions, and keeps the rest whole. */
 static tl_status start_picking(tl_tensor *input, int64_t dim, tl_tensor *index, tl_picking *picking,
                                int *axis)
@@ -67,27 +62,81 @@ tl_tensor *tl_index_select(tl_tensor *input, int64_t dim, tl_tensor *index)
 {
     TL_OPERATOR("index_select");
     tl_picking picking;
-    tl_tensor *source = at_least_1d(input);
+    tl_tensor *source = tl_atleast_1d(input);
     if (pick_slabs(source, dim, index, &picking))
         return NULL;
     tl_tensor *picked = tl_take_picked(source, &picking);
     return TL_RESULT(source == input ? picked : tl_reshape_result(picked, TL_NO_INTS));
 }
 
-tl_tensor *tl_index_add_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
+/* `misfit` is the kind of error for a source that has too many or too few slabs. */
+static tl_tensor *put_slabs(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source,
+                            bool accumulates, tl_status misfit)
 {
-    TL_OPERATOR("index_add_");
     tl_picking picking;
-    tl_tensor *target = at_least_1d(input), *values = at_least_1d(source);
+    tl_tensor *target = tl_atleast_1d(input), *values = tl_atleast_1d(source);
     if (!TL_PRESENT(values) || pick_slabs(target, dim, index, &picking))
         return NULL;
     tl_ints shape = tl_dims_ints(&picking.rule.shape);
     if (!tl_ints_equal(tl_shape_of(values), shape))
-        return tl_fail_null(TL_ERR_SHAPE, "the source is %s, but input %s and index %s need %s",
+        return tl_fail_null(misfit, "the source is %s, but input %s and index %s need %s",
                             tl_shape_phrase(source).text, tl_shape_phrase(input).text,
                             tl_shape_phrase(index).text, tl_ints_phrase(shape).text);
-    picking.rule.accumulates = true;
-    return tl_put_picked(target, &picking, values) ? TL_RESULT(input) : NULL;
+    picking.rule.accumulates = accumulates;
+    return tl_put_picked(target, &picking, values) ? input : NULL;
+}
+
+tl_tensor *tl_index_add_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
+{
+    TL_OPERATOR("index_add_");
+    return TL_RESULT(put_slabs(input, dim, index, source, true, TL_ERR_SHAPE));
+}
+
+tl_tensor *tl_index_add_scaled_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source,
+                                tl_operand *alpha)
+{
+    TL_OPERATOR("index_add_");
+    if (!TL_PRESENT(source) || tl_check_fill_value(alpha, source->dtype))
+        return NULL;
+    tl_tensor *scale = tl_is_floating(source->dtype) ? alpha : tl_cast(alpha, source->dtype);
+    return TL_RESULT(tl_index_add_(input, dim, index, tl_mul(source, scale)));
+}
+
+tl_tensor *tl_index_add_scaled(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source,
+                               tl_operand *alpha)
+{
+    TL_OPERATOR("index_add");
+    return TL_RESULT(
+        tl_index_add_scaled_(tl_clone(input, TL_PRESERVE_FORMAT), dim, index, source, alpha));
+}
+
+tl_tensor *tl_index_copy_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
+{
+    TL_OPERATOR("index_copy_");
+    return TL_RESULT(put_slabs(input, dim, index, source, false, TL_ERR_INDEX));
+}
+
+tl_tensor *tl_index_copy(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
+{
+    TL_OPERATOR("index_copy");
+    return TL_RESULT(tl_index_copy_(tl_clone(input, TL_PRESERVE_FORMAT), dim, index, source));
+}
+
+tl_tensor *tl_index_fill_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *value)
+{
+    TL_OPERATOR("index_fill_");
+    tl_picking picking;
+    tl_tensor *target = tl_atleast_1d(input);
+    if (pick_slabs(target, dim, index, &picking) || tl_check_fill_value(value, target->dtype))
+        return NULL;
+    picking.rule.wraps = true;
+    return tl_put_picked(target, &picking, tl_cast(value, target->dtype)) ? TL_RESULT(input) : NULL;
+}
+
+tl_tensor *tl_index_fill(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *value)
+{
+    TL_OPERATOR("index_fill");
+    return TL_RESULT(tl_index_fill_(tl_clone(input, TL_PRESERVE_FORMAT), dim, index, value));
 }
 
 tl_tensor *tl_index_add(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
@@ -100,19 +149,20 @@ tl_tensor *tl_gather(tl_tensor *input, int64_t dim, tl_tensor *index)
 {
     TL_OPERATOR("gather");
     tl_picking picking;
-    tl_tensor *source = at_least_1d(input);
-    if (pick_elements(source, dim, at_least_1d(index), &picking))
+    tl_tensor *source = tl_atleast_1d(input);
+    if (TL_PRESENT(source, index) && index->numel == 0 && index->layout.ndim != source->layout.ndim)
+        return TL_RESULT(tl_reshape_result(tl_narrow(source, dim, 0, 0), tl_shape_of(index)));
+    if (pick_elements(source, dim, tl_atleast_1d(index), &picking))
         return NULL;
     tl_tensor *picked = with_shape_errors(tl_take_picked(source, &picking));
     return TL_RESULT(index->layout.ndim ? picked : tl_reshape_result(picked, TL_NO_INTS));
 }
 
-/* The corner of `src` that an index of this shape uses. */
-static tl_tensor *scattered_values(tl_tensor *src, const tl_tensor *target, tl_ints shape)
+tl_tensor *tl_scattered_values(tl_tensor *src, const tl_tensor *target, tl_ints shape)
 {
     if (src->is_number)
         return tl_check_fill_value(src, target->dtype) ? NULL : tl_cast(src, target->dtype);
-    tl_tensor *corner = at_least_1d(src);
+    tl_tensor *corner = tl_atleast_1d(src);
     for (int dim = 0; corner && dim < shape.count; dim++) {
         if (corner->layout.ndim != shape.count || corner->layout.shape[dim] < shape.values[dim])
             return tl_fail_null(TL_ERR_SHAPE,
@@ -128,11 +178,11 @@ static tl_tensor *scatter(tl_tensor *input, int64_t dim, tl_tensor *index, tl_te
                           bool accumulates)
 {
     tl_picking picking;
-    tl_tensor *target = at_least_1d(input);
-    if (!TL_PRESENT(src) || pick_elements(target, dim, at_least_1d(index), &picking))
+    tl_tensor *target = tl_atleast_1d(input);
+    if (!TL_PRESENT(src) || pick_elements(target, dim, tl_atleast_1d(index), &picking))
         return NULL;
     picking.rule.accumulates = accumulates;
-    tl_tensor *values = scattered_values(src, target, tl_dims_ints(&picking.rule.shape));
+    tl_tensor *values = tl_scattered_values(src, target, tl_dims_ints(&picking.rule.shape));
     return values && with_shape_errors(tl_put_picked(target, &picking, values)) ? input : NULL;
 }
 

@@ -26,4 +26,8 @@ tl_tensor *tl_take_picked(tl_tensor *input, const tl_picking *picking);
 /* Writes, or adds, `values` of the target's dtype, which broadcast to the picked shape. */
 tl_tensor *tl_put_picked(tl_tensor *target, const tl_picking *picking, tl_tensor *values);
 
+/* The corner of `src` that a scatter with an index of `shape` uses; a number, in the target's
+ * dtype. */
+tl_tensor *tl_scattered_values(tl_tensor *src, const tl_tensor *target, tl_ints shape);
+
 #endif

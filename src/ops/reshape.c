@@ -124,6 +124,12 @@ tl_tensor *tl_flatten(tl_tensor *input, int64_t start_dim, int64_t end_dim)
     return TL_RESULT(respliced(input, first, last, TL_INTS(size)));
 }
 
+tl_tensor *tl_ravel(tl_tensor *input)
+{
+    TL_OPERATOR("ravel");
+    return TL_RESULT(tl_view(tl_contiguous(input, TL_CONTIGUOUS_FORMAT), TL_INTS(-1)));
+}
+
 tl_tensor *tl_unflatten(tl_tensor *input, int64_t dim, tl_ints sizes)
 {
     TL_OPERATOR("unflatten");

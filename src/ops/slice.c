@@ -1,4 +1,6 @@
 /* Views of some of the elements, one at a time or in a set of pieces. */
+#include <limits.h>
+
 #include "ops/view_support.h"
 
 /* `length` elements along `dim`, all within range; or just one, and the dimension dropped. */
@@ -52,6 +54,8 @@ tl_tensor *tl_select(tl_tensor *input, int64_t dim, int64_t index)
 tl_tensor *tl_narrow(tl_tensor *input, int64_t dim, int64_t start, int64_t length)
 {
     TL_OPERATOR("narrow");
+    if (tl_exists(input) && input->layout.ndim == 0)
+        return tl_fail_null(TL_ERR_SHAPE, "input has no dimensions, so none can be narrowed");
     int axis;
     if (tl_wrap_existing_dim(input, dim, &axis))
         return NULL;
@@ -129,6 +133,8 @@ static const tl_view_step windows_step = {{"UnfoldBackward0", windows_grad}, rep
 tl_tensor *tl_windows(tl_tensor *input, int64_t dimension, int64_t size, int64_t step)
 {
     TL_OPERATOR("unfold");
+    if (tl_exists(input) && input->layout.ndim == 0)
+        return TL_RESULT(tl_select(tl_windows(tl_atleast_1d(input), dimension, size, step), 0, 0));
     int axis;
     if (tl_wrap_existing_dim(input, dimension, &axis) || tl_check_room_for_dims(input, 1))
         return NULL;
@@ -243,4 +249,38 @@ tl_tensors tl_chunk(tl_tensor *input, int64_t chunks, int64_t dim)
     int64_t size = input->layout.shape[axis], each = tl_divide_up(size, chunks);
     int64_t count = size ? tl_divide_up(size, each) : chunks;
     return TL_LIST_RESULT(cut_into_pieces(input, (cut){axis, false, 0, each, count}, NULL));
+}
+
+tl_tensors tl_split_evenly(tl_tensor *input, int64_t sections, int64_t dim)
+{
+    TL_OPERATOR("tensor_split");
+    int axis;
+    if (tl_wrap_existing_dim(input, dim, &axis))
+        return TL_FAILED_LIST;
+    if (sections < 1 || sections > INT_MAX) {
+        tl_fail(TL_ERR_ARGUMENT, "got %" PRId64 " sections, but needs 1 to %d", sections, INT_MAX);
+        return TL_FAILED_LIST;
+    }
+    int64_t size = input->layout.shape[axis];
+    int64_t *sizes = tl_scope_allocate((size_t)sections, sizeof *sizes);
+    for (int i = 0; sizes && i < sections; i++)
+        sizes[i] = size / sections + (i < size % sections);
+    return TL_LIST_RESULT(sizes ? cut_into_pieces(input, (cut){axis, .length = sections}, sizes)
+                                : NULL);
+}
+
+/* The pieces may overlap, so each is a slice of its own. */
+tl_tensors tl_split_at(tl_tensor *input, tl_ints indices, int64_t dim)
+{
+    TL_OPERATOR("tensor_split");
+    if (indices.count < 0 || (indices.count > 0 && !indices.values)) {
+        tl_check_ints(indices, "indices");
+        return TL_FAILED_LIST;
+    }
+    tl_tensor **pieces = tl_list_new((int64_t)indices.count + 1);
+    for (int i = 0; pieces && i <= indices.count; i++)
+        pieces[i] =
+            tl_retain(tl_slice(input, dim, i > 0 ? TL_INT(indices.values[i - 1]) : TL_NO_INT,
+                               i < indices.count ? TL_INT(indices.values[i]) : TL_NO_INT, 1));
+    return TL_LIST_RESULT(pieces);
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .row import real, refuses, row
+from .row import given, real, refuses, row
 
 X = real(2, 3, 4, 5)
 MODEL = X.constant()
@@ -69,3 +69,11 @@ row("fill_", np.full_like, X, real()).via(lambda T, x, y: x.clone().fill_(y))
 row("Tensor.zero_", np.zeros_like, X.written()).integers()
 refuses(RuntimeError, "Tensor.copy_", real(3), real(2, 3))
 refuses(RuntimeError, "Tensor.fill_", real(3), real(3))
+
+row("Tensor.type_as", lambda x, y: x.astype("int64"), MODEL, given([1])).gives("int64")
+of_default_dtype("scalar_tensor", np.float32, 3)
+of_default_dtype("logspace", np.logspace, -1.0, 2.0, 5, base=3.0)
+of_default_dtype("empty_strided", lambda size, _: np.zeros(size), (2, 3), (1, 4)).via(
+    lambda T, *layout: T.empty_strided(*layout).zero_()
+).covers("empty_strided")
+refuses(RuntimeError, "empty_strided", (2, 3), (1, -1))

@@ -96,3 +96,73 @@ row("nonzero", np.argwhere, mask(3, 4, 19)).unlike_pytorch(strides="its result i
 row("nonzero", np.argwhere, given([0.0, np.nan, -0.0, 2.0]))
 row("nonzero", np.argwhere, given([[0, 0]])).covers("_nonzero")
 refuses(RuntimeError, "masked_select", X, X)
+row("argwhere", np.argwhere, mask(3, 4)).unlike_pytorch(strides="its result is transposed")
+
+row(
+    "index_add",
+    lambda x, _, i, y, alpha: accumulated(x, i, alpha * y),
+    X,
+    0,
+    REPEATS,
+    real(4, 5, 6),
+    alpha=-2,
+).integers()
+row("index_copy", lambda x, _, i, y: assigned(x, np.s_[:, i], y), X, 1, UNIQUE, real(4, 3, 6))
+row(
+    "index_fill", lambda x, _, i, y: assigned(x, np.s_[..., i], y), X, 2, given([-1, 2]), 3
+).integers()
+row("index_fill", lambda x, _, i, y: assigned(x, i, y), X, 0, REPEATS, real())
+refuses(IndexError, "index_copy", X, 0, UNIQUE, X)
+refuses(IndexError, "Tensor.index_fill_", X, 0, given([1, 4]), 1.0)
+
+
+def put(x, index, values, accumulate=False):
+    return (accumulated if accumulate else assigned)(x.ravel(), index, values).reshape(x.shape)
+
+
+def masked_scatter(x, chosen, source):
+    chosen = np.broadcast_to(chosen, x.shape)
+    return assigned(x, chosen, source.ravel()[: chosen.sum()])
+
+
+row("take", np.take, X, given([[-1, 7], [7, 60]])).integers()
+row("put", put, X, given([-1, 7, 60]), real(3))
+row("put", put, X, REPEATS, real(4), True)
+row("take_along_dim", np.take_along_axis, X, below(5, 1, 7, 6), 1).integers()
+row("take_along_dim", np.take, X, REPEATS)
+row("masked_scatter", masked_scatter, X, mask(5, 6), real(11, 11)).integers()
+refuses(IndexError, "take", X, given([120]))
+refuses(IndexError, "put", X, UNIQUE, real(2))
+refuses(RuntimeError, "take_along_dim", X, UNIQUE, 0)
+refuses(RuntimeError, "Tensor.masked_scatter_", X, given([True]), real(3))
+
+REDUCTIONS = {"sum": np.sum, "prod": np.prod, "mean": np.mean, "amax": np.max, "amin": np.min}
+REDUCTIONS |= {"add": np.sum, "multiply": np.prod}
+
+
+def scatter_reduce(x, dim, index, src, reduce, include_self=True):
+    groups, y = {}, x.copy()
+    for at in np.ndindex(index.shape):
+        place = (*at[:dim], index[at], *at[dim + 1 :])
+        groups.setdefault(place, [x[place]] * include_self).append(np.broadcast_to(src, (5, 3))[at])
+    for place, values in groups.items():
+        y[place] = REDUCTIONS[reduce](values)
+    return y
+
+
+MEETING = real(4, 3), 0, below(3, 4, 2)
+for reduce in ("sum", "prod", "mean", "amax", "amin"):
+    for include_self in (True, False):
+        row(
+            "scatter_reduce",
+            scatter_reduce,
+            *MEETING,
+            real(5, 3),
+            reduce,
+            include_self=include_self,
+        ).only("float32", "float64").unlike_pytorch(
+            gradients="it has none for a source larger than the index"
+        )
+row("scatter", scatter_reduce, real(4, 3).constant(), *MEETING[1:], 2.0, reduce="multiply")
+refuses(RuntimeError, "scatter_reduce", *MEETING, real(5, 3), "median")
+refuses(RuntimeError, "scatter_reduce", *MEETING, real(2, 2), "amax")

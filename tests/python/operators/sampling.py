@@ -23,6 +23,17 @@ def uniform(low, high):
     return distributed((low + high) / 2, (high - low) / 12**0.5, low, np.nextafter(high, low))
 
 
+def after(transform, holds):
+    return Holds(lambda y, *args: holds.test(transform(y.astype("f8")), *args))
+
+
+def follows_weights(y, weights, *args):
+    """Over all the rows, and never with an outcome of weight zero in its own."""
+    shares = weights / weights.sum(1, keepdims=True)
+    seen = np.bincount(y.ravel(), minlength=shares.shape[1]) / y.size
+    return np.take_along_axis(shares, y, 1).all() and np.allclose(seen, shares.mean(0), atol=0.04)
+
+
 def whole(low, high):
     return Holds(lambda y, *args: set(y.flat) == set(range(low, high)))
 
@@ -43,6 +54,28 @@ row("Tensor.normal_", distributed(3, 0.5), TARGET, 3.0, 0.5)
 row("Tensor.bernoulli_", distributed(0.75, 0.1875**0.5, 0, 1), TARGET, 0.75).integers()
 row("Tensor.random_", whole(0, 5), TARGET, 5).integers()
 row("Tensor.random_", whole(-2, 5), TARGET, -2, 5)
+row("Tensor.exponential_", distributed(0.5, 0.5, 0), TARGET, 2.0)
+row("Tensor.geometric_", distributed(2, 2**0.5, 1), TARGET, 0.5).integers()
+row("Tensor.log_normal_", after(np.log, distributed(1, 0.5)), TARGET, 1.0, 0.5)
+row(
+    "Tensor.cauchy_",
+    after(lambda y: np.arctan((y - 1) / 2) / 2, uniform(-0.79, 0.79)),
+    TARGET,
+    1.0,
+    2.0,
+)
+row("normal", distributed(3, 0.5), 3.0, 0.5, SHAPE).only("float32")
+for mean, std in ((between(3, 3, *SHAPE).constant(), 2.0), (3.0, between(2, 2, *SHAPE).constant())):
+    row("normal", distributed(3, 2), mean, std).via(lambda T, *a: T.normal(*a)).covers("normal")
+row("multinomial", Holds(follows_weights), given([[1.0, 0, 3, 4, 0], [0, 2, 2, 0, 4]]), 4000, True)
+row("multinomial", Holds(follows_weights), given([[1.0, 0, 3, 4]] * 4000), 1)
+row("multinomial", Holds(lambda y, *_: sorted(y) == [0, 2, 3]), given([1.0, 0, 3, 4]), 3)
+refuses(RuntimeError, "Tensor.exponential_", TARGET, 0.0)
+refuses(RuntimeError, "Tensor.geometric_", TARGET, 1.0)
+refuses(RuntimeError, "normal", MODEL, MODEL)
+refuses(RuntimeError, "multinomial", given([1.0, -1]), 1)
+refuses(RuntimeError, "multinomial", given([0.0, 0]), 1, True)
+refuses(RuntimeError, "multinomial", given([1.0, 1]), 3)
 refuses(RuntimeError, "randint", 3, 3, (2,))
 refuses(RuntimeError, "randperm", -1)
 refuses(RuntimeError, "rand_like", given([1]))

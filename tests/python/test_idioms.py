@@ -1,0 +1,153 @@
+"""Tensors as existing programs use them: old constructors, `.data`, limits and assertions."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import tallow
+from tallow import nn
+from tallow.testing import assert_close
+
+
+@pytest.mark.parametrize(
+    "data",
+    [3, True, 2.5, [], [[], []], [1, 2], (True, False), [True, 2], [[1, 2.5], (3, -(2**40))]],
+)
+@pytest.mark.parametrize("dtype", [None, "float32", "float64", "int64", "bool", "float16"])
+def test_plain_numbers_become_what_numpy_makes_of_them(data, dtype):
+    with np.errstate(over="ignore"):
+        expected = np.array(data).astype(dtype or np.array(data).dtype)
+    expected = expected.astype("float32") if not dtype and expected.dtype == "f8" else expected
+    made = tallow.tensor(data, dtype=dtype and getattr(tallow, dtype))
+    np.testing.assert_array_equal(made.numpy(), expected, strict=True)
+    assert made.numel() != 1 or made.item() == expected.item()
+
+
+def test_data_that_is_not_plain_is_still_checked():
+    endless = []
+    endless.append(endless)
+    for data in ([[1, 2], [3]], endless):
+        with pytest.raises(ValueError, match="length|deep"):
+            tallow.tensor(data)
+    with pytest.raises(RuntimeError, match="overflow"):
+        tallow.tensor([2**63])
+    assert tallow.tensor([0.5, 2**70]).tolist() == [0.5, 2.0**70]
+    assert tallow.tensor([2**62 + 1]).item() == 2**62 + 1
+
+
+def test_new_follows_its_tensor():
+    x = tallow.zeros(2, dtype=tallow.int16)
+    assert (x.new().shape, x.new(2, 3).shape, x.new(x.shape).shape) == ((0,), (2, 3), (2,))
+    assert_close(x.new([1, 2]), tallow.ShortTensor([1, 2]))
+    assert x.new_empty_strided((2, 3), (1, 2)).stride() == (1, 2)
+    assert x.type(tallow.Tensor).dtype is x.type("torch.FloatTensor").dtype is tallow.float32
+    assert x.type(x.type()) is x and x.get_device() == -1 and not x.is_sparse
+
+
+def test_asarray_shares_what_it_can():
+    x, memory = tallow.zeros(2), bytearray(8)
+    tallow.asarray(x.untyped_storage(), dtype=tallow.uint8).view(tallow.float32).fill_(1)
+    tallow.asarray(memory, dtype=tallow.int32).fill_(-1)
+    tallow.asarray(x, copy=True).zero_()
+    assert x.tolist() == [1, 1] and memory == b"\xff" * 8
+    assert tallow.FloatTensor(x.untyped_storage()).data_ptr() == x.data_ptr()
+    with pytest.raises(ValueError, match="without a copy"):
+        tallow.asarray(x, dtype=tallow.float64, copy=False)
+
+
+def test_clipping_and_averaging_through_data_between_steps():
+    critic = nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 1))
+    average, optimizer = copy.deepcopy(critic), tallow.optim.SGD(critic.parameters(), 0.1)
+    expected = critic[0].weight.detach().clone()
+    for _ in range(3):
+        optimizer.zero_grad()
+        (critic(tallow.randn(8, 3)).mean() - critic(tallow.randn(8, 3)).mean()).backward()
+        optimizer.step()
+        for mean, p in zip(average.parameters(), critic.parameters(), strict=True):
+            p.data.clamp_(-0.01, 0.01)
+            mean.data.mul_(0.5).add_(p.data, alpha=0.5)
+        expected = (expected + critic[0].weight.detach()) / 2
+    assert critic[0].weight.abs().max() <= 0.01
+    assert_close(average[0].weight, expected)
+
+
+@pytest.mark.parametrize("style", ["assign", "copy"])
+def test_a_hand_written_spectral_norm_runs_twice_before_backward(style):
+    w = nn.Parameter(tallow.tensor([[3.0, 0], [0, 1]]))
+    u = nn.Parameter(tallow.ones(2, 1), requires_grad=False)
+
+    def normalised():
+        v = w.data.t() @ u.data
+        v = v / v.norm()
+        fresh = w.data @ v / (w.data @ v).norm()
+        if style == "assign":
+            u.data = fresh
+        else:
+            u.data.copy_(fresh)
+        return w / ((u if style == "assign" else fresh).t() @ w @ v)
+
+    for _ in range(6):
+        w.grad = None
+        (normalised() + normalised()).sum().backward()
+    assert_close(w.grad, tallow.tensor([[-2 / 9, 2 / 3], [2 / 3, 2 / 3]]))
+
+
+@pytest.mark.parametrize("name", ["float16", "float32", "float64"])
+def test_finfo_agrees_with_numpy(name):
+    ours, theirs = tallow.finfo(getattr(tallow, name)), np.finfo(name)
+    for field in ("bits", "eps", "max", "min", "tiny", "smallest_normal"):
+        assert getattr(ours, field) == getattr(theirs, field)
+    assert ours.resolution == float(f"1e-{theirs.precision}")
+
+
+def test_limits_of_the_other_dtypes():
+    assert tallow.finfo() == tallow.finfo(tallow.float32) != tallow.finfo(tallow.bfloat16)
+    assert tallow.finfo(tallow.bfloat16).max == float.fromhex("0x1.FEp127")
+    assert repr(tallow.iinfo(tallow.int8)) == "iinfo(min=-128, max=127, dtype=int8)"
+    assert (tallow.iinfo(tallow.uint8).max, tallow.iinfo(tallow.int64).min) == (255, -(2**63))
+    for info, dtype in ((tallow.iinfo, tallow.bool), (tallow.finfo, tallow.int8)):
+        with pytest.raises(TypeError, match="is not"):
+            info(dtype)
+
+
+def test_assert_close_says_what_differs_and_where():
+    x = tallow.ones(2, 3)
+    y = x.clone()
+    y[1, 2] = 1.5
+    assert_close({"a": [x, 1.0]}, {"a": (x + 1e-6, 1)})
+    assert_close(x, y, rtol=0, atol=0.5)
+    assert_close(x, x.double(), check_dtype=False)
+    assert_close(x * tallow.nan, x * tallow.nan, equal_nan=True)
+    for actual, expected, words in [
+        ({"a": [x]}, {"a": [y]}, r"(?s)at \['a'\]\[0\].*1 of 6.*0\.5 at index \(1, 2\)"),
+        (x * tallow.nan, x * tallow.nan, "6 of 6"),
+        (tallow.tensor(2**60), tallow.tensor(2**60 + 1), "1 of 1"),
+        (x, x.double(), "dtypes"),
+        (x, x[0], "shapes"),
+        ([x], [x, x], "1 and 2 items"),
+        ({"a": x}, {"b": x}, "only one"),
+    ]:
+        with pytest.raises(AssertionError, match=words):
+            assert_close(actual, expected)
+    with pytest.raises(AssertionError, match="^mine: the values"):
+        assert_close(x, y, msg=lambda text: f"mine: {text}")
+    with pytest.raises(TypeError, match="Tensor and ndarray"):
+        assert_close(x, x.numpy())
+    with pytest.raises(ValueError, match="both or neither"):
+        assert_close(x, x, rtol=1)
+    with pytest.raises(AssertionError, match="why"):
+        tallow._assert(x.ndim == 3, "why")
+
+
+def test_forked_and_cloned_generators_repeat_the_stream():
+    with tallow.random.fork_rng():
+        inside = tallow.rand(3)
+    clone = tallow.default_generator.clone_state()
+    assert inside.tolist() == tallow.rand(3).tolist() == tallow.rand(3, generator=clone).tolist()
+
+
+def test_shapes_broadcast_without_tensors():
+    assert tallow.broadcast_shapes(2, (3, 1), (0, 1, 1)) == (0, 3, 2)
+    with pytest.raises(RuntimeError, match="do not broadcast"):
+        tallow.broadcast_shapes((2,), (3,))
