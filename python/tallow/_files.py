@@ -1,7 +1,8 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and saying what is wrong with one that cannot be read."""
 
 import os
-import secrets
+import pickle
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,56 @@ from typing import BinaryIO
 
 FileName = str | os.PathLike[str]
 
+# How much of a file recognise() needs.
+HEAD_BYTES = 512
+
+SAFETENSORS = "a safetensors file"
+ZIP = "a zip archive"
+PICKLE = "a pickle"
+
+_SIGNATURES = {
+    rb"\Z": "empty",
+    rb"\0+\Z": "filled with zeros, as after a crash or an unfinished download",
+    rb"version https://git-lfs": "a Git LFS pointer; `git lfs pull` fetches the file itself",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)": (
+        "an HTML or XML page, probably a server's error in place of a download"
+    ),
+    rb"....\0\0\0\0\{": SAFETENSORS,
+    rb"PK(\x03\x04|\x05\x06)": ZIP,
+    rb"\x80[\x02-\x05]": PICKLE,
+    rb"\x93NUMPY": "a .npy file",
+    rb"\x1f\x8b": "compressed with gzip",
+    rb"\x89HDF": "an HDF5 file",
+    rb".{257}ustar": "a tar archive; PyTorch's checkpoints from 2017 and before are not read",
+    rb"[\t\n\r -~]+\Z": "plain text",
+}
+
+
+class FormatError(RuntimeError, pickle.UnpicklingError):
+    """A file is damaged, or of another kind. Programs catch either of the two bases for that."""
+
+
+def recognise(head: bytes) -> str | None:
+    """Completes "The file is ..." from its first bytes."""
+    return next((kind for mark, kind in _SIGNATURES.items() if re.match(mark, head, re.S)), None)
+
+
+def foreign(head: bytes) -> FormatError:
+    """The error for a file that does not start as the reader expects."""
+    kind = recognise(head)
+    if kind is None or kind == "plain text":
+        return FormatError(f"it is {kind or 'of an unknown kind'}, starting with {head[:40]!r}")
+    return FormatError(f"it is {kind}")
+
+
+@contextmanager
+def naming(name: object, expected: str) -> Iterator[None]:
+    """Puts the file's name in front of a FormatError, whose text speaks of "it"."""
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(f"cannot read {name!r} as {expected}: {error}") from None
+
 
 @contextmanager
 def replacing(filename: FileName) -> Iterator[BinaryIO]:
@@ -17,7 +68,7 @@ def replacing(filename: FileName) -> Iterator[BinaryIO]:
     target = Path(filename).resolve()
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write '{filename}': it is not a regular file")
-    temporary = target.with_name(f".tallow-{secrets.token_hex(8)}.tmp")
+    temporary = target.with_name(f".tallow-{os.urandom(8).hex()}.tmp")
     try:
         with temporary.open("xb") as stream:
             if target.exists():
@@ -27,6 +78,8 @@ def replacing(filename: FileName) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         temporary.replace(target)
     except OSError as error:
+        if error.errno is None or error.filename not in (None, os.fspath(temporary)):
+            raise
         raise OSError(error.errno, error.strerror, os.fspath(filename)) from None
     finally:
         temporary.unlink(missing_ok=True)

@@ -21,7 +21,7 @@ def _rebuild_tensor_v3(
 ) -> Tensor:
     if not isinstance(storage, _Storage) or not isinstance(dtype, _types.dtype):
         raise TypeError("a tensor is rebuilt from a storage and a dtype")
-    if metadata and any(metadata.values()):
+    if metadata:
         raise NotImplementedError("tallow lacks lazily negated and conjugated tensors")
     return storage._view(dtype, size, stride, storage_offset).requires_grad_(requires_grad)
 
@@ -61,16 +61,21 @@ def _rebuild_from_type_v2(
     return _with_state(Tensor._make_subclass(new_type, plain, plain.requires_grad), state)
 
 
-def _with_state(tensor: Tensor, state: Any) -> Tensor:
-    if not state:
-        return tensor
-    if setstate := getattr(tensor, "__setstate__", None):
-        setstate(state)
-        return tensor
+def set_state(target: object, state: Any) -> None:
+    """What pickle does with the result of __getstate__()."""
+    if setstate := getattr(type(target), "__setstate__", None):
+        setstate(target, state)
+        return
     attributes, slots = state if isinstance(state, tuple) else (state, None)
-    vars(tensor).update(attributes or {})
+    if attributes:
+        vars(target).update(attributes)
     for name, value in (slots or {}).items():
-        setattr(tensor, name, value)
+        setattr(target, name, value)
+
+
+def _with_state(tensor: Tensor, state: Any) -> Tensor:
+    if state:
+        set_state(tensor, state)
     return tensor
 
 

@@ -1,16 +1,16 @@
-"""Reading and writing safetensors files, in agreement with libtallow-io and needing no library."""
+"""Reading and writing safetensors files, through the package of that name."""
 
 import json
-import math
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import safetensors
 
 import tallow
-from tallow import Tensor
+from tallow import Tensor, _files
 from tallow._C import _memory_of
-from tallow._files import FileName, replacing
+from tallow._files import FileName, FormatError
 
 __all__ = ["load_file", "load_metadata", "save_file"]
 
@@ -26,16 +26,8 @@ _DTYPES = {
     "F32": tallow.float32,
     "F64": tallow.float64,
 }
-_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _METADATA_KEY = "__metadata__"
 _LONGEST_HEADER = 100_000_000
-
-
-class _Entry(NamedTuple):
-    begin: int
-    end: int
-    dtype: tallow.dtype
-    shape: list[int]
 
 
 def _maps_strings(metadata: object) -> bool:
@@ -58,115 +50,87 @@ def save_file(
     if metadata and not _maps_strings(metadata):
         raise TypeError(f"save_file: metadata maps strings to strings, but got {metadata!r}")
 
-    # With wider dtypes first and the header padded, every tensor is aligned.
-    ordered = sorted(tensors.items(), key=lambda item: (-item[1].element_size(), item[0]))
-    header: dict[str, Any] = {_METADATA_KEY: dict(metadata)} if metadata else {}
-    end = 0
-    for name, tensor in ordered:
-        begin, end = end, end + tensor.nbytes
-        header[name] = {
-            "dtype": _DTYPE_NAMES[tensor.dtype],
-            "shape": list(tensor.shape),
-            "data_offsets": [begin, end],
-        }
-    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    if len(text) > _LONGEST_HEADER:
-        raise ValueError(
-            f"save_file: the header takes {len(text)} bytes; the most is {_LONGEST_HEADER}"
+    dense = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    specs = {
+        name: safetensors.TensorSpec(
+            dtype=each.dtype._name,
+            shape=list(each.shape),
+            data_ptr=each.data_ptr(),
+            data_len=each.nbytes,
         )
-
-    with replacing(filename) as stream:
-        stream.write(len(text).to_bytes(8, "little") + text)
-        for _, tensor in ordered:
-            stream.write(_memory_of(tensor.detach().cpu().contiguous()))
+        for name, each in dense.items()
+    }
+    with _files.replacing(filename) as stream:
+        stream.write(safetensors.serialize(specs, dict(metadata) if metadata else None))  # type: ignore[no-untyped-call]
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
     if len(fields) != len(pairs):
-        raise ValueError("its header has a duplicate key")
+        raise ValueError("it has a duplicate key")
     return fields
 
 
-def _are_naturals(values: object) -> bool:
-    return isinstance(values, list) and all(type(n) is int and 0 <= n < 2**63 for n in values)
+def _announced_end(entry: object) -> int:
+    match entry:
+        case {"data_offsets": [_, int(end)]}:
+            return end
+    return 0
 
 
-def _parse_entry(name: str, fields: object) -> _Entry:
-    match fields:
-        case {"dtype": str(dtype), "shape": shape, "data_offsets": [begin, end]} if _are_naturals(
-            shape
-        ) and _are_naturals([begin, end]):
-            if dtype not in _DTYPES:
-                raise NotImplementedError(
-                    f"tensor '{name}' has the dtype {dtype}, which tallow lacks"
-                )
-            size = math.prod(shape) * _DTYPES[dtype].itemsize
-            if end - begin != size:
-                raise ValueError(
-                    f"tensor '{name}' has data_offsets [{begin}, {end}], but takes {size} bytes"
-                )
-            return _Entry(begin, end, _DTYPES[dtype], shape)
-    raise ValueError(f"tensor '{name}' needs a dtype, a shape and two data_offsets, none negative")
-
-
-def _read_header(stream: BinaryIO) -> tuple[dict[str, _Entry], dict[str, str]]:
-    """Checks the header against the file's length, before any tensor is allocated."""
-    file_size, length = os.fstat(stream.fileno()).st_size, int.from_bytes(stream.read(8), "little")
-    if length > _LONGEST_HEADER:
-        raise ValueError(f"it announces a header of {length} bytes; the most is {_LONGEST_HEADER}")
+def _read_header(stream: BinaryIO) -> dict[str, Any]:
+    """Names the common faults, which the package would not, and without reading the data."""
+    head, file_size = stream.read(_files.HEAD_BYTES), os.fstat(stream.fileno()).st_size
+    length = int.from_bytes(head[:8], "little")
+    if length > _LONGEST_HEADER or not any(head):
+        raise _files.foreign(head)
     data_size = file_size - 8 - length
     if data_size < 0:
-        raise ValueError(f"it is truncated, to {file_size} bytes, inside its header")
-    text = stream.read(length).decode()
-    if not text.startswith("{"):
-        raise ValueError("its header does not start with '{'")
-    header = json.loads(text, object_pairs_hook=_distinct)
-    metadata = header.pop(_METADATA_KEY, None)
-    if metadata is not None and not _maps_strings(metadata):
-        raise ValueError("its metadata must map strings to strings")
-
-    entries = {name: _parse_entry(name, fields) for name, fields in header.items()}
-    covered = 0
-    for begin, end in sorted(entry[:2] for entry in entries.values()):
-        if begin != covered:
-            raise ValueError(f"its data has a gap or overlap between {covered} and {begin}")
-        covered = end
-    if covered != data_size:
-        fault = "truncated" if covered > data_size else "too long"
-        raise ValueError(f"it is {fault}: it has {data_size} bytes of data, not {covered}")
-    return entries, metadata or {}
-
-
-@contextmanager
-def _reading(filename: FileName) -> Iterator[Any]:
-    with open(filename, "rb") as stream:
-        try:
-            yield stream
-        except (ValueError, RecursionError) as error:
-            raise RuntimeError(f"'{filename}' is not a sound safetensors file: {error}") from None
+        raise FormatError(f"it is truncated, to {file_size} bytes, inside its header")
+    stream.seek(8)
+    try:
+        header = json.loads(stream.read(length).decode(), object_pairs_hook=_distinct)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"its header is not sound JSON: {error}") from None
+    if not isinstance(header, dict) or not _maps_strings(header.get(_METADATA_KEY) or {}):
+        raise FormatError("its header must be an object, and its metadata map strings to strings")
+    needed = max(map(_announced_end, header.values()), default=0)
+    if needed != data_size:
+        fault = "truncated" if needed > data_size else "too long"
+        raise FormatError(f"it is {fault}: it has {data_size} bytes of data, not {needed}")
+    return header
 
 
 def load_metadata(filename: FileName) -> dict[str, str]:
     """The notes in a file's header."""
-    with _reading(filename) as stream:
-        return _read_header(stream)[1]
+    with open(filename, "rb") as stream, _files.naming(os.fspath(filename), "safetensors"):
+        return _read_header(stream).get(_METADATA_KEY) or {}
+
+
+def _tensor_from(name: str, entry: dict[str, Any]) -> Tensor:
+    if entry["dtype"] not in _DTYPES:
+        raise NotImplementedError(
+            f"tensor {name!r} has the dtype {entry['dtype']}, which tallow lacks"
+        )
+    if entry["dtype"] == "BOOL" and entry["data"].strip(b"\0\1"):
+        raise FormatError(f"tensor {name!r} is BOOL, but holds more than 0 and 1")
+    try:
+        tensor = tallow.empty(entry["shape"], dtype=_DTYPES[entry["dtype"]], device="cpu")
+    except tallow.OutOfMemoryError:
+        raise
+    except (RuntimeError, OverflowError) as error:
+        raise FormatError(f"tensor {name!r} has an impossible shape: {error}") from None
+    _memory_of(tallow._C._storage_bytes(tensor))[:] = entry["data"]
+    return tensor
 
 
 def load_file(filename: FileName, device: tallow.device | str = "cpu") -> dict[str, Tensor]:
     """Every tensor in a file. One that is damaged or truncated raises RuntimeError."""
-    tensors = {}
-    with _reading(filename) as stream:
-        entries, _ = _read_header(stream)
-        data_start = stream.tell()
-        for name, entry in entries.items():
-            tensor = tallow.empty(entry.shape, dtype=entry.dtype)
-            memory = _memory_of(tensor)
-            stream.seek(data_start + entry.begin)
-            if stream.readinto(memory) != memory.nbytes:
-                raise ValueError("it was truncated while it was being read")
-            if entry.dtype == tallow.bool and bytes(memory).strip(b"\0\1"):
-                raise ValueError(f"tensor '{name}' is BOOL, but holds more than 0 and 1")
-            tensors[name] = tensor.to(device)
-    return tensors
+    with open(filename, "rb") as stream, _files.naming(os.fspath(filename), "safetensors"):
+        names = [name for name in _read_header(stream) if name != _METADATA_KEY]
+        stream.seek(0)
+        try:
+            entries = dict(safetensors.deserialize(stream.read()))  # type: ignore[no-untyped-call]
+        except safetensors.SafetensorError as error:
+            raise FormatError(ascii(str(error))[1:-1]) from None
+        return {name: _tensor_from(name, entries.pop(name)).to(device) for name in names}

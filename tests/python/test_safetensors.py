@@ -71,7 +71,7 @@ def test_every_dtype_and_layout_comes_back_the_same(path, name):
 
 
 def test_every_truncation_is_refused(path):
-    for length in range(len(EXAMPLE)):
+    for length in range(1, len(EXAMPLE)):
         path.write_bytes(EXAMPLE[:length])
         with pytest.raises(RuntimeError, match="model.safetensors.*truncated"):
             load_file(path)
@@ -80,16 +80,16 @@ def test_every_truncation_is_refused(path):
 @pytest.mark.parametrize(
     ("header", "text"),
     [
-        ("[]", "does not start"),
+        ("[]", "must be an object"),
         ("{} x", "Extra data"),
         ("{'\xff':1}", "utf-8"),
         ("{'a':1,'a':1}", "duplicate"),
         pytest.param("{'a':" + "[" * 100_000, "recursion", id="nested"),
         ("{}", "too long"),
-        ("{'a':{'dtype':'U8','shape':[2.0],'data_offsets':[0,2]}}", "needs a dtype, a shape"),
-        ("{'a':{'dtype':'U8','shape':[-1,-2],'data_offsets':[0,2]}}", "none negative"),
-        ("{'a':{'dtype':'I16','shape':[2],'data_offsets':[0,2]}}", "takes 4 bytes"),
-        ("{'a':{'dtype':'U8','shape':[1],'data_offsets':[1,2]}}", "gap or overlap"),
+        ("{'a':{'dtype':'U8','shape':[2.0],'data_offsets':[0,2]}}", "floating point"),
+        ("{'a':{'dtype':'U8','shape':[-1,-2],'data_offsets':[0,2]}}", "-1"),
+        ("{'a':{'dtype':'I16','shape':[2],'data_offsets':[0,2]}}", "invalid shape"),
+        ("{'a':{'dtype':'U8','shape':[1],'data_offsets':[1,2]}}", "offset for tensor `a`"),
         ("{'a':{'dtype':'U16','shape':[1],'data_offsets':[0,2]}}", "dtype U16"),
         ("{'a':{'dtype':'BOOL','shape':[2],'data_offsets':[0,2]}}", "more than 0 and 1"),
         ("{'__metadata__':{'k':1}}", "strings to strings"),

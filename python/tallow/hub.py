@@ -1,0 +1,140 @@
+"""Downloading weights, into the cache that PyTorch uses too."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+from urllib.parse import urlparse
+
+from tallow import _files, _lacking, _lazy, serialization
+from tallow._files import FileName
+from tallow.serialization._reading import MapLocation
+
+__all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
+
+# As in resnet18-f37072fd.pth.
+HASH_REGEX = re.compile(r"-([a-f0-9]+)\.")
+
+_SECONDS_OF_SILENCE = 60
+_hub_dir: str | None = None
+
+load = _lacking.refusal("tallow.hub.load", "running models from repositories; import the package")
+
+
+class _Progress:
+    """Serves in place of tqdm where that is not installed. It shows only on a terminal."""
+
+    def __init__(
+        self,
+        iterable: Iterable[Any] = (),
+        total: float | None = None,
+        disable: bool = False,
+        **style: Any,
+    ) -> None:
+        self.iterable = iterable
+        self.total = total
+        self.n: float = 0
+        self.disable = disable or not (sys.stderr and sys.stderr.isatty())
+
+    def update(self, n: float = 1) -> None:
+        self.n += n
+        if not self.disable:
+            sys.stderr.write(f"\r{self.n / self.total:.1%}" if self.total else f"\r{self.n}")
+
+    def close(self) -> None:
+        if not self.disable:
+            sys.stderr.write("\n")
+        self.disable = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Any]:
+        with self:
+            for item in self.iterable:
+                yield item
+                self.update()
+
+
+tqdm: Any = getattr(_lazy.import_if_present("tqdm"), "tqdm", _Progress)
+
+
+def _get_torch_home() -> str:
+    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return os.path.expanduser(os.environ.get("TORCH_HOME") or os.path.join(cache, "torch"))
+
+
+def get_dir() -> str:
+    """The cache: what set_dir() was given, or `hub` in $TORCH_HOME, by default ~/.cache/torch."""
+    return _hub_dir or os.path.join(_get_torch_home(), "hub")
+
+
+def set_dir(d: FileName) -> None:
+    """Moves the cache, for this process."""
+    global _hub_dir
+    _hub_dir = os.path.expanduser(d)
+
+
+def download_url_to_file(
+    url: str, dst: FileName, hash_prefix: str | None = None, progress: bool = True
+) -> None:
+    """`dst` changes only if the download is complete, and its SHA-256 starts with `hash_prefix`."""
+    from urllib.request import Request, urlopen
+
+    request = Request(url, headers={"User-Agent": "tallow.hub"})
+    with urlopen(request, timeout=_SECONDS_OF_SILENCE) as response:
+        announced = response.headers.get("Content-Length", "")
+        total = int(announced) if announced.isdecimal() else None
+        bar = tqdm(total=total, disable=not progress, unit="B", unit_scale=True, unit_divisor=1024)
+        with bar, _files.replacing(os.path.expanduser(dst)) as stream:
+            digest = hashlib.sha256()
+            while piece := response.read(1 << 18):
+                stream.write(piece)
+                digest.update(piece)
+                bar.update(len(piece))
+            if total is not None and stream.tell() != total:
+                raise RuntimeError(
+                    f"the download of {url} ended after {stream.tell()} of {total} bytes"
+                )
+            if not digest.hexdigest().startswith((hash_prefix or "").lower()):
+                raise RuntimeError(
+                    f"invalid hash value: {url} has the SHA-256 {digest.hexdigest()}, which must "
+                    f"start with {hash_prefix}"
+                )
+
+
+def load_state_dict_from_url(
+    url: str,
+    model_dir: FileName | None = None,
+    map_location: MapLocation = None,
+    progress: bool = True,
+    check_hash: bool = False,
+    file_name: str | None = None,
+    weights_only: bool = True,
+) -> Any:
+    """load() on a file that is downloaded once, to `model_dir` or the cache's `checkpoints`.
+
+    With `check_hash`, the file's name ends in a dash, the start of its SHA-256, and an extension.
+    """
+    name = file_name or os.path.basename(urlparse(url).path)
+    if name in ("", ".", ".."):
+        raise ValueError(f"load_state_dict_from_url: {url} names no file; give a file_name")
+    path = os.path.join(model_dir or os.path.join(get_dir(), "checkpoints"), name)
+    is_new = not os.path.exists(path)
+    if is_new:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        hashes = HASH_REGEX.findall(name) if check_hash else []
+        download_url_to_file(url, path, hashes[-1] if hashes else None, progress)
+    try:
+        return serialization.load(path, map_location, weights_only=weights_only)
+    except _files.FormatError:
+        if is_new:  # or a server's error page would stay in the cache for good
+            os.unlink(path)
+        raise

@@ -1,0 +1,118 @@
+"""Checkpoints in PyTorch's formats."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import stat
+from types import ModuleType
+from typing import IO, Any
+
+from tallow import _files
+from tallow._files import FileName
+from tallow.serialization import _legacy, _zip
+from tallow.serialization._globals import (
+    add_safe_globals,
+    clear_safe_globals,
+    get_safe_globals,
+    safe_globals,
+)
+from tallow.serialization._reading import (
+    MapLocation,
+    Reader,
+    default_restore_location,
+    opened,
+    restorer,
+)
+from tallow.serialization._unpickling import GuardedUnpickler, trusting_unpickler
+from tallow.serialization._writing import Writer
+
+__all__ = [
+    "add_safe_globals",
+    "clear_safe_globals",
+    "default_restore_location",
+    "get_safe_globals",
+    "load",
+    "safe_globals",
+    "save",
+]
+
+DEFAULT_PROTOCOL = 2
+
+
+class SourceChangeWarning(Warning):
+    """Older programs filter this out. tallow never issues it."""
+
+
+def _destination(f: FileName | IO[bytes]) -> contextlib.AbstractContextManager[IO[bytes]]:
+    if not isinstance(f, str | os.PathLike):
+        if not hasattr(f, "write"):
+            raise TypeError(
+                f"save: `f` must be a path or a binary file, but got {type(f).__name__}"
+            )
+        return contextlib.nullcontext(f)
+    # A device or a pipe has no contents to lose, and must not be replaced.
+    if os.path.exists(f) and not stat.S_ISREG(os.stat(f).st_mode):
+        return open(f, "wb")
+    return _files.replacing(f)
+
+
+def save(
+    obj: object,
+    f: FileName | IO[bytes],
+    pickle_module: ModuleType = pickle,
+    pickle_protocol: int = DEFAULT_PROTOCOL,
+    _use_new_zipfile_serialization: bool = True,
+) -> None:
+    """Writes `obj` to a path or a binary file, in a form that PyTorch loads too.
+
+    Tensors that share a storage will share one when loaded, and each storage is written whole.
+    Until the new file is complete and on the disk, whatever was at the path stays as it was.
+    """
+    writer = Writer(pickle_module, pickle_protocol)
+    with _destination(f) as stream:
+        (_zip if _use_new_zipfile_serialization else _legacy).write(writer, obj, stream)
+
+
+def read_checkpoint(reader: Reader) -> Any:
+    head = reader.peek(_files.HEAD_BYTES)
+    kind = _files.recognise(head)
+    if kind == _files.ZIP:
+        return _zip.read(reader)
+    if kind == _files.PICKLE:
+        return _legacy.read(reader)
+    if kind == _files.SAFETENSORS:
+        raise _files.FormatError(f"it is {kind}, which tallow.safetensors.load_file reads")
+    raise _files.foreign(head)
+
+
+def load(
+    f: FileName | IO[bytes],
+    map_location: MapLocation = None,
+    pickle_module: ModuleType | None = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    **pickle_load_args: Any,
+) -> Any:
+    """Reads what save() wrote, here or in PyTorch.
+
+    No code from the file runs: it may hold tensors, plain data, and what add_safe_globals()
+    allows. `weights_only=False`, or a `pickle_module`, lifts that, for files that you trust.
+
+    `map_location` is the device for all tensors, a dict from saved devices to others, or a function
+    of a CPU storage and its saved device that returns a storage. With `mmap`, values are read from
+    the file when first used, and writes to them stay in memory.
+    """
+    if weights_only and pickle_module is not None:
+        raise RuntimeError("load: weights_only=True cannot be kept with a pickle_module")
+    if mmap and not isinstance(f, str | os.PathLike):
+        raise ValueError(f"load: mmap=True needs a path, but got {type(f).__name__}")
+    options = {"encoding": "utf-8"} | pickle_load_args
+    if pickle_module is None and (weights_only is None or weights_only):
+        unpickle = GuardedUnpickler(**options).load
+    else:
+        unpickle = trusting_unpickler(pickle_module or pickle, options)
+    with opened(f) as stream:
+        return read_checkpoint(Reader(stream, unpickle, restorer(map_location), bool(mmap)))

@@ -1,0 +1,129 @@
+"""Listing the tensors in a file, without running anything from it."""
+
+from __future__ import annotations
+
+import math
+import os
+import pickle
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tallow import Tensor, _files
+from tallow._files import FileName
+from tallow.serialization import read_checkpoint
+from tallow.serialization._reading import Reader, opened
+from tallow.serialization._unpickling import GuardedUnpickler
+
+# Leaving these out names a whole model's tensors as its state dict would.
+_MODULE_TABLES = ("_modules", "_parameters", "_buffers")
+_LONGEST_NAME = 200
+
+
+class _Row(NamedTuple):
+    name: str
+    dtype: str
+    shape: list[int]
+
+
+class _Opaque:
+    """Stands for a global that is not allowed, or its result, and keeps what that was given."""
+
+    def __init__(self, *parts: Any) -> None:
+        self.parts = list(parts)
+
+
+def _has_opaque(values: Any) -> bool:
+    return isinstance(values, tuple) and any(isinstance(value, _Opaque) for value in values)
+
+
+class _Surveyor(GuardedUnpickler):
+    def __init__(self) -> None:
+        super().__init__(errors="replace")
+        self.unopened: dict[str, None] = {}
+
+    def find_global(self, path: str) -> Any:
+        try:
+            return super().find_global(path)
+        except (pickle.UnpicklingError, NotImplementedError):
+            self.unopened[path] = None
+            return _Opaque()
+
+    def call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
+        match arguments:
+            case (maker, _Opaque(), tuple(inner), _):  # a subclass of Tensor
+                return self.call(maker, inner)
+        if _has_opaque((function, *arguments)):
+            return _Opaque(*arguments)
+        return super().call(function, arguments)
+
+    def instantiate(self, cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return _Opaque(*arguments, keywords)
+
+    def set_state(self, target: Any, state: Any) -> None:
+        if isinstance(target, _Opaque):
+            target.parts.append(state)
+
+    def add_items(self, target: Any, kind: type, items: list[Any]) -> None:
+        if isinstance(target, _Opaque):
+            target.parts.append(kind())
+            target = target.parts[-1]
+        super().add_items(target, kind, items)
+
+    def load_storage(self, fields: Any) -> Any:
+        return _Opaque() if _has_opaque(fields) else super().load_storage(fields)
+
+
+def _children(value: object) -> list[tuple[object, object]]:
+    if isinstance(value, _Opaque):
+        return [(None, part) for part in value.parts]
+    if isinstance(value, dict):
+        return list(value.items())
+    return list(enumerate(value)) if isinstance(value, list | tuple) else []
+
+
+def _extended(path: str, key: object) -> str:
+    if key is None or (isinstance(key, str) and key in _MODULE_TABLES):
+        return path
+    is_plain = isinstance(key, str) or (isinstance(key, int) and abs(key) < 2**64)
+    step = str(key) if is_plain else f"<{type(key).__name__}>"
+    name = f"{path}.{step}" if path else step
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+
+
+def _tensors_in(root: object) -> Iterator[_Row]:
+    pending, seen = [("", root)], set()
+    while pending:
+        path, value = pending.pop()
+        if isinstance(value, Tensor):
+            yield _Row(path or "(the file)", value.dtype._name, list(value.shape))
+        elif id(value) not in seen:
+            seen.add(id(value))
+            pending += [(_extended(path, key), child) for key, child in reversed(_children(value))]
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _survey(filename: FileName) -> tuple[object, list[str]]:
+    with opened(filename) as stream:
+        surveyor = _Surveyor()
+        reader = Reader(stream, surveyor.load, lambda storage, _: storage, os.path.isfile(filename))
+        if _files.recognise(reader.peek(_files.HEAD_BYTES)) != _files.SAFETENSORS:
+            return read_checkpoint(reader), list(surveyor.unopened)
+    from tallow.safetensors import load_file
+
+    return load_file(filename), []
+
+
+def describe_file(filename: FileName) -> str:
+    """A line for each tensor in a checkpoint or a safetensors file, then the totals."""
+    contents, unopened = _survey(filename)
+    rows = [row._replace(name=_printable(row.name)) for row in _tensors_in(contents)]
+    width = max((len(row.name) for row in rows), default=0)
+    lines = [f"{row.name:{width}}  {row.dtype:8}  {row.shape}" for row in rows]
+    elements = sum(math.prod(row.shape) for row in rows)
+    lines.append(f"tensors: {len(rows)}, elements: {elements:,}")
+    if unopened:
+        lines.append(_printable(f"refused by load() unless allowed: {', '.join(unopened)}"))
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,119 @@
+"""Pickling in PyTorch's terms, with the storages kept aside."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from collections import OrderedDict
+from types import ModuleType
+from typing import IO, Any
+
+from tallow import _C, Tensor, _utils
+from tallow.nn.parameter import Parameter
+from tallow.serialization._globals import SPELLINGS, with_root
+from tallow.storage import StorageType, TypedStorage, UntypedStorage, _Storage
+
+
+def _identity(storage: _Storage) -> object:
+    """Empty storages have no address to tell them apart, and nothing to share."""
+    return storage.device, storage.data_ptr(), storage.nbytes() or storage.dtype
+
+
+def _spelling(value: Any, name: str | None) -> tuple[str, str] | None:
+    """PyTorch's module and name for one of tallow's globals."""
+    if id(value) in SPELLINGS:
+        module, _, name = SPELLINGS[id(value)].rpartition(".")
+        return (module, name) if module.startswith("torch") else None
+    home = getattr(value, "__module__", None) or ""
+    module = with_root(home, "tallow", "torch")
+    name = name or getattr(value, "__qualname__", "")
+    # Whatever cannot be found again is left to pickle, which says why.
+    is_found = module != home and getattr(sys.modules.get(home), name, None) is value
+    return (module, name) if is_found else None
+
+
+def _no_hooks() -> OrderedDict[int, Any]:
+    """The format has a place for a tensor's hooks, which PyTorch leaves empty too."""
+    return OrderedDict()
+
+
+def bytes_to_write(storage: _Storage) -> memoryview:
+    return _C._memory_of(storage._bytes.cpu())
+
+
+class Writer:
+    """`storages` gains each storage that dump() meets. Its position there is its key."""
+
+    def __init__(self, pickle_module: ModuleType, protocol: int) -> None:
+        # Only a pickler in Python can write the name of a module that it cannot import.
+        self._base = pickle._Pickler if pickle_module is pickle else pickle_module.Pickler
+        if not issubclass(self._base, pickle._Pickler):
+            raise NotImplementedError(
+                f"save: tallow lacks support for the pickler of {pickle_module.__name__}; "
+                "pickle and dill serve"
+            )
+        self.protocol = protocol
+        self.storages: list[_Storage] = []
+        self._keys: dict[object, int] = {}
+
+    def _key_of(self, storage: _Storage) -> int:
+        key = self._keys.setdefault(_identity(storage), len(self.storages))
+        if key == len(self.storages):
+            self.storages.append(storage)
+        return key
+
+    def _reference(self, storage: _Storage) -> tuple[Any, ...]:
+        key = self._key_of(storage)
+        first = self.storages[key]
+        if storage.dtype is not first.dtype:
+            raise RuntimeError(
+                f"save: one storage cannot be both {first.dtype} and {storage.dtype}"
+            )
+        is_typed = isinstance(first, TypedStorage)
+        kind = StorageType.by_dtype[first.dtype] if is_typed else UntypedStorage
+        return "storage", kind, str(key), str(first.device), len(first)
+
+    def _reduce_values(self, tensor: Tensor, requires_grad: bool) -> tuple[Any, tuple[Any, ...]]:
+        plain = Tensor._make_subclass(Tensor, tensor)
+        if min(plain.stride(), default=0) < 0:  # PyTorch has no negative strides
+            plain = plain.clone()
+        offered = plain.storage()
+        if offered.nbytes() % plain.element_size():
+            offered = offered.untyped()
+        storage = self.storages[self._key_of(offered)]
+        layout = (plain.storage_offset(), tuple(plain.shape), plain.stride())
+        arguments = (storage, *layout, requires_grad, _no_hooks())
+        if storage.dtype is plain.dtype:
+            return _utils._rebuild_tensor_v2, arguments
+        return _utils._rebuild_tensor_v3, (*arguments, plain.dtype)
+
+    def _reduce(self, tensor: Tensor) -> tuple[Any, ...]:
+        if type(tensor) is not Parameter:
+            return _utils.reduce_around(tensor, *self._reduce_values(tensor, tensor.requires_grad))
+        arguments = (tensor.detach(), tensor.requires_grad, _no_hooks())
+        if state := tensor.__getstate__():
+            return _utils._rebuild_parameter_with_state, (*arguments, state)
+        return _utils._rebuild_parameter, arguments
+
+    def dump(self, value: object, stream: IO[bytes], id_suffix: tuple[Any, ...] = ()) -> None:
+        writer = self
+
+        class Pickler(self._base):  # type: ignore[name-defined,misc]
+            def persistent_id(self, value: object) -> tuple[Any, ...] | None:
+                return writer._reference(value) + id_suffix if isinstance(value, _Storage) else None
+
+            def reducer_override(self, value: Any) -> Any:
+                if _utils.pickles_plainly(value):
+                    return writer._reduce(value)
+                # A string makes pickle treat it as a global, whatever dill would have done.
+                spelling = _spelling(value, None) if callable(value) else None
+                return spelling[1] if spelling else NotImplemented
+
+            def save_global(self, value: Any, name: str | None = None) -> None:
+                if spelling := _spelling(value, name):
+                    self.write(pickle.GLOBAL + "{}\n{}\n".format(*spelling).encode())
+                    self.memoize(value)
+                else:
+                    super().save_global(value, name)
+
+        Pickler(stream, self.protocol).dump(value)

@@ -1,0 +1,165 @@
+"""The format of PyTorch 1.6 and later: a zip of one folder, with data.pkl and a file a storage."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+from tallow import _C, Tensor
+from tallow._files import FormatError
+from tallow.serialization._reading import Bounded, Reader, Reference, fill, new_memory
+from tallow.serialization._writing import Writer, bytes_to_write
+from tallow.storage import UntypedStorage, swap_bytes
+
+_ALIGNMENT = 64
+_LOCAL_HEADER = struct.Struct(
+    "<4s22xHH"
+)  # the signature, and the lengths of the name and the extra
+_PADDING_HEADER = struct.Struct("<2sH")
+_ZIP64_EXTRA_BYTES = 20
+_BEST_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
+
+
+class _Counting:
+    """Hides seeking from zipfile, so that any stream serves and offsets count from the start."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._written = 0
+        self.flush = getattr(stream, "flush", lambda: None)
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        while rest:  # an unbuffered stream may take only a part
+            rest = rest[self._stream.write(rest) or len(rest) :]
+        self._written += len(data)
+        return len(data)
+
+    def tell(self) -> int:
+        return self._written
+
+
+def write(writer: Writer, value: object, stream: IO[bytes]) -> None:
+    pickled = io.BytesIO()
+    writer.dump(value, pickled)
+    output: Any = _Counting(stream)
+    with zipfile.ZipFile(output, "w") as archive:
+
+        def add(name: str, data: bytes | memoryview) -> None:
+            entry = zipfile.ZipInfo(f"archive/{name}")
+            is_large = len(data) > zipfile.ZIP64_LIMIT
+            header = _LOCAL_HEADER.size + len(entry.filename) + _PADDING_HEADER.size
+            padding = -(output.tell() + header + _ZIP64_EXTRA_BYTES * is_large) % _ALIGNMENT
+            entry.extra = _PADDING_HEADER.pack(b"FB", padding) + bytes(padding)
+            with archive.open(entry, "w", force_zip64=is_large) as member:
+                member.write(data)
+            entry.extra = b""  # the directory at the end needs no padding
+
+        add("data.pkl", pickled.getbuffer())
+        add("byteorder", b"little")
+        for key, storage in enumerate(writer.storages):
+            add(f"data/{key}", bytes_to_write(storage))
+        add("version", b"3\n")
+
+
+@contextlib.contextmanager
+def _blaming(fault: str) -> Iterator[None]:
+    """zipfile has many ways to say that an archive is damaged."""
+    try:
+        yield
+    except FormatError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        ValueError,
+        RuntimeError,
+        struct.error,
+    ) as error:
+        raise FormatError(f"{fault} ({error})") from None
+
+
+class _Archive:
+    def __init__(self, reader: Reader) -> None:
+        self._stream = reader.stream
+        self._end = self._stream.tell() + Bounded(self._stream).left
+        with _blaming("it is truncated or damaged: its zip directory cannot be read"):
+            self._zip = zipfile.ZipFile(self._stream)
+        entries = self._zip.infolist()
+        if sum(entry.compress_size for entry in entries) > self._end:
+            raise FormatError(f"its entries claim more than the {self._end} bytes that it has")
+        self.entries = {entry.filename.partition("/")[2]: entry for entry in entries}
+        if "data.pkl" not in self.entries:
+            names = [entry.filename for entry in entries[:3]]
+            raise FormatError(f"it is a zip archive without data.pkl, whose entries begin {names}")
+        self._mapped = None
+        if reader.wants_mapping:
+            self._mapped = _C._memory_of(_C._map_file(self._stream.fileno(), self._end, False))
+
+    def _start_of(self, entry: zipfile.ZipInfo) -> int:
+        """Where the data begins. Checks that the file can hold what the directory announces."""
+        name = entry.filename
+        if entry.compress_type not in _BEST_RATIOS:
+            raise FormatError(f"entry {name!r} has the unknown compression {entry.compress_type}")
+        if not 0 <= entry.header_offset <= self._end - _LOCAL_HEADER.size:
+            raise FormatError(f"entry {name!r} lies outside it")
+        self._stream.seek(entry.header_offset)
+        signature, *lengths = _LOCAL_HEADER.unpack(self._stream.read(_LOCAL_HEADER.size))
+        if signature != b"PK\3\4":
+            raise FormatError(f"entry {name!r} is not where the directory says")
+        start: int = entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
+        room = min(entry.compress_size, self._end - start) * _BEST_RATIOS[entry.compress_type]
+        if entry.file_size > room:
+            raise FormatError(
+                f"entry {name!r} claims {entry.file_size} bytes, but has room for {room}"
+            )
+        return start
+
+    def contents(self, name: str, may_map: bool = False) -> Tensor:
+        if name not in self.entries:
+            raise FormatError(f"it lacks the entry {name!r}")
+        entry = self.entries[name]
+        start, is_plain = self._start_of(entry), entry.compress_type == zipfile.ZIP_STORED
+        if may_map and self._mapped and is_plain and start % 8 == 0:
+            return _C._from_buffer(self._mapped[start : start + entry.file_size])
+        memory = new_memory(entry.file_size)
+        if not is_plain:
+            with _blaming(f"entry {name!r} is damaged"), self._zip.open(entry) as member:
+                fill(member, memory)
+            return memory
+        self._stream.seek(start)
+        fill(self._stream, memory)
+        # PyTorch can be told to skip checksums, and then writes 0.
+        if entry.CRC not in (0, zlib.crc32(_C._memory_of(memory))):
+            raise FormatError(f"entry {name!r} is damaged: it fails its checksum")
+        return memory
+
+    def text(self, name: str) -> bytes:
+        return bytes(_C._memory_of(self.contents(name)))
+
+
+def read(reader: Reader) -> Any:
+    archive = _Archive(reader)
+    if "constants.pkl" in archive.entries:
+        raise NotImplementedError("the file is a TorchScript archive, which tallow lacks")
+    order = archive.text("byteorder") if "byteorder" in archive.entries else b"little"
+    if order not in (b"little", b"big"):
+        raise FormatError(f"it has the unknown byte order {order[:20]!r}")
+    loaded: dict[str, UntypedStorage] = {}
+
+    def load_storage(fields: object) -> Any:
+        reference = Reference.parse(fields)
+        if reference.key not in loaded:
+            memory = archive.contents(f"data/{reference.key}", may_map=True)
+            if order == b"big" and len(memory) == reference.nbytes:
+                swap_bytes(memory, reference.itemsize)
+            loaded[reference.key] = reader.place(memory, reference.location)
+        return reference.typed(loaded[reference.key])
+
+    return reader.unpickle(Bounded(io.BytesIO(archive.text("data.pkl"))), load_storage)
