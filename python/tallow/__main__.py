@@ -17,6 +17,19 @@ def print_info(options: argparse.Namespace) -> int:
     return 0
 
 
+def print_tensors(options: argparse.Namespace) -> int:
+    from pickle import UnpicklingError
+
+    from tallow.serialization._inspect import describe_file
+
+    try:
+        print(describe_file(options.file), end="")
+    except (OSError, RuntimeError, UnpicklingError) as error:
+        print(f"tallow inspect: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
 def run_program(options: argparse.Namespace) -> int:
     if options.program in ([], ["-m"], ["-c"]):
         options.parser.error("name a script, or a module after -m, or code after -c")
@@ -50,6 +63,10 @@ def make_parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--cpu", action="store_true", help='make the device "cuda" mean the CPU')
     run.set_defaults(run=run_program, parser=run)
+
+    inspect = commands.add_parser("inspect", help="list the tensors in a checkpoint")
+    inspect.add_argument("file", metavar="FILE")
+    inspect.set_defaults(run=print_tensors)
 
     commands.add_parser("info", help="print what a bug report needs").set_defaults(run=print_info)
     return parser
