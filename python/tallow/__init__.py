@@ -15,6 +15,7 @@ from tallow._C import Size as Size
 from tallow._C import Tensor as Tensor
 from tallow._C._functions import *
 from tallow._creation import as_tensor as as_tensor
+from tallow._creation import asarray as asarray
 from tallow._creation import from_numpy as from_numpy
 from tallow._creation import frombuffer as frombuffer
 from tallow._creation import tensor as tensor
@@ -26,6 +27,7 @@ from tallow._tensor import norm as norm
 from tallow._tensor import std as std
 from tallow._tensor import var as var
 from tallow._tensor import where as where
+from tallow._tensor_shapes import *
 from tallow._types import bfloat16 as bfloat16
 from tallow._types import channels_last as channels_last
 from tallow._types import channels_last_3d as channels_last_3d
@@ -88,10 +90,13 @@ if TYPE_CHECKING:
     from tallow import nn as nn
     from tallow import optim as optim
     from tallow import safetensors as safetensors
+    from tallow import testing as testing
     from tallow import utils as utils
     from tallow import version as version
     from tallow._launcher import install_as_torch as install_as_torch
     from tallow._printing import set_printoptions as set_printoptions
+    from tallow._type_info import finfo as finfo
+    from tallow._type_info import iinfo as iinfo
     from tallow.amp import GradScaler as GradScaler
     from tallow.amp import autocast as autocast
     from tallow.amp import get_autocast_dtype as get_autocast_dtype
@@ -103,6 +108,7 @@ if TYPE_CHECKING:
         set_float32_matmul_precision as set_float32_matmul_precision,
     )
     from tallow.compiler import compile as compile
+    from tallow.testing import _assert as _assert
 else:
     __getattr__ = _lazy.loader(
         __name__,
@@ -110,6 +116,9 @@ else:
             "set_printoptions": "_printing",
             "get_float32_matmul_precision": "backends.cuda.matmul",
             "set_float32_matmul_precision": "backends.cuda.matmul",
+            "finfo": "_type_info",
+            "iinfo": "_type_info",
+            "_assert": "testing",
             "install_as_torch": "_launcher",
             "compile": "compiler",
             "GradScaler": "amp",
