@@ -25,7 +25,7 @@ target_include_directories(tallow_internal INTERFACE ${PROJECT_SOURCE_DIR}/inclu
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/base/*.c src/tensor/*.c src/kernel/*.c src/cpu/common/*.c src/cpu/reference/*.c
-  src/device/*.c src/autograd/*.c src/ops/*.c src/nn/*.c)
+  src/device/*.c src/autograd/*.c src/ops/*.c src/nn/*.c src/distributed/*.c)
 file(GLOB_RECURSE tuned_sources CONFIGURE_DEPENDS src/cpu/*.c)
 list(REMOVE_ITEM tuned_sources ${core_sources})
 

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "tensor", "kernel", "cpu", "device", "autograd", "ops", "nn"]
+LAYERS = ["base", "tensor", "kernel", "cpu", "device", "autograd", "ops", "nn", "distributed"]
 
 # The folders of src/ that each place may include, besides the public headers.
 ALLOWED = {f"src/{layer}": set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)}
-for place in ("src/autograd", "src/ops", "src/nn"):
+for place in ("src/autograd", "src/ops", "src/nn", "src/distributed"):
     ALLOWED[place].remove("cpu")  # these reach kernels through a device, whichever it is
 ALLOWED |= {
     "src/io": {"io"},
