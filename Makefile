@@ -89,6 +89,7 @@ parity: parity-env
 	$(WITH_TALLOW) '$(PARITY_ENV)/bin/python' -m pytest -q tests/parity
 
 bench: parity-env
+	'$(RELEASE)/bench_layers'
 	$(WITH_TALLOW) '$(BIN)/python' bench/compare.py --peer-python '$(PARITY_ENV)/bin/python' $(ARGS)
 
 lint: all

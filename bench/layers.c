@@ -1,10 +1,13 @@
 /* Times each pass of common layers, beside the machine's limits.
  *
- *     bench_layers [--all] [--last] [NAME ...]
+ *     bench_layers [--all] [--last] [--subnormal] [NAME ...]
  *
  * A name selects the layers whose names contain it. --last uses the channels-last layout, and --all
  * times every algorithm that accepts a pass, beside the cost model's estimate of it. GFLOP/s counts
- * the arithmetic of direct convolution, so Winograd can exceed the peak. */
+ * the arithmetic of direct convolution, so Winograd can exceed the peak.
+ *
+ * In brackets is the time of a rival over tallow's. The rival is oneDNN, with its reorders, or with
+ * --subnormal tallow itself, on arrays in which every fourth number is subnormal. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -84,7 +87,7 @@ static const matrix_product products[] = {
     {"linear 4x16x16", 4, 16, 16},
 };
 
-static bool times_all, is_channels_last;
+static bool times_all, is_channels_last, rivals_subnormals;
 
 static void check(tl_status status)
 {
@@ -172,6 +175,46 @@ static void print_time(const char *label, double seconds, double flops)
     printf(" | %-9s %8.4g ms %4.0f", label, seconds * 1e3, flops / seconds * 1e-9);
 }
 
+static void make_subnormal(const tl_array *array, bool undoes)
+{
+    for (int64_t i = 0; i < array->numel; i += 4)
+        ((float *)array->data)[i] = undoes ? 0.01f : 1e-40f;
+}
+
+static double seconds_with_subnormals(tl_status (*work)(const void *), const tl_kernel_call *call)
+{
+    for (int k = 1; k < call->array_count; k++)
+        make_subnormal(&call->arrays[k], false);
+    double seconds = seconds_for(work, call);
+    for (int k = 0; k < call->array_count; k++)
+        make_subnormal(&call->arrays[k], true);
+    return seconds;
+}
+
+/* NaN if it is absent or declines. */
+static double seconds_in_onednn(const tl_conv_algorithms *list, const tl_conv_job *job)
+{
+    for (int i = 0; i < list->count; i++) {
+        const tl_conv_algorithm *row = list->rows[i];
+        if (strcmp(row->name, "onednn") != 0 || !row->accepts(job) ||
+            tl_run_conv_algorithm(row, *job))
+            continue;
+        tl_prefer_conv_algorithm(row->name);
+        double seconds = seconds_for(convolve, job->call);
+        tl_prefer_conv_algorithm(NULL);
+        return seconds;
+    }
+    return NAN;
+}
+
+static void print_rival(double ratio)
+{
+    if (isnan(ratio))
+        printf("%8s", "");
+    else
+        printf(" (%5.2f)", ratio);
+}
+
 static void time_pass(const tl_kernel_call *call)
 {
     tl_conv_algorithms list;
@@ -190,8 +233,13 @@ static void time_pass(const tl_kernel_call *call)
             printf(" (%6.1f Mcycles)", row->cost(&job) * 1e-6);
         }
     }
-    if (!times_all)
-        print_time(getenv("TALLOW_CONV") ? "" : cheapest->name, seconds_for(convolve, call), flops);
+    if (times_all)
+        return;
+    double seconds = seconds_for(convolve, call);
+    print_time(cheapest->name, seconds, flops);
+    print_rival((rivals_subnormals ? seconds_with_subnormals(convolve, call)
+                                   : seconds_in_onednn(&list, &job)) /
+                seconds);
 }
 
 static void time_layer(const layer *l)
@@ -235,8 +283,9 @@ static void time_product(const matrix_product *p)
     printf("%-27s", p->name);
     for (int pass = 0; pass < 3; pass++) {
         tl_kernel_call call = {TL_KERNEL_MATMUL, TL_F32, 1, 3, arrays[pass]};
-        print_time("matmul", seconds_for(multiply, &call),
-                   2.0 * (double)(p->rows * p->columns * p->depth));
+        double seconds = seconds_for(multiply, &call);
+        print_time("matmul", seconds, 2.0 * (double)(p->rows * p->columns * p->depth));
+        print_rival(rivals_subnormals ? seconds_with_subnormals(multiply, &call) / seconds : NAN);
     }
     printf("\n");
     tl_buffer_release(&x.buffer);
@@ -278,7 +327,7 @@ static void print_limits(void)
            tl_num_threads(), flops[0] * tl_num_threads() / spinning * 1e-9,
            2e-9 * COPY_BYTES / seconds_for(copy_all, memory.buffer.data));
     tl_buffer_release(&memory.buffer);
-    printf("%-27s | %-26s | %-26s | %s\n", "algorithm, time, GFLOP/s", "forward", "input gradient",
+    printf("%-27s | %-34s | %-34s | %s\n", "algorithm, time, GFLOP/s", "forward", "input gradient",
            "weight gradient");
 }
 
@@ -293,15 +342,18 @@ static bool is_selected(const char *name, char **patterns)
 int main(int argc, char **argv)
 {
     for (argv++; *argv && (*argv)[0] == '-'; argv++) {
-        bool *option = strcmp(*argv, "--all") == 0    ? &times_all
-                       : strcmp(*argv, "--last") == 0 ? &is_channels_last
-                                                      : NULL;
+        bool *option = strcmp(*argv, "--all") == 0         ? &times_all
+                       : strcmp(*argv, "--last") == 0      ? &is_channels_last
+                       : strcmp(*argv, "--subnormal") == 0 ? &rivals_subnormals
+                                                           : NULL;
         if (!option) {
-            fprintf(stderr, "usage: bench_layers [--all] [--last] [NAME ...]\n");
+            fprintf(stderr, "usage: bench_layers [--all] [--last] [--subnormal] [NAME ...]\n");
             return 2;
         }
         *option = true;
     }
+    tl_prefer_conv_algorithm(NULL);
+    printf("algorithms: %s\n", tl_available_conv_algorithms());
     print_limits();
     for (int i = 0; i < TL_COUNT_OF(layers); i++)
         if (is_selected(layers[i].name, argv))

@@ -48,6 +48,13 @@ TL_API void tl_set_deterministic(bool mode);
 /** @python are_deterministic_algorithms_enabled() */
 TL_API bool tl_is_deterministic(void);
 
+/** Whether every CPU kernel takes subnormal numbers as zero, as convolutions and matrix products
+ * always do. The caller's own floating-point state is left alone. False if the CPU cannot.
+ *
+ * @python set_flush_denormal(mode)
+ */
+TL_API bool tl_set_flush_denormal(bool mode);
+
 /** Bytes of host memory in large tensors and workspaces now.
  *
  * @python cpu.memory_allocated()

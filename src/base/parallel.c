@@ -6,6 +6,7 @@
 
 #include "base/cpu.h"
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "base/integers.h"
 #include "base/settings.h"
 
@@ -79,11 +80,14 @@ void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *cont
     }
     has_started_pool = true;
     int64_t share = count / parts, extra = count % parts;
+    tl_float_mode mode = tl_get_float_mode();
     /* A loop over parts, so that all of them run even if OpenMP grants fewer threads. */
 #pragma omp parallel for num_threads(parts) schedule(static, 1)
     for (int part = 0; part < parts; part++) {
         int64_t begin = part * share + tl_lesser(part, extra);
+        tl_float_mode own = tl_swap_float_mode(mode);
         body(context, begin, begin + share + (part < extra), part);
+        tl_swap_float_mode(own);
     }
 }
 

@@ -1,7 +1,8 @@
 /* Threads for kernels. This is the only door to OpenMP.
  *
  * A body must not fail, call the interpreter or touch handles: acquire workspace beforehand, one
- * part for each of the `threads`, and index it with `thread`. */
+ * part for each of the `threads`, and index it with `thread`. Every thread takes on the
+ * caller's floating-point mode meanwhile. */
 #ifndef TALLOW_BASE_PARALLEL_H
 #define TALLOW_BASE_PARALLEL_H
 

@@ -178,8 +178,69 @@ TL_INLINE void convert_as(tl_row to, tl_row from, int64_t length, tl_dtype to_dt
                  load_as(from.data + i * from.stride, 0, from_dtype));
 }
 
+TL_INLINE real_bits load_integer(const char *from, int64_t i, tl_dtype dtype)
+{
+    switch (dtype) {
+    case TL_BOOL: return (((const uint8_t *)from)[i] + 255) >> 8;
+    case TL_U8: return ((const uint8_t *)from)[i];
+    case TL_I16: return ((const int16_t *)from)[i];
+    case TL_I32: return ((const int32_t *)from)[i];
+    default: return ((const real_bits *)from)[i];
+    }
+}
+
+TL_INLINE void store_integer(char *to, int64_t i, tl_dtype dtype, real_bits value)
+{
+    switch (dtype) {
+    case TL_BOOL: ((uint8_t *)to)[i] = value != 0; break;
+    case TL_U8: ((uint8_t *)to)[i] = (uint8_t)value; break;
+    case TL_I16: ((int16_t *)to)[i] = (int16_t)value; break;
+    default: ((real_bits *)to)[i] = value;
+    }
+}
+
+/* Returns how many it converted: the whole batches. */
+TL_INLINE int64_t convert_integers_as(tl_row to, tl_row from, int64_t length, tl_dtype to_dtype,
+                                      tl_dtype from_dtype)
+{
+    int64_t done = 0;
+    for (; done + BATCH <= length; done += BATCH) {
+        real_bits values[BATCH];
+        for (int i = 0; i < BATCH; i++)
+            values[i] = load_integer(from.data + done * from.stride, i, from_dtype);
+        for (int i = 0; i < BATCH; i++)
+            store_integer(to.data + done * to.stride, i, to_dtype, values[i]);
+    }
+    return done;
+}
+
+/* Between dense rows, one of which is of INTEGER_DTYPE. */
+static int64_t convert_integers(tl_row to, tl_row from, int64_t length)
+{
+    if (to.dtype == INTEGER_DTYPE) {
+        switch (from.dtype) {
+        case TL_BOOL: return convert_integers_as(to, from, length, INTEGER_DTYPE, TL_BOOL);
+        case TL_U8: return convert_integers_as(to, from, length, INTEGER_DTYPE, TL_U8);
+        case TL_I16: return convert_integers_as(to, from, length, INTEGER_DTYPE, TL_I16);
+        case TL_I32: return convert_integers_as(to, from, length, INTEGER_DTYPE, TL_I32);
+        default: return 0;
+        }
+    }
+    switch (to.dtype) {
+    case TL_BOOL: return convert_integers_as(to, from, length, TL_BOOL, INTEGER_DTYPE);
+    case TL_U8: return convert_integers_as(to, from, length, TL_U8, INTEGER_DTYPE);
+    case TL_I16: return convert_integers_as(to, from, length, TL_I16, INTEGER_DTYPE);
+    default: return 0;
+    }
+}
+
 static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
 {
+    if (is_dense && (to.dtype == INTEGER_DTYPE || from.dtype == INTEGER_DTYPE)) {
+        int64_t done = convert_integers(to, from, length);
+        tl_convert_row(tl_row_from(to, done), tl_row_from(from, done), length - done);
+        return;
+    }
     const tl_dtype other_real = TL_PRECISION == 32 ? TL_F64 : TL_F32;
     if (to.dtype == REAL_DTYPE && from.dtype == TL_BOOL)
         convert_as(to, from, length, REAL_DTYPE, TL_BOOL, is_dense);

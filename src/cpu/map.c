@@ -1,47 +1,9 @@
 /* The elementwise functions of kernel/elementwise.h, each as one loop over vectors. */
 #include "cpu/install.h"
-#include "cpu/map_masks.h"
-#include "cpu/map_spans.h"
+#include "cpu/map_integers.h"
+#include "cpu/map_walker.h"
 #include "cpu/simd/elementary.h"
-#include "kernel/elementwise.h"
-
-enum { CHEAP_GRAIN = 1 << 15, COSTLY_GRAIN = 1 << 12 };
-
-typedef struct {
-    tl_map_function function;
-    int input_count;
-    real a, b;
-} formula;
-
-/* A position in the spans, and the inputs there. Compilers drop the loads that a loop ignores. */
-typedef struct {
-    real *out;
-    tl_span inputs[3];
-    int64_t i, length;
-    vec x, y, z;
-} walker;
-
-TL_INLINE walker start(const tl_span *spans, int64_t length, const formula *f)
-{
-    tl_span y = spans[f->input_count < 2 ? 1 : 2], z = spans[f->input_count];
-    return (walker){.out = spans[0].data, .inputs = {spans[1], y, z}, .length = length};
-}
-
-TL_INLINE bool next(walker *at)
-{
-    if (at->i >= at->length)
-        return false;
-    at->x = tl_span_load(at->inputs[0], at->i);
-    at->y = tl_span_load(at->inputs[1], at->i);
-    at->z = tl_span_load(at->inputs[2], at->i);
-    return true;
-}
-
-TL_INLINE void put(walker *at, vec result)
-{
-    vec_store(at->out + at->i, result);
-    at->i += LANES;
-}
+#include "kernel/map_formulas.h"
 
 TL_INLINE vec truth(ivec mask)
 {
@@ -102,14 +64,23 @@ TL_INLINE vec lerp(vec x, vec y, vec weight)
     return vec_fma(vec_select(is_near_x, weight, weight - 1), y - x, vec_select(is_near_x, x, y));
 }
 
+/* For a function that has no loop of its own. */
+static vec by_formula(const formula *f, vec x, vec y, vec z)
+{
+    vec result = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        result[lane] = (real)tl_map_reals(&f->params, REAL_DTYPE, x[lane], y[lane], z[lane]);
+    return result;
+}
+
 /* One line for each formula reads better than three. */
 // clang-format off
 static void map_cheaply(const tl_span *spans, int64_t length, const void *params)
 {
     const formula *f = params;
-    const real a = f->a, b = f->b, infinity = INFINITY;
+    const real a = (real)f->params.a, b = (real)f->params.b, infinity = INFINITY;
     walker at = start(spans, length, f);
-    switch (f->function) {
+    switch (f->params.function) {
     case TL_MAP_NEG:         while (next(&at)) put(&at, -at.x); break;
     case TL_MAP_ABS:         while (next(&at)) put(&at, vec_magnitude(at.x)); break;
     case TL_MAP_SIGN:        while (next(&at)) put(&at, truth(at.x > 0) - truth(at.x < 0)); break;
@@ -162,20 +133,22 @@ static void map_cheaply(const tl_span *spans, int64_t length, const void *params
     case TL_MAP_LERP:    while (next(&at)) put(&at, lerp(at.x, at.y, at.z)); break;
     case TL_MAP_ADDCMUL: while (next(&at)) put(&at, vec_fma(a * at.y, at.z, at.x)); break;
     case TL_MAP_ADDCDIV: while (next(&at)) put(&at, at.x + a * at.y / at.z); break;
-    default: break;
+    default:             while (next(&at)) put(&at, by_formula(f, at.x, at.y, at.z)); break;
     }
 }
 
 static void map_at_length(const tl_span *spans, int64_t length, const void *params)
 {
     const formula *f = params;
-    const real a = f->a, b = f->b;
+    const real a = (real)f->params.a, b = (real)f->params.b;
     walker at = start(spans, length, f);
-    switch (f->function) {
+    switch (f->params.function) {
     case TL_MAP_EXP:         while (next(&at)) put(&at, vec_exp(at.x)); break;
     case TL_MAP_EXPM1:       while (next(&at)) put(&at, vec_expm1(at.x)); break;
     case TL_MAP_LOG:         while (next(&at)) put(&at, vec_log(at.x)); break;
     case TL_MAP_LOG1P:       while (next(&at)) put(&at, vec_log1p(at.x)); break;
+    case TL_MAP_SIN:         while (next(&at)) put(&at, vec_sin(at.x)); break;
+    case TL_MAP_COS:         while (next(&at)) put(&at, vec_cos(at.x)); break;
     case TL_MAP_TANH:        while (next(&at)) put(&at, vec_tanh(at.x)); break;
     case TL_MAP_SIGMOID:     while (next(&at)) put(&at, vec_sigmoid(at.x)); break;
     case TL_MAP_ERF:         while (next(&at)) put(&at, vec_erf(at.x)); break;
@@ -193,34 +166,13 @@ static void map_at_length(const tl_span *spans, int64_t length, const void *para
         while (next(&at)) put(&at, vec_select(a * at.x > b, at.x, -log_sigmoid(-a * at.x) / a));
         break;
 
-    /* The C library's: exact at powers of the base, and right for huge angles. */
+    /* The C library's: exact at powers of the base. */
     case TL_MAP_LOG2:  while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(log2), at.x)); break;
     case TL_MAP_LOG10: while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(log10), at.x)); break;
-    case TL_MAP_SIN:   while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(sin), at.x)); break;
-    case TL_MAP_COS:   while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(cos), at.x)); break;
-    default: break;
+    default:             while (next(&at)) put(&at, by_formula(f, at.x, at.y, at.z)); break;
     }
 }
 
-/* Lanes hold the bits of integers. Truth values are reals, which become bool on the way out. */
-static void map_bits(const tl_span *spans, int64_t length, const void *params)
-{
-    const formula *f = params;
-    walker at = start(spans, length, f);
-    switch (f->function) {
-    case TL_MAP_ADD:   while (next(&at)) put(&at, (vec)((uvec)at.x + (uvec)at.y)); break;
-    case TL_MAP_SUB:   while (next(&at)) put(&at, (vec)((uvec)at.x - (uvec)at.y)); break;
-    case TL_MAP_MUL:   while (next(&at)) put(&at, (vec)((uvec)at.x * (uvec)at.y)); break;
-    case TL_MAP_EQ:    while (next(&at)) put(&at, truth((ivec)at.x == (ivec)at.y)); break;
-    case TL_MAP_NE:    while (next(&at)) put(&at, truth((ivec)at.x != (ivec)at.y)); break;
-    case TL_MAP_LT:    while (next(&at)) put(&at, truth((ivec)at.x < (ivec)at.y)); break;
-    case TL_MAP_LE:    while (next(&at)) put(&at, truth((ivec)at.x <= (ivec)at.y)); break;
-    case TL_MAP_GT:    while (next(&at)) put(&at, truth((ivec)at.x > (ivec)at.y)); break;
-    case TL_MAP_GE:    while (next(&at)) put(&at, truth((ivec)at.x >= (ivec)at.y)); break;
-    case TL_MAP_WHERE: while (next(&at)) put(&at, vec_select(at.x != 0, at.y, at.z)); break;
-    default: break;
-    }
-}
 // clang-format on
 
 static bool is_costly(tl_map_function function)
@@ -230,72 +182,16 @@ static bool is_costly(tl_map_function function)
     return function == TL_MAP_POW || function == TL_MAP_GELU_GRAD || function == TL_MAP_SILU_GRAD;
 }
 
-static int count_inputs(const tl_kernel_call *call)
-{
-    int count = 1;
-    while (count + 1 < call->array_count && call->arrays[count + 1].data)
-        count++;
-    return count;
-}
-
-static tl_status run(const tl_array *arrays, formula f, tl_span_body *body)
-{
-    tl_span_job job = {
-        .arrays = arrays,
-        .count = f.input_count + 1,
-        .output_count = 1,
-        .grain = body == map_at_length ? COSTLY_GRAIN : CHEAP_GRAIN,
-        .body = body,
-        .params = &f,
-    };
-    TL_TUNED(tl_for_spans)(&job);
-    return TL_OK;
-}
-
 static tl_status map_reals(const tl_kernel_call *call)
 {
-    const tl_map_params *params = call->params;
-    if (params->function == TL_MAP_FLOOR_DIV || params->function == TL_MAP_REMAINDER)
-        return tl_cpu_run_reference(call);
-    formula f = {params->function, count_inputs(call), (real)params->a, (real)params->b};
-    return run(call->arrays, f, is_costly(f.function) ? map_at_length : map_cheaply);
-}
-
-static bool is_comparison(tl_map_function function)
-{
-    return function >= TL_MAP_EQ && function <= TL_MAP_GE;
-}
-
-/* Passes int64 arrays off as doubles, which spans move bit for bit. False unless map_bits() has the
- * function, its truth values are bool, and the rest are int64. */
-static bool disguise_labels(tl_array *disguised, const tl_kernel_call *call, formula f)
-{
-    int truth_at = is_comparison(f.function) ? 0 : f.function == TL_MAP_WHERE ? 1 : -1;
-    bool fits = truth_at >= 0 || (f.function >= TL_MAP_ADD && f.function <= TL_MAP_MUL);
-    for (int k = 0; k <= f.input_count; k++) {
-        fits &= call->arrays[k].dtype == (k == truth_at ? TL_BOOL : TL_I64);
-        disguised[k] = call->arrays[k];
-        disguised[k].dtype = k == truth_at ? TL_BOOL : TL_F64;
-    }
-    return fits;
-}
-
-/* Masks and labels are the integers that networks have many of. */
-static tl_status map_integers(const tl_kernel_call *call)
-{
-    formula f = {((const tl_map_params *)call->params)->function, count_inputs(call)};
-    tl_array disguised[TL_MAX_SPANS];
-    if (disguise_labels(disguised, call, f))
-        return run(disguised, f, map_bits);
-    for (int k = 0; k <= f.input_count; k++)
-        if (call->arrays[k].dtype != TL_BOOL)
-            return tl_cpu_run_reference(call);
-    return TL_TUNED(tl_map_masks)(call, f.input_count);
+    if (is_costly(((const tl_map_params *)call->params)->function))
+        return run_formula(call, REAL_DTYPE, COSTLY_GRAIN, map_at_length);
+    return run_formula(call, REAL_DTYPE, CHEAP_GRAIN, map_cheaply);
 }
 
 void TL_TUNED(tl_install_map)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_MAP][REAL_DTYPE] = map_reals;
     if (TL_PRECISION == 64)
-        kernels->tuned[TL_KERNEL_MAP][TL_I64] = map_integers;
+        kernels->tuned[TL_KERNEL_MAP][TL_I64] = TL_TUNED(tl_map_in_integers);
 }

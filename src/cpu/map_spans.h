@@ -27,7 +27,8 @@ typedef struct {
     const tl_array *arrays; /* outputs first; none is absent */
     int count, output_count;
     bool reads_outputs;
-    int64_t grain; /* the fewest elements that are worth a thread */
+    tl_dtype dtype; /* of the lanes: REAL_DTYPE, or INTEGER_DTYPE for the bits of integers */
+    int64_t grain;  /* the fewest elements that are worth a thread */
     tl_span_body *body;
     const void *params;
 } tl_span_job;

@@ -92,6 +92,7 @@ static tl_status run(const tl_kernel_call *call, tl_span_body *body)
         .count = count,
         .output_count = count - 1,
         .reads_outputs = true,
+        .dtype = REAL_DTYPE,
         .grain = GRAIN,
         .body = body,
         .params = call->params,

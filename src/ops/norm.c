@@ -163,8 +163,8 @@ static tl_status check_input(tl_tensor *input, int least_dims, double eps)
     if (input->layout.ndim < least_dims)
         return tl_fail(TL_ERR_SHAPE, "input %s has %d dimensions, but needs at least %d",
                        tl_shape_phrase(input).text, input->layout.ndim, least_dims);
-    if (!(eps >= 0))
-        return tl_fail(TL_ERR_VALUE, "eps is %g, but must be at least 0", eps);
+    if (isnan(eps))
+        return tl_fail(TL_ERR_VALUE, "eps is NaN, but must be a number");
     return tl_check_kind(input, "input", TL_FLOATING);
 }
 
@@ -235,6 +235,8 @@ static tl_tensor *tracked_norm(tl_tensor *input, statistics running, tl_tensor *
     if (check_input(input, 2, eps) || check_running(input, running, measures) ||
         check_affine(input, weight, bias, TL_INTS(tl_size(input, 1))))
         return NULL;
+    if (eps < 0)
+        return tl_fail_null(TL_ERR_VALUE, "eps is %g, but must be at least 0", eps);
     int64_t samples = tl_size(input, 0), channels = tl_size(input, 1);
     int64_t set_size = input->numel ? input->numel / channels / (is_per_sample ? samples : 1) : 0;
     if (measures && set_size == 1)

@@ -177,6 +177,35 @@ TEST(arithmetic_on_labels_matches_the_reference)
     }
 }
 
+TEST(every_function_of_integers_matches_the_reference_in_any_widths)
+{
+    for (int round = 0; round < 12 * TL_MAP_COUNT; round++) {
+        tl_map_params params = {(tl_map_function)(round % TL_MAP_COUNT), -3,
+                                one_time_in(2) ? 5 : INFINITY};
+        tl_scope scope = tl_scope_open();
+        tl_dims dims = any_shape();
+        tl_ints shape = tl_dims_ints(&dims);
+        tl_tensor *inputs[3];
+        for (int k = 0; k < 3; k++) {
+            inputs[k] = scattered_within(
+                (tl_dtype)any_between(TL_BOOL, one_time_in(4) ? TL_I64 : TL_I32), shape);
+            plant(inputs[k], one_time_in(2) ? -0x1p31 : 0x1p32 + 2);
+        }
+        assert_matches_reference(
+            TL_KERNEL_MAP, TL_I64,
+            TL_TENSORS(scattered((tl_dtype)any_between(TL_BOOL, TL_I64), shape)),
+            ((tl_tensors){inputs, input_count(params.function)}), &params, 0);
+        tl_scope_close(scope);
+    }
+}
+
+TEST(results_large_enough_to_bypass_the_caches_are_right)
+{
+    tl_tensor *x = tl_arange(tl_number(0), tl_number((1 << 22) + 48), tl_number(1), NULL);
+    assert_matches_reference(TL_KERNEL_MAP, TL_F32, TL_TENSORS(tl_new_like(x, TL_F32)),
+                             TL_TENSORS(x, tl_number(3)), &(tl_map_params){TL_MAP_SUB}, 0);
+}
+
 /* Every combination of these goes through every function. */
 static const double landmarks[] = {0,    -0.0, 1,    -1,       0.5,       -0.5, 2,     3,
                                    -3,   2.5,  -1.5, 0.3,      1.7,       1e-5, -1e-5, 6.25,
@@ -254,7 +283,7 @@ static long double exact_sigmoid(long double x)
 /* Half have any exponent, subnormal ones too, and half lie where the functions bend or overflow. */
 static tl_tensor *spread_arguments(tl_dtype dtype, int64_t count)
 {
-    static const double reaches[] = {1, 2, 5, 20, 110, 750};
+    static const double reaches[] = {1, 2, 5, 20, 110, 750, 4096};
     int lowest = dtype == TL_F32 ? -149 : -1074, highest = dtype == TL_F32 ? 127 : 1023;
     tl_tensor *x = tl_new_tensor(&tl_cpu_device, dtype, TL_INTS(count), NULL);
     for (int64_t i = 0; i < count; i++) {
@@ -287,10 +316,10 @@ TEST(elementary_functions_stay_within_their_stated_error)
         tl_map_function function;
         long double (*exact)(long double);
         double ulps;
-    } bounds[] = {{TL_MAP_EXP, expl, 1.5},   {TL_MAP_EXPM1, expm1l, 2.5},
-                  {TL_MAP_LOG, logl, 1.5},   {TL_MAP_LOG1P, log1pl, 2},
-                  {TL_MAP_TANH, tanhl, 3.5}, {TL_MAP_SIGMOID, exact_sigmoid, 3},
-                  {TL_MAP_ERF, erfl, 3}};
+    } bounds[] = {
+        {TL_MAP_EXP, expl, 1.5},   {TL_MAP_EXPM1, expm1l, 2.5}, {TL_MAP_LOG, logl, 1.5},
+        {TL_MAP_LOG1P, log1pl, 2}, {TL_MAP_TANH, tanhl, 3.5},   {TL_MAP_SIGMOID, exact_sigmoid, 3},
+        {TL_MAP_ERF, erfl, 3},     {TL_MAP_SIN, sinl, 2.5},     {TL_MAP_COS, cosl, 2.5}};
     for (tl_dtype dtype = TL_F32; dtype <= TL_F64; dtype++) {
         tl_tensor *x = spread_arguments(dtype, 50000);
         for (int k = 0; k < TL_COUNT_OF(bounds); k++) {

@@ -143,6 +143,19 @@ TEST(the_number_of_threads_changes_no_bit)
     for_each_tuned_case(9, compare_thread_counts);
 }
 
+TEST(results_large_enough_to_bypass_the_caches_are_right)
+{
+    tl_tensor *planar = tl_randn(TL_INTS(2, 16, 368, 368), NULL, NULL);
+    tl_tensor *images[] = {planar, tl_contiguous(planar, TL_CHANNELS_LAST)};
+    const char *isa = tl_isa();
+    tl_status status;
+    assert_ok(tl_set_isa("reference"));
+    tl_tensor *expected = normalised(planar, &status);
+    assert_ok(tl_set_isa(isa));
+    for (int i = 0; i < TL_COUNT_OF(images); i++)
+        assert_close(normalised(images[i], &status), expected, 4e-6);
+}
+
 static void compare_with_outliers(tl_dtype dtype)
 {
     tl_tensor *x = draw_image(dtype, TL_INTS(2, 9, 300), draw_layout(true), 0);

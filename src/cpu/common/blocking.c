@@ -2,52 +2,7 @@
 
 #include <stdatomic.h>
 
-#if defined(__x86_64__)
-
-#include <xmmintrin.h>
-
-enum { FLUSH_SUBNORMALS = 0x8040 }; /* in results, and in operands */
-
-static uint64_t read_control(void)
-{
-    return _mm_getcsr();
-}
-
-static void write_control(uint64_t control)
-{
-    _mm_setcsr((unsigned)control);
-}
-
-#elif defined(__aarch64__)
-
-enum { FLUSH_SUBNORMALS = 1 << 24 };
-
-static uint64_t read_control(void)
-{
-    uint64_t control;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
-    return control;
-}
-
-static void write_control(uint64_t control)
-{
-    __asm__ volatile("msr fpcr, %0" : : "r"(control) : "memory");
-}
-
-#else
-
-enum { FLUSH_SUBNORMALS = 0 };
-
-static uint64_t read_control(void)
-{
-    return 0;
-}
-
-static void write_control(uint64_t control)
-{
-}
-
-#endif
+#include "base/float_mode.h"
 
 /* Each thread starts on a run of neighbouring tasks, which share cache lines at their edges, and
  * helps with the other runs once its own is done. */
@@ -74,14 +29,11 @@ static int64_t claim(task_run *run)
 static void drain(void *context, int64_t begin, int64_t end, int thread)
 {
     task_queue *queue = context;
-    uint64_t control = read_control();
-    write_control(control | FLUSH_SUBNORMALS);
     for (int i = 0; i < queue->run_count; i++) {
         task_run *run = &queue->runs[(thread + i) % queue->run_count];
         for (int64_t task; (task = claim(run)) != TL_NO_TASK;)
             queue->body(queue->context, task, task + 1 < run->end ? task + 1 : TL_NO_TASK, thread);
     }
-    write_control(control);
 }
 
 void tl_run_tasks(int threads, int64_t count, tl_task_body *body, void *context)
@@ -95,5 +47,7 @@ void tl_run_tasks(int threads, int64_t count, tl_task_body *body, void *context)
         atomic_init(&queue.runs[i].unclaimed, count * i / queue.run_count);
         queue.runs[i].end = count * (i + 1) / queue.run_count;
     }
+    tl_float_mode before = tl_flush_subnormals();
     tl_parallel_for(threads, threads, drain, &queue);
+    tl_swap_float_mode(before);
 }

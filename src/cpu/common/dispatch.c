@@ -5,6 +5,7 @@
 
 #include "base/cpu.h"
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "base/settings.h"
@@ -164,5 +165,11 @@ tl_status tl_cpu_run(const tl_kernel_call *call)
 {
     TL_TRY(check_settings());
     tl_kernel *kernel = kernels_of[chosen].tuned[call->id][call->dtype];
-    return kernel ? kernel(call) : tl_cpu_run_reference(call);
+    kernel = kernel ? kernel : tl_cpu_run_reference;
+    if (!tl_kernels_flush_subnormals)
+        return kernel(call);
+    tl_float_mode before = tl_flush_subnormals();
+    tl_status status = kernel(call);
+    tl_swap_float_mode(before);
+    return status;
 }

@@ -24,7 +24,7 @@ typedef struct {
     const tl_array *bias;
     tl_cut vectors; /* of target channels, into bands */
     tl_cut bands;   /* into tasks */
-    bool shares_filters;
+    bool shares_filters, streams;
     int64_t filter_point_step, filter_step; /* transformed: [vector][phase][point][row] */
     int64_t result_step, result_point_step; /* [point][vector][phase][patch] */
     real *filters;
@@ -131,8 +131,9 @@ static bool collect_band(const image_pass *pass, const winograd_box *box, int64_
         if (plane == w->tile_planes - 1 || i == vectors.count - 1) {
             int64_t step = w->target.channel_step;
             real *first = (real *)w->target.data + (channel - plane * LANES) * step;
-            tl_scatter_planes(&box->target_runs, (planes){first, plane * LANES + lanes, step,
-                                                          box->tile, w->tile_step});
+            (pass->streams ? tl_stream_planes : tl_scatter_planes)(
+                &box->target_runs,
+                (planes){first, plane * LANES + lanes, step, box->tile, w->tile_step});
         }
     }
     return is_finite;
@@ -198,6 +199,9 @@ size_t tl_winograd_images(const tl_conv_job *job, bool *is_finite)
     split_into_tasks(&pass, tl_threads_for_cycles(w->cost, job->parts));
     int64_t tasks = w->groups * w->boxes.boxes * pass.bands.count;
     int threads = (int)tl_lesser(tl_threads_for_cycles(w->cost, job->threads), tasks);
+    const tl_array *out = &job->call->arrays[0];
+    pass.streams = w->target.channel_step == 1 && w->groups == 1 &&
+                   out->numel >= STREAMED_ELEMENTS && has_aligned_vectors(out, w->target_channels);
     int64_t band_planes = pass.vectors.size * w->target_phases;
     pass.result_step = staggered(w->box_patches * LANES);
     pass.result_point_step = staggered(band_planes * pass.result_step);

@@ -4,6 +4,7 @@
  * Greatest error, in units in the last place, on any instruction set:
  *
  *     exp 1.5    expm1 2.5    log 1.5    log1p 2    tanh 3.5    sigmoid 3    erf 3
+ *     sin 2.5    cos 2.5
  */
 #ifndef TALLOW_CPU_SIMD_ELEMENTARY_H
 #define TALLOW_CPU_SIMD_ELEMENTARY_H
@@ -228,6 +229,34 @@ TL_INLINE vec vec_erf(vec x)
                          x);
 }
 
+/* sin(x + quarters pi / 2). Pi / 2 comes in four parts, of which the first three have so few bits
+ * that their multiples are exact. The C library takes the angles that this cannot reduce. */
+TL_INLINE vec vec_turned_sine(vec x, unsigned quarters, real (*exact)(real))
+{
+    static const double sine[] = {-1 / 6., 1 / 120., -1 / 5040., 1 / 362880.};
+    static const double cosine[] = {-1 / 2., 1 / 24., -1 / 720., 1 / 40320., -1 / 3628800.};
+    vec rounded = x * (real)M_2_PI + REAL_ROUNDER, n = rounded - REAL_ROUNDER;
+    vec r = x - n * 0x1.92p0f - n * 0x1.fb4p-12f - n * 0x1.444p-24f - n * 0x1.68c234p-39f;
+    uvec quadrant = (uvec)rounded + quarters;
+    vec square = r * r;
+    vec odd = vec_fma(r * square, vec_polynomial(square, sine, TL_COUNT_OF(sine)), r);
+    odd = vec_select(x == 0, x, odd);
+    vec even = vec_fma(square, vec_polynomial(square, cosine, TL_COUNT_OF(cosine)), vec_splat(1));
+    vec result = (vec)((uvec)vec_select((quadrant & 1) != 0, even, odd) ^ (quadrant & 2) << 30);
+    ivec is_huge = vec_magnitude(x) > 4096;
+    return vec_any(is_huge) ? vec_select(is_huge, vec_each_lane(exact, x), result) : result;
+}
+
+TL_INLINE vec vec_sin(vec x)
+{
+    return vec_turned_sine(x, 0, sinf);
+}
+
+TL_INLINE vec vec_cos(vec x)
+{
+    return vec_turned_sine(x, 1, cosf);
+}
+
 /* The chance that a standard normal value is below x. Small chances keep their leading digits. */
 TL_INLINE vec vec_normal_cdf(vec x)
 {
@@ -235,6 +264,16 @@ TL_INLINE vec vec_normal_cdf(vec x)
     return vec_select(x < 0, tail, 1 - tail);
 }
 #else
+TL_INLINE vec vec_sin(vec x)
+{
+    return vec_each_lane(sin, x);
+}
+
+TL_INLINE vec vec_cos(vec x)
+{
+    return vec_each_lane(cos, x);
+}
+
 TL_INLINE vec vec_erf(vec x)
 {
     return vec_each_lane(erf, x);

@@ -27,10 +27,12 @@
 typedef float real;
 typedef int32_t real_bits;
 #define REAL_DTYPE TL_F32
+#define INTEGER_DTYPE TL_I32
 #else
 typedef double real;
 typedef int64_t real_bits;
 #define REAL_DTYPE TL_F64
+#define INTEGER_DTYPE TL_I64
 #endif
 
 #define LANES (TL_VECTOR_BYTES * 8 / TL_PRECISION)
