@@ -60,7 +60,7 @@ def _map_parts(function: Callable[[Any], Any], data: Any) -> Any:
 
 def default_convert(data: Any) -> Any:
     """One sample, with NumPy's arrays and numbers turned into tensors at any depth."""
-    if is_numpy(data, "ndarray") or _is_numpy(data, "generic"):
+    if is_numpy(data, "ndarray") or is_numpy(data, "generic"):
         return data if data.dtype.kind in "SUO" else tallow.as_tensor(data)
     return _map_parts(default_convert, data)
 
