@@ -10,6 +10,19 @@
 /** The array in an IDX file, the format of MNIST, plain or gzipped. */
 TL_API tl_tensor *tl_load_idx(const char *path);
 
+/** The array in one of NumPy's .npy files, in C or Fortran order and with either endianness. */
+TL_API tl_tensor *tl_load_npy(const char *path);
+
+typedef struct {
+    bool fortran_order; /**< The first index moves fastest in the file. */
+    bool big_endian;
+    int64_t reserved[4];
+} tl_npy_options;
+
+/** Writes a tensor of any layout and device; the format has no bfloat16. Until it has succeeded,
+ * whatever was at `path` stays as it was. */
+TL_API tl_status tl_save_npy(const char *path, tl_tensor *tensor, const tl_npy_options *options);
+
 typedef struct {
     const char *key, *value;
 } tl_metadata_entry;

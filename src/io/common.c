@@ -1,5 +1,6 @@
 #include "io/common.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdatomic.h>
@@ -23,6 +24,99 @@ int64_t tl_io_byte_count(tl_ints shape, tl_dtype dtype)
             return -1;
     }
     return is_empty ? 0 : bytes;
+}
+
+void tl_io_swap_bytes(uint8_t *data, int64_t bytes, int width)
+{
+    for (int64_t start = 0; width > 1 && start < bytes; start += width) {
+        for (uint8_t *low = data + start, *high = low + width - 1; low < high; low++, high--) {
+            uint8_t kept = *low;
+            *low = *high;
+            *high = kept;
+        }
+    }
+}
+
+tl_tensor *tl_io_dense(tl_tensor *tensor, bool copies)
+{
+    tl_tensor_options on_host = {.device = tl_device_named("cpu")};
+    return tl_contiguous(tl_to(tl_detach(tensor), &on_host, copies), TL_CONTIGUOUS_FORMAT);
+}
+
+int64_t tl_io_first_bad_bool(const tl_tensor *tensor)
+{
+    const uint8_t *data = tl_data(tensor);
+    int64_t count = tl_dtype_of(tensor) == TL_BOOL ? tl_numel(tensor) : 0;
+    for (int64_t i = 0; i < count; i++)
+        if (data[i] > 1)
+            return i;
+    return -1;
+}
+
+const char *tl_io_recognise(const void *head, size_t length)
+{
+    static const char *const signatures[][2] = {
+        {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the file itself"},
+        {"<", "an HTML or XML page, probably a server's error in place of a download"},
+        {"PK\3\4", "a zip archive, such as a PyTorch checkpoint or a .npz file"},
+        {"\x80\2", "a pickle, such as an old PyTorch checkpoint"},
+        {"\x93NUMPY", "a .npy file"},
+        {"\x1f\x8b", "compressed with gzip"},
+    };
+    const unsigned char *text = head;
+    for (; length && isspace(*text); length--)
+        text++;
+    for (size_t i = 0; i < sizeof signatures / sizeof *signatures; i++) {
+        size_t count = strlen(signatures[i][0]);
+        if (count <= length && memcmp(text, signatures[i][0], count) == 0)
+            return signatures[i][1];
+    }
+    return NULL;
+}
+
+static tl_status measure(tl_io_file *file)
+{
+    struct stat info;
+    if (fstat(fileno(file->stream), &info))
+        return tl_raise_errno(errno, "read", file->path);
+    if (S_ISDIR(info.st_mode))
+        return tl_raise_errno(EISDIR, "read", file->path);
+    if (!S_ISREG(info.st_mode))
+        return TL_IO_FAIL(TL_ERR_IO, "cannot read '%s': it is not a regular file", file->path);
+    file->bytes = info.st_size;
+    return TL_OK;
+}
+
+tl_status tl_io_open(const char *path, tl_io_file *file)
+{
+    if (!path)
+        return tl_io_missing("path");
+    *file = (tl_io_file){.path = path, .stream = fopen(path, "rbe")};
+    if (!file->stream)
+        return tl_raise_errno(errno, "open", path);
+    tl_status status = measure(file);
+    if (status)
+        fclose(file->stream);
+    return status;
+}
+
+tl_status tl_io_read(const tl_io_file *file, void *to, int64_t bytes)
+{
+    if (!bytes || fread(to, (size_t)bytes, 1, file->stream) == 1)
+        return TL_OK;
+    if (ferror(file->stream))
+        return tl_raise_errno(errno, "read", file->path);
+    return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' is truncated: it ends after %" PRId64 " bytes",
+                      file->path, file->bytes);
+}
+
+tl_status tl_io_refuse_foreign(const tl_io_file *file, const char *format, const char *reason)
+{
+    char head[64];
+    ssize_t length = pread(fileno(file->stream), head, sizeof head, 0);
+    const char *kind = length > 0 ? tl_io_recognise(head, (size_t)length) : NULL;
+    return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' is not %s: %s%s", file->path, format,
+                      kind ? "it is " : "", kind ? kind : reason);
 }
 
 /* A new file in the folder of `target`, since only there can it be renamed in one step. */

@@ -20,6 +20,34 @@ tl_status tl_io_missing(const char *what);
 /* Bytes in a dense tensor, or -1 if that overflows. No size is negative. */
 int64_t tl_io_byte_count(tl_ints shape, tl_dtype dtype);
 
+/* Reverses the bytes of each element of `width`. */
+void tl_io_swap_bytes(uint8_t *data, int64_t bytes, int width);
+
+/* The values of a tensor on any device, on the CPU, row-major and without history. They lie in new
+ * memory if `copies`, and otherwise only if they must. */
+tl_tensor *tl_io_dense(tl_tensor *tensor, bool copies);
+
+/* The position of the first element of a bool tensor that is neither 0 nor 1; -1 if there is none,
+ * or for another dtype. The tensor is dense. */
+int64_t tl_io_first_bad_bool(const tl_tensor *tensor);
+
+/* Completes "The file is ..." from its first bytes; NULL if they mean nothing. */
+const char *tl_io_recognise(const void *head, size_t length);
+
+/* A regular file that is open for reading. */
+typedef struct {
+    const char *path;
+    FILE *stream;
+    int64_t bytes;
+} tl_io_file;
+
+/* After success, the caller closes `file->stream`. */
+tl_status tl_io_open(const char *path, tl_io_file *file);
+tl_status tl_io_read(const tl_io_file *file, void *to, int64_t bytes);
+
+/* Fails because the file is not in `format`. Says what it is instead, or else gives `reason`. */
+tl_status tl_io_refuse_foreign(const tl_io_file *file, const char *format, const char *reason);
+
 /* Replaces the file at `path` with what `fill` writes, or fails and leaves it as it was. `fill`
  * may leave the stream's errors unchecked. */
 tl_status tl_io_replace_file(const char *path, tl_status (*fill)(FILE *stream, const void *context),

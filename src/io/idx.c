@@ -2,6 +2,7 @@
 #include "io/common.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -84,15 +85,19 @@ static tl_dtype dtype_with_code(uint8_t code)
     }
 }
 
-static void reverse_each(uint8_t *data, int64_t bytes, int width)
+/* Called with the first four bytes read. */
+static tl_status refuse_foreign(const idx_file *file, const uint8_t magic[4])
 {
-    for (int64_t start = 0; width > 1 && start < bytes; start += width) {
-        for (uint8_t *low = data + start, *high = low + width - 1; low < high; low++, high--) {
-            uint8_t kept = *low;
-            *low = *high;
-            *high = kept;
-        }
-    }
+    uint8_t head[64];
+    memcpy(head, magic, 4);
+    int count = gzread(file->stream, head + 4, sizeof head - 4);
+    const char *kind = tl_io_recognise(head, 4 + (size_t)(count > 0 ? count : 0));
+    if (kind)
+        return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' is not an IDX file: it is %s", file->path, kind);
+    return TL_IO_FAIL(TL_ERR_FORMAT,
+                      "'%s' is not an IDX file: it starts with %02x %02x %02x, not with "
+                      "00 00 and one of 08 09 0b 0c 0d 0e",
+                      file->path, magic[0], magic[1], magic[2]);
 }
 
 static tl_status read_array(const idx_file *file, tl_tensor **array)
@@ -103,10 +108,7 @@ static tl_status read_array(const idx_file *file, tl_tensor **array)
     tl_dtype dtype = dtype_with_code(magic[2]);
     int rank = magic[3];
     if (magic[0] || magic[1] || dtype == TL_DTYPE_AUTO)
-        return TL_IO_FAIL(TL_ERR_FORMAT,
-                          "'%s' is not an IDX file: it starts with %02x %02x %02x, not with "
-                          "00 00 and one of 08 09 0b 0c 0d 0e",
-                          file->path, magic[0], magic[1], magic[2]);
+        return refuse_foreign(file, magic);
     if (rank > TL_MAX_DIMS)
         return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' has %d dimensions, but a tensor has at most %d",
                           file->path, rank, TL_MAX_DIMS);
@@ -125,7 +127,7 @@ static tl_status read_array(const idx_file *file, tl_tensor **array)
     *array = tl_empty(shape, &(tl_tensor_options){.dtype = dtype});
     if (!*array || read_part(file, "data", tl_data(*array), bytes))
         return tl_last_status();
-    reverse_each(tl_data(*array), bytes, (int)tl_dtype_size(dtype));
+    tl_io_swap_bytes(tl_data(*array), bytes, (int)tl_dtype_size(dtype));
     return check_end(file, bytes);
 }
 

@@ -1,10 +1,8 @@
 /* The whole header is checked against the file's length before any tensor is allocated. */
 #include "io/safetensors.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct {
     const char *name; /* borrowed from the header */
@@ -16,71 +14,52 @@ typedef struct {
 } entry;
 
 typedef struct {
-    const char *path;
-    FILE *stream;
+    tl_io_file source;
     int64_t data_bytes;
     json_t *header;
     entry *entries;
     int count;
 } reader;
 
-static tl_status read_bytes(const reader *file, void *to, int64_t bytes)
-{
-    if (!bytes || fread(to, (size_t)bytes, 1, file->stream) == 1)
-        return TL_OK;
-    if (ferror(file->stream))
-        return tl_raise_errno(errno, "read", file->path);
-    return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' was truncated while it was being read", file->path);
-}
-
 static tl_status parse_header(reader *file, int64_t length)
 {
     char *text = tl_scope_memory((size_t)length + 1, 1);
-    if (!text || read_bytes(file, text, length))
+    if (!text || tl_io_read(&file->source, text, length))
         return tl_last_status();
     if (text[0] != '{')
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "'%s' is not a safetensors file: its header does not start with '{'",
-                          file->path);
+                          file->source.path);
     json_error_t error;
     file->header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &error);
     if (file->header)
         return TL_OK;
     if (!error.text[0] || json_error_code(&error) == json_error_out_of_memory)
-        return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory reading the header of '%s'", file->path);
-    return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' has a damaged header: %s, at byte %d of it", file->path,
-                      error.text, error.position);
+        return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory reading the header of '%s'",
+                          file->source.path);
+    return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' has a damaged header: %s, at byte %d of it",
+                      file->source.path, error.text, error.position);
 }
 
 static tl_status read_header(reader *file)
 {
-    struct stat info;
-    if (fstat(fileno(file->stream), &info))
-        return tl_raise_errno(errno, "read", file->path);
-    if (S_ISDIR(info.st_mode))
-        return tl_raise_errno(EISDIR, "read", file->path);
-    if (!S_ISREG(info.st_mode))
-        return TL_IO_FAIL(TL_ERR_IO, "cannot read '%s': it is not a regular file", file->path);
-
     uint64_t length = 0;
-    int64_t rest = info.st_size - (int64_t)sizeof length;
+    int64_t rest = file->source.bytes - (int64_t)sizeof length;
     if (rest < 0)
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "'%s' is truncated: it has %d bytes, and the header's length takes 8",
-                          file->path, (int)info.st_size);
-    if (read_bytes(file, &length, sizeof length))
+                          file->source.path, (int)file->source.bytes);
+    if (tl_io_read(&file->source, &length, sizeof length))
         return tl_last_status();
     if (length > TL_SAFETENSORS_LONGEST_HEADER)
-        return TL_IO_FAIL(TL_ERR_FORMAT,
-                          "'%s' is not a safetensors file: it announces a header of %" PRIu64
-                          " bytes, and the most is %d",
-                          file->path, length, TL_SAFETENSORS_LONGEST_HEADER);
+        return tl_io_refuse_foreign(&file->source, "a safetensors file",
+                                    "it announces a header of more than 100000000 bytes");
     file->data_bytes = rest - (int64_t)length;
     if (file->data_bytes < 0)
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "'%s' is truncated: it has %" PRId64 " of the %" PRIu64
                           " bytes of its header",
-                          file->path, rest, length);
+                          file->source.path, rest, length);
 
     tl_scope scope = tl_scope_open();
     tl_status status = parse_header(file, (int64_t)length);
@@ -115,35 +94,35 @@ static tl_status parse_entry(const reader *file, const json_t *fields, entry *te
     const char *dtype = json_string_value(json_object_get(fields, "dtype"));
     if (!dtype)
         return TL_IO_FAIL(TL_ERR_FORMAT, "tensor '%s' in '%s' needs a dtype, as a string",
-                          tensor->name, file->path);
+                          tensor->name, file->source.path);
     tensor->dtype = dtype_named(dtype);
     if (tensor->dtype == TL_DTYPE_AUTO)
         return TL_IO_FAIL(TL_ERR_UNSUPPORTED,
                           "tensor '%s' in '%s' has the dtype %s, which tallow lacks", tensor->name,
-                          file->path, dtype);
+                          file->source.path, dtype);
 
     tensor->rank = read_naturals(json_object_get(fields, "shape"), tensor->sizes, TL_MAX_DIMS);
     if (tensor->rank < 0)
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "tensor '%s' in '%s' needs a shape of at most %d integers, none negative",
-                          tensor->name, file->path, TL_MAX_DIMS);
+                          tensor->name, file->source.path, TL_MAX_DIMS);
     int64_t bytes = tl_io_byte_count((tl_ints){tensor->sizes, tensor->rank}, tensor->dtype);
     if (bytes < 0)
         return TL_IO_FAIL(TL_ERR_FORMAT, "tensor '%s' in '%s' has sizes whose product overflows",
-                          tensor->name, file->path);
+                          tensor->name, file->source.path);
 
     int64_t offsets[2];
     if (read_naturals(json_object_get(fields, "data_offsets"), offsets, 2) != 2)
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "tensor '%s' in '%s' needs data_offsets of two integers, none negative",
-                          tensor->name, file->path);
+                          tensor->name, file->source.path);
     tensor->begin = offsets[0];
     tensor->end = offsets[1];
     if (tensor->end - tensor->begin != bytes)
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "tensor '%s' in '%s' has data_offsets [%" PRId64 ", %" PRId64
                           "], but its shape and dtype take %" PRId64 " bytes",
-                          tensor->name, file->path, tensor->begin, tensor->end, bytes);
+                          tensor->name, file->source.path, tensor->begin, tensor->end, bytes);
     return TL_OK;
 }
 
@@ -151,7 +130,8 @@ static tl_status parse_entries(reader *file)
 {
     file->entries = calloc(json_object_size(file->header) + 1, sizeof *file->entries);
     if (!file->entries)
-        return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory reading the header of '%s'", file->path);
+        return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory reading the header of '%s'",
+                          file->source.path);
     for (void *at = json_object_iter(file->header); at;
          at = json_object_iter_next(file->header, at)) {
         const char *name = json_object_iter_key(at);
@@ -184,14 +164,14 @@ static tl_status order_entries(reader *file)
                               "tensor '%s' in '%s' begins at %" PRId64
                               ", but the data before it ends at %" PRId64
                               "; there can be no gap or overlap",
-                              tensor->name, file->path, tensor->begin, covered);
+                              tensor->name, file->source.path, tensor->begin, covered);
         covered = tensor->end;
     }
     if (covered == file->data_bytes)
         return TL_OK;
     return TL_IO_FAIL(TL_ERR_FORMAT,
                       "'%s' is %s: it has %" PRId64 " bytes of data, and its tensors take %" PRId64,
-                      file->path, covered > file->data_bytes ? "truncated" : "too long",
+                      file->source.path, covered > file->data_bytes ? "truncated" : "too long",
                       file->data_bytes, covered);
 }
 
@@ -209,7 +189,7 @@ static tl_status read_metadata(const reader *file, tl_metadata *metadata)
         return TL_OK;
     if (!json_is_object(notes))
         return TL_IO_FAIL(TL_ERR_FORMAT, "the metadata in '%s' must map strings to strings",
-                          file->path);
+                          file->source.path);
     tl_metadata_entry *items = tl_scope_memory(json_object_size(notes), sizeof *items);
     if (!items)
         return tl_last_status();
@@ -219,7 +199,7 @@ static tl_status read_metadata(const reader *file, tl_metadata *metadata)
         const char *value = json_string_value(json_object_iter_value(at));
         if (!value)
             return TL_IO_FAIL(TL_ERR_FORMAT, "the metadata '%s' in '%s' must be a string", key,
-                              file->path);
+                              file->source.path);
         *items = (tl_metadata_entry){copy_text(key), copy_text(value)};
         if (!items->key || !items->value)
             return tl_last_status();
@@ -234,13 +214,13 @@ static tl_status read_tensor(const reader *file, const entry *stored, tl_named_t
                               &(tl_tensor_options){.dtype = stored->dtype});
     uint8_t *data = tl_data(result->tensor);
     int64_t bytes = stored->end - stored->begin;
-    if (!result->name || !result->tensor || read_bytes(file, data, bytes))
+    if (!result->name || !result->tensor || tl_io_read(&file->source, data, bytes))
         return tl_last_status();
-    for (int64_t i = 0; stored->dtype == TL_BOOL && i < bytes; i++)
-        if (data[i] > 1)
-            return TL_IO_FAIL(TL_ERR_FORMAT,
-                              "tensor '%s' in '%s' is BOOL, but element %" PRId64 " is %d",
-                              stored->name, file->path, i, data[i]);
+    int64_t bad = tl_io_first_bad_bool(result->tensor);
+    if (bad >= 0)
+        return TL_IO_FAIL(TL_ERR_FORMAT,
+                          "tensor '%s' in '%s' is BOOL, but element %" PRId64 " is %d",
+                          stored->name, file->source.path, bad, data[bad]);
     return TL_OK;
 }
 
@@ -261,22 +241,16 @@ tl_named_tensors tl_load_safetensors(const char *path, tl_metadata *metadata)
     TL_CREDIT("load_safetensors");
     if (metadata)
         *metadata = TL_NO_METADATA;
-    if (!path) {
-        tl_io_missing("path");
+    reader file = {0};
+    if (tl_io_open(path, &file.source))
         return (tl_named_tensors){0};
-    }
-    reader file = {.path = path, .stream = fopen(path, "rbe")};
-    if (!file.stream) {
-        tl_raise_errno(errno, "open", path);
-        return (tl_named_tensors){0};
-    }
     /* Only results are made in this scope, so on success it is left to the one around it. */
     tl_scope results = tl_scope_open();
     tl_metadata notes = TL_NO_METADATA;
     const tl_named_tensor *items = read_file(&file, &notes);
     free(file.entries);
     json_decref(file.header);
-    fclose(file.stream);
+    fclose(file.source.stream);
     if (!items) {
         tl_scope_close(results);
         return (tl_named_tensors){0};

@@ -81,8 +81,8 @@ TEST(a_flipped_bit_in_a_gzipped_file_never_changes_the_array)
 TEST(a_bad_header_is_explained)
 {
     assert_fails(!load_bytes(BYTES('<', 'h', 't', 'm', 'l')), TL_ERR_FORMAT,
-                 "is not an IDX file: it starts with 3c 68 74");
-    assert_fails(!load_bytes(BYTES(0, 0, 0x0A, 0, 0)), TL_ERR_FORMAT, "is not an IDX file");
+                 "is not an IDX file: it is an HTML");
+    assert_fails(!load_bytes(BYTES(0, 0, 0x0A, 0, 0)), TL_ERR_FORMAT, "starts with 00 00 0a");
     assert_fails(!load_bytes(BYTES(0, 0, 8, 17)), TL_ERR_FORMAT, "has 17 dimensions");
     assert_fails(!load_bytes(BYTES(0, 0, 8, 1, 0, 0, 0, 1, 5, 6)), TL_ERR_FORMAT, "goes on after");
     assert_fails(!load_bytes(BYTES(0, 0, 8, 2, 255, 255, 255, 255, 255, 255, 255, 255)),
