@@ -1,7 +1,8 @@
 /* Exchanging tensors with other libraries through DLPack, without copying.
  *
  * The structs are DLPack's own. Passing them on needs no definition; to look inside, include
- * DLPack's dlpack.h. Ordering work between CUDA streams is left to the caller. */
+ * DLPack's dlpack.h. The caller orders CUDA streams, with tl_device_stream() and
+ * tl_make_stream_wait(). */
 #ifndef TALLOW_DLPACK_H
 #define TALLOW_DLPACK_H
 

@@ -1,11 +1,9 @@
 #include "device/dlpack.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include <tallow/modules.h>
-#include <tallow/runtime.h>
+#include <tallow/device.h>
 
 #include "base/memory.h"
 #include "tensor/tensor.h"
@@ -61,7 +59,7 @@ static loan *begin_loan(const tl_tensor *input, tl_dl_tensor *description)
     *description = (tl_dl_tensor){
         .data = input->numel ? tl_first_element(input) : NULL,
         .device_type = is_cuda ? TL_DL_CUDA : TL_DL_CPU,
-        .device_id = is_cuda ? (int32_t)strtol(device->name + strlen(cuda_prefix), NULL, 10) : 0,
+        .device_id = is_cuda ? tl_device_index(device) : 0,
         .ndim = input->layout.ndim,
         .code = type_codes[input->dtype],
         .bits = (uint8_t)(8 * tl_dtype_size(input->dtype)),
@@ -165,14 +163,8 @@ static tl_tensor *borrow(const tl_dl_tensor *lent, bool is_read_only, tl_payload
                                  .owner = owner,
                                  .read_only = is_read_only};
     char *first = lent->data ? (char *)lent->data + lent->byte_offset : NULL;
-    tl_tensor *tensor = tl_from_memory(first, dtype, (tl_ints){lent->shape, lent->ndim}, &options);
-    if (!tensor || device == &tl_cpu_device)
-        return tensor;
-    if (!tensor->numel)
-        return tl_new_tensor(device, dtype, tl_shape_of(tensor), NULL);
-    /* Borrowing never touches the memory, so it serves a device's addresses as well. */
-    tensor->storage->device = device;
-    return tensor;
+    return tl_from_device_memory(device, first, dtype, (tl_ints){lent->shape, lent->ndim},
+                                 &options);
 }
 
 tl_tensor *tl_from_dlpack(struct DLManagedTensorVersioned *managed, const tl_payload *owner)

@@ -105,6 +105,8 @@ class Writer:
             def reducer_override(self, value: Any) -> Any:
                 if _utils.pickles_plainly(value):
                     return writer._reduce(value)
+                if type(value) is _C.Size:
+                    return _C.Size, (tuple(value),)
                 # A string makes pickle treat it as a global, whatever dill would have done.
                 spelling = _spelling(value, None) if callable(value) else None
                 return spelling[1] if spelling else NotImplemented

@@ -60,8 +60,9 @@ def export(
 
     is_versioned = max_version is not None and max_version[0] >= _VERSION[0]
     if device_code(lent.device)[0] == DLDeviceType.kDLCUDA:
-        if stream not in (None, _DEFAULT_STREAM, _UNORDERED):
-            tallow.cuda.synchronize(lent.device)
+        # tallow's stream keeps order with the default one by itself.
+        if stream is not None and stream not in (_DEFAULT_STREAM, _UNORDERED):
+            _C._make_stream_wait(lent.device, stream)
     elif stream not in (None, _UNORDERED):
         raise BufferError(f"__dlpack__: the CPU has no streams, but got stream={stream!r}")
     try:
