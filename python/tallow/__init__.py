@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeGuard
 
 from tallow import _C, _creation, _lacking, _lazy, _types
 from tallow import _tensor_convert as _tensor_convert
+from tallow import _tensor_share as _tensor_share
 from tallow import autograd as autograd
 from tallow import cpu as cpu
 from tallow import random as random
@@ -85,11 +86,15 @@ if TYPE_CHECKING:
     from tallow import backends as backends
     from tallow import compiler as compiler
     from tallow import cuda as cuda
+    from tallow import hub as hub
     from tallow import jit as jit
     from tallow import mps as mps
+    from tallow import multiprocessing as multiprocessing
     from tallow import nn as nn
     from tallow import optim as optim
     from tallow import safetensors as safetensors
+    from tallow import serialization as serialization
+    from tallow import storage as storage
     from tallow import testing as testing
     from tallow import utils as utils
     from tallow import version as version
@@ -105,6 +110,23 @@ if TYPE_CHECKING:
         get_float32_matmul_precision as get_float32_matmul_precision,
     )
     from tallow.backends.cuda.matmul import (
+    from tallow.serialization import load as load
+    from tallow.serialization import save as save
+    from tallow.storage import BFloat16Storage as BFloat16Storage
+    from tallow.storage import BoolStorage as BoolStorage
+    from tallow.storage import ByteStorage as ByteStorage
+    from tallow.storage import CharStorage as CharStorage
+    from tallow.storage import DoubleStorage as DoubleStorage
+    from tallow.storage import FloatStorage as FloatStorage
+    from tallow.storage import HalfStorage as HalfStorage
+    from tallow.storage import IntStorage as IntStorage
+    from tallow.storage import LongStorage as LongStorage
+    from tallow.storage import ShortStorage as ShortStorage
+    from tallow.storage import TypedStorage as TypedStorage
+    from tallow.storage import UntypedStorage as UntypedStorage
+    from tallow.storage import is_storage as is_storage
+    from tallow.utils.dlpack import from_dlpack as from_dlpack
+    from tallow.utils.dlpack import to_dlpack as to_dlpack
         set_float32_matmul_precision as set_float32_matmul_precision,
     )
     from tallow.compiler import compile as compile
@@ -121,6 +143,23 @@ else:
             "_assert": "testing",
             "install_as_torch": "_launcher",
             "compile": "compiler",
+            "save": "serialization",
+            "load": "serialization",
+            "from_dlpack": "utils.dlpack",
+            "to_dlpack": "utils.dlpack",
+            "BFloat16Storage": "storage",
+            "BoolStorage": "storage",
+            "ByteStorage": "storage",
+            "CharStorage": "storage",
+            "DoubleStorage": "storage",
+            "FloatStorage": "storage",
+            "HalfStorage": "storage",
+            "IntStorage": "storage",
+            "LongStorage": "storage",
+            "ShortStorage": "storage",
+            "TypedStorage": "storage",
+            "UntypedStorage": "storage",
+            "is_storage": "storage",
             "GradScaler": "amp",
             "autocast": "amp",
             "get_autocast_dtype": "amp",

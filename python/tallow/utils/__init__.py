@@ -6,6 +6,9 @@ from tallow import _lazy
 
 if TYPE_CHECKING:
     from tallow.utils import checkpoint as checkpoint
+    from tallow.utils import data as data
+    from tallow.utils import dlpack as dlpack
     from tallow.utils import hooks as hooks
+    from tallow.utils import model_zoo as model_zoo
 else:
     __getattr__ = _lazy.loader(__name__, {})
