@@ -9,6 +9,7 @@
 #include <tallow/compare.h>
 #include <tallow/conv.h>
 #include <tallow/create.h>
+#include <tallow/dlpack.h>
 #include <tallow/error.h>
 #include <tallow/function.h>
 #include <tallow/graph.h>
@@ -30,6 +31,7 @@
 #include <tallow/runtime.h>
 #include <tallow/scope.h>
 #include <tallow/softmax.h>
+#include <tallow/storage.h>
 #include <tallow/tensor.h>
 #include <tallow/types.h>
 #include <tallow/views.h>
