@@ -4,25 +4,48 @@
 
 #include <tallow/types.h>
 
-/** @python relu|Tensor.relu(input) */
+/** max(input, 0).
+ *
+ * @python relu|Tensor.relu(input)
+ */
 TL_API tl_tensor *tl_relu(tl_tensor *input);
 
-/** @python relu_|Tensor.relu_|nn.functional.relu_(input) */
+/** max(input, 0), in place.
+ *
+ * @python relu_|Tensor.relu_|nn.functional.relu_(input)
+ */
 TL_API tl_tensor *tl_relu_(tl_tensor *input);
 
-/** @python sigmoid|Tensor.sigmoid|nn.functional.sigmoid(input) */
+/** 1 / (1 + exp(-input)).
+ *
+ * @python sigmoid|Tensor.sigmoid(input, *, out=None)
+ * @python nn.functional.sigmoid(input)
+ */
 TL_API tl_tensor *tl_sigmoid(tl_tensor *input);
 
-/** @python sigmoid_|Tensor.sigmoid_(input) */
+/** 1 / (1 + exp(-input)), in place.
+ *
+ * @python sigmoid_|Tensor.sigmoid_(input)
+ */
 TL_API tl_tensor *tl_sigmoid_(tl_tensor *input);
 
-/** @python tanh|Tensor.tanh|nn.functional.tanh(input) */
+/** The hyperbolic tangent.
+ *
+ * @python tanh|Tensor.tanh(input, *, out=None)
+ * @python nn.functional.tanh(input)
+ */
 TL_API tl_tensor *tl_tanh(tl_tensor *input);
 
-/** @python tanh_|Tensor.tanh_(input) */
+/** The hyperbolic tangent, in place.
+ *
+ * @python tanh_|Tensor.tanh_(input)
+ */
 TL_API tl_tensor *tl_tanh_(tl_tensor *input);
 
-/** @python nn.functional.leaky_relu(input, negative_slope=0.01, inplace=False) */
+/** The input above zero, and negative_slope * input below.
+ *
+ * @python nn.functional.leaky_relu(input, negative_slope=0.01, inplace=False)
+ */
 TL_API tl_tensor *tl_leaky_relu(tl_tensor *input, double negative_slope, bool inplace);
 
 /** Clamps; no gradient passes at the bounds.
@@ -31,35 +54,150 @@ TL_API tl_tensor *tl_leaky_relu(tl_tensor *input, double negative_slope, bool in
  */
 TL_API tl_tensor *tl_hardtanh(tl_tensor *input, double min_val, double max_val, bool inplace);
 
-/** @python nn.functional.relu6(input, inplace=False) */
+/** Clamps between 0 and 6.
+ *
+ * @python nn.functional.relu6(input, inplace=False)
+ */
 TL_API tl_tensor *tl_relu6(tl_tensor *input, bool inplace);
 
-/** @python nn.functional.elu(input, alpha=1.0, inplace=False) */
+/** The input above zero, and alpha * (exp(input) - 1) below.
+ *
+ * @python nn.functional.elu(input, alpha=1.0, inplace=False)
+ */
 TL_API tl_tensor *tl_elu(tl_tensor *input, double alpha, bool inplace);
 
-/** @python nn.functional.silu(input, inplace=False) */
+/** input * sigmoid(input).
+ *
+ * @python nn.functional.silu(input, inplace=False)
+ */
 TL_API tl_tensor *tl_silu(tl_tensor *input, bool inplace);
 
-/** @python nn.functional.hardsigmoid(input, inplace=False) */
+/** input / 6 + 1 / 2, clamped between 0 and 1.
+ *
+ * @python nn.functional.hardsigmoid(input, inplace=False)
+ */
 TL_API tl_tensor *tl_hardsigmoid(tl_tensor *input, bool inplace);
 
-/** @python nn.functional.hardswish(input, inplace=False) */
+/** input * hardsigmoid(input).
+ *
+ * @python nn.functional.hardswish(input, inplace=False)
+ */
 TL_API tl_tensor *tl_hardswish(tl_tensor *input, bool inplace);
 
-/** `approximate` is "none", which NULL also means, or "tanh".
+/** The input times the normal distribution function at it. `approximate` is "none", which NULL
+ * also means, or "tanh".
  *
- * @python nn.functional.gelu(input, approximate="none")
+ * @python nn.functional.gelu(input, approximate="none", *, out=None)
  */
 TL_API tl_tensor *tl_gelu(tl_tensor *input, const char *approximate);
 
 /** Smooth rectifier: log(1 + exp(beta * input)) / beta. Where beta * input exceeds `threshold`
  * the result is the input itself, which avoids overflow.
  *
- * @python nn.functional.softplus(input, beta=1.0, threshold=20.0)
+ * @python nn.functional.softplus(input, beta=1.0, threshold=20.0, *, out=None)
  */
 TL_API tl_tensor *tl_softplus(tl_tensor *input, double beta, double threshold);
 
-/** @python nn.functional.logsigmoid(input) */
+/** log(sigmoid(input)), accurate for any input.
+ *
+ * @python nn.functional.logsigmoid(input, *, out=None)
+ */
 TL_API tl_tensor *tl_logsigmoid(tl_tensor *input);
+
+/** The ELU, scaled so that it keeps a mean of 0 and a variance of 1.
+ *
+ * @python selu|nn.functional.selu(input, inplace=False)
+ */
+TL_API tl_tensor *tl_selu(tl_tensor *input, bool inplace);
+
+/** The input above zero, and alpha * (exp(input / alpha) - 1) below.
+ *
+ * @python celu|nn.functional.celu(input, alpha=1.0, inplace=False)
+ */
+TL_API tl_tensor *tl_celu(tl_tensor *input, double alpha, bool inplace);
+
+/** input * tanh(softplus(input)).
+ *
+ * @python nn.functional.mish(input, inplace=False)
+ */
+TL_API tl_tensor *tl_mish(tl_tensor *input, bool inplace);
+
+/** A leaky rectifier whose slopes are a tensor: one in all, or one for each channel, which is
+ * dimension 1.
+ *
+ * @python prelu|Tensor.prelu|nn.functional.prelu(input, weight)
+ */
+TL_API tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight);
+
+/** A leaky rectifier. While `training`, each element draws its slope from between `lower` and
+ * `upper`, with the default generator. Otherwise the slope is their mean.
+ *
+ * @python rrelu|nn.functional.rrelu(input, lower=0.125, upper=0.3333333333333333, training=False, inplace=False)
+ */
+TL_API tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training,
+                           bool inplace);
+
+/** `value` where the input is at most `threshold`, and the input elsewhere.
+ *
+ * @python threshold|nn.functional.threshold(input, threshold, value, inplace=False)
+ */
+TL_API tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value,
+                               bool inplace);
+
+/** Zero within `lambd` of zero, and the input elsewhere.
+ *
+ * @python hardshrink|Tensor.hardshrink|nn.functional.hardshrink(input, lambd=0.5, *, out=None)
+ */
+TL_API tl_tensor *tl_hardshrink(tl_tensor *input, double lambd);
+
+/** Moves the input towards zero by `lambd`, but not past it.
+ *
+ * @python nn.functional.softshrink(input, lambd=0.5, *, out=None)
+ */
+TL_API tl_tensor *tl_softshrink(tl_tensor *input, double lambd);
+
+/** input - tanh(input), accurate near zero too.
+ *
+ * @python nn.functional.tanhshrink(input)
+ */
+TL_API tl_tensor *tl_tanhshrink(tl_tensor *input);
+
+/** input / (1 + |input|).
+ *
+ * @python nn.functional.softsign(input)
+ */
+TL_API tl_tensor *tl_softsign(tl_tensor *input);
+
+/** The gated linear unit: the first half along `dim`, times the sigmoid of the second.
+ *
+ * @python nn.functional.glu(input, dim=-1)
+ */
+TL_API tl_tensor *tl_glu(tl_tensor *input, int64_t dim);
+
+/** The softmax of -input.
+ *
+ * @python _softmin(input, dim, dtype=None)
+ */
+TL_API tl_tensor *tl_softmin(tl_tensor *input, int64_t dim, tl_dtype dtype);
+
+/** A differentiable draw of a class: the softmax of (logits + Gumbel noise) / tau. If `hard`, the
+ * result is one-hot, and has that softmax's gradient.
+ *
+ * @python _gumbel_softmax(logits, tau, hard, dim)
+ */
+TL_API tl_tensor *tl_gumbel_softmax(tl_tensor *logits, double tau, bool hard, int64_t dim);
+
+/** Dropout for SELU networks. While `training`, sets each element to the SELU's lower limit with
+ * probability `p`, then scales and shifts all of them to keep a mean of 0 and a variance of 1.
+ *
+ * @python nn.functional.alpha_dropout(input, p=0.5, training=False, inplace=False)
+ */
+TL_API tl_tensor *tl_alpha_dropout(tl_tensor *input, double p, bool training, bool inplace);
+
+/** Alpha dropout of whole channels of [batch, channels, any sizes...].
+ *
+ * @python nn.functional.feature_alpha_dropout(input, p=0.5, training=False, inplace=False)
+ */
+TL_API tl_tensor *tl_feature_alpha_dropout(tl_tensor *input, double p, bool training, bool inplace);
 
 #endif

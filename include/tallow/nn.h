@@ -8,6 +8,7 @@
 
 #include <tallow/conv.h>
 #include <tallow/create.h>
+#include <tallow/embedding.h>
 #include <tallow/pool.h>
 
 typedef struct tl_module tl_module;
@@ -149,5 +150,23 @@ TL_API tl_tensor *tl_init_kaiming_normal(tl_tensor *tensor, double gain);
 /** Variance gain^2 * 2 / (fan_in + fan_out). */
 TL_API tl_tensor *tl_init_xavier_uniform(tl_tensor *tensor, double gain);
 TL_API tl_tensor *tl_init_xavier_normal(tl_tensor *tensor, double gain);
+
+/** The `norm_type`-norm of all the tensors' elements together, on the first one's device, with no
+ * history. It is 0 for an empty list.
+ *
+ * @python _total_norm(tensors, norm_type)
+ */
+TL_API tl_tensor *tl_total_norm(tl_tensors tensors, double norm_type);
+
+/** Scales the tensors, in place and with no history, so that their `total_norm` falls to `max_norm`
+ * if it is greater.
+ *
+ * @python _limit_norm_(tensors, max_norm, total_norm)
+ */
+TL_API tl_status tl_limit_norm_(tl_tensors tensors, double max_norm, tl_tensor *total_norm);
+
+/** The two together, on the gradients of those `parameters` that have one. Returns their total norm
+ * as it was. */
+TL_API tl_tensor *tl_clip_grad_norm_(tl_tensors parameters, double max_norm, double norm_type);
 
 #endif

@@ -43,4 +43,40 @@ TL_API tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor 
 TL_API tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *weight,
                                 tl_tensor *bias, double eps);
 
+/** input / sqrt(mean(input^2) + eps) * weight, over the last dimensions, whose sizes are
+ * `normalized_shape`. Without `eps`, it is the precision of float32, or of a float64 input.
+ *
+ * @python rms_norm|nn.functional.rms_norm(input, normalized_shape, weight=None, eps=None)
+ */
+TL_API tl_tensor *tl_rms_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *weight,
+                              tl_optional_real eps);
+
+/** input / (k + alpha * m)^beta, where m is the mean square over `size` neighbouring channels of
+ * [batch, channels, sizes...], with zeros beyond the first and the last.
+ *
+ * @python nn.functional.local_response_norm(input, size, alpha=0.0001, beta=0.75, k=1.0)
+ */
+TL_API tl_tensor *tl_local_response_norm(tl_tensor *input, int64_t size, double alpha, double beta,
+                                         double k);
+
+/** The input over its `p`-norm along `dim`, or over `eps` if that is greater.
+ *
+ * @python _normalize(input, p, dim=None, eps=1e-12)
+ */
+TL_API tl_tensor *tl_normalize(tl_tensor *input, double p, tl_ints dim, double eps);
+
+/** The `pow`-norm of each slice along `dim`, shaped to broadcast against `v`. As in PyTorch, a
+ * `dim` of -1 stands for one norm of the whole tensor.
+ *
+ * @python norm_except_dim(v, pow=2, dim=0)
+ */
+TL_API tl_tensor *tl_norm_except_dim(tl_tensor *v, double pow, int64_t dim);
+
+/** The weight whose slices along `dim` have the directions of `v` and the lengths `g`, which is
+ * shaped like the result of tl_norm_except_dim().
+ *
+ * @python _weight_norm(v, g, dim=0)
+ */
+TL_API tl_tensor *tl_weight_norm(tl_tensor *v, tl_tensor *g, int64_t dim);
+
 #endif

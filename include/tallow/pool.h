@@ -24,11 +24,17 @@ typedef struct {
 TL_API tl_tensor *tl_max_pool1d(tl_tensor *input, tl_ints kernel_size,
                                 const tl_pool_options *options);
 
-/** @python max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) */
+/** The largest value of each window over the height and width.
+ *
+ * @python max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
+ */
 TL_API tl_tensor *tl_max_pool2d(tl_tensor *input, tl_ints kernel_size,
                                 const tl_pool_options *options);
 
-/** @python max_pool3d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) */
+/** The largest value of each window over the depth, height and width.
+ *
+ * @python max_pool3d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
+ */
 TL_API tl_tensor *tl_max_pool3d(tl_tensor *input, tl_ints kernel_size,
                                 const tl_pool_options *options);
 
@@ -48,18 +54,25 @@ TL_API tl_selection tl_max_pool2d_with_indices(tl_tensor *input, tl_ints kernel_
 TL_API tl_selection tl_max_pool3d_with_indices(tl_tensor *input, tl_ints kernel_size,
                                                const tl_pool_options *options);
 
-/** The mean of each window. Padding counts as zeros if `count_include_pad`, else not at all.
+/** The mean of each window. Padding counts as zeros if `count_include_pad`, else not at all. For
+ * integers it is rounded towards zero.
  *
- * @python nn.functional.avg_pool1d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)
+ * @python avg_pool1d|nn.functional.avg_pool1d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)
  */
 TL_API tl_tensor *tl_avg_pool1d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
                                 const tl_pool_options *options);
 
-/** @python nn.functional.avg_pool2d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None) */
+/** The mean of each window over the height and width.
+ *
+ * @python nn.functional.avg_pool2d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None, *, out=None)
+ */
 TL_API tl_tensor *tl_avg_pool2d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
                                 const tl_pool_options *options);
 
-/** @python nn.functional.avg_pool3d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None) */
+/** The mean of each window over the depth, height and width.
+ *
+ * @python nn.functional.avg_pool3d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None, *, out=None)
+ */
 TL_API tl_tensor *tl_avg_pool3d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
                                 const tl_pool_options *options);
 
@@ -92,12 +105,50 @@ TL_API tl_selection tl_adaptive_max_pool3d(tl_tensor *input, tl_ints output_size
 TL_API tl_tensor *tl_max_unpool1d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_size,
                                   tl_ints output_size, const tl_pool_options *options);
 
-/** @python nn.functional.max_unpool2d(input, indices, kernel_size, stride=None, padding=0, output_size=None) */
+/** Puts maxima back in their places, among zeros, over the height and width.
+ *
+ * @python nn.functional.max_unpool2d(input, indices, kernel_size, stride=None, padding=0, output_size=None)
+ */
 TL_API tl_tensor *tl_max_unpool2d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_size,
                                   tl_ints output_size, const tl_pool_options *options);
 
-/** @python nn.functional.max_unpool3d(input, indices, kernel_size, stride=None, padding=0, output_size=None) */
+/** Puts maxima back in their places, among zeros, over the depth, height and width.
+ *
+ * @python nn.functional.max_unpool3d(input, indices, kernel_size, stride=None, padding=0, output_size=None)
+ */
 TL_API tl_tensor *tl_max_unpool3d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_size,
                                   tl_ints output_size, const tl_pool_options *options);
+
+/** The `norm_type`-th root of the sum of each window's values to that power. A window that is cut
+ * short is scaled up to the whole kernel. Infinity gives the largest magnitude.
+ *
+ * @python nn.functional.lp_pool1d(input, norm_type, kernel_size, stride=None, ceil_mode=False)
+ */
+TL_API tl_tensor *tl_lp_pool1d(tl_tensor *input, double norm_type, tl_ints kernel_size,
+                               const tl_pool_options *options);
+
+/** The `norm_type`-norm of each window over the height and width.
+ *
+ * @python nn.functional.lp_pool2d(input, norm_type, kernel_size, stride=None, ceil_mode=False)
+ */
+TL_API tl_tensor *tl_lp_pool2d(tl_tensor *input, double norm_type, tl_ints kernel_size,
+                               const tl_pool_options *options);
+
+/** The `norm_type`-norm of each window over the depth, height and width.
+ *
+ * @python nn.functional.lp_pool3d(input, norm_type, kernel_size, stride=None, ceil_mode=False)
+ */
+TL_API tl_tensor *tl_lp_pool3d(tl_tensor *input, double norm_type, tl_ints kernel_size,
+                               const tl_pool_options *options);
+
+/** Max pooling to `output_size`, which has a value for each of two or three axes, with windows at
+ * uneven steps. `samples` is [batch, channels, axes], usually from 0 to 1, and decides where the
+ * longer steps fall; with two axes the width comes first. TL_NONE draws them from the default
+ * generator.
+ *
+ * @python _fractional_max_pool(input, kernel_size, output_size, samples=None)
+ */
+TL_API tl_selection tl_fractional_max_pool(tl_tensor *input, tl_ints kernel_size,
+                                           tl_ints output_size, tl_tensor *samples);
 
 #endif

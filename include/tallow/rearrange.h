@@ -135,10 +135,4 @@ TL_API tl_tensor *tl_unfold(tl_tensor *input, tl_ints kernel_size, const tl_patc
 TL_API tl_tensor *tl_fold(tl_tensor *input, tl_ints output_size, tl_ints kernel_size,
                           const tl_patch_options *options);
 
-/** The rows of `weight` that the integers in `input` name. Row `padding_idx` gets no gradient.
- *
- * @python _embedding(input, weight, padding_idx=None)
- */
-TL_API tl_tensor *tl_embedding(tl_tensor *input, tl_tensor *weight, tl_optional_int padding_idx);
-
 #endif

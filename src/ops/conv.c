@@ -4,6 +4,7 @@
  * derivative for one of them, given the other two. So the gradient of any primitive, for either
  * operand, is the primitive that makes that operand, with the incoming gradient standing in for
  * the result. Every order follows, on every backend. */
+#include "ops/composed.h"
 #include "ops/conv_geometry.h"
 
 typedef enum { X, W, Y, BIAS } role;
@@ -69,6 +70,32 @@ static tl_tensor *convolve(const primitive *p, tl_tensor *const operands[3], tl_
         &(tl_recipe){&conv_derivatives[p->makes], {inputs, 4}, {saved, 3}, TL_ARGS(*p)});
 }
 
+/* Integers are convolved in float64. */
+static tl_tensor *computable(tl_tensor *tensor)
+{
+    return tl_exists(tensor) && !tl_is_floating(tensor->dtype) ? tl_cast(tensor, TL_F64)
+                                                               : tl_widen(tensor);
+}
+
+static tl_status check_exactness(const tl_conv_request *request)
+{
+    if (tl_is_floating(request->input->dtype) || request->weight->numel == 0)
+        return TL_OK;
+    double terms =
+        (double)request->weight->numel / (double)tl_size(request->weight, request->is_transposed);
+    return tl_check_exact_sums(terms, request->input, request->weight, request->bias);
+}
+
+static tl_dims result_shape(const tl_conv *conv, bool is_transposed)
+{
+    const int64_t *sizes = (is_transposed ? conv->input : conv->output) + TL_CONV_AXES - conv->rank;
+    int64_t channels = conv->groups * (is_transposed ? conv->in_channels : conv->out_channels);
+    tl_dims shape = {2, {conv->batch, channels}};
+    for (int i = 0; i < conv->rank; i++)
+        shape.values[shape.count++] = sizes[i];
+    return shape;
+}
+
 static tl_tensor *run_request(tl_tensor *input, tl_tensor *weight, tl_tensor *bias,
                               const tl_conv_options *options, int rank, bool is_transposed)
 {
@@ -78,23 +105,22 @@ static tl_tensor *run_request(tl_tensor *input, tl_tensor *weight, tl_tensor *bi
     primitive p = {.makes = is_transposed ? X : Y};
     const tl_device *device;
     if (tl_plan_conv(&request, &p.conv) ||
-        tl_common_device(TL_TENSORS(input, weight, bias), &device))
+        tl_common_device(TL_TENSORS(input, weight, bias), &device) || check_exactness(&request))
         return NULL;
 
     bool is_batched = input->layout.ndim == rank + 2;
-    tl_tensor *source = tl_widen(is_batched ? input : tl_unsqueeze(input, 0));
-    const int64_t *sizes = (is_transposed ? p.conv.input : p.conv.output) + TL_CONV_AXES - rank;
-    tl_dims shape = {
-        2,
-        {p.conv.batch, p.conv.groups * (is_transposed ? p.conv.in_channels : p.conv.out_channels)}};
-    for (int i = 0; i < rank; i++)
-        shape.values[shape.count++] = sizes[i];
+    tl_tensor *source = computable(is_batched ? input : tl_unsqueeze(input, 0));
+    if (!source)
+        return NULL;
+    tl_dims shape = result_shape(&p.conv, is_transposed);
     tl_tensor *result = tl_new_image(tl_resembles_channels_last(&weight->layout) ? weight : source,
-                                     tl_compute_dtype(input->dtype), tl_dims_ints(&shape));
+                                     tl_dtype_of(source), tl_dims_ints(&shape));
 
-    tl_tensor *operands[] = {is_transposed ? result : source, tl_widen(weight),
+    tl_tensor *operands[] = {is_transposed ? result : source, computable(weight),
                              is_transposed ? source : result};
-    result = tl_cast(convolve(&p, operands, tl_widen(bias)), input->dtype);
+    result = convolve(&p, operands, computable(bias));
+    result = tl_cast(tl_is_floating(input->dtype) ? result : tl_cast(tl_round_(result), TL_I64),
+                     input->dtype);
     return is_batched ? result : tl_unlink_view(tl_squeeze(result, TL_INTS(0)));
 }
 
@@ -138,4 +164,51 @@ tl_tensor *tl_conv_transpose3d(tl_tensor *input, tl_tensor *weight, tl_tensor *b
 {
     TL_OPERATOR("conv_transpose3d");
     return TL_RESULT(run_request(input, weight, bias, options, 3, true));
+}
+
+/* The primitive that makes X or W, whose shape is `size`, from the other of the two. */
+static tl_tensor *run_gradient(role makes, tl_ints size, tl_tensor *other, tl_tensor *grad_output,
+                               const tl_conv_options *options)
+{
+    if (!TL_PRESENT(other, grad_output) || tl_check_kind(grad_output, "grad_output", TL_FLOATING) ||
+        tl_check_same_dtype(other, grad_output, "grad_output"))
+        return NULL;
+    int ndim = tl_ndim(grad_output);
+    if (ndim < 3 || ndim > 2 + TL_CONV_AXES || tl_ndim(other) != ndim || size.count != ndim)
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "got %d sizes, %s %s and grad_output %s, but all need 3, 4 or 5 "
+                            "dimensions alike",
+                            size.count, makes == X ? "weight" : "input",
+                            tl_shape_phrase(other).text, tl_shape_phrase(grad_output).text);
+    tl_tensor *operands[] = {[Y] = tl_widen(grad_output)};
+    operands[makes] = tl_new_image(other, tl_compute_dtype(other->dtype), size);
+    operands[makes == X ? W : X] = tl_widen(other);
+    tl_conv_request request = {operands[X], operands[W], TL_NONE, .rank = ndim - 2};
+    if (options)
+        request.options = *options;
+    primitive p = {.makes = makes};
+    const tl_device *device;
+    if (tl_plan_conv(&request, &p.conv) ||
+        tl_common_device(TL_TENSORS(other, grad_output), &device))
+        return NULL;
+    tl_dims needed = result_shape(&p.conv, false);
+    if (!tl_ints_equal(tl_shape_of(grad_output), tl_dims_ints(&needed)))
+        return tl_fail_null(TL_ERR_SHAPE, "grad_output is %s, but the convolution's result is %s",
+                            tl_shape_phrase(grad_output).text,
+                            tl_ints_phrase(tl_dims_ints(&needed)).text);
+    return tl_cast(convolve(&p, operands, TL_NONE), other->dtype);
+}
+
+tl_tensor *tl_conv_input_grad(tl_ints input_size, tl_tensor *weight, tl_tensor *grad_output,
+                              const tl_conv_options *options)
+{
+    TL_OPERATOR("conv_input_grad");
+    return TL_RESULT(run_gradient(X, input_size, weight, grad_output, options));
+}
+
+tl_tensor *tl_conv_weight_grad(tl_tensor *input, tl_ints weight_size, tl_tensor *grad_output,
+                               const tl_conv_options *options)
+{
+    TL_OPERATOR("conv_weight_grad");
+    return TL_RESULT(run_gradient(W, weight_size, input, grad_output, options));
 }

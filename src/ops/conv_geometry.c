@@ -24,7 +24,7 @@ static tl_status check_tensors(const tl_conv_request *request)
         if (weight->layout.shape[dim] == 0 && (dim != 1 || request->is_transposed))
             return tl_fail(TL_ERR_SHAPE, "weight %s is empty in dimension %d",
                            tl_shape_phrase(weight).text, dim);
-    TL_TRY(tl_check_kind(input, "input", TL_FLOATING));
+    TL_TRY(tl_check_kind(input, "input", TL_NUMERIC));
     TL_TRY(tl_check_same_dtype(input, weight, "weight"));
     return tl_check_same_dtype(input, request->bias, "bias");
 }

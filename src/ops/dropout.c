@@ -1,8 +1,30 @@
 /* Dropout is a product with a random mask, so multiplication gives its derivatives. */
 #include "ops/random.h"
 
+typedef tl_tensor *dropping(tl_tensor *input, tl_tensor *blank_mask, double p, bool inplace);
+
+static tl_tensor *to_zero(tl_tensor *input, tl_tensor *blank_mask, double p, bool inplace)
+{
+    tl_random_params kept = {TL_RANDOM_BERNOULLI, 1 - p, p < 1 ? 1 / (1 - p) : 0};
+    tl_tensor *mask = tl_draw(blank_mask, kept, NULL);
+    return inplace ? tl_mul_(input, mask) : tl_mul(input, mask);
+}
+
+/* scale (kept (x + depth) - (1 - p) depth), where -depth is the SELU's lower limit. */
+static tl_tensor *to_selu_limit(tl_tensor *input, tl_tensor *blank_mask, double p, bool inplace)
+{
+    const double depth = 1.7580993408473766;
+    double scale = p < 1 ? 1 / sqrt((depth * depth * p + 1) * (1 - p)) : 0;
+    tl_tensor *mask = tl_draw(blank_mask, (tl_random_params){TL_RANDOM_BERNOULLI, 1 - p, 1}, NULL);
+    tl_tensor *kept = tl_mul(tl_widen(mask), tl_number(scale));
+    tl_tensor *shift = tl_mul(tl_sub(kept, tl_number((1 - p) * scale)), tl_number(depth));
+    tl_tensor *y = tl_add(tl_mul(tl_widen(input), kept), shift);
+    return inplace ? tl_copy_(input, y, false) : tl_cast(y, input->dtype);
+}
+
 /* The mask varies along the first `varying_dims` dimensions, and is shared along the rest. */
-static tl_tensor *drop(tl_tensor *input, double p, bool training, bool inplace, int varying_dims)
+static tl_tensor *drop(dropping *apply, tl_tensor *input, double p, bool training, bool inplace,
+                       int varying_dims)
 {
     if (!(p >= 0 && p <= 1))
         return tl_fail_null(TL_ERR_VALUE, "got p=%g, but a probability lies between 0 and 1", p);
@@ -14,10 +36,7 @@ static tl_tensor *drop(tl_tensor *input, double p, bool training, bool inplace, 
     tl_dims shape = tl_dims_of(tl_shape_of(input));
     for (int d = varying_dims; d < shape.count; d++)
         shape.values[d] = 1;
-    tl_tensor *mask = tl_new_beside(input, input->dtype, tl_dims_ints(&shape));
-    tl_random_params kept = {TL_RANDOM_BERNOULLI, 1 - p, p < 1 ? 1 / (1 - p) : 0};
-    mask = tl_draw(mask, kept, NULL);
-    return inplace ? tl_mul_(input, mask) : tl_mul(input, mask);
+    return apply(input, tl_new_beside(input, input->dtype, tl_dims_ints(&shape)), p, inplace);
 }
 
 static tl_tensor *refuse_dims(const tl_tensor *input, const char *needed)
@@ -31,7 +50,7 @@ tl_tensor *tl_dropout(tl_tensor *input, double p, bool training, bool inplace)
     TL_OPERATOR("dropout");
     if (!TL_PRESENT(input))
         return NULL;
-    return TL_RESULT(drop(input, p, training, inplace, TL_MAX_DIMS));
+    return TL_RESULT(drop(to_zero, input, p, training, inplace, TL_MAX_DIMS));
 }
 
 tl_tensor *tl_dropout1d(tl_tensor *input, double p, bool training, bool inplace)
@@ -41,7 +60,7 @@ tl_tensor *tl_dropout1d(tl_tensor *input, double p, bool training, bool inplace)
         return NULL;
     if (tl_ndim(input) != 2 && tl_ndim(input) != 3)
         return refuse_dims(input, "2 or 3");
-    return TL_RESULT(drop(input, p, training, inplace, tl_ndim(input) - 1));
+    return TL_RESULT(drop(to_zero, input, p, training, inplace, tl_ndim(input) - 1));
 }
 
 tl_tensor *tl_dropout2d(tl_tensor *input, double p, bool training, bool inplace)
@@ -51,7 +70,7 @@ tl_tensor *tl_dropout2d(tl_tensor *input, double p, bool training, bool inplace)
         return NULL;
     if (tl_ndim(input) < 2)
         return refuse_dims(input, "at least 2");
-    return TL_RESULT(drop(input, p, training, inplace, 2));
+    return TL_RESULT(drop(to_zero, input, p, training, inplace, 2));
 }
 
 tl_tensor *tl_dropout3d(tl_tensor *input, double p, bool training, bool inplace)
@@ -61,5 +80,23 @@ tl_tensor *tl_dropout3d(tl_tensor *input, double p, bool training, bool inplace)
         return NULL;
     if (tl_ndim(input) != 4 && tl_ndim(input) != 5)
         return refuse_dims(input, "4 or 5");
-    return TL_RESULT(drop(input, p, training, inplace, tl_ndim(input) - 3));
+    return TL_RESULT(drop(to_zero, input, p, training, inplace, tl_ndim(input) - 3));
+}
+
+tl_tensor *tl_alpha_dropout(tl_tensor *input, double p, bool training, bool inplace)
+{
+    TL_OPERATOR("alpha_dropout");
+    if (!TL_PRESENT(input))
+        return NULL;
+    return TL_RESULT(drop(to_selu_limit, input, p, training, inplace, TL_MAX_DIMS));
+}
+
+tl_tensor *tl_feature_alpha_dropout(tl_tensor *input, double p, bool training, bool inplace)
+{
+    TL_OPERATOR("feature_alpha_dropout");
+    if (!TL_PRESENT(input))
+        return NULL;
+    if (training && tl_ndim(input) < 2)
+        return refuse_dims(input, "at least 2");
+    return TL_RESULT(drop(to_selu_limit, input, p, training, inplace, 2));
 }

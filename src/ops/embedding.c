@@ -1,22 +1,57 @@
-#include "ops/support.h"
+#include <tallow/embedding.h>
 
-tl_tensor *tl_embedding(tl_tensor *input, tl_tensor *weight, tl_optional_int padding_idx)
+#include "ops/composed.h"
+
+static tl_status shrink_rows(tl_tensor *weight, tl_tensor *indices, double max_norm, double p)
+{
+    tl_tensor *table = tl_detach(weight), *rows = tl_widen(tl_index_select(table, 0, indices));
+    tl_tensor *norms = tl_norm(rows, p, TL_INTS(1), true), *limit = tl_number(max_norm);
+    tl_tensor *shrunk = tl_mul(rows, tl_div(limit, tl_add(norms, tl_number(1e-7))));
+    rows = tl_cast(tl_where(tl_gt(norms, limit), shrunk, rows), weight->dtype);
+    return tl_index_put_(table, TL_TENSORS(indices), rows, false) ? TL_OK : tl_failure();
+}
+
+static tl_tensor *share_grad(const tl_derivation *d, int input)
+{
+    return tl_div(d->grad, d->saved[0]);
+}
+
+/* The same rows, whose gradients are divided by how often their indices occur. */
+static tl_tensor *sharing_gradients(tl_tensor *rows, tl_tensor *indices, int64_t count)
+{
+    static const tl_derivative derivative = {"EmbeddingFrequencyBackward", share_grad};
+    tl_tensor *uses = tl_index_add_(tl_new_zeros(indices, TL_INTS(count), NULL), 0, indices,
+                                    tl_ones_like(indices, NULL));
+    tl_tensor *divisors = tl_unsqueeze(tl_index_select(uses, 0, indices), 1);
+    return tl_record(tl_detach(rows), &(tl_recipe){&derivative, .inputs = TL_TENSORS(rows),
+                                                   .saved = TL_TENSORS(divisors)});
+}
+
+tl_tensor *tl_embedding(tl_tensor *input, tl_tensor *weight, const tl_embedding_options *options)
 {
     TL_OPERATOR("embedding");
+    static const tl_embedding_options defaults;
+    options = options ? options : &defaults;
     if (!TL_PRESENT(input, weight) || tl_check_kind(input, "input", TL_INTEGER))
         return NULL;
     if (weight->layout.ndim != 2)
         return tl_fail_null(TL_ERR_SHAPE, "weight %s has %d dimensions, but needs 2",
                             tl_shape_phrase(weight).text, weight->layout.ndim);
-    int64_t count = tl_size(weight, 0), frozen = padding_idx.value;
-    if (padding_idx.given && (frozen < -count || frozen >= count))
+    int64_t count = tl_size(weight, 0), frozen = options->padding_idx.value;
+    if (options->padding_idx.given && (frozen < -count || frozen >= count))
         return tl_fail_null(TL_ERR_INDEX,
                             "padding_idx is %" PRId64 ", but weight %s has only %" PRId64 " rows",
                             frozen, tl_shape_phrase(weight).text, count);
 
     tl_tensor *indices = tl_reshape(tl_cast(input, TL_I64), TL_INTS(input->numel));
+    if (options->max_norm.given &&
+        shrink_rows(weight, indices, options->max_norm.value, tl_real_or(options->norm_type, 2)))
+        return NULL;
     tl_tensor *rows = tl_index_select(weight, 0, indices);
-    if (padding_idx.given && tl_would_record(TL_TENSORS(weight))) {
+    bool records = tl_would_record(TL_TENSORS(weight));
+    if (records && options->scale_grad_by_freq)
+        rows = sharing_gradients(rows, indices, count);
+    if (records && options->padding_idx.given) {
         tl_tensor *is_frozen = tl_eq(indices, tl_integer(frozen < 0 ? frozen + count : frozen));
         rows = tl_where(tl_unsqueeze(is_frozen, 1), tl_detach(rows), rows);
     }

@@ -110,7 +110,7 @@ static tl_tensor *sample_by_formula(tl_tensor *x, tl_tensor *grid, const tl_grid
     tl_tensor *channels_last = tl_movedim(x, TL_INTS(1), TL_INTS(-1));
     tl_tensor *table =
         tl_flatten(tl_pad(channels_last, (tl_ints){border, 2 + 2 * rank}, NULL, 0), 0, rank);
-    tl_tensor *values = tl_embedding(all.pixels, table, TL_NO_INT);
+    tl_tensor *values = tl_embedding(all.pixels, table, NULL);
     values =
         tl_sum_over(tl_mul(values, tl_unsqueeze(all.weights, 2)), TL_INTS(0), false, TL_DTYPE_AUTO);
 

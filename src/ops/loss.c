@@ -1,7 +1,6 @@
 /* Losses that compare input and target element by element. */
 #include "ops/loss.h"
 
-#include "ops/elementwise.h"
 #include "ops/random.h"
 
 tl_status tl_parse_reduction(const char *name, tl_reduction *reduction)
@@ -22,14 +21,37 @@ tl_tensor *tl_reduce_losses(tl_tensor *losses, tl_reduction reduction)
                                            : losses;
 }
 
-/* Reduces, and returns to the precision of the operands. */
-static tl_tensor *finish(tl_tensor *losses, const char *reduction_name, tl_tensor *input,
+tl_tensor *tl_finish_loss(tl_tensor *losses, const char *reduction, tl_dtype dtype)
+{
+    tl_reduction parsed;
+    if (!losses || tl_parse_reduction(reduction, &parsed))
+        return NULL;
+    return tl_cast(tl_reduce_losses(losses, parsed), dtype);
+}
+
+static tl_tensor *finish(tl_tensor *losses, const char *reduction, tl_tensor *input,
                          tl_tensor *target)
 {
-    tl_reduction reduction;
-    if (!losses || tl_parse_reduction(reduction_name, &reduction))
+    return losses ? tl_finish_loss(losses, reduction, tl_result_dtype(TL_TENSORS(input, target)))
+                  : NULL;
+}
+
+tl_tensor *tl_reduce_weighted(tl_tensor *losses, tl_tensor *weight, const char *reduction,
+                              bool divides_by_weight)
+{
+    TL_OPERATOR("reduce_weighted");
+    tl_reduction parsed;
+    if (!TL_PRESENT(losses, weight) || tl_parse_reduction(reduction, &parsed))
         return NULL;
-    return tl_cast(tl_reduce_losses(losses, reduction), tl_result_dtype(TL_TENSORS(input, target)));
+    if (!tl_ints_equal(tl_shape_of(losses), tl_shape_of(weight)))
+        return tl_fail_null(TL_ERR_VALUE, "got weight %s, but the losses need one each, %s",
+                            tl_shape_phrase(weight).text, tl_shape_phrase(losses).text);
+    tl_dtype dtype = tl_real_dtype(TL_TENSORS(losses, weight));
+    tl_tensor *shares = tl_computing_for(dtype, weight);
+    tl_tensor *products = tl_mul(tl_computing_for(dtype, losses), shares);
+    if (divides_by_weight && parsed == TL_MEAN_OF_LOSSES)
+        return TL_RESULT(tl_cast(tl_div(tl_sum(products), tl_sum(shares)), dtype));
+    return TL_RESULT(tl_finish_loss(products, reduction, dtype));
 }
 
 static tl_tensor *difference(tl_tensor *input, tl_tensor *target)
@@ -105,19 +127,14 @@ static tl_tensor *complement(tl_tensor *probability)
     return tl_sub(tl_number(1), probability);
 }
 
-static tl_tensor *at_least(tl_tensor *tensor, double floor)
-{
-    return tl_clamp(tensor, tl_number(floor), TL_NONE);
-}
-
 static tl_tensor *surprise_at_one(tl_tensor *x)
 {
-    return tl_neg(at_least(tl_log(x), -100));
+    return tl_neg(tl_at_least(tl_log(x), -100));
 }
 
 static tl_tensor *surprise_at_zero(tl_tensor *x)
 {
-    return tl_neg(at_least(tl_log1p(tl_neg(x)), -100));
+    return tl_neg(tl_at_least(tl_log1p(tl_neg(x)), -100));
 }
 
 /* Differentiating the bounded logarithms would leave a certain, wrong answer with no gradient. */
@@ -126,7 +143,7 @@ static tl_tensor *binary_entropy_grad(const tl_derivation *d, int input)
     tl_tensor *x = d->saved[0], *t = d->saved[1];
     if (input == 1)
         return tl_mul(d->grad, tl_sub(surprise_at_one(x), surprise_at_zero(x)));
-    return tl_div(tl_mul(d->grad, tl_sub(x, t)), at_least(tl_mul(x, complement(x)), 1e-12));
+    return tl_div(tl_mul(d->grad, tl_sub(x, t)), tl_at_least(tl_mul(x, complement(x)), 1e-12));
 }
 
 static const tl_derivative binary_entropy_derivative = {"BinaryCrossEntropyBackward",
@@ -154,6 +171,12 @@ tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tenso
 }
 
 /* Two terms of one sign, so that a small loss keeps its digits. */
+static tl_tensor *entropy_of_logits(tl_tensor *x, tl_tensor *t, tl_tensor *pos_weight)
+{
+    return tl_neg(tl_add(tl_share_of(tl_weighted(t, pos_weight), tl_logsigmoid(x)),
+                         tl_share_of(complement(t), tl_logsigmoid(tl_neg(x)))));
+}
+
 tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *target,
                                                tl_tensor *weight, tl_tensor *pos_weight,
                                                const char *reduction)
@@ -161,8 +184,29 @@ tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *targ
     TL_OPERATOR("binary_cross_entropy_with_logits");
     if (check_binary(input, target, weight) || check_weight(pos_weight, "pos_weight", input))
         return NULL;
-    tl_tensor *x = tl_widen(input), *t = tl_widen(target);
-    tl_tensor *negative = tl_mul(tl_sub(t, tl_number(1)), tl_logsigmoid(tl_neg(x)));
-    tl_tensor *losses = tl_addcmul(negative, tl_weighted(t, pos_weight), tl_logsigmoid(x), -1);
+    tl_tensor *losses = entropy_of_logits(tl_widen(input), tl_widen(target), pos_weight);
     return TL_RESULT(finish(tl_weighted(losses, weight), reduction, input, target));
+}
+
+tl_tensor *tl_soft_margin_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
+{
+    TL_OPERATOR("soft_margin_loss");
+    if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING) ||
+        check_weight(target, "target", input))
+        return NULL;
+    tl_tensor *agreement = tl_mul(tl_widen(input), tl_computing_for(input->dtype, target));
+    return TL_RESULT(tl_finish_loss(tl_neg(tl_logsigmoid(agreement)), reduction, input->dtype));
+}
+
+tl_tensor *tl_multilabel_soft_margin_loss(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
+                                          const char *reduction)
+{
+    TL_OPERATOR("multilabel_soft_margin_loss");
+    if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING))
+        return NULL;
+    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input, target));
+    tl_tensor *losses =
+        entropy_of_logits(tl_computing_for(dtype, input), tl_computing_for(dtype, target), TL_NONE);
+    losses = tl_mean_over(tl_weighted(losses, weight), TL_INTS(-1), false, TL_DTYPE_AUTO);
+    return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
 }

@@ -128,7 +128,7 @@ static tl_tensor *against_probabilities(const class_loss *loss, tl_tensor *log_c
     if (loss->smoothing > 0)
         target = tl_add(tl_mul(target, tl_number(1 - loss->smoothing)),
                         tl_number(loss->smoothing / (double)loss->classes));
-    return tl_reduce_losses(tl_neg(weighted_sum(loss, tl_mul(log_chances, target))),
+    return tl_reduce_losses(tl_neg(weighted_sum(loss, tl_share_of(target, log_chances))),
                             loss->reduction);
 }
 

@@ -1,3 +1,4 @@
+#include "ops/composed.h"
 #include "ops/image.h"
 
 static const tl_pool_options default_options;
@@ -183,6 +184,21 @@ static tl_tensor *take_averages(tl_tensor *input, int rank, const tl_pool *pool)
     return tl_cast(tl_apply_image_map(&map, y, tl_widen(input), TL_NONE), input->dtype);
 }
 
+/* Exact sums, over divisors that are found by pooling ones. */
+static tl_tensor *take_integer_averages(tl_tensor *input, int rank, const tl_pool *pool)
+{
+    double terms = (double)pool->kernel[0] * (double)pool->kernel[1] * (double)pool->kernel[2];
+    if (tl_check_exact_sums(terms, input, TL_NONE, TL_NONE))
+        return NULL;
+    tl_pool summing = *pool;
+    summing.divisor = 1;
+    tl_tensor *x = tl_cast(input, TL_F64), *ones = tl_ones_like(x, NULL);
+    tl_tensor *divisors =
+        tl_round(tl_div(take_averages(ones, rank, &summing), take_averages(ones, rank, pool)));
+    return tl_cast(tl_div_rounded(take_averages(x, rank, &summing), divisors, "trunc"),
+                   input->dtype);
+}
+
 static tl_tensor *avg_pool(tl_tensor *input, int rank, tl_ints kernel_size, bool count_include_pad,
                            const tl_pool_options *options)
 {
@@ -197,7 +213,8 @@ static tl_tensor *avg_pool(tl_tensor *input, int rank, tl_ints kernel_size, bool
         return tl_unless(refuse_windows(input, &pool, rank,
                                         "the windows are dilated, which only max pooling allows"),
                          NULL);
-    return take_averages(input, rank, &pool);
+    return tl_kind_of(input->dtype) == TL_INTEGER ? take_integer_averages(input, rank, &pool)
+                                                  : take_averages(input, rank, &pool);
 }
 
 static tl_tensor *adaptive_avg_pool(tl_tensor *input, int rank, tl_ints output_size)

@@ -59,7 +59,8 @@ static tl_status run_rearranging(void)
     const tl_patch_options padded = {.padding = TL_INTS(1)};
     y = tl_fold(tl_unfold(tl_pixel_unshuffle(y, 2), TL_INTS(2), &padded), TL_INTS(2, 3), TL_INTS(2),
                 &padded);
-    return differentiate_twice(tl_embedding(tl_integer(1), tl_flatten(y, 0, 2), TL_INT(0)), x);
+    tl_embedding_options lookup = {.padding_idx = TL_INT(0), .scale_grad_by_freq = true};
+    return differentiate_twice(tl_embedding(tl_integer(1), tl_flatten(y, 0, 2), &lookup), x);
 }
 
 static tl_status run_regions(void)

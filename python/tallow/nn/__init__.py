@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from tallow import _lazy
 from tallow.nn import functional as functional
+from tallow.nn import grad as grad
 from tallow.nn import init as init
 from tallow.nn.modules import *
 from tallow.nn.parameter import Buffer as Buffer
@@ -13,6 +14,7 @@ from tallow.nn.parameter import UninitializedParameter as UninitializedParameter
 
 if TYPE_CHECKING:
     from tallow.nn import parallel as parallel
+    from tallow.nn import utils as utils
     from tallow.nn.parallel import DataParallel as DataParallel
 else:
     __getattr__ = _lazy.loader(__name__, {"DataParallel": "parallel"})

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import tallow
 from tallow import _C
+from tallow._overrides import overridable
 
 if TYPE_CHECKING:
     from tallow import Tensor
@@ -16,9 +17,15 @@ __all__ = [
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
     "adaptive_max_pool1d",
+    "adaptive_max_pool1d_with_indices",
     "adaptive_max_pool2d",
+    "adaptive_max_pool2d_with_indices",
     "adaptive_max_pool3d",
-    "embedding",
+    "adaptive_max_pool3d_with_indices",
+    "fractional_max_pool2d",
+    "fractional_max_pool2d_with_indices",
+    "fractional_max_pool3d",
+    "fractional_max_pool3d_with_indices",
     "interpolate",
     "max_pool1d",
     "max_pool1d_with_indices",
@@ -26,12 +33,17 @@ __all__ = [
     "max_pool2d_with_indices",
     "max_pool3d",
     "max_pool3d_with_indices",
+    "upsample",
+    "upsample_bilinear",
+    "upsample_nearest",
 ]
 
 Sizes = int | Sequence[int]
+Scales = float | Sequence[float]
 OptionalSizes = int | Sequence[int | None] | None
 
 
+@overridable
 def max_pool1d(
     input: Tensor,
     kernel_size: Sizes,
@@ -46,6 +58,7 @@ def max_pool1d(
     return pool(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
+@overridable
 def max_pool1d_with_indices(
     input: Tensor,
     kernel_size: Sizes,
@@ -62,6 +75,7 @@ def max_pool1d_with_indices(
     return values, indices
 
 
+@overridable
 def max_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -76,6 +90,7 @@ def max_pool2d(
     return pool(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
+@overridable
 def max_pool2d_with_indices(
     input: Tensor,
     kernel_size: Sizes,
@@ -92,6 +107,7 @@ def max_pool2d_with_indices(
     return values, indices
 
 
+@overridable
 def max_pool3d(
     input: Tensor,
     kernel_size: Sizes,
@@ -106,6 +122,7 @@ def max_pool3d(
     return pool(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
+@overridable
 def max_pool3d_with_indices(
     input: Tensor,
     kernel_size: Sizes,
@@ -136,49 +153,160 @@ def _output_size(input: Tensor, size: OptionalSizes, rank: int) -> Sizes:
     return [input.shape[axis] if n is None else n for axis, n in enumerate(size, -len(size))]
 
 
+@overridable
 def adaptive_avg_pool1d(input: Tensor, output_size: OptionalSizes) -> Tensor:
     """Averages over windows chosen to give `output_size`, where None keeps a size."""
     return _C._adaptive_avg_pool1d(input, _output_size(input, output_size, 1))
 
 
+@overridable
 def adaptive_avg_pool2d(input: Tensor, output_size: OptionalSizes) -> Tensor:
     """Averages over windows chosen to give `output_size`, where None keeps a size."""
     return _C._adaptive_avg_pool2d(input, _output_size(input, output_size, 2))
 
 
+@overridable
 def adaptive_avg_pool3d(input: Tensor, output_size: OptionalSizes) -> Tensor:
     """Averages over windows chosen to give `output_size`, where None keeps a size."""
     return _C._adaptive_avg_pool3d(input, _output_size(input, output_size, 3))
 
 
+@overridable
+def adaptive_max_pool1d_with_indices(
+    input: Tensor, output_size: OptionalSizes, return_indices: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The maxima of `adaptive_max_pool1d`, and their places among a channel's positions."""
+    values, indices = _C._adaptive_max_pool1d(input, _output_size(input, output_size, 1))
+    return values, indices
+
+
+@overridable
 def adaptive_max_pool1d(
     input: Tensor, output_size: OptionalSizes, return_indices: bool = False
 ) -> Any:
     """Takes maxima over windows chosen to give `output_size`, where None keeps a size."""
-    values, indices = _C._adaptive_max_pool1d(input, _output_size(input, output_size, 1))
-    return (values, indices) if return_indices else values
+    found = adaptive_max_pool1d_with_indices(input, output_size)
+    return found if return_indices else found[0]
 
 
+@overridable
+def adaptive_max_pool2d_with_indices(
+    input: Tensor, output_size: OptionalSizes, return_indices: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The maxima of `adaptive_max_pool2d`, and their places among a channel's positions."""
+    values, indices = _C._adaptive_max_pool2d(input, _output_size(input, output_size, 2))
+    return values, indices
+
+
+@overridable
 def adaptive_max_pool2d(
     input: Tensor, output_size: OptionalSizes, return_indices: bool = False
 ) -> Any:
     """Takes maxima over windows chosen to give `output_size`, where None keeps a size."""
-    values, indices = _C._adaptive_max_pool2d(input, _output_size(input, output_size, 2))
-    return (values, indices) if return_indices else values
+    found = adaptive_max_pool2d_with_indices(input, output_size)
+    return found if return_indices else found[0]
 
 
+@overridable
+def adaptive_max_pool3d_with_indices(
+    input: Tensor, output_size: OptionalSizes, return_indices: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The maxima of `adaptive_max_pool3d`, and their places among a channel's positions."""
+    values, indices = _C._adaptive_max_pool3d(input, _output_size(input, output_size, 3))
+    return values, indices
+
+
+@overridable
 def adaptive_max_pool3d(
     input: Tensor, output_size: OptionalSizes, return_indices: bool = False
 ) -> Any:
     """Takes maxima over windows chosen to give `output_size`, where None keeps a size."""
-    values, indices = _C._adaptive_max_pool3d(input, _output_size(input, output_size, 3))
-    return (values, indices) if return_indices else values
+    found = adaptive_max_pool3d_with_indices(input, output_size)
+    return found if return_indices else found[0]
 
 
+def _fractional_size(
+    input: Tensor, size: Sizes | None, ratio: Scales | None, rank: int
+) -> list[int]:
+    if size is not None:
+        sizes = list(size) if isinstance(size, Sequence) else [size] * rank
+    elif ratio is not None:
+        ratios = ratio if isinstance(ratio, Sequence) else [ratio] * rank
+        sizes = [int(input.size(axis) * each) for axis, each in enumerate(ratios, -len(ratios))]
+    else:
+        raise ValueError(f"fractional_max_pool{rank}d needs an output_size or an output_ratio")
+    if len(sizes) != rank:
+        raise ValueError(f"fractional_max_pool{rank}d needs {rank} output sizes, but got {sizes}")
+    return sizes
+
+
+@overridable
+def fractional_max_pool2d_with_indices(
+    input: Tensor,
+    kernel_size: Sizes,
+    output_size: Sizes | None = None,
+    output_ratio: Scales | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The maxima of `fractional_max_pool2d`, and their places among a channel's positions."""
+    sizes = _fractional_size(input, output_size, output_ratio, 2)
+    values, indices = _C._fractional_max_pool(input, kernel_size, sizes, _random_samples)
+    return values, indices
+
+
+@overridable
+def fractional_max_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    output_size: Sizes | None = None,
+    output_ratio: Scales | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> Any:
+    """Max pooling at random, uneven steps, to `output_size` or to a share of the input's size."""
+    found = fractional_max_pool2d_with_indices(
+        input, kernel_size, output_size, output_ratio, True, _random_samples
+    )
+    return found if return_indices else found[0]
+
+
+@overridable
+def fractional_max_pool3d_with_indices(
+    input: Tensor,
+    kernel_size: Sizes,
+    output_size: Sizes | None = None,
+    output_ratio: Scales | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The maxima of `fractional_max_pool3d`, and their places among a channel's positions."""
+    sizes = _fractional_size(input, output_size, output_ratio, 3)
+    values, indices = _C._fractional_max_pool(input, kernel_size, sizes, _random_samples)
+    return values, indices
+
+
+@overridable
+def fractional_max_pool3d(
+    input: Tensor,
+    kernel_size: Sizes,
+    output_size: Sizes | None = None,
+    output_ratio: Scales | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> Any:
+    """Max pooling at random, uneven steps, to `output_size` or to a share of the input's size."""
+    found = fractional_max_pool3d_with_indices(
+        input, kernel_size, output_size, output_ratio, True, _random_samples
+    )
+    return found if return_indices else found[0]
+
+
+@overridable
 def interpolate(
     input: Tensor,
     size: Sizes | None = None,
-    scale_factor: float | Sequence[float] | None = None,
+    scale_factor: Scales | None = None,
     mode: str = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
@@ -208,26 +336,29 @@ def interpolate(
     )
 
 
-def embedding(
+@overridable
+def upsample(
     input: Tensor,
-    weight: Tensor,
-    padding_idx: int | None = None,
-    max_norm: float | None = None,
-    norm_type: float = 2.0,
-    scale_grad_by_freq: bool = False,
-    sparse: bool = False,
+    size: Sizes | None = None,
+    scale_factor: Scales | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
 ) -> Tensor:
-    """The rows of `weight` that `input` names. Row `padding_idx` gets no gradient.
+    """The older name of `interpolate`."""
+    return interpolate(input, size, scale_factor, mode, align_corners)
 
-    With `max_norm`, the rows that are used are first shrunk, in place, to at most that norm.
-    """
-    if sparse or scale_grad_by_freq:
-        option = "sparse" if sparse else "scale_grad_by_freq"
-        raise NotImplementedError(f"embedding: {option}=True is not offered")
-    if max_norm is not None:
-        with tallow.no_grad():
-            rows = _C._embedding(input, weight, padding_idx)
-            norms = rows.norm(norm_type, -1, True)
-            shrunk = tallow.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
-            weight.index_put_((input,), shrunk)
-    return _C._embedding(input, weight, padding_idx)
+
+@overridable
+def upsample_nearest(
+    input: Tensor, size: Sizes | None = None, scale_factor: Scales | None = None
+) -> Tensor:
+    """`interpolate` in the mode "nearest"."""
+    return interpolate(input, size, scale_factor, "nearest")
+
+
+@overridable
+def upsample_bilinear(
+    input: Tensor, size: Sizes | None = None, scale_factor: Scales | None = None
+) -> Tensor:
+    """`interpolate` in the mode "bilinear", with the corners aligned."""
+    return interpolate(input, size, scale_factor, "bilinear", align_corners=True)

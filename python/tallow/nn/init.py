@@ -8,14 +8,29 @@ from tallow import Generator, Tensor
 
 __all__ = [
     "calculate_gain",
+    "constant",
     "constant_",
+    "dirac",
+    "dirac_",
+    "eye",
+    "eye_",
+    "kaiming_normal",
     "kaiming_normal_",
+    "kaiming_uniform",
     "kaiming_uniform_",
+    "normal",
     "normal_",
     "ones_",
+    "orthogonal",
+    "orthogonal_",
+    "sparse",
+    "sparse_",
     "trunc_normal_",
+    "uniform",
     "uniform_",
+    "xavier_normal",
     "xavier_normal_",
+    "xavier_uniform",
     "xavier_uniform_",
     "zeros_",
 ]
@@ -49,21 +64,25 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Every element is `val`."""
     with tallow.no_grad():
         return tensor.fill_(val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Every element is 0."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Every element is 1."""
     return constant_(tensor, 1)
 
 
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
+    """Uniform between `a` and `b`."""
     with tallow.no_grad():
         return tensor.uniform_(a, b, generator=generator)
 
@@ -71,6 +90,7 @@ def uniform_(
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
+    """Normal, with that mean and standard deviation."""
     with tallow.no_grad():
         return tensor.normal_(mean, std, generator=generator)
 
@@ -134,11 +154,15 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | Non
     return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
 
 
-def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
     if mode.lower() not in fans:
         raise ValueError(f"mode is 'fan_in' or 'fan_out', but got {mode!r}")
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode.lower()], 1))
+    return fans[mode.lower()]
+
+
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(_calculate_correct_fan(tensor, mode), 1))
 
 
 def kaiming_uniform_(
@@ -162,6 +186,68 @@ def kaiming_normal_(
 ) -> Tensor:
     """Normal, with the variance gain^2 / fan. `a` is the slope of a leaky rectifier."""
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+def _check_dims(name: str, tensor: Tensor, least: int, most: int) -> None:
+    if not least <= tensor.dim() <= most:
+        needed = least if least == most else f"{least} to {most}"
+        raise ValueError(f"{name}: needs {needed} dimensions, but got {list(tensor.shape)}")
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    """The identity matrix, with which a linear layer passes its inputs on."""
+    _check_dims("eye_", tensor, 2, 2)
+    with tallow.no_grad():
+        tensor.zero_().diagonal().fill_(1)
+    return tensor
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """The weight with which each group of a convolution passes its input channels on."""
+    _check_dims("dirac_", tensor, 3, 5)
+    outputs, _, *kernel = tensor.shape
+    if groups <= 0 or outputs % groups:
+        raise ValueError(f"dirac_: {groups=} must divide the first size of {list(tensor.shape)}")
+    with tallow.no_grad():
+        centres = tensor.zero_()[(..., *(size // 2 for size in kernel))]
+        centres.unflatten(0, (groups, outputs // groups)).diagonal(0, 1, 2).fill_(1)
+    return tensor
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """`gain` times a random matrix with orthonormal rows, or columns if it has fewer of those.
+
+    The dimensions after the first count as one.
+    """
+    _check_dims("orthogonal_", tensor, 2, 16)
+    if not tensor.numel():
+        return tensor
+    rows, columns = len(tensor), tensor.numel() // len(tensor)
+    dtype = tallow.promote_types(tensor.dtype, tallow.float32)
+    draws = tensor.new_empty(max(rows, columns), min(rows, columns), dtype=dtype)
+    q, r = tallow.linalg.qr(draws.normal_(generator=generator))
+    # With the signs of R's diagonal taken out, every such matrix is equally likely.
+    q = tallow.where(r.diagonal() < 0, -q, q) * gain
+    with tallow.no_grad():
+        return tensor.copy_((q.t() if rows < columns else q).reshape(tensor.shape))
+
+
+def sparse_(
+    tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None
+) -> Tensor:
+    """A normal matrix, with a share `sparsity` of each column, rounded up, set to zero."""
+    _check_dims("sparse_", tensor, 2, 2)
+    lots = tallow.rand_like(tensor, dtype=tallow.float32, generator=generator)
+    zeroed = lots.sort(0).indices[: math.ceil(sparsity * len(tensor))]
+    with tallow.no_grad():
+        return normal_(tensor, 0.0, std, generator).scatter_(0, zeroed, 0)
+
+
+# The names that these had at first.
+constant, uniform, normal, eye, dirac = constant_, uniform_, normal_, eye_, dirac_
+xavier_uniform, xavier_normal = xavier_uniform_, xavier_normal_
+kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_
+orthogonal, sparse = orthogonal_, sparse_
 
 
 def _fan_in_uniform_(weight: Tensor, bias: Tensor | None) -> None:

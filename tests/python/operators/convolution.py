@@ -132,3 +132,40 @@ refuses(RuntimeError, "conv2d", IMAGES, given(np.ones((6, 4, 3, 3)), "float64"))
 refuses(RuntimeError, "conv_transpose2d", IMAGES, FILTERS)
 refuses(RuntimeError, "conv_transpose2d", IMAGES, real(4, 2, 3, 3), stride=2, output_padding=2)
 refuses(RuntimeError, "conv_transpose2d", IMAGES, real(4, 2, 3, 3), padding=5)
+
+
+def input_gradient(size, w, y, **options):
+    return plan(size, w.shape, **options).input_gradient(y, w)
+
+
+def weight_gradient(x, size, y, **options):
+    return plan(x.shape, size, **options).weight_gradient(x, y)
+
+
+def of_integers(reference):
+    return lambda *arrays, **options: np.rint(reference(*arrays, **options)).astype("int64")
+
+
+GEOMETRY = {"stride": 2, "padding": 1, "dilation": (1, 2), "groups": 2}
+row(
+    "nn.grad.conv2d_input",
+    input_gradient,
+    (2, 4, 7, 6),
+    real(6, 2, 3, 3),
+    real(2, 6, 4, 2),
+    **GEOMETRY,
+).covers("_conv_input_grad").unlike_pytorch(strides="it follows its other arguments")
+row(
+    "nn.grad.conv2d_weight",
+    weight_gradient,
+    real(2, 4, 7, 6),
+    (6, 2, 3, 3),
+    real(2, 6, 4, 2),
+    **GEOMETRY,
+).covers("_conv_weight_grad").unlike_pytorch(strides="it follows its other arguments")
+row("nn.grad.conv1d_input", input_gradient, (1, 2, 5), real(3, 2, 2), real(1, 3, 4))
+row("conv3d", of_integers(conv), real(1, 8, 5, 5, 5), real(8, 8, 3, 3, 3), real(8)).only("int64")
+refuses(RuntimeError, "nn.grad.conv1d_input", (1, 2, 5), real(3, 2, 2), real(1, 3, 5))
+refuses(NotImplementedError, "conv1d", given([[[2**30]]]), given([[[2**30]]])).unlike_pytorch(
+    everything="it has kernels for integers"
+)

@@ -131,3 +131,54 @@ refuses(RuntimeError, "F.adaptive_avg_pool2d", IMAGES, (2, -1))
 refuses(RuntimeError, "F.adaptive_max_pool2d", real(2, 3, 0, 6), 2)
 refuses(RuntimeError, "F.max_unpool2d", real(1, 2, 2, 3), PLACES, 2)
 refuses(ValueError, "F.max_unpool2d", real(1, 2, 2, 2), PLACES, 2, output_size=(6, 4))
+
+
+def lp_pool(x, p, kernel, stride):
+    axes = tuple(range(2, x.ndim))
+    windows = np.lib.stride_tricks.sliding_window_view(x, (kernel,) * len(axes), axes)
+    windows = windows[:, :, *(slice(None, None, stride) for _ in axes)]
+    return np.linalg.norm(windows.reshape(*windows.shape[: x.ndim], -1), p, -1)
+
+
+def fractional_max_pool(x, kernel, output_size, return_indices, _random_samples):
+    rank, shape = x.ndim - 2, (*x.shape[:2], *output_size)
+    samples = _random_samples[..., ::-1] if rank == 2 else _random_samples
+    places = np.arange(math.prod(x.shape[2:])).reshape(x.shape[2:])
+    values, indices = np.empty(shape), np.empty(shape, "int64")
+    for n, c, *window in np.ndindex(shape):
+        box = []
+        for i, u, size, count in zip(window, samples[n, c], x.shape[2:], output_size, strict=True):
+            step = (size - kernel) / (count - 1)
+            start = size - kernel if i == count - 1 else int((i + u) * step) - int(u * step)
+            box.append(slice(start, start + kernel))
+        indices[n, c, *window] = places[*box].flat[x[n, c, *box].argmax()]
+        values[n, c, *window] = x[n, c, *box].max()
+    return values, indices
+
+
+for rank in (1, 2, 3):
+    row(f"F.lp_pool{rank}d", lp_pool, real(2, 3, *(5, 4, 3)[:rank]), 2.0, 3, 2).unlike_pytorch(
+        strides="its 3-D pooling gives a row-major result"
+    )
+row("F.lp_pool2d", lp_pool, distinct(1, 2, 5, 4).constant(), np.inf, 2, 1)
+for sizes, wanted, samples in [
+    ((9, 8), (4, 5), [[[0.125, 0.75], [0.875, 0.375]]]),
+    ((4, 5, 6), (2, 3, 4), [[[0.125, 0.75, 0.5], [0.875, 0.375, 0.25]]]),
+]:
+    row(
+        f"F.fractional_max_pool{len(sizes)}d",
+        fractional_max_pool,
+        distinct(1, 2, *sizes),
+        2,
+        wanted,
+        return_indices=True,
+        _random_samples=given(samples),
+    ).covers("_fractional_max_pool")
+row(
+    "F.avg_pool1d",
+    lambda x, k: np.trunc(x.reshape(1, 2, 3, k).mean(-1)).astype(x.dtype),
+    real(1, 2, 21),
+    7,
+).only("int64")
+refuses(RuntimeError, "F.fractional_max_pool2d", IMAGES, 3, 6)
+refuses(ValueError, "F.fractional_max_pool2d", IMAGES, 3)

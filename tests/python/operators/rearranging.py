@@ -101,3 +101,12 @@ refuses(RuntimeError, "F.fold", real(2, 7, 12), (4, 5), 2)
 refuses(IndexError, "F.embedding", given([1, 5]), real(5, 3))
 refuses(IndexError, "F.embedding", given([1, -1]), real(5, 3))
 refuses(RuntimeError, "F.embedding", real(2), real(5, 3))
+
+
+def channel_shuffle(x, groups):
+    return x[:, np.arange(x.shape[1]).reshape(groups, -1).T.ravel()]
+
+
+row("F.channel_shuffle", channel_shuffle, real(2, 6, 3, 4), 2).integers()
+row("F.channel_shuffle", channel_shuffle, real(2, 6, 5), 3)
+refuses(RuntimeError, "F.channel_shuffle", real(2, 6, 5), 4)

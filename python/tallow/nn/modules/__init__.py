@@ -1,9 +1,13 @@
 """The layers, a file for each family."""
 
+from typing import TYPE_CHECKING
+
 from tallow.nn.modules.activation import *
 from tallow.nn.modules.batchnorm import *
+from tallow.nn.modules.channelshuffle import *
 from tallow.nn.modules.container import *
 from tallow.nn.modules.conv import *
+from tallow.nn.modules.distance import *
 from tallow.nn.modules.dropout import *
 from tallow.nn.modules.flatten import *
 from tallow.nn.modules.fold import *
@@ -17,3 +21,7 @@ from tallow.nn.modules.pixelshuffle import *
 from tallow.nn.modules.pooling import *
 from tallow.nn.modules.sparse import *
 from tallow.nn.modules.upsampling import *
+
+if not TYPE_CHECKING:
+    # The classes alone, or the file `utils` here would hide the package nn.utils.
+    __all__ = [name for name, value in list(globals().items()) if isinstance(value, type)]

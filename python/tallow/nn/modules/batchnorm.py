@@ -6,10 +6,19 @@ import tallow
 from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn import init
+from tallow.nn.modules.lazy import LazyModuleMixin
 from tallow.nn.modules.module import Module
 from tallow.nn.modules.utils import Device, DType, new_parameter, settings
+from tallow.nn.parameter import UninitializedBuffer, UninitializedParameter
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+]
 
 
 class _NormBase(Module):
@@ -55,6 +64,9 @@ class _NormBase(Module):
         self.reset_running_stats()
         init._identity_affine_(self.weight, self.bias)
 
+    def _channel_dim(self, input: Tensor) -> int:
+        return 1
+
     def _check_input_dim(self, input: Tensor) -> None:
         if input.dim() not in self._input_dims:
             expected = " or ".join(f"{dim}D" for dim in self._input_dims)
@@ -93,13 +105,18 @@ class _BatchNorm(_NormBase):
         momentum = self.momentum
         if momentum is None:
             momentum = 0.0 if count is None else 1 / (count.item() + 1)
-        uses_batch = self.training or mean is None
-        output = F.batch_norm(
-            input, mean, var, self.weight, self.bias, uses_batch, momentum, self.eps
-        )
+        output = self._normalise(input, mean, var, momentum)
         if count is not None:
             count.add_(1)
         return output
+
+    def _normalise(
+        self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float
+    ) -> Tensor:
+        uses_batch = self.training or mean is None
+        return F.batch_norm(
+            input, mean, var, self.weight, self.bias, uses_batch, momentum, self.eps
+        )
 
 
 class BatchNorm1d(_BatchNorm):
@@ -118,3 +135,49 @@ class BatchNorm3d(_BatchNorm):
     """Normalises each channel of [batch, channels, depth, height, width]."""
 
     _input_dims = (5,)
+
+
+class _LazyNormBase(LazyModuleMixin, _NormBase):
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        for kind, names in (
+            (UninitializedParameter, ("weight", "bias")),
+            (UninitializedBuffer, ("running_mean", "running_var")),
+        ):
+            for name in names:
+                if getattr(self, name) is not None:
+                    setattr(self, name, kind(device=device, dtype=dtype))
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        self._check_input_dim(input)
+        self.num_features = input.size(self._channel_dim(input))
+        names = "weight", "bias", "running_mean", "running_var"
+        self._materialize(**dict.fromkeys(names, (self.num_features,)))
+
+
+class LazyBatchNorm1d(_LazyNormBase, _BatchNorm):
+    """A BatchNorm1d that learns `num_features` from its first input."""
+
+    cls_to_become, _input_dims = BatchNorm1d, BatchNorm1d._input_dims
+
+
+class LazyBatchNorm2d(_LazyNormBase, _BatchNorm):
+    """A BatchNorm2d that learns `num_features` from its first input."""
+
+    cls_to_become, _input_dims = BatchNorm2d, BatchNorm2d._input_dims
+
+
+class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
+    """A BatchNorm3d that learns `num_features` from its first input."""
+
+    cls_to_become, _input_dims = BatchNorm3d, BatchNorm3d._input_dims

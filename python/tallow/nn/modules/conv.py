@@ -1,17 +1,32 @@
 """Convolution and transposed convolution as layers."""
 
-import inspect
-import warnings
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn import init
+from tallow.nn._warnings import warn_at_users_line
+from tallow.nn.modules.lazy import LazyModuleMixin
 from tallow.nn.modules.module import Module
 from tallow.nn.modules.utils import Device, DType, Sizes, new_parameter, per_axis, settings
+from tallow.nn.parameter import UninitializedParameter
 
-__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+]
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 _CONVOLUTIONS: dict[int, Callable[..., Tensor]] = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
@@ -20,13 +35,6 @@ _TRANSPOSED: dict[int, Callable[..., Tensor]] = {
     2: F.conv_transpose2d,
     3: F.conv_transpose3d,
 }
-
-
-def _warn_at_users_line(message: str) -> None:
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("tallow."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 class _ConvNd(Module):
@@ -155,6 +163,11 @@ class _Conv(_ConvNd):
             totals = [2 * amount for amount in self._for_each_axis("padding")]
         return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
 
+    @functools.cached_property
+    def _reversed_padding_repeated_twice(self) -> tuple[int, ...]:
+        """For subclasses that pad by themselves."""
+        return tuple(self._pad_amounts())
+
     def _convolution(self, weight: Tensor) -> Callable[..., Tensor]:
         return _CONVOLUTIONS[self._rank]
 
@@ -183,7 +196,7 @@ class Conv1d(_Conv):
             return F.conv1d
         if not self._has_warned:
             self._has_warned = True
-            _warn_at_users_line("Conv1d with a two-dimensional kernel runs as Conv2d; use that")
+            warn_at_users_line("Conv1d with a two-dimensional kernel runs as Conv2d; use that")
         return F.conv2d
 
 
@@ -234,7 +247,12 @@ class _ConvTransposeNd(_ConvNd):
             dtype,
         )
 
-    def _output_padding_for(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
+    def _output_padding(
+        self, input: Tensor, output_size: Sequence[int] | None, *geometry: Any
+    ) -> list[int]:
+        """Subclasses also pass `geometry`: the layer's own stride, padding and so on."""
+        if output_size is None:
+            return list(self.output_padding)
         rank, name = self._rank, self._get_name()
         if input.dim() <= rank or len(output_size) not in (rank, input.dim()):
             raise ValueError(
@@ -255,18 +273,13 @@ class _ConvTransposeNd(_ConvNd):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` picks among the sizes that convolve to the input's."""
-        extra = (
-            self.output_padding
-            if output_size is None
-            else self._output_padding_for(input, output_size)
-        )
         return _TRANSPOSED[self._rank](
             input,
             self.weight,
             self.bias,
             self.stride,
             self.padding,
-            extra,
+            self._output_padding(input, output_size),
             self.groups,
             self.dilation,
         )
@@ -288,3 +301,104 @@ class ConvTranspose3d(_ConvTransposeNd):
     """The adjoint of Conv3d, which widens its input by the stride."""
 
     _rank = 3
+
+
+class _LazyConvXdMixin(LazyModuleMixin, _ConvNd):
+    def _await_input(self, out_channels: int, bias: bool, device: Device, dtype: DType) -> None:
+        self.out_channels = out_channels
+        if complaint := self._find_bad_option():
+            raise ValueError(f"{self._get_name()}: {complaint}")
+        for name in ("weight", "bias") if bias else ("weight",):
+            setattr(self, name, UninitializedParameter(device=device, dtype=dtype))
+
+    def initialize_parameters(self, input: Tensor, *args: Any, **kwargs: Any) -> None:
+        if input.dim() - self._rank not in (1, 2):
+            raise RuntimeError(
+                f"{self._get_name()}: input {list(input.shape)} must have {self._rank + 2} "
+                f"dimensions, or {self._rank + 1} without a batch"
+            )
+        inputs, outputs = input.size(-1 - self._rank), self.out_channels
+        if inputs % self.groups:
+            raise ValueError(
+                f"{self._get_name()}: the {inputs} channels of input {list(input.shape)} must be "
+                f"divisible by groups={self.groups}"
+            )
+        first, second = (inputs, outputs) if self.transposed else (outputs, inputs)
+        self._materialize(weight=(first, second // self.groups, *self.kernel_size), bias=(outputs,))
+        self.in_channels = (
+            self.weight.size(0) if self.transposed else self.weight.size(1) * self.groups
+        )
+
+
+class _LazyConv(_LazyConvXdMixin):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: str | Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__(0, 0, kernel_size, stride, padding, dilation, groups, False, padding_mode)
+        self._await_input(out_channels, bias, device, dtype)
+
+
+class _LazyConvTranspose(_LazyConvXdMixin):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        geometry = kernel_size, stride, padding, output_padding
+        super().__init__(0, 0, *geometry, groups, False, dilation, padding_mode)
+        self._await_input(out_channels, bias, device, dtype)
+
+
+class LazyConv1d(_LazyConv, Conv1d):
+    """A Conv1d that learns `in_channels` from its first input."""
+
+    cls_to_become = Conv1d
+
+
+class LazyConv2d(_LazyConv, Conv2d):
+    """A Conv2d that learns `in_channels` from its first input."""
+
+    cls_to_become = Conv2d
+
+
+class LazyConv3d(_LazyConv, Conv3d):
+    """A Conv3d that learns `in_channels` from its first input."""
+
+    cls_to_become = Conv3d
+
+
+class LazyConvTranspose1d(_LazyConvTranspose, ConvTranspose1d):
+    """A ConvTranspose1d that learns `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose1d
+
+
+class LazyConvTranspose2d(_LazyConvTranspose, ConvTranspose2d):
+    """A ConvTranspose2d that learns `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose2d
+
+
+class LazyConvTranspose3d(_LazyConvTranspose, ConvTranspose3d):
+    """A ConvTranspose3d that learns `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose3d

@@ -7,7 +7,7 @@ from tallow.nn import functional as F
 from tallow.nn.modules.module import Module
 from tallow.nn.modules.utils import settings
 
-__all__ = ["Dropout", "Dropout1d", "Dropout2d", "Dropout3d"]
+__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
 
 
 class _DropoutNd(Module):
@@ -48,3 +48,15 @@ class Dropout3d(_DropoutNd):
     """Drops whole channels, across their depth, height and width."""
 
     _function = staticmethod(F.dropout3d)
+
+
+class AlphaDropout(_DropoutNd):
+    """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
+
+    _function = staticmethod(F.alpha_dropout)
+
+
+class FeatureAlphaDropout(_DropoutNd):
+    """Alpha dropout of whole channels."""
+
+    _function = staticmethod(F.feature_alpha_dropout)

@@ -1,9 +1,16 @@
 from tallow import Tensor
 from tallow.nn import functional as F
-from tallow.nn.modules.batchnorm import _NormBase
+from tallow.nn.modules.batchnorm import _LazyNormBase, _NormBase
 from tallow.nn.modules.utils import Device, DType
 
-__all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
+__all__ = [
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+    "LazyInstanceNorm1d",
+    "LazyInstanceNorm2d",
+    "LazyInstanceNorm3d",
+]
 
 
 class _InstanceNorm(_NormBase):
@@ -23,9 +30,12 @@ class _InstanceNorm(_NormBase):
             num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias
         )
 
+    def _channel_dim(self, input: Tensor) -> int:
+        return int(input.dim() == self._input_dims[-1])
+
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
-        is_batched = input.dim() == self._input_dims[-1]
+        is_batched = self._channel_dim(input) == 1
         batch = input if is_batched else input.unsqueeze(0)
         if self.affine and batch.size(1) != self.num_features:
             raise ValueError(
@@ -61,3 +71,21 @@ class InstanceNorm3d(_InstanceNorm):
     """Normalises each channel of each sample over its depth, height and width."""
 
     _input_dims = (4, 5)
+
+
+class LazyInstanceNorm1d(_LazyNormBase, _InstanceNorm):
+    """An InstanceNorm1d that learns `num_features` from its first input."""
+
+    cls_to_become, _input_dims = InstanceNorm1d, InstanceNorm1d._input_dims
+
+
+class LazyInstanceNorm2d(_LazyNormBase, _InstanceNorm):
+    """An InstanceNorm2d that learns `num_features` from its first input."""
+
+    cls_to_become, _input_dims = InstanceNorm2d, InstanceNorm2d._input_dims
+
+
+class LazyInstanceNorm3d(_LazyNormBase, _InstanceNorm):
+    """An InstanceNorm3d that learns `num_features` from its first input."""
+
+    cls_to_become, _input_dims = InstanceNorm3d, InstanceNorm3d._input_dims

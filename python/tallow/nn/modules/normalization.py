@@ -6,7 +6,7 @@ from tallow.nn import init
 from tallow.nn.modules.module import Module
 from tallow.nn.modules.utils import Device, DType, Sizes, new_parameter, per_axis, settings
 
-__all__ = ["GroupNorm", "LayerNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class GroupNorm(Module):
@@ -82,3 +82,46 @@ class LayerNorm(Module):
     def extra_repr(self) -> str:
         options = f"{settings(self, 'eps', 'elementwise_affine')}, bias={self.bias is not None}"
         return f"{self.normalized_shape}, {options}"
+
+
+class RMSNorm(Module):
+    """Divides by the root mean square over the last dimensions, of sizes `normalized_shape`."""
+
+    def __init__(
+        self,
+        normalized_shape: Sizes,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape = shape = per_axis(normalized_shape, 1)
+        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self.register_parameter(
+            "weight", new_parameter(shape, device, dtype) if elementwise_affine else None
+        )
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init._identity_affine_(self.weight, None)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}, {settings(self, 'eps', 'elementwise_affine')}"
+
+
+class LocalResponseNorm(Module):
+    """x / (k + alpha * m)^beta, where m is the mean square over `size` neighbouring channels."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {settings(self, 'alpha', 'beta', 'k')}"

@@ -71,22 +71,24 @@ class ConstantPad3d(_ConstantPadNd):
     _rank = 3
 
 
-class ZeroPad1d(_PadNd):
+class _ZeroPadNd(_ConstantPadNd):
+    def __init__(self, padding: Sizes) -> None:
+        super().__init__(padding, 0.0)
+
+    def extra_repr(self) -> str:
+        return str(self.padding)
+
+
+class ZeroPad1d(_ZeroPadNd, ConstantPad1d):
     """Pads the last dimension with zeros."""
 
-    _rank, _mode = 1, "constant"
 
-
-class ZeroPad2d(_PadNd):
+class ZeroPad2d(_ZeroPadNd, ConstantPad2d):
     """Pads the last two dimensions with zeros."""
 
-    _rank, _mode = 2, "constant"
 
-
-class ZeroPad3d(_PadNd):
+class ZeroPad3d(_ZeroPadNd, ConstantPad3d):
     """Pads the last three dimensions with zeros."""
-
-    _rank, _mode = 3, "constant"
 
 
 class ReflectionPad1d(_PadNd):

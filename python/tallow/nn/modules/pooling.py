@@ -18,6 +18,11 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
@@ -231,3 +236,85 @@ class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Maxima of windows that bring the depth, height and width to `output_size`."""
 
     _function = staticmethod(F.adaptive_max_pool3d)
+
+
+class _LPPoolNd(Module):
+    _function: Callable[..., Tensor]
+
+    def __init__(
+        self,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.norm_type, self.kernel_size = norm_type, kernel_size
+        self.stride, self.ceil_mode = stride, ceil_mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._function(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+    def extra_repr(self) -> str:
+        return settings(self, "norm_type", "kernel_size", "stride", "ceil_mode")
+
+
+class LPPool1d(_LPPoolNd):
+    """The `norm_type`-norm of each window over the length."""
+
+    _function = staticmethod(F.lp_pool1d)
+
+
+class LPPool2d(_LPPoolNd):
+    """The `norm_type`-norm of each window over the height and width."""
+
+    _function = staticmethod(F.lp_pool2d)
+
+
+class LPPool3d(_LPPoolNd):
+    """The `norm_type`-norm of each window over the depth, height and width."""
+
+    _function = staticmethod(F.lp_pool3d)
+
+
+class _FractionalMaxPoolNd(Module):
+    _rank: ClassVar[int]
+    _function: Callable[..., Any]
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.return_indices = per_axis(kernel_size, self._rank), return_indices
+        self.output_size = None if output_size is None else per_axis(output_size, self._rank)
+        self.output_ratio = None if output_ratio is None else per_axis(output_ratio, self._rank)
+        self.register_buffer("_random_samples", _random_samples)
+        has_one = (output_size is None) != (output_ratio is None)
+        if not has_one or not all(0 < ratio < 1 for ratio in self.output_ratio or ()):
+            raise ValueError(
+                f"{self._get_name()}: got {output_size=} and {output_ratio=}, but needs a size, or "
+                "else a ratio between 0 and 1"
+            )
+
+    def forward(self, input: Tensor) -> Any:
+        sizes = self.kernel_size, self.output_size, self.output_ratio
+        return self._function(input, *sizes, self.return_indices, self._random_samples)
+
+
+class FractionalMaxPool2d(_FractionalMaxPoolNd):
+    """Max pooling over the height and width, with windows at random, uneven steps."""
+
+    _rank = 2
+    _function = staticmethod(F.fractional_max_pool2d)
+
+
+class FractionalMaxPool3d(_FractionalMaxPoolNd):
+    """Max pooling over the depth, height and width, with windows at random, uneven steps."""
+
+    _rank = 3
+    _function = staticmethod(F.fractional_max_pool3d)

@@ -1,4 +1,4 @@
-from typing import Any, Self
+from typing import Self
 
 import tallow
 from tallow import Tensor
@@ -49,14 +49,21 @@ class Embedding(Module):
 
     @classmethod
     def from_pretrained(
-        cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
     ) -> Self:
-        """Uses the memory of a matrix. Further arguments go on from `padding_idx`."""
+        """Uses the memory of a matrix."""
         if embeddings.dim() != 2:
             raise ValueError(f"Embedding: embeddings {list(embeddings.shape)} must be a matrix")
         rows, columns = embeddings.shape
-        options = {**kwargs, "_weight": embeddings, "_freeze": freeze}
-        return cls(rows, columns, *args, **options)
+        options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+        return cls(rows, columns, *options, _weight=embeddings, _freeze=freeze)
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)

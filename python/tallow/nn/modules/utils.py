@@ -1,6 +1,6 @@
 """What the layers share: options for each axis, new parameters and printing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tallow
@@ -35,3 +35,24 @@ def new_parameter(shape: Sequence[int], device: Device, dtype: DType) -> Paramet
 
 def settings(module: object, *names: str) -> str:
     return ", ".join(f"{name}={getattr(module, name)}" for name in names)
+
+
+def _ntuple(n: int) -> Callable[[Any], tuple[Any, ...]]:
+    return lambda value: per_axis(value, n)
+
+
+def _quadruple(value: Any) -> tuple[Any, ...]:
+    return per_axis(value, 4)
+
+
+def _reverse_repeat_tuple(t: Sequence[int], n: int) -> tuple[int, ...]:
+    return tuple(value for value in reversed(t) for _ in range(n))
+
+
+def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:
+    """Strips a prefix, such as DataParallel's "module.", from the keys that have it, in place."""
+    for key in [key for key in state_dict if key.startswith(prefix)]:
+        state_dict[key.removeprefix(prefix)] = state_dict.pop(key)
+    metadata = getattr(state_dict, "_metadata", {})
+    for path in [path for path in metadata if path and f"{path}.".startswith(prefix)]:
+        metadata[path[len(prefix) :]] = metadata.pop(path)

@@ -1,0 +1,19 @@
+"""Tools that work on a model's parameters, gradients and layers."""
+
+from typing import TYPE_CHECKING
+
+from tallow import _lazy
+from tallow.nn.utils.clip_grad import *
+from tallow.nn.utils.convert_parameters import *
+from tallow.nn.utils.fusion import *
+from tallow.nn.utils.spectral_norm import remove_spectral_norm as remove_spectral_norm
+from tallow.nn.utils.spectral_norm import spectral_norm as spectral_norm
+from tallow.nn.utils.weight_norm import remove_weight_norm as remove_weight_norm
+from tallow.nn.utils.weight_norm import weight_norm as weight_norm
+
+if TYPE_CHECKING:
+    from tallow.nn.utils import parametrizations as parametrizations
+    from tallow.nn.utils import parametrize as parametrize
+    from tallow.nn.utils import rnn as rnn
+else:
+    __getattr__ = _lazy.loader(__name__, {})

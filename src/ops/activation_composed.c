@@ -1,0 +1,262 @@
+/* The activation functions that have no kernel of their own. */
+#include <float.h>
+
+#include "ops/composed.h"
+
+static tl_status check_real(tl_tensor *input)
+{
+    return TL_PRESENT(input) ? tl_check_kind(input, "input", TL_FLOATING) : tl_failure();
+}
+
+/* What a formula works from. In place, that is a copy wherever backward could need the values. */
+static tl_tensor *operand_for(tl_tensor *input, bool inplace)
+{
+    tl_tensor *x = tl_widen(input);
+    bool would_be_lost = inplace && x == input && tl_would_record(TL_TENSORS(input));
+    return would_be_lost ? tl_clone(x, TL_PRESERVE_FORMAT) : x;
+}
+
+static tl_tensor *deliver(tl_tensor *y, tl_tensor *input, bool inplace)
+{
+    return inplace ? tl_copy_(input, y, false) : tl_cast(y, input->dtype);
+}
+
+/* One node that saves only x, in place of one for each step of the formula. */
+static tl_tensor *as_one_node(tl_tensor *formula(tl_tensor *x), const tl_derivative *derivative,
+                              tl_tensor *x)
+{
+    return tl_record(formula(tl_detach(x)),
+                     &(tl_recipe){derivative, .inputs = TL_TENSORS(x), .saved = TL_TENSORS(x)});
+}
+
+static tl_tensor *within(tl_tensor *x, double bound)
+{
+    return tl_hardtanh(x, -bound, bound, false);
+}
+
+tl_tensor *tl_selu(tl_tensor *input, bool inplace)
+{
+    TL_OPERATOR("selu");
+    const double alpha = 1.6732632423543772848, scale = 1.0507009873554804934;
+    if (check_real(input))
+        return NULL;
+    tl_tensor *y = tl_times(tl_elu(operand_for(input, inplace), alpha, false), scale);
+    return TL_RESULT(deliver(y, input, inplace));
+}
+
+tl_tensor *tl_celu(tl_tensor *input, double alpha, bool inplace)
+{
+    TL_OPERATOR("celu");
+    if (check_real(input))
+        return NULL;
+    if (alpha == 0)
+        return tl_fail_null(TL_ERR_ARGUMENT, "alpha is 0, but the input is divided by it");
+    tl_tensor *x = operand_for(input, inplace), *is_linear = tl_gt(x, tl_number(0));
+    tl_tensor *curve = tl_expm1(tl_div(tl_where(is_linear, tl_number(0), x), tl_number(alpha)));
+    return TL_RESULT(deliver(tl_where(is_linear, x, tl_times(curve, alpha)), input, inplace));
+}
+
+/* Beyond this, exp(-x) is zero in every dtype. Stopping there keeps Inf * 0 from making NaN. */
+static const double mish_reach = 800;
+
+static tl_tensor *mish_gate(tl_tensor *x)
+{
+    return tl_tanh(tl_softplus(x, 1, 20));
+}
+
+static tl_tensor *mish(tl_tensor *x)
+{
+    return tl_mul_(mish_gate(x), tl_hardtanh(x, -mish_reach, INFINITY, false));
+}
+
+/* t + x sigmoid(x) (1 - t^2), where t is the gate. */
+static tl_tensor *mish_grad(const tl_derivation *d, int input)
+{
+    tl_tensor *x = within(d->saved[0], mish_reach), *t = mish_gate(x);
+    return tl_mul(d->grad, tl_addcmul(t, tl_silu(x, false), tl_sub(tl_number(1), tl_square(t)), 1));
+}
+
+tl_tensor *tl_mish(tl_tensor *input, bool inplace)
+{
+    TL_OPERATOR("mish");
+    static const tl_derivative derivative = {"MishBackward0", mish_grad};
+    if (check_real(input))
+        return NULL;
+    tl_tensor *y = as_one_node(mish, &derivative, operand_for(input, inplace));
+    return TL_RESULT(deliver(y, input, inplace));
+}
+
+static tl_tensor *sloped_grad(const tl_derivation *d, int input)
+{
+    tl_tensor *x = d->saved[0], *slopes = d->saved[1];
+    if (input == 1)
+        return tl_mul(tl_clamp(x, TL_NONE, tl_number(0)), d->grad);
+    return tl_where(tl_gt(x, tl_number(0)), d->grad, tl_mul(d->grad, slopes));
+}
+
+/* A leaky rectifier whose `slopes` broadcast to x. */
+static tl_tensor *sloped(tl_tensor *x, tl_tensor *slopes)
+{
+    static const tl_derivative derivative = {"PreluKernelBackward0", sloped_grad};
+    tl_tensor *values = tl_detach(x);
+    tl_tensor *below = tl_hardtanh(values, -INFINITY, 0, false);
+    return tl_record(
+        tl_addcmul_(tl_relu(values), below, tl_detach(slopes), 1),
+        &(tl_recipe){&derivative, .inputs = TL_TENSORS(x, slopes), .saved = TL_TENSORS(x, slopes)});
+}
+
+tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight)
+{
+    TL_OPERATOR("prelu");
+    if (check_real(input) || !TL_PRESENT(weight) || tl_check_same_dtype(input, weight, "weight"))
+        return NULL;
+    int64_t channels = tl_ndim(input) > 1 ? tl_size(input, 1) : 1;
+    if (tl_ndim(weight) > 1 || (weight->numel != 1 && weight->numel != channels))
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "got weight %s, but input %s needs one slope, or one for each of its "
+                            "%" PRId64 " channels",
+                            tl_shape_phrase(weight).text, tl_shape_phrase(input).text, channels);
+    tl_dims shape = {0};
+    while (shape.count < tl_ndim(input) - 1)
+        shape.values[shape.count++] = 1;
+    shape.values[0] = weight->numel;
+    tl_tensor *slopes = tl_reshape(tl_widen(weight), tl_dims_ints(&shape));
+    return TL_RESULT(tl_cast(sloped(tl_widen(input), slopes), input->dtype));
+}
+
+tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training, bool inplace)
+{
+    TL_OPERATOR("rrelu");
+    if (check_real(input))
+        return NULL;
+    if (!(lower <= upper))
+        return tl_fail_null(TL_ERR_ARGUMENT, "lower is %g, but must be at most upper, %g", lower,
+                            upper);
+    if (!training)
+        return TL_RESULT(tl_leaky_relu(input, (lower + upper) / 2, inplace));
+    tl_tensor *slopes = tl_new_beside(input, tl_compute_dtype(input->dtype), tl_shape_of(input));
+    tl_tensor *y = sloped(operand_for(input, inplace), tl_uniform_(slopes, lower, upper, NULL));
+    return TL_RESULT(deliver(y, input, inplace));
+}
+
+tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value, bool inplace)
+{
+    TL_OPERATOR("threshold");
+    if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_NUMERIC))
+        return NULL;
+    tl_tensor *is_low = tl_le(input, threshold);
+    return TL_RESULT(inplace ? tl_masked_fill_(input, is_low, value)
+                             : tl_masked_fill(input, is_low, value));
+}
+
+static tl_tensor *zero_near_zero(tl_tensor *x, double lambd, tl_tensor *elsewhere)
+{
+    return tl_where(tl_le(tl_abs(tl_detach(x)), tl_number(lambd)), tl_number(0), elsewhere);
+}
+
+tl_tensor *tl_hardshrink(tl_tensor *input, double lambd)
+{
+    TL_OPERATOR("hardshrink");
+    return check_real(input) ? NULL : TL_RESULT(zero_near_zero(input, lambd, input));
+}
+
+tl_tensor *tl_softshrink(tl_tensor *input, double lambd)
+{
+    TL_OPERATOR("softshrink");
+    if (check_real(input))
+        return NULL;
+    if (!(lambd >= 0))
+        return tl_fail_null(TL_ERR_ARGUMENT, "lambd is %g, but must be at least 0", lambd);
+    tl_tensor *moved = tl_sub_scaled(input, tl_sign(tl_detach(input)), tl_number(lambd));
+    return TL_RESULT(zero_near_zero(input, lambd, moved));
+}
+
+/* Near zero the difference would cancel, so the Taylor series stands in. */
+static tl_tensor *tanhshrink(tl_tensor *x)
+{
+    static const double highest_first[] = {-21844.0 / 6081075, 1382.0 / 155925, -62.0 / 2835,
+                                           17.0 / 315,         -2.0 / 15,       1.0 / 3};
+    tl_tensor *squared = tl_square(x), *series = tl_zeros_like(x, NULL);
+    for (size_t i = 0; i < sizeof highest_first / sizeof *highest_first; i++)
+        series = tl_mul_(tl_add_(series, tl_number(highest_first[i])), squared);
+    return tl_where(tl_lt(squared, tl_number(0.01)), tl_mul(series, x), tl_sub(x, tl_tanh(x)));
+}
+
+static tl_tensor *tanhshrink_grad(const tl_derivation *d, int input)
+{
+    return tl_mul(d->grad, tl_square(tl_tanh(d->saved[0])));
+}
+
+/* For the two that take integers too. */
+static tl_tensor *as_one_real_node(tl_tensor *formula(tl_tensor *x),
+                                   const tl_derivative *derivative, tl_tensor *input)
+{
+    if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_NUMERIC))
+        return NULL;
+    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input));
+    return tl_cast(as_one_node(formula, derivative, tl_computing_for(dtype, input)), dtype);
+}
+
+tl_tensor *tl_tanhshrink(tl_tensor *input)
+{
+    TL_OPERATOR("tanhshrink");
+    static const tl_derivative derivative = {"TanhshrinkBackward0", tanhshrink_grad};
+    return TL_RESULT(as_one_real_node(tanhshrink, &derivative, input));
+}
+
+static tl_tensor *softsign(tl_tensor *x)
+{
+    tl_tensor *finite = within(x, FLT_MAX);
+    return tl_div(finite, tl_add(tl_abs(finite), tl_number(1)));
+}
+
+static tl_tensor *softsign_grad(const tl_derivation *d, int input)
+{
+    return tl_div(d->grad, tl_square(tl_add(tl_abs(d->saved[0]), tl_number(1))));
+}
+
+tl_tensor *tl_softsign(tl_tensor *input)
+{
+    TL_OPERATOR("softsign");
+    static const tl_derivative derivative = {"SoftsignBackward0", softsign_grad};
+    return TL_RESULT(as_one_real_node(softsign, &derivative, input));
+}
+
+tl_tensor *tl_glu(tl_tensor *input, int64_t dim)
+{
+    TL_OPERATOR("glu");
+    int axis;
+    if (check_real(input) || tl_wrap_dim(dim, tl_ndim(input), &axis))
+        return NULL;
+    if (tl_ndim(input) == 0 || tl_size(input, axis) % 2)
+        return tl_fail_null(TL_ERR_SHAPE, "dim %d of input %s is halved, so its size must be even",
+                            axis, tl_shape_phrase(input).text);
+    int64_t half = tl_size(input, axis) / 2;
+    tl_tensor *x = tl_widen(input), *gate = tl_sigmoid(tl_narrow(x, axis, half, half));
+    return TL_RESULT(tl_cast(tl_mul(tl_narrow(x, axis, 0, half), gate), input->dtype));
+}
+
+tl_tensor *tl_softmin(tl_tensor *input, int64_t dim, tl_dtype dtype)
+{
+    TL_OPERATOR("softmin");
+    return TL_RESULT(tl_softmax(tl_neg(dtype ? tl_cast(input, dtype) : input), dim, TL_DTYPE_AUTO));
+}
+
+tl_tensor *tl_gumbel_softmax(tl_tensor *logits, double tau, bool hard, int64_t dim)
+{
+    TL_OPERATOR("gumbel_softmax");
+    if (!TL_PRESENT(logits) || tl_check_kind(logits, "logits", TL_FLOATING))
+        return NULL;
+    if (!(tau > 0))
+        return tl_fail_null(TL_ERR_VALUE, "tau is %g, but must be more than 0", tau);
+    tl_tensor *chance = tl_new_beside(logits, tl_compute_dtype(logits->dtype), tl_shape_of(logits));
+    chance = tl_at_least(tl_uniform_(chance, 0, 1, NULL), FLT_MIN);
+    tl_tensor *noisy = tl_sub(tl_widen(logits), tl_log(tl_neg(tl_log(chance))));
+    tl_tensor *y = tl_softmax(tl_div(noisy, tl_number(tau)), dim, TL_DTYPE_AUTO);
+    if (hard) {
+        tl_tensor *chosen = tl_argmax(y, TL_INT(dim), true);
+        tl_tensor *one_hot = tl_scatter_(tl_zeros_like(y, NULL), dim, chosen, tl_number(1));
+        y = tl_add(one_hot, tl_sub(y, tl_detach(y)));
+    }
+    return TL_RESULT(tl_cast(y, logits->dtype));
+}

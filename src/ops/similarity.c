@@ -1,0 +1,85 @@
+/* Distances between vectors, and bilinear forms. */
+#include <tallow/similarity.h>
+
+#include "ops/composed.h"
+
+tl_tensor *tl_cosine_similarity(tl_tensor *x1, tl_tensor *x2, int64_t dim, double eps)
+{
+    TL_OPERATOR("cosine_similarity");
+    if (!TL_PRESENT(x1, x2))
+        return NULL;
+    tl_dtype dtype = tl_result_dtype(TL_TENSORS(x1, x2));
+    if (!tl_is_floating(dtype))
+        return tl_fail_null(TL_ERR_DTYPE, "x1 is %s and x2 is %s, but one must be floating point",
+                            tl_dtype_name(x1->dtype), tl_dtype_name(x2->dtype));
+    if (!(eps >= 0))
+        return tl_fail_null(TL_ERR_ARGUMENT, "eps is %g, but must be at least 0", eps);
+    tl_dims shape = tl_dims_of(tl_shape_of(x1));
+    if (!tl_broadcast_with(&shape, tl_shape_of(x2)))
+        return tl_fail_null(TL_ERR_SHAPE, "x1 %s and x2 %s do not broadcast",
+                            tl_shape_phrase(x1).text, tl_shape_phrase(x2).text);
+    tl_tensor *units[] = {x1, x2};
+    for (int i = 0; i < 2; i++)
+        units[i] = tl_normalize(tl_expand(tl_computing_for(dtype, units[i]), tl_dims_ints(&shape)),
+                                2, TL_INTS(dim), eps);
+    return TL_RESULT(tl_cast(tl_sum_along(tl_mul(units[0], units[1]), dim), dtype));
+}
+
+tl_tensor *tl_pairwise_distance(tl_tensor *x1, tl_tensor *x2, double p, double eps, bool keepdim)
+{
+    TL_OPERATOR("pairwise_distance");
+    if (!TL_PRESENT(x1, x2))
+        return NULL;
+    tl_dtype dtype = tl_real_dtype(TL_TENSORS(x1, x2));
+    tl_tensor *gaps = tl_sub(tl_computing_for(dtype, x1), tl_computing_for(dtype, x2));
+    return TL_RESULT(
+        tl_cast(tl_norm(tl_add(gaps, tl_number(eps)), p, TL_INTS(-1), keepdim), dtype));
+}
+
+tl_tensor *tl_pdist(tl_tensor *input, double p)
+{
+    TL_OPERATOR("pdist");
+    if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_FLOATING))
+        return NULL;
+    if (tl_ndim(input) != 2)
+        return tl_fail_null(TL_ERR_SHAPE, "input %s must be a matrix", tl_shape_phrase(input).text);
+    if (!(p >= 0))
+        return tl_fail_null(TL_ERR_ARGUMENT, "p is %g, but must be at least 0", p);
+    tl_tensor *x = tl_widen(input), *rows = tl_count_beside(input, tl_size(input, 0));
+    tl_tensor *pairs = tl_nonzero(tl_lt(tl_unsqueeze(rows, 1), rows));
+    tl_tensor *gaps = tl_sub(tl_index_select(x, 0, tl_select(pairs, 1, 0)),
+                             tl_index_select(x, 0, tl_select(pairs, 1, 1)));
+    /* Rows without features are no distance apart, in every norm. */
+    return TL_RESULT(tl_cast(tl_norm(gaps, input->numel ? p : 1, TL_INTS(1), false), input->dtype));
+}
+
+static bool fit_bilinear(const tl_tensor *input1, const tl_tensor *input2, const tl_tensor *weight)
+{
+    int leading = tl_ndim(input1) - 1;
+    return leading >= 0 && tl_ndim(input2) == leading + 1 && tl_ndim(weight) == 3 &&
+           tl_ints_equal((tl_ints){input1->layout.shape, leading},
+                         (tl_ints){input2->layout.shape, leading}) &&
+           tl_size(input1, -1) == tl_size(weight, 1) && tl_size(input2, -1) == tl_size(weight, 2);
+}
+
+tl_tensor *tl_bilinear(tl_tensor *input1, tl_tensor *input2, tl_tensor *weight, tl_tensor *bias)
+{
+    TL_OPERATOR("bilinear");
+    if (!TL_PRESENT(input1, input2, weight) || tl_check_same_dtype(input1, input2, "input2") ||
+        tl_check_same_dtype(input1, weight, "weight") || tl_check_same_dtype(input1, bias, "bias"))
+        return NULL;
+    if (!fit_bilinear(input1, input2, weight))
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "got input1 %s, input2 %s and weight %s, but needs [..., in1], [..., "
+                            "in2] and [out, in1, in2]",
+                            tl_shape_phrase(input1).text, tl_shape_phrase(input2).text,
+                            tl_shape_phrase(weight).text);
+    int64_t outputs = tl_size(weight, 0);
+    if (bias != TL_NONE && !tl_ints_equal(tl_shape_of(bias), TL_INTS(outputs)))
+        return tl_fail_null(TL_ERR_SHAPE, "bias is %s, but weight %s needs [%" PRId64 "]",
+                            tl_shape_phrase(bias).text, tl_shape_phrase(weight).text, outputs);
+    tl_tensor *mapped = tl_linear(tl_widen(input2), tl_flatten(tl_widen(weight), 0, 1), TL_NONE);
+    mapped = tl_unflatten(mapped, -1, TL_INTS(outputs, tl_size(weight, 1)));
+    tl_tensor *y = tl_sum_along(tl_mul(mapped, tl_unsqueeze(tl_widen(input1), -2)), -1);
+    return TL_RESULT(tl_cast(bias == TL_NONE ? y : tl_add(y, bias), input1->dtype));
+}
