@@ -407,6 +407,13 @@ static bool choose_orientation(norm_job *job)
     return !job->is_packed[OUT];
 }
 
+static void cut_into_blocks(norm_job *job, int64_t channels)
+{
+    channels = tl_round_up(tl_greater(channels, 1), job->set_channels);
+    job->block_channels = tl_lesser(channels, job->channels);
+    job->slice_blocks = tl_divide_up(job->channels, job->block_channels);
+}
+
 /* Returns how many threads take blocks. */
 static int divide_work(norm_job *job, int threads)
 {
@@ -419,15 +426,7 @@ static int divide_work(norm_job *job, int threads)
     } else if (job->channels < 4 * wanted) {
         wanted = job->channels;
     }
-    wanted = tl_round_up(tl_greater(wanted, 1), job->set_channels);
-    job->block_channels = tl_lesser(wanted, job->channels);
-    job->slice_blocks = tl_divide_up(job->channels, job->block_channels);
-
-    job->is_near = job->is_planar && total * job->block_channels <= NEAR_ELEMENTS;
-    const tl_array *y = job->a.y;
-    job->streams = y && y->numel >= STREAMED_ELEMENTS && !job->is_near &&
-                   (job->is_planar || job->block_channels == job->channels) &&
-                   has_aligned_vectors(y, job->is_planar ? job->positions.shape[0] : job->channels);
+    cut_into_blocks(job, wanted);
 
     job->stretch = job->is_planar ? PLANAR_STRETCH : INTERLEAVED_STRETCH;
     job->chunk_length = tl_round_up(tl_divide_up(total, MOST_CHUNKS), job->stretch);
@@ -438,7 +437,19 @@ static int divide_work(norm_job *job, int threads)
     double block_use = (double)blocks / (double)tl_round_up(blocks, threads);
     double chunk_use = (double)job->chunks / (double)tl_round_up(job->chunks, threads);
     job->block_threads = chunk_use > 1.2 * block_use ? threads : 1;
+    /* Threads that share a block meet twice in it, and have all their caches to keep it in. */
+    if (job->is_planar && job->block_threads > 1)
+        cut_into_blocks(job, tl_lesser(job->block_channels * threads, MOST_BLOCK_CHANNELS));
     return threads / job->block_threads;
+}
+
+static void plan_traffic(norm_job *job)
+{
+    job->is_near = job->is_planar && job->positions.total * job->block_channels <= NEAR_ELEMENTS;
+    const tl_array *y = job->a.y;
+    job->streams = y && y->numel >= STREAMED_ELEMENTS && !job->is_near &&
+                   (job->is_planar || job->block_channels == job->channels) &&
+                   has_aligned_vectors(y, job->is_planar ? job->positions.shape[0] : job->channels);
 }
 
 static tl_status acquire_scratch(norm_job *job, int threads, tl_workspace *space)
@@ -489,6 +500,7 @@ static tl_status norm_either_way(const tl_kernel_call *call)
         return tl_cpu_run_reference(call);
 
     int threads = tl_threads_for(a.x->numel, GRAIN), outer_threads = divide_work(&job, threads);
+    plan_traffic(&job);
     tl_workspace space = {0};
     TL_TRY(acquire_scratch(&job, threads, &space));
     tl_parallel_for(outer_threads, job.slices * job.slice_blocks, run_blocks, &job);
