@@ -1,5 +1,7 @@
 #include "errors.h"
 
+#include <tallow/distributed.h>
+
 PyObject *wrap_text(const char *text)
 {
     return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace") : raise_error();
@@ -8,6 +10,11 @@ PyObject *wrap_text(const char *text)
 static PyObject *new_exception(const tl_error *error)
 {
     PyObject *message = wrap_text(tl_error_message(error));
+    const tl_job_failure *failure = tl_dist_failure_of(error);
+    if (failure && *failure->type)
+        return call_package("tallow.distributed._failures", "rebuild", "(NiNi)",
+                            wrap_text(failure->type), failure->error_number, message,
+                            failure->rank);
     switch (tl_error_kind(error)) {
     case TL_ERR_INDEX: return PyObject_CallFunction(PyExc_IndexError, "N", message);
     case TL_ERR_VALUE: return PyObject_CallFunction(PyExc_ValueError, "N", message);

@@ -114,7 +114,7 @@ static tl_status call_derivative(tl_pass *pass, tl_node *node, tl_tensor *const 
 static tl_status derive(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
 {
     TL_OPERATOR(NULL);
-    bool has_grad = node->is_custom;
+    bool has_grad = node->is_custom || node->is_awaited;
     for (int i = 0; i < node->output_count; i++)
         has_grad |= grads[i] != TL_NONE;
     tl_status status = has_grad ? call_derivative(pass, node, grads) : TL_OK;
@@ -269,9 +269,21 @@ static tl_status run_nodes(tl_pass *pass)
     return run_final_callbacks(pass);
 }
 
+void (*_Atomic tl_on_failed_pass)(const tl_error *error);
+
+static void tell_of_failure(void)
+{
+    TL_CALLBACK();
+    tl_error *error = tl_retain(tl_last_error());
+    tl_on_failed_pass(error);
+    tl_restore_error(error);
+    tl_release(error);
+}
+
 tl_status tl_run_pass(tl_pass *pass)
 {
     tl_activity outer = tl_backward_activity;
+    pass->outer = outer.pass;
     bool was_enabled = tl_set_grad_enabled(pass->creates_graph);
     bool was_inference = tl_set_inference_mode(false);
     tl_status status = run_nodes(pass);
@@ -279,6 +291,8 @@ tl_status tl_run_pass(tl_pass *pass)
     tl_set_grad_enabled(was_enabled);
     tl_backward_activity = outer;
     credit_work_to(outer.node);
+    if (status != TL_OK && !outer.pass && tl_on_failed_pass)
+        tell_of_failure();
     return status;
 }
 
@@ -290,8 +304,13 @@ int64_t tl_current_backward_id(void)
 tl_status tl_queue_callback(tl_status (*callback)(void *data), tl_payload payload)
 {
     TL_OPERATOR("queue_callback");
+    return tl_queue_callback_on(tl_backward_activity.pass, callback, payload);
+}
+
+tl_status tl_queue_callback_on(tl_pass *pass, tl_status (*callback)(void *data), tl_payload payload)
+{
+    TL_OPERATOR(NULL);
     tl_box *data = tl_scope_adopt(tl_box_new(payload));
-    tl_pass *pass = tl_backward_activity.pass;
     if (!data)
         return tl_failure();
     if (!pass || !callback)

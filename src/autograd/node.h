@@ -41,6 +41,7 @@ struct tl_node {
 
     tl_lock lock; /* guards `saved`, and an accumulator's leaf and gradient */
     bool is_custom, is_released;
+    bool is_awaited; /* by another process, so a pass that reaches it runs it, gradient or none */
     atomic_bool has_failed;
     tl_origin released_by;
 

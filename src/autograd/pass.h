@@ -22,6 +22,7 @@ typedef struct tl_pass {
     bool keeps_graph, creates_graph;
     bool captures; /* gradients are collected in `inputs`, and not added to leaves */
     tl_error *_Atomic cancellation;
+    struct tl_pass *outer; /* while it runs: the pass on this thread that it was started from */
 
     tl_terminal *roots, *inputs;
     int root_count, input_count;
@@ -45,5 +46,12 @@ tl_pass *tl_plan_pass(tl_tensors outputs, tl_tensors inputs, const tl_backward_o
 
 /* Runs once, and leaves the thread's modes as they were. */
 tl_status tl_run_pass(tl_pass *pass);
+
+/* tl_queue_callback() for any pass that is running on this thread. */
+tl_status tl_queue_callback_on(tl_pass *pass, tl_status (*callback)(void *data),
+                               tl_payload payload);
+
+/* If set, is told on the pass's thread when an outermost pass has failed. */
+extern void (*_Atomic tl_on_failed_pass)(const tl_error *error);
 
 #endif

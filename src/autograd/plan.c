@@ -102,8 +102,8 @@ static tl_status plan_inputs(tl_pass *pass, tl_tensors inputs)
     return TL_OK;
 }
 
-/* Marks the nodes that must run: those with a wanted node behind them. Lists the stops in `order`
- * so that each comes before those it leads to, then goes through them backwards. */
+/* Marks the nodes that must run: those with a wanted or awaited node behind them. Lists the stops
+ * in `order` so that each comes before those it leads to, then goes through them backwards. */
 static void prune(tl_pass *pass, int64_t *order)
 {
     tl_graph_walk *walk = &pass->walk;
@@ -121,7 +121,8 @@ static void prune(tl_pass *pass, int64_t *order)
     }
     while (listed-- > 0) {
         tl_stop *stop = &walk->stops[order[listed]];
-        stop->runs = stop->is_wanted && !pass->captures && tl_is_accumulator(stop->node);
+        stop->runs = stop->node->is_awaited ||
+                     (stop->is_wanted && !pass->captures && tl_is_accumulator(stop->node));
         for (int i = 0; i < stop->node->input_count; i++) {
             int64_t *target = &walk->targets[stop->first_edge + i];
             if (*target == TL_NO_STOP)

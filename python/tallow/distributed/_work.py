@@ -1,0 +1,79 @@
+"""Calls that are under way."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tallow import _C, Tensor, no_grad
+from tallow.distributed._groups import ProcessGroup, seconds
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+
+class Work:
+    """The future of a call made with `async_op=True`, or by `isend` or `irecv`."""
+
+    def __init__(
+        self,
+        group: ProcessGroup,
+        handle: object,
+        results: Sequence[Tensor],
+        sources: Sequence[Tensor] = (),
+    ) -> None:
+        """Each of `sources`, if any are given, is copied to its result at the end."""
+        self._group, self._handle = group, handle
+        self._results, self._sources = list(results), sources
+        self._sender = -1
+
+    def wait(self, timeout: "timedelta | None" = None) -> bool:
+        """Returns True once the tensors hold their results."""
+        limit = seconds(timeout, 0) or self._group._timeout
+        self._sender = _C._dist_wait(self._handle, limit)
+        sources, self._sources = self._sources, ()
+        with no_grad():
+            for result, source in zip(self._results, sources, strict=False):
+                result.copy_(source)
+        return True
+
+    def is_completed(self) -> bool:
+        """Whether the tensors hold their results. Raises if the job is broken."""
+        return _C._dist_is_done(self._handle) and self.wait()
+
+    def result(self) -> list[Tensor]:
+        """Waits, and returns the tensors that were written."""
+        self.wait()
+        return self._results
+
+    def source_rank(self) -> int:
+        """Waits, and returns the rank in the group that a received tensor came from."""
+        self.wait()
+        return self._sender
+
+    _source_rank = source_rank
+
+    def get_future(self) -> "Future":
+        """A future of `result()`."""
+        return Future(self, self.result)
+
+
+class Future:
+    """A value that follows from a `Work`. It is computed by the thread that first asks for it."""
+
+    def __init__(self, work: Work, compute: Callable[[], Any]) -> None:
+        self._work, self._compute = work, compute
+        self._values: list[Any] = []
+
+    def done(self) -> bool:
+        return self._work.is_completed()
+
+    def wait(self) -> Any:
+        if not self._values:
+            self._work.wait()
+            self._values.append(self._compute())
+        return self._values[0]
+
+    value = wait
+
+    def then(self, callback: Callable[["Future"], Any]) -> "Future":
+        """The future of `callback(self)`."""
+        return Future(self._work, lambda: callback(self))

@@ -1,0 +1,129 @@
+"""One copy of a model in each process, trained as one."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+import tallow
+from tallow import _C, Tensor
+from tallow.distributed._groups import GroupMember, ProcessGroup, resolve
+from tallow.nn.modules.module import Module
+from tallow.nn.parallel.scatter_gather import AnyDevice, _rebuilder, _values, as_device
+
+__all__ = ["DistributedDataParallel"]
+
+
+def _tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors_in(item)
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            yield from _tensors_in(getattr(value, field.name, None))
+
+
+def _moved(value: Any, device: tallow.device) -> Any:
+    if isinstance(value, Tensor):
+        return value.to(device)
+    if isinstance(value, dict | list | tuple) and any(True for _ in _tensors_in(value)):
+        return _rebuilder(value)([_moved(item, device) for item in _values(value)])
+    return value
+
+
+class DistributedDataParallel(Module):
+    """Runs `module` on this process's batch, and averages its gradients over the group.
+
+    It starts from rank 0's parameters and buffers. Gradients are averaged while backward still
+    runs: large ones where they lie, and small ones in buckets of `bucket_cap_mb` MiB, 4 unless
+    given. A rank that did not use a parameter counts as zero, and a parameter that no rank used
+    keeps its gradient. So `find_unused_parameters`, `static_graph` and `gradient_as_bucket_view`
+    change nothing. With `device_ids`, the inputs are moved to that device.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        device_ids: Sequence[AnyDevice] | None = None,
+        output_device: AnyDevice | None = None,
+        dim: int = 0,
+        broadcast_buffers: bool = True,
+        init_sync: bool = True,
+        process_group: ProcessGroup | None = None,
+        bucket_cap_mb: float | None = None,
+        find_unused_parameters: bool = False,
+        check_reduction: bool = False,
+        gradient_as_bucket_view: bool = False,
+        static_graph: bool = False,
+    ) -> None:
+        super().__init__()
+        if device_ids is not None and len(device_ids) > 1:
+            raise ValueError(f"device_ids is {device_ids}, but a process has at most one device")
+        self.module = module
+        self.device_ids, self.output_device, self.dim = device_ids, output_device, dim
+        self.process_group: ProcessGroup | None = resolve(process_group)
+        self.broadcast_buffers, self.bucket_cap_mb = broadcast_buffers, bucket_cap_mb
+        self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
+        self.parameters_to_ignore = set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
+        self.require_backward_grad_sync = True
+        if not any(tensor.requires_grad for _, tensor in self._shared(module.named_parameters())):
+            raise RuntimeError(
+                f"DistributedDataParallel: {type(module).__name__} has no parameter that requires "
+                "grad, so there is nothing to average"
+            )
+        self._reducer: object = self._new_reducer(init_sync)
+
+    def _shared(self, named: Iterator[tuple[str, Tensor]]) -> tuple[tuple[str, Tensor], ...]:
+        return tuple(pair for pair in named if pair[0] not in self.parameters_to_ignore)
+
+    def _new_reducer(self, copies_start: bool) -> object:
+        return _C._reducer_new(
+            resolve(self.process_group)._handle,
+            self._shared(self.module.named_parameters()),
+            self._shared(self.module.named_buffers()),
+            None if self.bucket_cap_mb is None else int(self.bucket_cap_mb * 2**20),
+            not copies_start,
+            not self.broadcast_buffers,
+        )
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        if self.device_ids:
+            inputs, kwargs = _moved((inputs, kwargs), as_device(self.device_ids[0]))
+        if self._reducer is None:
+            if not tallow.is_grad_enabled():
+                return self.module(*inputs, **kwargs)
+            self._reducer = self._new_reducer(copies_start=False)
+        _C._reducer_set_enabled(self._reducer, self.require_backward_grad_sync)
+        buffers = self._shared(self.module.named_buffers()) if self.broadcast_buffers else ()
+        _C._reducer_before_forward(self._reducer, [buffer for _, buffer in buffers])
+        output = self.module(*inputs, **kwargs)
+        _C._reducer_after_forward(self._reducer, list(_tensors_in(output)))
+        return output
+
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Gradients of forward passes made here add up locally, until one is made outside."""
+        before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        try:
+            yield
+        finally:
+            self.require_backward_grad_sync = before
+
+    def join(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            "tallow lacks DistributedDataParallel.join; give every rank as many batches, as "
+            "DistributedSampler does"
+        )
+
+    def register_comm_hook(self, state: object, hook: object) -> NoReturn:
+        raise NotImplementedError("tallow lacks communication hooks; gradients are always averaged")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy joins its peers at its first recorded forward pass, so one rank can make it."""
+        is_default = self.process_group is GroupMember.WORLD
+        return vars(self) | {
+            "_reducer": None,
+            "process_group": None if is_default else self.process_group,
+        }

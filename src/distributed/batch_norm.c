@@ -1,0 +1,180 @@
+/* Batch normalisation over the batches of a whole group.
+ *
+ * Forward gathers each rank's count, mean and variance, and normalises by their combination. With
+ * z standardised and the sums running over all M values of a channel on all ranks,
+ *
+ *     dx = weight / deviation * (dy - sum(dy) / M - z sum(dy z) / M).
+ *
+ * The gradients of the weight and the bias are this rank's share, which data parallelism averages.
+ */
+#include "autograd/node.h"
+#include "distributed/job.h"
+#include "kernel/norm.h"
+#include "ops/support.h"
+
+enum { INPUT, WEIGHT, BIAS };
+enum { SAVED_INPUT, SAVED_WEIGHT, SAVED_MEAN, SAVED_VARIANCE };
+
+typedef struct {
+    double eps, total; /* M */
+} norm_args;
+
+/* TL_F64 [channels]; the variance is biased. */
+typedef struct {
+    tl_tensor *mean, *variance;
+} statistics;
+
+static tl_tensor *blank_channels(const tl_tensor *x, tl_dtype dtype)
+{
+    return tl_new_beside(x, dtype, TL_INTS(x->layout.shape[1]));
+}
+
+/* Measures the statistics, unless they are frozen. Returns `y`. */
+static tl_tensor *normalise(tl_tensor *y, tl_tensor *x, tl_tensor *weight, tl_tensor *bias,
+                            statistics stats, tl_norm_params params)
+{
+    if (x->numel == 0)
+        return y;
+    return tl_unless(tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(y, stats.mean, stats.variance),
+                               TL_TENSORS(x, weight, bias), &params),
+                     y);
+}
+
+/* Sums over the samples, and the positions in them, in a shape that broadcasts against `values`. */
+static tl_tensor *channel_sums(tl_tensor *values)
+{
+    tl_dims dims = {tl_ndim(values) - 1};
+    for (int i = 1; i < dims.count; i++)
+        dims.values[i] = i + 1;
+    return values ? tl_sum_over(values, tl_dims_ints(&dims), true, TL_DTYPE_AUTO) : NULL;
+}
+
+static tl_tensor *mean_over_group(const tl_derivation *d, tl_tensor *sums)
+{
+    const norm_args *args = d->args;
+    return tl_div(tl_dist_all_reduce(d->node->held, sums, TL_COMBINE_SUM),
+                  tl_number(fmax(args->total, 1)));
+}
+
+/* The statistics are found again from x, so that higher orders see them vary. */
+static void grads_by_formula(const tl_derivation *d)
+{
+    const norm_args *args = d->args;
+    tl_tensor *x = d->saved[SAVED_INPUT], *weight = d->saved[SAVED_WEIGHT], *dy = d->grad;
+    tl_tensor *centred = tl_sub(x, mean_over_group(d, channel_sums(x)));
+    tl_tensor *variance = mean_over_group(d, channel_sums(tl_square(centred)));
+    tl_tensor *scale = tl_rsqrt(tl_add(variance, tl_number(args->eps)));
+    tl_tensor *z = tl_mul(centred, scale);
+    tl_tensor *dweight = channel_sums(tl_mul(dy, z));
+    tl_tensor *dbias = channel_sums(dy);
+    if (d->needs[INPUT]) {
+        tl_tensor *along_z = tl_mul(z, mean_over_group(d, dweight));
+        tl_tensor *rest = tl_sub(tl_sub(dy, mean_over_group(d, dbias)), along_z);
+        d->results[INPUT] =
+            tl_mul(rest, weight == TL_NONE ? scale : tl_mul(scale, tl_reshape_as(weight, scale)));
+    }
+    d->results[WEIGHT] = tl_flatten(dweight, 0, -1);
+    d->results[BIAS] = tl_flatten(dbias, 0, -1);
+}
+
+/* The first term of dx is that of frozen statistics, and the other two are a normalisation of x. */
+static tl_status grads_by_kernels(const tl_derivation *d)
+{
+    const norm_args *args = d->args;
+    tl_tensor *x = d->saved[SAVED_INPUT], *weight = d->saved[SAVED_WEIGHT];
+    statistics stats = {d->saved[SAVED_MEAN], d->saved[SAVED_VARIANCE]};
+    tl_norm_params frozen = {.eps = args->eps, .is_frozen = true};
+    tl_tensor *dx = d->needs[INPUT] ? tl_new_like(x, x->dtype) : TL_NONE;
+    tl_tensor *dweight = d->results[WEIGHT] = tl_zero_(blank_channels(x, x->dtype));
+    tl_tensor *dbias = d->results[BIAS] = tl_zero_(blank_channels(x, x->dtype));
+    if (x->numel > 0)
+        TL_TRY(tl_launch(TL_KERNEL_NORM_GRAD, x->dtype, TL_TENSORS(dx, dweight, dbias),
+                         TL_TENSORS(d->grad, x, weight, stats.mean, stats.variance), &frozen));
+    if (!d->needs[INPUT])
+        return TL_OK;
+    tl_tensor *scale = tl_rsqrt(tl_add(stats.variance, tl_number(args->eps)));
+    scale = tl_cast(weight == TL_NONE ? scale : tl_mul(scale, weight), x->dtype);
+    tl_tensor *terms = tl_mul(mean_over_group(d, tl_stack(TL_TENSORS(dweight, dbias), 0)), scale);
+    tl_tensor *correction = normalise(tl_new_like(x, x->dtype), x, tl_select(terms, 0, 0),
+                                      tl_select(terms, 0, 1), stats, frozen);
+    return terms ? tl_status_of(d->results[INPUT] = tl_sub_(dx, correction)) : tl_failure();
+}
+
+static tl_status norm_grads(const tl_derivation *d)
+{
+    if (!tl_is_recording())
+        return grads_by_kernels(d);
+    grads_by_formula(d);
+    return TL_OK;
+}
+
+static const tl_derivative derivative = {"SyncBatchNormBackward", .grads = norm_grads};
+
+/* Replaces this rank's statistics by the group's, and gives M; NaN after a failure. */
+static double combine(tl_group *group, statistics *stats, int64_t count)
+{
+    tl_tensor *own_counts = tl_fill_new(tl_new_like(stats->mean, TL_F64), (double)count);
+    tl_tensor *all = tl_dist_all_gather(
+        group, tl_stack(TL_TENSORS(own_counts, stats->mean, stats->variance), 0));
+    tl_tensor *counts = tl_select(all, 1, 0), *means = tl_select(all, 1, 1);
+    double total = tl_item(tl_sum(tl_select(counts, 1, 0)));
+    tl_tensor *shares = tl_div(counts, tl_number(fmax(total, 1)));
+    stats->mean = tl_sum_over(tl_mul(shares, means), TL_INTS(0), false, TL_DTYPE_AUTO);
+    tl_tensor *spreads = tl_add(tl_select(all, 1, 2), tl_square(tl_sub(means, stats->mean)));
+    stats->variance = tl_sum_over(tl_mul(shares, spreads), TL_INTS(0), false, TL_DTYPE_AUTO);
+    return stats->variance ? total : NAN;
+}
+
+static bool move_towards(tl_tensor *running, tl_tensor *goal, double momentum)
+{
+    tl_tensor *values = tl_detach(running);
+    return tl_copy_(values, tl_lerp(tl_cast(values, TL_F64), goal, tl_number(momentum)), false);
+}
+
+tl_tensor *tl_dist_batch_norm(tl_group *group, tl_tensor *input, tl_tensor *running_mean,
+                              tl_tensor *running_var, tl_tensor *weight, tl_tensor *bias,
+                              double momentum, double eps)
+{
+    TL_OPERATOR("sync_batch_norm");
+    if (!TL_PRESENT(input) || tl_check_group(group))
+        return NULL;
+    /* With no samples, the plain operator only checks the arguments. If they are wrong, it fails
+     * again below, and names the real shape. */
+    bool has_channels = input->layout.ndim >= 2 && input->layout.shape[1] > 0;
+    if (!has_channels || !tl_batch_norm(tl_narrow(input, 0, 0, 0), running_mean, running_var,
+                                        weight, bias, true, momentum, eps))
+        return has_channels && tl_last_status() == TL_ERR_MEMORY
+                   ? NULL
+                   : TL_RESULT(tl_batch_norm(input, running_mean, running_var, weight, bias, true,
+                                             momentum, eps));
+
+    tl_tensor *x = tl_widen(input);
+    weight = tl_widen(weight);
+    bias = tl_widen(bias);
+    statistics stats = {tl_zero_(blank_channels(input, TL_F64)),
+                        tl_zero_(blank_channels(input, TL_F64))};
+    if (!TL_PRESENT(x, stats.mean, stats.variance))
+        return NULL;
+    tl_tensor *y = tl_new_image(x, x->dtype, tl_shape_of(x));
+    if (!normalise(y, x, TL_NONE, TL_NONE, stats, (tl_norm_params){.eps = eps}))
+        return NULL;
+    norm_args args = {eps, combine(group, &stats, x->numel / x->layout.shape[1])};
+    if (isnan(args.total))
+        return NULL;
+    if (args.total == 1)
+        return tl_fail_null(TL_ERR_VALUE, "the ranks together have one value per channel, but "
+                                          "training needs more than 1 to find a variance");
+    y = tl_record(normalise(y, x, weight, bias, stats, (tl_norm_params){0, eps, .is_frozen = true}),
+                  &(tl_recipe){&derivative, .inputs = TL_TENSORS(x, weight, bias),
+                               .saved = TL_TENSORS(x, weight, stats.mean, stats.variance),
+                               TL_ARGS(args)});
+    if (y && y->node)
+        y->node->held = tl_retain(group);
+    if (y && running_mean != TL_NONE && args.total > 0) {
+        tl_tensor *unbiased = tl_mul(stats.variance, tl_number(args.total / (args.total - 1)));
+        if (!move_towards(running_mean, stats.mean, momentum) ||
+            !move_towards(running_var, unbiased, momentum))
+            return NULL;
+    }
+    return TL_RESULT(tl_cast(y, input->dtype));
+}

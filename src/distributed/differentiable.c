@@ -1,0 +1,267 @@
+/* Communication with derivatives.
+ *
+ * The ranks' backward passes together differentiate the sum of their losses, so each derivative is
+ * the adjoint exchange: a broadcast's is a sum on its root, and a message's goes the other way.
+ * Nodes run newest first, so every rank meets them in the reverse of the forward order. */
+#include "autograd/node.h"
+#include "device/launch.h"
+#include "distributed/job.h"
+
+typedef struct {
+    tl_combiner combiner;
+    int peer, tag;
+} exchange_args;
+
+static tl_group *group_of(const tl_derivation *d)
+{
+    return d->node->held;
+}
+
+/* Another rank waits for what this node sends, so it runs even with no gradient to pass on. */
+static tl_tensor *grad_or_zeros(const tl_derivation *d)
+{
+    return d->grad == TL_NONE ? tl_output_zeros(d, 0) : d->grad;
+}
+
+static bool is_recorded_anywhere(const tl_work *work)
+{
+    for (int i = 0; i < work->group->size; i++)
+        if (work->heard[i].is_recorded)
+            return true;
+    return false;
+}
+
+/* Unlike tl_record(), this needs no input that requires grad here. */
+static tl_tensor *record(tl_tensor *output, tl_group *group, const tl_derivative *derivative,
+                         tl_tensors inputs, exchange_args args)
+{
+    if (!output || !tl_is_recording() || !tl_is_floating(output->dtype))
+        return output;
+    tl_node *node =
+        tl_node_new(&(tl_recipe){derivative, .inputs = inputs, TL_ARGS(args)}, TL_TENSORS(output));
+    if (tl_node_connect(node, inputs))
+        return NULL;
+    node->is_awaited = true;
+    node->held = tl_retain(group);
+    return tl_set_history(output, node, 0) ? NULL : output;
+}
+
+/* `output` is new, and is the exchange's target unless this rank takes nothing. */
+static tl_tensor *run_collective(tl_group *group, tl_exchange exchange, tl_tensor *input,
+                                 tl_tensor *output, const tl_derivative *derivative)
+{
+    exchange.is_recorded = tl_would_record(TL_TENSORS(input));
+    tl_work *work = output ? tl_start_exchange(group, &exchange) : NULL;
+    if (tl_work_wait(work))
+        return NULL;
+    exchange_args args = {exchange.combiner, exchange.peer};
+    return is_recorded_anywhere(work) ? record(output, group, derivative, TL_TENSORS(input), args)
+                                      : output;
+}
+
+static tl_status set_result(const tl_derivation *d, tl_tensor *grad)
+{
+    return tl_status_of(d->results[0] = grad);
+}
+
+static tl_status all_reduce_grads(const tl_derivation *d)
+{
+    const exchange_args *args = d->args;
+    return set_result(d, tl_dist_all_reduce(group_of(d), grad_or_zeros(d), args->combiner));
+}
+
+static tl_status reduce_grads(const tl_derivation *d)
+{
+    const exchange_args *args = d->args;
+    tl_tensor *grad = tl_dist_broadcast(group_of(d), grad_or_zeros(d), args->peer);
+    return set_result(d, args->combiner == TL_COMBINE_AVERAGE
+                             ? tl_div(grad, tl_integer(group_of(d)->size))
+                             : grad);
+}
+
+static tl_status broadcast_grads(const tl_derivation *d)
+{
+    const exchange_args *args = d->args;
+    return set_result(d, tl_dist_reduce(group_of(d), grad_or_zeros(d), args->peer, TL_COMBINE_SUM));
+}
+
+static tl_status all_gather_grads(const tl_derivation *d)
+{
+    tl_tensor *sums = tl_dist_all_reduce(group_of(d), grad_or_zeros(d), TL_COMBINE_SUM);
+    return set_result(d, tl_select(sums, 0, group_of(d)->rank));
+}
+
+static const tl_derivative all_reduce_derivative = {"AllReduceBackward", .grads = all_reduce_grads};
+static const tl_derivative reduce_derivative = {"ReduceBackward", .grads = reduce_grads};
+static const tl_derivative broadcast_derivative = {"BroadcastBackward", .grads = broadcast_grads};
+static const tl_derivative all_gather_derivative = {"AllGatherBackward", .grads = all_gather_grads};
+
+static tl_tensor *blank_like(tl_tensor *input)
+{
+    return tl_new_beside(input, input->dtype, tl_shape_of(input));
+}
+
+tl_tensor *tl_dist_all_gather(tl_group *group, tl_tensor *input)
+{
+    TL_OPERATOR("all_gather");
+    if (!TL_PRESENT(input) || tl_check_group(group))
+        return NULL;
+    int64_t shape[TL_MAX_DIMS + 1] = {group->size};
+    memcpy(shape + 1, input->layout.shape, (size_t)input->layout.ndim * sizeof *shape);
+    tl_tensor *output =
+        tl_new_beside(input, input->dtype, (tl_ints){shape, input->layout.ndim + 1});
+    tl_exchange exchange = {"all_gather", .kind = TL_TRANSFER_ALL_GATHER, input, output};
+    return TL_RESULT(run_collective(group, exchange, input, output, &all_gather_derivative));
+}
+
+/* The derivatives of these need every rank's values, so they are combined where all have been
+ * gathered. Whether to record is not known beforehand, so this is the way for all reals. */
+static bool needs_all_values(const tl_tensor *input, tl_combiner combiner)
+{
+    return tl_is_floating(input->dtype) && combiner >= TL_COMBINE_PRODUCT &&
+           combiner <= TL_COMBINE_MAX;
+}
+
+static tl_tensor *combine_gathered(tl_group *group, tl_tensor *input, tl_combiner combiner)
+{
+    tl_tensor *all = tl_dist_all_gather(group, input);
+    if (combiner == TL_COMBINE_PRODUCT)
+        return tl_prod_over(all, TL_INTS(0), false, TL_DTYPE_AUTO);
+    return (combiner == TL_COMBINE_MIN ? tl_amin : tl_amax)(all, TL_INTS(0), false);
+}
+
+tl_tensor *tl_dist_all_reduce(tl_group *group, tl_tensor *input, tl_combiner combiner)
+{
+    TL_OPERATOR("all_reduce");
+    if (!TL_PRESENT(input))
+        return NULL;
+    if (needs_all_values(input, combiner))
+        return TL_RESULT(combine_gathered(group, input, combiner));
+    tl_tensor *output = blank_like(input);
+    tl_exchange exchange = {"all_reduce", .kind = TL_TRANSFER_ALL_REDUCE, input, output, combiner};
+    return TL_RESULT(run_collective(group, exchange, input, output, &all_reduce_derivative));
+}
+
+tl_tensor *tl_dist_reduce(tl_group *group, tl_tensor *input, int root, tl_combiner combiner)
+{
+    TL_OPERATOR("reduce");
+    if (!TL_PRESENT(input) || tl_check_group(group) || tl_check_rank(group, root))
+        return NULL;
+    bool is_root = group->rank == root;
+    if (needs_all_values(input, combiner))
+        return TL_RESULT(
+            tl_where(tl_boolean(is_root), combine_gathered(group, input, combiner), tl_number(0)));
+    tl_tensor *output = is_root ? blank_like(input) : tl_zero_(blank_like(input));
+    tl_exchange exchange = {
+        "reduce", .kind = TL_TRANSFER_REDUCE, input, is_root ? output : TL_NONE, combiner, root};
+    return TL_RESULT(run_collective(group, exchange, input, output, &reduce_derivative));
+}
+
+tl_tensor *tl_dist_broadcast(tl_group *group, tl_tensor *input, int root)
+{
+    TL_OPERATOR("broadcast");
+    if (!TL_PRESENT(input))
+        return NULL;
+    bool is_root = tl_dist_rank(group) == root;
+    tl_tensor *output = blank_like(input);
+    if (is_root && tl_copy_values(output, input))
+        return NULL;
+    tl_exchange exchange = {"broadcast", .kind = TL_TRANSFER_BROADCAST, is_root ? output : TL_NONE,
+                            is_root ? TL_NONE : output, .peer = root};
+    return TL_RESULT(run_collective(group, exchange, input, output, &broadcast_derivative));
+}
+
+/* A gradient has a tag that no user can choose, and that names the message which it answers. */
+static int gradient_tag(const tl_header *message)
+{
+    return TL_MAX_TAG + 1 + (int)(message->serial % (TL_MAX_TAG + 1));
+}
+
+/* The token of a gradient that was sent back would have nobody to call backward on it. */
+static tl_status refuse_second_order(void)
+{
+    return tl_fail(TL_ERR_UNSUPPORTED, "a backward pass through send and recv cannot create a "
+                                       "graph; the collectives can, so use those");
+}
+
+static tl_status send_grads(const tl_derivation *d)
+{
+    if (tl_is_recording())
+        return refuse_second_order();
+    const exchange_args *args = d->args;
+    tl_tensor *grad = tl_input_blank(d, 0);
+    tl_exchange exchange = {"recv",
+                            "the receipt of a sent tensor's gradient",
+                            .kind = TL_TRANSFER_RECV,
+                            TL_NONE,
+                            grad,
+                            .peer = args->peer,
+                            args->tag};
+    TL_TRY(tl_work_wait(tl_start_exchange(group_of(d), &exchange)));
+    return set_result(d, grad);
+}
+
+static tl_status wait_for_work(void *work)
+{
+    return tl_work_wait(work);
+}
+
+/* The pass goes on while the gradient travels. Its work holds the memory, so none reuses it. */
+static tl_status recv_grads(const tl_derivation *d)
+{
+    if (tl_is_recording())
+        return refuse_second_order();
+    const exchange_args *args = d->args;
+    tl_exchange exchange = {"send",
+                            "the return of a received tensor's gradient",
+                            .kind = TL_TRANSFER_SEND,
+                            grad_or_zeros(d),
+                            TL_NONE,
+                            .peer = args->peer,
+                            args->tag};
+    tl_work *work = tl_start_exchange(group_of(d), &exchange);
+    return work ? tl_queue_callback(wait_for_work, (tl_payload){tl_retain(work), tl_release})
+                : tl_failure();
+}
+
+static const tl_derivative send_derivative = {"SendBackward", .grads = send_grads};
+static const tl_derivative recv_derivative = {"RecvBackward", .grads = recv_grads};
+
+tl_tensor *tl_dist_send(tl_group *group, tl_tensor *input, int to, int tag)
+{
+    TL_OPERATOR("send");
+    if (!TL_PRESENT(input) || tl_check_tag(tag))
+        return NULL;
+    tl_exchange exchange = {"send",
+                            .kind = TL_TRANSFER_SEND,
+                            input,
+                            TL_NONE,
+                            .peer = to,
+                            tag,
+                            .is_recorded = tl_would_record(TL_TENSORS(input))};
+    tl_tensor *token = tl_zero_(tl_new_beside(input, input->dtype, TL_NO_INTS));
+    tl_work *work = token ? tl_start_exchange(group, &exchange) : NULL;
+    if (tl_work_wait(work))
+        return NULL;
+    exchange_args args = {.peer = to, .tag = gradient_tag(&work->header)};
+    return TL_RESULT(exchange.is_recorded
+                         ? record(token, group, &send_derivative, TL_TENSORS(input), args)
+                         : token);
+}
+
+tl_tensor *tl_dist_recv(tl_group *group, int from, int tag, const tl_device *device)
+{
+    TL_OPERATOR("recv");
+    if (tl_check_tag(tag))
+        return NULL;
+    tl_exchange exchange = {"recv", .kind = TL_TRANSFER_RECV, TL_NONE, TL_NONE, .peer = from, tag};
+    tl_work *work = tl_start_exchange(group, &exchange);
+    if (tl_work_wait(work))
+        return NULL;
+    tl_tensor_options place = {.device = device ? device : &tl_cpu_device};
+    tl_tensor *output = tl_to(tl_detach(work->destination), &place, false);
+    exchange_args args = {.peer = work->heard->sender, .tag = gradient_tag(work->heard)};
+    return TL_RESULT(work->heard->is_recorded
+                         ? record(output, group, &recv_derivative, TL_NO_TENSORS, args)
+                         : output);
+}

@@ -1,0 +1,208 @@
+/* The life of a process in a job: joining it, and leaving it at exit.
+ *
+ * MPI moves data only while it is being called, so a thread calls it whenever work is in flight and
+ * nobody waits for it. That thread also starts MPI, which has no timeout of its own, and ends it.
+ */
+#include "distributed/job.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "autograd/pass.h"
+#include "device/services.h"
+#include "device/watch.h"
+
+static const double default_timeout = 1800;
+
+/* How long a broken job waits for the other ranks to show their errors and exit. */
+static const double grace_seconds = 10;
+
+tl_job_state tl_job = {.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+
+static pthread_t courier;
+static bool has_courier, is_ending;
+static atomic_bool has_tried_joining;
+static tl_error *joining_error;
+static void (*_Atomic reporter)(const tl_error *error) = tl_dist_report_error;
+
+void *tl_job_lock(void)
+{
+    void *token = tl_host_suspend();
+    pthread_mutex_lock(&tl_job.mutex);
+    return token;
+}
+
+void tl_job_unlock(void *const *token)
+{
+    pthread_mutex_unlock(&tl_job.mutex);
+    tl_host_resume(*token);
+}
+
+bool tl_is_in_job(void)
+{
+    return tl_job.process == getpid();
+}
+
+static tl_status meet_everyone(void)
+{
+    TL_OPERATOR("join");
+    TL_TRY(tl_job.host->join(&tl_job.rank, &tl_job.size));
+    int *ranks = tl_scope_allocate((size_t)tl_job.size, sizeof *ranks);
+    if (!ranks)
+        return tl_failure();
+    for (int i = 0; i < tl_job.size; i++)
+        ranks[i] = i;
+    tl_roster roster = {tl_job.rank, tl_job.size, ranks};
+    if (!(tl_job.everyone = tl_retain(tl_group_open(&roster, 0, default_timeout))))
+        return tl_failure();
+    TL_JOB_LOCKED();
+    return tl_notices_open(&roster);
+}
+
+static void carry_until_the_end(void)
+{
+    TL_JOB_LOCKED();
+    while (!is_ending) {
+        if (!tl_has_waiter() && tl_advance())
+            tl_pause(false);
+        else
+            pthread_cond_wait(&tl_job.changed, &tl_job.mutex);
+    }
+}
+
+static void *run_courier(void *unused)
+{
+    joining_error = meet_everyone() ? tl_retain(tl_last_error()) : NULL;
+    has_tried_joining = true;
+    if (!joining_error) {
+        carry_until_the_end();
+        tl_job.host->finish();
+    }
+    return NULL;
+}
+
+static bool have_all_left(void)
+{
+    for (int i = 0; i < tl_job.size; i++)
+        if (i != tl_job.rank && !tl_job.everyone->peers[i].has_left)
+            return false;
+    return true;
+}
+
+/* A healthy job has no deadline here: one rank may go on alone for hours. */
+static void wait_for_all_to_leave(void)
+{
+    double deadline = INFINITY;
+    while ((tl_advance() || !have_all_left()) && !tl_job.is_cut_off && tl_now() < deadline) {
+        if (tl_job.failure)
+            deadline = fmin(deadline, tl_now() + grace_seconds);
+        tl_pause(false);
+    }
+}
+
+/* MPI_Finalize would wait for ever on the collectives that a broken job leaves pending. */
+static void leave_at_exit(int status, void *unused)
+{
+    if (!tl_is_in_job())
+        return;
+    fflush(NULL);
+    if (status != 0) {
+        char message[48];
+        snprintf(message, sizeof message, "it exited with status %d", status);
+        tl_dist_report(
+            &(tl_job_failure){.kind = TL_ERR_BACKEND, .type = "DistError", .message = message});
+    }
+    {
+        TL_JOB_LOCKED();
+        tl_job.exit_status = (int)tl_greater(tl_job.exit_status, status & 0xFF);
+        for (tl_group *group = tl_job.groups; group; group = group->next)
+            tl_group_leave(group); /* the newest first, so `everyone` last */
+        wait_for_all_to_leave();
+        if (tl_job.failure) {
+            tl_job.host->abort(tl_job.exit_status ? tl_job.exit_status : EXIT_FAILURE);
+            return;
+        }
+        is_ending = true;
+        pthread_cond_signal(&tl_job.changed);
+    }
+    pthread_join(courier, NULL);
+    tl_job.process = 0;
+}
+
+static void report_failed_pass(const tl_error *error)
+{
+    if (tl_is_in_job() && tl_job.size > 1 && !tl_job.failure)
+        reporter(error);
+}
+
+void tl_dist_set_reporter(void (*given)(const tl_error *error))
+{
+    reporter = given ? given : tl_dist_report_error;
+}
+
+/* Signals are for the program's own threads. */
+static tl_status start_courier(void)
+{
+    if (!(tl_job.host = tl_module_services("mpi")))
+        return tl_raise(TL_ERR_BACKEND, tl_last_error(), TL_NO_PAYLOAD,
+                        "this tallow has no MPI; install Open MPI (Debian: libopenmpi-dev and "
+                        "openmpi-bin), then build or install tallow again");
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(&courier, NULL, run_courier, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    has_courier = !failure;
+    return failure ? tl_fail(TL_ERR_MEMORY, "could not start a thread: %s", strerror(failure))
+                   : TL_OK;
+}
+
+static tl_status wait_for_courier(double timeout)
+{
+    for (double deadline = tl_now() + timeout; !has_tried_joining;) {
+        if (tl_now() > deadline)
+            return tl_fail(TL_ERR_BACKEND,
+                           "waited %g s, but some process of the job has not joined it; until all "
+                           "have, MPI cannot say which",
+                           timeout);
+        void *token = tl_host_suspend();
+        usleep(1000);
+        tl_host_resume(token);
+        if (tl_the_host.poll && tl_the_host.poll())
+            return tl_failure();
+    }
+    return joining_error ? tl_restore_error(joining_error) : TL_OK;
+}
+
+static tl_status enter_job(double timeout)
+{
+    if (tl_job.process)
+        return TL_OK;
+    if (!has_courier)
+        TL_TRY(start_courier());
+    TL_TRY(wait_for_courier(timeout));
+    if (on_exit(leave_at_exit, NULL) != 0)
+        return tl_fail(TL_ERR_MEMORY, "out of memory for an exit handler");
+    tl_job.process = getpid();
+    tl_on_failed_pass = report_failed_pass;
+    return TL_OK;
+}
+
+tl_group *tl_dist_join(const tl_group_options *options)
+{
+    static tl_lock entering;
+    TL_OPERATOR("join");
+    tl_group_options given = options ? *options : (tl_group_options){0};
+    if (!given.timeout.given)
+        given.timeout = TL_REAL(default_timeout);
+    if (tl_check_timeout(given.timeout.value))
+        return NULL;
+    tl_lock_acquire(&entering);
+    tl_status status = enter_job(given.timeout.value);
+    if (status == TL_OK)
+        tl_job.everyone->timeout = given.timeout.value;
+    tl_lock_release(&entering);
+    return status ? NULL : TL_RESULT(tl_dist_subgroup(tl_job.everyone, TL_NO_INTS, &given));
+}

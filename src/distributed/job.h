@@ -1,0 +1,188 @@
+/* What the files of this layer share: the job, its groups, and the work in flight.
+ *
+ * One mutex guards all three, and the transports. It is held only with the interpreter suspended,
+ * and no reference is dropped under it, so that no finalizer runs there. */
+#ifndef TALLOW_DISTRIBUTED_JOB_H
+#define TALLOW_DISTRIBUTED_JOB_H
+
+#include <pthread.h>
+
+#include <tallow/distributed.h>
+
+#include "base/host.h"
+#include "device/transport.h"
+#include "tensor/tensor.h"
+
+/* How far one member has come with another. */
+typedef struct {
+    int64_t collectives, sent, received;
+} tl_tally;
+
+typedef struct {
+    int64_t sent, received; /* messages from this process to the peer, and from it */
+    int64_t reached;        /* collectives that it is known to have called */
+    bool has_left, was_broken;
+    tl_tally last; /* its own tally when it left */
+} tl_peer;
+
+struct tl_group {
+    tl_object object;
+    uint64_t id; /* the same on every member */
+    int rank, size;
+    int *job_ranks;
+    tl_peer *peers;
+    double timeout;
+    bool without_nccl, has_left;
+    int64_t posted, completed; /* collectives */
+    tl_channel *headers, *data;
+
+    /* Opened by the first collective on `device`. */
+    const tl_device *device;
+    const tl_transport *device_transport;
+    tl_channel *device_data;
+
+    tl_group *next;
+};
+
+/* What a rank says of a call before any data moves. Compared bytewise, up to `sender`. */
+typedef struct {
+    char label[96];
+    int32_t kind, dtype, combiner, root, ndim, is_on_device;
+    int64_t shape[TL_MAX_DIMS];
+    uint64_t checksum;
+
+    int32_t sender, is_recorded;
+    int64_t serial; /* of a collective in its group, or of a message between two members */
+} tl_header;
+
+struct tl_work {
+    tl_object object;
+    const char *name; /* static */
+    tl_group *group;
+    tl_header header;
+    tl_transfer transfer;
+    const tl_transport *transport;
+    tl_channel *channel;
+
+    /* The transport reads `source` and writes `destination`, which is then copied to `target` if
+     * that is another tensor. A receive with no destination makes one. */
+    tl_tensor *source, *destination, *target;
+    tl_lock copying;
+
+    tl_request *header_request, *data_request;
+    bool is_agreed, is_moving, is_announced;
+    atomic_bool is_finished;
+    double posted_at;
+    tl_work *next;
+    tl_header heard[]; /* from each member; for a receive, from the sender */
+};
+
+typedef struct {
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    const tl_transport *host;
+    int rank, size;
+    pid_t process;      /* that joined; zero before then */
+    tl_group *everyone; /* never handed out: leaving it is a process's last word */
+    tl_group *groups;   /* weak */
+    const tl_job_failure *_Atomic failure;
+    int exit_status; /* the highest of the ranks that have exited */
+    bool is_cut_off; /* notices no longer travel */
+} tl_job_state;
+
+extern tl_job_state tl_job;
+
+/* job.c */
+
+void *tl_job_lock(void);
+void tl_job_unlock(void *const *token);
+
+/* Holds the mutex until the enclosing block ends. */
+#define TL_JOB_LOCKED() \
+    void *job_token __attribute__((cleanup(tl_job_unlock), unused)) = tl_job_lock()
+
+/* False before joining, and in a forked child. */
+bool tl_is_in_job(void);
+
+/* group.c */
+
+/* Opens the channels of the group that `roster` describes, which belongs to the innermost scope. */
+tl_group *tl_group_open(const tl_roster *roster, uint64_t id, double timeout);
+
+/* Fails unless this process may communicate in the group. */
+tl_status tl_check_group(const tl_group *group);
+
+tl_status tl_check_rank(const tl_group *group, int64_t rank);
+tl_status tl_check_timeout(double seconds);
+
+/* Needs the mutex. */
+void tl_group_leave(tl_group *group);
+
+/* notices.c: messages on a channel of their own. All but the last need the mutex. */
+
+tl_status tl_notices_open(const tl_roster *everyone);
+
+/* Takes in what has come. Returns whether some of this process's own are still on their way. */
+bool tl_notices_advance(void);
+
+/* Tells the other members how many collectives this one has called, and whether it has left. */
+void tl_announce(const tl_group *group);
+
+/* Breaks the job because the ranks failed to meet, unless it is broken already, and tells every
+ * rank. Frees `message`. */
+void tl_break_meeting(tl_text *message);
+
+/* The same because of the thread's error. */
+void tl_break_on_error(void);
+
+/* Makes the job's failure the thread's error. */
+tl_status tl_raise_job_failure(void);
+
+/* agreement.c: these need the mutex, and break the job where they find fault. */
+
+bool tl_check_agreement(const tl_work *work);
+bool tl_check_message(const tl_work *work);
+void tl_check_for_leavers(const tl_work *work);
+void tl_break_on_timeout(const tl_work *work, double seconds);
+
+static inline bool tl_is_message(const tl_work *work)
+{
+    return work->transfer.kind == TL_TRANSFER_SEND || work->transfer.kind == TL_TRANSFER_RECV;
+}
+
+/* progress.c */
+
+/* Starts the work, and keeps it until it has finished; for good, if the job breaks. */
+tl_status tl_post(tl_work *work);
+
+/* The rest need the mutex. Advances all work and notices, and returns whether any is left. */
+bool tl_advance(void);
+
+/* Lets the mutex go for a moment, which grows while nothing happens. */
+void tl_pause(bool may_spin);
+
+/* Whether a thread is in a wait, and so advances the work. */
+bool tl_has_waiter(void);
+
+/* exchange.c */
+
+typedef struct {
+    const char *name;  /* static */
+    const char *label; /* what the ranks must agree on besides the tensors; else the name */
+    uint64_t checksum; /* more of that */
+    tl_transfer_kind kind;
+    tl_tensor *source, *target; /* TL_NONE where this rank gives, or takes, nothing */
+    tl_combiner combiner;
+    int peer, tag;
+    bool is_recorded;
+} tl_exchange;
+
+/* Checks the call and starts it. It neither checks nor counts the write to the target. */
+tl_work *tl_start_exchange(tl_group *group, const tl_exchange *exchange);
+
+/* A barrier at which the ranks must agree on a label and a checksum. */
+tl_status tl_meet(tl_group *group, const char *name, const char *label, uint64_t checksum);
+
+tl_status tl_check_tag(int tag);
+
+#endif

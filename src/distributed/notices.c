@@ -1,0 +1,235 @@
+/* What ranks tell each other unasked: where they wait, that they have left, and that they have
+ * failed. Notices have a channel of their own, which every wait polls, and hold only numbers and
+ * text. Those from one rank arrive in order. */
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "distributed/job.h"
+
+typedef struct {
+    int32_t sender; /* in the job */
+    bool is_failure, has_left, is_broken;
+    int32_t exit_status;
+    uint64_t group;
+    int32_t member; /* the sender's rank in that group */
+    tl_tally tally;
+} notice;
+
+/* A failure is a notice with this after it. */
+typedef struct {
+    notice head;
+    int32_t kind, error_number;
+    char type[64], message[4096], details[28 * 1024];
+} failure_notice;
+
+typedef struct letter {
+    tl_request *request;
+    struct letter *next;
+    notice contents;
+} letter;
+
+static tl_channel *channel;
+static letter *outbox;
+static failure_notice inbox, the_failure;
+static tl_request *listening;
+static int talkers; /* ranks that have yet to say their last word */
+
+static tl_status listen_for_next(void)
+{
+    tl_transfer transfer = {TL_TRANSFER_RECV,   NULL, &inbox, sizeof inbox, TL_U8, 1,
+                            .peer = TL_ANY_RANK};
+    listening = NULL;
+    return talkers > 0 ? tl_job.host->start(channel, &transfer, &listening) : TL_OK;
+}
+
+tl_status tl_notices_open(const tl_roster *everyone)
+{
+    TL_TRY(tl_job.host->open(everyone, &channel));
+    talkers = everyone->size - 1;
+    return listen_for_next();
+}
+
+static void cut_off(void)
+{
+    tl_job.is_cut_off = true;
+    tl_break_on_error();
+}
+
+/* NULL sends the job's failure. */
+static void send_notice(int to, const notice *contents)
+{
+    if (to == tl_job.rank || tl_job.is_cut_off || !channel)
+        return;
+    letter *sent = tl_allocate_zeroed(1, sizeof *sent);
+    tl_transfer transfer = {TL_TRANSFER_SEND, &the_failure, NULL, sizeof the_failure, TL_U8, 1,
+                            .peer = to};
+    if (sent && contents) {
+        sent->contents = *contents;
+        transfer.source = &sent->contents;
+        transfer.count = sizeof sent->contents;
+    }
+    if (!sent || tl_job.host->start(channel, &transfer, &sent->request)) {
+        tl_free(sent);
+        cut_off();
+        return;
+    }
+    sent->next = outbox;
+    outbox = sent;
+    pthread_cond_signal(&tl_job.changed);
+}
+
+void tl_announce(const tl_group *group)
+{
+    for (int i = 0; i < group->size; i++) {
+        const tl_peer *peer = &group->peers[i];
+        send_notice(group->job_ranks[i], &(notice){
+                                             .sender = tl_job.rank,
+                                             .has_left = group->has_left,
+                                             .is_broken = tl_job.failure != NULL,
+                                             .exit_status = tl_job.exit_status,
+                                             .group = group->id,
+                                             .member = group->rank,
+                                             .tally = {group->posted, peer->sent, peer->received},
+                                         });
+    }
+}
+
+static void publish_failure(void)
+{
+    static tl_job_failure published;
+    published = (tl_job_failure){the_failure.head.sender,  (tl_status)the_failure.kind,
+                                 the_failure.error_number, the_failure.type,
+                                 the_failure.message,      the_failure.details};
+    tl_job.failure = &published;
+}
+
+static void take_in(void)
+{
+    const notice *heard = &inbox.head;
+    if (heard->is_failure) {
+        if (!tl_job.failure) {
+            the_failure = inbox;
+            publish_failure();
+        }
+        return;
+    }
+    tl_job.exit_status = (int)tl_greater(tl_job.exit_status, heard->exit_status);
+    for (tl_group *group = tl_job.groups; group; group = group->next) {
+        if (group->id != heard->group)
+            continue;
+        tl_peer *peer = &group->peers[heard->member];
+        peer->reached = heard->tally.collectives;
+        peer->has_left = heard->has_left;
+        peer->was_broken = heard->is_broken;
+        peer->last = heard->tally;
+        talkers -= heard->has_left && group == tl_job.everyone;
+    }
+}
+
+static tl_status advance_letters(void)
+{
+    bool is_done = true;
+    while (listening && is_done) {
+        TL_TRY(tl_job.host->test(listening, &is_done));
+        if (is_done) {
+            take_in();
+            TL_TRY(listen_for_next());
+        }
+    }
+    for (letter **link = &outbox, *sent; (sent = *link);) {
+        TL_TRY(tl_job.host->test(sent->request, &is_done));
+        if (is_done) {
+            *link = sent->next;
+            tl_free(sent);
+        } else {
+            link = &sent->next;
+        }
+    }
+    return TL_OK;
+}
+
+bool tl_notices_advance(void)
+{
+    if (!tl_job.is_cut_off && advance_letters())
+        cut_off();
+    return outbox && !tl_job.is_cut_off;
+}
+
+/* Text that is too long loses its middle, since a traceback ends with what matters most. */
+static void fit(char *room, size_t capacity, const char *text)
+{
+    text = text ? text : "";
+    size_t length = strlen(text), kept = capacity / 2 - 8;
+    if (length < capacity)
+        memcpy(room, text, length + 1);
+    else
+        snprintf(room, capacity, "%.*s [...] %s", (int)kept, text, text + length - kept);
+}
+
+static void break_job(const tl_job_failure *failure, bool names_rank)
+{
+    if (tl_job.failure)
+        return;
+    the_failure.head = (notice){.sender = tl_job.rank, .is_failure = true};
+    the_failure.kind = (int32_t)(failure->kind ? failure->kind : TL_ERR_CALLBACK);
+    the_failure.error_number = failure->error_number;
+    int used = names_rank ? sprintf(the_failure.message, "rank %d failed: ", tl_job.rank) : 0;
+    fit(the_failure.message + used, sizeof the_failure.message - (size_t)used, failure->message);
+    fit(the_failure.type, sizeof the_failure.type, failure->type);
+    fit(the_failure.details, sizeof the_failure.details, failure->details);
+    publish_failure();
+    /* After its last word nobody listens to a rank, but its exit still ends the job. */
+    for (int rank = 0; rank < tl_job.size && tl_job.everyone && !tl_job.everyone->has_left; rank++)
+        send_notice(rank, NULL);
+}
+
+void tl_break_meeting(tl_text *message)
+{
+    const char *text = message->data ? message->data : "the ranks failed to meet";
+    break_job(&(tl_job_failure){.kind = TL_ERR_BACKEND, .type = "DistError", .message = text},
+              false);
+    tl_free(message->data);
+}
+
+void tl_break_on_error(void)
+{
+    const tl_error *error = tl_last_error();
+    break_job(&(tl_job_failure){.kind = tl_error_kind(error), .message = tl_error_message(error)},
+              true);
+}
+
+void tl_dist_report(const tl_job_failure *failure)
+{
+    if (!failure || !tl_is_in_job() || tl_job.size == 1)
+        return;
+    TL_JOB_LOCKED();
+    break_job(failure, true);
+}
+
+void tl_dist_report_error(const tl_error *error)
+{
+    TL_OPERATOR(NULL);
+    if (error)
+        tl_dist_report(&(tl_job_failure){.kind = tl_error_kind(error),
+                                         .error_number = tl_error_errno(error),
+                                         .message = tl_error_message(error),
+                                         .details = tl_error_report(error)});
+}
+
+tl_status tl_raise_job_failure(void)
+{
+    const tl_job_failure *failure = tl_job.failure;
+    tl_status kind =
+        tl_raise(failure->kind, NULL, (tl_payload){(void *)failure}, "%s", failure->message);
+    tl_text note = {0};
+    if (*failure->details)
+        tl_text_add(&note, "On rank %d:\n%s", failure->rank, failure->details);
+    tl_add_note(&note);
+    return kind;
+}
+
+const tl_job_failure *tl_dist_failure_of(const tl_error *error)
+{
+    const tl_job_failure *failure = tl_job.failure;
+    return tl_error_payload(error).data == failure ? failure : NULL;
+}
