@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 FileName = str | os.PathLike[str]
 
@@ -38,6 +38,15 @@ _SIGNATURES = {
 
 class FormatError(RuntimeError, pickle.UnpicklingError):
     """A file is damaged, or of another kind. Programs catch either of the two bases for that."""
+
+
+def bytes_left(stream: IO[bytes]) -> int:
+    """From the position in a seekable stream to its end."""
+    start = stream.tell()
+    stream.seek(0, os.SEEK_END)
+    end = stream.tell()
+    stream.seek(start)
+    return end - start
 
 
 def recognise(head: bytes) -> str | None:

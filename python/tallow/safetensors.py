@@ -3,13 +3,13 @@
 import json
 import os
 from collections.abc import Mapping
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import safetensors
 
 import tallow
 from tallow import Tensor, _files
-from tallow._C import _memory_of
+from tallow._C import _memory_of, _storage_bytes
 from tallow._files import FileName, FormatError
 
 __all__ = ["load_file", "load_metadata", "save_file"]
@@ -61,7 +61,7 @@ def save_file(
         for name, each in dense.items()
     }
     with _files.replacing(filename) as stream:
-        stream.write(safetensors.serialize(specs, dict(metadata) if metadata else None))  # type: ignore[no-untyped-call]
+        stream.write(safetensors.serialize(specs, dict(metadata) if metadata else None))
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -78,16 +78,17 @@ def _announced_end(entry: object) -> int:
     return 0
 
 
-def _read_header(stream: BinaryIO) -> dict[str, Any]:
+def _read_header(stream: IO[bytes]) -> dict[str, Any]:
     """Names the common faults, which the package would not, and without reading the data."""
-    head, file_size = stream.read(_files.HEAD_BYTES), os.fstat(stream.fileno()).st_size
+    start, file_size = stream.tell(), _files.bytes_left(stream)
+    head = stream.read(_files.HEAD_BYTES)
     length = int.from_bytes(head[:8], "little")
     if length > _LONGEST_HEADER or not any(head):
         raise _files.foreign(head)
     data_size = file_size - 8 - length
     if data_size < 0:
         raise FormatError(f"it is truncated, to {file_size} bytes, inside its header")
-    stream.seek(8)
+    stream.seek(start + 8)
     try:
         header = json.loads(stream.read(length).decode(), object_pairs_hook=_distinct)
     except (ValueError, RecursionError) as error:
@@ -120,17 +121,23 @@ def _tensor_from(name: str, entry: dict[str, Any]) -> Tensor:
         raise
     except (RuntimeError, OverflowError) as error:
         raise FormatError(f"tensor {name!r} has an impossible shape: {error}") from None
-    _memory_of(tallow._C._storage_bytes(tensor))[:] = entry["data"]
+    _memory_of(_storage_bytes(tensor))[:] = entry["data"]
     return tensor
+
+
+def read_tensors(stream: IO[bytes]) -> dict[str, Tensor]:
+    """The tensors in the rest of a seekable stream, in the order of its header."""
+    start = stream.tell()
+    names = [name for name in _read_header(stream) if name != _METADATA_KEY]
+    stream.seek(start)
+    try:
+        entries = dict(safetensors.deserialize(stream.read()))  # type: ignore[no-untyped-call]
+    except safetensors.SafetensorError as error:
+        raise FormatError(ascii(str(error))[1:-1]) from None
+    return {name: _tensor_from(name, entries.pop(name)) for name in names}
 
 
 def load_file(filename: FileName, device: tallow.device | str = "cpu") -> dict[str, Tensor]:
     """Every tensor in a file. One that is damaged or truncated raises RuntimeError."""
     with open(filename, "rb") as stream, _files.naming(os.fspath(filename), "safetensors"):
-        names = [name for name in _read_header(stream) if name != _METADATA_KEY]
-        stream.seek(0)
-        try:
-            entries = dict(safetensors.deserialize(stream.read()))  # type: ignore[no-untyped-call]
-        except safetensors.SafetensorError as error:
-            raise FormatError(ascii(str(error))[1:-1]) from None
-        return {name: _tensor_from(name, entries.pop(name)).to(device) for name in names}
+        return {name: tensor.to(device) for name, tensor in read_tensors(stream).items()}

@@ -97,9 +97,9 @@ class _Storage:
             f"[{type(self).__name__}(dtype={self.dtype}, device={self.device}) of size {len(self)}]"
         )
 
-    def tolist(self) -> Any:
+    def tolist(self) -> list[Any]:
         """The elements."""
-        return self._as_tensor().tolist()
+        return list(self._as_tensor().tolist())
 
     def fill_(self, value: float) -> Self:
         """Sets every element."""

@@ -222,8 +222,10 @@ def test_a_dead_worker_is_an_error_and_the_next_epoch_starts_afresh(die, text):
 
 
 def test_a_stuck_worker_times_out_and_is_ended():
-    with pytest.raises(RuntimeError, match="timed out after 0.1 seconds"):
-        list(forked(Made(lambda _: time.sleep(600)), timeout=0.1))
+    batches = iter(forked(Made(lambda _: time.sleep(600)), timeout=0.1))
+    for text in ("timed out after 0.1 seconds", "an earlier error"):
+        with pytest.raises(RuntimeError, match=text):
+            next(batches)
     assert not multiprocessing.active_children()
 
 

@@ -21,6 +21,7 @@ from tallow.serialization._globals import (
 from tallow.serialization._reading import (
     MapLocation,
     Reader,
+    Unpickle,
     default_restore_location,
     opened,
     restorer,
@@ -83,7 +84,11 @@ def read_checkpoint(reader: Reader) -> Any:
     if kind == _files.PICKLE:
         return _legacy.read(reader)
     if kind == _files.SAFETENSORS:
-        raise _files.FormatError(f"it is {kind}, which tallow.safetensors.load_file reads")
+        from tallow.safetensors import read_tensors
+
+        return {
+            name: reader.place_tensor(each) for name, each in read_tensors(reader.stream).items()
+        }
     raise _files.foreign(head)
 
 
@@ -96,7 +101,7 @@ def load(
     mmap: bool | None = None,
     **pickle_load_args: Any,
 ) -> Any:
-    """Reads what save() wrote, here or in PyTorch.
+    """Reads what save() wrote, here or in PyTorch, or a safetensors file.
 
     No code from the file runs: it may hold tensors, plain data, and what add_safe_globals()
     allows. `weights_only=False`, or a `pickle_module`, lifts that, for files that you trust.
@@ -109,7 +114,8 @@ def load(
         raise RuntimeError("load: weights_only=True cannot be kept with a pickle_module")
     if mmap and not isinstance(f, str | os.PathLike):
         raise ValueError(f"load: mmap=True needs a path, but got {type(f).__name__}")
-    options = {"encoding": "utf-8"} | pickle_load_args
+    options: dict[str, Any] = {"encoding": "utf-8", **pickle_load_args}
+    unpickle: Unpickle
     if pickle_module is None and (weights_only is None or weights_only):
         unpickle = GuardedUnpickler(**options).load
     else:

@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tallow import Tensor, _files
+from tallow import Tensor
 from tallow._files import FileName
 from tallow.serialization import read_checkpoint
 from tallow.serialization._reading import Reader, opened
@@ -105,25 +105,16 @@ def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _survey(filename: FileName) -> tuple[object, list[str]]:
-    with opened(filename) as stream:
-        surveyor = _Surveyor()
-        reader = Reader(stream, surveyor.load, lambda storage, _: storage, os.path.isfile(filename))
-        if _files.recognise(reader.peek(_files.HEAD_BYTES)) != _files.SAFETENSORS:
-            return read_checkpoint(reader), list(surveyor.unopened)
-    from tallow.safetensors import load_file
-
-    return load_file(filename), []
-
-
 def describe_file(filename: FileName) -> str:
     """A line for each tensor in a checkpoint or a safetensors file, then the totals."""
-    contents, unopened = _survey(filename)
+    surveyor, can_map = _Surveyor(), os.path.isfile(filename)
+    with opened(filename) as stream:
+        contents = read_checkpoint(Reader(stream, surveyor.load, lambda data, _: data, can_map))
     rows = [row._replace(name=_printable(row.name)) for row in _tensors_in(contents)]
     width = max((len(row.name) for row in rows), default=0)
     lines = [f"{row.name:{width}}  {row.dtype:8}  {row.shape}" for row in rows]
     elements = sum(math.prod(row.shape) for row in rows)
     lines.append(f"tensors: {len(rows)}, elements: {elements:,}")
-    if unopened:
+    if unopened := surveyor.unopened:
         lines.append(_printable(f"refused by load() unless allowed: {', '.join(unopened)}"))
     return "\n".join(lines) + "\n"

@@ -24,10 +24,7 @@ class Bounded:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self.stream = stream
-        start = stream.tell()
-        stream.seek(0, os.SEEK_END)
-        self.left = stream.tell() - start
-        stream.seek(start)
+        self.left = _files.bytes_left(stream)
 
     def _spend(self, count: int) -> None:
         if not 0 <= count <= self.left:
@@ -119,6 +116,11 @@ class Reader(NamedTuple):
                 f"load: map_location must give a storage, but gave {type(placed).__name__}"
             )
         return UntypedStorage._on(placed._bytes)
+
+    def place_tensor(self, tensor: Tensor) -> Tensor:
+        """The same for a tensor on the CPU that has its storage to itself."""
+        placed = self.place(_C._storage_bytes(tensor), "cpu")
+        return placed._view(tensor.dtype, tuple(tensor.shape), tensor.stride(), 0)
 
 
 def default_restore_location(storage: UntypedStorage, location: str) -> UntypedStorage:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from tallow import _C, Tensor
-from tallow._files import FormatError
+from tallow._files import FormatError, bytes_left
 from tallow.serialization._reading import Bounded, Reader, Reference, fill, new_memory
 from tallow.serialization._writing import Writer, bytes_to_write
 from tallow.storage import UntypedStorage, swap_bytes
@@ -88,7 +88,7 @@ def _blaming(fault: str) -> Iterator[None]:
 class _Archive:
     def __init__(self, reader: Reader) -> None:
         self._stream = reader.stream
-        self._end = self._stream.tell() + Bounded(self._stream).left
+        self._end = self._stream.tell() + bytes_left(self._stream)
         with _blaming("it is truncated or damaged: its zip directory cannot be read"):
             self._zip = zipfile.ZipFile(self._stream)
         entries = self._zip.infolist()

@@ -197,6 +197,6 @@ def random_split(
             f"random_split: the lengths {list(lengths)} must be whole and add up to the dataset's "
             f"{total}, or be fractions that add up to 1"
         )
-    order = tallow.randperm(total, generator=generator).tolist()
+    order = tallow.randperm(total, generator=generator, device="cpu").tolist()
     bounds = itertools.pairwise(itertools.accumulate(counts, initial=0))
     return [Subset(dataset, order[start:stop]) for start, stop in bounds]

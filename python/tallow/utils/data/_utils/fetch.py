@@ -31,8 +31,8 @@ class Fetcher:
 
     def fetch(self, key: Any) -> Any:
         if self._stream is None:
-            samples = samples_at(self.dataset, key) if self.is_batched else self.dataset[key]
-            return self.collate_fn(samples)
+            found = samples_at(self.dataset, key) if self.is_batched else self.dataset[key]
+            return self.collate_fn(found)
         wanted = len(key) if self.is_batched else 1
         samples: list[Any] = []
         # By next() alone: a dataset that is its own iterator may start again in __iter__.

@@ -175,6 +175,7 @@ class Pool:
         self._timeout = timeout
         self._in_order = in_order
         self._epoch = 0
+        self._has_failed = False
         self._keys: Iterator[Any] = iter(())
         self._awaited: deque[_Worker] = deque()  # who has each outstanding key, oldest first
         self._workers: list[_Worker] = []
@@ -209,38 +210,46 @@ class Pool:
         for each in self._workers * self._prefetch:
             self._assign(each)
 
+    def _give_up(self, error: BaseException) -> BaseException:
+        self._has_failed = True
+        self.close(patience=0)
+        return error
+
+    def _await_sender(self, deadline: float) -> _Worker:
+        expected = [self._awaited[0]] if self._in_order else self._awaited
+        channels = {each.inbox.channel: each for each in expected}
+        while True:
+            ready = wait(list(channels), min(deadline - time.monotonic(), _SECONDS_BETWEEN_CHECKS))
+            if ready:
+                return next(each for channel, each in channels.items() if channel in ready)
+            if dead := next((each for each in self._workers if not each.process.is_alive()), None):
+                raise self._give_up(dead.death())
+            if time.monotonic() >= deadline:
+                message = f"DataLoader timed out after {self._timeout} seconds"
+                raise self._give_up(RuntimeError(message))
+
     def _receive(self) -> tuple[_Worker, bytes, list[memoryview]]:
         """The next answer. Raises RuntimeError if a worker dies or time runs out."""
-        expected = self._awaited if not self._in_order else [self._awaited[0]]
-        channels = {each.inbox.channel: each for each in expected}
         deadline = time.monotonic() + (self._timeout or float("inf"))
         while True:
-            patience = min(deadline - time.monotonic(), _SECONDS_BETWEEN_CHECKS)
-            ready = wait(list(channels), patience)
-            if not ready:
-                if dead := next((w for w in self._workers if not w.process.is_alive()), None):
-                    raise dead.death()
-                if time.monotonic() >= deadline:
-                    raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds")
-                continue
-            sender = next(each for channel, each in channels.items() if channel in ready)
+            sender = self._await_sender(deadline)
             try:
                 answer = sender.inbox.receive()
             except (EOFError, ConnectionError):
-                raise sender.death() from None
+                raise self._give_up(sender.death()) from None
+            except BaseException as error:  # a message that is lost cannot be asked for again
+                self._give_up(error)
+                raise
             if answer and not sender.unwanted:
                 return sender, *answer
             sender.unwanted -= answer is not None
 
     def next_batch(self) -> Any:
         """Raises Exhausted at the end of the epoch."""
+        if self._has_failed:
+            raise RuntimeError("DataLoader: an earlier error ended the workers; call iter() again")
         while self._awaited:
-            try:
-                sender, pickled, buffers = self._receive()
-            except BaseException:
-                # An interrupted message cannot be taken up again.
-                self.close(patience=0)
-                raise
+            sender, pickled, buffers = self._receive()
             self._awaited.remove(sender)
             value = pickle.loads(pickled, buffers=buffers)
             if isinstance(value, Exhausted):
