@@ -110,6 +110,9 @@ if TYPE_CHECKING:
         get_float32_matmul_precision as get_float32_matmul_precision,
     )
     from tallow.backends.cuda.matmul import (
+        set_float32_matmul_precision as set_float32_matmul_precision,
+    )
+    from tallow.compiler import compile as compile
     from tallow.serialization import load as load
     from tallow.serialization import save as save
     from tallow.storage import BFloat16Storage as BFloat16Storage
@@ -125,12 +128,9 @@ if TYPE_CHECKING:
     from tallow.storage import TypedStorage as TypedStorage
     from tallow.storage import UntypedStorage as UntypedStorage
     from tallow.storage import is_storage as is_storage
+    from tallow.testing import _assert as _assert
     from tallow.utils.dlpack import from_dlpack as from_dlpack
     from tallow.utils.dlpack import to_dlpack as to_dlpack
-        set_float32_matmul_precision as set_float32_matmul_precision,
-    )
-    from tallow.compiler import compile as compile
-    from tallow.testing import _assert as _assert
 else:
     __getattr__ = _lazy.loader(
         __name__,
