@@ -10,6 +10,7 @@
 #include <tallow/conv.h>
 #include <tallow/create.h>
 #include <tallow/dlpack.h>
+#include <tallow/embedding.h>
 #include <tallow/error.h>
 #include <tallow/function.h>
 #include <tallow/graph.h>
@@ -30,6 +31,7 @@
 #include <tallow/resample.h>
 #include <tallow/runtime.h>
 #include <tallow/scope.h>
+#include <tallow/similarity.h>
 #include <tallow/softmax.h>
 #include <tallow/storage.h>
 #include <tallow/tensor.h>
