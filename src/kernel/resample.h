@@ -8,6 +8,9 @@
 #ifndef TALLOW_KERNEL_RESAMPLE_H
 #define TALLOW_KERNEL_RESAMPLE_H
 
+#include <math.h>
+
+#include "base/integers.h"
 #include "kernel/kernel.h"
 
 typedef enum {
@@ -30,11 +33,126 @@ typedef struct {
     int64_t first, count;
 } tl_span;
 
-/* The most inputs that one output reads along `axis`. */
-int64_t tl_resample_support(const tl_resample *resample, int axis);
+TL_FORMULA double tl_filter_at(const tl_resample *resample, double distance)
+{
+    /* The slope of Keys's cubic at distance 1 is Pillow's choice, or else OpenCV's. */
+    double t = fabs(distance), a = resample->antialiases ? -0.5 : -0.75;
+    if (resample->interpolation == TL_LINEAR)
+        return t < 1 ? 1 - t : 0;
+    if (t < 1)
+        return ((a + 2) * t - (a + 3)) * t * t + 1;
+    return t < 2 ? a * (((t - 5) * t + 8) * t - 4) : 0;
+}
 
-/* The inputs that an output reads, never none. Writes their factors, and may use as much of
- * `weights` as the support. Neither end of the span falls as `position` rises. */
-tl_span tl_resample_taps(const tl_resample *resample, int axis, int64_t position, double *weights);
+TL_FORMULA int64_t tl_filter_radius(const tl_resample *resample)
+{
+    return resample->interpolation == TL_CUBIC ? 2 : 1;
+}
+
+TL_FORMULA double tl_filter_widening(const tl_resample *resample, int axis)
+{
+    return resample->antialiases ? fmax(resample->step[axis], 1.0) : 1;
+}
+
+/* Rounds down into [0, last]. */
+TL_FORMULA int64_t tl_clamp_place(double place, int64_t last)
+{
+    return place >= (double)last ? last : place > 0 ? (int64_t)place : 0;
+}
+
+/* Which pixel wins near a boundary is settled in float32, as PyTorch settles it. */
+TL_FORMULA int64_t tl_nearest_pixel(const tl_resample *resample, int axis, int64_t position)
+{
+    double offset = resample->interpolation == TL_NEAREST_EXACT ? 0.5 : 0;
+    double step = resample->step[axis], place = (double)position + offset;
+    bool float_suffices = tl_greater(resample->input[axis], resample->output[axis]) < 1 << 23;
+    place = float_suffices ? (float)(place * (float)step) : place * step;
+    return tl_clamp_place(place, resample->input[axis] - 1);
+}
+
+TL_FORMULA bool tl_keeps_axis(const tl_resample *resample, int axis)
+{
+    bool keeps_size = resample->input[axis] == resample->output[axis];
+    bool is_plain_linear = resample->interpolation == TL_LINEAR && !resample->antialiases;
+    return axis < 3 - resample->rank ||
+           (keeps_size && (is_plain_linear || resample->step[axis] == 1));
+}
+
+/* The most inputs that one output reads along `axis`. */
+TL_FORMULA int64_t tl_resample_support(const tl_resample *resample, int axis)
+{
+    if (tl_keeps_axis(resample, axis) || resample->interpolation < TL_LINEAR)
+        return 1;
+    double width = 2 * (double)tl_filter_radius(resample) * tl_filter_widening(resample, axis);
+    return tl_clamp_place(resample->antialiases ? width + 2 : width, resample->input[axis]);
+}
+
+/* Of an output, in input pixels, whose own centres are whole numbers. */
+TL_FORMULA double tl_plain_centre(const tl_resample *resample, int axis, int64_t position)
+{
+    double step = resample->step[axis], at = (double)position;
+    return resample->aligns_corners ? at * step : (at + 0.5) * step - 0.5;
+}
+
+/* The inputs that an output reads, never none. Neither end falls as `position` rises. */
+TL_FORMULA tl_span tl_resample_span(const tl_resample *resample, int axis, int64_t position)
+{
+    if (tl_keeps_axis(resample, axis))
+        return (tl_span){position, 1};
+    if (resample->interpolation < TL_LINEAR)
+        return (tl_span){tl_nearest_pixel(resample, axis, position), 1};
+    int64_t size = resample->input[axis];
+    double radius = (double)tl_filter_radius(resample);
+    if (!resample->antialiases) {
+        double below = floor(tl_plain_centre(resample, axis, position));
+        int64_t first = tl_clamp_place(below - (radius - 1), size - 1);
+        return (tl_span){first, tl_clamp_place(below + radius, size - 1) + 1 - first};
+    }
+    double reach = radius * tl_filter_widening(resample, axis);
+    double centre = ((double)position + 0.5) * resample->step[axis];
+    int64_t first = tl_clamp_place(centre - reach + 0.5, size - 1);
+    return (tl_span){first, tl_greater(tl_clamp_place(centre + reach + 0.5, size) - first, 1)};
+}
+
+/* Past its ends the input repeats its outer pixels, which take the weights that fall there. */
+TL_FORMULA void tl_plain_weights(const tl_resample *resample, int axis, int64_t position,
+                                 tl_span span, double *weights)
+{
+    int64_t radius = tl_filter_radius(resample), last = resample->input[axis] - 1;
+    double centre = tl_plain_centre(resample, axis, position);
+    double start = floor(centre) - (double)(radius - 1);
+    for (int64_t tap = 0; tap < span.count; tap++)
+        weights[tap] = 0;
+    for (int64_t tap = 0; tap < 2 * radius; tap++)
+        weights[tl_clamp_place(start + (double)tap, last) - span.first] +=
+            tl_filter_at(resample, start + (double)tap - centre);
+}
+
+/* The filter is cut off at the input's ends, and what is left is scaled to sum to 1. */
+TL_FORMULA void tl_widened_weights(const tl_resample *resample, int axis, int64_t position,
+                                   tl_span span, double *weights)
+{
+    double widening = tl_filter_widening(resample, axis);
+    double centre = ((double)position + 0.5) * resample->step[axis], total = 0;
+    for (int64_t tap = 0; tap < span.count; tap++)
+        total += weights[tap] =
+            tl_filter_at(resample, ((double)(span.first + tap) + 0.5 - centre) / widening);
+    for (int64_t tap = 0; tap < span.count && total != 0; tap++)
+        weights[tap] /= total;
+}
+
+/* Returns an output's span, and writes the factor of each input in it. */
+TL_FORMULA tl_span tl_resample_taps(const tl_resample *resample, int axis, int64_t position,
+                                    double *weights)
+{
+    tl_span span = tl_resample_span(resample, axis, position);
+    if (tl_keeps_axis(resample, axis) || resample->interpolation < TL_LINEAR)
+        weights[0] = 1;
+    else if (resample->antialiases)
+        tl_widened_weights(resample, axis, position, span, weights);
+    else
+        tl_plain_weights(resample, axis, position, span, weights);
+    return span;
+}
 
 #endif

@@ -1,11 +1,9 @@
 /* These loops also serve in training, so they use threads, and bilinear float32 has a copy of its
  * own. Tests hold them to the formula in src/ops/grid.c. */
-#include "kernel/grid.h"
-
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "cpu/reference/install.h"
-#include "tensor/dtype.h"
+#include "kernel/grid_formulas.h"
 
 #define SPECIALISED static inline __attribute__((always_inline))
 
@@ -46,68 +44,6 @@ SPECIALISED void add(const tl_array *array, int64_t offset, double term, variant
         ((double *)array->data)[offset] += term;
 }
 
-/* A point near a pixel's edge must fall on the side where the formula's arithmetic puts it. */
-SPECIALISED double rounded(double value, variant v)
-{
-    return v.is_float ? (float)value : value;
-}
-
-/* Moves a place into the input, and multiplies `slope` by the derivative of that. */
-SPECIALISED double confined(const tl_grid_params *params, double place, double size, double *slope)
-{
-    double low = params->aligns_corners ? 0 : -0.5, period = 2 * (size - 1 - 2 * low);
-    if (params->padding == TL_GRID_REFLECTION && period > 0 && !(place >= 0 && place <= size - 1)) {
-        double phase = fmod(fabs(place - low), period);
-        *slope *= (place < low) == (phase < period / 2) ? -1 : 1;
-        place = (phase < period / 2 ? phase : period - phase) + low;
-    }
-    if (params->padding == TL_GRID_ZEROS || !(place <= 0 || place >= size - 1))
-        return place;
-    *slope = 0;
-    return place <= 0 ? 0 : size - 1;
-}
-
-/* A pixel is -1 if it is outside. A slope is its weight's derivative by the coordinate. */
-typedef struct {
-    int64_t pixels[4];
-    double weights[4], slopes[4];
-} axis_taps;
-
-/* Keys's cubic with slope -0.75. */
-SPECIALISED void set_cubic_weights(axis_taps *taps, double fraction, double slope)
-{
-    for (int side = 0; side < 2; side++) {
-        double t = side ? 1 - fraction : fraction, sign = side ? -slope : slope;
-        taps->weights[1 + side] = (1.25 * t - 2.25) * t * t + 1;
-        taps->slopes[1 + side] = (3.75 * t - 4.5) * t * sign;
-        taps->weights[3 * side] = -0.75 * t * (t - 1) * (t - 1);
-        taps->slopes[3 * side] = -0.75 * (t - 1) * (3 * t - 1) * sign;
-    }
-}
-
-SPECIALISED axis_taps taps_along(const tl_grid_params *params, double coordinate, int64_t length,
-                                 variant v)
-{
-    double size = (double)length, slope = (params->aligns_corners ? size - 1 : size) / 2,
-           unused = 0;
-    double place = rounded(rounded(coordinate + 1, v) * slope, v);
-    place = params->aligns_corners ? place : rounded(place - 0.5, v);
-    if (v.taps < 4)
-        place = confined(params, place, size, &slope);
-
-    double whole = fabs(place) < 0x1p52 ? (double)(int64_t)place : place;
-    double base = v.taps == 1 ? nearbyint(place) : whole - (whole > place), fraction = place - base;
-    axis_taps taps = {.weights = {v.taps == 1 ? 1 : 1 - fraction, fraction},
-                      .slopes = {v.taps == 1 ? 0 : -slope, slope}};
-    if (v.taps == 4)
-        set_cubic_weights(&taps, fraction, slope);
-    for (int i = 0; i < v.taps; i++) {
-        double pixel = v.taps == 4 ? confined(params, base + i - 1, size, &unused) : base + i;
-        taps.pixels[i] = pixel >= 0 && pixel < size ? (int64_t)pixel : -1;
-    }
-    return taps;
-}
-
 SPECIALISED int count_taps(variant v)
 {
     return v.taps * v.taps * (v.rank == 3 ? v.taps : 1);
@@ -121,19 +57,19 @@ typedef struct {
     double start; /* of every sum: 0, or NaN if the point is nowhere */
 } stencil;
 
-SPECIALISED axis_taps taps_of(const grid_job *job, int64_t point, int k, variant v)
+SPECIALISED tl_grid_taps taps_of(const grid_job *job, int64_t point, int k, variant v)
 {
     if (k == v.rank)
-        return (axis_taps){.weights = {1}};
+        return (tl_grid_taps){.weights = {1}};
     double coordinate = get(job->grid, point + k * job->grid->strides[4], v);
-    return taps_along(&job->params, coordinate, job->x->shape[4 - k], v);
+    return tl_grid_taps_along(&job->params, coordinate, job->x->shape[4 - k], v.taps, v.is_float);
 }
 
 SPECIALISED void find_stencil(const grid_job *job, int64_t point, variant v, stencil *s)
 {
     const int64_t *x = job->x->strides, *dx = job->dx ? job->dx->strides : x;
-    axis_taps w = taps_of(job, point, 0, v), h = taps_of(job, point, 1, v),
-              d = taps_of(job, point, 2, v);
+    tl_grid_taps w = taps_of(job, point, 0, v), h = taps_of(job, point, 1, v),
+                 d = taps_of(job, point, 2, v);
     s->inside = 0;
     s->start = 0 * (d.weights[0] + h.weights[0] + w.weights[0]);
     int count = count_taps(v);
@@ -227,8 +163,8 @@ static int64_t rows_in_task(const grid_job *job)
 static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
 {
     const grid_job *job = context;
-    static const int taps[] = {[TL_GRID_NEAREST] = 1, [TL_GRID_LINEAR] = 2, [TL_GRID_CUBIC] = 4};
-    variant v = {job->x->dtype == TL_F32, (int)job->grid->shape[4], taps[job->params.mode]};
+    variant v = {job->x->dtype == TL_F32, (int)job->grid->shape[4],
+                 tl_grid_tap_count(job->params.mode)};
     for (int64_t row = begin * rows_in_task(job); row < end * rows_in_task(job); row++) {
         if (v.is_float && v.rank == 2 && v.taps == 2)
             run_row(job, row, (variant){true, 2, 2});

@@ -1,47 +1,21 @@
 /* Reductions and running sums, one result at a time, in double or int64. */
-#include "kernel/reduce.h"
-
 #include "base/integers.h"
 #include "cpu/common/rows.h"
 #include "cpu/reference/install.h"
+#include "kernel/reduce_formulas.h"
 
 enum { CHUNK = 256 };
-
-static int64_t combine_integers(tl_reduce_function function, int64_t total, int64_t x)
-{
-    switch (function) {
-    case TL_REDUCE_PRODUCT: return (int64_t)((uint64_t)total * (uint64_t)x);
-    case TL_REDUCE_MAX: return tl_greater(total, x);
-    case TL_REDUCE_MIN: return tl_lesser(total, x);
-    case TL_REDUCE_COUNT_NONZERO: return total + (x != 0);
-    default: return (int64_t)((uint64_t)total + (uint64_t)x);
-    }
-}
-
-static double combine_reals(tl_reduce_function function, double total, double x)
-{
-    switch (function) {
-    case TL_REDUCE_NORM2: return total + x * x;
-    case TL_REDUCE_PRODUCT: return total * x;
-    case TL_REDUCE_MAX: return x > total || isnan(x) ? x : total;
-    case TL_REDUCE_MIN: return x < total || isnan(x) ? x : total;
-    case TL_REDUCE_COUNT_NONZERO: return total + (x != 0);
-    default: return total + x;
-    }
-}
 
 static int64_t reduce_integers(tl_reduce_function function, const tl_iterator *it,
                                const tl_array *in)
 {
-    int64_t total = function == TL_REDUCE_MAX   ? INT64_MIN
-                    : function == TL_REDUCE_MIN ? INT64_MAX
-                                                : function == TL_REDUCE_PRODUCT;
+    int64_t total = tl_empty_integer_total(function);
     for (tl_cursor row = tl_cursor_over(it, 0, it->total); tl_cursor_next(&row);) {
         for (int64_t done = 0; done < row.length; done += CHUNK) {
             int64_t values[CHUNK], count = tl_lesser(CHUNK, row.length - done);
             tl_load_integers(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
             for (int64_t i = 0; i < count; i++)
-                total = combine_integers(function, total, values[i]);
+                total = tl_reduce_integer(function, total, values[i]);
         }
     }
     return total;
@@ -49,21 +23,17 @@ static int64_t reduce_integers(tl_reduce_function function, const tl_iterator *i
 
 static double reduce_reals(tl_reduce_function function, const tl_iterator *it, const tl_array *in)
 {
-    double total = function == TL_REDUCE_MAX   ? -(double)INFINITY
-                   : function == TL_REDUCE_MIN ? (double)INFINITY
-                                               : function == TL_REDUCE_PRODUCT;
+    double total = tl_empty_real_total(function);
     for (tl_cursor row = tl_cursor_over(it, 0, it->total); tl_cursor_next(&row);) {
         for (int64_t done = 0; done < row.length; done += CHUNK) {
             double values[CHUNK];
             int64_t count = tl_lesser(CHUNK, row.length - done);
             tl_load_reals(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
             for (int64_t i = 0; i < count; i++)
-                total = combine_reals(function, total, values[i]);
+                total = tl_reduce_real(function, total, values[i]);
         }
     }
-    return function == TL_REDUCE_MEAN    ? total / (double)it->total
-           : function == TL_REDUCE_NORM2 ? sqrt(total)
-                                         : total;
+    return tl_reduced_result(function, total, it->total);
 }
 
 static tl_status reduce(const tl_kernel_call *call)

@@ -1,17 +1,13 @@
 /* These loops also serve in training, so they use threads: over boxes where each box has its own
  * output, and over channels where boxes add into one. */
-#include "kernel/region.h"
-
 #include "base/parallel.h"
 #include "cpu/common/workspace.h"
 #include "cpu/reference/elements.h"
 #include "cpu/reference/install.h"
-#include "kernel/resample.h"
+#include "kernel/pool.h"
+#include "kernel/region_formulas.h"
 
 enum { GRAIN = 1 << 12, CHANNELS_AT_ONCE = 64 };
-
-/* Far beyond any image, yet small enough that products of two are exact enough and finite. */
-static const double largest_coordinate = 0x1p40;
 
 typedef struct {
     const tl_array *x, *y, *indices, *boxes;
@@ -20,45 +16,28 @@ typedef struct {
     int64_t scratch_bytes;
 } roi_job;
 
-/* Axis 0 is rows, and axis 1 columns. */
-typedef struct {
-    int64_t sample;
-    double start[2], end[2];
-} region;
-
 static double box_entry(const tl_array *boxes, int64_t box, int column)
 {
     return tl_get(boxes, box * boxes->strides[0] + column * boxes->strides[1]);
 }
 
-/* Where a result jumps at some value, it must jump as arithmetic in the boxes' own dtype does. */
-static double rounded_like(const tl_array *boxes, double value)
+static tl_region region_of(const roi_job *job, int64_t box)
 {
-    return boxes->dtype == TL_F32 ? (float)value : value;
-}
-
-static region region_of(const roi_job *job, int64_t box)
-{
-    const tl_array *boxes = job->boxes;
-    region r = {tl_real_to_integer(box_entry(boxes, box, 0))};
-    double scale = rounded_like(boxes, job->params->scale);
-    for (int axis = 0; axis < 2; axis++) {
-        r.start[axis] = rounded_like(boxes, box_entry(boxes, box, 2 - axis) * scale);
-        r.end[axis] = rounded_like(boxes, box_entry(boxes, box, 4 - axis) * scale);
-    }
-    return r;
+    double entries[5];
+    for (int column = 0; column < 5; column++)
+        entries[column] = box_entry(job->boxes, box, column);
+    return tl_region_of(entries, job->params->scale, job->boxes->dtype);
 }
 
 static tl_status check_boxes(const roi_job *job)
 {
     for (int64_t box = 0; box < job->boxes->shape[0]; box++) {
-        region r = region_of(job, box);
+        tl_region r = region_of(job, box);
         if (r.sample < 0 || r.sample >= job->x->shape[0])
             return tl_fail(TL_ERR_INDEX,
                            "box %" PRId64 " names sample %g, but the batch has %" PRId64, box,
                            box_entry(job->boxes, box, 0), job->x->shape[0]);
-        double size = fabs(r.start[0]) + fabs(r.start[1]) + fabs(r.end[0]) + fabs(r.end[1]);
-        if (!(size < largest_coordinate))
+        if (!tl_is_bounded(&r))
             return tl_fail(TL_ERR_VALUE,
                            "box %" PRId64 " scales to (%g, %g, %g, %g), but coordinates must be "
                            "finite and total less than 2^40",
@@ -67,48 +46,27 @@ static tl_status check_boxes(const roi_job *job)
     return TL_OK;
 }
 
-static int64_t clamp_place(double place, int64_t last)
+/* The pixels that a bin reads along one axis, and their weights. */
+static tl_span bin_taps(const roi_job *job, const tl_region *r, int axis, int64_t bin,
+                        double *weights)
 {
-    return place >= (double)last ? last : place > 0 ? (int64_t)place : 0;
-}
-
-/* A bin's average of bilinear samples is a product of one weighted sum along each axis. This finds
- * the pixels of one such sum, and their weights. Samples more than a pixel outside count as zero.
- */
-static tl_span bin_taps(const roi_job *job, const region *r, int axis, int64_t bin, double *weights)
-{
-    const tl_roi_params *params = job->params;
     int64_t size = job->x->shape[3 + axis];
-    double shift = params->is_aligned ? 0.5 : 0, start = r->start[axis] - shift;
-    double length = rounded_like(job->boxes, r->end[axis] - r->start[axis]);
-    length = params->is_aligned ? length : fmax(length, 1);
-    double width = length / (double)job->y->shape[3 + axis];
-    int64_t samples = params->sampling_ratio ? params->sampling_ratio
-                                             : (int64_t)ceil(rounded_like(job->boxes, width));
-    if (samples <= 0)
-        return (tl_span){0};
-
-    double spacing = width / (double)samples, first = start + (double)bin * width + spacing / 2;
-    double last = first + (double)(samples - 1) * spacing;
-    int64_t low = clamp_place(fmin(first, last), size - 1);
-    tl_span span = {low, clamp_place(fmax(first, last) + 1, size - 1) + 1 - low};
+    tl_bin_samples samples =
+        tl_samples_of_bin(job->params, r, axis, bin, job->y->shape[3 + axis], size);
+    double first = samples.first, last = first + (double)(samples.count - 1) * samples.spacing;
+    int64_t low = tl_clamp_place(fmin(first, last), size - 1);
+    tl_span span = {low, tl_clamp_place(fmax(first, last) + 1, size - 1) + 1 - low};
     memset(weights, 0, (size_t)span.count * sizeof *weights);
 
-    /* A vast box has vastly many samples, of which few fall on the image. */
-    int64_t begin = spacing > 0 ? clamp_place((-1 - first) / spacing - 1, samples) : 0;
-    int64_t end =
-        spacing > 0 ? clamp_place(((double)size - first) / spacing + 2, samples) : samples;
     bool touches_image = false;
-    for (int64_t i = begin; i < end; i++) {
-        double place = first + (double)i * spacing;
-        if (place < -1 || place > (double)size)
+    for (int64_t i = samples.begin; i < samples.end; i++) {
+        tl_bin_sample sample = tl_sample_numbered(&samples, i, size);
+        if (sample.pixel < 0)
             continue;
         touches_image = true;
-        int64_t pixel = clamp_place(place, size - 1);
-        double fraction = pixel + 1 < span.first + span.count ? fmax(place, 0) - (double)pixel : 0;
-        weights[pixel - low] += (1 - fraction) / (double)samples;
-        if (fraction > 0)
-            weights[pixel - low + 1] += fraction / (double)samples;
+        weights[sample.pixel - low] += (1 - sample.fraction) / (double)samples.count;
+        if (sample.fraction > 0)
+            weights[sample.pixel - low + 1] += sample.fraction / (double)samples.count;
     }
     return touches_image ? span : (tl_span){0};
 }
@@ -144,7 +102,7 @@ static void align_box(const roi_job *job, int64_t box, tl_span channels, bool is
     const tl_array *x = job->x, *y = job->y;
     double *down = (double *)(job->scratch + thread * job->scratch_bytes),
            *across = down + x->shape[3];
-    region r = region_of(job, box);
+    tl_region r = region_of(job, box);
     for (int64_t i = 0; i < y->shape[3]; i++) {
         tl_span rows = bin_taps(job, &r, 0, i, down);
         for (int64_t j = 0; j < y->shape[4]; j++) {
@@ -208,18 +166,6 @@ static tl_status roi_align_either_way(const tl_kernel_call *call)
     return TL_OK;
 }
 
-/* The box covers whole pixels, its last one included, and at least one. */
-static tl_span bin_pixels(const roi_job *job, const region *r, int axis, int64_t bin)
-{
-    int64_t size = job->x->shape[3 + axis];
-    double start = round(r->start[axis]), length = fmax(round(r->end[axis]) - start + 1, 1);
-    double width = rounded_like(job->boxes, length / (double)job->y->shape[3 + axis]);
-    int64_t first = clamp_place(start + floor(rounded_like(job->boxes, (double)bin * width)), size);
-    int64_t end =
-        clamp_place(start + ceil(rounded_like(job->boxes, (double)(bin + 1) * width)), size);
-    return (tl_span){first, end - first};
-}
-
 static void pool_bin(const roi_job *job, int64_t sample, tl_voxel bin, tl_span rows,
                      tl_span columns)
 {
@@ -230,7 +176,7 @@ static void pool_bin(const roi_job *job, int64_t sample, tl_voxel bin, tl_span r
         for (int64_t w = columns.first; w < columns.first + columns.count; w++) {
             double value =
                 tl_get(x, tl_voxel_offset(x, (tl_voxel){sample, bin.channel, {0, h, w}}));
-            if (index < 0 || value > best || isnan(value)) {
+            if (index < 0 || TL_DISPLACES(value, best)) {
                 best = value;
                 index = (sample * x->shape[3] + h) * x->shape[4] + w;
             }
@@ -244,10 +190,11 @@ static void pool_boxes(void *context, int64_t begin, int64_t end, int thread)
 {
     const roi_job *job = context;
     for (int64_t box = begin; box < end; box++) {
-        region r = region_of(job, box);
+        tl_region r = region_of(job, box);
         for (int64_t i = 0; i < job->y->shape[3]; i++) {
             for (int64_t j = 0; j < job->y->shape[4]; j++) {
-                tl_span rows = bin_pixels(job, &r, 0, i), columns = bin_pixels(job, &r, 1, j);
+                tl_span rows = tl_pixels_of_bin(&r, 0, i, job->y->shape[3], job->x->shape[3]);
+                tl_span columns = tl_pixels_of_bin(&r, 1, j, job->y->shape[4], job->x->shape[4]);
                 for (int64_t c = 0; c < job->y->shape[1]; c++)
                     pool_bin(job, r.sample, (tl_voxel){box, c, {0, i, j}}, rows, columns);
             }
@@ -264,41 +211,21 @@ static tl_status roi_pool(const tl_kernel_call *call)
     return TL_OK;
 }
 
-typedef struct {
-    double left, top, right, bottom;
-} corners;
-
-static double area_of(corners box)
-{
-    return (box.right - box.left) * (box.bottom - box.top);
-}
-
-static double intersection_of(corners a, corners b)
-{
-    double width = (a.right < b.right ? a.right : b.right) - (a.left > b.left ? a.left : b.left);
-    double height = (a.bottom < b.bottom ? a.bottom : b.bottom) - (a.top > b.top ? a.top : b.top);
-    return width > 0 && height > 0 ? width * height : 0;
-}
-
 static tl_status nms(const tl_kernel_call *call)
 {
     const tl_array *kept = &call->arrays[0], *boxes = &call->arrays[1];
     double threshold = *(const double *)call->params;
     tl_workspace space = {0};
-    tl_workspace_reserve(&space, kept->numel, sizeof(corners));
+    tl_workspace_reserve(&space, kept->numel, sizeof(tl_corners));
     TL_TRY(tl_workspace_acquire(&space));
-    corners *winners = space.buffer.data;
+    tl_corners *winners = space.buffer.data;
     int64_t count = 0;
     for (int64_t k = 0; k < kept->numel; k++) {
-        corners box = {box_entry(boxes, k, 0), box_entry(boxes, k, 1), box_entry(boxes, k, 2),
-                       box_entry(boxes, k, 3)};
+        tl_corners box = {box_entry(boxes, k, 0), box_entry(boxes, k, 1), box_entry(boxes, k, 2),
+                          box_entry(boxes, k, 3)};
         bool survives = true;
-        for (int64_t i = 0; i < count && survives; i++) {
-            double shared = intersection_of(box, winners[i]);
-            survives =
-                !(rounded_like(boxes, shared / (area_of(box) + area_of(winners[i]) - shared)) >
-                  threshold);
-        }
+        for (int64_t i = 0; i < count && survives; i++)
+            survives = !tl_overlap_exceeds(box, winners[i], threshold, boxes->dtype);
         tl_set(kept, k * kept->strides[0], survives);
         if (survives)
             winners[count++] = box;

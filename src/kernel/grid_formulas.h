@@ -1,0 +1,78 @@
+/* Which pixels a point of a grid reads along one axis, and with what weights. */
+#ifndef TALLOW_KERNEL_GRID_FORMULAS_H
+#define TALLOW_KERNEL_GRID_FORMULAS_H
+
+#include "kernel/grid.h"
+#include "kernel/real.h"
+
+/* A point near a pixel's edge must fall on the side where the formula's arithmetic puts it. */
+TL_INLINED_FORMULA double tl_grid_rounded(double value, bool is_float)
+{
+    return is_float ? (float)value : value;
+}
+
+/* Moves a place into the input, and multiplies `slope` by the derivative of that. */
+TL_INLINED_FORMULA double tl_grid_confined(const tl_grid_params *params, double place, double size,
+                                           double *slope)
+{
+    double low = params->aligns_corners ? 0 : -0.5, period = 2 * (size - 1 - 2 * low);
+    if (params->padding == TL_GRID_REFLECTION && period > 0 && !(place >= 0 && place <= size - 1)) {
+        double phase = fmod(fabs(place - low), period);
+        *slope *= (place < low) == (phase < period / 2) ? -1 : 1;
+        place = (phase < period / 2 ? phase : period - phase) + low;
+    }
+    if (params->padding == TL_GRID_ZEROS || !(place <= 0 || place >= size - 1))
+        return place;
+    *slope = 0;
+    return place <= 0 ? 0 : size - 1;
+}
+
+/* A pixel is -1 if it is outside. A slope is its weight's derivative by the coordinate. */
+typedef struct {
+    int64_t pixels[4];
+    double weights[4], slopes[4];
+} tl_grid_taps;
+
+/* Keys's cubic with slope -0.75. */
+TL_INLINED_FORMULA void tl_set_cubic_weights(tl_grid_taps *taps, double fraction, double slope)
+{
+    for (int side = 0; side < 2; side++) {
+        double t = side ? 1 - fraction : fraction, sign = side ? -slope : slope;
+        taps->weights[1 + side] = (1.25 * t - 2.25) * t * t + 1;
+        taps->slopes[1 + side] = (3.75 * t - 4.5) * t * sign;
+        taps->weights[3 * side] = -0.75 * t * (t - 1) * (t - 1);
+        taps->slopes[3 * side] = -0.75 * (t - 1) * (3 * t - 1) * sign;
+    }
+}
+
+TL_INLINED_FORMULA int tl_grid_tap_count(tl_grid_mode mode)
+{
+    return mode == TL_GRID_NEAREST ? 1 : mode == TL_GRID_LINEAR ? 2 : 4;
+}
+
+/* The `count` taps of a coordinate, along an axis of `length` pixels. */
+TL_INLINED_FORMULA tl_grid_taps tl_grid_taps_along(const tl_grid_params *params, double coordinate,
+                                                   int64_t length, int count, bool is_float)
+{
+    double size = (double)length, slope = (params->aligns_corners ? size - 1 : size) / 2,
+           unused = 0;
+    double place = tl_grid_rounded(tl_grid_rounded(coordinate + 1, is_float) * slope, is_float);
+    place = params->aligns_corners ? place : tl_grid_rounded(place - 0.5, is_float);
+    if (count < 4)
+        place = tl_grid_confined(params, place, size, &slope);
+
+    double whole = fabs(place) < 0x1p52 ? (double)(int64_t)place : place;
+    double base = count == 1 ? nearbyint(place) : whole - (whole > place), fraction = place - base;
+    tl_grid_taps taps = {
+        {0}, {count == 1 ? 1 : 1 - fraction, fraction}, {count == 1 ? 0 : -slope, slope}};
+    if (count == 4)
+        tl_set_cubic_weights(&taps, fraction, slope);
+    for (int i = 0; i < count; i++) {
+        double pixel =
+            count == 4 ? tl_grid_confined(params, base + i - 1, size, &unused) : base + i;
+        taps.pixels[i] = pixel >= 0 && pixel < size ? (int64_t)pixel : -1;
+    }
+    return taps;
+}
+
+#endif
