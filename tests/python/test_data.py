@@ -160,3 +160,14 @@ def test_options_that_contradict_are_named(dataset, options):
 def test_what_the_samplers_were_built_from_cannot_change():
     with pytest.raises(ValueError, match="batch_size"):
         data.DataLoader([0]).batch_size = 2
+
+
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_batches_are_pinned_at_any_depth_if_there_is_a_gpu(has_gpu, monkeypatch):
+    class Pinnable(str):
+        def pin_memory(self):
+            return "pinned"
+
+    monkeypatch.setattr(tallow.cuda, "is_available", lambda: has_gpu)
+    loader = data.DataLoader([{"a": [Pinnable("plain"), 1]}], None, pin_memory=True)
+    assert list(loader) == [{"a": ["pinned" if has_gpu else "plain", 1]}]

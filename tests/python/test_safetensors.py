@@ -126,3 +126,13 @@ def test_saving_keeps_links_and_permissions_and_replaces_only_files(path):
     os.mkfifo(pipe)
     with pytest.raises(OSError, match="not a regular file"):
         save_file({}, pipe)
+
+
+def test_load_takes_the_format_too(path, sealed):
+    path.write_bytes(EXAMPLE)
+    loaded = tallow.load(path, sealed)
+    assert (
+        loaded["a"].device == sealed
+        and loaded["a"].tolist() == [[7, 9]]
+        and loaded["z"].item() == -1.5
+    )

@@ -16,7 +16,7 @@ from tallow.storage import StorageType, TypedStorage, UntypedStorage, _Storage
 
 def _identity(storage: _Storage) -> object:
     """Empty storages have no address to tell them apart, and nothing to share."""
-    return storage.device, storage.data_ptr(), storage.nbytes() or storage.dtype
+    return storage.device, storage.data_ptr(), storage.nbytes() or storage._dtype
 
 
 def _spelling(value: Any, name: str | None) -> tuple[str, str] | None:
@@ -52,6 +52,8 @@ class Writer:
                 f"save: tallow lacks support for the pickler of {pickle_module.__name__}; "
                 "pickle and dill serve"
             )
+        if protocol in (0, 1):
+            raise ValueError(f"save: pickle_protocol must be 2 or later, but got {protocol}")
         self.protocol = protocol
         self.storages: list[_Storage] = []
         self._keys: dict[object, int] = {}
@@ -65,12 +67,12 @@ class Writer:
     def _reference(self, storage: _Storage) -> tuple[Any, ...]:
         key = self._key_of(storage)
         first = self.storages[key]
-        if storage.dtype is not first.dtype:
+        if storage._dtype is not first._dtype:
             raise RuntimeError(
-                f"save: one storage cannot be both {first.dtype} and {storage.dtype}"
+                f"save: one storage cannot be both {first._dtype} and {storage._dtype}"
             )
         is_typed = isinstance(first, TypedStorage)
-        kind = StorageType.by_dtype[first.dtype] if is_typed else UntypedStorage
+        kind = StorageType.by_dtype[first._dtype] if is_typed else UntypedStorage
         return "storage", kind, str(key), str(first.device), len(first)
 
     def _reduce_values(self, tensor: Tensor, requires_grad: bool) -> tuple[Any, tuple[Any, ...]]:
@@ -83,7 +85,7 @@ class Writer:
         storage = self.storages[self._key_of(offered)]
         layout = (plain.storage_offset(), tuple(plain.shape), plain.stride())
         arguments = (storage, *layout, requires_grad, _no_hooks())
-        if storage.dtype is plain.dtype:
+        if storage._dtype is plain.dtype:
             return _utils._rebuild_tensor_v2, arguments
         return _utils._rebuild_tensor_v3, (*arguments, plain.dtype)
 

@@ -46,5 +46,7 @@ __all__ = [
     "random_split",
 ]
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from tallow.utils.data.distributed import DistributedSampler as DistributedSampler
+else:
     __getattr__ = _lazy.loader(__name__, {"DistributedSampler": "distributed"})
