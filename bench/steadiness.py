@@ -3,6 +3,7 @@
 import resource
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from workloads import Workload, nn, noise, resnet18, small_cnn, unit
@@ -44,15 +45,22 @@ def changing_shapes(steps: int) -> list[Workload]:
 
 
 def report_scaling() -> None:
-    workload, most = resnet18(), tallow.get_num_threads()
-    train_step(workload)
-    ratios = []
-    for _ in range(5):
-        tallow.set_num_threads(1)
-        alone = train_step(workload)
-        tallow.set_num_threads(most)
-        ratios.append(alone / train_step(workload))
-    print(f"resnet18: {most} threads are {statistics.median(ratios):.2f}x as fast as one")
+    """Separate networks on one thread each share only the machine, so they show its limit."""
+    most = tallow.get_num_threads()
+    workloads = [resnet18() for _ in range(most)]
+    shared, separate = [], []
+    with ThreadPoolExecutor(most) as pool:
+        list(pool.map(train_step, workloads))
+        for _ in range(9):
+            tallow.set_num_threads(1)
+            alone = train_step(workloads[0])
+            separate.append(sum(alone / each for each in pool.map(train_step, workloads)))
+            tallow.set_num_threads(most)
+            shared.append(alone / train_step(workloads[0]))
+    print(
+        f"resnet18: {most} threads are {statistics.median(shared):.2f}x as fast as one; "
+        f"{most} separate networks, {statistics.median(separate):.2f}x"
+    )
 
 
 if __name__ == "__main__":

@@ -20,22 +20,34 @@ TL_INLINE vec hardsigmoid(vec x)
     return vec_clamp(x + 3, 0, 6) / 6;
 }
 
+/* x gate, where the gate closes faster than x grows: so 0 at -Inf, not NaN. */
+TL_INLINE vec gated(vec x, vec gate)
+{
+    return vec_greater_of(vec_splat(-REAL_GREATEST), x) * gate;
+}
+
+TL_INLINE vec finite_of(vec x)
+{
+    return vec_clamp(x, -REAL_GREATEST, REAL_GREATEST);
+}
+
 /* (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u. */
 TL_INLINE vec gelu_tanh(vec x)
 {
-    return x * vec_sigmoid((real)(M_2_SQRTPI * M_SQRT2) * vec_fma((real)0.044715 * x * x, x, x));
+    return gated(x,
+                 vec_sigmoid((real)(M_2_SQRTPI * M_SQRT2) * vec_fma((real)0.044715 * x * x, x, x)));
 }
 
 TL_INLINE vec gelu_slope(vec x)
 {
     vec density = vec_exp((real)-0.5 * x * x) * (real)(M_2_SQRTPI * M_SQRT1_2 / 2);
-    return vec_fma(x, density, vec_normal_cdf(x));
+    return vec_fma(finite_of(x), density, vec_normal_cdf(x));
 }
 
 TL_INLINE vec silu_slope(vec x)
 {
     vec small = vec_exp(-vec_magnitude(x)), high = 1 / (1 + small), low = small * high;
-    return vec_select(x < 0, low, high) * (1 + x * vec_select(x < 0, high, low));
+    return vec_select(x < 0, low, high) * (1 + finite_of(x) * vec_select(x < 0, high, low));
 }
 
 TL_INLINE vec power(vec x, vec y)
@@ -99,7 +111,7 @@ static void map_cheaply(const tl_span *spans, int64_t length, const void *params
     case TL_MAP_RSQRT:       while (next(&at)) put(&at, 1 / vec_sqrt(at.x)); break;
     case TL_MAP_LEAKY_RELU:  while (next(&at)) put(&at, vec_select(at.x > 0, at.x, a * at.x)); break;
     case TL_MAP_HARDSIGMOID: while (next(&at)) put(&at, hardsigmoid(at.x)); break;
-    case TL_MAP_HARDSWISH:   while (next(&at)) put(&at, at.x * hardsigmoid(at.x)); break;
+    case TL_MAP_HARDSWISH:   while (next(&at)) put(&at, gated(at.x, hardsigmoid(at.x))); break;
 
     case TL_MAP_ADD:         while (next(&at)) put(&at, at.x + at.y); break;
     case TL_MAP_SUB:         while (next(&at)) put(&at, at.x - at.y); break;
@@ -152,9 +164,9 @@ static void map_at_length(const tl_span *spans, int64_t length, const void *para
     case TL_MAP_TANH:        while (next(&at)) put(&at, vec_tanh(at.x)); break;
     case TL_MAP_SIGMOID:     while (next(&at)) put(&at, vec_sigmoid(at.x)); break;
     case TL_MAP_ERF:         while (next(&at)) put(&at, vec_erf(at.x)); break;
-    case TL_MAP_GELU:        while (next(&at)) put(&at, at.x * vec_normal_cdf(at.x)); break;
+    case TL_MAP_GELU:        while (next(&at)) put(&at, gated(at.x, vec_normal_cdf(at.x))); break;
     case TL_MAP_GELU_TANH:   while (next(&at)) put(&at, gelu_tanh(at.x)); break;
-    case TL_MAP_SILU:        while (next(&at)) put(&at, at.x * vec_sigmoid(at.x)); break;
+    case TL_MAP_SILU:        while (next(&at)) put(&at, gated(at.x, vec_sigmoid(at.x))); break;
     case TL_MAP_LOG_SIGMOID: while (next(&at)) put(&at, log_sigmoid(at.x)); break;
     case TL_MAP_POW:         while (next(&at)) put(&at, power(at.x, at.y)); break;
     case TL_MAP_GELU_GRAD:   while (next(&at)) put(&at, at.x * gelu_slope(at.y)); break;

@@ -88,6 +88,12 @@ TL_FORMULA tl_real tl_real_clamp(tl_real x, tl_real low, tl_real high)
     return x > high ? high : x;
 }
 
+/* x gate, where the gate closes faster than x grows: so 0 at infinity, not NaN. */
+TL_FORMULA tl_real tl_gated(tl_real x, tl_real gate)
+{
+    return gate == 0 ? copysign(gate, x) : x * gate;
+}
+
 TL_FORMULA tl_real tl_real_sigmoid(tl_real x)
 {
     tl_real small = exp(-fabs(x));
@@ -162,16 +168,16 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_ERF: return erf(x);
     case TL_MAP_LEAKY_RELU: return x > 0 ? x : a * x;
     case TL_MAP_ELU: return x > 0 ? x : a * expm1(x);
-    case TL_MAP_GELU: return x * tl_normal_cdf(x);
+    case TL_MAP_GELU: return tl_gated(x, tl_normal_cdf(x));
     case TL_MAP_GELU_TANH:
-        return x * tl_real_sigmoid((tl_real)(M_2_SQRTPI * M_SQRT2) *
-                                   (x + (tl_real)0.044715 * x * x * x));
-    case TL_MAP_SILU: return x * tl_real_sigmoid(x);
+        return tl_gated(x, tl_real_sigmoid((tl_real)(M_2_SQRTPI * M_SQRT2) *
+                                           (x + (tl_real)0.044715 * x * x * x)));
+    case TL_MAP_SILU: return tl_gated(x, tl_real_sigmoid(x));
     case TL_MAP_SOFTPLUS:
         return tl_narrowed(a * x, dtype) > b ? x : -tl_real_log_sigmoid(-a * x) / a;
     case TL_MAP_LOG_SIGMOID: return tl_real_log_sigmoid(x);
     case TL_MAP_HARDSIGMOID: return tl_real_clamp(x + 3, 0, 6) / 6;
-    case TL_MAP_HARDSWISH: return x * (tl_real_clamp(x + 3, 0, 6) / 6);
+    case TL_MAP_HARDSWISH: return tl_gated(x, tl_real_clamp(x + 3, 0, 6) / 6);
 
     case TL_MAP_ADD: return x + y;
     case TL_MAP_SUB: return x - y;
@@ -200,9 +206,11 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_TANH_GRAD: return x * (1 - y * y);
     case TL_MAP_SIGMOID_GRAD: return x * y * (1 - y);
     case TL_MAP_GELU_GRAD:
-        return x * tl_narrowed(tl_normal_cdf(y) + y * tl_normal_density(y), dtype);
+        return x * tl_narrowed(tl_normal_cdf(y) + tl_gated(y, tl_normal_density(y)), dtype);
     case TL_MAP_SILU_GRAD:
-        return x * tl_narrowed(tl_real_sigmoid(y) * (1 + y * tl_real_sigmoid(-y)), dtype);
+        return x * tl_narrowed(tl_real_sigmoid(y) +
+                                   tl_gated(y, tl_real_sigmoid(y) * tl_real_sigmoid(-y)),
+                               dtype);
 
     case TL_MAP_WHERE: return x != 0 ? y : z;
     case TL_MAP_LERP: return z < (tl_real)0.5 ? x + z * (y - x) : y - (1 - z) * (y - x);

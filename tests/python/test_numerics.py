@@ -120,3 +120,13 @@ def test_a_plain_number_keeps_its_precision_in_a_float64_gradient(function, deri
     leaf = leaf_of(tallow, x)
     function(leaf).sum().backward()
     assert_close(leaf.grad, derivative(x), tolerance=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [tallow.float32, tallow.float64])
+@pytest.mark.parametrize("name", ["silu", "gelu", "hardswish"])
+def test_gated_activations_reach_their_limits_at_infinity(name, dtype):
+    x = tallow.tensor([-np.inf, np.inf], dtype=dtype, requires_grad=True)
+    y = getattr(F, name)(x)
+    y.backward(tallow.ones_like(y))
+    assert y.tolist() == [0, np.inf]
+    assert x.grad.tolist() == [0, 1]

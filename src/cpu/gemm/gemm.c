@@ -8,7 +8,8 @@ enum {
     /* A part of a distant factor, which shares the cache with the next part as that arrives. */
     NEAR_ELEMENTS = 96 * 1024 / sizeof(real),
     MOST_ROWS = 1536,
-    MOST_BUFFERED_ROWS = 192, /* when the left factor is packed or the result is not in place */
+    MOST_PACKED_ROWS = 768,
+    MOST_BUFFERED_ROWS = 192, /* when the result is not made in place */
     MOST_COLUMNS = 1024,
     SWEPT_DEPTH = 8,   /* of a wide factor read in place, each step of which is a stream */
     ACROSS_DEPTH = 96, /* of a left factor that takes a cache line at each step */
@@ -171,7 +172,9 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
         tl_cut_evenly(terms.count, terms.count > 1 ? BLOCK_DEPTH / plan->depth.size : 1, 1);
     plan->slices = tl_cut_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
     bool is_direct = can_write_directly(&plan->right);
-    int64_t most_rows = is_direct && !plan->packs_left ? MOST_ROWS : MOST_BUFFERED_ROWS;
+    int64_t most_rows = !is_direct         ? MOST_BUFFERED_ROWS
+                        : plan->packs_left ? MOST_PACKED_ROWS
+                                           : MOST_ROWS;
     if (plan->left.is_distant && plan->right.lines * plan->depth.size <= BLOCK_ELEMENTS)
         most_rows =
             tl_lesser(most_rows, tl_greater(NEAR_ELEMENTS / plan->depth.size, MOST_BUFFERED_ROWS));

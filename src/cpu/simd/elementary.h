@@ -17,6 +17,7 @@
 #if TL_PRECISION == 32
 enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127, EXP_TERMS = 6, LOG_TERMS = 4 };
 #define REAL_LEAST_NORMAL FLT_MIN
+#define REAL_GREATEST FLT_MAX
 #define REAL_FUNCTION(name) name##f
 /* log 2 in two parts. The first has so few bits that any exponent multiplies it exactly. */
 #define LN2_HIGH 0x1.62e4p-1f
@@ -24,6 +25,7 @@ enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127, EXP_TERMS = 6, LOG_TERMS = 4 };
 #else
 enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023, EXP_TERMS = 12, LOG_TERMS = 10 };
 #define REAL_LEAST_NORMAL DBL_MIN
+#define REAL_GREATEST DBL_MAX
 #define REAL_FUNCTION(name) name
 #define LN2_HIGH 0x1.62e42fefa38p-1
 #define LN2_LOW 0x1.ef35793c7673p-45
