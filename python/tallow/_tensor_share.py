@@ -6,7 +6,7 @@ from typing import Any
 
 from tallow import _C
 from tallow._C import Tensor
-from tallow._overrides import method
+from tallow._overrides import method, unchecked_method
 
 
 @method
@@ -23,6 +23,14 @@ def storage(self: Tensor) -> Any:
     from tallow.storage import TypedStorage
 
     return TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
+
+
+@unchecked_method
+def __setstate__(self: Tensor, state: Any) -> None:
+    """Takes a pickle's attributes, or the contents as PyTorch wrote them before version 0.4."""
+    from tallow._utils import restore_tensor
+
+    restore_tensor(self, state)
 
 
 @method

@@ -61,16 +61,29 @@ def _rebuild_from_type_v2(
     return _with_state(Tensor._make_subclass(new_type, plain, plain.requires_grad), state)
 
 
-def set_state(target: object, state: Any) -> None:
-    """What pickle does with the result of __getstate__()."""
-    if setstate := getattr(type(target), "__setstate__", None):
-        setstate(target, state)
-        return
+def _set_attributes(target: object, state: Any) -> None:
     attributes, slots = state if isinstance(state, tuple) else (state, None)
     if attributes:
         vars(target).update(attributes)
     for name, value in (slots or {}).items():
         setattr(target, name, value)
+
+
+def set_state(target: object, state: Any) -> None:
+    """What pickle does with the result of __getstate__()."""
+    getattr(type(target), "__setstate__", _set_attributes)(target, state)
+
+
+def restore_tensor(tensor: Tensor, state: Any) -> None:
+    """The body of Tensor.__setstate__()."""
+    match state:
+        case (storage, offset, size, stride):
+            tensor.data = _rebuild_tensor_v2(storage, offset, tuple(size), tuple(stride))
+        case (data, _, _, requires_grad, _):
+            tensor.requires_grad_(False).data = data
+            tensor.requires_grad_(requires_grad)
+        case _:
+            _set_attributes(tensor, state)
 
 
 def _with_state(tensor: Tensor, state: Any) -> Tensor:

@@ -93,7 +93,8 @@ class _Storage:
         return iter(self.tolist())
 
     def __repr__(self) -> str:
-        return f"[{type(self).__name__}(dtype={self._dtype}, device={self.device}) of size {len(self)}]"
+        kind = f"{type(self).__name__}(dtype={self._dtype}, device={self.device})"
+        return f"[{kind} of size {len(self)}]"
 
     def tolist(self) -> list[Any]:
         """The elements."""

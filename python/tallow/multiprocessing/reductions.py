@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
+from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import DupFd, ForkingPickler
 from typing import Any
 
@@ -52,7 +53,10 @@ def reduce_tensor(tensor: Tensor) -> Any:
     if not tensor.is_cpu or not tensor.numel() or _C._memory_of(tensor).readonly:
         return tensor.__reduce_ex__(4)
     layout = (tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
-    arguments = (_shared_memory.share(tensor), tensor.dtype, layout, tensor.requires_grad)
+    # A queue pickles on a thread of its own, while a kernel may be reading the tensor. Sharing
+    # through a second tensor keeps the old memory valid.
+    moved = tensor if get_spawning_popen() else tensor.detach()
+    arguments = (_shared_memory.share(moved), tensor.dtype, layout, tensor.requires_grad)
     return _utils.reduce_around(tensor, _rebuild_tensor, arguments)
 
 

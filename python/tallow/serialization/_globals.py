@@ -15,6 +15,9 @@ from tallow.storage import StorageType, TypedStorage, UntypedStorage
 
 Allowed = Any | tuple[Any, str]
 
+# Before version 0.4, PyTorch pickled a tensor as an empty one of these and a state that fills it.
+EMPTY_MAKERS = [Parameter, *(getattr(tallow, dtype._tensor_name) for dtype in _types.DTYPES)]
+
 # What tallow keeps elsewhere than PyTorch does, or allows without being asked.
 KNOWN: dict[str, Any] = {
     "collections.OrderedDict": collections.OrderedDict,
@@ -35,6 +38,7 @@ KNOWN: dict[str, Any] = {
     "torch._utils._rebuild_tensor_v3": _utils._rebuild_tensor_v3,
     **{f"torch.{dtype._name}": dtype for dtype in _types.DTYPES},
     **{f"torch.{kind.__name__}": kind for kind in StorageType.by_dtype.values()},
+    **{f"torch.{kind.__name__}": kind for kind in EMPTY_MAKERS if kind is not Parameter},
 }
 SPELLINGS = {id(value): name for name, value in KNOWN.items()}
 

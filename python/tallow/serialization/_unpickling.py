@@ -21,6 +21,7 @@ from tallow._files import FormatError
 from tallow.nn.parameter import Parameter
 from tallow.serialization import _globals
 from tallow.serialization._reading import Bounded, LoadStorage, Unpickle
+from tallow.storage import TypedStorage
 
 _DEEPEST_NESTING = 1000
 _LARGEST_TUPLE = 10**8  # items at all depths, since hashing visits a shared tuple each time
@@ -87,7 +88,8 @@ def _is_harmless(function: object, arguments: tuple[Any, ...]) -> bool:
             is_own = cls in (Tensor, Parameter)
             return _is_among(maker, _TENSOR_MAKERS) and (not is_own or _adds_attributes(state, cls))
         case ():
-            return _is_among(function, (collections.OrderedDict, set, bytes, bytearray))
+            containers = (collections.OrderedDict, set, bytes, bytearray)
+            return _is_among(function, (*containers, *_globals.EMPTY_MAKERS))
         case (list() as pairs,) if function is collections.OrderedDict:
             return all(type(pair) in (list, tuple) for pair in pairs)
         case (list() | tuple(),):
@@ -103,6 +105,13 @@ def _is_harmless(function: object, arguments: tuple[Any, ...]) -> bool:
         case (float(), float()):
             return function is complex
     return False
+
+
+def _is_harmless_state(target: object, state: object) -> bool:
+    match state:
+        case (TypedStorage(), int(), tuple(), tuple()) | (Tensor(), _, _, int(), _):
+            return type(target) in (Tensor, Parameter)
+    return type(target) is collections.OrderedDict and _adds_attributes(state, type(target))
 
 
 def _refusal(what: str) -> pickle.UnpicklingError:
@@ -146,15 +155,12 @@ class GuardedUnpickler:
         return function(*arguments)
 
     def instantiate(self, cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if not self._is_added(cls):
+        if not self._is_added(cls) and (cls is not Parameter or arguments or keywords):
             raise _refusal(f"makes an instance of {_name_of(cls)}, which is not allowed")
         return cls.__new__(cls, *arguments, **keywords)
 
     def set_state(self, target: Any, state: Any) -> None:
-        is_state_dict = type(target) is collections.OrderedDict
-        if not self._is_added(type(target)) and not (
-            is_state_dict and _adds_attributes(state, collections.OrderedDict)
-        ):
+        if not self._is_added(type(target)) and not _is_harmless_state(target, state):
             raise _refusal(f"sets the state of {_name_of(type(target))}, which is not allowed")
         _utils.set_state(target, state)
 
