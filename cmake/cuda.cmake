@@ -32,3 +32,24 @@ add_library(tallow_cuda_kernels STATIC ${device_kernel_sources} ${nvcc_objects})
 set_target_properties(tallow_cuda_kernels PROPERTIES LINKER_LANGUAGE C)
 target_link_libraries(tallow_cuda_kernels PRIVATE tallow_internal tallow_cuda_headers)
 target_include_directories(tallow_cuda_kernels PRIVATE ${cuda_folder})
+
+file(GLOB cuda_sources CONFIGURE_DEPENDS ${cuda_folder}/*.c)
+tallow_add_cuda_objects(tallow_cuda_host ${cuda_sources})
+target_link_libraries(tallow_cuda_host PRIVATE tallow_cuda_headers)
+list(JOIN TALLOW_CUDA_ARCHITECTURES " " architectures)
+target_compile_definitions(tallow_cuda_host PRIVATE TL_CUDA_ARCHITECTURES="${architectures}")
+
+tallow_add_module(cuda ${PROJECT_BINARY_DIR} $<TARGET_OBJECTS:tallow_cuda_host>)
+target_link_libraries(tallow_cuda PRIVATE tallow_cuda_kernels ${TALLOW_CUDNN} ${TALLOW_CUBLAS}
+                                          tallow_cuda_runtime)
+target_link_options(tallow_cuda PRIVATE LINKER:--no-undefined)
+tallow_ship_module(cuda)
+
+# The same host code over a stand-in for the runtime, which tests/gpu uses where there is no GPU.
+if(TALLOW_TESTS)
+  file(GLOB stand_in_sources CONFIGURE_DEPENDS tests/gpu/stand_in/*.c)
+  tallow_add_module(cuda_stand_in ${PROJECT_BINARY_DIR}/tests ${stand_in_sources})
+  target_link_libraries(tallow_cuda_stand_in PRIVATE tallow_cuda_host tallow_cuda_host_kernels
+    tallow_cuda_headers ${TALLOW_CUDNN} m Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_options(tallow_cuda_stand_in PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic)
+endif()

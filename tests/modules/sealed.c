@@ -7,6 +7,11 @@
 
 #include "device/module.h"
 
+#ifndef NAME
+#define NAME "sealed"
+#define OFFERS(kernel) true
+#endif
+
 static const uintptr_t seal = (uintptr_t)1 << 55;
 static const tl_library *library;
 
@@ -50,6 +55,8 @@ static tl_status download(const tl_device *self, void *to_host, const void *from
 
 static tl_status run(const tl_device *self, const tl_kernel_call *call, unsigned host_values)
 {
+    if (!OFFERS(call->id))
+        return TL_ERR_UNSUPPORTED;
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     for (int i = 0; i < call->array_count; i++) {
         arrays[i] = call->arrays[i];
@@ -73,7 +80,7 @@ static tl_status start(const tl_library *given)
 static tl_status find_devices(const tl_device **devices, int *count)
 {
     static const struct tl_driver driver = {upload, download, run};
-    static const tl_device device = {"sealed", -1, acquire, release, &driver};
+    static const tl_device device = {NAME, -1, acquire, release, &driver};
     *devices = &device;
     *count = 1;
     return TL_OK;
@@ -81,7 +88,7 @@ static tl_status find_devices(const tl_device **devices, int *count)
 
 const tl_module tallow_module = {
     TL_MODULE_HEADER,
-    .name = "sealed",
+    .name = NAME,
     .start = start,
     .summary = "a device for tests",
     .find_devices = find_devices,

@@ -1,0 +1,51 @@
+"""These tests need a process of their own, since they decide what "cuda" is."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import tallow
+
+HERE = Path(__file__).resolve().parent
+sys.path += [str(HERE), str(HERE.parent / "python"), str(HERE.parents[1] / "bench")]
+
+import gpu  # noqa: E402
+
+_shared = runpy.run_path(str(HERE.parent / "python" / "conftest.py"))
+settings, guarded, run_python = (_shared[name] for name in ("settings", "guarded", "run_python"))
+
+# Faults are injected into the stand-in alone, and NCCL has no stand-in.
+collect_ignore = ["stand_in"] if gpu.IS_REAL else ["test_nccl.py"]
+
+if not gpu.IS_REAL:
+    tallow.backends.load_module(gpu.STAND_IN)
+
+
+@pytest.fixture(autouse=True)
+def exact_and_faultless():
+    """Turns TF32 off, and blames a test for any fault that it leaves on the GPU."""
+    with tallow.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+    tallow.cuda.synchronize()
+
+
+@pytest.fixture(params=[True, False], ids=["cudnn", "own"])
+def either_backend(request, exact_and_faultless):
+    """Runs the test on cuDNN, and again on tallow's own convolutions."""
+    tallow.backends.cudnn.enabled = request.param
+
+
+@pytest.fixture
+def arrays_go_to_gpu(monkeypatch):
+    """Lets the CPU's tests run here: what they make from arrays is on the GPU."""
+    read = tallow.Tensor.numpy
+    monkeypatch.setattr(tallow, "from_numpy", gpu.on_gpu)
+    monkeypatch.setattr(tallow.Tensor, "numpy", lambda tensor: read(tensor.cpu()))
+
+
+@pytest.fixture
+def run_on_gpu(run_python):
+    """Runs a script in an interpreter of its own, where tallow is imported and "cuda" as here."""
+    return lambda script, **variables: run_python("-c", gpu.PRELUDE + script, **variables)

@@ -1,0 +1,42 @@
+/* A stand-in for the CUDA runtime, cuBLAS and the running of cuDNN's plans, on the host.
+ *
+ * Linked with the module's real host code and its kernels compiled for the host, it gives two
+ * "GPUs" on any machine. It holds each call to the rules that NVIDIA documents, and a breach stops
+ * the process. Work is done at once, but counts as pending until something waits for it. */
+#ifndef TALLOW_TESTS_STAND_IN_H
+#define TALLOW_TESTS_STAND_IN_H
+
+#include <tallow/types.h>
+
+#define REQUIRE(rule) ((rule) ? (void)0 : stand_in_stop(#rule, __func__))
+_Noreturn void stand_in_stop(const char *rule, const char *function);
+
+/* For tests: the next `times` calls of `function` return `status`. */
+TL_API void stand_in_inject(const char *function, int status, int times);
+
+/* For tests: how many calls of `function` there have been. */
+TL_API int stand_in_calls(const char *function);
+
+/* Counts a call, and gives the status that was injected for it, or 0. */
+int stand_in_called(const char *function);
+
+/* Whether all of a range lies in one allocation of the thread's GPU. */
+bool stand_in_is_on_gpu(const void *memory, size_t bytes);
+
+/* Whether `stream` belongs to the thread's GPU. */
+bool stand_in_is_current(const void *stream);
+
+static inline double stand_in_load(const void *data, int64_t at, bool is_wide)
+{
+    return is_wide ? ((const double *)data)[at] : ((const float *)data)[at];
+}
+
+static inline void stand_in_store(void *data, int64_t at, bool is_wide, double value)
+{
+    if (is_wide)
+        ((double *)data)[at] = value;
+    else
+        ((float *)data)[at] = (float)value;
+}
+
+#endif

@@ -1,0 +1,38 @@
+"""Every row of the operator table, held to the CPU's results and gradients."""
+
+import pytest
+
+import gpu
+import tallow
+from arrays import LAYOUTS
+from operators import ROWS
+from operators.row import Holds
+from test_operators import assert_all_close, outcome, over
+
+pytestmark = pytest.mark.filterwarnings("error:.*runs on the CPU")
+
+
+class OnGPU:
+    """tallow, as a framework whose from_numpy() keeps the layout and lands on the GPU."""
+
+    bfloat16 = tallow.bfloat16
+    from_numpy = staticmethod(gpu.on_gpu)
+
+
+@over(ROWS)
+def test_the_gpu_agrees_with_the_cpu(row):
+    for dtype in row.dtypes:
+        expected = outcome(row, row.tensors(tallow, dtype))
+        actual = outcome(row, row.tensors(tallow, dtype, device="cuda"))
+        assert_all_close(actual, expected, dtype)
+        if row.data and not row.function:
+            assert all(result.device == tallow.device("cuda:0") for result in actual)
+
+
+@over([row for row in ROWS if row.data and not isinstance(row.expected, Holds)])
+def test_arguments_may_have_any_layout(row):
+    dtype = row.dtypes[0]
+    expected = outcome(row, row.tensors(tallow, dtype))
+    for layout in LAYOUTS[1:]:
+        tensors = row.tensors(OnGPU, dtype, layouts=[layout] * len(row.data), device="cuda")
+        assert_all_close(outcome(row, tensors), expected, layout)
