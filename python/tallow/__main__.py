@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import tallow
 from tallow import _launcher
 
+NPROC_OPTIONS = ("--nproc", "--nproc-per-node", "--nproc_per_node")
+
 
 def print_info(options: argparse.Namespace) -> int:
     print(tallow.backends.config(), end="")
@@ -36,7 +38,15 @@ def run_program(options: argparse.Namespace) -> int:
     if sys.flags.ignore_environment:
         options.parser.error("under Python's -E or -I, the program would not find tallow as torch")
     _launcher.set_environment(options.cpu)
-    _launcher.become([sys.executable, *_launcher.interpreter_options(), *options.program])
+    command = [sys.executable, *_launcher.interpreter_options(), *options.program]
+    if options.nproc is not None:
+        from tallow.distributed._launch import rank_command
+
+        try:
+            command = rank_command(options.nproc, command)
+        except (RuntimeError, ValueError) as error:
+            options.parser.error(str(error))
+    _launcher.become(command)
 
 
 def split_off_program(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -44,7 +54,7 @@ def split_off_program(arguments: list[str]) -> tuple[list[str], list[str]]:
     if arguments[:1] != ["run"]:
         return arguments, []
     for position, word in enumerate(arguments[1:], 1):
-        is_value = arguments[position - 1] == "--nproc"
+        is_value = arguments[position - 1] in NPROC_OPTIONS
         if word.startswith(("-m", "-c")) or word == "-" or not (word.startswith("-") or is_value):
             return arguments[:position], arguments[position:]
     return arguments, []
@@ -62,6 +72,7 @@ def make_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     run.add_argument("--cpu", action="store_true", help='make the device "cuda" mean the CPU')
+    run.add_argument(*NPROC_OPTIONS, type=int, metavar="N", help="start N ranks, through mpirun")
     run.set_defaults(run=run_program, parser=run)
 
     inspect = commands.add_parser("inspect", help="list the tensors in a checkpoint")

@@ -8,9 +8,8 @@ from typing import Any, NoReturn
 
 # Each feature's names, relative to the package. A name covers everything below it.
 FEATURES = {
-    "recurrent layers": "nn.RNN* nn.LSTM* nn.GRU* nn.utils.rnn nn.modules.rnn rnn_* lstm* gru*",
-    "attention layers": """nn.MultiheadAttention nn.Transformer* nn.modules.transformer
-        nn.attention nn.functional.*attention*""",
+    "recurrent layers": "nn.RNN* nn.LSTM* nn.GRU* nn.utils.rnn.* nn.modules.rnn rnn_* lstm* gru*",
+    "Transformer layers": "nn.Transformer* nn.modules.transformer nn.attention",
     "sparse tensors": """sparse* nn.EmbeddingBag nn.functional.embedding_bag optim.SparseAdam
         Tensor.to_sparse Tensor.to_sparse_csr Tensor.coalesce Tensor.sparse_mask""",
     "complex numbers": """complex* cfloat cdouble chalf polar view_as_* imag angle Tensor.imag
@@ -32,7 +31,9 @@ FEATURES = {
     "PyTorch's C++ extensions": "utils.cpp_extension ops classes library",
     "sharded and remote training": """distributed.fsdp distributed.rpc distributed.tensor
         distributed.pipelining distributed.checkpoint distributed.device_mesh""",
-    "the CTC loss": "nn.CTCLoss nn.functional.ctc_loss",
+    "this layer": "nn.AdaptiveLogSoftmaxWithLoss nn.LinearCrossEntropy* nn.functional.conv_tbc",
+    "this utility": "nn.utils.prune nn.utils.skip_init nn.utils.parametrizations.orthogonal",
+    "DataPipes": "utils.data.*DataPipe utils.data.*datapipe*",
     "TensorBoard's writer: install tensorboardX, which `tallow run` uses": "utils.tensorboard",
 }
 
