@@ -1,5 +1,5 @@
-/* Optimisers, with PyTorch's formulas. A step makes one pass over a parameter of any layout, writes
- * it in place, and records no history. */
+/* Optimisers, with PyTorch's formulas. A step writes a parameter of any layout in place, and
+ * records no history. SGD, Adam and RAdam make one pass over it; the others make several. */
 #ifndef TALLOW_OPTIM_H
 #define TALLOW_OPTIM_H
 
@@ -15,12 +15,43 @@ typedef struct {
 typedef struct {
     tl_optional_real beta1, beta2, eps; /**< Else 0.9, 0.999 and 1e-8. */
     tl_optional_real weight_decay;      /**< Else 0, or 0.01 if it is decoupled. */
-    bool
-        decoupled_weight_decay; /**< AdamW: shrinks the parameter, and leaves the gradient alone. */
-    bool amsgrad;               /**< Divides by the greatest mean square so far. */
+    /** AdamW: shrinks the parameter, and leaves the gradient alone. */
+    bool decoupled_weight_decay;
+    bool amsgrad; /**< Adam alone: divides by the greatest mean square so far. */
+    bool maximize;
+    tl_optional_real momentum_decay; /**< NAdam alone. Else 0.004. */
+    int64_t reserved[2];
+} tl_adam_options;
+
+typedef struct {
+    tl_optional_real rho, eps; /**< Else 0.9 and 1e-6. */
+    double weight_decay;
     bool maximize;
     int64_t reserved[4];
-} tl_adam_options;
+} tl_adadelta_options;
+
+typedef struct {
+    tl_optional_real alpha, eps; /**< Else 0.99 and 1e-8. */
+    double weight_decay, momentum;
+    bool centered; /**< Divides by the gradient's deviation, not by its root mean square. */
+    bool maximize;
+    int64_t reserved[4];
+} tl_rmsprop_options;
+
+typedef struct {
+    tl_optional_real eps; /**< Else 1e-10. */
+    double lr_decay, weight_decay;
+    double initial_accumulator_value; /**< What the sum of squares starts from. */
+    bool maximize;
+    int64_t reserved[4];
+} tl_adagrad_options;
+
+typedef struct {
+    tl_optional_real eta_minus, eta_plus;       /**< Else 0.5 and 1.2. */
+    tl_optional_real least_step, greatest_step; /**< Else 1e-6 and 50. */
+    bool maximize;
+    int64_t reserved[4];
+} tl_rprop_options;
 
 /** A handle that holds parameters and their state. One thread at a time may use it. */
 typedef struct tl_optimizer tl_optimizer;
@@ -32,7 +63,21 @@ TL_API tl_optimizer *tl_adam(tl_tensors parameters, double lr, const tl_adam_opt
 /** tl_adam() with `decoupled_weight_decay`. */
 TL_API tl_optimizer *tl_adamw(tl_tensors parameters, double lr, const tl_adam_options *options);
 
-/** Updates each parameter that has a gradient. Running out of memory changes none of them. */
+TL_API tl_optimizer *tl_adamax(tl_tensors parameters, double lr, const tl_adam_options *options);
+TL_API tl_optimizer *tl_nadam(tl_tensors parameters, double lr, const tl_adam_options *options);
+TL_API tl_optimizer *tl_radam(tl_tensors parameters, double lr, const tl_adam_options *options);
+TL_API tl_optimizer *tl_adadelta(tl_tensors parameters, double lr,
+                                 const tl_adadelta_options *options);
+TL_API tl_optimizer *tl_rmsprop(tl_tensors parameters, double lr,
+                                const tl_rmsprop_options *options);
+TL_API tl_optimizer *tl_adagrad(tl_tensors parameters, double lr,
+                                const tl_adagrad_options *options);
+
+/** `lr` is the size of each element's first step. */
+TL_API tl_optimizer *tl_rprop(tl_tensors parameters, double lr, const tl_rprop_options *options);
+
+/** Updates each parameter that has a gradient. With an optimiser that makes one pass, running out
+ * of memory changes none of them. */
 TL_API tl_status tl_optimizer_step(tl_optimizer *optimizer);
 
 /** Drops the parameters' gradients. */
@@ -59,5 +104,68 @@ TL_API tl_status tl_sgd_step(tl_tensor *param, tl_tensor *grad, tl_tensor *momen
 TL_API tl_status tl_adam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
                               tl_tensor *exp_avg_sq, tl_tensor *max_exp_avg_sq, int64_t step,
                               double lr, const tl_adam_options *options);
+
+/** Adam, whose steps are damped, or are plain momentum, while the mean square is unreliable.
+ *
+ * @python _radam_step(param, grad, exp_avg, exp_avg_sq, *, step, lr, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.0, decoupled_weight_decay=False, maximize=False)
+ */
+TL_API tl_status tl_radam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
+                               tl_tensor *exp_avg_sq, int64_t step, double lr,
+                               const tl_adam_options *options);
+
+/** Adam with Nesterov's momentum. `mu_product` holds one number, which starts as 1.
+ *
+ * @python _nadam_step(param, grad, exp_avg, exp_avg_sq, mu_product, *, step, lr, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.0, momentum_decay=0.004, decoupled_weight_decay=False, maximize=False)
+ */
+TL_API tl_status tl_nadam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
+                               tl_tensor *exp_avg_sq, tl_tensor *mu_product, int64_t step,
+                               double lr, const tl_adam_options *options);
+
+/** Adam with a fading maximum of the gradient's magnitude in place of its root mean square.
+ *
+ * @python _adamax_step(param, grad, exp_avg, exp_inf, *, step, lr, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.0, maximize=False)
+ */
+TL_API tl_status tl_adamax_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
+                                tl_tensor *exp_inf, int64_t step, double lr,
+                                const tl_adam_options *options);
+
+/** Scales the gradient by the ratio of two root mean squares: of the steps, and of itself.
+ *
+ * @python _adadelta_step(param, grad, square_avg, acc_delta, *, lr, rho=0.9, eps=1e-06, weight_decay=0.0, maximize=False)
+ */
+TL_API tl_status tl_adadelta_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_avg,
+                                  tl_tensor *acc_delta, double lr,
+                                  const tl_adadelta_options *options);
+
+/** `momentum_buffer` is TL_NONE without momentum, and `grad_avg` unless `centered`.
+ *
+ * @python _rmsprop_step(param, grad, square_avg, momentum_buffer=None, grad_avg=None, *, lr, alpha=0.99, eps=1e-08, weight_decay=0.0, momentum=0.0, centered=False, maximize=False)
+ */
+TL_API tl_status tl_rmsprop_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_avg,
+                                 tl_tensor *momentum_buffer, tl_tensor *grad_avg, double lr,
+                                 const tl_rmsprop_options *options);
+
+/** Divides the gradient by the root of the `sum` of all its squares so far.
+ *
+ * @python _adagrad_step(param, grad, sum, *, step, lr, lr_decay=0.0, eps=1e-10, weight_decay=0.0, maximize=False)
+ */
+TL_API tl_status tl_adagrad_step(tl_tensor *param, tl_tensor *grad, tl_tensor *sum, int64_t step,
+                                 double lr, const tl_adagrad_options *options);
+
+/** Follows the gradient's sign alone. `prev` starts as zeros, and `step_size` as the learning rate.
+ *
+ * @python _rprop_step(param, grad, prev, step_size, *, eta_minus=0.5, eta_plus=1.2, least_step=1e-06, greatest_step=50.0, maximize=False)
+ */
+TL_API tl_status tl_rprop_step(tl_tensor *param, tl_tensor *grad, tl_tensor *prev,
+                               tl_tensor *step_size, const tl_rprop_options *options);
+
+/** -H grad for a vector, where H is L-BFGS's inverse Hessian: `scale` times the identity, updated
+ * by each move s and the change y of the gradient over it, oldest first. `inverse_products` holds
+ * each 1 / (y . s). Choosing the length of the step is the caller's part.
+ *
+ * @python _lbfgs_direction(grad, moves, grad_changes, inverse_products, scale)
+ */
+TL_API tl_tensor *tl_lbfgs_direction(tl_tensor *grad, tl_tensors moves, tl_tensors grad_changes,
+                                     tl_tensors inverse_products, tl_operand *scale);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include <structmember.h>
 
+#include "buffer.h"
 #include "errors.h"
 #include "generated.h"
 
@@ -198,6 +199,7 @@ int add_tensor_class(PyObject *module)
         {Py_tp_members, offsets},
         {Py_tp_methods, methods},
         {Py_tp_getset, attributes},
+        {Py_bf_getbuffer, tensor_get_buffer},
         {Py_mp_length, tensor_length},
         {Py_mp_subscript, tensor_get_item},
         {Py_mp_ass_subscript, tensor_set_item},

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tallow import _C, _types
+from tallow import _C, _creation, _types
 from tallow._C import Tensor
 from tallow._C._functions import empty_strided
 from tallow._errors import refuse
@@ -36,7 +36,7 @@ def set_(
     elif not isinstance(source, Tensor):
         if not hasattr(source, "_as_tensor"):
             refuse("set_: `source`", "a Tensor or a storage", source)
-        source = source._as_tensor(getattr(source, "dtype", self.dtype))
+        source = _creation.on_storage(source, self.dtype)
     if size is not None:
         strides = stride or _row_major_strides(size)
         source = source.as_strided(size, strides, source.storage_offset() + storage_offset)

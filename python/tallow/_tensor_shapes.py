@@ -89,12 +89,25 @@ def atleast_3d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     return _raised(_C._atleast_3d, tensors)
 
 
+def _given_cuts(name: str, positional: Any, named: dict[str, Any]) -> Any:
+    given = [cuts for cuts in (positional, *named.values()) if cuts is not None]
+    if len(given) != 1 or named.keys() - {"sections", "indices", "tensor_indices_or_sections"}:
+        raise TypeError(
+            f"{name}: takes one count or list, by position or as `sections` or `indices`, but got "
+            f"{len(given)}, and the keywords {list(named)}"
+        )
+    return given[0]
+
+
 @method
 def tensor_split(
-    input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0
+    input: Tensor,
+    indices_or_sections: int | Sequence[int] | Tensor | None = None,
+    dim: int = 0,
+    **named: Any,
 ) -> tuple[Tensor, ...]:
-    """Views: so many of nearly equal size, or those before, between and after the indices."""
-    cuts: Any = indices_or_sections
+    """Views: `sections` of nearly equal size, or those before, between and after `indices`."""
+    cuts = _given_cuts("tensor_split", indices_or_sections, named)
     if isinstance(cuts, Tensor):
         if cuts.ndim > 1 or cuts.is_floating_point():
             raise RuntimeError(
@@ -107,7 +120,10 @@ def tensor_split(
     return _C._split_evenly(input, cuts, dim)
 
 
-def _split_along(name: str, input: Tensor, cuts: Any, dim: int, ndim: int) -> tuple[Tensor, ...]:
+def _split_along(
+    name: str, input: Tensor, cuts: Any, named: dict[str, Any], dim: int, ndim: int
+) -> tuple[Tensor, ...]:
+    cuts = _given_cuts(name, cuts, named)
     if not isinstance(input, Tensor):
         refuse(f"{name}: `input`", "a Tensor", input)
     if input.ndim < ndim:
@@ -121,21 +137,27 @@ def _split_along(name: str, input: Tensor, cuts: Any, dim: int, ndim: int) -> tu
 
 
 @method
-def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+def vsplit(
+    input: Tensor, indices_or_sections: int | Sequence[int] | None = None, **named: Any
+) -> tuple[Tensor, ...]:
     """tensor_split() along the first dimension, into sections that must be equal."""
-    return _split_along("vsplit", input, indices_or_sections, dim=0, ndim=2)
+    return _split_along("vsplit", input, indices_or_sections, named, dim=0, ndim=2)
 
 
 @method
-def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+def hsplit(
+    input: Tensor, indices_or_sections: int | Sequence[int] | None = None, **named: Any
+) -> tuple[Tensor, ...]:
     """vsplit() for the second dimension, or the only one of a vector."""
-    return _split_along("hsplit", input, indices_or_sections, dim=1, ndim=1)
+    return _split_along("hsplit", input, indices_or_sections, named, dim=1, ndim=1)
 
 
 @method
-def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+def dsplit(
+    input: Tensor, indices_or_sections: int | Sequence[int] | None = None, **named: Any
+) -> tuple[Tensor, ...]:
     """vsplit() for the third dimension."""
-    return _split_along("dsplit", input, indices_or_sections, dim=2, ndim=3)
+    return _split_along("dsplit", input, indices_or_sections, named, dim=2, ndim=3)
 
 
 @method

@@ -1,10 +1,9 @@
-/* One step on one parameter: the checks, and the options turned into a kernel's coefficients. */
+/* The checks of a step on one parameter, and the steps that are one kernel. */
 #include "nn/optim_step.h"
 
-#include "kernel/optim.h"
 #include "ops/support.h"
 
-static tl_status check_not_negative(double value, const char *name)
+tl_status tl_check_not_negative(double value, const char *name)
 {
     return value >= 0 ? TL_OK
                       : tl_fail(TL_ERR_VALUE, "got %s=%g, but needs at least 0", name, value);
@@ -20,9 +19,9 @@ static tl_status check_decay_rate(double value, const char *name)
 
 tl_status tl_check_sgd_options(double lr, const tl_sgd_options *options)
 {
-    TL_TRY(check_not_negative(lr, "lr"));
-    TL_TRY(check_not_negative(options->momentum, "momentum"));
-    TL_TRY(check_not_negative(options->weight_decay, "weight_decay"));
+    TL_TRY(tl_check_not_negative(lr, "lr"));
+    TL_TRY(tl_check_not_negative(options->momentum, "momentum"));
+    TL_TRY(tl_check_not_negative(options->weight_decay, "weight_decay"));
     if (options->nesterov && (options->momentum == 0 || options->dampening != 0))
         return tl_fail(
             TL_ERR_VALUE,
@@ -31,7 +30,7 @@ tl_status tl_check_sgd_options(double lr, const tl_sgd_options *options)
     return TL_OK;
 }
 
-static tl_adam_params adam_params(double lr, int64_t step, const tl_adam_options *options)
+tl_adam_params tl_adam_params_for(double lr, int64_t step, const tl_adam_options *options)
 {
     bool is_decoupled = options->decoupled_weight_decay;
     double decay = tl_real_or(options->weight_decay, is_decoupled ? 0.01 : 0);
@@ -48,18 +47,35 @@ static tl_adam_params adam_params(double lr, int64_t step, const tl_adam_options
     };
 }
 
-tl_status tl_check_adam_options(double lr, const tl_adam_options *options)
+tl_status tl_check_common_options(double lr, tl_optional_real eps, double weight_decay)
 {
-    TL_TRY(check_not_negative(lr, "lr"));
-    TL_TRY(check_decay_rate(tl_real_or(options->beta1, 0), "beta1"));
-    TL_TRY(check_decay_rate(tl_real_or(options->beta2, 0), "beta2"));
-    TL_TRY(check_not_negative(tl_real_or(options->eps, 0), "eps"));
-    return check_not_negative(tl_real_or(options->weight_decay, 0), "weight_decay");
+    TL_TRY(tl_check_not_negative(lr, "lr"));
+    TL_TRY(tl_check_not_negative(tl_real_or(eps, 0), "eps"));
+    return tl_check_not_negative(weight_decay, "weight_decay");
 }
 
-/* State that is optional must be given exactly when `option` asks for it. */
-static tl_status check_optional(tl_tensor *state, const char *role, bool is_needed,
-                                const char *option)
+tl_status tl_check_adam_options(double lr, const tl_adam_options *options)
+{
+    TL_TRY(check_decay_rate(tl_real_or(options->beta1, 0), "beta1"));
+    TL_TRY(check_decay_rate(tl_real_or(options->beta2, 0), "beta2"));
+    TL_TRY(tl_check_not_negative(tl_real_or(options->momentum_decay, 0), "momentum_decay"));
+    return tl_check_common_options(lr, options->eps, tl_real_or(options->weight_decay, 0));
+}
+
+tl_status tl_check_adam_variant_options(double lr, const tl_adam_options *options)
+{
+    return options->amsgrad ? tl_fail(TL_ERR_UNSUPPORTED, "got amsgrad, which only Adam offers")
+                            : tl_check_adam_options(lr, options);
+}
+
+tl_status tl_check_step_count(int64_t step)
+{
+    return step >= 1 ? TL_OK
+                     : tl_fail(TL_ERR_VALUE, "got step=%" PRId64 ", but steps count from 1", step);
+}
+
+tl_status tl_check_optional_state(tl_tensor *state, const char *role, bool is_needed,
+                                  const char *option)
 {
     if (!state)
         return tl_failure();
@@ -77,22 +93,33 @@ static tl_status check_like(const tl_tensor *param, const tl_tensor *tensor, con
     return tl_check_kind(tensor, role, TL_FLOATING);
 }
 
+tl_status tl_check_step_tensors(tl_tensors outputs, const char *const roles[], tl_tensor *grad)
+{
+    tl_tensor *param = outputs.items[0];
+    const tl_device *device;
+    TL_TRY(check_like(param, grad, "grad"));
+    for (int i = 0; i < outputs.count; i++) {
+        tl_tensor *output = outputs.items[i];
+        if (output == TL_NONE)
+            continue;
+        TL_TRY(check_like(param, output, roles[i]));
+        TL_TRY(tl_common_device(TL_TENSORS(output, grad), &device));
+        TL_TRY(tl_check_write(output, TL_NO_TENSORS));
+        for (int other = 0; other < i; other++)
+            if (outputs.items[other] != TL_NONE && tl_overlap(output, outputs.items[other]))
+                return tl_fail(TL_ERR_ARGUMENT, "%s and %s share memory, but each needs its own",
+                               roles[other], roles[i]);
+    }
+    return TL_OK;
+}
+
 static tl_status update(tl_kernel_id id, tl_tensors outputs, const char *const roles[],
                         tl_tensor *grad, const void *params)
 {
     tl_tensor *param = outputs.items[0];
-    TL_TRY(check_like(param, grad, "grad"));
-    for (int i = 0; i < outputs.count && outputs.items[i] != TL_NONE; i++) {
-        tl_tensor *output = outputs.items[i];
-        TL_TRY(check_like(param, output, roles[i]));
-        TL_TRY(tl_check_write(output, TL_NO_TENSORS));
-        for (int other = 0; other < i; other++)
-            if (tl_overlap(output, outputs.items[other]))
-                return tl_fail(TL_ERR_ARGUMENT, "%s and %s share memory, but each needs its own",
-                               roles[other], roles[i]);
-        grad = tl_safe_source(grad, output);
-        TL_TRY(tl_status_of(grad));
-    }
+    TL_TRY(tl_check_step_tensors(outputs, roles, grad));
+    for (int i = 0; i < outputs.count; i++)
+        grad = tl_safe_source(grad, outputs.items[i]);
     TL_TRY(tl_launch(id, tl_compute_dtype(param->dtype), outputs, TL_TENSORS(grad), params));
     for (int i = 0; i < outputs.count && outputs.items[i] != TL_NONE; i++)
         TL_TRY(tl_status_of(tl_record_write(outputs.items[i], NULL)));
@@ -119,7 +146,7 @@ tl_status tl_sgd_step(tl_tensor *param, tl_tensor *grad, tl_tensor *momentum_buf
     if (!TL_PRESENT(param, grad))
         return tl_failure();
     TL_TRY(tl_check_sgd_options(lr, options));
-    TL_TRY(check_optional(momentum_buffer, roles[1], options->momentum != 0, "momentum"));
+    TL_TRY(tl_check_optional_state(momentum_buffer, roles[1], options->momentum != 0, "momentum"));
     tl_sgd_params params = {
         .sign = options->maximize ? -1 : 1,
         .weight_decay = options->weight_decay,
@@ -144,11 +171,36 @@ tl_status tl_adam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg, tl
     if (!TL_PRESENT(param, grad, exp_avg, exp_avg_sq))
         return tl_failure();
     TL_TRY(tl_check_adam_options(lr, options));
-    TL_TRY(check_optional(max_exp_avg_sq, roles[3], options->amsgrad, "amsgrad"));
-    if (step < 1)
-        return tl_fail(TL_ERR_VALUE, "got step=%" PRId64 ", but steps count from 1", step);
-    tl_adam_params params = adam_params(lr, step, options);
+    TL_TRY(tl_check_optional_state(max_exp_avg_sq, roles[3], options->amsgrad, "amsgrad"));
+    TL_TRY(tl_check_step_count(step));
+    tl_adam_params params = tl_adam_params_for(lr, step, options);
     return update_unrecorded(TL_KERNEL_ADAM_STEP,
                              TL_TENSORS(param, exp_avg, exp_avg_sq, max_exp_avg_sq), roles, grad,
                              &params);
+}
+
+/* Adam's kernel with other coefficients (Liu and others, 2020). */
+tl_status tl_radam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
+                        tl_tensor *exp_avg_sq, int64_t step, double lr,
+                        const tl_adam_options *options)
+{
+    TL_OPERATOR("RAdam");
+    static const char *const roles[] = {"param", "exp_avg", "exp_avg_sq"};
+    tl_adam_options given = options ? *options : (tl_adam_options){0};
+    if (!TL_PRESENT(param, grad, exp_avg, exp_avg_sq))
+        return tl_failure();
+    TL_TRY(tl_check_adam_variant_options(lr, &given));
+    TL_TRY(tl_check_step_count(step));
+    tl_adam_params params = tl_adam_params_for(lr, step, &given);
+    /* The length of the plain average that the mean square is worth, in the limit and now. */
+    double longest = 2 / (1 - params.beta2) - 1, faded = pow(params.beta2, (double)step);
+    double length = longest - 2 * (double)step * faded / (1 - faded);
+    bool is_reliable = length > 5;
+    if (is_reliable)
+        params.step_size *= sqrt((1 - faded) * (length - 4) * (length - 2) * longest /
+                                 ((longest - 4) * (longest - 2) * length));
+    params.root_scale = is_reliable;
+    params.eps = is_reliable ? params.eps : 1;
+    return update_unrecorded(TL_KERNEL_ADAM_STEP, TL_TENSORS(param, exp_avg, exp_avg_sq, TL_NONE),
+                             roles, grad, &params);
 }

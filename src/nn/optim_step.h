@@ -1,10 +1,34 @@
-/* The checks of the optimiser steps, for callers that want to fail before the first step. */
+/* What the optimiser steps share, and their checks for callers that want to fail before the first.
+ */
 #ifndef TALLOW_NN_OPTIM_STEP_H
 #define TALLOW_NN_OPTIM_STEP_H
 
 #include <tallow/optim.h>
 
+#include "kernel/optim.h"
+
 tl_status tl_check_sgd_options(double lr, const tl_sgd_options *options);
 tl_status tl_check_adam_options(double lr, const tl_adam_options *options);
+tl_status tl_check_adadelta_options(double lr, const tl_adadelta_options *options);
+tl_status tl_check_rmsprop_options(double lr, const tl_rmsprop_options *options);
+tl_status tl_check_adagrad_options(double lr, const tl_adagrad_options *options);
+tl_status tl_check_rprop_options(double lr, const tl_rprop_options *options);
+
+/* For Adamax, NAdam and RAdam. */
+tl_status tl_check_adam_variant_options(double lr, const tl_adam_options *options);
+
+tl_status tl_check_not_negative(double value, const char *name);
+tl_status tl_check_common_options(double lr, tl_optional_real eps, double weight_decay);
+tl_status tl_check_step_count(int64_t step);
+
+/* State that is optional must be given exactly when `option` asks for it. */
+tl_status tl_check_optional_state(tl_tensor *state, const char *role, bool is_needed,
+                                  const char *option);
+
+/* Fails unless a step may write `outputs`, which are the parameter and its state or TL_NONE.
+ * Call it with recording off. */
+tl_status tl_check_step_tensors(tl_tensors outputs, const char *const roles[], tl_tensor *grad);
+
+tl_adam_params tl_adam_params_for(double lr, int64_t step, const tl_adam_options *options);
 
 #endif

@@ -10,11 +10,19 @@ typedef struct {
     int64_t steps;
 } entry;
 
+typedef enum { SGD, ADAM, ADAMAX, NADAM, RADAM, ADADELTA, RMSPROP, ADAGRAD, RPROP } rule_kind;
+
 typedef struct {
-    bool is_adam;
-    int state_count;
-    tl_sgd_options sgd;
-    tl_adam_options adam;
+    rule_kind kind;
+    bool uses_state[MOST_STATES]; /* in the order that the step takes them */
+    union {
+        tl_sgd_options sgd;
+        tl_adam_options adam;
+        tl_adadelta_options adadelta;
+        tl_rmsprop_options rmsprop;
+        tl_adagrad_options adagrad;
+        tl_rprop_options rprop;
+    };
 } update_rule;
 
 struct tl_optimizer {
@@ -39,8 +47,15 @@ static const tl_object_type optimizer_type = {.references = optimizer_references
 
 static tl_status check_rule(const update_rule *rule, double lr)
 {
-    return rule->is_adam ? tl_check_adam_options(lr, &rule->adam)
-                         : tl_check_sgd_options(lr, &rule->sgd);
+    switch (rule->kind) {
+    case SGD: return tl_check_sgd_options(lr, &rule->sgd);
+    case ADAM: return tl_check_adam_options(lr, &rule->adam);
+    case ADADELTA: return tl_check_adadelta_options(lr, &rule->adadelta);
+    case RMSPROP: return tl_check_rmsprop_options(lr, &rule->rmsprop);
+    case ADAGRAD: return tl_check_adagrad_options(lr, &rule->adagrad);
+    case RPROP: return tl_check_rprop_options(lr, &rule->rprop);
+    default: return tl_check_adam_variant_options(lr, &rule->adam);
+    }
 }
 
 static tl_status check_parameters(tl_tensors parameters)
@@ -83,20 +98,16 @@ static tl_optimizer *new_optimizer(tl_tensors parameters, double lr, const updat
 tl_optimizer *tl_sgd(tl_tensors parameters, double lr, const tl_sgd_options *options)
 {
     TL_OPERATOR("SGD");
-    update_rule rule = {0};
-    if (options)
-        rule.sgd = *options;
-    rule.state_count = rule.sgd.momentum != 0;
+    tl_sgd_options given = options ? *options : (tl_sgd_options){0};
+    update_rule rule = {SGD, {given.momentum != 0}, .sgd = given};
     return TL_RESULT(new_optimizer(parameters, lr, &rule));
 }
 
 tl_optimizer *tl_adam(tl_tensors parameters, double lr, const tl_adam_options *options)
 {
     TL_OPERATOR("Adam");
-    update_rule rule = {.is_adam = true};
-    if (options)
-        rule.adam = *options;
-    rule.state_count = rule.adam.amsgrad ? 3 : 2;
+    tl_adam_options given = options ? *options : (tl_adam_options){0};
+    update_rule rule = {ADAM, {true, true, given.amsgrad}, .adam = given};
     return TL_RESULT(new_optimizer(parameters, lr, &rule));
 }
 
@@ -110,31 +121,101 @@ tl_optimizer *tl_adamw(tl_tensors parameters, double lr, const tl_adam_options *
     return TL_RESULT(tl_adam(parameters, lr, &decoupled));
 }
 
-/* State is at least float32: squares of small gradients vanish in float16. */
-static tl_status make_states(entry *item, int count)
+tl_optimizer *tl_adamax(tl_tensors parameters, double lr, const tl_adam_options *options)
 {
-    for (int k = 0; k < count; k++) {
-        if (item->states[k] != TL_NONE)
+    TL_OPERATOR("Adamax");
+    tl_adam_options given = options ? *options : (tl_adam_options){0};
+    update_rule rule = {ADAMAX, {true, true}, .adam = given};
+    return TL_RESULT(new_optimizer(parameters, lr, &rule));
+}
+
+tl_optimizer *tl_nadam(tl_tensors parameters, double lr, const tl_adam_options *options)
+{
+    TL_OPERATOR("NAdam");
+    tl_adam_options given = options ? *options : (tl_adam_options){0};
+    update_rule rule = {NADAM, {true, true, true}, .adam = given};
+    return TL_RESULT(new_optimizer(parameters, lr, &rule));
+}
+
+tl_optimizer *tl_radam(tl_tensors parameters, double lr, const tl_adam_options *options)
+{
+    TL_OPERATOR("RAdam");
+    tl_adam_options given = options ? *options : (tl_adam_options){0};
+    update_rule rule = {RADAM, {true, true}, .adam = given};
+    return TL_RESULT(new_optimizer(parameters, lr, &rule));
+}
+
+tl_optimizer *tl_adadelta(tl_tensors parameters, double lr, const tl_adadelta_options *options)
+{
+    TL_OPERATOR("Adadelta");
+    tl_adadelta_options given = options ? *options : (tl_adadelta_options){0};
+    update_rule rule = {ADADELTA, {true, true}, .adadelta = given};
+    return TL_RESULT(new_optimizer(parameters, lr, &rule));
+}
+
+tl_optimizer *tl_rmsprop(tl_tensors parameters, double lr, const tl_rmsprop_options *options)
+{
+    TL_OPERATOR("RMSprop");
+    tl_rmsprop_options given = options ? *options : (tl_rmsprop_options){0};
+    update_rule rule = {RMSPROP, {true, given.momentum != 0, given.centered}, .rmsprop = given};
+    return TL_RESULT(new_optimizer(parameters, lr, &rule));
+}
+
+tl_optimizer *tl_adagrad(tl_tensors parameters, double lr, const tl_adagrad_options *options)
+{
+    TL_OPERATOR("Adagrad");
+    tl_adagrad_options given = options ? *options : (tl_adagrad_options){0};
+    update_rule rule = {ADAGRAD, {true}, .adagrad = given};
+    return TL_RESULT(new_optimizer(parameters, lr, &rule));
+}
+
+tl_optimizer *tl_rprop(tl_tensors parameters, double lr, const tl_rprop_options *options)
+{
+    TL_OPERATOR("Rprop");
+    tl_rprop_options given = options ? *options : (tl_rprop_options){0};
+    update_rule rule = {RPROP, {true, true}, .rprop = given};
+    return TL_RESULT(new_optimizer(parameters, lr, &rule));
+}
+
+/* State is at least float32: squares of small gradients vanish in float16. */
+static tl_tensor *new_state(const tl_optimizer *optimizer, const tl_tensor *parameter, int place)
+{
+    const update_rule *rule = &optimizer->rule;
+    if (rule->kind == NADAM && place == 2)
+        return tl_ones(TL_NO_INTS, &(tl_tensor_options){.dtype = TL_F64});
+    double start = rule->kind == ADAGRAD               ? rule->adagrad.initial_accumulator_value
+                   : rule->kind == RPROP && place == 1 ? optimizer->lr
+                                                       : 0;
+    return tl_fill_new(tl_new_like(parameter, tl_compute_dtype(parameter->dtype)), start);
+}
+
+static tl_status make_states(const tl_optimizer *optimizer, entry *item)
+{
+    for (int k = 0; k < MOST_STATES; k++) {
+        if (!optimizer->rule.uses_state[k] || item->states[k] != TL_NONE)
             continue;
-        tl_tensor *state = tl_new_like(item->parameter, tl_compute_dtype(item->parameter->dtype));
-        TL_TRY(tl_status_of(tl_fill_new(state, 0)));
+        tl_tensor *state = new_state(optimizer, item->parameter, k);
+        TL_TRY(tl_status_of(state));
         item->states[k] = tl_retain(state);
     }
     return TL_OK;
 }
 
-static tl_status step_one(const tl_optimizer *optimizer, entry *item, tl_tensor *grad)
+static tl_status step_one(const update_rule *rule, double lr, const entry *item, tl_tensor *grad)
 {
-    const update_rule *rule = &optimizer->rule;
-    tl_tensor **states = item->states;
-    if (rule->is_adam)
-        TL_TRY(tl_adam_step(item->parameter, grad, states[0], states[1], states[2], item->steps + 1,
-                            optimizer->lr, &rule->adam));
-    else
-        TL_TRY(tl_sgd_step(item->parameter, grad, states[0], item->steps == 0, optimizer->lr,
-                           &rule->sgd));
-    item->steps++;
-    return TL_OK;
+    tl_tensor *p = item->parameter, *const *s = item->states;
+    int64_t step = item->steps + 1;
+    switch (rule->kind) {
+    case SGD: return tl_sgd_step(p, grad, s[0], step == 1, lr, &rule->sgd);
+    case ADAM: return tl_adam_step(p, grad, s[0], s[1], s[2], step, lr, &rule->adam);
+    case ADAMAX: return tl_adamax_step(p, grad, s[0], s[1], step, lr, &rule->adam);
+    case NADAM: return tl_nadam_step(p, grad, s[0], s[1], s[2], step, lr, &rule->adam);
+    case RADAM: return tl_radam_step(p, grad, s[0], s[1], step, lr, &rule->adam);
+    case ADADELTA: return tl_adadelta_step(p, grad, s[0], s[1], lr, &rule->adadelta);
+    case RMSPROP: return tl_rmsprop_step(p, grad, s[0], s[1], s[2], lr, &rule->rmsprop);
+    case ADAGRAD: return tl_adagrad_step(p, grad, s[0], step, lr, &rule->adagrad);
+    default: return tl_rprop_step(p, grad, s[0], s[1], &rule->rprop);
+    }
 }
 
 tl_status tl_optimizer_step(tl_optimizer *optimizer)
@@ -148,11 +229,14 @@ tl_status tl_optimizer_step(tl_optimizer *optimizer)
         grads[i] = tl_grad(optimizer->entries[i].parameter);
         TL_TRY(tl_status_of(grads[i]));
         if (grads[i] != TL_NONE)
-            TL_TRY(make_states(&optimizer->entries[i], optimizer->rule.state_count));
+            TL_TRY(make_states(optimizer, &optimizer->entries[i]));
     }
-    for (int i = 0; i < optimizer->count; i++)
-        if (grads[i] != TL_NONE)
-            TL_TRY(step_one(optimizer, &optimizer->entries[i], grads[i]));
+    for (int i = 0; i < optimizer->count; i++) {
+        if (grads[i] == TL_NONE)
+            continue;
+        TL_TRY(step_one(&optimizer->rule, optimizer->lr, &optimizer->entries[i], grads[i]));
+        optimizer->entries[i].steps++;
+    }
     return TL_OK;
 }
 

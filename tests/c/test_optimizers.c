@@ -69,6 +69,66 @@ TEST(adam_follows_its_formula)
     }
 }
 
+/* From 2, by gradients of 3 and then -1, with an lr of 0.1. */
+TEST(the_other_optimisers_keep_their_state_between_steps)
+{
+    double squares = 0.99 * 0.09 + 0.01, mean = 0.99 * 0.03 - 0.01;
+    double velocity = 3 / (sqrt(0.09 - 0.03 * 0.03) + 1e-8);
+    double delta = 3 * sqrt(1e-6 / (0.9 + 1e-6));
+    double mu[3];
+    for (int i = 0; i < 3; i++)
+        mu[i] = 0.9 * (1 - pow(0.96, 0.004 * (i + 1)) / 2);
+    double product = mu[0] * mu[1], root = sqrt((0.999 * 0.009 + 0.001) / (1 - 0.999 * 0.999));
+    const double moves[] = {
+        3 / sqrt(16) - 1 / sqrt(17),
+        1.5 * velocity - 1 / (sqrt(squares - mean * mean) + 1e-8),
+        delta - sqrt((0.1 * delta * delta + 1e-6) / (0.91 + 1e-6)),
+        3 / (3 + 1e-8) + 0.17 / 0.19 / (0.999 * (3 + 1e-8)),
+        3 + 0.17 / 0.19,
+        (3 + 0.3 * mu[1] / (1 - product)) / (3 + 1e-8) +
+            (0.17 * mu[2] / (1 - product * mu[2]) - (1 - mu[1]) / (1 - product)) / (root + 1e-8),
+        1,
+    };
+    tl_tensor *p = parameter_at(2);
+    tl_tensors one = TL_TENSORS(p);
+    tl_optimizer *optimizers[] = {
+        tl_adagrad(one, 0.1, &(tl_adagrad_options){TL_REAL(0), .initial_accumulator_value = 7}),
+        tl_rmsprop(one, 0.1, &(tl_rmsprop_options){.momentum = 0.5, .centered = true}),
+        tl_adadelta(one, 0.1, NULL),
+        tl_adamax(one, 0.1, NULL),
+        tl_radam(one, 0.1, NULL),
+        tl_nadam(one, 0.1, NULL),
+        tl_rprop(one, 0.1, NULL),
+    };
+    for (int k = 0; k < TL_COUNT_OF(optimizers); k++) {
+        assert_non_null(tl_fill_(tl_detach(p), tl_number(2)));
+        step_with(optimizers[k], p, gradients[0]);
+        step_with(optimizers[k], p, gradients[1]);
+        assert_everywhere(p, 2 - 0.1 * moves[k]);
+        assert_true(tl_is_grad_enabled());
+    }
+    assert_fails(!tl_radam(one, 0.1, &(tl_adam_options){.amsgrad = true}), TL_ERR_UNSUPPORTED,
+                 "amsgrad");
+}
+
+static tl_status step_by_formula(void)
+{
+    tl_tensor *p = tl_requires_grad_(VALUES(1, 2), true);
+    TL_TRY(tl_backward(tl_sum(p)));
+    TL_TRY(tl_optimizer_step(tl_nadam(TL_TENSORS(p), 0.1, NULL)));
+    TL_TRY(tl_optimizer_step(tl_adamax(TL_TENSORS(p), 0.1, NULL)));
+    TL_TRY(tl_optimizer_step(tl_adadelta(TL_TENSORS(p), 0.1, NULL)));
+    TL_TRY(tl_optimizer_step(tl_adagrad(TL_TENSORS(p), 0.1, NULL)));
+    TL_TRY(tl_optimizer_step(tl_rprop(TL_TENSORS(p), 0.1, NULL)));
+    return tl_optimizer_step(
+        tl_rmsprop(TL_TENSORS(p), 0.1, &(tl_rmsprop_options){.momentum = 0.5, .centered = true}));
+}
+
+TEST(a_failed_allocation_in_a_formula_is_reported_and_leaks_nothing)
+{
+    sweep_allocation_faults(step_by_formula);
+}
+
 TEST(a_parameter_without_a_gradient_is_left_alone)
 {
     tl_tensor *used = parameter_at(1), *idle = parameter_at(1);

@@ -5,6 +5,7 @@ import pytest
 
 import tallow
 from tallow import nn, optim
+from tallow.optim.optimizer import register_optimizer_step_pre_hook, required
 
 START = [1.0, -2.0, 0.5]
 
@@ -63,7 +64,12 @@ def test_groups_have_their_own_options_and_a_parameter_without_a_gradient_rests(
     assert sgd.param_groups[1]["param_names"] == ["b", "c"]
 
 
-@pytest.mark.parametrize("make", [lambda p, lr: optim.SGD(p, lr, 0.9), optim.Adam, optim.AdamW])
+ADAPTIVE = ["Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Adadelta", "RMSprop", "Adagrad", "Rprop"]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda p, lr: optim.SGD(p, lr, 0.9), *(getattr(optim, name) for name in ADAPTIVE)]
+)
 def test_training_resumes_exactly_from_a_state_dict_or_a_copy(make):
     first = make([parameter()], 0.05)
     halfway = tallow.tensor(descend(first, 3), dtype=tallow.float64)
@@ -107,6 +113,11 @@ def test_a_subclass_may_write_its_own_step():
         (lambda p: optim.SGD([{"params": p, "lr": -1}]), ValueError, "lr must not be negative"),
         (lambda p: optim.SGD([p], nesterov=True), ValueError, "needs momentum"),
         (lambda p: optim.Adam([p], betas=(0.9, 1)), ValueError, r"got \(0.9, 1\)"),
+        (lambda p: optim.Adadelta([p], rho=2), ValueError, "rho must be 0 to 1"),
+        (lambda p: optim.Rprop([p], etas=(1.2, 0.5)), ValueError, "etas need"),
+        (lambda p: optim.LBFGS([{"params": p}, {"params": []}]), ValueError, "one parameter group"),
+        (lambda p: optim.LBFGS([p], line_search_fn="a").step(p.sum), RuntimeError, "not 'a'"),
+        (lambda p: optim.Optimizer([p], {"lr": required}), ValueError, r"required options \['lr'"),
         (lambda p: optim.AdamW([p], differentiable=True), NotImplementedError, "differentiable"),
         (
             lambda p: optim.Adam([p]).load_state_dict(
@@ -120,3 +131,63 @@ def test_a_subclass_may_write_its_own_step():
 def test_misuse_is_explained(misuse, error, text):
     with pytest.raises(error, match=text):
         misuse(parameter())
+
+
+def test_hooks_run_once_around_a_step_that_calls_its_parent():
+    class Child(optim.SGD):
+        def step(self, note=None):
+            events.append(note)
+            super().step()
+
+    events, child = [], Child([parameter()])
+    child.register_step_pre_hook(lambda o, args, kwargs: (args, {"note": "step"}))
+    with (
+        register_optimizer_step_pre_hook(lambda *_: events.append("before")),
+        child.register_step_post_hook(lambda *_: events.append("after")),
+    ):
+        child.step()
+    child.step()
+    copy.deepcopy(child).step()
+    assert events == ["before", "step", "after", "step", None]
+
+
+def test_hooks_edit_state_dicts_both_ways():
+    events, sgd = [], optim.SGD([parameter()])
+    sgd.register_state_dict_pre_hook(lambda _: events.append("second"))
+    sgd.register_state_dict_pre_hook(lambda _: events.append("first"), prepend=True)
+    sgd.register_state_dict_post_hook(lambda _, state: {"inner": state})
+    sgd.register_load_state_dict_pre_hook(lambda _, state: state["inner"])
+    sgd.register_load_state_dict_post_hook(lambda _: events.append("loaded"))
+    sgd.load_state_dict(sgd.state_dict())
+    assert events == ["first", "second", "loaded"]
+
+
+def test_a_checkpoint_from_before_steps_were_tensors_loads():
+    adam, zeros = optim.NAdam([parameter()]), tallow.zeros(3)
+    state = {"step": 4, "mu_product": 0.04, "exp_avg": zeros, "exp_avg_sq": zeros}
+    adam.load_state_dict({"state": {77: state}, "param_groups": [{"lr": 0.1, "params": [77]}]})
+    assert descend(adam, 1) != START and adam.state_dict()["state"][0]["step"] == 5
+
+
+def test_centered_rmsprop_survives_a_steady_gradient():
+    x = nn.Parameter(tallow.zeros(500))
+    x.grad = tallow.linspace(0.1, 1, 500)
+    rmsprop = optim.RMSprop([x], alpha=0.3, centered=True)
+    for _ in range(30):
+        rmsprop.step()
+    assert x.isfinite().all()
+
+
+@pytest.mark.parametrize(("lr", "search"), [(0.5, None), (1, "strong_wolfe")])
+def test_lbfgs_finds_the_floor_of_rosenbrocks_valley(lr, search):
+    x, unused = parameter(), parameter()
+    lbfgs = optim.LBFGS([x, unused], lr, max_iter=300, line_search_fn=search)
+
+    def closure():
+        lbfgs.zero_grad()
+        loss = (10 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+        loss.backward()
+        return loss
+
+    assert lbfgs.step(closure).item() == 221.5
+    assert x.tolist() == pytest.approx([1, 1, 1], abs=1e-3) and unused.tolist() == START

@@ -128,3 +128,19 @@ def test_a_view_as_another_dtype_shares_the_bytes():
     assert x.tolist() == [0, 1] and x.view(tallow.uint8).shape == (8,)
     with pytest.raises(RuntimeError, match="whole numbers"):
         x.view(tallow.uint8)[1:5].view(tallow.float32)
+
+
+def test_set_takes_an_untyped_storage_or_one_of_its_dtype():
+    x = tallow.arange(4.0)
+    for storage in (x.untyped_storage(), x.storage()):
+        assert tallow.empty(0).set_(storage, 1, (2,), (2,)).tolist() == [1, 3]
+    with pytest.raises(RuntimeError, match="storage of tallow.float32"):
+        tallow.empty(0, dtype=tallow.int32).set_(x.storage())
+
+
+def test_a_write_through_a_view_of_a_reshaped_base_is_refused():
+    base = leaf(2, 3) * 2
+    row = base[0]
+    base.t_()
+    with pytest.raises(RuntimeError, match="take the view again"):
+        row.mul_(2)

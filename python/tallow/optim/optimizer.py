@@ -1,6 +1,7 @@
 """The base class of optimisers."""
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,15 +9,85 @@ from typing import Any
 import tallow
 from tallow import Tensor
 from tallow.nn.parameter import clear_gradients
+from tallow.utils.hooks import RemovableHandle
 
 Group = dict[str, Any]
-Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+StateDict = dict[str, Any]
+ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+Hook = Callable[..., Any]
+Hooks = dict[object, Hook]
+
+
+class _Required:
+    def __repr__(self) -> str:
+        return "<required parameter>"
+
+    def __reduce__(self) -> str:
+        return "required"
+
+
+required = _Required()
+"""The default of an option that every parameter group must give."""
+
+_global_pre_hooks: Hooks = {}
+_global_post_hooks: Hooks = {}
+
+
+def _add_hook(hooks: Hooks, hook: Hook, prepend: bool = False) -> RemovableHandle:
+    if not callable(hook):
+        raise TypeError(f"a hook must be callable, but got {type(hook).__name__}")
+    key, others = object(), [*hooks] if prepend else []
+    hooks[key] = hook
+    for other in others:
+        hooks[other] = hooks.pop(other)
+    return RemovableHandle(lambda: hooks.pop(key, None))
+
+
+def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
+    """Optimizer.register_step_pre_hook() for every optimizer. These hooks run first."""
+    return _add_hook(_global_pre_hooks, hook)
+
+
+def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
+    """Optimizer.register_step_post_hook() for every optimizer. These hooks run last."""
+    return _add_hook(_global_post_hooks, hook)
+
+
+def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        optimizer = args[0]
+        if type(optimizer).step is not hooked:  # called through super(), so the hooks have run
+            return step(*args, **kwargs)
+        for hook in [*_global_pre_hooks.values(), *optimizer._hooks_for("step_pre").values()]:
+            if (changed := hook(optimizer, args, kwargs)) is not None:
+                if not isinstance(changed, tuple) or len(changed) != 2:
+                    raise RuntimeError(
+                        f"a step pre-hook returns None or (args, kwargs), but got {changed!r}"
+                    )
+                args, kwargs = changed
+        loss = step(*args, **kwargs)
+        for hook in [*optimizer._hooks_for("step_post").values(), *_global_post_hooks.values()]:
+            hook(optimizer, args, kwargs)
+        return loss
+
+    return hooked
+
+
+def scalar_state(value: float) -> Tensor:
+    """A count or a running product. It stays on the CPU, where reading it costs nothing."""
+    is_wide = tallow.get_default_dtype() is tallow.float64
+    return tallow.full((), value, dtype=tallow.float64 if is_wide else tallow.float32)
 
 
 def _state_for(param: Tensor, key: str, saved: Any) -> Any:
     """A copy of saved state, in the dtype, device and layout that suit `param`."""
-    if key == "step" or not isinstance(saved, Tensor):
+    if type(saved) in (list, tuple):
+        return type(saved)(_state_for(param, key, item) for item in saved)
+    if not isinstance(saved, Tensor):
         return copy.deepcopy(saved)
+    if key in ("step", "mu_product"):
+        return saved.detach().to("cpu", copy=True)
     dtype = param.dtype if saved.is_floating_point() else saved.dtype
     if saved.shape == param.shape:
         return tallow.empty_like(param, dtype=dtype).copy_(saved.detach())
@@ -27,10 +98,15 @@ class Optimizer:
     """Holds parameters in groups, each with its own options, and some state for each parameter.
 
     `params` yields tensors, (name, tensor) pairs, or dicts that hold those under "params" beside
-    options that override `defaults`.
+    options that override `defaults`. Where a subclass takes `foreach`, `fused` or `capturable`,
+    they only choose among PyTorch's implementations, and have no effect.
     """
 
-    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
+
+    def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
             raise TypeError("an optimizer takes an iterable of tensors or dicts, but got a tensor")
         self.defaults = defaults
@@ -46,6 +122,7 @@ class Optimizer:
         """Raises ValueError for an option out of its range."""
 
     def add_param_group(self, param_group: Group) -> None:
+        """Adds parameters, under "params", with options that override the defaults."""
         if not isinstance(param_group, dict):
             raise TypeError(f"a parameter group is a dict, but got {type(param_group).__name__}")
         given = param_group["params"]
@@ -68,7 +145,10 @@ class Optimizer:
             if id(param) in taken:
                 raise ValueError(f"a parameter {list(param.shape)} is in more than one group")
 
-        self._check_options({**self.defaults, **param_group})
+        options = {**self.defaults, **param_group}
+        if missing := [name for name, value in options.items() if value is required]:
+            raise ValueError(f"a parameter group does not give the required options {missing}")
+        self._check_options(options)
         param_group["params"] = params
         if names:
             param_group["param_names"] = names
@@ -80,7 +160,18 @@ class Optimizer:
         return [param for group in self.param_groups for param in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops each parameter's gradient, or else fills it with zeros."""
         clear_gradients(self._all_params(), set_to_none)
+
+    def _state_of(self, param: Tensor, **starts: float) -> dict[str, Any]:
+        """The parameter's state, with a count of steps and with each of these tensors like it."""
+        state = self.state[param]
+        if "step" not in state:
+            state["step"] = scalar_state(0)
+        for name, start in starts.items():
+            if name not in state:
+                state[name] = tallow.full_like(param, start)
+        return state
 
     def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
         raise NotImplementedError(f"{type(self).__name__} does not define step")
@@ -99,17 +190,21 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The groups and the state, with each parameter's position standing in for it."""
+        for hook in [*self._hooks_for("state_dict_pre").values()]:
+            hook(self)
         positions = {id(param): i for i, param in enumerate(self._all_params())}
-        return {
+        state_dict = {
             "state": {positions.get(id(key), key): state for key, state in self.state.items()},
             "param_groups": [
                 {**group, "params": [positions[id(param)] for param in group["params"]]}
                 for group in self.param_groups
             ],
         }
+        return self._edited("state_dict_post", state_dict)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Copies options and state from an optimizer whose groups had the same sizes."""
+        state_dict = self._edited("load_state_dict_pre", dict(state_dict))
         saved_groups = copy.deepcopy(state_dict["param_groups"])
         saved_sizes = [len(group["params"]) for group in saved_groups]
         sizes = [len(group["params"]) for group in self.param_groups]
@@ -132,7 +227,55 @@ class Optimizer:
         ]
         for group in groups:
             self._check_options(group)
-        self.state, self.param_groups = state, groups
+        self.__setstate__({"state": state, "param_groups": groups})
+        for hook in [*self._hooks_for("load_state_dict_post").values()]:
+            hook(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Everything but the hooks, and any wrapper that has been put around step()."""
+        return {name: value for name, value in vars(self).items() if name not in ("_hooks", "step")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def _hooks_for(self, event: str) -> Hooks:
+        """Made on first use, since optimizers that wrap another often skip __init__."""
+        tables: dict[str, Hooks] = vars(self).setdefault("_hooks", {})
+        return tables.setdefault(event, {})
+
+    def _edited(self, event: str, state_dict: StateDict) -> StateDict:
+        for hook in [*self._hooks_for(event).values()]:
+            changed = hook(self, state_dict)
+            state_dict = state_dict if changed is None else changed
+        return state_dict
+
+    def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Calls hook(optimizer, args, kwargs) before step(). It may return new (args, kwargs)."""
+        return _add_hook(self._hooks_for("step_pre"), hook)
+
+    def register_step_post_hook(self, hook: Hook) -> RemovableHandle:
+        """Calls hook(optimizer, args, kwargs) after step()."""
+        return _add_hook(self._hooks_for("step_post"), hook)
+
+    def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls hook(optimizer) before state_dict()."""
+        return _add_hook(self._hooks_for("state_dict_pre"), hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls hook(optimizer, state_dict) after state_dict(). It may return another."""
+        return _add_hook(self._hooks_for("state_dict_post"), hook, prepend)
+
+    def register_load_state_dict_pre_hook(
+        self, hook: Hook, prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls hook(optimizer, state_dict) before loading it. It may return another."""
+        return _add_hook(self._hooks_for("load_state_dict_pre"), hook, prepend)
+
+    def register_load_state_dict_post_hook(
+        self, hook: Hook, prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls hook(optimizer) after load_state_dict()."""
+        return _add_hook(self._hooks_for("load_state_dict_post"), hook, prepend)
 
     def __repr__(self) -> str:
         text = f"{type(self).__name__} ("
@@ -149,5 +292,9 @@ def check_common_options(optimizer: Optimizer, group: Group, *not_negative: str)
     for option in not_negative:
         if not group[option] >= 0:
             raise ValueError(f"{name}: {option} must not be negative, but got {group[option]}")
-    if group["differentiable"]:
+    if "betas" in group and (
+        len(betas := group["betas"]) != 2 or not all(0 <= b < 1 for b in betas)
+    ):
+        raise ValueError(f"{name}: betas are two numbers in [0, 1), but got {betas}")
+    if group.get("differentiable"):
         raise NotImplementedError(f"{name}: differentiable=True is not offered")

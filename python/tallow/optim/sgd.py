@@ -1,14 +1,14 @@
 import tallow
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, Params, check_common_options
+from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
 
 
 class SGD(Optimizer):
-    """Gradient descent, with momentum. `foreach` and `fused` do nothing: all steps are fused."""
+    """Gradient descent, with momentum."""
 
     def __init__(
         self,
-        params: Params,
+        params: ParamsT,
         lr: float = 1e-3,
         momentum: float = 0,
         dampening: float = 0,

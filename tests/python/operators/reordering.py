@@ -70,6 +70,7 @@ for indexing in ("ij", "xy"):
     row("meshgrid", np.meshgrid, VECTOR, real(2), real(4), indexing=indexing).covers("_meshgrid")
 row("tensor_split", np.array_split, MATRIX, 3, 1).covers("_split_evenly")
 row("tensor_split", np.array_split, MATRIX, [3, 1, 9], -1).covers("_split_at")
+row("tensor_split", lambda x, indices, dim: np.split(x, indices, dim), X, indices=(-1,), dim=-2)
 row("hsplit", np.hsplit, X, 3)
 row("vsplit", np.vsplit, X, [1])
 row("dsplit", np.dsplit, X, 2)

@@ -1,0 +1,51 @@
+from tallow import _C, Tensor
+from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
+
+
+class Adadelta(Optimizer):
+    """Scales the gradient by the ratio of two running root mean squares: the steps' and its own."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        capturable: bool = False,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "rho": rho,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "foreach": foreach,
+            "capturable": capturable,
+            "maximize": maximize,
+            "differentiable": differentiable,
+        }
+        super().__init__(params, defaults)
+
+    def _check_options(self, group: Group) -> None:
+        check_common_options(self, group, "lr", "eps", "weight_decay")
+        if not 0 <= group["rho"] <= 1:
+            raise ValueError(f"Adadelta: rho must be 0 to 1, but got {group['rho']}")
+
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state = self._state_of(param, square_avg=0, acc_delta=0)
+        _C._adadelta_step(
+            param,
+            grad,
+            state["square_avg"],
+            state["acc_delta"],
+            lr=group["lr"],
+            rho=group["rho"],
+            eps=group["eps"],
+            weight_decay=group["weight_decay"],
+            maximize=group["maximize"],
+        )
+        state["step"] += 1

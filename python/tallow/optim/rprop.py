@@ -1,0 +1,49 @@
+from tallow import _C, Tensor
+from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
+
+
+class Rprop(Optimizer):
+    """Follows the gradient's sign, by steps that grow while it holds and shrink when it turns."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-2,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50),
+        *,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "etas": etas,
+            "step_sizes": step_sizes,
+            "capturable": capturable,
+            "foreach": foreach,
+            "maximize": maximize,
+            "differentiable": differentiable,
+        }
+        super().__init__(params, defaults)
+
+    def _check_options(self, group: Group) -> None:
+        check_common_options(self, group, "lr")
+        if len(etas := group["etas"]) != 2 or not 0 < etas[0] < 1 < etas[1]:
+            raise ValueError(f"Rprop: etas need 0 < first < 1 < second, but got {etas}")
+
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state = self._state_of(param, prev=0, step_size=float(group["lr"]))
+        _C._rprop_step(
+            param,
+            grad,
+            state["prev"],
+            state["step_size"],
+            eta_minus=group["etas"][0],
+            eta_plus=group["etas"][1],
+            least_step=group["step_sizes"][0],
+            greatest_step=group["step_sizes"][1],
+            maximize=group["maximize"],
+        )
+        state["step"] += 1
