@@ -34,11 +34,26 @@ static void describe_cpu(tl_text *text)
 
 static void describe_environment(tl_text *text)
 {
-    static const char *const prefixes[] = {"TALLOW_", "OMP_", "GOMP_", "KMP_", "DNNL_", "ONEDNN_"};
+    static const char *const prefixes[] = {"TALLOW_", "OMP_",    "GOMP_", "KMP_",
+                                           "DNNL_",   "ONEDNN_", "CUDA_"};
     for (char **variable = environ; variable && *variable; variable++)
         for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
             if (strncmp(*variable, prefixes[i], strlen(prefixes[i])) == 0)
                 tl_text_add(text, "environment: %s\n", *variable);
+}
+
+static void describe_gpus(tl_text *text)
+{
+    tl_error *earlier = tl_retain(tl_last_error());
+    for (int i = 0, count = tl_device_count("cuda"); i < count; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "cuda:%d", i);
+        const char *model = tl_device_model(tl_device_named(name));
+        tl_text_add(text, "%s: %s\n", name, model ? model : tl_error_message(tl_last_error()));
+    }
+    if (tl_has_module("cuda") && !tl_device_named("cuda"))
+        tl_text_add(text, "cuda: %s\n", tl_error_message(tl_last_error()));
+    tl_put_error_back(earlier);
 }
 
 static const char *on_or_off(bool mode)
@@ -68,6 +83,7 @@ const char *tl_config(void)
                 tl_is_onednn_enabled() ? "allowed" : "forbidden");
     tl_text_add(&text, "verbose: %s\nguard: %s\ncheck: %s\n", on_or_off(tl_is_verbose()),
                 on_or_off(tl_is_guarded()), on_or_off(tl_is_checked()));
+    describe_gpus(&text);
     tl_describe_modules(&text);
     describe_environment(&text);
     return tl_text_finish(&text);

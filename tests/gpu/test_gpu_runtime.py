@@ -21,7 +21,7 @@ def test_the_gpu_describes_itself():
     properties, (free, total) = cuda.get_device_properties(0), cuda.mem_get_info()
     assert properties.name and properties.major >= 8 and properties.multi_processor_count > 0
     assert 0 < free <= total == properties.total_memory
-    assert cuda.is_initialized()
+    assert cuda.is_initialized() and f"cuda:0: {properties.name}\n" in tallow.backends.config()
     assert tallow.backends.cudnn.version() >= 90000 and float(tallow.version.cuda) >= 12
     x = cuda.FloatTensor([1, 2])
     assert x.device == tallow.device("cuda:0") and x.is_cuda

@@ -217,7 +217,8 @@ def test_a_second_gpu_has_memory_and_libraries_of_its_own():
 
 
 def test_without_the_cache_each_tensor_has_fences_of_its_own(run_on_gpu):
-    script = """model = tallow.nn.Sequential(tallow.nn.Conv2d(2, 3, 3), tallow.nn.BatchNorm2d(3)).cuda()
+    script = """from tallow import nn
+model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3)).cuda()
 model(tallow.randn(2, 2, 5, 5, device="cuda")).softmax(1).sum().backward()
 del model
 x = tallow.ones(3, device="cuda")
