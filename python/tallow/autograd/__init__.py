@@ -13,6 +13,7 @@ from tallow.autograd.grad_mode import (
     no_grad,
     set_detect_anomaly,
     set_grad_enabled,
+    set_multithreading_enabled,
 )
 
 __all__ = [
@@ -34,9 +35,12 @@ __all__ = [
     "queue_callback",
     "set_detect_anomaly",
     "set_grad_enabled",
+    "set_multithreading_enabled",
 ]
 
 if TYPE_CHECKING:
+    from tallow.autograd import functional as functional
+    from tallow.autograd import profiler as profiler
     from tallow.autograd._background import BackwardFuture, backward_async
     from tallow.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 else:

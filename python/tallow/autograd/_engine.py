@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tallow import _C
 from tallow._C import Tensor
-from tallow._C._functions import zeros_like
+from tallow._C._functions import stack, zeros_like
 
 Tensors = Tensor | Iterable[Tensor]
 Gradients = Tensor | Iterable[Tensor | None] | None
@@ -63,14 +63,19 @@ def backward(
     grad_tensors: Gradients = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
+    grad_variables: Gradients = None,
     inputs: Tensors | None = None,
 ) -> None:
     """Adds the gradient of `tensors` to the `grad` of each leaf behind them, or only of `inputs`.
 
     `grad_tensors` weighs each output, and may be left out for one with a single element.
     `create_graph` records the pass itself, for higher orders, and by default retains the graph.
+    `grad_variables` is the older name of `grad_tensors`.
     """
+    if grad_variables is not None:
+        if grad_tensors is not None:
+            raise RuntimeError("backward: got grad_tensors and grad_variables, but takes only one")
+        grad_tensors = grad_variables
     wanted = request(tensors, grad_tensors, inputs, retain_graph, create_graph)
     outer = _is_selective.set(inputs is not None)
     try:
@@ -87,14 +92,18 @@ def grad(
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool | None = None,
-    *,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Tensor, ...]:
     """Returns the gradient for each of `inputs`, and adds nothing to the leaves.
 
     An input that the outputs do not depend on is an error. It gets None with `allow_unused`, and
-    zeros with `materialize_grads`.
+    zeros with `materialize_grads`. With `is_grads_batched`, each of `grad_outputs` and of the
+    results has a further first dimension, and there is a pass for each of its entries.
     """
+    if is_grads_batched:
+        options = create_graph, only_inputs, allow_unused, False, materialize_grads
+        return _batched_grad(outputs, inputs, grad_outputs, retain_graph, options)
     if not only_inputs:
         raise ValueError("grad: only_inputs must be True; use backward() to add to the leaves")
     if materialize_grads and allow_unused is False:
@@ -112,6 +121,24 @@ def grad(
         zeros_like(x, requires_grad=create_graph) if gradient is None else gradient
         for x, gradient in zip(wanted.inputs, found, strict=True)
     )
+
+
+def _batched_grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    weights: Gradients,
+    retains: bool | None,
+    options: tuple[Any, ...],
+) -> tuple[Any, ...]:
+    batches = as_tuple(weights)
+    if not batches or not all(isinstance(each, Tensor) and len(each) for each in batches):
+        raise RuntimeError("grad: is_grads_batched needs a batch of grad_outputs for each output")
+    outputs, inputs, entries = as_tuple(outputs), as_tuple(inputs), list(zip(*batches, strict=True))
+    passes = [
+        grad(outputs, inputs, entry, retains if entry is entries[-1] else True, *options)
+        for entry in entries
+    ]
+    return tuple(None if found[0] is None else stack(found) for found in zip(*passes, strict=True))
 
 
 def queue_callback(callback: Callable[[], object]) -> None:

@@ -110,11 +110,23 @@ def gradcheck(
     rtol: float = 1e-3,
     raise_exception: bool = True,
     nondet_tol: float = 0.0,
+    check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
+    fast_mode: bool = False,
+    masked: bool | None = None,
 ) -> bool:
     """Whether the gradients of func(*inputs) match central differences, and repeat themselves.
 
-    Every input that requires grad is checked, and should be float64.
+    Every input that requires grad is checked, and should be float64. It always compares whole
+    Jacobians, and the engine itself sees to dtypes and absent gradients, so PyTorch's switches for
+    those have nothing to change.
     """
+    if check_forward_ad or check_batched_forward_grad or not check_backward_ad:
+        raise NotImplementedError("gradcheck: tallow lacks forward-mode derivatives")
     args = _as_tuple(inputs)
     places = [place for place, arg in enumerate(args) if _needs_grad(arg)]
     if not places:
@@ -150,16 +162,31 @@ def gradgradcheck(
     eps: float = 1e-6,
     atol: float = 1e-5,
     rtol: float = 1e-3,
+    gen_non_contig_grad_outputs: bool = False,
     raise_exception: bool = True,
     nondet_tol: float = 0.0,
+    check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
+    fast_mode: bool = False,
+    masked: bool = False,
 ) -> bool:
-    """gradcheck() for the gradient of `func`, as a function of `inputs` and `grad_outputs`."""
+    """gradcheck() for the gradient of `func`, as a function of `inputs` and `grad_outputs`.
+
+    Without those it draws its own, with gaps in their memory if `gen_non_contig_grad_outputs`.
+    """
     args = _as_tuple(inputs)
     if grad_outputs is None:
         generator = Generator()
         outputs = filter(_needs_grad, _real_outputs(func, args))
         with no_grad():
             weights = [(rand_like(y, generator=generator) * 2 - 1) for y in outputs]
+        if gen_non_contig_grad_outputs:
+            weights = [
+                each.new_empty(*each.shape, 2)[..., 0].copy_(each).detach() for each in weights
+            ]
         grad_outputs = [each.requires_grad_() for each in weights]
 
     def gradients(*values: Any) -> tuple[Tensor, ...]:
@@ -182,4 +209,6 @@ def gradgradcheck(
         rtol=rtol,
         raise_exception=raise_exception,
         nondet_tol=nondet_tol,
+        check_forward_ad=check_fwd_over_rev,
+        check_backward_ad=check_rev_over_rev,
     )

@@ -9,7 +9,7 @@ from tallow import _C
 from tallow._C import Tensor
 from tallow.autograd.grad_mode import enable_grad
 
-__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+__all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
 Backward = TypeVar("Backward", bound=Callable[..., Any])
 
@@ -50,7 +50,10 @@ class FunctionCtx:
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
+        """What `save_for_backward` got. It can be read during backward."""
         return self._dressed(_C._saved_tensors(self))
+
+    saved_variables = saved_tensors
 
     def _dressed(self, saved: tuple[Any, ...]) -> tuple[Any, ...]:
         """The core saves aliases, which get their originals' class and attributes back here."""
@@ -101,14 +104,17 @@ class Function:
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
+        """The computation, which is not recorded."""
         raise NotImplementedError("a Function needs a static method forward")
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        """Saves what backward needs, for a forward that takes no context."""
         raise NotImplementedError("this Function has no static method setup_context")
 
     @staticmethod
     def backward(*args: Any, **kwargs: Any) -> Any:
+        """From the gradients of the outputs to those of the arguments."""
         raise NotImplementedError("this Function has no static method backward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -116,6 +122,7 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Runs forward, and records it as one node."""
         has_setup = cls.setup_context is not Function.setup_context
         if has_setup:
             args = _all_positional(cls.forward, args, kwargs)
@@ -131,6 +138,10 @@ class Function:
         finally:
             _C._set_grad_enabled(was_enabled)
         return _record(ctx, args, result)
+
+
+class InplaceFunction(Function):
+    """An older base for functions that write to their inputs. `mark_dirty` is what counts."""
 
 
 def _all_positional(

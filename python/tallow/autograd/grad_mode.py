@@ -132,3 +132,10 @@ class set_detect_anomaly(_ImmediateMode):
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
         super().__init__((_C._set_anomaly_enabled, mode and check_nan))
+
+
+class set_multithreading_enabled(_Mode):
+    """Changes nothing, since a backward pass always runs on the thread that starts it."""
+
+    def __init__(self, mode: bool) -> None:
+        super().__init__()

@@ -11,7 +11,14 @@ from tallow._C import Tensor
 from tallow.autograd._engine import Tensors, as_tuple
 from tallow.utils.hooks import RemovableHandle, handle_for
 
-__all__ = ["GradientEdge", "Node", "get_gradient_edge", "saved_tensors_hooks", "to_dot"]
+__all__ = [
+    "GradientEdge",
+    "Node",
+    "get_gradient_edge",
+    "save_on_cpu",
+    "saved_tensors_hooks",
+    "to_dot",
+]
 
 
 class Node(_C._Node):
@@ -73,6 +80,17 @@ class saved_tensors_hooks:
 
     def __exit__(self, *exception: object) -> None:
         _C._pop_saved_tensor_hooks()
+
+
+class save_on_cpu(saved_tensors_hooks):
+    """Inside the block, saved tensors wait for backward on the CPU, which spares a GPU's memory."""
+
+    def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
+        def pack(tensor: Tensor) -> tuple[Tensor, Any]:
+            kept = tensor.cpu()
+            return kept.pin_memory() if pin_memory and not tensor.is_cpu else kept, tensor.device
+
+        super().__init__(pack, lambda packed: packed[0].to(packed[1]))
 
 
 def to_dot(

@@ -99,8 +99,8 @@ class _AllSaved(BaseException):
 class _Region:
     """The other form: the graph is recorded as usual, but saves only numbers for its tensors."""
 
-    def __init__(self, replay: _Replay, inputs: Sequence[Tensor]) -> None:
-        self._replay = replay
+    def __init__(self, replay: _Replay, inputs: Sequence[Tensor], stops_early: bool) -> None:
+        self._replay, self._stops_early = replay, stops_early
         self._inputs = CheckpointInputs.apply(empty(0, requires_grad=True), *inputs).grad_fn
         self._descriptions: list[str] = []
         self._cache: tuple[int, dict[int, tuple[Tensor, int]]] = (-1, {})
@@ -131,19 +131,20 @@ class _Region:
         expected = self._descriptions
 
         def keep(tensor: Tensor) -> Tensor:
-            if self._describe(tensor) != expected[len(saved)]:
+            if len(saved) < len(expected) and self._describe(tensor) != expected[len(saved)]:
                 raise CheckpointError(
                     f"checkpoint: saved tensor {len(saved)} was {expected[len(saved)]} in the "
                     f"forward pass, but is {self._describe(tensor)} when recomputed"
                 )
             saved[len(saved)] = tensor, tensor._version
-            if len(saved) == len(expected):
+            if self._stops_early and len(saved) == len(expected):
                 raise _AllSaved
             return tensor
 
         args = self._replay.arguments(self._inputs.saved_tensors)
         with contextlib.suppress(_AllSaved), saved_tensors_hooks(keep, lambda tensor: tensor):
             self._replay(args)
+        if len(saved) != len(expected):
             raise CheckpointError(
                 f"checkpoint: the function saved {len(expected)} tensors in the forward pass, "
                 f"but {len(saved)} when recomputed"
@@ -155,6 +156,10 @@ def checkpoint(
     function: Callable[..., Any],
     *args: Any,
     use_reentrant: bool | None = None,
+    context_fn: Callable[[], tuple[Any, Any]] | None = None,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = True,
     preserve_rng_state: bool = True,
     **kwargs: Any,
 ) -> Any:
@@ -163,10 +168,14 @@ def checkpoint(
     The function runs again in that pass, on the default generator's same random numbers if
     `preserve_rng_state`. With `use_reentrant=False` it works under autograd.grad and at any order.
     The reentrant form, which is the default as in PyTorch, needs an input that requires grad.
+
+    Without reentrance, `context_fn` gives a context manager for each of the two runs, and with
+    `early_stop` the second ends once it has all that backward needs. The runs are always compared,
+    whatever `determinism_check` and `debug` say.
     """
     if use_reentrant is None or use_reentrant:
-        if kwargs:
-            raise ValueError(f"checkpoint: the keywords {list(kwargs)} need use_reentrant=False")
+        if keywords := [*kwargs, *["context_fn"] * (context_fn is not None)]:
+            raise ValueError(f"checkpoint: the keywords {keywords} need use_reentrant=False")
         if is_grad_enabled() and not any(arg.requires_grad for arg in _tensors_in(args)):
             import warnings
 
@@ -175,9 +184,14 @@ def checkpoint(
 
     if not is_grad_enabled():
         return function(*args, **kwargs)
-    replay = _Replay(lambda *again: function(*again, **kwargs), args, preserve_rng_state)
-    region = _Region(replay, _tensors_in(args))
-    with saved_tensors_hooks(region.pack, region.unpack):
+    first, second = context_fn() if context_fn else [contextlib.nullcontext()] * 2
+
+    def run_again(*again: Any) -> Any:
+        with second:
+            return function(*again, **kwargs)
+
+    region = _Region(_Replay(run_again, args, preserve_rng_state), _tensors_in(args), early_stop)
+    with saved_tensors_hooks(region.pack, region.unpack), first:
         return function(*args, **kwargs)
 
 
