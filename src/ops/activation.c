@@ -19,6 +19,13 @@ static tl_tensor *one_minus(tl_tensor *x)
     return tl_sub(tl_number(1), x);
 }
 
+/* The input, for a slope that is at its limits before this bound, and whose formula would meet
+ * Inf * 0 beyond it. */
+static tl_tensor *bounded_input(const tl_derivation *d)
+{
+    return tl_hardtanh(d->saved[TL_SAVED_X], -800, 800, false);
+}
+
 static tl_tensor *relu_grad(const tl_derivation *d, int input)
 {
     if (!tl_is_recording())
@@ -223,9 +230,8 @@ static tl_tensor *silu_grad(const tl_derivation *d, int input)
 {
     if (!tl_is_recording())
         return tl_fused_grad(d, TL_MAP_SILU_GRAD, d->saved[TL_SAVED_X]);
-    tl_tensor *s = tl_sigmoid(d->saved[TL_SAVED_X]);
-    return tl_mul(d->grad,
-                  tl_mul(s, tl_add(tl_mul(d->saved[TL_SAVED_X], one_minus(s)), tl_number(1))));
+    tl_tensor *x = bounded_input(d), *s = tl_sigmoid(x);
+    return tl_mul(d->grad, tl_mul(s, tl_add(tl_mul(x, one_minus(s)), tl_number(1))));
 }
 
 static const tl_elementwise_op silu_op = {
@@ -286,7 +292,7 @@ static tl_tensor *gelu_grad(const tl_derivation *d, int input)
 {
     if (!tl_is_recording())
         return tl_fused_grad(d, TL_MAP_GELU_GRAD, d->saved[TL_SAVED_X]);
-    tl_tensor *x = d->saved[TL_SAVED_X];
+    tl_tensor *x = bounded_input(d);
     tl_tensor *below =
         tl_mul(tl_add(tl_erf(tl_mul(x, tl_number(M_SQRT1_2))), tl_number(1)), tl_number(0.5));
     tl_tensor *density = tl_mul(tl_exp(tl_mul(tl_square(x), tl_number(-0.5))),
@@ -305,7 +311,7 @@ static const tl_elementwise_op gelu_op = {
 static tl_tensor *gelu_tanh_grad(const tl_derivation *d, int input)
 {
     const double k = 2 * M_2_SQRTPI * M_SQRT1_2, c = 0.044715;
-    tl_tensor *x = d->saved[TL_SAVED_X], *squared = tl_square(x);
+    tl_tensor *x = tl_widen(bounded_input(d)), *squared = tl_square(x);
     tl_tensor *s = tl_sigmoid(tl_mul(x, tl_add(tl_mul(squared, tl_number(k * c)), tl_number(k))));
     tl_tensor *u_slope = tl_add(tl_mul(squared, tl_number(3 * k * c)), tl_number(k));
     return tl_mul(d->grad, tl_add(s, tl_mul(tl_mul(s, one_minus(s)), tl_mul(x, u_slope))));

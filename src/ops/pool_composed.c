@@ -86,6 +86,9 @@ static tl_tensor *samples_for(tl_tensor *input, int rank, tl_tensor *samples)
             tl_uniform_(tl_new_beside(input, tl_compute_dtype(input->dtype), shape), 0, 1, NULL);
     if (tl_check_kind(samples, "samples", TL_FLOATING))
         return NULL;
+    if (tl_ndim(samples) == 3 && tl_size(samples, 0) > shape.values[0] &&
+        !(samples = tl_narrow(samples, 0, 0, shape.values[0])))
+        return NULL;
     if (!tl_ints_equal(tl_shape_of(samples), shape))
         return tl_fail_null(TL_ERR_SHAPE, "got samples %s, but input %s needs %s",
                             tl_shape_phrase(samples).text, tl_shape_phrase(input).text,

@@ -1,6 +1,8 @@
 """Layers and optimisers beside PyTorch's: signatures, printing, state, results and gradients."""
 
+import importlib
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,158 +10,200 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from layer_rows import IMAGE, LAYERS, MATRIX
 
 import tallow
 
-IMAGE, MATRIX = (2, 4, 6, 5), (3, 4)
-
-
-def for_each_rank(name, *args, **options):
-    return [(name.format(r), args, options, [(2, 4, 6, 5, 7)[: 2 + r]]) for r in (1, 2, 3)]
-
-
-def on(inputs, name, *args, **options):
-    return [(name, args, options, inputs)]
-
-
-CLASSES, PROBABILITIES = np.array([3, 0, 1]), np.linspace(0.1, 0.9, 12).reshape(MATRIX)
-WEIGHTS = np.arange(1.0, 5.0)
-MAXIMA = (np.ones((1, 1, 1, 1, 2)), np.array([[[[[1, 2]]]]]))
-
-LAYERS = [
-    *for_each_rank("Conv{}d", 4, 6, 3, 2, 1, 2, 2, False),
-    *for_each_rank("Conv{}d", 4, 2, 2, padding="same", dilation=3, padding_mode="reflect"),
-    *for_each_rank("Conv{}d", 4, 2, 3, padding=2, padding_mode="circular"),
-    *for_each_rank("ConvTranspose{}d", 4, 6, 3, 2, 1, 1, 2, True, 2),
-    *for_each_rank("BatchNorm{}d", 4),
-    *for_each_rank("BatchNorm{}d", 4, 0.1, None, False),
-    *for_each_rank("BatchNorm{}d", 4, track_running_stats=False, bias=False),
-    *for_each_rank("InstanceNorm{}d", 4),
-    *for_each_rank("InstanceNorm{}d", 4, 0.1, 0.3, True, True),
-    *on([IMAGE[1:]], "InstanceNorm2d", 4, affine=True),
-    *for_each_rank("MaxPool{}d", 2),
-    *for_each_rank("MaxPool{}d", 3, 2, 1, 2, True, True),
-    *for_each_rank("AvgPool{}d", 3, 2, 1, True, False),
-    *on([IMAGE], "AvgPool2d", (2, 3), divisor_override=5),
-    *for_each_rank("AdaptiveAvgPool{}d", 4),
-    *for_each_rank("AdaptiveMaxPool{}d", 4, True),
-    *on([IMAGE], "AdaptiveAvgPool2d", (None, 2)),
-    *on([x[0, 0] for x in MAXIMA], "MaxUnpool1d", 2),
-    *on([x[0] for x in MAXIMA], "MaxUnpool2d", 2, 1),
-    *on(MAXIMA, "MaxUnpool3d", (1, 2, 2)),
-    *for_each_rank("ConstantPad{}d", 1, 3.5),
-    *for_each_rank("ZeroPad{}d", 2),
-    *for_each_rank("ReflectionPad{}d", 2),
-    *for_each_rank("ReplicationPad{}d", 2),
-    *for_each_rank("CircularPad{}d", 2),
-    *for_each_rank("Dropout{}d", 1.0),
-    *on([IMAGE], "Dropout", 1.0),
-    *on([IMAGE], "GroupNorm", 2, 4, 0.1),
-    *on([IMAGE], "LayerNorm", (6, 5), 0.1),
-    *on([IMAGE], "LayerNorm", 5, bias=False),
-    *on([IMAGE], "Linear", 5, 3),
-    *on([IMAGE], "Identity", "anything"),
-    *on([IMAGE], "Flatten"),
-    *on([IMAGE], "Unflatten", 2, (3, 2)),
-    *on([IMAGE], "Upsample", (7, 3), mode="bilinear"),
-    *on([IMAGE], "UpsamplingNearest2d", scale_factor=(2, 1.5)),
-    *on([IMAGE], "UpsamplingBilinear2d", scale_factor=2),
-    *on([IMAGE], "PixelShuffle", 2),
-    *on([(1, 2, 4, 6)], "PixelUnshuffle", 2),
-    *on([IMAGE], "Unfold", 2, 3, 1, 2),
-    *on([(2, 8, 6)], "Fold", (4, 5), 2, 2, 0, 1),
-    *on([CLASSES], "Embedding", 5, 3, 1, 0.5),
-    *[
-        row
-        for name in ("ReLU", "ReLU6", "SiLU", "Hardsigmoid", "Hardswish")
-        for row in on([IMAGE], name, True)
-    ],
-    *[
-        row
-        for name in ("ReLU", "Sigmoid", "LogSigmoid", "Tanh", "GELU")
-        for row in on([IMAGE], name)
-    ],
-    *on([IMAGE], "LeakyReLU", 0.2, True),
-    *on([IMAGE], "ELU", 0.5),
-    *on([IMAGE], "Hardtanh", -0.5, 2.0),
-    *on([IMAGE], "GELU", "tanh"),
-    *on([IMAGE], "Softplus", 2.0, 3.0),
-    *on([IMAGE], "Softmax", 2),
-    *on([IMAGE], "Softmax"),
-    *on([IMAGE[1:]], "LogSoftmax"),
-    *on([IMAGE], "LogSoftmax", -1),
-    *on([MATRIX, MATRIX], "L1Loss", reduction="sum"),
-    *on([MATRIX, MATRIX], "MSELoss", False),
-    *on([MATRIX, MATRIX], "SmoothL1Loss", None, False, beta=2.0),
-    *on([MATRIX, MATRIX], "HuberLoss", "none", 2.0),
-    *on([PROBABILITIES, PROBABILITIES**2], "BCELoss", WEIGHTS),
-    *on([MATRIX, PROBABILITIES], "BCEWithLogitsLoss", WEIGHTS, pos_weight=WEIGHTS**2),
-    *on([MATRIX, CLASSES], "NLLLoss", WEIGHTS, ignore_index=0),
-    *on([MATRIX, CLASSES], "CrossEntropyLoss", WEIGHTS, None, 0, None, "sum", 0.1),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
 
 def noise(shape, seed=0):
     return np.asarray(np.random.default_rng(seed).standard_normal(tuple(shape)))
 
 
-def observe(framework, name, args, options, inputs):
+def observe(framework, name, args, options, inputs, wrap=None):
     """What can be seen of a layer over two calls in training and one in evaluation."""
 
     def converted(value):
         return framework.tensor(value) if isinstance(value, np.ndarray) else value
 
+    def arguments(call):
+        return [
+            converted(3 * noise(x, 2 * call + i) if isinstance(x, tuple) else x)
+            for i, x in enumerate(inputs)
+        ]
+
     options = {key: converted(value) for key, value in options.items()}
     layer = getattr(framework.nn, name)(*map(converted, args), **options).double()
-    for parameter in layer.parameters():
-        parameter.data = converted(noise(parameter.shape))
+    layer = wrap(framework.nn.utils, layer) if wrap else layer
+    fresh = repr(layer), type(layer).__module__.partition(".")[2], layer.state_dict()._metadata
+    if name.startswith("Lazy"):
+        layer(*arguments(0))
+    for key, tensor in layer.state_dict().items():
+        if "Loss" not in name and not re.search("running|num_batches|samples", key):
+            tensor.copy_(converted(noise(tensor.shape, len(key))))
     seen = {}
     for call in range(3):
-        arrays = [
-            3 * noise(x, 2 * call + i) if isinstance(x, tuple) else x for i, x in enumerate(inputs)
-        ]
-        first, *rest = map(converted, arrays)
+        first, *rest = arguments(call)
         first.requires_grad_(first.is_floating_point())
-        result = layer.train(call < 2)(first.clone(), *rest)
+        given = first.log_softmax(-1) if name == "CTCLoss" else first.clone()
+        result = layer.train(call < 2)(given, *rest)
         output, *others = result if isinstance(result, tuple) else [result]
         output.backward(converted(noise(output.shape)))
         tensors = [output, *others, first.grad, *(p.grad for p in layer.parameters())]
         for key, tensor in [*enumerate(tensors), *layer.state_dict().items()]:
             if tensor is not None:
                 seen[call, key] = tensor.detach().numpy().copy()
-    return repr(layer), seen
+    attributes = {key for key in (*vars(layer), *layer._parameters) if not key.startswith("_")}
+    return (fresh, repr(layer), attributes), seen
 
 
-@pytest.mark.filterwarnings("ignore:size_average and reduce", "ignore:Implicit dimension")
-@pytest.mark.parametrize("row", LAYERS, ids=lambda row: row[0])
-def test_a_layer_agrees_with_pytorch(row):
-    (text, ours), (expected_text, theirs) = observe(tallow, *row), observe(torch, *row)
-    assert text == expected_text and list(ours) == list(theirs)
+def assert_layers_agree(*row):
+    (looks, ours), (expected_looks, theirs) = observe(tallow, *row), observe(torch, *row)
+    assert looks == expected_looks and list(ours) == list(theirs)
     # PyTorch rounds Hardsigmoid's slope of 1/6 to float32, even for float64.
     rtol = 2**-24 if row[0] == "Hardsigmoid" else 1e-9
     for key, expected in theirs.items():
         np.testing.assert_allclose(ours[key], expected, rtol, 1e-11, err_msg=str(key), strict=True)
 
 
-def classes_of(package):
-    return {name for name, value in vars(package).items() if inspect.isclass(value)}
+@pytest.mark.parametrize("row", LAYERS, ids=lambda row: row[0])
+def test_a_layer_agrees_with_pytorch(row):
+    assert_layers_agree(*row)
+
+
+@pytest.mark.parametrize("layer", ["Conv2d", "ConvTranspose2d"])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda utils, layer: utils.weight_norm(layer),
+        lambda utils, layer: utils.weight_norm(utils.weight_norm(layer, dim=None), "bias"),
+        lambda utils, layer: utils.spectral_norm(layer, n_power_iterations=2),
+        lambda utils, layer: utils.parametrizations.weight_norm(layer, dim=1),
+        lambda utils, layer: utils.parametrizations.spectral_norm(layer),
+        lambda utils, layer: utils.parametrizations.spectral_norm(layer, "bias", dim=0),
+        lambda utils, layer: utils.remove_weight_norm(utils.weight_norm(layer)),
+    ],
+)
+def test_a_normalised_weight_agrees_with_pytorch(layer, wrap):
+    assert_layers_agree(layer, (4, 3, 2), {}, [IMAGE], wrap)
+
+
+def test_containers_of_parameters_print_and_order_as_in_pytorch():
+    def look(framework):
+        values = {"b": framework.ones(2, 3), "c": "text", "a": framework.ones(1).double()}
+        both = framework.nn.ParameterDict(values), framework.nn.ParameterList(values.values())
+        return [(repr(each).replace("tallow", "torch"), list(each.state_dict())) for each in both]
+
+    assert look(tallow) == look(torch)
+
+
+@pytest.mark.parametrize("norm_type", [1, 2.0, "inf"])
+def test_clipping_agrees_with_pytorch(norm_type):
+    def clipped(framework):
+        weights = [
+            framework.tensor(noise(shape), requires_grad=True) for shape in (IMAGE, (), (3,))
+        ]
+        sum((weight**3).sum() for weight in weights[:2]).backward()
+        norm = framework.nn.utils.clip_grad_norm_(iter(weights), 1.5, norm_type)
+        framework.nn.utils.clip_grad_value_(weights, 0.01)
+        return [norm.numpy(), *(weight.grad.numpy() for weight in weights[:2])]
+
+    for ours, theirs in zip(clipped(tallow), clipped(torch), strict=True):
+        np.testing.assert_allclose(ours, theirs, 1e-12, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "args"),
+    [("eye_", (3, 5), ()), ("dirac_", (6, 2, 3, 4), (2,)), ("dirac_", (2, 3, 3), ())],
+)
+def test_an_exact_initialiser_agrees_with_pytorch(name, shape, args):
+    ours, theirs = (getattr(f.nn.init, name)(f.ones(shape), *args) for f in (tallow, torch))
+    assert ours.tolist() == theirs.tolist()
+
+
+def public(package, test):
+    """The names that a package offers, which leaves out what it imports for its own use."""
+    return sorted(
+        name
+        for name, value in vars(package).items()
+        if test(value)
+        and name[0] != "_"
+        and name not in ("Tensor", "Sequence", "overridable")
+        and "tallow lacks" not in (value.__doc__ or "")
+    )
+
+
+CLASSES = public(tallow.nn, inspect.isclass)
 
 
 def test_every_layer_has_a_row():
-    containers = {"Module", "ModuleDict", "ModuleList", "Parameter", "Sequential"}
-    assert classes_of(tallow.nn) - containers == {row[0] for row in LAYERS}
+    containers = {
+        "Module",
+        "ModuleDict",
+        "ModuleList",
+        "ParameterDict",
+        "ParameterList",
+        "Sequential",
+    }
+    layers = {name for name in CLASSES if issubclass(getattr(tallow.nn, name), tallow.nn.Module)}
+    # These two need several devices or processes, and have tests of their own.
+    assert layers - containers - {"DataParallel", "SyncBatchNorm"} == {row[0] for row in LAYERS}
 
 
 def parameters_of(function):
     return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
 
 
-@pytest.mark.parametrize("name", sorted({row[0] for row in LAYERS}))
-def test_a_layer_takes_pytorchs_arguments(name):
-    ours, theirs = (parameters_of(getattr(f.nn, name).__init__) for f in (tallow, torch))
-    # PyTorch's Hardtanh still accepts two deprecated names, and its bare Module anything.
-    theirs = [p for p in theirs if p[0] not in ("min_value", "max_value")]
-    assert ours == theirs or getattr(torch.nn, name).__init__ is torch.nn.Module.__init__
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_class_takes_pytorchs_arguments(name):
+    ours, theirs = getattr(tallow.nn, name), getattr(torch.nn, name)
+    make = "__init__" if issubclass(ours, tallow.nn.Module) else "__new__"
+    assert parameters_of(getattr(ours, make)) == parameters_of(getattr(theirs, make))
+    if make == "__init__" and theirs.forward is not torch.nn.Module.forward:
+        assert parameters_of(ours.forward) == parameters_of(theirs.forward)
+    bases = {base.__name__ for base in theirs.__mro__}.intersection(CLASSES)
+    assert bases == {base.__name__ for base in ours.__mro__}.intersection(CLASSES)
+
+
+def documented_parameters(package, name):
+    """A function in C may have its signature only in the first line of its docstring."""
+    function = getattr(package, f"{name}_with_indices", None) or getattr(package, name)
+    if not inspect.isbuiltin(function) or function.__text_signature__:
+        return parameters_of(function)
+    text = re.search(r"\((.*?)\)\s*(->|\n)", function.__doc__.replace("\\*", "*"), re.DOTALL)[1]
+    return parameters_of(eval(f"lambda {' '.join(text.split())}: None"))
+
+
+PACKAGES = ["nn.functional", "nn.init", "nn.grad", "nn.utils", "nn.utils.parametrize"]
+PACKAGES += ["nn.utils.parametrizations", "nn.utils.rnn", "nn.parallel", "autograd.functional"]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_functions_take_pytorchs_arguments(package):
+    ours, theirs = (importlib.import_module(f"{root}.{package}") for root in ("tallow", "torch"))
+    names = getattr(ours, "__all__", None) or public(ours, callable)
+    different = {}
+    for name in (name for name in names if not inspect.isclass(getattr(ours, name))):
+        # The older name of an initialiser is a wrapper without a signature.
+        is_older = package == "nn.init" and hasattr(theirs, name + "_")
+        expected = documented_parameters(theirs, name + "_" * is_older)
+        got = documented_parameters(ours, name)
+        if [each for each in got if each in expected or each[0] != "out"] != expected:
+            different[name] = [
+                (p[0], p[2]) for p in (*got, *expected) if (p in got) != (p in expected)
+            ]
+    # Our batch_norm has two more defaults, and PyTorch's other two docstrings belie its parser.
+    known = {"batch_norm", "one_hot", "scaled_dot_product_attention"}
+    assert different.keys() == known.intersection(names), different
+
+
+def test_module_has_pytorchs_methods():
+    for name, method in vars(torch.nn.Module).items():
+        if inspect.isfunction(method) and name[0] != "_" and name not in ("ipu", "mtia", "xpu"):
+            # `state_dict` once took its keywords by position too.
+            expected = [p for p in parameters_of(method) if name != "state_dict" or p[0] != "args"]
+            assert name == "forward" or parameters_of(getattr(tallow.nn.Module, name)) == expected
 
 
 def train(framework, name, options, state=None):

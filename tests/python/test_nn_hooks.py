@@ -139,3 +139,48 @@ def test_a_backward_hook_that_outlives_its_module_says_so():
     del scale
     with pytest.raises(RuntimeError, match="no longer exists"):
         output.backward()
+
+
+def test_global_hooks_run_for_every_module_before_its_own():
+    model, log, hooks = nn.Sequential(nn.Tanh()), [], nn.modules.module
+    model.register_forward_hook(lambda *_: log.append("own"))
+    with (
+        hooks.register_module_forward_pre_hook(
+            lambda m, args: log.append(f"before {m._get_name()}")
+        ),
+        hooks.register_module_forward_hook(lambda m, args, y: log.append(f"after {m._get_name()}")),
+        hooks.register_module_full_backward_hook(lambda m, *_: log.append(f"back {m._get_name()}")),
+    ):
+        model(tallow.ones(1, requires_grad=True)).backward()
+    model(tallow.ones(1))
+    assert ", ".join(log) == (
+        "before Sequential, before Tanh, after Tanh, after Sequential, own, "
+        "back Tanh, back Sequential, own"
+    )
+
+
+def test_a_registration_hook_may_replace_a_new_member():
+    hooks = nn.modules.module
+    with hooks.register_module_buffer_registration_hook(lambda m, name, x: x.double()):
+        layer = nn.BatchNorm1d(2)
+    assert layer.running_mean.dtype == tallow.float64 and layer.weight.dtype == tallow.float32
+
+
+def test_the_older_backward_hook_serves_a_layer_that_works_in_place():
+    relu, x = nn.ReLU(inplace=True), tallow.tensor([1.0, 2, -3], requires_grad=True)
+    relu.register_backward_hook(lambda m, grad_input, grad_output: (grad_input[0].clamp(min=0),))
+    relu(x * 1).backward(tallow.tensor([-1.0, 5, 7]))
+    assert x.grad.tolist() == [0, 5, 0]
+
+
+def test_the_older_state_dict_hooks_may_replace_the_dict_and_do_without_the_module():
+    layer = nn.PReLU()
+    layer._register_state_dict_hook(lambda m, state, *_: {"slope": state["weight"] * 2})
+    layer._register_load_state_dict_pre_hook(
+        lambda state, *_: state.update(weight=state.pop("slope"))
+    )
+    layer.load_state_dict(layer.state_dict())
+    assert layer.weight.item() == 0.5
+    layer.register_state_dict_post_hook(lambda m, state, *_: state)
+    with pytest.raises(RuntimeError, match="returns None"):
+        layer.state_dict()

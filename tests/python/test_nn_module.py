@@ -288,3 +288,61 @@ def test_neither_a_graph_nor_a_path_keeps_a_module_alive():
     finally:
         gc.enable()
     output.sum().backward()
+
+
+def test_a_buffer_registers_itself_when_it_is_assigned():
+    module = nn.Module()
+    module.kept, module.spare = (
+        nn.Buffer(tallow.ones(1)),
+        nn.Buffer(tallow.ones(1), persistent=False),
+    )
+    assert list(module.state_dict()) == ["kept"] and len(list(module.buffers())) == 2
+    assert isinstance(module.kept, nn.Buffer) and not isinstance(tallow.ones(1), nn.Buffer)
+
+
+def test_a_submodule_is_set_by_its_path():
+    model = nn.Sequential(nn.Sequential(nn.Linear(1, 1)))
+    model.set_submodule("0.1", nn.Tanh())
+    assert isinstance(model[0][1], nn.Tanh)
+    for path, strict in (("0.2", True), ("0.0.weight", False), ("1.0", False)):
+        with pytest.raises(AttributeError):
+            model.set_submodule(path, nn.Tanh(), strict)
+
+
+def test_conversions_reach_every_tensor(sealed):
+    norm = nn.BatchNorm1d(2)
+    weight = norm.weight
+    assert all(x.is_shared() for x in norm.share_memory().state_dict().values())
+    assert {x.dtype for x in norm.type(tallow.DoubleTensor).state_dict().values()} == {
+        tallow.float64
+    }
+    assert {x.device for x in norm.to_empty(device=sealed).state_dict().values()} == {sealed}
+    assert norm.weight is weight
+
+
+def test_a_pickle_that_lacks_newer_tables_still_runs():
+    layer = nn.Tanh.__new__(nn.Tanh)
+    layer.__setstate__({"training": False})
+    layer.register_forward_hook(lambda module, args, y: y + 1)
+    assert layer(tallow.zeros(1)).item() == 1 and not layer.training
+
+
+def test_a_sequential_repeats_and_slices_as_its_own_class():
+    class Block(nn.Sequential):
+        pass
+
+    a, b = nn.Tanh(), nn.ReLU()
+    assert list(2 * Block(a, b)) == [a, b, a, b] and type(Block(a, b)[1:]) is Block
+
+
+def test_containers_of_parameters_register_their_tensors():
+    listed = nn.ParameterList([tallow.ones(1), "text"]).append(tallow.ones(2))
+    assert list(listed.state_dict()) == ["0", "2"] and listed[-2] == "text"
+    assert isinstance(listed[1:][1], nn.Parameter)
+    with pytest.raises(IndexError, match="index 3"):
+        listed[3]
+    named = nn.ParameterDict({"b": listed[0], "a": tallow.ones(2)}) | {"c": None}
+    assert list(named) == ["a", "b", "c"] and named.pop("b") is listed[0]
+    assert named.popitem() == ("c", None) and list(named.state_dict()) == ["a"]
+    with pytest.raises(KeyError):
+        named["training"]

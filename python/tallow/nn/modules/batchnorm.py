@@ -181,3 +181,10 @@ class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
     """A BatchNorm3d that learns `num_features` from its first input."""
 
     cls_to_become, _input_dims = BatchNorm3d, BatchNorm3d._input_dims
+
+
+def __getattr__(name: str) -> Any:
+    """PyTorch keeps SyncBatchNorm in this file, and programs and pickles look for it here."""
+    if name == "SyncBatchNorm":
+        return tallow.nn.SyncBatchNorm
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -386,9 +386,9 @@ class Module:
             for name, child in reversed(module._modules.items()):
                 pending.append((_join(path, name), child))
 
-    def modules(self) -> Iterator[Module]:
-        """This module and all beneath it, each once, parents first."""
-        return (module for _, module in self.named_modules())
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
+        """This module and all beneath it, parents first."""
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def _named_members(
         self,
