@@ -18,7 +18,7 @@ TL_API tl_tensor *tl_relu_(tl_tensor *input);
 
 /** 1 / (1 + exp(-input)).
  *
- * @python sigmoid|Tensor.sigmoid(input, *, out=None)
+ * @python sigmoid|special.expit|Tensor.sigmoid(input, *, out=None)
  * @python nn.functional.sigmoid(input)
  */
 TL_API tl_tensor *tl_sigmoid(tl_tensor *input);

@@ -7,11 +7,14 @@
 
 /** exp(input), scaled to sum to 1 along `dim`.
  *
- * @python softmax|Tensor.softmax|nn.functional.softmax(input, dim, dtype=None)
+ * @python softmax|Tensor.softmax|special.softmax(input, dim, dtype=None, *, out=None)
  */
 TL_API tl_tensor *tl_softmax(tl_tensor *input, int64_t dim, tl_dtype dtype);
 
-/** @python log_softmax|Tensor.log_softmax|nn.functional.log_softmax(input, dim, dtype=None) */
+/** The logarithm of softmax().
+ *
+ * @python log_softmax|Tensor.log_softmax|special.log_softmax(input, dim, dtype=None, *, out=None)
+ */
 TL_API tl_tensor *tl_log_softmax(tl_tensor *input, int64_t dim, tl_dtype dtype);
 
 #endif

@@ -227,7 +227,7 @@ fit convert(call_state *call, argument_kind kind, PyObject *object, argument *va
     case KIND_FORMAT: return format_in(object, &value->format) ? FITS : MISFITS;
     case KIND_LAYOUT: return is_strided(object) ? FITS : MISFITS;
     case KIND_DEVICE:
-        if (!is_device(object) && !PyUnicode_Check(object))
+        if (!is_device(object) && !PyUnicode_Check(object) && !PyLong_CheckExact(object))
             return MISFITS;
         return (value->device = device_for(object)) ? FITS : RAISED;
     case KIND_GENERATOR: return (value->generator = generator_in(object)) ? FITS : MISFITS;
@@ -253,7 +253,7 @@ const char *kind_phrase(argument_kind kind)
     case KIND_DTYPE: return "a dtype";
     case KIND_FORMAT: return "a memory format";
     case KIND_LAYOUT: return "strided, as tallow has no sparse tensors";
-    case KIND_DEVICE: return "a device or its name";
+    case KIND_DEVICE: return "a device, its name or its index";
     case KIND_GENERATOR: return "a Generator";
     }
     return "something else";

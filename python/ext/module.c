@@ -1,6 +1,7 @@
 /* tallow._C. Its state is the process's, as the core's is, so it can be loaded only once. */
 #include "autograd.h"
 #include "buffer.h"
+#include "distributed.h"
 #include "generated.h"
 
 static PyObject *intern_path(PyObject *module, PyObject *text)
@@ -74,7 +75,7 @@ PyMODINIT_FUNC PyInit__C(void)
          add_size_class(module) || add_tensor_class(module) || add_generated_functions(module) ||
          add_overrides(module) || add_result_functions(module) || add_buffer_functions(module) ||
          add_node_class(module) || add_hook_functions(module) || add_custom_functions(module) ||
-         add_backward_functions(module)))
+         add_backward_functions(module) || add_distributed_functions(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -4,7 +4,7 @@
 #include "tensor_object.h"
 
 static PyObject *dtypes[TL_F64 + 1], *formats[TL_CHANNELS_LAST_3D + 1];
-static PyObject *device_class, *the_cpu, *strided;
+static PyObject *device_class, *the_cpu, *strided, *type_slot;
 
 int load_value_types(void)
 {
@@ -17,6 +17,7 @@ int load_value_types(void)
     PyObject *types = PyImport_ImportModule("tallow._types");
     bool ok = types && (device_class = PyObject_GetAttrString(types, "device")) &&
               (the_cpu = PyObject_CallFunction(device_class, "s", "cpu")) &&
+              (type_slot = PyUnicode_InternFromString("_type")) &&
               (strided = PyObject_GetAttrString(types, "strided"));
     for (tl_dtype dtype = TL_BOOL; ok && dtype <= TL_F64; dtype++)
         ok = (dtypes[dtype] = PyObject_CallMethod(types, "dtype_named", "s", tl_dtype_name(dtype)));
@@ -56,10 +57,21 @@ bool is_device(PyObject *object)
     return Py_IS_TYPE(object, (PyTypeObject *)device_class);
 }
 
+/* Spares the commonest device a call into Python. */
+static bool names_the_cpu(PyObject *object)
+{
+    PyObject *name = is_device(object) ? PyObject_GetAttr(object, type_slot) : Py_NewRef(object);
+    bool is_cpu =
+        name && PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "cpu") == 0;
+    if (!name)
+        PyErr_Clear();
+    Py_XDECREF(name);
+    return is_cpu;
+}
+
 const tl_device *device_for(PyObject *object)
 {
-    if (object == the_cpu ||
-        (PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, "cpu") == 0))
+    if (object == the_cpu || names_the_cpu(object))
         return tl_device_named("cpu");
     PyObject *name = call_package("tallow._types", "device_name", "(O)", object);
     const char *text = name ? PyUnicode_AsUTF8(name) : NULL;

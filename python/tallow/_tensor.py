@@ -9,6 +9,9 @@ from tallow import _C, _types
 from tallow._C import Tensor
 from tallow._C._functions import isclose
 from tallow._overrides import attribute, dispatch, method, overridable, unchecked_method
+from tallow._tensor_reduce import norm as norm
+from tallow._tensor_reduce import std as std
+from tallow._tensor_reduce import var as var
 from tallow._types import layout
 from tallow.autograd import _engine
 from tallow.utils.hooks import RemovableHandle, handle_for
@@ -72,6 +75,8 @@ def __contains__(self: Tensor, element: Tensor | float) -> bool:
 
 @method
 def __pos__(self: Tensor) -> Tensor:
+    if self.dtype is _types.bool_:
+        raise RuntimeError("unary +: is not defined for bool")
     return self
 
 
@@ -105,76 +110,24 @@ def allclose(
 
 
 @method
-def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+def nonzero(input: Tensor, *, out: Tensor | None = None, as_tuple: bool = False) -> Any:
     """The indices of the nonzero elements: a row for each, or a tensor for each dimension."""
     if not as_tuple:
-        return _C._nonzero(input)
+        return _C._write_out("nonzero", _C._nonzero(input), out)
+    if out is not None:
+        raise TypeError("nonzero: takes `out` or as_tuple=True, but got both")
     indices = _C._nonzero(input)
     return indices.unbind(1) if input.ndim else (indices.new_zeros(len(indices)),)
 
 
 @overridable
-def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
+def where(
+    condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None
+) -> Any:
     """`input` where `condition` holds, and `other` elsewhere; given neither, where it holds."""
     if input is None and other is None:
-        return nonzero(condition, as_tuple=True)
-    return _C._where(condition, input, other)
-
-
-@method
-def norm(
-    input: Tensor,
-    p: float | str | None = "fro",
-    dim: int | Sequence[int] | None = None,
-    keepdim: bool = False,
-) -> Tensor:
-    """The vector p-norm, for any p. "fro" and None mean 2."""
-    if isinstance(p, str) and p != "fro":
-        raise RuntimeError(f"norm: p must be a number or 'fro', but got {p!r}")
-    return _C._norm(input, 2.0 if p is None or isinstance(p, str) else p, dim, keepdim)
-
-
-def _spread(
-    operator: Callable[..., Tensor],
-    input: Tensor,
-    dim: Any,
-    unbiased: bool | None,
-    keepdim: bool,
-    correction: float | None,
-) -> Tensor:
-    if isinstance(dim, bool):
-        dim, unbiased = None, dim
-    if unbiased is not None and correction is not None:
-        raise TypeError(f"{operator.__name__[1:]}: takes `unbiased` or `correction`, but got both")
-    if correction is None:
-        correction = float(unbiased is None or unbiased)
-    return operator(input, dim, correction, keepdim)
-
-
-@method
-def var(
-    input: Tensor,
-    dim: int | Sequence[int] | None = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> Tensor:
-    """The variance, divided by the count less `correction`, which is 1 unless not `unbiased`."""
-    return _spread(_C._var, input, dim, unbiased, keepdim, correction)
-
-
-@method
-def std(
-    input: Tensor,
-    dim: int | Sequence[int] | None = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> Tensor:
-    """The square root of var()."""
-    return _spread(_C._std, input, dim, unbiased, keepdim, correction)
+        return nonzero(condition, out=out, as_tuple=True)
+    return _C._write_out("where", _C._where(condition, input, other), out)
 
 
 @unchecked_method

@@ -97,6 +97,31 @@ typedef enum {
     TL_MAP_ADDCMUL, /* x + a y z */
     TL_MAP_ADDCDIV, /* x + a y / z */
 
+    /* Rarer ones. Of x, in floating point: */
+    TL_MAP_TAN,
+    TL_MAP_ASIN,
+    TL_MAP_ACOS,
+    TL_MAP_ATAN,
+    TL_MAP_SINH,
+    TL_MAP_COSH,
+    TL_MAP_ASINH,
+    TL_MAP_ACOSH,
+    TL_MAP_ATANH,
+    TL_MAP_EXP2,
+    TL_MAP_ERFC,
+    TL_MAP_ERFINV,
+
+    /* Of x and y, in floating point. FMOD is in integers too. */
+    TL_MAP_ATAN2,
+    TL_MAP_HYPOT,
+    TL_MAP_COPYSIGN,
+    TL_MAP_LOGADDEXP,
+    TL_MAP_FMOD, /* with the sign of x */
+
+    /* Of x and y, in integers. A count y outside [0, 64) shifts out every bit. */
+    TL_MAP_BITWISE_LEFT_SHIFT,
+    TL_MAP_BITWISE_RIGHT_SHIFT,
+
     TL_MAP_COUNT,
 } tl_map_function;
 

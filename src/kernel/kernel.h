@@ -36,6 +36,11 @@ typedef enum {
     TL_KERNEL_SOFTMAX_GRAD,
     /* matmul.h */
     TL_KERNEL_MATMUL,
+    /* factor.h */
+    TL_KERNEL_QR,
+    TL_KERNEL_SVD,
+    TL_KERNEL_SOLVE,
+    TL_KERNEL_DETERMINANT,
     /* conv.h */
     TL_KERNEL_CONV_FORWARD,
     TL_KERNEL_CONV_INPUT_GRAD,

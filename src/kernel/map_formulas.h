@@ -62,6 +62,7 @@ TL_FORMULA int64_t tl_map_integers(const tl_map_params *params, int64_t x, int64
     case TL_MAP_FLOOR_DIV: return tl_quotient(x, y) - tl_rounds_down(x, y);
     case TL_MAP_TRUNC_DIV: return tl_quotient(x, y);
     case TL_MAP_REMAINDER: return tl_leftover(x, y) + (tl_rounds_down(x, y) ? y : 0);
+    case TL_MAP_FMOD: return tl_leftover(x, y);
     case TL_MAP_POW: return tl_integer_power(x, y);
     case TL_MAP_MAXIMUM: return tl_greater(x, y);
     case TL_MAP_MINIMUM: return tl_lesser(x, y);
@@ -75,7 +76,9 @@ TL_FORMULA int64_t tl_map_integers(const tl_map_params *params, int64_t x, int64
     case TL_MAP_LOGICAL_OR: return x || y;
     case TL_MAP_LOGICAL_XOR: return !x != !y;
     case TL_MAP_BITWISE_AND: return x & y;
+    case TL_MAP_BITWISE_LEFT_SHIFT: return (uint64_t)y < 64 ? (int64_t)((uint64_t)x << y) : 0;
     case TL_MAP_BITWISE_OR: return x | y;
+    case TL_MAP_BITWISE_RIGHT_SHIFT: return x >> ((uint64_t)y < 64 ? y : 63);
     case TL_MAP_BITWISE_XOR: return x ^ y;
     case TL_MAP_WHERE: return x ? y : z;
     default: return x; /* the four roundings */
@@ -113,6 +116,22 @@ TL_FORMULA tl_real tl_normal_cdf(tl_real x)
 TL_FORMULA tl_real tl_normal_density(tl_real x)
 {
     return exp(-x * x / 2) * (tl_real)(M_2_SQRTPI * M_SQRT1_2 / 2);
+}
+
+/* Winitzki's estimate is good to three digits, and each of Halley's steps triples them. */
+TL_FORMULA tl_real tl_real_erfinv(tl_real x)
+{
+    tl_real size = fabs(x), fit = (tl_real)0.147;
+    if (!(size < 1))
+        return size == 1 ? x * INFINITY : NAN;
+    tl_real tail = -log((1 - size) * (1 + size)), shift = (tl_real)M_2_PI / fit - tail / 2;
+    tl_real y = sqrt(fabs(sqrt(shift * shift + tail / fit) - shift));
+    for (int i = 0; i < 3; i++) {
+        tl_real excess = size < (tl_real)0.5 ? erf(y) - size : (1 - size) - erfc(y);
+        tl_real step = excess * exp(y * y) / (tl_real)M_2_SQRTPI;
+        y -= step / (1 + y * step);
+    }
+    return copysign(y, x);
 }
 
 TL_FORMULA tl_real tl_real_remainder(tl_real x, tl_real y)
@@ -163,6 +182,18 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_LOG10: return log10(x);
     case TL_MAP_SIN: return sin(x);
     case TL_MAP_COS: return cos(x);
+    case TL_MAP_TAN: return tan(x);
+    case TL_MAP_ASIN: return asin(x);
+    case TL_MAP_ACOS: return acos(x);
+    case TL_MAP_ATAN: return atan(x);
+    case TL_MAP_SINH: return sinh(x);
+    case TL_MAP_COSH: return cosh(x);
+    case TL_MAP_ASINH: return asinh(x);
+    case TL_MAP_ACOSH: return acosh(x);
+    case TL_MAP_ATANH: return atanh(x);
+    case TL_MAP_EXP2: return exp2(x);
+    case TL_MAP_ERFC: return erfc(x);
+    case TL_MAP_ERFINV: return tl_real_erfinv(x);
     case TL_MAP_TANH: return tanh(x);
     case TL_MAP_SIGMOID: return tl_real_sigmoid(x);
     case TL_MAP_ERF: return erf(x);
@@ -185,6 +216,7 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_FLOOR_DIV: return tl_real_floor_div(x, y);
     case TL_MAP_TRUNC_DIV: return trunc(tl_narrowed(x / y, dtype));
     case TL_MAP_REMAINDER: return tl_real_remainder(x, y);
+    case TL_MAP_FMOD: return fmod(x, y);
     case TL_MAP_POW: return pow(x, y);
     case TL_MAP_MAXIMUM: return x > y || isnan(x) ? x : y;
     case TL_MAP_MINIMUM: return x < y || isnan(x) ? x : y;
@@ -199,6 +231,10 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_LOGICAL_XOR: return (x != 0) != (y != 0);
 
     case TL_MAP_DIV: return x / y;
+    case TL_MAP_ATAN2: return atan2(x, y);
+    case TL_MAP_HYPOT: return hypot(x, y);
+    case TL_MAP_COPYSIGN: return copysign(x, y);
+    case TL_MAP_LOGADDEXP: return fmax(x, y) + log1p(exp(x == y ? 0 : -fabs(x - y)));
     case TL_MAP_ADD_SCALED: return x + a * y;
     case TL_MAP_RELU_GRAD: return y <= 0 ? 0 : x;
     case TL_MAP_LEAKY_RELU_GRAD: return y > 0 ? x : a * x;

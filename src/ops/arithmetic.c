@@ -57,6 +57,9 @@ static tl_tensor *add_multiple(tl_tensor *target, tl_tensor *input, tl_tensor *o
 {
     if (!TL_PRESENT(input, other, alpha))
         return NULL;
+    if (alpha->layout.ndim > 0)
+        return tl_fail_null(TL_ERR_TYPE, "alpha has shape %s, but must be a number",
+                            tl_shape_phrase(alpha).text);
     tl_dtype common = tl_result_dtype(TL_TENSORS(input, other));
     bool is_real = tl_is_floating(common);
     if (!is_real && tl_check_kind(alpha, "for integer operands, alpha", TL_INTEGRAL))
@@ -167,6 +170,33 @@ tl_tensor *tl_abs_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&abs_op, input));
 }
 
+static tl_tensor *copysign_grad(const tl_derivation *d, int input)
+{
+    if (input == 1)
+        return tl_input_zeros(d, input);
+    tl_tensor *x = d->saved[TL_SAVED_X];
+    return tl_mul(d->grad, tl_mul(tl_sign(x), tl_sign(tl_copysign(x, d->saved[TL_SAVED_Y]))));
+}
+
+static const tl_elementwise_op copysign_op = {
+    .derivative = {"CopysignBackward0", copysign_grad},
+    .function = TL_MAP_COPYSIGN,
+    .gives = TL_GIVES_REAL,
+    .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y},
+};
+
+tl_tensor *tl_copysign(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("copysign");
+    return TL_RESULT(tl_binary(&copysign_op, input, other));
+}
+
+tl_tensor *tl_copysign_(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("copysign_");
+    return TL_RESULT(tl_binary_in_place(&copysign_op, input, other));
+}
+
 static tl_tensor *lerp_grad(const tl_derivation *d, int input)
 {
     if (input == 2)
@@ -214,19 +244,36 @@ static tl_tensor *addcmul_grad(const tl_derivation *d, int input)
 static const tl_elementwise_op addcmul_op = {
     .derivative = {"AddcmulBackward0", addcmul_grad},
     .function = TL_MAP_ADDCMUL,
-    .refuses = TL_INTEGRAL,
+    .refuses = TL_BOOLEAN,
     .uses = {0, TL_USES_Z, TL_USES_Y},
 };
+
+static bool are_integers(tl_tensors operands)
+{
+    return tl_all_present(operands) && tl_kind_of(tl_result_dtype(operands)) == TL_INTEGER;
+}
+
+static tl_tensor *integer_term(tl_tensor *tensor1, tl_tensor *tensor2, double value,
+                               tl_tensor *input)
+{
+    tl_dtype dtype = tl_result_dtype(TL_TENSORS(input, tensor1, tensor2));
+    tl_tensor *product = tl_mul(tl_cast(tensor1, dtype), tl_cast(tensor2, dtype));
+    return tl_mul(product, tl_integer(tl_real_to_integer(value)));
+}
 
 tl_tensor *tl_addcmul(tl_tensor *input, tl_tensor *tensor1, tl_tensor *tensor2, double value)
 {
     TL_OPERATOR("addcmul");
+    if (are_integers(TL_TENSORS(input, tensor1, tensor2)))
+        return TL_RESULT(tl_add(input, integer_term(tensor1, tensor2, value, input)));
     return TL_RESULT(tl_elementwise(&addcmul_op, TL_TENSORS(input, tensor1, tensor2), value, 0));
 }
 
 tl_tensor *tl_addcmul_(tl_tensor *input, tl_tensor *tensor1, tl_tensor *tensor2, double value)
 {
     TL_OPERATOR("addcmul_");
+    if (are_integers(TL_TENSORS(input, tensor1, tensor2)))
+        return TL_RESULT(tl_add_(input, integer_term(tensor1, tensor2, value, input)));
     return TL_RESULT(
         tl_elementwise_into(input, &addcmul_op, TL_TENSORS(input, tensor1, tensor2), value, 0));
 }

@@ -1,4 +1,6 @@
 /* Operators that choose, for each element, among their operands. */
+#include <float.h>
+
 #include "ops/elementwise.h"
 
 static tl_tensor *where_grad(const tl_derivation *d, int input)
@@ -103,6 +105,18 @@ tl_tensor *tl_minimum(tl_tensor *input, tl_tensor *other)
     return TL_RESULT(tl_binary(&minimum_op, input, other));
 }
 
+tl_tensor *tl_fmax(tl_tensor *input, tl_tensor *other)
+{
+    TL_OPERATOR("fmax");
+    return TL_RESULT(tl_where(tl_logical_or(tl_ge(input, other), tl_isnan(other)), input, other));
+}
+
+tl_tensor *tl_fmin(tl_tensor *input, tl_tensor *other)
+{
+    TL_OPERATOR("fmin");
+    return TL_RESULT(tl_where(tl_logical_or(tl_le(input, other), tl_isnan(other)), input, other));
+}
+
 static tl_tensor *clamp_min_grad(const tl_derivation *d, int input)
 {
     return tl_where(input == 0 ? tl_ge(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
@@ -168,4 +182,33 @@ tl_tensor *tl_clamp_(tl_tensor *input, tl_operand *min, tl_operand *max)
     const tl_elementwise_op *op = max == TL_NONE ? &clamp_min_op : &clamp_max_op;
     return TL_RESULT(
         tl_elementwise_into(input, op, TL_TENSORS(source, max == TL_NONE ? min : max), 0, 0));
+}
+
+static double largest_finite(tl_dtype dtype)
+{
+    return dtype == TL_F64    ? DBL_MAX
+           : dtype == TL_F32  ? FLT_MAX
+           : dtype == TL_BF16 ? 0x1.FEp127
+                              : 0x1.FFCp15;
+}
+
+tl_tensor *tl_nan_to_num(tl_tensor *input, tl_optional_real nan, tl_optional_real posinf,
+                         tl_optional_real neginf)
+{
+    TL_OPERATOR("nan_to_num");
+    if (!tl_is_floating_point(input))
+        return TL_RESULT(tl_clone(input, TL_PRESERVE_FORMAT));
+    double largest = largest_finite(input->dtype);
+    tl_tensor *x = tl_where(tl_isnan(input), tl_number(nan.given ? nan.value : 0), input);
+    x = tl_where(tl_isposinf(input), tl_number(posinf.given ? posinf.value : largest), x);
+    return TL_RESULT(
+        tl_where(tl_isneginf(input), tl_number(neginf.given ? neginf.value : -largest), x));
+}
+
+tl_tensor *tl_nan_to_num_(tl_tensor *input, tl_optional_real nan, tl_optional_real posinf,
+                          tl_optional_real neginf)
+{
+    TL_OPERATOR("nan_to_num_");
+    return TL_RESULT(tl_overwrite(
+        input, tl_nan_to_num(tl_old_value(input, TL_NO_TENSORS), nan, posinf, neginf)));
 }

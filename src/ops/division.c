@@ -109,44 +109,100 @@ static const tl_elementwise_op remainder_op = {
     .uses = {0, TL_USES_X | TL_USES_Y},
 };
 
-static tl_tensor *divide_with_rounding(const tl_elementwise_op *op, tl_tensor *input,
-                                       tl_tensor *other)
+static tl_tensor *fmod_grad(const tl_derivation *d, int input)
+{
+    return input == 0 ? d->grad
+                      : tl_neg(tl_mul(d->grad, tl_div_rounded(d->saved[TL_SAVED_X],
+                                                              d->saved[TL_SAVED_Y], "trunc")));
+}
+
+static const tl_elementwise_op fmod_op = {
+    .derivative = {"FmodBackward0", fmod_grad},
+    .function = TL_MAP_FMOD,
+    .refuses = TL_BOOLEAN,
+    .uses = {0, TL_USES_X | TL_USES_Y},
+};
+
+static tl_status check_divisor(tl_tensor *input, tl_tensor *other)
 {
     if (!TL_PRESENT(input, other))
-        return NULL;
-    if (!tl_is_floating(tl_result_dtype(TL_TENSORS(input, other))) && input->numel > 0) {
-        double nonzero = tl_item(tl_count_nonzero(other, TL_NO_INTS));
-        if (isnan(nonzero))
-            return NULL;
-        if (nonzero != (double)other->numel)
-            return tl_fail_null(TL_ERR_ARGUMENT,
-                                "ZeroDivisionError: the integer divisor %s holds a zero",
-                                tl_shape_phrase(other).text);
-    }
-    return tl_binary(op, input, other);
+        return tl_failure();
+    if (tl_is_floating(tl_result_dtype(TL_TENSORS(input, other))) || input->numel == 0)
+        return TL_OK;
+    bool is_safe;
+    TL_TRY(tl_read_truth(tl_all(other, TL_NO_INTS, false), &is_safe));
+    return is_safe
+               ? TL_OK
+               : tl_fail(TL_ERR_ARGUMENT, "ZeroDivisionError: the integer divisor %s holds a zero",
+                         tl_shape_phrase(other).text);
+}
+
+static tl_tensor *divide(const tl_elementwise_op *op, tl_tensor *input, tl_tensor *other)
+{
+    return !op || check_divisor(input, other) ? NULL : tl_binary(op, input, other);
+}
+
+static tl_tensor *divide_in_place(const tl_elementwise_op *op, tl_tensor *input, tl_tensor *other)
+{
+    return !op || check_divisor(input, other) ? NULL : tl_binary_in_place(op, input, other);
+}
+
+static const tl_elementwise_op *rounding_named(const char *mode)
+{
+    if (strcmp(mode, "floor") == 0)
+        return &floor_div_op;
+    if (strcmp(mode, "trunc") == 0)
+        return &trunc_div_op;
+    return tl_fail_null(TL_ERR_ARGUMENT,
+                        "rounding_mode is \"%s\", but must be \"floor\" or \"trunc\"", mode);
 }
 
 tl_tensor *tl_div_rounded(tl_operand *input, tl_operand *other, const char *rounding_mode)
 {
     TL_OPERATOR("div");
-    if (!rounding_mode)
-        return TL_RESULT(tl_div(input, other));
-    bool floors = strcmp(rounding_mode, "floor") == 0;
-    if (!floors && strcmp(rounding_mode, "trunc") != 0)
-        return tl_fail_null(TL_ERR_ARGUMENT,
-                            "rounding_mode is \"%s\", but must be \"floor\" or \"trunc\"",
-                            rounding_mode);
-    return TL_RESULT(divide_with_rounding(floors ? &floor_div_op : &trunc_div_op, input, other));
+    return TL_RESULT(rounding_mode ? divide(rounding_named(rounding_mode), input, other)
+                                   : tl_div(input, other));
+}
+
+tl_tensor *tl_div_rounded_(tl_tensor *input, tl_operand *other, const char *rounding_mode)
+{
+    TL_OPERATOR("div_");
+    return TL_RESULT(rounding_mode ? divide_in_place(rounding_named(rounding_mode), input, other)
+                                   : tl_div_(input, other));
 }
 
 tl_tensor *tl_floor_divide(tl_operand *input, tl_operand *other)
 {
     TL_OPERATOR("floor_divide");
-    return TL_RESULT(divide_with_rounding(&floor_div_op, input, other));
+    return TL_RESULT(divide(&floor_div_op, input, other));
+}
+
+tl_tensor *tl_floor_divide_(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("floor_divide_");
+    return TL_RESULT(divide_in_place(&floor_div_op, input, other));
 }
 
 tl_tensor *tl_remainder(tl_operand *input, tl_operand *other)
 {
     TL_OPERATOR("remainder");
-    return TL_RESULT(divide_with_rounding(&remainder_op, input, other));
+    return TL_RESULT(divide(&remainder_op, input, other));
+}
+
+tl_tensor *tl_remainder_(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("remainder_");
+    return TL_RESULT(divide_in_place(&remainder_op, input, other));
+}
+
+tl_tensor *tl_fmod(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("fmod");
+    return TL_RESULT(divide(&fmod_op, input, other));
+}
+
+tl_tensor *tl_fmod_(tl_tensor *input, tl_operand *other)
+{
+    TL_OPERATOR("fmod_");
+    return TL_RESULT(divide_in_place(&fmod_op, input, other));
 }

@@ -33,6 +33,18 @@ tl_dtype tl_result_dtype(tl_tensors operands)
     return merge_groups(with_dims, merge_groups(without_dims, numbers));
 }
 
+tl_dtype tl_real_result_dtype(tl_tensors operands)
+{
+    tl_dtype common = tl_result_dtype(operands);
+    return tl_is_floating(common) ? common : tl_default_dtype();
+}
+
+tl_dtype tl_result_type(tl_operand *tensor, tl_operand *other)
+{
+    TL_OPERATOR("result_type");
+    return TL_PRESENT(tensor, other) ? tl_result_dtype(TL_TENSORS(tensor, other)) : TL_DTYPE_AUTO;
+}
+
 /* The commonest case, which needs no broadcasting and no promotion. */
 static bool are_alike(tl_tensors operands)
 {
@@ -160,23 +172,12 @@ tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, doub
         &(tl_recipe){&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)});
 }
 
-static tl_status check_fit(const map_plan *plan, const tl_tensor *target)
-{
-    if (!tl_ints_equal(tl_dims_ints(&plan->shape), tl_shape_of(target)))
-        return tl_fail(
-            TL_ERR_SHAPE, "the result has shape %s, which cannot be written in place to %s",
-            tl_ints_phrase(tl_dims_ints(&plan->shape)).text, tl_shape_phrase(target).text);
-    if (tl_kind_of(plan->result) > tl_kind_of(target->dtype))
-        return tl_fail(TL_ERR_DTYPE, "the result is %s, which cannot be written in place to %s",
-                       tl_dtype_name(plan->result), tl_dtype_name(target->dtype));
-    return TL_OK;
-}
-
 tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, tl_tensors operands,
                                double a, double b)
 {
     map_plan plan;
-    if (!TL_PRESENT(target) || plan_map(&plan, op, operands, a, b) || check_fit(&plan, target) ||
+    if (!TL_PRESENT(target) || plan_map(&plan, op, operands, a, b) ||
+        tl_check_fits_in_place(tl_dims_ints(&plan.shape), plan.result, target) ||
         tl_check_write(target, operands))
         return NULL;
     tl_tensor *saved[MOST_OPERANDS + 1];

@@ -50,6 +50,9 @@ static inline const tl_map_params *tl_params_of(const tl_derivation *d)
  * numbers, and a lesser group matters only if it is of a higher kind. */
 tl_dtype tl_result_dtype(tl_tensors operands);
 
+/* The same, but the default dtype in place of an integer one. */
+tl_dtype tl_real_result_dtype(tl_tensors operands);
+
 static inline tl_tensor *tl_unary(const tl_elementwise_op *op, tl_tensor *x)
 {
     return tl_elementwise(op, TL_TENSORS(x), 0, 0);

@@ -1,7 +1,7 @@
 /* Maxima, minima and sorting. */
 #include "ops/reduction.h"
 
-static tl_status check_has_elements(const tl_tensor *input, tl_ints dims, const tl_reduction *plan)
+tl_status tl_check_has_elements(const tl_tensor *input, tl_ints dims, const tl_reduction *plan)
 {
     if (plan->count > 0)
         return TL_OK;
@@ -9,21 +9,22 @@ static tl_status check_has_elements(const tl_tensor *input, tl_ints dims, const 
                    "input %s has no elements to choose from", tl_shape_phrase(input).text);
 }
 
-static tl_tensor *extreme_grad(const tl_derivation *d, int input)
+tl_tensor *tl_shared_grad(const tl_derivation *d, int input)
 {
     tl_tensor *x = d->saved[0], *extreme = tl_unreduce(d, d->saved[1]);
-    tl_tensor *wins = tl_logical_or(tl_eq(x, extreme), tl_isnan(x));
+    tl_tensor *wins =
+        tl_logical_or(tl_eq(x, extreme), tl_logical_and(tl_isnan(x), tl_isnan(extreme)));
     tl_tensor *winners = tl_sum_to_size(wins, tl_shape(extreme));
     return tl_where(wins, tl_div(tl_unreduce(d, d->grad), winners), tl_number(0));
 }
 
-static const tl_derivative amax_derivative = {"AmaxBackward0", extreme_grad};
-static const tl_derivative amin_derivative = {"AminBackward0", extreme_grad};
+static const tl_derivative amax_derivative = {"AmaxBackward0", tl_shared_grad};
+static const tl_derivative amin_derivative = {"AminBackward0", tl_shared_grad};
 
 static tl_tensor *extreme(tl_tensor *input, tl_ints dim, bool keepdim, bool largest)
 {
     tl_reduction plan;
-    if (tl_plan_reduction(input, dim, keepdim, &plan) || check_has_elements(input, dim, &plan))
+    if (tl_plan_reduction(input, dim, keepdim, &plan) || tl_check_has_elements(input, dim, &plan))
         return NULL;
     tl_tensor *result =
         tl_reduce(input, &plan, largest ? TL_REDUCE_MAX : TL_REDUCE_MIN, input->dtype);
@@ -42,6 +43,14 @@ tl_tensor *tl_amin(tl_tensor *input, tl_ints dim, bool keepdim)
 {
     TL_OPERATOR("amin");
     return TL_RESULT(extreme(input, dim, keepdim, false));
+}
+
+tl_tensors tl_aminmax(tl_tensor *input, tl_optional_int dim, bool keepdim)
+{
+    TL_OPERATOR("aminmax");
+    tl_ints dims = {&dim.value, dim.given};
+    return TL_LIST_RESULT(tl_list_of(
+        TL_TENSORS(extreme(input, dims, keepdim, false), extreme(input, dims, keepdim, true))));
 }
 
 /* Each gradient goes back to the place that its value came from. */
@@ -68,7 +77,7 @@ static tl_selection find_extreme(tl_tensor *input, int64_t dim, bool keepdim, bo
 {
     tl_reduction plan;
     if (tl_plan_reduction(input, TL_INTS(dim), keepdim, &plan) ||
-        check_has_elements(input, TL_INTS(dim), &plan))
+        tl_check_has_elements(input, TL_INTS(dim), &plan))
         return no_selection;
     if (input->layout.ndim == 0)
         return only_element(input);
@@ -142,6 +151,18 @@ tl_selection tl_sort(tl_tensor *input, int64_t dim, bool descending, bool stable
                               : sort_into(tl_new_like(input, input->dtype),
                                           tl_new_like(input, TL_I64), input, &plan, descending);
     return TL_SELECTION_RESULT(sorted.values, sorted.indices);
+}
+
+tl_tensor *tl_argsort(tl_tensor *input, int64_t dim, bool descending, bool stable)
+{
+    TL_OPERATOR("argsort");
+    return TL_RESULT(tl_sort(tl_detach(input), dim, descending, stable).indices);
+}
+
+tl_tensor *tl_msort(tl_tensor *input)
+{
+    TL_OPERATOR("msort");
+    return TL_RESULT(tl_sort(input, 0, false, true).values);
 }
 
 tl_selection tl_topk(tl_tensor *input, int64_t k, int64_t dim, bool largest, bool sorted)

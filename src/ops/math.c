@@ -1,4 +1,4 @@
-/* Powers and the elementary functions. */
+/* Powers, exponentials and logarithms. */
 #include "ops/elementwise.h"
 
 /* y x^(y - 1), and 0 where y is 0, although 0^-1 is infinite. */
@@ -69,6 +69,12 @@ tl_tensor *tl_square(tl_tensor *input)
     return TL_RESULT(tl_pow(input, tl_integer(2)));
 }
 
+tl_tensor *tl_square_(tl_tensor *input)
+{
+    TL_OPERATOR("square_");
+    return TL_RESULT(tl_pow_(input, tl_integer(2)));
+}
+
 static tl_tensor *sqrt_grad(const tl_derivation *d, int input)
 {
     return tl_div(d->grad, tl_add(d->saved[TL_SAVED_OUTPUT], d->saved[TL_SAVED_OUTPUT]));
@@ -110,6 +116,12 @@ tl_tensor *tl_rsqrt(tl_tensor *input)
 {
     TL_OPERATOR("rsqrt");
     return TL_RESULT(tl_unary(&rsqrt_op, input));
+}
+
+tl_tensor *tl_rsqrt_(tl_tensor *input)
+{
+    TL_OPERATOR("rsqrt_");
+    return TL_RESULT(tl_unary_in_place(&rsqrt_op, input));
 }
 
 static tl_tensor *exp_grad(const tl_derivation *d, int input)
@@ -154,6 +166,12 @@ tl_tensor *tl_expm1(tl_tensor *input)
     return TL_RESULT(tl_unary(&expm1_op, input));
 }
 
+tl_tensor *tl_expm1_(tl_tensor *input)
+{
+    TL_OPERATOR("expm1_");
+    return TL_RESULT(tl_unary_in_place(&expm1_op, input));
+}
+
 static tl_tensor *log_grad(const tl_derivation *d, int input)
 {
     return tl_div(d->grad, d->saved[TL_SAVED_X]);
@@ -196,6 +214,12 @@ tl_tensor *tl_log1p(tl_tensor *input)
     return TL_RESULT(tl_unary(&log1p_op, input));
 }
 
+tl_tensor *tl_log1p_(tl_tensor *input)
+{
+    TL_OPERATOR("log1p_");
+    return TL_RESULT(tl_unary_in_place(&log1p_op, input));
+}
+
 static tl_tensor *log2_grad(const tl_derivation *d, int input)
 {
     return tl_div(tl_mul(d->grad, tl_number(M_LOG2E)), d->saved[TL_SAVED_X]);
@@ -212,6 +236,12 @@ tl_tensor *tl_log2(tl_tensor *input)
 {
     TL_OPERATOR("log2");
     return TL_RESULT(tl_unary(&log2_op, input));
+}
+
+tl_tensor *tl_log2_(tl_tensor *input)
+{
+    TL_OPERATOR("log2_");
+    return TL_RESULT(tl_unary_in_place(&log2_op, input));
 }
 
 static tl_tensor *log10_grad(const tl_derivation *d, int input)
@@ -232,57 +262,32 @@ tl_tensor *tl_log10(tl_tensor *input)
     return TL_RESULT(tl_unary(&log10_op, input));
 }
 
-static tl_tensor *sin_grad(const tl_derivation *d, int input)
+tl_tensor *tl_log10_(tl_tensor *input)
 {
-    return tl_mul(d->grad, tl_cos(d->saved[TL_SAVED_X]));
+    TL_OPERATOR("log10_");
+    return TL_RESULT(tl_unary_in_place(&log10_op, input));
 }
 
-static const tl_elementwise_op sin_op = {
-    .derivative = {"SinBackward0", sin_grad},
-    .function = TL_MAP_SIN,
+static tl_tensor *exp2_grad(const tl_derivation *d, int input)
+{
+    return tl_mul(tl_mul(d->grad, tl_number(M_LN2)), d->saved[TL_SAVED_OUTPUT]);
+}
+
+static const tl_elementwise_op exp2_op = {
+    .derivative = {"Exp2Backward0", exp2_grad},
+    .function = TL_MAP_EXP2,
     .gives = TL_GIVES_REAL,
-    .uses = {TL_USES_X},
+    .uses = {TL_USES_OUTPUT},
 };
 
-tl_tensor *tl_sin(tl_tensor *input)
+tl_tensor *tl_exp2(tl_tensor *input)
 {
-    TL_OPERATOR("sin");
-    return TL_RESULT(tl_unary(&sin_op, input));
+    TL_OPERATOR("exp2");
+    return TL_RESULT(tl_unary(&exp2_op, input));
 }
 
-static tl_tensor *cos_grad(const tl_derivation *d, int input)
+tl_tensor *tl_exp2_(tl_tensor *input)
 {
-    return tl_neg(tl_mul(d->grad, tl_sin(d->saved[TL_SAVED_X])));
-}
-
-static const tl_elementwise_op cos_op = {
-    .derivative = {"CosBackward0", cos_grad},
-    .function = TL_MAP_COS,
-    .gives = TL_GIVES_REAL,
-    .uses = {TL_USES_X},
-};
-
-tl_tensor *tl_cos(tl_tensor *input)
-{
-    TL_OPERATOR("cos");
-    return TL_RESULT(tl_unary(&cos_op, input));
-}
-
-static tl_tensor *erf_grad(const tl_derivation *d, int input)
-{
-    return tl_mul(tl_mul(d->grad, tl_number(M_2_SQRTPI)),
-                  tl_exp(tl_neg(tl_square(d->saved[TL_SAVED_X]))));
-}
-
-static const tl_elementwise_op erf_op = {
-    .derivative = {"ErfBackward0", erf_grad},
-    .function = TL_MAP_ERF,
-    .gives = TL_GIVES_REAL,
-    .uses = {TL_USES_X},
-};
-
-tl_tensor *tl_erf(tl_tensor *input)
-{
-    TL_OPERATOR("erf");
-    return TL_RESULT(tl_unary(&erf_op, input));
+    TL_OPERATOR("exp2_");
+    return TL_RESULT(tl_unary_in_place(&exp2_op, input));
 }

@@ -154,6 +154,16 @@ tl_tensor *tl_dot(tl_tensor *input, tl_tensor *tensor)
     return TL_RESULT(matmul_of_rank(input, tensor, 1));
 }
 
+static tl_tensor *with_bias(tl_tensor *output, tl_tensor *bias)
+{
+    if (!output || bias == TL_NONE)
+        return output;
+    if (!tl_broadcasts_to(tl_shape_of(bias), tl_shape_of(output)))
+        return tl_fail_null(TL_ERR_SHAPE, "bias is %s, but must broadcast to the result's %s",
+                            tl_shape_phrase(bias).text, tl_shape_phrase(output).text);
+    return tl_add(output, bias);
+}
+
 tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias)
 {
     TL_OPERATOR("linear");
@@ -161,6 +171,8 @@ tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias)
         tl_check_same_dtype(input, weight, "weight") || tl_check_same_dtype(input, bias, "bias"))
         return NULL;
     int ndim = input->layout.ndim;
+    if (ndim > 0 && weight->layout.ndim == 1)
+        return TL_RESULT(with_bias(tl_matmul(input, weight), bias));
     if (ndim == 0 || weight->layout.ndim != 2)
         return tl_fail_null(TL_ERR_SHAPE,
                             "got input %s and weight %s, but needs [..., in features] and [out "
@@ -171,10 +183,8 @@ tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias)
                             "input %s has %" PRId64 " features, but weight %s needs %" PRId64,
                             tl_shape_phrase(input).text, input->layout.shape[ndim - 1],
                             tl_shape_phrase(weight).text, weight->layout.shape[1]);
-    if (!tl_broadcasts_to(tl_shape(bias), TL_INTS(weight->layout.shape[0])))
-        return tl_fail_null(TL_ERR_SHAPE, "bias is %s, but weight %s needs [%" PRId64 "]",
-                            tl_shape_phrase(bias).text, tl_shape_phrase(weight).text,
-                            weight->layout.shape[0]);
-    tl_tensor *output = rows_times_matrix(tl_widen(input), tl_t(tl_widen(weight)), tl_widen(bias));
-    return TL_RESULT(tl_cast(output, input->dtype));
+    bool is_fused = tl_broadcasts_to(tl_shape(bias), TL_INTS(weight->layout.shape[0]));
+    tl_tensor *output = rows_times_matrix(tl_widen(input), tl_t(tl_widen(weight)),
+                                          is_fused ? tl_widen(bias) : TL_NONE);
+    return TL_RESULT(tl_cast(with_bias(output, is_fused ? TL_NONE : bias), input->dtype));
 }

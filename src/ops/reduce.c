@@ -124,6 +124,24 @@ tl_tensor *tl_mean(tl_tensor *input)
     return TL_RESULT(tl_mean_over(input, TL_NO_INTS, false, TL_DTYPE_AUTO));
 }
 
+tl_tensor *tl_nansum(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("nansum");
+    return TL_RESULT(
+        tl_sum_over(tl_masked_fill(input, tl_isnan(input), tl_integer(0)), dim, keepdim, dtype));
+}
+
+tl_tensor *tl_nanmean(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("nanmean");
+    tl_tensor *x = dtype ? tl_cast(input, dtype) : input;
+    if (tl_check_kind(input, "input", TL_FLOATING) || tl_check_kind(x, "dtype", TL_FLOATING))
+        return NULL;
+    tl_tensor *count = tl_sum_over(tl_eq(x, x), dim, keepdim, TL_I64);
+    return TL_RESULT(tl_cast(tl_div(tl_nansum(tl_widen(x), dim, keepdim, TL_DTYPE_AUTO), count),
+                             tl_dtype_of(x)));
+}
+
 tl_tensor *tl_sum_to_size(tl_tensor *input, tl_ints size)
 {
     TL_OPERATOR("sum_to_size");
@@ -137,7 +155,7 @@ tl_tensor *tl_sum_to_size(tl_tensor *input, tl_ints size)
     for (int dim = 0; dim < input->layout.ndim; dim++)
         if (dim < added || size.values[dim - added] != input->layout.shape[dim])
             dims.values[dims.count++] = dim;
-    if (dims.count == 0)
+    if (dims.count == 0 && size.count > 0)
         return TL_RESULT(input);
     bool only_leading = dims.count == added;
     tl_tensor *sum = tl_sum_over(input, tl_dims_ints(&dims), !only_leading, TL_DTYPE_AUTO);
@@ -194,9 +212,21 @@ static tl_tensor *as_verdict(tl_tensor *truth, const tl_tensor *input)
     return tl_dtype_of(input) == TL_U8 ? tl_cast(truth, TL_U8) : truth;
 }
 
+static bool reduces_nothing(tl_ints dim)
+{
+    return dim.values && dim.count == 0;
+}
+
+static tl_tensor *truth_of(tl_tensor *input)
+{
+    return as_verdict(tl_ne(input, tl_integer(0)), input);
+}
+
 tl_tensor *tl_any(tl_tensor *input, tl_ints dim, bool keepdim)
 {
     TL_OPERATOR("any");
+    if (reduces_nothing(dim))
+        return TL_RESULT(truth_of(input));
     tl_tensor *count = count_nonzero(input, dim, keepdim, &(tl_reduction){0});
     return TL_RESULT(as_verdict(tl_gt(count, tl_integer(0)), input));
 }
@@ -204,6 +234,8 @@ tl_tensor *tl_any(tl_tensor *input, tl_ints dim, bool keepdim)
 tl_tensor *tl_all(tl_tensor *input, tl_ints dim, bool keepdim)
 {
     TL_OPERATOR("all");
+    if (reduces_nothing(dim))
+        return TL_RESULT(truth_of(input));
     tl_reduction plan;
     tl_tensor *count = count_nonzero(input, dim, keepdim, &plan);
     return TL_RESULT(as_verdict(tl_eq(count, tl_integer(plan.count)), input));
@@ -233,4 +265,11 @@ tl_tensor *tl_cumsum(tl_tensor *input, int64_t dim, tl_dtype dtype)
         return NULL;
     return TL_RESULT(
         tl_record(sums, &(tl_recipe){&cumsum_derivative, TL_TENSORS(terms), TL_ARGS(along)}));
+}
+
+tl_tensor *tl_cumsum_(tl_tensor *input, int64_t dim, tl_dtype dtype)
+{
+    TL_OPERATOR("cumsum_");
+    return TL_RESULT(tl_overwrite(input, tl_cumsum(tl_old_value(input, TL_NO_TENSORS), dim,
+                                                   dtype ? dtype : tl_dtype_of(input))));
 }

@@ -26,4 +26,11 @@ tl_tensor *tl_reduce(tl_tensor *input, const tl_reduction *plan, tl_reduce_funct
  * shape, with the reduced dimensions back in place so that it broadcasts against the input. */
 tl_tensor *tl_unreduce(const tl_derivation *d, tl_tensor *reduced);
 
+/* The derivative of such a node that saved its input and a result chosen from it: the elements
+ * that equal the result share its gradient. */
+tl_tensor *tl_shared_grad(const tl_derivation *d, int input);
+
+/* Fails if there is nothing to choose from. `dims` are those that the plan was made for. */
+tl_status tl_check_has_elements(const tl_tensor *input, tl_ints dims, const tl_reduction *plan);
+
 #endif

@@ -67,6 +67,17 @@ tl_tensor *tl_widen(tl_tensor *tensor)
     return tl_is_half(tl_dtype_of(tensor)) ? tl_cast(tensor, TL_F32) : tensor;
 }
 
+tl_tensor *tl_widen_to(tl_tensor *tensor, tl_dtype dtype)
+{
+    if (!TL_PRESENT(tensor) || tl_check_kind(tensor, "input", TL_FLOATING))
+        return NULL;
+    if (dtype && tl_promote_types(tensor->dtype, dtype) != dtype)
+        return tl_fail_null(TL_ERR_DTYPE,
+                            "dtype is %s, but must hold every value of the input's %s",
+                            tl_dtype_name(dtype), tl_dtype_name(tensor->dtype));
+    return dtype ? tl_cast(tensor, dtype) : tensor;
+}
+
 tl_tensor *tl_as_volume(const tl_tensor *image)
 {
     if (!tl_exists(image))
@@ -122,4 +133,44 @@ tl_tensor *tl_safe_source(tl_tensor *source, const tl_tensor *target)
     bool is_at_risk = tl_exists(source) && tl_exists(target) && tl_overlap(source, target) &&
                       !tl_same_elements(source, target);
     return is_at_risk ? tl_clone(source, TL_PRESERVE_FORMAT) : source;
+}
+
+tl_tensor *tl_old_value(tl_tensor *input, tl_tensors operands)
+{
+    bool may_be_saved = tl_would_record(TL_TENSORS(input)) || tl_would_record(operands);
+    return may_be_saved ? tl_clone(input, TL_PRESERVE_FORMAT) : input;
+}
+
+tl_status tl_check_fits_in_place(tl_ints shape, tl_dtype dtype, const tl_tensor *target)
+{
+    if (!tl_ints_equal(shape, tl_shape_of(target)))
+        return tl_fail(TL_ERR_SHAPE,
+                       "the result has shape %s, which cannot be written in place to %s",
+                       tl_ints_phrase(shape).text, tl_shape_phrase(target).text);
+    if (tl_kind_of(dtype) > tl_kind_of(target->dtype))
+        return tl_fail(TL_ERR_DTYPE, "the result is %s, which cannot be written in place to %s",
+                       tl_dtype_name(dtype), tl_dtype_name(target->dtype));
+    return TL_OK;
+}
+
+tl_tensor *tl_overwrite(tl_tensor *input, tl_tensor *result)
+{
+    if (!TL_PRESENT(input, result) ||
+        tl_check_fits_in_place(tl_shape_of(result), result->dtype, input))
+        return NULL;
+    return tl_copy_(input, result, false);
+}
+
+tl_tensor **tl_list_of(tl_tensors items)
+{
+    tl_tensor **list = tl_all_present(items) ? tl_list_new(items.count) : NULL;
+    for (int i = 0; list && i < items.count; i++)
+        list[i] = tl_retain(items.items[i]);
+    return list;
+}
+
+tl_status tl_read_truth(tl_tensor *verdict, bool *truth)
+{
+    *truth = false;
+    return tl_read(verdict, TL_BOOL, truth, 1);
 }

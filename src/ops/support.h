@@ -24,6 +24,9 @@ tl_status tl_spatial_option(tl_ints given, const char *role, int rank, int64_t f
 /* A float32 copy of a half-precision tensor, differentiable; anything else as it is. */
 tl_tensor *tl_widen(tl_tensor *tensor);
 
+/* A floating point tensor as `dtype`, if one is given. Fails if that would lose digits. */
+tl_tensor *tl_widen_to(tl_tensor *tensor, tl_dtype dtype);
+
 /* An alias with no history of [N, C, up to three spatial sizes] as [N, C, D, H, W], for kernels. */
 tl_tensor *tl_as_volume(const tl_tensor *image);
 
@@ -44,6 +47,19 @@ tl_tensor *tl_finish_creation(tl_tensor *tensor, const tl_tensor_options *option
 /* `source`, or a differentiable copy if writing `target` element by element could change it before
  * it is read. */
 tl_tensor *tl_safe_source(tl_tensor *source, const tl_tensor *target);
+
+/* In-place forms of operators that are built from others compute their result from
+ * tl_old_value(input, operands), which a derivative may save, then tl_overwrite() the input. That
+ * fails unless the result has the input's shape, and a kind that fits its dtype. */
+tl_tensor *tl_old_value(tl_tensor *input, tl_tensors operands);
+tl_tensor *tl_overwrite(tl_tensor *input, tl_tensor *result);
+tl_status tl_check_fits_in_place(tl_ints shape, tl_dtype dtype, const tl_tensor *target);
+
+/* A list for TL_LIST_RESULT with these items. */
+tl_tensor **tl_list_of(tl_tensors items);
+
+/* The value of a verdict with one element. */
+tl_status tl_read_truth(tl_tensor *verdict, bool *truth);
 
 /* The result of a failure, for functions that return a tensor: `return tl_unless(status, t)`. */
 static inline tl_tensor *tl_unless(tl_status failure, tl_tensor *result)

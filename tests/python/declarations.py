@@ -11,7 +11,7 @@ LINE = re.compile(r"@python ([\w.|]+)\((.*?)\)(?: -> .*| \*/)?$", re.MULTILINE)
 
 # These move handles and state about, and compute nothing.
 OTHER_HEADERS = {"autograd.h", "function.h", "graph.h", "hooks.h", "host.h"}
-OTHER_FUNCTIONS = {"tl_rng_state"}
+OTHER_FUNCTIONS = {"tl_pin_memory", "tl_rng_state"}
 
 
 @dataclass(frozen=True)

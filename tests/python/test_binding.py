@@ -99,7 +99,10 @@ def test_errors_have_pytorchs_types(call, error):
 
 
 def test_signatures_and_documentation_come_from_the_headers():
-    assert str(inspect.signature(tallow.topk)) == "(input, k, dim=-1, largest=True, sorted=True)"
+    assert (
+        str(inspect.signature(tallow.topk))
+        == "(input, k, dim=-1, largest=True, sorted=True, *, out=None)"
+    )
     assert "in order" in tallow.Tensor.topk.__doc__
 
 

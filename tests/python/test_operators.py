@@ -292,6 +292,7 @@ def odd_options(value):
     return []
 
 
+@pytest.mark.filterwarnings("ignore:.*so they are broadcast")
 @over(ROWS)
 def test_odd_arguments_give_a_result_or_an_ordinary_error(row, sealed):
     def attempt(variant, tensors):

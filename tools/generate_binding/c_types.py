@@ -32,7 +32,7 @@ ARGUMENT_TYPES = {
     "const char *": ArgumentType("STRING", "string", "str"),
     "tl_dtype": ArgumentType("DTYPE", "dtype", "dtype"),
     "tl_memory_format": ArgumentType("FORMAT", "format", "memory_format"),
-    "const tl_device *": ArgumentType("DEVICE", "device", "device | str"),
+    "const tl_device *": ArgumentType("DEVICE", "device", "device | str | int"),
     "tl_generator *": ArgumentType("GENERATOR", "generator", "Generator"),
     "const tl_generator *": ArgumentType("GENERATOR", "generator", "Generator"),
 }

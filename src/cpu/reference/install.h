@@ -12,6 +12,7 @@ void tl_install_reference_index(tl_kernel_table *table);
 void tl_install_reference_random(tl_kernel_table *table);
 void tl_install_reference_softmax(tl_kernel_table *table);
 void tl_install_reference_matmul(tl_kernel_table *table);
+void tl_install_reference_factor(tl_kernel_table *table);
 void tl_install_reference_conv(tl_kernel_table *table);
 void tl_install_reference_norm(tl_kernel_table *table);
 void tl_install_reference_pool(tl_kernel_table *table);

@@ -114,7 +114,7 @@ def snapshot(T, value):
         return str(value).rpartition(".")[2] if isinstance(value, T.dtype) else value
     plain = value.detach()
     plain = plain.float() if dtype_name(value) == "bfloat16" else plain
-    return Values(np.array(plain.numpy()), dtype_name(value))
+    return Values(np.array(plain.clone().numpy()), dtype_name(value))
 
 
 def gradients(T, results, tensors):

@@ -68,3 +68,20 @@ row("isclose", np.isclose, X, X, 0.5, 0.25).only("float32", "float64")
 row("isclose", np.isclose, SPECIAL, SPECIAL)
 row("isclose", np.isclose, SPECIAL, COLUMN, equal_nan=True)
 refuses(RuntimeError, "isclose", X, X, -1.0)
+
+for name in ("isposinf", "isneginf"):
+    row(name, getattr(np, name), SPECIAL)
+row("signbit", np.signbit, given([-np.inf, -1.0, -0.0, 0.0, 2.0]))
+for name in ("fmax", "fmin"):
+    row(name, getattr(np, name), X, real(3, 1)).only("float32", "float64", "int32")
+    row(name, getattr(np, name), SPECIAL, COLUMN)
+row("nan_to_num", np.nan_to_num, X).integers()
+row("nan_to_num", lambda x, *by: np.nan_to_num(x, True, *by), SPECIAL, 2.0, 3.0, -4.0)
+
+COUNTS = given([[0], [3], [7]], "int8")
+for side in ("left", "right"):
+    shift = getattr(np, f"{side}_shift")
+    row(f"bitwise_{side}_shift", shift, X, COUNTS).only("int8", "int32", "int64")
+    row(f"bitwise_{side}_shift", shift, given([-5, 5]), 64)
+    row(f"Tensor.__r{side[0]}shift__", lambda x, a, f=shift: f(a, x), given([0, 3, 7]), -300)
+    refuses(RuntimeError, f"bitwise_{side}_shift", X, 1)

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Products of vectors, matrices and tensors."""
 
 import numpy as np
 
@@ -30,3 +30,71 @@ refuses(RuntimeError, "bmm", real(1, 2, 3), real(2, 3, 2))
 refuses(RuntimeError, "dot", real(2), real(3))
 refuses(RuntimeError, "F.linear", real(2, 3), real(4, 2))
 refuses(RuntimeError, "F.linear", real(2, 3), real(4, 3), real(3))
+row("F.linear", lambda x, w, b: x @ w + b, real(19), real(19), real())
+row("F.linear", lambda x, w, b: x @ w.T + b, real(3, 7), real(5, 7), real(3, 1))
+row("Tensor.__rmatmul__", lambda x, a: a @ x, real(3, 4), real(2, 3))
+
+row("mv", np.matmul, real(5, 19), real(19)).integers()
+row("outer", np.outer, real(5), real(19)).integers()
+row("inner", np.inner, real(2, 3, 7), real(4, 7)).integers()
+row("kron", np.kron, real(2, 3), real(2, 4, 5)).integers()
+row("cross", lambda x, y: np.cross(x, y, axis=1), real(2, 3, 3), real(1, 3, 3)).integers()
+row("linalg.cross", np.cross, real(3, 3), real(3, 3))
+row("trace", np.trace, real(4, 6)).integers()
+refuses(RuntimeError, "mv", real(2, 3), real(3, 1))
+refuses(RuntimeError, "outer", real(2, 3), real(3))
+refuses(RuntimeError, "inner", real(2, 3), real(1))
+refuses(RuntimeError, "cross", real(2, 4), real(2, 4))
+refuses(RuntimeError, "trace", real(2, 2, 2))
+
+
+def blend(x, a, b, beta=1, alpha=1):
+    product = a @ b if a.ndim == 2 or x.ndim == 3 else (a @ b).sum(0)
+    return (beta * x if beta else 0) + alpha * product
+
+
+row("addmm", blend, real(3, 5), real(3, 7), real(7, 5), beta=2, alpha=3).integers()
+row("addmm", blend, real(5), real(3, 7), real(7, 5))
+row("addmm", blend, given([[np.nan]]), real(3, 7), real(7, 5), beta=0)
+row("addmv", blend, real(3), real(3, 7), real(7), alpha=0.5)
+row("baddbmm", blend, real(2, 3, 5), real(2, 3, 7), real(2, 7, 5), beta=0.5)
+row("addbmm", blend, real(3, 5), real(2, 3, 7), real(2, 7, 5), alpha=-0.5)
+refuses(RuntimeError, "addmm", real(2, 3, 5), real(3, 7), real(7, 5))
+
+ORDER = "it multiplies the operands the other way round"
+for equation, *shapes in [
+    ("bij,bjk->bik", (2, 3, 7), (2, 7, 5)),
+    ("iji->j", (3, 4, 3)),
+    ("Kb,ab", (3, 4), (5, 4)),
+    ("...i, j...i -> ...j", (3, 1, 4), (2, 5, 4)),
+    ("ab,cb,ce,ad->ea", (2, 3), (4, 3), (4, 5), (2, 2)),
+    ("ij,ij->ij", (3, 1), (3, 4)),
+    ("ij,jk->ik", (3, 0), (0, 2)),
+]:
+    row("einsum", np.einsum, equation, *(real(*shape) for shape in shapes)).covers(
+        "_einsum"
+    ).unlike_pytorch(strides=ORDER)
+row("einsum", np.einsum, real(3, 4), [0, 1], real(4, 5), [1, ...], [..., 0]).unlike_pytorch(
+    strides=ORDER
+)
+for equation in ("ij,jk", "i", "i1", "ij->k", "ij->ii", "ii", "i.j", "ij->i->j"):
+    refuses(RuntimeError, "einsum", equation, real(2, 3))
+refuses(RuntimeError, "einsum", "i,i", real(2), real(3))
+refuses(ValueError, "einsum", real(2), [52])
+row("tensordot", np.tensordot, real(2, 3, 4), real(3, 4, 5)).covers("_tensordot").integers()
+row("tensordot", np.tensordot, real(2, 3, 4), real(4, 5, 2), ([0, -1], [2, 0]))
+refuses(RuntimeError, "tensordot", real(2, 3), real(2, 3), 1)
+refuses(RuntimeError, "tensordot", real(2, 3), real(3), 2)
+
+
+def cdist(x, y, p=2):
+    return np.linalg.norm(x[..., :, None, :] - y[..., None, :, :], p, -1)
+
+
+NO_SECOND = "it has no second derivative there"
+for rows, p in [(4, 2.0), (30, 2.0), (4, 1.0), (4, 3.0)]:
+    row("cdist", cdist, real(2, rows, 5), real(3, 5), p).only("float32", "float64").unlike_pytorch(
+        second_order=NO_SECOND
+    )
+refuses(RuntimeError, "cdist", real(2, 3), real(2, 4))
+refuses(RuntimeError, "cdist", real(2, 3), real(2, 3), -1.0)

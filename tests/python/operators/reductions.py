@@ -51,7 +51,7 @@ def norm(x, p=2, dim=None, keepdim=False):
     return (abs(x) ** p).sum(dim, keepdims=keepdim) ** (1 / p)
 
 
-row("norm", norm, X).covers("_norm")
+row("norm", norm, X)
 for p in (1, 2, 3, 1.5):
     row("norm", norm, X, p, (0, 2), True)
 for p in (np.inf, -np.inf):
@@ -107,3 +107,40 @@ row("topk", topk, DISTINCT, 5).integers().unlike_pytorch(ties=UNSTABLE)
 row("topk", topk, DISTINCT, 2, 0, False).unlike_pytorch(ties=UNSTABLE)
 refuses(RuntimeError, "topk", X, 38)
 refuses(IndexError, "sort", X, 3)
+
+for name in ("any", "all"):
+    row(name, lambda x, dim: x, mask(3, 2), ())
+row("nansum", reducer(np.nansum), WITH_NAN, 0)
+row("nansum", reducer(np.nansum), X, 1).integers()
+row("nanmean", reducer(np.nanmean), WITH_NAN, 1, True)
+row("nanmean", reducer(np.nanmean), X, (0, 2))
+row("aminmax", lambda x, dim: (x.min(dim), x.max(dim)), DISTINCT, dim=1).integers()
+row("var_mean", lambda x, dim: (x.var(dim, ddof=1), x.mean(dim)), X, 1)
+row("std_mean", lambda x, unbiased: (x.std(), x.mean()), X, False)
+
+row("cumprod", np.cumprod, between(0.8, 1.2, 3, 7), 1)
+row("cumprod", np.cumprod, between(WITH_ZEROS, WITH_ZEROS, 3, 3), 1).integers()
+row("logcumsumexp", np.logaddexp.accumulate, X, 1)
+row("logcumsumexp", np.logaddexp.accumulate, given([-np.inf, -np.inf, 1000.0, 1000.0]), 0)
+refuses(IndexError, "cumprod", X, 3)
+
+
+def running(extreme):
+    def reference(x, dim):
+        values = extreme.accumulate(x, dim)
+        places = np.indices(x.shape)[dim] * ((x == values) | (x != x))
+        return values, np.maximum.accumulate(places, dim)
+
+    return reference
+
+
+for name, extreme in [("cummax", np.maximum), ("cummin", np.minimum)]:
+    row(name, running(extreme), DISTINCT, -1).integers()
+    row(name, running(extreme), WITH_NAN, 1)
+
+row("diff", np.diff, X, 2, 1).integers()
+row("diff", np.diff, X, 1, 0, real(1, 4, 37), real(2, 4, 37))
+row("diff", np.diff, mask(3, 7))
+row("diff", np.diff, real(3), 5)
+refuses(RuntimeError, "diff", real())
+refuses(RuntimeError, "diff", X, -1)

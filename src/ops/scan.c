@@ -1,0 +1,108 @@
+/* Running products and extremes, and differences. */
+#include "ops/elementwise.h"
+
+typedef tl_tensor *combiner(tl_tensor *earlier, tl_tensor *later);
+
+/* Each round doubles the run of elements that a result stands for. Nothing is divided, so
+ * derivatives of every order hold at zeros too. */
+static tl_tensor *scan(tl_tensor *x, int dim, combiner *combine)
+{
+    int64_t length = tl_ndim(x) ? tl_size(x, dim) : 1;
+    if (length <= 1)
+        return tl_clone(x, TL_CONTIGUOUS_FORMAT);
+    for (int64_t run = 1; x && run < length; run *= 2) {
+        tl_scope round = tl_scope_open();
+        tl_tensor *joined =
+            combine(tl_narrow(x, dim, 0, length - run), tl_narrow(x, dim, run, length - run));
+        x = tl_scope_return(round, tl_cat(TL_TENSORS(tl_narrow(x, dim, 0, run), joined), dim));
+    }
+    return tl_contiguous(x, TL_CONTIGUOUS_FORMAT);
+}
+
+static tl_status find_axis(tl_tensor *input, int64_t dim, int *axis)
+{
+    *axis = 0;
+    return TL_PRESENT(input) ? tl_wrap_dim(dim, input->layout.ndim, axis) : tl_failure();
+}
+
+tl_tensor *tl_cumprod(tl_tensor *input, int64_t dim, tl_dtype dtype)
+{
+    TL_OPERATOR("cumprod");
+    int axis;
+    if (find_axis(input, dim, &axis))
+        return NULL;
+    dtype = dtype ? dtype : tl_is_floating(input->dtype) ? input->dtype : TL_I64;
+    tl_tensor *factors = tl_cast(tl_cast(input, dtype), tl_is_floating(dtype) ? TL_F64 : dtype);
+    return TL_RESULT(tl_cast(scan(factors, axis, tl_mul), dtype));
+}
+
+tl_tensor *tl_cumprod_(tl_tensor *input, int64_t dim, tl_dtype dtype)
+{
+    TL_OPERATOR("cumprod_");
+    return TL_RESULT(tl_overwrite(input, tl_cumprod(tl_old_value(input, TL_NO_TENSORS), dim,
+                                                    dtype ? dtype : tl_dtype_of(input))));
+}
+
+tl_tensor *tl_logcumsumexp(tl_tensor *input, int64_t dim)
+{
+    TL_OPERATOR("logcumsumexp");
+    int axis;
+    if (find_axis(input, dim, &axis) || tl_check_kind(input, "input", TL_FLOATING))
+        return NULL;
+    return TL_RESULT(tl_cast(scan(tl_widen(input), axis, tl_logaddexp), input->dtype));
+}
+
+/* The index, at each place, of the last element that was the extreme of all up to itself. */
+static tl_tensor *latest_records(tl_tensor *input, int axis, combiner *extreme)
+{
+    tl_tensor_options indices = {.dtype = TL_I64, .device = input->storage->device};
+    if (input->layout.ndim == 0)
+        return tl_zeros_like(input, &indices);
+    tl_tensor *x = tl_detach(input);
+    tl_tensor *is_record = tl_logical_or(tl_eq(x, scan(x, axis, extreme)), tl_isnan(x));
+    tl_tensor *places =
+        tl_arange(TL_NONE, tl_integer(input->layout.shape[axis]), TL_NONE, &indices);
+    for (int later = axis + 1; later < input->layout.ndim; later++)
+        places = tl_unsqueeze(places, -1);
+    return scan(tl_where(is_record, places, tl_integer(0)), axis, tl_maximum);
+}
+
+tl_selection tl_cummax(tl_tensor *input, int64_t dim)
+{
+    TL_OPERATOR("cummax");
+    int axis;
+    tl_tensor *indices =
+        find_axis(input, dim, &axis) ? NULL : latest_records(input, axis, tl_maximum);
+    return TL_SELECTION_RESULT(tl_gather(input, axis, indices), indices);
+}
+
+tl_selection tl_cummin(tl_tensor *input, int64_t dim)
+{
+    TL_OPERATOR("cummin");
+    int axis;
+    tl_tensor *indices =
+        find_axis(input, dim, &axis) ? NULL : latest_records(input, axis, tl_minimum);
+    return TL_SELECTION_RESULT(tl_gather(input, axis, indices), indices);
+}
+
+tl_tensor *tl_diff(tl_tensor *input, int64_t n, int64_t dim, tl_tensor *prepend, tl_tensor *append)
+{
+    TL_OPERATOR("diff");
+    int axis;
+    if (!prepend || !append || find_axis(input, dim, &axis))
+        return NULL;
+    if (input->layout.ndim == 0 || n < 0)
+        return tl_fail_null(TL_ERR_ARGUMENT,
+                            "got input %s and n = %" PRId64 ", but needs a dimension and n >= 0",
+                            tl_shape_phrase(input).text, n);
+    if (n == 0)
+        return TL_RESULT(tl_clone(input, TL_PRESERVE_FORMAT));
+    tl_tensor *x = prepend == TL_NONE ? input : tl_cat(TL_TENSORS(prepend, input), axis);
+    x = append == TL_NONE ? x : tl_cat(TL_TENSORS(x, append), axis);
+    combiner *less = tl_dtype_of(x) == TL_BOOL ? tl_logical_xor : tl_sub;
+    do {
+        x = less(tl_slice(x, axis, TL_INT(1), TL_NO_INT, 1),
+                 tl_slice(x, axis, TL_NO_INT, TL_INT(-1), 1));
+    } while (x && --n > 0 && x->layout.shape[axis] > 0);
+    return TL_RESULT(x);
+}

@@ -1,0 +1,77 @@
+"""The rarer functions of one and two elements."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from .row import between, given, positive, real, refuses, row
+
+X, POSITIVE, UNIT = real(2, 3, 37), positive(2, 3, 37), between(-0.9, 0.9, 3, 37)
+POLE = "whole numbers are poles"
+
+
+def of_reals(function):
+    return lambda *arrays: function(*(np.asarray(a, "f8") for a in arrays))
+
+
+for name in ("sinh", "cosh", "arcsinh", "arctan", "exp2", "deg2rad", "rad2deg"):
+    row(name, of_reals(getattr(np, name)), X).integers()
+for name in ("tan", "arcsin", "arccos", "arctanh"):
+    row(name, getattr(np, name), UNIT)
+row("acosh", np.arccosh, between(1.6, 9, 3, 37))
+row("erfc", np.vectorize(math.erfc, otypes=[float]), X).integers()
+erfinv = np.vectorize(lambda x: np.sign(x) * -NormalDist().inv_cdf((1 - abs(x)) / 2) / 2**0.5)
+row("erfinv", erfinv, UNIT).unlike_pytorch(ties=POLE)
+row("erfinv", erfinv, given([1 - 2**-24, 2**-20 - 1])).only("float32", "float64")
+row(
+    "erfinv",
+    lambda x: np.array([-np.inf, 0, np.inf, np.nan, np.nan]),
+    given([-1.0, 0.0, 1.0, 2.0, np.nan]),
+)
+
+
+def logit(x, eps=0.0):
+    x = np.clip(x, eps, 1 - eps)
+    return np.log(x / (1 - x))
+
+
+row("logit", logit, between(0.1, 0.9, 3, 37)).unlike_pytorch(ties=POLE)
+row("logit", logit, X, 0.125)
+row("frac", lambda x: np.modf(x)[0], X)
+for decimals in (1, -1):
+    row("round", np.round, between(-99, 99, 3, 37), decimals=decimals).only("float32", "float64")
+for decimals, expected in [(400, [0, 0.25]), (-400, [0.0, 0.0])]:
+    row(
+        "round", lambda x, decimals, y=expected: np.array(y), given([0.0, 0.25]), decimals=decimals
+    ).unlike_pytorch(everything="it gives NaN where the power of ten overflows")
+refuses(RuntimeError, "frac", given([1, 2]))
+
+row("atan2", of_reals(np.arctan2), X, real(3, 1)).integers().unlike_pytorch(
+    ties="NaN at the origin"
+)
+row("hypot", np.hypot, X, real(37)).unlike_pytorch(ties="NaN at the origin")
+row("hypot", np.hypot, given([3e30, np.inf]), given([4e30, np.nan])).only("float32")
+row("copysign", of_reals(np.copysign), X, real(37)).integers()
+row("logaddexp", np.logaddexp, X, real(3, 1))
+row(
+    "logaddexp",
+    np.logaddexp,
+    given([[-np.inf], [np.inf], [1000.0], [np.nan]]),
+    given([-np.inf, np.inf, 1000.0]),
+)
+row("xlogy", of_reals(lambda x, y: x * np.log(y)), X, POSITIVE).integers().unlike_pytorch(ties=POLE)
+row(
+    "xlogy",
+    lambda x, y: np.array([0, 0, 0, np.nan]),
+    given([0.0]),
+    given([0.0, -1.0, np.inf, np.nan]),
+)
+
+row("fmod", np.fmod, X, given([[0.75], [-1.25], [2.0]])).integers()
+row("fmod", np.fmod, X, positive(37))
+refuses(RuntimeError, "fmod", given([1, 2]), 0)
+row("rsub", lambda x, y, alpha: y - alpha * x, X, real(37), alpha=2).integers()
+row("addcmul", lambda x, y, z, value: x + value * y * z, X, X, real(37), value=3).only(
+    "int64", "int8"
+)

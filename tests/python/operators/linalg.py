@@ -1,0 +1,94 @@
+"""Norms of vectors and matrices, and factorisations."""
+
+import numpy as np
+
+from .row import Data, given, real, refuses, row
+
+COLUMN_MAJOR = "it gives LAPACK's column-major results"
+NOT_SMOOTH = "whole numbers make a matrix singular, or its singular values equal"
+
+
+def regular(*shape):
+    """Far from singular, and in need of pivoting."""
+    return Data(lambda rng: rng.standard_normal(shape) + 6 * np.eye(*shape[-2:])[::-1])
+
+
+def factoring(name, reference, *args, **kwargs):
+    entry = row(name, reference, *args, **kwargs).only("float32", "float64")
+    return entry.unlike_pytorch(strides=COLUMN_MAJOR, ties=NOT_SMOOTH)
+
+
+def norm(x, ord=None, dim=None, keepdim=False):
+    return np.linalg.norm(x, ord, dim, keepdim)
+
+
+def vector_norm(x, ord=2, dim=None, keepdim=False):
+    return np.linalg.vector_norm(x, ord=ord, axis=dim, keepdims=keepdim)
+
+
+X = real(3, 4, 5)
+row("linalg.vector_norm", vector_norm, X)
+row("linalg.vector_norm", vector_norm, X, -1.5, (0, 2), True)
+row("linalg.norm", norm, X)
+row("linalg.norm", norm, X, 3, 1)
+row("dist", lambda x, y, p: vector_norm(x - y, p), X, real(5), 1.5)
+row(
+    "renorm",
+    lambda x, p, dim, top: x * np.minimum(1, top / (vector_norm(x, p, (0, 2), True) + 1e-7)),
+    X,
+    2,
+    1,
+    3.7,
+)
+for order in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf):
+    factoring("linalg.matrix_norm", norm, X, order, (2, 0), True)
+factoring("linalg.norm", norm, real(3, 4), "nuc")
+refuses(RuntimeError, "linalg.vector_norm", real(0), np.inf)
+refuses(RuntimeError, "linalg.vector_norm", given([1, 2]))
+refuses(RuntimeError, "linalg.norm", X, 2)
+refuses(RuntimeError, "linalg.matrix_norm", X, 3)
+refuses(RuntimeError, "linalg.matrix_norm", real(3))
+refuses(RuntimeError, "renorm", X, 0, 1, 1.0)
+
+for shape in [(2, 5, 3), (2, 3, 5), (2, 37, 19)]:
+    factoring("linalg.qr", np.linalg.qr, regular(*shape))
+    factoring("linalg.svdvals", np.linalg.svdvals, real(*shape))
+    factoring("pinverse", np.linalg.pinv, regular(*shape))
+factoring("linalg.qr", np.linalg.qr, real(5, 3).constant(), "complete")
+factoring("pinverse", np.linalg.pinv, given([[1.0, 2.0], [2.0, 4.0], [3.0, 6.0]]), 1e-6)
+factoring("linalg.solve", np.linalg.solve, regular(2, 1, 4, 4), real(3, 4, 2))
+factoring("linalg.solve", np.linalg.solve, regular(2, 4, 4), real(4))
+factoring(
+    "linalg.solve",
+    lambda a, b, left: b @ np.linalg.inv(a),
+    regular(4, 4, 4),
+    real(4, 4),
+    left=False,
+).unlike_pytorch(everything="it takes such a B for vectors, and then refuses it")
+factoring("linalg.inv", np.linalg.inv, regular(2, 5, 5))
+factoring("linalg.det", np.linalg.det, regular(2, 3, 3))
+factoring("linalg.slogdet", np.linalg.slogdet, regular(2, 3, 3)).unlike_pytorch(
+    gradients="its sign requires grad too"
+)
+factoring("linalg.slogdet", np.linalg.slogdet, given([[1.0, 2.0], [2.0, 4.0]]))
+
+
+def lstsq(a, b, driver):
+    solution, residuals, rank, singular_values = np.linalg.lstsq(a, b)
+    return solution, residuals, np.int64(rank), singular_values
+
+
+for shape in [(6, 3), (3, 6)]:
+    a, b = regular(*shape), real(shape[0], 2)
+    factoring("linalg.lstsq", lstsq, a.constant(), b.constant(), driver="gelsd")
+    factoring("linalg.lstsq", lambda a, b: np.linalg.lstsq(a, b)[:2], a, b).via(
+        lambda T, a, b: T.linalg.lstsq(a, b, driver="gels")[:2]
+    )
+refuses(RuntimeError, "linalg.qr", real(3))
+refuses(RuntimeError, "linalg.qr", real(3, 3), "economic")
+refuses(RuntimeError, "linalg.inv", real(2, 3))
+refuses(RuntimeError, "linalg.inv", given([[1.0, 2.0], [2.0, 4.0]]))
+refuses(RuntimeError, "linalg.solve", real(3, 3), real(2, 2))
+refuses(RuntimeError, "linalg.det", given([[1, 2], [3, 4]]))
+refuses(RuntimeError, "linalg.svdvals", given([[np.nan, 1.0], [1.0, 1.0]]))
+refuses(RuntimeError, "linalg.lstsq", real(3, 2), real(3, 1), driver="fast")
