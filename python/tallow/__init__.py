@@ -24,10 +24,8 @@ from tallow._errors import OutOfMemoryError as OutOfMemoryError
 from tallow._tensor import allclose as allclose
 from tallow._tensor import equal as equal
 from tallow._tensor import nonzero as nonzero
-from tallow._tensor import norm as norm
-from tallow._tensor import std as std
-from tallow._tensor import var as var
 from tallow._tensor import where as where
+from tallow._tensor_reduce import *
 from tallow._tensor_shapes import *
 from tallow._types import bfloat16 as bfloat16
 from tallow._types import channels_last as channels_last
@@ -88,16 +86,21 @@ if TYPE_CHECKING:
     from tallow import cuda as cuda
     from tallow import hub as hub
     from tallow import jit as jit
+    from tallow import linalg as linalg
     from tallow import mps as mps
     from tallow import multiprocessing as multiprocessing
     from tallow import nn as nn
     from tallow import optim as optim
+    from tallow import return_types as return_types
     from tallow import safetensors as safetensors
     from tallow import serialization as serialization
+    from tallow import special as special
     from tallow import storage as storage
     from tallow import testing as testing
     from tallow import utils as utils
     from tallow import version as version
+    from tallow._contraction import einsum as einsum
+    from tallow._contraction import tensordot as tensordot
     from tallow._launcher import install_as_torch as install_as_torch
     from tallow._printing import set_printoptions as set_printoptions
     from tallow._type_info import finfo as finfo
@@ -135,6 +138,8 @@ else:
     __getattr__ = _lazy.loader(
         __name__,
         {
+            "einsum": "_contraction",
+            "tensordot": "_contraction",
             "set_printoptions": "_printing",
             "get_float32_matmul_precision": "backends.cuda.matmul",
             "set_float32_matmul_precision": "backends.cuda.matmul",
