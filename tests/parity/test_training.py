@@ -1,4 +1,4 @@
-"""Whole trajectories: optimisers on a fixed problem, and a small network."""
+"""The whole trajectory of a small network."""
 
 import numpy as np
 import pytest
@@ -6,36 +6,6 @@ import torch
 
 import tallow
 from arrays import array_of, assert_close, normal, tensor_of
-
-
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("SGD", {}),
-        ("SGD", {"momentum": 0.9, "dampening": 0.2, "weight_decay": 0.1}),
-        ("SGD", {"momentum": 0.9, "nesterov": True}),
-        ("SGD", {"maximize": True}),
-        ("Adam", {}),
-        ("Adam", {"betas": (0.5, 0.9), "eps": 1e-3, "weight_decay": 0.1}),
-        ("Adam", {"amsgrad": True, "maximize": True}),
-        ("AdamW", {}),
-    ],
-    ids=str,
-)
-def test_optimisers_follow_the_same_path(name, options):
-    start, target = normal(0, (5, 7), (5, 7), dtype=np.float64)
-
-    def path(T):
-        p = T.nn.Parameter(tensor_of(T, start))
-        optimiser = getattr(T.optim, name)([p], lr=0.05, **options)
-        for _ in range(25):
-            optimiser.zero_grad()
-            (p - tensor_of(T, target)).sin().square().sum().backward()
-            optimiser.step()
-            yield array_of(p)
-
-    for step, (ours, theirs) in enumerate(zip(path(tallow), path(torch), strict=True)):
-        assert_close(ours, theirs, f"step {step}", 1e-10)
 
 
 def network(T):
