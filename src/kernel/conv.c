@@ -7,19 +7,6 @@
 
 enum { ARRAY_DIMS = 2 + TL_CONV_AXES };
 
-tl_conv_operands tl_conv_operands_of(const tl_kernel_call *call)
-{
-    const tl_array *a = call->arrays;
-    const tl_array *bias = call->array_count > 3 && a[3].data ? &a[3] : NULL;
-    switch (call->id) {
-    case TL_KERNEL_CONV_FORWARD:
-        return (tl_conv_operands){TL_CONV_FORWARD, call->params, &a[1], &a[2], &a[0], bias};
-    case TL_KERNEL_CONV_INPUT_GRAD:
-        return (tl_conv_operands){TL_CONV_INPUT_GRAD, call->params, &a[0], &a[2], &a[1], bias};
-    default: return (tl_conv_operands){TL_CONV_WEIGHT_GRAD, call->params, &a[1], &a[0], &a[2]};
-    }
-}
-
 double tl_conv_products(const tl_conv *conv)
 {
     double products = (double)conv->batch * (double)conv->groups * (double)conv->in_channels *

@@ -44,7 +44,19 @@ typedef struct {
     const tl_array *bias; /* NULL if absent */
 } tl_conv_operands;
 
-tl_conv_operands tl_conv_operands_of(const tl_kernel_call *call);
+static inline tl_conv_operands tl_conv_operands_of(const tl_kernel_call *call)
+{
+    const tl_conv *conv = (const tl_conv *)call->params;
+    const tl_array *a = call->arrays;
+    const tl_array *bias = call->array_count > 3 && a[3].data ? &a[3] : NULL;
+    switch (call->id) {
+    case TL_KERNEL_CONV_FORWARD:
+        return (tl_conv_operands){TL_CONV_FORWARD, conv, &a[1], &a[2], &a[0], bias};
+    case TL_KERNEL_CONV_INPUT_GRAD:
+        return (tl_conv_operands){TL_CONV_INPUT_GRAD, conv, &a[0], &a[2], &a[1], bias};
+    default: return (tl_conv_operands){TL_CONV_WEIGHT_GRAD, conv, &a[1], &a[0], &a[2]};
+    }
+}
 
 /* Multiplications in one pass, counting those by padding. */
 double tl_conv_products(const tl_conv *conv);

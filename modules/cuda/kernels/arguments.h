@@ -1,0 +1,235 @@
+/* The argument of each grid. The order of an `arrays` field is that of its walk's strides. */
+#ifndef TALLOW_CUDA_KERNELS_ARGUMENTS_H
+#define TALLOW_CUDA_KERNELS_ARGUMENTS_H
+
+#include "kernel/conv.h"
+#include "kernel/elementwise.h"
+#include "kernel/grid.h"
+#include "kernel/index.h"
+#include "kernel/optim.h"
+#include "kernel/pool.h"
+#include "kernel/random.h"
+#include "kernel/reduce.h"
+#include "kernel/region.h"
+#include "kernel/resample.h"
+#include "kernels/geometry.h"
+#include "launch.h"
+
+enum {
+    GPU_ITEMS = 4,      /* the loads that a thread starts before it waits for one */
+    GPU_MAP_PACKS = 2,  /* the same, for the packs of a map */
+    GPU_MAP_ARRAYS = 4, /* the output and three inputs */
+    GPU_TRANSPOSED_SIDE = 32,
+    GPU_LONGEST_BLOCK_SORT = 2048,
+    GPU_CONV_SIDE = 64,
+    GPU_CONV_DEPTH = 16,
+    GPU_STRIP = 4,       /* rows that a thread of a depthwise convolution takes */
+    GPU_MASK_BITS = 64,  /* boxes in a word of NMS's masks */
+    GPU_PLACE_BITS = 39, /* enough to tell apart the elements of any GPU's memory */
+};
+
+typedef struct {
+    gpu_operand arrays[GPU_MAP_ARRAYS];
+    tl_any_element constants[GPU_MAP_ARRAYS]; /* for inputs with no data, in the unit's dtype */
+    tl_map_params params;
+    bool is_copy;
+    gpu_walk walk;
+} gpu_map_args;
+
+typedef struct {
+    void *to;
+    const void *from;
+    int bytes; /* of an element, up to 16 */
+    gpu_walk walk;
+} gpu_move_args;
+
+/* The walk is over tiles' matrices. `to` is dense along `across`, and `from` along `down`. */
+typedef struct {
+    gpu_move_args move;
+    gpu_axis across, down;
+    gpu_divisor tiles_across, tiles_down;
+} gpu_transpose_args;
+
+typedef struct {
+    gpu_operand out, terms[2];   /* the start and the step */
+    tl_any_element constants[2]; /* for those with no data, in the call's dtype */
+    int64_t count, stride;
+} gpu_sequence_args;
+
+typedef struct {
+    gpu_operand out;
+    tl_random_params params;
+    gpu_walk walk;
+} gpu_random_args;
+
+typedef struct {
+    gpu_operand arrays[GPU_MOST_OPERANDS];
+    tl_sgd_params sgd;
+    tl_adam_params adam;
+    gpu_walk walk;
+} gpu_step_args;
+
+typedef struct {
+    gpu_operand out, a, b, addend;
+    int64_t depth, a_step, b_step;
+    gpu_walk walk;
+} gpu_matmul_args;
+
+typedef struct {
+    gpu_operand out, in;
+    tl_reduce_function function;
+    int64_t count; /* of terms in a result */
+    gpu_sweep sweep;
+} gpu_reduce_args;
+
+/* Arg-extremes have values, indices and the input. Softmax has its kernel's arrays. */
+typedef struct {
+    gpu_operand arrays[3];
+    bool largest, is_log;
+    gpu_sweep sweep;
+} gpu_line_args;
+
+/* Each split takes `chunk` terms in a row. */
+typedef struct {
+    gpu_operand out, in;
+    int64_t chunk;
+    bool only_totals; /* leaves each chunk's sum among the partials, for a second launch */
+    gpu_sweep sweep;
+} gpu_scan_args;
+
+typedef struct {
+    gpu_scan_args scan;
+    int ndim;
+    int64_t count, strides[2];
+    gpu_divisor shape[TL_MAX_DIMS];
+} gpu_nonzero_args;
+
+/* Element i of line l has the number l * length + i. */
+typedef struct {
+    gpu_operand values, indices, in;
+    int64_t steps[3]; /* of those along a line */
+    gpu_divisor length, wanted;
+    bool descends;
+    int padded_bits, line_bits; /* a block's sort has 2^line_bits lines of 2^padded_bits slots */
+    uint64_t *keys, *numbers;
+    gpu_walk lines;
+} gpu_sort_args;
+
+typedef struct {
+    int64_t *offsets;
+    gpu_operand indices;
+    tl_offset_params params;
+    tl_cuda_reporter reporter;
+    gpu_walk walk;
+} gpu_offset_args;
+
+/* `values` is the output of TAKE. */
+typedef struct {
+    gpu_operand base, values;
+    const int64_t *offsets;
+    int bytes;
+    gpu_walk walk;
+} gpu_pick_args;
+
+/* The pick's walk is over the positions that may meet, and `slice` over the rest. */
+typedef struct {
+    gpu_pick_args pick;
+    bool accumulates;
+    uint64_t *keys, *numbers;
+    gpu_divisor slice_size;
+    gpu_walk slice;
+} gpu_ordered_put_args;
+
+typedef struct {
+    void *data;
+    tl_dtype dtype;
+    int64_t stride;
+} gpu_vector;
+
+/* The operands of a norm's sweep. The last is no array: its offset is the number of the output,
+ * which is a set while measuring, and else a plane. A plane is a channel, of one sample in group
+ * norm and of all in batch norm. */
+enum { GPU_NORM_X, GPU_NORM_RESULT, GPU_NORM_DY, GPU_NORM_NUMBER, GPU_NORM_OPERANDS };
+
+typedef struct {
+    void *result; /* y or dx */
+    const void *x, *dy;
+    gpu_vector weight, bias, mean, variance;
+    gpu_vector dweight, dbias; /* by plane */
+    double *weighted; /* [2][count]: sums of dy weight, and of that times the standardised x */
+    int64_t weighted_count;
+    gpu_divisor channels, planes_in_set;
+    double eps, set_size;
+    bool is_frozen, sums, applies; /* the last two: which halves of the work this launch does */
+    gpu_sweep sweep;
+} gpu_norm_args;
+
+/* In these three, a gradient's x is dx and its y is dy. */
+typedef struct {
+    gpu_volume x, y, indices;
+    gpu_voxels voxels;
+    tl_pool pool;
+    gpu_divisor strides[3];
+} gpu_pool_args;
+
+typedef struct {
+    tl_span *reads, *readers; /* for each output, and for each input */
+    double *weights;          /* `support` for each output */
+    int64_t support;
+} gpu_taps;
+
+typedef struct {
+    gpu_volume x, y;
+    gpu_voxels voxels;
+    tl_resample resample;
+    gpu_taps taps[3];
+} gpu_resample_args;
+
+typedef struct {
+    gpu_volume x, y, indices;
+    gpu_voxels voxels; /* of y */
+    const void *boxes;
+    int64_t box_strides[2], samples, input[2];
+    tl_roi_params params;
+    tl_cuda_reporter bad_sample, bad_box;
+} gpu_roi_args;
+
+typedef struct {
+    gpu_volume x, y, dx, grid, dgrid; /* the last two are [N, d, h, w, rank] */
+    gpu_box points;
+    int64_t samples, channels, sample_points, input[3];
+    int rank;
+    tl_grid_params params;
+} gpu_grid_args;
+
+typedef struct {
+    uint8_t *kept;
+    const void *boxes;
+    int64_t kept_stride, box_strides[2], words;
+    gpu_divisor count;
+    double threshold;
+    uint64_t *masks, *removed; /* [words][count], of the later boxes that each one beats; [words] */
+} gpu_nms_args;
+
+/* Each pass is, for each group, a product of [rows, depth] and [depth, columns]:
+ *
+ *                      rows             columns                 depth
+ *     forward          filters          (sample, output place)  (channel, tap)
+ *     input gradient   channels         (sample, input place)   (filter, tap)
+ *     weight gradient  filters          (channel, tap)          (sample, output place) */
+typedef struct {
+    gpu_volume x, w, y;
+    gpu_vector bias;
+    tl_conv conv;
+    int64_t columns, depth;
+    gpu_divisor rows, strides[TL_CONV_AXES];
+    gpu_box column_box, depth_box;
+    int64_t split_stride; /* in w, between the partial results of a weight gradient */
+
+    gpu_divisor row_tiles, column_tiles, splits; /* of the tiled kernel */
+    int64_t chunk;                               /* of the depth, in a split */
+    gpu_voxels voxels;                           /* of the others */
+    gpu_teams teams;
+} gpu_conv_args;
+
+#endif

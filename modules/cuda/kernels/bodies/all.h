@@ -1,0 +1,22 @@
+/* Every body. The machine's primitives come before this. */
+#ifndef TALLOW_CUDA_KERNELS_BODIES_ALL_H
+#define TALLOW_CUDA_KERNELS_BODIES_ALL_H
+
+#include "kernels/bodies/unit.h"
+
+#include "kernels/bodies/conv.h"
+#include "kernels/bodies/depthwise.h"
+#include "kernels/bodies/elementwise.h"
+#include "kernels/bodies/grid.h"
+#include "kernels/bodies/index.h"
+#include "kernels/bodies/norm.h"
+#include "kernels/bodies/pool.h"
+#include "kernels/bodies/random.h"
+#include "kernels/bodies/reduce.h"
+#include "kernels/bodies/region.h"
+#include "kernels/bodies/resample.h"
+#include "kernels/bodies/scan.h"
+#include "kernels/bodies/softmax.h"
+#include "kernels/bodies/sort.h"
+
+#endif

@@ -1,0 +1,158 @@
+/* Two-dimensional convolutions with one square filter for each channel, and no dilation.
+ *
+ * A thread takes a strip: GPU_STRIP rows of one column of one channel. So neighbouring threads read
+ * neighbouring elements in either layout, and a strip's windows share most of what it loads. With a
+ * constant size and stride, the filter and the sums stay in registers. */
+#ifndef TALLOW_CUDA_KERNELS_BODIES_DEPTHWISE_H
+#define TALLOW_CUDA_KERNELS_BODIES_DEPTHWISE_H
+
+#include "kernels/bodies/conv.h"
+
+enum { WIDEST_FILTER = 7 };
+
+typedef gpu_number square_filter[WIDEST_FILTER][WIDEST_FILTER];
+
+GPU_BODY void load_filter(const gpu_conv_args *a, gpu_index channel, int size, square_filter filter)
+{
+    gpu_index first = gpu_plane_offset(&a->w, channel, 0);
+    GPU_UNROLLED
+    for (int n = 0; n < size * size; n++)
+        filter[n / size][n % size] =
+            gpu_volume_at(&a->w, first + gpu_spot_offset(&a->w, 0, n / size, n % size));
+}
+
+/* The `size` elements of x in row `r` of a strip's windows, with zeros for the padding. */
+GPU_BODY void load_window_row(const gpu_conv_args *a, const gpu_voxel *strip, int r, int size,
+                              int stride, gpu_number *values)
+{
+    gpu_index h = strip->at[1] * GPU_STRIP * stride - (gpu_index)a->conv.padding[1] + r;
+    gpu_index left = strip->at[2] * stride - (gpu_index)a->conv.padding[2];
+    gpu_index plane = gpu_plane_offset(&a->x, strip->sample, strip->channel);
+    GPU_UNROLLED
+    for (int c = 0; c < size; c++) {
+        bool is_inside =
+            gpu_is_within(h, a->conv.input[1]) && gpu_is_within(left + c, a->conv.input[2]);
+        values[c] =
+            is_inside ? gpu_volume_at(&a->x, plane + gpu_spot_offset(&a->x, 0, h, left + c)) : 0;
+    }
+}
+
+GPU_BODY gpu_index strip_offset(const gpu_volume *volume, const gpu_voxel *strip, int i)
+{
+    gpu_index at[3] = {0, strip->at[1] * GPU_STRIP + i, strip->at[2]};
+    return gpu_offset_in(volume, strip->sample, strip->channel, at);
+}
+
+GPU_BODY void store_strip(const gpu_volume *volume, const gpu_voxel *strip, int64_t height,
+                          const gpu_number *sums, gpu_number bias)
+{
+    GPU_UNROLLED
+    for (int i = 0; i < GPU_STRIP; i++)
+        if (strip->at[1] * GPU_STRIP + i < (gpu_index)height)
+            ((gpu_number *)volume->data)[strip_offset(volume, strip, i)] = sums[i] + bias;
+}
+
+/* Forward. With the filter turned round, it is also the input gradient for a stride of 1. */
+GPU_BODY void depthwise(const gpu_conv_args *a, gpu_index number, int size, int stride)
+{
+    if (number >= (gpu_index)a->voxels.total)
+        return;
+    gpu_voxel strip = gpu_voxel_numbered(&a->voxels, number);
+    square_filter filter;
+    load_filter(a, strip.channel, size, filter);
+    gpu_number sums[GPU_STRIP] = {0}, x[WIDEST_FILTER];
+    GPU_UNROLLED
+    for (int r = 0; r < (GPU_STRIP - 1) * stride + size; r++) {
+        load_window_row(a, &strip, r, size, stride, x);
+        GPU_UNROLLED
+        for (int n = 0; n < GPU_STRIP * size; n++) {
+            int i = n / size, c = n % size, tap = r - i * stride;
+            if (tap >= 0 && tap < size)
+                sums[i] = gpu_fma(x[c], filter[tap][c], sums[i]);
+        }
+    }
+    store_strip(&a->y, &strip, a->conv.output[1], sums, bias_of(a, strip.channel));
+}
+
+/* The input gradient for a stride of 2, where an input lies under every other tap. */
+GPU_BODY void depthwise_doubling(const gpu_conv_args *a, gpu_index number, int size)
+{
+    if (number >= (gpu_index)a->voxels.total)
+        return;
+    gpu_voxel strip = gpu_voxel_numbered(&a->voxels, number);
+    gpu_index plane = gpu_plane_offset(&a->y, strip.sample, strip.channel),
+              filter = gpu_plane_offset(&a->w, strip.channel, 0);
+    gpu_index across = strip.at[2] + (gpu_index)a->conv.padding[2];
+    gpu_number sums[GPU_STRIP] = {0};
+    int most = (size + 1) / 2;
+    GPU_UNROLLED
+    for (int n = 0; n < GPU_STRIP * most * most; n++) {
+        int i = n / (most * most), j = n / most % most, k = n % most;
+        gpu_index down = strip.at[1] * GPU_STRIP + i + (gpu_index)a->conv.padding[1];
+        gpu_index r = (down & 1) + 2 * j, c = (across & 1) + 2 * k, h = (down >> 1) - j,
+                  w = (across >> 1) - k;
+        bool meets = r < size && c < size && gpu_is_within(h, a->conv.output[1]) &&
+                     gpu_is_within(w, a->conv.output[2]);
+        gpu_number dy = meets ? gpu_volume_at(&a->y, plane + gpu_spot_offset(&a->y, 0, h, w)) : 0;
+        gpu_number weight =
+            meets ? gpu_volume_at(&a->w, filter + gpu_spot_offset(&a->w, 0, r, c)) : 0;
+        sums[i] = gpu_fma(dy, weight, sums[i]);
+    }
+    store_strip(&a->x, &strip, a->conv.input[1], sums, bias_of(a, strip.channel));
+}
+
+GPU_BODY void add_strip_products(const gpu_conv_args *a, const gpu_voxel *strip, int size,
+                                 int stride, square_filter sums)
+{
+    gpu_index rows = (gpu_index)a->conv.output[1] - strip->at[1] * GPU_STRIP;
+    gpu_number dy[GPU_STRIP], x[WIDEST_FILTER];
+    GPU_UNROLLED
+    for (int i = 0; i < GPU_STRIP; i++)
+        dy[i] = i < rows ? gpu_volume_at(&a->y, strip_offset(&a->y, strip, i)) : 0;
+    GPU_UNROLLED
+    for (int r = 0; r < (GPU_STRIP - 1) * stride + size; r++) {
+        load_window_row(a, strip, r, size, stride, x);
+        GPU_UNROLLED
+        for (int n = 0; n < GPU_STRIP * size; n++) {
+            int i = n / size, c = n % size, tap = r - i * stride;
+            if (tap >= 0 && tap < size && i < rows)
+                sums[tap][c] = gpu_fma(x[c], dy[i], sums[tap][c]);
+        }
+    }
+}
+
+/* A team takes a channel, and its terms are strips. Each split writes a filter of its own. */
+GPU_BODY void depthwise_weight_grad(const gpu_conv_args *a, gpu_index block, int size, int stride)
+{
+    GPU_SHARED gpu_board_row board[WIDEST_FILTER];
+    square_filter sums[GPU_PRIVATE] = {{{0}}};
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&a->teams, block, thread);
+        GPU_ROLLED
+        for (gpu_index term = seat.first; term < (gpu_index)a->teams.terms; term += seat.step) {
+            gpu_site site = gpu_site_numbered(&a->depth_box, term);
+            gpu_voxel strip = {site.lead, seat.output, {0, site.at[1], site.at[2]}, 1};
+            add_strip_products(a, &strip, size, stride, sums[gpu_own(thread)]);
+        }
+    }
+    GPU_UNROLLED
+    for (int r = 0; r < size; r++) {
+        GPU_EACH_THREAD (thread) {
+            GPU_UNROLLED
+            for (int c = 0; c < size; c++)
+                board[c][thread].real = (double)sums[gpu_own(thread)][r][c];
+        }
+        gpu_combine_in_block(&a->teams, board, gpu_merging(size, TL_REDUCE_SUM));
+        GPU_EACH_THREAD (thread) {
+            gpu_seat seat = gpu_seat_of(&a->teams, block, thread);
+            GPU_ROLLED
+            for (int c = 0; c < size && gpu_leads(&seat); c++) {
+                gpu_site tap = {0, {0, r, c}};
+                store_product(a, TL_CONV_WEIGHT_GRAD, seat.split, seat.output, &tap,
+                              (gpu_number)board[c][thread].real);
+            }
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,224 @@
+/* Normalisation and its gradients, each in two halves: two sums for every output, in double, and
+ * then a multiply-add for every element. A thread keeps to its planes, so it finds their factors
+ * once. */
+#ifndef TALLOW_CUDA_KERNELS_BODIES_NORM_H
+#define TALLOW_CUDA_KERNELS_BODIES_NORM_H
+
+#include "kernels/bodies/teams.h"
+
+GPU_BODY double statistic(const gpu_vector *vector, gpu_index set)
+{
+    return ((const double *)vector->data)[set * (gpu_index)vector->stride];
+}
+
+GPU_BODY double affine_of(const gpu_norm_args *a, const gpu_vector *vector, gpu_index plane,
+                          double absent)
+{
+    gpu_index channel = gpu_peel(&plane, &a->channels);
+    return vector->data ? ((const tl_real *)vector->data)[channel * (gpu_index)vector->stride]
+                        : absent;
+}
+
+GPU_BODY double inverse_deviation(const gpu_norm_args *a, gpu_index set)
+{
+    return gpu_inverse_root(statistic(&a->variance, set) + a->eps);
+}
+
+GPU_BODY gpu_index output_of_lane(const gpu_norm_args *a, gpu_offsets origin, int lane)
+{
+    return origin.of[GPU_NORM_NUMBER] + lane * gpu_lane_stride(&a->sweep, GPU_NORM_NUMBER);
+}
+
+/* What is taken from x before it is summed. Forward, that is the set's first element, which is near
+ * enough to the mean for the squares not to cancel. */
+GPU_BODY double centre_of_lane(const gpu_norm_args *a, gpu_offsets origin, int lane, bool is_grad)
+{
+    if (is_grad)
+        return statistic(&a->mean, gpu_divide(output_of_lane(a, origin, lane), &a->planes_in_set));
+    return ((const tl_real *)
+                a->x)[origin.of[GPU_NORM_X] + lane * gpu_lane_stride(&a->sweep, GPU_NORM_X)];
+}
+
+/* A gradient loads two arrays, so half as many items keep as many loads in flight. */
+GPU_BODY int norm_items(bool is_grad, int width)
+{
+    return is_grad && width > 1 ? GPU_ITEMS / 2 : GPU_ITEMS;
+}
+
+/* With d = x - centre: the sums of d and d d, or for a gradient those of dy and dy d. */
+GPU_BODY void sum_norm_terms(const gpu_norm_args *a, const gpu_seat *seat,
+                             gpu_cell sums[2][GPU_PACK], bool is_grad, int width)
+{
+    const gpu_sweep *sweep = &a->sweep;
+    gpu_offsets origin = gpu_locate(&sweep->outputs, seat->output);
+    int items = norm_items(is_grad, width);
+    double centres[GPU_PACK];
+    GPU_UNROLLED
+    for (int lane = 0; lane < width; lane++) {
+        centres[lane] = centre_of_lane(a, origin, lane, is_grad);
+        sums[0][lane].real = sums[1][lane].real = 0;
+    }
+    GPU_ROLLED
+    for (gpu_index term = seat->first; term < (gpu_index)sweep->terms.total;
+         term += items * seat->step) {
+        gpu_offsets at[GPU_ITEMS];
+        gpu_pack x[GPU_ITEMS], dy[GPU_ITEMS];
+        int existing = gpu_locate_items(at, items, origin, &sweep->terms, term, seat->step);
+        GPU_UNROLLED
+        for (int i = 0; i < items; i++) {
+            x[i] = gpu_load_pack(a->x, GPU_UNIT_DTYPE, at[i].of[GPU_NORM_X], width);
+            dy[i] =
+                is_grad ? gpu_load_pack(a->dy, GPU_UNIT_DTYPE, at[i].of[GPU_NORM_DY], width) : x[i];
+        }
+        GPU_UNROLLED
+        for (int n = 0; n < items * width; n++) {
+            int i = n / width, lane = n % width;
+            double d = (double)x[i].lanes[lane] - centres[lane];
+            double factor = is_grad ? (double)dy[i].lanes[lane] : d;
+            if (i < existing) {
+                sums[0][lane].real += factor;
+                sums[1][lane].real = fma(factor, d, sums[1][lane].real);
+            }
+        }
+    }
+}
+
+GPU_BODY void store_statistics(const gpu_norm_args *a, gpu_index set, double centre, double sum,
+                               double squares)
+{
+    double excess = sum / a->set_size, variance = squares / a->set_size - excess * excess;
+    /* An infinite element leaves no mean, as on the CPU. */
+    ((double *)a->mean.data)[set * a->mean.stride] = isinf(excess) ? NAN : centre + excess;
+    ((double *)a->variance.data)[set * a->variance.stride] = variance < 0 ? 0 : variance;
+}
+
+GPU_BODY void store_plane_sums(const gpu_norm_args *a, gpu_index plane, double sum, double product)
+{
+    product *= inverse_deviation(a, gpu_divide(plane, &a->planes_in_set));
+    if (a->dbias.data)
+        gpu_store_real(a->dbias.data, a->dbias.dtype, plane * a->dbias.stride, sum);
+    if (a->dweight.data)
+        gpu_store_real(a->dweight.data, a->dweight.dtype, plane * a->dweight.stride, product);
+    if (a->weighted) {
+        double weight = affine_of(a, &a->weight, plane, 1);
+        a->weighted[plane] = sum * weight;
+        a->weighted[a->weighted_count + plane] = product * weight;
+    }
+}
+
+GPU_BODY void sum_norm(const gpu_norm_args *a, gpu_index block, bool is_grad, int width)
+{
+    GPU_SHARED gpu_board_row board[2 * GPU_PACK];
+    const gpu_sweep *sweep = &a->sweep;
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        gpu_cell sums[2][GPU_PACK];
+        sum_norm_terms(a, &seat, sums, is_grad, width);
+        GPU_UNROLLED
+        for (int kind = 0; kind < 2; kind++) {
+            gpu_fold_lanes(sweep, sums[kind], width, TL_REDUCE_SUM);
+            GPU_UNROLLED
+            for (int lane = 0; lane < width; lane++)
+                board[2 * lane + kind][thread] = sums[kind][lane];
+        }
+    }
+    int lanes = gpu_output_lanes(sweep, width);
+    if (!gpu_combine(&sweep->teams, block, board, gpu_merging(2 * width, TL_REDUCE_SUM)))
+        return;
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        gpu_offsets origin = gpu_locate(&sweep->outputs, seat.output);
+        GPU_ROLLED
+        for (int lane = 0; lane < lanes && gpu_leads(&seat); lane++) {
+            double first = board[2 * lane][thread].real, second = board[2 * lane + 1][thread].real;
+            gpu_index output = output_of_lane(a, origin, lane);
+            if (is_grad)
+                store_plane_sums(a, output, first, second);
+            else
+                store_statistics(a, output, centre_of_lane(a, origin, lane, false), first, second);
+        }
+    }
+}
+
+/* result = (x - centre) * spread * slope + dy * gain + shift. Forward, there is no dy or spread. */
+typedef struct {
+    tl_real centre, spread, slope, gain, shift;
+} plane_factors;
+
+GPU_BODY plane_factors factors_of(const gpu_norm_args *a, gpu_index plane, bool is_grad)
+{
+    gpu_index set = gpu_divide(plane, &a->planes_in_set);
+    double mean = statistic(&a->mean, set), spread = inverse_deviation(a, set);
+    double gain = spread * affine_of(a, &a->weight, plane, 1);
+    double lost = mean - (tl_real)mean; /* by rounding the centre */
+    plane_factors f = {(tl_real)mean, (tl_real)spread, 0, (tl_real)gain, 0};
+    if (!is_grad) {
+        f.slope = f.gain;
+        f.shift = (tl_real)(affine_of(a, &a->bias, plane, 0) - (fabs(lost) > 0 ? lost * gain : 0));
+    } else if (!a->is_frozen) {
+        double share = -spread / a->set_size, slope = share * a->weighted[a->weighted_count + set];
+        f.slope = (tl_real)slope;
+        f.shift = (tl_real)(share * a->weighted[set] - lost * spread * slope);
+    }
+    return f;
+}
+
+GPU_BODY gpu_number normalised(const gpu_norm_args *a, const plane_factors *f, tl_real x,
+                               tl_real dy, bool is_grad)
+{
+    if (!is_grad)
+        return (gpu_number)fma(x - f->centre, f->slope, f->shift);
+    tl_real through_statistics = fma((x - f->centre) * f->spread, f->slope, f->shift);
+    return (gpu_number)fma(dy, f->gain, a->is_frozen ? (tl_real)0 : through_statistics);
+}
+
+GPU_BODY void apply_norm(const gpu_norm_args *a, const gpu_seat *seat, bool is_grad, int width)
+{
+    const gpu_sweep *sweep = &a->sweep;
+    gpu_offsets origin = gpu_locate(&sweep->outputs, seat->output);
+    int items = norm_items(is_grad, width);
+    plane_factors factors[GPU_PACK];
+    GPU_UNROLLED
+    for (int lane = 0; lane < width; lane++)
+        factors[lane] = lane < gpu_output_lanes(sweep, width)
+                            ? factors_of(a, output_of_lane(a, origin, lane), is_grad)
+                            : factors[0];
+    GPU_ROLLED
+    for (gpu_index term = seat->first; term < (gpu_index)sweep->terms.total;
+         term += items * seat->step) {
+        gpu_offsets at[GPU_ITEMS];
+        gpu_pack x[GPU_ITEMS], dy[GPU_ITEMS];
+        int existing = gpu_locate_items(at, items, origin, &sweep->terms, term, seat->step);
+        GPU_UNROLLED
+        for (int i = 0; i < items; i++) {
+            x[i] = gpu_load_pack(a->x, GPU_UNIT_DTYPE, at[i].of[GPU_NORM_X], width);
+            dy[i] =
+                is_grad ? gpu_load_pack(a->dy, GPU_UNIT_DTYPE, at[i].of[GPU_NORM_DY], width) : x[i];
+        }
+        GPU_UNROLLED
+        for (int i = 0; i < items; i++) {
+            GPU_UNROLLED
+            for (int lane = 0; lane < width; lane++)
+                x[i].lanes[lane] = normalised(a, &factors[lane], (tl_real)x[i].lanes[lane],
+                                              (tl_real)dy[i].lanes[lane], is_grad);
+            if (i < existing)
+                gpu_store_pack(a->result, GPU_UNIT_DTYPE, at[i].of[GPU_NORM_RESULT], x[i], width);
+        }
+    }
+}
+
+/* One launch does both halves only if no set is split among blocks. */
+GPU_BODY void norm(const gpu_norm_args *a, gpu_index block, bool is_grad, int width)
+{
+    if (a->sums)
+        sum_norm(a, block, is_grad, width);
+    if (!a->applies)
+        return;
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&a->sweep.teams, block, thread);
+        if (seat.first < (gpu_index)a->sweep.terms.total)
+            apply_norm(a, &seat, is_grad, width);
+    }
+}
+
+#endif

@@ -1,0 +1,126 @@
+/* Reductions and arg-extremes. Totals are kept in double or int64. */
+#ifndef TALLOW_CUDA_KERNELS_BODIES_REDUCE_H
+#define TALLOW_CUDA_KERNELS_BODIES_REDUCE_H
+
+#include "kernels/bodies/teams.h"
+
+GPU_BODY gpu_cell cell_of(gpu_number value)
+{
+    gpu_cell cell;
+    if (GPU_IS_INTEGRAL)
+        cell.integer = (int64_t)value;
+    else
+        cell.real = (double)value;
+    return cell;
+}
+
+GPU_BODY void reduce_terms(const gpu_reduce_args *a, const gpu_seat *seat,
+                           tl_reduce_function function, gpu_cell *totals, int width,
+                           tl_dtype stored)
+{
+    const gpu_sweep *sweep = &a->sweep;
+    gpu_offsets origin = gpu_locate(&sweep->outputs, seat->output);
+    GPU_ROLLED
+    for (gpu_index term = seat->first; term < (gpu_index)sweep->terms.total;
+         term += GPU_ITEMS * seat->step) {
+        gpu_offsets at[GPU_ITEMS];
+        gpu_pack packs[GPU_ITEMS];
+        int existing = gpu_locate_items(at, GPU_ITEMS, origin, &sweep->terms, term, seat->step);
+        GPU_UNROLLED
+        for (int i = 0; i < GPU_ITEMS; i++)
+            packs[i] = gpu_load_pack(a->in.data, stored, at[i].of[0], width);
+        GPU_UNROLLED
+        for (int n = 0; n < GPU_ITEMS * width; n++)
+            if (n / width < existing)
+                totals[n % width] = gpu_merged(function, totals[n % width],
+                                               cell_of(packs[n / width].lanes[n % width]));
+    }
+}
+
+/* The sweep's operands are the input, then the output. */
+GPU_BODY void reduce(const gpu_reduce_args *a, gpu_index block, int width, tl_dtype stored)
+{
+    GPU_SHARED gpu_board_row board[GPU_PACK];
+    const gpu_sweep *sweep = &a->sweep;
+    tl_reduce_function function = a->function;
+    bool is_sum = function == TL_REDUCE_SUM || function == TL_REDUCE_MEAN;
+    bool sums_totals = is_sum || function == TL_REDUCE_NORM2 || function == TL_REDUCE_COUNT_NONZERO;
+    gpu_merger how = gpu_merging(width, sums_totals ? TL_REDUCE_SUM : function);
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        gpu_cell totals[GPU_PACK];
+        GPU_UNROLLED
+        for (int lane = 0; lane < width; lane++) {
+            if (GPU_IS_INTEGRAL)
+                totals[lane].integer = tl_empty_integer_total(function);
+            else
+                totals[lane].real = tl_empty_real_total(function);
+        }
+        if (is_sum)
+            reduce_terms(a, &seat, TL_REDUCE_SUM, totals, width, stored);
+        else
+            reduce_terms(a, &seat, function, totals, width, stored);
+        gpu_fold_lanes(sweep, totals, width, how.function);
+        GPU_UNROLLED
+        for (int lane = 0; lane < width; lane++)
+            board[lane][thread] = totals[lane];
+    }
+    if (!gpu_combine(&sweep->teams, block, board, how))
+        return;
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        gpu_index first = gpu_locate(&sweep->outputs, seat.output).of[1];
+        GPU_ROLLED
+        for (int lane = 0; lane < gpu_output_lanes(sweep, width) && gpu_leads(&seat); lane++) {
+            gpu_index at = first + lane * gpu_lane_stride(sweep, 1);
+            gpu_cell total = board[lane][thread];
+            if (GPU_IS_INTEGRAL)
+                gpu_store_integer(a->out.data, a->out.dtype, at, total.integer);
+            else
+                gpu_store_real(a->out.data, a->out.dtype, at,
+                               tl_reduced_result(function, total.real, a->count));
+        }
+    }
+}
+
+/* The greater key wins, and NaN's is the greatest in either direction. */
+GPU_BODY uint64_t contest_key(gpu_number value, bool largest)
+{
+    uint64_t key = GPU_IS_INTEGRAL ? tl_order_key_of_integer((int64_t)value)
+                                   : tl_order_key_of_real((double)value);
+    return largest || (!GPU_IS_INTEGRAL && key == UINT64_MAX) ? key : ~key;
+}
+
+GPU_BODY void find_extremes(const gpu_line_args *a, gpu_index block)
+{
+    GPU_SHARED gpu_board_row board[2];
+    const gpu_sweep *sweep = &a->sweep;
+    gpu_operand in = a->arrays[2];
+    gpu_index stride = (gpu_index)sweep->terms.axes[0].strides[2];
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        gpu_index line = gpu_locate(&sweep->outputs, seat.output).of[2], winner = seat.first;
+        uint64_t best = 0;
+        for (gpu_index i = seat.first; i < (gpu_index)sweep->terms.total; i += seat.step) {
+            uint64_t key = contest_key(gpu_load(in.data, in.dtype, line + i * stride), a->largest);
+            winner = key > best ? i : winner;
+            best = key > best ? key : best;
+        }
+        board[0][thread].key = best;
+        board[1][thread].integer = winner;
+    }
+    gpu_merger how = {2, TL_REDUCE_MAX, true};
+    if (!gpu_combine(&sweep->teams, block, board, how))
+        return;
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        if (!gpu_leads(&seat))
+            continue;
+        gpu_offsets at = gpu_locate(&sweep->outputs, seat.output);
+        int64_t winner = board[1][thread].integer;
+        gpu_convert(a->arrays[0], at.of[0], in, at.of[2] + winner * stride);
+        ((int64_t *)a->arrays[1].data)[at.of[1]] = winner;
+    }
+}
+
+#endif

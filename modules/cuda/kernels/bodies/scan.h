@@ -1,0 +1,124 @@
+/* Running sums, and through them the places of nonzero elements. The order of the additions is
+ * fixed, which it is not in CUB's scans. The sweep's operands are the input, then the output. */
+#ifndef TALLOW_CUDA_KERNELS_BODIES_SCAN_H
+#define TALLOW_CUDA_KERNELS_BODIES_SCAN_H
+
+#include "kernels/bodies/reduce.h"
+
+GPU_BODY gpu_cell cell_sum(gpu_cell a, gpu_cell b)
+{
+    return gpu_merged(TL_REDUCE_SUM, a, b);
+}
+
+/* Each thread gets the sum of its team's cells up to its own. Returns the row that holds them. */
+GPU_BODY int scan_ranks(const gpu_teams *teams, gpu_board_row *board)
+{
+    int row = 0;
+    GPU_ROLLED
+    for (int distance = 1; distance < 1 << teams->size_bits; distance *= 2, row ^= 1) {
+        GPU_EACH_THREAD (thread) {
+            gpu_seat seat = gpu_seat_of(teams, 0, thread);
+            gpu_cell sum = board[row][thread];
+            if (seat.rank >= distance)
+                sum = cell_sum(board[row][thread - distance * seat.rank_stride], sum);
+            board[row ^ 1][thread] = sum;
+        }
+    }
+    return row;
+}
+
+GPU_BODY void write_place(const gpu_nonzero_args *a, int64_t row, gpu_index number)
+{
+    GPU_ROLLED
+    for (int d = a->ndim - 1; d >= 0 && row < a->count; d--)
+        ((int64_t *)a->scan.out.data)[row * a->strides[0] + d * a->strides[1]] =
+            gpu_peel(&number, &a->shape[d]);
+}
+
+typedef struct {
+    gpu_cell carry, terms[GPU_ITEMS];
+    gpu_offsets at[GPU_ITEMS];
+    int existing;
+} scan_share;
+
+/* Returns the sum of a thread's terms, which start at `first`. */
+GPU_BODY gpu_cell load_scan_share(const gpu_scan_args *a, bool counts, const gpu_seat *seat,
+                                  gpu_index first, scan_share *share)
+{
+    gpu_offsets line = gpu_locate(&a->sweep.outputs, seat->output);
+    int existing = gpu_locate_items(share->at, GPU_ITEMS, line, &a->sweep.terms, first, 1);
+    share->existing = seat->is_idle ? 0 : existing;
+    gpu_cell sum = cell_of(0);
+    GPU_UNROLLED
+    for (int i = 0; i < GPU_ITEMS; i++) {
+        gpu_index at = share->at[i].of[0];
+        gpu_number term = counts ? gpu_load_real(a->in.data, a->in.dtype, at) != 0
+                                 : gpu_load(a->in.data, a->in.dtype, at);
+        share->terms[i] = cell_of(i < share->existing ? term : 0);
+        sum = cell_sum(sum, share->terms[i]);
+    }
+    return sum;
+}
+
+GPU_BODY void store_scan_share(const gpu_scan_args *a, const gpu_nonzero_args *places,
+                               gpu_index first, const scan_share *share, gpu_cell sum)
+{
+    GPU_UNROLLED
+    for (int i = 0; i < GPU_ITEMS; i++) {
+        sum = cell_sum(sum, share->terms[i]);
+        if (i >= share->existing)
+            continue;
+        if (places) {
+            if (share->terms[i].integer)
+                write_place(places, sum.integer - 1, first + i);
+        } else if (GPU_IS_INTEGRAL) {
+            gpu_store_integer(a->out.data, a->out.dtype, share->at[i].of[1], sum.integer);
+        } else {
+            gpu_store_real(a->out.data, a->out.dtype, share->at[i].of[1], sum.real);
+        }
+    }
+}
+
+/* `places` is NULL for running sums. A chunk is a whole number of the teams' tiles. */
+GPU_BODY void scan(const gpu_scan_args *a, const gpu_nonzero_args *places, gpu_index block)
+{
+    GPU_SHARED gpu_board_row board[2];
+    scan_share shares[GPU_PRIVATE];
+    const gpu_teams *teams = &a->sweep.teams;
+    int size = 1 << teams->size_bits, count = GPU_THREADS >> teams->size_bits;
+    gpu_index split = gpu_seat_of(teams, block, 0).split, begin = split * (gpu_index)a->chunk;
+    gpu_index end = gpu_lesser(begin + (gpu_index)a->chunk, (gpu_index)teams->terms);
+    GPU_EACH_THREAD (thread) {
+        gpu_cell carry = cell_of(0);
+        int team = gpu_seat_of(teams, block, thread).team;
+        for (gpu_index earlier = block - split; earlier < block && !a->only_totals; earlier++)
+            carry = cell_sum(carry, teams->partials[earlier * count + team]);
+        shares[gpu_own(thread)].carry = carry;
+    }
+    GPU_ROLLED
+    for (gpu_index tile = begin; tile < end; tile += size * GPU_ITEMS) {
+        GPU_EACH_THREAD (thread) {
+            gpu_seat seat = gpu_seat_of(teams, block, thread);
+            board[0][thread] = load_scan_share(a, places, &seat, tile + seat.rank * GPU_ITEMS,
+                                               &shares[gpu_own(thread)]);
+        }
+        int row = scan_ranks(teams, board);
+        GPU_EACH_THREAD (thread) {
+            gpu_seat seat = gpu_seat_of(teams, block, thread);
+            scan_share *share = &shares[gpu_own(thread)];
+            gpu_cell before = seat.rank ? board[row][thread - seat.rank_stride] : cell_of(0);
+            if (!a->only_totals)
+                store_scan_share(a, places, tile + seat.rank * GPU_ITEMS, share,
+                                 cell_sum(share->carry, before));
+            share->carry =
+                cell_sum(share->carry, board[row][seat.leader + (size - 1) * seat.rank_stride]);
+        }
+    }
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(teams, block, thread);
+        if (a->only_totals && seat.rank == 0)
+            teams->partials[block * count + seat.team] = shares[gpu_own(thread)].carry;
+    }
+}
+
+#endif

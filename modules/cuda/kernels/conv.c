@@ -1,0 +1,174 @@
+/* Planning of tallow's own convolutions: depthwise, direct for thin groups, and else tiled. */
+#include "kernels/plan.h"
+
+enum { FEWEST_TILED_ROWS = 5, LEAST_DEPTH_IN_SPLIT = 8 * GPU_CONV_DEPTH };
+
+typedef struct {
+    const tl_cuda_launch *launch;
+    gpu_unit unit;
+    tl_conv_operands o;
+    const tl_array *out;
+    gpu_conv_args a;
+} conv_plan;
+
+static int64_t product_of(const int64_t sizes[TL_CONV_AXES])
+{
+    return sizes[0] * sizes[1] * sizes[2];
+}
+
+static void describe_matrices(gpu_conv_args *a, tl_conv_pass pass)
+{
+    const tl_conv *conv = &a->conv;
+    bool is_backward = pass == TL_CONV_INPUT_GRAD, is_swapped = pass == TL_CONV_WEIGHT_GRAD;
+    const int64_t *image = is_backward ? conv->input : conv->output;
+    int64_t places = conv->batch * product_of(image);
+    int64_t taps =
+        (is_backward ? conv->out_channels : conv->in_channels) * product_of(conv->kernel);
+    a->rows = gpu_divisor_of(is_backward ? conv->in_channels : conv->out_channels);
+    a->columns = is_swapped ? taps : places;
+    a->depth = is_swapped ? places : taps;
+    a->column_box = gpu_box_of(is_swapped ? conv->kernel : image);
+    a->depth_box = gpu_box_of(is_swapped ? image : conv->kernel);
+    for (int axis = 0; axis < TL_CONV_AXES; axis++)
+        a->strides[axis] = gpu_divisor_of(conv->stride[axis]);
+}
+
+/* Several splits of a weight gradient each write a dense copy of it, and those are then summed. */
+static tl_status start_split(conv_plan *p, gpu_grid grid, int64_t blocks, int64_t splits)
+{
+    if (splits == 1)
+        return gpu_start_blocks(p->launch, p->unit, grid, blocks, &p->a);
+    const tl_array *w = p->out;
+    int64_t shape[6] = {splits}, strides[6] = {[5] = 1}, kept[6] = {1}, steps[6] = {0};
+    for (int dim = 4; dim >= 0; dim--) {
+        kept[dim + 1] = shape[dim + 1] = w->shape[dim];
+        steps[dim + 1] = w->strides[dim];
+        strides[dim] = strides[dim + 1] * w->shape[dim];
+    }
+    void *copies = gpu_scratch(p->launch, splits * w->numel, tl_element_bytes(w->dtype));
+    if (!copies)
+        return TL_ERR_MEMORY;
+    p->a.w = gpu_volume_of(&(tl_array){copies, w->dtype, 5, w->numel, shape + 1, strides + 1});
+    p->a.split_stride = w->numel;
+    TL_TRY(gpu_start_blocks(p->launch, p->unit, grid, blocks, &p->a));
+    return gpu_reduce_array(p->launch, TL_REDUCE_SUM,
+                            (tl_array){w->data, w->dtype, 6, w->numel, kept, steps},
+                            (tl_array){copies, w->dtype, 6, splits * w->numel, shape, strides});
+}
+
+static tl_status start_tiled(conv_plan *p)
+{
+    static const gpu_grid grids[] = {GPU_CONV_TILED_FORWARD, GPU_CONV_TILED_INPUT_GRAD,
+                                     GPU_CONV_TILED_WEIGHT_GRAD};
+    gpu_conv_args *a = &p->a;
+    a->row_tiles = gpu_divisor_of(tl_divide_up(a->rows.value, GPU_CONV_SIDE));
+    a->column_tiles = gpu_divisor_of(tl_divide_up(a->columns, GPU_CONV_SIDE));
+    int64_t tiles = a->conv.groups * a->row_tiles.value * a->column_tiles.value, splits = 1;
+    if (p->o.pass == TL_CONV_WEIGHT_GRAD)
+        splits =
+            tl_lesser(2 * gpu_enough_blocks(p->launch) / tiles, a->depth / LEAST_DEPTH_IN_SPLIT);
+    a->chunk = tl_round_up(tl_divide_up(a->depth, tl_greater(splits, 1)), GPU_CONV_DEPTH);
+    a->splits = gpu_divisor_of(tl_divide_up(a->depth, a->chunk));
+    return start_split(p, grids[p->o.pass], tiles * a->splits.value, a->splits.value);
+}
+
+static tl_status start_direct(conv_plan *p)
+{
+    gpu_conv_args *a = &p->a;
+    a->voxels = gpu_voxels_of(p->out->shape, 1, gpu_has_channels_last(p->out));
+    if (p->o.pass != TL_CONV_WEIGHT_GRAD)
+        return gpu_start_threads(p->launch, p->unit,
+                                 p->o.pass == TL_CONV_FORWARD ? GPU_CONV_DIRECT_FORWARD
+                                                              : GPU_CONV_DIRECT_INPUT_GRAD,
+                                 a->voxels.total, a);
+    a->teams = gpu_plan_teams(p->launch, a->voxels.total, a->depth, gpu_has_channels_last(p->o.x),
+                              GPU_SPLIT);
+    TL_TRY(gpu_reserve_partials(p->launch, &a->teams, 1));
+    return gpu_start_blocks(p->launch, p->unit, GPU_CONV_DIRECT_WEIGHT_GRAD,
+                            gpu_blocks_of(&a->teams), a);
+}
+
+typedef struct {
+    int64_t size, stride;
+    gpu_grid grids[TL_CONV_PASSES];
+} depthwise_form;
+
+/* NULL if the convolution has none of the specialised forms. */
+static const depthwise_form *depthwise_form_of(const tl_conv *conv)
+{
+    static const depthwise_form forms[] = {
+        {3, 1, {GPU_DEPTHWISE_3, GPU_DEPTHWISE_3, GPU_DEPTHWISE_3_WEIGHTS}},
+        {5, 1, {GPU_DEPTHWISE_5, GPU_DEPTHWISE_5, GPU_DEPTHWISE_5_WEIGHTS}},
+        {7, 1, {GPU_DEPTHWISE_7, GPU_DEPTHWISE_7, GPU_DEPTHWISE_7_WEIGHTS}},
+        {3,
+         2,
+         {GPU_DEPTHWISE_3_HALVING, GPU_DEPTHWISE_3_DOUBLING, GPU_DEPTHWISE_3_HALVING_WEIGHTS}},
+        {5,
+         2,
+         {GPU_DEPTHWISE_5_HALVING, GPU_DEPTHWISE_5_DOUBLING, GPU_DEPTHWISE_5_HALVING_WEIGHTS}},
+    };
+    bool is_flat = conv->input[0] == 1 && conv->output[0] == 1 && conv->kernel[0] == 1 &&
+                   conv->padding[0] == 0;
+    bool is_square = conv->kernel[1] == conv->kernel[2] && conv->stride[1] == conv->stride[2];
+    if (conv->in_channels != 1 || conv->out_channels != 1 || !is_flat || !is_square ||
+        conv->dilation[1] != 1 || conv->dilation[2] != 1)
+        return NULL;
+    for (int i = 0; i < TL_COUNT_OF(forms); i++)
+        if (forms[i].size == conv->kernel[1] && forms[i].stride == conv->stride[1])
+            return &forms[i];
+    return NULL;
+}
+
+/* With a stride of 1, the input gradient is the convolution of dy with the filter turned round. */
+static void turn_round(gpu_conv_args *a, int64_t size)
+{
+    gpu_volume x = a->x;
+    a->x = a->y;
+    a->y = x;
+    for (int axis = 1; axis < TL_CONV_AXES; axis++) {
+        int64_t input = a->conv.input[axis], *stride = &a->w.strides[2 + axis];
+        a->conv.input[axis] = a->conv.output[axis];
+        a->conv.output[axis] = input;
+        a->conv.padding[axis] = size - 1 - a->conv.padding[axis];
+        a->w.data = (float *)a->w.data + (size - 1) * *stride;
+        *stride = -*stride;
+    }
+}
+
+static tl_status start_depthwise(conv_plan *p, const depthwise_form *form)
+{
+    gpu_conv_args *a = &p->a;
+    tl_conv_pass pass = p->o.pass;
+    const int64_t *image = pass == TL_CONV_INPUT_GRAD ? p->o.x->shape : p->o.y->shape;
+    int64_t strips[5] = {image[0], image[1], 1, tl_divide_up(image[3], GPU_STRIP), image[4]};
+    a->voxels = gpu_voxels_of(strips, 1, gpu_has_channels_last(p->o.x));
+    if (pass == TL_CONV_INPUT_GRAD && form->stride == 1)
+        turn_round(a, form->size);
+    if (pass != TL_CONV_WEIGHT_GRAD)
+        return gpu_start_threads(p->launch, p->unit, form->grids[pass], a->voxels.total, a);
+    a->depth_box = a->voxels.box;
+    a->teams = gpu_plan_teams(p->launch, image[1], a->voxels.total / image[1],
+                              a->voxels.is_channels_last, GPU_SPLIT);
+    return start_split(p, form->grids[pass], gpu_blocks_of(&a->teams), a->teams.splits.value);
+}
+
+tl_status gpu_conv(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    tl_conv_operands o = tl_conv_operands_of(call);
+    const tl_conv *conv = o.conv;
+    bool is_wide = gpu_is_wide(call);
+    for (int axis = 0; axis < TL_CONV_AXES; axis++)
+        is_wide |= gpu_reaches_far(conv->output[axis], conv->stride[axis], conv->kernel[axis],
+                                   conv->dilation[axis], conv->padding[axis]);
+    conv_plan p = {
+        launch,
+        gpu_unit_for(call->dtype, is_wide),
+        o,
+        call->arrays,
+        {gpu_volume_of(o.x), gpu_volume_of(o.w), gpu_volume_of(o.y), gpu_vector_of(o.bias), *conv}};
+    const depthwise_form *form = p.unit == GPU_F32 ? depthwise_form_of(conv) : NULL;
+    if (form)
+        return start_depthwise(&p, form);
+    describe_matrices(&p.a, o.pass);
+    return p.a.rows.value < FEWEST_TILED_ROWS ? start_direct(&p) : start_tiled(&p);
+}

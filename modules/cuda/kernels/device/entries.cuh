@@ -1,0 +1,48 @@
+/* Makes a __global__ function of each grid of a unit, and the unit's starter. */
+#ifndef TALLOW_CUDA_KERNELS_DEVICE_ENTRIES_CUH
+#define TALLOW_CUDA_KERNELS_DEVICE_ENTRIES_CUH
+
+#include "kernels/device/primitives.cuh"
+
+#include "kernels/bodies/all.h"
+
+namespace
+{
+
+/* The argument stays in constant memory, though bodies take its address. */
+#define GPU_ENTRY(name, type, call)                                             \
+    __global__ void __launch_bounds__(GPU_THREADS)                              \
+        name##_entry(const __grid_constant__ type arguments)                    \
+    {                                                                           \
+        const type *a = &arguments;                                             \
+        [[maybe_unused]] const int thread = (int)threadIdx.x;                   \
+        [[maybe_unused]] const gpu_index block = blockIdx.x,                    \
+                                         number = block * GPU_THREADS + thread; \
+        call;                                                                   \
+    }
+
+GPU_UNIT_GRIDS(GPU_ENTRY, GPU_ENTRY)
+
+#define GPU_ENTRY_CASE(name, type, call) \
+    case name: return (const void *)name##_entry;
+
+const void *entry_of(gpu_grid grid)
+{
+    switch (grid) {
+        GPU_UNIT_GRIDS(GPU_ENTRY_CASE, GPU_ENTRY_CASE)
+    default: return nullptr;
+    }
+}
+
+} // namespace
+
+int GPU_UNIT_STARTER(void *stream, gpu_grid grid, unsigned blocks, const void *arguments)
+{
+    const void *entry = entry_of(grid);
+    void *list[] = {const_cast<void *>(arguments)};
+    if (!entry)
+        return GPU_NOT_IN_UNIT;
+    return cudaLaunchKernel(entry, dim3(blocks), dim3(GPU_THREADS), list, 0, (cudaStream_t)stream);
+}
+
+#endif

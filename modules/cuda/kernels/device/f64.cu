@@ -1,0 +1,2 @@
+#define GPU_COMPILES_F64
+#include "kernels/device/entries.cuh"

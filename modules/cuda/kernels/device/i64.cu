@@ -1,0 +1,2 @@
+#define GPU_COMPILES_I64
+#include "kernels/device/entries.cuh"

@@ -1,0 +1,65 @@
+/* All that the bodies need of a GPU. host/primitives.h says what each means. */
+#ifndef TALLOW_CUDA_KERNELS_DEVICE_PRIMITIVES_CUH
+#define TALLOW_CUDA_KERNELS_DEVICE_PRIMITIVES_CUH
+
+#include <cuda_runtime.h>
+
+#include "kernels/geometry.h"
+
+#define GPU_BODY static __device__ __forceinline__
+#define GPU_RARE [[maybe_unused]] static __device__ __noinline__
+#define GPU_UNROLLED _Pragma("unroll")
+#define GPU_ROLLED _Pragma("unroll 1")
+#define GPU_SHARED __shared__
+
+#define GPU_EACH_THREAD(thread) \
+    for (int thread = (int)threadIdx.x, once = 1; once; once = 0, __syncthreads())
+
+enum { GPU_PRIVATE = 1 };
+
+GPU_BODY int gpu_own(int thread)
+{
+    return 0;
+}
+
+static __device__ unsigned gpu_arrivals[GPU_COUNTERS];
+
+GPU_BODY bool gpu_arrives_last(int64_t group, int64_t blocks)
+{
+    __shared__ bool is_last;
+    __threadfence();
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        unsigned last = (unsigned)blocks - 1;
+        is_last = atomicInc(&gpu_arrivals[group], last) == last; /* which wraps to zero */
+        __threadfence();
+    }
+    __syncthreads();
+    return is_last;
+}
+
+template <typename real> GPU_BODY void gpu_add_atomically(real *total, real term)
+{
+    atomicAdd(total, term);
+}
+
+GPU_BODY double gpu_inverse_root(double value)
+{
+    return rsqrt(value);
+}
+
+GPU_BODY float gpu_f16_to_float(uint16_t bits)
+{
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
+GPU_BODY uint16_t gpu_float_to_f16(float value)
+{
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+
+#endif

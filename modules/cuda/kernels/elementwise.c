@@ -1,0 +1,254 @@
+/* Planning of copies, maps, sequences, random values, optimiser steps and plain matrix products. */
+#include "kernel/matmul.h"
+#include "kernel/random_formulas.h"
+#include "kernels/plan.h"
+
+enum { WIDEST_WORD = 16, LEAST_TRANSPOSED_SIDE = 8 };
+
+static bool is_on_host(const tl_cuda_launch *launch, int array)
+{
+    return launch->host_values >> array & 1;
+}
+
+static tl_any_element converted(const tl_array *from, tl_dtype dtype)
+{
+    tl_any_element element = {.i64 = 0};
+    if (dtype == TL_I64)
+        element.i64 = tl_load_integer(from->data, from->dtype);
+    else
+        tl_store_real(&element, dtype, tl_load_real(from->data, from->dtype));
+    return element;
+}
+
+static bool can_store_packs(tl_dtype dtype)
+{
+    return dtype == TL_F32 || tl_is_half(dtype) || dtype == TL_BOOL;
+}
+
+static bool map_can_pack(const gpu_map_args *a)
+{
+    bool can = can_store_packs(a->arrays[0].dtype) && gpu_lies_in_packs(&a->walk, 0, a->arrays[0]);
+    for (int k = 1; k < GPU_MAP_ARRAYS; k++) {
+        gpu_operand in = a->arrays[k];
+        bool has_packs = can_store_packs(in.dtype) || in.dtype == TL_U8;
+        can &= a->walk.axes[0].strides[k] == 0 || (has_packs && gpu_lies_in_packs(&a->walk, k, in));
+    }
+    return can;
+}
+
+static tl_dtype common_dtype(const gpu_operand *arrays, int count)
+{
+    for (int k = 1; k < count; k++)
+        if (arrays[k].data && arrays[k].dtype != arrays[0].dtype)
+            return TL_DTYPE_AUTO;
+    return arrays[0].dtype;
+}
+
+static tl_status start_map(const tl_cuda_launch *launch, gpu_unit unit, gpu_map_args *a)
+{
+    tl_dtype dtype = common_dtype(a->arrays, GPU_MAP_ARRAYS);
+    if (unit != GPU_F32 || !map_can_pack(a)) {
+        gpu_grid grid = unit == GPU_F32 && dtype == TL_F32 ? GPU_MAP_F32 : GPU_MAP;
+        return gpu_start_threads(launch, unit, grid, tl_divide_up(a->walk.total, GPU_ITEMS), a);
+    }
+    gpu_coarsen(&a->walk, GPU_PACK);
+    gpu_grid grid = dtype == TL_F32    ? GPU_MAP_PACKED_F32
+                    : dtype == TL_F16  ? GPU_MAP_PACKED_F16
+                    : dtype == TL_BF16 ? GPU_MAP_PACKED_BF16
+                                       : GPU_MAP_PACKED;
+    return gpu_start_threads(launch, unit, grid, tl_divide_up(a->walk.total, GPU_MAP_PACKS), a);
+}
+
+/* A copy has no parameters. */
+static tl_status map_in(const tl_cuda_launch *launch, const tl_kernel_call *call,
+                        unsigned host_values, tl_dtype dtype, const tl_map_params *params)
+{
+    gpu_map_args a = {.params = params ? *params : (tl_map_params){0}, .is_copy = !params};
+    for (int k = 0; k < call->array_count; k++) {
+        if (host_values >> k & 1)
+            a.constants[k] = converted(&call->arrays[k], dtype);
+        else
+            a.arrays[k] = gpu_operand_of(&call->arrays[k]);
+    }
+    gpu_walk_arrays(&a.walk, call->arrays, call->array_count, GPU_IN_MEMORY_ORDER);
+    return start_map(launch, gpu_unit_for(dtype, gpu_is_wide(call)), &a);
+}
+
+tl_status gpu_map_with(const tl_cuda_launch *launch, const tl_kernel_call *call,
+                       unsigned host_values)
+{
+    return map_in(launch, call, host_values, call->dtype, call->params);
+}
+
+tl_status gpu_map(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    return gpu_map_with(launch, call, launch->host_values);
+}
+
+/* Where both arrays are dense along the innermost axis, several elements move as one word. */
+static void widen_words(gpu_move_args *a, tl_dtype dtype)
+{
+    gpu_walk *walk = &a->walk;
+    gpu_axis *inner = &walk->axes[0];
+    if (inner->strides[0] != 1 || inner->strides[1] != 1)
+        return;
+    int bytes = WIDEST_WORD;
+    while (inner->size.value * a->bytes % bytes ||
+           !gpu_is_aligned(walk, 1, 0, (gpu_operand){a->to, dtype}, bytes) ||
+           !gpu_is_aligned(walk, 1, 1, (gpu_operand){(void *)a->from, dtype}, bytes))
+        bytes /= 2;
+    int width = bytes / a->bytes;
+    gpu_coarsen(walk, width);
+    for (int i = 0; i < walk->ndim; i++)
+        for (int k = 0; k < 2; k++)
+            walk->axes[i].strides[k] /= width;
+    a->bytes = bytes;
+}
+
+/* The axis along which the source is dense, if it is worth a transposition. Else 0. */
+static int transposed_axis(const gpu_walk *walk)
+{
+    const gpu_axis *inner = &walk->axes[0];
+    if (inner->strides[0] != 1 || tl_magnitude(inner->strides[1]) <= 1 ||
+        inner->size.value < LEAST_TRANSPOSED_SIDE)
+        return 0;
+    for (int i = 1; i < walk->ndim; i++)
+        if (walk->axes[i].strides[1] == 1 && walk->axes[i].size.value >= LEAST_TRANSPOSED_SIDE)
+            return i;
+    return 0;
+}
+
+static tl_status transpose(const tl_cuda_launch *launch, gpu_unit unit, const gpu_move_args *move,
+                           int down)
+{
+    const gpu_axis *axes = move->walk.axes;
+    gpu_transpose_args a = {{move->to, move->from, move->bytes}, axes[0], axes[down]};
+    a.tiles_across = gpu_divisor_of(tl_divide_up(a.across.size.value, GPU_TRANSPOSED_SIDE));
+    a.tiles_down = gpu_divisor_of(tl_divide_up(a.down.size.value, GPU_TRANSPOSED_SIDE));
+    for (int i = 1; i < move->walk.ndim; i++)
+        if (i != down)
+            gpu_add_axis(&a.move.walk, axes[i].size.value, axes[i].strides);
+    gpu_finish_walk(&a.move.walk, GPU_IN_MEMORY_ORDER);
+    return gpu_start_blocks(launch, unit, GPU_TRANSPOSE,
+                            a.move.walk.total * a.tiles_across.value * a.tiles_down.value, &a);
+}
+
+static tl_status move(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    const tl_array *arrays = call->arrays;
+    gpu_move_args a = {arrays[0].data, arrays[1].data, (int)tl_element_bytes(arrays[0].dtype)};
+    gpu_walk_arrays(&a.walk, arrays, 2, GPU_IN_MEMORY_ORDER);
+    int down = transposed_axis(&a.walk);
+    if (down)
+        return transpose(launch, gpu_moving_unit(call), &a, down);
+    widen_words(&a, arrays[0].dtype);
+    return gpu_start_threads(launch, gpu_moving_unit(call), GPU_MOVE,
+                             tl_divide_up(a.walk.total, GPU_ITEMS), &a);
+}
+
+/* The cheapest type through which a conversion gives what a direct one would. */
+static tl_dtype carrier_between(tl_dtype to, tl_dtype from)
+{
+    bool fits_float = from <= TL_I16 || tl_is_half(from) || from == TL_F32;
+    if (fits_float || (from == TL_F64 && (to == TL_F32 || tl_is_half(to))))
+        return TL_F32;
+    return tl_compute_dtype(from);
+}
+
+/* The value is converted on the host, so that the commonest fills take the fastest grids. */
+static tl_status fill(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    tl_any_element element;
+    tl_array arrays[2] = {call->arrays[0], {&element, call->arrays[0].dtype, .numel = 1}};
+    const tl_array *value = &call->arrays[1];
+    if (tl_is_floating(value->dtype))
+        tl_store_real(&element, arrays[0].dtype, tl_load_real(value->data, value->dtype));
+    else
+        tl_store_integer(&element, arrays[0].dtype, tl_load_integer(value->data, value->dtype));
+    tl_kernel_call filling = {call->id, call->dtype, 1, 2, arrays};
+    return map_in(launch, &filling, launch->host_values,
+                  carrier_between(arrays[0].dtype, arrays[0].dtype), NULL);
+}
+
+tl_status gpu_copy(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    tl_dtype to = call->arrays[0].dtype, from = call->arrays[1].dtype;
+    if (is_on_host(launch, 1))
+        return fill(launch, call);
+    return to == from ? move(launch, call)
+                      : map_in(launch, call, 0, carrier_between(to, from), NULL);
+}
+
+tl_status gpu_sequence(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    gpu_vector out = gpu_vector_of(&call->arrays[0]);
+    gpu_sequence_args a = {
+        {out.data, out.dtype}, .count = call->arrays[0].numel, .stride = out.stride};
+    for (int i = 0; i < 2; i++) {
+        if (is_on_host(launch, i + 1))
+            a.constants[i] = converted(&call->arrays[i + 1], call->dtype);
+        else
+            a.terms[i] = gpu_operand_of(&call->arrays[i + 1]);
+    }
+    return gpu_start_threads(launch, GPU_I64,
+                             call->dtype == TL_I64 ? GPU_INTEGER_SEQUENCE : GPU_REAL_SEQUENCE,
+                             a.count, &a);
+}
+
+tl_status gpu_random(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    gpu_random_args a = {gpu_operand_of(call->arrays), *(const tl_random_params *)call->params};
+    gpu_unit unit = gpu_unit_of(call);
+    gpu_walk_arrays(&a.walk, call->arrays, 1, GPU_IN_ROW_MAJOR_ORDER);
+    int64_t threads =
+        tl_divide_up(a.walk.total, tl_elements_per_block(a.params.distribution, call->dtype));
+    bool packs =
+        unit == GPU_F32 && can_store_packs(a.out.dtype) && gpu_lies_in_packs(&a.walk, 0, a.out);
+    if (packs)
+        gpu_coarsen(&a.walk, GPU_PACK);
+    return gpu_start_threads(launch, unit, packs ? GPU_RANDOM_PACKED : GPU_RANDOM, threads, &a);
+}
+
+tl_status gpu_step(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    bool is_adam = call->id == TL_KERNEL_ADAM_STEP;
+    gpu_step_args a = {0};
+    if (is_adam)
+        a.adam = *(const tl_adam_params *)call->params;
+    else
+        a.sgd = *(const tl_sgd_params *)call->params;
+    gpu_walk_arrays(&a.walk, call->arrays, call->array_count, GPU_IN_MEMORY_ORDER);
+    gpu_unit unit = gpu_unit_of(call);
+    bool packs = unit == GPU_F32;
+    for (int k = 0; k < call->array_count; k++) {
+        gpu_operand array = a.arrays[k] = gpu_operand_of(&call->arrays[k]);
+        packs &= !array.data || (array.dtype == TL_F32 && gpu_lies_in_packs(&a.walk, k, array));
+    }
+    if (!packs)
+        return gpu_start_threads(launch, unit, is_adam ? GPU_ADAM_STEP : GPU_SGD_STEP, a.walk.total,
+                                 &a);
+    gpu_coarsen(&a.walk, GPU_PACK);
+    return gpu_start_threads(launch, unit, is_adam ? GPU_ADAM_STEP_PACKED : GPU_SGD_STEP_PACKED,
+                             a.walk.total, &a);
+}
+
+tl_status gpu_matmul(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    const tl_array *arrays = call->arrays, *out = arrays, *left = &arrays[TL_MATMUL_A],
+                   *right = &arrays[TL_MATMUL_B];
+    int columns = out->ndim - 1, rows = columns - 1;
+    gpu_matmul_args a = {gpu_operand_of(out),   gpu_operand_of(left),
+                         gpu_operand_of(right), gpu_operand_of(&arrays[TL_MATMUL_ADDEND]),
+                         left->shape[columns],  left->strides[columns],
+                         right->strides[rows]};
+    for (int dim = columns; dim >= 0; dim--) {
+        int64_t strides[GPU_MOST_OPERANDS] = {
+            out->strides[dim], dim == columns ? 0 : left->strides[dim],
+            dim == rows ? 0 : right->strides[dim],
+            a.addend.data ? arrays[TL_MATMUL_ADDEND].strides[dim] : 0};
+        gpu_add_axis(&a.walk, out->shape[dim], strides);
+    }
+    gpu_finish_walk(&a.walk, GPU_IN_MEMORY_ORDER);
+    return gpu_start_threads(launch, gpu_unit_holding(call->dtype, call), GPU_MATMUL, a.walk.total,
+                             &a);
+}

@@ -1,0 +1,124 @@
+/* Every grid that can be launched, once, for the planner, the GPU and the emulator.
+ *
+ * A row is a name, the type of its argument `a`, and a call. A THREAD row's call does the work of
+ * one thread of a block; a BLOCK row's does that of all, which may share memory.
+ *
+ * The bodies are compiled four times. Each such unit has one type of number and one of index, and
+ * holds only some lists. Constants in a call give a specialised copy, and each costs compile time.
+ */
+#ifndef TALLOW_CUDA_KERNELS_GRIDS_H
+#define TALLOW_CUDA_KERNELS_GRIDS_H
+
+#include "kernels/arguments.h"
+
+/* clang-format off */
+
+/* In every unit. */
+#define GPU_NUMBER_GRIDS(THREAD, BLOCK) \
+    THREAD(GPU_MAP, gpu_map_args, map(a, block, thread, 1, TL_DTYPE_AUTO)) \
+    THREAD(GPU_RANDOM, gpu_random_args, draw_singly(a, number)) \
+    THREAD(GPU_MATMUL, gpu_matmul_args, multiply(a, number)) \
+    BLOCK(GPU_REDUCE, gpu_reduce_args, reduce(a, block, 1, a->in.dtype)) \
+    BLOCK(GPU_ARG_EXTREME, gpu_line_args, find_extremes(a, block)) \
+    BLOCK(GPU_CUMSUM, gpu_scan_args, scan(a, NULL, block))
+
+/* In those of floating point. */
+#define GPU_REAL_GRIDS(THREAD, BLOCK) \
+    THREAD(GPU_SGD_STEP, gpu_step_args, step(a, number, false, 1)) \
+    THREAD(GPU_ADAM_STEP, gpu_step_args, step(a, number, true, 1)) \
+    THREAD(GPU_PUT_ADDING, gpu_pick_args, put_adding(a, number)) \
+    BLOCK(GPU_SOFTMAX, gpu_line_args, softmax(a, block)) \
+    BLOCK(GPU_SOFTMAX_GRAD, gpu_line_args, softmax_grad(a, block)) \
+    BLOCK(GPU_NORM, gpu_norm_args, norm(a, block, false, 1)) \
+    BLOCK(GPU_NORM_GRAD, gpu_norm_args, norm(a, block, true, 1)) \
+    THREAD(GPU_MAX_POOL, gpu_pool_args, pool(a, number, true)) \
+    THREAD(GPU_AVG_POOL, gpu_pool_args, pool(a, number, false)) \
+    THREAD(GPU_MAX_POOL_GRAD, gpu_pool_args, max_pool_grad(a, number)) \
+    THREAD(GPU_AVG_POOL_GRAD, gpu_pool_args, avg_pool_grad(a, number)) \
+    THREAD(GPU_RESAMPLE, gpu_resample_args, resample(a, number, true)) \
+    THREAD(GPU_RESAMPLE_GRAD, gpu_resample_args, resample(a, number, false)) \
+    THREAD(GPU_GRID_SAMPLE, gpu_grid_args, grid_sample(a, number, grid_form_of(a))) \
+    THREAD(GPU_GRID_SAMPLE_GRAD, gpu_grid_args, grid_sample_grad(a, number, grid_form_of(a))) \
+    THREAD(GPU_GRID_SAMPLE_GRAD_IN_ORDER, gpu_grid_args, grid_sample_grad_in_order(a, number)) \
+    THREAD(GPU_ROI_ALIGN, gpu_roi_args, roi_align(a, number, true)) \
+    THREAD(GPU_ROI_ALIGN_GRAD, gpu_roi_args, roi_align(a, number, false)) \
+    THREAD(GPU_ROI_ALIGN_GRAD_IN_ORDER, gpu_roi_args, roi_align_grad_in_order(a, number)) \
+    THREAD(GPU_ROI_POOL, gpu_roi_args, roi_pool(a, number)) \
+    THREAD(GPU_NMS_MASKS, gpu_nms_args, nms_masks(a, number)) \
+    BLOCK(GPU_CONV_TILED_FORWARD, gpu_conv_args, conv_tiled(a, block, TL_CONV_FORWARD)) \
+    BLOCK(GPU_CONV_TILED_INPUT_GRAD, gpu_conv_args, conv_tiled(a, block, TL_CONV_INPUT_GRAD)) \
+    BLOCK(GPU_CONV_TILED_WEIGHT_GRAD, gpu_conv_args, conv_tiled(a, block, TL_CONV_WEIGHT_GRAD)) \
+    THREAD(GPU_CONV_DIRECT_FORWARD, gpu_conv_args, conv_direct(a, number, TL_CONV_FORWARD)) \
+    THREAD(GPU_CONV_DIRECT_INPUT_GRAD, gpu_conv_args, conv_direct(a, number, TL_CONV_INPUT_GRAD)) \
+    BLOCK(GPU_CONV_DIRECT_WEIGHT_GRAD, gpu_conv_args, conv_direct_weight_grad(a, block))
+
+/* These only move elements. They are in GPU_F32 for narrow indices, and in GPU_I64 for wide. */
+#define GPU_MOVING_GRIDS(THREAD, BLOCK) \
+    THREAD(GPU_MOVE, gpu_move_args, move(a, block, thread)) \
+    BLOCK(GPU_TRANSPOSE, gpu_transpose_args, transpose(a, block)) \
+    THREAD(GPU_TAKE, gpu_pick_args, take(a, block, thread)) \
+    THREAD(GPU_PUT, gpu_pick_args, put(a, number))
+
+/* Only in GPU_I64, whatever the dtype. */
+#define GPU_SINGLE_GRIDS(THREAD, BLOCK) \
+    THREAD(GPU_INTEGER_SEQUENCE, gpu_sequence_args, sequence(a, number, true)) \
+    THREAD(GPU_REAL_SEQUENCE, gpu_sequence_args, sequence(a, number, false)) \
+    BLOCK(GPU_NONZERO, gpu_nonzero_args, scan(&a->scan, a, block)) \
+    BLOCK(GPU_SORT_IN_BLOCK, gpu_sort_args, sort_in_block(a, block)) \
+    THREAD(GPU_KEY_BY_VALUE, gpu_sort_args, key_by_value(a, number)) \
+    THREAD(GPU_KEY_BY_LINE, gpu_sort_args, key_by_line(a, number)) \
+    THREAD(GPU_GATHER_SORTED, gpu_sort_args, gather_sorted(a, number)) \
+    THREAD(GPU_ADD_OFFSETS, gpu_offset_args, add_offsets(a, number)) \
+    THREAD(GPU_KEY_BY_PLACE, gpu_ordered_put_args, key_by_place(a, number)) \
+    THREAD(GPU_PUT_IN_ORDER, gpu_ordered_put_args, put_in_order(a, number)) \
+    THREAD(GPU_RESAMPLE_TAPS, gpu_resample_args, tabulate_taps(a, number)) \
+    BLOCK(GPU_NMS_SWEEP, gpu_nms_args, nms_sweep(a))
+
+/* Only in GPU_F32, where training spends its time. */
+#define GPU_TUNED_GRIDS(THREAD, BLOCK) \
+    THREAD(GPU_MAP_F32, gpu_map_args, map(a, block, thread, 1, TL_F32)) \
+    THREAD(GPU_MAP_PACKED, gpu_map_args, map(a, block, thread, GPU_PACK, TL_DTYPE_AUTO)) \
+    THREAD(GPU_MAP_PACKED_F32, gpu_map_args, map(a, block, thread, GPU_PACK, TL_F32)) \
+    THREAD(GPU_MAP_PACKED_F16, gpu_map_args, map(a, block, thread, GPU_PACK, TL_F16)) \
+    THREAD(GPU_MAP_PACKED_BF16, gpu_map_args, map(a, block, thread, GPU_PACK, TL_BF16)) \
+    THREAD(GPU_RANDOM_PACKED, gpu_random_args, draw_pack(a, number)) \
+    THREAD(GPU_SGD_STEP_PACKED, gpu_step_args, step(a, number, false, GPU_PACK)) \
+    THREAD(GPU_ADAM_STEP_PACKED, gpu_step_args, step(a, number, true, GPU_PACK)) \
+    BLOCK(GPU_REDUCE_PACKED_F32, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_F32)) \
+    BLOCK(GPU_REDUCE_PACKED_F16, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_F16)) \
+    BLOCK(GPU_REDUCE_PACKED_BF16, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_BF16)) \
+    BLOCK(GPU_NORM_PACKED, gpu_norm_args, norm(a, block, false, GPU_PACK)) \
+    BLOCK(GPU_NORM_GRAD_PACKED, gpu_norm_args, norm(a, block, true, GPU_PACK)) \
+    THREAD(GPU_BILINEAR_SAMPLE, gpu_grid_args, grid_sample(a, number, bilinear())) \
+    THREAD(GPU_BILINEAR_SAMPLE_GRAD, gpu_grid_args, grid_sample_grad(a, number, bilinear())) \
+    THREAD(GPU_DEPTHWISE_3, gpu_conv_args, depthwise(a, number, 3, 1)) \
+    THREAD(GPU_DEPTHWISE_5, gpu_conv_args, depthwise(a, number, 5, 1)) \
+    THREAD(GPU_DEPTHWISE_7, gpu_conv_args, depthwise(a, number, 7, 1)) \
+    THREAD(GPU_DEPTHWISE_3_HALVING, gpu_conv_args, depthwise(a, number, 3, 2)) \
+    THREAD(GPU_DEPTHWISE_5_HALVING, gpu_conv_args, depthwise(a, number, 5, 2)) \
+    THREAD(GPU_DEPTHWISE_3_DOUBLING, gpu_conv_args, depthwise_doubling(a, number, 3)) \
+    THREAD(GPU_DEPTHWISE_5_DOUBLING, gpu_conv_args, depthwise_doubling(a, number, 5)) \
+    BLOCK(GPU_DEPTHWISE_3_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 3, 1)) \
+    BLOCK(GPU_DEPTHWISE_5_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 5, 1)) \
+    BLOCK(GPU_DEPTHWISE_7_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 7, 1)) \
+    BLOCK(GPU_DEPTHWISE_3_HALVING_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 3, 2)) \
+    BLOCK(GPU_DEPTHWISE_5_HALVING_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 5, 2))
+
+#define GPU_ALL_GRIDS(ROW) \
+    GPU_NUMBER_GRIDS(ROW, ROW) GPU_REAL_GRIDS(ROW, ROW) GPU_MOVING_GRIDS(ROW, ROW) \
+    GPU_SINGLE_GRIDS(ROW, ROW) GPU_TUNED_GRIDS(ROW, ROW)
+
+#define GPU_GRID_ENUMERATOR(name, type, call) name,
+typedef enum { GPU_ALL_GRIDS(GPU_GRID_ENUMERATOR) GPU_GRID_COUNT } gpu_grid;
+
+/* clang-format on */
+
+typedef enum {
+    GPU_F32, /* the only one with 32-bit indices */
+    GPU_F32_WIDE,
+    GPU_F64,
+    GPU_I64,
+    GPU_UNIT_COUNT,
+} gpu_unit;
+
+#endif

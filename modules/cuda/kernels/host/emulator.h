@@ -1,0 +1,15 @@
+/* Controls and counts of the emulated GPU, for tests. Each thread has its own. */
+#ifndef TALLOW_CUDA_KERNELS_HOST_EMULATOR_H
+#define TALLOW_CUDA_KERNELS_HOST_EMULATOR_H
+
+#include "kernels/machine.h"
+
+typedef struct {
+    bool indexes_widely; /* as if every array were vast */
+    bool runs_backwards; /* blocks and threads, which shows up any reliance on their order */
+    int64_t launches[GPU_UNIT_COUNT][GPU_GRID_COUNT];
+} gpu_emulator_state;
+
+extern _Thread_local gpu_emulator_state gpu_emulator;
+
+#endif

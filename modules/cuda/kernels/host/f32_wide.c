@@ -1,0 +1,2 @@
+#define GPU_COMPILES_F32_WIDE
+#include "kernels/host/entries.h"

@@ -1,0 +1,83 @@
+/* Planning of indexing by tensors. */
+#include "kernels/plan.h"
+
+enum { BASE, VALUES, OFFSETS };
+
+tl_status gpu_add_offsets(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    const tl_offset_params *params = call->params;
+    /* No element of an empty dimension could stand in, so that fault cannot wait. */
+    if (params->size == 0)
+        return tl_cuda_fail(TL_ERR_INDEX,
+                            "every index is out of range for dimension %d, which is empty",
+                            params->dim);
+    gpu_offset_args a = {
+        call->arrays[0].data, gpu_operand_of(&call->arrays[1]), *params,
+        tl_cuda_reporter_for(launch, TL_ERR_INDEX,
+                             "index %lld is out of range for dimension %lld of size %lld")};
+    gpu_walk_arrays(&a.walk, call->arrays, 2, GPU_IN_MEMORY_ORDER);
+    return gpu_start_threads(launch, GPU_I64, GPU_ADD_OFFSETS, a.walk.total, &a);
+}
+
+static gpu_pick_args pick_of(const tl_array arrays[3])
+{
+    return (gpu_pick_args){gpu_operand_of(&arrays[BASE]), gpu_operand_of(&arrays[VALUES]),
+                           arrays[OFFSETS].data, (int)tl_element_bytes(arrays[BASE].dtype)};
+}
+
+tl_status gpu_take(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    tl_array arrays[] = {call->arrays[1], call->arrays[0], call->arrays[2]};
+    gpu_pick_args a = pick_of(arrays);
+    gpu_walk_arrays(&a.walk, arrays, 3, GPU_IN_ROW_MAJOR_ORDER);
+    return gpu_start_threads(launch, gpu_moving_unit(call), GPU_TAKE,
+                             tl_divide_up(a.walk.total, GPU_ITEMS), &a);
+}
+
+/* Positions that differ along an axis which only moves through the base can never meet. */
+static void part_axes(const gpu_walk *walk, gpu_ordered_put_args *a)
+{
+    for (int i = 0; i < walk->ndim; i++) {
+        const gpu_axis *axis = &walk->axes[i];
+        bool is_slice = axis->strides[BASE] != 0 && axis->strides[OFFSETS] == 0;
+        gpu_add_axis(is_slice ? &a->slice : &a->pick.walk, axis->size.value, axis->strides);
+    }
+    gpu_finish_walk(&a->pick.walk, GPU_IN_ROW_MAJOR_ORDER);
+    gpu_finish_walk(&a->slice, GPU_IN_MEMORY_ORDER);
+    a->slice_size = gpu_divisor_of(a->slice.total);
+}
+
+static bool rivals_agree(const gpu_walk *rivals)
+{
+    for (int i = 0; i < rivals->ndim; i++)
+        if (rivals->axes[i].strides[VALUES] != 0)
+            return false;
+    return true;
+}
+
+static tl_status put_in_order(const tl_cuda_launch *launch, gpu_ordered_put_args *a)
+{
+    gpu_pairs pairs;
+    TL_TRY(gpu_reserve_pairs(launch, a->pick.walk.total, &pairs));
+    a->keys = pairs.keys[0];
+    a->numbers = pairs.numbers[0];
+    TL_TRY(gpu_start_threads(launch, GPU_I64, GPU_KEY_BY_PLACE, pairs.count, a));
+    TL_TRY(gpu_sort_pairs(launch, &pairs, 0, GPU_PLACE_BITS + 1));
+    a->keys = pairs.keys[0];
+    a->numbers = pairs.numbers[0];
+    return gpu_start_threads(launch, GPU_I64, GPU_PUT_IN_ORDER, pairs.count * a->slice.total, a);
+}
+
+tl_status gpu_put(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    gpu_pick_args a = pick_of(call->arrays);
+    gpu_ordered_put_args ordered = {a, ((const tl_put_params *)call->params)->accumulates};
+    gpu_walk_arrays(&a.walk, call->arrays, 3, GPU_IN_ROW_MAJOR_ORDER);
+    part_axes(&a.walk, &ordered);
+    bool has_atomics = call->dtype == TL_F32 || call->dtype == TL_F64;
+    if (!ordered.accumulates && rivals_agree(&ordered.pick.walk))
+        return gpu_start_threads(launch, gpu_moving_unit(call), GPU_PUT, a.walk.total, &a);
+    if (ordered.accumulates && has_atomics && !launch->is_deterministic)
+        return gpu_start_threads(launch, gpu_unit_of(call), GPU_PUT_ADDING, a.walk.total, &a);
+    return put_in_order(launch, &ordered);
+}

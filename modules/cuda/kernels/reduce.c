@@ -1,0 +1,165 @@
+/* Planning of the kernels that work along dimensions: reductions, softmax, scans and sorts. */
+#include "kernel/softmax.h"
+#include "kernels/plan.h"
+
+enum {
+    MOST_SCAN_SPLITS = 256,                  /* each thread sums the splits before its own */
+    LEAST_SORTED_BITS = GPU_THREAD_BITS + 1, /* a pair of slots for each thread */
+    FLOAT_KEY_LOW_BIT = 29,                  /* the bits below are equal in all keys of float32 */
+};
+
+/* Real totals of integers and float64 go through the float64 unit, which loses none of them. */
+static gpu_unit accumulating_unit(const tl_kernel_call *call, tl_dtype in, bool is_exact)
+{
+    bool fits_float = tl_compute_dtype(in) == TL_F32;
+    return gpu_unit_for(is_exact ? TL_I64 : fits_float ? TL_F32 : TL_F64, gpu_is_wide(call));
+}
+
+tl_status gpu_reduce(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    const tl_array *out = &call->arrays[0], *in = &call->arrays[1], operands[] = {*in, *out};
+    tl_reduce_function function = ((const tl_reduce_params *)call->params)->function;
+    bool is_exact = call->dtype == TL_I64 && !tl_is_floating(in->dtype) &&
+                    function != TL_REDUCE_MEAN && function != TL_REDUCE_NORM2;
+    gpu_unit unit = accumulating_unit(call, in->dtype, is_exact);
+    gpu_reduce_args a = {gpu_operand_of(out), gpu_operand_of(in), function, in->numel / out->numel};
+    gpu_sweep *sweep = &a.sweep;
+    for (int dim = in->ndim - 1; dim >= 0; dim--)
+        gpu_add_dimension(out->shape[dim] == 1 ? &sweep->terms : &sweep->outputs, in, dim, operands,
+                          2);
+    gpu_finish_walk(&sweep->outputs, GPU_IN_MEMORY_ORDER);
+    gpu_finish_walk(&sweep->terms, GPU_IN_MEMORY_ORDER);
+    gpu_plan_sweep(launch, sweep, 0, &a.in, unit == GPU_F32, GPU_SPLIT);
+    TL_TRY(gpu_reserve_partials(launch, &sweep->teams, sweep->packing ? GPU_PACK : 1));
+    gpu_grid grid = !sweep->packing       ? GPU_REDUCE
+                    : in->dtype == TL_F32 ? GPU_REDUCE_PACKED_F32
+                    : in->dtype == TL_F16 ? GPU_REDUCE_PACKED_F16
+                                          : GPU_REDUCE_PACKED_BF16;
+    return gpu_start_blocks(launch, unit, grid, gpu_blocks_of(&sweep->teams), &a);
+}
+
+tl_status gpu_reduce_array(const tl_cuda_launch *launch, tl_reduce_function function, tl_array out,
+                           tl_array in)
+{
+    return gpu_reduce(launch,
+                      &(tl_kernel_call){TL_KERNEL_REDUCE, in.dtype, 1, 2, (tl_array[]){out, in},
+                                        &(tl_reduce_params){function}});
+}
+
+/* The last array is an input with whole lines, and its layout decides that of the teams. */
+static void plan_lines(const tl_cuda_launch *launch, const tl_kernel_call *call, int dim,
+                       gpu_sharing sharing, gpu_line_args *a)
+{
+    int last = call->array_count - 1;
+    for (int k = 0; k <= last; k++)
+        a->arrays[k] = gpu_operand_of(&call->arrays[k]);
+    gpu_walk_lines(&a->sweep, &call->arrays[last], dim, call->arrays, call->array_count);
+    gpu_plan_sweep(launch, &a->sweep, last, NULL, 0, sharing);
+}
+
+tl_status gpu_arg_extreme(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    const tl_along_params *params = call->params;
+    gpu_line_args a = {.largest = params->largest};
+    plan_lines(launch, call, params->dim, GPU_SPLIT, &a);
+    TL_TRY(gpu_reserve_partials(launch, &a.sweep.teams, 2));
+    return gpu_start_blocks(launch, gpu_unit_holding(call->arrays[2].dtype, call), GPU_ARG_EXTREME,
+                            gpu_blocks_of(&a.sweep.teams), &a);
+}
+
+tl_status gpu_softmax(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    const tl_softmax_params *params = call->params;
+    gpu_line_args a = {.is_log = params->is_log};
+    plan_lines(launch, call, params->dim, GPU_WHOLE, &a);
+    gpu_grid grid = call->id == TL_KERNEL_SOFTMAX ? GPU_SOFTMAX : GPU_SOFTMAX_GRAD;
+    return gpu_start_blocks(launch, gpu_unit_of(call), grid, gpu_blocks_of(&a.sweep.teams), &a);
+}
+
+/* `a` is the grid's argument, or the first member of it. */
+static tl_status start_scan(const tl_cuda_launch *launch, gpu_unit unit, gpu_grid grid,
+                            gpu_scan_args *a)
+{
+    gpu_teams *teams = &a->sweep.teams;
+    gpu_plan_sweep(launch, &a->sweep, 0, NULL, 0, GPU_SPLIT);
+    int64_t splits = tl_lesser(teams->splits.value, MOST_SCAN_SPLITS);
+    a->chunk = tl_round_up(tl_divide_up(teams->terms, splits), GPU_ITEMS << teams->size_bits);
+    teams->splits = gpu_divisor_of(tl_divide_up(teams->terms, a->chunk));
+    TL_TRY(gpu_reserve_partials(launch, teams, 1));
+    a->only_totals = true;
+    if (teams->partials)
+        TL_TRY(gpu_start_blocks(launch, unit, grid, gpu_blocks_of(teams), a));
+    a->only_totals = false;
+    return gpu_start_blocks(launch, unit, grid, gpu_blocks_of(teams), a);
+}
+
+tl_status gpu_cumsum(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    const tl_array *out = &call->arrays[0], *in = &call->arrays[1];
+    gpu_scan_args a = {gpu_operand_of(out), gpu_operand_of(in)};
+    gpu_walk_lines(&a.sweep, in, ((const tl_along_params *)call->params)->dim,
+                   (tl_array[]){*in, *out}, 2);
+    return start_scan(launch, accumulating_unit(call, in->dtype, call->dtype == TL_I64), GPU_CUMSUM,
+                      &a);
+}
+
+tl_status gpu_nonzero(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    const tl_array *out = &call->arrays[0], *in = &call->arrays[1];
+    gpu_nonzero_args a = {{gpu_operand_of(out), gpu_operand_of(in)},
+                          in->ndim,
+                          out->shape[0],
+                          {out->strides[0], out->strides[1]}};
+    for (int dim = 0; dim < in->ndim; dim++)
+        a.shape[dim] = gpu_divisor_of(in->shape[dim]);
+    gpu_finish_walk(&a.scan.sweep.outputs, GPU_IN_ROW_MAJOR_ORDER);
+    gpu_walk_arrays(&a.scan.sweep.terms, in, 1, GPU_IN_ROW_MAJOR_ORDER);
+    return start_scan(launch, GPU_I64, GPU_NONZERO, &a.scan);
+}
+
+static tl_status start_on_pairs(const tl_cuda_launch *launch, gpu_grid grid, int64_t threads,
+                                const gpu_pairs *pairs, gpu_sort_args *a)
+{
+    a->keys = pairs->keys[0];
+    a->numbers = pairs->numbers[0];
+    return gpu_start_threads(launch, GPU_I64, grid, threads, a);
+}
+
+/* All lines are sorted as one by value, and then parted by a stable sort on their numbers. */
+static tl_status sort_long_lines(const tl_cuda_launch *launch, gpu_sort_args *a)
+{
+    int64_t lines = a->lines.total;
+    gpu_pairs pairs;
+    TL_TRY(gpu_reserve_pairs(launch, lines * a->length.value, &pairs));
+    TL_TRY(start_on_pairs(launch, GPU_KEY_BY_VALUE, pairs.count, &pairs, a));
+    TL_TRY(gpu_sort_pairs(launch, &pairs,
+                          tl_compute_dtype(a->in.dtype) == TL_F32 ? FLOAT_KEY_LOW_BIT : 0, 64));
+    if (lines > 1) {
+        TL_TRY(start_on_pairs(launch, GPU_KEY_BY_LINE, pairs.count, &pairs, a));
+        TL_TRY(gpu_sort_pairs(launch, &pairs, 0, gpu_bits_for(lines)));
+    }
+    return start_on_pairs(launch, GPU_GATHER_SORTED, lines * a->wanted.value, &pairs, a);
+}
+
+tl_status gpu_sort(const tl_cuda_launch *launch, const tl_kernel_call *call)
+{
+    const tl_along_params *params = call->params;
+    const tl_array *values = &call->arrays[0], *indices = &call->arrays[1], *in = &call->arrays[2];
+    int dim = params->dim;
+    gpu_sort_args a = {gpu_operand_of(values),
+                       gpu_operand_of(indices),
+                       gpu_operand_of(in),
+                       {values->strides[dim], indices->strides[dim], in->strides[dim]},
+                       gpu_divisor_of(in->shape[dim]),
+                       gpu_divisor_of(values->shape[dim]),
+                       params->largest};
+    gpu_sweep sweep = {0};
+    gpu_walk_lines(&sweep, in, dim, call->arrays, 3);
+    a.lines = sweep.outputs;
+    if (a.length.value > GPU_LONGEST_BLOCK_SORT)
+        return sort_long_lines(launch, &a);
+    a.padded_bits = gpu_bits_for(a.length.value);
+    a.line_bits = (int)tl_greater(LEAST_SORTED_BITS - a.padded_bits, 0);
+    return gpu_start_blocks(launch, GPU_I64, GPU_SORT_IN_BLOCK,
+                            tl_divide_up(a.lines.total, 1 << a.line_bits), &a);
+}

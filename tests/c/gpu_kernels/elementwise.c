@@ -1,0 +1,178 @@
+/* Copies, maps, sequences, random values, optimiser steps and matrix products. */
+#include "gpu_kernels/agreement.h"
+#include "kernels/plan.h"
+
+TEST(every_kernel_of_the_table_has_a_planner)
+{
+    for (tl_kernel_id id = 0; id < TL_KERNEL_COUNT; id++)
+        if (!tl_cuda_kernel_for(id))
+            fail_msg("none for %s", tl_kernel_name(id));
+}
+
+TEST(division_by_multiplication_is_exact_up_to_the_largest_narrow_index)
+{
+    restart_choices(1);
+    for (int i = 0; i < 100000; i++) {
+        int64_t by = tl_lesser(any_between(1, INT64_C(1) << any_between(0, 31)), INT32_MAX);
+        int64_t multiple = any_between(1, INT32_MAX / by) * by;
+        gpu_divisor divisor = gpu_divisor_of(by);
+        const uint32_t numerators[] = {(uint32_t)multiple - 1, (uint32_t)multiple, INT32_MAX};
+        for (int k = 0; k < TL_COUNT_OF(numerators); k++) {
+            uint32_t n = numerators[k], high = (uint32_t)((uint64_t)n * divisor.multiplier >> 32);
+            assert_int_equal((high + n) >> divisor.shift, n / by);
+        }
+    }
+}
+
+static tl_dtype common_dtype(void)
+{
+    return one_time_in(2)   ? TL_F32
+           : one_time_in(2) ? (tl_dtype)any_between(TL_F16, TL_F64)
+                            : any_dtype();
+}
+
+static tl_tensor *broadcasting(tl_dtype dtype, tl_ints shape)
+{
+    return one_time_in(8)   ? scattered(dtype, TL_NO_INTS)
+           : one_time_in(4) ? scattered_within(dtype, shape)
+                            : input(dtype, shape);
+}
+
+static void copy_case(void)
+{
+    tl_dims dims = any_shape();
+    tl_ints shape = tl_dims_ints(&dims);
+    tl_dtype to = any_dtype();
+    tl_tensor *in = broadcasting(one_time_in(2) ? to : any_dtype(), shape);
+    plant(in, tl_is_floating(in->dtype) ? (one_time_in(2) ? NAN : 1e30) : 0x1p31 - 1);
+    plant(in, 16777217.5);
+    assert_agrees(TL_KERNEL_COPY, to, TL_TENSORS(operand(to, shape)), TL_TENSORS(in));
+}
+
+TEST(copies_convert_exactly_between_any_dtypes_and_layouts)
+{
+    for_each_seed(1500, copy_case);
+    assert_reached("GPU_MOVE");
+    assert_reached("GPU_TRANSPOSE");
+}
+
+static double rounding_of(tl_dtype stored, tl_dtype computed)
+{
+    return stored == TL_BF16                        ? 8e-3
+           : stored == TL_F16                       ? 1e-3
+           : stored == TL_F32 || computed == TL_F32 ? 2e-6
+                                                    : 1e-14;
+}
+
+static void map_case(void)
+{
+    tl_dims dims = any_shape();
+    tl_ints shape = tl_dims_ints(&dims);
+    tl_map_params params = {(tl_map_function)any_between(0, TL_MAP_COUNT - 1), 0.75, 2.5};
+    tl_dtype stored = common_dtype(), dtype = tl_compute_dtype(stored);
+    if (one_time_in(3))
+        params.function = (tl_map_function[]){
+            TL_MAP_ADD,       TL_MAP_MUL,      TL_MAP_RELU,
+            TL_MAP_RELU_GRAD, TL_MAP_HARDTANH, TL_MAP_HARDTANH_GRAD}[any_between(0, 5)];
+    bool is_mixed = one_time_in(3),
+         compares = params.function >= TL_MAP_EQ && params.function <= TL_MAP_GE;
+    tl_tensor *out = operand(compares ? TL_BOOL : stored, shape), *in[3];
+    for (int k = 0; k < 3; k++)
+        in[k] = broadcasting(is_mixed ? any_dtype() : stored, shape);
+    if (one_time_in(4))
+        in[0] = out;
+    if (one_time_in(4))
+        plant(in[0], NAN);
+    assert_agrees(TL_KERNEL_MAP, dtype, TL_TENSORS(out), {in, 3}, &params,
+                  4 * rounding_of(stored, dtype));
+}
+
+TEST(every_map_function_agrees_in_any_layout)
+{
+    for_each_seed(2000, map_case);
+    assert_reached("GPU_MAP");
+}
+
+static void sequence_case(void)
+{
+    tl_dtype stored = any_dtype(), dtype = one_time_in(2) ? TL_I64 : TL_F64;
+    assert_agrees(
+        TL_KERNEL_SEQUENCE, dtype, TL_TENSORS(operand(stored, TL_INTS(any_between(1, 700)))),
+        TL_TENSORS(scattered(any_dtype(), TL_NO_INTS), scattered(any_dtype(), TL_NO_INTS)));
+}
+
+TEST(sequences_are_exact)
+{
+    for_each_seed(100, sequence_case);
+    assert_reached("GPU_INTEGER_SEQUENCE");
+    assert_reached("GPU_REAL_SEQUENCE");
+}
+
+static void random_case(void)
+{
+    tl_dims dims = any_shape();
+    tl_random_params params = {(tl_distribution)any_between(0, TL_RANDOM_INTEGER),
+                               0.25,
+                               1.5,
+                               -7,
+                               any_between(0, INT32_MAX),
+                               (uint64_t)any_between(0, INT32_MAX) << 20,
+                               (uint64_t)any_between(0, 9)};
+    bool takes_any = params.distribution >= TL_RANDOM_BERNOULLI;
+    tl_dtype stored = takes_any ? any_dtype() : (tl_dtype)any_between(TL_F16, TL_F64);
+    tl_dtype dtype = params.distribution == TL_RANDOM_INTEGER ? TL_I64
+                     : stored == TL_F64                       ? TL_F64
+                                                              : TL_F32;
+    assert_agrees(TL_KERNEL_RANDOM, dtype, TL_TENSORS(operand(stored, tl_dims_ints(&dims))), {0},
+                  &params);
+}
+
+TEST(random_values_are_those_of_the_cpu)
+{
+    for_each_seed(400, random_case);
+    assert_reached("GPU_RANDOM");
+}
+
+static void step_case(void)
+{
+    tl_dims dims = any_shape();
+    tl_ints shape = tl_dims_ints(&dims);
+    tl_dtype stored = one_time_in(2) ? TL_F32 : (tl_dtype)any_between(TL_F16, TL_F64),
+             dtype = tl_compute_dtype(stored);
+    tl_tensor *parameter = operand(stored, shape), *state = operand(stored, shape);
+    tl_tensor *gradient = one_time_in(8) ? state : input(stored, shape);
+    double sign = one_time_in(2) ? 1 : -1, decay = one_time_in(2) * 0.01,
+           tolerance = rounding_of(stored, dtype);
+    tl_sgd_params sgd = {sign, decay, 0.9, 0.1, 0.05, one_time_in(3), one_time_in(2)};
+    assert_agrees(TL_KERNEL_SGD_STEP, dtype, TL_TENSORS(parameter, sometimes(state)),
+                  TL_TENSORS(gradient), &sgd, tolerance);
+    tl_adam_params adam = {sign, decay, 0.9, 0.99, 0.999, 0.01, 1.5, 1e-8};
+    tl_tensor *square = refilled(operand(stored, shape), 1, 99, 10),
+              *greatest = sometimes(operand(stored, shape));
+    assert_agrees(TL_KERNEL_ADAM_STEP, dtype, TL_TENSORS(parameter, state, square, greatest),
+                  TL_TENSORS(gradient), &adam, tolerance);
+}
+
+TEST(optimiser_steps_agree)
+{
+    for_each_seed(200, step_case);
+    assert_reached("GPU_SGD_STEP");
+    assert_reached("GPU_ADAM_STEP");
+}
+
+static void matmul_case(void)
+{
+    tl_dtype dtype = one_time_in(2) ? any_real_dtype() : (tl_dtype)any_between(TL_U8, TL_I64);
+    int64_t batch = any_between(1, 3), m = any_between(1, 20), n = any_between(1, 20),
+            k = any_between(1, 20);
+    assert_agrees(TL_KERNEL_MATMUL, dtype, TL_TENSORS(operand(dtype, TL_INTS(batch, m, n))),
+                  TL_TENSORS(input(dtype, TL_INTS(batch, m, k)), input(dtype, TL_INTS(batch, k, n)),
+                             sometimes(input(dtype, TL_INTS(batch, m, n)))),
+                  NULL, rounding_of(dtype, dtype));
+}
+
+TEST(matrix_products_agree)
+{
+    for_each_seed(150, matmul_case);
+    assert_reached("GPU_MATMUL");
+}

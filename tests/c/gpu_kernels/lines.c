@@ -1,0 +1,177 @@
+/* Reductions, softmax, scans, sorts and norms. */
+#include "gpu_kernels/agreement.h"
+#include "kernel/norm.h"
+#include "kernel/softmax.h"
+
+static double rounding_of(tl_dtype dtype)
+{
+    return dtype == TL_BF16 ? 8e-3 : dtype == TL_F16 ? 1e-3 : dtype == TL_F32 ? 2e-6 : 1e-12;
+}
+
+static tl_tensor *with_odd_values(tl_tensor *tensor)
+{
+    static const double values[] = {NAN, INFINITY, -INFINITY, -0.0};
+    if (tl_is_floating(tensor->dtype) && one_time_in(3))
+        plant(tensor, values[any_between(0, TL_COUNT_OF(values) - 1)]);
+    return tensor;
+}
+
+static void reduce_case(void)
+{
+    tl_dims shape = any_shape(), kept = shape;
+    for (int d = 0; d < kept.count; d++)
+        kept.values[d] = one_time_in(2) ? 1 : kept.values[d];
+    tl_reduce_params params = {(tl_reduce_function)any_between(0, TL_REDUCE_COUNT_NONZERO)};
+    tl_dtype stored = one_time_in(2) ? (tl_dtype)any_between(TL_F16, TL_F32) : any_dtype();
+    bool is_real = params.function == TL_REDUCE_MEAN || params.function == TL_REDUCE_NORM2;
+    tl_dtype result = params.function == TL_REDUCE_COUNT_NONZERO ? TL_I64
+                      : tl_is_floating(stored)                   ? stored
+                      : is_real                                  ? TL_F32
+                                                                 : TL_I64;
+    tl_tensor *in = input(stored, tl_dims_ints(&shape));
+    if (params.function == TL_REDUCE_PRODUCT && tl_is_floating(stored))
+        refilled(in, 990, 1010, 1000);
+    assert_agrees(TL_KERNEL_REDUCE, tl_compute_dtype(result),
+                  TL_TENSORS(operand(result, tl_dims_ints(&kept))), TL_TENSORS(with_odd_values(in)),
+                  &params, rounding_of(result));
+}
+
+TEST(reductions_agree_over_any_dimensions)
+{
+    for_each_seed(1200, reduce_case);
+    assert_reached("GPU_REDUCE");
+}
+
+static void ordering_case(void)
+{
+    tl_dims shape = any_shape(), kept = shape;
+    tl_along_params params = {(int)any_between(0, shape.count - 1), one_time_in(2)};
+    tl_dtype stored = one_time_in(3) ? TL_F32 : any_dtype(), dtype = tl_compute_dtype(stored);
+    tl_tensor *in = with_odd_values(with_odd_values(input(stored, tl_dims_ints(&shape))));
+    tl_ints result = tl_dims_ints(&kept);
+    if (one_time_in(2))
+        kept.values[params.dim] = any_between(1, kept.values[params.dim]);
+    assert_agrees(TL_KERNEL_SORT, dtype,
+                  TL_TENSORS(operand(stored, result), operand(TL_I64, result)), TL_TENSORS(in),
+                  &params);
+    kept.values[params.dim] = 1;
+    assert_agrees(TL_KERNEL_ARG_EXTREME, dtype,
+                  TL_TENSORS(operand(stored, result), operand(TL_I64, result)), TL_TENSORS(in),
+                  &params);
+}
+
+TEST(sorts_and_extremes_break_ties_as_the_cpu_does)
+{
+    for_each_seed(500, ordering_case);
+    assert_reached("GPU_ARG_EXTREME");
+    assert_reached("GPU_SORT");
+    assert_reached("GPU_KEY_BY_VALUE");
+    assert_reached("GPU_KEY_BY_LINE");
+    assert_reached("GPU_GATHER_SORTED");
+}
+
+static void scan_case(void)
+{
+    tl_dims dims = any_shape();
+    tl_ints shape = tl_dims_ints(&dims);
+    tl_dtype stored = any_dtype(), result = tl_is_floating(stored) ? stored : TL_I64;
+    tl_tensor *in = with_odd_values(input(stored, shape));
+    assert_agrees(TL_KERNEL_CUMSUM, tl_compute_dtype(result), TL_TENSORS(operand(result, shape)),
+                  TL_TENSORS(in), &(tl_along_params){(int)any_between(0, shape.count - 1)},
+                  rounding_of(result));
+
+    refilled(in, -1, 1, tl_is_floating(stored) ? 2 : 1);
+    int64_t count = tl_nonzero(in)->layout.shape[0];
+    if (count > 0)
+        assert_agrees(TL_KERNEL_NONZERO, TL_I64,
+                      TL_TENSORS(operand(TL_I64, TL_INTS(count, shape.count))), TL_TENSORS(in));
+}
+
+TEST(running_sums_and_nonzero_places_agree)
+{
+    for_each_seed(300, scan_case);
+    assert_reached("GPU_CUMSUM");
+    assert_reached("GPU_NONZERO");
+}
+
+static void softmax_case(void)
+{
+    tl_dims dims = any_shape();
+    tl_ints shape = tl_dims_ints(&dims);
+    tl_dtype stored = one_time_in(2) ? TL_F32 : (tl_dtype)any_between(TL_F16, TL_F64),
+             dtype = tl_compute_dtype(stored);
+    tl_softmax_params params = {(int)any_between(0, shape.count - 1), one_time_in(2)};
+    tl_tensor *out = operand(stored, shape), *in = input(stored, shape);
+    assert_agrees(TL_KERNEL_SOFTMAX_GRAD, dtype, TL_TENSORS(out),
+                  TL_TENSORS(input(stored, shape), in), &params, rounding_of(stored));
+    assert_agrees(TL_KERNEL_SOFTMAX, dtype, TL_TENSORS(out), TL_TENSORS(with_odd_values(in)),
+                  &params, rounding_of(stored));
+}
+
+TEST(softmax_and_its_gradient_agree)
+{
+    for_each_seed(300, softmax_case);
+    assert_reached("GPU_SOFTMAX");
+}
+
+static void norm_case(void)
+{
+    tl_dtype dtype = any_real_dtype();
+    int64_t groups = one_time_in(2) ? 0 : any_between(1, 4), scale = one_time_in(2) ? 4 : 1;
+    int64_t channels = tl_greater(groups, 1) * any_between(1, 5) * scale,
+            side = one_time_in(6) ? 9 : 3;
+    tl_ints shape = TL_INTS(any_between(1, 5), channels, any_between(1, side),
+                            scale * any_between(1, side), any_between(1, 3));
+    shape.count = (int)any_between(2, 5);
+    tl_ints sets = TL_INTS(groups ? groups * shape.values[0] : channels),
+            vector = TL_INTS(channels);
+    tl_norm_params params = {groups, 0.01, one_time_in(4)};
+    int64_t centre = one_time_in(3) ? 10000000 : 0;
+    tl_tensor *x = refilled(input(dtype, shape), centre - 4000, centre + 4000, 1000),
+              *y = operand(dtype, shape);
+    tl_tensor *mean = refilled(operand(TL_F64, sets), centre - 999, centre + 999, 1000),
+              *variance = refilled(operand(TL_F64, sets), 1, 99, 10);
+    tl_tensor *weight = sometimes(input(dtype, vector)), *bias = sometimes(input(dtype, vector));
+    double tolerance = dtype == TL_F32 ? 2e-6 : 1e-10;
+    gpu_case forward = {
+        TL_KERNEL_NORM, dtype,    TL_TENSORS(y, mean, variance), TL_TENSORS(x, weight, bias),
+        &params,        tolerance};
+    check_agrees(&forward, __FILE__, __LINE__);
+    assert_ok(run_emulated(&forward));
+
+    tl_tensor *dy = one_time_in(3) ? y : input(dtype, shape), *dx = sometimes(y),
+              *dbias = operand(dtype, vector);
+    tl_tensors grads =
+        TL_TENSORS(dx, sometimes(operand(dtype, vector)), dx == TL_NONE ? dbias : sometimes(dbias));
+    assert_agrees(TL_KERNEL_NORM_GRAD, dtype, grads, TL_TENSORS(dy, x, weight, mean, variance),
+                  &params, 10 * tolerance);
+}
+
+TEST(norms_agree_for_a_gradient_of_any_layout_and_a_large_mean)
+{
+    for_each_seed(800, norm_case);
+    assert_reached("GPU_NORM");
+}
+
+TEST(a_lack_of_scratch_memory_is_an_error)
+{
+    tl_ints shape = TL_INTS(2, 4, 3000), vector = TL_INTS(4);
+    tl_tensor *x = scattered(TL_F32, shape), *out = scattered(TL_F32, shape),
+              *statistics = scattered(TL_F64, TL_INTS(2));
+    const gpu_case cases[] = {
+        {TL_KERNEL_SORT, TL_F32, TL_TENSORS(out, scattered(TL_I64, shape)), TL_TENSORS(x),
+         &(tl_along_params){2}},
+        {TL_KERNEL_REDUCE, TL_F32, TL_TENSORS(scattered(TL_F32, TL_INTS(1, 1, 1))), TL_TENSORS(x),
+         &(tl_reduce_params){TL_REDUCE_SUM}},
+        {TL_KERNEL_NORM_GRAD, TL_F32, TL_TENSORS(out, scattered(TL_F32, vector), TL_NONE),
+         TL_TENSORS(x, x, TL_NONE, statistics, statistics), &(tl_norm_params){1, 9}},
+    };
+    for (int i = 0; i < TL_COUNT_OF(cases); i++) {
+        int successes = 0;
+        for (fail_scratch_after(0); run_emulated(&cases[i]) == TL_ERR_MEMORY;)
+            fail_scratch_after(++successes);
+        assert_true(successes > 0);
+        fail_scratch_after(-1);
+        assert_ok(run_emulated(&cases[i]));
+    }
+}
