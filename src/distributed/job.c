@@ -27,17 +27,17 @@ static atomic_bool has_tried_joining;
 static tl_error *joining_error;
 static void (*_Atomic reporter)(const tl_error *error) = tl_dist_report_error;
 
-void *tl_job_lock(void)
+tl_job_hold tl_job_lock(void)
 {
-    void *token = tl_host_suspend();
+    tl_job_hold hold = {tl_host_suspend()};
     pthread_mutex_lock(&tl_job.mutex);
-    return token;
+    return hold;
 }
 
-void tl_job_unlock(void *const *token)
+void tl_job_unlock(const tl_job_hold *hold)
 {
     pthread_mutex_unlock(&tl_job.mutex);
-    tl_host_resume(*token);
+    tl_host_resume(hold->host_token);
 }
 
 bool tl_is_in_job(void)

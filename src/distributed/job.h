@@ -94,12 +94,16 @@ extern tl_job_state tl_job;
 
 /* job.c */
 
-void *tl_job_lock(void);
-void tl_job_unlock(void *const *token);
+typedef struct {
+    void *host_token;
+} tl_job_hold;
+
+tl_job_hold tl_job_lock(void);
+void tl_job_unlock(const tl_job_hold *hold);
 
 /* Holds the mutex until the enclosing block ends. */
 #define TL_JOB_LOCKED() \
-    void *job_token __attribute__((cleanup(tl_job_unlock), unused)) = tl_job_lock()
+    tl_job_hold job_hold __attribute__((cleanup(tl_job_unlock), unused)) = tl_job_lock()
 
 /* False before joining, and in a forked child. */
 bool tl_is_in_job(void);

@@ -58,6 +58,15 @@ def rebuild(name: str, number: int, message: str, rank: int) -> BaseException:
     return error
 
 
+def report_exception_in_flight() -> None:
+    """For the end of a child of multiprocessing, whose exceptions never reach sys.excepthook."""
+    error = sys.exception()
+    if isinstance(error, SystemExit):
+        error = error.__context__ if error.code else None
+    if error is not None:
+        report(error)
+
+
 def report_uncaught_exceptions() -> None:
     """Has an exception that ends this process reach the other ranks too."""
     show = sys.excepthook

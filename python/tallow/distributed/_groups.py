@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from tallow import _C, _types, backends
-from tallow.distributed import _failures
+from tallow.distributed import _failures, _rank
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -155,13 +155,35 @@ def _avoids_nccl(backend: str | None) -> bool:
     return False
 
 
-def _refuse_other_launchers(expected: int, how: str) -> NoReturn:
+def _refuse_launcher(size: int, how: str) -> NoReturn:
     raise RuntimeError(
-        f"init_process_group: the script expects {expected} processes, but this one {how}. "
-        "tallow's ranks are started by MPI, not by torchrun or multiprocessing.spawn. Run "
-        f"`tallow run --nproc {expected} SCRIPT`, and in place of spawn(worker, args) call "
-        'worker(int(os.environ["LOCAL_RANK"]), *args)'
+        f"init_process_group: the script expects {size} processes, but this one {how}. Start them "
+        f"with `tallow run --nproc {size} SCRIPT`, with mpirun, or on one machine with "
+        "multiprocessing.spawn"
     )
+
+
+def _make_a_rank_of_child(parent: int, rank: int, size: int, url: str, timeout: float) -> None:
+    """For a process that multiprocessing started, which MPI knows nothing of."""
+    from multiprocessing.util import Finalize
+
+    from tallow.distributed import _launch
+
+    address = url.removeprefix("tcp://").rpartition(":")[0] if url.startswith("tcp://") else ""
+    host = address or ("" if url.startswith("file:") else os.environ.get("MASTER_ADDR", ""))
+    if "--multiprocessing-fork" not in sys.orig_argv:
+        _refuse_launcher(size, "was forked")
+    if _rank.variables_from_launcher():
+        _refuse_launcher(size, "was spawned by a process that is a rank itself")
+    if (
+        host not in ("", "localhost", "[::1]", "0.0.0.0", os.uname().nodename)
+        and host[:4] != "127."
+    ):
+        _refuse_launcher(size, f"was spawned, and is to meet the others at {host}")
+    if not 0 <= rank < size:
+        raise ValueError(f"init_process_group: rank is {rank}, but must be 0 to {size - 1}")
+    _launch.adopt_spawned(parent, rank, size, timeout)
+    Finalize(None, _failures.report_exception_in_flight, exitpriority=0)
 
 
 def init_process_group(
@@ -178,8 +200,8 @@ def init_process_group(
     """Makes the default group, of all the processes that were started together.
 
     Without a launcher that is this process alone. MPI finds the others, so `init_method` and
-    `store` are not needed, and `world_size` and `rank` are only checked. No wait lasts longer
-    than `timeout`, which is 30 minutes unless given.
+    `store` are not needed, and `world_size` and `rank` only by the children of `spawn`. No wait
+    lasts longer than `timeout`, which is 30 minutes unless given.
     """
     global _has_joined
     if is_initialized():
@@ -187,15 +209,17 @@ def init_process_group(
     avoids_nccl, limit = _avoids_nccl(backend), seconds(timeout, _DEFAULT_TIMEOUT)
     expected = world_size if world_size != -1 else int(os.environ.get("WORLD_SIZE") or -1)
     processes = sys.modules.get("multiprocessing")
-    if expected > 1 and processes and processes.parent_process() is not None:
-        _refuse_other_launchers(expected, "was started by multiprocessing")
+    parent = processes.parent_process() if processes else None
+    if parent and expected > 1 and not _has_joined and is_available():
+        wanted = rank if rank != -1 else int(os.environ.get("RANK") or -1)
+        _make_a_rank_of_child(parent.pid, wanted, expected, init_method or "", limit)
 
     handle, own_rank, size = _C._dist_join(limit, avoids_nccl)
     if not _has_joined:
         _has_joined = True
         _failures.report_uncaught_exceptions()
     if expected > 1 and size == 1:
-        _refuse_other_launchers(expected, "was not started by mpirun")
+        _refuse_launcher(expected, "was started alone, or by torchrun")
     if world_size not in (-1, size) or rank not in (-1, own_rank):
         raise ValueError(
             f"init_process_group: got rank={rank} and world_size={world_size}, but MPI made this "

@@ -1,0 +1,121 @@
+"""Each rank holds its gradients to those of one process that computes what all the ranks do."""
+
+import tallow
+import tallow.distributed.nn.functional as across
+from on_ranks import assert_close, values_of
+from tallow import nn
+from tallow.distributed import ReduceOp
+
+
+def first_two_orders(losses_of, inputs):
+    firsts = tallow.autograd.grad(losses_of(inputs), inputs, create_graph=True)
+    seconds = tallow.autograd.grad(sum(g.sin().sum() for g in firsts), inputs)
+    return firsts, seconds
+
+
+def check_collectives_to_the_second_order(rank, size):
+    last = size - 1
+    combinations = {
+        ReduceOp.SUM: lambda xs: xs.sum(0),
+        ReduceOp.AVG: lambda xs: xs.mean(0),
+        ReduceOp.PRODUCT: lambda xs: xs.prod(0),
+        ReduceOp.MIN: lambda xs: xs.amin(0),
+        ReduceOp.MAX: lambda xs: xs.amax(0),
+    }
+    cases = [
+        (lambda x: across.broadcast(x, last), lambda xs, r: xs[last]),
+        (lambda x: tallow.stack(across.all_gather(x)).cumsum(0), lambda xs, r: xs.cumsum(0)),
+    ]
+    for op, combine in combinations.items():
+        cases += [
+            (lambda x, op=op: across.all_reduce(x, op), lambda xs, r, f=combine: f(xs)),
+            (
+                lambda x, op=op: across.reduce(x, last, op),
+                lambda xs, r, f=combine: f(xs) * (r == last),
+            ),
+        ]
+    for collective, formula in cases:
+
+        def own_loss(xs, collective=collective):
+            return (collective(xs[0].t()) * xs[0].t() + rank).cos().sum()
+
+        def all_losses(xs, formula=formula):
+            stacked = tallow.stack([x.t() for x in xs])
+            return sum((formula(stacked, r) * stacked[r] + r).cos().sum() for r in range(size))
+
+        found = first_two_orders(own_loss, [values_of(rank, 2, 3).requires_grad_()])
+        everyone = [values_of(r, 2, 3).requires_grad_() for r in range(size)]
+        for actual, expected in zip(found, first_two_orders(all_losses, everyone), strict=True):
+            assert_close(actual[0], expected[rank])
+
+
+def check_only_the_root_need_require_grad(rank, size):
+    x = values_of(rank, 3).requires_grad_(rank == 0)
+    (across.broadcast(x, 0) * (rank + 1)).sum().backward()
+    assert x.grad is None if rank else x.grad.tolist() == [size * (size + 1) / 2] * 3
+    assert not across.all_reduce(x.detach()).requires_grad
+
+
+def stages(count):
+    tallow.manual_seed(0)
+    return [nn.Sequential(nn.Linear(4, 4), nn.Tanh()).double() for _ in range(count)]
+
+
+def check_a_ring_of_stages_with_several_batches_in_flight(rank, size):
+    if size == 1:
+        return
+    batches = [values_of(n, 3, 4) for n in range(3)]
+    whole = nn.Sequential(*stages(size))
+    sum(whole(batch).square().sum() for batch in batches).backward()
+
+    own, ends = stages(size)[rank], []
+    for batch in batches:
+        ends.append(across.send(own(across.recv(rank - 1) if rank else batch), (rank + 1) % size))
+    if rank == 0:
+        ends += [across.recv(size - 1).square().sum() for _ in batches]
+    sum(ends).backward()
+    assert_close(own[0].weight.grad, whole[rank][0].weight.grad)
+
+
+def check_gradients_find_their_message_in_any_order(rank, size):
+    if rank == 0 and size > 1:
+        xs = [values_of(n, 2).requires_grad_() for n in range(2)]
+        sum(across.send(x, 1) for x in xs).backward()
+        assert [x.grad.tolist() for x in xs] == [[2, 2], [3, 3]]
+    elif rank == 1:
+        first, second = across.recv(0), across.recv()
+        (first * 2).sum().backward()
+        (second * 3).sum().backward()
+
+
+class Blocked(tallow.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return None
+
+
+def check_recv_is_never_pruned(rank, size):
+    weight = tallow.tensor([2.0, 3.0], requires_grad=True)
+    ends = [
+        (lambda x: (x * weight).sum().backward(inputs=[weight]), [2, 3]),
+        (lambda x: tallow.autograd.grad((x * weight).sum(), weight), [2, 3]),
+        (lambda x: Blocked.apply(x).sum().backward(), [0, 0]),
+    ]
+    for end, expected in ends:
+        if rank == 0 and size > 1:
+            x = tallow.ones(2, requires_grad=True)
+            across.send(x, 1).backward()
+            assert x.grad.tolist() == expected
+        elif rank == 1:
+            end(across.recv(0))
+
+
+def check_a_message_needs_no_gradient(rank, size):
+    if rank == 0 and size > 1:
+        assert not across.send(tallow.arange(6).view(2, 3).t(), 1, tag=3).requires_grad
+    elif rank == 1:
+        assert across.recv(0, tag=3, device="cpu").tolist() == [[0, 3], [1, 4], [2, 5]]

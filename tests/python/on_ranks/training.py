@@ -1,0 +1,211 @@
+"""Each rank holds data-parallel training to one process that trains on the whole batch."""
+
+import copy
+import gc
+import os
+import weakref
+
+import pytest
+
+import tallow
+import tallow.distributed as dist
+from on_ranks import assert_close, values_of
+from tallow import nn
+from tallow.nn.parallel import DistributedDataParallel
+from tallow.utils.checkpoint import checkpoint
+
+
+def network(seed):
+    """The gradient of the first linear layer is large enough to be averaged where it lies."""
+    tallow.manual_seed(seed)
+    layers = [nn.Conv2d(2, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten()]
+    layers += [nn.Linear(512, 260), nn.BatchNorm1d(260, affine=False), nn.Linear(260, 3)]
+    return nn.Sequential(*layers).double()
+
+
+def assert_same_grads(actual, expected):
+    for (name, mine), theirs in zip(actual.named_parameters(), expected.parameters(), strict=True):
+        assert (mine.grad is None) == (theirs.grad is None), name
+        if mine.grad is not None:
+            assert_close(mine.grad, theirs.grad)
+
+
+def train_like_one_process(rank, size, prepare, **options):
+    whole = network(0)
+    own = prepare(nn.SyncBatchNorm.convert_sync_batchnorm(network(rank)))
+    model, device = DistributedDataParallel(own, **options), own[0].weight.device
+    optimisers = [tallow.optim.SGD(m.parameters(), 0.05, momentum=0.9) for m in (whole, model)]
+    for step in range(3):
+        batch = values_of(step, 4 * size, 2, 8, 8)
+        for optimiser in optimisers:
+            optimiser.zero_grad(set_to_none=step == 1)
+        whole(batch).sin().mean().backward()
+        model(batch.chunk(size)[rank].to(device)).sin().mean().backward()
+        for optimiser in optimisers:
+            optimiser.step()
+    for name, expected in whole.state_dict().items():
+        assert_close(own.state_dict()[name], expected)
+    for parameter in own.parameters():
+        first = parameter.detach().cpu().clone()
+        dist.broadcast(first, 0)
+        assert_close(parameter, first, 0)
+
+
+def check_training_matches_one_process(rank, size):
+    train_like_one_process(rank, size, lambda model: model)
+
+
+def check_so_does_training_with_tiny_buckets_and_mixed_layouts(rank, size):
+    layout = tallow.contiguous_format if rank % 2 else tallow.channels_last
+    train_like_one_process(rank, size, lambda m: m.to(memory_format=layout), bucket_cap_mb=0)
+
+
+def check_so_does_training_on_another_device(rank, size):
+    tallow.backends.load_module(os.environ["SEALED_MODULE"])
+    train_like_one_process(rank, size, lambda model: model.to("sealed"))
+
+
+class Branches(nn.Module):
+    def __init__(self, width=4):
+        super().__init__()
+        tallow.manual_seed(1)
+        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(4))
+        self.double()
+
+    def forward(self, x, chosen):
+        for position in chosen:
+            x = self.layers[position](x).tanh()
+        return {"loss": [x.square().sum()]}
+
+
+def loss_of(model, rank, chosen):
+    width = next(model.parameters()).size(0)
+    return model(values_of(rank, 2, width).requires_grad_(), chosen)["loss"][0] * 1
+
+
+def check_parameters_that_some_ranks_skip(rank, size):
+    for width in (4, 400):
+        whole, model = Branches(width), DistributedDataParallel(Branches(width))
+        for plan in ([[0], [1, 2]], [[2], []], [[0, 0], [0]]):
+            for r in range(size):
+                (loss_of(whole, r, plan[r % 2]) / size).backward()
+            loss_of(model, rank, plan[rank % 2]).backward()
+            assert_same_grads(model, whole)
+        assert model.module.layers[3].weight.grad is None
+
+
+def check_no_sync_adds_up_locally(rank, size):
+    whole, model, alone = Branches(), DistributedDataParallel(Branches()), Branches()
+    with model.no_sync():
+        loss_of(model, rank, [rank % 2]).backward()
+    loss_of(alone, rank, [rank % 2]).backward()
+    assert_same_grads(model, alone)
+    loss_of(model, rank, [2]).backward()
+    for r in range(size):
+        ((loss_of(whole, r, [r % 2]) + loss_of(whole, r, [2])) / size).backward()
+    assert_same_grads(model, whole)
+
+
+def check_two_passes_a_penalty_and_thawing(rank, size):
+    whole, own = Branches(), Branches()
+    own.layers[1].requires_grad_(False)
+    model = DistributedDataParallel(own)
+    own.layers[1].requires_grad_(True)
+
+    def run(module, r, scale):
+        x = values_of(r, 2, 4).requires_grad_()
+        first, second = (module(x, chosen)["loss"][0] for chosen in ([0, 1], [1, 2]))
+        (slope,) = tallow.autograd.grad(first, x, create_graph=True)
+        ((first + slope.square().sum()) * scale).backward()
+        (second * scale).backward()
+
+    run(model, rank, 1)
+    for r in range(size):
+        run(whole, r, 1 / size)
+    assert_same_grads(model, whole)
+
+
+class Checkpointed(Branches):
+    def forward(self, x, is_reentrant):
+        for position in (0, 1, 0):
+            x = checkpoint(self.layers[position], x, use_reentrant=is_reentrant)
+        return {"loss": [self.layers[2](x).square().sum()]}
+
+
+def check_checkpointing_with_a_shared_layer(rank, size):
+    whole, model = Checkpointed(), DistributedDataParallel(Checkpointed(), bucket_cap_mb=0)
+    for is_reentrant in (False, True):
+        loss_of(model, rank, is_reentrant).backward()
+        for r in range(size):
+            (loss_of(whole, r, False) / size).backward()
+        assert_same_grads(model, whole)
+
+
+def check_averaging_starts_before_backward_ends(rank, size):
+    tallow.manual_seed(0)
+    model = DistributedDataParallel(nn.Linear(512, 512, bias=False))
+    x = tallow.full((1, 512), float(rank), requires_grad=True)
+
+    def wait_for_average(grad):
+        while model.module.weight.grad[-1, -1].item() != (size - 1) / 2:
+            os.sched_yield()
+
+    before = x * 1
+    before.register_hook(wait_for_average)
+    model(before * 1).sum().backward()
+
+
+def check_buffers_follow_rank_zero(rank, size):
+    for broadcasts in (True, False):
+        norm = nn.BatchNorm1d(2, momentum=1.0).double()
+        model = DistributedDataParallel(norm, broadcast_buffers=broadcasts)
+        model(values_of(rank, 5, 2)).sum().backward()
+        with tallow.no_grad():
+            model.eval()(values_of(rank, 5, 2))
+            if rank == 0:  # alone, since nothing has changed
+                copy.deepcopy(model)(model(values_of(rank, 5, 2)))
+        assert_close(norm.running_mean, values_of(0 if broadcasts else rank, 5, 2).mean(0))
+
+
+def check_a_dropped_wrapper_lets_go(rank, size):
+    own, alone = Branches(), Branches()
+    model = DistributedDataParallel(own)
+    loss_of(model, rank, [0])
+    watcher = weakref.ref(model)
+    del model
+    gc.collect()
+    assert watcher() is None
+    for module in (own, alone):
+        loss_of(module, rank, [0]).backward()
+    assert_same_grads(own, alone)
+
+
+def check_sync_batch_norm_with_uneven_batches(rank, size):
+    counts = [3, 0, 1, 2][:size]
+    batch, slopes = values_of(0, sum(counts), 3, 2) + 5, values_of(1, sum(counts), 3, 2)
+    own = slice(sum(counts[:rank]), sum(counts[: rank + 1]))
+
+    def run(kind, rows, creates_graph):
+        norm = kind(3, momentum=None).double()
+        norm.weight.data, norm.bias.data = values_of(2, 3), values_of(3, 3)
+        x = batch[rows].clone().requires_grad_()
+        y = norm(x)
+        loss = (y.sin() * slopes[rows]).sum()
+        grads = tallow.autograd.grad(loss, [x, *norm.parameters()], create_graph=creates_graph)
+        second = tallow.autograd.grad(grads[0].square().sum(), x) if creates_graph else ()
+        return [y, grads[0], *second], tallow.stack(grads[1:]).detach(), norm
+
+    for creates_graph in (False, True):
+        results, affine, norm = run(nn.SyncBatchNorm, own, creates_graph)
+        whole_results, whole_affine, whole = run(nn.BatchNorm1d, slice(None), creates_graph)
+        for actual, expected in zip(results, whole_results, strict=True):
+            assert_close(actual, expected[own])
+        dist.all_reduce(affine)
+        assert_close(affine, whole_affine)
+        assert_close(norm.running_mean, whole.running_mean)
+        assert_close(norm.running_var, whole.running_var)
+
+    with pytest.raises(ValueError, match="one value per channel"):
+        nn.SyncBatchNorm(3)(tallow.ones(int(rank == 0), 3))
+    with pytest.raises(RuntimeError, match=r"has shape \[3\], but input \[2, 4\] needs \[4\]"):
+        nn.SyncBatchNorm(3)(tallow.ones(2, 4))
