@@ -36,7 +36,7 @@ def _rebuild_tensor_v2(
     metadata: dict[str, bool] | None = None,
 ) -> Tensor:
     layout = (storage_offset, size, stride)
-    return _rebuild_tensor_v3(storage, *layout, requires_grad, None, storage._dtype, metadata)
+    return _rebuild_tensor_v3(storage, *layout, requires_grad, None, storage.dtype, metadata)
 
 
 _rebuild_tensor = _rebuild_tensor_v2

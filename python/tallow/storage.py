@@ -15,21 +15,21 @@ __all__ = ["TypedStorage", "UntypedStorage"]
 class _Storage:
     """A range of memory, seen as elements of one dtype."""
 
-    _dtype: _types.dtype
+    dtype: _types.dtype
     _bytes: Tensor  # one dimension of uint8, on exactly that range
     is_sparse = False
 
     def _fill_from(self, values: Any, device: Any) -> None:
         """`values` is a count, or the elements themselves."""
         if isinstance(values, int):
-            elements = tallow.empty(values, dtype=self._dtype, device=device)
+            elements = tallow.empty(values, dtype=self.dtype, device=device)
         else:
-            elements = tallow.tensor(list(values), dtype=self._dtype, device=device)
+            elements = tallow.tensor(list(values), dtype=self.dtype, device=device)
         self._bytes = _C._storage_bytes(elements)
 
     def _like(self, memory: Tensor) -> Self:
         other = object.__new__(type(self))
-        other._dtype, other._bytes = self._dtype, memory
+        other.dtype, other._bytes = self.dtype, memory
         return other
 
     def _view(
@@ -43,7 +43,7 @@ class _Storage:
 
     def _as_tensor(self, dtype: _types.dtype | None = None) -> Tensor:
         """One dimension on the whole storage."""
-        dtype = dtype or self._dtype
+        dtype = dtype or self.dtype
         return self._view(dtype, (self.nbytes() // dtype.itemsize,), (1,), 0)
 
     @property
@@ -64,11 +64,11 @@ class _Storage:
 
     def element_size(self) -> int:
         """Bytes in one element."""
-        return self._dtype.itemsize
+        return self.dtype.itemsize
 
     def size(self) -> int:
         """The length in elements."""
-        return self.nbytes() // self._dtype.itemsize
+        return self.nbytes() // self.dtype.itemsize
 
     __len__ = size
 
@@ -93,7 +93,7 @@ class _Storage:
         return iter(self.tolist())
 
     def __repr__(self) -> str:
-        kind = f"{type(self).__name__}(dtype={self._dtype}, device={self.device})"
+        kind = f"{type(self).__name__}(dtype={self.dtype}, device={self.device})"
         return f"[{kind} of size {len(self)}]"
 
     def tolist(self) -> list[Any]:
@@ -120,7 +120,7 @@ class _Storage:
         return self.clone()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _storage_on, (self._bytes, None if isinstance(self, UntypedStorage) else self._dtype)
+        return _storage_on, (self._bytes, None if isinstance(self, UntypedStorage) else self.dtype)
 
     def to(self, *, device: _types.device | str, non_blocking: bool = False) -> Self:
         """The storage on `device`; itself if it is there."""
@@ -160,7 +160,7 @@ class _Storage:
 class UntypedStorage(_Storage):
     """Bytes: UntypedStorage(count) or UntypedStorage(values)."""
 
-    _dtype = _types.uint8
+    dtype = _types.uint8
 
     def __init__(self, values: Any = 0, /, *, device: _types.device | str | None = None) -> None:
         self._fill_from(values, device)
@@ -208,15 +208,11 @@ class TypedStorage(_Storage):
         dtype: _types.dtype | None = None,
         device: _types.device | str | None = None,
     ) -> None:
-        self._dtype = dtype or tallow.get_default_dtype()
+        self.dtype = dtype or tallow.get_default_dtype()
         if wrap_storage is None:
             self._fill_from(values, device)
         else:
             self._bytes = wrap_storage._bytes
-
-    @property
-    def dtype(self) -> _types.dtype:
-        return self._dtype
 
     def untyped(self) -> UntypedStorage:
         """The same memory as bytes."""

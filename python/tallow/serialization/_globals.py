@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _codecs
 import collections
+import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
@@ -40,7 +41,7 @@ KNOWN: dict[str, Any] = {
     **{f"torch.{kind.__name__}": kind for kind in StorageType.by_dtype.values()},
     **{f"torch.{kind.__name__}": kind for kind in EMPTY_MAKERS if kind is not Parameter},
 }
-SPELLINGS = {id(value): name for name, value in KNOWN.items()}
+_SPELLINGS = {id(value): name for name, value in KNOWN.items()}
 
 _LACKING = {
     "torch.Complex*Storage": "complex numbers",
@@ -50,6 +51,8 @@ _LACKING = {
     "torch._utils._rebuild_nested*": "nested tensors",
     "torch._utils._rebuild_meta*": "tensors without data",
 }
+
+_MOVED_MODULES = {"tallow.nn.modules.syncbatchnorm": "torch.nn.modules.batchnorm"}
 
 _added: dict[Allowed, None] = {}
 
@@ -63,6 +66,23 @@ def with_root(path: str, old: str, new: str) -> str:
 def canonical(module: str, name: str) -> str:
     """Protocol 2 uses Python 2's name for the built-ins."""
     return f"{with_root(with_root(module, 'tallow', 'torch'), '__builtin__', 'builtins')}.{name}"
+
+
+def spelling_of(value: Any, name: str | None = None) -> tuple[str, str] | None:
+    """PyTorch's module and name for one of tallow's globals; None for anything else."""
+    if id(value) in _SPELLINGS:
+        module, _, name = _SPELLINGS[id(value)].rpartition(".")
+        return (module, name) if module.startswith("torch") else None
+    home = getattr(value, "__module__", None) or ""
+    if home.partition(".")[0] != "tallow":
+        return None
+    name = name or getattr(value, "__qualname__", "")
+    # tallow's private modules are not PyTorch's, so the public one that exports it goes first.
+    public = home.partition("._")[0]
+    for module in (public, f"{public}.functional", home):
+        if getattr(sys.modules.get(module), name, None) is value:
+            return _MOVED_MODULES.get(module) or with_root(module, "tallow", "torch"), name
+    return None
 
 
 def refuse_if_lacking(path: str) -> None:
@@ -79,7 +99,8 @@ def added_globals() -> dict[str, Any]:
             module, _, name = entry[1].rpartition(".")
             named[canonical(module, name)] = entry[0]
         else:
-            named[canonical(entry.__module__, entry.__qualname__)] = entry
+            module, name = spelling_of(entry) or (entry.__module__, entry.__qualname__)
+            named[canonical(module, name)] = entry
     return named
 
 

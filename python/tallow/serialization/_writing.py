@@ -3,33 +3,19 @@
 from __future__ import annotations
 
 import pickle
-import sys
 from collections import OrderedDict
 from types import ModuleType
 from typing import IO, Any
 
 from tallow import _C, Tensor, _utils
 from tallow.nn.parameter import Parameter
-from tallow.serialization._globals import SPELLINGS, with_root
+from tallow.serialization._globals import spelling_of
 from tallow.storage import StorageType, TypedStorage, UntypedStorage, _Storage
 
 
 def _identity(storage: _Storage) -> object:
     """Empty storages have no address to tell them apart, and nothing to share."""
-    return storage.device, storage.data_ptr(), storage.nbytes() or storage._dtype
-
-
-def _spelling(value: Any, name: str | None) -> tuple[str, str] | None:
-    """PyTorch's module and name for one of tallow's globals."""
-    if id(value) in SPELLINGS:
-        module, _, name = SPELLINGS[id(value)].rpartition(".")
-        return (module, name) if module.startswith("torch") else None
-    home = getattr(value, "__module__", None) or ""
-    module = with_root(home, "tallow", "torch")
-    name = name or getattr(value, "__qualname__", "")
-    # Whatever cannot be found again is left to pickle, which says why.
-    is_found = module != home and getattr(sys.modules.get(home), name, None) is value
-    return (module, name) if is_found else None
+    return storage.device, storage.data_ptr(), storage.nbytes() or storage.dtype
 
 
 def _no_hooks() -> OrderedDict[int, Any]:
@@ -67,12 +53,12 @@ class Writer:
     def _reference(self, storage: _Storage) -> tuple[Any, ...]:
         key = self._key_of(storage)
         first = self.storages[key]
-        if storage._dtype is not first._dtype:
+        if storage.dtype is not first.dtype:
             raise RuntimeError(
-                f"save: one storage cannot be both {first._dtype} and {storage._dtype}"
+                f"save: one storage cannot be both {first.dtype} and {storage.dtype}"
             )
         is_typed = isinstance(first, TypedStorage)
-        kind = StorageType.by_dtype[first._dtype] if is_typed else UntypedStorage
+        kind = StorageType.by_dtype[first.dtype] if is_typed else UntypedStorage
         return "storage", kind, str(key), str(first.device), len(first)
 
     def _reduce_values(self, tensor: Tensor, requires_grad: bool) -> tuple[Any, tuple[Any, ...]]:
@@ -85,7 +71,7 @@ class Writer:
         storage = self.storages[self._key_of(offered)]
         layout = (plain.storage_offset(), tuple(plain.shape), plain.stride())
         arguments = (storage, *layout, requires_grad, _no_hooks())
-        if storage._dtype is plain.dtype:
+        if storage.dtype is plain.dtype:
             return _utils._rebuild_tensor_v2, arguments
         return _utils._rebuild_tensor_v3, (*arguments, plain.dtype)
 
@@ -110,11 +96,11 @@ class Writer:
                 if type(value) is _C.Size:
                     return _C.Size, (tuple(value),)
                 # A string makes pickle treat it as a global, whatever dill would have done.
-                spelling = _spelling(value, None) if callable(value) else None
+                spelling = spelling_of(value) if callable(value) else None
                 return spelling[1] if spelling else NotImplemented
 
             def save_global(self, value: Any, name: str | None = None) -> None:
-                if spelling := _spelling(value, name):
+                if spelling := spelling_of(value, name):
                     self.write(pickle.GLOBAL + "{}\n{}\n".format(*spelling).encode())
                     self.memoize(value)
                 else:
