@@ -96,6 +96,26 @@ static tl_tensor *resized(tl_tensor *x, const tl_resample *r, int mode)
                               TL_NONE);
 }
 
+static tl_tensor *rounded_to_bytes(tl_tensor *y)
+{
+    return tl_floor_(tl_clamp_(tl_add_(y, tl_number(0.5)), tl_number(0), tl_number(UINT8_MAX)));
+}
+
+/* As in Pillow and PyTorch, the rows of a picture are rounded to bytes before its columns are
+ * resized. Pretrained networks saw such pictures, and where a cubic overshoots they differ much. */
+static tl_tensor *resized_bytes(tl_tensor *input, tl_resample r, int mode)
+{
+    tl_tensor *x = tl_cast(input, TL_F32);
+    if (modes[mode].rank == 2) {
+        tl_resample rows = r;
+        rows.output[1] = r.input[1];
+        r.input[2] = r.output[2];
+        rows.step[1] = r.step[2] = 1;
+        x = rounded_to_bytes(resized(x, &rows, mode));
+    }
+    return x ? rounded_to_bytes(resized(x, &r, mode)) : NULL;
+}
+
 tl_tensor *tl_interpolate(tl_tensor *input, const tl_interpolate_options *options)
 {
     TL_OPERATOR("interpolate");
@@ -114,9 +134,7 @@ tl_tensor *tl_interpolate(tl_tensor *input, const tl_interpolate_options *option
     for (int axis = 3 - r.rank; axis < 3; axis++)
         r.step[axis] = step_of(options, &r, axis);
 
-    bool has_bytes = input->dtype == TL_U8;
-    tl_tensor *y = resized(has_bytes ? tl_cast(input, TL_F32) : tl_widen(input), &r, mode);
-    if (has_bytes)
-        y = tl_round_(tl_clamp_(y, tl_number(0), tl_number(UINT8_MAX)));
+    tl_tensor *y =
+        input->dtype == TL_U8 ? resized_bytes(input, r, mode) : resized(tl_widen(input), &r, mode);
     return TL_RESULT(tl_cast(y, input->dtype));
 }

@@ -170,11 +170,29 @@ tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tenso
     return TL_RESULT(finish(tl_weighted(losses, weight), reduction, input, target));
 }
 
-/* Two terms of one sign, so that a small loss keeps its digits. */
-static tl_tensor *entropy_of_logits(tl_tensor *x, tl_tensor *t, tl_tensor *pos_weight)
+/* The inputs are the logits, then the shares of the positive and of the negative class. */
+static tl_tensor *logit_entropy_grad(const tl_derivation *d, int input)
 {
-    return tl_neg(tl_add(tl_share_of(tl_weighted(t, pos_weight), tl_logsigmoid(x)),
-                         tl_share_of(complement(t), tl_logsigmoid(tl_neg(x)))));
+    tl_tensor *x = d->saved[0], *positive = d->saved[1], *negative = d->saved[2];
+    if (input > 0)
+        return tl_neg(tl_mul(d->grad, tl_logsigmoid(input == 1 ? x : tl_neg(x))));
+    tl_tensor *slope = tl_mul(negative, tl_sigmoid(x));
+    return tl_mul(d->grad, tl_addcmul(slope, positive, tl_sigmoid(tl_neg(x)), -1));
+}
+
+/* Two terms of one sign, so that a small loss keeps its digits. */
+static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *t, tl_tensor *pos_weight)
+{
+    static const tl_derivative derivative = {"BinaryCrossEntropyWithLogitsBackward0",
+                                             logit_entropy_grad};
+    tl_tensor *x = tl_detach(input), *positive = tl_weighted(t, pos_weight),
+              *negative = complement(t);
+    tl_tensor *losses = tl_addcmul(tl_neg(tl_mul(tl_logsigmoid(x), tl_detach(positive))),
+                                   tl_logsigmoid(tl_neg(x)), tl_detach(negative), -1);
+    /* An infinite logit that is right has met 0 * Inf. */
+    losses = tl_masked_fill_(losses, tl_logical_and(tl_isinf(x), tl_isnan(losses)), tl_number(0));
+    tl_tensors operands = TL_TENSORS(input, positive, negative);
+    return tl_record(losses, &(tl_recipe){&derivative, .inputs = operands, .saved = operands});
 }
 
 tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *target,

@@ -1,6 +1,7 @@
 """What the layers add to their operators. tests/parity holds each of them to PyTorch's."""
 
 import math
+import pickle
 from statistics import NormalDist
 
 import numpy as np
@@ -103,8 +104,6 @@ def test_an_embeddings_padding_row_starts_at_zero_and_gets_no_gradient():
         (lambda: nn.InstanceNorm1d(3, affine=True)(tallow.zeros(2, 5)), "has 2 channels"),
         (lambda: nn.GroupNorm(2, 3), "divisible"),
         (lambda: nn.Dropout(1.5), "got 1.5"),
-        (lambda: nn.Hardtanh(1, 0), "must be below"),
-        (lambda: nn.Embedding(3, 2, padding_idx=3), "out of range"),
         (lambda: nn.init.calculate_gain("swish"), "'swish'"),
         (lambda: nn.init.xavier_normal_(tallow.zeros(3)), "two dimensions"),
         (lambda: nn.init.kaiming_normal_(tallow.zeros(3, 3), mode="fan"), "got 'fan'"),
@@ -144,3 +143,89 @@ def test_a_truncated_normal_has_the_right_quantiles_even_far_out(low, high):
     cdf = NormalDist().cdf
     shares = [(cdf((v - 1) / 2) - cdf(low)) / (cdf(high) - cdf(low)) for v in x.flatten().tolist()]
     assert np.abs(np.sort(shares) - np.linspace(0, 1, len(shares))).max() < 0.015
+
+
+def test_two_bad_settings_are_assertion_errors_as_in_pytorch():
+    with pytest.raises(AssertionError, match="must be below"):
+        nn.Hardtanh(1, 0)
+    with pytest.raises(AssertionError, match="out of range"):
+        nn.Embedding(3, 2, padding_idx=3)
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3, 2, 2, 2)])
+def test_an_orthogonal_start_has_orthonormal_rows_or_columns(shape):
+    matrix = nn.init.orthogonal_(nn.Parameter(tallow.empty(shape)), 2).flatten(1)
+    gram = matrix.t() @ matrix if len(shape) == 2 else matrix @ matrix.t()
+    assert tallow.allclose(gram, 4 * tallow.eye(3), atol=1e-5)
+    assert {nn.init.orthogonal(tallow.empty(1, 1)).item() for _ in range(50)} == {-1, 1}
+
+
+def test_a_sparse_start_has_as_many_zeros_in_each_column():
+    assert (nn.init.sparse_(tallow.empty(10, 4), 0.25) == 0).sum(0).tolist() == [3] * 4
+
+
+@pytest.mark.parametrize(
+    ("function", "values", "slopes"),
+    [
+        (F.mish, [0, math.inf], [0, 1]),
+        (F.softsign, [-1, 1], [0, 0]),
+        (F.tanhshrink, [-math.inf, math.inf], [1, 1]),
+        (F.celu, [-1, math.inf], [0, 1]),
+        (F.silu, [0, math.inf], [0, 1]),
+        (F.gelu, [0, math.inf], [0, 1]),
+        (lambda x: F.gelu(x, approximate="tanh"), [0, math.inf], [0, 1]),
+        (F.hardswish, [0, math.inf], [0, 1]),
+        (lambda x: F.prelu(x, x.new_full((1,), 0.5)), [-math.inf, math.inf], [0.5, 1]),
+    ],
+)
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_an_activation_reaches_its_limits(function, values, slopes, create_graph):
+    x = tallow.tensor([-math.inf, math.inf], requires_grad=True)
+    y = function(x)
+    (gradient,) = tallow.autograd.grad(y, x, tallow.ones(2), create_graph=create_graph)
+    assert y.tolist() == values and gradient.tolist() == slopes
+
+
+def test_losses_and_norms_hold_at_extreme_inputs():
+    certain, target = tallow.tensor([[0, -math.inf]]), tallow.tensor([[1.0, 0]])
+    assert F.kl_div(certain, target).item() == F.cross_entropy(certain, target).item() == 0
+    assert F.binary_cross_entropy_with_logits(tallow.tensor([[math.inf, -math.inf]]), target) == 0
+    assert F.soft_margin_loss(tallow.tensor([-1e3]), tallow.ones(1)).item() == 1e3
+    assert F.rms_norm(tallow.tensor([1e30, -1e30]), (2,)).tolist() == [1, -1]
+    assert F.tanhshrink(tallow.tensor(3e-5)).item() == pytest.approx(9e-15, rel=1e-6, abs=0)
+
+
+def test_a_loss_warns_at_the_line_that_makes_it_broadcast():
+    with pytest.warns(UserWarning, match=r"\[3, 1\] and target \[3\]") as caught:
+        nn.MSELoss()(tallow.ones(3, 1), tallow.ones(3))
+    assert caught[0].filename == __file__
+
+
+def test_an_embedding_can_average_the_gradients_of_a_rows_uses():
+    table = nn.Embedding(3, 1, scale_grad_by_freq=True)
+    table(tallow.tensor([0, 2, 0])).backward(tallow.tensor([[1.0], [5], [2]]))
+    assert table.weight.grad.tolist() == [[1.5], [0], [5]]
+
+
+@pytest.mark.parametrize(
+    "name", ["leaky_relu", "hardtanh", "elu", "celu", "selu", "rrelu", "threshold"]
+)
+def test_a_name_with_an_underscore_works_in_place(name):
+    x, args = tallow.linspace(-3, 3, 7), (0.5, 9) if name == "threshold" else ()
+    expected = getattr(F, name)(x, *args)
+    assert getattr(F, name + "_")(x, *args) is x and tallow.equal(x, expected)
+
+
+def test_every_function_can_be_taken_over_pickled_and_looked_up():
+    class Spy:
+        @classmethod
+        def __torch_function__(cls, func, types, args, kwargs):
+            return func
+
+    own = {name: f for name, f in vars(F).items() if callable(f) and name[0].islower()}
+    del own["overridable"]
+    assert len(own) > 100
+    for name, function in own.items():
+        assert function(Spy()) is function, name
+        assert pickle.loads(pickle.dumps(function)) is function, name
+    assert all(getattr(nn, name).__doc__ for name in nn.modules.__all__)

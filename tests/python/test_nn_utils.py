@@ -140,6 +140,20 @@ def test_a_parametrization_that_changes_the_shape_is_refused_and_changes_nothing
         parametrize.register_parametrization(layer, "gain", Exp())
 
 
+def test_pruned_weights_stay_zero_and_get_no_gradient():
+    prune, layer = nn.utils.prune, nn.Linear(4, 6)
+    with pytest.raises(ValueError, match="count up to 24"):
+        prune.random_unstructured(layer, "weight", 25)
+    assert not prune.is_pruned(layer) and list(layer.state_dict()) == ["weight", "bias"]
+    prune.random_unstructured(prune.random_structured(layer, "weight", 2, 0), "weight", 0.25)
+    assert layer.weight_mask.sum() == 12 and prune.is_pruned(nn.Sequential(layer))
+    layer(tallow.ones(4)).sum().backward()
+    assert same(layer.weight_orig.grad, layer.weight_mask)
+    twin = prune.identity(nn.Linear(4, 6), "weight")
+    twin.load_state_dict(layer.state_dict())
+    assert same(prune.remove(twin, "weight").weight, layer.weight)
+
+
 def test_sequences_are_padded_on_either_side_and_cut_again():
     sequences = [tallow.tensor([[1], [2]]), tallow.tensor([[3]])]
     rnn = nn.utils.rnn

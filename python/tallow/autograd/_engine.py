@@ -149,8 +149,10 @@ def queue_callback(callback: Callable[[], object]) -> None:
 
 
 class _VariableType(type):
-    def __call__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Tensor:
-        return Tensor._make_subclass(Tensor, data, requires_grad)
+    def __call__(
+        cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False
+    ) -> Tensor:
+        return Tensor._make_subclass(Tensor, Tensor() if data is None else data, requires_grad)
 
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, Tensor)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import tallow
 from tallow import _C, Tensor
 from tallow._overrides import overridable
+from tallow.nn._reduction import reduction_of
 from tallow.nn._warnings import warn_at_users_line
 
 __all__ = [
@@ -36,14 +37,6 @@ __all__ = [
 ]
 
 Lengths = Tensor | Sequence[int]
-
-
-def reduction_of(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
-    if size_average is None and reduce is None:
-        return reduction
-    if reduce is not None and not reduce:
-        return "none"
-    return "mean" if size_average is None or size_average else "sum"
 
 
 def _warn_of_broadcasting(name: str, input: Tensor, target: Tensor) -> None:

@@ -7,6 +7,7 @@ import tallow
 from tallow import _C, Tensor, _lazy
 from tallow._C._nn_functional import *
 from tallow._overrides import overridable
+from tallow.nn import _reduction as _Reduction  # noqa: F401
 from tallow.nn import grad as grad
 from tallow.nn._activations import *
 from tallow.nn._attention import *
@@ -17,13 +18,14 @@ from tallow.nn._spatial import *
 @overridable
 def normalize(
     input: Tensor,
-    p: float = 2.0,
+    p: float | str = 2.0,
     dim: int | Sequence[int] | None = 1,
     eps: float = 1e-12,
     out: Tensor | None = None,
 ) -> Tensor:
     """The input over its `p`-norm along `dim`, or over `eps` if that is greater."""
-    return _C._write_out("normalize", _C._normalize(input, p, dim, eps), out)
+    order = 2.0 if p == "fro" else float(p)
+    return _C._write_out("normalize", _C._normalize(input, order, dim, eps), out)
 
 
 @overridable

@@ -248,6 +248,7 @@ constant, uniform, normal, eye, dirac = constant_, uniform_, normal_, eye_, dira
 xavier_uniform, xavier_normal = xavier_uniform_, xavier_normal_
 kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_
 orthogonal, sparse = orthogonal_, sparse_
+_no_grad_uniform_, _no_grad_normal_, _no_grad_trunc_normal_ = uniform_, normal_, trunc_normal_
 
 
 def _fan_in_uniform_(weight: Tensor, bias: Tensor | None) -> None:

@@ -164,7 +164,9 @@ row(
     **GEOMETRY,
 ).covers("_conv_weight_grad").unlike_pytorch(strides="it follows its other arguments")
 row("nn.grad.conv1d_input", input_gradient, (1, 2, 5), real(3, 2, 2), real(1, 3, 4))
-row("conv3d", of_integers(conv), real(1, 8, 5, 5, 5), real(8, 8, 3, 3, 3), real(8)).only("int64")
+row("conv3d", of_integers(conv), real(1, 8, 5, 5, 5), real(8, 8, 3, 3, 3), real(8)).unlike_pytorch(
+    strides="for integers it is row-major"
+).only("int64")
 refuses(RuntimeError, "nn.grad.conv1d_input", (1, 2, 5), real(3, 2, 2), real(1, 3, 5))
 refuses(NotImplementedError, "conv1d", given([[[2**30]]]), given([[[2**30]]])).unlike_pytorch(
     everything="it has kernels for integers"

@@ -47,7 +47,7 @@ class _Activation(Module):
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
-        self.inplace = inplace
+        self.inplace = bool(inplace)
 
     def extra_repr(self) -> str:
         return settings(self, *self._shown, *(["inplace"] if self.inplace else []))
@@ -90,7 +90,7 @@ class Hardtanh(_Activation):
         min_val = min_val if min_value is None else min_value
         max_val = max_val if max_value is None else max_value
         if not min_val < max_val:
-            raise ValueError(f"Hardtanh: min_val={min_val} must be below max_val={max_val}")
+            raise AssertionError(f"Hardtanh: min_val={min_val} must be below max_val={max_val}")
         self.min_val, self.max_val = min_val, max_val
 
     def forward(self, input: Tensor) -> Tensor:

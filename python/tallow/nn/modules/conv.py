@@ -402,3 +402,6 @@ class LazyConvTranspose3d(_LazyConvTranspose, ConvTranspose3d):
     """A ConvTranspose3d that learns `in_channels` from its first input."""
 
     cls_to_become = ConvTranspose3d
+
+
+_ConvTransposeMixin = _ConvTransposeNd

@@ -20,7 +20,7 @@ class _DropoutNd(Module):
         self.p, self.inplace = p, inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._function(input, self.p, self.training, self.inplace)
+        return self._function(input, self.p, self.training, bool(self.inplace))
 
     def extra_repr(self) -> str:
         return settings(self, "p", "inplace")

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from tallow import Tensor
 from tallow.nn import functional as F
-from tallow.nn._losses import Lengths, reduction_of
+from tallow.nn._losses import Lengths
+from tallow.nn._reduction import reduction_of
 from tallow.nn.modules.distance import PairwiseDistance
 from tallow.nn.modules.module import Module
 

@@ -127,19 +127,31 @@ class ReplicationPad3d(_PadNd):
     _rank, _mode = 3, "replicate"
 
 
-class CircularPad1d(_PadNd):
+class _CircularPadNd(_PadNd):
+    _mode = "circular"
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.dim() - self._rank not in (1, 2):
+            raise ValueError(
+                f"{self._get_name()}: expected {self._rank + 1}D or {self._rank + 2}D input, "
+                f"but got {list(input.shape)}"
+            )
+        return super().forward(input)
+
+
+class CircularPad1d(_CircularPadNd):
     """Pads the last dimension by wrapping around."""
 
-    _rank, _mode = 1, "circular"
+    _rank = 1
 
 
-class CircularPad2d(_PadNd):
+class CircularPad2d(_CircularPadNd):
     """Pads the last two dimensions by wrapping around."""
 
-    _rank, _mode = 2, "circular"
+    _rank = 2
 
 
-class CircularPad3d(_PadNd):
+class CircularPad3d(_CircularPadNd):
     """Pads the last three dimensions by wrapping around."""
 
-    _rank, _mode = 3, "circular"
+    _rank = 3

@@ -31,11 +31,11 @@ class Embedding(Module):
         super().__init__()
         shape = (num_embeddings, embedding_dim)
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
-            raise ValueError(
+            raise AssertionError(
                 f"Embedding: padding_idx={padding_idx} is out of range for {num_embeddings} rows"
             )
         if _weight is not None and _weight.shape != shape:
-            raise ValueError(f"Embedding: weight {list(_weight.shape)} must be {list(shape)}")
+            raise AssertionError(f"Embedding: weight {list(_weight.shape)} must be {list(shape)}")
         self.num_embeddings, self.embedding_dim = shape
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.max_norm, self.norm_type = max_norm, norm_type
@@ -60,7 +60,7 @@ class Embedding(Module):
     ) -> Self:
         """Uses the memory of a matrix."""
         if embeddings.dim() != 2:
-            raise ValueError(f"Embedding: embeddings {list(embeddings.shape)} must be a matrix")
+            raise AssertionError(f"Embedding: embeddings {list(embeddings.shape)} must be a matrix")
         rows, columns = embeddings.shape
         options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
         return cls(rows, columns, *options, _weight=embeddings, _freeze=freeze)

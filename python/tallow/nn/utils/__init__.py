@@ -14,6 +14,7 @@ from tallow.nn.utils.weight_norm import weight_norm as weight_norm
 if TYPE_CHECKING:
     from tallow.nn.utils import parametrizations as parametrizations
     from tallow.nn.utils import parametrize as parametrize
+    from tallow.nn.utils import prune as prune
     from tallow.nn.utils import rnn as rnn
 else:
     __getattr__ = _lazy.loader(__name__, {})
