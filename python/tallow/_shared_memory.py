@@ -6,17 +6,25 @@ it when the last user is gone, however that one ends, and the size of /dev/shm d
 
 from __future__ import annotations
 
+import ctypes
 import os
 import weakref
 
 from tallow import _C, Tensor
+
+# conda's builds of Python have no os.memfd_create.
+_memfd_create = ctypes.CDLL(None, use_errno=True).memfd_create
+_CLOSE_ON_EXEC = 1
 
 _by_address: weakref.WeakValueDictionary[int, Segment] = weakref.WeakValueDictionary()
 
 
 def new_file(nbytes: int) -> int:
     """The descriptor of a file of zeros in memory."""
-    descriptor = os.memfd_create("tallow")
+    descriptor: int = _memfd_create(b"tallow", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"cannot make shared memory: {os.strerror(code)}")
     try:
         os.ftruncate(descriptor, nbytes)
     except OSError:
