@@ -191,6 +191,12 @@ TL_API tl_tensor *tl_det(tl_tensor *A);
  */
 TL_API tl_tensors tl_slogdet(tl_tensor *A);
 
+/** The logarithm of the determinant; NaN where that is negative.
+ *
+ * @python logdet|Tensor.logdet(input)
+ */
+TL_API tl_tensor *tl_logdet(tl_tensor *input);
+
 /** The singular values, from the largest down.
  *
  * @python linalg.svdvals(A, *, out=None)

@@ -313,4 +313,12 @@ TL_API tl_tensor *tl_searchsorted(tl_tensor *sorted_sequence, tl_operand *input,
 TL_API tl_tensor *tl_bucketize(tl_operand *input, tl_tensor *boundaries,
                                const tl_search_options *options);
 
+/** Where each of `elements` equals one of `test_elements` or, with `invert`, none. The result is
+ * right whatever `assume_unique` says.
+ *
+ * @python isin(elements, test_elements, *, assume_unique=False, invert=False, out=None)
+ */
+TL_API tl_tensor *tl_isin(tl_operand *elements, tl_operand *test_elements, bool assume_unique,
+                          bool invert);
+
 #endif

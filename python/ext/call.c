@@ -37,8 +37,8 @@ static int parameter_for(const parameter *parameters, int first, PyObject *keywo
 {
     static const struct {
         const char *alias, *name;
-    } aliases[] = {{"axis", "dim"}, {"keepdims", "keepdim"}, {"x", "input"},
-                   {"a", "input"},  {"x1", "input"},         {"x2", "other"}};
+    } aliases[] = {{"axis", "dim"}, {"keepdims", "keepdim"}, {"x", "input"}, {"a", "input"},
+                   {"x1", "input"}, {"x2", "other"},         {"input", "x"}};
     for (int i = first; parameters[i].name; i++)
         if (spells(keyword, parameters[i].name))
             return i;

@@ -29,6 +29,15 @@ PyObject *wrap_selection(result_type *type, tl_selection selection)
     return wrap_named(type, TL_TENSORS(selection.values, selection.indices));
 }
 
+PyObject *pinned_if(bool is_asked, PyObject *tensor)
+{
+    if (!is_asked || !tensor)
+        return tensor;
+    PyObject *pinned = call_package("tallow._tensor", "pinned_leaf", "(O)", tensor);
+    Py_DECREF(tensor);
+    return pinned;
+}
+
 /* `out` as a tuple with a tensor for each result. */
 static PyObject *targets_in(const char *name, PyObject *result, PyObject *out)
 {

@@ -9,9 +9,6 @@ from tallow import _C, _types
 from tallow._C import Tensor
 from tallow._C._functions import isclose
 from tallow._overrides import attribute, dispatch, method, overridable, unchecked_method
-from tallow._tensor_reduce import norm as norm
-from tallow._tensor_reduce import std as std
-from tallow._tensor_reduce import var as var
 from tallow._types import layout
 from tallow.autograd import _engine
 from tallow.utils.hooks import RemovableHandle, handle_for
@@ -33,26 +30,31 @@ def mT(self: Tensor) -> Tensor:
 
 @attribute
 def layout_method(self: Tensor) -> layout:
+    """Always `strided`."""
     return _types.strided
 
 
 @attribute
 def is_cpu(self: Tensor) -> bool:
+    """Whether the elements are in the CPU's memory."""
     return self.device.type == "cpu"
 
 
 @attribute
 def is_cuda(self: Tensor) -> bool:
+    """Whether the elements are in a GPU's memory."""
     return self.device.type == "cuda"
 
 
 @attribute
 def nbytes(self: Tensor) -> int:
+    """The size of the elements together, in bytes."""
     return self.numel() * self.dtype.itemsize
 
 
 @method
 def element_size(self: Tensor) -> int:
+    """The size of one element, in bytes."""
     return self.dtype.itemsize
 
 
@@ -128,6 +130,11 @@ def where(
     if input is None and other is None:
         return nonzero(condition, out=out, as_tuple=True)
     return _C._write_out("where", _C._where(condition, input, other), out)
+
+
+def pinned_leaf(leaf: Tensor) -> Tensor:
+    """What a function that creates a tensor gives for pin_memory=True."""
+    return leaf.detach().pin_memory().requires_grad_(leaf.requires_grad)
 
 
 @unchecked_method

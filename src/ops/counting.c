@@ -208,3 +208,24 @@ tl_tensor *tl_bucketize(tl_operand *input, tl_tensor *boundaries, const tl_searc
                             tl_shape_phrase(boundaries).text);
     return TL_RESULT(tl_searchsorted(boundaries, input, options));
 }
+
+tl_tensor *tl_isin(tl_operand *elements, tl_operand *test_elements, bool assume_unique, bool invert)
+{
+    TL_OPERATOR("isin");
+    if (!TL_PRESENT(elements, test_elements))
+        return NULL;
+    tl_tensor *found;
+    if (test_elements->layout.ndim == 0) {
+        found = tl_eq(elements, test_elements);
+    } else if (test_elements->numel == 0) {
+        found = zeros_beside(test_elements, TL_BOOL, tl_shape_of(elements));
+    } else {
+        tl_tensor *sorted = tl_msort(tl_flatten(tl_detach(test_elements), 0, -1));
+        tl_tensor *places = tl_clamp(tl_searchsorted(sorted, elements, NULL), TL_NONE,
+                                     tl_integer(test_elements->numel - 1));
+        tl_tensor *nearest = tl_index_select(sorted, 0, tl_flatten(places, 0, -1));
+        tl_dtype common = tl_result_dtype(TL_TENSORS(elements, test_elements));
+        found = tl_eq(tl_reshape(tl_cast(nearest, common), tl_shape_of(elements)), elements);
+    }
+    return TL_RESULT(invert ? tl_logical_not(found) : found);
+}

@@ -152,6 +152,16 @@ tl_tensors tl_slogdet(tl_tensor *A)
                                                 framed_as(found.logarithm, &f, TL_NO_INTS))));
 }
 
+tl_tensor *tl_logdet(tl_tensor *input)
+{
+    TL_OPERATOR("logdet");
+    tl_tensors parts = tl_slogdet(input);
+    if (parts.count < 0)
+        return NULL;
+    return TL_RESULT(
+        tl_where(tl_lt(parts.items[0], tl_integer(0)), tl_number(NAN), parts.items[1]));
+}
+
 static tl_tensor *framed_rows(tl_tensor *rows, const frame *f)
 {
     return rows ? framed_as(rows, f, TL_INTS(rows->layout.shape[2])) : NULL;

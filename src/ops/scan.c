@@ -1,4 +1,6 @@
 /* Running products and extremes, and differences. */
+#include <float.h>
+
 #include "ops/elementwise.h"
 
 typedef tl_tensor *combiner(tl_tensor *earlier, tl_tensor *later);
@@ -25,6 +27,29 @@ static tl_status find_axis(tl_tensor *input, int64_t dim, int *axis)
     return TL_PRESENT(input) ? tl_wrap_dim(dim, input->layout.ndim, axis) : tl_failure();
 }
 
+/* x 2^exponents, in two steps since the power alone may overflow where the product does not. */
+static tl_tensor *shifted(tl_tensor *x, tl_tensor *exponents)
+{
+    enum { FURTHEST = 2 * (DBL_MAX_EXP - 2) };
+    tl_tensor *bounded = tl_clamp(exponents, tl_integer(-FURTHEST), tl_integer(FURTHEST));
+    tl_tensor *half = tl_floor(tl_mul(bounded, tl_number(0.5)));
+    return tl_mul(tl_mul(x, tl_exp2(half)), tl_exp2(tl_sub(bounded, half)));
+}
+
+/* A run in the middle could overflow where no running product does. Exact powers of two are taken
+ * out of the factors so that every product stays near 1, and put back afterwards. */
+static tl_tensor *real_products(tl_tensor *factors, int axis)
+{
+    if (tl_ndim(factors) == 0 || factors->numel == 0)
+        return tl_clone(factors, TL_CONTIGUOUS_FORMAT);
+    tl_tensor *sizes =
+        tl_nan_to_num(tl_log2(tl_abs(tl_detach(factors))), TL_REAL(0), TL_REAL(0), TL_REAL(0));
+    tl_tensor *exponents = tl_round(tl_cumsum(sizes, axis, TL_F64));
+    tl_tensor *steps =
+        tl_diff(exponents, 1, axis, tl_zeros_like(tl_narrow(sizes, axis, 0, 1), NULL), TL_NONE);
+    return shifted(scan(shifted(factors, tl_neg(steps)), axis, tl_mul), exponents);
+}
+
 tl_tensor *tl_cumprod(tl_tensor *input, int64_t dim, tl_dtype dtype)
 {
     TL_OPERATOR("cumprod");
@@ -32,8 +57,10 @@ tl_tensor *tl_cumprod(tl_tensor *input, int64_t dim, tl_dtype dtype)
     if (find_axis(input, dim, &axis))
         return NULL;
     dtype = dtype ? dtype : tl_is_floating(input->dtype) ? input->dtype : TL_I64;
-    tl_tensor *factors = tl_cast(tl_cast(input, dtype), tl_is_floating(dtype) ? TL_F64 : dtype);
-    return TL_RESULT(tl_cast(scan(factors, axis, tl_mul), dtype));
+    tl_tensor *factors = tl_cast(input, dtype);
+    if (!tl_is_floating(dtype))
+        return TL_RESULT(scan(factors, axis, tl_mul));
+    return TL_RESULT(tl_cast(real_products(tl_cast(factors, TL_F64), axis), dtype));
 }
 
 tl_tensor *tl_cumprod_(tl_tensor *input, int64_t dim, tl_dtype dtype)

@@ -84,3 +84,10 @@ def test_creation_takes_a_layout_and_pin_memory():
     assert tallow.ones(2, layout=tallow.strided, pin_memory=False).tolist() == [1, 1]
     with pytest.raises(TypeError, match="no sparse"):
         tallow.ones(2, layout="sparse")
+
+
+def test_pin_memory_pins_the_new_leaf(monkeypatch):
+    pinned = tallow.ones(2)
+    monkeypatch.setattr(tallow.Tensor, "pin_memory", lambda self: pinned)
+    assert tallow.ones(2, pin_memory=True, requires_grad=True) is pinned
+    assert pinned.requires_grad

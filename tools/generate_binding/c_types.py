@@ -37,7 +37,7 @@ ARGUMENT_TYPES = {
     "const tl_generator *": ArgumentType("GENERATOR", "generator", "Generator"),
 }
 
-# What every function that creates a tensor also takes. Neither can change a result.
+# What every function that creates a tensor also takes. Neither reaches the C function.
 PLACEMENT = [
     ("layout", ArgumentType("LAYOUT", "flag", "_types.layout")),
     ("pin_memory", ARGUMENT_TYPES["bool"]),

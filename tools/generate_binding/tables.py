@@ -118,6 +118,8 @@ def overload_code(name: str, overload: Overload) -> Iterator[str]:
     if overload.fields:
         wrapper = "wrap_named" if result.wrapper == "wrap_tensors" else result.wrapper
         body = f"return {wrapper}(&result_{overload.tuple_name}, {call});"
+    elif parameters and parameters[-1].name == "pin_memory" and not parameters[-1].c_name:
+        body = f"return pinned_if(a[{len(parameters) - 1}].flag, {result.wrapper}({call}));"
     elif result.signals_failure:
         body = f"return {result.wrapper}({call});"
     elif result.wrapper:

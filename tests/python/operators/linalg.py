@@ -71,6 +71,8 @@ factoring("linalg.slogdet", np.linalg.slogdet, regular(2, 3, 3)).unlike_pytorch(
     gradients="its sign requires grad too"
 )
 factoring("linalg.slogdet", np.linalg.slogdet, given([[1.0, 2.0], [2.0, 4.0]]))
+factoring("logdet", lambda a: np.log(np.linalg.det(a)), regular(2, 4, 4))
+factoring("logdet", lambda a: np.nan, given([[0.0, 1.0], [1.0, 0.0]]))
 
 
 def lstsq(a, b, driver):

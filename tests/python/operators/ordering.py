@@ -130,3 +130,8 @@ row("searchsorted", searchsorted, given([1.0, 2.0]), given([np.nan, np.inf, -np.
 refuses(RuntimeError, "searchsorted", rising(3, 4), real(2, 4))
 refuses(RuntimeError, "searchsorted", rising(4), real(2), right=True, side="left")
 refuses(RuntimeError, "bucketize", real(2, 4), rising(2, 4))
+
+row("isin", np.isin, below(9, 3, 7), below(9, 2, 2))
+row("isin", np.isin, WITH_NAN, given([np.nan, 6.0, -np.inf, 1.0]), invert=True)
+row("isin", np.isin, below(3, 7), 2)
+row("isin", np.isin, below(3, 7), below(3, 0))

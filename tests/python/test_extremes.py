@@ -1,0 +1,64 @@
+"""Inputs at which the plain formula overflows or gives NaN, and the mathematical value."""
+
+import math
+
+import pytest
+
+import tallow
+from tallow import inf
+
+
+def doubles(values):
+    return tallow.tensor(values, dtype=tallow.float64)
+
+
+def gradients(function, *values):
+    leaves = [doubles(each).requires_grad_() for each in values]
+    return [g.tolist() for g in tallow.autograd.grad(function(*leaves).sum(), leaves)]
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+@pytest.mark.parametrize("p", [3, -3])
+def test_a_norm_holds_where_its_powers_do_not(size, p):
+    assert doubles([size, -size]).norm(p).item() / size == pytest.approx(2 ** (1 / p), rel=1e-14)
+
+
+def test_a_running_product_holds_where_a_run_in_the_middle_overflows():
+    assert doubles([0, 1e200, 1e200, 1e200]).cumprod(0).tolist() == [0] * 4
+    powers = doubles([2.0**-1074, 2.0**1000, 2.0**1000, 2.0**97, 4]).cumprod(0)
+    assert powers.tolist() == [2.0**-1074, 2.0**-74, 2.0**926, 2.0**1023, inf]
+
+
+def test_infinite_terms_share_the_gradient_of_a_logarithmic_sum():
+    rows = [[inf, 1.0], [-inf, -inf], [-inf, 0.0]]
+    shares = [[1, 0], [0.5, 0.5], [0, 1]]
+    assert gradients(lambda x: x.logsumexp(1), rows) == [shares]
+    assert gradients(lambda x: tallow.logaddexp(*x.unbind(1)), rows) == [shares]
+
+
+def test_polar_coordinates_have_gradients_at_any_distance():
+    sizes = [0.0, 2.0**-600, 2.0**600]
+    assert gradients(tallow.atan2, [0.0] * 3, sizes) == [[0, 2.0**600, 2.0**-600], [0, 0, 0]]
+    assert gradients(tallow.hypot, [0.0] * 3, sizes) == [[0, 0, 0], [0, 1, 1]]
+
+
+def test_xlogy_is_flat_where_both_are_zero():
+    assert gradients(tallow.xlogy, [0.0], [0.0]) == [[0], [0]]
+
+
+def test_erfinv_keeps_its_digits_at_both_ends():
+    tiny, near_one = doubles([1e-300, 1 - 2**-53]).erfinv().tolist()
+    assert math.erf(tiny) / 1e-300 == pytest.approx(1, rel=1e-14)
+    assert math.erfc(near_one) / 2**-53 == pytest.approx(1, rel=1e-13)
+
+
+def test_distances_between_close_points_survive_the_matrix_product():
+    points = 1000 + tallow.arange(30.0).view(30, 1)
+    assert tallow.cdist(points, points).equal((points - points.T).abs())
+
+
+def test_factorisations_hold_for_huge_matrices():
+    a = doubles([[3e200, 0], [4e200, 1e200]])
+    assert tallow.linalg.qr(a).R[0, 0].item() == pytest.approx(-5e200, rel=1e-14)
+    assert tallow.linalg.svdvals(a).log().sum().item() == pytest.approx(math.log(3 * 10**400))
+    assert tallow.linalg.slogdet(a).logabsdet.item() == pytest.approx(math.log(3 * 10**400))
