@@ -10,6 +10,8 @@ CMAKE_FLAGS ?=
 DATA ?=
 # For the example or the benchmark.
 ARGS ?=
+# For install.
+PREFIX ?= /usr/local
 # For test-long.
 CASES ?= 100000
 
@@ -17,13 +19,14 @@ SETUP = PYTHON='$(PYTHON)' tools/setup.sh
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 # Idle threads sleep, so that tests running side by side do not spin against each other.
 CTEST = OMP_WAIT_POLICY=passive ctest --parallel $$(nproc) --output-on-failure --no-tests=error --test-dir
+PYTEST = OMP_WAIT_POLICY=passive $(WITH_TALLOW) $(1) -m pytest -q --numprocesses auto --dist loadfile
 RELEASE = $(abspath $(BUILD))/release
 BIN = $(abspath $(VENV))/bin
 WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]')
 
-.PHONY: help train train-python all test test-arm test-long sanitize-setup sanitize parity-env parity bench lint format clean
+.PHONY: help train train-python all install test test-packages test-arm test-long sanitize-setup sanitize parity-env parity bench lint format clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -31,7 +34,9 @@ help:
 	echo 'make train         train a network on Fashion-MNIST, from C [DATA=folder]'
 	echo 'make train-python  the same from Python'
 	echo 'make all           build the libraries, the Python package and the tests'
+	echo 'make install       install the C libraries, headers and modules [PREFIX=folder]'
 	echo 'make test          run the C and Python tests'
+	echo 'make test-packages install a wheel, an sdist and the last commit, and train with each'
 	echo 'make test-arm      run the C tests on the NEON kernels, under emulation'
 	echo 'make test-long     run 100,000 random convolutions under ASan and UBSan [CASES=count]'
 	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
@@ -55,9 +60,18 @@ all:
 	$(CONFIGURE) -B '$(RELEASE)' -DTALLOW_TESTS=ON -DTALLOW_PYTHON=ON -DPython_EXECUTABLE='$(BIN)/python'
 	cmake --build '$(RELEASE)'
 
+install:
+	$(SETUP) packages build
+	$(CONFIGURE) -B '$(RELEASE)'
+	cmake --build '$(RELEASE)' --target tallow_installed
+	cmake --install '$(RELEASE)' --prefix '$(abspath $(PREFIX))'
+
+test-packages: all
+	CMAKE_ARGS="$(CMAKE_FLAGS)" '$(BIN)/python' -m pytest -q tests/packaging
+
 test: all
 	$(CTEST) '$(RELEASE)'
-	$(WITH_TALLOW) '$(BIN)/python' -m pytest -q tests/python tests/tools
+	$(call PYTEST,'$(BIN)/python') tests/python tests/tools
 
 test-arm:
 	$(SETUP) packages build arm
@@ -86,7 +100,7 @@ parity-env: all
 	PYTHON='$(BIN)/python' tools/setup.sh pytorch '$(PARITY_ENV)'
 
 parity: parity-env
-	$(WITH_TALLOW) '$(PARITY_ENV)/bin/python' -m pytest -q tests/parity
+	$(call PYTEST,'$(PARITY_ENV)/bin/python') tests/parity
 
 bench: parity-env
 	'$(RELEASE)/bench_layers'

@@ -17,7 +17,11 @@ add_library(tallow_io_objects OBJECT ${io_sources})
 target_include_directories(tallow_io_objects PRIVATE ${JANSSON_INCLUDE_DIR})
 target_link_libraries(tallow_io_objects PRIVATE tallow_internal ZLIB::ZLIB ${JANSSON_LIBRARY})
 
-add_library(tallow-io SHARED)
-target_link_libraries(tallow-io PUBLIC tallow PRIVATE tallow_io_objects)
+add_library(tallow-io_static STATIC $<TARGET_OBJECTS:tallow_io_objects>)
+target_link_libraries(tallow-io_static PUBLIC tallow_static ${ZLIB_LIBRARIES} ${JANSSON_LIBRARY})
+set_target_properties(tallow-io_static PROPERTIES OUTPUT_NAME tallow-io)
+
+add_library(tallow-io SHARED $<TARGET_OBJECTS:tallow_io_objects>)
+target_link_libraries(tallow-io PUBLIC tallow PRIVATE ZLIB::ZLIB ${JANSSON_LIBRARY})
 set_target_properties(tallow-io PROPERTIES VERSION ${PROJECT_VERSION}
                                            SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -32,7 +32,7 @@ list(REMOVE_ITEM tuned_sources ${core_sources})
 add_library(tallow_core OBJECT ${core_sources})
 target_link_libraries(tallow_core PRIVATE tallow_internal OpenMP::OpenMP_C)
 set(objects $<TARGET_OBJECTS:tallow_core>)
-set(dependencies OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})
+set(dependencies ${OpenMP_C_LIBRARIES} Threads::Threads m ${CMAKE_DL_LIBS})
 
 foreach(isa IN LISTS TALLOW_ISAS)
   set(flags ${isa_${isa}})
@@ -59,6 +59,7 @@ get_filename_component(libbacktrace_folder "${libbacktrace}" DIRECTORY)
 if(IS_ABSOLUTE "${libbacktrace}" AND EXISTS "${libbacktrace_folder}/include/backtrace.h")
   set_source_files_properties(src/base/symbols.c PROPERTIES COMPILE_DEFINITIONS
     "TL_HAVE_LIBBACKTRACE;TL_LIBBACKTRACE_HEADER=\"${libbacktrace_folder}/include/backtrace.h\"")
+  set(static_unwinder ${libbacktrace})
   list(APPEND dependencies ${libbacktrace})
 endif()
 
@@ -73,6 +74,7 @@ set_target_properties(tallow PROPERTIES VERSION ${PROJECT_VERSION}
 
 add_library(tallow_static STATIC ${objects})
 target_link_libraries(tallow_static PUBLIC ${dependencies})
+set_target_properties(tallow_static PROPERTIES OUTPUT_NAME tallow)
 
 foreach(target tallow tallow_static)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

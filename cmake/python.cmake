@@ -29,7 +29,7 @@ target_link_options(tallow_python PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,no
 set_target_properties(tallow_python PROPERTIES OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${package})
 
 if(SKBUILD)
-  get_property(modules GLOBAL PROPERTY tallow_wheel_modules)
+  get_property(modules GLOBAL PROPERTY tallow_shipped_modules)
   if(modules)
     add_dependencies(tallow_python ${modules})
   endif()

@@ -17,7 +17,8 @@ say() {
 packages_in() {
     case $1 in
     build) echo gcc libc6-dev make cmake ninja-build libjansson-dev zlib1g-dev ;;
-    test) echo libcmocka-dev libdnnl-dev curl ;;
+    test) echo libcmocka-dev libdnnl-dev libopenmpi-dev openmpi-bin curl g++ git pkg-config ;;
+    cache) echo ccache ;;
     python) echo python3-dev python3-venv ;;
     lint) echo clang clang-format clang-tidy libomp-dev ;;
     clang) echo clang libomp-dev libclang-rt-dev ;;
@@ -42,6 +43,8 @@ is_present() {
     zlib1g-dev) has_header zlib.h ;;
     libcmocka-dev) has_header cmocka.h ;;
     libdnnl-dev) has_header dnnl.h ;;
+    libopenmpi-dev) mpicc -E -include mpi.h -x c /dev/null ;;
+    openmpi-bin) command -v mpirun ;;
     libomp-dev) has_header omp.h clang ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.asan*" ;;
     python3-dev) test -f "$("$python" -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ;;
@@ -114,7 +117,7 @@ make_venv() {
 }
 
 make_pytorch_env() {
-    local folder version tools=(numpy pytest pillow safetensors huggingface_hub)
+    local folder version tools=(numpy pytest pytest-xdist pillow safetensors huggingface_hub)
     folder=$(realpath -m "$1")
     version=$(python_version)
     if is_stamped "$folder" "$version ${tools[*]}"; then

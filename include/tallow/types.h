@@ -79,9 +79,11 @@ typedef struct {
     int count;
 } tl_ints;
 
+#ifndef __cplusplus
 #define TL_INTS(...)                           \
     ((tl_ints){(const int64_t[]){__VA_ARGS__}, \
                (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))})
+#endif
 #define TL_NO_INTS ((tl_ints){NULL, 0})
 
 /** A borrowed list of tensors. After a failure, a result has NULL `items` and a negative `count`,
@@ -91,9 +93,11 @@ typedef struct {
     int count;
 } tl_tensors;
 
+#ifndef __cplusplus
 #define TL_TENSORS(...)                              \
     ((tl_tensors){(tl_tensor *const[]){__VA_ARGS__}, \
                   (int)(sizeof((tl_tensor *const[]){__VA_ARGS__}) / sizeof(tl_tensor *))})
+#endif
 #define TL_NO_TENSORS ((tl_tensors){NULL, 0})
 
 /** Values and where they were found. Both are NULL after a failure. */
