@@ -24,7 +24,7 @@ RELEASE = $(abspath $(BUILD))/release
 BIN = $(abspath $(VENV))/bin
 WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
-C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]')
+C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: help train train-python all install test test-packages test-arm test-long sanitize-setup sanitize parity-env parity bench lint format clean
 .NOTPARALLEL:

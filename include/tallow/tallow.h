@@ -9,6 +9,7 @@
 #include <tallow/compare.h>
 #include <tallow/conv.h>
 #include <tallow/create.h>
+#include <tallow/distributed.h>
 #include <tallow/dlpack.h>
 #include <tallow/embedding.h>
 #include <tallow/error.h>

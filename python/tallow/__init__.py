@@ -84,6 +84,7 @@ if TYPE_CHECKING:
     from tallow import backends as backends
     from tallow import compiler as compiler
     from tallow import cuda as cuda
+    from tallow import distributed as distributed
     from tallow import hub as hub
     from tallow import jit as jit
     from tallow import linalg as linalg
