@@ -140,7 +140,9 @@ static tl_status start_depthwise(conv_plan *p, const depthwise_form *form)
     gpu_conv_args *a = &p->a;
     tl_conv_pass pass = p->o.pass;
     const int64_t *image = pass == TL_CONV_INPUT_GRAD ? p->o.x->shape : p->o.y->shape;
-    int64_t strips[5] = {image[0], image[1], 1, tl_divide_up(image[3], GPU_STRIP), image[4]};
+    bool starts_early = pass == TL_CONV_INPUT_GRAD && form->stride == 2 && a->conv.padding[1] & 1;
+    int64_t strips[5] = {image[0], image[1], 1, tl_divide_up(image[3] + starts_early, GPU_STRIP),
+                         image[4]};
     a->voxels = gpu_voxels_of(strips, 1, gpu_has_channels_last(p->o.x));
     if (pass == TL_CONV_INPUT_GRAD && form->stride == 1)
         turn_round(a, form->size);

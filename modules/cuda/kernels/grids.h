@@ -31,6 +31,8 @@
     BLOCK(GPU_SOFTMAX_GRAD, gpu_line_args, softmax_grad(a, block)) \
     BLOCK(GPU_NORM, gpu_norm_args, norm(a, block, false, 1)) \
     BLOCK(GPU_NORM_GRAD, gpu_norm_args, norm(a, block, true, 1)) \
+    BLOCK(GPU_NORM_GRAD_OF_ROWS, gpu_norm_args, layer_norm_input_grad(a, block)) \
+    BLOCK(GPU_NORM_GRAD_OF_COLUMNS, gpu_norm_args, layer_norm_affine_grads(a, block)) \
     THREAD(GPU_MAX_POOL, gpu_pool_args, pool(a, number, true)) \
     THREAD(GPU_AVG_POOL, gpu_pool_args, pool(a, number, false)) \
     THREAD(GPU_MAX_POOL_GRAD, gpu_pool_args, max_pool_grad(a, number)) \

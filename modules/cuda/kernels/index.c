@@ -34,7 +34,7 @@ tl_status gpu_take(const tl_cuda_launch *launch, const tl_kernel_call *call)
                              tl_divide_up(a.walk.total, GPU_ITEMS), &a);
 }
 
-/* Positions that differ along an axis which only moves through the base can never meet. */
+/* A slice is the positions that share an offset, and so need only one key between them. */
 static void part_axes(const gpu_walk *walk, gpu_ordered_put_args *a)
 {
     for (int i = 0; i < walk->ndim; i++) {
@@ -47,37 +47,42 @@ static void part_axes(const gpu_walk *walk, gpu_ordered_put_args *a)
     a->slice_size = gpu_divisor_of(a->slice.total);
 }
 
-static bool rivals_agree(const gpu_walk *rivals)
+/* Offsets move along other dimensions than the base does, so positions can meet only where they
+ * differ along axes on which the base stands still. */
+static bool rivals_agree(const gpu_walk *walk)
 {
-    for (int i = 0; i < rivals->ndim; i++)
-        if (rivals->axes[i].strides[VALUES] != 0)
+    for (int i = 0; i < walk->ndim; i++)
+        if (walk->axes[i].strides[BASE] == 0 && walk->axes[i].strides[VALUES] != 0)
             return false;
     return true;
 }
 
-static tl_status put_in_order(const tl_cuda_launch *launch, gpu_ordered_put_args *a)
+static tl_status put_in_order(const tl_cuda_launch *launch, const tl_kernel_call *call,
+                              const gpu_walk *walk)
 {
+    gpu_ordered_put_args a = {pick_of(call->arrays),
+                              ((const tl_put_params *)call->params)->accumulates};
+    part_axes(walk, &a);
     gpu_pairs pairs;
-    TL_TRY(gpu_reserve_pairs(launch, a->pick.walk.total, &pairs));
-    a->keys = pairs.keys[0];
-    a->numbers = pairs.numbers[0];
-    TL_TRY(gpu_start_threads(launch, GPU_I64, GPU_KEY_BY_PLACE, pairs.count, a));
+    TL_TRY(gpu_reserve_pairs(launch, a.pick.walk.total, &pairs));
+    a.keys = pairs.keys[0];
+    a.numbers = pairs.numbers[0];
+    TL_TRY(gpu_start_threads(launch, GPU_I64, GPU_KEY_BY_PLACE, pairs.count, &a));
     TL_TRY(gpu_sort_pairs(launch, &pairs, 0, GPU_PLACE_BITS + 1));
-    a->keys = pairs.keys[0];
-    a->numbers = pairs.numbers[0];
-    return gpu_start_threads(launch, GPU_I64, GPU_PUT_IN_ORDER, pairs.count * a->slice.total, a);
+    a.keys = pairs.keys[0];
+    a.numbers = pairs.numbers[0];
+    return gpu_start_threads(launch, GPU_I64, GPU_PUT_IN_ORDER, walk->total, &a);
 }
 
 tl_status gpu_put(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
-    gpu_pick_args a = pick_of(call->arrays);
-    gpu_ordered_put_args ordered = {a, ((const tl_put_params *)call->params)->accumulates};
-    gpu_walk_arrays(&a.walk, call->arrays, 3, GPU_IN_ROW_MAJOR_ORDER);
-    part_axes(&a.walk, &ordered);
+    bool accumulates = ((const tl_put_params *)call->params)->accumulates;
     bool has_atomics = call->dtype == TL_F32 || call->dtype == TL_F64;
-    if (!ordered.accumulates && rivals_agree(&ordered.pick.walk))
+    gpu_pick_args a = pick_of(call->arrays);
+    gpu_walk_arrays(&a.walk, call->arrays, 3, GPU_IN_ROW_MAJOR_ORDER);
+    if (!accumulates && rivals_agree(&a.walk))
         return gpu_start_threads(launch, gpu_moving_unit(call), GPU_PUT, a.walk.total, &a);
-    if (ordered.accumulates && has_atomics && !launch->is_deterministic)
+    if (accumulates && has_atomics && (!launch->is_deterministic || rivals_agree(&a.walk)))
         return gpu_start_threads(launch, gpu_unit_of(call), GPU_PUT_ADDING, a.walk.total, &a);
-    return put_in_order(launch, &ordered);
+    return put_in_order(launch, call, &a.walk);
 }

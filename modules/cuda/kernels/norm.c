@@ -159,11 +159,33 @@ static tl_status sum_batch(norm_plan *p, bool needs_sets)
     return needs_sets && !a->weighted ? TL_ERR_MEMORY : sum(p, 1, a->result);
 }
 
+/* Each output is one index of dimension `dim` of a matrix, and its terms run along the other. */
+static tl_status sum_matrix_lines(norm_plan *p, gpu_grid grid, int dim, gpu_sharing sharing)
+{
+    gpu_sweep *sweep = &p->a.sweep;
+    sweep->outputs.ndim = sweep->terms.ndim = 0;
+    gpu_walk_lines(sweep, p->arrays, !dim, p->arrays, GPU_NORM_NUMBER);
+    gpu_plan_sweep(p->launch, sweep, GPU_NORM_X, NULL, 0, sharing);
+    TL_TRY(gpu_reserve_partials(p->launch, &sweep->teams, 2));
+    return gpu_start_blocks(p->launch, p->unit, grid, gpu_blocks_of(&sweep->teams), &p->a);
+}
+
+/* Its planes are single elements, whose sums would take far more memory than x. The weights' sums
+ * come first, since dx may overwrite dy. */
+static tl_status layer_norm_grad(norm_plan *p)
+{
+    if (p->a.dweight.data || p->a.dbias.data)
+        TL_TRY(sum_matrix_lines(p, GPU_NORM_GRAD_OF_COLUMNS, 1, GPU_SPLIT));
+    return p->a.result ? sum_matrix_lines(p, GPU_NORM_GRAD_OF_ROWS, 0, GPU_WHOLE) : TL_OK;
+}
+
 tl_status gpu_norm_grad(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     tl_norm_operands o = tl_norm_operands_of(call);
     norm_plan p;
     start_plan(&p, launch, call, &o);
+    if (o.x->ndim == 2 && p.groups == 1 && !p.a.is_frozen)
+        return layer_norm_grad(&p);
     bool needs_sets = o.dx && !p.a.is_frozen;
     if (needs_sets || o.dweight || o.dbias)
         TL_TRY(p.groups ? sum_groups(&p, needs_sets) : sum_batch(&p, needs_sets));

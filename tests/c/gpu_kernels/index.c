@@ -27,7 +27,7 @@ static void index_case(void)
 {
     tl_dtype dtype = one_time_in(2) ? any_real_dtype() : any_dtype();
     int64_t before = any_between(1, 6), size = any_between(1, 30), after = any_between(1, 20),
-            count = any_between(1, 40);
+            count = one_time_in(6) ? 1 : any_between(1, 40);
     bool wraps = one_time_in(2);
     tl_tensor *indices =
         input((tl_dtype)any_between(TL_I8, TL_I64),

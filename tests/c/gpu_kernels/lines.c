@@ -120,9 +120,16 @@ static void norm_case(void)
     int64_t groups = one_time_in(2) ? 0 : any_between(1, 4), scale = one_time_in(2) ? 4 : 1;
     int64_t channels = tl_greater(groups, 1) * any_between(1, 5) * scale,
             side = one_time_in(6) ? 9 : 3;
-    tl_ints shape = TL_INTS(any_between(1, 5), channels, any_between(1, side),
-                            scale * any_between(1, side), any_between(1, 3));
-    shape.count = (int)any_between(2, 5);
+    int64_t sizes[] = {any_between(1, 5), channels, any_between(1, side),
+                       scale * any_between(1, side), any_between(1, 3)};
+    tl_ints shape = {sizes, (int)any_between(2, 5)};
+    if (one_time_in(6)) { /* layer norm */
+        groups = 1;
+        channels = one_time_in(2) ? any_between(1, 20) : any_between(1, 600);
+        sizes[0] = any_between(1, 12000 / channels);
+        sizes[1] = channels;
+        shape.count = 2;
+    }
     tl_ints sets = TL_INTS(groups ? groups * shape.values[0] : channels),
             vector = TL_INTS(channels);
     tl_norm_params params = {groups, 0.01, one_time_in(4)};

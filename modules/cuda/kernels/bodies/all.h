@@ -9,6 +9,7 @@
 #include "kernels/bodies/elementwise.h"
 #include "kernels/bodies/grid.h"
 #include "kernels/bodies/index.h"
+#include "kernels/bodies/layer_norm.h"
 #include "kernels/bodies/norm.h"
 #include "kernels/bodies/pool.h"
 #include "kernels/bodies/random.h"

@@ -37,19 +37,19 @@ GPU_BODY void load_window_row(const gpu_conv_args *a, const gpu_voxel *strip, in
     }
 }
 
-GPU_BODY gpu_index strip_offset(const gpu_volume *volume, const gpu_voxel *strip, int i)
+GPU_BODY gpu_index strip_offset(const gpu_volume *volume, const gpu_voxel *strip, gpu_index row)
 {
-    gpu_index at[3] = {0, strip->at[1] * GPU_STRIP + i, strip->at[2]};
+    gpu_index at[3] = {0, row, strip->at[2]};
     return gpu_offset_in(volume, strip->sample, strip->channel, at);
 }
 
-GPU_BODY void store_strip(const gpu_volume *volume, const gpu_voxel *strip, int64_t height,
-                          const gpu_number *sums, gpu_number bias)
+GPU_BODY void store_strip(const gpu_volume *volume, const gpu_voxel *strip, gpu_index top,
+                          int64_t height, const gpu_number *sums, gpu_number bias)
 {
     GPU_UNROLLED
     for (int i = 0; i < GPU_STRIP; i++)
-        if (strip->at[1] * GPU_STRIP + i < (gpu_index)height)
-            ((gpu_number *)volume->data)[strip_offset(volume, strip, i)] = sums[i] + bias;
+        if (gpu_is_within(top + i, height))
+            ((gpu_number *)volume->data)[strip_offset(volume, strip, top + i)] = sums[i] + bias;
 }
 
 /* Forward. With the filter turned round, it is also the input gradient for a stride of 1. */
@@ -71,44 +71,53 @@ GPU_BODY void depthwise(const gpu_conv_args *a, gpu_index number, int size, int 
                 sums[i] = gpu_fma(x[c], filter[tap][c], sums[i]);
         }
     }
-    store_strip(&a->y, &strip, a->conv.output[1], sums, bias_of(a, strip.channel));
+    store_strip(&a->y, &strip, strip.at[1] * GPU_STRIP, a->conv.output[1], sums,
+                bias_of(a, strip.channel));
 }
 
-/* The input gradient for a stride of 2, where an input lies under every other tap. */
+/* The input gradient for a stride of 2, where an input lies under every other tap. Strips start at
+ * even rows of the padded input, so that a row's taps are known when this is compiled. */
 GPU_BODY void depthwise_doubling(const gpu_conv_args *a, gpu_index number, int size)
 {
     if (number >= (gpu_index)a->voxels.total)
         return;
     gpu_voxel strip = gpu_voxel_numbered(&a->voxels, number);
-    gpu_index plane = gpu_plane_offset(&a->y, strip.sample, strip.channel),
-              filter = gpu_plane_offset(&a->w, strip.channel, 0);
+    gpu_index plane = gpu_plane_offset(&a->y, strip.sample, strip.channel);
+    gpu_index filter = gpu_plane_offset(&a->w, strip.channel, 0);
+    gpu_index padding = (gpu_index)a->conv.padding[1],
+              top = strip.at[1] * GPU_STRIP - (padding & 1);
     gpu_index across = strip.at[2] + (gpu_index)a->conv.padding[2];
-    gpu_number sums[GPU_STRIP] = {0};
-    int most = (size + 1) / 2;
+    gpu_number sums[GPU_STRIP] = {0}, taps[WIDEST_FILTER];
     GPU_UNROLLED
-    for (int n = 0; n < GPU_STRIP * most * most; n++) {
-        int i = n / (most * most), j = n / most % most, k = n % most;
-        gpu_index down = strip.at[1] * GPU_STRIP + i + (gpu_index)a->conv.padding[1];
-        gpu_index r = (down & 1) + 2 * j, c = (across & 1) + 2 * k, h = (down >> 1) - j,
-                  w = (across >> 1) - k;
-        bool meets = r < size && c < size && gpu_is_within(h, a->conv.output[1]) &&
-                     gpu_is_within(w, a->conv.output[2]);
-        gpu_number dy = meets ? gpu_volume_at(&a->y, plane + gpu_spot_offset(&a->y, 0, h, w)) : 0;
-        gpu_number weight =
-            meets ? gpu_volume_at(&a->w, filter + gpu_spot_offset(&a->w, 0, r, c)) : 0;
-        sums[i] = gpu_fma(dy, weight, sums[i]);
+    for (int k = 0; k <= size / 2; k++) {
+        gpu_index c = (across & 1) + 2 * k, w = (across >> 1) - k;
+        bool meets = c < size && gpu_is_within(w, a->conv.output[2]);
+        GPU_UNROLLED
+        for (int r = 0; r < size; r++)
+            taps[r] = meets ? gpu_volume_at(&a->w, filter + gpu_spot_offset(&a->w, 0, r, c)) : 0;
+        GPU_UNROLLED
+        for (int j = -(size / 2); j < GPU_STRIP / 2; j++) {
+            gpu_index h = (top + padding) / 2 + j;
+            bool exists = meets && gpu_is_within(h, a->conv.output[1]);
+            gpu_number dy =
+                exists ? gpu_volume_at(&a->y, plane + gpu_spot_offset(&a->y, 0, h, w)) : 0;
+            GPU_UNROLLED
+            for (int i = 0; i < GPU_STRIP; i++)
+                if (i - 2 * j >= 0 && i - 2 * j < size)
+                    sums[i] = gpu_fma(dy, taps[i - 2 * j], sums[i]);
+        }
     }
-    store_strip(&a->x, &strip, a->conv.input[1], sums, bias_of(a, strip.channel));
+    store_strip(&a->x, &strip, top, a->conv.input[1], sums, bias_of(a, strip.channel));
 }
 
 GPU_BODY void add_strip_products(const gpu_conv_args *a, const gpu_voxel *strip, int size,
                                  int stride, square_filter sums)
 {
-    gpu_index rows = (gpu_index)a->conv.output[1] - strip->at[1] * GPU_STRIP;
+    gpu_index top = strip->at[1] * GPU_STRIP, rows = (gpu_index)a->conv.output[1] - top;
     gpu_number dy[GPU_STRIP], x[WIDEST_FILTER];
     GPU_UNROLLED
     for (int i = 0; i < GPU_STRIP; i++)
-        dy[i] = i < rows ? gpu_volume_at(&a->y, strip_offset(&a->y, strip, i)) : 0;
+        dy[i] = i < rows ? gpu_volume_at(&a->y, strip_offset(&a->y, strip, top + i)) : 0;
     GPU_UNROLLED
     for (int r = 0; r < (GPU_STRIP - 1) * stride + size; r++) {
         load_window_row(a, strip, r, size, stride, x);

@@ -22,9 +22,14 @@ GPU_BODY grid_form bilinear(void)
     return form;
 }
 
+GPU_BODY int tap_count(grid_form form)
+{
+    return form.taps * form.taps * (form.rank == 3 ? form.taps : 1);
+}
+
 typedef struct {
     gpu_site site;
-    int tap_count;
+
     tl_real start;          /* of every sum: 0, or NaN if the point is nowhere */
     gpu_index pixels[3][4]; /* by coordinate: x, y, z */
     tl_real weights[3][4], slopes[3][4];
@@ -39,7 +44,7 @@ GPU_BODY gpu_index coordinate_offset(const gpu_volume *grid, const gpu_site *sit
 GPU_BODY void find_point(const gpu_grid_args *a, gpu_index number, grid_form form, grid_point *p)
 {
     p->site = gpu_site_numbered(&a->points, number);
-    p->tap_count = form.taps * form.taps * (form.rank == 3 ? form.taps : 1);
+
     GPU_UNROLLED
     for (int k = 0; k < 3; k++) {
         tl_grid_taps taps = {{0}, {1}, {0}};
@@ -93,7 +98,8 @@ GPU_BODY void grid_sample(const gpu_grid_args *a, gpu_index number, grid_form fo
     for (gpu_index channel = 0; channel < (gpu_index)a->channels; channel += GPU_PACK) {
         int count = channels_from(a, channel);
         gpu_pack sums = gpu_spread((gpu_number)p.start);
-        for (int i = 0; i < p.tap_count; i++) {
+        GPU_UNROLLED
+        for (int i = 0; i < tap_count(form); i++) {
             grid_tap tap = tap_numbered(&p, i, form);
             if (tap.is_inside)
                 gpu_add_weighted(
@@ -114,7 +120,8 @@ GPU_BODY void differentiate_channels(const gpu_grid_args *a, const grid_point *p
     gpu_index sample = p->site.lead;
     gpu_pack dy =
         gpu_load_channels(&a->y, gpu_offset_in(&a->y, sample, channel, p->site.at), count);
-    for (int i = 0; i < p->tap_count; i++) {
+    GPU_UNROLLED
+    for (int i = 0; i < tap_count(form); i++) {
         grid_tap tap = tap_numbered(p, i, form);
         if (tap.is_inside && a->dx.data)
             gpu_add_to_channels(&a->dx, gpu_offset_in(&a->dx, sample, channel, tap.at), count,

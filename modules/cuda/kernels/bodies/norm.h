@@ -92,13 +92,19 @@ GPU_BODY void store_statistics(const gpu_norm_args *a, gpu_index set, double cen
     ((double *)a->variance.data)[set * a->variance.stride] = variance < 0 ? 0 : variance;
 }
 
-GPU_BODY void store_plane_sums(const gpu_norm_args *a, gpu_index plane, double sum, double product)
+GPU_BODY void store_affine_grads(const gpu_norm_args *a, gpu_index plane, double sum,
+                                 double product)
 {
-    product *= inverse_deviation(a, gpu_divide(plane, &a->planes_in_set));
     if (a->dbias.data)
         gpu_store_real(a->dbias.data, a->dbias.dtype, plane * a->dbias.stride, sum);
     if (a->dweight.data)
         gpu_store_real(a->dweight.data, a->dweight.dtype, plane * a->dweight.stride, product);
+}
+
+GPU_BODY void store_plane_sums(const gpu_norm_args *a, gpu_index plane, double sum, double product)
+{
+    product *= inverse_deviation(a, gpu_divide(plane, &a->planes_in_set));
+    store_affine_grads(a, plane, sum, product);
     if (a->weighted) {
         double weight = affine_of(a, &a->weight, plane, 1);
         a->weighted[plane] = sum * weight;

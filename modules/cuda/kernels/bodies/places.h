@@ -11,7 +11,7 @@ GPU_BODY gpu_index gpu_lesser(gpu_index a, gpu_index b)
 
 GPU_BODY bool gpu_is_within(gpu_index at, int64_t size)
 {
-    return at >= 0 && at < (gpu_index)size;
+    return (gpu_unsigned)at < (gpu_unsigned)size;
 }
 
 GPU_RARE int64_t gpu_divide_widely(int64_t n, int64_t by)

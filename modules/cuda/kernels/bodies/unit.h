@@ -12,6 +12,7 @@
 #define GPU_UNIT_STARTER gpu_start_f32
 #define GPU_UNIT_GRIDS(T, B) GPU_NUMBER_GRIDS(T, B) GPU_REAL_GRIDS(T, B) GPU_MOVING_GRIDS(T, B) GPU_TUNED_GRIDS(T, B)
 typedef int32_t gpu_index;
+typedef uint32_t gpu_unsigned;
 typedef float gpu_number;
 #elif defined(GPU_COMPILES_F32_WIDE)
 #define TL_REAL_IS_FLOAT
@@ -20,6 +21,7 @@ typedef float gpu_number;
 #define GPU_UNIT_STARTER gpu_start_f32_wide
 #define GPU_UNIT_GRIDS(T, B) GPU_NUMBER_GRIDS(T, B) GPU_REAL_GRIDS(T, B)
 typedef int64_t gpu_index;
+typedef uint64_t gpu_unsigned;
 typedef float gpu_number;
 #elif defined(GPU_COMPILES_F64)
 #define GPU_UNIT GPU_F64
@@ -27,6 +29,7 @@ typedef float gpu_number;
 #define GPU_UNIT_STARTER gpu_start_f64
 #define GPU_UNIT_GRIDS(T, B) GPU_NUMBER_GRIDS(T, B) GPU_REAL_GRIDS(T, B)
 typedef int64_t gpu_index;
+typedef uint64_t gpu_unsigned;
 typedef double gpu_number;
 #elif defined(GPU_COMPILES_I64)
 #define GPU_UNIT GPU_I64
@@ -34,6 +37,7 @@ typedef double gpu_number;
 #define GPU_UNIT_STARTER gpu_start_i64
 #define GPU_UNIT_GRIDS(T, B) GPU_NUMBER_GRIDS(T, B) GPU_MOVING_GRIDS(T, B) GPU_SINGLE_GRIDS(T, B)
 typedef int64_t gpu_index;
+typedef uint64_t gpu_unsigned;
 typedef int64_t gpu_number;
 #endif
 /* clang-format on */
