@@ -14,7 +14,7 @@
 
 /* A reduction's pieces are small enough to stay in the cache while they are scaled and summed, and
  * for malloc to reuse the scratch memory that MPI takes for each. */
-enum { PIECES_IN_FLIGHT = 4, REDUCED_PIECE_BYTES = 1 << 20, COPIED_PIECE_BYTES = 1 << 30 };
+enum { PIECES_IN_FLIGHT = 4, REDUCED_PIECE_BYTES = 1 << 20, COPIED_PIECE_BYTES = 1 << 23 };
 
 struct tl_channel {
     MPI_Comm communicator; /* unless it has one member */

@@ -203,7 +203,8 @@ static tl_status collect_averages(tl_reducer *reducer)
         return tl_failure();
     int32_t *is_used_anywhere = tl_data(flags);
     for (int i = 0; i < reducer->count; i++)
-        is_used_anywhere[i] = reducer->slots[i].is_used;
+        is_used_anywhere[i] =
+            reducer->slots[i].is_used && tl_grad(reducer->slots[i].parameter) != TL_NONE;
     tl_exchange exchange = {"all_reduce",
                             "the end of a data-parallel backward pass, with flags",
                             .kind = TL_TRANSFER_ALL_REDUCE,

@@ -85,6 +85,11 @@ def test_an_error_of_the_core_reaches_the_rank_that_waits_for_a_gradient(provoke
     assert "ExpBackward" in caught[0]["notes"] and "# the forward line" in caught[0]["notes"]
 
 
+def test_a_message_refuses_to_create_a_graph(provoke):
+    caught, _ = provoke("second_order_through_a_message")
+    assert caught[0]["type"] == "NotImplementedError" and "send and recv" in caught[0]["message"]
+
+
 def test_an_uncaught_exception_reaches_every_rank(provoke):
     caught, done = provoke("uncaught_exception")
     assert (caught[0]["type"], caught[0]["errno"], caught[0]["rank"]) == ("FileNotFoundError", 2, 1)
@@ -178,6 +183,35 @@ def test_the_launcher_sets_variables_threads_and_cpus_and_keeps_arguments(tmp_pa
         assert variables == [str(rank), "2", str(rank)] and arguments == words
         assert 1 <= threads <= len(cpus)
     assert set(facts[0][3]).isdisjoint(facts[1][3]) == (len(os.sched_getaffinity(0)) > 1)
+
+
+FOR_TORCHRUN = """
+import os, torch, torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel as DDP
+from torch.utils.data.distributed import DistributedSampler
+dist.init_process_group("nccl")
+local = int(os.environ["LOCAL_RANK"])
+torch.cuda.set_device(local)
+model = torch.nn.SyncBatchNorm.convert_sync_batchnorm(torch.nn.Linear(1, 1)).to(local)
+model = DDP(model, device_ids=[local])
+data = torch.arange(4.0).view(4, 1)
+for batch in torch.utils.data.DataLoader(data, sampler=DistributedSampler(data), num_workers=1):
+    model(batch).backward()
+dist.barrier(device_ids=[local])
+assert model.module.weight.grad.item() == 3
+dist.destroy_process_group()
+"""
+
+
+def test_a_script_for_torchrun_and_gpus_runs_on_the_cpu():
+    done = launch(2, "--cpu", "-c", FOR_TORCHRUN)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_importing_under_srun_sets_the_variables_that_are_unset(run_python):
+    script = "import os, tallow.distributed; print(os.environ['RANK'], os.environ['LOCAL_RANK'])"
+    slurm = {"PMIX_RANK": "5", "SLURM_PROCID": "5", "SLURM_LOCALID": "1"}
+    assert run_python("-c", script, **slurm, LOCAL_RANK="0").stdout == "5 0\n"
 
 
 def test_cpus_are_shared_out_only_if_the_threads_fit():

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import tallow
 from tallow import _C, Tensor
-from tallow.distributed._groups import ProcessGroup, is_left_out, member, resolve
+from tallow.distributed._groups import ProcessGroup, is_left_out, member, resolve, seconds
 from tallow.distributed._work import Work
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ __all__ = [
     "ReduceOp",
     "all_gather",
     "all_gather_into_tensor",
+    "all_gather_single",
     "all_reduce",
     "barrier",
     "batch_isend_irecv",
@@ -34,6 +35,7 @@ __all__ = [
     "reduce",
     "reduce_op",
     "reduce_scatter",
+    "reduce_scatter_single",
     "reduce_scatter_tensor",
     "scatter",
     "send",
@@ -80,21 +82,26 @@ def _check_list(name: str, tensors: Sequence[Tensor] | None, model: Tensor, coun
 
 
 def barrier(
-    group: Group = None, async_op: bool = False, device_ids: Sequence[int] | None = None
+    group: Group = None,
+    async_op: bool = False,
+    device_ids: Sequence[int] | None = None,
+    timeout: "timedelta | None" = None,
 ) -> Work | None:
     """Waits until every rank has called it."""
     if is_left_out(group):
         return None
     group = resolve(group)
-    return _finish(Work(group, _C._dist_start("barrier", group._handle), []), async_op)
+    limit = seconds(timeout, group._timeout)
+    work = Work(group, _C._dist_start("barrier", group._handle), [])
+    work._timeout = limit
+    return _finish(work, async_op)
 
 
 def monitored_barrier(
     group: Group = None, timeout: "timedelta | None" = None, wait_all_ranks: bool = False
 ) -> None:
-    """`barrier` with a timeout of its own. Every timeout names all the ranks that are missing."""
-    if work := barrier(group, async_op=True):
-        work.wait(timeout)
+    """The same as `barrier`, since every timeout names all the ranks that are missing."""
+    barrier(group, timeout=timeout)
 
 
 def all_reduce(
@@ -248,6 +255,9 @@ def reduce_scatter_tensor(
         return None
     parts = input.unbind() if input.dim() > output.dim() else input.chunk(resolve(group).size())
     return reduce_scatter(output, parts, op, group, async_op)
+
+
+all_gather_single, reduce_scatter_single = all_gather_into_tensor, reduce_scatter_tensor
 
 
 def isend(

@@ -21,13 +21,13 @@ class Work:
         sources: Sequence[Tensor] = (),
     ) -> None:
         """Each of `sources`, if any are given, is copied to its result at the end."""
-        self._group, self._handle = group, handle
+        self._handle, self._timeout = handle, group._timeout
         self._results, self._sources = list(results), sources
         self._sender = -1
 
     def wait(self, timeout: "timedelta | None" = None) -> bool:
         """Returns True once the tensors hold their results."""
-        limit = seconds(timeout, 0) or self._group._timeout
+        limit = seconds(timeout, 0) or self._timeout
         self._sender = _C._dist_wait(self._handle, limit)
         sources, self._sources = self._sources, ()
         with no_grad():

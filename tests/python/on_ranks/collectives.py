@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import functools
 import math
@@ -86,6 +87,16 @@ def check_empty_tensors_and_those_of_many_pieces(rank, size):
     tensor = tallow.arange(count, dtype=tallow.float32) + rank
     dist.all_reduce(tensor)
     assert tallow.equal(tensor, tallow.arange(count) * float(size) + sum(range(size)))
+
+    ramp = tallow.arange(count, dtype=tallow.int64)
+    stacked = ramp.new_empty(size, count)
+    dist.all_gather_into_tensor(stacked, ramp + rank)
+    assert all(tallow.equal(row, ramp + r) for r, row in enumerate(stacked))
+    if rank == 1:
+        dist.send(-ramp, 0)
+    elif rank == 0 and size > 1:
+        dist.recv(stacked[0], 1)
+        assert tallow.equal(stacked[0], -ramp)
 
 
 def check_list_forms(rank, size):
@@ -241,6 +252,8 @@ def beyond_32_bits(rank, size):
     """Pages that are only read cost no memory."""
     count, marks = 2**31 + 5, [0, 2**30 - 1, 2**30, 2**31 - 1, 2**31, 2**31 + 4]
     memory = mmap.mmap(-1, count, flags=mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)  # far fewer page faults, where the system allows
     tensor = tallow.frombuffer(memory, dtype=tallow.uint8)
     for value, position in enumerate(marks, 1):
         memory[position] = value if rank == 0 else 99

@@ -59,6 +59,11 @@ def error_of_the_core_behind_a_send():
         y.add_(1).sum().backward()
 
 
+def second_order_through_a_message():
+    end = across.recv(0).sum() if RANK else across.send(tallow.ones(2, requires_grad=True), 1)
+    end.backward(create_graph=RANK == 1)
+
+
 def uncaught_exception():
     if RANK == 1:
         open(FOLDER / "missing.txt").close()

@@ -106,6 +106,15 @@ def check_no_sync_adds_up_locally(rank, size):
     assert_same_grads(model, whole)
 
 
+def check_a_discarded_gradient_does_not_count_as_a_use(rank, size):
+    model = DistributedDataParallel(Branches())
+    with model.no_sync():
+        loss_of(model, rank, [0]).backward()
+    model.zero_grad()
+    loss_of(model, rank, [1]).backward()
+    assert model.module.layers[0].weight.grad is None
+
+
 def check_two_passes_a_penalty_and_thawing(rank, size):
     whole, own = Branches(), Branches()
     own.layers[1].requires_grad_(False)
@@ -141,6 +150,24 @@ def check_checkpointing_with_a_shared_layer(rank, size):
         assert_same_grads(model, whole)
 
 
+class UsedInsideAndOut(nn.Linear):
+    def forward(self, x):
+        return super().forward(checkpoint(super().forward, x, use_reentrant=True))
+
+
+def check_what_cannot_be_averaged_is_refused(rank, size):
+    if size > 1:  # a failed pass would break the job
+        return
+    x = tallow.ones(2, requires_grad=True)
+    with pytest.raises(RuntimeError, match="checkpoint with use_reentrant=False"):
+        DistributedDataParallel(UsedInsideAndOut(2, 2))(x).sum().backward()
+    model = DistributedDataParallel(nn.Linear(2, 2))
+    with pytest.raises(NotImplementedError, match="gradients that have a history"):
+        model(x).sum().backward(create_graph=True)
+    model(x).sum().backward()
+    assert model.module.bias.grad.tolist() == [1, 1]
+
+
 def check_averaging_starts_before_backward_ends(rank, size):
     tallow.manual_seed(0)
     model = DistributedDataParallel(nn.Linear(512, 512, bias=False))
@@ -156,15 +183,15 @@ def check_averaging_starts_before_backward_ends(rank, size):
 
 
 def check_buffers_follow_rank_zero(rank, size):
-    for broadcasts in (True, False):
+    for options in ({}, {"broadcast_buffers": False}, {"forward_sync_buffers": False}):
         norm = nn.BatchNorm1d(2, momentum=1.0).double()
-        model = DistributedDataParallel(norm, broadcast_buffers=broadcasts)
+        model = DistributedDataParallel(norm, **options)
         model(values_of(rank, 5, 2)).sum().backward()
         with tallow.no_grad():
             model.eval()(values_of(rank, 5, 2))
             if rank == 0:  # alone, since nothing has changed
                 copy.deepcopy(model)(model(values_of(rank, 5, 2)))
-        assert_close(norm.running_mean, values_of(0 if broadcasts else rank, 5, 2).mean(0))
+        assert_close(norm.running_mean, values_of(rank if options else 0, 5, 2).mean(0))
 
 
 def check_a_dropped_wrapper_lets_go(rank, size):

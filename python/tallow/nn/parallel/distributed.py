@@ -41,6 +41,9 @@ class DistributedDataParallel(Module):
     given. A rank that did not use a parameter counts as zero, and a parameter that no rank used
     keeps its gradient. So `find_unused_parameters`, `static_graph` and `gradient_as_bucket_view`
     change nothing. With `device_ids`, the inputs are moved to that device.
+
+    Buffers are copied again before each forward pass that follows a training one, unless
+    `forward_sync_buffers` is False. Without `broadcast_buffers` they are never copied.
     """
 
     def __init__(
@@ -57,6 +60,8 @@ class DistributedDataParallel(Module):
         check_reduction: bool = False,
         gradient_as_bucket_view: bool = False,
         static_graph: bool = False,
+        *,
+        forward_sync_buffers: bool | None = None,
     ) -> None:
         super().__init__()
         if device_ids is not None and len(device_ids) > 1:
@@ -64,7 +69,9 @@ class DistributedDataParallel(Module):
         self.module = module
         self.device_ids, self.output_device, self.dim = device_ids, output_device, dim
         self.process_group: ProcessGroup | None = resolve(process_group)
-        self.broadcast_buffers, self.bucket_cap_mb = broadcast_buffers, bucket_cap_mb
+        self.broadcast_buffers = broadcast_buffers or forward_sync_buffers is not None
+        self.forward_sync_buffers = self.broadcast_buffers and forward_sync_buffers is not False
+        self.bucket_cap_mb = bucket_cap_mb
         self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
         self.parameters_to_ignore = set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
         self.require_backward_grad_sync = True
@@ -96,7 +103,7 @@ class DistributedDataParallel(Module):
                 return self.module(*inputs, **kwargs)
             self._reducer = self._new_reducer(copies_start=False)
         _C._reducer_set_enabled(self._reducer, self.require_backward_grad_sync)
-        buffers = self._shared(self.module.named_buffers()) if self.broadcast_buffers else ()
+        buffers = self._shared(self.module.named_buffers()) if self.forward_sync_buffers else ()
         _C._reducer_before_forward(self._reducer, [buffer for _, buffer in buffers])
         output = self.module(*inputs, **kwargs)
         _C._reducer_after_forward(self._reducer, list(_tensors_in(output)))
