@@ -108,7 +108,7 @@ tl_tensor *tl_ctc_loss(tl_tensor *log_probs, tl_tensor *targets, tl_ints input_l
     TL_OPERATOR("ctc_loss");
     tl_reduction parsed;
     if (!TL_PRESENT(log_probs, targets) || tl_check_kind(log_probs, "log_probs", TL_FLOATING) ||
-        tl_parse_reduction(reduction, &parsed))
+        tl_check_kind(targets, "targets", TL_INTEGER) || tl_parse_reduction(reduction, &parsed))
         return NULL;
     int ndim = tl_ndim(log_probs);
     if (ndim < 2 || ndim > 3 || log_probs->numel == 0 || tl_ndim(targets) < 1 ||

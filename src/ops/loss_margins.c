@@ -49,9 +49,11 @@ tl_tensor *tl_hinge_embedding_loss(tl_tensor *input, tl_tensor *target, double m
     return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
 }
 
-static tl_tensor *padded_length(tl_tensor *x)
+/* The rows over their lengths, which are padded as in PyTorch. */
+static tl_tensor *directions(tl_tensor *x)
 {
-    return tl_sqrt(tl_add(tl_sum_along(tl_square(x), -1), tl_number(1e-12)));
+    tl_tensor *lengths = tl_norm(x, 2, TL_INTS(-1), true);
+    return tl_div(x, tl_hypot(lengths, tl_full_like(lengths, tl_number(1e-6), NULL)));
 }
 
 tl_tensor *tl_cosine_embedding_loss(tl_tensor *input1, tl_tensor *input2, tl_tensor *target,
@@ -69,8 +71,7 @@ tl_tensor *tl_cosine_embedding_loss(tl_tensor *input1, tl_tensor *input2, tl_ten
                             tl_shape_phrase(target).text);
     tl_dtype dtype = tl_real_dtype(TL_TENSORS(input1, input2));
     tl_tensor *a = tl_computing_for(dtype, input1), *b = tl_computing_for(dtype, input2);
-    tl_tensor *cosine =
-        tl_div(tl_sum_along(tl_mul(a, b), -1), tl_mul(padded_length(a), padded_length(b)));
+    tl_tensor *cosine = tl_sum_along(tl_mul(directions(a), directions(b)), -1);
     tl_tensor *losses = by_label(tl_eq(target, tl_integer(1)), tl_sub(tl_number(1), cosine),
                                  tl_eq(target, tl_integer(-1)), shortfall(tl_neg(cosine), -margin));
     return TL_RESULT(tl_finish_loss(losses, reduction, dtype));

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tallow
 from tallow import _C, Tensor
 from tallow._C import _nn_functional as _bound
-from tallow._overrides import overridable
+from tallow._overrides import dispatch, overridable
 
 __all__ = [
     "celu_",
@@ -23,9 +23,12 @@ __all__ = [
 ]
 
 
-@overridable
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(input, 0)."""
+    # Called so often that it makes the check of `overridable` itself.
+    if type(input) is not Tensor and _C._has_override(input):
+        result: Tensor = dispatch(relu, (input,), {"inplace": inplace})
+        return result
     return tallow.relu_(input) if inplace else tallow.relu(input)
 
 

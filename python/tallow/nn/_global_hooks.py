@@ -1,5 +1,7 @@
 """Hooks on every module at once, for debugging and profiling."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,8 @@
-"""Loading a state dict into a module."""
+"""Making the state dict of a module, and loading one into it."""
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,6 +34,26 @@ def without_module(hook: Callable[..., Any], module: Module, *args: Any) -> None
     hook(*args)
 
 
+def save(module: Module, destination: Any, prefix: str, keep_vars: bool) -> dict[str, Any]:
+    if destination is None:
+        destination = OrderedDict()
+        vars(destination)["_metadata"] = OrderedDict()
+    metadata = {"version": module._version}
+    getattr(destination, "_metadata", {})[prefix[:-1]] = metadata
+    for hook in calls_of(module._state_dict_pre_hooks):
+        hook(module, prefix, keep_vars)
+    module._save_to_state_dict(destination, prefix, keep_vars)
+    for name, child in module._modules.items():
+        if child is not None:
+            inner = f"{prefix}{name}."
+            child.state_dict(destination=destination, prefix=inner, keep_vars=keep_vars)
+    for hook in calls_of(module._state_dict_hooks):
+        if (replacement := hook(module, destination, prefix, metadata)) is not None:
+            destination = replacement
+    state: dict[str, Any] = destination
+    return state
+
+
 def load_tensor(module: Module, name: str, own: Tensor, given: object, assign: bool) -> str | None:
     """Returns what is wrong with `given`, if anything."""
     if not isinstance(given, Tensor):
@@ -52,6 +73,34 @@ def load_tensor(module: Module, name: str, own: Tensor, given: object, assign: b
     else:
         setattr(module, name, given)
     return None
+
+
+def load_own(
+    module: Module,
+    state_dict: dict[str, Any],
+    prefix: str,
+    strict: bool,
+    assign: bool,
+    takes_extra: bool,
+    findings: tuple[list[str], list[str], list[str]],
+) -> None:
+    missing_keys, unexpected_keys, error_msgs = findings
+    own = module._own_state()
+    expected = [*own, "_extra_state"] if takes_extra else list(own)
+    for name in expected:
+        key = prefix + name
+        if key not in state_dict:
+            missing_keys.extend([key] if strict else [])
+        elif name not in own:
+            module.set_extra_state(state_dict[key])
+        elif complaint := load_tensor(module, name, own[name], state_dict[key], assign):
+            error_msgs.append(f"{key}: {complaint}.")
+
+    for key in state_dict if strict else ():
+        name, dot, _ = key.removeprefix(prefix).partition(".")
+        is_known = module._modules.get(name) is not None if dot else name in expected
+        if key.startswith(prefix) and not is_known:
+            unexpected_keys.append(key)
 
 
 def load(

@@ -1,5 +1,7 @@
 """The layers' operators as functions. Most are bound straight from the C headers."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,5 +1,7 @@
 """The gradients of convolution, for a backward of one's own. They are differentiable too."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from tallow import _C, Tensor

@@ -1,5 +1,7 @@
 """Starting values for parameters. Each function fills its tensor in place, with no history."""
 
+from __future__ import annotations
+
 import math
 from typing import Literal
 

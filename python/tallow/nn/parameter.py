@@ -1,5 +1,7 @@
 """Tensors that a module treats as its own to train."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeGuard
 

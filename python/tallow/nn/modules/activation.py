@@ -1,5 +1,7 @@
 """Activation functions and attention as layers. With `inplace`, the result overwrites the input."""
 
+from __future__ import annotations
+
 from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn import init

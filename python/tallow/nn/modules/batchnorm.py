@@ -1,5 +1,7 @@
 """Batch normalisation, and the running statistics that instance normalisation shares."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar
 
 import tallow

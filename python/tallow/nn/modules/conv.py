@@ -1,5 +1,7 @@
 """Convolution and transposed convolution as layers."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar

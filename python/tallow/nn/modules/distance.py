@@ -1,3 +1,5 @@
+from __future__ import annotations
+
 from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn.modules.module import Module

@@ -1,5 +1,7 @@
 """Dropout as layers, which do nothing in evaluation."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from tallow import Tensor

@@ -1,5 +1,7 @@
 """Layers that learn some of their sizes from their first input."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from tallow import Tensor, no_grad
@@ -16,7 +18,7 @@ def _take_shapes_from(module: Module, state_dict: dict[str, Any], prefix: str, *
             own.materialize(given.shape)
 
 
-def _initialize(module: "LazyModuleMixin", args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _initialize(module: LazyModuleMixin, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     with no_grad():
         module.initialize_parameters(*args, **kwargs)
     if module.has_uninitialized_params():

@@ -3,6 +3,8 @@
 Older programs choose it through `size_average` and `reduce`, which then take precedence.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from tallow import Tensor

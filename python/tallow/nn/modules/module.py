@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -590,23 +589,7 @@ class Module:
         self, destination: Any = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """Parameters and persistent buffers by dotted name. They share memory with the module."""
-        if destination is None:
-            destination = OrderedDict()
-            vars(destination)["_metadata"] = OrderedDict()
-        metadata = {"version": self._version}
-        getattr(destination, "_metadata", {})[prefix[:-1]] = metadata
-        for hook in calls_of(self._state_dict_pre_hooks):
-            hook(self, prefix, keep_vars)
-        self._save_to_state_dict(destination, prefix, keep_vars)
-        for name, child in self._modules.items():
-            if child is not None:
-                inner = f"{prefix}{name}."
-                child.state_dict(destination=destination, prefix=inner, keep_vars=keep_vars)
-        for hook in calls_of(self._state_dict_hooks):
-            if (replacement := hook(self, destination, prefix, metadata)) is not None:
-                destination = replacement
-        state: dict[str, Any] = destination
-        return state
+        return _state.save(self, destination, prefix, keep_vars)
 
     def _load_from_state_dict(
         self,
@@ -623,24 +606,9 @@ class Module:
         for hook in calls_of(self._load_state_dict_pre_hooks):
             hook(self, state_dict, prefix, local_metadata, strict, *findings)
 
-        own = self._own_state()
         takes_extra = type(self).set_extra_state is not Module.set_extra_state
-        expected = [*own, "_extra_state"] if takes_extra else list(own)
         assign = local_metadata.get("assign_to_params_buffers", False)
-        for name in expected:
-            key = prefix + name
-            if key not in state_dict:
-                missing_keys.extend([key] if strict else [])
-            elif name not in own:
-                self.set_extra_state(state_dict[key])
-            elif complaint := _state.load_tensor(self, name, own[name], state_dict[key], assign):
-                error_msgs.append(f"{key}: {complaint}.")
-
-        for key in state_dict if strict else ():
-            name, dot, _ = key.removeprefix(prefix).partition(".")
-            is_known = self._modules.get(name) is not None if dot else name in expected
-            if key.startswith(prefix) and not is_known:
-                unexpected_keys.append(key)
+        _state.load_own(self, state_dict, prefix, strict, assign, takes_extra, findings)
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False

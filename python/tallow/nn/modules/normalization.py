@@ -1,5 +1,7 @@
 """Normalisation within each sample, the same in training and evaluation."""
 
+from __future__ import annotations
+
 from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn import init

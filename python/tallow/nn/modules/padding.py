@@ -1,5 +1,7 @@
 """Padding as layers. `padding` is one amount, or a pair for each axis with the last axis first."""
 
+from __future__ import annotations
+
 from typing import ClassVar
 
 from tallow import Tensor

@@ -1,5 +1,7 @@
 """Pooling as layers. A `stride` of None is the kernel's size."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 

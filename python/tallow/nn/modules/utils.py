@@ -1,5 +1,7 @@
 """What the layers share: options for each axis, new parameters and printing."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
