@@ -21,18 +21,26 @@ FEATURES = {
     "8-bit and 4-bit floats": "float8_* float4_*",
     "unsigned integers wider than 8 bits": "uint16 uint32 uint64",
     "nested and masked tensors": "nested masked",
-    "matrix factorisations": """svd* qr lu* cholesky* inverse pinverse det logdet slogdet
-        pca_lowrank linalg.* Tensor.svd Tensor.qr Tensor.cholesky Tensor.inverse Tensor.det""",
-    "special functions": "special",
+    "this matrix factorisation": """svd* lu* cholesky* logdet pca_lowrank lobpcg geqrf orgqr ormqr
+        triangular_solve matrix_exp linalg.* Tensor.svd Tensor.cholesky Tensor.logdet""",
+    "this special function": """special.* *gamma igammac i0 sinc Tensor.lgamma Tensor.digamma
+        Tensor.sinc""",
+    "this operator": """addr block_diag cartesian_prod combinations corrcoef cov
+        float_power frexp gcd gradient heaviside histogram* index_reduce isin lcm ldexp logaddexp2
+        matrix_power mode nextafter poisson *trapezoid trapz unravel_index vander vdot *_scatter
+        Tensor.cov Tensor.histogram Tensor.matrix_power Tensor.mode""",
     "probability distributions": "distributions",
     "function transforms and forward-mode derivatives": "func vmap autograd.forward_ad",
     "graph capture and export": """fx export onnx package jit.trace* jit.save jit.load jit.freeze
-        jit.optimize_for_inference _dynamo _inductor utils.mobile_optimizer""",
+        jit.Script* jit.optimize_for_inference _dynamo _inductor utils.mobile_optimizer""",
     "PyTorch's C++ extensions": "utils.cpp_extension ops classes library",
     "sharded and remote training": """distributed.fsdp distributed.rpc distributed.tensor
         distributed.pipelining distributed.checkpoint distributed.device_mesh""",
     "this layer": "nn.AdaptiveLogSoftmaxWithLoss nn.LinearCrossEntropy* nn.functional.conv_tbc",
     "this utility": "nn.utils.prune nn.utils.skip_init nn.utils.parametrizations.orthogonal",
+    "this optimiser": "optim.ASGD optim.Adafactor optim.Muon",
+    "PyTorch's profiler, and has its own in tallow.profiler": "profiler.* autograd.profiler*",
+    "CUDA graphs": "cuda.CUDAGraph cuda.*graph*",
     "DataPipes": "utils.data.*DataPipe utils.data.*datapipe*",
     "TensorBoard's writer: install tensorboardX, which `tallow run` uses": "utils.tensorboard",
 }

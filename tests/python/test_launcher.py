@@ -4,6 +4,7 @@ import functools
 import os
 import signal
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -174,3 +175,98 @@ def test_private_names_are_seen_only_under_the_launcher(passes, run_python):
 def test_another_extension_for_pytorch_is_refused_without_being_loaded(launch):
     result = launch("-c", "import torch; torch.ops.load_library('/lib/kernels.so')")
     assert "OSError: cannot load '/lib/kernels.so': tallow lacks PyTorch's C++" in result.stderr
+
+
+def test_every_listed_name_is_present(passes):
+    source = """
+        import functools, os, re
+        import torch
+
+        text = open(os.environ["NAMES"]).read()
+        instances = {"torch.Tensor": torch.zeros(1), "torch.nn.Module": torch.nn.Module()}
+        for path, names in re.findall(r"^([\\w.]+):(.*(?:\\n .*)*)", text, re.MULTILINE):
+            owner = functools.reduce(getattr, path.split(".")[1:], torch)
+            for name in names.split():
+                print(path, name, hasattr(instances.get(path, owner), name))
+    """
+    lines = passes(source, NAMES=str(Path(__file__).with_name("names.txt"))).splitlines()
+    assert len(lines) > 700 and [line for line in lines if not line.endswith("True")] == []
+
+
+def test_types_go_by_pytorchs_names(passes):
+    source = "import torch; x = torch.ones(1).double(); print(x.dtype, x.type(), x.shape, x)"
+    shown = "torch.float64 torch.DoubleTensor torch.Size([1]) tensor([1.], dtype=torch.float64)\n"
+    assert passes(source) == shown
+
+
+def test_cpu_runs_a_script_that_hard_codes_cuda(passes):
+    source = """
+        import multiprocessing
+        import torch
+
+        def main():
+            torch.cuda.set_device(0)
+            torch.cuda.manual_seed_all(1)
+            model = torch.nn.DataParallel(torch.nn.Linear(2, 2)).cuda()
+            x = torch.ones(3, 2, device="cuda:0") + torch.cuda.FloatTensor(3, 2).fill_(1)
+            y = model(x.pin_memory().cuda(non_blocking=True).type("torch.cuda.FloatTensor"))
+            torch.save(y, "y.pt")
+            torch.cuda.synchronize()
+            print(torch.load("y.pt", map_location="cuda").to(torch.device("cuda", 0)).device)
+
+        if __name__ == "__main__":
+            child = multiprocessing.get_context("spawn").Process(target=main)
+            child.start()
+            child.join()
+            main()
+    """
+    assert passes(source, "--cpu").split() == ["cpu", "cpu"]
+
+
+@pytest.mark.parametrize(
+    ("code", "complaint"),
+    [
+        ("import torch.fft", "ModuleNotFoundError: torch.fft: tallow lacks Fourier transforms"),
+        ("import torch; torch.nn.GRU(1, 1)", "tallow lacks recurrent layers"),
+        ("import torch; torch.onnx.export", "tallow lacks graph capture and export"),
+        ("import torch; torch.ones(1, dtype=torch.complex64)", "tallow lacks complex numbers"),
+        ("import torch; torch.ones(1).to(torch.uint16)", "tallow lacks unsigned integers"),
+    ],
+)
+def test_what_is_lacking_says_so_under_the_launcher(code, complaint, launch):
+    assert complaint in launch("-c", code).stderr
+
+
+def test_foreach_operators_apply_to_each_tensor(passes):
+    passes("""
+        import pytest, torch
+
+        xs, twos = [torch.tensor([1.0]), torch.tensor([3.0, 4.0])], [torch.tensor(2.0)] * 2
+        values = lambda tensors: [each.tolist() for each in tensors]
+        assert values(torch._foreach_norm(xs, 1)) == [1, 7]
+        assert values(torch._foreach_add(xs, twos, alpha=2)) == [[5], [7, 8]]
+        torch._foreach_mul_(xs, scalar=2)
+        torch._foreach_addcmul_(xs, twos, twos, [1, -1])
+        torch._foreach_maximum_(xs, 3)
+        with pytest.raises(RuntimeError, match=r"lengths \\[2, 1\\]"):
+            torch._foreach_sub_(xs, twos[:1])
+        assert values(xs) == [[6], [3, 4]]
+    """)
+
+
+def test_the_default_tensor_type_sets_the_dtype_and_never_a_wrong_device(passes):
+    source = """
+        import pytest, torch
+
+        torch.set_default_tensor_type("torch.cuda.DoubleTensor")
+        assert torch.ones(1).dtype == torch.float64
+        with pytest.raises(NotImplementedError, match="other than the CPU"):
+            torch.set_default_device("meta")
+    """
+    passes(source, "--cpu")
+
+
+def test_tensorboards_writer_comes_from_tensorboardx(passes, write):
+    write("tensorboardX.py", "class SummaryWriter: pass")
+    source = "from torch.utils.tensorboard import SummaryWriter; print(SummaryWriter.__module__)"
+    assert passes(source) == "tensorboardX\n"

@@ -1,0 +1,88 @@
+"""What is present but switched off, and what is absent and says so."""
+
+import pytest
+
+import tallow
+from tallow import nn
+
+
+@pytest.mark.parametrize(
+    ("use", "feature"),
+    [
+        (lambda: nn.LSTM(3, 4), "recurrent layers"),
+        (lambda: nn.utils.rnn.pack_padded_sequence, "recurrent layers"),
+        (lambda: nn.TransformerEncoderLayer(8, 2), "Transformer layers"),
+        (lambda: nn.functional.embedding_bag, "sparse tensors"),
+        (lambda: tallow.fft.fft2, "Fourier transforms"),
+        (lambda: tallow.sparse_coo_tensor, "sparse tensors"),
+        (lambda: tallow.ones(2).to_sparse(), "sparse tensors"),
+        (lambda: tallow.complex64, "complex numbers"),
+        (lambda: tallow.quantize_per_tensor, "quantisation"),
+        (lambda: tallow.linalg.eigh, "this matrix factorisation"),
+        (lambda: tallow.jit.trace, "graph capture"),
+    ],
+)
+def test_a_lacking_feature_is_named(use, feature):
+    with pytest.raises(NotImplementedError, match=f"tallow lacks {feature}"):
+        use()
+
+
+def test_a_program_can_ask_what_there_is():
+    assert not hasattr(tallow, "fft") and not hasattr(tallow.ones(1), "to_sparse")
+    assert not isinstance(nn.Linear(1, 1), nn.LSTM | nn.GRU) and nn.LSTM is nn.LSTM
+
+
+def test_a_misspelling_is_not_called_lacking():
+    with pytest.raises(AttributeError, match="has no attribute 'zeroes'"):
+        tallow.zeroes  # noqa: B018
+
+
+def test_a_mixed_precision_loop_takes_the_steps_of_a_plain_one():
+    def train(step):
+        tallow.manual_seed(0)
+        model = nn.Conv1d(2, 3, 2)
+        step(model, tallow.optim.SGD(model.parameters(), 0.1), tallow.randn(4, 2, 5))
+        return model.weight
+
+    def plain(model, sgd, x):
+        model(x).square().mean().backward()
+        sgd.step()
+
+    def mixed(model, sgd, x):
+        scaler = tallow.amp.GradScaler("cpu")
+        with pytest.warns(UserWarning, match="autocast is disabled"), tallow.autocast("cpu"):
+            loss = model(x).square().mean()
+            assert loss.dtype == tallow.float32 and not tallow.is_autocast_enabled()
+        scaler.scale(loss).backward()
+        scaler.unscale_(sgd)
+        scaler.step(sgd)
+        scaler.update()
+        scaler.load_state_dict({"scale": 65536.0})
+        assert not scaler.is_enabled() and scaler.get_scale() == 1 and scaler.state_dict() == {}
+
+    assert tallow.equal(train(mixed), train(plain))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_disabled_autocast_is_silent_and_decorates():
+    assert tallow.autocast("cuda", enabled=False)(abs)(-2) == 2
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        tallow.compile,
+        tallow.compile(mode="max-autotune"),
+        tallow.compiler.disable,
+        tallow.jit.script,
+        tallow.jit.export,
+        tallow.jit.ignore,
+        tallow.jit.ignore(),
+        tallow.amp.custom_fwd(device_type="cuda", cast_inputs=tallow.float32),
+        tallow.amp.custom_bwd(device_type="cuda"),
+    ],
+)
+def test_marks_for_a_compiler_return_their_argument(mark):
+    # An empty Sequential is false, and must not be taken for a missing argument.
+    for target in nn.Sequential(), abs:
+        assert mark(target) is target
