@@ -7,3 +7,9 @@ endif()
 add_executable(fashion_mnist examples/fashion_mnist.c examples/support/dataset.c
                              examples/support/progress.c)
 target_link_libraries(fashion_mnist PRIVATE tallow-io)
+
+add_executable(predict examples/predict.c examples/support/dataset.c)
+target_link_libraries(predict PRIVATE tallow-io)
+
+add_executable(custom_operator examples/custom_operator.c)
+target_link_libraries(custom_operator PRIVATE tallow m)

@@ -1,4 +1,4 @@
-"""The two Fashion-MNIST programs, on a few hundred images whose class is the row of a stripe."""
+"""The examples, at small sizes. For Fashion-MNIST they get images whose class is a stripe's row."""
 
 import gzip
 import importlib
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import tallow
 from tallow.safetensors import load_file, save_file
@@ -83,3 +84,87 @@ def test_bad_data_is_explained_before_any_training(program, data, run, damage, c
     assert (result.returncode, result.stdout) == (1, "")
     assert complaint in result.stderr and "Traceback" not in result.stderr
     assert not (data / "model").exists()
+
+
+def test_c_gives_the_predictions_of_a_model_trained_in_python(data, run, root, monkeypatch):
+    run(sys.executable, root / "examples/fashion_mnist.py", data, data / "model", check=True)
+    # Noise has no class, so the model is unsure and every digit of its answer counts.
+    noise = np.random.default_rng(1).integers(0, 160, (130, 28, 28), np.uint8)
+    (data / "t10k-images-idx3-ubyte").write_bytes(idx(noise))
+    printed = np.loadtxt(run(BUILD / "predict", data / "model", data).stdout.splitlines())
+
+    monkeypatch.syspath_prepend(root / "examples")
+    twin = importlib.import_module("fashion_mnist")
+    model = twin.network().eval()
+    model.load_state_dict(load_file(data / "model"))
+    best = model(twin.load_dataset(data, "t10k")[0]).detach().softmax(1).max(1)
+    assert printed[:, 0].tolist() == best.indices.tolist() and best.values.min() < 0.9
+    np.testing.assert_allclose(printed[:, 1], best.values.numpy(), rtol=0, atol=1e-5)
+
+
+def test_c_refuses_the_weights_of_another_model(data, run):
+    save_file(tallow.nn.Linear(2, 2).state_dict(), data / "model")
+    result = run(BUILD / "predict", data / "model", data)
+    assert (result.returncode, result.stdout) == (1, "") and "has 'bias'" in result.stderr
+
+
+def test_the_custom_operator_has_two_right_derivatives_and_learns(run):
+    derivatives, learned = run(BUILD / "custom_operator", check=True).stdout.splitlines()
+    printed = [float(number) for number in re.findall(r"-?\d\.\d{9}", derivatives)]
+    assert printed == pytest.approx([0.5 + np.sin(1) ** 2 / 2, 1 + np.sin(2), 4 * np.cos(2)])
+    assert learned == "frequency: wanted 2.50, learned 2.50"
+
+
+@pytest.fixture
+def example(run, root):
+    def example(name, *arguments):
+        result = run(sys.executable, root / "examples" / name, *arguments)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return example
+
+
+def score(output):
+    return float(output.split()[-1])
+
+
+def test_the_gan_nears_the_data_while_the_penalty_holds_the_slope(example, data):
+    output = example("gan.py", data, data / "sheet.png", "--steps=100", "--width=8")
+    slope = float(re.findall(r"slope (\S+)", output)[-1])
+    # An untrained generator draws the grey 128, and the data's mean is 39.
+    sheet = np.array(Image.open(data / "sheet.png"))
+    assert 0.7 < slope < 1.4 and sheet.shape == (224, 224) and abs(sheet.mean() - 39) < 15
+
+
+def test_the_u_net_tells_the_shapes_apart(example):
+    # Finding the shapes but guessing their kind scores 0.56.
+    assert score(example("unet.py", "--steps=200", "--width=8")) > 0.75
+
+
+def test_the_text_network_learns_word_order(example):
+    assert score(example("text_cnn.py")) > 0.97
+
+
+def test_the_text_network_reads_a_file(example, run, root, tmp_path):
+    lines = [f"{kind}\tone {kind} in {n}" for n in range(100) for kind in ("cat", "dog", "elk")]
+    (tmp_path / "rows").write_text("\n".join(lines))
+    assert score(example("text_cnn.py", tmp_path / "rows")) == 1
+    (tmp_path / "rows").write_text("\n".join(lines).replace("\t", " "))
+    assert (
+        "a label, a tab"
+        in run(sys.executable, root / "examples/text_cnn.py", tmp_path / "rows").stderr
+    )
+
+
+def test_the_pretrained_resnet_is_fine_tuned_on_a_folder(example, tmp_path):
+    rng = np.random.default_rng(0)
+    for name, axis in ("columns", 0), ("rows", 1):
+        (tmp_path / name).mkdir()
+        for number in range(20):
+            stripes = rng.integers(0, 256, (1, 70, 3), np.uint8).repeat(70, 0).swapaxes(0, axis)
+            Image.fromarray(stripes).save(tmp_path / name / f"{number}.jpg")
+    output = example("finetune.py", tmp_path, tmp_path / "model", "--epochs=4", "--size=64")
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+    assert score(output) == 1 and losses[-1] < losses[0] / 2
+    assert load_file(tmp_path / "model")["fc.weight"].shape == (2, 512)
