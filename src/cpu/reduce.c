@@ -7,6 +7,8 @@
  * number of threads never changes a bit. */
 #include "kernel/reduce.h"
 
+#include <stdatomic.h>
+
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/parallel.h"
@@ -42,7 +44,8 @@ typedef struct {
     bool is_across;
     int64_t columns; /* for each result: more than 1 if short rows of terms were made columns */
     int64_t width, strips_in_row, strips, parts;
-    double *partials; /* [strips][parts][width], if there are several parts */
+    atomic_bool *is_out_of_range; /* set if a sum may have left the range of float32 */
+    double *partials;             /* [strips][parts][width], if there are several parts */
 } plan;
 
 TL_INLINE real neutral_term(reduction kind)
@@ -222,6 +225,12 @@ static tl_cursor find_strip(const plan *p, int64_t strip)
 
 static void store_results(const plan *p, const tl_cursor *strip, double *totals)
 {
+    bool is_in_range = true;
+    double least = p->kind == SQUARES ? 0x1p-90 : 0;
+    for (int64_t i = 0; i < strip->length && TL_PRECISION == 32 && p->kind <= SQUARES; i++)
+        is_in_range &= fabs(totals[i]) >= least && fabs(totals[i]) < INFINITY;
+    if (!is_in_range)
+        *p->is_out_of_range = true;
     for (int64_t i = 0; i < strip->length && p->function != TL_REDUCE_SUM; i++)
         totals[i] = p->function == TL_REDUCE_MEAN
                         ? totals[i] / (double)(p->terms.total * p->columns)
@@ -350,6 +359,8 @@ static tl_status reduce(const tl_kernel_call *call)
                 (call->dtype == REAL_DTYPE && tl_is_floating(in->dtype) && in->dtype <= REAL_DTYPE);
     if (!fits || p.function == TL_REDUCE_PRODUCT)
         return tl_cpu_run_reference(call);
+    atomic_bool is_out_of_range = false;
+    p.is_out_of_range = &is_out_of_range;
     p.kind = kinds[p.function];
     p.in_dtype = in->dtype;
     p.out_dtype = out->dtype;
@@ -365,7 +376,9 @@ static tl_status reduce(const tl_kernel_call *call)
     if (p.parts > 1)
         join_parts(&p);
     tl_buffer_release(&partials);
-    return TL_OK;
+    tl_kernel_call wider = *call;
+    wider.dtype = TL_F64;
+    return is_out_of_range ? tl_cpu_run(&wider) : TL_OK;
 }
 
 void TL_TUNED(tl_install_reduce)(tl_cpu_kernels *kernels)

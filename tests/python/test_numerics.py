@@ -130,3 +130,9 @@ def test_gated_activations_reach_their_limits_at_infinity(name, dtype):
     y.backward(tallow.ones_like(y))
     assert y.tolist() == [0, np.inf]
     assert x.grad.tolist() == [0, 1]
+
+
+def test_sums_beyond_the_range_of_float32_are_right():
+    assert tallow.tensor([3e30, 4e30]).norm().item() == pytest.approx(5e30)
+    assert tallow.tensor([3e-30, 4e-30]).norm().item() == pytest.approx(5e-30, abs=0)
+    assert tallow.full((100,), 3e38).mean().item() == pytest.approx(3e38)
