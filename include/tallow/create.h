@@ -31,41 +31,71 @@ TL_API tl_tensor *tl_empty_strided(tl_ints size, tl_ints stride, const tl_tensor
  */
 TL_API tl_tensor *tl_scalar_tensor(tl_operand *s, const tl_tensor_options *options);
 
-/** @python zeros(*size, dtype=None, device=None, requires_grad=False, out=None) */
+/** Filled with 0.
+ *
+ * @python zeros(*size, dtype=None, device=None, requires_grad=False, out=None)
+ */
 TL_API tl_tensor *tl_zeros(tl_ints size, const tl_tensor_options *options);
 
-/** @python ones(*size, dtype=None, device=None, requires_grad=False, out=None) */
+/** Filled with 1.
+ *
+ * @python ones(*size, dtype=None, device=None, requires_grad=False, out=None)
+ */
 TL_API tl_tensor *tl_ones(tl_ints size, const tl_tensor_options *options);
 
-/** @python full(size, fill_value, *, dtype=None, device=None, requires_grad=False, out=None) */
+/** Filled with `fill_value`, whose kind sets the dtype by default.
+ *
+ * @python full(size, fill_value, *, dtype=None, device=None, requires_grad=False, out=None)
+ */
 TL_API tl_tensor *tl_full(tl_ints size, tl_operand *fill_value, const tl_tensor_options *options);
 
-/** @python empty_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None) */
+/** Uninitialised, with the shape, dtype, device and memory order of `input`.
+ *
+ * @python empty_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None)
+ */
 TL_API tl_tensor *tl_empty_like(tl_tensor *input, const tl_tensor_options *options);
 
-/** @python zeros_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None) */
+/** Like `input`, and filled with 0.
+ *
+ * @python zeros_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None)
+ */
 TL_API tl_tensor *tl_zeros_like(tl_tensor *input, const tl_tensor_options *options);
 
-/** @python ones_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None) */
+/** Like `input`, and filled with 1.
+ *
+ * @python ones_like(input, *, dtype=None, device=None, requires_grad=False, memory_format=None)
+ */
 TL_API tl_tensor *tl_ones_like(tl_tensor *input, const tl_tensor_options *options);
 
-/** @python full_like(input, fill_value, *, dtype=None, device=None, requires_grad=False, memory_format=None) */
+/** Like `input`, and filled with `fill_value`.
+ *
+ * @python full_like(input, fill_value, *, dtype=None, device=None, requires_grad=False, memory_format=None)
+ */
 TL_API tl_tensor *tl_full_like(tl_tensor *input, tl_operand *fill_value,
                                const tl_tensor_options *options);
 
-/** Takes its dtype and device from `input`, as do the three that follow.
+/** Uninitialised, with the dtype and device of `input`.
  *
  * @python Tensor.new_empty(input, *size, dtype=None, device=None, requires_grad=False)
  */
 TL_API tl_tensor *tl_new_empty(tl_tensor *input, tl_ints size, const tl_tensor_options *options);
 
-/** @python Tensor.new_zeros(input, *size, dtype=None, device=None, requires_grad=False) */
+/** Zeros with the dtype and device of `input`.
+ *
+ * @python Tensor.new_zeros(input, *size, dtype=None, device=None, requires_grad=False)
+ */
 TL_API tl_tensor *tl_new_zeros(tl_tensor *input, tl_ints size, const tl_tensor_options *options);
 
-/** @python Tensor.new_ones(input, *size, dtype=None, device=None, requires_grad=False) */
+/** Ones with the dtype and device of `input`.
+ *
+ * @python Tensor.new_ones(input, *size, dtype=None, device=None, requires_grad=False)
+ */
 TL_API tl_tensor *tl_new_ones(tl_tensor *input, tl_ints size, const tl_tensor_options *options);
 
-/** @python Tensor.new_full(input, size, fill_value, *, dtype=None, device=None, requires_grad=False) */
+/** Filled with `fill_value`, with the dtype and device of `input`.
+ *
+ * @python Tensor.new_full(input, size, fill_value, *, dtype=None, device=None, requires_grad=False)
+ */
 TL_API tl_tensor *tl_new_full(tl_tensor *input, tl_ints size, tl_operand *fill_value,
                               const tl_tensor_options *options);
 
@@ -99,14 +129,23 @@ TL_API tl_tensor *tl_logspace(double start, double end, int64_t steps, double ba
 TL_API tl_tensor *tl_tril_indices(int64_t row, int64_t col, int64_t offset,
                                   const tl_tensor_options *options);
 
-/** @python triu_indices(row, col, offset=0, *, dtype=None, device=None) */
+/** [2, count]: the rows and the columns of the elements that triu keeps.
+ *
+ * @python triu_indices(row, col, offset=0, *, dtype=None, device=None)
+ */
 TL_API tl_tensor *tl_triu_indices(int64_t row, int64_t col, int64_t offset,
                                   const tl_tensor_options *options);
 
-/** @python eye(n, m=None, *, dtype=None, device=None, requires_grad=False, out=None) */
+/** An n by m matrix, square by default, with ones on its diagonal and zeros elsewhere.
+ *
+ * @python eye(n, m=None, *, dtype=None, device=None, requires_grad=False, out=None)
+ */
 TL_API tl_tensor *tl_eye(int64_t n, tl_optional_int m, const tl_tensor_options *options);
 
-/** @python clone|Tensor.clone(input, *, memory_format=None) */
+/** A copy, through which gradients flow.
+ *
+ * @python clone|Tensor.clone(input, *, memory_format=None)
+ */
 TL_API tl_tensor *tl_clone(tl_tensor *input, tl_memory_format memory_format);
 
 /** `input` itself if it is already dense in that format, else a copy that is.
@@ -125,8 +164,8 @@ TL_API tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options, bool
 /** tl_to(), to the dtype and device of `other` unless that is TL_NONE.
  *
  * @python Tensor.to(input, dtype, non_blocking=False, copy=False, *, memory_format=None)
- * @python Tensor.to(input, other, non_blocking=False, copy=False, *, memory_format=None)
  * @python Tensor.to(input, device=None, dtype=None, non_blocking=False, copy=False, *, memory_format=None)
+ * @python Tensor.to(input, tensor:other, non_blocking=False, copy=False, *, memory_format=None)
  * @python Tensor.type_as(input, other)
  */
 TL_API tl_tensor *tl_to_like(tl_tensor *input, tl_tensor *other, const tl_tensor_options *options,

@@ -40,10 +40,16 @@ TL_API tl_tensor *tl_index_put(tl_tensor *input, tl_tensors indices, tl_tensor *
 TL_API tl_tensor *tl_index_put_(tl_tensor *input, tl_tensors indices, tl_tensor *values,
                                 bool accumulate);
 
-/** @python index_select|Tensor.index_select(input, dim, index, *, out=None) */
+/** The slices along `dim` that the vector `index` names.
+ *
+ * @python index_select|Tensor.index_select(input, dim, index, *, out=None)
+ */
 TL_API tl_tensor *tl_index_select(tl_tensor *input, int64_t dim, tl_tensor *index);
 
-/** @python index_add|Tensor.index_add(input, dim, index, source, *, out=None) */
+/** A copy with the slices of `source` added at `index` along `dim`.
+ *
+ * @python index_add|Tensor.index_add(input, dim, index, source, *, out=None)
+ */
 TL_API tl_tensor *tl_index_add(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source);
 
 /** @python Tensor.index_add_(input, dim, index, source) */
@@ -119,7 +125,10 @@ TL_API tl_tensor *tl_scatter(tl_tensor *input, int64_t dim, tl_tensor *index, tl
  */
 TL_API tl_tensor *tl_scatter_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *src);
 
-/** @python scatter_add|Tensor.scatter_add(input, dim, index, src, *, out=None) */
+/** A scatter that adds to what is there.
+ *
+ * @python scatter_add|Tensor.scatter_add(input, dim, index, src, *, out=None)
+ */
 TL_API tl_tensor *tl_scatter_add(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *src);
 
 /** @python Tensor.scatter_add_(input, dim, index, src) */
@@ -160,7 +169,10 @@ TL_API tl_tensor *tl_masked_scatter(tl_tensor *input, tl_tensor *mask, tl_tensor
 /** @python Tensor.masked_scatter_(input, mask, source) */
 TL_API tl_tensor *tl_masked_scatter_(tl_tensor *input, tl_tensor *mask, tl_tensor *source);
 
-/** @python masked_select|Tensor.masked_select(input, mask, *, out=None) */
+/** A vector of the elements where `mask` holds. The two broadcast.
+ *
+ * @python masked_select|Tensor.masked_select(input, mask, *, out=None)
+ */
 TL_API tl_tensor *tl_masked_select(tl_tensor *input, tl_tensor *mask);
 
 /** int64 [count, ndim]: the indices of the nonzero elements, in row-major order.

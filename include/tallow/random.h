@@ -32,7 +32,9 @@ TL_API void tl_generator_seed(tl_generator *generator, uint64_t seed);
 /** tl_generator_seed() for the default generator. */
 TL_API void tl_manual_seed(uint64_t seed);
 
-/** @python initial_seed()
+/** The seed that the generator last started from.
+ *
+ * @python initial_seed()
  * @python _initial_seed(generator)
  */
 TL_API uint64_t tl_initial_seed(tl_generator *generator);
@@ -57,7 +59,10 @@ TL_API tl_status tl_set_rng_state(tl_generator *generator, tl_tensor *new_state)
  */
 TL_API tl_tensor *tl_rand(tl_ints size, tl_generator *generator, const tl_tensor_options *options);
 
-/** @python rand_like(input, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None) */
+/** Like `input`, and uniform in [0, 1).
+ *
+ * @python rand_like(input, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None)
+ */
 TL_API tl_tensor *tl_rand_like(tl_tensor *input, tl_generator *generator,
                                const tl_tensor_options *options);
 
@@ -67,7 +72,10 @@ TL_API tl_tensor *tl_rand_like(tl_tensor *input, tl_generator *generator,
  */
 TL_API tl_tensor *tl_randn(tl_ints size, tl_generator *generator, const tl_tensor_options *options);
 
-/** @python randn_like(input, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None) */
+/** Like `input`, and normal with mean 0 and variance 1.
+ *
+ * @python randn_like(input, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None)
+ */
 TL_API tl_tensor *tl_randn_like(tl_tensor *input, tl_generator *generator,
                                 const tl_tensor_options *options);
 
@@ -79,7 +87,9 @@ TL_API tl_tensor *tl_randn_like(tl_tensor *input, tl_generator *generator,
 TL_API tl_tensor *tl_randint(int64_t low, int64_t high, tl_ints size, tl_generator *generator,
                              const tl_tensor_options *options);
 
-/** @python randint_like(input, high, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None)
+/** Like `input`, with whole numbers from `low` up to but without `high`.
+ *
+ * @python randint_like(input, high, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None)
  * @python randint_like(input, low, high, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None)
  */
 TL_API tl_tensor *tl_randint_like(tl_tensor *input, int64_t low, int64_t high,
@@ -97,6 +107,12 @@ TL_API tl_tensor *tl_randperm(int64_t n, tl_generator *generator, const tl_tenso
  */
 TL_API tl_tensor *tl_bernoulli(tl_tensor *input, tl_generator *generator);
 
+/** Like `input`, and 1 with the probability `p`, else 0.
+ *
+ * @python bernoulli|Tensor.bernoulli(input, p, *, generator=None)
+ */
+TL_API tl_tensor *tl_bernoulli_like(tl_tensor *input, double p, tl_generator *generator);
+
 /** Normal, with a mean and a deviation (1 if TL_NONE) that broadcast. One of them is not a number.
  * Their gradients are zero.
  *
@@ -104,7 +120,10 @@ TL_API tl_tensor *tl_bernoulli(tl_tensor *input, tl_generator *generator);
  */
 TL_API tl_tensor *tl_normal(tl_operand *mean, tl_operand *std, tl_generator *generator);
 
-/** @python normal(mean, std, size, *, generator=None, dtype=None, device=None, requires_grad=False, out=None) */
+/** Normal, of the given size.
+ *
+ * @python normal(mean, std, size, *, generator=None, dtype=None, device=None, requires_grad=False, out=None)
+ */
 TL_API tl_tensor *tl_normal_sized(double mean, double std, tl_ints size, tl_generator *generator,
                                   const tl_tensor_options *options);
 
@@ -115,16 +134,20 @@ TL_API tl_tensor *tl_normal_sized(double mean, double std, tl_ints size, tl_gene
 TL_API tl_tensor *tl_multinomial(tl_tensor *input, int64_t num_samples, bool replacement,
                                  tl_generator *generator);
 
-/** This and the others that end in an underscore overwrite `input`. Uniform in [a, b).
+/** Overwrites `input` with values that are uniform in [a, b).
  *
  * @python Tensor.uniform_(input, a=0.0, b=1.0, *, generator=None)
+ * @python Tensor.uniform_(input, a=0.0, to:b=1.0, *, generator=None)
  */
 TL_API tl_tensor *tl_uniform_(tl_tensor *input, double a, double b, tl_generator *generator);
 
-/** @python Tensor.normal_(input, mean=0.0, std=1.0, *, generator=None) */
+/** Overwrites `input` with normal values.
+ *
+ * @python Tensor.normal_(input, mean=0.0, std=1.0, *, generator=None)
+ */
 TL_API tl_tensor *tl_normal_(tl_tensor *input, double mean, double std, tl_generator *generator);
 
-/** With mean 1 / lambd.
+/** Overwrites `input` with exponential values, whose mean is 1 / lambd.
  *
  * @python Tensor.exponential_(input, lambd=1.0, *, generator=None)
  */
@@ -143,7 +166,10 @@ TL_API tl_tensor *tl_geometric_(tl_tensor *input, double p, tl_generator *genera
 TL_API tl_tensor *tl_log_normal_(tl_tensor *input, double mean, double std,
                                  tl_generator *generator);
 
-/** @python Tensor.cauchy_(input, median=0.0, sigma=1.0, *, generator=None) */
+/** Cauchy, with half its values within `sigma` of the median.
+ *
+ * @python Tensor.cauchy_(input, median=0.0, sigma=1.0, *, generator=None)
+ */
 TL_API tl_tensor *tl_cauchy_(tl_tensor *input, double median, double sigma,
                              tl_generator *generator);
 

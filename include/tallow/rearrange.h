@@ -112,7 +112,10 @@ TL_API tl_tensor *tl_pad(tl_tensor *input, tl_ints pad, const char *mode, double
  */
 TL_API tl_tensor *tl_pixel_shuffle(tl_tensor *input, int64_t upscale_factor);
 
-/** @python pixel_unshuffle|nn.functional.pixel_unshuffle(input, downscale_factor) */
+/** The inverse of pixel_shuffle.
+ *
+ * @python pixel_unshuffle|nn.functional.pixel_unshuffle(input, downscale_factor)
+ */
 TL_API tl_tensor *tl_pixel_unshuffle(tl_tensor *input, int64_t downscale_factor);
 
 /** Each list holds two values, or one for both axes, or is empty for the default. */

@@ -26,13 +26,22 @@ TL_API tl_dtype tl_promote_types(tl_dtype type1, tl_dtype type2);
  */
 TL_API tl_dtype tl_default_dtype(void);
 
-/** @python set_default_dtype(d) */
+/** Sets the default dtype, which must be floating point, for every thread.
+ *
+ * @python set_default_dtype(d)
+ */
 TL_API tl_status tl_set_default_dtype(tl_dtype d);
 
-/** @python Tensor.dim|Tensor.ndimension(input) */
+/** The number of dimensions.
+ *
+ * @python Tensor.dim|Tensor.ndimension(input)
+ */
 TL_API int tl_ndim(const tl_tensor *input);
 
-/** @python numel|Tensor.numel|Tensor.nelement(input) */
+/** The number of elements.
+ *
+ * @python numel|Tensor.numel|Tensor.nelement(input)
+ */
 TL_API int64_t tl_numel(const tl_tensor *input);
 
 /** Borrowed from the tensor. */
@@ -42,13 +51,19 @@ TL_API tl_ints tl_strides(const tl_tensor *input);
 /** The length of `dim`, which counts from the end if negative; -1 after a failure. */
 TL_API int64_t tl_size(const tl_tensor *input, int64_t dim);
 
-/** @python Tensor.storage_offset(input) */
+/** How many elements into its storage the first one lies.
+ *
+ * @python Tensor.storage_offset(input)
+ */
 TL_API int64_t tl_storage_offset(const tl_tensor *input);
 
 TL_API tl_dtype tl_dtype_of(const tl_tensor *input);
 TL_API const tl_device *tl_device_of(const tl_tensor *input);
 
-/** @python is_floating_point|Tensor.is_floating_point(input) */
+/** Whether the dtype is floating point.
+ *
+ * @python is_floating_point|Tensor.is_floating_point(input)
+ */
 TL_API bool tl_is_floating_point(const tl_tensor *input);
 
 /** Whether the elements lie without gaps in the given order; row-major by default.

@@ -7,7 +7,7 @@
 
 #include <tallow/types.h>
 
-/** One size may be -1. Fails if the strides cannot express the shape.
+/** The same elements in another shape, if the strides can express it. One size may be -1.
  *
  * @python Tensor.view(input, *size)
  */
@@ -27,13 +27,22 @@ TL_API tl_tensor *tl_view_dtype(tl_tensor *input, tl_dtype dtype);
  */
 TL_API tl_tensor *tl_reshape(tl_tensor *input, tl_ints shape);
 
-/** @python Tensor.view_as(input, other) */
+/** A view in the shape of `other`.
+ *
+ * @python Tensor.view_as(input, other)
+ */
 TL_API tl_tensor *tl_view_as(tl_tensor *input, tl_tensor *other);
 
-/** @python Tensor.reshape_as(input, other) */
+/** A view, or else a copy, in the shape of `other`.
+ *
+ * @python Tensor.reshape_as(input, other)
+ */
 TL_API tl_tensor *tl_reshape_as(tl_tensor *input, tl_tensor *other);
 
-/** @python flatten|Tensor.flatten(input, start_dim=0, end_dim=-1) */
+/** Merges the dimensions from `start_dim` to `end_dim`: a view where there is one.
+ *
+ * @python flatten|Tensor.flatten(input, start_dim=0, end_dim=-1)
+ */
 TL_API tl_tensor *tl_flatten(tl_tensor *input, int64_t start_dim, int64_t end_dim);
 
 /** Row-major and of one dimension: a view where there is one, else a copy.
@@ -42,25 +51,36 @@ TL_API tl_tensor *tl_flatten(tl_tensor *input, int64_t start_dim, int64_t end_di
  */
 TL_API tl_tensor *tl_ravel(tl_tensor *input);
 
-/** @python unflatten|Tensor.unflatten(input, dim, sizes) */
+/** Splits a dimension into several. One size may be -1.
+ *
+ * @python unflatten|Tensor.unflatten(input, dim, sizes)
+ */
 TL_API tl_tensor *tl_unflatten(tl_tensor *input, int64_t dim, tl_ints sizes);
 
 /** Drops those of the dimensions that have size 1; all such for TL_NO_INTS, and none for any other
  * empty list.
  *
  * @python squeeze|Tensor.squeeze(input, dim=None)
+ * @python Tensor.squeeze(input, *dim)
  */
 TL_API tl_tensor *tl_squeeze(tl_tensor *input, tl_ints dim);
 
-/** @python unsqueeze|Tensor.unsqueeze(input, dim) */
+/** Inserts a dimension of size 1.
+ *
+ * @python unsqueeze|Tensor.unsqueeze(input, dim)
+ */
 TL_API tl_tensor *tl_unsqueeze(tl_tensor *input, int64_t dim);
 
-/** @python permute(input, dims)
+/** Dimension i of the view is `dims[i]` of the input.
+ *
+ * @python permute(input, dims)
  * @python Tensor.permute(input, *dims)
  */
 TL_API tl_tensor *tl_permute(tl_tensor *input, tl_ints dims);
 
-/** @python transpose|Tensor.transpose|swapdims|Tensor.swapdims(input, dim0, dim1)
+/** Exchanges two dimensions.
+ *
+ * @python transpose|Tensor.transpose|swapdims|Tensor.swapdims(input, dim0, dim1)
  * @python swapaxes|Tensor.swapaxes(input, axis0:dim0, axis1:dim1)
  */
 TL_API tl_tensor *tl_transpose(tl_tensor *input, int64_t dim0, int64_t dim1);
@@ -71,7 +91,10 @@ TL_API tl_tensor *tl_transpose(tl_tensor *input, int64_t dim0, int64_t dim1);
  */
 TL_API tl_tensor *tl_t(tl_tensor *input);
 
-/** @python movedim|Tensor.movedim|moveaxis|Tensor.moveaxis(input, source, destination) */
+/** Moves dimensions to other places. The rest keep their order.
+ *
+ * @python movedim|Tensor.movedim|moveaxis|Tensor.moveaxis(input, source, destination)
+ */
 TL_API tl_tensor *tl_movedim(tl_tensor *input, tl_ints source, tl_ints destination);
 
 /** Repeats dimensions of size 1 through a stride of 0. A size of -1 keeps what is there.
@@ -81,7 +104,10 @@ TL_API tl_tensor *tl_movedim(tl_tensor *input, tl_ints source, tl_ints destinati
  */
 TL_API tl_tensor *tl_expand(tl_tensor *input, tl_ints size);
 
-/** @python Tensor.expand_as(input, other) */
+/** Expands to the shape of `other`.
+ *
+ * @python Tensor.expand_as(input, other)
+ */
 TL_API tl_tensor *tl_expand_as(tl_tensor *input, tl_tensor *other);
 
 /** Each tensor, expanded to the shape that they broadcast to.
@@ -115,10 +141,16 @@ TL_API tl_tensor *tl_atleast_3d(tl_tensor *input);
  */
 TL_API tl_tensor *tl_diagonal(tl_tensor *input, int64_t offset, int64_t dim1, int64_t dim2);
 
-/** @python select|Tensor.select(input, dim, index) */
+/** The slice at `index` along a dimension, which is dropped.
+ *
+ * @python select|Tensor.select(input, dim, index)
+ */
 TL_API tl_tensor *tl_select(tl_tensor *input, int64_t dim, int64_t index);
 
-/** @python narrow|Tensor.narrow(input, dim, start, length) */
+/** `length` slices from `start` along a dimension.
+ *
+ * @python narrow|Tensor.narrow(input, dim, start, length)
+ */
 TL_API tl_tensor *tl_narrow(tl_tensor *input, int64_t dim, int64_t start, int64_t length);
 
 /** As Python's start:stop:step, negative steps included. */
@@ -131,7 +163,10 @@ TL_API tl_tensor *tl_slice(tl_tensor *input, int64_t dim, tl_optional_int start,
  */
 TL_API tl_tensor *tl_windows(tl_tensor *input, int64_t dimension, int64_t size, int64_t step);
 
-/** @python unbind|Tensor.unbind(input, dim=0) */
+/** Each slice along a dimension, which is dropped.
+ *
+ * @python unbind|Tensor.unbind(input, dim=0)
+ */
 TL_API tl_tensors tl_unbind(tl_tensor *input, int64_t dim);
 
 /** Pieces of `split_size`, and a shorter last one.
@@ -141,13 +176,18 @@ TL_API tl_tensors tl_unbind(tl_tensor *input, int64_t dim);
  */
 TL_API tl_tensors tl_split(tl_tensor *input, int64_t split_size, int64_t dim);
 
-/** @python split(tensor:input, split_size_or_sections:split_sizes, dim=0)
+/** Pieces of the given sizes, which add up to the dimension.
+ *
+ * @python split(tensor:input, split_size_or_sections:split_sizes, dim=0)
  * @python Tensor.split(input, split_size:split_sizes, dim=0)
  * @python split_with_sizes|Tensor.split_with_sizes(input, split_sizes, dim=0)
  */
 TL_API tl_tensors tl_split_with_sizes(tl_tensor *input, tl_ints split_sizes, int64_t dim);
 
-/** @python chunk|Tensor.chunk(input, chunks, dim=0) */
+/** At most `chunks` pieces of one size, and a shorter last one.
+ *
+ * @python chunk|Tensor.chunk(input, chunks, dim=0)
+ */
 TL_API tl_tensors tl_chunk(tl_tensor *input, int64_t chunks, int64_t dim);
 
 /** Exactly `sections` pieces, of which the first may be longer by one.
@@ -177,7 +217,9 @@ TL_API tl_tensor *tl_as_strided(tl_tensor *input, tl_ints size, tl_ints stride,
 TL_API tl_tensor *tl_as_strided_(tl_tensor *input, tl_ints size, tl_ints stride,
                                  tl_optional_int storage_offset);
 
-/** @python Tensor.squeeze_(input, dim=None) */
+/** @python Tensor.squeeze_(input, dim=None)
+ * @python Tensor.squeeze_(input, *dim)
+ */
 TL_API tl_tensor *tl_squeeze_(tl_tensor *input, tl_ints dim);
 
 /** @python Tensor.unsqueeze_(input, dim) */
@@ -209,13 +251,16 @@ TL_API tl_tensor *tl_resize_as_(tl_tensor *input, tl_tensor *the_template,
  */
 TL_API tl_tensor *tl_set_(tl_tensor *input, tl_tensor *source);
 
-/** This and the rest make copies.
+/** Joins tensors along a dimension that they have. This and the rest make copies.
  *
  * @python cat|concat|concatenate(tensors, dim=0, *, out=None)
  */
 TL_API tl_tensor *tl_cat(tl_tensors tensors, int64_t dim);
 
-/** @python stack(tensors, dim=0, *, out=None) */
+/** Joins tensors of one shape along a new dimension.
+ *
+ * @python stack(tensors, dim=0, *, out=None)
+ */
 TL_API tl_tensor *tl_stack(tl_tensors tensors, int64_t dim);
 
 /** Joins along the second dimension; vectors, along their only one.
@@ -242,12 +287,17 @@ TL_API tl_tensor *tl_dstack(tl_tensors tensors);
  */
 TL_API tl_tensor *tl_column_stack(tl_tensors tensors);
 
-/** @python flip(input, dims)
+/** Reverses the order along each of `dims`.
+ *
+ * @python flip(input, dims)
  * @python Tensor.flip(input, *dims)
  */
 TL_API tl_tensor *tl_flip(tl_tensor *input, tl_ints dims);
 
-/** @python Tensor.repeat(input, *repeats) */
+/** So many copies side by side along each dimension. Extra counts add dimensions in front.
+ *
+ * @python Tensor.repeat(input, *repeats)
+ */
 TL_API tl_tensor *tl_repeat(tl_tensor *input, tl_ints repeats);
 
 #endif

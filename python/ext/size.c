@@ -32,6 +32,13 @@ static PyObject *size_concat(PyObject *self, PyObject *other)
     return as_size(PyTuple_Type.tp_as_sequence->sq_concat(self, other));
 }
 
+/* Makes tuple + Size a Size too. */
+static PyObject *size_add(PyObject *left, PyObject *right)
+{
+    return PyTuple_Check(left) && PyTuple_Check(right) ? size_concat(left, right)
+                                                       : Py_NewRef(Py_NotImplemented);
+}
+
 static PyObject *size_repeat(PyObject *self, Py_ssize_t count)
 {
     return as_size(PyTuple_Type.tp_as_sequence->sq_repeat(self, count));
@@ -56,6 +63,7 @@ static PyTypeObject size_class = {
     .tp_base = &PyTuple_Type,
     .tp_new = size_new,
     .tp_repr = size_repr,
+    .tp_as_number = &(PyNumberMethods){.nb_add = size_add},
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = size_subscript},
     .tp_as_sequence = &(PySequenceMethods){.sq_concat = size_concat, .sq_repeat = size_repeat},
     .tp_methods = (PyMethodDef[]){{"numel", size_numel, METH_NOARGS, "The product."}, {NULL}},

@@ -76,7 +76,10 @@ static int set_grad(PyObject *self, PyObject *object, void *unused)
     call_begin(&call);
     argument value = {.tensor = TL_NONE};
     bool fits = !object || object == Py_None || require(&call, KIND_TENSOR, object, "grad", &value);
-    return finish_assignment(&call, fits ? tl_set_grad(tensor_in(self), value.tensor) : TL_OK);
+    int outcome =
+        finish_assignment(&call, fits ? tl_set_grad(tensor_in(self), value.tensor) : TL_OK);
+    release_lingering();
+    return outcome;
 }
 
 static int set_data(PyObject *self, PyObject *object, void *unused)

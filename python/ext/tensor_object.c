@@ -1,7 +1,8 @@
 /* The object owns a reference to its tensor, and the tensor's binding points back weakly.
  *
  * When Python lets go of the object while the core still holds the tensor, a class other than
- * Tensor and any attributes are parked in the tensor's payload, and the next object takes them. */
+ * Tensor and any attributes are parked in the tensor's payload, and the next object takes them.
+ * A weak reference needs the object itself, so an object that has one lingers instead. */
 #include "tensor_object.h"
 
 #include <structmember.h>
@@ -120,19 +121,61 @@ static void let_go(tensor_object *self)
     tl_release(tensor);
 }
 
+/* Objects that Python let go of while they had weak references and the core held their tensors. */
+static PyObject *lingering;
+
+/* Runs at most once for an object, which then lingers until nobody else wants it or its tensor. */
+static void tensor_finalize(tensor_object *self)
+{
+    if (!self->weak_references || !self->tensor || !tl_is_shared(self->tensor))
+        return;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyList_Append(lingering, (PyObject *)self); /* without memory, the weak references die */
+    PyErr_Restore(type, value, traceback);
+}
+
+void release_lingering(void)
+{
+    /* A few at a time, in turn, so that a long list does not slow every release. */
+    enum { MOST_LOOKS = 64 };
+    static Py_ssize_t next;
+    static bool is_running; /* each release calls this again, which must not nest */
+    if (is_running || PyList_GET_SIZE(lingering) == 0)
+        return;
+    is_running = true;
+    for (Py_ssize_t looks = Py_MIN(PyList_GET_SIZE(lingering), MOST_LOOKS);
+         looks > 0 && PyList_GET_SIZE(lingering) > 0; looks--) {
+        Py_ssize_t last = PyList_GET_SIZE(lingering) - 1;
+        next = next > 0 && next <= last ? next - 1 : last;
+        tensor_object *object = (tensor_object *)PyList_GET_ITEM(lingering, next);
+        if (Py_REFCNT(object) > 1 || (object->weak_references && tl_is_shared(object->tensor)))
+            continue;
+        PyList_SET_ITEM(lingering, next, PyList_GET_ITEM(lingering, last));
+        Py_SET_SIZE(lingering, last);
+        Py_DECREF(object);
+    }
+    is_running = false;
+}
+
 static void tensor_dealloc(tensor_object *self)
 {
     PyTypeObject *class = Py_TYPE(self);
+    if (class == tensor_class && self->weak_references &&
+        PyObject_CallFinalizerFromDealloc((PyObject *)self))
+        return;
     PyObject_GC_UnTrack(self);
     unbind(self);
     if (self->weak_references)
         PyObject_ClearWeakRefs((PyObject *)self);
     let_go(self);
-    if (class == tensor_class && spare_count < Py_ARRAY_LENGTH(spares))
+    if (class == tensor_class && spare_count < Py_ARRAY_LENGTH(spares) &&
+        !PyObject_GC_IsFinalized((PyObject *)self))
         spares[spare_count++] = (PyObject *)self;
     else
         class->tp_free(self);
     Py_DECREF(class);
+    release_lingering();
 }
 
 /* While the core also holds the tensor, the class and attributes must outlive this object, so
@@ -184,13 +227,14 @@ int add_tensor_class(PyObject *module)
     void *methods = joined_tables(tensor_methods, generated_tensor_methods, sizeof(PyMethodDef));
     void *attributes =
         joined_tables(tensor_attributes, generated_tensor_attributes, sizeof(PyGetSetDef));
-    if (!methods || !attributes)
+    if (!methods || !attributes || !(lingering = PyList_New(0)))
         return -1;
 
     enum { MOST_SLOTS = 64 };
     PyType_Slot slots[MOST_SLOTS] = {
         {Py_tp_doc, "A strided array of numbers, which can record how it was computed."},
         {Py_tp_new, tensor_new},
+        {Py_tp_finalize, tensor_finalize},
         {Py_tp_dealloc, tensor_dealloc},
         {Py_tp_traverse, tensor_traverse},
         {Py_tp_clear, tensor_clear},

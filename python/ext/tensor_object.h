@@ -42,6 +42,10 @@ static inline PyObject *leave_with_tensor(tl_scope scope, tl_tensor *tensor)
     return result;
 }
 
+/* Frees the objects that were kept for their weak references, and whose tensors the core has left.
+ */
+void release_lingering(void);
+
 /* The members that are bound by hand. */
 extern PyMethodDef tensor_methods[];
 extern PyGetSetDef tensor_attributes[];

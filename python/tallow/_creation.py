@@ -236,13 +236,17 @@ def as_subscript(item: Any) -> Tensor | int:
 
 def on_storage(storage: Any, dtype: _types.dtype) -> Tensor:
     """One dimension on the whole of a storage, which is untyped or of that dtype."""
-    if storage.dtype is not dtype and storage.untyped() is not storage:
+    if storage.untyped() is not storage and storage.dtype is not dtype:
         raise RuntimeError(f"a {dtype} tensor cannot lie on a storage of {storage.dtype}")
     return cast(Tensor, storage._as_tensor(dtype))
 
 
-def legacy(args: tuple[Any, ...], dtype: _types.dtype, device: Any = None) -> Tensor:
+def legacy(
+    args: tuple[Any, ...], dtype: _types.dtype, device: Any = None, size: Any = None
+) -> Tensor:
     """What the old constructors make of a storage, of values, or of sizes."""
+    if size is not None:
+        return empty(*args, size=size, dtype=dtype, device=device)
     if len(args) == 1 and hasattr(args[0], "_as_tensor"):
         return on_storage(args[0], dtype).to(device)
     if len(args) == 1 and not isinstance(args[0], int | _C.Size) and hasattr(args[0], "__len__"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tallow import _C, _creation, _types
@@ -18,6 +19,7 @@ attach("__array_priority__", 1000)
 
 @method
 def cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor on the CPU; itself if it is there already."""
     return _C._to(self, None, "cpu", memory_format)
 
 
@@ -61,51 +63,61 @@ def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> 
 
 @method
 def double(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as float64; itself if it is already."""
     return _C._to(self, _types.float64, None, memory_format)
 
 
 @method
 def float_method(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as float32; itself if it is already."""
     return _C._to(self, _types.float32, None, memory_format)
 
 
 @method
 def half(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as float16; itself if it is already."""
     return _C._to(self, _types.float16, None, memory_format)
 
 
 @method
 def bfloat16(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as bfloat16; itself if it is already."""
     return _C._to(self, _types.bfloat16, None, memory_format)
 
 
 @method
 def long(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as int64; itself if it is already."""
     return _C._to(self, _types.int64, None, memory_format)
 
 
 @method
 def int_method(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as int32; itself if it is already."""
     return _C._to(self, _types.int32, None, memory_format)
 
 
 @method
 def short(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as int16; itself if it is already."""
     return _C._to(self, _types.int16, None, memory_format)
 
 
 @method
 def char(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as int8; itself if it is already."""
     return _C._to(self, _types.int8, None, memory_format)
 
 
 @method
 def byte(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as uint8; itself if it is already."""
     return _C._to(self, _types.uint8, None, memory_format)
 
 
 @method
 def bool_method(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """The tensor as bool; itself if it is already."""
     return _C._to(self, _types.bool_, None, memory_format)
 
 
@@ -124,6 +136,7 @@ def new_tensor(
     device: device | str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """tensor(), by default with this tensor's dtype and device."""
     return _creation.tensor(
         data,
         dtype=dtype or self.dtype,
@@ -137,6 +150,15 @@ def tolist(self: Tensor) -> Any:
     """The values as nested lists; as a number if there are no dimensions."""
     is_half = self.dtype in (_types.float16, _types.bfloat16)
     return _C._memory_of(_C._to(self.detach(), _types.float32 if is_half else None, "cpu")).tolist()
+
+
+@method
+def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
+    """Replaces each element by what a Python function makes of it. Slow, and has no gradient."""
+    if self.requires_grad:
+        raise RuntimeError("apply_: the tensor requires grad; use tensor.detach().apply_()")
+    values = [callable(value) for value in self.flatten().tolist()]
+    return self.copy_(self.new_tensor(values).view(self.shape))
 
 
 @method

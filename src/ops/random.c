@@ -212,3 +212,9 @@ tl_tensor *tl_bernoulli_(tl_tensor *input, tl_operand *p, tl_generator *generato
                             tl_shape_phrase(p).text, tl_shape_phrase(input).text);
     return TL_RESULT(tl_copy_(input, trials(input, p, generator), false));
 }
+
+tl_tensor *tl_bernoulli_like(tl_tensor *input, double p, tl_generator *generator)
+{
+    TL_OPERATOR("bernoulli");
+    return TL_RESULT(tl_bernoulli_(tl_empty_like(input, NULL), tl_number(p), generator));
+}

@@ -1,6 +1,7 @@
 """Tensors as existing programs use them: old constructors, `.data`, limits and assertions."""
 
 import copy
+import weakref
 
 import numpy as np
 import pytest
@@ -43,6 +44,52 @@ def test_new_follows_its_tensor():
     assert x.new_empty_strided((2, 3), (1, 2)).stride() == (1, 2)
     assert x.type(tallow.Tensor).dtype is x.type("torch.FloatTensor").dtype is tallow.float32
     assert x.type(x.type()) is x and x.get_device() == -1 and not x.is_sparse
+
+
+def test_a_list_that_holds_more_than_numbers_stands_for_a_tuple():
+    x = tallow.arange(6).view(2, 3)
+    assert x[[slice(None), 1]].tolist() == [1, 4] and x[[[0, 1], [1, 2]]].tolist() == [1, 5]
+    assert x[[1, 0]].shape == (2, 3)
+    x[[..., tallow.tensor([0, 2])]] = -1
+    assert x.tolist() == [[-1, 1, -1], [-1, 4, -1]]
+
+
+def test_older_spellings():
+    x = tallow.arange(4.0)
+    assert x.resize(1, 4, 1).squeeze(0, 2).resize_as(x[None]).shape == (1, 4)
+    assert x.view(2, 2).t().apply_(lambda value: value + 1).tolist() == [[1, 3], [2, 4]]
+    assert x.uniform_(to=0).tolist() == [0] * 4 and x.real.conj().to_dense() is x
+    assert type((1,) + x.shape) is tallow.Size and tallow.Tensor(size=(2, 3)).shape == (2, 3)
+
+
+def test_the_default_tensor_type_sets_the_dtype_and_refuses_a_gpu():
+    try:
+        tallow.set_default_tensor_type("torch.DoubleTensor")
+        assert tallow.Tensor([1]).dtype is tallow.float64
+    finally:
+        tallow.set_default_tensor_type(tallow.FloatTensor)
+    with pytest.raises(NotImplementedError, match="default device"):
+        tallow.set_default_tensor_type(tallow.cuda.DoubleTensor)
+    assert tallow.ones(1).dtype is tallow.float32
+
+
+@pytest.mark.parametrize("make", [tallow.ones, lambda size: nn.Parameter(tallow.ones(size))])
+def test_a_weak_reference_lasts_exactly_as_long_as_the_tensor(make):
+    x = tallow.zeros(3)
+    for _ in range(2):
+        x.grad = make(3)
+        watch = weakref.ref(x.grad)
+        assert watch() is x.grad
+        x.grad = None
+        assert watch() is None
+    base = make(3)
+    watch, view = weakref.ref(base), base[1:]
+    del base
+    x.grad = watch()
+    del view
+    assert watch() is x.grad is not None
+    del x
+    assert watch() is None
 
 
 def test_asarray_shares_what_it_can():

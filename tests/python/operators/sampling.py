@@ -49,6 +49,7 @@ row("randint_like", whole(2, 9), MODEL, 2, 9).integers()
 row("bernoulli", distributed(0.25, 0.1875**0.5, 0, 1), between(0, 0.5, *SHAPE).constant()).via(
     lambda T, p: T.bernoulli(p)
 ).covers("bernoulli")
+row("bernoulli", distributed(0.75, 0.1875**0.5, 0, 1), MODEL, 0.75)
 row("Tensor.uniform_", uniform(-2, 6), TARGET, -2.0, 6.0)
 row("Tensor.normal_", distributed(3, 0.5), TARGET, 3.0, 0.5)
 row("Tensor.bernoulli_", distributed(0.75, 0.1875**0.5, 0, 1), TARGET, 0.75).integers()

@@ -36,3 +36,7 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
+
+# Pickles and reprs name the classes by their public home.
+for _name in (*__all__, "_LRScheduler"):
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,27 @@
+"""What new tensors are unless they are told otherwise."""
+
+from typing import Any
+
+from tallow import _types
+from tallow._C._functions import empty, set_default_dtype
+
+
+def get_default_device() -> _types.device:
+    """The CPU."""
+    return _types.device("cpu")
+
+
+def set_default_device(device: _types.device | str | int | None) -> None:
+    """Accepts the CPU, which is the only default that tallow has."""
+    if device is not None and _types.device(device).type != "cpu":
+        raise NotImplementedError(
+            f"set_default_device: tallow lacks a default device other than the CPU, here {device}; "
+            "pass device= or use to()"
+        )
+
+
+def set_default_tensor_type(t: Any) -> None:
+    """Sets the default dtype and device from a type such as FloatTensor, or from its name."""
+    names_cuda = ".cuda." in t if isinstance(t, str) else getattr(t, "is_cuda", False) is True
+    set_default_device("cuda" if names_cuda else "cpu")
+    set_default_dtype(empty(0).type(t).dtype)
