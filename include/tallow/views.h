@@ -14,7 +14,8 @@
 TL_API tl_tensor *tl_view(tl_tensor *input, tl_ints size);
 
 /** The same bytes as elements of another dtype, with no gradient. If their size differs, so does
- * that of the last dimension, whose stride must be 1.
+ * that of the last dimension, whose stride must be 1. Borrowed memory that does not start at an
+ * address aligned for the dtype, such as a part of a mapped file, is copied.
  *
  * @python Tensor.view(input, dtype)
  */

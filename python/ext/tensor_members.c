@@ -93,12 +93,13 @@ static int set_data(PyObject *self, PyObject *object, void *unused)
 
 PyGetSetDef tensor_attributes[] = {
     {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
-    {"shape", get_shape},
-    {"ndim", get_ndim},
-    {"dtype", get_dtype},
-    {"device", get_device},
+    {"shape", get_shape, NULL, "The length of each dimension."},
+    {"ndim", get_ndim, NULL, "The number of dimensions."},
+    {"dtype", get_dtype, NULL, "The type of the elements."},
+    {"device", get_device, NULL, "Where the memory is."},
     {"_version", get_version, NULL, "How many times the memory has been written in place."},
-    {"requires_grad", get_requires_grad, set_requires_grad},
+    {"requires_grad", get_requires_grad, set_requires_grad,
+     "Whether backward passes reach this tensor."},
     {"grad", get_grad, set_grad, "The gradient that backward passes have added up, or None."},
     {"data", get_data, set_data, "The same memory, with no history. Assigning swaps the contents."},
     {"grad_fn", get_grad_fn, NULL, "The node that recorded this tensor; None for a leaf."},

@@ -70,6 +70,11 @@ def pin_memory(self: Tensor, device: Any = None) -> Tensor:
 
 
 @method
+def record_stream(self: Tensor, stream: Any) -> None:
+    """Nothing to do: a GPU has one stream, so memory is reused in order."""
+
+
+@method
 def get_device(self: Tensor) -> int:
     """The index of the GPU, or -1 for the CPU."""
     return -1 if self.is_cpu else self.device.index or 0

@@ -266,8 +266,7 @@ tl_tensor *tl_view_dtype(tl_tensor *input, tl_dtype dtype)
     if (tl_check_shape((tl_ints){layout.shape, layout.ndim}, &numel))
         return NULL;
     if ((uintptr_t)input->storage->buffer.data % (uintptr_t)to != 0)
-        return tl_fail_null(TL_ERR_SHAPE, "the storage at %p is not aligned for %s; clone it first",
-                            input->storage->buffer.data, tl_dtype_name(dtype));
+        return TL_RESULT(tl_view_dtype(tl_clone(tl_detach(input), TL_CONTIGUOUS_FORMAT), dtype));
     tl_tensor *view = tl_alias(input, &layout);
     if (view)
         view->dtype = dtype;

@@ -144,3 +144,9 @@ def test_a_write_through_a_view_of_a_reshaped_base_is_refused():
     base.t_()
     with pytest.raises(RuntimeError, match="take the view again"):
         row.mul_(2)
+
+
+def test_a_view_of_memory_that_is_not_aligned_for_the_dtype_is_a_copy():
+    memory = bytearray(1) + tallow.tensor([1.5, -2.0]).numpy().tobytes()
+    odd = tallow.frombuffer(memory, dtype=tallow.uint8, offset=1)
+    assert odd.view(tallow.float32).tolist() == [1.5, -2]
