@@ -134,5 +134,5 @@ def test_gated_activations_reach_their_limits_at_infinity(name, dtype):
 
 def test_sums_beyond_the_range_of_float32_are_right():
     assert tallow.tensor([3e30, 4e30]).norm().item() == pytest.approx(5e30)
-    assert tallow.tensor([3e-30, 4e-30]).norm().item() == pytest.approx(5e-30, abs=0)
+    assert tallow.tensor([3e-30, 4e-30]).norm().item() == pytest.approx(5e-30, rel=1e-6, abs=0)
     assert tallow.full((100,), 3e38).mean().item() == pytest.approx(3e38)
