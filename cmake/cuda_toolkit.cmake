@@ -28,8 +28,12 @@ find_program(TALLOW_NVCC nvcc HINTS ${cuda_roots} PATHS /usr/local/cuda ${pip_ro
 if(TALLOW_NVCC)
   get_filename_component(toolkit ${TALLOW_NVCC} REALPATH)
   get_filename_component(toolkit ${toolkit}/../.. ABSOLUTE)
+  if(NOT EXISTS ${toolkit}/nvvm) # a script that runs the real one, or a distribution's own layout
+    list(APPEND cuda_roots /usr/local/cuda)
+    set(toolkit ${cuda_roots} ${toolkit})
+  endif()
   # Where to look for NVIDIA's headers and libraries, here and for NCCL.
-  set(TALLOW_CUDA_HINTS ${toolkit} ${cuda_roots} ${toolkit}/../cudnn ${toolkit}/../nccl ${pip_roots})
+  set(TALLOW_CUDA_HINTS ${toolkit} ${cuda_roots} ${pip_roots})
   find_path(TALLOW_CUDA_INCLUDE cuda_runtime_api.h HINTS ${toolkit} PATH_SUFFIXES include)
   find_library(TALLOW_CUDART cudart_static HINTS ${toolkit} PATH_SUFFIXES lib64 lib)
   find_path(TALLOW_CUBLAS_INCLUDE cublas_v2.h HINTS ${TALLOW_CUDA_HINTS} PATH_SUFFIXES include)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Everything that needs a real GPU. Installs nothing and uses no network.
 #
-#   test_gpu.sh BUILD [STAGE...]    the stages are tests, sanitizer and workloads; all by default
+#   test_gpu.sh BUILD [STAGE...]    of tests, nccl, sanitizer and workloads; all by default
 #
 # A failed stage does not stop the others, since time on a GPU is dear. CMAKE_FLAGS reaches CMake.
 set -euo pipefail
@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
 build=$(realpath -m "${1:?name the folder to build in}")
 stages=("${@:2}")
-((${#stages[@]})) || stages=(tests sanitizer workloads)
+((${#stages[@]})) || stages=(tests nccl sanitizer workloads)
 
 stop() {
     echo "test-gpu: $*" >&2
@@ -52,9 +52,15 @@ build_everything() {
     cmake --build "$build" --parallel "$(nproc)"
 }
 
-# The operator table, the random convolutions, the acceptance cases, training steps and NCCL.
+# The operator table, the random convolutions, the acceptance cases and training steps.
 stage_tests() {
-    "$python" -m pytest -q tests/gpu
+    "$python" -m pytest -q tests/gpu --ignore tests/gpu/test_nccl.py
+}
+
+stage_nccl() {
+    [[ -f $build/tallow_nccl.so ]] ||
+        { echo "test-gpu: the NCCL module was not built: it needs NCCL and Open MPI" >&2 && return 1; }
+    "$python" -m pytest -q tests/gpu/test_nccl.py
 }
 
 stage_sanitizer() {
@@ -77,7 +83,7 @@ stage_workloads() {
 }
 
 for stage in "${stages[@]}"; do
-    declare -F "stage_$stage" >/dev/null || stop "the stages are tests, sanitizer and workloads, not $stage"
+    declare -F "stage_$stage" >/dev/null || stop "the stages are tests, nccl, sanitizer and workloads, not $stage"
 done
 require_gpu
 require_tools

@@ -92,7 +92,8 @@ class device:
 
     def __init__(self, type: str | device | int, index: int | None = None) -> None:
         if isinstance(type, int) and not isinstance(type, bool) and index is None:
-            type, index = "cuda", type
+            index = type
+            type = "cuda"
         if not isinstance(type, str | device):
             raise TypeError(f"device: expected a name such as 'cpu', but got {type!r}")
         kind, colon, number = str(type).partition(":")

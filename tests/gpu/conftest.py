@@ -16,8 +16,7 @@ import gpu  # noqa: E402
 _shared = runpy.run_path(str(HERE.parent / "python" / "conftest.py"))
 settings, guarded, run_python = (_shared[name] for name in ("settings", "guarded", "run_python"))
 
-# Faults are injected into the stand-in alone, and NCCL has no stand-in.
-collect_ignore = ["stand_in"] if gpu.IS_REAL else ["test_nccl.py"]
+collect_ignore = ["stand_in"] if gpu.IS_REAL else []
 
 if not gpu.IS_REAL:
     tallow.backends.load_module(gpu.STAND_IN)

@@ -3,6 +3,7 @@
 import pytest
 
 import test_founding
+from gpu import IS_REAL
 from test_founding import *  # noqa: F403
 
 pytestmark = pytest.mark.usefixtures("arrays_go_to_gpu", "layers_go_to_gpu")
@@ -12,3 +13,13 @@ pytestmark = pytest.mark.usefixtures("arrays_go_to_gpu", "layers_go_to_gpu")
 def layers_go_to_gpu(monkeypatch):
     load = test_founding.with_parameters
     monkeypatch.setattr(test_founding, "with_parameters", lambda *args: load(*args).cuda())
+
+
+@pytest.mark.usefixtures("either_backend")
+@pytest.mark.parametrize(
+    ("width", "batch"),
+    [*((width, 5) for width in range(13, 18)), (16, 300)] if IS_REAL else [(16, 1)],
+)
+def test_a_text_network_whose_kernels_span_the_embedding(width, batch):
+    """The stand-in runs each thread of a kernel in turn, so it gets one small case."""
+    test_founding.test_a_text_network_whose_kernels_span_the_embedding(width, batch)
