@@ -102,6 +102,9 @@ if TYPE_CHECKING:
     from tallow import version as version
     from tallow._contraction import einsum as einsum
     from tallow._contraction import tensordot as tensordot
+    from tallow._defaults import get_default_device as get_default_device
+    from tallow._defaults import set_default_device as set_default_device
+    from tallow._defaults import set_default_tensor_type as set_default_tensor_type
     from tallow._launcher import install_as_torch as install_as_torch
     from tallow._printing import set_printoptions as set_printoptions
     from tallow._type_info import finfo as finfo
@@ -144,6 +147,9 @@ else:
             "set_printoptions": "_printing",
             "get_float32_matmul_precision": "backends.cuda.matmul",
             "set_float32_matmul_precision": "backends.cuda.matmul",
+            "get_default_device": "_defaults",
+            "set_default_device": "_defaults",
+            "set_default_tensor_type": "_defaults",
             "finfo": "_type_info",
             "iinfo": "_type_info",
             "_assert": "testing",
