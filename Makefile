@@ -26,7 +26,7 @@ WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help train train-python all install test test-packages test-arm test-long sanitize-setup sanitize parity-env parity bench lint format clean
+.PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm test-long sanitize-setup sanitize parity-env parity bench lint format clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -37,6 +37,7 @@ help:
 	echo 'make install       install the C libraries, headers and modules [PREFIX=folder]'
 	echo 'make test          run the C and Python tests'
 	echo 'make test-packages install a wheel, an sdist and the last commit, and train with each'
+	echo 'make test-gpu      run the tests and the workloads on an NVIDIA GPU, installing nothing'
 	echo 'make test-arm      run the C tests on the NEON kernels, under emulation'
 	echo 'make test-long     run 100,000 random convolutions under ASan and UBSan [CASES=count]'
 	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
@@ -69,9 +70,18 @@ install:
 test-packages: all
 	CMAKE_ARGS="$(CMAKE_FLAGS)" '$(BIN)/python' -m pytest -q tests/packaging
 
-test: all
+cuda-setup:
+	$(SETUP) packages build test python
+	$(SETUP) venv '$(VENV)' tools/requirements.txt tools/requirements-bare.txt
+	$(SETUP) cuda '$(VENV)' tools/cuda_requirements.txt
+
+test: cuda-setup all
 	$(CTEST) '$(RELEASE)'
 	$(call PYTEST,'$(BIN)/python') tests/python tests/tools
+	$(call PYTEST,'$(BIN)/python') tests/gpu
+
+test-gpu:
+	PYTHON='$(PYTHON)' CMAKE_FLAGS='$(CMAKE_FLAGS)' tools/test_gpu.sh '$(BUILD)/gpu' $(ARGS)
 
 test-arm:
 	$(SETUP) packages build arm
@@ -123,4 +133,4 @@ format:
 	'$(BIN)/ruff' format .
 
 clean:
-	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/arm'
+	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/arm' '$(BUILD)/gpu'

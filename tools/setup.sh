@@ -5,6 +5,8 @@
 #   setup.sh venv FOLDER PINS BARE   a Python environment with the tools that PINS lists, and with
 #                                    those that BARE lists but not their dependencies
 #   setup.sh pytorch FOLDER          an environment with PyTorch, for the Python version of $PYTHON
+#   setup.sh cuda FOLDER PINS        NVIDIA's compiler and libraries, into that environment, unless
+#                                    a toolkit here has them all
 #   setup.sh arm-cmocka FOLDER       Debian's cmocka for AArch64, unpacked and not installed
 set -euo pipefail
 
@@ -133,6 +135,24 @@ make_pytorch_env() {
     echo "$version ${tools[*]}" >"$folder/tallow.stamp"
 }
 
+has_cuda_toolkit() {
+    local nvcc header
+    nvcc=$(PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin command -v nvcc) || return
+    for header in cublas_v2.h cudnn_graph.h nccl.h; do
+        [[ -f ${nvcc%/*}/../include/$header || -f /usr/local/cuda/include/$header ]] ||
+            has_header "$header" >/dev/null 2>&1 || return
+    done
+}
+
+add_cuda() {
+    local folder=$1 pins
+    mapfile -t pins <"$2"
+    if ! has_cuda_toolkit && ! cmp --silent "$2" "$folder/cuda.stamp"; then
+        install_with_pip "$folder" --no-deps "${pins[@]}"
+        cp "$2" "$folder/cuda.stamp"
+    fi
+}
+
 # apt works in lists of its own here, so the system gains no foreign architecture.
 unpack_arm_cmocka() {
     local folder archive
@@ -157,6 +177,7 @@ case ${1:-} in
 packages) install_packages "${@:2}" ;;
 venv) make_venv "$2" "$3" "$4" ;;
 pytorch) make_pytorch_env "$2" ;;
+cuda) add_cuda "$2" "$3" ;;
 arm-cmocka) unpack_arm_cmocka "$2" ;;
-*) say "the first argument is packages, venv, pytorch or arm-cmocka" && exit 2 ;;
+*) say "the first argument is packages, venv, pytorch, cuda or arm-cmocka" && exit 2 ;;
 esac
