@@ -9,21 +9,6 @@ TEST(every_kernel_but_the_factorisations_has_a_planner)
             fail_msg("none for %s", tl_kernel_name(id));
 }
 
-TEST(division_by_multiplication_is_exact_up_to_the_largest_narrow_index)
-{
-    restart_choices(1);
-    for (int i = 0; i < 100000; i++) {
-        int64_t by = tl_lesser(any_between(1, INT64_C(1) << any_between(0, 31)), INT32_MAX);
-        int64_t multiple = any_between(1, INT32_MAX / by) * by;
-        gpu_divisor divisor = gpu_divisor_of(by);
-        const uint32_t numerators[] = {(uint32_t)multiple - 1, (uint32_t)multiple, INT32_MAX};
-        for (int k = 0; k < TL_COUNT_OF(numerators); k++) {
-            uint32_t n = numerators[k], high = (uint32_t)((uint64_t)n * divisor.multiplier >> 32);
-            assert_int_equal((high + n) >> divisor.shift, n / by);
-        }
-    }
-}
-
 static tl_dtype common_dtype(void)
 {
     return one_time_in(2)   ? TL_F32
@@ -70,10 +55,6 @@ static void map_case(void)
     tl_ints shape = tl_dims_ints(&dims);
     tl_map_params params = {(tl_map_function)any_between(0, TL_MAP_COUNT - 1), 0.75, 2.5};
     tl_dtype stored = common_dtype(), dtype = tl_compute_dtype(stored);
-    if (one_time_in(3))
-        params.function = (tl_map_function[]){
-            TL_MAP_ADD,       TL_MAP_MUL,      TL_MAP_RELU,
-            TL_MAP_RELU_GRAD, TL_MAP_HARDTANH, TL_MAP_HARDTANH_GRAD}[any_between(0, 5)];
     bool is_mixed = one_time_in(3),
          compares = params.function >= TL_MAP_EQ && params.function <= TL_MAP_GE;
     tl_tensor *out = operand(compares ? TL_BOOL : stored, shape), *in[3];
@@ -87,7 +68,23 @@ static void map_case(void)
                   4 * rounding_of(stored, dtype));
 }
 
-TEST(every_map_function_agrees_in_any_layout)
+static void dense_maps_case(void)
+{
+    tl_dtype stored = (tl_dtype)any_between(TL_F16, TL_F64), dtype = tl_compute_dtype(stored);
+    tl_ints shape = TL_INTS(2, 8, 4);
+    tl_tensors in =
+        TL_TENSORS(operand(stored, shape), operand(stored, shape), operand(stored, shape));
+    for (tl_map_params params = {0, 0.75, 2.5}; params.function < TL_MAP_COUNT; params.function++)
+        assert_agrees(TL_KERNEL_MAP, dtype, TL_TENSORS(operand(stored, shape)), in, &params,
+                      4 * rounding_of(stored, dtype));
+}
+
+TEST(every_map_function_agrees_in_every_floating_dtype)
+{
+    for_each_seed(40, dense_maps_case);
+}
+
+TEST(maps_agree_in_any_layout_and_mix_of_dtypes)
 {
     for_each_seed(2000, map_case);
     assert_reached("GPU_MAP");

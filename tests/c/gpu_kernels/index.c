@@ -87,3 +87,11 @@ TEST(a_bad_index_is_reported_reads_zero_and_writes_nothing)
 {
     for_each_seed(20, bad_index_case);
 }
+
+TEST(indexing_an_empty_dimension_fails_at_once)
+{
+    tl_tensor *offsets = scattered(TL_I64, TL_INTS(2)), *indices = scattered(TL_I64, TL_INTS(2));
+    gpu_case c = {TL_KERNEL_ADD_OFFSETS, TL_I64, TL_TENSORS(offsets), TL_TENSORS(indices),
+                  &(tl_offset_params){.dim = 1}};
+    assert_fails(run_emulated(&c), TL_ERR_INDEX, "dimension 1, which is empty");
+}

@@ -51,9 +51,10 @@ static void ordering_case(void)
     tl_ints result = tl_dims_ints(&kept);
     if (one_time_in(2))
         kept.values[params.dim] = any_between(1, kept.values[params.dim]);
-    assert_agrees(TL_KERNEL_SORT, dtype,
-                  TL_TENSORS(operand(stored, result), operand(TL_I64, result)), TL_TENSORS(in),
-                  &params);
+    assert_agrees(
+        TL_KERNEL_SORT, dtype,
+        TL_TENSORS(operand(one_time_in(8) ? any_dtype() : stored, result), operand(TL_I64, result)),
+        TL_TENSORS(in), &params);
     kept.values[params.dim] = 1;
     assert_agrees(TL_KERNEL_ARG_EXTREME, dtype,
                   TL_TENSORS(operand(stored, result), operand(TL_I64, result)), TL_TENSORS(in),

@@ -244,6 +244,10 @@ static void conv_case(void)
         conv.dilation[axis] = any_between(1, 2);
         choose_sizes(&conv, axis, is_long ? 400 : 12 / conv.rank);
     }
+    if (is_long && one_time_in(2)) { /* so few weights that blocks share each */
+        conv.in_channels = conv.out_channels = 2;
+        choose_sizes(&conv, TL_CONV_AXES - 1, 4000);
+    }
     check_three_passes(&conv, any_real_dtype());
 }
 

@@ -1,9 +1,28 @@
-/* Arrays whose offsets do not fit 32 bits. Only the pages that hold elements are ever touched. */
+/* Indices and offsets that do not fit 32 bits. */
 #include <sys/mman.h>
 
+#define GPU_COMPILES_I64
 #include "gpu_kernels/agreement.h"
+#include "kernels/host/primitives.h"
 #include "kernels/plan.h"
 
+#include "kernels/bodies/places.h"
+
+TEST(division_is_exact_on_both_sides_of_the_largest_narrow_index)
+{
+    restart_choices(1);
+    for (int i = 0; i < 100000; i++) {
+        int64_t by = any_between(1, INT64_C(1) << any_between(0, 34));
+        int64_t multiple = any_between(1, tl_greater(INT32_MAX / by, 1)) * by;
+        const int64_t numerators[] = {multiple - 1, multiple, INT32_MAX, INT64_C(1) << 31,
+                                      multiple << 20};
+        gpu_divisor divisor = gpu_divisor_of(by);
+        for (int k = 0; k < TL_COUNT_OF(numerators); k++)
+            assert_int_equal(gpu_divide(numerators[k], &divisor), numerators[k] / by);
+    }
+}
+
+/* Only the pages that hold elements are ever mapped. */
 TEST(offsets_beyond_32_bits_reach_the_right_elements)
 {
     const int64_t apart = (INT64_C(1) << 31) + 4, shape[] = {2, 4}, dense[] = {4, 1};

@@ -28,7 +28,8 @@ GPU_BODY void map_packs_by(tl_map_function function, tl_map_params params, map_i
     GPU_UNROLLED
     for (int n = 0; n < GPU_MAP_PACKS * GPU_PACK; n++) {
         int i = n / GPU_PACK, lane = n % GPU_PACK;
-        in[0][i].lanes[lane] = map_element(&params, in[0][i].lanes[lane], in[1][i].lanes[lane], 0);
+        in[0][i].lanes[lane] =
+            map_element(&params, in[0][i].lanes[lane], in[1][i].lanes[lane], in[2][i].lanes[lane]);
     }
 }
 
@@ -37,11 +38,20 @@ GPU_BODY bool map_packs_inline(const tl_map_params *params, map_inputs in)
 {
     switch (params->function) {
     case TL_MAP_ADD: map_packs_by(TL_MAP_ADD, *params, in); return true;
+    case TL_MAP_SUB: map_packs_by(TL_MAP_SUB, *params, in); return true;
     case TL_MAP_MUL: map_packs_by(TL_MAP_MUL, *params, in); return true;
+    case TL_MAP_DIV: map_packs_by(TL_MAP_DIV, *params, in); return true;
+    case TL_MAP_ADD_SCALED: map_packs_by(TL_MAP_ADD_SCALED, *params, in); return true;
+    case TL_MAP_WHERE: map_packs_by(TL_MAP_WHERE, *params, in); return true;
     case TL_MAP_RELU: map_packs_by(TL_MAP_RELU, *params, in); return true;
     case TL_MAP_RELU_GRAD: map_packs_by(TL_MAP_RELU_GRAD, *params, in); return true;
+    case TL_MAP_LEAKY_RELU: map_packs_by(TL_MAP_LEAKY_RELU, *params, in); return true;
+    case TL_MAP_LEAKY_RELU_GRAD: map_packs_by(TL_MAP_LEAKY_RELU_GRAD, *params, in); return true;
     case TL_MAP_HARDTANH: map_packs_by(TL_MAP_HARDTANH, *params, in); return true;
     case TL_MAP_HARDTANH_GRAD: map_packs_by(TL_MAP_HARDTANH_GRAD, *params, in); return true;
+    case TL_MAP_HARDSWISH: map_packs_by(TL_MAP_HARDSWISH, *params, in); return true;
+    case TL_MAP_SILU: map_packs_by(TL_MAP_SILU, *params, in); return true;
+    case TL_MAP_SILU_GRAD: map_packs_by(TL_MAP_SILU_GRAD, *params, in); return true;
     default: return false;
     }
 }
