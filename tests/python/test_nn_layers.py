@@ -228,4 +228,5 @@ def test_every_function_can_be_taken_over_pickled_and_looked_up():
     for name, function in own.items():
         assert function(Spy()) is function, name
         assert pickle.loads(pickle.dumps(function)) is function, name
+        assert function.__doc__, name
     assert all(getattr(nn, name).__doc__ for name in nn.modules.__all__)
