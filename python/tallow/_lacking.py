@@ -21,12 +21,12 @@ FEATURES = {
     "8-bit and 4-bit floats": "float8_* float4_*",
     "unsigned integers wider than 8 bits": "uint16 uint32 uint64",
     "nested and masked tensors": "nested masked",
-    "this matrix factorisation": """svd* lu* cholesky* logdet pca_lowrank lobpcg geqrf orgqr ormqr
-        triangular_solve matrix_exp linalg.* Tensor.svd Tensor.cholesky Tensor.logdet""",
+    "this matrix factorisation": """svd* lu* cholesky* pca_lowrank lobpcg geqrf orgqr ormqr
+        triangular_solve matrix_exp linalg.* Tensor.svd Tensor.cholesky""",
     "this special function": """special.* *gamma igammac i0 sinc Tensor.lgamma Tensor.digamma
         Tensor.sinc""",
     "this operator": """addr block_diag cartesian_prod combinations corrcoef cov
-        float_power frexp gcd gradient heaviside histogram* index_reduce isin lcm ldexp logaddexp2
+        float_power frexp gcd gradient heaviside histogram* index_reduce lcm ldexp logaddexp2
         matrix_power mode nextafter poisson *trapezoid trapz unravel_index vander vdot *_scatter
         Tensor.cov Tensor.histogram Tensor.matrix_power Tensor.mode""",
     "probability distributions": "distributions",
@@ -35,9 +35,13 @@ FEATURES = {
         jit.Script* jit.optimize_for_inference _dynamo _inductor utils.mobile_optimizer""",
     "PyTorch's C++ extensions": "utils.cpp_extension ops classes library",
     "sharded and remote training": """distributed.fsdp distributed.rpc distributed.tensor
-        distributed.pipelining distributed.checkpoint distributed.device_mesh""",
+        distributed.pipelining distributed.checkpoint distributed.device_mesh
+        distributed.optim distributed.autograd""",
+    "this part of distributed training": """distributed.all_to_all* distributed.*Store
+        distributed.algorithms""",
+    "torchrun: use `tallow run --nproc N`": "distributed.run distributed.launch distributed.elastic",
     "this layer": "nn.AdaptiveLogSoftmaxWithLoss nn.LinearCrossEntropy* nn.functional.conv_tbc",
-    "this utility": "nn.utils.prune nn.utils.skip_init nn.utils.parametrizations.orthogonal",
+    "this utility": "nn.utils.skip_init nn.utils.parametrizations.orthogonal",
     "this optimiser": "optim.ASGD optim.Adafactor optim.Muon",
     "PyTorch's profiler, and has its own in tallow.profiler": "profiler.* autograd.profiler*",
     "CUDA graphs": "cuda.CUDAGraph cuda.*graph*",
@@ -85,19 +89,22 @@ def layer(path: str) -> type:
     return type(name, (Module,), members)
 
 
+class _LackingMember:
+    """Absent from the class as well as from its instances, unlike a property."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
+        raise LackingAttribute(explain(self.path))
+
+
 def mark_members(cls: type) -> None:
     """Gives a class the lacking members listed for it. A __getattr__ would slow all the others."""
-
-    def member(path: str) -> property:
-        def read(instance: object) -> NoReturn:
-            raise LackingAttribute(explain(path))
-
-        return property(read)
-
     for pattern in " ".join(FEATURES.values()).split():
         owner, _, name = pattern.partition(".")
         if owner == cls.__name__ and not hasattr(cls, name):
-            setattr(cls, name, member(f"tallow.{pattern}"))
+            setattr(cls, name, _LackingMember(f"tallow.{pattern}"))
 
 
 def look_up(package: str, name: str) -> Any:

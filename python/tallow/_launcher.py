@@ -1,7 +1,8 @@
 """Makes tallow stand in for PyTorch.
 
 The folder `_compat` holds a package named torch. With that folder on PYTHONPATH, every Python
-process started from here on finds it ahead of an installed PyTorch, however it was started.
+process started from here on finds it ahead of an installed PyTorch, however it was started. The
+metadata beside it is an egg-info file, because a dist-info folder would be left out of the wheel.
 """
 
 import importlib

@@ -29,6 +29,7 @@ def test_a_lacking_feature_is_named(use, feature):
 
 def test_a_program_can_ask_what_there_is():
     assert not hasattr(tallow, "fft") and not hasattr(tallow.ones(1), "to_sparse")
+    assert not hasattr(tallow.Tensor, "svd")
     assert not isinstance(nn.Linear(1, 1), nn.LSTM | nn.GRU) and nn.LSTM is nn.LSTM
 
 
