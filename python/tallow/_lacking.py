@@ -39,7 +39,7 @@ FEATURES = {
         distributed.optim distributed.autograd""",
     "this part of distributed training": """distributed.all_to_all* distributed.*Store
         distributed.algorithms""",
-    "torchrun: use `tallow run --nproc N`": "distributed.run distributed.launch distributed.elastic",
+    "torchrun: use `tallow run --nproc`": "distributed.run distributed.launch distributed.elastic",
     "this layer": "nn.AdaptiveLogSoftmaxWithLoss nn.LinearCrossEntropy* nn.functional.conv_tbc",
     "this utility": "nn.utils.skip_init nn.utils.parametrizations.orthogonal",
     "this optimiser": "optim.ASGD optim.Adafactor optim.Muon",
