@@ -68,6 +68,12 @@ TL_INLINE vec total_of(const bundle *b, running_sum sum)
     return b->is_one_line ? vec_splat(vec_sum(lanes)) : lanes;
 }
 
+/* As TL_BELOW_PEAK(). */
+TL_INLINE vec below_peak(vec x, vec peak)
+{
+    return vec_select((x == peak) & (peak > 0), vec_splat(0), x - peak);
+}
+
 TL_INLINE void softmax(const bundle *b)
 {
     const real masked = -(real)INFINITY;
@@ -85,7 +91,7 @@ TL_INLINE void softmax(const bundle *b)
 
     for (int64_t step = 0; step < b->steps; step++) {
         for (int64_t v = 0; v < b->width; v++) {
-            vec share = vec_exp(get(b, 1, step, v, masked) - peaks[v]);
+            vec share = vec_exp(below_peak(get(b, 1, step, v, masked), peaks[v]));
             add(&sums[v], step, share);
             if (!b->is_log)
                 set(b, step, v, share);
@@ -98,7 +104,7 @@ TL_INLINE void softmax(const bundle *b)
     for (int64_t step = 0; step < b->steps; step++)
         for (int64_t v = 0; v < b->width; v++)
             set(b, step, v,
-                b->is_log ? get(b, 1, step, v, 0) - peaks[v] - totals[v]
+                b->is_log ? below_peak(get(b, 1, step, v, 0), peaks[v]) - totals[v]
                           : get(b, 0, step, v, 0) / totals[v]);
 }
 

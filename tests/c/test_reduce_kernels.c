@@ -199,6 +199,20 @@ TEST(nonzero_lists_indices_in_row_major_order)
                         9 * sizeof(int64_t));
 }
 
+TEST(infinite_logits_share_all_of_a_softmax)
+{
+    for (int isa = 0; use_isa(isa); isa++) {
+        for (tl_dtype dtype = TL_F16; dtype <= TL_F64; dtype++) {
+            tl_tensor *one = VALUES(INFINITY, 1), *two = VALUES(INFINITY, -INFINITY, INFINITY);
+            assert_close(tl_softmax(one, 0, dtype), VALUES(1, 0), 0);
+            assert_close(tl_log_softmax(one, 0, dtype), VALUES(0, -INFINITY), 0);
+            assert_close(tl_softmax(two, 0, dtype), VALUES(0.5, 0, 0.5), 0);
+            assert_close(tl_softmax(VALUES(INFINITY, NAN), 0, dtype), VALUES(NAN, NAN), 0);
+            assert_close(tl_softmax(VALUES(-INFINITY, -INFINITY), 0, dtype), VALUES(NAN, NAN), 0);
+        }
+    }
+}
+
 TEST(softmax_and_its_gradient_match_the_reference)
 {
     for (int round = 0; round < 600; round++) {

@@ -12,9 +12,9 @@ static void softmax_line(const tl_row *line, int64_t length, bool is_log)
     for (int64_t i = 0; i < length; i++)
         peak = fmax(peak, tl_row_get(in, i));
     for (int64_t i = 0; i < length; i++)
-        total += exp(tl_row_get(in, i) - peak);
+        total += exp(TL_BELOW_PEAK(tl_row_get(in, i), peak));
     for (int64_t i = 0; i < length; i++) {
-        double shifted = tl_row_get(in, i) - peak;
+        double shifted = TL_BELOW_PEAK(tl_row_get(in, i), peak);
         tl_row_set(out, i, is_log ? shifted - log(total) : exp(shifted) / total);
     }
 }

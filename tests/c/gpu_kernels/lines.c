@@ -42,6 +42,23 @@ TEST(reductions_agree_over_any_dimensions)
     assert_reached("GPU_REDUCE");
 }
 
+TEST(float32_means_and_norms_do_not_overflow_on_the_way)
+{
+    const float large[] = {3e30f, 4e30f, 0, 0}, largest[] = {3e38f, 3e38f, 3e38f, 3e38f};
+    for (int64_t count = 2; count <= 4; count += 2) { /* singly, then as a pack */
+        tl_tensor *out = scattered(TL_F32, TL_INTS(1));
+        gpu_case c = {TL_KERNEL_REDUCE, TL_F32, TL_TENSORS(out),
+                      TL_TENSORS(tl_from_values(large, TL_F32, TL_INTS(count))),
+                      &(tl_reduce_params){TL_REDUCE_NORM2}};
+        assert_ok(run_emulated(&c));
+        assert_close(out, VALUES(5e30), 1e-6);
+        c.inputs = TL_TENSORS(tl_from_values(largest, TL_F32, TL_INTS(count)));
+        c.params = &(tl_reduce_params){TL_REDUCE_MEAN};
+        assert_ok(run_emulated(&c));
+        assert_close(out, VALUES(3e38), 1e-6);
+    }
+}
+
 static void ordering_case(void)
 {
     tl_dims shape = any_shape(), kept = shape;

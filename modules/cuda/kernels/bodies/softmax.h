@@ -2,6 +2,7 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_SOFTMAX_H
 #define TALLOW_CUDA_KERNELS_BODIES_SOFTMAX_H
 
+#include "kernel/softmax.h"
 #include "kernels/bodies/teams.h"
 
 /* One thread's share of a line. */
@@ -34,6 +35,13 @@ GPU_BODY void write_line(const gpu_line_args *a, const line_share *s, gpu_index 
     gpu_store(a->arrays[0].data, a->arrays[0].dtype, along_line(a, s, 0, i), (gpu_number)value);
 }
 
+GPU_BODY tl_real read_below_peak(const gpu_line_args *a, const line_share *s, gpu_index i,
+                                 tl_real peak)
+{
+    tl_real x = read_line(a, s, 1, i);
+    return TL_BELOW_PEAK(x, peak);
+}
+
 GPU_BODY void softmax(const gpu_line_args *a, gpu_index block)
 {
     GPU_SHARED gpu_board_row peaks[1], totals[1];
@@ -50,7 +58,7 @@ GPU_BODY void softmax(const gpu_line_args *a, gpu_index block)
         tl_real peak = (tl_real)peaks[0][s.seat.leader].real;
         double total = 0;
         for (gpu_index i = s.seat.first; i < s.length; i += s.seat.step)
-            total += exp(read_line(a, &s, 1, i) - peak);
+            total += exp(read_below_peak(a, &s, i, peak));
         totals[0][thread].real = total;
     }
     gpu_combine_in_block(&a->sweep.teams, totals, gpu_merging(1, TL_REDUCE_SUM));
@@ -60,7 +68,7 @@ GPU_BODY void softmax(const gpu_line_args *a, gpu_index block)
         double total = totals[0][s.seat.leader].real;
         tl_real by = (tl_real)(a->is_log ? log(total) : total);
         for (gpu_index i = s.seat.first; i < s.length; i += s.seat.step) {
-            tl_real shifted = read_line(a, &s, 1, i) - peak;
+            tl_real shifted = read_below_peak(a, &s, i, peak);
             write_line(a, &s, i, a->is_log ? shifted - by : exp(shifted) / by);
         }
     }

@@ -15,8 +15,8 @@
 
 /* Runs a statement for each thread, and then is a barrier. Nothing may leave it by `break` or
  * `return`, and what lies outside it must be the same for every thread of the block. */
-#define GPU_EACH_THREAD(thread)                                                                 \
-    for (int turn = 0, flip = gpu_emulator.runs_backwards ? GPU_THREADS - 1 : 0, thread = flip; \
+#define GPU_EACH_THREAD(thread)                                                                   \
+    for (int turn = 0, flip = gpu_emulator.runs_backwards ? GPU_THREADS - 1 : 0, (thread) = flip; \
          turn < GPU_THREADS; (thread) = ++turn ^ flip)
 
 /* What a thread keeps across a barrier is `name[GPU_PRIVATE]`, read as `name[gpu_own(thread)]`. */
