@@ -8,9 +8,10 @@ static void restore_grad_mode(const bool *was_enabled)
 }
 
 /* TL_OPERATOR, with nothing recorded until the function returns. */
-#define UNRECORDED_OPERATOR(name) \
-    TL_OPERATOR(name);            \
-    const bool was_enabled __attribute__((cleanup(restore_grad_mode))) = tl_set_grad_enabled(false)
+#define UNRECORDED_OPERATOR(name)                                                \
+    TL_OPERATOR(name);                                                           \
+    const bool was_enabled __attribute__((cleanup(restore_grad_mode), unused)) = \
+        tl_set_grad_enabled(false)
 
 /* Checks the tensors, and gives the gradient to descend: at least float32, with its decay, and
  * apart from everything that will be written. */
@@ -29,10 +30,18 @@ static tl_tensor *begin_step(tl_tensors outputs, const char *const roles[], tl_t
                              : tl_add_scaled(grad, outputs.items[0], tl_number(weight_decay));
 }
 
-/* mean = rate * mean + (1 - rate) * x x */
+/* sum = rate * sum + weight * x x. Returns that in at least float32, since a small square that
+ * vanished in float16 would make its step enormous. */
+static tl_tensor *add_square(tl_tensor *sum, tl_tensor *x, double rate, double weight)
+{
+    tl_tensor *wide = x ? tl_widen(sum) : NULL;
+    wide = tl_addcmul_(rate == 1 ? wide : tl_mul_(wide, tl_number(rate)), x, x, weight);
+    return wide == sum || tl_copy_(sum, wide, false) ? wide : NULL;
+}
+
 static tl_tensor *track_square(tl_tensor *mean, tl_tensor *x, double rate)
 {
-    return x ? tl_addcmul_(tl_mul_(mean, tl_number(rate)), x, x, 1 - rate) : NULL;
+    return add_square(mean, x, rate, 1 - rate);
 }
 
 /* mean = rate * mean + (1 - rate) * x */
@@ -41,10 +50,9 @@ static tl_tensor *track(tl_tensor *mean, tl_tensor *x, double rate)
     return x ? tl_lerp_(mean, tl_cast(x, mean->dtype), tl_number(1 - rate)) : NULL;
 }
 
-/* sqrt(x) + eps, in a dtype where a small eps does not vanish. */
 static tl_tensor *root_plus(tl_tensor *x, double eps)
 {
-    return tl_add_(tl_sqrt(tl_widen(x)), tl_number(eps));
+    return tl_add_(tl_sqrt(x), tl_number(eps));
 }
 
 tl_status tl_check_adadelta_options(double lr, const tl_adadelta_options *options)
@@ -67,7 +75,7 @@ tl_status tl_adadelta_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_
     tl_tensor *eps = tl_number(tl_real_or(given.eps, 1e-6));
     tl_tensor *g = begin_step(TL_TENSORS(param, square_avg, acc_delta), roles, grad, given.maximize,
                               given.weight_decay);
-    tl_tensor *squares = tl_add(tl_widen(track_square(square_avg, g, rho)), eps);
+    tl_tensor *squares = tl_add(track_square(square_avg, g, rho), eps);
     tl_tensor *delta = tl_mul_(tl_sqrt_(tl_div_(tl_add(tl_widen(acc_delta), eps), squares)), g);
     TL_TRY(tl_status_of(track_square(acc_delta, delta, rho)));
     return tl_status_of(tl_sub_scaled_(param, delta, tl_number(lr)));
@@ -98,7 +106,7 @@ tl_status tl_rmsprop_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_a
     if (given.centered) {
         /* Rounding can take the variance of a steady gradient below zero. */
         tl_tensor *mean = tl_widen(track(grad_avg, g, alpha));
-        spread = tl_clamp_(tl_addcmul(tl_widen(spread), mean, mean, -1), tl_number(0), TL_NONE);
+        spread = tl_clamp_(tl_addcmul(spread, mean, mean, -1), tl_number(0), TL_NONE);
     }
     tl_tensor *divisor = root_plus(spread, tl_real_or(given.eps, 1e-8));
     if (!divisor || given.momentum == 0)
@@ -126,7 +134,7 @@ tl_status tl_adagrad_step(tl_tensor *param, tl_tensor *grad, tl_tensor *sum, int
         return tl_failure();
     tl_tensor *g =
         begin_step(TL_TENSORS(param, sum), roles, grad, given.maximize, given.weight_decay);
-    tl_tensor *divisor = root_plus(tl_addcmul_(sum, g, g, 1), tl_real_or(given.eps, 1e-10));
+    tl_tensor *divisor = root_plus(add_square(sum, g, 1, 1), tl_real_or(given.eps, 1e-10));
     double rate = lr / (1 + (double)(step - 1) * given.lr_decay);
     return tl_status_of(tl_addcdiv_(param, g, divisor, -rate));
 }

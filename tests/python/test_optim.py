@@ -191,3 +191,14 @@ def test_lbfgs_finds_the_floor_of_rosenbrocks_valley(lr, search):
 
     assert lbfgs.step(closure).item() == 221.5
     assert x.tolist() == pytest.approx([1, 1, 1], abs=1e-3) and unused.tolist() == START
+
+
+@pytest.mark.parametrize("name", ADAPTIVE)
+def test_a_small_gradient_in_float16_takes_the_step_of_float32(name):
+    def moved(dtype):
+        x = nn.Parameter(tallow.zeros(3, dtype=dtype))
+        x.grad = tallow.tensor([0, 2**-13, -1], dtype=dtype)
+        getattr(optim, name)([x], 0.125).step()
+        return x.tolist()
+
+    assert moved(tallow.float16) == pytest.approx(moved(tallow.float32), rel=0.01)

@@ -13,6 +13,10 @@ differs(
     "a tensor that is not one number, in the place of a number, is a TypeError everywhere",
 )
 differs(r"arange", r"0\.5, out=int64", "a step of zero is a RuntimeError, however it came about")
-differs(r"multinomial", r"out=float64", "`out` may have any dtype that the result casts to")
+differs(
+    r"multinomial|gather",
+    r"\[error\].*out=float64",
+    "`out` may have any dtype that the result casts to",
+)
 differs(r"normal.*", r"\[out\].*succeeds", "`out` is resized, as by every other operator")
 differs(r"take_along_dim", r"\[strided\].*succeeds", "every operator takes any strides")
