@@ -50,7 +50,18 @@ def distributions(tmp_path_factory):
 def test_the_package_trains_outside_the_checkout(distributions, tmp_path, source):
     requirement = f"git+{ROOT.as_uri()}" if source == "git" else next(distributions.glob(source))
     succeed(sys.executable, "-m", "venv", "--without-pip", "env", folder=tmp_path)
-    succeed(sys.executable, "-m", "pip", "--python", "env", "install", "--no-cache-dir", BUILD_FOLDER, requirement, folder=tmp_path)
+    succeed(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        "env",
+        "install",
+        "--no-cache-dir",
+        BUILD_FOLDER,
+        requirement,
+        folder=tmp_path,
+    )
 
     assert float(succeed("env/bin/python", "-c", TRAINING, folder=tmp_path)) < 0.05
     (tmp_path / "script.py").write_text("import torch; print(torch.ones(2).sum().item())")
