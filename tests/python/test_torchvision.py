@@ -169,3 +169,27 @@ def test_a_detector_takes_a_training_step(passes):
         model.roi_heads.detections_per_img = 3
         assert model.eval()([image])[0]["masks"].shape == (3, 1, 48, 48)
     """)
+
+
+def test_timm_loads_a_pretrained_model_and_trains_it(passes):
+    passes("""
+        import timm, timm.optim, timm.utils, torch, torchvision
+
+        torch.manual_seed(0)
+        model = timm.create_model("resnet18.a1_in1k", pretrained=True)
+        images = torch.randn(2, 3, 64, 64)
+        twin = torchvision.models.resnet18().eval()
+        twin.load_state_dict(model.state_dict())
+        torch.testing.assert_close(model.eval()(images), twin(images))
+
+        average = timm.utils.ModelEmaV3(model, decay=0.5)
+        lamb, losses = timm.optim.create_optimizer_v2(model, "lamb", lr=1e-3), []
+        for step in range(2):
+            losses.append(torch.nn.functional.cross_entropy(model(images), torch.arange(2)))
+            lamb.zero_grad()
+            losses[-1].backward()
+            lamb.step()
+        average.update(model)
+        assert losses[1] < losses[0]
+        torch.testing.assert_close(average.module.fc.bias, (model.fc.bias + twin.fc.bias) / 2)
+    """)
