@@ -141,6 +141,13 @@ TL_API tl_tensor *tl_abs(tl_tensor *input);
 /** @python abs_|Tensor.abs_|absolute_|Tensor.absolute_(input) */
 TL_API tl_tensor *tl_abs_(tl_tensor *input);
 
+/** `input` itself, since every tensor is real.
+ *
+ * @python conj|Tensor.conj|resolve_conj|Tensor.resolve_conj|real(input)
+ * @python Tensor.real
+ */
+TL_API tl_tensor *tl_conj(tl_tensor *input);
+
 /** input * input.
  *
  * @python square|Tensor.square(input, *, out=None)

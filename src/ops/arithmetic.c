@@ -170,6 +170,12 @@ tl_tensor *tl_abs_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&abs_op, input));
 }
 
+tl_tensor *tl_conj(tl_tensor *input)
+{
+    TL_OPERATOR("conj");
+    return TL_PRESENT(input) ? TL_RESULT(input) : NULL;
+}
+
 static tl_tensor *copysign_grad(const tl_derivation *d, int input)
 {
     if (input == 1)

@@ -14,7 +14,7 @@ differs(
     "where either operand may be a number, both may, as they may for add",
 )
 differs(
-    "aminmax",
+    "aminmax|gather",
     r"^\[error\] .* succeeds, .*Expected out tensor to have dtype",
     "every out= takes any dtype that holds the result's kind",
 )

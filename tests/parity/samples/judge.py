@@ -6,7 +6,7 @@ import numpy as np
 
 import tallow
 
-from .case import Case, Values, perform, resolve
+from .case import Case, Values, perform
 from .deliberate import Difference, difference_for
 
 # Relative to each value, and absolute. They are those of PyTorch's own assert_close, but that the
@@ -30,13 +30,15 @@ class Disagreement:
 
 
 def is_offered(names):
-    for name in names:
-        try:
-            resolve(tallow, name)
-        except AttributeError:
-            continue
-        return True
-    return False
+    """A member is asked of an instance, since one that tallow lacks says so only there."""
+
+    def has(name):
+        owner = tallow.zeros(1, 1) if name.startswith("Tensor.") else tallow
+        for part in name.removeprefix("Tensor.").split("."):
+            owner = getattr(owner, part, None)
+        return owner is not None
+
+    return any(map(has, names))
 
 
 def compare_values(ours, theirs, dtype):
