@@ -1,5 +1,6 @@
 """How calls cross into C: arguments, overloads, overrides, the GIL and the generator."""
 
+import gc
 import inspect
 import subprocess
 import sys
@@ -158,11 +159,13 @@ def test_the_override_of_the_most_derived_class_is_asked_first():
 
 def test_calls_leak_no_references():
     x, size, key = tallow.ones(2, 3), [3, 2], (0, [1])
+    gc.collect()
     counts = [sys.getrefcount(each) for each in (x, size, key, tallow.Tensor, tallow.float32)]
     for _ in range(100):
         tallow.cat([x, x]), x.view(size), x[key], x.max(0), x.dtype, x.numpy(), x.add_(0)
         with pytest.raises(TypeError):
             x.view(size, x)
+    gc.collect()
     assert [
         sys.getrefcount(each) for each in (x, size, key, tallow.Tensor, tallow.float32)
     ] == counts

@@ -5,12 +5,11 @@
 #include "base/integers.h"
 #include "cpu/common/rows.h"
 #include "cpu/reference/install.h"
-#include "kernel/reduce.h"
+#include "kernel/reduce_formulas.h"
 
 enum { VALUES, INDICES, INPUT, ARRAY_COUNT };
 enum { CHUNK = 256, MOST_INSERTED = 64 };
 
-#define SIGN_BIT (UINT64_C(1) << 63)
 #define KEY_OF_NAN UINT64_MAX
 
 static void load_keys(uint64_t *keys, tl_row line, int64_t count)
@@ -18,18 +17,13 @@ static void load_keys(uint64_t *keys, tl_row line, int64_t count)
     if (!tl_is_floating(line.dtype)) {
         tl_load_integers((int64_t *)keys, line, count);
         for (int64_t i = 0; i < count; i++)
-            keys[i] ^= SIGN_BIT;
+            keys[i] = tl_order_key_of_integer((int64_t)keys[i]);
         return;
     }
     double values[CHUNK];
     tl_load_reals(values, line, count);
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t bits;
-        memcpy(&bits, &values[i], sizeof bits);
-        /* A subtraction makes -0 tie with 0, and leaves the unused bits of a float32 zero. */
-        uint64_t negative = 0 - (bits >> 63), magnitude = bits & ~SIGN_BIT;
-        keys[i] = isnan(values[i]) ? KEY_OF_NAN : SIGN_BIT + ((magnitude ^ negative) - negative);
-    }
+    for (int64_t i = 0; i < count; i++)
+        keys[i] = tl_order_key_of_real(values[i]);
 }
 
 /* Writes the input's element `from`, and that index, at position `to` of the outputs. */

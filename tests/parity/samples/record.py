@@ -52,8 +52,10 @@ def method_of(op):
 
 
 def catalogue():
-    """Each operator, with the names under which a framework may offer it."""
-    return {op.full_name: {entry_of(op), method_of(op)} - {None} for op in op_db}
+    """Each operator that has samples here, with the names under which a framework may offer it."""
+    dtypes = {getattr(torch, dtype) for dtype in FORMS}
+    sampled = (op for op in op_db if dtypes & set(op.supported_dtypes("cpu")))
+    return {op.full_name: {entry_of(op), method_of(op)} - {None} for op in sampled}
 
 
 def portable(value):
