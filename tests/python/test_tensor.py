@@ -294,8 +294,9 @@ def test_other_spellings_of_nonzero_where_norm_and_scatter():
     assert tallow.tensor(2).nonzero(as_tuple=True)[0].tolist() == [0]
     assert x.norm("fro").item() == tallow.norm(x, None).item() == 5
     assert x[0].scatter(0, tallow.tensor([0]), value=2.0).tolist() == [2, 3]
-    with pytest.raises(RuntimeError, match="nuc"):
-        x.norm("nuc")
+    assert x.norm("nuc").item() == 7
+    with pytest.raises(RuntimeError, match="euclid"):
+        x.norm("euclid")
 
 
 def test_equal_allclose_and_spread():
