@@ -1,11 +1,11 @@
 """Writing a file whole or not at all, and saying what is wrong with one that cannot be read."""
 
+import errno
 import os
 import pickle
 import re
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -17,6 +17,8 @@ HEAD_BYTES = 512
 SAFETENSORS = "a safetensors file"
 ZIP = "a zip archive"
 PICKLE = "a pickle"
+
+_OWN_FILES = "/proc/self/fd"
 
 _SIGNATURES = {
     rb"\Z": "empty",
@@ -71,24 +73,45 @@ def naming(name: object, expected: str) -> Iterator[None]:
         raise FormatError(f"cannot read {name!r} as {expected}: {error}") from None
 
 
+def _nameless_file(folder: Path) -> int | None:
+    """A file that is gone when its process is, unless it has been given a name by then."""
+    with suppress(OSError):  # many file systems have none
+        if os.path.isdir(_OWN_FILES):
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    return None
+
+
 @contextmanager
 def replacing(filename: FileName) -> Iterator[BinaryIO]:
     """A stream whose contents replace the file only if the block succeeds."""
-    target = Path(filename).resolve()
+    target = Path(os.path.realpath(filename))
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write '{filename}': it is not a regular file")
+    # Renaming would pass over the protection, since it asks only for the folder's permission.
+    if target.exists() and not os.access(target, os.W_OK, effective_ids=True):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(filename))
     temporary = target.with_name(f".tallow-{os.urandom(8).hex()}.tmp")
+    nameless = _nameless_file(target.parent)
     try:
-        with temporary.open("xb") as stream:
-            if target.exists():
-                shutil.copymode(target, temporary)
+        with temporary.open("xb") if nameless is None else open(nameless, "wb") as stream:
+            # There may be no old file, or a file system without permissions.
+            with suppress(OSError):
+                os.fchmod(stream.fileno(), target.stat().st_mode & 0o777)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
+            if nameless is not None:
+                # Python follows the link only if it is given some descriptor for a folder.
+                os.link(f"{_OWN_FILES}/{nameless}", temporary, src_dir_fd=nameless)
         temporary.replace(target)
     except OSError as error:
-        if error.errno is None or error.filename not in (None, os.fspath(temporary)):
+        is_ours = error.filename is None or os.fspath(temporary) in (
+            error.filename,
+            error.filename2,
+        )
+        if error.errno is None or not is_ours:
             raise
         raise OSError(error.errno, error.strerror, os.fspath(filename)) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()

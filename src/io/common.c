@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -119,29 +119,62 @@ tl_status tl_io_refuse_foreign(const tl_io_file *file, const char *format, const
                       kind ? "it is " : "", kind ? kind : reason);
 }
 
-/* A new file in the folder of `target`, since only there can it be renamed in one step. */
-static FILE *create_beside(const char *target, char name[PATH_MAX])
-{
-    static atomic_uint serial;
-    const char *slash = strrchr(target, '/');
-    int folder_length = slash ? (int)(slash - target) + 1 : 0;
+/* A new file in the folder of its target, since only there can it be renamed in one step. Where the
+ * file system allows, it has no name until it is whole, so a killed process leaves nothing. */
+typedef struct {
     FILE *stream;
-    do {
-        if (snprintf(name, PATH_MAX, "%.*s.tallow-%d-%u.tmp", folder_length, target, (int)getpid(),
-                     serial++) >= PATH_MAX) {
-            errno = ENAMETOOLONG;
-            return NULL;
-        }
-        stream = fopen(name, "wbxe");
-    } while (!stream && errno == EEXIST);
-    return stream;
+    char name[PATH_MAX];
+    char link[32]; /* to the file while it has no name; else empty */
+} draft;
+
+static bool open_nameless(draft *file)
+{
+    int descriptor = open(file->name, O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+    if (descriptor < 0)
+        return false;
+    snprintf(file->link, sizeof file->link, "/proc/self/fd/%d", descriptor);
+    file->stream = access(file->link, F_OK) ? NULL : fdopen(descriptor, "wb");
+    if (!file->stream) {
+        close(descriptor);
+        file->link[0] = '\0';
+    }
+    return file->stream;
+}
+
+/* Sets errno if it fails. */
+static bool open_draft(draft *file, const char *target)
+{
+    enum { LONGEST_NAME = 32 };
+    const char *slash = strrchr(target, '/');
+    size_t folder_length = slash ? (size_t)(slash - target) + 1 : 0;
+    if (folder_length + LONGEST_NAME > PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    uint64_t unique;
+    if (getentropy(&unique, sizeof unique))
+        return false;
+    snprintf(file->name, PATH_MAX, "%.*s.", (int)folder_length, target);
+    bool is_nameless = open_nameless(file);
+    snprintf(file->name + folder_length, LONGEST_NAME, ".tallow-%016" PRIx64 ".tmp", unique);
+    if (!is_nameless)
+        file->stream = fopen(file->name, "wbxe");
+    return file->stream;
+}
+
+/* Puts it on the disk, under its name. Sets errno if it fails. */
+static bool finish_draft(const draft *file)
+{
+    if (fflush(file->stream) || ferror(file->stream) || fsync(fileno(file->stream)))
+        return false;
+    return !file->link[0] || !linkat(AT_FDCWD, file->link, AT_FDCWD, file->name, AT_SYMLINK_FOLLOW);
 }
 
 tl_status tl_io_replace_file(const char *path, tl_status (*fill)(FILE *stream, const void *context),
                              const void *context)
 {
-    /* A link is written through, and a folder or a device is never replaced. */
-    char resolved[PATH_MAX], temporary[PATH_MAX];
+    /* A link is written through. A folder, a device or a protected file is never replaced. */
+    char resolved[PATH_MAX];
     const char *target = realpath(path, resolved) ? resolved : path;
     struct stat old;
     bool exists = stat(target, &old) == 0;
@@ -149,21 +182,21 @@ tl_status tl_io_replace_file(const char *path, tl_status (*fill)(FILE *stream, c
         return tl_raise_errno(EISDIR, "write", path);
     if (exists && !S_ISREG(old.st_mode))
         return TL_IO_FAIL(TL_ERR_IO, "cannot write '%s': it is not a regular file", path);
-
-    FILE *stream = create_beside(target, temporary);
-    if (!stream)
+    draft file = {0};
+    if ((exists && faccessat(AT_FDCWD, target, W_OK, AT_EACCESS)) || !open_draft(&file, target))
         return tl_raise_errno(errno, "write", path);
+
     /* Some file systems have no permissions, which is no reason to lose the data. */
     if (exists)
-        (void)fchmod(fileno(stream), old.st_mode & ACCESSPERMS);
-    tl_status status = fill(stream, context);
-    if (!status && (fflush(stream) || ferror(stream) || fsync(fileno(stream))))
+        (void)fchmod(fileno(file.stream), old.st_mode & ACCESSPERMS);
+    tl_status status = fill(file.stream, context);
+    if (!status && !finish_draft(&file))
         status = tl_raise_errno(errno, "write", path);
-    if (fclose(stream) && !status)
+    if (fclose(file.stream) && !status)
         status = tl_raise_errno(errno, "write", path);
-    if (!status && rename(temporary, target))
+    if (!status && rename(file.name, target))
         status = tl_raise_errno(errno, "replace", path);
     if (status)
-        unlink(temporary);
+        unlink(file.name);
     return status;
 }

@@ -54,6 +54,16 @@ TEST(a_bad_header_is_explained)
     }
 }
 
+TEST(a_header_beyond_its_limit_is_refused_before_anything_is_allocated_for_it)
+{
+    static const char npy[] = "\x93NUMPY\2\0\x11\x27\0\0", safetensors[] = "\1\xE1\xF5\5\0\0\0\0{";
+    assert_fails(!tl_load_npy(write_scratch_file("long", npy, sizeof npy)), TL_ERR_FORMAT,
+                 "a header of 10001 bytes, and the most is 10000");
+    const char *path = write_scratch_file("long", safetensors, sizeof safetensors);
+    assert_fails(!tl_load_safetensors(path, NULL).items, TL_ERR_FORMAT,
+                 "more than 100000000 bytes");
+}
+
 TEST(every_truncation_is_refused)
 {
     assert_ok(tl_save_npy(scratch_path("whole.npy"), VALUES(1, 2), NULL));

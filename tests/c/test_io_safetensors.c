@@ -1,10 +1,12 @@
 #include "support/harness.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <tallow/extend.h>
 #include <tallow/io.h>
 #include <unistd.h>
@@ -175,6 +177,16 @@ TEST(a_bad_header_is_explained)
     assert_fails(!load_bytes(file.bytes, file.length).items, TL_ERR_UNSUPPORTED, "the dtype U16");
 }
 
+TEST(a_header_that_nests_without_end_is_refused)
+{
+    enum { LENGTH = 100000 };
+    char *header = memset(tl_scope_memory(LENGTH + 1, 1), '[', LENGTH);
+    memcpy(header, "{'a':", 5);
+    header[LENGTH] = '\0';
+    file_contents file = compose(header, "", 0);
+    assert_fails(!load_bytes(file.bytes, file.length).items, TL_ERR_FORMAT, "depth");
+}
+
 TEST(bad_arguments_leave_the_old_file_alone)
 {
     const char *path = scratch_path("saved");
@@ -211,6 +223,61 @@ TEST(a_write_that_fails_midway_leaves_the_old_file_and_no_other)
     assert_fails(status, TL_ERR_IO, "cannot write");
     assert_holds(path, example_file());
     assert_int_equal(count_scratch_files(), files);
+}
+
+/* Runs in a child, whose exit status is the result. */
+static int status_of_child(int (*work)(void))
+{
+    pid_t child = fork();
+    if (!child)
+        _exit(work());
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return status;
+}
+
+static const char *childs_path;
+static tl_tensor *childs_tensor;
+
+static void die(int signal_number)
+{
+    raise(SIGKILL);
+}
+
+static int save_until_killed(void)
+{
+    signal(SIGXFSZ, die);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, 1000});
+    return tl_save_safetensors(childs_path, TL_NAMED_TENSORS({"large", childs_tensor}), note);
+}
+
+TEST(a_process_that_is_killed_while_it_saves_leaves_the_old_file)
+{
+    childs_path = scratch_path("saved");
+    childs_tensor = tl_zeros(TL_INTS(10000), NULL);
+    assert_ok(save_example(childs_path));
+    int files = count_scratch_files(), nameless = open(scratch_path(""), O_TMPFILE | O_WRONLY, 0);
+    close(nameless);
+    assert_int_equal(WTERMSIG(status_of_child(save_until_killed)), SIGKILL);
+    assert_holds(childs_path, example_file());
+    assert_int_equal(count_scratch_files(), files + (nameless < 0));
+}
+
+/* Only the file is protected, not its folder. Root could write to it all the same. */
+static int save_without_privilege(void)
+{
+    enum { NOBODY = 65534 };
+    if (chdir(scratch_path("")) || chmod(".", ACCESSPERMS) || (!geteuid() && seteuid(NOBODY)))
+        return 0;
+    return save_example("protected") ? tl_error_errno(tl_last_error()) : 0;
+}
+
+TEST(a_protected_file_is_not_replaced)
+{
+    const char *path = write_scratch_file("protected", "old", 3);
+    assert_int_equal(chmod(path, 0444), 0);
+    assert_int_equal(WEXITSTATUS(status_of_child(save_without_privilege)), EACCES);
+    assert_int_equal(read_whole_file(path).length, 3);
 }
 
 TEST(saving_keeps_links_and_permissions)

@@ -27,7 +27,7 @@ from tallow.serialization._reading import (
     restorer,
 )
 from tallow.serialization._unpickling import GuardedUnpickler, trusting_unpickler
-from tallow.serialization._writing import Writer
+from tallow.serialization._writing import Output, Writer
 
 __all__ = [
     "add_safe_globals",
@@ -73,7 +73,8 @@ def save(
     """
     writer = Writer(pickle_module, pickle_protocol)
     with _destination(f) as stream:
-        (_zip if _use_new_zipfile_serialization else _legacy).write(writer, obj, stream)
+        output: Any = Output(stream)
+        (_zip if _use_new_zipfile_serialization else _legacy).write(writer, obj, output)
 
 
 def read_checkpoint(reader: Reader) -> Any:

@@ -27,6 +27,25 @@ def bytes_to_write(storage: _Storage) -> memoryview:
     return _C._memory_of(storage._bytes.cpu())
 
 
+class Output:
+    """Writes all that it is given. It cannot seek, so zipfile treats every stream alike."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._written = 0
+        self.flush = getattr(stream, "flush", lambda: None)
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        while rest:  # an unbuffered stream takes only a part when its disk fills up
+            rest = rest[self._stream.write(rest) or len(rest) :]
+        self._written += len(data)
+        return len(data)
+
+    def tell(self) -> int:
+        return self._written
+
+
 class Writer:
     """`storages` gains each storage that dump() meets. Its position there is its key."""
 

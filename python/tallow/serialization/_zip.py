@@ -17,37 +17,17 @@ from tallow.serialization._writing import Writer, bytes_to_write
 from tallow.storage import UntypedStorage, swap_bytes
 
 _ALIGNMENT = 64
-_LOCAL_HEADER = struct.Struct(
-    "<4s22xHH"
-)  # the signature, and the lengths of the name and the extra
+# The signature, and the lengths of the name and the extra.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
 _PADDING_HEADER = struct.Struct("<2sH")
 _ZIP64_EXTRA_BYTES = 20
+_LONGEST_PACKED_TEXT = 4_000_000
 _BEST_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 
 
-class _Counting:
-    """Hides seeking from zipfile, so that any stream serves and offsets count from the start."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self._written = 0
-        self.flush = getattr(stream, "flush", lambda: None)
-
-    def write(self, data: Any) -> int:
-        rest = memoryview(data)
-        while rest:  # an unbuffered stream may take only a part
-            rest = rest[self._stream.write(rest) or len(rest) :]
-        self._written += len(data)
-        return len(data)
-
-    def tell(self) -> int:
-        return self._written
-
-
-def write(writer: Writer, value: object, stream: IO[bytes]) -> None:
+def write(writer: Writer, value: object, output: IO[bytes]) -> None:
     pickled = io.BytesIO()
     writer.dump(value, pickled)
-    output: Any = _Counting(stream)
     with zipfile.ZipFile(output, "w") as archive:
 
         def add(name: str, data: bytes | memoryview) -> None:
@@ -141,6 +121,10 @@ class _Archive:
         return memory
 
     def text(self, name: str) -> bytes:
+        """Unpickling takes tens of bytes of memory for each, so this may not unpack as far."""
+        size, most = self.entries[name].file_size, max(_LONGEST_PACKED_TEXT, 16 * self._end)
+        if size > most:
+            raise FormatError(f"entry {name!r} claims {size} bytes, and the most is {most}")
         return bytes(_C._memory_of(self.contents(name)))
 
 
