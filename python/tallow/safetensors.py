@@ -28,6 +28,7 @@ _DTYPES = {
 }
 _METADATA_KEY = "__metadata__"
 _LONGEST_HEADER = 100_000_000
+_MOST_DIMS = 16
 
 
 def _maps_strings(metadata: object) -> bool:
@@ -83,6 +84,8 @@ def _read_header(stream: IO[bytes]) -> dict[str, Any]:
     start, file_size = stream.tell(), _files.bytes_left(stream)
     head = stream.read(_files.HEAD_BYTES)
     length = int.from_bytes(head[:8], "little")
+    if length > _LONGEST_HEADER and head[8:9] == b"{":
+        raise FormatError(f"it announces a header of more than {_LONGEST_HEADER} bytes")
     if length > _LONGEST_HEADER or not any(head):
         raise _files.foreign(head)
     data_size = file_size - 8 - length
@@ -108,6 +111,22 @@ def load_metadata(filename: FileName) -> dict[str, str]:
         return _read_header(stream).get(_METADATA_KEY) or {}
 
 
+def _layout_of(name: str, entry: object) -> tuple[str, str, list[int]]:
+    match entry:
+        case {"dtype": str(code), "shape": list(shape)} if len(shape) <= _MOST_DIMS and all(
+            type(size) is int and 0 <= size < 2**63 for size in shape
+        ):
+            return name, _DTYPES[code]._name if code in _DTYPES else code[:20], shape
+    raise FormatError(
+        f"tensor {name!r} needs a dtype, and a shape of at most {_MOST_DIMS} natural numbers"
+    )
+
+
+def read_layouts(stream: IO[bytes]) -> list[tuple[str, str, list[int]]]:
+    """Each tensor's name, dtype and shape, from the header alone."""
+    return [_layout_of(*pair) for pair in _read_header(stream).items() if pair[0] != _METADATA_KEY]
+
+
 def _tensor_from(name: str, entry: dict[str, Any]) -> Tensor:
     if entry["dtype"] not in _DTYPES:
         raise NotImplementedError(
@@ -128,7 +147,7 @@ def _tensor_from(name: str, entry: dict[str, Any]) -> Tensor:
 def read_tensors(stream: IO[bytes]) -> dict[str, Tensor]:
     """The tensors in the rest of a seekable stream, in the order of its header."""
     start = stream.tell()
-    names = [name for name in _read_header(stream) if name != _METADATA_KEY]
+    names = [name for name, _, _ in read_layouts(stream)]
     stream.seek(start)
     try:
         entries = dict(safetensors.deserialize(stream.read()))  # type: ignore[no-untyped-call]

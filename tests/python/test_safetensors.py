@@ -86,7 +86,7 @@ def test_every_truncation_is_refused(path):
         ("{'a':1,'a':1}", "duplicate"),
         pytest.param("{'a':" + "[" * 100_000, "recursion", id="nested"),
         ("{}", "too long"),
-        ("{'a':{'dtype':'U8','shape':[2.0],'data_offsets':[0,2]}}", "floating point"),
+        ("{'a':{'dtype':'U8','shape':[2.0],'data_offsets':[0,2]}}", "natural numbers"),
         ("{'a':{'dtype':'U8','shape':[-1,-2],'data_offsets':[0,2]}}", "-1"),
         ("{'a':{'dtype':'I16','shape':[2],'data_offsets':[0,2]}}", "invalid shape"),
         ("{'a':{'dtype':'U8','shape':[1],'data_offsets':[1,2]}}", "offset for tensor `a`"),

@@ -59,6 +59,10 @@ def tensor(offset=0, shape=(4,), strides=(1,), count=4, kind="Float", key="0"):
     return call("torch._utils", "_rebuild_tensor_v2", b"(" + b"".join(fields) + b"tQ", *layout)
 
 
+# 2**17 items when unfolded, in slot 0 of the memo.
+WIDE_TUPLE = b"K\0\x85q\0" + b"h\0\x86q\0" * 17
+
+
 def test_the_handmade_file_is_sound():
     assert load(archive_of(tensor(1, (3,)))).tolist() == [0, 0, 0]
 
@@ -131,6 +135,16 @@ def test_no_changed_byte_escapes_as_another_error_or_passes_the_checksum(is_zip)
             + call("_codecs", "encode", b"h\x09", literal("latin1")) * 99,
             "unfolds",
         ),
+        (WIDE_TUPLE + b"}" + b"h\0Ns" * 1000, "unfolds"),
+        (WIDE_TUPLE + b"(h\0\x91" * 1000, "unfolds"),
+        (WIDE_TUPLE + call("builtins", "set", b"]h\0a") * 1000, "unfolds"),
+        (WIDE_TUPLE + call("collections", "OrderedDict", b"]](h\0Nea") * 1000, "unfolds"),
+        (literal(1 << 800_000) + b"q\0}" + b"h\0Ns" * 1000, "unfolds"),
+        (
+            literal({f"k{i}": 0 for i in range(10_000)})
+            + (call("collections", "OrderedDict") + b"h\0b") * 1000,
+            "unfolds",
+        ),
         (b"h\7", "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -148,6 +162,48 @@ def test_sizes_that_lie_in_either_container_are_refused():
     legacy = file_of(tallow.ones(77), False).replace(b"K\x4d", literal(2**50), 1)
     with pytest.raises(RuntimeError, match="truncated: its storages take at least"):
         load(legacy)
+
+
+def safetensors_of(header, length=None):
+    return struct.pack("<Q", length or len(header)) + header
+
+
+def packed_pickle(body):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a/data.pkl", body)
+    return stream.getvalue()
+
+
+def test_the_stated_limits_hold_under_a_memory_cap(run_python, tmp_path):
+    entry = b'{"w":{"dtype":"U8","data_offsets":[0,0],"shape":[%b]}}'
+    files = {
+        "at most 16": archive_of(tensor(shape=(1,) * 10_000, strides=(1,) * 10_000)),
+        "at most 16 natural": safetensors_of(entry % b",".join([b"0"] * 17)),
+        "more than 1000 deep": archive_of(b")" + b"\x85" * 1001),
+        "recursion": safetensors_of(b'{"w":' + b"[" * 1_000_000),
+        "the most is 4000000": packed_pickle(b"]" * 4_000_001),
+        "more than 100000000 bytes": safetensors_of(b"{}", 100_000_001),
+        "truncated": safetensors_of(b"{}", 100_000_000),
+        "said to have": archive_of(tensor(count=2**31)),
+    }
+    for text, contents in files.items():
+        (tmp_path / text).write_bytes(contents)
+    script = """if True:
+        import resource, sys, tallow.safetensors, tallow.serialization
+        held = tallow.empty(1 << 20)  # the allocator has now reserved its addresses
+        cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + (32 << 20)
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        for name in sys.argv[1:]:
+            try:
+                tallow.load(name)
+            except RuntimeError as error:
+                print(str(error).partition("as a checkpoint")[2])
+        print(tallow.cpu.max_memory_allocated() < 5 << 20)"""
+    result = run_python("-c", script, *(tmp_path / text for text in files))
+    for text, line in zip([*files, "True"], result.stdout.splitlines(), strict=True):
+        assert text in line
+    assert load(archive_of(b")" + b"\x85" * 999)) and load(packed_pickle(b"K\1." + bytes(10**6)))
 
 
 def test_a_far_memo_slot_costs_nothing():
@@ -173,6 +229,7 @@ def test_a_file_runs_nothing(tmp_path):
         ),
         call("collections", "OrderedDict") + hidden + b"b",
         b"ctorch\nTensor\n" + literal((None, {"add": None})) + b"b",
+        call("collections", "OrderedDict") + literal({"__deepcopy__": None}) + b"b",
         b"ctorch\nTensor\n)\x81",
         tensor() + b"K\0K\1s",
     ]:
@@ -205,6 +262,14 @@ def test_inspect_lists_tensors_even_inside_classes_that_it_does_not_run(is_zip, 
 def test_inspect_reads_safetensors(tmp_path):
     save_file({"w": tallow.ones(2, 3)}, tmp_path / "a")
     assert describe_file(tmp_path / "a") == "w  float32   [2, 3]\ntensors: 1, elements: 6\n"
+
+
+def test_inspect_needs_only_the_header_of_safetensors_and_lists_any_dtype(tmp_path):
+    size = 1 << 28
+    header = f'{{"w":{{"dtype":"F8_E4M3","shape":[{size}],"data_offsets":[0,{size}]}}}}'.encode()
+    (tmp_path / "a").write_bytes(safetensors_of(header))
+    os.truncate(tmp_path / "a", 8 + len(header) + size)
+    assert describe_file(tmp_path / "a").startswith(f"w  F8_E4M3   [{size}]")
 
 
 def test_the_inspect_command_prints_the_list_or_the_cause(run_python, tmp_path):

@@ -6,9 +6,9 @@ import math
 import os
 import pickle
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from tallow import Tensor
+from tallow import Tensor, _files
 from tallow._files import FileName
 from tallow.serialization import read_checkpoint
 from tallow.serialization._reading import Reader, opened
@@ -105,12 +105,21 @@ def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def describe_file(filename: FileName) -> str:
+def _rows_of_safetensors(stream: IO[bytes]) -> list[_Row]:
+    from tallow.safetensors import read_layouts
+
+    return [_Row(*layout) for layout in read_layouts(stream)]
+
+
+def describe_stream(stream: IO[bytes], can_map: bool = False) -> str:
     """A line for each tensor in a checkpoint or a safetensors file, then the totals."""
-    surveyor, can_map = _Surveyor(), os.path.isfile(filename)
-    with opened(filename) as stream:
-        contents = read_checkpoint(Reader(stream, surveyor.load, lambda data, _: data, can_map))
-    rows = [row._replace(name=_printable(row.name)) for row in _tensors_in(contents)]
+    surveyor = _Surveyor()
+    reader = Reader(stream, surveyor.load, lambda data, _: data, can_map)
+    if _files.recognise(reader.peek(_files.HEAD_BYTES)) == _files.SAFETENSORS:
+        rows = _rows_of_safetensors(stream)
+    else:
+        rows = list(_tensors_in(read_checkpoint(reader)))
+    rows = [_Row(_printable(name), _printable(dtype), shape) for name, dtype, shape in rows]
     width = max((len(row.name) for row in rows), default=0)
     lines = [f"{row.name:{width}}  {row.dtype:8}  {row.shape}" for row in rows]
     elements = sum(math.prod(row.shape) for row in rows)
@@ -118,3 +127,8 @@ def describe_file(filename: FileName) -> str:
     if unopened := surveyor.unopened:
         lines.append(_printable(f"refused by load() unless allowed: {', '.join(unopened)}"))
     return "\n".join(lines) + "\n"
+
+
+def describe_file(filename: FileName) -> str:
+    with opened(filename) as stream:
+        return describe_stream(stream, can_map=os.path.isfile(filename))

@@ -24,7 +24,7 @@ from tallow.serialization._reading import Bounded, LoadStorage, Unpickle
 from tallow.storage import TypedStorage
 
 _DEEPEST_NESTING = 1000
-_LARGEST_TUPLE = 10**8  # items at all depths, since hashing visits a shared tuple each time
+_UNFOLDS = "it unfolds to far more data than it holds"
 
 _LITERALS = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "NONE"),
@@ -71,9 +71,10 @@ def _is_among(value: object, candidates: Iterable[object]) -> bool:
 
 
 def _adds_attributes(state: object, cls: type) -> bool:
-    """Whether `state` only gives an instance new attributes, and hides none of its methods."""
+    """Whether `state` only gives an instance new attributes, and no method, old or special."""
     return state is None or (
-        type(state) is dict and all(type(key) is str and not hasattr(cls, key) for key in state)
+        type(state) is dict
+        and all(type(key) is str and key[:2] != "__" and not hasattr(cls, key) for key in state)
     )
 
 
@@ -179,16 +180,30 @@ class GuardedUnpickler:
     def load_storage(self, fields: Any) -> Any:
         return self._load_storage(fields)
 
+    def _spend(self, work: int) -> None:
+        """A few bytes can repeat a large value, so copying and hashing have a budget."""
+        self._allowance -= work
+        if self._allowance < 0:
+            raise FormatError(_UNFOLDS)
+
+    def _cost_of_hashing(self, value: object) -> int:
+        """Tuples and integers do not keep their hash."""
+        if type(value) is int:
+            return 1 + value.bit_length() // 64
+        return self._measures.get(id(value), (None, 0, 1))[2] if type(value) is tuple else 1
+
+    def _spend_on_keys(self, keys: Iterable[object]) -> None:
+        self._spend(sum(map(self._cost_of_hashing, keys)))
+
     def _nest(self, container: Any, items: Iterable[Any]) -> Any:
         _, depth, size = self._measures.get(id(container), (None, 1, 0))
         for item in items:
-            _, item_depth, item_size = self._measures.get(id(item), (None, 0, 1))
-            depth = max(depth, item_depth + 1)
-            size += item_size if type(item) is tuple else 1
+            depth = max(depth, self._measures.get(id(item), (None, 0, 0))[1] + 1)
+            size += self._cost_of_hashing(item)
         if depth > _DEEPEST_NESTING:
             raise FormatError(f"its data is nested more than {_DEEPEST_NESTING} deep")
-        if type(container) is tuple and size > _LARGEST_TUPLE:
-            raise FormatError(f"a tuple in it unfolds to more than {_LARGEST_TUPLE} items")
+        if type(container) is tuple and size > self._allowance:
+            raise FormatError(_UNFOLDS)
         self._measures[id(container)] = container, depth, size
         return container
 
@@ -200,16 +215,21 @@ class GuardedUnpickler:
         return items
 
     def _fill(self, kind: type, items: list[Any]) -> None:
+        if kind is not list:
+            self._spend_on_keys(items[::2] if kind is dict else items)
         self.add_items(self._nest(self._stack[-1], items), kind, items)
 
     def _checked(self, arguments: object) -> tuple[Any, ...]:
-        """A call may copy its arguments, and a file could repeat one that is large."""
+        """A call may copy its arguments, and hash their items or the keys of their pairs."""
         if not isinstance(arguments, tuple):
             raise TypeError("the arguments of a call are not a tuple")
-        sized = (str, bytes, list, tuple, dict)
-        self._copy_allowance -= sum(len(each) for each in arguments if isinstance(each, sized))
-        if self._copy_allowance < 0:
-            raise FormatError("it unfolds to far more data than it holds")
+        for argument in arguments:
+            if isinstance(argument, str | bytes):
+                self._spend(len(argument))
+            elif isinstance(argument, list | tuple | dict):
+                self._spend_on_keys(
+                    item[0] if type(item) is list and item else item for item in argument
+                )
         return arguments
 
     def _produce(self, opcode: str, argument: Any) -> Any:
@@ -222,6 +242,7 @@ class GuardedUnpickler:
                 return self._nest(tuple(items), items)
             case "FROZENSET":
                 items = self._pop_to_mark()
+                self._spend_on_keys(items)
                 return self._nest(frozenset(items), items)
             case "REDUCE":
                 function, arguments = self._pop(2)
@@ -264,6 +285,7 @@ class GuardedUnpickler:
                 self._fill(set, self._pop_to_mark())
             case "BUILD":
                 state = self._stack.pop()
+                self._checked((state,))
                 self.set_state(self._nest(self._stack[-1], [state]), state)
             case "POP":
                 self._stack.pop()
@@ -277,7 +299,7 @@ class GuardedUnpickler:
 
     def load(self, source: Bounded, load_storage: LoadStorage) -> Any:
         self._load_storage = load_storage
-        self._copy_allowance = 16 * source.left + 2**20
+        self._allowance = 16 * source.left + 2**20
         operations = pickletools.genops(source)  # type: ignore[arg-type]
         while True:
             try:
