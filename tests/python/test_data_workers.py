@@ -221,6 +221,47 @@ def test_a_dead_worker_is_an_error_and_the_next_epoch_starts_afresh(die, text):
         assert not multiprocessing.active_children()
 
 
+def test_a_worker_that_exits_is_noticed_although_a_thread_keeps_it_alive(monkeypatch):
+    monkeypatch.setattr("tallow.utils.data._utils.pool._GRACE_SECONDS", 0.1)
+
+    def leave(_):
+        threading.Thread(target=time.sleep, args=(600,)).start()
+        raise SystemExit
+
+    with pytest.raises(RuntimeError, match="exited unexpectedly"):
+        list(forked(Made(leave), timeout=60))
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "list(DataLoader(large, num_workers=1, multiprocessing_context='spawn'))",
+        "tallow.multiprocessing.spawn(print, (large,))",
+    ],
+)
+def test_a_process_that_dies_before_it_reads_its_arguments_is_an_error(start, run_python, tmp_path):
+    (tmp_path / "unguarded.py").write_text(
+        "import tallow.multiprocessing\n"
+        "from tallow.utils.data import DataLoader\n"
+        f"large = [bytes(2_000_000)]\n{start}\n"
+    )
+    last_line = run_python(tmp_path / "unguarded.py").stderr.splitlines()[-1]
+    assert "terminated with exit code 1" in last_line
+
+
+class Unreadable:
+    def __reduce__(self):
+        return int, ("not a number",)
+
+
+def test_a_batch_that_cannot_be_unpickled_costs_only_itself():
+    batches = iter(forked(Made(lambda i: i if i >= 4 else Unreadable())))
+    for _ in range(4):
+        with pytest.raises(ValueError, match="not a number"):
+            next(batches)
+    assert list(batches) == [4, 5, 6, 7]
+
+
 def test_a_stuck_worker_times_out_and_is_ended():
     batches = iter(forked(Made(lambda _: time.sleep(600)), timeout=0.1))
     for text in ("timed out after 0.1 seconds", "an earlier error"):

@@ -15,6 +15,8 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from tallow.multiprocessing._parcel import Parcel
+
 _GRACE_SECONDS = 30.0  # between asking a process to end and killing it
 
 
@@ -74,7 +76,8 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _run(fn: Callable[..., object], index: int, args: tuple[Any, ...], errors: Connection) -> None:
+def _run(work: Parcel[tuple[Callable[..., object], Any]], index: int, errors: Connection) -> None:
+    fn, args = work.contents
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         fn(index, *args)
@@ -95,8 +98,8 @@ class ProcessContext:
     def _start(self, context: Any, fn: Callable[..., object], args: Any, daemon: bool) -> None:
         index = len(self.processes)
         reader, writer = multiprocessing.Pipe(duplex=False)
-        with writer:
-            process = context.Process(target=_run, args=(fn, index, args, writer), daemon=daemon)
+        with writer, Parcel((fn, args)) as work:
+            process = context.Process(target=_run, args=(work, index, writer), daemon=daemon)
             process.start()
         self.processes.append(process)
         self._reports[reader] = index

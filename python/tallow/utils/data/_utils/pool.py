@@ -26,6 +26,7 @@ from typing import Any, NamedTuple
 
 import tallow
 from tallow.multiprocessing import describe_exit
+from tallow.multiprocessing._parcel import Parcel
 from tallow.utils.data._utils import worker
 from tallow.utils.data._utils.failure import Failure
 from tallow.utils.data._utils.fetch import Exhausted, Fetcher
@@ -118,6 +119,12 @@ def _serve(job: Job, number: int, tasks: Connection, results: socket.socket) -> 
                 outbox.send(Failure(error, number))
 
 
+def _run(job: Parcel[Job], number: int, tasks: Connection, results: socket.socket) -> None:
+    # After sys.exit(), a thread of the dataset's may keep the process alive. This ends the channel.
+    with results:
+        _serve(job.contents, number, tasks, results)
+
+
 class _Worker:
     """The main process's handle on one."""
 
@@ -130,10 +137,10 @@ class _Worker:
             end.setblocking(True)  # whatever socket.setdefaulttimeout() says
         _own_ends.update([self.tasks, results])
         self.inbox = Inbox(results)
-        self.process = context.Process(
-            target=_serve, args=(job, number, far_tasks, far_results), daemon=True
-        )
-        with far_tasks, far_results:
+        with far_tasks, far_results, Parcel(job) as parcel:
+            self.process = context.Process(
+                target=_run, args=(parcel, number, far_tasks, far_results), daemon=True
+            )
             self.process.start()
 
     def ask(self, epoch: int, key: Any) -> None:
@@ -251,7 +258,11 @@ class Pool:
         while self._awaited:
             sender, pickled, buffers = self._receive()
             self._awaited.remove(sender)
-            value = pickle.loads(pickled, buffers=buffers)
+            try:
+                value = pickle.loads(pickled, buffers=buffers)
+            except Exception:
+                self._assign(sender)  # or the epoch would end early for a caller who goes on
+                raise
             if isinstance(value, Exhausted):
                 continue
             self._assign(sender)
