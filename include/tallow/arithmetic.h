@@ -143,10 +143,9 @@ TL_API tl_tensor *tl_abs_(tl_tensor *input);
 
 /** `input` itself, since every tensor is real.
  *
- * @python conj|Tensor.conj|resolve_conj|Tensor.resolve_conj|real(input)
- * @python Tensor.real
+ * @python resolve_conj|Tensor.resolve_conj|real(input)
  */
-TL_API tl_tensor *tl_conj(tl_tensor *input);
+TL_API tl_tensor *tl_resolve_conj(tl_tensor *input);
 
 /** input * input.
  *

@@ -170,9 +170,9 @@ tl_tensor *tl_abs_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&abs_op, input));
 }
 
-tl_tensor *tl_conj(tl_tensor *input)
+tl_tensor *tl_resolve_conj(tl_tensor *input)
 {
-    TL_OPERATOR("conj");
+    TL_OPERATOR("resolve_conj");
     return TL_PRESENT(input) ? TL_RESULT(input) : NULL;
 }
 

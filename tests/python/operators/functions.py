@@ -38,7 +38,7 @@ def logit(x, eps=0.0):
 
 row("logit", logit, between(0.1, 0.9, 3, 37)).unlike_pytorch(ties=POLE)
 row("logit", logit, X, 0.125)
-row("conj", np.conj, X).integers()
+row("resolve_conj", np.conj, X).integers()
 row("frac", lambda x: np.modf(x)[0], X)
 for decimals in (1, -1):
     row("round", np.round, between(-99, 99, 3, 37), decimals=decimals).only("float32", "float64")
