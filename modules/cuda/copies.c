@@ -136,6 +136,17 @@ static bool reserve_until_copied(gpu *self, const void *memory)
     return is_reserved;
 }
 
+/* The runtime has read such memory by the time that an upload returns, though the GPU may not have
+ * the values yet. Memory that another library has pinned is read later. */
+static bool is_pageable(const void *memory)
+{
+    struct cudaPointerAttributes attributes;
+    if (cudaPointerGetAttributes(&attributes, memory) == cudaSuccess)
+        return attributes.type == cudaMemoryTypeUnregistered;
+    cudaGetLastError();
+    return false;
+}
+
 static tl_status copy(gpu *self, void *to, const void *from, size_t bytes,
                       enum cudaMemcpyKind direction, bool may_lag)
 {
@@ -143,7 +154,9 @@ static tl_status copy(gpu *self, void *to, const void *from, size_t bytes,
     TL_TRY(gpu_enter(self));
     TL_TRY(tl_cuda_check(cudaMemcpyAsync(to, from, bytes, direction, self->stream),
                          is_upload ? "copying to the GPU" : "copying from the GPU"));
-    return may_lag && reserve_until_copied(self, is_upload ? from : to) ? TL_OK : gpu_wait(self);
+    bool lags = may_lag && (reserve_until_copied(self, is_upload ? from : to) ||
+                            (is_upload && is_pageable(from)));
+    return lags ? TL_OK : gpu_wait(self);
 }
 
 tl_status gpu_upload(const tl_device *device, void *to, const void *from_host, size_t bytes,

@@ -31,7 +31,8 @@ typedef struct {
 } tl_accelerator;
 
 struct tl_driver {
-    /* These may return before the copy is made only if `may_lag` and the host's end is pinned. */
+    /* These may return before the copy is made only if `may_lag`. The host's end is then in use
+     * until the copy is made if it is from pin(), and else free at once. */
     tl_status (*upload)(const tl_device *self, void *to, const void *from_host, size_t bytes,
                         bool may_lag);
     tl_status (*download)(const tl_device *self, void *to_host, const void *from, size_t bytes,

@@ -20,7 +20,8 @@ tl_status tl_common_device(tl_tensors tensors, const tl_device **device);
  * no write. The two do not overlap, unless they are the same elements. */
 tl_status tl_copy_values(tl_tensor *to, tl_tensor *from);
 
-/* The same, but a copy between a GPU and pinned memory may be only queued when this returns. */
+/* The same, but a copy to a GPU, or from one to pinned memory, may be only queued when this
+ * returns. */
 tl_status tl_queue_copy(tl_tensor *to, tl_tensor *from);
 
 #endif

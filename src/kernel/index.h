@@ -24,6 +24,8 @@ typedef struct {
     int dim; /* for the error */
     int64_t size, stride;
     bool wraps; /* a negative index counts from the end */
+    /* Only for a device with a queue: if set, a bad index is TL_ERR_ARGUMENT with this literal. */
+    const char *complaint;
 } tl_offset_params;
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "ops/elementwise.h"
+#include "ops/late_check.h"
 #include "ops/random.h"
 
 static tl_tensor *standard(tl_distribution distribution, const tl_tensor *model,
@@ -69,6 +70,19 @@ tl_tensor *tl_cauchy_(tl_tensor *input, double median, double sigma, tl_generato
 
 static const tl_derivative normal_derivative = {"NormalBackward0", tl_flat_grad};
 
+static tl_status check_deviations(tl_tensor *std)
+{
+    if (!std || std->numel == 0)
+        return tl_status_of(std);
+    if (tl_is_queued(std))
+        return tl_refuse_later(tl_logical_not(tl_ge(std, tl_integer(0))),
+                               "std holds a value that is not at least 0");
+    double least;
+    TL_TRY(tl_read(tl_amin(std, TL_NO_INTS, false), TL_F64, &least, 1));
+    return least >= 0 ? TL_OK
+                      : tl_fail(TL_ERR_ARGUMENT, "std holds %g, but needs at least 0", least);
+}
+
 tl_tensor *tl_normal(tl_operand *mean, tl_operand *std, tl_generator *generator)
 {
     TL_OPERATOR("normal");
@@ -79,12 +93,9 @@ tl_tensor *tl_normal(tl_operand *mean, tl_operand *std, tl_generator *generator)
         return tl_fail_null(TL_ERR_TYPE, "mean and std are both numbers, so `size` must be given");
     tl_tensors wide = tl_broadcast_tensors(TL_TENSORS(tl_detach(mean), tl_detach(std)));
     tl_tensor *model = mean->is_number ? std : mean;
-    double least = 0;
     if (!wide.items || tl_check_kind(model, mean->is_number ? "std" : "mean", TL_FLOATING) ||
-        (std->numel && tl_read(tl_amin(tl_detach(std), TL_NO_INTS, false), TL_F64, &least, 1)))
+        check_deviations(tl_detach(std)))
         return NULL;
-    if (!(least >= 0))
-        return tl_fail_null(TL_ERR_ARGUMENT, "std holds %g, but needs at least 0", least);
     tl_tensor *values = tl_new_with_options(tl_shape(wide.items[0]), model, model->dtype,
                                             &(tl_tensor_options){tl_compute_dtype(model->dtype)});
     values = tl_mul_(tl_normal_(values, 0, 1, generator), tl_detach(std));

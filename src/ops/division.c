@@ -1,5 +1,6 @@
 /* Quotients and remainders. */
 #include "ops/elementwise.h"
+#include "ops/late_check.h"
 
 static tl_tensor *div_grad(const tl_derivation *d, int input)
 {
@@ -129,6 +130,9 @@ static tl_status check_divisor(tl_tensor *input, tl_tensor *other)
         return tl_failure();
     if (tl_is_floating(tl_result_dtype(TL_TENSORS(input, other))) || input->numel == 0)
         return TL_OK;
+    if (tl_is_queued(other))
+        return tl_refuse_later(tl_logical_not(other),
+                               "ZeroDivisionError: the integer divisor holds a zero");
     bool is_safe;
     TL_TRY(tl_read_truth(tl_all(other, TL_NO_INTS, false), &is_safe));
     return is_safe

@@ -1,5 +1,6 @@
 /* Tensors of random values, new or overwritten. */
 #include "ops/random.h"
+#include "ops/late_check.h"
 
 #include <float.h>
 
@@ -173,6 +174,9 @@ tl_status tl_check_probabilities(tl_tensor *values, const char *role)
     if (!values || values->numel == 0)
         return tl_status_of(values);
     values = tl_detach(values);
+    if (tl_is_queued(values))
+        return tl_refuse_later(tl_ne(tl_clamp(values, tl_integer(0), tl_integer(1)), values),
+                               "got a probability that does not lie between 0 and 1");
     double least, greatest;
     TL_TRY(tl_read(tl_amin(values, TL_NO_INTS, false), TL_F64, &least, 1));
     TL_TRY(tl_read(tl_amax(values, TL_NO_INTS, false), TL_F64, &greatest, 1));

@@ -1,4 +1,5 @@
 /* Copies with the elements in another order, or repeated. */
+#include "ops/late_check.h"
 #include "ops/view_support.h"
 
 static tl_status check_at_least(tl_tensor *input, int ndim)
@@ -156,7 +157,7 @@ tl_tensor *tl_repeated_indices(tl_tensor *repeats, tl_optional_int output_size)
 tl_tensor *tl_one_hot(tl_tensor *input, int64_t num_classes)
 {
     TL_OPERATOR("one_hot");
-    int64_t least, greatest;
+    int64_t least = 0, greatest = 0;
     if (!TL_PRESENT(input) || tl_check_room_for_dims(input, 1))
         return NULL;
     if (input->dtype != TL_I64)
@@ -165,7 +166,8 @@ tl_tensor *tl_one_hot(tl_tensor *input, int64_t num_classes)
     if (input->numel == 0 && num_classes <= 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "input %s is empty, so num_classes must be given",
                             tl_shape_phrase(input).text);
-    if (read_range(input, &least, &greatest))
+    bool is_left_to_scatter = num_classes > 0 && tl_is_queued(input);
+    if (!is_left_to_scatter && read_range(input, &least, &greatest))
         return NULL;
     int64_t count = num_classes == -1 ? tl_lesser(greatest, INT64_MAX - 1) + 1 : num_classes;
     if (least < 0 || greatest >= count)

@@ -37,11 +37,8 @@ def either_backend(request, exact_and_faultless):
 
 
 @pytest.fixture
-def arrays_go_to_gpu(monkeypatch):
-    """Lets the CPU's tests run here: what they make from arrays is on the GPU."""
-    read = tallow.Tensor.numpy
-    monkeypatch.setattr(tallow, "from_numpy", gpu.on_gpu)
-    monkeypatch.setattr(tallow.Tensor, "numpy", lambda tensor: read(tensor.cpu()))
+def gpu_is_the_default(monkeypatch):
+    gpu.make_gpu_the_default(monkeypatch.setattr)
 
 
 @pytest.fixture

@@ -4,16 +4,23 @@ With TALLOW_TEST_GPU=1 it is a real one. Otherwise it is the stand-in of stand_i
 the build leaves in its tests folder.
 """
 
+import functools
 import os
 from pathlib import Path
 
 import numpy as np
 
 import tallow
+import tallow.nn
 
 IS_REAL = os.environ.get("TALLOW_TEST_GPU") == "1"
 STAND_IN = str(Path(tallow._C.__file__).parents[2] / "tests" / "tallow_cuda_stand_in.so")
 PRELUDE = "import tallow\n" + ("" if IS_REAL else f"tallow.backends.load_module({STAND_IN!r})\n")
+
+FACTORIES = "tensor zeros ones full empty eye arange linspace rand randn randint".split()
+LAYERS = (
+    "Conv1d Conv2d Conv3d BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm Linear Embedding".split()
+)
 
 from_numpy = tallow.from_numpy
 
@@ -34,3 +41,17 @@ def on_gpu(array):
     offset = (rising.ctypes.data - flat.ctypes.data) // array.itemsize
     placed = from_numpy(flat).to("cuda").as_strided(array.shape, strides, offset)
     return placed[flipped].detach()
+
+
+def make_gpu_the_default(patch):
+    """Lets code written for the CPU run here: its new tensors and layers are on the GPU.
+
+    `patch` is setattr, or something like it that can be undone.
+    """
+    read = tallow.Tensor.numpy
+    patch(tallow, "from_numpy", on_gpu)
+    patch(tallow.Tensor, "numpy", lambda tensor: read(tensor.cpu()))
+    for name in FACTORIES:
+        patch(tallow, name, functools.partial(getattr(tallow, name), device="cuda"))
+    for name in LAYERS:
+        patch(tallow.nn, name, functools.partial(getattr(tallow.nn, name), device="cuda"))

@@ -17,7 +17,7 @@ COUNT = int(os.environ.get("TALLOW_TEST_CONVOLUTIONS", 1000 if IS_REAL else 100)
 FIRST = int(os.environ.get("TALLOW_TEST_SEED", 0))
 BATCH = 20
 
-pytestmark = pytest.mark.usefixtures("arrays_go_to_gpu")
+pytestmark = pytest.mark.usefixtures("gpu_is_the_default")
 cudnn = tallow.backends.cudnn
 
 

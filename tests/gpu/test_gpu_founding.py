@@ -6,13 +6,7 @@ import test_founding
 from gpu import IS_REAL
 from test_founding import *  # noqa: F403
 
-pytestmark = pytest.mark.usefixtures("arrays_go_to_gpu", "layers_go_to_gpu")
-
-
-@pytest.fixture
-def layers_go_to_gpu(monkeypatch):
-    load = test_founding.with_parameters
-    monkeypatch.setattr(test_founding, "with_parameters", lambda *args: load(*args).cuda())
+pytestmark = pytest.mark.usefixtures("gpu_is_the_default")
 
 
 @pytest.mark.usefixtures("either_backend")

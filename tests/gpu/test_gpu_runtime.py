@@ -100,6 +100,55 @@ def test_a_bad_index_writes_nothing_and_a_bad_class_is_found_by_item():
         loss.item()
 
 
+@pytest.mark.parametrize("bad", [-0.5, 1.5, float("nan")])
+@pytest.mark.parametrize(
+    "use",
+    [
+        tallow.bernoulli,
+        lambda p: F.binary_cross_entropy(p, tallow.ones_like(p)),
+        lambda p: F.binary_cross_entropy(tallow.ones_like(p), p),
+    ],
+)
+def test_a_bad_probability_is_refused_at_the_next_wait(use, bad):
+    good, spoiled = tallow.tensor([[0, 0.5, 1], [0, bad, 1]]).to("cuda")
+    before = tallow.backends.transfer_count()
+    use(good)
+    cuda.synchronize()
+    use(spoiled)
+    assert tallow.backends.transfer_count() == before
+    with pytest.raises(RuntimeError, match=r"(bernoulli|entropy): got a probability that does not"):
+        cuda.synchronize()
+
+
+@pytest.mark.parametrize(
+    ("use", "bad", "kind", "message"),
+    [
+        (lambda x: F.one_hot(x, 3), 3, IndexError, "one_hot: index 3 is out of range"),
+        (lambda x: F.one_hot(x, 3), -1, IndexError, "one_hot: index -1 is out of range"),
+        (lambda x: x // x, 0, RuntimeError, "floor_divide: ZeroDivisionError"),
+        (lambda x: 7 % x, 0, RuntimeError, "remainder: ZeroDivisionError"),
+        (lambda x: tallow.normal(0.0, x.float()), -1, RuntimeError, "normal: std holds a value"),
+    ],
+)
+def test_other_checks_of_values_do_not_wait_either(use, bad, kind, message):
+    good, spoiled = tallow.tensor([[1, 2], [1, bad]]).to("cuda")
+    before = tallow.backends.transfer_count()
+    use(good)
+    cuda.synchronize()
+    use(spoiled)
+    assert tallow.backends.transfer_count() == before
+    with pytest.raises(kind, match=message) as caught:
+        cuda.synchronize()
+    assert "(lambda x: " in caught.value.__notes__[0]
+
+
+def test_pageable_memory_may_change_as_soon_as_its_upload_returns():
+    batch = tallow.ones(1 << 20)
+    moved = batch.to("cuda", non_blocking=True)
+    batch.zero_()
+    assert moved.min().item() == 1
+
+
 def test_pinned_memory_keeps_its_layout_and_is_copied_in_order():
     x = tallow.randn(2, 3, 4, 5).contiguous(memory_format=tallow.channels_last)
     pinned, back = x.pin_memory(), tallow.zeros_like(x).pin_memory()

@@ -59,6 +59,20 @@ def critic():
     return nn.Sequential(*first, nn.Conv2d(4, 1, 8)), penalise
 
 
+def discriminate(model, x):
+    labels = F.one_hot(tallow.arange(len(x), device=x.device) % 2, 2).to(x.dtype)
+    return F.binary_cross_entropy(model(x), labels)
+
+
+def discriminator():
+    first = (
+        nn.Conv2d(3, 4, 4, stride=2, padding=1, bias=False),
+        nn.BatchNorm2d(4),
+        nn.LeakyReLU(0.2),
+    )
+    return nn.Sequential(*first, nn.Conv2d(4, 2, 8), nn.Flatten(), nn.Sigmoid()), discriminate
+
+
 def train(model, loss_of, optimiser_class, x):
     """The losses, and how many transfers the steps made."""
     tallow.manual_seed(1)
@@ -76,7 +90,7 @@ def train(model, loss_of, optimiser_class, x):
 
 @pytest.mark.parametrize("layout", [tallow.contiguous_format, tallow.channels_last], ids=str)
 @pytest.mark.parametrize("optimiser_class", [tallow.optim.SGD, tallow.optim.AdamW])
-@pytest.mark.parametrize("build", [resnet, mobilenet, unet, critic])
+@pytest.mark.parametrize("build", [resnet, mobilenet, unet, critic, discriminator])
 def test_a_step_matches_the_cpu_and_makes_no_trip_to_the_host(build, optimiser_class, layout):
     tallow.manual_seed(0)
     model, loss_of = build()

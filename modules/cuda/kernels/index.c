@@ -11,10 +11,12 @@ tl_status gpu_add_offsets(const tl_cuda_launch *launch, const tl_kernel_call *ca
         return tl_cuda_fail(TL_ERR_INDEX,
                             "every index is out of range for dimension %d, which is empty",
                             params->dim);
-    gpu_offset_args a = {
-        call->arrays[0].data, gpu_operand_of(&call->arrays[1]), *params,
-        tl_cuda_reporter_for(launch, TL_ERR_INDEX,
-                             "index %lld is out of range for dimension %lld of size %lld")};
+    tl_cuda_reporter reporter =
+        params->complaint
+            ? tl_cuda_reporter_for(launch, TL_ERR_ARGUMENT, params->complaint)
+            : tl_cuda_reporter_for(launch, TL_ERR_INDEX,
+                                   "index %lld is out of range for dimension %lld of size %lld");
+    gpu_offset_args a = {call->arrays[0].data, gpu_operand_of(&call->arrays[1]), *params, reporter};
     gpu_walk_arrays(&a.walk, call->arrays, 2, GPU_IN_MEMORY_ORDER);
     return gpu_start_threads(launch, GPU_I64, GPU_ADD_OFFSETS, a.walk.total, &a);
 }

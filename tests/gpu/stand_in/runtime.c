@@ -152,6 +152,14 @@ bool stand_in_is_on_gpu(const void *memory, size_t bytes)
     return current != HOST && lies_in(current, memory, bytes);
 }
 
+cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *ptr)
+{
+    REQUIRE(!stand_in_is_on_gpu(ptr, 1));
+    *attributes = (struct cudaPointerAttributes){
+        lies_in(HOST, ptr, 1) ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered};
+    return noted(stand_in_called(__func__));
+}
+
 /* New memory holds NaN, and has a fence on each side. */
 static cudaError_t allocate(int place, void **memory, size_t bytes)
 {

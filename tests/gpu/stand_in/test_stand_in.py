@@ -185,6 +185,14 @@ def test_pinned_memory_is_not_reused_while_a_copy_of_it_is_queued():
     assert tallow.ones(5000).pin_memory().data_ptr() == address
 
 
+def test_pageable_memory_is_uploaded_without_a_wait_but_not_downloaded():
+    waits = calls("cudaStreamSynchronize")
+    moved = tallow.ones(5).to("cuda", non_blocking=True)
+    assert calls("cudaStreamSynchronize") == waits
+    tallow.empty(5).copy_(moved, non_blocking=True)
+    assert calls("cudaStreamSynchronize") == waits + 1
+
+
 def test_an_event_is_not_done_before_the_work_is():
     event = cuda.Event(enable_timing=True)
     event.record()
