@@ -10,7 +10,6 @@ from stripes import CLASSES, stripes
 import tallow
 import tallow.distributed as dist
 from tallow import nn
-from tallow.distributed.nn import recv, send
 
 STEPS, BATCH = 60, 32
 
@@ -31,10 +30,10 @@ def main() -> None:
         images, labels = stripes(BATCH, seed=step)
         adam.zero_grad()
         if is_first:
-            token = send(half(images), dst=1)
+            token = dist.send(half(images), dst=1)
             token.backward()  # waits for the gradient that the second half finds
         else:
-            loss = nn.functional.cross_entropy(half(recv(src=0)), labels)
+            loss = nn.functional.cross_entropy(half(dist.recv(src=0)), labels)
             loss.backward()  # sends that gradient back
             if step == 1 or step % 20 == 0:
                 print(f"step {step}: loss {loss.item():.4f}")

@@ -56,8 +56,8 @@ typedef enum {
 /* Differentiable communication. These wait, and return new tensors.
  *
  * The ranks' backward passes together differentiate the sum of their losses. If one rank's input
- * requires grad, so does every rank's result, and each must run a backward pass through it. The
- * collectives can be differentiated to any order, and bar the bitwise ones for any combiner. */
+ * requires grad, so does every rank's result, and each must run a backward pass through it. All
+ * can be differentiated to any order, if the ranks' passes agree on `create_graph`. */
 
 TL_API tl_tensor *tl_dist_all_reduce(tl_group *group, tl_tensor *input, tl_combiner combiner);
 
@@ -73,7 +73,8 @@ TL_API tl_tensor *tl_dist_all_gather(tl_group *group, tl_tensor *input);
 enum { TL_ANY_RANK = -1, TL_MAX_TAG = (1 << 20) - 1 };
 
 /** Returns a token: a zero, whose backward pass waits for the gradient that the receiver finds and
- * carries it on to `input`. Call backward on it, or add it to a loss. */
+ * carries it on to `input`. Call backward on it, or add it to a loss. No gradient comes, and the
+ * wait ends, if the receiver frees the tensor and its history unused. */
 TL_API tl_tensor *tl_dist_send(tl_group *group, tl_tensor *input, int to, int tag);
 
 /** The next tensor that `from` sends with this tag, on `device`; NULL is the CPU. A backward pass

@@ -3,10 +3,14 @@
  * MPI counts in `int`, so a transfer goes in pieces, a few at a time. A process that no launcher
  * started is a job of one, and does without MPI, which would start a daemon for it. */
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <math.h>
 #include <mpi.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/integers.h"
 #include "device/module.h"
@@ -81,6 +85,44 @@ static void keep_greatest(void *given, void *kept, int *count, MPI_Datatype *typ
     keep_extreme(given, kept, *count, *type, 1);
 }
 
+static int number_from_launcher(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : 0;
+}
+
+/* Until MPI has started, ranks cannot talk. So where all are on one machine, each leaves a mark in
+ * the job's own folder, which mpirun makes and removes. */
+static bool path_of_mark(int rank, char path[PATH_MAX])
+{
+    const char *folder = getenv("OMPI_MCA_orte_jobfam_session_dir");
+    int size = number_from_launcher("OMPI_COMM_WORLD_SIZE");
+    return folder && rank < size && size == number_from_launcher("OMPI_COMM_WORLD_LOCAL_SIZE") &&
+           snprintf(path, PATH_MAX, "%s/tallow-joined-%d", folder, rank) < PATH_MAX;
+}
+
+static void leave_mark(void)
+{
+    char path[PATH_MAX];
+    if (!path_of_mark(number_from_launcher("OMPI_COMM_WORLD_RANK"), path))
+        return;
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file >= 0)
+        close(file);
+}
+
+/* If this rank could leave no mark, a missing one says nothing. */
+static int next_absent(int from)
+{
+    char path[PATH_MAX];
+    if (!path_of_mark(number_from_launcher("OMPI_COMM_WORLD_RANK"), path) || access(path, F_OK))
+        return -1;
+    for (int rank = from; path_of_mark(rank, path); rank++)
+        if (access(path, F_OK))
+            return rank;
+    return -1;
+}
+
 static tl_status join(int *rank, int *size)
 {
     int was_started = 0, threading = MPI_THREAD_SINGLE;
@@ -92,6 +134,8 @@ static tl_status join(int *rank, int *size)
         return TL_OK;
     if (has_ended())
         return refuse_after_end();
+
+    leave_mark();
 
     /* Open MPI's plugins expect its symbols to be global. */
     Dl_info mpi;
@@ -344,6 +388,7 @@ static const tl_transport transport = {
     .join = join,
     .finish = finish,
     .abort = abort_job,
+    .next_absent = next_absent,
     .open = open_channel,
     .close = close_channel,
     .start = start_transfer,

@@ -114,7 +114,7 @@ static tl_status call_derivative(tl_pass *pass, tl_node *node, tl_tensor *const 
 static tl_status derive(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
 {
     TL_OPERATOR(NULL);
-    bool has_grad = node->is_custom || node->is_awaited;
+    bool has_grad = node->is_custom || node->awaited;
     for (int i = 0; i < node->output_count; i++)
         has_grad |= grads[i] != TL_NONE;
     tl_status status = has_grad ? call_derivative(pass, node, grads) : TL_OK;
@@ -144,11 +144,13 @@ static tl_status check_finite(const tl_pass *pass, const tl_node *node)
     return TL_OK;
 }
 
-static void capture(tl_pass *pass, const tl_node *node, tl_tensor *const *grads)
+static void capture(tl_pass *pass, const tl_stop *stop, tl_tensor *const *grads)
 {
-    for (int i = 0; i < pass->input_count; i++)
-        if (pass->inputs[i].edge.node == node)
-            pass->inputs[i].grad = tl_retain(grads[pass->inputs[i].edge.output]);
+    for (int number = stop->wanted_by; number > 0;) {
+        tl_terminal *input = &pass->inputs[number - 1];
+        input->grad = tl_retain(grads[input->edge.output]);
+        number = input->wanted_by;
+    }
 }
 
 static tl_status run_node(tl_pass *pass, const tl_stop *stop, tl_tensor **grads)
@@ -158,8 +160,8 @@ static tl_status run_node(tl_pass *pass, const tl_stop *stop, tl_tensor **grads)
         TL_TRY(tl_run_hooks(node, TL_HOOK_TENSOR, grads, TL_NO_TENSORS));
         TL_TRY(tl_run_hooks(node, TL_HOOK_RETAIN, grads, TL_NO_TENSORS));
     }
-    if (stop->is_wanted && pass->captures)
-        capture(pass, node, grads);
+    if (pass->captures)
+        capture(pass, stop, grads);
     if (!stop->runs)
         return TL_OK;
 
@@ -261,7 +263,7 @@ static tl_status run_nodes(tl_pass *pass)
     }
     for (int64_t i = 0; i < pass->walk.stop_count; i++) {
         const tl_stop *stop = &pass->walk.stops[i];
-        if (stop->waiting_for == 0 && (stop->runs || stop->is_wanted))
+        if (stop->waiting_for == 0 && (stop->runs || stop->wanted_by))
             push_ready(pass, i);
     }
     while (pass->ready_count > 0)
@@ -316,11 +318,15 @@ tl_status tl_queue_callback_on(tl_pass *pass, tl_status (*callback)(void *data),
     if (!pass || !callback)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "needs a callback, and a backward pass running on this thread");
-    size_t count = (size_t)pass->callback_count + 1;
-    tl_final_callback *callbacks = tl_reallocate(pass->callbacks, count * sizeof *callbacks);
-    if (!callbacks)
-        return tl_failure();
-    callbacks[pass->callback_count++] = (tl_final_callback){callback, tl_retain(data)};
-    pass->callbacks = callbacks;
+    if (pass->callback_count == pass->callback_capacity) {
+        int capacity = 2 * pass->callback_capacity + 1;
+        tl_final_callback *callbacks =
+            tl_reallocate(pass->callbacks, (size_t)capacity * sizeof *callbacks);
+        if (!callbacks)
+            return tl_failure();
+        pass->callbacks = callbacks;
+        pass->callback_capacity = capacity;
+    }
+    pass->callbacks[pass->callback_count++] = (tl_final_callback){callback, tl_retain(data)};
     return TL_OK;
 }

@@ -8,6 +8,8 @@ static void finalize_node(void *self)
     tl_node *node = self;
     if (node->hooks)
         tl_free_hooks(node);
+    if (node->awaited && node->awaited->forget)
+        node->awaited->forget(node);
 }
 
 static void node_references(void *self, tl_reference_visitor *visit, void *context)

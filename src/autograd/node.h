@@ -28,6 +28,15 @@ typedef struct {
     int64_t version;
 } tl_saved;
 
+/* For a node that another process waits on. A pass that reaches it runs it, gradient or none. */
+typedef struct {
+    /* Runs when the last reference to the node goes. May be NULL. */
+    void (*forget)(tl_node *node);
+    /* Such a pass starts from the node's companions too. Gives the caller a reference to the newest
+     * whose sequence is below `limit`, or NULL. May be NULL. */
+    tl_node *(*companion)(const tl_node *node, uint64_t limit);
+} tl_awaited;
+
 struct tl_node {
     tl_object object;
     const tl_derivative *derivative;
@@ -41,7 +50,6 @@ struct tl_node {
 
     tl_lock lock; /* guards `saved`, and an accumulator's leaf and gradient */
     bool is_custom, is_released;
-    bool is_awaited; /* by another process, so a pass that reaches it runs it, gradient or none */
     atomic_bool has_failed;
     tl_origin released_by;
 
@@ -50,6 +58,7 @@ struct tl_node {
     tl_output_info *outputs;
     tl_saved *saved;
     void *args;
+    const tl_awaited *awaited;
     void *held; /* one reference that the kind of node needs */
     struct tl_hook_entry *_Atomic hooks;
     void *binding;
@@ -98,9 +107,11 @@ typedef struct tl_view_link {
     tl_tensor *base;             /* never itself a view */
     struct tl_view_link *parent; /* the step before, unless this one starts from the base */
     const tl_view_step *step;
-    uint32_t history_seen, data_seen; /* the base's counters when this was last up to date */
-    bool is_unrecorded;               /* made while nothing was being recorded */
-    const char *custom_node;          /* names the custom function whose history must stay */
+    /* The base's counters when this was last up to date. Any reader may bring the first up. */
+    _Atomic uint32_t history_seen;
+    uint32_t data_seen;
+    bool is_unrecorded;      /* made while nothing was being recorded */
+    const char *custom_node; /* names the custom function whose history must stay */
     size_t args_size;
     int64_t args[];
 } tl_view_link;

@@ -8,6 +8,7 @@
 typedef struct {
     tl_edge edge;
     tl_tensor *grad;
+    int wanted_by; /* for an input: as a stop's, the one before it at the same node */
 } tl_terminal;
 
 typedef struct tl_final_callback {
@@ -37,7 +38,7 @@ typedef struct tl_pass {
     bool *needs;
 
     tl_final_callback *callbacks;
-    int callback_count;
+    int callback_count, callback_capacity;
 } tl_pass;
 
 /* Checks the arguments and walks the graph. The pass belongs to the innermost scope. */

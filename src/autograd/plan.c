@@ -86,6 +86,34 @@ static tl_status plan_roots(tl_pass *pass, tl_tensors outputs, tl_tensors gradie
     return TL_OK;
 }
 
+/* Takes the caller's reference. */
+static tl_status add_root_without_gradient(tl_pass *pass, tl_node *node)
+{
+    tl_terminal *roots = tl_reallocate(pass->roots, (size_t)(pass->root_count + 1) * sizeof *roots);
+    if (!roots) {
+        tl_release(node);
+        return tl_failure();
+    }
+    roots[pass->root_count++] = (tl_terminal){{node, 0}, TL_NONE};
+    pass->roots = roots;
+    return tl_walk_from(&pass->walk, node);
+}
+
+static tl_status plan_companions(tl_pass *pass)
+{
+    for (int64_t i = 0; i < pass->walk.stop_count; i++) {
+        const tl_node *node = pass->walk.stops[i].node;
+        if (!node->awaited || !node->awaited->companion)
+            continue;
+        uint64_t limit = UINT64_MAX;
+        for (tl_node *found; (found = node->awaited->companion(node, limit));) {
+            limit = found->sequence;
+            TL_TRY(add_root_without_gradient(pass, found));
+        }
+    }
+    return TL_OK;
+}
+
 static tl_status plan_inputs(tl_pass *pass, tl_tensors inputs)
 {
     pass->input_count = inputs.count;
@@ -96,8 +124,10 @@ static tl_status plan_inputs(tl_pass *pass, tl_tensors inputs)
         if (!pass->captures)
             TL_TRY(tl_retain_grad(inputs.items[i]));
         int64_t stop = tl_walk_find(&pass->walk, pass->inputs[i].edge.node);
-        if (stop != TL_NO_STOP)
-            pass->walk.stops[stop].is_wanted = true;
+        if (stop != TL_NO_STOP) {
+            pass->inputs[i].wanted_by = pass->walk.stops[stop].wanted_by;
+            pass->walk.stops[stop].wanted_by = i + 1;
+        }
     }
     return TL_OK;
 }
@@ -121,14 +151,14 @@ static void prune(tl_pass *pass, int64_t *order)
     }
     while (listed-- > 0) {
         tl_stop *stop = &walk->stops[order[listed]];
-        stop->runs = stop->node->is_awaited ||
-                     (stop->is_wanted && !pass->captures && tl_is_accumulator(stop->node));
+        stop->runs = stop->node->awaited ||
+                     (stop->wanted_by && !pass->captures && tl_is_accumulator(stop->node));
         for (int i = 0; i < stop->node->input_count; i++) {
             int64_t *target = &walk->targets[stop->first_edge + i];
             if (*target == TL_NO_STOP)
                 continue;
             tl_stop *next = &walk->stops[*target];
-            if (next->runs || next->is_wanted) {
+            if (next->runs || next->wanted_by) {
                 stop->runs = true;
                 next->waiting_for++;
             } else {
@@ -169,8 +199,8 @@ tl_pass *tl_plan_pass(tl_tensors outputs, tl_tensors inputs, const tl_backward_o
 
     bool was_enabled = tl_set_grad_enabled(options->create_graph);
     bool was_inference = tl_set_inference_mode(false);
-    bool failed = plan_roots(pass, outputs, options->gradients) || plan_inputs(pass, inputs) ||
-                  make_room(pass);
+    bool failed = plan_roots(pass, outputs, options->gradients) || plan_companions(pass) ||
+                  plan_inputs(pass, inputs) || make_room(pass);
     tl_set_inference_mode(was_inference);
     tl_set_grad_enabled(was_enabled);
     if (failed)

@@ -13,7 +13,8 @@ typedef struct {
     int64_t first_output; /* in an array with a place for each output of each node */
     int64_t waiting_for;  /* edges that lead here */
     const tl_node *sender;
-    bool runs, is_wanted;
+    int wanted_by; /* the last of the pass's inputs that lies here, counting from 1; or 0 */
+    bool runs;
 } tl_stop;
 
 typedef struct {

@@ -56,6 +56,10 @@ typedef struct {
     void (*finish)(void);
     void (*abort)(int exit_status);
 
+    /* Safe while another thread is in `join`. The least rank, of `from` and above, that is known
+     * not to have called that; else -1. */
+    int (*next_absent)(int from);
+
     /* For the transport of a device's memory. What it does not accept goes through the host's, in
      * which reductions are of TL_I32, TL_I64, TL_F32 or TL_F64. */
     tl_status (*invite)(tl_invitation *invitation);

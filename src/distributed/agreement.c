@@ -164,7 +164,10 @@ void tl_break_on_timeout(const tl_work *work, double seconds)
     describe_wait(&text, work);
     tl_text_add(&text, ": ");
     if (name_members(&text, work, is_absent, 0) > 0) {
-        tl_text_add(&text, " never arrived");
+        tl_text_add(&text, "%s",
+                    work->awaits_answer
+                        ? " still holds that tensor, and has run no backward pass through it"
+                        : " never arrived");
     } else {
         name_members(&text, work, is_partner, 0);
         tl_text_add(&text, " arrived, but the data stopped moving");

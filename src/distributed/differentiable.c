@@ -1,7 +1,7 @@
-/* Communication with derivatives.
+/* Collectives with derivatives.
  *
  * The ranks' backward passes together differentiate the sum of their losses, so each derivative is
- * the adjoint exchange: a broadcast's is a sum on its root, and a message's goes the other way.
+ * the adjoint exchange: a broadcast's is a sum on its root.
  * Nodes run newest first, so every rank meets them in the reverse of the forward order. */
 #include "autograd/node.h"
 #include "device/launch.h"
@@ -9,7 +9,7 @@
 
 typedef struct {
     tl_combiner combiner;
-    int peer, tag;
+    int peer;
 } exchange_args;
 
 static tl_group *group_of(const tl_derivation *d)
@@ -41,7 +41,8 @@ static tl_tensor *record(tl_tensor *output, tl_group *group, const tl_derivative
         tl_node_new(&(tl_recipe){derivative, .inputs = inputs, TL_ARGS(args)}, TL_TENSORS(output));
     if (tl_node_connect(node, inputs))
         return NULL;
-    node->is_awaited = true;
+    static const tl_awaited by_all_ranks;
+    node->awaited = &by_all_ranks;
     node->held = tl_retain(group);
     return tl_set_history(output, node, 0) ? NULL : output;
 }
@@ -169,99 +170,4 @@ tl_tensor *tl_dist_broadcast(tl_group *group, tl_tensor *input, int root)
     tl_exchange exchange = {"broadcast", .kind = TL_TRANSFER_BROADCAST, is_root ? output : TL_NONE,
                             is_root ? TL_NONE : output, .peer = root};
     return TL_RESULT(run_collective(group, exchange, input, output, &broadcast_derivative));
-}
-
-/* A gradient has a tag that no user can choose, and that names the message which it answers. */
-static int gradient_tag(const tl_header *message)
-{
-    return TL_MAX_TAG + 1 + (int)(message->serial % (TL_MAX_TAG + 1));
-}
-
-/* The token of a gradient that was sent back would have nobody to call backward on it. */
-static tl_status refuse_second_order(void)
-{
-    return tl_fail(TL_ERR_UNSUPPORTED, "a backward pass through send and recv cannot create a "
-                                       "graph; the collectives can, so use those");
-}
-
-static tl_status send_grads(const tl_derivation *d)
-{
-    if (tl_is_recording())
-        return refuse_second_order();
-    const exchange_args *args = d->args;
-    tl_tensor *grad = tl_input_blank(d, 0);
-    tl_exchange exchange = {"recv",
-                            "the receipt of a sent tensor's gradient",
-                            .kind = TL_TRANSFER_RECV,
-                            TL_NONE,
-                            grad,
-                            .peer = args->peer,
-                            args->tag};
-    TL_TRY(tl_work_wait(tl_start_exchange(group_of(d), &exchange)));
-    return set_result(d, grad);
-}
-
-static tl_status wait_for_work(void *work)
-{
-    return tl_work_wait(work);
-}
-
-/* The pass goes on while the gradient travels. Its work holds the memory, so none reuses it. */
-static tl_status recv_grads(const tl_derivation *d)
-{
-    if (tl_is_recording())
-        return refuse_second_order();
-    const exchange_args *args = d->args;
-    tl_exchange exchange = {"send",
-                            "the return of a received tensor's gradient",
-                            .kind = TL_TRANSFER_SEND,
-                            grad_or_zeros(d),
-                            TL_NONE,
-                            .peer = args->peer,
-                            args->tag};
-    tl_work *work = tl_start_exchange(group_of(d), &exchange);
-    return work ? tl_queue_callback(wait_for_work, (tl_payload){tl_retain(work), tl_release})
-                : tl_failure();
-}
-
-static const tl_derivative send_derivative = {"SendBackward", .grads = send_grads};
-static const tl_derivative recv_derivative = {"RecvBackward", .grads = recv_grads};
-
-tl_tensor *tl_dist_send(tl_group *group, tl_tensor *input, int to, int tag)
-{
-    TL_OPERATOR("send");
-    if (!TL_PRESENT(input) || tl_check_tag(tag))
-        return NULL;
-    tl_exchange exchange = {"send",
-                            .kind = TL_TRANSFER_SEND,
-                            input,
-                            TL_NONE,
-                            .peer = to,
-                            tag,
-                            .is_recorded = tl_would_record(TL_TENSORS(input))};
-    tl_tensor *token = tl_zero_(tl_new_beside(input, input->dtype, TL_NO_INTS));
-    tl_work *work = token ? tl_start_exchange(group, &exchange) : NULL;
-    if (tl_work_wait(work))
-        return NULL;
-    exchange_args args = {.peer = to, .tag = gradient_tag(&work->header)};
-    return TL_RESULT(exchange.is_recorded
-                         ? record(token, group, &send_derivative, TL_TENSORS(input), args)
-                         : token);
-}
-
-tl_tensor *tl_dist_recv(tl_group *group, int from, int tag, const tl_device *device)
-{
-    TL_OPERATOR("recv");
-    if (tl_check_tag(tag))
-        return NULL;
-    tl_exchange exchange = {"recv", .kind = TL_TRANSFER_RECV, TL_NONE, TL_NONE, .peer = from, tag};
-    tl_work *work = tl_start_exchange(group, &exchange);
-    if (tl_work_wait(work))
-        return NULL;
-    tl_tensor_options place = {.device = device ? device : &tl_cpu_device};
-    tl_tensor *output = tl_to(tl_detach(work->destination), &place, false);
-    exchange_args args = {.peer = work->heard->sender, .tag = gradient_tag(work->heard)};
-    return TL_RESULT(work->heard->is_recorded
-                         ? record(output, group, &recv_derivative, TL_NO_TENSORS, args)
-                         : output);
 }

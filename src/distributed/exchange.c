@@ -17,6 +17,8 @@ static void work_references(void *self, tl_reference_visitor *visit, void *conte
     visit(work->source, context);
     visit(work->destination, context);
     visit(work->target, context);
+    visit(work->link, context);
+    visit(work->answered, context);
 }
 
 static const tl_object_type work_type = {.references = work_references};
@@ -64,6 +66,8 @@ static tl_work *new_work(tl_group *group, const tl_exchange *exchange, const tl_
     tl_dtype dtype = tl_dtype_of(model);
     work->name = exchange->name;
     work->group = tl_retain(group);
+    work->link = tl_retain(exchange->link);
+    work->answered = tl_retain(exchange->answered);
     work->transport = tl_job.host;
     work->channel = group->data;
     work->transfer = (tl_transfer){exchange->kind,         .count = tl_numel(model),

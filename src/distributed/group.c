@@ -162,8 +162,11 @@ void tl_dist_leave(tl_group *group)
 {
     if (!group || !tl_is_in_job())
         return;
-    TL_JOB_LOCKED();
-    tl_group_leave(group);
+    {
+        TL_JOB_LOCKED();
+        tl_group_leave(group);
+    }
+    tl_release_settled_links(group);
 }
 
 int tl_dist_rank(const tl_group *group)

@@ -159,14 +159,31 @@ static tl_status start_courier(void)
                    : TL_OK;
 }
 
+static tl_status fail_to_join(double timeout)
+{
+    char names[128] = "";
+    int count = 0;
+    for (int rank = -1; (rank = tl_job.host->next_absent(rank + 1)) >= 0; count++) {
+        size_t used = strlen(names);
+        if (used + 20 < sizeof names)
+            snprintf(names + used, sizeof names - used, count ? ", %d" : "%d", rank);
+        else if (names[used - 1] != '.')
+            snprintf(names + used, sizeof names - used, ", ...");
+    }
+    if (count == 0)
+        return tl_fail(TL_ERR_BACKEND,
+                       "waited %g s, but some process of the job has not joined it; until all "
+                       "have, MPI cannot say which",
+                       timeout);
+    return tl_fail(TL_ERR_BACKEND, "waited %g s, but %s %s never joined the job", timeout,
+                   count > 1 ? "ranks" : "rank", names);
+}
+
 static tl_status wait_for_courier(double timeout)
 {
     for (double deadline = tl_now() + timeout; !has_tried_joining;) {
         if (tl_now() > deadline)
-            return tl_fail(TL_ERR_BACKEND,
-                           "waited %g s, but some process of the job has not joined it; until all "
-                           "have, MPI cannot say which",
-                           timeout);
+            return fail_to_join(timeout);
         void *token = tl_host_suspend();
         usleep(1000);
         tl_host_resume(token);

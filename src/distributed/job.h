@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include <tallow/distributed.h>
+#include <tallow/graph.h>
 
 #include "base/host.h"
 #include "device/transport.h"
@@ -25,6 +26,35 @@ typedef struct {
     tl_tally last; /* its own tally when it left */
 } tl_peer;
 
+typedef enum {
+    TL_LINK_OPEN,
+    TL_LINK_DROPPED,  /* the receiver has let go of the tensor and its history */
+    TL_LINK_IN_PLACE, /* it took the values into a tensor of its own, which records nothing */
+} tl_link_state;
+
+/* What the receiver of a recorded message has done about its gradient. */
+typedef struct {
+    int64_t serial;  /* of the message */
+    int64_t answers; /* gradients that it has sent back */
+    tl_link_state state;
+} tl_link_news;
+
+/* One end of a recorded message. Its node holds it. */
+typedef struct tl_link {
+    tl_object object;
+    tl_group *group;
+    bool is_listed, is_outgoing;
+    int peer;
+    tl_link_news news;
+    int64_t answers_taken;
+
+    tl_node *node;                /* weak, unless `keeps_node` */
+    const struct tl_link *parent; /* of the message whose gradient this one is, if any */
+    bool keeps_node;
+    atomic_bool is_parent;
+    struct tl_link *next;
+} tl_link;
+
 struct tl_group {
     tl_object object;
     uint64_t id; /* the same on every member */
@@ -35,6 +65,7 @@ struct tl_group {
     bool without_nccl, has_left;
     int64_t posted, completed; /* collectives */
     tl_channel *headers, *data;
+    tl_link *links; /* weak; the newest first */
 
     /* Opened by the first collective on `device`. */
     const tl_device *device;
@@ -68,6 +99,10 @@ struct tl_work {
      * that is another tensor. A receive with no destination makes one. */
     tl_tensor *source, *destination, *target;
     tl_lock copying;
+
+    /* This end of the message, if it may be recorded; and of the one whose gradient it is. */
+    tl_link *link, *answered;
+    bool awaits_answer; /* a receive that has not started; it ends so if no gradient will come */
 
     tl_request *header_request, *data_request;
     bool is_agreed, is_moving, is_announced;
@@ -132,6 +167,8 @@ bool tl_notices_advance(void);
 /* Tells the other members how many collectives this one has called, and whether it has left. */
 void tl_announce(const tl_group *group);
 
+void tl_tell_sender(const tl_group *group, int sender, tl_link_news news);
+
 /* Breaks the job because the ranks failed to meet, unless it is broken already, and tells every
  * rank. Frees `message`. */
 void tl_break_meeting(tl_text *message);
@@ -153,6 +190,21 @@ static inline bool tl_is_message(const tl_work *work)
 {
     return work->transfer.kind == TL_TRANSFER_SEND || work->transfer.kind == TL_TRANSFER_RECV;
 }
+
+/* links.c */
+
+/* In the innermost scope. */
+tl_link *tl_link_new(tl_group *group);
+
+/* Makes `node` the holder of the link. `parent` is NULL unless the message is a gradient. */
+void tl_link_attach(tl_link *link, tl_node *node, tl_link *parent);
+
+/* Lets go of the nodes that were kept for a gradient which will no longer come. */
+void tl_release_settled_links(tl_group *group);
+
+/* These two need the mutex. */
+void tl_link_list(tl_link *link, bool is_outgoing, int peer, int64_t serial);
+void tl_link_hear(tl_group *group, int receiver, tl_link_news news);
 
 /* progress.c */
 
@@ -179,6 +231,7 @@ typedef struct {
     tl_combiner combiner;
     int peer, tag;
     bool is_recorded;
+    tl_link *link, *answered;
 } tl_exchange;
 
 /* Checks the call and starts it. It neither checks nor counts the write to the target. */

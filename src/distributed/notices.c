@@ -1,6 +1,6 @@
-/* What ranks tell each other unasked: where they wait, that they have left, and that they have
- * failed. Notices have a channel of their own, which every wait polls, and hold only numbers and
- * text. Those from one rank arrive in order. */
+/* What ranks tell each other unasked: where they wait, whether a gradient will come, that they
+ * have left, and that they have failed. Notices have a channel of their own, which every wait
+ * polls, and hold only numbers and text. Those from one rank arrive in order. */
 #include <stdio.h>
 
 #include "base/memory.h"
@@ -8,11 +8,12 @@
 
 typedef struct {
     int32_t sender; /* in the job */
-    bool is_failure, has_left, is_broken;
+    bool is_failure, is_about_link, has_left, is_broken;
     int32_t exit_status;
     uint64_t group;
     int32_t member; /* the sender's rank in that group */
     tl_tally tally;
+    tl_link_news news;
 } notice;
 
 /* A failure is a notice with this after it. */
@@ -94,6 +95,16 @@ void tl_announce(const tl_group *group)
     }
 }
 
+void tl_tell_sender(const tl_group *group, int sender, tl_link_news news)
+{
+    if (!group->has_left && !tl_job.failure)
+        send_notice(group->job_ranks[sender], &(notice){.sender = tl_job.rank,
+                                                        .is_about_link = true,
+                                                        .group = group->id,
+                                                        .member = group->rank,
+                                                        .news = news});
+}
+
 static void publish_failure(void)
 {
     static tl_job_failure published;
@@ -117,6 +128,10 @@ static void take_in(void)
     for (tl_group *group = tl_job.groups; group; group = group->next) {
         if (group->id != heard->group)
             continue;
+        if (heard->is_about_link) {
+            tl_link_hear(group, heard->member, heard->news);
+            return;
+        }
         tl_peer *peer = &group->peers[heard->member];
         peer->reached = heard->tally.collectives;
         peer->has_left = heard->has_left;

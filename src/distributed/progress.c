@@ -73,7 +73,13 @@ static tl_status accept_headers(tl_work *work)
         work->is_agreed = tl_is_message(work) || tl_check_agreement(work);
         return TL_OK;
     }
-    work->group->peers[work->heard->sender].received++;
+    const tl_header *sent = work->heard;
+    work->group->peers[sent->sender].received++;
+    if (sent->is_recorded && work->link)
+        tl_link_list(work->link, false, sent->sender, sent->serial);
+    else if (sent->is_recorded)
+        tl_tell_sender(work->group, sent->sender,
+                       (tl_link_news){sent->serial, .state = TL_LINK_IN_PLACE});
     work->is_agreed = tl_check_message(work);
     return work->header.dtype ? TL_OK : make_room_for_message(work);
 }
@@ -90,9 +96,28 @@ static tl_status poll_request(const tl_transport *transport, tl_request **reques
     return TL_OK;
 }
 
+/* MPI would wait for ever on a receive that nothing matches, so that of a gradient starts only once
+ * the gradient is known to be on its way. */
+static tl_status look_for_answer(tl_work *work)
+{
+    tl_link *link = work->answered;
+    if (link->answers_taken == link->news.answers) {
+        work->is_finished = link->news.state != TL_LINK_OPEN;
+        return TL_OK;
+    }
+    link->answers_taken++;
+    work->awaits_answer = false;
+    last_movement = tl_now();
+    return send_or_receive_header(work);
+}
+
 static tl_status advance_work(tl_work *work)
 {
     tl_group *group = work->group;
+    if (work->awaits_answer)
+        TL_TRY(look_for_answer(work));
+    if (work->is_finished)
+        return TL_OK;
     if (work->header_request) {
         TL_TRY(poll_request(tl_job.host, &work->header_request));
         if (!work->header_request)
@@ -185,20 +210,33 @@ static void deliver_all(tl_work *first)
     }
 }
 
+static void number_outgoing(tl_work *work)
+{
+    int peer = work->transfer.peer;
+    work->header.serial = work->group->peers[peer].sent++;
+    if (work->header.is_recorded)
+        tl_link_list(work->link, true, peer, work->header.serial);
+    if (work->answered) {
+        work->answered->news.answers++;
+        tl_tell_sender(work->group, peer, work->answered->news);
+    }
+}
+
 static tl_work *enqueue(tl_work *work)
 {
     TL_JOB_LOCKED();
-    tl_group *group = work->group;
     if (work->transfer.kind == TL_TRANSFER_SEND)
-        work->header.serial = group->peers[work->transfer.peer].sent++;
-    else if (!tl_is_message(work))
-        work->header.serial = group->posted++;
+        number_outgoing(work);
+    else if (work->transfer.kind == TL_TRANSFER_RECV)
+        work->awaits_answer = work->answered != NULL;
+    else
+        work->header.serial = work->group->posted++;
     tl_work **end = &pending;
     while (*end)
         end = &(*end)->next;
     *end = tl_retain(work);
     work->posted_at = last_movement = tl_now();
-    if (!tl_job.failure && send_or_receive_header(work))
+    if (!tl_job.failure && !work->awaits_answer && send_or_receive_header(work))
         tl_break_on_error();
     if (waiters == 0)
         pthread_cond_signal(&tl_job.changed);

@@ -6,7 +6,9 @@
  * the ranks tell each other which parameters they used.
  *
  * The reducer has a group of its own, since ranks that skip different parameters start their
- * buckets at different points among the model's own collectives. */
+ * buckets at different points among the model's own collectives. What happens at the same point on
+ * all goes through the user's group, so a rank that is a step ahead is a disagreement there, and
+ * not a wait for the timeout. */
 #include <stdio.h>
 
 #include "autograd/pass.h"
@@ -41,7 +43,8 @@ typedef struct {
 
 struct tl_reducer {
     tl_object object;
-    tl_group *group;
+    tl_group *group, *users_group;
+    pthread_t users_thread; /* of the latest forward pass */
     int64_t bucket_bytes;
     bool keeps_own_buffers, is_enabled;
     bool expects_backward, buffers_may_differ;
@@ -77,6 +80,7 @@ static void reducer_references(void *self, tl_reference_visitor *visit, void *co
 {
     tl_reducer *reducer = self;
     visit(reducer->group, context);
+    visit(reducer->users_group, context);
     for (int i = 0; i < reducer->count; i++) {
         visit(reducer->slots[i].parameter, context);
         visit(reducer->slots[i].hook, context);
@@ -207,11 +211,15 @@ static tl_status collect_averages(tl_reducer *reducer)
             reducer->slots[i].is_used && tl_grad(reducer->slots[i].parameter) != TL_NONE;
     tl_exchange exchange = {"all_reduce",
                             "the end of a data-parallel backward pass, with flags",
-                            .kind = TL_TRANSFER_ALL_REDUCE,
+                            reducer->group->id,
+                            TL_TRANSFER_ALL_REDUCE,
                             flags,
                             flags,
                             TL_COMBINE_OR};
-    TL_TRY(tl_work_wait(tl_start_exchange(reducer->group, &exchange)));
+    /* A pass in the background has no fixed place among the user's calls. */
+    bool is_in_turn = pthread_equal(pthread_self(), reducer->users_thread);
+    TL_TRY(tl_work_wait(
+        tl_start_exchange(is_in_turn ? reducer->users_group : reducer->group, &exchange)));
     for (int i = 0; i < reducer->bucket_count; i++)
         TL_TRY(tl_work_wait(reducer->buckets[i].work));
 
@@ -351,6 +359,8 @@ tl_reducer *tl_reducer_new(tl_group *group, tl_named_tensors parameters, tl_name
     if (!reducer || !(reducer->buckets = tl_allocate_zeroed(count, sizeof(bucket))) ||
         !(reducer->group = tl_retain(tl_dist_subgroup(group, TL_NO_INTS, NULL))))
         return NULL;
+    reducer->users_group = tl_retain(group);
+    reducer->users_thread = pthread_self();
     reducer->bucket_bytes = bucket_bytes;
     reducer->keeps_own_buffers = given.keeps_own_buffers;
     reducer->is_enabled = reducer->buffers_may_differ = true;
@@ -374,8 +384,9 @@ tl_status tl_reducer_before_forward(tl_reducer *reducer, tl_tensors buffers)
     TL_OPERATOR("data_parallel");
     if (!reducer || !tl_list_present(buffers))
         return tl_failure();
+    reducer->users_thread = pthread_self();
     bool copies = reducer->buffers_may_differ && !reducer->keeps_own_buffers;
-    return copies ? tl_copy_buffers(reducer->group, buffers) : TL_OK;
+    return copies ? tl_copy_buffers(reducer->users_group, buffers) : TL_OK;
 }
 
 tl_status tl_reducer_after_forward(tl_reducer *reducer, tl_tensors outputs)

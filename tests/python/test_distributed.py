@@ -85,9 +85,16 @@ def test_an_error_of_the_core_reaches_the_rank_that_waits_for_a_gradient(provoke
     assert "ExpBackward" in caught[0]["notes"] and "# the forward line" in caught[0]["notes"]
 
 
-def test_a_message_refuses_to_create_a_graph(provoke):
-    caught, _ = provoke("second_order_through_a_message")
-    assert caught[0]["type"] == "NotImplementedError" and "send and recv" in caught[0]["message"]
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("only_the_sender_creates_a_graph", "the one on rank 1 does not"),
+        ("received_in_place", "rank 1 received this tensor in place"),
+    ],
+)
+def test_a_gradient_that_would_be_wrong_is_refused(provoke, name, text):
+    caught, _ = provoke(name)
+    assert text in caught[0]["message"]
 
 
 def test_an_uncaught_exception_reaches_every_rank(provoke):
@@ -111,6 +118,7 @@ def test_an_uncaught_exception_reaches_every_rank(provoke):
             "collective 1 of their group: rank 0 called all_reduce (sum) of float32 [2]; "
             "rank 1 called broadcast of float32 [2] with root 0",
         ),
+        ("steps_disagree", 2, "rank 0 called barrier; rank 1 called the end of a data-parallel"),
         ("message_disagrees", 2, "rank 0 sent float32 [4], but rank 1 expected float32 [3]"),
         (
             "models_disagree",
@@ -135,12 +143,19 @@ def test_a_timeout_names_the_rank_that_never_arrived(provoke):
         )
 
 
+def test_a_timeout_names_the_ranks_that_never_joined(provoke):
+    caught, _ = provoke("rank_never_joins", 3)
+    assert "waited 0.5 s, but ranks 1, 2 never joined the job" in caught[0]["message"]
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("rank_never_joins", "waited 0.5 s, but some process of the job has not joined"),
         ("rank_finishes_early", "rank 1 exited or left the group while rank 0 waited in"),
-        ("gradient_never_returns", "rank 0 waited in the receipt of a sent tensor's gradient"),
+        (
+            "received_tensor_is_held_unused",
+            "rank 0 waited in the receipt of a sent tensor's gradient",
+        ),
     ],
 )
 def test_nobody_waits_for_a_rank_that_will_not_come(provoke, name, text):

@@ -1,7 +1,8 @@
 """Training across processes and machines, on MPI.
 
-Start a script with `tallow run --nproc N` or `mpirun -n N python`. The calls here work in place and
-record no history; `tallow.distributed.nn.functional` has their differentiable forms.
+Start a script with `tallow run --nproc N` or `mpirun -n N python`. Gradients follow `send` and
+`recv(src=...)` back. The other calls here work in place and record no history;
+`tallow.distributed.nn.functional` has the collectives' differentiable forms.
 """
 
 import os

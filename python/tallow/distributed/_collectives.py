@@ -7,7 +7,7 @@ not in the group it does nothing.
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, overload
 
 import tallow
 from tallow import _C, Tensor
@@ -300,20 +300,56 @@ def send(
     group: Group = None,
     tag: int = 0,
     group_dst: int | None = None,
-) -> None:
-    """`isend`, waiting until the tensor may be written again."""
-    if work := isend(tensor, dst, group, tag, group_dst):
-        work.wait()
+) -> Tensor:
+    """Sends the tensor, and returns a token: a zero to call backward on, or to add to a loss.
+
+    That pass waits for the gradient that the receiver finds, and carries it on to `tensor`.
+    """
+    if is_left_out(group):
+        return tensor.new_zeros(())
+    group = resolve(group)
+    peer = member(group, "dst", dst, group_dst)
+    return _C._dist_run("send", group._handle, tensor, peer=peer, tag=tag)
 
 
+@overload
 def recv(
     tensor: Tensor,
     src: int | None = None,
     group: Group = None,
     tag: int = 0,
     group_src: int | None = None,
-) -> int:
-    """`irecv`, waiting. Returns the sender's rank in the whole job."""
+) -> int: ...
+@overload
+def recv(
+    *,
+    src: int | None = None,
+    group: Group = None,
+    tag: int = 0,
+    group_src: int | None = None,
+    device: tallow.device | str | None = None,
+) -> Tensor: ...
+def recv(
+    tensor: Tensor | None = None,
+    src: int | None = None,
+    group: Group = None,
+    tag: int = 0,
+    group_src: int | None = None,
+    device: tallow.device | str | None = None,
+) -> int | Tensor:
+    """Waits for the next tensor that `src`, or any rank, sends with this tag.
+
+    Given a tensor, fills it and returns the sender's rank in the whole job. Otherwise returns a new
+    one, on the CPU unless told, and a backward pass that reaches it sends its gradient back.
+    """
+    if tensor is None:
+        group = resolve(group)
+        peer = sender(group, src, group_src)
+        return _C._dist_run("recv", group._handle, peer=peer, tag=tag, device=device)
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"recv: got {tensor!r} as the tensor to fill; a rank is given as src=")
+    if device is not None:
+        raise ValueError("recv: got both a tensor to fill and a device for a new one")
     work = irecv(tensor, src, group, tag, group_src)
     return resolve(group)._ranks[work.source_rank()] if work else -1
 

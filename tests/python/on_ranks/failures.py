@@ -59,9 +59,25 @@ def error_of_the_core_behind_a_send():
         y.add_(1).sum().backward()
 
 
-def second_order_through_a_message():
-    end = across.recv(0).sum() if RANK else across.send(tallow.ones(2, requires_grad=True), 1)
-    end.backward(create_graph=RANK == 1)
+def only_the_sender_creates_a_graph():
+    end = dist.recv(src=0).sum() if RANK else dist.send(tallow.ones(2, requires_grad=True), 1)
+    end.backward(create_graph=RANK == 0)
+
+
+def received_in_place():
+    if RANK == 0:
+        dist.send(tallow.ones(2, requires_grad=True), 1).backward()
+    else:
+        dist.recv(tallow.ones(2), 0)
+
+
+def received_tensor_is_held_unused():
+    if RANK == 0:
+        dist.send(tallow.ones(2, requires_grad=True), 1).backward()
+    else:
+        held = dist.recv(src=0)
+        dist.destroy_process_group()
+        del held
 
 
 def uncaught_exception():
@@ -89,6 +105,13 @@ def models_disagree():
     DistributedDataParallel(nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 3 + RANK)))
 
 
+def steps_disagree():
+    model = DistributedDataParallel(nn.Linear(2, 2))
+    for _ in range(1 + RANK):
+        model(tallow.ones(2)).sum().backward()
+    dist.barrier()
+
+
 def rank_never_arrives():
     if RANK == 2:
         linger_until_rank_zero_has_failed()
@@ -103,7 +126,7 @@ def rank_never_arrives():
 
 
 def rank_never_joins():
-    if RANK == 1:
+    if RANK > 0:
         time.sleep(200)
     dist.init_process_group(timeout=timedelta(seconds=0.5))
 
@@ -111,13 +134,6 @@ def rank_never_joins():
 def rank_finishes_early():
     if RANK == 0:
         dist.all_reduce(tallow.ones(2))
-
-
-def gradient_never_returns():
-    if RANK == 0:
-        across.send(tallow.ones(2, requires_grad=True), 1).backward()
-    else:
-        across.recv(0)
 
 
 def rank_exits_with_a_status():

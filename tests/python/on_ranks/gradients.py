@@ -1,6 +1,10 @@
 """Each rank holds its gradients to those of one process that computes what all the ranks do."""
 
+import gc
+import time
+
 import tallow
+import tallow.distributed as dist
 import tallow.distributed.nn.functional as across
 from on_ranks import assert_close, values_of
 from tallow import nn
@@ -112,6 +116,93 @@ def check_recv_is_never_pruned(rank, size):
             assert x.grad.tolist() == expected
         elif rank == 1:
             end(across.recv(0))
+
+
+def check_a_tensor_that_is_dropped_unused_holds_nobody_up(rank, size):
+    if rank == 0 and size > 1:
+        xs = [tallow.ones(2, requires_grad=True) for _ in range(3)]
+        sum(dist.send(x, 1) for x in xs).backward()
+        assert xs[0].grad is None and xs[1].grad is None and xs[2].grad.tolist() == [2, 2]
+    elif rank == 1:
+        dist.recv(src=0).exp()
+        with tallow.no_grad():
+            unrecorded = dist.recv(src=0)
+        (dist.recv(src=0) + unrecorded).mul(2).sum().backward()
+
+
+def check_a_token_need_not_be_used(rank, size):
+    if rank == 0 and size > 1:
+        for _ in range(2):
+            dist.send(tallow.ones(2, requires_grad=True), 1)
+    elif rank == 1:
+        room = tallow.zeros(2)
+        assert dist.recv(room) == 0 and (dist.recv(src=0) + room).tolist() == [2, 2]
+
+
+def penalties_to_the_third_order(end, inputs):
+    """Each order's loss is `end` and a function of the gradients of the order before."""
+    found, loss = [], end
+    for order in (1, 2, 3):
+        found.append(tallow.autograd.grad(loss, inputs, create_graph=order < 3))
+        loss = end + sum(grad.sin().sum() for grad in found[-1])
+    return found
+
+
+def check_messages_to_the_third_order(rank, size):
+    if size == 1:
+        return
+    whole, own, x = nn.Sequential(*stages(size)), stages(size)[rank], values_of(0, 3, 4)
+    expected = penalties_to_the_third_order(whole(x).square().sum(), [s[0].weight for s in whole])
+    end = dist.send(own(dist.recv(src=rank - 1) if rank else x), (rank + 1) % size)
+    if rank == 0:
+        end = end + dist.recv(src=size - 1).square().sum()
+    for actual, all_ranks in zip(
+        penalties_to_the_third_order(end, [own[0].weight]), expected, strict=True
+    ):
+        assert_close(actual[0], all_ranks[rank], 1e-10)
+
+
+def check_a_gradient_penalty_of_the_sender_reaches_the_receivers_weights(rank, size):
+    if size == 1 or rank > 1:
+        return
+    for penalises in (True, False):
+        whole, own = nn.Sequential(*stages(2)), stages(2)[rank]
+        x = values_of(0, 3, 4).requires_grad_()
+        for is_split in (False, True):
+            start = dist.recv(src=0) if is_split and rank else x
+            y = (own if is_split else whole)(start)
+            end = dist.send(y, 1) if is_split and not rank else y.square().sum()
+            (slope,) = tallow.autograd.grad(end, start, create_graph=True)
+            (end + slope.square().sum() if penalises and start is x else end).backward()
+        assert_close(own[0].weight.grad, whole[rank][0].weight.grad)
+
+
+def check_the_graph_of_a_returned_gradient_is_freed(rank, size):
+    if size == 1 or rank > 1:
+        return
+
+    def step():
+        x = dist.recv(src=0) if rank else values_of(0, 100_000).requires_grad_()
+        end = x.exp().sum() if rank else dist.send(x, 1)
+        tallow.autograd.grad(end, x, create_graph=True)
+
+    gc.collect()
+    before = tallow.cpu.memory_allocated()
+    for _ in range(3):
+        step()
+    if rank == 0:
+        dist.send(tallow.ones(1), 1)
+        while dist.recv(src=1).item() != 0:
+            time.sleep(0.01)
+        return
+    dist.recv(src=0)
+    for _ in range(3000):  # notices and messages may overtake each other
+        if tallow.cpu.memory_allocated() <= before:
+            break
+        dist.send(tallow.ones(1), 0)
+        time.sleep(0.01)
+    dist.send(tallow.zeros(1), 0)
+    assert tallow.cpu.memory_allocated() <= before
 
 
 def check_a_message_needs_no_gradient(rank, size):

@@ -182,6 +182,17 @@ def check_averaging_starts_before_backward_ends(rank, size):
     model(before * 1).sum().backward()
 
 
+def check_a_pass_in_the_background_leaves_the_group_to_the_user(rank, size):
+    whole, model = Branches(), DistributedDataParallel(Branches())
+    future = tallow.autograd.backward_async(loss_of(model, rank, [0]))
+    barrier = dist.barrier(async_op=True) if rank == 0 else None
+    future.wait()
+    barrier.wait() if barrier else dist.barrier()
+    for r in range(size):
+        (loss_of(whole, r, [0]) / size).backward()
+    assert_same_grads(model, whole)
+
+
 def check_buffers_follow_rank_zero(rank, size):
     for options in ({}, {"broadcast_buffers": False}, {"forward_sync_buffers": False}):
         norm = nn.BatchNorm1d(2, momentum=1.0).double()

@@ -6,7 +6,8 @@ requires grad, so does every rank's result, and each must run a backward pass th
 
 import tallow
 from tallow import _C, Tensor
-from tallow.distributed._collectives import Group, ReduceOp, combiner, sender
+from tallow.distributed import _collectives
+from tallow.distributed._collectives import Group, ReduceOp, combiner, send
 from tallow.distributed._groups import get_group_rank, resolve
 
 __all__ = ["all_gather", "all_reduce", "broadcast", "recv", "reduce", "send"]
@@ -35,25 +36,11 @@ def all_gather(tensor: Tensor, group: Group = None) -> tuple[Tensor, ...]:
     return _C._dist_run("all_gather", resolve(group)._handle, tensor).unbind()
 
 
-def send(tensor: Tensor, dst: int, group: Group = None, tag: int = 0) -> Tensor:
-    """Sends the tensor, and returns a token: a zero to call backward on, or to add to a loss.
-
-    That pass waits for the gradient that the receiver finds, and carries it on to `tensor`.
-    """
-    group = resolve(group)
-    return _C._dist_run("send", group._handle, tensor, peer=get_group_rank(group, dst), tag=tag)
-
-
 def recv(
     src: int | None = None,
     group: Group = None,
     tag: int = 0,
     device: tallow.device | str | None = None,
 ) -> Tensor:
-    """The next tensor that `src`, or any rank, sends with this tag; on the CPU unless told.
-
-    A backward pass that reaches it always sends its gradient back, whatever its `inputs` are.
-    """
-    group = resolve(group)
-    peer = sender(group, src, None)
-    return _C._dist_run("recv", group._handle, peer=peer, tag=tag, device=device)
+    """`tallow.distributed.recv` of a new tensor, with the source first."""
+    return _collectives.recv(src=src, group=group, tag=tag, device=device)
