@@ -1,8 +1,9 @@
-"""How tallow behaves over a long run, and with more threads."""
+"""How tallow behaves over a long run, with ten times the work, and with more threads."""
 
 import resource
 import statistics
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -44,6 +45,40 @@ def changing_shapes(steps: int) -> list[Workload]:
     return [Workload(model, largest[:n, :, :h, :w], lambda x: model(x).mean()) for n, h, w in sizes]
 
 
+def long_graph(length: int) -> None:
+    y = x = tallow.full((2,), 0.5, requires_grad=True)
+    for _ in range(length // 2):
+        y = (y + x).tanh()
+    y.sum().backward()
+
+
+def large_batch(size: int) -> None:
+    model = nn.Sequential(*unit(3, 32, 3, nn.ReLU), *unit(32, 32, 3, nn.ReLU))
+    model(tallow.ones(size, 3, 32, 32)).mean().backward()
+
+
+def many_tensors(count: int) -> None:
+    leaves = [tallow.ones(8, requires_grad=True) for _ in range(count)]
+    loss = tallow.cat(tallow.stack(leaves).unbind()).square().sum()
+    tallow.autograd.grad(loss, leaves, retain_graph=True)
+    loss.backward()
+    nn.utils.clip_grad_norm_(leaves, 1.0)
+    tallow.optim.Adam(leaves).step()
+
+
+def report_tenfold(title: str, work: Callable[[int], None], usual: int) -> None:
+    def seconds(size: int) -> float:
+        started = time.perf_counter()
+        work(size)
+        return time.perf_counter() - started
+
+    small, large = (min(seconds(size) for _ in range(5)) for size in (usual, 10 * usual))
+    print(
+        f"{title} of {usual}: {small * 1e3:.1f} ms; "
+        f"ten times that takes {large / small:.1f}x as long"
+    )
+
+
 def report_scaling() -> None:
     """Separate networks on one thread each share only the machine, so they show its limit."""
     most = tallow.get_num_threads()
@@ -66,4 +101,7 @@ def report_scaling() -> None:
 if __name__ == "__main__":
     report_growth("small_cnn", [small_cnn()] * 1000)
     report_growth("a new shape at every step", changing_shapes(1000))
+    report_tenfold("a graph", long_graph, 2000)
+    report_tenfold("a batch", large_batch, 32)
+    report_tenfold("a tensor count", many_tensors, 500)
     report_scaling()

@@ -20,13 +20,22 @@ struct tl_future {
     tl_error *error;
     follower *followers;
     atomic_bool is_done;
+    unsigned generation; /* of the process that has its thread */
 };
+
+/* A forked child lacks the pass's thread and any waiter, so it leaves their mutex alone. */
+static bool is_inherited(const tl_future *future)
+{
+    return future->generation != tl_generation;
+}
 
 static void finalize_future(void *self)
 {
     tl_future *future = self;
-    pthread_cond_destroy(&future->finished);
-    pthread_mutex_destroy(&future->mutex);
+    if (!is_inherited(future)) {
+        pthread_cond_destroy(&future->finished);
+        pthread_mutex_destroy(&future->mutex);
+    }
     tl_release(future->pass);
 }
 
@@ -87,6 +96,7 @@ tl_future *tl_backward_async(tl_tensors outputs, const tl_backward_options *opti
     pthread_condattr_destroy(&steady);
     pthread_mutex_init(&future->mutex, NULL);
     future->pass = tl_retain(pass);
+    future->generation = tl_generation;
     if (!TL_RESULT(tl_scope_adopt(future)))
         return NULL;
 
@@ -102,7 +112,7 @@ tl_future *tl_backward_async(tl_tensors outputs, const tl_backward_options *opti
 
 bool tl_future_done(tl_future *future)
 {
-    return !future || future->is_done;
+    return !future || future->is_done || is_inherited(future);
 }
 
 bool tl_future_wait_for(tl_future *future, double seconds)
@@ -131,22 +141,59 @@ tl_status tl_future_wait(tl_future *future)
         return tl_failure();
     while (!tl_future_wait_for(future, INFINITY))
         continue;
-    return future->error ? tl_restore_error(future->error) : TL_OK;
+    tl_error *error = tl_future_error(future);
+    return error ? tl_restore_error(error) : TL_OK;
+}
+
+/* Leaves the thread's own error as it was. */
+static void fail_for_want_of_a_thread(tl_future *future)
+{
+    static tl_lock failing;
+    tl_error *own = tl_retain(tl_last_error());
+    tl_fail(TL_ERR_AUTOGRAD, "this backward pass was running when the process forked, and goes on "
+                             "only in the parent; wait for it before forking");
+    tl_lock_acquire(&failing);
+    if (!future->is_done) {
+        future->error = tl_retain(tl_last_error());
+        future->is_done = true;
+    }
+    tl_lock_release(&failing);
+    tl_clear_error();
+    if (own)
+        tl_restore_error(own);
+    tl_release(own);
 }
 
 tl_error *tl_future_error(tl_future *future)
 {
+    if (future && !future->is_done && is_inherited(future))
+        fail_for_want_of_a_thread(future);
     return future && future->is_done ? future->error : NULL;
 }
 
 void tl_future_cancel(tl_future *future, tl_error *reason)
 {
-    if (!future || !reason)
+    if (tl_future_done(future) || !reason)
         return;
     pthread_mutex_lock(&future->mutex);
     if (future->pass && !future->pass->cancellation)
         future->pass->cancellation = tl_retain(reason);
     pthread_mutex_unlock(&future->mutex);
+}
+
+/* False if it is too late. */
+static bool join_followers(tl_future *future, follower *added)
+{
+    pthread_mutex_lock(&future->mutex);
+    bool is_in_time = !future->is_done;
+    if (is_in_time) {
+        follower **end = &future->followers;
+        while (*end)
+            end = &(*end)->next;
+        *end = added;
+    }
+    pthread_mutex_unlock(&future->mutex);
+    return is_in_time;
 }
 
 tl_status tl_future_then(tl_future *future, void (*callback)(tl_future *future, void *data),
@@ -161,16 +208,7 @@ tl_status tl_future_then(tl_future *future, void (*callback)(tl_future *future, 
         return tl_failure();
     *added = (follower){callback, tl_retain(data), NULL};
 
-    pthread_mutex_lock(&future->mutex);
-    bool is_late = future->is_done;
-    if (!is_late) {
-        follower **end = &future->followers;
-        while (*end)
-            end = &(*end)->next;
-        *end = added;
-    }
-    pthread_mutex_unlock(&future->mutex);
-    if (is_late)
+    if (tl_future_done(future) || !join_followers(future, added))
         notify(future, added);
     return TL_OK;
 }

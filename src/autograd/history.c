@@ -17,12 +17,26 @@ bool tl_is_inference(const tl_tensor *input)
     return tl_exists(input) && input->storage->is_inference;
 }
 
+/* Threads that only read a view may all find it stale. One renews it, and the rest find it done. */
+static tl_status refresh_for_reading(tl_tensor *view)
+{
+    static tl_lock refreshing;
+    if (!tl_is_stale(view))
+        return tl_refresh_view(view);
+    tl_lock_acquire(&refreshing);
+    tl_node *previous = tl_retain(view->node); /* its hooks' destructors must not run in here */
+    tl_status status = tl_refresh_view(view);
+    tl_lock_release(&refreshing);
+    tl_release(previous);
+    return status;
+}
+
 tl_status tl_gradient_edge(tl_tensor *input, tl_edge *edge)
 {
     *edge = (tl_edge){0};
     if (!TL_PRESENT(input))
         return tl_failure();
-    TL_TRY(tl_refresh_view(input));
+    TL_TRY(refresh_for_reading(input));
     if (input->node)
         *edge = (tl_edge){input->node, input->output_index};
     else if (input->requires_grad)

@@ -261,7 +261,7 @@ static void check_fences(const block *b)
 tl_status tl_buffer_acquire(tl_buffer *buffer, size_t bytes)
 {
     *buffer = (tl_buffer){0};
-    if (bytes > PTRDIFF_MAX / 2 || !tl_audit_permits())
+    if (bytes > PTRDIFF_MAX / 2 || !tl_audit_permits(bytes))
         return tl_fail_memory(bytes);
     size_t fence = is_fencing || is_fencing_thread ? FENCE_BYTES : 0, usable = bytes + 2 * fence;
     size_t padded =

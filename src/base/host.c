@@ -1,8 +1,20 @@
 #include "base/host.h"
 
+#include <pthread.h>
 #include <time.h>
 
 tl_host tl_the_host;
+unsigned tl_generation = 1;
+
+static void after_fork_in_child(void)
+{
+    tl_generation++;
+}
+
+__attribute__((constructor)) static void count_forks(void)
+{
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
 
 void tl_set_host(const tl_host *host)
 {
@@ -14,7 +26,7 @@ void tl_lock_wait(tl_lock *lock)
     enum { YIELDS_BEFORE_SLEEP = 64 };
     do {
         void *token = tl_host_suspend();
-        for (int tries = 0; atomic_load(&lock->is_held);) {
+        for (int tries = 0; atomic_load(&lock->held_in);) {
             if (tries < YIELDS_BEFORE_SLEEP) {
                 tries++;
                 sched_yield();
@@ -23,5 +35,5 @@ void tl_lock_wait(tl_lock *lock)
             }
         }
         tl_host_resume(token);
-    } while (atomic_exchange(&lock->is_held, true));
+    } while (atomic_exchange(&lock->held_in, tl_generation) == tl_generation);
 }

@@ -20,9 +20,13 @@ static inline void tl_host_resume(void *token)
         tl_the_host.resume(token);
 }
 
-/* Zero is unlocked. Not reentrant. */
+/* One more in a forked child than in its parent, and never zero. */
+extern unsigned tl_generation;
+
+/* Zero is unlocked. Not reentrant. A lock that was held at a fork is free in the child, where its
+ * holder does not exist. */
 typedef struct {
-    atomic_bool is_held;
+    atomic_uint held_in; /* a generation */
 } tl_lock;
 
 /* Waits with the interpreter suspended, since the holder may need it in order to finish. */
@@ -30,13 +34,14 @@ void tl_lock_wait(tl_lock *lock);
 
 static inline void tl_lock_acquire(tl_lock *lock)
 {
-    if (atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire))
+    if (atomic_exchange_explicit(&lock->held_in, tl_generation, memory_order_acquire) ==
+        tl_generation)
         tl_lock_wait(lock);
 }
 
 static inline void tl_lock_release(tl_lock *lock)
 {
-    atomic_store_explicit(&lock->is_held, false, memory_order_release);
+    atomic_store_explicit(&lock->held_in, 0, memory_order_release);
 }
 
 #endif

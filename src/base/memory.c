@@ -7,9 +7,15 @@
 #include "base/error.h"
 
 static bool is_auditing;
-static atomic_llong live_allocations;
+static atomic_llong live_allocations, allocations_asked, bytes_asked;
 static atomic_llong successes_left = -1;
-static atomic_bool fault_fired;
+static atomic_bool fault_fired, fault_lasts;
+
+/* Orders nothing, so that counting hides no race from ThreadSanitizer. */
+static void add(atomic_llong *counter, int64_t change)
+{
+    atomic_fetch_add_explicit(counter, change, memory_order_relaxed);
+}
 
 void tl_audit_start(void)
 {
@@ -21,11 +27,23 @@ int64_t tl_audit_live_allocations(void)
     return live_allocations;
 }
 
+tl_demand tl_audit_demand(void)
+{
+    return (tl_demand){allocations_asked, bytes_asked};
+}
+
 void tl_audit_fail_after(int64_t successes)
 {
     if (successes >= 0)
         fault_fired = false;
+    fault_lasts = false;
     successes_left = successes;
+}
+
+void tl_audit_exhaust_after(int64_t successes)
+{
+    tl_audit_fail_after(successes);
+    fault_lasts = successes >= 0;
 }
 
 bool tl_audit_fault_fired(void)
@@ -33,9 +51,15 @@ bool tl_audit_fault_fired(void)
     return fault_fired;
 }
 
-bool tl_audit_permits(void)
+bool tl_audit_permits(size_t bytes)
 {
-    if (!is_auditing || successes_left < 0 || successes_left-- != 0)
+    if (!is_auditing)
+        return true;
+    add(&allocations_asked, 1);
+    add(&bytes_asked, (int64_t)bytes);
+    if (fault_lasts && fault_fired)
+        return false;
+    if (successes_left < 0 || successes_left-- != 0)
         return true;
     fault_fired = true;
     return false;
@@ -44,12 +68,12 @@ bool tl_audit_permits(void)
 void tl_audit_count(int change)
 {
     if (is_auditing)
-        live_allocations += change;
+        add(&live_allocations, change);
 }
 
 void *tl_try_reallocate(void *memory, size_t bytes)
 {
-    if (bytes > PTRDIFF_MAX || !tl_audit_permits())
+    if (bytes > PTRDIFF_MAX || !tl_audit_permits(bytes))
         return NULL;
     if (memory)
         return realloc(memory, bytes ? bytes : 1);

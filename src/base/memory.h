@@ -18,12 +18,22 @@ void tl_free(void *memory);
 void tl_audit_start(void);
 int64_t tl_audit_live_allocations(void);
 
+/* All that has been asked for so far, freed or not. */
+typedef struct {
+    int64_t allocations, bytes;
+} tl_demand;
+
+tl_demand tl_audit_demand(void);
+
 /* Fails the allocation that follows `successes` others, once. A negative count disarms. */
 void tl_audit_fail_after(int64_t successes);
 bool tl_audit_fault_fired(void);
 
+/* The same, but every later one fails too. */
+void tl_audit_exhaust_after(int64_t successes);
+
 /* For other allocators: asks before an allocation, and reports a change in the live count. */
-bool tl_audit_permits(void);
+bool tl_audit_permits(size_t bytes);
 void tl_audit_count(int change);
 
 #endif

@@ -1,9 +1,10 @@
 #include "base/symbols.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <unwind.h>
+
+#include "base/host.h"
 
 typedef struct {
     const char *file, *function;
@@ -14,15 +15,8 @@ typedef struct {
 #ifdef TL_HAVE_LIBBACKTRACE
 #include TL_LIBBACKTRACE_HEADER
 
-static struct backtrace_state *debug_info;
-
 static void ignore_error(void *data, const char *message, int error_number)
 {
-}
-
-static void open_debug_info(void)
-{
-    debug_info = backtrace_create_state(NULL, true, ignore_error, NULL);
 }
 
 static int take_line(void *data, uintptr_t address, const char *file, int line,
@@ -39,16 +33,21 @@ static void take_symbol(void *data, uintptr_t address, const char *name, uintptr
     ((place *)data)->function_start = start;
 }
 
+/* Threads that came together would each read the tables, and never free their copies. */
 static place read_debug_info(uintptr_t address)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_debug_info);
+    static tl_lock reading;
+    static struct backtrace_state *debug_info;
+    tl_lock_acquire(&reading);
+    if (!debug_info)
+        debug_info = backtrace_create_state(NULL, true, ignore_error, NULL);
     place found = {0};
     if (debug_info)
         backtrace_pcinfo(debug_info, address, take_line, ignore_error, &found);
     /* Clang's line tables alone do not name every function. */
     if (debug_info && !(found.file && found.function))
         backtrace_syminfo(debug_info, address, take_symbol, ignore_error, &found);
+    tl_lock_release(&reading);
     return found;
 }
 #else

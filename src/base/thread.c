@@ -38,9 +38,10 @@ void tl_thread_watch_exit(tl_thread *thread)
 static bool grow_stack(tl_thread *thread)
 {
     size_t capacity = thread->owned_capacity ? 2 * thread->owned_capacity : 256;
-    void **owned = tl_audit_permits() ? realloc(thread->owned, capacity * sizeof *owned) : NULL;
+    size_t bytes = capacity * sizeof *thread->owned;
+    void **owned = tl_audit_permits(bytes) ? realloc(thread->owned, bytes) : NULL;
     if (!owned) {
-        tl_fail_memory(capacity * sizeof *owned);
+        tl_fail_memory(bytes);
         return false;
     }
     thread->owned = owned;

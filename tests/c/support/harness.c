@@ -93,13 +93,13 @@ void check_close(tl_tensor *actual, tl_tensor *expected, double tolerance, const
     tl_scope_close(scope);
 }
 
-void sweep_allocation_faults(tl_status (*work)(void))
+static void sweep(tl_status (*work)(void), void (*arm)(int64_t successes))
 {
     tl_clear_error();
     int64_t live = tl_audit_live_allocations();
     for (int64_t successes = 0;; successes++) {
         tl_scope scope = tl_scope_open();
-        tl_audit_fail_after(successes);
+        arm(successes);
         tl_status status = work();
         tl_audit_fail_after(-1);
         bool fired = tl_audit_fault_fired();
@@ -113,6 +113,16 @@ void sweep_allocation_faults(tl_status (*work)(void))
             return;
         }
     }
+}
+
+void sweep_allocation_faults(tl_status (*work)(void))
+{
+    sweep(work, tl_audit_fail_after);
+}
+
+void sweep_exhaustion(tl_status (*work)(void))
+{
+    sweep(work, tl_audit_exhaust_after);
 }
 
 /* LLVM's OpenMP runtime never frees some of its own state. Parallel bodies allocate nothing, and

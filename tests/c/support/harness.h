@@ -49,4 +49,8 @@ void check_close(tl_tensor *actual, tl_tensor *expected, double tolerance, const
  * leak nothing, and either succeed or report TL_ERR_MEMORY; the last, with no fault, succeeds. */
 void sweep_allocation_faults(tl_status (*work)(void));
 
+/* The same, but once an allocation has failed so do all later ones, those for the error included.
+ */
+void sweep_exhaustion(tl_status (*work)(void));
+
 #endif
