@@ -9,7 +9,7 @@ option(TALLOW_EXAMPLES "Build the examples and the C benchmarks" ON)
 option(TALLOW_TESTS "Build the C tests, which need cmocka" OFF)
 option(TALLOW_PYTHON "Build the Python extension" OFF)
 option(TALLOW_WERROR "Treat warnings as errors" OFF)
-option(TALLOW_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(TALLOW_SANITIZE OFF CACHE STRING "ON builds with ASan and UBSan, and thread with ThreadSanitizer")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

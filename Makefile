@@ -26,7 +26,7 @@ WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm test-long sanitize-setup sanitize parity-env parity bench lint format clean
+.PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm test-long test-races sanitize-setup sanitize parity-env parity bench lint format clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -40,6 +40,7 @@ help:
 	echo 'make test-gpu      run the tests and the workloads on an NVIDIA GPU, installing nothing'
 	echo 'make test-arm      run the C tests on the NEON kernels, under emulation'
 	echo 'make test-long     run 100,000 random convolutions under ASan and UBSan [CASES=count]'
+	echo 'make test-races    run the tests of threads and futures under ThreadSanitizer'
 	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
 	echo 'make parity        compare results with PyTorch'
 	echo 'make bench         compare speed with PyTorch [ARGS="small_cnn resnet18"]'
@@ -106,6 +107,15 @@ test-long: sanitize-setup
 	seq 2 | xargs -P 2 -I SEED_NUMBER env TALLOW_TEST_SEED=SEED_NUMBER OMP_WAIT_POLICY=passive \
 	    TALLOW_TEST_CASES=$$((($(CASES) + 1) / 2)) '$(BUILD)/sanitize/tests/c/test_conv_orders'
 
+# Only the reference kernels are built, to save time. Addresses are fixed where that is allowed, since
+# Linux may randomise more of their bits than ThreadSanitizer expects.
+test-races:
+	$(SETUP) packages build test
+	$(CONFIGURE) -B '$(BUILD)/races' -DTALLOW_SANITIZE=thread -DTALLOW_TESTS=ON -DTALLOW_ISAS= \
+	    -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF -DTALLOW_MPI=OFF
+	cmake --build '$(BUILD)/races' --target test_threads
+	$$(setarch -R true 2>/dev/null && echo setarch -R) '$(BUILD)/races/tests/c/test_threads'
+
 parity-env: all
 	PYTHON='$(BIN)/python' tools/setup.sh pytorch '$(PARITY_ENV)'
 
@@ -133,4 +143,4 @@ format:
 	'$(BIN)/ruff' format .
 
 clean:
-	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/arm' '$(BUILD)/gpu'
+	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/races' '$(BUILD)/arm' '$(BUILD)/gpu'

@@ -24,7 +24,10 @@ if(TALLOW_WERROR)
   add_compile_options(-Werror)
 endif()
 
-if(TALLOW_SANITIZE)
+if(TALLOW_SANITIZE STREQUAL "thread")
+  add_compile_options(-O1 -fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+elseif(TALLOW_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
