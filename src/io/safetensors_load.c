@@ -1,6 +1,7 @@
 /* The whole header is checked against the file's length before any tensor is allocated. */
 #include "io/safetensors.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +22,38 @@ typedef struct {
     int count;
 } reader;
 
+typedef struct {
+    const char *next, *end;
+    bool lacked_memory;
+} header_feed;
+
+/* Jansson takes some failed allocations for bad syntax, and at others drops a character and goes
+ * on. Only errno tells, until the next number clears it, so that is read before every byte. */
+static size_t feed_one_byte(void *room, size_t capacity, void *data)
+{
+    header_feed *feed = data;
+    feed->lacked_memory |= errno == ENOMEM;
+    if (feed->next == feed->end)
+        return 0;
+    *(char *)room = *feed->next++;
+    return 1;
+}
+
+/* malloc may set errno and still succeed, so there is a second try. */
+static bool parse_with_enough_memory(reader *file, const char *text, int64_t length,
+                                     json_error_t *error)
+{
+    for (int tries = 0; tries < 2; tries++) {
+        header_feed feed = {text, text + length};
+        json_decref(file->header);
+        errno = 0;
+        file->header = json_load_callback(feed_one_byte, &feed, JSON_REJECT_DUPLICATES, error);
+        if (!feed.lacked_memory && errno != ENOMEM)
+            return true;
+    }
+    return false;
+}
+
 static tl_status parse_header(reader *file, int64_t length)
 {
     char *text = tl_scope_memory((size_t)length + 1, 1);
@@ -31,12 +64,11 @@ static tl_status parse_header(reader *file, int64_t length)
                           "'%s' is not a safetensors file: its header does not start with '{'",
                           file->source.path);
     json_error_t error;
-    file->header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &error);
-    if (file->header)
-        return TL_OK;
-    if (!error.text[0] || json_error_code(&error) == json_error_out_of_memory)
+    if (!parse_with_enough_memory(file, text, length, &error))
         return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory reading the header of '%s'",
                           file->source.path);
+    if (file->header)
+        return TL_OK;
     return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' has a damaged header: %s, at byte %d of it",
                       file->source.path, error.text, error.position);
 }
