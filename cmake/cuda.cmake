@@ -3,11 +3,7 @@
 include(${CMAKE_CURRENT_LIST_DIR}/cuda_toolkit.cmake)
 
 set(cuda_folder ${PROJECT_SOURCE_DIR}/modules/cuda)
-file(GLOB kernel_list CONFIGURE_DEPENDS ${cuda_folder}/kernels/sources.cmake)
-if(NOT kernel_list)
-  return()
-endif()
-include(${kernel_list})
+include(${cuda_folder}/kernels/sources.cmake)
 
 function(tallow_add_cuda_objects target)
   add_library(${target} OBJECT ${ARGN})
@@ -43,7 +39,7 @@ tallow_add_module(cuda ${PROJECT_BINARY_DIR} $<TARGET_OBJECTS:tallow_cuda_host>)
 target_link_libraries(tallow_cuda PRIVATE tallow_cuda_kernels ${TALLOW_CUDNN} ${TALLOW_CUBLAS}
                                           tallow_cuda_runtime)
 target_link_options(tallow_cuda PRIVATE LINKER:--no-undefined)
-tallow_ship_module(cuda)
+tallow_ship_cuda_module(cuda)
 
 # The same host code over a stand-in for the runtime, which tests/gpu uses where there is no GPU.
 if(TALLOW_TESTS)
@@ -53,3 +49,5 @@ if(TALLOW_TESTS)
     tallow_cuda_headers ${TALLOW_CUDNN} m Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(tallow_cuda_stand_in PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic)
 endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/nccl.cmake)

@@ -85,6 +85,15 @@ function(tallow_compile_cuda variable)
   set(${variable} ${objects} PARENT_SCOPE)
 endfunction()
 
+# Ships a module that links NVIDIA's libraries. In a wheel, it also finds those of pip's packages.
+function(tallow_ship_cuda_module name)
+  tallow_ship_module(${name})
+  if(SKBUILD)
+    set_target_properties(tallow_${name} PROPERTIES INSTALL_RPATH
+      "$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cudnn/lib;$ORIGIN/../nvidia/nccl/lib")
+  endif()
+endfunction()
+
 add_library(tallow_cuda_headers INTERFACE)
 target_include_directories(tallow_cuda_headers SYSTEM INTERFACE
   ${TALLOW_CUDA_INCLUDE} ${TALLOW_CUBLAS_INCLUDE} ${TALLOW_CUDNN_INCLUDE})

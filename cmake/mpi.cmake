@@ -1,4 +1,4 @@
-# The modules that move data between processes: tallow_mpi, and tallow_nccl for CUDA tensors.
+# The module that moves data between processes, tallow_mpi.
 
 set(TALLOW_MPI AUTO CACHE STRING "Build the MPI module: ON, OFF, or AUTO for if it is found")
 
@@ -39,28 +39,4 @@ if(TALLOW_TESTS)
   set_tests_properties(test_two_ranks PROPERTIES TIMEOUT 240
     PASS_REGULAR_EXPRESSION "passed: [a-z]+: rank 1 failed: no such label"
     FAIL_REGULAR_EXPRESSION "line [0-9]+ failed|Sanitizer|runtime error")
-endif()
-
-if(NOT TARGET tallow_cuda_runtime)
-  return()
-endif()
-
-find_path(TALLOW_NCCL_INCLUDE nccl.h HINTS ${TALLOW_CUDA_HINTS} PATH_SUFFIXES include)
-find_library(TALLOW_NCCL NAMES nccl libnccl.so.2 NAMES_PER_DIR HINTS ${TALLOW_CUDA_HINTS}
-             PATH_SUFFIXES lib64 lib)
-if(TALLOW_NCCL_INCLUDE AND TALLOW_NCCL)
-  tallow_add_module(nccl ${PROJECT_BINARY_DIR} modules/nccl/nccl.c)
-  target_include_directories(tallow_nccl SYSTEM PRIVATE ${TALLOW_NCCL_INCLUDE})
-  target_link_libraries(tallow_nccl PRIVATE ${TALLOW_NCCL} tallow_cuda_runtime)
-  target_link_options(tallow_nccl PRIVATE LINKER:--no-undefined)
-  tallow_ship_module(nccl)
-  if(TALLOW_TESTS)
-    tallow_add_module(nccl_stand_in ${PROJECT_BINARY_DIR}/tests modules/nccl/nccl.c
-                      tests/mpi/nccl_stand_in.c)
-    target_include_directories(tallow_nccl_stand_in SYSTEM PRIVATE ${TALLOW_NCCL_INCLUDE})
-    target_link_libraries(tallow_nccl_stand_in PRIVATE tallow_cuda_headers)
-    target_link_options(tallow_nccl_stand_in PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic)
-  endif()
-elseif(TALLOW_MPI STREQUAL "ON" AND TALLOW_CUDA STREQUAL "ON")
-  message(FATAL_ERROR "TALLOW_MPI and TALLOW_CUDA are ON, but NCCL was not found")
 endif()

@@ -242,15 +242,22 @@ def test_without_mpirun_the_launcher_says_what_to_install():
 WITHOUT_MPI = """
 import tallow, tallow.distributed as dist
 print(dist.is_available(), tallow.nn.SyncBatchNorm(2)(tallow.ones(3, 2)).sum().item())
-dist.init_process_group()
+dist.init_process_group("gloo")
+gathered = tallow.zeros(2)
+dist.all_gather_into_tensor(gathered, tallow.tensor([3.0, 4.0]))
+dist.barrier()
+print(dist.get_world_size(), gathered.tolist())
 """
 
 
-def test_without_the_module_the_rest_works_and_joining_says_what_to_install(tmp_path, run_python):
+def test_without_the_module_one_rank_works_and_more_are_told_what_to_install(tmp_path, run_python):
     absent = shutil.ignore_patterns("tallow_*.so", "__pycache__")
     shutil.copytree(Path(tallow.__file__).parent, tmp_path / "tallow", ignore=absent)
     done = run_python("-c", WITHOUT_MPI, PYTHONPATH=str(tmp_path))
-    assert done.stdout == "False 0.0\n" and "libopenmpi-dev and openmpi-bin" in done.stderr
+    assert (done.returncode, done.stdout) == (0, "False 0.0\n1 [3.0, 4.0]\n"), done.stderr
+    for launcher in ({"WORLD_SIZE": "2"}, {"PMIX_RANK": "0"}):
+        done = run_python("-c", WITHOUT_MPI, PYTHONPATH=str(tmp_path), **launcher)
+        assert done.stdout == "False 0.0\n" and "libopenmpi-dev and openmpi-bin" in done.stderr
 
 
 SPAWNING = """

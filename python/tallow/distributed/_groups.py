@@ -96,7 +96,7 @@ is_mpi_available = is_gloo_available = is_available
 
 def is_nccl_available() -> bool:
     """Whether CUDA tensors can go through NCCL."""
-    return is_available() and backends.has_module("nccl")
+    return backends.has_module("nccl")
 
 
 def is_initialized() -> bool:
@@ -147,7 +147,7 @@ def _avoids_nccl(backend: str | None) -> bool:
         return False
     if "nccl" not in Backend(backend):
         return True
-    if is_available() and not is_nccl_available() and not _types.cuda_is_cpu:
+    if not is_nccl_available() and not _types.cuda_is_cpu:
         raise RuntimeError(
             "this tallow has no NCCL; install it with the CUDA toolkit, then install tallow again. "
             'Or use the backend "mpi", which sends CUDA tensors through the host\'s memory'
@@ -210,7 +210,12 @@ def init_process_group(
     expected = world_size if world_size != -1 else int(os.environ.get("WORLD_SIZE") or -1)
     processes = sys.modules.get("multiprocessing")
     parent = processes.parent_process() if processes else None
-    if parent and expected > 1 and not _has_joined and is_available():
+    if expected > 1 and not is_available():
+        raise RuntimeError(
+            f"init_process_group: {expected} ranks need MPI, which this tallow lacks; install "
+            "Open MPI (Debian: libopenmpi-dev and openmpi-bin), then build or install tallow again"
+        )
+    if parent and expected > 1 and not _has_joined:
         wanted = rank if rank != -1 else int(os.environ.get("RANK") or -1)
         _make_a_rank_of_child(parent.pid, wanted, expected, init_method or "", limit)
 
