@@ -148,9 +148,11 @@ void plan_destroy(plan *self)
     destroy(&self->config);
 }
 
+/* A transform would carry a NaN to results that do not depend on it. */
 static bool is_forbidden(cudnnBackendNumericalNote_t note, const plan_problem *problem)
 {
-    return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+    return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS || note == CUDNN_NUMERICAL_NOTE_FFT ||
+           note == CUDNN_NUMERICAL_NOTE_WINOGRAD ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && problem->is_deterministic) ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && problem->dtype == TL_F32 &&
             !problem->allows_tf32);

@@ -142,6 +142,8 @@ static float time_of(attempt *self, const plan *candidate)
     is_timed = is_timed && cudaEventRecord(self->end, self->gpu->stream) == cudaSuccess &&
                cudaEventSynchronize(self->end) == cudaSuccess &&
                cudaEventElapsedTime(&time, self->start, self->end) == cudaSuccess;
+    if (!is_timed)
+        cudaGetLastError(); /* or the next launch would be blamed for it */
     return is_timed ? time : INFINITY;
 }
 
