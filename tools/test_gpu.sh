@@ -12,8 +12,12 @@ build=$(realpath -m "${1:?name the folder to build in}")
 stages=("${@:2}")
 ((${#stages[@]})) || stages=(tests nccl sanitizer workloads)
 
-stop() {
+complain() {
     echo "test-gpu: $*" >&2
+}
+
+stop() {
+    complain "$@"
     exit 1
 }
 
@@ -47,7 +51,7 @@ build_everything() {
     if command -v ninja >/dev/null; then generator=Ninja; fi
     read -ra flags <<<"${CMAKE_FLAGS:-}"
     cmake -S . -B "$build" -G "$generator" --log-level=WARNING -DTALLOW_CUDA=ON -DTALLOW_PYTHON=ON \
-        -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF \
+        -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF -DTALLOW_MPI=OFF \
         -DPython_EXECUTABLE="$("$python" -c 'import sys; print(sys.executable)')" "${flags[@]}"
     cmake --build "$build" --parallel "$(nproc)"
 }
@@ -59,26 +63,38 @@ stage_tests() {
 
 stage_nccl() {
     [[ -f $build/tallow_nccl.so ]] ||
-        { echo "test-gpu: the NCCL module was not built: it needs NCCL and Open MPI" >&2 && return 1; }
+        { complain "the NCCL module was not built: NCCL is neither in the toolkit nor in pip's nvidia folder" && return 1; }
     "$python" -m pytest -q tests/gpu/test_nccl.py
 }
 
+find_sanitizer() {
+    local nvcc packages
+    nvcc=$(sed -n 's/^TALLOW_NVCC:[A-Z]*=//p' "$build/CMakeCache.txt")
+    packages=$("$python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+    PATH=${nvcc%/*}:$PATH:$packages/nvidia/cu13/bin command -v compute-sanitizer
+}
+
 stage_sanitizer() {
-    local sanitizer nvcc status=0
-    nvcc=$(sed -n 's/^TALLOW_NVCC:FILEPATH=//p' "$build/CMakeCache.txt")
-    sanitizer=$(PATH=$PATH:$(dirname "$nvcc") command -v compute-sanitizer) ||
-        { echo "test-gpu: compute-sanitizer is neither on the PATH nor beside nvcc" >&2 && return 1; }
+    local sanitizer tool status=0
+    sanitizer=$(find_sanitizer) ||
+        { complain "compute-sanitizer is not beside nvcc, on the PATH or in pip's nvidia folder" && return 1; }
     # The tests of the API make calls fail on purpose, and only what kernels do is of interest here.
     local run=(env TALLOW_CUDA_NO_CACHE=1 TALLOW_TEST_CONVOLUTIONS=100 "$sanitizer"
         --error-exitcode 1 --report-api-errors no)
     "${run[@]}" --tool memcheck "$python" -m pytest -q \
         tests/gpu/test_gpu_{operators,convolution,training}.py || status=1
-    "${run[@]}" --tool racecheck "$python" -m pytest -q tests/gpu/test_gpu_operators.py \
-        -k 'agrees and not conv' || status=1
+    # These two watch only tallow's own kernels, whose names all end alike.
+    for tool in racecheck synccheck; do
+        "${run[@]}" --tool "$tool" --kernel-name kns=_entry "$python" -m pytest -q \
+            tests/gpu/test_gpu_{operators,convolution,training}.py \
+            -k 'agrees or own_kernels or (step_matches and SGD)' || status=1
+    done
     return $status
 }
 
 stage_workloads() {
+    "$python" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))' ||
+        { complain "$python has no PyTorch to compare with: name one that has with PYTHON=" && return 1; }
     "$python" bench/gpu.py
 }
 

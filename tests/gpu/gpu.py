@@ -17,10 +17,10 @@ IS_REAL = os.environ.get("TALLOW_TEST_GPU") == "1"
 STAND_IN = str(Path(tallow._C.__file__).parents[2] / "tests" / "tallow_cuda_stand_in.so")
 PRELUDE = "import tallow\n" + ("" if IS_REAL else f"tallow.backends.load_module({STAND_IN!r})\n")
 
-FACTORIES = "tensor zeros ones full empty eye arange linspace rand randn randint".split()
-LAYERS = (
-    "Conv1d Conv2d Conv3d BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm Linear Embedding".split()
-)
+FACTORIES = ["tensor", "zeros", "ones", "full", "empty", "eye", "arange", "linspace"]
+FACTORIES += ["rand", "randn", "randint"]
+LAYERS = [f"{kind}{rank}d" for kind in ("Conv", "BatchNorm") for rank in (1, 2, 3)]
+LAYERS += ["GroupNorm", "Linear", "Embedding"]
 
 from_numpy = tallow.from_numpy
 
@@ -32,6 +32,8 @@ def figure(name):
 def on_gpu(array):
     """The array with the same strides, and the same poison in any gaps."""
     whole = array if array.base is None else array.base
+    if not isinstance(whole, np.ndarray):
+        whole = getattr(whole, "base", array)  # as_strided() puts an object of its own between
     if array.size == 0 or array.ndim == 0 or whole.dtype != array.dtype:
         return from_numpy(array).to("cuda")
     flipped = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)

@@ -1,0 +1,30 @@
+"""The CPU's cases of layouts, accuracy, convolution, autograd and errors, run on the GPU."""
+
+import pytest
+
+import tallow
+import tallow.nn.functional as F
+from gpu import IS_REAL
+from test_autograd import *  # noqa: F403
+from test_convolution import *  # noqa: F403
+from test_errors import *  # noqa: F403
+from test_layouts import *  # noqa: F403
+from test_numerics import *  # noqa: F403
+from test_spatial import *  # noqa: F403
+
+pytestmark = pytest.mark.usefixtures("gpu_is_the_default")
+
+# These run programs of their own, on the CPU.
+del test_the_feature_pyramid_example_learns, test_the_native_stack_is_shown_on_request  # noqa: F821
+if not IS_REAL:  # the stand-in is too small and too slow for these
+    del test_an_input_of_more_than_two_billion_elements  # noqa: F821
+    del test_fast_algorithms_keep_the_accuracy_of_float32  # noqa: F821
+
+
+@pytest.mark.parametrize("target", [-1, -99, 2])
+def test_a_class_out_of_range_is_refused_unless_it_is_the_ignored_one(target):
+    """On a GPU the refusal comes with the next wait."""
+    x = -tallow.ones(3, 2)
+    with pytest.raises(IndexError, match=f"nll_loss: index {target} is out of range"):
+        F.nll_loss(x, tallow.tensor([1, 0, target])).item()
+    assert F.nll_loss(x, tallow.tensor([1, 0, -100])).item() == 1
