@@ -60,6 +60,31 @@ static void a_gradient_returns_to_the_sender(tl_group *world, int rank)
     REQUIRE(rank == 1 || is_close(tl_grad(x), tl_cos(x)));
 }
 
+/* With g = cos x, the gradient of sum(sin x) + sum(g^2) / 2 is cos x - cos x sin x. */
+static void so_does_a_second_derivative(tl_group *world, int rank)
+{
+    tl_scope scope = tl_scope_open();
+    tl_tensor *x = rank == 0 ? tl_requires_grad_(tl_linspace(-1, 1, 5000, NULL), true)
+                             : tl_dist_recv(world, 0, 0, NULL);
+    tl_tensor *end = rank == 0 ? tl_dist_send(world, x, 1, 0) : tl_sum(tl_sin(x));
+    tl_tensors slopes =
+        tl_gradients(TL_TENSORS(end), TL_TENSORS(x), &(tl_backward_options){.create_graph = true});
+    REQUIRE(slopes.items != NULL);
+    tl_tensor *penalty = tl_div(tl_sum(tl_square(slopes.items[0])), tl_number(2));
+    REQUIRE(tl_backward(rank == 0 ? penalty : end) == TL_OK);
+    REQUIRE(rank == 1 || is_close(tl_grad(x), tl_sub(tl_cos(x), tl_mul(tl_cos(x), tl_sin(x)))));
+    tl_scope_close(scope);
+}
+
+static void no_gradient_returns_from_a_dropped_tensor(tl_group *world, int rank)
+{
+    tl_scope scope = tl_scope_open();
+    tl_tensor *x = tl_requires_grad_(tl_ones(TL_INTS(3), NULL), true);
+    REQUIRE(rank == 0 ? tl_backward(tl_dist_send(world, x, 1, 0)) == TL_OK && tl_grad(x) == TL_NONE
+                      : tl_dist_recv(world, 0, 0, NULL) != NULL);
+    tl_scope_close(scope);
+}
+
 static tl_tensor *refuse(tl_tensor *grad, void *unused)
 {
     tl_raise(TL_ERR_INDEX, NULL, TL_NO_PAYLOAD, "no such label");
@@ -88,6 +113,8 @@ int main(void)
     REQUIRE(tl_dist_size(world) == 2);
     gradients_match_one_process(world, tl_dist_rank(world));
     a_gradient_returns_to_the_sender(world, tl_dist_rank(world));
+    so_does_a_second_derivative(world, tl_dist_rank(world));
+    no_gradient_returns_from_a_dropped_tensor(world, tl_dist_rank(world));
     an_error_crosses_ranks(world, tl_dist_rank(world));
     return 0;
 }

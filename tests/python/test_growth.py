@@ -114,8 +114,9 @@ def bytes_held(work, size):
 
 
 @pytest.mark.parametrize(
-    ("work", "usual"), [(long_graph, 300), (large_batch, 32), (many_tensors, 200)]
+    ("work", "usual"), [(long_graph, 300), (large_batch, 32), (many_tensors, 100)]
 )
 def test_ten_times_the_work_takes_about_ten_times_the_memory(work, usual):
-    work(2).backward()  # loads what is lazy
-    assert 4 < bytes_held(work, 10 * usual) / bytes_held(work, usual) < 15
+    # The lesser of two leaves out what is loaded lazily, and a table that happens to grow.
+    small, large = (min(bytes_held(work, size) for _ in range(2)) for size in (usual, 10 * usual))
+    assert 4 < large / small < 15

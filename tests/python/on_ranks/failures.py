@@ -80,6 +80,14 @@ def received_tensor_is_held_unused():
         del held
 
 
+def received_tensor_is_held_too_long():
+    pair = dist.new_group(timeout=timedelta(seconds=200 if RANK else 1))
+    x = tallow.ones(2, requires_grad=True)
+    held = dist.recv(src=0, group=pair) if RANK else dist.send(x, 1, pair)
+    dist.barrier()
+    dist.barrier() if RANK else held.backward()
+
+
 def uncaught_exception():
     if RANK == 1:
         open(FOLDER / "missing.txt").close()
