@@ -16,14 +16,14 @@ tl_status tl_io_missing(const char *what)
 
 int64_t tl_io_byte_count(tl_ints shape, tl_dtype dtype)
 {
-    int64_t bytes = (int64_t)tl_dtype_size(dtype);
-    bool is_empty = false;
+    /* A tensor's shape must suit the widest dtype, even if one of its sizes is zero. */
+    int64_t widest = sizeof(double), bytes = (int64_t)tl_dtype_size(dtype);
     for (int i = 0; i < shape.count; i++) {
-        is_empty |= shape.values[i] == 0;
-        if (shape.values[i] && __builtin_mul_overflow(bytes, shape.values[i], &bytes))
+        if (shape.values[i] && __builtin_mul_overflow(widest, shape.values[i], &widest))
             return -1;
+        bytes *= shape.values[i];
     }
-    return is_empty ? 0 : bytes;
+    return bytes;
 }
 
 void tl_io_swap_bytes(uint8_t *data, int64_t bytes, int width)

@@ -17,7 +17,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 /* For a NULL argument: passes on the failure behind it, or reports that `what` is NULL. */
 tl_status tl_io_missing(const char *what);
 
-/* Bytes in a dense tensor, or -1 if that overflows. No size is negative. */
+/* Bytes in a dense tensor, or -1 if the shape is too large for one. No size is negative. */
 int64_t tl_io_byte_count(tl_ints shape, tl_dtype dtype);
 
 /* Reverses the bytes of each element of `width`. */

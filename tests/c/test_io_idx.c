@@ -87,6 +87,8 @@ TEST(a_bad_header_is_explained)
     assert_fails(!load_bytes(BYTES(0, 0, 8, 1, 0, 0, 0, 1, 5, 6)), TL_ERR_FORMAT, "goes on after");
     assert_fails(!load_bytes(BYTES(0, 0, 8, 2, 255, 255, 255, 255, 255, 255, 255, 255)),
                  TL_ERR_FORMAT, "overflows");
+    assert_fails(!load_bytes(BYTES(0, 0, 8, 3, 0, 0, 0, 0, 128, 0, 0, 0, 128, 0, 0, 0)),
+                 TL_ERR_FORMAT, "overflows");
 }
 
 TEST(a_size_that_the_file_cannot_hold_is_refused_before_it_is_allocated)
