@@ -17,7 +17,7 @@ set(isa_avx512 64 avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
 set(isa_avx2 32 avx2 -mavx2 -mfma)
 set(isa_neon 16 neon)
 set(isa_portable 16 portable)
-set(isa_portable16 64 portable -Wno-psabi)
+set(isa_portable16 64 portable -Wno-psabi -O1) # only for tests, and minutes quicker to compile
 
 add_library(tallow_internal INTERFACE)
 target_include_directories(tallow_internal INTERFACE ${PROJECT_SOURCE_DIR}/include
