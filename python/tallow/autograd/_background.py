@@ -82,6 +82,15 @@ def _stop_all() -> None:
 
 def _forget_all() -> None:
     """A forked child has none of its parent's threads."""
+    for future in _unfinished:
+        if future._state != "FINISHED":
+            Future.__init__(future)  # its lock may be held, and its callbacks are the parent's
+            future.set_exception(
+                RuntimeError(
+                    "this backward pass was running when the process forked, and goes on only in "
+                    "the parent; wait for it before forking"
+                )
+            )
     _unfinished.clear()
     _C._forget_background_passes()
 
