@@ -29,6 +29,7 @@ include(cmake/mpi.cmake)
 include(cmake/python.cmake)
 include(cmake/examples.cmake)
 include(cmake/bench.cmake)
+include(cmake/fuzz.cmake)
 include(cmake/install.cmake)
 
 if(TALLOW_TESTS)

@@ -14,6 +14,8 @@ ARGS ?=
 PREFIX ?= /usr/local
 # For test-long.
 CASES ?= 100000
+# For each fuzzer. If empty, the run is short and the same each time.
+SECONDS ?= 600
 
 SETUP = PYTHON='$(PYTHON)' tools/setup.sh
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
@@ -24,9 +26,11 @@ RELEASE = $(abspath $(BUILD))/release
 BIN = $(abspath $(VENV))/bin
 WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
+FUZZ = -B tests/fuzz/run.py
+FUZZ_ARGS = '$(BUILD)/sanitize/fuzz' $(SECONDS)
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm test-long test-races sanitize-setup sanitize parity-env parity bench lint format clean
+.PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm test-long test-races sanitize-setup sanitize fuzz fuzz-checkpoint parity-env parity bench lint format clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -42,6 +46,7 @@ help:
 	echo 'make test-long     run 100,000 random convolutions under ASan and UBSan [CASES=count]'
 	echo 'make test-races    run the tests of threads and futures under ThreadSanitizer'
 	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
+	echo 'make fuzz          fuzz each file reader and the C API for ten minutes [SECONDS=count]'
 	echo 'make parity        compare results with PyTorch'
 	echo 'make bench         compare speed with PyTorch [ARGS="small_cnn resnet18"]'
 	echo 'make lint          check format, types and layers; `make format` mends the format'
@@ -95,7 +100,7 @@ test-arm:
 
 # The interpreter is not built with ASan, so its runtime is preloaded and leaks go unchecked.
 sanitize-setup:
-	$(SETUP) packages build test clang
+	$(SETUP) packages build test clang python
 	$(CONFIGURE) -B '$(BUILD)/sanitize' -DCMAKE_C_COMPILER=clang -DTALLOW_SANITIZE=ON -DTALLOW_TESTS=ON
 
 sanitize: sanitize-setup
@@ -115,6 +120,15 @@ test-races:
 	    -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF -DTALLOW_MPI=OFF
 	cmake --build '$(BUILD)/races' --target test_threads
 	$$(setarch -R true 2>/dev/null && echo setarch -R) '$(BUILD)/races/tests/c/test_threads'
+
+fuzz: sanitize-setup fuzz-checkpoint
+	cmake --build '$(BUILD)/sanitize' --target fuzzers
+	for name in idx npy safetensors calls; do \
+	    '$(BIN)/python' $(FUZZ) '$(BUILD)/sanitize/fuzz/fuzz_'$$name $(FUZZ_ARGS) || exit; done
+
+fuzz-checkpoint: all
+	$(SETUP) venv '$(BUILD)/atheris' tests/fuzz/requirements.txt /dev/null
+	$(WITH_TALLOW) '$(BUILD)/atheris/bin/python' $(FUZZ) tests/fuzz/fuzz_checkpoint.py $(FUZZ_ARGS)
 
 parity-env: all
 	PYTHON='$(BIN)/python' tools/setup.sh pytorch '$(PARITY_ENV)'

@@ -113,7 +113,7 @@ make_venv() {
     wanted="$(python_version) ${pins[*]} ${bare[*]}"
     if ! is_stamped "$folder" "$wanted"; then
         install_with_pip "$folder" "${pins[@]}"
-        install_with_pip "$folder" --no-deps "${bare[@]}"
+        ((${#bare[@]} == 0)) || install_with_pip "$folder" --no-deps "${bare[@]}"
         echo "$wanted" >"$folder/tallow.stamp"
     fi
 }
