@@ -30,7 +30,9 @@ FUZZ = -B tests/fuzz/run.py
 FUZZ_ARGS = '$(BUILD)/sanitize/fuzz' $(SECONDS)
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm test-long test-races sanitize-setup sanitize fuzz fuzz-checkpoint parity-env parity bench lint format clean
+.PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm
+.PHONY: test-long test-races sanitize-setup sanitize fuzz fuzz-checkpoint parity-env parity bench
+.PHONY: lint format clean api
 .NOTPARALLEL:
 .SILENT:
 
@@ -50,6 +52,7 @@ help:
 	echo 'make parity        compare results with PyTorch'
 	echo 'make bench         compare speed with PyTorch [ARGS="small_cnn resnet18"]'
 	echo 'make lint          check format, types and layers; `make format` mends the format'
+	echo 'make api           record the public names, and write the C reference from the headers'
 	echo 'make clean         remove what was built'
 
 train:
@@ -155,6 +158,10 @@ format:
 	$(SETUP) venv '$(VENV)' tools/requirements.txt tools/requirements-bare.txt
 	clang-format -i $(C_FILES)
 	'$(BIN)/ruff' format .
+
+api: all
+	'$(BIN)/python' tools/record_api.py '$(RELEASE)' tests/api
+	'$(BIN)/python' tools/write_reference.py docs/reference
 
 clean:
 	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/races' '$(BUILD)/arm' '$(BUILD)/gpu'
