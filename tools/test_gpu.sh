@@ -67,17 +67,11 @@ stage_nccl() {
     "$python" -m pytest -q tests/gpu/test_nccl.py
 }
 
-find_sanitizer() {
-    local nvcc packages
-    nvcc=$(sed -n 's/^TALLOW_NVCC:[A-Z]*=//p' "$build/CMakeCache.txt")
-    packages=$("$python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
-    PATH=${nvcc%/*}:$PATH:$packages/nvidia/cu13/bin command -v compute-sanitizer
-}
-
 stage_sanitizer() {
-    local sanitizer tool status=0
-    sanitizer=$(find_sanitizer) ||
-        { complain "compute-sanitizer is not beside nvcc, on the PATH or in pip's nvidia folder" && return 1; }
+    local sanitizer nvcc tool status=0
+    nvcc=$(sed -n 's/^TALLOW_NVCC:[A-Z]*=//p' "$build/CMakeCache.txt")
+    sanitizer=$(PATH=$PATH:${nvcc%/*} command -v compute-sanitizer) ||
+        { complain "compute-sanitizer is neither on the PATH nor beside nvcc" && return 1; }
     # The tests of the API make calls fail on purpose, and only what kernels do is of interest here.
     local run=(env TALLOW_CUDA_NO_CACHE=1 TALLOW_TEST_CONVOLUTIONS=100 "$sanitizer"
         --error-exitcode 1 --report-api-errors no)
