@@ -31,7 +31,8 @@ def names_in(module: ModuleType) -> set[str]:
     """Its __all__, or as for a type checker: what it defines, or imports with `*` or `x as x`."""
     if hasattr(module, "__all__"):
         return set(module.__all__)
-    borrowed, exported = set(), set()
+    borrowed: set[str] = set()
+    exported: set[str] = set()
     for node in ast.walk(ast.parse(inspect.getsource(module))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
