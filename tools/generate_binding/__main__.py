@@ -1,6 +1,6 @@
 """Derives the Python binding's argument tables and type stubs from the public headers.
 
-docs/adding-an-operator.md gives the grammar of the `@python` lines that it reads.
+CONTRIBUTING.md gives the grammar of the `@python` lines that it reads.
 """
 
 import argparse
