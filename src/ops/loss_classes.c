@@ -73,10 +73,15 @@ static tl_tensor *class_weights(const class_loss *loss, tl_tensor *scores)
     return weight;
 }
 
+/* A class of no weight adds nothing, however impossible it is. */
+static tl_tensor *weighed(tl_tensor *scores, tl_tensor *weights)
+{
+    return weights == TL_NONE ? scores : tl_share_of(weights, scores);
+}
+
 static tl_tensor *weighted_sum(const class_loss *loss, tl_tensor *scores)
 {
-    return tl_sum_over(tl_weighted(scores, class_weights(loss, scores)), TL_INTS(loss->dim), false,
-                       TL_DTYPE_AUTO);
+    return tl_sum_along(weighed(scores, class_weights(loss, scores)), loss->dim);
 }
 
 /* If a class out of range made the gather fail, says so in terms of the target. */
@@ -110,9 +115,9 @@ static tl_tensor *against_classes(const class_loss *loss, tl_tensor *log_chances
     if (weights != TL_NONE)
         weights = tl_reshape_as(
             tl_index_select(tl_widen(weights), 0, tl_reshape(classes, TL_INTS(-1))), classes);
-    tl_tensor *gains = tl_weighted(tl_squeeze(picked, TL_INTS(loss->dim)), weights);
+    tl_tensor *gains = weighed(tl_squeeze(picked, TL_INTS(loss->dim)), weights);
     if (loss->smoothing > 0)
-        gains = tl_add_scaled(tl_mul(gains, tl_number(1 - loss->smoothing)),
+        gains = tl_add_scaled(tl_share_of(tl_number(1 - loss->smoothing), gains),
                               weighted_sum(loss, log_chances),
                               tl_number(loss->smoothing / (double)loss->classes));
 

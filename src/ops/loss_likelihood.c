@@ -37,6 +37,8 @@ tl_tensor *tl_poisson_nll_loss(tl_tensor *input, tl_tensor *target, bool log_inp
     tl_dtype dtype = tl_real_dtype(TL_TENSORS(input, target));
     tl_tensor *x = tl_computing_for(dtype, input), *counts = tl_computing_for(dtype, target);
     tl_tensor *log_rate = log_input ? x : tl_log(tl_add(x, tl_number(eps)));
+    /* An infinite rate outgrows its logarithm. */
+    log_rate = tl_where(tl_eq(x, tl_number(INFINITY)), tl_number(0), log_rate);
     tl_tensor *losses = tl_sub(log_input ? tl_exp(x) : x, tl_share_of(counts, log_rate));
     return TL_RESULT(
         tl_finish_loss(full ? tl_add(losses, stirling(counts)) : losses, reduction, dtype));
@@ -72,7 +74,7 @@ tl_tensor *tl_gaussian_nll_loss(tl_tensor *input, tl_tensor *target, tl_operand 
     tl_tensor *v = tl_computing_for(dtype, aligned_variance(var, input)), *floor = tl_number(eps);
     v = tl_where(tl_lt(v, floor), tl_add(tl_sub(v, tl_detach(v)), floor), v);
     tl_tensor *error = tl_sub(tl_computing_for(dtype, input), tl_computing_for(dtype, target));
-    tl_tensor *doubled = tl_add(tl_div(tl_square(error), v), tl_log(v));
+    tl_tensor *doubled = tl_add(tl_mul(error, tl_div(error, v)), tl_log(v));
     if (full)
         doubled = tl_add(doubled, tl_number(log(2 * M_PI)));
     return TL_RESULT(tl_finish_loss(tl_times(doubled, 0.5), reduction, dtype));

@@ -5,6 +5,7 @@ import math
 import pytest
 
 import tallow
+import tallow.nn.functional as F
 from tallow import inf
 
 
@@ -62,3 +63,44 @@ def test_factorisations_hold_for_huge_matrices():
     assert tallow.linalg.qr(a).R[0, 0].item() == pytest.approx(-5e200, rel=1e-14)
     assert tallow.linalg.svdvals(a).log().sum().item() == pytest.approx(math.log(3 * 10**400))
     assert tallow.linalg.slogdet(a).logabsdet.item() == pytest.approx(math.log(3 * 10**400))
+
+
+def test_an_infinite_logit_costs_nothing_or_everything():
+    logits, classes = doubles([[inf, 0], [inf, 0]]), tallow.tensor([0, 1])
+
+    def losses(**options):
+        return F.cross_entropy(logits, classes, reduction="none", **options).tolist()
+
+    assert losses() == [0, inf]
+    assert losses(label_smoothing=1.0) == [inf, inf]
+    assert losses(weight=doubles([1, 0])) == [0, 0]
+    assert losses(weight=doubles([1, 0]), label_smoothing=0.5) == [0, 0]
+    assert gradients(lambda x: F.cross_entropy(x, classes[1:]), [[inf, 0]]) == [[[1, -1]]]
+
+
+@pytest.mark.parametrize("log_input", [False, True])
+def test_any_count_is_impossible_at_an_infinite_rate(log_input):
+    losses = F.poisson_nll_loss(doubles([inf, inf]), doubles([0, 2]), log_input, reduction="none")
+    assert losses.tolist() == [inf, inf]
+
+
+def test_a_gaussian_loss_holds_where_the_squared_error_does_not():
+    huge = tallow.tensor([3e30])
+    assert F.gaussian_nll_loss(huge, -huge, huge).item() == pytest.approx(6e30, rel=1e-6)
+
+
+@pytest.mark.parametrize("p", [2, 30, -3])
+@pytest.mark.parametrize(("dtype", "huge"), [(tallow.float32, 3e30), (tallow.float64, 3e300)])
+def test_power_pooling_holds_for_huge_and_tiny_windows_side_by_side(p, dtype, huge):
+    x = tallow.tensor([[huge, huge, 1 / huge, 1 / huge, 5]], dtype=dtype, requires_grad=True)
+    y = F.lp_pool1d(x, p, 2, ceil_mode=True)
+    root = 2 ** (1 / p)
+    assert (y / x[:, ::2]).tolist() == [pytest.approx([root] * 3, rel=1e-6)]
+    (grad,) = tallow.autograd.grad(y.sum(), x)
+    assert grad.tolist() == [pytest.approx([root / 2] * 4 + [root], rel=1e-5)]
+
+
+@pytest.mark.parametrize(("dtype", "huge"), [(tallow.float32, 3e30), (tallow.float64, 3e200)])
+def test_local_response_norm_holds_beside_a_huge_value(dtype, huge):
+    y = F.local_response_norm(tallow.tensor([[[huge], [1.0]]], dtype=dtype), 1, alpha=1.0)
+    assert y.flatten().tolist() == pytest.approx([huge**-0.5, 2**-0.75], rel=1e-6, abs=0)
