@@ -101,7 +101,7 @@ static void retire(const term *t, ledger *book)
 }
 
 /* Sums over the labels that neither `partner` nor anything later has. */
-static void sum_unshared(term *t, const labels *partner, const ledger *book)
+static void sum_unshared(term *t, const labels *partner, const ledger *book, tl_dtype dtype)
 {
     tl_dims dims = {0};
     for (int dim = t->labels.count - 1; dim >= 0; dim--) {
@@ -111,7 +111,7 @@ static void sum_unshared(term *t, const labels *partner, const ledger *book)
         }
     }
     if (dims.count)
-        t->tensor = tl_sum_over(t->tensor, tl_dims_ints(&dims), false, TL_DTYPE_AUTO);
+        t->tensor = tl_sum_over(t->tensor, tl_dims_ints(&dims), false, dtype);
 }
 
 /* The term with its dimensions in the order of `groups`, and those of each group merged. */
@@ -131,8 +131,8 @@ static tl_tensor *merged(const term *t, const labels groups[3], const ledger *bo
 /* Multiplies `b` into `a`, as a batch of matrix products. */
 static tl_status multiply(term *a, term *b, const ledger *book)
 {
-    sum_unshared(a, &b->labels, book);
-    sum_unshared(b, &a->labels, book);
+    sum_unshared(a, &b->labels, book, a->tensor->dtype);
+    sum_unshared(b, &a->labels, book, b->tensor->dtype);
     labels batch = {0}, rows = {0}, summed = {0}, columns = {0}, all = {0};
     for (int dim = 0; dim < a->labels.count; dim++) {
         int label = a->labels.items[dim];
@@ -172,7 +172,7 @@ static tl_tensor *contract(term *terms, int count, const labels *result)
         if (multiply(terms, &terms[i], &book))
             return NULL;
     }
-    sum_unshared(terms, result, &book);
+    sum_unshared(terms, result, &book, TL_DTYPE_AUTO);
     tl_dims order = {result->count};
     for (int dim = 0; dim < result->count; dim++)
         order.values[dim] = place_of(&terms->labels, result->items[dim]);

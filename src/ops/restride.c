@@ -186,9 +186,9 @@ static tl_tensor *resize_following(tl_tensor *input, tl_ints size, tl_memory_for
     if (!TL_PRESENT(input) || tl_check_ints(size, "the shape") ||
         tl_order_for(format, size.count, model, &order))
         return NULL;
-    bool has_order = !format || tl_is_dense_in_order(&input->layout, &order);
-    return tl_ints_equal(tl_shape_of(input), size) && has_order ? input
-                                                                : resize(input, size, &order);
+    bool is_unchanged = tl_ints_equal(tl_shape_of(input), size) &&
+                        (!format || tl_is_dense_in_order(&input->layout, &order));
+    return is_unchanged ? input : resize(input, size, &order);
 }
 
 tl_tensor *tl_resize_(tl_tensor *input, tl_ints size, tl_memory_format memory_format)

@@ -150,3 +150,8 @@ def test_a_view_of_memory_that_is_not_aligned_for_the_dtype_is_a_copy():
     memory = bytearray(1) + tallow.tensor([1.5, -2.0]).numpy().tobytes()
     odd = tallow.frombuffer(memory, dtype=tallow.uint8, offset=1)
     assert odd.view(tallow.float32).tolist() == [1.5, -2]
+
+
+def test_resize_takes_a_memory_format_of_another_rank():
+    x = tallow.zeros(2).resize_(1, 3, 2, 2, memory_format=tallow.channels_last)
+    assert x.stride() == (12, 1, 6, 3)

@@ -91,3 +91,9 @@ def test_pin_memory_pins_the_new_leaf(monkeypatch):
     monkeypatch.setattr(tallow.Tensor, "pin_memory", lambda self: pinned)
     assert tallow.ones(2, pin_memory=True, requires_grad=True) is pinned
     assert pinned.requires_grad
+
+
+def test_einsum_multiplies_small_integers_after_summing_one_operand():
+    a = tallow.arange(4, dtype=tallow.int32).view(2, 2)
+    result = tallow.einsum("ij,jk->k", a, a)
+    assert result.dtype == tallow.int32 and result.tolist() == [8, 14]
