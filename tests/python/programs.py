@@ -4,12 +4,15 @@ A program reads the leaves `a` and `b`, and each line makes a new variable or wr
 """
 
 import math
-import random
+
+from hypothesis import strategies as st
 
 import tallow
 
+OPENING = ["v0 = a.clone()", "v1 = b * 1", "v2 = a.new_zeros(3, 2, 5)[..., :4].detach()"]
 
-class Scale(tallow.autograd.Function):
+
+class DoubleAndSquare(tallow.autograd.Function):
     """Doubles its input in place, and returns its square too."""
 
     @staticmethod
@@ -25,119 +28,157 @@ class Scale(tallow.autograd.Function):
         return 2 * doubled + square * ctx.saved_tensors[0]
 
 
-def random_slice(rng, size):
-    bounds = [rng.choice(["", "", rng.randint(-size - 1, size + 1)]) for _ in range(2)]
-    return "{}:{}:{}".format(*bounds, rng.choice(["", "", 2, 3, -1, -2]))
-
-
-def random_subscript(rng, shape, picks):
-    """With `picks`, masks and index tensors take part."""
-    items, count = [], rng.randint(1, 3)
-    for size in shape:
-        kind = rng.choice("::si" + "tmc" * picks) if size else ":"
-        places = [rng.randrange(-size, size) for _ in range(count)] if size else []
-        mask = [rng.random() < 0.6 for _ in range(size)]
-        items.append(
-            {
-                ":": ":",
-                "s": random_slice(rng, size),
-                "i": str(places[0]) if places else ":",
-                "t": f"T.tensor({places})",
-                "c": f"T.tensor({places})[:, None]",
-                "m": f"T.tensor({mask})",
-            }[kind]
-        )
-    if rng.random() < 0.3:
-        start = rng.randint(0, len(items))
-        items[start : rng.randint(start, len(items))] = ["..."]
-    if rng.random() < 0.2 or not items:
-        items.insert(rng.randint(0, len(items)), "None")
-    return ", ".join(items)
-
-
-def random_shape(rng, count):
-    shape = []
-    while count > 1 and len(shape) < 3:
-        shape.append(rng.choice([n for n in range(1, count + 1) if count % n == 0]))
-        count //= shape[-1]
-    return [*shape, count]
-
-
-def random_view(rng, shape):
-    dim = rng.randrange(max(len(shape), 1))
-    size = shape[dim] if shape else 1
-    return rng.choice(
-        [
-            f"[{random_subscript(rng, shape, False)}]",
-            f"[{random_subscript(rng, shape, False)}]",
-            f".permute({rng.sample(range(len(shape)), len(shape))})",
-            f".view({random_shape(rng, math.prod(shape))})",
-            f".reshape({random_shape(rng, math.prod(shape))})",
-            f".expand({[rng.randint(1, 2), *shape]})",
-            f".unfold({dim}, {rng.randint(min(size, 1), size)}, {rng.randint(1, 3)})",
-            f".chunk(2, {dim})[{rng.choice([0, -1])}]",
-            f".unbind({dim})[{rng.choice([0, -1])}]",
-            ".squeeze()",
-        ]
-    )
-
-
-def random_line(rng, shapes):
-    """May well be invalid. `shapes` are those of the variables so far."""
-    names = list(shapes)
-    x, other = rng.choice(names + names[-2:] * 3), rng.choice(names)
-    shape, new = list(shapes[x]), f"v{len(names)}"
-    y = rng.choice([other, other, f"{other}.sum().sin()", f"{x}.sin()", f"{x}.flip(0)", "0.75"])
-    picked = f"{x}[{random_subscript(rng, shape, True)}]"
-    part = f"{x}[{random_subscript(rng, shape, False)}]"
-    mask = f"(T.arange({math.prod(shape)}) % 3 == 1).view({shape})"
-    made = [
-        picked,
-        f"{x} * {y}",
-        f"{x} + {y}",
-        f"{x}.tanh()",
-        f"{x}.clone()",
-        f"Scale.apply({x})[1]",
-    ]
-    writes = [
-        f"{x}.{rng.choice(['add_', 'mul_', 'sub_', 'copy_'])}({y})",
-        f"{x}.{rng.choice(['tanh_', 'sigmoid_', 'neg_'])}()",
-        f"{x}.masked_fill_({mask}, {other}.sum().sin())",
-        f"{x}.addcmul_({x}, {other})",
-        f"{picked} = {rng.choice([y, picked + '.cos().flip(0)'])}",
-        f"{part} = {y}",
-        f"{rng.choice([picked, part])} {rng.choice('+*')}= {y}",
-    ]
-    watchers = [f"{x}.register_hook(lambda g: g.clone())", f"{x}.retain_grad()"]
-    return rng.choices(
-        [
-            f"{new} = {x}{random_view(rng, shape)}",
-            f"{new} = {rng.choice(made)}",
-            rng.choice(writes),
-            f"{x}.requires_grad and {rng.choice(watchers)}",
-        ],
-        [10, 3, 8, 1],
-    )[0]
-
-
-def run(lines, a, b, variables=()):
-    """The variables that the program leaves."""
+def run(lines, variables):
+    """The variables that the lines leave."""
+    names = {"tensor": tallow.tensor, "double_and_square": lambda x: DoubleAndSquare.apply(x)[1]}
     variables = dict(variables)
-    exec("\n".join(lines), {"T": tallow, "Scale": Scale, "a": a, "b": b}, variables)
+    exec("\n".join(lines), names, variables)
     return variables
 
 
-def random_program(seed, a, b, length):
-    """Keeps the lines that run."""
-    rng = random.Random(seed)
-    gapped = "T.zeros(3, 2, 5, dtype=a.dtype)[..., :4].detach()"
-    lines = ["v0 = a.clone()", "v1 = b * 1", f"v2 = {gapped}"]
-    variables = run(lines, a, b)
-    while len(lines) < length:
-        line = random_line(rng, {name: value.shape for name, value in variables.items()})
-        try:
-            variables = run([line], a, b, variables)
-            lines.append(line)
-        except (RuntimeError, IndexError, TypeError):
-            continue
-    return lines
+class Line:
+    """Draws one line about a variable `x`. The line may well be invalid."""
+
+    def __init__(self, draw, variables):
+        self.draw, self.new = draw, f"v{len(variables)}"
+        self.names = [name for name in variables if name[0] == "v"]
+        self.x = self.pick(*self.names[-2:] * 3, *self.names)
+        self.tensor = variables[self.x]
+        self.shape = list(self.tensor.shape)
+
+    def pick(self, *choices):
+        """Calls the choice if it is a function, so that only what is used gets drawn."""
+        choice = choices[self.between(0, len(choices) - 1)]
+        return choice() if callable(choice) else choice
+
+    def between(self, least, most):
+        return self.draw(st.integers(least, most))
+
+    def places(self, size, count):
+        return [self.between(-size, size - 1) for _ in range(count)]
+
+    def mask(self, shape):
+        count = math.prod(shape)
+        bits = self.between(0, 255)
+        return f"tensor({[bool(bits >> i % 7 & 1) for i in range(count)]}).reshape({shape})"
+
+    def slice(self, size):
+        start, stop = (self.pick("", "", lambda: self.between(-size - 1, size + 1)) for _ in "ab")
+        return f"{start}:{stop}:{self.pick('', 2, 3, -1, -2)}"
+
+    def item(self, size, count):
+        """`count` is the length of the index tensors, or 0 for a subscript that gives a view."""
+        viewing = [":", lambda: self.slice(size), lambda: str(self.between(-size, size - 1))]
+        picking = [
+            lambda: f"tensor({self.places(size, count)})",
+            lambda: f"tensor({self.places(size, count)})[:, None]",
+            lambda: self.mask([size]),
+        ]
+        return self.pick(*viewing, *picking * bool(count)) if size else ":"
+
+    def indexed(self, picks):
+        count = self.between(1, 3) if picks else 0
+        items = [self.item(size, count) for size in self.shape]
+        if picks and len(items) > 1 and self.tensor.numel() and self.between(0, 4) == 4:
+            items[-2:] = [self.mask(self.shape[-2:])]
+        if self.between(0, 2) == 2:
+            start = self.between(0, len(items))
+            items[start : self.between(start, len(items))] = ["..."]
+        if not items or self.between(0, 4) == 4:
+            items.insert(self.between(0, len(items)), "None")
+        return f"{self.x}[{', '.join(items)}]"
+
+    def other_shape(self):
+        shape, count = [], self.tensor.numel()
+        while count > 1 and len(shape) < 3:
+            shape.append(self.pick(*(n for n in range(1, count + 1) if count % n == 0)))
+            count //= shape[-1]
+        return [*shape, count]
+
+    def restrided(self):
+        """Stays within the base, since the gaps between its elements have no gradient."""
+        base = self.tensor if self.tensor._base is None else self.tensor._base
+        is_dense = base.untyped_storage().nbytes() == base.nbytes
+        room = base.numel() - self.tensor.storage_offset() - 1 if is_dense else 0
+        shape, strides = [], []
+        for _ in range(2):
+            strides.append(self.between(0, 5))
+            shape.append(self.between(1, min(3, 1 + room // max(strides[-1], 1))))
+            room -= (shape[-1] - 1) * strides[-1]
+        return f"{self.x}.as_strided({shape}, {strides})"
+
+    def view(self):
+        x, rank = self.x, len(self.shape)
+        choices = [
+            lambda: self.indexed(picks=False),
+            lambda: f"{x}.permute({self.draw(st.permutations(range(rank)))})",
+            lambda: f"{x}.{self.pick('view', 'reshape')}({self.other_shape()})",
+            lambda: f"{x}.expand({[self.between(1, 2), *self.shape]})",
+            f"{x}.squeeze()[...]",
+        ]
+        if rank and self.tensor.numel():
+            dim = self.between(0, rank - 1)
+            size = self.shape[dim]
+            choices += [
+                choices[0],
+                lambda: f"{x}.unfold({dim}, {self.between(1, size)}, {self.between(1, 3)})",
+                lambda: f"{x}.split({self.between(1, size)}, {dim})[{self.pick(0, -1)}]",
+                lambda: f"{x}.unbind({dim})[{self.pick(0, -1)}]",
+                lambda: f"{x}.diagonal({self.between(-1, 1)}, {dim}, {dim - 1})",
+                self.restrided,
+            ]
+        return f"{self.new} = {self.pick(*choices)}"
+
+    def scalar(self):
+        return f"{self.pick(*self.names)}.sum().sin()"
+
+    def operand(self):
+        x = self.x
+        reversed_view = f"{x}[..., ::-1]" if self.shape else x
+        return self.pick(
+            "0.75", self.scalar, f"{x}.sin()", reversed_view, lambda: self.pick(*self.names)
+        )
+
+    def result(self):
+        made = self.pick(
+            lambda: f"{self.indexed(picks=True)} * 1",
+            lambda: f"{self.x} {self.pick('*', '+')} {self.operand()}",
+            lambda: f"{self.x}.{self.pick('tanh', 'clone')}()",
+            f"double_and_square({self.x})",
+        )
+        return f"{self.new} = {made}"
+
+    def accumulation(self):
+        if not (self.shape and self.shape[0]):
+            return f"{self.x}.neg_()"
+        index = f"tensor({[place % self.shape[0] for place in self.places(self.shape[0], 3)]})"
+        return f"{self.x}.index_add_(0, {index}, {self.x}[{index}].sin())"
+
+    def rotation(self):
+        target = self.indexed(picks=True)
+        return f"{target} = {target}.sin().flip([0])"
+
+    def write(self):
+        x, operand = self.x, self.operand
+        return self.pick(
+            lambda: f"{x}.{self.pick('add_', 'mul_', 'sub_', 'copy_')}({operand()})",
+            lambda: f"{x}.{self.pick('tanh_', 'sigmoid_', 'neg_')}()",
+            lambda: f"{x}.masked_fill_({self.mask(self.shape)} > 0, {self.scalar()})",
+            lambda: f"{x}.addcmul_({x}, {self.pick(*self.names)})",
+            lambda: f"{self.indexed(picks=True)} {self.pick('=', '+=', '*=')} {operand()}",
+            lambda: f"{self.indexed(picks=False)} {self.pick('=', '+=', '*=')} {operand()}",
+            self.rotation,
+            self.accumulation,
+        )
+
+
+@st.composite
+def lines(draw, variables):
+    line = Line(draw, variables)
+    return line.pick(line.view, line.view, line.write, line.write, line.result)
+
+
+def watchers(name):
+    """Lines that watch a variable's gradient, and must change no result."""
+    calls = ["register_hook(lambda g: g.clone())", "retain_grad()"]
+    return st.sampled_from([[]] * 4 + [[f"{name}.requires_grad and {name}.{c}"] for c in calls])
