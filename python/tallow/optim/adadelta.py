@@ -1,5 +1,5 @@
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
+from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, options_among
 
 
 class Adadelta(Optimizer):
@@ -18,17 +18,7 @@ class Adadelta(Optimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "rho": rho,
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "foreach": foreach,
-            "capturable": capturable,
-            "maximize": maximize,
-            "differentiable": differentiable,
-        }
-        super().__init__(params, defaults)
+        super().__init__(params, options_among(locals()))
 
     def _check_options(self, group: Group) -> None:
         check_common_options(self, group, "lr", "eps", "weight_decay")

@@ -1,5 +1,5 @@
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
+from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, options_among
 
 
 class Adagrad(Optimizer):
@@ -19,18 +19,7 @@ class Adagrad(Optimizer):
         differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "lr_decay": lr_decay,
-            "weight_decay": weight_decay,
-            "initial_accumulator_value": initial_accumulator_value,
-            "eps": eps,
-            "foreach": foreach,
-            "maximize": maximize,
-            "differentiable": differentiable,
-            "fused": fused,
-        }
-        super().__init__(params, defaults)
+        super().__init__(params, options_among(locals()))
         for group in self.param_groups:
             for param in group["params"]:
                 self._state_of(param, sum=group["initial_accumulator_value"])

@@ -1,5 +1,12 @@
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
+from tallow.optim.optimizer import (
+    Group,
+    Optimizer,
+    ParamsT,
+    adam_step_options,
+    check_common_options,
+    options_among,
+)
 
 
 class Adamax(Optimizer):
@@ -18,17 +25,7 @@ class Adamax(Optimizer):
         differentiable: bool = False,
         capturable: bool = False,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "betas": betas,
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "foreach": foreach,
-            "maximize": maximize,
-            "differentiable": differentiable,
-            "capturable": capturable,
-        }
-        super().__init__(params, defaults)
+        super().__init__(params, options_among(locals()))
 
     def _check_options(self, group: Group) -> None:
         check_common_options(self, group, "lr", "eps", "weight_decay")
@@ -40,12 +37,6 @@ class Adamax(Optimizer):
             grad,
             state["exp_avg"],
             state["exp_inf"],
-            step=int(state["step"]) + 1,
-            beta1=group["betas"][0],
-            beta2=group["betas"][1],
-            lr=group["lr"],
-            eps=group["eps"],
-            weight_decay=group["weight_decay"],
-            maximize=group["maximize"],
+            **adam_step_options(group, state),
         )
         state["step"] += 1

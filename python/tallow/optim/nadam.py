@@ -1,5 +1,13 @@
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, scalar_state
+from tallow.optim.optimizer import (
+    Group,
+    Optimizer,
+    ParamsT,
+    adam_step_options,
+    check_common_options,
+    options_among,
+    scalar_state,
+)
 
 
 class NAdam(Optimizer):
@@ -20,19 +28,7 @@ class NAdam(Optimizer):
         capturable: bool = False,
         differentiable: bool = False,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "betas": betas,
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "momentum_decay": momentum_decay,
-            "decoupled_weight_decay": decoupled_weight_decay,
-            "foreach": foreach,
-            "maximize": maximize,
-            "capturable": capturable,
-            "differentiable": differentiable,
-        }
-        super().__init__(params, defaults)
+        super().__init__(params, options_among(locals()))
 
     def _check_options(self, group: Group) -> None:
         check_common_options(self, group, "lr", "eps", "weight_decay", "momentum_decay")
@@ -47,14 +43,8 @@ class NAdam(Optimizer):
             state["exp_avg"],
             state["exp_avg_sq"],
             state["mu_product"],
-            step=int(state["step"]) + 1,
-            beta1=group["betas"][0],
-            beta2=group["betas"][1],
-            lr=group["lr"],
-            eps=group["eps"],
-            weight_decay=group["weight_decay"],
             momentum_decay=group["momentum_decay"],
             decoupled_weight_decay=group["decoupled_weight_decay"],
-            maximize=group["maximize"],
+            **adam_step_options(group, state),
         )
         state["step"] += 1

@@ -298,3 +298,22 @@ def check_common_options(optimizer: Optimizer, group: Group, *not_negative: str)
         raise ValueError(f"{name}: betas are two numbers in [0, 1), but got {betas}")
     if group.get("differentiable"):
         raise NotImplementedError(f"{name}: differentiable=True is not offered")
+
+
+def options_among(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The defaults of an optimizer, given the locals() with which its constructor starts."""
+    others = ("self", "params", "__class__")
+    return {name: value for name, value in arguments.items() if name not in others}
+
+
+def adam_step_options(group: Group, state: dict[str, Any]) -> dict[str, Any]:
+    """What the updates of Adam and its kin all take."""
+    return {
+        "step": int(state["step"]) + 1,
+        "lr": group["lr"],
+        "beta1": group["betas"][0],
+        "beta2": group["betas"][1],
+        "eps": group["eps"],
+        "weight_decay": group["weight_decay"],
+        "maximize": group["maximize"],
+    }

@@ -1,5 +1,12 @@
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
+from tallow.optim.optimizer import (
+    Group,
+    Optimizer,
+    ParamsT,
+    adam_step_options,
+    check_common_options,
+    options_among,
+)
 
 
 class RAdam(Optimizer):
@@ -19,18 +26,7 @@ class RAdam(Optimizer):
         capturable: bool = False,
         differentiable: bool = False,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "betas": betas,
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "decoupled_weight_decay": decoupled_weight_decay,
-            "foreach": foreach,
-            "maximize": maximize,
-            "capturable": capturable,
-            "differentiable": differentiable,
-        }
-        super().__init__(params, defaults)
+        super().__init__(params, options_among(locals()))
 
     def _check_options(self, group: Group) -> None:
         check_common_options(self, group, "lr", "eps", "weight_decay")
@@ -42,13 +38,7 @@ class RAdam(Optimizer):
             grad,
             state["exp_avg"],
             state["exp_avg_sq"],
-            step=int(state["step"]) + 1,
-            beta1=group["betas"][0],
-            beta2=group["betas"][1],
-            lr=group["lr"],
-            eps=group["eps"],
-            weight_decay=group["weight_decay"],
             decoupled_weight_decay=group["decoupled_weight_decay"],
-            maximize=group["maximize"],
+            **adam_step_options(group, state),
         )
         state["step"] += 1

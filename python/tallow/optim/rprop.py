@@ -1,5 +1,5 @@
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
+from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, options_among
 
 
 class Rprop(Optimizer):
@@ -17,16 +17,7 @@ class Rprop(Optimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "etas": etas,
-            "step_sizes": step_sizes,
-            "capturable": capturable,
-            "foreach": foreach,
-            "maximize": maximize,
-            "differentiable": differentiable,
-        }
-        super().__init__(params, defaults)
+        super().__init__(params, options_among(locals()))
 
     def _check_options(self, group: Group) -> None:
         check_common_options(self, group, "lr")

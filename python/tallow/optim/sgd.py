@@ -1,6 +1,6 @@
 import tallow
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
+from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, options_among
 
 
 class SGD(Optimizer):
@@ -20,18 +20,7 @@ class SGD(Optimizer):
         differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "momentum": momentum,
-            "dampening": dampening,
-            "weight_decay": weight_decay,
-            "nesterov": nesterov,
-            "maximize": maximize,
-            "foreach": foreach,
-            "differentiable": differentiable,
-            "fused": fused,
-        }
-        super().__init__(params, defaults)
+        super().__init__(params, options_among(locals()))
 
     def _check_options(self, group: Group) -> None:
         check_common_options(self, group, "lr", "momentum", "weight_decay")
