@@ -225,3 +225,22 @@ def test_data_parallel_on_one_device_moves_the_model_and_its_inputs_there(sealed
 def test_data_parallel_without_a_device_calls_the_model():
     model, x = nn.Linear(3, 2), tallow.ones(4, 3)
     assert same(nn.DataParallel(model, [])(x), model(x))
+
+
+def test_skip_init_makes_the_tensors_and_draws_no_random_numbers():
+    before = tallow.get_rng_state()
+    layer = nn.utils.skip_init(nn.Conv2d, 2, 3, 1, dtype=tallow.float64)
+    assert tallow.equal(tallow.get_rng_state(), before)
+    assert layer.weight.shape == (3, 2, 1, 1) and layer.weight.dtype == tallow.float64
+    assert isinstance(layer.bias, nn.Parameter) and layer.bias.requires_grad
+    with pytest.raises(RuntimeError, match="ReLU must take an argument `device`"):
+        nn.utils.skip_init(nn.ReLU)
+
+
+def test_the_weights_of_convolutions_alone_can_change_their_layout():
+    model = nn.Sequential(nn.ConvTranspose2d(2, 3, 2), nn.Conv3d(2, 3, 2), nn.LayerNorm([2] * 4))
+    values = model[0].weight.tolist()
+    assert nn.utils.convert_conv2d_weight_memory_format(model, tallow.channels_last) is model
+    assert [layer.weight.is_contiguous() for layer in model] == [False, True, True]
+    nn.utils.convert_conv3d_weight_memory_format(model, tallow.channels_last_3d)
+    assert model[1].weight.stride(1) == 1 and model[0].weight.tolist() == values

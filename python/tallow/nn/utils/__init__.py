@@ -16,5 +16,19 @@ if TYPE_CHECKING:
     from tallow.nn.utils import parametrize as parametrize
     from tallow.nn.utils import prune as prune
     from tallow.nn.utils import rnn as rnn
+    from tallow.nn.utils.init import skip_init as skip_init
+    from tallow.nn.utils.memory_format import (
+        convert_conv2d_weight_memory_format as convert_conv2d_weight_memory_format,
+    )
+    from tallow.nn.utils.memory_format import (
+        convert_conv3d_weight_memory_format as convert_conv3d_weight_memory_format,
+    )
 else:
-    __getattr__ = _lazy.loader(__name__, {})
+    __getattr__ = _lazy.loader(
+        __name__,
+        {
+            "skip_init": "init",
+            "convert_conv2d_weight_memory_format": "memory_format",
+            "convert_conv3d_weight_memory_format": "memory_format",
+        },
+    )
