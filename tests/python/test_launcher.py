@@ -205,6 +205,7 @@ def test_cpu_runs_a_script_that_hard_codes_cuda(passes):
         import torch
 
         def main():
+            assert torch.cuda.is_available() and torch.cuda.device_count() == 1
             torch.cuda.set_device(0)
             torch.cuda.manual_seed_all(1)
             model = torch.nn.DataParallel(torch.nn.Linear(2, 2)).cuda()
@@ -212,6 +213,9 @@ def test_cpu_runs_a_script_that_hard_codes_cuda(passes):
             y = model(x.pin_memory().cuda(non_blocking=True).type("torch.cuda.FloatTensor"))
             torch.save(y, "y.pt")
             torch.cuda.synchronize()
+            with torch.cuda.amp.autocast(enabled=False):
+                torch.nn.DataParallel(model.module, device_ids=[0])(x)
+                next(iter(torch.utils.data.DataLoader(x, pin_memory=True)))
             print(torch.load("y.pt", map_location="cuda").to(torch.device("cuda", 0)).device)
 
         if __name__ == "__main__":

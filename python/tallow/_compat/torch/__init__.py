@@ -5,7 +5,6 @@ a file for it. Those files add the private and inert names that libraries such a
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import tallow
 from tallow import _lacking, _types
@@ -33,24 +32,6 @@ def _lacking_dtype(name: str) -> object:
 uint16, uint32, uint64 = map(_lacking_dtype, ["uint16", "uint32", "uint64"])
 complex32, complex64, complex128 = map(_lacking_dtype, ["complex32", "complex64", "complex128"])
 qint8, quint8, qint32 = map(_lacking_dtype, ["qint8", "quint8", "qint32"])
-
-
-def get_default_device() -> tallow.device:
-    return tallow.device("cpu")
-
-
-def set_default_device(device: tallow.device | str | int | None) -> None:
-    if device is not None and tallow.device(device).type != "cpu":
-        raise NotImplementedError(
-            f"set_default_device({device!r}): tallow lacks a default device other than the CPU"
-        )
-
-
-def set_default_tensor_type(t: Any) -> None:
-    """Takes a class such as FloatTensor, or its name."""
-    example = tallow.empty(0).type(t)
-    set_default_device(example.device)
-    tallow.set_default_dtype(example.dtype)
 
 
 def get_num_interop_threads() -> int:
