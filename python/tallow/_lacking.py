@@ -3,32 +3,46 @@
 A name that tallow does define never gets here.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-# Each feature's names, relative to the package. A name covers everything below it.
+# Each feature's names, relative to the package. A name covers everything below it. One that starts
+# with a dot is a method of Tensor, and the function of the same name.
 FEATURES = {
     "recurrent layers": "nn.RNN* nn.LSTM* nn.GRU* nn.utils.rnn.* nn.modules.rnn rnn_* lstm* gru*",
     "Transformer layers": "nn.Transformer* nn.modules.transformer nn.attention",
-    "sparse tensors": """sparse* nn.EmbeddingBag nn.functional.embedding_bag optim.SparseAdam
-        Tensor.to_sparse Tensor.to_sparse_csr Tensor.coalesce Tensor.sparse_mask""",
-    "complex numbers": """complex* cfloat cdouble chalf polar view_as_* imag angle Tensor.imag
-        Tensor.angle Tensor.cfloat Tensor.cdouble""",
-    "Fourier transforms": "fft stft istft signal *_window Tensor.stft",
-    "quantisation": """quantiz* dequantize qint* quint* fake_quantize* ao nn.quantiz* nn.qat
-        nn.intrinsic backends.quantized _make_per_*_quantized_tensor
-        Tensor.int_repr Tensor.q_scale""",
+    "sparse tensors": """sparse* nn.EmbeddingBag nn.functional.embedding_bag optim.SparseAdam hspmm
+        .smm .sspaddmm .to_sparse .to_sparse_bsc .to_sparse_bsr .to_sparse_coo .to_sparse_csc
+        .to_sparse_csr .coalesce .is_coalesced .is_sparse_csr .sparse_mask .sparse_dim .dense_dim
+        .sparse_resize_ .sparse_resize_and_clear_ .indices .values .col_indices .crow_indices""",
+    "complex numbers": """complex* polar view_as_* real .cfloat .cdouble .chalf .imag .angle .isreal
+        .adjoint .H .mH .conj_physical .conj_physical_ .is_conj .is_neg .resolve_conj
+        .resolve_neg""",
+    "Fourier transforms": "fft signal *_window .stft .istft",
+    "quantisation": """quantiz* qint* quint* fake_quantize* ao nn.quantiz* nn.qat nn.intrinsic
+        backends.quantized _make_per_*_quantized_tensor .dequantize .int_repr .qscheme .q_scale
+        .q_zero_point .q_per_channel_axis .q_per_channel_scales .q_per_channel_zero_points""",
     "8-bit and 4-bit floats": "float8_* float4_*",
     "unsigned integers wider than 8 bits": "uint16 uint32 uint64",
-    "nested and masked tensors": "nested masked",
-    "this matrix factorisation": """svd* lu* cholesky* pca_lowrank lobpcg geqrf orgqr ormqr
-        triangular_solve matrix_exp linalg.* Tensor.svd Tensor.cholesky""",
-    "this special function": """special.* *gamma igammac i0 sinc Tensor.lgamma Tensor.digamma
-        Tensor.sinc""",
-    "this operator": """addr block_diag cartesian_prod combinations corrcoef cov
-        float_power frexp gcd gradient heaviside histogram* index_reduce lcm ldexp logaddexp2
-        matrix_power mode nextafter poisson *trapezoid trapz unravel_index vander vdot *_scatter
-        Tensor.cov Tensor.histogram Tensor.matrix_power Tensor.mode""",
+    "nested and masked tensors": "nested masked .to_padded_tensor",
+    "this matrix factorisation": """svd* lu* cholesky* pca_lowrank lobpcg linalg.* .svd .lu
+        .lu_solve .cholesky .cholesky_inverse .cholesky_solve .geqrf .orgqr .ormqr .triangular_solve
+        .matrix_exp""",
+    "this special function": """special.* .lgamma .lgamma_ .digamma .digamma_ .polygamma .polygamma_
+        .mvlgamma .mvlgamma_ .igamma .igamma_ .igammac .igammac_ .i0 .i0_ .sinc .sinc_""",
+    "this operator": """block_diag cartesian_prod chain_matmul combinations gradient histogram*
+        poisson *trapezoid trapz unravel_index vander can_cast empty_permuted from_file *_copy .addr
+        .addr_ .float_power .float_power_ .gcd .gcd_ .heaviside .heaviside_ .index_reduce
+        .index_reduce_ .lcm .lcm_ .ldexp .ldexp_ .nextafter .nextafter_ .corrcoef .cov .frexp
+        .histogram .logaddexp2 .matrix_power .mode .vdot .as_strided_scatter .diagonal_scatter
+        .select_scatter .slice_scatter .narrow_copy .nonzero_static .positive .hash_tensor .map_
+        .unsafe_chunk .unsafe_split conv_tbc segment_reduce""",
+    "this name for a function that nn.functional has": """adaptive_avg_pool1d celu_ rrelu_ selu_
+        threshold_ native_channel_shuffle""",
+    "this member of Tensor": """Tensor.const_data_ptr Tensor.dim_order
+        Tensor.grad_dtype Tensor.index Tensor.module_load Tensor.qr Tensor.storage_type""",
+    "this kind of device": """Tensor.ipu Tensor.is_ipu Tensor.is_xla Tensor.mtia Tensor.xpu
+        Tensor.to_mkldnn""",
     "probability distributions": "distributions",
     "function transforms and forward-mode derivatives": "func vmap autograd.forward_ad",
     "graph capture and export": """fx export onnx package jit.trace* jit.save jit.load jit.freeze
@@ -41,7 +55,7 @@ FEATURES = {
         distributed.algorithms""",
     "torchrun: use `tallow run --nproc`": "distributed.run distributed.launch distributed.elastic",
     "this layer": "nn.AdaptiveLogSoftmaxWithLoss nn.LinearCrossEntropy* nn.functional.conv_tbc",
-    "this utility": "nn.utils.skip_init nn.utils.parametrizations.orthogonal",
+    "this utility": "nn.utils.parametrizations.orthogonal nn.factory_kwargs optim.swap_in_*",
     "this optimiser": "optim.ASGD optim.Adafactor optim.Muon",
     "PyTorch's profiler, and has its own in tallow.profiler": "profiler.* autograd.profiler*",
     "CUDA graphs": "cuda.CUDAGraph cuda.*graph*",
@@ -54,13 +68,18 @@ class LackingAttribute(AttributeError, NotImplementedError):
     """Also an AttributeError, so that hasattr() tells a program to take its other path."""
 
 
+def _spelled_out(patterns: str) -> Iterator[str]:
+    for pattern in patterns.split():
+        yield from (pattern[1:], f"Tensor{pattern}") if pattern[0] == "." else (pattern,)
+
+
 def feature_of(path: str) -> str | None:
     """The lacking feature that a dotted name such as "tallow.nn.LSTM" belongs to."""
     from fnmatch import fnmatchcase
 
     name = path.partition(".")[2]
     for feature, patterns in FEATURES.items():
-        for pattern in patterns.split():
+        for pattern in _spelled_out(patterns):
             head = ".".join(name.split(".")[: pattern.count(".") + 1])
             if fnmatchcase(head, pattern) and not head.rpartition(".")[2].startswith("__"):
                 return feature
@@ -101,7 +120,7 @@ class _LackingMember:
 
 def mark_members(cls: type) -> None:
     """Gives a class the lacking members listed for it. A __getattr__ would slow all the others."""
-    for pattern in " ".join(FEATURES.values()).split():
+    for pattern in _spelled_out(" ".join(FEATURES.values())):
         owner, _, name = pattern.partition(".")
         if owner == cls.__name__ and not hasattr(cls, name):
             setattr(cls, name, _LackingMember(f"tallow.{pattern}"))
