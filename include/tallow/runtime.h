@@ -41,7 +41,7 @@ TL_API const char *tl_available_isas(void);
 /** Whether results must have the same bits for any number of threads. They always do from run to
  * run.
  *
- * @python use_deterministic_algorithms(mode)
+ * @python _set_deterministic(mode)
  */
 TL_API void tl_set_deterministic(bool mode);
 

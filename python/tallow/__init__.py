@@ -56,6 +56,8 @@ from tallow.random import seed as seed
 
 __version__ = _C._version
 
+newaxis = None
+
 bool = _types.bool_
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
@@ -75,6 +77,7 @@ _lacking.mark_members(Tensor)
 
 
 def is_tensor(obj: object) -> TypeGuard[Tensor]:
+    """Whether `obj` is a Tensor, or of a subclass."""
     return isinstance(obj, Tensor)
 
 
@@ -105,8 +108,12 @@ if TYPE_CHECKING:
     from tallow._defaults import get_default_device as get_default_device
     from tallow._defaults import set_default_device as set_default_device
     from tallow._defaults import set_default_tensor_type as set_default_tensor_type
+    from tallow._defaults import use_deterministic_algorithms as use_deterministic_algorithms
     from tallow._launcher import install_as_torch as install_as_torch
     from tallow._printing import set_printoptions as set_printoptions
+    from tallow._superseded import qr as qr
+    from tallow._superseded import range as range
+    from tallow._superseded import typename as typename
     from tallow._type_info import finfo as finfo
     from tallow._type_info import iinfo as iinfo
     from tallow.amp import GradScaler as GradScaler
@@ -150,6 +157,10 @@ else:
             "get_default_device": "_defaults",
             "set_default_device": "_defaults",
             "set_default_tensor_type": "_defaults",
+            "use_deterministic_algorithms": "_defaults",
+            "qr": "_superseded",
+            "range": "_superseded",
+            "typename": "_superseded",
             "finfo": "_type_info",
             "iinfo": "_type_info",
             "_assert": "testing",

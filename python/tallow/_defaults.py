@@ -1,8 +1,8 @@
-"""What new tensors are unless they are told otherwise."""
+"""What new tensors are, and how operators run, unless they are told otherwise."""
 
 from typing import Any
 
-from tallow import _types
+from tallow import _C, _types
 from tallow._C._functions import empty, set_default_dtype
 
 
@@ -25,3 +25,11 @@ def set_default_tensor_type(t: Any) -> None:
     names_cuda = ".cuda." in t if isinstance(t, str) else getattr(t, "is_cuda", False) is True
     set_default_device("cuda" if names_cuda else "cpu")
     set_default_dtype(empty(0).type(t).dtype)
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Whether results must have the same bits for any number of threads, and on a GPU every run.
+
+    Every operator can comply, so `warn_only` has nothing to warn of.
+    """
+    _C._set_deterministic(mode)

@@ -127,6 +127,16 @@ class device:
     def __hash__(self) -> int:
         return hash(str(self))
 
+    def __enter__(self) -> device:
+        """Accepts the CPU, which is the only default device that tallow has."""
+        from tallow._defaults import set_default_device
+
+        set_default_device(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
     def __reduce__(self) -> tuple[builtins.type[device], tuple[str]]:
         return device, (str(self),)
 
@@ -134,4 +144,6 @@ class device:
 def device_name(given: device | str | int) -> str:
     """The name that the core knows a device by."""
     parsed = given if isinstance(given, device) else device(given)
+    if parsed.type == "meta":
+        raise NotImplementedError("device: tallow lacks the meta device; every tensor has memory")
     return "cpu" if parsed.type == "cpu" else str(parsed)

@@ -1,15 +1,22 @@
 /* A tensor's place in the graph, and the rules for writing to a tensor that has one. */
 #include "autograd/node.h"
 
+/* A view that has lost a write follows its base too, so that using it fails and does not pass for
+ * using a constant. */
+static bool follows_base(const tl_tensor *input)
+{
+    return input->view && (tl_is_stale(input) || tl_has_lost_a_write(input));
+}
+
 bool tl_requires_grad(const tl_tensor *input)
 {
-    return tl_exists(input) && (tl_is_stale(input) ? input->view->base : input)->requires_grad;
+    return tl_exists(input) && (follows_base(input) ? input->view->base : input)->requires_grad;
 }
 
 bool tl_is_leaf(const tl_tensor *input)
 {
     return tl_exists(input) &&
-           (tl_is_stale(input) ? !input->view->base->requires_grad : !input->node);
+           (follows_base(input) ? !input->view->base->requires_grad : !input->node);
 }
 
 bool tl_is_inference(const tl_tensor *input)

@@ -130,6 +130,14 @@ static inline bool tl_is_stale(const tl_tensor *tensor)
     return link && !link->is_unrecorded && link->history_seen != link->base->history_changes;
 }
 
+/* The same for a base that has moved to other memory, on which the steps cannot be replayed. */
+static inline bool tl_has_lost_a_write(const tl_tensor *tensor)
+{
+    const tl_view_link *link = tensor->view;
+    return link && !tl_live_link(tensor) && !link->is_unrecorded && link->base->node &&
+           link->history_seen != link->base->history_changes;
+}
+
 /* Gives a stale view the history that follows from its base's. */
 tl_status tl_refresh_view(tl_tensor *view);
 

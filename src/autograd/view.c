@@ -82,17 +82,9 @@ static tl_tensor *replay(const tl_view_link *last, tl_tensor *tensor)
     return steps ? tensor : NULL;
 }
 
-/* The steps cannot be replayed on a base that has moved to other memory. */
-static bool has_lost_a_write(const tl_tensor *view)
-{
-    const tl_view_link *link = view->view;
-    return link && !tl_live_link(view) && !link->is_unrecorded && link->base->node &&
-           link->history_seen != link->base->history_changes;
-}
-
 tl_status tl_refresh_view(tl_tensor *view)
 {
-    if (has_lost_a_write(view))
+    if (tl_has_lost_a_write(view))
         return tl_fail(
             TL_ERR_AUTOGRAD,
             "the base of this view %s was written in place, and given other data or another "

@@ -137,3 +137,13 @@ def test_a_view_whose_base_was_written_and_then_given_other_data_is_refused():
     base.data = tallow.zeros(3)
     with pytest.raises(RuntimeError, match="take the view again"):
         view.sum()
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_view_of_a_reshaped_base_does_not_pass_for_a_constant_after_a_write(order):
+    base, x = tallow.zeros(2, 2, dtype=tallow.float64), leaf(2)
+    row, steps = base[0], [base.t_, lambda: base.add_(x)]
+    for step in order:
+        steps[step]()
+    with pytest.raises(RuntimeError, match="take the view again"):
+        row * x

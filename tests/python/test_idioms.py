@@ -198,3 +198,36 @@ def test_shapes_broadcast_without_tensors():
     assert tallow.broadcast_shapes(2, (3, 1), (0, 1, 1)) == (0, 3, 2)
     with pytest.raises(RuntimeError, match="do not broadcast"):
         tallow.broadcast_shapes((2,), (3,))
+
+
+def test_range_includes_its_end_and_is_floating():
+    assert tallow.range(1, 3).dtype == tallow.float32
+    assert tallow.range(1, 3).tolist() == [1, 2, 3] and tallow.range(2, 2).tolist() == [2]
+    assert tallow.range(1, 0, -0.25).tolist() == [1, 0.75, 0.5, 0.25, 0]
+    assert tallow.range(0, 5, 2, out=tallow.LongTensor()).tolist() == [0, 2, 4]
+    with pytest.raises(RuntimeError, match="do not lead from 3 to 1"):
+        tallow.range(3, 1)
+
+
+def test_qr_typename_and_newaxis():
+    x = tallow.ones(3, 2).tril()
+    assert [tallow.qr(x, some).Q.shape for some in (True, False)] == [(3, 2), (3, 3)]
+    assert [*map(tallow.typename, [x, 1, tallow.device])] == [x.type(), "int", "tallow.device"]
+    assert x[tallow.newaxis].shape == (1, 3, 2)
+
+
+def test_determinism_takes_warn_only(settings):
+    settings(
+        tallow.are_deterministic_algorithms_enabled, tallow.use_deterministic_algorithms, False
+    )
+    tallow.use_deterministic_algorithms(True, warn_only=True)
+    assert tallow.are_deterministic_algorithms_enabled()
+
+
+def test_only_the_cpu_can_be_the_device_of_a_block():
+    with tallow.device("cpu") as device:
+        assert tallow.ones(1).device == device
+    with pytest.raises(NotImplementedError, match="lacks a default device"), tallow.device("meta"):
+        pass
+    with pytest.raises(NotImplementedError, match="lacks the meta device"):
+        tallow.nn.Linear(2, 2, device="meta")
