@@ -1,6 +1,7 @@
 # The libFuzzer targets. They share the sanitizers' build, which counts edges to guide them.
 
-if(NOT (TALLOW_SANITIZE AND TALLOW_TESTS AND TALLOW_IO AND CMAKE_C_COMPILER_ID MATCHES "Clang"))
+if(NOT (TALLOW_SANITIZE AND TALLOW_TESTS AND TALLOW_IO AND CMAKE_C_COMPILER_ID MATCHES "Clang")
+   OR TALLOW_SANITIZE STREQUAL "thread")
   return()
 endif()
 

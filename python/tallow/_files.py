@@ -84,6 +84,8 @@ def _nameless_file(folder: Path) -> int | None:
 @contextmanager
 def replacing(filename: FileName) -> Iterator[BinaryIO]:
     """A stream whose contents replace the file only if the block succeeds."""
+    if os.fspath(filename).endswith(os.sep):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(filename))
     target = Path(os.path.realpath(filename))
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write '{filename}': it is not a regular file")

@@ -15,6 +15,9 @@ import seeds
 # Which programs mutation reaches depends on the CPU's kernels, so those are only replayed.
 SHORT_RUNS = {"calls": 0, "checkpoint": 10_000, "idx": 30_000, "npy": 30_000, "safetensors": 20_000}
 
+# The seeds are single calls, and libFuzzer would be slow to lengthen them.
+LONG_OPTIONS = {"calls": ["-max_len=256", "-len_control=0"]}
+
 
 def main(target: Path, folder: Path, seconds: str | None = None) -> int:
     name = target.stem.removeprefix("fuzz_")
@@ -26,7 +29,7 @@ def main(target: Path, folder: Path, seconds: str | None = None) -> int:
     # The targets count the library's allocations, which finds leaks sooner than the sanitizer.
     command += ["-detect_leaks=0", "-timeout=60", "-verbosity=0", "-print_final_stats=1"]
     if seconds:
-        command += [f"-max_total_time={seconds}", str(corpus)]
+        command += [f"-max_total_time={seconds}", *LONG_OPTIONS.get(name, []), str(corpus)]
     else:
         command += ["-seed=1", f"-runs={SHORT_RUNS[name]}"]
     with tempfile.TemporaryDirectory() as seeded:

@@ -78,3 +78,16 @@ class FillingDisk(io.RawIOBase):
 def test_a_full_disk_behind_an_unbuffered_file_is_reported(is_zip):
     with pytest.raises(OSError, match="No space"):
         tallow.save(tallow.ones(10_000), FillingDisk(), _use_new_zipfile_serialization=is_zip)
+
+
+def test_a_folder_that_is_yet_to_be_made_does_not_become_a_file(tmp_path):
+    with pytest.raises(IsADirectoryError, match="checkpoints/"):
+        tallow.save(1, f"{tmp_path}/checkpoints/")
+    assert not os.listdir(tmp_path)
+
+
+def test_a_text_file_or_a_misspelt_option_is_named():
+    with pytest.raises(TypeError, match="binary file, but got StringIO"):
+        tallow.save(1, io.StringIO())
+    with pytest.raises(TypeError, match="load: .*'weight_only'"):
+        tallow.load("model.pt", weight_only=True)

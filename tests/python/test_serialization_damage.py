@@ -206,6 +206,11 @@ def test_the_stated_limits_hold_under_a_memory_cap(run_python, tmp_path):
     assert load(archive_of(b")" + b"\x85" * 999)) and load(packed_pickle(b"K\1." + bytes(10**6)))
 
 
+def test_sharing_that_nothing_copies_or_hashes_is_free():
+    shared = (tuple(range(1000)),) * 10_000
+    assert len(load(file_of(shared))) == 10_000
+
+
 def test_a_far_memo_slot_costs_nothing():
     assert load(archive_of(b"K\5r\xff\xff\xff\xff")) == 5
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import pickle
 import stat
@@ -48,7 +49,7 @@ class SourceChangeWarning(Warning):
 
 def _destination(f: FileName | IO[bytes]) -> contextlib.AbstractContextManager[IO[bytes]]:
     if not isinstance(f, str | os.PathLike):
-        if not hasattr(f, "write"):
+        if not hasattr(f, "write") or isinstance(f, io.TextIOBase):
             raise TypeError(
                 f"save: `f` must be a path or a binary file, but got {type(f).__name__}"
             )
@@ -115,6 +116,9 @@ def load(
         raise RuntimeError("load: weights_only=True cannot be kept with a pickle_module")
     if mmap and not isinstance(f, str | os.PathLike):
         raise ValueError(f"load: mmap=True needs a path, but got {type(f).__name__}")
+    unknown = sorted(pickle_load_args.keys() - {"encoding", "errors", "fix_imports", "buffers"})
+    if unknown and pickle_module is None:
+        raise TypeError(f"load: got an unexpected keyword argument {unknown[0]!r}")
     options: dict[str, Any] = {"encoding": "utf-8", **pickle_load_args}
     unpickle: Unpickle
     if pickle_module is None and (weights_only is None or weights_only):
