@@ -138,7 +138,7 @@ TL_API tl_tensor *tl_neg_(tl_tensor *input);
  */
 TL_API tl_tensor *tl_abs(tl_tensor *input);
 
-/** @python abs_|Tensor.abs_|absolute_|Tensor.absolute_(input) */
+/** @python abs_|Tensor.abs_|Tensor.absolute_(input) */
 TL_API tl_tensor *tl_abs_(tl_tensor *input);
 
 /** `input` itself, since every tensor is real.

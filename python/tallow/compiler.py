@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-Target = TypeVar("Target", bound=Callable[..., Any])
+_Target = TypeVar("_Target", bound=Callable[..., Any])
 
 
-def _unchanged(target: Target) -> Target:
+def _unchanged(target: _Target) -> _Target:
     if not callable(target):
         raise TypeError(f"expected a module or a function, but got {type(target).__name__}")
     return target
 
 
 @overload
-def compile(model: Target, **options: Any) -> Target: ...
+def compile(model: _Target, **options: Any) -> _Target: ...
 @overload
-def compile(model: None = None, **options: Any) -> Callable[[Target], Target]: ...
+def compile(model: None = None, **options: Any) -> Callable[[_Target], _Target]: ...
 def compile(model: Any = None, **options: Any) -> Any:
     """`model` itself; without one, a decorator. The options choose only how PyTorch compiles."""
     return _unchanged if model is None else _unchanged(model)
@@ -26,7 +26,7 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
     return compile(fn)
 
 
-def allow_in_graph(fn: Target) -> Target:
+def allow_in_graph(fn: _Target) -> _Target:
     """`fn` itself."""
     return fn
 

@@ -6,15 +6,15 @@ from typing import Final as Final
 from tallow import _lazy
 from tallow.compiler import compile as _compile
 
-Value = TypeVar("Value")
+_Value = TypeVar("_Value")
 
 
-def script(obj: Value, optimize: object = None, *, example_inputs: object = None) -> Value:
+def script(obj: _Value, optimize: object = None, *, example_inputs: object = None) -> _Value:
     """The module, function or class itself."""
     return obj
 
 
-def export(fn: Value) -> Value:
+def export(fn: _Value) -> _Value:
     """The method itself."""
     return fn
 
@@ -24,7 +24,7 @@ def ignore(drop: Any = False, **options: Any) -> Any:
     return _compile() if isinstance(drop, bool) else drop
 
 
-def annotate(the_type: object, the_value: Value) -> Value:
+def annotate(the_type: object, the_value: _Value) -> _Value:
     """`the_value`."""
     return the_value
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast, overload
 
 from tallow import _C
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _GENERATOR_FLAG = 0x20  # inspect.CO_GENERATOR; importing inspect takes longer than all of tallow
 
@@ -27,7 +27,7 @@ class _Mode:
         for (swap, _), value in zip(self._settings, self._outer.pop(), strict=True):
             swap(value)
 
-    def __call__(self, function: Function) -> Function:
+    def __call__(self, function: _Function) -> _Function:
         # Each call gets a mode of its own, since several threads may be inside the function.
         settings = self._settings
 
@@ -52,7 +52,7 @@ class _Mode:
 
         code = getattr(function, "__code__", None)
         is_generator = code is not None and code.co_flags & _GENERATOR_FLAG
-        return cast(Function, functools.wraps(function)(generate if is_generator else call))
+        return cast(_Function, functools.wraps(function)(generate if is_generator else call))
 
 
 class _ModeWithoutArguments(_Mode):
@@ -61,7 +61,7 @@ class _ModeWithoutArguments(_Mode):
     @overload
     def __new__(cls) -> _Mode: ...  # type: ignore[misc]
     @overload
-    def __new__(cls, function: Function) -> Function: ...  # type: ignore[misc]
+    def __new__(cls, function: _Function) -> _Function: ...  # type: ignore[misc]
     def __new__(cls, function: Any = None) -> Any:
         return super().__new__(cls) if function is None else cls()(function)
 
@@ -103,7 +103,7 @@ class _ImmediateMode(_Mode):
             super().__enter__()
         self._is_fresh = False
 
-    def __call__(self, function: Function) -> Function:
+    def __call__(self, function: _Function) -> _Function:
         if self._is_fresh:
             self._is_fresh = False
             self.__exit__()

@@ -6,8 +6,8 @@ from tallow import _C, Tensor
 from tallow.optim._line_search import LineSearch, Probe
 from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
 
-LEAST_CURVATURE = 1e-10
-LEAST_BRACKET = 1e-9
+_LEAST_CURVATURE = 1e-10
+_LEAST_BRACKET = 1e-9
 
 
 class LBFGS(Optimizer):
@@ -62,7 +62,7 @@ class LBFGS(Optimizer):
             state.update(old_dirs=[], old_stps=[], ro=[], H_diag=1)
         else:
             move, change = state["d"] * state["t"], grad - state["prev_flat_grad"]
-            if (curvature := change.dot(move)) > LEAST_CURVATURE:
+            if (curvature := change.dot(move)) > _LEAST_CURVATURE:
                 for key, new in (("old_stps", move), ("old_dirs", change), ("ro", 1 / curvature)):
                     state[key].append(new)
                     del state[key][: max(0, len(state[key]) - history_size)]
@@ -92,7 +92,7 @@ class LBFGS(Optimizer):
             return Probe(at, loss, float(grad.dot(direction)), grad)
 
         search = LineSearch(probe, start, budget)
-        return search.run(guess, LEAST_BRACKET / float(direction.abs().max())), search.evaluations
+        return search.run(guess, _LEAST_BRACKET / float(direction.abs().max())), search.evaluations
 
     @tallow.no_grad()
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]

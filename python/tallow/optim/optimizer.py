@@ -11,6 +11,15 @@ from tallow import Tensor
 from tallow.nn.parameter import clear_gradients
 from tallow.utils.hooks import RemovableHandle
 
+__all__ = [
+    "Optimizer",
+    "ParamsT",
+    "StateDict",
+    "register_optimizer_step_post_hook",
+    "register_optimizer_step_pre_hook",
+    "required",
+]
+
 Group = dict[str, Any]
 StateDict = dict[str, Any]
 ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]

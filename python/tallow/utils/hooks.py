@@ -7,6 +7,8 @@ from typing import Any
 
 from tallow import _C
 
+__all__ = ["RemovableHandle"]
+
 
 class RemovableHandle:
     """Removes its hook by remove(), or at the end of a `with` block. Dropping it does not."""

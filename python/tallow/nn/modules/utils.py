@@ -8,6 +8,8 @@ from typing import Any
 import tallow
 from tallow.nn.parameter import Parameter
 
+__all__ = ["consume_prefix_in_state_dict_if_present"]
+
 Sizes = int | Sequence[int]
 Device = tallow.device | str | None
 DType = tallow.dtype | None

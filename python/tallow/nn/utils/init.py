@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import tallow
 from tallow.nn.modules.module import Module
 
-M = TypeVar("M", bound=Module)
+_M = TypeVar("_M", bound=Module)
 
 
-def skip_init(module_cls: type[M], *args: Any, **kwargs: Any) -> M:
+def skip_init(module_cls: type[_M], *args: Any, **kwargs: Any) -> _M:
     """A module whose values are unset, and which has used up no random numbers.
 
     Its constructor must take `device`. That still runs in full, on the CPU, so no time is saved.
