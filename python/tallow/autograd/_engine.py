@@ -149,11 +149,6 @@ def queue_callback(callback: Callable[[], object]) -> None:
 
 
 class _VariableType(type):
-    def __call__(
-        cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False
-    ) -> Tensor:
-        return Tensor._make_subclass(Tensor, Tensor() if data is None else data, requires_grad)
-
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, Tensor)
 
@@ -162,3 +157,8 @@ class Variable(metaclass=_VariableType):
     """For older programs. Variable(data, requires_grad) is a new leaf on the same memory."""
 
     _execution_engine = SimpleNamespace(queue_callback=queue_callback)
+
+    def __new__(  # type: ignore[misc]
+        cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False
+    ) -> Tensor:
+        return Tensor._make_subclass(Tensor, Tensor() if data is None else data, requires_grad)
