@@ -37,6 +37,7 @@ TL_API void tl_hook_remove(tl_hook *hook);
 typedef struct {
     tl_status (*pack)(tl_tensor *tensor, tl_payload *packed, void *data);
     tl_tensor *(*unpack)(void *packed, void *data);
+    int64_t reserved[4];
 } tl_saved_tensor_hooks;
 
 /** The innermost pair applies to what this thread saves until it is popped. */

@@ -19,6 +19,7 @@ typedef struct {
     int64_t index;
     tl_optional_int start, stop, step;
     tl_tensor *tensor;
+    int64_t reserved[1];
 } tl_subscript;
 
 /** input[subscripts]: a view, unless a subscript is a mask or a tensor with dimensions. */

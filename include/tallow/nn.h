@@ -24,10 +24,12 @@ typedef struct {
     int count;
 } tl_named_tensors;
 
+#ifndef __cplusplus
 #define TL_NAMED_TENSORS(...)                   \
     ((tl_named_tensors){                        \
         (const tl_named_tensor[]){__VA_ARGS__}, \
         (int)(sizeof((const tl_named_tensor[]){__VA_ARGS__}) / sizeof(tl_named_tensor))})
+#endif
 
 /** A borrowed list of modules. They are named by position where `names` is NULL. */
 typedef struct {
@@ -36,9 +38,11 @@ typedef struct {
     const char *const *names;
 } tl_modules;
 
+#ifndef __cplusplus
 #define TL_MODULES(...)                              \
     ((tl_modules){(tl_module *const[]){__VA_ARGS__}, \
                   (int)(sizeof((tl_module *const[]){__VA_ARGS__}) / sizeof(tl_module *)), NULL})
+#endif
 
 /** Runs a module. Errors, in this call or in a later backward pass, name the dotted path from the
  * outermost running module to the one at fault. */

@@ -6,6 +6,7 @@
 #include <tallow/activation.h>
 #include <tallow/arithmetic.h>
 #include <tallow/autograd.h>
+#include <tallow/backends.h>
 #include <tallow/compare.h>
 #include <tallow/conv.h>
 #include <tallow/create.h>
@@ -20,7 +21,6 @@
 #include <tallow/linalg.h>
 #include <tallow/loss.h>
 #include <tallow/math.h>
-#include <tallow/modules.h>
 #include <tallow/nn.h>
 #include <tallow/norm.h>
 #include <tallow/optim.h>

@@ -226,7 +226,7 @@ static tl_status find_devices(const tl_device **found, int *count)
     return gpu_count(count);
 }
 
-const tl_module tallow_module = {
+const tl_backend tallow_module = {
     TL_MODULE_HEADER,   .name = "cuda", .start = start,
     .summary = summary, .fact = fact,   .find_devices = find_devices,
 };

@@ -395,6 +395,6 @@ static const tl_transport transport = {
     .test = test_request,
 };
 
-const tl_module tallow_module = {
+const tl_backend tallow_module = {
     TL_MODULE_HEADER, .name = "mpi", .start = start, .summary = summary, .services = &transport,
 };

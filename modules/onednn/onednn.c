@@ -291,12 +291,12 @@ static tl_status start(const tl_library *given)
                   : TL_OK;
 }
 
-static const tl_module_conv conv = {
+static const tl_backend_conv conv = {
     {name, accepts, cost, NULL, {run, run, run}},
     TL_TAKES_ROW_MAJOR | TL_TAKES_CHANNELS_LAST,
 };
 
-const tl_module tallow_module = {
+const tl_backend tallow_module = {
     TL_MODULE_HEADER,   .name = name,   .start = start,
     .summary = summary, .convs = &conv, .conv_count = 1,
 };

@@ -487,8 +487,20 @@ static tl_status acquire_scratch(norm_job *job, int threads, tl_workspace *space
     return TL_OK;
 }
 
+/* The gradient's slope goes as one over the variance, and would underflow. */
+static bool has_vast_variance(const tl_kernel_call *call)
+{
+    const tl_array *variance = tl_norm_operands_of(call).variance;
+    bool is_vast = false;
+    for (int64_t set = 0; set < variance->numel; set++)
+        is_vast |= ((const double *)variance->data)[set * variance->strides[0]] > 0x1p70;
+    return is_vast;
+}
+
 static tl_status norm_either_way(const tl_kernel_call *call)
 {
+    if (TL_PRECISION == 32 && call->id == TL_KERNEL_NORM_GRAD && has_vast_variance(call))
+        return tl_cpu_run_reference(call);
     if (TL_TUNED(tl_norm_is_by_rows)(call))
         return TL_TUNED(tl_norm_by_rows)(call);
     tl_norm_operands a = tl_norm_operands_of(call);

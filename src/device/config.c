@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <tallow/modules.h>
+#include <tallow/backends.h>
 #include <tallow/runtime.h>
 
 #include "base/cpu.h"
@@ -51,7 +51,7 @@ static void describe_gpus(tl_text *text)
         const char *model = tl_device_model(tl_device_named(name));
         tl_text_add(text, "%s: %s\n", name, model ? model : tl_error_message(tl_last_error()));
     }
-    if (tl_has_module("cuda") && !tl_device_named("cuda"))
+    if (tl_has_backend("cuda") && !tl_device_named("cuda"))
         tl_text_add(text, "cuda: %s\n", tl_error_message(tl_last_error()));
     tl_put_error_back(earlier);
 }

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include <tallow/modules.h>
+#include <tallow/backends.h>
 
 #include "base/error.h"
 #include "device/adapter.h"

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include <tallow/modules.h>
+#include <tallow/backends.h>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -44,8 +44,8 @@ bool tl_is_onednn_enabled(void)
 
 static void add_module_rows(tl_conv_algorithms *list, bool with_onednn)
 {
-    const tl_module *module;
-    for (int i = 0; (module = tl_module_at(i)); i++)
+    const tl_backend *module;
+    for (int i = 0; (module = tl_backend_at(i)); i++)
         if (with_onednn || strcmp(module->name, onednn) != 0)
             for (int k = 0; k < module->conv_count && list->count < TL_MAX_CONV_ALGORITHMS; k++)
                 list->rows[list->count++] = &module->convs[k].algorithm;
@@ -77,7 +77,7 @@ static tl_text names_of(const tl_conv_algorithms *list)
 const char *tl_available_conv_algorithms(void)
 {
     tl_conv_algorithms list;
-    tl_module_named(onednn);
+    tl_backend_named(onednn);
     if (list_all(&list))
         return NULL;
     tl_text names = names_of(&list);
@@ -89,7 +89,7 @@ static const char *find_name(const char *source, const char *name)
 {
     tl_conv_algorithms list;
     if (strcmp(name, onednn) == 0)
-        tl_module_named(onednn);
+        tl_backend_named(onednn);
     if (list_all(&list))
         return NULL;
     for (int i = 0; i < list.count; i++)
@@ -158,8 +158,8 @@ static tl_conv_job restated(tl_conv_job job, const tl_kernel_call *call)
 
 static tl_layout_set layouts_of(const tl_conv_algorithm *algorithm)
 {
-    const tl_module *module;
-    for (int i = 0; (module = tl_module_at(i)); i++)
+    const tl_backend *module;
+    for (int i = 0; (module = tl_backend_at(i)); i++)
         for (int k = 0; k < module->conv_count; k++)
             if (algorithm == &module->convs[k].algorithm)
                 return module->convs[k].layouts;
@@ -246,7 +246,7 @@ static tl_status run_benchmarked(const tl_conv_job *job)
 {
     tl_conv_algorithms natives, all;
     if (tl_is_onednn_enabled())
-        tl_module_named(onednn);
+        tl_backend_named(onednn);
     TL_TRY(tl_list_conv_algorithms(job->call->dtype, &all));
     const char *winner = tl_recall_conv_winner(job, &all);
     if (!winner) {

@@ -21,12 +21,12 @@ static const tl_accelerator *_Atomic pinner;
 static tl_status find_devices(const char *type, const char *name, const tl_device **devices,
                               int *count)
 {
-    const tl_module *module = tl_module_named(type);
+    const tl_backend *module = tl_backend_named(type);
     if (module && module->find_devices)
         return module->find_devices(devices, count);
     char complaint[NAME_BYTES + 32];
     snprintf(complaint, sizeof complaint, "there is no device \"%.*s\"", NAME_BYTES, name);
-    if (tl_require_module(type, TL_ERR_DEVICE, complaint))
+    if (tl_require_backend(type, TL_ERR_DEVICE, complaint))
         tl_fail(TL_ERR_DEVICE, "%s: the module of that name adds none", complaint);
     return TL_ERR_DEVICE;
 }

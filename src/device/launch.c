@@ -1,6 +1,6 @@
 #include "device/launch.h"
 
-#include <tallow/modules.h>
+#include <tallow/backends.h>
 #include <tallow/runtime.h>
 
 #include "base/host.h"

@@ -1,6 +1,6 @@
 /* The contract between the library and a module.
  *
- * A module links against nothing of tallow's. It exports one tl_module named `tallow_module`, and
+ * A module links against nothing of tallow's. It exports one tl_backend named `tallow_module`, and
  * reaches the library only through the table that it is handed. */
 #ifndef TALLOW_DEVICE_MODULE_H
 #define TALLOW_DEVICE_MODULE_H
@@ -23,7 +23,7 @@ typedef enum {
 typedef struct {
     tl_conv_algorithm algorithm;
     tl_layout_set layouts;
-} tl_module_conv;
+} tl_backend_conv;
 
 /* Who asked for the work that a thread is doing. Its texts are static, or NULL. */
 typedef struct {
@@ -76,14 +76,14 @@ typedef struct {
     /* Gives the module's devices, in the order of their indexes, or fails with the reason for there
      * being none. It may be called at any time, and must keep its answer. */
     tl_status (*find_devices)(const tl_device **devices, int *count);
-    const tl_module_conv *convs;
+    const tl_backend_conv *convs;
     int conv_count;
     /* A table for a higher layer, which declares its type, such as a communicator's functions. */
     const void *services;
-} tl_module;
+} tl_backend;
 
 #define TL_MODULE_HEADER .version = TL_MODULE_VERSION, .kernel_count = TL_KERNEL_COUNT
 
-TL_API extern const tl_module tallow_module;
+TL_API extern const tl_backend tallow_module;
 
 #endif

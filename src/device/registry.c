@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <tallow/modules.h>
+#include <tallow/backends.h>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -29,7 +29,7 @@ typedef struct {
 } absence;
 
 /* A module is published by raising the count and never leaves, so readers take no lock. */
-static const tl_module *modules[TL_MAX_MODULES];
+static const tl_backend *modules[TL_MAX_MODULES];
 static atomic_int module_count;
 
 static absence absences[ABSENCES_KEPT]; /* a ring of the latest */
@@ -99,12 +99,12 @@ static bool is_module_name(const char *name)
     return length > 0 && length <= LONGEST_NAME && !name[length];
 }
 
-const tl_module *tl_module_at(int index)
+const tl_backend *tl_backend_at(int index)
 {
     return index < module_count ? modules[index] : NULL;
 }
 
-static const tl_module *find_loaded(const char *name)
+static const tl_backend *find_loaded(const char *name)
 {
     for (int i = 0; i < module_count; i++)
         if (strcmp(modules[i]->name, name) == 0)
@@ -141,7 +141,7 @@ void tl_put_error_back(tl_error *earlier)
     tl_release(earlier);
 }
 
-static bool start(const tl_module *module, char reason[REASON_BYTES])
+static bool start(const tl_backend *module, char reason[REASON_BYTES])
 {
     tl_error *earlier = tl_retain(tl_last_error());
     bool has_started = !module->start || module->start(&library) == TL_OK ||
@@ -150,7 +150,7 @@ static bool start(const tl_module *module, char reason[REASON_BYTES])
     return has_started;
 }
 
-static bool admit(const tl_module *module, char reason[REASON_BYTES])
+static bool admit(const tl_backend *module, char reason[REASON_BYTES])
 {
     if (!module)
         return refuse(reason, "it is not a module: it defines no tallow_module");
@@ -162,7 +162,7 @@ static bool admit(const tl_module *module, char reason[REASON_BYTES])
     if (!is_module_name(module->name))
         return refuse(reason, "its name is not 1 to %d letters, digits or underscores",
                       LONGEST_NAME);
-    const tl_module *namesake = find_loaded(module->name);
+    const tl_backend *namesake = find_loaded(module->name);
     if (namesake)
         return namesake == module ||
                refuse(reason, "another module called %s is loaded", module->name);
@@ -191,7 +191,7 @@ static bool load(const char *path, char reason[REASON_BYTES])
     return handle ? admit(dlsym(handle, "tallow_module"), reason) : refuse(reason, "%s", dlerror());
 }
 
-tl_status tl_load_module(const char *path)
+tl_status tl_load_backend(const char *path)
 {
     TL_OPERATOR("load_module");
     if (!path || !*path || strlen(path) >= PATH_MAX)
@@ -206,7 +206,7 @@ tl_status tl_load_module(const char *path)
 }
 
 /* The caller holds the lock. Gives the reason if the module stays absent. */
-static const tl_module *look_for(const char *name, char reason[REASON_BYTES])
+static const tl_backend *look_for(const char *name, char reason[REASON_BYTES])
 {
     const absence *known = find_absence(name);
     if (known) {
@@ -225,13 +225,13 @@ static const tl_module *look_for(const char *name, char reason[REASON_BYTES])
     return find_loaded(name);
 }
 
-static const tl_module *module_or_reason(const char *name, char reason[REASON_BYTES])
+static const tl_backend *module_or_reason(const char *name, char reason[REASON_BYTES])
 {
     if (!is_module_name(name)) {
         refuse(reason, "no module can have that name");
         return NULL;
     }
-    const tl_module *module = find_loaded(name);
+    const tl_backend *module = find_loaded(name);
     if (module)
         return module;
     lock_registry();
@@ -240,15 +240,15 @@ static const tl_module *module_or_reason(const char *name, char reason[REASON_BY
     return module;
 }
 
-const tl_module *tl_module_named(const char *name)
+const tl_backend *tl_backend_named(const char *name)
 {
     char reason[REASON_BYTES];
     return module_or_reason(name, reason);
 }
 
-bool tl_has_module(const char *name)
+bool tl_has_backend(const char *name)
 {
-    return tl_module_named(name) != NULL;
+    return tl_backend_named(name) != NULL;
 }
 
 void tl_describe_modules(tl_text *text)
@@ -266,18 +266,18 @@ void tl_describe_modules(tl_text *text)
     unlock_registry();
 }
 
-const tl_module *tl_require_module(const char *name, tl_status kind, const char *complaint)
+const tl_backend *tl_require_backend(const char *name, tl_status kind, const char *complaint)
 {
     char reason[REASON_BYTES];
-    const tl_module *module = module_or_reason(name, reason);
+    const tl_backend *module = module_or_reason(name, reason);
     return module ? module : tl_fail_null(kind, "%s: %s", complaint, reason);
 }
 
-const void *tl_module_services(const char *name)
+const void *tl_backend_services(const char *name)
 {
     char complaint[LONGEST_NAME + 32];
     snprintf(complaint, sizeof complaint, "the %s module is absent", name);
-    const tl_module *module = tl_require_module(name, TL_ERR_BACKEND, complaint);
+    const tl_backend *module = tl_require_backend(name, TL_ERR_BACKEND, complaint);
     if (module && !module->services)
         tl_fail(TL_ERR_BACKEND, "the %s module offers no services", name);
     return module ? module->services : NULL;
@@ -285,7 +285,7 @@ const void *tl_module_services(const char *name)
 
 const char *tl_module_fact(const char *name, const char *key)
 {
-    const tl_module *module = tl_module_named(name);
+    const tl_backend *module = tl_backend_named(name);
     const char *fact = module && module->fact && key ? module->fact(key) : NULL;
     return fact ? fact : "";
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include <tallow/modules.h>
+#include <tallow/backends.h>
 #include <tallow/runtime.h>
 
 #include "base/error.h"

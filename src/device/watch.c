@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include <tallow/modules.h>
+#include <tallow/backends.h>
 
 #include "base/arena.h"
 #include "base/error.h"

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include <tallow/autograd.h>
+#include <tallow/backends.h>
 #include <tallow/create.h>
-#include <tallow/modules.h>
 
 #include "device/launch.h"
 #include "device/services.h"
@@ -119,9 +119,9 @@ static tl_status choose_transport(tl_work *work, const tl_device *device)
 {
     tl_group *group = work->group;
     bool is_cuda = strncmp(device->name, "cuda", strlen("cuda")) == 0;
-    if (!is_cuda || group->without_nccl || !tl_has_module("nccl"))
+    if (!is_cuda || group->without_nccl || !tl_has_backend("nccl"))
         return TL_OK;
-    const tl_transport *transport = tl_module_services("nccl");
+    const tl_transport *transport = tl_backend_services("nccl");
     if (!transport || !transport->accepts(&work->transfer))
         return TL_OK;
     if (!group->device)

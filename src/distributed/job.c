@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include <tallow/modules.h>
+#include <tallow/backends.h>
 
 #include "autograd/pass.h"
 #include "device/services.h"
@@ -148,8 +148,8 @@ void tl_dist_set_reporter(void (*given)(const tl_error *error))
 /* Signals are for the program's own threads. */
 static tl_status start_courier(void)
 {
-    const tl_transport *lone = tl_has_module("mpi") ? NULL : tl_lone_transport();
-    if (!(tl_job.host = lone ? lone : tl_module_services("mpi")))
+    const tl_transport *lone = tl_has_backend("mpi") ? NULL : tl_lone_transport();
+    if (!(tl_job.host = lone ? lone : tl_backend_services("mpi")))
         return tl_raise(TL_ERR_BACKEND, tl_last_error(), TL_NO_PAYLOAD,
                         "this tallow has no MPI; install Open MPI (Debian: libopenmpi-dev and "
                         "openmpi-bin), then build or install tallow again");

@@ -193,7 +193,7 @@ static tl_tensor *as_one_real_node(tl_tensor *formula(tl_tensor *x),
 {
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_NUMERIC))
         return NULL;
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
     return tl_cast(as_one_node(formula, derivative, tl_computing_for(dtype, input)), dtype);
 }
 

@@ -5,13 +5,6 @@
 
 #include "ops/elementwise.h"
 
-/* The operands' promoted dtype, but the default dtype for integers. They must be present. */
-static inline tl_dtype tl_real_dtype(tl_tensors operands)
-{
-    tl_dtype dtype = tl_result_dtype(operands);
-    return tl_is_floating(dtype) ? dtype : tl_default_dtype();
-}
-
 /* `tensor` in the dtype in which a result of `dtype` is computed. TL_NONE stays. */
 static inline tl_tensor *tl_computing_for(tl_dtype dtype, tl_tensor *tensor)
 {

@@ -46,7 +46,7 @@ tl_tensor *tl_reduce_weighted(tl_tensor *losses, tl_tensor *weight, const char *
     if (!tl_ints_equal(tl_shape_of(losses), tl_shape_of(weight)))
         return tl_fail_null(TL_ERR_VALUE, "got weight %s, but the losses need one each, %s",
                             tl_shape_phrase(weight).text, tl_shape_phrase(losses).text);
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(losses, weight));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(losses, weight));
     tl_tensor *shares = tl_computing_for(dtype, weight);
     tl_tensor *products = tl_mul(tl_computing_for(dtype, losses), shares);
     if (divides_by_weight && parsed == TL_MEAN_OF_LOSSES)
@@ -222,7 +222,7 @@ tl_tensor *tl_multilabel_soft_margin_loss(tl_tensor *input, tl_tensor *target, t
     TL_OPERATOR("multilabel_soft_margin_loss");
     if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING))
         return NULL;
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input, target));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));
     tl_tensor *losses =
         entropy_of_logits(tl_computing_for(dtype, input), tl_computing_for(dtype, target), TL_NONE);
     losses = tl_mean_over(tl_weighted(losses, weight), TL_INTS(-1), false, TL_DTYPE_AUTO);

@@ -7,7 +7,7 @@ tl_tensor *tl_kl_div(tl_tensor *input, tl_tensor *target, bool log_target, const
     if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING) ||
         tl_check_kind(target, "target", TL_FLOATING))
         return NULL;
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input, target));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));
     tl_tensor *t = tl_computing_for(dtype, target), *zero = tl_number(0);
     tl_tensor *chances = log_target ? tl_exp(t) : t, *is_ruled_out = tl_eq(chances, zero);
     tl_tensor *logs = log_target ? t : tl_log(tl_where(is_ruled_out, tl_number(1), t));
@@ -34,7 +34,7 @@ tl_tensor *tl_poisson_nll_loss(tl_tensor *input, tl_tensor *target, bool log_inp
     TL_OPERATOR("poisson_nll_loss");
     if (!TL_PRESENT(input, target))
         return NULL;
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input, target));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));
     tl_tensor *x = tl_computing_for(dtype, input), *counts = tl_computing_for(dtype, target);
     tl_tensor *log_rate = log_input ? x : tl_log(tl_add(x, tl_number(eps)));
     /* An infinite rate outgrows its logarithm. */
@@ -70,7 +70,7 @@ tl_tensor *tl_gaussian_nll_loss(tl_tensor *input, tl_tensor *target, tl_operand 
     TL_OPERATOR("gaussian_nll_loss");
     if (!TL_PRESENT(input, target, var))
         return NULL;
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input, target, var));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target, var));
     tl_tensor *v = tl_computing_for(dtype, aligned_variance(var, input)), *floor = tl_number(eps);
     v = tl_where(tl_lt(v, floor), tl_add(tl_sub(v, tl_detach(v)), floor), v);
     tl_tensor *error = tl_sub(tl_computing_for(dtype, input), tl_computing_for(dtype, target));

@@ -23,7 +23,7 @@ tl_tensor *tl_margin_ranking_loss(tl_tensor *input1, tl_tensor *input2, tl_tenso
     TL_OPERATOR("margin_ranking_loss");
     if (check_same_ndim("input1, input2 and target", input1, input2, target))
         return NULL;
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input1, input2, target));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input1, input2, target));
     tl_tensor *lead = tl_sub(tl_computing_for(dtype, input1), tl_computing_for(dtype, input2));
     return TL_RESULT(tl_finish_loss(shortfall(tl_mul(lead, target), margin), reduction, dtype));
 }
@@ -42,7 +42,7 @@ tl_tensor *tl_hinge_embedding_loss(tl_tensor *input, tl_tensor *target, double m
     TL_OPERATOR("hinge_embedding_loss");
     if (!TL_PRESENT(input, target))
         return NULL;
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
     tl_tensor *x = tl_computing_for(dtype, input);
     tl_tensor *losses = by_label(tl_ne(target, tl_integer(-1)), x, tl_ne(target, tl_integer(1)),
                                  shortfall(x, margin));
@@ -69,7 +69,7 @@ tl_tensor *tl_cosine_embedding_loss(tl_tensor *input1, tl_tensor *input2, tl_ten
                             "features] and [batch], or all without the batch",
                             tl_shape_phrase(input1).text, tl_shape_phrase(input2).text,
                             tl_shape_phrase(target).text);
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input1, input2));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input1, input2));
     tl_tensor *a = tl_computing_for(dtype, input1), *b = tl_computing_for(dtype, input2);
     tl_tensor *cosine = tl_sum_along(tl_mul(directions(a), directions(b)), -1);
     tl_tensor *losses = by_label(tl_eq(target, tl_integer(1)), tl_sub(tl_number(1), cosine),
@@ -89,7 +89,7 @@ tl_tensor *tl_triplet_margin_loss(tl_tensor *anchor, tl_tensor *positive, tl_ten
         return tl_fail_null(TL_ERR_VALUE, "margin is %g, but must be more than 0", margin);
     if (check_same_ndim("anchor, positive and negative", anchor, positive, negative))
         return NULL;
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(anchor, positive, negative));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(anchor, positive, negative));
     tl_tensor *a = tl_computing_for(dtype, anchor), *like = tl_computing_for(dtype, positive),
               *unlike = tl_computing_for(dtype, negative);
     tl_tensor *far = tl_pairwise_distance(a, unlike, p, eps, false);

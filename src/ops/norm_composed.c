@@ -55,7 +55,7 @@ tl_tensor *tl_local_response_norm(tl_tensor *input, int64_t size, double alpha, 
         return tl_fail_null(TL_ERR_ARGUMENT, "size is %" PRId64 ", but must be at least 1", size);
     if (input->numel == 0)
         return TL_RESULT(input);
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(input));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
     int64_t batch = tl_size(input, 0), channels = tl_size(input, 1);
     double least, greatest;
     if (tl_read_range(input, &least, &greatest))

@@ -30,7 +30,7 @@ tl_tensor *tl_pairwise_distance(tl_tensor *x1, tl_tensor *x2, double p, double e
     TL_OPERATOR("pairwise_distance");
     if (!TL_PRESENT(x1, x2))
         return NULL;
-    tl_dtype dtype = tl_real_dtype(TL_TENSORS(x1, x2));
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(x1, x2));
     tl_tensor *gaps = tl_sub(tl_computing_for(dtype, x1), tl_computing_for(dtype, x2));
     return TL_RESULT(
         tl_cast(tl_norm(tl_add(gaps, tl_number(eps)), p, TL_INTS(-1), keepdim), dtype));

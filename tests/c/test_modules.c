@@ -62,11 +62,11 @@ TEST(an_absent_module_has_a_reason)
     }
     assert_fails(!tl_device_named("../sealed"), TL_ERR_DEVICE, "no module can have that name");
     assert_fails(!tl_device_named(NULL), TL_ERR_DEVICE, "there is no device");
-    assert_fails(tl_load_module("nowhere.so"), TL_ERR_BACKEND, "there is no file ./nowhere.so");
-    assert_fails(tl_load_module("/dev/null"), TL_ERR_BACKEND, "cannot use /dev/null");
-    assert_fails(tl_load_module(NULL), TL_ERR_VALUE, "the path must have");
-    assert_false(tl_has_module("unwilling"));
-    assert_true(tl_has_module("sealed"));
+    assert_fails(tl_load_backend("nowhere.so"), TL_ERR_BACKEND, "there is no file ./nowhere.so");
+    assert_fails(tl_load_backend("/dev/null"), TL_ERR_BACKEND, "cannot use /dev/null");
+    assert_fails(tl_load_backend(NULL), TL_ERR_VALUE, "the path must have");
+    assert_false(tl_has_backend("unwilling"));
+    assert_true(tl_has_backend("sealed"));
 }
 
 /* Writes one float at the offset that the parameters give. */
@@ -138,7 +138,7 @@ static tl_status convolve_ones(void)
 
 TEST(a_watched_convolution_survives_any_failed_allocation)
 {
-    assert_true(tl_has_module("faulty"));
+    assert_true(tl_has_backend("faulty"));
     assert_ok(tl_set_conv_algorithm("insist"));
     tl_set_guard(true);
     tl_set_check(true);

@@ -76,7 +76,7 @@ static tl_status start(const tl_library *given)
     return TL_OK;
 }
 
-static const tl_module_conv convs[] = {
+static const tl_backend_conv convs[] = {
     {{"overrun", accepts, cost, NULL, {overrun, overrun, overrun}}, TL_TAKES_ROW_MAJOR},
     {{"scribble", accepts, cost, workspace, {scribble, scribble, scribble}}},
     {{"miscount", accepts, cost, NULL, {miscount, miscount, miscount}}, TL_TAKES_ROW_MAJOR},
@@ -85,7 +85,7 @@ static const tl_module_conv convs[] = {
     {{"insist", accepts, cost, NULL, {insist, insist, insist}}, TL_TAKES_CHANNELS_LAST},
 };
 
-const tl_module tallow_module = {
+const tl_backend tallow_module = {
     TL_MODULE_HEADER,
     .name = "faulty",
     .start = start,

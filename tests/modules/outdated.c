@@ -1,7 +1,7 @@
 /* A module built for another version of the interface. */
 #include "device/module.h"
 
-const tl_module tallow_module = {
+const tl_backend tallow_module = {
     .version = TL_MODULE_VERSION + 1,
     .kernel_count = TL_KERNEL_COUNT,
     .name = "outdated",

@@ -86,7 +86,7 @@ static tl_status find_devices(const tl_device **devices, int *count)
     return TL_OK;
 }
 
-const tl_module tallow_module = {
+const tl_backend tallow_module = {
     TL_MODULE_HEADER,
     .name = NAME,
     .start = start,

@@ -6,4 +6,4 @@ static tl_status start(const tl_library *library)
     return library->fail(TL_ERR_DEVICE, "found no hardware");
 }
 
-const tl_module tallow_module = {TL_MODULE_HEADER, .name = "unwilling", .start = start};
+const tl_backend tallow_module = {TL_MODULE_HEADER, .name = "unwilling", .start = start};

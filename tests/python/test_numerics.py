@@ -136,3 +136,12 @@ def test_sums_beyond_the_range_of_float32_are_right():
     assert tallow.tensor([3e30, 4e30]).norm().item() == pytest.approx(5e30)
     assert tallow.tensor([3e-30, 4e-30]).norm().item() == pytest.approx(5e-30, rel=1e-6, abs=0)
     assert tallow.full((100,), 3e38).mean().item() == pytest.approx(3e38)
+
+
+def test_a_norm_of_vast_values_has_the_gradient_of_the_same_values_scaled():
+    def gradient(scale):
+        x = (tallow.linspace(-1, 2, 96).reshape(2, 3, 16).square() * scale).requires_grad_()
+        F.group_norm(x, 1, eps=0).sin().sum().backward()
+        return x.grad * scale
+
+    assert tallow.allclose(gradient(3e30), gradient(1.0), atol=1e-5)

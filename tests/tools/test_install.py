@@ -116,7 +116,7 @@ def test_the_library_needs_only_libc_libm_and_openmp(libraries, succeed):
 
 
 def test_the_installed_library_finds_its_modules(prefix, libraries, tmp_path, succeed):
-    source = '#include <tallow/tallow.h>\nint main(void) { return !tl_has_module("onednn"); }'
+    source = '#include <tallow/tallow.h>\nint main(void) { return !tl_has_backend("onednn"); }'
     link = [f"-L{libraries}", "-ltallow", f"-Wl,-rpath,{libraries}", "-o", tmp_path / "program"]
     succeed("cc", "-xc", "-", f"-I{prefix}/include", *link, input=source)
     succeed(tmp_path / "program")

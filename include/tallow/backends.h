@@ -2,8 +2,8 @@
  *
  * A module is a shared object that adds a device or convolution algorithms. One called NAME is the
  * file tallow_NAME.so beside the library, and is loaded when it is first needed. */
-#ifndef TALLOW_MODULES_H
-#define TALLOW_MODULES_H
+#ifndef TALLOW_BACKENDS_H
+#define TALLOW_BACKENDS_H
 
 #include <tallow/types.h>
 
@@ -12,13 +12,13 @@
  *
  * @python backends.load_module(path)
  */
-TL_API tl_status tl_load_module(const char *path);
+TL_API tl_status tl_load_backend(const char *path);
 
 /** Whether the module called `name` is loaded, after trying to load it. tl_config() says why not.
  *
  * @python backends.has_module(name)
  */
-TL_API bool tl_has_module(const char *name);
+TL_API bool tl_has_backend(const char *name);
 
 /** Prefers the convolution algorithm called `name` wherever it applies; NULL leaves the choice to
  * tallow. It starts as TALLOW_CONV. Fails with TL_ERR_VALUE if there is no such algorithm.
