@@ -70,12 +70,6 @@ TL_INLINE vec power(vec x, vec y)
     return x;
 }
 
-TL_INLINE vec lerp(vec x, vec y, vec weight)
-{
-    ivec is_near_x = weight < (real)0.5;
-    return vec_fma(vec_select(is_near_x, weight, weight - 1), y - x, vec_select(is_near_x, x, y));
-}
-
 /* For a function that has no loop of its own. */
 static vec by_formula(const formula *f, vec x, vec y, vec z)
 {
@@ -83,6 +77,15 @@ static vec by_formula(const formula *f, vec x, vec y, vec z)
     for (int lane = 0; lane < LANES; lane++)
         result[lane] = (real)tl_map_reals(&f->params, REAL_DTYPE, x[lane], y[lane], z[lane]);
     return result;
+}
+
+TL_INLINE vec lerp(const formula *f, vec x, vec y, vec weight)
+{
+    ivec is_near_x = weight < (real)0.5, is_in_reach = vec_magnitude(y - x) < (real)INFINITY;
+    vec result =
+        vec_fma(vec_select(is_near_x, weight, weight - 1), y - x, vec_select(is_near_x, x, y));
+    return vec_any(~is_in_reach) ? vec_select(is_in_reach, result, by_formula(f, x, y, weight))
+                                 : result;
 }
 
 /* One line for each formula reads better than three. */
@@ -142,7 +145,7 @@ static void map_cheaply(const tl_span *spans, int64_t length, const void *params
         break;
 
     case TL_MAP_WHERE:   while (next(&at)) put(&at, vec_select(at.x != 0, at.y, at.z)); break;
-    case TL_MAP_LERP:    while (next(&at)) put(&at, lerp(at.x, at.y, at.z)); break;
+    case TL_MAP_LERP:    while (next(&at)) put(&at, lerp(f, at.x, at.y, at.z)); break;
     case TL_MAP_ADDCMUL: while (next(&at)) put(&at, vec_fma(a * at.y, at.z, at.x)); break;
     case TL_MAP_ADDCDIV: while (next(&at)) put(&at, at.x + a * at.y / at.z); break;
     default:             while (next(&at)) put(&at, by_formula(f, at.x, at.y, at.z)); break;

@@ -97,6 +97,14 @@ TL_FORMULA tl_real tl_gated(tl_real x, tl_real gate)
     return gate == 0 ? copysign(gate, x) : x * gate;
 }
 
+/* Ends that are too far apart to subtract are weighed one by one. */
+TL_FORMULA tl_real tl_real_lerp(tl_real x, tl_real y, tl_real weight, tl_dtype dtype)
+{
+    if (isfinite(tl_narrowed(y - x, dtype)) || isnan(x) || isnan(y))
+        return weight < (tl_real)0.5 ? x + weight * (y - x) : y - (1 - weight) * (y - x);
+    return x == y && !isnan(weight) ? x : tl_gated(x, 1 - weight) + tl_gated(y, weight);
+}
+
 TL_FORMULA tl_real tl_real_sigmoid(tl_real x)
 {
     tl_real small = exp(-fabs(x));
@@ -249,7 +257,7 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
                                dtype);
 
     case TL_MAP_WHERE: return x != 0 ? y : z;
-    case TL_MAP_LERP: return z < (tl_real)0.5 ? x + z * (y - x) : y - (1 - z) * (y - x);
+    case TL_MAP_LERP: return tl_real_lerp(x, y, z, dtype);
     case TL_MAP_ADDCMUL: return x + a * y * z;
     case TL_MAP_ADDCDIV: return x + a * y / z;
     default: return NAN; /* functions of integers only */

@@ -136,7 +136,15 @@ def test_many_threads_run_one_retained_graph():
     assert x.grad.item() == 6 * 200
 
 
-def test_ctrl_c_stops_a_pass_that_runs_no_python():
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_a_pass_that_runs_no_python(ctrl_c):
     x = leaf(1)
     loss = chain(x, 10)
     # This hook is all built-ins, so only the engine can notice the signal that it leaves pending.
@@ -226,7 +234,7 @@ def test_abort_stops_a_pass_before_its_next_node():
     assert future.exception(PATIENCE) is first and x.grad is None
 
 
-def test_ctrl_c_during_a_wait_stops_the_pass():
+def test_ctrl_c_during_a_wait_stops_the_pass(ctrl_c):
     x = leaf(1)
     y = x * 2
     gate, future = Gate(y), backward_async(y)

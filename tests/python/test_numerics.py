@@ -145,3 +145,8 @@ def test_a_norm_of_vast_values_has_the_gradient_of_the_same_values_scaled():
         return x.grad * scale
 
     assert tallow.allclose(gradient(3e30), gradient(1.0), atol=1e-5)
+
+
+def test_lerp_reaches_ends_that_are_too_far_apart_to_subtract():
+    start, end = tallow.tensor([1, 1, np.inf, -3e38]), tallow.tensor([np.inf, np.inf, np.inf, 3e38])
+    assert start.lerp(end, tallow.tensor([0, 0.7, 0.5, 0.5])).tolist() == [1, np.inf, np.inf, 0]
