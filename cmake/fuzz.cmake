@@ -16,7 +16,7 @@ file(GLOB fuzzed_headers CONFIGURE_DEPENDS include/tallow/*.h)
 add_custom_command(
   OUTPUT fuzz/api_calls.c
   COMMAND Python::Interpreter -B ${fuzz_folder}/calls/generate.py fuzz/api_calls.c
-  DEPENDS ${fuzz_folder}/calls/generate.py ${fuzzed_headers}
+  DEPENDS ${fuzz_folder}/calls/generate.py ${fuzz_folder}/calls/fitting.py ${fuzzed_headers}
   COMMENT "Generating the calls to fuzz")
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
 

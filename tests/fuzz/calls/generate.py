@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[3]
-sys.path.insert(0, str(ROOT / "tools/generate_binding"))
+sys.path += [str(ROOT / "tools/generate_binding"), str(Path(__file__).parent)]
+
+from fitting import FITTING  # noqa: E402
 
 from declarations import (  # noqa: E402
     CParameter,
@@ -37,6 +39,7 @@ LEFT_OUT = re.compile(
 # A string is one that its header has in quotes, or one of these.
 MORE_WORDS = {
     "tl_einsum": ["ij,jk->ik", "ii", "...i,...i", "ij->ji", "i,j,k->", "i...j,j->...i"],
+    "tl_matrix_norm_named": ["fro", "nuc"],
     "tl_module_tensor": ["weight", "bias", "running_mean"],
 }
 
@@ -106,6 +109,11 @@ def api_calls() -> list[Call]:
 
 
 def draw(call: Call, name: str, c_type: str) -> str:
+    match FITTING.get(call.name, {}).get(name):
+        case list(values):
+            return f"draw_ints_near(TL_INTS({', '.join(map(str, values))}))"
+        case (dtype, *sizes):
+            return f"draw_tensor_near(TL_{dtype}, TL_INTS({', '.join(map(str, sizes))}))"
     if c_type == "tl_tensor *" and name in call.optional:
         return "draw_optional_tensor()"
     if c_type == "tl_tensor *" and name in USUAL_DTYPES:

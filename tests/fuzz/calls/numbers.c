@@ -110,6 +110,17 @@ tl_ints draw_ints(void)
     return (tl_ints){values, count};
 }
 
+tl_ints draw_ints_near(tl_ints usual)
+{
+    if (draw_byte() % 4 == 3)
+        return draw_ints();
+    int64_t *values = tl_scope_memory((size_t)usual.count, sizeof *values);
+    for (int i = 0; i < usual.count; i++)
+        values[i] = draw_byte() & 1 ? next_integer() : usual.values[i];
+    trace_ints((tl_ints){values, usual.count});
+    return (tl_ints){values, usual.count};
+}
+
 /* From the letters of einsum's equations and of dotted paths. */
 static const char *draw_spelling(void)
 {

@@ -256,6 +256,13 @@ tl_tensor *draw_tensor_usually_of(tl_dtype dtype)
     return tensor;
 }
 
+tl_tensor *draw_tensor_near(tl_dtype dtype, tl_ints shape)
+{
+    last = (description){dtype, shape.count};
+    memcpy(last.sizes, shape.values, (size_t)shape.count * sizeof *last.sizes);
+    return draw_tensor();
+}
+
 tl_tensor *draw_optional_tensor(void)
 {
     if (draw_byte() % 3)
