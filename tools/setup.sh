@@ -119,16 +119,19 @@ make_venv() {
 }
 
 make_pytorch_env() {
-    local folder version tools=(numpy pytest pytest-xdist pillow safetensors huggingface_hub)
+    # PyTorch's own operator samples import expecttest.
+    local folder version tools=(numpy pytest pytest-xdist pillow safetensors huggingface_hub expecttest)
     folder=$(realpath -m "$1")
     version=$(python_version)
     if is_stamped "$folder" "$version ${tools[*]}"; then
         return
     fi
     if command -v micromamba >/dev/null; then
-        local specs=("python=$version" "pytorch>=2.13=cpu*" "torchvision>=0.28=cpu*" "${tools[@]}")
+        local specs=("python=$version" "pytorch>=2.13=cpu*" "torchvision>=0.28=cpu*" pip)
         say "installing with micromamba, into $folder: ${specs[*]}"
         micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "${specs[@]}"
+        say "installing with pip, into $folder: ${tools[*]}"
+        "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore "${tools[@]}"
     else
         install_with_pip "$folder" "torch>=2.13" "torchvision>=0.28" "${tools[@]}"
     fi

@@ -40,7 +40,7 @@ FEATURES = {
     "this name for a function that nn.functional has": """adaptive_avg_pool1d celu_ rrelu_ selu_
         threshold_ native_channel_shuffle""",
     "this member of Tensor": """Tensor.const_data_ptr Tensor.dim_order
-        Tensor.grad_dtype Tensor.index Tensor.module_load Tensor.qr Tensor.storage_type""",
+        Tensor.grad_dtype Tensor.index Tensor.module_load Tensor.storage_type""",
     "this kind of device": """Tensor.ipu Tensor.is_ipu Tensor.is_xla Tensor.mtia Tensor.xpu
         Tensor.to_mkldnn""",
     "probability distributions": "distributions",

@@ -76,6 +76,14 @@ def __contains__(self: Tensor, element: Tensor | float) -> bool:
 
 
 @method
+def qr(self: Tensor, some: bool = True) -> Any:
+    """linalg.qr(), reduced if `some` and complete otherwise."""
+    from tallow import _superseded
+
+    return _superseded.qr(self, some)
+
+
+@method
 def __pos__(self: Tensor) -> Tensor:
     if self.dtype is _types.bool_:
         raise RuntimeError("unary +: is not defined for bool")

@@ -27,6 +27,9 @@ def outcome(layer, args, kwargs, training, convert):
     if type(layer).__name__ == "CTCLoss":
         # PyTorch's gradient is right only once it has gone through this.
         result = layer(args[0].log_softmax(-1), *args[1:])
+    elif getattr(layer, "norm_type", 1) % 1 and type(layer).__name__.startswith("LPPool"):
+        # Negative numbers have no such power, and PyTorch's NaN spreads even outside the windows.
+        result = layer(args[0].abs())
     else:
         result = layer.train(training)(*args, **kwargs)
     results = [y for y in (result if isinstance(result, tuple) else [result]) if y is not None]
