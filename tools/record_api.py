@@ -57,7 +57,8 @@ def python_names(package: Path) -> list[str]:
     objects = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in names_in(m)}
     classes: dict[type, str] = {}
     for path in sorted(objects, key=lambda path: (path.count("."), path)):
-        if isinstance(objects[path], type):
+        # A private class may stand in for an optional package, which would change the list.
+        if isinstance(objects[path], type) and objects[path].__name__[0] != "_":
             classes.setdefault(objects[path], path)
     members = [
         f"{path}.{name}" for cls, path in classes.items() for name in members_of(cls, classes)
