@@ -8,7 +8,7 @@
 
 #include <tallow/runtime.h>
 
-enum { TL_MAX_THREADS = 1024 };
+enum { TL_MAX_THREADS = 1024, TL_CACHE_LINE = 64 };
 
 /* Fails if TALLOW_NUM_THREADS makes no sense. */
 tl_status tl_check_thread_settings(void);
@@ -22,8 +22,13 @@ typedef void tl_range_body(void *context, int64_t begin, int64_t end, int thread
  * The cuts depend on nothing else, so sums kept for each thread repeat bit for bit. */
 void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context);
 
-/* Hands out [i, i + 1) for each i to whichever thread is free, which suits uneven tasks and busy
- * machines. Results must not depend on which thread ran a task. */
-void tl_parallel_tasks(int threads, int64_t count, tl_range_body *body, void *context);
+enum { TL_NO_TASK = -1 };
+
+/* `next` is the task that this thread will probably run afterwards. */
+typedef void tl_task_body(void *context, int64_t task, int64_t next, int thread);
+
+/* Hands tasks to whichever thread is free, which suits uneven tasks and busy machines. Results must
+ * not depend on which thread ran a task. */
+void tl_parallel_tasks(int threads, int64_t count, tl_task_body *body, void *context);
 
 #endif

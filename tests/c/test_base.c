@@ -72,11 +72,16 @@ static void mark_range(void *marks, int64_t begin, int64_t end, int thread)
         ((int *)marks)[i]++;
 }
 
+static void mark_task(void *marks, int64_t task, int64_t next, int thread)
+{
+    ((int *)marks)[task]++;
+}
+
 static bool loops_cover_everything_once(void)
 {
     int marks[101] = {0};
     tl_parallel_for(tl_num_threads(), 101, mark_range, marks);
-    tl_parallel_tasks(tl_num_threads(), 101, mark_range, marks);
+    tl_parallel_tasks(tl_num_threads(), 101, mark_task, marks);
     for (int i = 0; i < 101; i++)
         if (marks[i] != 2)
             return false;

@@ -2,10 +2,9 @@
 #ifndef TALLOW_CPU_COMMON_BLOCKING_H
 #define TALLOW_CPU_COMMON_BLOCKING_H
 
+#include "base/float_mode.h"
 #include "base/integers.h"
 #include "base/parallel.h"
-
-enum { TL_CACHE_LINE = 64 };
 
 /* Items that are evenly spaced both in an array and in a kernel's own buffer. */
 typedef struct {
@@ -83,14 +82,13 @@ static inline int64_t tl_tasks_wanted(int threads)
     return threads > 1 ? 4 * threads : 1;
 }
 
-enum { TL_NO_TASK = -1 };
-
-/* `next` is the task that this thread will probably run afterwards. */
-typedef void tl_task_body(void *context, int64_t task, int64_t next, int thread);
-
-/* Hands tasks to whichever thread is free. Inside `body`, subnormal numbers are taken as zero,
- * since many CPUs multiply them a hundred times slower; each thread's floating-point state is put
- * back. */
-void tl_run_tasks(int threads, int64_t count, tl_task_body *body, void *context);
+/* tl_parallel_tasks() with subnormal numbers taken as zero, since many CPUs multiply them a hundred
+ * times slower. */
+static inline void tl_run_tasks(int threads, int64_t count, tl_task_body *body, void *context)
+{
+    tl_float_mode before = tl_flush_subnormals();
+    tl_parallel_tasks(threads, count, body, context);
+    tl_swap_float_mode(before);
+}
 
 #endif

@@ -127,14 +127,12 @@ static void align_box(const roi_job *job, int64_t box, tl_span channels, bool is
     }
 }
 
-static void align_boxes(void *context, int64_t begin, int64_t end, int thread)
+static void align_whole_box(void *context, int64_t box, int64_t next, int thread)
 {
     const roi_job *job = context;
     int64_t channels = job->x->shape[1];
-    for (int64_t box = begin; box < end; box++)
-        for (int64_t c = 0; c < channels; c += CHANNELS_AT_ONCE)
-            align_box(job, box, (tl_span){c, tl_lesser(CHANNELS_AT_ONCE, channels - c)}, true,
-                      thread);
+    for (int64_t c = 0; c < channels; c += CHANNELS_AT_ONCE)
+        align_box(job, box, (tl_span){c, tl_lesser(CHANNELS_AT_ONCE, channels - c)}, true, thread);
 }
 
 static void align_channel_grads(void *context, int64_t begin, int64_t end, int thread)
@@ -159,7 +157,7 @@ static tl_status roi_align_either_way(const tl_kernel_call *call)
     TL_TRY(tl_workspace_acquire(&space));
     job.scratch = space.buffer.data;
     if (is_forward)
-        tl_parallel_tasks(threads, job.boxes->shape[0], align_boxes, &job);
+        tl_parallel_tasks(threads, job.boxes->shape[0], align_whole_box, &job);
     else
         tl_parallel_for(threads, job.x->shape[1], align_channel_grads, &job);
     tl_buffer_release(&space.buffer);
@@ -186,18 +184,16 @@ static void pool_bin(const roi_job *job, int64_t sample, tl_voxel bin, tl_span r
     ((int64_t *)job->indices->data)[tl_voxel_offset(job->indices, bin)] = index;
 }
 
-static void pool_boxes(void *context, int64_t begin, int64_t end, int thread)
+static void pool_box(void *context, int64_t box, int64_t next, int thread)
 {
     const roi_job *job = context;
-    for (int64_t box = begin; box < end; box++) {
-        tl_region r = region_of(job, box);
-        for (int64_t i = 0; i < job->y->shape[3]; i++) {
-            for (int64_t j = 0; j < job->y->shape[4]; j++) {
-                tl_span rows = tl_pixels_of_bin(&r, 0, i, job->y->shape[3], job->x->shape[3]);
-                tl_span columns = tl_pixels_of_bin(&r, 1, j, job->y->shape[4], job->x->shape[4]);
-                for (int64_t c = 0; c < job->y->shape[1]; c++)
-                    pool_bin(job, r.sample, (tl_voxel){box, c, {0, i, j}}, rows, columns);
-            }
+    tl_region r = region_of(job, box);
+    for (int64_t i = 0; i < job->y->shape[3]; i++) {
+        for (int64_t j = 0; j < job->y->shape[4]; j++) {
+            tl_span rows = tl_pixels_of_bin(&r, 0, i, job->y->shape[3], job->x->shape[3]);
+            tl_span columns = tl_pixels_of_bin(&r, 1, j, job->y->shape[4], job->x->shape[4]);
+            for (int64_t c = 0; c < job->y->shape[1]; c++)
+                pool_bin(job, r.sample, (tl_voxel){box, c, {0, i, j}}, rows, columns);
         }
     }
 }
@@ -207,7 +203,7 @@ static tl_status roi_pool(const tl_kernel_call *call)
     const tl_array *arrays = call->arrays;
     roi_job job = {&arrays[2], &arrays[0], &arrays[1], &arrays[3], call->params};
     TL_TRY(check_boxes(&job));
-    tl_parallel_tasks(tl_threads_for(job.y->numel, GRAIN), job.boxes->shape[0], pool_boxes, &job);
+    tl_parallel_tasks(tl_threads_for(job.y->numel, GRAIN), job.boxes->shape[0], pool_box, &job);
     return TL_OK;
 }
 
