@@ -5,6 +5,8 @@
 #ifndef TALLOW_BASE_FORMULA_H
 #define TALLOW_BASE_FORMULA_H
 
+#include "base/inline.h"
+
 #define TL_PRAGMA(text) _Pragma(#text)
 
 #ifdef __CUDACC__
@@ -13,7 +15,7 @@
 #define TL_UNROLL(times) TL_PRAGMA(unroll)
 #else
 #define TL_FORMULA static inline
-#define TL_INLINED_FORMULA static inline __attribute__((always_inline))
+#define TL_INLINED_FORMULA TL_INLINE
 #define TL_UNROLL(times) TL_PRAGMA(GCC unroll times)
 #endif
 

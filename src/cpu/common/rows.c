@@ -1,13 +1,13 @@
 #include "cpu/common/rows.h"
 
+#include "base/inline.h"
 #include "base/integers.h"
-
-/* Each loop below is inlined with a constant dtype or size, which leaves it no branch. */
-#define SPECIALISED static inline __attribute__((always_inline))
 
 enum { CHUNK = 256 };
 
-SPECIALISED int64_t integer_at(const char *element, tl_dtype dtype)
+/* Each loop below is inlined with a constant dtype or size, which leaves it no branch. */
+
+TL_INLINE int64_t integer_at(const char *element, tl_dtype dtype)
 {
     switch (dtype) {
     case TL_BOOL: return *element != 0;
@@ -18,7 +18,7 @@ SPECIALISED int64_t integer_at(const char *element, tl_dtype dtype)
     }
 }
 
-SPECIALISED void load_integers(int64_t *to, tl_row from, int64_t length, tl_dtype dtype)
+TL_INLINE void load_integers(int64_t *to, tl_row from, int64_t length, tl_dtype dtype)
 {
     for (int64_t i = 0; i < length; i++)
         to[i] = integer_at(from.data + i * from.stride, dtype);
@@ -35,7 +35,7 @@ void tl_load_integers(int64_t *to, tl_row from, int64_t length)
     }
 }
 
-SPECIALISED void load_reals(double *to, tl_row from, int64_t length, tl_dtype dtype)
+TL_INLINE void load_reals(double *to, tl_row from, int64_t length, tl_dtype dtype)
 {
     for (int64_t i = 0; i < length; i++) {
         const char *element = from.data + i * from.stride;
@@ -58,7 +58,7 @@ void tl_load_reals(double *to, tl_row from, int64_t length)
     }
 }
 
-SPECIALISED void store_integers(tl_row to, const int64_t *from, int64_t length, tl_dtype dtype)
+TL_INLINE void store_integers(tl_row to, const int64_t *from, int64_t length, tl_dtype dtype)
 {
     for (int64_t i = 0; i < length; i++) {
         char *element = to.data + i * to.stride;
@@ -83,7 +83,7 @@ void tl_store_integers(tl_row to, const int64_t *from, int64_t length)
     }
 }
 
-SPECIALISED void store_reals(tl_row to, const double *from, int64_t length, tl_dtype dtype)
+TL_INLINE void store_reals(tl_row to, const double *from, int64_t length, tl_dtype dtype)
 {
     for (int64_t i = 0; i < length; i++) {
         char *element = to.data + i * to.stride;
@@ -108,7 +108,7 @@ void tl_store_reals(tl_row to, const double *from, int64_t length)
     }
 }
 
-SPECIALISED void move_elements(tl_row to, tl_row from, int64_t length, size_t size)
+TL_INLINE void move_elements(tl_row to, tl_row from, int64_t length, size_t size)
 {
     if (to.stride == (int64_t)size && from.stride == (int64_t)size) {
         memmove(to.data, from.data, (size_t)length * size);

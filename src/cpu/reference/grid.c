@@ -1,11 +1,10 @@
 /* These loops also serve in training, so they use threads, and bilinear float32 has a copy of its
  * own. Tests hold them to the formula in src/ops/grid.c. */
+#include "base/inline.h"
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "cpu/reference/install.h"
 #include "kernel/grid_formulas.h"
-
-#define SPECIALISED static inline __attribute__((always_inline))
 
 enum { GRAIN = 1 << 12, MOST_TAPS = 16 };
 
@@ -22,13 +21,13 @@ typedef struct {
     int rank, taps; /* taps along each axis */
 } variant;
 
-SPECIALISED double get(const tl_array *array, int64_t offset, variant v)
+TL_INLINE double get(const tl_array *array, int64_t offset, variant v)
 {
     return v.is_float ? ((const float *)array->data)[offset]
                       : ((const double *)array->data)[offset];
 }
 
-SPECIALISED void put(const tl_array *array, int64_t offset, double value, variant v)
+TL_INLINE void put(const tl_array *array, int64_t offset, double value, variant v)
 {
     if (v.is_float)
         ((float *)array->data)[offset] = (float)value;
@@ -36,7 +35,7 @@ SPECIALISED void put(const tl_array *array, int64_t offset, double value, varian
         ((double *)array->data)[offset] = value;
 }
 
-SPECIALISED void add(const tl_array *array, int64_t offset, double term, variant v)
+TL_INLINE void add(const tl_array *array, int64_t offset, double term, variant v)
 {
     if (v.is_float)
         ((float *)array->data)[offset] += (float)term;
@@ -44,7 +43,7 @@ SPECIALISED void add(const tl_array *array, int64_t offset, double term, variant
         ((double *)array->data)[offset] += term;
 }
 
-SPECIALISED int count_taps(variant v)
+TL_INLINE int count_taps(variant v)
 {
     return v.taps * v.taps * (v.rank == 3 ? v.taps : 1);
 }
@@ -57,7 +56,7 @@ typedef struct {
     double start; /* of every sum: 0, or NaN if the point is nowhere */
 } stencil;
 
-SPECIALISED tl_grid_taps taps_of(const grid_job *job, int64_t point, int k, variant v)
+TL_INLINE tl_grid_taps taps_of(const grid_job *job, int64_t point, int k, variant v)
 {
     if (k == v.rank)
         return (tl_grid_taps){.weights = {1}};
@@ -65,7 +64,7 @@ SPECIALISED tl_grid_taps taps_of(const grid_job *job, int64_t point, int k, vari
     return tl_grid_taps_along(&job->params, coordinate, job->x->shape[4 - k], v.taps, v.is_float);
 }
 
-SPECIALISED void find_stencil(const grid_job *job, int64_t point, variant v, stencil *s)
+TL_INLINE void find_stencil(const grid_job *job, int64_t point, variant v, stencil *s)
 {
     const int64_t *x = job->x->strides, *dx = job->dx ? job->dx->strides : x;
     tl_grid_taps w = taps_of(job, point, 0, v), h = taps_of(job, point, 1, v),
@@ -87,14 +86,14 @@ SPECIALISED void find_stencil(const grid_job *job, int64_t point, variant v, ste
 }
 
 /* `at` is a sample and three positions; `first` is where the positions start among the strides. */
-SPECIALISED int64_t offset_at(const tl_array *array, int first, const int64_t at[4])
+TL_INLINE int64_t offset_at(const tl_array *array, int first, const int64_t at[4])
 {
     const int64_t *strides = array->strides;
     return at[0] * strides[0] + at[1] * strides[first] + at[2] * strides[first + 1] +
            at[3] * strides[first + 2];
 }
 
-SPECIALISED void sample_point(const grid_job *job, const int64_t at[4], variant v)
+TL_INLINE void sample_point(const grid_job *job, const int64_t at[4], variant v)
 {
     stencil s;
     find_stencil(job, offset_at(job->grid, 1, at), v, &s);
@@ -111,7 +110,7 @@ SPECIALISED void sample_point(const grid_job *job, const int64_t at[4], variant 
     }
 }
 
-SPECIALISED void differentiate_point(const grid_job *job, const int64_t at[4], variant v)
+TL_INLINE void differentiate_point(const grid_job *job, const int64_t at[4], variant v)
 {
     stencil s;
     find_stencil(job, offset_at(job->grid, 1, at), v, &s);
@@ -142,7 +141,7 @@ SPECIALISED void differentiate_point(const grid_job *job, const int64_t at[4], v
     }
 }
 
-SPECIALISED void run_row(const grid_job *job, int64_t row, variant v)
+TL_INLINE void run_row(const grid_job *job, int64_t row, variant v)
 {
     const int64_t *shape = job->grid->shape;
     int64_t at[4] = {row / shape[2] / shape[1], row / shape[2] % shape[1], row % shape[2]};
