@@ -10,18 +10,12 @@
 
 #include <tallow/types.h>
 
+#include "base/inline.h"
+
 /* Gives an external name its own symbol in each compilation: name_avx2_f32. */
 #define TL_TUNED(name) TL_TUNED_EXPANDED(name, TL_ISA, TL_PRECISION)
 #define TL_TUNED_EXPANDED(name, isa, precision) TL_TUNED_JOINED(name, isa, precision)
 #define TL_TUNED_JOINED(name, isa, precision) name##_##isa##_f##precision
-
-/* Kernels are specialised by inlining. Instrumenting every copy would take the sanitizers minutes
- * for one file. */
-#ifdef TL_SANITIZE_ADDRESS
-#define TL_INLINE static inline __attribute__((unused))
-#else
-#define TL_INLINE static inline __attribute__((always_inline))
-#endif
 
 #if TL_PRECISION == 32
 typedef float real;
