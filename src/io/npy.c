@@ -103,7 +103,7 @@ static bool scan_header(const char **at, npy_header *header)
         seen |= field;
     }
     scan(at, ",");
-    return scan(at, "}") && scan(at, "") && !**at;
+    return scan(at, "}") && scan(at, "");
 }
 
 /* Also gives the number of bytes that follow the header. */
@@ -131,7 +131,7 @@ static tl_status read_header(const tl_io_file *file, npy_header *header, int64_t
     *data_bytes = file->bytes - (int64_t)sizeof start - length_bytes - length;
 
     const char *at = text;
-    if (scan_header(&at, header))
+    if (scan_header(&at, header) && at == text + length)
         return TL_OK;
     if (*at == '[' && !header->descr[0])
         return TL_IO_FAIL(TL_ERR_UNSUPPORTED, "'%s' holds records, which tallow lacks", file->path);

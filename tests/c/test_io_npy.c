@@ -54,6 +54,14 @@ TEST(a_bad_header_is_explained)
     }
 }
 
+TEST(a_zero_byte_does_not_end_the_header)
+{
+    static const char file[] = "\x93NUMPY\1\0\x33\0"
+                               "{'descr':'|u1','fortran_order':False,'shape':(1,)}\0\7";
+    assert_fails(!tl_load_npy(write_scratch_file("given", file, sizeof file - 1)), TL_ERR_FORMAT,
+                 "damaged header, at byte 50");
+}
+
 TEST(a_header_beyond_its_limit_is_refused_before_anything_is_allocated_for_it)
 {
     static const char npy[] = "\x93NUMPY\2\0\x11\x27\0\0", safetensors[] = "\1\xE1\xF5\5\0\0\0\0{";
