@@ -1,9 +1,10 @@
 /* The whole header is checked against the file's length before any tensor is allocated. */
 #include "io/safetensors.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "io/json.h"
 
 typedef struct {
     const char *name; /* borrowed from the header */
@@ -23,35 +24,20 @@ typedef struct {
 } reader;
 
 typedef struct {
-    const char *next, *end;
-    bool lacked_memory;
-} header_feed;
+    char text[200];
+} excerpt;
 
-/* Jansson takes some failed allocations for bad syntax, and at others drops a character and goes
- * on. Only errno tells, until the next number clears it, so that is read before every byte. */
-static size_t feed_one_byte(void *room, size_t capacity, void *data)
+/* Text from the file, for a message: short, and with nothing that a terminal would obey. */
+static excerpt shown(const char *text)
 {
-    header_feed *feed = data;
-    feed->lacked_memory |= errno == ENOMEM;
-    if (feed->next == feed->end)
-        return 0;
-    *(char *)room = *feed->next++;
-    return 1;
-}
-
-/* malloc may set errno and still succeed, so there is a second try. */
-static bool parse_with_enough_memory(reader *file, const char *text, int64_t length,
-                                     json_error_t *error)
-{
-    for (int tries = 0; tries < 2; tries++) {
-        header_feed feed = {text, text + length};
-        json_decref(file->header);
-        errno = 0;
-        file->header = json_load_callback(feed_one_byte, &feed, JSON_REJECT_DUPLICATES, error);
-        if (!feed.lacked_memory && errno != ENOMEM)
-            return true;
+    excerpt result;
+    char *end = result.text;
+    for (; *text && end + sizeof "\\xff..." <= result.text + sizeof result.text; text++) {
+        unsigned char byte = (unsigned char)*text;
+        end += sprintf(end, byte >= ' ' && byte <= '~' ? "%c" : "\\x%02x", byte);
     }
-    return false;
+    stpcpy(end, *text ? "..." : "");
+    return result;
 }
 
 static tl_status parse_header(reader *file, int64_t length)
@@ -64,13 +50,14 @@ static tl_status parse_header(reader *file, int64_t length)
                           "'%s' is not a safetensors file: its header does not start with '{'",
                           file->source.path);
     json_error_t error;
-    if (!parse_with_enough_memory(file, text, length, &error))
+    tl_status status = tl_io_parse_json(text, (size_t)length, &file->header, &error);
+    if (status == TL_ERR_MEMORY)
         return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory reading the header of '%s'",
                           file->source.path);
-    if (file->header)
+    if (!status)
         return TL_OK;
     return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' has a damaged header: %s, at byte %d of it",
-                      file->source.path, error.text, error.position);
+                      file->source.path, shown(error.text).text, error.position);
 }
 
 static tl_status read_header(reader *file)
@@ -126,35 +113,36 @@ static tl_status parse_entry(const reader *file, const json_t *fields, entry *te
     const char *dtype = json_string_value(json_object_get(fields, "dtype"));
     if (!dtype)
         return TL_IO_FAIL(TL_ERR_FORMAT, "tensor '%s' in '%s' needs a dtype, as a string",
-                          tensor->name, file->source.path);
+                          shown(tensor->name).text, file->source.path);
     tensor->dtype = dtype_named(dtype);
     if (tensor->dtype == TL_DTYPE_AUTO)
         return TL_IO_FAIL(TL_ERR_UNSUPPORTED,
-                          "tensor '%s' in '%s' has the dtype %s, which tallow lacks", tensor->name,
-                          file->source.path, dtype);
+                          "tensor '%s' in '%s' has the dtype %s, which tallow lacks",
+                          shown(tensor->name).text, file->source.path, shown(dtype).text);
 
     tensor->rank = read_naturals(json_object_get(fields, "shape"), tensor->sizes, TL_MAX_DIMS);
     if (tensor->rank < 0)
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "tensor '%s' in '%s' needs a shape of at most %d integers, none negative",
-                          tensor->name, file->source.path, TL_MAX_DIMS);
+                          shown(tensor->name).text, file->source.path, TL_MAX_DIMS);
     int64_t bytes = tl_io_byte_count((tl_ints){tensor->sizes, tensor->rank}, tensor->dtype);
     if (bytes < 0)
         return TL_IO_FAIL(TL_ERR_FORMAT, "tensor '%s' in '%s' has sizes whose product overflows",
-                          tensor->name, file->source.path);
+                          shown(tensor->name).text, file->source.path);
 
     int64_t offsets[2];
     if (read_naturals(json_object_get(fields, "data_offsets"), offsets, 2) != 2)
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "tensor '%s' in '%s' needs data_offsets of two integers, none negative",
-                          tensor->name, file->source.path);
+                          shown(tensor->name).text, file->source.path);
     tensor->begin = offsets[0];
     tensor->end = offsets[1];
     if (tensor->end - tensor->begin != bytes)
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "tensor '%s' in '%s' has data_offsets [%" PRId64 ", %" PRId64
                           "], but its shape and dtype take %" PRId64 " bytes",
-                          tensor->name, file->source.path, tensor->begin, tensor->end, bytes);
+                          shown(tensor->name).text, file->source.path, tensor->begin, tensor->end,
+                          bytes);
     return TL_OK;
 }
 
@@ -196,7 +184,7 @@ static tl_status order_entries(reader *file)
                               "tensor '%s' in '%s' begins at %" PRId64
                               ", but the data before it ends at %" PRId64
                               "; there can be no gap or overlap",
-                              tensor->name, file->source.path, tensor->begin, covered);
+                              shown(tensor->name).text, file->source.path, tensor->begin, covered);
         covered = tensor->end;
     }
     if (covered == file->data_bytes)
@@ -230,8 +218,8 @@ static tl_status read_metadata(const reader *file, tl_metadata *metadata)
         const char *key = json_object_iter_key(at);
         const char *value = json_string_value(json_object_iter_value(at));
         if (!value)
-            return TL_IO_FAIL(TL_ERR_FORMAT, "the metadata '%s' in '%s' must be a string", key,
-                              file->source.path);
+            return TL_IO_FAIL(TL_ERR_FORMAT, "the metadata '%s' in '%s' must be a string",
+                              shown(key).text, file->source.path);
         *items = (tl_metadata_entry){copy_text(key), copy_text(value)};
         if (!items->key || !items->value)
             return tl_last_status();
@@ -252,7 +240,7 @@ static tl_status read_tensor(const reader *file, const entry *stored, tl_named_t
     if (bad >= 0)
         return TL_IO_FAIL(TL_ERR_FORMAT,
                           "tensor '%s' in '%s' is BOOL, but element %" PRId64 " is %d",
-                          stored->name, file->source.path, bad, data[bad]);
+                          shown(stored->name).text, file->source.path, bad, data[bad]);
     return TL_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
+#include <stdio.h>
 #include <tallow/io.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -93,4 +94,28 @@ TEST(safetensors)
                                   (tl_metadata){&(tl_metadata_entry){"epoch", "3"}, 1}));
     json_set_alloc_funcs(allocate_for_jansson, tl_free);
     sweep_reader(load_by_name);
+}
+
+static tl_status load_any_tensors(void)
+{
+    return tl_load_safetensors(path, NULL).items ? TL_OK : tl_last_status();
+}
+
+/* Jansson's buffer could fill at any character of a token, the last one included. */
+TEST(safetensors_with_tokens_of_each_length)
+{
+    json_set_alloc_funcs(allocate_for_jansson, tl_free);
+    static const char *const tokens[][2] = {{"\"", "\""}, {"0.", ""}};
+    for (int i = 0; i < 2 * 35; i++) {
+        struct {
+            uint64_t length;
+            char text[128];
+        } file;
+        file.length = (uint64_t)sprintf(
+            file.text,
+            "{\"a\":{\"dtype\":\"U8\",\"shape\":[0],\"data_offsets\":[0,0],\"b\":%s%0*d%s}}",
+            tokens[i % 2][0], 1 + i / 2, 0, tokens[i % 2][1]);
+        path = write_scratch_file("tokens", &file, sizeof file.length + file.length);
+        sweep_allocation_faults(load_any_tensors);
+    }
 }

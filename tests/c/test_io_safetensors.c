@@ -145,7 +145,11 @@ TEST(a_bad_header_is_explained)
     static const char *const cases[][2] = {
         {"", "does not start with '{'"},
         {"[]", "does not start with '{'"},
-        {"{} x", "damaged header"},
+        {"{} x", "near 'x', at byte 4 of it"},
+        {"{},{}", "not one whole JSON value, at byte 5"},
+        {"{'a':[1", "not one whole JSON value, at byte 7"},
+        {"{\033", "near '\\x1b'"},
+        {"{'\\u001b[2J':1}", "tensor '\\x1b[2J' in"},
         {"{'\xFF':1}", "damaged header"},
         {"{'a':1,'a':1}", "duplicate"},
         {"{}", "is too long: it has 2 bytes of data, and its tensors take 0"},

@@ -1,5 +1,6 @@
 #include "support/target.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 
-enum { DEFLATE_BEST_RATIO = 1032 };
+enum { DEFLATE_BEST_RATIO = 1032, LONGEST_MESSAGE = 1000 };
 
 static size_t largest_buffer;
 
@@ -72,6 +73,9 @@ void require_refusal_of_file(void)
     require(status == TL_ERR_FORMAT || status == TL_ERR_UNSUPPORTED, "the file is blamed");
     const char *message = tl_error_message(tl_last_error());
     require(strstr(message, "/proc/self/fd/"), "the error names the file");
+    require(strlen(message) < LONGEST_MESSAGE, "the error is short");
+    for (; *message; message++)
+        require(isprint((unsigned char)*message), "the error is plain text");
 }
 
 void read_elements(tl_tensor *tensor)
