@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
 
-file(STRINGS include/tallow/runtime.h version_line REGEX "define TL_VERSION")
+file(STRINGS include/tallow/runtime.h version_line REGEX "define TL_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(tallow VERSION ${version} LANGUAGES C)
 

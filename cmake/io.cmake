@@ -24,4 +24,4 @@ set_target_properties(tallow-io_static PROPERTIES OUTPUT_NAME tallow-io)
 add_library(tallow-io SHARED $<TARGET_OBJECTS:tallow_io_objects>)
 target_link_libraries(tallow-io PUBLIC tallow PRIVATE ZLIB::ZLIB ${JANSSON_LIBRARY})
 set_target_properties(tallow-io PROPERTIES VERSION ${PROJECT_VERSION}
-                                           SOVERSION ${PROJECT_VERSION_MAJOR})
+                                           SOVERSION ${soname_version})

@@ -63,6 +63,9 @@ if(IS_ABSOLUTE "${libbacktrace}" AND EXISTS "${libbacktrace_folder}/include/back
   list(APPEND dependencies ${libbacktrace})
 endif()
 
+# It does not follow the release's number, since every release runs the programs of those before it.
+set(soname_version 0)
+
 add_library(tallow SHARED ${objects})
 target_link_libraries(tallow PRIVATE ${dependencies})
 # The unwinder for native stacks is linked in, so that it is no dependency.
@@ -70,7 +73,7 @@ target_link_options(tallow PRIVATE -static-libgcc)
 target_link_options(tallow PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL
                                    LINKER:-z,nodelete)
 set_target_properties(tallow PROPERTIES VERSION ${PROJECT_VERSION}
-                                        SOVERSION ${PROJECT_VERSION_MAJOR})
+                                        SOVERSION ${soname_version})
 
 add_library(tallow_static STATIC ${objects})
 target_link_libraries(tallow_static PUBLIC ${dependencies})

@@ -18,14 +18,14 @@ static tl_status snake_forward(tl_context *context, tl_tensors inputs, tl_tensor
         tl_read(inputs.items[1], TL_F64, &a, 1))
         return tl_last_status();
     if (a == 0)
-        return tl_raise(TL_ERR_ARGUMENT, NULL, TL_NO_PAYLOAD, "the frequency must not be 0");
+        return tl_raise(TL_ERR_ARGUMENT, "the frequency must not be 0");
 
     double *values = tl_data(y);
     for (int64_t i = 0, count = tl_numel(y); i < count; i++)
         values[i] += pow(sin(a * values[i]), 2) / a;
 
     tl_tensor_options as_given = {.dtype = tl_dtype_of(given), .device = tl_device_of(given)};
-    outputs[0] = tl_to(y, &as_given, false);
+    outputs[0] = tl_to(y, &as_given);
     return outputs[0] ? tl_context_save(context, inputs) : tl_last_status();
 }
 

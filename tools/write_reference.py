@@ -14,7 +14,10 @@ NOTICE = "<!-- Written from the headers by `make api`. Edit those, not this page
 COMMENT = r"/\*(?s:.*?)\*/\n"
 DECLARATION = r"(?:[^\s/].*\n(?:\n*[ }].*\n)*)+"
 ENTRY = re.compile(rf"^(?=\S)({COMMENT})?({DECLARATION})?", re.MULTILINE)
-PLUMBING = re.compile(r"^#(?:include|if|else|endif|define (?:TALLOW_|TL_API )).*\n", re.MULTILINE)
+PLUMBING = re.compile(
+    r"^#(?:include|if|else|endif|define (?:TALLOW_|TL_API |TL_LITERAL|TL_CONVERT)).*\n",
+    re.MULTILINE,
+)
 DECLARED_NAME = re.compile(
     r"^(?:(?:#define|struct|enum \{) (\w+)|(?:TL_API|typedef|\}) [^(;{]*?(\w+)[(;])",
     re.MULTILINE,

@@ -25,7 +25,7 @@ tl_status dataset_load(dataset *data, const char *folder, const char *part)
     int64_t count = tl_numel(labels);
     if (!count || tl_ndim(labels) != 1 || tl_ndim(images) != 3 || tl_size(images, 0) != count ||
         tl_size(images, 1) != SIDE || tl_size(images, 2) != SIDE)
-        return tl_raise(TL_ERR_SHAPE, NULL, TL_NO_PAYLOAD,
+        return tl_raise(TL_ERR_SHAPE,
                         "the %s files in '%s' must hold some %dx%d images, and a label for each",
                         part, folder, SIDE, SIDE);
     *data =

@@ -1,4 +1,4 @@
-/* Activation functions. With `inplace`, or a name that ends in `_`, the result replaces `input`. */
+/* Activation functions. Where a name ends in `_`, the result replaces `input`. */
 #ifndef TALLOW_ACTIVATION_H
 #define TALLOW_ACTIVATION_H
 
@@ -46,43 +46,50 @@ TL_API tl_tensor *tl_tanh_(tl_tensor *input);
  *
  * @python nn.functional.leaky_relu(input, negative_slope=0.01, inplace=False)
  */
-TL_API tl_tensor *tl_leaky_relu(tl_tensor *input, double negative_slope, bool inplace);
+TL_API tl_tensor *tl_leaky_relu(tl_tensor *input, double negative_slope);
+TL_API tl_tensor *tl_leaky_relu_(tl_tensor *input, double negative_slope);
 
 /** Clamps; no gradient passes at the bounds.
  *
  * @python nn.functional.hardtanh(input, min_val=-1.0, max_val=1.0, inplace=False)
  */
-TL_API tl_tensor *tl_hardtanh(tl_tensor *input, double min_val, double max_val, bool inplace);
+TL_API tl_tensor *tl_hardtanh(tl_tensor *input, double min_val, double max_val);
+TL_API tl_tensor *tl_hardtanh_(tl_tensor *input, double min_val, double max_val);
 
 /** Clamps between 0 and 6.
  *
  * @python nn.functional.relu6(input, inplace=False)
  */
-TL_API tl_tensor *tl_relu6(tl_tensor *input, bool inplace);
+TL_API tl_tensor *tl_relu6(tl_tensor *input);
+TL_API tl_tensor *tl_relu6_(tl_tensor *input);
 
 /** The input above zero, and alpha * (exp(input) - 1) below.
  *
  * @python nn.functional.elu(input, alpha=1.0, inplace=False)
  */
-TL_API tl_tensor *tl_elu(tl_tensor *input, double alpha, bool inplace);
+TL_API tl_tensor *tl_elu(tl_tensor *input, double alpha);
+TL_API tl_tensor *tl_elu_(tl_tensor *input, double alpha);
 
 /** input * sigmoid(input).
  *
  * @python nn.functional.silu(input, inplace=False)
  */
-TL_API tl_tensor *tl_silu(tl_tensor *input, bool inplace);
+TL_API tl_tensor *tl_silu(tl_tensor *input);
+TL_API tl_tensor *tl_silu_(tl_tensor *input);
 
 /** input / 6 + 1 / 2, clamped between 0 and 1.
  *
  * @python nn.functional.hardsigmoid(input, inplace=False)
  */
-TL_API tl_tensor *tl_hardsigmoid(tl_tensor *input, bool inplace);
+TL_API tl_tensor *tl_hardsigmoid(tl_tensor *input);
+TL_API tl_tensor *tl_hardsigmoid_(tl_tensor *input);
 
 /** input * hardsigmoid(input).
  *
  * @python nn.functional.hardswish(input, inplace=False)
  */
-TL_API tl_tensor *tl_hardswish(tl_tensor *input, bool inplace);
+TL_API tl_tensor *tl_hardswish(tl_tensor *input);
+TL_API tl_tensor *tl_hardswish_(tl_tensor *input);
 
 /** The input times the normal distribution function at it. `approximate` is "none", which NULL
  * also means, or "tanh".
@@ -108,19 +115,22 @@ TL_API tl_tensor *tl_logsigmoid(tl_tensor *input);
  *
  * @python selu|nn.functional.selu(input, inplace=False)
  */
-TL_API tl_tensor *tl_selu(tl_tensor *input, bool inplace);
+TL_API tl_tensor *tl_selu(tl_tensor *input);
+TL_API tl_tensor *tl_selu_(tl_tensor *input);
 
 /** The input above zero, and alpha * (exp(input / alpha) - 1) below.
  *
  * @python celu|nn.functional.celu(input, alpha=1.0, inplace=False)
  */
-TL_API tl_tensor *tl_celu(tl_tensor *input, double alpha, bool inplace);
+TL_API tl_tensor *tl_celu(tl_tensor *input, double alpha);
+TL_API tl_tensor *tl_celu_(tl_tensor *input, double alpha);
 
 /** input * tanh(softplus(input)).
  *
  * @python nn.functional.mish(input, inplace=False)
  */
-TL_API tl_tensor *tl_mish(tl_tensor *input, bool inplace);
+TL_API tl_tensor *tl_mish(tl_tensor *input);
+TL_API tl_tensor *tl_mish_(tl_tensor *input);
 
 /** A leaky rectifier whose slopes are a tensor: one in all, or one for each channel, which is
  * dimension 1.
@@ -134,15 +144,15 @@ TL_API tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight);
  *
  * @python rrelu|nn.functional.rrelu(input, lower=0.125, upper=0.3333333333333333, training=False, inplace=False)
  */
-TL_API tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training,
-                           bool inplace);
+TL_API tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training);
+TL_API tl_tensor *tl_rrelu_(tl_tensor *input, double lower, double upper, bool training);
 
 /** `value` where the input is at most `threshold`, and the input elsewhere.
  *
  * @python threshold|nn.functional.threshold(input, threshold, value, inplace=False)
  */
-TL_API tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value,
-                               bool inplace);
+TL_API tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value);
+TL_API tl_tensor *tl_threshold_(tl_tensor *input, tl_operand *threshold, tl_operand *value);
 
 /** Zero within `lambd` of zero, and the input elsewhere.
  *
@@ -192,12 +202,14 @@ TL_API tl_tensor *tl_gumbel_softmax(tl_tensor *logits, double tau, bool hard, in
  *
  * @python nn.functional.alpha_dropout(input, p=0.5, training=False, inplace=False)
  */
-TL_API tl_tensor *tl_alpha_dropout(tl_tensor *input, double p, bool training, bool inplace);
+TL_API tl_tensor *tl_alpha_dropout(tl_tensor *input, double p, bool training);
+TL_API tl_tensor *tl_alpha_dropout_(tl_tensor *input, double p, bool training);
 
 /** Alpha dropout of whole channels of [batch, channels, any sizes...].
  *
  * @python nn.functional.feature_alpha_dropout(input, p=0.5, training=False, inplace=False)
  */
-TL_API tl_tensor *tl_feature_alpha_dropout(tl_tensor *input, double p, bool training, bool inplace);
+TL_API tl_tensor *tl_feature_alpha_dropout(tl_tensor *input, double p, bool training);
+TL_API tl_tensor *tl_feature_alpha_dropout_(tl_tensor *input, double p, bool training);
 
 #endif

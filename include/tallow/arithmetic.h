@@ -217,9 +217,4 @@ TL_API tl_tensor *tl_addcdiv_(tl_tensor *input, tl_tensor *tensor1, tl_tensor *t
  */
 TL_API tl_dtype tl_result_type(tl_operand *tensor, tl_operand *other);
 
-/** Copies each of an operator's results to the tensor of `outs` at its place, which is resized if
- * its shape differs. The result's kind must fit its dtype, and neither may need a gradient. Checks
- * all before it writes any. Errors are credited to the operator `name`. */
-TL_API tl_status tl_write_results(const char *name, tl_tensors outs, tl_tensors results);
-
 #endif

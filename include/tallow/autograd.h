@@ -16,7 +16,10 @@ TL_API bool tl_is_grad_enabled(void);
  */
 TL_API bool tl_set_grad_enabled(bool mode);
 
-/** @python is_inference_mode_enabled() */
+/** Whether this thread is in inference mode.
+ *
+ * @python is_inference_mode_enabled()
+ */
 TL_API bool tl_is_inference_mode(void);
 
 /** In inference mode this thread records nothing, and the tensors that it makes can never be saved
@@ -26,7 +29,10 @@ TL_API bool tl_is_inference_mode(void);
  */
 TL_API bool tl_set_inference_mode(bool mode);
 
-/** @python is_anomaly_enabled() */
+/** Whether backward passes look for NaN and Inf.
+ *
+ * @python is_anomaly_enabled()
+ */
 TL_API bool tl_is_anomaly_enabled(void);
 
 /** Makes every backward pass fail at the first node that returns NaN or Inf. Returns the mode that
@@ -36,12 +42,19 @@ TL_API bool tl_is_anomaly_enabled(void);
  */
 TL_API bool tl_set_anomaly_enabled(bool mode);
 
-/** @python Tensor.is_leaf */
+/** Whether the tensor has no history.
+ *
+ * @python Tensor.is_leaf
+ */
 TL_API bool tl_is_leaf(const tl_tensor *input);
 
-/** @python is_inference|Tensor.is_inference(input) */
+/** Whether the tensor was made in inference mode.
+ *
+ * @python is_inference|Tensor.is_inference(input)
+ */
 TL_API bool tl_is_inference(const tl_tensor *input);
 
+/** Whether operators on the tensor are recorded. */
 TL_API bool tl_requires_grad(const tl_tensor *input);
 
 /** Only a floating-point leaf can be changed. Returns `input`.
@@ -62,7 +75,10 @@ TL_API tl_status tl_set_grad(tl_tensor *input, tl_tensor *grad);
  */
 TL_API tl_status tl_retain_grad(tl_tensor *input);
 
-/** @python Tensor.retains_grad */
+/** Whether tl_retain_grad() was called on the tensor.
+ *
+ * @python Tensor.retains_grad
+ */
 TL_API bool tl_retains_grad(const tl_tensor *input);
 
 /** The same memory, with no history.
@@ -87,6 +103,7 @@ TL_API tl_status tl_set_data(tl_tensor *input, tl_tensor *data);
  */
 TL_API tl_tensor *tl_base(tl_tensor *input);
 
+/** Options of a backward pass. */
 typedef struct {
     /** One for each output. TL_NONE, or an empty list, means 1 for an output with one element. */
     tl_tensors gradients;
@@ -102,6 +119,7 @@ typedef struct {
 /** Adds the gradient of `loss`, which has one element, to every leaf behind it. */
 TL_API tl_status tl_backward(tl_tensor *loss);
 
+/** tl_backward() from any outputs, with options. */
 TL_API tl_status tl_backward_from(tl_tensors outputs, const tl_backward_options *options);
 
 /** Returns the gradient for each of `inputs`, and adds nothing to the leaves. */
@@ -123,6 +141,7 @@ typedef struct tl_future tl_future;
 /** Starts tl_backward_from() on a new thread. Bad arguments fail here, and all else there. */
 TL_API tl_future *tl_backward_async(tl_tensors outputs, const tl_backward_options *options);
 
+/** Whether the pass has ended, well or not. */
 TL_API bool tl_future_done(tl_future *future);
 
 /** Waits up to `seconds`, and returns tl_future_done(). */

@@ -1,7 +1,8 @@
 /* Optional backends, the means to catch one that misbehaves, and the configuration report.
  *
  * A module is a shared object that adds a device or convolution algorithms. One called NAME is the
- * file tallow_NAME.so beside the library, and is loaded when it is first needed. */
+ * file tallow_NAME.so beside the library, and is loaded when it is first needed. It serves the
+ * release that it was built for. Every switch here is for the whole process. */
 #ifndef TALLOW_BACKENDS_H
 #define TALLOW_BACKENDS_H
 
@@ -47,7 +48,10 @@ TL_API const char *tl_available_conv_algorithms(void);
  */
 TL_API void tl_set_benchmark(bool mode);
 
-/** @python _is_benchmarking() */
+/** The mode of tl_set_benchmark().
+ *
+ * @python _is_benchmarking()
+ */
 TL_API bool tl_is_benchmarking(void);
 
 /** Whether oneDNN may run, where it is preferred or wins a benchmark. On at first.
@@ -56,7 +60,10 @@ TL_API bool tl_is_benchmarking(void);
  */
 TL_API void tl_set_onednn_enabled(bool mode);
 
-/** @python _is_onednn_enabled() */
+/** The mode of tl_set_onednn_enabled().
+ *
+ * @python _is_onednn_enabled()
+ */
 TL_API bool tl_is_onednn_enabled(void);
 
 /** Sets a switch of NVIDIA's libraries, for the whole process. Fails for any name but these:
@@ -70,7 +77,10 @@ TL_API bool tl_is_onednn_enabled(void);
  */
 TL_API tl_status tl_set_cuda_switch(const char *name, bool mode);
 
-/** @python _cuda_switch(name) */
+/** The mode of a switch of tl_set_cuda_switch().
+ *
+ * @python _cuda_switch(name)
+ */
 TL_API bool tl_cuda_switch(const char *name);
 
 /** A fact that the module `name` gives about itself, or "" if it is absent or has no such fact. The
@@ -78,7 +88,7 @@ TL_API bool tl_cuda_switch(const char *name);
  *
  * @python _module_fact(name, key)
  */
-TL_API const char *tl_module_fact(const char *name, const char *key);
+TL_API const char *tl_backend_fact(const char *name, const char *key);
 
 /** What a bug report needs, a fact a line: version, compiler, CPU, threads, settings, and the
  * modules, with the reason for any that is absent. The text belongs to the innermost scope.
@@ -94,7 +104,10 @@ TL_API const char *tl_config(void);
  */
 TL_API void tl_set_verbose(bool mode);
 
-/** @python backends.is_verbose() */
+/** The mode of tl_set_verbose().
+ *
+ * @python backends.is_verbose()
+ */
 TL_API bool tl_is_verbose(void);
 
 /** Whether every buffer that a CPU kernel writes is fenced, and checked after the call, so that an
@@ -104,7 +117,10 @@ TL_API bool tl_is_verbose(void);
  */
 TL_API void tl_set_guard(bool mode);
 
-/** @python backends.is_guarded() */
+/** The mode of tl_set_guard().
+ *
+ * @python backends.is_guarded()
+ */
 TL_API bool tl_is_guarded(void);
 
 /** Whether each convolution is held to the plain loops as it runs, so that a wrong result fails
@@ -114,7 +130,10 @@ TL_API bool tl_is_guarded(void);
  */
 TL_API void tl_set_check(bool mode);
 
-/** @python backends.is_checked() */
+/** The mode of tl_set_check().
+ *
+ * @python backends.is_checked()
+ */
 TL_API bool tl_is_checked(void);
 
 #endif

@@ -13,8 +13,10 @@
 
 /* Groups */
 
+/** Processes that communicate with each other. A reference-counted handle. */
 typedef struct tl_group tl_group;
 
+/** Options of a new group. */
 typedef struct {
     /** The seconds that one wait may last. Else those of the parent group, or 1800. */
     tl_optional_real timeout;
@@ -36,12 +38,14 @@ TL_API tl_group *tl_dist_subgroup(tl_group *parent, tl_ints ranks, const tl_grou
  * once. Freeing the group, or exiting, does the same. */
 TL_API void tl_dist_leave(tl_group *group);
 
+/** This process's position in the group, and the number of members. */
 TL_API int tl_dist_rank(const tl_group *group);
 TL_API int tl_dist_size(const tl_group *group);
 
 /** Returns when every member has called it. */
 TL_API tl_status tl_dist_barrier(tl_group *group);
 
+/** How the members' values become one. */
 typedef enum {
     TL_COMBINE_SUM,
     TL_COMBINE_AVERAGE, /**< For floating point. */
@@ -59,6 +63,7 @@ typedef enum {
  * requires grad, so does every rank's result, and each must run a backward pass through it. All
  * can be differentiated to any order, if the ranks' passes agree on `create_graph`. */
 
+/** The combination of all members' inputs, on each of them. */
 TL_API tl_tensor *tl_dist_all_reduce(tl_group *group, tl_tensor *input, tl_combiner combiner);
 
 /** The combination on `root`, and zeros elsewhere. */
@@ -70,6 +75,7 @@ TL_API tl_tensor *tl_dist_broadcast(tl_group *group, tl_tensor *input, int root)
 /** The inputs of all ranks, stacked along a new first dimension. */
 TL_API tl_tensor *tl_dist_all_gather(tl_group *group, tl_tensor *input);
 
+/** A receive may be from TL_ANY_RANK. Tags run from 0 to TL_MAX_TAG. */
 enum { TL_ANY_RANK = -1, TL_MAX_TAG = (1 << 20) - 1 };
 
 /** Returns a token: a zero, whose backward pass waits for the gradient that the receiver finds and
@@ -89,6 +95,7 @@ TL_API tl_tensor *tl_dist_recv(tl_group *group, int from, int tag, const tl_devi
 /** The future of one such call. Releasing it does not stop the call. */
 typedef struct tl_work tl_work;
 
+/** tl_dist_barrier(), and a tl_dist_all_reduce() that overwrites `tensor`. */
 TL_API tl_work *tl_dist_start_barrier(tl_group *group);
 TL_API tl_work *tl_dist_start_all_reduce(tl_group *group, tl_tensor *tensor, tl_combiner combiner);
 
@@ -118,7 +125,7 @@ TL_API int tl_work_sender(const tl_work *work);
 
 /* Errors that cross ranks */
 
-/** What broke the job. It travels as text. */
+/** What broke the job. It travels as text. Later releases may add fields at the end. */
 typedef struct {
     int rank; /**< Where it happened, or was noticed. */
     tl_status kind;
@@ -129,17 +136,12 @@ typedef struct {
     const char *details; /**< The traceback, and the notes. */
 } tl_job_failure;
 
-/** The failure behind `error`, if that is the error of a broken job; else NULL. */
+/** The failure behind `error`, if that is the error of a broken job; else NULL. Borrowed from
+ * `error`. */
 TL_API const tl_job_failure *tl_dist_failure_of(const tl_error *error);
 
 /** Breaks the job, and makes `error` that of every rank. A failed backward pass does this itself.
  * Does nothing in a job of one process, or in one that is broken already. */
 TL_API void tl_dist_report_error(const tl_error *error);
-
-/** For language bindings: the same in the binding's own words. `rank` is filled in. */
-TL_API void tl_dist_report(const tl_job_failure *failure);
-
-/** For language bindings: what a failed backward pass calls in place of tl_dist_report_error(). */
-TL_API void tl_dist_set_reporter(void (*reporter)(const tl_error *error));
 
 #endif

@@ -4,12 +4,14 @@
 
 #include <tallow/types.h>
 
+/** What kind of tensor to make, or to convert to. */
 typedef struct {
-    tl_dtype dtype;          /**< Else that of the model or the values, or the default dtype. */
-    const tl_device *device; /**< Else that of the model, or the CPU. */
+    tl_dtype dtype;          /**< Else that of the input or the values, or the default dtype. */
+    const tl_device *device; /**< Else that of the input, or the CPU. */
     tl_memory_format memory_format;
     bool requires_grad;
     bool non_blocking; /**< For tl_to(): a device may return before the copy is done. */
+    bool copy;         /**< For tl_to(): makes a copy even where the input would do. */
     int64_t reserved[4];
 } tl_tensor_options;
 
@@ -159,7 +161,7 @@ TL_API tl_tensor *tl_contiguous(tl_tensor *input, tl_memory_format memory_format
  *
  * @python _to(input, dtype=None, device=None, memory_format=None, copy=False)
  */
-TL_API tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options, bool copy);
+TL_API tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options);
 
 /** tl_to(), to the dtype and device of `other` unless that is TL_NONE.
  *
@@ -168,8 +170,7 @@ TL_API tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options, bool
  * @python Tensor.to(input, tensor:other, non_blocking=False, copy=False, *, memory_format=None)
  * @python Tensor.type_as(input, other)
  */
-TL_API tl_tensor *tl_to_like(tl_tensor *input, tl_tensor *other, const tl_tensor_options *options,
-                             bool copy);
+TL_API tl_tensor *tl_to_like(tl_tensor *input, tl_tensor *other, const tl_tensor_options *options);
 
 /** tl_to() for a dtype alone. */
 TL_API tl_tensor *tl_cast(tl_tensor *input, tl_dtype dtype);

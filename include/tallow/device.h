@@ -10,8 +10,8 @@
 
 #include <tallow/tensor.h>
 
-/** The device called `name`: "cpu", "cuda:1", or "cuda" for this thread's current GPU. Devices
- * live as long as the process.
+/** The device called `name`: "cpu", "cuda:1", or "cuda" for this thread's current GPU. Check
+ * the result before it goes into options, where NULL would mean the default device.
  *
  * @python _device_named(name)
  */
@@ -53,18 +53,15 @@ TL_API int64_t tl_transfer_count(void);
  */
 TL_API tl_tensor *tl_pin_memory(tl_tensor *input);
 
-/** @python Tensor.is_pinned(input) */
+/** Whether the tensor lies in memory from tl_pin_memory().
+ *
+ * @python Tensor.is_pinned(input)
+ */
 TL_API bool tl_is_pinned(const tl_tensor *input);
 
 /** As tl_from_memory(), for the caller's memory on any device. */
 TL_API tl_tensor *tl_from_device_memory(const tl_device *device, void *first, tl_dtype dtype,
                                         tl_ints shape, const tl_memory_options *options);
-
-/** Called with each warning, such as that an operator ran on the CPU because its device lacks a
- * kernel. A failure that it returns, from tl_raise(), fails the operator. There is none at first.
- */
-typedef tl_status tl_warning_handler(const char *message);
-TL_API void tl_set_warning_handler(tl_warning_handler *handler);
 
 /* The rest needs a GPU, and fails with TL_ERR_DEVICE for any other device. */
 
@@ -82,7 +79,10 @@ TL_API const char *tl_device_model(const tl_device *device);
  */
 TL_API int64_t tl_device_figure(const tl_device *device, const char *name);
 
-/** @python _reset_device_peaks(device) */
+/** Makes the peaks of tl_device_figure() start again from the present figures.
+ *
+ * @python _reset_device_peaks(device)
+ */
 TL_API tl_status tl_reset_device_peaks(const tl_device *device);
 
 /** Returns the freed memory that tallow keeps for reuse to the driver.
@@ -122,7 +122,10 @@ TL_API bool tl_query_event(const tl_device *device, int event, bool waits);
  */
 TL_API double tl_time_events(const tl_device *device, int start, int end);
 
-/** @python _release_event(device, event) */
+/** Gives an event's number back, for reuse.
+ *
+ * @python _release_event(device, event)
+ */
 TL_API void tl_release_event(const tl_device *device, int event);
 
 #endif

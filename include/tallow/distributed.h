@@ -8,6 +8,7 @@
 /** Keeps the copies of a model on the members of a group alike, by averaging their gradients. */
 typedef struct tl_reducer tl_reducer;
 
+/** Options of a new reducer. */
 typedef struct {
     /** Small gradients travel together, in buckets of up to this size; else 4 MiB. */
     tl_optional_int bucket_bytes;

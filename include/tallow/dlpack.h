@@ -8,8 +8,9 @@
 
 #include <tallow/types.h>
 
-struct DLManagedTensorVersioned; /* DLPack 1.x */
-struct DLManagedTensor;          /* its predecessor, which cannot say that memory is read-only */
+/** DLPack 1.x, and its predecessor, which cannot say that memory is read-only. */
+struct DLManagedTensorVersioned;
+struct DLManagedTensor;
 
 /** Lends the memory of a CPU or CUDA tensor until the result's deleter is called, on any thread.
  * `is_copy` tells the consumer that nobody else sees this memory. No history goes with it. */

@@ -4,6 +4,7 @@
 
 #include <tallow/types.h>
 
+/** Options of tl_embedding(). */
 typedef struct {
     tl_optional_int padding_idx; /**< This row gets no gradient. */
     /** The rows that are used are first shrunk, in place, to at most this norm. */

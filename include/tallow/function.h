@@ -8,10 +8,11 @@
 typedef struct tl_context tl_context;
 
 /** Both callbacks run in a scope of their own, get the data of the payload, and fail by returning
- * tl_raise() or passing a failure on. */
+ * tl_raise() or passing a failure on. tallow keeps the tensors that they set. The struct is copied.
+ */
 typedef struct {
     const char *name; /**< Copied. The node's name is this and "Backward". */
-    int output_count; /**< For tl_function_apply(); unused by tl_function_attach(). */
+    int output_count; /**< At least 1. */
 
     /** Sets each of `outputs`. Runs without recording. */
     tl_status (*forward)(tl_context *context, tl_tensors inputs, tl_tensor **outputs, void *data);
@@ -39,25 +40,10 @@ TL_API tl_status tl_context_mark_dirty(tl_context *context, tl_tensors tensors);
 /** In forward: these outputs have no gradient. */
 TL_API tl_status tl_context_mark_non_differentiable(tl_context *context, tl_tensors tensors);
 
+/** Whether the input at this position needs a gradient. Backward may skip one that does not. */
 TL_API bool tl_context_needs_grad(const tl_context *context, int input);
 
 /** In backward: what was saved. Fails if any of it has since been overwritten or freed. */
 TL_API tl_tensors tl_context_saved(tl_context *context);
-
-/** A forward pass that a binding has already run, without recording. */
-typedef struct {
-    tl_tensors inputs, outputs, saved, dirty, non_differentiable;
-    int64_t reserved[4];
-} tl_forward_result;
-
-/** The second half of tl_function_apply(). Returns the outputs to use, which carry the history. */
-TL_API tl_tensors tl_function_attach(const tl_function *function, const tl_forward_result *forward,
-                                     tl_payload payload);
-
-/** The payload of a custom function's node, borrowed; zero for any other node. */
-TL_API tl_payload tl_function_payload(const tl_node *node);
-
-/** tl_context_saved(), at any time. */
-TL_API tl_tensors tl_function_saved(tl_node *node);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include <tallow/types.h>
 
+/** One operator in a recorded graph. A reference-counted handle. */
 typedef struct tl_node tl_node;
 
 /** Where a gradient goes: to one output of a node. `node` is NULL if it goes nowhere. */
@@ -19,6 +20,7 @@ TL_API tl_status tl_gradient_edge(tl_tensor *input, tl_edge *edge);
 /** Such as "MulBackward0". Borrowed from the node. */
 TL_API const char *tl_node_name(const tl_node *node);
 
+/** How many inputs the operator had, and so how many edges leave the node. */
 TL_API int tl_node_input_count(const tl_node *node);
 
 /** The edge for one of the operator's inputs. Its node is borrowed from `node`. */
@@ -27,15 +29,12 @@ TL_API tl_edge tl_node_next(const tl_node *node, int input);
 /** The leaf that an "AccumulateGrad" node serves; TL_NONE for other nodes, or once it is gone. */
 TL_API tl_tensor *tl_node_leaf(tl_node *node);
 
-/** The line and module of the call that made the node, as text. */
+/** The line and module of the call that made the node, as text in the innermost scope. */
 TL_API const char *tl_node_origin(const tl_node *node);
 
-/** For bindings, a pointer that tallow stores and never uses. */
-TL_API void *tl_node_binding(const tl_node *node);
-TL_API void tl_node_set_binding(tl_node *node, void *object);
-
 /** The graph behind `outputs` in Graphviz's DOT language, with shapes and origins. A node that
- * failed in a backward pass is marked. `names` is NULL, or labels each tensor in `named`. */
+ * failed in a backward pass is marked. `names` is NULL, or labels each tensor in `named`. The
+ * text belongs to the innermost scope. */
 TL_API const char *tl_graph_dot(tl_tensors outputs, tl_tensors named, const char *const *names);
 
 #endif

@@ -26,6 +26,7 @@ TL_API tl_hook *tl_register_post_accumulate_hook(tl_tensor *leaf,
  * operator's outputs; after it, to the inputs, and `output_grads` is what the node was given. */
 typedef tl_status tl_node_hook(tl_tensor **grads, int count, tl_tensors output_grads, void *data);
 
+/** Run before the node, and after it. */
 TL_API tl_hook *tl_node_register_prehook(tl_node *node, tl_node_hook *hook, tl_payload payload);
 TL_API tl_hook *tl_node_register_hook(tl_node *node, tl_node_hook *hook, tl_payload payload);
 
@@ -41,7 +42,7 @@ typedef struct {
 } tl_saved_tensor_hooks;
 
 /** The innermost pair applies to what this thread saves until it is popped. */
-TL_API tl_status tl_push_saved_tensor_hooks(tl_saved_tensor_hooks hooks, tl_payload payload);
+TL_API tl_status tl_push_saved_tensor_hooks(const tl_saved_tensor_hooks *hooks, tl_payload payload);
 TL_API tl_status tl_pop_saved_tensor_hooks(void);
 
 #endif

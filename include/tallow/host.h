@@ -1,8 +1,12 @@
-/* For language bindings: what an interpreter must tell tallow, and needs from it. */
+/* Not stable: for tallow's own Python binding and libtallow-io.
+ *
+ * This is what an interpreter must tell tallow, and needs from it. Anything here may change or go
+ * in any release, so code that includes it must be built for the very release that it runs with. */
 #ifndef TALLOW_HOST_H
 #define TALLOW_HOST_H
 
-#include <tallow/types.h>
+#include <tallow/collectives.h>
+#include <tallow/function.h>
 
 /** A place in a program, interned. Zero is unknown. */
 typedef uint32_t tl_site;
@@ -55,5 +59,48 @@ TL_API bool tl_is_shared(const void *handle);
  * it. Neither allocates nor recurses. */
 TL_API int tl_visit_payloads(void *handle, int (*visit)(tl_payload payload, void *context),
                              void *context);
+
+/** A pointer that tallow stores and never uses: the node's object in the interpreter. */
+TL_API void *tl_node_binding(const tl_node *node);
+TL_API void tl_node_set_binding(tl_node *node, void *object);
+
+/** A forward pass that the binding has already run, without recording. */
+typedef struct {
+    tl_tensors inputs, outputs, saved, dirty, non_differentiable;
+    int64_t reserved[4];
+} tl_forward_result;
+
+/** The second half of tl_function_apply(). Returns the outputs to use, which carry the history.
+ * `function->output_count` is not read. */
+TL_API tl_tensors tl_function_attach(const tl_function *function, const tl_forward_result *forward,
+                                     tl_payload payload);
+
+/** The payload of a custom function's node, borrowed; zero for any other node. */
+TL_API tl_payload tl_function_payload(const tl_node *node);
+
+/** tl_context_saved(), at any time. */
+TL_API tl_tensors tl_function_saved(tl_node *node);
+
+/** Copies each of an operator's results to the tensor of `outs` at its place, which is resized if
+ * its shape differs. The result's kind must fit its dtype, and neither may need a gradient. Checks
+ * all before it writes any. Errors are credited to the operator `name`. */
+TL_API tl_status tl_write_results(const char *name, tl_tensors outs, tl_tensors results);
+
+/** tl_dist_report_error() in the binding's own words. `rank` is filled in. */
+TL_API void tl_dist_report(const tl_job_failure *failure);
+
+/** Sets what a failed backward pass calls in place of tl_dist_report_error(). */
+TL_API void tl_dist_set_reporter(void (*reporter)(const tl_error *error));
+
+/** Whom a thread's errors and new nodes are credited to. */
+typedef struct {
+    const char *name;
+    const void *caller;
+} tl_credit;
+
+/** Until tl_credit_end() gets the result, errors carry `name`, which is static, and they and new
+ * nodes point to the return address `caller`. Where calls nest, the outermost counts. */
+TL_API tl_credit tl_credit_begin(const char *name, const void *caller);
+TL_API void tl_credit_end(const tl_credit *outer);
 
 #endif

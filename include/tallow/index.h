@@ -5,6 +5,7 @@
 
 #include <tallow/types.h>
 
+/** What a subscript is, and which of its fields count. */
 typedef enum {
     TL_SUBSCRIPT_SLICE,    /**< `start`:`stop`:`step` */
     TL_SUBSCRIPT_INTEGER,  /**< `index` */

@@ -1,11 +1,11 @@
 /* Tensors in files. These functions are in libtallow-io.
  *
  * A file that is damaged or cut short fails with TL_ERR_FORMAT, and one that the system refuses
- * with TL_ERR_IO. What is read lies on the CPU, row-major. */
+ * with TL_ERR_IO. What is read lies on the CPU, row-major, and belongs to the innermost scope. */
 #ifndef TALLOW_IO_H
 #define TALLOW_IO_H
 
-#include <tallow/nn.h>
+#include <tallow/named.h>
 
 /** The array in an IDX file, the format of MNIST, plain or gzipped. */
 TL_API tl_tensor *tl_load_idx(const char *path);
@@ -13,6 +13,7 @@ TL_API tl_tensor *tl_load_idx(const char *path);
 /** The array in one of NumPy's .npy files, in C or Fortran order and with either endianness. */
 TL_API tl_tensor *tl_load_npy(const char *path);
 
+/** Options of tl_save_npy(). */
 typedef struct {
     bool fortran_order; /**< The first index moves fastest in the file. */
     bool big_endian;
@@ -23,6 +24,7 @@ typedef struct {
  * whatever was at `path` stays as it was. */
 TL_API tl_status tl_save_npy(const char *path, tl_tensor *tensor, const tl_npy_options *options);
 
+/** One note in a safetensors file. */
 typedef struct {
     const char *key, *value;
 } tl_metadata_entry;
@@ -33,7 +35,8 @@ typedef struct {
     int count;
 } tl_metadata;
 
-#define TL_NO_METADATA ((tl_metadata){NULL, 0})
+/** The empty list. */
+#define TL_NO_METADATA TL_LITERAL(tl_metadata, NULL, 0)
 
 /** Every tensor in a safetensors file, in the order of its header. `metadata`, unless NULL,
  * receives the file's notes. */

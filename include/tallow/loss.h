@@ -5,6 +5,7 @@
 
 #include <tallow/similarity.h>
 
+/** Options of tl_cross_entropy() and tl_nll_loss(). */
 typedef struct {
     const char *reduction;
     tl_optional_int ignore_index; /**< A target that counts for nothing; else -100. */
@@ -142,6 +143,7 @@ TL_API tl_tensor *tl_hinge_embedding_loss(tl_tensor *input, tl_tensor *target, d
 TL_API tl_tensor *tl_cosine_embedding_loss(tl_tensor *input1, tl_tensor *input2, tl_tensor *target,
                                            double margin, const char *reduction);
 
+/** Options of tl_triplet_margin_loss(). */
 typedef struct {
     const char *reduction;
     tl_optional_real margin, p, eps; /**< Else 1, 2 and 1e-6. */

@@ -9,27 +9,11 @@
 #include <tallow/conv.h>
 #include <tallow/create.h>
 #include <tallow/embedding.h>
+#include <tallow/named.h>
 #include <tallow/pool.h>
 
+/** A layer, or a whole network. A reference-counted handle. */
 typedef struct tl_module tl_module;
-
-typedef struct {
-    const char *name;
-    tl_tensor *tensor;
-} tl_named_tensor;
-
-/** A borrowed list of tensors with their names. As a result, `items` is NULL after a failure. */
-typedef struct {
-    const tl_named_tensor *items;
-    int count;
-} tl_named_tensors;
-
-#ifndef __cplusplus
-#define TL_NAMED_TENSORS(...)                   \
-    ((tl_named_tensors){                        \
-        (const tl_named_tensor[]){__VA_ARGS__}, \
-        (int)(sizeof((const tl_named_tensor[]){__VA_ARGS__}) / sizeof(tl_named_tensor))})
-#endif
 
 /** A borrowed list of modules. They are named by position where `names` is NULL. */
 typedef struct {
@@ -39,6 +23,7 @@ typedef struct {
 } tl_modules;
 
 #ifndef __cplusplus
+/** As in TL_MODULES(first, second). It lasts until the end of its block. */
 #define TL_MODULES(...)                              \
     ((tl_modules){(tl_module *const[]){__VA_ARGS__}, \
                   (int)(sizeof((tl_module *const[]){__VA_ARGS__}) / sizeof(tl_module *)), NULL})
@@ -75,6 +60,7 @@ TL_API tl_module *tl_module_to(tl_module *module, const tl_tensor_options *optio
 /** Feeds each layer's output to the next. */
 TL_API tl_module *tl_nn_sequential(tl_modules layers);
 
+/** What tl_nn_custom() makes a module from. It copies the names, and retains the members. */
 typedef struct {
     /** Runs in a scope of its own, and gets the payload's data. */
     tl_tensor *(*forward)(tl_module *self, tl_tensor *input, void *data);
@@ -88,6 +74,7 @@ typedef struct {
 /** A module of the caller's own. Its members' names are distinct and have no dots. */
 TL_API tl_module *tl_nn_custom(const tl_module_parts *parts);
 
+/** tl_linear() with a "weight", and a "bias" if `bias` is true. */
 TL_API tl_module *tl_nn_linear(int64_t in_features, int64_t out_features, bool bias);
 
 /** `kernel_size` holds one size for each spatial axis, or one for all. */
@@ -107,6 +94,7 @@ TL_API tl_module *tl_nn_conv_transpose3d(int64_t in_channels, int64_t out_channe
                                          tl_ints kernel_size, bool bias,
                                          const tl_conv_options *options);
 
+/** Options of tl_nn_batch_norm(). */
 typedef struct {
     tl_optional_real momentum, eps; /**< Else 0.1 and 1e-5. */
     int64_t reserved[4];
@@ -115,34 +103,39 @@ typedef struct {
 /** For [batch, channels, any sizes...], with a weight, a bias and running statistics. */
 TL_API tl_module *tl_nn_batch_norm(int64_t channels, const tl_batch_norm_options *options);
 
+/** tl_max_pool1d() and its kin as layers. */
 TL_API tl_module *tl_nn_max_pool1d(tl_ints kernel_size, const tl_pool_options *options);
 TL_API tl_module *tl_nn_max_pool2d(tl_ints kernel_size, const tl_pool_options *options);
 TL_API tl_module *tl_nn_max_pool3d(tl_ints kernel_size, const tl_pool_options *options);
 
-/** Padding counts as zeros. */
+/** tl_avg_pool1d() and its kin as layers. */
 TL_API tl_module *tl_nn_avg_pool1d(tl_ints kernel_size, const tl_pool_options *options);
 TL_API tl_module *tl_nn_avg_pool2d(tl_ints kernel_size, const tl_pool_options *options);
 TL_API tl_module *tl_nn_avg_pool3d(tl_ints kernel_size, const tl_pool_options *options);
 
+/** tl_adaptive_avg_pool1d() and its kin as layers. */
 TL_API tl_module *tl_nn_adaptive_avg_pool1d(tl_ints output_size);
 TL_API tl_module *tl_nn_adaptive_avg_pool2d(tl_ints output_size);
 TL_API tl_module *tl_nn_adaptive_avg_pool3d(tl_ints output_size);
 
+/** tl_dropout() in training mode, and otherwise nothing. */
 TL_API tl_module *tl_nn_dropout(double p);
 
 /** Merges all dimensions but the first. */
 TL_API tl_module *tl_nn_flatten(void);
 
+/** tl_relu() and tl_leaky_relu() as layers. */
 TL_API tl_module *tl_nn_relu(void);
 TL_API tl_module *tl_nn_leaky_relu(double negative_slope);
 
-/** Any other activation, such as tl_tanh, or tl_relu_ to work in place. */
+/** Any other activation, such as tl_silu, or tl_relu_ to work in place. */
 TL_API tl_module *tl_nn_function(tl_tensor *(*function)(tl_tensor *input));
 
 /* Initialisers overwrite `tensor`, record no history, and return it. They draw from the default
  * generator. For a weight [out, in, kernel sizes...], fan_in is in times the kernel's elements, and
  * fan_out is out times them. */
 
+/** One value, values from `low` up to `high`, or normal ones. */
 TL_API tl_tensor *tl_init_constant(tl_tensor *tensor, double value);
 TL_API tl_tensor *tl_init_uniform(tl_tensor *tensor, double low, double high);
 TL_API tl_tensor *tl_init_normal(tl_tensor *tensor, double mean, double std);

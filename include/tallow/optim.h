@@ -3,8 +3,9 @@
 #ifndef TALLOW_OPTIM_H
 #define TALLOW_OPTIM_H
 
-#include <tallow/types.h>
+#include <tallow/named.h>
 
+/** Options of SGD. */
 typedef struct {
     double momentum, dampening, weight_decay;
     bool nesterov; /**< Needs momentum, and no dampening. */
@@ -12,6 +13,7 @@ typedef struct {
     int64_t reserved[4];
 } tl_sgd_options;
 
+/** Options of Adam, AdamW, Adamax, NAdam and RAdam. */
 typedef struct {
     tl_optional_real beta1, beta2, eps; /**< Else 0.9, 0.999 and 1e-8. */
     tl_optional_real weight_decay;      /**< Else 0, or 0.01 if it is decoupled. */
@@ -20,9 +22,10 @@ typedef struct {
     bool amsgrad; /**< Adam alone: divides by the greatest mean square so far. */
     bool maximize;
     tl_optional_real momentum_decay; /**< NAdam alone. Else 0.004. */
-    int64_t reserved[2];
+    int64_t reserved[4];
 } tl_adam_options;
 
+/** Options of Adadelta. */
 typedef struct {
     tl_optional_real rho, eps; /**< Else 0.9 and 1e-6. */
     double weight_decay;
@@ -30,6 +33,7 @@ typedef struct {
     int64_t reserved[4];
 } tl_adadelta_options;
 
+/** Options of RMSprop. */
 typedef struct {
     tl_optional_real alpha, eps; /**< Else 0.99 and 1e-8. */
     double weight_decay, momentum;
@@ -38,6 +42,7 @@ typedef struct {
     int64_t reserved[4];
 } tl_rmsprop_options;
 
+/** Options of Adagrad. */
 typedef struct {
     tl_optional_real eps; /**< Else 1e-10. */
     double lr_decay, weight_decay;
@@ -46,6 +51,7 @@ typedef struct {
     int64_t reserved[4];
 } tl_adagrad_options;
 
+/** Options of Rprop. */
 typedef struct {
     tl_optional_real eta_minus, eta_plus;       /**< Else 0.5 and 1.2. */
     tl_optional_real least_step, greatest_step; /**< Else 1e-6 and 50. */
@@ -63,6 +69,7 @@ TL_API tl_optimizer *tl_adam(tl_tensors parameters, double lr, const tl_adam_opt
 /** tl_adam() with `decoupled_weight_decay`. */
 TL_API tl_optimizer *tl_adamw(tl_tensors parameters, double lr, const tl_adam_options *options);
 
+/** Each is described at its step, such as tl_adamax_step(). */
 TL_API tl_optimizer *tl_adamax(tl_tensors parameters, double lr, const tl_adam_options *options);
 TL_API tl_optimizer *tl_nadam(tl_tensors parameters, double lr, const tl_adam_options *options);
 TL_API tl_optimizer *tl_radam(tl_tensors parameters, double lr, const tl_adam_options *options);
@@ -83,10 +90,20 @@ TL_API tl_status tl_optimizer_step(tl_optimizer *optimizer);
 /** Drops the parameters' gradients. */
 TL_API tl_status tl_optimizer_zero_grad(tl_optimizer *optimizer);
 
+/** Sets the learning rate of the steps that follow. */
 TL_API tl_status tl_optimizer_set_lr(tl_optimizer *optimizer, double lr);
 
-/** NaN for NULL. */
+/** The learning rate; NaN for NULL. */
 TL_API double tl_optimizer_lr(const tl_optimizer *optimizer);
+
+/** What a run needs to go on: "lr", and for the parameter at each position its count of steps and
+ * its state, as in "0.step" and "0.exp_avg". The list belongs to the innermost scope. The state is
+ * the optimiser's own, not a copy, so the next step changes it. */
+TL_API tl_named_tensors tl_optimizer_state_dict(tl_optimizer *optimizer);
+
+/** Copies in the state of an optimiser with the same options and shapes of parameters. A failure,
+ * as when a name or a shape does not match, changes nothing. */
+TL_API tl_status tl_optimizer_load_state_dict(tl_optimizer *optimizer, tl_named_tensors state);
 
 /** One step on one parameter, for callers who keep the state themselves. `momentum_buffer` has the
  * parameter's shape, and is TL_NONE without momentum. The step that `is_first` only writes it.

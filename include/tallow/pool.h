@@ -7,11 +7,13 @@
 
 #include <tallow/types.h>
 
+/** Options of a pooling window. */
 typedef struct {
     tl_ints stride;   /**< The kernel's size if empty. */
     tl_ints padding;  /**< On both sides; at most half a window. */
     tl_ints dilation; /**< Max pooling only. */
     bool ceil_mode;   /**< Keeps a last window that runs off the end, if it starts in the input. */
+    bool excludes_padding;            /**< Average pooling only: padding does not count as zeros. */
     tl_optional_int divisor_override; /**< Average pooling only: divides every sum. */
     int64_t reserved[4];
 } tl_pool_options;
@@ -46,34 +48,39 @@ TL_API tl_tensor *tl_max_pool3d(tl_tensor *input, tl_ints kernel_size,
 TL_API tl_selection tl_max_pool1d_with_indices(tl_tensor *input, tl_ints kernel_size,
                                                const tl_pool_options *options);
 
-/** @python _max_pool2d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) */
+/** tl_max_pool2d(), and where each maximum lies.
+ *
+ * @python _max_pool2d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
+ */
 TL_API tl_selection tl_max_pool2d_with_indices(tl_tensor *input, tl_ints kernel_size,
                                                const tl_pool_options *options);
 
-/** @python _max_pool3d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False) */
+/** tl_max_pool3d(), and where each maximum lies.
+ *
+ * @python _max_pool3d_with_indices(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
+ */
 TL_API tl_selection tl_max_pool3d_with_indices(tl_tensor *input, tl_ints kernel_size,
                                                const tl_pool_options *options);
 
-/** The mean of each window. Padding counts as zeros if `count_include_pad`, else not at all. For
- * integers it is rounded towards zero.
+/** The mean of each window. For integers it is rounded towards zero.
  *
- * @python avg_pool1d|nn.functional.avg_pool1d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True)
+ * @python avg_pool1d|nn.functional.avg_pool1d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad:!excludes_padding=True)
  */
-TL_API tl_tensor *tl_avg_pool1d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
+TL_API tl_tensor *tl_avg_pool1d(tl_tensor *input, tl_ints kernel_size,
                                 const tl_pool_options *options);
 
 /** The mean of each window over the height and width.
  *
- * @python nn.functional.avg_pool2d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None, *, out=None)
+ * @python nn.functional.avg_pool2d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad:!excludes_padding=True, divisor_override=None, *, out=None)
  */
-TL_API tl_tensor *tl_avg_pool2d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
+TL_API tl_tensor *tl_avg_pool2d(tl_tensor *input, tl_ints kernel_size,
                                 const tl_pool_options *options);
 
 /** The mean of each window over the depth, height and width.
  *
- * @python nn.functional.avg_pool3d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None, *, out=None)
+ * @python nn.functional.avg_pool3d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad:!excludes_padding=True, divisor_override=None, *, out=None)
  */
-TL_API tl_tensor *tl_avg_pool3d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
+TL_API tl_tensor *tl_avg_pool3d(tl_tensor *input, tl_ints kernel_size,
                                 const tl_pool_options *options);
 
 /** Window i of n, along an axis of length m, runs from floor(i m / n) up to ceil((i + 1) m / n).
@@ -82,19 +89,34 @@ TL_API tl_tensor *tl_avg_pool3d(tl_tensor *input, tl_ints kernel_size, bool coun
  */
 TL_API tl_tensor *tl_adaptive_avg_pool1d(tl_tensor *input, tl_ints output_size);
 
-/** @python _adaptive_avg_pool2d(input, output_size) */
+/** The means of such windows over the height and width.
+ *
+ * @python _adaptive_avg_pool2d(input, output_size)
+ */
 TL_API tl_tensor *tl_adaptive_avg_pool2d(tl_tensor *input, tl_ints output_size);
 
-/** @python _adaptive_avg_pool3d(input, output_size) */
+/** The means of such windows over the depth, height and width.
+ *
+ * @python _adaptive_avg_pool3d(input, output_size)
+ */
 TL_API tl_tensor *tl_adaptive_avg_pool3d(tl_tensor *input, tl_ints output_size);
 
-/** @python _adaptive_max_pool1d(input, output_size) */
+/** The largest value of each such window over the length, and where it lies.
+ *
+ * @python _adaptive_max_pool1d(input, output_size)
+ */
 TL_API tl_selection tl_adaptive_max_pool1d(tl_tensor *input, tl_ints output_size);
 
-/** @python _adaptive_max_pool2d(input, output_size) */
+/** The same over the height and width.
+ *
+ * @python _adaptive_max_pool2d(input, output_size)
+ */
 TL_API tl_selection tl_adaptive_max_pool2d(tl_tensor *input, tl_ints output_size);
 
-/** @python _adaptive_max_pool3d(input, output_size) */
+/** The same over the depth, height and width.
+ *
+ * @python _adaptive_max_pool3d(input, output_size)
+ */
 TL_API tl_selection tl_adaptive_max_pool3d(tl_tensor *input, tl_ints output_size);
 
 /** Zeros, with each value of `input` at the position that `indices` gives. `output_size` may be

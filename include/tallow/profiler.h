@@ -1,5 +1,6 @@
 /* Where the time goes. A recording holds every kernel that any thread runs, credited to its
- * operator, module and source line. Work in a backward pass goes to the forward call behind it. */
+ * operator, module and source line. Work in a backward pass goes to the forward call behind it.
+ * Texts belong to the innermost scope. */
 #ifndef TALLOW_PROFILER_H
 #define TALLOW_PROFILER_H
 
@@ -11,7 +12,10 @@
  */
 TL_API tl_status tl_profiler_start(void);
 
-/** @python _profiler_stop() */
+/** Ends the recording, if one is running.
+ *
+ * @python _profiler_stop()
+ */
 TL_API void tl_profiler_stop(void);
 
 /** Frees the last recording, stopping it if need be.

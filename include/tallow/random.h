@@ -193,24 +193,28 @@ TL_API tl_tensor *tl_random_(tl_tensor *input, int64_t low, tl_optional_int high
  *
  * @python nn.functional.dropout(input, p=0.5, training=True, inplace=False)
  */
-TL_API tl_tensor *tl_dropout(tl_tensor *input, double p, bool training, bool inplace);
+TL_API tl_tensor *tl_dropout(tl_tensor *input, double p, bool training);
+TL_API tl_tensor *tl_dropout_(tl_tensor *input, double p, bool training);
 
 /** Drops whole channels of [batch, channels, length], or of [channels, length].
  *
  * @python nn.functional.dropout1d(input, p=0.5, training=True, inplace=False)
  */
-TL_API tl_tensor *tl_dropout1d(tl_tensor *input, double p, bool training, bool inplace);
+TL_API tl_tensor *tl_dropout1d(tl_tensor *input, double p, bool training);
+TL_API tl_tensor *tl_dropout1d_(tl_tensor *input, double p, bool training);
 
 /** Drops whole channels of [batch, channels, any sizes...].
  *
  * @python nn.functional.dropout2d(input, p=0.5, training=True, inplace=False)
  */
-TL_API tl_tensor *tl_dropout2d(tl_tensor *input, double p, bool training, bool inplace);
+TL_API tl_tensor *tl_dropout2d(tl_tensor *input, double p, bool training);
+TL_API tl_tensor *tl_dropout2d_(tl_tensor *input, double p, bool training);
 
 /** Drops whole channels of [batch, channels, depth, height, width], which may lack the batch.
  *
  * @python nn.functional.dropout3d(input, p=0.5, training=True, inplace=False)
  */
-TL_API tl_tensor *tl_dropout3d(tl_tensor *input, double p, bool training, bool inplace);
+TL_API tl_tensor *tl_dropout3d(tl_tensor *input, double p, bool training);
+TL_API tl_tensor *tl_dropout3d_(tl_tensor *input, double p, bool training);
 
 #endif

@@ -290,6 +290,7 @@ TL_API tl_tensor *tl_bincount(tl_tensor *input, tl_tensor *weights, int64_t minl
  */
 TL_API tl_tensor *tl_histc(tl_tensor *input, int64_t bins, double min, double max);
 
+/** Options of tl_searchsorted() and tl_bucketize(). */
 typedef struct {
     bool out_int32;    /**< Gives int32 in place of int64. */
     bool right;        /**< Gives the place after equal elements. */

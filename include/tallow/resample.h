@@ -25,10 +25,11 @@ typedef struct {
  */
 TL_API tl_tensor *tl_interpolate(tl_tensor *input, const tl_interpolate_options *options);
 
+/** Options of tl_grid_sample(). */
 typedef struct {
     const char *mode; /**< "bilinear" (the default), "nearest", or in 2-D "bicubic". */
-    const char
-        *padding_mode;  /**< Outside the input: "zeros" (the default), "border", "reflection". */
+    /** Outside the input: "zeros" (the default), "border" or "reflection". */
+    const char *padding_mode;
     bool align_corners; /**< -1 and 1 are the outer pixels' centres, not their edges. */
     int64_t reserved[4];
 } tl_grid_sample_options;

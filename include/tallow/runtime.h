@@ -4,7 +4,11 @@
 
 #include <tallow/device.h>
 
+/** The release that these headers belong to, as text and in parts for `#if`. */
 #define TL_VERSION "0.1.0"
+#define TL_VERSION_MAJOR 0
+#define TL_VERSION_MINOR 1
+#define TL_VERSION_PATCH 0
 
 /** The version of the library that is loaded, which may be newer than TL_VERSION. */
 TL_API const char *tl_version(void);
@@ -16,7 +20,10 @@ TL_API const char *tl_version(void);
  */
 TL_API int tl_num_threads(void);
 
-/** @python set_num_threads(count) */
+/** Sets the most threads that one kernel uses, for the whole process.
+ *
+ * @python set_num_threads(count)
+ */
 TL_API tl_status tl_set_num_threads(int count);
 
 /** The instruction set of the CPU kernels in use: "avx512", "avx2", "neon", "portable", or
@@ -45,7 +52,10 @@ TL_API const char *tl_available_isas(void);
  */
 TL_API void tl_set_deterministic(bool mode);
 
-/** @python are_deterministic_algorithms_enabled() */
+/** Whether results must have the same bits for any number of threads.
+ *
+ * @python are_deterministic_algorithms_enabled()
+ */
 TL_API bool tl_is_deterministic(void);
 
 /** Whether every CPU kernel takes subnormal numbers as zero, as convolutions and matrix products

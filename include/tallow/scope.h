@@ -1,10 +1,14 @@
 /* Lifetimes. Every handle is reference counted, and a result belongs to the innermost open scope
- * of the thread that asked for it. With no scope open it lives until the thread ends. */
+ * of the thread that asked for it. With no scope open it lives until the thread ends.
+ *
+ * A handle is a pointer to any opaque type but tl_device and tl_context. Lists and texts belong to
+ * a scope too, but are not handles: to keep one, copy it, and retain its tensors. */
 #ifndef TALLOW_SCOPE_H
 #define TALLOW_SCOPE_H
 
 #include <tallow/types.h>
 
+/** An open scope. Only the thread that opened it may close it. */
 typedef struct {
     size_t mark;
 } tl_scope;
@@ -23,5 +27,8 @@ TL_API void *tl_retain(void *handle);
 
 /** Undoes one tl_retain(), on any thread. Ignores NULL and TL_NONE. */
 TL_API void tl_release(void *handle);
+
+/** Zeroed memory that belongs to the innermost scope, aligned to 8 bytes. It is not a handle. */
+TL_API void *tl_scope_allocate(size_t count, size_t size);
 
 #endif

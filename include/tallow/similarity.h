@@ -32,6 +32,7 @@ TL_API tl_tensor *tl_pdist(tl_tensor *input, double p);
 TL_API tl_tensor *tl_bilinear(tl_tensor *input1, tl_tensor *input2, tl_tensor *weight,
                               tl_tensor *bias);
 
+/** Options of tl_scaled_dot_product_attention(). */
 typedef struct {
     double dropout_p;       /**< Of the weights, with the default generator. */
     bool is_causal;         /**< In place of a mask: query i sees the keys up to i. */

@@ -1,5 +1,5 @@
 /* tallow: training convolutional networks. types.h states the conventions of the whole API.
- * Files are read and written by libtallow-io (io.h), and language bindings also need host.h. */
+ * Files are read and written by libtallow-io (io.h). */
 #ifndef TALLOW_TALLOW_H
 #define TALLOW_TALLOW_H
 
@@ -21,6 +21,7 @@
 #include <tallow/linalg.h>
 #include <tallow/loss.h>
 #include <tallow/math.h>
+#include <tallow/named.h>
 #include <tallow/nn.h>
 #include <tallow/norm.h>
 #include <tallow/optim.h>

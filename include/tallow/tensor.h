@@ -44,7 +44,7 @@ TL_API int tl_ndim(const tl_tensor *input);
  */
 TL_API int64_t tl_numel(const tl_tensor *input);
 
-/** Borrowed from the tensor. */
+/** The sizes, and the strides. Borrowed from the tensor, until a call changes its layout. */
 TL_API tl_ints tl_shape(const tl_tensor *input);
 TL_API tl_ints tl_strides(const tl_tensor *input);
 
@@ -57,6 +57,7 @@ TL_API int64_t tl_size(const tl_tensor *input, int64_t dim);
  */
 TL_API int64_t tl_storage_offset(const tl_tensor *input);
 
+/** The type of the elements, and where they live. */
 TL_API tl_dtype tl_dtype_of(const tl_tensor *input);
 TL_API const tl_device *tl_device_of(const tl_tensor *input);
 
@@ -90,6 +91,7 @@ TL_API tl_operand *tl_boolean(bool value);
 /** A new CPU tensor holding a copy of row-major `values`. */
 TL_API tl_tensor *tl_from_values(const void *values, tl_dtype dtype, tl_ints shape);
 
+/** Options of tl_from_memory(). */
 typedef struct {
     tl_ints strides;  /**< In elements; row-major if empty. */
     tl_payload owner; /**< Destroyed when the last tensor that uses the memory is gone. */

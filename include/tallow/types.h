@@ -1,11 +1,16 @@
-/* The vocabulary of the whole API, and its three conventions.
+/* The vocabulary of the whole API, and its conventions.
  *
  * Ownership  Arguments are borrowed. A result belongs to the innermost open scope (scope.h).
  * Failure    A function returns NULL, or a status where it has no result, and leaves the detail
  *            in the thread's error (error.h). A NULL handle given as an argument passes that
  *            failure on, so a formula needs one check at its end. An absent tensor is TL_NONE.
  * Options    travel in structs whose zero value is the default; a NULL pointer means all
- *            defaults. Later releases take new fields from `reserved`, which must stay zero.
+ *            defaults. Set fields by name, and leave `reserved` zero: later releases take new
+ *            fields from it, so a struct's size and offsets never change.
+ * Enums      keep their values, and later releases may add more.
+ * Threads    Any function may be called on any thread, and handles may be shared. A write to a
+ *            tensor or a module must not overlap another use of it.
+ * Callbacks  must return: no longjmp() or C++ exception may leave one.
  */
 #ifndef TALLOW_TYPES_H
 #define TALLOW_TYPES_H
@@ -15,21 +20,28 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
-#define TL_API extern "C" __attribute__((visibility("default")))
+#define TL_API extern "C" __attribute__((__visibility__("default")))
+#define TL_LITERAL(type, ...) (type{__VA_ARGS__})
+#define TL_CONVERT(type, value) (static_cast<type>(value))
 #else
-#define TL_API __attribute__((visibility("default")))
+#define TL_API __attribute__((__visibility__("default")))
+#define TL_LITERAL(type, ...) ((type){__VA_ARGS__})
+#define TL_CONVERT(type, value) ((type)(value))
 #endif
 
 /** The most dimensions that a tensor can have. */
 #define TL_MAX_DIMS 16
 
+/** An array of numbers, with its history. A reference-counted handle. */
 typedef struct tl_tensor tl_tensor;
+
+/** Where a tensor lives. Devices last as long as the process, and are not counted. */
 typedef struct tl_device tl_device;
 
 /** A tensor in a place where a number is as welcome: tl_number() in C, a plain one in Python. */
 typedef tl_tensor tl_operand;
 
-/** An optional tensor that is absent. */
+/** An optional tensor that is absent. It is not NULL, so compare a result with it by name. */
 #define TL_NONE ((tl_tensor *)1)
 
 /** The kind of a failure, with the exception that it becomes in Python. */
@@ -52,6 +64,7 @@ typedef enum {
     TL_ERR_INTERNAL,    /**< A fault in tallow. RuntimeError. */
 } tl_status;
 
+/** The type of a tensor's elements. The order of the values means nothing. */
 typedef enum {
     TL_DTYPE_AUTO, /**< Leaves the choice to the operator. */
     TL_BOOL,
@@ -66,6 +79,7 @@ typedef enum {
     TL_F64,
 } tl_dtype;
 
+/** An order of a tensor's dimensions in memory. */
 typedef enum {
     TL_PRESERVE_FORMAT,   /**< The order of the tensor that is followed, else row-major. */
     TL_CONTIGUOUS_FORMAT, /**< Row-major. */
@@ -80,11 +94,14 @@ typedef struct {
 } tl_ints;
 
 #ifndef __cplusplus
+/** As in TL_INTS(2, 3). It lasts until the end of its block. */
 #define TL_INTS(...)                           \
     ((tl_ints){(const int64_t[]){__VA_ARGS__}, \
                (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))})
 #endif
-#define TL_NO_INTS ((tl_ints){NULL, 0})
+
+/** The list that is not given. */
+#define TL_NO_INTS TL_LITERAL(tl_ints, NULL, 0)
 
 /** A borrowed list of tensors. After a failure, a result has NULL `items` and a negative `count`,
  * and as an argument it passes that failure on. */
@@ -94,11 +111,14 @@ typedef struct {
 } tl_tensors;
 
 #ifndef __cplusplus
+/** As in TL_TENSORS(a, b). It lasts until the end of its block. */
 #define TL_TENSORS(...)                              \
     ((tl_tensors){(tl_tensor *const[]){__VA_ARGS__}, \
                   (int)(sizeof((tl_tensor *const[]){__VA_ARGS__}) / sizeof(tl_tensor *))})
 #endif
-#define TL_NO_TENSORS ((tl_tensors){NULL, 0})
+
+/** The empty list. */
+#define TL_NO_TENSORS TL_LITERAL(tl_tensors, NULL, 0)
 
 /** Values and where they were found. Both are NULL after a failure. */
 typedef struct {
@@ -117,10 +137,11 @@ typedef struct {
     double value;
 } tl_optional_real;
 
-#define TL_INT(value) ((tl_optional_int){true, (value)})
-#define TL_NO_INT ((tl_optional_int){false, 0})
-#define TL_REAL(value) ((tl_optional_real){true, (value)})
-#define TL_NO_REAL ((tl_optional_real){false, 0})
+/** An optional number that is given, and one that is not. */
+#define TL_INT(value) TL_LITERAL(tl_optional_int, true, TL_CONVERT(int64_t, value))
+#define TL_NO_INT TL_LITERAL(tl_optional_int, false, 0)
+#define TL_REAL(value) TL_LITERAL(tl_optional_real, true, TL_CONVERT(double, value))
+#define TL_NO_REAL TL_LITERAL(tl_optional_real, false, 0)
 
 /** The caller's data, handed over for tallow to keep. `destroy`, if set, runs exactly once, on
  * whichever thread lets go last; that includes a call that fails. */
@@ -129,6 +150,7 @@ typedef struct {
     void (*destroy)(void *data);
 } tl_payload;
 
-#define TL_NO_PAYLOAD ((tl_payload){NULL, NULL})
+/** No data. */
+#define TL_NO_PAYLOAD TL_LITERAL(tl_payload, NULL, NULL)
 
 #endif

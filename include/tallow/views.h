@@ -124,16 +124,22 @@ TL_API tl_tensors tl_broadcast_tensors(tl_tensors tensors);
  */
 TL_API tl_tensors tl_meshgrid(tl_tensors tensors, const char *indexing);
 
-/** `input`, or a view with dimensions of size 1 added: [n] becomes [1, n], and then [1, n, 1].
+/** `input`, or a view of shape [1] if it has no dimensions.
  *
  * @python _atleast_1d(input)
  */
 TL_API tl_tensor *tl_atleast_1d(tl_tensor *input);
 
-/** @python _atleast_2d(input) */
+/** `input`, or a view with dimensions of size 1 added in front, up to two.
+ *
+ * @python _atleast_2d(input)
+ */
 TL_API tl_tensor *tl_atleast_2d(tl_tensor *input);
 
-/** @python _atleast_3d(input) */
+/** `input`, or a view with dimensions of size 1 added: [n] becomes [1, n, 1], and [m, n] [m, n, 1].
+ *
+ * @python _atleast_3d(input)
+ */
 TL_API tl_tensor *tl_atleast_3d(tl_tensor *input);
 
 /** The diagonal of the two dimensions, as a new last one. A positive `offset` is above the main.

@@ -4,6 +4,7 @@
 
 #include <tallow/conv.h>
 
+/** Options of tl_roi_align() and tl_roi_pool(). */
 typedef struct {
     tl_optional_real spatial_scale; /**< From the boxes' units to the input's pixels; else 1. */
     /** Align only: samples along each side of a bin. Unless positive, about one for each pixel. */

@@ -115,7 +115,7 @@ static PyObject *abort_backward(PyObject *module, PyObject *args)
     tl_future *future = PyCapsule_GetPointer(handle, future_kind);
     if (!future)
         return NULL;
-    tl_raise(TL_ERR_CALLBACK, NULL, payload_of(Py_NewRef(exception)), "the pass was aborted");
+    tl_raise_from(TL_ERR_CALLBACK, NULL, payload_of(Py_NewRef(exception)), "the pass was aborted");
     tl_future_cancel(future, tl_last_error());
     tl_clear_error();
     Py_RETURN_NONE;

@@ -82,6 +82,6 @@ tl_status fail_with_exception(void)
         PyException_SetTraceback(exception, traceback);
     Py_XDECREF(traceback);
     Py_XDECREF(type);
-    return tl_raise(TL_ERR_CALLBACK, NULL, payload_of(exception), "Python raised %s",
-                    Py_TYPE(exception)->tp_name);
+    return tl_raise_from(TL_ERR_CALLBACK, NULL, payload_of(exception), "Python raised %s",
+                         Py_TYPE(exception)->tp_name);
 }

@@ -124,7 +124,7 @@ static PyObject *push_saved_tensor_hooks(PyObject *module, PyObject *pair)
     if (!PyArg_ParseTuple(pair, "OO", &pack_hook, &unpack_hook))
         return NULL;
     tl_saved_tensor_hooks hooks = {pack, unpack};
-    return wrap_status(tl_push_saved_tensor_hooks(hooks, payload_of(Py_NewRef(pair))));
+    return wrap_status(tl_push_saved_tensor_hooks(&hooks, payload_of(Py_NewRef(pair))));
 }
 
 static PyObject *pop_saved_tensor_hooks(PyObject *module, PyObject *unused)

@@ -197,7 +197,7 @@ static tl_status poll_interpreter(void)
     return PyErr_CheckSignals() ? fail_with_exception() : TL_OK;
 }
 
-static tl_status warn(const char *message)
+static tl_status warn(const char *message, void *data)
 {
     if (!holds_gil())
         return TL_OK;
@@ -217,5 +217,5 @@ void install_host(PyObject *package_folder)
 {
     package_prefix = Py_NewRef(package_folder);
     tl_set_host(&(tl_host){current_site, suspend, resume, poll_interpreter});
-    tl_set_warning_handler(warn);
+    tl_set_warning_handler(warn, NULL);
 }

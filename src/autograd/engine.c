@@ -83,7 +83,8 @@ static tl_tensor *conform(const tl_node *node, int input, tl_tensor *grad)
         return tl_fail_null(TL_ERR_DEVICE,
                             "%s returned a gradient on %s for input %d, which was on %s",
                             node->name, grad->storage->device->name, input, info->device->name);
-    return tl_to(grad, &(tl_tensor_options){.dtype = info->dtype, .device = info->device}, true);
+    return tl_to(grad,
+                 &(tl_tensor_options){.dtype = info->dtype, .device = info->device, .copy = true});
 }
 
 static tl_status call_derivative(tl_pass *pass, tl_node *node, tl_tensor *const *grads)

@@ -59,8 +59,10 @@ static tl_tensor *starting_gradient(tl_tensor *output, tl_tensor *given, int pos
     if (given && given->layout.ndim > 0 && given->storage->device != output->storage->device)
         return tl_fail_null(TL_ERR_DEVICE, "output %d is on %s, but its gradient is on %s",
                             position, output->storage->device->name, given->storage->device->name);
-    tl_tensor_options kind = {.dtype = output->dtype, .device = output->storage->device};
-    return tl_to(given, &kind, given && given->is_number);
+    tl_tensor_options kind = {.dtype = output->dtype,
+                              .device = output->storage->device,
+                              .copy = given && given->is_number};
+    return tl_to(given, &kind);
 }
 
 static tl_status plan_roots(tl_pass *pass, tl_tensors outputs, tl_tensors gradients)

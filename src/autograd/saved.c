@@ -33,17 +33,17 @@ static void packed_references(void *self, tl_reference_visitor *visit, void *con
 static const tl_object_type level_type = {.references = level_references};
 static const tl_object_type packed_type = {.references = packed_references};
 
-tl_status tl_push_saved_tensor_hooks(tl_saved_tensor_hooks hooks, tl_payload payload)
+tl_status tl_push_saved_tensor_hooks(const tl_saved_tensor_hooks *hooks, tl_payload payload)
 {
     TL_OPERATOR("saved_tensors_hooks");
     tl_box *data = tl_scope_adopt(tl_box_new(payload));
-    if (data && !(hooks.pack && hooks.unpack))
+    if (data && !(hooks && hooks->pack && hooks->unpack))
         return tl_fail(TL_ERR_TYPE, "needs both a pack and an unpack function");
     hook_level *level = data ? tl_object_new(&level_type, sizeof *level) : NULL;
     if (!level)
         return tl_failure();
     tl_thread *thread = tl_this_thread();
-    level->hooks = hooks;
+    level->hooks = *hooks;
     level->data = tl_retain(data);
     level->outer = (hook_level *)thread->saved_tensor_hooks;
     thread->saved_tensor_hooks = &level->object;
@@ -182,7 +182,7 @@ static tl_tensor *run_unpack_hook(const tl_packed *packed)
     hook_call call = enter_hook();
     tl_tensor *tensor =
         level->hooks.unpack(packed->contents->payload.data, level->data->payload.data);
-    tensor = tl_detach(tl_to(tensor, &packed->kind, false));
+    tensor = tl_detach(tl_to(tensor, &packed->kind));
     leave_hook(call);
     if (tensor && !tl_ints_equal(tl_shape_of(tensor), tl_dims_ints(&packed->shape)))
         return tl_fail_null(

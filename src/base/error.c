@@ -175,26 +175,53 @@ tl_status tl_fail_memory(size_t bytes)
     return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate %zu bytes", bytes);
 }
 
-tl_status tl_raise(tl_status kind, tl_error *cause, tl_payload payload, const char *format, ...)
+__attribute__((format(printf, 4, 0))) static tl_status raise_error(tl_status kind, tl_error *cause,
+                                                                   tl_payload payload,
+                                                                   const char *format,
+                                                                   va_list arguments)
 {
-    TL_OPERATOR(NULL);
     tl_error draft = {.kind = kind ? kind : TL_ERR_CALLBACK, .cause = tl_retain(cause)};
     bool has_payload = payload.data || payload.destroy;
     draft.payload = has_payload ? tl_box_new(payload) : NULL;
-    if (draft.payload || !has_payload) {
-        va_list arguments;
-        va_start(arguments, format);
+    if (draft.payload || !has_payload)
         set_error(&draft, format, arguments);
-        va_end(arguments);
-    }
     tl_release(draft.payload);
     tl_release(cause);
     return tl_last_status();
 }
 
+tl_status tl_raise(tl_status kind, const char *format, ...)
+{
+    TL_OPERATOR(NULL);
+    va_list arguments;
+    va_start(arguments, format);
+    tl_status status = raise_error(kind, NULL, TL_NO_PAYLOAD, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+tl_status tl_raise_from(tl_status kind, tl_error *cause, tl_payload payload, const char *format,
+                        ...)
+{
+    TL_OPERATOR(NULL);
+    va_list arguments;
+    va_start(arguments, format);
+    tl_status status = raise_error(kind, cause, payload, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+tl_status tl_raise_errno(int error_number, const char *action, const char *path)
+{
+    return tl_fail_errno(error_number, "cannot %s '%s'", action, path);
+}
+
 tl_status tl_failure(void)
 {
-    return tl_last_error() ? tl_last_status() : tl_fail(TL_ERR_TYPE, "an argument is NULL");
+    return tl_last_error() ? tl_last_status()
+                           : tl_fail(TL_ERR_TYPE, "an argument is NULL, or a callback gave no "
+                                                  "result, with no failure before it; "
+                                                  "an absent tensor is TL_NONE");
 }
 
 tl_error *tl_last_error(void)

@@ -111,3 +111,16 @@ const void *tl_call_keep_memory(tl_call *call, const void *memory)
 {
     return memory && tl_call_keep(call, (tl_object *)memory - 1) ? memory : NULL;
 }
+
+tl_credit tl_credit_begin(const char *name, const void *caller)
+{
+    tl_call call = tl_call_enter(name, caller);
+    return (tl_credit){call.outer_name, call.outer_caller};
+}
+
+void tl_credit_end(const tl_credit *outer)
+{
+    tl_thread *thread = tl_this_thread();
+    thread->operator_name = outer->name;
+    thread->caller = outer->caller;
+}

@@ -3,6 +3,7 @@
 #define TALLOW_BASE_THREAD_H
 
 #include <tallow/error.h>
+#include <tallow/scope.h>
 
 #include "base/object.h"
 #include "base/origin.h"
@@ -34,9 +35,6 @@ void tl_thread_watch_exit(tl_thread *thread);
 
 /* Gives the caller's reference to the innermost scope. NULL, with it released, on failure. */
 void *tl_scope_adopt(void *handle);
-
-/* Zeroed memory that belongs to the innermost scope, aligned to 8 bytes. */
-void *tl_scope_allocate(size_t count, size_t size);
 
 typedef struct {
     tl_thread *thread;

@@ -14,11 +14,13 @@
 
 enum { MOST_WARNINGS = 256 };
 
-static tl_warning_handler *_Atomic warning_handler;
+static tl_warning_handler *warning_handler;
+static void *warning_data;
 
-void tl_set_warning_handler(tl_warning_handler *handler)
+void tl_set_warning_handler(tl_warning_handler *handler, void *data)
 {
     warning_handler = handler;
+    warning_data = data;
 }
 
 /* `name` is static. */
@@ -40,15 +42,14 @@ static tl_status warn(const tl_device *device, tl_kernel_id id)
     const tl_thread *thread = tl_this_thread();
     const char *name = thread->node_name ? thread->node_name : thread->operator_name;
     name = name ? name : tl_kernel_name(id);
-    tl_warning_handler *handler = warning_handler;
-    if (!handler || !is_first_mention(name))
+    if (!warning_handler || !is_first_mention(name))
         return TL_OK;
     char message[256];
     snprintf(message, sizeof message,
              "%s: %s lacks the %s kernel for this call, so it runs on the CPU, which is slow", name,
              device->name, tl_kernel_name(id));
     TL_CALLBACK();
-    return handler(message);
+    return warning_handler(message, warning_data);
 }
 
 /* The first array that lies in the same storage as array `index`. */

@@ -72,7 +72,7 @@ typedef struct {
     /* Called once, before anything below is read. A failure becomes the reason for its absence. */
     tl_status (*start)(const tl_library *library);
     const char *summary;                  /* a few words for the configuration report */
-    const char *(*fact)(const char *key); /* for tl_module_fact(); NULL for an unknown key */
+    const char *(*fact)(const char *key); /* for tl_backend_fact(); NULL for an unknown key */
     /* Gives the module's devices, in the order of their indexes, or fails with the reason for there
      * being none. It may be called at any time, and must keep its answer. */
     tl_status (*find_devices)(const tl_device **devices, int *count);

@@ -283,7 +283,7 @@ const void *tl_backend_services(const char *name)
     return module ? module->services : NULL;
 }
 
-const char *tl_module_fact(const char *name, const char *key)
+const char *tl_backend_fact(const char *name, const char *key)
 {
     const tl_backend *module = tl_backend_named(name);
     const char *fact = module && module->fact && key ? module->fact(key) : NULL;

@@ -150,9 +150,9 @@ static tl_status start_courier(void)
 {
     const tl_transport *lone = tl_has_backend("mpi") ? NULL : tl_lone_transport();
     if (!(tl_job.host = lone ? lone : tl_backend_services("mpi")))
-        return tl_raise(TL_ERR_BACKEND, tl_last_error(), TL_NO_PAYLOAD,
-                        "this tallow has no MPI; install Open MPI (Debian: libopenmpi-dev and "
-                        "openmpi-bin), then build or install tallow again");
+        return tl_raise_from(TL_ERR_BACKEND, tl_last_error(), TL_NO_PAYLOAD,
+                             "this tallow has no MPI; install Open MPI (Debian: libopenmpi-dev and "
+                             "openmpi-bin), then build or install tallow again");
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);

@@ -24,10 +24,8 @@ tl_module *tl_nn_data_parallel(tl_module *module, tl_group *group,
                                const tl_reducer_options *options)
 {
     TL_OPERATOR("nn_data_parallel");
-    tl_named_tensors parameters = tl_named_parameters(module), buffers = tl_named_buffers(module);
-    tl_reducer *reducer = parameters.items && buffers.items
-                              ? tl_reducer_new(group, parameters, buffers, options)
-                              : NULL;
+    tl_reducer *reducer =
+        tl_reducer_new(group, tl_named_parameters(module), tl_named_buffers(module), options);
     if (!reducer)
         return NULL;
     tl_module_parts parts = {run_data_parallel,

@@ -134,7 +134,7 @@ tl_tensor *tl_dist_recv(tl_group *group, int from, int tag, const tl_device *dev
     if (!work)
         return NULL;
     tl_tensor_options place = {.device = device ? device : &tl_cpu_device};
-    tl_tensor *output = tl_to(tl_detach(work->destination), &place, false);
+    tl_tensor *output = tl_to(tl_detach(work->destination), &place);
     if (output && work->heard->is_recorded && tl_is_recording())
         output = with_history(output, record(work->link, TL_NONE, output, NULL));
     return TL_RESULT(output);

@@ -235,7 +235,7 @@ tl_status tl_raise_job_failure(void)
 {
     const tl_job_failure *failure = tl_job.failure;
     tl_status kind =
-        tl_raise(failure->kind, NULL, (tl_payload){(void *)failure}, "%s", failure->message);
+        tl_raise_from(failure->kind, NULL, (tl_payload){(void *)failure}, "%s", failure->message);
     tl_text note = {0};
     if (*failure->details)
         tl_text_add(&note, "On rank %d:\n%s", failure->rank, failure->details);

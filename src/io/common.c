@@ -11,7 +11,7 @@
 
 tl_status tl_io_missing(const char *what)
 {
-    return tl_last_error() ? tl_last_status() : TL_IO_FAIL(TL_ERR_TYPE, "%s is NULL", what);
+    return tl_last_error() ? tl_last_status() : tl_raise(TL_ERR_TYPE, "%s is NULL", what);
 }
 
 int64_t tl_io_byte_count(tl_ints shape, tl_dtype dtype)
@@ -39,8 +39,8 @@ void tl_io_swap_bytes(uint8_t *data, int64_t bytes, int width)
 
 tl_tensor *tl_io_dense(tl_tensor *tensor, bool copies)
 {
-    tl_tensor_options on_host = {.device = tl_device_named("cpu")};
-    return tl_contiguous(tl_to(tl_detach(tensor), &on_host, copies), TL_CONTIGUOUS_FORMAT);
+    tl_tensor_options on_host = {.device = tl_device_named("cpu"), .copy = copies};
+    return tl_contiguous(tl_to(tl_detach(tensor), &on_host), TL_CONTIGUOUS_FORMAT);
 }
 
 int64_t tl_io_first_bad_bool(const tl_tensor *tensor)
@@ -82,7 +82,7 @@ static tl_status measure(tl_io_file *file)
     if (S_ISDIR(info.st_mode))
         return tl_raise_errno(EISDIR, "read", file->path);
     if (!S_ISREG(info.st_mode))
-        return TL_IO_FAIL(TL_ERR_IO, "cannot read '%s': it is not a regular file", file->path);
+        return tl_raise(TL_ERR_IO, "cannot read '%s': it is not a regular file", file->path);
     file->bytes = info.st_size;
     return TL_OK;
 }
@@ -106,8 +106,8 @@ tl_status tl_io_read(const tl_io_file *file, void *to, int64_t bytes)
         return TL_OK;
     if (ferror(file->stream))
         return tl_raise_errno(errno, "read", file->path);
-    return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' is truncated: it ends after %" PRId64 " bytes",
-                      file->path, file->bytes);
+    return tl_raise(TL_ERR_FORMAT, "'%s' is truncated: it ends after %" PRId64 " bytes", file->path,
+                    file->bytes);
 }
 
 tl_status tl_io_refuse_foreign(const tl_io_file *file, const char *format, const char *reason)
@@ -115,8 +115,8 @@ tl_status tl_io_refuse_foreign(const tl_io_file *file, const char *format, const
     char head[64];
     ssize_t length = pread(fileno(file->stream), head, sizeof head, 0);
     const char *kind = length > 0 ? tl_io_recognise(head, (size_t)length) : NULL;
-    return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' is not %s: %s%s", file->path, format,
-                      kind ? "it is " : "", kind ? kind : reason);
+    return tl_raise(TL_ERR_FORMAT, "'%s' is not %s: %s%s", file->path, format, kind ? "it is " : "",
+                    kind ? kind : reason);
 }
 
 /* A new file in the folder of its target, since only there can it be renamed in one step. Where the
@@ -181,7 +181,7 @@ tl_status tl_io_replace_file(const char *path, tl_status (*fill)(FILE *stream, c
     if (exists && S_ISDIR(old.st_mode))
         return tl_raise_errno(EISDIR, "write", path);
     if (exists && !S_ISREG(old.st_mode))
-        return TL_IO_FAIL(TL_ERR_IO, "cannot write '%s': it is not a regular file", path);
+        return tl_raise(TL_ERR_IO, "cannot write '%s': it is not a regular file", path);
     draft file = {0};
     if ((exists && faccessat(AT_FDCWD, target, W_OK, AT_EACCESS)) || !open_draft(&file, target))
         return tl_raise_errno(errno, "write", path);

@@ -1,18 +1,21 @@
-/* What the file formats share. libtallow-io uses only the public API of libtallow. */
+/* What the file formats share. libtallow-io uses only what libtallow exports. */
 #ifndef TALLOW_IO_COMMON_H
 #define TALLOW_IO_COMMON_H
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#include <tallow/extend.h>
+#include <tallow/host.h>
 #include <tallow/io.h>
 #include <tallow/tallow.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the formats assume little-endian memory");
 
-#define TL_IO_FAIL(kind, ...) tl_raise(kind, NULL, TL_NO_PAYLOAD, __VA_ARGS__)
+/* Until the enclosing function returns, errors carry `name` and point to its caller. */
+#define TL_CREDIT(name)                                                      \
+    tl_credit outer_credit __attribute__((cleanup(tl_credit_end), unused)) = \
+        tl_credit_begin(name, __builtin_return_address(0))
 
 /* For a NULL argument: passes on the failure behind it, or reports that `what` is NULL. */
 tl_status tl_io_missing(const char *what);

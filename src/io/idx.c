@@ -20,11 +20,10 @@ static tl_status check_stream(const idx_file *file)
     switch (code) {
     case Z_OK: return TL_OK;
     case Z_ERRNO: return tl_raise_errno(error_number, "read", file->path);
-    case Z_MEM_ERROR: return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory reading '%s'", file->path);
+    case Z_MEM_ERROR: return tl_raise(TL_ERR_MEMORY, "out of memory reading '%s'", file->path);
     case Z_BUF_ERROR:
-        return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' is truncated: its gzip stream has no end",
-                          file->path);
-    default: return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' has a damaged gzip stream", file->path);
+        return tl_raise(TL_ERR_FORMAT, "'%s' is truncated: its gzip stream has no end", file->path);
+    default: return tl_raise(TL_ERR_FORMAT, "'%s' has a damaged gzip stream", file->path);
     }
 }
 
@@ -36,10 +35,10 @@ static tl_status read_part(const idx_file *file, const char *part, uint8_t *to, 
         if (count <= 0 && check_stream(file))
             return tl_last_status();
         if (count <= 0)
-            return TL_IO_FAIL(TL_ERR_FORMAT,
-                              "'%s' is truncated: it has %" PRId64 " of the %" PRId64
-                              " bytes of its %s",
-                              file->path, done, bytes, part);
+            return tl_raise(TL_ERR_FORMAT,
+                            "'%s' is truncated: it has %" PRId64 " of the %" PRId64
+                            " bytes of its %s",
+                            file->path, done, bytes, part);
         done += count;
     }
     return TL_OK;
@@ -51,25 +50,24 @@ static tl_status check_end(const idx_file *file, int64_t data_bytes)
     uint8_t extra;
     if (gzread(file->stream, &extra, 1) <= 0)
         return check_stream(file);
-    return TL_IO_FAIL(TL_ERR_FORMAT,
-                      "'%s' goes on after the %" PRId64 " bytes of data that its header announces",
-                      file->path, data_bytes);
+    return tl_raise(TL_ERR_FORMAT,
+                    "'%s' goes on after the %" PRId64 " bytes of data that its header announces",
+                    file->path, data_bytes);
 }
 
 /* Refuses a damaged header before it can ask for more memory than the file could ever fill. */
 static tl_status check_room(const idx_file *file, int64_t data_bytes)
 {
     if (data_bytes < 0)
-        return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' announces sizes whose product overflows",
-                          file->path);
+        return tl_raise(TL_ERR_FORMAT, "'%s' announces sizes whose product overflows", file->path);
     struct stat info;
     int64_t ratio = gzdirect(file->stream) ? 1 : DEFLATE_BEST_RATIO;
     if (stat(file->path, &info) || !S_ISREG(info.st_mode) || data_bytes / ratio <= info.st_size)
         return TL_OK;
-    return TL_IO_FAIL(TL_ERR_FORMAT,
-                      "'%s' is truncated: its %" PRId64 " bytes cannot hold the %" PRId64
-                      " bytes of data that its header announces",
-                      file->path, (int64_t)info.st_size, data_bytes);
+    return tl_raise(TL_ERR_FORMAT,
+                    "'%s' is truncated: its %" PRId64 " bytes cannot hold the %" PRId64
+                    " bytes of data that its header announces",
+                    file->path, (int64_t)info.st_size, data_bytes);
 }
 
 static tl_dtype dtype_with_code(uint8_t code)
@@ -93,11 +91,11 @@ static tl_status refuse_foreign(const idx_file *file, const uint8_t magic[4])
     int count = gzread(file->stream, head + 4, sizeof head - 4);
     const char *kind = tl_io_recognise(head, 4 + (size_t)(count > 0 ? count : 0));
     if (kind)
-        return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' is not an IDX file: it is %s", file->path, kind);
-    return TL_IO_FAIL(TL_ERR_FORMAT,
-                      "'%s' is not an IDX file: it starts with %02x %02x %02x, not with "
-                      "00 00 and one of 08 09 0b 0c 0d 0e",
-                      file->path, magic[0], magic[1], magic[2]);
+        return tl_raise(TL_ERR_FORMAT, "'%s' is not an IDX file: it is %s", file->path, kind);
+    return tl_raise(TL_ERR_FORMAT,
+                    "'%s' is not an IDX file: it starts with %02x %02x %02x, not with "
+                    "00 00 and one of 08 09 0b 0c 0d 0e",
+                    file->path, magic[0], magic[1], magic[2]);
 }
 
 static tl_status read_array(const idx_file *file, tl_tensor **array)
@@ -110,8 +108,8 @@ static tl_status read_array(const idx_file *file, tl_tensor **array)
     if (magic[0] || magic[1] || dtype == TL_DTYPE_AUTO)
         return refuse_foreign(file, magic);
     if (rank > TL_MAX_DIMS)
-        return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' has %d dimensions, but a tensor has at most %d",
-                          file->path, rank, TL_MAX_DIMS);
+        return tl_raise(TL_ERR_FORMAT, "'%s' has %d dimensions, but a tensor has at most %d",
+                        file->path, rank, TL_MAX_DIMS);
 
     uint32_t stored[TL_MAX_DIMS] = {0};
     int64_t sizes[TL_MAX_DIMS];

@@ -116,15 +116,15 @@ static tl_status read_header(const tl_io_file *file, npy_header *header, int64_t
         return tl_io_refuse_foreign(file, "a .npy file", "it does not start with \\x93NUMPY");
     int major = start[sizeof signature], length_bytes = major == 1 ? 2 : 4;
     if (major < 1 || major > 3)
-        return TL_IO_FAIL(TL_ERR_UNSUPPORTED, "'%s' is of version %d, but tallow reads 1 to 3",
-                          file->path, major);
+        return tl_raise(TL_ERR_UNSUPPORTED, "'%s' is of version %d, but tallow reads 1 to 3",
+                        file->path, major);
     uint32_t length = 0;
     if (tl_io_read(file, &length, length_bytes))
         return tl_last_status();
     if (length > LONGEST_HEADER)
-        return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' announces a header of %u bytes, and the most is %d",
-                          file->path, length, LONGEST_HEADER);
-    char *text = tl_scope_memory((size_t)length + 1, 1);
+        return tl_raise(TL_ERR_FORMAT, "'%s' announces a header of %u bytes, and the most is %d",
+                        file->path, length, LONGEST_HEADER);
+    char *text = tl_scope_allocate((size_t)length + 1, 1);
     if (!text || tl_io_read(file, text, length))
         return tl_last_status();
     text[length] = '\0';
@@ -134,11 +134,11 @@ static tl_status read_header(const tl_io_file *file, npy_header *header, int64_t
     if (scan_header(&at, header) && at == text + length)
         return TL_OK;
     if (*at == '[' && !header->descr[0])
-        return TL_IO_FAIL(TL_ERR_UNSUPPORTED, "'%s' holds records, which tallow lacks", file->path);
-    return TL_IO_FAIL(TL_ERR_FORMAT,
-                      "'%s' has a damaged header, at byte %d of it: it must be a dict of descr, "
-                      "fortran_order and shape",
-                      file->path, (int)(at - text));
+        return tl_raise(TL_ERR_UNSUPPORTED, "'%s' holds records, which tallow lacks", file->path);
+    return tl_raise(TL_ERR_FORMAT,
+                    "'%s' has a damaged header, at byte %d of it: it must be a dict of descr, "
+                    "fortran_order and shape",
+                    file->path, (int)(at - text));
 }
 
 static tl_dtype dtype_named(const char *descr)
@@ -155,20 +155,19 @@ static tl_status check_contents(const tl_io_file *file, const npy_header *header
 {
     tl_dtype dtype = dtype_named(header->descr);
     if (dtype == TL_DTYPE_AUTO)
-        return TL_IO_FAIL(TL_ERR_UNSUPPORTED, "'%s' has the dtype %s, which tallow lacks",
-                          file->path, header->descr);
+        return tl_raise(TL_ERR_UNSUPPORTED, "'%s' has the dtype %s, which tallow lacks", file->path,
+                        header->descr);
     if (header->rank > TL_MAX_DIMS)
-        return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' has %d dimensions, but a tensor has at most %d",
-                          file->path, header->rank, TL_MAX_DIMS);
+        return tl_raise(TL_ERR_FORMAT, "'%s' has %d dimensions, but a tensor has at most %d",
+                        file->path, header->rank, TL_MAX_DIMS);
     int64_t needed = tl_io_byte_count((tl_ints){header->sizes, header->rank}, dtype);
     if (needed < 0)
-        return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' announces sizes whose product overflows",
-                          file->path);
+        return tl_raise(TL_ERR_FORMAT, "'%s' announces sizes whose product overflows", file->path);
     if (needed == data_bytes)
         return TL_OK;
-    return TL_IO_FAIL(
-        TL_ERR_FORMAT, "'%s' is %s: it has %" PRId64 " bytes of data, and its shape takes %" PRId64,
-        file->path, needed > data_bytes ? "truncated" : "too long", data_bytes, needed);
+    return tl_raise(TL_ERR_FORMAT,
+                    "'%s' is %s: it has %" PRId64 " bytes of data, and its shape takes %" PRId64,
+                    file->path, needed > data_bytes ? "truncated" : "too long", data_bytes, needed);
 }
 
 /* Fortran order is row-major order with the dimensions reversed. */
@@ -195,7 +194,7 @@ static tl_tensor *read_array(const tl_io_file *file)
     if (!stored || tl_io_read(file, tl_data(stored), bytes))
         return NULL;
     if (tl_io_first_bad_bool(stored) >= 0) {
-        TL_IO_FAIL(TL_ERR_FORMAT, "'%s' is of bools, but holds more than 0 and 1", file->path);
+        tl_raise(TL_ERR_FORMAT, "'%s' is of bools, but holds more than 0 and 1", file->path);
         return NULL;
     }
     if (header.descr[0] == '>')
@@ -261,10 +260,10 @@ tl_status tl_save_npy(const char *path, tl_tensor *tensor, const tl_npy_options 
     if (!path || !tensor)
         return tl_io_missing(path ? "tensor" : "path");
     if (tensor == TL_NONE)
-        return TL_IO_FAIL(TL_ERR_TYPE, "the tensor is TL_NONE");
+        return tl_raise(TL_ERR_TYPE, "the tensor is TL_NONE");
     if (!type_codes[tl_dtype_of(tensor)])
-        return TL_IO_FAIL(TL_ERR_DTYPE, ".npy has no %s; convert to float32, or use safetensors",
-                          tl_dtype_name(tl_dtype_of(tensor)));
+        return tl_raise(TL_ERR_DTYPE, ".npy has no %s; convert to float32, or use safetensors",
+                        tl_dtype_name(tl_dtype_of(tensor)));
     contents file = {tensor, options ? *options : (tl_npy_options){0}};
     tl_scope scope = tl_scope_open();
     tl_status status = tl_io_replace_file(path, write_contents, &file);

@@ -42,22 +42,22 @@ static excerpt shown(const char *text)
 
 static tl_status parse_header(reader *file, int64_t length)
 {
-    char *text = tl_scope_memory((size_t)length + 1, 1);
+    char *text = tl_scope_allocate((size_t)length + 1, 1);
     if (!text || tl_io_read(&file->source, text, length))
         return tl_last_status();
     if (text[0] != '{')
-        return TL_IO_FAIL(TL_ERR_FORMAT,
-                          "'%s' is not a safetensors file: its header does not start with '{'",
-                          file->source.path);
+        return tl_raise(TL_ERR_FORMAT,
+                        "'%s' is not a safetensors file: its header does not start with '{'",
+                        file->source.path);
     json_error_t error;
     tl_status status = tl_io_parse_json(text, (size_t)length, &file->header, &error);
     if (status == TL_ERR_MEMORY)
-        return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory reading the header of '%s'",
-                          file->source.path);
+        return tl_raise(TL_ERR_MEMORY, "out of memory reading the header of '%s'",
+                        file->source.path);
     if (!status)
         return TL_OK;
-    return TL_IO_FAIL(TL_ERR_FORMAT, "'%s' has a damaged header: %s, at byte %d of it",
-                      file->source.path, shown(error.text).text, error.position);
+    return tl_raise(TL_ERR_FORMAT, "'%s' has a damaged header: %s, at byte %d of it",
+                    file->source.path, shown(error.text).text, error.position);
 }
 
 static tl_status read_header(reader *file)
@@ -65,9 +65,9 @@ static tl_status read_header(reader *file)
     uint64_t length = 0;
     int64_t rest = file->source.bytes - (int64_t)sizeof length;
     if (rest < 0)
-        return TL_IO_FAIL(TL_ERR_FORMAT,
-                          "'%s' is truncated: it has %d bytes, and the header's length takes 8",
-                          file->source.path, (int)file->source.bytes);
+        return tl_raise(TL_ERR_FORMAT,
+                        "'%s' is truncated: it has %d bytes, and the header's length takes 8",
+                        file->source.path, (int)file->source.bytes);
     if (tl_io_read(&file->source, &length, sizeof length))
         return tl_last_status();
     if (length > TL_SAFETENSORS_LONGEST_HEADER)
@@ -75,10 +75,10 @@ static tl_status read_header(reader *file)
                                     "it announces a header of more than 100000000 bytes");
     file->data_bytes = rest - (int64_t)length;
     if (file->data_bytes < 0)
-        return TL_IO_FAIL(TL_ERR_FORMAT,
-                          "'%s' is truncated: it has %" PRId64 " of the %" PRIu64
-                          " bytes of its header",
-                          file->source.path, rest, length);
+        return tl_raise(TL_ERR_FORMAT,
+                        "'%s' is truncated: it has %" PRId64 " of the %" PRIu64
+                        " bytes of its header",
+                        file->source.path, rest, length);
 
     tl_scope scope = tl_scope_open();
     tl_status status = parse_header(file, (int64_t)length);
@@ -112,37 +112,37 @@ static tl_status parse_entry(const reader *file, const json_t *fields, entry *te
 {
     const char *dtype = json_string_value(json_object_get(fields, "dtype"));
     if (!dtype)
-        return TL_IO_FAIL(TL_ERR_FORMAT, "tensor '%s' in '%s' needs a dtype, as a string",
-                          shown(tensor->name).text, file->source.path);
+        return tl_raise(TL_ERR_FORMAT, "tensor '%s' in '%s' needs a dtype, as a string",
+                        shown(tensor->name).text, file->source.path);
     tensor->dtype = dtype_named(dtype);
     if (tensor->dtype == TL_DTYPE_AUTO)
-        return TL_IO_FAIL(TL_ERR_UNSUPPORTED,
-                          "tensor '%s' in '%s' has the dtype %s, which tallow lacks",
-                          shown(tensor->name).text, file->source.path, shown(dtype).text);
+        return tl_raise(TL_ERR_UNSUPPORTED,
+                        "tensor '%s' in '%s' has the dtype %s, which tallow lacks",
+                        shown(tensor->name).text, file->source.path, shown(dtype).text);
 
     tensor->rank = read_naturals(json_object_get(fields, "shape"), tensor->sizes, TL_MAX_DIMS);
     if (tensor->rank < 0)
-        return TL_IO_FAIL(TL_ERR_FORMAT,
-                          "tensor '%s' in '%s' needs a shape of at most %d integers, none negative",
-                          shown(tensor->name).text, file->source.path, TL_MAX_DIMS);
+        return tl_raise(TL_ERR_FORMAT,
+                        "tensor '%s' in '%s' needs a shape of at most %d integers, none negative",
+                        shown(tensor->name).text, file->source.path, TL_MAX_DIMS);
     int64_t bytes = tl_io_byte_count((tl_ints){tensor->sizes, tensor->rank}, tensor->dtype);
     if (bytes < 0)
-        return TL_IO_FAIL(TL_ERR_FORMAT, "tensor '%s' in '%s' has sizes whose product overflows",
-                          shown(tensor->name).text, file->source.path);
+        return tl_raise(TL_ERR_FORMAT, "tensor '%s' in '%s' has sizes whose product overflows",
+                        shown(tensor->name).text, file->source.path);
 
     int64_t offsets[2];
     if (read_naturals(json_object_get(fields, "data_offsets"), offsets, 2) != 2)
-        return TL_IO_FAIL(TL_ERR_FORMAT,
-                          "tensor '%s' in '%s' needs data_offsets of two integers, none negative",
-                          shown(tensor->name).text, file->source.path);
+        return tl_raise(TL_ERR_FORMAT,
+                        "tensor '%s' in '%s' needs data_offsets of two integers, none negative",
+                        shown(tensor->name).text, file->source.path);
     tensor->begin = offsets[0];
     tensor->end = offsets[1];
     if (tensor->end - tensor->begin != bytes)
-        return TL_IO_FAIL(TL_ERR_FORMAT,
-                          "tensor '%s' in '%s' has data_offsets [%" PRId64 ", %" PRId64
-                          "], but its shape and dtype take %" PRId64 " bytes",
-                          shown(tensor->name).text, file->source.path, tensor->begin, tensor->end,
-                          bytes);
+        return tl_raise(TL_ERR_FORMAT,
+                        "tensor '%s' in '%s' has data_offsets [%" PRId64 ", %" PRId64
+                        "], but its shape and dtype take %" PRId64 " bytes",
+                        shown(tensor->name).text, file->source.path, tensor->begin, tensor->end,
+                        bytes);
     return TL_OK;
 }
 
@@ -150,8 +150,8 @@ static tl_status parse_entries(reader *file)
 {
     file->entries = calloc(json_object_size(file->header) + 1, sizeof *file->entries);
     if (!file->entries)
-        return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory reading the header of '%s'",
-                          file->source.path);
+        return tl_raise(TL_ERR_MEMORY, "out of memory reading the header of '%s'",
+                        file->source.path);
     for (void *at = json_object_iter(file->header); at;
          at = json_object_iter_next(file->header, at)) {
         const char *name = json_object_iter_key(at);
@@ -180,25 +180,25 @@ static tl_status order_entries(reader *file)
     int64_t covered = 0;
     for (const entry *tensor = file->entries; tensor < file->entries + file->count; tensor++) {
         if (tensor->begin != covered)
-            return TL_IO_FAIL(TL_ERR_FORMAT,
-                              "tensor '%s' in '%s' begins at %" PRId64
-                              ", but the data before it ends at %" PRId64
-                              "; there can be no gap or overlap",
-                              shown(tensor->name).text, file->source.path, tensor->begin, covered);
+            return tl_raise(TL_ERR_FORMAT,
+                            "tensor '%s' in '%s' begins at %" PRId64
+                            ", but the data before it ends at %" PRId64
+                            "; there can be no gap or overlap",
+                            shown(tensor->name).text, file->source.path, tensor->begin, covered);
         covered = tensor->end;
     }
     if (covered == file->data_bytes)
         return TL_OK;
-    return TL_IO_FAIL(TL_ERR_FORMAT,
-                      "'%s' is %s: it has %" PRId64 " bytes of data, and its tensors take %" PRId64,
-                      file->source.path, covered > file->data_bytes ? "truncated" : "too long",
-                      file->data_bytes, covered);
+    return tl_raise(TL_ERR_FORMAT,
+                    "'%s' is %s: it has %" PRId64 " bytes of data, and its tensors take %" PRId64,
+                    file->source.path, covered > file->data_bytes ? "truncated" : "too long",
+                    file->data_bytes, covered);
 }
 
 static const char *copy_text(const char *text)
 {
     size_t bytes = strlen(text) + 1;
-    char *copy = tl_scope_memory(bytes, 1);
+    char *copy = tl_scope_allocate(bytes, 1);
     return copy ? memcpy(copy, text, bytes) : NULL;
 }
 
@@ -208,9 +208,9 @@ static tl_status read_metadata(const reader *file, tl_metadata *metadata)
     if (!notes || json_is_null(notes))
         return TL_OK;
     if (!json_is_object(notes))
-        return TL_IO_FAIL(TL_ERR_FORMAT, "the metadata in '%s' must map strings to strings",
-                          file->source.path);
-    tl_metadata_entry *items = tl_scope_memory(json_object_size(notes), sizeof *items);
+        return tl_raise(TL_ERR_FORMAT, "the metadata in '%s' must map strings to strings",
+                        file->source.path);
+    tl_metadata_entry *items = tl_scope_allocate(json_object_size(notes), sizeof *items);
     if (!items)
         return tl_last_status();
     *metadata = (tl_metadata){items, (int)json_object_size(notes)};
@@ -218,8 +218,8 @@ static tl_status read_metadata(const reader *file, tl_metadata *metadata)
         const char *key = json_object_iter_key(at);
         const char *value = json_string_value(json_object_iter_value(at));
         if (!value)
-            return TL_IO_FAIL(TL_ERR_FORMAT, "the metadata '%s' in '%s' must be a string",
-                              shown(key).text, file->source.path);
+            return tl_raise(TL_ERR_FORMAT, "the metadata '%s' in '%s' must be a string",
+                            shown(key).text, file->source.path);
         *items = (tl_metadata_entry){copy_text(key), copy_text(value)};
         if (!items->key || !items->value)
             return tl_last_status();
@@ -238,9 +238,8 @@ static tl_status read_tensor(const reader *file, const entry *stored, tl_named_t
         return tl_last_status();
     int64_t bad = tl_io_first_bad_bool(result->tensor);
     if (bad >= 0)
-        return TL_IO_FAIL(TL_ERR_FORMAT,
-                          "tensor '%s' in '%s' is BOOL, but element %" PRId64 " is %d",
-                          shown(stored->name).text, file->source.path, bad, data[bad]);
+        return tl_raise(TL_ERR_FORMAT, "tensor '%s' in '%s' is BOOL, but element %" PRId64 " is %d",
+                        shown(stored->name).text, file->source.path, bad, data[bad]);
     return TL_OK;
 }
 
@@ -249,7 +248,7 @@ static const tl_named_tensor *read_file(reader *file, tl_metadata *metadata)
     if (read_header(file) || parse_entries(file) || order_entries(file) ||
         read_metadata(file, metadata))
         return NULL;
-    tl_named_tensor *items = tl_scope_memory((size_t)file->count, sizeof *items);
+    tl_named_tensor *items = tl_scope_allocate((size_t)file->count, sizeof *items);
     for (int i = 0; items && i < file->count; i++)
         if (read_tensor(file, &file->entries[i], &items[file->entries[i].position]))
             return NULL;

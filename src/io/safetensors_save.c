@@ -13,7 +13,7 @@ typedef struct {
 
 static tl_status fail_memory(void)
 {
-    return TL_IO_FAIL(TL_ERR_MEMORY, "out of memory building the header");
+    return tl_raise(TL_ERR_MEMORY, "out of memory building the header");
 }
 
 static int64_t bytes_of(const tl_tensor *tensor)
@@ -23,19 +23,19 @@ static int64_t bytes_of(const tl_tensor *tensor)
 
 static tl_status check_arguments(const char *path, tl_named_tensors tensors, tl_metadata metadata)
 {
-    if (tensors.count < 0 || metadata.count < 0)
-        return TL_IO_FAIL(TL_ERR_ARGUMENT, "got %d tensors and %d notes; a count is not negative",
-                          tensors.count, metadata.count);
-    if (!path || !tensors.items || (metadata.count && !metadata.items))
+    if (!path || (tensors.count && !tensors.items) || (metadata.count && !metadata.items))
         return tl_io_missing(path ? "a list" : "path");
+    if (tensors.count < 0 || metadata.count < 0)
+        return tl_raise(TL_ERR_ARGUMENT, "got %d tensors and %d notes; a count is not negative",
+                        tensors.count, metadata.count);
     for (int i = 0; i < tensors.count; i++) {
         tl_named_tensor item = tensors.items[i];
         if (!item.name || !item.tensor)
             return tl_io_missing(item.name ? "a tensor" : "a name");
         if (item.tensor == TL_NONE)
-            return TL_IO_FAIL(TL_ERR_TYPE, "tensor '%s' is TL_NONE", item.name);
+            return tl_raise(TL_ERR_TYPE, "tensor '%s' is TL_NONE", item.name);
         if (strcmp(item.name, TL_SAFETENSORS_METADATA_KEY) == 0)
-            return TL_IO_FAIL(TL_ERR_VALUE, "the format reserves the name '%s'", item.name);
+            return tl_raise(TL_ERR_VALUE, "the format reserves the name '%s'", item.name);
     }
     for (int i = 0; i < metadata.count; i++)
         if (!metadata.items[i].key || !metadata.items[i].value)
@@ -62,13 +62,13 @@ static tl_status check_text(const char *what, const char *text)
         return TL_OK;
     if (json_error_code(&error) != json_error_invalid_utf8)
         return fail_memory();
-    return TL_IO_FAIL(TL_ERR_VALUE, "the %s '%s' is not valid UTF-8", what, text);
+    return tl_raise(TL_ERR_VALUE, "the %s '%s' is not valid UTF-8", what, text);
 }
 
 static tl_status check_key(const json_t *object, const char *what, const char *key)
 {
     if (json_object_get(object, key))
-        return TL_IO_FAIL(TL_ERR_VALUE, "the %s '%s' is given twice", what, key);
+        return tl_raise(TL_ERR_VALUE, "the %s '%s' is given twice", what, key);
     return check_text(what, key);
 }
 
@@ -111,8 +111,8 @@ static tl_status add_tensors(json_t *header, tl_named_tensors tensors)
         tl_named_tensor item = tensors.items[i];
         int64_t bytes = bytes_of(item.tensor);
         if (bytes < 0 || __builtin_add_overflow(begin, bytes, &end))
-            return TL_IO_FAIL(TL_ERR_SHAPE, "with tensor '%s' the size of the file overflows",
-                              item.name);
+            return tl_raise(TL_ERR_SHAPE, "with tensor '%s' the size of the file overflows",
+                            item.name);
         if (check_key(header, "name", item.name))
             return tl_last_status();
         if (json_object_set_new(header, item.name, describe(item.tensor, begin, end)))
@@ -126,9 +126,9 @@ static tl_status render(const json_t *header, contents *file)
     size_t length = json_dumpb(header, NULL, 0, JSON_COMPACT);
     size_t padded = (length + 7) / 8 * 8;
     if (padded > TL_SAFETENSORS_LONGEST_HEADER)
-        return TL_IO_FAIL(TL_ERR_VALUE, "the header would take %zu bytes, and the most is %d",
-                          padded, TL_SAFETENSORS_LONGEST_HEADER);
-    char *text = tl_scope_memory(padded, 1);
+        return tl_raise(TL_ERR_VALUE, "the header would take %zu bytes, and the most is %d", padded,
+                        TL_SAFETENSORS_LONGEST_HEADER);
+    char *text = tl_scope_allocate(padded, 1);
     if (!text || !length || json_dumpb(header, text, length, JSON_COMPACT) != length)
         return fail_memory();
     memset(text + length, ' ', padded - length);
@@ -163,10 +163,11 @@ static tl_status write_contents(FILE *stream, const void *context)
 static tl_status save(const char *path, tl_named_tensors tensors, tl_metadata metadata)
 {
     size_t count = (size_t)tensors.count;
-    tl_named_tensor *sorted = tl_scope_memory(count, sizeof *sorted);
+    tl_named_tensor *sorted = tl_scope_allocate(count, sizeof *sorted);
     if (!sorted)
         return tl_last_status();
-    memcpy(sorted, tensors.items, count * sizeof *sorted);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = tensors.items[i];
     qsort(sorted, count, sizeof *sorted, compare_for_file);
 
     contents file = {.tensors = {sorted, tensors.count}};

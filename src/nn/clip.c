@@ -3,7 +3,7 @@
 
 static tl_tensor *beside(const tl_tensor *model, tl_tensor *tensor)
 {
-    return tl_to(tensor, &(tl_tensor_options){.device = tl_device_of(model)}, false);
+    return tl_to(tensor, &(tl_tensor_options){.device = tl_device_of(model)});
 }
 
 static tl_tensor *norm_of(tl_tensor *tensor, double norm_type)

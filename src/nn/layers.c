@@ -198,11 +198,9 @@ tl_module *tl_nn_batch_norm(int64_t channels, const tl_batch_norm_options *optio
     return TL_RESULT(tl_layer_new(parts, &kept, sizeof kept));
 }
 
-/* One of the two functions is set. */
 typedef struct {
     int rank;
-    tl_tensor *(*maximum)(tl_tensor *, tl_ints, const tl_pool_options *);
-    tl_tensor *(*average)(tl_tensor *, tl_ints, bool, const tl_pool_options *);
+    tl_tensor *(*run)(tl_tensor *, tl_ints, const tl_pool_options *);
     axis_list kernel, stride, padding, dilation;
     tl_pool_options options; /* whose lists are not to be used */
 } pool_settings;
@@ -214,8 +212,7 @@ static tl_tensor *run_pool(tl_module *self, tl_tensor *input, void *data)
     options.stride = ints(&pool->stride);
     options.padding = ints(&pool->padding);
     options.dilation = ints(&pool->dilation);
-    return pool->maximum ? pool->maximum(input, ints(&pool->kernel), &options)
-                         : pool->average(input, ints(&pool->kernel), true, &options);
+    return pool->run(input, ints(&pool->kernel), &options);
 }
 
 static tl_module *pool_layer(pool_settings pool, tl_ints kernel_size,
@@ -234,42 +231,42 @@ static tl_module *pool_layer(pool_settings pool, tl_ints kernel_size,
 tl_module *tl_nn_max_pool1d(tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("nn_max_pool1d");
-    pool_settings pool = {.rank = 1, .maximum = tl_max_pool1d};
+    pool_settings pool = {.rank = 1, .run = tl_max_pool1d};
     return TL_RESULT(pool_layer(pool, kernel_size, options));
 }
 
 tl_module *tl_nn_max_pool2d(tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("nn_max_pool2d");
-    pool_settings pool = {.rank = 2, .maximum = tl_max_pool2d};
+    pool_settings pool = {.rank = 2, .run = tl_max_pool2d};
     return TL_RESULT(pool_layer(pool, kernel_size, options));
 }
 
 tl_module *tl_nn_max_pool3d(tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("nn_max_pool3d");
-    pool_settings pool = {.rank = 3, .maximum = tl_max_pool3d};
+    pool_settings pool = {.rank = 3, .run = tl_max_pool3d};
     return TL_RESULT(pool_layer(pool, kernel_size, options));
 }
 
 tl_module *tl_nn_avg_pool1d(tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("nn_avg_pool1d");
-    pool_settings pool = {.rank = 1, .average = tl_avg_pool1d};
+    pool_settings pool = {.rank = 1, .run = tl_avg_pool1d};
     return TL_RESULT(pool_layer(pool, kernel_size, options));
 }
 
 tl_module *tl_nn_avg_pool2d(tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("nn_avg_pool2d");
-    pool_settings pool = {.rank = 2, .average = tl_avg_pool2d};
+    pool_settings pool = {.rank = 2, .run = tl_avg_pool2d};
     return TL_RESULT(pool_layer(pool, kernel_size, options));
 }
 
 tl_module *tl_nn_avg_pool3d(tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("nn_avg_pool3d");
-    pool_settings pool = {.rank = 3, .average = tl_avg_pool3d};
+    pool_settings pool = {.rank = 3, .run = tl_avg_pool3d};
     return TL_RESULT(pool_layer(pool, kernel_size, options));
 }
 
@@ -312,7 +309,7 @@ tl_module *tl_nn_adaptive_avg_pool3d(tl_ints output_size)
 
 static tl_tensor *run_dropout(tl_module *self, tl_tensor *input, void *data)
 {
-    return tl_dropout(input, *(const double *)data, self->is_training, false);
+    return tl_dropout(input, *(const double *)data, self->is_training);
 }
 
 tl_module *tl_nn_dropout(double p)
@@ -325,7 +322,7 @@ tl_module *tl_nn_dropout(double p)
 
 static tl_tensor *run_leaky_relu(tl_module *self, tl_tensor *input, void *data)
 {
-    return tl_leaky_relu(input, *(const double *)data, false);
+    return tl_leaky_relu(input, *(const double *)data);
 }
 
 tl_module *tl_nn_leaky_relu(double negative_slope)

@@ -88,7 +88,7 @@ static tl_status add_children(tl_module *module, tl_modules children)
 
 static tl_status check_list(const char *role, const void *items, int count)
 {
-    if (count < 0)
+    if (count < 0 && items)
         return tl_fail(TL_ERR_ARGUMENT, "the count of %s is %d, but cannot be negative", role,
                        count);
     return count && !items ? tl_failure() : TL_OK;
@@ -188,6 +188,9 @@ bool tl_is_training(const tl_module *module)
 /* The innermost module that is running on this thread. */
 static _Thread_local const tl_module *running;
 
+/* Counts the modules that have failed, so that only the innermost names itself. */
+static _Thread_local unsigned failures;
+
 /* Paths only serve messages, so one that memory is too short for is just left out. */
 static tl_path path_beneath(tl_path outer, const char *name)
 {
@@ -233,13 +236,14 @@ static tl_tensor *run(tl_module *module, tl_path path, tl_tensor *input)
 {
     const tl_module *outer = running;
     tl_path outer_path = tl_swap_path(path);
+    unsigned earlier_failures = failures;
     running = module;
     tl_tensor *output = module->is_custom
                             ? run_users_forward(module, input)
                             : module->forward(module, input, module->payload->payload.data);
     running = outer;
     tl_swap_path(outer_path);
-    if (!output && tl_failure() && path && !module->depth) {
+    if (!output && tl_failure() && failures++ == earlier_failures && path) {
         tl_text note = {0};
         tl_text_add(&note, "In the forward pass of module %s", tl_path_text(path));
         tl_add_note(&note);

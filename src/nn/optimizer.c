@@ -1,4 +1,5 @@
 /* Parameters and their state, for C programs. */
+#include "nn/named.h"
 #include "nn/optim_step.h"
 #include "ops/support.h"
 
@@ -263,4 +264,110 @@ tl_status tl_optimizer_set_lr(tl_optimizer *optimizer, double lr)
 double tl_optimizer_lr(const tl_optimizer *optimizer)
 {
     return tl_exists(optimizer) ? optimizer->lr : (double)NAN;
+}
+
+/* PyTorch's names, which files hold. */
+static const char *const state_names[][MOST_STATES] = {
+    [SGD] = {"momentum_buffer"},
+    [ADAM] = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"},
+    [ADAMAX] = {"exp_avg", "exp_inf"},
+    [NADAM] = {"exp_avg", "exp_avg_sq", "mu_product"},
+    [RADAM] = {"exp_avg", "exp_avg_sq"},
+    [ADADELTA] = {"square_avg", "acc_delta"},
+    [RMSPROP] = {"square_avg", "momentum_buffer", "grad_avg"},
+    [ADAGRAD] = {"sum"},
+    [RPROP] = {"prev", "step_size"},
+};
+
+static const char *state_name(int position, const char *state)
+{
+    tl_text text = {0};
+    tl_text_add(&text, "%d.%s", position, state);
+    return tl_text_finish(&text);
+}
+
+static tl_status add_state(tl_named_tensor *items, int *count, const char *name, tl_tensor *tensor)
+{
+    items[(*count)++] = (tl_named_tensor){name, tensor};
+    return name && tensor ? TL_OK : tl_failure();
+}
+
+/* The list holds its tensors through the scope, so it outlasts a load that replaces them. */
+tl_named_tensors tl_optimizer_state_dict(tl_optimizer *optimizer)
+{
+    if (!tl_exists(optimizer)) {
+        tl_failure();
+        return TL_FAILED_NAMES;
+    }
+    int count = 0;
+    tl_named_tensor *items =
+        tl_scope_allocate(1 + (size_t)optimizer->count * (1 + MOST_STATES), sizeof *items);
+    if (!items ||
+        add_state(items, &count, "lr", tl_from_values(&optimizer->lr, TL_F64, TL_NO_INTS)))
+        return TL_FAILED_NAMES;
+    for (int i = 0; i < optimizer->count; i++) {
+        const entry *item = &optimizer->entries[i];
+        if (add_state(items, &count, state_name(i, "step"),
+                      tl_from_values(&item->steps, TL_I64, TL_NO_INTS)))
+            return TL_FAILED_NAMES;
+        for (int k = 0; item->steps && k < MOST_STATES; k++)
+            if (item->states[k] != TL_NONE &&
+                add_state(items, &count, state_name(i, state_names[optimizer->rule.kind][k]),
+                          tl_scope_adopt(tl_retain(item->states[k]))))
+                return TL_FAILED_NAMES;
+    }
+    return (tl_named_tensors){items, count};
+}
+
+/* Leaves `value` alone if there is no such number, which tl_check_state() then reports. */
+static tl_status read_number(tl_named_tensors state, const char *name, tl_dtype dtype, void *value)
+{
+    TL_TRY(tl_status_of(name));
+    tl_tensor *number = tl_named_or_none(state, name);
+    return tl_numel(number) == 1 ? tl_read(number, dtype, value, 1) : TL_OK;
+}
+
+/* Gives a new optimiser the state. */
+static tl_status restore(tl_optimizer *fresh, tl_named_tensors state)
+{
+    TL_TRY(read_number(state, "lr", TL_F64, &fresh->lr));
+    TL_TRY(check_rule(&fresh->rule, fresh->lr));
+    for (int i = 0; i < fresh->count; i++) {
+        entry *item = &fresh->entries[i];
+        TL_TRY(read_number(state, state_name(i, "step"), TL_I64, &item->steps));
+        if (item->steps < 0 || item->steps > INT64_MAX / 2)
+            return tl_fail(TL_ERR_VALUE, "'%d.step' is %" PRId64 ", which is no count of steps", i,
+                           item->steps);
+        if (item->steps)
+            TL_TRY(make_states(fresh, item));
+    }
+    tl_named_tensors own = tl_optimizer_state_dict(fresh);
+    TL_TRY(tl_check_state(own, state, "optimiser"));
+    for (int i = 0; i < own.count; i++) {
+        tl_tensor *saved = tl_detach(tl_named_or_none(state, own.items[i].name));
+        TL_TRY(tl_status_of(tl_copy_(own.items[i].tensor, saved, false)));
+    }
+    return TL_OK;
+}
+
+tl_status tl_optimizer_load_state_dict(tl_optimizer *optimizer, tl_named_tensors state)
+{
+    TL_OPERATOR("optimizer_load_state_dict");
+    if (!tl_exists(optimizer) || tl_check_named(state))
+        return tl_failure();
+    tl_tensor **parameters = tl_scope_allocate((size_t)optimizer->count, sizeof(tl_tensor *));
+    TL_TRY(tl_status_of(parameters));
+    for (int i = 0; i < optimizer->count; i++)
+        parameters[i] = optimizer->entries[i].parameter;
+    tl_optimizer *fresh =
+        new_optimizer((tl_tensors){parameters, optimizer->count}, optimizer->lr, &optimizer->rule);
+    if (!fresh || restore(fresh, state))
+        return tl_failure();
+    optimizer->lr = fresh->lr;
+    for (int i = 0; i < optimizer->count; i++) {
+        entry old = optimizer->entries[i];
+        optimizer->entries[i] = fresh->entries[i];
+        fresh->entries[i] = old;
+    }
+    return TL_OK;
 }

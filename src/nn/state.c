@@ -1,7 +1,6 @@
 /* The tensors of a tree of modules, by dotted name. */
-#include <string.h>
-
 #include "nn/module.h"
+#include "nn/named.h"
 #include "tensor/tensor.h"
 
 typedef struct {
@@ -50,12 +49,12 @@ static tl_named_tensors collect(const tl_module *module, int kinds, bool is_dist
 {
     if (!module) {
         tl_failure();
-        return (tl_named_tensors){0};
+        return TL_FAILED_NAMES;
     }
     collection found = {kinds, is_distinct};
     found.items = tl_scope_allocate(count_tensors(module), sizeof *found.items);
     if (!found.items || collect_from(module, "", &found))
-        return (tl_named_tensors){0};
+        return TL_FAILED_NAMES;
     return (tl_named_tensors){found.items, found.count};
 }
 
@@ -85,49 +84,16 @@ tl_tensors tl_parameters(tl_module *module)
     return (tl_tensors){items, named.count};
 }
 
-static tl_tensor *tensor_named(tl_named_tensors tensors, const char *name)
-{
-    for (int i = 0; i < tensors.count; i++)
-        if (strcmp(tensors.items[i].name, name) == 0)
-            return tensors.items[i].tensor;
-    return TL_NONE;
-}
-
-static tl_status check_state(tl_named_tensors own, tl_named_tensors state)
-{
-    for (int i = 0; i < state.count; i++) {
-        tl_named_tensor given = state.items[i];
-        if (!given.name || !TL_PRESENT(given.tensor))
-            return tl_failure();
-        const tl_tensor *target = tensor_named(own, given.name);
-        if (target == TL_NONE)
-            return tl_fail(TL_ERR_VALUE, "the state has '%s', but the module does not", given.name);
-        if (tensor_named((tl_named_tensors){state.items, i}, given.name) != TL_NONE)
-            return tl_fail(TL_ERR_VALUE, "the state has '%s' twice", given.name);
-        if (!tl_ints_equal(tl_shape(given.tensor), tl_shape(target)))
-            return tl_fail(TL_ERR_SHAPE, "'%s' is %s in the state, but %s in the module",
-                           given.name, tl_shape_phrase(given.tensor).text,
-                           tl_shape_phrase(target).text);
-    }
-    for (int i = 0; i < own.count; i++)
-        if (tensor_named(state, own.items[i].name) == TL_NONE)
-            return tl_fail(TL_ERR_VALUE, "the module has '%s', but the state does not",
-                           own.items[i].name);
-    return TL_OK;
-}
-
 tl_status tl_load_state_dict(tl_module *module, tl_named_tensors state)
 {
     TL_OPERATOR("load_state_dict");
     tl_named_tensors own = tl_state_dict(module);
-    if (!own.items || !state.items)
-        return tl_failure();
-    TL_TRY(check_state(own, state));
+    TL_TRY(tl_check_state(own, state, "module"));
     bool was_enabled = tl_set_grad_enabled(false);
     tl_status status = TL_OK;
     for (int i = 0; !status && i < own.count; i++)
         status = tl_status_of(
-            tl_copy_(own.items[i].tensor, tensor_named(state, own.items[i].name), false));
+            tl_copy_(own.items[i].tensor, tl_named_or_none(state, own.items[i].name), false));
     tl_set_grad_enabled(was_enabled);
     return status;
 }
@@ -139,7 +105,7 @@ static tl_tensor *converted(tl_tensor *tensor, tl_tensor_options options)
     if ((options.memory_format == TL_CHANNELS_LAST && tl_ndim(tensor) != 4) ||
         (options.memory_format == TL_CHANNELS_LAST_3D && tl_ndim(tensor) != 5))
         options.memory_format = TL_PRESERVE_FORMAT;
-    return tl_to(tl_detach(tensor), &options, false);
+    return tl_to(tl_detach(tensor), &options);
 }
 
 tl_module *tl_module_to(tl_module *module, const tl_tensor_options *options)

@@ -23,7 +23,7 @@ static tl_tensor *one_minus(tl_tensor *x)
  * Inf * 0 beyond it. */
 static tl_tensor *bounded_input(const tl_derivation *d)
 {
-    return tl_hardtanh(d->saved[TL_SAVED_X], -800, 800, false);
+    return tl_hardtanh(d->saved[TL_SAVED_X], -800, 800);
 }
 
 static tl_tensor *relu_grad(const tl_derivation *d, int input)
@@ -180,28 +180,56 @@ static const tl_elementwise_op hardtanh_in_place_op = {
     .preserves_output = true, /* programs written for PyTorch, which copies the input, rely on it */
 };
 
-tl_tensor *tl_leaky_relu(tl_tensor *input, double negative_slope, bool inplace)
+static tl_tensor *apply_leaky_relu(tl_tensor *input, double negative_slope, bool inplace)
 {
-    TL_OPERATOR("leaky_relu");
     bool keeps_sign = negative_slope >= 0;
-    return TL_RESULT(activate(inplace && keeps_sign ? &leaky_relu_in_place_op : &leaky_relu_op,
-                              input, negative_slope, 0, inplace));
+    return activate(inplace && keeps_sign ? &leaky_relu_in_place_op : &leaky_relu_op, input,
+                    negative_slope, 0, inplace);
 }
 
-tl_tensor *tl_hardtanh(tl_tensor *input, double min_val, double max_val, bool inplace)
+tl_tensor *tl_leaky_relu(tl_tensor *input, double negative_slope)
 {
-    TL_OPERATOR("hardtanh");
+    TL_OPERATOR("leaky_relu");
+    return TL_RESULT(apply_leaky_relu(input, negative_slope, false));
+}
+
+tl_tensor *tl_leaky_relu_(tl_tensor *input, double negative_slope)
+{
+    TL_OPERATOR("leaky_relu_");
+    return TL_RESULT(apply_leaky_relu(input, negative_slope, true));
+}
+
+static tl_tensor *apply_hardtanh(tl_tensor *input, double min_val, double max_val, bool inplace)
+{
     if (min_val > max_val)
         return tl_fail_null(TL_ERR_VALUE, "min_val is %g, which is greater than max_val, %g",
                             min_val, max_val);
-    return TL_RESULT(
-        activate(inplace ? &hardtanh_in_place_op : &hardtanh_op, input, min_val, max_val, inplace));
+    return activate(inplace ? &hardtanh_in_place_op : &hardtanh_op, input, min_val, max_val,
+                    inplace);
 }
 
-tl_tensor *tl_relu6(tl_tensor *input, bool inplace)
+tl_tensor *tl_hardtanh(tl_tensor *input, double min_val, double max_val)
+{
+    TL_OPERATOR("hardtanh");
+    return TL_RESULT(apply_hardtanh(input, min_val, max_val, false));
+}
+
+tl_tensor *tl_hardtanh_(tl_tensor *input, double min_val, double max_val)
+{
+    TL_OPERATOR("hardtanh_");
+    return TL_RESULT(apply_hardtanh(input, min_val, max_val, true));
+}
+
+tl_tensor *tl_relu6(tl_tensor *input)
 {
     TL_OPERATOR("relu6");
-    return TL_RESULT(tl_hardtanh(input, 0, 6, inplace));
+    return TL_RESULT(tl_hardtanh(input, 0, 6));
+}
+
+tl_tensor *tl_relu6_(tl_tensor *input)
+{
+    TL_OPERATOR("relu6_");
+    return TL_RESULT(tl_hardtanh_(input, 0, 6));
 }
 
 static tl_tensor *elu_grad(const tl_derivation *d, int input)
@@ -219,10 +247,16 @@ static const tl_elementwise_op elu_op = {
     .uses = {TL_USES_X},
 };
 
-tl_tensor *tl_elu(tl_tensor *input, double alpha, bool inplace)
+tl_tensor *tl_elu(tl_tensor *input, double alpha)
 {
     TL_OPERATOR("elu");
-    return TL_RESULT(activate(&elu_op, input, alpha, 0, inplace));
+    return TL_RESULT(activate(&elu_op, input, alpha, 0, false));
+}
+
+tl_tensor *tl_elu_(tl_tensor *input, double alpha)
+{
+    TL_OPERATOR("elu_");
+    return TL_RESULT(activate(&elu_op, input, alpha, 0, true));
 }
 
 /* s (1 + x (1 - s)), where s = sigmoid(x). */
@@ -241,10 +275,16 @@ static const tl_elementwise_op silu_op = {
     .uses = {TL_USES_X},
 };
 
-tl_tensor *tl_silu(tl_tensor *input, bool inplace)
+tl_tensor *tl_silu(tl_tensor *input)
 {
     TL_OPERATOR("silu");
-    return TL_RESULT(activate(&silu_op, input, 0, 0, inplace));
+    return TL_RESULT(activate(&silu_op, input, 0, 0, false));
+}
+
+tl_tensor *tl_silu_(tl_tensor *input)
+{
+    TL_OPERATOR("silu_");
+    return TL_RESULT(activate(&silu_op, input, 0, 0, true));
 }
 
 static tl_tensor *hardsigmoid_grad(const tl_derivation *d, int input)
@@ -260,10 +300,16 @@ static const tl_elementwise_op hardsigmoid_op = {
     .uses = {TL_USES_X},
 };
 
-tl_tensor *tl_hardsigmoid(tl_tensor *input, bool inplace)
+tl_tensor *tl_hardsigmoid(tl_tensor *input)
 {
     TL_OPERATOR("hardsigmoid");
-    return TL_RESULT(activate(&hardsigmoid_op, input, 0, 0, inplace));
+    return TL_RESULT(activate(&hardsigmoid_op, input, 0, 0, false));
+}
+
+tl_tensor *tl_hardsigmoid_(tl_tensor *input)
+{
+    TL_OPERATOR("hardsigmoid_");
+    return TL_RESULT(activate(&hardsigmoid_op, input, 0, 0, true));
 }
 
 static tl_tensor *hardswish_grad(const tl_derivation *d, int input)
@@ -281,10 +327,16 @@ static const tl_elementwise_op hardswish_op = {
     .uses = {TL_USES_X},
 };
 
-tl_tensor *tl_hardswish(tl_tensor *input, bool inplace)
+tl_tensor *tl_hardswish(tl_tensor *input)
 {
     TL_OPERATOR("hardswish");
-    return TL_RESULT(activate(&hardswish_op, input, 0, 0, inplace));
+    return TL_RESULT(activate(&hardswish_op, input, 0, 0, false));
+}
+
+tl_tensor *tl_hardswish_(tl_tensor *input)
+{
+    TL_OPERATOR("hardswish_");
+    return TL_RESULT(activate(&hardswish_op, input, 0, 0, true));
 }
 
 /* The normal distribution's function, plus x times its density. */

@@ -31,29 +31,51 @@ static tl_tensor *as_one_node(tl_tensor *formula(tl_tensor *x), const tl_derivat
 
 static tl_tensor *within(tl_tensor *x, double bound)
 {
-    return tl_hardtanh(x, -bound, bound, false);
+    return tl_hardtanh(x, -bound, bound);
 }
 
-tl_tensor *tl_selu(tl_tensor *input, bool inplace)
+static tl_tensor *apply_selu(tl_tensor *input, bool inplace)
 {
-    TL_OPERATOR("selu");
     const double alpha = 1.6732632423543772848, scale = 1.0507009873554804934;
     if (check_real(input))
         return NULL;
-    tl_tensor *y = tl_times(tl_elu(operand_for(input, inplace), alpha, false), scale);
-    return TL_RESULT(deliver(y, input, inplace));
+    tl_tensor *y = tl_times(tl_elu(operand_for(input, inplace), alpha), scale);
+    return deliver(y, input, inplace);
 }
 
-tl_tensor *tl_celu(tl_tensor *input, double alpha, bool inplace)
+tl_tensor *tl_selu(tl_tensor *input)
 {
-    TL_OPERATOR("celu");
+    TL_OPERATOR("selu");
+    return TL_RESULT(apply_selu(input, false));
+}
+
+tl_tensor *tl_selu_(tl_tensor *input)
+{
+    TL_OPERATOR("selu_");
+    return TL_RESULT(apply_selu(input, true));
+}
+
+static tl_tensor *apply_celu(tl_tensor *input, double alpha, bool inplace)
+{
     if (check_real(input))
         return NULL;
     if (alpha == 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "alpha is 0, but the input is divided by it");
     tl_tensor *x = operand_for(input, inplace), *is_linear = tl_gt(x, tl_number(0));
     tl_tensor *curve = tl_expm1(tl_div(tl_where(is_linear, tl_number(0), x), tl_number(alpha)));
-    return TL_RESULT(deliver(tl_where(is_linear, x, tl_times(curve, alpha)), input, inplace));
+    return deliver(tl_where(is_linear, x, tl_times(curve, alpha)), input, inplace);
+}
+
+tl_tensor *tl_celu(tl_tensor *input, double alpha)
+{
+    TL_OPERATOR("celu");
+    return TL_RESULT(apply_celu(input, alpha, false));
+}
+
+tl_tensor *tl_celu_(tl_tensor *input, double alpha)
+{
+    TL_OPERATOR("celu_");
+    return TL_RESULT(apply_celu(input, alpha, true));
 }
 
 /* Beyond this, exp(-x) is zero in every dtype. Stopping there keeps Inf * 0 from making NaN. */
@@ -66,24 +88,35 @@ static tl_tensor *mish_gate(tl_tensor *x)
 
 static tl_tensor *mish(tl_tensor *x)
 {
-    return tl_mul_(mish_gate(x), tl_hardtanh(x, -mish_reach, INFINITY, false));
+    return tl_mul_(mish_gate(x), tl_hardtanh(x, -mish_reach, INFINITY));
 }
 
 /* t + x sigmoid(x) (1 - t^2), where t is the gate. */
 static tl_tensor *mish_grad(const tl_derivation *d, int input)
 {
     tl_tensor *x = within(d->saved[0], mish_reach), *t = mish_gate(x);
-    return tl_mul(d->grad, tl_addcmul(t, tl_silu(x, false), tl_sub(tl_number(1), tl_square(t)), 1));
+    return tl_mul(d->grad, tl_addcmul(t, tl_silu(x), tl_sub(tl_number(1), tl_square(t)), 1));
 }
 
-tl_tensor *tl_mish(tl_tensor *input, bool inplace)
+static tl_tensor *apply_mish(tl_tensor *input, bool inplace)
 {
-    TL_OPERATOR("mish");
     static const tl_derivative derivative = {"MishBackward0", mish_grad};
     if (check_real(input))
         return NULL;
     tl_tensor *y = as_one_node(mish, &derivative, operand_for(input, inplace));
-    return TL_RESULT(deliver(y, input, inplace));
+    return deliver(y, input, inplace);
+}
+
+tl_tensor *tl_mish(tl_tensor *input)
+{
+    TL_OPERATOR("mish");
+    return TL_RESULT(apply_mish(input, false));
+}
+
+tl_tensor *tl_mish_(tl_tensor *input)
+{
+    TL_OPERATOR("mish_");
+    return TL_RESULT(apply_mish(input, true));
 }
 
 static tl_tensor *sloped_grad(const tl_derivation *d, int input)
@@ -99,7 +132,7 @@ static tl_tensor *sloped(tl_tensor *x, tl_tensor *slopes)
 {
     static const tl_derivative derivative = {"PreluKernelBackward0", sloped_grad};
     tl_tensor *values = tl_detach(x);
-    tl_tensor *below = tl_hardtanh(values, -INFINITY, 0, false);
+    tl_tensor *below = tl_hardtanh(values, -INFINITY, 0);
     return tl_record(
         tl_addcmul_(tl_relu(values), below, tl_detach(slopes), 1),
         &(tl_recipe){&derivative, .inputs = TL_TENSORS(x, slopes), .saved = TL_TENSORS(x, slopes)});
@@ -124,29 +157,52 @@ tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight)
     return TL_RESULT(tl_cast(sloped(tl_widen(input), slopes), input->dtype));
 }
 
-tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training, bool inplace)
+static tl_tensor *apply_rrelu(tl_tensor *input, double lower, double upper, bool training,
+                              bool inplace)
 {
-    TL_OPERATOR("rrelu");
     if (check_real(input))
         return NULL;
     if (!(lower <= upper))
         return tl_fail_null(TL_ERR_ARGUMENT, "lower is %g, but must be at most upper, %g", lower,
                             upper);
     if (!training)
-        return TL_RESULT(tl_leaky_relu(input, (lower + upper) / 2, inplace));
+        return (inplace ? tl_leaky_relu_ : tl_leaky_relu)(input, (lower + upper) / 2);
     tl_tensor *slopes = tl_new_beside(input, tl_compute_dtype(input->dtype), tl_shape_of(input));
     tl_tensor *y = sloped(operand_for(input, inplace), tl_uniform_(slopes, lower, upper, NULL));
-    return TL_RESULT(deliver(y, input, inplace));
+    return deliver(y, input, inplace);
 }
 
-tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value, bool inplace)
+tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training)
 {
-    TL_OPERATOR("threshold");
+    TL_OPERATOR("rrelu");
+    return TL_RESULT(apply_rrelu(input, lower, upper, training, false));
+}
+
+tl_tensor *tl_rrelu_(tl_tensor *input, double lower, double upper, bool training)
+{
+    TL_OPERATOR("rrelu_");
+    return TL_RESULT(apply_rrelu(input, lower, upper, training, true));
+}
+
+static tl_tensor *apply_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value,
+                                  bool inplace)
+{
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_NUMERIC))
         return NULL;
     tl_tensor *is_low = tl_le(input, threshold);
-    return TL_RESULT(inplace ? tl_masked_fill_(input, is_low, value)
-                             : tl_masked_fill(input, is_low, value));
+    return inplace ? tl_masked_fill_(input, is_low, value) : tl_masked_fill(input, is_low, value);
+}
+
+tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value)
+{
+    TL_OPERATOR("threshold");
+    return TL_RESULT(apply_threshold(input, threshold, value, false));
+}
+
+tl_tensor *tl_threshold_(tl_tensor *input, tl_operand *threshold, tl_operand *value)
+{
+    TL_OPERATOR("threshold_");
+    return TL_RESULT(apply_threshold(input, threshold, value, true));
 }
 
 static tl_tensor *zero_near_zero(tl_tensor *x, double lambd, tl_tensor *elsewhere)

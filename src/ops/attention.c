@@ -72,7 +72,7 @@ static tl_tensor *wide_weights(tl_tensor *query, tl_tensor *key, tl_tensor *mask
     tl_tensor *scores = tl_matmul(tl_times(tl_widen(query), scale), tl_transpose(keys, -2, -1));
     tl_tensor *weights =
         mask == TL_NONE ? tl_softmax(scores, -1, TL_DTYPE_AUTO) : masked_softmax(scores, mask);
-    return tl_dropout(weights, options->dropout_p, true, false);
+    return tl_dropout(weights, options->dropout_p, true);
 }
 
 tl_tensor *tl_attention_weights(tl_tensor *query, tl_tensor *key, tl_tensor *attn_mask,

@@ -5,7 +5,7 @@
 static tl_tensor *copy_grad(const tl_derivation *d, int input)
 {
     const tl_device *const *source = d->args;
-    return tl_to(d->grad, &(tl_tensor_options){.device = *source}, false);
+    return tl_to(d->grad, &(tl_tensor_options){.device = *source});
 }
 
 static const tl_derivative clone_derivative = {"CloneBackward0", .grad = copy_grad};
@@ -45,7 +45,7 @@ static bool has_format(const tl_tensor *input, tl_memory_format format)
             tl_resembles_channels_last(&input->layout) == (format != TL_CONTIGUOUS_FORMAT));
 }
 
-tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options, bool copy)
+tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options)
 {
     TL_OPERATOR("to");
     if (!TL_PRESENT(input))
@@ -54,11 +54,11 @@ tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options, bool copy)
     bool is_as_asked = (!given.dtype || given.dtype == input->dtype) &&
                        (!given.device || given.device == input->storage->device) &&
                        has_format(input, given.memory_format);
-    return TL_RESULT(is_as_asked && !copy ? input : copy_as(input, &given, &conversion_derivative));
+    return TL_RESULT(is_as_asked && !given.copy ? input
+                                                : copy_as(input, &given, &conversion_derivative));
 }
 
-tl_tensor *tl_to_like(tl_tensor *input, tl_tensor *other, const tl_tensor_options *options,
-                      bool copy)
+tl_tensor *tl_to_like(tl_tensor *input, tl_tensor *other, const tl_tensor_options *options)
 {
     TL_OPERATOR("to");
     tl_tensor_options given = options ? *options : (tl_tensor_options){0};
@@ -66,13 +66,13 @@ tl_tensor *tl_to_like(tl_tensor *input, tl_tensor *other, const tl_tensor_option
         given.dtype = other->dtype;
         given.device = other->storage->device;
     }
-    return other ? TL_RESULT(tl_to(input, &given, copy)) : NULL;
+    return other ? TL_RESULT(tl_to(input, &given)) : NULL;
 }
 
 tl_tensor *tl_cast(tl_tensor *input, tl_dtype dtype)
 {
     TL_OPERATOR("to");
-    return TL_RESULT(tl_to(input, &(tl_tensor_options){.dtype = dtype}, false));
+    return TL_RESULT(tl_to(input, &(tl_tensor_options){.dtype = dtype}));
 }
 
 enum { OLD_VALUE, SOURCE };

@@ -194,7 +194,7 @@ tl_tensor *tl_searchsorted(tl_tensor *sorted_sequence, tl_operand *input,
         values = tl_flatten(values, 0, -1);
     else if (input->layout.ndim == 0)
         values = tl_to(tl_unsqueeze(values, 0),
-                       &(tl_tensor_options){.device = sorted_sequence->storage->device}, false);
+                       &(tl_tensor_options){.device = sorted_sequence->storage->device});
     tl_tensor *places = bisect(sequence, values, given.side ? given.side[0] == 'r' : given.right);
     return TL_RESULT(
         tl_reshape_result(tl_cast(places, given.out_int32 ? TL_I32 : TL_I64), tl_shape_of(input)));

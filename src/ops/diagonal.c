@@ -177,8 +177,8 @@ static tl_tensor *triangle_indices(triangle side, int64_t rows, int64_t columns,
     tl_tensor *mask =
         triangle_mask(side, rows, columns, diagonal, options ? options->device : NULL);
     tl_tensor_options result = {options ? options->dtype : TL_I64,
-                                .memory_format = TL_CONTIGUOUS_FORMAT};
-    tl_tensor *indices = tl_to(tl_t(tl_nonzero(mask)), &result, true);
+                                .memory_format = TL_CONTIGUOUS_FORMAT, .copy = true};
+    tl_tensor *indices = tl_to(tl_t(tl_nonzero(mask)), &result);
     return tl_unless(tl_check_kind(indices, "the result", TL_INTEGER), indices);
 }
 

@@ -26,6 +26,8 @@ static tl_tensor *to_selu_limit(tl_tensor *input, tl_tensor *blank_mask, double 
 static tl_tensor *drop(dropping *apply, tl_tensor *input, double p, bool training, bool inplace,
                        int varying_dims)
 {
+    if (!TL_PRESENT(input))
+        return NULL;
     if (!(p >= 0 && p <= 1))
         return tl_fail_null(TL_ERR_VALUE, "got p=%g, but a probability lies between 0 and 1", p);
     if (!training || p == 0)
@@ -45,58 +47,111 @@ static tl_tensor *refuse_dims(const tl_tensor *input, const char *needed)
                         tl_shape_phrase(input).text, needed);
 }
 
-tl_tensor *tl_dropout(tl_tensor *input, double p, bool training, bool inplace)
+tl_tensor *tl_dropout(tl_tensor *input, double p, bool training)
 {
     TL_OPERATOR("dropout");
-    if (!TL_PRESENT(input))
-        return NULL;
-    return TL_RESULT(drop(to_zero, input, p, training, inplace, TL_MAX_DIMS));
+    return TL_RESULT(drop(to_zero, input, p, training, false, TL_MAX_DIMS));
 }
 
-tl_tensor *tl_dropout1d(tl_tensor *input, double p, bool training, bool inplace)
+tl_tensor *tl_dropout_(tl_tensor *input, double p, bool training)
 {
-    TL_OPERATOR("dropout1d");
+    TL_OPERATOR("dropout_");
+    return TL_RESULT(drop(to_zero, input, p, training, true, TL_MAX_DIMS));
+}
+
+static tl_tensor *apply_dropout1d(tl_tensor *input, double p, bool training, bool inplace)
+{
     if (!TL_PRESENT(input))
         return NULL;
     if (tl_ndim(input) != 2 && tl_ndim(input) != 3)
         return refuse_dims(input, "2 or 3");
-    return TL_RESULT(drop(to_zero, input, p, training, inplace, tl_ndim(input) - 1));
+    return drop(to_zero, input, p, training, inplace, tl_ndim(input) - 1);
 }
 
-tl_tensor *tl_dropout2d(tl_tensor *input, double p, bool training, bool inplace)
+tl_tensor *tl_dropout1d(tl_tensor *input, double p, bool training)
 {
-    TL_OPERATOR("dropout2d");
+    TL_OPERATOR("dropout1d");
+    return TL_RESULT(apply_dropout1d(input, p, training, false));
+}
+
+tl_tensor *tl_dropout1d_(tl_tensor *input, double p, bool training)
+{
+    TL_OPERATOR("dropout1d_");
+    return TL_RESULT(apply_dropout1d(input, p, training, true));
+}
+
+static tl_tensor *apply_dropout2d(tl_tensor *input, double p, bool training, bool inplace)
+{
     if (!TL_PRESENT(input))
         return NULL;
     if (tl_ndim(input) < 2)
         return refuse_dims(input, "at least 2");
-    return TL_RESULT(drop(to_zero, input, p, training, inplace, 2));
+    return drop(to_zero, input, p, training, inplace, 2);
 }
 
-tl_tensor *tl_dropout3d(tl_tensor *input, double p, bool training, bool inplace)
+tl_tensor *tl_dropout2d(tl_tensor *input, double p, bool training)
 {
-    TL_OPERATOR("dropout3d");
+    TL_OPERATOR("dropout2d");
+    return TL_RESULT(apply_dropout2d(input, p, training, false));
+}
+
+tl_tensor *tl_dropout2d_(tl_tensor *input, double p, bool training)
+{
+    TL_OPERATOR("dropout2d_");
+    return TL_RESULT(apply_dropout2d(input, p, training, true));
+}
+
+static tl_tensor *apply_dropout3d(tl_tensor *input, double p, bool training, bool inplace)
+{
     if (!TL_PRESENT(input))
         return NULL;
     if (tl_ndim(input) != 4 && tl_ndim(input) != 5)
         return refuse_dims(input, "4 or 5");
-    return TL_RESULT(drop(to_zero, input, p, training, inplace, tl_ndim(input) - 3));
+    return drop(to_zero, input, p, training, inplace, tl_ndim(input) - 3);
 }
 
-tl_tensor *tl_alpha_dropout(tl_tensor *input, double p, bool training, bool inplace)
+tl_tensor *tl_dropout3d(tl_tensor *input, double p, bool training)
+{
+    TL_OPERATOR("dropout3d");
+    return TL_RESULT(apply_dropout3d(input, p, training, false));
+}
+
+tl_tensor *tl_dropout3d_(tl_tensor *input, double p, bool training)
+{
+    TL_OPERATOR("dropout3d_");
+    return TL_RESULT(apply_dropout3d(input, p, training, true));
+}
+
+tl_tensor *tl_alpha_dropout(tl_tensor *input, double p, bool training)
 {
     TL_OPERATOR("alpha_dropout");
-    if (!TL_PRESENT(input))
-        return NULL;
-    return TL_RESULT(drop(to_selu_limit, input, p, training, inplace, TL_MAX_DIMS));
+    return TL_RESULT(drop(to_selu_limit, input, p, training, false, TL_MAX_DIMS));
 }
 
-tl_tensor *tl_feature_alpha_dropout(tl_tensor *input, double p, bool training, bool inplace)
+tl_tensor *tl_alpha_dropout_(tl_tensor *input, double p, bool training)
 {
-    TL_OPERATOR("feature_alpha_dropout");
+    TL_OPERATOR("alpha_dropout_");
+    return TL_RESULT(drop(to_selu_limit, input, p, training, true, TL_MAX_DIMS));
+}
+
+static tl_tensor *apply_feature_alpha_dropout(tl_tensor *input, double p, bool training,
+                                              bool inplace)
+{
     if (!TL_PRESENT(input))
         return NULL;
     if (training && tl_ndim(input) < 2)
         return refuse_dims(input, "at least 2");
-    return TL_RESULT(drop(to_selu_limit, input, p, training, inplace, 2));
+    return drop(to_selu_limit, input, p, training, inplace, 2);
+}
+
+tl_tensor *tl_feature_alpha_dropout(tl_tensor *input, double p, bool training)
+{
+    TL_OPERATOR("feature_alpha_dropout");
+    return TL_RESULT(apply_feature_alpha_dropout(input, p, training, false));
+}
+
+tl_tensor *tl_feature_alpha_dropout_(tl_tensor *input, double p, bool training)
+{
+    TL_OPERATOR("feature_alpha_dropout_");
+    return TL_RESULT(apply_feature_alpha_dropout(input, p, training, true));
 }

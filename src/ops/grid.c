@@ -27,7 +27,7 @@ static tl_tensor *confined(tl_tensor *place, double size, const tl_grid_params *
         place =
             tl_add(tl_where(is_outward, phase, tl_sub(tl_number(period), phase)), tl_number(low));
     }
-    return s->padding == TL_GRID_ZEROS ? place : tl_hardtanh(place, 0, size - 1, false);
+    return s->padding == TL_GRID_ZEROS ? place : tl_hardtanh(place, 0, size - 1);
 }
 
 /* Keys's cubic with slope -0.75, at distances up to 1 and from 1 to 2. */

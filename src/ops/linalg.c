@@ -41,7 +41,7 @@ static tl_ints matrix_shape(const tl_tensor *matrices)
 static tl_tensor *as_batch(tl_tensor *matrices, const frame *f)
 {
     tl_dims shape = framed_shape(f, matrix_shape(matrices));
-    tl_tensor *wide = tl_to(matrices, &(tl_tensor_options){TL_F64, &tl_cpu_device}, false);
+    tl_tensor *wide = tl_to(matrices, &(tl_tensor_options){TL_F64, &tl_cpu_device});
     wide = tl_expand(wide, tl_dims_ints(&shape));
     return f->leading.count ? tl_flatten(wide, 0, -3) : tl_unsqueeze(wide, 0);
 }
@@ -50,7 +50,9 @@ static tl_tensor *as_batch(tl_tensor *matrices, const frame *f)
 static tl_tensor *framed_as(tl_tensor *batch, const frame *f, tl_ints last)
 {
     tl_dims shape = framed_shape(f, last);
-    return tl_to(tl_reshape(batch, tl_dims_ints(&shape)), &f->options, true);
+    tl_tensor_options copied = f->options;
+    copied.copy = true;
+    return tl_to(tl_reshape(batch, tl_dims_ints(&shape)), &copied);
 }
 
 static tl_tensor *framed(tl_tensor *batch, const frame *f)

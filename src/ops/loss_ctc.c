@@ -24,7 +24,7 @@ static tl_status check_lengths(tl_ints lengths, const char *role, int64_t batch,
 static tl_tensor *column_beside(const tl_tensor *model, tl_ints values)
 {
     return tl_to(tl_from_values(values.values, TL_I64, TL_INTS(values.count, 1)),
-                 &(tl_tensor_options){.device = tl_device_of(model)}, false);
+                 &(tl_tensor_options){.device = tl_device_of(model)});
 }
 
 /* The class of each state, as [batch, states]. Those past a target's end are blank. */
@@ -42,7 +42,7 @@ static tl_tensor *state_classes(tl_tensor *x, tl_tensor *targets, tl_ints length
                             " samples, or their %" PRId64 " labels end to end",
                             tl_shape_phrase(targets).text, batch, total);
     tl_tensor_options beside = {.dtype = TL_I64, .device = tl_device_of(x)};
-    tl_tensor *given = tl_to(targets, &beside, false);
+    tl_tensor *given = tl_to(targets, &beside);
     tl_tensor *is_label = tl_lt(tl_count_beside(x, longest), column_beside(x, lengths));
     if (is_padded)
         given = tl_masked_select(tl_narrow(given, 1, 0, longest), is_label);

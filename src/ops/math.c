@@ -17,7 +17,7 @@ static tl_tensor *base_slope(tl_tensor *x, tl_tensor *y)
 static tl_tensor *exponent_slope(tl_tensor *x, tl_tensor *y, tl_tensor *power)
 {
     tl_tensor *is_flat = tl_logical_and(tl_eq(x, tl_integer(0)), tl_ge(y, tl_integer(0)));
-    tl_tensor *base = tl_to(x, &(tl_tensor_options){.dtype = power->dtype}, x->is_number);
+    tl_tensor *base = tl_to(x, &(tl_tensor_options){.dtype = power->dtype, .copy = x->is_number});
     return tl_mul(power, tl_log(tl_where(is_flat, tl_integer(1), base)));
 }
 

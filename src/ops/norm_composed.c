@@ -69,7 +69,7 @@ tl_tensor *tl_local_response_norm(tl_tensor *input, int64_t size, double alpha, 
     tl_tensor *squares = tl_reshape(tl_square(scaled), TL_INTS(batch, 1, channels, -1));
     tl_pool_options windows = {.stride = TL_INTS(1), .padding = TL_INTS(size / 2, 0)};
     tl_tensor *means =
-        tl_narrow(tl_avg_pool2d(squares, TL_INTS(size, 1), true, &windows), 2, 0, channels);
+        tl_narrow(tl_avg_pool2d(squares, TL_INTS(size, 1), &windows), 2, 0, channels);
     tl_tensor *base = tl_add(tl_times(tl_reshape_as(means, x), alpha), tl_number(k / unit / unit));
     tl_tensor *y = tl_div(scaled, tl_pow(base, tl_number(beta)));
     return TL_RESULT(tl_cast(unit > 1 ? tl_times(y, pow(unit, 1 - 2 * beta)) : y, dtype));

@@ -12,8 +12,8 @@ static tl_tensor *offsets_into(const tl_tensor *tensor, const tl_picking *pickin
     for (int dim = 0; dim < picking->rule.ndim; dim++) {
         if (picking->indices[dim] == TL_NONE)
             continue;
-        tl_tensor *indices = tl_to(picking->indices[dim],
-                                   &(tl_tensor_options){.device = tensor->storage->device}, false);
+        tl_tensor *indices =
+            tl_to(picking->indices[dim], &(tl_tensor_options){.device = tensor->storage->device});
         tl_offset_params params = {dim + picking->renumbering[dim], tensor->layout.shape[dim],
                                    tensor->layout.strides[dim], picking->rule.wraps};
         if (tl_launch(TL_KERNEL_ADD_OFFSETS, TL_I64, TL_TENSORS(offsets), TL_TENSORS(indices),

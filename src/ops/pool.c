@@ -199,11 +199,11 @@ static tl_tensor *take_integer_averages(tl_tensor *input, int rank, const tl_poo
                    input->dtype);
 }
 
-static tl_tensor *avg_pool(tl_tensor *input, int rank, tl_ints kernel_size, bool count_include_pad,
+static tl_tensor *avg_pool(tl_tensor *input, int rank, tl_ints kernel_size,
                            const tl_pool_options *options)
 {
     options = options ? options : &default_options;
-    tl_pool pool = {.counts_padding = count_include_pad,
+    tl_pool pool = {.counts_padding = !options->excludes_padding,
                     .divisor = tl_int_or(options->divisor_override, 0)};
     if (find_geometry(input, rank, kernel_size, options, &pool))
         return NULL;
@@ -341,25 +341,22 @@ tl_selection tl_adaptive_max_pool3d(tl_tensor *input, tl_ints output_size)
     return TL_SELECTION_RESULT(maxima.values, maxima.indices);
 }
 
-tl_tensor *tl_avg_pool1d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
-                         const tl_pool_options *options)
+tl_tensor *tl_avg_pool1d(tl_tensor *input, tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("avg_pool1d");
-    return TL_RESULT(avg_pool(input, 1, kernel_size, count_include_pad, options));
+    return TL_RESULT(avg_pool(input, 1, kernel_size, options));
 }
 
-tl_tensor *tl_avg_pool2d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
-                         const tl_pool_options *options)
+tl_tensor *tl_avg_pool2d(tl_tensor *input, tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("avg_pool2d");
-    return TL_RESULT(avg_pool(input, 2, kernel_size, count_include_pad, options));
+    return TL_RESULT(avg_pool(input, 2, kernel_size, options));
 }
 
-tl_tensor *tl_avg_pool3d(tl_tensor *input, tl_ints kernel_size, bool count_include_pad,
-                         const tl_pool_options *options)
+tl_tensor *tl_avg_pool3d(tl_tensor *input, tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("avg_pool3d");
-    return TL_RESULT(avg_pool(input, 3, kernel_size, count_include_pad, options));
+    return TL_RESULT(avg_pool(input, 3, kernel_size, options));
 }
 
 tl_tensor *tl_adaptive_avg_pool1d(tl_tensor *input, tl_ints output_size)

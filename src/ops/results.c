@@ -1,4 +1,6 @@
 /* Results that go to tensors of the caller's. */
+#include <tallow/host.h>
+
 #include "ops/support.h"
 
 static tl_status check_output(tl_tensor *out, tl_tensor *result)

@@ -201,9 +201,8 @@ static tl_tensor *assign(tl_tensor *input, const tl_subscript *subscripts, int c
         return (accumulates ? tl_add_(s.view, values) : tl_copy_(s.view, values, false)) ? input
                                                                                          : NULL;
     s.picking.rule.accumulates = accumulates;
-    values =
-        tl_to(values, &(tl_tensor_options){.dtype = input->dtype, .device = input->storage->device},
-              false);
+    values = tl_to(values,
+                   &(tl_tensor_options){.dtype = input->dtype, .device = input->storage->device});
     return tl_put_picked(s.view, &s.picking, values) ? input : NULL;
 }
 

@@ -39,7 +39,7 @@ static tl_status cube_backward(tl_context *context, tl_tensors grads, tl_tensor 
     if (!saved.items)
         return tl_last_status();
     if (!tl_is_contiguous(grads.items[0], TL_CONTIGUOUS_FORMAT))
-        return tl_raise(TL_ERR_SHAPE, NULL, TL_NO_PAYLOAD, "the gradient must be contiguous");
+        return tl_raise(TL_ERR_SHAPE, "the gradient must be contiguous");
     input_grads[0] = tl_mul(grads.items[0], tl_mul(tl_square(saved.items[0]), tl_number(3)));
     return TL_OK;
 }
@@ -83,7 +83,8 @@ static tl_status failing_backward(tl_context *context, tl_tensors grads, tl_tens
                                   void *data)
 {
     tl_view(grads.items[0], TL_INTS(7));
-    return tl_raise(TL_ERR_VALUE, tl_last_error(), (tl_payload){data}, "gave up after %d tries", 3);
+    return tl_raise_from(TL_ERR_VALUE, tl_last_error(), (tl_payload){data},
+                         "gave up after %d tries", 3);
 }
 
 static const tl_function failing = {"Failing", 1, cube_forward, failing_backward};
@@ -203,7 +204,7 @@ static tl_tensor *queue_one(tl_tensor *grad, void *data)
 static tl_status use_every_callback(void)
 {
     tl_tensor *x = leaf(VALUES(1, 2));
-    if (!x || tl_push_saved_tensor_hooks((tl_saved_tensor_hooks){pack_negated, unpack_negated},
+    if (!x || tl_push_saved_tensor_hooks(&(tl_saved_tensor_hooks){pack_negated, unpack_negated},
                                          TL_NO_PAYLOAD))
         return tl_last_status();
     tl_tensor *y = tl_exp(x);
@@ -290,7 +291,7 @@ TEST(the_first_reason_to_cancel_wins)
     assert_made(tl_register_hook(y, wait_for_gate, (tl_payload){&gate}));
     tl_future *future = tl_backward_async(TL_TENSORS(y), NULL);
     for (int i = 1; i <= 2; i++) {
-        tl_raise(TL_ERR_VALUE, NULL, TL_NO_PAYLOAD, "reason %d", i);
+        tl_raise(TL_ERR_VALUE, "reason %d", i);
         tl_future_cancel(future, tl_last_error());
     }
     gate = true;

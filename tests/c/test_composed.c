@@ -10,11 +10,11 @@ static tl_tensor *leaf(tl_ints shape)
 static tl_status run_activations(void)
 {
     tl_tensor *x = leaf(TL_INTS(1, 4, 1, 2));
-    tl_tensor *y = tl_mish(tl_celu(tl_selu(x, false), 2, true), true);
-    y = tl_rrelu(tl_prelu(y, tl_ones(TL_INTS(4), NULL)), 0.1, 0.2, true, false);
-    y = tl_threshold(tl_softshrink(tl_hardshrink(y, 0.1), 0.1), tl_number(0), tl_number(1), true);
+    tl_tensor *y = tl_mish_(tl_celu_(tl_selu(x), 2));
+    y = tl_rrelu(tl_prelu(y, tl_ones(TL_INTS(4), NULL)), 0.1, 0.2, true);
+    y = tl_threshold_(tl_softshrink(tl_hardshrink(y, 0.1), 0.1), tl_number(0), tl_number(1));
     y = tl_softsign(tl_tanhshrink(tl_glu(tl_channel_shuffle(y, 2), 1)));
-    y = tl_gumbel_softmax(tl_alpha_dropout(y, 0.5, true, false), 1, true, 1);
+    y = tl_gumbel_softmax(tl_alpha_dropout(y, 0.5, true), 1, true, 1);
     return tl_backward(tl_sum(tl_softmin(y, 1, TL_DTYPE_AUTO)));
 }
 

@@ -157,10 +157,11 @@ static void compute_by_definition(const geometry *c, tl_tensor *const given[GIVE
                                   tl_tensor *expected[RESULTS])
 {
     static const int shaped_like[RESULTS] = {G, X, W, BIAS, X, W, G};
-    tl_tensor_options plain = {.dtype = TL_F64, .memory_format = TL_CONTIGUOUS_FORMAT};
+    tl_tensor_options plain = {
+        .dtype = TL_F64, .memory_format = TL_CONTIGUOUS_FORMAT, .copy = true};
     double *in[GIVEN], *out[RESULTS];
     for (int i = 0; i < GIVEN; i++)
-        in[i] = tl_data(tl_to(given[i], &plain, true));
+        in[i] = tl_data(tl_to(given[i], &plain));
     for (int i = 0; i < RESULTS; i++)
         out[i] = tl_data(expected[i] = tl_zeros_like(given[shaped_like[i]], &plain));
     add_all_terms(c, in, out);

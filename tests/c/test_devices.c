@@ -12,7 +12,7 @@ static double train_on(const tl_device *device, int64_t *transfers)
         &there);
     tl_optimizer *optimizer = tl_adam(tl_parameters(model), 0.01, NULL);
     tl_tensor *images = tl_randn(TL_INTS(2, 1, 4, 4), NULL, &there), *loss = NULL;
-    tl_tensor *labels = tl_to(tl_cast(VALUES(3, 7), TL_I64), &there, false);
+    tl_tensor *labels = tl_to(tl_cast(VALUES(3, 7), TL_I64), &there);
     int64_t before = tl_transfer_count();
     for (int step = 0; step < 3; step++) {
         assert_ok(tl_optimizer_zero_grad(optimizer));
@@ -65,7 +65,7 @@ TEST(borrowed_memory_on_a_device_goes_back_to_its_owner)
 {
     int releases = 0;
     tl_tensor_options there = {.device = tl_device_named("sealed")};
-    tl_tensor *lender = tl_to(tl_cast(VALUES(1, 2), TL_F32), &there, false);
+    tl_tensor *lender = tl_to(tl_cast(VALUES(1, 2), TL_F32), &there);
     tl_scope scope = tl_scope_open();
     tl_tensor *borrowed =
         tl_from_device_memory(there.device, tl_data(lender), TL_F32, TL_INTS(2),

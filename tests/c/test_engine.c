@@ -97,7 +97,7 @@ TEST(a_write_through_a_view_reaches_a_base_with_negative_strides_and_gaps)
 TEST(the_result_of_relu6_in_place_may_be_written_again)
 {
     tl_tensor *x = leaf(VALUES(-1, 2, 7));
-    tl_tensor *y = tl_relu6(tl_clone(x, TL_PRESERVE_FORMAT), true);
+    tl_tensor *y = tl_relu6_(tl_clone(x, TL_PRESERVE_FORMAT));
     assert_ok(tl_backward(tl_sum(tl_add_(tl_mul_(y, tl_number(5)), x))));
     assert_close(tl_grad(x), VALUES(1, 6, 1), 0);
 }

@@ -2,7 +2,6 @@
 #include "support/harness.h"
 
 #include <malloc.h>
-#include <tallow/extend.h>
 
 #include "base/memory.h"
 #include "support/training.h"
@@ -90,7 +89,7 @@ static tl_tensor *queue_a_callback(tl_tensor *grad, void *unused)
 
 static void train_many_tensors(int count)
 {
-    tl_tensor **leaves = tl_scope_memory((size_t)count, sizeof(void *));
+    tl_tensor **leaves = tl_scope_allocate((size_t)count, sizeof(void *));
     for (int i = 0; i < count; i++) {
         leaves[i] = tl_requires_grad_(VALUES(1, i), true);
         assert_made(tl_register_hook(leaves[i], queue_a_callback, TL_NO_PAYLOAD));

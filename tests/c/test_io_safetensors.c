@@ -7,7 +7,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <tallow/extend.h>
 #include <tallow/io.h>
 #include <unistd.h>
 
@@ -24,7 +23,7 @@ static tl_named_tensors load_bytes(const void *bytes, size_t length)
 static file_contents compose(const char *header, const char *data, size_t data_bytes)
 {
     uint64_t length = strlen(header);
-    file_contents file = {tl_scope_memory(8 + length + data_bytes, 1), 8 + length + data_bytes};
+    file_contents file = {tl_scope_allocate(8 + length + data_bytes, 1), 8 + length + data_bytes};
     memcpy(file.bytes, &length, 8);
     for (size_t i = 0; i < length; i++)
         file.bytes[8 + i] = header[i] == '\'' ? '"' : header[i];
@@ -184,7 +183,7 @@ TEST(a_bad_header_is_explained)
 TEST(a_header_that_nests_without_end_is_refused)
 {
     enum { LENGTH = 100000 };
-    char *header = memset(tl_scope_memory(LENGTH + 1, 1), '[', LENGTH);
+    char *header = memset(tl_scope_allocate(LENGTH + 1, 1), '[', LENGTH);
     memcpy(header, "{'a':", 5);
     header[LENGTH] = '\0';
     file_contents file = compose(header, "", 0);

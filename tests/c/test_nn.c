@@ -83,10 +83,9 @@ TEST(layers_without_state_are_their_operators)
     assert_close(tl_forward(tl_nn_max_pool1d(k, &o), x), tl_max_pool1d(x, k, &o), 0);
     assert_close(tl_forward(tl_nn_max_pool2d(k, NULL), x), tl_max_pool2d(x, k, NULL), 0);
     assert_close(tl_forward(tl_nn_max_pool3d(k, &o), volume), tl_max_pool3d(volume, k, &o), 0);
-    assert_close(tl_forward(tl_nn_avg_pool1d(k, NULL), x), tl_avg_pool1d(x, k, true, NULL), 0);
-    assert_close(tl_forward(tl_nn_avg_pool2d(k, &o), x), tl_avg_pool2d(x, k, true, &o), 0);
-    assert_close(tl_forward(tl_nn_avg_pool3d(k, &o), volume), tl_avg_pool3d(volume, k, true, &o),
-                 0);
+    assert_close(tl_forward(tl_nn_avg_pool1d(k, NULL), x), tl_avg_pool1d(x, k, NULL), 0);
+    assert_close(tl_forward(tl_nn_avg_pool2d(k, &o), x), tl_avg_pool2d(x, k, &o), 0);
+    assert_close(tl_forward(tl_nn_avg_pool3d(k, &o), volume), tl_avg_pool3d(volume, k, &o), 0);
     assert_close(tl_forward(tl_nn_adaptive_avg_pool1d(k), x), tl_adaptive_avg_pool1d(x, k), 0);
     assert_close(tl_forward(tl_nn_adaptive_avg_pool2d(k), x), tl_adaptive_avg_pool2d(x, k), 0);
     assert_close(tl_forward(tl_nn_adaptive_avg_pool3d(k), volume),
@@ -305,4 +304,22 @@ static tl_status build_train_and_copy(void)
 TEST(a_failed_allocation_is_reported_and_leaks_nothing)
 {
     sweep_allocation_faults(build_train_and_copy);
+}
+
+static tl_tensor *run_child_then_fail(tl_module *self, tl_tensor *input, void *data)
+{
+    return tl_reshape(tl_forward(tl_submodule(self, "0"), input), TL_INTS(7));
+}
+
+TEST(a_failure_names_the_innermost_module_even_if_that_has_children)
+{
+    tl_module_parts parts = {run_child_then_fail, .children = TL_MODULES(tl_nn_linear(2, 2, true))};
+    tl_module *model = tl_nn_sequential(TL_MODULES(tl_nn_relu(), tl_nn_custom(&parts)));
+    for (int64_t width = 2; width <= 3; width++) {
+        assert_null(tl_forward(model, tl_ones(TL_INTS(width), NULL)));
+        assert_int_equal(tl_error_note_count(tl_last_error()), 1);
+        assert_string_equal(tl_error_note(tl_last_error(), 0),
+                            width == 2 ? "In the forward pass of module 1"
+                                       : "In the forward pass of module 1.0");
+    }
 }

@@ -54,10 +54,10 @@ TEST(a_saved_state_replays_dropout)
 {
     tl_manual_seed(UINT64_MAX - 5);
     tl_tensor *x = tl_rand(TL_INTS(300), NULL, NULL), *state_before = tl_rng_state(NULL);
-    tl_tensor *dropped = tl_dropout(x, 0.5, true, false);
+    tl_tensor *dropped = tl_dropout(x, 0.5, true);
     tl_manual_seed(1);
     assert_ok(tl_set_rng_state(NULL, state_before));
-    assert_close(tl_dropout(x, 0.5, true, false), dropped, 0);
+    assert_close(tl_dropout(x, 0.5, true), dropped, 0);
     assert_fails(tl_set_rng_state(NULL, x), TL_ERR_TYPE, "got float32 [300]");
     assert_fails(tl_set_rng_state(NULL, tl_narrow(state_before, 0, 0, 8)), TL_ERR_SHAPE,
                  "uint8 [16]");
@@ -171,15 +171,15 @@ TEST(dropout_keeps_the_mean_and_its_gradient_is_its_mask)
 {
     tl_manual_seed(6);
     tl_tensor *x = tl_requires_grad_(tl_ones(TL_INTS(MANY), NULL), true);
-    tl_tensor *y = tl_dropout(x, 0.2, true, false);
+    tl_tensor *y = tl_dropout(x, 0.2, true);
     assert_mean(tl_eq(y, tl_number(0)), 0.2, 0.16);
     assert_true(greatest_of(y) == 1.25);
     assert_ok(tl_backward(tl_sum(y)));
     assert_close(tl_grad(x), y, 0);
 
-    assert_ptr_equal(tl_dropout(x, 0.2, false, false), x);
+    assert_ptr_equal(tl_dropout(x, 0.2, false), x);
     tl_tensor *copy = tl_clone(x, TL_PRESERVE_FORMAT);
-    assert_ptr_equal(tl_dropout(copy, 1, true, true), copy);
+    assert_ptr_equal(tl_dropout_(copy, 1, true), copy);
     assert_true(greatest_of(copy) == 0);
 }
 
@@ -187,8 +187,7 @@ TEST(feature_dropout_takes_whole_channels)
 {
     tl_manual_seed(7);
     tl_tensor *x = tl_ones(TL_INTS(20, 30, 2, 3), NULL);
-    tl_tensor *planes = tl_dropout2d(x, 0.5, true, false),
-              *volumes = tl_dropout3d(x, 0.5, true, false);
+    tl_tensor *planes = tl_dropout2d(x, 0.5, true), *volumes = tl_dropout3d(x, 0.5, true);
     assert_close(tl_amin(planes, TL_INTS(2, 3), false), tl_amax(planes, TL_INTS(2, 3), false), 0);
     assert_true(greatest_of(tl_amin(planes, TL_INTS(1), false)) == 0);
     assert_close(tl_amin(volumes, TL_INTS(1, 2, 3), false),
@@ -210,8 +209,8 @@ TEST(bad_arguments_are_named)
     assert_fails(!tl_bernoulli(VALUES(0.5, 1.5), NULL), TL_ERR_ARGUMENT, "holds 1.5");
     assert_fails(!tl_bernoulli_(x, tl_number(NAN), NULL), TL_ERR_ARGUMENT, "nan");
     assert_fails(!tl_bernoulli_(x, VALUES(0, 0, 0), NULL), TL_ERR_SHAPE, "p [3]");
-    assert_fails(!tl_dropout(x, 1.5, false, false), TL_ERR_VALUE, "p=1.5");
-    assert_fails(!tl_dropout2d(x, 0.5, true, false), TL_ERR_SHAPE, "at least 2");
+    assert_fails(!tl_dropout(x, 1.5, false), TL_ERR_VALUE, "p=1.5");
+    assert_fails(!tl_dropout2d(x, 0.5, true), TL_ERR_SHAPE, "at least 2");
 }
 
 static tl_status use_everything(void)
@@ -223,7 +222,7 @@ static tl_status use_everything(void)
     x = tl_bernoulli_(tl_bernoulli(x, generator), x, generator);
     x = tl_add(tl_normal_(x, 0, 1, generator),
                tl_randint_like(tl_randperm(3, generator, NULL), 0, 5, generator, NULL));
-    return tl_backward(tl_sum(tl_dropout(tl_requires_grad_(x, true), 0.5, true, false)));
+    return tl_backward(tl_sum(tl_dropout(tl_requires_grad_(x, true), 0.5, true)));
 }
 
 TEST(a_failed_allocation_is_reported_and_leaks_nothing)

@@ -37,7 +37,8 @@ static tl_status run_pooling(void)
     tl_tensor *x = leaf(TL_INTS(1, 2, 6, 6));
     tl_selection maxima = tl_max_pool2d_with_indices(x, TL_INTS(2), NULL);
     tl_tensor *y = tl_max_unpool2d(maxima.values, maxima.indices, TL_INTS(2), TL_NO_INTS, NULL);
-    y = tl_avg_pool2d(y, TL_INTS(3), false, &(tl_pool_options){.stride = TL_INTS(1)});
+    y = tl_avg_pool2d(y, TL_INTS(3),
+                      &(tl_pool_options){.stride = TL_INTS(1), .excludes_padding = true});
     y = tl_adaptive_avg_pool2d(tl_max_pool1d(tl_select(y, 0, 0), TL_INTS(2), NULL), TL_INTS(3));
     return differentiate_twice(tl_adaptive_max_pool1d(y, TL_INTS(2)).values, x);
 }
@@ -120,7 +121,7 @@ TEST(bad_windows_are_refused_with_their_numbers)
     assert_fails(
         !tl_max_pool2d(x, TL_INTS(5), &(tl_pool_options){.dilation = TL_INTS(INT64_C(1) << 62)}),
         TL_ERR_SHAPE, "overflow");
-    assert_fails(!tl_avg_pool2d(x, TL_INTS(2), true, &(tl_pool_options){.dilation = TL_INTS(2)}),
+    assert_fails(!tl_avg_pool2d(x, TL_INTS(2), &(tl_pool_options){.dilation = TL_INTS(2)}),
                  TL_ERR_SHAPE, "only max pooling");
     assert_fails(!tl_max_pool2d(x, TL_INTS(2), &(tl_pool_options){.divisor_override = TL_INT(2)}),
                  TL_ERR_ARGUMENT, "no divisor");

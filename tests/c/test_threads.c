@@ -96,7 +96,7 @@ static bool hook_and_run(void *y)
 TEST(threads_run_one_graph_while_its_hooks_come_and_go)
 {
     tl_tensor *x = tl_requires_grad_(VALUES(1, 2), true);
-    run_in_crowd(hook_and_run, tl_relu6(tl_square(x), true));
+    run_in_crowd(hook_and_run, tl_relu6_(tl_square(x)));
     assert_close(tl_grad(x), VALUES(0, 4 * RUNS), 0);
 }
 
@@ -151,13 +151,13 @@ static bool run_in_background(void *weight)
 
 static tl_tensor *refuse(tl_tensor *grad, void *unused)
 {
-    tl_raise(TL_ERR_VALUE, NULL, TL_NO_PAYLOAD, "refused");
+    tl_raise(TL_ERR_VALUE, "refused");
     return NULL;
 }
 
 static bool cancel_and_wait(void *future)
 {
-    tl_raise(TL_ERR_VALUE, NULL, TL_NO_PAYLOAD, "cancelled");
+    tl_raise(TL_ERR_VALUE, "cancelled");
     tl_future_cancel(future, tl_last_error());
     return !tl_future_then(future, count_callback, TL_NO_PAYLOAD) &&
            tl_future_wait(future) == TL_ERR_VALUE && tl_last_error() == tl_future_error(future) &&

@@ -1,7 +1,5 @@
 #include <string.h>
 
-#include <tallow/extend.h>
-
 #include "support/target.h"
 
 static void load(const uint8_t *data, size_t size)
@@ -32,7 +30,7 @@ void try_input(const uint8_t *data, size_t size)
     if (!last || last < data + sizeof length)
         return;
     length = (uint64_t)(last + 1 - data) - sizeof length;
-    uint8_t *mended = memcpy(tl_scope_memory(size, 1), data, size);
+    uint8_t *mended = memcpy(tl_scope_allocate(size, 1), data, size);
     memcpy(mended, &length, sizeof length);
     load(mended, size);
 }

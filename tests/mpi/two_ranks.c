@@ -87,7 +87,7 @@ static void no_gradient_returns_from_a_dropped_tensor(tl_group *world, int rank)
 
 static tl_tensor *refuse(tl_tensor *grad, void *unused)
 {
-    tl_raise(TL_ERR_INDEX, NULL, TL_NO_PAYLOAD, "no such label");
+    tl_raise(TL_ERR_INDEX, "no such label");
     return NULL;
 }
 

@@ -35,6 +35,24 @@ int main(void)
 }
 """
 
+CPP_PROGRAM = """
+#include <string>
+#include <tallow/io.h>
+#include <tallow/tallow.h>
+
+int main()
+{
+    size_t columns = 3;
+    int eps = 1;
+    tl_tensor *x = tl_logit(tl_eye(2, TL_INT(columns), nullptr), TL_NO_REAL);
+    int empty = TL_NO_INTS.count + TL_NO_TENSORS.count + TL_NO_NAMED_TENSORS.count +
+                TL_NO_METADATA.count + TL_NO_INT.given + (TL_NO_PAYLOAD.data != nullptr);
+    std::string version = std::to_string(TL_VERSION_MAJOR) + "." +
+                          std::to_string(TL_VERSION_MINOR) + "." + std::to_string(TL_VERSION_PATCH);
+    return tl_numel(x) != 6 || empty || TL_REAL(eps).value != 1 || version != tl_version();
+}
+"""
+
 PROJECT = """
 cmake_minimum_required(VERSION 3.20)
 project(user C)
@@ -93,10 +111,10 @@ def test_each_header_compiles_alone(prefix, succeed, language):
     succeed(*language, *STRICT, f"-I{prefix}/include", *headers)
 
 
-def test_cpp_links_to_the_c_names(prefix, libraries, tmp_path, succeed):
-    source = "#include <tallow/tallow.h>\nint main() { return tl_num_threads() < 1; }"
+def test_cpp_can_use_the_functions_and_the_macros(prefix, libraries, tmp_path, succeed):
     link = [f"-L{libraries}", "-ltallow", f"-Wl,-rpath,{libraries}", "-o", tmp_path / "program"]
-    succeed("c++", "-xc++", "-", f"-I{prefix}/include", *link, input=source)
+    flags = ["-std=c++11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{prefix}/include"]
+    succeed("c++", "-xc++", "-", *flags, *link, input=CPP_PROGRAM)
     succeed(tmp_path / "program")
 
 

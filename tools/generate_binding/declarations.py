@@ -11,7 +11,7 @@ ENTRY = re.compile(r"/\*\*((?:(?!\*/).)*)\*/\s*(?:TL_API\s+([^;(]*)\(([^;]*)\);)
 STRUCT = re.compile(r"typedef struct \{([^{}]*)\} (\w+);")
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 PYTHON_LINE = re.compile(r"([\w.|]+)(?:\((.*?)\))?(?: -> \((.*)\))?")
-PARAMETER = re.compile(r"(\*?)(\w+)(?::(\w+))?(?:=(.+))?")
+PARAMETER = re.compile(r"(\*?)(\w+)(?::(!?)(\w+))?(?:=(.+))?")
 COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
 
 
@@ -35,6 +35,7 @@ class Parameter:
     default: str | None  # as Python source
     is_keyword_only: bool
     is_variadic: bool
+    is_negated: bool = False  # the C parameter means the opposite
 
 
 @dataclass
@@ -119,6 +120,7 @@ def read_c_parameters(text: str, structs: dict[str, dict[str, str]]) -> list[CPa
 def argument_type(place: str, c_parameters: list[CParameter], c_name: str) -> ArgumentType:
     types = {name: c_type for p in c_parameters for name, c_type in (p.fields or {}).items()}
     types |= {p.name: p.c_type for p in c_parameters if not p.fields}
+    types["inplace"] = "bool"  # chooses between a function and the one whose name ends in `_`
     if c_name not in types:
         raise HeaderError(place, f"`{c_name}` is neither a C parameter nor a field of its options")
     if types[c_name] not in ARGUMENT_TYPES:
@@ -137,12 +139,14 @@ def read_parameters(place: str, text: str, c_parameters: list[CParameter]) -> li
             match = PARAMETER.fullmatch(item)
             if not match:
                 raise HeaderError(place, f"cannot read the parameter `{item}`")
-            star, name, c_name, default = match.groups()
+            star, name, negation, c_name, default = match.groups()
             type_ = argument_type(place, c_parameters, c_name or name)
             if star and type_.kind != "INTS":
                 raise HeaderError(place, f"`{item}` must be a tl_ints")
             parameters.append(
-                Parameter(name, c_name or name, type_, default, by_keyword, bool(star))
+                Parameter(
+                    name, c_name or name, type_, default, by_keyword, bool(star), bool(negation)
+                )
             )
         by_keyword |= item.startswith("*")
     if any(p.name == "requires_grad" and p.is_keyword_only for p in parameters):

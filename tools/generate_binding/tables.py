@@ -88,7 +88,7 @@ def parameter_row(place: str, parameter: Parameter) -> str:
 
 
 def parsed_value(place: str, index: int, parameter: Parameter) -> str:
-    value = f"a[{index}].{parameter.type.member}"
+    value = f"{'!' * parameter.is_negated}a[{index}].{parameter.type.member}"
     if parameter.type.kind != "OPERAND" or parameter.default in (None, "None"):
         return value
     number = literal_default(place, parameter)
@@ -114,7 +114,10 @@ def overload_code(name: str, overload: Overload) -> Iterator[str]:
     place, parameters, result = overload.place, overload.parameters, overload.result
     given = {p.c_name: parsed_value(place, i, p) for i, p in enumerate(parameters)}
     arguments = ", ".join(c_argument(place, p, given) for p in overload.c_parameters)
-    call = f"{overload.c_name}({arguments})"
+    callee = overload.c_name
+    if "inplace" in given:
+        callee = f"({given['inplace']} ? {callee}_ : {callee})"
+    call = f"{callee}({arguments})"
     if overload.fields:
         wrapper = "wrap_named" if result.wrapper == "wrap_tensors" else result.wrapper
         body = f"return {wrapper}(&result_{overload.tuple_name}, {call});"

@@ -27,12 +27,12 @@ FUNCTION = re.compile(r"^TL_API\s+([^;(]*)\(([^;]*)\);", re.MULTILINE)
 
 # These need other processes, devices or code of the caller's, or have a target of their own.
 OTHER_HEADERS = {
-    *("collectives", "device", "distributed", "dlpack", "error", "extend", "function", "graph"),
+    *("collectives", "device", "distributed", "dlpack", "error", "named", "function", "graph"),
     *("backends", "hooks", "host", "io", "modules", "profiler", "runtime", "scope"),
 }
 # These take pointers or callbacks, or change a setting that would outlast the input.
 LEFT_OUT = re.compile(
-    r"tl_(from_values|from_memory|move_storage|read|load_state_dict|nn_(sequential|custom|function)"
+    r"tl_(from_values|from_memory|move_storage|read|\w*load_state_dict|nn_(sequential|custom|function)"
     r"|queue_callback|future_\w+|backward_async|set_(default_dtype|\w+_enabled|inference_mode))"
 )
 

@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <tallow/extend.h>
-
 #include "calls/calls.h"
 
 enum { FIRST_WILD_BYTE = 192 };
@@ -103,7 +101,7 @@ tl_ints draw_ints(void)
 {
     static const int counts[] = {1, 2, 0, 3, 4, 1, 2, 5, 6, 3, TL_MAX_DIMS, TL_MAX_DIMS + 1};
     int count = DRAW_FROM(counts);
-    int64_t *values = count ? tl_scope_memory((size_t)count, sizeof *values) : NULL;
+    int64_t *values = count ? tl_scope_allocate((size_t)count, sizeof *values) : NULL;
     for (int i = 0; i < count; i++)
         values[i] = next_integer();
     trace_ints((tl_ints){values, count});
@@ -114,7 +112,7 @@ tl_ints draw_ints_near(tl_ints usual)
 {
     if (draw_byte() % 4 == 3)
         return draw_ints();
-    int64_t *values = tl_scope_memory((size_t)usual.count, sizeof *values);
+    int64_t *values = tl_scope_allocate((size_t)usual.count, sizeof *values);
     for (int i = 0; i < usual.count; i++)
         values[i] = draw_byte() & 1 ? next_integer() : usual.values[i];
     trace_ints((tl_ints){values, usual.count});
@@ -126,7 +124,7 @@ static const char *draw_spelling(void)
 {
     static const char *const pieces[] = {"i", "j", ",", "->", "k", "...", "Z", ".", " ", "-", "0"};
     size_t count = draw_byte() % 24;
-    char *text = tl_scope_memory(count + 1, sizeof "..."), *end = text;
+    char *text = tl_scope_allocate(count + 1, sizeof "..."), *end = text;
     *end = '\0';
     while (count--)
         end = stpcpy(end, DRAW_FROM(pieces));

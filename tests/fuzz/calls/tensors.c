@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <tallow/extend.h>
-
 #include "calls/calls.h"
 
 enum { MOST_REMEMBERED = 1024 };
@@ -62,7 +60,7 @@ tl_tensor *newest_tensor(void)
 
 tl_tensors differentiable_tensors(void)
 {
-    tl_tensor **items = tl_scope_memory(remembered_count, sizeof *items);
+    tl_tensor **items = tl_scope_allocate(remembered_count, sizeof *items);
     int count = 0;
     for (unsigned i = 0; i < remembered_count; i++)
         if (tl_requires_grad(remembered[i]))
@@ -130,7 +128,7 @@ static void fill(void *memory, tl_dtype dtype, int64_t count)
                                       0x1p31, -0x1p63,  1e-40,     -0.0,    0x1p62,   -1};
     uint8_t style = draw_byte();
     bool is_real = dtype >= TL_F16;
-    double *values = tl_scope_memory((size_t)count, sizeof *values);
+    double *values = tl_scope_allocate((size_t)count, sizeof *values);
     uint32_t state = style;
     for (int64_t i = 0; i < count; i++) {
         state = state * 1664525 + 1013904223;
@@ -199,7 +197,7 @@ static tl_tensor *draw_oddity(void)
     case 4: return tl_number(draw_real());
     case 5: return tl_integer(draw_integer());
     case 6: return tl_boolean(draw_flag());
-    default: tl_raise(TL_ERR_CALLBACK, NULL, TL_NO_PAYLOAD, "an earlier failure"); return NULL;
+    default: tl_raise(TL_ERR_CALLBACK, "an earlier failure"); return NULL;
     }
 }
 
@@ -281,7 +279,7 @@ tl_tensors draw_tensors(void)
     static const int counts[] = {1, 2, 3, 0, 1, 2, 4, TL_MAX_DIMS + 1};
     int count = DRAW_FROM(counts);
     trace(" list of %d", count);
-    tl_tensor **items = count ? tl_scope_memory((size_t)count, sizeof *items) : NULL;
+    tl_tensor **items = count ? tl_scope_allocate((size_t)count, sizeof *items) : NULL;
     for (int i = 0; i < count; i++)
         items[i] = draw_tensor();
     return (tl_tensors){items, count};
@@ -291,7 +289,7 @@ const tl_subscript *draw_subscripts(int *count)
 {
     static const int counts[] = {1, 2, 3, 0, 4, 2, 5, 2 * TL_MAX_DIMS + 2};
     *count = DRAW_FROM(counts);
-    tl_subscript *items = tl_scope_memory((size_t)*count, sizeof *items);
+    tl_subscript *items = tl_scope_allocate((size_t)*count, sizeof *items);
     for (tl_subscript *item = items; item < items + *count; item++) {
         *item = (tl_subscript){draw_byte() % (TL_SUBSCRIPT_ELLIPSIS + 1)};
         trace(" subscript %d", item->kind);
