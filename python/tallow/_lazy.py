@@ -1,5 +1,6 @@
 """Loads the parts of a package on first use, which keeps `import tallow` quick."""
 
+import functools
 import importlib
 import sys
 from collections.abc import Callable
@@ -19,19 +20,38 @@ def import_if_present(path: str) -> ModuleType | None:
         return None
 
 
-def loader(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
-    """A module's __getattr__ for its submodules, and for the names that `homes` puts in them.
+@functools.cache
+def _homes(package: str) -> dict[str, str]:
+    """For each name that the module imports under `if TYPE_CHECKING:`, where it is from."""
+    import ast
+
+    module: Any = sys.modules[package]
+    return {
+        alias.name: statement.module
+        for block in ast.parse(module.__spec__.loader.get_source(package) or "").body
+        if isinstance(block, ast.If) and getattr(block.test, "id", "") == "TYPE_CHECKING"
+        for statement in block.body
+        if isinstance(statement, ast.ImportFrom) and statement.module
+        for alias in statement.names
+    }
+
+
+def loader(package: str) -> Callable[[str], Any]:
+    """A module's __getattr__, for its submodules and what it imports under `if TYPE_CHECKING:`.
 
     For a name of PyTorch's that tallow lacks, the error says so.
     """
 
     def load(name: str) -> Any:
-        path = f"{package}.{homes.get(name, name)}"
-        module = None if name.startswith("__") else import_if_present(path)
-        if module is None:
+        value: Any
+        if name.startswith("__"):
             value = _lacking.look_up(package, name)
+        elif submodule := import_if_present(f"{package}.{name}"):
+            value = submodule
+        elif home := _homes(package).get(name):
+            value = getattr(importlib.import_module(home), name)
         else:
-            value = getattr(module, name) if name in homes else module
+            value = _lacking.look_up(package, name)
         setattr(sys.modules[package], name, value)
         return value
 

@@ -189,8 +189,10 @@ def test_importing_loads_neither_numpy_nor_the_layers_until_they_are_used():
     program = """
 import sys, tallow
 print(tallow.tensor([1.0], requires_grad=True).sum().tolist())
-assert not {"numpy", "tallow.nn", "inspect"} & set(sys.modules)
+assert not {"numpy", "tallow.nn", "inspect", "ast"} & set(sys.modules)
 tallow.nn.functional.relu, tallow.optim.SGD, tallow.utils.checkpoint.checkpoint
+assert "ast" not in sys.modules and "tallow.serialization" not in sys.modules
+assert tallow.save is sys.modules["tallow.serialization"].save
 assert not hasattr(tallow, "no_such_name")
 """
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)

@@ -44,8 +44,4 @@ if TYPE_CHECKING:
     from tallow.autograd._background import BackwardFuture, backward_async
     from tallow.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 else:
-    __getattr__ = _lazy.loader(
-        __name__,
-        dict.fromkeys(["BackwardFuture", "backward_async"], "_background")
-        | dict.fromkeys(["GradcheckError", "gradcheck", "gradgradcheck"], "_gradcheck"),
-    )
+    __getattr__ = _lazy.loader(__name__)

@@ -55,4 +55,4 @@ DoubleTensor = _tensor_type(_types.float64)
 if TYPE_CHECKING:
     from tallow.cuda import amp as amp
 else:
-    __getattr__ = _lazy.loader(__name__, {})
+    __getattr__ = _lazy.loader(__name__)

@@ -51,4 +51,4 @@ def embedding(
 
 
 if not TYPE_CHECKING:
-    __getattr__ = _lazy.loader(__name__, {})
+    __getattr__ = _lazy.loader(__name__)

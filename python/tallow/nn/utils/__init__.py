@@ -24,11 +24,4 @@ if TYPE_CHECKING:
         convert_conv3d_weight_memory_format as convert_conv3d_weight_memory_format,
     )
 else:
-    __getattr__ = _lazy.loader(
-        __name__,
-        {
-            "skip_init": "init",
-            "convert_conv2d_weight_memory_format": "memory_format",
-            "convert_conv3d_weight_memory_format": "memory_format",
-        },
-    )
+    __getattr__ = _lazy.loader(__name__)

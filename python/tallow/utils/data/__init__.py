@@ -49,4 +49,4 @@ __all__ = [
 if TYPE_CHECKING:
     from tallow.utils.data.distributed import DistributedSampler as DistributedSampler
 else:
-    __getattr__ = _lazy.loader(__name__, {"DistributedSampler": "distributed"})
+    __getattr__ = _lazy.loader(__name__)
