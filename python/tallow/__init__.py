@@ -6,8 +6,9 @@ from math import nan as nan
 from math import pi as pi
 from typing import TYPE_CHECKING, TypeGuard
 
-from tallow import _C, _creation, _lacking, _lazy, _types
+from tallow import _C, _lacking, _lazy, _types
 from tallow import _tensor_convert as _tensor_convert
+from tallow import _tensor_memory as _tensor_memory
 from tallow import _tensor_share as _tensor_share
 from tallow import autograd as autograd
 from tallow import cpu as cpu
@@ -25,6 +26,8 @@ from tallow._tensor import allclose as allclose
 from tallow._tensor import equal as equal
 from tallow._tensor import nonzero as nonzero
 from tallow._tensor import where as where
+from tallow._tensor_kinds import conj as conj
+from tallow._tensor_kinds import is_complex as is_complex
 from tallow._tensor_reduce import *
 from tallow._tensor_shapes import *
 from tallow._types import bfloat16 as bfloat16
@@ -62,17 +65,6 @@ bool = _types.bool_
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 
-BoolTensor = _creation.tensor_type(bool)
-ByteTensor = _creation.tensor_type(uint8)
-CharTensor = _creation.tensor_type(int8)
-ShortTensor = _creation.tensor_type(int16)
-IntTensor = _creation.tensor_type(int32)
-LongTensor = _creation.tensor_type(int64)
-HalfTensor = _creation.tensor_type(float16)
-BFloat16Tensor = _creation.tensor_type(bfloat16)
-FloatTensor = _creation.tensor_type(float32)
-DoubleTensor = _creation.tensor_type(float64)
-
 _lacking.mark_members(Tensor)
 
 
@@ -106,10 +98,22 @@ if TYPE_CHECKING:
     from tallow._contraction import einsum as einsum
     from tallow._contraction import tensordot as tensordot
     from tallow._defaults import get_default_device as get_default_device
+    from tallow._defaults import get_float32_matmul_precision as get_float32_matmul_precision
     from tallow._defaults import set_default_device as set_default_device
     from tallow._defaults import set_default_tensor_type as set_default_tensor_type
+    from tallow._defaults import set_float32_matmul_precision as set_float32_matmul_precision
     from tallow._defaults import use_deterministic_algorithms as use_deterministic_algorithms
     from tallow._launcher import install_as_torch as install_as_torch
+    from tallow._legacy_types import BFloat16Tensor as BFloat16Tensor
+    from tallow._legacy_types import BoolTensor as BoolTensor
+    from tallow._legacy_types import ByteTensor as ByteTensor
+    from tallow._legacy_types import CharTensor as CharTensor
+    from tallow._legacy_types import DoubleTensor as DoubleTensor
+    from tallow._legacy_types import FloatTensor as FloatTensor
+    from tallow._legacy_types import HalfTensor as HalfTensor
+    from tallow._legacy_types import IntTensor as IntTensor
+    from tallow._legacy_types import LongTensor as LongTensor
+    from tallow._legacy_types import ShortTensor as ShortTensor
     from tallow._printing import set_printoptions as set_printoptions
     from tallow._superseded import qr as qr
     from tallow._superseded import range as range
@@ -120,12 +124,6 @@ if TYPE_CHECKING:
     from tallow.amp import autocast as autocast
     from tallow.amp import get_autocast_dtype as get_autocast_dtype
     from tallow.amp import is_autocast_enabled as is_autocast_enabled
-    from tallow.backends.cuda.matmul import (
-        get_float32_matmul_precision as get_float32_matmul_precision,
-    )
-    from tallow.backends.cuda.matmul import (
-        set_float32_matmul_precision as set_float32_matmul_precision,
-    )
     from tallow.compiler import compile as compile
     from tallow.serialization import load as load
     from tallow.serialization import save as save

@@ -259,20 +259,3 @@ def construct(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Tensor:
     if len(args) == 1 and isinstance(args[0], Tensor) and not kwargs:
         return args[0]
     return legacy(args, get_default_dtype(), **(kwargs or {}))
-
-
-class TensorType(type):
-    """FloatTensor and its kin: they make tensors, and isinstance() tests for their dtype."""
-
-    dtype: _types.dtype
-    is_cuda = False
-
-    def __call__(cls, *args: Any, device: _types.device | str | None = None) -> Tensor:
-        return legacy(args, cls.dtype, device)
-
-    def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, Tensor) and value.dtype is cls.dtype and value.is_cpu
-
-
-def tensor_type(dtype: _types.dtype) -> TensorType:
-    return TensorType(dtype._tensor_name, (), {"dtype": dtype, "__module__": "tallow"})

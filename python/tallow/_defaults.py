@@ -5,6 +5,8 @@ from typing import Any
 from tallow import _C, _types
 from tallow._C._functions import empty, set_default_dtype
 
+_loose_precision = "high"  # the name under which TF32 was last allowed
+
 
 def get_default_device() -> _types.device:
     """The CPU."""
@@ -33,3 +35,20 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     Every operator can comply, so `warn_only` has nothing to warn of.
     """
     _C._set_deterministic(mode)
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Allows TF32 on a GPU for "high" and "medium", and forbids it for "highest"."""
+    global _loose_precision
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(
+            f"set_float32_matmul_precision: got {precision!r}, but takes 'highest', 'high' or "
+            "'medium'"
+        )
+    _loose_precision = "medium" if precision == "medium" else "high"
+    _C._set_cuda_switch("matmul_tf32", precision != "highest")
+
+
+def get_float32_matmul_precision() -> str:
+    """One of "highest", "high" and "medium"."""
+    return _loose_precision if _C._cuda_switch("matmul_tf32") else "highest"

@@ -127,7 +127,7 @@ def attach(name: str, value: object) -> None:
 
 
 def method(function: Function) -> Function:
-    """Makes a function a method of Tensor. A suffix `_method` keeps it from hiding a built-in."""
+    """Makes a function a method of Tensor. A suffix `_method` keeps it from hiding another name."""
     function.__name__ = function.__name__.removesuffix("_method")
     function.__qualname__ = f"Tensor.{function.__name__}"
     checked = overridable(function)

@@ -11,7 +11,7 @@ from tallow._C._functions import isclose
 from tallow._overrides import attribute, dispatch, method, overridable, unchecked_method
 from tallow._types import layout
 from tallow.autograd import _engine
-from tallow.utils.hooks import RemovableHandle, handle_for
+from tallow.utils.hooks import RemovableHandle, add_core_hook
 
 
 @attribute
@@ -164,7 +164,7 @@ def backward(
 @method
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Calls `hook` with this tensor's gradient. What it returns, unless None, replaces that."""
-    return handle_for(_C._register_tensor_hook, self, hook, False)
+    return add_core_hook(_C._register_tensor_hook, self, hook, False)
 
 
 @method
@@ -172,4 +172,4 @@ def register_post_accumulate_grad_hook(
     self: Tensor, hook: Callable[[Tensor], None]
 ) -> RemovableHandle:
     """Calls `hook` with this leaf once a backward pass has added to its `grad`."""
-    return handle_for(_C._register_tensor_hook, self, hook, True)
+    return add_core_hook(_C._register_tensor_hook, self, hook, True)

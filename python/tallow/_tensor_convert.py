@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from tallow import _C, _creation, _types
-from tallow import _tensor_memory as _tensor_memory
-from tallow import _tensor_shapes as _tensor_shapes
 from tallow._C import Tensor
 from tallow._C._functions import get_default_dtype, is_grad_enabled
 from tallow._overrides import attach, method
@@ -42,12 +40,14 @@ def cuda(
 @method
 def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """A name such as 'tallow.FloatTensor'; or, given such a name or a dtype, the conversion."""
+    from tallow._legacy_types import TensorType
+
     if dtype is None:
         place = "" if self.is_cpu else f"{self.device.type}."
         return f"{_types.package_name}.{place}{self.dtype._tensor_name}"
     if dtype is Tensor:
         dtype, is_cuda = get_default_dtype(), False
-    elif isinstance(dtype, _creation.TensorType):
+    elif isinstance(dtype, TensorType):
         dtype, is_cuda = dtype.dtype, dtype.is_cuda
     elif isinstance(dtype, str):
         name = dtype.partition(".")[2]
@@ -233,23 +233,10 @@ def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
     return result
 
 
-def rebuild(
-    cls: type[Tensor],
-    data: bytes,
-    dtype: dtype,
-    shape: list[int],
-    order: list[int],
-    device: device,
-    requires_grad: bool,
-) -> Tensor:
-    """The reverse of __reduce_ex__. `order` lists the dimensions from the outermost in memory."""
-    stored = _creation.frombuffer(data, dtype=dtype).view([shape[dim] for dim in order])
-    values = stored.permute([order.index(dim) for dim in range(len(order))])
-    return Tensor._make_subclass(cls, _C._to(values, None, device, copy=True), requires_grad)
-
-
 @method
 def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
+    from tallow._utils import _rebuild_from_bytes
+
     order = sorted(range(self.ndim), key=lambda dim: -abs(self.stride()[dim]))
     data = _C._memory_of(self.detach().cpu().permute(order).contiguous()).tobytes()
     arguments = (
@@ -261,4 +248,4 @@ def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
         self.device,
         self.requires_grad,
     )
-    return rebuild, arguments, vars(self) or None
+    return _rebuild_from_bytes, arguments, vars(self) or None

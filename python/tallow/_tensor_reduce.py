@@ -13,7 +13,7 @@ from tallow._overrides import method, overridable
 __all__ = ["norm", "std", "std_mean", "unique", "unique_consecutive", "var", "var_mean"]
 
 
-@method
+@overridable
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -28,6 +28,18 @@ def norm(
         return matrix_norm(input, p, matrix_dims, keepdim, dtype=dtype, out=out)
     order = 2 if p is None or isinstance(p, str) else p
     return vector_norm(input, order, dim, keepdim, dtype=dtype, out=out)
+
+
+@method
+def norm_method(
+    self: Tensor,
+    p: float | str | None = "fro",
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    dtype: _types.dtype | None = None,
+) -> Tensor:
+    """The vector p-norm, for any p. "fro" and None mean 2, and "nuc" the nuclear norm."""
+    return norm(self, p, dim, keepdim, dtype=dtype)
 
 
 def _spread_options(

@@ -9,7 +9,7 @@ from typing import Any
 from tallow import _C
 from tallow._C import Size, Tensor
 from tallow._errors import refuse
-from tallow._overrides import attribute, method, overridable
+from tallow._overrides import method, overridable
 
 __all__ = [
     "atleast_1d",
@@ -17,10 +17,8 @@ __all__ = [
     "atleast_3d",
     "broadcast_shapes",
     "broadcast_tensors",
-    "conj",
     "dsplit",
     "hsplit",
-    "is_complex",
     "is_nonzero",
     "is_same_size",
     "meshgrid",
@@ -174,12 +172,6 @@ def is_nonzero(input: Tensor) -> bool:
 
 
 @method
-def is_complex(input: Tensor) -> bool:
-    """False: tallow has no complex dtypes."""
-    return input.dtype.is_complex
-
-
-@method
 def resize(self: Tensor, *sizes: Any) -> Tensor:
     """The older name of reshape()."""
     return self.reshape(*sizes)
@@ -189,21 +181,3 @@ def resize(self: Tensor, *sizes: Any) -> Tensor:
 def resize_as(self: Tensor, tensor: Tensor) -> Tensor:
     """The older name of reshape_as()."""
     return self.reshape_as(tensor)
-
-
-@attribute
-def real(self: Tensor) -> Tensor:
-    """Itself, since no dtype is complex."""
-    return self
-
-
-@method
-def conj(input: Tensor) -> Tensor:
-    """Itself, since no dtype is complex."""
-    return input
-
-
-@method
-def to_dense(self: Tensor) -> Tensor:
-    """Itself, since no tensor is sparse."""
-    return self

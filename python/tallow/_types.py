@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 import os
+from typing import Self
 
 package_name = "tallow"
 """What dtypes and their kin print before their names."""
@@ -18,8 +19,16 @@ class _Constant:
 
     __slots__ = ("_name",)
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    _name: str
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        raise TypeError(f"{cls.__name__}: no new one can be made; use those that tallow has")
+
+    @classmethod
+    def _define(cls, name: str) -> Self:
+        constant = object.__new__(cls)
+        constant._name = name
+        return constant
 
     def __repr__(self) -> str:
         return f"{package_name}.{self._name}"
@@ -35,12 +44,18 @@ class dtype(_Constant):
     __slots__ = ("itemsize", "is_floating_point", "is_signed", "_tensor_name")
     is_complex = False
 
-    def __init__(self, name: str, itemsize: int, tensor_name: str) -> None:
-        super().__init__(name)
-        self.itemsize = itemsize
-        self.is_floating_point = "float" in name
-        self.is_signed = name not in ("bool", "uint8")
-        self._tensor_name = tensor_name
+    itemsize: int
+    is_floating_point: bool
+    is_signed: bool
+    _tensor_name: str
+
+
+def _dtype(name: str, itemsize: int, tensor_name: str) -> dtype:
+    defined = dtype._define(name)
+    defined.itemsize, defined._tensor_name = itemsize, tensor_name
+    defined.is_floating_point = "float" in name
+    defined.is_signed = name not in ("bool", "uint8")
+    return defined
 
 
 class memory_format(_Constant):
@@ -57,24 +72,24 @@ class layout(_Constant):
     __slots__ = ()
 
 
-bool_ = dtype("bool", 1, "BoolTensor")
-uint8 = dtype("uint8", 1, "ByteTensor")
-int8 = dtype("int8", 1, "CharTensor")
-int16 = dtype("int16", 2, "ShortTensor")
-int32 = dtype("int32", 4, "IntTensor")
-int64 = dtype("int64", 8, "LongTensor")
-float16 = dtype("float16", 2, "HalfTensor")
-bfloat16 = dtype("bfloat16", 2, "BFloat16Tensor")
-float32 = dtype("float32", 4, "FloatTensor")
-float64 = dtype("float64", 8, "DoubleTensor")
+bool_ = _dtype("bool", 1, "BoolTensor")
+uint8 = _dtype("uint8", 1, "ByteTensor")
+int8 = _dtype("int8", 1, "CharTensor")
+int16 = _dtype("int16", 2, "ShortTensor")
+int32 = _dtype("int32", 4, "IntTensor")
+int64 = _dtype("int64", 8, "LongTensor")
+float16 = _dtype("float16", 2, "HalfTensor")
+bfloat16 = _dtype("bfloat16", 2, "BFloat16Tensor")
+float32 = _dtype("float32", 4, "FloatTensor")
+float64 = _dtype("float64", 8, "DoubleTensor")
 DTYPES = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
 
-preserve_format = memory_format("preserve_format")
-contiguous_format = memory_format("contiguous_format")
-channels_last = memory_format("channels_last")
-channels_last_3d = memory_format("channels_last_3d")
+preserve_format = memory_format._define("preserve_format")
+contiguous_format = memory_format._define("contiguous_format")
+channels_last = memory_format._define("channels_last")
+channels_last_3d = memory_format._define("channels_last_3d")
 
-strided = layout("strided")
+strided = layout._define("strided")
 
 
 def dtype_named(name: str) -> dtype:
@@ -97,7 +112,8 @@ class device:
         if not isinstance(type, str | device):
             raise TypeError(f"device: expected a name such as 'cpu', but got {type!r}")
         kind, colon, number = str(type).partition(":")
-        if not kind.isidentifier() or (colon and not (number.isascii() and number.isdigit())):
+        is_numbered = number.isascii() and number.isdigit()
+        if not (kind.isidentifier() and kind.islower()) or (colon and not is_numbered):
             raise RuntimeError(f"device: {type!r} is not a name such as 'cpu' or 'cuda:0'")
         if index is not None and (colon or operator.index(index) < 0):
             raise RuntimeError(f"device: {type!r} cannot be given the index {index}")
@@ -108,10 +124,12 @@ class device:
 
     @property
     def type(self) -> str:
+        """The kind of device, such as "cpu" or "cuda"."""
         return self._type
 
     @property
     def index(self) -> int | None:
+        """Which one of that kind, if one was named."""
         return self._index
 
     def __str__(self) -> str:

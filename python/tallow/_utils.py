@@ -1,11 +1,11 @@
-"""What pickles call to rebuild tensors. Files name these functions, so the names are PyTorch's."""
+"""What pickles call to rebuild tensors. Files name the `_rebuild` functions, so those must stay."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from tallow import Tensor, _types
+from tallow import Tensor, _creation, _types
 from tallow.storage import _Storage
 
 
@@ -59,6 +59,21 @@ def _rebuild_from_type_v2(
 ) -> Tensor:
     plain = func(*args)
     return _with_state(Tensor._make_subclass(new_type, plain, plain.requires_grad), state)
+
+
+def _rebuild_from_bytes(
+    cls: type[Tensor],
+    data: bytes,
+    dtype: _types.dtype,
+    shape: list[int],
+    order: list[int],
+    device: _types.device,
+    requires_grad: bool,
+) -> Tensor:
+    """The reverse of Tensor.__reduce_ex__(). `order` has the outermost dimension first."""
+    stored = _creation.frombuffer(data, dtype=dtype).view([shape[dim] for dim in order])
+    values = stored.permute([order.index(dim) for dim in range(len(order))])
+    return Tensor._make_subclass(cls, values.to(device, copy=True), requires_grad)
 
 
 def _set_attributes(target: object, state: Any) -> None:

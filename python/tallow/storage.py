@@ -48,10 +48,12 @@ class _Storage:
 
     @property
     def device(self) -> _types.device:
+        """Where the memory is."""
         return self._bytes.device
 
     @property
     def is_cuda(self) -> bool:
+        """Whether that is a GPU."""
         return self._bytes.is_cuda
 
     def data_ptr(self) -> int:
@@ -264,7 +266,9 @@ def swap_bytes(memory: Tensor, width: int) -> None:
 
 
 def _storage_type(name: str, dtype: _types.dtype) -> StorageType:
-    StorageType.by_dtype[dtype] = StorageType(name, (), {"dtype": dtype, "__module__": "tallow"})
+    doc = f"Makes a TypedStorage of {dtype._name}: of values, or unset with the given count."
+    members = {"dtype": dtype, "__module__": "tallow", "__doc__": doc}
+    StorageType.by_dtype[dtype] = StorageType(name, (), members)
     return StorageType.by_dtype[dtype]
 
 

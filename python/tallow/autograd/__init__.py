@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 from tallow import _lazy
 from tallow.autograd import function, graph
 from tallow.autograd._engine import Variable, backward, grad, queue_callback
+from tallow.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from tallow.autograd.function import Function
 from tallow.autograd.grad_mode import (
-    detect_anomaly,
     enable_grad,
     inference_mode,
     no_grad,
-    set_detect_anomaly,
     set_grad_enabled,
     set_multithreading_enabled,
 )

@@ -85,10 +85,10 @@ class FunctionCtx:
         return tuple(gradient for gradient, is_tensor in pairs if is_tensor)
 
 
-def once_differentiable(backward: Backward) -> Backward:
+def once_differentiable(fn: Backward) -> Backward:
     """Marks a backward that autograd cannot follow, so that a second order is an error, not 0."""
-    vars(getattr(backward, "__func__", backward))["_is_once_differentiable"] = True
-    return backward
+    vars(getattr(fn, "__func__", fn))["_is_once_differentiable"] = True
+    return fn
 
 
 class Function:

@@ -1,4 +1,4 @@
-"""What is recorded and checked. Each mode is a context manager, and a decorator."""
+"""What is recorded. Each mode is a context manager, and a decorator."""
 
 from __future__ import annotations
 
@@ -61,9 +61,9 @@ class _ModeWithoutArguments(_Mode):
     @overload
     def __new__(cls) -> _Mode: ...  # type: ignore[misc]
     @overload
-    def __new__(cls, function: _Function) -> _Function: ...  # type: ignore[misc]
-    def __new__(cls, function: Any = None) -> Any:
-        return super().__new__(cls) if function is None else cls()(function)
+    def __new__(cls, orig_func: _Function) -> _Function: ...  # type: ignore[misc]
+    def __new__(cls, orig_func: Any = None) -> Any:
+        return super().__new__(cls) if orig_func is None else cls()(orig_func)
 
 
 class no_grad(_ModeWithoutArguments):
@@ -115,23 +115,6 @@ class set_grad_enabled(_ImmediateMode):
 
     def __init__(self, mode: bool) -> None:
         super().__init__((_C._set_grad_enabled, mode))
-
-
-class detect_anomaly(_Mode):
-    """Every thread's backward passes fail at the first node that returns NaN or Inf.
-
-    That check is all it adds, since nodes always know where they were made.
-    """
-
-    def __init__(self, check_nan: bool = True) -> None:
-        super().__init__((_C._set_anomaly_enabled, check_nan))
-
-
-class set_detect_anomaly(_ImmediateMode):
-    """Turns detect_anomaly on or off."""
-
-    def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        super().__init__((_C._set_anomaly_enabled, mode and check_nan))
 
 
 class set_multithreading_enabled(_Mode):

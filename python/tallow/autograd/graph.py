@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tallow import _C
 from tallow._C import Tensor
 from tallow.autograd._engine import Tensors, as_tuple
-from tallow.utils.hooks import RemovableHandle, handle_for
+from tallow.utils.hooks import RemovableHandle, add_core_hook
 
 __all__ = [
     "GradientEdge",
@@ -26,13 +26,13 @@ class Node(_C._Node):
 
     __slots__ = ()
 
-    def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Calls hook(grad_outputs) before the node runs. It may return a tuple to replace them."""
-        return handle_for(_C._register_node_hook, self, hook, True)
+    def register_prehook(self, fn: Callable[..., Any]) -> RemovableHandle:
+        """Calls fn(grad_outputs) before the node runs. It may return a tuple to replace them."""
+        return add_core_hook(_C._register_node_hook, self, fn, True)
 
-    def register_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Calls hook(grad_inputs, grad_outputs) afterwards. It may return new grad_inputs."""
-        return handle_for(_C._register_node_hook, self, hook, False)
+    def register_hook(self, fn: Callable[..., Any]) -> RemovableHandle:
+        """Calls fn(grad_inputs, grad_outputs) afterwards. It may return new grad_inputs."""
+        return add_core_hook(_C._register_node_hook, self, fn, False)
 
     def __getattr__(self, name: str) -> Any:
         ctx = self._context
@@ -52,6 +52,8 @@ def _node_class(name: str) -> type[Node]:
 
 
 class GradientEdge(NamedTuple):
+    """A node, and which of its outputs a tensor is."""
+
     node: Node
     output_nr: int
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tallow import _lazy, _types
+from tallow import _lazy, _legacy_types, _types
 from tallow._errors import OutOfMemoryError as OutOfMemoryError
 from tallow.cuda._devices import _is_compiled as _is_compiled
 from tallow.cuda._devices import current_device as current_device
@@ -19,7 +19,6 @@ from tallow.cuda._devices import is_bf16_supported as is_bf16_supported
 from tallow.cuda._devices import is_initialized as is_initialized
 from tallow.cuda._devices import set_device as set_device
 from tallow.cuda._devices import synchronize as synchronize
-from tallow.cuda._tensor_types import tensor_type as _tensor_type
 from tallow.cuda.memory import empty_cache as empty_cache
 from tallow.cuda.memory import max_memory_allocated as max_memory_allocated
 from tallow.cuda.memory import max_memory_reserved as max_memory_reserved
@@ -41,16 +40,16 @@ from tallow.cuda.streams import current_stream as current_stream
 from tallow.cuda.streams import default_stream as default_stream
 from tallow.cuda.streams import stream as stream
 
-BoolTensor = _tensor_type(_types.bool_)
-ByteTensor = _tensor_type(_types.uint8)
-CharTensor = _tensor_type(_types.int8)
-ShortTensor = _tensor_type(_types.int16)
-IntTensor = _tensor_type(_types.int32)
-LongTensor = _tensor_type(_types.int64)
-HalfTensor = _tensor_type(_types.float16)
-BFloat16Tensor = _tensor_type(_types.bfloat16)
-FloatTensor = _tensor_type(_types.float32)
-DoubleTensor = _tensor_type(_types.float64)
+BoolTensor = _legacy_types.tensor_type(_types.bool_, is_cuda=True)
+ByteTensor = _legacy_types.tensor_type(_types.uint8, is_cuda=True)
+CharTensor = _legacy_types.tensor_type(_types.int8, is_cuda=True)
+ShortTensor = _legacy_types.tensor_type(_types.int16, is_cuda=True)
+IntTensor = _legacy_types.tensor_type(_types.int32, is_cuda=True)
+LongTensor = _legacy_types.tensor_type(_types.int64, is_cuda=True)
+HalfTensor = _legacy_types.tensor_type(_types.float16, is_cuda=True)
+BFloat16Tensor = _legacy_types.tensor_type(_types.bfloat16, is_cuda=True)
+FloatTensor = _legacy_types.tensor_type(_types.float32, is_cuda=True)
+DoubleTensor = _legacy_types.tensor_type(_types.float64, is_cuda=True)
 
 if TYPE_CHECKING:
     from tallow.cuda import amp as amp

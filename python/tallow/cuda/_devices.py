@@ -1,5 +1,6 @@
 """Which GPUs there are, and which of them "cuda" stands for."""
 
+import os
 from typing import NamedTuple
 
 from tallow import _C, _types
@@ -101,8 +102,6 @@ def get_device_properties(device: Device = None) -> DeviceProperties:
 
 
 def host_memory(pages: str) -> int:
-    import os
-
     return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
 
 

@@ -11,7 +11,7 @@ class autocast(amp.autocast):
     """`amp.autocast("cuda", ...)`."""
 
     def __init__(
-        self, enabled: bool = True, dtype: _types.dtype | None = None, cache_enabled: bool = True
+        self, enabled: bool = True, dtype: _types.dtype = _types.float16, cache_enabled: bool = True
     ) -> None:
         super().__init__("cuda", dtype, enabled, cache_enabled)
 

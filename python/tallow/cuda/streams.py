@@ -10,6 +10,8 @@ from tallow import _C, _types
 from tallow.cuda import _devices
 from tallow.cuda._devices import Device, resolve
 
+__all__ = ["Event", "Stream"]
+
 
 class Stream:
     """The queue of a GPU. Every Stream of one GPU is the same queue, so all work is in order."""

@@ -335,6 +335,7 @@ def recv(
     group: Group = None,
     tag: int = 0,
     group_src: int | None = None,
+    *,
     device: tallow.device | str | None = None,
 ) -> int | Tensor:
     """Waits for the next tensor that `src`, or any rank, sends with this tag.

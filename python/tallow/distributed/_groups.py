@@ -58,12 +58,15 @@ class ProcessGroup:
         self._backend, self._timeout = backend, timeout
 
     def rank(self) -> int:
+        """This process's position in the group."""
         return self._rank
 
     def size(self) -> int:
+        """The number of processes in the group."""
         return len(self._ranks)
 
     def name(self) -> str:
+        """The backend that the group was made with."""
         return self._backend
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

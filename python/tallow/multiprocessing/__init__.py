@@ -5,16 +5,13 @@ from multiprocessing import *
 
 from tallow.multiprocessing import reductions as reductions
 from tallow.multiprocessing.spawn import ProcessContext as ProcessContext
-from tallow.multiprocessing.spawn import ProcessException as ProcessException
 from tallow.multiprocessing.spawn import ProcessExitedException as ProcessExitedException
 from tallow.multiprocessing.spawn import ProcessRaisedException as ProcessRaisedException
-from tallow.multiprocessing.spawn import describe_exit as describe_exit
 from tallow.multiprocessing.spawn import spawn as spawn
 from tallow.multiprocessing.spawn import start_processes as start_processes
 
 __all__ = [
     "ProcessContext",
-    "ProcessException",
     "ProcessExitedException",
     "ProcessRaisedException",
     "get_all_sharing_strategies",

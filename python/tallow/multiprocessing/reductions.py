@@ -12,7 +12,7 @@ from tallow import _C, Tensor, _shared_memory, _types, _utils
 from tallow._shared_memory import Segment
 from tallow.nn.parameter import Parameter
 
-__all__ = ["ForkingPickler", "reduce_tensor"]
+__all__ = ["reduce_tensor"]
 
 # By device and inode. Views that arrive apart thereby come to share one mapping.
 _known: weakref.WeakValueDictionary[tuple[int, int], Segment] = weakref.WeakValueDictionary()

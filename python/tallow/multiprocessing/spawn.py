@@ -17,17 +17,26 @@ from typing import Any
 
 from tallow.multiprocessing._parcel import Parcel
 
+__all__ = [
+    "ProcessContext",
+    "ProcessException",
+    "ProcessExitedException",
+    "ProcessRaisedException",
+    "spawn",
+    "start_processes",
+]
+
 _GRACE_SECONDS = 30.0  # between asking a process to end and killing it
 
 
 class ProcessException(Exception):
     """The process with the index `error_index` failed."""
 
-    def __init__(self, msg: str, error_index: int, pid: int, *details: Any) -> None:
-        super().__init__(msg, error_index, pid, *details)
+    def __init__(self, msg: str, error_index: int, error_pid: int, *details: Any) -> None:
+        super().__init__(msg, error_index, error_pid, *details)
         self.msg = msg
         self.error_index = error_index
-        self.pid = self.error_pid = pid
+        self.pid = self.error_pid = error_pid
 
     def __str__(self) -> str:
         return self.msg

@@ -5,19 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tallow.nn._hooks import Hooks, add_hook, any_global, calls_of, everywhere
-from tallow.utils.hooks import RemovableHandle
-
-__all__ = [
-    "register_module_backward_hook",
-    "register_module_buffer_registration_hook",
-    "register_module_forward_hook",
-    "register_module_forward_pre_hook",
-    "register_module_full_backward_hook",
-    "register_module_full_backward_pre_hook",
-    "register_module_module_registration_hook",
-    "register_module_parameter_registration_hook",
-]
+from tallow.nn._hooks import any_global, everywhere
+from tallow.utils.hooks import Hooks, RemovableHandle, add_hook, calls_of
 
 AnyFunction = Callable[..., Any]
 

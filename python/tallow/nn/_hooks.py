@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tallow
 from tallow import Tensor
 from tallow.autograd import Function
-from tallow.utils.hooks import RemovableHandle
+from tallow.utils.hooks import Hooks, Marks, calls_of
 
 if TYPE_CHECKING:
     from tallow.nn.modules.module import Module
@@ -24,50 +22,6 @@ class Hook(NamedTuple):
     call: Callable[..., Any]
     with_kwargs: bool = False
     always_call: bool = False
-
-
-# Programs look into these, so they hold the plain callables. A hook's flags are marks under its key
-# in further dicts.
-Hooks = dict[int, Callable[..., Any]]
-Marks = dict[int, bool]
-
-_keys = itertools.count()
-
-
-class HookHandle(RemovableHandle):
-    """`id` is the hook's key."""
-
-    def __init__(self, key: int, tables: Sequence[dict[int, Any]]) -> None:
-        # Not a closure or a bound method, so that a handle is copied and pickled with its module.
-        super().__init__(partial(_remove_hook, key, tables))
-        self.id = key
-
-
-def _remove_hook(key: int, tables: Sequence[dict[int, Any]]) -> None:
-    for table in tables:
-        table.pop(key, None)
-
-
-def add_hook(
-    hooks: Hooks, hook: Callable[..., Any], *marks: Marks | None, prepend: bool = False
-) -> HookHandle:
-    """Also marks the hook in each of `marks` that is not None."""
-    if not callable(hook):
-        raise TypeError(f"a hook must be callable, but got {type(hook).__name__}")
-    # A module that was unpickled brings keys that this process has yet to hand out.
-    key = next(key for key in _keys if key not in hooks)
-    hooks[key] = hook
-    for other in list(hooks)[:-1] if prepend else ():
-        hooks[other] = hooks.pop(other)
-    marked = [table for table in marks if table is not None]
-    for table in marked:
-        table[key] = True
-    return HookHandle(key, [hooks, *marked])
-
-
-def calls_of(hooks: Hooks) -> list[Callable[..., Any]]:
-    """A snapshot, since a hook may add or remove hooks."""
-    return list(hooks.values())
 
 
 class CallHooks:

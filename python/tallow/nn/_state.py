@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tallow
 from tallow import Tensor
-from tallow.nn._hooks import calls_of
 from tallow.nn.parameter import Parameter, is_lazy
+from tallow.utils.hooks import calls_of
 
 if TYPE_CHECKING:
     from tallow.nn.modules.module import Module

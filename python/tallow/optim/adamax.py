@@ -1,3 +1,5 @@
+"""The Adamax optimiser."""
+
 from tallow import _C, Tensor
 from tallow.optim.optimizer import (
     Group,

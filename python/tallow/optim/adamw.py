@@ -1,3 +1,5 @@
+"""The AdamW optimiser."""
+
 from typing import Any
 
 from tallow.optim.adam import Adam

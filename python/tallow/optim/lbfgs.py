@@ -1,3 +1,5 @@
+"""The L-BFGS optimiser."""
+
 from collections.abc import Callable
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""The NAdam optimiser."""
+
 from tallow import _C, Tensor
 from tallow.optim.optimizer import (
     Group,

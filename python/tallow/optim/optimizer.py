@@ -9,7 +9,7 @@ from typing import Any
 import tallow
 from tallow import Tensor
 from tallow.nn.parameter import clear_gradients
-from tallow.utils.hooks import RemovableHandle
+from tallow.utils.hooks import Hooks, RemovableHandle, add_hook, calls_of
 
 __all__ = [
     "Optimizer",
@@ -24,7 +24,6 @@ Group = dict[str, Any]
 StateDict = dict[str, Any]
 ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 Hook = Callable[..., Any]
-Hooks = dict[object, Hook]
 
 
 class _Required:
@@ -42,24 +41,14 @@ _global_pre_hooks: Hooks = {}
 _global_post_hooks: Hooks = {}
 
 
-def _add_hook(hooks: Hooks, hook: Hook, prepend: bool = False) -> RemovableHandle:
-    if not callable(hook):
-        raise TypeError(f"a hook must be callable, but got {type(hook).__name__}")
-    key, others = object(), [*hooks] if prepend else []
-    hooks[key] = hook
-    for other in others:
-        hooks[other] = hooks.pop(other)
-    return RemovableHandle(lambda: hooks.pop(key, None))
-
-
 def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
     """Optimizer.register_step_pre_hook() for every optimizer. These hooks run first."""
-    return _add_hook(_global_pre_hooks, hook)
+    return add_hook(_global_pre_hooks, hook)
 
 
 def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
     """Optimizer.register_step_post_hook() for every optimizer. These hooks run last."""
-    return _add_hook(_global_post_hooks, hook)
+    return add_hook(_global_post_hooks, hook)
 
 
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -199,7 +188,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The groups and the state, with each parameter's position standing in for it."""
-        for hook in [*self._hooks_for("state_dict_pre").values()]:
+        for hook in calls_of(self._hooks_for("state_dict_pre")):
             hook(self)
         positions = {id(param): i for i, param in enumerate(self._all_params())}
         state_dict = {
@@ -237,7 +226,7 @@ class Optimizer:
         for group in groups:
             self._check_options(group)
         self.__setstate__({"state": state, "param_groups": groups})
-        for hook in [*self._hooks_for("load_state_dict_post").values()]:
+        for hook in calls_of(self._hooks_for("load_state_dict_post")):
             hook(self)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -253,38 +242,38 @@ class Optimizer:
         return tables.setdefault(event, {})
 
     def _edited(self, event: str, state_dict: StateDict) -> StateDict:
-        for hook in [*self._hooks_for(event).values()]:
+        for hook in calls_of(self._hooks_for(event)):
             changed = hook(self, state_dict)
             state_dict = state_dict if changed is None else changed
         return state_dict
 
     def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Calls hook(optimizer, args, kwargs) before step(). It may return new (args, kwargs)."""
-        return _add_hook(self._hooks_for("step_pre"), hook)
+        return add_hook(self._hooks_for("step_pre"), hook)
 
     def register_step_post_hook(self, hook: Hook) -> RemovableHandle:
         """Calls hook(optimizer, args, kwargs) after step()."""
-        return _add_hook(self._hooks_for("step_post"), hook)
+        return add_hook(self._hooks_for("step_post"), hook)
 
     def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Calls hook(optimizer) before state_dict()."""
-        return _add_hook(self._hooks_for("state_dict_pre"), hook, prepend)
+        return add_hook(self._hooks_for("state_dict_pre"), hook, prepend=prepend)
 
     def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Calls hook(optimizer, state_dict) after state_dict(). It may return another."""
-        return _add_hook(self._hooks_for("state_dict_post"), hook, prepend)
+        return add_hook(self._hooks_for("state_dict_post"), hook, prepend=prepend)
 
     def register_load_state_dict_pre_hook(
         self, hook: Hook, prepend: bool = False
     ) -> RemovableHandle:
         """Calls hook(optimizer, state_dict) before loading it. It may return another."""
-        return _add_hook(self._hooks_for("load_state_dict_pre"), hook, prepend)
+        return add_hook(self._hooks_for("load_state_dict_pre"), hook, prepend=prepend)
 
     def register_load_state_dict_post_hook(
         self, hook: Hook, prepend: bool = False
     ) -> RemovableHandle:
         """Calls hook(optimizer) after load_state_dict()."""
-        return _add_hook(self._hooks_for("load_state_dict_post"), hook, prepend)
+        return add_hook(self._hooks_for("load_state_dict_post"), hook, prepend=prepend)
 
     def __repr__(self) -> str:
         text = f"{type(self).__name__} ("
@@ -306,7 +295,7 @@ def check_common_options(optimizer: Optimizer, group: Group, *not_negative: str)
     ):
         raise ValueError(f"{name}: betas are two numbers in [0, 1), but got {betas}")
     if group.get("differentiable"):
-        raise NotImplementedError(f"{name}: differentiable=True is not offered")
+        raise NotImplementedError(f"{name}: got differentiable=True, which tallow lacks")
 
 
 def options_among(arguments: dict[str, Any]) -> dict[str, Any]:

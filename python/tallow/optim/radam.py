@@ -1,3 +1,5 @@
+"""The RAdam optimiser."""
+
 from tallow import _C, Tensor
 from tallow.optim.optimizer import (
     Group,

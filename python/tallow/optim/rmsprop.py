@@ -1,3 +1,5 @@
+"""The RMSprop optimiser."""
+
 from tallow import _C, Tensor
 from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, options_among
 

@@ -1,3 +1,5 @@
+"""The SGD optimiser."""
+
 import tallow
 from tallow import _C, Tensor
 from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, options_among

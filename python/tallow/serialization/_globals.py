@@ -52,7 +52,6 @@ _LACKING = {
     "torch._utils._rebuild_meta*": "tensors without data",
 }
 
-_MOVED_MODULES = {"tallow.nn.modules.syncbatchnorm": "torch.nn.modules.batchnorm"}
 
 _added: dict[Allowed, None] = {}
 
@@ -81,7 +80,7 @@ def spelling_of(value: Any, name: str | None = None) -> tuple[str, str] | None:
     public = home.partition("._")[0]
     for module in (public, f"{public}.functional", home):
         if getattr(sys.modules.get(module), name, None) is value:
-            return _MOVED_MODULES.get(module) or with_root(module, "tallow", "torch"), name
+            return with_root(module, "tallow", "torch"), name
     return None
 
 

@@ -1,36 +1,89 @@
-"""Taking hooks off again."""
+"""Adding hooks, and taking them off again."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from tallow import _C
 
 __all__ = ["RemovableHandle"]
 
+# Programs look into a module's hooks, so the dicts hold the plain callables. A hook's flags are
+# marks under its key in further dicts.
+Hooks = dict[int, Callable[..., Any]]
+Marks = dict[int, bool]
+
+_keys = itertools.count()
+
 
 class RemovableHandle:
-    """Removes its hook by remove(), or at the end of a `with` block. Dropping it does not."""
+    """Has a new key `id`, under which to put a hook in `hooks_dict` and marks in `extra_dict`.
 
-    def __init__(self, remove: Callable[[], object]) -> None:
-        self._remove = remove
+    remove() takes them out, as does the end of a `with` block. Dropping the handle does not.
+    """
+
+    def __init__(
+        self,
+        hooks_dict: dict[int, Any],
+        *,
+        extra_dict: dict[int, Any] | list[dict[int, Any]] | None = None,
+    ) -> None:
+        extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict or []
+        self._tables = [hooks_dict, *extras]
+        # A module that was unpickled brings keys that this process has yet to hand out.
+        self.id = next(key for key in _keys if key not in hooks_dict)
 
     def remove(self) -> None:
-        self._remove()
+        """Takes the hook off, if it is still on."""
+        for table in self._tables:
+            table.pop(self.id, None)
 
-    def __enter__(self) -> RemovableHandle:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.remove()
 
 
-def handle_for(
-    register: Callable[[Any, object, bool], object], target: object, hook: object, variant: bool
-) -> RemovableHandle:
-    """Adds a hook that the core keeps."""
+def _check_callable(hook: object) -> None:
     if not callable(hook):
         raise TypeError(f"a hook must be callable, but got {type(hook).__name__}")
-    handle = register(target, hook, variant)
-    return RemovableHandle(lambda: _C._remove_hook(handle))
+
+
+def add_hook(
+    hooks: Hooks, hook: Callable[..., Any], *marks: Marks | None, prepend: bool = False
+) -> RemovableHandle:
+    """Also marks the hook in each of `marks` that is not None."""
+    _check_callable(hook)
+    marked = [table for table in marks if table is not None]
+    handle = RemovableHandle(hooks, extra_dict=marked)
+    hooks[handle.id] = hook
+    for other in list(hooks)[:-1] if prepend else ():
+        hooks[other] = hooks.pop(other)
+    for table in marked:
+        table[handle.id] = True
+    return handle
+
+
+def calls_of(hooks: Hooks) -> list[Callable[..., Any]]:
+    """A snapshot, since a hook may add or remove hooks."""
+    return list(hooks.values())
+
+
+class _CoreHandle(RemovableHandle):
+    def __init__(self, handle: object) -> None:
+        super().__init__({})
+        self._handle = handle
+
+    def remove(self) -> None:
+        _C._remove_hook(self._handle)
+
+
+def add_core_hook(
+    register: Callable[[Any, object, bool], object], target: object, hook: object, variant: bool
+) -> RemovableHandle:
+    """For a hook on a tensor or a node, which the core keeps."""
+    _check_callable(hook)
+    return _CoreHandle(register(target, hook, variant))

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import tallow
 import tallow.distributed as dist
-import tallow.distributed.nn.functional as across
 from tallow import nn
 from tallow.nn.parallel import DistributedDataParallel
 
@@ -53,9 +52,9 @@ def exception_in_data_parallel_backward():
 
 def error_of_the_core_behind_a_send():
     if RANK == 0:
-        across.send(tallow.ones(2, requires_grad=True), 1).backward()
+        dist.send(tallow.ones(2, requires_grad=True), 1).backward()
     else:
-        y = across.recv(0).exp()  # the forward line
+        y = dist.recv(src=0).exp()  # the forward line
         y.add_(1).sum().backward()
 
 

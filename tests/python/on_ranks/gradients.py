@@ -74,9 +74,9 @@ def check_a_ring_of_stages_with_several_batches_in_flight(rank, size):
 
     own, ends = stages(size)[rank], []
     for batch in batches:
-        ends.append(across.send(own(across.recv(rank - 1) if rank else batch), (rank + 1) % size))
+        ends.append(dist.send(own(dist.recv(src=rank - 1) if rank else batch), (rank + 1) % size))
     if rank == 0:
-        ends += [across.recv(size - 1).square().sum() for _ in batches]
+        ends += [dist.recv(src=size - 1).square().sum() for _ in batches]
     sum(ends).backward()
     assert_close(own[0].weight.grad, whole[rank][0].weight.grad)
 
@@ -84,10 +84,10 @@ def check_a_ring_of_stages_with_several_batches_in_flight(rank, size):
 def check_gradients_find_their_message_in_any_order(rank, size):
     if rank == 0 and size > 1:
         xs = [values_of(n, 2).requires_grad_() for n in range(2)]
-        sum(across.send(x, 1) for x in xs).backward()
+        sum(dist.send(x, 1) for x in xs).backward()
         assert [x.grad.tolist() for x in xs] == [[2, 2], [3, 3]]
     elif rank == 1:
-        first, second = across.recv(0), across.recv()
+        first, second = dist.recv(src=0), dist.recv()
         (first * 2).sum().backward()
         (second * 3).sum().backward()
 
@@ -112,10 +112,10 @@ def check_recv_is_never_pruned(rank, size):
     for end, expected in ends:
         if rank == 0 and size > 1:
             x = tallow.ones(2, requires_grad=True)
-            across.send(x, 1).backward()
+            dist.send(x, 1).backward()
             assert x.grad.tolist() == expected
         elif rank == 1:
-            end(across.recv(0))
+            end(dist.recv(src=0))
 
 
 def check_a_tensor_that_is_dropped_unused_holds_nobody_up(rank, size):
@@ -207,6 +207,6 @@ def check_the_graph_of_a_returned_gradient_is_freed(rank, size):
 
 def check_a_message_needs_no_gradient(rank, size):
     if rank == 0 and size > 1:
-        assert not across.send(tallow.arange(6).view(2, 3).t(), 1, tag=3).requires_grad
+        assert not dist.send(tallow.arange(6).view(2, 3).t(), 1, tag=3).requires_grad
     elif rank == 1:
-        assert across.recv(0, tag=3, device="cpu").tolist() == [[0, 3], [1, 4], [2, 5]]
+        assert dist.recv(src=0, tag=3, device="cpu").tolist() == [[0, 3], [1, 4], [2, 5]]

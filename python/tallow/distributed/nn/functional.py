@@ -1,16 +1,14 @@
-"""Communication that returns new tensors, and that gradients follow back.
+"""Collectives that return new tensors, and that gradients follow back.
 
 The ranks' backward passes together differentiate the sum of their losses. If one rank's input
 requires grad, so does every rank's result, and each must run a backward pass through it.
 """
 
-import tallow
 from tallow import _C, Tensor
-from tallow.distributed import _collectives
-from tallow.distributed._collectives import Group, ReduceOp, combiner, send
+from tallow.distributed._collectives import Group, ReduceOp, combiner
 from tallow.distributed._groups import get_group_rank, resolve
 
-__all__ = ["all_gather", "all_reduce", "broadcast", "recv", "reduce", "send"]
+__all__ = ["all_gather", "all_reduce", "broadcast", "reduce"]
 
 
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None) -> Tensor:
@@ -34,13 +32,3 @@ def broadcast(tensor: Tensor, src: int, group: Group = None) -> Tensor:
 def all_gather(tensor: Tensor, group: Group = None) -> tuple[Tensor, ...]:
     """Each rank's tensor."""
     return _C._dist_run("all_gather", resolve(group)._handle, tensor).unbind()
-
-
-def recv(
-    src: int | None = None,
-    group: Group = None,
-    tag: int = 0,
-    device: tallow.device | str | None = None,
-) -> Tensor:
-    """`tallow.distributed.recv` of a new tensor, with the source first."""
-    return _collectives.recv(src=src, group=group, tag=tag, device=device)

@@ -20,7 +20,6 @@ from tallow.nn.modules.padding import *
 from tallow.nn.modules.pixelshuffle import *
 from tallow.nn.modules.pooling import *
 from tallow.nn.modules.sparse import *
-from tallow.nn.modules.syncbatchnorm import *
 from tallow.nn.modules.upsampling import *
 
 if not TYPE_CHECKING:

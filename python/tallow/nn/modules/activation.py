@@ -5,9 +5,9 @@ from __future__ import annotations
 from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn import init
+from tallow.nn.modules._shared import Device, DType, add_parameters, settings
 from tallow.nn.modules.linear import NonDynamicallyQuantizableLinear
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import Device, DType, new_parameter, settings
 
 __all__ = [
     "CELU",
@@ -301,10 +301,11 @@ class PReLU(Module):
     ) -> None:
         super().__init__()
         self.num_parameters, self.init = num_parameters, init
-        self.weight = new_parameter((num_parameters,), device, dtype)
+        add_parameters(self, device, dtype, weight=(num_parameters,))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Sets every slope to `init`."""
         init.constant_(self.weight, self.init)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -407,9 +408,7 @@ class MultiheadAttention(Module):
             ("bias_k", (1, 1, embed_dim), add_bias_kv),
             ("bias_v", (1, 1, embed_dim), add_bias_kv),
         ):
-            self.register_parameter(
-                name, new_parameter(shape, device, dtype) if is_wanted else None
-            )
+            add_parameters(self, device, dtype, **{name: shape if is_wanted else None})
         self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype)
         self._reset_parameters()
 

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+import sys
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import tallow
-from tallow import Tensor
+from tallow import _C, Tensor
 from tallow.nn import functional as F
 from tallow.nn import init
+from tallow.nn.modules._shared import Device, DType, add_affine, settings
 from tallow.nn.modules.lazy import LazyModuleMixin
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import Device, DType, new_parameter, settings
 from tallow.nn.parameter import UninitializedBuffer, UninitializedParameter
+
+if TYPE_CHECKING:
+    from tallow.distributed import ProcessGroup
 
 __all__ = [
     "BatchNorm1d",
@@ -20,6 +24,7 @@ __all__ = [
     "LazyBatchNorm1d",
     "LazyBatchNorm2d",
     "LazyBatchNorm3d",
+    "SyncBatchNorm",
 ]
 
 
@@ -43,10 +48,7 @@ class _NormBase(Module):
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         shape = (num_features,)
-        for name, is_wanted in (("weight", affine), ("bias", affine and bias)):
-            self.register_parameter(
-                name, new_parameter(shape, device, dtype) if is_wanted else None
-            )
+        add_affine(self, shape, device, dtype, affine, bias)
         statistics = {
             "running_mean": tallow.zeros(shape, device=device, dtype=dtype),
             "running_var": tallow.ones(shape, device=device, dtype=dtype),
@@ -57,12 +59,14 @@ class _NormBase(Module):
         self.reset_parameters()
 
     def reset_running_stats(self) -> None:
+        """Forgets all batches so far."""
         if self.track_running_stats:
             self.running_mean.zero_()
             self.running_var.fill_(1)
             self.num_batches_tracked.zero_()
 
     def reset_parameters(self) -> None:
+        """Resets the running statistics, the weight to 1 and the bias to 0."""
         self.reset_running_stats()
         init._identity_affine_(self.weight, self.bias)
 
@@ -185,8 +189,61 @@ class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
     cls_to_become, _input_dims = BatchNorm3d, BatchNorm3d._input_dims
 
 
-def __getattr__(name: str) -> Any:
-    """PyTorch keeps SyncBatchNorm in this file, and programs and pickles look for it here."""
-    if name == "SyncBatchNorm":
-        return tallow.nn.SyncBatchNorm
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+class SyncBatchNorm(_BatchNorm):
+    """In training, normalises each channel over the batches of all ranks of the group together.
+
+    Their sizes may differ, and be zero. Without a process group it is plain batch normalisation.
+    """
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: ProcessGroup | None = None,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(
+            num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias
+        )
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.dim() < 2:
+            raise ValueError(
+                f"{self._get_name()}: expected at least 2D input, but got {list(input.shape)}"
+            )
+
+    def _normalise(
+        self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float
+    ) -> Tensor:
+        groups = sys.modules.get("tallow.distributed._groups")
+        if self.training and groups and groups.is_initialized():
+            group = groups.resolve(self.process_group)
+            if group.size() > 1:
+                return _C._dist_batch_norm(
+                    group._handle, input, mean, var, self.weight, self.bias, momentum, self.eps
+                )
+        return super()._normalise(input, mean, var, momentum)
+
+    @classmethod
+    def convert_sync_batchnorm(
+        cls, module: Module, process_group: ProcessGroup | None = None
+    ) -> Module:
+        """`module`, with each batch norm in it replaced by one of these on the same tensors."""
+        converted = module
+        if isinstance(module, _BatchNorm):
+            options = (module.eps, module.momentum, module.affine, module.track_running_stats)
+            converted = cls(module.num_features, *options, process_group)
+            converted._parameters.update(module._parameters)
+            converted._buffers.update(module._buffers)
+            converted.training = module.training
+        for name, child in list(module._modules.items()):
+            if child is not None:
+                converted.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return converted

@@ -65,7 +65,7 @@ class _ModuleSequence(Module):
         self._replace_children(modules)
         return self
 
-    def pop(self, key: SupportsIndex | slice = -1) -> Module:
+    def pop(self, key: SupportsIndex | slice) -> Module:
         """Removes a module, or a slice of them, and returns it."""
         module: Module = self[key]  # type: ignore[index]
         del self[key]

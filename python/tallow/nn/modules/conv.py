@@ -10,9 +10,9 @@ from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn import init
 from tallow.nn._warnings import warn_at_users_line
+from tallow.nn.modules._shared import Device, DType, Sizes, add_parameters, per_axis, settings
 from tallow.nn.modules.lazy import LazyModuleMixin
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import Device, DType, Sizes, new_parameter, per_axis, settings
 from tallow.nn.parameter import UninitializedParameter
 
 __all__ = [
@@ -69,10 +69,8 @@ class _ConvNd(Module):
             raise ValueError(f"{self._get_name()}: {complaint}")
 
         first, second = (in_channels, out_channels) if transposed else (out_channels, in_channels)
-        self.weight = new_parameter((first, second // groups, *kernel_size), device, dtype)
-        self.register_parameter(
-            "bias", new_parameter((out_channels,), device, dtype) if bias else None
-        )
+        shape = (first, second // groups, *kernel_size)
+        add_parameters(self, device, dtype, weight=shape, bias=(out_channels,) if bias else None)
         self.reset_parameters()
 
     def _find_bad_option(self) -> str | None:
@@ -105,6 +103,7 @@ class _ConvNd(Module):
         return [dilation * (size - 1) for dilation, size in pairs]
 
     def reset_parameters(self) -> None:
+        """Draws the weight and the bias afresh, uniformly within 1 / sqrt(fan_in)."""
         init._fan_in_uniform_(self.weight, self.bias)
 
     def extra_repr(self) -> str:

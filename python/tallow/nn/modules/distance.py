@@ -1,3 +1,5 @@
+"""How alike two batches of vectors are."""
+
 from __future__ import annotations
 
 from tallow import Tensor

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from tallow import Tensor
 from tallow.nn import functional as F
+from tallow.nn.modules._shared import settings
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import settings
 
 __all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
 

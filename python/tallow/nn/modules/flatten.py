@@ -1,10 +1,12 @@
+"""Merging and splitting dimensions."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from tallow import Tensor
+from tallow.nn.modules._shared import settings
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import settings
 
 __all__ = ["Flatten", "Unflatten"]
 

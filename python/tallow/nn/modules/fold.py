@@ -1,9 +1,11 @@
+"""Images as columns of patches, and back."""
+
 from __future__ import annotations
 
 from tallow import Tensor
 from tallow.nn import functional as F
+from tallow.nn.modules._shared import Sizes, settings
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import Sizes, settings
 
 __all__ = ["Fold", "Unfold"]
 

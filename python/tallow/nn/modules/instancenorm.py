@@ -1,9 +1,11 @@
+"""Normalisation of each channel of each sample."""
+
 from __future__ import annotations
 
 from tallow import Tensor
 from tallow.nn import functional as F
+from tallow.nn.modules._shared import Device, DType
 from tallow.nn.modules.batchnorm import _LazyNormBase, _NormBase
-from tallow.nn.modules.utils import Device, DType
 
 __all__ = [
     "InstanceNorm1d",

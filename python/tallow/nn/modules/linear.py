@@ -1,3 +1,5 @@
+"""Linear and bilinear layers."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -5,9 +7,9 @@ from typing import Any
 from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn import init
+from tallow.nn.modules._shared import Device, DType, add_parameters, settings
 from tallow.nn.modules.lazy import LazyModuleMixin
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import Device, DType, new_parameter, settings
 from tallow.nn.parameter import UninitializedParameter
 
 __all__ = ["Bilinear", "Identity", "LazyLinear", "Linear"]
@@ -36,13 +38,12 @@ class Linear(Module):
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
-        self.weight = new_parameter((out_features, in_features), device, dtype)
-        self.register_parameter(
-            "bias", new_parameter((out_features,), device, dtype) if bias else None
-        )
+        shape = (out_features, in_features)
+        add_parameters(self, device, dtype, weight=shape, bias=shape[:1] if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weight and the bias afresh, uniformly within 1 / sqrt(in_features)."""
         init._fan_in_uniform_(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -85,13 +86,12 @@ class Bilinear(Module):
         super().__init__()
         self.in1_features, self.in2_features = in1_features, in2_features
         self.out_features = out_features
-        self.weight = new_parameter((out_features, in1_features, in2_features), device, dtype)
-        self.register_parameter(
-            "bias", new_parameter((out_features,), device, dtype) if bias else None
-        )
+        shape = (out_features, in1_features, in2_features)
+        add_parameters(self, device, dtype, weight=shape, bias=shape[:1] if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weight and the bias afresh, uniformly within 1 / sqrt(in1_features)."""
         bound = max(self.in1_features, 1) ** -0.5
         init.uniform_(self.weight, -bound, bound)
         if self.bias is not None:

@@ -11,8 +11,8 @@ from typing import Any, Self, TypeVar
 import tallow
 from tallow import Tensor
 from tallow._C import _intern_path, _swap_path
-from tallow._conversion import parse_to
 from tallow.nn import _state
+from tallow.nn._conversion import parse_to
 from tallow.nn._global_hooks import (
     register_module_backward_hook,
     register_module_buffer_registration_hook,
@@ -24,18 +24,10 @@ from tallow.nn._global_hooks import (
     register_module_parameter_registration_hook,
     registered,
 )
-from tallow.nn._hooks import (
-    CallHooks,
-    Hooks,
-    Marks,
-    add_hook,
-    any_global,
-    calls_of,
-    forward_with_hooks,
-)
+from tallow.nn._hooks import CallHooks, any_global, forward_with_hooks
 from tallow.nn._state import _IncompatibleKeys as _IncompatibleKeys
 from tallow.nn.parameter import Buffer, Parameter, clear_gradients, is_lazy
-from tallow.utils.hooks import RemovableHandle
+from tallow.utils.hooks import Hooks, Marks, RemovableHandle, add_hook, calls_of
 
 __all__ = [
     "Module",
@@ -478,11 +470,11 @@ class Module:
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Converts in place, with the arguments of `Tensor.to`.
+        """Converts in place, with the arguments of `Tensor.to` except `copy`.
 
         A dtype applies to floating-point tensors, and a memory format to those of its rank.
         """
-        device, dtype, memory_format, _ = parse_to(*args, **kwargs)
+        device, dtype, memory_format = parse_to(*args, **kwargs)
         if dtype is not None and not dtype.is_floating_point:
             raise TypeError(f"Module.to takes a floating-point dtype, but got {dtype}")
         ranks = {tallow.channels_last: (4,), tallow.channels_last_3d: (5,)}

@@ -5,8 +5,16 @@ from __future__ import annotations
 from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn import init
+from tallow.nn.modules._shared import (
+    Device,
+    DType,
+    Sizes,
+    add_affine,
+    add_parameters,
+    per_axis,
+    settings,
+)
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import Device, DType, Sizes, new_parameter, per_axis, settings
 
 __all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
@@ -33,14 +41,11 @@ class GroupNorm(Module):
             )
         self.num_groups, self.num_channels = num_groups, num_channels
         self.eps, self.affine = eps, affine
-        shape = (num_channels,)
-        for name, is_wanted in (("weight", affine), ("bias", affine and bias)):
-            self.register_parameter(
-                name, new_parameter(shape, device, dtype) if is_wanted else None
-            )
+        add_affine(self, (num_channels,), device, dtype, affine, bias)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Sets the weight to 1 and the bias to 0."""
         init._identity_affine_(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -66,16 +71,11 @@ class LayerNorm(Module):
         super().__init__()
         self.normalized_shape = shape = per_axis(normalized_shape, 1)
         self.eps, self.elementwise_affine = eps, elementwise_affine
-        for name, is_wanted in (
-            ("weight", elementwise_affine),
-            ("bias", elementwise_affine and bias),
-        ):
-            self.register_parameter(
-                name, new_parameter(shape, device, dtype) if is_wanted else None
-            )
+        add_affine(self, shape, device, dtype, elementwise_affine, bias)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Sets the weight to 1 and the bias to 0."""
         init._identity_affine_(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -100,12 +100,11 @@ class RMSNorm(Module):
         super().__init__()
         self.normalized_shape = shape = per_axis(normalized_shape, 1)
         self.eps, self.elementwise_affine = eps, elementwise_affine
-        self.register_parameter(
-            "weight", new_parameter(shape, device, dtype) if elementwise_affine else None
-        )
+        add_parameters(self, device, dtype, weight=shape if elementwise_affine else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Sets the weight to 1."""
         init._identity_affine_(self.weight, None)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,9 +1,11 @@
+"""Trading channels for resolution, and back."""
+
 from __future__ import annotations
 
 from tallow import Tensor
 from tallow.nn import functional as F
+from tallow.nn.modules._shared import settings
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import settings
 
 __all__ = ["PixelShuffle", "PixelUnshuffle"]
 

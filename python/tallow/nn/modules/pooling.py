@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from tallow import Tensor
 from tallow.nn import functional as F
+from tallow.nn.modules._shared import Sizes, per_axis, settings
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import Sizes, per_axis, settings
 
 __all__ = [
     "AdaptiveAvgPool1d",

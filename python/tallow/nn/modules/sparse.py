@@ -1,3 +1,5 @@
+"""Embeddings. PyTorch's file has this name for their sparse gradients, which tallow lacks."""
+
 from __future__ import annotations
 
 from typing import Self
@@ -6,8 +8,8 @@ import tallow
 from tallow import Tensor
 from tallow.nn import functional as F
 from tallow.nn import init
+from tallow.nn.modules._shared import Device, DType, settings
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import Device, DType, new_parameter, settings
 from tallow.nn.parameter import Parameter
 
 __all__ = ["Embedding"]
@@ -43,8 +45,7 @@ class Embedding(Module):
         self.max_norm, self.norm_type = max_norm, norm_type
         self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
         if _weight is None:
-            self.weight = new_parameter(shape, device, dtype)
-            self.weight.requires_grad_(not _freeze)
+            self.weight = Parameter(tallow.empty(shape, device=device, dtype=dtype), not _freeze)
             self.reset_parameters()
         else:
             self.weight = Parameter(_weight, not _freeze)
@@ -68,6 +69,7 @@ class Embedding(Module):
         return cls(rows, columns, *options, _weight=embeddings, _freeze=freeze)
 
     def reset_parameters(self) -> None:
+        """Draws the rows afresh from the standard normal."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
             with tallow.no_grad():

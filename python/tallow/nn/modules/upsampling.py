@@ -1,11 +1,13 @@
+"""Resizing as layers."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from tallow import Tensor
 from tallow.nn import functional as F
+from tallow.nn.modules._shared import Sizes, settings
 from tallow.nn.modules.module import Module
-from tallow.nn.modules.utils import Sizes, settings
 
 __all__ = ["Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d"]
 

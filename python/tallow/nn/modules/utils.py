@@ -1,52 +1,19 @@
-"""What the layers share: options for each axis, new parameters and printing."""
+"""Small helpers that programs import under PyTorch's names."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-import tallow
-from tallow.nn.parameter import Parameter
+from tallow.nn.modules._shared import per_axis
 
 __all__ = ["consume_prefix_in_state_dict_if_present"]
 
-Sizes = int | Sequence[int]
-Device = tallow.device | str | None
-DType = tallow.dtype | None
-
-
-def per_axis(value: Any, rank: int) -> tuple[Any, ...]:
-    """Repeats a single value. A sequence stays as long as it is."""
-    return tuple(value) if isinstance(value, Iterable) else (value,) * rank
-
-
-def _single(value: Any) -> tuple[Any, ...]:
-    return per_axis(value, 1)
-
-
-def _pair(value: Any) -> tuple[Any, ...]:
-    return per_axis(value, 2)
-
-
-def _triple(value: Any) -> tuple[Any, ...]:
-    return per_axis(value, 3)
-
-
-def new_parameter(shape: Sequence[int], device: Device, dtype: DType) -> Parameter:
-    """The layer's `reset_parameters` gives it its values."""
-    return Parameter(tallow.empty(shape, device=device, dtype=dtype))
-
-
-def settings(module: object, *names: str) -> str:
-    return ", ".join(f"{name}={getattr(module, name)}" for name in names)
-
 
 def _ntuple(n: int, name: str = "parse") -> Callable[[Any], tuple[Any, ...]]:
-    return lambda value: per_axis(value, n)
+    return partial(per_axis, rank=n)
 
 
-def _quadruple(value: Any) -> tuple[Any, ...]:
-    return per_axis(value, 4)
+_single, _pair, _triple, _quadruple = map(_ntuple, (1, 2, 3, 4))
 
 
 def _reverse_repeat_tuple(t: Sequence[int], n: int) -> tuple[int, ...]:

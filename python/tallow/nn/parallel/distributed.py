@@ -125,6 +125,7 @@ class DistributedDataParallel(Module):
         )
 
     def register_comm_hook(self, state: object, hook: object) -> NoReturn:
+        """Raises NotImplementedError."""
         raise NotImplementedError("tallow lacks communication hooks; gradients are always averaged")
 
     def __getstate__(self) -> dict[str, Any]:

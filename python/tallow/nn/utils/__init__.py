@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from tallow import _lazy
 from tallow.nn.utils.clip_grad import *
+from tallow.nn.utils.clip_grad import clip_grads_with_norm_ as clip_grads_with_norm_
+from tallow.nn.utils.clip_grad import get_total_norm as get_total_norm
 from tallow.nn.utils.convert_parameters import *
 from tallow.nn.utils.fusion import *
 from tallow.nn.utils.spectral_norm import remove_spectral_norm as remove_spectral_norm

@@ -1,6 +1,6 @@
 """What the tools share that recompute a weight before each call of its module."""
 
-from typing import Any, Self
+from typing import Self
 
 from tallow import Tensor
 from tallow.nn.modules.module import Module
@@ -11,12 +11,6 @@ class WeightHook:
     """A forward pre-hook that sets the plain attribute `name`, in place of a parameter."""
 
     name: str
-
-    def compute_weight(self, module: Module) -> Tensor:
-        raise NotImplementedError
-
-    def __call__(self, module: Module, inputs: Any) -> None:
-        setattr(module, self.name, self.compute_weight(module))
 
     @classmethod
     def _key_on(cls, module: Module, name: str) -> int | None:

@@ -4,13 +4,7 @@ from collections.abc import Iterable
 
 from tallow import _C, Tensor
 
-__all__ = [
-    "clip_grad_norm",
-    "clip_grad_norm_",
-    "clip_grad_value_",
-    "clip_grads_with_norm_",
-    "get_total_norm",
-]
+__all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_"]
 
 Tensors = Tensor | Iterable[Tensor]
 

@@ -50,9 +50,13 @@ class BasePruningMethod(WeightHook):
         """`default_mask`, with zeros for what is to go, given the scores `t`."""
         raise NotImplementedError(f"{type(self).__name__} does not define compute_mask")
 
-    def compute_weight(self, module: Module) -> Tensor:
+    def apply_mask(self, module: Module) -> Tensor:
+        """The parameter times its mask."""
         pruned: Tensor = getattr(module, f"{self.name}_orig") * getattr(module, f"{self.name}_mask")
         return pruned
+
+    def __call__(self, module: Module, inputs: Any) -> None:
+        setattr(module, self.name, self.apply_mask(module))
 
     def _narrowed(self, mask: Tensor, scores: Tensor) -> Tensor:
         if scores.shape != mask.shape:
@@ -243,7 +247,7 @@ def global_unstructured(
 
 def remove(module: M, name: str) -> M:
     """Makes the pruning permanent: the parameter is back, with its zeros and without a mask."""
-    pruned = BasePruningMethod._taken_off(module, name).compute_weight(module)
+    pruned = BasePruningMethod._taken_off(module, name).apply_mask(module)
     original = module.get_parameter(name + "_orig")
     original.data = pruned.detach()
     for suffix in ("", "_orig", "_mask"):

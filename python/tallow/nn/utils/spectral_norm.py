@@ -56,6 +56,7 @@ class SpectralNorm(WeightHook):
         self.name, self.n_power_iterations, self.dim, self.eps = name, n_power_iterations, dim, eps
 
     def compute_weight(self, module: Module, do_power_iteration: bool = False) -> Tensor:
+        """The parameter over its largest singular value, whose estimate it may first refine."""
         weight, u, v = (getattr(module, self.name + suffix) for suffix in ("_orig", "_u", "_v"))
         matrix = as_matrix(weight, self.dim)
         if do_power_iteration:

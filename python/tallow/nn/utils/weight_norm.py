@@ -1,6 +1,6 @@
 """Weight normalisation by a hook. `parametrizations.weight_norm` is the newer form."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import tallow
 from tallow import _C, Tensor
@@ -20,8 +20,12 @@ class WeightNorm(WeightHook):
         self.name, self.dim = name, -1 if dim is None else dim
 
     def compute_weight(self, module: Module) -> Tensor:
+        """The directions, scaled to the lengths."""
         directions, lengths = (getattr(module, self.name + suffix) for suffix in ("_v", "_g"))
         return _C._weight_norm(directions, lengths, self.dim)
+
+    def __call__(self, module: Module, inputs: Any) -> None:
+        setattr(module, self.name, self.compute_weight(module))
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:

@@ -31,6 +31,7 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",
@@ -47,6 +48,6 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from tallow.utils.data.distributed import DistributedSampler as DistributedSampler
+    from tallow.utils.data.distributed import DistributedSampler
 else:
     __getattr__ = _lazy.loader(__name__)

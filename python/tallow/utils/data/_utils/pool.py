@@ -25,8 +25,8 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 import tallow
-from tallow.multiprocessing import describe_exit
 from tallow.multiprocessing._parcel import Parcel
+from tallow.multiprocessing.spawn import describe_exit
 from tallow.utils.data._utils import worker
 from tallow.utils.data._utils.failure import Failure
 from tallow.utils.data._utils.fetch import Exhausted, Fetcher

@@ -1,0 +1,70 @@
+"""Members of Tensor that tell apart kinds of tensor, of which tallow has only the plainest."""
+
+from tallow._C import Tensor
+from tallow._overrides import attribute, method
+
+
+@method
+def is_complex(input: Tensor) -> bool:
+    """False: tallow has no complex dtypes."""
+    return input.dtype.is_complex
+
+
+@attribute
+def real(self: Tensor) -> Tensor:
+    """Itself, since no dtype is complex."""
+    return self
+
+
+@method
+def conj(input: Tensor) -> Tensor:
+    """Itself, since no dtype is complex."""
+    return input
+
+
+@method
+def to_dense(self: Tensor) -> Tensor:
+    """Itself, since no tensor is sparse."""
+    return self
+
+
+@attribute
+def is_mps(self: Tensor) -> bool:
+    """False: tallow has no such device."""
+    return False
+
+
+@attribute
+def is_xpu(self: Tensor) -> bool:
+    """False: tallow has no such device."""
+    return False
+
+
+@attribute
+def is_meta(self: Tensor) -> bool:
+    """False: every tensor has memory."""
+    return False
+
+
+@attribute
+def is_sparse(self: Tensor) -> bool:
+    """False: every tensor is strided."""
+    return False
+
+
+@attribute
+def is_mkldnn(self: Tensor) -> bool:
+    """False: every tensor is strided."""
+    return False
+
+
+@attribute
+def is_nested(self: Tensor) -> bool:
+    """False: every tensor is rectangular."""
+    return False
+
+
+@attribute
+def is_quantized(self: Tensor) -> bool:
+    """False: tallow has no quantised dtypes."""
+    return False
