@@ -34,6 +34,44 @@ def forked(dataset, batch_size=None, num_workers=2, **options):
     )
 
 
+def give_up(*_):
+    raise StopIteration("no such file")
+
+
+class Unstartable(IterableDataset):
+    __iter__ = give_up
+
+
+class Unpinnable:
+    pin_memory = give_up
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    ("dataset", "options"),
+    [
+        (Made(lambda index: give_up() if index == 5 else index), {"batch_size": 2}),
+        (Made(give_up), {"batch_size": None}),
+        (Made(int), {"collate_fn": give_up}),
+        (Made(lambda _: Unpinnable()), {"batch_size": None, "pin_memory": True}),
+        (Unstartable(), {}),
+        (Unstartable() + Unstartable(), {}),
+    ],
+    ids=["batched", "unbatched", "collate", "pin", "stream", "chain"],
+)
+def test_a_stray_stop_iteration_does_not_end_the_epoch(dataset, options, workers, monkeypatch):
+    monkeypatch.setattr(tallow.cuda, "is_available", lambda: True)
+    context = "fork" if workers else None
+    with pytest.raises(RuntimeError, match="raised StopIteration"):
+        list(DataLoader(dataset, num_workers=workers, multiprocessing_context=context, **options))
+
+
+def test_nor_does_one_from_a_workers_start():
+    with pytest.raises(RuntimeError, match="no such file") as caught:
+        list(forked(Made(int), worker_init_fn=give_up))
+    assert "in give_up" in caught.value.__cause__.__notes__[0]
+
+
 def image(index):
     return tallow.full((3, 64, 64), float(index))
 

@@ -41,6 +41,14 @@ def _refuse_given(reason: str, **is_given: object) -> None:
         raise ValueError(f"DataLoader: {' and '.join(names)} cannot be given {reason}")
 
 
+def _stray(error: StopIteration) -> RuntimeError:
+    """Passed on as it is, the error would look like the end of the epoch."""
+    return RuntimeError(
+        f"DataLoader: the dataset, or a function given to the loader, raised {error!r}. Only the "
+        "iterator of a sampler or of an IterableDataset may end an epoch that way"
+    )
+
+
 def _context_for(given: Any) -> Any:
     import multiprocessing
 
@@ -205,9 +213,11 @@ class _BaseDataLoaderIter:
     def __next__(self) -> Any:
         try:
             batch = self._next_data()
+            return pin_memory(batch) if self._pins else batch
         except Exhausted:
             raise StopIteration from None
-        return pin_memory(batch) if self._pins else batch
+        except StopIteration as error:
+            raise _stray(error) from error
 
     def next(self) -> Any:
         """The older spelling of next(iterator)."""
@@ -224,10 +234,17 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
     def __init__(self, loader: DataLoader[Any]) -> None:
         super().__init__(loader)
         self._keys = iter(self._index_sampler)
-        self._fetcher.begin_epoch()
+        try:
+            self._fetcher.begin_epoch()
+        except StopIteration as error:
+            raise _stray(error) from error
 
     def _next_data(self) -> Any:
-        return self._fetcher.fetch(next(self._keys))
+        try:
+            key = next(self._keys)
+        except StopIteration:
+            raise Exhausted from None
+        return self._fetcher.fetch(key)
 
 
 class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):

@@ -145,7 +145,8 @@ class ChainDataset(IterableDataset[T_co]):
             yield dataset
 
     def __iter__(self) -> Iterator[T_co]:
-        return itertools.chain.from_iterable(self._streams())
+        for stream in self._streams():
+            yield from stream
 
     def __len__(self) -> int:
         return sum(map(length_of, self._streams()))

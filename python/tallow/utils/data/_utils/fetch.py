@@ -9,7 +9,7 @@ from tallow.utils.data.dataset import IterableDataset, samples_at
 
 
 class Exhausted(Exception):
-    """An IterableDataset has no further batch."""
+    """The sampler, or an IterableDataset, has no further batch."""
 
 
 class Fetcher:
