@@ -4,6 +4,7 @@ import copy
 import gc
 import os
 import weakref
+from contextlib import nullcontext
 
 import pytest
 
@@ -104,6 +105,52 @@ def check_no_sync_adds_up_locally(rank, size):
     for r in range(size):
         ((loss_of(whole, r, [r % 2]) + loss_of(whole, r, [2])) / size).backward()
     assert_same_grads(model, whole)
+
+
+def check_join_lets_ranks_run_different_numbers_of_steps(rank, size):
+    def steps_of(r):
+        return 1 + (2 * r) % 3
+
+    whole, model = Branches(), DistributedDataParallel(Branches())
+    optimisers = [tallow.optim.SGD(m.parameters(), 0.1, momentum=0.5) for m in (whole, model)]
+    for step in range(max(map(steps_of, range(size)))):
+        optimisers[0].zero_grad()
+        for r in (r for r in range(size) if step < steps_of(r)):
+            ((loss_of(whole, r, [0]) + loss_of(whole, r, [1, 2])) / size).backward()
+        optimisers[0].step()
+    with model.join():
+        for _ in range(steps_of(rank)):
+            optimisers[1].zero_grad()
+            with tallow.no_grad():
+                loss_of(model, rank, [3])
+            with model.no_sync():
+                loss_of(model, rank, [0]).backward()
+            loss_of(model, rank, [1, 2]).backward()
+            optimisers[1].step()
+    for actual, expected in zip(model.parameters(), whole.parameters(), strict=True):
+        assert_close(actual, expected)
+
+
+def check_buffers_advance_after_rank_zero_has_joined(rank, size):
+    model = DistributedDataParallel(nn.BatchNorm1d(2).double())
+    with model.join():
+        for step in range(4 if rank == size - 1 else 1):
+            model(values_of(step, 3, 2)).sum().backward()
+    alone = nn.BatchNorm1d(2).double()
+    for step in range(4):
+        alone(values_of(step, 3, 2))
+    for actual, expected in zip(model.buffers(), alone.buffers(), strict=True):
+        assert_close(actual, expected)
+
+
+def check_join_can_raise_on_every_rank_instead(rank, size):
+    model = DistributedDataParallel(Branches())
+    raises = pytest.raises(RuntimeError, match=r"only ranks \[0\] of the group have inputs left")
+    with raises if size > 1 else nullcontext(), model.join(throw_on_early_termination=True):
+        for _ in range(1 if rank else 2):
+            loss_of(model, rank, [0]).backward()
+    with pytest.raises(NotImplementedError, match="divide_by"), model.join(False):
+        pass
 
 
 def check_a_discarded_gradient_does_not_count_as_a_use(rank, size):

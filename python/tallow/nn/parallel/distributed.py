@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import tallow
 from tallow import _C, Tensor
 from tallow.distributed._groups import GroupMember, ProcessGroup, resolve
 from tallow.nn.modules.module import Module
+from tallow.nn.parallel._join import Join
 from tallow.nn.parallel.scatter_gather import AnyDevice, _rebuilder, _values, as_device
 
 __all__ = ["DistributedDataParallel"]
@@ -45,6 +46,8 @@ class DistributedDataParallel(Module):
     Buffers are copied again before each forward pass that follows a training one, unless
     `forward_sync_buffers` is False. Without `broadcast_buffers` they are never copied.
     """
+
+    _join: Join | None = None
 
     def __init__(
         self,
@@ -98,16 +101,25 @@ class DistributedDataParallel(Module):
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if self.device_ids:
             inputs, kwargs = _moved((inputs, kwargs), as_device(self.device_ids[0]))
+        if self._join is not None:
+            self._join.announce_step()
+        return self._run(self.module, *inputs, **kwargs)
+
+    def _run(self, function: Callable[..., Any], /, *inputs: Any, **kwargs: Any) -> Any:
+        """Calls the module, or what stands in for it, in step with the other ranks."""
         if self._reducer is None:
             if not tallow.is_grad_enabled():
-                return self.module(*inputs, **kwargs)
+                return function(*inputs, **kwargs)
             self._reducer = self._new_reducer(copies_start=False)
         _C._reducer_set_enabled(self._reducer, self.require_backward_grad_sync)
-        buffers = self._shared(self.module.named_buffers()) if self.forward_sync_buffers else ()
-        _C._reducer_before_forward(self._reducer, [buffer for _, buffer in buffers])
-        output = self.module(*inputs, **kwargs)
+        _C._reducer_before_forward(self._reducer, self._synced_buffers())
+        output = function(*inputs, **kwargs)
         _C._reducer_after_forward(self._reducer, list(_tensors_in(output)))
         return output
+
+    def _synced_buffers(self) -> list[Tensor]:
+        buffers = self._shared(self.module.named_buffers()) if self.forward_sync_buffers else ()
+        return [buffer for _, buffer in buffers]
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:
@@ -118,11 +130,32 @@ class DistributedDataParallel(Module):
         finally:
             self.require_backward_grad_sync = before
 
-    def join(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(
-            "tallow lacks DistributedDataParallel.join; give every rank as many batches, as "
-            "DistributedSampler does"
-        )
+    @contextlib.contextmanager
+    def join(
+        self,
+        divide_by_initial_world_size: bool = True,
+        enable: bool = True,
+        throw_on_early_termination: bool = False,
+    ) -> Iterator[None]:
+        """Lets the ranks run different numbers of steps inside the block.
+
+        A rank that has finished counts as zero gradients until all have, and all then take the
+        parameters and buffers of the last to finish. With `throw_on_early_termination` every rank
+        raises RuntimeError instead, which a step with collectives of its own needs.
+        """
+        if not enable:
+            yield
+            return
+        if not divide_by_initial_world_size:
+            raise NotImplementedError(
+                "DistributedDataParallel.join: tallow lacks divide_by_initial_world_size=False"
+            )
+        self._join = join = Join(self, throw_on_early_termination)
+        try:
+            yield
+            join.follow_to_the_end()
+        finally:
+            self._join = None
 
     def register_comm_hook(self, state: object, hook: object) -> NoReturn:
         """Raises NotImplementedError."""
@@ -133,5 +166,6 @@ class DistributedDataParallel(Module):
         is_default = self.process_group is GroupMember.WORLD
         return vars(self) | {
             "_reducer": None,
+            "_join": None,
             "process_group": None if is_default else self.process_group,
         }
