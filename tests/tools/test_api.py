@@ -10,7 +10,7 @@ REFERENCE = ROOT / "docs" / "reference"
 
 
 def names(path):
-    return set(path.read_text().split())
+    return set(path.read_text().splitlines())
 
 
 def pages(folder):
@@ -28,7 +28,10 @@ def present(tmp_path_factory, succeed):
 def test_the_public_names_are_the_recorded_ones(present, file):
     now, recorded = names(present / file), names(RECORDED / file)
     gone, new = sorted(recorded - now), sorted(now - recorded)
-    assert not gone, f"{gone} are gone. A released name must stay; for any other, run `make api`."
+    assert not gone, (
+        f"{gone} are gone or changed. What was released must keep working, so a signature may "
+        "only gain optional parameters. If that holds, run `make api`."
+    )
     assert not new, f"{new} are new. If they are meant to be public for good, run `make api`."
 
 
