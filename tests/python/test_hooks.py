@@ -8,6 +8,7 @@ import pytest
 import tallow
 from tallow.autograd import grad, queue_callback
 from tallow.autograd.graph import saved_tensors_hooks
+from tallow.utils.hooks import RemovableHandle
 
 
 def leaf(values):
@@ -214,3 +215,13 @@ def test_a_queued_callback_does_not_run_after_a_failure():
     with pytest.raises(ZeroDivisionError):
         y.backward()
     assert not seen
+
+
+def test_a_handle_serves_a_programs_own_table_of_hooks():
+    hooks, marks = {}, {}
+    first, second = (RemovableHandle(hooks, extra_dict=marks) for _ in range(2))
+    hooks.update({first.id: abs, second.id: len})
+    marks[first.id] = True
+    first.remove()
+    first.remove()
+    assert hooks == {second.id: len} and not marks

@@ -1,6 +1,7 @@
 """Tensors as existing programs use them: old constructors, `.data`, limits and assertions."""
 
 import copy
+import pickle
 import weakref
 
 import numpy as np
@@ -231,3 +232,32 @@ def test_only_the_cpu_can_be_the_device_of_a_block():
         pass
     with pytest.raises(NotImplementedError, match="lacks the meta device"):
         tallow.nn.Linear(2, 2, device="meta")
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda: tallow.dtype("float8", 1, "QuarterTensor"), TypeError),
+        (lambda: tallow.memory_format("tiled"), TypeError),
+        (lambda: tallow.device("CPU"), RuntimeError),
+        (lambda: tallow.nn.Linear(1, 1).to("cpu", copy=True), TypeError),
+        (lambda: tallow.ones(1).norm(out=tallow.ones(())), TypeError),
+    ],
+)
+def test_what_pytorch_refuses_is_not_promised(call, error):
+    with pytest.raises(error):
+        call()
+
+
+def test_the_method_norm_takes_its_dtype_fourth():
+    assert tallow.ones(4).norm(2, 0, False, tallow.float64).dtype is tallow.float64
+
+
+def test_a_plain_pickle_from_the_first_release_opens():
+    stored = (
+        b"\x80\x03ctallow._utils\n_rebuild_from_bytes\n(ctallo"
+        b"w\nTensor\nC\x04\x01\x02\x03\x04ctallow\nuint8\n](K\x02K\x02e](K\x01K\x00ec"
+        b"tallow\ndevice\nX\x03\x00\x00\x00cpu\x85R\x89tR."
+    )
+    tensor = pickle.loads(stored)
+    assert tensor.dtype is tallow.uint8 and tensor.tolist() == [[1, 3], [2, 4]]

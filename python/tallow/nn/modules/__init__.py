@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tallow import _lazy
 from tallow.nn.modules.activation import *
 from tallow.nn.modules.batchnorm import *
 from tallow.nn.modules.channelshuffle import *
@@ -23,5 +24,6 @@ from tallow.nn.modules.sparse import *
 from tallow.nn.modules.upsampling import *
 
 if not TYPE_CHECKING:
-    # The classes alone, or the file `utils` here would hide the package nn.utils.
+    # The classes alone, without the files that they are in.
     __all__ = [name for name, value in list(globals().items()) if isinstance(value, type)]
+    __getattr__ = _lazy.loader(__name__)
