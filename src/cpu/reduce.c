@@ -12,6 +12,7 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/parallel.h"
+#include "cpu/common/reduction.h"
 #include "cpu/common/rows.h"
 #include "cpu/copy.h"
 #include "cpu/install.h"
@@ -34,7 +35,7 @@ enum {
 /* The minimum is found as the maximum of the negated terms. */
 typedef enum { SUM, SQUARES, COUNT, MAXIMUM, MINIMUM } reduction;
 
-enum { IN, OUT }; /* the input comes first, so that its layout orders the walk */
+enum { IN = TL_REDUCED_IN, OUT = TL_REDUCED_OUT };
 
 typedef struct {
     tl_iterator results, terms; /* over input and output; over the input alone */
@@ -44,7 +45,7 @@ typedef struct {
     bool is_across;
     int64_t columns; /* for each result: more than 1 if short rows of terms were made columns */
     int64_t width, strips_in_row, strips, parts;
-    atomic_bool *is_out_of_range; /* set if a sum may have left the range of float32 */
+    atomic_bool *is_out_of_range; /* set if a sum may have left the range of `real` */
     double *partials;             /* [strips][parts][width], if there are several parts */
 } plan;
 
@@ -229,14 +230,16 @@ static void store_results(const plan *p, const tl_cursor *strip, double *totals)
     double least = p->kind == SQUARES ? 0x1p-90 : 0;
     for (int64_t i = 0; i < strip->length && TL_PRECISION == 32 && p->kind <= SQUARES; i++)
         is_in_range &= fabs(totals[i]) >= least && fabs(totals[i]) < INFINITY;
-    if (!is_in_range)
-        *p->is_out_of_range = true;
     for (int64_t i = 0; i < strip->length && p->function != TL_REDUCE_SUM; i++)
         totals[i] = p->function == TL_REDUCE_MEAN
                         ? totals[i] / (double)(p->terms.total * p->columns)
                     : p->function == TL_REDUCE_NORM2 ? sqrt(totals[i])
                     : p->function == TL_REDUCE_MIN   ? -totals[i]
                                                      : totals[i];
+    for (int64_t i = 0; i < strip->length && TL_PRECISION == 64 && p->kind == SQUARES; i++)
+        is_in_range &= !tl_is_doubtful_norm(totals[i]);
+    if (!is_in_range)
+        *p->is_out_of_range = true;
     tl_store_reals((tl_row){strip->data[OUT], p->results.strides[0][OUT], p->out_dtype}, totals,
                    strip->length);
 }
@@ -297,18 +300,6 @@ static void join_parts(const plan *p)
     }
 }
 
-static void split_axes(plan *p, const tl_array *out, const tl_array *in)
-{
-    int64_t reduced_shape[TL_MAX_DIMS];
-    for (int d = 0; d < in->ndim; d++)
-        reduced_shape[d] = out->shape[d] == 1 ? in->shape[d] : 1;
-    tl_array kept[2] = {*in, *out}, reduced = *in;
-    kept[0].shape = out->shape;
-    reduced.shape = reduced_shape;
-    tl_iterator_init(&p->results, kept, 2, TL_IN_MEMORY_ORDER);
-    tl_iterator_init(&p->terms, &reduced, 1, TL_IN_MEMORY_ORDER);
-}
-
 /* A short row spends its time combining lanes. Where such rows lie end to end, as in the bias
  * gradient of small images, their elements count as results until the outer terms are in. */
 static int64_t make_columns(plan *p)
@@ -364,7 +355,7 @@ static tl_status reduce(const tl_kernel_call *call)
     p.kind = kinds[p.function];
     p.in_dtype = in->dtype;
     p.out_dtype = out->dtype;
-    split_axes(&p, out, in);
+    tl_split_reduction(call, &p.results, &p.terms);
     cut_into_tasks(&p, in->numel);
 
     tl_buffer partials = {0};
@@ -376,9 +367,14 @@ static tl_status reduce(const tl_kernel_call *call)
     if (p.parts > 1)
         join_parts(&p);
     tl_buffer_release(&partials);
-    tl_kernel_call wider = *call;
-    wider.dtype = TL_F64;
-    return is_out_of_range ? tl_cpu_run(&wider) : TL_OK;
+    if (is_out_of_range && TL_PRECISION == 32) {
+        tl_kernel_call wider = *call;
+        wider.dtype = TL_F64;
+        return tl_cpu_run(&wider);
+    }
+    if (is_out_of_range)
+        tl_mend_norms(call);
+    return TL_OK;
 }
 
 void TL_TUNED(tl_install_reduce)(tl_cpu_kernels *kernels)

@@ -40,7 +40,8 @@ TEST(reductions_match_the_reference_over_any_axes)
         plant_oddity(in);
 
         /* Sums of one sign cannot cancel, so the tolerance can be tight. */
-        bool is_sum = params.function <= TL_REDUCE_NORM2;
+        bool is_sum = params.function == TL_REDUCE_SUM || params.function == TL_REDUCE_MEAN ||
+                      params.function == TL_REDUCE_NORM2;
         if (is_sum)
             assert_ok(tl_launch(TL_KERNEL_MAP, dtype, TL_TENSORS(in), TL_TENSORS(in),
                                 &(tl_map_params){TL_MAP_ABS}));
@@ -52,6 +53,25 @@ TEST(reductions_match_the_reference_over_any_axes)
                                  : dtype == TL_F32 ? 5e-7
                                                    : 1e-13);
         tl_scope_close(scope);
+    }
+}
+
+TEST(a_float64_norm_holds_where_its_squares_do_not)
+{
+    const double terms[][3] = {{3e200, 0, -4e200},  {3, 4, 0},
+                               {4e-200, 3e-200, 0}, {0, 0, 0},
+                               {1e308, 1e308, 1},   {INFINITY, 1e300, -INFINITY},
+                               {1e300, NAN, 1},     {0x3p-1074, 0x4p-1074, 0}};
+    const double norms[] = {5e200, 5, 5e-200, 0, M_SQRT2 * 1e308, INFINITY, NAN, 0x5p-1074};
+    tl_tensor *rows = tl_from_values(terms, TL_F64, TL_INTS(TL_COUNT_OF(norms), 3));
+    tl_tensor *columns = tl_clone(tl_transpose(rows, 0, 1), TL_CONTIGUOUS_FORMAT);
+    for (int isa = 0; use_isa(isa); isa++) {
+        for (int dim = 0; dim < 2; dim++) {
+            const double *got = tl_data(tl_norm(dim ? rows : columns, 2, TL_INTS(dim), false));
+            for (int i = 0; i < TL_COUNT_OF(norms); i++)
+                assert_true(got[i] == norms[i] || fabs(got[i] / norms[i] - 1) < 1e-15 ||
+                            (isnan(got[i]) && isnan(norms[i])));
+        }
     }
 }
 

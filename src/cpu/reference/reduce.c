@@ -1,5 +1,6 @@
 /* Reductions and running sums, one result at a time, in double or int64. */
 #include "base/integers.h"
+#include "cpu/common/reduction.h"
 #include "cpu/common/rows.h"
 #include "cpu/reference/install.h"
 #include "kernel/reduce_formulas.h"
@@ -43,26 +44,21 @@ static tl_status reduce(const tl_kernel_call *call)
     bool is_exact = call->dtype == TL_I64 && !tl_is_floating(in->dtype) &&
                     function != TL_REDUCE_MEAN && function != TL_REDUCE_NORM2;
 
-    int64_t reduced_shape[TL_MAX_DIMS];
-    for (int d = 0; d < in->ndim; d++)
-        reduced_shape[d] = out->shape[d] == 1 ? in->shape[d] : 1;
-    tl_array kept[2] = {*out, *in}, reduced = *in;
-    kept[1].shape = out->shape;
-    reduced.shape = reduced_shape;
-
     tl_iterator results, terms;
-    tl_iterator_init(&results, kept, 2, TL_IN_MEMORY_ORDER);
-    tl_iterator_init(&terms, &reduced, 1, TL_IN_MEMORY_ORDER);
+    tl_split_reduction(call, &results, &terms);
+    const int64_t *strides = results.strides[0];
     for (tl_cursor row = tl_cursor_over(&results, 0, results.total); tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
-            char *result = row.data[0] + i * results.strides[0][0];
-            terms.data[0] = row.data[1] + i * results.strides[0][1];
+            char *result = row.data[TL_REDUCED_OUT] + i * strides[TL_REDUCED_OUT];
+            terms.data[0] = row.data[TL_REDUCED_IN] + i * strides[TL_REDUCED_IN];
             if (is_exact)
                 tl_store_integer(result, out->dtype, reduce_integers(function, &terms, in));
             else
                 tl_store_real(result, out->dtype, reduce_reals(function, &terms, in));
         }
     }
+    if (function == TL_REDUCE_NORM2)
+        tl_mend_norms(call);
     return TL_OK;
 }
 
