@@ -1,6 +1,7 @@
 #include "ops/factor.h"
 
 #include "kernel/factor.h"
+#include "ops/composed.h"
 
 static tl_tensor *new_batch(const tl_tensor *a, int64_t rows, int64_t columns)
 {
@@ -47,13 +48,48 @@ tl_tensor *tl_batch_inverse(tl_tensor *a)
     return a ? tl_batch_solve(a, identities(a, a->layout.shape[1])) : NULL;
 }
 
-/* The logarithm's gradient is a^-T, and the determinant's that times itself. */
+/* From the definition: n^2 determinants for each matrix, but differentiable at any rank. */
+static tl_tensor *cofactors_by_minors(tl_tensor *a)
+{
+    int64_t count = tl_size(a, 0), n = tl_size(a, 1);
+    tl_tensor *place = tl_count_beside(a, n), *left_out = tl_unsqueeze(place, 1);
+    tl_tensor *fewer = tl_count_beside(a, n - 1);
+    tl_tensor *others = tl_flatten(tl_add(fewer, tl_ge(fewer, left_out)), 0, 1);
+    tl_tensor *blocks = tl_reshape(tl_index_select(tl_index_select(a, 1, others), 2, others),
+                                   TL_INTS(count, n, n - 1, n, n - 1));
+    tl_tensor *minors = tl_batch_determinants(tl_flatten(tl_transpose(blocks, 2, 3), 0, 2)).value;
+    return tl_mul(tl_reshape_as(minors, a), tl_pow(tl_number(-1), tl_add(place, left_out)));
+}
+
+/* With a = q r v^T, where q and v are orthogonal and r is diagonal, each cofactor of r is the
+ * product of the rest of its diagonal. The QR completes u where a singular value is zero. */
+static tl_tensor *cofactors_by_svd(tl_tensor *a)
+{
+    tl_svd_factors svd = tl_batch_svd(a);
+    tl_qr_factors qr = tl_batch_qr(tl_mul(svd.u, svd.s), false);
+    tl_tensor *diagonal = tl_unsqueeze(tl_diagonal(qr.r, 0, 1, 2), 2);
+    tl_tensor *is_own = tl_cast(identities(a, tl_size(a, 1)), TL_BOOL);
+    tl_tensor *rest =
+        tl_prod_over(tl_where(is_own, tl_number(1), diagonal), TL_INTS(1), true, TL_F64);
+    tl_tensor *sign = tl_batch_determinants(tl_matmul(qr.q, svd.v)).sign;
+    return tl_matmul(tl_mul(qr.q, tl_mul(sign, rest)), tl_transposed(svd.v));
+}
+
+/* The determinant's gradient is the matrix of cofactors, which is det(a) a^-T where a has an
+ * inverse. The logarithm's is a^-T. */
 static tl_tensor *determinant_grad(const tl_derivation *d, int input)
 {
+    tl_tensor *a = d->saved[0], *value = d->saved[1], *sign = d->saved[2];
+    bool is_regular;
+    if (tl_read_truth(tl_all(sign, TL_NO_INTS, false), &is_regular))
+        return NULL;
+    if (!is_regular && d->grads[1] == TL_NONE)
+        return tl_mul(d->grads[0],
+                      tl_is_recording() ? cofactors_by_minors(a) : cofactors_by_svd(a));
     tl_tensor *weight = grad_of(d, 1);
     if (d->grads[0] != TL_NONE)
-        weight = tl_add(weight, tl_mul(d->grads[0], d->saved[1]));
-    return tl_mul(weight, tl_transposed(tl_batch_inverse(d->saved[0])));
+        weight = tl_add(weight, tl_mul(d->grads[0], value));
+    return tl_mul(weight, tl_transposed(tl_batch_inverse(a)));
 }
 
 static const tl_derivative determinant_derivative = {"LinalgDetBackward0", determinant_grad};
@@ -70,7 +106,7 @@ tl_determinants tl_batch_determinants(tl_tensor *a)
                                TL_TENSORS(a), NULL)) ||
         tl_record_outputs(
             TL_TENSORS(value, logarithm),
-            &(tl_recipe){&determinant_derivative, TL_TENSORS(a), TL_TENSORS(a, value)}))
+            &(tl_recipe){&determinant_derivative, TL_TENSORS(a), TL_TENSORS(a, value, sign)}))
         return (tl_determinants){0};
     return (tl_determinants){value, sign, logarithm};
 }

@@ -67,6 +67,17 @@ factoring(
 ).unlike_pytorch(everything="it takes such a B for vectors, and then refuses it")
 factoring("linalg.inv", np.linalg.inv, regular(2, 5, 5))
 factoring("linalg.det", np.linalg.det, regular(2, 3, 3))
+SINGULAR = [
+    [[1.0, 2.0, 3.0], [2.0, 4.0, 6.0], [1.0, 0.0, 5.0]],
+    [[0.0, 2.0, 0.0], [0.0, 1.0, 0.0], [0.0, -3.0, 0.0]],
+    [[0.0, 1.0, 3.0], [0.0, 2.0, -1.0], [0.0, 1.0, 1.0]],
+    [[0.0] * 3] * 3,
+    [[2.0, 1.0, 0.0], [1.0, 3.0, 1.0], [0.0, 1.0, -4.0]],  # regular, in the same batch
+]
+for singular in (SINGULAR, [[1.0, 2.0], [2.0, 4.0]], [[0.0]]):
+    factoring(
+        "linalg.det", np.linalg.det, Data(lambda rng, a=singular: np.array(a))
+    ).unlike_pytorch(gradients="at a singular matrix it gives zero, or NaN in the second order")
 factoring("linalg.slogdet", np.linalg.slogdet, regular(2, 3, 3)).unlike_pytorch(
     gradients="its sign requires grad too"
 )
