@@ -1,14 +1,14 @@
 /* The note that says where a backward pass failed. */
 #include "autograd/node.h"
 
-void tl_describe_info(tl_text *text, const tl_output_info *info)
+static void describe_info(tl_text *text, const tl_output_info *info)
 {
     tl_text_add(text, "%s %s with strides %s", tl_dtype_name(info->dtype),
                 tl_ints_phrase(tl_info_shape(info)).text,
                 tl_ints_phrase((tl_ints){info->strides, info->ndim}).text);
 }
 
-void tl_describe_node_origin(tl_text *text, const tl_node *node)
+static void describe_node_origin(tl_text *text, const tl_node *node)
 {
     bool has_own_line = !node->ancestor_name || node->origin.site != node->ancestor_origin.site;
     if (has_own_line) {
@@ -42,24 +42,24 @@ void tl_explain_failure(tl_node *node, tl_tensor *const *grads, const tl_node *s
         if (!node->inputs[i].node)
             continue;
         tl_text_add(&text, "  input %d: ", i);
-        tl_describe_info(&text, tl_edge_info(node->inputs[i]));
+        describe_info(&text, tl_edge_info(node->inputs[i]));
         tl_text_add(&text, "\n");
     }
     for (int i = 0; i < node->output_count && i < MOST_LISTED; i++) {
         if (!node->outputs[i].dtype)
             continue;
         tl_text_add(&text, "  output %d: ", i);
-        tl_describe_info(&text, &node->outputs[i]);
+        describe_info(&text, &node->outputs[i]);
         if (tl_exists(grads[i])) {
             tl_text_add(&text, "; its gradient: ");
             tl_describe_tensor(&text, grads[i]);
         }
         tl_text_add(&text, "\n");
     }
-    tl_describe_node_origin(&text, node);
+    describe_node_origin(&text, node);
     if (sender && tl_is_accumulator(node)) {
         tl_text_add(&text, "\nThe gradient came from %s. ", sender->name);
-        tl_describe_node_origin(&text, sender);
+        describe_node_origin(&text, sender);
     }
     tl_add_note(&text);
 }

@@ -196,11 +196,6 @@ void tl_visit_hooks(tl_node *node, tl_reference_visitor *visit, void *context);
 
 /* explain.c */
 
-/* Adds the lines that say where the node was made. */
-void tl_describe_node_origin(tl_text *text, const tl_node *node);
-
-void tl_describe_info(tl_text *text, const tl_output_info *info);
-
 /* Adds a note on the failing node to the thread's error. `sender` last gave it a gradient. */
 void tl_explain_failure(tl_node *node, tl_tensor *const *grads, const tl_node *sender);
 

@@ -136,7 +136,8 @@ static bool needs_the_interpreter(const request *work)
 {
     tl_kernel_id id = work->call.id;
     return work->device != &tl_cpu_device &&
-           (id == TL_KERNEL_ADD_OFFSETS || (id >= TL_KERNEL_ROI_ALIGN && id <= TL_KERNEL_ROI_POOL));
+           (id == TL_KERNEL_ADD_OFFSETS || id == TL_KERNEL_ROI_ALIGN ||
+            id == TL_KERNEL_ROI_ALIGN_GRAD || id == TL_KERNEL_ROI_POOL);
 }
 
 tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,

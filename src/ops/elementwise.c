@@ -60,7 +60,8 @@ static bool are_alike(tl_tensors operands)
 }
 
 /* Sets the plan's device, shape and common dtype. */
-static tl_status reconcile(map_plan *plan, const tl_elementwise_op *op, tl_tensors operands)
+static tl_status broadcast_and_promote(map_plan *plan, const tl_elementwise_op *op,
+                                       tl_tensors operands)
 {
     const tl_tensor *first = operands.items[0];
     plan->shape.count = first->layout.ndim;
@@ -77,15 +78,15 @@ static tl_status reconcile(map_plan *plan, const tl_elementwise_op *op, tl_tenso
         if (tl_broadcast_with(&plan->shape, tl_shape_of(operand)))
             continue;
         tl_dims pair = tl_dims_of(tl_shape_of(first));
-        const tl_tensor *rival = operands.items[tl_broadcast_with(&pair, tl_shape_of(operand))];
+        bool fits_first = tl_broadcast_with(&pair, tl_shape_of(operand));
+        const tl_tensor *rival = fits_first ? operands.items[1] : first;
         return tl_fail(TL_ERR_SHAPE,
                        "shapes %s and %s do not broadcast: counting from the end, sizes must match "
                        "or be 1",
                        tl_shape_phrase(rival).text, tl_shape_phrase(operand).text);
     }
-    int skipped = op->gives == TL_GIVES_CHOICE;
-    plan->common =
-        tl_result_dtype((tl_tensors){operands.items + skipped, operands.count - skipped});
+    tl_tensors after_first = {operands.items + 1, operands.count - 1};
+    plan->common = tl_result_dtype(op->gives == TL_GIVES_CHOICE ? after_first : operands);
     return TL_OK;
 }
 
@@ -100,7 +101,7 @@ static tl_status plan_map(map_plan *plan, const tl_elementwise_op *op, tl_tensor
         plan->operands[plan->count++] = operands.items[i];
         only_numbers &= operands.items[i]->is_number;
     }
-    TL_TRY(reconcile(plan, op, operands));
+    TL_TRY(broadcast_and_promote(plan, op, operands));
     if (tl_kind_of(plan->common) & op->refuses)
         return tl_fail(TL_ERR_DTYPE, "is not defined for %s", tl_dtype_name(plan->common));
     if (op->gives == TL_GIVES_REAL && !tl_is_floating(plan->common))
@@ -200,7 +201,7 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
 
 tl_tensor *tl_fused_grad(const tl_derivation *d, tl_map_function function, tl_tensor *saved)
 {
-    tl_map_params params = *(const tl_map_params *)d->args;
+    tl_map_params params = *tl_params_of(d);
     params.function = function;
     bool reuses = d->is_grad_spare && tl_same_strides(&d->grad->layout, &saved->layout);
     tl_tensor *result = reuses ? d->grad : tl_new_like(saved, d->grad->dtype);
