@@ -39,12 +39,12 @@ static problem make_problem(tl_conv c, tl_conv_pass pass, tl_dtype dtype, int la
     strided *made[3];
     for (int i = 0; i < 3; i++) {
         int64_t chosen =
-            layout == MIXED_LAYOUTS ? draw_between(0, i ? REPEATING : SCRAMBLED) : layout;
-        made[i] = new_strided(dtype, (tl_ints){shapes[pass][i], 5}, (image_layout)chosen);
+            layout == MIXED_LAYOUTS ? any_between(0, i ? REPEATING : SCRAMBLED) : layout;
+        made[i] = new_strided(dtype, (tl_ints){shapes[pass][i], 5}, (layout_kind)chosen);
     }
     problem p = {c, pass, made[0], {made[1], made[2]}};
     p.expected = new_strided(dtype, (tl_ints){shapes[pass][0], 5}, ROW_MAJOR);
-    if (pass != TL_CONV_WEIGHT_GRAD && draw_between(0, 1))
+    if (pass != TL_CONV_WEIGHT_GRAD && any_between(0, 1))
         p.bias = new_strided(dtype, TL_INTS(shapes[pass][0][1]), REPEATING);
     return p;
 }
@@ -55,7 +55,7 @@ static int check_every_algorithm(problem *p, int64_t seed)
     int ran = 0;
     tl_dtype dtype = p->out->array.dtype;
     assert_ok(tl_cpu_run_reference(call_into(p, p->expected)));
-    for (int isa = 0; select_tuned_isa(isa); isa++) {
+    for (int isa = 0; use_tuned_isa(isa); isa++) {
         tl_conv_algorithms list;
         assert_ok(tl_list_conv_algorithms(dtype, &list));
         for (int i = 1; i < list.count; i++) {
@@ -99,28 +99,28 @@ typedef enum { GENERAL, POINTWISE, WINOGRAD, DEPTHWISE, ENORMOUS, FAMILIES } fam
 static void draw_axis(tl_conv *c, int axis, family kind, int64_t taps)
 {
     static const int64_t longest[] = {4, 12, 30, 300};
-    int64_t input = draw_between(1, longest[draw_between(0, 3)]),
-            kernel = draw_between(1, draw_between(0, 7) ? 4 : 11);
-    int64_t stride = draw_between(0, 1) ? 1 : draw_between(1, draw_between(0, 5) ? 3 : 80);
-    int64_t dilation = draw_between(0, 2) ? 1 : draw_between(1, draw_between(0, 3) ? 3 : 40),
-            padding = draw_between(0, kernel);
+    int64_t input = any_between(1, longest[any_between(0, 3)]),
+            kernel = any_between(1, any_between(0, 7) ? 4 : 11);
+    int64_t stride = any_between(0, 1) ? 1 : any_between(1, any_between(0, 5) ? 3 : 80);
+    int64_t dilation = any_between(0, 2) ? 1 : any_between(1, any_between(0, 3) ? 3 : 40),
+            padding = any_between(0, kernel);
     if (kind == POINTWISE) {
         kernel = stride = 1;
         padding = 0;
     } else if (kind == WINOGRAD) {
-        stride = axis > 0 && draw_between(0, 2) == 0 ? draw_between(2, 3) : 1;
-        dilation = axis > 0 && stride == 1 && draw_between(0, 3) == 0 ? draw_between(2, 5) : 1;
-        kernel = axis > 0 ? taps * stride - draw_between(0, stride - 1) : draw_between(1, 3);
-        kernel = draw_between(0, 9) ? kernel : 1;
-    } else if (kind == ENORMOUS && draw_between(0, 1)) {
-        int64_t far = (int64_t)1 << draw_between(10, 56);
-        stride = draw_between(0, 3) ? far + draw_between(0, 1) : stride;
-        dilation = stride < far || draw_between(0, 1) ? far : dilation;
-        padding += (stride < far ? (kernel - 1) / 2 : draw_between(0, 2)) * far;
+        stride = axis > 0 && any_between(0, 2) == 0 ? any_between(2, 3) : 1;
+        dilation = axis > 0 && stride == 1 && any_between(0, 3) == 0 ? any_between(2, 5) : 1;
+        kernel = axis > 0 ? taps * stride - any_between(0, stride - 1) : any_between(1, 3);
+        kernel = any_between(0, 9) ? kernel : 1;
+    } else if (kind == ENORMOUS && any_between(0, 1)) {
+        int64_t far = (int64_t)1 << any_between(10, 56);
+        stride = any_between(0, 3) ? far + any_between(0, 1) : stride;
+        dilation = stride < far || any_between(0, 1) ? far : dilation;
+        padding += (stride < far ? (kernel - 1) / 2 : any_between(0, 2)) * far;
     }
     int64_t room = input + 2 * padding - (kernel - 1) * dilation - 1;
-    int64_t output = room / stride + 1 +
-                     (kind != POINTWISE && draw_between(0, 5) == 0 ? draw_between(-2, 2) : 0);
+    int64_t output =
+        room / stride + 1 + (kind != POINTWISE && any_between(0, 5) == 0 ? any_between(-2, 2) : 0);
     c->input[axis] = input;
     c->kernel[axis] = kernel;
     c->output[axis] = tl_lesser(tl_greater(output, 1), 400);
@@ -132,20 +132,20 @@ static void draw_axis(tl_conv *c, int axis, family kind, int64_t taps)
 static tl_conv random_conv(void)
 {
     static const int64_t widest[] = {1, 4, 20, 40, 300};
-    family kind = (family)draw_between(0, FAMILIES - 1);
-    int rank = (int)draw_between(1, 3);
-    int64_t taps_per_phase = draw_between(0, 1) ? 3 : draw_between(2, 5);
-    double budget = draw_between(0, 15) ? 3e5 : 8e6;
+    family kind = (family)any_between(0, FAMILIES - 1);
+    int rank = (int)any_between(1, 3);
+    int64_t taps_per_phase = any_between(0, 1) ? 3 : any_between(2, 5);
+    double budget = any_between(0, 15) ? 3e5 : 8e6;
     for (;;) {
-        tl_conv c = square_conv(draw_between(1, draw_between(0, 3) ? 3 : 20), 1, 1, 1, 1, 1);
+        tl_conv c = square_conv(any_between(1, any_between(0, 3) ? 3 : 20), 1, 1, 1, 1, 1);
         c.rank = rank;
-        c.groups = kind == DEPTHWISE    ? draw_between(2, draw_between(0, 3) ? 40 : 300)
-                   : draw_between(0, 3) ? 1
-                                        : draw_between(2, 4);
+        c.groups = kind == DEPTHWISE   ? any_between(2, any_between(0, 3) ? 40 : 300)
+                   : any_between(0, 3) ? 1
+                                       : any_between(2, 4);
         c.in_channels =
-            draw_between(1, widest[kind == DEPTHWISE ? draw_between(0, 1) : draw_between(0, 4)]);
+            any_between(1, widest[kind == DEPTHWISE ? any_between(0, 1) : any_between(0, 4)]);
         c.out_channels =
-            draw_between(1, widest[kind == DEPTHWISE ? draw_between(0, 1) : draw_between(0, 4)]);
+            any_between(1, widest[kind == DEPTHWISE ? any_between(0, 1) : any_between(0, 4)]);
         for (int axis = TL_CONV_AXES - rank; axis < TL_CONV_AXES; axis++)
             draw_axis(&c, axis, kind, taps_per_phase);
         double inputs =
@@ -162,14 +162,14 @@ TEST(random_convolutions_agree_with_the_reference)
     int threads = tl_num_threads();
     for (int64_t seed = 0; seed < cases_to_run(2000); seed++) {
         tl_scope scope = tl_scope_open();
-        seed_draws((uint64_t)seed);
+        restart_choices((uint64_t)seed);
         tl_conv conv = random_conv();
-        tl_dtype dtype = draw_between(0, 2) ? TL_F32 : TL_F64;
+        tl_dtype dtype = any_between(0, 2) ? TL_F32 : TL_F64;
         problem p = make_problem(conv, (tl_conv_pass)(seed % TL_CONV_PASSES), dtype,
-                                 (int)draw_between(MIXED_LAYOUTS, CHANNELS_INNERMOST));
-        assert_ok(tl_set_num_threads((int)draw_between(1, 3)));
-        tl_set_deterministic(draw_between(0, 1));
-        assert_true(check_every_algorithm(&p, seed) > 0 || !select_tuned_isa(0));
+                                 (int)any_between(MIXED_LAYOUTS, CHANNELS_INNERMOST));
+        assert_ok(tl_set_num_threads((int)any_between(1, 3)));
+        tl_set_deterministic(any_between(0, 1));
+        assert_true(check_every_algorithm(&p, seed) > 0 || !use_tuned_isa(0));
         tl_scope_close(scope);
     }
     tl_set_deterministic(false);
@@ -190,8 +190,8 @@ TEST(depthwise_layers_of_the_usual_widths_agree_with_the_reference)
 {
     for (int i = 0; i < 7 * 2 * 4 * TL_CONV_PASSES; i++) {
         tl_scope scope = tl_scope_open();
-        tl_conv conv = square_conv(1, 1, 1, draw_between(7, 24), 1 + i / 24, 1 + i / 12 % 2);
-        conv.groups = 16 + i % 2 * draw_between(0, 3);
+        tl_conv conv = square_conv(1, 1, 1, any_between(7, 24), 1 + i / 24, 1 + i / 12 % 2);
+        conv.groups = 16 + i % 2 * any_between(0, 3);
         problem p = make_problem(conv, (tl_conv_pass)(i % 3), TL_F32, i / 6 % 2);
         check_every_algorithm(&p, i);
         tl_scope_close(scope);
@@ -209,7 +209,7 @@ TEST(results_large_enough_to_bypass_the_caches_are_right)
         assert_ok(tl_buffer_acquire(&aligned, (size_t)p.out->span * sizeof(float)));
         p.out->memory = p.out->array.data = aligned.data;
         assert_ok(tl_cpu_run_reference(call_into(&p, p.expected)));
-        for (int i = 0; i < 2 && select_tuned_isa(0); i++) {
+        for (int i = 0; i < 2 && use_tuned_isa(0); i++) {
             tl_prefer_conv_algorithm(groups > 1 ? "depthwise" : i ? "pointwise" : "gemm");
             assert_ok(tl_run_conv(call_into(&p, p.out)));
             tl_prefer_conv_algorithm(NULL);
@@ -298,7 +298,7 @@ static tl_status convolve_swept(void)
 
 TEST(a_failed_workspace_is_reported)
 {
-    for (int i = 0; i < 2 * TL_CONV_PASSES && select_tuned_isa(0); i++) {
+    for (int i = 0; i < 2 * TL_CONV_PASSES && use_tuned_isa(0); i++) {
         swept = make_problem(square_conv(2, 16, 16, 12, 1 + i % 2 * 2, 1), (tl_conv_pass)(i % 3),
                              TL_F32, ROW_MAJOR);
         sweep_allocation_faults(convolve_swept);

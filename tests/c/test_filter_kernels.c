@@ -12,31 +12,31 @@ typedef struct {
 static shapes draw_input_shape(void)
 {
     static const int64_t small[] = {40, 14, 6}, large[] = {2600, 60, 17};
-    shapes s = {{draw_between(1, 2), 1, 1, 1, 1}, .rank = (int)draw_between(1, 3)};
-    bool is_large = draw_between(0, 15) == 0;
-    s.x[1] = draw_between(1, is_large ? 18 : 40);
+    shapes s = {{any_between(1, 2), 1, 1, 1, 1}, .rank = (int)any_between(1, 3)};
+    bool is_large = any_between(0, 15) == 0;
+    s.x[1] = any_between(1, is_large ? 18 : 40);
     for (int dim = 5 - s.rank; dim < 5; dim++)
         s.x[dim] =
-            is_large ? large[s.rank - 1] - draw_between(0, 3) : draw_between(1, small[s.rank - 1]);
+            is_large ? large[s.rank - 1] - any_between(0, 3) : any_between(1, small[s.rank - 1]);
     memcpy(s.y, s.x, sizeof s.y);
     return s;
 }
 
 static tl_pool draw_pool(shapes *s, bool dilates)
 {
-    tl_pool pool = {.is_adaptive = draw_between(0, 4) == 0, .counts_padding = draw_between(0, 1)};
-    pool.divisor = pool.is_adaptive || draw_between(0, 4) ? 0 : -3;
-    int64_t usual_kernel = draw_between(0, 3);
+    tl_pool pool = {.is_adaptive = any_between(0, 4) == 0, .counts_padding = any_between(0, 1)};
+    pool.divisor = pool.is_adaptive || any_between(0, 4) ? 0 : -3;
+    int64_t usual_kernel = any_between(0, 3);
     for (int axis = 0; axis < 3; axis++) {
         bool is_used = axis >= 3 - s->rank;
         int64_t input = pool.input[axis] = s->x[2 + axis];
         int64_t kernel = !is_used            ? 1
                          : usual_kernel >= 2 ? usual_kernel
                          : usual_kernel      ? input
-                                             : draw_between(1, 4);
-        int64_t padding = kernel == input ? 0 : draw_between(0, kernel / 2),
-                stride = draw_between(1, 3);
-        int64_t dilation = dilates && draw_between(0, 3) == 0 ? 2 : 1;
+                                             : any_between(1, 4);
+        int64_t padding = kernel == input ? 0 : any_between(0, kernel / 2),
+                stride = any_between(1, 3);
+        int64_t dilation = dilates && any_between(0, 3) == 0 ? 2 : 1;
         int64_t room = input + 2 * padding - dilation * (kernel - 1) - 1;
         pool.kernel[axis] = kernel;
         pool.stride[axis] = stride;
@@ -44,7 +44,7 @@ static tl_pool draw_pool(shapes *s, bool dilates)
         pool.dilation[axis] = dilation;
         pool.output[axis] = tl_greater(room, 0) / stride + 1;
         if (pool.is_adaptive && is_used)
-            pool.output[axis] = draw_between(1, input + 2);
+            pool.output[axis] = any_between(1, input + 2);
         s->y[2 + axis] = pool.output[axis];
     }
     return pool;
@@ -52,7 +52,7 @@ static tl_pool draw_pool(shapes *s, bool dilates)
 
 static tl_tensor *draw_volume(tl_dtype dtype, const int64_t shape[5], bool is_output)
 {
-    return draw_image(dtype, (tl_ints){shape, 5}, draw_layout(is_output), 1);
+    return any_image(dtype, (tl_ints){shape, 5}, any_layout_kind(is_output), 1);
 }
 
 static void compare(tl_kernel_id id, const int64_t shape[5], tl_tensors inputs, const void *params)
@@ -69,11 +69,11 @@ static void compare_max_pool(tl_dtype dtype)
     shapes s = draw_input_shape();
     tl_pool pool = draw_pool(&s, true);
     tl_tensor *x = draw_volume(dtype, s.x, false), *y = draw_volume(dtype, s.y, true);
-    sprinkle(x, -INFINITY, draw_between(0, 1) * x->numel);
-    sprinkle(x, NAN, draw_between(0, 1) * x->numel / 10);
-    tl_tensor *indices = draw_volume((tl_dtype)draw_between(TL_I16, TL_I64), s.y, true);
+    sprinkle(x, -INFINITY, any_between(0, 1) * x->numel);
+    sprinkle(x, NAN, any_between(0, 1) * x->numel / 10);
+    tl_tensor *indices = draw_volume((tl_dtype)any_between(TL_I16, TL_I64), s.y, true);
     tl_tensor *true_y = tl_new_like(y, dtype), *true_indices = tl_new_like(y, TL_I64);
-    bool wants_indices = draw_between(0, 4);
+    bool wants_indices = any_between(0, 4);
     assert_ok(tl_launch(TL_KERNEL_MAX_POOL, dtype, TL_TENSORS(y, wants_indices ? indices : TL_NONE),
                         TL_TENSORS(x), &pool));
     assert_ok(launch_reference(TL_KERNEL_MAX_POOL, dtype, TL_TENSORS(true_y, true_indices),
@@ -96,8 +96,8 @@ static void compare_avg_pool(tl_dtype dtype)
     shapes s = draw_input_shape();
     tl_pool pool = draw_pool(&s, false);
     tl_tensor *x = draw_volume(dtype, s.x, false), *dy = draw_volume(dtype, s.y, false);
-    sprinkle(x, INFINITY, draw_between(0, 1));
-    sprinkle(dy, NAN, draw_between(0, 1));
+    sprinkle(x, INFINITY, any_between(0, 1));
+    sprinkle(dy, NAN, any_between(0, 1));
     compare(TL_KERNEL_AVG_POOL, s.y, TL_TENSORS(x), &pool);
     compare(TL_KERNEL_AVG_POOL_GRAD, s.x, TL_TENSORS(dy), &pool);
 }
@@ -110,13 +110,13 @@ TEST(tuned_average_pooling_matches_the_reference_in_any_layout)
 static void compare_resample(tl_dtype dtype)
 {
     shapes s = draw_input_shape();
-    tl_resample resample = {(tl_interpolation)draw_between(0, s.rank == 3 ? TL_LINEAR : TL_CUBIC),
+    tl_resample resample = {(tl_interpolation)any_between(0, s.rank == 3 ? TL_LINEAR : TL_CUBIC),
                             s.rank};
-    resample.aligns_corners = resample.interpolation >= TL_LINEAR && draw_between(0, 1);
-    resample.antialiases = resample.interpolation >= TL_LINEAR && draw_between(0, 3) == 0;
+    resample.aligns_corners = resample.interpolation >= TL_LINEAR && any_between(0, 1);
+    resample.antialiases = resample.interpolation >= TL_LINEAR && any_between(0, 3) == 0;
     for (int axis = 0; axis < 3; axis++) {
         int64_t input = s.x[2 + axis],
-                output = axis < 3 - s.rank ? 1 : draw_between(1, tl_lesser(3 * input, input + 9));
+                output = axis < 3 - s.rank ? 1 : any_between(1, tl_lesser(3 * input, input + 9));
         resample.input[axis] = input;
         resample.output[axis] = s.y[2 + axis] = output;
         resample.step[axis] = resample.aligns_corners

@@ -19,7 +19,7 @@ static tl_status multiply(tl_kernel *kernel, const problem *p, strided *out)
     return kernel(&(tl_kernel_call){TL_KERNEL_MATMUL, out->array.dtype, 1, 4, arrays});
 }
 
-static strided *like_output(const problem *p, image_layout layout)
+static strided *like_output(const problem *p, layout_kind layout)
 {
     return new_strided(p->out->array.dtype, (tl_ints){p->out->shape, p->out->array.ndim}, layout);
 }
@@ -32,32 +32,32 @@ static problem dense_problem(int64_t rows, int64_t columns, int64_t depth)
 }
 
 static strided *random_matrices(tl_dtype dtype, tl_ints batch, int64_t rows, int64_t columns,
-                                image_layout wildest)
+                                layout_kind wildest)
 {
     int64_t shape[STRIDED_DIMS];
     memcpy(shape, batch.values, (size_t)batch.count * sizeof *shape);
     shape[batch.count] = rows;
     shape[batch.count + 1] = columns;
     return new_strided(dtype, (tl_ints){shape, batch.count + 2},
-                       (image_layout)draw_between(0, wildest));
+                       (layout_kind)any_between(0, wildest));
 }
 
 static problem random_problem(void)
 {
     static const int64_t limits[] = {1, 4, 20, 20, 70, 300, 3000};
-    tl_dtype dtype = draw_between(0, 2) ? TL_F32 : TL_F64;
-    tl_ints batch = {(int64_t[]){draw_between(1, 3), draw_between(1, 2)}, (int)draw_between(0, 2)};
+    tl_dtype dtype = any_between(0, 2) ? TL_F32 : TL_F64;
+    tl_ints batch = {(int64_t[]){any_between(1, 3), any_between(1, 2)}, (int)any_between(0, 2)};
     int64_t sizes[3];
     do
         for (int i = 0; i < 3; i++)
-            sizes[i] = draw_between(0, 4) ? draw_between(1, limits[draw_between(0, 6)])
-                                          : 16 * draw_between(1, 4);
+            sizes[i] = any_between(0, 4) ? any_between(1, limits[any_between(0, 6)])
+                                         : 16 * any_between(1, 4);
     while (sizes[0] * sizes[1] * sizes[2] > 1000000 >> batch.count);
     problem p = {0};
     p.out = random_matrices(dtype, batch, sizes[0], sizes[1], SCRAMBLED);
     p.a = random_matrices(dtype, batch, sizes[0], sizes[2], REPEATING);
     p.b = random_matrices(dtype, batch, sizes[2], sizes[1], REPEATING);
-    if (draw_between(0, 1))
+    if (any_between(0, 1))
         p.addend = random_matrices(dtype, batch, sizes[0], sizes[1], REPEATING);
     return p;
 }
@@ -67,13 +67,13 @@ TEST(random_products_agree_with_the_reference)
     int threads = tl_num_threads();
     for (int64_t seed = 0; seed < cases_to_run(600); seed++) {
         tl_scope scope = tl_scope_open();
-        seed_draws((uint64_t)seed);
+        restart_choices((uint64_t)seed);
         problem p = random_problem();
         strided *expected = like_output(&p, ROW_MAJOR);
         assert_ok(multiply(tl_cpu_run_reference, &p, expected));
-        assert_ok(tl_set_num_threads((int)draw_between(1, 3)));
-        tl_set_deterministic(draw_between(0, 1));
-        for (int isa = 0; select_tuned_isa(isa); isa++) {
+        assert_ok(tl_set_num_threads((int)any_between(1, 3)));
+        tl_set_deterministic(any_between(0, 1));
+        for (int isa = 0; use_tuned_isa(isa); isa++) {
             assert_ok(multiply(tl_cpu_run, &p, p.out));
             if (!strided_agrees(p.out, expected, p.out->array.dtype == TL_F32 ? 2e-5 : 1e-13))
                 fail_msg("seed %" PRId64 " on %s", seed, tl_isa());
@@ -139,6 +139,6 @@ static tl_status multiply_swept(void)
 TEST(a_failed_workspace_is_reported)
 {
     swept = dense_problem(50, 100, 200);
-    if (select_tuned_isa(0))
+    if (use_tuned_isa(0))
         sweep_allocation_faults(multiply_swept);
 }

@@ -1,9 +1,9 @@
 #include "kernel/norm.h"
 #include "support/images.h"
 
-static tl_tensor *maybe(tl_dtype dtype, tl_ints shape, image_layout layout)
+static tl_tensor *maybe(tl_dtype dtype, tl_ints shape, layout_kind layout)
 {
-    return draw_between(0, 3) ? draw_image(dtype, shape, layout, 0) : TL_NONE;
+    return any_between(0, 3) ? any_image(dtype, shape, layout, 0) : TL_NONE;
 }
 
 static tl_tensor *twin(tl_tensor *tensor)
@@ -23,9 +23,9 @@ static void compare_gradients(tl_tensor *x, tl_tensor *weight, tl_tensor *mean, 
 {
     tl_dtype dtype = x->dtype;
     tl_ints channels = TL_INTS(tl_size(x, 1));
-    bool is_in_place = draw_between(0, 2) == 0;
-    tl_tensor *dy = draw_image(dtype, tl_shape(x), draw_layout(is_in_place), 0.25);
-    tl_tensor *dx = is_in_place ? dy : maybe(dtype, tl_shape(x), draw_layout(true));
+    bool is_in_place = any_between(0, 2) == 0;
+    tl_tensor *dy = any_image(dtype, tl_shape(x), any_layout_kind(is_in_place), 0.25);
+    tl_tensor *dx = is_in_place ? dy : maybe(dtype, tl_shape(x), any_layout_kind(true));
     tl_tensor *actual[] = {dx, maybe(dtype, channels, SCRAMBLED),
                            maybe(dtype, channels, SCRAMBLED)};
     tl_tensor *expected[] = {twin(actual[0]), twin(actual[1]), twin(actual[2])};
@@ -57,10 +57,10 @@ static void compare(tl_tensor *x, const tl_norm_params *params)
             sets = params->groups ? tl_size(x, 0) * params->groups : channels;
     tl_tensor *weight = maybe(dtype, TL_INTS(channels), REPEATING),
               *bias = maybe(dtype, TL_INTS(channels), REPEATING);
-    tl_tensor *mean = draw_image(TL_F64, TL_INTS(sets), SCRAMBLED, 0), *true_mean = copy_of(mean);
-    tl_tensor *variance = draw_image(TL_F64, TL_INTS(sets), SCRAMBLED, 2),
+    tl_tensor *mean = any_image(TL_F64, TL_INTS(sets), SCRAMBLED, 0), *true_mean = copy_of(mean);
+    tl_tensor *variance = any_image(TL_F64, TL_INTS(sets), SCRAMBLED, 2),
               *true_variance = copy_of(variance);
-    tl_tensor *y = draw_image(dtype, tl_shape(x), draw_layout(true), 0), *true_y = twin(y);
+    tl_tensor *y = any_image(dtype, tl_shape(x), any_layout_kind(true), 0), *true_y = twin(y);
     tl_tensors inputs = TL_TENSORS(x, weight, bias);
     assert_ok(tl_launch(TL_KERNEL_NORM, dtype, TL_TENSORS(y, mean, variance), inputs, params));
     assert_ok(launch_reference(TL_KERNEL_NORM, dtype, TL_TENSORS(true_y, true_mean, true_variance),
@@ -73,19 +73,19 @@ static void compare(tl_tensor *x, const tl_norm_params *params)
 
 static void compare_in_shape(tl_dtype dtype, tl_ints shape)
 {
-    tl_norm_params params = {.eps = 0.01, .is_frozen = draw_between(0, 3) == 0};
-    if (draw_between(0, 1))
-        for (params.groups = draw_between(1, shape.values[1]); shape.values[1] % params.groups;)
+    tl_norm_params params = {.eps = 0.01, .is_frozen = any_between(0, 3) == 0};
+    if (any_between(0, 1))
+        for (params.groups = any_between(1, shape.values[1]); shape.values[1] % params.groups;)
             params.groups--;
-    double centre = params.is_frozen || draw_between(0, 2) ? 2 : 1000;
-    compare(draw_image(dtype, shape, draw_layout(false), centre), &params);
+    double centre = params.is_frozen || any_between(0, 2) ? 2 : 1000;
+    compare(any_image(dtype, shape, any_layout_kind(false), centre), &params);
 }
 
 static void compare_small(tl_dtype dtype)
 {
-    int64_t shape[] = {draw_between(1, 4), draw_between(1, 40), draw_between(1, 19),
-                       draw_between(1, 5), draw_between(1, 3)};
-    compare_in_shape(dtype, (tl_ints){shape, (int)draw_between(2, 5)});
+    int64_t shape[] = {any_between(1, 4), any_between(1, 40), any_between(1, 19), any_between(1, 5),
+                       any_between(1, 3)};
+    compare_in_shape(dtype, (tl_ints){shape, (int)any_between(2, 5)});
 }
 
 TEST(tuned_norms_match_the_reference_in_any_layout)
@@ -97,7 +97,7 @@ static void compare_large(tl_dtype dtype)
 {
     static const int64_t shapes[][4] = {
         {2, 1, 150, 131}, {3, 19, 37, 29}, {2, 1100, 3, 7}, {130, 260, 1, 1}};
-    compare_in_shape(dtype, (tl_ints){shapes[draw_between(0, 3)], 4});
+    compare_in_shape(dtype, (tl_ints){shapes[any_between(0, 3)], 4});
 }
 
 TEST(tuned_norms_match_the_reference_across_blocks_chunks_and_threads)
@@ -107,10 +107,10 @@ TEST(tuned_norms_match_the_reference_across_blocks_chunks_and_threads)
 
 static void compare_rows(tl_dtype dtype)
 {
-    bool is_tall = draw_between(0, 7) == 0, is_wide = !is_tall && draw_between(0, 7) == 0;
-    tl_ints shape = TL_INTS(is_tall ? 4200 : draw_between(1, 20),
-                            is_wide ? 2500 : draw_between(2, is_tall ? 20 : 70));
-    tl_tensor *x = draw_image(dtype, shape, draw_layout(false), draw_between(0, 1) ? 2 : 1000);
+    bool is_tall = any_between(0, 7) == 0, is_wide = !is_tall && any_between(0, 7) == 0;
+    tl_ints shape = TL_INTS(is_tall ? 4200 : any_between(1, 20),
+                            is_wide ? 2500 : any_between(2, is_tall ? 20 : 70));
+    tl_tensor *x = any_image(dtype, shape, any_layout_kind(false), any_between(0, 1) ? 2 : 1000);
     compare(x, &(tl_norm_params){1, 0.01});
 }
 
@@ -130,7 +130,8 @@ static tl_tensor *normalised(tl_tensor *x, tl_status *status)
 
 static void compare_thread_counts(tl_dtype dtype)
 {
-    tl_tensor *x = draw_image(dtype, TL_INTS(4, draw_between(1, 9), 90, 90), draw_layout(true), 0);
+    tl_tensor *x =
+        any_image(dtype, TL_INTS(4, any_between(1, 9), 90, 90), any_layout_kind(true), 0);
     tl_status status;
     tl_tensor *y = normalised(x, &status);
     assert_ok(tl_set_num_threads(4));
@@ -158,8 +159,8 @@ TEST(results_large_enough_to_bypass_the_caches_are_right)
 
 static void compare_with_outliers(tl_dtype dtype)
 {
-    tl_tensor *x = draw_image(dtype, TL_INTS(2, 9, 300), draw_layout(true), 0);
-    sprinkle(x, draw_between(0, 1) ? 1e6 : 1e22, 100);
+    tl_tensor *x = any_image(dtype, TL_INTS(2, 9, 300), any_layout_kind(true), 0);
+    sprinkle(x, any_between(0, 1) ? 1e6 : 1e22, 100);
     tl_status status;
     tl_tensor *y = normalised(x, &status);
     const char *isa = tl_isa();

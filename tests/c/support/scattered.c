@@ -50,28 +50,51 @@ static void *element_of(const tl_tensor *tensor, int64_t position)
     return (char *)tl_data(tensor) + offset * (int64_t)tl_dtype_size(tensor->dtype);
 }
 
-tl_tensor *scattered(tl_dtype dtype, tl_ints shape)
+layout_kind any_layout_kind(bool is_output)
 {
-    int order[TL_MAX_DIMS];
-    bool is_permuted = one_time_in(2), is_ragged = one_time_in(2);
-    for (int i = 0; i < shape.count; i++) {
-        int other = is_permuted ? (int)any_between(0, i) : i;
-        order[i] = i;
-        order[i] = order[other];
-        order[other] = i;
+    int64_t roll = any_between(0, is_output ? 6 : 7);
+    return roll < 6 ? (layout_kind)(roll % 2) : roll == 6 ? SCRAMBLED : REPEATING;
+}
+
+static tl_order any_order(int ndim)
+{
+    tl_order order = tl_row_major_order();
+    for (int i = 0; i < ndim; i++) {
+        int64_t other = any_between(0, i);
+        order.dims[i] = order.dims[other];
+        order.dims[other] = (int8_t)i;
     }
+    return order;
+}
+
+tl_layout any_layout(tl_ints shape, layout_kind kind, int64_t *extent)
+{
+    bool is_free = kind == SCRAMBLED || kind == REPEATING;
+    bool is_permuted = is_free && one_time_in(2), is_ragged = is_free && one_time_in(2);
+    tl_order order = is_permuted ? any_order(shape.count)
+                     : kind == CHANNELS_INNERMOST && shape.count > 2
+                         ? tl_channels_last_order(shape.count)
+                         : tl_row_major_order();
     tl_layout layout = {.ndim = shape.count};
-    int64_t extent = 1;
+    *extent = 1;
     for (int i = shape.count - 1; i >= 0; i--) {
-        int d = order[i];
-        int64_t stride = extent + (is_ragged && one_time_in(2) ? any_between(1, 3) : 0);
-        bool is_reversed = is_ragged && one_time_in(4);
+        int d = order.dims[i];
         layout.shape[d] = shape.values[d];
+        if (kind == REPEATING && one_time_in(3))
+            continue;
+        int64_t stride = *extent + (is_ragged && one_time_in(2) ? any_between(1, 3) : 0);
+        bool is_reversed = is_ragged && one_time_in(4);
         layout.strides[d] = is_reversed ? -stride : stride;
         layout.offset += is_reversed ? (shape.values[d] - 1) * stride : 0;
-        extent += (shape.values[d] - 1) * stride;
+        *extent += (shape.values[d] - 1) * stride;
     }
+    return layout;
+}
 
+tl_tensor *scattered(tl_dtype dtype, tl_ints shape)
+{
+    int64_t extent;
+    tl_layout layout = any_layout(shape, SCRAMBLED, &extent);
     tl_tensor *memory = tl_new_tensor(&tl_cpu_device, dtype, TL_INTS(extent), NULL);
     assert_made(memory);
     memset(tl_data(memory), 0xFF, (size_t)extent * tl_dtype_size(dtype));
@@ -95,10 +118,15 @@ tl_tensor *scattered_within(tl_dtype dtype, tl_ints shape)
     return scattered(dtype, tl_dims_ints(&smaller));
 }
 
+void sprinkle(tl_tensor *tensor, double value, int64_t count)
+{
+    for (; count > 0; count--)
+        tl_store_real(element_of(tensor, any_between(0, tensor->numel - 1)), tensor->dtype, value);
+}
+
 void plant(tl_tensor *tensor, double value)
 {
-    for (int64_t count = any_between(1, 3); count > 0; count--)
-        tl_store_real(element_of(tensor, any_between(0, tensor->numel - 1)), tensor->dtype, value);
+    sprinkle(tensor, value, any_between(1, 3));
 }
 
 bool use_isa(int index)
@@ -113,6 +141,24 @@ bool use_isa(int index)
     }
     use_isa(0);
     return false;
+}
+
+bool use_tuned_isa(int index)
+{
+    bool exists = use_isa(index) && strcmp(tl_isa(), "reference") != 0; /* which comes last */
+    if (!exists)
+        use_isa(0);
+    return exists;
+}
+
+tl_status launch_reference(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
+                           const void *params)
+{
+    const char *isa = tl_isa();
+    assert_ok(tl_set_isa("reference"));
+    tl_status status = tl_launch(id, dtype, outputs, inputs, params);
+    assert_ok(tl_set_isa(isa));
+    return status;
 }
 
 /* The same layout, over a copy of the whole storage. */
@@ -157,9 +203,7 @@ void check_matches_reference(const char *file, int line, tl_kernel_id id, tl_dty
         *threaded[TL_MAX_KERNEL_ARRAYS];
     assert_ok(tl_set_isa("reference"));
     run_into(expected, id, dtype, outputs, inputs, params, 1);
-    for (int isa = 0; use_isa(isa); isa++) {
-        if (strcmp(tl_isa(), "reference") == 0)
-            continue;
+    for (int isa = 0; use_tuned_isa(isa); isa++) {
         run_into(actual, id, dtype, outputs, inputs, params, 1);
         run_into(threaded, id, dtype, outputs, inputs, params, 3);
         assert_ok(tl_set_isa("reference"));

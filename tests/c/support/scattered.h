@@ -6,7 +6,7 @@
 #include "device/launch.h"
 #include "support/harness.h"
 
-/* Makes the choices that follow depend only on `number`, which is not zero. */
+/* Makes the choices that follow depend only on `number`. */
 void restart_choices(uint64_t number);
 
 /* From `low` to `high`, inclusive. */
@@ -17,17 +17,38 @@ tl_dtype any_dtype(void);
 /* One to four sizes around the widths of vectors and tiles. Now and then, enough for threads. */
 tl_dims any_shape(void);
 
+typedef enum {
+    ROW_MAJOR,
+    CHANNELS_INNERMOST,
+    SCRAMBLED, /* any order, with gaps and negative strides */
+    REPEATING, /* the same, with zero strides too, so not for outputs */
+} layout_kind;
+
+/* Mostly the two dense ones. */
+layout_kind any_layout_kind(bool is_output);
+
+/* `*extent` is the length of the memory that the layout fits exactly. */
+tl_layout any_layout(tl_ints shape, layout_kind kind, int64_t *extent);
+
 /* Values of a few units, with dimensions in any order and direction, and NaN in the gaps. */
 tl_tensor *scattered(tl_dtype dtype, tl_ints shape);
 
 /* The same, in a shape that broadcasts to `shape`. */
 tl_tensor *scattered_within(tl_dtype dtype, tl_ints shape);
 
-/* Overwrites a few elements. */
+/* Overwrite `count` elements, or a few. */
+void sprinkle(tl_tensor *tensor, double value, int64_t count);
 void plant(tl_tensor *tensor, double value);
 
 /* Switches to the `index`th instruction set. Past the last, goes back to the best, and is false. */
 bool use_isa(int index);
+
+/* The same, without the plain loops. */
+bool use_tuned_isa(int index);
+
+/* tl_launch() with the plain loops. */
+tl_status launch_reference(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
+                           const void *params);
 
 /* For each instruction set, the kernel gives the plain loop's values as assert_close() judges them,
  * writes nothing between them, and gives the same bits on one thread and on three. */

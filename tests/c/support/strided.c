@@ -1,6 +1,5 @@
 #include "support/strided.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -11,17 +10,6 @@ int64_t cases_to_run(int64_t usual)
 {
     const char *setting = getenv("TALLOW_TEST_CASES");
     return setting ? atoll(setting) : usual;
-}
-
-bool select_tuned_isa(int number)
-{
-    char name[32];
-    const char *names = tl_available_isas();
-    for (int i = 0, length; i <= number && sscanf(names, "%31s%n", name, &length) == 1; i++)
-        names += length;
-    bool exists = strcmp(name, "reference") != 0;
-    assert_ok(tl_set_isa(exists ? name : NULL));
-    return exists;
 }
 
 static double load(const strided *s, const void *base, int64_t offset)
@@ -40,7 +28,7 @@ static int64_t offset_of(const strided *s, int64_t index)
     return offset;
 }
 
-double strided_get(const strided *s, int64_t index)
+static double strided_get(const strided *s, int64_t index)
 {
     return load(s, s->array.data, offset_of(s, index));
 }
@@ -58,36 +46,15 @@ void poison_strided(strided *s)
     memset(s->memory, 0xFF, (size_t)s->span * tl_dtype_size(s->array.dtype));
 }
 
-static void choose_order(int *outermost_first, int ndim, image_layout layout)
-{
-    for (int i = 0; i < ndim; i++)
-        outermost_first[i] = layout != CHANNELS_INNERMOST || i == 0 ? i : i == ndim - 1 ? 1 : i + 1;
-    for (int i = layout >= SCRAMBLED && draw_between(0, 1) ? ndim - 1 : 0; i > 0; i--) {
-        int other = (int)draw_between(0, i), dim = outermost_first[i];
-        outermost_first[i] = outermost_first[other];
-        outermost_first[other] = dim;
-    }
-}
-
-strided *new_strided(tl_dtype dtype, tl_ints shape, image_layout layout)
+strided *new_strided(tl_dtype dtype, tl_ints shape, layout_kind layout)
 {
     strided *s = tl_scope_allocate(1, sizeof *s);
     assert_made(s);
-    int order[STRIDED_DIMS];
-    choose_order(order, shape.count, layout);
-    int64_t step = layout >= SCRAMBLED && draw_between(0, 3) == 0 ? 2 : 1, first = 0, numel = 1;
-    s->span = 1;
-    for (int i = shape.count - 1; i >= 0; i--) {
-        int64_t size = s->shape[order[i]] = shape.values[order[i]];
-        numel *= size;
-        if (layout == REPEATING && draw_between(0, 3) == 0)
-            continue;
-        bool is_reversed = layout >= SCRAMBLED && draw_between(0, 4) == 0;
-        s->strides[order[i]] = is_reversed ? -step : step;
-        first += is_reversed ? (size - 1) * step : 0;
-        s->span += (size - 1) * step;
-        step =
-            step * size + (layout >= SCRAMBLED && draw_between(0, 2) == 0 ? draw_between(1, 3) : 0);
+    tl_layout chosen = any_layout(shape, layout, &s->span);
+    int64_t first = chosen.offset, numel = 1;
+    for (int dim = 0; dim < shape.count; dim++) {
+        numel *= s->shape[dim] = chosen.shape[dim];
+        s->strides[dim] = chosen.strides[dim];
     }
     size_t size = tl_dtype_size(dtype);
     s->memory = tl_scope_allocate((size_t)s->span, size);
@@ -96,7 +63,7 @@ strided *new_strided(tl_dtype dtype, tl_ints shape, image_layout layout)
         (char *)s->memory + (size_t)first * size, dtype, shape.count, numel, s->shape, s->strides};
     poison_strided(s);
     for (int64_t i = 0; i < numel; i++)
-        strided_set(s, i, (double)draw_between(-1000000, 1000000) / 1000000);
+        strided_set(s, i, (double)any_between(-1000000, 1000000) / 1000000);
     return s;
 }
 

@@ -3,16 +3,12 @@
 #define TALLOW_TESTS_STRIDED_H
 
 #include "kernel/kernel.h"
-#include "support/images.h"
+#include "support/scattered.h"
 
 enum { STRIDED_DIMS = 5 };
 
 /* TALLOW_TEST_CASES, if that is set. */
 int64_t cases_to_run(int64_t usual);
-
-/* Selects the tuned instruction set with this number. Past the last, selects the best again and
- * returns false. */
-bool select_tuned_isa(int number);
 
 /* The elements are in an allocation that they fit exactly, and its gaps hold NaN. */
 typedef struct {
@@ -23,10 +19,9 @@ typedef struct {
 } strided;
 
 /* Float32 or float64, with values in [-1, 1]. It belongs to the innermost scope. */
-strided *new_strided(tl_dtype dtype, tl_ints shape, image_layout layout);
+strided *new_strided(tl_dtype dtype, tl_ints shape, layout_kind layout);
 
-/* Element `index` in row-major order. */
-double strided_get(const strided *s, int64_t index);
+/* `index` counts in row-major order. */
 void strided_set(strided *s, int64_t index, double value);
 
 /* Sets the elements and the gaps to NaN. */
