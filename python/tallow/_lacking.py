@@ -1,6 +1,7 @@
 """The parts of PyTorch that tallow lacks, so that using one gives an error that says so.
 
-A name that tallow does define never gets here.
+The table describes PyTorch, and is asked only about a name that tallow does not define. So it needs
+no change when tallow gains one.
 """
 
 from collections.abc import Callable, Iterator
