@@ -26,19 +26,31 @@ static tl_tensor *sub_grad(const tl_derivation *d, int input)
 static const tl_elementwise_op sub_op = {
     .derivative = {"SubBackward0", sub_grad},
     .function = TL_MAP_SUB,
-    .refuses = TL_BOOLEAN,
 };
+
+/* `1 - mask` is often meant as "not", and its integers would then index rows. */
+static tl_status check_subtraction(const tl_tensor *input, const tl_tensor *other)
+{
+    if (tl_exists(input) && tl_exists(other) &&
+        (input->dtype == TL_BOOL || other->dtype == TL_BOOL))
+        return tl_fail(TL_ERR_DTYPE,
+                       "got %s and %s, but is not defined for bool: invert a mask with ~ or "
+                       "logical_not(), or convert it first",
+                       tl_dtype_name(input->dtype), tl_dtype_name(other->dtype));
+    return TL_OK;
+}
 
 tl_tensor *tl_sub(tl_operand *input, tl_operand *other)
 {
     TL_OPERATOR("sub");
-    return TL_RESULT(tl_binary(&sub_op, input, other));
+    return check_subtraction(input, other) ? NULL : TL_RESULT(tl_binary(&sub_op, input, other));
 }
 
 tl_tensor *tl_sub_(tl_tensor *input, tl_operand *other)
 {
     TL_OPERATOR("sub_");
-    return TL_RESULT(tl_binary_in_place(&sub_op, input, other));
+    return check_subtraction(input, other) ? NULL
+                                           : TL_RESULT(tl_binary_in_place(&sub_op, input, other));
 }
 
 static tl_tensor *add_scaled_grad(const tl_derivation *d, int input)
@@ -55,7 +67,7 @@ static const tl_elementwise_op add_scaled_op = {
 static tl_tensor *add_multiple(tl_tensor *target, tl_tensor *input, tl_tensor *other,
                                tl_tensor *alpha, bool subtracts)
 {
-    if (!TL_PRESENT(input, other, alpha))
+    if (!TL_PRESENT(input, other, alpha) || (subtracts && check_subtraction(input, other)))
         return NULL;
     if (alpha->layout.ndim > 0)
         return tl_fail_null(TL_ERR_TYPE, "alpha has shape %s, but must be a number",

@@ -157,6 +157,8 @@ tl_tensor *tl_arange(tl_operand *start, tl_operand *end, tl_operand *step,
                      const tl_tensor_options *options)
 {
     TL_OPERATOR("arange");
+    if (options && options->dtype == TL_BOOL)
+        return tl_fail_null(TL_ERR_DTYPE, "dtype is bool, but must be one that can count");
     tl_tensor *given[] = {start == TL_NONE ? tl_integer(0) : start, end,
                           step == TL_NONE ? tl_integer(1) : step};
     double reals[3];

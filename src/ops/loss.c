@@ -60,7 +60,8 @@ static tl_tensor *difference(tl_tensor *input, tl_tensor *target)
         return NULL;
     if (!tl_is_floating(target->dtype) && tl_check_kind(input, "input", TL_FLOATING))
         return NULL;
-    return tl_sub(tl_widen(input), tl_widen(target));
+    tl_dtype dtype = tl_result_dtype(TL_TENSORS(input, target));
+    return tl_sub(tl_computing_for(dtype, input), tl_computing_for(dtype, target));
 }
 
 tl_tensor *tl_mse_loss(tl_tensor *input, tl_tensor *target, const char *reduction)

@@ -79,6 +79,7 @@ tl_tensor *tl_erfinv_(tl_tensor *input)
 static tl_tensor *logaddexp_grad(const tl_derivation *d, int input)
 {
     tl_tensor *own = d->saved[TL_SAVED_X + input], *rival = d->saved[TL_SAVED_Y - input];
+    rival = tl_cast(rival, tl_result_dtype(TL_TENSORS(own, rival)));
     tl_tensor *is_tie = tl_logical_and(tl_eq(own, rival), tl_isinf(own));
     return tl_mul(d->grad, tl_sigmoid(tl_where(is_tie, tl_number(0), tl_sub(own, rival))));
 }

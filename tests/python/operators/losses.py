@@ -104,6 +104,7 @@ for name, reference in {"F.nll_loss": nll_loss, "F.cross_entropy": cross_entropy
     refuses(RuntimeError, name, real(2, 5), given([0.0, 1.0]))
 loss("F.binary_cross_entropy", pairwise(binary), given([0.0, 1.0, 1.0]), given([1.0, 0.0, 1.0]))
 refuses(RuntimeError, "F.cross_entropy", LOGITS, CLASSES, label_smoothing=1.5)
+row("F.mse_loss", lambda x, y: ((x - y) ** 2).mean(), real(2), given([True, False]))
 refuses(RuntimeError, "F.mse_loss", real(3), real(4))
 refuses(RuntimeError, "F.huber_loss", X, X, delta=0.0)
 refuses(RuntimeError, "F.smooth_l1_loss", X, X, beta=-1.0)
