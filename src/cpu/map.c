@@ -1,4 +1,5 @@
-/* The elementwise functions of kernel/elementwise.h, each as one loop over vectors. */
+/* The elementwise functions of kernel/map_formulas.h, the common ones each as a loop over vectors.
+ */
 #include "cpu/install.h"
 #include "cpu/map_integers.h"
 #include "cpu/map_walker.h"
@@ -90,9 +91,9 @@ TL_INLINE vec lerp(const formula *f, vec x, vec y, vec weight)
 
 /* One line for each formula reads better than three. */
 // clang-format off
-static void map_cheaply(const tl_span *spans, int64_t length, const void *params)
+/* The functions that cost about as much as their loads. False for any other. */
+TL_INLINE bool map_cheaply(const tl_span *spans, int64_t length, const formula *f)
 {
-    const formula *f = params;
     const real a = (real)f->params.a, b = (real)f->params.b, infinity = INFINITY;
     walker at = start(spans, length, f);
     switch (f->params.function) {
@@ -148,13 +149,15 @@ static void map_cheaply(const tl_span *spans, int64_t length, const void *params
     case TL_MAP_LERP:    while (next(&at)) put(&at, lerp(f, at.x, at.y, at.z)); break;
     case TL_MAP_ADDCMUL: while (next(&at)) put(&at, vec_fma(a * at.y, at.z, at.x)); break;
     case TL_MAP_ADDCDIV: while (next(&at)) put(&at, at.x + a * at.y / at.z); break;
-    default:             while (next(&at)) put(&at, by_formula(f, at.x, at.y, at.z)); break;
+    default:             return false;
     }
+    return true;
 }
 
-static void map_at_length(const tl_span *spans, int64_t length, const void *params)
+/* Apart, so that a cheap function does not pay for its registers and constants. */
+__attribute__((noinline))
+static void map_at_length(const tl_span *spans, int64_t length, const formula *f)
 {
-    const formula *f = params;
     const real a = (real)f->params.a, b = (real)f->params.b;
     walker at = start(spans, length, f);
     switch (f->params.function) {
@@ -190,18 +193,23 @@ static void map_at_length(const tl_span *spans, int64_t length, const void *para
 
 // clang-format on
 
-static bool is_costly(tl_map_function function)
+static void map_spans(const tl_span *spans, int64_t length, const void *params)
 {
-    if (function >= TL_MAP_EXP && function <= TL_MAP_LOG_SIGMOID)
-        return function != TL_MAP_LEAKY_RELU;
-    return function == TL_MAP_POW || function == TL_MAP_GELU_GRAD || function == TL_MAP_SILU_GRAD;
+    if (!map_cheaply(spans, length, params))
+        map_at_length(spans, length, params);
+}
+
+/* With no elements, the loops fold away and leave a test of the name. */
+static bool is_cheap(const tl_map_params *params)
+{
+    const tl_span nothing[2] = {0};
+    return map_cheaply(nothing, 0, &(formula){*params, 1});
 }
 
 static tl_status map_reals(const tl_kernel_call *call)
 {
-    if (is_costly(((const tl_map_params *)call->params)->function))
-        return run_formula(call, REAL_DTYPE, COSTLY_GRAIN, map_at_length);
-    return run_formula(call, REAL_DTYPE, CHEAP_GRAIN, map_cheaply);
+    return run_formula(call, REAL_DTYPE, is_cheap(call->params) ? CHEAP_GRAIN : COSTLY_GRAIN,
+                       map_spans);
 }
 
 void TL_TUNED(tl_install_map)(tl_cpu_kernels *kernels)

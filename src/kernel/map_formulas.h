@@ -1,10 +1,128 @@
-/* The functions of TL_KERNEL_MAP, on one element. A case added here runs on the CPU and the GPU. */
+/* The functions of TL_KERNEL_MAP: their names, and their formulas on one element.
+ *
+ * A name with a formula runs on the CPU and the GPU. Nothing depends on the order of the names. */
 #ifndef TALLOW_KERNEL_MAP_FORMULAS_H
 #define TALLOW_KERNEL_MAP_FORMULAS_H
 
 #include "base/integers.h"
-#include "kernel/elementwise.h"
 #include "kernel/real.h"
+
+/* Integer arithmetic wraps, and a truth value is 0 or 1. NaN spreads unless said otherwise. */
+typedef enum {
+    /* Of x, in any of the three dtypes. */
+    TL_MAP_NEG,
+    TL_MAP_ABS,
+    TL_MAP_SIGN, /* 0 for NaN */
+    TL_MAP_FLOOR,
+    TL_MAP_CEIL,
+    TL_MAP_ROUND, /* halves go to even */
+    TL_MAP_TRUNC,
+    TL_MAP_RELU,
+    TL_MAP_HARDTANH,
+    TL_MAP_IS_NAN,
+    TL_MAP_IS_INF,
+    TL_MAP_IS_FINITE,
+    TL_MAP_LOGICAL_NOT,
+
+    /* Of x, in floating point. */
+    TL_MAP_RECIPROCAL,
+    TL_MAP_SQRT,
+    TL_MAP_RSQRT,
+    TL_MAP_EXP,
+    TL_MAP_EXP2,
+    TL_MAP_EXPM1,
+    TL_MAP_LOG,
+    TL_MAP_LOG1P,
+    TL_MAP_LOG2,
+    TL_MAP_LOG10,
+    TL_MAP_SIN,
+    TL_MAP_COS,
+    TL_MAP_TAN,
+    TL_MAP_ASIN,
+    TL_MAP_ACOS,
+    TL_MAP_ATAN,
+    TL_MAP_SINH,
+    TL_MAP_COSH,
+    TL_MAP_TANH,
+    TL_MAP_ASINH,
+    TL_MAP_ACOSH,
+    TL_MAP_ATANH,
+    TL_MAP_ERF,
+    TL_MAP_ERFC,
+    TL_MAP_ERFINV,
+    TL_MAP_SIGMOID,
+    TL_MAP_LEAKY_RELU,
+    TL_MAP_ELU,
+    TL_MAP_GELU,
+    TL_MAP_GELU_TANH,
+    TL_MAP_SILU,
+    TL_MAP_SOFTPLUS,
+    TL_MAP_LOG_SIGMOID,
+    TL_MAP_HARDSIGMOID,
+    TL_MAP_HARDSWISH,
+
+    /* Of x and y, in any of the three dtypes. Operators never divide integers by zero. */
+    TL_MAP_ADD,
+    TL_MAP_SUB,
+    TL_MAP_MUL,
+    TL_MAP_FLOOR_DIV, /* as Python's // */
+    TL_MAP_TRUNC_DIV,
+    TL_MAP_REMAINDER, /* as Python's %, with the sign of y */
+    TL_MAP_FMOD,      /* with the sign of x */
+    TL_MAP_POW,
+    TL_MAP_MAXIMUM,
+    TL_MAP_MINIMUM,
+    TL_MAP_EQ,
+    TL_MAP_NE,
+    TL_MAP_LT,
+    TL_MAP_LE,
+    TL_MAP_GT,
+    TL_MAP_GE,
+    TL_MAP_LOGICAL_AND,
+    TL_MAP_LOGICAL_OR,
+    TL_MAP_LOGICAL_XOR,
+
+    /* Of x and y, in integers. A count y outside [0, 64) shifts out every bit. */
+    TL_MAP_BITWISE_AND,
+    TL_MAP_BITWISE_OR,
+    TL_MAP_BITWISE_XOR,
+    TL_MAP_BITWISE_LEFT_SHIFT,
+    TL_MAP_BITWISE_RIGHT_SHIFT,
+
+    /* Of x and y, in floating point. In a _GRAD function, x is the incoming gradient. */
+    TL_MAP_DIV,
+    TL_MAP_ADD_SCALED,
+    TL_MAP_ATAN2,
+    TL_MAP_HYPOT,
+    TL_MAP_COPYSIGN,
+    TL_MAP_LOGADDEXP,
+    TL_MAP_RELU_GRAD,
+    TL_MAP_LEAKY_RELU_GRAD,
+    TL_MAP_HARDTANH_GRAD,
+    TL_MAP_TANH_GRAD,
+    TL_MAP_SIGMOID_GRAD,
+    TL_MAP_GELU_GRAD,
+    TL_MAP_SILU_GRAD,
+
+    /* Of x, y and z. WHERE is in any of the three dtypes, the others in floating point. */
+    TL_MAP_WHERE,
+    TL_MAP_LERP, /* exact at z = 0 and z = 1 */
+    TL_MAP_ADDCMUL,
+    TL_MAP_ADDCDIV,
+
+    TL_MAP_COUNT,
+} tl_map_function;
+
+typedef struct {
+    tl_map_function function;
+    double a, b; /* rounded to the call's dtype before use */
+} tl_map_params;
+
+static inline bool tl_is_comparison(tl_map_function f)
+{
+    return f == TL_MAP_EQ || f == TL_MAP_NE || f == TL_MAP_LT || f == TL_MAP_LE || f == TL_MAP_GT ||
+           f == TL_MAP_GE;
+}
 
 TL_FORMULA int64_t tl_negated(int64_t x)
 {
@@ -260,8 +378,16 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_LERP: return tl_real_lerp(x, y, z, dtype);
     case TL_MAP_ADDCMUL: return x + a * y * z;
     case TL_MAP_ADDCDIV: return x + a * y / z;
-    default: return NAN; /* functions of integers only */
+
+    /* With no default, the compiler reports a name that has no formula. */
+    case TL_MAP_BITWISE_AND:
+    case TL_MAP_BITWISE_OR:
+    case TL_MAP_BITWISE_XOR:
+    case TL_MAP_BITWISE_LEFT_SHIFT:
+    case TL_MAP_BITWISE_RIGHT_SHIFT:
+    case TL_MAP_COUNT: break;
     }
+    return NAN;
 }
 
 #endif

@@ -4,20 +4,18 @@
 #include "kernel/elementwise.h"
 #include "support/scattered.h"
 
+/* A function ignores inputs beyond its own, so three suit any. */
 static int input_count(tl_map_function function)
 {
-    return function < TL_MAP_ADD ? 1 : function < TL_MAP_WHERE ? 2 : 3;
-}
-
-static bool takes_reals(tl_map_function function)
-{
-    return function < TL_MAP_BITWISE_AND || function > TL_MAP_BITWISE_XOR;
-}
-
-static bool gives_truth(tl_map_function function)
-{
-    return (function >= TL_MAP_IS_NAN && function <= TL_MAP_LOGICAL_NOT) ||
-           (function >= TL_MAP_EQ && function <= TL_MAP_LOGICAL_XOR);
+    switch (function) {
+    case TL_MAP_NEG:
+    case TL_MAP_LOGICAL_NOT: return 1;
+    case TL_MAP_ADD:
+    case TL_MAP_SUB:
+    case TL_MAP_BITWISE_AND:
+    case TL_MAP_LT: return 2;
+    default: return 3;
+    }
 }
 
 static tl_tensor *mapped(tl_map_params params, tl_dtype dtype, tl_tensors inputs)
@@ -31,7 +29,6 @@ static int64_t of_integers(tl_map_function function, int64_t x, int64_t y)
 {
     tl_tensors inputs =
         TL_TENSORS(tl_from_values(&x, TL_I64, TL_NO_INTS), tl_from_values(&y, TL_I64, TL_NO_INTS));
-    inputs.count = input_count(function);
     return *(int64_t *)tl_data(mapped((tl_map_params){function}, TL_I64, inputs));
 }
 
@@ -106,7 +103,7 @@ static void check_random_map(tl_map_function function, tl_dtype dtype)
 {
     tl_scope scope = tl_scope_open();
     tl_dims shape = any_shape();
-    tl_tensor *out = scattered(gives_truth(function) ? TL_BOOL : dtype, tl_dims_ints(&shape)),
+    tl_tensor *out = scattered(tl_is_comparison(function) ? TL_BOOL : dtype, tl_dims_ints(&shape)),
               *inputs[3];
     for (int k = 0; k < input_count(function); k++)
         inputs[k] = scattered_within(one_time_in(5) ? any_dtype() : dtype, tl_dims_ints(&shape));
@@ -171,7 +168,7 @@ TEST(arithmetic_on_labels_matches_the_reference)
         inputs.count = input_count(function);
         assert_matches_reference(
             TL_KERNEL_MAP, TL_I64,
-            TL_TENSORS(scattered(gives_truth(function) ? TL_BOOL : TL_I64, shape)), inputs,
+            TL_TENSORS(scattered(tl_is_comparison(function) ? TL_BOOL : TL_I64, shape)), inputs,
             &(tl_map_params){function}, 0);
         tl_scope_close(scope);
     }
@@ -260,7 +257,7 @@ static void check_landmarks(tl_map_function function, tl_dtype dtype)
 TEST(every_function_matches_the_reference_at_its_landmarks)
 {
     for (tl_map_function function = 0; function < TL_MAP_COUNT; function++)
-        for (tl_dtype dtype = TL_F32; dtype <= TL_F64 && takes_reals(function); dtype++)
+        for (tl_dtype dtype = TL_F32; dtype <= TL_F64; dtype++)
             check_landmarks(function, dtype);
 }
 

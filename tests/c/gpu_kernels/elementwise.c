@@ -55,8 +55,7 @@ static void map_case(void)
     tl_ints shape = tl_dims_ints(&dims);
     tl_map_params params = {(tl_map_function)any_between(0, TL_MAP_COUNT - 1), 0.75, 2.5};
     tl_dtype stored = common_dtype(), dtype = tl_compute_dtype(stored);
-    bool is_mixed = one_time_in(3),
-         compares = params.function >= TL_MAP_EQ && params.function <= TL_MAP_GE;
+    bool is_mixed = one_time_in(3), compares = tl_is_comparison(params.function);
     tl_tensor *out = operand(compares ? TL_BOOL : stored, shape), *in[3];
     for (int k = 0; k < 3; k++)
         in[k] = broadcasting(is_mixed ? any_dtype() : stored, shape);

@@ -2,11 +2,13 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_UNIT_H
 #define TALLOW_CUDA_KERNELS_BODIES_UNIT_H
 
+#include <assert.h>
+
+#include "kernel/real.h"
 #include "kernels/machine.h"
 
 /* clang-format off */
 #if defined(GPU_COMPILES_F32)
-#define TL_REAL_IS_FLOAT
 #define GPU_UNIT GPU_F32
 #define GPU_UNIT_DTYPE TL_F32
 #define GPU_UNIT_STARTER gpu_start_f32
@@ -15,7 +17,6 @@ typedef int32_t gpu_index;
 typedef uint32_t gpu_unsigned;
 typedef float gpu_number;
 #elif defined(GPU_COMPILES_F32_WIDE)
-#define TL_REAL_IS_FLOAT
 #define GPU_UNIT GPU_F32_WIDE
 #define GPU_UNIT_DTYPE TL_F32
 #define GPU_UNIT_STARTER gpu_start_f32_wide
@@ -44,6 +45,6 @@ typedef int64_t gpu_number;
 
 #define GPU_IS_INTEGRAL (GPU_UNIT == GPU_I64)
 
-#include "kernel/real.h"
+static_assert(sizeof(tl_real) == sizeof(gpu_number), "a float32 unit defines TL_REAL_IS_FLOAT");
 
 #endif
