@@ -146,6 +146,15 @@ TL_API tl_tensor *tl_sin(tl_tensor *input);
 /** @python sin_|Tensor.sin_(input) */
 TL_API tl_tensor *tl_sin_(tl_tensor *input);
 
+/** sin(pi input) / (pi input), and 1 at zero: the response of an ideal low-pass filter.
+ *
+ * @python sinc|Tensor.sinc|special.sinc(input, *, out=None)
+ */
+TL_API tl_tensor *tl_sinc(tl_tensor *input);
+
+/** @python sinc_|Tensor.sinc_(input) */
+TL_API tl_tensor *tl_sinc_(tl_tensor *input);
+
 /** The cosine of an angle in radians.
  *
  * @python cos|Tensor.cos(input, *, out=None)

@@ -36,6 +36,7 @@ typedef enum {
     TL_MAP_LOG2,
     TL_MAP_LOG10,
     TL_MAP_SIN,
+    TL_MAP_SINC,
     TL_MAP_COS,
     TL_MAP_TAN,
     TL_MAP_ASIN,
@@ -307,6 +308,7 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_LOG2: return log2(x);
     case TL_MAP_LOG10: return log10(x);
     case TL_MAP_SIN: return sin(x);
+    case TL_MAP_SINC: return x == 0 ? 1 : sin((tl_real)M_PI * x) / ((tl_real)M_PI * x);
     case TL_MAP_COS: return cos(x);
     case TL_MAP_TAN: return tan(x);
     case TL_MAP_ASIN: return asin(x);

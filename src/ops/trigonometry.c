@@ -25,6 +25,39 @@ tl_tensor *tl_sin_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&sin_op, input));
 }
 
+/* (cos(pi x) - sinc(x)) / x. That cancels near zero, where the Taylor series takes its place. */
+static tl_tensor *sinc_grad(const tl_derivation *d, int input)
+{
+    tl_tensor *x = tl_widen(d->saved[TL_SAVED_X]), *one = tl_number(1), *pi = tl_number(M_PI);
+    tl_tensor *is_near = tl_lt(tl_abs(x), tl_number(0.25));
+    tl_tensor *near = tl_where(is_near, x, one), *far = tl_where(is_near, one, x);
+    tl_tensor *squared_angle = tl_square(tl_mul(near, pi)), *series = one;
+    for (int k = 8; k > 0; k--)
+        series = tl_sub(one, tl_div(tl_mul(series, squared_angle), tl_number(2 * k * (2 * k + 3))));
+    series = tl_mul(tl_mul(series, near), tl_number(-M_PI * M_PI / 3));
+    tl_tensor *closed = tl_div(tl_sub(tl_cos(tl_mul(far, pi)), tl_sinc(far)), far);
+    return tl_mul(d->grad, tl_where(is_near, series, closed));
+}
+
+static const tl_elementwise_op sinc_op = {
+    .derivative = {"SincBackward0", sinc_grad},
+    .function = TL_MAP_SINC,
+    .gives = TL_GIVES_REAL,
+    .uses = {TL_USES_X},
+};
+
+tl_tensor *tl_sinc(tl_tensor *input)
+{
+    TL_OPERATOR("sinc");
+    return TL_RESULT(tl_unary(&sinc_op, input));
+}
+
+tl_tensor *tl_sinc_(tl_tensor *input)
+{
+    TL_OPERATOR("sinc_");
+    return TL_RESULT(tl_unary_in_place(&sinc_op, input));
+}
+
 static tl_tensor *cos_grad(const tl_derivation *d, int input)
 {
     return tl_neg(tl_mul(d->grad, tl_sin(d->saved[TL_SAVED_X])));

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from .row import between, given, positive, real, refuses, row
+from .row import Data, between, given, positive, real, refuses, row
 
 X, POSITIVE, UNIT = real(2, 3, 37), positive(2, 3, 37), between(-0.9, 0.9, 3, 37)
 POLE = "whole numbers are poles"
@@ -19,6 +19,10 @@ for name in ("sinh", "cosh", "arcsinh", "arctan", "exp2", "deg2rad", "rad2deg"):
     row(name, of_reals(getattr(np, name)), X).integers()
 for name in ("tan", "arcsin", "arccos", "arctanh"):
     row(name, getattr(np, name), UNIT)
+row("sinc", of_reals(np.sinc), X).integers().unlike_pytorch(ties="its second order at 0 is NaN")
+row("sinc", np.sinc, Data(lambda rng: np.array([0, 1e-9, -1e-3, 0.25, 1]))).unlike_pytorch(
+    gradients="they cancel near 0, where its second order is NaN"
+)
 row("acosh", np.arccosh, between(1.6, 9, 3, 37))
 row("erfc", np.vectorize(math.erfc, otypes=[float]), X).integers()
 erfinv = np.vectorize(lambda x: np.sign(x) * -NormalDist().inv_cdf((1 - abs(x)) / 2) / 2**0.5)
