@@ -1,10 +1,11 @@
 /* Times each pass of common layers, beside the machine's limits.
  *
- *     bench_layers [--all] [--last] [--subnormal] [NAME ...]
+ *     bench_layers [--all] [--last] [--subnormal] [--random COUNT] [NAME ...]
  *
- * A name selects the layers whose names contain it. --last uses the channels-last layout, and --all
- * times every algorithm that accepts a pass, beside the cost model's estimate of it. GFLOP/s counts
- * the arithmetic of direct convolution, so Winograd can exceed the peak.
+ * A name selects the layers whose names contain it, and --random takes seeded random layers instead
+ * of the common ones. --last uses the channels-last layout. --all times every algorithm that has a
+ * chance, beside its estimated cost, and says how much the cost model's choices lose. GFLOP/s
+ * counts the arithmetic of direct convolution, so Winograd can exceed the peak.
  *
  * In brackets is the time of a rival over tallow's. The rival is oneDNN, with its reorders, or with
  * --subnormal tallow itself, on arrays in which every fourth number is subnormal. */
@@ -19,59 +20,7 @@
 #include "base/parallel.h"
 #include "cpu/kernels.h"
 #include "device/conv_choice.h"
-
-typedef struct {
-    const char *name;
-    int rank;
-    int64_t batch, in, out, size, kernel, stride, padding, groups, dilation;
-    int64_t width; /* if set, of the input and of a kernel that spans it */
-} layer;
-
-static const layer layers[] = {
-    {"stem 7x7/2 3-64 @224", 2, 16, 3, 64, 224, 7, 2, 3},
-    {"stem 3x3/2 3-32 @224", 2, 16, 3, 32, 224, 3, 2, 1},
-    {"stem 5x5 3-32 @512 alone", 2, 1, 3, 32, 512, 5, 1, 2},
-    {"stem 3x3 1-32 @28", 2, 64, 1, 32, 28, 3, 1, 0},
-    {"stem 4x4/2 3-32 @64", 2, 32, 3, 32, 64, 4, 2, 1},
-    {"stem 3x3x3 1-16 @48", 3, 2, 1, 16, 48, 3, 1, 1},
-    {"text 2x16 1-64 @25", 2, 6400, 1, 64, 25, 2, 1, 0, 1, 1, 16},
-    {"text 7x16 1-64 @25", 2, 6400, 1, 64, 25, 7, 1, 0, 1, 1, 16},
-    {"head 3x3 64-3 @128", 2, 4, 64, 3, 128, 3, 1, 1},
-    {"head 1x1 32-1 @128", 2, 4, 32, 1, 128, 1, 1, 0},
-    {"dense 3x3 32-64 @26", 2, 64, 32, 64, 26, 3, 1, 0},
-    {"dense 3x3 32-32 @128", 2, 4, 32, 32, 128, 3, 1, 1},
-    {"dense 3x3 64-64 @56", 2, 16, 64, 64, 56, 3, 1, 1},
-    {"dense 3x3 128-128 @28", 2, 16, 128, 128, 28, 3, 1, 1},
-    {"dense 3x3 256-256 @14", 2, 16, 256, 256, 14, 3, 1, 1},
-    {"dense 3x3 512-512 @7", 2, 16, 512, 512, 7, 3, 1, 1},
-    {"dense 3x3 37-53 @45", 2, 8, 37, 53, 45, 3, 1, 1},
-    {"dense 3x3 48-48 @384 alone", 2, 1, 48, 48, 384, 3, 1, 1},
-    {"dense 3x3x3 16-16 @48", 3, 2, 16, 16, 48, 3, 1, 1},
-    {"dense 3x3x3 64-32 @24", 3, 2, 64, 32, 24, 3, 1, 1},
-    {"dense 3x3 256-256 @14 alone", 2, 1, 256, 256, 14, 3, 1, 1},
-    {"wide 5x5 64-64 @32", 2, 16, 64, 64, 32, 5, 1, 2},
-    {"strided 3x3/2 64-128 @56", 2, 16, 64, 128, 56, 3, 2, 1},
-    {"strided 3x3/2 256-512 @14", 2, 16, 256, 512, 14, 3, 2, 1},
-    {"strided 4x4/2 32-64 @32", 2, 32, 32, 64, 32, 4, 2, 1},
-    {"strided 4x4/2 128-256 @8", 2, 32, 128, 256, 8, 4, 2, 1},
-    {"strided 4x4/2 256-512 @8", 2, 16, 256, 512, 8, 4, 2, 1},
-    {"strided 2x2/2 32-64 @128", 2, 4, 32, 64, 128, 2, 2, 0},
-    {"strided 1x1/2 64-128 @56", 2, 16, 64, 128, 56, 1, 2, 0},
-    {"pointwise 16-96 @112", 2, 16, 16, 96, 112, 1, 1, 0},
-    {"pointwise 144-24 @56", 2, 16, 144, 24, 56, 1, 1, 0},
-    {"pointwise 64-384 @14", 2, 16, 64, 384, 14, 1, 1, 0},
-    {"pointwise 960-160 @7", 2, 16, 960, 160, 7, 1, 1, 0},
-    {"pointwise 96-384 @40", 2, 8, 96, 384, 40, 1, 1, 0},
-    {"depthwise 3x3/2 96 @112", 2, 16, 96, 96, 112, 3, 2, 1, 96},
-    {"depthwise 3x3 144 @56", 2, 16, 144, 144, 56, 3, 1, 1, 144},
-    {"depthwise 3x3 384 @14", 2, 16, 384, 384, 14, 3, 1, 1, 384},
-    {"depthwise 3x3 960 @7", 2, 16, 960, 960, 7, 3, 1, 1, 960},
-    {"depthwise 7x7 96 @56", 2, 16, 96, 96, 56, 7, 1, 3, 96},
-    {"grouped 3x3 32x4 @56", 2, 16, 128, 128, 56, 3, 1, 1, 32},
-    {"grouped 3x3 32x8 @28", 2, 16, 256, 256, 28, 3, 1, 1, 32},
-    {"dilated 3 64-64 @8192", 1, 4, 64, 64, 8192, 3, 1, 256, 1, 256},
-    {"dilated 3x3 128-128 @32", 2, 8, 128, 128, 32, 3, 1, 2, 1, 2},
-};
+#include "layer_shapes.h"
 
 typedef struct {
     const char *name;
@@ -105,19 +54,51 @@ static double now(void)
     return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
 }
 
-/* The best of several runs, each of them long enough for the clock. */
+typedef struct {
+    tl_status (*work)(const void *);
+    const void *argument;
+    const tl_conv_algorithm *algorithm; /* preferred while it runs, or NULL */
+    double seconds;
+    int64_t repeats; /* that make a run long enough for the clock */
+} runner;
+
+/* Finds the best time of each. They take turns, so that a slow spell falls on all alike. */
+static void race(runner *runners, int count)
+{
+    double start = now();
+    for (int round = 0; round < 5 || now() - start < 0.02 * count; round++)
+        for (runner *r = runners; r < runners + count; r++) {
+            tl_prefer_conv_algorithm(r->algorithm ? r->algorithm->name : NULL);
+            r->repeats = tl_greater(r->repeats, 1);
+            double before = now();
+            for (int64_t i = 0; i < r->repeats; i++)
+                check(r->work(r->argument));
+            double taken = now() - before;
+            r->seconds = fmin(round ? r->seconds : INFINITY, taken / (double)r->repeats);
+            r->repeats *= taken < 1e-3 ? 2 : 1;
+        }
+}
+
 static double seconds_for(tl_status (*work)(const void *), const void *argument)
 {
-    double best = INFINITY, start = now();
-    for (int64_t run = 0, repeats = 1; run < 4 || now() - start < 0.05; run++) {
-        double before = now();
-        for (int64_t i = 0; i < repeats; i++)
-            check(work(argument));
-        double taken = now() - before;
-        best = fmin(best, taken / (double)repeats);
-        repeats *= taken < 1e-4 ? 4 : 1;
-    }
-    return best;
+    runner alone = {work, argument};
+    race(&alone, 1);
+    return alone.seconds;
+}
+
+/* Ratios of times, for the summary. */
+static struct {
+    int count, over_a_tenth;
+    double log_sum, least, most;
+} ratios = {.least = INFINITY};
+
+static void count_ratio(double ratio)
+{
+    ratios.count++;
+    ratios.over_a_tenth += ratio > 1.1;
+    ratios.log_sum += log(ratio);
+    ratios.least = fmin(ratios.least, ratio);
+    ratios.most = fmax(ratios.most, ratio);
 }
 
 typedef struct {
@@ -141,33 +122,29 @@ static void make_operand(operand *o, tl_ints shape, bool second_dim_last)
     o->array = (tl_array){o->buffer.data, TL_F32, shape.count, numel, o->shape, o->strides};
 }
 
-static tl_conv conv_of(const layer *l)
+/* A call whose inputs are copies, with every fourth number subnormal. */
+typedef struct {
+    tl_kernel_call call;
+    tl_array arrays[3];
+    tl_buffer buffers[3];
+} subnormal_call;
+
+static void make_subnormal(subnormal_call *copy, const tl_kernel_call *call)
 {
-    int64_t groups = tl_greater(l->groups, 1);
-    tl_conv conv = {l->rank, l->batch, groups, l->in / groups, l->out / groups};
-    for (int axis = 0; axis < TL_CONV_AXES; axis++) {
-        bool is_used = axis >= TL_CONV_AXES - l->rank;
-        bool is_spanned = l->width && axis == TL_CONV_AXES - 1;
-        conv.input[axis] = is_spanned ? l->width : is_used ? l->size : 1;
-        conv.kernel[axis] = is_spanned ? l->width : is_used ? l->kernel : 1;
-        conv.stride[axis] = is_used ? l->stride : 1;
-        conv.dilation[axis] = is_used ? tl_greater(l->dilation, 1) : 1;
-        conv.padding[axis] = is_used ? l->padding : 0;
-        int64_t reach = (conv.kernel[axis] - 1) * conv.dilation[axis] + 1;
-        conv.output[axis] =
-            (conv.input[axis] + 2 * conv.padding[axis] - reach) / conv.stride[axis] + 1;
+    *copy = (subnormal_call){*call, {call->arrays[0], call->arrays[1], call->arrays[2]}};
+    copy->call.arrays = copy->arrays;
+    for (int k = 1; k < 3; k++) {
+        const float *from = call->arrays[k].data;
+        check(tl_buffer_acquire(&copy->buffers[k], (size_t)call->arrays[k].numel * sizeof *from));
+        float *to = copy->arrays[k].data = copy->buffers[k].data;
+        for (int64_t i = 0; i < call->arrays[k].numel; i++)
+            to[i] = i % 4 ? from[i] : 1e-40f;
     }
-    return conv;
 }
 
-static tl_status convolve(const void *call)
+static tl_status run_kernel(const void *call)
 {
-    return tl_run_conv(call);
-}
-
-static tl_status multiply(const void *call)
-{
-    return tl_cpu_run(call);
+    return tl_run_on_cpu(call);
 }
 
 static void print_time(const char *label, double seconds, double flops)
@@ -175,71 +152,82 @@ static void print_time(const char *label, double seconds, double flops)
     printf(" | %-9s %8.4g ms %4.0f", label, seconds * 1e3, flops / seconds * 1e-9);
 }
 
-static void make_subnormal(const tl_array *array, bool undoes)
+/* `own` is NULL for a matrix product, and `rival` if there is none. */
+static void time_beside_rival(const tl_kernel_call *call, double flops,
+                              const tl_conv_algorithm *own, const tl_conv_algorithm *rival)
 {
-    for (int64_t i = 0; i < array->numel; i += 4)
-        ((float *)array->data)[i] = undoes ? 0.01f : 1e-40f;
-}
-
-static double seconds_with_subnormals(tl_status (*work)(const void *), const tl_kernel_call *call)
-{
-    for (int k = 1; k < call->array_count; k++)
-        make_subnormal(&call->arrays[k], false);
-    double seconds = seconds_for(work, call);
-    for (int k = 0; k < call->array_count; k++)
-        make_subnormal(&call->arrays[k], true);
-    return seconds;
-}
-
-/* NaN if it is absent or declines. */
-static double seconds_in_onednn(const tl_conv_algorithms *list, const tl_conv_job *job)
-{
-    for (int i = 0; i < list->count; i++) {
-        const tl_conv_algorithm *row = list->rows[i];
-        if (strcmp(row->name, "onednn") != 0 || !row->accepts(job) ||
-            tl_run_conv_algorithm(row, *job))
-            continue;
-        tl_prefer_conv_algorithm(row->name);
-        double seconds = seconds_for(convolve, job->call);
-        tl_prefer_conv_algorithm(NULL);
-        return seconds;
+    runner runners[] = {{run_kernel, call, own}, {run_kernel, call, rival}};
+    subnormal_call subnormal = {0};
+    if (rivals_subnormals) {
+        make_subnormal(&subnormal, call);
+        runners[1] = (runner){run_kernel, &subnormal.call, own};
     }
-    return NAN;
-}
-
-static void print_rival(double ratio)
-{
-    if (isnan(ratio))
+    bool has_rival = rival || rivals_subnormals;
+    race(runners, 1 + has_rival);
+    print_time(own ? own->name : "matmul", runners[0].seconds, flops);
+    if (has_rival) {
+        count_ratio(runners[1].seconds / runners[0].seconds);
+        printf(" (%5.2f)", runners[1].seconds / runners[0].seconds);
+    } else {
         printf("%8s", "");
-    else
-        printf(" (%5.2f)", ratio);
+    }
+    for (int k = 1; k < 3; k++)
+        tl_buffer_release(&subnormal.buffers[k]);
 }
 
-static void time_pass(const tl_kernel_call *call)
+static bool is_onednn(const tl_conv_algorithm *row)
+{
+    return strcmp(row->name, "onednn") == 0;
+}
+
+static int by_cost(const void *left, const void *right)
+{
+    const runner *a = left, *b = right;
+    tl_conv_job job = tl_conv_job_of(a->argument);
+    double a_cost = a->algorithm->cost(&job), b_cost = b->algorithm->cost(&job);
+    return (a_cost > b_cost) - (a_cost < b_cost);
+}
+
+/* The rows that run the call and have a chance, cheapest first. Returns their count. */
+static int list_runners(const tl_kernel_call *call, runner *runners)
 {
     tl_conv_algorithms list;
     check(tl_list_conv_algorithms(TL_F32, &list));
     tl_conv_job job = tl_conv_job_of(call);
-    double flops = 2 * tl_conv_products(call->params);
-    const tl_conv_algorithm *cheapest = list.rows[0];
-    for (int i = 1; i < list.count; i++) {
+    int count = 0, kept = 0;
+    for (int i = 0; i < list.count; i++) {
         const tl_conv_algorithm *row = list.rows[i];
-        if (!row->accepts(&job))
-            continue;
-        cheapest = row->cost(&job) < cheapest->cost(&job) ? row : cheapest;
-        if (times_all) {
-            tl_prefer_conv_algorithm(row->name);
-            print_time(row->name, seconds_for(convolve, call), flops);
-            printf(" (%6.1f Mcycles)", row->cost(&job) * 1e-6);
-        }
+        if (row->accepts(&job) && (!is_onednn(row) || tl_run_conv_algorithm(row, job) == TL_OK))
+            runners[count++] = (runner){run_kernel, call, row};
     }
-    if (times_all)
+    qsort(runners, (size_t)count, sizeof *runners, by_cost);
+    for (const runner *r = runners; r < runners + count; r++)
+        if (is_onednn(r->algorithm) ||
+            r->algorithm->cost(&job) < 3 * runners[0].algorithm->cost(&job))
+            runners[kept++] = *r;
+    return kept;
+}
+
+static void time_pass(const tl_kernel_call *call)
+{
+    runner runners[TL_MAX_CONV_ALGORITHMS];
+    int count = list_runners(call, runners);
+    double flops = 2 * tl_conv_products(call->params), fastest = INFINITY;
+    if (!times_all) {
+        const tl_conv_algorithm *own = NULL, *rival = NULL;
+        for (int i = count - 1; i >= 0; i--)
+            *(is_onednn(runners[i].algorithm) ? &rival : &own) = runners[i].algorithm;
+        time_beside_rival(call, flops, own, rival);
         return;
-    double seconds = seconds_for(convolve, call);
-    print_time(cheapest->name, seconds, flops);
-    print_rival((rivals_subnormals ? seconds_with_subnormals(convolve, call)
-                                   : seconds_in_onednn(&list, &job)) /
-                seconds);
+    }
+    race(runners, count);
+    tl_conv_job job = tl_conv_job_of(call);
+    for (const runner *r = runners; r < runners + count; r++) {
+        print_time(r->algorithm->name, r->seconds, flops);
+        printf(" (%7.2f Mcycles)", r->algorithm->cost(&job) * 1e-6);
+        fastest = fmin(fastest, r->seconds);
+    }
+    count_ratio(runners[0].seconds / fastest);
 }
 
 static void time_layer(const layer *l)
@@ -255,7 +243,7 @@ static void time_layer(const layer *l)
         {y.array, x.array, w.array}, {x.array, y.array, w.array}, {w.array, x.array, y.array}};
     for (int pass = 0; pass < TL_CONV_PASSES; pass++) {
         if (pass == 0 || times_all)
-            printf("%s%-27s", pass ? "\n" : "", pass ? "" : l->name);
+            printf("%s%-36s", pass ? "\n" : "", pass ? "" : l->name);
         time_pass(&(tl_kernel_call){TL_KERNEL_CONV_FORWARD + pass, TL_F32, 1, 3, arrays[pass], &c});
     }
     printf("\n");
@@ -280,13 +268,10 @@ static void time_product(const matrix_product *p)
     const tl_array arrays[3][3] = {{y.array, x.array, transposed(&w)},
                                    {x.array, y.array, w.array},
                                    {w.array, transposed(&y), x.array}};
-    printf("%-27s", p->name);
-    for (int pass = 0; pass < 3; pass++) {
-        tl_kernel_call call = {TL_KERNEL_MATMUL, TL_F32, 1, 3, arrays[pass]};
-        double seconds = seconds_for(multiply, &call);
-        print_time("matmul", seconds, 2.0 * (double)(p->rows * p->columns * p->depth));
-        print_rival(rivals_subnormals ? seconds_with_subnormals(multiply, &call) / seconds : NAN);
-    }
+    printf("%-36s", p->name);
+    for (int pass = 0; pass < 3; pass++)
+        time_beside_rival(&(tl_kernel_call){TL_KERNEL_MATMUL, TL_F32, 1, 3, arrays[pass]},
+                          2.0 * (double)(p->rows * p->columns * p->depth), NULL, NULL);
     printf("\n");
     tl_buffer_release(&x.buffer);
     tl_buffer_release(&w.buffer);
@@ -327,8 +312,18 @@ static void print_limits(void)
            tl_num_threads(), flops[0] * tl_num_threads() / spinning * 1e-9,
            2e-9 * COPY_BYTES / seconds_for(copy_all, memory.buffer.data));
     tl_buffer_release(&memory.buffer);
-    printf("%-27s | %-34s | %-34s | %s\n", "algorithm, time, GFLOP/s", "forward", "input gradient",
+    printf("%-36s | %-34s | %-34s | %s\n", "algorithm, time, GFLOP/s", "forward", "input gradient",
            "weight gradient");
+}
+
+static void print_summary(void)
+{
+    if (!ratios.count)
+        return;
+    printf("%s, over %d passes: %.2f as a geometric mean, from %.2f to %.2f, and over 1.1 in %d\n",
+           times_all ? "The choice's time over the fastest" : "The rival's time over tallow's",
+           ratios.count, exp(ratios.log_sum / ratios.count), ratios.least, ratios.most,
+           ratios.over_a_tenth);
 }
 
 static bool is_selected(const char *name, char **patterns)
@@ -341,25 +336,31 @@ static bool is_selected(const char *name, char **patterns)
 
 int main(int argc, char **argv)
 {
+    int random_count = 0;
     for (argv++; *argv && (*argv)[0] == '-'; argv++) {
         bool *option = strcmp(*argv, "--all") == 0         ? &times_all
                        : strcmp(*argv, "--last") == 0      ? &is_channels_last
                        : strcmp(*argv, "--subnormal") == 0 ? &rivals_subnormals
                                                            : NULL;
-        if (!option) {
-            fprintf(stderr, "usage: bench_layers [--all] [--last] [--subnormal] [NAME ...]\n");
+        if (option) {
+            *option = true;
+        } else if (strcmp(*argv, "--random") != 0 || !*++argv ||
+                   (random_count = (int)strtol(*argv, NULL, 10)) < 1) {
+            fprintf(stderr, "usage: bench_layers [--all] [--last] [--subnormal] [--random COUNT] "
+                            "[NAME ...]\n");
             return 2;
         }
-        *option = true;
     }
-    tl_prefer_conv_algorithm(NULL);
     printf("algorithms: %s\n", tl_available_conv_algorithms());
     print_limits();
-    for (int i = 0; i < TL_COUNT_OF(layers); i++)
-        if (is_selected(layers[i].name, argv))
-            time_layer(&layers[i]);
-    for (int i = 0; i < TL_COUNT_OF(products); i++)
+    for (int i = 0; i < (random_count ? random_count : common_layer_count); i++) {
+        layer l = random_count ? random_layer(i) : common_layers[i];
+        if (is_selected(l.name, argv))
+            time_layer(&l);
+    }
+    for (int i = 0; i < TL_COUNT_OF(products) && !random_count && !times_all; i++)
         if (is_selected(products[i].name, argv))
             time_product(&products[i]);
+    print_summary();
     return 0;
 }
