@@ -2,7 +2,6 @@
  *
  * oneDNN chooses its own layouts for each pass, and its reorders carry the dense arrays there and
  * back. It caches its compiled kernels itself, so nothing is kept here between calls. */
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -74,16 +73,16 @@ static bool accepts(const tl_conv_job *job)
     return o->pass != TL_CONV_WEIGHT_GRAD || !is_strided_pointwise_with_few_channels(o->conv);
 }
 
-/* It runs when it is preferred, or wins a benchmark. */
 static double cost(const tl_conv_job *job)
 {
-    return INFINITY;
+    return library->onednn_cost(job);
 }
 
 enum { X, W, Y, BIAS, ROLES, MOST_MEMORIES = 2 * ROLES + 1 };
 
 /* One call. After a failure each step does nothing, so only the end needs a check. */
 typedef struct {
+    const tl_conv_operands *operands;
     dnnl_status_t status;
     tl_status library_status;
     dnnl_stream_t stream;
@@ -188,8 +187,10 @@ static void reorder(attempt *a, int role, dnnl_memory_t theirs, format chosen, b
         library->log_copy(name, is_result ? "to" : "from", a->arrays[role], start);
 }
 
-static void convolve(attempt *a, const tl_conv_operands *o)
+static void convolve(void *context)
 {
+    attempt *a = context;
+    const tl_conv_operands *o = a->operands;
     static const int results[TL_CONV_PASSES] = {Y, X, W};
     static const int ids[TL_CONV_PASSES][ROLES] = {
         {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_BIAS},
@@ -261,13 +262,12 @@ static tl_status run(const tl_conv_job *job)
 {
     const tl_conv_operands *o = &job->operands;
     bool is_forward = o->pass == TL_CONV_FORWARD;
-    attempt a = {.arrays = {o->x, o->w, o->y, is_forward ? o->bias : NULL}};
+    attempt a = {o, .arrays = {o->x, o->w, o->y, is_forward ? o->bias : NULL}};
 
     int usual_threads = omp_get_max_threads ? omp_get_max_threads() : 0;
-    library->share_threads(job->threads);
     if (usual_threads)
         omp_set_num_threads(job->threads);
-    convolve(&a, o);
+    library->lend_threads(job->threads, convolve, &a);
     tl_status status = finish(&a);
     if (usual_threads)
         omp_set_num_threads(usual_threads);

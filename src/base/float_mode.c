@@ -69,6 +69,11 @@ tl_float_mode tl_flush_subnormals(void)
     return tl_swap_float_mode(read_control() | FLUSH_SUBNORMALS);
 }
 
+tl_float_mode tl_keep_subnormals(void)
+{
+    return tl_swap_float_mode(read_control() & ~(uint64_t)FLUSH_SUBNORMALS);
+}
+
 bool tl_set_flush_denormal(bool mode)
 {
     tl_kernels_flush_subnormals = mode;

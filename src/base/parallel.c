@@ -1,5 +1,6 @@
 #include "base/parallel.h"
 
+#include <omp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -70,6 +71,14 @@ int tl_threads_for(int64_t work, int64_t grain)
     return work / 2 < grain ? 1 : (int)tl_lesser(work / grain, tl_num_threads());
 }
 
+/* Comes before each parallel region, and returns the caller's mode. A thread that starts there
+ * inherits the mode for good, and also serves the program's own OpenMP loops. */
+static tl_float_mode enter_pool(void)
+{
+    has_started_pool = true;
+    return tl_keep_subnormals();
+}
+
 void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context)
 {
     int parts = (int)tl_lesser(threads, count);
@@ -78,9 +87,8 @@ void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *cont
             body(context, 0, count, 0);
         return;
     }
-    has_started_pool = true;
     int64_t share = count / parts, extra = count % parts;
-    tl_float_mode mode = tl_get_float_mode();
+    tl_float_mode mode = enter_pool();
     /* A loop over parts, so that all of them run even if OpenMP grants fewer threads. */
 #pragma omp parallel for num_threads(parts) schedule(static, 1)
     for (int part = 0; part < parts; part++) {
@@ -89,6 +97,20 @@ void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *cont
         body(context, begin, begin + share + (part < extra), part);
         tl_swap_float_mode(own);
     }
+    tl_swap_float_mode(mode);
+}
+
+void tl_lend_threads(int threads, void (*work)(void *context), void *context)
+{
+    tl_float_mode mode = threads > 1 ? enter_pool() : tl_get_float_mode(), own[TL_MAX_THREADS];
+    for (int i = 0; i < threads; i++)
+        own[i] = tl_get_float_mode();
+#pragma omp parallel num_threads(threads)
+    own[omp_get_thread_num()] = tl_flush_subnormals();
+    work(context);
+#pragma omp parallel num_threads(threads)
+    tl_swap_float_mode(own[omp_get_thread_num()]);
+    tl_swap_float_mode(mode);
 }
 
 /* Each thread starts on a run of neighbouring tasks, which share cache lines at their edges, and

@@ -22,6 +22,10 @@ typedef void tl_range_body(void *context, int64_t begin, int64_t end, int thread
  * The cuts depend on nothing else, so sums kept for each thread repeat bit for bit. */
 void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context);
 
+/* Runs `work`, a library's that has OpenMP loops of its own, while `threads` threads of the pool
+ * take subnormal numbers as zero. */
+void tl_lend_threads(int threads, void (*work)(void *context), void *context);
+
 enum { TL_NO_TASK = -1 };
 
 /* `next` is the task that this thread will probably run afterwards. */

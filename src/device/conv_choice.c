@@ -14,6 +14,7 @@
 #include "device/conv_benchmark.h"
 #include "device/conv_check.h"
 #include "device/guard.h"
+#include "device/onednn_cost.h"
 #include "device/registry.h"
 #include "device/watch.h"
 
@@ -259,6 +260,18 @@ static tl_status run_benchmarked(const tl_conv_job *job)
     return run_best(all, job, winner);
 }
 
+static tl_status load_onednn_if_cheapest(const tl_conv_job *job)
+{
+    double cost = tl_onednn_cost(job);
+    if (isinf(cost) || !tl_is_onednn_enabled() || tl_is_deterministic())
+        return TL_OK;
+    tl_conv_algorithms natives;
+    TL_TRY(tl_cpu_conv_algorithms(job->call->dtype, &natives));
+    if (cost < take_best(&natives, job, NULL)->cost(job))
+        tl_backend_named(onednn);
+    return TL_OK;
+}
+
 tl_status tl_run_conv(const tl_kernel_call *call)
 {
     const char *preferred = preference();
@@ -269,6 +282,7 @@ tl_status tl_run_conv(const tl_kernel_call *call)
     tl_conv_job job = tl_conv_job_of(call);
     if (is_benchmarking && !preferred && !tl_is_deterministic())
         return run_benchmarked(&job);
+    TL_TRY(load_onednn_if_cheapest(&job));
     tl_conv_algorithms list;
     TL_TRY(tl_list_conv_algorithms(call->dtype, &list));
     return run_best(list, &job, preferred);

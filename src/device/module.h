@@ -47,8 +47,9 @@ typedef struct {
     void (*release)(tl_buffer *buffer);
     tl_kernel *run_on_cpu, *run_reference;
     bool (*is_deterministic)(void);
-    /* Comes before any use of OpenMP's threads, so that a forked child knows to do without. */
-    void (*share_threads)(int count);
+    /* Any use of OpenMP goes through this, so that a forked child knows to do without. */
+    void (*lend_threads)(int threads, void (*work)(void *context), void *context);
+    double (*onednn_cost)(const tl_conv_job *job);
     /* For TALLOW_VERBOSE: reports a copy of `array` that began at the time `start`. */
     double (*now)(void);
     void (*log_copy)(const char *who, const char *direction, const tl_array *array, double start);

@@ -18,6 +18,7 @@
 #include "device/adapter.h"
 #include "device/blame.h"
 #include "device/conv_choice.h"
+#include "device/onednn_cost.h"
 #include "device/services.h"
 #include "device/switches.h"
 #include "device/watch.h"
@@ -46,16 +47,6 @@ static void unlock_registry(void)
     pthread_mutex_unlock(&loading);
 }
 
-static void do_nothing(void *context, int64_t begin, int64_t end, int thread)
-{
-}
-
-/* An empty loop starts the pool through the door that keeps track of it. */
-static void share_threads(int count)
-{
-    tl_parallel_for(count, count, do_nothing, NULL);
-}
-
 static const tl_library library = {
     .fail = tl_fail,
     .acquire = tl_buffer_acquire,
@@ -63,7 +54,8 @@ static const tl_library library = {
     .run_on_cpu = tl_run_on_cpu,
     .run_reference = tl_cpu_run_reference,
     .is_deterministic = tl_is_deterministic,
-    .share_threads = share_threads,
+    .lend_threads = tl_lend_threads,
+    .onednn_cost = tl_onednn_cost,
     .now = tl_now,
     .log_copy = tl_log_copy,
     .log_call = tl_log_call,

@@ -179,7 +179,8 @@ TEST(random_convolutions_agree_with_the_reference)
 TEST(layers_too_large_for_one_block_agree_with_the_reference)
 {
     const tl_conv layers[] = {square_conv(1, 200, 170, 6, 3, 1), square_conv(3, 17, 20, 45, 3, 1),
-                              square_conv(2, 140, 150, 9, 3, 2), square_conv(5, 20, 30, 50, 1, 1)};
+                              square_conv(2, 140, 150, 9, 3, 2), square_conv(5, 20, 30, 50, 1, 1),
+                              square_conv(1, 3, 2, 230, 3, 1),   square_conv(1, 3, 9, 230, 5, 2)};
     for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {
         problem p = make_problem(layers[i / 3], (tl_conv_pass)(i % 3), TL_F32, i % 2);
         check_every_algorithm(&p, i);
@@ -237,7 +238,8 @@ TEST(deterministic_convolution_has_the_same_bits_for_any_thread_count)
 {
     int threads = tl_num_threads();
     tl_conv layers[] = {square_conv(4, 32, 32, 20, 3, 1), square_conv(4, 16, 24, 30, 3, 2),
-                        square_conv(4, 16, 24, 40, 1, 1), square_conv(4, 1, 1, 40, 5, 1)};
+                        square_conv(4, 16, 24, 40, 1, 1), square_conv(4, 1, 1, 40, 5, 1),
+                        square_conv(1, 3, 48, 120, 5, 2)};
     layers[3].groups = 24;
     tl_set_deterministic(true);
     for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {

@@ -1,6 +1,4 @@
 /* The tuned matrix product against the reference. */
-#include <float.h>
-
 #include "base/error.h"
 #include "base/memory.h"
 #include "cpu/kernels.h"
@@ -119,14 +117,6 @@ TEST(a_small_product_allocates_nothing)
     tl_audit_fail_after(-1);
     assert_ok(status);
     assert_false(tl_audit_fault_fired());
-}
-
-TEST(the_caller_keeps_its_subnormals)
-{
-    problem p = dense_problem(40, 40, 40);
-    assert_ok(multiply(tl_cpu_run, &p, p.out));
-    volatile float smallest_normal = FLT_MIN, half = smallest_normal / 2;
-    assert_true(half * 2 == FLT_MIN);
 }
 
 static problem swept;

@@ -184,6 +184,32 @@ def test_onednn_runs_all_three_passes_when_preferred(log):
     assert set(log("conv2d")) == {"onednn"}
 
 
+def test_onednn_is_loaded_by_the_first_job_that_it_would_win(run_script):
+    script = """
+        is_loaded = lambda: "libdnnl" in open("/proc/self/maps").read()
+        F.conv2d(tallow.ones(4, 64, 28, 28), tallow.ones(64, 64, 3, 3), padding=1)
+        x, w = tallow.ones(2, 2, 6000), tallow.ones(768, 2, 7)
+        with backends.mkldnn.flags(enabled=False):
+            native = F.conv1d(x, w)
+        print(is_loaded())
+        backends.set_verbose(True)
+        chosen = F.conv1d(x, w)
+        print(is_loaded(), tallow.allclose(chosen, native), backends.cpu.get_isa())
+    """
+    done = run_script(script)
+    *facts, isa = done.stdout.split()
+    is_modelled = isa in ("avx2", "avx512")
+    assert facts == ["False", str(is_modelled), "True"]
+    assert ("onednn: conv1d forward" in done.stderr) == is_modelled
+
+
+def test_onednn_takes_subnormals_as_zero_and_the_caller_keeps_them(settings):
+    settings(backends.get_conv_algorithm, backends.set_conv_algorithm, "onednn")
+    x = tallow.full((8, 16, 32, 32), 1e-40)
+    assert not F.conv2d(x, tallow.full((16, 16, 3, 3), 1e10)).any()
+    assert (x * 1e10).min() > 0
+
+
 def test_what_onednn_cannot_do_goes_to_the_native_kernels(log, settings):
     def assert_is_native(output):
         (algorithm,) = log("conv2d")

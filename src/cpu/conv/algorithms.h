@@ -8,6 +8,7 @@
 extern const tl_conv_algorithm TL_TUNED(tl_gemm_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_depthwise_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_narrow_conv);
+extern const tl_conv_algorithm TL_TUNED(tl_col2im_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_pointwise_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_winograd_conv);
 

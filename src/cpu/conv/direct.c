@@ -39,6 +39,16 @@ static int64_t band_vectors(const direct_conv *d)
         LANEWISE_BOX_VECTORS / 4 / (tl_count_pixels(&d->source) / d->source.size[0]) / d->units, 1);
 }
 
+/* Cycles for a lanewise multiplication, which waits on loads: more if the filters outgrow the
+ * first-level cache, or if neighbouring pixels cannot share their sources. */
+static double lanewise_cost(const direct_conv *d, tl_conv_pass pass, double depth)
+{
+    const tl_axis *row = &d->boxes.axes[TL_BOX_AXES - 1];
+    bool slides = pass != TL_CONV_WEIGHT_GRAD && row->dilation == 1 && row->steps.total >= 7 &&
+                  row->source_stride * row->target_stride <= 2;
+    return 0.65 + (depth > 256 ? 0.2 : 0) + (slides ? 0 : 0.2);
+}
+
 static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
 {
     double steps = 1, targets = 1, sources = 1;
@@ -52,7 +62,8 @@ static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
     double sheets = (double)d->sheets, vectors = (double)d->vectors.total;
     double depth = (double)d->boxes.taps * (double)d->units;
     bool is_by_groups = d->lanes == GROUPS_IN_LANES;
-    double cost = d->lanes != TARGETS_IN_LANES  ? 0.65 * vectors * (steps * depth + 2 * targets)
+    double cost = d->lanes != TARGETS_IN_LANES
+                      ? lanewise_cost(d, pass, depth) * vectors * (steps * depth + 2 * targets)
                   : pass == TL_CONV_WEIGHT_GRAD ? product_cost(depth, vectors * LANES, steps)
                                                 : product_cost(steps, vectors * LANES, depth);
 
@@ -66,7 +77,12 @@ static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
     double store_cost = d->lanes == SOURCES_IN_LANES ? 3
                         : target_step == 1           ? 1
                                                      : move_cost(target_step, target_item);
-    cost += vectors * (targets * store_cost + depth * LANES / 2);
+    cost += vectors * (targets * store_cost + depth * LANES);
+    if (!is_by_groups)
+        cost += sources * sharing_cost(d->groups, d->source_channels, source_step) +
+                targets * sharing_cost(d->groups, d->target_channels, target_step);
+    if (d->lanes != TARGETS_IN_LANES)
+        stage_cost *= 1.5; /* smaller boxes overlap more */
     return 3000 + sheets * cost + staged * sources * stage_cost;
 }
 

@@ -74,7 +74,12 @@ static double estimate_cost(const winograd *w, tl_conv_pass pass)
     double stage_cost = move_cost(w->source.channel_step, tl_pixel_step(&w->source));
     double store_cost = move_cost(w->target.channel_step, tl_pixel_step(&w->target));
     double overlap = w->depth_taps > 1 ? 1.4 : 1;
-    cost = 1.1 * points * cost + targets * rows * points * 4 +
+    /* A thread transforms a vector of filters, so with few of them the other threads wait. */
+    double filter_cost = w->groups * vectors_for(w->target_channels) < 4 ? 20 : 4;
+    double sharing = sharing_cost(w->groups, w->source_channels, w->source.channel_step) +
+                     sharing_cost(w->groups, w->target_channels, w->target.channel_step);
+    cost = 1.1 * points * cost + targets * rows * points * filter_cost +
+           2 * patches * outputs * sharing +
            patches * sources * overlap * (3 * points + 1.4 * outputs * stage_cost) +
            patches * targets * (3 * points + outputs * store_cost);
     return 5000 + (double)w->groups * cost;

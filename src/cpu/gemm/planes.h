@@ -46,6 +46,13 @@ static inline double move_cost(int64_t channel_step, int64_t item_step)
     return channel_step == 1 ? 2 : item_step == 1 ? 0.45 * LANES : 1.2 * LANES;
 }
 
+/* Further cycles for each pixel of a group whose channels are so few that it shares its cache lines
+ * with the next, and so moves them again. */
+static inline double sharing_cost(int64_t groups, int64_t channels, int64_t channel_step)
+{
+    return groups > 1 && channel_step == 1 && channels * sizeof(real) < 2 * TL_CACHE_LINE ? 8 : 0;
+}
+
 /* From the array to the buffer. Lanes past the last channel become zero. */
 void tl_gather_planes(const tl_runs *runs, planes p);
 

@@ -1,0 +1,100 @@
+/* The constants come from `bench_layers --all --random`, and lean high: a wrong choice of oneDNN
+ * costs more than a missed one, since each new shape also has its kernel compiled. */
+#include "device/onednn_cost.h"
+
+#include <math.h>
+#include <string.h>
+
+#include <tallow/runtime.h>
+
+#include "base/integers.h"
+
+enum {
+    LEAST_PRODUCTS = 10 * 1000 * 1000,
+    CALL_CYCLES = 300 * 1000,
+    /* To reorder one vector. */
+    IMAGE_CYCLES = 10,
+    FILTER_CYCLES = 25,
+};
+
+/* 0 where oneDNN may have only its plain loops. */
+static int64_t count_lanes(void)
+{
+    const char *isa = tl_isa();
+    return strcmp(isa, "avx512") == 0 ? 16 : strcmp(isa, "avx2") == 0 ? 8 : 0;
+}
+
+static double volume_of(const int64_t sizes[TL_CONV_AXES])
+{
+    return (double)sizes[0] * (double)sizes[1] * (double)sizes[2];
+}
+
+/* For a few input channels in planes, it unfolds each image and multiplies with pixels in the
+ * lanes. That writes planes as they stand, where tallow transposes every vector of results. */
+static double cost_of_unfolding(const tl_conv_operands *o, double lanes)
+{
+    const tl_conv *conv = o->conv;
+    double rows = (double)conv->in_channels * volume_of(conv->kernel);
+    double pixels = volume_of(conv->output);
+    return 0.5 * tl_conv_products(conv) / lanes * (1 + 100 / pixels) +
+           rows * pixels * (double)conv->batch + 2 * (double)o->y->numel / lanes;
+}
+
+static bool is_unfolded(const tl_conv_operands *o, int64_t lanes)
+{
+    const tl_conv *conv = o->conv;
+    return o->pass == TL_CONV_FORWARD && conv->groups == 1 && conv->in_channels <= lanes / 2 &&
+           conv->out_channels % lanes == 0 && o->y->strides[4] == 1;
+}
+
+/* Taps that fall in the padding at one end of an axis, if its first window has `reach` there. */
+static double count_taps_outside(int64_t reach, int64_t stride)
+{
+    double windows = (double)tl_divide_up(tl_greater(reach, 0), stride);
+    return windows * ((double)reach - (double)stride * (windows - 1) / 2);
+}
+
+/* Its direct kernels skip the rows and slices of padding, which tallow's multiply. */
+static double cost_of_direct(const tl_conv_operands *o, int64_t lanes)
+{
+    const tl_conv *conv = o->conv;
+    double products = tl_conv_products(conv) / (double)lanes;
+    for (int axis = 0; axis < TL_CONV_AXES - 1; axis++) {
+        int64_t stride = conv->stride[axis], before = conv->padding[axis];
+        double taps = (double)conv->output[axis] * (double)conv->kernel[axis];
+        int64_t after =
+            (conv->output[axis] - 1) * stride + conv->kernel[axis] - before - conv->input[axis];
+        products *=
+            1 - (count_taps_outside(before, stride) + count_taps_outside(after, stride)) / taps;
+    }
+    products *= (double)tl_round_up(conv->out_channels, lanes) / (double)conv->out_channels;
+    if (conv->in_channels > lanes || o->pass != TL_CONV_FORWARD)
+        products *= (double)tl_round_up(conv->in_channels, lanes) / (double)conv->in_channels;
+    double reordering = IMAGE_CYCLES * ((double)o->x->numel + (double)o->y->numel) +
+                        FILTER_CYCLES * (double)o->w->numel;
+    return 0.8 * products + reordering / (double)lanes;
+}
+
+static bool has_direct_kernel(const tl_conv_operands *o, int64_t lanes)
+{
+    const tl_conv *conv = o->conv;
+    for (int axis = 0; axis < TL_CONV_AXES; axis++)
+        if (conv->dilation[axis] > 1 || (o->pass != TL_CONV_FORWARD && conv->stride[axis] > 1) ||
+            conv->padding[axis] >= conv->kernel[axis] || conv->stride[axis] > conv->input[axis])
+            return false;
+    return conv->groups == 1 || (conv->in_channels % lanes == 0 && conv->out_channels % lanes == 0);
+}
+
+double tl_onednn_cost(const tl_conv_job *job)
+{
+    const tl_conv_operands *o = &job->operands;
+    if (job->call->dtype != TL_F32 || o->pass == TL_CONV_WEIGHT_GRAD ||
+        tl_conv_products(o->conv) < LEAST_PRODUCTS)
+        return INFINITY;
+    int64_t lanes = count_lanes();
+    if (!lanes)
+        return INFINITY;
+    double direct = has_direct_kernel(o, lanes) ? cost_of_direct(o, lanes) : INFINITY;
+    double unfolding = is_unfolded(o, lanes) ? cost_of_unfolding(o, (double)lanes) : INFINITY;
+    return CALL_CYCLES + fmin(direct, unfolding);
+}
