@@ -11,6 +11,7 @@
 #include "base/host.h"
 #include "base/integers.h"
 #include "base/memory.h"
+#include "device/conv_choice.h"
 #include "device/watch.h"
 #include "kernel/conv.h"
 #include "kernel/matmul.h"
@@ -27,7 +28,7 @@ static double count_flops(const tl_kernel_call *call)
         const tl_array *a = &call->arrays[TL_MATMUL_A];
         return 2 * (double)call->arrays[TL_MATMUL_OUT].numel * (double)a->shape[a->ndim - 1];
     }
-    if (call->id < TL_KERNEL_CONV_FORWARD || call->id > TL_KERNEL_CONV_WEIGHT_GRAD)
+    if (!tl_is_conv_kernel(call->id))
         return 0;
     const tl_conv *conv = call->params;
     double flops =
