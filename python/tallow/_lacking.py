@@ -53,13 +53,16 @@ FEATURES = {
         distributed.pipelining distributed.checkpoint distributed.device_mesh
         distributed.optim distributed.autograd""",
     "this part of distributed training": """distributed.all_to_all* distributed.*Store
-        distributed.algorithms""",
+        distributed.algorithms distributed.nn.functional.gather distributed.nn.functional.scatter
+        distributed.nn.functional.reduce_scatter distributed.nn.functional.all_to_all*""",
     "torchrun: use `tallow run --nproc`": "distributed.run distributed.launch distributed.elastic",
     "this layer": "nn.AdaptiveLogSoftmaxWithLoss nn.LinearCrossEntropy* nn.functional.conv_tbc",
     "this utility": "nn.utils.parametrizations.orthogonal nn.factory_kwargs optim.swap_in_*",
     "this optimiser": "optim.ASGD optim.Adafactor optim.Muon",
     "PyTorch's profiler, and has its own in tallow.profiler": "profiler.* autograd.profiler*",
     "CUDA graphs": "cuda.CUDAGraph cuda.*graph*",
+    "these figures, but has memory_allocated and its kin": """cuda.memory_stats cuda.memory_summary
+        cuda.memory_snapshot""",
     "DataPipes": "utils.data.*DataPipe utils.data.*datapipe*",
     "TensorBoard's writer: install tensorboardX, which `tallow run` uses": "utils.tensorboard",
 }
