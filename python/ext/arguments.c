@@ -4,6 +4,24 @@
 #include "tensor_object.h"
 #include "values.h"
 
+PyObject *positional_tuple(const given *in)
+{
+    Py_ssize_t first = in->self ? 1 : 0;
+    PyObject *tuple = PyTuple_New(first + in->count);
+    for (Py_ssize_t i = -first; tuple && i < in->count; i++)
+        PyTuple_SET_ITEM(tuple, first + i, Py_NewRef(i < 0 ? in->self : in->args[i]));
+    return tuple;
+}
+
+PyObject *keyword_dict(const given *in)
+{
+    PyObject *dict = PyDict_New();
+    for (Py_ssize_t k = 0; dict && k < keyword_count(in); k++)
+        if (PyDict_SetItem(dict, PyTuple_GET_ITEM(in->keywords, k), in->args[in->count + k]))
+            Py_CLEAR(dict);
+    return dict;
+}
+
 PyObject *call_keep(call_state *call, PyObject *object)
 {
     if (object && !call->kept)

@@ -2,7 +2,7 @@
 #ifndef TALLOW_EXT_ARGUMENTS_H
 #define TALLOW_EXT_ARGUMENTS_H
 
-#include "host.h"
+#include "payloads.h"
 
 typedef enum {
     KIND_TENSOR,
@@ -47,6 +47,24 @@ typedef enum {
     RAISED,
 } fit;
 
+/* The arguments of a call, as for METH_FASTCALL. `self`, if there is one, is the first. */
+typedef struct {
+    PyObject *self;
+    PyObject *const *args;
+    Py_ssize_t count;
+    PyObject *keywords;
+    PyObject *const *out; /* its place among the arguments, if it was given and is taken */
+} given;
+
+static inline Py_ssize_t keyword_count(const given *in)
+{
+    return in->keywords ? PyTuple_GET_SIZE(in->keywords) : 0;
+}
+
+/* As `*args` and `**kwargs`. */
+PyObject *positional_tuple(const given *in);
+PyObject *keyword_dict(const given *in);
+
 /* What the converted arguments of one call point into. */
 typedef struct {
     tl_scope scope;
@@ -65,13 +83,16 @@ static inline void call_begin(call_state *call)
     call->words_used = 0;
 }
 
-/* Returns `result`. */
-static inline PyObject *call_end(call_state *call, PyObject *result)
+static inline void call_end(call_state *call)
 {
     tl_scope_close(call->scope);
     Py_XDECREF(call->kept);
-    return result;
 }
+
+/* IN_SCOPE() for a function that converts arguments. Declares `call`. */
+#define IN_CALL()                                       \
+    call_state call __attribute__((cleanup(call_end))); \
+    call_begin(&call)
 
 /* Memory that lasts until call_end(). */
 void *call_allocate(call_state *call, size_t bytes);

@@ -36,24 +36,22 @@ static bool parse_request(call_state *call, PyObject *tuple, request *parsed)
 
 static PyObject *backward(PyObject *module, PyObject *tuple)
 {
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     request pass;
     if (!parse_request(&call, tuple, &pass))
-        return call_end(&call, NULL);
-    return call_end(&call, wrap_status(tl_backward_from(pass.outputs, &pass.options)));
+        return NULL;
+    return wrap_status(tl_backward_from(pass.outputs, &pass.options));
 }
 
 static PyObject *gradients(PyObject *module, PyObject *tuple)
 {
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     request pass;
     if (!parse_request(&call, tuple, &pass))
-        return call_end(&call, NULL);
+        return NULL;
     tl_tensors inputs = pass.options.inputs;
     pass.options.inputs = TL_NO_TENSORS;
-    return call_end(&call, wrap_tensors(tl_gradients(pass.outputs, inputs, &pass.options)));
+    return wrap_tensors(tl_gradients(pass.outputs, inputs, &pass.options));
 }
 
 static tl_status run_queued(void *callback)
@@ -100,11 +98,9 @@ static PyObject *backward_async(PyObject *module, PyObject *args)
     PyObject *tuple, *on_done;
     if (!PyArg_ParseTuple(args, "OO", &tuple, &on_done))
         return NULL;
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     request pass;
-    bool is_valid = parse_request(&call, tuple, &pass);
-    return call_end(&call, is_valid ? start_in_background(&pass, on_done) : NULL);
+    return parse_request(&call, tuple, &pass) ? start_in_background(&pass, on_done) : NULL;
 }
 
 static PyObject *abort_backward(PyObject *module, PyObject *args)
@@ -132,31 +128,25 @@ static PyObject *forget_background_passes(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static PyObject *draw(call_state *call, PyObject *outputs, PyObject *named, PyObject *labels)
-{
-    argument roots, tensors, label;
-    const char **names = call_allocate(call, (size_t)Py_SIZE(labels) * sizeof *names);
-    if (!names || !require(call, KIND_TENSORS, outputs, "the outputs", &roots) ||
-        !require(call, KIND_TENSORS, named, "the values of `names`", &tensors))
-        return NULL;
-    if (tensors.tensors.count != Py_SIZE(labels))
-        return PyErr_Format(PyExc_ValueError, "each tensor needs one name");
-    for (int i = 0; i < tensors.tensors.count; i++) {
-        if (!require(call, KIND_STRING, PyTuple_GET_ITEM(labels, i), "a key of `names`", &label))
-            return NULL;
-        names[i] = label.string;
-    }
-    return wrap_text(tl_graph_dot(roots.tensors, tensors.tensors, names));
-}
-
 static PyObject *graph_dot(PyObject *module, PyObject *args)
 {
     PyObject *outputs, *named, *labels;
     if (!PyArg_ParseTuple(args, "OOO!", &outputs, &named, &PyTuple_Type, &labels))
         return NULL;
-    call_state call;
-    call_begin(&call);
-    return call_end(&call, draw(&call, outputs, named, labels));
+    IN_CALL();
+    argument roots, tensors, label;
+    const char **names = call_allocate(&call, (size_t)Py_SIZE(labels) * sizeof *names);
+    if (!names || !require(&call, KIND_TENSORS, outputs, "the outputs", &roots) ||
+        !require(&call, KIND_TENSORS, named, "the values of `names`", &tensors))
+        return NULL;
+    if (tensors.tensors.count != Py_SIZE(labels))
+        return PyErr_Format(PyExc_ValueError, "each tensor needs one name");
+    for (int i = 0; i < tensors.tensors.count; i++) {
+        if (!require(&call, KIND_STRING, PyTuple_GET_ITEM(labels, i), "a key of `names`", &label))
+            return NULL;
+        names[i] = label.string;
+    }
+    return wrap_text(tl_graph_dot(roots.tensors, tensors.tensors, names));
 }
 
 int add_backward_functions(PyObject *module)

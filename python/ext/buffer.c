@@ -42,9 +42,8 @@ static PyObject *tensor_over(PyObject *memory, tl_dtype dtype, PyObject *owner)
     tl_memory_options options = {.strides = {strides, view->ndim},
                                  .owner = payload_of(Py_NewRef(owner)),
                                  .read_only = view->readonly};
-    tl_scope scope = tl_scope_open();
-    return leave_with_tensor(
-        scope, tl_from_memory(view->buf, dtype, (tl_ints){shape, view->ndim}, &options));
+    IN_SCOPE();
+    return wrap_tensor(tl_from_memory(view->buf, dtype, (tl_ints){shape, view->ndim}, &options));
 }
 
 /* The third argument, if any, lives as long as the tensor's storage. */
@@ -139,16 +138,13 @@ static PyTypeObject lender_class = {
 /* bfloat16 goes out as its bits, in int16. */
 static lender_object *new_lender(tl_tensor *tensor)
 {
-    tl_scope scope = tl_scope_open();
-    tl_tensor *alias = tl_retain(tl_detach(tensor));
-    tl_scope_close(scope);
+    IN_SCOPE();
+    tl_tensor *alias = tl_detach(tensor);
     lender_object *self =
         alias ? PyObject_New(lender_object, &lender_class) : (void *)raise_error();
-    if (!self) {
-        tl_release(alias);
+    if (!self)
         return NULL;
-    }
-    self->tensor = alias;
+    self->tensor = tl_retain(alias);
     self->dtype = tl_dtype_of(alias) == TL_BF16 ? TL_I16 : tl_dtype_of(alias);
     for (int i = 0; i < tl_ndim(alias); i++) {
         self->shape[i] = tl_shape(alias).values[i];

@@ -58,9 +58,9 @@ static PyObject *from_dlpack(PyObject *module, PyObject *capsule)
         return NULL;
     PyCapsule_SetName(capsule, is_versioned ? "used_dltensor_versioned" : "used_dltensor");
     tl_payload owner = payload_of(keeper);
-    tl_scope scope = tl_scope_open();
-    return leave_with_tensor(scope, is_versioned ? tl_from_dlpack(managed, &owner)
-                                                 : tl_from_legacy_dlpack(managed, &owner));
+    IN_SCOPE();
+    return wrap_tensor(is_versioned ? tl_from_dlpack(managed, &owner)
+                                    : tl_from_legacy_dlpack(managed, &owner));
 }
 
 PyMethodDef dlpack_functions[] = {

@@ -5,6 +5,7 @@
 
 #include <tallow/storage.h>
 
+#include "arguments.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "values.h"
@@ -14,36 +15,22 @@ static PyObject *storage_bytes(PyObject *module, PyObject *args)
     PyObject *tensor;
     if (!PyArg_ParseTuple(args, "O!", tensor_class, &tensor))
         return NULL;
-    tl_scope scope = tl_scope_open();
-    return leave_with_tensor(scope, tl_storage_bytes(tensor_in(tensor)));
-}
-
-static bool read_ints(PyObject *tuple, int64_t values[TL_MAX_DIMS], tl_ints *ints)
-{
-    if (PyTuple_GET_SIZE(tuple) > TL_MAX_DIMS) {
-        PyErr_Format(PyExc_RuntimeError, "got %zd dimensions, but a tensor has at most %d",
-                     PyTuple_GET_SIZE(tuple), TL_MAX_DIMS);
-        return false;
-    }
-    *ints = (tl_ints){values, (int)PyTuple_GET_SIZE(tuple)};
-    for (int i = 0; i < ints->count && !PyErr_Occurred(); i++)
-        values[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i));
-    return !PyErr_Occurred();
+    IN_SCOPE();
+    return wrap_tensor(tl_storage_bytes(tensor_in(tensor)));
 }
 
 static PyObject *from_storage(PyObject *module, PyObject *args)
 {
     PyObject *source, *dtype, *sizes, *steps;
     long long offset;
-    int64_t shape_values[TL_MAX_DIMS], stride_values[TL_MAX_DIMS];
-    tl_ints shape, strides;
-    if (!PyArg_ParseTuple(args, "O!OO!O!L", tensor_class, &source, &dtype, &PyTuple_Type, &sizes,
-                          &PyTuple_Type, &steps, &offset) ||
-        !read_ints(sizes, shape_values, &shape) || !read_ints(steps, stride_values, &strides))
+    argument shape, strides;
+    IN_CALL();
+    if (!PyArg_ParseTuple(args, "O!OOOL", tensor_class, &source, &dtype, &sizes, &steps, &offset) ||
+        !require(&call, KIND_INTS, sizes, "the shape", &shape) ||
+        !require(&call, KIND_INTS, steps, "the strides", &strides))
         return NULL;
-    tl_scope scope = tl_scope_open();
-    return leave_with_tensor(
-        scope, tl_from_storage(tensor_in(source), dtype_in(dtype), shape, strides, offset));
+    return wrap_tensor(
+        tl_from_storage(tensor_in(source), dtype_in(dtype), shape.ints, strides.ints, offset));
 }
 
 static PyObject *move_storage(PyObject *module, PyObject *args)
@@ -86,9 +73,9 @@ static PyObject *map_file(PyObject *module, PyObject *args)
         free(mapped);
         return NULL;
     }
-    tl_scope scope = tl_scope_open();
-    return leave_with_tensor(scope, tl_from_memory(mapped->start, TL_U8, TL_INTS(bytes),
-                                                   &(tl_memory_options){.owner = {mapped, unmap}}));
+    IN_SCOPE();
+    return wrap_tensor(tl_from_memory(mapped->start, TL_U8, TL_INTS(bytes),
+                                      &(tl_memory_options){.owner = {mapped, unmap}}));
 }
 
 PyMethodDef storage_functions[] = {

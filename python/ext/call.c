@@ -1,16 +1,8 @@
 #include "call.h"
 
+#include "overrides.h"
 #include "results.h"
 #include "tensor_object.h"
-
-/* The arguments of a call, with `self`, if there is one, as the first positional one. */
-typedef struct {
-    PyObject *self;
-    PyObject *const *args;
-    Py_ssize_t count;
-    PyObject *keywords;
-    PyObject *const *out; /* its place among the arguments, if it was given and is taken */
-} given;
 
 /* Why an overload does not fit. */
 typedef struct {
@@ -18,14 +10,6 @@ typedef struct {
     const parameter *parameter;
     PyObject *object;
 } misfit;
-
-static PyObject *override_name, *disabled_override;
-static _Thread_local bool are_overrides_off;
-
-static Py_ssize_t keyword_count(const given *in)
-{
-    return in->keywords ? PyTuple_GET_SIZE(in->keywords) : 0;
-}
 
 static bool spells(PyObject *keyword, const char *name)
 {
@@ -111,24 +95,6 @@ static fit match(call_state *call, const parameter *parameters, const given *in,
     return next < in->count ? refuse(why, (misfit){TOO_MANY}) : FITS;
 }
 
-static PyObject *positional_tuple(const given *in)
-{
-    Py_ssize_t first = in->self ? 1 : 0;
-    PyObject *tuple = PyTuple_New(first + in->count);
-    for (Py_ssize_t i = -first; tuple && i < in->count; i++)
-        PyTuple_SET_ITEM(tuple, first + i, Py_NewRef(i < 0 ? in->self : in->args[i]));
-    return tuple;
-}
-
-static PyObject *keyword_dict(const given *in)
-{
-    PyObject *dict = PyDict_New();
-    for (Py_ssize_t k = 0; dict && k < keyword_count(in); k++)
-        if (PyDict_SetItem(dict, PyTuple_GET_ITEM(in->keywords, k), in->args[in->count + k]))
-            Py_CLEAR(dict);
-    return dict;
-}
-
 static PyObject *describe_misfit(misfit why)
 {
     const parameter *p = why.parameter;
@@ -158,47 +124,6 @@ static PyObject *raise_misfit(call_state *call, const function *callee, const gi
     return reasons ? call_package("tallow._errors", "refuse_call", "(sNNN)", callee->name,
                                   positional_tuple(&shown), keyword_dict(in), reasons)
                    : NULL;
-}
-
-bool overrides_calls(PyObject *object)
-{
-    if (Py_IS_TYPE(object, tensor_class) || are_overrides_off)
-        return false;
-    PyObject *override = _PyType_Lookup(Py_TYPE(object), override_name);
-    return override && override != disabled_override;
-}
-
-bool holds_override(PyObject *object)
-{
-    if (PyTuple_Check(object) || PyList_Check(object))
-        for (Py_ssize_t i = 0; i < Py_SIZE(object); i++)
-            if (overrides_calls(PySequence_Fast_ITEMS(object)[i]))
-                return true;
-    return overrides_calls(object);
-}
-
-static bool is_overridden(const given *in)
-{
-    for (Py_ssize_t i = 0; i < in->count + keyword_count(in); i++)
-        if (holds_override(in->args[i]))
-            return true;
-    return in->self && overrides_calls(in->self);
-}
-
-PyObject *dispatch_method(const char *name, PyObject *self, PyObject *const *args, Py_ssize_t count,
-                          PyObject *keywords)
-{
-    given in = {self, args, count, keywords};
-    return call_package("tallow._overrides", "dispatch_method", "(sNN)", name,
-                        positional_tuple(&in), keyword_dict(&in));
-}
-
-static PyObject *dispatch(const function *callee, const given *in)
-{
-    if (in->self)
-        return dispatch_method(callee->name, in->self, in->args, in->count, in->keywords);
-    return call_package("tallow._overrides", "dispatch", "(ONN)", callee->object,
-                        positional_tuple(in), keyword_dict(in));
 }
 
 /* As in PyTorch, a `dtype` or `device` that is left open is that of `out`. */
@@ -232,7 +157,8 @@ static bool try_call(call_state *call, const function *callee, const given *in, 
     if (outcome == RAISED)
         *result = NULL;
     else if ((outcome == MISFITS || call->saw_subclass) && is_overridden(in))
-        *result = dispatch(callee, in);
+        *result =
+            in->self ? dispatch_method(callee->name, in) : dispatch_function(callee->object, in);
     else if (outcome == FITS)
         *result = in->out ? run_into(callee, o, values, *in->out) : o->run(values);
     else
@@ -243,70 +169,31 @@ static bool try_call(call_state *call, const function *callee, const given *in, 
 PyObject *call_function(function *callee, PyObject *self, PyObject *const *args, Py_ssize_t count,
                         PyObject *keywords)
 {
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     given in = {self, args, count, keywords};
     for (Py_ssize_t k = 0; callee->takes_out && k < keyword_count(&in); k++)
         if (spells(PyTuple_GET_ITEM(keywords, k), "out"))
             in.out = args + count + k;
     PyObject *result;
-    if (!try_call(&call, callee, &in, &result))
-        result = raise_misfit(&call, callee, &in);
-    return call_end(&call, result);
+    return try_call(&call, callee, &in, &result) ? result : raise_misfit(&call, callee, &in);
 }
 
 PyObject *call_operator(function *forward, function *reflected, PyObject *left, PyObject *right)
 {
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     PyObject *result;
     bool is_done = is_tensor(left)
                        ? try_call(&call, forward, &(given){left, &right, 1}, &result)
                        : reflected && is_tensor(right) &&
                              try_call(&call, reflected, &(given){right, &left, 1}, &result);
-    return call_end(&call, is_done ? result : Py_NewRef(Py_NotImplemented));
+    return is_done ? result : Py_NewRef(Py_NotImplemented);
 }
 
 PyObject *get_generated(PyObject *self, void *callee)
 {
     const overload *only = ((function *)callee)->overloads;
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     argument value;
     bool fits = require(&call, only->parameters[0].kind, self, "self", &value);
-    return call_end(&call, fits ? only->run(&value) : NULL);
-}
-
-static PyObject *swap_overrides_off(PyObject *module, PyObject *is_off)
-{
-    bool was_off = are_overrides_off;
-    are_overrides_off = is_off == Py_True;
-    return PyBool_FromLong(was_off);
-}
-
-static PyObject *has_override(PyObject *module, PyObject *object)
-{
-    return PyBool_FromLong(holds_override(object));
-}
-
-static PyObject *call_without_override(PyObject *module, PyObject *args, PyObject *keywords)
-{
-    return call_package("tallow._overrides", "call_plainly", "(OO)", args,
-                        keywords ? keywords : Py_None);
-}
-
-int add_overrides(PyObject *module)
-{
-    static PyMethodDef functions[] = {
-        {"_swap_overrides_off", swap_overrides_off, METH_O},
-        {"_has_override", has_override, METH_O},
-        {"_disabled_torch_function_impl", AS_METHOD(call_without_override),
-         METH_VARARGS | METH_KEYWORDS,
-         "As a subclass's __torch_function__, makes operators treat it as a plain Tensor."},
-        {NULL},
-    };
-    bool ok = PyModule_AddFunctions(module, functions) == 0 &&
-              (override_name = PyUnicode_InternFromString("__torch_function__")) &&
-              (disabled_override = PyObject_GetAttrString(module, "_disabled_torch_function_impl"));
-    return ok ? 0 : -1;
+    return fits ? only->run(&value) : NULL;
 }

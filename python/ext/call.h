@@ -1,4 +1,4 @@
-/* Calling a function from its table: matching arguments to overloads, and __torch_function__. */
+/* Calling a function from its table: matching arguments to its overloads. */
 #ifndef TALLOW_EXT_CALL_H
 #define TALLOW_EXT_CALL_H
 
@@ -36,17 +36,5 @@ PyObject *call_operator(function *forward, function *reflected, PyObject *left, 
 
 /* The getter of an attribute whose closure is a function. */
 PyObject *get_generated(PyObject *self, void *callee);
-
-/* Whether the object's class takes calls over with __torch_function__, and may do so now. */
-bool overrides_calls(PyObject *object);
-
-/* The same for an object or, if it is a list or tuple, for any of its items. */
-bool holds_override(PyObject *object);
-
-/* Hands a call of the Tensor method `name` to __torch_function__. */
-PyObject *dispatch_method(const char *name, PyObject *self, PyObject *const *args, Py_ssize_t count,
-                          PyObject *keywords);
-
-int add_overrides(PyObject *module);
 
 #endif

@@ -36,10 +36,8 @@ static PyObject *saved_tensors(PyObject *module, PyObject *ctx)
         return PyErr_Format(PyExc_RuntimeError,
                             "ctx.saved_tensors can be read only while its backward is running; "
                             "at other times use the output's grad_fn.saved_tensors");
-    tl_scope scope = tl_scope_open();
-    PyObject *saved = wrap_tensors(tl_context_saved(running->context));
-    tl_scope_close(scope);
-    return saved;
+    IN_SCOPE();
+    return wrap_tensors(tl_context_saved(running->context));
 }
 
 static PyObject *attach(PyObject *module, PyObject *args)
@@ -58,16 +56,15 @@ static PyObject *attach(PyObject *module, PyObject *args)
     function.takes_absent_grads = absent_grads;
     function.once_differentiable = once;
 
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     argument lists[LIST_COUNT];
     for (int i = 0; i < LIST_COUNT; i++)
         if (!require(&call, KIND_TENSORS, objects[i], names[i], &lists[i]))
-            return call_end(&call, NULL);
+            return NULL;
     tl_forward_result forward = {lists[0].tensors, lists[1].tensors, lists[2].tensors,
                                  lists[3].tensors, lists[4].tensors};
     tl_tensors outputs = tl_function_attach(&function, &forward, payload_of(Py_NewRef(ctx)));
-    return call_end(&call, wrap_tensors(outputs));
+    return wrap_tensors(outputs);
 }
 
 int add_custom_functions(PyObject *module)

@@ -12,16 +12,6 @@
 static const char group_kind[] = "tallow group", work_kind[] = "tallow work",
                   reducer_kind[] = "tallow reducer";
 
-/* Until the enclosing block ends, `call` is open and owns the results. */
-#define IN_CALL()                                               \
-    call_state call __attribute__((cleanup(end_call), unused)); \
-    call_begin(&call)
-
-static void end_call(call_state *call)
-{
-    call_end(call, NULL);
-}
-
 static int parse_handle(PyObject *object, void *handle, const char *kind)
 {
     return (*(void **)handle = PyCapsule_GetPointer(object, kind)) != NULL;

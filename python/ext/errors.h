@@ -2,7 +2,7 @@
 #ifndef TALLOW_EXT_ERRORS_H
 #define TALLOW_EXT_ERRORS_H
 
-#include "host.h"
+#include "payloads.h"
 
 /* The exception for `error`: the very object, if Python raised it. It gains the error's notes. */
 PyObject *exception_for(const tl_error *error);

@@ -1,7 +1,8 @@
 /* tensor() for what it is mostly given: plain numbers, in plain lists and tuples. Whatever else
  * there is, mistakes included, is left to tallow/_creation.py. No Python code runs in here, so the
  * lists cannot change between the two walks. */
-#include "generated.h"
+#include "tensor_object.h"
+#include "values.h"
 
 enum { HAS_BOOL = 1, HAS_INT = 2, HAS_FLOAT = 4 };
 
@@ -79,11 +80,11 @@ PyObject *tensor_from_numbers(PyObject *unused, PyObject *const *args, Py_ssize_
     number_walk walk = {0};
     if (!survey(&walk, args[0], args[1]))
         Py_RETURN_NONE;
-    tl_scope scope = tl_scope_open();
+    IN_SCOPE();
     tl_tensor *tensor =
         tl_empty((tl_ints){walk.shape, walk.ndim}, &(tl_tensor_options){.dtype = walk.dtype});
     walk.values = tl_data(tensor);
     if (tensor)
         visit(&walk, args[0], 0);
-    return leave_with_tensor(scope, tensor);
+    return wrap_tensor(tensor);
 }

@@ -51,13 +51,6 @@ static tl_status run_node_hook(tl_tensor **grads, int count, tl_tensors output_g
     return replace_gradients(result, grads, count);
 }
 
-static PyObject *leave_with_hook(tl_scope scope, tl_hook *hook)
-{
-    PyObject *handle = wrap_handle(hook, hook_kind);
-    tl_scope_close(scope);
-    return handle;
-}
-
 static PyObject *register_tensor_hook(PyObject *module, PyObject *args)
 {
     tl_tensor *tensor;
@@ -65,12 +58,12 @@ static PyObject *register_tensor_hook(PyObject *module, PyObject *args)
     int is_after_accumulation;
     if (!PyArg_ParseTuple(args, "O&Op", parse_tensor, &tensor, &hook, &is_after_accumulation))
         return NULL;
-    tl_scope scope = tl_scope_open();
+    IN_SCOPE();
     tl_payload payload = payload_of(Py_NewRef(hook));
-    return leave_with_hook(
-        scope, is_after_accumulation
-                   ? tl_register_post_accumulate_hook(tensor, run_post_accumulate_hook, payload)
-                   : tl_register_hook(tensor, run_tensor_hook, payload));
+    return wrap_handle(is_after_accumulation ? tl_register_post_accumulate_hook(
+                                                   tensor, run_post_accumulate_hook, payload)
+                                             : tl_register_hook(tensor, run_tensor_hook, payload),
+                       hook_kind);
 }
 
 static PyObject *register_node_hook(PyObject *module, PyObject *args)
@@ -80,11 +73,11 @@ static PyObject *register_node_hook(PyObject *module, PyObject *args)
     int is_before;
     if (!PyArg_ParseTuple(args, "O&Op", parse_node, &node, &hook, &is_before))
         return NULL;
-    tl_scope scope = tl_scope_open();
+    IN_SCOPE();
     tl_payload payload = payload_of(Py_NewRef(hook));
-    return leave_with_hook(scope, is_before
-                                      ? tl_node_register_prehook(node, run_node_prehook, payload)
-                                      : tl_node_register_hook(node, run_node_hook, payload));
+    return wrap_handle(is_before ? tl_node_register_prehook(node, run_node_prehook, payload)
+                                 : tl_node_register_hook(node, run_node_hook, payload),
+                       hook_kind);
 }
 
 static PyObject *remove_hook(PyObject *module, PyObject *handle)

@@ -3,6 +3,7 @@
 #include "buffer.h"
 #include "distributed.h"
 #include "generated.h"
+#include "overrides.h"
 
 static PyObject *intern_path(PyObject *module, PyObject *text)
 {

@@ -53,10 +53,8 @@ static PyObject *get_next_functions(PyObject *self, void *unused)
 
 static PyObject *get_origin(PyObject *self, void *unused)
 {
-    tl_scope scope = tl_scope_open();
-    PyObject *text = wrap_text(tl_node_origin(node_in(self)));
-    tl_scope_close(scope);
-    return text;
+    IN_SCOPE();
+    return wrap_text(tl_node_origin(node_in(self)));
 }
 
 static PyObject *get_context(PyObject *self, void *unused)
@@ -67,16 +65,14 @@ static PyObject *get_context(PyObject *self, void *unused)
 
 static PyObject *node_leaf(PyObject *self, PyObject *unused)
 {
-    tl_scope scope = tl_scope_open();
-    return leave_with_tensor(scope, tl_node_leaf(node_in(self)));
+    IN_SCOPE();
+    return wrap_tensor(tl_node_leaf(node_in(self)));
 }
 
 static PyObject *node_saved(PyObject *self, PyObject *unused)
 {
-    tl_scope scope = tl_scope_open();
-    PyObject *saved = wrap_tensors(tl_function_saved(node_in(self)));
-    tl_scope_close(scope);
-    return saved;
+    IN_SCOPE();
+    return wrap_tensors(tl_function_saved(node_in(self)));
 }
 
 static PyMethodDef node_methods[] = {

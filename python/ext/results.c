@@ -14,14 +14,7 @@ PyObject *wrap_named(result_type *type, tl_tensors tensors)
     if (tensors.count < 0)
         return raise_error();
     PyObject *tuple = class_of(type) ? PyStructSequence_New(type->class) : NULL;
-    for (int i = 0; tuple && i < tensors.count; i++) {
-        PyObject *item = wrap_tensor(tensors.items[i]);
-        if (item)
-            PyStructSequence_SET_ITEM(tuple, i, item);
-        else
-            Py_CLEAR(tuple);
-    }
-    return tuple;
+    return filled_with_tensors(tuple, tensors.items, tensors.count);
 }
 
 PyObject *wrap_selection(result_type *type, tl_selection selection)
@@ -64,18 +57,17 @@ static tl_tensors tensors_in(call_state *call, PyObject *const *items, Py_ssize_
 
 static PyObject *write_to_targets(const char *name, PyObject *result, PyObject *targets)
 {
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     bool is_tuple = PyTuple_Check(result);
     Py_ssize_t count = Py_SIZE(targets);
     tl_tensors from = tensors_in(&call, is_tuple ? PySequence_Fast_ITEMS(result) : &result, count);
     tl_tensors to = tensors_in(&call, PySequence_Fast_ITEMS(targets), count);
     if (!from.items || !to.items)
-        return call_end(&call, NULL);
+        return NULL;
     if (tl_write_results(name, to, from))
-        return call_end(&call, raise_error());
-    return call_end(&call, is_tuple ? PyObject_CallOneArg((PyObject *)Py_TYPE(result), targets)
-                                    : Py_NewRef(PyTuple_GET_ITEM(targets, 0)));
+        return raise_error();
+    return is_tuple ? PyObject_CallOneArg((PyObject *)Py_TYPE(result), targets)
+                    : Py_NewRef(PyTuple_GET_ITEM(targets, 0));
 }
 
 PyObject *write_out(const char *name, PyObject *result, PyObject *out)

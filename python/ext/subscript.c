@@ -1,5 +1,6 @@
 /* tensor[key], read and assigned. */
-#include "generated.h"
+#include "overrides.h"
+#include "tensor_object.h"
 
 static bool convert_bound(PyObject *object, tl_optional_int *bound)
 {
@@ -69,23 +70,23 @@ static const tl_subscript *convert_key(call_state *call, PyObject *key, int *cou
 
 PyObject *tensor_get_item(PyObject *self, PyObject *key)
 {
-    if (overrides_calls(self) || holds_override(key))
-        return dispatch_method("__getitem__", self, &key, 1, NULL);
-    call_state call;
-    call_begin(&call);
+    given in = {self, &key, 1};
+    if (is_overridden(&in))
+        return dispatch_method("__getitem__", &in);
+    IN_CALL();
     int count;
     const tl_subscript *subscripts = convert_key(&call, key, &count);
-    return call_end(&call,
-                    subscripts ? wrap_tensor(tl_index(tensor_in(self), subscripts, count)) : NULL);
+    return subscripts ? wrap_tensor(tl_index(tensor_in(self), subscripts, count)) : NULL;
 }
 
-static PyObject *assign(call_state *call, PyObject *self, PyObject *key, PyObject *object)
+static PyObject *assign(PyObject *self, PyObject *key, PyObject *object)
 {
+    IN_CALL();
     int count;
-    const tl_subscript *subscripts = convert_key(call, key, &count);
+    const tl_subscript *subscripts = convert_key(&call, key, &count);
     argument value;
     if (!subscripts ||
-        !require(call, KIND_OPERAND, object, "the value assigned to a tensor", &value))
+        !require(&call, KIND_OPERAND, object, "the value assigned to a tensor", &value))
         return NULL;
     return wrap_tensor(tl_assign(tensor_in(self), subscripts, count, value.tensor));
 }
@@ -96,12 +97,9 @@ int tensor_set_item(PyObject *self, PyObject *key, PyObject *value)
         PyErr_SetString(PyExc_TypeError, "the elements of a tensor cannot be deleted");
         return -1;
     }
-    call_state call;
-    call_begin(&call);
+    given in = {self, (PyObject *[]){key, value}, 2};
     PyObject *result =
-        overrides_calls(self) || holds_override(key) || overrides_calls(value)
-            ? dispatch_method("__setitem__", self, (PyObject *[]){key, value}, 2, NULL)
-            : assign(&call, self, key, value);
-    Py_XDECREF(call_end(&call, result));
+        is_overridden(&in) ? dispatch_method("__setitem__", &in) : assign(self, key, value);
+    Py_XDECREF(result);
     return result ? 0 : -1;
 }

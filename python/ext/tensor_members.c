@@ -1,6 +1,9 @@
 /* The members of Tensor that no header entry can describe. python/tallow/_tensor*.py add more. */
 #include "autograd.h"
-#include "generated.h"
+#include "call.h"
+#include "errors.h"
+#include "tensor_object.h"
+#include "values.h"
 
 static PyObject *get_shape(PyObject *self, void *unused)
 {
@@ -34,14 +37,14 @@ static PyObject *get_requires_grad(PyObject *self, void *unused)
 
 static PyObject *get_grad(PyObject *self, void *unused)
 {
-    tl_scope scope = tl_scope_open();
-    return leave_with_tensor(scope, tl_grad(tensor_in(self)));
+    IN_SCOPE();
+    return wrap_tensor(tl_grad(tensor_in(self)));
 }
 
 static PyObject *get_data(PyObject *self, void *unused)
 {
-    tl_scope scope = tl_scope_open();
-    return leave_with_tensor(scope, tl_detach(tensor_in(self)));
+    IN_SCOPE();
+    return wrap_tensor(tl_detach(tensor_in(self)));
 }
 
 static PyObject *get_grad_fn(PyObject *self, void *unused)
@@ -52,43 +55,41 @@ static PyObject *get_grad_fn(PyObject *self, void *unused)
     return wrap_node(edge.node);
 }
 
-static int finish_assignment(call_state *call, tl_status status)
+/* What a setter returns. */
+static int assigned(tl_status status)
 {
     if (status)
         raise_error();
-    call_end(call, NULL);
-    return PyErr_Occurred() ? -1 : 0;
+    return status ? -1 : 0;
 }
 
 static int set_requires_grad(PyObject *self, PyObject *object, void *unused)
 {
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     argument value;
-    bool fails = require(&call, KIND_BOOL, object ? object : Py_None, "requires_grad", &value) &&
-                 !tl_requires_grad_(tensor_in(self), value.flag);
-    return finish_assignment(&call, fails ? tl_last_status() : TL_OK);
+    if (!require(&call, KIND_BOOL, object ? object : Py_None, "requires_grad", &value))
+        return -1;
+    return assigned(tl_requires_grad_(tensor_in(self), value.flag) ? TL_OK : tl_last_status());
 }
 
 static int set_grad(PyObject *self, PyObject *object, void *unused)
 {
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     argument value = {.tensor = TL_NONE};
-    bool fits = !object || object == Py_None || require(&call, KIND_TENSOR, object, "grad", &value);
-    int outcome =
-        finish_assignment(&call, fits ? tl_set_grad(tensor_in(self), value.tensor) : TL_OK);
+    if (object && object != Py_None && !require(&call, KIND_TENSOR, object, "grad", &value))
+        return -1;
+    int outcome = assigned(tl_set_grad(tensor_in(self), value.tensor));
     release_lingering();
     return outcome;
 }
 
 static int set_data(PyObject *self, PyObject *object, void *unused)
 {
-    call_state call;
-    call_begin(&call);
+    IN_CALL();
     argument value;
-    bool fits = require(&call, KIND_TENSOR, object ? object : Py_None, "data", &value);
-    return finish_assignment(&call, fits ? tl_set_data(tensor_in(self), value.tensor) : TL_OK);
+    if (!require(&call, KIND_TENSOR, object ? object : Py_None, "data", &value))
+        return -1;
+    return assigned(tl_set_data(tensor_in(self), value.tensor));
 }
 
 PyGetSetDef tensor_attributes[] = {
@@ -195,11 +196,9 @@ static bool check_subclass(PyObject *class)
 
 static PyObject *detached_as(PyTypeObject *class, PyObject *data, bool requires_grad)
 {
-    tl_scope scope = tl_scope_open();
+    IN_SCOPE();
     tl_tensor *leaf = tl_detach(tensor_in(data));
-    PyObject *result = wrap_tensor_as(requires_grad ? tl_requires_grad_(leaf, true) : leaf, class);
-    tl_scope_close(scope);
-    return result;
+    return wrap_tensor_as(requires_grad ? tl_requires_grad_(leaf, true) : leaf, class);
 }
 
 static PyObject *make_subclass(PyObject *unused, PyObject *args, PyObject *keywords)
@@ -218,11 +217,9 @@ static PyObject *tensor_as_subclass(PyObject *self, PyObject *class)
 {
     if (!check_subclass(class))
         return NULL;
-    tl_scope scope = tl_scope_open();
+    IN_SCOPE();
     tl_tensor *view = tl_view_as(tensor_in(self), tensor_in(self));
-    PyObject *result = wrap_tensor_as(view, (PyTypeObject *)class);
-    tl_scope_close(scope);
-    return result;
+    return wrap_tensor_as(view, (PyTypeObject *)class);
 }
 
 PyMethodDef tensor_methods[] = {

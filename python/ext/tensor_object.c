@@ -72,9 +72,8 @@ PyObject *wrap_tensor_as(tl_tensor *tensor, PyTypeObject *class)
     return tensor ? bind(tensor, class, NULL) : raise_error();
 }
 
-PyObject *tuple_of_tensors(tl_tensor *const *items, int count)
+PyObject *filled_with_tensors(PyObject *tuple, tl_tensor *const *items, int count)
 {
-    PyObject *tuple = PyTuple_New(count);
     for (int i = 0; tuple && i < count; i++) {
         PyObject *item = wrap_tensor(items[i]);
         if (item)
@@ -83,6 +82,11 @@ PyObject *tuple_of_tensors(tl_tensor *const *items, int count)
             Py_CLEAR(tuple);
     }
     return tuple;
+}
+
+PyObject *tuple_of_tensors(tl_tensor *const *items, int count)
+{
+    return filled_with_tensors(PyTuple_New(count), items, count);
 }
 
 PyObject *wrap_tensors(tl_tensors tensors)

@@ -31,16 +31,11 @@ PyObject *wrap_tensors(tl_tensors tensors);
 /* The same for a list that is known to be valid, and may be empty. */
 PyObject *tuple_of_tensors(tl_tensor *const *items, int count);
 
+/* Takes the reference to `tuple`, which is new, or NULL. */
+PyObject *filled_with_tensors(PyObject *tuple, tl_tensor *const *items, int count);
+
 /* For a tensor that Python has never seen. */
 PyObject *wrap_tensor_as(tl_tensor *tensor, PyTypeObject *class);
-
-/* Wraps a result, then closes the scope that it was made in. */
-static inline PyObject *leave_with_tensor(tl_scope scope, tl_tensor *tensor)
-{
-    PyObject *result = wrap_tensor(tensor);
-    tl_scope_close(scope);
-    return result;
-}
 
 /* Frees the objects that were kept for their weak references, and whose tensors the core has left.
  */

@@ -118,7 +118,7 @@ def test_no_changed_byte_escapes_as_another_error_or_passes_the_checksum(is_zip)
         (tensor(strides=(2**62,)), "outside"),
         (tensor(shape=(0, 9), strides=(1, 2**62)), "outside"),
         (tensor(shape=(2**62, 2**62), strides=(0, 0)), "damaged"),
-        (tensor(shape=(1,) * 17, strides=(1,) * 17), "17 dimensions"),
+        (tensor(shape=(1,) * 17, strides=(1,) * 17), "17 entries"),
         (tensor(strides=()), "one stride for each"),
         (tensor(count=2**40), "has 16 bytes, but is said to have"),
         (tensor(count=-1), "malformed"),

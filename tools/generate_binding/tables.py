@@ -183,7 +183,8 @@ def result_type_code(overloads: Iterable[Overload]) -> Iterator[str]:
     types = {o.tuple_name: o.fields for o in overloads if o.fields}
     for name, fields in types.items():
         yield table(f"static PyStructSequence_Field fields_{name}", [f'{{"{f}"}}' for f in fields])
-        description = f'"tallow.return_types.{name}", NULL, fields_{name}, {len(fields)}'
+        words = quoted(f"A result with the fields {', '.join(fields)}.")
+        description = f'"tallow.return_types.{name}", {words}, fields_{name}, {len(fields)}'
         yield f"static result_type result_{name} = {{{{{description}}}}};"
     listed = "".join(f"&result_{name}, " for name in types)
     yield f"result_type *const generated_result_types[] = {{{listed}NULL}};"
