@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -31,6 +32,10 @@ class Entry:
     code: str
     python_names: list[str]
 
+    @property
+    def names(self) -> list[str]:
+        return ["".join(groups) for groups in DECLARED_NAME.findall(self.code)]
+
 
 def entries_of(header: Path) -> Iterator[Entry]:
     for comment, code in ENTRY.findall(PLUMBING.sub("\n", header.read_text())):
@@ -38,6 +43,15 @@ def entries_of(header: Path) -> Iterator[Entry]:
         names = "|".join(PYTHON_NAMES.findall(words)).split("|")
         public = [name for name in dict.fromkeys(names) if re.match(r"[^_]", name)]
         yield Entry(PYTHON_NAMES.sub("", words).strip(), code, public)
+
+
+def undocumented(header: Path) -> Iterator[str]:
+    """A form that works in place needs no words, if the plain form has them."""
+    entries = list(entries_of(header))
+    described = {name for entry in entries if entry.words for name in entry.names}
+    for name in (name for entry in entries for name in entry.names):
+        if name not in described and name.removesuffix("_") not in described:
+            yield f"{header.name}: {name} needs a comment that says what it is"
 
 
 def as_markdown(words: str) -> str:
@@ -55,8 +69,7 @@ def as_markdown(words: str) -> str:
 
 def section_of(entry: Entry) -> Iterator[str]:
     if entry.code:
-        names = ["".join(groups) for groups in DECLARED_NAME.findall(entry.code)]
-        yield "## " + ", ".join(f"`{name}`" for name in names)
+        yield "## " + ", ".join(f"`{name}`" for name in entry.names)
         code = re.sub(r"^ {7}(?= {4})|^TL_API ", "", entry.code, flags=re.MULTILINE)
         yield f"```c\n{code if 'TL_API' in entry.code else entry.code}```"
     elif entry.words:
@@ -75,13 +88,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where to write; its old pages are removed")
     folder = parser.parse_args().folder
+    headers = sorted(HEADERS.glob("*.h"))
+    if complaints := [complaint for header in headers for complaint in undocumented(header)]:
+        sys.exit("\n".join(complaints))
     folder.mkdir(exist_ok=True)
     for page in folder.glob("*.md"):
         if page.read_text().startswith(NOTICE):
             page.unlink()
 
     rows = ["| Header | Topic |", "| --- | --- |"]
-    for header in sorted(HEADERS.glob("*.h")):
+    for header in headers:
         preface, *entries = entries_of(header)
         sections = [part for entry in entries for part in section_of(entry)]
         title = f"# `<tallow/{header.name}>`"

@@ -182,10 +182,16 @@ TL_API tl_tensor *tl_cast(tl_tensor *input, tl_dtype dtype);
  */
 TL_API tl_tensor *tl_copy_(tl_tensor *input, tl_operand *src, bool non_blocking);
 
-/** @python Tensor.fill_(input, value) */
+/** Sets every element of `input` to `value`.
+ *
+ * @python Tensor.fill_(input, value)
+ */
 TL_API tl_tensor *tl_fill_(tl_tensor *input, tl_operand *value);
 
-/** @python Tensor.zero_(input) */
+/** Sets every element of `input` to 0.
+ *
+ * @python Tensor.zero_(input)
+ */
 TL_API tl_tensor *tl_zero_(tl_tensor *input);
 
 #endif

@@ -248,7 +248,10 @@ TL_API tl_tensor *tl_t_(tl_tensor *input);
  */
 TL_API tl_tensor *tl_resize_(tl_tensor *input, tl_ints size, tl_memory_format memory_format);
 
-/** @python resize_as_|Tensor.resize_as_(input, the_template, *, memory_format=contiguous_format) */
+/** tl_resize_() to the shape of `the_template`.
+ *
+ * @python resize_as_|Tensor.resize_as_(input, the_template, *, memory_format=contiguous_format)
+ */
 TL_API tl_tensor *tl_resize_as_(tl_tensor *input, tl_tensor *the_template,
                                 tl_memory_format memory_format);
 
