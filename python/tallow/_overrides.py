@@ -55,14 +55,21 @@ def dispatch_method(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         return NotImplemented
 
 
-_NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+_NUMPY_NAMES = {
+    "axis": "dim",
+    "keepdims": "keepdim",
+    "x": "input",
+    "a": "input",
+    "x1": "input",
+    "x2": "other",
+}
 
 
 def _renamed(function: Callable[..., Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     """With NumPy's keywords as PyTorch spells them, where the function has those."""
     names = function.__code__.co_varnames if hasattr(function, "__code__") else ()
     for alias, name in _NUMPY_NAMES.items():
-        if alias in kwargs and name in names and name not in kwargs:
+        if alias in kwargs and name in names and alias not in names and name not in kwargs:
             kwargs[name] = kwargs.pop(alias)
     return kwargs
 
@@ -75,7 +82,7 @@ def overridable(function: Function) -> Function:
     def checked(*args: Any, **kwargs: Any) -> Any:
         if any(map(has_override, args)) or (kwargs and any(map(has_override, kwargs.values()))):
             return dispatch(checked, args, kwargs)
-        if "axis" in kwargs or "keepdims" in kwargs:
+        if kwargs and not _NUMPY_NAMES.keys().isdisjoint(kwargs):
             kwargs = _renamed(function, kwargs)
         return function(*args, **kwargs)
 

@@ -1,6 +1,7 @@
 """Random programs: values held to NumPy's, and derivatives to finite differences.
 
-For a longer search, set TALLOW_TEST_PROGRAMS to the number of programs for each test.
+For a longer search, set TALLOW_TEST_PROGRAMS to the number of programs for each test, and
+TALLOW_TEST_SEED to a number for other programs.
 """
 
 import os
@@ -26,12 +27,12 @@ START, FIRST, SECOND = (
 def search(count):
     settings = hypothesis.settings(
         max_examples=int(os.environ.get("TALLOW_TEST_PROGRAMS", count)),
-        derandomize=True,
         database=None,
         deadline=None,
         suppress_health_check=[hypothesis.HealthCheck.too_slow],
     )
-    return lambda test: settings(hypothesis.given(st.data())(test))
+    seeded = hypothesis.seed(int(os.environ.get("TALLOW_TEST_SEED", 0)))
+    return lambda test: seeded(settings(hypothesis.given(st.data())(test)))
 
 
 def leaves_at(step, directions, requires_grad=True):

@@ -261,3 +261,9 @@ def test_a_plain_pickle_from_the_first_release_opens():
     )
     tensor = pickle.loads(stored)
     assert tensor.dtype is tallow.uint8 and tensor.tolist() == [[1, 3], [2, 4]]
+
+
+def test_functions_written_in_python_take_numpys_keywords_too():
+    values = tallow.tensor([[1.0, 3.0]])
+    assert tallow.var(a=values, axis=1, keepdims=True).tolist() == [[2]]
+    assert tallow.equal(x1=values, x2=values)

@@ -4,7 +4,9 @@ The ranks' backward passes together differentiate the sum of their losses. If on
 requires grad, so does every rank's result, and each must run a backward pass through it.
 """
 
-from tallow import _C, Tensor
+from typing import TYPE_CHECKING
+
+from tallow import _C, Tensor, _lazy
 from tallow.distributed._collectives import Group, ReduceOp, combiner
 from tallow.distributed._groups import get_group_rank, resolve
 
@@ -32,3 +34,7 @@ def broadcast(tensor: Tensor, src: int, group: Group = None) -> Tensor:
 def all_gather(tensor: Tensor, group: Group = None) -> tuple[Tensor, ...]:
     """Each rank's tensor."""
     return _C._dist_run("all_gather", resolve(group)._handle, tensor).unbind()
+
+
+if not TYPE_CHECKING:
+    __getattr__ = _lazy.loader(__name__)
