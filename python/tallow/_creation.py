@@ -241,7 +241,7 @@ def on_storage(storage: Any, dtype: _types.dtype) -> Tensor:
     return cast(Tensor, storage._as_tensor(dtype))
 
 
-def legacy(
+def from_legacy_arguments(
     args: tuple[Any, ...], dtype: _types.dtype, device: Any = None, size: Any = None
 ) -> Tensor:
     """What the old constructors make of a storage, of values, or of sizes."""
@@ -258,4 +258,4 @@ def construct(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Tensor:
     """Tensor(other), Tensor(values) or Tensor(*sizes)."""
     if len(args) == 1 and isinstance(args[0], Tensor) and not kwargs:
         return args[0]
-    return legacy(args, get_default_dtype(), **(kwargs or {}))
+    return from_legacy_arguments(args, get_default_dtype(), **(kwargs or {}))

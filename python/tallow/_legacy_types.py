@@ -16,7 +16,9 @@ class TensorType(type):
         return _types.device("cuda" if cls.is_cuda else "cpu")
 
     def __call__(cls, *args: Any, device: _types.device | str | None = None) -> Tensor:
-        return _creation.legacy(args, cls.dtype, cls._device() if device is None else device)
+        return _creation.from_legacy_arguments(
+            args, cls.dtype, cls._device() if device is None else device
+        )
 
     def __instancecheck__(cls, value: object) -> bool:
         place = cls._device().type

@@ -124,7 +124,9 @@ def bool_method(self: Tensor, memory_format: memory_format | None = None) -> Ten
 @method
 def new(self: Tensor, *args: Any, device: device | str | None = None) -> Tensor:
     """Like FloatTensor(values) or FloatTensor(*sizes), with this tensor's dtype and device."""
-    return _creation.legacy(args, self.dtype, self.device if device is None else device)
+    return _creation.from_legacy_arguments(
+        args, self.dtype, self.device if device is None else device
+    )
 
 
 @method

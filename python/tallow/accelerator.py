@@ -19,5 +19,5 @@ set_device_index = set_device_idx = cuda.set_device
 
 def current_accelerator(check_available: bool = False) -> _types.device | None:
     """The kind of device that this build drives, or with `check_available` that it can use now."""
-    is_there = is_available() or (not check_available and cuda._is_compiled())
+    is_there = is_available() or (not check_available and cuda._devices.is_built())
     return _types.device("cuda") if is_there else None

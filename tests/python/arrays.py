@@ -5,6 +5,11 @@ Where a function takes `T`, that is the framework: tallow, or PyTorch in the par
 
 import numpy as np
 
+import tallow
+
+NUMPY_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+DTYPES = (*NUMPY_DTYPES, "bfloat16")
+
 DENSE_LAYOUTS = ("row_major", "channels_last", "column_major")
 LAYOUTS = (*DENSE_LAYOUTS, "every_other", "framed", "backwards")
 
@@ -44,6 +49,10 @@ def tensor_of(T, array, layout="row_major", requires_grad=False):
 
 def leaf_of(T, array, layout="row_major"):
     return tensor_of(T, array, layout, requires_grad=True)
+
+
+def leaf(values):
+    return tallow.tensor(values, dtype=tallow.float64, requires_grad=True)
 
 
 def dtype_of(tensor):

@@ -6,11 +6,8 @@ import pytest
 
 import tallow
 import tallow.nn.functional as F
+from arrays import leaf
 from tallow.autograd import GradcheckError, backward, grad, gradcheck, gradgradcheck
-
-
-def leaf(values):
-    return tallow.tensor(values, dtype=tallow.float64, requires_grad=True)
 
 
 def random_leaves(*shapes):

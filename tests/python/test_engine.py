@@ -15,13 +15,10 @@ import numpy as np
 import pytest
 
 import tallow
+from arrays import leaf
 from tallow.autograd import Function, backward_async, grad
 
 PATIENCE = 60  # seconds after which a wait counts as a hang
-
-
-def leaf(values):
-    return tallow.tensor(values, dtype=tallow.float64, requires_grad=True)
 
 
 def chain(x, length, step=tallow.neg):

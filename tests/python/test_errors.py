@@ -12,14 +12,11 @@ import weakref
 import pytest
 
 import tallow
+from arrays import leaf
 from tallow import nn
 from tallow.autograd import Function, detect_anomaly, grad, set_detect_anomaly
 from tallow.autograd.graph import saved_tensors_hooks, to_dot
 from tallow.utils.checkpoint import checkpoint
-
-
-def leaf(values):
-    return tallow.tensor(values, dtype=tallow.float64, requires_grad=True)
 
 
 def site(marker):

@@ -7,12 +7,9 @@ import pytest
 
 import tallow
 import tallow.nn.functional as F
+from arrays import leaf
 from tallow.autograd import Function, grad, gradcheck, gradgradcheck
 from tallow.autograd.function import once_differentiable
-
-
-def leaf(values):
-    return tallow.tensor(values, dtype=tallow.float64, requires_grad=True)
 
 
 def function(forward=lambda ctx, x: x.clone(), backward=lambda ctx, g: g, **members):

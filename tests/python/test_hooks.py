@@ -6,13 +6,10 @@ import weakref
 import pytest
 
 import tallow
+from arrays import leaf
 from tallow.autograd import grad, queue_callback
 from tallow.autograd.graph import saved_tensors_hooks
 from tallow.utils.hooks import RemovableHandle
-
-
-def leaf(values):
-    return tallow.tensor(values, dtype=tallow.float64, requires_grad=True)
 
 
 def test_tensor_hooks_see_the_whole_gradient_in_the_order_they_were_added():

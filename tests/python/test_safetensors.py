@@ -4,6 +4,7 @@ import resource
 import pytest
 
 import tallow
+from arrays import DTYPES
 from tallow.safetensors import load_file, load_metadata, save_file
 
 
@@ -38,21 +39,7 @@ def test_a_saved_file_is_sorted_aligned_and_dense(path):
     assert load_metadata(path) == {"epoch": "3"}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "bool",
-        "uint8",
-        "int8",
-        "int16",
-        "int32",
-        "int64",
-        "float16",
-        "bfloat16",
-        "float32",
-        "float64",
-    ],
-)
+@pytest.mark.parametrize("name", DTYPES)
 def test_every_dtype_and_layout_comes_back_the_same(path, name):
     x = tallow.arange(6).view(2, 3).to(getattr(tallow, name))
     saved = {

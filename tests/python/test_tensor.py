@@ -10,18 +10,7 @@ import numpy as np
 import pytest
 
 import tallow
-
-SHARED_DTYPES = [
-    "bool",
-    "uint8",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "float16",
-    "float32",
-    "float64",
-]
+from arrays import NUMPY_DTYPES
 
 
 @pytest.mark.parametrize(
@@ -100,7 +89,7 @@ def test_older_constructors():
     assert not isinstance(tallow.ones(1), tallow.LongTensor)
 
 
-@pytest.mark.parametrize("name", SHARED_DTYPES)
+@pytest.mark.parametrize("name", NUMPY_DTYPES)
 def test_numpy_round_trip_shares_memory_through_any_strides(name):
     array = (np.arange(24).reshape(4, 6) % 5).astype(name)[::-1, 1::2]
     shared = tallow.from_numpy(array)

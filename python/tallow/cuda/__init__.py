@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from tallow import _lazy, _legacy_types, _types
 from tallow._errors import OutOfMemoryError as OutOfMemoryError
-from tallow.cuda._devices import _is_compiled as _is_compiled
 from tallow.cuda._devices import current_device as current_device
 from tallow.cuda._devices import device as device
 from tallow.cuda._devices import device_count as device_count

@@ -9,7 +9,8 @@ from tallow._C import Tensor
 Device = _types.device | str | int | None
 
 
-def _is_compiled() -> bool:
+def is_built() -> bool:
+    """Whether the CUDA module loads, with or without a GPU."""
     return bool(_C._module_fact("cuda", "cuda"))
 
 

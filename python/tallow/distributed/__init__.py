@@ -14,6 +14,7 @@ from tallow.distributed._collectives import *
 from tallow.distributed._failures import DistBackendError as DistBackendError
 from tallow.distributed._failures import DistError as DistError
 from tallow.distributed._groups import *
+from tallow.distributed._messages import *
 from tallow.distributed._objects import *
 from tallow.distributed._work import Work as Work
 

@@ -6,8 +6,9 @@ from typing import Any
 import tallow
 from tallow import _C, Tensor
 from tallow.distributed import _collectives
-from tallow.distributed._collectives import Group, root_of, sender
+from tallow.distributed._collectives import Group, root_of
 from tallow.distributed._groups import ProcessGroup, is_left_out, resolve
+from tallow.distributed._messages import send, sender
 
 __all__ = [
     "all_gather_object",
@@ -127,7 +128,7 @@ def send_object_list(
 ) -> None:
     """Sends the objects to `dst`."""
     data = _pickled((resolve(None).rank(), list(object_list)))
-    _collectives.send(_over(data), dst, group, group_dst=group_dst)
+    send(_over(data), dst, group, group_dst=group_dst)
 
 
 def recv_object_list(

@@ -14,7 +14,8 @@ from tallow.nn import grad as grad
 from tallow.nn._activations import *
 from tallow.nn._attention import *
 from tallow.nn._losses import *
-from tallow.nn._spatial import *
+from tallow.nn._pooling import *
+from tallow.nn._resizing import *
 
 
 @overridable

@@ -1,7 +1,8 @@
 """The Adadelta optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, options_among
+from tallow.optim._options import check_common_options, options_among
+from tallow.optim.optimizer import Group, Optimizer, ParamsT
 
 
 class Adadelta(Optimizer):

@@ -1,14 +1,8 @@
 """The Adam optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim.optimizer import (
-    Group,
-    Optimizer,
-    ParamsT,
-    adam_step_options,
-    check_common_options,
-    options_among,
-)
+from tallow.optim._options import adam_step_options, check_common_options, options_among
+from tallow.optim.optimizer import Group, Optimizer, ParamsT
 
 
 class Adam(Optimizer):

@@ -6,7 +6,8 @@ from typing import Any
 import tallow
 from tallow import _C, Tensor
 from tallow.optim._line_search import LineSearch, Probe
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options
+from tallow.optim._options import check_common_options
+from tallow.optim.optimizer import Group, Optimizer, ParamsT
 
 _LEAST_CURVATURE = 1e-10
 _LEAST_BRACKET = 1e-9

@@ -1,15 +1,8 @@
 """The NAdam optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim.optimizer import (
-    Group,
-    Optimizer,
-    ParamsT,
-    adam_step_options,
-    check_common_options,
-    options_among,
-    scalar_state,
-)
+from tallow.optim._options import adam_step_options, check_common_options, options_among
+from tallow.optim.optimizer import Group, Optimizer, ParamsT, scalar_state
 
 
 class NAdam(Optimizer):

@@ -1,7 +1,8 @@
 """The Rprop optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, options_among
+from tallow.optim._options import check_common_options, options_among
+from tallow.optim.optimizer import Group, Optimizer, ParamsT
 
 
 class Rprop(Optimizer):

@@ -2,7 +2,8 @@
 
 import tallow
 from tallow import _C, Tensor
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, check_common_options, options_among
+from tallow.optim._options import check_common_options, options_among
+from tallow.optim.optimizer import Group, Optimizer, ParamsT
 
 
 class SGD(Optimizer):

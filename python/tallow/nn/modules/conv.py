@@ -405,4 +405,5 @@ class LazyConvTranspose3d(_LazyConvTranspose, ConvTranspose3d):
     cls_to_become = ConvTranspose3d
 
 
+# The name that older programs import.
 _ConvTransposeMixin = _ConvTransposeNd
