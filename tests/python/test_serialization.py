@@ -231,3 +231,15 @@ def test_entries_too_large_for_plain_zip_are_aligned_too(tmp_path, monkeypatch):
     for each in tallow.load(tmp_path / "a.pt", mmap=True):
         assert each.data_ptr() % 64 == 0 and each.min() == 1
     assert (tmp_path / "a.pt").read_bytes().index(tallow.ones(77).numpy().tobytes()) % 64 == 0
+
+
+def test_a_trusted_file_finds_what_tallow_has_of_a_family_that_it_partly_lacks():
+    def naming(module, name):
+        stream = io.BytesIO()
+        tallow.save(tallow.relu, stream, _use_new_zipfile_serialization=False)
+        changed = stream.getvalue().replace(b"ctorch\nrelu\n", f"c{module}\n{name}\n".encode())
+        return tallow.load(io.BytesIO(changed), weights_only=False)
+
+    assert naming("torch.linalg", "norm") is tallow.linalg.norm
+    with pytest.raises(NotImplementedError, match="recurrent layers"):
+        naming("torch.nn.modules.rnn", "LSTM")

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import _codecs
 import collections
+import contextlib
 import pickle
 import pickletools
 from collections.abc import Iterable
@@ -49,12 +50,13 @@ def trusting_unpickler(module: ModuleType, options: dict[str, Any]) -> Unpickle:
                 return _globals.KNOWN[path]
             if not path.startswith("torch."):
                 return super().find_class(home, name)
+            with contextlib.suppress(ImportError, AttributeError):
+                return super().find_class(_globals.with_root(home, "torch", "tallow"), name)
+            # Before the other homes, where a lacking layer has a class that stands for it.
             _globals.refuse_if_lacking(path)
-            for candidate in (_globals.with_root(home, "torch", "tallow"), *_OTHER_HOMES):
-                try:
+            for candidate in _OTHER_HOMES:
+                with contextlib.suppress(ImportError, AttributeError):
                     return super().find_class(candidate, name)
-                except (ImportError, AttributeError):
-                    continue
             raise NotImplementedError(f"the file uses {path!r}, which tallow lacks")
 
     def unpickle(source: Bounded, load_storage: LoadStorage) -> Any:
