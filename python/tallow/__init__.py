@@ -22,6 +22,16 @@ from tallow._creation import from_numpy as from_numpy
 from tallow._creation import frombuffer as frombuffer
 from tallow._creation import tensor as tensor
 from tallow._errors import OutOfMemoryError as OutOfMemoryError
+from tallow._legacy_types import BFloat16Tensor as BFloat16Tensor
+from tallow._legacy_types import BoolTensor as BoolTensor
+from tallow._legacy_types import ByteTensor as ByteTensor
+from tallow._legacy_types import CharTensor as CharTensor
+from tallow._legacy_types import DoubleTensor as DoubleTensor
+from tallow._legacy_types import FloatTensor as FloatTensor
+from tallow._legacy_types import HalfTensor as HalfTensor
+from tallow._legacy_types import IntTensor as IntTensor
+from tallow._legacy_types import LongTensor as LongTensor
+from tallow._legacy_types import ShortTensor as ShortTensor
 from tallow._tensor import allclose as allclose
 from tallow._tensor import equal as equal
 from tallow._tensor import nonzero as nonzero
@@ -104,16 +114,6 @@ if TYPE_CHECKING:
     from tallow._defaults import set_float32_matmul_precision as set_float32_matmul_precision
     from tallow._defaults import use_deterministic_algorithms as use_deterministic_algorithms
     from tallow._launcher import install_as_torch as install_as_torch
-    from tallow._legacy_types import BFloat16Tensor as BFloat16Tensor
-    from tallow._legacy_types import BoolTensor as BoolTensor
-    from tallow._legacy_types import ByteTensor as ByteTensor
-    from tallow._legacy_types import CharTensor as CharTensor
-    from tallow._legacy_types import DoubleTensor as DoubleTensor
-    from tallow._legacy_types import FloatTensor as FloatTensor
-    from tallow._legacy_types import HalfTensor as HalfTensor
-    from tallow._legacy_types import IntTensor as IntTensor
-    from tallow._legacy_types import LongTensor as LongTensor
-    from tallow._legacy_types import ShortTensor as ShortTensor
     from tallow._printing import set_printoptions as set_printoptions
     from tallow._superseded import qr as qr
     from tallow._superseded import range as range

@@ -8,6 +8,7 @@ from typing import Any
 from tallow import _C, _creation, _types
 from tallow._C import Tensor
 from tallow._C._functions import get_default_dtype, is_grad_enabled
+from tallow._legacy_types import TensorType
 from tallow._overrides import attach, method
 from tallow._types import device, dtype, memory_format
 
@@ -40,8 +41,6 @@ def cuda(
 @method
 def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """A name such as 'tallow.FloatTensor'; or, given such a name or a dtype, the conversion."""
-    from tallow._legacy_types import TensorType
-
     if dtype is None:
         place = "" if self.is_cpu else f"{self.device.type}."
         return f"{_types.package_name}.{place}{self.dtype._tensor_name}"

@@ -191,6 +191,7 @@ import sys, tallow
 print(tallow.tensor([1.0], requires_grad=True).sum().tolist())
 assert not {"numpy", "tallow.nn", "inspect", "ast"} & set(sys.modules)
 tallow.nn.functional.relu, tallow.optim.SGD, tallow.utils.checkpoint.checkpoint
+assert "FloatTensor" in vars(tallow), "older programs get it from `import *`"
 assert "ast" not in sys.modules and "tallow.serialization" not in sys.modules
 assert tallow.save is sys.modules["tallow.serialization"].save
 assert not hasattr(tallow, "no_such_name")
