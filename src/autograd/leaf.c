@@ -225,6 +225,10 @@ tl_status tl_set_data(tl_tensor *input, tl_tensor *data)
             return refuse_misfit("the tensor is not a leaf, and the new data", data, input);
         if (input->accumulator)
             TL_TRY(replace_accumulator(input, data));
+    } else if (input->accumulator) {
+        /* Gradients are made in the layout that the node describes. */
+        memcpy(input->accumulator->outputs[0].strides, data->layout.strides,
+               (size_t)data->layout.ndim * sizeof(int64_t));
     }
     tl_storage *previous = input->storage;
     input->storage = tl_retain(data->storage);

@@ -15,7 +15,8 @@ typedef struct {
     tl_dtype dtype;
     int ndim;
     const tl_device *device;
-    const int64_t *shape, *strides;
+    const int64_t *shape;
+    int64_t *strides;
 } tl_output_info;
 
 enum { TL_NOT_AN_OUTPUT = -1 };

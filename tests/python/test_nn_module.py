@@ -122,6 +122,14 @@ def test_conversion_keeps_parameters_and_spares_tensors_that_it_does_not_suit():
     assert block.float().conv.weight.grad.dtype == tallow.float32
 
 
+def test_gradients_are_made_in_a_parameters_new_layout():
+    conv, x = nn.Conv2d(2, 3, 2), tallow.randn(1, 2, 3, 3)
+    conv(x).sum().backward()
+    conv.to(memory_format=tallow.channels_last)
+    (gradient,) = tallow.autograd.grad(conv(x).sum(), conv.weight)
+    assert gradient.stride() == conv.weight.stride() == (8, 1, 4, 2)
+
+
 def test_a_state_dict_shares_memory_and_loads_by_copy_or_by_assignment():
     source, copied, assigned = Block(), Block(), Block()
     state = source.state_dict()
