@@ -77,6 +77,11 @@ static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
     double store_cost = d->lanes == SOURCES_IN_LANES ? 3
                         : target_step == 1           ? 1
                                                      : move_cost(target_step, target_item);
+    if (pass == TL_CONV_WEIGHT_GRAD && d->lanes == TARGETS_IN_LANES) {
+        /* Each block of the filters gathers its sources and its targets anew. */
+        stage_cost *= (double)d->vectors.count;
+        store_cost = move_cost(target_step, target_item) * ceil(depth / BLOCK_ROWS);
+    }
     cost += vectors * (targets * store_cost + depth * LANES);
     if (!is_by_groups)
         cost += sources * sharing_cost(d->groups, d->source_channels, source_step) +

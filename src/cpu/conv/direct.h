@@ -28,6 +28,8 @@
 #define tl_direct_images TL_TUNED(tl_direct_images)
 #define tl_direct_filters TL_TUNED(tl_direct_filters)
 
+enum { BLOCK_ROWS = 576 }; /* taps times units, in a block of the weight gradient */
+
 typedef enum { TARGETS_IN_LANES, GROUPS_IN_LANES, SOURCES_IN_LANES } lane_use;
 
 /* What every pass knows. For the weight gradient, x is the source and y the target. */

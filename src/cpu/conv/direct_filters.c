@@ -4,8 +4,6 @@
  * several slices, a second step adds them in order. */
 #include "cpu/conv/direct.h"
 
-enum { BLOCK_ROWS = 576 };
-
 typedef struct {
     direct_conv d;
     tl_cut units, bands, slices;  /* a block is a piece of each of the first two, of one staging */
