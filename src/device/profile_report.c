@@ -172,7 +172,10 @@ static void add_json_field(tl_text *json, const char *key, const char *words)
             plain++;
         tl_text_add(json, "%.*s", plain, words);
         words += plain;
-        if (*words)
+        /* Perfetto shows a numbered escape as it stands, so those are for control characters. */
+        if (*words == '"' || *words == '\\')
+            tl_text_add(json, "\\%c", *words++);
+        else if (*words)
             tl_text_add(json, "\\u%04x", (unsigned)*words++);
     }
     tl_text_add(json, "\",");
