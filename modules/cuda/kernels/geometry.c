@@ -2,7 +2,6 @@
 #include "kernels/plan.h"
 
 enum {
-    WARP_BITS = 5,
     LINE_BITS = 3,        /* eight threads read a line of the cache if they have packs */
     TERMS_IN_THREAD = 8,  /* fewer would not repay a thread's start, or its part in combining */
     SPLITS_IN_THREAD = 8, /* the most that a thread of a group's last block gathers */
@@ -136,9 +135,9 @@ static int team_size_bits(const gpu_teams *teams, int64_t enough_blocks)
     if (!teams->is_across)
         return (int)tl_lesser(tl_greater(useful, tl_lesser(LINE_BITS, gpu_bits_for(teams->terms))),
                               GPU_THREAD_BITS);
-    int64_t across = teams->outputs >> WARP_BITS < enough_blocks && teams->terms > GPU_THREADS
+    int64_t across = teams->outputs >> GPU_WARP_BITS < enough_blocks && teams->terms > GPU_THREADS
                          ? LINE_BITS
-                         : WARP_BITS;
+                         : GPU_WARP_BITS;
     int64_t room = GPU_THREAD_BITS - tl_lesser(across, gpu_bits_for(teams->outputs));
     int64_t needed = gpu_bits_for(tl_divide_up(4 * enough_blocks * GPU_THREADS, teams->outputs));
     return (int)tl_lesser(tl_lesser(useful, room), needed);

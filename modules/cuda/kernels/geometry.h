@@ -8,8 +8,10 @@
 enum {
     GPU_THREAD_BITS = 8,
     GPU_THREADS = 1 << GPU_THREAD_BITS, /* in every block */
-    GPU_PACK = 4,                       /* neighbouring elements that one instruction moves */
-    GPU_MOST_AXES = TL_MAX_DIMS + 1,    /* group norm cuts a dimension in two */
+    GPU_WARP_BITS = 5,
+    GPU_WARP = 1 << GPU_WARP_BITS,
+    GPU_PACK = 4,                    /* neighbouring elements that one instruction moves */
+    GPU_MOST_AXES = TL_MAX_DIMS + 1, /* group norm cuts a dimension in two */
     GPU_MOST_OPERANDS = 5,
     GPU_COUNTERS = 1024, /* the most groups of teams whose terms are split among blocks */
 };

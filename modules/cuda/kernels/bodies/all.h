@@ -1,4 +1,4 @@
-/* Every body. The machine's primitives come before this. */
+/* Every body. The machine's primitives and collectives come before this. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_ALL_H
 #define TALLOW_CUDA_KERNELS_BODIES_ALL_H
 

@@ -106,8 +106,8 @@ GPU_BODY void find_extremes(const gpu_line_args *a, gpu_index block)
             winner = key > best ? i : winner;
             best = key > best ? key : best;
         }
-        board[0][thread].key = best;
-        board[1][thread].integer = winner;
+        gpu_contender contender = {best, winner};
+        gpu_post_contender(board, thread, contender);
     }
     gpu_merger how = {2, TL_REDUCE_MAX, true};
     if (!gpu_combine(&sweep->teams, block, board, how))

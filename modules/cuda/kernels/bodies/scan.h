@@ -1,5 +1,6 @@
-/* Running sums, and through them the places of nonzero elements. The order of the additions is
- * fixed, which it is not in CUB's scans. The sweep's operands are the input, then the output. */
+/* Running sums, and through them the places of nonzero elements. Blocks scan by themselves, since
+ * the order of the additions in CUB's scan of a whole device varies from run to run. The sweep's
+ * operands are the input, then the output. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_SCAN_H
 #define TALLOW_CUDA_KERNELS_BODIES_SCAN_H
 
@@ -8,23 +9,6 @@
 GPU_BODY gpu_cell cell_sum(gpu_cell a, gpu_cell b)
 {
     return gpu_merged(TL_REDUCE_SUM, a, b);
-}
-
-/* Each thread gets the sum of its team's cells up to its own. Returns the row that holds them. */
-GPU_BODY int scan_ranks(const gpu_teams *teams, gpu_board_row *board)
-{
-    int row = 0;
-    GPU_ROLLED
-    for (int distance = 1; distance < 1 << teams->size_bits; distance *= 2, row ^= 1) {
-        GPU_EACH_THREAD (thread) {
-            gpu_seat seat = gpu_seat_of(teams, 0, thread);
-            gpu_cell sum = board[row][thread];
-            if (seat.rank >= distance)
-                sum = cell_sum(board[row][thread - distance * seat.rank_stride], sum);
-            board[row ^ 1][thread] = sum;
-        }
-    }
-    return row;
 }
 
 GPU_BODY void write_place(const gpu_nonzero_args *a, int64_t row, gpu_index number)
@@ -82,7 +66,7 @@ GPU_BODY void store_scan_share(const gpu_scan_args *a, const gpu_nonzero_args *p
 /* `places` is NULL for running sums. A chunk is a whole number of the teams' tiles. */
 GPU_BODY void scan(const gpu_scan_args *a, const gpu_nonzero_args *places, gpu_index block)
 {
-    GPU_SHARED gpu_board_row board[2];
+    GPU_SHARED gpu_board_row sums;
     scan_share shares[GPU_PRIVATE];
     const gpu_teams *teams = &a->sweep.teams;
     int size = 1 << teams->size_bits, count = GPU_THREADS >> teams->size_bits;
@@ -99,19 +83,20 @@ GPU_BODY void scan(const gpu_scan_args *a, const gpu_nonzero_args *places, gpu_i
     for (gpu_index tile = begin; tile < end; tile += size * GPU_ITEMS) {
         GPU_EACH_THREAD (thread) {
             gpu_seat seat = gpu_seat_of(teams, block, thread);
-            board[0][thread] = load_scan_share(a, places, &seat, tile + seat.rank * GPU_ITEMS,
-                                               &shares[gpu_own(thread)]);
+            sums[thread] = load_scan_share(a, places, &seat, tile + seat.rank * GPU_ITEMS,
+                                           &shares[gpu_own(thread)]);
         }
-        int row = scan_ranks(teams, board);
+        gpu_runs whole_teams = {teams, 0, size};
+        gpu_scan_runs(whole_teams, sums);
         GPU_EACH_THREAD (thread) {
             gpu_seat seat = gpu_seat_of(teams, block, thread);
             scan_share *share = &shares[gpu_own(thread)];
-            gpu_cell before = seat.rank ? board[row][thread - seat.rank_stride] : cell_of(0);
+            gpu_cell before = seat.rank ? sums[thread - seat.rank_stride] : cell_of(0);
             if (!a->only_totals)
                 store_scan_share(a, places, tile + seat.rank * GPU_ITEMS, share,
                                  cell_sum(share->carry, before));
             share->carry =
-                cell_sum(share->carry, board[row][seat.leader + (size - 1) * seat.rank_stride]);
+                cell_sum(share->carry, sums[seat.leader + (size - 1) * seat.rank_stride]);
         }
     }
     GPU_EACH_THREAD (thread) {

@@ -1,14 +1,10 @@
-/* Combining what the threads of a team have found, always in the same order.
- *
- * Threads leave their cells on a board in shared memory, a row for each kind of cell. Afterwards a
- * team's totals are in the column of its leader. */
+/* Combining what the threads of a team have left on the board, always in the same order. Afterwards
+ * a team's totals are in the column of its leader. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_TEAMS_H
 #define TALLOW_CUDA_KERNELS_BODIES_TEAMS_H
 
-#include "kernel/reduce_formulas.h"
+#include "kernels/bodies/board.h"
 #include "kernels/bodies/memory.h"
-
-typedef gpu_cell gpu_board_row[GPU_THREADS];
 
 /* A thread's place among the teams. It takes terms first, first + step, ... */
 typedef struct {
@@ -39,59 +35,16 @@ GPU_BODY bool gpu_leads(const gpu_seat *seat)
     return seat->rank == 0 && !seat->is_idle;
 }
 
-/* Rows of the unit's kind of number merge by `function`. Or else two rows are a key and an index,
- * and the greater key wins, then the lesser index. */
-typedef struct {
-    int rows;
-    tl_reduce_function function;
-    bool is_contest;
-} gpu_merger;
-
-GPU_BODY gpu_merger gpu_merging(int rows, tl_reduce_function function)
-{
-    gpu_merger merger = {rows, function, false};
-    return merger;
-}
-
-GPU_BODY gpu_cell gpu_merged(tl_reduce_function function, gpu_cell total, gpu_cell more)
-{
-    if (GPU_IS_INTEGRAL)
-        total.integer = tl_reduce_integer(function, total.integer, more.integer);
-    else
-        total.real = tl_reduce_real(function, total.real, more.real);
-    return total;
-}
-
-/* `from` is a column whose cells are `stride` apart. */
-GPU_BODY void gpu_merge(gpu_board_row *board, int thread, const gpu_cell *from, int stride,
-                        gpu_merger how)
-{
-    if (!how.is_contest) {
-        GPU_UNROLLED
-        for (int row = 0; row < how.rows; row++)
-            board[row][thread] = gpu_merged(how.function, board[row][thread], from[row * stride]);
-        return;
-    }
-    uint64_t key = board[0][thread].key;
-    if (from[0].key > key ||
-        (from[0].key == key && from[stride].integer < board[1][thread].integer)) {
-        board[0][thread] = from[0];
-        board[1][thread] = from[stride];
-    }
-}
-
-/* Over the first `ranks` threads of each team of this block. */
+/* Over the first `ranks` threads of each team of this block: within warps, and then among the heads
+ * of a team's warps. */
 GPU_BODY void gpu_combine_ranks(const gpu_teams *teams, gpu_board_row *board, gpu_merger how,
                                 int ranks)
 {
+    int last = (int)gpu_lesser(ranks, 1 << teams->size_bits) - 1;
     GPU_ROLLED
-    for (int distance = 1 << teams->size_bits >> 1; distance > 0; distance /= 2) {
-        GPU_EACH_THREAD (thread) {
-            gpu_seat seat = gpu_seat_of(teams, 0, thread);
-            if (seat.rank < distance && seat.rank + distance < ranks)
-                gpu_merge(board, thread, &board[0][thread + distance * seat.rank_stride],
-                          GPU_THREADS, how);
-        }
+    for (int gap_bits = 0; last >> gap_bits > 0; gap_bits += GPU_WARP_BITS) {
+        gpu_runs runs = {teams, gap_bits, (last >> gap_bits) + 1};
+        gpu_reduce_runs(runs, board, how);
     }
 }
 

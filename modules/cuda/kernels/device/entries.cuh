@@ -4,6 +4,8 @@
 
 #include "kernels/device/primitives.cuh"
 
+#include "kernels/device/collectives.cuh"
+
 #include "kernels/bodies/all.h"
 
 namespace

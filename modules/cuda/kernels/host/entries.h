@@ -4,6 +4,8 @@
 
 #include "kernels/host/primitives.h"
 
+#include "kernels/host/collectives.h"
+
 #include "kernels/bodies/all.h"
 
 #define GPU_THREAD_ENTRY(name, type, call)                                           \

@@ -1,0 +1,47 @@
+/* Reductions and scans among the threads of a block, on the host, in the order of CUB's.
+ *
+ * Each is called by the whole block, after a barrier and outside GPU_EACH_THREAD, and ends in a
+ * barrier. */
+#ifndef TALLOW_CUDA_KERNELS_HOST_COLLECTIVES_H
+#define TALLOW_CUDA_KERNELS_HOST_COLLECTIVES_H
+
+#include "kernels/bodies/board.h"
+
+/* Leaves the totals of each run in the column of its head. A run ends where its warp does, and the
+ * rest is another. Other columns are left with anything. */
+GPU_BODY void gpu_reduce_runs(gpu_runs runs, gpu_board_row *board, gpu_merger how)
+{
+    int columns[GPU_WARP], length;
+    for (int head = 0; head < GPU_THREADS; head += length) {
+        length = 0;
+        do {
+            columns[length] = gpu_hand_of(runs, head + length).column;
+            length++;
+        } while ((head + length) % GPU_WARP && !gpu_hand_of(runs, head + length).is_head);
+        for (int distance = 1; distance < length; distance *= 2)
+            for (int i = 0; i + distance < length; i += 2 * distance)
+                gpu_merge(board, columns[i], (gpu_cell *)board + columns[i + distance], GPU_THREADS,
+                          how);
+    }
+}
+
+/* Leaves in each cell the sum of its run up to and with itself. Runs may cross warps. */
+GPU_BODY void gpu_scan_runs(gpu_runs runs, gpu_cell *row)
+{
+    gpu_stretch before = {0};
+    for (int first = 0; first < GPU_THREADS; first += GPU_WARP) {
+        gpu_stretch lanes[GPU_WARP];
+        for (int lane = 0; lane < GPU_WARP; lane++) {
+            gpu_hand hand = gpu_hand_of(runs, first + lane);
+            lanes[lane] = (gpu_stretch){row[hand.column], hand.is_head};
+        }
+        for (int distance = 1; distance < GPU_WARP; distance *= 2)
+            for (int lane = GPU_WARP - 1; lane >= distance; lane--)
+                lanes[lane] = gpu_joined(lanes[lane - distance], lanes[lane]);
+        for (int lane = 0; lane < GPU_WARP; lane++)
+            row[gpu_hand_of(runs, first + lane).column] = gpu_joined(before, lanes[lane]).sum;
+        before = gpu_joined(before, lanes[GPU_WARP - 1]);
+    }
+}
+
+#endif
