@@ -105,32 +105,34 @@ TL_API tl_named_tensors tl_optimizer_state_dict(tl_optimizer *optimizer);
  * as when a name or a shape does not match, changes nothing. */
 TL_API tl_status tl_optimizer_load_state_dict(tl_optimizer *optimizer, tl_named_tensors state);
 
-/** One step on one parameter, for callers who keep the state themselves. `momentum_buffer` has the
- * parameter's shape, and is TL_NONE without momentum. The step that `is_first` only writes it.
+/** One step on each of `params`, for callers who keep the state themselves. Each other list has a
+ * tensor of the same shape for each parameter, but `momentum_buffers` is empty without momentum.
+ * The step that `is_first` only writes them. If any argument is refused, nothing is written.
  *
- * @python _sgd_step(param, grad, momentum_buffer=None, is_first=False, *, lr, momentum=0.0, dampening=0.0, weight_decay=0.0, nesterov=False, maximize=False)
+ * @python _sgd_step(params, grads, momentum_buffers=None, is_first=False, *, lr, momentum=0.0, dampening=0.0, weight_decay=0.0, nesterov=False, maximize=False)
  */
-TL_API tl_status tl_sgd_step(tl_tensor *param, tl_tensor *grad, tl_tensor *momentum_buffer,
+TL_API tl_status tl_sgd_step(tl_tensors params, tl_tensors grads, tl_tensors momentum_buffers,
                              bool is_first, double lr, const tl_sgd_options *options);
 
-/** The same for Adam. The averages start as zeros of the parameter's shape, and `step` counts from
- * 1. `max_exp_avg_sq` is TL_NONE without `amsgrad`.
+/** The same for Adam. The averages start as zeros, and `step` counts from 1. `max_exp_avg_sqs` is
+ * empty without `amsgrad`.
  *
- * @python _adam_step(param, grad, exp_avg, exp_avg_sq, max_exp_avg_sq=None, *, step, lr, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.0, decoupled_weight_decay=False, amsgrad=False, maximize=False)
+ * @python _adam_step(params, grads, exp_avgs, exp_avg_sqs, max_exp_avg_sqs=None, *, step, lr, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.0, decoupled_weight_decay=False, amsgrad=False, maximize=False)
  */
-TL_API tl_status tl_adam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
-                              tl_tensor *exp_avg_sq, tl_tensor *max_exp_avg_sq, int64_t step,
+TL_API tl_status tl_adam_step(tl_tensors params, tl_tensors grads, tl_tensors exp_avgs,
+                              tl_tensors exp_avg_sqs, tl_tensors max_exp_avg_sqs, int64_t step,
                               double lr, const tl_adam_options *options);
 
 /** Adam, whose steps are damped, or are plain momentum, while the mean square is unreliable.
  *
- * @python _radam_step(param, grad, exp_avg, exp_avg_sq, *, step, lr, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.0, decoupled_weight_decay=False, maximize=False)
+ * @python _radam_step(params, grads, exp_avgs, exp_avg_sqs, *, step, lr, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.0, decoupled_weight_decay=False, maximize=False)
  */
-TL_API tl_status tl_radam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
-                               tl_tensor *exp_avg_sq, int64_t step, double lr,
+TL_API tl_status tl_radam_step(tl_tensors params, tl_tensors grads, tl_tensors exp_avgs,
+                               tl_tensors exp_avg_sqs, int64_t step, double lr,
                                const tl_adam_options *options);
 
-/** Adam with Nesterov's momentum. `mu_product` holds one number, which starts as 1.
+/** Adam with Nesterov's momentum. Like the steps below, it takes one parameter. `mu_product` holds
+ * one number, which starts as 1.
  *
  * @python _nadam_step(param, grad, exp_avg, exp_avg_sq, mu_product, *, step, lr, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.0, momentum_decay=0.004, decoupled_weight_decay=False, maximize=False)
  */

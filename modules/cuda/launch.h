@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-#include "kernel/kernel.h"
+#include "kernel/optim.h"
 
 /* One kernel call in progress. */
 typedef struct {
@@ -29,6 +29,9 @@ typedef tl_status tl_cuda_kernel(const tl_cuda_launch *launch, const tl_kernel_c
 /* Defined in kernels/; NULL for a kernel that it lacks. Its matrix product and convolutions serve
  * where cuBLAS and cuDNN do not. */
 tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id);
+
+/* Also defined in kernels/. It takes one launch, and no scratch memory. */
+tl_status tl_cuda_run_steps(const tl_cuda_launch *launch, const tl_step_batch *batch);
 
 /* Uninitialised device memory, aligned to 256 bytes, for the work that this call queues. It is
  * released when the call returns. NULL, with TL_ERR_MEMORY set, if there is none. */

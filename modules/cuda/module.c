@@ -64,6 +64,14 @@ static tl_status run(const tl_device *device, const tl_kernel_call *call, unsign
     return status;
 }
 
+static tl_status run_steps(const tl_device *device, const tl_step_batch *batch)
+{
+    gpu *self = gpu_at(device->index);
+    TL_TRY(gpu_enter(self));
+    gpu_work work = {{self->stream, self->multiprocessors}, self};
+    return tl_cuda_run_steps(&work.launch, batch);
+}
+
 static tl_status synchronize(const tl_device *device)
 {
     gpu *self = gpu_at(device->index);
@@ -191,7 +199,7 @@ static char cuda_version[16], cudnn_version[24], summary[128];
 
 static tl_status start(const tl_library *given)
 {
-    static const struct tl_driver driver = {gpu_upload, gpu_download, run, &accelerator};
+    static const struct tl_driver driver = {gpu_upload, gpu_download, run, &accelerator, run_steps};
     library = given;
     for (int i = 0; i < MOST_GPUS; i++)
         devices[i] = (tl_device){gpu_at(i)->name, i, acquire, release, &driver};

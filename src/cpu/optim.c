@@ -1,6 +1,8 @@
 /* Optimiser steps, each in one pass over the parameter and its state. */
 #include "kernel/optim.h"
 
+#include "base/integers.h"
+#include "base/parallel.h"
 #include "cpu/install.h"
 #include "cpu/map_spans.h"
 
@@ -80,39 +82,65 @@ static void amsgrad(const tl_span *spans, int64_t length, const void *params)
     adam_spans(spans, length, params, true);
 }
 
-static tl_status run(const tl_kernel_call *call, tl_span_body *body)
+static void run(tl_kernel_id id, const tl_array *arrays, int array_count, const void *params,
+                int64_t grain)
 {
     tl_array present[TL_MAX_SPANS];
     int count = 0;
-    for (int k = 0; k < call->array_count; k++)
-        if (call->arrays[k].data)
-            present[count++] = call->arrays[k];
+    for (int k = 0; k < array_count; k++)
+        if (arrays[k].data)
+            present[count++] = arrays[k];
     tl_span_job job = {
         .arrays = present,
         .count = count,
         .output_count = count - 1,
         .reads_outputs = true,
         .dtype = REAL_DTYPE,
-        .grain = GRAIN,
-        .body = body,
-        .params = call->params,
+        .grain = grain,
+        .body = id == TL_KERNEL_SGD_STEP ? (arrays[1].data ? momentum_sgd : plain_sgd)
+                                         : (arrays[3].data ? amsgrad : plain_adam),
+        .params = params,
     };
     TL_TUNED(tl_for_spans)(&job);
+}
+
+static tl_status step(const tl_kernel_call *call)
+{
+    run(call->id, call->arrays, call->array_count, call->params, GRAIN);
     return TL_OK;
 }
 
-static tl_status sgd_step(const tl_kernel_call *call)
+/* The range is of the steps' elements, laid end to end. */
+static void run_range(void *context, int64_t begin, int64_t end, int thread)
 {
-    return run(call, call->arrays[1].data ? momentum_sgd : plain_sgd);
+    const tl_step_batch *batch = context;
+    const int64_t stride = 1;
+    for (const tl_flat_step *flat = batch->steps; end > 0; flat++) {
+        int64_t first = tl_greater(begin, 0), length = tl_lesser(end, flat->length) - first;
+        begin -= flat->length;
+        end -= flat->length;
+        if (length <= 0)
+            continue;
+        tl_array arrays[TL_MOST_STEP_ARRAYS] = {0};
+        for (int k = 0; k < TL_MOST_STEP_ARRAYS; k++)
+            if (flat->arrays[k])
+                arrays[k] = (tl_array){
+                    (real *)flat->arrays[k] + first, REAL_DTYPE, 1, length, &length, &stride};
+        run(batch->id, arrays, TL_MOST_STEP_ARRAYS, batch->params, INT64_MAX);
+    }
 }
 
-static tl_status adam_step(const tl_kernel_call *call)
+static void run_steps(const tl_step_batch *batch)
 {
-    return run(call, call->arrays[3].data ? amsgrad : plain_adam);
+    int64_t total = 0;
+    for (int i = 0; i < batch->count; i++)
+        total += batch->steps[i].length;
+    tl_parallel_for(tl_threads_for(total, GRAIN), total, run_range, (void *)batch);
 }
 
 void TL_TUNED(tl_install_optim)(tl_cpu_kernels *kernels)
 {
-    kernels->tuned[TL_KERNEL_SGD_STEP][REAL_DTYPE] = sgd_step;
-    kernels->tuned[TL_KERNEL_ADAM_STEP][REAL_DTYPE] = adam_step;
+    kernels->tuned[TL_KERNEL_SGD_STEP][REAL_DTYPE] = step;
+    kernels->tuned[TL_KERNEL_ADAM_STEP][REAL_DTYPE] = step;
+    kernels->run_steps[REAL_DTYPE] = run_steps;
 }

@@ -6,7 +6,7 @@
 #ifndef TALLOW_DEVICE_DRIVER_H
 #define TALLOW_DEVICE_DRIVER_H
 
-#include "kernel/kernel.h"
+#include "kernel/optim.h"
 #include "tensor/storage.h"
 
 /* The rest of a device that has a queue. tallow/device.h gives the meaning of each. */
@@ -42,6 +42,8 @@ struct tl_driver {
      * nothing written, leaves the call to the CPU. */
     tl_status (*run)(const tl_device *self, const tl_kernel_call *call, unsigned host_values);
     const tl_accelerator *accelerator; /* NULL if all work is done when its call returns */
+    /* Runs many optimiser steps at once. NULL if each is to go through `run`. */
+    tl_status (*run_steps)(const tl_device *self, const tl_step_batch *batch);
 };
 
 #endif

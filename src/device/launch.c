@@ -12,9 +12,6 @@
 #include "device/profile.h"
 #include "device/watch.h"
 
-/* Below this many elements, a kernel is over before another thread could use the interpreter. */
-enum { LEAST_ELEMENTS_TO_SUSPEND = 1 << 15 };
-
 static bool travels_freely(const tl_tensor *tensor)
 {
     return tensor->layout.ndim == 0 && tensor->storage->device == &tl_cpu_device;
@@ -136,7 +133,7 @@ static bool needs_the_interpreter(const request *work)
 {
     tl_kernel_id id = work->call.id;
     return work->device != &tl_cpu_device &&
-           (id == TL_KERNEL_ADD_OFFSETS || id == TL_KERNEL_ROI_ALIGN ||
+           (id == TL_KERNEL_ADD_OFFSETS || id == TL_KERNEL_NLL || id == TL_KERNEL_ROI_ALIGN ||
             id == TL_KERNEL_ROI_ALIGN_GRAD || id == TL_KERNEL_ROI_POOL);
 }
 
@@ -168,7 +165,7 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
     }
     if (!has_work)
         return TL_OK;
-    bool is_long = largest >= LEAST_ELEMENTS_TO_SUSPEND && !needs_the_interpreter(&work),
+    bool is_long = largest >= TL_LEAST_ELEMENTS_TO_SUSPEND && !needs_the_interpreter(&work),
          is_timed = tl_is_watching(TL_WATCH_PROFILE);
     void *token = is_long ? tl_host_suspend() : NULL;
     double start = is_timed ? tl_now() : 0;

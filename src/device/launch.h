@@ -5,6 +5,9 @@
 #include "kernel/kernel.h"
 #include "tensor/tensor.h"
 
+/* Below this many elements, a kernel is over before another thread could use the interpreter. */
+enum { TL_LEAST_ELEMENTS_TO_SUSPEND = 1 << 15 };
+
 /* Runs a kernel on the device of its outputs.
  *
  * A NULL tensor passes its failure on, and TL_NONE is an absent array. Inputs must be on the same

@@ -9,7 +9,7 @@
 #include "kernel/conv_algorithm.h"
 
 /* Raised whenever anything here, or a header in src/kernel, changes its layout or meaning. */
-enum { TL_MODULE_VERSION = 2 };
+enum { TL_MODULE_VERSION = 3 };
 
 /* Bits of a set of dense layouts. */
 typedef enum {

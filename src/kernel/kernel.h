@@ -34,6 +34,9 @@ typedef enum {
     /* softmax.h */
     TL_KERNEL_SOFTMAX,
     TL_KERNEL_SOFTMAX_GRAD,
+    /* likelihood.h */
+    TL_KERNEL_NLL,
+    TL_KERNEL_NLL_GRAD,
     /* matmul.h */
     TL_KERNEL_MATMUL,
     /* factor.h */
@@ -48,6 +51,8 @@ typedef enum {
     /* norm.h */
     TL_KERNEL_NORM,
     TL_KERNEL_NORM_GRAD,
+    /* running.h */
+    TL_KERNEL_TRACK,
     /* pool.h */
     TL_KERNEL_MAX_POOL,
     TL_KERNEL_MAX_POOL_GRAD,

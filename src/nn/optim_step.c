@@ -1,6 +1,7 @@
-/* The checks of a step on one parameter, and the steps that are one kernel. */
+/* The checks of a step on one parameter, and the steps that are one kernel for many. */
 #include "nn/optim_step.h"
 
+#include "device/batch.h"
 #include "ops/support.h"
 
 tl_status tl_check_not_negative(double value, const char *name)
@@ -113,41 +114,91 @@ tl_status tl_check_step_tensors(tl_tensors outputs, const char *const roles[], t
     return TL_OK;
 }
 
-static tl_status update(tl_kernel_id id, tl_tensors outputs, const char *const roles[],
-                        tl_tensor *grad, const void *params)
+/* What a step writes: a list for each of the kernel's outputs, the parameters first. */
+typedef struct {
+    tl_kernel_id id;
+    const char *const *roles;
+    int count, used_count; /* the last may be unused, and then its list is empty */
+    tl_tensors lists[TL_MOST_STEP_ARRAYS - 1];
+} step_outputs;
+
+static tl_tensors outputs_of(const step_outputs *all, int parameter, tl_tensor **room)
 {
-    tl_tensor *param = outputs.items[0];
-    TL_TRY(tl_check_step_tensors(outputs, roles, grad));
-    for (int i = 0; i < outputs.count; i++)
-        grad = tl_safe_source(grad, outputs.items[i]);
-    TL_TRY(tl_launch(id, tl_compute_dtype(param->dtype), outputs, TL_TENSORS(grad), params));
-    for (int i = 0; i < outputs.count && outputs.items[i] != TL_NONE; i++)
-        TL_TRY(tl_status_of(tl_record_write(outputs.items[i], NULL)));
+    for (int k = 0; k < all->count; k++)
+        room[k] = k < all->used_count ? all->lists[k].items[parameter] : TL_NONE;
+    return (tl_tensors){room, all->count};
+}
+
+static tl_status check_list(tl_tensors list, const char *role, tl_tensors params)
+{
+    if (!tl_list_present(list))
+        return tl_failure();
+    return list.count == params.count
+               ? TL_OK
+               : tl_fail(TL_ERR_ARGUMENT,
+                         "got %d tensors as %s, but needs one for each of %d params", list.count,
+                         role, params.count);
+}
+
+static tl_status check_lists(const step_outputs *all, tl_tensors grads)
+{
+    for (int k = 0; k < all->used_count; k++)
+        TL_TRY(check_list(all->lists[k], all->roles[k], all->lists[0]));
+    TL_TRY(check_list(grads, "grad", all->lists[0]));
+    tl_tensor *room[TL_MOST_STEP_ARRAYS];
+    for (int i = 0; i < grads.count; i++)
+        TL_TRY(tl_check_step_tensors(outputs_of(all, i, room), all->roles, grads.items[i]));
     return TL_OK;
 }
 
-/* `outputs` begins with the parameter. Only the last may be TL_NONE. */
-static tl_status update_unrecorded(tl_kernel_id id, tl_tensors outputs, const char *const roles[],
-                                   tl_tensor *grad, const void *params)
+static tl_status update(const step_outputs *all, tl_tensors grads, const void *params)
+{
+    TL_TRY(check_lists(all, grads));
+    tl_batcher batcher;
+    tl_batcher_begin(&batcher, all->id, params);
+    tl_status status = TL_OK;
+    int done = 0;
+    while (done < grads.count && status == TL_OK) {
+        tl_tensor *room[TL_MOST_STEP_ARRAYS], *grad = grads.items[done];
+        tl_tensors outputs = outputs_of(all, done, room);
+        for (int k = 0; k < all->used_count; k++)
+            grad = tl_safe_source(grad, outputs.items[k]);
+        status = tl_batcher_add(&batcher, outputs, grad);
+        done += status == TL_OK;
+    }
+    TL_TRY(tl_batcher_flush(&batcher));
+    for (int i = 0; i < done; i++)
+        for (int k = 0; k < all->used_count; k++)
+            TL_TRY(tl_status_of(tl_record_write(all->lists[k].items[i], NULL)));
+    return status;
+}
+
+static tl_status update_unrecorded(const step_outputs *all, tl_tensors grads, const void *params)
 {
     bool was_enabled = tl_set_grad_enabled(false);
-    tl_status status = update(id, outputs, roles, grad, params);
+    tl_status status = update(all, grads, params);
     tl_set_grad_enabled(was_enabled);
     return status;
 }
 
-tl_status tl_sgd_step(tl_tensor *param, tl_tensor *grad, tl_tensor *momentum_buffer, bool is_first,
-                      double lr, const tl_sgd_options *options)
+static tl_status check_unused(tl_tensors list, const char *role, const char *option)
+{
+    if (!tl_list_present(list))
+        return tl_failure();
+    return tl_check_optional_state(list.count ? list.items[0] : TL_NONE, role, false, option);
+}
+
+tl_status tl_sgd_step(tl_tensors params, tl_tensors grads, tl_tensors momentum_buffers,
+                      bool is_first, double lr, const tl_sgd_options *options)
 {
     TL_OPERATOR("SGD");
     static const char *const roles[] = {"param", "momentum_buffer"};
     static const tl_sgd_options defaults;
     options = options ? options : &defaults;
-    if (!TL_PRESENT(param, grad))
-        return tl_failure();
     TL_TRY(tl_check_sgd_options(lr, options));
-    TL_TRY(tl_check_optional_state(momentum_buffer, roles[1], options->momentum != 0, "momentum"));
-    tl_sgd_params params = {
+    if (options->momentum == 0)
+        TL_TRY(check_unused(momentum_buffers, roles[1], "momentum"));
+    tl_sgd_params sgd = {
         .sign = options->maximize ? -1 : 1,
         .weight_decay = options->weight_decay,
         .momentum = options->momentum,
@@ -156,51 +207,52 @@ tl_status tl_sgd_step(tl_tensor *param, tl_tensor *grad, tl_tensor *momentum_buf
         .is_first = is_first,
         .nesterov = options->nesterov,
     };
-    return update_unrecorded(TL_KERNEL_SGD_STEP, TL_TENSORS(param, momentum_buffer), roles, grad,
-                             &params);
+    step_outputs outputs = {
+        TL_KERNEL_SGD_STEP, roles, 2, 1 + (options->momentum != 0), {params, momentum_buffers}};
+    return update_unrecorded(&outputs, grads, &sgd);
 }
 
-tl_status tl_adam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg, tl_tensor *exp_avg_sq,
-                       tl_tensor *max_exp_avg_sq, int64_t step, double lr,
+static const char *const adam_roles[] = {"param", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+
+tl_status tl_adam_step(tl_tensors params, tl_tensors grads, tl_tensors exp_avgs,
+                       tl_tensors exp_avg_sqs, tl_tensors max_exp_avg_sqs, int64_t step, double lr,
                        const tl_adam_options *options)
 {
     TL_OPERATOR("Adam");
-    static const char *const roles[] = {"param", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
     static const tl_adam_options defaults;
     options = options ? options : &defaults;
-    if (!TL_PRESENT(param, grad, exp_avg, exp_avg_sq))
-        return tl_failure();
     TL_TRY(tl_check_adam_options(lr, options));
-    TL_TRY(tl_check_optional_state(max_exp_avg_sq, roles[3], options->amsgrad, "amsgrad"));
+    if (!options->amsgrad)
+        TL_TRY(check_unused(max_exp_avg_sqs, adam_roles[3], "amsgrad"));
     TL_TRY(tl_check_step_count(step));
-    tl_adam_params params = tl_adam_params_for(lr, step, options);
-    return update_unrecorded(TL_KERNEL_ADAM_STEP,
-                             TL_TENSORS(param, exp_avg, exp_avg_sq, max_exp_avg_sq), roles, grad,
-                             &params);
+    tl_adam_params adam = tl_adam_params_for(lr, step, options);
+    step_outputs outputs = {TL_KERNEL_ADAM_STEP,
+                            adam_roles,
+                            4,
+                            3 + options->amsgrad,
+                            {params, exp_avgs, exp_avg_sqs, max_exp_avg_sqs}};
+    return update_unrecorded(&outputs, grads, &adam);
 }
 
 /* Adam's kernel with other coefficients (Liu and others, 2020). */
-tl_status tl_radam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
-                        tl_tensor *exp_avg_sq, int64_t step, double lr,
+tl_status tl_radam_step(tl_tensors params, tl_tensors grads, tl_tensors exp_avgs,
+                        tl_tensors exp_avg_sqs, int64_t step, double lr,
                         const tl_adam_options *options)
 {
     TL_OPERATOR("RAdam");
-    static const char *const roles[] = {"param", "exp_avg", "exp_avg_sq"};
     tl_adam_options given = options ? *options : (tl_adam_options){0};
-    if (!TL_PRESENT(param, grad, exp_avg, exp_avg_sq))
-        return tl_failure();
     TL_TRY(tl_check_adam_variant_options(lr, &given));
     TL_TRY(tl_check_step_count(step));
-    tl_adam_params params = tl_adam_params_for(lr, step, &given);
+    tl_adam_params adam = tl_adam_params_for(lr, step, &given);
     /* The length of the plain average that the mean square is worth, in the limit and now. */
-    double longest = 2 / (1 - params.beta2) - 1, faded = pow(params.beta2, (double)step);
+    double longest = 2 / (1 - adam.beta2) - 1, faded = pow(adam.beta2, (double)step);
     double length = longest - 2 * (double)step * faded / (1 - faded);
     bool is_reliable = length > 5;
     if (is_reliable)
-        params.step_size *= sqrt((1 - faded) * (length - 4) * (length - 2) * longest /
-                                 ((longest - 4) * (longest - 2) * length));
-    params.root_scale = is_reliable;
-    params.eps = is_reliable ? params.eps : 1;
-    return update_unrecorded(TL_KERNEL_ADAM_STEP, TL_TENSORS(param, exp_avg, exp_avg_sq, TL_NONE),
-                             roles, grad, &params);
+        adam.step_size *= sqrt((1 - faded) * (length - 4) * (length - 2) * longest /
+                               ((longest - 4) * (longest - 2) * length));
+    adam.root_scale = is_reliable;
+    adam.eps = is_reliable ? adam.eps : 1;
+    step_outputs outputs = {TL_KERNEL_ADAM_STEP, adam_roles, 4, 3, {params, exp_avgs, exp_avg_sqs}};
+    return update_unrecorded(&outputs, grads, &adam);
 }

@@ -202,16 +202,32 @@ static tl_status make_states(const tl_optimizer *optimizer, entry *item)
     return TL_OK;
 }
 
-static tl_status step_one(const update_rule *rule, double lr, const entry *item, tl_tensor *grad)
+/* The parameters that have gradients, as the lists that the steps take. */
+typedef struct {
+    int count;
+    entry **entries;
+    tl_tensor **params, **grads, **states[MOST_STATES];
+} step_lists;
+
+/* Of `count` parameters from `first` on, which is one unless the rule takes_many(). */
+static tl_status step_some(const tl_optimizer *optimizer, const step_lists *lists, int first,
+                           int count)
 {
-    tl_tensor *p = item->parameter, *const *s = item->states;
+    const update_rule *rule = &optimizer->rule;
+    const entry *item = lists->entries[first];
+    tl_tensors params = {lists->params + first, count}, grads = {lists->grads + first, count},
+               all[MOST_STATES];
+    for (int k = 0; k < MOST_STATES; k++)
+        all[k] = (tl_tensors){lists->states[k] + first, rule->uses_state[k] ? count : 0};
+    tl_tensor *p = item->parameter, *grad = grads.items[0], *const *s = item->states;
     int64_t step = item->steps + 1;
+    double lr = optimizer->lr;
     switch (rule->kind) {
-    case SGD: return tl_sgd_step(p, grad, s[0], step == 1, lr, &rule->sgd);
-    case ADAM: return tl_adam_step(p, grad, s[0], s[1], s[2], step, lr, &rule->adam);
+    case SGD: return tl_sgd_step(params, grads, all[0], step == 1, lr, &rule->sgd);
+    case ADAM: return tl_adam_step(params, grads, all[0], all[1], all[2], step, lr, &rule->adam);
+    case RADAM: return tl_radam_step(params, grads, all[0], all[1], step, lr, &rule->adam);
     case ADAMAX: return tl_adamax_step(p, grad, s[0], s[1], step, lr, &rule->adam);
     case NADAM: return tl_nadam_step(p, grad, s[0], s[1], s[2], step, lr, &rule->adam);
-    case RADAM: return tl_radam_step(p, grad, s[0], s[1], step, lr, &rule->adam);
     case ADADELTA: return tl_adadelta_step(p, grad, s[0], s[1], lr, &rule->adadelta);
     case RMSPROP: return tl_rmsprop_step(p, grad, s[0], s[1], s[2], lr, &rule->rmsprop);
     case ADAGRAD: return tl_adagrad_step(p, grad, s[0], step, lr, &rule->adagrad);
@@ -219,24 +235,50 @@ static tl_status step_one(const update_rule *rule, double lr, const entry *item,
     }
 }
 
+static bool takes_many(rule_kind kind)
+{
+    return kind == SGD || kind == ADAM || kind == RADAM;
+}
+
+static tl_status make_lists(tl_optimizer *optimizer, step_lists *lists)
+{
+    size_t room = (size_t)optimizer->count;
+    tl_tensor **items = tl_scope_allocate((2 + MOST_STATES) * room, sizeof(tl_tensor *));
+    *lists = (step_lists){0, items ? tl_scope_allocate(room, sizeof(entry *)) : NULL, items};
+    TL_TRY(tl_status_of(lists->entries));
+    lists->grads = items + room;
+    for (size_t k = 0; k < MOST_STATES; k++)
+        lists->states[k] = items + (2 + k) * room;
+    for (entry *item = optimizer->entries; item < optimizer->entries + room; item++) {
+        tl_tensor *grad = tl_grad(item->parameter);
+        TL_TRY(tl_status_of(grad));
+        if (grad == TL_NONE)
+            continue;
+        TL_TRY(make_states(optimizer, item));
+        int i = lists->count++;
+        lists->entries[i] = item;
+        lists->params[i] = item->parameter;
+        lists->grads[i] = grad;
+        for (int k = 0; k < MOST_STATES; k++)
+            lists->states[k][i] = item->states[k];
+    }
+    return TL_OK;
+}
+
 tl_status tl_optimizer_step(tl_optimizer *optimizer)
 {
     TL_OPERATOR("optimizer_step");
-    if (!tl_exists(optimizer))
+    step_lists lists;
+    if (!tl_exists(optimizer) || make_lists(optimizer, &lists))
         return tl_failure();
-    tl_tensor **grads = tl_scope_allocate((size_t)optimizer->count, sizeof(tl_tensor *));
-    TL_TRY(tl_status_of(grads));
-    for (int i = 0; i < optimizer->count; i++) {
-        grads[i] = tl_grad(optimizer->entries[i].parameter);
-        TL_TRY(tl_status_of(grads[i]));
-        if (grads[i] != TL_NONE)
-            TL_TRY(make_states(optimizer, &optimizer->entries[i]));
-    }
-    for (int i = 0; i < optimizer->count; i++) {
-        if (grads[i] == TL_NONE)
-            continue;
-        TL_TRY(step_one(&optimizer->rule, optimizer->lr, &optimizer->entries[i], grads[i]));
-        optimizer->entries[i].steps++;
+    for (int first = 0; first < lists.count;) {
+        int end = first + 1;
+        while (takes_many(optimizer->rule.kind) && end < lists.count &&
+               lists.entries[end]->steps == lists.entries[first]->steps)
+            end++;
+        TL_TRY(step_some(optimizer, &lists, first, end - first));
+        for (; first < end; first++)
+            lists.entries[first]->steps++;
     }
     return TL_OK;
 }

@@ -64,10 +64,30 @@ static tl_tensor *difference(tl_tensor *input, tl_tensor *target)
     return tl_sub(tl_computing_for(dtype, input), tl_computing_for(dtype, target));
 }
 
+/* 2 scale difference grad, in one pass. */
+static tl_tensor *squares_grad(const tl_derivation *d, int input)
+{
+    return tl_addcmul(tl_number(0), d->saved[0], d->grad, 2 * *(const double *)d->args);
+}
+
+static tl_tensor *reduced_squares(tl_tensor *differences, tl_reduction reduction)
+{
+    static const tl_derivative derivative = {"MseLossBackward0", squares_grad};
+    double scale = reduction == TL_MEAN_OF_LOSSES ? 1 / (double)differences->numel : 1;
+    tl_tensor *loss = tl_reduce_losses(tl_square(tl_detach(differences)), reduction);
+    return tl_record(loss, &(tl_recipe){&derivative, TL_TENSORS(differences),
+                                        TL_TENSORS(differences), TL_ARGS(scale)});
+}
+
 tl_tensor *tl_mse_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
 {
     TL_OPERATOR("mse_loss");
-    return TL_RESULT(finish(tl_square(difference(input, target)), reduction, input, target));
+    tl_tensor *differences = difference(input, target);
+    tl_reduction parsed;
+    if (!differences || tl_parse_reduction(reduction, &parsed))
+        return NULL;
+    return TL_RESULT(
+        tl_cast(reduced_squares(differences, parsed), tl_result_dtype(TL_TENSORS(input, target))));
 }
 
 tl_tensor *tl_l1_loss(tl_tensor *input, tl_tensor *target, const char *reduction)

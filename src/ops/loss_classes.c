@@ -1,4 +1,6 @@
-/* Cross entropy and negative log likelihood, built from differentiable operators. */
+/* Cross entropy and negative log likelihood. Plain classes have a kernel each way; the other forms
+ * are built from differentiable operators. */
+#include "kernel/likelihood.h"
 #include "ops/loss.h"
 
 enum { USUAL_IGNORE_INDEX = -100 };
@@ -93,19 +95,60 @@ static tl_tensor *refuse_classes(const class_loss *loss, tl_tensor *classes)
         return NULL;
     if (least >= 0 && greatest < loss->classes)
         return NULL;
-    return tl_fail_null(TL_ERR_INDEX,
-                        "target %" PRId64 " is out of bounds: there are %" PRId64
-                        " classes, counted from 0, and ignore_index is %" PRId64,
-                        least < 0 ? least : greatest, loss->classes, loss->ignore_index);
+    return tl_fail_null(TL_ERR_INDEX, TL_BAD_CLASS_FORMAT,
+                        (long long)(least < 0 ? least : greatest), (long long)loss->classes,
+                        (long long)loss->ignore_index);
 }
 
-static tl_tensor *against_classes(const class_loss *loss, tl_tensor *log_chances, tl_tensor *target)
+/* The loss is linear in the scores, and its gradient in the incoming one, so each of these two is
+ * the derivative of the other. */
+enum { SAVED_CLASSES, SAVED_WEIGHT, SAVED_TOTAL, SAVED_COUNT };
+
+static tl_tensor *nll(tl_tensor *scores, tl_tensor *classes, tl_tensor *weight, bool averages,
+                      const tl_nll_params *params);
+
+static tl_tensor *nll_grad_grad(const tl_derivation *d, int input)
 {
-    target = tl_cast(loss->dim == 0 ? tl_reshape(target, TL_NO_INTS) : target, TL_I64);
+    return nll(d->grad, d->saved[SAVED_CLASSES], d->saved[SAVED_WEIGHT],
+               d->saved[SAVED_TOTAL] != TL_NONE, d->args);
+}
+
+static tl_tensor *nll_grad(const tl_derivation *d, int input)
+{
+    static const tl_derivative derivative = {"NllLossBackwardBackward0", nll_grad_grad};
+    const tl_nll_params *params = d->args;
+    tl_tensor *const *saved = d->saved, *result = tl_input_zeros(d, input);
+    if (!result || tl_launch(TL_KERNEL_NLL_GRAD, result->dtype, TL_TENSORS(result),
+                             TL_TENSORS(saved[SAVED_CLASSES], saved[SAVED_WEIGHT], d->grad,
+                                        saved[SAVED_TOTAL]),
+                             params))
+        return NULL;
+    return tl_record(
+        result,
+        &(tl_recipe){&derivative, TL_TENSORS(d->grad), {saved, SAVED_COUNT}, TL_ARGS(*params)});
+}
+
+static tl_tensor *nll(tl_tensor *scores, tl_tensor *classes, tl_tensor *weight, bool averages,
+                      const tl_nll_params *params)
+{
+    static const tl_derivative derivative = {"NllLossBackward0", nll_grad};
+    tl_tensor *result =
+        tl_new_beside(scores, scores->dtype, params->sums ? TL_NO_INTS : tl_shape_of(classes));
+    tl_tensor *total = averages ? tl_new_beside(scores, TL_F64, TL_NO_INTS) : TL_NONE;
+    if (!TL_PRESENT(result) || !total ||
+        tl_launch(TL_KERNEL_NLL, scores->dtype, TL_TENSORS(result, total),
+                  TL_TENSORS(classes, weight, scores), params))
+        return NULL;
+    return tl_record(result, &(tl_recipe){&derivative, TL_TENSORS(scores),
+                                          TL_TENSORS(classes, weight, total), TL_ARGS(*params)});
+}
+
+static tl_tensor *nll_by_formula(const class_loss *loss, tl_tensor *log_chances, tl_tensor *target)
+{
     tl_tensor *counts = tl_ne(target, tl_integer(loss->ignore_index)), *zero = tl_integer(0);
     tl_tensor *classes = tl_where(counts, target, zero);
     tl_tensor *index = tl_unsqueeze(classes, loss->dim);
-    if (!log_chances || !index)
+    if (!index)
         return NULL;
     tl_tensor *picked = tl_gather(log_chances, loss->dim, index);
     if (!picked)
@@ -125,6 +168,18 @@ static tl_tensor *against_classes(const class_loss *loss, tl_tensor *log_chances
     if (loss->reduction != TL_MEAN_OF_LOSSES)
         return tl_reduce_losses(losses, loss->reduction);
     return tl_div(tl_sum(losses), tl_sum(tl_weighted(counts, weights)));
+}
+
+static tl_tensor *against_classes(const class_loss *loss, tl_tensor *log_chances, tl_tensor *target)
+{
+    target = loss->dim == 0 ? tl_reshape(target, TL_NO_INTS) : target;
+    if (!TL_PRESENT(log_chances, target))
+        return NULL;
+    if (loss->smoothing > 0 || target->numel == 0 || tl_would_record(TL_TENSORS(loss->weight)))
+        return nll_by_formula(loss, log_chances, tl_cast(target, TL_I64));
+    tl_nll_params params = {loss->dim, loss->ignore_index, loss->reduction != TL_EACH_LOSS};
+    return nll(log_chances, target, tl_widen(loss->weight), loss->reduction == TL_MEAN_OF_LOSSES,
+               &params);
 }
 
 static tl_tensor *against_probabilities(const class_loss *loss, tl_tensor *log_chances,

@@ -1,6 +1,6 @@
 #include "kernel/norm.h"
 
-#include "kernel/elementwise.h"
+#include "kernel/running.h"
 #include "ops/support.h"
 
 enum { INPUT, WEIGHT, BIAS };
@@ -212,20 +212,11 @@ static tl_status update_running(statistics running, statistics measured, int64_t
     if (measured.mean->numel > channels)
         measured = (statistics){average_over_samples(measured.mean, channels),
                                 average_over_samples(measured.variance, channels)};
-    tl_tensor *unbiased =
-        tl_mul(measured.variance, tl_number((double)set_size / (double)(set_size - 1)));
-    tl_tensor *fraction = tl_number(momentum);
-    if (!TL_PRESENT(measured.mean, unbiased, fraction))
-        return tl_failure();
-
-    tl_tensor *targets[] = {running.mean, running.variance}, *goals[] = {measured.mean, unbiased};
-    for (int i = 0; i < 2; i++) {
-        TL_TRY(tl_launch(TL_KERNEL_MAP, TL_F64, TL_TENSORS(targets[i]),
-                         TL_TENSORS(targets[i], goals[i], fraction),
-                         &(tl_map_params){TL_MAP_LERP}));
-        TL_TRY(tl_status_of(tl_record_write(targets[i], NULL)));
-    }
-    return TL_OK;
+    tl_track_params params = {momentum, {1, (double)set_size / (double)(set_size - 1)}};
+    TL_TRY(tl_launch(TL_KERNEL_TRACK, TL_F64, TL_TENSORS(running.mean, running.variance),
+                     TL_TENSORS(measured.mean, measured.variance), &params));
+    TL_TRY(tl_status_of(tl_record_write(running.mean, NULL)));
+    return tl_status_of(tl_record_write(running.variance, NULL));
 }
 
 static tl_tensor *tracked_norm(tl_tensor *input, statistics running, tl_tensor *weight,

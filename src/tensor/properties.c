@@ -110,7 +110,7 @@ tl_status tl_tensor_set_payload(tl_tensor *tensor, tl_payload payload)
     return TL_OK;
 }
 
-static void address_range(const tl_tensor *tensor, uintptr_t *begin, uintptr_t *end)
+void tl_address_range(const tl_tensor *tensor, uintptr_t *begin, uintptr_t *end)
 {
     int64_t lowest, highest;
     tl_reach(&tensor->layout, &lowest, &highest);
@@ -125,8 +125,8 @@ bool tl_overlap(const tl_tensor *a, const tl_tensor *b)
     if (!may_share || a->numel == 0 || b->numel == 0 || a->storage->device != b->storage->device)
         return false;
     uintptr_t a_begin, a_end, b_begin, b_end;
-    address_range(a, &a_begin, &a_end);
-    address_range(b, &b_begin, &b_end);
+    tl_address_range(a, &a_begin, &a_end);
+    tl_address_range(b, &b_begin, &b_end);
     return a_begin < b_end && b_begin < a_end;
 }
 

@@ -53,6 +53,9 @@ tl_status tl_order_for(tl_memory_format format, int ndim, const tl_tensor *model
  * `layout` stays inside the storage and that its size does not overflow. */
 tl_tensor *tl_alias(const tl_tensor *source, const tl_layout *layout);
 
+/* The addresses between which the elements lie, of a tensor that has some. */
+void tl_address_range(const tl_tensor *tensor, uintptr_t *begin, uintptr_t *end);
+
 /* Whether the address ranges of the two meet. */
 bool tl_overlap(const tl_tensor *a, const tl_tensor *b);
 

@@ -143,7 +143,8 @@ TEST(a_parameter_without_a_gradient_is_left_alone)
 TEST(a_gradient_that_overlaps_its_parameter_is_read_as_it_was)
 {
     tl_tensor *line = tl_linspace(0, 99, 100, NULL), *parameter = tl_narrow(line, 0, 1, 99);
-    assert_ok(tl_sgd_step(parameter, tl_narrow(line, 0, 0, 99), TL_NONE, false, 1, NULL));
+    assert_ok(tl_sgd_step(TL_TENSORS(parameter), TL_TENSORS(tl_narrow(line, 0, 0, 99)),
+                          TL_NO_TENSORS, false, 1, NULL));
     assert_close(parameter, tl_ones_like(parameter, NULL), 0);
 }
 
@@ -158,12 +159,19 @@ TEST(bad_arguments_are_named)
     assert_fails(!tl_adam(TL_TENSORS(p), 0.1, &(tl_adam_options){.beta1 = TL_REAL(1)}),
                  TL_ERR_VALUE, "beta1=1");
     assert_fails(tl_optimizer_set_lr(tl_adam(TL_TENSORS(p), 0.1, NULL), -1), TL_ERR_VALUE, "lr=-1");
-    assert_fails(tl_sgd_step(p, VALUES(1), TL_NONE, false, 0.1, NULL), TL_ERR_SHAPE, "grad [1]");
-    assert_fails(tl_sgd_step(p, zeros, TL_NONE, true, 0.1, &(tl_sgd_options){.momentum = 0.9}),
-                 TL_ERR_ARGUMENT, "momentum_buffer is absent");
-    assert_fails(tl_adam_step(p, p, zeros, zeros, TL_NONE, 1, 0.1, NULL), TL_ERR_ARGUMENT,
+    tl_tensors one = TL_TENSORS(p), kept = TL_TENSORS(zeros), none = TL_NO_TENSORS;
+    assert_fails(
+        tl_sgd_step(TL_TENSORS(p, zeros), TL_TENSORS(p, VALUES(1)), none, false, 0.1, NULL),
+        TL_ERR_SHAPE, "grad [1]");
+    assert_fails(tl_sgd_step(one, none, none, false, 0.1, NULL), TL_ERR_ARGUMENT,
+                 "0 tensors as grad");
+    assert_fails(tl_sgd_step(one, one, none, true, 0.1, &(tl_sgd_options){.momentum = 0.9}),
+                 TL_ERR_ARGUMENT, "0 tensors as momentum_buffer");
+    assert_fails(tl_sgd_step(one, one, kept, true, 0.1, NULL), TL_ERR_ARGUMENT,
+                 "momentum_buffer is given");
+    assert_fails(tl_adam_step(one, one, kept, kept, none, 1, 0.1, NULL), TL_ERR_ARGUMENT,
                  "share memory");
-    assert_fails(tl_adam_step(p, p, zeros, zeros, TL_NONE, 0, 0.1, NULL), TL_ERR_VALUE, "step=0");
+    assert_fails(tl_adam_step(one, one, kept, kept, none, 0, 0.1, NULL), TL_ERR_VALUE, "step=0");
     assert_everywhere(p, 1);
 }
 

@@ -1,4 +1,4 @@
-"""The CPU's cases of layouts, accuracy, convolution, autograd and errors, run on the GPU."""
+"""The CPU's cases of layouts, accuracy, convolution, autograd, errors and steps, run on the GPU."""
 
 import pytest
 
@@ -10,6 +10,7 @@ from test_convolution import *  # noqa: F403
 from test_errors import *  # noqa: F403
 from test_layouts import *  # noqa: F403
 from test_numerics import *  # noqa: F403
+from test_optim_batches import *  # noqa: F403
 from test_spatial import *  # noqa: F403
 
 pytestmark = pytest.mark.usefixtures("gpu_is_the_default")
@@ -25,6 +26,6 @@ if not IS_REAL:  # the stand-in is too small and too slow for these
 def test_a_class_out_of_range_is_refused_unless_it_is_the_ignored_one(target):
     """On a GPU the refusal comes with the next wait."""
     x = -tallow.ones(3, 2)
-    with pytest.raises(IndexError, match=f"nll_loss: index {target} is out of range"):
+    with pytest.raises(IndexError, match=f"nll_loss: target {target} is out of bounds"):
         F.nll_loss(x, tallow.tensor([1, 0, target])).item()
     assert F.nll_loss(x, tallow.tensor([1, 0, -100])).item() == 1

@@ -96,7 +96,7 @@ def test_a_bad_index_writes_nothing_and_a_bad_class_is_found_by_item():
         values.tolist()
     assert values.tolist() == [0, 0, 0, 0]
     loss = F.cross_entropy(values[None], tallow.tensor([4]).to("cuda"))
-    with pytest.raises(IndexError, match="cross_entropy: index 4 is out of"):
+    with pytest.raises(IndexError, match="cross_entropy: target 4 is out of"):
         loss.item()
 
 

@@ -6,12 +6,14 @@
 #include "kernel/elementwise.h"
 #include "kernel/grid.h"
 #include "kernel/index.h"
+#include "kernel/likelihood.h"
 #include "kernel/optim.h"
 #include "kernel/pool.h"
 #include "kernel/random.h"
 #include "kernel/reduce.h"
 #include "kernel/region.h"
 #include "kernel/resample.h"
+#include "kernel/running.h"
 #include "kernels/geometry.h"
 #include "launch.h"
 
@@ -19,6 +21,7 @@ enum {
     GPU_ITEMS = 4,      /* the loads that a thread starts before it waits for one */
     GPU_MAP_PACKS = 2,  /* the same, for the packs of a map */
     GPU_MAP_ARRAYS = 4, /* the output and three inputs */
+    GPU_STEPPED_IN_BLOCK = GPU_THREADS * GPU_PACK,
     GPU_TRANSPOSED_SIDE = 32,
     GPU_LONGEST_BLOCK_SORT = 2048,
     GPU_CONV_SIDE = 64,
@@ -62,12 +65,23 @@ typedef struct {
     gpu_walk walk;
 } gpu_random_args;
 
-typedef struct {
-    gpu_operand arrays[GPU_MOST_OPERANDS];
+typedef union {
     tl_sgd_params sgd;
     tl_adam_params adam;
+} gpu_step_rule;
+
+typedef struct {
+    gpu_step_rule rule;
+    gpu_operand arrays[GPU_MOST_OPERANDS];
     gpu_walk walk;
 } gpu_step_args;
+
+typedef struct {
+    gpu_step_rule rule;
+    int count;
+    int64_t first_blocks[TL_MOST_BATCHED];
+    tl_flat_step steps[TL_MOST_BATCHED];
+} gpu_steps_args;
 
 typedef struct {
     gpu_operand out, a, b, addend;
@@ -145,6 +159,23 @@ typedef struct {
     tl_dtype dtype;
     int64_t stride;
 } gpu_vector;
+
+typedef struct {
+    tl_track_params params;
+    int64_t count;
+    gpu_vector arrays[4];
+} gpu_track_args;
+
+typedef struct {
+    gpu_operand classes;
+    void *scores, *loss;
+    double *total;
+    gpu_vector weight;
+    int64_t class_count, class_stride, ignored;
+    tl_cuda_reporter reporter;
+    gpu_teams teams;
+    gpu_walk walk;
+} gpu_nll_args;
 
 /* The operands of a norm's sweep. The last is no array: its offset is the number of the output,
  * which is a set while measuring, and else a plane. A plane is a channel, of one sample in group

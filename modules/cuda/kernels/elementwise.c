@@ -1,4 +1,4 @@
-/* Planning of copies, maps, sequences, random values, optimiser steps and plain matrix products. */
+/* Planning of copies, maps, sequences, random values and plain matrix products. */
 #include "kernel/matmul.h"
 #include "kernel/random_formulas.h"
 #include "kernels/plan.h"
@@ -207,29 +207,6 @@ tl_status gpu_random(const tl_cuda_launch *launch, const tl_kernel_call *call)
     if (packs)
         gpu_coarsen(&a.walk, GPU_PACK);
     return gpu_start_threads(launch, unit, packs ? GPU_RANDOM_PACKED : GPU_RANDOM, threads, &a);
-}
-
-tl_status gpu_step(const tl_cuda_launch *launch, const tl_kernel_call *call)
-{
-    bool is_adam = call->id == TL_KERNEL_ADAM_STEP;
-    gpu_step_args a = {0};
-    if (is_adam)
-        a.adam = *(const tl_adam_params *)call->params;
-    else
-        a.sgd = *(const tl_sgd_params *)call->params;
-    gpu_walk_arrays(&a.walk, call->arrays, call->array_count, GPU_IN_MEMORY_ORDER);
-    gpu_unit unit = gpu_unit_of(call);
-    bool packs = unit == GPU_F32;
-    for (int k = 0; k < call->array_count; k++) {
-        gpu_operand array = a.arrays[k] = gpu_operand_of(&call->arrays[k]);
-        packs &= !array.data || (array.dtype == TL_F32 && gpu_lies_in_packs(&a.walk, k, array));
-    }
-    if (!packs)
-        return gpu_start_threads(launch, unit, is_adam ? GPU_ADAM_STEP : GPU_SGD_STEP, a.walk.total,
-                                 &a);
-    gpu_coarsen(&a.walk, GPU_PACK);
-    return gpu_start_threads(launch, unit, is_adam ? GPU_ADAM_STEP_PACKED : GPU_SGD_STEP_PACKED,
-                             a.walk.total, &a);
 }
 
 tl_status gpu_matmul(const tl_cuda_launch *launch, const tl_kernel_call *call)

@@ -24,8 +24,13 @@
 
 /* In those of floating point. */
 #define GPU_REAL_GRIDS(THREAD, BLOCK) \
-    THREAD(GPU_SGD_STEP, gpu_step_args, step(a, number, false, 1)) \
-    THREAD(GPU_ADAM_STEP, gpu_step_args, step(a, number, true, 1)) \
+    THREAD(GPU_SGD_STEP, gpu_step_args, step(a, number, false)) \
+    THREAD(GPU_ADAM_STEP, gpu_step_args, step(a, number, true)) \
+    THREAD(GPU_SGD_STEPS_FLAT, gpu_steps_args, flat_steps(a, block, thread, false)) \
+    THREAD(GPU_ADAM_STEPS_FLAT, gpu_steps_args, flat_steps(a, block, thread, true)) \
+    THREAD(GPU_NLL_OF_EACH, gpu_nll_args, nll_of_each(a, number)) \
+    BLOCK(GPU_NLL_OF_ALL, gpu_nll_args, nll_of_all(a, block)) \
+    THREAD(GPU_NLL_GRAD, gpu_nll_args, nll_grad(a, number)) \
     THREAD(GPU_PUT_ADDING, gpu_pick_args, put_adding(a, number)) \
     BLOCK(GPU_SOFTMAX, gpu_line_args, softmax(a, block)) \
     BLOCK(GPU_SOFTMAX_GRAD, gpu_line_args, softmax_grad(a, block)) \
@@ -73,6 +78,7 @@
     THREAD(GPU_ADD_OFFSETS, gpu_offset_args, add_offsets(a, number)) \
     THREAD(GPU_KEY_BY_PLACE, gpu_ordered_put_args, key_by_place(a, number)) \
     THREAD(GPU_PUT_IN_ORDER, gpu_ordered_put_args, put_in_order(a, number)) \
+    THREAD(GPU_TRACK, gpu_track_args, track(a, number)) \
     THREAD(GPU_RESAMPLE_TAPS, gpu_resample_args, tabulate_taps(a, number)) \
     BLOCK(GPU_NMS_SWEEP, gpu_nms_args, nms_sweep(a))
 
@@ -84,8 +90,6 @@
     THREAD(GPU_MAP_PACKED_F16, gpu_map_args, map(a, block, thread, GPU_PACK, TL_F16)) \
     THREAD(GPU_MAP_PACKED_BF16, gpu_map_args, map(a, block, thread, GPU_PACK, TL_BF16)) \
     THREAD(GPU_RANDOM_PACKED, gpu_random_args, draw_pack(a, number)) \
-    THREAD(GPU_SGD_STEP_PACKED, gpu_step_args, step(a, number, false, GPU_PACK)) \
-    THREAD(GPU_ADAM_STEP_PACKED, gpu_step_args, step(a, number, true, GPU_PACK)) \
     BLOCK(GPU_REDUCE_PACKED_F32, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_F32)) \
     BLOCK(GPU_REDUCE_PACKED_F16, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_F16)) \
     BLOCK(GPU_REDUCE_PACKED_BF16, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_BF16)) \

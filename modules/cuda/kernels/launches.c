@@ -20,12 +20,15 @@ tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id)
         [TL_KERNEL_RANDOM] = gpu_random,
         [TL_KERNEL_SOFTMAX] = gpu_softmax,
         [TL_KERNEL_SOFTMAX_GRAD] = gpu_softmax,
+        [TL_KERNEL_NLL] = gpu_nll,
+        [TL_KERNEL_NLL_GRAD] = gpu_nll,
         [TL_KERNEL_MATMUL] = gpu_matmul,
         [TL_KERNEL_CONV_FORWARD] = gpu_conv,
         [TL_KERNEL_CONV_INPUT_GRAD] = gpu_conv,
         [TL_KERNEL_CONV_WEIGHT_GRAD] = gpu_conv,
         [TL_KERNEL_NORM] = gpu_norm,
         [TL_KERNEL_NORM_GRAD] = gpu_norm_grad,
+        [TL_KERNEL_TRACK] = gpu_track,
         [TL_KERNEL_MAX_POOL] = gpu_pool,
         [TL_KERNEL_MAX_POOL_GRAD] = gpu_pool,
         [TL_KERNEL_AVG_POOL] = gpu_pool,
@@ -71,6 +74,10 @@ gpu_unit gpu_unit_for(tl_dtype dtype, bool is_wide)
         return is_wide ? GPU_F32_WIDE : GPU_F32;
     return dtype == TL_F64 ? GPU_F64 : GPU_I64;
 }
+
+/* Larger arguments need a recent driver, and take longer to launch. */
+#define GRID_FITS(name, type, call) _Static_assert(sizeof(type) <= 4096, #type " is too large");
+GPU_ALL_GRIDS(GRID_FITS)
 
 #define GRID_NAME(name, type, call) #name,
 

@@ -29,18 +29,19 @@ class Adam(Optimizer):
     def _check_options(self, group: Group) -> None:
         check_common_options(self, group, "lr", "eps", "weight_decay")
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self._state_of(param, exp_avg=0, exp_avg_sq=0)
-        if group["amsgrad"]:
-            self._state_of(param, max_exp_avg_sq=0)
-        _C._adam_step(
-            param,
-            grad,
-            state["exp_avg"],
-            state["exp_avg_sq"],
-            state["max_exp_avg_sq"] if group["amsgrad"] else None,
-            decoupled_weight_decay=group["decoupled_weight_decay"],
-            amsgrad=group["amsgrad"],
-            **adam_step_options(group, state),
-        )
-        state["step"] += 1
+    def _update_all(self, params: list[Tensor], group: Group) -> None:
+        peaks = {"max_exp_avg_sq": 0} if group["amsgrad"] else {}
+        for some in self._by_step(params, exp_avg=0, exp_avg_sq=0, **peaks):
+            states = [self.state[param] for param in some]
+            _C._adam_step(
+                some,
+                [param.grad for param in some],
+                [state["exp_avg"] for state in states],
+                [state["exp_avg_sq"] for state in states],
+                [state["max_exp_avg_sq"] for state in states] if peaks else [],
+                decoupled_weight_decay=group["decoupled_weight_decay"],
+                amsgrad=group["amsgrad"],
+                **adam_step_options(group, states[0]),
+            )
+            for state in states:
+                state["step"] += 1

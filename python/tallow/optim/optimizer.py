@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -174,6 +175,17 @@ class Optimizer:
     def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
         raise NotImplementedError(f"{type(self).__name__} does not define step")
 
+    def _update_all(self, params: list[Tensor], group: Group) -> None:
+        """The parameters are distinct, and have gradients. Overridden where one call takes many."""
+        for param in params:
+            assert param.grad is not None
+            self._update(param, param.grad, group)
+
+    def _by_step(self, params: list[Tensor], **starts: float) -> list[list[Tensor]]:
+        """Makes any missing state, and cuts the list wherever the count of steps changes."""
+        runs = itertools.groupby(params, lambda p: int(self._state_of(p, **starts)["step"]))
+        return [list(run) for _, run in runs]
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Calls `closure`, updates each parameter that has a gradient, and returns the loss."""
         loss = None
@@ -181,9 +193,10 @@ class Optimizer:
             with tallow.enable_grad():
                 loss = closure()
         for group in self.param_groups:
-            for param in group["params"]:
-                if (grad := param.grad) is not None:
-                    self._update(param, grad, group)
+            params = [param for param in group["params"] if param.grad is not None]
+            are_distinct = len(set(map(id, params))) == len(params)
+            for some in [params] if are_distinct else [[param] for param in params]:
+                self._update_all(some, group)
         return loss
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """The SGD optimiser."""
 
+import itertools
+
 import tallow
 from tallow import _C, Tensor
 from tallow.optim._options import check_common_options, options_among
@@ -33,22 +35,33 @@ class SGD(Optimizer):
                 f"momentum={group['momentum']}, dampening={group['dampening']}"
             )
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        buffer = self.state[param].get("momentum_buffer") if group["momentum"] else None
-        is_first = buffer is None and group["momentum"] != 0
-        if is_first:
-            buffer = tallow.empty_like(param)
-        _C._sgd_step(
-            param,
-            grad,
-            buffer,
-            is_first,
-            lr=group["lr"],
-            momentum=group["momentum"],
-            dampening=group["dampening"],
-            weight_decay=group["weight_decay"],
-            nesterov=group["nesterov"],
-            maximize=group["maximize"],
-        )
-        if is_first:
-            self.state[param]["momentum_buffer"] = buffer
+    def _update_all(self, params: list[Tensor], group: Group) -> None:
+        if not group["momentum"]:
+            _descend(params, [], False, group)
+            return
+        state = self.state
+        runs = itertools.groupby(params, lambda param: state[param].get("momentum_buffer") is None)
+        for is_first, run in runs:
+            some = list(run)
+            if is_first:
+                buffers = [tallow.empty_like(param) for param in some]
+                _descend(some, buffers, True, group)
+                for param, buffer in zip(some, buffers, strict=True):
+                    state[param]["momentum_buffer"] = buffer
+            else:
+                _descend(some, [state[param]["momentum_buffer"] for param in some], False, group)
+
+
+def _descend(params: list[Tensor], buffers: list[Tensor], is_first: bool, group: Group) -> None:
+    _C._sgd_step(
+        params,
+        [param.grad for param in params],
+        buffers,
+        is_first,
+        lr=group["lr"],
+        momentum=group["momentum"],
+        dampening=group["dampening"],
+        weight_decay=group["weight_decay"],
+        nesterov=group["nesterov"],
+        maximize=group["maximize"],
+    )

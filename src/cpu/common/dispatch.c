@@ -173,3 +173,14 @@ tl_status tl_cpu_run(const tl_kernel_call *call)
     tl_swap_float_mode(before);
     return status;
 }
+
+tl_status tl_cpu_run_steps(const tl_step_batch *batch)
+{
+    TL_TRY(check_settings());
+    void (*run)(const tl_step_batch *) = kernels_of[chosen].run_steps[batch->dtype];
+    tl_float_mode before =
+        tl_kernels_flush_subnormals ? tl_flush_subnormals() : tl_get_float_mode();
+    (run ? run : tl_run_reference_steps)(batch);
+    tl_swap_float_mode(before);
+    return TL_OK;
+}

@@ -31,6 +31,20 @@ static tl_status step(const tl_kernel_call *call)
     return TL_OK;
 }
 
+void tl_run_reference_steps(const tl_step_batch *batch)
+{
+    const int64_t stride = 1;
+    int count = batch->id == TL_KERNEL_SGD_STEP ? 3 : 5;
+    for (const tl_flat_step *flat = batch->steps; flat < batch->steps + batch->count; flat++) {
+        tl_array arrays[TL_MOST_STEP_ARRAYS] = {0};
+        for (int k = 0; k < count; k++)
+            if (flat->arrays[k])
+                arrays[k] = (tl_array){flat->arrays[k], batch->dtype,  1,
+                                       flat->length,    &flat->length, &stride};
+        step(&(tl_kernel_call){batch->id, batch->dtype, count - 1, count, arrays, batch->params});
+    }
+}
+
 void tl_install_reference_optim(tl_kernel_table *table)
 {
     table->kernels[TL_KERNEL_SGD_STEP] = step;

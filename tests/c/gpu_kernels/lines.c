@@ -132,6 +132,33 @@ TEST(softmax_and_its_gradient_agree)
     assert_reached("GPU_SOFTMAX");
 }
 
+static void likelihood_case(void)
+{
+    tl_dtype dtype = any_real_dtype();
+    tl_dims positions = any_shape(), all = {positions.count + 1};
+    int64_t count = any_between(1, 5);
+    tl_nll_params params = {(int)any_between(0, positions.count), any_between(-1, count - 1),
+                            !one_time_in(3)};
+    for (int d = 0; d < all.count; d++)
+        all.values[d] = d == params.dim ? count : positions.values[d - (d > params.dim)];
+    tl_ints shape = tl_dims_ints(&positions), loss = params.sums ? TL_NO_INTS : shape;
+    tl_tensor *classes = refilled(operand(one_time_in(4) ? TL_U8 : TL_I64, shape), 0, count - 1, 1);
+    tl_tensor *weight = sometimes(refilled(operand(dtype, TL_INTS(count)), 0, 9, 4));
+    tl_tensor *total =
+        params.sums ? sometimes(refilled(operand(TL_F64, TL_NO_INTS), 1, 9, 1)) : TL_NONE;
+    assert_agrees(TL_KERNEL_NLL, dtype, TL_TENSORS(operand(dtype, loss), total),
+                  TL_TENSORS(classes, weight, input(dtype, tl_dims_ints(&all))), &params,
+                  rounding_of(dtype));
+    assert_agrees(TL_KERNEL_NLL_GRAD, dtype, TL_TENSORS(operand(dtype, tl_dims_ints(&all))),
+                  TL_TENSORS(classes, weight, input(dtype, loss), total), &params, 0);
+}
+
+TEST(the_likelihood_of_classes_and_its_gradient_agree)
+{
+    for_each_seed(120, likelihood_case);
+    assert_reached("GPU_NLL");
+}
+
 static void norm_case(void)
 {
     tl_dtype dtype = any_real_dtype();

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "kernels/host/emulator.h"
 #include "stand_in.h"
 
 enum { GPU_COUNT = 2, HOST = -1, FENCE_BYTES = 256, FENCE = 0xA5, MOST_FUNCTIONS = 32 };
@@ -69,6 +70,15 @@ static cudaError_t noted(int error)
 {
     last_error = error ? (cudaError_t)error : last_error;
     return (cudaError_t)error;
+}
+
+int stand_in_launches(void)
+{
+    int64_t count = 0;
+    for (int unit = 0; unit < GPU_UNIT_COUNT; unit++)
+        for (int grid = 0; grid < GPU_GRID_COUNT; grid++)
+            count += gpu_emulator.launches[unit][grid];
+    return (int)count;
 }
 
 cudaError_t cudaGetLastError(void)

@@ -17,6 +17,9 @@ TL_API void stand_in_inject(const char *function, int status, int times);
 /* For tests: how many calls of `function` there have been. */
 TL_API int stand_in_calls(const char *function);
 
+/* For tests: how many of tallow's own grids this thread has launched. */
+TL_API int stand_in_launches(void);
+
 /* Counts a call, and gives the status that was injected for it, or 0. */
 int stand_in_called(const char *function);
 

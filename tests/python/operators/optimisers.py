@@ -6,11 +6,13 @@ from .row import between, positive, real, refuses, row
 
 STATE, GRAD, SQUARES = real(3, 4, 37).written(), real(3, 4, 37).constant(), positive(3, 4, 37)
 PRIVATE = "it has no such function"
+TAKE_LISTS = "_sgd_step", "_adam_step", "_radam_step"
 
 
 def step(name, reference, *args, **options):
     def run(T, parameter, grad, *state, **options):
-        getattr(T._C, name)(parameter, grad, *state, **options)
+        tensors = parameter, grad, *state
+        getattr(T._C, name)(*([t] if name in TAKE_LISTS else t for t in tensors), **options)
         return parameter, *state
 
     row(name, reference, *args, **options).via(run).covers(name).unlike_pytorch(everything=PRIVATE)
@@ -46,7 +48,7 @@ ADAM = STATE, GRAD, STATE, SQUARES.written()
 step("_adam_step", adam, *ADAM, step=1, lr=0.5, weight_decay=0.2)
 step("_adam_step", adam, *ADAM, step=900, lr=0.5, weight_decay=0.2, decoupled_weight_decay=True)
 step("_adam_step", adam, *ADAM, SQUARES.written(), step=900, lr=0.5, amsgrad=True, maximize=True)
-refuses(RuntimeError, "_sgd_step", STATE, real(3), lr=0.1).unlike_pytorch(everything=PRIVATE)
+refuses(RuntimeError, "_sgd_step", [STATE], [real(3)], lr=0.1).unlike_pytorch(everything=PRIVATE)
 
 
 def radam(p, g, mean, square, *, step, lr):

@@ -10,6 +10,7 @@
 #include "kernels/bodies/grid.h"
 #include "kernels/bodies/index.h"
 #include "kernels/bodies/layer_norm.h"
+#include "kernels/bodies/likelihood.h"
 #include "kernels/bodies/norm.h"
 #include "kernels/bodies/pool.h"
 #include "kernels/bodies/random.h"
@@ -19,5 +20,6 @@
 #include "kernels/bodies/scan.h"
 #include "kernels/bodies/softmax.h"
 #include "kernels/bodies/sort.h"
+#include "kernels/bodies/steps.h"
 
 #endif

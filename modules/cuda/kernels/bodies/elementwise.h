@@ -1,9 +1,8 @@
-/* Maps, copies, sequences, optimiser steps and the plain matrix product. */
+/* Maps, copies, sequences and the plain matrix product. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_ELEMENTWISE_H
 #define TALLOW_CUDA_KERNELS_BODIES_ELEMENTWISE_H
 
 #include "kernel/map_formulas.h"
-#include "kernel/optim_formulas.h"
 #include "kernels/bodies/memory.h"
 
 GPU_BODY gpu_number map_element(const tl_map_params *params, gpu_number x, gpu_number y,
@@ -171,42 +170,6 @@ GPU_BODY void sequence(const gpu_sequence_args *a, gpu_index i, bool is_integral
     else
         gpu_store_real(a->out.data, a->out.dtype, i * a->stride,
                        terms[0].f64 + (double)i * terms[1].f64);
-}
-
-/* Packs are always of the unit's dtype. */
-GPU_BODY void step(const gpu_step_args *a, gpu_index number, bool is_adam, int width)
-{
-    if (number >= (gpu_index)a->walk.total)
-        return;
-    int count = is_adam ? 5 : 3;
-    const gpu_operand *arrays = a->arrays;
-    gpu_offsets at = gpu_locate(&a->walk, number);
-    gpu_pack packs[GPU_MOST_OPERANDS];
-    GPU_UNROLLED
-    for (int k = 0; k < count; k++) {
-        tl_dtype dtype = width > 1 ? GPU_UNIT_DTYPE : arrays[k].dtype;
-        packs[k] =
-            arrays[k].data ? gpu_load_pack(arrays[k].data, dtype, at.of[k], width) : gpu_spread(0);
-    }
-    GPU_UNROLLED
-    for (int lane = 0; lane < width; lane++) {
-        tl_real values[GPU_MOST_OPERANDS];
-        GPU_UNROLLED
-        for (int k = 0; k < count; k++)
-            values[k] = (tl_real)packs[k].lanes[lane];
-        if (is_adam)
-            tl_adam_element(&a->adam, arrays[3].data, values);
-        else
-            tl_sgd_element(&a->sgd, arrays[1].data, values);
-        GPU_UNROLLED
-        for (int k = 0; k < count; k++)
-            packs[k].lanes[lane] = (gpu_number)values[k];
-    }
-    GPU_UNROLLED
-    for (int k = 0; k < count - 1; k++)
-        if (arrays[k].data)
-            gpu_store_pack(arrays[k].data, width > 1 ? GPU_UNIT_DTYPE : arrays[k].dtype, at.of[k],
-                           packs[k], width);
 }
 
 GPU_BODY void multiply(const gpu_matmul_args *a, gpu_index number)

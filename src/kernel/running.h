@@ -1,0 +1,17 @@
+/* The running statistics of a norm. The arrays have one dimension, one length and any floating
+ * dtypes; the call's is TL_F64.
+ *
+ * TL_KERNEL_TRACK  running mean, running variance, both read as well as written; mean, variance.
+ *                  tl_track_params.
+ */
+#ifndef TALLOW_KERNEL_RUNNING_H
+#define TALLOW_KERNEL_RUNNING_H
+
+#include "kernel/kernel.h"
+
+/* Running statistic i moves the fraction `momentum` of the way to scales[i] * measured one. */
+typedef struct {
+    double momentum, scales[2];
+} tl_track_params;
+
+#endif

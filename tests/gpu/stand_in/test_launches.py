@@ -1,0 +1,72 @@
+"""How many launches a step takes, which decides its time on a GPU when its tensors are small."""
+
+import ctypes
+import functools
+
+import pytest
+import workloads
+
+import tallow
+import tallow.nn.functional as F
+from gpu import STAND_IN, figure
+from tallow import nn, optim
+
+runtime = ctypes.CDLL(STAND_IN)
+
+
+def launches(work):
+    """Of tallow's own kernels. A call of cuBLAS or cuDNN counts as one too."""
+
+    def so_far():
+        products = runtime.stand_in_calls(b"cublasGemmStridedBatchedEx")
+        return runtime.stand_in_launches() + products + figure("cudnn_runs")
+
+    work()
+    before = so_far()
+    work()
+    return so_far() - before
+
+
+@pytest.mark.parametrize(
+    "make", [optim.SGD, functools.partial(optim.SGD, momentum=0.9), optim.AdamW, optim.RAdam]
+)
+@pytest.mark.parametrize(("count", "expected"), [(64, 1), (130, 3)])
+def test_an_optimiser_takes_a_launch_for_each_64_parameters(make, count, expected):
+    params = [tallow.ones(n + 1, device="cuda", requires_grad=True) for n in range(count)]
+    for param in params:
+        param.grad = tallow.ones_like(param)
+    assert launches(make(params).step) == expected
+
+
+@pytest.mark.parametrize(
+    ("loss", "expected"), [(F.nll_loss, 4), (F.cross_entropy, 6), (F.mse_loss, 5)]
+)
+def test_a_loss_and_its_gradient_take_few_launches(loss, expected):
+    x = tallow.randn(8, 5, device="cuda", requires_grad=True)
+    target = tallow.zeros_like(x) if loss is F.mse_loss else x.argmax(1)
+    assert launches(lambda: tallow.autograd.grad(loss(x, target), x)) == expected
+
+
+def test_batch_norm_takes_a_launch_each_for_its_result_its_statistics_and_its_count():
+    x = tallow.randn(2, 8, 4, 4, device="cuda")
+    assert launches(functools.partial(nn.BatchNorm2d(8, device="cuda"), x)) == 3
+
+
+@pytest.mark.parametrize(("name", "expected"), [("small_cnn", 34), ("tiny_ops", 2603)])
+def test_a_step_of_a_small_workload_takes_no_more_launches(name, expected, monkeypatch):
+    classification = workloads.classification
+    monkeypatch.setattr(tallow, "from_numpy", lambda array: tallow.tensor(array, device="cuda"))
+    monkeypatch.setattr(
+        workloads,
+        "classification",
+        lambda layers, shape, classes: classification(layers, (2, *shape[1:]), classes),
+    )
+    model, batch, loss_of = workloads.ALL[name]()
+    optimiser = optim.SGD(model.cuda().parameters(), lr=1e-4, momentum=0.9)
+
+    def step():
+        optimiser.zero_grad()
+        loss_of(batch).backward()
+        optimiser.step()
+
+    assert launches(step) == expected
