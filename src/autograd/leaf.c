@@ -53,9 +53,38 @@ static tl_node *new_accumulator(tl_tensor *owner, tl_tensor *model)
     return tl_node_new(&(tl_recipe){&accumulate_derivative, TL_ARGS(state)}, TL_TENSORS(model));
 }
 
+static bool describes(const tl_node *accumulator, const tl_tensor *tensor)
+{
+    const tl_output_info *info = &accumulator->outputs[0];
+    return info->dtype == tensor->dtype && info->device == tensor->storage->device &&
+           tl_ints_equal(tl_info_shape(info), tl_shape_of(tensor));
+}
+
+/* Graphs recorded so far trust the old node's shape, so the tensor moves on to a new one. */
+static tl_status replace_accumulator(tl_tensor *input, tl_tensor *data)
+{
+    tl_node *old = input->accumulator, *fresh = new_accumulator(input, data);
+    if (!fresh)
+        return tl_failure();
+    if (input->retains_grad) {
+        TL_TRY(tl_add_retain_hook((tl_edge){input->node, input->output_index}, fresh));
+        tl_remove_retain_hook(input->node, old);
+    }
+    state_of(old)->is_outdated = true;
+    fresh->held = disown(old);
+    tl_move_hooks(old, fresh);
+    input->accumulator = tl_retain(fresh);
+    tl_release(old);
+    return TL_OK;
+}
+
 tl_node *tl_accumulator_of(tl_tensor *tensor)
 {
     TL_OPERATOR(NULL);
+    /* A tensor with history can change shape in place, which its accumulator does not see. */
+    if (tensor->accumulator && !describes(tensor->accumulator, tensor) &&
+        replace_accumulator(tensor, tensor))
+        return NULL;
     if (!tensor->accumulator && (tensor->accumulator = tl_retain(new_accumulator(tensor, tensor))))
         tensor->before_free = forget_owner;
     return tensor->accumulator;
@@ -187,20 +216,6 @@ tl_status tl_retain_grad(tl_tensor *input)
     return TL_OK;
 }
 
-/* Graphs recorded so far trust the old node's shape, so the tensor moves on to a new one. */
-static tl_status replace_accumulator(tl_tensor *input, tl_tensor *data)
-{
-    tl_node *old = input->accumulator, *fresh = new_accumulator(input, data);
-    if (!fresh)
-        return tl_failure();
-    state_of(old)->is_outdated = true;
-    fresh->held = disown(old);
-    tl_move_hooks(old, fresh);
-    input->accumulator = tl_retain(fresh);
-    tl_release(old);
-    return TL_OK;
-}
-
 tl_status tl_set_data(tl_tensor *input, tl_tensor *data)
 {
     TL_OPERATOR("data");
@@ -220,11 +235,10 @@ tl_status tl_set_data(tl_tensor *input, tl_tensor *data)
         return tl_fail(TL_ERR_DTYPE,
                        "got %s, but a tensor that requires grad must be floating point",
                        tl_dtype_name(data->dtype));
-    if (!fits(data, input)) {
-        if (input->node)
-            return refuse_misfit("the tensor is not a leaf, and the new data", data, input);
-        if (input->accumulator)
-            TL_TRY(replace_accumulator(input, data));
+    if (input->node && !fits(data, input))
+        return refuse_misfit("the tensor is not a leaf, and the new data", data, input);
+    if (input->accumulator && !describes(input->accumulator, data)) {
+        TL_TRY(replace_accumulator(input, data));
     } else if (input->accumulator) {
         /* Gradients are made in the layout that the node describes. */
         memcpy(input->accumulator->outputs[0].strides, data->layout.strides,

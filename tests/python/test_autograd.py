@@ -85,6 +85,22 @@ def test_retain_grad_follows_a_tensor_through_a_write():
     assert h.grad.tolist() == [3, 3] and unretained.grad is None
 
 
+def test_a_retained_gradient_follows_a_change_of_shape_in_place():
+    def reshaped():
+        h = leaf([1, 2]) * 2
+        h.retain_grad()
+        for _ in range(5):
+            h.unsqueeze_(0)
+        return h
+
+    given_data, detached = reshaped(), reshaped()
+    given_data.data = tallow.zeros_like(given_data)
+    detached.detach_().requires_grad_()
+    for h in (given_data, detached):
+        (h * 3).sum().backward()
+        assert h.grad.shape == h.shape and h.grad.flatten().tolist() == [3, 3]
+
+
 def test_detach_and_data_share_memory_but_not_history():
     x = leaf([1, 2])
     for alias in (x.detach(), x.data):
