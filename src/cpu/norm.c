@@ -254,12 +254,13 @@ static void guess_means(const block *b)
     }
 }
 
-/* Replaces the means by better ones and sets the variances. False if a mean moved so far, against
- * the spread, that its variance has lost precision. */
+/* Sets the means and variances. False if a mean lies so far from its centre, against the spread,
+ * that its variance has lost precision. Only such a set gets a better centre for another try, since
+ * which others share its block depends on the threads. */
 static bool refine_statistics(block *b)
 {
     norm_job *job = b->job;
-    centre_on_means(b);
+    real *centres = b->own->terms.centre;
     const moments *sums = sum_block(b);
     double size = (double)(job->positions.total * job->set_channels);
     bool is_precise = true;
@@ -270,9 +271,13 @@ static bool refine_statistics(block *b)
             total.second += sums[c].second;
         }
         double shift = total.first / size, variance = total.second / size - shift * shift;
-        *statistic(b, job->a.mean, set) = b->own->terms.centre[set] + shift;
+        double mean = *statistic(b, job->a.mean, set) = centres[set] + shift;
         *statistic(b, job->a.variance, set) = variance < 0 ? 0 : variance;
-        is_precise &= !(shift * shift > 4 * variance);
+        if (shift * shift > 4 * variance) {
+            is_precise = false;
+            for (int64_t c = set; c < set + job->set_channels; c++)
+                centres[c] = (real)mean;
+        }
         if (isinf(total.second) && isfinite(total.first))
             job->squares_overflowed = true;
     }
@@ -290,6 +295,7 @@ static void normalise_block(block *b)
     const tl_norm_terms *terms = &b->own->terms;
     if (!job->params->is_frozen) {
         guess_means(b);
+        centre_on_means(b);
         if (!refine_statistics(b))
             refine_statistics(b);
     }

@@ -144,6 +144,25 @@ TEST(the_number_of_threads_changes_no_bit)
     for_each_tuned_case(9, compare_thread_counts);
 }
 
+/* The first channel has an outlier where its mean is probed. */
+static void compare_beside_a_sparse_channel(tl_dtype dtype)
+{
+    tl_tensor *x = any_image(dtype, TL_INTS(1, 3, 1 << 16), ROW_MAJOR, 0);
+    int64_t probed = (int64_t)(0.6180339887 * (1 << 16));
+    assert_non_null(tl_add_(tl_narrow(tl_narrow(x, 1, 0, 1), 2, probed, 1), tl_number(1e4)));
+    tl_status status;
+    assert_ok(tl_set_num_threads(1));
+    tl_tensor *y = normalised(x, &status);
+    assert_ok(tl_set_num_threads(2));
+    assert_close(normalised(x, &status), y, 0);
+    assert_ok(status);
+}
+
+TEST(a_channel_that_is_summed_twice_changes_no_bit_of_its_neighbours)
+{
+    for_each_tuned_case(4, compare_beside_a_sparse_channel);
+}
+
 TEST(results_large_enough_to_bypass_the_caches_are_right)
 {
     tl_tensor *planar = tl_randn(TL_INTS(2, 16, 368, 368), NULL, NULL);
