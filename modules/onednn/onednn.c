@@ -2,8 +2,12 @@
  *
  * oneDNN chooses its own layouts for each pass, and its reorders carry the dense arrays there and
  * back. It caches its compiled kernels itself, so nothing is kept here between calls. */
+#include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <oneapi/dnnl/dnnl_debug.h>
 
@@ -21,6 +25,15 @@ static char summary[64];
 static const tl_library *library;
 static dnnl_engine_t engine;
 static dnnl_primitive_attr_t attributes;
+
+static atomic_int running_calls;
+static _Atomic pid_t calling_process;
+
+/* A call that was under way at a fork never ends in the child, nor lets go of oneDNN's cache. */
+static bool was_forked_during_a_call(void)
+{
+    return running_calls > 0 && calling_process != getpid();
+}
 
 static int64_t window_of(const tl_conv *conv, int axis)
 {
@@ -64,6 +77,8 @@ static bool accepts(const tl_conv_job *job)
     const tl_conv_operands *o = &job->operands;
     /* Its sums depend on the number of threads. */
     if (job->call->dtype != TL_F32 || library->is_deterministic())
+        return false;
+    if (was_forked_during_a_call())
         return false;
     if (tl_greater(o->x->numel, tl_greater(o->w->numel, o->y->numel)) > INT32_MAX / 4)
         return false;
@@ -267,11 +282,25 @@ static tl_status run(const tl_conv_job *job)
     int usual_threads = omp_get_max_threads ? omp_get_max_threads() : 0;
     if (usual_threads)
         omp_set_num_threads(job->threads);
+    calling_process = getpid();
+    running_calls++;
     library->lend_threads(job->threads, convolve, &a);
     tl_status status = finish(&a);
+    running_calls--;
     if (usual_threads)
         omp_set_num_threads(usual_threads);
     return status || is_forward || !o->bias ? status : add_bias(o->x, o->bias);
+}
+
+/* Hardened services and SELinux may forbid it, and oneDNN compiles every kernel as it runs. */
+static bool is_denied_executable_memory(void)
+{
+    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return false;
+    bool is_denied = mprotect(page, 1, PROT_READ | PROT_EXEC) != 0 && errno != ENOMEM;
+    munmap(page, 1);
+    return is_denied;
 }
 
 static tl_status start(const tl_library *given)
@@ -280,6 +309,11 @@ static tl_status start(const tl_library *given)
     const dnnl_version_t *version = dnnl_version();
     snprintf(summary, sizeof summary, "oneDNN %d.%d.%d", version->major, version->minor,
              version->patch);
+    if (is_denied_executable_memory())
+        return library->fail(TL_ERR_BACKEND,
+                             "%s compiles its kernels, but this process may not make memory "
+                             "executable",
+                             summary);
     dnnl_status_t status = dnnl_engine_create(&engine, dnnl_cpu, 0);
     if (!status)
         status = dnnl_primitive_attr_create(&attributes);

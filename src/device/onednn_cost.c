@@ -11,6 +11,8 @@
 
 enum {
     LEAST_PRODUCTS = 10 * 1000 * 1000,
+    /* It may copy every array whole, where the native kernels need a few megabytes. */
+    MOST_COPIED_ELEMENTS = (256 << 20) / sizeof(float),
     CALL_CYCLES = 300 * 1000,
     /* To reorder one vector. */
     IMAGE_CYCLES = 10,
@@ -92,7 +94,8 @@ double tl_onednn_cost(const tl_conv_job *job)
         tl_conv_products(o->conv) < LEAST_PRODUCTS)
         return INFINITY;
     int64_t lanes = count_lanes();
-    if (!lanes)
+    double elements = (double)o->x->numel + (double)o->w->numel + (double)o->y->numel;
+    if (!lanes || elements > MOST_COPIED_ELEMENTS)
         return INFINITY;
     double direct = has_direct_kernel(o, lanes) ? cost_of_direct(o, lanes) : INFINITY;
     double unfolding = is_unfolded(o, lanes) ? cost_of_unfolding(o, (double)lanes) : INFINITY;

@@ -4,6 +4,7 @@
 #include "base/integers.h"
 #include "cpu/kernels.h"
 #include "device/conv_choice.h"
+#include "device/onednn_cost.h"
 #include "support/strided.h"
 
 typedef struct {
@@ -268,6 +269,17 @@ TEST(workspace_does_not_grow_with_stride_padding_or_dilation)
         if (row->accepts(&job) && row->workspace)
             assert_in_range(row->workspace(&job), 1, 100000);
     }
+}
+
+TEST(onednn_is_given_no_job_whose_copies_would_be_vast)
+{
+    problem p = make_problem(square_conv(1, 3, 64, 96, 3, 1), TL_CONV_FORWARD, TL_F32, ROW_MAJOR);
+    tl_conv_job job = tl_conv_job_of(call_into(&p, p.out));
+    assert_int_equal(isfinite(tl_onednn_cost(&job)) != 0, strncmp(tl_isa(), "avx", 3) == 0);
+    p.conv.batch = 200; /* a cost reads no data */
+    p.arrays[0].numel *= p.conv.batch;
+    p.arrays[1].numel *= p.conv.batch;
+    assert_true(isinf(tl_onednn_cost(&job)));
 }
 
 TEST(an_unknown_algorithm_is_refused_with_the_names_on_offer)

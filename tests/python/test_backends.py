@@ -261,6 +261,44 @@ def test_a_forked_child_can_use_onednn(run_script):
     assert run_script(script, TALLOW_CONV="onednn", TALLOW_NUM_THREADS="2").stdout == "144\n"
 
 
+def test_a_child_forked_while_another_thread_is_in_onednn_can_convolve(run_script):
+    script = """
+        import os, signal, threading, time
+        w, width = tallow.ones(16, 16, 7, 7), 8
+        convolve = lambda: F.conv2d(tallow.ones(1, 16, 7, width), w, padding=3).max().item()
+        def compile_kernels():
+            global width
+            while not is_done.is_set():
+                width = 8 + (width + 1) % 1500
+                convolve()
+        is_done, status = threading.Event(), 0
+        threading.Thread(target=compile_kernels).start()
+        for _ in range(40):
+            time.sleep(0.002)
+            if os.fork() == 0:
+                signal.alarm(20)
+                os._exit(round(convolve()) != 784)
+            if status := os.wait()[1]:
+                break
+        is_done.set()
+        print(status)
+    """
+    assert run_script(script, TALLOW_CONV="onednn", TALLOW_NUM_THREADS="1").stdout == "0\n"
+
+
+def test_a_process_that_may_not_compile_code_keeps_to_the_native_kernels(run_script):
+    script = """
+        import ctypes
+        PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1  # Linux has these from 6.3 on
+        arguments = map(ctypes.c_ulong, (REFUSE_EXEC_GAIN, 0, 0, 0))
+        may_compile = ctypes.CDLL(None).prctl(PR_SET_MDWE, *arguments) != 0
+        y = F.conv1d(tallow.ones(2, 2, 6000), tallow.ones(768, 2, 7))
+        is_explained = "may not make memory executable" in backends.config()
+        print(value(y), backends.mkldnn.is_available() == may_compile != is_explained)
+    """
+    assert run_script(script).stdout == "14.0 True\n"
+
+
 def test_everything_works_without_onednn(run_script, tmp_path):
     ignored = shutil.ignore_patterns("tallow_*.so", "__pycache__")
     shutil.copytree(Path(tallow._C.__file__).parent, tmp_path / "tallow", ignore=ignored)
