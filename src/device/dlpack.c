@@ -159,6 +159,11 @@ static tl_tensor *borrow(const tl_dl_tensor *lent, bool is_read_only, tl_payload
     const tl_device *device = dtype ? device_described(lent) : NULL;
     if (!device)
         return give_up(owner);
+    if (lent->byte_offset > UINTPTR_MAX - (uintptr_t)lent->data) {
+        tl_fail(TL_ERR_VALUE, "a byte offset of %" PRIu64 " from %p passes the last address",
+                lent->byte_offset, lent->data);
+        return give_up(owner);
+    }
     tl_memory_options options = {.strides = {lent->strides, lent->strides ? lent->ndim : 0},
                                  .owner = owner,
                                  .read_only = is_read_only};

@@ -183,6 +183,10 @@ static tl_status borrowed_layout(const void *first, tl_dtype dtype, tl_ints shap
     if (!fits || !tl_reach(layout, &lowest, &highest) || lowest < -limit || highest > limit)
         return tl_fail(TL_ERR_SHAPE, "shape %s with strides %s spans more than 64 bits can count",
                        tl_ints_phrase(shape).text, tl_ints_phrase(strides).text);
+    uintptr_t address = (uintptr_t)first, size = tl_dtype_size(dtype);
+    if ((uintptr_t)-lowest * size >= address || (uintptr_t)(highest + 1) * size > ~address)
+        return tl_fail(TL_ERR_VALUE, "shape %s with strides %s at %p leaves the range of addresses",
+                       tl_ints_phrase(shape).text, tl_ints_phrase(strides).text, first);
     layout->offset = -lowest;
     *extent = highest - lowest + 1;
     return TL_OK;

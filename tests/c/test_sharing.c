@@ -63,11 +63,13 @@ TEST(a_producers_deleter_runs_once_whatever_happens)
         .flags = TL_DL_READ_ONLY,
         .tensor = {values, TL_DL_CPU, 0, 1, TL_DL_FLOAT, 64, 1, (int64_t[]){2}, NULL, 8},
     };
-    struct DLManagedTensorVersioned cases[] = {sound, sound, sound, sound, sound};
+    struct DLManagedTensorVersioned cases[] = {sound, sound, sound, sound, sound, sound, sound};
     cases[1].major = 2;
     cases[2].tensor.lanes = 4;
     cases[3].tensor.device_type = 8;
     cases[4].tensor.byte_offset = 1;
+    cases[5].tensor.byte_offset = UINT64_MAX - 7;
+    cases[6].tensor.strides = (int64_t[]){-(INT64_C(1) << 56)};
 
     tl_scope scope = tl_scope_open();
     tl_tensor *taken = tl_from_dlpack(&cases[0], NULL);
@@ -78,8 +80,10 @@ TEST(a_producers_deleter_runs_once_whatever_happens)
     assert_fails(!tl_from_dlpack(&cases[2], NULL), TL_ERR_UNSUPPORTED, "4 lanes");
     assert_fails(!tl_from_dlpack(&cases[3], NULL), TL_ERR_UNSUPPORTED, "type 8");
     assert_fails(!tl_from_dlpack(&cases[4], NULL), TL_ERR_VALUE, "aligned");
+    assert_fails(!tl_from_dlpack(&cases[5], NULL), TL_ERR_VALUE, "passes the last address");
+    assert_fails(!tl_from_dlpack(&cases[6], NULL), TL_ERR_VALUE, "leaves the range of addresses");
     tl_scope_close(scope);
-    assert_int_equal(deletions, 5);
+    assert_int_equal(deletions, 7);
 }
 
 static tl_status move_and_lend(void)
