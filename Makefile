@@ -16,6 +16,8 @@ PREFIX ?= /usr/local
 CASES ?= 100000
 # For each fuzzer. If empty, the run is short and the same each time.
 SECONDS ?= 600
+# For fuzz.
+FUZZERS ?= idx npy safetensors descriptions calls checkpoint
 
 SETUP = PYTHON='$(PYTHON)' tools/setup.sh
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
@@ -26,13 +28,16 @@ RELEASE = $(abspath $(BUILD))/release
 BIN = $(abspath $(VENV))/bin
 WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
-FUZZ = -B tests/fuzz/run.py
+ATHERIS = $(abspath $(BUILD))/atheris/bin/python
+WITH_ASAN = PYTHONPATH='$(BUILD)/sanitize/python' PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+    LD_PRELOAD="$$('$(ATHERIS)' -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so"
+FUZZ = '$(ATHERIS)' -B tests/fuzz/run.py
 FUZZ_ARGS = '$(BUILD)/sanitize/fuzz' $(SECONDS)
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm
-.PHONY: test-long test-races sanitize-setup sanitize fuzz fuzz-checkpoint parity-env parity bench
-.PHONY: lint format clean api
+.PHONY: test-long test-races sanitize-setup sanitize atheris-setup fuzz fuzz-checkpoint
+.PHONY: parity-env parity bench lint format clean api
 .NOTPARALLEL:
 .SILENT:
 
@@ -48,7 +53,7 @@ help:
 	echo 'make test-long     run 100,000 random convolutions under ASan and UBSan [CASES=count]'
 	echo 'make test-races    run the tests of threads and futures under ThreadSanitizer'
 	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
-	echo 'make fuzz          fuzz each file reader and the C API for ten minutes [SECONDS=count]'
+	echo 'make fuzz          fuzz each parser and the C API for ten minutes [SECONDS=count FUZZERS=names]'
 	echo 'make parity        compare results with PyTorch'
 	echo 'make bench         compare speed with PyTorch [ARGS="small_cnn resnet18"]'
 	echo 'make lint          check format, types and layers; `make format` mends the format'
@@ -101,7 +106,6 @@ test-arm:
 	cmake --build '$(BUILD)/arm'
 	$(CTEST) '$(BUILD)/arm'
 
-# The interpreter is not built with ASan, so its runtime is preloaded and leaks go unchecked.
 sanitize-setup:
 	$(SETUP) packages build test clang python
 	$(CONFIGURE) -B '$(BUILD)/sanitize' -DCMAKE_C_COMPILER=clang -DTALLOW_SANITIZE=ON -DTALLOW_TESTS=ON
@@ -124,14 +128,20 @@ test-races:
 	cmake --build '$(BUILD)/races' --target test_threads
 	$$(setarch -R true 2>/dev/null && echo setarch -R) '$(BUILD)/races/tests/c/test_threads'
 
-fuzz: sanitize-setup fuzz-checkpoint
-	cmake --build '$(BUILD)/sanitize' --target fuzzers
-	for name in idx npy safetensors calls; do \
-	    '$(BIN)/python' $(FUZZ) '$(BUILD)/sanitize/fuzz/fuzz_'$$name $(FUZZ_ARGS) || exit; done
-
-fuzz-checkpoint: all
+atheris-setup:
+	$(SETUP) packages python
 	$(SETUP) venv '$(BUILD)/atheris' tests/fuzz/requirements.txt /dev/null
-	$(WITH_TALLOW) '$(BUILD)/atheris/bin/python' $(FUZZ) tests/fuzz/fuzz_checkpoint.py $(FUZZ_ARGS)
+
+# The interpreter is not built with ASan, so its runtime is preloaded and leaks go unchecked.
+fuzz: sanitize-setup atheris-setup
+	$(CONFIGURE) -B '$(BUILD)/sanitize' -DTALLOW_PYTHON=ON -DPython_EXECUTABLE='$(ATHERIS)'
+	cmake --build '$(BUILD)/sanitize' --target fuzzers tallow_python
+	for name in $(filter-out checkpoint,$(FUZZERS)); do \
+	    $(FUZZ) '$(BUILD)/sanitize/fuzz/fuzz_'$$name $(FUZZ_ARGS) || exit; done
+	$(if $(filter checkpoint,$(FUZZERS)),$(WITH_ASAN) $(FUZZ) tests/fuzz/fuzz_checkpoint.py $(FUZZ_ARGS))
+
+fuzz-checkpoint: all atheris-setup
+	$(WITH_TALLOW) $(FUZZ) tests/fuzz/fuzz_checkpoint.py $(FUZZ_ARGS)
 
 parity-env: all
 	PYTHON='$(BIN)/python' tools/setup.sh pytorch '$(PARITY_ENV)'

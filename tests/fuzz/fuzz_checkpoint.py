@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import ctypes
 import io
 import pickle
 import resource
@@ -80,6 +81,8 @@ def try_input(data):
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+    # ASan reserves terabytes of addresses, but under it libFuzzer limits each allocation.
+    if not hasattr(ctypes.CDLL(None), "__asan_init"):
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     atheris.Setup(sys.argv, try_input)
     atheris.Fuzz()

@@ -13,7 +13,14 @@ from pathlib import Path
 import seeds
 
 # Which programs mutation reaches depends on the CPU's kernels, so those are only replayed.
-SHORT_RUNS = {"calls": 0, "checkpoint": 10_000, "idx": 30_000, "npy": 30_000, "safetensors": 20_000}
+SHORT_RUNS = {
+    "calls": 0,
+    "checkpoint": 10_000,
+    "descriptions": 10_000,
+    "idx": 30_000,
+    "npy": 30_000,
+    "safetensors": 20_000,
+}
 
 # The seeds are single calls, and libFuzzer would be slow to lengthen them.
 LONG_OPTIONS = {"calls": ["-max_len=256", "-len_control=0"]}
