@@ -31,18 +31,18 @@ static double volume_of(const int64_t sizes[TL_CONV_AXES])
     return (double)sizes[0] * (double)sizes[1] * (double)sizes[2];
 }
 
-/* For a few input channels in planes, it unfolds each image and multiplies with pixels in the
- * lanes. That writes planes as they stand, where tallow transposes every vector of results. */
-static double cost_of_unfolding(const tl_conv_operands *o, double lanes)
+/* From a few channels to many planes, writing the result is much of the work, and oneDNN does that
+ * faster than tallow's transposing stores. Large windows and small images lose it that lead. */
+static double cost_of_widening(const tl_conv_operands *o, double lanes)
 {
     const tl_conv *conv = o->conv;
-    double rows = (double)conv->in_channels * volume_of(conv->kernel);
+    double window = (double)conv->in_channels * volume_of(conv->kernel);
     double pixels = volume_of(conv->output);
     return 0.5 * tl_conv_products(conv) / lanes * (1 + 100 / pixels) +
-           rows * pixels * (double)conv->batch + 2 * (double)o->y->numel / lanes;
+           window * pixels * (double)conv->batch + 2 * (double)o->y->numel / lanes;
 }
 
-static bool is_unfolded(const tl_conv_operands *o, int64_t lanes)
+static bool is_widening(const tl_conv_operands *o, int64_t lanes)
 {
     const tl_conv *conv = o->conv;
     return o->pass == TL_CONV_FORWARD && conv->groups == 1 && conv->in_channels <= lanes / 2 &&
@@ -98,6 +98,6 @@ double tl_onednn_cost(const tl_conv_job *job)
     if (!lanes || elements > MOST_COPIED_ELEMENTS)
         return INFINITY;
     double direct = has_direct_kernel(o, lanes) ? cost_of_direct(o, lanes) : INFINITY;
-    double unfolding = is_unfolded(o, lanes) ? cost_of_unfolding(o, (double)lanes) : INFINITY;
-    return CALL_CYCLES + fmin(direct, unfolding);
+    double widening = is_widening(o, lanes) ? cost_of_widening(o, (double)lanes) : INFINITY;
+    return CALL_CYCLES + fmin(direct, widening);
 }
