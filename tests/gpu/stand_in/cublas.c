@@ -78,8 +78,10 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
         int64_t matrix = i / m / n, row = i % m, column = i / m % n;
         double sum = 0;
         for (int j = 0; j < k; j++)
-            sum += stand_in_load(A, place(a, matrix, row, j), is_wide) *
-                   stand_in_load(B, place(b, matrix, j, column), is_wide);
+            sum = stand_in_add(sum,
+                               stand_in_load(A, place(a, matrix, row, j), is_wide) *
+                                   stand_in_load(B, place(b, matrix, j, column), is_wide),
+                               is_wide);
         int64_t at = place(c, matrix, row, column);
         stand_in_store(C, at, is_wide,
                        scale * sum + (kept != 0 ? kept * stand_in_load(C, at, is_wide) : 0));

@@ -255,8 +255,9 @@ static void convolve(const description *plan, void *const data[3], const int64_t
                 int64_t at[3] = {base[X] + (first + c) * t[X].strides[1],
                                  base[W] + o * t[W].strides[0] + c * t[W].strides[1],
                                  base[Y] + o * t[Y].strides[1]};
-                sums[at[out]] += stand_in_load(data[left], at[left], is_wide) *
+                double product = stand_in_load(data[left], at[left], is_wide) *
                                  stand_in_load(data[right], at[right], is_wide);
+                sums[at[out]] = stand_in_add(sums[at[out]], product, is_wide);
             }
         }
     }

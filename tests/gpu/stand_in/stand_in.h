@@ -34,6 +34,12 @@ static inline double stand_in_load(const void *data, int64_t at, bool is_wide)
     return is_wide ? ((const double *)data)[at] : ((const float *)data)[at];
 }
 
+/* Rounds at each term as a GPU would, so that no test comes to rely on sums in double. */
+static inline double stand_in_add(double sum, double term, bool is_wide)
+{
+    return is_wide ? sum + term : (float)(sum + term);
+}
+
 static inline void stand_in_store(void *data, int64_t at, bool is_wide, double value)
 {
     if (is_wide)
