@@ -1,5 +1,7 @@
 """Every row of the operator table, held to the CPU's results and gradients."""
 
+import math
+
 import pytest
 
 import gpu
@@ -36,3 +38,11 @@ def test_arguments_may_have_any_layout(row):
     for layout in LAYOUTS[1:]:
         tensors = row.tensors(OnGPU, dtype, layouts=[layout] * len(row.data), device="cuda")
         assert_all_close(outcome(row, tensors), expected, layout)
+
+
+@pytest.mark.parametrize("repeats", [1, 10_000])
+@pytest.mark.parametrize("scale", [1e-320, 1e-200, 4e-155, 1, 6e145, 1e200, math.inf, math.nan])
+def test_a_float64_norm_survives_squares_that_overflow_or_vanish(scale, repeats):
+    x = tallow.tensor([3 * scale, -4 * scale], dtype=tallow.float64, device="cuda").repeat(repeats)
+    expected = 5 * scale * math.sqrt(repeats)
+    assert x.norm().item() == pytest.approx(expected, rel=1e-13, abs=0, nan_ok=True)

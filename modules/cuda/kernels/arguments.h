@@ -22,6 +22,7 @@ enum {
     GPU_MAP_PACKS = 2,  /* the same, for the packs of a map */
     GPU_MAP_ARRAYS = 4, /* the output and three inputs */
     GPU_STEPPED_IN_BLOCK = GPU_THREADS * GPU_PACK,
+    GPU_SQUARE_RANGES = 3, /* the sums in a float64 2-norm */
     GPU_TRANSPOSED_SIDE = 32,
     GPU_LONGEST_BLOCK_SORT = 2048,
     GPU_CONV_SIDE = 64,
@@ -124,7 +125,7 @@ typedef struct {
     int64_t steps[3]; /* of those along a line */
     gpu_divisor length, wanted;
     bool descends;
-    int padded_bits, line_bits; /* a block's sort has 2^line_bits lines of 2^padded_bits slots */
+    int lines_in_block; /* if they are short */
     uint64_t *keys, *numbers;
     gpu_walk lines;
 } gpu_sort_args;

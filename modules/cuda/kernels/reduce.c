@@ -3,9 +3,8 @@
 #include "kernels/plan.h"
 
 enum {
-    MOST_SCAN_SPLITS = 256,                  /* each thread sums the splits before its own */
-    LEAST_SORTED_BITS = GPU_THREAD_BITS + 1, /* a pair of slots for each thread */
-    FLOAT_KEY_LOW_BIT = 29,                  /* the bits below are equal in all keys of float32 */
+    MOST_SCAN_SPLITS = 256, /* each thread sums the splits before its own */
+    FLOAT_KEY_LOW_BIT = 29, /* the bits below are equal in all keys of float32 */
 };
 
 /* Real totals of integers and float64 go through the float64 unit, which loses none of them. */
@@ -30,7 +29,9 @@ tl_status gpu_reduce(const tl_cuda_launch *launch, const tl_kernel_call *call)
     gpu_finish_walk(&sweep->outputs, GPU_IN_MEMORY_ORDER);
     gpu_finish_walk(&sweep->terms, GPU_IN_MEMORY_ORDER);
     gpu_plan_sweep(launch, sweep, 0, &a.in, unit == GPU_F32, GPU_SPLIT);
-    TL_TRY(gpu_reserve_partials(launch, &sweep->teams, sweep->packing ? GPU_PACK : 1));
+    bool has_ranges = unit == GPU_F64 && function == TL_REDUCE_NORM2;
+    int rows = has_ranges ? GPU_SQUARE_RANGES : sweep->packing ? GPU_PACK : 1;
+    TL_TRY(gpu_reserve_partials(launch, &sweep->teams, rows));
     gpu_grid grid = !sweep->packing       ? GPU_REDUCE
                     : in->dtype == TL_F32 ? GPU_REDUCE_PACKED_F32
                     : in->dtype == TL_F16 ? GPU_REDUCE_PACKED_F16
@@ -158,8 +159,7 @@ tl_status gpu_sort(const tl_cuda_launch *launch, const tl_kernel_call *call)
     a.lines = sweep.outputs;
     if (a.length.value > GPU_LONGEST_BLOCK_SORT)
         return sort_long_lines(launch, &a);
-    a.padded_bits = gpu_bits_for(a.length.value);
-    a.line_bits = (int)tl_greater(LEAST_SORTED_BITS - a.padded_bits, 0);
+    a.lines_in_block = GPU_LONGEST_BLOCK_SORT / (int)a.length.value;
     return gpu_start_blocks(launch, GPU_I64, GPU_SORT_IN_BLOCK,
-                            tl_divide_up(a.lines.total, 1 << a.line_bits), &a);
+                            tl_divide_up(a.lines.total, a.lines_in_block), &a);
 }

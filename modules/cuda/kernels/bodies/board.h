@@ -101,4 +101,17 @@ GPU_BODY gpu_stretch gpu_joined(gpu_stretch earlier, gpu_stretch later)
     return later.has_head ? later : both;
 }
 
+/* An element on its way through a block's sort. No two of a block have the same line and index. */
+typedef struct {
+    uint64_t key;
+    int line, index;
+} gpu_ticket;
+
+enum { GPU_TICKETS = GPU_LONGEST_BLOCK_SORT / GPU_THREADS }; /* that a thread holds */
+
+GPU_BODY bool gpu_precedes(gpu_ticket a, gpu_ticket b)
+{
+    return a.line != b.line ? a.line < b.line : a.key != b.key ? a.key < b.key : a.index < b.index;
+}
+
 #endif

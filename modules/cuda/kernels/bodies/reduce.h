@@ -37,12 +37,54 @@ GPU_BODY void reduce_terms(const gpu_reduce_args *a, const gpu_seat *seat,
     }
 }
 
+/* The square of a float64 may overflow or vanish, so huge and tiny terms are scaled by a power of
+ * two and summed apart (Blue, 1978). NaN goes with the ordinary ones. */
+GPU_BODY void norm_by_ranges(const gpu_reduce_args *a, gpu_index block, gpu_board_row *board)
+{
+    const double shrink = 0x1p-538, stretch = 0x1p537;
+    const gpu_sweep *sweep = &a->sweep;
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        gpu_offsets origin = gpu_locate(&sweep->outputs, seat.output);
+        double ordinary = 0, huge = 0, tiny = 0;
+        for (gpu_index term = seat.first; term < (gpu_index)sweep->terms.total; term += seat.step) {
+            gpu_index at = gpu_locate_from(origin, &sweep->terms, term).of[0];
+            double x = fabs((double)gpu_load(a->in.data, a->in.dtype, at));
+            if (x > 0x1p486)
+                huge += (x * shrink) * (x * shrink);
+            else if (x < 0x1p-511)
+                tiny += (x * stretch) * (x * stretch);
+            else
+                ordinary += x * x;
+        }
+        board[0][thread].real = ordinary;
+        board[1][thread].real = huge;
+        board[2][thread].real = tiny;
+    }
+    if (!gpu_combine(&sweep->teams, block, board, gpu_merging(GPU_SQUARE_RANGES, TL_REDUCE_SUM)))
+        return;
+    GPU_EACH_THREAD (thread) {
+        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        if (!gpu_leads(&seat))
+            continue;
+        double norm = sqrt(board[0][thread].real);
+        double rest =
+            hypot(sqrt(board[1][thread].real) / shrink, sqrt(board[2][thread].real) / stretch);
+        gpu_store_real(a->out.data, a->out.dtype, gpu_locate(&sweep->outputs, seat.output).of[1],
+                       rest == 0 || isnan(norm) ? norm : hypot(norm, rest));
+    }
+}
+
 /* The sweep's operands are the input, then the output. */
 GPU_BODY void reduce(const gpu_reduce_args *a, gpu_index block, int width, tl_dtype stored)
 {
     GPU_SHARED gpu_board_row board[GPU_PACK];
     const gpu_sweep *sweep = &a->sweep;
     tl_reduce_function function = a->function;
+    if (GPU_UNIT == GPU_F64 && function == TL_REDUCE_NORM2) {
+        norm_by_ranges(a, block, board);
+        return;
+    }
     bool is_sum = function == TL_REDUCE_SUM || function == TL_REDUCE_MEAN;
     bool sums_totals = is_sum || function == TL_REDUCE_NORM2 || function == TL_REDUCE_COUNT_NONZERO;
     gpu_merger how = gpu_merging(width, sums_totals ? TL_REDUCE_SUM : function);

@@ -2,7 +2,7 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_SORT_H
 #define TALLOW_CUDA_KERNELS_BODIES_SORT_H
 
-#include "kernel/reduce_formulas.h"
+#include "kernels/bodies/board.h"
 #include "kernels/bodies/memory.h"
 
 GPU_BODY uint64_t sort_key(const gpu_sort_args *a, gpu_index line, gpu_index i)
@@ -22,50 +22,29 @@ GPU_BODY void choose(const gpu_sort_args *a, gpu_index line, gpu_index to, gpu_i
     ((int64_t *)a->indices.data)[at.of[1] + to * a->steps[1]] = from;
 }
 
-GPU_BODY void order_slots(uint64_t *keys, uint16_t *indices, int low, int high)
-{
-    uint64_t key = keys[low];
-    uint16_t index = indices[low];
-    if (key < keys[high] || (key == keys[high] && index < indices[high]))
-        return;
-    keys[low] = keys[high];
-    keys[high] = key;
-    indices[low] = indices[high];
-    indices[high] = index;
-}
-
-/* A bitonic network, which is stable because indices break ties. Each merge starts by comparing
- * mirrored slots, so that all comparisons point the same way. */
+/* A block takes as many whole lines as fit. Its spare tickets have later lines, and so sort last.
+ */
 GPU_BODY void sort_in_block(const gpu_sort_args *a, gpu_index block)
 {
-    GPU_SHARED uint64_t keys[GPU_LONGEST_BLOCK_SORT];
-    GPU_SHARED uint16_t indices[GPU_LONGEST_BLOCK_SORT];
-    int padded = 1 << a->padded_bits, slots = padded << a->line_bits;
-    gpu_index first_line = block << a->line_bits;
+    gpu_ticket tickets[GPU_PRIVATE][GPU_TICKETS];
+    gpu_index first_line = block * a->lines_in_block;
+    gpu_index lines = gpu_lesser(a->lines_in_block, (gpu_index)a->lines.total - first_line);
     GPU_EACH_THREAD (thread) {
-        for (int slot = thread; slot < slots; slot += GPU_THREADS) {
-            gpu_index line = first_line + (slot >> a->padded_bits), i = slot & (padded - 1);
-            keys[slot] =
-                line < a->lines.total && i < a->length.value ? sort_key(a, line, i) : UINT64_MAX;
-            indices[slot] = (uint16_t)i;
+        GPU_UNROLLED
+        for (int n = 0; n < GPU_TICKETS; n++) {
+            gpu_index line = n * GPU_THREADS + thread, i = gpu_peel(&line, &a->length);
+            gpu_ticket ticket = {line < lines ? sort_key(a, first_line + line, i) : 0, (int)line,
+                                 (int)i};
+            tickets[gpu_own(thread)][n] = ticket;
         }
     }
-    for (int run = 2; run <= padded; run *= 2) {
-        for (int distance = run / 2; distance > 0; distance /= 2) {
-            GPU_EACH_THREAD (thread) {
-                for (int pair = thread; pair < slots / 2; pair += GPU_THREADS) {
-                    int low = 2 * pair - (pair & (distance - 1));
-                    order_slots(keys, indices, low,
-                                low ^ (distance == run / 2 ? run - 1 : distance));
-                }
-            }
-        }
-    }
+    gpu_sort_tickets(tickets);
     GPU_EACH_THREAD (thread) {
-        for (int slot = thread; slot < slots; slot += GPU_THREADS) {
-            gpu_index line = first_line + (slot >> a->padded_bits), i = slot & (padded - 1);
-            if (line < a->lines.total && i < a->wanted.value)
-                choose(a, line, i, indices[slot]);
+        GPU_UNROLLED
+        for (int n = 0; n < GPU_TICKETS; n++) {
+            gpu_index line = thread * GPU_TICKETS + n, i = gpu_peel(&line, &a->length);
+            if (line < lines && i < a->wanted.value)
+                choose(a, first_line + line, i, tickets[gpu_own(thread)][n].index);
         }
     }
 }

@@ -1,8 +1,9 @@
-/* Reductions and scans among the threads of a block, by CUB. host/collectives.h says what each
- * means. A thread touches only the column that it is dealt. */
+/* Reductions, scans and sorts among the threads of a block, by CUB. host/collectives.h says what
+ * each means. A thread touches only the column that it is dealt. */
 #ifndef TALLOW_CUDA_KERNELS_DEVICE_COLLECTIVES_CUH
 #define TALLOW_CUDA_KERNELS_DEVICE_COLLECTIVES_CUH
 
+#include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_scan.cuh>
 #include <cub/warp/warp_reduce.cuh>
 
@@ -54,6 +55,14 @@ GPU_BODY void gpu_scan_runs(gpu_runs runs, gpu_cell *row)
                                 [](gpu_stretch a, gpu_stretch b) { return gpu_joined(a, b); });
     row[hand.column] = so_far.sum;
     __syncthreads(); /* which also frees the storage */
+}
+
+GPU_BODY void gpu_sort_tickets(gpu_ticket tickets[GPU_PRIVATE][GPU_TICKETS])
+{
+    using sort = cub::BlockMergeSort<gpu_ticket, GPU_THREADS, GPU_TICKETS>;
+    __shared__ sort::TempStorage storage;
+    sort(storage).Sort(tickets[0], [](gpu_ticket a, gpu_ticket b) { return gpu_precedes(a, b); });
+    __syncthreads();
 }
 
 #endif

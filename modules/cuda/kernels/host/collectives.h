@@ -1,9 +1,11 @@
-/* Reductions and scans among the threads of a block, on the host, in the order of CUB's.
+/* Reductions, scans and sorts among the threads of a block, on the host. Sums are in CUB's order.
  *
  * Each is called by the whole block, after a barrier and outside GPU_EACH_THREAD, and ends in a
  * barrier. */
 #ifndef TALLOW_CUDA_KERNELS_HOST_COLLECTIVES_H
 #define TALLOW_CUDA_KERNELS_HOST_COLLECTIVES_H
+
+#include <stdlib.h>
 
 #include "kernels/bodies/board.h"
 
@@ -42,6 +44,18 @@ GPU_BODY void gpu_scan_runs(gpu_runs runs, gpu_cell *row)
             row[gpu_hand_of(runs, first + lane).column] = gpu_joined(before, lanes[lane]).sum;
         before = gpu_joined(before, lanes[GPU_WARP - 1]);
     }
+}
+
+GPU_BODY int gpu_compare_tickets(const void *first, const void *second)
+{
+    const gpu_ticket *a = first, *b = second;
+    return gpu_precedes(*b, *a) - gpu_precedes(*a, *b);
+}
+
+/* Leaves the first GPU_TICKETS of the block's tickets with thread 0, the next with 1, and so on. */
+GPU_BODY void gpu_sort_tickets(gpu_ticket tickets[GPU_PRIVATE][GPU_TICKETS])
+{
+    qsort(tickets, GPU_LONGEST_BLOCK_SORT, sizeof(gpu_ticket), gpu_compare_tickets);
 }
 
 #endif
