@@ -78,7 +78,6 @@ static void *run_in_background(void *argument)
     pthread_mutex_unlock(&future->mutex);
     notify(future, followers);
     tl_release(future);
-    tl_active_threads--;
     return NULL;
 }
 
@@ -102,10 +101,8 @@ tl_future *tl_backward_async(tl_tensors outputs, const tl_backward_options *opti
         return NULL;
 
     pthread_t thread;
-    tl_active_threads++; /* from now, however late its thread starts */
     int failure = pthread_create(&thread, NULL, run_in_background, tl_retain(future));
     if (failure) {
-        tl_active_threads--;
         tl_release(future);
         return tl_fail_null(TL_ERR_MEMORY, "could not start a thread: %s", strerror(failure));
     }

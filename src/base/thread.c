@@ -8,8 +8,6 @@
 
 _Thread_local tl_thread tl_thread_state;
 
-atomic_int tl_active_threads;
-
 static pthread_key_t exit_key;
 
 static void release_thread(void *state)
@@ -20,7 +18,6 @@ static void release_thread(void *state)
     tl_clear_error();
     free(thread->owned);
     *thread = (tl_thread){0};
-    tl_active_threads--;
 }
 
 static void create_exit_key(void)
@@ -35,7 +32,6 @@ void tl_thread_watch_exit(tl_thread *thread)
         return;
     pthread_once(&once, create_exit_key);
     thread->has_exit_hook = pthread_setspecific(exit_key, thread) == 0;
-    tl_active_threads += thread->has_exit_hook;
 }
 
 /* The stack outlives every call, so it is not counted as a live allocation. */

@@ -33,9 +33,6 @@ static inline tl_thread *tl_this_thread(void)
 /* Arranges for the thread's references to be released when it ends. */
 void tl_thread_watch_exit(tl_thread *thread);
 
-/* The living threads that have used the library, and one more for each background pass. */
-extern atomic_int tl_active_threads;
-
 /* Gives the caller's reference to the innermost scope. NULL, with it released, on failure. */
 void *tl_scope_adopt(void *handle);
 

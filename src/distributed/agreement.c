@@ -111,36 +111,17 @@ static bool is_partner(const tl_work *work, int member, int unused)
            (!tl_is_message(work) || peer == TL_ANY_RANK || peer == member);
 }
 
-/* Whether the member's last tally lacks its part in the work. */
-static bool has_not_reached(const tl_work *work, int member)
+/* A rank that left a broken job is not at fault, and the notice of what broke it is on its way. */
+static bool has_deserted(const tl_work *work, int member, int unused)
 {
     const tl_peer *peer = &work->group->peers[member];
+    if (!peer->has_left || peer->was_broken || !is_partner(work, member, 0))
+        return false;
     switch (work->transfer.kind) {
     case TL_TRANSFER_SEND: return peer->last.received <= work->header.serial;
     case TL_TRANSFER_RECV: return !work->is_agreed && peer->last.sent <= peer->received;
     default: return peer->last.collectives <= work->header.serial;
     }
-}
-
-/* A rank that left a broken job is not at fault, and the notice of what broke it is on its way. */
-static bool has_deserted(const tl_work *work, int member, int unused)
-{
-    const tl_peer *peer = &work->group->peers[member];
-    return peer->has_left && !peer->was_broken && is_partner(work, member, 0) &&
-           has_not_reached(work, member);
-}
-
-/* A send may end with no call from its receiver, and a receive from any rank through another. */
-bool tl_needs_call_from(const tl_work *work, int job_rank)
-{
-    const tl_group *group = work->group;
-    bool has_choice = tl_is_message(work) && work->transfer.peer == TL_ANY_RANK && group->size > 2;
-    if (work->transfer.kind == TL_TRANSFER_SEND || has_choice)
-        return false;
-    for (int i = 0; i < group->size; i++)
-        if (group->job_ranks[i] == job_rank)
-            return is_partner(work, i, 0) && has_not_reached(work, i);
-    return false;
 }
 
 static bool is_absent(const tl_work *work, int member, int unused)

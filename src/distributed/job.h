@@ -23,12 +23,12 @@ typedef struct {
     int64_t sent, received; /* messages from this process to the peer, and from it */
     int64_t reached;        /* collectives that it is known to have called */
     bool has_left, was_broken;
-    tl_tally last; /* its own tally when it left, or last said that it waits */
+    tl_tally last; /* its own tally when it left */
 } tl_peer;
 
 typedef enum {
     TL_LINK_OPEN,
-    TL_LINK_DROPPED,  /* the receiver has let go of the tensor's history, or given it up */
+    TL_LINK_DROPPED,  /* the receiver has let go of the tensor and its history */
     TL_LINK_IN_PLACE, /* it took the values into a tensor of its own, which records nothing */
 } tl_link_state;
 
@@ -47,7 +47,6 @@ typedef struct tl_link {
     int peer;
     tl_link_news news;
     int64_t answers_taken;
-    bool is_awaited; /* at the receiver: the sender can do nothing until this end answers */
 
     tl_node *node;                /* weak, unless `keeps_node` */
     const struct tl_link *parent; /* of the message whose gradient this one is, if any */
@@ -170,9 +169,6 @@ void tl_announce(const tl_group *group);
 
 void tl_tell_sender(const tl_group *group, int sender, tl_link_news news);
 
-/* Tells the receiver of a message that this process is stuck until the next gradient comes. */
-void tl_tell_receiver(const tl_link *link);
-
 /* Breaks the job because the ranks failed to meet, unless it is broken already, and tells every
  * rank. Frees `message`. */
 void tl_break_meeting(tl_text *message);
@@ -190,10 +186,6 @@ bool tl_check_message(const tl_work *work);
 void tl_check_for_leavers(const tl_work *work);
 void tl_break_on_timeout(const tl_work *work, double seconds);
 
-/* Whether the work is sure to need a call that this rank of the job had not made when it last
- * announced its tally. */
-bool tl_needs_call_from(const tl_work *work, int job_rank);
-
 static inline bool tl_is_message(const tl_work *work)
 {
     return work->transfer.kind == TL_TRANSFER_SEND || work->transfer.kind == TL_TRANSFER_RECV;
@@ -210,14 +202,9 @@ void tl_link_attach(tl_link *link, tl_node *node, tl_link *parent);
 /* Lets go of the nodes that were kept for a gradient which will no longer come. */
 void tl_release_settled_links(tl_group *group);
 
-/* These need the mutex. */
+/* These two need the mutex. */
 void tl_link_list(tl_link *link, bool is_outgoing, int peer, int64_t serial);
 void tl_link_hear(tl_group *group, int receiver, tl_link_news news);
-void tl_link_hear_of_wait(tl_group *group, int sender, tl_link_news taken);
-
-/* For a process that can do nothing but wait for `work`: ends, or helps the other rank to end, a
- * standoff over a gradient. */
-void tl_end_standoff(tl_work *work);
 
 /* progress.c */
 

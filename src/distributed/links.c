@@ -3,10 +3,6 @@
  * The receiver's end tells the sender's of each gradient that it sends back, and of its own death,
  * so that a sender never waits for a tensor that is gone.
  *
- * A receiver that keeps the tensor unused, and goes on to wait for its sender, could never answer.
- * The sender says that it is stuck and how far it has come, and a receiver that needs it to go
- * further gives the gradient up, as if it had dropped the tensor.
- *
  * Under create_graph a gradient is a recorded message in turn, whose nodes are the companions of
  * the first message's: a pass that reaches those starts from these as well, on both ranks. Nobody
  * holds the token of a gradient, so its link keeps the node for as long as the other end lives. */
@@ -59,34 +55,6 @@ void tl_link_hear(tl_group *group, int receiver, tl_link_news news)
     for (tl_link *link = group->links; link; link = link->next)
         if (link->is_outgoing && link->peer == receiver && link->news.serial == news.serial)
             link->news = news;
-}
-
-void tl_link_hear_of_wait(tl_group *group, int sender, tl_link_news taken)
-{
-    for (tl_link *link = group->links; link; link = link->next)
-        if (!link->is_outgoing && link->peer == sender && link->news.serial == taken.serial)
-            link->is_awaited = link->news.answers == taken.answers;
-}
-
-static void give_up_gradients_that_hold_up(const tl_work *work, tl_group *group)
-{
-    for (tl_link *link = group->links; link; link = link->next) {
-        if (link->is_awaited && tl_needs_call_from(work, group->job_ranks[link->peer])) {
-            link->is_awaited = false;
-            link->news.state = TL_LINK_DROPPED;
-            tl_tell_sender(group, link->peer, link->news);
-        }
-    }
-}
-
-void tl_end_standoff(tl_work *work)
-{
-    if (work->awaits_answer && !work->is_announced) {
-        work->is_announced = true;
-        tl_tell_receiver(work->answered);
-    }
-    for (tl_group *group = tl_job.groups; group; group = group->next)
-        give_up_gradients_that_hold_up(work, group);
 }
 
 static void forget_node(tl_node *node)

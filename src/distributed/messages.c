@@ -43,7 +43,7 @@ static tl_work *start_answer(tl_link *answered, tl_exchange exchange)
     return exchange.link ? tl_start_exchange(answered->group, &exchange) : NULL;
 }
 
-static int peer_of(const tl_link *link)
+static int receiver_of(const tl_link *link)
 {
     return link->group->job_ranks[link->peer];
 }
@@ -55,7 +55,7 @@ static tl_status explain_missing_gradient(const tl_link *link)
     return tl_fail(TL_ERR_AUTOGRAD,
                    "rank %d received this tensor in place, which records no history, so no "
                    "gradient can come back; have recv make a new tensor, as in x = recv(src=%d)",
-                   peer_of(link), tl_job.rank);
+                   receiver_of(link), tl_job.rank);
 }
 
 static tl_status send_grads(const tl_derivation *d)
@@ -72,7 +72,7 @@ static tl_status send_grads(const tl_derivation *d)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "this pass creates a graph, but the one on rank %d does not, so higher "
                        "derivatives would lack its part; pass create_graph=True on both",
-                       peer_of(link));
+                       receiver_of(link));
     if (tl_is_recording())
         grad = with_history(grad, record(work->link, TL_NONE, grad, d->node));
     return tl_status_of(d->results[d->node->input_count - 1] = grad);
@@ -87,12 +87,6 @@ static tl_status wait_for_work(void *work)
  * travels. Its work holds the memory, so none reuses it. */
 static tl_status recv_grads(const tl_derivation *d)
 {
-    const tl_link *link = d->node->held;
-    if (link->news.state != TL_LINK_OPEN)
-        return tl_fail(TL_ERR_AUTOGRAD,
-                       "rank %d has gone on without this tensor's gradient, because this rank "
-                       "waited for it first; run backward before the next call that needs rank %d",
-                       peer_of(link), peer_of(link));
     tl_tensor *grad = d->grad == TL_NONE ? tl_output_zeros(d, 0) : d->grad;
     tl_work *work = start_answer(d->node->held,
                                  (tl_exchange){"send", "the return of a received tensor's gradient",

@@ -8,7 +8,7 @@
 
 typedef struct {
     int32_t sender; /* in the job */
-    bool is_failure, is_about_link, awaits_answer, has_left, is_broken;
+    bool is_failure, is_about_link, has_left, is_broken;
     int32_t exit_status;
     uint64_t group;
     int32_t member; /* the sender's rank in that group */
@@ -105,20 +105,6 @@ void tl_tell_sender(const tl_group *group, int sender, tl_link_news news)
                                                         .news = news});
 }
 
-void tl_tell_receiver(const tl_link *link)
-{
-    for (const tl_group *group = tl_job.groups; group; group = group->next)
-        if (group->rank >= 0 && !group->has_left)
-            tl_announce(group);
-    const tl_group *group = link->group;
-    send_notice(group->job_ranks[link->peer],
-                &(notice){.sender = tl_job.rank,
-                          .awaits_answer = true,
-                          .group = group->id,
-                          .member = group->rank,
-                          .news = {link->news.serial, link->answers_taken}});
-}
-
 static void publish_failure(void)
 {
     static tl_job_failure published;
@@ -144,10 +130,6 @@ static void take_in(void)
             continue;
         if (heard->is_about_link) {
             tl_link_hear(group, heard->member, heard->news);
-            return;
-        }
-        if (heard->awaits_answer) {
-            tl_link_hear_of_wait(group, heard->member, heard->news);
             return;
         }
         tl_peer *peer = &group->peers[heard->member];

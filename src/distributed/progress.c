@@ -13,11 +13,6 @@
 static const double seconds_before_announcing = 0.1;
 static const double seconds_between_host_polls = 0.05;
 
-/* A process counts as stuck once it has waited this long, unless a thread may yet act for it: one
- * besides the waiter and the courier. */
-static const double seconds_until_stuck = 0.5;
-enum { WAITER_AND_COURIER = 2 };
-
 /* Pauses last a share of the time since anything moved, between two bounds. A waiter yields in
  * place of the shortest ones. A poll that takes long has been copying data. */
 static const double pause_share = 0.125, shortest_pause = 50e-6, longest_pause = 2e-3;
@@ -223,7 +218,6 @@ static void number_outgoing(tl_work *work)
         tl_link_list(work->link, true, peer, work->header.serial);
     if (work->answered) {
         work->answered->news.answers++;
-        work->answered->is_awaited = false;
         tl_tell_sender(work->group, peer, work->answered->news);
     }
 }
@@ -292,7 +286,7 @@ tl_status tl_work_wait_within(tl_work *work, double seconds)
     TL_TRY(tl_check_timeout(seconds));
     if (!tl_is_in_job())
         return tl_check_group(work->group);
-    for (double start = tl_now(), deadline = start + seconds;;) {
+    for (double deadline = tl_now() + seconds;;) {
         bool is_late = tl_now() >= deadline; /* if so, one more look: this process may have slept */
         deliver_all(poll_until(work, tl_now() + seconds_between_host_polls));
         if (is_over(work))
@@ -302,9 +296,6 @@ tl_status tl_work_wait_within(tl_work *work, double seconds)
         TL_JOB_LOCKED();
         if (is_late && !is_over(work))
             tl_break_on_timeout(work, seconds);
-        if (!is_over(work) && tl_now() - start > seconds_until_stuck &&
-            tl_active_threads <= WAITER_AND_COURIER)
-            tl_end_standoff(work);
     }
 }
 

@@ -152,7 +152,6 @@ def test_a_timeout_names_the_ranks_that_never_joined(provoke):
     ("name", "text"),
     [
         ("received_tensor_is_held_too_long", "rank 1 still holds that tensor"),
-        ("received_tensor_is_used_too_late", "rank 0 has gone on without this tensor's gradient"),
         ("rank_finishes_early", "rank 1 exited or left the group while rank 0 waited in"),
         (
             "received_tensor_is_held_unused",

@@ -84,16 +84,7 @@ def received_tensor_is_held_too_long():
     x = tallow.ones(2, requires_grad=True)
     held = dist.recv(src=0, group=pair) if RANK else dist.send(x, 1, pair)
     dist.barrier()
-    linger_until_rank_zero_has_failed() if RANK else held.backward()
-
-
-def received_tensor_is_used_too_late():
-    if RANK == 0:
-        dist.send(tallow.ones(2, requires_grad=True), 1).backward()
-    else:
-        held = dist.recv(src=0)
-    dist.barrier()
-    held.sum().backward() if RANK else dist.barrier()
+    dist.barrier() if RANK else held.backward()
 
 
 def uncaught_exception():

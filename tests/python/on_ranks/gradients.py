@@ -3,7 +3,6 @@
 import gc
 import threading
 import time
-from datetime import timedelta
 
 import tallow
 import tallow.distributed as dist
@@ -132,36 +131,14 @@ def check_a_tensor_that_is_dropped_unused_holds_nobody_up(rank, size):
         (dist.recv(src=0) + unrecorded).mul(2).sum().backward()
 
 
-def check_nor_does_one_that_is_kept_unused_while_its_sender_is_needed(rank, size):
-    other = dist.new_group(timeout=timedelta(seconds=100))
-    if rank == 0 and size > 1:
-        xs = [tallow.ones(2, requires_grad=True) for _ in range(3)]
-        for x in xs:
-            dist.send(x, 1, other).backward()
-        assert xs[0].grad is None and xs[1].grad.tolist() == [2, 2] and xs[2].grad is None
-    elif rank == 1:
-        kept = [dist.recv(src=0, group=other) for _ in range(2)]
-        kept[1].mul(2).sum().backward()
-        kept.append(dist.recv(src=0, group=other))
-    dist.barrier()
-
-
-def check_a_sender_waits_while_another_thread_may_use_the_tensor(rank, size):
+def check_a_sender_waits_for_a_thread_that_has_yet_to_use_the_tensor(rank, size):
     if rank == 0 and size > 1:
         x = tallow.ones(2, requires_grad=True)
         dist.send(x, 1).backward()
         assert x.grad.tolist() == [2, 2]
     elif rank == 1:
-        has_begun = threading.Event()
-
-        def use_slowly(received):
-            loss = received.mul(2).sum()
-            has_begun.set()
-            time.sleep(0.8)
-            loss.backward()
-
-        threading.Thread(target=use_slowly, args=[dist.recv(src=0)]).start()
-        has_begun.wait()
+        received = dist.recv(src=0)
+        threading.Timer(0.8, lambda: received.mul(2).sum().backward()).start()
     dist.barrier()
 
 
