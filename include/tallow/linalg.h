@@ -177,7 +177,8 @@ TL_API tl_tensor *tl_solve(tl_tensor *A, tl_tensor *B, bool left);
  */
 TL_API tl_tensor *tl_inverse(tl_tensor *A);
 
-/** The determinant. Its gradient at a singular matrix is an error.
+/** The determinant. At a singular matrix of n rows, a gradient that is recorded in turn takes
+ * memory of the order of n^4.
  *
  * @python linalg.det(A, *, out=None)
  * @python det|Tensor.det(input:A)

@@ -77,19 +77,31 @@ static tl_tensor *cofactors_by_svd(tl_tensor *a)
 
 /* The determinant's gradient is the matrix of cofactors, which is det(a) a^-T where a has an
  * inverse. The logarithm's is a^-T. */
-static tl_tensor *determinant_grad(const tl_derivation *d, int input)
+static tl_tensor *grad_by_inverse(const tl_derivation *d, tl_tensor *a)
 {
-    tl_tensor *a = d->saved[0], *value = d->saved[1], *sign = d->saved[2];
-    bool is_regular;
-    if (tl_read_truth(tl_all(sign, TL_NO_INTS, false), &is_regular))
-        return NULL;
-    if (!is_regular && d->grads[1] == TL_NONE)
-        return tl_mul(d->grads[0],
-                      tl_is_recording() ? cofactors_by_minors(a) : cofactors_by_svd(a));
     tl_tensor *weight = grad_of(d, 1);
     if (d->grads[0] != TL_NONE)
-        weight = tl_add(weight, tl_mul(d->grads[0], value));
+        weight = tl_add(weight, tl_mul(d->grads[0], d->saved[1]));
     return tl_mul(weight, tl_transposed(tl_batch_inverse(a)));
+}
+
+/* Only the singular matrices go the long way, so that none changes the gradient of another. */
+static tl_tensor *determinant_grad(const tl_derivation *d, int input)
+{
+    tl_tensor *a = d->saved[0], *is_singular = tl_eq(d->saved[2], tl_number(0));
+    tl_tensor *places = tl_flatten(tl_nonzero(tl_flatten(is_singular, 0, 2)), 0, 1);
+    if (!places)
+        return NULL;
+    if (places->numel == 0 || d->grads[1] != TL_NONE)
+        return grad_by_inverse(d, a);
+    tl_tensor *singular = tl_index_select(a, 0, places);
+    if (!singular)
+        return NULL;
+    tl_tensor *cofactors =
+        tl_is_recording() ? cofactors_by_minors(singular) : cofactors_by_svd(singular);
+    tl_tensor *invertible = tl_where(is_singular, identities(a, tl_size(a, 1)), a);
+    return tl_index_copy(grad_by_inverse(d, invertible), 0, places,
+                         tl_mul(tl_index_select(d->grads[0], 0, places), cofactors));
 }
 
 static const tl_derivative determinant_derivative = {"LinalgDetBackward0", determinant_grad};

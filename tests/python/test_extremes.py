@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import tallow
@@ -104,3 +105,16 @@ def test_power_pooling_holds_for_huge_and_tiny_windows_side_by_side(p, dtype, hu
 def test_local_response_norm_holds_beside_a_huge_value(dtype, huge):
     y = F.local_response_norm(tallow.tensor([[[huge], [1.0]]], dtype=dtype), 1, alpha=1.0)
     assert y.flatten().tolist() == pytest.approx([huge**-0.5, 2**-0.75], rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_singular_matrix_leaves_the_gradients_of_other_determinants_alone(create_graph):
+    singular = [[1.0, 2.0, 3.0], [2.0, 4.0, 6.0], [1.0, 0.0, 5.0]]
+    badly_scaled = [[2e-20, 1e-20, 5e-20], [1.0, 3.0, 1.0], [7e20, 1e20, -4e20]]
+    batch = [badly_scaled, singular, [[math.nan] * 3] * 3]
+    x = tallow.tensor(batch, dtype=tallow.float64, requires_grad=True)
+    (grad,) = tallow.autograd.grad(tallow.linalg.det(x).sum(), x, create_graph=create_graph)
+    cofactors = [[-13e20, 11e20, -20e20], [9, -43, 5], [-14e-20, 3e-20, 5e-20]]
+    np.testing.assert_allclose(grad[0].tolist(), cofactors, rtol=1e-12)
+    np.testing.assert_allclose(grad[1].tolist(), [[20, -4, -4], [-10, 2, 2], [0, 0, 0]], atol=1e-12)
+    assert grad[2].isnan().all()
