@@ -143,6 +143,16 @@ def check_buffers_advance_after_rank_zero_has_joined(rank, size):
         assert_close(actual, expected)
 
 
+def check_a_rank_that_joined_between_averages_still_follows(rank, size):
+    whole, model = Branches(), DistributedDataParallel(Branches())
+    (2 * loss_of(whole, 0, [0]) / size).backward()
+    with model.join():
+        for step in range(1 if rank else 2):
+            model.require_backward_grad_sync = step == 1
+            loss_of(model, rank, [0]).backward()
+    assert_same_grads(model, whole)
+
+
 def check_join_can_raise_on_every_rank_instead(rank, size):
     model = DistributedDataParallel(Branches())
     raises = pytest.raises(RuntimeError, match=r"only ranks \[0\] of the group have inputs left")

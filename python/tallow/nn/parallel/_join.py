@@ -6,7 +6,6 @@ then makes the same calls as the others, for a stand-in that uses no parameter.
 
 from __future__ import annotations
 
-import contextlib
 import enum
 from typing import TYPE_CHECKING
 
@@ -65,8 +64,10 @@ class Join:
 
     def _follow(self, step: _Step) -> None:
         model = self._model
-        syncing = model.no_sync() if step is _Step.LOCAL else contextlib.nullcontext()
-        with syncing, tallow.set_grad_enabled(step is not _Step.UNRECORDED):
+        with (
+            model._syncing(step is not _Step.LOCAL),
+            tallow.set_grad_enabled(step is not _Step.UNRECORDED),
+        ):
             output = model._run(_stand_in)
         if step is _Step.AVERAGED:
             model.zero_grad()  # or the last average would count again

@@ -121,10 +121,13 @@ class DistributedDataParallel(Module):
         buffers = self._shared(self.module.named_buffers()) if self.forward_sync_buffers else ()
         return [buffer for _, buffer in buffers]
 
-    @contextlib.contextmanager
-    def no_sync(self) -> Iterator[None]:
+    def no_sync(self) -> contextlib.AbstractContextManager[None]:
         """Gradients of forward passes made here add up locally, until one is made outside."""
-        before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        return self._syncing(False)
+
+    @contextlib.contextmanager
+    def _syncing(self, mode: bool) -> Iterator[None]:
+        before, self.require_backward_grad_sync = self.require_backward_grad_sync, mode
         try:
             yield
         finally:
