@@ -38,7 +38,7 @@ def public_modules(package: Path) -> Iterator[ModuleType]:
 
 def names_in(module: ModuleType) -> set[str]:
     """Its __all__, or as for a type checker: what it defines, or imports with `*` or `x as x`."""
-    if hasattr(module, "__all__"):
+    if "__all__" in vars(module):
         return set(module.__all__)
     borrowed: set[str] = set()
     exported: set[str] = set()

@@ -144,4 +144,4 @@ if TYPE_CHECKING:
     from tallow.utils.dlpack import from_dlpack as from_dlpack
     from tallow.utils.dlpack import to_dlpack as to_dlpack
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

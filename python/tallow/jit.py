@@ -38,4 +38,4 @@ unused = interface = script_if_tracing = export
 is_tracing = is_scripting
 
 if not TYPE_CHECKING:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

@@ -6,4 +6,4 @@ from tallow import _lazy
 from tallow._C._special import *
 
 if not TYPE_CHECKING:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

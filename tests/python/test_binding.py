@@ -1,7 +1,9 @@
 """How calls cross into C: arguments, overloads, overrides, the GIL and the generator."""
 
+import compileall
 import gc
 import inspect
+import shutil
 import subprocess
 import sys
 import threading
@@ -189,14 +191,32 @@ def test_importing_loads_neither_numpy_nor_the_layers_until_they_are_used():
     program = """
 import sys, tallow
 print(tallow.tensor([1.0], requires_grad=True).sum().tolist())
-assert not {"numpy", "tallow.nn", "inspect", "ast"} & set(sys.modules)
+assert not {"numpy", "tallow.nn", "inspect", "dis"} & set(sys.modules)
 tallow.nn.functional.relu, tallow.optim.SGD, tallow.utils.checkpoint.checkpoint
-assert "FloatTensor" in vars(tallow), "older programs get it from `import *`"
-assert "ast" not in sys.modules and "tallow.serialization" not in sys.modules
+assert "dis" not in sys.modules and "tallow.serialization" not in sys.modules
 assert tallow.save is sys.modules["tallow.serialization"].save
 assert not hasattr(tallow, "no_such_name")
 """
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_names_that_load_on_first_use_are_listed_and_need_no_source(tmp_path):
+    copy = shutil.copytree(
+        tallow.__path__[0], tmp_path / "tallow", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    compileall.compile_file(copy / "__init__.py", legacy=True, quiet=1)
+    (copy / "__init__.py").unlink()
+    program = """
+import random, sys, tallow
+assert tallow.__file__.endswith(".pyc")
+assert {"save", "einsum", "optim"} <= set(dir(tallow)) and "tallow.serialization" not in sys.modules
+from tallow.nn import *
+from tallow import *
+assert save is tallow.serialization.save and DataParallel is nn.parallel.DataParallel
+assert random is sys.modules["random"]
+assert FloatTensor is tallow.FloatTensor and "numpy" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_each_module_of_torch_is_tallows_own(passes, beside_pytorch):
                 assert getattr(sys.modules[parent], last) is bound, found.name
         assert importlib.util.find_spec("torch.nn.nonsense") is None
         from torch import *
-        assert zeros is tallow.zeros
+        assert zeros is tallow.zeros and save is tallow.save
     """
     passes(source, **beside_pytorch)
 

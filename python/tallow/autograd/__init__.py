@@ -43,4 +43,4 @@ if TYPE_CHECKING:
     from tallow.autograd._background import BackwardFuture, backward_async
     from tallow.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

@@ -53,4 +53,4 @@ DoubleTensor = _legacy_types.tensor_type(_types.float64, is_cuda=True)
 if TYPE_CHECKING:
     from tallow.cuda import amp as amp
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

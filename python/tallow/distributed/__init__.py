@@ -23,4 +23,4 @@ os.environ.update({k: v for k, v in _rank.variables_from_launcher().items() if k
 if TYPE_CHECKING:
     from tallow.distributed import nn as nn
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

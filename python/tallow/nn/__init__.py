@@ -17,4 +17,4 @@ if TYPE_CHECKING:
     from tallow.nn import utils as utils
     from tallow.nn.parallel import DataParallel as DataParallel
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

@@ -52,4 +52,4 @@ def embedding(
 
 
 if not TYPE_CHECKING:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

@@ -36,4 +36,4 @@ __all__ = [
 if TYPE_CHECKING:
     from tallow.optim import lr_scheduler, swa_utils
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

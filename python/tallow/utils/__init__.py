@@ -11,4 +11,4 @@ if TYPE_CHECKING:
     from tallow.utils import hooks as hooks
     from tallow.utils import model_zoo as model_zoo
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

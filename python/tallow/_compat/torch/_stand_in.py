@@ -71,7 +71,8 @@ def extend(name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
 
     def look_up(attribute: str) -> Any:
         if attribute == "__all__":
-            return [each for each in list_names() if not each.startswith("_")]
+            exported = getattr(twin, "__all__", dir(twin)) if twin else ()
+            return sorted(each for each in {*vars(module), *exported} if not each.startswith("_"))
         if attribute.startswith("__"):
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
         if find_in_this_folder(f"{name}.{attribute}"):

@@ -26,4 +26,4 @@ from tallow.nn.modules.upsampling import *
 if not TYPE_CHECKING:
     # The classes alone, without the files that they are in.
     __all__ = [name for name, value in list(globals().items()) if isinstance(value, type)]
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

@@ -13,4 +13,4 @@ from tallow.nn.parallel.scatter_gather import scatter as scatter
 if TYPE_CHECKING:
     from tallow.nn.parallel.distributed import DistributedDataParallel as DistributedDataParallel
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

@@ -26,4 +26,4 @@ if TYPE_CHECKING:
         convert_conv3d_weight_memory_format as convert_conv3d_weight_memory_format,
     )
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

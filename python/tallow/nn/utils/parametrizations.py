@@ -94,4 +94,4 @@ def spectral_norm(
 
 
 if not TYPE_CHECKING:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

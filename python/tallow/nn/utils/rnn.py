@@ -40,4 +40,4 @@ def unpad_sequence(
 
 
 if not TYPE_CHECKING:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)

@@ -50,4 +50,4 @@ __all__ = [
 if TYPE_CHECKING:
     from tallow.utils.data.distributed import DistributedSampler
 else:
-    __getattr__ = _lazy.loader(__name__)
+    __getattr__, __dir__ = _lazy.loader(__name__)
