@@ -2,6 +2,7 @@
 #include "nn/named.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -20,32 +21,50 @@ tl_status tl_check_named(tl_named_tensors tensors)
     return TL_OK;
 }
 
-tl_tensor *tl_named_or_none(tl_named_tensors tensors, const char *name)
+static int compare_names(const void *a, const void *b)
 {
-    for (int i = 0; i < tensors.count; i++)
-        if (strcmp(tensors.items[i].name, name) == 0)
-            return tensors.items[i].tensor;
-    return TL_NONE;
+    return strcmp(((const tl_named_tensor *)a)->name, ((const tl_named_tensor *)b)->name);
 }
 
-tl_status tl_check_state(tl_named_tensors own, tl_named_tensors state, const char *owner)
+tl_named_tensors tl_sorted_by_name(tl_named_tensors tensors)
 {
-    if (tl_check_named(own) || tl_check_named(state))
+    size_t count = (size_t)tensors.count;
+    tl_named_tensor *items =
+        tl_check_named(tensors) ? NULL : tl_scope_allocate(count, sizeof *items);
+    if (!items)
+        return TL_FAILED_NAMES;
+    for (size_t i = 0; i < count; i++)
+        items[i] = tensors.items[i];
+    qsort(items, count, sizeof *items, compare_names);
+    return (tl_named_tensors){items, tensors.count};
+}
+
+tl_tensor *tl_look_up(tl_named_tensors sorted, const char *name)
+{
+    const tl_named_tensor *found = bsearch(&(tl_named_tensor){name}, sorted.items,
+                                           (size_t)sorted.count, sizeof *found, compare_names);
+    return found ? found->tensor : TL_NONE;
+}
+
+tl_status tl_check_state(tl_named_tensors own, tl_named_tensors sorted_state, const char *owner)
+{
+    tl_named_tensors sorted_own = tl_sorted_by_name(own);
+    if (!sorted_own.items || !sorted_state.items)
         return tl_failure();
-    for (int i = 0; i < state.count; i++) {
-        tl_named_tensor given = state.items[i];
-        const tl_tensor *target = tl_named_or_none(own, given.name);
+    for (int i = 0; i < sorted_state.count; i++) {
+        tl_named_tensor given = sorted_state.items[i];
+        const tl_tensor *target = tl_look_up(sorted_own, given.name);
         if (target == TL_NONE)
             return tl_fail(TL_ERR_VALUE, "the state has '%s', but the %s does not", given.name,
                            owner);
-        if (tl_named_or_none((tl_named_tensors){state.items, i}, given.name) != TL_NONE)
+        if (i > 0 && compare_names(&given, &sorted_state.items[i - 1]) == 0)
             return tl_fail(TL_ERR_VALUE, "the state has '%s' twice", given.name);
         if (!tl_ints_equal(tl_shape(given.tensor), tl_shape(target)))
             return tl_fail(TL_ERR_SHAPE, "'%s' is %s in the state, but %s in the %s", given.name,
                            tl_shape_phrase(given.tensor).text, tl_shape_phrase(target).text, owner);
     }
     for (int i = 0; i < own.count; i++)
-        if (tl_named_or_none(state, own.items[i].name) == TL_NONE)
+        if (tl_look_up(sorted_state, own.items[i].name) == TL_NONE)
             return tl_fail(TL_ERR_VALUE, "the %s has '%s', but the state does not", owner,
                            own.items[i].name);
     return TL_OK;
@@ -61,11 +80,10 @@ tl_tensor *tl_named_find(tl_named_tensors tensors, const char *name)
     TL_OPERATOR("named_find");
     if (tl_check_named(tensors) || check_text(name, "name"))
         return NULL;
-    tl_tensor *found = tl_named_or_none(tensors, name);
-    if (found == TL_NONE)
-        return tl_fail_null(TL_ERR_VALUE, "none of the %d tensors is called '%s'", tensors.count,
-                            name);
-    return TL_RESULT(found);
+    for (int i = 0; i < tensors.count; i++)
+        if (strcmp(tensors.items[i].name, name) == 0)
+            return TL_RESULT(tensors.items[i].tensor);
+    return tl_fail_null(TL_ERR_VALUE, "none of the %d tensors is called '%s'", tensors.count, name);
 }
 
 /* One block holds a result: its items, and then their names. */

@@ -362,21 +362,21 @@ tl_named_tensors tl_optimizer_state_dict(tl_optimizer *optimizer)
 }
 
 /* Leaves `value` alone if there is no such number, which tl_check_state() then reports. */
-static tl_status read_number(tl_named_tensors state, const char *name, tl_dtype dtype, void *value)
+static tl_status read_number(tl_named_tensors sorted, const char *name, tl_dtype dtype, void *value)
 {
     TL_TRY(tl_status_of(name));
-    tl_tensor *number = tl_named_or_none(state, name);
+    tl_tensor *number = tl_look_up(sorted, name);
     return tl_numel(number) == 1 ? tl_read(number, dtype, value, 1) : TL_OK;
 }
 
 /* Gives a new optimiser the state. */
-static tl_status restore(tl_optimizer *fresh, tl_named_tensors state)
+static tl_status restore(tl_optimizer *fresh, tl_named_tensors sorted)
 {
-    TL_TRY(read_number(state, "lr", TL_F64, &fresh->lr));
+    TL_TRY(read_number(sorted, "lr", TL_F64, &fresh->lr));
     TL_TRY(check_rule(&fresh->rule, fresh->lr));
     for (int i = 0; i < fresh->count; i++) {
         entry *item = &fresh->entries[i];
-        TL_TRY(read_number(state, state_name(i, "step"), TL_I64, &item->steps));
+        TL_TRY(read_number(sorted, state_name(i, "step"), TL_I64, &item->steps));
         if (item->steps < 0 || item->steps > INT64_MAX / 2)
             return tl_fail(TL_ERR_VALUE, "'%d.step' is %" PRId64 ", which is no count of steps", i,
                            item->steps);
@@ -384,9 +384,9 @@ static tl_status restore(tl_optimizer *fresh, tl_named_tensors state)
             TL_TRY(make_states(fresh, item));
     }
     tl_named_tensors own = tl_optimizer_state_dict(fresh);
-    TL_TRY(tl_check_state(own, state, "optimiser"));
+    TL_TRY(tl_check_state(own, sorted, "optimiser"));
     for (int i = 0; i < own.count; i++) {
-        tl_tensor *saved = tl_detach(tl_named_or_none(state, own.items[i].name));
+        tl_tensor *saved = tl_detach(tl_look_up(sorted, own.items[i].name));
         TL_TRY(tl_status_of(tl_copy_(own.items[i].tensor, saved, false)));
     }
     return TL_OK;
@@ -395,7 +395,8 @@ static tl_status restore(tl_optimizer *fresh, tl_named_tensors state)
 tl_status tl_optimizer_load_state_dict(tl_optimizer *optimizer, tl_named_tensors state)
 {
     TL_OPERATOR("optimizer_load_state_dict");
-    if (!tl_exists(optimizer) || tl_check_named(state))
+    tl_named_tensors sorted = tl_sorted_by_name(state);
+    if (!tl_exists(optimizer) || !sorted.items)
         return tl_failure();
     tl_tensor **parameters = tl_scope_allocate((size_t)optimizer->count, sizeof(tl_tensor *));
     TL_TRY(tl_status_of(parameters));
@@ -403,7 +404,7 @@ tl_status tl_optimizer_load_state_dict(tl_optimizer *optimizer, tl_named_tensors
         parameters[i] = optimizer->entries[i].parameter;
     tl_optimizer *fresh =
         new_optimizer((tl_tensors){parameters, optimizer->count}, optimizer->lr, &optimizer->rule);
-    if (!fresh || restore(fresh, state))
+    if (!fresh || restore(fresh, sorted))
         return tl_failure();
     optimizer->lr = fresh->lr;
     for (int i = 0; i < optimizer->count; i++) {

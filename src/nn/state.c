@@ -87,13 +87,13 @@ tl_tensors tl_parameters(tl_module *module)
 tl_status tl_load_state_dict(tl_module *module, tl_named_tensors state)
 {
     TL_OPERATOR("load_state_dict");
-    tl_named_tensors own = tl_state_dict(module);
-    TL_TRY(tl_check_state(own, state, "module"));
+    tl_named_tensors own = tl_state_dict(module), sorted = tl_sorted_by_name(state);
+    TL_TRY(tl_check_state(own, sorted, "module"));
     bool was_enabled = tl_set_grad_enabled(false);
     tl_status status = TL_OK;
     for (int i = 0; !status && i < own.count; i++)
         status = tl_status_of(
-            tl_copy_(own.items[i].tensor, tl_named_or_none(state, own.items[i].name), false));
+            tl_copy_(own.items[i].tensor, tl_look_up(sorted, own.items[i].name), false));
     tl_set_grad_enabled(was_enabled);
     return status;
 }

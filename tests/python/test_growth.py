@@ -1,5 +1,6 @@
 """Memory stays flat over a long run, and grows no faster than the work. All is counted."""
 
+import cProfile
 import ctypes
 import gc
 import sys
@@ -120,3 +121,16 @@ def test_ten_times_the_work_takes_about_ten_times_the_memory(work, usual):
     # The lesser of two leaves out what is loaded lazily, and a table that happens to grow.
     small, large = (min(bytes_held(work, size) for _ in range(2)) for size in (usual, 10 * usual))
     assert 4 < large / small < 15
+
+
+def calls_made(work, size):
+    """Unlike a time, this count does not depend on the machine's load."""
+    profile = cProfile.Profile()
+    profile.runcall(work, size)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+@pytest.mark.parametrize(("work", "usual"), [(long_graph, 300), (many_tensors, 100)])
+def test_ten_times_the_work_takes_ten_times_the_calls(work, usual):
+    work(usual)
+    assert 5 < calls_made(work, 10 * usual) / calls_made(work, usual) < 11

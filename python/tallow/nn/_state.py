@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -115,10 +115,13 @@ def load(
     def load_into(module: Module, state: dict[str, Any], prefix: str) -> None:
         local = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
         module._load_from_state_dict(state, prefix, local, True, *keys, errors)
+        keys_under = defaultdict(list)  # so that no child has to search those of its siblings
+        for key in state:
+            keys_under[key.removeprefix(prefix).partition(".")[0]].append(key)
         for name, child in module._modules.items():
             if child is not None:
-                inner = f"{prefix}{name}."
-                load_into(child, {k: v for k, v in state.items() if k.startswith(inner)}, inner)
+                inner, near = f"{prefix}{name}.", keys_under[name.partition(".")[0]]
+                load_into(child, {k: state[k] for k in near if k.startswith(inner)}, inner)
         for hook in calls_of(module._load_state_dict_post_hooks):
             hook(module, keys)
 
