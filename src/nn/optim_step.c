@@ -151,6 +151,17 @@ static tl_status check_lists(const step_outputs *all, tl_tensors grads)
     return TL_OK;
 }
 
+static tl_status add_step(tl_batcher *batcher, tl_tensors outputs, tl_tensor *grad)
+{
+    for (int k = 0; k < outputs.count; k++) {
+        if (outputs.items[k] == TL_NONE || !tl_overlap(grad, outputs.items[k]))
+            continue;
+        TL_TRY(tl_batcher_flush(batcher)); /* a copy must see what earlier steps write */
+        TL_TRY(tl_status_of(grad = tl_safe_source(grad, outputs.items[k])));
+    }
+    return tl_batcher_add(batcher, outputs, grad);
+}
+
 static tl_status update(const step_outputs *all, tl_tensors grads, const void *params)
 {
     TL_TRY(check_lists(all, grads));
@@ -159,14 +170,12 @@ static tl_status update(const step_outputs *all, tl_tensors grads, const void *p
     tl_status status = TL_OK;
     int done = 0;
     while (done < grads.count && status == TL_OK) {
-        tl_tensor *room[TL_MOST_STEP_ARRAYS], *grad = grads.items[done];
-        tl_tensors outputs = outputs_of(all, done, room);
-        for (int k = 0; k < all->used_count; k++)
-            grad = tl_safe_source(grad, outputs.items[k]);
-        status = tl_batcher_add(&batcher, outputs, grad);
+        tl_tensor *room[TL_MOST_STEP_ARRAYS];
+        status = add_step(&batcher, outputs_of(all, done, room), grads.items[done]);
         done += status == TL_OK;
     }
-    TL_TRY(tl_batcher_flush(&batcher));
+    if (tl_batcher_flush(&batcher))
+        status = tl_failure();
     for (int i = 0; i < done; i++)
         for (int k = 0; k < all->used_count; k++)
             TL_TRY(tl_status_of(tl_record_write(all->lists[k].items[i], NULL)));

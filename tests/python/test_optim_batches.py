@@ -67,3 +67,11 @@ def test_a_parameter_that_is_listed_twice_takes_two_steps(make):
     optimiser.step()
     optimiser.step()
     assert twice.equal(once)
+
+
+def test_a_gradient_that_is_copied_holds_what_earlier_steps_wrote():
+    line = tallow.arange(6.0)
+    first, second = line[:2].requires_grad_(), line[2:4].requires_grad_()
+    first.grad, second.grad = tallow.ones(2), line[1:3]
+    optim.SGD([first, second], lr=1).step()
+    assert line.tolist() == [-1, 0, 2, 1, 4, 5]
