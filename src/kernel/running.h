@@ -1,5 +1,5 @@
-/* The running statistics of a norm. The arrays have one dimension, one length and any floating
- * dtypes; the call's is TL_F64.
+/* The running statistics of a norm. The arrays have one dimension and one length. The running ones
+ * have any floating dtypes; the others, and the call, have TL_F64.
  *
  * TL_KERNEL_TRACK  running mean, running variance, both read as well as written; mean, variance.
  *                  tl_track_params.

@@ -31,11 +31,10 @@ class Adam(Optimizer):
 
     def _update_all(self, params: list[Tensor], group: Group) -> None:
         peaks = {"max_exp_avg_sq": 0} if group["amsgrad"] else {}
-        for some in self._by_step(params, exp_avg=0, exp_avg_sq=0, **peaks):
-            states = [self.state[param] for param in some]
+        for some, grads, states in self._by_step(params, exp_avg=0, exp_avg_sq=0, **peaks):
             _C._adam_step(
                 some,
-                [param.grad for param in some],
+                grads,
                 [state["exp_avg"] for state in states],
                 [state["exp_avg_sq"] for state in states],
                 [state["max_exp_avg_sq"] for state in states] if peaks else [],

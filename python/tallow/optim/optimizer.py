@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -23,6 +22,8 @@ __all__ = [
 
 Group = dict[str, Any]
 StateDict = dict[str, Any]
+# Parameters that have taken equally many steps, with their gradients and their states.
+_Run = tuple[list[Tensor], list[Tensor | None], list[dict[str, Any]]]
 ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 Hook = Callable[..., Any]
 
@@ -181,10 +182,22 @@ class Optimizer:
             assert param.grad is not None
             self._update(param, param.grad, group)
 
-    def _by_step(self, params: list[Tensor], **starts: float) -> list[list[Tensor]]:
+    def _by_step(self, params: list[Tensor], **starts: float) -> list[_Run]:
         """Makes any missing state, and cuts the list wherever the count of steps changes."""
-        runs = itertools.groupby(params, lambda p: int(self._state_of(p, **starts)["step"]))
-        return [list(run) for _, run in runs]
+        runs: list[_Run] = []
+        last = None
+        for param in params:
+            state = self.state[param]
+            if "step" not in state or not state.keys() >= starts.keys():
+                self._state_of(param, **starts)
+            if (step := int(state["step"])) != last:
+                runs.append(([], [], []))
+                some, grads, states = runs[-1]
+                last = step
+            some.append(param)
+            grads.append(param.grad)
+            states.append(state)
+        return runs
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Calls `closure`, updates each parameter that has a gradient, and returns the loss."""
@@ -194,9 +207,11 @@ class Optimizer:
                 loss = closure()
         for group in self.param_groups:
             params = [param for param in group["params"] if param.grad is not None]
-            are_distinct = len(set(map(id, params))) == len(params)
-            for some in [params] if are_distinct else [[param] for param in params]:
-                self._update_all(some, group)
+            if len(set(map(id, params))) == len(params):
+                self._update_all(params, group)
+            else:
+                for param in params:
+                    self._update_all([param], group)
         return loss
 
     def state_dict(self) -> dict[str, Any]:

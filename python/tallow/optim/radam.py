@@ -28,11 +28,10 @@ class RAdam(Optimizer):
         check_common_options(self, group, "lr", "eps", "weight_decay")
 
     def _update_all(self, params: list[Tensor], group: Group) -> None:
-        for some in self._by_step(params, exp_avg=0, exp_avg_sq=0):
-            states = [self.state[param] for param in some]
+        for some, grads, states in self._by_step(params, exp_avg=0, exp_avg_sq=0):
             _C._radam_step(
                 some,
-                [param.grad for param in some],
+                grads,
                 [state["exp_avg"] for state in states],
                 [state["exp_avg_sq"] for state in states],
                 decoupled_weight_decay=group["decoupled_weight_decay"],

@@ -1,7 +1,5 @@
 """The SGD optimiser."""
 
-import itertools
-
 import tallow
 from tallow import _C, Tensor
 from tallow.optim._options import check_common_options, options_among
@@ -39,17 +37,19 @@ class SGD(Optimizer):
         if not group["momentum"]:
             _descend(params, [], False, group)
             return
-        state = self.state
-        runs = itertools.groupby(params, lambda param: state[param].get("momentum_buffer") is None)
-        for is_first, run in runs:
-            some = list(run)
-            if is_first:
-                buffers = [tallow.empty_like(param) for param in some]
-                _descend(some, buffers, True, group)
-                for param, buffer in zip(some, buffers, strict=True):
-                    state[param]["momentum_buffer"] = buffer
-            else:
-                _descend(some, [state[param]["momentum_buffer"] for param in some], False, group)
+        waiting: list[Tensor] = []
+        buffers: list[Tensor] = []
+        for param in params:
+            state = self.state[param]
+            if (buffer := state.get("momentum_buffer")) is not None:
+                waiting.append(param)
+                buffers.append(buffer)
+                continue
+            _descend(waiting, buffers, False, group)
+            waiting, buffers, buffer = [], [], tallow.empty_like(param)
+            _descend([param], [buffer], True, group)
+            state["momentum_buffer"] = buffer
+        _descend(waiting, buffers, False, group)
 
 
 def _descend(params: list[Tensor], buffers: list[Tensor], is_first: bool, group: Group) -> None:
