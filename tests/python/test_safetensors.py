@@ -74,7 +74,7 @@ def test_every_truncation_is_refused(path):
         pytest.param("{'a':" + "[" * 100_000, "recursion", id="nested"),
         ("{}", "too long"),
         ("{'a':{'dtype':'U8','shape':[2.0],'data_offsets':[0,2]}}", "natural numbers"),
-        ("{'a':{'dtype':'U8','shape':[-1,-2],'data_offsets':[0,2]}}", "-1"),
+        ("{'a':{'dtype':'U8','shape':[-1,-2],'data_offsets':[0,2]}}", "natural numbers"),
         ("{'a':{'dtype':'I16','shape':[2],'data_offsets':[0,2]}}", "invalid shape"),
         ("{'a':{'dtype':'U8','shape':[1],'data_offsets':[1,2]}}", "offset for tensor `a`"),
         ("{'a':{'dtype':'U16','shape':[1],'data_offsets':[0,2]}}", "dtype U16"),
@@ -84,8 +84,9 @@ def test_every_truncation_is_refused(path):
 )
 def test_a_bad_header_is_explained(path, header, text):
     path.write_bytes(compose(header, b"\1\2"))
-    with pytest.raises(RuntimeError, match=text):
+    with pytest.raises(RuntimeError) as caught:
         load_file(path)
+    assert text in str(caught.value).replace(str(path), "")
 
 
 def test_a_failed_save_leaves_the_old_file_and_no_other(path):
