@@ -269,3 +269,12 @@ void *tl_cuda_scratch(const tl_cuda_launch *launch, size_t bytes)
     work->scratch = block;
     return block->data;
 }
+
+bool tl_cuda_make_room(const tl_cuda_launch *launch, int error)
+{
+    if (error != cudaErrorMemoryAllocation)
+        return false;
+    cudaGetLastError();
+    gpu_empty_cache(((const gpu_work *)launch)->gpu);
+    return true;
+}

@@ -81,6 +81,10 @@ static tl_status run_packed(const tl_kernel_call *call, void *context)
     double start = library->now();
     planner_outcome outcome;
     planner_run(self->work->gpu, &self->problem, data, &outcome);
+    if (outcome.status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
+        gpu_empty_cache(self->work->gpu);
+        planner_run(self->work->gpu, &self->problem, data, &outcome);
+    }
     if (outcome.status)
         return report(self, &outcome);
     if (!outcome.has_run)

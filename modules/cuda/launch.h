@@ -37,6 +37,10 @@ tl_status tl_cuda_run_steps(const tl_cuda_launch *launch, const tl_step_batch *b
  * released when the call returns. NULL, with TL_ERR_MEMORY set, if there is none. */
 void *tl_cuda_scratch(const tl_cuda_launch *launch, size_t bytes);
 
+/* If `error`, a cudaError_t, is a want of memory, empties the cache and says to try again. CUDA
+ * loads a kernel at its first launch, and needs memory for that. */
+bool tl_cuda_make_room(const tl_cuda_launch *launch, int error);
+
 /* Turns a cudaError_t, from CUB for instance, into a status. `doing` completes "failed while". */
 tl_status tl_cuda_check(int error, const char *doing);
 

@@ -136,6 +136,10 @@ static tl_status call_cublas(gpu_work *work, tl_dtype dtype, const matrices m[3]
     cublasStatus_t status = *handle ? CUBLAS_STATUS_SUCCESS : make_handle(work->gpu, handle);
     if (!status)
         status = gemm(work, *handle, dtype, m, count, adds);
+    if (status == CUBLAS_STATUS_ALLOC_FAILED && *handle) {
+        gpu_empty_cache(work->gpu);
+        status = gemm(work, *handle, dtype, m, count, adds);
+    }
     pthread_mutex_unlock(&users[index].lock);
     if (!status)
         return TL_OK;

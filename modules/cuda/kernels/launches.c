@@ -92,6 +92,8 @@ tl_status gpu_start_blocks(const tl_cuda_launch *launch, gpu_unit unit, gpu_grid
                             "needs %lld blocks of threads, but a GPU takes at most %d",
                             (long long)blocks, INT32_MAX);
     int error = starters[unit](launch->stream, grid, (unsigned)blocks, arguments);
+    if (error && tl_cuda_make_room(launch, error))
+        error = starters[unit](launch->stream, grid, (unsigned)blocks, arguments);
     if (error == GPU_NOT_IN_UNIT)
         return tl_cuda_fail(TL_ERR_INTERNAL, "%s is not compiled in unit %d", names[grid], unit);
     if (!error)

@@ -26,6 +26,11 @@ void *tl_cuda_scratch(const tl_cuda_launch *given, size_t bytes)
     return memset(scratch[scratch_count++], 0xFF, bytes);
 }
 
+bool tl_cuda_make_room(const tl_cuda_launch *given, int error)
+{
+    return error == GPU_OUT_OF_MEMORY;
+}
+
 tl_status tl_cuda_check(int error, const char *doing)
 {
     return error ? tl_fail(TL_ERR_BACKEND, "failed while %s", doing) : TL_OK;

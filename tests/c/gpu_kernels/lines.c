@@ -227,3 +227,19 @@ TEST(a_lack_of_scratch_memory_is_an_error)
         assert_ok(run_emulated(&cases[i]));
     }
 }
+
+TEST(a_launch_that_wants_memory_gets_one_more_try)
+{
+    tl_tensor *x = scattered(TL_F32, TL_INTS(5));
+    const gpu_case sum = {TL_KERNEL_REDUCE,
+                          TL_F32,
+                          TL_TENSORS(scattered(TL_F32, TL_INTS(1))),
+                          TL_TENSORS(x),
+                          &(tl_reduce_params){TL_REDUCE_SUM},
+                          1e-6};
+    gpu_emulator.refusals = 1;
+    check_agrees(&sum, __FILE__, __LINE__);
+    gpu_emulator.refusals = 2;
+    assert_fails(run_emulated(&sum) != TL_OK, TL_ERR_BACKEND, "failed while starting");
+    assert_int_equal(gpu_emulator.refusals, 0);
+}

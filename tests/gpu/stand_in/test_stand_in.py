@@ -15,6 +15,7 @@ runtime = ctypes.CDLL(STAND_IN)
 cudnn = tallow.backends.cudnn
 
 NOT_SUPPORTED, EXECUTION_FAILED = 3000, 5000
+CUBLAS_WANTS_MEMORY, CUDNN_WANTS_MEMORY = 3, 4004
 ILLEGAL_ADDRESS, NO_KERNEL_IMAGE = 700, 209
 
 
@@ -149,6 +150,28 @@ def test_any_failure_is_an_error_with_the_reason_and_leaks_nothing(inject, funct
         (a @ a.T + 1).tolist()
     assert cuda.memory_allocated() == held
     assert (a @ a.T + 1).tolist() == [[4, 4], [4, 4]]
+
+
+@pytest.mark.parametrize(
+    ("function", "status"),
+    [
+        ("cublasGemmStridedBatchedEx", CUBLAS_WANTS_MEMORY),
+        ("cudnnBackendExecute", CUDNN_WANTS_MEMORY),
+    ],
+)
+def test_a_library_that_wants_memory_gets_the_cache_and_one_more_try(inject, function, status):
+    def work():
+        return F.conv2d(x @ x, x).item()
+
+    x = tallow.ones(1, 1, 3, 3, device="cuda")
+    tallow.empty(1 << 24, device="cuda")
+    cached = cuda.memory_reserved()
+    inject(function, status)
+    assert work() == 27 and cuda.memory_reserved() < cached
+    inject(function, status, times=2)
+    with pytest.raises(cuda.OutOfMemoryError):
+        work()
+    assert work() == 27
 
 
 @pytest.mark.parametrize(

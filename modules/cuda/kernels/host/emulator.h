@@ -4,9 +4,12 @@
 
 #include "kernels/machine.h"
 
+enum { GPU_OUT_OF_MEMORY = 2 }; /* cudaErrorMemoryAllocation */
+
 typedef struct {
     bool indexes_widely; /* as if every array were vast */
     bool runs_backwards; /* blocks and threads, which shows up any reliance on their order */
+    int refusals;        /* launches that will fail for want of memory */
     int64_t launches[GPU_UNIT_COUNT][GPU_GRID_COUNT];
 } gpu_emulator_state;
 

@@ -36,6 +36,10 @@ int GPU_UNIT_STARTER(void *stream, gpu_grid grid, unsigned blocks, const void *a
     };
     if (!entries[grid])
         return GPU_NOT_IN_UNIT;
+    if (gpu_emulator.refusals > 0) {
+        gpu_emulator.refusals--;
+        return GPU_OUT_OF_MEMORY;
+    }
     gpu_emulator.launches[GPU_UNIT][grid]++;
     for (unsigned i = 0; i < blocks; i++)
         entries[grid](arguments, (gpu_index)(gpu_emulator.runs_backwards ? blocks - 1 - i : i));
