@@ -95,7 +95,7 @@ def many_tensors(count):
     model = nn.Sequential(*(nn.Linear(2, 2) for _ in range(count // 2)))
     model.load_state_dict(model.state_dict())
     model(tallow.ones(2)).sum().backward()
-    tallow.optim.Adam(model.parameters()).step()
+    tallow.optim.Adam({"params": tensor} for tensor in model.parameters()).step()
     return model(tallow.ones(2)).sum()
 
 

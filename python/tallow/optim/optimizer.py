@@ -102,6 +102,9 @@ class Optimizer:
     they only choose among PyTorch's implementations, and have no effect.
     """
 
+    # Kept only while the first groups are added: afterwards a program may edit the groups itself.
+    _ids_so_far: set[int] | None = None
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
@@ -115,8 +118,10 @@ class Optimizer:
         given: list[Any] = list(params)
         if not given:
             raise ValueError("the optimizer got an empty parameter list")
+        self._ids_so_far = set()
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
+        del self._ids_so_far
 
     def _check_options(self, group: Group) -> None:
         """Raises ValueError for an option out of its range."""
@@ -136,7 +141,7 @@ class Optimizer:
                 f"{len(names)} of {len(params)} parameters have names; all or none may"
             )
 
-        taken = {id(param) for param in self._all_params()}
+        taken = self._ids_so_far or {id(param) for param in self._all_params()}
         for param in params:
             if not isinstance(param, Tensor):
                 raise TypeError(f"only tensors can be optimized, but got {type(param).__name__}")
@@ -155,6 +160,8 @@ class Optimizer:
         for name, default in self.defaults.items():
             param_group.setdefault(name, default)
         self.param_groups.append(param_group)
+        if self._ids_so_far is not None:
+            self._ids_so_far.update(map(id, params))
 
     def _all_params(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
