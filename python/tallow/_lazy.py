@@ -52,9 +52,10 @@ def loader(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]
         return sorted({*vars(module), *_homes(code)})
 
     def is_exported(name: str) -> bool:
-        """By `import *`, which must not hide a standard module behind a submodule."""
+        """By `import *`: tallow's own names, bar a submodule that would hide a standard module."""
+        home = _homes(code).get(name, "tallow")
         hides = name in sys.stdlib_module_names and _homes(code).get(name) == package
-        return not (hides or name.startswith("_"))
+        return home.startswith("tallow") and not (hides or name.startswith("_"))
 
     def load(name: str) -> Any:
         if name == "__all__":

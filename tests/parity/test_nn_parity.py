@@ -162,8 +162,8 @@ def public(package, test):
     """The names that a package offers, which leaves out what it imports for its own use."""
     return sorted(
         name
-        for name, value in vars(package).items()
-        if test(value)
+        for name in dir(package)
+        if test(value := getattr(package, name))
         and name[0] != "_"
         and name not in ("Tensor", "Sequence", "overridable")
         and "tallow lacks" not in (value.__doc__ or "")
@@ -224,7 +224,7 @@ PACKAGES += [
 @pytest.mark.parametrize("package", PACKAGES)
 def test_functions_take_pytorchs_arguments(package):
     ours, theirs = (importlib.import_module(f"{root}.{package}") for root in ("tallow", "torch"))
-    names = getattr(ours, "__all__", None) or public(ours, callable)
+    names = vars(ours).get("__all__") or public(ours, callable)
     different = {}
     for name in (name for name in names if not inspect.isclass(getattr(ours, name))):
         # The older name of an initialiser is a wrapper without a signature.
