@@ -107,6 +107,8 @@ void tl_lend_threads(int threads, void (*work)(void *context), void *context)
         own[i] = tl_get_float_mode();
 #pragma omp parallel num_threads(threads)
     own[omp_get_thread_num()] = tl_flush_subnormals();
+    /* LLVM's runtime has undone that here, and will hand this thread's mode to the others. */
+    tl_flush_subnormals();
     work(context);
 #pragma omp parallel num_threads(threads)
     tl_swap_float_mode(own[omp_get_thread_num()]);
