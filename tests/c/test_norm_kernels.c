@@ -119,6 +119,19 @@ TEST(tuned_norms_match_the_reference_when_each_row_is_a_set)
     for_each_tuned_case(100, compare_rows);
 }
 
+static void compare_long_rows(tl_dtype dtype)
+{
+    tl_ints shape =
+        TL_INTS(any_between(0, 15) ? any_between(1, 3) : 130, any_between(32768, 36000));
+    tl_tensor *x = any_image(dtype, shape, any_layout_kind(false), any_between(0, 1) ? 2 : 1000);
+    compare(x, &(tl_norm_params){1, 0.01});
+}
+
+TEST(tuned_norms_match_the_reference_when_threads_share_long_rows)
+{
+    for_each_tuned_case(16, compare_long_rows);
+}
+
 static tl_tensor *normalised(tl_tensor *x, tl_status *status)
 {
     tl_tensor *y = tl_new_like(x, x->dtype),
