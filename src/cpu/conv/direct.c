@@ -2,6 +2,7 @@
 #include "cpu/conv/direct.h"
 
 #include "cpu/conv/algorithms.h"
+#include "cpu/conv/sliding.h"
 #include "cpu/gemm/quads.h"
 
 enum {
@@ -44,8 +45,8 @@ static int64_t band_vectors(const direct_conv *d)
 static double lanewise_cost(const direct_conv *d, tl_conv_pass pass, double depth)
 {
     const tl_axis *row = &d->boxes.axes[TL_BOX_AXES - 1];
-    bool slides = pass != TL_CONV_WEIGHT_GRAD && row->dilation == 1 && row->steps.total >= 7 &&
-                  row->source_stride * row->target_stride <= 2;
+    bool slides = pass != TL_CONV_WEIGHT_GRAD && row->dilation == 1 &&
+                  row->steps.total >= SHORT_TILE && row->source_stride * row->target_stride <= 2;
     return 0.65 + (depth > 256 ? 0.2 : 0) + (slides ? 0 : 0.2);
 }
 

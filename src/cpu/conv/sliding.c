@@ -1,7 +1,6 @@
 #include "cpu/conv/sliding.h"
 
-/* Both hide the latency of a multiplication, and between them they tile most rows. */
-enum { SHORT_TILE = 7, LONG_TILE = 8, MOST_TAPS = 7 };
+enum { MOST_TAPS = 7 };
 
 /* The constants that a tile is compiled for. */
 typedef struct {

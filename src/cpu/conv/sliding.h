@@ -7,6 +7,9 @@
 
 #define tl_multiply_sliding TL_TUNED(tl_multiply_sliding)
 
+/* Both hide the latency of a multiplication, and between them they tile most rows. */
+enum { SHORT_TILE = 7, LONG_TILE = 8 };
+
 /* The regularity of a product's tables. */
 typedef struct {
     int64_t pixels, stride; /* rows come in runs of `pixels`, `stride` vectors apart in `a` */
