@@ -1,0 +1,65 @@
+"""Objects that a release pickled whole still load, and compute what they did in that release."""
+
+import functools
+import io
+import lzma
+import pickle
+import runpy
+
+import pytest
+from c_programs import ROOT
+
+import tallow
+
+STORED = ROOT / "tests" / "stored"
+RELEASES = sorted(folder.name for folder in STORED.glob("[0-9]*"))
+objects = runpy.run_path(str(STORED / "objects.py"))
+
+LOADERS = {
+    "save": lambda data: tallow.load(io.BytesIO(data), weights_only=False),
+    "pickle": pickle.loads,
+}
+
+# Some cases use deprecated options on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@functools.cache
+def stored(release):
+    return pickle.loads(lzma.decompress((STORED / release / "objects.pkl.xz").read_bytes()))
+
+
+def close_to(numbers):
+    return pytest.approx(numbers, rel=1e-4, abs=1e-3 if max(numbers) > 10 else 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("release", "name"), [(each, name) for each in RELEASES for name in stored(each)["numbers"]]
+)
+def test_an_object_goes_on_as_it_did(release, name):
+    for writer, load in LOADERS.items():
+        case = load(stored(release)[writer][name])
+        assert repr(case)
+        assert objects["use"](case) == close_to(stored(release)["numbers"][name]), writer
+
+
+@pytest.mark.parametrize("writer", LOADERS)
+@pytest.mark.parametrize("release", RELEASES)
+def test_constants_results_and_storages_keep_their_values(release, writer):
+    values = LOADERS[writer](stored(release)[writer]["values"])
+    assert values["constants"] == objects["constants"]()
+    assert list(map(type, values["constants"])) == list(map(type, objects["constants"]()))
+    assert type(values["max"]) is tallow.return_types.max
+    assert values["max"].values.tolist() == pytest.approx([0.909297, -0.279415], abs=1e-6)
+    assert values["max"].indices.tolist() == [1, 2]
+    typed, untyped = values["storages"]
+    assert typed.tolist() == pytest.approx([0.841471, 0.909297, 0.141120], abs=1e-6)
+    assert untyped.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("writer", LOADERS)
+def test_the_same_objects_pickled_today_go_on_alike(writer):
+    dump = objects["by_save"] if writer == "save" else pickle.dumps
+    for name, case in objects["cases"]():
+        loaded = LOADERS[writer](dump(case))
+        assert objects["use"](loaded) == close_to(objects["use"](case)), name
