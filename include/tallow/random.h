@@ -39,14 +39,22 @@ TL_API void tl_manual_seed(uint64_t seed);
  */
 TL_API uint64_t tl_initial_seed(tl_generator *generator);
 
-/** Sixteen uint8 values on the CPU, which mean the same on any machine.
+/** How many operators have drawn from the generator since it was seeded.
+ *
+ * @python _generator_draws(generator)
+ */
+TL_API uint64_t tl_generator_draws(tl_generator *generator);
+
+/** Where the generator is, as uint8 [5056]. PyTorch's CPU generator accepts it too.
  *
  * @python get_rng_state()
  * @python _get_rng_state(generator)
  */
 TL_API tl_tensor *tl_rng_state(tl_generator *generator);
 
-/** Makes the generator repeat what followed tl_rng_state().
+/** Makes the generator repeat what followed tl_rng_state(). It also takes a state of PyTorch's CPU
+ * generator, which stands for a stream of tallow's, and uint8 [16]: the seed and the number of
+ * draws, little-endian.
  *
  * @python set_rng_state(new_state)
  * @python _set_rng_state(generator, new_state)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import struct
 from typing import Any
 
-from tallow import _C, _types
+from tallow import _C, _creation, _types
 from tallow._C import Tensor
 from tallow._C._functions import get_rng_state, initial_seed, set_rng_state
 
@@ -19,6 +20,30 @@ __all__ = [
     "seed",
     "set_rng_state",
 ]
+
+
+# PyTorch's state for a GPU is a seed and an offset, which must be a multiple of 4. This bit tells
+# such a state from one that holds the number of draws itself.
+_COUNTS_IN_FOURS = 1 << 62
+_GPU_STATE = struct.Struct("<QQ")
+
+
+def _gpu_state(generator: Generator) -> Tensor:
+    offset = (_COUNTS_IN_FOURS | _C._generator_draws(generator) << 2) % 2**63
+    return _short_state(generator.initial_seed(), offset)
+
+
+def _short_state(seed: int, count: int) -> Tensor:
+    return _creation.frombuffer(_GPU_STATE.pack(seed, count), dtype=_types.uint8).clone()
+
+
+def _in_draws(state: Tensor) -> Tensor:
+    """The reverse of _gpu_state(). Any other state is left as it is."""
+    if isinstance(state, Tensor) and state.dtype is _types.uint8 and state.shape == (16,):
+        seed, offset = _GPU_STATE.unpack(bytes(state.tolist()))
+        if offset >> 62 == 1:
+            return _short_state(seed, (offset - _COUNTS_IN_FOURS) >> 2)
+    return state
 
 
 class Generator:
@@ -45,12 +70,12 @@ class Generator:
         return _C._initial_seed(self)
 
     def get_state(self) -> Tensor:
-        """Where the generator is, as a uint8 tensor."""
-        return _C._get_rng_state(self)
+        """Where the generator is, as uint8 in the form that PyTorch has for the device."""
+        return _gpu_state(self) if self.device.type == "cuda" else _C._get_rng_state(self)
 
     def set_state(self, new_state: Tensor) -> Generator:
-        """Goes back to where get_state() found it."""
-        _C._set_rng_state(self, new_state)
+        """Goes back to where get_state() found it. It takes PyTorch's states too."""
+        _C._set_rng_state(self, _in_draws(new_state))
         return self
 
     def clone_state(self) -> Generator:
@@ -58,10 +83,11 @@ class Generator:
         return Generator(self.device).set_state(self.get_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (self.device,), self.get_state()
+        return Generator, (self.device,), (self.initial_seed(), None, self.get_state())
 
-    def __setstate__(self, state: Tensor) -> None:
-        self.set_state(state)
+    def __setstate__(self, state: tuple[int, int | None, Tensor] | Tensor) -> None:
+        """The seed and the offset before the state repeat what it holds. 0.1.0 left them out."""
+        self.set_state(state[-1] if isinstance(state, tuple) else state)
 
 
 default_generator = Generator()

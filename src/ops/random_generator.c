@@ -4,22 +4,25 @@
 #include <unistd.h>
 
 #include "ops/random.h"
+#include "ops/random_state.h"
 
-typedef struct {
-    uint64_t seed, draws;
-} position;
+typedef tl_stream_position position;
 
 struct tl_generator {
     tl_object object;
     position at;
+    /* Handed back until the next draw, so that a state of PyTorch's passes through unchanged. */
+    bool is_at_given;
+    tl_random_state given;
 };
 
-enum { WORD_BYTES = sizeof(uint64_t), STATE_BYTES = 2 * WORD_BYTES };
+/* PyTorch's state before it cached a float32 normal. */
+enum { EARLY_STATE_BYTES = 5048 };
 
 static const tl_object_type generator_type = {0};
 static tl_generator default_generator = {.object = {.count = 1, .type = &generator_type}};
 
-/* It is held for a few instructions, so one serves every generator, and fork() can wait for it. */
+/* It is held only for a moment, so one serves every generator, and fork() can wait for it. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void lock(void)
@@ -48,28 +51,32 @@ tl_generator *tl_default_generator(void)
     return &default_generator;
 }
 
-static position *position_of(tl_generator *generator)
+static tl_generator *or_default(tl_generator *generator)
 {
     tl_generator *fallback = tl_default_generator();
-    return tl_exists(generator) ? &generator->at : &fallback->at;
+    return tl_exists(generator) ? generator : fallback;
 }
 
 /* Returns the position before the move. */
 static position advance(tl_generator *generator, uint64_t draws)
 {
-    position *at = position_of(generator);
+    generator = or_default(generator);
     lock();
-    position before = *at;
-    at->draws += draws;
+    position before = generator->at;
+    generator->at.draws += draws;
+    generator->is_at_given &= draws == 0;
     unlock();
     return before;
 }
 
-static void move_to(tl_generator *generator, position target)
+static void move_to(tl_generator *generator, position target, const tl_random_state *given)
 {
-    position *at = position_of(generator);
+    generator = or_default(generator);
     lock();
-    *at = target;
+    generator->at = target;
+    generator->is_at_given = given != NULL;
+    if (given)
+        generator->given = *given;
     unlock();
 }
 
@@ -85,7 +92,7 @@ tl_generator *tl_generator_new(uint64_t seed)
 
 void tl_generator_seed(tl_generator *generator, uint64_t seed)
 {
-    move_to(generator, (position){seed, 0});
+    move_to(generator, (position){seed, 0}, NULL);
 }
 
 void tl_manual_seed(uint64_t seed)
@@ -98,16 +105,25 @@ uint64_t tl_initial_seed(tl_generator *generator)
     return advance(generator, 0).seed;
 }
 
+uint64_t tl_generator_draws(tl_generator *generator)
+{
+    return advance(generator, 0).draws;
+}
+
 tl_tensor *tl_rng_state(tl_generator *generator)
 {
     TL_OPERATOR("get_rng_state");
-    position at = advance(generator, 0);
-    uint8_t bytes[STATE_BYTES];
-    for (int i = 0; i < WORD_BYTES; i++) {
-        bytes[i] = (uint8_t)(at.seed >> 8 * i);
-        bytes[WORD_BYTES + i] = (uint8_t)(at.draws >> 8 * i);
-    }
-    return TL_RESULT(tl_from_values(bytes, TL_U8, TL_INTS(STATE_BYTES)));
+    generator = or_default(generator);
+    tl_random_state state;
+    lock();
+    position at = generator->at;
+    bool is_as_given = generator->is_at_given;
+    if (is_as_given)
+        state = generator->given;
+    unlock();
+    if (!is_as_given)
+        tl_encode_position(at, &state);
+    return TL_RESULT(tl_from_values(&state, TL_U8, TL_INTS(sizeof state)));
 }
 
 tl_status tl_set_rng_state(tl_generator *generator, tl_tensor *new_state)
@@ -115,19 +131,26 @@ tl_status tl_set_rng_state(tl_generator *generator, tl_tensor *new_state)
     TL_OPERATOR("set_rng_state");
     if (!TL_PRESENT(new_state))
         return tl_failure();
-    if (new_state->dtype != TL_U8 || new_state->numel != STATE_BYTES)
+    tl_random_state state = {0};
+    int64_t bytes = new_state->numel;
+    bool is_short = bytes == sizeof(position);
+    if (new_state->dtype != TL_U8 ||
+        (!is_short && bytes != sizeof state && bytes != EARLY_STATE_BYTES))
         return tl_fail(new_state->dtype != TL_U8 ? TL_ERR_TYPE : TL_ERR_SHAPE,
-                       "got %s %s, but a generator's state is uint8 [%d]",
+                       "got %s %s, but a generator's state is uint8 [%zu] or uint8 [%zu]",
                        tl_dtype_name(new_state->dtype), tl_shape_phrase(new_state).text,
-                       STATE_BYTES);
-    uint8_t bytes[STATE_BYTES];
-    TL_TRY(tl_read(new_state, TL_U8, bytes, STATE_BYTES));
-    position at = {0};
-    for (int i = 0; i < WORD_BYTES; i++) {
-        at.seed |= (uint64_t)bytes[i] << 8 * i;
-        at.draws |= (uint64_t)bytes[WORD_BYTES + i] << 8 * i;
+                       sizeof state, sizeof(position));
+    if (is_short) {
+        position at;
+        TL_TRY(tl_read(new_state, TL_U8, &at, bytes));
+        move_to(generator, at, NULL);
+        return TL_OK;
     }
-    move_to(generator, at);
+    TL_TRY(tl_read(new_state, TL_U8, &state, bytes));
+    if (!tl_is_random_state(&state))
+        return tl_fail(TL_ERR_ARGUMENT, "these %" PRId64 " bytes are not a generator's state",
+                       bytes);
+    move_to(generator, tl_decode_position(&state), &state);
     return TL_OK;
 }
 

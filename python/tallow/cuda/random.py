@@ -22,9 +22,9 @@ def initial_seed() -> int:
 
 
 def get_rng_state(device: Device = "cuda") -> Tensor:
-    """The state of the default generator."""
+    """The state of the default generator, in the form that PyTorch has for a GPU."""
     resolve(device)
-    return random.default_generator.get_state()
+    return random._gpu_state(random.default_generator)
 
 
 def set_rng_state(new_state: Tensor, device: Device = "cuda") -> None:
