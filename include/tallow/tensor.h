@@ -14,7 +14,7 @@ TL_API size_t tl_dtype_size(tl_dtype dtype);
 /** "float32", "int64" and so on. */
 TL_API const char *tl_dtype_name(tl_dtype dtype);
 
-/** The smallest dtype that holds both.
+/** The smallest dtype that holds both. For uint64 and a signed integer, that is float64.
  *
  * @python promote_types(type1, type2)
  */

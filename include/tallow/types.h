@@ -77,6 +77,9 @@ typedef enum {
     TL_BF16,
     TL_F32,
     TL_F64,
+    TL_U16,
+    TL_U32,
+    TL_U64, /**< Can be sorted, but has no other order and no division: TL_ERR_UNSUPPORTED. */
 } tl_dtype;
 
 /** An order of a tensor's dimensions in memory. */

@@ -134,6 +134,19 @@ static fit convert_tensor(call_state *call, PyObject *object, tl_tensor **tensor
     return FITS;
 }
 
+static bool needs_uint64(PyObject *object, uint64_t *value)
+{
+    int overflow = 0;
+    if (PyLong_Check(object))
+        PyLong_AsLongLongAndOverflow(object, &overflow);
+    if (overflow <= 0)
+        return false;
+    *value = PyLong_AsUnsignedLongLong(object);
+    bool fits = !PyErr_Occurred();
+    PyErr_Clear();
+    return fits;
+}
+
 static fit convert_operand(call_state *call, PyObject *object, tl_operand **operand)
 {
     if (convert_tensor(call, object, operand) == FITS)
@@ -147,6 +160,10 @@ static fit convert_operand(call_state *call, PyObject *object, tl_operand **oper
         *operand = tl_boolean(number.flag);
         break;
     case INTEGER:
+        if (needs_uint64(object, &number.bits)) {
+            *operand = tl_from_values(&number.bits, TL_U64, TL_NO_INTS);
+            break;
+        }
         if (convert_integer(object, &number.integer))
             return RAISED;
         *operand = tl_integer(number.integer);

@@ -5,10 +5,11 @@
 #include "values.h"
 
 /* Codes of the struct module. bfloat16 has none. */
-static const char *const codes[TL_F64 + 1] = {
+static const char *const codes[TL_U64 + 1] = {
     [TL_BOOL] = "?", [TL_U8] = "B",  [TL_I8] = "b",
     [TL_I16] = "h",  [TL_I32] = "i", [TL_I64] = sizeof(long) == 8 ? "l" : "q",
     [TL_F16] = "e",  [TL_F32] = "f", [TL_F64] = "d",
+    [TL_U16] = "H",  [TL_U32] = "I", [TL_U64] = sizeof(long) == 8 ? "L" : "Q",
 };
 
 static tl_dtype dtype_of_buffer(const Py_buffer *view)
@@ -18,7 +19,9 @@ static tl_dtype dtype_of_buffer(const Py_buffer *view)
         code++;
     if (!strcmp(code, "l") || !strcmp(code, "q"))
         return view->itemsize == 8 ? TL_I64 : TL_I32;
-    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++)
+    if (!strcmp(code, "L") || !strcmp(code, "Q"))
+        return view->itemsize == 8 ? TL_U64 : TL_U32;
+    for (tl_dtype dtype = TL_BOOL; dtype <= TL_U64; dtype++)
         if (codes[dtype] && !strcmp(code, codes[dtype]))
             return dtype;
     return TL_DTYPE_AUTO;

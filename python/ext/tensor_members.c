@@ -155,6 +155,8 @@ static PyObject *run_item(const argument *a)
         return raise_error();
     if (tl_is_floating_point(tensor))
         return PyFloat_FromDouble(value.real);
+    if (tl_dtype_of(tensor) == TL_U64)
+        return PyLong_FromUnsignedLongLong(value.bits);
     return tl_dtype_of(tensor) == TL_BOOL ? PyBool_FromLong(value.integer != 0)
                                           : PyLong_FromLongLong(value.integer);
 }

@@ -3,7 +3,7 @@
 #include "errors.h"
 #include "tensor_object.h"
 
-static PyObject *dtypes[TL_F64 + 1], *formats[TL_CHANNELS_LAST_3D + 1];
+static PyObject *dtypes[TL_U64 + 1], *formats[TL_CHANNELS_LAST_3D + 1];
 static PyObject *device_class, *the_cpu, *strided, *type_slot;
 
 int load_value_types(void)
@@ -19,7 +19,7 @@ int load_value_types(void)
               (the_cpu = PyObject_CallFunction(device_class, "s", "cpu")) &&
               (type_slot = PyUnicode_InternFromString("_type")) &&
               (strided = PyObject_GetAttrString(types, "strided"));
-    for (tl_dtype dtype = TL_BOOL; ok && dtype <= TL_F64; dtype++)
+    for (tl_dtype dtype = TL_BOOL; ok && dtype <= TL_U64; dtype++)
         ok = (dtypes[dtype] = PyObject_CallMethod(types, "dtype_named", "s", tl_dtype_name(dtype)));
     for (size_t i = 0; ok && i < Py_ARRAY_LENGTH(formats); i++)
         ok = (formats[i] = PyObject_GetAttrString(types, format_names[i]));
@@ -29,7 +29,7 @@ int load_value_types(void)
 
 tl_dtype dtype_in(PyObject *object)
 {
-    for (tl_dtype dtype = TL_F64; dtype >= TL_BOOL; dtype--)
+    for (tl_dtype dtype = TL_U64; dtype >= TL_BOOL; dtype--)
         if (object == dtypes[dtype])
             return dtype;
     if (object == (PyObject *)&PyFloat_Type)

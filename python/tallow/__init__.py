@@ -58,6 +58,9 @@ from tallow._types import memory_format as memory_format
 from tallow._types import preserve_format as preserve_format
 from tallow._types import strided as strided
 from tallow._types import uint8 as uint8
+from tallow._types import uint16 as uint16
+from tallow._types import uint32 as uint32
+from tallow._types import uint64 as uint64
 from tallow.autograd.grad_mode import enable_grad as enable_grad
 from tallow.autograd.grad_mode import inference_mode as inference_mode
 from tallow.autograd.grad_mode import no_grad as no_grad

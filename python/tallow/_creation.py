@@ -32,7 +32,7 @@ def from_numpy(ndarray: Any) -> Tensor:
         raise TypeError(f"from_numpy: expected an ndarray, but got {type(ndarray).__name__}")
     if not ndarray.dtype.isnative:
         raise ValueError(f"from_numpy: {ndarray.dtype.str} is not in this machine's byte order")
-    if ndarray.dtype.char not in "?Bbhilqefd":
+    if ndarray.dtype.char not in "?BHILQbhilqefd":
         raise TypeError(f"from_numpy: tallow has no dtype for arrays of {ndarray.dtype}")
     return _C._from_buffer(ndarray)
 
@@ -107,8 +107,9 @@ def _flattened(data: object) -> tuple[list[int], list[Any]]:
 
 def _check_range(values: list[Any], dtype: _types.dtype) -> None:
     bits = 8 * dtype.itemsize
-    # As in PyTorch, uint8 takes a negative number and wraps it.
-    lowest, limit = (-(2 ** (bits - 1)), 2 ** (bits - 1)) if dtype.is_signed else (-255, 256)
+    # As in PyTorch, the unsigned dtypes but uint64 take a negative number and wrap it.
+    limit = 2 ** (bits - dtype.is_signed)
+    lowest = -limit if dtype.is_signed else 0 if dtype is _types.uint64 else 1 - limit
     for value in values:
         if not lowest - 1 < value < limit:
             raise RuntimeError(f"tensor: {value} cannot be converted to {dtype} without overflow")
@@ -125,7 +126,9 @@ def _from_numbers(values: list[Any], kinds: set[type], dtype: _types.dtype | Non
         packed: Any = array.array("d", values)
     else:
         _check_range(values if is_real else [min(values), max(values)], dtype)
-        packed = array.array("q", map(int, values) if is_real else values)
+        packed = array.array(
+            "Q" if dtype is _types.uint64 else "q", map(int, values) if is_real else values
+        )
     return _C._to(_C._from_buffer(packed), dtype, copy=True) if values else empty(0, dtype=dtype)
 
 

@@ -24,7 +24,6 @@ FEATURES = {
         backends.quantized _make_per_*_quantized_tensor .dequantize .int_repr .qscheme .q_scale
         .q_zero_point .q_per_channel_axis .q_per_channel_scales .q_per_channel_zero_points""",
     "8-bit and 4-bit floats": "float8_* float4_*",
-    "unsigned integers wider than 8 bits": "uint16 uint32 uint64",
     "nested and masked tensors": "nested masked .to_padded_tensor",
     "this matrix factorisation": """svd* lu* cholesky* pca_lowrank lobpcg linalg.* .svd .lu
         .lu_solve .cholesky .cholesky_inverse .cholesky_solve .geqrf .orgqr .ormqr .triangular_solve

@@ -54,7 +54,7 @@ def _dtype(name: str, itemsize: int, tensor_name: str) -> dtype:
     defined = dtype._define(name)
     defined.itemsize, defined._tensor_name = itemsize, tensor_name
     defined.is_floating_point = "float" in name
-    defined.is_signed = name not in ("bool", "uint8")
+    defined.is_signed = not name.startswith(("bool", "uint"))
     return defined
 
 
@@ -82,7 +82,12 @@ float16 = _dtype("float16", 2, "HalfTensor")
 bfloat16 = _dtype("bfloat16", 2, "BFloat16Tensor")
 float32 = _dtype("float32", 4, "FloatTensor")
 float64 = _dtype("float64", 8, "DoubleTensor")
-DTYPES = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
+uint16 = _dtype("uint16", 2, "UInt16Tensor")
+uint32 = _dtype("uint32", 4, "UInt32Tensor")
+uint64 = _dtype("uint64", 8, "UInt64Tensor")
+# Those that have classes, such as FloatTensor and FloatStorage.
+CLASSIC_DTYPES = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
+DTYPES = (*CLASSIC_DTYPES, uint16, uint32, uint64)
 
 preserve_format = memory_format._define("preserve_format")
 contiguous_format = memory_format._define("contiguous_format")

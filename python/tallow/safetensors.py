@@ -17,6 +17,9 @@ __all__ = ["load_file", "load_metadata", "save_file"]
 _DTYPES = {
     "BOOL": tallow.bool,
     "U8": tallow.uint8,
+    "U16": tallow.uint16,
+    "U32": tallow.uint32,
+    "U64": tallow.uint64,
     "I8": tallow.int8,
     "I16": tallow.int16,
     "I32": tallow.int32,

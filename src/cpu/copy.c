@@ -126,6 +126,7 @@ TL_INLINE real load_as(const char *from, int64_t i, tl_dtype dtype)
     switch (dtype) {
     case TL_BOOL: return (real)((((const uint8_t *)from)[i] + 255) >> 8);
     case TL_U8: return ((const uint8_t *)from)[i];
+    case TL_U16: return ((const uint16_t *)from)[i];
     case TL_F16: return widen_f16(((const uint16_t *)from)[i]);
     case TL_BF16: return tl_bf16_to_float(((const uint16_t *)from)[i]);
     case TL_F32: return ((const float *)from)[i];
@@ -246,6 +247,8 @@ static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
         convert_as(to, from, length, REAL_DTYPE, TL_BOOL, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_U8)
         convert_as(to, from, length, REAL_DTYPE, TL_U8, is_dense);
+    else if (to.dtype == REAL_DTYPE && from.dtype == TL_U16)
+        convert_as(to, from, length, REAL_DTYPE, TL_U16, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_F16)
         convert_as(to, from, length, REAL_DTYPE, TL_F16, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_BF16)
@@ -305,7 +308,7 @@ static tl_status copy(const tl_kernel_call *call)
 
 void TL_TUNED(tl_install_copy)(tl_cpu_kernels *kernels)
 {
-    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++)
+    for (tl_dtype dtype = TL_BOOL; tl_is_dtype(dtype); dtype++)
         if (tl_moves_as_real(dtype))
             kernels->tuned[TL_KERNEL_COPY][dtype] = copy;
 }

@@ -13,7 +13,7 @@ typedef struct {
 /* Of the two precisions, whether this one moves elements of `dtype`. */
 static inline bool tl_moves_as_real(tl_dtype dtype)
 {
-    return (dtype == TL_I64 || dtype == TL_F64) == (TL_PRECISION == 64);
+    return (dtype == TL_I64 || dtype == TL_U64 || dtype == TL_F64) == (TL_PRECISION == 64);
 }
 
 /* The two are apart, or the very same elements. */

@@ -97,7 +97,7 @@ static tl_status put(const tl_kernel_call *call)
 
 void TL_TUNED(tl_install_index)(tl_cpu_kernels *kernels)
 {
-    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++)
+    for (tl_dtype dtype = TL_BOOL; tl_is_dtype(dtype); dtype++)
         if (tl_moves_as_real(dtype))
             kernels->tuned[TL_KERNEL_TAKE][dtype] = take;
     kernels->tuned[TL_KERNEL_PUT][REAL_DTYPE] = put;

@@ -10,11 +10,12 @@
 
 static const char cuda_prefix[] = "cuda:";
 
-static const uint8_t type_codes[TL_F64 + 1] = {
+static const uint8_t type_codes[TL_DTYPE_COUNT] = {
     [TL_BOOL] = TL_DL_BOOL, [TL_U8] = TL_DL_UINT,     [TL_I8] = TL_DL_INT,
     [TL_I16] = TL_DL_INT,   [TL_I32] = TL_DL_INT,     [TL_I64] = TL_DL_INT,
     [TL_F16] = TL_DL_FLOAT, [TL_BF16] = TL_DL_BFLOAT, [TL_F32] = TL_DL_FLOAT,
-    [TL_F64] = TL_DL_FLOAT,
+    [TL_F64] = TL_DL_FLOAT, [TL_U16] = TL_DL_UINT,    [TL_U32] = TL_DL_UINT,
+    [TL_U64] = TL_DL_UINT,
 };
 
 /* Holds the storage and not the tensor, whose contents may be swapped meanwhile. */
@@ -125,7 +126,7 @@ static void destroy_legacy(void *managed)
 
 static tl_dtype dtype_described(const tl_dl_tensor *lent)
 {
-    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++)
+    for (tl_dtype dtype = TL_BOOL; tl_is_dtype(dtype); dtype++)
         if (lent->code == type_codes[dtype] && lent->bits == 8 * tl_dtype_size(dtype) &&
             lent->lanes == 1)
             return dtype;

@@ -161,6 +161,8 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
         TL_TRY(to_array(&work, i, tensor, &arrays[i]));
         if (has_work && arrays[i].dtype && arrays[i].numel == 0)
             return tl_fail(TL_ERR_INTERNAL, "kernel %s got an empty array", tl_kernel_name(id));
+        if (arrays[i].dtype == TL_U64 && tl_misreads_uint64(&work.call))
+            return tl_fail(TL_ERR_UNSUPPORTED, "tallow lacks this for uint64; convert it to int64");
         largest = tl_greater(largest, arrays[i].numel);
     }
     if (!has_work)

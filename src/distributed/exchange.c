@@ -50,6 +50,8 @@ static tl_status check_combiner(tl_combiner combiner, tl_dtype dtype)
     if (combiner == TL_COMBINE_AVERAGE && !tl_is_floating(dtype))
         return tl_fail(TL_ERR_DTYPE, "got %s, but an average needs floating point",
                        tl_dtype_name(dtype));
+    if ((combiner == TL_COMBINE_MIN || combiner == TL_COMBINE_MAX) && dtype == TL_U64)
+        return tl_fail(TL_ERR_UNSUPPORTED, "tallow lacks the minimum and maximum of uint64");
     if (combiner >= TL_COMBINE_AND && tl_is_floating(dtype))
         return tl_fail(TL_ERR_DTYPE, "got %s, but a bitwise reduction needs integers or bool",
                        tl_dtype_name(dtype));
@@ -138,6 +140,8 @@ static tl_status choose_transport(tl_work *work, const tl_device *device)
 /* MPI has no 16-bit reals, and Open MPI's vector sums of small integers saturate. */
 static tl_dtype reduced_as(tl_dtype dtype)
 {
+    if (dtype == TL_U32 || dtype == TL_U64)
+        return TL_I64;
     return tl_element_bytes(dtype) >= 4 ? dtype : tl_is_floating(dtype) ? TL_F32 : TL_I32;
 }
 

@@ -10,9 +10,10 @@ static const char signature[] = {'\x93', 'N', 'U', 'M', 'P', 'Y'};
 enum { LONGEST_HEADER = 10000, DATA_ALIGNMENT = 64, LONGEST_WORD = 32 };
 
 /* NumPy's names, less the character for the byte order. */
-static const char *const type_codes[TL_F64 + 1] = {
-    [TL_BOOL] = "b1", [TL_U8] = "u1",  [TL_I8] = "i1",  [TL_I16] = "i2", [TL_I32] = "i4",
-    [TL_I64] = "i8",  [TL_F16] = "f2", [TL_F32] = "f4", [TL_F64] = "f8",
+static const char *const type_codes[TL_U64 + 1] = {
+    [TL_BOOL] = "b1", [TL_U8] = "u1",  [TL_I8] = "i1",  [TL_I16] = "i2",
+    [TL_I32] = "i4",  [TL_I64] = "i8", [TL_F16] = "f2", [TL_F32] = "f4",
+    [TL_F64] = "f8",  [TL_U16] = "u2", [TL_U32] = "u4", [TL_U64] = "u8",
 };
 
 typedef struct {
@@ -144,7 +145,7 @@ static tl_status read_header(const tl_io_file *file, npy_header *header, int64_t
 static tl_dtype dtype_named(const char *descr)
 {
     const char *code = descr + (*descr && strchr("<>|=", *descr));
-    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++)
+    for (tl_dtype dtype = TL_BOOL; dtype <= TL_U64; dtype++)
         if (type_codes[dtype] && strcmp(code, type_codes[dtype]) == 0)
             return dtype;
     return TL_DTYPE_AUTO;

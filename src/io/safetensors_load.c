@@ -102,7 +102,7 @@ static int read_naturals(const json_t *list, int64_t *values, size_t capacity)
 
 static tl_dtype dtype_named(const char *name)
 {
-    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++)
+    for (tl_dtype dtype = TL_BOOL; dtype <= TL_U64; dtype++)
         if (strcmp(name, tl_safetensors_dtype_name(dtype)) == 0)
             return dtype;
     return TL_DTYPE_AUTO;

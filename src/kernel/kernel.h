@@ -94,4 +94,8 @@ typedef struct tl_kernel_table {
 
 const char *tl_kernel_name(tl_kernel_id id);
 
+/* Whether the call would take a uint64 of 2^63 or more for a negative number, since integers are
+ * computed in int64. */
+bool tl_misreads_uint64(const tl_kernel_call *call);
+
 #endif

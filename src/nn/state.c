@@ -112,7 +112,7 @@ tl_module *tl_module_to(tl_module *module, const tl_tensor_options *options)
 {
     TL_OPERATOR("module_to");
     tl_tensor_options wanted = options ? *options : (tl_tensor_options){0};
-    if (wanted.dtype != TL_DTYPE_AUTO && wanted.dtype < TL_F16)
+    if (wanted.dtype != TL_DTYPE_AUTO && !tl_is_floating(wanted.dtype))
         return tl_fail_null(TL_ERR_TYPE, "dtype must be floating point, but is %s",
                             tl_dtype_name(wanted.dtype));
     tl_named_tensors own = collect(module, TL_PARAMETER | TL_BUFFER, true);

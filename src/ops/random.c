@@ -11,6 +11,9 @@ static const struct {
 } ranges[TL_DTYPE_COUNT] = {
     [TL_BOOL] = {0, 1},
     [TL_U8] = {0, UINT8_MAX},
+    [TL_U16] = {0, UINT16_MAX},
+    [TL_U32] = {0, UINT32_MAX},
+    [TL_U64] = {0, INT64_MAX}, /* bounds are int64 */
     [TL_I8] = {INT8_MIN, INT8_MAX},
     [TL_I16] = {INT16_MIN, INT16_MAX},
     [TL_I32] = {INT32_MIN, INT32_MAX},

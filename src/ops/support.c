@@ -33,12 +33,14 @@ tl_status tl_check_fill_value(tl_tensor *value, tl_dtype dtype)
     if (value->layout.ndim != 0)
         return tl_fail(TL_ERR_SHAPE, "the value has shape %s, but must have no dimensions",
                        tl_shape_phrase(value).text);
-    if (!value->is_number || tl_kind_of(dtype) != TL_INTEGER || value->dtype == dtype)
+    /* A number beyond int64 comes as a uint64 tensor. */
+    bool is_number = value->is_number || value->dtype == TL_U64;
+    if (!is_number || tl_kind_of(dtype) != TL_INTEGER || value->dtype == dtype)
         return TL_OK;
-    /* uint8 also takes the negative numbers that wrap to its values. */
+    /* An unsigned dtype also takes the negative numbers that wrap to its values. */
     double number = tl_item(value);
-    double limit = ldexp(1, 8 * (int)tl_dtype_size(dtype) - (dtype != TL_U8));
-    if (number >= -limit + (dtype == TL_U8) && number < limit)
+    double limit = ldexp(1, 8 * (int)tl_dtype_size(dtype) - !tl_is_unsigned(dtype));
+    if (number >= -limit + tl_is_unsigned(dtype) && number < limit)
         return TL_OK;
     return tl_fail(TL_ERR_ARGUMENT, "the value %g cannot be converted to %s without overflow",
                    number, tl_dtype_name(dtype));

@@ -9,7 +9,7 @@
 
 #include "tensor/element.h"
 
-enum { TL_DTYPE_COUNT = TL_F64 + 1 };
+enum { TL_DTYPE_COUNT = TL_U64 + 1 };
 
 /* In the order of promotion. Also bits of a set of kinds. */
 typedef enum {
@@ -23,7 +23,7 @@ typedef enum {
 
 static inline bool tl_is_dtype(tl_dtype dtype)
 {
-    return dtype >= TL_BOOL && dtype <= TL_F64;
+    return dtype >= TL_BOOL && dtype <= TL_U64;
 }
 
 /* tl_dtype_size() for a dtype that is known to be valid. */
@@ -32,18 +32,19 @@ static inline size_t tl_element_bytes(tl_dtype dtype)
     static const uint8_t bytes[TL_DTYPE_COUNT] = {
         [TL_BOOL] = 1, [TL_U8] = 1,  [TL_I8] = 1,   [TL_I16] = 2, [TL_I32] = 4,
         [TL_I64] = 8,  [TL_F16] = 2, [TL_BF16] = 2, [TL_F32] = 4, [TL_F64] = 8,
+        [TL_U16] = 2,  [TL_U32] = 4, [TL_U64] = 8,
     };
     return bytes[dtype];
 }
 
 static inline tl_kind tl_kind_of(tl_dtype dtype)
 {
-    return dtype >= TL_F16 ? TL_FLOATING : dtype >= TL_U8 ? TL_INTEGER : TL_BOOLEAN;
+    return tl_is_floating(dtype) ? TL_FLOATING : dtype >= TL_U8 ? TL_INTEGER : TL_BOOLEAN;
 }
 
-static inline bool tl_is_floating(tl_dtype dtype)
+static inline bool tl_is_unsigned(tl_dtype dtype)
 {
-    return dtype >= TL_F16;
+    return dtype == TL_U8 || dtype == TL_U16 || dtype == TL_U32 || dtype == TL_U64;
 }
 
 static inline bool tl_is_half(tl_dtype dtype)

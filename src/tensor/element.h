@@ -9,6 +9,11 @@
 
 #include "base/formula.h"
 
+TL_FORMULA bool tl_is_floating(tl_dtype dtype)
+{
+    return dtype >= TL_F16 && dtype <= TL_F64;
+}
+
 TL_FORMULA uint32_t tl_bits_of_float(float value)
 {
     uint32_t bits;
@@ -73,7 +78,8 @@ TL_FORMULA int64_t tl_real_to_integer(double value)
     return fabs(value) < 0x1p63 ? (int64_t)value : INT64_MIN;
 }
 
-/* One element of any dtype. Integers wrap when stored, and any nonzero value is true. */
+/* One element of any dtype. Integers wrap when stored, and any nonzero value is true. As an
+ * integer, a uint64 is its bits. */
 TL_FORMULA int64_t tl_load_integer(const void *element, tl_dtype dtype)
 {
     switch (dtype) {
@@ -82,6 +88,9 @@ TL_FORMULA int64_t tl_load_integer(const void *element, tl_dtype dtype)
     case TL_I8: return *(const int8_t *)element;
     case TL_I16: return *(const int16_t *)element;
     case TL_I32: return *(const int32_t *)element;
+    case TL_U16: return *(const uint16_t *)element;
+    case TL_U32: return *(const uint32_t *)element;
+    case TL_U64:
     case TL_I64: return *(const int64_t *)element;
     case TL_F16: return tl_real_to_integer(tl_f16_to_float(*(const uint16_t *)element));
     case TL_BF16: return tl_real_to_integer(tl_bf16_to_float(*(const uint16_t *)element));
@@ -98,6 +107,7 @@ TL_FORMULA double tl_load_real(const void *element, tl_dtype dtype)
     case TL_F32: return *(const float *)element;
     case TL_BF16: return tl_bf16_to_float(*(const uint16_t *)element);
     case TL_F16: return tl_f16_to_float(*(const uint16_t *)element);
+    case TL_U64: return (double)*(const uint64_t *)element;
     default: return (double)tl_load_integer(element, dtype);
     }
 }
@@ -109,8 +119,11 @@ TL_FORMULA void tl_store_integer(void *element, tl_dtype dtype, int64_t value)
     case TL_BOOL: *(uint8_t *)element = value != 0; break;
     case TL_U8:
     case TL_I8: *(uint8_t *)element = (uint8_t)value; break;
+    case TL_U16:
     case TL_I16: *(int16_t *)element = (int16_t)value; break;
+    case TL_U32:
     case TL_I32: *(int32_t *)element = (int32_t)value; break;
+    case TL_U64:
     case TL_I64: *(int64_t *)element = value; break;
     case TL_F16: *(uint16_t *)element = tl_float_to_f16((float)(double)value); break;
     case TL_BF16: *(uint16_t *)element = tl_float_to_bf16((float)(double)value); break;
@@ -127,8 +140,18 @@ TL_FORMULA void tl_store_real(void *element, tl_dtype dtype, double value)
     case TL_BF16: *(uint16_t *)element = tl_float_to_bf16((float)value); break;
     case TL_F16: *(uint16_t *)element = tl_float_to_f16((float)value); break;
     case TL_BOOL: *(uint8_t *)element = value != 0; break;
+    case TL_U64:
+        *(uint64_t *)element =
+            value >= 0 && value < 0x1p64 ? (uint64_t)value : (uint64_t)tl_real_to_integer(value);
+        break;
     default: tl_store_integer(element, dtype, tl_real_to_integer(value));
     }
+}
+
+/* Whether a conversion goes through double, and not through int64_t. */
+TL_FORMULA bool tl_converts_as_real(tl_dtype to, tl_dtype from)
+{
+    return tl_is_floating(from) || (from == TL_U64 && tl_is_floating(to));
 }
 
 /* Room for one element of any dtype. */

@@ -32,7 +32,7 @@ TEST(a_bad_header_is_explained)
         const char *text;
     } cases[] = {
         {"'|O'", "(2,)", TL_ERR_UNSUPPORTED, "dtype |O"},
-        {"'<u2'", "(2,)", TL_ERR_UNSUPPORTED, "dtype <u2"},
+        {"'<c8'", "(2,)", TL_ERR_UNSUPPORTED, "dtype <c8"},
         {"''", "(2,)", TL_ERR_UNSUPPORTED, "dtype"},
         {"[('a', '<i2')]", "(2,)", TL_ERR_UNSUPPORTED, "records"},
         {"'|b1'", "(4,)", TL_ERR_FORMAT, "more than 0 and 1"},

@@ -89,7 +89,7 @@ TEST(a_file_from_another_writer_may_be_unsorted_and_unaligned)
 TEST(every_dtype_and_layout_comes_back_the_same)
 {
     const char *path = scratch_path("saved");
-    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++) {
+    for (tl_dtype dtype = TL_BOOL; dtype <= TL_U64; dtype++) {
         tl_tensor *x = tl_cast(tl_view(VALUES(0, 1, 2, 3, 4, 5), TL_INTS(2, 3)), dtype);
         tl_named_tensors saved =
             TL_NAMED_TENSORS({"dense", x}, {"empty", tl_narrow(x, 0, 0, 0)},
@@ -176,8 +176,10 @@ TEST(a_bad_header_is_explained)
         assert_fails(!load_bytes(file.bytes, file.length).items, TL_ERR_FORMAT, cases[i][1]);
     }
     assert_fails(!load_bytes("<!DOCTYPE html>", 15).items, TL_ERR_FORMAT, "not a safetensors file");
-    file_contents file = compose("{'a':{'dtype':'U16','shape':[],'data_offsets':[0,2]}}", "ab", 2);
-    assert_fails(!load_bytes(file.bytes, file.length).items, TL_ERR_UNSUPPORTED, "the dtype U16");
+    file_contents file =
+        compose("{'a':{'dtype':'F8_E4M3','shape':[2],'data_offsets':[0,2]}}", "ab", 2);
+    assert_fails(!load_bytes(file.bytes, file.length).items, TL_ERR_UNSUPPORTED,
+                 "the dtype F8_E4M3");
 }
 
 TEST(a_header_that_nests_without_end_is_refused)

@@ -182,7 +182,6 @@ def test_a_file_without_checksums_loads():
     [
         (lambda: torch.eye(2).to_sparse(), "sparse"),
         (lambda: torch.ones(1, dtype=torch.complex64), "complex"),
-        (lambda: torch.ones(1, dtype=torch.uint16), "unsigned"),
         (lambda: torch.ones(1, device="meta"), "without data"),
     ],
 )

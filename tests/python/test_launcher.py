@@ -234,7 +234,7 @@ def test_cpu_runs_a_script_that_hard_codes_cuda(passes):
         ("import torch; torch.nn.GRU(1, 1)", "tallow lacks recurrent layers"),
         ("import torch; torch.onnx.export", "tallow lacks graph capture and export"),
         ("import torch; torch.ones(1, dtype=torch.complex64)", "tallow lacks complex numbers"),
-        ("import torch; torch.ones(1).to(torch.uint16)", "tallow lacks unsigned integers"),
+        ("import torch; torch.ones(1).to(torch.complex64)", "tallow lacks complex numbers"),
     ],
 )
 def test_what_is_lacking_says_so_under_the_launcher(code, complaint, launch):

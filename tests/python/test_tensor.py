@@ -117,8 +117,8 @@ def test_from_numpy_refuses_what_it_cannot_share():
         tallow.from_numpy(np.ones(3, "f4,u1")["f0"])
     with pytest.raises(ValueError, match="aligned"):
         tallow.from_numpy(np.frombuffer(bytes(9), "f4", offset=1))
-    with pytest.raises(TypeError, match="uint32"):
-        tallow.from_numpy(np.ones(2, np.uint32))
+    with pytest.raises(TypeError, match="complex64"):
+        tallow.from_numpy(np.ones(2, np.complex64))
     with pytest.raises(TypeError, match="list"):
         tallow.from_numpy([1])
 

@@ -152,7 +152,7 @@ static tl_dtype carrier_between(tl_dtype to, tl_dtype from)
     bool fits_float = from <= TL_I16 || tl_is_half(from) || from == TL_F32;
     if (fits_float || (from == TL_F64 && (to == TL_F32 || tl_is_half(to))))
         return TL_F32;
-    return tl_compute_dtype(from);
+    return tl_converts_as_real(to, from) ? TL_F64 : TL_I64;
 }
 
 /* The value is converted on the host, so that the commonest fills take the fastest grids. */
@@ -161,7 +161,7 @@ static tl_status fill(const tl_cuda_launch *launch, const tl_kernel_call *call)
     tl_any_element element;
     tl_array arrays[2] = {call->arrays[0], {&element, call->arrays[0].dtype, .numel = 1}};
     const tl_array *value = &call->arrays[1];
-    if (tl_is_floating(value->dtype))
+    if (tl_converts_as_real(arrays[0].dtype, value->dtype))
         tl_store_real(&element, arrays[0].dtype, tl_load_real(value->data, value->dtype));
     else
         tl_store_integer(&element, arrays[0].dtype, tl_load_integer(value->data, value->dtype));

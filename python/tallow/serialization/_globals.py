@@ -17,7 +17,10 @@ from tallow.storage import StorageType, TypedStorage, UntypedStorage
 Allowed = Any | tuple[Any, str]
 
 # Before version 0.4, PyTorch pickled a tensor as an empty one of these and a state that fills it.
-EMPTY_MAKERS = [Parameter, *(getattr(tallow, dtype._tensor_name) for dtype in _types.DTYPES)]
+EMPTY_MAKERS = [
+    Parameter,
+    *(getattr(tallow, dtype._tensor_name) for dtype in _types.CLASSIC_DTYPES),
+]
 
 # What tallow keeps elsewhere than PyTorch does, or allows without being asked.
 KNOWN: dict[str, Any] = {

@@ -70,6 +70,10 @@ class Writer:
         return key
 
     def _reference(self, storage: _Storage) -> tuple[Any, ...]:
+        if storage.dtype not in StorageType.by_dtype:
+            raise TypeError(
+                f"save: the format has no storage of {storage.dtype}; save a tensor, or untyped()"
+            )
         key = self._key_of(storage)
         first = self.storages[key]
         if storage.dtype is not first.dtype:
@@ -85,7 +89,7 @@ class Writer:
         if min(plain.stride(), default=0) < 0:  # PyTorch has no negative strides
             plain = plain.clone()
         offered = plain.storage()
-        if offered.nbytes() % plain.element_size():
+        if offered.nbytes() % plain.element_size() or plain.dtype not in StorageType.by_dtype:
             offered = offered.untyped()
         storage = self.storages[self._key_of(offered)]
         layout = (plain.storage_offset(), tuple(plain.shape), plain.stride())

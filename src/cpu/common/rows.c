@@ -135,7 +135,7 @@ void tl_convert_row(tl_row to, tl_row from, int64_t length)
     }
     for (int64_t done = 0; done < length; done += CHUNK) {
         int64_t count = tl_lesser(CHUNK, length - done);
-        if (tl_is_floating(from.dtype)) {
+        if (tl_converts_as_real(to.dtype, from.dtype)) {
             double values[CHUNK];
             tl_load_reals(values, tl_row_from(from, done), count);
             tl_store_reals(tl_row_from(to, done), values, count);

@@ -16,7 +16,7 @@ static void load_keys(uint64_t *keys, tl_row line, int64_t count)
 {
     if (!tl_is_floating(line.dtype)) {
         tl_load_integers((int64_t *)keys, line, count);
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = 0; i < count && line.dtype != TL_U64; i++)
             keys[i] = tl_order_key_of_integer((int64_t)keys[i]);
         return;
     }

@@ -27,8 +27,9 @@ static void copy_case(void)
 {
     tl_dims dims = any_shape();
     tl_ints shape = tl_dims_ints(&dims);
-    tl_dtype to = any_dtype();
-    tl_tensor *in = broadcasting(one_time_in(2) ? to : any_dtype(), shape);
+    tl_dtype to = one_time_in(12) ? TL_U64 : any_dtype(),
+             from = one_time_in(12) ? TL_U64 : any_dtype();
+    tl_tensor *in = broadcasting(one_time_in(2) ? to : from, shape);
     plant(in, tl_is_floating(in->dtype) ? (one_time_in(2) ? NAN : 1e30) : 0x1p31 - 1);
     plant(in, 16777217.5);
     assert_agrees(TL_KERNEL_COPY, to, TL_TENSORS(operand(to, shape)), TL_TENSORS(in));

@@ -63,7 +63,8 @@ static void ordering_case(void)
 {
     tl_dims shape = any_shape(), kept = shape;
     tl_along_params params = {(int)any_between(0, shape.count - 1), one_time_in(2)};
-    tl_dtype stored = one_time_in(3) ? TL_F32 : any_dtype(), dtype = tl_compute_dtype(stored);
+    tl_dtype stored = one_time_in(3) ? TL_F32 : one_time_in(12) ? TL_U64 : any_dtype();
+    tl_dtype dtype = tl_compute_dtype(stored);
     tl_tensor *in = with_odd_values(with_odd_values(input(stored, tl_dims_ints(&shape))));
     tl_ints result = tl_dims_ints(&kept);
     if (one_time_in(2))
@@ -72,6 +73,8 @@ static void ordering_case(void)
         TL_KERNEL_SORT, dtype,
         TL_TENSORS(operand(one_time_in(8) ? any_dtype() : stored, result), operand(TL_I64, result)),
         TL_TENSORS(in), &params);
+    if (stored == TL_U64)
+        return;
     kept.values[params.dim] = 1;
     assert_agrees(TL_KERNEL_ARG_EXTREME, dtype,
                   TL_TENSORS(operand(stored, result), operand(TL_I64, result)), TL_TENSORS(in),

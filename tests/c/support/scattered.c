@@ -22,7 +22,7 @@ bool one_time_in(int count)
 
 tl_dtype any_dtype(void)
 {
-    return (tl_dtype)any_between(TL_BOOL, TL_F64);
+    return (tl_dtype)any_between(TL_BOOL, TL_U32);
 }
 
 tl_dims any_shape(void)

@@ -12,6 +12,7 @@ void restart_choices(uint64_t number);
 /* From `low` to `high`, inclusive. */
 int64_t any_between(int64_t low, int64_t high);
 bool one_time_in(int count);
+/* Any but uint64, which some kernels refuse. */
 tl_dtype any_dtype(void);
 
 /* One to four sizes around the widths of vectors and tiles. Now and then, enough for threads. */

@@ -143,8 +143,9 @@ const char *draw_word(const char *const *words, size_t count)
 
 tl_dtype draw_dtype(void)
 {
-    static const tl_dtype dtypes[] = {TL_DTYPE_AUTO, TL_F32, TL_F64, TL_I64, TL_BOOL, TL_F16,
-                                      TL_BF16,       TL_U8,  TL_I8,  TL_I16, TL_I32,  TL_F64 + 1};
+    static const tl_dtype dtypes[] = {TL_DTYPE_AUTO, TL_F32,  TL_F64, TL_I64, TL_BOOL,
+                                      TL_F16,        TL_BF16, TL_U8,  TL_I8,  TL_I16,
+                                      TL_I32,        TL_U16,  TL_U32, TL_U64, TL_U64 + 1};
     tl_dtype dtype = DRAW_FROM(dtypes);
     trace(" dtype %d", dtype);
     return dtype;

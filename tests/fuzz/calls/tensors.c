@@ -127,7 +127,7 @@ static void fill(void *memory, tl_dtype dtype, int64_t count)
     static const double extremes[] = {NAN,    INFINITY, -INFINITY, DBL_MAX, -FLT_MAX, 0x1p63,
                                       0x1p31, -0x1p63,  1e-40,     -0.0,    0x1p62,   -1};
     uint8_t style = draw_byte();
-    bool is_real = dtype >= TL_F16;
+    bool is_real = dtype >= TL_F16 && dtype <= TL_F64;
     double *values = tl_scope_allocate((size_t)count, sizeof *values);
     uint32_t state = style;
     for (int64_t i = 0; i < count; i++) {
@@ -203,8 +203,9 @@ static tl_tensor *draw_oddity(void)
 
 static tl_tensor *choose_tensor(void)
 {
-    static const tl_dtype dtypes[] = {TL_F32, TL_F64,  TL_F32, TL_I64, TL_BOOL, TL_F32,
-                                      TL_F16, TL_BF16, TL_U8,  TL_I8,  TL_I16,  TL_I32};
+    static const tl_dtype dtypes[] = {TL_F32, TL_F64, TL_F32,  TL_I64, TL_BOOL,
+                                      TL_F32, TL_F16, TL_BF16, TL_U8,  TL_I8,
+                                      TL_I16, TL_I32, TL_U16,  TL_U32, TL_U64};
     description like = last;
     tl_tensor *earlier = NULL;
     switch (draw_byte() % 10) {

@@ -87,7 +87,7 @@ GPU_BODY void key_by_place(const gpu_ordered_put_args *a, gpu_index number)
 
 GPU_BODY void add_element(gpu_operand to, int64_t to_at, gpu_operand from, int64_t from_at)
 {
-    if (to.dtype >= TL_F16) {
+    if (tl_is_floating(to.dtype)) {
         double old = gpu_load_real(to.data, to.dtype, to_at);
         gpu_store_real(to.data, to.dtype, to_at, old + gpu_load_real(from.data, to.dtype, from_at));
     } else {

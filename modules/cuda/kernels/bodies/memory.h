@@ -6,9 +6,9 @@
 
 GPU_BODY int gpu_element_bytes(tl_dtype dtype)
 {
-    if (dtype == TL_I64 || dtype == TL_F64)
+    if (dtype == TL_I64 || dtype == TL_U64 || dtype == TL_F64)
         return 8;
-    return dtype == TL_I32 || dtype == TL_F32 ? 4 : dtype <= TL_I8 ? 1 : 2;
+    return dtype == TL_I32 || dtype == TL_U32 || dtype == TL_F32 ? 4 : dtype <= TL_I8 ? 1 : 2;
 }
 
 GPU_BODY void *gpu_address(const void *data, tl_dtype dtype, int64_t at)
@@ -259,7 +259,7 @@ GPU_RARE void gpu_convert(gpu_operand to, int64_t to_at, gpu_operand from, int64
     int bytes = gpu_element_bytes(to.dtype);
     if (to.dtype == from.dtype)
         gpu_deposit(to.data, bytes, to_at, gpu_fetch(from.data, bytes, from_at));
-    else if (from.dtype >= TL_F16)
+    else if (tl_converts_as_real(to.dtype, from.dtype))
         gpu_store_real(to.data, to.dtype, to_at, gpu_load_real(from.data, from.dtype, from_at));
     else
         gpu_store_integer(to.data, to.dtype, to_at,

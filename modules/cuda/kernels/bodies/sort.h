@@ -8,9 +8,11 @@
 GPU_BODY uint64_t sort_key(const gpu_sort_args *a, gpu_index line, gpu_index i)
 {
     int64_t at = gpu_locate(&a->lines, line).of[2] + i * a->steps[2];
-    uint64_t key = a->in.dtype >= TL_F16
+    uint64_t key = tl_is_floating(a->in.dtype)
                        ? tl_order_key_of_real(gpu_load_real(a->in.data, a->in.dtype, at))
                        : tl_order_key_of_integer(gpu_load_integer(a->in.data, a->in.dtype, at));
+    if (a->in.dtype == TL_U64) /* its bits were in order as they were */
+        key ^= UINT64_C(1) << 63;
     return a->descends ? ~key : key;
 }
 

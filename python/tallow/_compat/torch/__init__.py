@@ -29,7 +29,6 @@ def _lacking_dtype(name: str) -> object:
     return type(_lacking.explain(path), (), {"__repr__": lambda self: path})()
 
 
-uint16, uint32, uint64 = map(_lacking_dtype, ["uint16", "uint32", "uint64"])
 complex32, complex64, complex128 = map(_lacking_dtype, ["complex32", "complex64", "complex128"])
 qint8, quint8, qint32 = map(_lacking_dtype, ["qint8", "quint8", "qint32"])
 
