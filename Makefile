@@ -21,9 +21,8 @@ FUZZERS ?= idx npy safetensors descriptions calls checkpoint
 
 SETUP = PYTHON='$(PYTHON)' tools/setup.sh
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
-# Idle threads sleep, so that tests running side by side do not spin against each other.
-CTEST = OMP_WAIT_POLICY=passive ctest --parallel $$(nproc) --output-on-failure --no-tests=error --test-dir
-PYTEST = OMP_WAIT_POLICY=passive $(WITH_TALLOW) $(1) -m pytest -q --numprocesses auto --dist loadfile
+CTEST = ctest --parallel $$(nproc) --output-on-failure --no-tests=error --test-dir
+PYTEST = $(WITH_TALLOW) $(1) -m pytest -q --numprocesses auto --dist loadfile
 RELEASE = $(abspath $(BUILD))/release
 BIN = $(abspath $(VENV))/bin
 WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
@@ -116,7 +115,7 @@ sanitize: sanitize-setup
 
 test-long: sanitize-setup
 	cmake --build '$(BUILD)/sanitize' --target test_conv_orders
-	seq 2 | xargs -P 2 -I SEED_NUMBER env TALLOW_TEST_SEED=SEED_NUMBER OMP_WAIT_POLICY=passive \
+	seq 2 | xargs -P 2 -I SEED_NUMBER env TALLOW_TEST_SEED=SEED_NUMBER \
 	    TALLOW_TEST_CASES=$$((($(CASES) + 1) / 2)) '$(BUILD)/sanitize/tests/c/test_conv_orders'
 
 # Only the reference kernels are built, to save time. Addresses are fixed where that is allowed, since
@@ -125,8 +124,9 @@ test-races:
 	$(SETUP) packages build test
 	$(CONFIGURE) -B '$(BUILD)/races' -DTALLOW_SANITIZE=thread -DTALLOW_TESTS=ON -DTALLOW_ISAS= \
 	    -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF -DTALLOW_MPI=OFF
-	cmake --build '$(BUILD)/races' --target test_threads
-	$$(setarch -R true 2>/dev/null && echo setarch -R) '$(BUILD)/races/tests/c/test_threads'
+	cmake --build '$(BUILD)/races' --target test_threads test_workers
+	for name in threads workers; do \
+	    $$(setarch -R true 2>/dev/null && echo setarch -R) '$(BUILD)/races/tests/c/test_'$$name || exit; done
 
 atheris-setup:
 	$(SETUP) packages python

@@ -11,7 +11,7 @@ include(CMakePackageConfigHelpers)
 # CMake knows the static libraries' dependencies as targets, and pkg-config as flags.
 set(libraries tallow tallow_static)
 set(packages tallow)
-set(static_flags ${OpenMP_C_FLAGS} -pthread -lm ${static_unwinder})
+set(static_flags -pthread -lm ${static_unwinder})
 foreach(name IN LISTS CMAKE_DL_LIBS)
   list(APPEND static_flags -l${name})
 endforeach()

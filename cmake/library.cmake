@@ -1,6 +1,5 @@
 # libtallow, shared (tallow) and static (tallow_static), from one set of objects.
 
-find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -30,9 +29,9 @@ file(GLOB_RECURSE tuned_sources CONFIGURE_DEPENDS src/cpu/*.c)
 list(REMOVE_ITEM tuned_sources ${core_sources})
 
 add_library(tallow_core OBJECT ${core_sources})
-target_link_libraries(tallow_core PRIVATE tallow_internal OpenMP::OpenMP_C)
+target_link_libraries(tallow_core PRIVATE tallow_internal)
 set(objects $<TARGET_OBJECTS:tallow_core>)
-set(dependencies ${OpenMP_C_LIBRARIES} Threads::Threads m ${CMAKE_DL_LIBS})
+set(dependencies Threads::Threads m ${CMAKE_DL_LIBS})
 
 foreach(isa IN LISTS TALLOW_ISAS)
   set(flags ${isa_${isa}})

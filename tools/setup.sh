@@ -22,8 +22,8 @@ packages_in() {
     test) echo libcmocka-dev libdnnl-dev libopenmpi-dev openmpi-bin curl g++ git pkg-config ;;
     cache) echo ccache ;;
     python) echo python3-dev python3-venv ;;
-    lint) echo clang clang-format clang-tidy libomp-dev ;;
-    clang) echo clang libomp-dev libclang-rt-dev ;;
+    lint) echo clang clang-format clang-tidy ;;
+    clang) echo clang libclang-rt-dev ;;
     arm) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
     data) echo dataset-fashion-mnist ;;
     download) echo curl ;;
@@ -47,7 +47,6 @@ is_present() {
     libdnnl-dev) has_header dnnl.h ;;
     libopenmpi-dev) mpicc -E -include mpi.h -x c /dev/null ;;
     openmpi-bin) command -v mpirun ;;
-    libomp-dev) has_header omp.h clang ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.asan*" ;;
     python3-dev) test -f "$("$python" -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ;;
     python3-venv) "$python" -c 'import ensurepip' ;;

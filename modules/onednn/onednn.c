@@ -1,10 +1,15 @@
 /* The three passes of convolution through oneDNN.
  *
  * oneDNN chooses its own layouts for each pass, and its reorders carry the dense arrays there and
- * back. It caches its compiled kernels itself, so nothing is kept here between calls. */
+ * back. It caches its compiled kernels itself, so nothing is kept here between calls.
+ *
+ * It runs on tallow's threads, a slice of the call on each. Its own OpenMP threads would spin
+ * against those and against other programs, and hang a forked child, so it never gets to start any.
+ */
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,6 +19,7 @@
 #include "base/integers.h"
 #include "device/module.h"
 #include "kernel/elementwise.h"
+#include "slices.h"
 #include "versions.h"
 
 /* Left for the loader to bind, so that they reach whichever OpenMP runtime oneDNN does. */
@@ -93,17 +99,23 @@ static double cost(const tl_conv_job *job)
     return library->onednn_cost(job);
 }
 
-enum { X, W, Y, BIAS, ROLES, MOST_MEMORIES = 2 * ROLES + 1 };
+enum { MOST_MEMORIES = 2 * ROLES + 1 };
 
-/* One call. After a failure each step does nothing, so only the end needs a check. */
+static const int results[TL_CONV_PASSES] = {Y, X, W};
+
+/* The work on one slice. After a failure each step does nothing, so only the end needs a check. */
 typedef struct {
-    const tl_conv_operands *operands;
+    conv_slice slice;
     dnnl_status_t status;
     tl_status library_status;
     dnnl_stream_t stream;
     dnnl_primitive_desc_t forward_plan, gradient_plan;
-    const tl_array *arrays[ROLES];
+    const_dnnl_primitive_desc_t plan; /* one of those */
     owned_format given[ROLES], open[ROLES];
+    format chosen[ROLES];
+    dnnl_memory_t ours[ROLES]; /* the arrays that are not in the chosen layout */
+    dnnl_exec_arg_t arguments[ROLES + 1];
+    int argument_count;
     dnnl_memory_t memories[MOST_MEMORIES];
     tl_buffer buffers[MOST_MEMORIES];
     int memory_count;
@@ -111,7 +123,7 @@ typedef struct {
 
 static void add_formats(attempt *a, int role, const tl_conv *conv)
 {
-    const tl_array *array = a->arrays[role];
+    const tl_array *array = &a->slice.arrays[role];
     dnnl_dims_t shape, strides;
     int ndim = 0;
     for (int dim = 0; dim < array->ndim; dim++) {
@@ -132,9 +144,12 @@ static void add_formats(attempt *a, int role, const tl_conv *conv)
         a->status = new_format(&a->open[role], ndim, shape, NULL);
 }
 
-static const_dnnl_primitive_desc_t make_plan(attempt *a, const tl_conv_operands *o)
+static void make_plan(attempt *a, int unused)
 {
-    const tl_conv *conv = o->conv;
+    const tl_conv *conv = &a->slice.conv;
+    tl_conv_pass pass = a->slice.pass;
+    for (int role = 0; role < a->slice.roles; role++)
+        add_formats(a, role, conv);
     geometry g = {a->open[X], a->open[W], a->open[Y], a->given[BIAS]};
     for (int i = 0, axis = TL_CONV_AXES - conv->rank; axis < TL_CONV_AXES; i++, axis++) {
         g.stride[i] = conv->stride[axis];
@@ -144,16 +159,17 @@ static const_dnnl_primitive_desc_t make_plan(attempt *a, const tl_conv_operands 
     }
     if (!a->status)
         a->status = new_plan(&a->forward_plan, TL_CONV_FORWARD, &g, engine, NULL, attributes);
-    if (!a->status && o->pass != TL_CONV_FORWARD)
-        a->status = new_plan(&a->gradient_plan, o->pass, &g, engine, a->forward_plan, attributes);
+    if (!a->status && pass != TL_CONV_FORWARD)
+        a->status = new_plan(&a->gradient_plan, pass, &g, engine, a->forward_plan, attributes);
 
-    const_dnnl_primitive_desc_t plan = a->gradient_plan ? a->gradient_plan : a->forward_plan;
+    a->plan = a->gradient_plan ? a->gradient_plan : a->forward_plan;
     const char *kernel = "";
     if (!a->status)
-        a->status = dnnl_primitive_desc_query(plan, dnnl_query_impl_info_str, 0, &kernel);
+        a->status = dnnl_primitive_desc_query(a->plan, dnnl_query_impl_info_str, 0, &kernel);
     if (!a->status && strncmp(kernel, "ref", 3) == 0) /* its plain loops */
         a->status = dnnl_unimplemented;
-    return plan;
+    if (!a->status)
+        a->status = dnnl_stream_create(&a->stream, engine, dnnl_stream_in_order);
 }
 
 /* Over `data`, or with NULL over a buffer of its own. */
@@ -171,6 +187,28 @@ static dnnl_memory_t add_memory(attempt *a, format layout, void *data)
     return a->memories[slot];
 }
 
+static void add_arguments(attempt *a)
+{
+    static const int ids[TL_CONV_PASSES][ROLES] = {
+        {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_BIAS},
+        {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST},
+        {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST},
+    };
+    for (int role = 0; role < a->slice.roles; role++) {
+        int id = ids[a->slice.pass][role];
+        void *data = a->slice.arrays[role].data;
+        a->chosen[role] = dnnl_primitive_desc_query_md(a->plan, dnnl_query_exec_arg_md, id);
+        bool differs = !dnnl_memory_desc_equal(a->chosen[role], a->given[role]);
+        a->ours[role] = differs ? add_memory(a, a->given[role], data) : NULL;
+        a->arguments[a->argument_count++] =
+            (dnnl_exec_arg_t){id, add_memory(a, a->chosen[role], differs ? NULL : data)};
+    }
+    format scratch = dnnl_primitive_desc_query_md(a->plan, dnnl_query_scratchpad_md, 0);
+    if (dnnl_memory_desc_get_size(scratch))
+        a->arguments[a->argument_count++] =
+            (dnnl_exec_arg_t){DNNL_ARG_SCRATCHPAD, add_memory(a, scratch, NULL)};
+}
+
 static void execute(attempt *a, const_dnnl_primitive_desc_t plan, const dnnl_exec_arg_t *arguments,
                     int count)
 {
@@ -184,59 +222,91 @@ static void execute(attempt *a, const_dnnl_primitive_desc_t plan, const dnnl_exe
     dnnl_primitive_destroy(primitive);
 }
 
-/* Copies between a role's array and `theirs`, which is in the layout that oneDNN chose. */
-static void reorder(attempt *a, int role, dnnl_memory_t theirs, format chosen, bool is_result)
+/* Copies between a role's array and its stand-in, which is in the layout that oneDNN chose. */
+static void reorder(attempt *a, int role)
 {
-    double start = library->now();
-    format given = a->given[role];
-    dnnl_memory_t ours = add_memory(a, given, a->arrays[role]->data);
+    dnnl_memory_t ours = a->ours[role], theirs = a->arguments[role].memory;
+    if (!ours)
+        return;
+    bool is_result = role == results[a->slice.pass];
+    format given = a->given[role], chosen = a->chosen[role];
     dnnl_primitive_desc_t plan = NULL;
-    if (!a->status)
-        a->status = dnnl_reorder_primitive_desc_create(&plan, is_result ? chosen : given, engine,
-                                                       is_result ? given : chosen, engine, NULL);
+    a->status = dnnl_reorder_primitive_desc_create(&plan, is_result ? chosen : given, engine,
+                                                   is_result ? given : chosen, engine, NULL);
     dnnl_exec_arg_t arguments[] = {{DNNL_ARG_FROM, is_result ? theirs : ours},
                                    {DNNL_ARG_TO, is_result ? ours : theirs}};
     execute(a, plan, arguments, 2);
     dnnl_primitive_desc_destroy(plan);
-    if (!a->status)
-        library->log_copy(name, is_result ? "to" : "from", a->arrays[role], start);
 }
 
-static void convolve(void *context)
+static void compute(attempt *a, int unused)
 {
-    attempt *a = context;
-    const tl_conv_operands *o = a->operands;
-    static const int results[TL_CONV_PASSES] = {Y, X, W};
-    static const int ids[TL_CONV_PASSES][ROLES] = {
-        {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_BIAS},
-        {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST},
-        {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST},
-    };
-    int result = results[o->pass], count = a->arrays[BIAS] ? ROLES : BIAS;
-    for (int role = 0; role < count; role++)
-        add_formats(a, role, o->conv);
-    const_dnnl_primitive_desc_t plan = make_plan(a, o);
-    if (a->status || (a->status = dnnl_stream_create(&a->stream, engine, dnnl_stream_in_order)))
-        return;
+    execute(a, a->plan, a->arguments, a->argument_count);
+}
 
-    dnnl_exec_arg_t arguments[ROLES + 1];
-    format chosen[ROLES];
-    bool differs[ROLES];
-    for (int role = 0; role < count; role++) {
-        int id = ids[o->pass][role];
-        chosen[role] = dnnl_primitive_desc_query_md(plan, dnnl_query_exec_arg_md, id);
-        differs[role] = !dnnl_memory_desc_equal(chosen[role], a->given[role]);
-        arguments[role] = (dnnl_exec_arg_t){
-            id, add_memory(a, chosen[role], differs[role] ? NULL : a->arrays[role]->data)};
-        if (differs[role] && role != result)
-            reorder(a, role, arguments[role].memory, chosen[role], false);
-    }
-    format scratch = dnnl_primitive_desc_query_md(plan, dnnl_query_scratchpad_md, 0);
-    if (dnnl_memory_desc_get_size(scratch))
-        arguments[count++] = (dnnl_exec_arg_t){DNNL_ARG_SCRATCHPAD, add_memory(a, scratch, NULL)};
-    execute(a, plan, arguments, count);
-    if (differs[result])
-        reorder(a, result, arguments[result].memory, chosen[result], true);
+typedef void slice_step(attempt *a, int role);
+
+typedef struct {
+    attempt *attempts;
+    int count;
+    slice_step *step;
+    int role;
+} sliced_call;
+
+static void step_on_one_thread(void *context, int64_t index, int64_t next, int thread)
+{
+    const sliced_call *call = context;
+    /* The setting belongs to this thread, which may be one that runs the program's own loops. */
+    int usual_threads = omp_get_max_threads ? omp_get_max_threads() : 1;
+    if (usual_threads > 1)
+        omp_set_num_threads(1);
+    call->step(&call->attempts[index], call->role);
+    if (usual_threads > 1)
+        omp_set_num_threads(usual_threads);
+}
+
+static bool has_failed(const sliced_call *call)
+{
+    for (int i = 0; i < call->count; i++)
+        if (call->attempts[i].status)
+            return true;
+    return false;
+}
+
+static void step_all(sliced_call *call, slice_step *step, int role)
+{
+    call->step = step;
+    call->role = role;
+    if (!has_failed(call))
+        library->run_tasks(call->count, call->count, step_on_one_thread, call);
+}
+
+static void reorder_all(sliced_call *call, int role, const tl_array *whole, const char *direction)
+{
+    bool is_needed = false;
+    for (int i = 0; i < call->count; i++)
+        is_needed |= call->attempts[i].ours[role] != NULL;
+    if (!is_needed)
+        return;
+    double start = library->now();
+    step_all(call, reorder, role);
+    if (!has_failed(call))
+        library->log_copy(name, direction, whole, start);
+}
+
+/* Memory is acquired on the calling thread, where errors and the guard's fences belong. */
+static void convolve(sliced_call *call, const tl_conv_operands *o)
+{
+    const tl_array *whole[ROLES] = {o->x, o->w, o->y, o->bias};
+    int result = results[o->pass];
+    step_all(call, make_plan, 0);
+    for (int i = 0; i < call->count && !has_failed(call); i++)
+        add_arguments(&call->attempts[i]);
+    for (int role = 0; role < ROLES; role++)
+        if (role != result)
+            reorder_all(call, role, whole[role], "from");
+    step_all(call, compute, 0);
+    reorder_all(call, result, whole[result], "to");
 }
 
 static tl_status finish(attempt *a)
@@ -276,20 +346,23 @@ static tl_status add_bias(const tl_array *x, const tl_array *bias)
 static tl_status run(const tl_conv_job *job)
 {
     const tl_conv_operands *o = &job->operands;
-    bool is_forward = o->pass == TL_CONV_FORWARD;
-    attempt a = {o, .arrays = {o->x, o->w, o->y, is_forward ? o->bias : NULL}};
+    sliced_call call = {.count = count_slices(o, job->threads)};
+    if (!(call.attempts = calloc((size_t)call.count, sizeof *call.attempts)))
+        return library->fail(TL_ERR_MEMORY, "out of memory for oneDNN's plans");
+    for (int i = 0; i < call.count; i++)
+        cut_slice(&call.attempts[i].slice, o, job->threads, i);
 
-    int usual_threads = omp_get_max_threads ? omp_get_max_threads() : 0;
-    if (usual_threads)
-        omp_set_num_threads(job->threads);
     calling_process = getpid();
     running_calls++;
-    library->lend_threads(job->threads, convolve, &a);
-    tl_status status = finish(&a);
+    convolve(&call, o);
+    tl_status status = TL_OK;
+    for (int i = 0; i < call.count; i++) {
+        tl_status own = finish(&call.attempts[i]);
+        status = own && (!status || status == TL_ERR_UNSUPPORTED) ? own : status;
+    }
     running_calls--;
-    if (usual_threads)
-        omp_set_num_threads(usual_threads);
-    return status || is_forward || !o->bias ? status : add_bias(o->x, o->bias);
+    free(call.attempts);
+    return status || o->pass == TL_CONV_FORWARD || !o->bias ? status : add_bias(o->x, o->bias);
 }
 
 /* Hardened services and SELinux may forbid it, and oneDNN compiles every kernel as it runs. */

@@ -1,13 +1,14 @@
 #include "base/cpu.h"
 
-#include <limits.h>
+#include <dlfcn.h>
+#include <link.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/integers.h"
+#include "base/settings.h"
 
 #if defined(__x86_64__)
 tl_cpu_features tl_detect_cpu_features(void)
@@ -31,78 +32,53 @@ tl_cpu_features tl_detect_cpu_features(void)
 }
 #endif
 
-/* The number in a file's first or second field; zero for "max" or a missing file. */
-static int64_t read_field(const char *folder, const char *name, bool second)
+static int find_openmp(struct dl_phdr_info *file, size_t size, void *path)
 {
-    char path[2 * PATH_MAX], line[64] = "";
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
+    const char *name = basename(file->dlpi_name);
+    if (!strstr(name, "libgomp") && !strstr(name, "libomp") && !strstr(name, "libiomp"))
         return 0;
-    const char *field = fgets(line, sizeof line, file);
-    fclose(file);
-    if (field && second)
-        field = strchr(line, ' ');
-    return field ? strtoll(field, NULL, 10) : 0;
+    *(const char **)path = file->dlpi_name;
+    return 1;
 }
 
-static int quota_of(const char *folder)
+/* Told to bind its threads, an OpenMP runtime in the program pins the first to one place, and new
+ * threads inherit that. Only the runtime still knows the other CPUs. */
+static bool add_openmp_places(cpu_set_t *cpus)
 {
-    int64_t quota = read_field(folder, "cpu.max", false);
-    int64_t period = read_field(folder, "cpu.max", true);
-    if (period <= 0) {
-        quota = read_field(folder, "cpu.cfs_quota_us", false);
-        period = read_field(folder, "cpu.cfs_period_us", false);
-    }
-    return quota > 0 && period > 0 ? (int)tl_lesser(tl_divide_up(quota, period), INT_MAX) : 0;
-}
-
-static int tighter(int limit, int other)
-{
-    return other > 0 && (limit == 0 || other < limit) ? other : limit;
-}
-
-int tl_cpu_quota(const char *root, const char *group)
-{
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%s", root, group);
-    int quota = 0;
-    for (;;) {
-        quota = tighter(quota, quota_of(folder));
-        char *last = strrchr(folder, '/');
-        if (!last || (size_t)(last - folder) < strlen(root))
-            return quota;
-        *last = '\0';
-    }
-}
-
-static int container_quota(void)
-{
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    if (!groups)
-        return 0;
-    int quota = 0;
-    /* Each line is "id:controllers:path", with no controllers in version 2. */
-    for (char line[1024]; fgets(line, sizeof line, groups);) {
-        line[strcspn(line, "\n")] = '\0';
-        const char *controllers = strchr(line, ':');
-        const char *path = controllers ? strchr(controllers + 1, ':') : NULL;
-        if (path == NULL)
+    const char *path = NULL;
+    if (tl_setting("OMP_PROC_BIND") || tl_setting("OMP_PLACES") || tl_setting("GOMP_CPU_AFFINITY"))
+        dl_iterate_phdr(find_openmp, (void *)&path);
+    void *runtime = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!runtime)
+        return false;
+    int (*count_places)(void) = dlsym(runtime, "omp_get_num_places");
+    int (*count_cpus)(int place) = dlsym(runtime, "omp_get_place_num_procs");
+    void (*list_cpus)(int place, int *ids) = dlsym(runtime, "omp_get_place_proc_ids");
+    int places = count_places && count_cpus && list_cpus ? count_places() : 0;
+    for (int place = 0; place < places; place++) {
+        int ids[CPU_SETSIZE], count = count_cpus(place);
+        if (count > CPU_SETSIZE)
             continue;
-        if (path == controllers + 1)
-            quota = tighter(quota, tl_cpu_quota("/sys/fs/cgroup", path + 1));
-        else if (strstr(controllers, "cpu,") || strstr(controllers, "cpu:"))
-            quota = tighter(quota, tl_cpu_quota("/sys/fs/cgroup/cpu", path + 1));
+        list_cpus(place, ids);
+        for (int i = 0; i < count; i++)
+            CPU_SET(ids[i], cpus);
     }
-    fclose(groups);
-    return quota;
+    dlclose(runtime);
+    return places > 0;
+}
+
+bool tl_cpus_beyond_openmp_place(cpu_set_t *cpus)
+{
+    return sched_getaffinity(0, sizeof *cpus, cpus) == 0 && add_openmp_places(cpus);
 }
 
 int tl_usable_cpus(void)
 {
     cpu_set_t allowed;
-    int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                       ? CPU_COUNT(&allowed)
-                       : sysconf(_SC_NPROCESSORS_ONLN);
-    return tighter((int)tl_greater(cpus, 1), container_quota());
+    int64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        add_openmp_places(&allowed);
+        cpus = CPU_COUNT(&allowed);
+    }
+    return (int)tl_lesser(tl_greater(cpus, 1), tl_cgroup_limit(TL_CGROUP_CPUS));
 }

@@ -2,6 +2,8 @@
 #ifndef TALLOW_BASE_CPU_H
 #define TALLOW_BASE_CPU_H
 
+#include <sched.h>
+
 #include <tallow/types.h>
 
 typedef struct {
@@ -15,8 +17,7 @@ tl_cpu_features tl_detect_cpu_features(void);
 /* CPUs that the affinity mask and the container's quota allow. At least 1. */
 int tl_usable_cpus(void);
 
-/* The tightest CPU quota, rounded up, on a control group or its ancestors under `root`, in either
- * version of the file system. Zero if there is none. */
-int tl_cpu_quota(const char *root, const char *group);
+/* If the program's OpenMP runtime binds threads: this thread's CPUs and those of all its places. */
+bool tl_cpus_beyond_openmp_place(cpu_set_t *cpus);
 
 #endif

@@ -1,26 +1,17 @@
 #include "base/parallel.h"
 
-#include <omp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/cpu.h"
 #include "base/error.h"
-#include "base/float_mode.h"
 #include "base/integers.h"
 #include "base/settings.h"
+#include "base/workers.h"
 
 static atomic_int thread_limit;
 static atomic_bool has_bad_setting;
-
-/* OpenMP's threads do not survive fork, and a child that waits for them hangs. */
-static atomic_bool has_started_pool, has_lost_pool;
-
-static void after_fork_in_child(void)
-{
-    has_lost_pool = has_started_pool;
-}
 
 static int initial_thread_limit(void)
 {
@@ -35,14 +26,13 @@ static int initial_thread_limit(void)
 static void start(void)
 {
     thread_limit = initial_thread_limit();
-    pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 int tl_num_threads(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start);
-    return has_lost_pool ? 1 : thread_limit;
+    return thread_limit;
 }
 
 tl_status tl_set_num_threads(int count)
@@ -71,48 +61,26 @@ int tl_threads_for(int64_t work, int64_t grain)
     return work / 2 < grain ? 1 : (int)tl_lesser(work / grain, tl_num_threads());
 }
 
-/* Comes before each parallel region, and returns the caller's mode. A thread that starts there
- * inherits the mode for good, and also serves the program's own OpenMP loops. */
-static tl_float_mode enter_pool(void)
+typedef struct {
+    tl_range_body *body;
+    void *context;
+    int64_t share, extra;
+} even_ranges;
+
+static void run_range(void *context, int part)
 {
-    has_started_pool = true;
-    return tl_keep_subnormals();
+    const even_ranges *ranges = context;
+    int64_t begin = part * ranges->share + tl_lesser(part, ranges->extra);
+    ranges->body(ranges->context, begin, begin + ranges->share + (part < ranges->extra), part);
 }
 
 void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context)
 {
     int parts = (int)tl_lesser(threads, count);
-    if (parts <= 1) {
-        if (count > 0)
-            body(context, 0, count, 0);
-        return;
-    }
-    int64_t share = count / parts, extra = count % parts;
-    tl_float_mode mode = enter_pool();
-    /* A loop over parts, so that all of them run even if OpenMP grants fewer threads. */
-#pragma omp parallel for num_threads(parts) schedule(static, 1)
-    for (int part = 0; part < parts; part++) {
-        int64_t begin = part * share + tl_lesser(part, extra);
-        tl_float_mode own = tl_swap_float_mode(mode);
-        body(context, begin, begin + share + (part < extra), part);
-        tl_swap_float_mode(own);
-    }
-    tl_swap_float_mode(mode);
-}
-
-void tl_lend_threads(int threads, void (*work)(void *context), void *context)
-{
-    tl_float_mode mode = threads > 1 ? enter_pool() : tl_get_float_mode(), own[TL_MAX_THREADS];
-    for (int i = 0; i < threads; i++)
-        own[i] = tl_get_float_mode();
-#pragma omp parallel num_threads(threads)
-    own[omp_get_thread_num()] = tl_flush_subnormals();
-    /* LLVM's runtime has undone that here, and will hand this thread's mode to the others. */
-    tl_flush_subnormals();
-    work(context);
-#pragma omp parallel num_threads(threads)
-    tl_swap_float_mode(own[omp_get_thread_num()]);
-    tl_swap_float_mode(mode);
+    if (parts > 1)
+        tl_run_parts(parts, run_range, &(even_ranges){body, context, count / parts, count % parts});
+    else if (count > 0)
+        body(context, 0, count, 0);
 }
 
 /* Each thread starts on a run of neighbouring tasks, which share cache lines at their edges, and

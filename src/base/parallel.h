@@ -1,8 +1,8 @@
-/* Threads for kernels. This is the only door to OpenMP.
+/* Threads for kernels.
  *
- * A body must not fail, call the interpreter or touch handles: acquire workspace beforehand, one
- * part for each of the `threads`, and index it with `thread`. Every thread takes on the
- * caller's floating-point mode meanwhile. */
+ * A body must not fail, call the interpreter, touch handles or wait for another: acquire workspace
+ * beforehand, one part for each of the `threads`, and index it with `thread`. Every thread takes on
+ * the caller's floating-point mode meanwhile. */
 #ifndef TALLOW_BASE_PARALLEL_H
 #define TALLOW_BASE_PARALLEL_H
 
@@ -21,10 +21,6 @@ typedef void tl_range_body(void *context, int64_t begin, int64_t end, int thread
 /* Cuts [0, count) into `threads` even, ordered ranges and runs `body` on each that is not empty.
  * The cuts depend on nothing else, so sums kept for each thread repeat bit for bit. */
 void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context);
-
-/* Runs `work`, a library's that has OpenMP loops of its own, while `threads` threads of the pool
- * take subnormal numbers as zero. */
-void tl_lend_threads(int threads, void (*work)(void *context), void *context);
 
 enum { TL_NO_TASK = -1 };
 

@@ -5,11 +5,12 @@
 #ifndef TALLOW_DEVICE_MODULE_H
 #define TALLOW_DEVICE_MODULE_H
 
+#include "base/parallel.h"
 #include "device/driver.h"
 #include "kernel/conv_algorithm.h"
 
 /* Raised whenever anything here, or a header in src/kernel, changes its layout or meaning. */
-enum { TL_MODULE_VERSION = 3 };
+enum { TL_MODULE_VERSION = 4 };
 
 /* Bits of a set of dense layouts. */
 typedef enum {
@@ -47,8 +48,8 @@ typedef struct {
     void (*release)(tl_buffer *buffer);
     tl_kernel *run_on_cpu, *run_reference;
     bool (*is_deterministic)(void);
-    /* Any use of OpenMP goes through this, so that a forked child knows to do without. */
-    void (*lend_threads)(int threads, void (*work)(void *context), void *context);
+    /* tl_parallel_tasks(), with subnormal numbers taken as zero. A module starts no threads. */
+    void (*run_tasks)(int threads, int64_t count, tl_task_body *body, void *context);
     double (*onednn_cost)(const tl_conv_job *job);
     /* For TALLOW_VERBOSE: reports a copy of `array` that began at the time `start`. */
     double (*now)(void);

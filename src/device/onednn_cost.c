@@ -57,7 +57,7 @@ static double count_taps_outside(int64_t reach, int64_t stride)
 }
 
 /* Its direct kernels skip the rows and slices of padding, which tallow's multiply. */
-static double cost_of_direct(const tl_conv_operands *o, int64_t lanes)
+static double cost_of_direct(const tl_conv_operands *o, int64_t lanes, int64_t slices)
 {
     const tl_conv *conv = o->conv;
     double products = tl_conv_products(conv) / (double)lanes;
@@ -73,7 +73,7 @@ static double cost_of_direct(const tl_conv_operands *o, int64_t lanes)
     if (conv->in_channels > lanes || o->pass != TL_CONV_FORWARD)
         products *= (double)tl_round_up(conv->in_channels, lanes) / (double)conv->in_channels;
     double reordering = IMAGE_CYCLES * ((double)o->x->numel + (double)o->y->numel) +
-                        FILTER_CYCLES * (double)o->w->numel;
+                        FILTER_CYCLES * (double)o->w->numel * (double)slices;
     return 0.8 * products + reordering / (double)lanes;
 }
 
@@ -97,7 +97,10 @@ double tl_onednn_cost(const tl_conv_job *job)
     double elements = (double)o->x->numel + (double)o->w->numel + (double)o->y->numel;
     if (!lanes || elements > MOST_COPIED_ELEMENTS)
         return INFINITY;
-    double direct = has_direct_kernel(o, lanes) ? cost_of_direct(o, lanes) : INFINITY;
+    /* Each thread takes whole images, and reorders the filters for itself. */
+    int64_t batch = o->conv->batch, slices = tl_lesser(job->threads, batch);
+    double imbalance = (double)(tl_divide_up(batch, job->threads) * job->threads) / (double)batch;
+    double direct = has_direct_kernel(o, lanes) ? cost_of_direct(o, lanes, slices) : INFINITY;
     double widening = is_widening(o, lanes) ? cost_of_widening(o, (double)lanes) : INFINITY;
-    return CALL_CYCLES + fmin(direct, widening);
+    return CALL_CYCLES * (double)tl_divide_up(job->threads, 2) + fmin(direct, widening) * imbalance;
 }

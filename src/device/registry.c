@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@
 #include <tallow/backends.h>
 
 #include "base/error.h"
-#include "base/parallel.h"
+#include "cpu/common/blocking.h"
 #include "cpu/kernels.h"
 #include "device/adapter.h"
 #include "device/blame.h"
@@ -54,7 +55,7 @@ static const tl_library library = {
     .run_on_cpu = tl_run_on_cpu,
     .run_reference = tl_cpu_run_reference,
     .is_deterministic = tl_is_deterministic,
-    .lend_threads = tl_lend_threads,
+    .run_tasks = tl_run_tasks,
     .onednn_cost = tl_onednn_cost,
     .now = tl_now,
     .log_copy = tl_log_copy,
@@ -179,7 +180,12 @@ static bool load(const char *path, char reason[REASON_BYTES])
 {
     if (access(path, F_OK) != 0)
         return refuse(reason, "there is no file %s", path);
+    /* A module may bring libgomp, which under OMP_PROC_BIND pins the thread that loads it. */
+    cpu_set_t before, after;
+    bool knows_cpus = sched_getaffinity(0, sizeof before, &before) == 0;
     void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (knows_cpus && !sched_getaffinity(0, sizeof after, &after) && !CPU_EQUAL(&before, &after))
+        sched_setaffinity(0, sizeof before, &before);
     return handle ? admit(dlsym(handle, "tallow_module"), reason) : refuse(reason, "%s", dlerror());
 }
 

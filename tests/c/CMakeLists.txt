@@ -22,7 +22,6 @@ foreach(source IN LISTS test_sources)
   endif()
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
-target_link_libraries(test_float_mode PRIVATE OpenMP::OpenMP_C)
 
 # The GPU's kernels, on an emulated grid.
 file(GLOB gpu_kernel_tests CONFIGURE_DEPENDS gpu_kernels/*.c)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/arena.h"
-#include "base/cpu.h"
+#include "base/cgroup.h"
 #include "base/memory.h"
 #include "base/parallel.h"
 
@@ -125,13 +125,13 @@ TEST(the_tightest_quota_of_a_control_group_and_its_ancestors_counts)
     snprintf(group, sizeof group, "%s/job", root);
     assert_int_equal(mkdir(group, 0700), 0);
     put_file(root, "job/cpu.max", "max 100000\n");
-    assert_int_equal(tl_cpu_quota(root, "/job"), 0);
+    assert_int_equal(tl_cgroup_limit_under(TL_CGROUP_CPUS, root, "/job"), INT64_MAX);
     put_file(root, "cpu.max", "250000 100000\n");
-    assert_int_equal(tl_cpu_quota(root, "/job"), 3);
+    assert_int_equal(tl_cgroup_limit_under(TL_CGROUP_CPUS, root, "/job"), 3);
     put_file(root, "job/cpu.max", NULL);
     put_file(root, "job/cpu.cfs_quota_us", "50000\n");
     put_file(root, "job/cpu.cfs_period_us", "100000\n");
-    assert_int_equal(tl_cpu_quota(root, "/job"), 1);
+    assert_int_equal(tl_cgroup_limit_under(TL_CGROUP_CPUS, root, "/job"), 1);
 
     const char *made[] = {"job/cpu.cfs_quota_us", "job/cpu.cfs_period_us", "job", "cpu.max", ""};
     for (int i = 0; i < 5; i++)

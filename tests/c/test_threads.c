@@ -1,5 +1,5 @@
 /* Threads that share weights, graphs and futures. `make test-races` runs this under
- * ThreadSanitizer, which cannot see into OpenMP, so each kernel stays on its caller's thread. */
+ * ThreadSanitizer. */
 #include "support/harness.h"
 
 #include <pthread.h>
@@ -37,7 +37,7 @@ static void *act_in_rounds(void *argument)
 
 static void run_in_crowd(action *act, void *shared)
 {
-    assert_ok(tl_set_num_threads(1));
+    assert_ok(tl_set_num_threads(2));
     crowd all = {act, shared};
     pthread_t threads[THREADS];
     pthread_barrier_init(&all.start, NULL, THREADS);

@@ -250,7 +250,6 @@ def test_threads_may_convolve_at_once(settings, algorithm):
 def test_a_forked_child_can_use_onednn(run_script):
     script = """
         import numpy, os, signal
-        # Nothing but oneDNN starts a thread.
         x, w = tallow.from_numpy(numpy.ones((8, 16, 32, 32), "f4")), tallow.ones(4, 16, 3, 3)
         F.conv2d(x, w)
         if os.fork() == 0:

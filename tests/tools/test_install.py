@@ -127,10 +127,10 @@ def test_libraries_have_a_soname_and_define_only_their_own_names(libraries, succ
         assert [symbol for symbol in symbols if not symbol.startswith("tl_")] == []
 
 
-def test_the_library_needs_only_libc_libm_and_openmp(libraries, succeed):
+def test_the_library_needs_only_libc_and_libm(libraries, succeed):
     lines = succeed("readelf", "-d", libraries / "libtallow.so").splitlines()
     needed = {line.split("[")[1].split(".")[0] for line in lines if "(NEEDED)" in line}
-    assert {name for name in needed if not name.startswith("ld-")} == {"libc", "libm", "libgomp"}
+    assert {name for name in needed if not name.startswith("ld-")} == {"libc", "libm"}
 
 
 def test_the_installed_library_finds_its_modules(prefix, libraries, tmp_path, succeed):

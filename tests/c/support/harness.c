@@ -125,16 +125,6 @@ void sweep_exhaustion(tl_status (*work)(void))
     sweep(work, tl_audit_exhaust_after);
 }
 
-/* LLVM's OpenMP runtime never frees some of its own state. Parallel bodies allocate nothing, and
- * the library's allocations are counted after each test. */
-__attribute__((visibility("default"))) const char *
-lsan_suppressions(void) __asm__("__lsan_default_suppressions");
-
-const char *lsan_suppressions(void)
-{
-    return "leak:libomp.so";
-}
-
 int main(int argc, char **argv)
 {
     tl_audit_start();
