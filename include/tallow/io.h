@@ -20,8 +20,8 @@ typedef struct {
     int64_t reserved[4];
 } tl_npy_options;
 
-/** Writes a tensor of any layout and device; the format has no bfloat16. Until it has succeeded,
- * whatever was at `path` stays as it was. */
+/** Writes a tensor of any layout and device; the format has no bfloat16. Until the new contents
+ * are complete, whatever was at `path` stays as it was. */
 TL_API tl_status tl_save_npy(const char *path, tl_tensor *tensor, const tl_npy_options *options);
 
 /** One note in a safetensors file. */
@@ -42,8 +42,8 @@ typedef struct {
  * receives the file's notes. */
 TL_API tl_named_tensors tl_load_safetensors(const char *path, tl_metadata *metadata);
 
-/** Writes tensors of any layout and device, whose names are distinct and in UTF-8. Until it has
- * succeeded, whatever was at `path` stays as it was. */
+/** Writes tensors of any layout and device, whose names are distinct and in UTF-8. Until the new
+ * contents are complete, whatever was at `path` stays as it was. */
 TL_API tl_status tl_save_safetensors(const char *path, tl_named_tensors tensors,
                                      tl_metadata metadata);
 

@@ -78,10 +78,33 @@ static PyObject *map_file(PyObject *module, PyObject *args)
                                       &(tl_memory_options){.owner = {mapped, unmap}}));
 }
 
+/* Swaps the pages of a whole private mapping for a copy at the same address. Touching them would
+ * not do: truncating a file takes even the copied pages from its mappings. */
+static PyObject *detach_mapping(PyObject *module, PyObject *args)
+{
+    PyObject *tensor;
+    if (!PyArg_ParseTuple(args, "O!", tensor_class, &tensor))
+        return NULL;
+    void *start = tl_data(tensor_in(tensor));
+    size_t bytes = (size_t)tl_numel(tensor_in(tensor));
+    if (!bytes)
+        Py_RETURN_NONE;
+    void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return PyErr_SetFromErrno(PyExc_OSError);
+    memcpy(copy, start, bytes);
+    if (mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) != MAP_FAILED)
+        Py_RETURN_NONE;
+    PyErr_SetFromErrno(PyExc_OSError);
+    munmap(copy, bytes);
+    return NULL;
+}
+
 PyMethodDef storage_functions[] = {
     {"_storage_bytes", storage_bytes, METH_VARARGS},
     {"_from_storage", from_storage, METH_VARARGS},
     {"_move_storage", move_storage, METH_VARARGS},
     {"_map_file", map_file, METH_VARARGS},
+    {"_detach_mapping", detach_mapping, METH_VARARGS},
     {NULL},
 };

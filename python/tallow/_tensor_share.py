@@ -6,7 +6,7 @@ from typing import Any
 
 from tallow import _C
 from tallow._C import Tensor
-from tallow._overrides import method, unchecked_method
+from tallow._overrides import attach, method, unchecked_method
 
 
 @method
@@ -23,6 +23,9 @@ def storage(self: Tensor) -> Any:
     from tallow.storage import TypedStorage
 
     return TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
+
+
+attach("_typed_storage", storage)
 
 
 @unchecked_method

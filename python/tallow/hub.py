@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import re
+import shutil
 import sys
+import tempfile
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import IO, Any, Self
 from urllib.parse import urlparse
 
 from tallow import _files, _lacking, _lazy, serialization
 from tallow._files import FileName
+from tallow._replacing import replacing
 from tallow.serialization._reading import MapLocation
 
 __all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
@@ -93,7 +99,7 @@ def download_url_to_file(
         announced = response.headers.get("Content-Length", "")
         total = int(announced) if announced.isdecimal() else None
         bar = tqdm(total=total, disable=not progress, unit="B", unit_scale=True, unit_divisor=1024)
-        with bar, _files.replacing(os.path.expanduser(dst)) as stream:
+        with bar, replacing(os.path.expanduser(dst)) as stream:
             digest = hashlib.sha256()
             while piece := response.read(1 << 18):
                 stream.write(piece)
@@ -110,6 +116,45 @@ def download_url_to_file(
                 )
 
 
+def _lone_member(path: str) -> zipfile.ZipInfo | None:
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        # macOS adds a folder of its own to the archives that it makes.
+        files = [each for each in archive.infolist() if not each.is_dir()]
+        files = [each for each in files if not each.filename.startswith("__MACOSX/")]
+        if len(files) == 1 and not files[0].filename.endswith("/data.pkl"):
+            return files[0]
+    return None
+
+
+@contextlib.contextmanager
+def _unwrapped(path: str) -> Iterator[str | IO[bytes]]:
+    """The file, or the only file in it if it is a zip archive."""
+    if _kind_of(path) != _files.ZIP or (member := _lone_member(path)) is None:
+        yield path
+        return
+    with tempfile.TemporaryFile() as copy:
+        with _files.naming(path, "a checkpoint"):
+            try:
+                with zipfile.ZipFile(path) as archive, archive.open(member) as packed:
+                    shutil.copyfileobj(packed, copy)
+            except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+                raise _files.FormatError(f"it is a damaged zip archive ({error})") from None
+        copy.seek(0)
+        copy.raw.name = f"{path}/{member.filename}"  # type: ignore[attr-defined]
+        yield copy
+
+
+def _kind_of(path: str) -> str | None:
+    with _files.reading(path) as stream:
+        return _files.recognise(stream.read(_files.HEAD_BYTES))
+
+
+def _is_failed_download(path: str) -> bool:
+    """An error page or the start of an archive, as against data that tallow cannot read."""
+    kind = _kind_of(path)
+    return kind in _files.NO_DATA or (kind == _files.ZIP and not zipfile.is_zipfile(path))
+
+
 def load_state_dict_from_url(
     url: str,
     model_dir: FileName | None = None,
@@ -117,24 +162,26 @@ def load_state_dict_from_url(
     progress: bool = True,
     check_hash: bool = False,
     file_name: str | None = None,
-    weights_only: bool = True,
+    weights_only: bool | None = None,
 ) -> Any:
     """load() on a file that is downloaded once, to `model_dir` or the cache's `checkpoints`.
 
     With `check_hash`, the file's name ends in a dash, the start of its SHA-256, and an extension.
+    The file may be a zip archive that holds one checkpoint.
     """
     name = file_name or os.path.basename(urlparse(url).path)
     if name in ("", ".", ".."):
         raise ValueError(f"load_state_dict_from_url: {url} names no file; give a file_name")
     path = os.path.join(model_dir or os.path.join(get_dir(), "checkpoints"), name)
+    hashes = HASH_REGEX.findall(name) if check_hash else []
     is_new = not os.path.exists(path)
     if is_new:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        hashes = HASH_REGEX.findall(name) if check_hash else []
         download_url_to_file(url, path, hashes[-1] if hashes else None, progress)
     try:
-        return serialization.load(path, map_location, weights_only=weights_only)
+        with _unwrapped(path) as checkpoint:
+            return serialization.load(checkpoint, map_location, weights_only=weights_only)
     except _files.FormatError:
-        if is_new:  # or a server's error page would stay in the cache for good
+        if is_new and not hashes and _is_failed_download(path):  # or it would stay for good
             os.unlink(path)
         raise

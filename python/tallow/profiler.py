@@ -4,7 +4,8 @@ from types import TracebackType
 from typing import Literal, Self
 
 from tallow import _C
-from tallow._files import FileName, replacing
+from tallow._files import FileName
+from tallow._replacing import replacing
 
 __all__ = ["profile"]
 

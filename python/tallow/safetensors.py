@@ -11,6 +11,7 @@ import tallow
 from tallow import Tensor, _files
 from tallow._C import _memory_of, _storage_bytes
 from tallow._files import FileName, FormatError
+from tallow._replacing import replacing
 
 __all__ = ["load_file", "load_metadata", "save_file"]
 
@@ -40,6 +41,13 @@ def _maps_strings(metadata: object) -> bool:
     )
 
 
+def _dense(tensor: Tensor) -> Tensor:
+    values = tensor.detach().cpu()
+    if values.dtype is tallow.bool:  # borrowed memory, such as Pillow's, may have 255 for true
+        values = values.view(tallow.uint8) != 0
+    return values.contiguous()
+
+
 def save_file(
     tensors: Mapping[str, Tensor], filename: FileName, metadata: Mapping[str, str] | None = None
 ) -> None:
@@ -54,7 +62,7 @@ def save_file(
     if metadata and not _maps_strings(metadata):
         raise TypeError(f"save_file: metadata maps strings to strings, but got {metadata!r}")
 
-    dense = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    dense = {name: _dense(tensor) for name, tensor in tensors.items()}
     specs = {
         name: safetensors.TensorSpec(
             dtype=each.dtype._name,
@@ -64,7 +72,7 @@ def save_file(
         )
         for name, each in dense.items()
     }
-    with _files.replacing(filename) as stream:
+    with replacing(filename) as stream:
         stream.write(safetensors.serialize(specs, dict(metadata) if metadata else None))
 
 
@@ -110,7 +118,7 @@ def _read_header(stream: IO[bytes]) -> dict[str, Any]:
 
 def load_metadata(filename: FileName) -> dict[str, str]:
     """The notes in a file's header."""
-    with open(filename, "rb") as stream, _files.naming(os.fspath(filename), "safetensors"):
+    with _files.reading(filename) as stream, _files.naming(os.fspath(filename), "safetensors"):
         return _read_header(stream).get(_METADATA_KEY) or {}
 
 
@@ -161,5 +169,5 @@ def read_tensors(stream: IO[bytes]) -> dict[str, Tensor]:
 
 def load_file(filename: FileName, device: tallow.device | str = "cpu") -> dict[str, Tensor]:
     """Every tensor in a file. One that is damaged or truncated raises RuntimeError."""
-    with open(filename, "rb") as stream, _files.naming(os.fspath(filename), "safetensors"):
+    with _files.reading(filename) as stream, _files.naming(os.fspath(filename), "safetensors"):
         return {name: tensor.to(device) for name, tensor in read_tensors(stream).items()}

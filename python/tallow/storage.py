@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import tallow
 from tallow import _C, Tensor, _shared_memory, _types
+from tallow._file_users import PrivateMapping
 
 __all__ = ["TypedStorage", "UntypedStorage"]
 
@@ -118,8 +119,17 @@ class _Storage:
         """A copy."""
         return self._like(self._bytes.clone())
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.clone()
+    __copy__ = clone
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        # Many objects stand for one storage, so it is known by its memory, which the memo keeps.
+        key = _Storage, self.device, self.data_ptr(), self.nbytes() or id(self)
+        if key not in memo:
+            memo[key] = self, self._bytes.clone()
+        return self._like(memo[key][1])
+
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.nbytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _storage_on, (self._bytes, None if isinstance(self, UntypedStorage) else self.dtype)
@@ -147,6 +157,31 @@ class _Storage:
     def is_shared(self) -> bool:
         """See Tensor.is_shared()."""
         return self._bytes.is_shared()
+
+    def _new_shared(self, size: int, *, device: _types.device | str | None = None) -> Self:
+        """A new one of `size` elements, in shared memory. Copies of PyTorch's collate call it."""
+        if size < 0:
+            raise RuntimeError(f"a storage cannot have {size} elements")
+        nbytes, place = size * self.element_size(), _types.device(device or self.device)
+        if place.type != "cpu":
+            return self._like(tallow.empty(nbytes, dtype=_types.uint8, device=place))
+        return self._like(_shared_memory.Segment(_shared_memory.new_file(nbytes), nbytes).lend())
+
+    def new(self) -> Self:
+        """An empty one of the same dtype, on the same device."""
+        return self._like(self._bytes.new_empty(0))
+
+    def get_device(self) -> int:
+        """See Tensor.get_device()."""
+        return self._bytes.get_device()
+
+    def is_pinned(self) -> bool:
+        """See Tensor.is_pinned()."""
+        return self._bytes.is_pinned()
+
+    def pin_memory(self) -> Self:
+        """See Tensor.pin_memory()."""
+        return self._like(self._bytes.pin_memory())
 
     def resizable(self) -> bool:
         """A storage keeps its size in tallow."""
@@ -189,13 +224,17 @@ class UntypedStorage(_Storage):
                 os.posix_fallocate(descriptor, 0, nbytes)
             if shared:
                 return cls._on(_shared_memory.Segment(os.dup(descriptor), nbytes).lend())
-            return cls._on(_C._map_file(descriptor, nbytes, False))
+            return cls._on(PrivateMapping(descriptor, nbytes).lend())
         finally:
             os.close(descriptor)
 
     def untyped(self) -> Self:
         """Itself."""
         return self
+
+    def byteswap(self, dtype: _types.dtype) -> None:
+        """Reverses the bytes of each element of `dtype`."""
+        swap_bytes(self._bytes, dtype.itemsize)
 
 
 class TypedStorage(_Storage):
@@ -219,6 +258,9 @@ class TypedStorage(_Storage):
     def untyped(self) -> UntypedStorage:
         """The same memory as bytes."""
         return UntypedStorage._on(self._bytes)
+
+    _untyped = untyped
+    _untyped_storage = property(untyped)
 
 
 def _storage_on(memory: Tensor, dtype: _types.dtype | None) -> _Storage:

@@ -2,12 +2,11 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "io/file_users.h"
 
 tl_status tl_io_missing(const char *what)
 {
@@ -41,6 +40,14 @@ tl_tensor *tl_io_dense(tl_tensor *tensor, bool copies)
 {
     tl_tensor_options on_host = {.device = tl_device_named("cpu"), .copy = copies};
     return tl_contiguous(tl_to(tl_detach(tensor), &on_host), TL_CONTIGUOUS_FORMAT);
+}
+
+tl_tensor *tl_io_storable(tl_tensor *tensor, bool copies)
+{
+    tl_tensor *dense = tl_io_dense(tensor, copies);
+    if (!dense || tl_dtype_of(dense) != TL_BOOL)
+        return dense;
+    return tl_io_dense(tl_ne(tl_view_dtype(dense, TL_U8), tl_integer(0)), false);
 }
 
 int64_t tl_io_first_bad_bool(const tl_tensor *tensor)
@@ -91,13 +98,25 @@ tl_status tl_io_open(const char *path, tl_io_file *file)
 {
     if (!path)
         return tl_io_missing("path");
-    *file = (tl_io_file){.path = path, .stream = fopen(path, "rbe")};
-    if (!file->stream)
-        return tl_raise_errno(errno, "open", path);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | TL_IO_OWN_FLAG);
+    *file = (tl_io_file){.path = path, .stream = descriptor < 0 ? NULL : fdopen(descriptor, "rb")};
+    if (!file->stream) {
+        tl_status status = tl_raise_errno(errno, "open", path);
+        if (descriptor >= 0)
+            close(descriptor);
+        return status;
+    }
+    tl_io_take_turn(descriptor, false);
     tl_status status = measure(file);
     if (status)
-        fclose(file->stream);
+        tl_io_close(file);
     return status;
+}
+
+void tl_io_close(const tl_io_file *file)
+{
+    tl_io_end_turn(fileno(file->stream));
+    fclose(file->stream);
 }
 
 tl_status tl_io_read(const tl_io_file *file, void *to, int64_t bytes)
@@ -117,86 +136,4 @@ tl_status tl_io_refuse_foreign(const tl_io_file *file, const char *format, const
     const char *kind = length > 0 ? tl_io_recognise(head, (size_t)length) : NULL;
     return tl_raise(TL_ERR_FORMAT, "'%s' is not %s: %s%s", file->path, format, kind ? "it is " : "",
                     kind ? kind : reason);
-}
-
-/* A new file in the folder of its target, since only there can it be renamed in one step. Where the
- * file system allows, it has no name until it is whole, so a killed process leaves nothing. */
-typedef struct {
-    FILE *stream;
-    char name[PATH_MAX];
-    char link[32]; /* to the file while it has no name; else empty */
-} draft;
-
-static bool open_nameless(draft *file)
-{
-    int descriptor = open(file->name, O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
-    if (descriptor < 0)
-        return false;
-    snprintf(file->link, sizeof file->link, "/proc/self/fd/%d", descriptor);
-    file->stream = access(file->link, F_OK) ? NULL : fdopen(descriptor, "wb");
-    if (!file->stream) {
-        close(descriptor);
-        file->link[0] = '\0';
-    }
-    return file->stream;
-}
-
-/* Sets errno if it fails. */
-static bool open_draft(draft *file, const char *target)
-{
-    enum { LONGEST_NAME = 32 };
-    const char *slash = strrchr(target, '/');
-    size_t folder_length = slash ? (size_t)(slash - target) + 1 : 0;
-    if (folder_length + LONGEST_NAME > PATH_MAX) {
-        errno = ENAMETOOLONG;
-        return false;
-    }
-    uint64_t unique;
-    if (getentropy(&unique, sizeof unique))
-        return false;
-    snprintf(file->name, PATH_MAX, "%.*s.", (int)folder_length, target);
-    bool is_nameless = open_nameless(file);
-    snprintf(file->name + folder_length, LONGEST_NAME, ".tallow-%016" PRIx64 ".tmp", unique);
-    if (!is_nameless)
-        file->stream = fopen(file->name, "wbxe");
-    return file->stream;
-}
-
-/* Puts it on the disk, under its name. Sets errno if it fails. */
-static bool finish_draft(const draft *file)
-{
-    if (fflush(file->stream) || ferror(file->stream) || fsync(fileno(file->stream)))
-        return false;
-    return !file->link[0] || !linkat(AT_FDCWD, file->link, AT_FDCWD, file->name, AT_SYMLINK_FOLLOW);
-}
-
-tl_status tl_io_replace_file(const char *path, tl_status (*fill)(FILE *stream, const void *context),
-                             const void *context)
-{
-    /* A link is written through. A folder, a device or a protected file is never replaced. */
-    char resolved[PATH_MAX];
-    const char *target = realpath(path, resolved) ? resolved : path;
-    struct stat old;
-    bool exists = stat(target, &old) == 0;
-    if (exists && S_ISDIR(old.st_mode))
-        return tl_raise_errno(EISDIR, "write", path);
-    if (exists && !S_ISREG(old.st_mode))
-        return tl_raise(TL_ERR_IO, "cannot write '%s': it is not a regular file", path);
-    draft file = {0};
-    if ((exists && faccessat(AT_FDCWD, target, W_OK, AT_EACCESS)) || !open_draft(&file, target))
-        return tl_raise_errno(errno, "write", path);
-
-    /* Some file systems have no permissions, which is no reason to lose the data. */
-    if (exists)
-        (void)fchmod(fileno(file.stream), old.st_mode & ACCESSPERMS);
-    tl_status status = fill(file.stream, context);
-    if (!status && !finish_draft(&file))
-        status = tl_raise_errno(errno, "write", path);
-    if (fclose(file.stream) && !status)
-        status = tl_raise_errno(errno, "write", path);
-    if (!status && rename(file.name, target))
-        status = tl_raise_errno(errno, "replace", path);
-    if (status)
-        unlink(file.name);
-    return status;
 }

@@ -30,6 +30,9 @@ void tl_io_swap_bytes(uint8_t *data, int64_t bytes, int width);
  * memory if `copies`, and otherwise only if they must. */
 tl_tensor *tl_io_dense(tl_tensor *tensor, bool copies);
 
+/* The same, fit to be written: borrowed memory may have any byte but 0 for true. */
+tl_tensor *tl_io_storable(tl_tensor *tensor, bool copies);
+
 /* The position of the first element of a bool tensor that is neither 0 nor 1; -1 if there is none,
  * or for another dtype. The tensor is dense. */
 int64_t tl_io_first_bad_bool(const tl_tensor *tensor);
@@ -44,14 +47,15 @@ typedef struct {
     int64_t bytes;
 } tl_io_file;
 
-/* After success, the caller closes `file->stream`. */
+/* After success, the caller calls tl_io_close(). */
 tl_status tl_io_open(const char *path, tl_io_file *file);
+void tl_io_close(const tl_io_file *file);
 tl_status tl_io_read(const tl_io_file *file, void *to, int64_t bytes);
 
 /* Fails because the file is not in `format`. Says what it is instead, or else gives `reason`. */
 tl_status tl_io_refuse_foreign(const tl_io_file *file, const char *format, const char *reason);
 
-/* Replaces the file at `path` with what `fill` writes, or fails and leaves it as it was. `fill`
+/* Gives the file at `path` the contents that `fill` writes, once they are complete. `fill`
  * may leave the stream's errors unchecked. */
 tl_status tl_io_replace_file(const char *path, tl_status (*fill)(FILE *stream, const void *context),
                              const void *context);

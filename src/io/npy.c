@@ -211,7 +211,7 @@ tl_tensor *tl_load_npy(const char *path)
         return NULL;
     tl_scope scope = tl_scope_open();
     tl_tensor *array = read_array(&file);
-    fclose(file.stream);
+    tl_io_close(&file);
     return tl_scope_return(scope, array);
 }
 
@@ -244,7 +244,7 @@ static tl_status write_contents(FILE *stream, const void *context)
 {
     const contents *file = context;
     tl_tensor *ordered = file->options.fortran_order ? reverse_dims(file->tensor) : file->tensor;
-    tl_tensor *dense = tl_io_dense(ordered, file->options.big_endian);
+    tl_tensor *dense = tl_io_storable(ordered, file->options.big_endian);
     if (!dense)
         return tl_last_status();
     int64_t bytes = tl_io_byte_count(tl_shape(dense), tl_dtype_of(dense));

@@ -269,7 +269,7 @@ tl_named_tensors tl_load_safetensors(const char *path, tl_metadata *metadata)
     const tl_named_tensor *items = read_file(&file, &notes);
     free(file.entries);
     json_decref(file.header);
-    fclose(file.source.stream);
+    tl_io_close(&file.source);
     if (!items) {
         tl_scope_close(results);
         return (tl_named_tensors){0};

@@ -142,7 +142,7 @@ static tl_status write_tensor(FILE *stream, tl_tensor *tensor)
     if (!tl_numel(tensor))
         return TL_OK;
     tl_scope scope = tl_scope_open();
-    tl_tensor *dense = tl_io_dense(tensor, false);
+    tl_tensor *dense = tl_io_storable(tensor, false);
     if (dense)
         fwrite(tl_data(dense), (size_t)bytes_of(dense), 1, stream);
     tl_scope_close(scope);

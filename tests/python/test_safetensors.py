@@ -77,7 +77,7 @@ def test_every_truncation_is_refused(path):
         ("{'a':{'dtype':'U8','shape':[-1,-2],'data_offsets':[0,2]}}", "natural numbers"),
         ("{'a':{'dtype':'I16','shape':[2],'data_offsets':[0,2]}}", "invalid shape"),
         ("{'a':{'dtype':'U8','shape':[1],'data_offsets':[1,2]}}", "offset for tensor `a`"),
-        ("{'a':{'dtype':'U16','shape':[1],'data_offsets':[0,2]}}", "dtype U16"),
+        ("{'a':{'dtype':'F8_E4M3','shape':[2],'data_offsets':[0,2]}}", "dtype F8_E4M3"),
         ("{'a':{'dtype':'BOOL','shape':[2],'data_offsets':[0,2]}}", "more than 0 and 1"),
         ("{'__metadata__':{'k':1}}", "strings to strings"),
     ],

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 import tallow
-from tallow import _files
+from tallow import _replacing
 from tallow.safetensors import save_file
 
 SAVERS = {
@@ -31,7 +31,7 @@ def test_a_process_that_is_killed_midway_leaves_the_old_file(saver, run_python, 
         {SAVERS[saver]}"""
     assert run_python("-c", script).returncode == -signal.SIGXFSZ
     assert (tmp_path / "model").read_bytes() == b"old"
-    if (nameless := _files._nameless_file(tmp_path)) is not None:
+    if (nameless := _replacing._nameless_file(tmp_path)) is not None:
         os.close(nameless)
     assert len(os.listdir(tmp_path)) == 1 + (nameless is None)
 

@@ -7,12 +7,14 @@ import io
 import os
 import pickle
 import stat
+import warnings
 from types import ModuleType
 from typing import IO, Any
 
 from tallow import _files
 from tallow._files import FileName
-from tallow.serialization import _legacy, _zip
+from tallow._replacing import replacing
+from tallow.serialization import _legacy, _tar, _zip
 from tallow.serialization._globals import (
     add_safe_globals,
     clear_safe_globals,
@@ -57,7 +59,7 @@ def _destination(f: FileName | IO[bytes]) -> contextlib.AbstractContextManager[I
     # A device or a pipe has no contents to lose, and must not be replaced.
     if os.path.exists(f) and not stat.S_ISREG(os.stat(f).st_mode):
         return open(f, "wb")
-    return _files.replacing(f)
+    return replacing(f)
 
 
 def save(
@@ -70,7 +72,7 @@ def save(
     """Writes `obj` to a path or a binary file, in a form that PyTorch loads too.
 
     Tensors that share a storage will share one when loaded, and each storage is written whole.
-    Until the new file is complete and on the disk, whatever was at the path stays as it was.
+    Until the new contents are complete, whatever was at the path stays as it was.
     """
     writer = Writer(pickle_module, pickle_protocol)
     with _destination(f) as stream:
@@ -85,6 +87,8 @@ def read_checkpoint(reader: Reader) -> Any:
         return _zip.read(reader)
     if kind == _files.PICKLE:
         return _legacy.read(reader)
+    if kind == _files.TAR:
+        return _tar.read(reader)
     if kind == _files.SAFETENSORS:
         from tallow.safetensors import read_tensors
 
@@ -92,6 +96,26 @@ def read_checkpoint(reader: Reader) -> Any:
             name: reader.place_tensor(each) for name, each in read_tensors(reader.stream).items()
         }
     raise _files.foreign(head)
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "y", "yes", "true")
+
+
+def _is_guarded(weights_only: bool | None, pickle_module: ModuleType | None) -> bool:
+    always, by_request = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
+    if _is_set(always) and _is_set(by_request):
+        raise RuntimeError(f"load: {always} and {by_request} are both set, but only one may be")
+    if weights_only or _is_set(always):
+        if pickle_module is not None:
+            cause = "weights_only=True" if weights_only else always
+            raise RuntimeError(f"load: {cause} cannot be kept with a pickle_module")
+        return True
+    if weights_only is not None or pickle_module is not None:
+        return False
+    if _is_set(by_request):
+        warnings.warn(f"load: {by_request} is set, so the file may run any code", stacklevel=3)
+    return not _is_set(by_request)
 
 
 def load(
@@ -107,13 +131,14 @@ def load(
 
     No code from the file runs: it may hold tensors, plain data, and what add_safe_globals()
     allows. `weights_only=False`, or a `pickle_module`, lifts that, for files that you trust.
+    TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1 makes that the default, and TORCH_FORCE_WEIGHTS_ONLY_LOAD=1
+    forbids it.
 
     `map_location` is the device for all tensors, a dict from saved devices to others, or a function
     of a CPU storage and its saved device that returns a storage. With `mmap`, values are read from
     the file when first used, and writes to them stay in memory.
     """
-    if weights_only and pickle_module is not None:
-        raise RuntimeError("load: weights_only=True cannot be kept with a pickle_module")
+    is_guarded = _is_guarded(weights_only, pickle_module)
     if mmap and not isinstance(f, str | os.PathLike):
         raise ValueError(f"load: mmap=True needs a path, but got {type(f).__name__}")
     unknown = sorted(pickle_load_args.keys() - {"encoding", "errors", "fix_imports", "buffers"})
@@ -121,7 +146,7 @@ def load(
         raise TypeError(f"load: got an unexpected keyword argument {unknown[0]!r}")
     options: dict[str, Any] = {"encoding": "utf-8", **pickle_load_args}
     unpickle: Unpickle
-    if pickle_module is None and (weights_only is None or weights_only):
+    if is_guarded:
         unpickle = GuardedUnpickler(**options).load
     else:
         unpickle = trusting_unpickler(pickle_module or pickle, options)

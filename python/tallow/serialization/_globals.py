@@ -1,16 +1,16 @@
-"""The classes and functions that a file names: how they are spelled, and which it may use."""
+"""The classes and functions that a file names: which of them it may use."""
 
 from __future__ import annotations
 
 import _codecs
 import collections
-import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
 
 import tallow
-from tallow import _lacking, _types, _utils
+from tallow import _lacking, _types, _utils, cuda
+from tallow._legacy_types import TensorType
 from tallow.nn.parameter import Parameter
 from tallow.storage import StorageType, TypedStorage, UntypedStorage
 
@@ -22,6 +22,16 @@ EMPTY_MAKERS = [
     *(getattr(tallow, dtype._tensor_name) for dtype in _types.CLASSIC_DTYPES),
 ]
 
+
+def layout_named(name: str) -> _types.layout:
+    """What PyTorch's pickle of a layout calls."""
+    if name != "torch.strided":
+        raise NotImplementedError(f"the file uses {name[:40]!r}, but tallow lacks sparse tensors")
+    return _types.strided
+
+
+_FORMATS = ("preserve_format", "contiguous_format", "channels_last", "channels_last_3d")
+
 # What tallow keeps elsewhere than PyTorch does, or allows without being asked.
 KNOWN: dict[str, Any] = {
     "collections.OrderedDict": collections.OrderedDict,
@@ -32,6 +42,7 @@ KNOWN: dict[str, Any] = {
     "torch.Tensor": tallow.Tensor,
     "torch.device": tallow.device,
     "torch.nn.parameter.Parameter": Parameter,
+    "torch.serialization._get_layout": layout_named,
     "torch.storage.TypedStorage": TypedStorage,
     "torch.storage.UntypedStorage": UntypedStorage,
     "torch._tensor._rebuild_from_type_v2": _utils._rebuild_from_type_v2,
@@ -40,11 +51,12 @@ KNOWN: dict[str, Any] = {
     "torch._utils._rebuild_tensor": _utils._rebuild_tensor_v2,
     "torch._utils._rebuild_tensor_v2": _utils._rebuild_tensor_v2,
     "torch._utils._rebuild_tensor_v3": _utils._rebuild_tensor_v3,
+    **{f"torch.{name}": getattr(tallow, name) for name in (*_FORMATS, "strided")},
     **{f"torch.{dtype._name}": dtype for dtype in _types.DTYPES},
     **{f"torch.{kind.__name__}": kind for kind in StorageType.by_dtype.values()},
     **{f"torch.{kind.__name__}": kind for kind in EMPTY_MAKERS if kind is not Parameter},
+    **{f"torch.cuda.{name}": kind for name, kind in vars(cuda).items() if type(kind) is TensorType},
 }
-_SPELLINGS = {id(value): name for name, value in KNOWN.items()}
 
 _LACKING = {
     "torch.Complex*Storage": "complex numbers",
@@ -66,25 +78,13 @@ def with_root(path: str, old: str, new: str) -> str:
 
 
 def canonical(module: str, name: str) -> str:
-    """Protocol 2 uses Python 2's name for the built-ins."""
+    """Protocol 2 uses Python 2's name for the built-ins.
+
+    A memory format is named through whichever of the writer's modules had imported torch.
+    """
+    if name.partition(".")[0] == "torch":
+        return name
     return f"{with_root(with_root(module, 'tallow', 'torch'), '__builtin__', 'builtins')}.{name}"
-
-
-def spelling_of(value: Any, name: str | None = None) -> tuple[str, str] | None:
-    """PyTorch's module and name for one of tallow's globals; None for anything else."""
-    if id(value) in _SPELLINGS:
-        module, _, name = _SPELLINGS[id(value)].rpartition(".")
-        return (module, name) if module.startswith("torch") else None
-    home = getattr(value, "__module__", None) or ""
-    if home.partition(".")[0] != "tallow":
-        return None
-    name = name or getattr(value, "__qualname__", "")
-    # tallow's private modules are not PyTorch's, so the public one that exports it goes first.
-    public = home.partition("._")[0]
-    for module in (public, f"{public}.functional", home):
-        if getattr(sys.modules.get(module), name, None) is value:
-            return with_root(module, "tallow", "torch"), name
-    return None
 
 
 def refuse_if_lacking(path: str) -> None:
@@ -95,6 +95,8 @@ def refuse_if_lacking(path: str) -> None:
 
 def added_globals() -> dict[str, Any]:
     """What the program has allowed, by canonical name."""
+    from tallow.serialization._names import spelling_of
+
     named = {}
     for entry in _added:
         if isinstance(entry, tuple):
@@ -103,6 +105,8 @@ def added_globals() -> dict[str, Any]:
         else:
             module, name = spelling_of(entry) or (entry.__module__, entry.__qualname__)
             named[canonical(module, name)] = entry
+            if entry is tallow.Generator:
+                named["torch._C.Generator"] = entry
     return named
 
 

@@ -35,7 +35,7 @@ def write(writer: Writer, value: object, stream: IO[bytes]) -> None:
         stream.write(bytes_to_write(storage))
 
 
-def _plain_data(source: Bounded) -> Any:
+def plain_data(source: Bounded) -> Any:
     return GuardedUnpickler().load(source, Reference.parse)
 
 
@@ -89,13 +89,14 @@ class _Storages:
 
 
 def read(reader: Reader) -> Any:
-    if _MAGIC.to_bytes(10, "little") not in reader.peek(32):
+    head = reader.peek(32)
+    if _MAGIC.to_bytes(10, "little") not in head and b"L%d" % _MAGIC not in head:
         raise FormatError("it is a plain pickle, or cut short; save() starts with a magic number")
     source = Bounded(reader.stream)
-    _, version, _ = (_plain_data(source) for _ in range(3))
+    _, version, _ = (plain_data(source) for _ in range(3))
     if not isinstance(version, int) or version != _VERSION:
         raise FormatError(f"it is not of version {_VERSION}, the only one that there has been")
     storages = _Storages(reader, source)
     value = reader.unpickle(source, storages.load)
-    storages.fill(_plain_data(source))
+    storages.fill(plain_data(source))
     return value

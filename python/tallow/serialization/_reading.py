@@ -26,7 +26,7 @@ class Bounded:
         self.stream = stream
         self.left = _files.bytes_left(stream)
 
-    def _spend(self, count: int) -> None:
+    def spend(self, count: int) -> None:
         if not 0 <= count <= self.left:
             raise FormatError(
                 f"it is truncated: {count} more bytes are due, but {self.left} remain"
@@ -34,12 +34,12 @@ class Bounded:
         self.left -= count
 
     def read(self, count: int) -> bytes:
-        self._spend(count)
+        self.spend(count)
         return self.stream.read(count)
 
     def readline(self) -> bytes:
         line = self.stream.readline(4096)
-        self._spend(len(line))
+        self.spend(len(line))
         if not line.endswith(b"\n"):
             raise FormatError("it is truncated or damaged: a line of its pickle has no end")
         return line
@@ -154,7 +154,7 @@ def restorer(map_location: MapLocation) -> Restore:
 def opened(f: FileName | IO[bytes]) -> Iterator[IO[bytes]]:
     """A seekable stream, whose name goes into any FormatError."""
     with contextlib.ExitStack() as stack:
-        stream = stack.enter_context(open(f, "rb")) if isinstance(f, str | os.PathLike) else f
+        stream = stack.enter_context(_files.reading(f)) if isinstance(f, str | os.PathLike) else f
         if not hasattr(stream, "read") or not isinstance(stream.read(0), bytes):
             raise TypeError(
                 f"load: `f` must be a path or a binary file, but got {type(f).__name__}"

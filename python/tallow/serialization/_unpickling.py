@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import _codecs
 import collections
-import contextlib
 import pickle
 import pickletools
 from collections.abc import Iterable
@@ -20,7 +19,7 @@ import tallow
 from tallow import Tensor, _utils
 from tallow._files import FormatError
 from tallow.nn.parameter import Parameter
-from tallow.serialization import _globals
+from tallow.serialization import _globals, _names
 from tallow.serialization._reading import Bounded, LoadStorage, Unpickle
 from tallow.storage import TypedStorage
 
@@ -36,9 +35,6 @@ _CONSTANTS = {"NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _EMPTY = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
 _TENSOR_MAKERS = (_utils._rebuild_tensor_v2, _utils._rebuild_tensor_v3)
 
-# Modules that PyTorch has split or named otherwise have their members in one of these.
-_OTHER_HOMES = ("tallow.nn", "tallow.nn.functional", "tallow.optim", "tallow.optim.lr_scheduler")
-
 
 def trusting_unpickler(module: ModuleType, options: dict[str, Any]) -> Unpickle:
     """Python's own unpickler, or that of `module`, finding PyTorch's names in tallow."""
@@ -48,16 +44,11 @@ def trusting_unpickler(module: ModuleType, options: dict[str, Any]) -> Unpickle:
             path = _globals.canonical(home, name)
             if path in _globals.KNOWN:
                 return _globals.KNOWN[path]
+            if path == "torch":
+                return tallow
             if not path.startswith("torch."):
                 return super().find_class(home, name)
-            with contextlib.suppress(ImportError, AttributeError):
-                return super().find_class(_globals.with_root(home, "torch", "tallow"), name)
-            # Before the other homes, where a lacking layer has a class that stands for it.
-            _globals.refuse_if_lacking(path)
-            for candidate in _OTHER_HOMES:
-                with contextlib.suppress(ImportError, AttributeError):
-                    return super().find_class(candidate, name)
-            raise NotImplementedError(f"the file uses {path!r}, which tallow lacks")
+            return _names.find(path.removesuffix(f".{name}"), name)
 
     def unpickle(source: Bounded, load_storage: LoadStorage) -> Any:
         unpickler = Unpickler(source, **options)
@@ -85,6 +76,8 @@ def _is_harmless(function: object, arguments: tuple[Any, ...]) -> bool:
     match arguments:
         case _ if _is_among(function, (*_TENSOR_MAKERS, _utils._rebuild_parameter)):
             return True
+        case (Tensor(),) if function is Parameter:  # before PyTorch 0.4
+            return True
         case (Tensor(), _, _, state) if function is _utils._rebuild_parameter_with_state:
             return _adds_attributes(state, Parameter)
         case (maker, type() as cls, tuple(), state) if function is _utils._rebuild_from_type_v2:
@@ -104,7 +97,7 @@ def _is_harmless(function: object, arguments: tuple[Any, ...]) -> bool:
         case (str(), "latin1" | "latin-1"):
             return function is _codecs.encode or function is bytearray
         case (str(),) | (str(), int()):
-            return function is tallow.device
+            return function is tallow.device or function is _globals.layout_named
         case (float(), float()):
             return function is complex
     return False

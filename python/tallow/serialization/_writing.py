@@ -7,9 +7,10 @@ from collections import OrderedDict
 from types import ModuleType
 from typing import IO, Any
 
-from tallow import _C, Tensor, _utils
+from tallow import _C, Tensor, _types, _utils
 from tallow.nn.parameter import Parameter
-from tallow.serialization._globals import spelling_of
+from tallow.serialization._globals import layout_named
+from tallow.serialization._names import is_method, spelling_of
 from tallow.storage import StorageType, TypedStorage, UntypedStorage, _Storage
 
 
@@ -21,6 +22,10 @@ def _identity(storage: _Storage) -> object:
 def _no_hooks() -> OrderedDict[int, Any]:
     """The format has a place for a tensor's hooks, which PyTorch leaves empty too."""
     return OrderedDict()
+
+
+def _is_private(cls: type) -> bool:
+    return cls.__name__.startswith("_")
 
 
 def bytes_to_write(storage: _Storage) -> memoryview:
@@ -118,9 +123,14 @@ class Writer:
                     return writer._reduce(value)
                 if type(value) is _C.Size:
                     return _C.Size, (tuple(value),)
+                if value is _types.strided:
+                    return layout_named, ("torch.strided",)
+                if type(value).__module__ == "tallow.return_types" and _is_private(type(value)):
+                    return tuple, (tuple(value),)  # which is what PyTorch returns there
                 # A string makes pickle treat it as a global, whatever dill would have done.
-                spelling = spelling_of(value) if callable(value) else None
-                return spelling[1] if spelling else NotImplemented
+                if spelling := spelling_of(value) if callable(value) else None:
+                    return spelling[1]
+                return (getattr, (Tensor, value.__name__)) if is_method(value) else NotImplemented
 
             def save_global(self, value: Any, name: str | None = None) -> None:
                 if spelling := spelling_of(value, name):

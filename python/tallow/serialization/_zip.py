@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import io
 import struct
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
 from tallow import _C, Tensor
+from tallow._file_users import PrivateMapping
 from tallow._files import FormatError, bytes_left
 from tallow.serialization._reading import Bounded, Reader, Reference, fill, new_memory
 from tallow.serialization._writing import Writer, bytes_to_write
@@ -23,6 +25,10 @@ _PADDING_HEADER = struct.Struct("<2sH")
 _ZIP64_EXTRA_BYTES = 20
 _LONGEST_PACKED_TEXT = 4_000_000
 _BEST_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
+_PIECE_BYTES = 1 << 18
+# A comment on data.pkl. Other writers sum a storage and then write it, and if training changes it
+# in between, a sound file has a wrong checksum.
+_EXACT_CHECKSUMS = b"checksums are of the bytes written"
 
 
 def write(writer: Writer, value: object, output: IO[bytes]) -> None:
@@ -36,8 +42,10 @@ def write(writer: Writer, value: object, output: IO[bytes]) -> None:
             header = _LOCAL_HEADER.size + len(entry.filename) + _PADDING_HEADER.size
             padding = -(output.tell() + header + _ZIP64_EXTRA_BYTES * is_large) % _ALIGNMENT
             entry.extra = _PADDING_HEADER.pack(b"FB", padding) + bytes(padding)
+            entry.comment = _EXACT_CHECKSUMS if name == "data.pkl" else b""
             with archive.open(entry, "w", force_zip64=is_large) as member:
-                member.write(data)
+                for start in range(0, len(data), _PIECE_BYTES):
+                    member.write(bytes(data[start : start + _PIECE_BYTES]))  # a copy holds still
             entry.extra = b""  # the directory at the end needs no padding
 
         add("data.pkl", pickled.getbuffer())
@@ -78,9 +86,11 @@ class _Archive:
         if "data.pkl" not in self.entries:
             names = [entry.filename for entry in entries[:3]]
             raise FormatError(f"it is a zip archive without data.pkl, whose entries begin {names}")
+        self._has_exact_checksums = self.entries["data.pkl"].comment == _EXACT_CHECKSUMS
+        self.doubtful: list[str] = []
         self._mapped = None
         if reader.wants_mapping:
-            self._mapped = _C._memory_of(_C._map_file(self._stream.fileno(), self._end, False))
+            self._mapped = PrivateMapping(self._stream.fileno(), self._end)
 
     def _start_of(self, entry: zipfile.ZipInfo) -> int:
         """Where the data begins. Checks that the file can hold what the directory announces."""
@@ -101,13 +111,13 @@ class _Archive:
             )
         return start
 
-    def contents(self, name: str, may_map: bool = False) -> Tensor:
+    def contents(self, name: str, is_storage: bool = False) -> Tensor:
         if name not in self.entries:
             raise FormatError(f"it lacks the entry {name!r}")
         entry = self.entries[name]
         start, is_plain = self._start_of(entry), entry.compress_type == zipfile.ZIP_STORED
-        if may_map and self._mapped and is_plain and start % 8 == 0:
-            return _C._from_buffer(self._mapped[start : start + entry.file_size])
+        if is_storage and self._mapped and is_plain and start % 8 == 0:
+            return self._mapped.lend(start, start + entry.file_size)
         memory = new_memory(entry.file_size)
         if not is_plain:
             with _blaming(f"entry {name!r} is damaged"), self._zip.open(entry) as member:
@@ -116,8 +126,11 @@ class _Archive:
         self._stream.seek(start)
         fill(self._stream, memory)
         # PyTorch can be told to skip checksums, and then writes 0.
-        if entry.CRC not in (0, zlib.crc32(_C._memory_of(memory))):
-            raise FormatError(f"entry {name!r} is damaged: it fails its checksum")
+        has_checksum = entry.CRC or self._has_exact_checksums
+        if has_checksum and zlib.crc32(_C._memory_of(memory)) != entry.CRC:
+            if self._has_exact_checksums or not is_storage:
+                raise FormatError(f"entry {name!r} is damaged: it fails its checksum")
+            self.doubtful.append(name)
         return memory
 
     def text(self, name: str) -> bytes:
@@ -140,10 +153,18 @@ def read(reader: Reader) -> Any:
     def load_storage(fields: object) -> Any:
         reference = Reference.parse(fields)
         if reference.key not in loaded:
-            memory = archive.contents(f"data/{reference.key}", may_map=True)
+            memory = archive.contents(f"data/{reference.key}", is_storage=True)
             if order == b"big" and len(memory) == reference.nbytes:
                 swap_bytes(memory, reference.itemsize)
             loaded[reference.key] = reader.place(memory, reference.location)
         return reference.typed(loaded[reference.key])
 
-    return reader.unpickle(Bounded(io.BytesIO(archive.text("data.pkl"))), load_storage)
+    value = reader.unpickle(Bounded(io.BytesIO(archive.text("data.pkl"))), load_storage)
+    if archive.doubtful:
+        warnings.warn(
+            f"load: in {getattr(reader.stream, 'name', '<stream>')!r}, {len(archive.doubtful)} of "
+            f"{len(loaded)} storages fail their checksum, first {archive.doubtful[0]!r}. Unless "
+            "tensors were changing while the file was saved, it is damaged.",
+            stacklevel=4,
+        )
+    return value
