@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeGuard
 
 from tallow import _C, _lacking, _lazy, _types
 from tallow import _tensor_convert as _tensor_convert
+from tallow import _tensor_copy as _tensor_copy
 from tallow import _tensor_memory as _tensor_memory
 from tallow import _tensor_share as _tensor_share
 from tallow import autograd as autograd

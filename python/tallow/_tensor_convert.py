@@ -1,4 +1,4 @@
-"""Methods of Tensor that convert it: to other dtypes and devices, to Python, NumPy and pickle."""
+"""Methods of Tensor that convert it: to other dtypes and devices, to Python and to NumPy."""
 
 from __future__ import annotations
 
@@ -217,36 +217,3 @@ def __index__(self: Tensor) -> int:
     if self.is_floating_point():
         raise TypeError(f"only an integer tensor can be an index, but this is {self.dtype}")
     return int(_only_element(self, "a value as an index", TypeError))
-
-
-@method
-def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
-    import copy
-
-    if not self.is_leaf:
-        raise RuntimeError("deepcopy: only a leaf can be copied; detach this tensor first")
-    result = Tensor._make_subclass(type(self), self.detach().clone(), self.requires_grad)
-    memo[id(self)] = result
-    # A copy of a parameter starts without a gradient, as in PyTorch.
-    if type(self) is Tensor and self.grad is not None:
-        result.grad = copy.deepcopy(self.grad, memo)
-    vars(result).update(copy.deepcopy(vars(self), memo))
-    return result
-
-
-@method
-def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
-    from tallow._utils import _rebuild_from_bytes
-
-    order = sorted(range(self.ndim), key=lambda dim: -abs(self.stride()[dim]))
-    data = _C._memory_of(self.detach().cpu().permute(order).contiguous()).tobytes()
-    arguments = (
-        type(self),
-        data,
-        self.dtype,
-        [*self.shape],
-        order,
-        self.device,
-        self.requires_grad,
-    )
-    return _rebuild_from_bytes, arguments, vars(self) or None
