@@ -2,11 +2,16 @@
 
 import enum
 
+import tallow
+
 from . import _stand_in
 
 __getattr__, __dir__ = _stand_in.extend(__name__)
 
 _log_api_usage_once = _get_tracing_state = _stand_in.do_nothing
+
+# The names by which PyTorch's plain pickles know these.
+Generator, TensorBase, _VariableFunctionsClass = tallow.Generator, tallow.Tensor, tallow
 
 
 class DispatchKey(enum.Flag):

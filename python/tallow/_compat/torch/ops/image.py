@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence
+from PIL import Image
 
 import tallow
 from tallow import Tensor, _lacking
 
-# Pillow's names for the values of torchvision's ImageReadMode. None keeps the file's own.
-MODES = (None, "L", "LA", "RGB", "RGBA")
+from . import _pixels
 
 
 def _from_bytes(data: bytes) -> Tensor:
@@ -25,26 +24,13 @@ def _to_bytes(data: Tensor) -> bytes:
     return bytes(data.numpy(force=True).tobytes())
 
 
-def _pixels(image: Image.Image, mode: str | None) -> Tensor:
-    if image.mode.startswith("I"):
-        raise NotImplementedError(_lacking.explain("torch.uint16") + ", which this image needs")
-    mode = mode or ("L" if image.mode == "1" else None)
-    array = np.array(image.convert(mode) if mode else image)
-    return tallow.from_numpy(np.atleast_3d(array)).permute(2, 0, 1)
-
-
 def _decoder(*formats: str) -> Callable[..., Tensor]:
     def decode(data: Tensor, mode: int = 0, apply_exif_orientation: bool = False) -> Tensor:
         try:
-            with Image.open(io.BytesIO(_to_bytes(data)), formats=formats) as image:
-                if image.format == "GIF":
-                    frames = [_pixels(frame, "RGB") for frame in ImageSequence.Iterator(image)]
-                    return tallow.stack(frames).squeeze(0)
-                if apply_exif_orientation:
-                    ImageOps.exif_transpose(image, in_place=True)
-                return _pixels(image, MODES[mode])
+            pixels = _pixels.decode(_to_bytes(data), formats, mode, apply_exif_orientation)
         except OSError as error:
             raise RuntimeError(f"not a whole {' or '.join(formats)} image: {error}") from error
+        return tallow.from_numpy(np.require(pixels, requirements=["C", "W"])).movedim(-1, -3)
 
     return decode
 
