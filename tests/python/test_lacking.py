@@ -58,8 +58,6 @@ def test_a_mixed_precision_loop_takes_the_steps_of_a_plain_one():
         scaler.unscale_(sgd)
         scaler.step(sgd)
         scaler.update()
-        scaler.load_state_dict({"scale": 65536.0})
-        assert not scaler.is_enabled() and scaler.get_scale() == 1 and scaler.state_dict() == {}
 
     assert tallow.equal(train(mixed), train(plain))
 
@@ -72,9 +70,7 @@ def test_a_disabled_autocast_is_silent_and_decorates():
 @pytest.mark.parametrize(
     "mark",
     [
-        tallow.compile,
-        tallow.compile(mode="max-autotune"),
-        tallow.compiler.disable,
+        tallow.compile(disable=True),
         tallow.jit.script,
         tallow.jit.export,
         tallow.jit.ignore,

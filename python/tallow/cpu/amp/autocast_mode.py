@@ -1,0 +1,15 @@
+"""`amp.autocast` under its older name."""
+
+from tallow import _types, amp
+
+
+class autocast(amp.autocast):
+    """`amp.autocast("cpu", ...)`."""
+
+    def __init__(
+        self,
+        enabled: bool = True,
+        dtype: _types.dtype = _types.bfloat16,
+        cache_enabled: bool = True,
+    ) -> None:
+        super().__init__("cpu", dtype, enabled, cache_enabled)
