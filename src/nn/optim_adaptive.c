@@ -69,7 +69,7 @@ tl_status tl_adadelta_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_
     UNRECORDED_OPERATOR("Adadelta");
     static const char *const roles[] = {"param", "square_avg", "acc_delta"};
     tl_adadelta_options given = options ? *options : (tl_adadelta_options){0};
-    if (!TL_PRESENT(param, grad, square_avg, acc_delta) || tl_check_adadelta_options(lr, &given))
+    if (!TL_PRESENT(param, grad, square_avg, acc_delta) || tl_check_rate(lr))
         return tl_failure();
     double rho = tl_real_or(given.rho, 0.9);
     tl_tensor *eps = tl_number(tl_real_or(given.eps, 1e-6));
@@ -95,7 +95,7 @@ tl_status tl_rmsprop_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_a
     UNRECORDED_OPERATOR("RMSprop");
     static const char *const roles[] = {"param", "square_avg", "momentum_buffer", "grad_avg"};
     tl_rmsprop_options given = options ? *options : (tl_rmsprop_options){0};
-    if (!TL_PRESENT(param, grad, square_avg) || tl_check_rmsprop_options(lr, &given) ||
+    if (!TL_PRESENT(param, grad, square_avg) || tl_check_rate(lr) ||
         tl_check_optional_state(momentum_buffer, roles[2], given.momentum != 0, "momentum") ||
         tl_check_optional_state(grad_avg, roles[3], given.centered, "centered"))
         return tl_failure();
@@ -129,8 +129,7 @@ tl_status tl_adagrad_step(tl_tensor *param, tl_tensor *grad, tl_tensor *sum, int
     UNRECORDED_OPERATOR("Adagrad");
     static const char *const roles[] = {"param", "sum"};
     tl_adagrad_options given = options ? *options : (tl_adagrad_options){0};
-    if (!TL_PRESENT(param, grad, sum) || tl_check_adagrad_options(lr, &given) ||
-        tl_check_step_count(step))
+    if (!TL_PRESENT(param, grad, sum) || tl_check_rate(lr) || tl_check_step_count(step))
         return tl_failure();
     tl_tensor *g =
         begin_step(TL_TENSORS(param, sum), roles, grad, given.maximize, given.weight_decay);
@@ -155,10 +154,10 @@ tl_status tl_adamax_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg, 
     UNRECORDED_OPERATOR("Adamax");
     static const char *const roles[] = {"param", "exp_avg", "exp_inf"};
     tl_adam_options given = options ? *options : (tl_adam_options){0};
-    if (!TL_PRESENT(param, grad, exp_avg, exp_inf) || tl_check_adam_variant_options(lr, &given) ||
-        tl_check_step_count(step))
+    if (!TL_PRESENT(param, grad, exp_avg, exp_inf) || tl_check_adam_variant_step(lr, step, &given))
         return tl_failure();
     tl_adam_params adam = tl_adam_params_for(lr, step, &given);
+    TL_TRY(tl_check_correction(adam.beta1, "beta1"));
     tl_tensor *g = begin_adam_step(TL_TENSORS(param, exp_avg, exp_inf), roles, grad, &adam);
     tl_tensor *peak = tl_maximum(tl_mul(tl_widen(exp_inf), tl_number(adam.beta2)),
                                  tl_add_(tl_abs(g), tl_number(adam.eps)));
@@ -180,11 +179,12 @@ tl_status tl_nadam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
     tl_adam_options given = options ? *options : (tl_adam_options){0};
     double product = 1;
     if (!TL_PRESENT(param, grad, exp_avg, exp_avg_sq, mu_product) ||
-        tl_check_adam_variant_options(lr, &given) || tl_check_step_count(step) ||
+        tl_check_adam_variant_step(lr, step, &given) ||
         tl_check_kind(mu_product, "mu_product", TL_FLOATING) ||
         tl_check_write(mu_product, TL_NO_TENSORS) || tl_read(mu_product, TL_F64, &product, 1))
         return tl_failure();
     tl_adam_params adam = tl_adam_params_for(lr, step, &given);
+    TL_TRY(tl_check_correction(adam.beta2, "beta2"));
     double decay = tl_real_or(given.momentum_decay, 0.004);
     double mu = nadam_momentum(adam.beta1, decay, (double)step);
     double next_mu = nadam_momentum(adam.beta1, decay, (double)step + 1);
@@ -216,7 +216,7 @@ tl_status tl_rprop_step(tl_tensor *param, tl_tensor *grad, tl_tensor *prev, tl_t
     UNRECORDED_OPERATOR("Rprop");
     static const char *const roles[] = {"param", "prev", "step_size"};
     tl_rprop_options given = options ? *options : (tl_rprop_options){0};
-    if (!TL_PRESENT(param, grad, prev, step_size) || tl_check_rprop_options(0, &given))
+    if (!TL_PRESENT(param, grad, prev, step_size))
         return tl_failure();
     tl_tensor *g = begin_step(TL_TENSORS(param, prev, step_size), roles, grad, given.maximize, 0);
     tl_tensor *zero = tl_number(0), *agreement = tl_mul(g, prev),

@@ -63,10 +63,35 @@ tl_status tl_check_adam_options(double lr, const tl_adam_options *options)
     return tl_check_common_options(lr, options->eps, tl_real_or(options->weight_decay, 0));
 }
 
-tl_status tl_check_adam_variant_options(double lr, const tl_adam_options *options)
+static tl_status refuse_amsgrad(const tl_adam_options *options)
 {
     return options->amsgrad ? tl_fail(TL_ERR_UNSUPPORTED, "got amsgrad, which only Adam offers")
-                            : tl_check_adam_options(lr, options);
+                            : TL_OK;
+}
+
+tl_status tl_check_adam_variant_options(double lr, const tl_adam_options *options)
+{
+    TL_TRY(refuse_amsgrad(options));
+    return tl_check_adam_options(lr, options);
+}
+
+tl_status tl_check_rate(double lr)
+{
+    return isfinite(lr) ? TL_OK : tl_fail(TL_ERR_VALUE, "got lr=%g, but needs a finite rate", lr);
+}
+
+tl_status tl_check_correction(double beta, const char *name)
+{
+    return fabs(beta) < 1
+               ? TL_OK
+               : tl_fail(TL_ERR_VALUE, "got %s=%g, but needs a magnitude below 1", name, beta);
+}
+
+tl_status tl_check_adam_variant_step(double lr, int64_t step, const tl_adam_options *options)
+{
+    TL_TRY(refuse_amsgrad(options));
+    TL_TRY(tl_check_rate(lr));
+    return tl_check_step_count(step);
 }
 
 tl_status tl_check_step_count(int64_t step)
@@ -204,7 +229,7 @@ tl_status tl_sgd_step(tl_tensors params, tl_tensors grads, tl_tensors momentum_b
     static const char *const roles[] = {"param", "momentum_buffer"};
     static const tl_sgd_options defaults;
     options = options ? options : &defaults;
-    TL_TRY(tl_check_sgd_options(lr, options));
+    TL_TRY(tl_check_rate(lr));
     if (options->momentum == 0)
         TL_TRY(check_unused(momentum_buffers, roles[1], "momentum"));
     tl_sgd_params sgd = {
@@ -230,11 +255,13 @@ tl_status tl_adam_step(tl_tensors params, tl_tensors grads, tl_tensors exp_avgs,
     TL_OPERATOR("Adam");
     static const tl_adam_options defaults;
     options = options ? options : &defaults;
-    TL_TRY(tl_check_adam_options(lr, options));
+    TL_TRY(tl_check_rate(lr));
     if (!options->amsgrad)
         TL_TRY(check_unused(max_exp_avg_sqs, adam_roles[3], "amsgrad"));
     TL_TRY(tl_check_step_count(step));
     tl_adam_params adam = tl_adam_params_for(lr, step, options);
+    TL_TRY(tl_check_correction(adam.beta1, "beta1"));
+    TL_TRY(tl_check_correction(adam.beta2, "beta2"));
     step_outputs outputs = {TL_KERNEL_ADAM_STEP,
                             adam_roles,
                             4,
@@ -250,9 +277,10 @@ tl_status tl_radam_step(tl_tensors params, tl_tensors grads, tl_tensors exp_avgs
 {
     TL_OPERATOR("RAdam");
     tl_adam_options given = options ? *options : (tl_adam_options){0};
-    TL_TRY(tl_check_adam_variant_options(lr, &given));
-    TL_TRY(tl_check_step_count(step));
+    TL_TRY(tl_check_adam_variant_step(lr, step, &given));
     tl_adam_params adam = tl_adam_params_for(lr, step, &given);
+    TL_TRY(tl_check_correction(adam.beta1, "beta1"));
+    TL_TRY(tl_check_correction(adam.beta2, "beta2"));
     /* The length of the plain average that the mean square is worth, in the limit and now. */
     double longest = 2 / (1 - adam.beta2) - 1, faded = pow(adam.beta2, (double)step);
     double length = longest - 2 * (double)step * faded / (1 - faded);

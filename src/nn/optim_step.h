@@ -1,4 +1,5 @@
-/* What the optimiser steps share, and their checks for callers that want to fail before the first.
+/* What the optimiser steps share. Options are held to their usual ranges only when an optimiser is
+ * made: a schedule may leave those, if only by rounding, so a step takes whatever it can compute.
  */
 #ifndef TALLOW_NN_OPTIM_STEP_H
 #define TALLOW_NN_OPTIM_STEP_H
@@ -19,7 +20,14 @@ tl_status tl_check_adam_variant_options(double lr, const tl_adam_options *option
 
 tl_status tl_check_not_negative(double value, const char *name);
 tl_status tl_check_common_options(double lr, tl_optional_real eps, double weight_decay);
+tl_status tl_check_rate(double lr);
 tl_status tl_check_step_count(int64_t step);
+
+/* Fails for a `beta` of Adam's whose bias correction, 1 - beta^step, would be zero or less. */
+tl_status tl_check_correction(double beta, const char *name);
+
+/* For the steps of Adamax, NAdam and RAdam. */
+tl_status tl_check_adam_variant_step(double lr, int64_t step, const tl_adam_options *options);
 
 /* State that is optional must be given exactly when `option` asks for it. */
 tl_status tl_check_optional_state(tl_tensor *state, const char *role, bool is_needed,

@@ -298,7 +298,7 @@ tl_status tl_optimizer_set_lr(tl_optimizer *optimizer, double lr)
     TL_OPERATOR("optimizer_set_lr");
     if (!tl_exists(optimizer))
         return tl_failure();
-    TL_TRY(check_rule(&optimizer->rule, lr));
+    TL_TRY(tl_check_rate(lr));
     optimizer->lr = lr;
     return TL_OK;
 }
@@ -373,7 +373,7 @@ static tl_status read_number(tl_named_tensors sorted, const char *name, tl_dtype
 static tl_status restore(tl_optimizer *fresh, tl_named_tensors sorted)
 {
     TL_TRY(read_number(sorted, "lr", TL_F64, &fresh->lr));
-    TL_TRY(check_rule(&fresh->rule, fresh->lr));
+    TL_TRY(tl_check_rate(fresh->lr));
     for (int i = 0; i < fresh->count; i++) {
         entry *item = &fresh->entries[i];
         TL_TRY(read_number(sorted, state_name(i, "step"), TL_I64, &item->steps));

@@ -158,7 +158,10 @@ TEST(bad_arguments_are_named)
                  "nesterov");
     assert_fails(!tl_adam(TL_TENSORS(p), 0.1, &(tl_adam_options){.beta1 = TL_REAL(1)}),
                  TL_ERR_VALUE, "beta1=1");
-    assert_fails(tl_optimizer_set_lr(tl_adam(TL_TENSORS(p), 0.1, NULL), -1), TL_ERR_VALUE, "lr=-1");
+    assert_fails(!tl_adam(TL_TENSORS(p), -1, NULL), TL_ERR_VALUE, "lr=-1");
+    tl_optimizer *decayed = tl_adam(TL_TENSORS(p), 0.1, NULL);
+    assert_fails(tl_optimizer_set_lr(decayed, INFINITY), TL_ERR_VALUE, "lr=inf");
+    assert_ok(tl_optimizer_set_lr(decayed, -1e-19));
     tl_tensors one = TL_TENSORS(p), kept = TL_TENSORS(zeros), none = TL_NO_TENSORS;
     assert_fails(
         tl_sgd_step(TL_TENSORS(p, zeros), TL_TENSORS(p, VALUES(1)), none, false, 0.1, NULL),

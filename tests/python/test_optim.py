@@ -110,7 +110,7 @@ def test_a_subclass_may_write_its_own_step():
         (lambda p: optim.SGD([p * 2]), ValueError, "non-leaf"),
         (lambda p: optim.SGD([{"params": {p}}]), TypeError, "got a set"),
         (lambda p: optim.SGD([{"params": p}, {"params": p}]), ValueError, "more than one group"),
-        (lambda p: optim.SGD([{"params": p, "lr": -1}]), ValueError, "lr must not be negative"),
+        (lambda p: optim.SGD([p], lr=-1), ValueError, "lr must not be negative"),
         (lambda p: optim.SGD([p], nesterov=True), ValueError, "needs momentum"),
         (lambda p: optim.Adam([p], betas=(0.9, 1)), ValueError, r"got \(0.9, 1\)"),
         (lambda p: optim.Adadelta([p], rho=2), ValueError, "rho must be 0 to 1"),
@@ -202,3 +202,27 @@ def test_a_small_gradient_in_float16_takes_the_step_of_float32(name):
         return x.tolist()
 
     assert moved(tallow.float16) == pytest.approx(moved(tallow.float32), rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["SGD", *ADAPTIVE])
+def test_a_rate_that_a_schedule_rounds_below_zero_steps_and_resumes(name):
+    optimizer = getattr(optim, name)([parameter()], 0.0)
+    optimizer.param_groups[0].update(lr=-1e-19, nesterov=None, maximize=None, amsgrad=None)
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert descend(optimizer, 2) == pytest.approx(START, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "text"),
+    [
+        ("SGD", {"lr": float("nan")}, "finite rate"),
+        ("RMSprop", {"lr": float("inf")}, "finite rate"),
+        ("Adam", {"betas": (1.0, 0.9)}, "beta1=1"),
+        ("NAdam", {"betas": (0.9, 1.0)}, "beta2=1"),
+    ],
+)
+def test_an_option_that_would_ruin_the_weights_is_refused_before_they_move(name, change, text):
+    x = parameter()
+    with pytest.raises(ValueError, match=text):
+        descend(getattr(optim, name)([{"params": [x], **change}]), 1)
+    assert x.tolist() == START

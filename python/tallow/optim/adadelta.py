@@ -1,11 +1,15 @@
 """The Adadelta optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim._options import check_common_options, options_among
-from tallow.optim.optimizer import Group, Optimizer, ParamsT
+from tallow.optim._builtin import (
+    BuiltinOptimizer,
+    checked_defaults,
+    state_of,
+)
+from tallow.optim.optimizer import Group, ParamsT
 
 
-class Adadelta(Optimizer):
+class Adadelta(BuiltinOptimizer):
     """Scales the gradient by the ratio of two running root mean squares: the steps' and its own."""
 
     def __init__(
@@ -21,15 +25,13 @@ class Adadelta(Optimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        super().__init__(params, options_among(locals()))
+        defaults = checked_defaults(locals(), "lr", "eps", "weight_decay")
+        if not 0 <= defaults["rho"] <= 1:
+            raise ValueError(f"Adadelta: rho must be 0 to 1, but got {defaults['rho']}")
+        super().__init__(params, defaults)
 
-    def _check_options(self, group: Group) -> None:
-        check_common_options(self, group, "lr", "eps", "weight_decay")
-        if not 0 <= group["rho"] <= 1:
-            raise ValueError(f"Adadelta: rho must be 0 to 1, but got {group['rho']}")
-
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self._state_of(param, square_avg=0, acc_delta=0)
+    def _tl_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state = state_of(self, param, square_avg=0, acc_delta=0)
         _C._adadelta_step(
             param,
             grad,
@@ -39,6 +41,6 @@ class Adadelta(Optimizer):
             rho=group["rho"],
             eps=group["eps"],
             weight_decay=group["weight_decay"],
-            maximize=group["maximize"],
+            maximize=bool(group["maximize"]),
         )
         state["step"] += 1

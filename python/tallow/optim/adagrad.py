@@ -1,12 +1,19 @@
 """The Adagrad optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim._options import check_common_options, options_among
-from tallow.optim.optimizer import Group, Optimizer, ParamsT
+from tallow.optim._builtin import (
+    LATER_OPTIONS,
+    BuiltinOptimizer,
+    checked_defaults,
+    state_of,
+)
+from tallow.optim.optimizer import Group, ParamsT
 
 
-class Adagrad(Optimizer):
+class Adagrad(BuiltinOptimizer):
     """Divides the gradient by the root of the sum of all its squares so far."""
+
+    _tl_later_options = LATER_OPTIONS | {"fused": None}
 
     def __init__(
         self,
@@ -22,23 +29,23 @@ class Adagrad(Optimizer):
         differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
-        super().__init__(params, options_among(locals()))
+        super().__init__(
+            params,
+            checked_defaults(
+                locals(), "lr", "lr_decay", "weight_decay", "initial_accumulator_value", "eps"
+            ),
+        )
         for group in self.param_groups:
             for param in group["params"]:
-                self._state_of(param, sum=group["initial_accumulator_value"])
+                state_of(self, param, sum=group["initial_accumulator_value"])
 
     def share_memory(self) -> None:
         """Moves the sums to memory that other processes can share."""
         for state in self.state.values():
             state["sum"].share_memory_()
 
-    def _check_options(self, group: Group) -> None:
-        check_common_options(
-            self, group, "lr", "lr_decay", "weight_decay", "initial_accumulator_value", "eps"
-        )
-
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self._state_of(param, sum=group["initial_accumulator_value"])
+    def _tl_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state = state_of(self, param, sum=group.get("initial_accumulator_value", 0))
         _C._adagrad_step(
             param,
             grad,
@@ -48,6 +55,6 @@ class Adagrad(Optimizer):
             lr_decay=group["lr_decay"],
             eps=group["eps"],
             weight_decay=group["weight_decay"],
-            maximize=group["maximize"],
+            maximize=bool(group["maximize"]),
         )
         state["step"] += 1

@@ -1,11 +1,16 @@
 """The Adamax optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim._options import adam_step_options, check_common_options, options_among
-from tallow.optim.optimizer import Group, Optimizer, ParamsT
+from tallow.optim._builtin import (
+    BuiltinOptimizer,
+    adam_step_options,
+    checked_defaults,
+    state_of,
+)
+from tallow.optim.optimizer import Group, ParamsT
 
 
-class Adamax(Optimizer):
+class Adamax(BuiltinOptimizer):
     """Adam with a fading maximum of the gradient's magnitude in place of its root mean square."""
 
     def __init__(
@@ -21,13 +26,10 @@ class Adamax(Optimizer):
         differentiable: bool = False,
         capturable: bool = False,
     ) -> None:
-        super().__init__(params, options_among(locals()))
+        super().__init__(params, checked_defaults(locals(), "lr", "eps", "weight_decay"))
 
-    def _check_options(self, group: Group) -> None:
-        check_common_options(self, group, "lr", "eps", "weight_decay")
-
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self._state_of(param, exp_avg=0, exp_inf=0)
+    def _tl_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state = state_of(self, param, exp_avg=0, exp_inf=0)
         _C._adamax_step(
             param,
             grad,

@@ -5,8 +5,8 @@ from typing import Any
 
 import tallow
 from tallow import _C, Tensor
+from tallow.optim._builtin import checked_defaults
 from tallow.optim._line_search import LineSearch, Probe
-from tallow.optim._options import check_common_options
 from tallow.optim.optimizer import Group, Optimizer, ParamsT
 
 _LEAST_CURVATURE = 1e-10
@@ -31,35 +31,35 @@ class LBFGS(Optimizer):
         history_size: int = 100,
         line_search_fn: str | None = None,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "max_iter": max_iter,
-            "max_eval": max_iter * 5 // 4 if max_eval is None else max_eval,
-            "tolerance_grad": tolerance_grad,
-            "tolerance_change": tolerance_change,
-            "history_size": history_size,
-            "line_search_fn": line_search_fn,
-        }
+        defaults = checked_defaults(locals(), "lr", "history_size")
+        if max_eval is None:
+            defaults["max_eval"] = max_iter * 5 // 4
         super().__init__(params, defaults)
+        self._params: list[Tensor] = self.param_groups[0]["params"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """PyTorch's class needs these two, and does not make them again."""
+        return super().__getstate__() | {"_params": self._params, "_numel_cache": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._params = self.param_groups[0]["params"]
 
     def add_param_group(self, param_group: Group) -> None:
         if self.param_groups:
             raise ValueError("LBFGS: takes one parameter group, but got a second")
         super().add_param_group(param_group)
 
-    def _check_options(self, group: Group) -> None:
-        check_common_options(self, group, "lr", "history_size")
-
-    def _flat_grad(self) -> Tensor:
-        grads = (tallow.zeros_like(p) if p.grad is None else p.grad for p in self._all_params())
+    def _gather_flat_grad(self) -> Tensor:
+        grads = (tallow.zeros_like(p) if p.grad is None else p.grad for p in self._params)
         return tallow.cat([grad.reshape(-1) for grad in grads])
 
-    def _move(self, direction: Tensor, length: float) -> None:
-        params = self._all_params()
+    def _add_grad(self, length: float, direction: Tensor) -> None:
+        params = self._params
         for param, part in zip(params, direction.split([p.numel() for p in params]), strict=True):
             param.add_(part.view(param.shape), alpha=length)
 
-    def _direction(self, state: dict[str, Any], grad: Tensor, history_size: int) -> Tensor:
+    def _tl_direction(self, state: dict[str, Any], grad: Tensor, history_size: int) -> Tensor:
         """Learns from the last move, if there was one and the loss curved upward along it."""
         if state["n_iter"] == 1:
             state.update(old_dirs=[], old_stps=[], ro=[], H_diag=1)
@@ -74,7 +74,7 @@ class LBFGS(Optimizer):
             grad, state["old_stps"], state["old_dirs"], state["ro"], state["H_diag"]
         )
 
-    def _search(
+    def _tl_search(
         self,
         evaluate: Callable[[], float],
         start: Probe,
@@ -83,12 +83,12 @@ class LBFGS(Optimizer):
         budget: int,
     ) -> tuple[Probe, int]:
         """The best place along the direction, and the evaluations made. Moves nothing."""
-        origins = [(param, param.clone()) for param in self._all_params()]
+        origins = [(param, param.clone()) for param in self._params]
 
         def probe(at: float) -> Probe:
-            self._move(direction, at)
+            self._add_grad(at, direction)
             try:
-                loss, grad = evaluate(), self._flat_grad()
+                loss, grad = evaluate(), self._gather_flat_grad()
             finally:
                 for param, origin in origins:
                     param.copy_(origin)
@@ -113,14 +113,14 @@ class LBFGS(Optimizer):
                 return closure()
 
         first_loss = call()
-        loss, grad, evaluations = float(first_loss), self._flat_grad(), 1
+        loss, grad, evaluations = float(first_loss), self._gather_flat_grad(), 1
         least_change = group["tolerance_change"]
         for moves_left in reversed(range(group["max_iter"])):
             if grad.abs().max() <= group["tolerance_grad"]:
                 break
             state["n_iter"] += 1
             direction, length = (
-                self._direction(state, grad, group["history_size"]),
+                self._tl_direction(state, grad, group["history_size"]),
                 float(group["lr"]),
             )
             if state["n_iter"] == 1:
@@ -130,12 +130,14 @@ class LBFGS(Optimizer):
                 break
             if method:
                 start, budget = Probe(0, loss, slope, grad), group["max_eval"] - evaluations
-                found, spent = self._search(lambda: float(call()), start, direction, length, budget)
+                found, spent = self._tl_search(
+                    lambda: float(call()), start, direction, length, budget
+                )
                 state["t"], loss, _, grad = found
                 evaluations += spent
-            self._move(direction, state["t"])
+            self._add_grad(state["t"], direction)
             if not method and moves_left:
-                loss, grad, evaluations = float(call()), self._flat_grad(), evaluations + 1
+                loss, grad, evaluations = float(call()), self._gather_flat_grad(), evaluations + 1
             if (
                 evaluations >= group["max_eval"]
                 or direction.abs().max() * state["t"] <= least_change

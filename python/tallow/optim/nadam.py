@@ -1,12 +1,21 @@
 """The NAdam optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim._options import adam_step_options, check_common_options, options_among
-from tallow.optim.optimizer import Group, Optimizer, ParamsT, scalar_state
+from tallow.optim._builtin import (
+    LATER_OPTIONS,
+    BuiltinOptimizer,
+    adam_step_options,
+    checked_defaults,
+    scalar_state,
+    state_of,
+)
+from tallow.optim.optimizer import Group, ParamsT
 
 
-class NAdam(Optimizer):
+class NAdam(BuiltinOptimizer):
     """Adam with Nesterov's momentum, which warms up at the pace of `momentum_decay`."""
+
+    _tl_later_options = LATER_OPTIONS | {"capturable": False, "decoupled_weight_decay": False}
 
     def __init__(
         self,
@@ -23,13 +32,12 @@ class NAdam(Optimizer):
         capturable: bool = False,
         differentiable: bool = False,
     ) -> None:
-        super().__init__(params, options_among(locals()))
+        super().__init__(
+            params, checked_defaults(locals(), "lr", "eps", "weight_decay", "momentum_decay")
+        )
 
-    def _check_options(self, group: Group) -> None:
-        check_common_options(self, group, "lr", "eps", "weight_decay", "momentum_decay")
-
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self._state_of(param, exp_avg=0, exp_avg_sq=0)
+    def _tl_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state = state_of(self, param, exp_avg=0, exp_avg_sq=0)
         if not isinstance(product := state.get("mu_product", 1.0), Tensor):
             state["mu_product"] = scalar_state(product)
         _C._nadam_step(
@@ -39,7 +47,7 @@ class NAdam(Optimizer):
             state["exp_avg_sq"],
             state["mu_product"],
             momentum_decay=group["momentum_decay"],
-            decoupled_weight_decay=group["decoupled_weight_decay"],
+            decoupled_weight_decay=bool(group["decoupled_weight_decay"]),
             **adam_step_options(group, state),
         )
         state["step"] += 1

@@ -1,12 +1,19 @@
 """The RMSprop optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim._options import check_common_options, options_among
-from tallow.optim.optimizer import Group, Optimizer, ParamsT
+from tallow.optim._builtin import (
+    LATER_OPTIONS,
+    BuiltinOptimizer,
+    checked_defaults,
+    state_of,
+)
+from tallow.optim.optimizer import Group, ParamsT
 
 
-class RMSprop(Optimizer):
+class RMSprop(BuiltinOptimizer):
     """Divides the gradient by its running root mean square or, if `centered`, its deviation."""
+
+    _tl_later_options = LATER_OPTIONS | {"capturable": False, "momentum": 0, "centered": False}
 
     def __init__(
         self,
@@ -22,27 +29,25 @@ class RMSprop(Optimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        super().__init__(params, options_among(locals()))
+        super().__init__(
+            params, checked_defaults(locals(), "lr", "alpha", "eps", "weight_decay", "momentum")
+        )
 
-    def _check_options(self, group: Group) -> None:
-        check_common_options(self, group, "lr", "alpha", "eps", "weight_decay", "momentum")
-
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self._state_of(param, square_avg=0)
+    def _tl_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state = state_of(self, param, square_avg=0)
+        momentum = max(group["momentum"], 0)
         _C._rmsprop_step(
             param,
             grad,
             state["square_avg"],
-            self._state_of(param, momentum_buffer=0)["momentum_buffer"]
-            if group["momentum"]
-            else None,
-            self._state_of(param, grad_avg=0)["grad_avg"] if group["centered"] else None,
+            state_of(self, param, momentum_buffer=0)["momentum_buffer"] if momentum else None,
+            state_of(self, param, grad_avg=0)["grad_avg"] if group["centered"] else None,
             lr=group["lr"],
             alpha=group["alpha"],
             eps=group["eps"],
             weight_decay=group["weight_decay"],
-            momentum=group["momentum"],
-            centered=group["centered"],
-            maximize=group["maximize"],
+            momentum=momentum,
+            centered=bool(group["centered"]),
+            maximize=bool(group["maximize"]),
         )
         state["step"] += 1

@@ -1,11 +1,15 @@
 """The Rprop optimiser."""
 
 from tallow import _C, Tensor
-from tallow.optim._options import check_common_options, options_among
-from tallow.optim.optimizer import Group, Optimizer, ParamsT
+from tallow.optim._builtin import (
+    BuiltinOptimizer,
+    checked_defaults,
+    state_of,
+)
+from tallow.optim.optimizer import Group, ParamsT
 
 
-class Rprop(Optimizer):
+class Rprop(BuiltinOptimizer):
     """Follows the gradient's sign, by steps that grow while it holds and shrink when it turns."""
 
     def __init__(
@@ -20,15 +24,13 @@ class Rprop(Optimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        super().__init__(params, options_among(locals()))
-
-    def _check_options(self, group: Group) -> None:
-        check_common_options(self, group, "lr")
-        if len(etas := group["etas"]) != 2 or not 0 < etas[0] < 1 < etas[1]:
+        defaults = checked_defaults(locals(), "lr")
+        if len(etas := defaults["etas"]) != 2 or not 0 < etas[0] < 1 < etas[1]:
             raise ValueError(f"Rprop: etas need 0 < first < 1 < second, but got {etas}")
+        super().__init__(params, defaults)
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        state = self._state_of(param, prev=0, step_size=float(group["lr"]))
+    def _tl_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state = state_of(self, param, prev=0, step_size=float(group["lr"]))
         _C._rprop_step(
             param,
             grad,
@@ -38,6 +40,6 @@ class Rprop(Optimizer):
             eta_plus=group["etas"][1],
             least_step=group["step_sizes"][0],
             greatest_step=group["step_sizes"][1],
-            maximize=group["maximize"],
+            maximize=bool(group["maximize"]),
         )
         state["step"] += 1

@@ -2,12 +2,18 @@
 
 import tallow
 from tallow import _C, Tensor
-from tallow.optim._options import check_common_options, options_among
-from tallow.optim.optimizer import Group, Optimizer, ParamsT
+from tallow.optim._builtin import (
+    LATER_OPTIONS,
+    BuiltinOptimizer,
+    checked_defaults,
+)
+from tallow.optim.optimizer import Group, ParamsT
 
 
-class SGD(Optimizer):
+class SGD(BuiltinOptimizer):
     """Gradient descent, with momentum."""
+
+    _tl_later_options = LATER_OPTIONS | {"nesterov": False, "fused": False}
 
     def __init__(
         self,
@@ -23,17 +29,15 @@ class SGD(Optimizer):
         differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
-        super().__init__(params, options_among(locals()))
-
-    def _check_options(self, group: Group) -> None:
-        check_common_options(self, group, "lr", "momentum", "weight_decay")
-        if group["nesterov"] and (group["momentum"] == 0 or group["dampening"] != 0):
+        defaults = checked_defaults(locals(), "lr", "momentum", "weight_decay")
+        if defaults["nesterov"] and (defaults["momentum"] == 0 or defaults["dampening"] != 0):
             raise ValueError(
                 "SGD: nesterov needs momentum and no dampening, but got "
-                f"momentum={group['momentum']}, dampening={group['dampening']}"
+                f"momentum={defaults['momentum']}, dampening={defaults['dampening']}"
             )
+        super().__init__(params, defaults)
 
-    def _update_all(self, params: list[Tensor], group: Group) -> None:
+    def _tl_update_all(self, params: list[Tensor], group: Group) -> None:
         if not group["momentum"]:
             _descend(params, [], False, group)
             return
@@ -60,8 +64,8 @@ def _descend(params: list[Tensor], buffers: list[Tensor], is_first: bool, group:
         is_first,
         lr=group["lr"],
         momentum=group["momentum"],
-        dampening=group["dampening"],
+        dampening=group["dampening"] if buffers else 0,
         weight_decay=group["weight_decay"],
-        nesterov=group["nesterov"],
-        maximize=group["maximize"],
+        nesterov=bool(group["nesterov"]),
+        maximize=bool(group["maximize"]),
     )

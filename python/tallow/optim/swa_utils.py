@@ -26,7 +26,7 @@ ManyAverages = Callable[[Sequence[Tensor], Sequence[Tensor], Any], None]
 
 
 class _Mixer:
-    """An object, so that a model which holds one can be pickled. No decay means equal weights."""
+    """No decay means equal weights. Stored pickles name this class and its methods."""
 
     def __init__(self, decay: float | None) -> None:
         if decay is not None and not 0 <= decay <= 1:
@@ -50,24 +50,37 @@ class _Mixer:
                     average.copy_(self.mix(average, current, count))
 
 
+class _Made:
+    """A function that is pickled as the call that made it, which PyTorch can repeat."""
+
+    def __init__(self, function: Callable[..., Any], maker: object, *arguments: float) -> None:
+        self._function, self._recipe = function, (maker, arguments)
+
+    def __call__(self, averaged: Any, current: Any, count: Any) -> Any:
+        return self._function(averaged, current, count)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._recipe
+
+
 def get_swa_avg_fn() -> Average:
     """An `avg_fn` that weighs every model equally."""
-    return _Mixer(None).mix
+    return _Made(_Mixer(None).mix, get_swa_avg_fn)
 
 
 def get_swa_multi_avg_fn() -> ManyAverages:
     """The same as a `multi_avg_fn`, which works in place."""
-    return _Mixer(None).mix_all
+    return _Made(_Mixer(None).mix_all, get_swa_multi_avg_fn)
 
 
 def get_ema_avg_fn(decay: float = 0.999) -> Average:
     """An `avg_fn` that keeps `decay` of the average at each update."""
-    return _Mixer(decay).mix
+    return _Made(_Mixer(decay).mix, get_ema_avg_fn, decay)
 
 
 def get_ema_multi_avg_fn(decay: float = 0.999) -> ManyAverages:
     """The same as a `multi_avg_fn`, which works in place."""
-    return _Mixer(decay).mix_all
+    return _Made(_Mixer(decay).mix_all, get_ema_multi_avg_fn, decay)
 
 
 class AveragedModel(nn.Module):
@@ -78,6 +91,7 @@ class AveragedModel(nn.Module):
     """
 
     n_averaged: Tensor
+    _tl_later_attributes = {"multi_avg_fn": None, "use_buffers": False}
 
     def __init__(
         self,
@@ -91,10 +105,11 @@ class AveragedModel(nn.Module):
         if avg_fn is not None and multi_avg_fn is not None:
             raise AssertionError("AveragedModel: takes avg_fn or multi_avg_fn, but got both")
         self.module = copy.deepcopy(model)
-        self.register_buffer("n_averaged", tallow.tensor(0))
-        self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
         if device is not None:
-            self.to(tallow.device(device))
+            device = tallow.device(device)
+            self.module = self.module.to(device)
+        self.register_buffer("n_averaged", tallow.tensor(0, device=device))
+        self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.module(*args, **kwargs)
@@ -167,14 +182,41 @@ class SWALR(LRScheduler):
         goals = per_group(optimizer, "swa_lr", swa_lr)
         for group, goal in zip(optimizer.param_groups, goals, strict=True):
             group["swa_lr"] = goal
-        self._anneal_strategy, self.anneal_epochs = anneal_strategy, anneal_epochs
+        self.anneal_epochs = anneal_epochs
+        self._set_anneal_func(anneal_strategy)
         super().__init__(optimizer, last_epoch)
 
-    def _way_left(self, steps: int) -> float:
+    # Pickles name these two. As class methods, they are pickled through their class.
+    @classmethod
+    def _linear_anneal(cls, t: float) -> float:
+        return t
+
+    @classmethod
+    def _cosine_anneal(cls, t: float) -> float:
+        return (1 - math.cos(math.pi * t)) / 2
+
+    def _set_anneal_func(self, anneal_strategy: str) -> None:
+        self._anneal_strategy = anneal_strategy
+        self.anneal_func = self._cosine_anneal if anneal_strategy == "cos" else self._linear_anneal
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "anneal_func" not in state:
+            self._set_anneal_func(self._anneal_strategy)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in super().state_dict().items() if key != "anneal_func"}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        if "anneal_func" not in state_dict:
+            self._set_anneal_func(self._anneal_strategy)
+
+    def _tl_way_left(self, steps: int) -> float:
         done = min(max(steps / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1
-        return (1 + math.cos(math.pi * done)) / 2 if self._anneal_strategy == "cos" else 1 - done
+        return 1 - self.anneal_func(done)
 
     def get_lr(self) -> list[float]:
-        now, before = (self._way_left(self._step_count - back) for back in (1, 2))
+        now, before = (self._tl_way_left(self._step_count - back) for back in (1, 2))
         pairs = zip(rates_of(self.optimizer), rates_of(self.optimizer, "swa_lr"), strict=True)
         return [goal + (rate - goal) * now / before if now else goal for rate, goal in pairs]

@@ -38,6 +38,11 @@ def set_rates(optimizer: Optimizer, rates: Iterable[Any]) -> None:
             group["lr"] = rate
 
 
+def apply_rates(scheduler: "LRScheduler", rates: Iterable[Any]) -> None:
+    set_rates(scheduler.optimizer, rates)
+    scheduler._last_lr = rates_of(scheduler.optimizer)
+
+
 def state_of_callable(function: object) -> dict[str, Any] | None:
     """A state dict holds the attributes of a callable object, and nothing of a plain function."""
     is_object = hasattr(function, "__dict__") and not isinstance(function, types.FunctionType)
@@ -51,6 +56,7 @@ class LRScheduler:
     the "initial_lr" that an earlier schedule left in each parameter group.
     """
 
+    _last_lr: list[float]
     _is_initial = False
     _get_lr_called_within_step = False
 
@@ -97,13 +103,9 @@ class LRScheduler:
         )
         self._get_lr_called_within_step = True
         try:
-            self._set_rates(compute())
+            apply_rates(self, compute())
         finally:
             self._get_lr_called_within_step = False
-
-    def _set_rates(self, rates: Iterable[Any]) -> None:
-        set_rates(self.optimizer, rates)
-        self._last_lr: list[float] = rates_of(self.optimizer)
 
     def state_dict(self) -> dict[str, Any]:
         """Every attribute but the optimizer."""

@@ -33,14 +33,6 @@ class _Combined(LRScheduler):
             scheduler.load_state_dict(state)
 
 
-def _take_back_first_step(scheduler: LRScheduler) -> None:
-    if isinstance(scheduler, _Combined):
-        for part in scheduler._schedulers:
-            _take_back_first_step(part)
-    elif hasattr(scheduler, "last_epoch"):
-        scheduler.last_epoch -= 1
-
-
 class SequentialLR(_Combined):
     """Runs the schedules in turn. At each milestone the next starts, from its own epoch 0."""
 
@@ -59,13 +51,22 @@ class SequentialLR(_Combined):
             )
         self._milestones, self.last_epoch = milestones, last_epoch + 1
         # Each schedule took a step when it was made, which only the first should have.
-        _take_back_first_step(self)
         set_rates(optimizer, rates_of(optimizer, "initial_lr"))
-        self._initial_step()
+        self.recursive_undo()
+        SequentialLR._initial_step(self)
+
+    def recursive_undo(self, sched: LRScheduler | None = None) -> None:
+        """Takes one epoch off each schedule within `sched`, by default this one."""
+        if sched is None or isinstance(sched, _Combined):
+            for part in (sched or self)._schedulers:
+                self.recursive_undo(part)
+        elif hasattr(sched, "last_epoch"):
+            sched.last_epoch -= 1
 
     def _initial_step(self) -> None:
-        self._schedulers[0]._initial_step()
-        self._last_lr = rates_of(self.optimizer)
+        first = self._schedulers[bisect_right(self._milestones, 0)]
+        first._initial_step()
+        self._last_lr = first.get_last_lr()
 
     def _update_lr(self, epoch: int | None = None) -> None:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
@@ -75,11 +76,11 @@ class SequentialLR(_Combined):
             self._schedulers[turn].step()
         else:
             self._schedulers[turn]._update_lr(self.last_epoch - start)
-        self._last_lr = rates_of(self.optimizer)
+        self._last_lr = self._schedulers[turn].get_last_lr()
 
     def step(self) -> None:  # type: ignore[override]
         """Goes on to the next epoch."""
-        self._update_lr()
+        SequentialLR._update_lr(self)
 
 
 class ChainedScheduler(_Combined):

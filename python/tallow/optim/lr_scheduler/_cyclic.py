@@ -2,9 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from tallow.optim.lr_scheduler._base import LRScheduler, per_group, set_rates, state_of_callable
+from tallow.optim.lr_scheduler._base import (
+    LRScheduler,
+    apply_rates,
+    per_group,
+    set_rates,
+    state_of_callable,
+)
 from tallow.optim.optimizer import Group, Optimizer
 
 PerGroup = float | Sequence[float]
@@ -46,13 +53,15 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         while self.T_cur >= self.T_i:
             self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
         self.last_epoch = math.floor(epoch)
-        self._set_rates(self.get_lr())
+        apply_rates(self, self.get_lr())
 
 
 class _WithMomentum(LRScheduler):
     """The momentum, or else the first beta, is low when the rate is high."""
 
-    def _start_momentum(
+    use_beta1 = False  # older pickles lack it
+
+    def _tl_start_momentum(
         self, optimizer: Optimizer, base: PerGroup, peak: PerGroup, last_epoch: int
     ) -> tuple[list[float], list[float]]:
         self.use_beta1 = "betas" in optimizer.defaults
@@ -68,7 +77,7 @@ class _WithMomentum(LRScheduler):
                 group.update(max_momentum=high, base_momentum=low)
         return bases, peaks
 
-    def _set_momentum(self, group: Group, momentum: float) -> None:
+    def _tl_set_momentum(self, group: Group, momentum: float) -> None:
         if self.use_beta1:
             group["betas"] = (momentum, *group["betas"][1:])
         else:
@@ -110,12 +119,11 @@ class CyclicLR(_WithMomentum):
         )
         self.step_ratio = step_size_up / self.total_size
         self.mode, self.gamma, self._scale_fn_custom = mode, gamma, scale_fn
-        self.scale_mode = (
-            scale_mode if scale_fn else "iterations" if mode == "exp_range" else "cycle"
-        )
+        self.scale_mode = scale_mode
+        self._init_scale_fn()
         self.cycle_momentum = cycle_momentum
         if cycle_momentum:
-            self.base_momentums, self.max_momentums = self._start_momentum(
+            self.base_momentums, self.max_momentums = self._tl_start_momentum(
                 optimizer, base_momentum, max_momentum, last_epoch
             )
         if last_epoch == -1:
@@ -123,13 +131,36 @@ class CyclicLR(_WithMomentum):
         super().__init__(optimizer, last_epoch)
         self.base_lrs = base_lrs
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_scale_fn_custom": None} | state)
+        if "_scale_fn_ref" not in state and "scale_fn" not in state:
+            self._init_scale_fn()
+
+    def _init_scale_fn(self) -> None:
+        if self._scale_fn_custom is None:
+            by_mode: dict[str, Callable[[float], float]] = {
+                "triangular2": self._triangular2_scale_fn,
+                "exp_range": partial(self._exp_range_scale_fn, self.gamma),
+            }
+            self._scale_fn_ref = by_mode.get(self.mode, self._triangular_scale_fn)
+            self.scale_mode = "iterations" if self.mode == "exp_range" else "cycle"
+
+    # Pickles name these three. As class methods, they are pickled through their class.
+    @classmethod
+    def _triangular_scale_fn(cls, x: float) -> float:
+        return 1.0
+
+    @classmethod
+    def _triangular2_scale_fn(cls, x: float) -> float:
+        return math.pow(0.5, x - 1)
+
+    @classmethod
+    def _exp_range_scale_fn(cls, gamma: float, x: float) -> float:
+        return math.pow(gamma, x)
+
     def scale_fn(self, x: float) -> float:
         """The height of the triangle, at a cycle counted from 1 or at an iteration."""
-        if self._scale_fn_custom is not None:
-            return self._scale_fn_custom(x)
-        if self.mode == "triangular2":
-            return math.pow(0.5, x - 1)
-        return math.pow(self.gamma, x) if self.mode == "exp_range" else 1.0
+        return (self._scale_fn_ref if self._scale_fn_custom is None else self._scale_fn_custom)(x)
 
     def get_lr(self) -> list[float]:
         cycles, within = divmod(self.last_epoch, self.total_size)
@@ -138,17 +169,20 @@ class CyclicLR(_WithMomentum):
         height *= self.scale_fn(int(cycles) + 1 if self.scale_mode == "cycle" else self.last_epoch)
         for i, group in enumerate(self.optimizer.param_groups if self.cycle_momentum else ()):
             low, high = self.base_momentums[i], self.max_momentums[i]
-            self._set_momentum(group, high - (high - low) * height)
+            self._tl_set_momentum(group, high - (high - low) * height)
         ranges = zip(self.base_lrs, self.max_lrs, strict=True)
         return [low + (high - low) * height for low, high in ranges]
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"_scale_fn_custom": state_of_callable(self._scale_fn_custom)}
+        state = super().state_dict()
+        state.pop("_scale_fn_ref", None)
+        return state | {"_scale_fn_custom": state_of_callable(self._scale_fn_custom)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict | {"_scale_fn_custom": self._scale_fn_custom})
-        if state := state_dict.get("_scale_fn_custom"):
+        if isinstance(state := state_dict.get("_scale_fn_custom"), dict) and state:
             vars(self._scale_fn_custom).update(state)
+        self._init_scale_fn()
 
 
 def _phase(end_step: float, start_lr: str, end_lr: str) -> dict[str, Any]:
@@ -212,12 +246,26 @@ class OneCycleLR(_WithMomentum):
         self._anneal_func_type, self.cycle_momentum = anneal_strategy, cycle_momentum
         peaks = per_group(optimizer, "max_lr", max_lr)
         if cycle_momentum:
-            self._start_momentum(optimizer, base_momentum, max_momentum, last_epoch)
+            self._tl_start_momentum(optimizer, base_momentum, max_momentum, last_epoch)
         if last_epoch == -1:
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                 start = peak / div_factor
                 group.update(initial_lr=start, max_lr=peak, min_lr=start / final_div_factor)
         super().__init__(optimizer, last_epoch)
+
+    @classmethod
+    def _annealing_cos(cls, start: float, end: float, pct: float) -> float:
+        return end + (start - end) * (1 + math.cos(math.pi * pct)) / 2
+
+    @classmethod
+    def _annealing_linear(cls, start: float, end: float, pct: float) -> float:
+        return end + (start - end) * (1 - pct)
+
+    def _anneal_func(self, start: float, end: float, pct: float) -> float:
+        # An older pickle holds one of the two methods, in place of its name.
+        kind = vars(self).get("_anneal_func_type")
+        anneal = getattr(self, f"_annealing_{kind}" if kind else "anneal_func")
+        return float(anneal(start, end, pct))
 
     def get_lr(self) -> list[float]:
         if self.last_epoch > self.total_steps:
@@ -232,12 +280,11 @@ class OneCycleLR(_WithMomentum):
             start = candidate["end_step"]
         length = phase["end_step"] - start
         done = (self.last_epoch - start) / length if length else 1.0
-        left = (1 + math.cos(math.pi * done)) / 2 if self._anneal_func_type == "cos" else 1 - done
 
         def annealed(group: Group, option: str) -> float:
             first, last = group[phase[f"start_{option}"]], group[phase[f"end_{option}"]]
-            return float(last + (first - last) * left)
+            return self._anneal_func(first, last, done)
 
         for group in self.optimizer.param_groups if self.cycle_momentum else ():
-            self._set_momentum(group, annealed(group, "momentum"))
+            self._tl_set_momentum(group, annealed(group, "momentum"))
         return [annealed(group, "lr") for group in self.optimizer.param_groups]

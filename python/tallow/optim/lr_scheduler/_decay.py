@@ -21,7 +21,7 @@ class _ByFunctions(LRScheduler):
                 raise TypeError(f"lr_lambda must be callable, but got {type(function).__name__}")
         super().__init__(optimizer, last_epoch)
 
-    def _scaled(self, rates: list[float]) -> list[float]:
+    def _tl_scaled(self, rates: list[float]) -> list[float]:
         return [rate * f(self.last_epoch) for rate, f in zip(rates, self.lr_lambdas, strict=True)]
 
     def state_dict(self) -> dict[str, Any]:
@@ -38,7 +38,7 @@ class LambdaLR(_ByFunctions):
     """The initial rate times lr_lambda(epoch)."""
 
     def get_lr(self) -> list[float]:
-        return self._scaled(self.base_lrs)
+        return self._tl_scaled(self.base_lrs)
 
 
 class MultiplicativeLR(_ByFunctions):
@@ -46,23 +46,23 @@ class MultiplicativeLR(_ByFunctions):
 
     def get_lr(self) -> list[float]:
         rates = rates_of(self.optimizer)
-        return rates if self._is_initial else self._scaled(rates)
+        return rates if self._is_initial else self._tl_scaled(rates)
 
 
 class _ByFactor(LRScheduler):
-    def _factor(self, epoch: int) -> float:
+    def _tl_factor(self, epoch: int) -> float:
         """The rate at `epoch` over the initial one."""
         raise NotImplementedError
 
-    def _change(self, epoch: int) -> float:
+    def _tl_change(self, epoch: int) -> float:
         """The rate at `epoch` over the one before."""
         raise NotImplementedError
 
     def get_lr(self) -> list[float]:
-        return [rate * self._change(self.last_epoch) for rate in rates_of(self.optimizer)]
+        return [rate * self._tl_change(self.last_epoch) for rate in rates_of(self.optimizer)]
 
     def _get_closed_form_lr(self) -> list[float]:
-        return [rate * self._factor(self.last_epoch) for rate in self.base_lrs]
+        return [rate * self._tl_factor(self.last_epoch) for rate in self.base_lrs]
 
 
 class StepLR(_ByFactor):
@@ -76,10 +76,10 @@ class StepLR(_ByFactor):
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tl_factor(self, epoch: int) -> float:
         return self.gamma ** (epoch // self.step_size)
 
-    def _change(self, epoch: int) -> float:
+    def _tl_change(self, epoch: int) -> float:
         return self.gamma if epoch and epoch % self.step_size == 0 else 1
 
 
@@ -96,10 +96,10 @@ class MultiStepLR(_ByFactor):
         self.milestones, self.gamma = Counter(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tl_factor(self, epoch: int) -> float:
         return self.gamma ** sum(count for at, count in self.milestones.items() if at <= epoch)
 
-    def _change(self, epoch: int) -> float:
+    def _tl_change(self, epoch: int) -> float:
         return self.gamma ** self.milestones.get(epoch, 0)
 
 
@@ -110,10 +110,10 @@ class ExponentialLR(_ByFactor):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tl_factor(self, epoch: int) -> float:
         return self.gamma**epoch
 
-    def _change(self, epoch: int) -> float:
+    def _tl_change(self, epoch: int) -> float:
         return 1 if self._is_initial else self.gamma
 
 
@@ -132,10 +132,10 @@ class ConstantLR(_ByFactor):
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tl_factor(self, epoch: int) -> float:
         return self.factor if epoch < self.total_iters else 1
 
-    def _change(self, epoch: int) -> float:
+    def _tl_change(self, epoch: int) -> float:
         return self.factor if epoch == 0 else 1 / self.factor if epoch == self.total_iters else 1
 
 
@@ -158,15 +158,15 @@ class LinearLR(_ByFactor):
         self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tl_factor(self, epoch: int) -> float:
         progress = epoch / self.total_iters if epoch < self.total_iters else 1
         return self.start_factor * (1 - progress) + self.end_factor * progress
 
-    def _change(self, epoch: int) -> float:
+    def _tl_change(self, epoch: int) -> float:
         if epoch == 0:
             return self.start_factor
         is_idle = self._is_initial or epoch > self.total_iters
-        return 1 if is_idle else self._factor(epoch) / self._factor(epoch - 1)
+        return 1 if is_idle else self._tl_factor(epoch) / self._tl_factor(epoch - 1)
 
 
 class PolynomialLR(_ByFactor):
@@ -178,10 +178,10 @@ class PolynomialLR(_ByFactor):
         self.total_iters, self.power = total_iters, power
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tl_factor(self, epoch: int) -> float:
         return math.pow(1 - min(epoch / self.total_iters, 1), self.power)
 
-    def _change(self, epoch: int) -> float:
+    def _tl_change(self, epoch: int) -> float:
         left = self.total_iters - epoch
         return 1 if self._is_initial or left < 0 else math.pow(left / (left + 1), self.power)
 
@@ -195,18 +195,18 @@ class CosineAnnealingLR(LRScheduler):
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
 
-    def _height(self, epoch: int) -> float:
+    def _tl_height(self, epoch: int) -> float:
         return (1 + math.cos(math.pi * epoch / self.T_max)) / 2
 
     def get_lr(self) -> list[float]:
         rates, floor = rates_of(self.optimizer), self.eta_min
         if self._is_initial:
             return rates
-        now, before = self._height(self.last_epoch), self._height(self.last_epoch - 1)
+        now, before = self._tl_height(self.last_epoch), self._tl_height(self.last_epoch - 1)
         if before == 0:  # no ratio leads up from the floor
             return [r + (base - floor) * now for r, base in zip(rates, self.base_lrs, strict=True)]
         return [floor + (rate - floor) * now / before for rate in rates]
 
     def _get_closed_form_lr(self) -> list[float]:
-        height = self._height(self.last_epoch)
+        height = self._tl_height(self.last_epoch)
         return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
