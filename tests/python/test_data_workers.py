@@ -274,6 +274,7 @@ def test_a_worker_that_exits_is_noticed_although_a_thread_keeps_it_alive(monkeyp
     "start",
     [
         "list(DataLoader(large, num_workers=1, multiprocessing_context='spawn'))",
+        "list(DataLoader(large, num_workers=1, multiprocessing_context='forkserver'))",
         "tallow.multiprocessing.spawn(print, (large,))",
     ],
 )
@@ -284,7 +285,8 @@ def test_a_process_that_dies_before_it_reads_its_arguments_is_an_error(start, ru
         f"large = [bytes(2_000_000)]\n{start}\n"
     )
     last_line = run_python(tmp_path / "unguarded.py").stderr.splitlines()[-1]
-    assert "terminated with exit code 1" in last_line
+    assert 'if __name__ == "__main__":' in last_line
+    assert "forkserver" in start or "terminated with exit code 1" in last_line
 
 
 class Unreadable:
@@ -323,3 +325,15 @@ def test_workers_end_when_the_main_process_is_killed():
         print(*[child.pid for child in multiprocessing.active_children()], flush=True)
         time.sleep(600)
     """)
+
+
+def test_a_collate_function_may_stack_into_shared_storage_of_its_own():
+    def collate(batch):
+        first = batch[0]
+        memory = first._typed_storage()._new_shared(len(batch) * first.numel(), device=first.device)
+        assert memory.is_shared()
+        return tallow.stack(batch, out=first.new(memory).resize_(len(batch), *first.shape))
+
+    rows = tallow.arange(12.0).view(4, 3)
+    loader = DataLoader(rows, 2, num_workers=1, collate_fn=collate, multiprocessing_context="fork")
+    assert tallow.equal(tallow.cat(list(loader)), rows)

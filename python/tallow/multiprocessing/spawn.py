@@ -27,6 +27,10 @@ __all__ = [
 ]
 
 _GRACE_SECONDS = 30.0  # between asking a process to end and killing it
+GUARD_ADVICE = (
+    "a process that is not forked first imports the main script, so the script must do its work "
+    'under the guard `if __name__ == "__main__":`.'
+)
 
 
 class ProcessException(Exception):
@@ -144,6 +148,8 @@ class ProcessContext:
         for index, code in enumerate(codes):
             if code:
                 message = f"process {index} {describe_exit(code)}"
+                if code == 1:
+                    message += f". If that was while it started: {GUARD_ADVICE}"
                 name = _signal_name(-code) if code < 0 else None
                 return ProcessExitedException(message, index, self.pids()[index], code, name)
         return None

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
@@ -29,6 +31,10 @@ T_co = TypeVar("T_co", covariant=True)
 _FIXED = {"batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers"}
 
 
+class _DatasetKind:
+    Map, Iterable = 0, 1
+
+
 class _InfiniteConstantSampler(Sampler[None]):
     """The keys of an IterableDataset, which serve only to be counted."""
 
@@ -47,6 +53,10 @@ def _stray(error: StopIteration) -> RuntimeError:
         f"DataLoader: the dataset, or a function given to the loader, raised {error!r}. Only the "
         "iterator of a sampler or of an IterableDataset may end an epoch that way"
     )
+
+
+def _kind_of(dataset: object) -> int:
+    return _DatasetKind.Iterable if isinstance(dataset, IterableDataset) else _DatasetKind.Map
 
 
 def _context_for(given: Any) -> Any:
@@ -151,14 +161,33 @@ class DataLoader(Generic[T_co]):
         self.num_workers = num_workers
         self.timeout = timeout
         self.worker_init_fn = worker_init_fn
-        self.multiprocessing_context = multiprocessing_context and _context_for(
-            multiprocessing_context
-        )
+        self.multiprocessing_context = multiprocessing_context
         self.prefetch_factor = prefetch_factor or (2 if num_workers else None)
         self.persistent_workers = persistent_workers
         self.in_order = in_order
         self._iterator: _BaseDataLoaderIter | None = None
+        self._dataset_kind = _kind_of(dataset)
+        self._IterableDataset_len_called = None  # PyTorch's iterators read it
         self.__initialized = True
+        self.check_worker_number_rationality()
+
+    @property
+    def multiprocessing_context(self) -> Any:
+        """How workers start. It may be set to the name of a start method."""
+        return self.__multiprocessing_context
+
+    @multiprocessing_context.setter
+    def multiprocessing_context(self, given: Any) -> None:
+        self.__multiprocessing_context = given and _context_for(given)
+
+    def check_worker_number_rationality(self) -> None:
+        """Warns if there are more workers than CPUs for them."""
+        if self.num_workers and self.num_workers > (cpus := len(os.sched_getaffinity(0))):
+            warnings.warn(
+                f"DataLoader: {self.num_workers} workers will share {cpus} CPUs, which may be "
+                "slower than fewer workers",
+                stacklevel=3,
+            )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED and vars(self).get("_DataLoader__initialized"):
@@ -168,9 +197,28 @@ class DataLoader(Generic[T_co]):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_iterator": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older pickles lack the later options."""
+        later = {
+            "_DataLoader__multiprocessing_context": state.get("multiprocessing_context"),
+            "_dataset_kind": _kind_of(state.get("dataset")),
+            "_IterableDataset_len_called": None,
+            "_iterator": None,
+            "generator": None,
+            "prefetch_factor": None,
+            "persistent_workers": False,
+            "pin_memory_device": "",
+            "in_order": True,
+        }
+        vars(self).update(later | state)
+
     @property
-    def _index_sampler(self) -> Iterable[Any]:
-        return self.sampler if self.batch_sampler is None else self.batch_sampler
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self.batch_sampler if self._auto_collation else self.sampler
 
     def __len__(self) -> int:
         """The number of batches. For an IterableDataset, as its own length promises them."""
@@ -180,13 +228,15 @@ class DataLoader(Generic[T_co]):
 
     def _get_iterator(self) -> _BaseDataLoaderIter:
         if self.num_workers:
+            self.check_worker_number_rationality()
             return _MultiProcessingDataLoaderIter(self)
         return _SingleProcessDataLoaderIter(self)
 
     def __iter__(self) -> _BaseDataLoaderIter:
         kept = self._iterator
-        if isinstance(kept, _MultiProcessingDataLoaderIter) and kept._pool.is_open:
-            kept._reset()
+        has_failed = isinstance(kept, _MultiProcessingDataLoaderIter) and not kept._pool.is_open
+        if kept is not None and self.num_workers and not has_failed:
+            kept._reset(self)
             return kept
         iterator = self._get_iterator()
         self._iterator = iterator if self.persistent_workers else None
@@ -197,12 +247,23 @@ class _BaseDataLoaderIter:
     """One epoch."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        is_batched = loader.batch_sampler is not None
-        self._fetcher = Fetcher(loader.dataset, loader.collate_fn, is_batched, loader.drop_last)
+        is_batched = loader._auto_collation
+        self._dataset_fetcher = Fetcher(
+            loader.dataset, loader.collate_fn, is_batched, loader.drop_last
+        )
+        self._dataset, self._num_workers = loader.dataset, loader.num_workers
         self._index_sampler = loader._index_sampler
-        self._pins = loader.pin_memory and tallow.cuda.is_available()
+        self._sampler_iter, self._num_yielded = iter(self._index_sampler), 0
+        self._pin_memory = loader.pin_memory and tallow.cuda.is_available()
         # Drawn without workers too, so that their number changes no later random number.
         self._base_seed = draw_seed(loader.generator)
+
+    def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
+        if not first_iter:
+            self._sampler_iter, self._num_yielded = iter(self._index_sampler), 0
+
+    def _next_index(self) -> Any:
+        return next(self._sampler_iter)
 
     def _next_data(self) -> Any:
         raise NotImplementedError
@@ -213,7 +274,8 @@ class _BaseDataLoaderIter:
     def __next__(self) -> Any:
         try:
             batch = self._next_data()
-            return pin_memory(batch) if self._pins else batch
+            self._num_yielded += 1
+            return pin_memory(batch) if self._pin_memory else batch
         except Exhausted:
             raise StopIteration from None
         except StopIteration as error:
@@ -233,18 +295,17 @@ class _BaseDataLoaderIter:
 class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
     def __init__(self, loader: DataLoader[Any]) -> None:
         super().__init__(loader)
-        self._keys = iter(self._index_sampler)
         try:
-            self._fetcher.begin_epoch()
+            self._dataset_fetcher.begin_epoch()
         except StopIteration as error:
             raise _stray(error) from error
 
     def _next_data(self) -> Any:
         try:
-            key = next(self._keys)
+            key = self._next_index()
         except StopIteration:
             raise Exhausted from None
-        return self._fetcher.fetch(key)
+        return self._dataset_fetcher.fetch(key)
 
 
 class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
@@ -252,15 +313,16 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
         from tallow.utils.data._utils.pool import Job, Pool
 
         super().__init__(loader)
-        self._is_persistent = loader.persistent_workers
-        job = Job(self._fetcher, loader.num_workers, self._base_seed, loader.worker_init_fn)
+        self._persistent_workers = loader.persistent_workers
+        job = Job(self._dataset_fetcher, loader.num_workers, self._base_seed, loader.worker_init_fn)
         prefetch = loader.prefetch_factor or 2
         context = loader.multiprocessing_context
         self._pool = Pool(context, job, prefetch, loader.timeout, loader.in_order)
-        self._reset()
+        self._reset(loader, first_iter=True)
 
-    def _reset(self) -> None:
-        self._pool.begin_epoch(iter(self._index_sampler))
+    def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
+        super()._reset(loader, first_iter)
+        self._pool.begin_epoch(self._sampler_iter)
 
     def _shutdown_workers(self) -> None:
         self._pool.close()
@@ -269,6 +331,6 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
         try:
             return self._pool.next_batch()
         except Exhausted:
-            if not self._is_persistent:
+            if not self._persistent_workers:
                 self._shutdown_workers()
             raise

@@ -72,6 +72,16 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         return self.tensors[0].size(0)
 
 
+def _stacked(datasets: Any, samples: Iterable[Any]) -> Any:
+    return (
+        dict(zip(datasets, samples, strict=True)) if isinstance(datasets, dict) else tuple(samples)
+    )
+
+
+def _parts(datasets: Any) -> Any:
+    return datasets.values() if isinstance(datasets, dict) else datasets
+
+
 class StackDataset(Dataset[Any]):
     """Each sample has one of each dataset: in a tuple, or in a dict if they come by keyword."""
 
@@ -84,20 +94,12 @@ class StackDataset(Dataset[Any]):
         self.datasets = args or kwargs
         self._length = lengths[0]
 
-    def _parts(self) -> Iterable[Dataset[Any]]:
-        return self.datasets.values() if isinstance(self.datasets, dict) else self.datasets
-
-    def _joined(self, samples: Iterable[Any]) -> Any:
-        if isinstance(self.datasets, dict):
-            return dict(zip(self.datasets, samples, strict=True))
-        return tuple(samples)
-
     def __getitem__(self, index: Any) -> Any:
-        return self._joined([dataset[index] for dataset in self._parts()])
+        return _stacked(self.datasets, [dataset[index] for dataset in _parts(self.datasets)])
 
     def __getitems__(self, indices: Sequence[Any]) -> list[Any]:
-        columns = [samples_at(dataset, indices) for dataset in self._parts()]
-        return [self._joined(row) for row in zip(*columns, strict=True)]
+        columns = [samples_at(dataset, indices) for dataset in _parts(self.datasets)]
+        return [_stacked(self.datasets, row) for row in zip(*columns, strict=True)]
 
     def __len__(self) -> int:
         return self._length
@@ -107,6 +109,7 @@ class ConcatDataset(Dataset[T_co]):
     """The samples of several datasets, one after another."""
 
     def __init__(self, datasets: Iterable[Dataset[T_co]]) -> None:
+        super().__init__()
         self.datasets = list(datasets)
         if not self.datasets:
             raise AssertionError("ConcatDataset: needs at least one dataset")
@@ -123,11 +126,13 @@ class ConcatDataset(Dataset[T_co]):
         return self.cumulative_sizes[-1]
 
     def __getitem__(self, idx: int) -> T_co:
-        if not -len(self) <= idx < len(self):
-            kind = ValueError if idx < 0 else IndexError
-            raise kind(f"ConcatDataset: index {idx} is out of range for {len(self)} samples")
         position = idx + len(self) if idx < 0 else idx
+        if position < 0:
+            raise ValueError(f"ConcatDataset: index {idx} is out of range for {len(self)} samples")
         part = bisect.bisect_right(self.cumulative_sizes, position)
+        if part == len(self.datasets):
+            total = self.cumulative_sizes[-1]
+            raise IndexError(f"ConcatDataset: index {idx} is out of range for {total} samples")
         return self.datasets[part][position - (self.cumulative_sizes[part - 1] if part else 0)]
 
 
@@ -135,9 +140,10 @@ class ChainDataset(IterableDataset[T_co]):
     """The samples of several streams, one after another."""
 
     def __init__(self, datasets: Iterable[Dataset[T_co]]) -> None:
+        super().__init__()
         self.datasets = datasets
 
-    def _streams(self) -> Iterator[IterableDataset[T_co]]:
+    def _tl_streams(self) -> Iterator[IterableDataset[T_co]]:
         for dataset in self.datasets:
             if not isinstance(dataset, IterableDataset):
                 name = type(dataset).__name__
@@ -145,11 +151,11 @@ class ChainDataset(IterableDataset[T_co]):
             yield dataset
 
     def __iter__(self) -> Iterator[T_co]:
-        for stream in self._streams():
+        for stream in self._tl_streams():
             yield from stream
 
     def __len__(self) -> int:
-        return sum(map(length_of, self._streams()))
+        return sum(map(length_of, self._tl_streams()))
 
 
 class Subset(Dataset[T_co]):

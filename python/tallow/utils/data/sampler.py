@@ -49,6 +49,7 @@ class Sampler(Generic[T_co]):
 
     def __init__(self, data_source: Sized | None = None) -> None:
         """Older programs pass their dataset here, which has never had an effect."""
+        super().__init__()
 
     def __iter__(self) -> Iterator[T_co]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__")

@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 
 import tallow
 from tallow.multiprocessing._parcel import Parcel
-from tallow.multiprocessing.spawn import describe_exit
+from tallow.multiprocessing.spawn import GUARD_ADVICE, describe_exit
 from tallow.utils.data._utils import worker
 from tallow.utils.data._utils.failure import Failure
 from tallow.utils.data._utils.fetch import Exhausted, Fetcher
@@ -34,6 +34,7 @@ from tallow.utils.data._utils.transport import Inbox, Outbox
 
 _GRACE_SECONDS = 5.0  # for a worker that is no longer wanted to finish its batch
 _SECONDS_BETWEEN_CHECKS = 1.0
+_MISSING_GUARD = f"It ended while it started: {GUARD_ADVICE}"
 
 # A channel ends only when every copy of its far end is closed, so no forked child may keep one.
 _own_ends: weakref.WeakSet[Connection | socket.socket] = weakref.WeakSet()
@@ -122,6 +123,8 @@ def _serve(job: Job, number: int, tasks: Connection, results: socket.socket) -> 
 def _run(job: Parcel[Job], number: int, tasks: Connection, results: socket.socket) -> None:
     # After sys.exit(), a thread of the dataset's may keep the process alive. This ends the channel.
     with results:
+        with contextlib.suppress(ConnectionError):
+            tasks.send_bytes(b"started")
         _serve(job.contents, number, tasks, results)
 
 
@@ -141,7 +144,12 @@ class _Worker:
             self.process = context.Process(
                 target=_run, args=(parcel, number, far_tasks, far_results), daemon=True
             )
-            self.process.start()
+            try:
+                self.process.start()
+            except (EOFError, ConnectionError) as error:  # the fork server, or the worker, is gone
+                raise RuntimeError(
+                    f"DataLoader worker {number} failed. {_MISSING_GUARD}"
+                ) from error
 
     def ask(self, epoch: int, key: Any) -> None:
         pickled = pickle.dumps(key)
@@ -149,12 +157,22 @@ class _Worker:
         with contextlib.suppress(ConnectionError):
             self.tasks.send_bytes(pickle.dumps((epoch, self.inbox.returns(), pickled)))
 
+    def _has_started(self) -> bool:
+        # Closing a socket with unread tasks in it makes the first read at this end fail.
+        for _ in range(2):
+            with contextlib.suppress(EOFError, OSError):
+                return self.tasks.poll() and bool(self.tasks.recv_bytes())
+        return False
+
     def death(self) -> RuntimeError:
         self.process.join(_GRACE_SECONDS)
+        advice = (
+            "With num_workers=0 its work runs in this process, where the cause is easier to see."
+        )
         return RuntimeError(
             f"DataLoader worker {self.number} (pid {self.process.pid}) exited unexpectedly: it "
-            f"{describe_exit(self.process.exitcode)}. With num_workers=0 its work runs in this "
-            "process, where the cause is easier to see."
+            f"{describe_exit(self.process.exitcode)}. "
+            + (advice if self._has_started() else f"{_MISSING_GUARD} {advice}")
         )
 
 
