@@ -7,6 +7,7 @@ from math import pi as pi
 from typing import TYPE_CHECKING, TypeGuard
 
 from tallow import _C, _lacking, _lazy, _types
+from tallow import __future__ as __future__
 from tallow import _tensor_convert as _tensor_convert
 from tallow import _tensor_copy as _tensor_copy
 from tallow import _tensor_memory as _tensor_memory

@@ -1,4 +1,4 @@
-"""The compiler's entry points. tallow runs every program eagerly, so they change nothing."""
+"""The compiler's entry points. tallow runs every program eagerly, so no result changes."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
@@ -12,17 +12,30 @@ def _unchanged(target: _Target) -> _Target:
     return target
 
 
+def _wrapped(target: Any) -> Any:
+    from tallow.nn import Module
+    from tallow.nn._compiled import OptimizedModule
+
+    is_bare = isinstance(target, Module) and not isinstance(target, OptimizedModule)
+    return OptimizedModule(target) if is_bare else _unchanged(target)
+
+
 @overload
 def compile(model: _Target, **options: Any) -> _Target: ...
 @overload
 def compile(model: None = None, **options: Any) -> Callable[[_Target], _Target]: ...
 def compile(model: Any = None, **options: Any) -> Any:
-    """`model` itself; without one, a decorator. The options choose only how PyTorch compiles."""
-    return _unchanged if model is None else _unchanged(model)
+    """A function itself, or a module inside a wrapper; without `model`, a decorator.
+
+    The wrapper holds the module as `_orig_mod`, so the keys of its state start with "_orig_mod.".
+    `disable=True` gives the module itself. The other options choose only how PyTorch compiles.
+    """
+    decorate = _unchanged if options.get("disable") else _wrapped
+    return decorate if model is None else decorate(model)
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
-    """`fn` itself; without one, a decorator."""
+    """The same as `compile(fn)`."""
     return compile(fn)
 
 

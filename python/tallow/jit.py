@@ -21,7 +21,7 @@ def export(fn: _Value) -> _Value:
 
 def ignore(drop: Any = False, **options: Any) -> Any:
     """Leaves a function as it is, with or without parentheses after the decorator."""
-    return _compile() if isinstance(drop, bool) else drop
+    return _compile(disable=True) if isinstance(drop, bool) else drop
 
 
 def annotate(the_type: object, the_value: _Value) -> _Value:

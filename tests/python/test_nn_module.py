@@ -150,7 +150,9 @@ def test_loading_reports_every_key_that_does_not_fit():
         ["other.weight", "conv.extra"],
     )
     state["conv.bias"] = tallow.zeros(4)
-    with pytest.raises(RuntimeError, match=r"(?s)Missing.*'gain'.*Unexpected.*conv.bias: size"):
+    with pytest.raises(
+        RuntimeError, match=r'(?s)Missing.*"gain".*Unexp.*size mismatch for conv.bias'
+    ):
         Block().load_state_dict(state)
     with pytest.raises(RuntimeError, match=r"got \[4\], but the model has \[3\]"):
         Block().load_state_dict(state, strict=False)
@@ -354,3 +356,43 @@ def test_containers_of_parameters_register_their_tensors():
     assert named.popitem() == ("c", None) and list(named.state_dict()) == ["a"]
     with pytest.raises(KeyError):
         named["training"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"dtype": "float32"}, {"dtype": 3}, {"dtype": str}, {"memory_format": "channels_last"}],
+    ids=str,
+)
+def test_to_refuses_an_argument_of_the_wrong_kind(options):
+    with pytest.raises(TypeError, match="to: got"):
+        nn.Linear(1, 1).to(**options)
+
+
+def test_to_takes_pythons_float():
+    assert nn.Linear(1, 1).to(float).weight.dtype == tallow.float64
+
+
+@pytest.mark.parametrize("swaps", [False, True])
+@pytest.mark.parametrize("overwrites", [False, True])
+def test_the_future_switches_decide_whether_a_parameter_stays_itself(overwrites, swaps):
+    future, layer = tallow.__future__, nn.Linear(1, 1, bias=False)
+    before = layer.weight
+    before.grad = tallow.ones(1, 1)
+    future.set_overwrite_module_params_on_conversion(overwrites)
+    future.set_swap_module_params_on_conversion(swaps)
+    try:
+        converted = layer.double().weight
+        assert (converted is before) == (swaps or not overwrites)
+        assert converted.dtype == converted.grad.dtype == tallow.float64
+        layer.load_state_dict({"weight": tallow.full((1, 1), 7.0).double()}, assign=True)
+        assert (layer.weight is converted) == swaps and layer.weight == 7
+    finally:
+        future.set_overwrite_module_params_on_conversion(False)
+        future.set_swap_module_params_on_conversion(False)
+
+
+def test_the_state_of_a_child_that_was_set_to_none_is_passed_over():
+    model = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1))
+    state = model.state_dict()
+    model[1] = None
+    assert model.load_state_dict(state) == ([], [])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -28,14 +29,14 @@ class CallHooks:
     """The hooks that run when a module is called, or when backward passes through that call."""
 
     def __init__(self) -> None:
-        self._forward_pre_hooks: Hooks = {}
-        self._forward_pre_hooks_with_kwargs: Marks = {}
-        self._forward_hooks: Hooks = {}
-        self._forward_hooks_with_kwargs: Marks = {}
-        self._forward_hooks_always_called: Marks = {}
-        self._backward_pre_hooks: Hooks = {}
-        self._backward_hooks: Hooks = {}
-        self._backward_hooks_on_last_node: Marks = {}
+        self._forward_pre_hooks: Hooks = OrderedDict()
+        self._forward_pre_hooks_with_kwargs: Marks = OrderedDict()
+        self._forward_hooks: Hooks = OrderedDict()
+        self._forward_hooks_with_kwargs: Marks = OrderedDict()
+        self._forward_hooks_always_called: Marks = OrderedDict()
+        self._backward_pre_hooks: Hooks = OrderedDict()
+        self._backward_hooks: Hooks = OrderedDict()
+        self._backward_hooks_on_last_node: Marks = OrderedDict()
 
 
 # The hooks of all modules at once, which run before a module's own. Each is also marked in
@@ -173,7 +174,7 @@ class _BackwardHooks:
             warnings.warn(
                 f"backward hooks of {type(self.module).__name__} will not run: it returned "
                 f"{type(output).__name__}, not a tensor or a tuple",
-                stacklevel=4,
+                stacklevel=5,
             )
             return output
         watched = _watch(_as_tuple(output), self.on_output_gradients)
@@ -226,14 +227,14 @@ class _Call:
 
 def forward_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
     call, backward_hooks = _Call(module, args, kwargs), None
-    pending = None
+    forward, pending = module.forward, None  # before a lazy module changes its class
     try:
         for hook in _forward_pre_hooks(module):
             call.run_pre_hook(hook)
         if tallow.is_grad_enabled():
             backward_hooks = _BackwardHooks(module)
             call.args = backward_hooks.watch_inputs(call.args)
-        call.output = module.forward(*call.args, **call.kwargs)
+        call.output = forward(*call.args, **call.kwargs)
         pending = iter(_forward_hooks(module))
         for hook in pending:
             call.run_hook(hook)

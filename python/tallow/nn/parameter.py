@@ -80,7 +80,11 @@ class UninitializedTensorMixin(Tensor):
         return f"<{type(self).__name__}>"
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return type(self), (self.requires_grad, self.device, self.dtype), vars(self) or None
+        arguments: tuple[Any, ...] = self.requires_grad, self.device, self.dtype
+        state = dict(vars(self))
+        if state.pop("_is_buffer", False):
+            arguments += (state.pop("persistent"),)
+        return type(self), arguments, state or None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         make, arguments, _ = self.__reduce_ex__(0)

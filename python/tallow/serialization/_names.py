@@ -21,6 +21,7 @@ ADDRESSES = {
     "torch._C._TensorBase": "tallow.Tensor",
     "torch._tensor.Tensor": "tallow.Tensor",
     "torch.tensor.Tensor": "tallow.Tensor",
+    "torch._dynamo.eval_frame.OptimizedModule": "tallow.nn._compiled.OptimizedModule",
     "torch.nn.functional.logsigmoid": "tallow.nn.functional.logsigmoid",
     "torch._C._nn.log_sigmoid": "tallow.nn.functional.logsigmoid",
     "torch.nn.functional.threshold": "tallow.nn.functional.threshold",
@@ -43,6 +44,10 @@ _PUBLIC_HOMES = {
 # Modules that PyTorch has split or named otherwise have their members in one of these.
 _OTHER_HOMES = ("tallow.nn", "tallow.nn.functional", "tallow.optim", "tallow.optim.lr_scheduler")
 
+# These are pickled with a model, and have no bearing on what it computes: the compiler's settings,
+# and the dispatcher that every module had before PyTorch 1.3.
+_UNUSED = ("torch._dynamo.", "torch._inductor.", "torch._TorchCompile", "torch.nn.backends.")
+
 _ONLY_IN_FUNCTIONAL = {
     *("adaptive_avg_pool1d", "celu_", "native_channel_shuffle", "rrelu_", "selu_", "threshold_")
 }
@@ -55,6 +60,25 @@ class _Operators:
 
     def __getattr__(self, name: str) -> Any:
         return find("torch.nn.functional" if name in _ONLY_IN_FUNCTIONAL else "torch", name)
+
+
+class _Unused:
+    """Takes any arguments and any state, and has any attribute."""
+
+    def __init__(self, *args: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Saved again, it must not name this class, which PyTorch lacks."""
+        return object, ()
+
+    def __getattr__(self, name: str) -> type[_Unused]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return _Unused
 
 
 def _member(home: str, name: str) -> Any:
@@ -85,6 +109,8 @@ def find(home: str, name: str) -> Any:
         return KNOWN[path]
     if path in ADDRESSES:
         return pkgutil.resolve_name(ADDRESSES[path])
+    if path.startswith(_UNUSED):
+        return _Unused
     if path in ("torch._C._VariableFunctionsClass", "torch._C._VariableFunctions"):
         return _Operators()
     with contextlib.suppress(ImportError, AttributeError):

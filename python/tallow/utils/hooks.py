@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -39,6 +40,19 @@ class RemovableHandle:
         """Takes the hook off, if it is still on."""
         for table in self._tables:
             table.pop(self.id, None)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """In PyTorch's form, since a lazy module's handles are pickled with it."""
+        return self._tables[0], self.id, tuple(self._tables[1:])
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):  # from tallow 0.1.0
+            vars(self).update(state)
+            return
+        hooks, self.id = state[:2]
+        extras = state[2] if len(state) > 2 else None
+        tables = [hooks, *([extras] if isinstance(extras, dict) else extras or ())]
+        self._tables = [OrderedDict() if table is None else table for table in tables]
 
     def __enter__(self) -> Self:
         return self
@@ -79,6 +93,10 @@ class _CoreHandle(RemovableHandle):
 
     def remove(self) -> None:
         _C._remove_hook(self._handle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The hook is not copied with its tensor, so a copy has nothing to remove."""
+        return RemovableHandle, (OrderedDict(),)
 
 
 def add_core_hook(

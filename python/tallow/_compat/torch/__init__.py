@@ -7,6 +7,7 @@ a file for it. Those files add the private and inert names that libraries such a
 from collections.abc import Callable
 
 import tallow
+from tallow import __future__ as __future__
 from tallow import _lacking, _types
 
 from . import _foreach, _stand_in

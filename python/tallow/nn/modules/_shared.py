@@ -24,8 +24,10 @@ def add_parameters(
 ) -> None:
     """A shape of None keeps only the name. The layer's `reset_parameters` gives the values."""
     for name, shape in shapes.items():
-        values = None if shape is None else tallow.empty(shape, device=device, dtype=dtype)
-        layer.register_parameter(name, None if values is None else Parameter(values))
+        if shape is None:
+            layer.register_parameter(name, None)
+        else:
+            setattr(layer, name, Parameter(tallow.empty(shape, device=device, dtype=dtype)))
 
 
 def add_affine(

@@ -45,14 +45,16 @@ __all__ = [
 class _Activation(Module):
     """One that can work in place."""
 
-    _shown: tuple[str, ...] = ()
+    _tl_shown: tuple[str, ...] = ()
+
+    _tl_later_attributes = {"inplace": False}
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
         self.inplace = bool(inplace)
 
     def extra_repr(self) -> str:
-        return settings(self, *self._shown, *(["inplace"] if self.inplace else []))
+        return settings(self, *self._tl_shown, *(["inplace"] if self.inplace else []))
 
 
 class ReLU(_Activation):
@@ -65,7 +67,7 @@ class ReLU(_Activation):
 class LeakyReLU(_Activation):
     """x above zero, and negative_slope * x below."""
 
-    _shown = ("negative_slope",)
+    _tl_shown = ("negative_slope",)
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -78,7 +80,7 @@ class LeakyReLU(_Activation):
 class Hardtanh(_Activation):
     """x, held between `min_val` and `max_val`. `min_value` and `max_value` are older names."""
 
-    _shown: tuple[str, ...] = ("min_val", "max_val")
+    _tl_shown: tuple[str, ...] = ("min_val", "max_val")
 
     def __init__(
         self,
@@ -102,7 +104,7 @@ class Hardtanh(_Activation):
 class ReLU6(Hardtanh):
     """x, held between 0 and 6."""
 
-    _shown = ()
+    _tl_shown = ()
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__(0.0, 6.0, inplace)
@@ -111,7 +113,7 @@ class ReLU6(Hardtanh):
 class ELU(_Activation):
     """x above zero, and alpha * (exp(x) - 1) below."""
 
-    _shown = ("alpha",)
+    _tl_shown = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -150,6 +152,8 @@ class Hardswish(_Activation):
 
 class GELU(Module):
     """x times the normal distribution function of x; `approximate` is "none" or "tanh"."""
+
+    _tl_later_attributes = {"approximate": "none"}
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
@@ -198,6 +202,8 @@ class Tanh(Module):
 
 
 class _AlongDim(Module):
+    _tl_later_attributes = {"dim": None}
+
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
@@ -246,7 +252,7 @@ class SELU(_Activation):
 class CELU(_Activation):
     """x above zero, and alpha * (exp(x / alpha) - 1) below."""
 
-    _shown = ("alpha",)
+    _tl_shown = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -266,7 +272,7 @@ class Mish(_Activation):
 class Threshold(_Activation):
     """x above `threshold`, and `value` elsewhere."""
 
-    _shown = ("threshold", "value")
+    _tl_shown = ("threshold", "value")
 
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -279,7 +285,7 @@ class Threshold(_Activation):
 class RReLU(_Activation):
     """A leaky rectifier: slopes are drawn between the bounds, and in evaluation are their mean."""
 
-    _shown = ("lower", "upper")
+    _tl_shown = ("lower", "upper")
 
     def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -291,6 +297,8 @@ class RReLU(_Activation):
 
 class PReLU(Module):
     """A leaky rectifier that learns its slope: one in all, or one for each channel."""
+
+    _tl_later_attributes = {"init": 0.25}
 
     def __init__(
         self,
@@ -374,6 +382,14 @@ class MultiheadAttention(Module):
     The batch comes first if `batch_first`, or may be left out. Keys and values have `kdim` and
     `vdim` features, which default to `embed_dim`.
     """
+
+    _tl_later_attributes = {
+        "_qkv_same_embed_dim": True,
+        "batch_first": False,
+        "q_proj_weight": None,
+        "k_proj_weight": None,
+        "v_proj_weight": None,
+    }
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ __all__ = [
 
 class _NormBase(Module):
     _version = 2
-    _input_dims: ClassVar[tuple[int, ...]]
+    _tl_input_dims: ClassVar[tuple[int, ...]]
 
     def __init__(
         self,
@@ -58,6 +58,14 @@ class _NormBase(Module):
             self.register_buffer(name, tensor if track_running_stats else None)
         self.reset_parameters()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The oldest pickles always track statistics, and have no count of batches."""
+        super().__setstate__({"track_running_stats": True} | state)
+        if not hasattr(self, "num_batches_tracked"):
+            self._buffers["num_batches_tracked"] = (
+                tallow.tensor(0) if self.track_running_stats else None
+            )
+
     def reset_running_stats(self) -> None:
         """Forgets all batches so far."""
         if self.track_running_stats:
@@ -68,14 +76,15 @@ class _NormBase(Module):
     def reset_parameters(self) -> None:
         """Resets the running statistics, the weight to 1 and the bias to 0."""
         self.reset_running_stats()
-        init._identity_affine_(self.weight, self.bias)
+        if self.affine:
+            init._identity_affine_(self.weight, self.bias)
 
-    def _channel_dim(self, input: Tensor) -> int:
+    def _tl_channel_dim(self, input: Tensor) -> int:
         return 1
 
     def _check_input_dim(self, input: Tensor) -> None:
-        if input.dim() not in self._input_dims:
-            expected = " or ".join(f"{dim}D" for dim in self._input_dims)
+        if input.dim() not in self._tl_input_dims:
+            expected = " or ".join(f"{dim}D" for dim in self._tl_input_dims)
             raise ValueError(
                 f"{self._get_name()}: expected {expected} input, but got {list(input.shape)}"
             )
@@ -111,12 +120,12 @@ class _BatchNorm(_NormBase):
         momentum = self.momentum
         if momentum is None:
             momentum = 0.0 if count is None else 1 / (count.item() + 1)
-        output = self._normalise(input, mean, var, momentum)
+        output = self._tl_normalise(input, mean, var, momentum)
         if count is not None:
             count.add_(1)
         return output
 
-    def _normalise(
+    def _tl_normalise(
         self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float
     ) -> Tensor:
         uses_batch = self.training or mean is None
@@ -128,19 +137,19 @@ class _BatchNorm(_NormBase):
 class BatchNorm1d(_BatchNorm):
     """Normalises each channel of [batch, channels] or [batch, channels, length]."""
 
-    _input_dims = (2, 3)
+    _tl_input_dims = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
     """Normalises each channel of [batch, channels, height, width]."""
 
-    _input_dims = (4,)
+    _tl_input_dims = (4,)
 
 
 class BatchNorm3d(_BatchNorm):
     """Normalises each channel of [batch, channels, depth, height, width]."""
 
-    _input_dims = (5,)
+    _tl_input_dims = (5,)
 
 
 class _LazyNormBase(LazyModuleMixin, _NormBase):
@@ -164,29 +173,35 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
                 if getattr(self, name) is not None:
                     setattr(self, name, kind(device=device, dtype=dtype))
 
+    def reset_parameters(self) -> None:
+        """Waits until the shapes are known."""
+        if not self.has_uninitialized_params() and self.num_features:
+            super().reset_parameters()
+
     def initialize_parameters(self, input: Tensor) -> None:
-        self._check_input_dim(input)
-        self.num_features = input.size(self._channel_dim(input))
+        if input.dim() < 2:
+            self._check_input_dim(input)
+        self.num_features = input.size(self._tl_channel_dim(input))
         names = "weight", "bias", "running_mean", "running_var"
-        self._materialize(**dict.fromkeys(names, (self.num_features,)))
+        self._tl_materialize(**dict.fromkeys(names, (self.num_features,)))
 
 
 class LazyBatchNorm1d(_LazyNormBase, _BatchNorm):
     """A BatchNorm1d that learns `num_features` from its first input."""
 
-    cls_to_become, _input_dims = BatchNorm1d, BatchNorm1d._input_dims
+    cls_to_become, _tl_input_dims = BatchNorm1d, BatchNorm1d._tl_input_dims
 
 
 class LazyBatchNorm2d(_LazyNormBase, _BatchNorm):
     """A BatchNorm2d that learns `num_features` from its first input."""
 
-    cls_to_become, _input_dims = BatchNorm2d, BatchNorm2d._input_dims
+    cls_to_become, _tl_input_dims = BatchNorm2d, BatchNorm2d._tl_input_dims
 
 
 class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
     """A BatchNorm3d that learns `num_features` from its first input."""
 
-    cls_to_become, _input_dims = BatchNorm3d, BatchNorm3d._input_dims
+    cls_to_become, _tl_input_dims = BatchNorm3d, BatchNorm3d._tl_input_dims
 
 
 class SyncBatchNorm(_BatchNorm):
@@ -219,7 +234,7 @@ class SyncBatchNorm(_BatchNorm):
                 f"{self._get_name()}: expected at least 2D input, but got {list(input.shape)}"
             )
 
-    def _normalise(
+    def _tl_normalise(
         self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float
     ) -> Tensor:
         groups = sys.modules.get("tallow.distributed._groups")
@@ -229,7 +244,7 @@ class SyncBatchNorm(_BatchNorm):
                 return _C._dist_batch_norm(
                     group._handle, input, mean, var, self.weight, self.bias, momentum, self.eps
                 )
-        return super()._normalise(input, mean, var, momentum)
+        return super()._tl_normalise(input, mean, var, momentum)
 
     @classmethod
     def convert_sync_batchnorm(

@@ -9,24 +9,38 @@ from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, M
 from typing import Any, Self, SupportsIndex, overload
 
 from tallow import Tensor
-from tallow.nn.modules.module import Module
+from tallow.nn.modules.module import Module, _check_type
 from tallow.nn.parameter import Parameter
 
 __all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 
+def _position(index: SupportsIndex, count: int, what: str) -> int:
+    if not -count <= operator.index(index) < count:
+        raise IndexError(f"index {index} is out of range for {count} {what}")
+    return operator.index(index) % count
+
+
+def _add_last(sequence: _ModuleSequence, module: Module) -> None:
+    # A slice of a Sequential keeps its names, so the next position may be taken as a name.
+    names = map(str, itertools.count(len(sequence)))
+    sequence.add_module(next(name for name in names if name not in sequence._modules), module)
+
+
+def _renumber(sequence: _ModuleSequence, modules: list[Module]) -> None:
+    sequence._modules.clear()
+    sequence._modules.update((str(i), module) for i, module in enumerate(modules))
+
+
+def _pairs(given: Any) -> Any:
+    return given.items() if hasattr(given, "items") else given
+
+
 class _ModuleSequence(Module):
     """Children in order. Inserting or deleting one renames them all by position."""
 
-    def _name_at(self, index: SupportsIndex) -> str:
-        position = operator.index(index)
-        if not -len(self) <= position < len(self):
-            raise IndexError(f"index {position} is out of range for {len(self)} modules")
-        return list(self._modules)[position]
-
-    def _replace_children(self, modules: list[Module]) -> None:
-        self._modules.clear()
-        self.extend(modules)
+    def _tl_name_at(self, index: SupportsIndex) -> str:
+        raise NotImplementedError
 
     def __len__(self) -> int:
         return len(self._modules)
@@ -35,34 +49,27 @@ class _ModuleSequence(Module):
         return iter(self._modules.values())
 
     def __setitem__(self, index: SupportsIndex, module: Module) -> None:
-        self.add_module(self._name_at(index), module)
+        setattr(self, self._tl_name_at(index), module)
 
     def __delitem__(self, index: SupportsIndex | slice) -> None:
-        modules = list(self)
-        del modules[index]
-        self._replace_children(modules)
-
-    def __iadd__(self, modules: Iterable[Module]) -> Self:
-        return self.extend(modules)
+        names = (
+            list(self._modules)[index] if isinstance(index, slice) else [self._tl_name_at(index)]
+        )
+        for name in names:
+            delattr(self, name)
+        _renumber(self, list(self._modules.values()))
 
     def append(self, module: Module) -> Self:
         """Adds a module at the end."""
-        # A slice of a Sequential keeps its names, so the next position may be taken as a name.
-        names = map(str, itertools.count(len(self)))
-        self.add_module(next(name for name in names if name not in self._modules), module)
-        return self
-
-    def extend(self, modules: Iterable[Module]) -> Self:
-        """Adds modules at the end."""
-        for module in list(modules):
-            self.append(module)
+        _add_last(self, module)
         return self
 
     def insert(self, index: int, module: Module) -> Self:
         """Adds a module before position `index`."""
-        *modules, added = self.append(module)
-        modules.insert(index, added)
-        self._replace_children(modules)
+        _check_type("module", str(index), module, Module)
+        modules = list(self._modules.values())
+        modules.insert(index, module)
+        _renumber(self, modules)
         return self
 
     def pop(self, key: SupportsIndex | slice) -> Module:
@@ -89,7 +96,24 @@ class Sequential(_ModuleSequence):
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
         if isinstance(index, slice):
             return type(self)(OrderedDict(list(self._modules.items())[index]))
-        return self._modules[self._name_at(index)]
+        return self._get_item_by_idx(self._modules.values(), index)
+
+    def _get_item_by_idx(self, iterator: Iterable[Any], idx: SupportsIndex) -> Any:
+        return list(iterator)[_position(idx, len(self), "modules")]
+
+    def _tl_name_at(self, index: SupportsIndex) -> str:
+        return str(self._get_item_by_idx(self._modules.keys(), index))
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        """Adds modules at the end."""
+        for module in list(modules):
+            self.append(module)
+        return self
+
+    def __iadd__(self, modules: Iterable[Module]) -> Self:
+        for module in list(modules):
+            _add_last(self, module)
+        return self
 
     def __add__(self, other: Iterable[Module]) -> Sequential:
         return Sequential(*self, *other)
@@ -100,13 +124,15 @@ class Sequential(_ModuleSequence):
             raise ValueError(f"a Sequential is repeated at least once, but got {count}")
         return Sequential(*list(self) * count)
 
-    __rmul__ = __mul__
+    def __rmul__(self, count: int) -> Sequential:
+        return self.__mul__(count)
 
     def __imul__(self, count: int) -> Self:
-        return self.extend(list(self * count)[len(self) :])
+        once = Sequential(*self._modules.values())
+        return Sequential.__iadd__(self, list(once * count)[len(once) :])
 
     def forward(self, input: Any) -> Any:
-        for module in self._modules.values():
+        for module in self:
             input = module(input)
         return input
 
@@ -116,7 +142,8 @@ class ModuleList(_ModuleSequence):
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
+        if modules is not None:
+            self.__iadd__(modules)
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> Module: ...
@@ -124,13 +151,28 @@ class ModuleList(_ModuleSequence):
     def __getitem__(self, index: slice) -> ModuleList: ...
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
         if isinstance(index, slice):
-            return type(self)(list(self)[index])
-        return self._modules[self._name_at(index)]
+            return type(self)(list(self._modules.values())[index])
+        return self._modules[self._get_abs_string_index(index)]
+
+    def _get_abs_string_index(self, idx: SupportsIndex) -> str:
+        return list(self._modules)[_position(idx, len(self), "modules")]
+
+    def _tl_name_at(self, index: SupportsIndex) -> str:
+        return self._get_abs_string_index(index)
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        """Adds modules at the end."""
+        for module in list(modules):
+            _add_last(self, module)
+        return self
+
+    def __iadd__(self, modules: Iterable[Module]) -> Self:
+        return self.extend(modules)
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
 
-    def _child_reprs(self) -> list[str]:
+    def _tl_child_reprs(self) -> list[str]:
         lines = []
         for text, run in itertools.groupby(enumerate(map(repr, self)), operator.itemgetter(1)):
             first, *rest = (position for position, _ in run)
@@ -146,7 +188,8 @@ class ModuleDict(Module):
         self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
     ) -> None:
         super().__init__()
-        self.update(() if modules is None else modules)
+        if modules is not None:
+            self.update(modules)
 
     def __getitem__(self, key: str) -> Module:
         module: Module = self._modules[key]
@@ -185,14 +228,15 @@ class ModuleDict(Module):
 
     def pop(self, key: str) -> Module:
         """Removes a module, and returns it."""
-        module: Module = self._modules.pop(key)
+        module = self[key]
+        del self[key]
         return module
 
     def update(
         self, modules: Mapping[str, Module] | ModuleDict | Iterable[tuple[str, Module]]
     ) -> None:
         """Takes a mapping, or pairs of name and module."""
-        for key, module in dict(modules).items():
+        for key, module in list(_pairs(modules)):
             self[key] = module
 
 
@@ -216,20 +260,26 @@ class ParameterList(Module):
     def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__()
         self._size = 0
-        self.extend(() if values is None else values)
+        if values is not None:
+            self.__iadd__(values)
 
-    def _name_at(self, index: SupportsIndex) -> str:
-        if not -len(self) <= operator.index(index) < len(self):
-            raise IndexError(f"index {index} is out of range for {len(self)} parameters")
-        return str(range(len(self))[index])
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older pickles have only the parameters."""
+        super().__setstate__({"_size": len(state["_parameters"])} | state)
+
+    def _get_abs_string_index(self, idx: SupportsIndex) -> str:
+        return str(_position(idx, len(self), "parameters"))
 
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
-        if isinstance(index, slice):
-            return type(self)(list(self)[index])
-        return getattr(self, self._name_at(index))
+        if not isinstance(index, slice):
+            return getattr(self, self._get_abs_string_index(index))
+        part = type(self)()
+        for position in range(len(self))[index]:
+            part.append(self[position])
+        return part
 
     def __setitem__(self, index: SupportsIndex, value: Any) -> None:
-        setattr(self, self._name_at(index), _as_member(value))
+        setattr(self, self._get_abs_string_index(index), _as_member(value))
 
     def __len__(self) -> int:
         return self._size
@@ -242,8 +292,9 @@ class ParameterList(Module):
 
     def append(self, value: Any) -> Self:
         """Adds a value at the end."""
-        setattr(self, str(self._size), _as_member(value))
+        position, member = len(self), _as_member(value)
         self._size += 1
+        self[position] = member
         return self
 
     def extend(self, values: Iterable[Any]) -> Self:
@@ -268,7 +319,12 @@ class ParameterDict(Module):
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
         self._keys: dict[str, None] = {}
-        self.update(() if parameters is None else parameters)
+        if parameters is not None:
+            self.update(parameters)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older pickles have only the parameters."""
+        super().__setstate__({"_keys": dict.fromkeys(state["_parameters"])} | state)
 
     def __getitem__(self, key: str) -> Any:
         if key not in self._keys:
@@ -296,7 +352,9 @@ class ParameterDict(Module):
         return key in self._keys
 
     def __or__(self, other: Any) -> ParameterDict:
-        return self.copy().__ior__(other)
+        joined = self.copy()
+        joined.update(other)
+        return joined
 
     def __ior__(self, other: Any) -> Self:
         self.update(other)
@@ -308,15 +366,15 @@ class ParameterDict(Module):
 
     def values(self) -> Iterator[Any]:
         """The values, in order."""
-        return (self[key] for key in self)
+        return (self[key] for key in self._keys)
 
     def items(self) -> Iterator[tuple[str, Any]]:
         """Pairs of name and value, in order."""
-        return ((key, self[key]) for key in self)
+        return ((key, self[key]) for key in self._keys)
 
     def get(self, key: str, default: Any = None) -> Any:
         """The value of `key`, or `default` if it has none."""
-        return self[key] if key in self._keys else default
+        return self[key] if key in self else default  # noqa: SIM401
 
     def setdefault(self, key: str, default: Any = None) -> Any:
         """The value of `key`, which is first set to `default` if it has none."""
@@ -334,17 +392,17 @@ class ParameterDict(Module):
         """Removes the last pair, and returns it."""
         if not self._keys:
             raise KeyError("popitem: the ParameterDict is empty")
-        key = next(reversed(self))
-        return key, self.pop(key)
+        key = next(reversed(self._keys))
+        return key, ParameterDict.pop(self, key)
 
     def clear(self) -> None:
         """Removes everything."""
-        for key in list(self):
+        for key in list(self._keys):
             del self[key]
 
     def copy(self) -> ParameterDict:
         """Another dict of the same parameters."""
-        return ParameterDict(self)
+        return ParameterDict((key, self[key]) for key in self._keys)
 
     def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
         """A new dict that gives `default` to each of `keys`."""
@@ -352,10 +410,12 @@ class ParameterDict(Module):
 
     def update(self, parameters: Any) -> None:
         """Takes a mapping, or pairs of name and value."""
-        pairs = dict(parameters)
+        pairs = dict(_pairs(parameters))
         is_sorted = isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict)
         for key in sorted(pairs) if is_sorted else pairs:
             self[key] = pairs[key]
 
     def extra_repr(self) -> str:
-        return "\n".join(f"  ({key}): {_describe(self[key], Tensor.type)}" for key in self)
+        return "\n".join(
+            f"  ({key}): {_describe(value, Tensor.type)}" for key, value in self.items()
+        )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -13,7 +12,7 @@ from tallow.nn._warnings import warn_at_users_line
 from tallow.nn.modules._shared import Device, DType, Sizes, add_parameters, per_axis, settings
 from tallow.nn.modules.lazy import LazyModuleMixin
 from tallow.nn.modules.module import Module
-from tallow.nn.parameter import UninitializedParameter
+from tallow.nn.parameter import UninitializedParameter, is_lazy
 
 __all__ = [
     "Conv1d",
@@ -42,7 +41,8 @@ _TRANSPOSED: dict[int, Callable[..., Tensor]] = {
 class _ConvNd(Module):
     """The weights and options of either kind. The operator checks their geometry."""
 
-    _rank: ClassVar[int]
+    _tl_rank: ClassVar[int]
+    _tl_later_attributes = {"padding_mode": "zeros"}
 
     def __init__(
         self,
@@ -65,15 +65,16 @@ class _ConvNd(Module):
         self.kernel_size, self.stride, self.dilation = kernel_size, stride, dilation
         self.padding, self.padding_mode = padding, padding_mode
         self.transposed, self.output_padding = transposed, output_padding
-        if complaint := self._find_bad_option():
+        if complaint := self._tl_find_bad_option():
             raise ValueError(f"{self._get_name()}: {complaint}")
+        self._reversed_padding_repeated_twice = self._tl_pad_amounts()
 
         first, second = (in_channels, out_channels) if transposed else (out_channels, in_channels)
         shape = (first, second // groups, *kernel_size)
         add_parameters(self, device, dtype, weight=shape, bias=(out_channels,) if bias else None)
         self.reset_parameters()
 
-    def _find_bad_option(self) -> str | None:
+    def _tl_find_bad_option(self) -> str | None:
         if self.groups <= 0:
             return f"groups must be positive, but got {self.groups}"
         for name in ("in_channels", "out_channels"):
@@ -88,8 +89,9 @@ class _ConvNd(Module):
             return f"padding='same' needs a stride of 1, but got {self.stride}"
         return None
 
-    def _for_each_axis(self, name: str) -> tuple[int, ...]:
-        values, rank = per_axis(getattr(self, name), 1), len(self.kernel_size)
+    def _tl_for_each_axis(self, name: str, given: Any = None) -> tuple[int, ...]:
+        values = per_axis(getattr(self, name) if given is None else given, 1)
+        rank = len(self.kernel_size)
         if len(values) not in (1, rank):
             raise RuntimeError(
                 f"{self._get_name()}: {name} {values} needs one value, or one for each axis of "
@@ -97,10 +99,24 @@ class _ConvNd(Module):
             )
         return values if len(values) == rank else values * rank
 
-    def _reach(self) -> list[int]:
+    def _tl_reach(self, dilation: Any = None) -> list[int]:
         """For each axis, the distance from the kernel's first tap to its last."""
-        pairs = zip(self._for_each_axis("dilation"), self.kernel_size, strict=True)
-        return [dilation * (size - 1) for dilation, size in pairs]
+        pairs = zip(self._tl_for_each_axis("dilation", dilation), self.kernel_size, strict=True)
+        return [gap * (size - 1) for gap, size in pairs]
+
+    def _tl_pad_amounts(self) -> list[int]:
+        """In the order that `pad` takes: before and after, the last axis first."""
+        if self.padding == "same":
+            totals = self._tl_reach()
+        else:
+            amounts = per_axis(0 if self.padding == "valid" else self.padding, 1)
+            totals = [2 * n for n in amounts] * (len(self.kernel_size) if len(amounts) == 1 else 1)
+        return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_reversed_padding_repeated_twice" not in state:
+            self._reversed_padding_repeated_twice = self._tl_pad_amounts()
 
     def reset_parameters(self) -> None:
         """Draws the weight and the bias afresh, uniformly within 1 / sqrt(fan_in)."""
@@ -137,7 +153,7 @@ class _Conv(_ConvNd):
         device: Device = None,
         dtype: DType = None,
     ) -> None:
-        rank = self._rank
+        rank = self._tl_rank
         super().__init__(
             in_channels,
             out_channels,
@@ -154,29 +170,17 @@ class _Conv(_ConvNd):
             dtype,
         )
 
-    def _pad_amounts(self) -> list[int]:
-        """In the order that `pad` takes: before and after, the last axis first."""
-        if self.padding == "valid":
-            totals = [0] * len(self.kernel_size)
-        elif self.padding == "same":
-            totals = self._reach()
-        else:
-            totals = [2 * amount for amount in self._for_each_axis("padding")]
-        return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
-
-    @functools.cached_property
-    def _reversed_padding_repeated_twice(self) -> tuple[int, ...]:
-        """For subclasses that pad by themselves."""
-        return tuple(self._pad_amounts())
-
-    def _convolution(self, weight: Tensor) -> Callable[..., Tensor]:
-        return _CONVOLUTIONS[self._rank]
+    def _tl_convolution(self, weight: Tensor) -> Callable[..., Tensor]:
+        return _CONVOLUTIONS[self._tl_rank]
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding: Any = self.padding
         if self.padding_mode != "zeros":
-            input, padding = F.pad(input, self._pad_amounts(), self.padding_mode), 0
-        convolve = self._convolution(weight)
+            if not isinstance(padding, str):
+                self._tl_for_each_axis("padding")
+            input = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
+            padding = 0
+        convolve = self._tl_convolution(weight)
         return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -189,14 +193,14 @@ class Conv1d(_Conv):
     Older programs give it a kernel of two sizes and 4-D input. That runs as Conv2d, with a warning.
     """
 
-    _rank = 1
-    _has_warned = False
+    _tl_rank = 1
+    _tl_has_warned = False
 
-    def _convolution(self, weight: Tensor) -> Callable[..., Tensor]:
+    def _tl_convolution(self, weight: Tensor) -> Callable[..., Tensor]:
         if weight.dim() != 4:
             return F.conv1d
-        if not self._has_warned:
-            self._has_warned = True
+        if not self._tl_has_warned:
+            self._tl_has_warned = True
             warn_at_users_line("Conv1d with a two-dimensional kernel runs as Conv2d; use that")
         return F.conv2d
 
@@ -204,16 +208,50 @@ class Conv1d(_Conv):
 class Conv2d(_Conv):
     """Convolution of [batch, channels, height, width], or of one sample."""
 
-    _rank = 2
+    _tl_rank = 2
 
 
 class Conv3d(_Conv):
     """Convolution of [batch, channels, depth, height, width], or of one sample."""
 
-    _rank = 3
+    _tl_rank = 3
 
 
 class _ConvTransposeNd(_ConvNd):
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Sequence[int] | None,
+        stride: Any,
+        padding: Any,
+        kernel_size: Sequence[int],
+        num_spatial_dims: int | None = None,
+        dilation: Any = None,
+    ) -> list[int]:
+        """What must be added to each axis of the output for it to have `output_size`."""
+        if output_size is None:
+            return list(self.output_padding)
+        rank, name = num_spatial_dims or len(kernel_size), self._get_name()
+        if input.dim() <= rank or len(output_size) not in (rank, input.dim()):
+            raise ValueError(
+                f"{name}: output_size {list(output_size)} needs {rank} sizes, or one for each "
+                f"dimension of input {list(input.shape)}"
+            )
+        strides = self._tl_for_each_axis("stride", stride)
+        paddings = self._tl_for_each_axis("padding", padding)
+        axes = zip(input.shape[-rank:], strides, paddings, self._tl_reach(dilation), strict=True)
+        least = [(size - 1) * stride - 2 * pad + reach + 1 for size, stride, pad, reach in axes]
+        extra = [size - low for size, low in zip(output_size[-rank:], least, strict=True)]
+        if not all(0 <= amount < stride for amount, stride in zip(extra, strides, strict=True)):
+            most = [low + stride - 1 for low, stride in zip(least, strides, strict=True)]
+            raise ValueError(
+                f"{name}: output_size {list(output_size)} is out of reach; "
+                f"input {list(input.shape)} gives sizes from {least} to {most}"
+            )
+        return extra
+
+
+class _ConvTranspose(_ConvTransposeNd):
     def __init__(
         self,
         in_channels: int,
@@ -231,7 +269,7 @@ class _ConvTransposeNd(_ConvNd):
     ) -> None:
         if isinstance(padding, str):
             raise ValueError(f"{self._get_name()}: padding is numbers, but got {padding!r}")
-        rank = self._rank
+        rank = self._tl_rank
         super().__init__(
             in_channels,
             out_channels,
@@ -248,86 +286,65 @@ class _ConvTransposeNd(_ConvNd):
             dtype,
         )
 
-    def _output_padding(
-        self, input: Tensor, output_size: Sequence[int] | None, *geometry: Any
-    ) -> list[int]:
-        """Subclasses also pass `geometry`: the layer's own stride, padding and so on."""
-        if output_size is None:
-            return list(self.output_padding)
-        rank, name = self._rank, self._get_name()
-        if input.dim() <= rank or len(output_size) not in (rank, input.dim()):
-            raise ValueError(
-                f"{name}: output_size {list(output_size)} needs {rank} sizes, or one for each "
-                f"dimension of input {list(input.shape)}"
-            )
-        strides, paddings = self._for_each_axis("stride"), self._for_each_axis("padding")
-        axes = zip(input.shape[-rank:], strides, paddings, self._reach(), strict=True)
-        least = [(size - 1) * stride - 2 * pad + reach + 1 for size, stride, pad, reach in axes]
-        extra = [size - low for size, low in zip(output_size[-rank:], least, strict=True)]
-        if not all(0 <= amount < stride for amount, stride in zip(extra, strides, strict=True)):
-            most = [low + stride - 1 for low, stride in zip(least, strides, strict=True)]
-            raise ValueError(
-                f"{name}: output_size {list(output_size)} is out of reach; "
-                f"input {list(input.shape)} gives sizes from {least} to {most}"
-            )
-        return extra
-
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` picks among the sizes that convolve to the input's."""
-        return _TRANSPOSED[self._rank](
+        geometry = self.stride, self.padding, self.kernel_size, self._tl_rank, self.dilation
+        return _TRANSPOSED[self._tl_rank](
             input,
             self.weight,
             self.bias,
             self.stride,
             self.padding,
-            self._output_padding(input, output_size),
+            self._output_padding(input, output_size, *geometry),
             self.groups,
             self.dilation,
         )
 
 
-class ConvTranspose1d(_ConvTransposeNd):
+class ConvTranspose1d(_ConvTranspose):
     """The adjoint of Conv1d, which widens its input by the stride."""
 
-    _rank = 1
+    _tl_rank = 1
 
 
-class ConvTranspose2d(_ConvTransposeNd):
+class ConvTranspose2d(_ConvTranspose):
     """The adjoint of Conv2d, which widens its input by the stride."""
 
-    _rank = 2
+    _tl_rank = 2
 
 
-class ConvTranspose3d(_ConvTransposeNd):
+class ConvTranspose3d(_ConvTranspose):
     """The adjoint of Conv3d, which widens its input by the stride."""
 
-    _rank = 3
+    _tl_rank = 3
 
 
 class _LazyConvXdMixin(LazyModuleMixin, _ConvNd):
-    def _await_input(self, out_channels: int, bias: bool, device: Device, dtype: DType) -> None:
+    def _tl_await_input(self, out_channels: int, bias: bool, device: Device, dtype: DType) -> None:
         self.out_channels = out_channels
-        if complaint := self._find_bad_option():
+        if complaint := self._tl_find_bad_option():
             raise ValueError(f"{self._get_name()}: {complaint}")
         for name in ("weight", "bias") if bias else ("weight",):
             setattr(self, name, UninitializedParameter(device=device, dtype=dtype))
 
     def initialize_parameters(self, input: Tensor, *args: Any, **kwargs: Any) -> None:
-        if input.dim() - self._rank not in (1, 2):
+        if input.dim() - self._tl_rank not in (1, 2):
             raise RuntimeError(
-                f"{self._get_name()}: input {list(input.shape)} must have {self._rank + 2} "
-                f"dimensions, or {self._rank + 1} without a batch"
+                f"{self._get_name()}: input {list(input.shape)} must have {self._tl_rank + 2} "
+                f"dimensions, or {self._tl_rank + 1} without a batch"
             )
-        inputs, outputs = input.size(-1 - self._rank), self.out_channels
+        inputs, outputs = input.size(-1 - self._tl_rank), self.out_channels
         if inputs % self.groups:
             raise ValueError(
                 f"{self._get_name()}: the {inputs} channels of input {list(input.shape)} must be "
                 f"divisible by groups={self.groups}"
             )
+        if not is_lazy(self.weight):  # it was loaded
+            inputs = self.weight.size(0) if self.transposed else self.weight.size(1) * self.groups
+        self.in_channels = inputs
         first, second = (inputs, outputs) if self.transposed else (outputs, inputs)
-        self._materialize(weight=(first, second // self.groups, *self.kernel_size), bias=(outputs,))
-        self.in_channels = (
-            self.weight.size(0) if self.transposed else self.weight.size(1) * self.groups
+        self._tl_materialize(
+            weight=(first, second // self.groups, *self.kernel_size), bias=(outputs,)
         )
 
 
@@ -346,7 +363,7 @@ class _LazyConv(_LazyConvXdMixin):
         dtype: DType = None,
     ) -> None:
         super().__init__(0, 0, kernel_size, stride, padding, dilation, groups, False, padding_mode)
-        self._await_input(out_channels, bias, device, dtype)
+        self._tl_await_input(out_channels, bias, device, dtype)
 
 
 class _LazyConvTranspose(_LazyConvXdMixin):
@@ -366,7 +383,7 @@ class _LazyConvTranspose(_LazyConvXdMixin):
     ) -> None:
         geometry = kernel_size, stride, padding, output_padding
         super().__init__(0, 0, *geometry, groups, False, dilation, padding_mode)
-        self._await_input(out_channels, bias, device, dtype)
+        self._tl_await_input(out_channels, bias, device, dtype)
 
 
 class LazyConv1d(_LazyConv, Conv1d):

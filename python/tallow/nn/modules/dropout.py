@@ -13,7 +13,7 @@ __all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "Fe
 
 
 class _DropoutNd(Module):
-    _function: Callable[..., Tensor]
+    _tl_function: Callable[..., Tensor]
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
@@ -22,7 +22,7 @@ class _DropoutNd(Module):
         self.p, self.inplace = p, inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._function(input, self.p, self.training, bool(self.inplace))
+        return self._tl_function(input, self.p, self.training, bool(self.inplace))
 
     def extra_repr(self) -> str:
         return settings(self, "p", "inplace")
@@ -31,34 +31,34 @@ class _DropoutNd(Module):
 class Dropout(_DropoutNd):
     """Zeroes each element with probability `p`, and divides the rest by 1 - p."""
 
-    _function = staticmethod(F.dropout)
+    _tl_function = staticmethod(F.dropout)
 
 
 class Dropout1d(_DropoutNd):
     """Drops whole channels, across their length."""
 
-    _function = staticmethod(F.dropout1d)
+    _tl_function = staticmethod(F.dropout1d)
 
 
 class Dropout2d(_DropoutNd):
     """Drops whole channels, across their height and width."""
 
-    _function = staticmethod(F.dropout2d)
+    _tl_function = staticmethod(F.dropout2d)
 
 
 class Dropout3d(_DropoutNd):
     """Drops whole channels, across their depth, height and width."""
 
-    _function = staticmethod(F.dropout3d)
+    _tl_function = staticmethod(F.dropout3d)
 
 
 class AlphaDropout(_DropoutNd):
     """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
 
-    _function = staticmethod(F.alpha_dropout)
+    _tl_function = staticmethod(F.alpha_dropout)
 
 
 class FeatureAlphaDropout(_DropoutNd):
     """Alpha dropout of whole channels."""
 
-    _function = staticmethod(F.feature_alpha_dropout)
+    _tl_function = staticmethod(F.feature_alpha_dropout)

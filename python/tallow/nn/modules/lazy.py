@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from tallow import Tensor, no_grad
+from tallow.nn._state import own_state
 from tallow.nn.modules.module import Module
 from tallow.nn.parameter import is_lazy
 
 __all__ = ["LazyModuleMixin"]
 
 
+# Pickles from tallow 0.1.0 name these two functions, and PyTorch's the methods that call them.
 def _take_shapes_from(module: Module, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-    for name, own in module._own_state().items():
+    for name, own in own_state(module).items():
         given = state_dict.get(prefix + name)
         if is_lazy(own) and isinstance(given, Tensor) and not is_lazy(given):
             own.materialize(given.shape)
@@ -42,8 +44,18 @@ class LazyModuleMixin(Module):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._load_hook = self.register_load_state_dict_pre_hook(_take_shapes_from)
-        self._initialize_hook = self.register_forward_pre_hook(_initialize, with_kwargs=True)
+        self._load_hook = self._register_load_state_dict_pre_hook(self._lazy_load_hook)
+        self._initialize_hook = self.register_forward_pre_hook(
+            self._infer_parameters, with_kwargs=True
+        )
+
+    def _lazy_load_hook(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        _take_shapes_from(self, state_dict, prefix)
+
+    def _infer_parameters(
+        self, module: LazyModuleMixin, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None
+    ) -> None:
+        _initialize(module, args, kwargs or {})
 
     def initialize_parameters(self, *args: Any, **kwargs: Any) -> None:
         """Gets the arguments of the first call, and materializes what has no shape yet."""
@@ -58,7 +70,7 @@ class LazyModuleMixin(Module):
         if not self.has_uninitialized_params():
             super().reset_parameters()  # type: ignore[misc]
 
-    def _materialize(self, **shapes: tuple[int, ...]) -> None:
+    def _tl_materialize(self, **shapes: tuple[int, ...]) -> None:
         """Shapes the tensors of those names, and starts their values, unless they were loaded."""
         if self.has_uninitialized_params():
             for name, shape in shapes.items():

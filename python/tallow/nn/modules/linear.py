@@ -10,7 +10,7 @@ from tallow.nn import init
 from tallow.nn.modules._shared import Device, DType, add_parameters, settings
 from tallow.nn.modules.lazy import LazyModuleMixin
 from tallow.nn.modules.module import Module
-from tallow.nn.parameter import UninitializedParameter
+from tallow.nn.parameter import UninitializedParameter, is_lazy
 
 __all__ = ["Bilinear", "Identity", "LazyLinear", "Linear"]
 
@@ -67,8 +67,10 @@ class LazyLinear(LazyModuleMixin, Linear):
             setattr(self, name, UninitializedParameter(device=device, dtype=dtype))
 
     def initialize_parameters(self, input: Tensor) -> None:
-        self._materialize(weight=(self.out_features, input.size(-1)), bias=(self.out_features,))
-        self.in_features = self.weight.size(1)
+        self.in_features = input.size(-1) if is_lazy(self.weight) else self.weight.size(1)
+        self._tl_materialize(
+            weight=(self.out_features, self.in_features), bias=(self.out_features,)
+        )
 
 
 class Bilinear(Module):

@@ -88,6 +88,8 @@ class HuberLoss(_Loss):
 class SmoothL1Loss(_Loss):
     """The Huber loss, divided by its threshold `beta`."""
 
+    _tl_later_attributes = {"beta": 1.0}
+
     def __init__(
         self,
         size_average: bool | None = None,
@@ -152,6 +154,8 @@ class NLLLoss(_WeightedLoss):
 class CrossEntropyLoss(_WeightedLoss):
     """Cross entropy between logits and a target of classes or of probabilities."""
 
+    _tl_later_attributes = {"label_smoothing": 0.0}
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -177,6 +181,8 @@ class CrossEntropyLoss(_WeightedLoss):
 
 class KLDivLoss(_Loss):
     """target * (log(target) - input). The reduction "batchmean" gives the divergence."""
+
+    _tl_later_attributes = {"log_target": False}
 
     def __init__(
         self,
@@ -377,6 +383,8 @@ class TripletMarginWithDistanceLoss(_Loss):
 
 class CTCLoss(_Loss):
     """Connectionist temporal classification: for targets that are not aligned with the steps."""
+
+    _tl_later_attributes = {"zero_infinity": False}
 
     def __init__(
         self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False

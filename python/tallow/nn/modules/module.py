@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import builtins
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import tallow
 from tallow import Tensor
 from tallow._C import _intern_path, _swap_path
-from tallow.nn import _state
-from tallow.nn._conversion import parse_to
+from tallow.nn import _attributes, _state
+from tallow.nn._conversion import converted, parse_to
 from tallow.nn._global_hooks import (
     register_module_backward_hook,
     register_module_buffer_registration_hook,
@@ -24,8 +23,9 @@ from tallow.nn._global_hooks import (
     register_module_parameter_registration_hook,
     registered,
 )
-from tallow.nn._hooks import CallHooks, any_global, forward_with_hooks
+from tallow.nn._hooks import any_global, forward_with_hooks
 from tallow.nn._state import _IncompatibleKeys as _IncompatibleKeys
+from tallow.nn._state import _WrappedHook as _WrappedHook
 from tallow.nn.parameter import Buffer, Parameter, clear_gradients, is_lazy
 from tallow.utils.hooks import Hooks, Marks, RemovableHandle, add_hook, calls_of
 
@@ -70,18 +70,73 @@ def _check_type(what: str, name: str, value: object, expected: type) -> None:
         )
 
 
-def _blank_state() -> dict[str, Any]:
-    tables = (
-        "_parameters",
-        "_buffers",
-        "_modules",
-        "_state_dict_pre_hooks",
-        "_state_dict_hooks",
-        "_load_state_dict_pre_hooks",
-        "_load_state_dict_post_hooks",
-    )
-    members: dict[str, Any] = {"training": True, "_non_persistent_buffers_set": set()}
-    return members | {name: {} for name in tables} | vars(CallHooks())
+def _paths_under(root: Module) -> dict[int, str]:
+    """Not by `named_modules`, which a subclass may override, and a call does not call."""
+    paths: dict[int, str] = {}
+    pending = [("", root)]
+    while pending:
+        path, module = pending.pop()
+        if module is not None and id(module) not in paths:
+            paths[id(module)] = path
+            for name, child in reversed(module._modules.items()):
+                pending.append((_join(path, name), child))
+    return paths
+
+
+class _Visited(dict[int, object]):
+    """A set by identity, since a module may be unhashable."""
+
+    def __contains__(self, module: object) -> bool:
+        return super().__contains__(id(module))
+
+    def add(self, module: object) -> None:
+        self[id(module)] = module
+
+
+def _registry_of(module: Module, name: str) -> dict[str, Any] | None:
+    members = module.__dict__
+    for registry in ("_parameters", "_modules", "_buffers"):
+        if name in members.get(registry, ()):
+            found: dict[str, Any] = members[registry]
+            return found
+    return None
+
+
+def _registry_for(module: Module, what: str, name: str) -> dict[str, Any]:
+    registry: dict[str, Any] | None = module.__dict__.get(f"_{what}s")
+    if registry is None:
+        raise AttributeError(f"cannot assign {what} '{name}' before Module.__init__() has run")
+    return registry
+
+
+def _check_new_member(module: Module, what: str, name: str) -> None:
+    registry = _registry_for(module, what, name)
+    if not isinstance(name, str):
+        raise TypeError(f"a {what}'s name is a string, but got {type(name).__name__}")
+    if not name or "." in name:
+        raise KeyError(f"a {what}'s name is not empty and has no '.', but got '{name}'")
+    if name not in registry and hasattr(module, name):
+        raise KeyError(f"attribute '{name}' already exists")
+
+
+def _make_room(module: Module, what: str, name: str) -> None:
+    """Drops any attribute of that name, unless it is a `what` and so keeps its place."""
+    registry = _registry_for(module, what, name)
+    for holder in (module.__dict__, module._buffers, module._modules):
+        if holder is not registry:
+            holder.pop(name, None)
+    module._non_persistent_buffers_set.discard(name)
+
+
+def _get_member(module: Module, name: str, expected: type[T]) -> T:
+    member = getattr(module, name)
+    if not isinstance(member, expected):
+        raise AttributeError(f"'{name}' of {module._get_name()} is not a {expected.__name__}")
+    return member
+
+
+def _floats_to(dtype: tallow.dtype) -> Callable[[Tensor], Tensor]:
+    return lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor
 
 
 class Module:
@@ -90,11 +145,16 @@ class Module:
     A subclass calls `super().__init__()` first, and defines `forward`.
     """
 
+    # Subclasses override anything, so methods call each other just where PyTorch's do. A member
+    # that PyTorch lacks starts with `_tl_`, where no subclass will define it by chance.
+
     training: bool
     # For a class that also derives from one whose __init__ must run after this one.
     call_super_init = False
     # Saved beside a state dict, so that `_load_from_state_dict` can read older ones.
     _version = 1
+    # Attributes of this class that older pickles lack, with the values that mean what those did.
+    _tl_later_attributes: ClassVar[dict[str, Any]] = {}
 
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
@@ -110,6 +170,7 @@ class Module:
     _backward_hooks_on_last_node: Marks
     _state_dict_pre_hooks: Hooks
     _state_dict_hooks: Hooks
+    _tl_state_dict_hooks_in_place: Marks
     _load_state_dict_pre_hooks: Hooks
     _load_state_dict_post_hooks: Hooks
 
@@ -117,13 +178,15 @@ class Module:
         if (args or kwargs) and not self.call_super_init:
             given = ", ".join([*map(repr, args), *kwargs])
             raise TypeError(f"{type(self).__name__}.__init__() takes no arguments, but got {given}")
-        self.__dict__.update(_blank_state())
+        self.__dict__.update(_attributes.blank())
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return _attributes.to_pickle(self)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from PyTorch, or from an older release, lacks some of the tables."""
-        self.__dict__.update(_blank_state() | state)
+        _attributes.restore(self, state)
 
     # Calling
 
@@ -132,6 +195,9 @@ class Module:
         raise NotImplementedError(f'Module [{type(self).__name__}] has no "forward" method')
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call_impl(*args, **kwargs)
+
+    def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
         run: AnyFunction = self.forward
         if (
             self._forward_hooks
@@ -145,7 +211,7 @@ class Module:
         paths = _outermost.paths
         if paths is None and self._modules:
             try:
-                _outermost.paths = {id(module): path for path, module in self.named_modules()}
+                _outermost.paths = _paths_under(self)
                 return run(*args, **kwargs)
             finally:
                 _outermost.paths = None
@@ -158,8 +224,6 @@ class Module:
             return run(*args, **kwargs)
         finally:
             _swap_path(outer)
-
-    _call_impl = __call__
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Does nothing, since tallow has no compiler: the module runs as written."""
@@ -219,20 +283,9 @@ class Module:
 
     # Members
 
-    def _check_new_member(self, what: str, name: str, registry_name: str) -> None:
-        registry = self.__dict__.get(registry_name)
-        if registry is None:
-            raise AttributeError(f"cannot assign {what} '{name}' before Module.__init__() has run")
-        if not isinstance(name, str):
-            raise TypeError(f"a {what}'s name is a string, but got {type(name).__name__}")
-        if not name or "." in name:
-            raise KeyError(f"a {what}'s name is not empty and has no '.', but got '{name}'")
-        if name not in registry and hasattr(self, name):
-            raise KeyError(f"attribute '{name}' already exists")
-
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Adds a tensor to train, as assigning it does. None only keeps the name."""
-        self._check_new_member("parameter", name, "_parameters")
+        _check_new_member(self, "parameter", name)
         _check_type("parameter", name, param, Parameter)
         if param is not None and not param.is_leaf:
             raise ValueError(f"parameter '{name}' must be a leaf, but has a history")
@@ -242,7 +295,7 @@ class Module:
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds state that is not trained. Unless `persistent`, `state_dict` leaves it out."""
-        self._check_new_member("buffer", name, "_buffers")
+        _check_new_member(self, "buffer", name)
         _check_type("buffer", name, tensor, Tensor)
         self._buffers[name] = registered("buffer", self, name, tensor)
         if persistent:
@@ -252,54 +305,48 @@ class Module:
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Adds a child, as assigning it does."""
-        self._check_new_member("module", name, "_modules")
+        _check_new_member(self, "module", name)
         _check_type("module", name, module, Module)
         self._modules[name] = registered("module", self, name, module)
 
-    register_module = add_module
-
-    def _registry_of(self, name: str) -> dict[str, Any] | None:
-        members = self.__dict__
-        for registry in ("_parameters", "_modules", "_buffers"):
-            if name in members.get(registry, ()):
-                found: dict[str, Any] = members[registry]
-                return found
-        return None
+    def register_module(self, name: str, module: Module | None) -> None:
+        """Calls `add_module`."""
+        self.add_module(name, module)
 
     def __getattr__(self, name: str) -> Any:
-        registry = self._registry_of(name)
+        registry = _registry_of(self, name)
         if registry is None:
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
         return registry[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        registry = self._registry_of(name)
-        if isinstance(value, Buffer) and (registry is None or registry is self._buffers):
-            self.__dict__.pop(name, None)
-            self.register_buffer(name, value, value.persistent)
-        elif registry is None and not isinstance(value, Parameter | Module):
-            object.__setattr__(self, name, value)
-        elif registry is None:
-            self.__dict__.pop(name, None)
-            register = self.register_parameter if isinstance(value, Parameter) else self.add_module
-            register(name, value)
-        elif registry is self._parameters:
+        registry = _registry_of(self, name)
+        if isinstance(value, Parameter):
+            _make_room(self, "parameter", name)
             self.register_parameter(name, value)
-        elif isinstance(value, Parameter) or (
-            isinstance(value, Module) and registry is self._buffers
-        ):
-            delattr(self, name)
-            setattr(self, name, value)
-        elif registry is self._modules:
-            self.add_module(name, value)
-        else:
+        elif registry is not None and registry is self._parameters:
+            _check_type("parameter", name, value, Parameter)
+            self.register_parameter(name, value)
+        elif isinstance(value, Module) or (registry is not None and registry is self._modules):
+            _check_type("module", name, value, Module)
+            _make_room(self, "module", name)
+            self._modules[name] = registered("module", self, name, value)
+        elif isinstance(value, Buffer) or registry is not None:
             _check_type("buffer", name, value, Tensor)
-            registry[name] = registered("buffer", self, name, value)
+            self.__dict__.pop(name, None)
+            if isinstance(value, Buffer):
+                persistent = value.persistent
+            else:
+                persistent = name not in self._non_persistent_buffers_set
+            # An older override has no third parameter.
+            self.register_buffer(name, value, *([] if persistent else [False]))
+        else:
+            super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        registry = self._registry_of(name)
+        registry = _registry_of(self, name)
         if registry is None:
-            object.__delattr__(self, name)
+            super().__delattr__(name)
         else:
             del registry[name]
             self._non_persistent_buffers_set.discard(name)
@@ -312,7 +359,7 @@ class Module:
         """The module at a dotted path; this one for an empty path."""
         module = self
         for name in target.split(".") if target else ():
-            module = module._get_member(name, Module)
+            module = _get_member(module, name, Module)
         return module
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
@@ -323,15 +370,15 @@ class Module:
                 f"set_submodule takes a path and a Module, but got {target!r} and {kind}"
             )
         path, _, name = target.rpartition(".")
-        parent = self.get_submodule(path)
+        parent = self.get_submodule(path) if path else self
         if strict or hasattr(parent, name):
-            parent._get_member(name, Module)
+            _get_member(parent, name, Module)
         setattr(parent, name, module)
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""
         path, _, name = target.rpartition(".")
-        return self.get_submodule(path)._get_member(name, Parameter)
+        return _get_member(self.get_submodule(path), name, Parameter)
 
     def get_buffer(self, target: str) -> Tensor | None:
         """The buffer at a dotted path."""
@@ -339,13 +386,8 @@ class Module:
         owner = self.get_submodule(path)
         if name not in owner._buffers:
             raise AttributeError(f"{owner._get_name()} has no buffer '{name}'")
-        return owner._buffers[name]
-
-    def _get_member(self, name: str, expected: builtins.type[T]) -> T:
-        member = getattr(self, name)
-        if not isinstance(member, expected):
-            raise AttributeError(f"'{name}' of {self._get_name()} is not a {expected.__name__}")
-        return member
+        buffer: Tensor | None = getattr(owner, name)
+        return buffer
 
     # Walking
 
@@ -365,17 +407,15 @@ class Module:
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
         """This module and all beneath it, parents first, with their dotted paths."""
-        seen = {id(module): module for module in memo or ()}
-        pending = [(prefix, self)]
-        while pending:
-            path, module = pending.pop()
-            if module is None or id(module) in seen:
-                continue
-            if remove_duplicate:
-                seen[id(module)] = module
-            yield path, module
-            for name, child in reversed(module._modules.items()):
-                pending.append((_join(path, name), child))
+        seen: Any = _Visited() if memo is None else memo
+        if self in seen:
+            return
+        if remove_duplicate:
+            seen.add(self)
+        yield prefix, self
+        for name, child in self._modules.items():
+            if child is not None:
+                yield from child.named_modules(seen, _join(prefix, name), remove_duplicate)
 
     def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
         """This module and all beneath it, parents first."""
@@ -388,7 +428,9 @@ class Module:
         recurse: bool = True,
         remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
-        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+        owners: Iterable[tuple[str, Module]] = [(prefix, self)]
+        if recurse:
+            owners = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
         seen = {}
         for path, owner in owners:
             for name, tensor in get_members_fn(owner):
@@ -401,7 +443,10 @@ class Module:
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters with their dotted names."""
         return self._named_members(
-            lambda m: m._parameters.items(), prefix, recurse, remove_duplicate
+            lambda m: m._parameters.items(),
+            prefix=prefix,
+            recurse=recurse,
+            remove_duplicate=remove_duplicate,
         )
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
@@ -412,7 +457,12 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers with their dotted names."""
-        return self._named_members(lambda m: m._buffers.items(), prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda m: m._buffers.items(),
+            prefix=prefix,
+            recurse=recurse,
+            remove_duplicate=remove_duplicate,
+        )
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The state that is not trained. Without `recurse`, only this module's own."""
@@ -456,12 +506,9 @@ class Module:
         """Converts every tensor. Parameters keep their identity, so optimisers stay attached."""
         for child in self.children() if recurse else ():
             child._apply(fn)
-        with tallow.no_grad():
-            for parameter in self._parameters.values():
-                if parameter is not None:
-                    grad = None if parameter.grad is None else fn(parameter.grad)
-                    parameter.data = fn(parameter)
-                    parameter.grad = grad
+        for name, parameter in self._parameters.items():
+            if parameter is not None:
+                self._parameters[name] = converted(parameter, fn)
         for name, buffer in self._buffers.items():
             if is_lazy(buffer):
                 buffer.data = fn(buffer)
@@ -474,7 +521,7 @@ class Module:
 
         A dtype applies to floating-point tensors, and a memory format to those of its rank.
         """
-        device, dtype, memory_format = parse_to(*args, **kwargs)
+        device, dtype, non_blocking, memory_format = parse_to(*args, **kwargs)
         if dtype is not None and not dtype.is_floating_point:
             raise TypeError(f"Module.to takes a floating-point dtype, but got {dtype}")
         ranks = {tallow.channels_last: (4,), tallow.channels_last_3d: (5,)}
@@ -484,6 +531,7 @@ class Module:
             return tensor.to(
                 device=device,
                 dtype=dtype if tensor.is_floating_point() else None,
+                non_blocking=non_blocking,
                 memory_format=memory_format if has_format else tallow.preserve_format,
             )
 
@@ -491,7 +539,7 @@ class Module:
 
     def cpu(self) -> Self:
         """Moves every tensor to the CPU."""
-        return self.to("cpu")
+        return self._apply(lambda tensor: tensor.cpu())
 
     def cuda(self, device: int | str | tallow.device | None = None) -> Self:
         """Moves every tensor to a GPU; by default, the current one."""
@@ -503,7 +551,7 @@ class Module:
 
     def to_empty(self, *, device: str | tallow.device | None, recurse: bool = True) -> Self:
         """Gives every tensor new memory on `device`, whose values are left unset."""
-        return self._apply(lambda tensor: tallow.empty_like(tensor, device=device), recurse)
+        return self._apply(lambda tensor: tallow.empty_like(tensor, device=device), recurse=recurse)
 
     def share_memory(self) -> Self:
         """Moves every tensor into memory that other processes can map."""
@@ -511,19 +559,19 @@ class Module:
 
     def half(self) -> Self:
         """Converts the floating-point tensors to float16."""
-        return self.to(tallow.float16)
+        return self._apply(_floats_to(tallow.float16))
 
     def bfloat16(self) -> Self:
         """Converts the floating-point tensors to bfloat16."""
-        return self.to(tallow.bfloat16)
+        return self._apply(_floats_to(tallow.bfloat16))
 
     def float(self) -> Self:
         """Converts the floating-point tensors to float32."""
-        return self.to(tallow.float32)
+        return self._apply(_floats_to(tallow.float32))
 
     def double(self) -> Self:
         """Converts the floating-point tensors to float64."""
-        return self.to(tallow.float64)
+        return self._apply(_floats_to(tallow.float64))
 
     # State
 
@@ -533,7 +581,7 @@ class Module:
 
     def register_state_dict_post_hook(self, hook: AnyFunction) -> RemovableHandle:
         """`hook(module, state_dict, prefix, local_metadata)` may edit the dict."""
-        return add_hook(self._state_dict_hooks, partial(_state.editing_in_place, hook))
+        return add_hook(self._state_dict_hooks, hook, self._tl_state_dict_hooks_in_place)
 
     def _register_state_dict_hook(self, hook: AnyFunction) -> RemovableHandle:
         """The older form, which may also return another dict."""
@@ -543,12 +591,15 @@ class Module:
         self, hook: AnyFunction, with_module: bool = False
     ) -> RemovableHandle:
         """The older form, which gets the module only if it asks."""
-        taking_module = hook if with_module else partial(_state.without_module, hook)
-        return add_hook(self._load_state_dict_pre_hooks, taking_module)
+        handle = add_hook(self._load_state_dict_pre_hooks, hook)
+        self._load_state_dict_pre_hooks[handle.id] = _WrappedHook(
+            hook, self if with_module else None
+        )
+        return handle
 
     def register_load_state_dict_pre_hook(self, hook: AnyFunction) -> RemovableHandle:
         """`hook` gets the module, then the arguments of `_load_from_state_dict`."""
-        return add_hook(self._load_state_dict_pre_hooks, hook)
+        return self._register_load_state_dict_pre_hook(hook, with_module=True)
 
     def register_load_state_dict_post_hook(self, hook: AnyFunction) -> RemovableHandle:
         """`hook(module, incompatible_keys)` may edit the two lists."""
@@ -562,17 +613,10 @@ class Module:
         """Takes back what `get_extra_state` gave."""
         raise NotImplementedError(f"{self._get_name()} does not define set_extra_state")
 
-    def _own_state(self) -> dict[str, Tensor]:
-        return {
-            name: tensor
-            for name, tensor in (*self._parameters.items(), *self._buffers.items())
-            if tensor is not None and name not in self._non_persistent_buffers_set
-        }
-
     def _save_to_state_dict(
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
-        for name, tensor in self._own_state().items():
+        for name, tensor in _state.own_state(self).items():
             destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if type(self).get_extra_state is not Module.get_extra_state:
             destination[prefix + "_extra_state"] = self.get_extra_state()
@@ -596,7 +640,7 @@ class Module:
         """Loads this module's own tensors, and adds to the three lists. May edit `state_dict`."""
         findings = missing_keys, unexpected_keys, error_msgs
         for hook in calls_of(self._load_state_dict_pre_hooks):
-            hook(self, state_dict, prefix, local_metadata, strict, *findings)
+            hook(state_dict, prefix, local_metadata, strict, *findings)
 
         takes_extra = type(self).set_extra_state is not Module.set_extra_state
         assign = local_metadata.get("assign_to_params_buffers", False)
@@ -620,11 +664,11 @@ class Module:
         """The module's settings, to be shown between its parentheses."""
         return ""
 
-    def _child_reprs(self) -> list[str]:
+    def _tl_child_reprs(self) -> list[str]:
         return [f"({name}): {child!r}" for name, child in self._modules.items()]
 
     def __repr__(self) -> str:
-        lines = "\n".join(filter(None, [self.extra_repr(), *self._child_reprs()])).split("\n")
+        lines = "\n".join(filter(None, [self.extra_repr(), *self._tl_child_reprs()])).split("\n")
         if len(lines) == 1 and not self._modules:
             return f"{self._get_name()}({lines[0]})"
         return "\n  ".join([f"{self._get_name()}(", *lines]) + "\n)"

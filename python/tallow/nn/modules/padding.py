@@ -29,15 +29,15 @@ __all__ = [
 
 
 class _PadNd(Module):
-    _rank: ClassVar[int]
-    _mode: ClassVar[str]
+    _tl_rank: ClassVar[int]
+    _tl_mode: ClassVar[str]
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
-        self.padding = per_axis(padding, 2 * self._rank)
+        self.padding = per_axis(padding, 2 * self._tl_rank)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.pad(input, self.padding, self._mode)
+        return F.pad(input, self.padding, self._tl_mode)
 
     def extra_repr(self) -> str:
         return str(self.padding)
@@ -58,19 +58,19 @@ class _ConstantPadNd(_PadNd):
 class ConstantPad1d(_ConstantPadNd):
     """Pads the last dimension with `value`."""
 
-    _rank = 1
+    _tl_rank = 1
 
 
 class ConstantPad2d(_ConstantPadNd):
     """Pads the last two dimensions with `value`."""
 
-    _rank = 2
+    _tl_rank = 2
 
 
 class ConstantPad3d(_ConstantPadNd):
     """Pads the last three dimensions with `value`."""
 
-    _rank = 3
+    _tl_rank = 3
 
 
 class _ZeroPadNd(_ConstantPadNd):
@@ -96,46 +96,46 @@ class ZeroPad3d(_ZeroPadNd, ConstantPad3d):
 class ReflectionPad1d(_PadNd):
     """Pads the last dimension by mirroring about the edge."""
 
-    _rank, _mode = 1, "reflect"
+    _tl_rank, _tl_mode = 1, "reflect"
 
 
 class ReflectionPad2d(_PadNd):
     """Pads the last two dimensions by mirroring about the edge."""
 
-    _rank, _mode = 2, "reflect"
+    _tl_rank, _tl_mode = 2, "reflect"
 
 
 class ReflectionPad3d(_PadNd):
     """Pads the last three dimensions by mirroring about the edge."""
 
-    _rank, _mode = 3, "reflect"
+    _tl_rank, _tl_mode = 3, "reflect"
 
 
 class ReplicationPad1d(_PadNd):
     """Pads the last dimension by repeating the edge."""
 
-    _rank, _mode = 1, "replicate"
+    _tl_rank, _tl_mode = 1, "replicate"
 
 
 class ReplicationPad2d(_PadNd):
     """Pads the last two dimensions by repeating the edge."""
 
-    _rank, _mode = 2, "replicate"
+    _tl_rank, _tl_mode = 2, "replicate"
 
 
 class ReplicationPad3d(_PadNd):
     """Pads the last three dimensions by repeating the edge."""
 
-    _rank, _mode = 3, "replicate"
+    _tl_rank, _tl_mode = 3, "replicate"
 
 
 class _CircularPadNd(_PadNd):
-    _mode = "circular"
+    _tl_mode = "circular"
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.dim() - self._rank not in (1, 2):
+        if input.dim() - self._tl_rank not in (1, 2):
             raise ValueError(
-                f"{self._get_name()}: expected {self._rank + 1}D or {self._rank + 2}D input, "
+                f"{self._get_name()}: expected {self._tl_rank + 1}D or {self._tl_rank + 2}D input, "
                 f"but got {list(input.shape)}"
             )
         return super().forward(input)
@@ -144,16 +144,16 @@ class _CircularPadNd(_PadNd):
 class CircularPad1d(_CircularPadNd):
     """Pads the last dimension by wrapping around."""
 
-    _rank = 1
+    _tl_rank = 1
 
 
 class CircularPad2d(_CircularPadNd):
     """Pads the last two dimensions by wrapping around."""
 
-    _rank = 2
+    _tl_rank = 2
 
 
 class CircularPad3d(_CircularPadNd):
     """Pads the last three dimensions by wrapping around."""
 
-    _rank = 3
+    _tl_rank = 3

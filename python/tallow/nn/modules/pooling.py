@@ -37,7 +37,7 @@ OutputSize = int | Sequence[int | None] | None
 
 
 class _WindowPool(Module):
-    _function: Callable[..., Any]
+    _tl_function: Callable[..., Any]
 
     def __init__(self, kernel_size: Sizes, stride: Sizes | None, padding: Sizes) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class _MaxPoolNd(_WindowPool):
 
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
-        return self._function(input, *window, self.ceil_mode, self.return_indices)
+        return self._tl_function(input, *window, self.ceil_mode, self.return_indices)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, {settings(self, 'dilation', 'ceil_mode')}"
@@ -72,33 +72,35 @@ class _MaxPoolNd(_WindowPool):
 class MaxPool1d(_MaxPoolNd):
     """The largest value of each window over the length."""
 
-    _function = staticmethod(F.max_pool1d)
+    _tl_function = staticmethod(F.max_pool1d)
 
 
 class MaxPool2d(_MaxPoolNd):
     """The largest value of each window over the height and width."""
 
-    _function = staticmethod(F.max_pool2d)
+    _tl_function = staticmethod(F.max_pool2d)
 
 
 class MaxPool3d(_MaxPoolNd):
     """The largest value of each window over the depth, height and width."""
 
-    _function = staticmethod(F.max_pool3d)
+    _tl_function = staticmethod(F.max_pool3d)
 
 
 class _MaxUnpoolNd(_WindowPool):
-    _rank: ClassVar[int]
-    _function: Callable[..., Tensor]
+    _tl_rank: ClassVar[int]
+    _tl_function: Callable[..., Tensor]
 
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
-        strides = None if stride is None else per_axis(stride, self._rank)
-        super().__init__(per_axis(kernel_size, self._rank), strides, per_axis(padding, self._rank))
+        strides = None if stride is None else per_axis(stride, self._tl_rank)
+        super().__init__(
+            per_axis(kernel_size, self._tl_rank), strides, per_axis(padding, self._tl_rank)
+        )
 
     def forward(
         self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None
     ) -> Tensor:
-        return self._function(
+        return self._tl_function(
             input, indices, self.kernel_size, self.stride, self.padding, output_size
         )
 
@@ -106,22 +108,22 @@ class _MaxUnpoolNd(_WindowPool):
 class MaxUnpool1d(_MaxUnpoolNd):
     """Puts the maxima of MaxPool1d back in their places, among zeros."""
 
-    _rank = 1
-    _function = staticmethod(F.max_unpool1d)
+    _tl_rank = 1
+    _tl_function = staticmethod(F.max_unpool1d)
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
     """Puts the maxima of MaxPool2d back in their places, among zeros."""
 
-    _rank = 2
-    _function = staticmethod(F.max_unpool2d)
+    _tl_rank = 2
+    _tl_function = staticmethod(F.max_unpool2d)
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """Puts the maxima of MaxPool3d back in their places, among zeros."""
 
-    _rank = 3
-    _function = staticmethod(F.max_unpool3d)
+    _tl_rank = 3
+    _tl_function = staticmethod(F.max_unpool3d)
 
 
 class AvgPool1d(_WindowPool):
@@ -145,7 +147,14 @@ class AvgPool1d(_WindowPool):
 
 
 class _AvgPoolNd(_WindowPool):
-    _function: Callable[..., Tensor]
+    _tl_function: Callable[..., Tensor]
+
+    _tl_later_attributes = {
+        "padding": 0,
+        "ceil_mode": False,
+        "count_include_pad": True,
+        "divisor_override": None,
+    }
 
     def __init__(
         self,
@@ -162,19 +171,19 @@ class _AvgPoolNd(_WindowPool):
 
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return self._function(input, *window, self.count_include_pad, self.divisor_override)
+        return self._tl_function(input, *window, self.count_include_pad, self.divisor_override)
 
 
 class AvgPool2d(_AvgPoolNd):
     """The mean of each window over the height and width."""
 
-    _function = staticmethod(F.avg_pool2d)
+    _tl_function = staticmethod(F.avg_pool2d)
 
 
 class AvgPool3d(_AvgPoolNd):
     """The mean of each window over the depth, height and width."""
 
-    _function = staticmethod(F.avg_pool3d)
+    _tl_function = staticmethod(F.avg_pool3d)
 
 
 class _AdaptivePool(Module):
@@ -187,61 +196,61 @@ class _AdaptivePool(Module):
 
 
 class _AdaptiveAvgPoolNd(_AdaptivePool):
-    _function: Callable[..., Tensor]
+    _tl_function: Callable[..., Tensor]
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._function(input, self.output_size)
+        return self._tl_function(input, self.output_size)
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """Means of windows that bring the length to `output_size`."""
 
-    _function = staticmethod(F.adaptive_avg_pool1d)
+    _tl_function = staticmethod(F.adaptive_avg_pool1d)
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Means of windows that bring the height and width to `output_size`."""
 
-    _function = staticmethod(F.adaptive_avg_pool2d)
+    _tl_function = staticmethod(F.adaptive_avg_pool2d)
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """Means of windows that bring the depth, height and width to `output_size`."""
 
-    _function = staticmethod(F.adaptive_avg_pool3d)
+    _tl_function = staticmethod(F.adaptive_avg_pool3d)
 
 
 class _AdaptiveMaxPoolNd(_AdaptivePool):
-    _function: Callable[..., Any]
+    _tl_function: Callable[..., Any]
 
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__(output_size)
         self.return_indices = return_indices
 
     def forward(self, input: Tensor) -> Any:
-        return self._function(input, self.output_size, self.return_indices)
+        return self._tl_function(input, self.output_size, self.return_indices)
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """Maxima of windows that bring the length to `output_size`."""
 
-    _function = staticmethod(F.adaptive_max_pool1d)
+    _tl_function = staticmethod(F.adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """Maxima of windows that bring the height and width to `output_size`."""
 
-    _function = staticmethod(F.adaptive_max_pool2d)
+    _tl_function = staticmethod(F.adaptive_max_pool2d)
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Maxima of windows that bring the depth, height and width to `output_size`."""
 
-    _function = staticmethod(F.adaptive_max_pool3d)
+    _tl_function = staticmethod(F.adaptive_max_pool3d)
 
 
 class _LPPoolNd(Module):
-    _function: Callable[..., Tensor]
+    _tl_function: Callable[..., Tensor]
 
     def __init__(
         self,
@@ -255,7 +264,9 @@ class _LPPoolNd(Module):
         self.stride, self.ceil_mode = stride, ceil_mode
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._function(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+        return self._tl_function(
+            input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode
+        )
 
     def extra_repr(self) -> str:
         return settings(self, "norm_type", "kernel_size", "stride", "ceil_mode")
@@ -264,24 +275,24 @@ class _LPPoolNd(Module):
 class LPPool1d(_LPPoolNd):
     """The `norm_type`-norm of each window over the length."""
 
-    _function = staticmethod(F.lp_pool1d)
+    _tl_function = staticmethod(F.lp_pool1d)
 
 
 class LPPool2d(_LPPoolNd):
     """The `norm_type`-norm of each window over the height and width."""
 
-    _function = staticmethod(F.lp_pool2d)
+    _tl_function = staticmethod(F.lp_pool2d)
 
 
 class LPPool3d(_LPPoolNd):
     """The `norm_type`-norm of each window over the depth, height and width."""
 
-    _function = staticmethod(F.lp_pool3d)
+    _tl_function = staticmethod(F.lp_pool3d)
 
 
 class _FractionalMaxPoolNd(Module):
-    _rank: ClassVar[int]
-    _function: Callable[..., Any]
+    _tl_rank: ClassVar[int]
+    _tl_function: Callable[..., Any]
 
     def __init__(
         self,
@@ -292,9 +303,9 @@ class _FractionalMaxPoolNd(Module):
         _random_samples: Tensor | None = None,
     ) -> None:
         super().__init__()
-        self.kernel_size, self.return_indices = per_axis(kernel_size, self._rank), return_indices
-        self.output_size = None if output_size is None else per_axis(output_size, self._rank)
-        self.output_ratio = None if output_ratio is None else per_axis(output_ratio, self._rank)
+        self.kernel_size, self.return_indices = per_axis(kernel_size, self._tl_rank), return_indices
+        self.output_size = None if output_size is None else per_axis(output_size, self._tl_rank)
+        self.output_ratio = None if output_ratio is None else per_axis(output_ratio, self._tl_rank)
         self.register_buffer("_random_samples", _random_samples)
         has_one = (output_size is None) != (output_ratio is None)
         if not has_one or not all(0 < ratio < 1 for ratio in self.output_ratio or ()):
@@ -305,18 +316,18 @@ class _FractionalMaxPoolNd(Module):
 
     def forward(self, input: Tensor) -> Any:
         sizes = self.kernel_size, self.output_size, self.output_ratio
-        return self._function(input, *sizes, self.return_indices, self._random_samples)
+        return self._tl_function(input, *sizes, self.return_indices, self._random_samples)
 
 
 class FractionalMaxPool2d(_FractionalMaxPoolNd):
     """Max pooling over the height and width, with windows at random, uneven steps."""
 
-    _rank = 2
-    _function = staticmethod(F.fractional_max_pool2d)
+    _tl_rank = 2
+    _tl_function = staticmethod(F.fractional_max_pool2d)
 
 
 class FractionalMaxPool3d(_FractionalMaxPoolNd):
     """Max pooling over the depth, height and width, with windows at random, uneven steps."""
 
-    _rank = 3
-    _function = staticmethod(F.fractional_max_pool3d)
+    _tl_rank = 3
+    _tl_function = staticmethod(F.fractional_max_pool3d)

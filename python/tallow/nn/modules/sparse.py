@@ -71,6 +71,9 @@ class Embedding(Module):
     def reset_parameters(self) -> None:
         """Draws the rows afresh from the standard normal."""
         init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
         if self.padding_idx is not None:
             with tallow.no_grad():
                 self.weight[self.padding_idx].zero_()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from tallow import Tensor
 from tallow.nn import functional as F
@@ -33,6 +34,11 @@ class Upsample(Module):
         self.name = type(self).__name__
         self.size, self.scale_factor, self.mode = size, scale_factor, mode
         self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Before there was an option, a scale factor was always recomputed."""
+        recomputes = True if state.get("scale_factor") is not None else None
+        super().__setstate__({"recompute_scale_factor": recomputes} | state)
 
     def forward(self, input: Tensor) -> Tensor:
         options = self.mode, self.align_corners, self.recompute_scale_factor

@@ -32,22 +32,9 @@ def data_parallel(
     """One call of `DataParallel(module, ...)`, for a module that is on the first device already."""
     if not isinstance(inputs, tuple):
         inputs = () if inputs is None else (inputs,)
-    devices = _usable(device_ids)
-    if not devices:
-        return module(*inputs, **(module_kwargs or {}))
-    home = tallow.empty(0, device=as_device(devices[0])).device
-    for name, tensor in chain(module.named_parameters(), module.named_buffers()):
-        if tensor.device != home:
-            raise RuntimeError(
-                f"data_parallel: {name} is on {tensor.device}, "
-                f"but the module must be on the first of the devices, {home}"
-            )
-    args, kwargs = scatter_kwargs(inputs, module_kwargs, devices, dim)
-    used = devices[: len(args)]
-    if len(devices) == 1:
-        return parallel_apply([module], args, kwargs, used)[0]
-    outputs = parallel_apply(replicate(module, used), args, kwargs, used)
-    return gather(outputs, devices[0] if output_device is None else output_device, dim)
+    parallel = DataParallel(module, [], output_device, dim)
+    parallel.device_ids = _usable(device_ids)
+    return parallel.forward(*inputs, **(module_kwargs or {}))
 
 
 class DataParallel(Module):
@@ -55,6 +42,8 @@ class DataParallel(Module):
 
     Without a GPU it just calls `module`. Its state dict has the prefix "module." either way.
     """
+
+    _tl_later_attributes = {"dim": 0, "output_device": None}
 
     def __init__(
         self,
@@ -68,9 +57,42 @@ class DataParallel(Module):
         if output_device is None and self.device_ids:
             output_device = self.device_ids[0]
         self.output_device = output_device
+        if self.device_ids:
+            self.src_device_obj = as_device(self.device_ids[0])
         if len(self.device_ids) == 1:
-            module.to(as_device(self.device_ids[0]))
+            module.to(self.src_device_obj)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
-        placement = self.device_ids, self.output_device, self.dim
-        return data_parallel(self.module, inputs, *placement, kwargs)
+        devices = _usable(self.device_ids)
+        if not devices:
+            return self.module(*inputs, **kwargs)
+        home = tallow.empty(0, device=as_device(devices[0])).device
+        for name, tensor in chain(self.module.named_parameters(), self.module.named_buffers()):
+            if tensor.device != home:
+                raise RuntimeError(
+                    f"data_parallel: {name} is on {tensor.device}, "
+                    f"but the module must be on the first of the devices, {home}"
+                )
+        args, keywords = self.scatter(inputs, kwargs, devices)
+        if len(devices) == 1:
+            return parallel_apply([self.module], args, keywords, devices)[0]
+        replicas = self.replicate(self.module, devices[: len(args)])
+        outputs = self.parallel_apply(replicas, args, keywords)
+        target = devices[0] if self.output_device is None else self.output_device
+        return self.gather(outputs, target)
+
+    def scatter(self, inputs: Any, kwargs: Any, device_ids: Sequence[AnyDevice]) -> Any:
+        """The positional arguments for each device, and the keyword arguments for each."""
+        return scatter_kwargs(inputs, kwargs, device_ids, self.dim)
+
+    def replicate(self, module: Module, device_ids: Sequence[AnyDevice]) -> list[Module]:
+        """A copy of `module` for each device."""
+        return replicate(module, device_ids)
+
+    def parallel_apply(self, replicas: Sequence[Module], inputs: Any, kwargs: Any) -> list[Any]:
+        """The output of each copy."""
+        return parallel_apply(replicas, inputs, kwargs, self.device_ids[: len(replicas)])
+
+    def gather(self, outputs: Any, output_device: AnyDevice) -> Any:
+        """The outputs, joined on one device."""
+        return gather(outputs, output_device, self.dim)

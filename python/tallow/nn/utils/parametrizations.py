@@ -1,6 +1,5 @@
 """Ready-made parametrizations. `parametrize.remove_parametrizations` takes them off."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import tallow
@@ -24,7 +23,16 @@ M = TypeVar("M", bound=Module)
 _FIRST_ITERATIONS = 15
 
 
+def _rename_older_keys(name: str, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+    older = [f"{prefix}{name}_g", f"{prefix}{name}_v"]
+    if all(key in state_dict for key in older):
+        for i, key in enumerate(older):
+            state_dict[f"{prefix}parametrizations.{name}.original{i}"] = state_dict.pop(key)
+
+
 class _WeightNorm(Module):
+    _tl_upgrade_state = staticmethod(_rename_older_keys)
+
     def __init__(self, dim: int | None = 0) -> None:
         super().__init__()
         self.dim = -1 if dim is None else dim
@@ -36,20 +44,12 @@ class _WeightNorm(Module):
         return tallow.norm_except_dim(weight, 2, self.dim), weight
 
 
-def _rename_older_keys(name: str, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-    older = [f"{prefix}{name}_g", f"{prefix}{name}_v"]
-    if all(key in state_dict for key in older):
-        for i, key in enumerate(older):
-            state_dict[f"{prefix}parametrizations.{name}.original{i}"] = state_dict.pop(key)
-
-
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     """Trains a parameter as the lengths and the directions of its slices along `dim`.
 
     The module also loads checkpoints that were made with `nn.utils.weight_norm`.
     """
     register_parametrization(module, name, _WeightNorm(dim), unsafe=True)
-    module._register_load_state_dict_pre_hook(partial(_rename_older_keys, name))
     return module
 
 

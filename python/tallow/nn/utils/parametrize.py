@@ -1,6 +1,8 @@
 """Computing a module's tensor from others, through modules, each time it is read."""
 
 import contextlib
+import copyreg
+import operator
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
@@ -82,7 +84,7 @@ class ParametrizationList(ModuleList):
             raise ValueError(f"right_inverse gives a tensor or several, not {type(start).__name__}")
         self.unsafe, self.is_tensor, self.ntensors = unsafe, isinstance(start, Tensor), len(starts)
         if not unsafe:
-            _check_alike("the parametrization", self._applied_to(starts), before)
+            _check_alike("the parametrization", self._tl_applied_to(starts), before)
 
         if self.is_tensor:
             # The same object stays, so that an optimiser that has it goes on training it.
@@ -90,19 +92,19 @@ class ParametrizationList(ModuleList):
             starts = [original]
         elif isinstance(original, Parameter):
             starts = [Parameter(each.detach(), original.requires_grad) for each in starts]
-        for name, tensor in zip(self._names(), starts, strict=True):
+        for name, tensor in zip(self._tl_names(), starts, strict=True):
             _keep(self, name, tensor)
 
-    def _names(self) -> list[str]:
+    def _tl_names(self) -> list[str]:
         return ["original"] if self.is_tensor else [f"original{i}" for i in range(self.ntensors)]
 
-    def _applied_to(self, starts: Sequence[Tensor]) -> Tensor:
+    def _tl_applied_to(self, starts: Sequence[Tensor]) -> Tensor:
         for module in self:
             starts = [module(*starts)]
         return starts[0]
 
     def forward(self) -> Tensor:
-        return self._applied_to([getattr(self, name) for name in self._names()])
+        return self._tl_applied_to([getattr(self, name) for name in self._tl_names()])
 
     def right_inverse(self, value: Tensor) -> None:
         """Sets the originals so that the tensor becomes `value`, or comes as near as it can."""
@@ -112,7 +114,7 @@ class ParametrizationList(ModuleList):
                     raise RuntimeError(f"cannot assign: {module._get_name()} has no right_inverse")
                 value = module.right_inverse(value)
         starts = [value] if isinstance(value, Tensor) else list(value)
-        originals = [getattr(self, name) for name in self._names()]
+        originals = [getattr(self, name) for name in self._tl_names()]
         given, needed = ([each.dtype for each in tensors] for tensors in (starts, originals))
         if given != needed:
             raise ValueError(
@@ -134,18 +136,54 @@ def _computed(name: str) -> property:
     return property(get, lambda module, value: module.parametrizations[name].right_inverse(value))
 
 
-def _own_class(base: type[Module], names: Sequence[str]) -> type[Module]:
+class _Call:
+    """Is pickled and deep-copied as the result of a call."""
+
+    def __init__(self, function: object, *arguments: object) -> None:
+        self._recipe = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._recipe
+
+
+def _inject_new_class(module: Module) -> None:
     """A property belongs to a class, so each parametrized module has a class to itself."""
+    base: Any = type(module)
 
-    def reduce(module: Module, protocol: Any) -> tuple[Any, ...]:
-        return _blank, (base, list(module.parametrizations)), module.__getstate__()
+    def reduce(self: Module, protocol: Any) -> tuple[Any, ...]:
+        """Makes the class again, by calls that PyTorch has too."""
+        blank = _Call(vars(copyreg)["_reconstructor"], base, object, None)
+        calls = [blank, _Call(_inject_new_class, blank)]
+        calls += [_Call(_inject_property, blank, name) for name in self.parametrizations]
+        return operator.getitem, (calls, 0), self.__getstate__()
 
-    members = {name: _computed(name) for name in names} | {"__reduce_ex__": reduce}
-    return type(f"Parametrized{base.__name__}", (base,), members | {"__module__": __name__})
+    def shallow_copy(self: Module) -> Module:
+        twin = _blank(base, list(self.parametrizations))
+        twin.__setstate__(self.__getstate__())
+        return twin
+
+    def load(self: Module, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
+        for name, chain in self.parametrizations.items():
+            if upgrade := getattr(chain[0], "_tl_upgrade_state", None):
+                upgrade(name, state_dict, prefix)
+        base._load_from_state_dict(self, state_dict, prefix, *args, **kwargs)
+
+    members = {"__reduce_ex__": reduce, "_load_from_state_dict": load, "__module__": __name__}
+    members["__copy__"] = getattr(base, "__copy__", shallow_copy)
+    # The module may be a blank one, on which its own __setattr__ cannot work yet.
+    object.__setattr__(module, "__class__", type(f"Parametrized{base.__name__}", (base,), members))
+
+
+def _inject_property(module: Module, tensor_name: str) -> None:
+    setattr(type(module), tensor_name, _computed(tensor_name))
 
 
 def _blank(base: type[Module], names: Sequence[str]) -> Module:
-    return object.__new__(_own_class(base, names))
+    module = object.__new__(base)
+    _inject_new_class(module)
+    for name in names:
+        _inject_property(module, name)
+    return module
 
 
 def register_parametrization(
@@ -172,9 +210,9 @@ def register_parametrization(
     chain = ParametrizationList([parametrization], original, unsafe)
     delattr(module, tensor_name)
     if not is_parametrized(module):
-        module.__class__ = _own_class(type(module), ())  # type: ignore[assignment]
+        _inject_new_class(module)
         module.parametrizations = ModuleDict()
-    setattr(type(module), tensor_name, _computed(tensor_name))
+    _inject_property(module, tensor_name)
     module.parametrizations[tensor_name] = chain
     return module
 

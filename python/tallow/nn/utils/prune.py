@@ -4,14 +4,14 @@ An `amount` is a count, or a fraction of what earlier pruning has left. `importa
 ranked in place of the parameter's own values.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import tallow
 from tallow import Tensor
 from tallow.nn.modules.module import Module
-from tallow.nn.utils._weight_hook import WeightHook
+from tallow.nn.utils._weight_hook import key_of, take_off
 
 __all__ = [
     "BasePruningMethod",
@@ -19,6 +19,7 @@ __all__ = [
     "Identity",
     "L1Unstructured",
     "LnStructured",
+    "PruningContainer",
     "RandomStructured",
     "RandomUnstructured",
     "custom_from_mask",
@@ -35,7 +36,7 @@ __all__ = [
 M = TypeVar("M", bound=Module)
 
 
-class BasePruningMethod(WeightHook):
+class BasePruningMethod:
     """A way to choose what to prune, and the hook that applies the mask before each call.
 
     A subclass defines `compute_mask`. Its `PRUNING_TYPE` says what that is shown of a tensor that
@@ -45,6 +46,12 @@ class BasePruningMethod(WeightHook):
 
     PRUNING_TYPE: ClassVar[str]
     dim: int
+    _tensor_name: str
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_tensor_name" not in state and "name" in state:  # from tallow 0.1.0
+            self._tensor_name = vars(self).pop("name")
 
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
         """`default_mask`, with zeros for what is to go, given the scores `t`."""
@@ -52,26 +59,19 @@ class BasePruningMethod(WeightHook):
 
     def apply_mask(self, module: Module) -> Tensor:
         """The parameter times its mask."""
-        pruned: Tensor = getattr(module, f"{self.name}_orig") * getattr(module, f"{self.name}_mask")
-        return pruned
+        original: Tensor = getattr(module, f"{self._tensor_name}_orig")
+        mask: Tensor = getattr(module, f"{self._tensor_name}_mask")
+        return original * mask.to(original.dtype)
 
     def __call__(self, module: Module, inputs: Any) -> None:
-        setattr(module, self.name, self.apply_mask(module))
+        setattr(module, self._tensor_name, self.apply_mask(module))
 
-    def _narrowed(self, mask: Tensor, scores: Tensor) -> Tensor:
-        if scores.shape != mask.shape:
-            raise AssertionError(
-                f"prune: importance_scores {list(scores.shape)} must be {list(mask.shape)}"
-            )
-        remaining: Any = ...
-        if self.PRUNING_TYPE == "unstructured" and not mask.all():
-            remaining = mask != 0
-        elif self.PRUNING_TYPE == "structured":
-            is_left = _slices(mask, self.dim).any(1)
-            remaining = (*[slice(None)] * (self.dim % mask.dim()), is_left)
-        narrowed = mask.clone()
-        narrowed[remaining] = self.compute_mask(scores.detach()[remaining], mask[remaining])
-        return narrowed
+    def prune(
+        self, t: Tensor, default_mask: Tensor | None = None, importance_scores: Tensor | None = None
+    ) -> Tensor:
+        """A pruned copy of `t`."""
+        mask = tallow.ones_like(t) if default_mask is None else default_mask
+        return t * self.compute_mask(_scores_for(t, importance_scores), default_mask=mask)
 
     @classmethod
     def apply(
@@ -81,19 +81,88 @@ class BasePruningMethod(WeightHook):
         *args: Any,
         importance_scores: Tensor | None = None,
         **kwargs: Any,
-    ) -> Self:
-        """Prunes that parameter with a method made from the other arguments, and returns it."""
-        method = cls(*args, **kwargs)
-        method.name = name
-        scores = _present(module, name) if importance_scores is None else importance_scores
-        mask = method._narrowed(_mask_of(module, name), scores)
-        if BasePruningMethod._key_on(module, name) is None:
+    ) -> "BasePruningMethod":
+        """Prunes that parameter with a method made from the other arguments. Returns the hook."""
+        hook = cls(*args, **kwargs)
+        hook._tensor_name = name
+        key = key_of(BasePruningMethod, module, name, "_tensor_name")
+        if key is not None:
+            earlier: Any = module._forward_pre_hooks[key]
+            hook = PruningContainer(
+                *(earlier if isinstance(earlier, PruningContainer) else [earlier]), hook
+            )
+        scores = _scores_for(_present(module, name), importance_scores)
+        mask = hook.compute_mask(scores, default_mask=_mask_of(module, name))
+        if key is None:
             module.register_parameter(name + "_orig", module.get_parameter(name))
             delattr(module, name)
-            module.register_forward_pre_hook(method)
+            module.register_forward_pre_hook(hook)
+        else:
+            module._forward_pre_hooks[key] = hook
         module.register_buffer(name + "_mask", mask)
-        method(module, ())
-        return method
+        setattr(module, name, hook.apply_mask(module))
+        return hook
+
+    def remove(self, module: Module) -> None:
+        """Puts the parameter back, with its zeros. The hook stays on the module."""
+        name = self._tensor_name
+        original = module.get_parameter(name + "_orig")
+        original.data = self.apply_mask(module).detach()
+        for suffix in ("", "_orig", "_mask"):
+            delattr(module, name + suffix)
+        module.register_parameter(name, original)
+
+
+class PruningContainer(BasePruningMethod):
+    """The methods that have pruned one parameter, in order."""
+
+    def __init__(self, *args: BasePruningMethod) -> None:
+        self._pruning_methods: tuple[BasePruningMethod, ...] = ()
+        for method in args:
+            self.add_pruning_method(method)
+
+    def add_pruning_method(self, method: BasePruningMethod) -> None:
+        """Adds a method for the same parameter."""
+        if not isinstance(method, BasePruningMethod):
+            raise TypeError(f"prune: expected a pruning method, but got {type(method).__name__}")
+        name = vars(self).setdefault("_tensor_name", method._tensor_name)
+        if method._tensor_name != name:
+            raise ValueError(f"prune: the method is for '{method._tensor_name}', not '{name}'")
+        self._pruning_methods += (method,)
+
+    def __len__(self) -> int:
+        return len(self._pruning_methods)
+
+    def __iter__(self) -> Iterator[BasePruningMethod]:
+        return iter(self._pruning_methods)
+
+    def __getitem__(self, idx: int) -> BasePruningMethod:
+        return self._pruning_methods[idx]
+
+    def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
+        """`default_mask`, less what the last method prunes of the part that it has left."""
+        return _narrowed(self._pruning_methods[-1], default_mask, t)
+
+
+def _narrowed(method: BasePruningMethod, mask: Tensor, scores: Tensor) -> Tensor:
+    remaining: Any = ...
+    if method.PRUNING_TYPE == "unstructured":
+        remaining = mask != 0
+    elif method.PRUNING_TYPE == "structured":
+        is_left = _slices(mask, method.dim).any(1)
+        remaining = (*[slice(None)] * (method.dim % mask.dim()), is_left)
+    narrowed = mask.clone()
+    part = method.compute_mask(scores[remaining], default_mask=mask[remaining])
+    narrowed[remaining] = part.to(mask.dtype)
+    return narrowed
+
+
+def _scores_for(tensor: Tensor, given: Tensor | None) -> Tensor:
+    if given is not None and given.shape != tensor.shape:
+        raise AssertionError(
+            f"prune: importance_scores {list(given.shape)} must be {list(tensor.shape)}"
+        )
+    return (tensor if given is None else given).detach()
 
 
 def _mask_of(module: Module, name: str) -> Tensor:
@@ -180,6 +249,8 @@ class LnStructured(BasePruningMethod):
 class RandomStructured(LnStructured):
     """Prunes slices along `dim` at random."""
 
+    n = 1  # which PyTorch's pickles lack
+
     def __init__(self, amount: float, dim: int = -1) -> None:
         super().__init__(amount, 1, dim)
 
@@ -238,21 +309,16 @@ def global_unstructured(
         raise TypeError(f"global_unstructured: {pruning_method.__name__} is not unstructured")
     places, given = list(parameters), importance_scores or {}
     masks = [_mask_of(*place) for place in places]
-    scores = [given.get(place, _present(*place)) for place in places]
+    scores = [_scores_for(_present(*place), given.get(place)) for place in places]
     joint = [tallow.cat([each.flatten() for each in tensors]) for tensors in (masks, scores)]
-    parts = pruning_method(**kwargs)._narrowed(*joint).split([mask.numel() for mask in masks])
+    parts = _narrowed(pruning_method(**kwargs), *joint).split([mask.numel() for mask in masks])
     for place, part, mask in zip(places, parts, masks, strict=True):
         custom_from_mask(*place, part.view_as(mask))
 
 
 def remove(module: M, name: str) -> M:
     """Makes the pruning permanent: the parameter is back, with its zeros and without a mask."""
-    pruned = BasePruningMethod._taken_off(module, name).apply_mask(module)
-    original = module.get_parameter(name + "_orig")
-    original.data = pruned.detach()
-    for suffix in ("", "_orig", "_mask"):
-        delattr(module, name + suffix)
-    module.register_parameter(name, original)
+    take_off(BasePruningMethod, module, name, "_tensor_name")
     return module
 
 

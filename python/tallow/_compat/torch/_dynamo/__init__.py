@@ -8,6 +8,7 @@ from tallow.compiler import is_compiling as is_compiling
 from tallow.compiler import reset as reset
 
 from .. import _stand_in
+from .eval_frame import OptimizedModule as OptimizedModule
 
 __getattr__, __dir__ = _stand_in.extend(__name__)
 
