@@ -4,14 +4,15 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <tallow/runtime.h>
 
+#include "base/background.h"
 #include "base/error.h"
 #include "base/integers.h"
 #include "base/memory.h"
+#include "base/region.h"
 
 #ifdef TL_SANITIZE_ADDRESS
 #include <sanitizer/asan_interface.h>
@@ -23,7 +24,6 @@ enum { RED_ZONE = 0 };
 #endif
 
 enum {
-    HUGE_PAGE = 2 << 20,
     /* Pages cost nothing until touched, and a roomy region lets more neighbours join. */
     REGION_BYTES = 512 << 20,
     BINS_PER_DOUBLING = 8,
@@ -31,6 +31,9 @@ enum {
     /* Keeps a search short when a bin holds thousands of blocks. */
     MOST_CANDIDATES = 16,
     FENCE_BYTES = 16 << 10,
+    /* Longer than a training step, which would otherwise fault its pages in again. */
+    KEEP_SECONDS = 6,
+    SWEEPER_STACK_BYTES = 1 << 20,
 };
 
 typedef struct block {
@@ -39,14 +42,16 @@ typedef struct block {
     bool is_free;
     struct block *before, *after;  /* neighbours in the region */
     struct block *previous, *next; /* in a bin, while free */
-    size_t fenced_bytes;           /* between the fences, while in use with them */
+    tl_region *region;
+    size_t fenced_bytes; /* between the fences, while in use with them */
 } block;
 
 static struct {
     pthread_mutex_t mutex;
     block *bins[BIN_COUNT];
     uint64_t occupied[BIN_COUNT / 64];
-    size_t in_use, peak, idle; /* idle: bytes of the regions that are wholly free */
+    size_t in_use, peak;
+    bool has_sweeper;
 } arena = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static void lock_arena(void)
@@ -59,20 +64,35 @@ static void unlock_arena(void)
     pthread_mutex_unlock(&arena.mutex);
 }
 
+static void before_fork(void)
+{
+    lock_arena();
+    tl_withhold_kept_pages_from_fork(true);
+}
+
+static void after_fork_in_parent(void)
+{
+    tl_withhold_kept_pages_from_fork(false);
+    unlock_arena();
+}
+
+static void after_fork_in_child(void)
+{
+    tl_withhold_kept_pages_from_fork(false);
+    tl_age_kept_pages(0);
+    arena.has_sweeper = false;
+    unlock_arena();
+}
+
 __attribute__((constructor)) static void stay_consistent_across_fork(void)
 {
-    pthread_atfork(lock_arena, unlock_arena, unlock_arena);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 static int bin_of(size_t bytes)
 {
     int doubling = 63 - __builtin_clzll(bytes);
     return doubling * BINS_PER_DOUBLING + (int)(bytes >> (doubling - 3) & 7);
-}
-
-static bool is_whole_region(const block *b)
-{
-    return !b->before && !b->after;
 }
 
 static void put_in_bin(block *b)
@@ -85,7 +105,6 @@ static void put_in_bin(block *b)
         b->next->previous = b;
     arena.bins[bin] = b;
     arena.occupied[bin / 64] |= UINT64_C(1) << bin % 64;
-    arena.idle += is_whole_region(b) ? b->bytes : 0;
 }
 
 static void take_from_bin(block *b)
@@ -97,7 +116,6 @@ static void take_from_bin(block *b)
         b->next->previous = b->previous;
     if (!arena.bins[bin])
         arena.occupied[bin / 64] &= ~(UINT64_C(1) << bin % 64);
-    arena.idle -= is_whole_region(b) ? b->bytes : 0;
 }
 
 static int next_occupied_bin(int bin)
@@ -123,69 +141,22 @@ static block *best_fit(size_t bytes)
     return NULL;
 }
 
-static void unmap_region(block *region)
+/* Puts what lies beyond `bytes` in a bin. False if there was no memory to record that. */
+static bool split(block *b, size_t bytes)
 {
-    ASAN_UNPOISON_MEMORY_REGION(region->start, region->bytes);
-    munmap(region->start, region->bytes);
-    free(region);
-}
-
-/* Unmaps the idle regions; with `partly_used`, also drops the pages of other free blocks. */
-static void give_back(bool partly_used)
-{
-    for (int bin = bin_of(HUGE_PAGE); bin < BIN_COUNT; bin++) {
-        for (block *b = arena.bins[bin], *next; b; b = next) {
-            next = b->next;
-            size_t lead = -(uintptr_t)b->start % HUGE_PAGE;
-            if (is_whole_region(b)) {
-                take_from_bin(b);
-                unmap_region(b);
-            } else if (partly_used) {
-                madvise(b->start + lead, (b->bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_DONTNEED);
-            }
-        }
-    }
-}
-
-static block *map_region(size_t bytes)
-{
-    block *region = calloc(1, sizeof *region);
-    char *mapped = region ? mmap(NULL, bytes + HUGE_PAGE, PROT_READ | PROT_WRITE,
-                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                          : MAP_FAILED;
-    if (mapped == MAP_FAILED) {
-        free(region);
-        return NULL;
-    }
-    size_t lead = -(uintptr_t)mapped % HUGE_PAGE;
-    if (lead)
-        munmap(mapped, lead);
-    munmap(mapped + lead + bytes, HUGE_PAGE - lead);
-    *region = (block){.start = mapped + lead, .bytes = bytes};
-    madvise(region->start, bytes, MADV_HUGEPAGE);
-    ASAN_POISON_MEMORY_REGION(region->start, bytes);
-    return region;
-}
-
-static block *grow(size_t bytes)
-{
-    give_back(false); /* whatever is idle has just proved too small */
-    size_t needed = (size_t)tl_round_up((int64_t)bytes, HUGE_PAGE);
-    block *region = needed < REGION_BYTES ? map_region(REGION_BYTES) : NULL;
-    return region ? region : map_region(needed);
-}
-
-static void split(block *b, size_t bytes)
-{
-    block *rest = b->bytes > bytes ? malloc(sizeof *rest) : NULL;
+    if (b->bytes == bytes)
+        return true;
+    block *rest = malloc(sizeof *rest);
     if (!rest)
-        return;
-    *rest = (block){b->start + bytes, b->bytes - bytes, .before = b, .after = b->after};
+        return false;
+    *rest = (block){b->start + bytes, b->bytes - bytes, .before = b, .after = b->after,
+                    .region = b->region};
     if (rest->after)
         rest->after->before = rest;
     b->after = rest;
     b->bytes = bytes;
     put_in_bin(rest);
+    return true;
 }
 
 static void join_with_next(block *b)
@@ -198,14 +169,122 @@ static void join_with_next(block *b)
     free(absorbed);
 }
 
-/* The bound on idle regions: a quarter of the machine's memory. */
-static size_t idle_limit(void)
+static char *page_at(char *address)
 {
-    static size_t limit;
-    if (!limit)
-        limit =
-            (size_t)tl_greater(sysconf(_SC_PHYS_PAGES) / 4 * sysconf(_SC_PAGESIZE), REGION_BYTES);
-    return limit;
+    return address - (uintptr_t)address % TL_HUGE_PAGE;
+}
+
+static char *page_from(char *address)
+{
+    return page_at(address + TL_HUGE_PAGE - 1);
+}
+
+/* Unmaps the whole pages of a free block, which may leave a hole in its region. */
+static void unmap_block(block *b)
+{
+    char *start = page_from(b->start), *end = page_at(b->start + b->bytes);
+    if (start >= end)
+        return;
+    take_from_bin(b);
+    if (start > b->start) {
+        bool has_split = split(b, (size_t)(start - b->start));
+        put_in_bin(b);
+        if (!has_split)
+            return;
+        b = b->after;
+        take_from_bin(b);
+    }
+    if (!split(b, (size_t)(end - start))) {
+        put_in_bin(b);
+        return;
+    }
+    if (b->before)
+        b->before->after = NULL;
+    if (b->after)
+        b->after->before = NULL;
+    ASAN_UNPOISON_MEMORY_REGION(b->start, b->bytes);
+    tl_region_unmap(b->region, b->start, b->bytes);
+    free(b);
+}
+
+static bool is_alone(const block *b)
+{
+    return !b->before && !b->after;
+}
+
+static bool is_alone_and_empty(const block *b)
+{
+    return is_alone(b) && !tl_region_keeps_any(b->region, b->start, b->bytes);
+}
+
+static bool is_any(const block *b)
+{
+    return true;
+}
+
+static void unmap_free_blocks(bool (*is_wanted)(const block *b))
+{
+    for (int bin = bin_of(TL_HUGE_PAGE); (bin = next_occupied_bin(bin)) < BIN_COUNT; bin++) {
+        for (block *b = arena.bins[bin], *next; b; b = next) {
+            next = b->next;
+            if (is_wanted(b))
+                unmap_block(b);
+        }
+    }
+}
+
+static block *map_block(size_t bytes)
+{
+    block *b = calloc(1, sizeof *b);
+    if (!b || !(b->region = tl_region_map(bytes, &b->start))) {
+        free(b);
+        return NULL;
+    }
+    b->bytes = bytes;
+    ASAN_POISON_MEMORY_REGION(b->start, bytes);
+    return b;
+}
+
+static block *grow(size_t bytes)
+{
+    unmap_free_blocks(is_alone); /* they have just proved too small */
+    size_t needed = (size_t)tl_round_up((int64_t)bytes, TL_HUGE_PAGE);
+    size_t roomy = (size_t)tl_lesser((int64_t)(tl_address_space_left() / 8), REGION_BYTES);
+    roomy -= roomy % TL_HUGE_PAGE;
+    block *b = needed < roomy ? map_block(roomy) : NULL;
+    if (b || (b = map_block(needed)))
+        return b;
+    unmap_free_blocks(is_any);
+    return map_block(needed);
+}
+
+/* Runs for as long as pages are kept, so that an idle program returns them too. */
+static void *sweep(void *unused)
+{
+    for (bool goes_on = true; goes_on;) {
+        sleep(1);
+        lock_arena();
+        tl_age_kept_pages(KEEP_SECONDS);
+        unmap_free_blocks(is_alone_and_empty);
+        goes_on = arena.has_sweeper = tl_keeps_pages();
+        unlock_arena();
+    }
+    return NULL;
+}
+
+/* Keeps the pages that became wholly free when [start, end) joined the free block `b`. */
+static void keep_pages(block *b, char *start, char *end)
+{
+    start = page_at(start) < b->start ? page_from(start) : page_at(start);
+    end = page_from(end) > b->start + b->bytes ? page_at(end) : page_from(end);
+    if (start >= end)
+        return;
+    /* Other code cannot ask for address space back, so it is left three quarters of what is free.
+     */
+    if (tl_mapped_bytes() - arena.in_use > tl_address_space_left() / 3)
+        unmap_block(b);
+    else
+        tl_region_keep(b->region, start, (size_t)(end - start));
 }
 
 static atomic_bool is_fencing;
@@ -275,6 +354,7 @@ tl_status tl_buffer_acquire(tl_buffer *buffer, size_t bytes)
         b = grow(padded);
     if (b) {
         split(b, padded);
+        tl_region_use(b->region, b->start, b->bytes);
         arena.in_use += b->bytes;
         arena.peak = arena.in_use > arena.peak ? arena.in_use : arena.peak;
     }
@@ -301,6 +381,7 @@ void tl_buffer_release(tl_buffer *buffer)
     tl_audit_count(-1);
     ASAN_POISON_MEMORY_REGION(b->start, b->bytes);
 
+    char *start = b->start, *end = start + b->bytes;
     lock_arena();
     arena.in_use -= b->bytes;
     if (b->after && b->after->is_free) {
@@ -312,11 +393,18 @@ void tl_buffer_release(tl_buffer *buffer)
         take_from_bin(b);
         join_with_next(b);
     }
-    if (is_whole_region(b) && arena.idle + b->bytes > idle_limit())
-        unmap_region(b);
-    else
-        put_in_bin(b);
+    put_in_bin(b);
+    keep_pages(b, start, end);
+    bool needs_sweeper = !arena.has_sweeper && tl_keeps_pages();
+    arena.has_sweeper |= needs_sweeper;
     unlock_arena();
+
+    if (needs_sweeper &&
+        !tl_start_background_thread("tallow-sweeper", SWEEPER_STACK_BYTES, sweep, NULL)) {
+        lock_arena();
+        arena.has_sweeper = false;
+        unlock_arena();
+    }
 }
 
 static int64_t read_counter(const size_t *counter)
@@ -340,6 +428,6 @@ int64_t tl_peak_memory_allocated(void)
 void tl_empty_cache(void)
 {
     lock_arena();
-    give_back(true);
+    unmap_free_blocks(is_any);
     unlock_arena();
 }

@@ -1,9 +1,9 @@
 /* The caching allocator for tensors and workspaces.
  *
- * Touching a fresh page costs far more than the arithmetic done on it, so freed memory is kept.
- * Large regions, on huge pages where the system allows, are split into blocks by best fit, and
- * free neighbours are joined. The bookkeeping lives outside the regions, where no overrun in a
- * kernel can reach it. */
+ * Touching a fresh page costs far more than the arithmetic done on it, so freed memory is kept
+ * until it has lain unused for some seconds. Large regions, on huge pages where the system allows,
+ * are split into blocks by best fit, and free neighbours are joined. The bookkeeping lives outside
+ * the regions, where no overrun in a kernel can reach it. */
 #ifndef TALLOW_BASE_ARENA_H
 #define TALLOW_BASE_ARENA_H
 

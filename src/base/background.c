@@ -32,7 +32,8 @@ int64_t tl_monotonic_ns(void)
     return (int64_t)now.tv_sec * SECOND_NS + now.tv_nsec;
 }
 
-bool tl_start_background_thread(const char *name, void *(*run)(void *), void *argument)
+bool tl_start_background_thread(const char *name, size_t stack_bytes, void *(*run)(void *),
+                                void *argument)
 {
     if (tl_monotonic_ns() < next_attempt_ns)
         return false;
@@ -45,6 +46,8 @@ bool tl_start_background_thread(const char *name, void *(*run)(void *), void *ar
 
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
+    if (stack_bytes)
+        pthread_attr_setstacksize(&attributes, stack_bytes);
     cpu_set_t cpus;
     if (tl_cpus_beyond_openmp_place(&cpus))
         pthread_attr_setaffinity_np(&attributes, sizeof cpus, &cpus);

@@ -7,8 +7,10 @@
 #include <tallow/types.h>
 
 /* Starts a detached thread that takes none of the program's signals. It sets no error. After a
- * failure it declines for a second, so callers may simply try again whenever they need one. */
-bool tl_start_background_thread(const char *name, void *(*run)(void *), void *argument);
+ * failure it declines for a second, so callers may simply try again whenever they need one.
+ * With `stack_bytes` of zero it gets the usual stack. */
+bool tl_start_background_thread(const char *name, size_t stack_bytes, void *(*run)(void *),
+                                void *argument);
 
 int64_t tl_monotonic_ns(void);
 

@@ -48,7 +48,7 @@ static tl_error out_of_memory = {
     .object = {.count = 1, .type = &error_type},
     .kind = TL_ERR_MEMORY,
     .operator_name = "",
-    .message = "out of memory",
+    .message = "out of memory: can't allocate memory",
 };
 
 /* A copy of `model` with references of its own; NULL, and no error set, without memory. */
@@ -172,7 +172,7 @@ tl_status tl_fail_errno(int error_number, const char *format, ...)
 
 tl_status tl_fail_memory(size_t bytes)
 {
-    return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate %zu bytes", bytes);
+    return tl_fail(TL_ERR_MEMORY, "out of memory: can't allocate memory for %zu bytes", bytes);
 }
 
 __attribute__((format(printf, 4, 0))) static tl_status raise_error(tl_status kind, tl_error *cause,

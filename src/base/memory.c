@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <tallow/runtime.h>
+
 #include "base/error.h"
 
 static bool is_auditing;
@@ -75,11 +77,14 @@ void *tl_try_reallocate(void *memory, size_t bytes)
 {
     if (bytes > PTRDIFF_MAX || !tl_audit_permits(bytes))
         return NULL;
-    if (memory)
-        return realloc(memory, bytes ? bytes : 1);
-    void *fresh = malloc(bytes ? bytes : 1);
-    tl_audit_count(fresh != NULL);
-    return fresh;
+    void *moved = realloc(memory, bytes ? bytes : 1);
+    if (!moved) {
+        tl_empty_cache();
+        moved = realloc(memory, bytes ? bytes : 1);
+    }
+    if (!memory)
+        tl_audit_count(moved != NULL);
+    return moved;
 }
 
 void *tl_reallocate(void *memory, size_t bytes)

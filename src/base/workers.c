@@ -129,7 +129,7 @@ static bool offer(worker *w, job *j)
     if (!change_state(w, ABSENT, (uintptr_t)j))
         return false;
     w->caller_cpu = sched_getcpu();
-    if (tl_start_background_thread("tallow-worker", serve, w))
+    if (tl_start_background_thread("tallow-worker", 0, serve, w))
         return true;
     w->state = ABSENT;
     return false;

@@ -12,6 +12,7 @@
 #include "base/cgroup.h"
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "base/region.h"
 
 static void count_destruction(void *count)
 {
@@ -64,6 +65,31 @@ TEST(blocks_never_overlap_and_freed_ones_join_again)
     assert_ok(tl_buffer_acquire(&first, (size_t)64 << 20));
     assert_ptr_equal(first.data, start);
     tl_buffer_release(&first);
+}
+
+TEST(holes_in_a_region_spare_the_blocks_around_them)
+{
+    enum { SLOTS = 16, STEP = 4093 };
+    tl_buffer buffers[SLOTS] = {0};
+    size_t sizes[SLOTS] = {0};
+    uint32_t seed = 1;
+    for (int round = 0; round < 300; round++) {
+        seed = seed * 1664525 + 1013904223;
+        uint32_t slot = seed >> 28;
+        for (size_t i = 0; i < sizes[slot]; i += STEP)
+            assert_int_equal(((unsigned char *)buffers[slot].data)[i], slot + 1);
+        tl_buffer_release(&buffers[slot]);
+        if (round % 5 == 0)
+            tl_empty_cache();
+        sizes[slot] = (seed >> 4) % (7 << 20);
+        assert_ok(tl_buffer_acquire(&buffers[slot], sizes[slot]));
+        for (size_t i = 0; i < sizes[slot]; i += STEP)
+            ((unsigned char *)buffers[slot].data)[i] = (unsigned char)(slot + 1);
+    }
+    for (int slot = 0; slot < SLOTS; slot++)
+        tl_buffer_release(&buffers[slot]);
+    tl_empty_cache();
+    assert_int_equal(tl_mapped_bytes(), 0);
 }
 
 static void mark_range(void *marks, int64_t begin, int64_t end, int thread)
@@ -132,6 +158,16 @@ TEST(the_tightest_quota_of_a_control_group_and_its_ancestors_counts)
     put_file(root, "job/cpu.cfs_quota_us", "50000\n");
     put_file(root, "job/cpu.cfs_period_us", "100000\n");
     assert_int_equal(tl_cgroup_limit_under(TL_CGROUP_CPUS, root, "/job"), 1);
+
+    assert_int_equal(tl_cgroup_limit_under(TL_CGROUP_BYTES, root, "/job"), INT64_MAX);
+    const char *limits[] = {"memory.max", "job/memory.high", "job/memory.limit_in_bytes"};
+    const char *values[] = {"8000000000\n", "4000000000\n", "2000000000\n"};
+    for (int i = 0; i < 3; i++) {
+        put_file(root, limits[i], values[i]);
+        assert_int_equal(tl_cgroup_limit_under(TL_CGROUP_BYTES, root, "/job"), 8000000000 >> i);
+    }
+    for (int i = 0; i < 3; i++)
+        put_file(root, limits[i], NULL);
 
     const char *made[] = {"job/cpu.cfs_quota_us", "job/cpu.cfs_period_us", "job", "cpu.max", ""};
     for (int i = 0; i < 5; i++)
