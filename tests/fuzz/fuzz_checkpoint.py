@@ -6,8 +6,11 @@ import ctypes
 import io
 import pickle
 import resource
+import runpy
 import sys
+import warnings
 import zipfile
+from pathlib import Path
 
 import atheris
 
@@ -59,6 +62,7 @@ def seeds():
             yield entries["data.pkl"]
         yield from (whole, saved(value, _use_new_zipfile_serialization=False))
     yield archive_of({"data.pkl": b"N.", "byteorder": b"big"}, zipfile.ZIP_DEFLATED)
+    yield runpy.run_path(str(Path(__file__).parents[1] / "python/tar_checkpoint.py"))["CHECKPOINT"]
     header = b'{"__metadata__":{"a":"b"},"w":{"dtype":"BOOL","shape":[2,1],"data_offsets":[0,2]}}'
     yield len(header).to_bytes(8, "little") + header + b"\0\1"
 
@@ -73,6 +77,7 @@ def read_elements(value):
 def try_input(data):
     # No changed pickle would pass an archive's checksum, so what is no file is put into one.
     is_file = data.startswith(b"PK") or data[7:9] == b"\0{" or b"\x6c\xfc\x9c\x46" in data[:32]
+    is_file = is_file or data[257:262] == b"ustar"
     contents = data if is_file else archive_of({"data.pkl": data, **STORAGES})
     with contextlib.suppress(pickle.UnpicklingError, NotImplementedError):
         read_elements(tallow.load(io.BytesIO(contents), map_location="cpu"))
@@ -84,5 +89,6 @@ if __name__ == "__main__":
     # ASan reserves terabytes of addresses, but under it libFuzzer limits each allocation.
     if not hasattr(ctypes.CDLL(None), "__asan_init"):
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+    warnings.filterwarnings("ignore", "load: .* fail their checksum")
     atheris.Setup(sys.argv, try_input)
     atheris.Fuzz()

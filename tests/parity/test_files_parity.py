@@ -1,11 +1,16 @@
 """Files, memory and batches, between tallow and PyTorch."""
 
 import collections
+import copy
 import importlib
 import io
+import operator
 import pickle
+import runpy
 import subprocess
 import sys
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -145,6 +150,130 @@ def test_functions_that_a_model_keeps_cross_too(writer, reader):
     stream = saved(writer, [getattr(writer.nn.functional, name) for name in names])
     loaded = reader.load(stream, weights_only=False)
     assert loaded == [getattr(reader.nn.functional, name) for name in names]
+
+
+def member(library, path):
+    return operator.attrgetter(path)(library)
+
+
+@both_ways
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize("package", ["", "Tensor.", "nn.functional.", "linalg.", "special."])
+def test_every_function_crosses(writer, reader, package, protocol):
+    home = member(tallow, package[:-1]) if package else tallow
+    crossed = 0
+    for path in (package + name for name in dir(home) if name[0].islower()):
+        stream = io.BytesIO()
+        try:
+            function, expected = member(writer, path), member(reader, path)
+            torch.save(member(torch, path), io.BytesIO())
+        except (AttributeError, TypeError, pickle.PicklingError):
+            continue  # one library lacks it, or PyTorch cannot save its own
+        if not callable(function) or path in ("set_printoptions", "to_dlpack"):
+            continue
+        writer.save(function, stream, pickle_protocol=protocol)
+        loaded = reader.load(io.BytesIO(stream.getvalue()), weights_only=False)
+        assert loaded.__name__ == expected.__name__, path
+        assert loaded is expected or package in ("Tensor.", "nn.functional."), path
+        crossed += 1
+    assert crossed > 10
+
+
+@both_ways
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_constants_and_results_cross(writer, reader, protocol):
+    def values(library):
+        x = library.arange(4.0).view(1, 1, 2, 2)
+        results = [x.max(2), x.sort(), x.aminmax(), library.nn.MaxPool2d(2, return_indices=True)(x)]
+        constants = [library.strided, library.uint16, library.device("cpu"), x.shape]
+        can_save_formats = writer is tallow or protocol == 4
+        formats = [library.channels_last, library.preserve_format] * can_save_formats
+        return results, constants + formats
+
+    stream = io.BytesIO()
+    writer.save(values(writer), stream, pickle_protocol=protocol)
+    results, constants = reader.load(io.BytesIO(stream.getvalue()), weights_only=False)
+    assert described([*map(list, results)]) == described([*map(list, values(reader)[0])])
+    assert type(results[0]) is reader.return_types.max and constants == values(reader)[1]
+    assert reader.load(saved(writer, writer.strided), weights_only=True) is reader.strided
+
+
+@both_ways
+def test_a_random_stream_resumes_repeatably_in_the_other_library(writer, reader):
+    generator, streams = writer.Generator().manual_seed(2**63 + 5), set()
+    for _ in range(4):
+        state, twin = reader.load(
+            saved(writer, [generator.get_state(), generator]), weights_only=False
+        )
+        reader.set_rng_state(state)
+        assert reader.initial_seed() == 2**63 + 5
+        assert reader.get_rng_state().tolist()[:5016] == state.tolist()[:5016]
+        draws = reader.rand(3).tolist()
+        assert reader.rand(3, generator=twin).tolist() == draws
+        streams.update(draws)
+        writer.randn(5, generator=generator)
+    assert len(streams) == 12
+    reader.set_rng_state(
+        reader.tensor(writer.manual_seed(7).get_state().tolist(), dtype=reader.uint8)
+    )
+    assert (
+        reader.rand(3).tolist()
+        == reader.rand(3, generator=reader.Generator().manual_seed(7)).tolist()
+    )
+
+
+@pytest.mark.filterwarnings("ignore:load. .* fail their checksum")
+@both_ways
+def test_a_file_saved_during_training_crosses(writer, reader):
+    weight, is_done = writer.zeros(1 << 22), threading.Event()
+
+    def train():
+        while not is_done.is_set():
+            weight.add_(1)
+
+    trainer = threading.Thread(target=train)
+    trainer.start()
+    try:
+        streams = [saved(writer, weight) for _ in range(4)]
+    finally:
+        is_done.set()
+        trainer.join()
+    assert all(reader.load(stream).shape == weight.shape for stream in streams)
+
+
+def test_pytorchs_file_with_a_wrong_checksum_loads_with_a_warning():
+    contents = saved(torch, torch.tensor([97, 98, 99], dtype=torch.uint8).repeat(9)).getvalue()
+    with pytest.warns(UserWarning, match="data/0.*damaged"):
+        assert tallow.load(io.BytesIO(contents.replace(b"abcabc", b"xbcabc", 1)))[0] == ord("x")
+    with pytest.raises(RuntimeError, match="data.pkl.*damaged"):
+        tallow.load(io.BytesIO(contents.replace(b"cpu", b"xpu")))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("weights_only", [True, False])
+def test_the_oldest_formats_load_alike(weights_only, tmp_path):
+    sample = runpy.run_path(str(Path(__file__).parents[1] / "python" / "tar_checkpoint.py"))
+    (tmp_path / "tar").write_bytes(sample["CHECKPOINT"])
+    state = network(torch).state_dict() | {"rest": [True, 1.5, 2**70, (None, "é")]}
+    torch.save(state, tmp_path / "one", pickle_protocol=1, _use_new_zipfile_serialization=False)
+    for path in (tmp_path / "tar", tmp_path / "one"):
+        expected = torch.load(path, weights_only=False)
+        assert described(tallow.load(path, weights_only=weights_only)) == described(expected)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda all: [*map(copy.copy, all)]])
+def test_copies_share_what_pytorchs_do(duplicate):
+    def facts(library):
+        base = library.arange(12.0).view(3, 4)
+        leaf = base[2].detach().requires_grad_()
+        leaf.grad, leaf.note = base[0], [1]
+        originals = [base, base.t()[1:], base[1].expand(2, 4), leaf, library.nn.Parameter(base)]
+        copies = duplicate(originals)
+        homes = [each.untyped_storage().data_ptr() for each in originals + copies]
+        layouts = [(each.stride(), each.storage_offset(), each.grad is None) for each in copies]
+        return described(copies), layouts, [homes.index(each) for each in homes]
+
+    assert facts(tallow) == facts(torch)
 
 
 class Reduced:

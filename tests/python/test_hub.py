@@ -4,11 +4,13 @@ import io
 import pickle
 import threading
 import urllib.error
+import zipfile
 
 import pytest
 
 import tallow
 from tallow import hub
+from tar_checkpoint import CHECKPOINT
 
 
 def file_of(value):
@@ -17,9 +19,24 @@ def file_of(value):
     return stream.getvalue()
 
 
+def zip_of(entries):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, contents in entries.items():
+            archive.writestr(name, contents)
+    return stream.getvalue()
+
+
 WEIGHTS = file_of({"w": tallow.ones(2)})
 NAME = f"net-{hashlib.sha256(WEIGHTS).hexdigest()[:8]}.pth"
 FILES = {"/page.pth": b"<html>Sign in</html>", "/model.pth": file_of(tallow.nn.ReLU())}
+FILES |= {
+    "/half.pth": WEIGHTS[:200],
+    "/tar.pth": CHECKPOINT,
+    "/one.zip": zip_of({"net/": "", "net/../../w.pth": WEIGHTS}),
+    "/two.zip": zip_of({"a.pth": WEIGHTS, "b.pth": WEIGHTS}),
+    "/other.h5": b"\x89HDF" + bytes(99),
+}
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -57,6 +74,7 @@ def test_weights_are_downloaded_once(server, tmp_path):
     [
         ("net-0123abcd.pth", RuntimeError, "must start with 0123abcd"),
         ("cut.pth", RuntimeError, "ended after"),
+        ("half.pth", RuntimeError, "truncated"),
         ("page.pth", RuntimeError, "HTML"),
         ("absent.pth", urllib.error.HTTPError, "404"),
     ],
@@ -65,6 +83,20 @@ def test_a_bad_download_leaves_nothing_in_the_cache(server, tmp_path, name, erro
     with pytest.raises(error, match=text):
         hub.load_state_dict_from_url(f"{server.url}/{name}", check_hash=True)
     assert not list((tmp_path / "hub" / "checkpoints").iterdir())
+
+
+def test_a_tar_checkpoint_and_a_zipped_one_load(server, tmp_path):
+    for _ in range(2):
+        assert hub.load_state_dict_from_url(f"{server.url}/tar.pth")["view"].tolist() == [3, 4]
+        assert hub.load_state_dict_from_url(f"{server.url}/one.zip")["w"].tolist() == [1, 1]
+    assert len(server.requests) == 2 and not list(tmp_path.rglob("w.pth"))
+
+
+@pytest.mark.parametrize("name", ["two.zip", "other.h5"])
+def test_a_good_download_that_is_no_checkpoint_is_kept(server, tmp_path, name):
+    with pytest.raises(RuntimeError, match=name):
+        hub.load_state_dict_from_url(f"{server.url}/{name}")
+    assert (tmp_path / "hub" / "checkpoints" / name).read_bytes() == FILES[f"/{name}"]
 
 
 def test_a_bad_download_leaves_the_old_file(server, tmp_path):

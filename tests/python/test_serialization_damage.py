@@ -16,6 +16,7 @@ import pytest
 import tallow
 from tallow.safetensors import load_file, save_file
 from tallow.serialization._inspect import describe_file
+from tar_checkpoint import CHECKPOINT
 
 
 def file_of(value, is_zip=True):
@@ -107,6 +108,54 @@ def test_no_changed_byte_escapes_as_another_error_or_passes_the_checksum(is_zip)
             with contextlib.suppress(RuntimeError, pickle.UnpicklingError):
                 loaded = load(damaged)
                 assert not is_zip or loaded["a"].tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("weights_only", [True, False])
+def test_a_tar_checkpoint_loads_with_its_sharing(weights_only):
+    state = tallow.load(io.BytesIO(CHECKPOINT), weights_only=weights_only)
+    assert state["weight"].tolist() == [[1, 3], [2, 4]] and state["weight"].requires_grad
+    assert state["view"].data_ptr() == state["weight"].data_ptr() + 8
+
+
+def test_a_damaged_tar_checkpoint_gives_no_other_error():
+    end = CHECKPOINT.rindex(b"u.") + 2
+    for position in range(263, end):
+        if CHECKPOINT[position] or position % 512 < 160:
+            with pytest.raises(RuntimeError, match="truncated|cut short"):
+                load(CHECKPOINT[:position])
+            for flip in (0x01, 0x80):
+                damaged = bytearray(CHECKPOINT)
+                damaged[position] ^= flip
+                with contextlib.suppress(pickle.UnpicklingError, NotImplementedError):
+                    tallow.load(io.BytesIO(damaged), "cpu")
+
+
+def test_a_wrong_checksum_is_damage_unless_its_writer_could_have_raced():
+    ours = file_of(tallow.tensor(list(b"values"), dtype=tallow.uint8))
+    with pytest.raises(RuntimeError, match="'data/0' is damaged"):
+        load(ours.replace(b"values", b"valves"))
+    theirs = archive_of(tensor(0, (6,), count=6, kind="Byte"), **{"data/0": b"values"})
+    with pytest.warns(UserWarning, match="1 of 1 storages fail their checksum.*damaged"):
+        assert bytes(load(theirs.replace(b"values", b"valves")).tolist()) == b"valves"
+
+
+def test_the_environment_decides_trust(monkeypatch):
+    def load_options(**options):
+        return tallow.load(io.BytesIO(file_of(argparse.Namespace(lr=1))), **options).lr
+
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "Yes")
+    with pytest.warns(UserWarning, match="may run any code"):
+        assert load_options() == 1
+    with pytest.raises(pickle.UnpicklingError):
+        load_options(weights_only=True)
+    monkeypatch.setenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "1")
+    with pytest.raises(RuntimeError, match="both set"):
+        load_options()
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "0")
+    with pytest.raises(pickle.UnpicklingError):
+        load_options(weights_only=False)
+    with pytest.raises(RuntimeError, match="TORCH_FORCE_WEIGHTS_ONLY_LOAD .* pickle_module"):
+        load_options(pickle_module=pickle)
 
 
 @pytest.mark.parametrize(

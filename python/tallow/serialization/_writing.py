@@ -95,7 +95,8 @@ class Writer:
             plain = plain.clone()
         offered = plain.storage()
         if offered.nbytes() % plain.element_size() or plain.dtype not in StorageType.by_dtype:
-            offered = offered.untyped()
+            # Not untyped, which PyTorch cannot read in the legacy format.
+            offered = TypedStorage(wrap_storage=offered.untyped(), dtype=_types.uint8)
         storage = self.storages[self._key_of(offered)]
         layout = (plain.storage_offset(), tuple(plain.shape), plain.stride())
         arguments = (storage, *layout, requires_grad, _no_hooks())
