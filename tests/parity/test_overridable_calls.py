@@ -283,7 +283,7 @@ def test_another_class_calls_what_pytorchs_does(name):
 
 def classes_in(T):
     homes = "nn nn.utils.prune nn.utils.parametrize optim optim.lr_scheduler optim.swa_utils"
-    for home in [*homes.split(), "utils.data", "amp"]:
+    for home in [*homes.split(), "utils.data", "amp", "nn.parallel"]:
         for name in dir(package := importlib.import_module(f"{T.__name__}.{home}")):
             if name[0].isupper() and inspect.isclass(cls := getattr(package, name)):
                 yield f"{home}.{name}", cls

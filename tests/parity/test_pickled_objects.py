@@ -4,7 +4,10 @@ import functools
 import importlib
 import io
 import math
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -433,6 +436,37 @@ def test_a_loader_goes_on(source, target):
     rows = data.Subset(data.ConcatDataset([data.TensorDataset(source.arange(5))] * 2), range(7))
     moved = carried(data.DataLoader(rows, 4), source, target)
     assert len(moved) == 2 and [b.tolist() for (b,) in moved] == [[0, 1, 2, 3], [4, 0, 1]]
+
+
+TAKE_A_TURN = """
+import importlib, os, sys
+T, path = importlib.import_module(sys.argv[1]), sys.argv[2]
+importlib.import_module(f"{sys.argv[1]}.distributed").init_process_group(
+    "gloo", f"file://{path}.{os.getpid()}", rank=0, world_size=1
+)
+if os.path.exists(path):
+    model = T.load(path, weights_only=False)
+else:
+    layers = T.nn.Sequential(T.nn.BatchNorm1d(1), T.nn.PReLU(init=0.5))
+    model = T.nn.parallel.DistributedDataParallel(layers)
+for _ in range(2):
+    model.zero_grad()
+    model(T.tensor([[-1.0], [1.0]])).sum().backward()
+    T.optim.SGD(model.module[1].parameters(), 1.0).step()
+print(round(model.module[1].weight.item(), 3))
+T.save(model, path)
+"""
+
+
+@both_ways
+def test_a_distributed_model_goes_on_and_comes_back(source, target, tmp_path):
+    def take_a_turn(T):
+        command = [sys.executable, "-c", TAKE_A_TURN, T.__name__, tmp_path / "model.pt"]
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+        output = subprocess.check_output(command, env=environment, text=True, timeout=200)
+        return float(output.splitlines()[-1])
+
+    assert [take_a_turn(T) for T in (source, target, source)] == [2.5, 4.5, 6.5]
 
 
 def test_a_plain_pickle_of_a_handle_removes_the_hook_of_its_own_copy():

@@ -45,6 +45,19 @@ def test_an_object_goes_on_as_it_did(release, name):
 
 @pytest.mark.parametrize("writer", LOADERS)
 @pytest.mark.parametrize("release", RELEASES)
+def test_a_layer_still_loads_state_through_its_hooks_after_another_pickling(release, writer):
+    for name, data in stored(release)[writer].items():
+        if name.startswith(("Lazy", "parametrized", "spectral_norm")):
+            _, used, inputs = LOADERS[writer](data)
+            objects["use_layer"](used, inputs)
+            layer = pickle.loads(pickle.dumps(LOADERS[writer](data)[1]))
+            layer.load_state_dict(used.state_dict())
+            for key, tensor in layer.state_dict().items():
+                assert tallow.equal(tensor, used.state_dict()[key]), (name, key)
+
+
+@pytest.mark.parametrize("writer", LOADERS)
+@pytest.mark.parametrize("release", RELEASES)
 def test_constants_results_and_storages_keep_their_values(release, writer):
     values = LOADERS[writer](stored(release)[writer]["values"])
     assert values["constants"] == objects["constants"]()

@@ -180,7 +180,10 @@ def load(
         for hook in calls_of(module._load_state_dict_post_hooks):
             hook(module, keys)
 
-    load_into(root, dict(state_dict), "")
+    whole = OrderedDict(state_dict)
+    if metadata:
+        vars(whole)["_metadata"] = metadata
+    load_into(root, whole, "")
     for kind, names in (("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys)):
         if strict and names:
             quoted = ", ".join(f'"{name}"' for name in names)

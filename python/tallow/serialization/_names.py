@@ -45,8 +45,14 @@ _PUBLIC_HOMES = {
 _OTHER_HOMES = ("tallow.nn", "tallow.nn.functional", "tallow.optim", "tallow.optim.lr_scheduler")
 
 # These are pickled with a model, and have no bearing on what it computes: the compiler's settings,
-# and the dispatcher that every module had before PyTorch 1.3.
-_UNUSED = ("torch._dynamo.", "torch._inductor.", "torch._TorchCompile", "torch.nn.backends.")
+# those for joining uneven ranks, and the dispatcher that every module had before PyTorch 1.3.
+_UNUSED = (
+    "torch._dynamo.",
+    "torch._inductor.",
+    "torch._TorchCompile",
+    "torch.distributed.algorithms.join.",
+    "torch.nn.backends.",
+)
 
 _ONLY_IN_FUNCTIONAL = {
     *("adaptive_avg_pool1d", "celu_", "native_channel_shuffle", "rrelu_", "selu_", "threshold_")

@@ -83,16 +83,6 @@ def _paths_under(root: Module) -> dict[int, str]:
     return paths
 
 
-class _Visited(dict[int, object]):
-    """A set by identity, since a module may be unhashable."""
-
-    def __contains__(self, module: object) -> bool:
-        return super().__contains__(id(module))
-
-    def add(self, module: object) -> None:
-        self[id(module)] = module
-
-
 def _registry_of(module: Module, name: str) -> dict[str, Any] | None:
     members = module.__dict__
     for registry in ("_parameters", "_modules", "_buffers"):
@@ -407,11 +397,12 @@ class Module:
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
         """This module and all beneath it, parents first, with their dotted paths."""
-        seen: Any = _Visited() if memo is None else memo
-        if self in seen:
+        seen: set[Any] = set() if memo is None else memo
+        key = id(self) if type(self).__hash__ is None else self  # a dataclass is unhashable
+        if key in seen:
             return
         if remove_duplicate:
-            seen.add(self)
+            seen.add(key)
         yield prefix, self
         for name, child in self._modules.items():
             if child is not None:

@@ -54,7 +54,7 @@ class Join:
 
     def _refresh_rank_zeros_buffers(self, source: int) -> None:
         """The others copy theirs from rank 0, whose own no longer advance."""
-        for buffer in self._model._synced_buffers():
+        for buffer in self._model._tl_synced_buffers():
             room = buffer if self._group.rank() == 0 else buffer.clone()
             distributed.broadcast(room.detach(), group=self._group, group_src=source)
 
@@ -65,10 +65,10 @@ class Join:
     def _follow(self, step: _Step) -> None:
         model = self._model
         with (
-            model._syncing(step is not _Step.LOCAL),
+            model._tl_syncing(step is not _Step.LOCAL),
             tallow.set_grad_enabled(step is not _Step.UNRECORDED),
         ):
-            output = model._run(_stand_in)
+            output = model._tl_run(_stand_in)
         if step is _Step.AVERAGED:
             model.zero_grad()  # or the last average would count again
             output.backward()
@@ -78,8 +78,8 @@ class Join:
         while step := self._agree_on_step(_Step.NONE):
             self._follow(step)
         if self._last_runner is not None:
-            parameters = [tensor for _, tensor in model._shared(model.module.named_parameters())]
-            for tensor in (*parameters, *model._synced_buffers()):
+            parameters = [tensor for _, tensor in model._tl_shared(model.module.named_parameters())]
+            for tensor in (*parameters, *model._tl_synced_buffers()):
                 distributed.broadcast(
                     tensor.detach(), group=self._group, group_src=self._last_runner
                 )

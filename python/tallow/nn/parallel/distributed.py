@@ -9,7 +9,9 @@ import tallow
 from tallow import _C, Tensor
 from tallow.distributed._groups import GroupMember, ProcessGroup, resolve
 from tallow.nn.modules.module import Module
+from tallow.nn.parallel import _pickling
 from tallow.nn.parallel._join import Join
+from tallow.nn.parallel._pickling import _BucketCapacityConfig as _BucketCapacityConfig
 from tallow.nn.parallel.scatter_gather import AnyDevice, _rebuilder, _values, as_device
 
 __all__ = ["DistributedDataParallel"]
@@ -47,7 +49,7 @@ class DistributedDataParallel(Module):
     `forward_sync_buffers` is False. Without `broadcast_buffers` they are never copied.
     """
 
-    _join: Join | None = None
+    _tl_join: Join | None = None
 
     def __init__(
         self,
@@ -78,21 +80,23 @@ class DistributedDataParallel(Module):
         self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
         self.parameters_to_ignore = set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
         self.require_backward_grad_sync = True
-        if not any(tensor.requires_grad for _, tensor in self._shared(module.named_parameters())):
+        if not any(
+            tensor.requires_grad for _, tensor in self._tl_shared(module.named_parameters())
+        ):
             raise RuntimeError(
                 f"DistributedDataParallel: {type(module).__name__} has no parameter that requires "
                 "grad, so there is nothing to average"
             )
-        self._reducer: object = self._new_reducer(init_sync)
+        self._reducer: object = self._tl_new_reducer(init_sync)
 
-    def _shared(self, named: Iterator[tuple[str, Tensor]]) -> tuple[tuple[str, Tensor], ...]:
+    def _tl_shared(self, named: Iterator[tuple[str, Tensor]]) -> tuple[tuple[str, Tensor], ...]:
         return tuple(pair for pair in named if pair[0] not in self.parameters_to_ignore)
 
-    def _new_reducer(self, copies_start: bool) -> object:
+    def _tl_new_reducer(self, copies_start: bool) -> object:
         return _C._reducer_new(
             resolve(self.process_group)._handle,
-            self._shared(self.module.named_parameters()),
-            self._shared(self.module.named_buffers()),
+            self._tl_shared(self.module.named_parameters()),
+            self._tl_shared(self.module.named_buffers()),
             None if self.bucket_cap_mb is None else int(self.bucket_cap_mb * 2**20),
             not copies_start,
             not self.broadcast_buffers,
@@ -101,32 +105,32 @@ class DistributedDataParallel(Module):
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if self.device_ids:
             inputs, kwargs = _moved((inputs, kwargs), as_device(self.device_ids[0]))
-        if self._join is not None:
-            self._join.announce_step()
-        return self._run(self.module, *inputs, **kwargs)
+        if self._tl_join is not None:
+            self._tl_join.announce_step()
+        return self._tl_run(self.module, *inputs, **kwargs)
 
-    def _run(self, function: Callable[..., Any], /, *inputs: Any, **kwargs: Any) -> Any:
+    def _tl_run(self, function: Callable[..., Any], /, *inputs: Any, **kwargs: Any) -> Any:
         """Calls the module, or what stands in for it, in step with the other ranks."""
         if self._reducer is None:
             if not tallow.is_grad_enabled():
                 return function(*inputs, **kwargs)
-            self._reducer = self._new_reducer(copies_start=False)
+            self._reducer = self._tl_new_reducer(copies_start=False)
         _C._reducer_set_enabled(self._reducer, self.require_backward_grad_sync)
-        _C._reducer_before_forward(self._reducer, self._synced_buffers())
+        _C._reducer_before_forward(self._reducer, self._tl_synced_buffers())
         output = function(*inputs, **kwargs)
         _C._reducer_after_forward(self._reducer, list(_tensors_in(output)))
         return output
 
-    def _synced_buffers(self) -> list[Tensor]:
-        buffers = self._shared(self.module.named_buffers()) if self.forward_sync_buffers else ()
+    def _tl_synced_buffers(self) -> list[Tensor]:
+        buffers = self._tl_shared(self.module.named_buffers()) if self.forward_sync_buffers else ()
         return [buffer for _, buffer in buffers]
 
     def no_sync(self) -> contextlib.AbstractContextManager[None]:
         """Gradients of forward passes made here add up locally, until one is made outside."""
-        return self._syncing(False)
+        return self._tl_syncing(False)
 
     @contextlib.contextmanager
-    def _syncing(self, mode: bool) -> Iterator[None]:
+    def _tl_syncing(self, mode: bool) -> Iterator[None]:
         before, self.require_backward_grad_sync = self.require_backward_grad_sync, mode
         try:
             yield
@@ -153,12 +157,12 @@ class DistributedDataParallel(Module):
             raise NotImplementedError(
                 "DistributedDataParallel.join: tallow lacks divide_by_initial_world_size=False"
             )
-        self._join = join = Join(self, throw_on_early_termination)
+        self._tl_join = join = Join(self, throw_on_early_termination)
         try:
             yield
             join.follow_to_the_end()
         finally:
-            self._join = None
+            self._tl_join = None
 
     def register_comm_hook(self, state: object, hook: object) -> NoReturn:
         """Raises NotImplementedError."""
@@ -166,9 +170,10 @@ class DistributedDataParallel(Module):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy joins its peers at its first recorded forward pass, so one rank can make it."""
-        is_default = self.process_group is GroupMember.WORLD
-        return vars(self) | {
-            "_reducer": None,
-            "_join": None,
-            "process_group": None if is_default else self.process_group,
-        }
+        state = _pickling.for_pytorch(self.module) | super().__getstate__()
+        if self.process_group is None or self.process_group is GroupMember.WORLD:
+            del state["process_group"]
+        return state | {"_reducer": None, "_tl_join": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_pickling.for_tallow(state))
