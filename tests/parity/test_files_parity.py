@@ -139,6 +139,8 @@ def test_a_whole_model_crosses_with_trust(writer, reader, is_zip):
 def test_every_class_is_saved_under_a_name_that_the_other_finds(writer, reader, package):
     source, target = (importlib.import_module(f"{x.__name__}.{package}") for x in (writer, reader))
     names = [name for name in vars(source) if name in vars(target) and name[0].isupper()]
+    # A lacking layer is there too, once another test has named it.
+    names = [name for name in names if not tallow._lacking.feature_of(f"torch.{package}.{name}")]
     classes = [name for name in names if isinstance(getattr(source, name), type)]
     stream = saved(writer, [getattr(source, name) for name in classes])
     assert reader.load(stream, weights_only=False) == [getattr(target, name) for name in classes]

@@ -213,6 +213,18 @@ def test_data_parallel_splits_the_batch_and_adds_up_the_gradients(sealed):
         nn.parallel.data_parallel(model, x, [sealed, "cpu"])
 
 
+def test_a_subclass_of_data_parallel_may_split_and_join_in_its_own_way(sealed):
+    class Listed(nn.DataParallel):
+        def scatter(self, inputs, kwargs, device_ids):
+            parts = zip(inputs[0], device_ids, strict=True)
+            return [(part.to(device),) for part, device in parts], [{}, {}]
+
+        def gather(self, outputs, output_device):
+            return [output.tolist() for output in outputs]
+
+    assert Listed(nn.ReLU(), ["cpu", sealed])([tallow.ones(1), -tallow.ones(2)]) == [[1], [0, 0]]
+
+
 def test_data_parallel_on_one_device_moves_the_model_and_its_inputs_there(sealed):
     model = nn.DataParallel(nn.Linear(3, 2), [sealed])
     assert model(tallow.ones(4, 3)).device == sealed
