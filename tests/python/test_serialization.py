@@ -243,3 +243,14 @@ def test_a_trusted_file_finds_what_tallow_has_of_a_family_that_it_partly_lacks()
     assert naming("torch.linalg", "norm") is tallow.linalg.norm
     with pytest.raises(NotImplementedError, match="recurrent layers"):
         naming("torch.nn.modules.rnn", "LSTM")
+
+
+@pytest.mark.parametrize("weights_only", [True, False])
+def test_an_object_in_a_legacy_file_finds_its_tensors_filled(weights_only):
+    generator, stream = tallow.Generator().manual_seed(5), io.BytesIO()
+    for value in (generator, "next"):
+        tallow.save(value, stream, _use_new_zipfile_serialization=False)
+    stream.seek(0)
+    with tallow.serialization.safe_globals([tallow.Generator]):
+        assert tallow.load(stream, weights_only=weights_only).initial_seed() == 5
+    assert tallow.load(stream) == "next"

@@ -70,6 +70,31 @@ def test_constants_results_and_storages_keep_their_values(release, writer):
     assert untyped.tolist() == [1, 2, 3]
 
 
+def rarities(release):
+    return pickle.loads((STORED / release / "rarities.pkl").read_bytes())
+
+
+@pytest.mark.parametrize("form", ["zip", "legacy", "pickle"])
+@pytest.mark.parametrize("release", RELEASES)
+def test_rarer_objects_keep_their_values(release, form):
+    values = LOADERS["pickle" if form == "pickle" else "save"](rarities(release)[form])
+    for generator in (values["generator"], tallow.Generator("cuda").set_state(values["state"])):
+        assert generator.initial_seed() == 2**63 + 11
+        assert tallow.randint(1 << 30, (3,), generator=generator).tolist() == values["next_draws"]
+    grid = [[0, 1, 2], [3, 4, 5]]
+    assert [each.tolist() for each in values["views"]] == [grid, [[1, 4], [2, 5]], [], 4]
+    assert values["noted"].note == "n" and values["noted"].tolist() == grid
+    assert isinstance(values["buffer"], tallow.nn.Buffer) and not values["buffer"].persistent
+    assert values["lazy"](values["buffer"]).shape == (2, 2)
+    assert values["compiled"](values["buffer"] - 3).tolist() == [[0, 0, 0], [0, 1, 2]]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_file_saved_during_training_loads(release):
+    (value,) = set(LOADERS["save"](rarities(release)["during training"]).tolist())
+    assert value > 0
+
+
 @pytest.mark.parametrize("writer", LOADERS)
 def test_the_same_objects_pickled_today_go_on_alike(writer):
     dump = objects["by_save"] if writer == "save" else pickle.dumps

@@ -56,8 +56,9 @@ def _destination(f: FileName | IO[bytes]) -> contextlib.AbstractContextManager[I
                 f"save: `f` must be a path or a binary file, but got {type(f).__name__}"
             )
         return contextlib.nullcontext(f)
-    # A device or a pipe has no contents to lose, and must not be replaced.
-    if os.path.exists(f) and not stat.S_ISREG(os.stat(f).st_mode):
+    if os.path.exists(f) and stat.S_ISFIFO(
+        os.stat(f).st_mode
+    ):  # waits for a reader, as PyTorch does
         return open(f, "wb")
     return replacing(f)
 
@@ -150,5 +151,7 @@ def load(
         unpickle = GuardedUnpickler(**options).load
     else:
         unpickle = trusting_unpickler(pickle_module or pickle, options)
+    runs_code = not is_guarded or bool(get_safe_globals())
     with opened(f) as stream:
-        return read_checkpoint(Reader(stream, unpickle, restorer(map_location), bool(mmap)))
+        reader = Reader(stream, unpickle, restorer(map_location), bool(mmap), runs_code)
+        return read_checkpoint(reader)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 import os
-import pickle
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from tallow import Tensor, _files
 from tallow._files import FileName
 from tallow.serialization import read_checkpoint
 from tallow.serialization._reading import Reader, opened
-from tallow.serialization._unpickling import GuardedUnpickler
+from tallow.serialization._survey import Opaque, Surveyor
 
 # Leaving these out names a whole model's tensors as its state dict would.
 _MODULE_TABLES = ("_modules", "_parameters", "_buffers")
@@ -25,56 +24,8 @@ class _Row(NamedTuple):
     shape: list[int]
 
 
-class _Opaque:
-    """Stands for a global that is not allowed, or its result, and keeps what that was given."""
-
-    def __init__(self, *parts: Any) -> None:
-        self.parts = list(parts)
-
-
-def _has_opaque(values: Any) -> bool:
-    return isinstance(values, tuple) and any(isinstance(value, _Opaque) for value in values)
-
-
-class _Surveyor(GuardedUnpickler):
-    def __init__(self) -> None:
-        super().__init__(errors="replace")
-        self.unopened: dict[str, None] = {}
-
-    def find_global(self, path: str) -> Any:
-        try:
-            return super().find_global(path)
-        except (pickle.UnpicklingError, NotImplementedError):
-            self.unopened[path] = None
-            return _Opaque()
-
-    def call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
-        match arguments:
-            case (maker, _Opaque(), tuple(inner), _):  # a subclass of Tensor
-                return self.call(maker, inner)
-        if _has_opaque((function, *arguments)):
-            return _Opaque(*arguments)
-        return super().call(function, arguments)
-
-    def instantiate(self, cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        return _Opaque(*arguments, keywords)
-
-    def set_state(self, target: Any, state: Any) -> None:
-        if isinstance(target, _Opaque):
-            target.parts.append(state)
-
-    def add_items(self, target: Any, kind: type, items: list[Any]) -> None:
-        if isinstance(target, _Opaque):
-            target.parts.append(kind())
-            target = target.parts[-1]
-        super().add_items(target, kind, items)
-
-    def load_storage(self, fields: Any) -> Any:
-        return _Opaque() if _has_opaque(fields) else super().load_storage(fields)
-
-
 def _children(value: object) -> list[tuple[object, object]]:
-    if isinstance(value, _Opaque):
+    if isinstance(value, Opaque):
         return [(None, part) for part in value.parts]
     if isinstance(value, dict):
         return list(value.items())
@@ -113,7 +64,7 @@ def _rows_of_safetensors(stream: IO[bytes]) -> list[_Row]:
 
 def describe_stream(stream: IO[bytes], can_map: bool = False) -> str:
     """A line for each tensor in a checkpoint or a safetensors file, then the totals."""
-    surveyor = _Surveyor()
+    surveyor = Surveyor()
     reader = Reader(stream, surveyor.load, lambda data, _: data, can_map)
     if _files.recognise(reader.peek(_files.HEAD_BYTES)) == _files.SAFETENSORS:
         rows = _rows_of_safetensors(stream)

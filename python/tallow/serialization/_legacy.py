@@ -12,6 +12,7 @@ from typing import IO, Any
 from tallow import Tensor
 from tallow._files import FormatError
 from tallow.serialization._reading import Bounded, Reader, Reference, fill, new_memory
+from tallow.serialization._survey import Surveyor
 from tallow.serialization._unpickling import GuardedUnpickler
 from tallow.serialization._writing import Writer, bytes_to_write
 from tallow.storage import UntypedStorage
@@ -33,6 +34,7 @@ def write(writer: Writer, value: object, stream: IO[bytes]) -> None:
     for storage in writer.storages:
         stream.write(len(storage).to_bytes(8, "little"))
         stream.write(bytes_to_write(storage))
+    stream.flush()
 
 
 def plain_data(source: Bounded) -> Any:
@@ -46,10 +48,10 @@ class _Storages:
         self._reader = reader
         self._source = source
         self._promised = 0
-        self._unfilled: dict[str, tuple[Reference, Tensor, UntypedStorage]] = {}
+        self._by_key: dict[str, tuple[Reference, Tensor, UntypedStorage]] = {}
 
     def _whole(self, reference: Reference) -> Any:
-        if reference.key not in self._unfilled:
+        if reference.key not in self._by_key:
             self._promised += reference.nbytes
             if self._promised > self._source.left:
                 raise FormatError(
@@ -58,8 +60,8 @@ class _Storages:
                 )
             memory = new_memory(reference.nbytes).zero_()
             placed = self._reader.place(memory, reference.location)
-            self._unfilled[reference.key] = reference, memory, placed
-        return reference.typed(self._unfilled[reference.key][2])
+            self._by_key[reference.key] = reference, memory, placed
+        return reference.typed(self._by_key[reference.key][2])
 
     def load(self, fields: object) -> Any:
         match fields:
@@ -73,10 +75,10 @@ class _Storages:
 
     def fill(self, keys: object) -> None:
         are_names = isinstance(keys, list) and all(isinstance(key, str) for key in keys)
-        if not isinstance(keys, list) or not are_names or sorted(keys) != sorted(self._unfilled):
+        if not isinstance(keys, list) or not are_names or sorted(keys) != sorted(self._by_key):
             raise FormatError("the storages that it lists are not those that its tensors use")
         for key in keys:
-            reference, memory, placed = self._unfilled.pop(key)
+            reference, memory, placed = self._by_key[key]
             nbytes = int.from_bytes(self._source.read(8), "little") * reference.itemsize
             if nbytes != reference.nbytes:
                 raise FormatError(
@@ -88,6 +90,21 @@ class _Storages:
                 placed._bytes.copy_(memory)
 
 
+def _survey(source: Bounded, storages: _Storages) -> bool:
+    """Meets the storages ahead of the object, so that a __setstate__() finds their values there.
+
+    Goes back to where it began if the pickle is one that only a trusting reader can follow.
+    """
+    start, left = source.stream.tell(), source.left
+    try:
+        Surveyor().load(source, storages.load)
+    except (pickle.UnpicklingError, NotImplementedError):
+        source.stream.seek(start)
+        source.left = left
+        return False
+    return True
+
+
 def read(reader: Reader) -> Any:
     head = reader.peek(32)
     if _MAGIC.to_bytes(10, "little") not in head and b"L%d" % _MAGIC not in head:
@@ -96,7 +113,14 @@ def read(reader: Reader) -> Any:
     _, version, _ = (plain_data(source) for _ in range(3))
     if not isinstance(version, int) or version != _VERSION:
         raise FormatError(f"it is not of version {_VERSION}, the only one that there has been")
-    storages = _Storages(reader, source)
+    storages, start = _Storages(reader, source), reader.stream.tell()
+    if reader.runs_code and _survey(source, storages):
+        storages.fill(plain_data(source))
+        end = reader.stream.tell()
+        reader.stream.seek(start)
+        value = reader.unpickle(Bounded(reader.stream), storages.load)
+        reader.stream.seek(end)
+        return value
     value = reader.unpickle(source, storages.load)
     storages.fill(plain_data(source))
     return value

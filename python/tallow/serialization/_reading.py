@@ -98,6 +98,7 @@ class Reader(NamedTuple):
     unpickle: Unpickle
     restore: Restore
     wants_mapping: bool
+    runs_code: bool = False  # which may look at a tensor's values while it is unpickled
 
     def peek(self, count: int) -> bytes:
         start = self.stream.tell()
