@@ -8,14 +8,16 @@ import errno
 import os
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO
 
 from tallow import _file_users
 from tallow._files import FileName
 
 _OWN_FILES = "/proc/self/fd"
+_TRIES_FOR_A_READER = 100
 
 # The folder will not have it, or the file is a mount point. The file may still be writable.
 _REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV, errno.ENOENT)
@@ -137,32 +139,32 @@ class _Draft:
             _overwrite(self._filename, self.stream.fileno())
 
 
-def _check_target(filename: FileName) -> bool:
-    """Returns whether there is a file already."""
-    if os.fspath(filename).endswith(os.sep):
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(filename))
-    old = _status_of(filename)
-    if old and not stat.S_ISREG(old.st_mode):
-        raise OSError(f"cannot write '{filename}': it is not a regular file")
-    # Renaming would pass over the protection, since it asks only for the folder's permission.
-    if old and not os.access(filename, os.W_OK, effective_ids=True):
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(filename))
-    return old is not None
+def _open_pipe_or_device(filename: FileName) -> BinaryIO:
+    """Fails for a pipe that nothing opens to read, where a plain open() would wait for ever."""
+    for _ in range(_TRIES_FOR_A_READER):
+        try:
+            descriptor = os.open(filename, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+            time.sleep(0.01)
+        else:
+            os.set_blocking(descriptor, True)
+            return open(descriptor, "wb")
+    raise OSError(f"cannot write '{filename}': it is not a regular file, and nothing reads it")
 
 
 @contextmanager
-def replacing(filename: FileName) -> Iterator[BinaryIO]:
-    """A stream whose contents replace the file's only if the block succeeds."""
+def _drafting(filename: FileName, exists: bool) -> Iterator[BinaryIO]:
     draft = None
     try:
-        draft = _Draft(filename, _check_target(filename))
+        draft = _Draft(filename, exists)
         with draft.stream:
             draft.take_identity()  # so that a private file's draft is private too
             yield draft.stream
             draft.commit()
     except OSError as error:
-        is_ours = draft is None or error.filename is None
-        is_ours = is_ours or (draft is not None and draft.name in (error.filename, error.filename2))
+        is_ours = not draft or not error.filename or draft.name in (error.filename, error.filename2)
         if error.errno is None or not is_ours:
             raise
         raise OSError(error.errno, error.strerror, os.fspath(filename)) from None
@@ -170,3 +172,19 @@ def replacing(filename: FileName) -> Iterator[BinaryIO]:
         if draft:
             with suppress(OSError):
                 os.unlink(draft.name)
+
+
+def replacing(filename: FileName) -> AbstractContextManager[BinaryIO]:
+    """A stream whose contents replace the file's only if the block succeeds.
+
+    A pipe or a device has no contents to lose, and is written directly.
+    """
+    if os.fspath(filename).endswith(os.sep):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(filename))
+    old = _status_of(filename)
+    if old and not stat.S_ISREG(old.st_mode):
+        return _open_pipe_or_device(filename)
+    # Renaming would pass over the protection, since it asks only for the folder's permission.
+    if old and not os.access(filename, os.W_OK, effective_ids=True):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(filename))
+    return _drafting(filename, old is not None)

@@ -100,15 +100,14 @@ def download_url_to_file(
         total = int(announced) if announced.isdecimal() else None
         bar = tqdm(total=total, disable=not progress, unit="B", unit_scale=True, unit_divisor=1024)
         with bar, replacing(os.path.expanduser(dst)) as stream:
-            digest = hashlib.sha256()
+            digest, size = hashlib.sha256(), 0
             while piece := response.read(1 << 18):
                 stream.write(piece)
                 digest.update(piece)
                 bar.update(len(piece))
-            if total is not None and stream.tell() != total:
-                raise RuntimeError(
-                    f"the download of {url} ended after {stream.tell()} of {total} bytes"
-                )
+                size += len(piece)
+            if total is not None and size != total:
+                raise RuntimeError(f"the download of {url} ended after {size} of {total} bytes")
             if not digest.hexdigest().startswith((hash_prefix or "").lower()):
                 raise RuntimeError(
                     f"invalid hash value: {url} has the SHA-256 {digest.hexdigest()}, which must "

@@ -39,11 +39,11 @@ def _short_state(seed: int, count: int) -> Tensor:
 
 def _in_draws(state: Tensor) -> Tensor:
     """The reverse of _gpu_state(). Any other state is left as it is."""
-    if isinstance(state, Tensor) and state.dtype is _types.uint8 and state.shape == (16,):
-        seed, offset = _GPU_STATE.unpack(bytes(state.tolist()))
-        if offset >> 62 == 1:
-            return _short_state(seed, (offset - _COUNTS_IN_FOURS) >> 2)
-    return state
+    is_bytes = isinstance(state, Tensor) and state.dtype is _types.uint8
+    if not is_bytes or state.shape not in ((16,), (816,)):  # older PyTorch pads it in front
+        return state
+    seed, offset = _GPU_STATE.unpack(bytes(state[-16:].tolist()))
+    return _short_state(seed, (offset - _COUNTS_IN_FOURS) >> 2 if offset >> 62 == 1 else offset)
 
 
 class Generator:

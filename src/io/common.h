@@ -55,9 +55,11 @@ tl_status tl_io_read(const tl_io_file *file, void *to, int64_t bytes);
 /* Fails because the file is not in `format`. Says what it is instead, or else gives `reason`. */
 tl_status tl_io_refuse_foreign(const tl_io_file *file, const char *format, const char *reason);
 
-/* Gives the file at `path` the contents that `fill` writes, once they are complete. `fill`
- * may leave the stream's errors unchecked. */
-tl_status tl_io_replace_file(const char *path, tl_status (*fill)(FILE *stream, const void *context),
-                             const void *context);
+/* Writes a file's contents. It may leave the stream's errors unchecked. */
+typedef tl_status tl_io_fill(FILE *stream, const void *context);
+
+/* Gives the file at `path` the contents that `fill` writes, once they are complete. A pipe or a
+ * device has no contents to lose, and is written directly. */
+tl_status tl_io_replace_file(const char *path, tl_io_fill *fill, const void *context);
 
 #endif

@@ -13,6 +13,7 @@
 #include "io/common.h"
 #include "io/file_users.h"
 
+enum { TRIES_FOR_A_READER = 100 };
 enum { MOST_LINKS = 40, LONGEST_DRAFT_NAME = 32, PIECE_BYTES = 1 << 15, LONGEST_ATTRIBUTE = 4096 };
 
 /* A new file in the folder of its target, since only there can it be renamed in one step. Where the
@@ -214,16 +215,43 @@ static bool commit(const draft *file, const char *path)
     return false;
 }
 
-tl_status tl_io_replace_file(const char *path, tl_status (*fill)(FILE *stream, const void *context),
-                             const void *context)
+/* Fails with ENXIO for a pipe that nothing opens to read, where fopen() would wait for ever. */
+static FILE *open_pipe_or_device(const char *path)
+{
+    int descriptor, tries = TRIES_FOR_A_READER;
+    while ((descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK)) < 0 && errno == ENXIO &&
+           --tries)
+        usleep(10000);
+    if (descriptor < 0)
+        return NULL;
+    FILE *stream = fcntl(descriptor, F_SETFL, 0) ? NULL : fdopen(descriptor, "wb");
+    if (!stream)
+        close(descriptor);
+    return stream;
+}
+
+static tl_status write_directly(const char *path, tl_io_fill *fill, const void *context)
+{
+    FILE *stream = open_pipe_or_device(path);
+    if (!stream && errno == ENXIO)
+        return tl_raise(TL_ERR_IO,
+                        "cannot write '%s': it is not a regular file, and nothing reads it", path);
+    if (!stream)
+        return tl_raise_errno(errno, "write", path);
+    tl_status status = fill(stream, context);
+    if (!status && (fflush(stream) || ferror(stream)))
+        status = tl_raise_errno(errno, "write", path);
+    fclose(stream);
+    return status;
+}
+
+tl_status tl_io_replace_file(const char *path, tl_io_fill *fill, const void *context)
 {
     /* A link is written through. A folder, a device or a protected file is never replaced. */
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    if (exists && S_ISDIR(old.st_mode))
-        return tl_raise_errno(EISDIR, "write", path);
     if (exists && !S_ISREG(old.st_mode))
-        return tl_raise(TL_ERR_IO, "cannot write '%s': it is not a regular file", path);
+        return write_directly(path, fill, context);
     draft file = {0};
     if ((exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS)) || !open_draft(&file, path, exists))
         return tl_raise_errno(errno, "write", path);

@@ -73,6 +73,18 @@ TEST(the_path_of_a_descriptor_leads_to_its_file_even_if_that_is_deleted)
     close(descriptor);
 }
 
+TEST(a_pipe_and_a_device_are_written_directly)
+{
+    int ends[2];
+    char bytes[512];
+    assert_int_equal(pipe(ends), 0);
+    assert_ok(save(path_of(ends[1]), 4));
+    assert_holds(write_scratch_file("piped", bytes, (size_t)read(ends[0], bytes, sizeof bytes)), 4);
+    close(ends[0]);
+    close(ends[1]);
+    assert_fails(save("/dev/full", 4), TL_ERR_IO, "No space");
+}
+
 TEST(a_link_to_a_file_that_is_yet_to_be_made_stays_a_link)
 {
     assert_int_equal(symlink("made", scratch_path("link")), 0);

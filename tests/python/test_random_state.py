@@ -29,7 +29,8 @@ def test_a_state_and_a_pickle_repeat_what_followed(device, size, count):
     assert state.shape == (size,) and twin.initial_seed() == 2**63 + 9
     assert draws(generator) == draws(twin) == draws(tallow.Generator().set_state(state))
     if device == "cuda":
-        assert state[8] % 4 == 0
+        padded = tallow.cat([state.new_full((800,), 255), state])
+        assert state[8] % 4 == 0 and twin.set_state(padded).get_state().equal(state)
 
 
 def test_each_foreign_state_is_a_stream_of_its_own_that_can_be_resumed():

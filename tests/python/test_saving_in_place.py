@@ -75,6 +75,16 @@ def test_another_process_sees_the_change_unless_it_is_only_reading(save, path, m
     assert count_in(path.with_name("seen")) == seen
 
 
+def test_a_pipe_and_a_device_are_written_directly(save, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(count_in, tmp_path / "pipe")
+        save(50_000, tmp_path / "pipe")
+        assert loading.result() == 50_000
+    with pytest.raises(OSError, match="No space"):
+        save(3, "/dev/full")
+
+
 def test_a_link_to_a_file_that_is_yet_to_be_made_stays_a_link(save, tmp_path):
     (tmp_path / "link").symlink_to("model")
     save(3, tmp_path / "link")

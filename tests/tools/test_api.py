@@ -95,7 +95,7 @@ def copy_with(tmp_path):
         ("types.h", "    TL_F32,", "    TL_F8,\n    TL_F32,", "TL_F64"),
         ("types.h", "TL_MAX_DIMS 16", "TL_MAX_DIMS 8", "TL_MAX_DIMS"),
         ("conv.h", "int64_t reserved[4]", "int64_t more;\n    int64_t reserved[3]", None),
-        ("types.h", "    TL_F64,", "    TL_F64,\n    TL_F8,", None),
+        ("types.h", "} tl_dtype;", "    TL_F8,\n} tl_dtype;", None),
     ],
 )
 def test_the_c_record_loses_a_line_just_when_a_change_breaks_programs(

@@ -25,7 +25,7 @@ _PADDING_HEADER = struct.Struct("<2sH")
 _ZIP64_EXTRA_BYTES = 20
 _LONGEST_PACKED_TEXT = 4_000_000
 _BEST_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
-_PIECE_BYTES = 1 << 18
+_PIECE_BYTES = 1 << 23  # large, since each piece waits for the GIL twice beside a busy thread
 # A comment on data.pkl. Other writers sum a storage and then write it, and if training changes it
 # in between, a sound file has a wrong checksum.
 _EXACT_CHECKSUMS = b"checksums are of the bytes written"
