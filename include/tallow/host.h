@@ -7,8 +7,10 @@
 
 #include <tallow/collectives.h>
 #include <tallow/function.h>
+#include <tallow/hooks.h>
 
-/** A place in a program, interned. Zero is unknown. */
+/** A place in a program, interned. Zero is unknown. The interpreter numbers its own places, with
+ * the highest bit set. */
 typedef uint32_t tl_site;
 
 /** A dotted module path such as "layer1.0.conv2", interned. Zero is none. */
@@ -23,19 +25,14 @@ typedef struct {
     void (*resume)(void *token);
     /** Called between the nodes of a backward pass. Returning tl_raise() stops it. */
     tl_status (*poll)(void);
-    int64_t reserved[4];
+    /** Writes one of its sites as a traceback would show it, NUL-terminated, into `text`. Leaves
+     * that as it is for a site that it does not know. */
+    void (*describe_site)(tl_site site, char *text, size_t capacity);
+    int64_t reserved[3];
 } tl_host;
 
 /** Installs the callbacks for the whole process, before any tensor is made. */
 TL_API void tl_set_host(const tl_host *host);
-
-/** Writes a site as a traceback would show it, NUL-terminated, into `text`. */
-typedef void tl_describe_site(const void *code, int64_t offset, char *text, size_t capacity);
-
-/** The site for an offset in some code. `*is_new` reports its first use, after which `code` must
- * stay valid for good. Returns zero when memory is short. */
-TL_API tl_site tl_site_intern(const void *code, int64_t offset, tl_describe_site *describe,
-                              bool *is_new);
 
 /** The path with this text; zero when it is empty or memory is short. */
 TL_API tl_path tl_path_intern(const char *text);
@@ -63,6 +60,45 @@ TL_API int tl_visit_payloads(void *handle, int (*visit)(tl_payload payload, void
 /** A pointer that tallow stores and never uses: the node's object in the interpreter. */
 TL_API void *tl_node_binding(const tl_node *node);
 TL_API void tl_node_set_binding(tl_node *node, void *object);
+
+/** Data that lives as long as the node. Setting it destroys what was there. */
+TL_API tl_payload tl_node_payload(const tl_node *node);
+TL_API tl_status tl_node_set_payload(tl_node *node, tl_payload payload);
+
+/** A tensor that stands for `edge` among the outputs or inputs of a pass. It has no real values. */
+TL_API tl_tensor *tl_edge_stand_in(tl_edge edge);
+
+/** tl_register_hook(), for a hook that also runs when the gradient is absent, and gets TL_NONE. */
+TL_API tl_hook *tl_register_unconditional_hook(tl_tensor *input, tl_tensor_hook *hook,
+                                               tl_payload payload);
+
+/** Whether this thread's innermost backward pass reaches the node that has the hook. */
+TL_API bool tl_hook_is_reached(const tl_hook *hook);
+
+/** How many times the tensor, or a view or detached alias of it, has been written in place. */
+TL_API int64_t tl_tensor_version(const tl_tensor *tensor);
+
+/** Counts a write that was made behind tallow's back. */
+TL_API tl_status tl_increment_version(tl_tensor *tensor);
+
+/** tl_detach(), with a version of its own: a write through the result leaves backward the values
+ * that were saved from `tensor`. */
+TL_API tl_tensor *tl_independent_alias(tl_tensor *tensor);
+
+/** Whether the two are the same elements with the same history. */
+TL_API bool tl_are_interchangeable(tl_tensor *a, tl_tensor *b);
+
+/** A tensor's present values, kept as a node keeps a saved tensor. A reference-counted handle. */
+typedef struct tl_snapshot tl_snapshot;
+
+/** Copies nothing until the values are about to be overwritten. */
+TL_API tl_snapshot *tl_take_snapshot(tl_tensor *tensor);
+
+/** The values, with no history. Fails after a write for which a saved tensor would. */
+TL_API tl_tensor *tl_snapshot_values(tl_snapshot *snapshot);
+
+/** Until tl_pop_saved_tensor_hooks(), what this thread saves is copied away before any write. */
+TL_API tl_status tl_push_copy_on_write(void);
 
 /** A forward pass that the binding has already run, without recording. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* The memory behind a tensor and its views, for those who save it, map it or share it.
- * Results have no history, and count their writes together with the tensor they came from. */
+ * Results have no history. A write through one leaves backward the values that forward used. */
 #ifndef TALLOW_STORAGE_H
 #define TALLOW_STORAGE_H
 

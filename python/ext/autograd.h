@@ -6,6 +6,7 @@
 
 int add_node_class(PyObject *module);
 int add_hook_functions(PyObject *module);
+int add_saved_tensor_functions(PyObject *module);
 int add_custom_functions(PyObject *module);
 int add_backward_functions(PyObject *module);
 

@@ -2,6 +2,7 @@
 #include "arguments.h"
 #include "autograd.h"
 #include "errors.h"
+#include "overrides.h"
 #include "tensor_object.h"
 
 /* Several threads may be running backward for one `ctx`, so this cannot be kept in it. */
@@ -40,6 +41,15 @@ static PyObject *saved_tensors(PyObject *module, PyObject *ctx)
     return wrap_tensors(tl_context_saved(running->context));
 }
 
+/* An output that the core has replaced by an alias keeps its class, as the result of a view would.
+ */
+static PyObject *wrap_output(tl_tensor *output, const tl_tensor *returned)
+{
+    PyObject *original = tl_tensor_binding(returned);
+    bool keeps_class = original && !tl_tensor_binding(output) && has_torch_function(original);
+    return keeps_class ? wrap_tensor_as(output, Py_TYPE(original)) : wrap_tensor(output);
+}
+
 static PyObject *attach(PyObject *module, PyObject *args)
 {
     enum { LIST_COUNT = 5 };
@@ -64,7 +74,15 @@ static PyObject *attach(PyObject *module, PyObject *args)
     tl_forward_result forward = {lists[0].tensors, lists[1].tensors, lists[2].tensors,
                                  lists[3].tensors, lists[4].tensors};
     tl_tensors outputs = tl_function_attach(&function, &forward, payload_of(Py_NewRef(ctx)));
-    return wrap_tensors(outputs);
+    PyObject *tuple = outputs.items ? PyTuple_New(outputs.count) : raise_error();
+    for (int i = 0; tuple && i < outputs.count; i++) {
+        PyObject *output = wrap_output(outputs.items[i], forward.outputs.items[i]);
+        if (output)
+            PyTuple_SET_ITEM(tuple, i, output);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
 }
 
 int add_custom_functions(PyObject *module)

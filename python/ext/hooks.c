@@ -1,4 +1,4 @@
-/* Python callables as hooks. Each payload is the callable, or for saved tensors a pair of them. */
+/* Python callables as hooks. Each payload is the callable. */
 #include "autograd.h"
 #include "errors.h"
 #include "tensor_object.h"
@@ -60,10 +60,11 @@ static PyObject *register_tensor_hook(PyObject *module, PyObject *args)
         return NULL;
     IN_SCOPE();
     tl_payload payload = payload_of(Py_NewRef(hook));
-    return wrap_handle(is_after_accumulation ? tl_register_post_accumulate_hook(
-                                                   tensor, run_post_accumulate_hook, payload)
-                                             : tl_register_hook(tensor, run_tensor_hook, payload),
-                       hook_kind);
+    return wrap_handle(
+        is_after_accumulation
+            ? tl_register_post_accumulate_hook(tensor, run_post_accumulate_hook, payload)
+            : tl_register_unconditional_hook(tensor, run_tensor_hook, payload),
+        hook_kind);
 }
 
 static PyObject *register_node_hook(PyObject *module, PyObject *args)
@@ -89,40 +90,10 @@ static PyObject *remove_hook(PyObject *module, PyObject *handle)
     Py_RETURN_NONE;
 }
 
-static tl_status pack(tl_tensor *tensor, tl_payload *packed, void *pair)
+static PyObject *hook_is_reached(PyObject *module, PyObject *handle)
 {
-    HOLD_GIL();
-    PyObject *result = call_with_tensor(PyTuple_GET_ITEM((PyObject *)pair, 0), tensor);
-    if (!result)
-        return fail_with_exception();
-    *packed = payload_of(result);
-    return TL_OK;
-}
-
-static tl_tensor *unpack(void *packed, void *pair)
-{
-    HOLD_GIL();
-    PyObject *result = PyObject_CallOneArg(PyTuple_GET_ITEM((PyObject *)pair, 1), packed);
-    if (result && !is_tensor(result)) {
-        PyErr_Format(PyExc_TypeError, "an unpack hook must return a Tensor, but returned %s",
-                     Py_TYPE(result)->tp_name);
-        Py_CLEAR(result);
-    }
-    return tensor_from_callback(result, "an unpack hook");
-}
-
-static PyObject *push_saved_tensor_hooks(PyObject *module, PyObject *pair)
-{
-    PyObject *pack_hook, *unpack_hook;
-    if (!PyArg_ParseTuple(pair, "OO", &pack_hook, &unpack_hook))
-        return NULL;
-    tl_saved_tensor_hooks hooks = {pack, unpack};
-    return wrap_status(tl_push_saved_tensor_hooks(&hooks, payload_of(Py_NewRef(pair))));
-}
-
-static PyObject *pop_saved_tensor_hooks(PyObject *module, PyObject *unused)
-{
-    return wrap_status(tl_pop_saved_tensor_hooks());
+    tl_hook *hook = PyCapsule_GetPointer(handle, hook_kind);
+    return hook ? PyBool_FromLong(tl_hook_is_reached(hook)) : NULL;
 }
 
 int add_hook_functions(PyObject *module)
@@ -131,8 +102,7 @@ int add_hook_functions(PyObject *module)
         {"_register_tensor_hook", register_tensor_hook, METH_VARARGS},
         {"_register_node_hook", register_node_hook, METH_VARARGS},
         {"_remove_hook", remove_hook, METH_O},
-        {"_push_saved_tensor_hooks", push_saved_tensor_hooks, METH_VARARGS},
-        {"_pop_saved_tensor_hooks", pop_saved_tensor_hooks, METH_NOARGS},
+        {"_hook_is_reached", hook_is_reached, METH_O},
         {NULL},
     };
     return PyModule_AddFunctions(module, functions);

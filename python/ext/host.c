@@ -1,6 +1,7 @@
 #include "host.h"
 
 #include "errors.h"
+#include "sites.h"
 
 /* A backward pass over small tensors would otherwise never let another thread run. */
 enum { NODES_BETWEEN_YIELDS = 4096 };
@@ -24,28 +25,6 @@ PyObject *call_package(const char *module, const char *name, const char *format,
     return result;
 }
 
-static void describe_site(const void *code, int64_t offset, char *text, size_t capacity)
-{
-    if (Py_IsFinalizing())
-        return;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    /* Reading the source runs Python code, which may call tallow and so clear its error. */
-    tl_error *pending = tl_retain(tl_last_error());
-
-    int line = PyCode_Addr2Line((PyCodeObject *)code, (int)offset);
-    PyObject *description = call_package("tallow._errors", "describe_line", "(Oi)", code, line);
-    if (description)
-        snprintf(text, capacity, "%s", PyBytes_AS_STRING(description));
-    Py_XDECREF(description);
-
-    tl_restore_error(pending);
-    tl_release(pending);
-    PyErr_Restore(type, value, traceback);
-    PyGILState_Release(gil);
-}
-
 static bool is_in_package(const PyCodeObject *code)
 {
     PyObject *file = code->co_filename;
@@ -57,20 +36,10 @@ static bool is_in_package(const PyCodeObject *code)
                   (size_t)length * PyUnicode_KIND(file)) == 0;
 }
 
-/* The site keeps the code object, which holds neither a frame nor the module's globals. */
-static tl_site site_in(PyFrameObject *frame, PyCodeObject *code)
-{
-    bool is_new;
-    tl_site site = tl_site_intern(code, PyFrame_GetLasti(frame), describe_site, &is_new);
-    if (is_new)
-        Py_INCREF(code);
-    return site;
-}
-
 static tl_site current_site(void)
 {
     if (!keeps_call_sites)
-        return UINT32_MAX; /* no site, and unlike zero it spares the core from finding one */
+        return UNKNOWN_SITE;
     if (!holds_gil())
         return 0;
     /* Asking for a frame may allocate it, and the core is in no state to run finalizers. */
@@ -83,7 +52,7 @@ static tl_site current_site(void)
         if (is_in_package(code))
             caller = PyFrame_GetBack(frame);
         else
-            site = site_in(frame, code);
+            site = site_at(code, PyFrame_GetLasti(frame));
         Py_DECREF(code);
         Py_DECREF(frame);
         frame = caller;
@@ -130,9 +99,12 @@ static tl_status warn(const char *message, void *data)
     return PyErr_WarnEx(PyExc_UserWarning, message, level) ? fail_with_exception() : TL_OK;
 }
 
-void install_host(PyObject *package_folder)
+int install_host(PyObject *package_folder)
 {
+    if (prepare_sites())
+        return -1;
     package_prefix = Py_NewRef(package_folder);
-    tl_set_host(&(tl_host){current_site, suspend, resume, poll_interpreter});
+    tl_set_host(&(tl_host){current_site, suspend, resume, poll_interpreter, describe_site});
     tl_set_warning_handler(warn, NULL);
+    return 0;
 }

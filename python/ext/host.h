@@ -10,12 +10,22 @@
 
 #if PY_VERSION_HEX < 0x030D0000
 #define Py_IsFinalizing _Py_IsFinalizing
+#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
 #endif
 
-/* PyGILState_Check() answers yes for every thread once the interpreter has shut down. */
+/* PyGILState_Check() will not do: it answers yes for every thread once a subinterpreter has
+ * existed, or the interpreter has shut down. */
 static inline bool holds_gil(void)
 {
-    return !Py_IsFinalizing() && PyGILState_Check();
+    if (Py_IsFinalizing())
+        return false;
+    PyThreadState *current = PyThreadState_GetUnchecked();
+#if PY_VERSION_HEX < 0x030C0000
+    /* Before 3.12 that is the state of whichever thread has the GIL. */
+    return current && current == PyGILState_GetThisThreadState();
+#else
+    return current != NULL;
+#endif
 }
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -29,7 +39,7 @@ static inline void close_scope(const tl_scope *scope)
 #define IN_SCOPE() tl_scope scope __attribute__((cleanup(close_scope), unused)) = tl_scope_open()
 
 /* Frames whose file name starts with `package_folder` are never a call site. */
-void install_host(PyObject *package_folder);
+int install_host(PyObject *package_folder);
 
 /* For measuring what call sites cost. Without them every place is unknown. */
 extern bool keeps_call_sites;

@@ -67,15 +67,18 @@ PyMODINIT_FUNC PyInit__C(void)
     PyObject *folder = call_package("tallow._errors", "package_folder", "()");
     if (!folder)
         return NULL;
-    install_host(folder);
+    int failed = install_host(folder);
     Py_DECREF(folder);
+    if (failed)
+        return NULL;
 
     PyObject *module = PyModule_Create(&definition);
     if (module &&
         (PyModule_AddStringConstant(module, "_version", tl_version()) || load_value_types() ||
          add_size_class(module) || add_tensor_class(module) || add_generated_functions(module) ||
          add_overrides(module) || add_result_functions(module) || add_buffer_functions(module) ||
-         add_node_class(module) || add_hook_functions(module) || add_custom_functions(module) ||
+         add_node_class(module) || add_hook_functions(module) ||
+         add_saved_tensor_functions(module) || add_custom_functions(module) ||
          add_backward_functions(module) || add_distributed_functions(module)))
         Py_CLEAR(module);
     return module;

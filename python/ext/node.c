@@ -63,6 +63,27 @@ static PyObject *get_context(PyObject *self, void *unused)
     return Py_NewRef(context ? context : Py_None);
 }
 
+static PyObject *get_metadata(PyObject *self, void *unused)
+{
+    if (!object_in(tl_node_payload(node_in(self)))) {
+        PyObject *fresh = PyDict_New();
+        if (!fresh)
+            return NULL;
+        if (tl_node_set_payload(node_in(self), payload_of(fresh)))
+            return raise_error();
+    }
+    return Py_NewRef(object_in(tl_node_payload(node_in(self))));
+}
+
+static PyObject *node_stand_in(PyObject *self, PyObject *args)
+{
+    tl_edge edge = {node_in(self)};
+    if (!PyArg_ParseTuple(args, "i", &edge.output))
+        return NULL;
+    IN_SCOPE();
+    return wrap_tensor(tl_edge_stand_in(edge));
+}
+
 static PyObject *node_leaf(PyObject *self, PyObject *unused)
 {
     IN_SCOPE();
@@ -78,6 +99,7 @@ static PyObject *node_saved(PyObject *self, PyObject *unused)
 static PyMethodDef node_methods[] = {
     {"name", node_name, METH_NOARGS, "Such as 'MulBackward0'."},
     {"_leaf", node_leaf, METH_NOARGS},
+    {"_stand_in", node_stand_in, METH_VARARGS},
     {"_saved", node_saved, METH_NOARGS},
     {NULL},
 };
@@ -86,6 +108,7 @@ static PyGetSetDef node_attributes[] = {
     {"next_functions", get_next_functions, NULL,
      "For each input: the node that gets its gradient, or None, and which output of that it is."},
     {"origin", get_origin, NULL, "The line and module of the call that made the node."},
+    {"metadata", get_metadata, NULL, "A dict for any use, which lasts as long as the node."},
     {"_context", get_context},
     {NULL},
 };

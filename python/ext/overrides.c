@@ -22,6 +22,11 @@ static inline bool holds_override(PyObject *object)
     return overrides_calls(object);
 }
 
+bool has_torch_function(PyObject *object)
+{
+    return overrides_calls(object);
+}
+
 bool is_overridden(const given *in)
 {
     for (Py_ssize_t i = 0, count = in->count + keyword_count(in); i < count; i++)

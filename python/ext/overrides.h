@@ -13,4 +13,7 @@ PyObject *dispatch_function(PyObject *callable, const given *in);
 
 int add_overrides(PyObject *module);
 
+/* Whether the object's class takes calls over. */
+bool has_torch_function(PyObject *object);
+
 #endif

@@ -27,7 +27,7 @@ static PyObject *get_device(PyObject *self, void *unused)
 
 static PyObject *get_version(PyObject *self, void *unused)
 {
-    return PyLong_FromLongLong(tl_write_count(tensor_in(self)));
+    return PyLong_FromLongLong(tl_tensor_version(tensor_in(self)));
 }
 
 static PyObject *get_requires_grad(PyObject *self, void *unused)
@@ -38,13 +38,21 @@ static PyObject *get_requires_grad(PyObject *self, void *unused)
 static PyObject *get_grad(PyObject *self, void *unused)
 {
     IN_SCOPE();
-    return wrap_tensor(tl_grad(tensor_in(self)));
+    tl_tensor *tensor = tensor_in(self), *grad = tl_grad(tensor);
+    if (grad == TL_NONE && !tl_is_leaf(tensor) && !tl_retains_grad(tensor) &&
+        PyErr_WarnEx(PyExc_UserWarning,
+                     "The .grad attribute of a Tensor that is not a leaf stays None: backward "
+                     "passes fill in only those of leaves. Call retain_grad() on it first, or read "
+                     "the leaf that it was computed from",
+                     1))
+        return NULL;
+    return wrap_tensor(grad);
 }
 
 static PyObject *get_data(PyObject *self, void *unused)
 {
     IN_SCOPE();
-    return wrap_tensor(tl_detach(tensor_in(self)));
+    return wrap_tensor(tl_independent_alias(tensor_in(self)));
 }
 
 static PyObject *get_grad_fn(PyObject *self, void *unused)
@@ -53,6 +61,12 @@ static PyObject *get_grad_fn(PyObject *self, void *unused)
     if (!tl_is_leaf(tensor_in(self)) && tl_gradient_edge(tensor_in(self), &edge))
         return raise_error();
     return wrap_node(edge.node);
+}
+
+static PyObject *get_output_nr(PyObject *self, void *unused)
+{
+    tl_edge edge;
+    return tl_gradient_edge(tensor_in(self), &edge) ? raise_error() : PyLong_FromLong(edge.output);
 }
 
 /* What a setter returns. */
@@ -98,12 +112,15 @@ PyGetSetDef tensor_attributes[] = {
     {"ndim", get_ndim, NULL, "The number of dimensions."},
     {"dtype", get_dtype, NULL, "The type of the elements."},
     {"device", get_device, NULL, "Where the memory is."},
-    {"_version", get_version, NULL, "How many times the memory has been written in place."},
+    {"_version", get_version, NULL,
+     "How many times it, or a view of it, has been written in place."},
     {"requires_grad", get_requires_grad, set_requires_grad,
      "Whether backward passes reach this tensor."},
     {"grad", get_grad, set_grad, "The gradient that backward passes have added up, or None."},
+    {"_grad", get_grad, set_grad, "The older name of `grad`."},
     {"data", get_data, set_data, "The same memory, with no history. Assigning swaps the contents."},
     {"grad_fn", get_grad_fn, NULL, "The node that recorded this tensor; None for a leaf."},
+    {"output_nr", get_output_nr, NULL, "Which of the outputs of `grad_fn` this tensor is."},
     {NULL},
 };
 

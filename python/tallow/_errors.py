@@ -1,7 +1,6 @@
 """The wording of errors and call sites. tallow._C loads this module, so it cannot use _C."""
 
 import os
-from types import CodeType
 from typing import Any, NoReturn
 
 
@@ -16,12 +15,12 @@ def package_folder() -> str:
     return os.path.dirname(package_folder.__code__.co_filename) + os.sep
 
 
-def describe_line(code: CodeType, line: int) -> bytes:
+def describe_line(file: str, line: int, function: str) -> bytes:
     """A call site as a traceback shows it."""
     import linecache
 
-    source = linecache.getline(code.co_filename, line).strip()
-    text = f'  File "{code.co_filename}", line {line}, in {code.co_name}'
+    source = linecache.getline(file, line).strip()
+    text = f'  File "{file}", line {line}, in {function}'
     return (f"{text}\n    {source}" if source else text).encode(errors="backslashreplace")
 
 

@@ -89,10 +89,6 @@ static tl_tensor *conform(const tl_node *node, int input, tl_tensor *grad)
 
 static tl_status call_derivative(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
 {
-    /* A custom function unpacks what it wants, when it wants. */
-    for (int slot = 0; slot < node->saved_count && !node->is_custom; slot++)
-        if (!(pass->unpacked[slot] = tl_unpack(node, slot, pass->creates_graph)))
-            return tl_failure();
     tl_derivation d = {
         .args = node->args,
         .grad = grads[0],
@@ -111,6 +107,21 @@ static tl_status call_derivative(tl_pass *pass, tl_node *node, tl_tensor *const 
     return TL_OK;
 }
 
+static tl_status unpack_and_derive(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
+{
+    /* A custom function unpacks what it wants, when it wants. */
+    int count = node->is_custom ? 0 : node->saved_count, slot = 0;
+    tl_status status = TL_OK;
+    for (; slot < count && status == TL_OK; slot++)
+        status = tl_status_of(pass->unpacked[slot] =
+                                  tl_unpack(node, slot, pass->creates_graph, &pass->opened[slot]));
+    if (status == TL_OK)
+        status = call_derivative(pass, node, grads);
+    while (slot > 0)
+        tl_finish_reading(pass->opened[--slot]);
+    return status;
+}
+
 /* Leaves a reference of the pass's own, or TL_NONE, in each of `pass->results`, on failure too. */
 static tl_status derive(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
 {
@@ -118,7 +129,7 @@ static tl_status derive(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
     bool has_grad = node->is_custom || node->awaited;
     for (int i = 0; i < node->output_count; i++)
         has_grad |= grads[i] != TL_NONE;
-    tl_status status = has_grad ? call_derivative(pass, node, grads) : TL_OK;
+    tl_status status = has_grad ? unpack_and_derive(pass, node, grads) : TL_OK;
     for (int i = 0; i < node->input_count; i++) {
         tl_tensor *grad = !status && pass->needs[i] ? conform(node, i, pass->results[i]) : TL_NONE;
         status = grad ? status : tl_failure();
@@ -163,16 +174,18 @@ static tl_status run_node(tl_pass *pass, const tl_stop *stop, tl_tensor **grads)
     }
     if (pass->captures)
         capture(pass, stop, grads);
-    if (!stop->runs)
+    if (!stop->runs && pass->captures)
         return TL_OK;
 
+    /* The node of one of backward's `inputs` may have nothing to compute, yet its hooks run. */
     TL_TRY(tl_run_hooks(node, TL_HOOK_BEFORE_NODE, grads, TL_NO_TENSORS));
-    TL_TRY(derive(pass, node, grads));
+    if (stop->runs)
+        TL_TRY(derive(pass, node, grads));
     if (tl_is_anomaly_enabled())
         TL_TRY(check_finite(pass, node));
     TL_TRY(tl_run_hooks(node, TL_HOOK_AFTER_NODE, pass->results,
                         (tl_tensors){grads, node->output_count}));
-    if (!pass->keeps_graph)
+    if (stop->runs && !pass->keeps_graph)
         tl_release_saved(node, pass->origin);
     return TL_OK;
 }
@@ -297,6 +310,13 @@ tl_status tl_run_pass(tl_pass *pass)
     if (status != TL_OK && !outer.pass && tl_on_failed_pass)
         tell_of_failure();
     return status;
+}
+
+bool tl_pass_reaches(const tl_node *node)
+{
+    const tl_pass *pass = tl_backward_activity.pass;
+    int64_t stop = pass ? tl_walk_find(&pass->walk, node) : TL_NO_STOP;
+    return stop != TL_NO_STOP && (pass->walk.stops[stop].runs || pass->walk.stops[stop].wanted_by);
 }
 
 int64_t tl_current_backward_id(void)

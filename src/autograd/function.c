@@ -158,7 +158,7 @@ static tl_status check_forward(const tl_function *function, const tl_forward_res
         return tl_failure();
     for (int i = 0; i < forward->dirty.count; i++) {
         tl_tensor *dirty = forward->dirty.items[i];
-        tl_storage_note_write(dirty->storage);
+        tl_note_write(dirty, false);
         if (!is_in(forward->inputs, dirty) || !is_in(forward->outputs, dirty))
             return tl_fail(TL_ERR_AUTOGRAD,
                            "%s marked a tensor %s as dirty that is not both an input and an output",
@@ -179,7 +179,8 @@ static tl_status attach_node(tl_node *node, const tl_forward_result *forward, tl
         bool is_rewritten = is_differentiable(forward, saved) && is_in(forward->dirty, saved);
         TL_TRY(tl_save(node, slot, saved,
                        is_result || is_rewritten ? index_in(forward->outputs, saved)
-                                                 : TL_NOT_AN_OUTPUT));
+                                                 : TL_NOT_AN_OUTPUT,
+                       false));
     }
     for (int i = 0; i < forward->outputs.count; i++) {
         const tl_tensor *output = forward->outputs.items[i];
@@ -334,7 +335,7 @@ tl_tensors tl_function_saved(tl_node *node)
     TL_OPERATOR(NULL);
     tl_tensor **saved = node ? tl_list_new(node->saved_count) : NULL;
     for (int slot = 0; saved && slot < node->saved_count; slot++)
-        if (!(saved[slot] = tl_retain(tl_unpack(node, slot, true))))
+        if (!(saved[slot] = tl_retain(tl_unpack(node, slot, true, NULL))))
             return TL_FAILED_LIST;
     return TL_LIST_RESULT(saved);
 }

@@ -1,5 +1,6 @@
 /* A tensor's place in the graph, and the rules for writing to a tensor that has one. */
 #include "autograd/node.h"
+#include "tensor/dependants.h"
 
 /* A view that has lost a write follows its base too, so that using it fails and does not pass for
  * using a constant. */
@@ -133,7 +134,32 @@ tl_status tl_check_write(tl_tensor *target, tl_tensors sources)
                        "element refers to a single memory location; clone it first",
                        tl_shape_phrase(target).text, tl_ints_phrase(tl_strides(target)).text);
     TL_TRY(tl_check_history_can_follow(target, sources));
-    return target->storage->preserved ? tl_rescue_preserved(target->storage) : TL_OK;
+    if (!tl_has_dependants(target->storage))
+        return TL_OK;
+    return tl_settle_dependants(&(tl_write){target, tl_version_counter_of(target)});
+}
+
+tl_status tl_rescue_saved(const tl_tensor *target)
+{
+    return tl_has_dependants(target->storage) ? tl_settle_dependants(&(tl_write){target}) : TL_OK;
+}
+
+void tl_note_write(const tl_tensor *target, bool is_recorded)
+{
+    atomic_llong *version = tl_version_counter_of(target);
+    atomic_fetch_add_explicit(version, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&target->storage->epoch, 1, memory_order_relaxed);
+    if (tl_has_dependants(target->storage))
+        tl_settle_dependants(&(tl_write){target, version, .is_done = true, is_recorded});
+}
+
+tl_status tl_increment_version(tl_tensor *tensor)
+{
+    TL_OPERATOR("increment_version");
+    if (!TL_PRESENT(tensor))
+        return tl_failure();
+    tl_note_write(tensor, false);
+    return TL_OK;
 }
 
 tl_tensor *tl_requires_grad_(tl_tensor *input, bool requires_grad)
@@ -173,6 +199,24 @@ tl_tensor *tl_detach(tl_tensor *input)
 {
     TL_OPERATOR("detach");
     return TL_PRESENT(input) ? TL_RESULT(tl_alias(input, &input->layout)) : NULL;
+}
+
+tl_tensor *tl_independent_alias(tl_tensor *tensor)
+{
+    TL_OPERATOR("data");
+    return TL_RESULT(tl_count_apart(tl_detach(tensor), 0));
+}
+
+bool tl_are_interchangeable(tl_tensor *a, tl_tensor *b)
+{
+    if (!tl_exists(a) || !tl_exists(b) || a->storage != b->storage || !tl_same_elements(a, b))
+        return false;
+    tl_edge of_a, of_b;
+    if (tl_gradient_edge(a, &of_a) || tl_gradient_edge(b, &of_b)) {
+        tl_clear_error();
+        return false;
+    }
+    return of_a.node == of_b.node && of_a.output == of_b.output;
 }
 
 tl_tensor *tl_detach_(tl_tensor *input)

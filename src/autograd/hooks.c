@@ -11,6 +11,7 @@ typedef struct {
         tl_status (*on_leaf)(tl_tensor *leaf, void *data);
     };
     void *reference; /* the box of the payload; for TL_HOOK_RETAIN, the accumulator */
+    bool takes_absent_grad;
 } hook_action;
 
 typedef struct tl_hook_entry {
@@ -145,13 +146,33 @@ static tl_edge hookable_edge(tl_tensor *input)
     return edge;
 }
 
+static tl_hook *add_tensor_hook(tl_tensor *input, tl_tensor_hook *hook, tl_payload payload,
+                                bool takes_absent_grad)
+{
+    tl_box *box = tl_scope_adopt(tl_box_new(payload));
+    tl_edge edge = hookable_edge(input);
+    return add_hook(edge.node, (hook_action){TL_HOOK_TENSOR, edge.output, .on_tensor = hook,
+                                             .reference = box, takes_absent_grad});
+}
+
 tl_hook *tl_register_hook(tl_tensor *input, tl_tensor_hook *hook, tl_payload payload)
 {
     TL_OPERATOR("register_hook");
-    tl_box *box = tl_scope_adopt(tl_box_new(payload));
-    tl_edge edge = hookable_edge(input);
-    return TL_RESULT(add_hook(edge.node, (hook_action){TL_HOOK_TENSOR, edge.output,
-                                                       .on_tensor = hook, .reference = box}));
+    return TL_RESULT(add_tensor_hook(input, hook, payload, false));
+}
+
+tl_hook *tl_register_unconditional_hook(tl_tensor *input, tl_tensor_hook *hook, tl_payload payload)
+{
+    TL_OPERATOR("register_hook");
+    return TL_RESULT(add_tensor_hook(input, hook, payload, true));
+}
+
+bool tl_hook_is_reached(const tl_hook *hook)
+{
+    tl_lock_acquire(&hooks_lock);
+    bool is_reached = hook && hook->node && tl_pass_reaches(hook->node);
+    tl_lock_release(&hooks_lock);
+    return is_reached;
 }
 
 tl_hook *tl_register_post_accumulate_hook(tl_tensor *leaf,
@@ -262,7 +283,11 @@ static tl_status run_hook(tl_node *node, const hook_action *action, tl_tensor **
     if (action->kind != TL_HOOK_TENSOR)
         return run_node_hook(node, action, data, grads, output_grads);
     tl_tensor **slot = &grads[action->output];
-    tl_tensor *grad = *slot == TL_NONE ? TL_NONE : action->on_tensor(*slot, data);
+    if (*slot == TL_NONE && !action->takes_absent_grad)
+        return TL_OK;
+    tl_tensor *grad = action->on_tensor(*slot, data);
+    if (*slot == TL_NONE && tl_exists(grad))
+        return tl_fail(TL_ERR_AUTOGRAD, "a hook returned a gradient for a tensor that has none");
     return grad == TL_NONE ? TL_OK : replace_gradient(slot, grad, &node->outputs[action->output]);
 }
 

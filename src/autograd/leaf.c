@@ -237,6 +237,10 @@ tl_status tl_set_data(tl_tensor *input, tl_tensor *data)
                        tl_dtype_name(data->dtype));
     if (input->node && !fits(data, input))
         return refuse_misfit("the tensor is not a leaf, and the new data", data, input);
+    /* Its writes stay its own, and do not count as those of the other tensors on that memory. */
+    if (!input->counter && input->storage != data->storage &&
+        !tl_count_apart(input, tl_tensor_version(input)))
+        return tl_failure();
     if (input->accumulator && !describes(input->accumulator, data)) {
         TL_TRY(replace_accumulator(input, data));
     } else if (input->accumulator) {

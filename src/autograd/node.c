@@ -18,11 +18,13 @@ static void node_references(void *self, tl_reference_visitor *visit, void *conte
     for (int i = 0; i < node->input_count; i++)
         visit(node->inputs[i].node, context);
     for (int i = 0; i < node->saved_count; i++) {
-        visit(node->saved[i].value, context);
+        visit(node->saved[i].constant, context);
+        visit(node->saved[i].snapshot, context);
         visit(node->saved[i].packed, context);
         visit(node->saved[i].history.node, context);
     }
     visit(node->held, context);
+    visit(node->payload, context);
     if (node->hooks)
         tl_visit_hooks(node, visit, context);
 }
@@ -141,8 +143,7 @@ static tl_node *node_from(const tl_recipe *recipe, tl_tensors outputs)
     for (int slot = 0; slot < recipe->saved.count; slot++) {
         tl_tensor *tensor = recipe->saved.items[slot];
         int output = position_in(outputs, tensor);
-        if (recipe->preserves_output && output == 0 ? tl_save_preserved(node, slot, tensor)
-                                                    : tl_save(node, slot, tensor, output))
+        if (tl_save(node, slot, tensor, output, recipe->preserves_output && output == 0))
             return NULL;
     }
     return node;
@@ -174,13 +175,12 @@ tl_tensor *tl_record_write(tl_tensor *target, const tl_recipe *recipe)
 {
     if (!target)
         return NULL;
-    tl_storage_note_write(target->storage);
-    if (!recipe)
-        return target;
-    if (has_null(recipe->inputs) || has_null(recipe->saved))
+    bool is_recorded = recipe && tl_is_floating(target->dtype) &&
+                       (tl_would_record(recipe->inputs) || tl_would_record(TL_TENSORS(target)));
+    tl_note_write(target, is_recorded);
+    if (recipe && (has_null(recipe->inputs) || has_null(recipe->saved)))
         return NULL;
-    if (!tl_is_floating(target->dtype) ||
-        !(tl_would_record(recipe->inputs) || tl_would_record(TL_TENSORS(target))))
+    if (!is_recorded)
         return target;
     tl_node *node = node_from(recipe, TL_TENSORS(target));
     return node && !tl_set_written_history(target, node, 0) ? target : NULL;
@@ -200,6 +200,23 @@ static tl_tensor *blank_like(const tl_output_info *info)
     }
     tl_order order = tl_order_like(&layout);
     return tl_new_tensor(info->device, info->dtype, tl_info_shape(info), &order);
+}
+
+tl_tensor *tl_edge_stand_in(tl_edge edge)
+{
+    TL_OPERATOR("GradientEdge");
+    if (!edge.node || edge.output < 0 || edge.output >= edge.node->output_count ||
+        !tl_is_floating(tl_edge_info(edge)->dtype))
+        return tl_fail_null(TL_ERR_AUTOGRAD, "%s has no output %d that takes a gradient",
+                            edge.node ? edge.node->name : "an absent node", edge.output);
+    const tl_output_info *info = tl_edge_info(edge);
+    tl_tensor *zero = tl_zero_(tl_new_tensor(info->device, info->dtype, TL_NO_INTS, NULL));
+    if (!zero)
+        return NULL;
+    tl_layout repeated = tl_broadcast_layout(&zero->layout, tl_info_shape(info));
+    tl_tensor *stand_in = tl_alias(zero, &repeated);
+    return stand_in && !tl_set_history(stand_in, edge.node, edge.output) ? TL_RESULT(stand_in)
+                                                                         : NULL;
 }
 
 tl_tensor *tl_input_blank(const tl_derivation *d, int input)
@@ -241,4 +258,22 @@ void tl_node_set_binding(tl_node *node, void *object)
 {
     if (node)
         node->binding = object;
+}
+
+tl_payload tl_node_payload(const tl_node *node)
+{
+    return node && node->payload ? node->payload->payload : TL_NO_PAYLOAD;
+}
+
+tl_status tl_node_set_payload(tl_node *node, tl_payload payload)
+{
+    tl_box *box = tl_box_new(payload);
+    if (!box || !node) {
+        tl_release(box);
+        return tl_failure();
+    }
+    tl_box *previous = node->payload;
+    node->payload = box;
+    tl_release(previous);
+    return TL_OK;
 }

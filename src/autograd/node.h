@@ -22,11 +22,12 @@ typedef struct {
 enum { TL_NOT_AN_OUTPUT = -1 };
 
 typedef struct {
-    tl_tensor *value;         /* an alias without history, or TL_NONE; NULL if packed */
+    /* One of these three, until the node lets go of it. */
+    tl_tensor *constant; /* a number, or TL_NONE */
+    tl_snapshot *snapshot;
     struct tl_packed *packed; /* what saved-tensor hooks made of it */
     tl_edge history;          /* unless it is an output, whose history is this node */
     int output;
-    int64_t version;
 } tl_saved;
 
 /* For a node that another process waits on. A pass that reaches it runs it, gradient or none. */
@@ -63,6 +64,7 @@ struct tl_node {
     void *held; /* one reference that the kind of node needs */
     struct tl_hook_entry *_Atomic hooks;
     void *binding;
+    tl_box *payload;
 };
 
 /* What this thread is doing in a backward pass. */
@@ -101,6 +103,9 @@ tl_status tl_set_written_history(tl_tensor *target, tl_node *node, int output);
 /* The part of tl_check_write() that concerns history. */
 tl_status tl_check_history_can_follow(tl_tensor *target, tl_tensors sources);
 
+/* Counts a write that has been made, and tells those who saved the values. */
+void tl_note_write(const tl_tensor *target, bool is_recorded);
+
 /* view.c */
 
 typedef struct tl_view_link {
@@ -108,6 +113,7 @@ typedef struct tl_view_link {
     tl_tensor *base;             /* never itself a view */
     struct tl_view_link *parent; /* the step before, unless this one starts from the base */
     const tl_view_step *step;
+    int depth; /* how many steps come before */
     /* The base's counters when this was last up to date. Any reader may bring the first up. */
     _Atomic uint32_t history_seen;
     uint32_t data_seen;
@@ -147,16 +153,13 @@ tl_node *tl_node_for_written_view(const tl_tensor *view, tl_edge written);
 
 /* saved.c */
 
-tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output);
+/* With `survives_writes`, any write to the tensor first copies the saved values away. */
+tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output, bool survives_writes);
 
-/* Saves the node's output so that a later write moves the saved values aside first. */
-tl_status tl_save_preserved(tl_node *node, int slot, tl_tensor *output);
-
-/* Does that moving, before a write. */
-tl_status tl_rescue_preserved(tl_storage *storage);
-
-/* The saved tensor, in the innermost scope. */
-tl_tensor *tl_unpack(tl_node *node, int slot, bool with_history);
+/* The saved tensor, in the innermost scope. With `opened`, other threads cannot overwrite it until
+ * tl_finish_reading() gets what was left there, which must be done after a failure too. */
+tl_tensor *tl_unpack(tl_node *node, int slot, bool with_history, tl_snapshot **opened);
+void tl_finish_reading(tl_snapshot *opened);
 
 void tl_release_saved(tl_node *node, tl_origin backward_call);
 
@@ -194,6 +197,11 @@ void tl_remove_retain_hook(tl_node *node, const tl_node *accumulator);
 void tl_move_hooks(tl_node *from, tl_node *to);
 void tl_free_hooks(tl_node *node);
 void tl_visit_hooks(tl_node *node, tl_reference_visitor *visit, void *context);
+
+/* engine.c */
+
+/* Whether this thread's innermost pass delivers a gradient to the node. */
+bool tl_pass_reaches(const tl_node *node);
 
 /* explain.c */
 

@@ -35,6 +35,7 @@ typedef struct tl_pass {
 
     /* Room for the running node. */
     tl_tensor **results, **unpacked;
+    tl_snapshot **opened;
     bool *needs;
 
     tl_final_callback *callbacks;

@@ -26,6 +26,7 @@ static void finalize_pass(void *self)
     tl_free(pass->ready);
     tl_free(pass->results);
     tl_free(pass->unpacked);
+    tl_free(pass->opened);
     tl_free(pass->needs);
     tl_free(pass->callbacks);
 }
@@ -177,6 +178,7 @@ static tl_status make_room(tl_pass *pass)
                     (pass->ready = tl_allocate((size_t)walk->stop_count * sizeof *pass->ready)) &&
                     (pass->results = tl_allocate((size_t)walk->most_inputs * sizeof(void *))) &&
                     (pass->unpacked = tl_allocate((size_t)walk->most_saved * sizeof(void *))) &&
+                    (pass->opened = tl_allocate((size_t)walk->most_saved * sizeof(void *))) &&
                     (pass->needs = tl_allocate((size_t)walk->most_inputs * sizeof *pass->needs));
     return has_room ? TL_OK : tl_failure();
 }

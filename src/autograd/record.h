@@ -74,8 +74,13 @@ tl_tensor *tl_record(tl_tensor *output, const tl_recipe *recipe);
 tl_status tl_record_outputs(tl_tensors outputs, const tl_recipe *recipe);
 
 /* Call before writing values computed from `sources` into a tensor that the user holds. Fails if
- * it is read-only, overlaps itself, or if its history could not follow the write. */
+ * it is read-only, overlaps itself, or if its history could not follow the write. Then settles
+ * the storage's dependants. */
 tl_status tl_check_write(tl_tensor *target, tl_tensors sources);
+
+/* Call before a write that is not the user's doing, such as to running statistics. Graphs that
+ * saved these elements get a copy, where they would otherwise fail. */
+tl_status tl_rescue_saved(const tl_tensor *target);
 
 /* Call after the write. Counts it, and gives `target`, and its base if it is a view, the history.
  * As an input of the recipe, `target` stands for the old value. A saved `target` is the new value:

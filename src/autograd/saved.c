@@ -1,11 +1,12 @@
 /* Tensors that a node keeps for its derivative. */
 #include "autograd/node.h"
+#include "autograd/snapshot.h"
 #include "base/memory.h"
 
 /* One level of a thread's stack of saved-tensor hooks. */
 typedef struct hook_level {
     tl_object object;
-    tl_saved_tensor_hooks hooks;
+    tl_saved_tensor_hooks hooks; /* zero for a level that asks for copies on write */
     tl_box *data;
     struct hook_level *outer;
 } hook_level;
@@ -33,21 +34,32 @@ static void packed_references(void *self, tl_reference_visitor *visit, void *con
 static const tl_object_type level_type = {.references = level_references};
 static const tl_object_type packed_type = {.references = packed_references};
 
+static tl_status push_level(tl_saved_tensor_hooks hooks, tl_box *data)
+{
+    hook_level *level = tl_object_new(&level_type, sizeof *level);
+    if (!level)
+        return tl_failure();
+    tl_thread *thread = tl_this_thread();
+    level->hooks = hooks;
+    level->data = tl_retain(data);
+    level->outer = (hook_level *)thread->saved_tensor_hooks;
+    thread->saved_tensor_hooks = &level->object;
+    return TL_OK;
+}
+
 tl_status tl_push_saved_tensor_hooks(const tl_saved_tensor_hooks *hooks, tl_payload payload)
 {
     TL_OPERATOR("saved_tensors_hooks");
     tl_box *data = tl_scope_adopt(tl_box_new(payload));
     if (data && !(hooks && hooks->pack && hooks->unpack))
         return tl_fail(TL_ERR_TYPE, "needs both a pack and an unpack function");
-    hook_level *level = data ? tl_object_new(&level_type, sizeof *level) : NULL;
-    if (!level)
-        return tl_failure();
-    tl_thread *thread = tl_this_thread();
-    level->hooks = *hooks;
-    level->data = tl_retain(data);
-    level->outer = (hook_level *)thread->saved_tensor_hooks;
-    thread->saved_tensor_hooks = &level->object;
-    return TL_OK;
+    return data ? push_level(*hooks, data) : tl_failure();
+}
+
+tl_status tl_push_copy_on_write(void)
+{
+    TL_OPERATOR("allow_mutation_on_saved_tensors");
+    return push_level((tl_saved_tensor_hooks){0}, NULL);
 }
 
 tl_status tl_pop_saved_tensor_hooks(void)
@@ -93,13 +105,13 @@ static tl_status pack(tl_saved *saved, hook_level *level, tl_tensor *tensor)
     if (!alias)
         return tl_failure();
     tl_payload contents = TL_NO_PAYLOAD;
-    int64_t version = tensor->storage->version;
+    int64_t version = tl_tensor_version(tensor);
     hook_call call = enter_hook();
     tl_status status = level->hooks.pack(alias, &contents, level->data->payload.data);
     leave_hook(call);
     if (status || !(packed->contents = tl_box_new(contents)))
         return tl_failure();
-    if (tensor->storage->version != version)
+    if (tl_tensor_version(tensor) != version)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "a pack hook wrote in place to the tensor %s that it was given, which "
                        "changes the forward pass; work on a copy",
@@ -107,14 +119,14 @@ static tl_status pack(tl_saved *saved, hook_level *level, tl_tensor *tensor)
     return TL_OK;
 }
 
-tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output)
+tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output, bool survives_writes)
 {
     tl_saved *saved = &node->saved[slot];
     saved->output = output;
     if (!tensor)
         return tl_failure();
-    if (tensor == TL_NONE) {
-        saved->value = TL_NONE;
+    if (tensor == TL_NONE || tensor->is_number) {
+        saved->constant = tl_retain(tensor);
         return TL_OK;
     }
     if (tensor->storage->is_inference)
@@ -127,52 +139,12 @@ tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output)
         tl_retain(saved->history.node);
     }
     hook_level *level = (hook_level *)tl_this_thread()->saved_tensor_hooks;
-    if (level && !tensor->is_number)
-        return pack(saved, level, tensor);
-
-    saved->version = tensor->storage->version;
-    saved->value = tl_retain(tensor->is_number ? tensor : tl_alias(tensor, &tensor->layout));
-    return tl_status_of(saved->value);
-}
-
-/* Guards each storage's weak pointer to the saved alias that must outlast writes. */
-static tl_lock preservation_lock;
-
-static void stop_preserving(tl_tensor *alias)
-{
-    tl_lock_acquire(&preservation_lock);
-    if (alias->storage->preserved == alias)
-        alias->storage->preserved = NULL;
-    tl_lock_release(&preservation_lock);
-}
-
-tl_status tl_save_preserved(tl_node *node, int slot, tl_tensor *output)
-{
+    if (!level || !level->hooks.pack)
+        return tl_status_of(saved->snapshot = tl_snapshot_new(tensor, survives_writes || level));
     /* Nobody can say where hooks will keep it, so they get a copy at once. */
-    if (tl_this_thread()->saved_tensor_hooks)
-        return tl_save(node, slot, tl_clone(tl_detach(output), TL_PRESERVE_FORMAT), 0);
-    TL_TRY(tl_save(node, slot, output, 0));
-    tl_tensor *alias = node->saved[slot].value;
-    alias->before_free = stop_preserving;
-    output->storage->preserved = alias;
-    return TL_OK;
-}
-
-tl_status tl_rescue_preserved(tl_storage *storage)
-{
-    TL_OPERATOR(NULL);
-    tl_lock_acquire(&preservation_lock);
-    tl_tensor *alias = tl_try_retain(storage->preserved);
-    tl_lock_release(&preservation_lock);
-    if (!alias)
-        return TL_OK;
-    tl_tensor *copy = tl_clone(tl_scope_adopt(alias), TL_PRESERVE_FORMAT);
-    if (!copy)
+    if (survives_writes && !(tensor = tl_clone(tl_detach(tensor), TL_PRESERVE_FORMAT)))
         return tl_failure();
-    stop_preserving(alias);
-    copy->storage->version = storage->version;
-    copy->storage->is_inference = false;
-    return tl_set_data(alias, copy);
+    return pack(saved, level, tensor);
 }
 
 static tl_tensor *run_unpack_hook(const tl_packed *packed)
@@ -191,13 +163,6 @@ static tl_tensor *run_unpack_hook(const tl_packed *packed)
     return TL_RESULT(tensor);
 }
 
-static void *refuse_with_text(tl_text *text)
-{
-    tl_fail(TL_ERR_AUTOGRAD, "%s", text->data ? text->data : "a saved tensor is gone");
-    tl_free(text->data);
-    return NULL;
-}
-
 static void *refuse_released(const tl_node *node)
 {
     tl_text text = {0};
@@ -206,34 +171,13 @@ static void *refuse_released(const tl_node *node)
                 "have been freed. Pass retain_graph=True to the first backward, which was at\n",
                 node->name);
     tl_describe_origin(&text, node->released_by);
-    return refuse_with_text(&text);
+    tl_fail(TL_ERR_AUTOGRAD, "%s", text.data ? text.data : "a saved tensor is gone");
+    tl_free(text.data);
+    return NULL;
 }
 
-static void *refuse_overwritten(const tl_node *node, const tl_saved *saved)
+static tl_tensor *with_its_history(tl_node *node, const tl_saved *saved, tl_tensor *value)
 {
-    const tl_storage *storage = saved->value->storage;
-    tl_text text = {0};
-    tl_text_add(&text,
-                "a %s tensor %s that %s needs has been modified by an inplace operation: it is at "
-                "version %lld, but was saved at version %" PRId64 ".\nIt was saved at\n",
-                tl_dtype_name(saved->value->dtype), tl_shape_phrase(saved->value).text, node->name,
-                (long long)storage->version, saved->version);
-    tl_describe_origin(&text, node->origin);
-    tl_text_add(&text, "\nand last overwritten by %s at\n",
-                storage->last_write ? storage->last_write : "a custom function");
-    tl_describe_origin(&text, storage->last_writer);
-    return refuse_with_text(&text);
-}
-
-static tl_tensor *value_of(tl_node *node, const tl_saved *saved, bool with_history)
-{
-    if (saved->value == TL_NONE)
-        return TL_NONE;
-    if (saved->value && saved->value->storage->version != saved->version)
-        return refuse_overwritten(node, saved);
-    tl_tensor *value = saved->packed ? run_unpack_hook(saved->packed) : saved->value;
-    if (!value || !with_history || value->is_number)
-        return value;
     /* A custom function gets a leaf itself back, for as long as someone else keeps it alive. */
     if (node->is_custom && saved->history.node) {
         tl_tensor *leaf = tl_node_leaf(saved->history.node);
@@ -247,22 +191,40 @@ static tl_tensor *value_of(tl_node *node, const tl_saved *saved, bool with_histo
     return alias && !tl_set_history(alias, history.node, history.output) ? alias : NULL;
 }
 
-tl_tensor *tl_unpack(tl_node *node, int slot, bool with_history)
+tl_tensor *tl_unpack(tl_node *node, int slot, bool with_history, tl_snapshot **opened)
 {
+    tl_snapshot *open = NULL;
     /* Another thread may be about to release the node's tensors: work on references of our own. */
     tl_lock_acquire(&node->lock);
     tl_saved saved = node->saved[slot];
-    void *references[] = {saved.value, saved.packed, saved.history.node};
+    void *references[] = {saved.snapshot, saved.packed, saved.history.node};
     for (int i = 0; i < TL_COUNT_OF(references); i++)
         tl_retain(references[i]);
     tl_lock_release(&node->lock);
 
-    tl_tensor *value =
-        saved.value || saved.packed ? value_of(node, &saved, with_history) : refuse_released(node);
-    value = tl_scope_adopt(tl_retain(value));
+    tl_tensor *value = saved.constant   ? tl_scope_adopt(tl_retain(saved.constant))
+                       : saved.snapshot ? tl_snapshot_open(saved.snapshot, node->name, node->origin)
+                       : saved.packed   ? run_unpack_hook(saved.packed)
+                                        : refuse_released(node);
+    if (value && saved.snapshot)
+        open = tl_retain(saved.snapshot);
+    if (value && with_history && !saved.constant)
+        value = with_its_history(node, &saved, value);
+    if (opened)
+        *opened = open;
+    else
+        tl_finish_reading(open);
     for (int i = 0; i < TL_COUNT_OF(references); i++)
         tl_release(references[i]);
     return value;
+}
+
+void tl_finish_reading(tl_snapshot *opened)
+{
+    if (!opened)
+        return;
+    tl_snapshot_close(opened);
+    tl_release(opened);
 }
 
 void tl_release_saved(tl_node *node, tl_origin backward_call)
@@ -271,17 +233,35 @@ void tl_release_saved(tl_node *node, tl_origin backward_call)
         tl_lock_acquire(&node->lock);
         tl_saved saved = node->saved[slot];
         /* Numbers cost nothing to keep, and a graph that needs only them can run again. */
-        bool stays = saved.value == TL_NONE || (saved.value && saved.value->is_number);
-        if (!stays) {
+        if (!saved.constant) {
             node->saved[slot] = (tl_saved){0};
             node->released_by = node->is_released ? node->released_by : backward_call;
             node->is_released = true;
         }
         tl_lock_release(&node->lock);
-        if (stays)
-            continue;
-        tl_release(saved.value);
+        tl_release(saved.snapshot);
         tl_release(saved.packed);
         tl_release(saved.history.node);
     }
+}
+
+tl_snapshot *tl_take_snapshot(tl_tensor *tensor)
+{
+    TL_OPERATOR("snapshot");
+    if (!TL_PRESENT(tensor))
+        return NULL;
+    return TL_RESULT(tl_scope_adopt(tl_snapshot_new(tensor, false)));
+}
+
+tl_tensor *tl_snapshot_values(tl_snapshot *snapshot)
+{
+    TL_OPERATOR(NULL);
+    const tl_node *user = tl_backward_activity.node;
+    tl_tensor *values = !snapshot ? NULL
+                        : user    ? tl_snapshot_open(snapshot, user->name, user->origin)
+                                  : tl_snapshot_open(snapshot, "backward", (tl_origin){0});
+    if (!values)
+        return NULL;
+    tl_snapshot_close(snapshot);
+    return TL_RESULT(tl_detach(values));
 }

@@ -2,11 +2,14 @@
  *
  * A view remembers the steps from its base. A write through it gives the base a node that takes
  * the written elements' gradient out of the base's; every view of that base then replays its steps
- * the next time its history is needed. Only the steps are replayed, never raw strides, so none of
- * this depends on how the base or its gradient lies in memory. */
+ * the next time its history is needed. None of this depends on how the base or its gradient lies in
+ * memory. A chain of more than MOST_STEPS is replaced by one strided step, which is slower for some
+ * layouts, so that neither a view's memory nor a write's time grows with its ancestry. */
 #include "autograd/view.h"
 
 #include "autograd/node.h"
+
+enum { MOST_STEPS = 8 };
 
 static void link_references(void *self, tl_reference_visitor *visit, void *context)
 {
@@ -30,17 +33,32 @@ static tl_view_link *new_link(const tl_view_step *step, const void *args, size_t
     return link;
 }
 
+static tl_view_link *link_after(tl_view_link *parent, const tl_tensor *view,
+                                const tl_view_step *step, const void *args, size_t args_size)
+{
+    if (parent && parent->depth + 1 == MOST_STEPS) {
+        tl_strided_args at = {parent->base->layout, parent->base->layout, view->layout};
+        return new_link(&tl_strided_step, &at, sizeof at);
+    }
+    tl_view_link *link = new_link(step, args, args_size);
+    if (link && parent) {
+        link->parent = tl_retain(parent);
+        link->depth = parent->depth + 1;
+    }
+    return link;
+}
+
 tl_tensor *tl_link_view(tl_tensor *view, tl_tensor *input, const tl_view_step *step,
                         const void *args, size_t args_size)
 {
     /* A gradient that is nobody's view can be overwritten, or kept by a leaf, without a copy. */
     if (!view || (tl_backward_activity.is_in_own_code && !tl_is_recording()))
         return view;
-    tl_view_link *link = new_link(step, args, args_size), *parent = tl_live_link(input);
+    tl_view_link *parent = tl_live_link(input);
+    tl_view_link *link = link_after(parent, view, step, args, args_size);
     if (!link)
         return NULL;
     link->base = tl_retain(parent ? parent->base : input);
-    link->parent = tl_retain(parent);
     link->history_seen = link->base->history_changes;
     link->data_seen = link->base->data_changes;
     link->is_unrecorded = !tl_is_recording() || (parent && parent->is_unrecorded);
@@ -59,27 +77,21 @@ tl_tensor *tl_unlink_view(tl_tensor *view)
     return view;
 }
 
-/* The steps in the order that they were taken, in the innermost scope. */
-static const tl_view_link **steps_of(const tl_view_link *last, int64_t *count)
+/* Fills in the steps in the order that they were taken, and returns how many. */
+static int steps_of(const tl_view_link *last, const tl_view_link *steps[MOST_STEPS])
 {
-    *count = 0;
     for (const tl_view_link *link = last; link; link = link->parent)
-        ++*count;
-    const tl_view_link **steps = tl_scope_allocate((size_t)*count, sizeof(void *));
-    int64_t at = *count;
-    for (const tl_view_link *link = last; steps && link; link = link->parent)
-        steps[--at] = link;
-    return steps;
+        steps[link->depth] = link;
+    return last->depth + 1;
 }
 
 /* Takes every step up to `last`, from a tensor with the shape of the base. */
 static tl_tensor *replay(const tl_view_link *last, tl_tensor *tensor)
 {
-    int64_t count;
-    const tl_view_link **steps = steps_of(last, &count);
-    for (int64_t i = 0; steps && tensor && i < count; i++)
+    const tl_view_link *steps[MOST_STEPS];
+    for (int i = 0, count = steps_of(last, steps); tensor && i < count; i++)
         tensor = steps[i]->step->replay(tensor, steps[i]->args);
-    return steps ? tensor : NULL;
+    return tensor;
 }
 
 tl_status tl_refresh_view(tl_tensor *view)
@@ -151,16 +163,16 @@ tl_node *tl_node_for_written_view(const tl_tensor *view, tl_edge written)
     tl_tensor *base = view->view->base;
     tl_recipe recipe = {&written_view_derivative, .inputs = TL_TENSORS(base, TL_NONE)};
     tl_node *node = tl_node_new(&recipe, TL_TENSORS(base));
-    int64_t count = 0;
-    const tl_view_link **steps = node ? steps_of(view->view, &count) : NULL;
-    if (!steps || tl_node_connect(node, recipe.inputs))
+    if (tl_node_connect(node, recipe.inputs))
         return NULL;
     node->inputs[WRITTEN_VALUES] = (tl_edge){tl_retain(written.node), written.output};
-    for (int64_t i = 0; i < count; i++) {
+    const tl_view_link *steps[MOST_STEPS];
+    for (int i = 0, count = steps_of(view->view, steps); i < count; i++) {
         tl_view_link *copy = new_link(steps[i]->step, steps[i]->args, steps[i]->args_size);
         if (!copy)
             return NULL;
         copy->parent = node->held;
+        copy->depth = i;
         node->held = copy;
     }
     return node;

@@ -10,4 +10,14 @@
 tl_tensor *tl_view_in_place(tl_tensor *input, tl_tensor *(*make)(tl_tensor *, const void *args),
                             const void *args);
 
+/* Layouts over one storage. */
+typedef struct {
+    tl_layout input, base, view;
+} tl_strided_args;
+
+extern const tl_view_step tl_strided_step;
+
+/* A recorded view with any tl_layout that stays inside the storage of `input`. */
+tl_tensor *tl_strided_view(tl_tensor *input, const void *layout);
+
 #endif

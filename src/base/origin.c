@@ -1,5 +1,5 @@
-/* Interned entries last as long as the process: there is one for each calling line and module
- * path. They use malloc directly, so that they are not counted as leaks. */
+/* Interned entries last as long as the process: there is one for each call in C and each
+ * module path. They use malloc directly, so that they are not counted as leaks. */
 #include "base/origin.h"
 
 #include <pthread.h>
@@ -10,11 +10,11 @@
 #include "base/symbols.h"
 #include "base/thread.h"
 
-/* A site, or a path: then `describe` is NULL, `code` its text and `offset` the text's hash. */
+/* A site in C, or a path. */
 typedef struct {
-    const void *code;
-    int64_t offset;
-    tl_describe_site *describe;
+    const void *return_address;
+    const char *text;
+    uint64_t digest; /* of whichever it has */
 } entry;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -24,8 +24,7 @@ static uint32_t entry_count = 1, slot_count;
 
 enum { RECENT_SITES = 64 };
 static _Thread_local struct {
-    const void *code;
-    int64_t offset;
+    const void *return_address;
     tl_site site;
 } recent[RECENT_SITES];
 
@@ -46,14 +45,13 @@ __attribute__((constructor)) static void stay_consistent_across_fork(void)
 
 static uint32_t hash(const entry *key)
 {
-    uint64_t bits = (key->describe ? (uintptr_t)key->code : 0) + (uint64_t)key->offset * 31;
-    return (uint32_t)(bits * 0x9E3779B97F4A7C15u >> 32);
+    return (uint32_t)(key->digest * 0x9E3779B97F4A7C15u >> 32);
 }
 
 static bool matches(const entry *a, const entry *b)
 {
-    return a->offset == b->offset && a->describe == b->describe &&
-           (a->describe ? a->code == b->code : strcmp(a->code, b->code) == 0);
+    return a->digest == b->digest && a->return_address == b->return_address &&
+           (a->return_address || strcmp(a->text, b->text) == 0);
 }
 
 static uint32_t *slot_for(const entry *key)
@@ -84,14 +82,13 @@ static bool make_room(void)
     return true;
 }
 
-static uint32_t intern(entry key, bool *is_new)
+static uint32_t intern(entry key)
 {
     lock_table();
     uint32_t *slot = make_room() ? slot_for(&key) : NULL;
-    if (slot && !*slot && (key.describe || (key.code = strdup(key.code)))) {
+    if (slot && !*slot && (!key.text || (key.text = strdup(key.text)))) {
         entries[entry_count] = key;
         *slot = entry_count++;
-        *is_new = true;
     }
     uint32_t id = slot ? *slot : 0;
     unlock_table();
@@ -106,25 +103,17 @@ static entry look_up(uint32_t id)
     return found;
 }
 
-tl_site tl_site_intern(const void *code, int64_t offset, tl_describe_site *describe, bool *is_new)
-{
-    *is_new = false;
-    if (!code || !describe)
-        return 0;
-    entry key = {code, offset, describe};
-    uint32_t at = hash(&key) % RECENT_SITES;
-    if (recent[at].code != code || recent[at].offset != offset || !recent[at].site) {
-        recent[at].code = code;
-        recent[at].offset = offset;
-        recent[at].site = intern(key, is_new);
-    }
-    return recent[at].site;
-}
-
 tl_site tl_native_site(const void *return_address)
 {
-    bool is_new;
-    return tl_site_intern(return_address, 0, tl_describe_return_address, &is_new);
+    if (!return_address)
+        return 0;
+    entry key = {return_address, .digest = (uintptr_t)return_address};
+    uint32_t at = hash(&key) % RECENT_SITES;
+    if (recent[at].return_address != return_address || !recent[at].site) {
+        recent[at].return_address = return_address;
+        recent[at].site = intern(key);
+    }
+    return recent[at].site;
 }
 
 tl_path tl_path_intern(const char *text)
@@ -134,14 +123,13 @@ tl_path tl_path_intern(const char *text)
     uint64_t digest = 0;
     for (const char *c = text; *c; c++)
         digest = digest * 131 + (unsigned char)*c;
-    bool is_new;
-    return intern((entry){text, (int64_t)digest, NULL}, &is_new);
+    return intern((entry){.text = text, digest});
 }
 
 const char *tl_path_text(tl_path path)
 {
     entry found = look_up(path);
-    return found.code && !found.describe ? found.code : "";
+    return found.text ? found.text : "";
 }
 
 tl_path tl_swap_path(tl_path path)
@@ -162,9 +150,11 @@ tl_origin tl_current_origin(void)
 void tl_describe_origin(tl_text *text, tl_origin origin)
 {
     char place[2048] = "  (an unknown place)";
-    entry site = look_up(origin.site);
-    if (site.describe)
-        site.describe(site.code, site.offset, place, sizeof place);
+    const void *return_address = look_up(origin.site).return_address;
+    if (return_address)
+        tl_describe_return_address(return_address, place, sizeof place);
+    else if (origin.site > INT32_MAX && tl_the_host.describe_site)
+        tl_the_host.describe_site(origin.site, place, sizeof place);
     tl_text_add(text, "%s", place);
     if (origin.path)
         tl_text_add(text, "\n  in module %s", tl_path_text(origin.path));

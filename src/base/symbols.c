@@ -57,7 +57,7 @@ static place read_debug_info(uintptr_t address)
 }
 #endif
 
-void tl_describe_return_address(const void *address, int64_t offset, char *text, size_t capacity)
+void tl_describe_return_address(const void *address, char *text, size_t capacity)
 {
     /* A return address follows its call, and may belong to the next line. */
     uintptr_t call = (uintptr_t)address - 1;
@@ -92,7 +92,7 @@ static _Unwind_Reason_Code describe_frame(struct _Unwind_Context *frame, void *d
     if (!address || walk->frames_left-- == 0)
         return _URC_END_OF_STACK;
     char line[1024];
-    tl_describe_return_address(address, 0, line, sizeof line);
+    tl_describe_return_address(address, line, sizeof line);
     tl_text_add(walk->text, "\n%s", line);
     return _URC_NO_REASON;
 }

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 
-/* A tl_describe_site for calls made from C. */
-void tl_describe_return_address(const void *address, int64_t offset, char *text, size_t capacity);
+/* Writes the call as a traceback would show it, NUL-terminated, into `text`. */
+void tl_describe_return_address(const void *address, char *text, size_t capacity);
 
 /* Adds a line for each frame of this thread's stack. */
 void tl_describe_native_stack(tl_text *text);

@@ -5,6 +5,7 @@
 #ifndef TALLOW_DEVICE_MODULE_H
 #define TALLOW_DEVICE_MODULE_H
 
+#include "base/origin.h"
 #include "base/parallel.h"
 #include "device/driver.h"
 #include "kernel/conv_algorithm.h"

@@ -4,15 +4,16 @@
 #include "autograd/record.h"
 #include "distributed/job.h"
 
-/* The write is to the values alone, so it is allowed on a parameter, but it is counted. */
+/* The write is to the values alone, so it is allowed on a parameter, and on a saved tensor. */
 static tl_work *start_writing(tl_group *group, const tl_exchange *exchange)
 {
     if (exchange->target == TL_NONE)
         return tl_start_exchange(group, exchange);
     tl_tensor *values =
         exchange->target->is_number ? exchange->target : tl_detach(exchange->target);
-    tl_work *work =
-        tl_check_write(values, TL_NO_TENSORS) ? NULL : tl_start_exchange(group, exchange);
+    if (tl_check_write(values, TL_NO_TENSORS) || tl_rescue_saved(values))
+        return NULL;
+    tl_work *work = tl_start_exchange(group, exchange);
     if (work)
         tl_record_write(values, NULL);
     return work;

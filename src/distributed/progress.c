@@ -5,6 +5,7 @@
  * only the program's own threads copy results and drop references. */
 #include <time.h>
 
+#include "autograd/record.h"
 #include "device/launch.h"
 #include "device/watch.h"
 #include "distributed/job.h"
@@ -184,7 +185,9 @@ static tl_status deliver(tl_work *work)
 {
     tl_lock_acquire(&work->copying);
     tl_tensor *target = work->target;
-    tl_status status = target ? tl_copy_values(target, work->destination) : TL_OK;
+    tl_status status = target ? tl_rescue_saved(target) : TL_OK;
+    if (target && status == TL_OK)
+        status = tl_copy_values(target, work->destination);
     if (status == TL_OK)
         work->target = NULL;
     tl_lock_release(&work->copying);

@@ -57,6 +57,13 @@ static bool travel_together(const tl_tensor *a, const tl_tensor *b)
     return a->dtype == b->dtype && a->storage->device == b->storage->device;
 }
 
+static tl_status overwrite_buffer(tl_tensor *buffer, tl_tensor *values)
+{
+    TL_TRY(tl_rescue_saved(buffer));
+    TL_TRY(tl_copy_values(buffer, values));
+    return tl_status_of(tl_record_write(buffer, NULL));
+}
+
 /* Copies between `flat` and the buffers of its kind. */
 static tl_status repack(tl_tensor *flat, tl_tensors buffers, bool is_outgoing)
 {
@@ -69,7 +76,7 @@ static tl_status repack(tl_tensor *flat, tl_tensors buffers, bool is_outgoing)
         tl_tensor *part = tl_packed_view(flat, offset, buffer, &order);
         if (!is_outgoing && (buffer->storage->is_read_only || tl_overlaps_itself(&buffer->layout)))
             return tl_check_write(buffer, TL_NO_TENSORS);
-        TL_TRY(is_outgoing ? tl_copy_values(part, buffer) : tl_copy_values(buffer, part));
+        TL_TRY(is_outgoing ? tl_copy_values(part, buffer) : overwrite_buffer(buffer, part));
         offset += buffer->numel;
     }
     return TL_OK;

@@ -193,6 +193,8 @@ static tl_status check_running(const tl_tensor *input, statistics running, bool 
         return tl_fail(TL_ERR_AUTOGRAD, "running_mean or running_var requires a gradient, but the "
                                         "result is not differentiable with respect to them");
     if (updates) {
+        TL_TRY(tl_rescue_saved(running.mean));
+        TL_TRY(tl_rescue_saved(running.variance));
         TL_TRY(tl_check_write(running.mean, TL_NO_TENSORS));
         TL_TRY(tl_check_write(running.variance, TL_NO_TENSORS));
     }

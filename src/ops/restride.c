@@ -2,11 +2,6 @@
 #include "autograd/view.h"
 #include "ops/view_support.h"
 
-/* Layouts over one storage. */
-typedef struct {
-    tl_layout input, base, view;
-} restride_args;
-
 static int64_t storage_length(const tl_tensor *input)
 {
     return (int64_t)(input->storage->bytes / tl_element_bytes(input->dtype));
@@ -16,78 +11,6 @@ static int64_t storage_length(const tl_tensor *input)
 static tl_tensor *whole_storage(const tl_tensor *input)
 {
     return tl_alias(input, &(tl_layout){1, .shape = {storage_length(input)}, .strides = {1}});
-}
-
-static tl_tensor *places_of(tl_layout layout, tl_tensor *numbers, int64_t lowest)
-{
-    layout.offset -= lowest;
-    return tl_reshape(tl_alias(numbers, &layout), TL_INTS(-1));
-}
-
-/* Adds `values` into zeros at `from`, and reads them at `to`. Where the elements of `sharers`, one
- * of the two, lie on one place, they take equal shares of it. This is linear, and its transpose is
- * the same with `from` and `to` exchanged. */
-static tl_tensor *relocated(tl_tensor *values, const tl_layout *from, const tl_layout *to,
-                            const tl_layout *sharers)
-{
-    tl_ints shape = {to->shape, to->ndim};
-    int64_t numel = 0, lows[2], highs[2];
-    if (!values || tl_check_shape(shape, &numel))
-        return NULL;
-    if (numel == 0 || values->numel == 0)
-        return tl_new_zeros(values, shape, NULL);
-    tl_reach(from, &lows[0], &highs[0]);
-    tl_reach(to, &lows[1], &highs[1]);
-    int64_t lowest = tl_lesser(lows[0], lows[1]),
-            span = tl_greater(highs[0], highs[1]) - lowest + 1;
-    tl_tensor *numbers = tl_arange(TL_NONE, tl_integer(span), TL_NONE,
-                                   &(tl_tensor_options){.device = values->storage->device});
-    tl_tensor *wide = tl_widen(values);
-    tl_tensor *memory = tl_index_put_(tl_new_zeros(wide, TL_INTS(span), NULL),
-                                      TL_TENSORS(places_of(*from, numbers, lowest)),
-                                      tl_reshape(wide, TL_INTS(-1)), true);
-    if (tl_overlaps_itself(sharers)) {
-        tl_tensor *counts = tl_index_put_(tl_zeros_like(memory, NULL),
-                                          TL_TENSORS(places_of(*sharers, numbers, lowest)),
-                                          tl_new_ones(memory, TL_NO_INTS, NULL), true);
-        memory = tl_div(memory, tl_clamp(counts, tl_integer(1), TL_NONE));
-    }
-    tl_tensor *picked = tl_index_select(memory, 0, places_of(*to, numbers, lowest));
-    return tl_cast(tl_reshape_result(picked, shape), values->dtype);
-}
-
-enum { INPUT, BASE };
-
-/* The base gets the gradient of those elements that the input does not show. */
-static tl_tensor *restride_grad(const tl_derivation *d, int input)
-{
-    const restride_args *at = d->args;
-    if (input == INPUT)
-        return relocated(d->grad, &at->view, &at->input, &at->input);
-    tl_tensor *ones = tl_new_ones(d->grad, (tl_ints){at->input.shape, at->input.ndim}, NULL);
-    tl_tensor *is_shown = tl_gt(relocated(ones, &at->input, &at->base, &at->input), tl_integer(0));
-    return tl_where(is_shown, tl_number(0), relocated(d->grad, &at->view, &at->base, &at->base));
-}
-
-/* A copy, since the tensor that the step is replayed on may lie in memory in any way. */
-static tl_tensor *replay_restride(tl_tensor *base, const void *args)
-{
-    const restride_args *at = args;
-    return relocated(base, &at->base, &at->view, &at->base);
-}
-
-static const tl_view_step restride_step = {{"AsStridedBackward0", restride_grad}, replay_restride};
-
-/* The view may show elements that `input` does not, so its one step starts from the base. */
-static tl_tensor *restrided(tl_tensor *input, const void *layout)
-{
-    tl_tensor *base = tl_base(input), *root = base == TL_NONE ? input : base;
-    if (!root)
-        return NULL;
-    restride_args at = {input->layout, root->layout, *(const tl_layout *)layout};
-    tl_tensor *view = tl_link_view(tl_alias(input, layout), root, &restride_step, &at, sizeof at);
-    tl_tensors inputs = TL_TENSORS(input, tl_requires_grad(input) ? base : TL_NONE);
-    return tl_record(view, &(tl_recipe){&restride_step.derivative, inputs, TL_ARGS(at)});
 }
 
 static tl_status layout_in_storage(tl_tensor *input, tl_ints size, tl_ints stride,
@@ -130,7 +53,7 @@ tl_tensor *tl_as_strided(tl_tensor *input, tl_ints size, tl_ints stride,
     tl_layout layout;
     if (layout_in_storage(input, size, stride, storage_offset, &layout))
         return NULL;
-    return TL_RESULT(restrided(input, &layout));
+    return TL_RESULT(tl_strided_view(input, &layout));
 }
 
 tl_tensor *tl_as_strided_(tl_tensor *input, tl_ints size, tl_ints stride,
@@ -140,7 +63,7 @@ tl_tensor *tl_as_strided_(tl_tensor *input, tl_ints size, tl_ints stride,
     tl_layout layout;
     if (layout_in_storage(input, size, stride, storage_offset, &layout))
         return NULL;
-    return TL_RESULT(tl_view_in_place(input, restrided, &layout));
+    return TL_RESULT(tl_view_in_place(input, tl_strided_view, &layout));
 }
 
 /* Moves `input` to a storage of `length` elements that begins with the values of its own. */
@@ -176,7 +99,7 @@ static tl_tensor *resize(tl_tensor *input, tl_ints size, const tl_order *order)
     if (numel > 0 && layout.offset + numel > storage_length(input) &&
         grow_storage(input, layout.offset + numel))
         return NULL;
-    return tl_view_in_place(input, restrided, &layout);
+    return tl_view_in_place(input, tl_strided_view, &layout);
 }
 
 static tl_tensor *resize_following(tl_tensor *input, tl_ints size, tl_memory_format format,

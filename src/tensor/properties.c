@@ -67,7 +67,12 @@ bool tl_is_contiguous(const tl_tensor *input, tl_memory_format memory_format)
 
 int64_t tl_write_count(const tl_tensor *input)
 {
-    return tl_exists(input) ? input->storage->version : 0;
+    return tl_exists(input) ? input->storage->epoch : 0;
+}
+
+int64_t tl_tensor_version(const tl_tensor *tensor)
+{
+    return tl_exists(tensor) ? *tl_version_counter_of(tensor) : 0;
 }
 
 void *tl_data(const tl_tensor *input)

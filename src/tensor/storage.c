@@ -73,10 +73,3 @@ tl_storage *tl_storage_borrow(void *start, size_t bytes, tl_payload owner)
     storage->is_borrowed = true;
     return storage;
 }
-
-void tl_storage_note_write(tl_storage *storage)
-{
-    storage->last_writer = tl_current_origin();
-    storage->last_write = tl_this_thread()->operator_name;
-    storage->version++;
-}

@@ -3,8 +3,8 @@
 #define TALLOW_TENSOR_STORAGE_H
 
 #include "base/arena.h"
+#include "base/host.h"
 #include "base/object.h"
-#include "base/origin.h"
 
 /* Only the CPU's memory may be touched by the host; the functions serve every other device. */
 struct tl_device {
@@ -17,24 +17,27 @@ struct tl_device {
 
 extern const tl_device tl_cpu_device;
 
+/* Offsets from the start of a storage. */
+typedef struct {
+    int64_t begin, end;
+} tl_byte_range;
+
 typedef struct {
     tl_object object;
     const tl_device *device;
     tl_buffer buffer; /* no block when the bytes follow this struct or are borrowed */
     size_t bytes;
-    atomic_llong version; /* counts writes in place */
-    tl_origin last_writer;
-    const char *last_write;       /* the operator's name; static */
-    tl_tensor *_Atomic preserved; /* autograd's, and weak: a tensor to move away before a write */
+    atomic_llong epoch;   /* counts every write in place */
+    atomic_llong version; /* the counter of its tensors that have none of their own */
+    struct tl_dependant *_Atomic dependants;
+    tl_byte_range depended_on; /* covers all of them */
     tl_box *lender;
+    tl_lock lock; /* guards the list of dependants */
     bool is_borrowed, is_read_only, is_inference;
 } tl_storage;
 
 /* The caller owns the results. */
 tl_storage *tl_storage_new(const tl_device *device, size_t bytes);
 tl_storage *tl_storage_borrow(void *start, size_t bytes, tl_payload owner);
-
-/* Counts a write in place, and remembers who made it. */
-void tl_storage_note_write(tl_storage *storage);
 
 #endif

@@ -6,6 +6,8 @@ static void tensor_references(void *self, tl_reference_visitor *visit, void *con
 {
     tl_tensor *tensor = self;
     visit(tensor->storage, context);
+    if (tensor->counter)
+        visit(tensor->counter, context);
     if (!tensor->node && !tensor->accumulator && !tensor->view && !tensor->payload)
         return;
     visit(tensor->node, context);
@@ -114,7 +116,23 @@ tl_status tl_order_for(tl_memory_format format, int ndim, const tl_tensor *model
 
 tl_tensor *tl_alias(const tl_tensor *source, const tl_layout *layout)
 {
-    return source ? tensor_on(tl_retain(source->storage), source->dtype, layout) : NULL;
+    tl_tensor *alias = source ? tensor_on(tl_retain(source->storage), source->dtype, layout) : NULL;
+    if (alias && source->counter)
+        alias->counter = tl_retain(source->counter);
+    return alias;
+}
+
+tl_tensor *tl_count_apart(tl_tensor *tensor, int64_t count)
+{
+    static const tl_object_type counter_type = {0};
+    tl_version_counter *counter =
+        tensor ? tl_object_allocate(&counter_type, sizeof *counter) : NULL;
+    if (!counter)
+        return NULL;
+    atomic_init(&counter->count, count);
+    tl_release(tensor->counter);
+    tensor->counter = counter;
+    return tensor;
 }
 
 static tl_tensor *new_number(tl_dtype dtype, const void *value)

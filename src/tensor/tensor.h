@@ -11,9 +11,17 @@
 #include "tensor/layout.h"
 #include "tensor/storage.h"
 
+/* Counts the writes through a tensor, its views and its detached aliases. Tensors on one storage
+ * can have different ones, as do parameters on a flat buffer. */
+typedef struct {
+    tl_object object;
+    atomic_llong count;
+} tl_version_counter;
+
 struct tl_tensor {
     tl_object object;
     tl_storage *storage;
+    tl_version_counter *counter; /* NULL for the storage's */
     int64_t numel;
     tl_dtype dtype;
     bool is_number; /* made by tl_number() and its kin */
@@ -52,6 +60,21 @@ tl_status tl_order_for(tl_memory_format format, int ndim, const tl_tensor *model
 /* Another tensor on the storage of `source`, with no history. The caller has checked that
  * `layout` stays inside the storage and that its size does not overflow. */
 tl_tensor *tl_alias(const tl_tensor *source, const tl_layout *layout);
+
+static inline atomic_llong *tl_version_counter_of(const tl_tensor *tensor)
+{
+    return tensor->counter ? &tensor->counter->count : &tensor->storage->version;
+}
+
+/* Gives `tensor` a version counter of its own, which starts from `count`. Returns `tensor`. */
+tl_tensor *tl_count_apart(tl_tensor *tensor, int64_t count);
+
+/* From the lowest byte of the elements to past the highest; empty if there are none. */
+tl_byte_range tl_byte_range_of(const tl_tensor *tensor);
+
+/* Whether some byte of one storage belongs to both. Unlike tl_overlap(), it sees that columns of a
+ * matrix are apart. Strides too tangled to decide count as sharing. */
+bool tl_share_bytes(const tl_tensor *a, const tl_tensor *b);
 
 /* The addresses between which the elements lie, of a tensor that has some. */
 void tl_address_range(const tl_tensor *tensor, uintptr_t *begin, uintptr_t *end);

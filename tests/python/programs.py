@@ -180,5 +180,5 @@ def lines(draw, variables):
 
 def watchers(name):
     """Lines that watch a variable's gradient, and must change no result."""
-    calls = ["register_hook(lambda g: g.clone())", "retain_grad()"]
+    calls = ["register_hook(lambda g: g if g is None else g.clone())", "retain_grad()"]
     return st.sampled_from([[]] * 4 + [[f"{name}.requires_grad and {name}.{c}"] for c in calls])

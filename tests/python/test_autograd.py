@@ -82,7 +82,8 @@ def test_retain_grad_follows_a_tensor_through_a_write():
     h.retain_grad()
     h.mul_(5)
     (h * 3 + unretained).sum().backward()
-    assert h.grad.tolist() == [3, 3] and unretained.grad is None
+    with pytest.warns(UserWarning, match="not a leaf"):
+        assert h.grad.tolist() == [3, 3] and unretained.grad is None
 
 
 def test_a_retained_gradient_follows_a_change_of_shape_in_place():

@@ -280,3 +280,19 @@ started.wait()
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=PATIENCE)
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_a_background_pass_runs_after_a_subinterpreter_has_existed():
+    program = f"""
+import {"_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"} as interpreters
+import tallow
+
+interpreters.destroy(interpreters.create())
+x = tallow.ones(1 << 16, requires_grad=True)
+y = x * x
+y.register_hook(lambda grad: grad * 2)
+tallow.autograd.backward_async(y.sum()).wait()
+print(x.grad.unique().item())
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=PATIENCE)
+    assert (result.returncode, result.stdout) == (0, b"4.0\n")

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import sys
 import tracemalloc
+import weakref
 
 import pytest
 
@@ -134,3 +135,50 @@ def calls_made(work, size):
 def test_ten_times_the_work_takes_ten_times_the_calls(work, usual):
     work(usual)
     assert 5 < calls_made(work, 10 * usual) / calls_made(work, usual) < 11
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: x.view(16).view(4, 4),
+        tallow.no_grad()(lambda x: x[:]),
+        lambda x: x.chunk(1)[0],
+        lambda x: x.t_(),
+    ],
+)
+def test_a_view_does_not_keep_all_the_views_before_it(step):
+    state, before = tallow.zeros(4, 4)[:], heap_bytes()
+    for _ in range(10_000):
+        state = step(state)
+    assert heap_bytes() - before < 10_000
+
+
+def writes_through_nested_views(count):
+    view = base = tallow.ones(8, requires_grad=True) * 1
+    for _ in range(count):
+        view = view[:].mul_(1)
+    return base.sum()
+
+
+def test_writes_through_nested_views_take_memory_in_proportion():
+    small, large = (bytes_held(writes_through_nested_views, count) for count in (100, 1000))
+    assert 4 < large / small < 15
+
+
+@pytest.mark.parametrize("file", ["<string>", "<generated {}>"])
+def test_code_that_is_compiled_at_every_step_leaves_nothing_behind(file):
+    x = tallow.ones(2, requires_grad=True)
+
+    def run(steps):
+        for step in steps:
+            code = compile("x * 2", file.format(step), "eval")
+            y = eval(code, {"x": x})
+        return y, weakref.ref(code)
+
+    early, _ = run(range(1))
+    run(range(1, 15_000))
+    heap, blocks = heap_bytes(), sys.getallocatedblocks()
+    late, code = run(range(15_000, 25_000))
+    assert sys.getallocatedblocks() - blocks < 1000 and heap_bytes() - heap < 10_000 * 16
+    assert code() is None and f'"{file.format(24_999)}", line 1' in late.grad_fn.origin
+    assert ("<string>" if file == "<string>" else "an unknown place") in early.grad_fn.origin

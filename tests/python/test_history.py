@@ -147,3 +147,29 @@ def test_a_view_of_a_reshaped_base_does_not_pass_for_a_constant_after_a_write(or
         steps[step]()
     with pytest.raises(RuntimeError, match="take the view again"):
         row * x
+
+
+BASES = {
+    "row-major": lambda x: x * 1,
+    "transposed": lambda x: (x.t() * 1).t().clone(),
+    "gaps": lambda x: tallow.zeros(6, 12, dtype=x.dtype)[:, ::2].detach().copy_(x),
+    "reversed": lambda x: tallow.zeros(6, 6, dtype=x.dtype)[::-1].detach().copy_(x),
+}
+
+
+@pytest.mark.parametrize("make_base", BASES.values(), ids=BASES)
+@pytest.mark.parametrize("depth", [7, 8, 9, 20])
+def test_writes_through_a_long_chain_of_views_have_true_derivatives(make_base, depth):
+    def program(x):
+        view = base = make_base(x)
+        for level in range(depth):
+            view = (view.t(), view[::-1], view[None][0], view[level % 8 == 3 :])[level % 4]
+        repeated, empty = view[0].expand(2, -1), view[:0]
+        view.mul_(x[0, 0]).sin_()
+        empty.mul_(2)
+        base[1:] *= x[:-1]
+        return base * 1, view * 1, repeated * 1
+
+    x = tallow.rand(6, 6, dtype=tallow.float64, requires_grad=True)
+    assert tallow.autograd.gradcheck(program, x, fast_mode=True)
+    assert tallow.autograd.gradgradcheck(program, x, fast_mode=True)

@@ -1,0 +1,75 @@
+#include "tensor/dependants.h"
+
+static bool meet(tl_byte_range a, tl_byte_range b)
+{
+    return a.begin < b.end && b.begin < a.end;
+}
+
+void tl_start_depending(tl_dependant *dependant, const tl_tensor *elements)
+{
+    if (elements->numel == 0)
+        return;
+    tl_storage *storage = dependant->storage = elements->storage;
+    tl_byte_range range = dependant->range = tl_byte_range_of(elements);
+    tl_lock_acquire(&storage->lock);
+    dependant->previous = NULL;
+    dependant->next = storage->dependants;
+    if (dependant->next) {
+        dependant->next->previous = dependant;
+        range.begin = tl_lesser(range.begin, storage->depended_on.begin);
+        range.end = tl_greater(range.end, storage->depended_on.end);
+    }
+    storage->depended_on = range;
+    atomic_store_explicit(&storage->dependants, dependant, memory_order_release);
+    tl_lock_release(&storage->lock);
+}
+
+void tl_stop_depending(tl_dependant *dependant)
+{
+    tl_storage *storage = dependant->storage;
+    if (!storage)
+        return;
+    tl_lock_acquire(&storage->lock);
+    if (dependant->next)
+        dependant->next->previous = dependant->previous;
+    if (dependant->previous)
+        dependant->previous->next = dependant->next;
+    else
+        atomic_store_explicit(&storage->dependants, dependant->next, memory_order_release);
+    tl_lock_release(&storage->lock);
+    dependant->storage = NULL;
+}
+
+enum { BATCH = 64 };
+
+/* Gives the caller references to up to BATCH dependants that mind the write. */
+static int find_concerned(const tl_write *write, tl_dependant **found)
+{
+    tl_storage *storage = write->target->storage;
+    tl_byte_range range =
+        write->is_recorded ? (tl_byte_range){0, INT64_MAX} : tl_byte_range_of(write->target);
+    int count = 0;
+    tl_lock_acquire(&storage->lock);
+    tl_dependant *each = meet(range, storage->depended_on) ? storage->dependants : NULL;
+    for (; each && count < BATCH; each = each->next)
+        if (meet(range, each->range) && each->kind->minds(each, write) && tl_try_retain(each))
+            found[count++] = each;
+    tl_lock_release(&storage->lock);
+    return count;
+}
+
+/* Settling runs kernels and finalizers, so it happens outside the lock. */
+tl_status tl_settle_dependants(tl_write *write)
+{
+    TL_OPERATOR(NULL);
+    tl_status status = TL_OK;
+    tl_dependant *found[BATCH];
+    for (int count; status == TL_OK && (count = find_concerned(write, found)) > 0;) {
+        for (int i = 0; i < count; i++) {
+            if (status == TL_OK)
+                status = found[i]->kind->settle(found[i], write);
+            tl_release(found[i]);
+        }
+    }
+    return status;
+}

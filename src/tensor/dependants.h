@@ -1,0 +1,59 @@
+/* What relies on a storage's present contents, and must hear of a write to them.
+ *
+ * A storage lists its dependants weakly. Each holds a reference to the storage, and leaves the list
+ * in its finalizer at the latest. A write to a storage that has none costs one test. */
+#ifndef TALLOW_TENSOR_DEPENDANTS_H
+#define TALLOW_TENSOR_DEPENDANTS_H
+
+#include "tensor/tensor.h"
+
+enum { TL_REMEMBERED_COPIES = 8 };
+
+/* A write is announced twice: before it, and again if it has succeeded. */
+typedef struct {
+    const tl_tensor *target;
+    const atomic_llong *version; /* the counter that it advances, or NULL */
+    bool is_done;
+    bool is_recorded; /* then it concerns the whole storage, whose history it changes */
+    /* The latest copies made for it, which dependants on the same elements share. They belong to
+     * the scope of the announcement. */
+    int copy_count;
+    struct {
+        tl_tensor *original, *copy;
+    } copies[TL_REMEMBERED_COPIES];
+} tl_write;
+
+typedef struct tl_dependant tl_dependant;
+
+typedef struct {
+    /* Whether a write near its elements needs settle(). Runs under the storage's lock, so it only
+     * reads. */
+    bool (*minds)(const tl_dependant *self, const tl_write *write);
+    /* Makes minds() false, usually by leaving the list. Several writers may call it at once, and
+     * each goes on to write when it returns. A failure before a write prevents the write. */
+    tl_status (*settle)(tl_dependant *self, tl_write *write);
+} tl_dependant_kind;
+
+/* The head of a reference-counted object. */
+struct tl_dependant {
+    tl_object object;
+    const tl_dependant_kind *kind;
+    tl_storage *storage; /* NULL while it is in no list */
+    tl_dependant *previous, *next;
+    tl_byte_range range;
+};
+
+/* Joins the list of the storage behind `elements`, unless there are none. One thread at a time may
+ * call these two for any one dependant. */
+void tl_start_depending(tl_dependant *dependant, const tl_tensor *elements);
+void tl_stop_depending(tl_dependant *dependant);
+
+static inline bool tl_has_dependants(const tl_storage *storage)
+{
+    return atomic_load_explicit(&storage->dependants, memory_order_acquire) != NULL;
+}
+
+/* Returns once no dependant minds the write. */
+tl_status tl_settle_dependants(tl_write *write);
+
+#endif

@@ -1,0 +1,89 @@
+/* Which bytes of a storage a tensor's elements take. */
+#include "tensor/tensor.h"
+
+tl_byte_range tl_byte_range_of(const tl_tensor *tensor)
+{
+    if (tensor->numel == 0)
+        return (tl_byte_range){0};
+    int64_t lowest, highest, size = (int64_t)tl_element_bytes(tensor->dtype);
+    tl_reach(&tensor->layout, &lowest, &highest);
+    return (tl_byte_range){lowest * size, (highest + 1) * size};
+}
+
+enum { MOST_TERMS = 2 * (TL_MAX_DIMS + 1), MOST_TRIES = 1 << 14 };
+
+/* A sum of steps, each taken from 0 to `most` times. */
+typedef struct {
+    int count;
+    int64_t step[MOST_TERMS], most[MOST_TERMS]; /* largest step first, and no two alike */
+    int64_t span[MOST_TERMS + 1];               /* of the terms from this one on */
+    int64_t tries;
+} stepped_sum;
+
+static void add_term(stepped_sum *sum, int64_t step, int64_t most)
+{
+    if (step == 0 || most == 0)
+        return;
+    int at = 0;
+    while (at < sum->count && sum->step[at] > step)
+        at++;
+    if (at < sum->count && sum->step[at] == step) {
+        sum->most[at] += most;
+        return;
+    }
+    for (int i = sum->count++; i > at; i--) {
+        sum->step[i] = sum->step[i - 1];
+        sum->most[i] = sum->most[i - 1];
+    }
+    sum->step[at] = step;
+    sum->most[at] = most;
+}
+
+static void add_steps_of(stepped_sum *sum, const tl_tensor *tensor)
+{
+    const tl_layout *layout = &tensor->layout;
+    int64_t size = (int64_t)tl_element_bytes(tensor->dtype);
+    for (int dim = 0; dim < layout->ndim; dim++)
+        if (layout->shape[dim] > 1)
+            add_term(sum, tl_magnitude(layout->strides[dim]) * size, layout->shape[dim] - 1);
+    add_term(sum, 1, size - 1);
+}
+
+static int64_t common_divisor(int64_t a, int64_t b)
+{
+    return b ? common_divisor(b, a % b) : a;
+}
+
+/* Whether the terms from `first` on can add up to `total`, or that is too hard to tell. */
+static bool may_reach(stepped_sum *sum, int first, int64_t total)
+{
+    /* The larger terms move by multiples of their divisor, and the others must make up the rest. */
+    int64_t divisor = 0;
+    for (int i = first; i < sum->count; i++) {
+        divisor = common_divisor(sum->step[i], divisor);
+        if (total % divisor > sum->span[i + 1])
+            return false;
+    }
+    if (first == sum->count)
+        return total == 0;
+    int64_t step = sum->step[first];
+    int64_t least = tl_divide_up(tl_greater(total - sum->span[first + 1], 0), step);
+    for (int64_t moves = tl_lesser(total / step, sum->most[first]); moves >= least; moves--)
+        if (++sum->tries > MOST_TRIES || may_reach(sum, first + 1, total - moves * step))
+            return true;
+    return false;
+}
+
+/* A walk up from the lowest byte of `a` must meet a walk down from the highest byte of `b`. */
+bool tl_share_bytes(const tl_tensor *a, const tl_tensor *b)
+{
+    tl_byte_range of_a = tl_byte_range_of(a), of_b = tl_byte_range_of(b);
+    if (a->storage != b->storage || of_a.begin >= of_b.end || of_b.begin >= of_a.end)
+        return false;
+    stepped_sum sum = {0};
+    add_steps_of(&sum, a);
+    add_steps_of(&sum, b);
+    for (int i = sum.count - 1; i >= 0; i--)
+        sum.span[i] = sum.span[i + 1] + sum.step[i] * sum.most[i];
+    return may_reach(&sum, 0, of_b.end - 1 - of_a.begin);
+}
