@@ -95,3 +95,39 @@ def test_a_checkpoint_runs_in_its_contexts_and_may_stop_early(early_stop):
     options = {"context_fn": lambda: (noting("first"), noting("second")), "early_stop": early_stop}
     checkpoint(function, x, use_reentrant=False, **options).backward()
     assert log == ["first", "end", "second", "end"][: 4 - early_stop] and x.grad.item() == 1
+
+
+@pytest.mark.parametrize("name", ["jacobian", "hessian", "vjp", "jvp", "vhp", "hvp"])
+def test_what_is_not_a_tensor_is_refused_by_name(name):
+    run, x = getattr(tallow.autograd.functional, name), tallow.ones(1)
+    for inputs in (1.0, None, (), (x, "text"), {"x": x}):
+        with pytest.raises(TypeError, match="`inputs` must be a Tensor or a tuple"):
+            run(tallow.sin, inputs)
+    for result in (1.0, None, (x, None), {"y": x}):
+        with pytest.raises(TypeError, match="what `func` returns must be a Tensor"):
+            run(lambda _, result=result: result, x)
+
+
+@pytest.mark.parametrize("name", ["vjp", "jvp", "vhp", "hvp"])
+def test_a_vector_that_does_not_fit_is_refused(name):
+    run, x = getattr(tallow.autograd.functional, name), tallow.ones(2)
+    func = tallow.sum if "h" in name else tallow.sin
+    for v, error, words in [
+        (1, TypeError, "`v` must be a Tensor"),
+        (None, RuntimeError, "may be None only"),
+        ((x, x), RuntimeError, "v has 2 tensors"),
+        (tallow.ones(3), RuntimeError, r"v has shape \[3\]"),
+    ]:
+        with pytest.raises(error, match=words):
+            run(func, x, v)
+
+
+def test_fast_gradcheck_calls_the_function_a_few_times_and_finds_one_wrong_entry():
+    from tallow.autograd.gradcheck import GradcheckError, gradcheck
+
+    x, calls = tallow.rand(100, dtype=tallow.float64, requires_grad=True), []
+    assert gradcheck(lambda x: calls.append(None) or x.sin(), x, fast_mode=True)
+    assert len(calls) == 3 and tallow.autograd.gradcheck is gradcheck
+    for wrong in (lambda x: tallow.cat([x[:-1], x[-1:].detach()]), tallow.detach):
+        with pytest.raises(GradcheckError, match="Jacobian mismatch"):
+            gradcheck(wrong, x, fast_mode=True)

@@ -7,7 +7,12 @@ import pytest
 import tallow
 import tallow.nn.functional as F
 from tallow.autograd import grad, gradgradcheck
-from tallow.utils.checkpoint import CheckpointError, checkpoint, checkpoint_sequential
+from tallow.utils.checkpoint import (
+    CheckpointError,
+    checkpoint,
+    checkpoint_sequential,
+    set_checkpoint_early_stop,
+)
 
 both_modes = pytest.mark.parametrize("reentrant", [True, False])
 
@@ -126,3 +131,70 @@ def test_a_second_run_that_cannot_stand_for_the_first_is_an_error(first, second,
     y = checkpoint(lambda x: next(runs)(x), leaf(3), use_reentrant=False)
     with pytest.raises(CheckpointError, match=words):
         y.sum().backward()
+
+
+class Tagged(tallow.Tensor):
+    pass
+
+
+def test_the_second_run_gets_the_objects_of_the_first():
+    hidden, tagged, calls = leaf(3) * 2, leaf(3).as_subclass(Tagged), []
+    nested, constant = {"deep": [hidden, (tagged,)]}, tallow.ones(3)
+
+    def block(a, b, c, d, *, key):
+        calls.append(list(map(id, (a, b, c, d, key))))
+        return (a * b * d * key).sin()
+
+    checkpoint(
+        block, hidden, tagged, nested, constant, key=hidden, use_reentrant=False
+    ).sum().backward()
+    assert calls == [list(map(id, (hidden, tagged, nested, constant, hidden)))] * 2
+
+
+@both_modes
+@pytest.mark.parametrize("depth", [1, 2])
+def test_inputs_that_nobody_holds_keep_their_identity_class_and_attributes(reentrant, depth):
+    def block(a, b):
+        return (a * a.gain).sin() if a is b and type(a) is Tagged else a.exp()
+
+    def outer(x):
+        hidden = (x * 2).as_subclass(Tagged)
+        hidden.gain = 3.0
+        return checkpoint(block, hidden, hidden, use_reentrant=reentrant).square()
+
+    x = leaf(3)
+    (outer(x) if depth == 1 else checkpoint(outer, x, use_reentrant=reentrant)).sum().backward()
+    assert x.grad.allclose(6 * (12 * x).sin())
+
+
+def test_tensors_in_containers_and_keywords_are_recomputed_from_their_old_values():
+    def block(x, state, *, scale):
+        state["calls"][0] += 1
+        return (x * state["calls"][0] * scale).sin()
+
+    x, scale, calls = leaf(3), tallow.tensor(2.0), tallow.zeros(())
+    state = {"calls": [calls]}
+    state["itself"] = state
+    loss = checkpoint(block, x, state, scale=scale, use_reentrant=False).sum()
+    scale.zero_()
+    for _ in range(2):
+        assert grad(loss, x, retain_graph=True)[0].allclose(2 * (2 * x).cos())
+    assert calls == 1 and state["calls"][0] is calls
+
+
+@pytest.mark.parametrize(
+    ("setting", "argument", "ends"),
+    [(None, True, 1), (None, False, 2), (False, True, 2), (True, False, 1)],
+)
+def test_the_second_run_stops_early_unless_told_not_to(setting, argument, ends):
+    reached = []
+
+    def block(x):
+        y = x.sin().cos()
+        reached.append(None)
+        return y
+
+    with set_checkpoint_early_stop(setting):
+        y = checkpoint(block, leaf(3), use_reentrant=False, early_stop=argument)
+    y.sum().backward()
+    assert len(reached) == ends

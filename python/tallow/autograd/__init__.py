@@ -15,6 +15,9 @@ from tallow.autograd.grad_mode import (
     set_multithreading_enabled,
 )
 
+# Not lazily: importing the module later would put it in the place of its function.
+from tallow.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
+
 __all__ = [
     "BackwardFuture",
     "Function",
@@ -41,6 +44,5 @@ if TYPE_CHECKING:
     from tallow.autograd import functional as functional
     from tallow.autograd import profiler as profiler
     from tallow.autograd._background import BackwardFuture, backward_async
-    from tallow.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 else:
     __getattr__, __dir__ = _lazy.loader(__name__)

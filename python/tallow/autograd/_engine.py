@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tallow import _C
 from tallow._C import Tensor
 from tallow._C._functions import stack, zeros_like
 
-Tensors = Tensor | Iterable[Tensor]
+if TYPE_CHECKING:
+    from tallow.autograd.graph import Node
+
+
+class GradientEdge(NamedTuple):
+    """A node, and which of its outputs a tensor is. A backward pass takes it for that tensor."""
+
+    node: Node
+    output_nr: int
+
+
+GradientEdge.__module__ = "tallow.autograd.graph"
+
+Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 Gradients = Tensor | Iterable[Tensor | None] | None
 
 _is_selective = ContextVar("is_selective", default=False)
@@ -31,25 +44,39 @@ class Request(NamedTuple):
 def as_tuple(values: Any) -> tuple[Any, ...]:
     if values is None:
         return ()
-    return (
-        (values,) if isinstance(values, Tensor) or not hasattr(values, "__iter__") else (*values,)
-    )
+    is_single = isinstance(values, Tensor | GradientEdge) or not hasattr(values, "__iter__")
+    return (values,) if is_single else (*values,)
+
+
+def _tensor_for(edge: GradientEdge) -> Tensor:
+    if not isinstance(edge.node, _C._Node):
+        raise TypeError(f"a GradientEdge needs a Node, but has {type(edge.node).__name__}")
+    leaf = edge.node._leaf() if edge.output_nr == 0 else None
+    return edge.node._stand_in(edge.output_nr) if leaf is None else leaf
+
+
+def as_tensors(values: Any) -> tuple[Any, ...]:
+    """A tuple, with a tensor for each GradientEdge. Of a dict, its values."""
+    if type(values) is Tensor:
+        return (values,)
+    items = as_tuple(values.values() if isinstance(values, Mapping) else values)
+    return tuple(_tensor_for(each) if isinstance(each, GradientEdge) else each for each in items)
 
 
 def request(
     outputs: Tensors,
     gradients: Gradients,
-    inputs: Tensors | None,
+    inputs: Tensors | Mapping[str, Tensor] | None,
     retain_graph: bool | None,
     create_graph: bool,
     allow_unused: bool = False,
 ) -> Request:
-    wanted = as_tuple(inputs)
+    wanted = () if inputs is None else as_tensors(inputs)
     if inputs is not None and not wanted:
         raise RuntimeError("`inputs` is empty, so there is no gradient to compute")
     keeps = create_graph if retain_graph is None else retain_graph
     return Request(
-        as_tuple(outputs), as_tuple(gradients), wanted, keeps, create_graph, allow_unused
+        as_tensors(outputs), as_tuple(gradients), wanted, keeps, create_graph, allow_unused
     )
 
 
@@ -64,7 +91,7 @@ def backward(
     retain_graph: bool | None = None,
     create_graph: bool = False,
     grad_variables: Gradients = None,
-    inputs: Tensors | None = None,
+    inputs: Tensors | Mapping[str, Tensor] | None = None,
 ) -> None:
     """Adds the gradient of `tensors` to the `grad` of each leaf behind them, or only of `inputs`.
 
@@ -86,7 +113,7 @@ def backward(
 
 def grad(
     outputs: Tensors,
-    inputs: Tensors,
+    inputs: Tensors | Mapping[str, Tensor],
     grad_outputs: Gradients = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
@@ -94,13 +121,17 @@ def grad(
     allow_unused: bool | None = None,
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
-) -> tuple[Tensor, ...]:
-    """Returns the gradient for each of `inputs`, and adds nothing to the leaves.
+) -> Any:
+    """A tuple, or for a dict a dict, of the gradients of `inputs`. Adds nothing to the leaves.
 
     An input that the outputs do not depend on is an error. It gets None with `allow_unused`, and
     zeros with `materialize_grads`. With `is_grads_batched`, each of `grad_outputs` and of the
     results has a further first dimension, and there is a pass for each of its entries.
     """
+    if isinstance(inputs, Mapping):
+        rest = only_inputs, allow_unused, is_grads_batched, materialize_grads
+        named = grad(outputs, inputs.values(), grad_outputs, retain_graph, create_graph, *rest)
+        return dict(zip(inputs, named, strict=True))
     if is_grads_batched:
         options = create_graph, only_inputs, allow_unused, False, materialize_grads
         return _batched_grad(outputs, inputs, grad_outputs, retain_graph, options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,6 +15,29 @@ __all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 Backward = TypeVar("Backward", bound=Callable[..., Any])
 
 
+class _Original:
+    """A saved tensor's identity, class and attributes. The core saves only an alias of it."""
+
+    __slots__ = ("attributes", "cls", "reference")
+
+    def __init__(self, tensor: Tensor, is_output: bool) -> None:
+        # Weak, since the node must not keep it alive. Once it is gone, nobody can miss it.
+        self.reference = None if is_output else weakref.ref(tensor)
+        self.cls, self.attributes = type(tensor), vars(tensor) or None
+
+    def restored(self, alias: Tensor) -> Tensor:
+        """The tensor itself if it is still as it was saved, else `alias` in its likeness."""
+        tensor = self.reference and self.reference()
+        if tensor is not None and _C._are_interchangeable(tensor, alias):
+            return tensor
+        if type(alias) is not self.cls:
+            with enable_grad():
+                alias = alias.as_subclass(self.cls)
+        if self.attributes:
+            vars(alias).update(self.attributes)
+        return alias
+
+
 class FunctionCtx:
     """What a forward call leaves for its backward. Any attribute may be set on it."""
 
@@ -24,17 +48,12 @@ class FunctionCtx:
         self._is_tensor = [isinstance(arg, Tensor) for arg in args]
         self._materializes_grads = True
         self._marked: dict[str, tuple[Any, ...]] = {}
-        self._appearances: dict[int, tuple[type[Tensor], dict[str, Any]]] = {}
+        self._originals: list[_Original | None] = []
         self.needs_input_grad = tuple(isinstance(a, Tensor) and a.requires_grad for a in args)
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keeps these as `saved_tensors`, checked against later writes and freed after backward."""
         self._marked["saved"] = tensors
-        self._appearances = {
-            slot: (type(tensor), vars(tensor))
-            for slot, tensor in enumerate(tensors)
-            if isinstance(tensor, Tensor) and (type(tensor) is not Tensor or vars(tensor))
-        }
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """These inputs were written to, and are among the outputs."""
@@ -56,18 +75,21 @@ class FunctionCtx:
     saved_variables = saved_tensors
 
     def _dressed(self, saved: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The core saves aliases, which get their originals' class and attributes back here."""
-        tensors = list(saved)
-        for slot, (cls, attributes) in self._appearances.items():
-            if type(tensors[slot]) is not cls:
-                with enable_grad():
-                    tensors[slot] = tensors[slot].as_subclass(cls)
-            vars(tensors[slot]).update(attributes)
-        return tuple(tensors)
+        """What was saved twice comes back as one object."""
+        restored: dict[_Original | None, Any] = {None: None}
+        for original, alias in zip(self._originals, saved, strict=True):
+            if original is not None and original not in restored:
+                restored[original] = original.restored(alias)
+        return tuple(restored[original] for original in self._originals)
+
+    def _remember(self, saved: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        made = set(map(id, outputs))
+        known = {id(t): _Original(t, id(t) in made) for t in saved if t is not None}
+        self._originals = [known.get(id(tensor)) for tensor in saved]
 
     def _run_backward(self, grads: tuple[Tensor | None, ...]) -> tuple[Any, ...]:
         """Called by the node. Returns one item for each argument that was a tensor."""
-        result = self._forward_cls.backward(self, *grads)
+        result = _derivative_of(self._forward_cls)(self, *grads)
         results = result if isinstance(result, tuple) else (result,)
         name, count = self._forward_cls.__name__, len(self._is_tensor)
         if len(results) < count or any(extra is not None for extra in results[count:]):
@@ -96,7 +118,7 @@ class Function:
 
     Either `forward(ctx, *args)` takes the context, or `forward(*args)` does not and
     `setup_context(ctx, inputs, output)` follows it. `backward(ctx, *grads)` gets a gradient for
-    each output and returns one, of any layout, or None, for each argument.
+    each output and returns one, of any layout, or None, for each argument. It may be named `vjp`.
     """
 
     contiguous_grads = True
@@ -116,6 +138,8 @@ class Function:
     def backward(*args: Any, **kwargs: Any) -> Any:
         """From the gradients of the outputs to those of the arguments."""
         raise NotImplementedError("this Function has no static method backward")
+
+    vjp = backward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"call {type(self).__name__}.apply(...), not an instance of the class")
@@ -142,6 +166,14 @@ class Function:
 
 class InplaceFunction(Function):
     """An older base for functions that write to their inputs. `mark_dirty` is what counts."""
+
+
+def _derivative_of(function: type[Function]) -> Callable[..., Any]:
+    if function.vjp is Function.vjp:
+        return function.backward
+    if function.backward not in (Function.backward, function.vjp):
+        raise RuntimeError(f"{function.__name__} has both backward and vjp, but must have only one")
+    return function.vjp
 
 
 def _all_positional(
@@ -175,7 +207,9 @@ def _record(ctx: FunctionCtx, args: tuple[Any, ...], result: Any) -> Any:
         lists,
         not function.contiguous_grads,
         not ctx._materializes_grads,
-        hasattr(function.backward, "_is_once_differentiable"),
+        hasattr(_derivative_of(function), "_is_once_differentiable"),
     )
     outputs = tuple(old if new is None else new for old, new in zip(items, recorded, strict=True))
+    if saved := marked.get("saved"):
+        ctx._remember(saved, outputs)
     return outputs if isinstance(result, tuple) else outputs[0]

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from tallow import _C
 from tallow._C import Tensor
-from tallow.autograd._engine import Tensors, as_tuple
+from tallow.autograd._engine import GradientEdge, Tensors, as_tensors, as_tuple
+from tallow.autograd._multi_hooks import register_multi_grad_hook
 from tallow.utils.hooks import RemovableHandle, add_core_hook
 
 __all__ = [
     "GradientEdge",
     "Node",
+    "allow_mutation_on_saved_tensors",
     "get_gradient_edge",
+    "increment_version",
+    "register_multi_grad_hook",
     "save_on_cpu",
     "saved_tensors_hooks",
     "to_dot",
@@ -51,19 +56,28 @@ def _node_class(name: str) -> type[Node]:
     return type(name, (Node,), {"__slots__": (), "__module__": __name__})
 
 
-class GradientEdge(NamedTuple):
-    """A node, and which of its outputs a tensor is."""
-
-    node: Node
-    output_nr: int
-
-
 def get_gradient_edge(tensor: Tensor) -> GradientEdge:
     """Where the tensor's gradient goes: for a leaf, to its AccumulateGrad node."""
     node, output = _C._gradient_edge(tensor)
     if node is None:
         raise RuntimeError("get_gradient_edge: the tensor does not require grad")
     return GradientEdge(node, output)
+
+
+def increment_version(tensor: Tensor | Iterable[Tensor]) -> None:
+    """Reports a write that tallow did not make, so that a graph which saved the values fails."""
+    for each in as_tuple(tensor):
+        _C._increment_version(each)
+
+
+@contextlib.contextmanager
+def allow_mutation_on_saved_tensors() -> Iterator[None]:
+    """What this thread saves inside the block may be written in place: it is copied away first."""
+    _C._push_copy_on_write()
+    try:
+        yield
+    finally:
+        _C._pop_saved_tensor_hooks()
 
 
 class saved_tensors_hooks:
@@ -88,11 +102,13 @@ class save_on_cpu(saved_tensors_hooks):
     """Inside the block, saved tensors wait for backward on the CPU, which spares a GPU's memory."""
 
     def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
-        def pack(tensor: Tensor) -> tuple[Tensor, Any]:
+        def pack(tensor: Tensor) -> tuple[object, Any]:
             kept = tensor.cpu()
-            return kept.pin_memory() if pin_memory and not tensor.is_cpu else kept, tensor.device
+            kept = kept.pin_memory() if pin_memory and not tensor.is_cpu else kept
+            # One that was on the CPU already is copied only if it is written to.
+            return _C._take_snapshot(kept.data), tensor.device
 
-        super().__init__(pack, lambda packed: packed[0].to(packed[1]))
+        super().__init__(pack, lambda packed: _C._snapshot_values(packed[0]).to(packed[1]))
 
 
 def to_dot(
@@ -104,4 +120,4 @@ def to_dot(
     named_parameters().
     """
     named = dict(names)
-    return _C._graph_dot(as_tuple(outputs), tuple(named.values()), tuple(named))
+    return _C._graph_dot(as_tensors(outputs), tuple(named.values()), tuple(named))

@@ -4,38 +4,42 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from tallow import _C
 from tallow._C import Tensor
 from tallow._C._functions import empty, get_rng_state, is_grad_enabled, set_rng_state
 from tallow.autograd import Function, _engine, enable_grad
-from tallow.autograd.graph import saved_tensors_hooks
+from tallow.autograd.graph import allow_mutation_on_saved_tensors, saved_tensors_hooks
 
-__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
+__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential", "set_checkpoint_early_stop"]
+
+_early_stop: ContextVar[bool | None] = ContextVar("early_stop", default=None)
 
 
 class CheckpointError(RuntimeError):
     """The second run of a checkpointed function did not repeat the first."""
 
 
+@contextlib.contextmanager
+def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
+    """Overrides `early_stop` for the checkpoints whose forward pass runs inside the block."""
+    outer = _early_stop.set(enable)
+    try:
+        yield
+    finally:
+        _early_stop.reset(outer)
+
+
 class _Replay:
     """Runs a function again as it first ran: on the same random numbers, in the same module."""
 
-    def __init__(self, function: Callable[..., Any], args: Sequence[Any], with_rng: bool) -> None:
+    def __init__(self, function: Callable[..., Any], with_rng: bool) -> None:
         self._function = function
-        self._places = [i for i, arg in enumerate(args) if isinstance(arg, Tensor)]
-        self._others = [None if isinstance(arg, Tensor) else arg for arg in args]
         self._rng_state = get_rng_state() if with_rng else None
         self._path = _C._swap_path(0)
         _C._swap_path(self._path)
-
-    def arguments(self, tensors: Sequence[Tensor]) -> list[Any]:
-        """The first run's arguments, with a fresh leaf for each of its `tensors`."""
-        args = list(self._others)
-        for place, tensor in zip(self._places, tensors, strict=True):
-            args[place] = tensor.detach().requires_grad_(tensor.requires_grad)
-        return args
 
     @contextlib.contextmanager
     def _as_at_first(self) -> Iterator[None]:
@@ -46,13 +50,58 @@ class _Replay:
                 set_rng_state(self._rng_state)
             yield
 
-    def __call__(self, args: Sequence[Any]) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with self._as_at_first(), enable_grad():
-            return self._function(*args)
+            return self._function(*args, **kwargs)
 
 
 def _tensors_in(args: Iterable[Any]) -> list[Tensor]:
     return [arg for arg in args if isinstance(arg, Tensor)]
+
+
+def _tensors_within(value: Any, seen: set[int]) -> Iterator[Tensor]:
+    """Each tensor in any nesting of plain lists, tuples and dicts, once."""
+    if id(value) in seen:
+        return
+    if isinstance(value, Tensor):
+        seen.add(id(value))
+        yield value
+    elif type(value) in (list, tuple, dict):
+        seen.add(id(value))
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tensors_within(item, seen)
+
+
+def _substituted(value: Any, replacements: dict[int, Any]) -> Any:
+    """With `replacements`, by id, throughout. A container that holds none of them stays itself."""
+    if id(value) not in replacements and type(value) in (list, tuple, dict):
+        replacements[id(value)] = value  # in case it holds itself
+        old = list(value.values() if isinstance(value, dict) else value)
+        new = [_substituted(item, replacements) for item in old]
+        if any(a is not b for a, b in zip(old, new, strict=True)):
+            items = zip(value, new, strict=True) if isinstance(value, dict) else new
+            replacements[id(value)] = type(value)(items)
+    return replacements.get(id(value), value)
+
+
+class _Arguments:
+    """A call's arguments, less the positional tensors that are saved elsewhere."""
+
+    def __init__(self, args: Sequence[Any], places: Sequence[int]) -> None:
+        self._places = places
+        self._others = [None if i in places else arg for i, arg in enumerate(args)]
+
+    def completed_by(self, tensors: Iterable[Tensor]) -> list[Any]:
+        args = list(self._others)
+        for place, tensor in zip(self._places, tensors, strict=True):
+            args[place] = tensor
+        return args
+
+
+def _fresh_leaf(tensor: Tensor) -> Tensor:
+    leaf = Tensor._make_subclass(type(tensor), tensor, tensor.requires_grad)
+    vars(leaf).update(vars(tensor))
+    return leaf
 
 
 class CheckpointFunction(Function):
@@ -62,7 +111,8 @@ class CheckpointFunction(Function):
 
     @staticmethod
     def forward(ctx: Any, function: Callable[..., Any], with_rng: bool, *args: Any) -> Any:
-        ctx.replay = _Replay(function, args, with_rng)
+        ctx.replay = _Replay(function, with_rng)
+        ctx.args = _Arguments(args, [i for i, arg in enumerate(args) if isinstance(arg, Tensor)])
         ctx.save_for_backward(*_tensors_in(args))
         return function(*args)
 
@@ -73,14 +123,18 @@ class CheckpointFunction(Function):
                 "checkpoint: use_reentrant=True works only under a plain backward(), with no "
                 "`inputs` and no create_graph; pass use_reentrant=False"
             )
-        args = ctx.replay.arguments(ctx.saved_tensors)
-        result = ctx.replay(args)
+        saved = ctx.saved_tensors
+        leaves = {id(tensor): _fresh_leaf(tensor) for tensor in saved}
+        args = ctx.args.completed_by(leaves[id(tensor)] for tensor in saved)
+        result = ctx.replay(*args)
         outputs = result if isinstance(result, tuple) else (result,)
         wanted = [i for i, y in enumerate(outputs) if isinstance(y, Tensor) and y.requires_grad]
         if not wanted:
             raise RuntimeError("checkpoint: none of the function's outputs requires grad")
         _engine.backward([outputs[i] for i in wanted], [grads[i] for i in wanted])
-        return None, None, *(arg.grad if isinstance(arg, Tensor) else None for arg in args)
+        # A tensor that was passed twice gets its whole gradient at the first place.
+        found = {id(leaf): leaf.grad for leaf in leaves.values()}
+        return None, None, *(found.pop(id(arg), None) for arg in args)
 
 
 class CheckpointInputs(Function):
@@ -92,6 +146,36 @@ class CheckpointInputs(Function):
         return anchor.new_empty(0)
 
 
+def _saved_by_a_node(tensors: Sequence[Tensor]) -> Any:
+    return CheckpointInputs.apply(empty(0, requires_grad=True), *tensors).grad_fn
+
+
+class _Inputs:
+    """Gives the second run the objects of the first, or the old values of those overwritten."""
+
+    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        # Tensors in containers and keywords stay alive anyway, and may be written in place.
+        others = [arg for arg in args if not isinstance(arg, Tensor)]
+        found = _tensors_within((others, kwargs), set())
+        self._held = [tensor for tensor in found if not tensor.is_inference()]
+        if self._held:
+            with allow_mutation_on_saved_tensors():
+                self._held_node = _saved_by_a_node(self._held)
+        held = set(map(id, self._held))
+        places = [i for i, x in enumerate(args) if isinstance(x, Tensor) and id(x) not in held]
+        self._node = _saved_by_a_node([args[i] for i in places])
+        self._args, self._kwargs = _Arguments(args, places), kwargs
+
+    def restored(self) -> Any:
+        """(args, kwargs)."""
+        call = self._args.completed_by(self._node.saved_tensors), self._kwargs
+        if not self._held:
+            return call
+        pairs = zip(self._held, self._held_node.saved_tensors, strict=True)
+        overwritten = {id(held): saved for held, saved in pairs if saved is not held}
+        return _substituted(call, overwritten) if overwritten else call
+
+
 class _AllSaved(BaseException):
     """Ends a second run as soon as it has produced all that the first one saved."""
 
@@ -99,11 +183,10 @@ class _AllSaved(BaseException):
 class _Region:
     """The other form: the graph is recorded as usual, but saves only numbers for its tensors."""
 
-    def __init__(self, replay: _Replay, inputs: Sequence[Tensor], stops_early: bool) -> None:
-        self._replay, self._stops_early = replay, stops_early
-        self._inputs = CheckpointInputs.apply(empty(0, requires_grad=True), *inputs).grad_fn
+    def __init__(self, replay: _Replay, inputs: _Inputs, stops_early: bool) -> None:
+        self._replay, self._inputs, self._stops_early = replay, inputs, stops_early
         self._descriptions: list[str] = []
-        self._cache: tuple[int, dict[int, tuple[Tensor, int]]] = (-1, {})
+        self._cache: tuple[int, dict[int, object]] = (-1, {})
 
     @staticmethod
     def _describe(tensor: Tensor) -> str:
@@ -118,32 +201,29 @@ class _Region:
         if pass_id != _C._current_backward_id() or number not in saved:
             saved = self._recompute()
             self._cache = _C._current_backward_id(), saved
-        tensor, version = saved.pop(number)
-        if tensor._version != version:
-            raise CheckpointError(
-                f"checkpoint: the function saved {self._describe(tensor)} for backward, and it has "
-                "since been modified by an inplace operation"
-            )
-        return tensor
+        try:
+            return _C._snapshot_values(saved.pop(number))
+        except RuntimeError as error:
+            raise CheckpointError(f"checkpoint: in the function's second run, {error}") from None
 
-    def _recompute(self) -> dict[int, tuple[Tensor, int]]:
-        saved: dict[int, tuple[Tensor, int]] = {}
+    def _recompute(self) -> dict[int, object]:
+        saved: dict[int, object] = {}
         expected = self._descriptions
 
-        def keep(tensor: Tensor) -> Tensor:
+        def keep(tensor: Tensor) -> object:
             if len(saved) < len(expected) and self._describe(tensor) != expected[len(saved)]:
                 raise CheckpointError(
                     f"checkpoint: saved tensor {len(saved)} was {expected[len(saved)]} in the "
                     f"forward pass, but is {self._describe(tensor)} when recomputed"
                 )
-            saved[len(saved)] = tensor, tensor._version
+            snapshot = saved[len(saved)] = _C._take_snapshot(tensor)
             if self._stops_early and len(saved) == len(expected):
                 raise _AllSaved
-            return tensor
+            return snapshot
 
-        args = self._replay.arguments(self._inputs.saved_tensors)
-        with contextlib.suppress(_AllSaved), saved_tensors_hooks(keep, lambda tensor: tensor):
-            self._replay(args)
+        args, kwargs = self._inputs.restored()
+        with contextlib.suppress(_AllSaved), saved_tensors_hooks(keep, _C._snapshot_values):
+            self._replay(*args, **kwargs)
         if len(saved) != len(expected):
             raise CheckpointError(
                 f"checkpoint: the function saved {len(expected)} tensors in the forward pass, "
@@ -169,9 +249,9 @@ def checkpoint(
     `preserve_rng_state`. With `use_reentrant=False` it works under autograd.grad and at any order.
     The reentrant form, which is the default as in PyTorch, needs an input that requires grad.
 
-    Without reentrance, `context_fn` gives a context manager for each of the two runs, and with
-    `early_stop` the second ends once it has all that backward needs. The runs are always compared,
-    whatever `determinism_check` and `debug` say.
+    Without reentrance, the second run gets the very objects that the first did. `context_fn` gives
+    a context manager for each of the two, and with `early_stop` the second ends once it has all
+    that backward needs. The runs are always compared, whatever `determinism_check` and `debug` say.
     """
     if use_reentrant is None or use_reentrant:
         if keywords := [*kwargs, *["context_fn"] * (context_fn is not None)]:
@@ -186,11 +266,12 @@ def checkpoint(
         return function(*args, **kwargs)
     first, second = context_fn() if context_fn else [contextlib.nullcontext()] * 2
 
-    def run_again(*again: Any) -> Any:
+    def run_again(*again: Any, **keywords: Any) -> Any:
         with second:
-            return function(*again, **kwargs)
+            return function(*again, **keywords)
 
-    region = _Region(_Replay(run_again, args, preserve_rng_state), _tensors_in(args), early_stop)
+    stops_early = early_stop if (override := _early_stop.get()) is None else override
+    region = _Region(_Replay(run_again, preserve_rng_state), _Inputs(args, kwargs), stops_early)
     with saved_tensors_hooks(region.pack, region.unpack), first:
         return function(*args, **kwargs)
 

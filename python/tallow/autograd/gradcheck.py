@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tallow._C import Tensor
-from tallow._C._functions import isclose, rand_like, zeros, zeros_like
+from tallow._C._functions import isclose, rand_like, randn, zeros, zeros_like
 from tallow._types import float64
 from tallow.autograd._engine import grad
 from tallow.autograd.grad_mode import enable_grad, no_grad
 from tallow.random import Generator
+
+__all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
 Func = Callable[..., Any]
 Jacobians = list[list[Tensor]]  # [output][input], each [output elements, input elements]
@@ -36,6 +38,10 @@ def _real_outputs(func: Func, args: Sequence[Any]) -> list[Tensor]:
     return [y for y in outputs if isinstance(y, Tensor) and y.is_floating_point()]
 
 
+def _real_values(func: Func, args: Sequence[Any]) -> list[Tensor]:
+    return [y.detach().to("cpu", float64, copy=True) for y in _real_outputs(func, args)]
+
+
 def _positions(tensor: Tensor) -> Iterator[tuple[int, ...]]:
     return itertools.product(*map(range, tensor.shape))
 
@@ -51,11 +57,11 @@ def _numerical(
 
     def outputs_with(values: Tensor, position: tuple[int, ...], value: Tensor) -> list[Tensor]:
         values[position] = value
-        return [y.detach().to("cpu", float64, copy=True) for y in _real_outputs(func, args)]
+        return _real_values(func, args)
 
     jacobians = _blank(outputs, inputs)
     for i, x in enumerate(inputs):
-        values = x.detach()
+        values = x.data
         for column, position in enumerate(_positions(x)):
             original = values[position].clone()
             try:
@@ -101,6 +107,61 @@ def _compare(
                 )
 
 
+def _slopes_along(
+    func: Func, args: Sequence[Any], x: Tensor, direction: Tensor, eps: float
+) -> list[Tensor]:
+    """The central difference of each output, as the input `x` moves in `direction`."""
+    values = x.data
+    original = values.clone()
+    try:
+        values.copy_(original + eps * direction)
+        above = _real_values(func, args)
+        values.copy_(original - eps * direction)
+        below = _real_values(func, args)
+    finally:
+        values.copy_(original)
+    return [(high - low) / (2 * eps) for high, low in zip(above, below, strict=True)]
+
+
+def _projections_agree(
+    func: Func,
+    args: Sequence[Any],
+    inputs: Sequence[Tensor],
+    eps: float,
+    atol: float,
+    rtol: float,
+    nondet_tol: float,
+) -> bool:
+    """Compares v J u for each Jacobian J, between random unit vectors u and v."""
+    generator = Generator()
+
+    def unit_like(model: Tensor) -> Tensor:
+        vector = randn(model.shape, dtype=float64, generator=generator)
+        return (vector / vector.norm()).to(model.device, model.dtype)
+
+    def dot(a: Tensor, b: Tensor) -> float:
+        return float((a.to("cpu", float64) * b.to("cpu", float64)).sum())
+
+    outputs = _real_outputs(func, args)
+    live = [(i, y, unit_like(y)) for i, y in enumerate(outputs) if y.requires_grad]
+    pulled = []
+    for _, y, v in live:
+        first, second = (grad(y, inputs, v, True, materialize_grads=True) for _ in range(2))
+        if not all(a.allclose(b, 0.0, nondet_tol) for a, b in zip(first, second, strict=True)):
+            return False
+        pulled.append(first)
+    for place, x in enumerate(inputs):
+        u = unit_like(x)
+        slopes = _slopes_along(func, args, x, u, eps)
+        if not live and not all(each.abs().le(atol).all() for each in slopes):
+            return False
+        for (i, _, v), gradients in zip(live, pulled, strict=True):
+            expected = dot(v, slopes[i])
+            if not abs(dot(gradients[place], u) - expected) <= atol + rtol * abs(expected):
+                return False
+    return True
+
+
 def gradcheck(
     func: Func,
     inputs: Any,
@@ -121,9 +182,9 @@ def gradcheck(
 ) -> bool:
     """Whether the gradients of func(*inputs) match central differences, and repeat themselves.
 
-    Every input that requires grad is checked, and should be float64. It always compares whole
-    Jacobians, and the engine itself sees to dtypes and absent gradients, so PyTorch's switches for
-    those have nothing to change.
+    Every input that requires grad is checked, and should be float64. `fast_mode` compares one
+    random projection of each Jacobian, and the whole of them only if that disagrees. The engine
+    itself sees to dtypes and absent gradients, so PyTorch's switches for those change nothing.
     """
     if check_forward_ad or check_batched_forward_grad or not check_backward_ad:
         raise NotImplementedError("gradcheck: tallow lacks forward-mode derivatives")
@@ -136,6 +197,8 @@ def gradcheck(
         if x.dtype is not float64:
             warnings.warn(f"gradcheck: input {place} is {x.dtype}, and may fail", stacklevel=2)
 
+    if fast_mode and _projections_agree(func, args, variables, eps, atol, rtol, nondet_tol):
+        return True
     outputs = _real_outputs(func, args)
     first, second = _analytical(outputs, variables), _analytical(outputs, variables)
     numerical = _numerical(func, args, outputs, variables, eps)
@@ -211,4 +274,5 @@ def gradgradcheck(
         nondet_tol=nondet_tol,
         check_forward_ad=check_fwd_over_rev,
         check_backward_ad=check_rev_over_rev,
+        fast_mode=fast_mode,
     )
