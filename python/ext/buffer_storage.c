@@ -83,7 +83,8 @@ static PyObject *map_file(PyObject *module, PyObject *args)
 static PyObject *detach_mapping(PyObject *module, PyObject *args)
 {
     PyObject *tensor;
-    if (!PyArg_ParseTuple(args, "O!", tensor_class, &tensor))
+    Py_ssize_t file_bytes; /* which may be fewer by now, and reading beyond them would fault */
+    if (!PyArg_ParseTuple(args, "O!n", tensor_class, &tensor, &file_bytes))
         return NULL;
     void *start = tl_data(tensor_in(tensor));
     size_t bytes = (size_t)tl_numel(tensor_in(tensor));
@@ -92,7 +93,7 @@ static PyObject *detach_mapping(PyObject *module, PyObject *args)
     void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (copy == MAP_FAILED)
         return PyErr_SetFromErrno(PyExc_OSError);
-    memcpy(copy, start, bytes);
+    memcpy(copy, start, Py_MIN(bytes, (size_t)file_bytes));
     if (mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) != MAP_FAILED)
         Py_RETURN_NONE;
     PyErr_SetFromErrno(PyExc_OSError);

@@ -105,12 +105,12 @@ def is_mapped(status: os.stat_result) -> bool:
 class PrivateMapping:
     """A file's contents, read when first used. Writes stay in memory."""
 
-    _all: weakref.WeakSet[PrivateMapping] = weakref.WeakSet()
+    _all: weakref.WeakValueDictionary[int, PrivateMapping] = weakref.WeakValueDictionary()
 
     def __init__(self, descriptor: int, nbytes: int) -> None:
         self._status: os.stat_result | None = os.fstat(descriptor)
         self._memory = _C._map_file(descriptor, nbytes, False)
-        self._all.add(self)
+        self._all[id(self)] = self
 
     def lend(self, start: int = 0, stop: int | None = None) -> Tensor:
         """Some of its bytes, on a storage of their own that keeps the mapping alive."""
@@ -119,7 +119,7 @@ class PrivateMapping:
     @classmethod
     def detach_all(cls, status: os.stat_result) -> None:
         """Reads the mappings of a file into memory, so that they outlast a change to it."""
-        for mapping in cls._all.copy():
-            if mapping._status and os.path.samestat(mapping._status, status):
-                _C._detach_mapping(mapping._memory)
+        for mapping in [reference() for reference in cls._all.valuerefs()]:
+            if mapping and mapping._status and os.path.samestat(mapping._status, status):
+                _C._detach_mapping(mapping._memory, status.st_size)
                 mapping._status = None

@@ -272,7 +272,7 @@ def _load_from_bytes(data: bytes) -> Any:
     """What PyTorch's plain pickles of tensors call."""
     import io
 
-    return tallow.load(io.BytesIO(data))
+    return tallow.load(io.BytesIO(data), weights_only=True)
 
 
 class StorageType(type):

@@ -321,6 +321,31 @@ def test_a_tensor_of_a_kind_that_tallow_lacks_is_named(make, text, weights_only)
         tallow.load(saved(torch, make()), weights_only=weights_only)
 
 
+def test_the_launcher_reads_pytorchs_plain_pickles(tmp_path):
+    paths = [
+        "tanh",
+        "norm",
+        "Tensor.relu",
+        "nn.functional.gelu",
+        "linalg.norm",
+        "special.expm1",
+        "strided",
+    ]
+    objects = [
+        torch.Generator().manual_seed(4),
+        torch.nn.Buffer(torch.ones(1)),
+        torch.ones(1).max(0),
+    ]
+    (tmp_path / "plain").write_bytes(pickle.dumps([*operator.attrgetter(*paths)(torch), *objects]))
+    (tmp_path / "script.py").write_text(f"""if True:
+        import operator, pickle, torch
+        *named, generator, buffer, result = pickle.load(open("plain", "rb"))
+        assert named == [*operator.attrgetter(*{paths})(torch)]
+        assert generator.initial_seed() == 4 and buffer.persistent and result.values == 1
+    """)
+    subprocess.run([sys.executable, "-m", "tallow", "run", "script.py"], cwd=tmp_path, check=True)
+
+
 def test_the_launcher_exchanges_files_with_pytorch(tmp_path):
     x = torch.arange(6.0).view(2, 3)
     safetensors.torch.save_file({"a": x, "b": x.bfloat16(), "c": x[:0].long()}, tmp_path / "in")

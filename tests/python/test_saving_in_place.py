@@ -159,6 +159,13 @@ def test_mapped_tensors_keep_their_values(save, path, is_held):
     assert mapped.tolist() == [0] + [5000] * 4999
 
 
+def test_a_mapped_file_that_the_program_has_emptied_can_be_saved_again(save, path):
+    mapped = tallow.load(path, mmap=True)["w"]
+    with path.open("wb"):
+        save(3, path)
+    assert count_in(path) == 3 and not mapped.any()
+
+
 def test_a_file_that_the_program_has_mapped_is_not_cut_from_under_it(save, path):
     old = path.read_bytes()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapped:

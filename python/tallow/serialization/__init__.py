@@ -14,7 +14,7 @@ from typing import IO, Any
 from tallow import _files
 from tallow._files import FileName
 from tallow._replacing import replacing
-from tallow.serialization import _legacy, _tar, _zip
+from tallow.serialization import _globals, _legacy, _tar, _zip
 from tallow.serialization._globals import (
     add_safe_globals,
     clear_safe_globals,
@@ -43,6 +43,8 @@ __all__ = [
 ]
 
 DEFAULT_PROTOCOL = 2
+
+_get_layout = _globals.layout_named  # which PyTorch's plain pickles call
 
 
 class SourceChangeWarning(Warning):

@@ -4,7 +4,7 @@ import enum
 
 import tallow
 
-from . import _stand_in
+from . import _pickled, _stand_in
 
 __getattr__, __dir__ = _stand_in.extend(__name__)
 
@@ -12,6 +12,8 @@ _log_api_usage_once = _get_tracing_state = _stand_in.do_nothing
 
 # The names by which PyTorch's plain pickles know these.
 Generator, TensorBase, _VariableFunctionsClass = tallow.Generator, tallow.Tensor, tallow
+for _name in ("_linalg", "_nn", "_special"):
+    _pickled.add_module(f"{__name__}.{_name}")
 
 
 class DispatchKey(enum.Flag):
