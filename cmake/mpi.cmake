@@ -33,9 +33,13 @@ if(TALLOW_TESTS)
 
   add_executable(test_two_ranks tests/mpi/two_ranks.c)
   target_link_libraries(test_two_ranks PRIVATE tallow_static)
-  add_test(NAME test_two_ranks COMMAND ${MPIEXEC_EXECUTABLE} --allow-run-as-root -n 2
-           --host localhost:2 --bind-to none --mca plm isolated --mca pml ob1 --mca btl self,vader
-           --mca oob_tcp_if_include lo $<TARGET_FILE:test_two_ranks>)
+  execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE mpiexec_version)
+  if(mpiexec_version MATCHES "Open MPI|OpenRTE")
+    set(mpiexec_flags --allow-run-as-root --host localhost:2 --bind-to none --mca plm isolated
+                      --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo)
+  endif()
+  add_test(NAME test_two_ranks
+           COMMAND ${MPIEXEC_EXECUTABLE} ${mpiexec_flags} -n 2 $<TARGET_FILE:test_two_ranks>)
   set_tests_properties(test_two_ranks PROPERTIES TIMEOUT 240
     PASS_REGULAR_EXPRESSION "passed: [a-z]+: rank 1 failed: no such label"
     FAIL_REGULAR_EXPRESSION "line [0-9]+ failed|Sanitizer|runtime error")

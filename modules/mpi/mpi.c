@@ -91,20 +91,34 @@ static int number_from_launcher(const char *name)
     return text ? (int)strtol(text, NULL, 10) : 0;
 }
 
+/* `tallow run --nproc` makes this folder, and ends the job when a rank fails. */
+static const char *supervisor_folder(void)
+{
+    return getenv("TALLOW_JOB_FOLDER");
+}
+
 /* Until MPI has started, ranks cannot talk. So where all are on one machine, each leaves a mark in
- * the job's own folder, which mpirun makes and removes. */
+ * the job's own folder, which the launcher makes and removes. */
 static bool path_of_mark(int rank, char path[PATH_MAX])
 {
-    const char *folder = getenv("OMPI_MCA_orte_jobfam_session_dir");
-    int size = number_from_launcher("OMPI_COMM_WORLD_SIZE");
-    return folder && rank < size && size == number_from_launcher("OMPI_COMM_WORLD_LOCAL_SIZE") &&
+    const char *folder = supervisor_folder();
+    int size = number_from_launcher(folder ? "LOCAL_WORLD_SIZE" : "OMPI_COMM_WORLD_SIZE");
+    if (!folder && size == number_from_launcher("OMPI_COMM_WORLD_LOCAL_SIZE"))
+        folder = getenv("OMPI_MCA_orte_jobfam_session_dir");
+    return folder && rank < size &&
            snprintf(path, PATH_MAX, "%s/tallow-joined-%d", folder, rank) < PATH_MAX;
+}
+
+static bool path_of_own_mark(char path[PATH_MAX])
+{
+    const char *variable = supervisor_folder() ? "LOCAL_RANK" : "OMPI_COMM_WORLD_RANK";
+    return path_of_mark(number_from_launcher(variable), path);
 }
 
 static void leave_mark(void)
 {
     char path[PATH_MAX];
-    if (!path_of_mark(number_from_launcher("OMPI_COMM_WORLD_RANK"), path))
+    if (!path_of_own_mark(path))
         return;
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file >= 0)
@@ -115,7 +129,7 @@ static void leave_mark(void)
 static int next_absent(int from)
 {
     char path[PATH_MAX];
-    if (!path_of_mark(number_from_launcher("OMPI_COMM_WORLD_RANK"), path) || access(path, F_OK))
+    if (!path_of_own_mark(path) || access(path, F_OK))
         return -1;
     for (int rank = from; path_of_mark(rank, path); rank++)
         if (access(path, F_OK))
@@ -130,7 +144,7 @@ static tl_status join(int *rank, int *size)
     *rank = 0;
     *size = 1;
     if (!was_started && !getenv("OMPI_COMM_WORLD_SIZE") && !getenv("PMIX_RANK") &&
-        !getenv("PMI_RANK"))
+        !getenv("PMI_RANK") && !getenv("PMI_PORT"))
         return TL_OK;
     if (has_ended())
         return refuse_after_end();
@@ -167,6 +181,8 @@ static void finish(void)
 
 static void abort_job(int exit_status)
 {
+    if (supervisor_folder()) /* MPI_Abort would leave the others no time to save */
+        _exit(exit_status);
     if (is_in_use && !has_ended())
         MPI_Abort(MPI_COMM_WORLD, exit_status);
 }
@@ -381,7 +397,14 @@ static tl_status start(const tl_library *given)
     int length;
     MPI_Get_library_version(summary, &length);
     summary[strcspn(summary, ",\n")] = '\0';
+    for (char *tab; (tab = strchr(summary, '\t'));)
+        *tab = ' ';
     return TL_OK;
+}
+
+static const char *fact(const char *key)
+{
+    return strcmp(key, "library") == 0 ? summary : NULL;
 }
 
 static const tl_transport transport = {
@@ -396,5 +419,6 @@ static const tl_transport transport = {
 };
 
 const tl_backend tallow_module = {
-    TL_MODULE_HEADER, .name = "mpi", .start = start, .summary = summary, .services = &transport,
+    TL_MODULE_HEADER,   .name = "mpi", .start = start,
+    .summary = summary, .fact = fact,  .services = &transport,
 };

@@ -39,14 +39,15 @@ def run_program(options: argparse.Namespace) -> int:
         options.parser.error("under Python's -E or -I, the program would not find tallow as torch")
     _launcher.set_environment(options.cpu)
     command = [sys.executable, *_launcher.interpreter_options(), *options.program]
-    if options.nproc is not None:
-        from tallow.distributed._launch import rank_command
+    if options.nproc is None:
+        _launcher.become(command)
+    from tallow.distributed._launch import run_ranks
 
-        try:
-            command = rank_command(options.nproc, command)
-        except (RuntimeError, ValueError) as error:
-            options.parser.error(str(error))
-    _launcher.become(command)
+    try:
+        return run_ranks(options.nproc, command)
+    except (RuntimeError, ValueError) as error:
+        parser: argparse.ArgumentParser = options.parser
+        parser.error(str(error))
 
 
 def split_off_program(arguments: list[str]) -> tuple[list[str], list[str]]:

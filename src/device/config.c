@@ -84,6 +84,7 @@ const char *tl_config(void)
     tl_text_add(&text, "verbose: %s\nguard: %s\ncheck: %s\n", on_or_off(tl_is_verbose()),
                 on_or_off(tl_is_guarded()), on_or_off(tl_is_checked()));
     describe_gpus(&text);
+    tl_has_backend("mpi"); /* a module is listed once it has been looked for */
     tl_describe_modules(&text);
     describe_environment(&text);
     return tl_text_finish(&text);

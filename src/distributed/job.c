@@ -16,6 +16,7 @@
 #include "device/services.h"
 #include "device/watch.h"
 #include "distributed/alone.h"
+#include "distributed/launcher.h"
 
 static const double default_timeout = 1800;
 
@@ -52,6 +53,10 @@ static tl_status meet_everyone(void)
 {
     TL_OPERATOR("join");
     TL_TRY(tl_job.host->join(&tl_job.rank, &tl_job.size));
+    if (tl_job.size == 1 && tl_check_job_of_one()) {
+        tl_job.host->finish();
+        return tl_failure();
+    }
     int *ranks = tl_scope_allocate((size_t)tl_job.size, sizeof *ranks);
     if (!ranks)
         return tl_failure();
@@ -188,6 +193,9 @@ static tl_status wait_for_courier(double timeout)
     for (double deadline = tl_now() + timeout; !has_tried_joining;) {
         if (tl_now() > deadline)
             return fail_to_join(timeout);
+        int ended = tl_first_rank_to_end();
+        if (ended >= 0 && !has_tried_joining)
+            return tl_fail(TL_ERR_BACKEND, "rank %d ended before the job began", ended);
         void *token = tl_host_suspend();
         usleep(1000);
         tl_host_resume(token);

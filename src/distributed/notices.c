@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "device/watch.h"
 #include "distributed/job.h"
+#include "distributed/launcher.h"
 
 typedef struct {
     int32_t sender; /* in the job */
@@ -163,10 +165,31 @@ static tl_status advance_letters(void)
     return TL_OK;
 }
 
+/* MPI would wait for ever on a rank that has died. One that ended in good order has said so, and
+ * that notice gets until the next look to arrive. */
+static void look_for_the_dead(void)
+{
+    static const double seconds_between_looks = 0.1;
+    static double next_look;
+    static int ended = -1;
+    if (tl_job.is_cut_off || !tl_job.everyone || tl_now() < next_look)
+        return;
+    next_look = tl_now() + seconds_between_looks;
+    if (ended < 0 || ended >= tl_job.size) {
+        ended = tl_first_rank_to_end();
+    } else if (!tl_job.everyone->peers[ended].has_left) {
+        tl_job.is_cut_off = true;
+        tl_text text = {0};
+        tl_text_add(&text, "rank %d has ended without leaving the job", ended);
+        tl_break_meeting(&text);
+    }
+}
+
 bool tl_notices_advance(void)
 {
     if (!tl_job.is_cut_off && advance_letters())
         cut_off();
+    look_for_the_dead();
     return outbox && !tl_job.is_cut_off;
 }
 

@@ -18,7 +18,9 @@ from tallow.distributed._messages import *
 from tallow.distributed._objects import *
 from tallow.distributed._work import Work as Work
 
-os.environ.update({k: v for k, v in _rank.variables_from_launcher().items() if k not in os.environ})
+os.environ.update(
+    {k: v for k, v in _rank.variables_from_launcher(os.environ).items() if k not in os.environ}
+)
 
 if TYPE_CHECKING:
     from tallow.distributed import nn as nn

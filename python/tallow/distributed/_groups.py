@@ -1,8 +1,9 @@
 """Process groups: starting, asking about and ending them."""
 
+import contextlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from tallow import _C, _types, backends
@@ -176,7 +177,7 @@ def _make_a_rank_of_child(parent: int, rank: int, size: int, url: str, timeout: 
     host = address or ("" if url.startswith("file:") else os.environ.get("MASTER_ADDR", ""))
     if "--multiprocessing-fork" not in sys.orig_argv:
         _refuse_launcher(size, "was forked")
-    if _rank.variables_from_launcher():
+    if _rank.variables_from_launcher(os.environ):
         _refuse_launcher(size, "was spawned by a process that is a rank itself")
     if (
         host not in ("", "localhost", "[::1]", "0.0.0.0", os.uname().nodename)
@@ -187,6 +188,20 @@ def _make_a_rank_of_child(parent: int, rank: int, size: int, url: str, timeout: 
         raise ValueError(f"init_process_group: rank is {rank}, but must be 0 to {size - 1}")
     _launch.adopt_spawned(parent, rank, size, timeout)
     Finalize(None, _failures.report_exception_in_flight, exitpriority=0)
+
+
+@contextlib.contextmanager
+def _wanting_one_rank() -> Iterator[None]:
+    """Tells the core that a job of one is meant, though a launcher may have started several."""
+    before = os.environ.get("WORLD_SIZE")
+    os.environ["WORLD_SIZE"] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["WORLD_SIZE"]
+        else:
+            os.environ["WORLD_SIZE"] = before
 
 
 def init_process_group(
@@ -222,7 +237,8 @@ def init_process_group(
         wanted = rank if rank != -1 else int(os.environ.get("RANK") or -1)
         _make_a_rank_of_child(parent.pid, wanted, expected, init_method or "", limit)
 
-    handle, own_rank, size = _C._dist_join(limit, avoids_nccl)
+    with _wanting_one_rank() if world_size == 1 else contextlib.nullcontext():
+        handle, own_rank, size = _C._dist_join(limit, avoids_nccl)
     if not _has_joined:
         _has_joined = True
         _failures.report_uncaught_exceptions()

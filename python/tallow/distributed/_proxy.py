@@ -10,9 +10,8 @@ import os
 import socket
 import struct
 import sys
-import time
 
-_POLL_SECONDS = 0.02
+_PREFIXES = ("OMPI_", "PMIX_", "ORTE_", "PMI_", "MPI_LOCAL", "MPIR_", "HYDRA_", "I_MPI_")
 
 
 def _address(parent: int, rank: int) -> str:
@@ -25,26 +24,24 @@ def _is_own_user(connection: socket.socket) -> bool:
     return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
 
 
-def borrow_identity(parent: int, rank: int, timeout: float) -> dict[str, str]:
-    """The variables of the proxy for `rank`. The connection stays open until this process ends."""
-    deadline = time.monotonic() + timeout
-    while time.monotonic() < deadline:
-        with socket.socket(socket.AF_UNIX) as connection:
-            if connection.connect_ex(_address(parent, rank)) == 0 and _is_own_user(connection):
-                with connection.makefile("rb") as stream:
-                    line = stream.readline()
-                if line:
-                    connection.detach()
-                    return dict(json.loads(line))
-        time.sleep(_POLL_SECONDS)
-    raise TimeoutError(
-        f"init_process_group: rank {rank} waited {timeout:g} s, but rank 0 has not started the job"
-    )
+def borrow_identity(parent: int, rank: int) -> dict[str, str] | None:
+    """The variables of the proxy for `rank`, if it is up. It stays until this process ends."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        if connection.connect_ex(_address(parent, rank)) or not _is_own_user(connection):
+            return None
+        _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
+        with connection.makefile("rb") as stream:
+            line = stream.readline()
+        if not line:
+            return None
+        connection.detach()
+    return dict(json.loads(line)) | ({"PMI_FD": str(descriptors[0])} if descriptors else {})
 
 
 def lend_identity(parent: int) -> None:
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(_address(parent, int(os.environ["OMPI_COMM_WORLD_RANK"])))
+        rank = os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ["PMI_RANK"]
+        listener.bind(_address(parent, int(rank)))
         listener.listen()
         listener.settimeout(1)
         while True:
@@ -57,8 +54,10 @@ def lend_identity(parent: int) -> None:
             if _is_own_user(connection):
                 break
             connection.close()
-    identity = {k: v for k, v in os.environ.items() if k.startswith(("OMPI_", "PMIX_", "ORTE_"))}
+    identity = {k: v for k, v in os.environ.items() if k.startswith(_PREFIXES)}
+    hydra = [int(identity["PMI_FD"])] if "MPI_LOCALRANKID" in identity else []  # its open socket
     with connection:
+        socket.send_fds(connection, [b"\n"], hydra)
         connection.sendall(json.dumps(identity).encode() + b"\n")
         connection.recv(1)
 

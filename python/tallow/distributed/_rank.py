@@ -1,43 +1,22 @@
-"""What a process learns from its launcher.
+"""What a process learns from its launcher."""
 
-`tallow run --nproc` has mpirun start this file as a script, which then becomes the rank's program.
-So it imports nothing of tallow's.
-"""
-
-import os
-import sys
-
-PLAN_VARIABLE = "TALLOW_LAUNCH_PLAN"
+from collections.abc import Mapping
 
 _NAMES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+_SLURM_LOCAL = ("SLURM_LOCALID", "SLURM_NTASKS_PER_NODE")
 
 
-def variables_from_launcher() -> dict[str, str]:
-    """The variables that torchrun would set, from those of mpirun, or of srun with PMIx."""
-    if "OMPI_COMM_WORLD_SIZE" in os.environ:
+def variables_from_launcher(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that torchrun would set, from those of an mpirun, or of srun with PMI."""
+    if "OMPI_COMM_WORLD_SIZE" in environment:
         sources = [f"OMPI_COMM_WORLD_{end}" for end in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")]
-    elif "PMIX_RANK" in os.environ:
-        sources = ["SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "SLURM_NTASKS_PER_NODE"]
+    elif "MPI_LOCALRANKID" in environment:  # Hydra, the mpirun of MPICH and Intel MPI
+        sources = ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"]
+    elif "PMIX_RANK" in environment:
+        sources = ["SLURM_PROCID", "SLURM_NTASKS", *_SLURM_LOCAL]
+    elif environment.get("PMI_SIZE", "1") != "1":
+        sources = ["PMI_RANK", "PMI_SIZE", *_SLURM_LOCAL]
     else:
         return {}
     pairs = zip(_NAMES, sources, strict=True)
-    return {name: os.environ[source] for name, source in pairs if source in os.environ}
-
-
-def become_rank() -> None:
-    import json
-    import signal
-
-    plan = json.loads(os.environ.pop(PLAN_VARIABLE))
-    os.environ.update(variables_from_launcher())
-    os.sched_setaffinity(0, plan["cpus"][int(os.environ["LOCAL_RANK"])])
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, which exec would keep
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvp(plan["command"][0], plan["command"])
-    except OSError as error:
-        sys.exit(f"tallow: cannot run {plan['command'][0]}: {error.strerror}")
-
-
-if __name__ == "__main__":
-    become_rank()
+    return {name: environment[source] for name, source in pairs if source in environment}

@@ -188,8 +188,12 @@ def start_processes(
             group._start(multiprocessing.get_context(start_method), fn, args, daemon)
         while join and not group.join():
             pass
-    except BaseException:
-        group._end_all(None)
+    except BaseException as error:
+        try:
+            if isinstance(error, KeyboardInterrupt):  # the children got it too, and may be saving
+                group._await_all(_GRACE_SECONDS)
+        finally:
+            group._end_all(None)
         raise
     return None if join else group
 

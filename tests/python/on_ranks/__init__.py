@@ -12,7 +12,7 @@ FOLDER = Path(__file__).resolve().parent
 
 
 def run_job(command, **variables):
-    """A job that hangs is asked to stop, since killing mpirun outright would leave its ranks."""
+    """A job that hangs is asked to stop, so that its output is kept."""
     path = os.pathsep.join(filter(None, [str(FOLDER.parent), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path} | variables
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}

@@ -1,0 +1,14 @@
+/* What the launcher says about the job. */
+#ifndef TALLOW_DISTRIBUTED_LAUNCHER_H
+#define TALLOW_DISTRIBUTED_LAUNCHER_H
+
+#include <tallow/types.h>
+
+/* For a process that found no others. Under a launcher that it does not know, MPI makes each
+ * process a job of one, so this fails if several were started, unless WORLD_SIZE is 1. */
+tl_status tl_check_job_of_one(void);
+
+/* Under `tallow run --nproc`, the first rank whose process has ended; else -1. */
+int tl_first_rank_to_end(void);
+
+#endif
