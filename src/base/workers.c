@@ -140,7 +140,8 @@ static void await_helpers(job *j)
     for (int64_t deadline = tl_monotonic_ns() + SPIN_NS; keep_spinning(deadline);)
         if (j->helpers == 0)
             return;
-    for (unsigned seen; (seen = j->helpers |= CALLER_SLEEPS) != CALLER_SLEEPS;)
+    atomic_fetch_or(&j->helpers, CALLER_SLEEPS);
+    for (unsigned seen; (seen = atomic_load(&j->helpers)) != CALLER_SLEEPS;)
         tl_futex_wait(&j->helpers, seen, 0);
 }
 
@@ -177,6 +178,6 @@ void tl_run_parts(int parts, tl_part_body *body, void *context)
     for (int i = 0; i < parts - 1; i++)
         absentees +=
             j.team[i].state == (uintptr_t)&j && change_state(&j.team[i], (uintptr_t)&j, IDLE);
-    if ((j.helpers -= absentees) != 0)
+    if (atomic_fetch_sub(&j.helpers, absentees) != absentees)
         await_helpers(&j);
 }

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -131,6 +132,39 @@ def test_the_library_needs_only_libc_and_libm(libraries, succeed):
     lines = succeed("readelf", "-d", libraries / "libtallow.so").splitlines()
     needed = {line.split("[")[1].split(".")[0] for line in lines if "(NEEDED)" in line}
     assert {name for name in needed if not name.startswith("ld-")} == {"libc", "libm"}
+
+
+PLUGIN = """
+#include <tallow/tallow.h>
+int work(void)
+{
+    tl_scope all = tl_scope_open();
+    int sum = (int)tl_item(tl_sum(tl_ones(TL_INTS(1 << 22), NULL)));
+    tl_scope_close(all);
+    return sum;
+}
+"""
+UNLOADING = """
+import _ctypes, ctypes, os, sys, time
+os.environ["TALLOW_NUM_THREADS"] = "2"
+plugin = ctypes.CDLL(sys.argv[1])
+print(plugin.work(), len(os.listdir("/proc/self/task")) > 1)
+_ctypes.dlclose(plugin._handle)
+while len(os.listdir("/proc/self/task")) > 1:
+    time.sleep(0.1)
+"""
+
+
+def test_threads_outlive_a_plugin_that_is_unloaded_and_then_end(
+    prefix, libraries, tmp_path, succeed
+):
+    plugin = tmp_path / "plugin.so"
+    environment = {**os.environ, "PKG_CONFIG_PATH": f"{libraries}/pkgconfig"}
+    flags = shlex.split(succeed("pkg-config", "--libs", "--static", "tallow", env=environment))
+    link = ["-l:libtallow.a" if flag == "-ltallow" else flag for flag in flags]
+    link += ["-shared", "-fPIC", "-o", plugin]
+    succeed("cc", "-xc", "-", "-xnone", f"-I{prefix}/include", *link, input=PLUGIN)
+    assert succeed(sys.executable, "-c", UNLOADING, plugin) == "4194304 True\n"
 
 
 def test_the_installed_library_finds_its_modules(prefix, libraries, tmp_path, succeed):
