@@ -94,5 +94,10 @@ PyObject *wrap_ints(tl_ints ints)
 
 PyObject *wrap_size(tl_ints ints)
 {
-    return filled(size_class.tp_alloc(&size_class, ints.count), ints);
+    PyObject *size = size_class.tp_alloc(&size_class, ints.count);
+#if PY_VERSION_HEX >= 0x030E0000
+    if (size) /* a tuple caches its hash, and tp_alloc's zero would pass for one */
+        ((PyTupleObject *)size)->ob_hash = -1;
+#endif
+    return filled(size, ints);
 }
