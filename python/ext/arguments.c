@@ -62,8 +62,25 @@ static number_kind classify_number(PyObject *object)
     return methods->nb_index ? INTEGER : methods->nb_float ? REAL : NOT_A_NUMBER;
 }
 
+bool is_array(PyObject *object)
+{
+    if (!PyObject_CheckBuffer(object))
+        return false;
+    for (const PyTypeObject *class = Py_TYPE(object); class; class = class->tp_base)
+        if (strcmp(class->tp_name, "numpy.ndarray") == 0)
+            return true;
+    return false;
+}
+
+/* A tensor of one integer, or an array of one that has no dimensions. */
 static bool is_lone_integer(PyObject *object)
 {
+    if (is_array(object)) {
+        PyObject *integer = PyNumber_Index(object);
+        PyErr_Clear();
+        Py_XDECREF(integer);
+        return integer != NULL;
+    }
     if (!is_tensor(object))
         return false;
     const tl_tensor *tensor = tensor_in(object);
@@ -225,6 +242,9 @@ fit convert_ints(call_state *call, PyObject *const *items, Py_ssize_t count, tl_
 
 static fit convert_int_or_ints(call_state *call, PyObject *object, tl_ints *ints)
 {
+    if (is_array(object) &&
+        !(object = call_keep(call, PyObject_CallMethod(object, "tolist", NULL))))
+        return RAISED;
     switch (as_tuple(call, &object)) {
     case FITS: return convert_ints(call, PySequence_Fast_ITEMS(object), Py_SIZE(object), ints);
     case MISFITS: return convert_ints(call, &object, 1, ints);
@@ -261,6 +281,7 @@ fit convert(call_state *call, argument_kind kind, PyObject *object, argument *va
     case KIND_DTYPE: return (value->dtype = dtype_in(object)) ? FITS : MISFITS;
     case KIND_FORMAT: return format_in(object, &value->format) ? FITS : MISFITS;
     case KIND_LAYOUT: return is_strided(object) ? FITS : MISFITS;
+    case KIND_DENSE: return object == Py_False ? FITS : MISFITS;
     case KIND_DEVICE:
         if (!is_device(object) && !PyUnicode_Check(object) && !PyLong_CheckExact(object))
             return MISFITS;
@@ -288,6 +309,7 @@ const char *kind_phrase(argument_kind kind)
     case KIND_DTYPE: return "a dtype";
     case KIND_FORMAT: return "a memory format";
     case KIND_LAYOUT: return "strided, as tallow has no sparse tensors";
+    case KIND_DENSE: return "False, as tallow has no sparse tensors";
     case KIND_DEVICE: return "a device, its name or its index";
     case KIND_GENERATOR: return "a Generator";
     }

@@ -20,6 +20,7 @@ typedef enum {
     KIND_DTYPE,
     KIND_FORMAT,
     KIND_LAYOUT,
+    KIND_DENSE, /* a flag that would ask for a sparse tensor */
     KIND_DEVICE,
     KIND_GENERATOR,
 } argument_kind;
@@ -99,6 +100,9 @@ void *call_allocate(call_state *call, size_t bytes);
 
 /* Takes the reference to `object`, which may be NULL, until call_end(). */
 PyObject *call_keep(call_state *call, PyObject *object);
+
+/* Whether the object is one of NumPy's arrays, which the extension does not import. */
+bool is_array(PyObject *object);
 
 fit convert(call_state *call, argument_kind kind, PyObject *object, argument *value);
 

@@ -178,6 +178,11 @@ PyObject *call_function(function *callee, PyObject *self, PyObject *const *args,
     return try_call(&call, callee, &in, &result) ? result : raise_misfit(&call, callee, &in);
 }
 
+static PyObject *operate_with_array(const function *method, PyObject *self, PyObject *array)
+{
+    return call_package("tallow._tensor_arrays", "operate", "(sOO)", method->name, self, array);
+}
+
 PyObject *call_operator(function *forward, function *reflected, PyObject *left, PyObject *right)
 {
     IN_CALL();
@@ -186,7 +191,13 @@ PyObject *call_operator(function *forward, function *reflected, PyObject *left, 
                        ? try_call(&call, forward, &(given){left, &right, 1}, &result)
                        : reflected && is_tensor(right) &&
                              try_call(&call, reflected, &(given){right, &left, 1}, &result);
-    return is_done ? result : Py_NewRef(Py_NotImplemented);
+    if (is_done)
+        return result;
+    if (is_tensor(left) && is_array(right))
+        return operate_with_array(forward, left, right);
+    if (reflected && is_tensor(right) && is_array(left))
+        return operate_with_array(reflected, right, left);
+    return Py_NewRef(Py_NotImplemented);
 }
 
 PyObject *get_generated(PyObject *self, void *callee)

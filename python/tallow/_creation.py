@@ -26,6 +26,11 @@ def _is_array(value: object) -> bool:
     return isinstance(value, Tensor) or is_numpy(value, "ndarray") or is_numpy(value, "generic")
 
 
+def plain(value: Any) -> Any:
+    """A tensor or an array as Python's lists or number; anything else as it is."""
+    return value.tolist() if _is_array(value) else value
+
+
 def from_numpy(ndarray: Any) -> Tensor:
     """A tensor on the array's memory, with any strides. It is read-only if the array is."""
     if not is_numpy(ndarray, "ndarray"):
@@ -34,7 +39,12 @@ def from_numpy(ndarray: Any) -> Tensor:
         raise ValueError(f"from_numpy: {ndarray.dtype.str} is not in this machine's byte order")
     if ndarray.dtype.char not in "?BHILQbhilqefd":
         raise TypeError(f"from_numpy: tallow has no dtype for arrays of {ndarray.dtype}")
-    return _C._from_buffer(ndarray)
+    shared = _C._from_buffer(ndarray)
+    if 1 not in ndarray.shape:
+        return shared
+    # A contiguous array's buffer has made-up strides for its dimensions of size 1.
+    strides = [stride // ndarray.itemsize for stride in ndarray.strides]
+    return shared.as_strided(ndarray.shape, strides).detach()
 
 
 def frombuffer(
@@ -152,8 +162,8 @@ def _from_parts(items: list[Any], dtype: _types.dtype | None) -> Tensor:
 
 
 def _from_sequence(data: object, dtype: _types.dtype | None) -> Tensor:
-    if (plain := _C._from_numbers(data, dtype)) is not None:
-        return plain
+    if (numbers := _C._from_numbers(data, dtype)) is not None:
+        return numbers
     if (shared := _lent(data)) is not None:
         return _C._to(shared, dtype, copy=True)
     shape, items = _flattened(data)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import tallow
 from tallow import _C
+from tallow._creation import plain
 from tallow._overrides import overridable
 
 if TYPE_CHECKING:
@@ -137,10 +138,9 @@ def max_pool3d_with_indices(
 
 def _output_size(input: Tensor, size: OptionalSizes, rank: int) -> Sizes:
     """Replaces each None with the input's own size."""
-    if size is None:
-        size = [None] * rank
+    size = [None] * rank if size is None else plain(size)
     if not isinstance(size, Sequence):
-        return size
+        return cast(int, size)
     if input.dim() <= len(size):
         raise ValueError(
             f"input {list(input.shape)} needs more than {len(size)} dimensions "
@@ -224,6 +224,7 @@ def adaptive_max_pool3d(
 def _fractional_size(
     input: Tensor, size: Sizes | None, ratio: Scales | None, rank: int
 ) -> list[int]:
+    size, ratio = plain(size), plain(ratio)
     if size is not None:
         sizes = list(size) if isinstance(size, Sequence) else [size] * rank
     elif ratio is not None:

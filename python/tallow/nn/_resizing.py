@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tallow import _C, Tensor
+from tallow._creation import plain
 from tallow._overrides import overridable
 
 __all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
@@ -26,6 +27,7 @@ def interpolate(
     """Resizes the spatial axes of [batch, channels, ...] to `size`, or by `scale_factor`."""
     if align_corners is not None and mode in ("nearest", "nearest-exact", "area"):
         raise ValueError(f'interpolate: mode "{mode}" takes no align_corners, got {align_corners}')
+    size, scale_factor = plain(size), plain(scale_factor)
     for name, given in (("size", size), ("scale_factor", scale_factor)):
         if isinstance(given, Sequence) and len(given) != input.dim() - 2:
             raise ValueError(
