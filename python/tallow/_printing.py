@@ -30,15 +30,15 @@ def set_printoptions(
     profile: str | None = None,
     sci_mode: bool | None = None,
 ) -> None:
-    """A tensor of over `threshold` elements shows only `edgeitems` at each end of a dimension."""
+    """A tensor of over `threshold` elements shows only `edgeitems` at each end of a dimension.
+
+    A `profile` that is not "default", "short" or "full" changes nothing, as in PyTorch.
+    """
     profiles = {
-        None: options,
         "default": Options(),
         "short": Options(precision=2, edgeitems=2),
         "full": Options(threshold=math.inf),
     }
-    if profile not in profiles:
-        raise ValueError(f"set_printoptions: {profile!r} is not 'default', 'short' or 'full'")
     given = {
         "precision": precision,
         "threshold": threshold,
@@ -46,7 +46,7 @@ def set_printoptions(
         "linewidth": linewidth,
     }
     chosen = {name: value for name, value in given.items() if value is not None}
-    vars(options).update(vars(profiles[profile]) | chosen, sci_mode=sci_mode)
+    vars(options).update(vars(profiles.get(profile or "", options)) | chosen, sci_mode=sci_mode)
 
 
 def _leaves(values: Any) -> Iterator[Any]:
