@@ -202,20 +202,20 @@ TL_API tl_tensor *tl_maximum(tl_tensor *input, tl_tensor *other);
  */
 TL_API tl_tensor *tl_minimum(tl_tensor *input, tl_tensor *other);
 
-/** The greater of the two, or the one that is not NaN. In a tie, the gradient goes to `input`.
+/** The greater of the two, or the one that is not NaN. In a tie, they share the gradient.
  *
  * @python fmax|Tensor.fmax(input, other, *, out=None)
  */
 TL_API tl_tensor *tl_fmax(tl_tensor *input, tl_tensor *other);
 
-/** The lesser of the two, or the one that is not NaN. In a tie, the gradient goes to `input`.
+/** The lesser of the two, or the one that is not NaN. In a tie, they share the gradient.
  *
  * @python fmin|Tensor.fmin(input, other, *, out=None)
  */
 TL_API tl_tensor *tl_fmin(tl_tensor *input, tl_tensor *other);
 
-/** Limits each element to [min, max]. One bound may be TL_NONE. At a bound, the gradient goes to
- * `input`.
+/** Limits each element to [min, max]. One bound may be TL_NONE. At a bound that is a number the
+ * gradient is zero, and one that is a tensor shares it with `input`.
  *
  * @python clamp|Tensor.clamp|clip|Tensor.clip(input, min=None, max=None, *, out=None)
  * @python clamp_min|Tensor.clamp_min(input, min, *, out=None)

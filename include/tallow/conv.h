@@ -1,8 +1,8 @@
 /* Convolution and transposed convolution.
  *
  * An input is [batch, channels, spatial sizes...], or lacks the batch. `bias` may be TL_NONE. The
- * result is channels-last if the input or the weight is. Integers are convolved exactly, and
- * fail where a sum could pass 2^40. */
+ * result has PyTorch's strides: over two axes, it is channels-last if the input or the weight is.
+ * Integers are convolved exactly, and fail where a sum could pass 2^40. */
 #ifndef TALLOW_CONV_H
 #define TALLOW_CONV_H
 

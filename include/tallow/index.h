@@ -111,7 +111,7 @@ TL_API tl_tensor *tl_take_along_dim(tl_tensor *input, tl_tensor *indices, tl_opt
 
 /** For dim = 1: result[i][j][k] = input[i][index[i][j][k]][k].
  *
- * @python gather|Tensor.gather(input, dim, index, *, out=None)
+ * @python gather|Tensor.gather(input, dim, index, *, sparse_grad=False, out=None)
  */
 TL_API tl_tensor *tl_gather(tl_tensor *input, int64_t dim, tl_tensor *index);
 
@@ -177,7 +177,7 @@ TL_API tl_tensor *tl_masked_scatter_(tl_tensor *input, tl_tensor *mask, tl_tenso
  */
 TL_API tl_tensor *tl_masked_select(tl_tensor *input, tl_tensor *mask);
 
-/** int64 [count, ndim]: the indices of the nonzero elements, in row-major order.
+/** int64 [count, ndim]: the indices of the nonzero elements, first to last. It is column-major.
  *
  * @python _nonzero(input)
  * @python argwhere|Tensor.argwhere(input)

@@ -57,12 +57,17 @@ TL_API tl_tensor *tl_kron(tl_tensor *input, tl_tensor *other);
 /** beta * input + alpha * mm(mat1, mat2). With beta = 0, NaN in `input` does not spread.
  *
  * @python addmm|Tensor.addmm(input, mat1, mat2, *, beta=1, alpha=1, out=None)
+ * @python addmm(beta, input, alpha, mat1, mat2)
+ * @python addmm(beta, input, mat1, mat2, *, alpha=1)
+ * @python Tensor.addmm(input, beta, alpha, mat1, mat2)
+ * @python Tensor.addmm(input, beta, mat1, mat2, *, alpha=1)
  */
 TL_API tl_tensor *tl_addmm(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double beta,
                            double alpha);
 
 /** @python Tensor.addmm_(input, mat1, mat2, *, beta=1, alpha=1)
  * @python Tensor.addmm_(input, beta, alpha, mat1, mat2)
+ * @python Tensor.addmm_(input, beta, mat1, mat2, *, alpha=1)
  */
 TL_API tl_tensor *tl_addmm_(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double beta,
                             double alpha);
@@ -70,22 +75,36 @@ TL_API tl_tensor *tl_addmm_(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, 
 /** beta * input + alpha * mv(mat, vec). With beta = 0, NaN in `input` does not spread.
  *
  * @python addmv|Tensor.addmv(input, mat, vec, *, beta=1, alpha=1, out=None)
+ * @python addmv(beta, input, alpha, mat, vec)
+ * @python addmv(beta, input, mat, vec, *, alpha=1)
+ * @python Tensor.addmv(input, beta, alpha, mat, vec)
+ * @python Tensor.addmv(input, beta, mat, vec, *, alpha=1)
  */
 TL_API tl_tensor *tl_addmv(tl_tensor *input, tl_tensor *mat, tl_tensor *vec, double beta,
                            double alpha);
 
-/** @python Tensor.addmv_(input, mat, vec, *, beta=1, alpha=1) */
+/** @python Tensor.addmv_(input, mat, vec, *, beta=1, alpha=1)
+ * @python Tensor.addmv_(input, beta, alpha, mat, vec)
+ * @python Tensor.addmv_(input, beta, mat, vec, *, alpha=1)
+ */
 TL_API tl_tensor *tl_addmv_(tl_tensor *input, tl_tensor *mat, tl_tensor *vec, double beta,
                             double alpha);
 
 /** beta * input + alpha * bmm(batch1, batch2). With beta = 0, NaN in `input` does not spread.
  *
  * @python baddbmm|Tensor.baddbmm(input, batch1, batch2, *, beta=1, alpha=1, out=None)
+ * @python baddbmm(beta, input, alpha, batch1, batch2)
+ * @python baddbmm(beta, input, batch1, batch2, *, alpha=1)
+ * @python Tensor.baddbmm(input, beta, alpha, batch1, batch2)
+ * @python Tensor.baddbmm(input, beta, batch1, batch2, *, alpha=1)
  */
 TL_API tl_tensor *tl_baddbmm(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, double beta,
                              double alpha);
 
-/** @python Tensor.baddbmm_(input, batch1, batch2, *, beta=1, alpha=1) */
+/** @python Tensor.baddbmm_(input, batch1, batch2, *, beta=1, alpha=1)
+ * @python Tensor.baddbmm_(input, beta, alpha, batch1, batch2)
+ * @python Tensor.baddbmm_(input, beta, batch1, batch2, *, alpha=1)
+ */
 TL_API tl_tensor *tl_baddbmm_(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, double beta,
                               double alpha);
 
@@ -93,11 +112,18 @@ TL_API tl_tensor *tl_baddbmm_(tl_tensor *input, tl_tensor *batch1, tl_tensor *ba
  * spread.
  *
  * @python addbmm|Tensor.addbmm(input, batch1, batch2, *, beta=1, alpha=1, out=None)
+ * @python addbmm(beta, input, alpha, batch1, batch2)
+ * @python addbmm(beta, input, batch1, batch2, *, alpha=1)
+ * @python Tensor.addbmm(input, beta, alpha, batch1, batch2)
+ * @python Tensor.addbmm(input, beta, batch1, batch2, *, alpha=1)
  */
 TL_API tl_tensor *tl_addbmm(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, double beta,
                             double alpha);
 
-/** @python Tensor.addbmm_(input, batch1, batch2, *, beta=1, alpha=1) */
+/** @python Tensor.addbmm_(input, batch1, batch2, *, beta=1, alpha=1)
+ * @python Tensor.addbmm_(input, beta, alpha, batch1, batch2)
+ * @python Tensor.addbmm_(input, beta, batch1, batch2, *, alpha=1)
+ */
 TL_API tl_tensor *tl_addbmm_(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, double beta,
                              double alpha);
 

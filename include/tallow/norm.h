@@ -1,7 +1,7 @@
 /* Normalisation: (input - mean) / sqrt(variance + eps) * weight + bias.
  *
  * The operators differ in which elements share a mean and a variance. Every tensor but `input` may
- * be TL_NONE. But for layer_norm, a channels-last input gives a channels-last result. */
+ * be TL_NONE. Batch, group and RMS norm keep a channels-last input channels-last. */
 #ifndef TALLOW_NORM_H
 #define TALLOW_NORM_H
 

@@ -1,7 +1,7 @@
 /* Pooling over one, two or three spatial axes.
  *
  * An input is [batch, channels, spatial sizes...], or lacks the batch. A list holds one value for
- * each spatial axis, or one for all. The result is channels-last if the input is. */
+ * each spatial axis, or one for all. Over two axes, the result is channels-last if the input is. */
 #ifndef TALLOW_POOL_H
 #define TALLOW_POOL_H
 

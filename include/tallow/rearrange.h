@@ -56,6 +56,12 @@ TL_API tl_tensor *tl_repeated_indices(tl_tensor *repeats, tl_optional_int output
  */
 TL_API tl_tensor *tl_diag(tl_tensor *input, int64_t diagonal);
 
+/** A matrix with the tensors along its diagonal, and zeros elsewhere. A vector counts as a row.
+ *
+ * @python _block_diag(tensors)
+ */
+TL_API tl_tensor *tl_block_diag(tl_tensors tensors);
+
 /** Zeros whose tl_diagonal() is `input`.
  *
  * @python diag_embed|Tensor.diag_embed(input, offset=0, dim1=-2, dim2=-1)
@@ -103,6 +109,7 @@ TL_API tl_tensor *tl_one_hot(tl_tensor *input, int64_t num_classes);
  * or "circular", which pad one to three dimensions that follow one or two others.
  *
  * @python nn.functional.pad(input, pad, mode="constant", value=None)
+ * @python constant_pad_nd(input, pad, value=0.0)
  */
 TL_API tl_tensor *tl_pad(tl_tensor *input, tl_ints pad, const char *mode, double value);
 

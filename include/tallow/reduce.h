@@ -192,6 +192,14 @@ TL_API tl_selection tl_cummin(tl_tensor *input, int64_t dim);
  */
 TL_API tl_tensor *tl_logcumsumexp(tl_tensor *input, int64_t dim);
 
+/** The integral of `y` along `dim` by the trapezoid rule, for samples at `x` or, if that is
+ * TL_NONE, `dx` apart. `x` is a vector, or broadcasts with `y`.
+ *
+ * @python trapezoid|trapz(y, x, *, dim=-1)
+ * @python trapezoid|trapz(y, *, dx=1.0, dim=-1)
+ */
+TL_API tl_tensor *tl_trapezoid(tl_tensor *y, tl_tensor *x, double dx, int64_t dim);
+
 /** Differences of neighbours along `dim`, taken `n` times, after `prepend` and `append` are joined
  * on.
  *

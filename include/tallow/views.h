@@ -111,7 +111,7 @@ TL_API tl_tensor *tl_expand(tl_tensor *input, tl_ints size);
  */
 TL_API tl_tensor *tl_expand_as(tl_tensor *input, tl_tensor *other);
 
-/** Each tensor, expanded to the shape that they broadcast to.
+/** Each tensor, expanded to the shape that they broadcast to; itself if it has that shape.
  *
  * @python _broadcast_tensors(tensors)
  */

@@ -237,7 +237,7 @@ static PyObject *tensor_as_subclass(PyObject *self, PyObject *class)
     if (!check_subclass(class))
         return NULL;
     IN_SCOPE();
-    tl_tensor *view = tl_view_as(tensor_in(self), tensor_in(self));
+    tl_tensor *view = tl_index(tensor_in(self), NULL, 0);
     return wrap_tensor_as(view, (PyTypeObject *)class);
 }
 

@@ -18,6 +18,7 @@ from tallow import random as random
 from tallow._C import Size as Size
 from tallow._C import Tensor as Tensor
 from tallow._C._functions import *
+from tallow._convolution import convolution as convolution
 from tallow._creation import as_tensor as as_tensor
 from tallow._creation import asarray as asarray
 from tallow._creation import from_numpy as from_numpy
@@ -34,6 +35,7 @@ from tallow._legacy_types import HalfTensor as HalfTensor
 from tallow._legacy_types import IntTensor as IntTensor
 from tallow._legacy_types import LongTensor as LongTensor
 from tallow._legacy_types import ShortTensor as ShortTensor
+from tallow._tensor import adjoint as adjoint
 from tallow._tensor import allclose as allclose
 from tallow._tensor import equal as equal
 from tallow._tensor import nonzero as nonzero

@@ -17,8 +17,7 @@ FEATURES = {
         .to_sparse_csr .coalesce .is_coalesced .is_sparse_csr .sparse_mask .sparse_dim .dense_dim
         .sparse_resize_ .sparse_resize_and_clear_ .indices .values .col_indices .crow_indices""",
     "complex numbers": """complex* polar view_as_* real .cfloat .cdouble .chalf .imag .angle .isreal
-        .adjoint .H .mH .conj_physical .conj_physical_ .is_conj .is_neg .resolve_conj
-        .resolve_neg""",
+        .conj_physical .conj_physical_ .is_conj .is_neg .resolve_conj .resolve_neg""",
     "Fourier transforms": "fft signal *_window .stft .istft",
     "quantisation": """quantiz* qint* quint* fake_quantize* ao nn.quantiz* nn.qat nn.intrinsic
         backends.quantized _make_per_*_quantized_tensor .dequantize .int_repr .qscheme .q_scale
@@ -30,9 +29,9 @@ FEATURES = {
         .matrix_exp""",
     "this special function": """special.* .lgamma .lgamma_ .digamma .digamma_ .polygamma .polygamma_
         .mvlgamma .mvlgamma_ .igamma .igamma_ .igammac .igammac_ .i0 .i0_ .sinc .sinc_""",
-    "this operator": """block_diag cartesian_prod chain_matmul combinations gradient histogram*
-        poisson *trapezoid trapz unravel_index vander can_cast empty_permuted from_file *_copy .addr
-        .addr_ .float_power .float_power_ .gcd .gcd_ .heaviside .heaviside_ .index_reduce
+    "this operator": """cartesian_prod chain_matmul combinations gradient histogram*
+        poisson cumulative_trapezoid unravel_index vander can_cast empty_permuted from_file *_copy
+        .addr .addr_ .float_power .float_power_ .gcd .gcd_ .heaviside .heaviside_ .index_reduce
         .index_reduce_ .lcm .lcm_ .ldexp .ldexp_ .nextafter .nextafter_ .corrcoef .cov .frexp
         .histogram .logaddexp2 .matrix_power .mode .vdot .as_strided_scatter .diagonal_scatter
         .select_scatter .slice_scatter .narrow_copy .nonzero_static .positive .hash_tensor .map_

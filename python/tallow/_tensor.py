@@ -20,12 +20,36 @@ def T(self: Tensor) -> Tensor:
     return self.permute([*reversed(range(self.ndim))])
 
 
+def _swapped(name: str, tensor: Tensor) -> Tensor:
+    if tensor.ndim == 1:
+        raise RuntimeError(f"{name}: shape {list(tensor.shape)} is not that of a matrix or a batch")
+    return tensor.transpose(-2, -1) if tensor.ndim else tensor
+
+
 @attribute
 def mT(self: Tensor) -> Tensor:
     """A view with the last two dimensions swapped."""
-    if self.ndim < 2:
-        raise RuntimeError(f"mT: shape {list(self.shape)} is not that of a matrix or a batch")
-    return self.transpose(-2, -1)
+    return _swapped("mT", self)
+
+
+@attribute
+def mH(self: Tensor) -> Tensor:
+    """mT, since no dtype is complex."""
+    return _swapped("mH", self)
+
+
+@method
+def adjoint(input: Tensor) -> Tensor:
+    """mT, since no dtype is complex."""
+    return _swapped("adjoint", input)
+
+
+@attribute
+def H(self: Tensor) -> Tensor:
+    """The transpose of a matrix, since no dtype is complex."""
+    if self.ndim > 2:
+        raise RuntimeError(f"H: shape {list(self.shape)} is not that of a matrix; use mH")
+    return _swapped("H", self)
 
 
 @attribute

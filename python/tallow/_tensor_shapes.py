@@ -8,6 +8,7 @@ from typing import Any
 
 from tallow import _C
 from tallow._C import Size, Tensor
+from tallow._creation import plain
 from tallow._errors import refuse
 from tallow._overrides import method, overridable
 
@@ -15,6 +16,7 @@ __all__ = [
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
+    "block_diag",
     "broadcast_shapes",
     "broadcast_tensors",
     "dsplit",
@@ -45,13 +47,21 @@ def meshgrid(
 
 @overridable
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
-    """Views of the tensors in the shape that they broadcast to."""
+    """The tensors, or views of them, in the shape that they broadcast to."""
     return _C._broadcast_tensors(tensors)
+
+
+@overridable
+def block_diag(*tensors: Tensor) -> Tensor:
+    """A matrix with the tensors along its diagonal, and zeros elsewhere. A vector is a row."""
+    return _C._block_diag(tensors)
 
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
     """The shape that tensors of these shapes broadcast to."""
-    sizes = [Size(shape if isinstance(shape, Sequence) else (shape,)) for shape in shapes]
+    sizes = [
+        Size(shape if isinstance(shape, Sequence) else (shape,)) for shape in map(plain, shapes)
+    ]
     result = [1] * max(map(len, sizes), default=0)
     for size in sizes:
         for dim, length in enumerate(size, -len(size)):
@@ -107,13 +117,12 @@ def tensor_split(
 ) -> tuple[Tensor, ...]:
     """Views: `sections` of nearly equal size, or those before, between and after `indices`."""
     cuts = _given_cuts("tensor_split", indices_or_sections, named)
-    if isinstance(cuts, Tensor):
-        if cuts.ndim > 1 or cuts.is_floating_point():
-            raise RuntimeError(
-                f"tensor_split: got a {cuts.dtype} tensor {list(cuts.shape)}, "
-                "but needs one integer or a vector of them"
-            )
-        cuts = cuts.tolist()
+    if isinstance(cuts, Tensor) and (cuts.ndim > 1 or cuts.is_floating_point()):
+        raise RuntimeError(
+            f"tensor_split: got a {cuts.dtype} tensor {list(cuts.shape)}, "
+            "but needs one integer or a vector of them"
+        )
+    cuts = plain(cuts)
     if isinstance(cuts, list | tuple):
         return _C._split_at(input, cuts, dim)
     return _C._split_evenly(input, cuts, dim)
@@ -122,7 +131,7 @@ def tensor_split(
 def _split_along(
     name: str, input: Tensor, cuts: Any, named: dict[str, Any], dim: int, ndim: int
 ) -> tuple[Tensor, ...]:
-    cuts = _given_cuts(name, cuts, named)
+    cuts = plain(_given_cuts(name, cuts, named))
     if not isinstance(input, Tensor):
         refuse(f"{name}: `input`", "a Tensor", input)
     if input.ndim < ndim:

@@ -119,7 +119,7 @@ static tl_tensor *first_gradient(const tl_tensor *owner, tl_tensor *grad, bool i
 {
     tl_order order = tl_order_like(&owner->layout);
     if (is_spare && tl_is_dense_in_order(&grad->layout, &order)) {
-        tl_set_dense_strides(&grad->layout, &order); /* settles those of dimensions of size 1 */
+        tl_set_strides_like(&grad->layout, &owner->layout); /* settles dimensions of size 1 */
         return grad;
     }
     tl_tensor *copy = tl_new_like(owner, owner->dtype);

@@ -26,6 +26,7 @@ typedef struct {
     int64_t input[3], output[3];
     double step[3]; /* between outputs, in input pixels */
     bool aligns_corners, antialiases;
+    double weight_unit; /* unless 0, each factor is rounded to a multiple of this */
 } tl_resample;
 
 /* A run of positions along one axis. */
@@ -152,6 +153,8 @@ TL_FORMULA tl_span tl_resample_taps(const tl_resample *resample, int axis, int64
         tl_widened_weights(resample, axis, position, span, weights);
     else
         tl_plain_weights(resample, axis, position, span, weights);
+    for (int64_t tap = 0; resample->weight_unit != 0 && tap < span.count; tap++)
+        weights[tap] = round(weights[tap] / resample->weight_unit) * resample->weight_unit;
     return span;
 }
 

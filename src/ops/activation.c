@@ -1,5 +1,6 @@
 /* Activation functions. */
 #include "ops/elementwise.h"
+#include "ops/result_layout.h"
 
 static tl_tensor *activate(const tl_elementwise_op *op, tl_tensor *input, double a, double b,
                            bool inplace)
@@ -211,7 +212,7 @@ static tl_tensor *apply_hardtanh(tl_tensor *input, double min_val, double max_va
 tl_tensor *tl_hardtanh(tl_tensor *input, double min_val, double max_val)
 {
     TL_OPERATOR("hardtanh");
-    return TL_RESULT(apply_hardtanh(input, min_val, max_val, false));
+    return TL_RESULT(tl_laid_out_like(apply_hardtanh(input, min_val, max_val, false), input));
 }
 
 tl_tensor *tl_hardtanh_(tl_tensor *input, double min_val, double max_val)
@@ -419,8 +420,13 @@ static const tl_elementwise_op logsigmoid_op = {
     .uses = {TL_USES_X},
 };
 
+tl_tensor *tl_log_of_sigmoid(tl_tensor *input)
+{
+    return tl_unary(&logsigmoid_op, input);
+}
+
 tl_tensor *tl_logsigmoid(tl_tensor *input)
 {
     TL_OPERATOR("logsigmoid");
-    return TL_RESULT(tl_unary(&logsigmoid_op, input));
+    return TL_RESULT(tl_in_row_major(tl_log_of_sigmoid(input)));
 }

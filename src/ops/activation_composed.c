@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "ops/composed.h"
+#include "ops/result_layout.h"
 
 static tl_status check_real(tl_tensor *input)
 {
@@ -18,7 +19,8 @@ static tl_tensor *operand_for(tl_tensor *input, bool inplace)
 
 static tl_tensor *deliver(tl_tensor *y, tl_tensor *input, bool inplace)
 {
-    return inplace ? tl_copy_(input, y, false) : tl_cast(y, input->dtype);
+    return inplace ? tl_copy_(input, y, false)
+                   : tl_laid_out_for(tl_cast(y, input->dtype), TL_TENSORS(input));
 }
 
 /* One node that saves only x, in place of one for each step of the formula. */
@@ -154,7 +156,8 @@ tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight)
         shape.values[shape.count++] = 1;
     shape.values[0] = weight->numel;
     tl_tensor *slopes = tl_reshape(tl_widen(weight), tl_dims_ints(&shape));
-    return TL_RESULT(tl_cast(sloped(tl_widen(input), slopes), input->dtype));
+    return TL_RESULT(
+        tl_laid_out_like(tl_cast(sloped(tl_widen(input), slopes), input->dtype), input));
 }
 
 static tl_tensor *apply_rrelu(tl_tensor *input, double lower, double upper, bool training,
@@ -175,7 +178,7 @@ static tl_tensor *apply_rrelu(tl_tensor *input, double lower, double upper, bool
 tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training)
 {
     TL_OPERATOR("rrelu");
-    return TL_RESULT(apply_rrelu(input, lower, upper, training, false));
+    return TL_RESULT(tl_in_row_major(apply_rrelu(input, lower, upper, training, false)));
 }
 
 tl_tensor *tl_rrelu_(tl_tensor *input, double lower, double upper, bool training)
@@ -190,7 +193,8 @@ static tl_tensor *apply_threshold(tl_tensor *input, tl_operand *threshold, tl_op
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_NUMERIC))
         return NULL;
     tl_tensor *is_low = tl_le(input, threshold);
-    return inplace ? tl_masked_fill_(input, is_low, value) : tl_masked_fill(input, is_low, value);
+    return inplace ? tl_masked_fill_(input, is_low, value)
+                   : tl_laid_out_for(tl_fill_where(input, is_low, value), TL_TENSORS(input));
 }
 
 tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value)
@@ -207,7 +211,8 @@ tl_tensor *tl_threshold_(tl_tensor *input, tl_operand *threshold, tl_operand *va
 
 static tl_tensor *zero_near_zero(tl_tensor *x, double lambd, tl_tensor *elsewhere)
 {
-    return tl_where(tl_le(tl_abs(tl_detach(x)), tl_number(lambd)), tl_number(0), elsewhere);
+    tl_tensor *is_near = tl_le(tl_abs(tl_detach(x)), tl_number(lambd));
+    return tl_laid_out_for(tl_where(is_near, tl_number(0), elsewhere), TL_TENSORS(x));
 }
 
 tl_tensor *tl_hardshrink(tl_tensor *input, double lambd)
@@ -250,7 +255,8 @@ static tl_tensor *as_one_real_node(tl_tensor *formula(tl_tensor *x),
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_NUMERIC))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
-    return tl_cast(as_one_node(formula, derivative, tl_computing_for(dtype, input)), dtype);
+    tl_tensor *y = as_one_node(formula, derivative, tl_computing_for(dtype, input));
+    return tl_laid_out_for(tl_cast(y, dtype), TL_TENSORS(input));
 }
 
 tl_tensor *tl_tanhshrink(tl_tensor *input)

@@ -65,6 +65,35 @@ tl_tensor *tl_column_stack(tl_tensors tensors)
     return TL_RESULT(join_raised(tensors, as_columns, 1));
 }
 
+tl_tensor *tl_block_diag(tl_tensors tensors)
+{
+    TL_OPERATOR("block_diag");
+    if (!tl_list_present(tensors))
+        return NULL;
+    if (tensors.count == 0)
+        return TL_RESULT(tl_empty(TL_INTS(1, 0), NULL));
+    tl_tensor **bands = tl_scope_allocate((size_t)tensors.count, sizeof(void *));
+    int64_t width = 0, left = 0;
+    bool overflow = false;
+    for (int i = 0; bands && i < tensors.count; i++) {
+        if (tl_ndim(tensors.items[i]) > 2)
+            return tl_fail_null(TL_ERR_SHAPE, "tensor %d is %s, but must have at most 2 dimensions",
+                                i, tl_shape_phrase(tensors.items[i]).text);
+        if (!(bands[i] = tl_atleast_2d(tensors.items[i])))
+            return NULL;
+        width = tl_checked_add(width, tl_size(bands[i], 1), &overflow);
+    }
+    if (overflow)
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "the blocks' widths add up to more than 64 bits can count");
+    for (int i = 0; bands && i < tensors.count; i++) {
+        int64_t columns = tl_size(bands[i], 1);
+        bands[i] = tl_pad(bands[i], TL_INTS(left, width - left - columns), NULL, 0);
+        left += columns;
+    }
+    return bands ? TL_RESULT(tl_cat((tl_tensors){bands, tensors.count}, 0)) : NULL;
+}
+
 tl_tensors tl_broadcast_tensors(tl_tensors tensors)
 {
     TL_OPERATOR("broadcast_tensors");
@@ -80,8 +109,11 @@ tl_tensors tl_broadcast_tensors(tl_tensors tensors)
         return TL_FAILED_LIST;
     }
     tl_tensor **wide = tl_list_new(tensors.count);
-    for (int i = 0; wide && i < tensors.count; i++)
-        wide[i] = tl_retain(tl_expand(tensors.items[i], tl_dims_ints(&shape)));
+    for (int i = 0; wide && i < tensors.count; i++) {
+        tl_tensor *item = tensors.items[i];
+        bool fits = tl_ints_equal(tl_shape_of(item), tl_dims_ints(&shape));
+        wide[i] = tl_retain(fits ? item : tl_expand(item, tl_dims_ints(&shape)));
+    }
     return TL_LIST_RESULT(wide);
 }
 

@@ -1,5 +1,6 @@
 /* Sums, differences and products. */
 #include "ops/elementwise.h"
+#include "ops/result_layout.h"
 
 static const tl_elementwise_op add_op = {
     .derivative = {"AddBackward0", tl_pass_grad},
@@ -240,7 +241,8 @@ tl_tensor *tl_lerp(tl_tensor *input, tl_tensor *end, tl_operand *weight)
     TL_OPERATOR("lerp");
     if (check_ends(input, end))
         return NULL;
-    return TL_RESULT(tl_elementwise(&lerp_op, TL_TENSORS(input, end, weight), 0, 0));
+    tl_tensor *y = tl_elementwise(&lerp_op, TL_TENSORS(input, end, weight), 0, 0);
+    return TL_RESULT(tl_laid_out_for(y, TL_TENSORS(input, end, tl_unless_number(weight))));
 }
 
 tl_tensor *tl_lerp_(tl_tensor *input, tl_tensor *end, tl_operand *weight)

@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "ops/elementwise.h"
+#include "ops/result_layout.h"
 
 static tl_tensor *where_grad(const tl_derivation *d, int input)
 {
@@ -45,11 +46,16 @@ static tl_tensor *mask_filling(tl_tensor *input, tl_tensor *mask, tl_tensor *val
     return tl_cast(value, input->dtype);
 }
 
+tl_tensor *tl_fill_where(tl_tensor *input, tl_tensor *mask, tl_operand *value)
+{
+    tl_tensor *filling = mask_filling(input, mask, value);
+    return filling ? tl_where(mask, filling, input) : NULL;
+}
+
 tl_tensor *tl_masked_fill(tl_tensor *input, tl_tensor *mask, tl_operand *value)
 {
     TL_OPERATOR("masked_fill");
-    tl_tensor *filling = mask_filling(input, mask, value);
-    return filling ? TL_RESULT(tl_where(mask, filling, input)) : NULL;
+    return TL_RESULT(tl_in_row_major(tl_fill_where(input, mask, value)));
 }
 
 tl_tensor *tl_masked_fill_(tl_tensor *input, tl_tensor *mask, tl_operand *value)
@@ -105,43 +111,58 @@ tl_tensor *tl_minimum(tl_tensor *input, tl_tensor *other)
     return TL_RESULT(tl_binary(&minimum_op, input, other));
 }
 
+static tl_tensor *skipping_nan(const tl_elementwise_op *op, tl_tensor *input, tl_tensor *other)
+{
+    tl_tensor *y = tl_where(tl_isnan(input), other, tl_binary(op, input, other));
+    return tl_laid_out_for(tl_where(tl_isnan(other), input, y), TL_TENSORS(input, other));
+}
+
 tl_tensor *tl_fmax(tl_tensor *input, tl_tensor *other)
 {
     TL_OPERATOR("fmax");
-    return TL_RESULT(tl_where(tl_logical_or(tl_ge(input, other), tl_isnan(other)), input, other));
+    return TL_RESULT(skipping_nan(&maximum_op, input, other));
 }
 
 tl_tensor *tl_fmin(tl_tensor *input, tl_tensor *other)
 {
     TL_OPERATOR("fmin");
-    return TL_RESULT(tl_where(tl_logical_or(tl_le(input, other), tl_isnan(other)), input, other));
+    return TL_RESULT(skipping_nan(&minimum_op, input, other));
 }
 
-static tl_tensor *clamp_min_grad(const tl_derivation *d, int input)
+/* Nothing passes at a bound that is a number, as for relu. */
+static tl_tensor *number_bound_grad(const tl_derivation *d, int input)
 {
-    return tl_where(input == 0 ? tl_ge(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
-                               : tl_lt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]),
-                    d->grad, tl_number(0));
+    bool is_min = tl_params_of(d)->function == TL_MAP_MAXIMUM;
+    tl_tensor *is_free = (is_min ? tl_gt : tl_lt)(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]);
+    return tl_where(is_free, d->grad, tl_number(0));
 }
 
 static const tl_elementwise_op clamp_min_op = {
-    .derivative = {"ClampBackward0", clamp_min_grad},
+    .derivative = {"ClampBackward1", number_bound_grad},
     .function = TL_MAP_MAXIMUM,
-    .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y},
+    .uses = {TL_USES_X | TL_USES_Y},
 };
-
-static tl_tensor *clamp_max_grad(const tl_derivation *d, int input)
-{
-    return tl_where(input == 0 ? tl_le(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
-                               : tl_gt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]),
-                    d->grad, tl_number(0));
-}
 
 static const tl_elementwise_op clamp_max_op = {
-    .derivative = {"ClampBackward0", clamp_max_grad},
+    .derivative = {"ClampBackward1", number_bound_grad},
     .function = TL_MAP_MINIMUM,
-    .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y},
+    .uses = {TL_USES_X | TL_USES_Y},
 };
+
+static bool is_tensor_bound(const tl_tensor *bound)
+{
+    return tl_exists(bound) && !bound->is_number;
+}
+
+static const tl_elementwise_op *op_for_min(const tl_tensor *min)
+{
+    return is_tensor_bound(min) ? &maximum_op : &clamp_min_op;
+}
+
+static const tl_elementwise_op *op_for_max(const tl_tensor *max)
+{
+    return is_tensor_bound(max) ? &minimum_op : &clamp_max_op;
+}
 
 /* A bound beyond the dtype's range does no harm on the side where no element can meet it. */
 static tl_status check_bounds(tl_tensor *input, tl_tensor *min, tl_tensor *max)
@@ -157,14 +178,22 @@ static tl_status check_bounds(tl_tensor *input, tl_tensor *min, tl_tensor *max)
 
 static tl_tensor *clamp(tl_tensor *input, tl_tensor *min, tl_tensor *max)
 {
-    tl_tensor *raised = min == TL_NONE ? input : tl_binary(&clamp_min_op, input, min);
-    return max == TL_NONE ? raised : tl_binary(&clamp_max_op, raised, max);
+    tl_tensor *raised = min == TL_NONE ? input : tl_binary(op_for_min(min), input, min);
+    tl_tensor *y = max == TL_NONE ? raised : tl_binary(op_for_max(max), raised, max);
+    if (!is_tensor_bound(min) || !is_tensor_bound(max) || !tl_requires_grad(y))
+        return y;
+    /* Bounds that are equal do not share the gradient. */
+    tl_tensor *chosen = tl_where(tl_lt(input, min), min, tl_where(tl_gt(input, max), max, input));
+    return tl_where(tl_eq(min, max), tl_cast(chosen, y->dtype), y);
 }
 
 tl_tensor *tl_clamp(tl_tensor *input, tl_operand *min, tl_operand *max)
 {
     TL_OPERATOR("clamp");
-    return check_bounds(input, min, max) ? NULL : TL_RESULT(clamp(input, min, max));
+    if (check_bounds(input, min, max))
+        return NULL;
+    return TL_RESULT(tl_laid_out_for(
+        clamp(input, min, max), TL_TENSORS(input, tl_unless_number(min), tl_unless_number(max))));
 }
 
 tl_tensor *tl_clamp_(tl_tensor *input, tl_operand *min, tl_operand *max)
@@ -172,16 +201,16 @@ tl_tensor *tl_clamp_(tl_tensor *input, tl_operand *min, tl_operand *max)
     TL_OPERATOR("clamp_");
     if (check_bounds(input, min, max))
         return NULL;
-    /* One bound is applied aside, so that a bad other one leaves the input as it was. */
-    tl_tensor *source = input;
-    if (min != TL_NONE && max != TL_NONE) {
-        source = tl_would_record(TL_TENSORS(input, min, max)) ? tl_clone(input, TL_PRESERVE_FORMAT)
-                                                              : input;
-        source = clamp(source, min, TL_NONE);
+    if (min == TL_NONE || max == TL_NONE) {
+        const tl_elementwise_op *op = max == TL_NONE ? op_for_min(min) : op_for_max(max);
+        return TL_RESULT(tl_binary_in_place(op, input, max == TL_NONE ? min : max));
     }
-    const tl_elementwise_op *op = max == TL_NONE ? &clamp_min_op : &clamp_max_op;
-    return TL_RESULT(
-        tl_elementwise_into(input, op, TL_TENSORS(source, max == TL_NONE ? min : max), 0, 0));
+    tl_tensor *source = tl_old_value(input, TL_TENSORS(min, max));
+    if (is_tensor_bound(min) && is_tensor_bound(max))
+        return TL_RESULT(tl_overwrite(input, clamp(source, min, max)));
+    /* One bound is applied aside, so that a bad other one leaves the input as it was. */
+    return TL_RESULT(tl_elementwise_into(input, op_for_max(max),
+                                         TL_TENSORS(clamp(source, min, TL_NONE), max), 0, 0));
 }
 
 static double largest_finite(tl_dtype dtype)
@@ -201,8 +230,8 @@ tl_tensor *tl_nan_to_num(tl_tensor *input, tl_optional_real nan, tl_optional_rea
     double largest = largest_finite(input->dtype);
     tl_tensor *x = tl_where(tl_isnan(input), tl_number(nan.given ? nan.value : 0), input);
     x = tl_where(tl_isposinf(input), tl_number(posinf.given ? posinf.value : largest), x);
-    return TL_RESULT(
-        tl_where(tl_isneginf(input), tl_number(neginf.given ? neginf.value : -largest), x));
+    x = tl_where(tl_isneginf(input), tl_number(neginf.given ? neginf.value : -largest), x);
+    return TL_RESULT(tl_laid_out_like(x, input));
 }
 
 tl_tensor *tl_nan_to_num_(tl_tensor *input, tl_optional_real nan, tl_optional_real posinf,

@@ -1,6 +1,7 @@
 /* Comparisons and logic. They have no gradient, but written in place they zero that of the old
  * value. */
 #include "ops/elementwise.h"
+#include "ops/result_layout.h"
 
 static const tl_elementwise_op eq_op = {
     .derivative = {"EqBackward0", tl_flat_grad},
@@ -189,19 +190,20 @@ tl_tensor *tl_isinf(tl_tensor *input)
 tl_tensor *tl_isposinf(tl_tensor *input)
 {
     TL_OPERATOR("isposinf");
-    return TL_RESULT(tl_eq(input, tl_number(INFINITY)));
+    return TL_RESULT(tl_laid_out_for(tl_eq(input, tl_number(INFINITY)), TL_TENSORS(input)));
 }
 
 tl_tensor *tl_isneginf(tl_tensor *input)
 {
     TL_OPERATOR("isneginf");
-    return TL_RESULT(tl_eq(input, tl_number(-INFINITY)));
+    return TL_RESULT(tl_laid_out_for(tl_eq(input, tl_number(-INFINITY)), TL_TENSORS(input)));
 }
 
 tl_tensor *tl_signbit(tl_tensor *input)
 {
     TL_OPERATOR("signbit");
-    return TL_RESULT(tl_lt(tl_copysign(tl_number(1), tl_detach(input)), tl_number(0)));
+    tl_tensor *signs = tl_copysign(tl_number(1), tl_detach(input));
+    return TL_RESULT(tl_laid_out_for(tl_lt(signs, tl_number(0)), TL_TENSORS(input)));
 }
 
 static const tl_elementwise_op isfinite_op = {
@@ -212,7 +214,8 @@ static const tl_elementwise_op isfinite_op = {
 tl_tensor *tl_isfinite(tl_tensor *input)
 {
     TL_OPERATOR("isfinite");
-    return TL_RESULT(tl_unary(&isfinite_op, input));
+    tl_tensor *y = tl_unary(&isfinite_op, input);
+    return TL_RESULT(tl_laid_out_for(y, TL_TENSORS(y))); /* PyTorch takes a second step */
 }
 
 static const tl_elementwise_op logical_not_op = {
@@ -292,7 +295,7 @@ static tl_tensor *every_bit(const tl_tensor *input)
 tl_tensor *tl_bitwise_not(tl_tensor *input)
 {
     TL_OPERATOR("bitwise_not");
-    return TL_RESULT(tl_bitwise_xor(input, every_bit(input)));
+    return TL_RESULT(tl_laid_out_for(tl_bitwise_xor(input, every_bit(input)), TL_TENSORS(input)));
 }
 
 tl_tensor *tl_bitwise_not_(tl_tensor *input)
@@ -349,6 +352,7 @@ tl_tensor *tl_isclose(tl_tensor *input, tl_tensor *other, double rtol, double at
     tl_tensor *allowed = tl_add(tl_mul(tl_abs(b), tl_number(rtol)), tl_number(atol));
     tl_tensor *close =
         tl_logical_or(tl_eq(a, b), tl_logical_and(tl_isfinite(gap), tl_le(gap, allowed)));
-    return TL_RESULT(equal_nan ? tl_logical_or(close, tl_logical_and(tl_isnan(a), tl_isnan(b)))
-                               : close);
+    if (equal_nan)
+        close = tl_logical_or(close, tl_logical_and(tl_isnan(a), tl_isnan(b)));
+    return TL_RESULT(tl_laid_out_for(close, TL_TENSORS(input, other)));
 }

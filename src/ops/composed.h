@@ -11,7 +11,6 @@ static inline tl_tensor *tl_computing_for(tl_dtype dtype, tl_tensor *tensor)
     return tensor == TL_NONE ? tensor : tl_cast(tensor, tl_compute_dtype(dtype));
 }
 
-/* The gradient passes where the two are equal. */
 static inline tl_tensor *tl_at_least(tl_tensor *tensor, double floor)
 {
     return tl_clamp(tensor, tl_number(floor), TL_NONE);

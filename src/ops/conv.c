@@ -113,8 +113,8 @@ static tl_tensor *run_request(tl_tensor *input, tl_tensor *weight, tl_tensor *bi
     if (!source)
         return NULL;
     tl_dims shape = result_shape(&p.conv, is_transposed);
-    tl_tensor *result = tl_new_image(tl_resembles_channels_last(&weight->layout) ? weight : source,
-                                     tl_dtype_of(source), tl_dims_ints(&shape));
+    tl_order order = tl_conv_result_order(&request, &p.conv, source);
+    tl_tensor *result = tl_new_tensor(device, source->dtype, tl_dims_ints(&shape), &order);
 
     tl_tensor *operands[] = {is_transposed ? result : source, computable(weight),
                              is_transposed ? source : result};
@@ -181,7 +181,11 @@ static tl_tensor *run_gradient(role makes, tl_ints size, tl_tensor *other, tl_te
                             size.count, makes == X ? "weight" : "input",
                             tl_shape_phrase(other).text, tl_shape_phrase(grad_output).text);
     tl_tensor *operands[] = {[Y] = tl_widen(grad_output)};
-    operands[makes] = tl_new_image(other, tl_compute_dtype(other->dtype), size);
+    tl_order order = makes == X && tl_lines_resemble_channels_last(&other->layout)
+                         ? tl_channels_last_order(ndim)
+                         : tl_image_order(&other->layout);
+    operands[makes] =
+        tl_new_tensor(tl_device_of(other), tl_compute_dtype(other->dtype), size, &order);
     operands[makes == X ? W : X] = tl_widen(other);
     tl_conv_request request = {operands[X], operands[W], TL_NONE, .rank = ndim - 2};
     if (options)

@@ -3,6 +3,7 @@
  *
  * Positions and samples are [N, offset groups, channels of a group or 1, kH, kW, oH, oW]. */
 #include "ops/conv_geometry.h"
+#include "ops/result_layout.h"
 
 /* A position is clamped to this far outside the image, where the samples around it are all zero. */
 static const int64_t margin = 2;
@@ -109,5 +110,5 @@ tl_tensor *tl_deform_conv2d(tl_tensor *input, tl_tensor *offset, tl_tensor *weig
     tl_tensor *flat = tl_unsqueeze(tl_unsqueeze(tl_flatten(tl_widen(weight), 1, 3), 2), 3);
     tl_tensor *y = tl_conv2d(tl_flatten(samples, 1, 4), flat, tl_widen(bias),
                              &(tl_conv_options){.groups = TL_INT(conv.groups)});
-    return TL_RESULT(tl_cast(y, input->dtype));
+    return TL_RESULT(tl_in_row_major(tl_cast(y, input->dtype)));
 }

@@ -158,3 +158,47 @@ tl_status tl_plan_conv(const tl_conv_request *request, tl_conv *conv)
     }
     return TL_OK;
 }
+
+/* PyTorch makes lines contiguous first, which leaves those of one channel as they are unless
+ * uneven padding copies them. */
+static bool are_lines_channels_last(const tl_conv_request *request, const tl_conv *conv,
+                                    const tl_layout *x)
+{
+    const char *rule = request->options.padding_rule;
+    bool is_uneven =
+        rule && strcmp(rule, "same") == 0 && conv->kernel[2] % 2 == 0 && conv->dilation[2] % 2;
+    tl_order row_major = tl_row_major_order();
+    return tl_lines_resemble_channels_last(&request->weight->layout) ||
+           (!is_uneven && tl_is_dense_in_order(x, &row_major) &&
+            tl_lines_resemble_channels_last(x));
+}
+
+/* PyTorch has channels-last volumes only through oneDNN, and these are the problems it gives that.
+ */
+static bool may_volumes_be_channels_last(const tl_conv_request *request, const tl_conv *conv,
+                                         const tl_tensor *input)
+{
+    enum { SMALL_KERNEL = 3, SMALL_INPUT = 20480 };
+    tl_ints extra = request->options.output_padding;
+    for (int axis = 0; axis < TL_CONV_AXES && extra.count; axis++)
+        if (extra.values[extra.count == 1 ? 0 : axis] >= conv->stride[axis])
+            return false;
+    const int64_t *sizes = input->layout.shape;
+    bool is_small = conv->groups == 1 && conv->batch == 1 &&
+                    tl_lesser(conv->kernel[1], conv->kernel[2]) <= SMALL_KERNEL &&
+                    sizes[1] * sizes[2] * sizes[3] <= SMALL_INPUT;
+    return input->dtype == TL_F32 && !is_small;
+}
+
+tl_order tl_conv_result_order(const tl_conv_request *request, const tl_conv *conv,
+                              const tl_tensor *input)
+{
+    const tl_layout *x = &input->layout;
+    bool is_channels_last =
+        conv->rank == 1
+            ? are_lines_channels_last(request, conv, x)
+            : tl_resembles_channels_last(x) || tl_resembles_channels_last(&request->weight->layout);
+    if (is_channels_last && conv->rank == 3)
+        is_channels_last = may_volumes_be_channels_last(request, conv, input);
+    return is_channels_last ? tl_channels_last_order(x->ndim) : tl_row_major_order();
+}

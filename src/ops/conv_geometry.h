@@ -16,4 +16,8 @@ typedef struct {
  * gradient it is. */
 tl_status tl_plan_conv(const tl_conv_request *request, tl_conv *conv);
 
+/* The order of the result that PyTorch gives on a CPU, for the request's `input` with a batch. */
+tl_order tl_conv_result_order(const tl_conv_request *request, const tl_conv *conv,
+                              const tl_tensor *input);
+
 #endif

@@ -68,8 +68,10 @@ tl_tensors tl_unique(tl_tensor *input, tl_optional_int dim, bool consecutive)
     }
     tl_tensor *inverse =
         dim.given ? groups.members : tl_reshape_result(groups.members, tl_shape_of(input));
-    return TL_LIST_RESULT(tl_list_of(
-        TL_TENSORS(tl_index_select(items, axis, groups.firsts), inverse, groups.counts)));
+    tl_tensor *slices =
+        tl_index_select(tl_movedim(items, TL_INTS(axis), TL_INTS(0)), 0, groups.firsts);
+    tl_tensor *values = tl_unlink_view(tl_movedim(slices, TL_INTS(0), TL_INTS(axis)));
+    return TL_LIST_RESULT(tl_list_of(TL_TENSORS(values, inverse, groups.counts)));
 }
 
 /* The least and the greatest of the elements, of which there are some, as `dtype`. */

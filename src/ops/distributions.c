@@ -5,6 +5,7 @@
 #include "ops/elementwise.h"
 #include "ops/late_check.h"
 #include "ops/random.h"
+#include "ops/result_layout.h"
 
 static tl_tensor *standard(tl_distribution distribution, const tl_tensor *model,
                            tl_generator *generator)
@@ -99,7 +100,7 @@ tl_tensor *tl_normal(tl_operand *mean, tl_operand *std, tl_generator *generator)
     tl_tensor *values = tl_new_with_options(tl_shape(wide.items[0]), model, model->dtype,
                                             &(tl_tensor_options){tl_compute_dtype(model->dtype)});
     values = tl_mul_(tl_normal_(values, 0, 1, generator), tl_detach(std));
-    values = tl_cast(tl_add_(values, tl_detach(mean)), model->dtype);
+    values = tl_in_row_major(tl_cast(tl_add_(values, tl_detach(mean)), model->dtype));
     return TL_RESULT(tl_record(values, &(tl_recipe){&normal_derivative, TL_TENSORS(mean, std)}));
 }
 

@@ -1,6 +1,7 @@
 /* Quotients and remainders. */
 #include "ops/elementwise.h"
 #include "ops/late_check.h"
+#include "ops/result_layout.h"
 
 static tl_tensor *div_grad(const tl_derivation *d, int input)
 {
@@ -20,7 +21,13 @@ static const tl_elementwise_op div_op = {
 tl_tensor *tl_div(tl_operand *input, tl_operand *other)
 {
     TL_OPERATOR("div");
-    return TL_RESULT(tl_binary(&div_op, input, other));
+    tl_tensor *y = tl_binary(&div_op, input, other);
+    /* PyTorch multiplies a reciprocal by the number, and each of those steps sets the strides. */
+    if (y && input->is_number) {
+        y = tl_laid_out_for(y, TL_TENSORS(other));
+        y = tl_laid_out_for(y, TL_TENSORS(y, input));
+    }
+    return TL_RESULT(y);
 }
 
 tl_tensor *tl_div_(tl_tensor *input, tl_operand *other)

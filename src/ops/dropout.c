@@ -1,5 +1,6 @@
 /* Dropout is a product with a random mask, so multiplication gives its derivatives. */
 #include "ops/random.h"
+#include "ops/result_layout.h"
 
 typedef tl_tensor *dropping(tl_tensor *input, tl_tensor *blank_mask, double p, bool inplace);
 
@@ -38,7 +39,9 @@ static tl_tensor *drop(dropping *apply, tl_tensor *input, double p, bool trainin
     tl_dims shape = tl_dims_of(tl_shape_of(input));
     for (int d = varying_dims; d < shape.count; d++)
         shape.values[d] = 1;
-    return apply(input, tl_new_beside(input, input->dtype, tl_dims_ints(&shape)), p, inplace);
+    tl_tensor *y =
+        apply(input, tl_new_beside(input, input->dtype, tl_dims_ints(&shape)), p, inplace);
+    return inplace || varying_dims < TL_MAX_DIMS ? y : tl_laid_out_for(y, TL_TENSORS(input));
 }
 
 static tl_tensor *refuse_dims(const tl_tensor *input, const char *needed)

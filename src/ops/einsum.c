@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     int64_t sizes[LABEL_COUNT]; /* after broadcasting */
     int uses[LABEL_COUNT];      /* by the result, and the terms that are not yet multiplied in */
+    int ranks[LABEL_COUNT];     /* the result's come first, in its order */
 } ledger;
 
 static int place_of(const labels *list, int label)
@@ -128,7 +129,30 @@ static tl_tensor *merged(const term *t, const labels groups[3], const ledger *bo
     return tl_reshape(tl_permute(t->tensor, tl_dims_ints(&order)), (tl_ints){shape, 3});
 }
 
-/* Multiplies `b` into `a`, as a batch of matrix products. */
+static void sort_by_rank(labels *list, const ledger *book)
+{
+    for (int i = 1; i < list->count; i++) {
+        int label = list->items[i], place = i;
+        for (; place > 0 && book->ranks[list->items[place - 1]] > book->ranks[label]; place--)
+            list->items[place] = list->items[place - 1];
+        list->items[place] = label;
+    }
+}
+
+/* The term with a dimension for each of `all`, of size 1 for those that it lacks. */
+static tl_tensor *spread(const term *t, const labels *all)
+{
+    tl_tensor *raised = t->tensor;
+    tl_dims order = {all->count};
+    for (int i = 0, added = t->labels.count; i < all->count; i++) {
+        int place = place_of(&t->labels, all->items[i]);
+        raised = place < 0 ? tl_unsqueeze(raised, -1) : raised;
+        order.values[i] = place < 0 ? added++ : place;
+    }
+    return tl_permute(raised, tl_dims_ints(&order));
+}
+
+/* Multiplies `b` into `a`: as a batch of matrix products, if anything is summed. */
 static tl_status multiply(term *a, term *b, const ledger *book)
 {
     sum_unshared(a, &b->labels, book, a->tensor->dtype);
@@ -144,18 +168,28 @@ static tl_status multiply(term *a, term *b, const ledger *book)
     for (int dim = 0; dim < b->labels.count; dim++)
         if (place_of(&a->labels, b->labels.items[dim]) < 0)
             TL_TRY(add_label(&columns, b->labels.items[dim]));
+    /* Taking the labels in the result's order, and the terms too if need be, leaves the result
+     * row-major wherever one product can. */
+    sort_by_rank(&batch, book);
+    sort_by_rank(&rows, book);
+    sort_by_rank(&columns, book);
+    bool swaps = summed.count && rows.count && columns.count &&
+                 book->ranks[columns.items[columns.count - 1]] < book->ranks[rows.items[0]];
     tl_dims shape = {0};
-    const labels kept[] = {batch, rows, columns};
+    const labels kept[] = {batch, swaps ? columns : rows, swaps ? rows : columns};
     for (int g = 0; g < 3; g++) {
         for (int i = 0; i < kept[g].count; i++) {
             TL_TRY(add_label(&all, kept[g].items[i]));
             shape.values[shape.count++] = book->sizes[kept[g].items[i]];
         }
     }
-    tl_tensor *left = merged(a, (const labels[]){batch, rows, summed}, book);
-    tl_tensor *right = merged(b, (const labels[]){batch, summed, columns}, book);
-    tl_tensor *product = summed.count ? tl_bmm(left, right) : tl_mul(left, right);
-    *a = (term){tl_reshape_result(product, tl_dims_ints(&shape)), all};
+    if (summed.count == 0) {
+        *a = (term){tl_mul(spread(a, &all), spread(b, &all)), all};
+        return tl_status_of(a->tensor);
+    }
+    tl_tensor *left = merged(swaps ? b : a, (const labels[]){batch, kept[1], summed}, book);
+    tl_tensor *right = merged(swaps ? a : b, (const labels[]){batch, summed, kept[2]}, book);
+    *a = (term){tl_reshape_result(tl_bmm(left, right), tl_dims_ints(&shape)), all};
     return tl_status_of(a->tensor);
 }
 
@@ -164,8 +198,12 @@ static tl_tensor *contract(term *terms, int count, const labels *result)
     ledger book = {0};
     if (settle_sizes(terms, count, &book))
         return NULL;
-    for (int dim = 0; dim < result->count; dim++)
+    for (int label = 0; label < LABEL_COUNT; label++)
+        book.ranks[label] = result->count + label;
+    for (int dim = 0; dim < result->count; dim++) {
         book.uses[result->items[dim]]++;
+        book.ranks[result->items[dim]] = dim;
+    }
     retire(terms, &book);
     for (int i = 1; i < count; i++) {
         retire(&terms[i], &book);

@@ -124,16 +124,12 @@ static tl_tensors operands_of(const map_plan *plan)
     return (tl_tensors){plan->operands, plan->count};
 }
 
-static tl_order result_order(tl_tensors operands, int ndim)
+static void set_result_strides(tl_layout *layout, tl_tensors operands)
 {
-    if (ndim < 2)
-        return tl_row_major_order();
     const tl_layout *layouts[MOST_OPERANDS];
     for (int i = 0; i < operands.count; i++)
         layouts[i] = &operands.items[i]->layout;
-    if (layouts[0]->ndim == ndim && tl_resembles_channels_last(layouts[0]))
-        return tl_channels_last_order(ndim);
-    return tl_order_following(ndim, layouts, operands.count);
+    tl_set_elementwise_strides(layout, layouts, operands.count);
 }
 
 static tl_status run_map(const map_plan *plan, tl_tensor *output)
@@ -160,8 +156,9 @@ tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, doub
     map_plan plan;
     if (plan_map(&plan, op, operands, a, b))
         return NULL;
-    tl_order order = result_order(operands, plan.shape.count);
-    tl_tensor *output = tl_new_tensor(plan.device, plan.result, tl_dims_ints(&plan.shape), &order);
+    tl_tensor *output = tl_new_tensor(plan.device, plan.result, tl_dims_ints(&plan.shape), NULL);
+    if (output && plan.shape.count > 1)
+        set_result_strides(&output->layout, operands);
     if (run_map(&plan, output))
         return NULL;
     if (!op->derivative.name || !tl_would_record(operands))

@@ -107,7 +107,7 @@ tl_tensor *tl_index_add_scaled(tl_tensor *input, int64_t dim, tl_tensor *index, 
 {
     TL_OPERATOR("index_add");
     return TL_RESULT(
-        tl_index_add_scaled_(tl_clone(input, TL_PRESERVE_FORMAT), dim, index, source, alpha));
+        tl_index_add_scaled_(tl_clone(input, TL_CONTIGUOUS_FORMAT), dim, index, source, alpha));
 }
 
 tl_tensor *tl_index_copy_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
@@ -119,7 +119,7 @@ tl_tensor *tl_index_copy_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_te
 tl_tensor *tl_index_copy(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
 {
     TL_OPERATOR("index_copy");
-    return TL_RESULT(tl_index_copy_(tl_clone(input, TL_PRESERVE_FORMAT), dim, index, source));
+    return TL_RESULT(tl_index_copy_(tl_clone(input, TL_CONTIGUOUS_FORMAT), dim, index, source));
 }
 
 tl_tensor *tl_index_fill_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *value)
@@ -142,7 +142,7 @@ tl_tensor *tl_index_fill(tl_tensor *input, int64_t dim, tl_tensor *index, tl_ope
 tl_tensor *tl_index_add(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
 {
     TL_OPERATOR("index_add");
-    return TL_RESULT(tl_index_add_(tl_clone(input, TL_PRESERVE_FORMAT), dim, index, source));
+    return TL_RESULT(tl_index_add_(tl_clone(input, TL_CONTIGUOUS_FORMAT), dim, index, source));
 }
 
 tl_tensor *tl_gather(tl_tensor *input, int64_t dim, tl_tensor *index)
@@ -189,7 +189,7 @@ static tl_tensor *scatter(tl_tensor *input, int64_t dim, tl_tensor *index, tl_te
 tl_tensor *tl_scatter(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *src)
 {
     TL_OPERATOR("scatter");
-    return TL_RESULT(scatter(tl_clone(input, TL_PRESERVE_FORMAT), dim, index, src, false));
+    return TL_RESULT(scatter(tl_clone(input, TL_CONTIGUOUS_FORMAT), dim, index, src, false));
 }
 
 tl_tensor *tl_scatter_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *src)
@@ -201,7 +201,7 @@ tl_tensor *tl_scatter_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_opera
 tl_tensor *tl_scatter_add(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *src)
 {
     TL_OPERATOR("scatter_add");
-    return TL_RESULT(scatter(tl_clone(input, TL_PRESERVE_FORMAT), dim, index, src, true));
+    return TL_RESULT(scatter(tl_clone(input, TL_CONTIGUOUS_FORMAT), dim, index, src, true));
 }
 
 tl_tensor *tl_scatter_add_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *src)

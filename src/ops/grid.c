@@ -73,7 +73,7 @@ static taps taps_along(tl_tensor *coordinate, int64_t length, const tl_grid_para
     tl_tensor *pixels = tl_add(base, tl_unsqueeze(steps, 1));
     if (s->mode == TL_GRID_CUBIC)
         pixels = confined(pixels, size, s);
-    pixels = tl_clamp(tl_masked_fill(pixels, tl_isnan(pixels), tl_number(-1)), tl_number(-1),
+    pixels = tl_clamp(tl_fill_where(pixels, tl_isnan(pixels), tl_number(-1)), tl_number(-1),
                       tl_number(size));
     pixels =
         tl_clamp(tl_add(tl_cast(pixels, TL_I64), tl_integer(1)), TL_NONE, tl_integer(length + 1));
@@ -172,7 +172,7 @@ static tl_tensor *sample(tl_tensor *x, tl_tensor *grid, const tl_grid_params *s)
     tl_dims shape = tl_dims_of(tl_shape_of(x));
     for (int dim = 2; dim < shape.count; dim++)
         shape.values[dim] = tl_size(grid, dim - 1);
-    tl_tensor *y = tl_new_image(x, x->dtype, tl_dims_ints(&shape));
+    tl_tensor *y = tl_new_beside(x, x->dtype, tl_dims_ints(&shape));
     if (tl_launch(TL_KERNEL_GRID_SAMPLE, x->dtype, TL_TENSORS(tl_as_volume(y)),
                   TL_TENSORS(tl_as_volume(x), grid_volume(grid)), s))
         return NULL;

@@ -27,15 +27,23 @@ tl_phrase tl_axes_phrase(const int64_t values[3], int rank)
     return tl_ints_phrase((tl_ints){values + 3 - rank, rank});
 }
 
-tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[3], tl_dtype dtype)
+tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[3], tl_dtype dtype,
+                          tl_order order)
 {
     if (!image)
         return NULL;
     tl_dims shape = tl_dims_of(tl_shape_of(image));
     for (int axis = 3 - rank; axis < 3; axis++)
         shape.values[shape.count - 3 + axis] = sizes[axis];
-    return shape.count == rank + 2 ? tl_new_image(image, dtype, tl_dims_ints(&shape))
-                                   : tl_new_beside(image, dtype, tl_dims_ints(&shape));
+    return tl_new_tensor(image->storage->device, dtype, tl_dims_ints(&shape), &order);
+}
+
+tl_order tl_pooled_order(const tl_tensor *input, int rank)
+{
+    const tl_layout *layout = &input->layout;
+    if (rank == 1 && tl_lines_resemble_channels_last(layout))
+        return tl_channels_last_order(3);
+    return rank == 2 ? tl_image_order(layout) : tl_row_major_order();
 }
 
 tl_tensor *tl_image_volume(tl_tensor *image, int rank)

@@ -17,8 +17,12 @@ void tl_image_sizes(const tl_tensor *image, int rank, int64_t sizes[3]);
 /* For messages: the last `rank` of three values. */
 tl_phrase tl_axes_phrase(const int64_t values[3], int rank);
 
-/* Uninitialised, and like `image` but for the spatial sizes and the dtype. */
-tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[3], tl_dtype dtype);
+/* Uninitialised, with the device, the batch and the channels of `image`. */
+tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[3], tl_dtype dtype,
+                          tl_order order);
+
+/* Pooled lines and pictures stay channels-last. In PyTorch, volumes mostly do not. */
+tl_order tl_pooled_order(const tl_tensor *input, int rank);
 
 /* tl_as_volume() for an image that may lack the batch. */
 tl_tensor *tl_image_volume(tl_tensor *image, int rank);

@@ -1,4 +1,5 @@
 #include "ops/image.h"
+#include "ops/result_layout.h"
 
 enum { NEAREST, NEAREST_EXACT, AREA, LINEAR, BILINEAR, TRILINEAR, BICUBIC, MODES };
 
@@ -92,8 +93,9 @@ static tl_tensor *resized(tl_tensor *x, const tl_resample *r, int mode)
         return r->rank == 1   ? tl_adaptive_avg_pool1d(x, size)
                : r->rank == 2 ? tl_adaptive_avg_pool2d(x, size)
                               : tl_adaptive_avg_pool3d(x, size);
-    return tl_apply_image_map(&map, tl_new_resized(x, r->rank, r->output, tl_dtype_of(x)), x,
-                              TL_NONE);
+    tl_tensor *y =
+        x ? tl_new_resized(x, r->rank, r->output, x->dtype, tl_image_order(&x->layout)) : NULL;
+    return tl_apply_image_map(&map, y, x, TL_NONE);
 }
 
 static tl_tensor *rounded_to_bytes(tl_tensor *y)
@@ -101,19 +103,49 @@ static tl_tensor *rounded_to_bytes(tl_tensor *y)
     return tl_floor_(tl_clamp_(tl_add_(y, tl_number(0.5)), tl_number(0), tl_number(UINT8_MAX)));
 }
 
+/* PyTorch's weights for bytes are int16, with as many bits after the point as the largest allows.
+ */
+static tl_status find_fraction_bits(const tl_resample *r, int axis, int *bits)
+{
+    enum { MOST_BITS = 22 };
+    double largest = 0;
+    double *weights = tl_scope_allocate((size_t)tl_resample_support(r, axis), sizeof *weights);
+    for (int64_t position = 0; weights && position < r->output[axis]; position++)
+        for (int64_t tap = tl_resample_taps(r, axis, position, weights).count; tap-- > 0;)
+            largest = fmax(largest, weights[tap]);
+    for (*bits = 0; *bits < MOST_BITS && round(ldexp(largest, *bits + 1)) <= INT16_MAX;)
+        ++*bits;
+    return tl_status_of(weights);
+}
+
+/* One axis of a picture, in fixed point. Floating point does that exactly, given enough digits. */
+static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, int axis, int mode)
+{
+    enum { MOST_BITS_IN_FLOAT32 = 15 };
+    if (!x || whole->input[axis] == whole->output[axis])
+        return x;
+    tl_resample r = *whole;
+    int other = 3 - axis, bits = 0;
+    r.input[other] = r.output[other] = tl_size(x, 1 + other);
+    r.step[other] = 1;
+    /* Making room for the result first refuses a size that is too large to walk through. */
+    tl_tensor *bytes = tl_new_resized(x, r.rank, r.output, TL_U8, tl_image_order(&x->layout));
+    if (!bytes || (bytes->numel && find_fraction_bits(&r, axis, &bits)))
+        return NULL;
+    r.weight_unit = ldexp(1, -bits);
+    tl_tensor *sums = resized(tl_cast(x, bits > MOST_BITS_IN_FLOAT32 ? TL_F64 : TL_F32), &r, mode);
+    return tl_unless(tl_copy_values(bytes, rounded_to_bytes(sums)), bytes);
+}
+
 /* As in Pillow and PyTorch, the rows of a picture are rounded to bytes before its columns are
  * resized. Pretrained networks saw such pictures, and where a cubic overshoots they differ much. */
-static tl_tensor *resized_bytes(tl_tensor *input, tl_resample r, int mode)
+static tl_tensor *resized_bytes(tl_tensor *input, const tl_resample *r, int mode)
 {
-    tl_tensor *x = tl_cast(input, TL_F32);
-    if (modes[mode].rank == 2) {
-        tl_resample rows = r;
-        rows.output[1] = r.input[1];
-        r.input[2] = r.output[2];
-        rows.step[1] = r.step[2] = 1;
-        x = rounded_to_bytes(resized(x, &rows, mode));
-    }
-    return x ? rounded_to_bytes(resized(x, &r, mode)) : NULL;
+    if (modes[mode].rank != 2)
+        return rounded_to_bytes(resized(tl_cast(input, TL_F32), r, mode));
+    tl_tensor *y = resized_bytes_along(resized_bytes_along(input, r, 2, mode), r, 1, mode);
+    return tl_in_order(y == input ? tl_clone(y, TL_PRESERVE_FORMAT) : y,
+                       tl_image_order(&input->layout));
 }
 
 tl_tensor *tl_interpolate(tl_tensor *input, const tl_interpolate_options *options)
@@ -135,6 +167,6 @@ tl_tensor *tl_interpolate(tl_tensor *input, const tl_interpolate_options *option
         r.step[axis] = step_of(options, &r, axis);
 
     tl_tensor *y =
-        input->dtype == TL_U8 ? resized_bytes(input, r, mode) : resized(tl_widen(input), &r, mode);
+        input->dtype == TL_U8 ? resized_bytes(input, &r, mode) : resized(tl_widen(input), &r, mode);
     return TL_RESULT(tl_cast(y, input->dtype));
 }

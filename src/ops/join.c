@@ -1,4 +1,5 @@
 /* New tensors put together from others. */
+#include "ops/result_layout.h"
 #include "ops/view_support.h"
 
 /* A tensor of shape [0] may be joined to any other, and adds nothing. */
@@ -50,6 +51,7 @@ static tl_tensor *plan_cat(tl_tensors tensors, int64_t dim, int64_t *args)
         const tl_tensor *part = tensors.items[i];
         dtype = tl_promote_types(dtype, part->dtype);
         args[1 + i] = length;
+        is_channels_last &= tl_resembles_channels_last(&part->layout);
         if (is_placeholder(tl_shape_of(part)))
             continue;
         shape.values[axis] = axis < part->layout.ndim ? part->layout.shape[axis] : 0;
@@ -59,51 +61,78 @@ static tl_tensor *plan_cat(tl_tensors tensors, int64_t dim, int64_t *args)
                 "tensor %d is %s and tensor %d is %s, but sizes must match except in dimension %d",
                 first, tl_shape_phrase(model).text, i, tl_shape_phrase(part).text, axis);
         length = tl_checked_add(length, shape.values[axis], &overflow);
-        is_channels_last &= tl_resembles_channels_last(&part->layout);
     }
     shape.values[axis] = overflow ? INT64_MAX : length;
     tl_order order = is_channels_last ? tl_channels_last_order(shape.count) : tl_row_major_order();
     return tl_new_tensor(device, dtype, tl_dims_ints(&shape), &order);
 }
 
-tl_tensor *tl_cat(tl_tensors tensors, int64_t dim)
+/* The concatenation, with no history. `*args` is for cat_grad(). */
+static tl_tensor *join(tl_tensors tensors, int64_t dim, int64_t **args)
 {
-    TL_OPERATOR("cat");
-    size_t arg_count = (size_t)tensors.count + 1;
-    int64_t *args = check_list(tensors) ? NULL : tl_scope_allocate(arg_count, sizeof *args);
-    tl_tensor *joined = args ? plan_cat(tensors, dim, args) : NULL;
-    if (!joined)
-        return NULL;
-    for (int i = 0; i < tensors.count; i++) {
+    *args = tl_scope_allocate((size_t)tensors.count + 1, sizeof **args);
+    tl_tensor *joined = *args ? plan_cat(tensors, dim, *args) : NULL;
+    for (int i = 0; joined && i < tensors.count; i++) {
         tl_tensor *part = tensors.items[i];
         if (part->numel == 0)
             continue;
+        int64_t axis = (*args)[0];
         tl_layout place = joined->layout;
-        place.offset = args[1 + i] * place.strides[args[0]];
-        place.shape[args[0]] = part->layout.shape[args[0]];
+        place.offset = (*args)[1 + i] * place.strides[axis];
+        place.shape[axis] = part->layout.shape[axis];
         if (tl_copy_values(tl_alias(joined, &place), part))
             return NULL;
     }
-    return TL_RESULT(tl_record(joined, &(tl_recipe){&cat_derivative, tensors, .args = args,
-                                                    .args_size = arg_count * sizeof *args}));
+    return joined;
+}
+
+tl_tensor *tl_cat(tl_tensors tensors, int64_t dim)
+{
+    TL_OPERATOR("cat");
+    int64_t *args;
+    tl_tensor *joined = check_list(tensors) ? NULL : join(tensors, dim, &args);
+    if (!joined)
+        return NULL;
+    size_t args_size = ((size_t)tensors.count + 1) * sizeof *args;
+    return TL_RESULT(tl_record(
+        joined, &(tl_recipe){&cat_derivative, tensors, .args = args, .args_size = args_size}));
+}
+
+static tl_tensor *stack_grad(const tl_derivation *d, int input)
+{
+    return tl_select(d->grad, *(const int *)d->args, input);
+}
+
+static const tl_derivative stack_derivative = {"StackBackward0", stack_grad};
+
+/* Joining along an old dimension and then splitting it keeps channels last, as in PyTorch. */
+static tl_tensor *stacked(tl_tensors tensors, int axis)
+{
+    int64_t *args;
+    const tl_tensor *first = tensors.items[0];
+    if (axis < first->layout.ndim)
+        return tl_unlink_view(tl_unflatten(join(tensors, axis, &args), axis,
+                                           TL_INTS(tensors.count, first->layout.shape[axis])));
+    tl_tensor **slabs = tl_scope_allocate((size_t)tensors.count, sizeof(void *));
+    for (int i = 0; slabs && i < tensors.count; i++)
+        if (!(slabs[i] = tl_unsqueeze(tl_detach(tensors.items[i]), axis)))
+            return NULL;
+    return slabs ? join((tl_tensors){slabs, tensors.count}, axis, &args) : NULL;
 }
 
 tl_tensor *tl_stack(tl_tensors tensors, int64_t dim)
 {
     TL_OPERATOR("stack");
-    tl_tensor **slabs =
-        check_list(tensors) ? NULL : tl_scope_allocate((size_t)tensors.count, sizeof(void *));
-    if (!slabs)
+    int axis;
+    if (check_list(tensors) || tl_wrap_dim(dim, tensors.items[0]->layout.ndim + 1, &axis))
         return NULL;
-    for (int i = 0; i < tensors.count; i++) {
+    for (int i = 0; i < tensors.count; i++)
         if (!tl_ints_equal(tl_shape_of(tensors.items[i]), tl_shape_of(tensors.items[0])))
             return tl_fail_null(
                 TL_ERR_SHAPE, "tensor 0 is %s and tensor %d is %s, but all must have one shape",
                 tl_shape_phrase(tensors.items[0]).text, i, tl_shape_phrase(tensors.items[i]).text);
-        if (!(slabs[i] = tl_unsqueeze(tensors.items[i], dim)))
-            return NULL;
-    }
-    return TL_RESULT(tl_cat((tl_tensors){slabs, tensors.count}, dim));
+    return TL_RESULT(
+        tl_record(stacked(tensors, axis), &(tl_recipe){&stack_derivative, tensors, TL_ARGS(axis)}));
 }
 
 tl_tensor *tl_flip(tl_tensor *input, tl_ints dims)
@@ -115,7 +144,7 @@ tl_tensor *tl_flip(tl_tensor *input, tl_ints dims)
     tl_tensor *view = input;
     for (int dim = 0; dim < input->layout.ndim; dim++)
         view = flipped >> dim & 1 ? tl_slice(view, dim, TL_NO_INT, TL_NO_INT, -1) : view;
-    return TL_RESULT(tl_clone(view, TL_PRESERVE_FORMAT));
+    return TL_RESULT(tl_laid_out_like(tl_clone(view, TL_PRESERVE_FORMAT), input));
 }
 
 tl_tensor *tl_repeat(tl_tensor *input, tl_ints repeats)

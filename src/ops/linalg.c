@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "ops/factor.h"
+#include "ops/result_layout.h"
 
 /* What results take from the arguments. */
 typedef struct {
@@ -73,8 +74,9 @@ tl_tensors tl_qr(tl_tensor *A, const char *mode)
     if (frame_of(A, false, &f))
         return TL_FAILED_LIST;
     tl_qr_factors factors = tl_batch_qr(as_batch(A, &f), is_complete);
-    tl_tensor *q = only_r ? tl_empty(TL_INTS(0), &f.options) : framed(factors.q, &f);
-    return TL_LIST_RESULT(tl_list_of(TL_TENSORS(q, framed(factors.r, &f))));
+    tl_tensor *q =
+        only_r ? tl_empty(TL_INTS(0), &f.options) : tl_in_column_major(framed(factors.q, &f));
+    return TL_LIST_RESULT(tl_list_of(TL_TENSORS(q, tl_in_column_major(framed(factors.r, &f)))));
 }
 
 /* B as matrices that fit A, with the frame widened to both. Sets whether B held vectors. */
@@ -100,7 +102,20 @@ static tl_tensor *right_sides(tl_tensor *A, tl_tensor *B, frame *f, bool *are_ve
 
 static tl_tensor *framed_solution(tl_tensor *x, const frame *f, bool are_vectors)
 {
-    return x ? framed_as(x, f, (tl_ints){x->layout.shape + 1, are_vectors ? 1 : 2}) : NULL;
+    if (!x)
+        return NULL;
+    return are_vectors ? framed_as(x, f, TL_INTS(tl_size(x, 1))) : tl_in_column_major(framed(x, f));
+}
+
+/* LAPACK leaves a solution in the first rows of a right side that has `rows` or more. */
+static tl_tensor *framed_in_rows(tl_tensor *x, int64_t rows, const frame *f, bool are_vectors)
+{
+    if (!x)
+        return NULL;
+    int64_t used = tl_size(x, 1);
+    tl_tensor *padded = tl_pad(x, TL_INTS(0, 0, 0, tl_greater(rows - used, 0)), NULL, 0);
+    return tl_unlink_view(
+        tl_narrow(framed_solution(padded, f, are_vectors), are_vectors ? -1 : -2, 0, used));
 }
 
 tl_tensor *tl_solve(tl_tensor *A, tl_tensor *B, bool left)
@@ -123,15 +138,17 @@ tl_tensor *tl_solve(tl_tensor *A, tl_tensor *B, bool left)
     tl_tensor *sides = right_sides(A, B, &f, &are_vectors);
     if (!sides)
         return NULL;
-    return TL_RESULT(
-        framed_solution(tl_batch_solve(as_batch(A, &f), as_batch(sides, &f)), &f, are_vectors));
+    tl_tensor *x = tl_batch_solve(as_batch(A, &f), as_batch(sides, &f));
+    return TL_RESULT(tl_in_column_major(framed_solution(x, &f, are_vectors)));
 }
 
 tl_tensor *tl_inverse(tl_tensor *A)
 {
     TL_OPERATOR("inv");
     frame f;
-    return frame_of(A, true, &f) ? NULL : TL_RESULT(framed(tl_batch_inverse(as_batch(A, &f)), &f));
+    return frame_of(A, true, &f)
+               ? NULL
+               : TL_RESULT(tl_in_column_major(framed(tl_batch_inverse(as_batch(A, &f)), &f)));
 }
 
 tl_tensor *tl_det(tl_tensor *A)
@@ -245,6 +262,6 @@ tl_tensors tl_lstsq(tl_tensor *A, tl_tensor *B, tl_optional_real rcond, const ch
                           : tl_empty(TL_INTS(0), &f.options);
     tl_tensor *values =
         how->gives_singular_values ? framed_rows(factors.s, &f) : tl_empty(TL_INTS(0), &f.options);
-    return TL_LIST_RESULT(tl_list_of(
-        TL_TENSORS(framed_solution(x, &f, are_vectors), residuals, tl_cast(rank, TL_I64), values)));
+    return TL_LIST_RESULT(tl_list_of(TL_TENSORS(framed_in_rows(x, rows, &f, are_vectors), residuals,
+                                                tl_cast(rank, TL_I64), values)));
 }

@@ -1,5 +1,6 @@
 /* Norms of vectors and of matrices. */
 #include "ops/reduction.h"
+#include "ops/result_layout.h"
 
 /* x / |x|, taken as zero at the origin. */
 static tl_tensor *norm2_grad(const tl_derivation *d, int input)
@@ -90,8 +91,8 @@ tl_tensor *tl_renorm(tl_tensor *input, double p, int64_t dim, double maxnorm)
             others.values[others.count++] = axis;
     tl_tensor *x = tl_widen(input), *norm = tl_norm(x, p, tl_dims_ints(&others), true);
     tl_tensor *limit = tl_number(maxnorm), *shrunk = tl_div(limit, tl_add(norm, tl_number(1e-7)));
-    return TL_RESULT(
-        tl_cast(tl_mul(x, tl_where(tl_gt(norm, limit), shrunk, tl_number(1))), input->dtype));
+    tl_tensor *y = tl_mul(x, tl_where(tl_gt(norm, limit), shrunk, tl_number(1)));
+    return TL_RESULT(tl_in_row_major(tl_cast(y, input->dtype)));
 }
 
 tl_tensor *tl_renorm_(tl_tensor *input, double p, int64_t dim, double maxnorm)
@@ -120,8 +121,8 @@ static tl_tensor *with_kept_dims(tl_tensor *norms, tl_ints dim, bool keepdim)
 {
     if (!norms || !keepdim)
         return norms;
-    return tl_unlink_view(
-        tl_movedim(tl_unsqueeze(tl_unsqueeze(norms, -1), -1), TL_INTS(-2, -1), dim));
+    tl_tensor *kept = tl_movedim(tl_unsqueeze(tl_unsqueeze(norms, -1), -1), TL_INTS(-2, -1), dim);
+    return tl_unlink_view(kept);
 }
 
 tl_tensor *tl_matrix_norm_named(tl_tensor *input, const char *ord, tl_ints dim, bool keepdim,
@@ -135,7 +136,8 @@ tl_tensor *tl_matrix_norm_named(tl_tensor *input, const char *ord, tl_ints dim, 
     tl_tensor *a = matrices_over(input, dim, dtype);
     tl_tensor *norms = is_nuclear ? tl_norm(tl_svdvals(a), 1, TL_INTS(-1), false)
                                   : tl_norm(a, 2, TL_INTS(-2, -1), false);
-    return TL_RESULT(with_kept_dims(norms, dim, keepdim));
+    norms = with_kept_dims(norms, dim, keepdim);
+    return TL_RESULT(is_nuclear ? norms : tl_in_row_major(norms));
 }
 
 tl_tensor *tl_matrix_norm(tl_tensor *input, double ord, tl_ints dim, bool keepdim, tl_dtype dtype)
@@ -152,5 +154,6 @@ tl_tensor *tl_matrix_norm(tl_tensor *input, double ord, tl_ints dim, bool keepdi
     tl_tensor *norms = ord > 0 && tl_size(sizes, -1) == 0
                            ? tl_sum_over(sizes, TL_INTS(-1), false, TL_DTYPE_AUTO)
                            : (ord > 0 ? tl_amax : tl_amin)(sizes, TL_INTS(-1), false);
-    return TL_RESULT(with_kept_dims(norms, dim, keepdim));
+    norms = with_kept_dims(norms, dim, keepdim);
+    return TL_RESULT(fabs(ord) == 2 ? norms : tl_in_row_major(norms));
 }

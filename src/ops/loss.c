@@ -2,6 +2,7 @@
 #include "ops/loss.h"
 
 #include "ops/random.h"
+#include "ops/result_layout.h"
 
 tl_status tl_parse_reduction(const char *name, tl_reduction *reduction)
 {
@@ -86,8 +87,9 @@ tl_tensor *tl_mse_loss(tl_tensor *input, tl_tensor *target, const char *reductio
     tl_reduction parsed;
     if (!differences || tl_parse_reduction(reduction, &parsed))
         return NULL;
-    return TL_RESULT(
-        tl_cast(reduced_squares(differences, parsed), tl_result_dtype(TL_TENSORS(input, target))));
+    tl_tensors both = TL_TENSORS(input, target);
+    return TL_RESULT(tl_laid_out_for(
+        tl_cast(reduced_squares(differences, parsed), tl_result_dtype(both)), both));
 }
 
 tl_tensor *tl_l1_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
@@ -108,7 +110,8 @@ tl_tensor *tl_huber_loss(tl_tensor *input, tl_tensor *target, double delta, cons
     TL_OPERATOR("huber_loss");
     if (!(delta > 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "got delta=%g, but needs more than 0", delta);
-    return TL_RESULT(finish(huber(difference(input, target), delta), reduction, input, target));
+    tl_tensor *losses = finish(huber(difference(input, target), delta), reduction, input, target);
+    return TL_RESULT(tl_laid_out_like(losses, input));
 }
 
 tl_tensor *tl_smooth_l1_loss(tl_tensor *input, tl_tensor *target, double beta,
@@ -119,7 +122,8 @@ tl_tensor *tl_smooth_l1_loss(tl_tensor *input, tl_tensor *target, double beta,
         return tl_fail_null(TL_ERR_ARGUMENT, "got beta=%g, but needs at least 0", beta);
     tl_tensor *d = difference(input, target);
     tl_tensor *losses = beta == 0 ? tl_abs(d) : tl_div(huber(d, beta), tl_number(beta));
-    return TL_RESULT(finish(losses, reduction, input, target));
+    return TL_RESULT(
+        tl_laid_out_for(finish(losses, reduction, input, target), TL_TENSORS(input, target)));
 }
 
 static tl_status check_weight(tl_tensor *weight, const char *role, tl_tensor *input)
@@ -188,7 +192,8 @@ tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tenso
         tl_check_probabilities(target, "target"))
         return NULL;
     tl_tensor *losses = binary_entropy(tl_widen(input), tl_widen(target));
-    return TL_RESULT(finish(tl_weighted(losses, weight), reduction, input, target));
+    return TL_RESULT(
+        tl_laid_out_like(finish(tl_weighted(losses, weight), reduction, input, target), input));
 }
 
 /* The inputs are the logits, then the shares of the positive and of the negative class. */
@@ -196,7 +201,7 @@ static tl_tensor *logit_entropy_grad(const tl_derivation *d, int input)
 {
     tl_tensor *x = d->saved[0], *positive = d->saved[1], *negative = d->saved[2];
     if (input > 0)
-        return tl_neg(tl_mul(d->grad, tl_logsigmoid(input == 1 ? x : tl_neg(x))));
+        return tl_neg(tl_mul(d->grad, tl_log_of_sigmoid(input == 1 ? x : tl_neg(x))));
     tl_tensor *slope = tl_mul(negative, tl_sigmoid(x));
     return tl_mul(d->grad, tl_addcmul(slope, positive, tl_sigmoid(tl_neg(x)), -1));
 }
@@ -208,8 +213,8 @@ static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *t, tl_tensor *p
                                              logit_entropy_grad};
     tl_tensor *x = tl_detach(input), *positive = tl_weighted(t, pos_weight),
               *negative = complement(t);
-    tl_tensor *losses = tl_addcmul(tl_neg(tl_mul(tl_logsigmoid(x), tl_detach(positive))),
-                                   tl_logsigmoid(tl_neg(x)), tl_detach(negative), -1);
+    tl_tensor *losses = tl_addcmul(tl_neg(tl_mul(tl_log_of_sigmoid(x), tl_detach(positive))),
+                                   tl_log_of_sigmoid(tl_neg(x)), tl_detach(negative), -1);
     /* An infinite logit that is right has met 0 * Inf. */
     losses = tl_masked_fill_(losses, tl_logical_and(tl_isinf(x), tl_isnan(losses)), tl_number(0));
     tl_tensors operands = TL_TENSORS(input, positive, negative);
@@ -224,7 +229,8 @@ tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *targ
     if (check_binary(input, target, weight) || check_weight(pos_weight, "pos_weight", input))
         return NULL;
     tl_tensor *losses = entropy_of_logits(tl_widen(input), tl_widen(target), pos_weight);
-    return TL_RESULT(finish(tl_weighted(losses, weight), reduction, input, target));
+    losses = finish(tl_weighted(losses, weight), reduction, input, target);
+    return TL_RESULT(tl_laid_out_like(losses, target));
 }
 
 tl_tensor *tl_soft_margin_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
@@ -234,7 +240,9 @@ tl_tensor *tl_soft_margin_loss(tl_tensor *input, tl_tensor *target, const char *
         check_weight(target, "target", input))
         return NULL;
     tl_tensor *agreement = tl_mul(tl_widen(input), tl_computing_for(input->dtype, target));
-    return TL_RESULT(tl_finish_loss(tl_neg(tl_logsigmoid(agreement)), reduction, input->dtype));
+    tl_tensor *losses =
+        tl_finish_loss(tl_neg(tl_log_of_sigmoid(agreement)), reduction, input->dtype);
+    return TL_RESULT(tl_laid_out_for(losses, TL_TENSORS(input)));
 }
 
 tl_tensor *tl_multilabel_soft_margin_loss(tl_tensor *input, tl_tensor *target, tl_tensor *weight,

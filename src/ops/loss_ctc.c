@@ -10,7 +10,7 @@ static const double unreachable = -1e30;
 
 static tl_status check_lengths(tl_ints lengths, const char *role, int64_t batch, int64_t limit)
 {
-    TL_TRY(tl_check_ints(lengths, role));
+    TL_TRY(tl_check_list(lengths, role));
     if (lengths.count != batch)
         return tl_fail(TL_ERR_SHAPE, "%s has %d values, but the batch has %" PRId64 " samples",
                        role, lengths.count, batch);
@@ -90,8 +90,8 @@ static tl_tensor *log_likelihood(tl_tensor *x, tl_tensor *classes, tl_tensor *st
     tl_tensors emitted = tl_unbind(picked, 0);
     if (emitted.count < 0)
         return NULL;
-    tl_tensor *reached = tl_masked_fill(tl_new_zeros(x, tl_shape(classes), NULL),
-                                        tl_gt(places, tl_integer(0)), nowhere);
+    tl_tensor *reached = tl_fill_where(tl_new_zeros(x, tl_shape(classes), NULL),
+                                       tl_gt(places, tl_integer(0)), nowhere);
     for (int step = 0; step < emitted.count && reached; step++)
         reached = advance(reached, may_skip, emitted.items[step], tl_select(is_running, 0, step));
 

@@ -1,5 +1,6 @@
 /* Losses that compare distributions, or say how unlikely a target is under one. */
 #include "ops/loss.h"
+#include "ops/result_layout.h"
 
 tl_tensor *tl_kl_div(tl_tensor *input, tl_tensor *target, bool log_target, const char *reduction)
 {
@@ -13,6 +14,7 @@ tl_tensor *tl_kl_div(tl_tensor *input, tl_tensor *target, bool log_target, const
     tl_tensor *logs = log_target ? t : tl_log(tl_where(is_ruled_out, tl_number(1), t));
     tl_tensor *gaps = tl_where(is_ruled_out, zero, tl_sub(logs, tl_computing_for(dtype, input)));
     tl_tensor *losses = tl_mul(chances, gaps);
+    losses = tl_laid_out_for(losses, TL_TENSORS(losses)); /* PyTorch takes a further step */
     if (!reduction || strcmp(reduction, "batchmean") != 0)
         return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
     int64_t batch = tl_ndim(input) ? tl_size(input, 0) : 1;

@@ -1,5 +1,6 @@
 /* Powers, exponentials and logarithms. */
 #include "ops/elementwise.h"
+#include "ops/result_layout.h"
 
 /* y x^(y - 1), and 0 where y is 0, although 0^-1 is infinite. */
 static tl_tensor *base_slope(tl_tensor *x, tl_tensor *y)
@@ -53,7 +54,8 @@ tl_tensor *tl_pow(tl_operand *input, tl_operand *exponent)
         return NULL;
     if (exponent->is_number && tl_item(exponent) == 2 && tl_is_floating(input->dtype))
         return TL_RESULT(tl_mul(input, input));
-    return TL_RESULT(tl_binary(&pow_op, input, exponent));
+    tl_tensor *y = tl_binary(&pow_op, input, exponent);
+    return TL_RESULT(input->is_number ? tl_in_row_major(y) : y);
 }
 
 tl_tensor *tl_pow_(tl_tensor *input, tl_operand *exponent)

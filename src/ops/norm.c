@@ -109,6 +109,20 @@ typedef struct {
 
 static const statistics no_statistics = {TL_NONE, TL_NONE};
 
+/* Batch norm goes by where a dense input's elements lie, whatever its dimensions of size 1 suggest.
+ */
+static tl_order normalised_order(const tl_derivative *derivative, const tl_layout *x)
+{
+    tl_order row_major = tl_row_major_order(), channels_last = tl_channels_last_order(x->ndim);
+    if (derivative == &group_norm_derivative)
+        return tl_image_order(x);
+    if (derivative != &batch_norm_derivative || tl_is_dense_in_order(x, &row_major))
+        return row_major;
+    return (x->ndim == 4 || x->ndim == 5) && tl_is_dense_in_order(x, &channels_last)
+               ? channels_last
+               : tl_image_order(x);
+}
+
 /* `stats` holds the statistics to use if they are frozen, and is given those that were used. These
  * are the node's own, so no later write to the running ones can reach backward. */
 static tl_tensor *normalise(const tl_derivative *derivative, const tl_norm_params *params,
@@ -122,7 +136,8 @@ static tl_tensor *normalise(const tl_derivative *derivative, const tl_norm_param
     int64_t sets = x->numel == 0    ? 0
                    : params->groups ? tl_size(x, 0) * params->groups
                                     : tl_size(x, 1);
-    tl_tensor *y = tl_new_image(x, x->dtype, tl_shape_of(x));
+    tl_order order = normalised_order(derivative, &x->layout);
+    tl_tensor *y = tl_new_tensor(x->storage->device, x->dtype, tl_shape_of(x), &order);
     tl_tensor *mean = tl_new_beside(x, TL_F64, TL_INTS(sets)),
               *variance = tl_new_like(mean, TL_F64);
     if (!TL_PRESENT(y, mean, variance))

@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "ops/composed.h"
+#include "ops/result_layout.h"
 
 static tl_status check_real(tl_tensor *tensor, const char *role)
 {
@@ -38,8 +39,11 @@ tl_tensor *tl_rms_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *we
         floor = tl_div(floor, tl_square(peak));
     }
     tl_tensor *power = tl_mean_over(tl_square(x), tl_dims_ints(&last), true, TL_DTYPE_AUTO);
-    tl_tensor *y = tl_mul(x, tl_rsqrt(tl_add(power, floor)));
-    return TL_RESULT(tl_cast(weight == TL_NONE ? y : tl_mul(y, weight), input->dtype));
+    tl_tensor *scale = tl_rsqrt(tl_add(power, floor));
+    tl_tensor *y = tl_laid_out_for(tl_mul(x, scale), TL_TENSORS(input, scale));
+    y = tl_cast(weight == TL_NONE ? y : tl_mul(y, weight), input->dtype);
+    tl_order order = tl_image_order(&input->layout);
+    return TL_RESULT(y && tl_is_dense_in_order(&y->layout, &order) ? y : tl_in_order(y, order));
 }
 
 tl_tensor *tl_local_response_norm(tl_tensor *input, int64_t size, double alpha, double beta,
@@ -98,7 +102,12 @@ tl_tensor *tl_norm_except_dim(tl_tensor *v, double pow, int64_t dim)
     for (int d = 0; d < tl_ndim(v); d++)
         if (d != kept)
             others.values[others.count++] = d;
-    return TL_RESULT(tl_norm(v, pow, tl_dims_ints(&others), true));
+    tl_order order = tl_row_major_order();
+    if (kept < tl_ndim(v) - 1) { /* PyTorch swaps it to the front, and back */
+        order.dims[0] = (int8_t)kept;
+        order.dims[kept] = 0;
+    }
+    return TL_RESULT(tl_in_order(tl_norm(v, pow, tl_dims_ints(&others), true), order));
 }
 
 tl_tensor *tl_weight_norm(tl_tensor *v, tl_tensor *g, int64_t dim)

@@ -161,16 +161,20 @@ static tl_tensor *quantile(tl_tensor *input, tl_tensor *q, tl_optional_int dim, 
         tl_cast(tl_clamp(tl_sub(numbers, tl_integer(1)), tl_integer(0), TL_NONE), real);
     tl_tensor *ranks = tl_mul(last, tl_cast(q, real));
     if (!skips_nan)
-        ranks = tl_masked_fill(ranks, tl_lt(numbers, tl_integer(plan.count)),
-                               tl_integer(plan.count - 1));
+        ranks = tl_fill_where(ranks, tl_lt(numbers, tl_integer(plan.count)),
+                              tl_integer(plan.count - 1));
     tl_tensor *values = interpolated(tl_sort(lines, -1, false, true).values, ranks, interpolation);
 
-    int64_t shape[TL_MAX_DIMS + 1] = {q->numel};
-    int ndim = q->layout.ndim;
+    int64_t shape[TL_MAX_DIMS + 1];
+    int ndim = 0;
     for (int axis = 0; axis < input->layout.ndim; axis++)
         if (keepdim || !(plan.dims >> axis & 1))
             shape[ndim++] = plan.dims >> axis & 1 ? 1 : input->layout.shape[axis];
-    return tl_reshape_result(tl_movedim(values, TL_INTS(-1), TL_INTS(0)), (tl_ints){shape, ndim});
+    if (q->layout.ndim == 0)
+        return tl_reshape_result(values, (tl_ints){shape, ndim});
+    shape[ndim++] = q->numel;
+    return tl_unlink_view(
+        tl_movedim(tl_reshape(values, (tl_ints){shape, ndim}), TL_INTS(-1), TL_INTS(0)));
 }
 
 tl_tensor *tl_quantile(tl_tensor *input, tl_operand *q, tl_optional_int dim, bool keepdim,

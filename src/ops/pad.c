@@ -195,6 +195,20 @@ static tl_status read_amounts(const tl_tensor *input, tl_ints pad, padding *p, t
     return TL_OK;
 }
 
+/* In PyTorch a crop is a copy of a slice, and circular padding is row-major. */
+static tl_tensor *new_padded(const tl_tensor *input, const padding *p, const tl_dims *shape)
+{
+    bool only_crops = p->mode == CONSTANT;
+    for (int dim = p->first_dim; dim < shape->count; dim++)
+        only_crops &= p->before[dim] <= 0 && p->after[dim] <= 0;
+    if (!only_crops)
+        return (p->mode == CIRCULAR ? tl_new_beside : tl_new_image)(input, input->dtype,
+                                                                    tl_dims_ints(shape));
+    tl_layout slice = input->layout;
+    memcpy(slice.shape, shape->values, sizeof slice.shape);
+    return tl_new_like(tl_alias(input, &slice), input->dtype);
+}
+
 tl_tensor *tl_pad(tl_tensor *input, tl_ints pad, const char *mode, double value)
 {
     TL_OPERATOR("pad");
@@ -208,6 +222,5 @@ tl_tensor *tl_pad(tl_tensor *input, tl_ints pad, const char *mode, double value)
     if (p.mode != CONSTANT && value != 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "value is %g, but mode \"%s\" takes none", value,
                             mode_names[p.mode]);
-    return TL_RESULT(
-        pad_into(tl_new_image(input, input->dtype, tl_dims_ints(&shape)), input, &p, value));
+    return TL_RESULT(pad_into(new_padded(input, &p, &shape), input, &p, value));
 }

@@ -54,14 +54,36 @@ static tl_tensor *take_grad(const tl_derivation *d, int input)
 
 static const tl_derivative take_derivative = {"IndexBackward0", take_grad};
 
+static tl_status follow_order(tl_layout *picked, const tl_tensor *base, const tl_picking *picking)
+{
+    const tl_layout *layouts[1 + TL_MAX_DIMS] = {&base->layout};
+    int count = 1;
+    for (int dim = 0; dim < picking->rule.ndim; dim++) {
+        if (picking->indices[dim] == TL_NONE)
+            continue;
+        /* The leading dimensions that an index lacks have a say too, where their size is 1. */
+        tl_tensor *index = picking->indices[dim];
+        while (index && index->layout.ndim < picked->ndim)
+            index = tl_unsqueeze(index, 0);
+        TL_TRY(tl_status_of(index));
+        layouts[count++] = &index->layout;
+    }
+    tl_set_elementwise_strides(picked, layouts, count);
+    return TL_OK;
+}
+
 tl_tensor *tl_take_picked(tl_tensor *input, const tl_picking *picking)
 {
     tl_tensor *offsets = input ? offsets_into(input, picking) : NULL;
     if (!offsets)
         return NULL;
     tl_tensor *picked = tl_new_beside(input, input->dtype, tl_dims_ints(&picking->rule.shape));
-    if (tl_launch(TL_KERNEL_TAKE, input->dtype, TL_TENSORS(picked),
-                  TL_TENSORS(base_of_offsets(input, picking), offsets), NULL))
+    tl_tensor *base = base_of_offsets(input, picking);
+    if (!picked || !base ||
+        (picking->rule.keeps_order && follow_order(&picked->layout, base, picking)))
+        return NULL;
+    if (tl_launch(TL_KERNEL_TAKE, input->dtype, TL_TENSORS(picked), TL_TENSORS(base, offsets),
+                  NULL))
         return NULL;
     return tl_record(picked, &(tl_recipe){&take_derivative,
                                           TL_TENSORS(input),

@@ -11,6 +11,7 @@ typedef struct {
     int8_t axis_of[TL_MAX_DIMS];
     int ndim; /* of the indexed tensor */
     bool wraps, may_repeat, accumulates;
+    bool keeps_order; /* what is picked lies as the tensor and the indices do, not row-major */
 } tl_pick_rule;
 
 typedef struct {

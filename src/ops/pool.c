@@ -80,6 +80,34 @@ static tl_status find_adaptive_geometry(tl_tensor *input, int rank, tl_ints outp
                : TL_OK;
 }
 
+/* Volumes stay channels-last through plain maxima, even without a batch. Lines do not, unless the
+ * indices are kept. */
+static tl_order maxima_order(const tl_tensor *input, int rank, const tl_pool *pool,
+                             bool has_indices)
+{
+    const tl_layout *layout = &input->layout;
+    tl_order row_major = tl_row_major_order(), channels_inside = {{1, 2, 3, 0}};
+    if (rank == 1 && !has_indices)
+        return row_major;
+    if (rank < 3 || pool->is_adaptive)
+        return tl_pooled_order(input, rank);
+    if (layout->ndim == 5)
+        return tl_image_order(layout);
+    return !tl_is_dense_in_order(layout, &row_major) &&
+                   tl_is_dense_in_order(layout, &channels_inside)
+               ? channels_inside
+               : row_major;
+}
+
+/* One mean for each channel is a reduction, which keeps even a volume channels-last. */
+static tl_order averages_order(const tl_tensor *input, int rank, const tl_pool *pool)
+{
+    bool is_global =
+        pool->is_adaptive && pool->output[0] == 1 && pool->output[1] == 1 && pool->output[2] == 1;
+    return is_global && input->layout.ndim == 5 ? tl_image_order(&input->layout)
+                                                : tl_pooled_order(input, rank);
+}
+
 typedef struct {
     tl_pool pool;
     int rank;
@@ -90,8 +118,8 @@ static tl_tensor *pick(tl_tensor *image, tl_tensor *indices, int rank)
 {
     tl_tensor *places = tl_clamp(tl_cast(indices, TL_I64), tl_integer(0), TL_NONE);
     tl_tensor *picked = tl_gather(tl_flatten(image, -rank, -1), -1, tl_flatten(places, -rank, -1));
-    return tl_masked_fill(tl_reshape_as(picked, indices), tl_lt(indices, tl_integer(0)),
-                          tl_integer(0));
+    return tl_fill_where(tl_reshape_as(picked, indices), tl_lt(indices, tl_integer(0)),
+                         tl_integer(0));
 }
 
 static tl_tensor *spread_grad(const tl_derivation *d, int input)
@@ -134,10 +162,12 @@ static tl_selection take_maxima(tl_tensor *input, const max_pool_args *args, boo
     tl_tensor *x = is_real ? tl_widen(input) : tl_cast(input, TL_F64), *indices = TL_NONE;
     if (!x)
         return (tl_selection){0};
-    tl_tensor *y = tl_new_resized(x, rank, pool->output, x->dtype);
-    if (wants_indices || !is_real || tl_would_record(TL_TENSORS(x)))
+    bool has_indices = wants_indices || !is_real || tl_would_record(TL_TENSORS(x));
+    tl_order order = maxima_order(input, rank, pool, has_indices);
+    tl_tensor *y = tl_new_resized(x, rank, pool->output, x->dtype, order);
+    if (has_indices)
         indices = tl_new_resized(x, rank, pool->output,
-                                 wants_indices ? TL_I64 : narrowest_index_dtype(pool));
+                                 wants_indices ? TL_I64 : narrowest_index_dtype(pool), order);
     if (tl_launch(TL_KERNEL_MAX_POOL, x->dtype,
                   TL_TENSORS(tl_image_volume(y, rank), tl_image_volume(indices, rank)),
                   TL_TENSORS(tl_image_volume(x, rank)), pool))
@@ -180,7 +210,8 @@ static tl_tensor *take_averages(tl_tensor *input, int rank, const tl_pool *pool)
         return NULL;
     tl_image_map map = {
         &avg_pool_derivative, TL_KERNEL_AVG_POOL, TL_KERNEL_AVG_POOL_GRAD, rank, {.pool = *pool}};
-    tl_tensor *y = tl_new_resized(input, rank, pool->output, tl_compute_dtype(input->dtype));
+    tl_tensor *y = tl_new_resized(input, rank, pool->output, tl_compute_dtype(input->dtype),
+                                  averages_order(input, rank, pool));
     return tl_cast(tl_apply_image_map(&map, y, tl_widen(input), TL_NONE), input->dtype);
 }
 
@@ -271,7 +302,13 @@ static tl_tensor *max_unpool(tl_tensor *input, tl_tensor *indices, int rank, tl_
     if (!tl_ints_equal(tl_shape_of(input), tl_shape_of(indices)))
         return tl_fail_null(TL_ERR_SHAPE, "indices has shape %s, but needs that of input %s",
                             tl_shape_phrase(indices).text, tl_shape_phrase(input).text);
-    tl_tensor *y = tl_fill_new(tl_new_resized(input, rank, sizes, input->dtype), 0);
+    /* Here PyTorch takes a line for a column, where elsewhere it takes it for a row. */
+    tl_tensor *pictures = rank == 1 ? tl_unsqueeze(tl_detach(input), -1) : input;
+    bool is_channels_last = pictures && rank < 3 && tl_resembles_channels_last(&pictures->layout);
+    tl_order order =
+        is_channels_last ? tl_channels_last_order(input->layout.ndim) : tl_row_major_order();
+    tl_tensor *y =
+        pictures ? tl_fill_new(tl_new_resized(input, rank, sizes, input->dtype, order), 0) : NULL;
     tl_tensor *planes =
         tl_scatter_(tl_flatten(y, -rank, -1), -1, tl_flatten(tl_cast(indices, TL_I64), -rank, -1),
                     tl_flatten(input, -rank, -1));

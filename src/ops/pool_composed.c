@@ -1,6 +1,7 @@
 /* Power-average and fractional pooling, which have no kernels of their own. */
 #include "ops/composed.h"
 #include "ops/image.h"
+#include "ops/result_layout.h"
 
 static tl_tensor *window_maxima(tl_tensor *x, int rank, tl_ints kernel_size,
                                 const tl_pool_options *options)
@@ -42,8 +43,9 @@ static tl_tensor *lp_pool(tl_tensor *input, int rank, double p, tl_ints kernel_s
         return tl_fail_null(TL_ERR_ARGUMENT, "takes no padding, dilation or divisor_override");
     double sign = copysign(1, p);
     tl_tensor *x = tl_widen(input), *zero = tl_number(0), *one = tl_number(1);
-    tl_tensor *magnitudes = tl_times(tl_abs(isinf(p) ? x : tl_detach(x)), sign);
-    tl_tensor *peaks = tl_times(window_maxima(magnitudes, rank, kernel_size, options), sign);
+    tl_tensor *magnitudes = tl_abs(isinf(p) ? x : tl_detach(x));
+    tl_tensor *peaks =
+        tl_times(window_maxima(tl_times(magnitudes, sign), rank, kernel_size, options), sign);
     if (!peaks || isinf(p))
         return tl_cast(peaks, input->dtype);
 
@@ -61,7 +63,9 @@ static tl_tensor *lp_pool(tl_tensor *input, int rank, double p, tl_ints kernel_s
     /* A root is infinitely steep at zero, so no gradient passes there. */
     tl_tensor *is_zero = tl_eq(sums, zero);
     tl_tensor *roots = tl_pow(tl_where(is_zero, one, sums), tl_number(1 / p));
-    return tl_cast(tl_mul(units, tl_where(is_zero, tl_number(pow(0, 1 / p)), roots)), input->dtype);
+    tl_tensor *y = tl_mul(units, tl_where(is_zero, tl_number(pow(0, 1 / p)), roots));
+    y = tl_in_order(tl_cast(y, input->dtype), tl_pooled_order(magnitudes, rank));
+    return tl_laid_out_for(y, TL_TENSORS(y)); /* PyTorch takes the root after pooling */
 }
 
 tl_tensor *tl_lp_pool1d(tl_tensor *input, double norm_type, tl_ints kernel_size,

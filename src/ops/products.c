@@ -39,7 +39,7 @@ static tl_tensor *blend(tl_tensor *input, tl_tensor *product, double beta, doubl
     if (!tl_broadcasts_to(tl_shape_of(input), tl_shape_of(product)))
         return tl_fail_null(TL_ERR_SHAPE, "input %s does not broadcast to the product's %s",
                             tl_shape_phrase(input).text, tl_shape_phrase(product).text);
-    tl_tensor *first = beta == 0 ? tl_masked_fill(input, tl_boolean(true), tl_integer(0))
+    tl_tensor *first = beta == 0 ? tl_fill_where(input, tl_boolean(true), tl_integer(0))
                                  : scaled(tl_widen(input), beta);
     return tl_cast(tl_add(scaled(tl_widen(product), alpha), first), input->dtype);
 }

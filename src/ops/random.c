@@ -1,6 +1,7 @@
 /* Tensors of random values, new or overwritten. */
 #include "ops/random.h"
 #include "ops/late_check.h"
+#include "ops/result_layout.h"
 
 #include <float.h>
 
@@ -202,7 +203,7 @@ tl_tensor *tl_bernoulli(tl_tensor *input, tl_generator *generator)
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_FLOATING) ||
         tl_check_probabilities(input, "input"))
         return NULL;
-    return TL_RESULT(tl_cast(trials(input, input, generator), input->dtype));
+    return TL_RESULT(tl_in_row_major(tl_cast(trials(input, input, generator), input->dtype)));
 }
 
 tl_tensor *tl_bernoulli_(tl_tensor *input, tl_operand *p, tl_generator *generator)
@@ -223,5 +224,7 @@ tl_tensor *tl_bernoulli_(tl_tensor *input, tl_operand *p, tl_generator *generato
 tl_tensor *tl_bernoulli_like(tl_tensor *input, double p, tl_generator *generator)
 {
     TL_OPERATOR("bernoulli");
-    return TL_RESULT(tl_bernoulli_(tl_empty_like(input, NULL), tl_number(p), generator));
+    tl_tensor *blank =
+        tl_empty_like(input, &(tl_tensor_options){.memory_format = TL_CONTIGUOUS_FORMAT});
+    return TL_RESULT(tl_bernoulli_(blank, tl_number(p), generator));
 }

@@ -1,5 +1,6 @@
 /* Sums, products and counts. */
 #include "ops/reduction.h"
+#include "ops/result_layout.h"
 
 tl_status tl_plan_reduction(tl_tensor *input, tl_ints dims, bool keepdim, tl_reduction *plan)
 {
@@ -128,7 +129,7 @@ tl_tensor *tl_nansum(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype
 {
     TL_OPERATOR("nansum");
     return TL_RESULT(
-        tl_sum_over(tl_masked_fill(input, tl_isnan(input), tl_integer(0)), dim, keepdim, dtype));
+        tl_sum_over(tl_fill_where(input, tl_isnan(input), tl_integer(0)), dim, keepdim, dtype));
 }
 
 tl_tensor *tl_nanmean(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
@@ -219,7 +220,7 @@ static bool reduces_nothing(tl_ints dim)
 
 static tl_tensor *truth_of(tl_tensor *input)
 {
-    return as_verdict(tl_ne(input, tl_integer(0)), input);
+    return tl_in_row_major(as_verdict(tl_ne(input, tl_integer(0)), input));
 }
 
 tl_tensor *tl_any(tl_tensor *input, tl_ints dim, bool keepdim)

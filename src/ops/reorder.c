@@ -57,7 +57,7 @@ static tl_tensor *rolled(tl_tensor *input, int64_t shift, int64_t dim)
 tl_tensor *tl_roll(tl_tensor *input, tl_ints shifts, tl_ints dims)
 {
     TL_OPERATOR("roll");
-    if (!TL_PRESENT(input) || tl_check_ints(shifts, "shifts") || tl_check_ints(dims, "dims"))
+    if (!TL_PRESENT(input) || tl_check_list(shifts, "shifts") || tl_check_list(dims, "dims"))
         return NULL;
     if (shifts.count != tl_greater(dims.count, 1))
         return tl_fail_null(TL_ERR_ARGUMENT,

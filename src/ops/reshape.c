@@ -49,7 +49,7 @@ static tl_status resolve_shape(tl_ints shape, int64_t numel, tl_layout *layout)
 
 static bool find_strides(const tl_tensor *input, tl_layout *layout)
 {
-    if (!tl_ints_equal(tl_shape_of(input), (tl_ints){layout->shape, layout->ndim}))
+    if (input->numel || !tl_ints_equal(tl_shape_of(input), (tl_ints){layout->shape, layout->ndim}))
         return tl_reshape_strides(&input->layout, layout);
     *layout = input->layout;
     return true;
@@ -79,6 +79,11 @@ tl_tensor *tl_reshape(tl_tensor *input, tl_ints shape)
     if (find_strides(input, &layout))
         return TL_RESULT(reshaped_view(input, &layout));
     return TL_RESULT(tl_unlink_view(tl_view(tl_clone(input, TL_CONTIGUOUS_FORMAT), shape)));
+}
+
+tl_tensor *tl_whole_view(tl_tensor *input)
+{
+    return input ? reshaped_view(input, &input->layout) : NULL;
 }
 
 tl_tensor *tl_view_as(tl_tensor *input, tl_tensor *other)
@@ -295,6 +300,10 @@ tl_tensor *tl_expand(tl_tensor *input, tl_ints size)
                             "are added in front",
                             tl_shape_phrase(input).text, tl_ints_phrase(size).text);
     tl_layout layout = tl_broadcast_layout(&input->layout, tl_dims_ints(&shape));
+    /* A new dimension that stays of size 1 steps over the next, as one from unsqueeze does. */
+    for (int i = added - 1; i >= 0 && input->layout.ndim > 0; i--)
+        if (layout.shape[i] == 1)
+            layout.strides[i] = layout.shape[i + 1] * layout.strides[i + 1];
     return TL_RESULT(tl_make_view(input, &layout, &expand_step, &shape, sizeof shape));
 }
 

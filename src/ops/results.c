@@ -18,11 +18,16 @@ static tl_status check_output(tl_tensor *out, tl_tensor *result)
     return tl_check_write(out, TL_NO_TENSORS);
 }
 
-static tl_memory_format format_of(const tl_tensor *tensor)
+/* An output of another shape takes the result's, and its strides. */
+static tl_tensor *resized_for(tl_tensor *out, const tl_tensor *result)
 {
-    if (!tl_resembles_channels_last(&tensor->layout))
-        return TL_CONTIGUOUS_FORMAT;
-    return tensor->layout.ndim == 4 ? TL_CHANNELS_LAST : TL_CHANNELS_LAST_3D;
+    tl_ints shape = tl_shape_of(result);
+    if (tl_ints_equal(tl_shape_of(out), shape))
+        return out;
+    tl_layout layout = result->layout;
+    tl_set_strides_like(&layout, &result->layout);
+    return tl_as_strided_(tl_resize_(out, shape, TL_CONTIGUOUS_FORMAT), shape,
+                          (tl_ints){layout.strides, layout.ndim}, TL_NO_INT);
 }
 
 tl_status tl_write_results(const char *name, tl_tensors outs, tl_tensors results)
@@ -36,9 +41,7 @@ tl_status tl_write_results(const char *name, tl_tensors outs, tl_tensors results
         TL_TRY(check_output(outs.items[i], results.items[i]));
     for (int i = 0; i < outs.count; i++) {
         tl_tensor *out = outs.items[i], *result = results.items[i];
-        if (!tl_ints_equal(tl_shape_of(out), tl_shape_of(result)))
-            out = tl_resize_(out, tl_shape_of(result), format_of(result));
-        TL_TRY(tl_status_of(tl_copy_(out, result, false)));
+        TL_TRY(tl_status_of(tl_copy_(resized_for(out, result), result, false)));
     }
     return TL_OK;
 }

@@ -1,7 +1,7 @@
-/* Running products and extremes, and differences. */
+/* Running products and extremes, differences, and integrals. */
 #include <float.h>
 
-#include "ops/elementwise.h"
+#include "ops/composed.h"
 
 typedef tl_tensor *combiner(tl_tensor *earlier, tl_tensor *later);
 
@@ -132,4 +132,38 @@ tl_tensor *tl_diff(tl_tensor *input, int64_t n, int64_t dim, tl_tensor *prepend,
                  tl_slice(x, axis, TL_NO_INT, TL_INT(-1), 1));
     } while (x && --n > 0 && x->layout.shape[axis] > 0);
     return TL_RESULT(x);
+}
+
+/* The gaps between samples at `x`, in a shape that broadcasts with `y`. */
+static tl_tensor *gaps_along(const tl_tensor *y, tl_tensor *x, int axis)
+{
+    if (x->layout.ndim == 1 && x->numel != tl_size(y, axis))
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "x is %s, but needs one value for each along dimension %d of y %s",
+                            tl_shape_phrase(x).text, axis, tl_shape_phrase(y).text);
+    for (int after = x->layout.ndim == 1 ? y->layout.ndim - 1 - axis : 0; after > 0; after--)
+        x = tl_unsqueeze(x, -1);
+    while (x && x->layout.ndim < y->layout.ndim)
+        x = tl_unsqueeze(x, 0);
+    return tl_diff(x, 1, axis, TL_NONE, TL_NONE);
+}
+
+tl_tensor *tl_trapezoid(tl_tensor *y, tl_tensor *x, double dx, int64_t dim)
+{
+    TL_OPERATOR("trapezoid");
+    int axis;
+    if (!TL_PRESENT(y) || tl_check_kind(y, "y", TL_NUMERIC) || tl_check_kind(x, "x", TL_NUMERIC) ||
+        tl_wrap_dim(dim, y->layout.ndim, &axis))
+        return NULL;
+    if (y->layout.ndim == 0)
+        return tl_fail_null(TL_ERR_INDEX, "y has no dimension to integrate along");
+    if (tl_size(y, axis) == 0)
+        return TL_RESULT(tl_sum_over(y, TL_INTS(axis), false, y->dtype));
+    tl_dtype dtype = tl_real_result_dtype(x == TL_NONE ? TL_TENSORS(y) : TL_TENSORS(y, x));
+    tl_tensor *heights = tl_computing_for(dtype, y);
+    tl_tensor *sides = tl_add(tl_slice(heights, axis, TL_NO_INT, TL_INT(-1), 1),
+                              tl_slice(heights, axis, TL_INT(1), TL_NO_INT, 1));
+    tl_tensor *gaps =
+        x == TL_NONE ? tl_number(dx) : tl_computing_for(dtype, gaps_along(y, x, axis));
+    return TL_RESULT(tl_cast(tl_times(tl_sum_along(tl_mul(sides, gaps), axis), 0.5), dtype));
 }

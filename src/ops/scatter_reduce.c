@@ -1,5 +1,6 @@
 /* Scattering that combines the values which meet, built from plain gathers and scatters. */
 #include "ops/picking.h"
+#include "ops/result_layout.h"
 
 /* A target, and the values that go to it. Each has dimensions, and `src` the shape of `index`. */
 typedef struct {
@@ -120,13 +121,13 @@ tl_tensor *tl_scatter_reduce(tl_tensor *input, int64_t dim, tl_tensor *index, tl
     if (!run || !tl_gather(tl_detach(s.input), dim, s.index))
         return NULL;
     if (index->numel == 0)
-        return TL_RESULT(tl_clone(input, TL_PRESERVE_FORMAT));
+        return TL_RESULT(tl_clone(input, TL_CONTIGUOUS_FORMAT));
     s.src = tl_scattered_values(src, s.input, tl_shape_of(s.index));
     if (src->is_number)
         s.src = tl_new_full(input, tl_shape_of(s.index), s.src, NULL);
     if (tl_check_same_dtype(input, s.src, "src"))
         return NULL;
-    tl_tensor *result = tl_cast(run(&s), input->dtype);
+    tl_tensor *result = tl_in_row_major(tl_cast(run(&s), input->dtype));
     return TL_RESULT(input->layout.ndim ? result : tl_reshape_result(result, TL_NO_INTS));
 }
 

@@ -15,7 +15,10 @@ static tl_layout cut_layout(const tl_tensor *input, const cut *c)
     tl_layout layout = input->layout;
     layout.offset += c->length > 0 ? c->start * layout.strides[c->dim] : 0;
     layout.shape[c->dim] = c->length;
-    layout.strides[c->dim] *= c->length > 1 ? c->step : 1;
+    /* The step of a single element reaches nothing, so it may be too long to multiply. */
+    bool keeps_stride = c->length <= 1 &&
+                        (c->step < 0 || tl_magnitude(layout.strides[c->dim]) > INT32_MAX / c->step);
+    layout.strides[c->dim] *= keeps_stride ? 1 : c->step;
     if (c->drops_dim)
         tl_remove_dim(&layout, c->dim);
     return layout;
@@ -273,10 +276,8 @@ tl_tensors tl_split_evenly(tl_tensor *input, int64_t sections, int64_t dim)
 tl_tensors tl_split_at(tl_tensor *input, tl_ints indices, int64_t dim)
 {
     TL_OPERATOR("tensor_split");
-    if (indices.count < 0 || (indices.count > 0 && !indices.values)) {
-        tl_check_ints(indices, "indices");
+    if (tl_check_list(indices, "indices"))
         return TL_FAILED_LIST;
-    }
     tl_tensor **pieces = tl_list_new((int64_t)indices.count + 1);
     for (int i = 0; pieces && i <= indices.count; i++)
         pieces[i] =

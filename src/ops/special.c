@@ -1,5 +1,6 @@
 /* Functions from probability and information theory. */
 #include "ops/elementwise.h"
+#include "ops/result_layout.h"
 
 static tl_tensor *erf_grad(const tl_derivation *d, int input)
 {
@@ -107,7 +108,8 @@ tl_tensor *tl_xlogy(tl_operand *input, tl_operand *other)
               *y = tl_cast(other, tl_compute_dtype(dtype));
     tl_tensor *has_no_logarithm = tl_logical_or(tl_le(y, tl_integer(0)), tl_isinf(y));
     tl_tensor *vanishes = tl_logical_and(tl_eq(x, tl_integer(0)), has_no_logarithm);
-    return TL_RESULT(tl_cast(tl_mul(x, tl_log(tl_where(vanishes, tl_integer(1), y))), dtype));
+    tl_tensor *products = tl_mul(x, tl_log(tl_where(vanishes, tl_integer(1), y)));
+    return TL_RESULT(tl_laid_out_for(tl_cast(products, dtype), TL_TENSORS(input, other)));
 }
 
 tl_tensor *tl_xlogy_(tl_tensor *input, tl_operand *other)
@@ -123,10 +125,14 @@ tl_tensor *tl_logit(tl_tensor *input, tl_optional_real eps)
         return NULL;
     /* The two logarithms nearly cancel around one half, so they are taken with digits to spare. */
     tl_tensor *x = tl_cast(input, TL_F64);
-    if (eps.given && !(eps.value < 0))
-        x = tl_clamp(x, tl_number(eps.value), tl_number(1 - eps.value));
+    if (eps.given && !(eps.value < 0)) {
+        /* Unlike clamp's, this gradient passes at the bounds. */
+        tl_tensor *bounded = tl_clamp(tl_detach(x), tl_number(eps.value), tl_number(1 - eps.value));
+        x = tl_where(tl_eq(x, bounded), x, bounded);
+    }
     tl_tensor *odds = tl_sub(tl_log(x), tl_log1p(tl_neg(x)));
-    return TL_RESULT(tl_cast(odds, tl_real_result_dtype(TL_TENSORS(input))));
+    odds = tl_cast(odds, tl_real_result_dtype(TL_TENSORS(input)));
+    return TL_RESULT(tl_laid_out_for(odds, TL_TENSORS(input)));
 }
 
 tl_tensor *tl_logit_(tl_tensor *input, tl_optional_real eps)

@@ -9,7 +9,8 @@ tl_tensor *tl_nonzero(tl_tensor *input)
     int64_t count = 0;
     if (tl_read(tl_count_nonzero(input, TL_NO_INTS), TL_I64, &count, 1))
         return NULL;
-    tl_tensor *places = tl_new_beside(input, TL_I64, TL_INTS(count, input->layout.ndim));
+    tl_tensor *places = tl_new_tensor(tl_device_of(input), TL_I64,
+                                      TL_INTS(count, input->layout.ndim), &(tl_order){{1, 0}});
     if (tl_launch(TL_KERNEL_NONZERO, input->dtype, TL_TENSORS(places), TL_TENSORS(input), NULL))
         return NULL;
     return TL_RESULT(places);
@@ -182,9 +183,10 @@ tl_tensor *tl_index(tl_tensor *input, const tl_subscript *subscripts, int count)
     selection s;
     if (select_by(input, subscripts, count, &s))
         return NULL;
+    s.picking.rule.keeps_order = true;
     if (s.index_count)
         return TL_RESULT(tl_take_picked(s.view, &s.picking));
-    return TL_RESULT(s.view == input ? tl_view_as(input, input) : s.view);
+    return TL_RESULT(s.view == input ? tl_whole_view(input) : s.view);
 }
 
 static tl_tensor *assign(tl_tensor *input, const tl_subscript *subscripts, int count,

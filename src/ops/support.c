@@ -116,13 +116,16 @@ tl_tensor *tl_new_with_options(tl_ints shape, const tl_tensor *model, tl_dtype d
     if (!model || tl_check_ints(shape, "the shape"))
         return NULL;
     bool has_model = model != TL_NONE;
-    bool follows = has_model && tl_ints_equal(shape, tl_shape_of(model));
-    if (tl_order_for(given.memory_format, shape.count, follows ? model : TL_NONE, &order))
+    if (tl_order_for(given.memory_format, shape.count, TL_NONE, &order))
         return NULL;
     const tl_device *device = has_model ? model->storage->device : &tl_cpu_device;
     dtype = has_model ? model->dtype : dtype;
-    return tl_new_tensor(given.device ? given.device : device, given.dtype ? given.dtype : dtype,
-                         shape, &order);
+    tl_tensor *tensor = tl_new_tensor(given.device ? given.device : device,
+                                      given.dtype ? given.dtype : dtype, shape, &order);
+    if (tensor && has_model && given.memory_format == TL_PRESERVE_FORMAT &&
+        tl_ints_equal(shape, tl_shape_of(model)))
+        tl_set_strides_like(&tensor->layout, &model->layout);
+    return tensor;
 }
 
 tl_tensor *tl_finish_creation(tl_tensor *tensor, const tl_tensor_options *options)

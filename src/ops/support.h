@@ -33,6 +33,12 @@ tl_tensor *tl_as_volume(const tl_tensor *image);
 /* A reshaped result that is nobody's view, when `temporary` is the operator's own. */
 tl_tensor *tl_reshape_result(tl_tensor *temporary, tl_ints shape);
 
+/* tl_masked_fill() for formulas: its result is not made row-major. */
+tl_tensor *tl_fill_where(tl_tensor *input, tl_tensor *mask, tl_operand *value);
+
+/* The same for tl_logsigmoid(). */
+tl_tensor *tl_log_of_sigmoid(tl_tensor *input);
+
 /* Sets every element, with no checks, no history and no count of the write. Returns `tensor`. */
 tl_tensor *tl_fill_new(tl_tensor *tensor, double value);
 

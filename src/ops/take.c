@@ -1,4 +1,5 @@
 /* Indexing that counts elements in row-major order, or broadcasts its indices. */
+#include "ops/result_layout.h"
 #include "ops/view_support.h"
 
 static tl_tensor *flat(tl_tensor *tensor)
@@ -34,7 +35,7 @@ tl_tensor *tl_put(tl_tensor *input, tl_tensor *index, tl_tensor *source, bool ac
                             tl_shape_phrase(index).text, tl_shape_phrase(source).text);
     tl_tensor *written =
         tl_index_put(flat(input), TL_TENSORS(flat(index)), flat(source), accumulate);
-    return TL_RESULT(tl_reshape_result(written, tl_shape_of(input)));
+    return TL_RESULT(tl_laid_out_like(tl_reshape_result(written, tl_shape_of(input)), input));
 }
 
 tl_tensor *tl_put_(tl_tensor *input, tl_tensor *index, tl_tensor *source, bool accumulate)

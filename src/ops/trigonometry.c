@@ -1,5 +1,6 @@
 /* Circular and hyperbolic functions, and their inverses. */
 #include "ops/elementwise.h"
+#include "ops/result_layout.h"
 
 static tl_tensor *sin_grad(const tl_derivation *d, int input)
 {
@@ -366,7 +367,7 @@ tl_tensor *tl_atan2_(tl_tensor *input, tl_tensor *other)
 tl_tensor *tl_deg2rad(tl_tensor *input)
 {
     TL_OPERATOR("deg2rad");
-    return TL_RESULT(tl_mul(input, tl_number(M_PI / 180)));
+    return TL_RESULT(tl_laid_out_like(tl_mul(input, tl_number(M_PI / 180)), input));
 }
 
 tl_tensor *tl_deg2rad_(tl_tensor *input)
@@ -378,7 +379,7 @@ tl_tensor *tl_deg2rad_(tl_tensor *input)
 tl_tensor *tl_rad2deg(tl_tensor *input)
 {
     TL_OPERATOR("rad2deg");
-    return TL_RESULT(tl_mul(input, tl_number(180 / M_PI)));
+    return TL_RESULT(tl_laid_out_like(tl_mul(input, tl_number(180 / M_PI)), input));
 }
 
 tl_tensor *tl_rad2deg_(tl_tensor *input)

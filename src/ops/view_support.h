@@ -13,6 +13,9 @@ static inline tl_tensor *tl_make_view(tl_tensor *input, const tl_layout *layout,
                                         .args_size = args_size});
 }
 
+/* A view with the very layout of `input`, where tl_view() would derive the strides anew. */
+tl_tensor *tl_whole_view(tl_tensor *input);
+
 static inline void tl_remove_dim(tl_layout *layout, int dim)
 {
     layout->ndim--;

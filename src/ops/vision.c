@@ -28,8 +28,8 @@ static tl_tensor *new_regions(tl_tensor *input, tl_tensor *boxes, tl_ints output
     if (tl_size(input, 0) == 0 && boxes->numel > 0)
         return tl_fail_null(TL_ERR_INDEX, "boxes %s name samples, but input %s has none",
                             tl_shape_phrase(boxes).text, tl_shape_phrase(input).text);
-    return tl_new_image(input, tl_compute_dtype(input->dtype),
-                        TL_INTS(tl_size(boxes, 0), tl_size(input, 1), sizes[1], sizes[2]));
+    return tl_new_beside(input, tl_compute_dtype(input->dtype),
+                         TL_INTS(tl_size(boxes, 0), tl_size(input, 1), sizes[1], sizes[2]));
 }
 
 static const tl_derivative roi_align_derivative = {"RoiAlignBackward", .grad = tl_image_map_grad};
@@ -64,7 +64,7 @@ static tl_tensor *roi_pool_grad(const tl_derivation *d, int input)
 {
     const int64_t *shape = tl_input_shape(d, 0).values;
     tl_tensor *places = pixel_rows(d->saved[0]), *zero = tl_integer(0);
-    tl_tensor *terms = tl_masked_fill(pixel_rows(d->grad), tl_lt(places, zero), zero);
+    tl_tensor *terms = tl_fill_where(pixel_rows(d->grad), tl_lt(places, zero), zero);
     tl_tensor *sums = tl_new_zeros(terms, TL_INTS(shape[0] * shape[2] * shape[3], shape[1]), NULL);
     sums = tl_scatter_add_(sums, 0, tl_clamp(places, zero, TL_NONE), terms);
     sums = tl_permute(tl_view(sums, TL_INTS(shape[0], shape[2], shape[3], shape[1])),

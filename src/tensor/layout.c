@@ -3,10 +3,16 @@
 #include "base/error.h"
 #include "base/integers.h"
 
-tl_status tl_check_ints(tl_ints ints, const char *what)
+tl_status tl_check_list(tl_ints ints, const char *what)
 {
     if (ints.count < 0 || (ints.count > 0 && !ints.values))
         return tl_fail(TL_ERR_TYPE, "%s is a list of %d integers without values", what, ints.count);
+    return TL_OK;
+}
+
+tl_status tl_check_ints(tl_ints ints, const char *what)
+{
+    TL_TRY(tl_check_list(ints, what));
     if (ints.count > TL_MAX_DIMS)
         return tl_fail(TL_ERR_SHAPE, "%s has %d entries, but tensors have at most %d dimensions",
                        what, ints.count, TL_MAX_DIMS);
@@ -105,46 +111,54 @@ tl_order tl_channels_last_order(int ndim)
     return order;
 }
 
-/* Positive if dimension `a` belongs outside `b`, negative if inside, zero if nobody cares. */
-static int compare_dims(int a, int b, int ndim, const tl_layout *const layouts[], int count)
+/* How far `layout`, broadcast to `shape`, steps along a dimension. 0 says nothing of the order. */
+static int64_t broadcast_step(const tl_layout *layout, tl_ints shape, int dim)
+{
+    int own = dim - (shape.count - layout->ndim);
+    return own >= 0 && layout->shape[own] == shape.values[dim] ? tl_magnitude(layout->strides[own])
+                                                               : 0;
+}
+
+/* Positive if dimension `inner` belongs outside `outer`, negative if not, zero if nobody cares. */
+static int compare_dims(int inner, int outer, tl_ints shape, const tl_layout *const layouts[],
+                        int count)
 {
     for (int k = 0; k < count; k++) {
-        const tl_layout *layout = layouts[k];
-        int i = a - (ndim - layout->ndim), j = b - (ndim - layout->ndim);
-        if (i < 0 || j < 0 || layout->shape[i] <= 1 || layout->shape[j] <= 1)
+        int64_t inner_step = broadcast_step(layouts[k], shape, inner),
+                outer_step = broadcast_step(layouts[k], shape, outer);
+        if (!inner_step || !outer_step)
             continue;
-        int64_t step_a = tl_magnitude(layout->strides[i]),
-                step_b = tl_magnitude(layout->strides[j]);
-        if (step_a && step_b && step_a != step_b)
-            return step_a > step_b ? 1 : -1;
+        if (inner_step != outer_step)
+            return inner_step > outer_step ? 1 : -1;
+        if (shape.values[inner] > shape.values[outer])
+            return 1;
     }
     return 0;
 }
 
-tl_order tl_order_following(int ndim, const tl_layout *const layouts[], int count)
+tl_order tl_order_following(tl_ints shape, const tl_layout *const layouts[], int count)
 {
     tl_order order = tl_row_major_order();
-    for (int i = 1; i < ndim; i++) {
-        /* Moves outward past every dimension that belongs inside, and those nobody cares about. */
-        int place = i;
-        for (int j = i - 1; j >= 0; j--) {
-            int verdict = compare_dims(i, order.dims[j], ndim, layouts, count);
+    for (int i = shape.count - 2; i >= 0; i--) {
+        /* Moves inward by exchanges, which leave the dimensions that nobody cares about in place.
+         */
+        int8_t moving = order.dims[i];
+        for (int place = i, j = i + 1; j < shape.count; j++) {
+            int verdict = compare_dims(order.dims[j], moving, shape, layouts, count);
             if (verdict < 0)
                 break;
-            if (verdict > 0)
-                place = j;
+            if (verdict > 0) {
+                order.dims[place] = order.dims[j];
+                order.dims[place = j] = moving;
+            }
         }
-        for (int j = i; j > place; j--)
-            order.dims[j] = order.dims[j - 1];
-        order.dims[place] = (int8_t)i;
     }
     return order;
 }
 
 tl_order tl_order_like(const tl_layout *layout)
 {
-    return tl_resembles_channels_last(layout) ? tl_channels_last_order(layout->ndim)
-                                              : tl_order_following(layout->ndim, &layout, 1);
+    return tl_order_following((tl_ints){layout->shape, layout->ndim}, &layout, 1);
 }
 
 void tl_set_dense_strides(tl_layout *layout, const tl_order *order)
@@ -168,6 +182,64 @@ bool tl_is_dense_in_order(const tl_layout *layout, const tl_order *order)
     return is_dense || stride == 0;
 }
 
+bool tl_is_dense(const tl_layout *layout)
+{
+    tl_order order = tl_row_major_order();
+    if (tl_is_dense_in_order(layout, &order))
+        return true;
+    order = tl_order_like(layout);
+    return tl_is_dense_in_order(layout, &order);
+}
+
+static void copy_strides(tl_layout *layout, const tl_layout *model)
+{
+    for (int i = 0; i < layout->ndim; i++)
+        layout->strides[i] = tl_magnitude(model->strides[i]);
+}
+
+void tl_set_strides_like(tl_layout *layout, const tl_layout *model)
+{
+    if (tl_is_dense(model)) {
+        copy_strides(layout, model);
+        return;
+    }
+    tl_order order = tl_order_like(model);
+    tl_set_dense_strides(layout, &order);
+}
+
+static bool all_dense_in_order(const tl_layout *const layouts[], int count, const tl_order *order)
+{
+    for (int k = 0; k < count; k++)
+        if (!tl_is_dense_in_order(layouts[k], order))
+            return false;
+    return true;
+}
+
+void tl_set_elementwise_strides(tl_layout *layout, const tl_layout *const operands[], int count)
+{
+    tl_ints shape = {layout->shape, layout->ndim};
+    bool share_shape = true, share_strides = true;
+    for (int k = 0; k < count; k++) {
+        share_shape &= tl_ints_equal((tl_ints){operands[k]->shape, operands[k]->ndim}, shape);
+        share_strides &= tl_ints_equal((tl_ints){operands[k]->strides, operands[k]->ndim},
+                                       (tl_ints){operands[0]->strides, operands[0]->ndim});
+    }
+    tl_order order = tl_row_major_order();
+    if (!share_shape) {
+        order = tl_order_following(shape, operands, count);
+    } else if (!all_dense_in_order(operands, count, &order)) {
+        order = tl_channels_last_order(shape.count);
+        if (shape.count != 4 || !all_dense_in_order(operands, count, &order)) {
+            if (share_strides && tl_is_dense(operands[0])) {
+                copy_strides(layout, operands[0]);
+                return;
+            }
+            order = tl_order_following(shape, operands, count);
+        }
+    }
+    tl_set_dense_strides(layout, &order);
+}
+
 bool tl_resembles_channels_last(const tl_layout *layout)
 {
     if (layout->ndim < 4 || layout->ndim > 5 || layout->strides[1] == 0)
@@ -186,6 +258,24 @@ bool tl_resembles_channels_last(const tl_layout *layout)
         inner_extent = tl_checked_mul(step, layout->shape[dim], &overflow);
     }
     return !overflow;
+}
+
+tl_order tl_image_order(const tl_layout *layout)
+{
+    return tl_resembles_channels_last(layout) ? tl_channels_last_order(layout->ndim)
+                                              : tl_row_major_order();
+}
+
+bool tl_lines_resemble_channels_last(const tl_layout *lines)
+{
+    const int64_t *sizes = lines->shape, *steps = lines->strides;
+    bool overflow = false;
+    int64_t line_step = lines->ndim == 3 ? tl_checked_mul(sizes[2], steps[2], &overflow) : 0;
+    return lines->ndim == 3 && !overflow &&
+           tl_resembles_channels_last(
+               &(tl_layout){.ndim = 4,
+                            .shape = {sizes[0], sizes[1], 1, sizes[2]},
+                            .strides = {steps[0], steps[1], line_step, steps[2]}});
 }
 
 bool tl_same_strides(const tl_layout *a, const tl_layout *b)
@@ -235,7 +325,7 @@ bool tl_overlaps_itself(const tl_layout *layout)
     tl_order order = tl_row_major_order();
     if (tl_is_dense_in_order(layout, &order))
         return false;
-    order = tl_order_following(layout->ndim, &layout, 1);
+    order = tl_order_like(layout);
     collision_search search = {.budget = 1 << 20};
     for (int i = 0; i < layout->ndim; i++) {
         int dim = order.dims[i];
@@ -254,25 +344,24 @@ bool tl_overlaps_itself(const tl_layout *layout)
 bool tl_reshape_strides(const tl_layout *from, tl_layout *to)
 {
     to->offset = from->offset;
-    tl_order row_major = tl_row_major_order();
-    if (tl_is_dense_in_order(from, &row_major)) {
+    bool is_empty = false;
+    for (int i = 0; i < to->ndim; i++)
+        is_empty |= to->shape[i] == 0;
+    if (is_empty || from->ndim == 0) {
+        tl_order row_major = tl_row_major_order();
         tl_set_dense_strides(to, &row_major);
         return true;
     }
-    /* From the inside out, each new dimension is cut from a run of evenly spaced elements. */
-    int source = from->ndim - 1;
-    int64_t run = 1, stride = 1;
-    for (int i = to->ndim - 1; i >= 0; i--) {
-        while (run % to->shape[i] != 0 && source >= 0) {
-            if (run == 1)
-                stride = from->strides[source];
-            else if (from->shape[source] > 1 && from->strides[source] != stride * run)
-                return false;
+    /* From the inside out, each run of evenly spaced elements is cut into new dimensions. One of
+     * size 1 goes with the run inside it. */
+    for (int source = from->ndim - 1, dim = to->ndim - 1; source >= 0;) {
+        int64_t stride = from->strides[source], run = from->shape[source--], covered = 1;
+        while (source >= 0 && (from->shape[source] == 1 || from->strides[source] == stride * run))
             run *= from->shape[source--];
-        }
-        to->strides[i] = stride;
-        stride *= to->shape[i];
-        run /= to->shape[i];
+        for (; dim >= 0 && (covered < run || to->shape[dim] == 1); covered *= to->shape[dim--])
+            to->strides[dim] = stride * covered;
+        if (covered != run)
+            return false;
     }
     return true;
 }

@@ -38,7 +38,10 @@ static inline bool tl_ints_equal(tl_ints a, tl_ints b)
     return a.count == b.count;
 }
 
-/* Fails unless the list is well formed and has at most TL_MAX_DIMS entries. */
+/* Fails unless the list, which may have any length, is well formed. */
+tl_status tl_check_list(tl_ints ints, const char *what);
+
+/* The same for a list with an entry for each dimension, which has at most TL_MAX_DIMS. */
 tl_status tl_check_ints(tl_ints ints, const char *what);
 
 /* Fails for too many dimensions, a negative size, or more bytes than 63 bits can count. */
@@ -72,9 +75,10 @@ static inline tl_order tl_row_major_order(void)
 
 tl_order tl_channels_last_order(int ndim);
 
-/* The order that the layouts, broadcast to `ndim` dimensions, agree on. The first to have an
- * opinion on two dimensions wins, and row-major settles the rest. */
-tl_order tl_order_following(int ndim, const tl_layout *const layouts[], int count);
+/* The order that the layouts, broadcast to `shape`, agree on. The first to have an opinion on two
+ * dimensions wins, and row-major settles the rest. Dimensions of size 1 count like any other: their
+ * strides decide whether a later operator takes a tensor for channels-last. */
+tl_order tl_order_following(tl_ints shape, const tl_layout *const layouts[], int count);
 
 /* The order of one layout. */
 tl_order tl_order_like(const tl_layout *layout);
@@ -84,8 +88,26 @@ void tl_set_dense_strides(tl_layout *layout, const tl_order *order);
 
 bool tl_is_dense_in_order(const tl_layout *layout, const tl_order *order);
 
+/* Whether there is an order in which the layout is dense. */
+bool tl_is_dense(const tl_layout *layout);
+
+/* Gives `layout`, which has the shape of `model`, the strides of a copy of it: the model's own if
+ * it is dense, and else dense ones in its order. */
+void tl_set_strides_like(tl_layout *layout, const tl_layout *model);
+
+/* Gives `layout`, whose shape is set, the strides of an elementwise result. Operands of its shape
+ * that are all row-major, or all channels-last, give that format, and dense ones that share their
+ * strides give those. Any others give tl_order_following(). */
+void tl_set_elementwise_strides(tl_layout *layout, const tl_layout *const operands[], int count);
+
 /* Whether the strides are nearer to channels-last than to row-major, gaps or not. */
 bool tl_resembles_channels_last(const tl_layout *layout);
+
+/* The same for [N, C, L], as pictures of one row. */
+bool tl_lines_resemble_channels_last(const tl_layout *lines);
+
+/* Channels-last for a layout that resembles it, and else row-major. */
+tl_order tl_image_order(const tl_layout *layout);
 
 /* Whether the two step alike along every dimension longer than 1. The shapes are equal. */
 bool tl_same_strides(const tl_layout *a, const tl_layout *b);

@@ -79,19 +79,18 @@ tl_tensor *tl_new_beside(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
 
 tl_tensor *tl_new_like(const tl_tensor *model, tl_dtype dtype)
 {
-    if (!model)
-        return NULL;
-    tl_order order = tl_order_like(&model->layout);
-    return tl_new_tensor(model->storage->device, dtype, tl_shape_of(model), &order);
+    tl_tensor *tensor = model ? tl_new_beside(model, dtype, tl_shape_of(model)) : NULL;
+    if (tensor)
+        tl_set_strides_like(&tensor->layout, &model->layout);
+    return tensor;
 }
 
 tl_tensor *tl_new_image(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
 {
     if (!model)
         return NULL;
-    tl_order order = shape.count == model->layout.ndim && tl_resembles_channels_last(&model->layout)
-                         ? tl_channels_last_order(shape.count)
-                         : tl_row_major_order();
+    tl_order order =
+        shape.count == model->layout.ndim ? tl_image_order(&model->layout) : tl_row_major_order();
     return tl_new_tensor(model->storage->device, dtype, shape, &order);
 }
 

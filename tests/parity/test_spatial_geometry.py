@@ -123,3 +123,22 @@ def test_random_geometry_agrees(draw):
             assert_close(a, e, f"{name}{shapes, options}: result or gradient {i}", scale=1)
         compared += 1
     assert compared > 75
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_resized_bytes_are_the_same(mode, antialias):
+    rng = np.random.default_rng(0)
+    for turn in range(300):
+        shape = (*rng.integers(1, 5, 2), *rng.integers(1, 300 if turn % 10 == 0 else 40, 2))
+        pixels = rng.integers(0, 256, shape, np.uint8)
+        options = {"mode": mode, "antialias": antialias, "align_corners": turn % 4 == 0}
+        if turn % 3:
+            options["size"] = rng.integers(1, 60, 2).tolist()
+        else:
+            options["scale_factor"] = [max(rng.uniform(0.2, 2), 1.01 / n) for n in shape[2:]]
+        ours, theirs = (
+            T.nn.functional.interpolate(tensor_of(T, pixels, DENSE_LAYOUTS[turn % 2]), **options)
+            for T in (tallow, torch)
+        )
+        assert_close(ours, theirs, f"{shape} with {options}", tolerance=0)

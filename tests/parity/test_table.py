@@ -65,7 +65,11 @@ def test_second_derivatives(row):
         assert_close(ours, theirs, tolerance=1e-9, scale=1)
 
 
-@over(DIFFERENTIABLE, "gradients", "ties")
+# tallow follows PyTorch 2.14, which changed the gradient at a bound of clamp and at a tie of fmax.
+CHANGED_TIES = ("ties_before_2_14",) if torch.__version__ < "2.14" else ()
+
+
+@over(DIFFERENTIABLE, "gradients", "ties", *CHANGED_TIES)
 def test_gradients_at_kinks_and_ties(row):
     """Whole numbers land on the kinks, where the choice of gradient is a convention."""
     arrays = [
@@ -81,21 +85,21 @@ def test_gradients_at_kinks_and_ties(row):
         assert_close(ours, theirs, tolerance=1e-9, scale=1)
 
 
-def telling_strides(tensor):
-    pairs = zip(tensor.shape, tensor.stride(), strict=True)
-    return [stride for size, stride in pairs if size > 1 and tensor.numel()]
-
-
 @over([row for row in ROWS if row.data], "strides")
 def test_result_strides(row):
-    for layout in DENSE_LAYOUTS[:2]:
-        layouts = [layout if a.ndim in (4, 5) else "row_major" for a in row.arrays(row.dtypes[0])]
+    for layout in DENSE_LAYOUTS:
+        layouts = [layout] * len(row.data)
 
         def run(T, layouts=layouts):
             return row.run(T, row.tensors(T, row.dtypes[0], layouts=layouts))
 
-        for ours, theirs in on_both(run):
-            assert telling_strides(ours) == telling_strides(theirs), layout
+        try:
+            expected = run(torch)
+        except RuntimeError:  # a few of PyTorch's operators cannot take every layout
+            assert layout != "row_major"
+            continue
+        for ours, theirs in zip(run(tallow), expected, strict=True):
+            assert ours.stride() == theirs.stride() or not ours.numel(), layout
 
 
 @over(REFUSALS)

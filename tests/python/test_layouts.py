@@ -125,3 +125,17 @@ def test_an_operand_that_overlaps_the_target_is_read_as_it_was(layout, width):
     target = tensor_of(tallow, x, layout)
     target -= target[:, :1]
     assert_close(target, x - x[:, :1], tolerance=0)
+
+
+def test_one_picture_is_row_major_after_a_convolution():
+    pixels = tallow.from_numpy(np.zeros((6, 8, 3), np.uint8))
+    batch = pixels.permute(2, 0, 1).unsqueeze(0).float() / 255
+    assert batch.stride() == (3, 1, 24, 3)
+    features = F.max_pool2d(F.conv2d(batch, tallow.ones(4, 3, 3, 3)).relu(), 2)
+    assert features.view(1, -1).shape == (1, 24)
+
+
+def test_dimensions_of_size_one_have_pytorchs_strides():
+    assert tallow.ones(2, 3).expand(1, 2, 3).stride() == (6, 3, 1)
+    assert tallow.from_numpy(np.ones((1, 4), "f4").T).stride() == (1, 4)
+    assert tallow.ones(1, 4).t().clone().stride() == (1, 4)

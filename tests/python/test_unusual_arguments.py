@@ -1,8 +1,11 @@
 """Unusual arguments to the core operators."""
 
+import numpy as np
 import pytest
 
 import tallow
+import tallow.nn.functional as F
+from arrays import assert_close, leaf
 
 
 @pytest.mark.parametrize(
@@ -58,3 +61,92 @@ def test_lerp_refuses_bools_before_backward_would():
     ends = tallow.tensor([True]), tallow.tensor([False])
     with pytest.raises(RuntimeError, match="input is bool"):
         tallow.lerp(*ends, tallow.ones(1, requires_grad=True))
+
+
+@pytest.mark.parametrize("kind", [list, tuple, np.array, tallow.tensor])
+def test_ctc_loss_takes_a_large_batch(kind):
+    scores, labels = tallow.zeros(2, 40, 2).log_softmax(2), tallow.ones(40, 1, dtype=tallow.long)
+    losses = F.ctc_loss(scores, labels, kind([2] * 40), kind([1] * 40), reduction="none")
+    assert_close(losses, [-np.log(0.75)] * 40)
+
+
+def test_lists_that_are_not_shapes_may_be_long():
+    x = tallow.arange(40)
+    assert x.roll([1] * 20, [0] * 20).tolist() == x.roll(20).tolist()
+    for pieces in (x.split([1] * 40), x.tensor_split([*range(1, 40)]), x.hsplit([*range(1, 40)])):
+        assert tallow.cat(pieces).tolist() == x.tolist() and len(pieces) == 40
+    assert tallow.block_diag(*x).diagonal().tolist() == x.tolist()
+    assert tallow.einsum(",".join("i" * 20), *[tallow.ones(3)] * 20).item() == 3
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        F.max_pool2d,
+        F.avg_pool2d,
+        F.adaptive_avg_pool2d,
+        F.adaptive_max_pool2d,
+        F.interpolate,
+        F.pad,
+        lambda x, size: F.interpolate(x, scale_factor=size),
+        lambda x, size: tallow.nn.AdaptiveAvgPool2d(size)(x),
+        lambda x, size: F.fractional_max_pool2d(x, 1, size),
+        lambda x, size: x.new_zeros(size),
+        lambda x, size: x.tensor_split(size, 2)[1],
+    ],
+)
+def test_an_array_stands_for_a_list_of_sizes(call):
+    x = tallow.ones(1, 2, 6, 6)
+    assert call(x, np.array([2, 3])).tolist() == call(x, (2, 3)).tolist()
+
+
+def test_an_array_of_sizes_must_hold_integers():
+    assert tallow.zeros(np.array(2), np.array(3)).shape == (2, 3)
+    for size in (np.array([2.0]), np.array([[2]]), np.array(["2"]), np.array(2.0)):
+        with pytest.raises(TypeError, match="must be an int"):
+            tallow.zeros(size)
+
+
+def test_gather_has_only_dense_gradients():
+    x, index = tallow.tensor([4.0, 5.0]), tallow.tensor([1])
+    assert x.gather(0, index, sparse_grad=False).tolist() == [5]
+    with pytest.raises(TypeError, match="no sparse tensors"):
+        tallow.gather(x, 0, index, sparse_grad=True)
+
+
+def test_the_conjugate_transpose_of_real_matrices_is_their_transpose():
+    x = tallow.arange(24).view(2, 3, 4)
+    assert x.mH.tolist() == x.adjoint().tolist() == tallow.adjoint(x).tolist() == x.mT.tolist()
+    assert x[0].H.tolist() == x[0].T.tolist()
+    for wrong in (x, x[0, 0]):
+        with pytest.raises(RuntimeError, match="matrix"):
+            _ = wrong.H
+
+
+def test_broadcast_tensors_returns_a_tensor_that_has_the_shape():
+    x, row = tallow.ones(2, 3), tallow.ones(3)
+    same, expanded = tallow.broadcast_tensors(x, row)
+    assert same is x and expanded.stride() == (0, 1)
+
+
+def test_a_shape_hashes_as_its_tuple():
+    x = tallow.ones(2, 3)
+    assert {hash(size) for size in (x.shape, x.size(), tallow.Size([2, 3]))} == {hash((2, 3))}
+    found = x.max(0)
+    assert hash(found) == hash((found.values, found.indices))
+
+
+@pytest.mark.parametrize("name", ["clamp", "clamp_"])
+def test_the_gradient_at_a_bound(name):
+    x, low, high = leaf([0, 1, 2, 3, 4]), leaf([1] * 5), leaf([3] * 5)
+
+    def gradients(*bounds):
+        y = getattr(x.clone(), name)(*bounds).sum()
+        wanted = [x, *filter(tallow.is_tensor, bounds)]
+        return [grad.tolist() for grad in tallow.autograd.grad(y, wanted)]
+
+    assert gradients(1, 3) == [[0, 0, 1, 0, 0]]
+    assert gradients(1) == [[0, 0, 1, 1, 1]]
+    assert gradients(None, high) == [[1, 1, 1, 0.5, 0], [0, 0, 0, 0.5, 1]]
+    assert gradients(low, high) == [[0, 0.5, 1, 0.5, 0], [1, 0.5, 0, 0, 0], [0, 0, 0, 0.5, 1]]
+    assert gradients(low, leaf([1] * 5)) == [[0, 1, 0, 0, 0], [1, 0, 0, 0, 0], [0, 0, 1, 1, 1]]

@@ -43,6 +43,9 @@ PLACEMENT = [
     ("pin_memory", ARGUMENT_TYPES["bool"]),
 ]
 
+# Parameters of PyTorch's that can have only one value here, and so do not reach it either.
+UNSUPPORTED = {"sparse_grad": ArgumentType("DENSE", "flag", "bool")}
+
 RESULT_TYPES = {
     "tl_tensor *": ResultType("wrap_tensor", "Tensor"),
     "tl_tensors": ResultType("wrap_tensors", "tuple[Tensor, ...]"),

@@ -56,6 +56,7 @@ class Values:
 
     array: np.ndarray
     dtype: str
+    strides: tuple
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Outcome:
 @dataclass
 class Case:
     operator: str  # as PyTorch's list names it
-    form: str  # function, alias, method, in_place, out, strided, gradient or error
+    form: str  # function, alias, method, in_place, out, a layout, gradient or error
     dtype: str
     name: str  # what is called, from the framework's root
     args: tuple
@@ -114,7 +115,7 @@ def snapshot(T, value):
         return str(value).rpartition(".")[2] if isinstance(value, T.dtype) else value
     plain = value.detach()
     plain = plain.float() if dtype_name(value) == "bfloat16" else plain
-    return Values(np.array(plain.clone().numpy()), dtype_name(value))
+    return Values(np.array(plain.clone().numpy()), dtype_name(value), value.stride())
 
 
 def gradients(T, results, tensors):

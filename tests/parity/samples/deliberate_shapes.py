@@ -19,4 +19,18 @@ differs(
     "`out` may have any dtype that the result casts to",
 )
 differs(r"normal.*", r"\[out\].*succeeds", "`out` is resized, as by every other operator")
-differs(r"take_along_dim", r"\[strided\].*succeeds", "every operator takes any strides")
+differs(
+    r"take_along_dim|nn.functional.max_pool3d",
+    r"\[(strided|channels_last)\].*succeeds.*(view size is not|Unsupported memory format)",
+    "every operator takes any strides",
+)
+differs(
+    r"bfloat16|bool|byte|char|double|float|half|int|long|short|to",
+    r"memory_format=contiguous_format\) -> strides",
+    "a tensor that is asked for in a memory format is dense in it",
+)
+differs(
+    r"linalg.(lstsq|matrix_norm)|(nan)?quantile",
+    r"\[out\].* -> strides",
+    "an `out` that is resized is dense, and in the order of the function's own result",
+)

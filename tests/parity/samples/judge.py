@@ -72,6 +72,14 @@ def compare(ours, theirs, is_random):
     return None if is_random else compare_values(ours.array, theirs.array, ours.dtype)
 
 
+def compare_strides(ours, theirs):
+    """Those of size-1 dimensions too. A tensor without elements has no layout to speak of."""
+    for i, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+        if isinstance(b, Values) and b.array.size and a.strides != b.strides:
+            return f"strides: item {i}, {list(b.array.shape)}: {a.strides}, not {b.strides}"
+    return None
+
+
 def complaint_about(case):
     ours, theirs = perform(tallow, case), case.expected
     if theirs.error:
@@ -86,7 +94,7 @@ def complaint_about(case):
     for part, expected in theirs.parts.items():
         if text := compare(ours.parts[part], expected, case.is_random):
             return f"{part}: {text}"
-    return None
+    return compare_strides(ours.parts["results"], theirs.parts["results"])
 
 
 def disagreements(cases):

@@ -1,5 +1,7 @@
 """Turns PyTorch's samples into cases, each with the outcome that it has in PyTorch."""
 
+import functools
+import math
 import warnings
 from dataclasses import replace
 
@@ -9,8 +11,11 @@ from torch.testing._internal.common_methods_invocations import op_db
 
 from .case import Case, Named, Stored, Values, dtype_name, leaves, mapped, perform
 
+# The fewest dimensions for which each differs from the sample as it came.
+LAYOUTS = {"strided": 1, "channels_last": 2}
+
 FORMS = {
-    "float32": ("function", "alias", "method", "in_place", "out", "strided"),
+    "float32": ("function", "alias", "method", "in_place", "out", *LAYOUTS),
     "float64": ("gradient",),
     "int64": ("function", "in_place", "out"),
     "bool": ("function",),
@@ -78,14 +83,24 @@ def portable(value):
     return value
 
 
-def with_gaps(value):
-    """The same values, column-major and in every other element."""
-    if not isinstance(value, Stored) or not value.shape or 0 in value.shape:
-        return value
+def rearranged(value, order, spacing):
+    """The same values, with the dimensions in `order` from the outermost, `spacing` apart."""
     steps = [stride * value.storage.itemsize for stride in value.strides]
     values = np.lib.stride_tricks.as_strided(value.storage[value.offset :], value.shape, steps)
-    strides = tuple(2 * int(np.prod(value.shape[:dim])) for dim in range(len(value.shape)))
-    return replace(value, storage=values.T.ravel().repeat(2), strides=strides, offset=0)
+    sizes = [value.shape[dim] for dim in order]
+    strides = [spacing * math.prod(sizes[order.index(dim) + 1 :]) for dim in range(len(order))]
+    storage = values.transpose(order).ravel().repeat(spacing)
+    return replace(value, storage=storage, strides=tuple(strides), offset=0)
+
+
+def in_layout(form, value):
+    """Column-major and in every other element if "strided", and else channels-last."""
+    if not isinstance(value, Stored) or not value.shape or 0 in value.shape:
+        return value
+    dims = [*range(len(value.shape))]
+    if form == "strided":
+        return rearranged(value, dims[::-1], 2)
+    return rearranged(value, [0, *dims[2:], 1] if len(dims) > 2 else dims[::-1], 1)
 
 
 def blank_outputs(outcome):
@@ -121,7 +136,7 @@ def case_of(op, form, dtype, sample):
 def variants(op, case, form):
     """The forms of a call that has run as a function."""
     is_on_tensor = isinstance(case.args[0], Stored) and op.name not in SWAPPED
-    has_dimensions = any(isinstance(leaf, Stored) and leaf.shape for leaf in leaves(case.args))
+    rank = max((len(x.shape) for x in leaves(case.args) if isinstance(x, Stored)), default=0)
     if form == "alias":
         yield from (replace(case, name=alias.name) for alias in op.aliases)
     elif form == "method" and is_on_tensor and method_of(op) not in (None, case.name):
@@ -130,8 +145,8 @@ def variants(op, case, form):
         yield replace(case, name=method_of(op) + "_")
     elif form == "out" and op.supports_out and not case.expected.error:
         yield replace(case, kwargs=case.kwargs | {"out": blank_outputs(case.expected)})
-    elif form == "strided" and has_dimensions and not op.name.startswith("as_strided"):
-        yield replace(case, args=mapped(with_gaps, case.args))
+    elif form in LAYOUTS and rank >= LAYOUTS[form] and not op.name.startswith("as_strided"):
+        yield replace(case, args=mapped(functools.partial(in_layout, form), case.args))
 
 
 def recorded(case, **changes):

@@ -37,15 +37,18 @@ for name in ("maximum", "minimum"):
     row(name, getattr(np, name), SPECIAL, COLUMN)
 
 
+PASSED = "in a tie the whole gradient went to the input"
+
+
 def clamp(x, min=None, max=None):
     return np.clip(x, min, max)
 
 
-row("clamp", clamp, X, -1, 2).integers()
+row("clamp", clamp, X, -1, 2).integers().unlike_pytorch(ties_before_2_14=PASSED)
 row("clamp", clamp, X, max=0.3)
 row("clamp", clamp, SPECIAL, -0.5, 0.5)
 row("clamp", clamp, X, between(-1, -0.1, 37), between(0.1, 1, 3, 1)).unlike_pytorch(
-    ties="it drops part of the gradient where the two bounds are equal"
+    ties_before_2_14=PASSED
 )
 row("clamp", clamp, X, 1.0, -1.0)
 row("clamp_min", np.maximum, X, 0.2)
@@ -73,7 +76,9 @@ for name in ("isposinf", "isneginf"):
     row(name, getattr(np, name), SPECIAL)
 row("signbit", np.signbit, given([-np.inf, -1.0, -0.0, 0.0, 2.0]))
 for name in ("fmax", "fmin"):
-    row(name, getattr(np, name), X, real(3, 1)).only("float32", "float64", "int32")
+    row(name, getattr(np, name), X, real(3, 1)).only("float32", "float64", "int32").unlike_pytorch(
+        ties_before_2_14=PASSED
+    )
     row(name, getattr(np, name), SPECIAL, COLUMN)
 row("nan_to_num", np.nan_to_num, X).integers()
 row("nan_to_num", lambda x, *by: np.nan_to_num(x, True, *by), SPECIAL, 2.0, 3.0, -4.0)

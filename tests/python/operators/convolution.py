@@ -154,7 +154,7 @@ row(
     real(6, 2, 3, 3),
     real(2, 6, 4, 2),
     **GEOMETRY,
-).covers("_conv_input_grad").unlike_pytorch(strides="it follows its other arguments")
+).covers("_conv_input_grad")
 row(
     "nn.grad.conv2d_weight",
     weight_gradient,
@@ -162,12 +162,46 @@ row(
     (6, 2, 3, 3),
     real(2, 6, 4, 2),
     **GEOMETRY,
-).covers("_conv_weight_grad").unlike_pytorch(strides="it follows its other arguments")
+).covers("_conv_weight_grad")
 row("nn.grad.conv1d_input", input_gradient, (1, 2, 5), real(3, 2, 2), real(1, 3, 4))
-row("conv3d", of_integers(conv), real(1, 8, 5, 5, 5), real(8, 8, 3, 3, 3), real(8)).unlike_pytorch(
-    strides="for integers it is row-major"
-).only("int64")
+row("conv3d", of_integers(conv), real(1, 8, 5, 5, 5), real(8, 8, 3, 3, 3), real(8)).only("int64")
 refuses(RuntimeError, "nn.grad.conv1d_input", (1, 2, 5), real(3, 2, 2), real(1, 3, 5))
 refuses(NotImplementedError, "conv1d", given([[[2**30]]]), given([[[2**30]]])).unlike_pytorch(
     everything="it has kernels for integers"
 )
+
+
+def convolution(x, w, bias, stride, padding, dilation, transposed, output_padding, groups):
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    if transposed:
+        return conv_transpose(x, w, bias, output_padding=output_padding, **options)
+    return conv(x, w, bias, **options)
+
+
+row(
+    "convolution",
+    convolution,
+    IMAGES,
+    real(6, 2, 3, 2),
+    None,
+    (2, 1),
+    (1, 0),
+    (1, 2),
+    False,
+    (0, 0),
+    2,
+)
+row(
+    "convolution",
+    convolution,
+    real(2, 3, 6),
+    real(3, 4, 3),
+    real(4),
+    (3,),
+    (1,),
+    (2,),
+    True,
+    (1,),
+    1,
+)
+refuses(RuntimeError, "convolution", real(2, 3), real(2, 3), None, [1], [0], [1], False, [0], 1)

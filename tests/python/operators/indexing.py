@@ -92,11 +92,11 @@ refuses(RuntimeError, "gather", X, 0, below(4, 1, 6, 1))
 refuses(RuntimeError, "scatter", X, 2, PERMUTED, real(1, 1, 1))
 
 row("masked_select", lambda x, m: x[np.broadcast_to(m, x.shape)], X, mask(5, 6)).integers()
-row("nonzero", np.argwhere, mask(3, 4, 19)).unlike_pytorch(strides="its result is transposed")
+row("nonzero", np.argwhere, mask(3, 4, 19))
 row("nonzero", np.argwhere, given([0.0, np.nan, -0.0, 2.0]))
 row("nonzero", np.argwhere, given([[0, 0]])).covers("_nonzero")
 refuses(RuntimeError, "masked_select", X, X)
-row("argwhere", np.argwhere, mask(3, 4)).unlike_pytorch(strides="its result is transposed")
+row("argwhere", np.argwhere, mask(3, 4))
 
 row(
     "index_add",

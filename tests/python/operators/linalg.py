@@ -4,7 +4,6 @@ import numpy as np
 
 from .row import Data, given, real, refuses, row
 
-COLUMN_MAJOR = "it gives LAPACK's column-major results"
 NOT_SMOOTH = "whole numbers make a matrix singular, or its singular values equal"
 
 
@@ -15,7 +14,7 @@ def regular(*shape):
 
 def factoring(name, reference, *args, **kwargs):
     entry = row(name, reference, *args, **kwargs).only("float32", "float64")
-    return entry.unlike_pytorch(strides=COLUMN_MAJOR, ties=NOT_SMOOTH)
+    return entry.unlike_pytorch(ties=NOT_SMOOTH)
 
 
 def norm(x, ord=None, dim=None, keepdim=False):

@@ -6,6 +6,7 @@ from .losses import LOGITS, WEIGHT, binary_with_logits, loss, pairwise
 from .row import below, between, given, real, refuses
 
 SIGNS = given([1.0, -1.0, -1.0, 1.0, -1.0, 1.0])
+AT_MARGIN = "the gradient passed at the margin itself"
 LISTS = given([[3, 0, -1, 1], [-1, 2, 2, 2], [1, 1, 2, -1], [0, 1, 2, 3]])
 
 
@@ -66,8 +67,12 @@ for how in ({}, {"reduction": "none"}):
         WEIGHT,
         **how,
     )
-    loss("F.margin_ranking_loss", pairwise(ranking), real(6), real(6), SIGNS, 1.0, **how)
-    loss("F.hinge_embedding_loss", pairwise(embedding), real(6), SIGNS, 1.0, **how)
+    loss(
+        "F.margin_ranking_loss", pairwise(ranking), real(6), real(6), SIGNS, 1.0, **how
+    ).unlike_pytorch(ties_before_2_14=AT_MARGIN)
+    loss("F.hinge_embedding_loss", pairwise(embedding), real(6), SIGNS, 1.0, **how).unlike_pytorch(
+        ties_before_2_14=AT_MARGIN
+    )
     loss("F.cosine_embedding_loss", pairwise(cosine_embedding), LOGITS, LOGITS, SIGNS, -0.1, **how)
     loss("F.triplet_margin_loss", pairwise(triplet), LOGITS, LOGITS, LOGITS, **how)
     loss("F.multi_margin_loss", pairwise(multi_margin), LOGITS, below(5, 6), **how).unlike_pytorch(

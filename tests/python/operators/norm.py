@@ -57,7 +57,6 @@ def tracking_row(name, axes):
     return row(f"{name}, tracking", reference, *data, 0.25).via(run)
 
 
-KEPT = "PyTorch does not keep channels-last here"
 LONE_BIAS = "PyTorch fails for a bias without a weight"
 
 IMAGES, VECTOR = real(3, 6, 4, 5), real(6)
@@ -74,14 +73,10 @@ row("F.batch_norm", evaluated, IMAGES, MEAN, VARIANCE, VECTOR, VECTOR, eps=0.01)
 row("F.batch_norm", evaluated, real(1, 6), MEAN, VARIANCE)
 tracking_row("batch_norm", (0, 2, 3))
 
-row("F.instance_norm", instance_norm, IMAGES, weight=VECTOR, bias=VECTOR).unlike_pytorch(
-    strides=KEPT
-)
+row("F.instance_norm", instance_norm, IMAGES, weight=VECTOR, bias=VECTOR)
 row("F.instance_norm", instance_norm, real(2, 3, 17), eps=0.1)
-row("F.instance_norm", evaluated, IMAGES, MEAN, VARIANCE, VECTOR, VECTOR, False).unlike_pytorch(
-    strides=KEPT
-)
-tracking_row("instance_norm", (2, 3)).unlike_pytorch(strides=KEPT)
+row("F.instance_norm", evaluated, IMAGES, MEAN, VARIANCE, VECTOR, VECTOR, False)
+tracking_row("instance_norm", (2, 3))
 
 row("F.group_norm", group_norm, IMAGES, 2, VECTOR, VECTOR)
 row("F.group_norm", group_norm, real(3, 12), 3, eps=0.1)

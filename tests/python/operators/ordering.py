@@ -74,9 +74,7 @@ def unique(x, return_inverse, return_counts, dim=None):
 EVERYTHING = {"return_inverse": True, "return_counts": True}
 row("unique", np.unique, X.constant()).covers("_unique").integers()
 row("unique", unique, below(5, 3, 7), **EVERYTHING)
-row("unique", unique, below(2, 2, 9, 2), **EVERYTHING, dim=1).unlike_pytorch(
-    strides="it leaves `dim` outermost"
-)
+row("unique", unique, below(2, 2, 9, 2), **EVERYTHING, dim=1)
 row("unique", unique, below(2, 0, 3), **EVERYTHING)
 row(
     "unique_consecutive",

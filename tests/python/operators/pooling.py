@@ -157,9 +157,7 @@ def fractional_max_pool(x, kernel, output_size, return_indices, _random_samples)
 
 
 for rank in (1, 2, 3):
-    row(f"F.lp_pool{rank}d", lp_pool, real(2, 3, *(5, 4, 3)[:rank]), 2.0, 3, 2).unlike_pytorch(
-        strides="its 3-D pooling gives a row-major result"
-    )
+    row(f"F.lp_pool{rank}d", lp_pool, real(2, 3, *(5, 4, 3)[:rank]), 2.0, 3, 2)
 row("F.lp_pool2d", lp_pool, distinct(1, 2, 5, 4).constant(), np.inf, 2, 1)
 for sizes, wanted, samples in [
     ((9, 8), (4, 5), [[[0.125, 0.75], [0.875, 0.375]]]),

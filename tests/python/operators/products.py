@@ -59,24 +59,36 @@ row("addmm", blend, given([[np.nan]]), real(3, 7), real(7, 5), beta=0)
 row("addmv", blend, real(3), real(3, 7), real(7), alpha=0.5)
 row("baddbmm", blend, real(2, 3, 5), real(2, 3, 7), real(2, 7, 5), beta=0.5)
 row("addbmm", blend, real(3, 5), real(2, 3, 7), real(2, 7, 5), alpha=-0.5)
+for name, shapes in {
+    "addmm": [(3, 5), (3, 7), (7, 5)],
+    "addmv": [(3,), (3, 7), (7,)],
+    "baddbmm": [(2, 3, 5), (2, 3, 7), (2, 7, 5)],
+    "addbmm": [(3, 5), (2, 3, 7), (2, 7, 5)],
+}.items():
+    x, a, b = (real(*shape) for shape in shapes)
+
+    def numbers_first(T, *args, name=name):
+        return getattr(T, name)(*args)
+
+    row(name, lambda k, x, m, a, b: blend(x, a, b, k, m), 2, x, 3, a, b).via(numbers_first)
+    row(name, lambda k, x, a, b: blend(x, a, b, k), 2, x, a, b).via(numbers_first)
+    row(f"Tensor.{name}", lambda x, beta, alpha, a, b: blend(x, a, b, beta, alpha), x, 2, 3, a, b)
+    row(f"Tensor.{name}", lambda x, beta, a, b: blend(x, a, b, beta), x, 2, a, b)
 refuses(RuntimeError, "addmm", real(2, 3, 5), real(3, 7), real(7, 5))
 
-ORDER = "it multiplies the operands the other way round"
 for equation, *shapes in [
     ("bij,bjk->bik", (2, 3, 7), (2, 7, 5)),
     ("iji->j", (3, 4, 3)),
     ("Kb,ab", (3, 4), (5, 4)),
     ("...i, j...i -> ...j", (3, 1, 4), (2, 5, 4)),
-    ("ab,cb,ce,ad->ea", (2, 3), (4, 3), (4, 5), (2, 2)),
     ("ij,ij->ij", (3, 1), (3, 4)),
     ("ij,jk->ik", (3, 0), (0, 2)),
 ]:
-    row("einsum", np.einsum, equation, *(real(*shape) for shape in shapes)).covers(
-        "_einsum"
-    ).unlike_pytorch(strides=ORDER)
-row("einsum", np.einsum, real(3, 4), [0, 1], real(4, 5), [1, ...], [..., 0]).unlike_pytorch(
-    strides=ORDER
-)
+    row("einsum", np.einsum, equation, *(real(*shape) for shape in shapes)).covers("_einsum")
+row(
+    "einsum", np.einsum, "ab,cb,ce,ad->ea", real(2, 3), real(4, 3), real(4, 5), real(2, 2)
+).unlike_pytorch(strides="it may multiply three or more operands in another order")
+row("einsum", np.einsum, real(3, 4), [0, 1], real(4, 5), [1, ...], [..., 0])
 for equation in ("ij,jk", "i", "i1", "ij->k", "ij->ii", "ii", "i.j", "ij->i->j"):
     refuses(RuntimeError, "einsum", equation, real(2, 3))
 refuses(RuntimeError, "einsum", "i,i", real(2), real(3))

@@ -57,6 +57,7 @@ IMAGES = real(2, 3, 4, 5)
 
 row("F.pad", pad, IMAGES, (1, 2, 0, 3), value=3.0).integers()
 row("F.pad", pad, IMAGES, (-1, 2, 1, -2, 0, 0, 1, 0))
+row("constant_pad_nd", lambda x, by, value: pad(x, by, value=value), IMAGES, (1, -2), 3).integers()
 row("F.pad", pad, real(2, 0), (1, 2), "constant", 1.5)
 for mode in ("reflect", "replicate", "circular"):
     unlike = {"strides": "PyTorch does not keep channels-last here"} if mode == "circular" else {}

@@ -144,3 +144,15 @@ row("diff", np.diff, mask(3, 7))
 row("diff", np.diff, real(3), 5)
 refuses(RuntimeError, "diff", real())
 refuses(RuntimeError, "diff", X, -1)
+
+
+def trapezoid(y, x=None, dx=1.0, dim=-1):
+    return np.trapezoid(y, x, dx, dim)
+
+
+row("trapezoid", trapezoid, real(3, 7), dx=0.5).integers()
+row("trapezoid", trapezoid, real(3, 5, 4), real(5), dim=1)
+row("trapezoid", trapezoid, real(3, 7), real(3, 7), dim=0)
+row("trapezoid", trapezoid, real(3, 1))
+refuses(RuntimeError, "trapezoid", real(3, 7), real(3))
+refuses(RuntimeError, "trapezoid", mask(3))

@@ -80,3 +80,14 @@ refuses(RuntimeError, "meshgrid", MATRIX, VECTOR, indexing="ij")
 refuses(RuntimeError, "meshgrid", VECTOR, indexing="yx")
 refuses(RuntimeError, "tensor_split", X, 0)
 refuses(RuntimeError, "hsplit", X, 2)
+
+
+def block_diag(*blocks):
+    blocks = [np.atleast_2d(block) for block in blocks]
+    return np.block(
+        [[a if a is b else np.zeros((len(a), b.shape[1]), a.dtype) for b in blocks] for a in blocks]
+    )
+
+
+row("block_diag", block_diag, MATRIX, VECTOR, real(), real(2, 0)).covers("_block_diag").integers()
+refuses(RuntimeError, "block_diag", MATRIX, X)

@@ -80,7 +80,6 @@ def affine_grid(theta, size, align_corners):
     return np.einsum("...k,nik->n...i", points, theta)
 
 
-KEPT = "PyTorch does not keep channels-last here"
 LINES, IMAGES, VOLUMES = real(2, 3, 9), real(2, 3, 5, 7), real(1, 2, 3, 4, 5)
 
 row("F.interpolate", interpolate, IMAGES, scale_factor=2.0).covers("_interpolate")
@@ -104,12 +103,8 @@ for i, (mode, padding) in enumerate(
     itertools.product(("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection"))
 ):
     grid = between(-1.6, 1.6, 2, 3, 4, 2)
-    row("F.grid_sample", grid_sample, IMAGES, grid, mode, padding, i % 2 == 1).unlike_pytorch(
-        strides=KEPT
-    )
-row(
-    "F.grid_sample", grid_sample, VOLUMES, between(-1.2, 1.2, 1, 2, 3, 2, 3), align_corners=False
-).unlike_pytorch(strides=KEPT)
+    row("F.grid_sample", grid_sample, IMAGES, grid, mode, padding, i % 2 == 1)
+row("F.grid_sample", grid_sample, VOLUMES, between(-1.2, 1.2, 1, 2, 3, 2, 3), align_corners=False)
 row("F.grid_sample", grid_sample, real(0, 3, 5, 7), real(0, 3, 4, 2), align_corners=True)
 
 row("F.affine_grid", affine_grid, real(2, 2, 3), (2, 3, 4, 5), False)

@@ -128,7 +128,8 @@ class Row:
         return self
 
     def unlike_pytorch(self, **reasons):
-        """Why PyTorch differs, by aspect: everything, gradients, second_order, ties or strides."""
+        """Why PyTorch differs, by aspect: everything, gradients, second_order, strides, ties or
+        ties_before_2_14."""
         self.differences |= reasons
         return self
 
