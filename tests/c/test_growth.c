@@ -49,6 +49,20 @@ static void assert_linear(void (*work)(int size), int usual)
     assert_in_range(large.bytes, 2 * small.bytes, 15 * small.bytes);
 }
 
+static void write_through_nested_views(int depth)
+{
+    tl_tensor *base = tl_neg(tl_requires_grad_(VALUES(0.5, 1), true)), *view = base;
+    for (int i = 0; i < depth; i++)
+        view = tl_mul_(tl_narrow(view, 0, 0, 2), tl_number(1));
+    assert_made(view);
+    assert_ok(tl_backward(tl_sum(base)));
+}
+
+TEST(writes_through_nested_views_take_linear_work)
+{
+    assert_linear(write_through_nested_views, 200);
+}
+
 static void differentiate_a_chain_twice(int length)
 {
     tl_tensor *x = tl_requires_grad_(VALUES(0.5, 1), true), *y = x;

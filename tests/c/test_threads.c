@@ -6,6 +6,8 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include <tallow/storage.h>
+
 #include "base/memory.h"
 #include "support/training.h"
 
@@ -127,6 +129,29 @@ TEST(threads_that_race_to_free_one_graph_succeed_or_get_an_error)
     tl_tensor *x = tl_requires_grad_(VALUES(3), true);
     run_in_crowd(run_or_find_it_freed, tl_square(x));
     assert_in_set(tl_item(tl_grad(x)), ((const LargestIntegralType[]){6, 12, 18, 24}), THREADS);
+}
+
+typedef struct {
+    tl_tensor *weights, *loss;
+    atomic_int next;
+} shared_graph;
+
+static bool run_and_overwrite_a_weight(void *shared)
+{
+    shared_graph *graph = shared;
+    tl_tensor *own = tl_from_storage(graph->weights, TL_F64, TL_INTS(1), TL_INTS(1), graph->next++);
+    return tl_zero_(own) &&
+           !tl_backward_from(TL_TENSORS(graph->loss), &(tl_backward_options){.retain_graph = true});
+}
+
+TEST(threads_overwrite_saved_values_while_others_read_them)
+{
+    tl_tensor *x = tl_requires_grad_(VALUES(1), true), *loss = tl_sum(x);
+    tl_tensor *weights = tl_ones(TL_INTS(RUNS), &(tl_tensor_options){TL_F64});
+    for (int i = 0; i < RUNS; i += 2)
+        loss = tl_add(loss, tl_sum(tl_mul(x, tl_narrow(weights, 0, i, 2))));
+    run_in_crowd(run_and_overwrite_a_weight, &(shared_graph){weights, loss});
+    assert_close(tl_grad(x), VALUES((RUNS + 1) * RUNS), 0);
 }
 
 static atomic_int callbacks_run;

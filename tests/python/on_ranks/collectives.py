@@ -218,6 +218,15 @@ def check_a_write_is_counted_but_has_no_history(rank, size):
     assert weight.is_leaf and weight._version == 1
 
 
+def check_a_write_leaves_backward_the_values_that_forward_used(rank, size):
+    for saved in (values_of(rank, 3, 4), values_of(rank, 4, 3).t()):
+        x, before = tallow.ones_like(saved, requires_grad=True), saved.clone()
+        loss = (x * saved).sum()
+        dist.all_reduce(saved)
+        loss.backward()
+        assert_close(x.grad, before)
+
+
 def check_bad_arguments_leave_the_job_whole(rank, size):
     ones = tallow.ones(2)
     for error, text, call in [

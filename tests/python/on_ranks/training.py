@@ -250,6 +250,16 @@ def check_a_pass_in_the_background_leaves_the_group_to_the_user(rank, size):
     assert_same_grads(model, whole)
 
 
+def check_a_broadcast_of_buffers_leaves_an_earlier_graph_its_values(rank, size):
+    layer, x = nn.Linear(1, 1), tallow.ones(1, requires_grad=True)
+    layer.register_buffer("scale", tallow.ones(1))
+    model = nn.parallel.DistributedDataParallel(layer)
+    loss = x * layer.scale.fill_(rank + 2)
+    model(x.detach()).sum().backward()
+    loss.backward()
+    assert (layer.scale.item(), x.grad.item()) == (2, rank + 2)
+
+
 def check_buffers_follow_rank_zero(rank, size):
     for options in ({}, {"broadcast_buffers": False}, {"forward_sync_buffers": False}):
         norm = nn.BatchNorm1d(2, momentum=1.0).double()
