@@ -9,26 +9,41 @@ static tl_status check_real(tl_tensor *input)
     return TL_PRESENT(input) ? tl_check_kind(input, "input", TL_FLOATING) : tl_failure();
 }
 
-/* What a formula works from. In place, that is a copy wherever backward could need the values. */
-static tl_tensor *operand_for(tl_tensor *input, bool inplace)
+/* What a node saves of its input. In place, that is a copy if backward could need the values. */
+static tl_tensor *kept_input(tl_tensor *input, bool inplace)
 {
-    tl_tensor *x = tl_widen(input);
-    bool would_be_lost = inplace && x == input && tl_would_record(TL_TENSORS(input));
-    return would_be_lost ? tl_clone(x, TL_PRESERVE_FORMAT) : x;
+    return inplace ? tl_old_value(input, TL_NO_TENSORS) : input;
 }
 
-static tl_tensor *deliver(tl_tensor *y, tl_tensor *input, bool inplace)
+/* An elementwise function with at most one parameter, and its derivative. */
+typedef struct {
+    tl_derivative derivative;
+    tl_tensor *(*formula)(tl_tensor *x, double parameter);
+} activation;
+
+static tl_tensor *saved_x(const tl_derivation *d)
 {
-    return inplace ? tl_copy_(input, y, false)
-                   : tl_laid_out_for(tl_cast(y, input->dtype), TL_TENSORS(input));
+    return tl_widen(d->saved[0]);
 }
 
-/* One node that saves only x, in place of one for each step of the formula. */
-static tl_tensor *as_one_node(tl_tensor *formula(tl_tensor *x), const tl_derivative *derivative,
-                              tl_tensor *x)
+static double parameter_of(const tl_derivation *d)
 {
-    return tl_record(formula(tl_detach(x)),
-                     &(tl_recipe){derivative, .inputs = TL_TENSORS(x), .saved = TL_TENSORS(x)});
+    return *(const double *)d->args;
+}
+
+/* One node that saves only the input, in place of one for each step of the formula. */
+static tl_tensor *as_one_node(const activation *op, tl_tensor *input, double parameter,
+                              bool inplace)
+{
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
+    tl_tensor *y = op->formula(tl_computing_for(dtype, tl_detach(input)), parameter);
+    tl_tensor *kept = kept_input(input, inplace);
+    if (!kept)
+        return NULL;
+    return tl_deliver(
+        inplace ? y : tl_laid_out_for(tl_cast(y, dtype), TL_TENSORS(input)),
+        inplace ? input : TL_NONE,
+        &(tl_recipe){&op->derivative, TL_TENSORS(input), TL_TENSORS(kept), TL_ARGS(parameter)});
 }
 
 static tl_tensor *within(tl_tensor *x, double bound)
@@ -36,13 +51,30 @@ static tl_tensor *within(tl_tensor *x, double bound)
     return tl_hardtanh(x, -bound, bound);
 }
 
+static const double selu_alpha = 1.6732632423543772848, selu_scale = 1.0507009873554804934;
+
+/* The slope of a curve that is linear above zero, and `factor` exp(x / width) below. */
+static tl_tensor *exponential_grad(const tl_derivation *d, double factor, double width)
+{
+    tl_tensor *x = saved_x(d), *g = tl_widen(d->grad), *is_linear = tl_gt(x, tl_number(0));
+    tl_tensor *curve = tl_exp(tl_div(tl_where(is_linear, tl_number(0), x), tl_number(width)));
+    return tl_where(is_linear, g, tl_mul(g, tl_times(curve, factor)));
+}
+
+static tl_tensor *selu(tl_tensor *x, double unused)
+{
+    return tl_times(tl_elu(x, selu_alpha), selu_scale);
+}
+
+static tl_tensor *selu_grad(const tl_derivation *d, int input)
+{
+    return tl_times(exponential_grad(d, selu_alpha, 1), selu_scale);
+}
+
 static tl_tensor *apply_selu(tl_tensor *input, bool inplace)
 {
-    const double alpha = 1.6732632423543772848, scale = 1.0507009873554804934;
-    if (check_real(input))
-        return NULL;
-    tl_tensor *y = tl_times(tl_elu(operand_for(input, inplace), alpha), scale);
-    return deliver(y, input, inplace);
+    static const activation op = {{"EluBackward0", selu_grad}, selu};
+    return check_real(input) ? NULL : as_one_node(&op, input, 0, inplace);
 }
 
 tl_tensor *tl_selu(tl_tensor *input)
@@ -57,15 +89,26 @@ tl_tensor *tl_selu_(tl_tensor *input)
     return TL_RESULT(apply_selu(input, true));
 }
 
+static tl_tensor *celu(tl_tensor *x, double alpha)
+{
+    tl_tensor *is_linear = tl_gt(x, tl_number(0));
+    tl_tensor *curve = tl_expm1(tl_div(tl_where(is_linear, tl_number(0), x), tl_number(alpha)));
+    return tl_where(is_linear, x, tl_times(curve, alpha));
+}
+
+static tl_tensor *celu_grad(const tl_derivation *d, int input)
+{
+    return exponential_grad(d, 1, parameter_of(d));
+}
+
 static tl_tensor *apply_celu(tl_tensor *input, double alpha, bool inplace)
 {
+    static const activation op = {{"CeluBackward0", celu_grad}, celu};
     if (check_real(input))
         return NULL;
     if (alpha == 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "alpha is 0, but the input is divided by it");
-    tl_tensor *x = operand_for(input, inplace), *is_linear = tl_gt(x, tl_number(0));
-    tl_tensor *curve = tl_expm1(tl_div(tl_where(is_linear, tl_number(0), x), tl_number(alpha)));
-    return deliver(tl_where(is_linear, x, tl_times(curve, alpha)), input, inplace);
+    return as_one_node(&op, input, alpha, inplace);
 }
 
 tl_tensor *tl_celu(tl_tensor *input, double alpha)
@@ -88,7 +131,7 @@ static tl_tensor *mish_gate(tl_tensor *x)
     return tl_tanh(tl_softplus(x, 1, 20));
 }
 
-static tl_tensor *mish(tl_tensor *x)
+static tl_tensor *mish(tl_tensor *x, double unused)
 {
     return tl_mul_(mish_gate(x), tl_hardtanh(x, -mish_reach, INFINITY));
 }
@@ -96,17 +139,14 @@ static tl_tensor *mish(tl_tensor *x)
 /* t + x sigmoid(x) (1 - t^2), where t is the gate. */
 static tl_tensor *mish_grad(const tl_derivation *d, int input)
 {
-    tl_tensor *x = within(d->saved[0], mish_reach), *t = mish_gate(x);
+    tl_tensor *x = within(saved_x(d), mish_reach), *t = mish_gate(x);
     return tl_mul(d->grad, tl_addcmul(t, tl_silu(x), tl_sub(tl_number(1), tl_square(t)), 1));
 }
 
 static tl_tensor *apply_mish(tl_tensor *input, bool inplace)
 {
-    static const tl_derivative derivative = {"MishBackward0", mish_grad};
-    if (check_real(input))
-        return NULL;
-    tl_tensor *y = as_one_node(mish, &derivative, operand_for(input, inplace));
-    return deliver(y, input, inplace);
+    static const activation op = {{"MishBackward0", mish_grad}, mish};
+    return check_real(input) ? NULL : as_one_node(&op, input, 0, inplace);
 }
 
 tl_tensor *tl_mish(tl_tensor *input)
@@ -123,21 +163,17 @@ tl_tensor *tl_mish_(tl_tensor *input)
 
 static tl_tensor *sloped_grad(const tl_derivation *d, int input)
 {
-    tl_tensor *x = d->saved[0], *slopes = d->saved[1];
+    tl_tensor *x = saved_x(d), *slopes = tl_widen(d->saved[1]), *g = tl_widen(d->grad);
     if (input == 1)
-        return tl_mul(tl_clamp(x, TL_NONE, tl_number(0)), d->grad);
-    return tl_where(tl_gt(x, tl_number(0)), d->grad, tl_mul(d->grad, slopes));
+        return tl_mul(tl_clamp(x, TL_NONE, tl_number(0)), g);
+    return tl_where(tl_gt(x, tl_number(0)), g, tl_mul(g, slopes));
 }
 
-/* A leaky rectifier whose `slopes` broadcast to x. */
-static tl_tensor *sloped(tl_tensor *x, tl_tensor *slopes)
+/* The values of a leaky rectifier whose `slopes` broadcast to the input. */
+static tl_tensor *sloped(tl_tensor *input, tl_tensor *slopes)
 {
-    static const tl_derivative derivative = {"PreluKernelBackward0", sloped_grad};
-    tl_tensor *values = tl_detach(x);
-    tl_tensor *below = tl_hardtanh(values, -INFINITY, 0);
-    return tl_record(
-        tl_addcmul_(tl_relu(values), below, tl_detach(slopes), 1),
-        &(tl_recipe){&derivative, .inputs = TL_TENSORS(x, slopes), .saved = TL_TENSORS(x, slopes)});
+    tl_tensor *x = tl_widen(tl_detach(input)), *below = tl_hardtanh(x, -INFINITY, 0);
+    return tl_cast(tl_addcmul_(tl_relu(x), below, tl_widen(tl_detach(slopes)), 1), input->dtype);
 }
 
 tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight)
@@ -151,13 +187,13 @@ tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight)
                             "got weight %s, but input %s needs one slope, or one for each of its "
                             "%" PRId64 " channels",
                             tl_shape_phrase(weight).text, tl_shape_phrase(input).text, channels);
-    tl_dims shape = {0};
-    while (shape.count < tl_ndim(input) - 1)
-        shape.values[shape.count++] = 1;
-    shape.values[0] = weight->numel;
-    tl_tensor *slopes = tl_reshape(tl_widen(weight), tl_dims_ints(&shape));
-    return TL_RESULT(
-        tl_laid_out_like(tl_cast(sloped(tl_widen(input), slopes), input->dtype), input));
+    tl_dims shape = {tl_ndim(input)};
+    for (int dim = 0; dim < shape.count; dim++)
+        shape.values[dim] = dim == 1 ? weight->numel : 1;
+    static const tl_derivative derivative = {"PreluKernelBackward0", sloped_grad};
+    tl_tensors both = TL_TENSORS(input, tl_reshape(weight, tl_dims_ints(&shape)));
+    return TL_RESULT(tl_record(tl_laid_out_like(sloped(input, both.items[1]), input),
+                               &(tl_recipe){&derivative, .inputs = both, .saved = both}));
 }
 
 static tl_tensor *apply_rrelu(tl_tensor *input, double lower, double upper, bool training,
@@ -171,8 +207,11 @@ static tl_tensor *apply_rrelu(tl_tensor *input, double lower, double upper, bool
     if (!training)
         return (inplace ? tl_leaky_relu_ : tl_leaky_relu)(input, (lower + upper) / 2);
     tl_tensor *slopes = tl_new_beside(input, tl_compute_dtype(input->dtype), tl_shape_of(input));
-    tl_tensor *y = sloped(operand_for(input, inplace), tl_uniform_(slopes, lower, upper, NULL));
-    return deliver(y, input, inplace);
+    static const tl_derivative derivative = {"RreluWithNoiseBackward0", sloped_grad};
+    tl_tensor *y = tl_in_row_major(sloped(input, tl_uniform_(slopes, lower, upper, NULL)));
+    tl_tensors saved = TL_TENSORS(kept_input(input, inplace), slopes);
+    return tl_deliver(tl_all_present(saved) ? y : NULL, inplace ? input : TL_NONE,
+                      &(tl_recipe){&derivative, TL_TENSORS(input), saved});
 }
 
 tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training)
@@ -187,14 +226,27 @@ tl_tensor *tl_rrelu_(tl_tensor *input, double lower, double upper, bool training
     return TL_RESULT(apply_rrelu(input, lower, upper, training, true));
 }
 
+/* The input gets the gradient outside the saved mask, and the value that inside it. */
+static tl_tensor *masked_grad(const tl_derivation *d, int input)
+{
+    return input == 0 ? tl_where(d->saved[0], tl_number(0), d->grad)
+                      : tl_where(d->saved[0], d->grad, tl_number(0));
+}
+
 static tl_tensor *apply_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value,
                                   bool inplace)
 {
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_NUMERIC))
         return NULL;
     tl_tensor *is_low = tl_le(input, threshold);
-    return inplace ? tl_masked_fill_(input, is_low, value)
-                   : tl_laid_out_for(tl_fill_where(input, is_low, value), TL_TENSORS(input));
+    tl_tensors inputs = tl_requires_grad(value) ? TL_TENSORS(input, value) : TL_TENSORS(input);
+    if (inplace && !tl_would_record(inputs))
+        return tl_masked_fill_(input, is_low, value);
+    static const tl_derivative derivative = {"ThresholdBackward0", masked_grad};
+    tl_tensor *y =
+        tl_fill_where(tl_detach(input), is_low, inputs.count > 1 ? tl_detach(value) : value);
+    return tl_deliver(tl_laid_out_for(y, TL_TENSORS(input)), inplace ? input : TL_NONE,
+                      &(tl_recipe){&derivative, inputs, TL_TENSORS(is_low)});
 }
 
 tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value)
@@ -209,16 +261,21 @@ tl_tensor *tl_threshold_(tl_tensor *input, tl_operand *threshold, tl_operand *va
     return TL_RESULT(apply_threshold(input, threshold, value, true));
 }
 
-static tl_tensor *zero_near_zero(tl_tensor *x, double lambd, tl_tensor *elsewhere)
+/* `moved` where |input| exceeds `lambd`, and zero elsewhere. Its slope there is 1. */
+static tl_tensor *shrunk(const tl_derivative *derivative, tl_tensor *input, double lambd,
+                         tl_tensor *moved)
 {
-    tl_tensor *is_near = tl_le(tl_abs(tl_detach(x)), tl_number(lambd));
-    return tl_laid_out_for(tl_where(is_near, tl_number(0), elsewhere), TL_TENSORS(x));
+    tl_tensor *is_near = tl_le(tl_abs(tl_detach(input)), tl_number(lambd));
+    return tl_record(tl_laid_out_for(tl_where(is_near, tl_number(0), moved), TL_TENSORS(input)),
+                     &(tl_recipe){derivative, TL_TENSORS(input), TL_TENSORS(is_near)});
 }
 
 tl_tensor *tl_hardshrink(tl_tensor *input, double lambd)
 {
     TL_OPERATOR("hardshrink");
-    return check_real(input) ? NULL : TL_RESULT(zero_near_zero(input, lambd, input));
+    static const tl_derivative derivative = {"HardshrinkBackward0", masked_grad};
+    return check_real(input) ? NULL
+                             : TL_RESULT(shrunk(&derivative, input, lambd, tl_detach(input)));
 }
 
 tl_tensor *tl_softshrink(tl_tensor *input, double lambd)
@@ -228,12 +285,13 @@ tl_tensor *tl_softshrink(tl_tensor *input, double lambd)
         return NULL;
     if (!(lambd >= 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "lambd is %g, but must be at least 0", lambd);
-    tl_tensor *moved = tl_sub_scaled(input, tl_sign(tl_detach(input)), tl_number(lambd));
-    return TL_RESULT(zero_near_zero(input, lambd, moved));
+    static const tl_derivative derivative = {"SoftshrinkBackward0", masked_grad};
+    tl_tensor *x = tl_detach(input), *moved = tl_sub_scaled(x, tl_sign(x), tl_number(lambd));
+    return TL_RESULT(shrunk(&derivative, input, lambd, moved));
 }
 
 /* Near zero the difference would cancel, so the Taylor series stands in. */
-static tl_tensor *tanhshrink(tl_tensor *x)
+static tl_tensor *tanhshrink(tl_tensor *x, double unused)
 {
     static const double highest_first[] = {-21844.0 / 6081075, 1382.0 / 155925, -62.0 / 2835,
                                            17.0 / 315,         -2.0 / 15,       1.0 / 3};
@@ -245,28 +303,25 @@ static tl_tensor *tanhshrink(tl_tensor *x)
 
 static tl_tensor *tanhshrink_grad(const tl_derivation *d, int input)
 {
-    return tl_mul(d->grad, tl_square(tl_tanh(d->saved[0])));
+    return tl_mul(d->grad, tl_square(tl_tanh(saved_x(d))));
 }
 
 /* For the two that take integers too. */
-static tl_tensor *as_one_real_node(tl_tensor *formula(tl_tensor *x),
-                                   const tl_derivative *derivative, tl_tensor *input)
+static tl_tensor *as_one_real_node(const activation *op, tl_tensor *input)
 {
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_NUMERIC))
         return NULL;
-    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
-    tl_tensor *y = as_one_node(formula, derivative, tl_computing_for(dtype, input));
-    return tl_laid_out_for(tl_cast(y, dtype), TL_TENSORS(input));
+    return as_one_node(op, input, 0, false);
 }
 
 tl_tensor *tl_tanhshrink(tl_tensor *input)
 {
     TL_OPERATOR("tanhshrink");
-    static const tl_derivative derivative = {"TanhshrinkBackward0", tanhshrink_grad};
-    return TL_RESULT(as_one_real_node(tanhshrink, &derivative, input));
+    static const activation op = {{"TanhshrinkBackward0", tanhshrink_grad}, tanhshrink};
+    return TL_RESULT(as_one_real_node(&op, input));
 }
 
-static tl_tensor *softsign(tl_tensor *x)
+static tl_tensor *softsign(tl_tensor *x, double unused)
 {
     tl_tensor *finite = within(x, FLT_MAX);
     return tl_div(finite, tl_add(tl_abs(finite), tl_number(1)));
@@ -274,14 +329,26 @@ static tl_tensor *softsign(tl_tensor *x)
 
 static tl_tensor *softsign_grad(const tl_derivation *d, int input)
 {
-    return tl_div(d->grad, tl_square(tl_add(tl_abs(d->saved[0]), tl_number(1))));
+    return tl_div(d->grad, tl_square(tl_add(tl_abs(saved_x(d)), tl_number(1))));
 }
 
 tl_tensor *tl_softsign(tl_tensor *input)
 {
     TL_OPERATOR("softsign");
-    static const tl_derivative derivative = {"SoftsignBackward0", softsign_grad};
-    return TL_RESULT(as_one_real_node(softsign, &derivative, input));
+    static const activation op = {{"SoftsignBackward0", softsign_grad}, softsign};
+    return TL_RESULT(as_one_real_node(&op, input));
+}
+
+/* For a sigmoid(b): s for the first half, and a s (1 - s) for the second. */
+static tl_tensor *glu_grad(const tl_derivation *d, int input)
+{
+    int axis = *(const int *)d->args;
+    int64_t half = tl_size(d->grad, axis);
+    tl_tensor *x = saved_x(d), *gate = tl_sigmoid(tl_narrow(x, axis, half, half));
+    tl_tensor *first = tl_mul(d->grad, gate);
+    tl_tensor *second =
+        tl_mul(tl_mul(first, tl_narrow(x, axis, 0, half)), tl_sub(tl_number(1), gate));
+    return tl_cat(TL_TENSORS(first, second), axis);
 }
 
 tl_tensor *tl_glu(tl_tensor *input, int64_t dim)
@@ -294,8 +361,11 @@ tl_tensor *tl_glu(tl_tensor *input, int64_t dim)
         return tl_fail_null(TL_ERR_SHAPE, "dim %d of input %s is halved, so its size must be even",
                             axis, tl_shape_phrase(input).text);
     int64_t half = tl_size(input, axis) / 2;
-    tl_tensor *x = tl_widen(input), *gate = tl_sigmoid(tl_narrow(x, axis, half, half));
-    return TL_RESULT(tl_cast(tl_mul(tl_narrow(x, axis, 0, half), gate), input->dtype));
+    tl_tensor *x = tl_widen(tl_detach(input)), *gate = tl_sigmoid(tl_narrow(x, axis, half, half));
+    static const tl_derivative derivative = {"GluBackward0", glu_grad};
+    return TL_RESULT(
+        tl_record(tl_cast(tl_mul(tl_narrow(x, axis, 0, half), gate), input->dtype),
+                  &(tl_recipe){&derivative, TL_TENSORS(input), TL_TENSORS(input), TL_ARGS(axis)}));
 }
 
 tl_tensor *tl_softmin(tl_tensor *input, int64_t dim, tl_dtype dtype)

@@ -16,23 +16,24 @@ typedef struct {
 
 static tl_tensor *convolve(const primitive *p, tl_tensor *const operands[3], tl_tensor *bias);
 
+/* The inputs of each primitive's node, in the order that PyTorch gives them to hooks. */
+static const role node_inputs[][3] = {[X] = {Y, W, BIAS}, [W] = {X, Y, BIAS}, [Y] = {X, W, BIAS}};
+
 static tl_tensor *conv_grad(const tl_derivation *d, int input)
 {
     const primitive *p = d->args;
-    if (input == BIAS)
+    role wanted = node_inputs[p->makes][input];
+    if (wanted == BIAS)
         return tl_sum_over(d->grad, (tl_ints){(const int64_t[]){0, 2, 3, 4}, 1 + p->conv.rank},
                            false, TL_DTYPE_AUTO);
     tl_tensor *operands[] = {d->saved[X], d->saved[W], d->saved[Y]};
     operands[p->makes] = d->grad;
-    operands[input] = tl_input_blank(d, input);
-    return convolve(&(primitive){p->conv, (role)input}, operands, TL_NONE);
+    operands[wanted] = tl_input_blank(d, input);
+    return convolve(&(primitive){p->conv, wanted}, operands, TL_NONE);
 }
 
-static const tl_derivative conv_derivatives[] = {
-    [X] = {"ConvolutionTransposeBackward0", conv_grad},
-    [W] = {"ConvolutionWeightGradBackward0", conv_grad},
-    [Y] = {"ConvolutionBackward0", conv_grad},
-};
+static const tl_derivative conv_derivative = {"ConvolutionBackward0", conv_grad};
+static const tl_derivative weight_grad_derivative = {"ConvolutionWeightGradBackward0", conv_grad};
 
 static tl_status run_primitive(const primitive *p, tl_tensor *const operands[3], tl_tensor *bias)
 {
@@ -54,27 +55,41 @@ static tl_status run_primitive(const primitive *p, tl_tensor *const operands[3],
                      &p->conv);
 }
 
+/* Half precision is computed in float32, and rounded once. */
+static tl_status run_widened(const primitive *p, tl_tensor *const operands[3], tl_tensor *bias)
+{
+    tl_tensor *result = operands[p->makes], *wide[3];
+    if (!tl_is_half(result->dtype))
+        return run_primitive(p, operands, bias);
+    for (role each = X; each <= Y; each++)
+        wide[each] =
+            each == p->makes ? tl_new_like(result, TL_F32) : tl_wide_values(operands[each]);
+    if (!tl_all_present((tl_tensors){wide, 3}) || !(bias = tl_wide_values(bias)))
+        return tl_failure();
+    TL_TRY(run_primitive(p, wide, bias));
+    return tl_copy_values(result, wide[p->makes]);
+}
+
 /* Fills in the operand that the primitive makes, from the other two. */
 static tl_tensor *convolve(const primitive *p, tl_tensor *const operands[3], tl_tensor *bias)
 {
-    if (!tl_all_present((tl_tensors){operands, 3}) || !bias || run_primitive(p, operands, bias))
+    if (!tl_all_present((tl_tensors){operands, 3}) || !bias || run_widened(p, operands, bias))
         return NULL;
-    role one = (p->makes + 1) % 3, other = (p->makes + 2) % 3;
-    tl_tensor *inputs[] = {TL_NONE, TL_NONE, TL_NONE, bias}, *saved[] = {TL_NONE, TL_NONE, TL_NONE};
-    inputs[one] = operands[one];
-    inputs[other] = operands[other];
+    role one = node_inputs[p->makes][0], other = node_inputs[p->makes][1];
+    tl_tensor *saved[] = {TL_NONE, TL_NONE, TL_NONE};
     saved[one] = tl_requires_grad(operands[other]) ? operands[one] : TL_NONE;
     saved[other] = tl_requires_grad(operands[one]) ? operands[other] : TL_NONE;
-    return tl_record(
-        operands[p->makes],
-        &(tl_recipe){&conv_derivatives[p->makes], {inputs, 4}, {saved, 3}, TL_ARGS(*p)});
+    return tl_record(operands[p->makes],
+                     &(tl_recipe){p->makes == W ? &weight_grad_derivative : &conv_derivative,
+                                  TL_TENSORS(operands[one], operands[other], bias),
+                                  {saved, 3},
+                                  TL_ARGS(*p)});
 }
 
 /* Integers are convolved in float64. */
 static tl_tensor *computable(tl_tensor *tensor)
 {
-    return tl_exists(tensor) && !tl_is_floating(tensor->dtype) ? tl_cast(tensor, TL_F64)
-                                                               : tl_widen(tensor);
+    return tl_exists(tensor) && !tl_is_floating(tensor->dtype) ? tl_cast(tensor, TL_F64) : tensor;
 }
 
 static tl_status check_exactness(const tl_conv_request *request)

@@ -135,7 +135,23 @@ static tl_tensor *triangle_mask(triangle side, int64_t rows, int64_t columns, in
     return (side == LOWER ? tl_le : tl_ge)(column, tl_unsqueeze(edge, 1));
 }
 
-static tl_tensor *keep_triangle(tl_tensor *input, triangle side, int64_t diagonal)
+typedef struct {
+    triangle side;
+    int64_t diagonal;
+} triangle_args;
+
+static tl_tensor *triangle_grad(const tl_derivation *d, int input)
+{
+    const triangle_args *args = d->args;
+    return (args->side == LOWER ? tl_tril : tl_triu)(d->grad, args->diagonal);
+}
+
+static const tl_derivative triangle_derivatives[] = {
+    [LOWER] = {"TrilBackward0", triangle_grad},
+    [UPPER] = {"TriuBackward0", triangle_grad},
+};
+
+static tl_tensor *keep_triangle(tl_tensor *input, triangle side, int64_t diagonal, bool inplace)
 {
     if (!TL_PRESENT(input))
         return NULL;
@@ -144,31 +160,37 @@ static tl_tensor *keep_triangle(tl_tensor *input, triangle side, int64_t diagona
                             tl_shape_phrase(input).text);
     tl_tensor *kept = triangle_mask(side, tl_size(input, -2), tl_size(input, -1), diagonal,
                                     input->storage->device);
-    return tl_masked_fill_(input, tl_logical_not(kept), tl_integer(0));
+    if (inplace && !tl_would_record(TL_TENSORS(input)))
+        return tl_masked_fill_(input, tl_logical_not(kept), tl_integer(0));
+    triangle_args args = {side, diagonal};
+    tl_recipe recipe = {&triangle_derivatives[side], TL_TENSORS(input), TL_ARGS(args)};
+    tl_tensor *values = tl_clone(tl_detach(input), TL_CONTIGUOUS_FORMAT);
+    values = tl_masked_fill_(values, tl_logical_not(kept), tl_integer(0));
+    return tl_deliver(values, inplace ? input : TL_NONE, &recipe);
 }
 
 tl_tensor *tl_tril(tl_tensor *input, int64_t diagonal)
 {
     TL_OPERATOR("tril");
-    return TL_RESULT(keep_triangle(tl_clone(input, TL_CONTIGUOUS_FORMAT), LOWER, diagonal));
+    return TL_RESULT(keep_triangle(input, LOWER, diagonal, false));
 }
 
 tl_tensor *tl_tril_(tl_tensor *input, int64_t diagonal)
 {
     TL_OPERATOR("tril_");
-    return TL_RESULT(keep_triangle(input, LOWER, diagonal));
+    return TL_RESULT(keep_triangle(input, LOWER, diagonal, true));
 }
 
 tl_tensor *tl_triu(tl_tensor *input, int64_t diagonal)
 {
     TL_OPERATOR("triu");
-    return TL_RESULT(keep_triangle(tl_clone(input, TL_CONTIGUOUS_FORMAT), UPPER, diagonal));
+    return TL_RESULT(keep_triangle(input, UPPER, diagonal, false));
 }
 
 tl_tensor *tl_triu_(tl_tensor *input, int64_t diagonal)
 {
     TL_OPERATOR("triu_");
-    return TL_RESULT(keep_triangle(input, UPPER, diagonal));
+    return TL_RESULT(keep_triangle(input, UPPER, diagonal, true));
 }
 
 static tl_tensor *triangle_indices(triangle side, int64_t rows, int64_t columns, int64_t diagonal,

@@ -11,21 +11,30 @@ static tl_status shrink_rows(tl_tensor *weight, tl_tensor *indices, double max_n
     return tl_index_put_(table, TL_TENSORS(indices), rows, false) ? TL_OK : tl_failure();
 }
 
-static tl_tensor *share_grad(const tl_derivation *d, int input)
+typedef struct {
+    tl_optional_int frozen_row;
+    bool divides_by_uses;
+} embedding_args;
+
+static tl_tensor *embedding_grad(const tl_derivation *d, int input)
 {
-    return tl_div(d->grad, d->saved[0]);
+    const embedding_args *args = d->args;
+    tl_ints shape = tl_input_shape(d, input);
+    tl_tensor *indices = d->saved[0];
+    tl_tensor *rows = tl_reshape(tl_widen(d->grad), TL_INTS(indices->numel, shape.values[1]));
+    if (args->divides_by_uses) {
+        tl_tensor *uses = tl_index_add_(tl_new_zeros(indices, TL_INTS(shape.values[0]), NULL), 0,
+                                        indices, tl_ones_like(indices, NULL));
+        rows = tl_div(rows, tl_unsqueeze(tl_index_select(uses, 0, indices), 1));
+    }
+    if (args->frozen_row.given) {
+        tl_tensor *is_frozen = tl_eq(indices, tl_integer(args->frozen_row.value));
+        rows = tl_where(tl_unsqueeze(is_frozen, 1), tl_number(0), rows);
+    }
+    return tl_index_add_(tl_new_zeros(rows, shape, NULL), 0, indices, rows);
 }
 
-/* The same rows, whose gradients are divided by how often their indices occur. */
-static tl_tensor *sharing_gradients(tl_tensor *rows, tl_tensor *indices, int64_t count)
-{
-    static const tl_derivative derivative = {"EmbeddingFrequencyBackward", share_grad};
-    tl_tensor *uses = tl_index_add_(tl_new_zeros(indices, TL_INTS(count), NULL), 0, indices,
-                                    tl_ones_like(indices, NULL));
-    tl_tensor *divisors = tl_unsqueeze(tl_index_select(uses, 0, indices), 1);
-    return tl_record(tl_detach(rows), &(tl_recipe){&derivative, .inputs = TL_TENSORS(rows),
-                                                   .saved = TL_TENSORS(divisors)});
-}
+static const tl_derivative embedding_derivative = {"EmbeddingBackward0", embedding_grad};
 
 tl_tensor *tl_embedding(tl_tensor *input, tl_tensor *weight, const tl_embedding_options *options)
 {
@@ -47,17 +56,14 @@ tl_tensor *tl_embedding(tl_tensor *input, tl_tensor *weight, const tl_embedding_
     if (options->max_norm.given &&
         shrink_rows(weight, indices, options->max_norm.value, tl_real_or(options->norm_type, 2)))
         return NULL;
-    tl_tensor *rows = tl_index_select(weight, 0, indices);
-    bool records = tl_would_record(TL_TENSORS(weight));
-    if (records && options->scale_grad_by_freq)
-        rows = sharing_gradients(rows, indices, count);
-    if (records && options->padding_idx.given) {
-        tl_tensor *is_frozen = tl_eq(indices, tl_integer(frozen < 0 ? frozen + count : frozen));
-        rows = tl_where(tl_unsqueeze(is_frozen, 1), tl_detach(rows), rows);
-    }
+    tl_tensor *rows = tl_index_select(tl_detach(weight), 0, indices);
     int64_t shape[TL_MAX_DIMS + 1];
     memcpy(shape, input->layout.shape, sizeof input->layout.shape);
     shape[input->layout.ndim] = tl_size(weight, 1);
     rows = tl_contiguous(rows, TL_CONTIGUOUS_FORMAT);
-    return TL_RESULT(tl_reshape_result(rows, (tl_ints){shape, input->layout.ndim + 1}));
+    embedding_args args = {options->padding_idx, options->scale_grad_by_freq};
+    args.frozen_row.value += args.frozen_row.given && frozen < 0 ? count : 0;
+    return TL_RESULT(tl_record(tl_reshape_result(rows, (tl_ints){shape, input->layout.ndim + 1}),
+                               &(tl_recipe){&embedding_derivative, TL_TENSORS(weight),
+                                            TL_TENSORS(indices), TL_ARGS(args)}));
 }

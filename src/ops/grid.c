@@ -245,21 +245,50 @@ static tl_status check_theta(const tl_tensor *theta, tl_ints size)
 }
 
 /* The offset, plus each axis's coordinate times its column of theta. */
+/* [count, 1]: evenly from one end of an axis to the other, in the dtype that `model` computes in.
+ */
+static tl_tensor *coordinates_along(int64_t count, bool align_corners, const tl_tensor *model)
+{
+    tl_tensor_options like = {tl_compute_dtype(model->dtype), tl_device_of(model)};
+    double reach = count == 1 ? 0 : align_corners ? 1 : 1 - 1 / (double)count;
+    return tl_unsqueeze(tl_linspace(-reach, reach, count, &like), 1);
+}
+
+/* Each column of theta gets the gradient summed over the grid, weighted by its own coordinate. The
+ * node saves nothing, so one grid can serve several passes. */
+static tl_tensor *affine_grid_grad(const tl_derivation *d, int input)
+{
+    const bool *align_corners = d->args;
+    int rank = tl_ndim(d->grad) - 2;
+    tl_ints axes = {(const int64_t[]){1, 2, 3}, rank};
+    tl_tensor *g = tl_widen(d->grad), *columns[4];
+    for (int column = 0; column < rank; column++) {
+        int dim = rank - column;
+        tl_tensor *coordinates = coordinates_along(tl_size(d->grad, dim), *align_corners, d->grad);
+        tl_tensor *weighted = tl_mul(tl_movedim(g, TL_INTS(dim), TL_INTS(rank)), coordinates);
+        columns[column] = tl_sum_over(weighted, axes, false, TL_DTYPE_AUTO);
+    }
+    columns[rank] = tl_sum_over(g, axes, false, TL_DTYPE_AUTO);
+    return tl_stack((tl_tensors){columns, rank + 1}, -1);
+}
+
+static const tl_derivative affine_grid_derivative = {"AffineGridGeneratorBackward0",
+                                                     affine_grid_grad};
+
 tl_tensor *tl_affine_grid(tl_tensor *theta, tl_ints size, bool align_corners)
 {
     TL_OPERATOR("affine_grid");
     if (!TL_PRESENT(theta) || check_theta(theta, size))
         return NULL;
     int rank = size.count - 2;
-    tl_tensor *maps = tl_widen(theta), *grid = tl_select(maps, -1, rank);
-    tl_tensor_options like = {tl_compute_dtype(theta->dtype), tl_device_of(theta)};
+    tl_tensor *maps = tl_widen(tl_detach(theta)), *grid = tl_select(maps, -1, rank);
     for (int axis = 0; axis < rank; axis++) {
-        int64_t count = size.values[2 + axis];
-        double reach = count == 1 ? 0 : align_corners ? 1 : 1 - 1 / (double)count;
-        tl_tensor *coordinates = tl_unsqueeze(tl_linspace(-reach, reach, count, &like), 1);
+        tl_tensor *coordinates = coordinates_along(size.values[2 + axis], align_corners, theta);
         maps = tl_unsqueeze(maps, 1);
         grid = tl_add(tl_unsqueeze(grid, -2),
                       tl_mul(coordinates, tl_select(maps, -1, rank - 1 - axis)));
     }
-    return TL_RESULT(tl_cast(tl_contiguous(grid, TL_CONTIGUOUS_FORMAT), theta->dtype));
+    grid = tl_cast(tl_contiguous(grid, TL_CONTIGUOUS_FORMAT), theta->dtype);
+    return TL_RESULT(tl_record(
+        grid, &(tl_recipe){&affine_grid_derivative, TL_TENSORS(theta), TL_ARGS(align_corners)}));
 }

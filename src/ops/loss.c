@@ -65,31 +65,41 @@ static tl_tensor *difference(tl_tensor *input, tl_tensor *target)
     return tl_sub(tl_computing_for(dtype, input), tl_computing_for(dtype, target));
 }
 
-/* 2 scale difference grad, in one pass. */
-static tl_tensor *squares_grad(const tl_derivation *d, int input)
+/* The slope of a loss, as a function of the difference: `scale` times that, clamped to `bound`. */
+typedef struct {
+    double scale, bound;
+} slope_args;
+
+static tl_tensor *difference_grad(const tl_derivation *d, int input)
 {
-    return tl_addcmul(tl_number(0), d->saved[0], d->grad, 2 * *(const double *)d->args);
+    const slope_args *args = d->args;
+    tl_tensor *c = isinf(args->bound)
+                       ? d->saved[0]
+                       : tl_clamp(d->saved[0], tl_number(-args->bound), tl_number(args->bound));
+    return tl_addcmul(tl_number(0), c, d->grad, input == 0 ? args->scale : -args->scale);
 }
 
-static tl_tensor *reduced_squares(tl_tensor *differences, tl_reduction reduction)
+/* One node for a loss whose values were found without history. */
+static tl_tensor *with_slope(const tl_derivative *derivative, tl_tensor *loss, tl_tensors operands,
+                             tl_tensor *differences, const char *reduction, slope_args slope)
 {
-    static const tl_derivative derivative = {"MseLossBackward0", squares_grad};
-    double scale = reduction == TL_MEAN_OF_LOSSES ? 1 / (double)differences->numel : 1;
-    tl_tensor *loss = tl_reduce_losses(tl_square(tl_detach(differences)), reduction);
-    return tl_record(loss, &(tl_recipe){&derivative, TL_TENSORS(differences),
-                                        TL_TENSORS(differences), TL_ARGS(scale)});
+    tl_reduction parsed;
+    if (!loss || tl_parse_reduction(reduction, &parsed))
+        return NULL;
+    slope.scale /= parsed == TL_MEAN_OF_LOSSES ? (double)differences->numel : 1;
+    return tl_record(loss,
+                     &(tl_recipe){derivative, operands, TL_TENSORS(differences), TL_ARGS(slope)});
 }
 
 tl_tensor *tl_mse_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
 {
     TL_OPERATOR("mse_loss");
-    tl_tensor *differences = difference(input, target);
-    tl_reduction parsed;
-    if (!differences || tl_parse_reduction(reduction, &parsed))
-        return NULL;
+    static const tl_derivative derivative = {"MseLossBackward0", difference_grad};
     tl_tensors both = TL_TENSORS(input, target);
-    return TL_RESULT(tl_laid_out_for(
-        tl_cast(reduced_squares(differences, parsed), tl_result_dtype(both)), both));
+    tl_tensor *d = difference(input, target);
+    tl_tensor *loss =
+        tl_laid_out_for(finish(tl_square(tl_detach(d)), reduction, input, target), both);
+    return TL_RESULT(with_slope(&derivative, loss, both, d, reduction, (slope_args){2, INFINITY}));
 }
 
 tl_tensor *tl_l1_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
@@ -110,8 +120,11 @@ tl_tensor *tl_huber_loss(tl_tensor *input, tl_tensor *target, double delta, cons
     TL_OPERATOR("huber_loss");
     if (!(delta > 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "got delta=%g, but needs more than 0", delta);
-    tl_tensor *losses = finish(huber(difference(input, target), delta), reduction, input, target);
-    return TL_RESULT(tl_laid_out_like(losses, input));
+    static const tl_derivative derivative = {"HuberLossBackward0", difference_grad};
+    tl_tensor *d = difference(input, target);
+    tl_tensor *loss = finish(huber(tl_detach(d), delta), reduction, input, target);
+    return TL_RESULT(with_slope(&derivative, tl_laid_out_like(loss, input),
+                                TL_TENSORS(input, target), d, reduction, (slope_args){1, delta}));
 }
 
 tl_tensor *tl_smooth_l1_loss(tl_tensor *input, tl_tensor *target, double beta,
@@ -120,10 +133,14 @@ tl_tensor *tl_smooth_l1_loss(tl_tensor *input, tl_tensor *target, double beta,
     TL_OPERATOR("smooth_l1_loss");
     if (!(beta >= 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "got beta=%g, but needs at least 0", beta);
+    static const tl_derivative derivative = {"SmoothL1LossBackward0", difference_grad};
+    tl_tensors both = TL_TENSORS(input, target);
     tl_tensor *d = difference(input, target);
-    tl_tensor *losses = beta == 0 ? tl_abs(d) : tl_div(huber(d, beta), tl_number(beta));
-    return TL_RESULT(
-        tl_laid_out_for(finish(losses, reduction, input, target), TL_TENSORS(input, target)));
+    tl_tensor *losses = beta == 0 ? tl_abs(d) : tl_div(huber(tl_detach(d), beta), tl_number(beta));
+    tl_tensor *loss = tl_laid_out_for(finish(losses, reduction, input, target), both);
+    return TL_RESULT(beta == 0 ? loss
+                               : with_slope(&derivative, loss, both, d, reduction,
+                                            (slope_args){1 / beta, beta}));
 }
 
 static tl_status check_weight(tl_tensor *weight, const char *role, tl_tensor *input)

@@ -1,11 +1,13 @@
 /* Matrix products. */
 #include "ops/support.h"
 
-enum { LEFT, RIGHT, ADDEND };
+/* A node's inputs are in PyTorch's order: the addend, if there is one, and then the factors. */
+enum { ADDEND = -1, LEFT, RIGHT };
 
 /* A factor's gradient is computed transposed if the factor was, so that it lies the same way. */
 typedef struct {
     bool is_column_major[2];
+    bool has_addend;
 } product_args;
 
 static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend);
@@ -17,16 +19,21 @@ static tl_tensor *flipped(tl_tensor *matrices)
 
 static tl_tensor *product_grad(const tl_derivation *d, int input)
 {
-    if (input == ADDEND)
-        return d->grad;
-    tl_tensor *a = d->saved[LEFT], *b = d->saved[RIGHT], *g = d->grad;
-    if (((const product_args *)d->args)->is_column_major[input])
-        return flipped(input == LEFT ? product(b, flipped(g), TL_NONE)
-                                     : product(flipped(g), a, TL_NONE));
-    return input == LEFT ? product(g, flipped(b), TL_NONE) : product(flipped(a), g, TL_NONE);
+    const product_args *args = d->args;
+    int role = input - args->has_addend;
+    tl_tensor *g = tl_widen(d->grad);
+    if (role == ADDEND)
+        return g;
+    tl_tensor *other = tl_widen(d->saved[role == LEFT ? RIGHT : LEFT]);
+    if (args->is_column_major[role])
+        return flipped(role == LEFT ? product(other, flipped(g), TL_NONE)
+                                    : product(flipped(g), other, TL_NONE));
+    return role == LEFT ? product(g, flipped(other), TL_NONE) : product(flipped(other), g, TL_NONE);
 }
 
-static const tl_derivative product_derivative = {"MmBackward0", product_grad};
+static const tl_derivative mm_derivative = {"MmBackward0", product_grad};
+static const tl_derivative bmm_derivative = {"BmmBackward0", product_grad};
+static const tl_derivative addmm_derivative = {"AddmmBackward0", product_grad};
 
 static bool is_column_major(const tl_tensor *matrices)
 {
@@ -46,8 +53,8 @@ static tl_tensor *spread(tl_tensor *tensor, const tl_tensor *output, int kept)
     return tl_alias(tensor, &layout);
 }
 
-/* a b + addend, for matrices that fit, with leading dimensions that broadcast. */
-static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
+/* The values of product(), with no history. None of the three is of half precision. */
+static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
 {
     if (!a || !b || !addend)
         return NULL;
@@ -68,12 +75,24 @@ static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
             ? tl_copy_values(c, addend == TL_NONE ? tl_integer(0) : addend)
             : tl_launch(TL_KERNEL_MATMUL, c->dtype, TL_TENSORS(c),
                         TL_TENSORS(spread(a, c, 2), spread(b, c, 2), spread(addend, c, 0)), NULL);
-    product_args args = {{is_column_major(a), is_column_major(b)}};
+    return tl_unless(status, c);
+}
+
+/* a b + addend, for matrices that fit, with leading dimensions that broadcast. */
+static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
+{
+    tl_tensor *c = multiply(tl_wide_values(a), tl_wide_values(b), tl_wide_values(addend));
+    if (!c)
+        return NULL;
+    product_args args = {{is_column_major(a), is_column_major(b)}, addend != TL_NONE};
+    const tl_derivative *derivative = args.has_addend      ? &addmm_derivative
+                                      : c->layout.ndim > 2 ? &bmm_derivative
+                                                           : &mm_derivative;
+    tl_tensors inputs = args.has_addend ? TL_TENSORS(addend, a, b) : TL_TENSORS(a, b);
     tl_tensors saved =
         TL_TENSORS(tl_requires_grad(b) ? a : TL_NONE, tl_requires_grad(a) ? b : TL_NONE);
-    return tl_record(
-        tl_unless(status, c),
-        &(tl_recipe){&product_derivative, TL_TENSORS(a, b, addend), saved, TL_ARGS(args)});
+    return tl_record(tl_is_half(a->dtype) ? tl_cast(c, a->dtype) : c,
+                     &(tl_recipe){derivative, inputs, saved, TL_ARGS(args)});
 }
 
 /* Any stack of rows times one matrix is a single larger product. */
@@ -112,7 +131,7 @@ tl_tensor *tl_matmul(tl_tensor *input, tl_tensor *other)
     TL_OPERATOR("matmul");
     if (check_factors(input, other))
         return NULL;
-    tl_tensor *a = tl_widen(input), *b = tl_widen(other), *c;
+    tl_tensor *a = input, *b = other, *c;
     if (other->layout.ndim == 1)
         c = tl_squeeze(rows_times_matrix(a, tl_unsqueeze(b, 1), TL_NONE), TL_INTS(-1));
     else if (other->layout.ndim == 2)
@@ -121,7 +140,7 @@ tl_tensor *tl_matmul(tl_tensor *input, tl_tensor *other)
         c = tl_squeeze(product(tl_unsqueeze(a, 0), b, TL_NONE), TL_INTS(-2));
     else
         c = product(a, b, TL_NONE);
-    return TL_RESULT(tl_is_half(input->dtype) ? tl_cast(c, input->dtype) : tl_unlink_view(c));
+    return TL_RESULT(tl_unlink_view(c));
 }
 
 static tl_tensor *matmul_of_rank(tl_tensor *a, tl_tensor *b, int ndim)
@@ -183,8 +202,8 @@ tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias)
                             "input %s has %" PRId64 " features, but weight %s needs %" PRId64,
                             tl_shape_phrase(input).text, input->layout.shape[ndim - 1],
                             tl_shape_phrase(weight).text, weight->layout.shape[1]);
-    bool is_fused = tl_broadcasts_to(tl_shape(bias), TL_INTS(weight->layout.shape[0]));
-    tl_tensor *output = rows_times_matrix(tl_widen(input), tl_t(tl_widen(weight)),
-                                          is_fused ? tl_widen(bias) : TL_NONE);
-    return TL_RESULT(tl_cast(with_bias(output, is_fused ? TL_NONE : bias), input->dtype));
+    if (tl_broadcasts_to(tl_shape(bias), TL_INTS(weight->layout.shape[0])))
+        return TL_RESULT(rows_times_matrix(input, tl_t(weight), bias));
+    tl_tensor *output = rows_times_matrix(tl_widen(input), tl_t(tl_widen(weight)), TL_NONE);
+    return TL_RESULT(tl_cast(with_bias(output, bias), input->dtype));
 }

@@ -43,12 +43,33 @@ static tl_tensor *set_mean(tl_tensor *values, int64_t groups)
     return tl_reshape_as(tl_expand(means, grouped), planes);
 }
 
+typedef struct {
+    tl_norm_params params;
+    int flattened_dims; /* for layer norm: the last so many become the channels of a matrix */
+} norm_args;
+
+/* The input, or its gradient, as the kernels take it. */
+static tl_tensor *computable(const norm_args *args, tl_tensor *values)
+{
+    if (!values || !args->flattened_dims)
+        return tl_widen(values);
+    int64_t length = 1;
+    for (int dim = 1; dim <= args->flattened_dims; dim++)
+        length *= values->layout.shape[values->layout.ndim - dim];
+    return tl_reshape(tl_widen(values), TL_INTS(values->numel / tl_greater(length, 1), length));
+}
+
+static tl_tensor *as_vector(tl_tensor *parameter)
+{
+    return parameter == TL_NONE ? TL_NONE : tl_flatten(tl_widen(parameter), 0, -1);
+}
+
 /* With z standardised and g = grad weight: dx = (g - mean(g) - z mean(g z)) / deviation. Unless
  * they are frozen, the statistics are found again from x, so that higher orders see them vary. */
-static void grads_by_formula(const tl_derivation *d)
+static void grads_by_formula(const tl_derivation *d, tl_tensor *grad, tl_tensor *x,
+                             tl_tensor *weight)
 {
     const tl_norm_params *params = d->args;
-    tl_tensor *x = d->saved[SAVED_INPUT], *weight = d->saved[SAVED_WEIGHT];
     int ndim = x->layout.ndim;
     tl_tensor *centred, *variance;
     if (params->is_frozen) {
@@ -62,40 +83,52 @@ static void grads_by_formula(const tl_derivation *d)
               *z = tl_mul(centred, scale);
 
     if (d->needs[INPUT]) {
-        tl_tensor *g = weight == TL_NONE ? d->grad : tl_mul(d->grad, per_channel(weight, ndim));
+        tl_tensor *g = weight == TL_NONE ? grad : tl_mul(grad, per_channel(weight, ndim));
         if (!params->is_frozen)
             g = tl_sub(g, tl_add(set_mean(g, params->groups),
                                  tl_mul(z, set_mean(tl_mul(g, z), params->groups))));
-        d->results[INPUT] = tl_copy_(tl_input_blank(d, INPUT), tl_mul(g, scale), false);
+        d->results[INPUT] = tl_copy_(tl_new_like(x, x->dtype), tl_mul(g, scale), false);
     }
     tl_dims others = dims_from(0, 1, ndim);
     if (d->needs[WEIGHT])
         d->results[WEIGHT] =
-            tl_sum_over(tl_mul(d->grad, z), tl_dims_ints(&others), false, TL_DTYPE_AUTO);
+            tl_sum_over(tl_mul(grad, z), tl_dims_ints(&others), false, TL_DTYPE_AUTO);
     if (d->needs[BIAS])
-        d->results[BIAS] = tl_sum_over(d->grad, tl_dims_ints(&others), false, TL_DTYPE_AUTO);
+        d->results[BIAS] = tl_sum_over(grad, tl_dims_ints(&others), false, TL_DTYPE_AUTO);
+}
+
+static tl_status grads_by_kernel(const tl_derivation *d, tl_tensor *grad, tl_tensor *x,
+                                 tl_tensor *weight)
+{
+    bool reuses_grad = d->is_grad_spare && tl_same_strides(&grad->layout, &x->layout);
+    if (d->needs[INPUT])
+        d->results[INPUT] = reuses_grad ? grad : tl_new_like(x, x->dtype);
+    for (int input = WEIGHT; input <= BIAS; input++)
+        if (d->needs[input])
+            d->results[input] = tl_new_beside(x, x->dtype, TL_INTS(tl_size(x, 1)));
+    return tl_launch(TL_KERNEL_NORM_GRAD, x->dtype, (tl_tensors){d->results, 3},
+                     TL_TENSORS(grad, x, weight, d->saved[SAVED_MEAN], d->saved[SAVED_VARIANCE]),
+                     d->args);
 }
 
 static tl_status norm_grads(const tl_derivation *d)
 {
-    tl_tensor *const *saved = d->saved, *x = saved[SAVED_INPUT];
-    if (x->numel > 0 && tl_is_recording()) {
-        grads_by_formula(d);
-        return TL_OK;
-    }
-    bool reuses_grad = d->is_grad_spare && tl_same_strides(&d->grad->layout, &x->layout);
+    const norm_args *args = d->args;
+    tl_tensor *grad = computable(args, d->grad), *x = computable(args, d->saved[SAVED_INPUT]),
+              *weight = as_vector(d->saved[SAVED_WEIGHT]);
+    if (!grad || !x || !weight)
+        return tl_failure();
+    if (x->numel > 0 && tl_is_recording())
+        grads_by_formula(d, grad, x, weight);
+    else if (x->numel > 0)
+        TL_TRY(grads_by_kernel(d, grad, x, weight));
     for (int input = INPUT; input <= BIAS; input++) {
         if (d->needs[input] && x->numel == 0)
             d->results[input] = tl_input_zeros(d, input);
-        else if (d->needs[input])
-            d->results[input] = input == INPUT && reuses_grad ? d->grad : tl_input_blank(d, input);
+        else if (d->needs[input] && args->flattened_dims)
+            d->results[input] = tl_reshape(d->results[input], tl_input_shape(d, input));
     }
-    if (x->numel == 0)
-        return TL_OK;
-    return tl_launch(
-        TL_KERNEL_NORM_GRAD, x->dtype, (tl_tensors){d->results, 3},
-        TL_TENSORS(d->grad, x, saved[SAVED_WEIGHT], saved[SAVED_MEAN], saved[SAVED_VARIANCE]),
-        d->args);
+    return TL_OK;
 }
 
 static const tl_derivative batch_norm_derivative = {"BatchNormBackward", .grads = norm_grads};
@@ -125,14 +158,15 @@ static tl_order normalised_order(const tl_derivative *derivative, const tl_layou
 
 /* `stats` holds the statistics to use if they are frozen, and is given those that were used. These
  * are the node's own, so no later write to the running ones can reach backward. */
-static tl_tensor *normalise(const tl_derivative *derivative, const tl_norm_params *params,
+static tl_tensor *normalise(const tl_derivative *derivative, const norm_args *args,
                             tl_tensor *input, tl_tensor *weight, tl_tensor *bias, statistics *stats)
 {
-    tl_tensor *x = tl_widen(input);
+    const tl_norm_params *params = &args->params;
+    bool was_enabled = tl_set_grad_enabled(false);
+    tl_tensor *x = computable(args, input), *scales = as_vector(weight), *shifts = as_vector(bias);
+    tl_set_grad_enabled(was_enabled);
     if (!x)
         return NULL;
-    weight = tl_widen(weight);
-    bias = tl_widen(bias);
     int64_t sets = x->numel == 0    ? 0
                    : params->groups ? tl_size(x, 0) * params->groups
                                     : tl_size(x, 1);
@@ -146,12 +180,13 @@ static tl_tensor *normalise(const tl_derivative *derivative, const tl_norm_param
         (tl_copy_values(mean, stats->mean) || tl_copy_values(variance, stats->variance)))
         return NULL;
     if (tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(y, mean, variance),
-                  TL_TENSORS(x, weight, bias), params))
+                  TL_TENSORS(x, scales, shifts), params))
         return NULL;
     *stats = (statistics){mean, variance};
-    return tl_record(y, &(tl_recipe){derivative, .inputs = TL_TENSORS(x, weight, bias),
-                                     .saved = TL_TENSORS(x, weight, mean, variance),
-                                     TL_ARGS(*params)});
+    y = tl_cast(args->flattened_dims ? tl_reshape_result(y, tl_shape_of(input)) : y, input->dtype);
+    return tl_record(y, &(tl_recipe){derivative, .inputs = TL_TENSORS(input, weight, bias),
+                                     .saved = TL_TENSORS(input, weight, mean, variance),
+                                     TL_ARGS(*args)});
 }
 
 /* Half-precision input may come with float32 parameters. */
@@ -253,11 +288,10 @@ static tl_tensor *tracked_norm(tl_tensor *input, statistics running, tl_tensor *
                             "to find a variance",
                             tl_shape_phrase(input).text, is_per_sample ? " of a sample" : "");
 
-    tl_norm_params params = {is_per_sample && measures ? channels : 0, eps, !measures};
+    norm_args args = {{is_per_sample && measures ? channels : 0, eps, !measures}};
     statistics used = running;
     tl_tensor *y = normalise(is_per_sample ? &instance_norm_derivative : &batch_norm_derivative,
-                             &params, input, weight, bias, &used);
-    y = tl_cast(y, input->dtype);
+                             &args, input, weight, bias, &used);
     bool updates = y && measures && running.mean != TL_NONE && set_size > 0;
     return updates ? tl_unless(update_running(running, used, set_size, momentum), y) : y;
 }
@@ -294,9 +328,8 @@ tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight
                             " channels of input %s",
                             num_groups, tl_size(input, 1), tl_shape_phrase(input).text);
     statistics used = no_statistics;
-    tl_tensor *y = normalise(&group_norm_derivative, &(tl_norm_params){num_groups, eps}, input,
-                             weight, bias, &used);
-    return TL_RESULT(tl_cast(y, input->dtype));
+    return TL_RESULT(normalise(&group_norm_derivative, &(norm_args){{num_groups, eps}}, input,
+                               weight, bias, &used));
 }
 
 /* Each run of normalised elements becomes a sample, whose channels form one group. */
@@ -317,14 +350,7 @@ tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *
     if (check_affine(input, weight, bias, normalized_shape))
         return NULL;
 
-    int64_t length = 1;
-    for (int dim = 0; dim < normalized_shape.count; dim++)
-        length *= normalized_shape.values[dim];
-    tl_tensor *rows = tl_reshape(input, TL_INTS(input->numel / tl_greater(length, 1), length));
-    weight = weight == TL_NONE ? TL_NONE : tl_flatten(weight, 0, -1);
-    bias = bias == TL_NONE ? TL_NONE : tl_flatten(bias, 0, -1);
     statistics used = no_statistics;
-    tl_tensor *y =
-        normalise(&layer_norm_derivative, &(tl_norm_params){1, eps}, rows, weight, bias, &used);
-    return TL_RESULT(tl_reshape_result(tl_cast(y, input->dtype), tl_shape_of(input)));
+    norm_args args = {{1, eps}, normalized_shape.count};
+    return TL_RESULT(normalise(&layer_norm_derivative, &args, input, weight, bias, &used));
 }

@@ -44,10 +44,42 @@ static tl_tensor *blend(tl_tensor *input, tl_tensor *product, double beta, doubl
     return tl_cast(tl_add(scaled(tl_widen(product), alpha), first), input->dtype);
 }
 
+enum { ADDEND, LEFT, RIGHT };
+
+typedef struct {
+    double beta, alpha;
+} blend_args;
+
+static tl_tensor *blended_product_grad(const tl_derivation *d, int input)
+{
+    const blend_args *args = d->args;
+    tl_tensor *g = tl_widen(d->grad);
+    if (input == ADDEND)
+        return args->beta == 0 ? tl_input_zeros(d, input) : scaled(g, args->beta);
+    tl_tensor *other = tl_transpose(tl_widen(d->saved[input == LEFT ? RIGHT : LEFT]), -2, -1);
+    return scaled(input == LEFT ? tl_matmul(g, other) : tl_matmul(other, g), args->alpha);
+}
+
+/* blend() of a b as one node, whose hooks get the gradients of all three. */
+static tl_tensor *blended_product(const tl_derivative *derivative,
+                                  tl_tensor *multiply(tl_tensor *, tl_tensor *), tl_tensor *input,
+                                  tl_tensor *a, tl_tensor *b, blend_args args)
+{
+    bool was_enabled = tl_set_grad_enabled(false);
+    tl_tensor *result = blend(input, multiply(a, b), args.beta, args.alpha);
+    tl_set_grad_enabled(was_enabled);
+    tl_tensors saved =
+        TL_TENSORS(TL_NONE, tl_requires_grad(b) ? a : TL_NONE, tl_requires_grad(a) ? b : TL_NONE);
+    return tl_record(result,
+                     &(tl_recipe){derivative, TL_TENSORS(input, a, b), saved, TL_ARGS(args)});
+}
+
 tl_tensor *tl_addmm(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double beta, double alpha)
 {
     TL_OPERATOR("addmm");
-    return TL_RESULT(blend(input, tl_mm(mat1, mat2), beta, alpha));
+    static const tl_derivative derivative = {"AddmmBackward0", blended_product_grad};
+    return TL_RESULT(
+        blended_product(&derivative, tl_mm, input, mat1, mat2, (blend_args){beta, alpha}));
 }
 
 tl_tensor *tl_addmm_(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double beta, double alpha)
@@ -72,7 +104,9 @@ tl_tensor *tl_baddbmm(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, do
                       double alpha)
 {
     TL_OPERATOR("baddbmm");
-    return TL_RESULT(blend(input, tl_bmm(batch1, batch2), beta, alpha));
+    static const tl_derivative derivative = {"BaddbmmBackward0", blended_product_grad};
+    return TL_RESULT(
+        blended_product(&derivative, tl_bmm, input, batch1, batch2, (blend_args){beta, alpha}));
 }
 
 tl_tensor *tl_baddbmm_(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, double beta,

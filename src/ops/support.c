@@ -69,6 +69,11 @@ tl_tensor *tl_widen(tl_tensor *tensor)
     return tl_is_half(tl_dtype_of(tensor)) ? tl_cast(tensor, TL_F32) : tensor;
 }
 
+tl_tensor *tl_wide_values(tl_tensor *tensor)
+{
+    return tl_exists(tensor) && tl_is_half(tensor->dtype) ? tl_widen(tl_detach(tensor)) : tensor;
+}
+
 tl_tensor *tl_widen_to(tl_tensor *tensor, tl_dtype dtype)
 {
     if (!TL_PRESENT(tensor) || tl_check_kind(tensor, "input", TL_FLOATING))
@@ -164,6 +169,15 @@ tl_tensor *tl_overwrite(tl_tensor *input, tl_tensor *result)
         tl_check_fits_in_place(tl_shape_of(result), result->dtype, input))
         return NULL;
     return tl_copy_(input, result, false);
+}
+
+tl_tensor *tl_deliver(tl_tensor *values, tl_tensor *target, const tl_recipe *recipe)
+{
+    if (target == TL_NONE)
+        return tl_record(values, recipe);
+    if (!values || tl_check_write(target, recipe->inputs) || tl_copy_values(target, values))
+        return NULL;
+    return tl_record_write(target, recipe);
 }
 
 tl_tensor **tl_list_of(tl_tensors items)

@@ -24,6 +24,9 @@ tl_status tl_spatial_option(tl_ints given, const char *role, int rank, int64_t f
 /* A float32 copy of a half-precision tensor, differentiable; anything else as it is. */
 tl_tensor *tl_widen(tl_tensor *tensor);
 
+/* The same with no history in the copy, for an operator that records `tensor` itself. */
+tl_tensor *tl_wide_values(tl_tensor *tensor);
+
 /* A floating point tensor as `dtype`, if one is given. Fails if that would lose digits. */
 tl_tensor *tl_widen_to(tl_tensor *tensor, tl_dtype dtype);
 
@@ -60,6 +63,10 @@ tl_tensor *tl_safe_source(tl_tensor *source, const tl_tensor *target);
 tl_tensor *tl_old_value(tl_tensor *input, tl_tensors operands);
 tl_tensor *tl_overwrite(tl_tensor *input, tl_tensor *result);
 tl_status tl_check_fits_in_place(tl_ints shape, tl_dtype dtype, const tl_tensor *target);
+
+/* Records `values`, which were computed without history, as the result of one node. Unless `target`
+ * is TL_NONE, they are written there, and it is the result. */
+tl_tensor *tl_deliver(tl_tensor *values, tl_tensor *target, const tl_recipe *recipe);
 
 /* A list for TL_LIST_RESULT with these items. */
 tl_tensor **tl_list_of(tl_tensors items);

@@ -184,3 +184,32 @@ def test_saved_inputs_come_back_as_themselves_while_they_are_unchanged():
     first, _, second, third = node.saved_tensors
     assert first.grad_fn.name() == "MulBackward0" and first == 2 and watch() in (None, first)
     assert second is third and second == 1 and (type(second), second.note) == (Tagged, "kept")
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [
+        tallow.tril,
+        lambda x: x.clone().triu_(1),
+        lambda x: nn.functional.affine_grid(x, (1, 1, 3, 4), align_corners=False),
+    ],
+)
+def test_linear_operators_save_nothing_and_so_serve_several_passes(operator):
+    x = tallow.ones(1, 2, 3, requires_grad=True)
+    loss = operator(x).sum()
+    assert grad(loss, x)[0].equal(grad(loss, x)[0])
+
+
+def test_the_older_hook_has_pytorchs_slots():
+    for layer, shape, order in [
+        (nn.Linear(2, 3), (4, 2), "bxw"),
+        (nn.Conv2d(2, 3, 3), (1, 2, 5, 5), "xwb"),
+        (nn.ConvTranspose2d(2, 3, 3).bfloat16(), (1, 2, 5, 5), "xwb"),
+        (nn.LayerNorm(2), (3, 4, 2), "xwb"),
+    ]:
+        x, seen = tallow.randn(shape, dtype=layer.weight.dtype, requires_grad=True), []
+        layer.register_backward_hook(lambda module, grads, _, seen=seen: seen.extend(grads))
+        layer(x).square().sum().backward()
+        weight_grad = layer.weight.grad.t() if order[0] == "b" else layer.weight.grad
+        expected = {"x": x.grad, "w": weight_grad, "b": layer.bias.grad}
+        assert all(got.equal(expected[slot]) for got, slot in zip(seen, order, strict=True))

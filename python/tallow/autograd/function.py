@@ -27,7 +27,7 @@ class _Original:
 
     def restored(self, alias: Tensor) -> Tensor:
         """The tensor itself if it is still as it was saved, else `alias` in its likeness."""
-        tensor = self.reference and self.reference()
+        tensor = self.reference() if self.reference else None
         if tensor is not None and _C._are_interchangeable(tensor, alias):
             return tensor
         if type(alias) is not self.cls:
