@@ -30,7 +30,8 @@ TL_API tl_tensor *tl_instance_norm(tl_tensor *input, tl_tensor *running_mean,
 
 /** Each sample's channels are normalised in `num_groups` runs of equal length.
  *
- * @python group_norm|nn.functional.group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)
+ * @python group_norm(input, num_groups, weight=None, bias=None, eps=1e-05, cudnn_enabled=True)
+ * @python nn.functional.group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)
  */
 TL_API tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight,
                                 tl_tensor *bias, double eps);
@@ -38,7 +39,8 @@ TL_API tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor 
 /** Normalises over the last dimensions, whose sizes are `normalized_shape`, as are those of
  * `weight` and `bias`. The result is row-major.
  *
- * @python layer_norm|nn.functional.layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)
+ * @python layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05, cudnn_enable=True)
+ * @python nn.functional.layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)
  */
 TL_API tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *weight,
                                 tl_tensor *bias, double eps);

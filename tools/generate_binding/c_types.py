@@ -43,8 +43,12 @@ PLACEMENT = [
     ("pin_memory", ARGUMENT_TYPES["bool"]),
 ]
 
-# Parameters of PyTorch's that can have only one value here, and so do not reach it either.
-UNSUPPORTED = {"sparse_grad": ArgumentType("DENSE", "flag", "bool")}
+# Parameters of PyTorch's that change nothing here, and so do not reach it either.
+INERT = {
+    "sparse_grad": ArgumentType("DENSE", "flag", "bool"),
+    "cudnn_enable": ARGUMENT_TYPES["bool"],
+    "cudnn_enabled": ARGUMENT_TYPES["bool"],
+}
 
 RESULT_TYPES = {
     "tl_tensor *": ResultType("wrap_tensor", "Tensor"),

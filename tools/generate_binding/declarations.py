@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from c_types import ARGUMENT_TYPES, PLACEMENT, RESULT_TYPES, UNSUPPORTED, ArgumentType, ResultType
+from c_types import ARGUMENT_TYPES, INERT, PLACEMENT, RESULT_TYPES, ArgumentType, ResultType
 
 ENTRY = re.compile(r"/\*\*((?:(?!\*/).)*)\*/\s*(?:TL_API\s+([^;(]*)\(([^;]*)\);)?", re.DOTALL)
 STRUCT = re.compile(r"typedef struct \{([^{}]*)\} (\w+);")
@@ -140,7 +140,7 @@ def read_parameters(place: str, text: str, c_parameters: list[CParameter]) -> li
             if not match:
                 raise HeaderError(place, f"cannot read the parameter `{item}`")
             star, name, negation, c_name, default = match.groups()
-            type_ = UNSUPPORTED.get(name) or argument_type(place, c_parameters, c_name or name)
+            type_ = INERT.get(name) or argument_type(place, c_parameters, c_name or name)
             if star and type_.kind != "INTS":
                 raise HeaderError(place, f"`{item}` must be a tl_ints")
             parameters.append(

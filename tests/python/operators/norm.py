@@ -79,6 +79,8 @@ row("F.instance_norm", evaluated, IMAGES, MEAN, VARIANCE, VECTOR, VECTOR, False)
 tracking_row("instance_norm", (2, 3))
 
 row("F.group_norm", group_norm, IMAGES, 2, VECTOR, VECTOR)
+row("group_norm", lambda *args: group_norm(*args[:-1]), IMAGES, 2, VECTOR, VECTOR, 0.1, True)
+row("layer_norm", lambda *args: layer_norm(*args[:-1]), real(3, 7), (7,), None, None, 0.1, True)
 row("F.group_norm", group_norm, real(3, 12), 3, eps=0.1)
 row("F.group_norm", group_norm, real(2, 6, 2, 3, 2), 1, VECTOR)
 row("F.group_norm", group_norm, real(0, 6, 3), 3)
