@@ -29,4 +29,7 @@ typedef struct {
     bool aligns_corners;
 } tl_grid_params;
 
+/* Coordinates are cut off here: far outside any input, yet finite in float32 when scaled to it. */
+#define TL_GRID_REACH 0x1p60
+
 #endif

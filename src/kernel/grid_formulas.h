@@ -2,6 +2,8 @@
 #ifndef TALLOW_KERNEL_GRID_FORMULAS_H
 #define TALLOW_KERNEL_GRID_FORMULAS_H
 
+#include <float.h>
+
 #include "kernel/grid.h"
 #include "kernel/real.h"
 
@@ -56,6 +58,10 @@ TL_INLINED_FORMULA tl_grid_taps tl_grid_taps_along(const tl_grid_params *params,
 {
     double size = (double)length, slope = (params->aligns_corners ? size - 1 : size) / 2,
            unused = 0;
+    /* Infinity has no reflection, and stays to give NaN. */
+    if (fabs(coordinate) > TL_GRID_REACH &&
+        (params->padding != TL_GRID_REFLECTION || fabs(coordinate) <= DBL_MAX))
+        coordinate = coordinate > 0 ? TL_GRID_REACH : -TL_GRID_REACH;
     double place = tl_grid_rounded(tl_grid_rounded(coordinate + 1, is_float) * slope, is_float);
     place = params->aligns_corners ? place : tl_grid_rounded(place - 0.5, is_float);
     if (count < 4)

@@ -61,14 +61,18 @@ TL_FORMULA int64_t tl_clamp_place(double place, int64_t last)
     return place >= (double)last ? last : place > 0 ? (int64_t)place : 0;
 }
 
-/* Which pixel wins near a boundary is settled in float32, as PyTorch settles it. */
+/* Which pixel wins near a boundary is settled in float32, as PyTorch settles it. But a whole factor
+ * gives equal blocks, which that rounding would spoil. */
 TL_FORMULA int64_t tl_nearest_pixel(const tl_resample *resample, int axis, int64_t position)
 {
+    int64_t input = resample->input[axis], output = resample->output[axis];
+    if (output % input == 0 && resample->step[axis] == (double)input / (double)output)
+        return position / (output / input);
     double offset = resample->interpolation == TL_NEAREST_EXACT ? 0.5 : 0;
     double step = resample->step[axis], place = (double)position + offset;
-    bool float_suffices = tl_greater(resample->input[axis], resample->output[axis]) < 1 << 23;
+    bool float_suffices = tl_greater(input, output) < 1 << 23;
     place = float_suffices ? (float)(place * (float)step) : place * step;
-    return tl_clamp_place(place, resample->input[axis] - 1);
+    return tl_clamp_place(place, input - 1);
 }
 
 TL_FORMULA bool tl_keeps_axis(const tl_resample *resample, int axis)

@@ -58,7 +58,10 @@ static tl_tensor *weights_at(tl_tensor *fraction, tl_grid_mode mode)
 static taps taps_along(tl_tensor *coordinate, int64_t length, const tl_grid_params *s)
 {
     double size = (double)length;
-    tl_tensor *shifted = tl_add(coordinate, tl_number(1));
+    tl_tensor *near = tl_hardtanh(coordinate, -TL_GRID_REACH, TL_GRID_REACH);
+    if (s->padding == TL_GRID_REFLECTION)
+        near = tl_where(tl_isinf(coordinate), coordinate, near);
+    tl_tensor *shifted = tl_add(near, tl_number(1));
     tl_tensor *place = s->aligns_corners ? tl_mul(shifted, tl_number((size - 1) / 2))
                                          : affine(shifted, size / 2, -0.5);
     if (s->mode != TL_GRID_CUBIC)
