@@ -100,6 +100,9 @@ TL_API tl_tensor *tl_snapshot_values(tl_snapshot *snapshot);
 /** Until tl_pop_saved_tensor_hooks(), what this thread saves is copied away before any write. */
 TL_API tl_status tl_push_copy_on_write(void);
 
+/** Whether what this thread saves now goes to a pack hook. */
+TL_API bool tl_is_packing_saved_tensors(void);
+
 /** A forward pass that the binding has already run, without recording. */
 typedef struct {
     tl_tensors inputs, outputs, saved, dirty, non_differentiable;

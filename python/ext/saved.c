@@ -48,6 +48,11 @@ static PyObject *push_copy_on_write(PyObject *module, PyObject *unused)
     return wrap_status(tl_push_copy_on_write());
 }
 
+static PyObject *is_packing(PyObject *module, PyObject *unused)
+{
+    return PyBool_FromLong(tl_is_packing_saved_tensors());
+}
+
 static PyObject *take_snapshot(PyObject *module, PyObject *object)
 {
     tl_tensor *tensor;
@@ -83,6 +88,7 @@ int add_saved_tensor_functions(PyObject *module)
         {"_push_saved_tensor_hooks", push_saved_tensor_hooks, METH_VARARGS},
         {"_push_copy_on_write", push_copy_on_write, METH_NOARGS},
         {"_pop_saved_tensor_hooks", pop_saved_tensor_hooks, METH_NOARGS},
+        {"_is_packing_saved_tensors", is_packing, METH_NOARGS},
         {"_take_snapshot", take_snapshot, METH_O},
         {"_snapshot_values", snapshot_values, METH_O},
         {"_increment_version", increment_version, METH_O},

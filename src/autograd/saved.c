@@ -62,6 +62,12 @@ tl_status tl_push_copy_on_write(void)
     return push_level((tl_saved_tensor_hooks){0}, NULL);
 }
 
+bool tl_is_packing_saved_tensors(void)
+{
+    const hook_level *level = (hook_level *)tl_this_thread()->saved_tensor_hooks;
+    return level && level->hooks.pack;
+}
+
 tl_status tl_pop_saved_tensor_hooks(void)
 {
     tl_thread *thread = tl_this_thread();
@@ -139,7 +145,7 @@ tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output, bool s
         tl_retain(saved->history.node);
     }
     hook_level *level = (hook_level *)tl_this_thread()->saved_tensor_hooks;
-    if (!level || !level->hooks.pack)
+    if (!tl_is_packing_saved_tensors())
         return tl_status_of(saved->snapshot = tl_snapshot_new(tensor, survives_writes || level));
     /* Nobody can say where hooks will keep it, so they get a copy at once. */
     if (survives_writes && !(tensor = tl_clone(tl_detach(tensor), TL_PRESERVE_FORMAT)))

@@ -198,3 +198,28 @@ def test_the_second_run_stops_early_unless_told_not_to(setting, argument, ends):
         y = checkpoint(block, leaf(3), use_reentrant=False, early_stop=argument)
     y.sum().backward()
     assert len(reached) == ends
+
+
+def test_an_input_that_only_the_checkpoint_holds_is_the_same_object_until_backward_frees_it():
+    runs = []
+
+    def block(h):
+        runs.append(weakref.ref(h))
+        assert runs[0]() is h
+        return (h * vars(h).setdefault("gain", len(runs) + 1.0)).sin()
+
+    x = leaf(3)
+    loss = checkpoint(block, x * 1, use_reentrant=False).sum()
+    loss.backward()
+    assert x.grad.allclose(2 * (2 * x).cos()) and [run() for run in runs] == [None, None]
+
+
+def test_an_outer_checkpoint_drops_the_inputs_of_inner_ones():
+    def outer(h):
+        for _ in range(4):
+            h = checkpoint(tallow.sin, h, use_reentrant=False)
+        return h
+
+    x, before = leaf(1 << 18), tallow.cpu.memory_allocated()
+    y = checkpoint(outer, x, use_reentrant=False)
+    assert round((tallow.cpu.memory_allocated() - before) / y.nbytes) == 1

@@ -63,12 +63,12 @@ def test_a_gradient_that_the_caller_holds_is_not_overwritten():
     assert_close(held, grad, tolerance=0)
 
 
-def test_updating_running_statistics_counts_as_a_write():
-    mean, variance = tallow.zeros(3), tallow.ones(3)
-    loss = (tallow.ones(3, requires_grad=True) * variance).sum()
+def test_updating_running_statistics_counts_as_a_write_that_backward_survives():
+    mean, variance, x = tallow.zeros(3), tallow.ones(3), tallow.ones(3, requires_grad=True)
+    loss, version = (x * variance).sum(), variance._version
     F.batch_norm(tallow.randn(4, 3), mean, variance, training=True)
-    with pytest.raises(RuntimeError, match="batch_norm"):
-        loss.backward()
+    loss.backward()
+    assert variance._version == version + 1 and x.grad.tolist() == [1, 1, 1] != variance.tolist()
 
 
 def test_running_statistics_that_cannot_be_written_leave_both_alone():

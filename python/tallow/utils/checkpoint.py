@@ -164,6 +164,9 @@ class _Inputs:
         held = set(map(id, self._held))
         places = [i for i, x in enumerate(args) if isinstance(x, Tensor) and id(x) not in held]
         self._node = _saved_by_a_node([args[i] for i in places])
+        # The node hands back the objects that are still alive. Keeping them costs no memory, unless
+        # hooks, such as those of an outer checkpoint, are to drop their values.
+        self._alive = () if _C._is_packing_saved_tensors() else args
         self._args, self._kwargs = _Arguments(args, places), kwargs
 
     def restored(self) -> Any:
