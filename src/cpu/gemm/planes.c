@@ -81,6 +81,20 @@ TL_INLINE void move_item(real *array, const lane_map *lanes, real *buffer, bool 
         vec_store(buffer, (vec)((ivec)gathered & lanes->is_live));
 }
 
+/* LANES items of every channel. */
+TL_INLINE void move_square(real *array, const lane_map *lanes, real *buffer, int64_t step,
+                           bool is_gather)
+{
+    vec rows[LANES];
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++)
+        rows[i] = vec_load(is_gather ? array + lanes->at[i] : buffer + i * step);
+    vec_transpose(rows);
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++)
+        vec_store(is_gather ? buffer + i * step : array + lanes->at[i], rows[i]);
+}
+
 /* Items that are neighbours move a quad at a time, the last quad overlapping the one before. */
 TL_INLINE void move_items(real *array, int64_t array_step, real *buffer, int64_t step,
                           int64_t count, const lane_map *lanes, bool is_gather, bool is_full)
@@ -90,7 +104,15 @@ TL_INLINE void move_items(real *array, int64_t array_step, real *buffer, int64_t
             move_item(array + i * array_step, lanes, buffer + i * step, is_gather);
         return;
     }
-    for (int64_t next = 0; next < count; next += QUAD) {
+    int64_t next = 0;
+    /* Where a vector is a cache line, squares touch each line once. Quads come back to it, and
+     * channels a power of two apart evict each other meanwhile. */
+    if (sizeof(vec) == TL_CACHE_LINE && is_full && count >= LANES)
+        for (; count - next > LANES / 2; next += LANES) {
+            int64_t i = tl_lesser(next, count - LANES);
+            move_square(array + i, lanes, buffer + i * step, step, is_gather);
+        }
+    for (; next < count; next += QUAD) {
         int64_t i = tl_lesser(next, count - QUAD);
         if (is_gather)
             gather_quad(array + i, lanes, buffer + i * step, step, is_full);
