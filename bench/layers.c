@@ -117,8 +117,12 @@ static void make_operand(operand *o, tl_ints shape, bool second_dim_last)
         numel *= is_last ? 1 : o->shape[dim];
     }
     check(tl_buffer_acquire(&o->buffer, (size_t)numel * sizeof(float)));
-    for (int64_t i = 0; i < numel; i++)
-        ((float *)o->buffer.data)[i] = (float)(i * 37 % 101 - 50) / 1024;
+    /* Winograd screens its operands, so these must look as random as real ones. */
+    static uint64_t state = 1;
+    for (int64_t i = 0; i < numel; i++) {
+        state = state * UINT64_C(6364136223846793005) + 1;
+        ((float *)o->buffer.data)[i] = (float)(state >> 40) * 0x1p-27f - 0x1p-4f;
+    }
     o->array = (tl_array){o->buffer.data, TL_F32, shape.count, numel, o->shape, o->strides};
 }
 
@@ -147,6 +151,14 @@ static tl_status run_kernel(const void *call)
     return tl_run_on_cpu(call);
 }
 
+static const tl_conv_algorithm *onednn;
+
+/* As other libraries call it, without cutting its long sums into parts. */
+static tl_status run_onednn(const void *call)
+{
+    return tl_run_conv_whole(onednn, tl_conv_job_of(call));
+}
+
 static void print_time(const char *label, double seconds, double flops)
 {
     printf(" | %-9s %8.4g ms %4.0f", label, seconds * 1e3, flops / seconds * 1e-9);
@@ -156,7 +168,7 @@ static void print_time(const char *label, double seconds, double flops)
 static void time_beside_rival(const tl_kernel_call *call, double flops,
                               const tl_conv_algorithm *own, const tl_conv_algorithm *rival)
 {
-    runner runners[] = {{run_kernel, call, own}, {run_kernel, call, rival}};
+    runner runners[] = {{run_kernel, call, own}, {run_onednn, call, rival}};
     subnormal_call subnormal = {0};
     if (rivals_subnormals) {
         make_subnormal(&subnormal, call);
@@ -197,8 +209,11 @@ static int list_runners(const tl_kernel_call *call, runner *runners)
     int count = 0, kept = 0;
     for (int i = 0; i < list.count; i++) {
         const tl_conv_algorithm *row = list.rows[i];
-        if (row->accepts(&job) && (!is_onednn(row) || tl_run_conv_algorithm(row, job) == TL_OK))
-            runners[count++] = (runner){run_kernel, call, row};
+        /* A row may still decline once it has run. The reference never does, and is slow. */
+        if (!row->accepts(&job) || (i > 0 && tl_run_conv_whole(row, job) != TL_OK))
+            continue;
+        onednn = is_onednn(row) ? row : onednn;
+        runners[count++] = (runner){is_onednn(row) ? run_onednn : run_kernel, call, row};
     }
     qsort(runners, (size_t)count, sizeof *runners, by_cost);
     for (const runner *r = runners; r < runners + count; r++)

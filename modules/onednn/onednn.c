@@ -399,7 +399,7 @@ static tl_status start(const tl_library *given)
 }
 
 static const tl_backend_conv conv = {
-    {name, accepts, cost, NULL, {run, run, run}},
+    {name, accepts, cost, NULL, {run, run, run}, .longest_sum = 4096},
     TL_TAKES_ROW_MAJOR | TL_TAKES_CHANNELS_LAST,
 };
 

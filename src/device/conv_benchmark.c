@@ -102,7 +102,7 @@ static void remember(key k, const char *winner)
 
 /* Seconds; infinite for a row that declines, fails, strays or disagrees. */
 static double time_if_right(const tl_conv_algorithm *row, const tl_conv_job *job,
-                            const tl_array *expected)
+                            const tl_conv_answer *expected)
 {
     /* Blanking the output catches a row that leaves part of it unwritten. */
     double blank = NAN;
@@ -120,7 +120,7 @@ static double time_if_right(const tl_conv_algorithm *row, const tl_conv_job *job
 }
 
 static const char *race(const tl_conv_job *job, const tl_conv_algorithms *candidates,
-                        const tl_array *expected)
+                        const tl_conv_answer *expected)
 {
     double costs[TL_MAX_CONV_ALGORITHMS], lowest = INFINITY, fastest = INFINITY;
     for (int i = 0; i < candidates->count; i++) {
@@ -144,13 +144,12 @@ static const char *race(const tl_conv_job *job, const tl_conv_algorithms *candid
 }
 
 tl_status tl_benchmark_conv(const tl_conv_job *job, const tl_conv_algorithms *candidates,
-                            const char **winner)
+                            tl_kernel *trusted, const char **winner)
 {
-    tl_dense_array expected;
-    TL_TRY(tl_dense_like(&expected, &job->call->arrays[0]));
-    tl_status status = tl_copy_array(&expected.array, &job->call->arrays[0]);
-    *winner = status ? NULL : race(job, candidates, &expected.array);
-    tl_buffer_release(&expected.buffer);
+    tl_conv_answer expected;
+    tl_status status = tl_find_conv_answer(&expected, job->call, trusted);
+    *winner = status ? NULL : race(job, candidates, &expected);
+    tl_release_conv_answer(&expected);
     if (*winner)
         remember(key_of(job, candidates), *winner);
     return status;

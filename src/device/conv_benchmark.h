@@ -7,9 +7,9 @@
 /* The name that won for a job like this among the same candidates; NULL if none is remembered. */
 const char *tl_recall_conv_winner(const tl_conv_job *job, const tl_conv_algorithms *candidates);
 
-/* Times the candidates and remembers the winner, which is NULL if none passed. The job's output
- * must hold the native result, which each must agree with; afterwards it holds no result. */
+/* Times the candidates and remembers the winner, which is NULL if none passed. Each must agree
+ * with `trusted`. Afterwards the job's output holds no result. */
 tl_status tl_benchmark_conv(const tl_conv_job *job, const tl_conv_algorithms *candidates,
-                            const char **winner);
+                            tl_kernel *trusted, const char **winner);
 
 #endif

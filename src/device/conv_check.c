@@ -2,11 +2,10 @@
 
 #include "base/error.h"
 #include "cpu/kernels.h"
-#include "device/adapter.h"
 #include "tensor/iterator.h"
 
 typedef struct {
-    double largest, mean; /* magnitudes of the finite elements */
+    double largest; /* magnitude of a finite element */
     bool is_finite;
 } survey;
 
@@ -19,10 +18,8 @@ static survey survey_of(const tl_array *array)
         for (int64_t i = 0; i < row.length; i++) {
             double size = fabs(tl_load_real(row.data[0] + i * it.strides[0][0], array->dtype));
             found.is_finite &= isfinite(size);
-            if (isfinite(size)) {
+            if (isfinite(size))
                 found.largest = fmax(found.largest, size);
-                found.mean += size / (double)array->numel;
-            }
         }
     }
     return found;
@@ -48,22 +45,71 @@ static tl_status accuse(const char *who, const tl_kernel_call *call, int64_t pos
                    tl_describe_conv(call).text);
 }
 
-tl_status tl_compare_conv(const char *who, const tl_kernel_call *call, const tl_array *expected)
+static tl_status copy_magnitudes(tl_dense_array *copy, const tl_array *array)
 {
-    /* Rounding scales with the terms of a sum, even where they cancel. */
+    TL_TRY(tl_dense_like(copy, array));
+    TL_TRY(tl_copy_array(&copy->array, array));
+    float *floats = copy->array.data;
+    double *doubles = copy->array.data;
+    for (int64_t i = 0; i < array->numel; i++)
+        if (array->dtype == TL_F32)
+            floats[i] = fabsf(floats[i]);
+        else
+            doubles[i] = fabs(doubles[i]);
+    return TL_OK;
+}
+
+tl_status tl_find_conv_answer(tl_conv_answer *answer, const tl_kernel_call *call,
+                              tl_kernel *trusted)
+{
+    *answer = (tl_conv_answer){0};
+    TL_TRY(tl_dense_like(&answer->values, &call->arrays[0]));
+    TL_TRY(tl_dense_like(&answer->terms, &call->arrays[0]));
+    tl_array arrays[TL_MAX_KERNEL_ARRAYS];
+    tl_kernel_call again = *call;
+    again.arrays = memcpy(arrays, call->arrays, (size_t)call->array_count * sizeof *arrays);
+    arrays[0] = answer->values.array;
+    tl_status status = trusted(&again);
+
+    tl_dense_array magnitudes[TL_MAX_KERNEL_ARRAYS] = {0};
+    for (int i = 1; i < call->array_count && status == TL_OK; i++)
+        if (arrays[i].data) {
+            status = copy_magnitudes(&magnitudes[i], &arrays[i]);
+            arrays[i] = magnitudes[i].array;
+        }
+    arrays[0] = answer->terms.array;
+    if (status == TL_OK)
+        status = trusted(&again);
+    for (int i = 1; i < call->array_count; i++)
+        tl_buffer_release(&magnitudes[i].buffer);
+    return status;
+}
+
+void tl_release_conv_answer(tl_conv_answer *answer)
+{
+    tl_buffer_release(&answer->values.buffer);
+    tl_buffer_release(&answer->terms.buffer);
+}
+
+tl_status tl_compare_conv(const char *who, const tl_kernel_call *call, const tl_conv_answer *answer)
+{
     survey a = survey_of(&call->arrays[1]), b = survey_of(&call->arrays[2]);
-    double terms = tl_conv_products(call->params) / (double)expected->numel;
-    double scale = survey_of(expected).largest + a.mean * b.mean * sqrt(terms);
-    double limit = call->dtype == TL_F32 ? 1e-3 * scale + 0x1p-126 : 1e-9 * scale + 0x1p-1022;
+    /* A subnormal factor or product may count as zero. */
+    double count = tl_conv_products(call->params) / (double)call->arrays[0].numel + 1;
+    double least = call->dtype == TL_F32 ? 0x1p-126 : 0x1p-1022;
+    double flushed = count * (least * a.largest + least * b.largest + least);
     /* Skipping the padding and multiplying by it are both right, and differ only for these. */
     bool may_gain_nan = !a.is_finite || !b.is_finite;
 
+    tl_array arrays[] = {call->arrays[0], answer->values.array, answer->terms.array};
     tl_iterator it;
-    tl_iterator_init(&it, (tl_array[]){call->arrays[0], *expected}, 2, TL_IN_ROW_MAJOR_ORDER);
+    tl_iterator_init(&it, arrays, 3, TL_IN_ROW_MAJOR_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
             double got = tl_load_real(row.data[0] + i * it.strides[0][0], call->dtype);
             double right = tl_load_real(row.data[1] + i * it.strides[0][1], call->dtype);
+            double terms = tl_load_real(row.data[2] + i * it.strides[0][2], call->dtype);
+            double limit = tl_conv_error_bound(call->dtype) * terms + flushed;
             bool agrees = !isfinite(right) ? !isfinite(got)
                           : isfinite(got)  ? fabs(got - right) <= limit
                                            : may_gain_nan;
@@ -76,15 +122,10 @@ tl_status tl_compare_conv(const char *who, const tl_kernel_call *call, const tl_
 
 tl_status tl_check_conv(const char *who, const tl_kernel_call *call)
 {
-    tl_dense_array expected;
-    TL_TRY(tl_dense_like(&expected, &call->arrays[0]));
-    tl_array arrays[TL_MAX_KERNEL_ARRAYS];
-    tl_kernel_call plain = *call;
-    plain.arrays = memcpy(arrays, call->arrays, (size_t)call->array_count * sizeof *arrays);
-    arrays[0] = expected.array;
-    tl_status status = tl_cpu_run_reference(&plain);
+    tl_conv_answer answer;
+    tl_status status = tl_find_conv_answer(&answer, call, tl_cpu_run_reference);
     if (status == TL_OK)
-        status = tl_compare_conv(who, call, &expected.array);
-    tl_buffer_release(&expected.buffer);
+        status = tl_compare_conv(who, call, &answer);
+    tl_release_conv_answer(&answer);
     return status;
 }

@@ -13,6 +13,7 @@
 #include "device/adapter.h"
 #include "device/conv_benchmark.h"
 #include "device/conv_check.h"
+#include "device/conv_split.h"
 #include "device/guard.h"
 #include "device/onednn_cost.h"
 #include "device/registry.h"
@@ -182,7 +183,7 @@ static tl_status run_pass(const tl_conv_algorithm *algorithm, tl_conv_job job)
     return tl_adapter_end(&adapter);
 }
 
-tl_status tl_run_conv_algorithm(const tl_conv_algorithm *algorithm, tl_conv_job job)
+tl_status tl_run_conv_whole(const tl_conv_algorithm *algorithm, tl_conv_job job)
 {
     tl_buffer workspace = {0};
     size_t bytes = algorithm->workspace ? algorithm->workspace(&job) : 0;
@@ -192,6 +193,11 @@ tl_status tl_run_conv_algorithm(const tl_conv_algorithm *algorithm, tl_conv_job 
     tl_status status = run_pass(algorithm, job);
     tl_buffer_release(&workspace);
     return status;
+}
+
+tl_status tl_run_conv_algorithm(const tl_conv_algorithm *algorithm, tl_conv_job job)
+{
+    return tl_run_conv_in_parts(algorithm, job, tl_run_conv_whole);
 }
 
 tl_status tl_run_conv_guarded(const tl_conv_algorithm *algorithm, tl_conv_job job)
@@ -243,6 +249,19 @@ static tl_status run_best(tl_conv_algorithms list, const tl_conv_job *job, const
     return status;
 }
 
+/* The cost model's choice among the native rows, unlogged and unchecked. */
+static tl_status run_native(const tl_kernel_call *call)
+{
+    tl_conv_algorithms natives;
+    TL_TRY(tl_cpu_conv_algorithms(call->dtype, &natives));
+    tl_conv_job job = tl_conv_job_of(call);
+    tl_status status;
+    do
+        status = tl_run_conv_algorithm(take_best(&natives, &job, NULL), job);
+    while (status == TL_ERR_UNSUPPORTED);
+    return status;
+}
+
 static tl_status run_benchmarked(const tl_conv_job *job)
 {
     tl_conv_algorithms natives, all;
@@ -255,7 +274,7 @@ static tl_status run_benchmarked(const tl_conv_job *job)
         TL_TRY(run_best(natives, job, NULL));
         if (!tl_is_telling(&job->call->arrays[0]))
             return TL_OK; /* a later call will hold the race */
-        TL_TRY(tl_benchmark_conv(job, &all, &winner));
+        TL_TRY(tl_benchmark_conv(job, &all, run_native, &winner));
     }
     return run_best(all, job, winner);
 }

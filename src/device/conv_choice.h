@@ -30,6 +30,9 @@ void tl_prefer_conv_algorithm(const char *name);
 tl_conv_job tl_conv_job_of(const tl_kernel_call *call);
 
 /* Runs one row that accepts the job, with the workspace and the layouts that it asks for. */
+tl_status tl_run_conv_whole(const tl_conv_algorithm *algorithm, tl_conv_job job);
+
+/* The same, in parts if its sums are too long for the row. */
 tl_status tl_run_conv_algorithm(const tl_conv_algorithm *algorithm, tl_conv_job job);
 
 /* The same, under the guard. */

@@ -58,6 +58,12 @@ static inline tl_conv_operands tl_conv_operands_of(const tl_kernel_call *call)
     }
 }
 
+/* Every algorithm keeps each result within this share of the summed magnitudes of its own terms. */
+static inline double tl_conv_error_bound(tl_dtype dtype)
+{
+    return dtype == TL_F32 ? 1e-4 : 1e-12;
+}
+
 /* Multiplications in one pass, counting those by padding. */
 double tl_conv_products(const tl_conv *conv);
 

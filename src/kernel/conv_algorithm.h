@@ -26,6 +26,9 @@ typedef struct {
     double (*cost)(const tl_conv_job *job);
     size_t (*workspace)(const tl_conv_job *job); /* in bytes; NULL if it needs none */
     tl_conv_pass_function *passes[TL_CONV_PASSES];
+    /* For a row that adds terms one by one: the most that it is given for one result. Longer sums
+     * reach it in parts. Zero suits one that adds them in blocks. */
+    int64_t longest_sum;
 } tl_conv_algorithm;
 
 enum { TL_MAX_CONV_ALGORITHMS = 16 };

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/integers.h"
 #include "cpu/kernels.h"
+#include "device/conv_check.h"
 #include "device/conv_choice.h"
 #include "device/onednn_cost.h"
 #include "support/strided.h"
@@ -11,7 +12,7 @@ typedef struct {
     tl_conv conv;
     tl_conv_pass pass;
     strided *out, *inputs[2], *bias, *expected;
-    bool is_spoiled;
+    bool has_declined;
     tl_array arrays[4];
     tl_kernel_call call;
 } problem;
@@ -50,12 +51,14 @@ static problem make_problem(tl_conv c, tl_conv_pass pass, tl_dtype dtype, int la
     return p;
 }
 
-/* Returns how many algorithms accepted. Only an input that is not finite lets one decline later. */
+/* Returns how many algorithms accepted. Only Winograd may decline later, having seen the values. */
 static int check_every_algorithm(problem *p, int64_t seed)
 {
     int ran = 0;
     tl_dtype dtype = p->out->array.dtype;
     assert_ok(tl_cpu_run_reference(call_into(p, p->expected)));
+    tl_conv_answer answer;
+    assert_ok(tl_find_conv_answer(&answer, &p->call, tl_cpu_run_reference));
     for (int isa = 0; use_tuned_isa(isa); isa++) {
         tl_conv_algorithms list;
         assert_ok(tl_list_conv_algorithms(dtype, &list));
@@ -64,16 +67,22 @@ static int check_every_algorithm(problem *p, int64_t seed)
             if (!list.rows[i]->accepts(&job))
                 continue;
             assert_true(list.rows[i]->cost(&job) > 0);
-            tl_prefer_conv_algorithm(list.rows[i]->name);
-            assert_ok(p->is_spoiled ? tl_run_conv(job.call)
-                                    : tl_run_conv_algorithm(list.rows[i], job));
-            tl_prefer_conv_algorithm(NULL);
+            tl_status status = tl_run_conv_algorithm(list.rows[i], job);
+            if (status == TL_ERR_UNSUPPORTED && strcmp(list.rows[i]->name, "winograd") == 0) {
+                p->has_declined = true;
+                tl_prefer_conv_algorithm("winograd");
+                status = tl_run_conv(job.call);
+                tl_prefer_conv_algorithm(NULL);
+            }
+            assert_ok(status);
+            assert_ok(tl_compare_conv(list.rows[i]->name, job.call, &answer));
             if (!strided_agrees(p->out, p->expected, dtype == TL_F32 ? 2e-5 : 1e-13))
                 fail_msg("seed %" PRId64 ", %s on %s: %s", seed, list.rows[i]->name, tl_isa(),
                          tl_describe_conv(job.call).text);
             ran++;
         }
     }
+    tl_release_conv_answer(&answer);
     return ran;
 }
 
@@ -130,10 +139,9 @@ static void draw_axis(tl_conv *c, int axis, family kind, int64_t taps)
     c->padding[axis] = padding;
 }
 
-static tl_conv random_conv(void)
+static tl_conv random_conv(family kind)
 {
     static const int64_t widest[] = {1, 4, 20, 40, 300};
-    family kind = (family)any_between(0, FAMILIES - 1);
     int rank = (int)any_between(1, 3);
     int64_t taps_per_phase = any_between(0, 1) ? 3 : any_between(2, 5);
     double budget = any_between(0, 15) ? 3e5 : 8e6;
@@ -164,17 +172,61 @@ TEST(random_convolutions_agree_with_the_reference)
     for (int64_t seed = 0; seed < cases_to_run(2000); seed++) {
         tl_scope scope = tl_scope_open();
         restart_choices((uint64_t)seed);
-        tl_conv conv = random_conv();
+        tl_conv conv = random_conv((family)any_between(0, FAMILIES - 1));
         tl_dtype dtype = any_between(0, 2) ? TL_F32 : TL_F64;
         problem p = make_problem(conv, (tl_conv_pass)(seed % TL_CONV_PASSES), dtype,
                                  (int)any_between(MIXED_LAYOUTS, CHANNELS_INNERMOST));
         assert_ok(tl_set_num_threads((int)any_between(1, 3)));
-        tl_set_deterministic(any_between(0, 1));
+        tl_set_deterministic(one_time_in(4));
         assert_true(check_every_algorithm(&p, seed) > 0 || !use_tuned_isa(0));
         tl_scope_close(scope);
     }
     tl_set_deterministic(false);
     assert_ok(tl_set_num_threads(threads));
+}
+
+/* Multiplies every channel of a few neighbouring pixels. */
+static void scale_spot(strided *image, int64_t radius, double factor)
+{
+    const int64_t *shape = image->shape;
+    int64_t row = any_between(0, shape[3] - 1), column = any_between(0, shape[4] - 1);
+    for (int64_t i = 0; i < image->array.numel; i++)
+        if (tl_magnitude(i / shape[4] % shape[3] - row) <= radius &&
+            tl_magnitude(i % shape[4] - column) <= radius)
+            strided_set(image, i, strided_get(image, i) * factor);
+}
+
+static bool suits_winograd(const tl_conv *c)
+{
+    int64_t taps = tl_divide_up(c->kernel[1], c->stride[1]);
+    return taps > 1 && taps == tl_divide_up(c->kernel[2], c->stride[2]) &&
+           tl_lesser(c->in_channels, c->out_channels) >= 6 && c->output[1] * c->output[2] >= 60;
+}
+
+TEST(holes_and_bright_pixels_stay_in_their_windows)
+{
+    int64_t cases = cases_to_run(2000) / 10, declined = 0;
+    for (int64_t seed = 0; seed < cases; seed++) {
+        tl_scope scope = tl_scope_open();
+        restart_choices((uint64_t)seed);
+        tl_conv conv;
+        do
+            conv = random_conv(WINOGRAD);
+        while (!suits_winograd(&conv));
+        problem p = make_problem(conv, (tl_conv_pass)(seed % TL_CONV_PASSES),
+                                 any_between(0, 2) ? TL_F32 : TL_F64,
+                                 (int)any_between(ROW_MAJOR, SCRAMBLED));
+        for (int i = 0; i < (p.pass == TL_CONV_WEIGHT_GRAD ? 2 : 1); i++)
+            if (one_time_in(2))
+                scale_spot(p.inputs[i], any_between(1, 3), 0);
+            else
+                scale_spot(p.inputs[i], 0, 1e7);
+        check_every_algorithm(&p, seed);
+        declined += p.has_declined;
+        tl_scope_close(scope);
+    }
+    /* Otherwise this would test only the direct algorithms. */
+    assert_true(declined <= cases / 2);
 }
 
 TEST(layers_too_large_for_one_block_agree_with_the_reference)
@@ -230,7 +282,6 @@ TEST(nan_and_inf_reach_only_the_outputs_that_depend_on_them)
         tl_conv conv = square_conv(2, 11, 9, 12, 3, 1 + i % 2);
         problem p = make_problem(conv, (tl_conv_pass)(i % 3), TL_F32, ROW_MAJOR);
         strided_set(p.inputs[0], 29, i < 6 ? NAN : INFINITY);
-        p.is_spoiled = true;
         check_every_algorithm(&p, i);
     }
 }
@@ -317,4 +368,11 @@ TEST(a_failed_workspace_is_reported)
                              TL_F32, ROW_MAJOR);
         sweep_allocation_faults(convolve_swept);
     }
+    if (!use_tuned_isa(0))
+        return;
+    swept = make_problem(square_conv(1, 16, 16, 24, 3, 1), TL_CONV_FORWARD, TL_F32, ROW_MAJOR);
+    scale_spot(swept.inputs[0], 2, 0);
+    tl_prefer_conv_algorithm("winograd");
+    sweep_allocation_faults(convolve_swept);
+    tl_prefer_conv_algorithm(NULL);
 }

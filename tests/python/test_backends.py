@@ -19,7 +19,7 @@ PRELUDE = """
 import sys, tallow, tallow.nn.functional as F
 from tallow import backends
 x, w = tallow.ones(2, 3, 6, 6), tallow.ones(4, 3, 3, 3)
-value = lambda y: round(y.mean().item(), 4)  # Winograd is not exact on whole numbers
+value = lambda y: y.mean().item()
 """
 
 
@@ -156,6 +156,15 @@ def test_the_check_passes_right_results(settings, either_backend):
     cancelling = tallow.tensor([[[1e8, 1.0, -1e8]]])
     assert abs(F.conv1d(cancelling, tallow.ones(1, 1, 3)).item()) <= 1
     assert F.conv1d(tallow.ones(1, 1, 3), cancelling / 0, padding=1).isnan().any()
+
+
+def test_the_check_judges_each_result_by_its_own_terms(run_faulty):
+    script = """
+        x[0] = 1e9
+        F.conv2d(x, w)
+    """
+    done = run_faulty(script, TALLOW_CONV="miscount", TALLOW_CHECK="1")
+    assert "miscount gave 28 at [1, 3, 3, 3], where 27 is right" in done.stderr
 
 
 def test_a_declined_call_goes_to_a_native_algorithm(run_faulty):
@@ -357,7 +366,9 @@ def test_benchmark_mode_rules_out_what_strays_or_disagrees(run_faulty):
     done = run_faulty(script, TALLOW_VERBOSE="1")
     assert done.stdout == "27.0 54.0\n"
     ruled_out = re.findall(r"(\w+): benchmark, ruled out", done.stderr)
-    assert ruled_out == ["overrun", "scribble", "miscount", "idle", "decline"]
+    # Winograd declines a filter of ones, and is raced only where it is estimated to be cheap.
+    faulty = [name for name in ruled_out if name != "winograd"]
+    assert faulty == ["overrun", "scribble", "miscount", "idle", "decline"]
 
 
 def test_a_switch_takes_only_a_truth_value():

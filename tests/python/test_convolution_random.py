@@ -11,7 +11,7 @@ import pytest
 
 import tallow
 from arrays import LAYOUTS
-from convolutions import Expected
+from convolutions import FILTERS, IMAGES, Expected
 
 COUNT = int(os.environ.get("TALLOW_TEST_CONVOLUTIONS", 200))
 FIRST = int(os.environ.get("TALLOW_TEST_SEED", 0))
@@ -75,7 +75,9 @@ def test_random_convolutions_match_the_reference(start, settings):
     for seed in range(start, min(start + BATCH, FIRST + COUNT)):
         rng = np.random.default_rng(seed)
         x_shape, w_shape, options = draw_geometry(rng)
-        expected = Expected(x_shape, w_shape, seed=seed, **options)
+        images = rng.choice(list(IMAGES)) if seed % 2 else "even"
+        filters = rng.choice(list(FILTERS)) if seed % 3 == 1 else "dense"
+        expected = Expected(x_shape, w_shape, seed=seed, images=images, filters=filters, **options)
         tallow.set_num_threads(int(rng.integers(1, 4)))
         # AddressSanitizer cannot see a read that lands in a fence, so some cases go without.
         backends.set_guard(seed % 4 != 0)

@@ -168,9 +168,9 @@ void tl_shrink_boxes(tl_boxes *boxes, int64_t staged_pixels, int64_t target_pixe
     }
 }
 
-tl_box tl_take_box(const tl_boxes *boxes, int64_t *index)
+tl_conv_box tl_take_box(const tl_boxes *boxes, int64_t *index)
 {
-    tl_box box;
+    tl_conv_box box;
     for (int i = LAST; i >= 0; i--)
         box.phases[i] = tl_take_piece(boxes->axes[i].phases, index);
     for (int i = LAST; i >= 0; i--)
@@ -286,8 +286,8 @@ int64_t tl_most_target_runs(const tl_boxes *boxes)
     return boxes->target_pixels / (axis->steps.size * axis->phases.size);
 }
 
-bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, const tl_image *source,
-                    int64_t unit)
+bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+                    const tl_image *source, int64_t unit)
 {
     span spans[TL_BOX_AXES];
     for (int i = 0; i < TL_BOX_AXES; i++) {
@@ -302,8 +302,8 @@ bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, con
     return map_spans(runs, spans, inner_source_axis(boxes));
 }
 
-bool tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, const tl_image *target,
-                    int64_t unit)
+bool tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+                    const tl_image *target, int64_t unit)
 {
     span spans[TL_BOX_AXES];
     for (int i = 0; i < TL_BOX_AXES; i++) {
@@ -399,7 +399,7 @@ static void list_lattice(int64_t *offsets, lattice l, const int64_t counts[TL_BO
     }
 }
 
-int tl_list_pixels(const tl_boxes *boxes, const tl_box *box, int64_t staged_unit,
+int tl_list_pixels(const tl_boxes *boxes, const tl_conv_box *box, int64_t staged_unit,
                    const tl_image *target, int64_t target_unit, tl_phase phases[TL_MOST_PHASES],
                    int64_t *staged, int64_t *targets)
 {

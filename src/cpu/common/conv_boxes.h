@@ -70,22 +70,22 @@ void tl_shrink_boxes(tl_boxes *boxes, int64_t staged_pixels, int64_t target_pixe
 
 typedef struct {
     tl_piece steps[TL_BOX_AXES], phases[TL_BOX_AXES];
-} tl_box;
+} tl_conv_box;
 
 /* Takes the box that the lowest digits of `*index` name, and drops them. */
-tl_box tl_take_box(const tl_boxes *boxes, int64_t *index);
+tl_conv_box tl_take_box(const tl_boxes *boxes, int64_t *index);
 
 /* The functions below count `unit` elements for each pixel of a buffer. */
 
 /* The runs that stage a box's sources; true if some are padding, which the caller must clear.
  * Needs room for tl_most_source_runs(). */
-bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, const tl_image *source,
-                    int64_t unit);
+bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+                    const tl_image *source, int64_t unit);
 int64_t tl_most_source_runs(const tl_boxes *boxes);
 
 /* The runs between a box's targets and a buffer of them; true if some are outside the image. */
-bool tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_box *box, const tl_image *target,
-                    int64_t unit);
+bool tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+                    const tl_image *target, int64_t unit);
 int64_t tl_most_target_runs(const tl_boxes *boxes);
 
 /* The runs between a whole image and a buffer with these steps, at most one for each pixel. */
@@ -107,7 +107,7 @@ typedef struct {
 
 /* Lists a box's pixels by phase, with each one's offset among the staged sources and among the
  * targets: in `target` if that is given, else in a buffer. Returns the count of phases. */
-int tl_list_pixels(const tl_boxes *boxes, const tl_box *box, int64_t staged_unit,
+int tl_list_pixels(const tl_boxes *boxes, const tl_conv_box *box, int64_t staged_unit,
                    const tl_image *target, int64_t target_unit, tl_phase phases[TL_MOST_PHASES],
                    int64_t *staged, int64_t *targets);
 

@@ -167,7 +167,7 @@ static planes source_planes(const direct_conv *d, int64_t staging, tl_piece unit
     return (planes){first + group * group_step, groups, group_step, NULL, d->staged_step};
 }
 
-void tl_open_sources(const direct_conv *d, const tl_box *box, int64_t units, tl_runs *runs,
+void tl_open_sources(const direct_conv *d, const tl_conv_box *box, int64_t units, tl_runs *runs,
                      real *buffer)
 {
     if (!tl_map_sources(runs, &d->boxes, box, &d->source, staged_unit(d)))

@@ -98,7 +98,7 @@ void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes);
 void tl_size_direct_boxes(direct_conv *d, int64_t units, int64_t wanted);
 
 /* Maps a box's sources, and clears their padding in `buffer`. */
-void tl_open_sources(const direct_conv *d, const tl_box *box, int64_t units, tl_runs *runs,
+void tl_open_sources(const direct_conv *d, const tl_conv_box *box, int64_t units, tl_runs *runs,
                      real *buffer);
 
 /* Copies the rest. */

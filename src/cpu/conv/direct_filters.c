@@ -48,7 +48,7 @@ static void store_planes(const filter_pass *pass, block b, real *sums, int64_t f
     }
 }
 
-static bool have_same_shape(const tl_box *a, const tl_box *b)
+static bool have_same_shape(const tl_conv_box *a, const tl_conv_box *b)
 {
     for (int i = 0; i < TL_BOX_AXES; i++)
         if (a->steps[i].count != b->steps[i].count)
@@ -57,7 +57,7 @@ static bool have_same_shape(const tl_box *a, const tl_box *b)
 }
 
 /* Stages the box's targets with no gaps between pixels, as the product's right factor. */
-static void map_dense_targets(tl_runs *runs, const direct_conv *d, const tl_box *box)
+static void map_dense_targets(tl_runs *runs, const direct_conv *d, const tl_conv_box *box)
 {
     tl_map_targets(runs, &d->boxes, box, &d->target, LANES);
     int64_t next = 0;
@@ -67,7 +67,7 @@ static void map_dense_targets(tl_runs *runs, const direct_conv *d, const tl_box 
     }
 }
 
-static void add_box(const filter_pass *pass, block b, const tl_box *box, char *own, real *sums,
+static void add_box(const filter_pass *pass, block b, const tl_conv_box *box, char *own, real *sums,
                     product *p)
 {
     const direct_conv *d = &pass->d;
@@ -116,9 +116,9 @@ static void sum_block(void *context, int64_t task, int64_t next, int thread)
         .c_rows = items,
         .c_vector_step = pass->sum_step,
     };
-    tl_box listed = {0};
+    tl_conv_box listed = {0};
     for (int64_t i = 0; i < boxes.count; i++) {
-        tl_box box = tl_take_box(&d->boxes, &(int64_t){boxes.first + i});
+        tl_conv_box box = tl_take_box(&d->boxes, &(int64_t){boxes.first + i});
         if (!have_same_shape(&box, &listed)) {
             tl_phase phases[TL_MOST_PHASES];
             tl_list_pixels(&d->boxes, &box, staged_unit(d), NULL, 0, phases, pixels,

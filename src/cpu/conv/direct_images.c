@@ -108,7 +108,7 @@ static void make_box(void *context, int64_t task, int64_t next, int thread)
     const direct_conv *d = &pass->d;
     tl_piece bands = tl_take_piece(pass->bands, &task);
     tl_piece stagings = tl_take_piece(pass->stagings, &task);
-    tl_box box = tl_take_box(&d->boxes, &task);
+    tl_conv_box box = tl_take_box(&d->boxes, &task);
 
     char *own = pass->threads + (size_t)thread * pass->thread_bytes;
     box_state state;

@@ -2,40 +2,31 @@
 #include "cpu/conv/winograd.h"
 
 #include "cpu/conv/algorithms.h"
+#include "cpu/conv/winograd_screen.h"
 
-enum {
-    DEPTH = 1,
-    ROWS = 2,
-    COLUMNS = 3, /* axes of a box */
-    MOST_STRIDE = 4,
-    MOST_COPIES = 2048 * POINTS, /* times the points */
-};
+enum { MOST_COPIES = 2048 / POINTS }; /* along both axes together */
 
 /* The taps of each phase along an axis, or 0 if it does not suit. */
 static int64_t taps_per_phase(const tl_conv *conv, int axis)
 {
     int64_t taps = conv->kernel[axis], stride = conv->stride[axis], dilation = conv->dilation[axis];
-    if (taps == 1)
-        return stride == 1;
     if (stride > MOST_STRIDE || taps <= stride || dilation > conv->output[axis] ||
         dilation > MOST_COPIES || (stride > 1 && dilation > 1))
         return 0;
     return tl_divide_up(taps, stride);
 }
 
+/* The last bits of a result depend on its whole patch. Causal models test that they depend on its
+ * window alone, so one-dimensional filters and deterministic mode are left to direct algorithms. */
 static bool accepts(const tl_conv_job *job)
 {
     const tl_conv *conv = job->operands.conv;
-    if (conv->stride[0] > 1 || conv->kernel[0] > MOST_DEPTH_TAPS ||
+    if (tl_is_deterministic() || conv->stride[0] > 1 || conv->kernel[0] > MOST_DEPTH_TAPS ||
         (conv->kernel[0] > 1 && (conv->dilation[0] > 1 || conv->output[0] == 1)))
         return false;
-    int64_t rows = taps_per_phase(conv, 1), columns = taps_per_phase(conv, 2);
-    int64_t fewer = tl_lesser(rows, columns), more = tl_greater(rows, columns);
-    if (more < FEWEST_TAPS || more > MOST_TAPS || (fewer != 1 && fewer != more))
-        return false;
-    return (rows > 1 ? conv->dilation[1] * POINTS : 1) *
-               (columns > 1 ? conv->dilation[2] * POINTS : 1) <=
-           MOST_COPIES;
+    int64_t taps = taps_per_phase(conv, 1);
+    return taps >= FEWEST_TAPS && taps <= MOST_TAPS && taps == taps_per_phase(conv, 2) &&
+           conv->dilation[1] * conv->dilation[2] <= MOST_COPIES;
 }
 
 /* Makes a step of the axis `outputs` outputs of each phase and copy. */
@@ -43,10 +34,9 @@ static patch_axis describe_patches(winograd *w, const tl_conv *conv, int axis)
 {
     int i = axis - 1;
     int64_t taps = taps_per_phase(conv, i);
-    if (taps == 1)
-        return (patch_axis){1, 1, 1, 1, 1, 1};
     int64_t stride = conv->stride[i], copies = conv->dilation[i], padding = conv->padding[i];
-    patch_axis p = {taps, stride, copies, w->line_points + 1 - taps, copies, copies};
+    patch_axis p = {conv->kernel[i],           taps,   stride, copies,
+                    w->line_points + 1 - taps, copies, copies};
     int64_t first_source = -padding, first_target = 0;
     if (w->is_transposed) {
         p.target_step *= stride;
@@ -105,21 +95,21 @@ static void describe(winograd *w, const tl_conv_job *job, int line_points)
     w->rows = describe_patches(w, o->conv, ROWS);
     w->columns = describe_patches(w, o->conv, COLUMNS);
     int64_t phases = w->rows.phases * w->columns.phases;
-    w->points = w->rows.taps == w->columns.taps ? line_points * line_points : line_points;
+    w->points = (int64_t)line_points * line_points;
     w->source_phases = is_transposed ? 1 : phases;
     w->target_phases = is_transposed ? phases : 1;
     w->depth_taps = o->conv->kernel[0];
     w->padded_taps = phases * w->rows.taps * w->columns.taps;
-    w->patches = w->rows.copies * w->columns.copies;
+    w->patches = 1;
     for (int i = 0; i < TL_BOX_AXES; i++)
-        w->patches *= w->boxes.axes[i].steps.total;
+        w->patches *= count_patches_along(w, i);
     w->cost = estimate_cost(w, o->pass);
 }
 
 void tl_describe_winograd(winograd *w, const tl_conv_job *job)
 {
     describe(w, job, POINTS);
-    if (tl_greater(w->rows.taps, w->columns.taps) > MOST_TAPS_WITHOUT_INFINITY)
+    if (w->rows.taps > MOST_TAPS_WITHOUT_INFINITY)
         return;
     winograd smaller;
     describe(&smaller, job, POINTS - 1);
@@ -144,7 +134,10 @@ void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels, bool
     w->source_patches = w->box_patches + in_slice * (w->depth_taps - 1);
     w->staged_planes = planes_at_once(&w->source, channels);
     w->tile_planes = planes_at_once(&w->target, w->target_channels);
-    w->staged_step = staggered(w->boxes.staged_pixels * LANES);
+    /* The screen reads whole vectors of pixels, and slides windows past the end of a row. */
+    w->staged_step = staggered(tl_round_up(w->boxes.staged_pixels, LANES) * LANES);
+    w->map_step =
+        staggered(w->boxes.staged_pixels + w->columns.kernel * w->columns.copies + 2 * LANES);
     w->tile_step = staggered(w->boxes.target_pixels * LANES);
     bool is_batched = is_read_from_afar && w->depth_taps == 1;
     w->batch_patches = is_batched ? TILE_ROWS : w->source_patches;
@@ -164,11 +157,13 @@ box_space tl_reserve_box_space(const winograd *w, int64_t channels, size_t *byte
         tl_reserve(bytes, 3 * w->source_patches + count_filter_rows(w, channels), sizeof(int64_t));
     space.source_runs = tl_reserve(bytes, tl_most_source_runs(&w->boxes), sizeof(tl_run));
     space.target_runs = tl_reserve(bytes, tl_most_target_runs(&w->boxes), sizeof(tl_run));
+    space.lane_magnitudes = tl_reserve(bytes, 2 * w->staged_step, sizeof(real));
+    space.maps = tl_reserve(bytes, BOX_MAPS * w->map_step, sizeof(real));
     return space;
 }
 
 /* The first pixel of each patch, in the order [slice][image][row][column]. Returns their count. */
-static int64_t list_patches(const winograd *w, const tl_box *box, bool of_sources, int64_t *at)
+static int64_t list_patches(const winograd *w, const tl_conv_box *box, bool of_sources, int64_t *at)
 {
     int64_t pitch[TL_BOX_AXES], stride[TL_BOX_AXES], count = 0;
     for (int i = 0; i < TL_BOX_AXES; i++) {
@@ -194,9 +189,11 @@ static int64_t list_patches(const winograd *w, const tl_box *box, bool of_source
 winograd_box tl_open_winograd_box(const winograd *w, int64_t index, const box_space *space,
                                   char *own)
 {
-    tl_box place = tl_take_box(&w->boxes, &index);
+    tl_conv_box place = tl_take_box(&w->boxes, &index);
     int64_t *offsets = (int64_t *)(own + space->offsets);
     winograd_box box = {
+        .place = place,
+        .lane_magnitudes = (real *)(own + space->lane_magnitudes),
         .source_runs = {(tl_run *)(own + space->source_runs)},
         .target_runs = {(tl_run *)(own + space->target_runs)},
         .staged = (real *)(own + space->staged),
@@ -207,6 +204,14 @@ winograd_box tl_open_winograd_box(const winograd *w, int64_t index, const box_sp
         .patch_offsets = offsets + 2 * w->source_patches,
         .channel_offsets = offsets + 3 * w->source_patches,
     };
+    for (int i = 0; i < BOX_MAPS; i++)
+        box.maps[i] = (real *)(own + space->maps) + i * w->map_step;
+    box.staged_pixels = 1;
+    for (int i = 0; i < TL_BOX_AXES; i++) {
+        const tl_axis *axis = &w->boxes.axes[i];
+        box.staged_pixels +=
+            ((place.steps[i].count - 1) * axis->source_stride + axis->spread) * axis->staged_pitch;
+    }
     box.has_padding = tl_map_sources(&box.source_runs, &w->boxes, &place, &w->source, LANES);
     box.is_cut_short = tl_map_targets(&box.target_runs, &w->boxes, &place, &w->target, LANES);
     box.source_patches = list_patches(w, &place, true, box.source_at);
@@ -222,12 +227,11 @@ winograd_box tl_open_winograd_box(const winograd *w, int64_t index, const box_sp
 static patch_list patches_of(const winograd *w, real *first, int64_t row_step, int64_t column_step)
 {
     return (patch_list){
-        .taps = (int)tl_greater(w->rows.taps, w->columns.taps),
+        .taps = (int)w->rows.taps,
         .line_points = w->line_points,
-        .is_square = w->rows.taps == w->columns.taps,
         .patches = first,
         .row_step = row_step,
-        .column_step = w->columns.taps > 1 ? column_step : row_step,
+        .column_step = column_step,
     };
 }
 
@@ -250,7 +254,8 @@ static void list_channels(const winograd *w, const winograd_box *box, int64_t ch
         }
 }
 
-void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group, tl_piece channels)
+void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group, tl_piece channels,
+                      plane_visitor *visit, void *context)
 {
     int64_t step = w->source.channel_step, pitch = w->boxes.axes[ROWS].staged_pitch;
     real *first = (real *)w->source.data + (group * w->source_channels + channels.first) * step;
@@ -276,6 +281,8 @@ void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group,
             list.points = box->sources + (phase * vectors + vector) * w->source_plane_step;
             tl_transform_sources(&list);
         }
+        if (visit)
+            visit(w, box, box->staged + plane * w->staged_step, vector, context);
     }
     list_channels(w, box, channels.count);
 }
@@ -337,10 +344,10 @@ static double cost(const tl_conv_job *job)
     return w.cost;
 }
 
-static size_t plan_or_run(const tl_conv_job *job, bool *is_finite)
+static size_t plan_or_run(const tl_conv_job *job, tl_status *status)
 {
-    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_winograd_filters(job, is_finite)
-                                                     : tl_winograd_images(job, is_finite);
+    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_winograd_filters(job, status)
+                                                     : tl_winograd_images(job, status);
 }
 
 static size_t workspace(const tl_conv_job *job)
@@ -350,9 +357,9 @@ static size_t workspace(const tl_conv_job *job)
 
 static tl_status run(const tl_conv_job *job)
 {
-    bool is_finite;
-    plan_or_run(job, &is_finite);
-    return is_finite ? TL_OK : TL_ERR_UNSUPPORTED;
+    tl_status status = TL_OK;
+    plan_or_run(job, &status);
+    return status;
 }
 
 const tl_conv_algorithm TL_TUNED(tl_winograd_conv) = {

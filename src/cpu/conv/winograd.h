@@ -1,14 +1,15 @@
 /* Winograd convolution, fused box by box so that transformed patches stay in cache.
  *
- * The last two axes are transformed, or the one of them that has taps. Taps in depth are summed
- * directly, as more source channels: that is as fast, and rounds less than a third transform.
+ * The last two axes are transformed. Taps in depth are summed directly, as more source channels:
+ * that is as fast, and rounds less than a third transform.
  *
  * A stride of s splits the filter into s phases along an axis, each of ceil(taps / s) taps and a
  * stride of 1. They count as more source channels, or in the input gradient as more targets. A
  * dilation of d interleaves d patches.
  *
- * A transform spreads NaN and Inf through its patch, so a pass whose result is not finite declines,
- * and a direct algorithm does the work again. */
+ * A transform spreads rounding error through its patch, which winograd_screen.h keeps in bounds. It
+ * spreads NaN and Inf too, so a pass whose result is not finite declines, and a direct algorithm
+ * does the work again. */
 #ifndef TALLOW_CPU_CONV_WINOGRAD_H
 #define TALLOW_CPU_CONV_WINOGRAD_H
 
@@ -29,10 +30,12 @@
 #define tl_winograd_images TL_TUNED(tl_winograd_images)
 #define tl_winograd_filters TL_TUNED(tl_winograd_filters)
 
-enum { MOST_DEPTH_TAPS = 7 };
+enum { BATCH, DEPTH, ROWS, COLUMNS }; /* axes of a box */
+
+enum { MOST_DEPTH_TAPS = 7, MOST_STRIDE = 4, BOX_MAPS = 7 };
 
 typedef struct {
-    int64_t taps;                     /* of one phase; 1 if the axis is not transformed */
+    int64_t kernel, taps;             /* of the filter, and of one phase */
     int64_t phases, copies;           /* the stride and the dilation */
     int64_t outputs;                  /* of one patch */
     int64_t source_step, target_step; /* between the pixels of a patch */
@@ -56,7 +59,7 @@ typedef struct {
     tl_boxes boxes;
     int64_t box_patches, source_patches; /* the latter counts the slices that depth taps add */
     int64_t staged_planes, tile_planes;  /* moved at once */
-    int64_t staged_step, tile_step;
+    int64_t staged_step, tile_step, map_step;
     /* Transformed sources are [point][batch of patches][phase][plane][patch]. */
     int64_t batch_patches;
     int64_t source_plane_step, source_batch_step, source_point_step;
@@ -64,12 +67,13 @@ typedef struct {
 
 /* Where a thread keeps a box, as offsets in its workspace. */
 typedef struct {
-    size_t staged, tile, sources, offsets, source_runs, target_runs;
+    size_t staged, tile, sources, offsets, source_runs, target_runs, lane_magnitudes, maps;
 } box_space;
 
 typedef struct {
     int64_t patches, source_patches;
     int64_t slice_patches;
+    tl_conv_box place;
     bool has_padding, is_cut_short; /* in its sources, and in its targets */
     tl_runs source_runs, target_runs;
     real *staged, *tile;
@@ -77,6 +81,11 @@ typedef struct {
     int64_t *source_at,
         *target_at; /* of each patch, in a staged plane and in a plane of the tile */
     int64_t *patch_offsets, *channel_offsets; /* within a point of `sources` */
+
+    /* For screening the patches. */
+    int64_t staged_pixels; /* up to the last that this box uses */
+    real *lane_magnitudes; /* two vectors for each of them */
+    real *maps[BOX_MAPS];  /* an element for each */
 } winograd_box;
 
 /* Rows of the transformed filters, or of their gradient, for this many source channels. They are in
@@ -84,6 +93,12 @@ typedef struct {
 static inline int64_t count_filter_rows(const winograd *w, int64_t channels)
 {
     return w->source_phases * channels * w->depth_taps;
+}
+
+static inline int64_t count_patches_along(const winograd *w, int axis)
+{
+    int64_t copies = axis == ROWS ? w->rows.copies : axis == COLUMNS ? w->columns.copies : 1;
+    return w->boxes.axes[axis].steps.total * copies;
 }
 
 /* Describes the job, leaving the boxes whole. */
@@ -99,8 +114,13 @@ box_space tl_reserve_box_space(const winograd *w, int64_t channels, size_t *byte
 winograd_box tl_open_winograd_box(const winograd *w, int64_t index, const box_space *space,
                                   char *own);
 
-/* Fills `sources` and `channel_offsets` for some channels of a group. */
-void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group, tl_piece channels);
+/* Is shown the staged plane of each vector of source channels, in order. */
+typedef void plane_visitor(const winograd *w, const winograd_box *box, const real *plane,
+                           int64_t vector, void *context);
+
+/* Fills `sources` and `channel_offsets` for some channels of a group. `visit` may be NULL. */
+void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group, tl_piece channels,
+                      plane_visitor *visit, void *context);
 
 /* The patches of one phase in a plane of the tile. */
 patch_list tl_target_patches(const winograd *w, const winograd_box *box, int64_t plane,
@@ -122,8 +142,9 @@ planes tl_winograd_filter_planes(const winograd *w, int64_t group, int64_t vecto
 patch_list tl_filter_patches(const winograd *w, real *padded, const int64_t *at, int64_t channels,
                              int64_t phase, real *points, int64_t point_step);
 
-/* Each returns the bytes of workspace that it needs, and runs if the job has them. */
-size_t tl_winograd_images(const tl_conv_job *job, bool *is_finite);
-size_t tl_winograd_filters(const tl_conv_job *job, bool *is_finite);
+/* Each returns the bytes of workspace that it needs. If the job has them it runs, and sets
+ * `*status`. */
+size_t tl_winograd_images(const tl_conv_job *job, tl_status *status);
+size_t tl_winograd_filters(const tl_conv_job *job, tl_status *status);
 
 #endif

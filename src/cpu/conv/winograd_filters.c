@@ -5,12 +5,16 @@
  * in order. */
 #include <stdatomic.h>
 
-#include "cpu/conv/winograd.h"
+#include "cpu/conv/winograd_screen.h"
 
 enum {
     BLOCK_SOURCES = 128,
     BLOCK_TARGETS = 256,
     BOX_PATCHES = 64,
+    BOXES_FOR_EACH_PROBED = 4,
+    /* Verifying may read one term in this many: beyond that, a direct pass is the cheaper. */
+    TERMS_FOR_EACH_READ = 8 * LANES,
+    LEAST_BUDGET = 4096,
 };
 
 typedef struct {
@@ -20,11 +24,14 @@ typedef struct {
     int64_t target_step, target_point_step; /* transformed: [point][vector][patch] */
     int64_t result_step, result_point_step; /* [point][vector][row] */
     int64_t sum_step, block_size;           /* between planes of padded filters, and blocks */
+    int64_t noise_at, least_terms_at;       /* in such a plane, after its filters */
     real *sums;
-    atomic_bool has_overflowed;
+    const tl_conv *conv;
+    _Atomic int64_t budget; /* of terms that verifying may still read */
+    atomic_bool declines;
     char *threads;
     box_space box;
-    size_t thread_bytes, targets_at, results_at, offsets_at, filter_runs_at;
+    size_t thread_bytes, targets_at, results_at, offsets_at, filter_runs_at, probes_at, scratch_at;
 } filter_pass;
 
 typedef struct {
@@ -41,25 +48,55 @@ static block block_at(const filter_pass *pass, int64_t index)
     return b;
 }
 
-/* Stores every `stride`th plane of a block from `first`, after adding the other slices to it. */
-static void store_planes(filter_pass *pass, block b, real *sums, int64_t first, int64_t stride,
-                         char *own)
+/* Adds to a plane of the first slice those of the others. False if a sum is not finite. */
+static bool add_planes(const filter_pass *pass, block b, real *plane)
 {
     const winograd *w = &pass->w;
+    int64_t size = b.channels.count * w->depth_taps * w->padded_taps * LANES;
+    int64_t row_size = count_filter_rows(w, b.channels.count) * LANES;
+    int64_t others = pass->slices.count - 1;
+    tl_add_slices(plane, size, others, pass->block_size);
+    tl_add_slices(plane + pass->least_terms_at, row_size, others, pass->block_size);
+    real *noise = plane + pass->noise_at;
+    for (int64_t slice = 1; slice <= others; slice++)
+        for (int64_t i = 0; i < row_size; i += LANES)
+            vec_store(noise + i, add_noise(vec_load(noise + i),
+                                           vec_load(noise + slice * pass->block_size + i)));
+    vec total = {0};
+    for (int64_t i = 0; i < size; i += LANES)
+        total += vec_load(plane + i);
+    return vec_is_finite(total);
+}
+
+/* Finishes, verifies and stores some of a block's planes. */
+static void store_planes(filter_pass *pass, block b, real *sums, tl_piece share, char *own)
+{
+    const winograd *w = &pass->w;
+    real *first = sums + share.first * pass->sum_step;
+    gradient_block gradient = {
+        .group = b.group,
+        .channels = b.channels,
+        .vectors = {b.vectors.first + share.first, share.count},
+        .results = first,
+        .noise = first + pass->noise_at,
+        .least_terms = first + pass->least_terms_at,
+        .plane_step = pass->sum_step,
+    };
+    for (int64_t i = 0; i < share.count && !pass->declines; i++)
+        if (!add_planes(pass, b, first + i * pass->sum_step))
+            pass->declines = true;
+    if (pass->declines)
+        return;
+    int64_t read = tl_verify_block(w, pass->conv, &gradient, pass->budget, own + pass->scratch_at);
+    if ((pass->budget -= read) < 0)
+        pass->declines = true;
+
     tl_runs runs = {(tl_run *)(own + pass->filter_runs_at)};
     tl_map_padded_filters(w, b.channels.count, &runs);
-    int64_t size = b.channels.count * w->depth_taps * w->padded_taps * LANES;
-    for (int64_t i = first; i < b.vectors.count; i += stride) {
-        real *plane = sums + i * pass->sum_step;
-        tl_add_slices(plane, size, pass->slices.count - 1, pass->block_size);
-        vec total = {0};
-        for (int64_t j = 0; j < size; j += LANES)
-            total += vec_load(plane + j);
-        if (!vec_is_finite(total))
-            pass->has_overflowed = true;
-        tl_scatter_planes(&runs, tl_winograd_filter_planes(w, b.group, b.vectors.first + i,
-                                                           b.channels.first, plane));
-    }
+    for (int64_t i = 0; i < share.count; i++)
+        tl_scatter_planes(&runs,
+                          tl_winograd_filter_planes(w, b.group, gradient.vectors.first + i,
+                                                    b.channels.first, first + i * pass->sum_step));
 }
 
 /* Transforms vector `index` of a block's targets, first gathering it and the next few if due. */
@@ -79,8 +116,9 @@ static void transform_targets(const filter_pass *pass, const winograd_box *box, 
     tl_transform_targets(&list);
 }
 
-static void add_box(const filter_pass *pass, block b, const winograd_box *box, real *sums,
-                    char *own)
+/* `chosen` is NULL unless this box is probed. */
+static void add_box(const filter_pass *pass, block b, const winograd_box *box, const probes *chosen,
+                    real *sums, char *own)
 {
     const winograd *w = &pass->w;
     int64_t rows = count_filter_rows(w, b.channels.count), phase_rows = rows / w->source_phases;
@@ -103,8 +141,12 @@ static void add_box(const filter_pass *pass, block b, const winograd_box *box, r
     };
     for (int64_t first = 0; first < b.vectors.count; first += TILE_VECTORS) {
         int64_t vectors = tl_lesser(TILE_VECTORS, b.vectors.count - first);
-        for (int64_t i = 0; i < vectors; i++)
-            transform_targets(pass, box, b, first + i, targets + i * pass->target_step);
+        for (int64_t i = first; i < first + vectors; i++) {
+            transform_targets(pass, box, b, i, targets + (i - first) * pass->target_step);
+            if (chosen)
+                tl_probe_plane(w, chosen, box->tile + i % w->tile_planes * w->tile_step,
+                               sums + i * pass->sum_step + pass->least_terms_at);
+        }
         p.columns = vectors * LANES;
         for (int64_t point = 0; point < w->points; point++) {
             p.a = box->sources + point * w->source_point_step;
@@ -115,10 +157,10 @@ static void add_box(const filter_pass *pass, block b, const winograd_box *box, r
         for (int64_t i = 0; i < vectors; i++)
             for (int64_t phase = 0; phase < w->source_phases; phase++) {
                 real *points = results + i * pass->result_step + phase * phase_rows * LANES;
-                patch_list list =
-                    tl_filter_patches(w, sums + (first + i) * pass->sum_step, filters,
-                                      b.channels.count, phase, points, pass->result_point_step);
-                tl_collect_filters(&list);
+                real *plane = sums + (first + i) * pass->sum_step;
+                patch_list list = tl_filter_patches(w, plane, filters, b.channels.count, phase,
+                                                    points, pass->result_point_step);
+                tl_collect_filters(&list, plane + pass->noise_at + phase * phase_rows * LANES);
             }
     }
 }
@@ -130,23 +172,36 @@ static void sum_block(void *context, int64_t task, int64_t next, int thread)
     real *sums = pass->sums + (pass->slices.count > 1 ? task : thread) * pass->block_size;
     tl_piece boxes = tl_take_piece(pass->slices, &task);
     block b = block_at(pass, task);
+    if (pass->declines)
+        return;
     memset(sums, 0, (size_t)pass->block_size * sizeof *sums);
+    probes chosen;
+    chosen.channels = b.channels.count;
+    chosen.rows = (probe *)(own + pass->probes_at);
     for (int64_t i = 0; i < boxes.count; i++) {
         winograd_box box = tl_open_winograd_box(&pass->w, boxes.first + i, &pass->box, own);
-        tl_transform_box(&pass->w, &box, b.group, b.channels);
-        add_box(pass, b, &box, sums, own);
+        bool is_probed = i % BOXES_FOR_EACH_PROBED == 0;
+        if (is_probed)
+            tl_list_candidates(&pass->w, &box, &chosen);
+        tl_transform_box(&pass->w, &box, b.group, b.channels, is_probed ? tl_pick_probes : NULL,
+                         &chosen);
+        add_box(pass, b, &box, is_probed ? &chosen : NULL, sums, own);
     }
     if (pass->slices.count == 1)
-        store_planes(pass, b, sums, 0, 1, own);
+        store_planes(pass, b, sums, (tl_piece){0, b.vectors.count}, own);
 }
 
-/* Each block is shared among as many tasks as it had slices. */
+/* Each block is shared among as many tasks as it had slices, or vectors if those are fewer. */
 static void add_slices(void *context, int64_t task, int64_t next, int thread)
 {
     filter_pass *pass = context;
-    int64_t slices = pass->slices.count, index = task / slices;
-    store_planes(pass, block_at(pass, index), pass->sums + index * slices * pass->block_size,
-                 task % slices, slices, pass->threads + (size_t)thread * pass->thread_bytes);
+    int64_t slices = pass->slices.count, index = task / slices, share = task % slices;
+    block b = block_at(pass, index);
+    tl_cut shares = tl_cut_into(b.vectors.count, slices, 1);
+    if (share < shares.count)
+        store_planes(pass, b, pass->sums + index * slices * pass->block_size,
+                     tl_take_piece(shares, &share),
+                     pass->threads + (size_t)thread * pass->thread_bytes);
 }
 
 static int64_t split_into_blocks(filter_pass *pass, int parts)
@@ -167,9 +222,9 @@ static int64_t split_into_blocks(filter_pass *pass, int parts)
     return blocks;
 }
 
-size_t tl_winograd_filters(const tl_conv_job *job, bool *is_finite)
+size_t tl_winograd_filters(const tl_conv_job *job, tl_status *status)
 {
-    filter_pass pass = {0};
+    filter_pass pass = {.conv = job->operands.conv};
     winograd *w = &pass.w;
     tl_describe_winograd(w, job);
     int64_t blocks = split_into_blocks(&pass, tl_threads_for_cycles(w->cost, job->parts));
@@ -180,7 +235,9 @@ size_t tl_winograd_filters(const tl_conv_job *job, bool *is_finite)
     pass.target_point_step = staggered(TILE_VECTORS * pass.target_step);
     pass.result_step = staggered(rows * LANES);
     pass.result_point_step = staggered(TILE_VECTORS * pass.result_step);
-    pass.sum_step = staggered(channels * w->depth_taps * w->padded_taps * LANES);
+    pass.noise_at = channels * w->depth_taps * w->padded_taps * LANES;
+    pass.least_terms_at = pass.noise_at + rows * LANES;
+    pass.sum_step = staggered(pass.least_terms_at + rows * LANES);
     pass.block_size = pass.vectors.size * pass.sum_step;
 
     size_t *own = &pass.thread_bytes, bytes = 0;
@@ -189,6 +246,8 @@ size_t tl_winograd_filters(const tl_conv_job *job, bool *is_finite)
     pass.results_at = tl_reserve(own, w->points * pass.result_point_step, sizeof(real));
     pass.offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
     pass.filter_runs_at = tl_reserve(own, most_padded_filter_runs(w, channels), sizeof(tl_run));
+    pass.scratch_at = tl_reserve(own, 1, tl_verify_scratch_bytes(w, pass.vectors.size));
+    pass.probes_at = tl_reserve(own, rows * PROBES, sizeof(probe));
     size_t sums_at = tl_reserve(&bytes, pass.slices.count > 1 ? tasks : threads,
                                 (size_t)pass.block_size * sizeof(real));
     size_t threads_at = tl_reserve(&bytes, threads, *own);
@@ -198,10 +257,14 @@ size_t tl_winograd_filters(const tl_conv_job *job, bool *is_finite)
 
     pass.sums = (real *)(workspace + sums_at);
     pass.threads = workspace + threads_at;
+    pass.budget = (int64_t)(tl_conv_products(pass.conv) / TERMS_FOR_EACH_READ) + LEAST_BUDGET;
+    /* Sums of integers are expected to be exact. */
+    pass.declines =
+        tl_holds_only_integers(job->operands.y) && tl_holds_only_integers(job->operands.x);
     tl_run_tasks(threads, tasks, sum_block, &pass);
     if (pass.slices.count > 1)
         tl_run_tasks(tl_threads_for_cycles((double)(tasks * pass.block_size) / 2, threads), tasks,
                      add_slices, &pass);
-    *is_finite = !pass.has_overflowed;
+    *status = pass.declines ? TL_ERR_UNSUPPORTED : TL_OK;
     return bytes;
 }

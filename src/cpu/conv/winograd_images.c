@@ -6,7 +6,7 @@
  * time. */
 #include <stdatomic.h>
 
-#include "cpu/conv/winograd.h"
+#include "cpu/conv/winograd_screen.h"
 
 enum {
     MOST_SHARED_BYTES = 4 << 20, /* of transformed filters */
@@ -29,10 +29,13 @@ typedef struct {
     int64_t result_step, result_point_step; /* [point][vector][phase][patch] */
     real *filters;
     int64_t *result_rows;
-    atomic_bool has_overflowed;
+    real *surveys, *channel_weights;
+    bool *has_failed; /* for each patch of each group */
+    _Atomic int64_t failed_patches;
+    atomic_bool declines;
     char *threads;
     box_space box;
-    size_t thread_bytes, results_at, filters_at, padded_at, filter_runs_at;
+    size_t thread_bytes, results_at, filters_at, padded_at, filter_runs_at, scratch_at;
 } image_pass;
 
 /* Transforms every phase of one vector of filters into `to`. */
@@ -67,12 +70,29 @@ static real *shared_filters(const image_pass *pass, int64_t group, int64_t vecto
            (group * pass->vectors.total + vector) * pass->w.target_phases * pass->filter_step;
 }
 
-static void transform_shared_filters(void *context, int64_t task, int64_t next, int thread)
+static real *survey_of(const image_pass *pass, int64_t group, int64_t vector)
 {
-    const image_pass *pass = context;
+    return pass->surveys + (group * pass->vectors.total + vector) * survey_size(&pass->w);
+}
+
+static real *channel_weights(const image_pass *pass, int64_t group)
+{
+    return pass->channel_weights + group * vectors_for(pass->w.source_channels) * LANES;
+}
+
+/* Surveys one vector of filters, and transforms it if the tasks share them. */
+static void prepare_filters(void *context, int64_t task, int64_t next, int thread)
+{
+    image_pass *pass = context;
+    if (pass->declines)
+        return;
+    char *own = pass->threads + (size_t)thread * pass->thread_bytes;
     int64_t group = task / pass->vectors.total, vector = task % pass->vectors.total;
-    transform_filters(pass, group, vector, shared_filters(pass, group, vector),
-                      pass->threads + (size_t)thread * pass->thread_bytes);
+    if (!tl_survey_filters(&pass->w, group, vector, survey_of(pass, group, vector),
+                           own + pass->scratch_at))
+        pass->declines = true;
+    else if (pass->shares_filters)
+        transform_filters(pass, group, vector, shared_filters(pass, group, vector), own);
 }
 
 static const real *band_filters(const image_pass *pass, int64_t group, tl_piece vectors, char *own)
@@ -143,19 +163,27 @@ static void make_box(void *context, int64_t task, int64_t next, int thread)
 {
     image_pass *pass = context;
     const winograd *w = &pass->w;
-    if (pass->has_overflowed)
+    if (pass->declines)
         return;
     char *own = pass->threads + (size_t)thread * pass->thread_bytes;
     tl_piece bands = tl_take_piece(pass->bands, &task);
     int64_t group = task / w->boxes.boxes;
     winograd_box box = tl_open_winograd_box(w, task % w->boxes.boxes, &pass->box, own);
-    tl_transform_box(w, &box, group, (tl_piece){0, w->source_channels});
+    /* Of the tasks that share a box, the first screens it. */
+    bool screens = bands.first == 0;
+    tl_transform_box(w, &box, group, (tl_piece){0, w->source_channels},
+                     screens ? tl_measure_plane : NULL, channel_weights(pass, group));
+    int64_t failed =
+        screens ? tl_screen_patches(w, &box, pass->has_failed + group * w->patches) : 0;
+    /* Beyond this many, one direct pass is the cheaper. */
+    if (failed > 0 && (pass->failed_patches += failed) > w->groups * w->patches / 2)
+        pass->declines = true;
     real *results = (real *)(own + pass->results_at);
     for (int64_t i = 0; i < bands.count; i++) {
         tl_piece vectors = tl_take_piece(pass->vectors, &(int64_t){bands.first + i});
         multiply_band(pass, &box, band_filters(pass, group, vectors, own), vectors.count, results);
         if (!collect_band(pass, &box, group, vectors, results))
-            pass->has_overflowed = true;
+            pass->declines = true;
     }
 }
 
@@ -191,7 +219,24 @@ static void split_into_tasks(image_pass *pass, int parts)
     pass->bands = tl_cut_into(pass->vectors.count, shares, 1);
 }
 
-size_t tl_winograd_images(const tl_conv_job *job, bool *is_finite)
+static tl_status convolve(image_pass *pass, const tl_conv_job *job, int threads, int64_t tasks)
+{
+    const winograd *w = &pass->w;
+    int64_t vectors = w->groups * pass->vectors.total;
+    double cycles = (double)(vectors * pass->filter_step) / (pass->shares_filters ? 2 : 8);
+    tl_run_tasks(tl_threads_for_cycles(cycles, threads), vectors, prepare_filters, pass);
+    for (int64_t group = 0; group < w->groups; group++)
+        if (pass->declines ||
+            !tl_weigh_channels(w, survey_of(pass, group, 0), channel_weights(pass, group)))
+            return TL_ERR_UNSUPPORTED;
+    tl_run_tasks(threads, tasks, make_box, pass);
+    if (pass->declines)
+        return TL_ERR_UNSUPPORTED;
+    int64_t failed = pass->failed_patches;
+    return failed ? tl_recompute_patches(w, job, pass->has_failed, failed) : TL_OK;
+}
+
+size_t tl_winograd_images(const tl_conv_job *job, tl_status *status)
 {
     image_pass pass = {.bias = job->operands.bias};
     winograd *w = &pass.w;
@@ -214,9 +259,15 @@ size_t tl_winograd_images(const tl_conv_job *job, bool *is_finite)
     pass.padded_at = tl_reserve(own, FILTER_CHANNELS * w->depth_taps * w->padded_taps, sizeof(vec));
     pass.filter_runs_at =
         tl_reserve(own, most_padded_filter_runs(w, FILTER_CHANNELS), sizeof(tl_run));
+    pass.scratch_at = tl_reserve(own, 1, tl_survey_scratch_bytes(w));
     int64_t shared_vectors = pass.shares_filters ? w->groups * pass.vectors.total : 0;
     size_t filters_at = tl_reserve(&bytes, shared_vectors * w->target_phases, filter_bytes);
     size_t rows_at = tl_reserve(&bytes, w->box_patches, sizeof(int64_t));
+    size_t surveys_at =
+        tl_reserve(&bytes, w->groups * pass.vectors.total * survey_size(w), sizeof(real));
+    size_t weights_at =
+        tl_reserve(&bytes, w->groups * vectors_for(w->source_channels), sizeof(vec));
+    size_t failed_at = tl_reserve(&bytes, w->groups * w->patches, sizeof(bool));
     size_t threads_at = tl_reserve(&bytes, threads, *own);
     char *workspace = job->workspace;
     if (!workspace)
@@ -226,9 +277,9 @@ size_t tl_winograd_images(const tl_conv_job *job, bool *is_finite)
     pass.result_rows = (int64_t *)(workspace + rows_at);
     fill_offsets(pass.result_rows, w->box_patches, 0, LANES);
     pass.threads = workspace + threads_at;
-    tl_run_tasks(tl_threads_for_cycles((double)(shared_vectors * pass.filter_step) / 2, threads),
-                 shared_vectors, transform_shared_filters, &pass);
-    tl_run_tasks(threads, tasks, make_box, &pass);
-    *is_finite = !pass.has_overflowed;
+    pass.surveys = (real *)(workspace + surveys_at);
+    pass.channel_weights = (real *)(workspace + weights_at);
+    pass.has_failed = (bool *)(workspace + failed_at);
+    *status = convolve(&pass, job, threads, tasks);
     return bytes;
 }

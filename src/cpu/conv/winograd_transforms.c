@@ -123,22 +123,15 @@ TL_INLINE void transform_patches(patch_list l, transform t)
     for (int64_t i = 0; i < l.count; i++) {
         const real *patch = l.patches + l.at[i];
         real *points = l.points + (t.kind == SOURCES ? l.points_at[i] : i * LANES);
-        int64_t step = l.column_step;
-        if (l.is_square) {
-            for (int column = 0; column < t.size; column++) {
-                load_line(line, t.size, patch + column * step, l.row_step);
-                transform_line(t, line, v);
-                store_line(half_done + column * LANES, POINTS * LANES, v, t.points);
-            }
-            for (int row = 0; row < t.points; row++) {
-                load_line(line, t.size, half_done + row * POINTS * LANES, LANES);
-                transform_line(t, line, v);
-                store_line(points + row * t.points * l.point_step, l.point_step, v, t.points);
-            }
-        } else {
-            load_line(line, t.size, patch, step);
+        for (int column = 0; column < t.size; column++) {
+            load_line(line, t.size, patch + column * l.column_step, l.row_step);
             transform_line(t, line, v);
-            store_line(points, l.point_step, v, t.points);
+            store_line(half_done + column * LANES, POINTS * LANES, v, t.points);
+        }
+        for (int row = 0; row < t.points; row++) {
+            load_line(line, t.size, half_done + row * POINTS * LANES, LANES);
+            transform_line(t, line, v);
+            store_line(points + row * t.points * l.point_step, l.point_step, v, t.points);
         }
     }
 }
@@ -157,50 +150,70 @@ TL_INLINE vec finish_line(transform t, vec v[POINTS], vec bias, real *to, int64_
     return sum;
 }
 
-/* Returns the sum of all results. */
-TL_INLINE vec collect_patches(patch_list l, transform t, vec bias)
+/* The most that a value at a point is multiplied by on its way to any tap. */
+TL_INLINE double greatest_gain(transform t, int point)
 {
-    vec line[POINTS], v[POINTS], total = {0};
+    if (point == POINTS - 1)
+        return 1;
+    return fabs(point_weights[point]) * (point >= 3 ? far_powers[t.size - 1] : 1);
+}
+
+/* Rounding at each point is in proportion to the value there. */
+TL_INLINE vec line_noise(transform t, const vec v[POINTS])
+{
+    vec noise = times(greatest_gain(t, 0), vec_magnitude(v[0]));
+#pragma GCC unroll 5
+    for (int i = 1; i < t.points; i++)
+        noise = plus_times(noise, greatest_gain(t, i), vec_magnitude(v[i]));
+    return noise;
+}
+
+/* Returns the sum of all results. */
+TL_INLINE vec collect_patches(patch_list l, transform t, vec bias, real *noise)
+{
+    vec line[POINTS], v[POINTS], row_noise[POINTS], total = {0};
     _Alignas(vec) real half_done[POINTS * POINTS * LANES];
     for (int64_t i = 0; i < l.count; i++) {
         real *patch = l.patches + l.at[i];
         const real *points = l.points + i * LANES;
-        if (l.is_square) {
-            for (int row = 0; row < t.points; row++) {
-                load_line(v, t.points, points + row * t.points * l.point_step, l.point_step);
-                collect_line(t, v, line);
-                store_line(half_done + row * POINTS * LANES, LANES, line, t.size);
-            }
-            for (int column = 0; column < t.size; column++) {
-                load_line(v, t.points, half_done + column * LANES, POINTS * LANES);
-                total += finish_line(t, v, bias, patch + column * l.column_step, l.row_step);
-            }
-        } else {
-            load_line(v, t.points, points, l.point_step);
-            total += finish_line(t, v, bias, patch, l.column_step);
+        for (int row = 0; row < t.points; row++) {
+            load_line(v, t.points, points + row * t.points * l.point_step, l.point_step);
+            if (t.kind == FILTERS)
+                row_noise[row] = line_noise(t, v);
+            collect_line(t, v, line);
+            store_line(half_done + row * POINTS * LANES, LANES, line, t.size);
+        }
+        if (t.kind == FILTERS)
+            vec_store(noise + i * LANES,
+                      add_noise(vec_load(noise + i * LANES), line_noise(t, row_noise)));
+        for (int column = 0; column < t.size; column++) {
+            load_line(v, t.points, half_done + column * LANES, POINTS * LANES);
+            total += finish_line(t, v, bias, patch + column * l.column_step, l.row_step);
         }
     }
     return total;
 }
 
-TL_INLINE vec apply(const patch_list *list, transform t, bool collects, vec bias)
+TL_INLINE vec apply(const patch_list *list, transform t, bool collects, vec bias, real *noise)
 {
     if (collects)
-        return collect_patches(*list, t, bias);
+        return collect_patches(*list, t, bias, noise);
     transform_patches(*list, t);
     return bias;
 }
 
-TL_INLINE vec apply_any(const patch_list *list, patch_kind kind, bool collects, vec bias)
+TL_INLINE vec apply_any(const patch_list *list, patch_kind kind, bool collects, vec bias,
+                        real *noise)
 {
     if (list->line_points < POINTS)
-        return list->taps == 2 ? apply(list, transform_of(kind, POINTS - 1, 2), collects, bias)
-                               : apply(list, transform_of(kind, POINTS - 1, 3), collects, bias);
+        return list->taps == 2
+                   ? apply(list, transform_of(kind, POINTS - 1, 2), collects, bias, noise)
+                   : apply(list, transform_of(kind, POINTS - 1, 3), collects, bias, noise);
     switch (list->taps) {
-    case 2: return apply(list, transform_of(kind, POINTS, 2), collects, bias);
-    case 3: return apply(list, transform_of(kind, POINTS, 3), collects, bias);
-    case 4: return apply(list, transform_of(kind, POINTS, 4), collects, bias);
-    default: return apply(list, transform_of(kind, POINTS, 5), collects, bias);
+    case 2: return apply(list, transform_of(kind, POINTS, 2), collects, bias, noise);
+    case 3: return apply(list, transform_of(kind, POINTS, 3), collects, bias, noise);
+    case 4: return apply(list, transform_of(kind, POINTS, 4), collects, bias, noise);
+    default: return apply(list, transform_of(kind, POINTS, 5), collects, bias, noise);
     }
 }
 
@@ -214,20 +227,20 @@ void tl_transform_sources(const patch_list *list)
 
 void tl_transform_filters(const patch_list *list)
 {
-    apply_any(list, FILTERS, false, (vec){0});
+    apply_any(list, FILTERS, false, (vec){0}, NULL);
 }
 
 void tl_transform_targets(const patch_list *list)
 {
-    apply_any(list, TARGETS, false, (vec){0});
+    apply_any(list, TARGETS, false, (vec){0}, NULL);
 }
 
 bool tl_collect_targets(const patch_list *list, const real *bias)
 {
-    return vec_is_finite(apply_any(list, TARGETS, true, vec_load(bias)));
+    return vec_is_finite(apply_any(list, TARGETS, true, vec_load(bias), NULL));
 }
 
-void tl_collect_filters(const patch_list *list)
+void tl_collect_filters(const patch_list *list, real *noise)
 {
-    apply_any(list, FILTERS, true, (vec){0});
+    apply_any(list, FILTERS, true, (vec){0}, noise);
 }

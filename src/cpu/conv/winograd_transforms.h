@@ -12,7 +12,7 @@
 #ifndef TALLOW_CPU_CONV_WINOGRAD_TRANSFORMS_H
 #define TALLOW_CPU_CONV_WINOGRAD_TRANSFORMS_H
 
-#include "cpu/simd/simd.h"
+#include "cpu/simd/elementary.h"
 
 #define tl_transform_sources TL_TUNED(tl_transform_sources)
 #define tl_transform_filters TL_TUNED(tl_transform_filters)
@@ -25,7 +25,6 @@ enum { POINTS = 6, FEWEST_TAPS = 2, MOST_TAPS = 5, MOST_TAPS_WITHOUT_INFINITY = 
 typedef struct {
     int taps;        /* r */
     int line_points; /* POINTS, or one fewer */
-    bool is_square;  /* otherwise a patch is a single row */
     int64_t count;
 
     /* Patch i starts at patches[at[i]]. */
@@ -44,6 +43,14 @@ TL_INLINE bool vec_is_finite(vec a)
     return !vec_any(a - a != 0);
 }
 
+/* Independent errors add as sqrt(a^2 + b^2). This is a little above that, and squares nothing that
+ * could overflow or underflow. */
+TL_INLINE vec add_noise(vec a, vec b)
+{
+    vec low = vec_lesser_of(a, b), high = vec_greater_of(a, b);
+    return vec_fma(low * (real)0.5, low / vec_greater_of(high, vec_splat(REAL_LEAST_NORMAL)), high);
+}
+
 /* From patches to points. */
 void tl_transform_sources(const patch_list *list);
 void tl_transform_filters(const patch_list *list);
@@ -52,7 +59,8 @@ void tl_transform_targets(const patch_list *list);
 /* From points to patches, adding `bias`. False if a result is not finite. */
 bool tl_collect_targets(const patch_list *list, const real *bias);
 
-/* From points to patches, adding to what they hold. */
-void tl_collect_filters(const patch_list *list);
+/* From points to patches, adding to what they hold. `noise` has a vector for each patch, to which
+ * the scale of its rounding error is added by add_noise(). */
+void tl_collect_filters(const patch_list *list, real *noise);
 
 #endif

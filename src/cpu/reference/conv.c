@@ -1,4 +1,6 @@
 /* The three passes of convolution by their definitions, summed in double. */
+#include <math.h>
+
 #include "cpu/kernels.h"
 #include "cpu/reference/install.h"
 
@@ -100,13 +102,18 @@ static double weight_element(const tl_conv_operands *o, const place *w)
     const tl_conv *conv = o->conv;
     int64_t channel = w->first / conv->out_channels * conv->in_channels + w->second;
     int64_t output[TL_CONV_AXES] = {0}, input[TL_CONV_AXES];
-    double sum = 0;
+    /* Compensated, since so long a sum can drift past the bound for float64. */
+    double sum = 0, lost = 0;
     do {
-        if (find_input(conv, output, w->at, input))
-            sum += dot(o->x, offset_of(o->x, 0, channel, input), 0, o->y,
-                       offset_of(o->y, 0, w->first, output), 0, conv->batch);
+        if (!find_input(conv, output, w->at, input))
+            continue;
+        double term = dot(o->x, offset_of(o->x, 0, channel, input), 0, o->y,
+                          offset_of(o->y, 0, w->first, output), 0, conv->batch);
+        double next = sum + term;
+        lost += fabs(sum) >= fabs(term) ? sum - next + term : term - next + sum;
+        sum = next;
     } while (advance(output, conv->output));
-    return sum;
+    return isfinite(sum) ? sum + lost : sum;
 }
 
 static tl_status convolve(const tl_kernel_call *call)

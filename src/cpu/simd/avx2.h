@@ -41,6 +41,11 @@ TL_INLINE bool vec_any(ivec mask)
     return _mm256_movemask_epi8((__m256i)mask) != 0;
 }
 
+TL_INLINE unsigned vec_bits(ivec mask)
+{
+    return (unsigned)INTRINSIC(_mm256_movemask)((vec)mask);
+}
+
 TL_INLINE __m256i first_lanes(int64_t count)
 {
     return (__m256i)((ivec){LANE_NUMBERS} < (real_bits)count);

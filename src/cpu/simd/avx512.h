@@ -41,6 +41,12 @@ TL_INLINE bool vec_any(ivec mask)
     return _mm512_movepi32_mask((__m512i)mask) != 0;
 }
 
+TL_INLINE unsigned vec_bits(ivec mask)
+{
+    return TL_PRECISION == 32 ? _mm512_movepi32_mask((__m512i)mask)
+                              : _mm512_movepi64_mask((__m512i)mask);
+}
+
 TL_INLINE vec vec_load_first(const real *from, int64_t count)
 {
     return INTRINSIC(_mm512_maskz_loadu)((lane_mask)((1u << count) - 1), from);

@@ -32,3 +32,9 @@ TL_INLINE bool vec_any(ivec mask)
 {
     return vmaxvq_u32((uint32x4_t)mask) != 0;
 }
+
+TL_INLINE unsigned vec_bits(ivec mask)
+{
+    const uint32x4_t bits = {1, LANES == 4 ? 2 : 0, LANES == 4 ? 4 : 2, LANES == 4 ? 8 : 0};
+    return vaddvq_u32((uint32x4_t)mask & bits);
+}

@@ -28,3 +28,11 @@ TL_INLINE bool vec_any(ivec mask)
         any |= mask[lane];
     return any != 0;
 }
+
+TL_INLINE unsigned vec_bits(ivec mask)
+{
+    unsigned bits = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        bits |= (unsigned)mask[lane] & 1u << lane;
+    return bits;
+}

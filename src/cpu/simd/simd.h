@@ -46,6 +46,7 @@ typedef uint64_t qvec __attribute__((vector_size(TL_VECTOR_BYTES)));
  *   vec_lesser_of(a, b)         a < b ? a : b, likewise
  *   vec_low_product(a, b)       of two qvecs: the whole product of each lane's low 32 bits
  *   vec_any(mask)
+ *   vec_bits(mask)              bit i is set if lane i is
  *   vec_load_first(p, n)        n lanes, 0 <= n <= LANES, and zero in the rest
  *   vec_store_first(p, a, n)    neither touches memory past those lanes
  */

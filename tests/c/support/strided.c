@@ -28,7 +28,7 @@ static int64_t offset_of(const strided *s, int64_t index)
     return offset;
 }
 
-static double strided_get(const strided *s, int64_t index)
+double strided_get(const strided *s, int64_t index)
 {
     return load(s, s->array.data, offset_of(s, index));
 }

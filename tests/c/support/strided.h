@@ -22,6 +22,7 @@ typedef struct {
 strided *new_strided(tl_dtype dtype, tl_ints shape, layout_kind layout);
 
 /* `index` counts in row-major order. */
+double strided_get(const strided *s, int64_t index);
 void strided_set(strided *s, int64_t index, double value);
 
 /* Sets the elements and the gaps to NaN. */

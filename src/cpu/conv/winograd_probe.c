@@ -1,0 +1,102 @@
+/* A cheap lower bound on the terms of a weight gradient: the few that the largest sources of one
+ * box give. It spares most of the results that are small by chance from having their terms read. */
+#include "cpu/conv/winograd_screen.h"
+
+/* The targets along an axis of the box whose source meets a target of the box at every tap. */
+static tl_piece inner_targets(const winograd *w, const winograd_box *box, int number)
+{
+    const tl_axis *axis = &w->boxes.axes[number];
+    const patch_axis *p = number == ROWS ? &w->rows : &w->columns;
+    tl_piece steps = box->place.steps[number];
+    int64_t first = (p->taps - 1) * p->copies;
+    int64_t end = tl_lesser(steps.count * axis->target_stride,
+                            axis->targets - steps.first * axis->target_stride);
+    return (tl_piece){first, end - first};
+}
+
+void tl_list_candidates(const winograd *w, const winograd_box *box, probes *p)
+{
+    const tl_axis *axes = w->boxes.axes;
+    tl_piece rows = inner_targets(w, box, ROWS), columns = inner_targets(w, box, COLUMNS);
+    p->candidates = 0;
+    for (int64_t n = 0; n < box->place.steps[BATCH].count; n++)
+        for (int64_t z = 0; z < box->place.steps[DEPTH].count; z++) {
+            int64_t source = n * axes[BATCH].staged_pitch + z * axes[DEPTH].staged_pitch;
+            int64_t target = n * axes[BATCH].target_pitch + z * axes[DEPTH].target_pitch;
+            for (int64_t y = rows.first; y < rows.first + rows.count; y++)
+                for (int64_t x = columns.first;
+                     x < columns.first + columns.count && p->candidates < MOST_CANDIDATES; x++) {
+                    p->source_at[p->candidates] =
+                        (source + y * w->rows.phases * axes[ROWS].staged_pitch +
+                         x * w->columns.phases) *
+                        LANES;
+                    p->target_at[p->candidates++] =
+                        (target + y * axes[ROWS].target_pitch + x) * LANES;
+                }
+        }
+    p->candidates -= p->candidates % PROBES;
+}
+
+/* Each probe is the largest of every PROBES-th candidate, for each channel in the lanes. */
+static void pick_for_row(const probes *p, const real *sources, probe *rows, int64_t row_step,
+                         int64_t channels)
+{
+    vec sizes[PROBES] = {0};
+    ivec chosen[PROBES] = {0};
+    for (int64_t i = 0; i < p->candidates; i += PROBES) {
+#pragma GCC unroll 8
+        for (int k = 0; k < PROBES; k++) {
+            vec size = vec_magnitude(vec_load(sources + p->source_at[i + k]));
+            ivec at = (ivec){0} + (real_bits)(i + k);
+            chosen[k] = (ivec)vec_select(size > sizes[k], (vec)at, (vec)chosen[k]);
+            sizes[k] = vec_greater_of(size, sizes[k]);
+        }
+    }
+    for (int64_t c = 0; c < channels; c++)
+        for (int k = 0; k < PROBES; k++)
+            rows[c * row_step + k] = (probe){sizes[k][c], p->target_at[chosen[k][c]]};
+}
+
+void tl_pick_probes(const winograd *w, const winograd_box *box, const real *plane, int64_t vector,
+                    void *context)
+{
+    probes *p = context;
+    const tl_axis *axes = w->boxes.axes;
+    int64_t first = vector * LANES, depth = w->depth_taps;
+    for (int64_t phase = 0; phase < w->source_phases && p->candidates > 0; phase++)
+        for (int64_t z = 0; z < depth; z++) {
+            int64_t pixel = z * axes[DEPTH].staged_pitch + phase % w->columns.phases +
+                            phase / w->columns.phases * axes[ROWS].staged_pitch;
+            pick_for_row(p, plane + pixel * LANES,
+                         p->rows + ((phase * p->channels + first) * depth + z) * PROBES,
+                         depth * PROBES, tl_lesser(LANES, p->channels - first));
+        }
+}
+
+TL_INLINE vec probe_row(const probe *chosen, const real *targets, int64_t taps, int64_t row_step,
+                        int64_t column_step)
+{
+    vec least = vec_splat(INFINITY);
+    for (int64_t y = 0; y < taps; y++)
+        for (int64_t x = 0; x < taps; x++) {
+            int64_t shift = y * row_step + x * column_step;
+            vec terms[2] = {0};
+#pragma GCC unroll 8
+            for (int k = 0; k < PROBES; k++) {
+                vec target = vec_magnitude(vec_load(targets + (chosen[k].target_at - shift)));
+                terms[k % 2] = vec_fma(vec_splat(chosen[k].size), target, terms[k % 2]);
+            }
+            least = vec_lesser_of(least, terms[0] + terms[1]);
+        }
+    return least;
+}
+
+void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *least_terms)
+{
+    int64_t column_step = w->columns.copies * LANES;
+    int64_t row_step = w->rows.copies * w->boxes.axes[ROWS].target_pitch * LANES;
+    for (int64_t row = 0; row < count_filter_rows(w, p->channels) && p->candidates > 0; row++) {
+        vec least = probe_row(p->rows + row * PROBES, targets, w->rows.taps, row_step, column_step);
+        vec_store(least_terms + row * LANES, vec_load(least_terms + row * LANES) + least);
+    }
+}

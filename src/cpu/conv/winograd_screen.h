@@ -1,0 +1,113 @@
+/* The screens that keep Winograd convolution within tl_conv_error_bound().
+ *
+ * A transform mixes a whole patch with a whole filter, so rounding error scales with both, and
+ * lands on every result of the patch. That is harmless while a result's own terms are of the same
+ * order. They are not when its window is dim beside the rest of the patch, or when the few large
+ * sources in its window meet small weights.
+ *
+ * The forward pass and the input gradient rule both out beforehand. A filter must be dense, or the
+ * pass declines. Each window must then hold a fair share of its patch, spread over several
+ * elements, or that patch is computed directly.
+ *
+ * The weight gradient has few results and long sums, so it checks afterwards. A result that stands
+ * well clear of the rounding error has enough terms, since they add up to it. For any other, the
+ * terms are summed until they prove enough, or else give the result itself. */
+#ifndef TALLOW_CPU_CONV_WINOGRAD_SCREEN_H
+#define TALLOW_CPU_CONV_WINOGRAD_SCREEN_H
+
+#include "cpu/conv/winograd.h"
+
+#define tl_survey_scratch_bytes TL_TUNED(tl_survey_scratch_bytes)
+#define tl_survey_filters TL_TUNED(tl_survey_filters)
+#define tl_weigh_channels TL_TUNED(tl_weigh_channels)
+#define tl_measure_plane TL_TUNED(tl_measure_plane)
+#define tl_screen_patches TL_TUNED(tl_screen_patches)
+#define tl_recompute_patches TL_TUNED(tl_recompute_patches)
+#define tl_list_candidates TL_TUNED(tl_list_candidates)
+#define tl_pick_probes TL_TUNED(tl_pick_probes)
+#define tl_probe_plane TL_TUNED(tl_probe_plane)
+#define tl_holds_only_integers TL_TUNED(tl_holds_only_integers)
+#define tl_verify_scratch_bytes TL_TUNED(tl_verify_scratch_bytes)
+#define tl_verify_block TL_TUNED(tl_verify_block)
+
+/* Filters, in winograd_screen_filters.c. */
+
+/* Elements in the survey of one vector of target channels: the summed magnitudes of the weights
+ * from each source channel, and then from all. */
+static inline int64_t survey_size(const winograd *w)
+{
+    return (w->source_channels + 1) * LANES;
+}
+
+size_t tl_survey_scratch_bytes(const winograd *w);
+
+/* Fills `survey`. False if a filter of this vector is sparse, masked or made by hand. */
+bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *survey,
+                       char *scratch);
+
+/* From the surveys of a group, finds how strongly the filters read each source channel, in whole
+ * vectors. False if some filter all but ignores a channel that the others read. */
+bool tl_weigh_channels(const winograd *w, const real *surveys, real *weights);
+
+/* Patches, in winograd_screen_patches.c. */
+
+/* Adds a plane's magnitudes to the box's. The context is the channels' weights. */
+plane_visitor tl_measure_plane;
+
+/* After that, says for each of the box's patches whether it failed, in a row-major array of
+ * count_patches_along() each axis. Returns how many did. */
+int64_t tl_screen_patches(const winograd *w, const winograd_box *box, bool *has_failed);
+
+/* Overwrites the results of the `count` patches that failed, group after group, by direct
+ * convolution. In winograd_recompute.c. */
+tl_status tl_recompute_patches(const winograd *w, const tl_conv_job *job, const bool *has_failed,
+                               int64_t count);
+
+/* The weight gradient, in winograd_probe.c and winograd_verify.c. */
+
+enum { PROBES = 8, MOST_CANDIDATES = 512 };
+
+/* A large source, and the target that it meets at the first tap. */
+typedef struct {
+    real size;
+    int64_t target_at;
+} probe;
+
+typedef struct {
+    int64_t channels;
+    probe *rows; /* PROBES for each of count_filter_rows() */
+    int64_t candidates;
+    int64_t source_at[MOST_CANDIDATES], target_at[MOST_CANDIDATES];
+} probes;
+
+/* Lists the pixels of a box that may serve as probes. */
+void tl_list_candidates(const winograd *w, const winograd_box *box, probes *p);
+
+/* Chooses among them. The context is the `probes`. */
+plane_visitor tl_pick_probes;
+
+/* For each row, adds the least that the probes' terms amount to at any tap, with the targets in
+ * a plane of the tile. */
+void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *least_terms);
+
+bool tl_holds_only_integers(const tl_array *array);
+
+/* The gradient for some source channels and some vectors of target channels. Each vector has a
+ * plane of padded filters, and planes of noise and of least terms in the order of
+ * count_filter_rows(). */
+typedef struct {
+    int64_t group;
+    tl_piece channels, vectors;
+    real *results;
+    const real *noise, *least_terms;
+    int64_t plane_step;
+} gradient_block;
+
+size_t tl_verify_scratch_bytes(const winograd *w, int64_t vectors);
+
+/* Corrects the results whose terms are too small for their rounding error. Returns how many
+ * elements it read, and gives up once those exceed `budget`. */
+int64_t tl_verify_block(const winograd *w, const tl_conv *conv, const gradient_block *block,
+                        int64_t budget, void *scratch);
+
+#endif

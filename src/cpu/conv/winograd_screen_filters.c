@@ -1,0 +1,153 @@
+/* Whether filters are dense, as random and trained ones are: about equally large at every tap, and
+ * separable into a scale for each target channel and one for each source channel. Dead channels
+ * fit that. Masks, pruning, identities and most filters made by hand do not. */
+#include "cpu/conv/winograd_screen.h"
+
+enum {
+    SURVEYED_CHANNELS = 16, /* gathered at once */
+    /* Each limit is a ratio to the mean. Pretrained ResNets come no nearer than the second figure.
+     */
+    WEAKEST_TAP = 8,       /* 5 */
+    WEAKEST_CHANNEL = 128, /* 33 */
+    /* At most one weight in 16 (38) may be 256 times smaller than those at its other taps. */
+    NEGLIGIBLE_WEIGHT = 256,
+    NEGLIGIBLE_SHARE = 16,
+};
+
+/* What every weight so far has been, for each filter. Hand-made filters are expected to give exact
+ * sums, or equal results from equal windows. */
+typedef struct {
+    ivec is_integer, is_positive, is_negative, has_one_magnitude;
+    vec magnitude;
+} pattern;
+
+static ivec has_pattern(const pattern *p)
+{
+    return p->is_integer | p->is_positive | p->is_negative | p->has_one_magnitude;
+}
+
+static void extend_pattern(pattern *p, const real *weights, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        vec weight = vec_load(weights + i * LANES), size = vec_magnitude(weight);
+        p->is_integer &= vec_floor(size) == size;
+        p->is_positive &= weight >= 0;
+        p->is_negative &= weight <= 0;
+        p->magnitude = vec_select(p->magnitude == 0, size, p->magnitude);
+        p->has_one_magnitude &= (size == p->magnitude) | (size == 0);
+    }
+}
+
+static int64_t count_taps(const winograd *w)
+{
+    return w->depth_taps * w->rows.kernel * w->columns.kernel;
+}
+
+typedef struct {
+    size_t weights, tap_sums, runs, bytes;
+} scratch_space;
+
+static scratch_space lay_out_scratch(const winograd *w)
+{
+    scratch_space space = {0};
+    space.weights = tl_reserve(&space.bytes, SURVEYED_CHANNELS * count_taps(w), sizeof(vec));
+    space.tap_sums = tl_reserve(&space.bytes, count_taps(w), sizeof(vec));
+    space.runs = tl_reserve(&space.bytes, SURVEYED_CHANNELS * count_taps(w), sizeof(tl_run));
+    return space;
+}
+
+size_t tl_survey_scratch_bytes(const winograd *w)
+{
+    return lay_out_scratch(w).bytes;
+}
+
+/* The runs between filters and a plane of [channel][tap]. */
+static void map_filters(const winograd *w, int64_t channels, tl_runs *runs)
+{
+    tl_image filters = tl_image_of(w->filters);
+    filters.size[0] = channels;
+    filters.step[0] = w->filter_source_step;
+    int64_t row = w->columns.kernel * LANES;
+    tl_map_image(runs, &filters,
+                 (int64_t[]){count_taps(w) * LANES, w->rows.kernel * row, row, LANES});
+}
+
+/* Returns the summed magnitudes of one channel's weights. `*negligible` gains that sum once for
+ * each negligible weight, so that dead channels count for nothing. */
+TL_INLINE vec survey_channel(const real *weights, int64_t taps, real *tap_sums, vec *negligible)
+{
+    vec sum = {0};
+    ivec count = {0};
+#pragma GCC unroll 9
+    for (int64_t i = 0; i < taps * LANES; i += LANES) {
+        vec size = vec_magnitude(vec_load(weights + i));
+        vec_store(tap_sums + i, vec_load(tap_sums + i) + size);
+        sum += size;
+    }
+    vec limit = sum * (1 / (real)(NEGLIGIBLE_WEIGHT * taps));
+#pragma GCC unroll 9
+    for (int64_t i = 0; i < taps * LANES; i += LANES)
+        count -= vec_magnitude(vec_load(weights + i)) < limit;
+    *negligible = vec_fma(sum, __builtin_convertvector(count, vec), *negligible);
+    return sum;
+}
+
+bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *survey,
+                       char *scratch)
+{
+    scratch_space space = lay_out_scratch(w);
+    real *weights = (real *)(scratch + space.weights);
+    real *tap_sums = (real *)(scratch + space.tap_sums);
+    tl_runs runs = {(tl_run *)(scratch + space.runs)};
+    int64_t taps = count_taps(w);
+    memset(tap_sums, 0, (size_t)taps * sizeof(vec));
+    ivec all = ~(ivec){0};
+    pattern seen = {all, all, all, all};
+    vec total = {0}, negligible = {0};
+    for (int64_t first = 0; first < w->source_channels; first += SURVEYED_CHANNELS) {
+        int64_t count = tl_lesser(SURVEYED_CHANNELS, w->source_channels - first);
+        if (first == 0 || count < SURVEYED_CHANNELS)
+            map_filters(w, count, &runs);
+        tl_gather_planes(&runs, tl_winograd_filter_planes(w, group, vector, first, weights));
+        for (int64_t c = 0; c < count; c++) {
+            const real *channel = weights + c * taps * LANES;
+            vec sum = taps == 9 ? survey_channel(channel, 9, tap_sums, &negligible)
+                                : survey_channel(channel, taps, tap_sums, &negligible);
+            vec_store(survey + (first + c) * LANES, sum);
+            total += sum;
+            if (vec_any(has_pattern(&seen) & (sum > 0)))
+                extend_pattern(&seen, channel, taps);
+        }
+    }
+    vec_store(survey + w->source_channels * LANES, total);
+
+    ivec is_unfit = has_pattern(&seen) & (total > 0);
+    is_unfit |= negligible * NEGLIGIBLE_SHARE > total * (real)taps;
+    for (int64_t tap = 0; tap < taps; tap++)
+        is_unfit |= vec_load(tap_sums + tap * LANES) * (real)(WEAKEST_TAP * taps) < total;
+    return vec_is_finite(total) && !vec_any(is_unfit);
+}
+
+bool tl_weigh_channels(const winograd *w, const real *surveys, real *weights)
+{
+    int64_t channels = w->source_channels, size = survey_size(w);
+    const real *end = surveys + vectors_for(w->target_channels) * size;
+    vec totals = {0};
+    for (const real *survey = surveys; survey < end; survey += size)
+        totals += vec_load(survey + channels * LANES);
+    real total = vec_sum(totals);
+
+    memset(weights, 0, (size_t)vectors_for(channels) * sizeof(vec));
+    ivec is_ignored = {0};
+    for (int64_t c = 0; c < channels && total > 0; c++) {
+        vec sums = {0};
+        for (const real *survey = surveys; survey < end; survey += size)
+            sums += vec_load(survey + c * LANES);
+        real share = vec_sum(sums) / total;
+        weights[c] = share * (real)channels;
+        for (const real *survey = surveys; survey < end; survey += size)
+            is_ignored |= vec_load(survey + c * LANES) * WEAKEST_CHANNEL <
+                          vec_load(survey + channels * LANES) * share;
+    }
+    return isfinite(total) && !vec_any(is_ignored);
+}

@@ -1,0 +1,17 @@
+/* Splitting a convolution whose sums are too long for an algorithm.
+ *
+ * Equal terms added one after another all round the same way, and a few thousand such additions
+ * use up tl_conv_error_bound(). The sums are therefore halved until they are short enough, and the
+ * halves' results are added. */
+#ifndef TALLOW_DEVICE_CONV_SPLIT_H
+#define TALLOW_DEVICE_CONV_SPLIT_H
+
+#include "kernel/conv_algorithm.h"
+
+typedef tl_status tl_conv_runner(const tl_conv_algorithm *algorithm, tl_conv_job job);
+
+/* Has `run` do the job, whole or in parts. Declines if the algorithm does not accept a part. */
+tl_status tl_run_conv_in_parts(const tl_conv_algorithm *algorithm, tl_conv_job job,
+                               tl_conv_runner *run);
+
+#endif
