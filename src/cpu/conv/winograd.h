@@ -138,6 +138,16 @@ static inline int64_t most_padded_filter_runs(const winograd *w, int64_t channel
 planes tl_winograd_filter_planes(const winograd *w, int64_t group, int64_t vector, int64_t channel,
                                  real *padded);
 
+/* Starts to fetch the filters of one source channel, which are far apart and seldom in cache. */
+TL_INLINE void prefetch_filters(const winograd *w, planes vector, int64_t channel)
+{
+    if (channel >= w->source_channels)
+        return;
+    const real *first = vector.array + channel * w->filter_source_step;
+    for (int64_t lane = 0; lane < vector.channels; lane++)
+        __builtin_prefetch(first + lane * vector.channel_step, 0, 2);
+}
+
 /* The patches of one phase in a plane of padded filters. `at` steps by a padded filter. */
 patch_list tl_filter_patches(const winograd *w, real *padded, const int64_t *at, int64_t channels,
                              int64_t phase, real *points, int64_t point_step);

@@ -11,6 +11,7 @@ enum {
     BLOCK_SOURCES = 128,
     BLOCK_TARGETS = 256,
     BOX_PATCHES = 64,
+    STRIP_ROWS = 36,
     BOXES_FOR_EACH_PROBED = 4,
     /* Verifying may read one term in this many: beyond that, a direct pass is the cheaper. */
     TERMS_FOR_EACH_READ = 8 * LANES,
@@ -21,6 +22,7 @@ typedef struct {
     winograd w;
     tl_cut channels, vectors; /* of the sources and of the targets, into blocks */
     tl_cut slices;
+    int64_t strip_channels; /* of a block, whose products are collected while they are in cache */
     int64_t target_step, target_point_step; /* transformed: [point][vector][patch] */
     int64_t result_step, result_point_step; /* [point][vector][row] */
     int64_t sum_step, block_size;           /* between planes of padded filters, and blocks */
@@ -116,23 +118,47 @@ static void transform_targets(const filter_pass *pass, const winograd_box *box, 
     tl_transform_targets(&list);
 }
 
+/* Multiplies and collects some of a block's channels, in one phase. */
+static void add_strip(const filter_pass *pass, block b, const winograd_box *box, product p,
+                      int64_t phase, tl_piece channels, real *sums, char *own)
+{
+    const winograd *w = &pass->w;
+    real *targets = (real *)(own + pass->targets_at), *results = (real *)(own + pass->results_at);
+    int64_t row = channels.first * w->depth_taps,
+            phase_row = phase * b.channels.count * w->depth_taps;
+    p.rows = channels.count * w->depth_taps;
+    p.a_rows = box->channel_offsets + phase_row + row;
+    for (int64_t point = 0; point < w->points; point++) {
+        p.a = box->sources + point * w->source_point_step;
+        p.b = targets + point * pass->target_point_step;
+        p.c = results + point * pass->result_point_step;
+        tl_multiply_tiles(&p);
+    }
+    const int64_t *filters = p.c_rows + pass->strip_channels * w->depth_taps;
+    for (int64_t i = 0; i < p.columns / LANES; i++) {
+        real *plane = sums + i * pass->sum_step;
+        patch_list list =
+            tl_filter_patches(w, plane + row * w->padded_taps * LANES, filters, channels.count,
+                              phase, results + i * pass->result_step, pass->result_point_step);
+        tl_collect_filters(&list, plane + pass->noise_at + (phase_row + row) * LANES);
+    }
+}
+
 /* `chosen` is NULL unless this box is probed. */
 static void add_box(const filter_pass *pass, block b, const winograd_box *box, const probes *chosen,
                     real *sums, char *own)
 {
     const winograd *w = &pass->w;
-    int64_t rows = count_filter_rows(w, b.channels.count), phase_rows = rows / w->source_phases;
+    int64_t rows = pass->strip_channels * w->depth_taps;
     int64_t *items = (int64_t *)(own + pass->offsets_at), *filters = items + rows;
     fill_offsets(items, rows, 0, LANES);
-    fill_offsets(filters, phase_rows, 0, w->padded_taps * LANES);
-    real *targets = (real *)(own + pass->targets_at), *results = (real *)(own + pass->results_at);
+    fill_offsets(filters, rows, 0, w->padded_taps * LANES);
+    real *targets = (real *)(own + pass->targets_at);
     if (box->is_cut_short)
         tl_clear_gaps(&box->target_runs, box->tile, w->boxes.target_pixels * LANES, w->tile_planes,
                       w->tile_step);
     product p = {
-        .rows = rows,
         .depth = box->patches,
-        .a_rows = box->channel_offsets,
         .a_depth = box->patch_offsets,
         .b_depth_step = LANES,
         .b_vector_step = pass->target_step,
@@ -148,19 +174,10 @@ static void add_box(const filter_pass *pass, block b, const winograd_box *box, c
                                sums + i * pass->sum_step + pass->least_terms_at);
         }
         p.columns = vectors * LANES;
-        for (int64_t point = 0; point < w->points; point++) {
-            p.a = box->sources + point * w->source_point_step;
-            p.b = targets + point * pass->target_point_step;
-            p.c = results + point * pass->result_point_step;
-            tl_multiply_tiles(&p);
-        }
-        for (int64_t i = 0; i < vectors; i++)
-            for (int64_t phase = 0; phase < w->source_phases; phase++) {
-                real *points = results + i * pass->result_step + phase * phase_rows * LANES;
-                real *plane = sums + (first + i) * pass->sum_step;
-                patch_list list = tl_filter_patches(w, plane, filters, b.channels.count, phase,
-                                                    points, pass->result_point_step);
-                tl_collect_filters(&list, plane + pass->noise_at + phase * phase_rows * LANES);
+        for (int64_t phase = 0; phase < w->source_phases; phase++)
+            for (int64_t c = 0; c < b.channels.count; c += pass->strip_channels) {
+                tl_piece strip = {c, tl_lesser(pass->strip_channels, b.channels.count - c)};
+                add_strip(pass, b, box, p, phase, strip, sums + first * pass->sum_step, own);
             }
     }
 }
@@ -233,7 +250,8 @@ size_t tl_winograd_filters(const tl_conv_job *job, tl_status *status)
     int threads = (int)tl_lesser(tl_threads_for_cycles(w->cost, job->threads), tasks);
     pass.target_step = staggered(w->box_patches * LANES);
     pass.target_point_step = staggered(TILE_VECTORS * pass.target_step);
-    pass.result_step = staggered(rows * LANES);
+    pass.strip_channels = tl_cut_evenly(channels, STRIP_ROWS / w->depth_taps, TILE_ROWS).size;
+    pass.result_step = staggered(pass.strip_channels * w->depth_taps * LANES);
     pass.result_point_step = staggered(TILE_VECTORS * pass.result_step);
     pass.noise_at = channels * w->depth_taps * w->padded_taps * LANES;
     pass.least_terms_at = pass.noise_at + rows * LANES;

@@ -44,6 +44,7 @@ static void transform_filters(const image_pass *pass, int64_t group, int64_t vec
 {
     const winograd *w = &pass->w;
     real *padded = (real *)(own + pass->padded_at);
+    planes all_channels = tl_winograd_filter_planes(w, group, vector, 0, NULL);
     memset(padded, 0, pass->filter_runs_at - pass->padded_at);
     int64_t at[FILTER_CHANNELS * MOST_DEPTH_TAPS];
     fill_offsets(at, FILTER_CHANNELS * w->depth_taps, 0, w->padded_taps * LANES);
@@ -55,6 +56,8 @@ static void transform_filters(const image_pass *pass, int64_t group, int64_t vec
         if (c == 0 || count < FILTER_CHANNELS)
             tl_map_padded_filters(w, count, &runs);
         tl_gather_planes(&runs, tl_winograd_filter_planes(w, group, vector, c, padded));
+        for (int64_t i = 0; i < FILTER_CHANNELS; i++)
+            prefetch_filters(w, all_channels, c + FILTER_CHANNELS + i);
         for (int64_t phase = 0; phase < w->source_phases * w->target_phases; phase++) {
             real *points = to + phase * phase_step + c * w->depth_taps * LANES;
             patch_list list =

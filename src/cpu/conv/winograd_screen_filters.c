@@ -101,6 +101,7 @@ bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *s
     tl_runs runs = {(tl_run *)(scratch + space.runs)};
     int64_t taps = count_taps(w);
     memset(tap_sums, 0, (size_t)taps * sizeof(vec));
+    planes all_channels = tl_winograd_filter_planes(w, group, vector, 0, NULL);
     ivec all = ~(ivec){0};
     pattern seen = {all, all, all, all};
     vec total = {0}, negligible = {0};
@@ -110,6 +111,7 @@ bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *s
             map_filters(w, count, &runs);
         tl_gather_planes(&runs, tl_winograd_filter_planes(w, group, vector, first, weights));
         for (int64_t c = 0; c < count; c++) {
+            prefetch_filters(w, all_channels, first + SURVEYED_CHANNELS + c);
             const real *channel = weights + c * taps * LANES;
             vec sum = taps == 9 ? survey_channel(channel, 9, tap_sums, &negligible)
                                 : survey_channel(channel, taps, tap_sums, &negligible);

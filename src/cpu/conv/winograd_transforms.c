@@ -14,6 +14,8 @@ static const double point_weights[POINTS - 1] = {
     1 / (NEAR2 * FAR2), 0.5 / NEAR2 / (NEAR2 - FAR2), 0.5 / NEAR2 / (NEAR2 - FAR2),
     0.5 / FAR2 / (FAR2 - NEAR2), 0.5 / FAR2 / (FAR2 - NEAR2)};
 
+enum { PREFETCH_DISTANCE = 2 }; /* in patches */
+
 typedef enum { SOURCES, FILTERS, TARGETS } patch_kind;
 
 /* The constants that a transform is compiled for. */
@@ -116,13 +118,27 @@ TL_INLINE void store_line(real *to, int64_t step, const vec *line, int size)
         vec_store(to + i * step, line[i]);
 }
 
+/* The points of a patch are far apart, and stores to them would each wait for their line. */
+TL_INLINE void prefetch_line(const real *to, int64_t step, int size)
+{
+#pragma GCC unroll 6
+    for (int i = 0; i < size; i++)
+        __builtin_prefetch(to + i * step, 1);
+}
+
+TL_INLINE real *points_of(const patch_list *l, transform t, int64_t index)
+{
+    return l->points + (t.kind == SOURCES ? l->points_at[index] : index * LANES);
+}
+
 TL_INLINE void transform_patches(patch_list l, transform t)
 {
     vec line[POINTS], v[POINTS];
     _Alignas(vec) real half_done[POINTS * POINTS * LANES];
     for (int64_t i = 0; i < l.count; i++) {
         const real *patch = l.patches + l.at[i];
-        real *points = l.points + (t.kind == SOURCES ? l.points_at[i] : i * LANES);
+        real *points = points_of(&l, t, i);
+        const real *later = points_of(&l, t, tl_lesser(i + PREFETCH_DISTANCE, l.count - 1));
         for (int column = 0; column < t.size; column++) {
             load_line(line, t.size, patch + column * l.column_step, l.row_step);
             transform_line(t, line, v);
@@ -131,6 +147,7 @@ TL_INLINE void transform_patches(patch_list l, transform t)
         for (int row = 0; row < t.points; row++) {
             load_line(line, t.size, half_done + row * POINTS * LANES, LANES);
             transform_line(t, line, v);
+            prefetch_line(later + row * t.points * l.point_step, l.point_step, t.points);
             store_line(points + row * t.points * l.point_step, l.point_step, v, t.points);
         }
     }
