@@ -72,6 +72,13 @@ static double estimate_cost(const winograd *w, tl_conv_pass pass)
            2 * patches * outputs * sharing +
            patches * sources * overlap * (3 * points + 1.4 * outputs * stage_cost) +
            patches * targets * (3 * points + outputs * store_cost);
+    if (pass != TL_CONV_WEIGHT_GRAD) {
+        cost += patches * (sources * overlap * 1.5 * outputs + 40 * (double)w->target_phases);
+        /* Where a phase has one tap, its windows are single pixels, and many fail the screen. */
+        if (w->is_transposed && tl_lesser(w->rows.kernel - 2 * w->rows.phases,
+                                          w->columns.kernel - 2 * w->columns.phases) < 0)
+            cost *= 1.3;
+    }
     return 5000 + (double)w->groups * cost;
 }
 

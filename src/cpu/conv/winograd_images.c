@@ -6,11 +6,11 @@
  * time. */
 #include <stdatomic.h>
 
+#include "base/cpu.h"
 #include "cpu/conv/winograd_screen.h"
 
 enum {
-    MOST_SHARED_BYTES = 4 << 20, /* of transformed filters */
-    BOX_BYTES = 384 << 10,       /* of transformed sources and results */
+    BOX_BYTES = 384 << 10, /* of transformed sources and results */
     /* Patches in a box that repay reading the transformed filters, and making them. */
     LEAST_PATCHES = 32,
     UNSHARED_PATCHES = 64,
@@ -190,6 +190,12 @@ static void make_box(void *context, int64_t task, int64_t next, int thread)
     }
 }
 
+/* Of transformed filters, which every box reads again from the last-level cache. */
+static int64_t most_shared_bytes(void)
+{
+    return tl_lesser(tl_greater(tl_last_level_cache_bytes() / 3, 4 << 20), 16 << 20);
+}
+
 static void split_into_tasks(image_pass *pass, int parts)
 {
     winograd *w = &pass->w;
@@ -199,7 +205,8 @@ static void split_into_tasks(image_pass *pass, int parts)
     pass->filter_step = staggered(w->points * pass->filter_point_step);
     double filter_bytes =
         (double)(vectors * w->target_phases) * (double)pass->filter_step * sizeof(real);
-    pass->shares_filters = filter_bytes <= MOST_SHARED_BYTES && w->patches > UNSHARED_PATCHES;
+    pass->shares_filters =
+        filter_bytes <= (double)most_shared_bytes() && w->patches > UNSHARED_PATCHES;
 
     int64_t band =
         tl_divide_up(pass->shares_filters ? BAND_VECTORS : TILE_VECTORS, w->target_phases);

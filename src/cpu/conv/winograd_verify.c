@@ -4,6 +4,7 @@
  * then read, those of the largest sources first, and two or three usually clear it. Zeros are left
  * out, so that the rarely active channels of a trained network are quick to sum to the end. */
 #include "cpu/conv/winograd_screen.h"
+#include "cpu/simd/strided.h"
 #include "tensor/iterator.h"
 
 /* The most rounding error that a result is taken to have, in units in the last place of its noise.
@@ -25,7 +26,10 @@ bool tl_holds_only_integers(const tl_array *array)
     return true;
 }
 
-enum { LISTED_SOURCES = 64 }; /* at once */
+enum {
+    LISTED_SOURCES = 48, /* at once, and up to a vector more */
+    TERMS_AT_ONCE = 4,
+};
 
 /* A source meets a tap at the target whose offset is the difference of theirs, unless that is
  * outside the image. A tap has a byte for each axis, with a bit set for its index there. A source
@@ -52,7 +56,7 @@ TL_INLINE uint64_t missed_indices(const winograd *w, int axis, int64_t position)
 }
 
 typedef struct {
-    real value;
+    double value;
     place place;
 } source;
 
@@ -89,39 +93,41 @@ static walk start_walk(const winograd *w, const tl_conv *conv, int64_t phase)
     return it;
 }
 
-/* Places the sources of part of a row, each of which holds only its column so far. */
-static void place_sources(const winograd *w, const walk *it, source *list, int64_t count)
+/* Lists the sources in some lanes of a vector, which starts where the walk stands. */
+static int64_t list_lanes(const winograd *w, const walk *it, vec values, unsigned lanes,
+                          source *list)
 {
-    int64_t offset = 0;
-    for (int i = BATCH; i < COLUMNS; i++)
+    int64_t offset = 0, count = 0;
+    for (int i = BATCH; i <= COLUMNS; i++)
         offset += (it->first[i] + it->index[i]) * w->target.step[i];
     uint64_t missed = missed_indices(w, DEPTH, it->first[DEPTH] + it->index[DEPTH]) |
                       missed_indices(w, ROWS, it->first[ROWS] + it->index[ROWS]);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t column = it->first[COLUMNS] + list[i].place.offset;
-        list[i].place.offset = offset + column * w->target.step[COLUMNS];
-        list[i].place.indices = missed | missed_indices(w, COLUMNS, column);
+    for (; lanes; lanes &= lanes - 1) {
+        int64_t lane = __builtin_ctz(lanes),
+                column = it->first[COLUMNS] + it->index[COLUMNS] + lane;
+        list[count++] = (source){
+            values[lane],
+            {offset + lane * w->target.step[COLUMNS], missed | missed_indices(w, COLUMNS, column)}};
     }
+    return count;
 }
 
 /* Lists the next sources that are not zero, and returns their count. */
 static int64_t list_sources(const winograd *w, walk *it, source *list, int64_t *read)
 {
     int64_t listed = 0, *index = it->index, step = it->step[COLUMNS];
-    while (index[BATCH] < it->count[BATCH] && listed < LISTED_SOURCES / 2) {
-        const real *row = it->data + index[BATCH] * it->step[BATCH] +
-                          index[DEPTH] * it->step[DEPTH] + index[ROWS] * it->step[ROWS];
-        int64_t first = listed, column = index[COLUMNS];
-        int64_t end = tl_lesser(it->count[COLUMNS], column + LISTED_SOURCES - listed);
-        *read += end - column;
-        for (; column < end; column++) {
-            list[listed].value = row[column * step];
-            list[listed].place.offset = column;
-            listed += row[column * step] != 0;
-        }
-        if (listed > first)
-            place_sources(w, it, list + first, listed - first);
-        index[COLUMNS] = end;
+    while (index[BATCH] < it->count[BATCH] && listed < LISTED_SOURCES) {
+        const real *first = it->data + index[BATCH] * it->step[BATCH] +
+                            index[DEPTH] * it->step[DEPTH] + index[ROWS] * it->step[ROWS] +
+                            index[COLUMNS] * step;
+        __builtin_prefetch(first + w->source.channel_step);
+        int64_t count = tl_lesser(it->count[COLUMNS] - index[COLUMNS], LANES);
+        vec values = vec_load_strided((const char *)first, step * (int64_t)sizeof(real), count, 0);
+        unsigned lanes = vec_bits(values != 0);
+        if (lanes)
+            listed += list_lanes(w, it, values, lanes, list + listed);
+        *read += count;
+        index[COLUMNS] += count;
         for (int i = COLUMNS; i > BATCH && index[i] == it->count[i]; i--) {
             index[i] = 0;
             index[i - 1]++;
@@ -133,32 +139,37 @@ static int64_t list_sources(const winograd *w, walk *it, source *list, int64_t *
 /* Moves to the front the sources that are over half as large as the largest. */
 static void move_large_first(source *list, int64_t count)
 {
-    real largest = 0;
+    double largest = 0;
     for (int64_t i = 0; i < count; i++) {
-        real size = REAL_FUNCTION(fabs)(list[i].value);
+        double size = fabs(list[i].value);
         largest = size > largest ? size : largest;
     }
     for (int64_t i = 0, moved = 0; i < count; i++)
-        if (2 * REAL_FUNCTION(fabs)(list[i].value) > largest) {
+        if (2 * fabs(list[i].value) > largest) {
             source large = list[i];
             list[i] = list[moved];
             list[moved++] = large;
         }
 }
 
-/* Adds the suspect's terms with these sources until it lacks nothing. Returns how many it took. */
+/* Adds the suspect's terms with these sources, of which there is a multiple of TERMS_AT_ONCE, until
+ * it lacks nothing. Returns how many it took. */
 TL_INLINE int64_t add_terms(const winograd *w, const source *list, int64_t count, suspect *s)
 {
     const real *targets = w->target.data;
     double sum = s->sum, lacking = s->lacking;
+    place tap = s->tap;
     int64_t taken = 0;
-    for (; taken < count && lacking > 0; taken++) {
-        const place *p = &list[taken].place;
-        int64_t is_inside = (p->indices & s->tap.indices) == 0;
-        double target = targets[(p->offset - s->tap.offset) & -is_inside];
-        double term = target * list[taken].value * (double)is_inside;
-        sum += term;
-        lacking -= fabs(term);
+    for (; taken < count && lacking > 0; taken += TERMS_AT_ONCE) {
+#pragma GCC unroll 4
+        for (int i = 0; i < TERMS_AT_ONCE; i++) {
+            const source *next = &list[taken + i];
+            if (next->place.indices & tap.indices)
+                continue;
+            double term = next->value * targets[next->place.offset - tap.offset];
+            sum += term;
+            lacking -= fabs(term);
+        }
     }
     s->sum = sum;
     s->lacking = lacking;
@@ -238,10 +249,12 @@ static int64_t list_suspects(const winograd *w, const gradient_block *b, const t
 static int64_t settle_suspects(const winograd *w, walk sources, suspect *suspects, int64_t count,
                                int64_t budget)
 {
-    source list[LISTED_SOURCES];
+    source list[LISTED_SOURCES + LANES + TERMS_AT_ONCE];
     int64_t read = 0, listed;
     while (count > 0 && read <= budget && (listed = list_sources(w, &sources, list, &read)) > 0) {
         move_large_first(list, listed);
+        while (listed % TERMS_AT_ONCE)
+            list[listed++] = (source){.place.indices = UINT64_MAX};
         int64_t kept = 0;
         for (int64_t i = 0; i < count; i++) {
             read += add_terms(w, list, listed, &suspects[i]);
