@@ -2,6 +2,8 @@
 #include "base/error.h"
 #include "support/harness.h"
 
+#include <math.h>
+
 enum { KINDS = 10 };
 
 static tl_optimizer *optimizer_of_kind(int kind, tl_tensors p, double lr)
@@ -75,7 +77,7 @@ TEST(a_state_that_does_not_fit_is_refused_and_changes_nothing)
         {adam_state(lr, step, VALUES(1)), TL_ERR_SHAPE, "'0.exp_avg' is [1] in the state"},
         {adam_state(pair, step, pair), TL_ERR_SHAPE, "'lr' is [2] in the state"},
         {adam_state(lr, tl_integer(-1), pair), TL_ERR_VALUE, "'0.step' is -1"},
-        {adam_state(tl_number(-1), step, pair), TL_ERR_VALUE, "lr=-1"},
+        {adam_state(tl_number(INFINITY), step, pair), TL_ERR_VALUE, "lr=inf"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         assert_fails(tl_optimizer_load_state_dict(adam, cases[i].state), cases[i].kind,
@@ -85,6 +87,15 @@ TEST(a_state_that_does_not_fit_is_refused_and_changes_nothing)
 
     assert_ok(tl_optimizer_load_state_dict(adam, adam_state(lr, step, pair)));
     assert_close(tl_named_find(tl_optimizer_state_dict(adam), "0.exp_avg"), pair, 0);
+}
+
+TEST(a_rate_that_a_schedule_rounded_below_zero_resumes)
+{
+    tl_tensors p = TL_TENSORS(leaf_like(VALUES(1, 2)));
+    tl_optimizer *saved = tl_adam(p, 0.1, NULL), *resumed = tl_adam(p, 0.1, NULL);
+    assert_ok(tl_optimizer_set_lr(saved, -0x1p-60));
+    assert_ok(tl_optimizer_load_state_dict(resumed, tl_optimizer_state_dict(saved)));
+    assert_true(tl_optimizer_lr(resumed) == -0x1p-60);
 }
 
 TEST(selecting_by_a_prefix_undoes_joining_under_it)
