@@ -10,8 +10,12 @@
 
 enum { DISCOUNTED_ELEMENTS = 2 };
 
-/* The least ratio of a window's discounted L1 norm to that bound on its patch's L2 norm. */
-#define LEAST_SHARE 0.125
+/* The least ratio of a window's discounted L1 norm to that bound on its patch's L2 norm. Patches of
+ * five outputs round more. With these, random searches found errors of up to 0.4 of the bound. */
+static real least_share(const winograd *w)
+{
+    return w->rows.outputs > 4 ? (real)0.25 : (real)0.125;
+}
 
 typedef struct {
     vec sum, max;
@@ -169,7 +173,7 @@ static int64_t screen_strip(const winograd *w, const winograd_box *box, strip s)
     const tl_axis *axis = &w->boxes.axes[COLUMNS];
     tl_piece steps = box->place.steps[COLUMNS];
     int64_t copies = w->columns.copies, span = w->line_points * w->columns.source_step, failed = 0;
-    real *least = box->maps[4];
+    real *least = box->maps[4], share = least_share(w);
     maps columns = {box->maps[5], box->maps[6]};
     measure_strip(w, box, s, (steps.count - 1) * axis->source_stride + span, least, columns);
 
@@ -186,8 +190,8 @@ static int64_t screen_strip(const winograd *w, const winograd_box *box, strip s)
                  i++, at += outputs.step)
                 window = least[at] < window ? least[at] : window;
             /* In ratios, which neither overflow nor underflow. */
-            bool passes = sum == 0 || (window > 0 && window / sum * (window / max) >=
-                                                         (real)(LEAST_SHARE * LEAST_SHARE));
+            bool passes =
+                sum == 0 || (window > 0 && window / sum * (window / max) >= share * share);
             bool *has_failed = &s.has_failed[(steps.first + x) * copies + copy];
             bool had_failed = (s.row_phase > 0 || s.column_phase > 0) && *has_failed;
             *has_failed = had_failed || !passes;

@@ -9,7 +9,7 @@
 
 /* The most rounding error that a result is taken to have, in units in the last place of its noise.
  * It is greater where a few products make the noise, which shows in most of the filter's taps being
- * small beside it. Random searches found errors of up to 0.5 and 0.8. */
+ * small beside it. With these, random searches found errors of up to 0.6 of the bound. */
 #define SPREAD_ERROR 0.75
 #define CONCENTRATED_ERROR 2.0
 
