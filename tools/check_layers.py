@@ -1,4 +1,4 @@
-"""Checks that each folder of C sources includes only the layers beneath it."""
+"""Checks that C sources include only the layers beneath them, and that operators are in place."""
 
 import os
 import re
@@ -21,6 +21,9 @@ ALLOWED |= {
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
+# A declaration or definition starts in the first column, and a call does not.
+FUNCTION = re.compile(r"^\w[^(=\n]*?\b(tl_\w+)\(", re.MULTILINE)
 
 
 def included_layer(root: Path, source: Path, header: str) -> str | None:
@@ -33,7 +36,22 @@ def included_layer(root: Path, source: Path, header: str) -> str | None:
     return None
 
 
-def violations(root: Path) -> Iterator[str]:
+def functions_in(source: Path) -> list[str]:
+    return FUNCTION.findall(COMMENT.sub("", source.read_text()))
+
+
+def misplaced_operators(root: Path) -> Iterator[str]:
+    """A function that include/tallow/X.h declares belongs in src/ops/X/ or src/ops/X.c."""
+    headers = (root / "include/tallow").glob("*.h")
+    homes = {name: header.stem for header in headers for name in functions_in(header)}
+    for source in sorted((root / "src/ops").rglob("*.c")):
+        place = source.relative_to(root / "src/ops").parts[0].removesuffix(".c")
+        for name in functions_in(source):
+            if (home := homes.get(name, place)) != place:
+                yield f"{source.relative_to(root)}: {name} of {home}.h belongs in src/ops/{home}"
+
+
+def forbidden_includes(root: Path) -> Iterator[str]:
     unplaced = {f"src/{entry.name}" for entry in (root / "src").iterdir()} - set(ALLOWED)
     for place in sorted(unplaced):
         yield f"{place}: is not one of the layers in tools/check_layers.py"
@@ -49,8 +67,9 @@ def violations(root: Path) -> Iterator[str]:
 
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent
-    found = list(violations(root.resolve()))
-    print("\n".join(found) or "Every include respects the layers.")
+    root = root.resolve()
+    found = [*forbidden_includes(root), *misplaced_operators(root)]
+    print("\n".join(found) or "The sources respect the layers.")
     return bool(found)
 
 

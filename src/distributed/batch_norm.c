@@ -10,7 +10,7 @@
 #include "autograd/node.h"
 #include "distributed/job.h"
 #include "kernel/norm.h"
-#include "ops/support.h"
+#include "ops/common/operator.h"
 
 enum { INPUT, WEIGHT, BIAS };
 enum { SAVED_INPUT, SAVED_WEIGHT, SAVED_MEAN, SAVED_VARIANCE };

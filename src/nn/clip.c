@@ -1,5 +1,5 @@
 /* Limiting the norm of gradients. Nothing here waits for a device. */
-#include "ops/composed.h"
+#include "ops/common/formula.h"
 
 static tl_tensor *beside(const tl_tensor *model, tl_tensor *tensor)
 {

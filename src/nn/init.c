@@ -1,7 +1,7 @@
 /* Starting values for parameters. */
 #include <math.h>
 
-#include "ops/support.h"
+#include "ops/common/operator.h"
 
 typedef tl_tensor *distribution(tl_tensor *tensor, double a, double b, tl_generator *generator);
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "nn/module.h"
-#include "ops/support.h"
+#include "ops/common/operator.h"
 
 enum { MOST_AXES = 3 };
 

@@ -1,6 +1,6 @@
 /* The steps that have no kernel of their own, as formulas over in-place operators. */
 #include "nn/optim_step.h"
-#include "ops/support.h"
+#include "ops/common/operator.h"
 
 static void restore_grad_mode(const bool *was_enabled)
 {

@@ -2,7 +2,7 @@
 #include "nn/optim_step.h"
 
 #include "device/batch.h"
-#include "ops/support.h"
+#include "ops/common/operator.h"
 
 tl_status tl_check_not_negative(double value, const char *name)
 {

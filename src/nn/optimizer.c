@@ -1,7 +1,7 @@
 /* Parameters and their state, for C programs. */
 #include "nn/named.h"
 #include "nn/optim_step.h"
-#include "ops/support.h"
+#include "ops/common/operator.h"
 
 enum { MOST_STATES = 3 };
 

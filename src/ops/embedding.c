@@ -1,6 +1,6 @@
 #include <tallow/embedding.h>
 
-#include "ops/composed.h"
+#include "ops/common/formula.h"
 
 static tl_status shrink_rows(tl_tensor *weight, tl_tensor *indices, double max_norm, double p)
 {

@@ -1,6 +1,5 @@
 #include "kernel/softmax.h"
-
-#include "ops/support.h"
+#include "ops/common/operator.h"
 
 static tl_tensor *sum_along(tl_tensor *tensor, int dim)
 {

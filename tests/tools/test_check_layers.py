@@ -52,3 +52,16 @@ def test_a_new_folder_must_be_given_its_place(check):
     result = check("src/extras/x.c", "")
     assert result.returncode == 1
     assert "src/extras: is not one of the layers" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("source", "is_in_place"),
+    [("math/exp.c", True), ("math.c", True), ("loss/exp.c", False), ("exp.c", False)],
+)
+def test_an_operator_lives_in_the_folder_of_its_header(check, source, is_in_place):
+    check("include/tallow/math.h", "TL_API tl_tensor *tl_exp(tl_tensor *input);")
+    check("src/ops/loss/caller.c", "void tl_helper(void)\n{\n    tl_exp(NULL);\n}")
+    result = check(f"src/ops/{source}", "tl_tensor *tl_exp(tl_tensor *input)\n{\n}")
+    assert result.returncode == (0 if is_in_place else 1)
+    complaint = f"src/ops/{source}: tl_exp of math.h belongs in src/ops/math\n"
+    assert is_in_place or result.stdout == complaint

@@ -1,5 +1,5 @@
 /* These loops also serve in training, so they use threads, and bilinear float32 has a copy of its
- * own. Tests hold them to the formula in src/ops/grid.c. */
+ * own. Tests hold them to the formula in src/ops/resample/grid_sample.c. */
 #include "base/inline.h"
 #include "base/integers.h"
 #include "base/parallel.h"

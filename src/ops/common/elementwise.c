@@ -1,0 +1,212 @@
+#include "ops/common/elementwise.h"
+
+enum { MOST_OPERANDS = 3 };
+
+typedef struct {
+    tl_tensor *operands[MOST_OPERANDS];
+    int count;
+    tl_dims shape;
+    const tl_device *device;
+    tl_dtype common, result;
+    tl_map_params params;
+} map_plan;
+
+static tl_dtype merge_groups(tl_dtype greater, tl_dtype lesser)
+{
+    bool lesser_counts = lesser && (!greater || tl_kind_of(lesser) > tl_kind_of(greater));
+    return lesser_counts ? lesser : greater;
+}
+
+tl_dtype tl_result_dtype(tl_tensors operands)
+{
+    tl_dtype with_dims = TL_DTYPE_AUTO, without_dims = TL_DTYPE_AUTO, numbers = TL_DTYPE_AUTO;
+    for (int i = 0; i < operands.count; i++) {
+        const tl_tensor *operand = operands.items[i];
+        if (operand->is_number)
+            numbers = tl_promote_types(numbers, operand->dtype == TL_F64 ? tl_default_dtype()
+                                                                         : operand->dtype);
+        else if (operand->layout.ndim == 0)
+            without_dims = tl_promote_types(without_dims, operand->dtype);
+        else
+            with_dims = tl_promote_types(with_dims, operand->dtype);
+    }
+    return merge_groups(with_dims, merge_groups(without_dims, numbers));
+}
+
+tl_dtype tl_real_result_dtype(tl_tensors operands)
+{
+    tl_dtype common = tl_result_dtype(operands);
+    return tl_is_floating(common) ? common : tl_default_dtype();
+}
+
+/* The commonest case, which needs no broadcasting and no promotion. */
+static bool are_alike(tl_tensors operands)
+{
+    const tl_tensor *first = operands.items[0];
+    for (int i = 0; i < operands.count; i++) {
+        const tl_tensor *operand = operands.items[i];
+        if (operand->is_number || operand->dtype != first->dtype ||
+            operand->storage->device != first->storage->device ||
+            !tl_ints_equal(tl_shape_of(operand), tl_shape_of(first)))
+            return false;
+    }
+    return true;
+}
+
+/* Sets the plan's device, shape and common dtype. */
+static tl_status broadcast_and_promote(map_plan *plan, const tl_elementwise_op *op,
+                                       tl_tensors operands)
+{
+    const tl_tensor *first = operands.items[0];
+    plan->shape.count = first->layout.ndim;
+    for (int dim = 0; dim < first->layout.ndim; dim++)
+        plan->shape.values[dim] = first->layout.shape[dim];
+    plan->device = first->storage->device;
+    plan->common = first->dtype;
+    if (are_alike(operands))
+        return TL_OK;
+
+    TL_TRY(tl_common_device(operands, &plan->device));
+    for (int i = 1; i < operands.count; i++) {
+        const tl_tensor *operand = operands.items[i];
+        if (tl_broadcast_with(&plan->shape, tl_shape_of(operand)))
+            continue;
+        tl_dims pair = tl_dims_of(tl_shape_of(first));
+        bool fits_first = tl_broadcast_with(&pair, tl_shape_of(operand));
+        const tl_tensor *rival = fits_first ? operands.items[1] : first;
+        return tl_fail(TL_ERR_SHAPE,
+                       "shapes %s and %s do not broadcast: counting from the end, sizes must match "
+                       "or be 1",
+                       tl_shape_phrase(rival).text, tl_shape_phrase(operand).text);
+    }
+    tl_tensors after_first = {operands.items + 1, operands.count - 1};
+    plan->common = tl_result_dtype(op->gives == TL_GIVES_CHOICE ? after_first : operands);
+    return TL_OK;
+}
+
+static tl_status plan_map(map_plan *plan, const tl_elementwise_op *op, tl_tensors operands,
+                          double a, double b)
+{
+    plan->count = plan->shape.count = 0;
+    if (!tl_all_present(operands))
+        return tl_failure();
+    bool only_numbers = true;
+    for (int i = 0; i < operands.count; i++) {
+        plan->operands[plan->count++] = operands.items[i];
+        only_numbers &= operands.items[i]->is_number;
+    }
+    TL_TRY(broadcast_and_promote(plan, op, operands));
+    if (tl_kind_of(plan->common) & op->refuses)
+        return tl_fail(TL_ERR_DTYPE, "is not defined for %s", tl_dtype_name(plan->common));
+    if (op->gives == TL_GIVES_REAL && !tl_is_floating(plan->common))
+        plan->common = tl_default_dtype();
+    /* A derivative's constant, such as 1 - weight, must keep its digits for a float64 gradient. */
+    if (only_numbers && tl_is_floating(plan->common) && tl_is_deriving())
+        plan->common = TL_F64;
+    plan->result = op->gives == TL_GIVES_BOOL ? TL_BOOL : plan->common;
+    plan->params = (tl_map_params){op->function, a, b};
+
+    /* Half precision is computed in float32, but compared as it would be stored. */
+    for (int i = 0; op->gives == TL_GIVES_BOOL && tl_is_half(plan->common) && i < plan->count; i++)
+        if (!(plan->operands[i] = tl_cast(plan->operands[i], plan->common)))
+            return tl_failure();
+    return TL_OK;
+}
+
+static tl_tensors operands_of(const map_plan *plan)
+{
+    return (tl_tensors){plan->operands, plan->count};
+}
+
+static void set_result_strides(tl_layout *layout, tl_tensors operands)
+{
+    const tl_layout *layouts[MOST_OPERANDS];
+    for (int i = 0; i < operands.count; i++)
+        layouts[i] = &operands.items[i]->layout;
+    tl_set_elementwise_strides(layout, layouts, operands.count);
+}
+
+static tl_status run_map(const map_plan *plan, tl_tensor *output)
+{
+    return tl_launch(TL_KERNEL_MAP, tl_compute_dtype(plan->common), TL_TENSORS(output),
+                     operands_of(plan), &plan->params);
+}
+
+/* Fills `saved` with what the wanted gradients read, and returns how many places are in use. */
+static int choose_saved(const tl_elementwise_op *op, const map_plan *plan, tl_tensor *output,
+                        tl_tensor *saved[MOST_OPERANDS + 1])
+{
+    unsigned uses = 0;
+    for (int i = 0; i < plan->count; i++)
+        uses |= tl_requires_grad(plan->operands[i]) ? op->uses[i] : 0;
+    int count = 0;
+    for (; uses >> count; count++)
+        saved[count] = !(uses >> count & 1) ? TL_NONE : count ? plan->operands[count - 1] : output;
+    return count;
+}
+
+tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, double a, double b)
+{
+    map_plan plan;
+    if (plan_map(&plan, op, operands, a, b))
+        return NULL;
+    tl_tensor *output = tl_new_tensor(plan.device, plan.result, tl_dims_ints(&plan.shape), NULL);
+    if (output && plan.shape.count > 1)
+        set_result_strides(&output->layout, operands);
+    if (run_map(&plan, output))
+        return NULL;
+    if (!op->derivative.name || !tl_would_record(operands))
+        return output;
+    tl_tensor *saved[MOST_OPERANDS + 1];
+    int saved_count = choose_saved(op, &plan, output, saved);
+    return tl_record(
+        output,
+        &(tl_recipe){&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)});
+}
+
+tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, tl_tensors operands,
+                               double a, double b)
+{
+    map_plan plan;
+    if (!TL_PRESENT(target) || plan_map(&plan, op, operands, a, b) ||
+        tl_check_fits_in_place(tl_dims_ints(&plan.shape), plan.result, target) ||
+        tl_check_write(target, operands))
+        return NULL;
+    tl_tensor *saved[MOST_OPERANDS + 1];
+    bool records = op->derivative.name && tl_would_record(operands);
+    int saved_count = records ? choose_saved(op, &plan, target, saved) : 0;
+    for (int slot = TL_SAVED_X; slot < saved_count; slot++) {
+        bool is_lost = saved[slot] != TL_NONE &&
+                       (saved[slot]->storage == target->storage || tl_overlap(saved[slot], target));
+        if (is_lost && !(saved[slot] = tl_clone(saved[slot], TL_PRESERVE_FORMAT)))
+            return NULL;
+    }
+    for (int i = 0; i < plan.count; i++)
+        plan.operands[i] = tl_safe_source(plan.operands[i], target);
+    if (run_map(&plan, target))
+        return NULL;
+    tl_recipe recipe = {&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)};
+    recipe.preserves_output = op->preserves_output;
+    return tl_record_write(target, records ? &recipe : NULL);
+}
+
+tl_tensor *tl_fused_grad(const tl_derivation *d, tl_map_function function, tl_tensor *saved)
+{
+    tl_map_params params = *tl_params_of(d);
+    params.function = function;
+    bool reuses = d->is_grad_spare && tl_same_strides(&d->grad->layout, &saved->layout);
+    tl_tensor *result = reuses ? d->grad : tl_new_like(saved, d->grad->dtype);
+    return tl_unless(tl_launch(TL_KERNEL_MAP, tl_compute_dtype(d->grad->dtype), TL_TENSORS(result),
+                               TL_TENSORS(d->grad, saved), &params),
+                     result);
+}
+
+tl_tensor *tl_pass_grad(const tl_derivation *d, int input)
+{
+    return d->grad;
+}
+
+tl_tensor *tl_flat_grad(const tl_derivation *d, int input)
+{
+    return tl_input_zeros(d, input);
+}

@@ -1,0 +1,56 @@
+/* What the operators on images share. An image is [batch, channels, `rank` spatial sizes], or lacks
+ * the batch. */
+#ifndef TALLOW_OPS_COMMON_IMAGE_H
+#define TALLOW_OPS_COMMON_IMAGE_H
+
+#include "kernel/pool.h"
+#include "kernel/region.h"
+#include "kernel/resample.h"
+#include "ops/common/operator.h"
+
+/* Fails unless `input` is an image, and none of its spatial sizes is 0. */
+tl_status tl_check_image(const tl_tensor *input, int rank);
+
+/* The spatial sizes as the last `rank` of three, after ones. */
+void tl_image_sizes(const tl_tensor *image, int rank, int64_t sizes[3]);
+
+/* For messages: the last `rank` of three values. */
+tl_phrase tl_axes_phrase(const int64_t values[3], int rank);
+
+/* Uninitialised, with the device, the batch and the channels of `image`. */
+tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[3], tl_dtype dtype,
+                          tl_order order);
+
+/* Pooled lines and pictures stay channels-last. In PyTorch, volumes mostly do not. */
+tl_order tl_pooled_order(const tl_tensor *input, int rank);
+
+/* tl_as_volume() for an image that may lack the batch. */
+tl_tensor *tl_image_volume(tl_tensor *image, int rank);
+
+/* A linear map between images. Its derivative is its transpose, whose derivative is the map. */
+typedef struct {
+    const tl_derivative *derivative; /* a name, and tl_image_map_grad */
+    tl_kernel_id kernel, transpose;
+    int rank;
+    union {
+        tl_pool pool;
+        tl_resample resample;
+        tl_roi_params roi;
+    } params;
+} tl_image_map;
+
+/* Fills the new tensor `output` and records it. `boxes` is the kernels' second input, or TL_NONE.
+ */
+tl_tensor *tl_apply_image_map(const tl_image_map *map, tl_tensor *output, tl_tensor *input,
+                              tl_tensor *boxes);
+
+tl_tensor *tl_image_map_grad(const tl_derivation *d, int input);
+
+/* The position of `name` among `count` choices, where NULL is the first. Fails with `kind`. */
+tl_status tl_choose_mode(const char *name, const char *role, const char *const *choices, int count,
+                         tl_status kind, int *chosen);
+
+/* An alias with no history of [N, C, up to three spatial sizes] as [N, C, D, H, W], for kernels. */
+tl_tensor *tl_as_volume(const tl_tensor *image);
+
+#endif

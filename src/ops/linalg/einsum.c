@@ -1,0 +1,363 @@
+/* Sums of products over labelled dimensions: einsum, tensordot and inner. */
+#include "ops/common/operator.h"
+
+/* Labels are A to Z, then a to z, then the dimensions that an ellipsis stands for. */
+enum { LETTER_COUNT = 52, LABEL_COUNT = LETTER_COUNT + TL_MAX_DIMS };
+
+typedef struct {
+    int count;
+    int items[TL_MAX_DIMS];
+} labels;
+
+/* A tensor with a label for each dimension. */
+typedef struct {
+    tl_tensor *tensor;
+    labels labels;
+} term;
+
+typedef struct {
+    int64_t sizes[LABEL_COUNT]; /* after broadcasting */
+    int uses[LABEL_COUNT];      /* by the result, and the terms that are not yet multiplied in */
+    int ranks[LABEL_COUNT];     /* the result's come first, in its order */
+} ledger;
+
+static int place_of(const labels *list, int label)
+{
+    for (int i = 0; i < list->count; i++)
+        if (list->items[i] == label)
+            return i;
+    return -1;
+}
+
+static tl_status add_label(labels *list, int label)
+{
+    if (list->count == TL_MAX_DIMS)
+        return tl_fail(TL_ERR_SHAPE, "needs a tensor of more than %d dimensions", TL_MAX_DIMS);
+    list->items[list->count++] = label;
+    return TL_OK;
+}
+
+static void remove_at(labels *list, int place)
+{
+    list->count--;
+    memmove(list->items + place, list->items + place + 1,
+            (size_t)(list->count - place) * sizeof(int));
+}
+
+/* A label that a term repeats picks a diagonal. */
+static tl_status take_diagonals(term *t)
+{
+    for (int later = 1; later < t->labels.count; later++) {
+        int label = t->labels.items[later], first = place_of(&t->labels, label);
+        if (first == later)
+            continue;
+        if (tl_size(t->tensor, first) != tl_size(t->tensor, later))
+            return tl_fail(TL_ERR_SHAPE,
+                           "dimensions %d and %d of %s have one label, but differ in size", first,
+                           later, tl_shape_phrase(t->tensor).text);
+        t->tensor =
+            tl_movedim(tl_diagonal(t->tensor, 0, first, later), TL_INTS(-1), TL_INTS(first));
+        remove_at(&t->labels, later--);
+        TL_TRY(tl_status_of(t->tensor));
+    }
+    return TL_OK;
+}
+
+static tl_status settle_sizes(term *terms, int count, ledger *book)
+{
+    for (int label = 0; label < LABEL_COUNT; label++)
+        book->sizes[label] = 1;
+    for (term *t = terms; t < terms + count; t++) {
+        TL_TRY(take_diagonals(t));
+        for (int dim = 0; dim < t->labels.count; dim++) {
+            int64_t size = tl_size(t->tensor, dim), *known = &book->sizes[t->labels.items[dim]];
+            if (size != 1 && *known != 1 && size != *known)
+                return tl_fail(
+                    TL_ERR_SHAPE,
+                    "dimension %d of operand %d, %s, does not broadcast with the size %" PRId64
+                    " that it is paired with",
+                    dim, (int)(t - terms), tl_shape_phrase(t->tensor).text, *known);
+            *known = size == 1 ? *known : size;
+        }
+    }
+    /* A term that is broadcast along a dimension does not depend on its label. */
+    for (term *t = terms; t < terms + count; t++) {
+        for (int dim = t->labels.count - 1; t->tensor && dim >= 0; dim--) {
+            if (tl_size(t->tensor, dim) == book->sizes[t->labels.items[dim]]) {
+                book->uses[t->labels.items[dim]]++;
+            } else {
+                t->tensor = tl_squeeze(t->tensor, TL_INTS(dim));
+                remove_at(&t->labels, dim);
+            }
+        }
+        TL_TRY(tl_status_of(t->tensor));
+    }
+    return TL_OK;
+}
+
+static void retire(const term *t, ledger *book)
+{
+    for (int dim = 0; dim < t->labels.count; dim++)
+        book->uses[t->labels.items[dim]]--;
+}
+
+/* Sums over the labels that neither `partner` nor anything later has. */
+static void sum_unshared(term *t, const labels *partner, const ledger *book, tl_dtype dtype)
+{
+    tl_dims dims = {0};
+    for (int dim = t->labels.count - 1; dim >= 0; dim--) {
+        if (!book->uses[t->labels.items[dim]] && place_of(partner, t->labels.items[dim]) < 0) {
+            dims.values[dims.count++] = dim;
+            remove_at(&t->labels, dim);
+        }
+    }
+    if (dims.count)
+        t->tensor = tl_sum_over(t->tensor, tl_dims_ints(&dims), false, dtype);
+}
+
+/* The term with its dimensions in the order of `groups`, and those of each group merged. */
+static tl_tensor *merged(const term *t, const labels groups[3], const ledger *book)
+{
+    tl_dims order = {0};
+    int64_t shape[3] = {1, 1, 1};
+    for (int g = 0; g < 3; g++) {
+        for (int i = 0; i < groups[g].count; i++) {
+            order.values[order.count++] = place_of(&t->labels, groups[g].items[i]);
+            shape[g] *= book->sizes[groups[g].items[i]];
+        }
+    }
+    return tl_reshape(tl_permute(t->tensor, tl_dims_ints(&order)), (tl_ints){shape, 3});
+}
+
+static void sort_by_rank(labels *list, const ledger *book)
+{
+    for (int i = 1; i < list->count; i++) {
+        int label = list->items[i], place = i;
+        for (; place > 0 && book->ranks[list->items[place - 1]] > book->ranks[label]; place--)
+            list->items[place] = list->items[place - 1];
+        list->items[place] = label;
+    }
+}
+
+/* The term with a dimension for each of `all`, of size 1 for those that it lacks. */
+static tl_tensor *spread(const term *t, const labels *all)
+{
+    tl_tensor *raised = t->tensor;
+    tl_dims order = {all->count};
+    for (int i = 0, added = t->labels.count; i < all->count; i++) {
+        int place = place_of(&t->labels, all->items[i]);
+        raised = place < 0 ? tl_unsqueeze(raised, -1) : raised;
+        order.values[i] = place < 0 ? added++ : place;
+    }
+    return tl_permute(raised, tl_dims_ints(&order));
+}
+
+/* Multiplies `b` into `a`: as a batch of matrix products, if anything is summed. */
+static tl_status multiply(term *a, term *b, const ledger *book)
+{
+    sum_unshared(a, &b->labels, book, a->tensor->dtype);
+    sum_unshared(b, &a->labels, book, b->tensor->dtype);
+    labels batch = {0}, rows = {0}, summed = {0}, columns = {0}, all = {0};
+    for (int dim = 0; dim < a->labels.count; dim++) {
+        int label = a->labels.items[dim];
+        TL_TRY(add_label(place_of(&b->labels, label) < 0 ? &rows
+                         : book->uses[label]             ? &batch
+                                                         : &summed,
+                         label));
+    }
+    for (int dim = 0; dim < b->labels.count; dim++)
+        if (place_of(&a->labels, b->labels.items[dim]) < 0)
+            TL_TRY(add_label(&columns, b->labels.items[dim]));
+    /* Taking the labels in the result's order, and the terms too if need be, leaves the result
+     * row-major wherever one product can. */
+    sort_by_rank(&batch, book);
+    sort_by_rank(&rows, book);
+    sort_by_rank(&columns, book);
+    bool swaps = summed.count && rows.count && columns.count &&
+                 book->ranks[columns.items[columns.count - 1]] < book->ranks[rows.items[0]];
+    tl_dims shape = {0};
+    const labels kept[] = {batch, swaps ? columns : rows, swaps ? rows : columns};
+    for (int g = 0; g < 3; g++) {
+        for (int i = 0; i < kept[g].count; i++) {
+            TL_TRY(add_label(&all, kept[g].items[i]));
+            shape.values[shape.count++] = book->sizes[kept[g].items[i]];
+        }
+    }
+    if (summed.count == 0) {
+        *a = (term){tl_mul(spread(a, &all), spread(b, &all)), all};
+        return tl_status_of(a->tensor);
+    }
+    tl_tensor *left = merged(swaps ? b : a, (const labels[]){batch, kept[1], summed}, book);
+    tl_tensor *right = merged(swaps ? a : b, (const labels[]){batch, summed, kept[2]}, book);
+    *a = (term){tl_reshape_result(tl_bmm(left, right), tl_dims_ints(&shape)), all};
+    return tl_status_of(a->tensor);
+}
+
+static tl_tensor *contract(term *terms, int count, const labels *result)
+{
+    ledger book = {0};
+    if (settle_sizes(terms, count, &book))
+        return NULL;
+    for (int label = 0; label < LABEL_COUNT; label++)
+        book.ranks[label] = result->count + label;
+    for (int dim = 0; dim < result->count; dim++) {
+        book.uses[result->items[dim]]++;
+        book.ranks[result->items[dim]] = dim;
+    }
+    retire(terms, &book);
+    for (int i = 1; i < count; i++) {
+        retire(&terms[i], &book);
+        if (multiply(terms, &terms[i], &book))
+            return NULL;
+    }
+    sum_unshared(terms, result, &book, TL_DTYPE_AUTO);
+    tl_dims order = {result->count};
+    for (int dim = 0; dim < result->count; dim++)
+        order.values[dim] = place_of(&terms->labels, result->items[dim]);
+    tl_tensor *ordered = tl_permute(terms->tensor, tl_dims_ints(&order));
+    return count > 1 ? tl_unlink_view(ordered) : ordered;
+}
+
+/* The subscripts of one operand, or of the result. */
+typedef struct {
+    labels letters;
+    int ellipsis; /* how many letters come before it; -1 if there is none */
+} subscripts;
+
+/* Reads up to a comma, an arrow or the end. */
+static tl_status read_subscripts(const char **cursor, subscripts *read)
+{
+    *read = (subscripts){.ellipsis = -1};
+    for (const char *at = *cursor; *at && *at != ',' && strncmp(at, "->", 2) != 0; *cursor = ++at) {
+        if (*at >= 'A' && *at <= 'Z') {
+            TL_TRY(add_label(&read->letters, *at - 'A'));
+        } else if (*at >= 'a' && *at <= 'z') {
+            TL_TRY(add_label(&read->letters, *at - 'a' + LETTER_COUNT / 2));
+        } else if (strncmp(at, "...", 3) == 0 && read->ellipsis < 0) {
+            read->ellipsis = read->letters.count;
+            at += 2;
+        } else if (*at != ' ') {
+            return tl_fail(TL_ERR_ARGUMENT,
+                           "cannot read the equation at \"%s\": subscripts are letters, and at "
+                           "most one ellipsis",
+                           at);
+        }
+    }
+    return TL_OK;
+}
+
+/* Ellipses of different widths line up at their ends, as in broadcasting. */
+static tl_status spell_out(const subscripts *read, int width, labels *list)
+{
+    *list = (labels){0};
+    for (int i = 0; i <= read->letters.count; i++) {
+        for (int k = width; i == read->ellipsis && k > 0; k--)
+            TL_TRY(add_label(list, LABEL_COUNT - k));
+        if (i < read->letters.count)
+            TL_TRY(add_label(list, read->letters.items[i]));
+    }
+    return TL_OK;
+}
+
+/* Without an arrow, the result has the ellipsis, then the letters that occur once, in order. */
+static tl_status read_result(const char *cursor, const int occurrences[LABEL_COUNT], int width,
+                             labels *result)
+{
+    subscripts read = {0};
+    bool has_arrow = *cursor;
+    for (int label = 0; !has_arrow && label < LETTER_COUNT; label++)
+        if (occurrences[label] == 1)
+            TL_TRY(add_label(&read.letters, label));
+    cursor += has_arrow ? 2 : 0;
+    const char *text = cursor;
+    if (has_arrow)
+        TL_TRY(read_subscripts(&cursor, &read));
+    bool is_valid = !*cursor;
+    for (int i = 0; i < read.letters.count; i++)
+        is_valid &= occurrences[read.letters.items[i]] &&
+                    place_of(&read.letters, read.letters.items[i]) == i;
+    if (!is_valid)
+        return tl_fail(
+            TL_ERR_ARGUMENT,
+            "the result's subscripts, \"%s\", must be distinct, and each be some operand's", text);
+    return spell_out(&read, width, result);
+}
+
+static tl_status read_equation(const char *equation, tl_tensors operands, term *terms,
+                               labels *result)
+{
+    int occurrences[LABEL_COUNT] = {0}, widest = 0;
+    const char *cursor = equation;
+    for (int i = 0; i < operands.count; i++) {
+        subscripts read;
+        TL_TRY(read_subscripts(&cursor, &read));
+        if ((*cursor == ',') != (i + 1 < operands.count))
+            return tl_fail(TL_ERR_ARGUMENT, "the equation \"%s\" is not for %d operands", equation,
+                           operands.count);
+        cursor += *cursor == ',';
+        terms[i].tensor = operands.items[i];
+        int width = terms[i].tensor->layout.ndim - read.letters.count;
+        if (width < 0 || (width > 0 && read.ellipsis < 0))
+            return tl_fail(TL_ERR_SHAPE,
+                           "operand %d has shape %s, but \"%s\" gives it %d subscripts", i,
+                           tl_shape_phrase(terms[i].tensor).text, equation, read.letters.count);
+        TL_TRY(spell_out(&read, width, &terms[i].labels));
+        widest = (int)tl_greater(widest, width);
+        for (int k = 0; k < read.letters.count; k++)
+            occurrences[read.letters.items[k]]++;
+    }
+    return read_result(cursor, occurrences, widest, result);
+}
+
+tl_tensor *tl_einsum(const char *equation, tl_tensors operands)
+{
+    TL_OPERATOR("einsum");
+    if (!tl_list_present(operands))
+        return NULL;
+    if (!equation || operands.count == 0)
+        return tl_fail_null(TL_ERR_ARGUMENT, "needs an equation and at least one operand");
+    term *terms = tl_scope_allocate((size_t)operands.count, sizeof *terms);
+    labels result = {0};
+    if (!terms || read_equation(equation, operands, terms, &result))
+        return NULL;
+    return TL_RESULT(contract(terms, operands.count, &result));
+}
+
+tl_tensor *tl_tensordot(tl_tensor *a, tl_tensor *b, tl_ints a_dims, tl_ints b_dims)
+{
+    TL_OPERATOR("tensordot");
+    uint32_t summed[2];
+    if (!TL_PRESENT(a, b) || tl_check_same_dtype(a, b, "the other factor") ||
+        tl_wrap_dims(a_dims, a->layout.ndim, &summed[0]) ||
+        tl_wrap_dims(b_dims, b->layout.ndim, &summed[1]))
+        return NULL;
+    if (a_dims.count != b_dims.count || a_dims.count > tl_lesser(a->layout.ndim, b->layout.ndim))
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "dimensions %s of %s do not pair with dimensions %s of %s",
+                            tl_ints_phrase(a_dims).text, tl_shape_phrase(a).text,
+                            tl_ints_phrase(b_dims).text, tl_shape_phrase(b).text);
+    term terms[2] = {{a, {a->layout.ndim}}, {b, {b->layout.ndim}}};
+    labels result = {0};
+    for (int i = 0; i < 2; i++) {
+        for (int dim = 0; dim < terms[i].labels.count; dim++) {
+            int label = terms[i].labels.items[dim] = i * TL_MAX_DIMS + dim;
+            if (!(summed[i] >> dim & 1) && add_label(&result, label))
+                return NULL;
+        }
+    }
+    for (int i = 0; i < a_dims.count; i++)
+        terms[1].labels.items[(b_dims.values[i] + b->layout.ndim) % b->layout.ndim] =
+            (int)((a_dims.values[i] + a->layout.ndim) % a->layout.ndim);
+    return TL_RESULT(tl_cast(contract(terms, 2, &result), a->dtype));
+}
+
+tl_tensor *tl_inner(tl_tensor *input, tl_tensor *other)
+{
+    TL_OPERATOR("inner");
+    if (tl_ndim(input) == 0 || tl_ndim(other) == 0)
+        return TL_RESULT(tl_mul(input, other));
+    if (tl_size(input, -1) != tl_size(other, -1))
+        return tl_fail_null(TL_ERR_SHAPE, "shapes %s and %s must end in the same size",
+                            tl_shape_phrase(input).text, tl_shape_phrase(other).text);
+    return TL_RESULT(tl_tensordot(input, other, TL_INTS(-1), TL_INTS(-1)));
+}

@@ -1,0 +1,209 @@
+/* Matrix products. */
+#include "ops/common/operator.h"
+
+/* A node's inputs are in PyTorch's order: the addend, if there is one, and then the factors. */
+enum { ADDEND = -1, LEFT, RIGHT };
+
+/* A factor's gradient is computed transposed if the factor was, so that it lies the same way. */
+typedef struct {
+    bool is_column_major[2];
+    bool has_addend;
+} product_args;
+
+static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend);
+
+static tl_tensor *flipped(tl_tensor *matrices)
+{
+    return tl_transpose(matrices, -2, -1);
+}
+
+static tl_tensor *product_grad(const tl_derivation *d, int input)
+{
+    const product_args *args = d->args;
+    int role = input - args->has_addend;
+    tl_tensor *g = tl_widen(d->grad);
+    if (role == ADDEND)
+        return g;
+    tl_tensor *other = tl_widen(d->saved[role == LEFT ? RIGHT : LEFT]);
+    if (args->is_column_major[role])
+        return flipped(role == LEFT ? product(other, flipped(g), TL_NONE)
+                                    : product(flipped(g), other, TL_NONE));
+    return role == LEFT ? product(g, flipped(other), TL_NONE) : product(flipped(other), g, TL_NONE);
+}
+
+static const tl_derivative mm_derivative = {"MmBackward0", product_grad};
+static const tl_derivative bmm_derivative = {"BmmBackward0", product_grad};
+static const tl_derivative addmm_derivative = {"AddmmBackward0", product_grad};
+
+static bool is_column_major(const tl_tensor *matrices)
+{
+    const int64_t *strides = matrices->layout.strides + matrices->layout.ndim;
+    return strides[-2] == 1 && strides[-1] > 1;
+}
+
+/* `tensor` repeated to the leading dimensions of `output`, around its own last `kept`. */
+static tl_tensor *spread(tl_tensor *tensor, const tl_tensor *output, int kept)
+{
+    if (tensor == TL_NONE || (kept > 0 && output->layout.ndim == kept))
+        return tensor;
+    tl_dims shape = tl_dims_of(tl_shape_of(output));
+    for (int i = 1; i <= kept; i++)
+        shape.values[shape.count - i] = tensor->layout.shape[tensor->layout.ndim - i];
+    tl_layout layout = tl_broadcast_layout(&tensor->layout, tl_dims_ints(&shape));
+    return tl_alias(tensor, &layout);
+}
+
+/* The values of product(), with no history. None of the three is of half precision. */
+static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
+{
+    if (!a || !b || !addend)
+        return NULL;
+    int a_dims = a->layout.ndim, b_dims = b->layout.ndim;
+    tl_dims shape = tl_dims_of((tl_ints){a->layout.shape, a_dims - 2});
+    tl_broadcast_with(&shape, (tl_ints){b->layout.shape, b_dims - 2});
+    shape.values[shape.count++] = a->layout.shape[a_dims - 2];
+    shape.values[shape.count++] = b->layout.shape[b_dims - 1];
+    const tl_device *device;
+    if (tl_common_device(TL_TENSORS(a, b, addend), &device))
+        return NULL;
+    tl_tensor *c = tl_new_tensor(device, a->dtype, tl_dims_ints(&shape), NULL);
+    if (!c)
+        return NULL;
+
+    tl_status status =
+        a->layout.shape[a_dims - 1] == 0
+            ? tl_copy_values(c, addend == TL_NONE ? tl_integer(0) : addend)
+            : tl_launch(TL_KERNEL_MATMUL, c->dtype, TL_TENSORS(c),
+                        TL_TENSORS(spread(a, c, 2), spread(b, c, 2), spread(addend, c, 0)), NULL);
+    return tl_unless(status, c);
+}
+
+/* a b + addend, for matrices that fit, with leading dimensions that broadcast. */
+static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
+{
+    tl_tensor *c = multiply(tl_wide_values(a), tl_wide_values(b), tl_wide_values(addend));
+    if (!c)
+        return NULL;
+    product_args args = {{is_column_major(a), is_column_major(b)}, addend != TL_NONE};
+    const tl_derivative *derivative = args.has_addend      ? &addmm_derivative
+                                      : c->layout.ndim > 2 ? &bmm_derivative
+                                                           : &mm_derivative;
+    tl_tensors inputs = args.has_addend ? TL_TENSORS(addend, a, b) : TL_TENSORS(a, b);
+    tl_tensors saved =
+        TL_TENSORS(tl_requires_grad(b) ? a : TL_NONE, tl_requires_grad(a) ? b : TL_NONE);
+    return tl_record(tl_is_half(a->dtype) ? tl_cast(c, a->dtype) : c,
+                     &(tl_recipe){derivative, inputs, saved, TL_ARGS(args)});
+}
+
+/* Any stack of rows times one matrix is a single larger product. */
+static tl_tensor *rows_times_matrix(tl_tensor *rows, tl_tensor *matrix, tl_tensor *addend)
+{
+    if (!rows || !matrix || rows->layout.ndim == 2)
+        return product(rows, matrix, addend);
+    tl_dims shape = tl_dims_of(tl_shape_of(rows));
+    shape.values[shape.count - 1] = matrix->layout.shape[1];
+    tl_tensor *flat = rows->layout.ndim == 1 ? tl_unsqueeze(rows, 0) : tl_flatten(rows, 0, -2);
+    return tl_reshape_result(product(flat, matrix, addend), tl_dims_ints(&shape));
+}
+
+static tl_status check_factors(tl_tensor *a, tl_tensor *b)
+{
+    if (!TL_PRESENT(a, b))
+        return tl_failure();
+    TL_TRY(tl_check_kind(a, "input", TL_NUMERIC));
+    TL_TRY(tl_check_same_dtype(a, b, "the other factor"));
+    int a_dims = a->layout.ndim, b_dims = b->layout.ndim;
+    const char *fault = NULL;
+    tl_dims batch = tl_dims_of((tl_ints){a->layout.shape, (int)tl_greater(a_dims - 2, 0)});
+    if (a_dims == 0 || b_dims == 0)
+        fault = "each needs at least one dimension";
+    else if (a->layout.shape[a_dims - 1] != b->layout.shape[tl_greater(b_dims - 2, 0)])
+        fault = "the first needs as many columns as the second has rows";
+    else if (!tl_broadcast_with(&batch, (tl_ints){b->layout.shape, (int)tl_greater(b_dims - 2, 0)}))
+        fault = "their leading dimensions do not broadcast";
+    return fault ? tl_fail(TL_ERR_SHAPE, "shapes %s and %s cannot be multiplied: %s",
+                           tl_shape_phrase(a).text, tl_shape_phrase(b).text, fault)
+                 : TL_OK;
+}
+
+tl_tensor *tl_matmul(tl_tensor *input, tl_tensor *other)
+{
+    TL_OPERATOR("matmul");
+    if (check_factors(input, other))
+        return NULL;
+    tl_tensor *a = input, *b = other, *c;
+    if (other->layout.ndim == 1)
+        c = tl_squeeze(rows_times_matrix(a, tl_unsqueeze(b, 1), TL_NONE), TL_INTS(-1));
+    else if (other->layout.ndim == 2)
+        c = rows_times_matrix(a, b, TL_NONE);
+    else if (input->layout.ndim == 1)
+        c = tl_squeeze(product(tl_unsqueeze(a, 0), b, TL_NONE), TL_INTS(-2));
+    else
+        c = product(a, b, TL_NONE);
+    return TL_RESULT(tl_unlink_view(c));
+}
+
+static tl_tensor *matmul_of_rank(tl_tensor *a, tl_tensor *b, int ndim)
+{
+    if (!TL_PRESENT(a, b))
+        return NULL;
+    if (a->layout.ndim != ndim || b->layout.ndim != ndim ||
+        (ndim == 3 && a->layout.shape[0] != b->layout.shape[0]))
+        return tl_fail_null(TL_ERR_SHAPE, "got shapes %s and %s, but needs two of %d dimensions%s",
+                            tl_shape_phrase(a).text, tl_shape_phrase(b).text, ndim,
+                            ndim == 3 ? " with one batch size" : "");
+    return tl_matmul(a, b);
+}
+
+tl_tensor *tl_mm(tl_tensor *input, tl_tensor *mat2)
+{
+    TL_OPERATOR("mm");
+    return TL_RESULT(matmul_of_rank(input, mat2, 2));
+}
+
+tl_tensor *tl_bmm(tl_tensor *input, tl_tensor *mat2)
+{
+    TL_OPERATOR("bmm");
+    return TL_RESULT(matmul_of_rank(input, mat2, 3));
+}
+
+tl_tensor *tl_dot(tl_tensor *input, tl_tensor *tensor)
+{
+    TL_OPERATOR("dot");
+    return TL_RESULT(matmul_of_rank(input, tensor, 1));
+}
+
+static tl_tensor *with_bias(tl_tensor *output, tl_tensor *bias)
+{
+    if (!output || bias == TL_NONE)
+        return output;
+    if (!tl_broadcasts_to(tl_shape_of(bias), tl_shape_of(output)))
+        return tl_fail_null(TL_ERR_SHAPE, "bias is %s, but must broadcast to the result's %s",
+                            tl_shape_phrase(bias).text, tl_shape_phrase(output).text);
+    return tl_add(output, bias);
+}
+
+tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias)
+{
+    TL_OPERATOR("linear");
+    if (!TL_PRESENT(input, weight) || tl_check_kind(input, "input", TL_NUMERIC) ||
+        tl_check_same_dtype(input, weight, "weight") || tl_check_same_dtype(input, bias, "bias"))
+        return NULL;
+    int ndim = input->layout.ndim;
+    if (ndim > 0 && weight->layout.ndim == 1)
+        return TL_RESULT(with_bias(tl_matmul(input, weight), bias));
+    if (ndim == 0 || weight->layout.ndim != 2)
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "got input %s and weight %s, but needs [..., in features] and [out "
+                            "features, in features]",
+                            tl_shape_phrase(input).text, tl_shape_phrase(weight).text);
+    if (input->layout.shape[ndim - 1] != weight->layout.shape[1])
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "input %s has %" PRId64 " features, but weight %s needs %" PRId64,
+                            tl_shape_phrase(input).text, input->layout.shape[ndim - 1],
+                            tl_shape_phrase(weight).text, weight->layout.shape[1]);
+    if (tl_broadcasts_to(tl_shape(bias), TL_INTS(weight->layout.shape[0])))
+        return TL_RESULT(rows_times_matrix(input, tl_t(weight), bias));
+    tl_tensor *output = rows_times_matrix(tl_widen(input), tl_t(tl_widen(weight)), TL_NONE);
+    return TL_RESULT(tl_cast(with_bias(output, bias), input->dtype));
+}

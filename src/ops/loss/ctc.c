@@ -1,0 +1,143 @@
+/* Connectionist temporal classification, by the forward recursion alone.
+ *
+ * A target of n labels has 2 n + 1 states: its labels, with a blank before, between and after them.
+ * Each step keeps the log-probability of having reached each state. The recursion is made of
+ * differentiable operators, a few for each step, so backward runs the other half. */
+#include "ops/loss/loss.h"
+
+/* Stands for log(0), whose gradient through a logsumexp would be NaN. */
+static const double unreachable = -1e30;
+
+static tl_status check_lengths(tl_ints lengths, const char *role, int64_t batch, int64_t limit)
+{
+    TL_TRY(tl_check_list(lengths, role));
+    if (lengths.count != batch)
+        return tl_fail(TL_ERR_SHAPE, "%s has %d values, but the batch has %" PRId64 " samples",
+                       role, lengths.count, batch);
+    for (int i = 0; i < lengths.count; i++)
+        if (lengths.values[i] < 0 || lengths.values[i] > limit)
+            return tl_fail(TL_ERR_SHAPE, "%s holds %" PRId64 ", but must be from 0 to %" PRId64,
+                           role, lengths.values[i], limit);
+    return TL_OK;
+}
+
+static tl_tensor *column_beside(const tl_tensor *model, tl_ints values)
+{
+    return tl_to(tl_from_values(values.values, TL_I64, TL_INTS(values.count, 1)),
+                 &(tl_tensor_options){.device = tl_device_of(model)});
+}
+
+/* The class of each state, as [batch, states]. Those past a target's end are blank. */
+static tl_tensor *state_classes(tl_tensor *x, tl_tensor *targets, tl_ints lengths, int64_t blank)
+{
+    int64_t batch = lengths.count, longest = 0, total = 0;
+    for (int i = 0; i < batch; i++) {
+        longest = tl_greater(longest, lengths.values[i]);
+        total += lengths.values[i];
+    }
+    bool is_padded = tl_ndim(targets) == 2;
+    if (is_padded ? tl_size(targets, 0) != batch : total != targets->numel)
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "got targets %s, but needs a row for each of %" PRId64
+                            " samples, or their %" PRId64 " labels end to end",
+                            tl_shape_phrase(targets).text, batch, total);
+    tl_tensor_options beside = {.dtype = TL_I64, .device = tl_device_of(x)};
+    tl_tensor *given = tl_to(targets, &beside);
+    tl_tensor *is_label = tl_lt(tl_count_beside(x, longest), column_beside(x, lengths));
+    if (is_padded)
+        given = tl_masked_select(tl_narrow(given, 1, 0, longest), is_label);
+
+    double least, greatest;
+    if (tl_read_range(given, &least, &greatest))
+        return NULL;
+    if (least < 0 || greatest >= (double)tl_size(x, 2))
+        return tl_fail_null(TL_ERR_INDEX, "targets holds %.0f, but there are %" PRId64 " classes",
+                            least < 0 ? least : greatest, tl_size(x, 2));
+    tl_tensor *classes = tl_full(TL_INTS(batch, 2 * longest + 1), tl_integer(blank), &beside);
+    tl_tensor *labels = tl_slice(classes, 1, TL_INT(1), TL_NO_INT, 2);
+    return tl_index_put_(labels, TL_TENSORS(is_label), given, false) ? classes : NULL;
+}
+
+/* For each state, the value of the one `distance` before it. */
+static tl_tensor *earlier(tl_tensor *states, int64_t distance, double fill)
+{
+    return tl_narrow(tl_pad(states, TL_INTS(distance, 0), NULL, fill), 1, 0, tl_size(states, 1));
+}
+
+/* A path stays, moves on by one, or skips the blank between two labels that differ. */
+static tl_tensor *advance(tl_tensor *reached, tl_tensor *may_skip, tl_tensor *emitted,
+                          tl_tensor *is_running)
+{
+    TL_OPERATOR(NULL);
+    tl_tensor *skipped =
+        tl_where(may_skip, earlier(reached, 2, unreachable), tl_number(unreachable));
+    tl_tensor *ways = tl_stack(TL_TENSORS(reached, earlier(reached, 1, unreachable), skipped), 0);
+    tl_tensor *next = tl_add(tl_logsumexp(ways, TL_INTS(0), false), emitted);
+    return TL_RESULT(tl_where(is_running, tl_at_least(next, unreachable), reached));
+}
+
+/* The log-probability of each target, as [batch]. */
+static tl_tensor *log_likelihood(tl_tensor *x, tl_tensor *classes, tl_tensor *steps,
+                                 tl_tensor *labels)
+{
+    int64_t states = tl_size(classes, 1);
+    tl_tensor *places = tl_count_beside(x, states), *nowhere = tl_number(unreachable);
+    tl_tensor *may_skip = tl_ne(classes, earlier(classes, 2, -1));
+    tl_tensor *index = tl_expand(classes, TL_INTS(tl_size(x, 0), -1, -1));
+    tl_tensor *is_running =
+        tl_lt(tl_reshape(tl_count_beside(x, tl_size(x, 0)), TL_INTS(tl_size(x, 0), 1, 1)), steps);
+    tl_tensor *picked = tl_where(is_running, tl_gather(x, 2, index), tl_number(0));
+    tl_tensors emitted = tl_unbind(picked, 0);
+    if (emitted.count < 0)
+        return NULL;
+    tl_tensor *reached = tl_fill_where(tl_new_zeros(x, tl_shape(classes), NULL),
+                                       tl_gt(places, tl_integer(0)), nowhere);
+    for (int step = 0; step < emitted.count && reached; step++)
+        reached = advance(reached, may_skip, emitted.items[step], tl_select(is_running, 0, step));
+
+    tl_tensor *from_end = tl_sub(tl_mul(labels, tl_integer(2)), places);
+    tl_tensor *is_final =
+        tl_logical_or(tl_eq(from_end, tl_integer(0)), tl_eq(from_end, tl_integer(1)));
+    return tl_logsumexp(tl_where(is_final, reached, nowhere), TL_INTS(1), false);
+}
+
+tl_tensor *tl_ctc_loss(tl_tensor *log_probs, tl_tensor *targets, tl_ints input_lengths,
+                       tl_ints target_lengths, int64_t blank, bool zero_infinity,
+                       const char *reduction)
+{
+    TL_OPERATOR("ctc_loss");
+    tl_reduction parsed;
+    if (!TL_PRESENT(log_probs, targets) || tl_check_kind(log_probs, "log_probs", TL_FLOATING) ||
+        tl_check_kind(targets, "targets", TL_INTEGER) || tl_parse_reduction(reduction, &parsed))
+        return NULL;
+    int ndim = tl_ndim(log_probs);
+    if (ndim < 2 || ndim > 3 || log_probs->numel == 0 || tl_ndim(targets) < 1 ||
+        tl_ndim(targets) > 2)
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "got log_probs %s and targets %s, but needs [steps, batch, classes], "
+                            "not empty, and one or two dimensions of labels",
+                            tl_shape_phrase(log_probs).text, tl_shape_phrase(targets).text);
+    if (blank < 0 || blank >= tl_size(log_probs, -1))
+        return tl_fail_null(TL_ERR_ARGUMENT,
+                            "blank is %" PRId64 ", but there are %" PRId64 " classes", blank,
+                            tl_size(log_probs, -1));
+    tl_tensor *x = tl_widen(ndim == 2 ? tl_unsqueeze(log_probs, 1) : log_probs);
+    if (ndim == 2 && tl_ndim(targets) == 1)
+        targets = tl_unsqueeze(targets, 0);
+    if (!TL_PRESENT(x, targets) ||
+        check_lengths(input_lengths, "input_lengths", tl_size(x, 1), tl_size(x, 0)) ||
+        check_lengths(target_lengths, "target_lengths", tl_size(x, 1), tl_size(targets, -1)))
+        return NULL;
+
+    tl_tensor *classes = state_classes(x, targets, target_lengths, blank);
+    tl_tensor *labels = column_beside(x, target_lengths);
+    if (!classes)
+        return NULL;
+    tl_tensor *losses = tl_neg(log_likelihood(x, classes, column_beside(x, input_lengths), labels));
+    losses = tl_where(tl_gt(losses, tl_number(-unreachable / 2)),
+                      tl_number(zero_infinity ? 0 : INFINITY), losses);
+    if (parsed == TL_MEAN_OF_LOSSES)
+        losses = tl_div(losses, tl_clamp(tl_select(labels, 1, 0), tl_integer(1), TL_NONE));
+    losses = ndim == 2 ? tl_reshape_result(losses, TL_NO_INTS) : losses;
+    return TL_RESULT(tl_finish_loss(losses, reduction, log_probs->dtype));
+}

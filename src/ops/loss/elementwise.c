@@ -1,0 +1,231 @@
+/* Losses that compare input and target element by element. */
+#include "ops/common/result_layout.h"
+#include "ops/loss/loss.h"
+#include "ops/random/random.h"
+
+static tl_tensor *finish(tl_tensor *losses, const char *reduction, tl_tensor *input,
+                         tl_tensor *target)
+{
+    return losses ? tl_finish_loss(losses, reduction, tl_result_dtype(TL_TENSORS(input, target)))
+                  : NULL;
+}
+
+static tl_tensor *difference(tl_tensor *input, tl_tensor *target)
+{
+    if (!TL_PRESENT(input, target))
+        return NULL;
+    if (!tl_is_floating(target->dtype) && tl_check_kind(input, "input", TL_FLOATING))
+        return NULL;
+    tl_dtype dtype = tl_result_dtype(TL_TENSORS(input, target));
+    return tl_sub(tl_computing_for(dtype, input), tl_computing_for(dtype, target));
+}
+
+/* The slope of a loss, as a function of the difference: `scale` times that, clamped to `bound`. */
+typedef struct {
+    double scale, bound;
+} slope_args;
+
+static tl_tensor *difference_grad(const tl_derivation *d, int input)
+{
+    const slope_args *args = d->args;
+    tl_tensor *c = isinf(args->bound)
+                       ? d->saved[0]
+                       : tl_clamp(d->saved[0], tl_number(-args->bound), tl_number(args->bound));
+    return tl_addcmul(tl_number(0), c, d->grad, input == 0 ? args->scale : -args->scale);
+}
+
+/* One node for a loss whose values were found without history. */
+static tl_tensor *with_slope(const tl_derivative *derivative, tl_tensor *loss, tl_tensors operands,
+                             tl_tensor *differences, const char *reduction, slope_args slope)
+{
+    tl_reduction parsed;
+    if (!loss || tl_parse_reduction(reduction, &parsed))
+        return NULL;
+    slope.scale /= parsed == TL_MEAN_OF_LOSSES ? (double)differences->numel : 1;
+    return tl_record(loss,
+                     &(tl_recipe){derivative, operands, TL_TENSORS(differences), TL_ARGS(slope)});
+}
+
+tl_tensor *tl_mse_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
+{
+    TL_OPERATOR("mse_loss");
+    static const tl_derivative derivative = {"MseLossBackward0", difference_grad};
+    tl_tensors both = TL_TENSORS(input, target);
+    tl_tensor *d = difference(input, target);
+    tl_tensor *loss =
+        tl_laid_out_for(finish(tl_square(tl_detach(d)), reduction, input, target), both);
+    return TL_RESULT(with_slope(&derivative, loss, both, d, reduction, (slope_args){2, INFINITY}));
+}
+
+tl_tensor *tl_l1_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
+{
+    TL_OPERATOR("l1_loss");
+    return TL_RESULT(finish(tl_abs(difference(input, target)), reduction, input, target));
+}
+
+/* With c the difference d clamped to the quadratic part: c (d - c / 2). */
+static tl_tensor *huber(tl_tensor *d, double delta)
+{
+    tl_tensor *c = tl_clamp(d, tl_number(-delta), tl_number(delta));
+    return tl_mul(c, tl_sub_scaled(d, c, tl_number(0.5)));
+}
+
+tl_tensor *tl_huber_loss(tl_tensor *input, tl_tensor *target, double delta, const char *reduction)
+{
+    TL_OPERATOR("huber_loss");
+    if (!(delta > 0))
+        return tl_fail_null(TL_ERR_ARGUMENT, "got delta=%g, but needs more than 0", delta);
+    static const tl_derivative derivative = {"HuberLossBackward0", difference_grad};
+    tl_tensor *d = difference(input, target);
+    tl_tensor *loss = finish(huber(tl_detach(d), delta), reduction, input, target);
+    return TL_RESULT(with_slope(&derivative, tl_laid_out_like(loss, input),
+                                TL_TENSORS(input, target), d, reduction, (slope_args){1, delta}));
+}
+
+tl_tensor *tl_smooth_l1_loss(tl_tensor *input, tl_tensor *target, double beta,
+                             const char *reduction)
+{
+    TL_OPERATOR("smooth_l1_loss");
+    if (!(beta >= 0))
+        return tl_fail_null(TL_ERR_ARGUMENT, "got beta=%g, but needs at least 0", beta);
+    static const tl_derivative derivative = {"SmoothL1LossBackward0", difference_grad};
+    tl_tensors both = TL_TENSORS(input, target);
+    tl_tensor *d = difference(input, target);
+    tl_tensor *losses = beta == 0 ? tl_abs(d) : tl_div(huber(tl_detach(d), beta), tl_number(beta));
+    tl_tensor *loss = tl_laid_out_for(finish(losses, reduction, input, target), both);
+    return TL_RESULT(beta == 0 ? loss
+                               : with_slope(&derivative, loss, both, d, reduction,
+                                            (slope_args){1 / beta, beta}));
+}
+
+static tl_status check_weight(tl_tensor *weight, const char *role, tl_tensor *input)
+{
+    if (weight == TL_NONE || (weight && tl_broadcasts_to(tl_shape_of(weight), tl_shape_of(input))))
+        return TL_OK;
+    return weight ? tl_fail(TL_ERR_SHAPE, "%s %s does not broadcast to input %s", role,
+                            tl_shape_phrase(weight).text, tl_shape_phrase(input).text)
+                  : tl_failure();
+}
+
+static tl_status check_binary(tl_tensor *input, tl_tensor *target, tl_tensor *weight)
+{
+    if (!TL_PRESENT(input, target))
+        return tl_failure();
+    if (!tl_ints_equal(tl_shape_of(input), tl_shape_of(target)))
+        return tl_fail(TL_ERR_VALUE, "got input %s and target %s, but needs one shape for both",
+                       tl_shape_phrase(input).text, tl_shape_phrase(target).text);
+    TL_TRY(tl_check_kind(input, "input", TL_FLOATING));
+    TL_TRY(tl_check_kind(target, "target", TL_FLOATING));
+    return check_weight(weight, "weight", input);
+}
+
+static tl_tensor *complement(tl_tensor *probability)
+{
+    return tl_sub(tl_number(1), probability);
+}
+
+static tl_tensor *surprise_at_one(tl_tensor *x)
+{
+    return tl_neg(tl_at_least(tl_log(x), -100));
+}
+
+static tl_tensor *surprise_at_zero(tl_tensor *x)
+{
+    return tl_neg(tl_at_least(tl_log1p(tl_neg(x)), -100));
+}
+
+/* Differentiating the bounded logarithms would leave a certain, wrong answer with no gradient. */
+static tl_tensor *binary_entropy_grad(const tl_derivation *d, int input)
+{
+    tl_tensor *x = d->saved[0], *t = d->saved[1];
+    if (input == 1)
+        return tl_mul(d->grad, tl_sub(surprise_at_one(x), surprise_at_zero(x)));
+    return tl_div(tl_mul(d->grad, tl_sub(x, t)), tl_at_least(tl_mul(x, complement(x)), 1e-12));
+}
+
+static const tl_derivative binary_entropy_derivative = {"BinaryCrossEntropyBackward",
+                                                        .grad = binary_entropy_grad};
+
+static tl_tensor *binary_entropy(tl_tensor *input, tl_tensor *target)
+{
+    tl_tensor *x = tl_detach(input), *t = tl_detach(target);
+    tl_tensor *losses =
+        tl_addcmul(tl_mul(t, surprise_at_one(x)), complement(t), surprise_at_zero(x), 1);
+    return tl_record(losses,
+                     &(tl_recipe){&binary_entropy_derivative, .inputs = TL_TENSORS(input, target),
+                                  .saved = TL_TENSORS(input, target)});
+}
+
+tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
+                                   const char *reduction)
+{
+    TL_OPERATOR("binary_cross_entropy");
+    if (check_binary(input, target, weight) || tl_check_probabilities(input, "input") ||
+        tl_check_probabilities(target, "target"))
+        return NULL;
+    tl_tensor *losses = binary_entropy(tl_widen(input), tl_widen(target));
+    return TL_RESULT(
+        tl_laid_out_like(finish(tl_weighted(losses, weight), reduction, input, target), input));
+}
+
+/* The inputs are the logits, then the shares of the positive and of the negative class. */
+static tl_tensor *logit_entropy_grad(const tl_derivation *d, int input)
+{
+    tl_tensor *x = d->saved[0], *positive = d->saved[1], *negative = d->saved[2];
+    if (input > 0)
+        return tl_neg(tl_mul(d->grad, tl_log_of_sigmoid(input == 1 ? x : tl_neg(x))));
+    tl_tensor *slope = tl_mul(negative, tl_sigmoid(x));
+    return tl_mul(d->grad, tl_addcmul(slope, positive, tl_sigmoid(tl_neg(x)), -1));
+}
+
+/* Two terms of one sign, so that a small loss keeps its digits. */
+static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *t, tl_tensor *pos_weight)
+{
+    static const tl_derivative derivative = {"BinaryCrossEntropyWithLogitsBackward0",
+                                             logit_entropy_grad};
+    tl_tensor *x = tl_detach(input), *positive = tl_weighted(t, pos_weight),
+              *negative = complement(t);
+    tl_tensor *losses = tl_addcmul(tl_neg(tl_mul(tl_log_of_sigmoid(x), tl_detach(positive))),
+                                   tl_log_of_sigmoid(tl_neg(x)), tl_detach(negative), -1);
+    /* An infinite logit that is right has met 0 * Inf. */
+    losses = tl_masked_fill_(losses, tl_logical_and(tl_isinf(x), tl_isnan(losses)), tl_number(0));
+    tl_tensors operands = TL_TENSORS(input, positive, negative);
+    return tl_record(losses, &(tl_recipe){&derivative, .inputs = operands, .saved = operands});
+}
+
+tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *target,
+                                               tl_tensor *weight, tl_tensor *pos_weight,
+                                               const char *reduction)
+{
+    TL_OPERATOR("binary_cross_entropy_with_logits");
+    if (check_binary(input, target, weight) || check_weight(pos_weight, "pos_weight", input))
+        return NULL;
+    tl_tensor *losses = entropy_of_logits(tl_widen(input), tl_widen(target), pos_weight);
+    losses = finish(tl_weighted(losses, weight), reduction, input, target);
+    return TL_RESULT(tl_laid_out_like(losses, target));
+}
+
+tl_tensor *tl_soft_margin_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
+{
+    TL_OPERATOR("soft_margin_loss");
+    if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING) ||
+        check_weight(target, "target", input))
+        return NULL;
+    tl_tensor *agreement = tl_mul(tl_widen(input), tl_computing_for(input->dtype, target));
+    tl_tensor *losses =
+        tl_finish_loss(tl_neg(tl_log_of_sigmoid(agreement)), reduction, input->dtype);
+    return TL_RESULT(tl_laid_out_for(losses, TL_TENSORS(input)));
+}
+
+tl_tensor *tl_multilabel_soft_margin_loss(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
+                                          const char *reduction)
+{
+    TL_OPERATOR("multilabel_soft_margin_loss");
+    if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING))
+        return NULL;
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));
+    tl_tensor *losses =
+        entropy_of_logits(tl_computing_for(dtype, input), tl_computing_for(dtype, target), TL_NONE);
+    losses = tl_mean_over(tl_weighted(losses, weight), TL_INTS(-1), false, TL_DTYPE_AUTO);
+    return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
+}

@@ -1,0 +1,182 @@
+/* Losses that ask one score or distance to beat another by a margin. */
+#include "ops/loss/loss.h"
+
+/* How far `lead` falls short of `margin`. */
+static tl_tensor *shortfall(tl_tensor *lead, double margin)
+{
+    return tl_at_least(tl_sub(tl_number(margin), lead), 0);
+}
+
+static tl_status check_same_ndim(const char *roles, tl_tensor *a, tl_tensor *b, tl_tensor *c)
+{
+    if (!TL_PRESENT(a, b, c))
+        return tl_failure();
+    if (tl_ndim(a) == tl_ndim(b) && tl_ndim(a) == tl_ndim(c))
+        return TL_OK;
+    return tl_fail(TL_ERR_SHAPE, "%s are %s, %s and %s, but need one number of dimensions", roles,
+                   tl_shape_phrase(a).text, tl_shape_phrase(b).text, tl_shape_phrase(c).text);
+}
+
+tl_tensor *tl_margin_ranking_loss(tl_tensor *input1, tl_tensor *input2, tl_tensor *target,
+                                  double margin, const char *reduction)
+{
+    TL_OPERATOR("margin_ranking_loss");
+    if (check_same_ndim("input1, input2 and target", input1, input2, target))
+        return NULL;
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input1, input2, target));
+    tl_tensor *lead = tl_sub(tl_computing_for(dtype, input1), tl_computing_for(dtype, input2));
+    return TL_RESULT(tl_finish_loss(shortfall(tl_mul(lead, target), margin), reduction, dtype));
+}
+
+/* `alike` where it counts, plus `unlike` where that does. */
+static tl_tensor *by_label(tl_tensor *counts_alike, tl_tensor *alike, tl_tensor *counts_unlike,
+                           tl_tensor *unlike)
+{
+    return tl_add(tl_where(counts_alike, alike, tl_number(0)),
+                  tl_where(counts_unlike, unlike, tl_number(0)));
+}
+
+tl_tensor *tl_hinge_embedding_loss(tl_tensor *input, tl_tensor *target, double margin,
+                                   const char *reduction)
+{
+    TL_OPERATOR("hinge_embedding_loss");
+    if (!TL_PRESENT(input, target))
+        return NULL;
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
+    tl_tensor *x = tl_computing_for(dtype, input);
+    tl_tensor *losses = by_label(tl_ne(target, tl_integer(-1)), x, tl_ne(target, tl_integer(1)),
+                                 shortfall(x, margin));
+    return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
+}
+
+/* The rows over their lengths, which are padded as in PyTorch. */
+static tl_tensor *directions(tl_tensor *x)
+{
+    tl_tensor *lengths = tl_norm(x, 2, TL_INTS(-1), true);
+    return tl_div(x, tl_hypot(lengths, tl_full_like(lengths, tl_number(1e-6), NULL)));
+}
+
+tl_tensor *tl_cosine_embedding_loss(tl_tensor *input1, tl_tensor *input2, tl_tensor *target,
+                                    double margin, const char *reduction)
+{
+    TL_OPERATOR("cosine_embedding_loss");
+    if (!TL_PRESENT(input1, input2, target))
+        return NULL;
+    int ndim = tl_ndim(target) + 1;
+    if (ndim > 2 || tl_ndim(input1) != ndim || tl_ndim(input2) != ndim)
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "got inputs %s and %s and target %s, but needs two of [batch, "
+                            "features] and [batch], or all without the batch",
+                            tl_shape_phrase(input1).text, tl_shape_phrase(input2).text,
+                            tl_shape_phrase(target).text);
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input1, input2));
+    tl_tensor *a = tl_computing_for(dtype, input1), *b = tl_computing_for(dtype, input2);
+    tl_tensor *cosine = tl_sum_along(tl_mul(directions(a), directions(b)), -1);
+    tl_tensor *losses = by_label(tl_eq(target, tl_integer(1)), tl_sub(tl_number(1), cosine),
+                                 tl_eq(target, tl_integer(-1)), shortfall(tl_neg(cosine), -margin));
+    return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
+}
+
+tl_tensor *tl_triplet_margin_loss(tl_tensor *anchor, tl_tensor *positive, tl_tensor *negative,
+                                  const tl_triplet_options *options)
+{
+    TL_OPERATOR("triplet_margin_loss");
+    static const tl_triplet_options defaults;
+    options = options ? options : &defaults;
+    double margin = tl_real_or(options->margin, 1), p = tl_real_or(options->p, 2),
+           eps = tl_real_or(options->eps, 1e-6);
+    if (!(margin > 0))
+        return tl_fail_null(TL_ERR_VALUE, "margin is %g, but must be more than 0", margin);
+    if (check_same_ndim("anchor, positive and negative", anchor, positive, negative))
+        return NULL;
+    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(anchor, positive, negative));
+    tl_tensor *a = tl_computing_for(dtype, anchor), *like = tl_computing_for(dtype, positive),
+              *unlike = tl_computing_for(dtype, negative);
+    tl_tensor *far = tl_pairwise_distance(a, unlike, p, eps, false);
+    if (options->swap)
+        far = tl_minimum(far, tl_pairwise_distance(like, unlike, p, eps, false));
+    tl_tensor *lead = tl_sub(far, tl_pairwise_distance(a, like, p, eps, false));
+    return TL_RESULT(tl_finish_loss(shortfall(lead, margin), options->reduction, dtype));
+}
+
+/* The scores as [batch, classes], once the target is known to hold classes from `first` on. */
+static tl_tensor *score_rows(tl_tensor *input, tl_tensor *target, int first, const char *reduction)
+{
+    tl_reduction parsed;
+    if (!TL_PRESENT(input, target) || tl_parse_reduction(reduction, &parsed) ||
+        tl_check_kind(input, "input", TL_FLOATING) || tl_check_kind(target, "target", TL_INTEGER))
+        return NULL;
+    int64_t classes = tl_ndim(input) ? tl_size(input, -1) : 1;
+    if (tl_ndim(input) > 2 || classes == 0)
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "got input %s, but needs [batch, classes] or [classes], with a class",
+                            tl_shape_phrase(input).text);
+    double least, greatest;
+    if (tl_read_range(target, &least, &greatest))
+        return NULL;
+    if (least < first || greatest >= (double)classes)
+        return tl_fail_null(TL_ERR_ARGUMENT, "target holds %.0f, but must be from %d to %" PRId64,
+                            least < first ? least : greatest, first, classes - 1);
+    return tl_reshape(tl_widen(input), TL_INTS(input->numel / classes, classes));
+}
+
+tl_tensor *tl_multi_margin_loss(tl_tensor *input, tl_tensor *target, tl_tensor *weight, int64_t p,
+                                double margin, const char *reduction)
+{
+    TL_OPERATOR("multi_margin_loss");
+    if (p != 1 && p != 2)
+        return tl_fail_null(TL_ERR_VALUE, "p is %" PRId64 ", but must be 1 or 2", p);
+    if (tl_exists(weight) && tl_ndim(weight) != 1)
+        return tl_fail_null(TL_ERR_VALUE, "weight %s must be a vector",
+                            tl_shape_phrase(weight).text);
+    tl_tensor *x = score_rows(input, target, 0, reduction);
+    if (!x || tl_check_same_dtype(input, weight, "weight"))
+        return NULL;
+    int64_t batch = tl_size(x, 0), classes = tl_size(x, 1);
+    if (tl_ndim(target) > 1 || target->numel != batch)
+        return tl_fail_null(TL_ERR_SHAPE, "got target %s, but input %s needs [%" PRId64 "]",
+                            tl_shape_phrase(target).text, tl_shape_phrase(input).text, batch);
+    if (weight != TL_NONE && !tl_ints_equal(tl_shape_of(weight), TL_INTS(classes)))
+        return tl_fail_null(TL_ERR_SHAPE, "got weight %s, but input %s needs [%" PRId64 "]",
+                            tl_shape_phrase(weight).text, tl_shape_phrase(input).text, classes);
+
+    tl_tensor *right = tl_reshape(tl_cast(target, TL_I64), TL_INTS(batch, 1));
+    tl_tensor *gaps = tl_relu(tl_add(tl_sub(x, tl_gather(x, 1, right)), tl_number(margin)));
+    gaps = tl_scatter(p == 2 ? tl_square(gaps) : gaps, 1, right, tl_number(0));
+    tl_tensor *losses = tl_mean_over(gaps, TL_INTS(1), false, TL_DTYPE_AUTO);
+    if (weight != TL_NONE)
+        losses = tl_mul(losses, tl_index_select(tl_widen(weight), 0, tl_select(right, 1, 0)));
+    losses = tl_reshape_result(losses, tl_shape_of(target));
+    return TL_RESULT(tl_finish_loss(losses, reduction, input->dtype));
+}
+
+tl_tensor *tl_multilabel_margin_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
+{
+    TL_OPERATOR("multilabel_margin_loss");
+    tl_tensor *x = score_rows(input, target, -1, reduction), *zero = tl_integer(0);
+    if (!x)
+        return NULL;
+    bool are_single = tl_ndim(input) <= 1 && tl_ndim(target) <= 1 && input->numel == target->numel;
+    if (!are_single && !tl_ints_equal(tl_shape_of(input), tl_shape_of(target)))
+        return tl_fail_null(TL_ERR_SHAPE, "got target %s, but needs the shape of input %s",
+                            tl_shape_phrase(target).text, tl_shape_phrase(input).text);
+
+    tl_tensor *lists = tl_reshape_as(tl_cast(target, TL_I64), x);
+    tl_tensor *is_listed = tl_eq(tl_cumsum(tl_lt(lists, zero), 1, TL_DTYPE_AUTO), zero);
+    double shortest, longest;
+    if (tl_read_range(tl_sum_along(is_listed, 1), &shortest, &longest))
+        return NULL;
+    is_listed = tl_narrow(is_listed, 1, 0, (int64_t)longest);
+    tl_tensor *right = tl_where(is_listed, tl_narrow(lists, 1, 0, (int64_t)longest), zero);
+    tl_tensor *mentions =
+        tl_scatter_add_(tl_zeros_like(lists, NULL), 1, right, tl_cast(is_listed, TL_I64));
+
+    /* [batch, right classes, all classes] */
+    tl_tensor *leads = tl_sub(tl_unsqueeze(tl_gather(x, 1, right), 2), tl_unsqueeze(x, 1));
+    tl_tensor *counts =
+        tl_logical_and(tl_unsqueeze(is_listed, 2), tl_unsqueeze(tl_eq(mentions, zero), 1));
+    tl_tensor *gaps = tl_where(counts, tl_relu(tl_sub(tl_number(1), leads)), zero);
+    tl_tensor *losses = tl_mean_over(tl_sum_along(gaps, 1), TL_INTS(1), false, TL_DTYPE_AUTO);
+    losses = tl_reshape_result(losses, (tl_ints){input->layout.shape, tl_ndim(input) == 2});
+    return TL_RESULT(tl_finish_loss(losses, reduction, input->dtype));
+}

@@ -1,0 +1,51 @@
+/* Square roots. */
+#include "ops/common/elementwise.h"
+
+static tl_tensor *sqrt_grad(const tl_derivation *d, int input)
+{
+    return tl_div(d->grad, tl_add(d->saved[TL_SAVED_OUTPUT], d->saved[TL_SAVED_OUTPUT]));
+}
+
+static const tl_elementwise_op sqrt_op = {
+    .derivative = {"SqrtBackward0", sqrt_grad},
+    .function = TL_MAP_SQRT,
+    .gives = TL_GIVES_REAL,
+    .uses = {TL_USES_OUTPUT},
+};
+
+tl_tensor *tl_sqrt(tl_tensor *input)
+{
+    TL_OPERATOR("sqrt");
+    return TL_RESULT(tl_unary(&sqrt_op, input));
+}
+
+tl_tensor *tl_sqrt_(tl_tensor *input)
+{
+    TL_OPERATOR("sqrt_");
+    return TL_RESULT(tl_unary_in_place(&sqrt_op, input));
+}
+
+static tl_tensor *rsqrt_grad(const tl_derivation *d, int input)
+{
+    return tl_mul(tl_mul(d->grad, tl_number(-0.5)),
+                  tl_mul(tl_square(d->saved[TL_SAVED_OUTPUT]), d->saved[TL_SAVED_OUTPUT]));
+}
+
+static const tl_elementwise_op rsqrt_op = {
+    .derivative = {"RsqrtBackward0", rsqrt_grad},
+    .function = TL_MAP_RSQRT,
+    .gives = TL_GIVES_REAL,
+    .uses = {TL_USES_OUTPUT},
+};
+
+tl_tensor *tl_rsqrt(tl_tensor *input)
+{
+    TL_OPERATOR("rsqrt");
+    return TL_RESULT(tl_unary(&rsqrt_op, input));
+}
+
+tl_tensor *tl_rsqrt_(tl_tensor *input)
+{
+    TL_OPERATOR("rsqrt_");
+    return TL_RESULT(tl_unary_in_place(&rsqrt_op, input));
+}

@@ -1,0 +1,355 @@
+#include "kernel/norm.h"
+#include "kernel/running.h"
+#include "ops/common/operator.h"
+
+enum { INPUT, WEIGHT, BIAS };
+enum { SAVED_INPUT, SAVED_WEIGHT, SAVED_MEAN, SAVED_VARIANCE };
+
+/* [C] as [C, 1, ...], which broadcasts against [N, C, ...]. */
+static tl_tensor *per_channel(tl_tensor *vector, int ndim)
+{
+    tl_dims shape = {ndim - 1};
+    for (int dim = 0; dim < shape.count; dim++)
+        shape.values[dim] = dim == 0 ? tl_numel(vector) : 1;
+    return tl_reshape(vector, tl_dims_ints(&shape));
+}
+
+/* Every dimension from `first` on, but `skipped`. */
+static tl_dims dims_from(int first, int skipped, int ndim)
+{
+    tl_dims dims = {0};
+    for (int dim = first; dim < ndim; dim++)
+        if (dim != skipped)
+            dims.values[dims.count++] = dim;
+    return dims;
+}
+
+/* The mean of each element's set, in a shape that broadcasts against `values`. */
+static tl_tensor *set_mean(tl_tensor *values, int64_t groups)
+{
+    if (!values)
+        return NULL;
+    int ndim = values->layout.ndim;
+    if (groups == 0) {
+        tl_dims dims = dims_from(0, 1, ndim);
+        return tl_mean_over(values, tl_dims_ints(&dims), true, TL_DTYPE_AUTO);
+    }
+    tl_dims dims = dims_from(2, 1, ndim);
+    tl_tensor *planes =
+        ndim > 2 ? tl_mean_over(values, tl_dims_ints(&dims), true, TL_DTYPE_AUTO) : values;
+    tl_ints grouped = TL_INTS(tl_size(values, 0), groups, tl_size(values, 1) / groups);
+    tl_tensor *means = tl_mean_over(tl_reshape(planes, grouped), TL_INTS(2), true, TL_DTYPE_AUTO);
+    return tl_reshape_as(tl_expand(means, grouped), planes);
+}
+
+typedef struct {
+    tl_norm_params params;
+    int flattened_dims; /* for layer norm: the last so many become the channels of a matrix */
+} norm_args;
+
+/* The input, or its gradient, as the kernels take it. */
+static tl_tensor *computable(const norm_args *args, tl_tensor *values)
+{
+    if (!values || !args->flattened_dims)
+        return tl_widen(values);
+    int64_t length = 1;
+    for (int dim = 1; dim <= args->flattened_dims; dim++)
+        length *= values->layout.shape[values->layout.ndim - dim];
+    return tl_reshape(tl_widen(values), TL_INTS(values->numel / tl_greater(length, 1), length));
+}
+
+static tl_tensor *as_vector(tl_tensor *parameter)
+{
+    return parameter == TL_NONE ? TL_NONE : tl_flatten(tl_widen(parameter), 0, -1);
+}
+
+/* With z standardised and g = grad weight: dx = (g - mean(g) - z mean(g z)) / deviation. Unless
+ * they are frozen, the statistics are found again from x, so that higher orders see them vary. */
+static void grads_by_formula(const tl_derivation *d, tl_tensor *grad, tl_tensor *x,
+                             tl_tensor *weight)
+{
+    const tl_norm_params *params = d->args;
+    int ndim = x->layout.ndim;
+    tl_tensor *centred, *variance;
+    if (params->is_frozen) {
+        centred = tl_sub(x, per_channel(tl_cast(d->saved[SAVED_MEAN], x->dtype), ndim));
+        variance = per_channel(tl_cast(d->saved[SAVED_VARIANCE], x->dtype), ndim);
+    } else {
+        centred = tl_sub(x, set_mean(x, params->groups));
+        variance = set_mean(tl_square(centred), params->groups);
+    }
+    tl_tensor *scale = tl_rsqrt(tl_add(variance, tl_number(params->eps))),
+              *z = tl_mul(centred, scale);
+
+    if (d->needs[INPUT]) {
+        tl_tensor *g = weight == TL_NONE ? grad : tl_mul(grad, per_channel(weight, ndim));
+        if (!params->is_frozen)
+            g = tl_sub(g, tl_add(set_mean(g, params->groups),
+                                 tl_mul(z, set_mean(tl_mul(g, z), params->groups))));
+        d->results[INPUT] = tl_copy_(tl_new_like(x, x->dtype), tl_mul(g, scale), false);
+    }
+    tl_dims others = dims_from(0, 1, ndim);
+    if (d->needs[WEIGHT])
+        d->results[WEIGHT] =
+            tl_sum_over(tl_mul(grad, z), tl_dims_ints(&others), false, TL_DTYPE_AUTO);
+    if (d->needs[BIAS])
+        d->results[BIAS] = tl_sum_over(grad, tl_dims_ints(&others), false, TL_DTYPE_AUTO);
+}
+
+static tl_status grads_by_kernel(const tl_derivation *d, tl_tensor *grad, tl_tensor *x,
+                                 tl_tensor *weight)
+{
+    bool reuses_grad = d->is_grad_spare && tl_same_strides(&grad->layout, &x->layout);
+    if (d->needs[INPUT])
+        d->results[INPUT] = reuses_grad ? grad : tl_new_like(x, x->dtype);
+    for (int input = WEIGHT; input <= BIAS; input++)
+        if (d->needs[input])
+            d->results[input] = tl_new_beside(x, x->dtype, TL_INTS(tl_size(x, 1)));
+    return tl_launch(TL_KERNEL_NORM_GRAD, x->dtype, (tl_tensors){d->results, 3},
+                     TL_TENSORS(grad, x, weight, d->saved[SAVED_MEAN], d->saved[SAVED_VARIANCE]),
+                     d->args);
+}
+
+static tl_status norm_grads(const tl_derivation *d)
+{
+    const norm_args *args = d->args;
+    tl_tensor *grad = computable(args, d->grad), *x = computable(args, d->saved[SAVED_INPUT]),
+              *weight = as_vector(d->saved[SAVED_WEIGHT]);
+    if (!grad || !x || !weight)
+        return tl_failure();
+    if (x->numel > 0 && tl_is_recording())
+        grads_by_formula(d, grad, x, weight);
+    else if (x->numel > 0)
+        TL_TRY(grads_by_kernel(d, grad, x, weight));
+    for (int input = INPUT; input <= BIAS; input++) {
+        if (d->needs[input] && x->numel == 0)
+            d->results[input] = tl_input_zeros(d, input);
+        else if (d->needs[input] && args->flattened_dims)
+            d->results[input] = tl_reshape(d->results[input], tl_input_shape(d, input));
+    }
+    return TL_OK;
+}
+
+static const tl_derivative batch_norm_derivative = {"BatchNormBackward", .grads = norm_grads};
+static const tl_derivative instance_norm_derivative = {"InstanceNormBackward", .grads = norm_grads};
+static const tl_derivative group_norm_derivative = {"GroupNormBackward", .grads = norm_grads};
+static const tl_derivative layer_norm_derivative = {"LayerNormBackward", .grads = norm_grads};
+
+typedef struct {
+    tl_tensor *mean, *variance;
+} statistics;
+
+static const statistics no_statistics = {TL_NONE, TL_NONE};
+
+/* Batch norm goes by where a dense input's elements lie, whatever its dimensions of size 1 suggest.
+ */
+static tl_order normalised_order(const tl_derivative *derivative, const tl_layout *x)
+{
+    tl_order row_major = tl_row_major_order(), channels_last = tl_channels_last_order(x->ndim);
+    if (derivative == &group_norm_derivative)
+        return tl_image_order(x);
+    if (derivative != &batch_norm_derivative || tl_is_dense_in_order(x, &row_major))
+        return row_major;
+    return (x->ndim == 4 || x->ndim == 5) && tl_is_dense_in_order(x, &channels_last)
+               ? channels_last
+               : tl_image_order(x);
+}
+
+/* `stats` holds the statistics to use if they are frozen, and is given those that were used. These
+ * are the node's own, so no later write to the running ones can reach backward. */
+static tl_tensor *normalise(const tl_derivative *derivative, const norm_args *args,
+                            tl_tensor *input, tl_tensor *weight, tl_tensor *bias, statistics *stats)
+{
+    const tl_norm_params *params = &args->params;
+    bool was_enabled = tl_set_grad_enabled(false);
+    tl_tensor *x = computable(args, input), *scales = as_vector(weight), *shifts = as_vector(bias);
+    tl_set_grad_enabled(was_enabled);
+    if (!x)
+        return NULL;
+    int64_t sets = x->numel == 0    ? 0
+                   : params->groups ? tl_size(x, 0) * params->groups
+                                    : tl_size(x, 1);
+    tl_order order = normalised_order(derivative, &x->layout);
+    tl_tensor *y = tl_new_tensor(x->storage->device, x->dtype, tl_shape_of(x), &order);
+    tl_tensor *mean = tl_new_beside(x, TL_F64, TL_INTS(sets)),
+              *variance = tl_new_like(mean, TL_F64);
+    if (!TL_PRESENT(y, mean, variance))
+        return NULL;
+    if (params->is_frozen && sets > 0 &&
+        (tl_copy_values(mean, stats->mean) || tl_copy_values(variance, stats->variance)))
+        return NULL;
+    if (tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(y, mean, variance),
+                  TL_TENSORS(x, scales, shifts), params))
+        return NULL;
+    *stats = (statistics){mean, variance};
+    y = tl_cast(args->flattened_dims ? tl_reshape_result(y, tl_shape_of(input)) : y, input->dtype);
+    return tl_record(y, &(tl_recipe){derivative, .inputs = TL_TENSORS(input, weight, bias),
+                                     .saved = TL_TENSORS(input, weight, mean, variance),
+                                     TL_ARGS(*args)});
+}
+
+/* Half-precision input may come with float32 parameters. */
+static tl_status check_companion(const tl_tensor *input, const tl_tensor *tensor, const char *role,
+                                 tl_ints shape)
+{
+    if (!tl_exists(tensor))
+        return tl_status_of(tensor);
+    if (!tl_ints_equal(tl_shape_of(tensor), shape))
+        return tl_fail(TL_ERR_SHAPE, "%s has shape %s, but input %s needs %s", role,
+                       tl_shape_phrase(tensor).text, tl_shape_phrase(input).text,
+                       tl_ints_phrase(shape).text);
+    const tl_device *device;
+    TL_TRY(tl_common_device(TL_TENSORS((tl_tensor *)input, (tl_tensor *)tensor), &device));
+    return tl_is_half(input->dtype) && tensor->dtype == TL_F32
+               ? TL_OK
+               : tl_check_same_dtype(input, tensor, role);
+}
+
+static tl_status check_input(tl_tensor *input, int least_dims, double eps)
+{
+    if (!TL_PRESENT(input))
+        return tl_failure();
+    if (input->layout.ndim < least_dims)
+        return tl_fail(TL_ERR_SHAPE, "input %s has %d dimensions, but needs at least %d",
+                       tl_shape_phrase(input).text, input->layout.ndim, least_dims);
+    if (isnan(eps))
+        return tl_fail(TL_ERR_VALUE, "eps is NaN, but must be a number");
+    return tl_check_kind(input, "input", TL_FLOATING);
+}
+
+static tl_status check_affine(const tl_tensor *input, const tl_tensor *weight,
+                              const tl_tensor *bias, tl_ints shape)
+{
+    TL_TRY(check_companion(input, weight, "weight", shape));
+    return check_companion(input, bias, "bias", shape);
+}
+
+static tl_status check_running(const tl_tensor *input, statistics running, bool updates)
+{
+    tl_ints channels = TL_INTS(tl_size(input, 1));
+    TL_TRY(check_companion(input, running.mean, "running_mean", channels));
+    TL_TRY(check_companion(input, running.variance, "running_var", channels));
+    if ((running.mean == TL_NONE) != (running.variance == TL_NONE))
+        return tl_fail(TL_ERR_VALUE,
+                       "got only %s, but needs both running_mean and running_var, or neither",
+                       running.mean == TL_NONE ? "running_var" : "running_mean");
+    if (running.mean == TL_NONE)
+        return updates
+                   ? TL_OK
+                   : tl_fail(TL_ERR_ARGUMENT,
+                             "running_mean and running_var are absent, but evaluation needs them");
+    if (tl_would_record(TL_TENSORS(running.mean, running.variance)))
+        return tl_fail(TL_ERR_AUTOGRAD, "running_mean or running_var requires a gradient, but the "
+                                        "result is not differentiable with respect to them");
+    if (updates) {
+        TL_TRY(tl_rescue_saved(running.mean));
+        TL_TRY(tl_rescue_saved(running.variance));
+        TL_TRY(tl_check_write(running.mean, TL_NO_TENSORS));
+        TL_TRY(tl_check_write(running.variance, TL_NO_TENSORS));
+    }
+    return TL_OK;
+}
+
+static tl_tensor *average_over_samples(tl_tensor *values, int64_t channels)
+{
+    return tl_mean_over(tl_view(values, TL_INTS(-1, channels)), TL_INTS(0), false, TL_DTYPE_AUTO);
+}
+
+/* `measured` has one value for each channel, or one for each channel of each sample. */
+static tl_status update_running(statistics running, statistics measured, int64_t set_size,
+                                double momentum)
+{
+    int64_t channels = running.mean->numel;
+    if (measured.mean->numel > channels)
+        measured = (statistics){average_over_samples(measured.mean, channels),
+                                average_over_samples(measured.variance, channels)};
+    tl_track_params params = {momentum, {1, (double)set_size / (double)(set_size - 1)}};
+    TL_TRY(tl_launch(TL_KERNEL_TRACK, TL_F64, TL_TENSORS(running.mean, running.variance),
+                     TL_TENSORS(measured.mean, measured.variance), &params));
+    TL_TRY(tl_status_of(tl_record_write(running.mean, NULL)));
+    return tl_status_of(tl_record_write(running.variance, NULL));
+}
+
+static tl_tensor *tracked_norm(tl_tensor *input, statistics running, tl_tensor *weight,
+                               tl_tensor *bias, bool is_per_sample, bool measures, double momentum,
+                               double eps)
+{
+    if (check_input(input, 2, eps) || check_running(input, running, measures) ||
+        check_affine(input, weight, bias, TL_INTS(tl_size(input, 1))))
+        return NULL;
+    if (eps < 0)
+        return tl_fail_null(TL_ERR_VALUE, "eps is %g, but must be at least 0", eps);
+    int64_t samples = tl_size(input, 0), channels = tl_size(input, 1);
+    int64_t set_size = input->numel ? input->numel / channels / (is_per_sample ? samples : 1) : 0;
+    if (measures && set_size == 1)
+        return tl_fail_null(TL_ERR_VALUE,
+                            "input %s has one value per channel%s, but training needs more than 1 "
+                            "to find a variance",
+                            tl_shape_phrase(input).text, is_per_sample ? " of a sample" : "");
+
+    norm_args args = {{is_per_sample && measures ? channels : 0, eps, !measures}};
+    statistics used = running;
+    tl_tensor *y = normalise(is_per_sample ? &instance_norm_derivative : &batch_norm_derivative,
+                             &args, input, weight, bias, &used);
+    bool updates = y && measures && running.mean != TL_NONE && set_size > 0;
+    return updates ? tl_unless(update_running(running, used, set_size, momentum), y) : y;
+}
+
+tl_tensor *tl_batch_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor *running_var,
+                         tl_tensor *weight, tl_tensor *bias, bool training, double momentum,
+                         double eps)
+{
+    TL_OPERATOR("batch_norm");
+    statistics running = {running_mean, running_var};
+    return TL_RESULT(tracked_norm(input, running, weight, bias, false, training, momentum, eps));
+}
+
+tl_tensor *tl_instance_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor *running_var,
+                            tl_tensor *weight, tl_tensor *bias, bool use_input_stats,
+                            double momentum, double eps)
+{
+    TL_OPERATOR("instance_norm");
+    statistics running = {running_mean, running_var};
+    return TL_RESULT(
+        tracked_norm(input, running, weight, bias, true, use_input_stats, momentum, eps));
+}
+
+tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight, tl_tensor *bias,
+                         double eps)
+{
+    TL_OPERATOR("group_norm");
+    if (check_input(input, 2, eps) || check_affine(input, weight, bias, TL_INTS(tl_size(input, 1))))
+        return NULL;
+    if (num_groups <= 0 || tl_size(input, 1) % num_groups)
+        return tl_fail_null(TL_ERR_SHAPE,
+                            "num_groups is %" PRId64
+                            ", but must be positive and divide the %" PRId64
+                            " channels of input %s",
+                            num_groups, tl_size(input, 1), tl_shape_phrase(input).text);
+    statistics used = no_statistics;
+    return TL_RESULT(normalise(&group_norm_derivative, &(norm_args){{num_groups, eps}}, input,
+                               weight, bias, &used));
+}
+
+/* Each run of normalised elements becomes a sample, whose channels form one group. */
+tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *weight,
+                         tl_tensor *bias, double eps)
+{
+    TL_OPERATOR("layer_norm");
+    if (check_input(input, 1, eps) || tl_check_ints(normalized_shape, "normalized_shape"))
+        return NULL;
+    int leading = input->layout.ndim - normalized_shape.count;
+    if (normalized_shape.count == 0 || leading < 0 ||
+        !tl_ints_equal(normalized_shape,
+                       (tl_ints){input->layout.shape + leading, normalized_shape.count}))
+        return tl_fail_null(
+            TL_ERR_SHAPE,
+            "normalized_shape is %s, but must be one or more of the last sizes of input %s",
+            tl_ints_phrase(normalized_shape).text, tl_shape_phrase(input).text);
+    if (check_affine(input, weight, bias, normalized_shape))
+        return NULL;
+
+    statistics used = no_statistics;
+    norm_args args = {{1, eps}, normalized_shape.count};
+    return TL_RESULT(normalise(&layer_norm_derivative, &args, input, weight, bias, &used));
+}

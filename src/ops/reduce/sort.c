@@ -1,0 +1,64 @@
+/* Sorting and top-k. */
+#include "ops/reduce/reduction.h"
+
+static const tl_derivative sort_derivative = {"SortBackward0", tl_selection_grad};
+
+static const tl_selection no_selection;
+
+/* Fills `values` and `indices` with as many of the first in order as they have room for. */
+static tl_selection sort_into(tl_tensor *values, tl_tensor *indices, tl_tensor *input,
+                              const tl_reduction *plan, bool descending)
+{
+    if (tl_launch(TL_KERNEL_SORT, tl_compute_dtype(input->dtype), TL_TENSORS(values, indices),
+                  TL_TENSORS(input), &(tl_along_params){__builtin_ctz(plan->dims), descending}))
+        return no_selection;
+    tl_recipe recipe = {&sort_derivative, TL_TENSORS(input), TL_TENSORS(indices), TL_ARGS(*plan)};
+    return (tl_selection){tl_record(values, &recipe), indices};
+}
+
+tl_selection tl_sort(tl_tensor *input, int64_t dim, bool descending, bool stable)
+{
+    TL_OPERATOR("sort");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, TL_INTS(dim), true, &plan))
+        return no_selection;
+    tl_selection sorted = input->layout.ndim == 0
+                              ? tl_select_only_element(input)
+                              : sort_into(tl_new_like(input, input->dtype),
+                                          tl_new_like(input, TL_I64), input, &plan, descending);
+    return TL_SELECTION_RESULT(sorted.values, sorted.indices);
+}
+
+tl_tensor *tl_argsort(tl_tensor *input, int64_t dim, bool descending, bool stable)
+{
+    TL_OPERATOR("argsort");
+    return TL_RESULT(tl_sort(tl_detach(input), dim, descending, stable).indices);
+}
+
+tl_tensor *tl_msort(tl_tensor *input)
+{
+    TL_OPERATOR("msort");
+    return TL_RESULT(tl_sort(input, 0, false, true).values);
+}
+
+tl_selection tl_topk(tl_tensor *input, int64_t k, int64_t dim, bool largest, bool sorted)
+{
+    TL_OPERATOR("topk");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, TL_INTS(dim), true, &plan))
+        return no_selection;
+    if (k < 0 || k > plan.count) {
+        tl_fail(TL_ERR_ARGUMENT,
+                "k is %" PRId64 ", but dimension %" PRId64 " of %s allows 0 to %" PRId64, k, dim,
+                tl_shape_phrase(input).text, plan.count);
+        return no_selection;
+    }
+    tl_dims shape = tl_dims_of(tl_shape_of(input));
+    shape.values[__builtin_ctz(plan.dims)] = k;
+    tl_selection best =
+        input->layout.ndim == 0
+            ? tl_select_only_element(input)
+            : sort_into(tl_new_beside(input, input->dtype, tl_dims_ints(&shape)),
+                        tl_new_beside(input, TL_I64, tl_dims_ints(&shape)), input, &plan, largest);
+    return TL_SELECTION_RESULT(best.values, best.indices);
+}

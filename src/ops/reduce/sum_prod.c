@@ -1,0 +1,173 @@
+/* Sums, products and counts. */
+#include "ops/common/result_layout.h"
+#include "ops/reduce/reduction.h"
+
+static tl_tensor *sum_grad(const tl_derivation *d, int input)
+{
+    return tl_expand(tl_unreduce(d, d->grad), tl_input_shape(d, input));
+}
+
+static tl_tensor *mean_grad(const tl_derivation *d, int input)
+{
+    const tl_reduction *plan = d->args;
+    tl_tensor *share = tl_div(d->grad, tl_number((double)plan->count));
+    return tl_expand(tl_unreduce(d, share), tl_input_shape(d, input));
+}
+
+static const tl_derivative sum_derivative = {"SumBackward0", sum_grad};
+static const tl_derivative mean_derivative = {"MeanBackward0", mean_grad};
+
+tl_tensor *tl_sum_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("sum");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, dim, keepdim, &plan))
+        return NULL;
+    input = tl_accumulated_as(input, &dtype);
+    return TL_RESULT(tl_record(tl_reduce(input, &plan, TL_REDUCE_SUM, dtype),
+                               &(tl_recipe){&sum_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
+}
+
+tl_tensor *tl_mean_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("mean");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, dim, keepdim, &plan))
+        return NULL;
+    dtype = dtype ? dtype : input->dtype;
+    if (!tl_is_floating(dtype))
+        return tl_fail_null(TL_ERR_DTYPE, "got %s, but needs a floating point input or dtype",
+                            tl_dtype_name(dtype));
+    input = tl_accumulated_as(input, &dtype);
+    return TL_RESULT(tl_record(tl_reduce(input, &plan, TL_REDUCE_MEAN, dtype),
+                               &(tl_recipe){&mean_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
+}
+
+tl_tensor *tl_sum(tl_tensor *input)
+{
+    TL_OPERATOR("sum");
+    return TL_RESULT(tl_sum_over(input, TL_NO_INTS, false, TL_DTYPE_AUTO));
+}
+
+tl_tensor *tl_mean(tl_tensor *input)
+{
+    TL_OPERATOR("mean");
+    return TL_RESULT(tl_mean_over(input, TL_NO_INTS, false, TL_DTYPE_AUTO));
+}
+
+tl_tensor *tl_nansum(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("nansum");
+    return TL_RESULT(
+        tl_sum_over(tl_fill_where(input, tl_isnan(input), tl_integer(0)), dim, keepdim, dtype));
+}
+
+tl_tensor *tl_nanmean(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("nanmean");
+    tl_tensor *x = dtype ? tl_cast(input, dtype) : input;
+    if (tl_check_kind(input, "input", TL_FLOATING) || tl_check_kind(x, "dtype", TL_FLOATING))
+        return NULL;
+    tl_tensor *count = tl_sum_over(tl_eq(x, x), dim, keepdim, TL_I64);
+    return TL_RESULT(tl_cast(tl_div(tl_nansum(tl_widen(x), dim, keepdim, TL_DTYPE_AUTO), count),
+                             tl_dtype_of(x)));
+}
+
+tl_tensor *tl_sum_to_size(tl_tensor *input, tl_ints size)
+{
+    TL_OPERATOR("sum_to_size");
+    if (!TL_PRESENT(input) || tl_check_ints(size, "the shape"))
+        return NULL;
+    if (!tl_broadcasts_to(size, tl_shape_of(input)))
+        return tl_fail_null(TL_ERR_SHAPE, "size %s does not broadcast to input %s",
+                            tl_ints_phrase(size).text, tl_shape_phrase(input).text);
+    int added = input->layout.ndim - size.count;
+    tl_dims dims = {0};
+    for (int dim = 0; dim < input->layout.ndim; dim++)
+        if (dim < added || size.values[dim - added] != input->layout.shape[dim])
+            dims.values[dims.count++] = dim;
+    if (dims.count == 0 && size.count > 0)
+        return TL_RESULT(input);
+    bool only_leading = dims.count == added;
+    tl_tensor *sum = tl_sum_over(input, tl_dims_ints(&dims), !only_leading, TL_DTYPE_AUTO);
+    return TL_RESULT(only_leading || added == 0 ? sum : tl_reshape_result(sum, size));
+}
+
+/* Halves the dimension with each multiplication. Unlike result / x, its derivatives of every
+ * order hold where an element is zero. */
+static tl_tensor *product_by_halves(tl_tensor *factors, int dim)
+{
+    for (int64_t count; factors && (count = factors->layout.shape[dim]) > 1;) {
+        int64_t half = count / 2;
+        tl_tensor *pairs =
+            tl_mul(tl_narrow(factors, dim, 0, half), tl_narrow(factors, dim, half, half));
+        factors =
+            count % 2 ? tl_cat(TL_TENSORS(pairs, tl_narrow(factors, dim, -1, 1)), dim) : pairs;
+    }
+    return factors;
+}
+
+tl_tensor *tl_prod_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
+{
+    TL_OPERATOR("prod");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, dim, keepdim, &plan))
+        return NULL;
+    tl_tensor *factors = tl_accumulated_as(input, &dtype);
+    if (!tl_would_record(TL_TENSORS(factors)))
+        return TL_RESULT(tl_reduce(factors, &plan, TL_REDUCE_PRODUCT, dtype));
+    if (plan.count == 0)
+        return TL_RESULT(tl_add(tl_sum_over(factors, dim, keepdim, dtype), tl_integer(1)));
+    factors = tl_cast(factors, tl_compute_dtype(dtype));
+    for (int axis = 0; axis < input->layout.ndim; axis++)
+        factors = plan.dims >> axis & 1 ? product_by_halves(factors, axis) : factors;
+    return TL_RESULT(tl_sum_over(factors, dim, keepdim, dtype));
+}
+
+static tl_tensor *count_nonzero(tl_tensor *input, tl_ints dim, bool keepdim, tl_reduction *plan)
+{
+    return tl_plan_reduction(input, dim, keepdim, plan)
+               ? NULL
+               : tl_reduce(input, plan, TL_REDUCE_COUNT_NONZERO, TL_I64);
+}
+
+tl_tensor *tl_count_nonzero(tl_tensor *input, tl_ints dim)
+{
+    TL_OPERATOR("count_nonzero");
+    return TL_RESULT(count_nonzero(input, dim, false, &(tl_reduction){0}));
+}
+
+/* Masks of uint8 stay uint8. */
+static tl_tensor *as_verdict(tl_tensor *truth, const tl_tensor *input)
+{
+    return tl_dtype_of(input) == TL_U8 ? tl_cast(truth, TL_U8) : truth;
+}
+
+static bool reduces_nothing(tl_ints dim)
+{
+    return dim.values && dim.count == 0;
+}
+
+static tl_tensor *truth_of(tl_tensor *input)
+{
+    return tl_in_row_major(as_verdict(tl_ne(input, tl_integer(0)), input));
+}
+
+tl_tensor *tl_any(tl_tensor *input, tl_ints dim, bool keepdim)
+{
+    TL_OPERATOR("any");
+    if (reduces_nothing(dim))
+        return TL_RESULT(truth_of(input));
+    tl_tensor *count = count_nonzero(input, dim, keepdim, &(tl_reduction){0});
+    return TL_RESULT(as_verdict(tl_gt(count, tl_integer(0)), input));
+}
+
+tl_tensor *tl_all(tl_tensor *input, tl_ints dim, bool keepdim)
+{
+    TL_OPERATOR("all");
+    if (reduces_nothing(dim))
+        return TL_RESULT(truth_of(input));
+    tl_reduction plan;
+    tl_tensor *count = count_nonzero(input, dim, keepdim, &plan);
+    return TL_RESULT(as_verdict(tl_eq(count, tl_integer(plan.count)), input));
+}

@@ -1,0 +1,88 @@
+/* Pooling over regions of interest. */
+#include "ops/common/image.h"
+#include "ops/vision/boxes.h"
+
+static const tl_roi_options default_options;
+
+/* An uninitialised [boxes, channels, height, width] in the dtype that `input` is computed in. */
+static tl_tensor *new_regions(tl_tensor *input, tl_tensor *boxes, tl_ints output_size)
+{
+    int64_t sizes[3];
+    if (!TL_PRESENT(input, boxes) || tl_check_kind(input, "input", TL_FLOATING) ||
+        tl_check_kind(boxes, "boxes", TL_FLOATING) || tl_check_box_rows(boxes, "boxes", 5) ||
+        tl_spatial_option(output_size, "output_size", 2, 1, 1, sizes))
+        return NULL;
+    if (output_size.count == 0)
+        return tl_fail_null(TL_ERR_ARGUMENT, "output_size is empty, but needs one value or 2");
+    if (input->layout.ndim != 4)
+        return tl_fail_null(TL_ERR_SHAPE, "input %s has %d dimensions, but needs 4",
+                            tl_shape_phrase(input).text, input->layout.ndim);
+    if (tl_check_image(input, 2))
+        return NULL;
+    if (tl_size(input, 0) == 0 && boxes->numel > 0)
+        return tl_fail_null(TL_ERR_INDEX, "boxes %s name samples, but input %s has none",
+                            tl_shape_phrase(boxes).text, tl_shape_phrase(input).text);
+    return tl_new_beside(input, tl_compute_dtype(input->dtype),
+                         TL_INTS(tl_size(boxes, 0), tl_size(input, 1), sizes[1], sizes[2]));
+}
+
+static const tl_derivative roi_align_derivative = {"RoiAlignBackward", .grad = tl_image_map_grad};
+
+tl_tensor *tl_roi_align(tl_tensor *input, tl_tensor *boxes, tl_ints output_size,
+                        const tl_roi_options *options)
+{
+    TL_OPERATOR("roi_align");
+    options = options ? options : &default_options;
+    tl_tensor *y = new_regions(input, boxes, output_size);
+    if (!y)
+        return NULL;
+    if (options->sampling_ratio > TL_MAX_SAMPLING_RATIO)
+        return tl_fail_null(TL_ERR_ARGUMENT,
+                            "sampling_ratio is %" PRId64 ", but must be at most %d",
+                            options->sampling_ratio, TL_MAX_SAMPLING_RATIO);
+    tl_roi_params params = {tl_real_or(options->spatial_scale, 1),
+                            tl_greater(options->sampling_ratio, 0), options->aligned};
+    tl_image_map map = {
+        &roi_align_derivative, TL_KERNEL_ROI_ALIGN, TL_KERNEL_ROI_ALIGN_GRAD, 2, {.roi = params}};
+    y = tl_apply_image_map(&map, y, tl_widen(input), tl_widen(tl_detach(boxes)));
+    return TL_RESULT(tl_cast(y, input->dtype));
+}
+
+/* [N, C, H, W] as [N H W, C]. */
+static tl_tensor *pixel_rows(tl_tensor *image)
+{
+    return tl_flatten(tl_permute(image, TL_INTS(0, 2, 3, 1)), 0, 2);
+}
+
+static tl_tensor *roi_pool_grad(const tl_derivation *d, int input)
+{
+    const int64_t *shape = tl_input_shape(d, 0).values;
+    tl_tensor *places = pixel_rows(d->saved[0]), *zero = tl_integer(0);
+    tl_tensor *terms = tl_fill_where(pixel_rows(d->grad), tl_lt(places, zero), zero);
+    tl_tensor *sums = tl_new_zeros(terms, TL_INTS(shape[0] * shape[2] * shape[3], shape[1]), NULL);
+    sums = tl_scatter_add_(sums, 0, tl_clamp(places, zero, TL_NONE), terms);
+    sums = tl_permute(tl_view(sums, TL_INTS(shape[0], shape[2], shape[3], shape[1])),
+                      TL_INTS(0, 3, 1, 2));
+    return tl_copy_(tl_input_blank(d, 0), sums, false);
+}
+
+static const tl_derivative roi_pool_derivative = {"RoiPoolBackward", .grad = roi_pool_grad};
+
+tl_tensor *tl_roi_pool(tl_tensor *input, tl_tensor *boxes, tl_ints output_size,
+                       const tl_roi_options *options)
+{
+    TL_OPERATOR("roi_pool");
+    options = options ? options : &default_options;
+    tl_tensor *y = new_regions(input, boxes, output_size);
+    if (!y)
+        return NULL;
+    tl_tensor *x = tl_widen(input), *indices = tl_new_like(y, TL_I64);
+    if (tl_launch(TL_KERNEL_ROI_POOL, y->dtype,
+                  TL_TENSORS(tl_image_volume(y, 2), tl_image_volume(indices, 2)),
+                  TL_TENSORS(tl_image_volume(x, 2), tl_widen(boxes)),
+                  &(tl_roi_params){tl_real_or(options->spatial_scale, 1)}))
+        return NULL;
+    y = tl_record(y, &(tl_recipe){&roi_pool_derivative, .inputs = TL_TENSORS(x),
+                                  .saved = TL_TENSORS(indices)});
+    return TL_RESULT(tl_cast(y, input->dtype));
+}
