@@ -19,7 +19,7 @@
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "cpu/kernels.h"
-#include "device/conv_choice.h"
+#include "device/conv/choice.h"
 #include "layer_shapes.h"
 
 typedef struct {

@@ -23,10 +23,11 @@ target_include_directories(tallow_internal INTERFACE ${PROJECT_SOURCE_DIR}/inclu
                                                      ${PROJECT_SOURCE_DIR}/src)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  src/base/*.c src/tensor/*.c src/kernel/*.c src/cpu/common/*.c src/cpu/reference/*.c
+  src/base/*.c src/tensor/*.c src/kernel/*.c src/cpu/*.c
   src/device/*.c src/autograd/*.c src/ops/*.c src/nn/*.c src/distributed/*.c)
-file(GLOB_RECURSE tuned_sources CONFIGURE_DEPENDS src/cpu/*.c)
-list(REMOVE_ITEM tuned_sources ${core_sources})
+# These are compiled for each instruction set and precision, and all others once.
+file(GLOB_RECURSE tuned_sources CONFIGURE_DEPENDS src/cpu/*.simd.c)
+list(REMOVE_ITEM core_sources ${tuned_sources})
 
 add_library(tallow_core OBJECT ${core_sources})
 target_link_libraries(tallow_core PRIVATE tallow_internal)

@@ -12,7 +12,7 @@ set(package ${PROJECT_BINARY_DIR}/python/tallow)
 set(tables ${PROJECT_BINARY_DIR}/generated_binding.c)
 
 file(GLOB binding_inputs CONFIGURE_DEPENDS include/tallow/*.h tools/generate_binding/*.py
-                                           python/ext/*.pyi python/tallow/_tensor*.py)
+                                           python/ext/*.pyi python/tallow/_tensor/*.py)
 add_custom_command(
   OUTPUT ${tables}
   COMMAND Python::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/generate_binding

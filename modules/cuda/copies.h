@@ -1,5 +1,5 @@
 /* Copies between the host and a GPU, and the pinned memory that lets them go without waiting.
- * device/driver.h says what each does. */
+ * device/modules/driver.h says what each does. */
 #ifndef TALLOW_CUDA_COPIES_H
 #define TALLOW_CUDA_COPIES_H
 

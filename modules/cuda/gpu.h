@@ -8,7 +8,7 @@
 
 #include "allocator.h"
 #include "base/error.h"
-#include "device/module.h"
+#include "device/modules/module.h"
 #include "launch.h"
 
 enum { MOST_GPUS = 64 };

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "base/integers.h"
-#include "device/module.h"
-#include "device/transport.h"
+#include "device/modules/module.h"
+#include "device/modules/transport.h"
 
 /* A reduction's pieces are small enough to stay in the cache while they are scaled and summed, and
  * for malloc to reuse the scratch memory that MPI takes for each. */

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/module.h"
-#include "device/transport.h"
+#include "device/modules/module.h"
+#include "device/modules/transport.h"
 
 _Static_assert(sizeof(ncclUniqueId) == sizeof(tl_invitation), "an invitation is NCCL's id");
 

@@ -17,7 +17,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include "base/integers.h"
-#include "device/module.h"
+#include "device/modules/module.h"
 #include "kernel/elementwise.h"
 #include "slices.h"
 #include "versions.h"

@@ -180,7 +180,8 @@ PyObject *call_function(function *callee, PyObject *self, PyObject *const *args,
 
 static PyObject *operate_with_array(const function *method, PyObject *self, PyObject *array)
 {
-    return call_package("tallow._tensor_arrays", "operate", "(sOO)", method->name, self, array);
+    return call_package("tallow._tensor.numpy_operators", "operate", "(sOO)", method->name, self,
+                        array);
 }
 
 PyObject *call_operator(function *forward, function *reflected, PyObject *left, PyObject *right)

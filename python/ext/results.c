@@ -26,7 +26,7 @@ PyObject *pinned_if(bool is_asked, PyObject *tensor)
 {
     if (!is_asked || !tensor)
         return tensor;
-    PyObject *pinned = call_package("tallow._tensor", "pinned_leaf", "(O)", tensor);
+    PyObject *pinned = call_package("tallow._tensor.basics", "pinned_leaf", "(O)", tensor);
     Py_DECREF(tensor);
     return pinned;
 }

@@ -1,4 +1,4 @@
-/* The members of Tensor that no header entry can describe. python/tallow/_tensor*.py add more. */
+/* The members of Tensor that no header entry can describe. python/tallow/_tensor adds more. */
 #include "autograd.h"
 #include "call.h"
 #include "errors.h"

@@ -8,10 +8,6 @@ from typing import TYPE_CHECKING, TypeGuard
 
 from tallow import _C, _lacking, _lazy, _types
 from tallow import __future__ as __future__
-from tallow import _tensor_convert as _tensor_convert
-from tallow import _tensor_copy as _tensor_copy
-from tallow import _tensor_memory as _tensor_memory
-from tallow import _tensor_share as _tensor_share
 from tallow import autograd as autograd
 from tallow import cpu as cpu
 from tallow import random as random
@@ -35,15 +31,15 @@ from tallow._legacy_types import HalfTensor as HalfTensor
 from tallow._legacy_types import IntTensor as IntTensor
 from tallow._legacy_types import LongTensor as LongTensor
 from tallow._legacy_types import ShortTensor as ShortTensor
-from tallow._tensor import adjoint as adjoint
-from tallow._tensor import allclose as allclose
-from tallow._tensor import equal as equal
-from tallow._tensor import nonzero as nonzero
-from tallow._tensor import where as where
-from tallow._tensor_kinds import conj as conj
-from tallow._tensor_kinds import is_complex as is_complex
-from tallow._tensor_reduce import *
-from tallow._tensor_shapes import *
+from tallow._tensor.basics import adjoint as adjoint
+from tallow._tensor.basics import allclose as allclose
+from tallow._tensor.basics import equal as equal
+from tallow._tensor.basics import nonzero as nonzero
+from tallow._tensor.basics import where as where
+from tallow._tensor.kinds import conj as conj
+from tallow._tensor.kinds import is_complex as is_complex
+from tallow._tensor.reductions import *
+from tallow._tensor.shapes import *
 from tallow._types import bfloat16 as bfloat16
 from tallow._types import channels_last as channels_last
 from tallow._types import channels_last_3d as channels_last_3d

@@ -5,7 +5,7 @@
  * the pass as its one owner wherever possible, which lets sums and derivatives reuse its memory. */
 #include "autograd/pass.h"
 #include "base/memory.h"
-#include "device/launch.h"
+#include "device/launch/launch.h"
 #include "kernel/elementwise.h"
 
 static uint64_t priority(const tl_pass *pass, int64_t stop)

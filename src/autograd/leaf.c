@@ -3,7 +3,7 @@
  * A tensor owns its accumulator, which holds the gradient and points back only weakly. When the
  * tensor goes, so does the gradient, which breaks the cycle that create_graph makes through it. */
 #include "autograd/node.h"
-#include "device/launch.h"
+#include "device/launch/launch.h"
 
 typedef struct {
     tl_tensor *owner;

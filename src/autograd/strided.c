@@ -4,7 +4,7 @@
  * forward pass had, in memory of its own. */
 #include "autograd/node.h"
 #include "autograd/view.h"
-#include "device/launch.h"
+#include "device/launch/launch.h"
 
 static tl_tensor *at_offset(const tl_tensor *memory, tl_layout layout, int64_t shift)
 {

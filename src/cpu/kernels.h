@@ -1,8 +1,8 @@
 /* The CPU's kernels.
  *
- * reference/ holds plain loops that serve every dtype. The sources in this folder and in conv/
- * and gemm/ are compiled once for each instruction set and each of float32 and float64, and replace
- * the reference wherever they install a kernel. common/ is compiled once. */
+ * Each family has a folder. Its reference kernels serve every dtype. Sources that end in .simd.c
+ * are compiled for each instruction set and each of float32 and float64, and replace the reference
+ * wherever they install a kernel. All other sources are compiled once. */
 #ifndef TALLOW_CPU_KERNELS_H
 #define TALLOW_CPU_KERNELS_H
 

@@ -7,8 +7,8 @@
 
 #include "base/host.h"
 #include "base/settings.h"
-#include "device/launch.h"
-#include "device/registry.h"
+#include "device/launch/launch.h"
+#include "device/modules/registry.h"
 
 enum { NAME_BYTES = 48 };
 

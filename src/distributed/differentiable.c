@@ -4,7 +4,7 @@
  * the adjoint exchange: a broadcast's is a sum on its root.
  * Nodes run newest first, so every rank meets them in the reverse of the forward order. */
 #include "autograd/node.h"
-#include "device/launch.h"
+#include "device/launch/launch.h"
 #include "distributed/job.h"
 
 typedef struct {

@@ -6,8 +6,8 @@
 #include <tallow/backends.h>
 #include <tallow/create.h>
 
-#include "device/launch.h"
-#include "device/services.h"
+#include "device/launch/launch.h"
+#include "device/modules/services.h"
 #include "distributed/job.h"
 
 static void work_references(void *self, tl_reference_visitor *visit, void *context)

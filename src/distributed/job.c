@@ -13,8 +13,8 @@
 #include <tallow/backends.h>
 
 #include "autograd/pass.h"
-#include "device/services.h"
-#include "device/watch.h"
+#include "device/diagnostics/watch.h"
+#include "device/modules/services.h"
 #include "distributed/alone.h"
 #include "distributed/launcher.h"
 

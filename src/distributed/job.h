@@ -11,7 +11,7 @@
 #include <tallow/graph.h>
 
 #include "base/host.h"
-#include "device/transport.h"
+#include "device/modules/transport.h"
 #include "tensor/tensor.h"
 
 /* How far one member has come with another. */

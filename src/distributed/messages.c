@@ -4,7 +4,7 @@
  * message whose gradient it carries, if it carries one. No gradient takes that edge. It is there
  * so that the ranks' passes reach the same messages, in the same order. */
 #include "autograd/node.h"
-#include "device/launch.h"
+#include "device/launch/launch.h"
 #include "distributed/job.h"
 
 static tl_status send_grads(const tl_derivation *d);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "device/watch.h"
+#include "device/diagnostics/watch.h"
 #include "distributed/job.h"
 #include "distributed/launcher.h"
 

@@ -6,8 +6,8 @@
 #include <time.h>
 
 #include "autograd/record.h"
-#include "device/launch.h"
-#include "device/watch.h"
+#include "device/diagnostics/watch.h"
+#include "device/launch/launch.h"
 #include "distributed/job.h"
 
 /* A rank that has waited this long says so, which lets a timeout name those that have not. */

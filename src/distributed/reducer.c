@@ -13,7 +13,7 @@
 
 #include "autograd/pass.h"
 #include "base/memory.h"
-#include "device/launch.h"
+#include "device/launch/launch.h"
 #include "distributed/replicas.h"
 
 enum { DEFAULT_BUCKET_BYTES = 4 << 20, LARGE_GRADIENT_BYTES = 1 << 20, NONE = -1 };

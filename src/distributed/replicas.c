@@ -5,7 +5,7 @@
 #include <tallow/autograd.h>
 
 #include "autograd/record.h"
-#include "device/launch.h"
+#include "device/launch/launch.h"
 
 tl_tensor *tl_packed_view(const tl_tensor *flat, int64_t offset, const tl_tensor *model,
                           const tl_order *order)

@@ -1,7 +1,7 @@
 /* The checks of a step on one parameter, and the steps that are one kernel for many. */
 #include "nn/optim_step.h"
 
-#include "device/batch.h"
+#include "device/launch/batch.h"
 #include "ops/common/operator.h"
 
 tl_status tl_check_not_negative(double value, const char *name)

@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/integers.h"
 #include "cpu/kernels.h"
-#include "device/conv_check.h"
-#include "device/conv_choice.h"
-#include "device/onednn_cost.h"
+#include "device/conv/check.h"
+#include "device/conv/choice.h"
+#include "device/conv/onednn_cost.h"
 #include "support/strided.h"
 
 typedef struct {

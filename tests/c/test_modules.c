@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "device/guard.h"
-#include "device/launch.h"
+#include "device/diagnostics/guard.h"
+#include "device/launch/launch.h"
 #include "kernel/conv.h"
 
 static tl_tensor *on_sealed_device(tl_tensor *values)

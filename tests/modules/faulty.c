@@ -1,7 +1,7 @@
 /* Convolution algorithms that each misbehave in one way, for the guard and the check to catch. */
 #include <math.h>
 
-#include "device/module.h"
+#include "device/modules/module.h"
 
 enum { WORKSPACE_BYTES = 100 };
 

@@ -1,5 +1,5 @@
 /* A module built for another version of the interface. */
-#include "device/module.h"
+#include "device/modules/module.h"
 
 const tl_backend tallow_module = {
     .version = TL_MODULE_VERSION + 1,

@@ -5,7 +5,7 @@
  * to be a single value there. */
 #include <string.h>
 
-#include "device/module.h"
+#include "device/modules/module.h"
 
 #ifndef NAME
 #define NAME "sealed"

@@ -1,5 +1,5 @@
 /* A module that finds nothing to work with. */
-#include "device/module.h"
+#include "device/modules/module.h"
 
 static tl_status start(const tl_library *library)
 {

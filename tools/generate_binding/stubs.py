@@ -1,7 +1,7 @@
 """Writes the type stubs of tallow._C.
 
 The main stub starts from python/ext/handwritten.pyi. Its Tensor gains the generated methods, and
-those that python/tallow/_tensor*.py attach to it.
+those that python/tallow/_tensor/*.py attach to it.
 """
 
 import ast
@@ -107,7 +107,7 @@ def write_stubs(functions: list[Function], python: Path, folder: Path) -> None:
     for function in functions:
         owner = function.prefix if function.is_method else function.namespace
         members.setdefault(owner, []).extend(function_stub(function))
-    for path in sorted(python.glob("tallow/_tensor*.py")):
+    for path in sorted(python.glob("tallow/_tensor/*.py")):
         members["Tensor"] += attached_stubs(path)
 
     main = (python / "ext" / "handwritten.pyi").read_text()

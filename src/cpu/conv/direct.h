@@ -12,8 +12,8 @@
 #ifndef TALLOW_CPU_CONV_DIRECT_H
 #define TALLOW_CPU_CONV_DIRECT_H
 
-#include "cpu/common/conv_boxes.h"
-#include "cpu/gemm/product.h"
+#include "cpu/conv/tiling.h"
+#include "cpu/gemm/microkernel.h"
 #include "kernel/conv_algorithm.h"
 
 #define tl_describe_direct TL_TUNED(tl_describe_direct)

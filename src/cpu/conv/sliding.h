@@ -3,7 +3,7 @@
 #ifndef TALLOW_CPU_CONV_SLIDING_H
 #define TALLOW_CPU_CONV_SLIDING_H
 
-#include "cpu/gemm/product.h"
+#include "cpu/gemm/microkernel.h"
 
 #define tl_multiply_sliding TL_TUNED(tl_multiply_sliding)
 

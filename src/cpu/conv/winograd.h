@@ -13,9 +13,9 @@
 #ifndef TALLOW_CPU_CONV_WINOGRAD_H
 #define TALLOW_CPU_CONV_WINOGRAD_H
 
-#include "cpu/common/conv_boxes.h"
+#include "cpu/conv/tiling.h"
 #include "cpu/conv/winograd_transforms.h"
-#include "cpu/gemm/product.h"
+#include "cpu/gemm/microkernel.h"
 #include "kernel/conv_algorithm.h"
 
 #define tl_describe_winograd TL_TUNED(tl_describe_winograd)

@@ -59,11 +59,11 @@ plane_visitor tl_measure_plane;
 int64_t tl_screen_patches(const winograd *w, const winograd_box *box, bool *has_failed);
 
 /* Overwrites the results of the `count` patches that failed, group after group, by direct
- * convolution. In winograd_recompute.c. */
+ * convolution. In winograd_recompute.simd.c. */
 tl_status tl_recompute_patches(const winograd *w, const tl_conv_job *job, const bool *has_failed,
                                int64_t count);
 
-/* The weight gradient, in winograd_probe.c and winograd_verify.c. */
+/* The weight gradient, in winograd_probe.simd.c and winograd_verify.simd.c. */
 
 enum { PROBES = 8, MOST_CANDIDATES = 512 };
 

@@ -2,7 +2,7 @@
 #ifndef TALLOW_CPU_GEMM_GEMM_H
 #define TALLOW_CPU_GEMM_GEMM_H
 
-#include "cpu/gemm/product.h"
+#include "cpu/gemm/microkernel.h"
 #include "kernel/matmul.h"
 
 #define tl_plan_gemm TL_TUNED(tl_plan_gemm)

@@ -5,7 +5,7 @@
 #ifndef TALLOW_CPU_GEMM_LOOKAHEAD_H
 #define TALLOW_CPU_GEMM_LOOKAHEAD_H
 
-#include "cpu/gemm/planes.h"
+#include "cpu/gemm/pack.h"
 
 #define tl_expect TL_TUNED(tl_expect)
 

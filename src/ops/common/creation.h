@@ -4,7 +4,7 @@
 
 #include <tallow/create.h>
 
-#include "device/launch.h"
+#include "device/launch/launch.h"
 
 /* Sets every element, with no checks, no history and no count of the write. Returns `tensor`. */
 tl_tensor *tl_fill_new(tl_tensor *tensor, double value);

@@ -1,5 +1,5 @@
 #include "ops/common/late_check.h"
-#include "device/driver.h"
+#include "device/modules/driver.h"
 #include "kernel/index.h"
 #include "ops/common/operator.h"
 

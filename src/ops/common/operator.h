@@ -5,7 +5,7 @@
 #include <tallow/tallow.h>
 
 #include "autograd/record.h"
-#include "device/launch.h"
+#include "device/launch/launch.h"
 #include "ops/common/checks.h"
 #include "ops/common/creation.h"
 #include "ops/common/in_place.h"

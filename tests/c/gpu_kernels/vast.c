@@ -6,7 +6,7 @@
 #include "kernels/host/primitives.h"
 #include "kernels/plan.h"
 
-#include "kernels/bodies/places.h"
+#include "kernels/bodies/offsets.h"
 
 TEST(division_is_exact_on_both_sides_of_the_largest_narrow_index)
 {

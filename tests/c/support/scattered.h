@@ -3,7 +3,7 @@
 #ifndef TALLOW_TESTS_SCATTERED_H
 #define TALLOW_TESTS_SCATTERED_H
 
-#include "device/launch.h"
+#include "device/launch/launch.h"
 #include "support/harness.h"
 
 /* Makes the choices that follow depend only on `number`. */

@@ -3,7 +3,7 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_CONV_H
 #define TALLOW_CUDA_KERNELS_BODIES_CONV_H
 
-#include "kernels/bodies/teams.h"
+#include "kernels/bodies/thread_groups.h"
 
 /* The element of x under a tap of an output's window, or zero in the padding. */
 GPU_BODY gpu_number input_under(const gpu_conv_args *a, gpu_index group, const gpu_site *output,

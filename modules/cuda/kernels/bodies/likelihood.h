@@ -2,7 +2,7 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_LIKELIHOOD_H
 #define TALLOW_CUDA_KERNELS_BODIES_LIKELIHOOD_H
 
-#include "kernels/bodies/teams.h"
+#include "kernels/bodies/thread_groups.h"
 
 typedef struct {
     tl_real *score, *loss; /* the score is NULL unless the position counts */

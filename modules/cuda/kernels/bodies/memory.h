@@ -2,7 +2,7 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_MEMORY_H
 #define TALLOW_CUDA_KERNELS_BODIES_MEMORY_H
 
-#include "kernels/bodies/places.h"
+#include "kernels/bodies/offsets.h"
 
 GPU_BODY int gpu_element_bytes(tl_dtype dtype)
 {

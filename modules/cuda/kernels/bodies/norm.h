@@ -4,7 +4,7 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_NORM_H
 #define TALLOW_CUDA_KERNELS_BODIES_NORM_H
 
-#include "kernels/bodies/teams.h"
+#include "kernels/bodies/thread_groups.h"
 
 GPU_BODY double statistic(const gpu_vector *vector, gpu_index set)
 {

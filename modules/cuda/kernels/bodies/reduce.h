@@ -2,7 +2,7 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_REDUCE_H
 #define TALLOW_CUDA_KERNELS_BODIES_REDUCE_H
 
-#include "kernels/bodies/teams.h"
+#include "kernels/bodies/thread_groups.h"
 
 GPU_BODY gpu_cell cell_of(gpu_number value)
 {

@@ -3,7 +3,7 @@
 #define TALLOW_CUDA_KERNELS_BODIES_SOFTMAX_H
 
 #include "kernel/softmax.h"
-#include "kernels/bodies/teams.h"
+#include "kernels/bodies/thread_groups.h"
 
 /* One thread's share of a line. */
 typedef struct {

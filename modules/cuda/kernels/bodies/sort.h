@@ -2,8 +2,8 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_SORT_H
 #define TALLOW_CUDA_KERNELS_BODIES_SORT_H
 
-#include "kernels/bodies/board.h"
 #include "kernels/bodies/memory.h"
+#include "kernels/bodies/shared_memory.h"
 
 GPU_BODY uint64_t sort_key(const gpu_sort_args *a, gpu_index line, gpu_index i)
 {

@@ -7,7 +7,7 @@
 #include <cub/block/block_scan.cuh>
 #include <cub/warp/warp_reduce.cuh>
 
-#include "kernels/bodies/board.h"
+#include "kernels/bodies/shared_memory.h"
 
 /* Only a head gets a total, and the first lane of a warp is always one. */
 template <typename item, typename merging>

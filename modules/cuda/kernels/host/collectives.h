@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#include "kernels/bodies/board.h"
+#include "kernels/bodies/shared_memory.h"
 
 /* Leaves the totals of each run in the column of its head. A run ends where its warp does, and the
  * rest is another. Other columns are left with anything. */

@@ -1,0 +1,120 @@
+/* Convolution with one tap, no stride and no padding, which is a matrix product as it stands. */
+#include "cpu/conv/algorithms.h"
+#include "cpu/conv/tiling.h"
+#include "cpu/gemm/gemm.h"
+
+/* An array as matrices: [batch, group, row, column]. */
+enum { BATCH, GROUP, ROW, COLUMN, DIMS };
+
+typedef struct {
+    void *data;
+    int64_t shape[DIMS], strides[DIMS];
+} matrices;
+
+typedef struct {
+    matrices views[4];
+    tl_array arrays[4];
+    gemm_plan plan;
+} pointwise;
+
+/* Whether one step leads through all the pixels, from axis `first` on. */
+static bool is_one_line(const tl_image *image, int first)
+{
+    int64_t expected = tl_pixel_step(image);
+    for (int axis = TL_BOX_AXES - 1; axis >= first; axis--) {
+        if (image->size[axis] > 1 && image->step[axis] != expected)
+            return false;
+        expected *= image->size[axis];
+    }
+    return true;
+}
+
+static bool accepts(const tl_conv_job *job)
+{
+    const tl_conv *conv = job->operands.conv;
+    for (int axis = 0; axis < TL_CONV_AXES; axis++)
+        if (conv->kernel[axis] > 1 || conv->padding[axis] != 0 ||
+            conv->input[axis] != conv->output[axis] ||
+            (conv->stride[axis] > 1 && conv->output[axis] > 1))
+            return false;
+    tl_image x = tl_image_of(job->operands.x), y = tl_image_of(job->operands.y);
+    return is_one_line(&x, 1) && is_one_line(&y, 1);
+}
+
+/* Channels by pixels. */
+static matrices image_matrices(const tl_image *image, int64_t batch, int64_t groups,
+                               int64_t channels, int64_t pixels)
+{
+    int64_t step = image->channel_step;
+    return (matrices){image->data,
+                      {batch, groups, channels, pixels},
+                      {image->step[0], channels * step, step, tl_pixel_step(image)}};
+}
+
+static matrices transposed(matrices m)
+{
+    return (matrices){m.data,
+                      {m.shape[BATCH], m.shape[GROUP], m.shape[COLUMN], m.shape[ROW]},
+                      {m.strides[BATCH], m.strides[GROUP], m.strides[COLUMN], m.strides[ROW]}};
+}
+
+static void plan_product(pointwise *p, const tl_conv_job *job)
+{
+    const tl_conv_operands *o = &job->operands;
+    const tl_conv *conv = o->conv;
+    tl_image x_image = tl_image_of(o->x), y_image = tl_image_of(o->y), w_image = tl_image_of(o->w);
+    int64_t batch = conv->batch, pixels = conv->input[0] * conv->input[1] * conv->input[2];
+    if (is_one_line(&x_image, 0) && is_one_line(&y_image, 0)) {
+        pixels *= batch;
+        batch = 1;
+    }
+    gemm_terms terms = {1};
+    if (o->pass == TL_CONV_WEIGHT_GRAD) {
+        terms = (gemm_terms){batch, y_image.step[0], x_image.step[0]};
+        batch = 1;
+    }
+    matrices x = image_matrices(&x_image, batch, conv->groups, conv->in_channels, pixels);
+    matrices y = image_matrices(&y_image, batch, conv->groups, conv->out_channels, pixels);
+    matrices w = {w_image.data,
+                  {batch, conv->groups, conv->out_channels, conv->in_channels},
+                  {0, conv->out_channels * w_image.step[0], w_image.step[0], w_image.channel_step}};
+    const matrices passes[TL_CONV_PASSES][3] = {
+        {y, w, x}, {x, transposed(w), y}, {w, y, transposed(x)}};
+    memcpy(p->views, passes[o->pass], sizeof passes[0]);
+
+    matrices *out = &p->views[TL_MATMUL_OUT], *bias = &p->views[TL_MATMUL_ADDEND];
+    int64_t step = o->bias && o->bias->numel > 1 ? o->bias->strides[0] : 0;
+    *bias =
+        (matrices){o->bias ? o->bias->data : NULL, .strides = {0, out->shape[ROW] * step, step}};
+    memcpy(bias->shape, out->shape, sizeof bias->shape);
+    for (int i = 0; i < 4; i++)
+        p->arrays[i] = (tl_array){p->views[i].data, REAL_DTYPE, DIMS, .shape = p->views[i].shape,
+                                  .strides = p->views[i].strides};
+    tl_plan_gemm(&p->plan, p->arrays, o->bias ? &p->arrays[TL_MATMUL_ADDEND] : NULL, terms,
+                 job->threads, job->parts);
+}
+
+static double cost(const tl_conv_job *job)
+{
+    pointwise p;
+    plan_product(&p, job);
+    return 1000 + p.plan.cost;
+}
+
+static size_t workspace(const tl_conv_job *job)
+{
+    pointwise p;
+    plan_product(&p, job);
+    return p.plan.bytes;
+}
+
+static tl_status run(const tl_conv_job *job)
+{
+    pointwise p;
+    plan_product(&p, job);
+    tl_run_gemm(&p.plan, job->workspace);
+    return TL_OK;
+}
+
+const tl_conv_algorithm TL_TUNED(tl_pointwise_conv) = {
+    "pointwise", accepts, cost, workspace, {run, run, run}};

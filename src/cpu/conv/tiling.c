@@ -1,0 +1,439 @@
+#include "cpu/conv/tiling.h"
+
+enum { LAST = TL_BOX_AXES - 1, GOOD_STRETCH = 128 };
+
+tl_image tl_image_of(const tl_array *array)
+{
+    tl_image image = {array->data, .channel_step = array->shape[1] > 1 ? array->strides[1] : 0};
+    for (int axis = 0; axis < TL_BOX_AXES; axis++) {
+        int dim = axis + (axis > 0);
+        image.size[axis] = array->shape[dim];
+        image.step[axis] = array->shape[dim] > 1 ? array->strides[dim] : 0;
+    }
+    return image;
+}
+
+int64_t tl_pixel_step(const tl_image *image)
+{
+    int axis = LAST;
+    while (axis > 0 && image->size[axis] == 1)
+        axis--;
+    return image->step[axis];
+}
+
+static int64_t greatest_common_divisor(int64_t a, int64_t b)
+{
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
+/* The source that `tap` reads at step 0. */
+static int64_t tap_offset(const tl_axis *axis, int64_t tap)
+{
+    int64_t offset = tap * axis->dilation - axis->padding;
+    if (!axis->is_transposed)
+        return offset;
+    return offset > 0 ? -(offset / axis->target_stride)
+                      : tl_divide_up(-offset, axis->target_stride);
+}
+
+static tl_axis describe_axis(int64_t input, int64_t output, int64_t taps, int64_t stride,
+                             int64_t dilation, int64_t padding, bool is_transposed)
+{
+    dilation = taps > 1 ? dilation : 1;
+    /* A lone window has no stride; that of its own length gives each tap a phase to itself. */
+    if (output == 1)
+        stride = is_transposed ? (taps - 1) * dilation + 1 : 1;
+    tl_axis axis = {
+        .taps = taps,
+        .dilation = dilation,
+        .padding = padding,
+        .is_transposed = is_transposed,
+        .target_stride = is_transposed ? stride : 1,
+        .source_stride = is_transposed ? 1 : stride,
+        .period = is_transposed ? stride / greatest_common_divisor(stride, dilation) : 1,
+        .targets = is_transposed ? input : output,
+    };
+    int64_t first = tap_offset(&axis, 0), last = tap_offset(&axis, taps - 1);
+    axis.lowest = tl_lesser(first, last);
+    axis.spread = tl_magnitude(last - first);
+    axis.steps = tl_cut_evenly(tl_divide_up(axis.targets, axis.target_stride), INT64_MAX, 1);
+    axis.phases = tl_cut_evenly(tl_lesser(axis.target_stride, axis.targets), INT64_MAX, 1);
+    return axis;
+}
+
+static int64_t dense_length(const tl_axis *axis, int64_t steps)
+{
+    return (steps - 1) * axis->source_stride + axis->spread + 1;
+}
+
+static int64_t staged_length(const tl_axis *axis)
+{
+    int64_t steps = axis->steps.size;
+    return axis->is_unrolled ? steps * axis->taps : dense_length(axis, steps);
+}
+
+static int64_t saturated_product(int64_t a, int64_t b)
+{
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
+static void measure(tl_boxes *boxes)
+{
+    boxes->taps = boxes->boxes = boxes->staged_pixels = boxes->target_pixels = 1;
+    for (int i = LAST; i >= 0; i--) {
+        tl_axis *axis = &boxes->axes[i];
+        int64_t steps = axis->steps.size, dense = dense_length(axis, steps);
+        int64_t unrolled = saturated_product(steps, axis->taps);
+        /* Along a row, reading every other element costs more than staging both. */
+        axis->is_unrolled = !axis->is_in_patches &&
+                            (i == LAST && axis->source_stride > 1 ? dense / 2 : dense) > unrolled;
+        axis->staged_pitch = boxes->staged_pixels;
+        axis->target_pitch = boxes->target_pixels;
+        boxes->staged_pixels =
+            saturated_product(boxes->staged_pixels, axis->is_unrolled ? unrolled : dense);
+        boxes->target_pixels = saturated_product(boxes->target_pixels, steps * axis->phases.size);
+        boxes->boxes *= axis->steps.count * axis->phases.count;
+        boxes->taps *= axis->taps;
+    }
+}
+
+void tl_describe_boxes(tl_boxes *boxes, const tl_conv_operands *operands)
+{
+    const tl_conv *conv = operands->conv;
+    bool is_transposed = operands->pass == TL_CONV_INPUT_GRAD;
+    int64_t x_step = tl_magnitude(operands->x->strides[4]),
+            y_step = tl_magnitude(operands->y->strides[4]);
+    boxes->good_row = GOOD_STRETCH / tl_greater(tl_lesser(x_step, y_step), 1);
+    boxes->axes[0] = describe_axis(conv->batch, conv->batch, 1, 1, 1, 0, is_transposed);
+    int64_t together = 1;
+    for (int i = TL_CONV_AXES - 1; i >= 0; i--) {
+        tl_axis *axis = &boxes->axes[1 + i];
+        *axis = describe_axis(conv->input[i], conv->output[i], conv->kernel[i], conv->stride[i],
+                              conv->dilation[i], conv->padding[i], is_transposed);
+        if (axis->phases.total <= TL_MOST_PHASES / together)
+            together *= axis->phases.total;
+        else
+            axis->phases = tl_cut_evenly(axis->phases.total, 1, 1);
+    }
+    measure(boxes);
+}
+
+void tl_step_in_patches(tl_boxes *boxes, int number, tl_patching patching)
+{
+    tl_axis *axis = &boxes->axes[number];
+    axis->is_in_patches = true;
+    axis->lowest = patching.first_source;
+    axis->spread = patching.sources - 1;
+    axis->source_stride = patching.source_stride;
+    axis->first_target = patching.first_target;
+    axis->target_stride = patching.targets;
+    int64_t steps = tl_divide_up(axis->targets - patching.first_target, patching.targets);
+    axis->steps = tl_cut_evenly(steps, steps, 1);
+    axis->phases = tl_cut_evenly(patching.targets, patching.targets, 1);
+    measure(boxes);
+}
+
+/* The fewest steps along an axis that waste little, the less so the lower `fastidiousness` is. */
+static int64_t least_steps(const tl_boxes *boxes, int i, int64_t fastidiousness)
+{
+    const tl_axis *axis = &boxes->axes[i];
+    int64_t overlap =
+        axis->is_unrolled || axis->is_in_patches ? 0 : axis->spread / axis->source_stride;
+    int64_t least = tl_greater(overlap, i == LAST ? boxes->good_row / 4 / axis->phases.size : 0) *
+                    fastidiousness;
+    return tl_greater(least, 1);
+}
+
+void tl_shrink_boxes(tl_boxes *boxes, int64_t staged_pixels, int64_t target_pixels)
+{
+    for (int64_t fastidiousness = 4; fastidiousness >= 0;
+         fastidiousness = fastidiousness > 1 ? fastidiousness / 2 : fastidiousness - 1) {
+        for (int i = 0; i < TL_BOX_AXES; i++) {
+            tl_cut *steps = &boxes->axes[i].steps;
+            for (;;) {
+                double staged = (double)staged_pixels / (double)boxes->staged_pixels;
+                double targets = (double)target_pixels / (double)boxes->target_pixels;
+                double share = staged < targets ? staged : targets;
+                if (share >= 1)
+                    return;
+                int64_t least = least_steps(boxes, i, fastidiousness);
+                if (steps->size <= least)
+                    break;
+                int64_t limit = tl_lesser((int64_t)(share * (double)steps->size), steps->size - 1);
+                *steps = tl_cut_evenly(steps->total, tl_greater(limit, least), 1);
+                measure(boxes);
+            }
+        }
+    }
+}
+
+tl_conv_box tl_take_box(const tl_boxes *boxes, int64_t *index)
+{
+    tl_conv_box box;
+    for (int i = LAST; i >= 0; i--)
+        box.phases[i] = tl_take_piece(boxes->axes[i].phases, index);
+    for (int i = LAST; i >= 0; i--)
+        box.steps[i] = tl_take_piece(boxes->axes[i].steps, index);
+    return box;
+}
+
+/* Evenly spaced positions along one axis of an image, some of them perhaps outside it. */
+typedef struct {
+    int64_t first, count, stride;
+    const tl_axis *unrolled; /* if set, they repeat at the offset of each tap */
+    int64_t size, step;      /* of the image */
+    int64_t pitch;           /* of the buffer */
+} span;
+
+static void add_run(tl_runs *runs, tl_run run)
+{
+    tl_run *last = runs->count ? &runs->items[runs->count - 1] : NULL;
+    if (last && last->array + last->count * runs->array_step == run.array &&
+        last->buffer + last->count * runs->buffer_step == run.buffer)
+        last->count += run.count;
+    else
+        runs->items[runs->count++] = run;
+}
+
+/* How many of first, first + stride, ... lie below `limit`, at most `count`. */
+static int64_t count_below(int64_t first, int64_t stride, int64_t count, int64_t limit)
+{
+    if (first >= limit)
+        return 0;
+    return tl_lesser(stride == 1 ? limit - first : tl_divide_up(limit - first, stride), count);
+}
+
+/* Adds the runs of the product of `spans` up to `last`. True if any position is outside. */
+static bool add_runs(tl_runs *runs, const span *s, const span *last, int64_t array, int64_t buffer)
+{
+    bool has_padding = false;
+    for (int64_t tap = 0; tap < (s->unrolled ? s->unrolled->taps : 1); tap++) {
+        int64_t first = s->first + (s->unrolled ? tap_offset(s->unrolled, tap) : 0);
+        int64_t origin = buffer + (s->unrolled ? tap * s->unrolled->steps.size * s->pitch : 0);
+        int64_t begin = count_below(first, s->stride, s->count, 0);
+        int64_t end = count_below(first, s->stride, s->count, s->size);
+        has_padding |= end - begin < s->count;
+        for (int64_t i = begin; i < end; i++) {
+            tl_run run = {array + (first + i * s->stride) * s->step, origin + i * s->pitch,
+                          end - i};
+            if (s == last) {
+                add_run(runs, run);
+                break;
+            }
+            has_padding |= add_runs(runs, s + 1, last, run.array, run.buffer);
+        }
+    }
+    return has_padding;
+}
+
+/* Extends `inner` over `outer` if it is whole rows that follow each other in both places. */
+static bool join_spans(const span *outer, span *inner)
+{
+    bool is_whole =
+        !inner->unrolled && inner->first == 0 && inner->stride == 1 && inner->count == inner->size;
+    bool is_inside = outer->first >= 0 && outer->first <= outer->size - outer->count;
+    if (!is_whole || !is_inside || outer->unrolled || outer->stride != 1)
+        return false;
+    if (outer->size > 1 &&
+        (outer->step != inner->size * inner->step || outer->pitch != inner->size * inner->pitch))
+        return false;
+    inner->first = outer->first * inner->size;
+    inner->count *= outer->count;
+    inner->size *= outer->size;
+    return true;
+}
+
+/* Runs go along the last axis whose buffer has more than one position. */
+static bool map_spans(tl_runs *runs, span spans[TL_BOX_AXES], int inner)
+{
+    span along = spans[inner];
+    spans[inner] = spans[LAST];
+    for (int i = LAST - 1; i >= 0 && join_spans(&spans[i], &along); i--)
+        spans[i] = (span){0, 1, 1, NULL, 1};
+    spans[LAST] = along;
+    runs->count = 0;
+    runs->array_step = along.stride < along.size ? along.stride * along.step : 1;
+    runs->buffer_step = along.pitch;
+    return add_runs(runs, spans, spans + LAST, 0, 0);
+}
+
+static int inner_source_axis(const tl_boxes *boxes)
+{
+    int i = LAST;
+    while (i > 0 && staged_length(&boxes->axes[i]) == 1)
+        i--;
+    return i;
+}
+
+static int inner_target_axis(const tl_boxes *boxes)
+{
+    int i = LAST;
+    while (i > 0 && boxes->axes[i].steps.size * boxes->axes[i].phases.size == 1)
+        i--;
+    return i;
+}
+
+int64_t tl_most_source_runs(const tl_boxes *boxes)
+{
+    const tl_axis *axis = &boxes->axes[inner_source_axis(boxes)];
+    return boxes->staged_pixels / staged_length(axis) * (axis->is_unrolled ? axis->taps : 1);
+}
+
+int64_t tl_most_target_runs(const tl_boxes *boxes)
+{
+    const tl_axis *axis = &boxes->axes[inner_target_axis(boxes)];
+    return boxes->target_pixels / (axis->steps.size * axis->phases.size);
+}
+
+bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+                    const tl_image *source, int64_t unit)
+{
+    span spans[TL_BOX_AXES];
+    for (int i = 0; i < TL_BOX_AXES; i++) {
+        const tl_axis *axis = &boxes->axes[i];
+        int64_t first = box->steps[i].first * axis->source_stride, steps = box->steps[i].count;
+        spans[i] = axis->is_unrolled ? (span){first, steps, axis->source_stride, axis}
+                                     : (span){first + axis->lowest, dense_length(axis, steps), 1};
+        spans[i].size = source->size[i];
+        spans[i].step = source->step[i];
+        spans[i].pitch = axis->staged_pitch * unit;
+    }
+    return map_spans(runs, spans, inner_source_axis(boxes));
+}
+
+bool tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+                    const tl_image *target, int64_t unit)
+{
+    span spans[TL_BOX_AXES];
+    for (int i = 0; i < TL_BOX_AXES; i++) {
+        const tl_axis *axis = &boxes->axes[i];
+        spans[i] = (span){
+            .first = axis->first_target + box->steps[i].first * axis->target_stride +
+                     box->phases[i].first,
+            .count = box->steps[i].count * box->phases[i].count,
+            .stride = axis->phases.size > 1 ? 1 : axis->target_stride,
+            .size = target->size[i],
+            .step = target->step[i],
+            .pitch = axis->target_pitch * unit,
+        };
+    }
+    return map_spans(runs, spans, inner_target_axis(boxes));
+}
+
+void tl_map_image(tl_runs *runs, const tl_image *image, const int64_t pitches[TL_BOX_AXES])
+{
+    span spans[TL_BOX_AXES];
+    int inner = LAST;
+    for (int i = LAST; i >= 0; i--) {
+        spans[i] = (span){0, image->size[i], 1, NULL, image->size[i], image->step[i], pitches[i]};
+        if (image->size[inner] == 1 || (image->size[i] > 1 && image->step[i] == 1))
+            inner = i;
+    }
+    map_spans(runs, spans, inner);
+}
+
+/* Along one axis, where the taps first, first + period, ... stand when sorted by phase. */
+static tl_piece taps_from(const tl_axis *axis, int64_t first)
+{
+    if (axis->period == 1)
+        return (tl_piece){0, axis->taps};
+    int64_t share = axis->taps / axis->period, extra = axis->taps % axis->period;
+    return (tl_piece){first * share + tl_lesser(first, extra), share + (first < extra)};
+}
+
+/* Joins the taps of one axis to those of the axes after it, of which there are `all` in all. */
+static tl_piece join_taps(tl_piece outer, tl_piece inner, int64_t all)
+{
+    return (tl_piece){outer.first * all + outer.count * inner.first, outer.count * inner.count};
+}
+
+tl_tap tl_tap_at(const tl_boxes *boxes, int64_t index)
+{
+    tl_tap tap = {0};
+    tl_piece phase = {0, 1};
+    int64_t all = 1;
+    for (int i = LAST; i > 0; i--) {
+        const tl_axis *axis = &boxes->axes[i];
+        if (axis->taps == 1)
+            continue;
+        int64_t k = tap.index[i] = index % axis->taps;
+        index /= axis->taps;
+        tap.staged += axis->staged_pitch * (axis->is_unrolled ? k * axis->steps.size
+                                                              : tap_offset(axis, k) - axis->lowest);
+        tap.number += k / axis->period * phase.count;
+        phase = join_taps(taps_from(axis, k % axis->period), phase, all);
+        all *= axis->taps;
+    }
+    tap.number += phase.first;
+    return tap;
+}
+
+static tl_piece taps_of_phase(const tl_axis *axis, int64_t phase)
+{
+    for (int64_t tap = 0; tap < tl_lesser(axis->period, axis->taps); tap++)
+        if ((tap * axis->dilation - axis->padding - phase) % axis->target_stride == 0)
+            return taps_from(axis, tap);
+    return (tl_piece){0, 0};
+}
+
+/* Offsets that are evenly spaced along each axis. */
+typedef struct {
+    int64_t first, step[TL_BOX_AXES];
+} lattice;
+
+/* In row-major order: each axis repeats what the later ones made. */
+static void list_lattice(int64_t *offsets, lattice l, const int64_t counts[TL_BOX_AXES])
+{
+    int64_t made = 1;
+    offsets[0] = l.first;
+    for (int i = LAST; i >= 0; i--) {
+        int64_t all = made * counts[i], step = l.step[i];
+        if (made == 1)
+            for (int64_t j = 1; j < all; j++)
+                offsets[j] = l.first + j * step;
+        else
+            for (int64_t j = made; j < all; j++)
+                offsets[j] = offsets[j - made] + step;
+        made = all;
+    }
+}
+
+int tl_list_pixels(const tl_boxes *boxes, const tl_conv_box *box, int64_t staged_unit,
+                   const tl_image *target, int64_t target_unit, tl_phase phases[TL_MOST_PHASES],
+                   int64_t *staged, int64_t *targets)
+{
+    int count = (int)(box->phases[1].count * box->phases[2].count * box->phases[3].count);
+    int64_t listed = 0;
+    for (int number = 0; number < count; number++) {
+        lattice from = {0}, to = {0};
+        int64_t counts[TL_BOX_AXES], digits = number, all = 1, pixels = 1, row_taps = 0;
+        tl_piece taps = {0, 1};
+        for (int i = LAST; i >= 0; i--) {
+            const tl_axis *axis = &boxes->axes[i];
+            int64_t local = digits % box->phases[i].count, phase = box->phases[i].first + local;
+            digits /= box->phases[i].count;
+            taps = join_taps(taps_of_phase(axis, phase), taps, all);
+            row_taps = i == LAST ? taps.count : row_taps;
+            all *= axis->taps;
+
+            int64_t first = box->steps[i].first * axis->target_stride + phase;
+            counts[i] = count_below(first, axis->target_stride, box->steps[i].count, axis->targets);
+            pixels *= counts[i];
+            to.first += target ? first * target->step[i] : local * axis->target_pitch * target_unit;
+            if (counts[i] < 2)
+                continue;
+            from.step[i] =
+                axis->staged_pitch * staged_unit * (axis->is_unrolled ? 1 : axis->source_stride);
+            to.step[i] = target ? axis->target_stride * target->step[i]
+                                : axis->phases.size * axis->target_pitch * target_unit;
+        }
+        if (pixels > 0) {
+            list_lattice(staged + listed, from, counts);
+            list_lattice(targets + listed, to, counts);
+        }
+        phases[number] = (tl_phase){taps, {listed, pixels}, row_taps, counts[LAST]};
+        listed += pixels;
+    }
+    return count;
+}

@@ -1,0 +1,114 @@
+/* The geometry of convolution in cache-sized boxes.
+ *
+ * The forward pass and the input gradient are one computation: each position of a target image is
+ * a sum over taps of a source image. A strided input gradient has phases: targets that are a stride
+ * apart use the same few taps, on neighbouring sources. A box covers some steps along each axis,
+ * a step being one position of every phase. The sources that it reads are staged in a buffer with
+ * their padding, so that every tap is a fixed offset there.
+ *
+ * The batch is axis 0, and has one tap. */
+#ifndef TALLOW_CPU_CONV_TILING_H
+#define TALLOW_CPU_CONV_TILING_H
+
+#include "cpu/support/blocking.h"
+#include "kernel/conv.h"
+
+enum { TL_BOX_AXES = 1 + TL_CONV_AXES, TL_MOST_PHASES = 64 };
+
+typedef struct {
+    void *data;
+    int64_t size[TL_BOX_AXES], step[TL_BOX_AXES], channel_step;
+} tl_image;
+
+tl_image tl_image_of(const tl_array *array);
+
+static inline int64_t tl_count_pixels(const tl_image *image)
+{
+    return image->size[0] * image->size[1] * image->size[2] * image->size[3];
+}
+
+/* The step between neighbours along the last axis that has any. */
+int64_t tl_pixel_step(const tl_image *image);
+
+typedef struct {
+    int64_t taps, dilation, padding;
+    bool is_transposed;
+    int64_t target_stride, source_stride; /* of one step */
+    int64_t period;                       /* taps this far apart belong to one phase */
+    int64_t lowest, spread;               /* of the taps' offsets in the source */
+    int64_t targets, first_target;
+    tl_cut steps;  /* into boxes */
+    tl_cut phases; /* into those that a box makes together: all, or one */
+    /* Whether each tap's sources are staged apart, since the span of them all is mostly gaps. */
+    bool is_unrolled;
+    bool is_in_patches;
+    int64_t staged_pitch, target_pitch; /* in pixels of the buffers */
+} tl_axis;
+
+typedef struct {
+    tl_axis axes[TL_BOX_AXES];
+    int64_t taps, boxes;
+    int64_t good_row;                     /* pixels in a row that is read efficiently */
+    int64_t staged_pixels, target_pixels; /* of a whole box */
+} tl_boxes;
+
+/* One box for everything. The target is x in the input gradient, else y. */
+void tl_describe_boxes(tl_boxes *boxes, const tl_conv_operands *operands);
+
+/* Step i reads `sources` from first_source + i * source_stride, and makes `targets` from
+ * first_target + i * targets. */
+typedef struct {
+    int64_t first_source, source_stride, sources;
+    int64_t first_target, targets;
+} tl_patching;
+
+/* Gives axis `number` such steps. Its taps and phases can then no longer be listed. */
+void tl_step_in_patches(tl_boxes *boxes, int number, tl_patching patching);
+
+/* Shrinks the boxes to these limits, or to one step, keeping rows long and overlaps small. */
+void tl_shrink_boxes(tl_boxes *boxes, int64_t staged_pixels, int64_t target_pixels);
+
+typedef struct {
+    tl_piece steps[TL_BOX_AXES], phases[TL_BOX_AXES];
+} tl_conv_box;
+
+/* Takes the box that the lowest digits of `*index` name, and drops them. */
+tl_conv_box tl_take_box(const tl_boxes *boxes, int64_t *index);
+
+/* The functions below count `unit` elements for each pixel of a buffer. */
+
+/* The runs that stage a box's sources; true if some are padding, which the caller must clear.
+ * Needs room for tl_most_source_runs(). */
+bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+                    const tl_image *source, int64_t unit);
+int64_t tl_most_source_runs(const tl_boxes *boxes);
+
+/* The runs between a box's targets and a buffer of them; true if some are outside the image. */
+bool tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+                    const tl_image *target, int64_t unit);
+int64_t tl_most_target_runs(const tl_boxes *boxes);
+
+/* The runs between a whole image and a buffer with these steps, at most one for each pixel. */
+void tl_map_image(tl_runs *runs, const tl_image *image, const int64_t pitches[TL_BOX_AXES]);
+
+/* Taps are numbered so that those of a phase are together. */
+typedef struct {
+    int64_t number, staged; /* the latter in pixels */
+    int64_t index[TL_BOX_AXES];
+} tl_tap;
+
+/* Tap `index` of the filter, in row-major order. */
+tl_tap tl_tap_at(const tl_boxes *boxes, int64_t index);
+
+typedef struct {
+    tl_piece taps, pixels;
+    int64_t row_taps, row_pixels; /* along the last axis */
+} tl_phase;
+
+/* Lists a box's pixels by phase, with each one's offset among the staged sources and among the
+ * targets: in `target` if that is given, else in a buffer. Returns the count of phases. */
+int tl_list_pixels(const tl_boxes *boxes, const tl_conv_box *box, int64_t staged_unit,
+                   const tl_image *target, int64_t target_unit, tl_phase phases[TL_MOST_PHASES],
+                   int64_t *staged, int64_t *targets);
+
+#endif

@@ -1,0 +1,22 @@
+/* Rectangles of elements, moved between any layouts and dtypes. */
+#ifndef TALLOW_CPU_COPY_COPY_H
+#define TALLOW_CPU_COPY_COPY_H
+
+#include "cpu/simd/simd.h"
+
+typedef struct {
+    char *data;
+    int64_t stride, pitch; /* bytes between elements and between rows */
+    tl_dtype dtype;
+} tl_plane;
+
+/* Of the two precisions, whether this one moves elements of `dtype`. */
+static inline bool tl_moves_as_real(tl_dtype dtype)
+{
+    return (dtype == TL_I64 || dtype == TL_U64 || dtype == TL_F64) == (TL_PRECISION == 64);
+}
+
+/* The two are apart, or the very same elements. */
+void TL_TUNED(tl_copy_plane)(tl_plane to, tl_plane from, int64_t length, int64_t rows);
+
+#endif

@@ -1,0 +1,76 @@
+/* The register tiles that do all the multiplying, for matrices and for convolution.
+ *
+ *     c[i, j] = addend[i, j] + sum over k of a[a_rows[i] + a_depth[k]] * b[k, j]
+ *
+ * Two tables of offsets locate the left factor, so it needs no packing: it may be a matrix with any
+ * strides, or the windows of an image. The columns j lie in the lanes of vectors. */
+#ifndef TALLOW_CPU_GEMM_MICROKERNEL_H
+#define TALLOW_CPU_GEMM_MICROKERNEL_H
+
+#include "cpu/gemm/lookahead.h"
+#include "cpu/simd/streaming.h"
+
+#define tl_multiply_tiles TL_TUNED(tl_multiply_tiles)
+
+enum {
+    TILE_ROWS = 6,
+    TILE_VECTORS = VECTOR_REGISTERS / 8,
+    TILE_COLUMNS = TILE_VECTORS * LANES,
+    /* The depth at which a tile's rows of `a` still stay in the first-level cache. */
+    BLOCK_DEPTH = 288,
+    /* Elements of `b` that stay in the second. */
+    BLOCK_ELEMENTS = 160 * 1024 / sizeof(real),
+};
+
+typedef struct {
+    int64_t rows, columns, depth;
+
+    const real *a;
+    const int64_t *a_rows, *a_depth;
+    /* If set, `a` holds vectors, whose lanes each meet the same lane of `b`. */
+    bool is_lanewise;
+    int64_t a_vector_step;
+    bool fetches_rows; /* a tile ahead, since they run along memory and are not in cache */
+
+    const real *b; /* readable in whole vectors */
+    int64_t b_depth_step, b_vector_step;
+
+    real *c;
+    const int64_t *c_rows;
+    int64_t c_vector_step;
+    bool accumulates; /* adds to what `c` holds */
+    /* Writes past the caches, which saves reading each line first. Needs aligned vectors. */
+    bool streams;
+
+    const real *addend; /* or NULL */
+    int64_t addend_row_step;
+    int64_t addend_vector_step; /* zero for one element that serves a whole row */
+
+    lookahead *ahead; /* or NULL */
+} product;
+
+void tl_multiply_tiles(const product *p);
+
+static inline void fill_offsets(int64_t *offsets, int64_t count, int64_t first, int64_t step)
+{
+    for (int64_t i = 0; i < count; i++)
+        offsets[i] = first + i * step;
+}
+
+/* The offsets of `count` channels that lie in the lanes of planes. */
+static inline void fill_lane_offsets(int64_t *offsets, int64_t count, int64_t first,
+                                     int64_t plane_step)
+{
+    for (int64_t i = 0; i < count; i++)
+        offsets[i] = first + i / LANES * plane_step + i % LANES;
+}
+
+/* Cycles for a product. A tile of under eight sums waits on the latency of each multiplication,
+ * and one that is a single vector wide waits on its loads. */
+static inline double product_cost(double rows, double columns, double depth)
+{
+    double vectors = ceil(columns / LANES), sums = rows * (vectors < 4 ? vectors : 4);
+    return rows * vectors * (depth + 2) * (sums < 6 ? 4.2 / sums : vectors == 1 ? 0.7 : 0.53);
+}
+
+#endif

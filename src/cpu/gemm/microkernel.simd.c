@@ -1,0 +1,255 @@
+#include "cpu/gemm/microkernel.h"
+
+#include "cpu/gemm/quads.h"
+
+/* Nine rows take the taps of a 3x3 filter in one tile, and their pointers still fit in registers.
+ */
+enum { MOST_ROWS = 9, MOST_VECTORS = 4 };
+
+enum { STEPS_BETWEEN_PREFETCHES = 48 };
+
+/* The constants that a tile is compiled for. */
+typedef struct {
+    int rows, vectors;
+    bool is_lanewise;
+} tile_shape;
+
+typedef vec tile_sums[MOST_ROWS][MOST_VECTORS];
+
+TL_INLINE void load_addend(vec *sums, int vectors, const real *from, int64_t step,
+                           int64_t last_lanes)
+{
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; v++)
+        sums[v] = v == vectors - 1 && last_lanes < LANES
+                      ? vec_load_first(from + v * step, last_lanes)
+                      : vec_load(from + v * step);
+}
+
+TL_INLINE void start_sums(tile_sums sums, tile_shape shape, const product *p, int64_t row,
+                          int64_t vector, int64_t last_lanes)
+{
+    int64_t row_step = p->addend_row_step, vector_step = p->addend_vector_step;
+    if (!p->addend || (row_step == 0 && vector_step != 0)) {
+        vec common[MOST_VECTORS] = {0};
+        if (p->addend)
+            load_addend(common, shape.vectors, p->addend + vector * vector_step, vector_step,
+                        last_lanes);
+#pragma GCC unroll 9
+        for (int i = 0; i < shape.rows; i++) {
+#pragma GCC unroll 4
+            for (int v = 0; v < shape.vectors; v++)
+                sums[i][v] = common[v];
+        }
+    } else if (vector_step == 0) {
+#pragma GCC unroll 9
+        for (int i = 0; i < shape.rows; i++) {
+#pragma GCC unroll 4
+            for (int v = 0; v < shape.vectors; v++)
+                sums[i][v] = vec_splat(p->addend[(row + i) * row_step]);
+        }
+    } else {
+#pragma GCC unroll 9
+        for (int i = 0; i < shape.rows; i++)
+            load_addend(sums[i], shape.vectors,
+                        p->addend + (row + i) * row_step + vector * vector_step, vector_step,
+                        last_lanes);
+    }
+}
+
+static __attribute__((noinline)) void store_partial_vectors(const product *p, real *c, int64_t row,
+                                                            const vec *sums, int rows,
+                                                            int64_t lanes)
+{
+    for (int i = 0; i < rows; i++) {
+        real *to = c + p->c_rows[row + i];
+        vec_store_part(to, p->accumulates ? sums[i] + vec_load_first(to, lanes) : sums[i], lanes);
+    }
+}
+
+typedef enum { OVERWRITE, ACCUMULATE, STREAM } store_mode;
+
+TL_INLINE void store_vectors(tile_sums sums, int rows, int vectors, const product *p, real *c,
+                             int64_t row, store_mode mode)
+{
+    const int64_t *c_rows = p->c_rows + row, step = p->c_vector_step;
+#pragma GCC unroll 9
+    for (int i = 0; i < rows; i++) {
+        real *to = c + c_rows[i];
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++, to += step) {
+            if (mode == STREAM)
+                vec_stream(to, sums[i][v]);
+            else
+                vec_store(to, mode == ACCUMULATE ? sums[i][v] + vec_load(to) : sums[i][v]);
+        }
+    }
+}
+
+TL_INLINE void store_sums(tile_sums sums, tile_shape shape, const product *p, int64_t row,
+                          int64_t vector, int64_t last_lanes)
+{
+    real *c = p->c + vector * p->c_vector_step;
+    if (last_lanes >= LANES) {
+        if (p->accumulates)
+            store_vectors(sums, shape.rows, shape.vectors, p, c, row, ACCUMULATE);
+        else if (p->streams)
+            store_vectors(sums, shape.rows, shape.vectors, p, c, row, STREAM);
+        else
+            store_vectors(sums, shape.rows, shape.vectors, p, c, row, OVERWRITE);
+        return;
+    }
+    int last = shape.vectors - 1;
+    vec partial[MOST_ROWS];
+#pragma GCC unroll 9
+    for (int i = 0; i < shape.rows; i++)
+        partial[i] = sums[i][last];
+    store_vectors(sums, shape.rows, last, p, c, row, p->accumulates ? ACCUMULATE : OVERWRITE);
+    store_partial_vectors(p, c + last * p->c_vector_step, row, partial, shape.rows, last_lanes);
+}
+
+TL_INLINE void multiply_step(tile_sums sums, tile_shape shape, const real *const *a, int64_t at,
+                             const real *b, int64_t b_vector_step)
+{
+    vec right[MOST_VECTORS];
+#pragma GCC unroll 4
+    for (int v = 0; v < shape.vectors; v++)
+        right[v] = vec_load(b + v * b_vector_step);
+#pragma GCC unroll 9
+    for (int i = 0; i < shape.rows; i++) {
+        vec left = shape.is_lanewise ? vec_load(a[i] + at) : vec_splat(a[i][at]);
+#pragma GCC unroll 4
+        for (int v = 0; v < shape.vectors; v++)
+            sums[i][v] = vec_fma(left, right[v], sums[i][v]);
+    }
+}
+
+TL_INLINE void multiply_tile(tile_shape shape, const product *p, int64_t row, int64_t vector)
+{
+    int64_t last_lanes = p->columns - (vector + shape.vectors - 1) * LANES;
+    tile_sums sums;
+    start_sums(sums, shape, p, row, vector, last_lanes);
+
+    const real *a[MOST_ROWS];
+    const real *base = shape.is_lanewise ? p->a + vector * p->a_vector_step : p->a;
+#pragma GCC unroll 9
+    for (int i = 0; i < shape.rows; i++) {
+        a[i] = base + p->a_rows[row + i];
+        __asm__("" : "+r"(a[i])); /* or the compiler adds the two offsets anew at each step */
+    }
+    const int64_t *a_depth = p->a_depth, *end = a_depth + p->depth;
+    const real *b = p->b + vector * p->b_vector_step;
+    int64_t b_vector_step = p->b_vector_step;
+    int64_t b_depth_step = shape.is_lanewise ? LANES : p->b_depth_step;
+    while (a_depth < end) {
+        const int64_t *pause = end;
+        if (!shape.is_lanewise && p->ahead) {
+            int64_t steps = tl_lesser(end - a_depth, STEPS_BETWEEN_PREFETCHES);
+            look_ahead(p->ahead, steps * shape.rows * shape.vectors);
+            pause = a_depth + steps;
+        }
+        do {
+            multiply_step(sums, shape, a, *a_depth, b, b_vector_step);
+            b += b_depth_step;
+        } while (++a_depth < pause);
+    }
+    store_sums(sums, shape, p, row, vector, last_lanes);
+}
+
+TL_INLINE void fetch_row(const product *p, int64_t row)
+{
+    for (int64_t k = 0; k < p->depth; k += TL_CACHE_LINE / sizeof(real))
+        __builtin_prefetch(p->a + p->a_rows[row] + p->a_depth[k], 0, 2);
+}
+
+/* Some rows by all the columns, in tiles as wide as the registers allow. */
+TL_INLINE void multiply_rows(const product *p, int64_t row, int rows, bool is_lanewise)
+{
+    int fitting = (VECTOR_REGISTERS - 1) / (rows + 1);
+    int widest = is_lanewise || rows > TILE_ROWS ? 1
+                 : fitting < MOST_VECTORS        ? fitting
+                                                 : MOST_VECTORS;
+    int64_t vectors = vectors_for(p->columns), v = 0;
+    for (int64_t coming = row + rows; v + widest <= vectors; v += widest, coming++) {
+        if (!is_lanewise && p->fetches_rows && coming < tl_lesser(p->rows, row + 2 * rows))
+            fetch_row(p, coming);
+        multiply_tile((tile_shape){rows, widest, is_lanewise}, p, row, v);
+    }
+    if (widest > 3 && vectors - v == 3)
+        multiply_tile((tile_shape){rows, 3}, p, row, v);
+    else if (widest > 2 && vectors - v == 2)
+        multiply_tile((tile_shape){rows, 2}, p, row, v);
+    else if (widest > 1 && vectors - v == 1)
+        multiply_tile((tile_shape){rows, 1}, p, row, v);
+}
+
+/* The rows of the next tile. The last two share what is left, since short tiles are slow. */
+TL_INLINE int next_height(int64_t left, int most)
+{
+    return (int)(left >= 2 * most ? most : left > most ? (left + 1) / 2 : left);
+}
+
+static __attribute__((noinline)) void multiply_block(const product *p)
+{
+    int64_t vectors = vectors_for(p->columns);
+    int most = vectors == 1 ? 8 : vectors == 3 && TILE_VECTORS == 2 ? 4 : TILE_ROWS;
+    for (int64_t row = 0, rows; row < p->rows; row += rows) {
+        switch (rows = next_height(p->rows - row, most)) {
+        case 1: multiply_rows(p, row, 1, false); break;
+        case 2: multiply_rows(p, row, 2, false); break;
+        case 3: multiply_rows(p, row, 3, false); break;
+        case 4: multiply_rows(p, row, 4, false); break;
+        case 5: multiply_rows(p, row, 5, false); break;
+        case 6: multiply_rows(p, row, 6, false); break;
+        case 7: multiply_rows(p, row, 7, false); break;
+        default: multiply_rows(p, row, 8, false);
+        }
+    }
+}
+
+static __attribute__((noinline)) void multiply_block_lanewise(const product *p)
+{
+    for (int64_t row = 0, rows; row < p->rows; row += rows) {
+        switch (rows = next_height(p->rows - row, MOST_ROWS)) {
+        case 1: multiply_rows(p, row, 1, true); break;
+        case 2: multiply_rows(p, row, 2, true); break;
+        case 3: multiply_rows(p, row, 3, true); break;
+        case 4: multiply_rows(p, row, 4, true); break;
+        case 5: multiply_rows(p, row, 5, true); break;
+        case 6: multiply_rows(p, row, 6, true); break;
+        case 7: multiply_rows(p, row, 7, true); break;
+        case 8: multiply_rows(p, row, 8, true); break;
+        default: multiply_rows(p, row, 9, true);
+        }
+    }
+}
+
+void tl_multiply_tiles(const product *p)
+{
+    void (*multiply)(const product *) = p->is_lanewise ? multiply_block_lanewise : multiply_block;
+    if (p->depth <= BLOCK_DEPTH && p->depth * p->columns <= BLOCK_ELEMENTS) {
+        multiply(p);
+        if (p->streams)
+            finish_streaming();
+        return;
+    }
+    tl_cut depths = tl_cut_evenly(p->depth, BLOCK_DEPTH, 1);
+    tl_cut columns = tl_cut_evenly(p->columns, BLOCK_ELEMENTS / depths.size, TILE_COLUMNS);
+    for (int64_t column = 0; column < p->columns; column += columns.size) {
+        int64_t vector = column / LANES;
+        product block = *p;
+        block.streams = false;
+        block.columns = tl_lesser(columns.size, p->columns - column);
+        block.a += vector * p->a_vector_step;
+        block.c += vector * p->c_vector_step;
+        block.addend = p->addend ? p->addend + vector * p->addend_vector_step : NULL;
+        for (int64_t k = 0; k < p->depth; k += depths.size) {
+            block.depth = tl_lesser(depths.size, p->depth - k);
+            block.a_depth = p->a_depth + k;
+            block.b = p->b + vector * p->b_vector_step + k * p->b_depth_step;
+            multiply(&block);
+            block.accumulates = true;
+            block.addend = NULL;
+        }
+    }
+}

@@ -1,0 +1,104 @@
+/* TAKE and PUT. Where a whole row shares one offset, as in picking samples of a batch, it moves as
+ * a row. PUT stays on one thread, since positions may repeat. */
+#include "kernel/index.h"
+
+#include "base/parallel.h"
+#include "cpu/copy/copy.h"
+#include "cpu/install.h"
+#include "tensor/iterator.h"
+
+enum { SIZE = sizeof(real), GRAIN = 1 << 14, OFFSETS = 2 };
+
+typedef struct {
+    tl_iterator it;
+    tl_dtype dtype;
+} job;
+
+TL_INLINE int64_t offset_at(const char *offsets, int64_t stride, int64_t i)
+{
+    return *(const int64_t *)(offsets + i * stride);
+}
+
+TL_INLINE void take_singly(const tl_cursor *row, int64_t size)
+{
+    char *out = row->data[0];
+    const char *base = row->data[1], *offsets = row->data[OFFSETS];
+    const int64_t *strides = row->it->strides[0], length = row->length;
+    const int64_t out_stride = strides[0], base_stride = strides[1],
+                  offset_stride = strides[OFFSETS];
+    for (int64_t i = 0; i < length; i++)
+        memcpy(out + i * out_stride,
+               base + i * base_stride + offset_at(offsets, offset_stride, i) * size, (size_t)size);
+}
+
+static void take_range(void *context, int64_t begin, int64_t end, int thread)
+{
+    const job *j = context;
+    const int64_t *strides = j->it.strides[0], size = (int64_t)tl_dtype_size(j->dtype);
+    for (tl_cursor row = tl_cursor_over(&j->it, begin, end); tl_cursor_next(&row);) {
+        if (strides[OFFSETS] == 0) {
+            tl_plane from = {row.data[1] + offset_at(row.data[OFFSETS], 0, 0) * size, strides[1], 0,
+                             j->dtype};
+            TL_TUNED(tl_copy_plane)
+            ((tl_plane){row.data[0], strides[0], 0, j->dtype}, from, row.length, 1);
+        } else if (size == SIZE) {
+            take_singly(&row, SIZE);
+        } else if (size == 1) {
+            take_singly(&row, 1);
+        } else {
+            take_singly(&row, size);
+        }
+    }
+}
+
+static tl_status take(const tl_kernel_call *call)
+{
+    job j = {.dtype = call->dtype};
+    tl_iterator_init(&j.it, call->arrays, 3, TL_IN_MEMORY_ORDER);
+    tl_parallel_for(tl_threads_for(j.it.total, GRAIN), j.it.total, take_range, &j);
+    return TL_OK;
+}
+
+TL_INLINE void put_row(const tl_cursor *row, bool accumulates)
+{
+    char *base = row->data[0];
+    const char *values = row->data[1], *offsets = row->data[OFFSETS];
+    const int64_t *strides = row->it->strides[0], length = row->length;
+    const int64_t base_stride = strides[0], value_stride = strides[1],
+                  offset_stride = strides[OFFSETS];
+    int64_t i = 0;
+    if (offset_stride == 0 && base_stride == SIZE && value_stride == SIZE) {
+        real *to = (real *)base + offset_at(offsets, 0, 0);
+        for (; i + LANES <= length; i += LANES) {
+            vec value = vec_load((const real *)values + i);
+            vec_store(to + i, accumulates ? vec_load(to + i) + value : value);
+        }
+    }
+    for (; i < length; i++) {
+        real *to = (real *)(base + i * base_stride) + offset_at(offsets, offset_stride, i);
+        real value = *(const real *)(values + i * value_stride);
+        *to = accumulates ? *to + value : value;
+    }
+}
+
+static tl_status put(const tl_kernel_call *call)
+{
+    const tl_put_params *params = call->params;
+    tl_iterator it;
+    tl_iterator_init(&it, call->arrays, 3, TL_IN_ROW_MAJOR_ORDER);
+    for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
+        if (params->accumulates)
+            put_row(&row, true);
+        else
+            put_row(&row, false);
+    }
+    return TL_OK;
+}
+
+void TL_TUNED(tl_install_index)(tl_cpu_kernels *kernels)
+{
+    for (tl_dtype dtype = TL_BOOL; tl_is_dtype(dtype); dtype++)
+        if (tl_moves_as_real(dtype))
+            kernels->tuned[TL_KERNEL_TAKE][dtype] = take;
+    kernels->tuned[TL_KERNEL_PUT][REAL_DTYPE] = put;
+}

@@ -1,0 +1,182 @@
+#include "cpu/map/spans.h"
+
+#include "base/integers.h"
+#include "base/parallel.h"
+#include "cpu/copy/copy.h"
+#include "cpu/simd/streaming.h"
+#include "cpu/support/tiles.h"
+#include "tensor/dtype.h"
+
+enum {
+    SIZE = sizeof(real),
+    STAGE_ROOM = (32 << 10) / SIZE, /* shared by the arrays of a job */
+    DIRECT_CAPACITY = 4096,
+    LONG_ROW = 16 * LANES, /* repays a call of the body, and another for its ragged end */
+    FEW_ROWS = 4,
+    STREAMED_CAPACITY = 1 << 16,
+    PIECE_VECTORS = 32,
+};
+
+TL_INLINE bool is_read(const tl_span_job *job, int k)
+{
+    return k >= job->output_count || job->reads_outputs;
+}
+
+TL_INLINE tl_span constant_span(const tl_span_job *job, vec *room, const void *element,
+                                tl_dtype dtype)
+{
+    if (dtype == job->dtype)
+        *room = vec_splat_bits(element);
+    else if (job->dtype == REAL_DTYPE)
+        *room = vec_splat((real)tl_load_real(element, dtype));
+    else
+        *room = (vec)((ivec){0} + (real_bits)tl_load_integer(element, dtype));
+    return (tl_span){(real *)room, 0};
+}
+
+TL_INLINE void run_row(const tl_span_job *job, const tl_span *spans, int64_t length)
+{
+    int64_t whole = length & -LANES, rest = length - whole;
+    if (whole > 0)
+        job->body(spans, whole, job->params);
+    if (rest == 0)
+        return;
+
+    vec last[TL_MAX_SPANS];
+    tl_span ends[TL_MAX_SPANS];
+    for (int k = 0; k < job->count; k++) {
+        ends[k] = (tl_span){spans[k].moves ? (real *)&last[k] : spans[k].data, 0};
+        if (spans[k].moves && is_read(job, k))
+            last[k] = vec_load_first(spans[k].data + whole, rest);
+    }
+    job->body(ends, LANES, job->params);
+    for (int k = 0; k < job->output_count; k++)
+        vec_store_first(spans[k].data + whole, last[k], rest);
+}
+
+static bool is_row_major(const tl_array *array)
+{
+    int64_t expected = 1;
+    for (int d = array->ndim - 1; d >= 0; expected *= array->shape[d--])
+        if (array->strides[d] != expected && array->shape[d] != 1)
+            return false;
+    return true;
+}
+
+/* The commonest small case needs no iterator: row-major arrays, and single numbers. */
+static bool run_at_once(const tl_span_job *job)
+{
+    int64_t length = job->arrays[0].numel;
+    vec constants[TL_MAX_SPANS];
+    tl_span spans[TL_MAX_SPANS] = {0};
+    for (int k = 0; k < job->count; k++) {
+        const tl_array *array = &job->arrays[k];
+        if (array->numel == 1 && k >= job->output_count)
+            spans[k] = constant_span(job, &constants[k], array->data, array->dtype);
+        else if (array->dtype == job->dtype && array->numel == length && is_row_major(array))
+            spans[k] = (tl_span){array->data, -1};
+        else
+            return false;
+    }
+    run_row(job, spans, length);
+    return true;
+}
+
+static int64_t stage_capacity(const tl_span_job *job)
+{
+    return STAGE_ROOM / (job->count <= 2 ? 2 : job->count <= 4 ? 4 : 8);
+}
+
+static void run_tile(const void *context, const tl_tile *tile)
+{
+    const tl_span_job *job = context;
+    /* Many short rows are laid end to end, and run as one. */
+    bool is_joined = tile->rows > FEW_ROWS && tile->length < LONG_ROW;
+    int64_t row_bytes = tile->length * SIZE;
+
+    vec stages[STAGE_ROOM / LANES], constants[TL_MAX_SPANS];
+    tl_plane homes[TL_MAX_SPANS], places[TL_MAX_SPANS] = {0};
+    for (int k = 0; k < job->count; k++) {
+        tl_plane home = {tile->data[k], tile->strides[k], tile->pitches[k], job->arrays[k].dtype};
+        bool is_constant =
+            k >= job->output_count && home.stride == 0 && (!is_joined || home.pitch == 0);
+        bool is_dense = home.dtype == job->dtype && home.stride == SIZE &&
+                        (!is_joined || home.pitch == row_bytes);
+        homes[k] = places[k] = home;
+        if (is_constant || is_dense)
+            continue;
+        places[k] = (tl_plane){(char *)stages + k * stage_capacity(job) * SIZE, SIZE, row_bytes,
+                               job->dtype};
+        if (is_read(job, k))
+            TL_TUNED(tl_copy_plane)(places[k], home, tile->length, tile->rows);
+    }
+
+    for (int64_t row = 0; row < (is_joined ? 1 : tile->rows); row++) {
+        tl_span spans[TL_MAX_SPANS] = {0};
+        for (int k = 0; k < job->count; k++) {
+            char *first = places[k].data + row * places[k].pitch;
+            spans[k] = places[k].stride == 0
+                           ? constant_span(job, &constants[k], first, places[k].dtype)
+                           : (tl_span){(real *)first, -1};
+        }
+        run_row(job, spans, is_joined ? tile->length * tile->rows : tile->length);
+    }
+
+    for (int k = 0; k < job->output_count; k++)
+        if (places[k].data != homes[k].data)
+            TL_TUNED(tl_copy_plane)(homes[k], places[k], tile->length, tile->rows);
+}
+
+/* Makes a dense row a piece at a time in the first-level cache, and streams each piece out. */
+static void stream_tile(const void *context, const tl_tile *tile)
+{
+    const tl_span_job *job = context;
+    vec piece[PIECE_VECTORS], constants[TL_MAX_SPANS];
+    tl_span spans[TL_MAX_SPANS] = {{(real *)piece, -1}};
+    for (int64_t done = 0; done < tile->length; done += PIECE_VECTORS * LANES) {
+        for (int k = 1; k < job->count; k++)
+            spans[k] = tile->strides[k]
+                           ? (tl_span){(real *)tile->data[k] + done, -1}
+                           : constant_span(job, &constants[k], tile->data[k], job->arrays[k].dtype);
+        int64_t length = tl_lesser(tile->length - done, PIECE_VECTORS * LANES);
+        job->body(spans, length, job->params);
+        for (int64_t i = 0; i < length; i += LANES)
+            vec_stream((real *)tile->data[0] + done + i, piece[i / LANES]);
+    }
+    finish_streaming();
+}
+
+/* An output that replaces an input is in cache by the time that it is written. */
+static bool streams(const tl_span_job *job, const tl_iterator *it)
+{
+    bool is_apart = job->output_count == 1 && !job->reads_outputs;
+    for (int k = 1; k < job->count; k++)
+        is_apart &= job->arrays[k].data != job->arrays[0].data;
+    return is_apart && it->ndim == 1 && it->total >= STREAMED_ELEMENTS && it->total % LANES == 0 &&
+           (uintptr_t)it->data[0] % sizeof(vec) == 0;
+}
+
+static bool needs_stages(const tl_span_job *job, const tl_iterator *it)
+{
+    bool needs = it->shape[0] < LONG_ROW;
+    for (int k = 0; k < job->count; k++)
+        if (k < job->output_count || it->strides[0][k] != 0)
+            needs |= it->strides[0][k] != SIZE || job->arrays[k].dtype != job->dtype;
+    return needs;
+}
+
+void TL_TUNED(tl_for_spans)(const tl_span_job *job)
+{
+    int64_t total = job->arrays[0].numel;
+    int threads = total < job->grain ? 1 : tl_threads_for(total, job->grain);
+    if (threads == 1 && run_at_once(job))
+        return;
+    tl_iterator it;
+    tl_iterator_init(&it, job->arrays, job->count, TL_IN_MEMORY_ORDER);
+    if (needs_stages(job, &it))
+        tl_for_tiles(&it, stage_capacity(job), threads, run_tile, job);
+    else if (streams(job, &it))
+        tl_for_tiles(&it, STREAMED_CAPACITY, threads, stream_tile, job);
+    else
+        tl_for_tiles(&it, DIRECT_CAPACITY, threads, run_tile, job);
+}

@@ -1,0 +1,535 @@
+/* Normalisation and its gradients, each in one pass to sum and one to write.
+ *
+ * The work is cut into blocks of whole sets, small enough where the layout allows that the second
+ * pass finds its block in cache. Tiles follow the layout of the output; an input that lies
+ * otherwise is repacked a tile at a time.
+ *
+ * Sums are taken about a centre near the mean, so a large mean costs no precision, and move to
+ * doubles every few hundred additions. They are cut into chunks by shape alone, so the bits do not
+ * depend on the number of threads. */
+#include "kernel/norm.h"
+
+#include <stdatomic.h>
+
+#include "base/parallel.h"
+#include "cpu/install.h"
+#include "cpu/norm/rows.h"
+#include "cpu/norm/tiles.h"
+#include "cpu/simd/streaming.h"
+#include "cpu/support/workspace.h"
+#include "tensor/iterator.h"
+
+enum {
+    GRAIN = 1 << 14,
+    BLOCK_BYTES = 1 << 16,
+    NEAR_ELEMENTS =
+        (256 << 10) / sizeof(real), /* a block that leaves the cache room for the next */
+    FETCH_DISTANCE = 4096 / sizeof(real),
+    CACHE_LINE_CHANNELS = 64 / sizeof(real),
+    MOST_BLOCK_CHANNELS = 256,
+    MOST_CHUNKS = 64,
+    /* Positions that are summed before the sums move to doubles. */
+    PLANAR_STRETCH = 256 * LANES,
+    INTERLEAVED_STRETCH = 128,
+    PACKED_ROWS = 16,
+    PACKED_COLUMNS = 256,
+    PROBES = 8,
+};
+
+enum { OUT, X, DY, OPERANDS };
+
+typedef struct {
+    double first, second;
+} moments;
+
+/* A thread's workspace. */
+typedef struct {
+    tl_norm_terms terms;
+    moments *chunk_sums; /* [chunks][block_channels] */
+    real *first, *second, *packed[OPERANDS];
+} scratch;
+
+typedef struct {
+    tl_norm_operands a;
+    const tl_norm_params *params;
+    const tl_array *arrays[OPERANDS];
+    tl_iterator positions; /* of one channel of one slice: a sample, or else the whole batch */
+    bool is_planar, is_packed[OPERANDS], is_near, streams;
+    int64_t slices, channels, set_channels;
+    int64_t block_channels, slice_blocks;
+    int64_t stretch, chunk_length, chunks;
+    int block_threads; /* that share each block */
+    scratch *scratches;
+    moments *affine_grads; /* [slices][channels]: dbias and dweight */
+    atomic_bool squares_overflowed;
+} norm_job;
+
+typedef struct {
+    norm_job *job;
+    int64_t slice, channel, channels;
+    scratch *own; /* of the first thread that works on it */
+    bool is_summing;
+} block;
+
+static double value_or(const tl_array *vector, int64_t index, double fallback)
+{
+    return vector ? ((const real *)vector->data)[index * vector->strides[0]] : fallback;
+}
+
+/* The mean or variance of the set that holds the block's `channel`. */
+static double *statistic(const block *b, const tl_array *array, int64_t channel)
+{
+    int64_t set = (b->slice * b->job->channels + b->channel + channel) / b->job->set_channels;
+    return (double *)array->data + set * array->strides[0];
+}
+
+static real *element_at(const block *b, const tl_cursor *run, int k, int64_t channel,
+                        int64_t position)
+{
+    const int64_t *strides = b->job->arrays[k]->strides;
+    return (real *)(run->data[k] + position * run->it->strides[0][k]) + b->slice * strides[0] +
+           (b->channel + channel) * strides[1];
+}
+
+static tl_strided_matrix operand_tile(const block *b, const tl_cursor *run, int k,
+                                      const tl_norm_tile *tile, int64_t position,
+                                      const scratch *own)
+{
+    const norm_job *job = b->job;
+    if (!job->arrays[k])
+        return (tl_strided_matrix){0};
+    int64_t across = job->arrays[k]->strides[1];
+    int64_t along = job->positions.strides[0][k] / (int64_t)sizeof(real);
+    tl_strided_matrix matrix = {element_at(b, run, k, tile->channel, position),
+                                job->is_planar ? across : along, job->is_planar ? along : across};
+    if (!job->is_packed[k])
+        return matrix;
+    tl_strided_matrix packed = {own->packed[k], tl_round_up(tile->columns, LANES), 1};
+    TL_TUNED(tl_copy_matrix)(packed, matrix, tile->rows, tile->columns);
+    return packed;
+}
+
+static uintptr_t rows_later(tl_strided_matrix matrix, int64_t rows)
+{
+    return (uintptr_t)matrix.data + (uintptr_t)(rows * matrix.row_stride) * sizeof(real);
+}
+
+/* One pass over a near block only reads memory and the other only writes it, so each fetches for
+ * the other. Interleaved sums hop between rows, which the hardware does not foresee. */
+static void aim_ahead(const block *b, const tl_cursor *run, tl_norm_tile *tile, int64_t position)
+{
+    const norm_job *job = b->job;
+    int64_t rows = !job->is_planar                  ? tl_divide_up(FETCH_DISTANCE, b->channels) + 4
+                   : job->is_near && !b->is_summing ? b->channels
+                                                    : 0;
+    tile->ahead[0] = rows_later(tile->x, rows);
+    tile->ahead[1] = rows_later(tile->dy, rows);
+    if (job->is_near && b->is_summing && job->a.y)
+        tile->ahead[0] = (uintptr_t)element_at(b, run, OUT, tile->channel, position);
+}
+
+static void visit_tile(const block *b, const tl_cursor *run, tl_norm_tile *tile, int64_t position,
+                       const scratch *own)
+{
+    /* With frozen statistics dx is only a multiple of dy, whatever x holds. */
+    bool scales_dy = !b->is_summing && b->job->a.dy && b->job->params->is_frozen;
+    tile->x = operand_tile(b, run, scales_dy ? DY : X, tile, position, own);
+    if (!scales_dy)
+        tile->dy = operand_tile(b, run, DY, tile, position, own);
+    aim_ahead(b, run, tile, position);
+    if (b->is_summing) {
+        TL_TUNED(tl_norm_sum_tile)(tile, own->first, own->second);
+    } else {
+        tile->out = operand_tile(b, run, OUT, tile, position, own);
+        TL_TUNED(tl_norm_map_tile)(tile);
+    }
+}
+
+static void visit_positions(const block *b, int64_t begin, int64_t end, const scratch *own)
+{
+    const norm_job *job = b->job;
+    bool is_planar = job->is_planar, packs = job->is_packed[X] || job->is_packed[DY];
+    int64_t most_channels = !packs ? b->channels : is_planar ? PACKED_ROWS : PACKED_COLUMNS;
+    int64_t most_positions = !packs ? end - begin : is_planar ? PACKED_COLUMNS : PACKED_ROWS;
+    tl_norm_tile tile = {is_planar, .terms = b->own->terms, .streams = job->streams};
+    for (tl_cursor run = tl_cursor_over(&job->positions, begin, end); tl_cursor_next(&run);) {
+        for (int64_t position = 0; position < run.length; position += most_positions) {
+            for (tile.channel = 0; tile.channel < b->channels; tile.channel += most_channels) {
+                int64_t channels = tl_lesser(most_channels, b->channels - tile.channel);
+                int64_t positions = tl_lesser(most_positions, run.length - position);
+                tile.rows = is_planar ? channels : positions;
+                tile.columns = is_planar ? positions : channels;
+                visit_tile(b, &run, &tile, position, own);
+            }
+        }
+    }
+}
+
+static void sum_chunks(void *context, int64_t begin, int64_t end, int thread)
+{
+    const block *b = context;
+    const norm_job *job = b->job;
+    const scratch *own = b->own + thread;
+    size_t bytes =
+        (size_t)(job->is_planar ? b->channels * LANES : b->channels + LANES) * sizeof(real);
+    for (int64_t chunk = begin; chunk < end; chunk++) {
+        moments *sums = b->own->chunk_sums + chunk * job->block_channels;
+        memset(sums, 0, (size_t)b->channels * sizeof *sums);
+        int64_t stop = tl_lesser((chunk + 1) * job->chunk_length, job->positions.total);
+        for (int64_t start = chunk * job->chunk_length; start < stop; start += job->stretch) {
+            memset(own->first, 0, bytes);
+            memset(own->second, 0, bytes);
+            visit_positions(b, start, tl_lesser(start + job->stretch, stop), own);
+            for (int64_t c = 0; c < b->channels; c++) {
+                sums[c].first +=
+                    job->is_planar ? vec_sum(vec_load(own->first + c * LANES)) : own->first[c];
+                sums[c].second +=
+                    job->is_planar ? vec_sum(vec_load(own->second + c * LANES)) : own->second[c];
+            }
+        }
+    }
+}
+
+/* Returns each channel's sums about its centre. */
+static const moments *sum_block(block *b)
+{
+    const norm_job *job = b->job;
+    b->is_summing = true;
+    tl_parallel_for(job->block_threads, job->chunks, sum_chunks, b);
+    moments *sums = b->own->chunk_sums;
+    for (int64_t chunk = 1; chunk < job->chunks; chunk++) {
+        for (int64_t c = 0; c < b->channels; c++) {
+            sums[c].first += sums[chunk * job->block_channels + c].first;
+            sums[c].second += sums[chunk * job->block_channels + c].second;
+        }
+    }
+    return sums;
+}
+
+/* Last first, since what was summed last may still be in cache. */
+static void map_chunks(void *context, int64_t begin, int64_t end, int thread)
+{
+    const block *b = context;
+    const norm_job *job = b->job;
+    for (int64_t chunk = end - 1; chunk >= begin; chunk--) {
+        int64_t stop = tl_lesser((chunk + 1) * job->chunk_length, job->positions.total);
+        visit_positions(b, chunk * job->chunk_length, stop, b->own + thread);
+    }
+    if (job->streams)
+        finish_streaming();
+}
+
+static void map_block(block *b)
+{
+    b->is_summing = false;
+    tl_parallel_for(b->job->block_threads, b->job->chunks, map_chunks, b);
+}
+
+static void centre_on_means(const block *b)
+{
+    for (int64_t set = 0; set < b->channels; set += b->job->set_channels) {
+        real centre = (real)*statistic(b, b->job->a.mean, set);
+        for (int64_t c = set; c < set + b->job->set_channels; c++)
+            b->own->terms.centre[c] = centre;
+    }
+}
+
+/* Averages a few elements of each set. Steps of the golden ratio keep clear of any period. */
+static void guess_means(const block *b)
+{
+    const norm_job *job = b->job;
+    const real *probes[PROBES];
+    for (int i = 0; i < PROBES; i++) {
+        double fraction = (i + 1) * 0.6180339887 - (int)((i + 1) * 0.6180339887);
+        int64_t position = (int64_t)(fraction * (double)job->positions.total);
+        tl_cursor run = tl_cursor_over(&job->positions, position, position + 1);
+        tl_cursor_next(&run);
+        probes[i] = element_at(b, &run, X, i * job->set_channels / PROBES, 0);
+    }
+    for (int64_t set = 0; set < b->channels; set += job->set_channels) {
+        double sum = 0;
+        for (int i = 0; i < PROBES; i++)
+            sum += probes[i][set * job->a.x->strides[1]];
+        *statistic(b, job->a.mean, set) = sum / PROBES;
+    }
+}
+
+/* Sets the means and variances. False if a mean lies so far from its centre, against the spread,
+ * that its variance has lost precision. Only such a set gets a better centre for another try, since
+ * which others share its block depends on the threads. */
+static bool refine_statistics(block *b)
+{
+    norm_job *job = b->job;
+    real *centres = b->own->terms.centre;
+    const moments *sums = sum_block(b);
+    double size = (double)(job->positions.total * job->set_channels);
+    bool is_precise = true;
+    for (int64_t set = 0; set < b->channels; set += job->set_channels) {
+        moments total = {0};
+        for (int64_t c = set; c < set + job->set_channels; c++) {
+            total.first += sums[c].first;
+            total.second += sums[c].second;
+        }
+        double shift = total.first / size, variance = total.second / size - shift * shift;
+        double mean = *statistic(b, job->a.mean, set) = centres[set] + shift;
+        *statistic(b, job->a.variance, set) = variance < 0 ? 0 : variance;
+        if (shift * shift > 4 * variance) {
+            is_precise = false;
+            for (int64_t c = set; c < set + job->set_channels; c++)
+                centres[c] = (real)mean;
+        }
+        if (isinf(total.second) && isfinite(total.first))
+            job->squares_overflowed = true;
+    }
+    return is_precise;
+}
+
+static double inverse_deviation(const block *b, int64_t channel)
+{
+    return 1 / sqrt(*statistic(b, b->job->a.variance, channel) + b->job->params->eps);
+}
+
+static void normalise_block(block *b)
+{
+    const norm_job *job = b->job;
+    const tl_norm_terms *terms = &b->own->terms;
+    if (!job->params->is_frozen) {
+        guess_means(b);
+        centre_on_means(b);
+        if (!refine_statistics(b))
+            refine_statistics(b);
+    }
+    centre_on_means(b);
+    for (int64_t set = 0; set < b->channels; set += job->set_channels) {
+        double scale = inverse_deviation(b, set);
+        double rounding = *statistic(b, job->a.mean, set) - terms->centre[set];
+        for (int64_t c = set; c < set + job->set_channels; c++) {
+            double slope = scale * value_or(job->a.weight, b->channel + c, 1);
+            terms->slope[c] = (real)slope;
+            terms->offset[c] = (real)(value_or(job->a.bias, b->channel + c, 0) - rounding * slope);
+        }
+    }
+    map_block(b);
+}
+
+/* With g = dy weight and z standardised: dx = (g - mean(g) - z mean(g z)) / deviation. */
+static void find_gradient_terms(const block *b, const moments *sums, int64_t set)
+{
+    const norm_job *job = b->job;
+    const tl_norm_terms *terms = &b->own->terms;
+    double scale = inverse_deviation(b, set),
+           size = (double)(job->positions.total * job->set_channels);
+    double rounding = *statistic(b, job->a.mean, set) - terms->centre[set];
+    double sum_g = 0, sum_gz = 0;
+    for (int64_t c = set; c < set + job->set_channels; c++) {
+        moments grads = {sums[c].first, (sums[c].second - rounding * sums[c].first) * scale};
+        if (job->affine_grads)
+            job->affine_grads[b->slice * job->channels + b->channel + c] = grads;
+        double weight = value_or(job->a.weight, b->channel + c, 1);
+        sum_g += weight * grads.first;
+        sum_gz += weight * grads.second;
+        terms->gain[c] = (real)(weight * scale);
+    }
+    double slope = -scale * scale * sum_gz / size,
+           offset = -scale * sum_g / size - rounding * slope;
+    for (int64_t c = set; c < set + job->set_channels; c++) {
+        terms->slope[c] = (real)slope;
+        terms->offset[c] = (real)offset;
+    }
+}
+
+static void differentiate_block(block *b)
+{
+    const norm_job *job = b->job;
+    const tl_norm_terms *terms = &b->own->terms;
+    if (!job->params->is_frozen || job->affine_grads) {
+        centre_on_means(b);
+        const moments *sums = sum_block(b);
+        for (int64_t set = 0; set < b->channels; set += job->set_channels)
+            find_gradient_terms(b, sums, set);
+    }
+    for (int64_t c = 0; c < b->channels && job->params->is_frozen; c++) {
+        terms->centre[c] = terms->offset[c] = 0;
+        terms->slope[c] =
+            (real)(inverse_deviation(b, c) * value_or(job->a.weight, b->channel + c, 1));
+    }
+    if (job->a.dx)
+        map_block(b);
+}
+
+static void run_blocks(void *context, int64_t begin, int64_t end, int thread)
+{
+    norm_job *job = context;
+    for (int64_t i = begin; i < end; i++) {
+        block b = {job, i / job->slice_blocks, i % job->slice_blocks * job->block_channels};
+        b.channels = tl_lesser(job->block_channels, job->channels - b.channel);
+        b.own = &job->scratches[thread];
+        if (job->a.dy)
+            differentiate_block(&b);
+        else
+            normalise_block(&b);
+    }
+}
+
+static void write_affine_grads(const norm_job *job)
+{
+    const tl_array *dweight = job->a.dweight, *dbias = job->a.dbias;
+    for (int64_t c = 0; c < job->channels; c++) {
+        moments total = {0};
+        for (int64_t slice = 0; slice < job->slices; slice++) {
+            total.first += job->affine_grads[slice * job->channels + c].first;
+            total.second += job->affine_grads[slice * job->channels + c].second;
+        }
+        if (dbias)
+            ((real *)dbias->data)[c * dbias->strides[0]] = (real)total.first;
+        if (dweight)
+            ((real *)dweight->data)[c * dweight->strides[0]] = (real)total.second;
+    }
+}
+
+/* False if the output is dense neither along positions nor across channels. */
+static bool choose_orientation(norm_job *job)
+{
+    int64_t shape[TL_MAX_DIMS];
+    memcpy(shape, job->a.x->shape, (size_t)job->a.x->ndim * sizeof *shape);
+    shape[0] /= job->slices;
+    shape[1] = 1;
+    tl_array lines[OPERANDS] = {0};
+    for (int k = 0; k < OPERANDS; k++) {
+        if (job->arrays[k]) {
+            lines[k] = *job->arrays[k];
+            lines[k].shape = shape;
+            lines[k].numel /= job->slices * job->channels;
+        }
+    }
+    tl_iterator_init(&job->positions, lines, OPERANDS, TL_IN_MEMORY_ORDER);
+
+    const int64_t *steps = job->positions.strides[0];
+    job->is_planar = job->positions.total > 1 && steps[job->arrays[OUT] ? OUT : X] == sizeof(real);
+    for (int k = 0; k < OPERANDS; k++)
+        job->is_packed[k] = job->arrays[k] &&
+                            (job->is_planar ? steps[k] != sizeof(real)
+                                            : job->channels > 1 && job->arrays[k]->strides[1] != 1);
+    return !job->is_packed[OUT];
+}
+
+static void cut_into_blocks(norm_job *job, int64_t channels)
+{
+    channels = tl_round_up(tl_greater(channels, 1), job->set_channels);
+    job->block_channels = tl_lesser(channels, job->channels);
+    job->slice_blocks = tl_divide_up(job->channels, job->block_channels);
+}
+
+/* Returns how many threads take blocks. */
+static int divide_work(norm_job *job, int threads)
+{
+    int64_t total = job->positions.total, wanted = MOST_BLOCK_CHANNELS;
+    if (job->is_planar) {
+        wanted = tl_lesser(wanted, BLOCK_BYTES / (int64_t)sizeof(real) / total);
+        wanted = tl_lesser(wanted, job->slices * job->channels / threads);
+        if (job->is_packed[X] || job->is_packed[DY])
+            wanted = tl_round_up(tl_greater(wanted, 1), CACHE_LINE_CHANNELS);
+    } else if (job->channels < 4 * wanted) {
+        wanted = job->channels;
+    }
+    cut_into_blocks(job, wanted);
+
+    job->stretch = job->is_planar ? PLANAR_STRETCH : INTERLEAVED_STRETCH;
+    job->chunk_length = tl_round_up(tl_divide_up(total, MOST_CHUNKS), job->stretch);
+    job->chunks = tl_divide_up(total, job->chunk_length);
+
+    /* Whichever of blocks and chunks leaves the threads less idle; blocks win a near tie. */
+    int64_t blocks = job->slices * job->slice_blocks;
+    double block_use = (double)blocks / (double)tl_round_up(blocks, threads);
+    double chunk_use = (double)job->chunks / (double)tl_round_up(job->chunks, threads);
+    job->block_threads = chunk_use > 1.2 * block_use ? threads : 1;
+    /* Threads that share a block meet twice in it, and have all their caches to keep it in. */
+    if (job->is_planar && job->block_threads > 1)
+        cut_into_blocks(job, tl_lesser(job->block_channels * threads, MOST_BLOCK_CHANNELS));
+    return threads / job->block_threads;
+}
+
+static void plan_traffic(norm_job *job)
+{
+    job->is_near = job->is_planar && job->positions.total * job->block_channels <= NEAR_ELEMENTS;
+    const tl_array *y = job->a.y;
+    job->streams = y && y->numel >= STREAMED_ELEMENTS && !job->is_near &&
+                   (job->is_planar || job->block_channels == job->channels) &&
+                   has_aligned_vectors(y, job->is_planar ? job->positions.shape[0] : job->channels);
+}
+
+static tl_status acquire_scratch(norm_job *job, int threads, tl_workspace *space)
+{
+    tl_workspace part = {0};
+    int64_t room = tl_round_up(job->block_channels + LANES, CACHE_LINE_CHANNELS);
+    int64_t sums_room = job->is_planar ? room * LANES : room;
+    int64_t terms = tl_workspace_reserve(&part, room, 4 * sizeof(real));
+    int64_t chunk_sums =
+        tl_workspace_reserve(&part, job->block_channels, job->chunks * (int64_t)sizeof(moments));
+    int64_t sums = tl_workspace_reserve(&part, sums_room, 2 * sizeof(real));
+    int64_t packed = tl_workspace_reserve(&part, PACKED_ROWS * PACKED_COLUMNS, 2 * sizeof(real));
+
+    bool has_affine_grads = job->a.dweight || job->a.dbias;
+    space->overflow = part.overflow;
+    int64_t scratches = tl_workspace_reserve(space, threads, sizeof(scratch));
+    int64_t parts = tl_workspace_reserve(space, threads, part.bytes);
+    int64_t grads = tl_workspace_reserve(space, has_affine_grads ? job->slices * job->channels : 0,
+                                         sizeof(moments));
+    TL_TRY(tl_workspace_acquire(space));
+
+    job->affine_grads = has_affine_grads ? tl_workspace_at(space, grads) : NULL;
+    job->scratches = tl_workspace_at(space, scratches);
+    for (int thread = 0; thread < threads; thread++) {
+        int64_t start = parts + thread * part.bytes;
+        real *t = tl_workspace_at(space, start + terms), *s = tl_workspace_at(space, start + sums);
+        real *p = tl_workspace_at(space, start + packed);
+        memset(t, 0, (size_t)room * 4 * sizeof *t);
+        job->scratches[thread] = (scratch){{t, t + room, t + 2 * room, t + 3 * room},
+                                           tl_workspace_at(space, start + chunk_sums),
+                                           s,
+                                           s + sums_room,
+                                           {[X] = p, [DY] = p + PACKED_ROWS * PACKED_COLUMNS}};
+    }
+    return TL_OK;
+}
+
+/* The gradient's slope goes as one over the variance, and would underflow. */
+static bool has_vast_variance(const tl_kernel_call *call)
+{
+    const tl_array *variance = tl_norm_operands_of(call).variance;
+    bool is_vast = false;
+    for (int64_t set = 0; set < variance->numel; set++)
+        is_vast |= ((const double *)variance->data)[set * variance->strides[0]] > 0x1p70;
+    return is_vast;
+}
+
+static tl_status norm_either_way(const tl_kernel_call *call)
+{
+    if (TL_PRECISION == 32 && call->id == TL_KERNEL_NORM_GRAD && has_vast_variance(call))
+        return tl_cpu_run_reference(call);
+    if (TL_TUNED(tl_norm_is_by_rows)(call))
+        return TL_TUNED(tl_norm_by_rows)(call);
+    tl_norm_operands a = tl_norm_operands_of(call);
+    const tl_norm_params *params = call->params;
+    norm_job job = {a, params, {a.dy ? a.dx : a.y, a.x, a.dy}, .channels = a.x->shape[1]};
+    job.slices = params->groups ? a.x->shape[0] : 1;
+    job.set_channels = params->groups ? job.channels / params->groups : 1;
+    if (!choose_orientation(&job))
+        return tl_cpu_run_reference(call);
+
+    int threads = tl_threads_for(a.x->numel, GRAIN), outer_threads = divide_work(&job, threads);
+    plan_traffic(&job);
+    tl_workspace space = {0};
+    TL_TRY(acquire_scratch(&job, threads, &space));
+    tl_parallel_for(outer_threads, job.slices * job.slice_blocks, run_blocks, &job);
+    if (job.affine_grads)
+        write_affine_grads(&job);
+    tl_buffer_release(&space.buffer);
+    return job.squares_overflowed ? tl_cpu_run_reference(call) : TL_OK;
+}
+
+void TL_TUNED(tl_install_norm)(tl_cpu_kernels *kernels)
+{
+    kernels->tuned[TL_KERNEL_NORM][REAL_DTYPE] = norm_either_way;
+    kernels->tuned[TL_KERNEL_NORM_GRAD][REAL_DTYPE] = norm_either_way;
+}

@@ -1,0 +1,137 @@
+#include "kernel/norm.h"
+
+#include "cpu/reference.h"
+#include "cpu/support/elements.h"
+
+typedef struct {
+    tl_norm_operands a;
+    const tl_norm_params *params;
+    int64_t channels, plane; /* plane: the elements of one channel of one sample */
+    int64_t sets, size;      /* size: the elements of one set */
+} problem;
+
+static problem problem_of(const tl_kernel_call *call)
+{
+    problem p = {tl_norm_operands_of(call), call->params};
+    p.channels = p.a.x->shape[1];
+    p.plane = p.a.x->numel / p.a.x->shape[0] / p.channels;
+    p.sets = p.a.mean->numel;
+    p.size = p.a.x->numel / p.sets;
+    return p;
+}
+
+/* The row-major number of a channel's element `i`, and of a set's. */
+static int64_t channel_member(const problem *p, int64_t channel, int64_t i)
+{
+    return (i / p->plane * p->channels + channel) * p->plane + i % p->plane;
+}
+
+static int64_t member(const problem *p, int64_t set, int64_t i)
+{
+    return p->params->groups ? set * p->size + i : channel_member(p, set, i);
+}
+
+static int64_t channel_of(const problem *p, int64_t number)
+{
+    return number / p->plane % p->channels;
+}
+
+static double get(const tl_array *array, int64_t number)
+{
+    return tl_get(array, tl_offset_of(array, number));
+}
+
+static void put(const tl_array *array, int64_t number, double value)
+{
+    if (array)
+        tl_set(array, tl_offset_of(array, number), value);
+}
+
+static double weight_of(const problem *p, int64_t number)
+{
+    return p->a.weight ? get(p->a.weight, channel_of(p, number)) : 1;
+}
+
+static double deviation_of(const problem *p, int64_t set)
+{
+    return sqrt(get(p->a.variance, set) + p->params->eps);
+}
+
+static double standardised(const problem *p, int64_t number)
+{
+    int64_t set = p->params->groups ? number / p->size : channel_of(p, number);
+    return (get(p->a.x, number) - get(p->a.mean, set)) / deviation_of(p, set);
+}
+
+static void measure(const problem *p, int64_t set)
+{
+    double rough = 0, excess = 0, squares = 0, size = (double)p->size;
+    for (int64_t i = 0; i < p->size; i++)
+        rough += get(p->a.x, member(p, set, i)) / size;
+    for (int64_t i = 0; i < p->size; i++)
+        excess += get(p->a.x, member(p, set, i)) - rough;
+    double mean = rough + excess / size;
+    for (int64_t i = 0; i < p->size; i++)
+        squares += pow(get(p->a.x, member(p, set, i)) - mean, 2);
+    put(p->a.mean, set, mean);
+    put(p->a.variance, set, squares / size);
+}
+
+static tl_status norm(const tl_kernel_call *call)
+{
+    problem p = problem_of(call);
+    for (int64_t set = 0; set < p.sets && !p.params->is_frozen; set++)
+        measure(&p, set);
+    for (int64_t number = 0; number < p.a.x->numel; number++) {
+        double bias = p.a.bias ? get(p.a.bias, channel_of(&p, number)) : 0;
+        put(p.a.y, number, standardised(&p, number) * weight_of(&p, number) + bias);
+    }
+    return TL_OK;
+}
+
+static void write_affine_grads(const problem *p, int64_t channel)
+{
+    double dweight = 0, dbias = 0;
+    for (int64_t i = 0; i < p->a.x->numel / p->channels; i++) {
+        int64_t number = channel_member(p, channel, i);
+        dweight += get(p->a.dy, number) * standardised(p, number);
+        dbias += get(p->a.dy, number);
+    }
+    put(p->a.dweight, channel, dweight);
+    put(p->a.dbias, channel, dbias);
+}
+
+/* With g = dy weight and z standardised: dx = (g - mean(g) - z mean(g z)) / deviation. */
+static void write_input_grad(const problem *p, int64_t set)
+{
+    double sum = 0, product = 0;
+    for (int64_t i = 0; i < p->size; i++) {
+        int64_t number = member(p, set, i);
+        double g = get(p->a.dy, number) * weight_of(p, number);
+        sum += g;
+        product += g * standardised(p, number);
+    }
+    for (int64_t i = 0; i < p->size; i++) {
+        int64_t number = member(p, set, i);
+        double g = get(p->a.dy, number) * weight_of(p, number);
+        if (!p->params->is_frozen)
+            g -= (sum + standardised(p, number) * product) / (double)p->size;
+        put(p->a.dx, number, g / deviation_of(p, set));
+    }
+}
+
+static tl_status norm_grad(const tl_kernel_call *call)
+{
+    problem p = problem_of(call);
+    for (int64_t channel = 0; channel < p.channels && (p.a.dweight || p.a.dbias); channel++)
+        write_affine_grads(&p, channel);
+    for (int64_t set = 0; set < p.sets && p.a.dx; set++)
+        write_input_grad(&p, set);
+    return TL_OK;
+}
+
+void tl_install_reference_norm(tl_kernel_table *table)
+{
+    table->kernels[TL_KERNEL_NORM] = norm;
+    table->kernels[TL_KERNEL_NORM_GRAD] = norm_grad;
+}

@@ -1,0 +1,146 @@
+/* Optimiser steps, each in one pass over the parameter and its state. */
+#include "kernel/optim.h"
+
+#include "base/integers.h"
+#include "base/parallel.h"
+#include "cpu/install.h"
+#include "cpu/map/spans.h"
+
+enum { GRAIN = 1 << 14 };
+
+/* Without weight decay, an infinite parameter must not spoil the gradient. */
+TL_INLINE vec effective_gradient(vec gradient, real sign, vec parameter, real decay)
+{
+    return decay != 0 ? vec_fma(vec_splat(decay), parameter, sign * gradient) : sign * gradient;
+}
+
+TL_INLINE void sgd_spans(const tl_span *spans, int64_t length, const tl_sgd_params *sgd,
+                         bool has_velocity)
+{
+    const real sign = (real)sgd->sign, decay = (real)sgd->weight_decay,
+               uptake = (real)(1 - sgd->dampening);
+    const vec momentum = vec_splat((real)sgd->momentum), descent = vec_splat((real)-sgd->lr);
+    const bool is_first = sgd->is_first, nesterov = sgd->nesterov;
+    real *parameter = spans[0].data, *velocity = spans[1].data;
+    const tl_span gradient = spans[has_velocity ? 2 : 1];
+    for (int64_t i = 0; i < length; i += LANES) {
+        vec p = vec_load(parameter + i);
+        vec g = effective_gradient(tl_span_load(gradient, i), sign, p, decay);
+        if (has_velocity) {
+            vec v = is_first ? g : vec_fma(momentum, vec_load(velocity + i), uptake * g);
+            vec_store(velocity + i, v);
+            g = nesterov ? vec_fma(momentum, v, g) : v;
+        }
+        vec_store(parameter + i, vec_fma(descent, g, p));
+    }
+}
+
+TL_INLINE void adam_spans(const tl_span *spans, int64_t length, const tl_adam_params *adam,
+                          bool has_greatest)
+{
+    const real sign = (real)adam->sign, decay = (real)adam->weight_decay;
+    const real uptake1 = (real)(1 - adam->beta1), uptake2 = (real)(1 - adam->beta2);
+    const real shrink = (real)adam->shrink, step_size = (real)adam->step_size;
+    const vec beta1 = vec_splat((real)adam->beta1), beta2 = vec_splat((real)adam->beta2);
+    const vec root_scale = vec_splat((real)adam->root_scale), eps = vec_splat((real)adam->eps);
+    real *parameter = spans[0].data, *mean = spans[1].data;
+    real *square = spans[2].data, *greatest = spans[3].data;
+    const tl_span gradient = spans[has_greatest ? 4 : 3];
+    for (int64_t i = 0; i < length; i += LANES) {
+        vec p = vec_load(parameter + i);
+        vec g = effective_gradient(tl_span_load(gradient, i), sign, p, decay);
+        vec m = vec_fma(beta1, vec_load(mean + i), uptake1 * g);
+        vec v = vec_fma(beta2, vec_load(square + i), uptake2 * g * g);
+        vec_store(mean + i, m);
+        vec_store(square + i, v);
+        if (has_greatest) {
+            v = vec_greater_of(vec_load(greatest + i), v);
+            vec_store(greatest + i, v);
+        }
+        vec_store(parameter + i,
+                  shrink * p - step_size * m / vec_fma(root_scale, vec_sqrt(v), eps));
+    }
+}
+
+static void plain_sgd(const tl_span *spans, int64_t length, const void *params)
+{
+    sgd_spans(spans, length, params, false);
+}
+
+static void momentum_sgd(const tl_span *spans, int64_t length, const void *params)
+{
+    sgd_spans(spans, length, params, true);
+}
+
+static void plain_adam(const tl_span *spans, int64_t length, const void *params)
+{
+    adam_spans(spans, length, params, false);
+}
+
+static void amsgrad(const tl_span *spans, int64_t length, const void *params)
+{
+    adam_spans(spans, length, params, true);
+}
+
+static void run(tl_kernel_id id, const tl_array *arrays, int array_count, const void *params,
+                int64_t grain)
+{
+    tl_array present[TL_MAX_SPANS];
+    int count = 0;
+    for (int k = 0; k < array_count; k++)
+        if (arrays[k].data)
+            present[count++] = arrays[k];
+    tl_span_job job = {
+        .arrays = present,
+        .count = count,
+        .output_count = count - 1,
+        .reads_outputs = true,
+        .dtype = REAL_DTYPE,
+        .grain = grain,
+        .body = id == TL_KERNEL_SGD_STEP ? (arrays[1].data ? momentum_sgd : plain_sgd)
+                                         : (arrays[3].data ? amsgrad : plain_adam),
+        .params = params,
+    };
+    TL_TUNED(tl_for_spans)(&job);
+}
+
+static tl_status step(const tl_kernel_call *call)
+{
+    run(call->id, call->arrays, call->array_count, call->params, GRAIN);
+    return TL_OK;
+}
+
+/* The range is of the steps' elements, laid end to end. */
+static void run_range(void *context, int64_t begin, int64_t end, int thread)
+{
+    const tl_step_batch *batch = context;
+    const int64_t stride = 1;
+    for (const tl_flat_step *flat = batch->steps; end > 0; flat++) {
+        int64_t first = tl_greater(begin, 0), length = tl_lesser(end, flat->length) - first;
+        begin -= flat->length;
+        end -= flat->length;
+        if (length <= 0)
+            continue;
+        tl_array arrays[TL_MOST_STEP_ARRAYS] = {0};
+        for (int k = 0; k < TL_MOST_STEP_ARRAYS; k++)
+            if (flat->arrays[k])
+                arrays[k] = (tl_array){
+                    (real *)flat->arrays[k] + first, REAL_DTYPE, 1, length, &length, &stride};
+        run(batch->id, arrays, TL_MOST_STEP_ARRAYS, batch->params, INT64_MAX);
+    }
+}
+
+static void run_steps(const tl_step_batch *batch)
+{
+    int64_t total = 0;
+    for (int i = 0; i < batch->count; i++)
+        total += batch->steps[i].length;
+    tl_parallel_for(tl_threads_for(total, GRAIN), total, run_range, (void *)batch);
+}
+
+void TL_TUNED(tl_install_optim)(tl_cpu_kernels *kernels)
+{
+    kernels->tuned[TL_KERNEL_SGD_STEP][REAL_DTYPE] = step;
+    kernels->tuned[TL_KERNEL_ADAM_STEP][REAL_DTYPE] = step;
+    kernels->run_steps[REAL_DTYPE] = run_steps;
+}

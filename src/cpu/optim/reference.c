@@ -1,0 +1,52 @@
+#include "cpu/reference.h"
+#include "cpu/support/rows.h"
+#include "kernel/optim_formulas.h"
+
+static void step_element(const tl_kernel_call *call, const tl_row *rows, int64_t i)
+{
+    double values[TL_MAX_OPERANDS] = {0};
+    for (int k = 0; k < call->array_count; k++)
+        if (rows[k].data)
+            values[k] = tl_row_get(rows[k], i);
+    if (call->id == TL_KERNEL_SGD_STEP)
+        tl_sgd_element(call->params, call->arrays[1].data, values);
+    else
+        tl_adam_element(call->params, call->arrays[3].data, values);
+    for (int k = 0; k < call->output_count; k++)
+        if (rows[k].data)
+            tl_row_set(rows[k], i, values[k]);
+}
+
+static tl_status step(const tl_kernel_call *call)
+{
+    tl_iterator it;
+    tl_iterator_init(&it, call->arrays, call->array_count, TL_IN_MEMORY_ORDER);
+    for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
+        tl_row rows[TL_MAX_OPERANDS];
+        for (int k = 0; k < call->array_count; k++)
+            rows[k] = tl_row_at(&row, call->arrays, k);
+        for (int64_t i = 0; i < row.length; i++)
+            step_element(call, rows, i);
+    }
+    return TL_OK;
+}
+
+void tl_run_reference_steps(const tl_step_batch *batch)
+{
+    const int64_t stride = 1;
+    int count = batch->id == TL_KERNEL_SGD_STEP ? 3 : 5;
+    for (const tl_flat_step *flat = batch->steps; flat < batch->steps + batch->count; flat++) {
+        tl_array arrays[TL_MOST_STEP_ARRAYS] = {0};
+        for (int k = 0; k < count; k++)
+            if (flat->arrays[k])
+                arrays[k] = (tl_array){flat->arrays[k], batch->dtype,  1,
+                                       flat->length,    &flat->length, &stride};
+        step(&(tl_kernel_call){batch->id, batch->dtype, count - 1, count, arrays, batch->params});
+    }
+}
+
+void tl_install_reference_optim(tl_kernel_table *table)
+{
+    table->kernels[TL_KERNEL_SGD_STEP] = step;
+    table->kernels[TL_KERNEL_ADAM_STEP] = step;
+}

@@ -1,0 +1,38 @@
+/* Runs a filter over [N, C, D, H, W] a tile at a time, with channels in the lanes of the vectors.
+ *
+ * Every window then has the same shape in all lanes, whatever its stride, padding or size. An array
+ * whose channels are not already side by side is transposed through cache, tile by tile. */
+#ifndef TALLOW_CPU_POOL_WINDOW_TILES_H
+#define TALLOW_CPU_POOL_WINDOW_TILES_H
+
+#include "cpu/pool/windows.h"
+#include "cpu/simd/simd.h"
+
+/* A box of positions, each with its channels side by side. `data` is its first position. */
+typedef struct {
+    real *data;
+    int64_t first[3], count[3], strides[3];
+} tl_box_view;
+
+typedef struct {
+    const tl_filter *filter;
+    const int64_t *input_sizes; /* of the three whole axes */
+    int64_t channels;           /* at least LANES */
+    tl_box_view in, out;
+    real_bits *indices; /* [out's positions][channels], or NULL if they are not wanted */
+} tl_filter_tile;
+
+/* The offset of a position that is given along the whole axis. */
+TL_INLINE int64_t tl_box_offset(const tl_box_view *box, int axis, int64_t position)
+{
+    return (position - box->first[axis]) * box->strides[axis];
+}
+
+/* For any call that tl_filter_of() takes. `compute` fills one tile's outputs. */
+tl_status TL_TUNED(tl_run_filter)(const tl_kernel_call *call,
+                                  void (*compute)(const tl_filter_tile *tile));
+
+/* The same for filters that have weights. */
+tl_status TL_TUNED(tl_run_weighted_filter)(const tl_kernel_call *call);
+
+#endif

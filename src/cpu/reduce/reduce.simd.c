@@ -1,0 +1,386 @@
+/* Sums, norms and extremes over any set of axes.
+ *
+ * A task makes a strip of neighbouring results from a range of their terms. Vectors run along
+ * the terms or across the strip, whichever lies closer in memory. A few dozen terms at most are
+ * added in `real` before they join a total in double, which keeps long sums accurate. When there
+ * are few strips, their terms are cut into parts. The cuts depend on the shapes alone, so the
+ * number of threads never changes a bit. */
+#include "kernel/reduce.h"
+
+#include <stdatomic.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/parallel.h"
+#include "cpu/copy/copy.h"
+#include "cpu/install.h"
+#include "cpu/reduce/arg_extreme.h"
+#include "cpu/reduce/reduction.h"
+#include "cpu/simd/strided.h"
+#include "cpu/support/rows.h"
+
+enum {
+    SIZE = sizeof(real),
+    GRAIN = 1 << 15,
+    WIDEST_STRIP = 512,
+    SHORT_ROW = 8 * LANES,
+    STAGE_CAPACITY = 2048,
+    ENOUGH_TASKS = 64,
+    CHAINS = 4,                  /* independent sums, to hide the latency of an addition */
+    BLOCK = 16 * CHAINS * LANES, /* terms along a row between visits to the total */
+    FEW_ROWS = 8,
+    MANY_ROWS = 32, /* the same across a wide strip, and across a narrow one */
+};
+
+/* The minimum is found as the maximum of the negated terms. */
+typedef enum { SUM, SQUARES, COUNT, MAXIMUM, MINIMUM } reduction;
+
+enum { IN = TL_REDUCED_IN, OUT = TL_REDUCED_OUT };
+
+typedef struct {
+    tl_iterator results, terms; /* over input and output; over the input alone */
+    reduction kind;
+    tl_reduce_function function;
+    tl_dtype in_dtype, out_dtype;
+    bool is_across;
+    int64_t columns; /* for each result: more than 1 if short rows of terms were made columns */
+    int64_t width, strips_in_row, strips, parts;
+    atomic_bool *is_out_of_range; /* set if a sum may have left the range of `real` */
+    double *partials;             /* [strips][parts][width], if there are several parts */
+} plan;
+
+TL_INLINE real neutral_term(reduction kind)
+{
+    return kind == MAXIMUM ? -(real)INFINITY : kind == MINIMUM ? (real)INFINITY : 0;
+}
+
+TL_INLINE real empty_total(reduction kind)
+{
+    return kind >= MAXIMUM ? -(real)INFINITY : 0;
+}
+
+TL_INLINE vec absorb(reduction kind, vec total, vec x)
+{
+    switch (kind) {
+    case SQUARES: return vec_fma(x, x, total);
+    case COUNT: return total + vec_only(x != 0, vec_splat(1));
+    case MAXIMUM: return vec_maximum(total, x);
+    case MINIMUM: return vec_maximum(total, -x);
+    default: return total + x;
+    }
+}
+
+TL_INLINE vec join_vectors(reduction kind, vec a, vec b)
+{
+    return kind >= MAXIMUM ? vec_maximum(a, b) : a + b;
+}
+
+TL_INLINE double join(reduction kind, double a, double b)
+{
+    return kind < MAXIMUM ? a + b : a > b || isnan(a) ? a : b;
+}
+
+TL_INLINE vec load_lanes(const char *from, int64_t lanes)
+{
+    return lanes == LANES ? vec_load((const real *)from)
+                          : vec_load_first((const real *)from, lanes);
+}
+
+/* Rows that are visited a vector at a time do not look like a stream to the hardware. */
+TL_INLINE void fetch_rows(const char *from, int64_t pitch, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        __builtin_prefetch(from + i * pitch, 0, 2);
+}
+
+/* Reduces `count` vectors, `pitch` bytes apart, lane by lane. */
+TL_INLINE vec reduce_vectors(reduction kind, const char *from, int64_t pitch, int64_t count,
+                             int64_t lanes)
+{
+    vec a = vec_splat(empty_total(kind)), b = a, c = a, d = a;
+    int64_t i = 0;
+    for (; i + CHAINS <= count; i += CHAINS) {
+        a = absorb(kind, a, load_lanes(from + i * pitch, lanes));
+        b = absorb(kind, b, load_lanes(from + (i + 1) * pitch, lanes));
+        c = absorb(kind, c, load_lanes(from + (i + 2) * pitch, lanes));
+        d = absorb(kind, d, load_lanes(from + (i + 3) * pitch, lanes));
+    }
+    for (; i < count; i++)
+        a = absorb(kind, a, load_lanes(from + i * pitch, lanes));
+    return join_vectors(kind, join_vectors(kind, a, b), join_vectors(kind, c, d));
+}
+
+TL_INLINE double reduce_along(reduction kind, double total, const char *row, int64_t length)
+{
+    for (int64_t done = 0; done < length; done += BLOCK) {
+        int64_t count = tl_lesser(BLOCK, length - done), whole = count & -LANES;
+        const char *from = row + done * SIZE;
+        vec lanes = reduce_vectors(kind, from, sizeof(vec), whole / LANES, LANES);
+        if (whole < count)
+            lanes = absorb(
+                kind, lanes,
+                vec_load_strided(from + whole * SIZE, SIZE, count - whole, neutral_term(kind)));
+        total = join(kind, total, kind >= MAXIMUM ? vec_spread_maximum(lanes)[0] : vec_sum(lanes));
+    }
+    return total;
+}
+
+TL_INLINE void join_lanes(reduction kind, double *totals, vec lanes)
+{
+    real values[LANES];
+    if (kind >= MAXIMUM) {
+        for (int lane = 0; lane < LANES; lane++)
+            values[lane] = (real)totals[lane];
+        lanes = vec_maximum(lanes, vec_load(values));
+    }
+    vec_store(values, lanes);
+    for (int lane = 0; lane < LANES; lane++)
+        totals[lane] = kind >= MAXIMUM ? values[lane] : totals[lane] + values[lane];
+}
+
+TL_INLINE void reduce_across(reduction kind, double *totals, const char *first, int64_t pitch,
+                             int64_t width, int64_t rows)
+{
+    int64_t depth = width <= 8 * LANES ? MANY_ROWS : FEW_ROWS;
+    for (int64_t done = 0; done < rows; done += depth) {
+        int64_t count = tl_lesser(depth, rows - done), i = 0;
+        const char *from = first + done * pitch;
+        for (; i + LANES <= width; i += LANES) {
+            if (i * SIZE % 64 == 0 && done + 2 * depth <= rows)
+                fetch_rows(from + depth * pitch + i * SIZE, pitch, depth);
+            join_lanes(kind, totals + i,
+                       reduce_vectors(kind, from + i * SIZE, pitch, count, LANES));
+        }
+        if (i < width)
+            join_lanes(kind, totals + i,
+                       reduce_vectors(kind, from + i * SIZE, pitch, count, width - i));
+    }
+}
+
+TL_INLINE void reduce_dense_as(reduction kind, bool is_across, double *totals, tl_plane terms,
+                               int64_t length, int64_t rows)
+{
+    if (is_across)
+        reduce_across(kind, totals, terms.data, terms.pitch, length, rows);
+    else
+        for (int64_t row = 0; row < rows; row++)
+            totals[row] = reduce_along(kind, totals[row], terms.data + row * terms.pitch, length);
+}
+
+/* Joins a plane of `real` with dense rows to the totals: one for each column if the plan works
+ * across, else one for each row. */
+static void reduce_dense(const plan *p, double *totals, tl_plane terms, int64_t length,
+                         int64_t rows)
+{
+    bool is_across = p->is_across;
+    switch (p->kind) {
+    case SUM: reduce_dense_as(SUM, is_across, totals, terms, length, rows); break;
+    case SQUARES: reduce_dense_as(SQUARES, is_across, totals, terms, length, rows); break;
+    case COUNT: reduce_dense_as(COUNT, is_across, totals, terms, length, rows); break;
+    case MAXIMUM: reduce_dense_as(MAXIMUM, is_across, totals, terms, length, rows); break;
+    case MINIMUM: reduce_dense_as(MINIMUM, is_across, totals, terms, length, rows); break;
+    }
+}
+
+/* The same for any strides and dtype, a piece at a time through the first-level cache. */
+static void reduce_staged(const plan *p, double *totals, tl_plane terms, int64_t length,
+                          int64_t rows)
+{
+    vec stage[STAGE_CAPACITY / LANES];
+    int64_t most_length = tl_lesser(length, STAGE_CAPACITY),
+            most_rows = STAGE_CAPACITY / most_length;
+    for (int64_t row = 0; row < rows; row += most_rows) {
+        for (int64_t i = 0; i < length; i += most_length) {
+            int64_t width = tl_lesser(most_length, length - i),
+                    height = tl_lesser(most_rows, rows - row);
+            tl_plane dense = {(char *)stage, SIZE, width * SIZE, REAL_DTYPE}, piece = terms;
+            piece.data += row * terms.pitch + i * terms.stride;
+            TL_TUNED(tl_copy_plane)(dense, piece, width, height);
+            reduce_dense(p, totals + (p->is_across ? i : row), dense, width, height);
+        }
+    }
+}
+
+/* Joins one row of terms to each of the strip's totals. */
+static void reduce_rows(const plan *p, double *totals, int64_t width, char *first, int64_t length)
+{
+    int64_t between_results = p->columns > 1 ? SIZE : p->results.strides[0][IN];
+    int64_t between_terms = p->terms.strides[0][0];
+    tl_plane terms = {first, p->is_across ? between_results : between_terms,
+                      p->is_across ? between_terms : between_results, p->in_dtype};
+    bool is_dense = terms.stride == SIZE && terms.dtype == REAL_DTYPE;
+    (is_dense ? reduce_dense : reduce_staged)(p, totals, terms, p->is_across ? width : length,
+                                              p->is_across ? length : width);
+}
+
+/* A cursor on the strip's results, and on their first terms. */
+static tl_cursor find_strip(const plan *p, int64_t strip)
+{
+    int64_t row_length = p->results.shape[0], column = strip % p->strips_in_row * p->width;
+    int64_t begin = strip / p->strips_in_row * row_length + column;
+    tl_cursor cursor =
+        tl_cursor_over(&p->results, begin, begin + tl_lesser(p->width, row_length - column));
+    tl_cursor_next(&cursor);
+    return cursor;
+}
+
+static void store_results(const plan *p, const tl_cursor *strip, double *totals)
+{
+    bool is_in_range = true;
+    double least = p->kind == SQUARES ? 0x1p-90 : 0;
+    for (int64_t i = 0; i < strip->length && TL_PRECISION == 32 && p->kind <= SQUARES; i++)
+        is_in_range &= fabs(totals[i]) >= least && fabs(totals[i]) < INFINITY;
+    for (int64_t i = 0; i < strip->length && p->function != TL_REDUCE_SUM; i++)
+        totals[i] = p->function == TL_REDUCE_MEAN
+                        ? totals[i] / (double)(p->terms.total * p->columns)
+                    : p->function == TL_REDUCE_NORM2 ? sqrt(totals[i])
+                    : p->function == TL_REDUCE_MIN   ? -totals[i]
+                                                     : totals[i];
+    for (int64_t i = 0; i < strip->length && TL_PRECISION == 64 && p->kind == SQUARES; i++)
+        is_in_range &= !tl_is_doubtful_norm(totals[i]);
+    if (!is_in_range)
+        *p->is_out_of_range = true;
+    tl_store_reals((tl_row){strip->data[OUT], p->results.strides[0][OUT], p->out_dtype}, totals,
+                   strip->length);
+}
+
+/* Parts begin at whole blocks, which keeps vectors aligned if the array is. */
+static int64_t start_of_part(const plan *p, int64_t part)
+{
+    int64_t share = tl_round_up(tl_divide_up(p->terms.total, p->parts), MANY_ROWS);
+    return tl_lesser(part * share, p->terms.total);
+}
+
+static void join_columns(const plan *p, double *totals, int64_t width)
+{
+    for (int64_t i = 0; i < width; i++) {
+        double total = totals[i * p->columns];
+        for (int64_t column = 1; column < p->columns; column++)
+            total = join(p->kind, total, totals[i * p->columns + column]);
+        totals[i] = total;
+    }
+}
+
+static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
+{
+    const plan *p = context;
+    double totals[WIDEST_STRIP] = {0};
+    for (int64_t task = begin; task < end; task++) {
+        /* Parts are outermost, so that a thread's tasks lie together in memory. */
+        int64_t part = task / p->strips, number = task % p->strips;
+        tl_cursor strip = find_strip(p, number);
+        for (int64_t i = 0; i < tl_round_up(strip.length * p->columns, LANES); i++)
+            totals[i] = empty_total(p->kind);
+
+        int64_t first = start_of_part(p, part), last = start_of_part(p, part + 1);
+        int64_t shift = strip.data[IN] - p->terms.data[0];
+        if (first < last)
+            for (tl_cursor row = tl_cursor_over(&p->terms, first, last); tl_cursor_next(&row);)
+                reduce_rows(p, totals, strip.length * p->columns, row.data[0] + shift, row.length);
+        if (p->columns > 1)
+            join_columns(p, totals, strip.length);
+
+        if (p->parts == 1)
+            store_results(p, &strip, totals);
+        else
+            memcpy(p->partials + (number * p->parts + part) * p->width, totals,
+                   (size_t)strip.length * sizeof(double));
+    }
+}
+
+static void join_parts(const plan *p)
+{
+    for (int64_t number = 0; number < p->strips; number++) {
+        tl_cursor strip = find_strip(p, number);
+        double *totals = p->partials + number * p->parts * p->width;
+        for (int64_t part = 1; part < p->parts; part++)
+            for (int64_t i = 0; i < strip.length; i++)
+                totals[i] = join(p->kind, totals[i], totals[part * p->width + i]);
+        store_results(p, &strip, totals);
+    }
+}
+
+/* A short row spends its time combining lanes. Where such rows lie end to end, as in the bias
+ * gradient of small images, their elements count as results until the outer terms are in. */
+static int64_t make_columns(plan *p)
+{
+    tl_iterator *terms = &p->terms;
+    int64_t length = terms->shape[0];
+    if (length >= SHORT_ROW || terms->ndim < 2 || terms->shape[1] < FEW_ROWS ||
+        terms->strides[0][0] != SIZE || p->results.strides[0][IN] != length * SIZE)
+        return 1;
+    terms->total /= length;
+    terms->ndim--;
+    for (int axis = 0; axis < terms->ndim; axis++) {
+        terms->shape[axis] = terms->shape[axis + 1];
+        terms->strides[axis][0] = terms->strides[axis + 1][0];
+    }
+    return length;
+}
+
+static void cut_into_tasks(plan *p, int64_t numel)
+{
+    p->columns = make_columns(p);
+    int64_t neighbours = p->results.shape[0], length = p->terms.shape[0];
+    int64_t between_results = tl_magnitude(p->results.strides[0][IN]);
+    if (p->columns > 1 ||
+        (between_results != 0 && between_results < tl_magnitude(p->terms.strides[0][0])))
+        p->is_across = true;
+    else
+        p->is_across = length < LANES && neighbours > length;
+    p->width = tl_lesser(neighbours,
+                         p->is_across ? WIDEST_STRIP / p->columns
+                                      : tl_lesser(tl_divide_up(GRAIN / 4, length), WIDEST_STRIP));
+    p->strips_in_row = tl_divide_up(neighbours, p->width);
+    p->strips = p->results.total / neighbours * p->strips_in_row;
+    p->parts = tl_greater(1, tl_lesser(ENOUGH_TASKS, numel / GRAIN) / p->strips);
+}
+
+static tl_status reduce(const tl_kernel_call *call)
+{
+    static const reduction kinds[] = {
+        [TL_REDUCE_SUM] = SUM,     [TL_REDUCE_MEAN] = SUM,    [TL_REDUCE_NORM2] = SQUARES,
+        [TL_REDUCE_MAX] = MAXIMUM, [TL_REDUCE_MIN] = MINIMUM, [TL_REDUCE_COUNT_NONZERO] = COUNT,
+    };
+    const tl_array *out = &call->arrays[0], *in = &call->arrays[1];
+    plan p;
+    p.function = ((const tl_reduce_params *)call->params)->function;
+    /* Reals hold bytes, and the sum of a block of them, exactly. */
+    bool fits = in->dtype <= TL_I8 ||
+                (call->dtype == REAL_DTYPE && tl_is_floating(in->dtype) && in->dtype <= REAL_DTYPE);
+    if (!fits || p.function == TL_REDUCE_PRODUCT)
+        return tl_cpu_run_reference(call);
+    atomic_bool is_out_of_range = false;
+    p.is_out_of_range = &is_out_of_range;
+    p.kind = kinds[p.function];
+    p.in_dtype = in->dtype;
+    p.out_dtype = out->dtype;
+    tl_split_reduction(call, &p.results, &p.terms);
+    cut_into_tasks(&p, in->numel);
+
+    tl_buffer partials = {0};
+    if (p.parts > 1)
+        TL_TRY(
+            tl_buffer_acquire(&partials, (size_t)(p.strips * p.parts * p.width) * sizeof(double)));
+    p.partials = partials.data;
+    tl_parallel_for(tl_threads_for(in->numel, GRAIN), p.strips * p.parts, run_tasks, &p);
+    if (p.parts > 1)
+        join_parts(&p);
+    tl_buffer_release(&partials);
+    if (is_out_of_range && TL_PRECISION == 32) {
+        tl_kernel_call wider = *call;
+        wider.dtype = TL_F64;
+        return tl_cpu_run(&wider);
+    }
+    if (is_out_of_range)
+        tl_mend_norms(call);
+    return TL_OK;
+}
+
+void TL_TUNED(tl_install_reduce)(tl_cpu_kernels *kernels)
+{
+    kernels->tuned[TL_KERNEL_REDUCE][REAL_DTYPE] = reduce;
+    if (TL_PRECISION == 32)
+        kernels->tuned[TL_KERNEL_REDUCE][TL_I64] = reduce;
+    kernels->tuned[TL_KERNEL_ARG_EXTREME][REAL_DTYPE] = TL_TUNED(tl_arg_extreme);
+}

@@ -1,0 +1,187 @@
+/* Softmax and its gradient.
+ *
+ * The formulas work on a bundle: steps along the lines, each of one or more vectors. Either a
+ * bundle is one line, whose lanes are combined at the end, or each lane of each vector is a line of
+ * its own, and the bundle is wide enough to use whole cache lines and be prefetched. */
+#include "kernel/softmax.h"
+
+#include "base/parallel.h"
+#include "cpu/install.h"
+#include "cpu/simd/strided.h"
+#include "cpu/support/rows.h"
+
+enum {
+    MOST_ARRAYS = 3,
+    GRAIN = 1 << 12,
+    BLOCK = 64,  /* additions into one partial sum */
+    WIDEST = 32, /* vectors in a step */
+};
+
+typedef struct {
+    char *data[MOST_ARRAYS];
+    int64_t strides[MOST_ARRAYS], pitches[MOST_ARRAYS]; /* bytes between lanes, and between steps */
+    int64_t steps, width;
+    int64_t lanes; /* in the one line, or in each step */
+    bool is_one_line, is_log;
+} bundle;
+
+typedef struct {
+    tl_lines lines;
+    const tl_kernel_call *call;
+} job;
+
+TL_INLINE char *address(const bundle *b, int k, int64_t step, int64_t v)
+{
+    return b->data[k] + step * b->pitches[k] + v * LANES * b->strides[k];
+}
+
+TL_INLINE int64_t lanes_left(const bundle *b, int64_t step, int64_t v)
+{
+    return b->lanes - (b->is_one_line ? step : v) * LANES;
+}
+
+TL_INLINE vec get(const bundle *b, int k, int64_t step, int64_t v, real filler)
+{
+    return vec_load_strided(address(b, k, step, v), b->strides[k], lanes_left(b, step, v), filler);
+}
+
+TL_INLINE void set(const bundle *b, int64_t step, int64_t v, vec value)
+{
+    vec_store_strided(address(b, 0, step, v), b->strides[0], lanes_left(b, step, v), value);
+}
+
+/* A sum in two levels, so that a very long line stays accurate. */
+typedef struct {
+    vec recent, earlier;
+} running_sum;
+
+TL_INLINE void add(running_sum *sum, int64_t step, vec term)
+{
+    sum->recent += term;
+    if (step % BLOCK == BLOCK - 1)
+        *sum = (running_sum){.earlier = sum->earlier + sum->recent};
+}
+
+TL_INLINE vec total_of(const bundle *b, running_sum sum)
+{
+    vec lanes = sum.earlier + sum.recent;
+    return b->is_one_line ? vec_splat(vec_sum(lanes)) : lanes;
+}
+
+/* As TL_BELOW_PEAK(). */
+TL_INLINE vec below_peak(vec x, vec peak)
+{
+    return vec_select((x == peak) & (peak > 0), vec_splat(0), x - peak);
+}
+
+TL_INLINE void softmax(const bundle *b)
+{
+    const real masked = -(real)INFINITY;
+    vec peaks[WIDEST], totals[WIDEST];
+    running_sum sums[WIDEST];
+    for (int64_t v = 0; v < b->width; v++) {
+        peaks[v] = vec_splat(masked);
+        sums[v] = (running_sum){0};
+    }
+    for (int64_t step = 0; step < b->steps; step++)
+        for (int64_t v = 0; v < b->width; v++)
+            peaks[v] = vec_greater_of(get(b, 1, step, v, masked), peaks[v]);
+    if (b->is_one_line)
+        peaks[0] = vec_spread_maximum(peaks[0]);
+
+    for (int64_t step = 0; step < b->steps; step++) {
+        for (int64_t v = 0; v < b->width; v++) {
+            vec share = vec_exp(below_peak(get(b, 1, step, v, masked), peaks[v]));
+            add(&sums[v], step, share);
+            if (!b->is_log)
+                set(b, step, v, share);
+        }
+    }
+    for (int64_t v = 0; v < b->width; v++)
+        totals[v] = b->is_log ? vec_log(total_of(b, sums[v])) : total_of(b, sums[v]);
+
+    /* The peak is subtracted first: added to the logarithm, a huge one would swallow it. */
+    for (int64_t step = 0; step < b->steps; step++)
+        for (int64_t v = 0; v < b->width; v++)
+            set(b, step, v,
+                b->is_log ? below_peak(get(b, 1, step, v, 0), peaks[v]) - totals[v]
+                          : get(b, 0, step, v, 0) / totals[v]);
+}
+
+TL_INLINE void softmax_grad(const bundle *b)
+{
+    vec totals[WIDEST];
+    running_sum sums[WIDEST];
+    for (int64_t v = 0; v < b->width; v++)
+        sums[v] = (running_sum){0};
+    for (int64_t step = 0; step < b->steps; step++) {
+        for (int64_t v = 0; v < b->width; v++) {
+            vec g = get(b, 1, step, v, 0);
+            add(&sums[v], step, b->is_log ? g : g * get(b, 2, step, v, 0));
+        }
+    }
+    for (int64_t v = 0; v < b->width; v++)
+        totals[v] = total_of(b, sums[v]);
+
+    for (int64_t step = 0; step < b->steps; step++) {
+        for (int64_t v = 0; v < b->width; v++) {
+            vec g = get(b, 1, step, v, 0), y = get(b, 2, step, v, 0);
+            set(b, step, v, b->is_log ? g - vec_exp(y) * totals[v] : y * (g - totals[v]));
+        }
+    }
+}
+
+TL_INLINE void run_row(const job *j, const tl_cursor *row, bool is_one_line)
+{
+    const tl_lines *lines = &j->lines;
+    const tl_softmax_params *params = j->call->params;
+    for (int64_t i = 0; i < row->length; i += is_one_line ? 1 : WIDEST * LANES) {
+        bundle b = {.is_one_line = is_one_line, .is_log = params->is_log};
+        b.lanes = is_one_line ? lines->length : tl_lesser(WIDEST * LANES, row->length - i);
+        b.steps = is_one_line ? tl_divide_up(b.lanes, LANES) : lines->length;
+        b.width = is_one_line ? 1 : tl_divide_up(b.lanes, LANES);
+#pragma GCC unroll 3
+        for (int k = 0; k < MOST_ARRAYS; k++) {
+            int array = k < j->call->array_count ? k : 0;
+            tl_row line = tl_line_at(lines, row, i, array);
+            b.data[k] = line.data;
+            b.strides[k] = is_one_line ? line.stride : lines->starts.strides[0][array];
+            b.pitches[k] = is_one_line ? line.stride * LANES : line.stride;
+        }
+        if (j->call->id == TL_KERNEL_SOFTMAX)
+            softmax(&b);
+        else
+            softmax_grad(&b);
+    }
+}
+
+static void run_lines(void *context, int64_t begin, int64_t end, int thread)
+{
+    const job *j = context;
+    bool is_across = tl_lines_lie_across(&j->lines, 0, LANES);
+    for (tl_cursor row = tl_cursor_over(&j->lines.starts, begin, end); tl_cursor_next(&row);) {
+        if (is_across)
+            run_row(j, &row, false);
+        else
+            run_row(j, &row, true);
+    }
+}
+
+static tl_status run(const tl_kernel_call *call)
+{
+    for (int k = 0; k < call->array_count; k++)
+        if (call->arrays[k].dtype != REAL_DTYPE)
+            return tl_cpu_run_reference(call);
+    job j = {.call = call};
+    tl_lines_init(&j.lines, call->arrays, call->array_count,
+                  ((const tl_softmax_params *)call->params)->dim);
+    tl_parallel_for(tl_threads_for(call->arrays[0].numel, GRAIN), j.lines.starts.total, run_lines,
+                    &j);
+    return TL_OK;
+}
+
+void TL_TUNED(tl_install_softmax)(tl_cpu_kernels *kernels)
+{
+    kernels->tuned[TL_KERNEL_SOFTMAX][REAL_DTYPE] = run;
+    kernels->tuned[TL_KERNEL_SOFTMAX_GRAD][REAL_DTYPE] = run;
+}

@@ -1,0 +1,94 @@
+/* What the matrix product and convolution share in cutting work into blocks. */
+#ifndef TALLOW_CPU_SUPPORT_BLOCKING_H
+#define TALLOW_CPU_SUPPORT_BLOCKING_H
+
+#include "base/float_mode.h"
+#include "base/integers.h"
+#include "base/parallel.h"
+
+/* Items that are evenly spaced both in an array and in a kernel's own buffer. */
+typedef struct {
+    int64_t array, buffer; /* where the first is, in elements */
+    int64_t count;
+} tl_run;
+
+typedef struct {
+    tl_run *items;
+    int64_t count;
+    int64_t array_step, buffer_step; /* from one item to the next, in every run */
+} tl_runs;
+
+/* [0, total) in `count` pieces of `size`, the last perhaps shorter. */
+typedef struct {
+    int64_t total, size, count;
+} tl_cut;
+
+/* Pieces as even as can be, of at most `limit` rounded up to `multiple`. */
+static inline tl_cut tl_cut_evenly(int64_t total, int64_t limit, int64_t multiple)
+{
+    if (total <= limit)
+        return (tl_cut){total, total, 1};
+    int64_t size = tl_divide_up(total, tl_divide_up(total, tl_greater(limit, 1)));
+    size = tl_lesser(tl_round_up(size, multiple), total);
+    return (tl_cut){total, size, tl_divide_up(total, size)};
+}
+
+/* About `count` pieces. */
+static inline tl_cut tl_cut_into(int64_t total, int64_t count, int64_t multiple)
+{
+    return tl_cut_evenly(total, tl_divide_up(total, count), multiple);
+}
+
+typedef struct {
+    int64_t first, count;
+} tl_piece;
+
+/* Takes the piece that the lowest digit of `*index` names, and drops the digit. */
+static inline tl_piece tl_take_piece(tl_cut cut, int64_t *index)
+{
+    if (cut.count == 1)
+        return (tl_piece){0, cut.total};
+    int64_t first = *index % cut.count * cut.size;
+    *index /= cut.count;
+    return (tl_piece){first, tl_lesser(cut.size, cut.total - first)};
+}
+
+/* Adds room for an array to a workspace of `*bytes`, and returns its offset. A size that overflows
+ * becomes one that no allocation can meet. */
+static inline size_t tl_reserve(size_t *bytes, int64_t count, size_t size)
+{
+    size_t offset = *bytes, too_many = SIZE_MAX / 4 + 1, added;
+    bool fits = !__builtin_mul_overflow((size_t)count, size, &added) && added < too_many - offset;
+    *bytes = fits ? (offset + added + TL_CACHE_LINE - 1) & -(size_t)TL_CACHE_LINE : too_many;
+    return offset;
+}
+
+/* How many threads to divide work for. Results may depend on this and not on `threads`. */
+static inline int tl_parts_for(int threads)
+{
+    return tl_is_deterministic() ? 16 : threads;
+}
+
+/* How many of `limit` threads repay waking for this much work. */
+static inline int tl_threads_for_cycles(double cycles, int limit)
+{
+    double deserved = cycles / 20000;
+    return deserved < 2 ? 1 : deserved < limit ? (int)deserved : limit;
+}
+
+/* Enough tasks to even out the threads' loads. */
+static inline int64_t tl_tasks_wanted(int threads)
+{
+    return threads > 1 ? 4 * threads : 1;
+}
+
+/* tl_parallel_tasks() with subnormal numbers taken as zero, since many CPUs multiply them a hundred
+ * times slower. */
+static inline void tl_run_tasks(int threads, int64_t count, tl_task_body *body, void *context)
+{
+    tl_float_mode before = tl_flush_subnormals();
+    tl_parallel_tasks(threads, count, body, context);
+    tl_swap_float_mode(before);
+}
+
+#endif

@@ -1,0 +1,125 @@
+#include "cpu/support/tiles.h"
+
+#include <string.h>
+
+#include "base/integers.h"
+#include "base/parallel.h"
+
+enum {
+    WIDEST_VECTOR = 16,      /* in elements; only the last tile along an axis is ragged */
+    CROSSED_CAPACITY = 4096, /* stays in the first-level cache */
+};
+
+typedef struct {
+    const tl_iterator *it;
+    tl_iterator grid; /* one element for each tile */
+    int64_t length, rows;
+    tl_tile_body *body;
+    const void *context;
+} tiling;
+
+/* The innermost axis of the first array for which that is not axis 0; else 0. */
+static int crossing_axis(const tl_iterator *it)
+{
+    for (int k = 0; k < it->count; k++) {
+        int innermost = 0;
+        for (int axis = 1; axis < it->ndim; axis++) {
+            int64_t step = tl_magnitude(it->strides[axis][k]);
+            if (step > 0 && step < tl_magnitude(it->strides[innermost][k]))
+                innermost = axis;
+        }
+        if (innermost > 0)
+            return innermost;
+    }
+    return 0;
+}
+
+static void make_second_axis(tl_iterator *it, int axis)
+{
+    int64_t length = it->shape[axis], strides[TL_MAX_OPERANDS];
+    memcpy(strides, it->strides[axis], sizeof strides);
+    for (; axis > 1; axis--) {
+        it->shape[axis] = it->shape[axis - 1];
+        memcpy(it->strides[axis], it->strides[axis - 1], sizeof strides);
+    }
+    it->shape[1] = length;
+    memcpy(it->strides[1], strides, sizeof strides);
+}
+
+/* As much of an axis as fits in `room`, cut at a whole number of vectors where it can be. */
+static int64_t fitted(int64_t length, int64_t room)
+{
+    return length <= room ? length : room < WIDEST_VECTOR ? room : room & -WIDEST_VECTOR;
+}
+
+/* The axis that a tile's rows should step along, or 0 if the next will do. Two short axes, as in a
+ * pixel shuffle, would make tiles too small to repay visiting them. */
+static int second_axis(const tl_iterator *it)
+{
+    int crossing = crossing_axis(it);
+    if (it->shape[0] * it->shape[crossing ? crossing : 1] < 2 * WIDEST_VECTOR)
+        for (int axis = 1; axis < it->ndim; axis++)
+            if (it->shape[axis] >= WIDEST_VECTOR)
+                return axis;
+    return crossing;
+}
+
+static void choose_tile(tiling *tiles, tl_iterator *it, int64_t capacity)
+{
+    int crossing = second_axis(it);
+    int64_t least_rows = 1;
+    if (crossing) {
+        make_second_axis(it, crossing);
+        capacity = tl_lesser(capacity, CROSSED_CAPACITY);
+        least_rows = tl_lesser(it->shape[1], capacity == CROSSED_CAPACITY ? 64 : WIDEST_VECTOR);
+    }
+    tiles->length = fitted(it->shape[0], capacity / least_rows);
+    tiles->rows = fitted(it->shape[1], capacity / tiles->length);
+}
+
+static void run_tiles(void *context, int64_t begin, int64_t end, int thread)
+{
+    const tiling *tiles = context;
+    const tl_iterator *it = tiles->it;
+    char *data[TL_MAX_OPERANDS];
+    tl_tile tile = {data, it->strides[0], it->strides[1]};
+    for (tl_cursor band = tl_cursor_over(&tiles->grid, begin, end); tl_cursor_next(&band);) {
+        tile.rows = tl_lesser(tiles->rows, it->shape[1] - band.index[1] * tiles->rows);
+        for (int64_t i = 0; i < band.length; i++) {
+            tile.length =
+                tl_lesser(tiles->length, it->shape[0] - (band.index[0] + i) * tiles->length);
+            for (int k = 0; k < it->count; k++)
+                data[k] = band.data[k] + i * tiles->grid.strides[0][k];
+            tiles->body(tiles->context, &tile);
+        }
+    }
+}
+
+void tl_for_tiles(tl_iterator *it, int64_t capacity, int threads, tl_tile_body *body,
+                  const void *context)
+{
+    if (it->ndim == 1) {
+        it->shape[it->ndim++] = 1;
+        memset(it->strides[1], 0, sizeof it->strides[1]);
+    }
+    if (it->ndim == 2 && it->total <= capacity && it->total <= CROSSED_CAPACITY) {
+        body(context,
+             &(tl_tile){it->data, it->strides[0], it->strides[1], it->shape[0], it->shape[1]});
+        return;
+    }
+
+    tiling tiles;
+    choose_tile(&tiles, it, capacity);
+    tiles.it = it;
+    tiles.body = body;
+    tiles.context = context;
+    tiles.grid = *it;
+    for (int axis = 0; axis < 2; axis++) {
+        int64_t extent = axis == 0 ? tiles.length : tiles.rows;
+        tiles.grid.shape[axis] = tl_divide_up(it->shape[axis], extent);
+        tiles.grid.total = tiles.grid.total / it->shape[axis] * tiles.grid.shape[axis];
+        for (int k = 0; k < it->count; k++)
+            tiles.grid.strides[axis][k] *= extent;
+    }
+    tl_parallel_for(threads, tiles.grid.total, run_tiles, &tiles);
+}

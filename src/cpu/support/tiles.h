@@ -1,0 +1,23 @@
+/* Cuts an elementwise walk into rectangles, and shares them among threads.
+ *
+ * A tile's rows run along the walk's innermost axis. When some array lies across that axis, tiles
+ * are near square and their second axis is that array's own, so that every cache line that a tile
+ * touches is used whole. Otherwise a tile is part of one long row, or several short ones. */
+#ifndef TALLOW_CPU_SUPPORT_TILES_H
+#define TALLOW_CPU_SUPPORT_TILES_H
+
+#include "tensor/iterator.h"
+
+typedef struct {
+    char *const *data;
+    const int64_t *strides, *pitches; /* bytes between elements and between rows, for each array */
+    int64_t length, rows;
+} tl_tile;
+
+typedef void tl_tile_body(const void *context, const tl_tile *tile);
+
+/* Tiles hold at most `capacity` elements, a power of two that is at least 256. Reorders `it`. */
+void tl_for_tiles(tl_iterator *it, int64_t capacity, int threads, tl_tile_body *body,
+                  const void *context);
+
+#endif

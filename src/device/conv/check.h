@@ -1,0 +1,31 @@
+/* Holding one algorithm's convolution to another's. */
+#ifndef TALLOW_DEVICE_CONV_CHECK_H
+#define TALLOW_DEVICE_CONV_CHECK_H
+
+#include "device/launch/adapter.h"
+#include "kernel/conv.h"
+
+/* What a call should give. It points into itself: do not move. */
+typedef struct {
+    tl_dense_array values;
+    tl_dense_array terms; /* the summed magnitudes of each result's terms */
+} tl_conv_answer;
+
+/* Has `trusted` convolve the call's inputs, and their magnitudes. Release the answer even after a
+ * failure. */
+tl_status tl_find_conv_answer(tl_conv_answer *answer, const tl_kernel_call *call,
+                              tl_kernel *trusted);
+void tl_release_conv_answer(tl_conv_answer *answer);
+
+/* Fails with TL_ERR_BACKEND, naming `who`, unless each of the call's results is within
+ * tl_conv_error_bound() of the answer. */
+tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
+                          const tl_conv_answer *answer);
+
+/* Whether agreeing with `result` proves anything: not if it is all zero, or holds a NaN or Inf. */
+bool tl_is_telling(const tl_array *result);
+
+/* tl_compare_conv() against the plain loops. */
+tl_status tl_check_conv(const char *who, const tl_kernel_call *call);
+
+#endif

@@ -1,0 +1,106 @@
+/* The constants come from `bench_layers --all --random`, and lean high: a wrong choice of oneDNN
+ * costs more than a missed one, since each new shape also has its kernel compiled. */
+#include "device/conv/onednn_cost.h"
+
+#include <math.h>
+#include <string.h>
+
+#include <tallow/runtime.h>
+
+#include "base/integers.h"
+
+enum {
+    LEAST_PRODUCTS = 10 * 1000 * 1000,
+    /* It may copy every array whole, where the native kernels need a few megabytes. */
+    MOST_COPIED_ELEMENTS = (256 << 20) / sizeof(float),
+    CALL_CYCLES = 300 * 1000,
+    /* To reorder one vector. */
+    IMAGE_CYCLES = 10,
+    FILTER_CYCLES = 25,
+};
+
+/* 0 where oneDNN may have only its plain loops. */
+static int64_t count_lanes(void)
+{
+    const char *isa = tl_isa();
+    return strcmp(isa, "avx512") == 0 ? 16 : strcmp(isa, "avx2") == 0 ? 8 : 0;
+}
+
+static double volume_of(const int64_t sizes[TL_CONV_AXES])
+{
+    return (double)sizes[0] * (double)sizes[1] * (double)sizes[2];
+}
+
+/* From a few channels to many planes, writing the result is much of the work, and oneDNN does that
+ * faster than tallow's transposing stores. Large windows and small images lose it that lead. */
+static double cost_of_widening(const tl_conv_operands *o, double lanes)
+{
+    const tl_conv *conv = o->conv;
+    double window = (double)conv->in_channels * volume_of(conv->kernel);
+    double pixels = volume_of(conv->output);
+    return 0.5 * tl_conv_products(conv) / lanes * (1 + 100 / pixels) +
+           window * pixels * (double)conv->batch + 2 * (double)o->y->numel / lanes;
+}
+
+static bool is_widening(const tl_conv_operands *o, int64_t lanes)
+{
+    const tl_conv *conv = o->conv;
+    return o->pass == TL_CONV_FORWARD && conv->groups == 1 && conv->in_channels <= lanes / 2 &&
+           conv->out_channels % lanes == 0 && o->y->strides[4] == 1;
+}
+
+/* Taps that fall in the padding at one end of an axis, if its first window has `reach` there. */
+static double count_taps_outside(int64_t reach, int64_t stride)
+{
+    double windows = (double)tl_divide_up(tl_greater(reach, 0), stride);
+    return windows * ((double)reach - (double)stride * (windows - 1) / 2);
+}
+
+/* Its direct kernels skip the rows and slices of padding, which tallow's multiply. */
+static double cost_of_direct(const tl_conv_operands *o, int64_t lanes, int64_t slices)
+{
+    const tl_conv *conv = o->conv;
+    double products = tl_conv_products(conv) / (double)lanes;
+    for (int axis = 0; axis < TL_CONV_AXES - 1; axis++) {
+        int64_t stride = conv->stride[axis], before = conv->padding[axis];
+        double taps = (double)conv->output[axis] * (double)conv->kernel[axis];
+        int64_t after =
+            (conv->output[axis] - 1) * stride + conv->kernel[axis] - before - conv->input[axis];
+        products *=
+            1 - (count_taps_outside(before, stride) + count_taps_outside(after, stride)) / taps;
+    }
+    products *= (double)tl_round_up(conv->out_channels, lanes) / (double)conv->out_channels;
+    if (conv->in_channels > lanes || o->pass != TL_CONV_FORWARD)
+        products *= (double)tl_round_up(conv->in_channels, lanes) / (double)conv->in_channels;
+    double reordering = IMAGE_CYCLES * ((double)o->x->numel + (double)o->y->numel) +
+                        FILTER_CYCLES * (double)o->w->numel * (double)slices;
+    return 0.8 * products + reordering / (double)lanes;
+}
+
+static bool has_direct_kernel(const tl_conv_operands *o, int64_t lanes)
+{
+    const tl_conv *conv = o->conv;
+    for (int axis = 0; axis < TL_CONV_AXES; axis++)
+        if (conv->dilation[axis] > 1 || (o->pass != TL_CONV_FORWARD && conv->stride[axis] > 1) ||
+            conv->padding[axis] >= conv->kernel[axis] || conv->stride[axis] > conv->input[axis])
+            return false;
+    return conv->groups == 1 || (conv->in_channels % lanes == 0 && conv->out_channels % lanes == 0);
+}
+
+double tl_onednn_cost(const tl_conv_job *job)
+{
+    const tl_conv_operands *o = &job->operands;
+    if (job->call->dtype != TL_F32 || o->pass == TL_CONV_WEIGHT_GRAD ||
+        tl_conv_products(o->conv) < LEAST_PRODUCTS)
+        return INFINITY;
+    int64_t lanes = count_lanes();
+    double elements = (double)o->x->numel + (double)o->w->numel + (double)o->y->numel;
+    if (!lanes || elements > MOST_COPIED_ELEMENTS)
+        return INFINITY;
+    /* Each thread takes whole images, and reorders the filters for itself. */
+    int64_t batch = o->conv->batch, slices = tl_lesser(job->threads, batch);
+    double imbalance = (double)(tl_divide_up(batch, job->threads) * job->threads) / (double)batch;
+    double direct = has_direct_kernel(o, lanes) ? cost_of_direct(o, lanes, slices) : INFINITY;
+    double widening = is_widening(o, lanes) ? cost_of_widening(o, (double)lanes) : INFINITY;
+    return CALL_CYCLES * (double)tl_divide_up(job->threads, 2) + fmin(direct, widening) * imbalance;
+}

@@ -1,0 +1,115 @@
+#include "device/conv/split.h"
+
+#include "base/error.h"
+#include "base/integers.h"
+#include "cpu/kernels.h"
+#include "device/launch/adapter.h"
+#include "kernel/elementwise.h"
+
+/* Native kernels add a hundred terms or more at a time. */
+enum { USUAL_LONGEST_SUM = 1 << 19, DIMS = 2 + TL_CONV_AXES };
+
+/* A call with some of another's terms. It points into itself: do not move. */
+typedef struct {
+    tl_kernel_call call;
+    tl_conv conv;
+    tl_array arrays[TL_MAX_KERNEL_ARRAYS];
+    int64_t shapes[3][DIMS];
+} part;
+
+static void copy_call(part *p, const tl_kernel_call *whole)
+{
+    p->call = *whole;
+    p->conv = *(const tl_conv *)whole->params;
+    p->call.params = &p->conv;
+    p->call.arrays =
+        memcpy(p->arrays, whole->arrays, (size_t)whole->array_count * sizeof(tl_array));
+    for (int i = 1; i < 3; i++)
+        p->arrays[i].shape = memcpy(p->shapes[i], whole->arrays[i].shape, sizeof p->shapes[i]);
+}
+
+/* Keeps [begin, end) along a dimension of input `index`, and returns that length. */
+static int64_t narrow(part *p, int index, int dim, int64_t begin, int64_t end)
+{
+    tl_array *array = &p->arrays[index];
+    array->data =
+        (char *)array->data + begin * array->strides[dim] * (int64_t)tl_dtype_size(array->dtype);
+    array->numel = array->numel / array->shape[dim] * (end - begin);
+    return p->shapes[index][dim] = end - begin;
+}
+
+/* Half of the source channels. The first half keeps the bias. */
+static void halve_channels(part *p, bool is_transposed, int half)
+{
+    int64_t *channels = is_transposed ? &p->conv.out_channels : &p->conv.in_channels;
+    int64_t begin = half * (*channels / 2), end = half ? *channels : *channels / 2;
+    narrow(p, 1, 1, begin, end);
+    *channels = narrow(p, 2, is_transposed ? 0 : 1, begin, end);
+    if (half)
+        p->arrays[3] = (tl_array){0};
+}
+
+/* Half of the images, or else of the outermost axis. False if its windows hold only padding. */
+static bool halve_pixels(part *p, int half)
+{
+    tl_conv *c = &p->conv;
+    int axis = c->output[0] > 1 ? 0 : c->output[1] > 1 ? 1 : 2;
+    int64_t length = c->batch > 1 ? c->batch : c->output[axis];
+    int64_t begin = half * (length / 2), end = half ? length : length / 2;
+    if (c->batch > 1) {
+        narrow(p, 1, 0, begin, end);
+        c->batch = narrow(p, 2, 0, begin, end);
+        return true;
+    }
+    int64_t first = begin * c->stride[axis] - c->padding[axis];
+    int64_t last =
+        first + (end - begin - 1) * c->stride[axis] + (c->kernel[axis] - 1) * c->dilation[axis];
+    if (last < 0 || first >= c->input[axis])
+        return false;
+    c->padding[axis] = tl_greater(-first, 0);
+    c->input[axis] =
+        narrow(p, 1, 2 + axis, tl_greater(first, 0), tl_lesser(last + 1, c->input[axis]));
+    c->output[axis] = narrow(p, 2, 2 + axis, begin, end);
+    return true;
+}
+
+static tl_status run_half(const tl_conv_algorithm *algorithm, tl_conv_job job, tl_conv_runner *run,
+                          int half, const tl_array *out)
+{
+    part p;
+    copy_call(&p, job.call);
+    p.arrays[0] = *out;
+    if (job.operands.pass != TL_CONV_WEIGHT_GRAD)
+        halve_channels(&p, job.operands.pass == TL_CONV_INPUT_GRAD, half);
+    else if (!halve_pixels(&p, half))
+        return tl_copy_array(out, &(tl_array){&(double){0}, TL_F64, 0, 1});
+    job.call = &p.call;
+    job.operands = tl_conv_operands_of(&p.call);
+    return algorithm->accepts(&job) ? tl_run_conv_in_parts(algorithm, job, run)
+                                    : TL_ERR_UNSUPPORTED;
+}
+
+tl_status tl_run_conv_in_parts(const tl_conv_algorithm *algorithm, tl_conv_job job,
+                               tl_conv_runner *run)
+{
+    const tl_conv *conv = job.operands.conv;
+    const tl_array *out = &job.call->arrays[0];
+    int64_t longest = algorithm->longest_sum ? algorithm->longest_sum : USUAL_LONGEST_SUM;
+    if (tl_conv_products(conv) <= (double)longest * (double)out->numel)
+        return run(algorithm, job);
+    /* No array of half of every group's channels exists. */
+    if (job.operands.pass != TL_CONV_WEIGHT_GRAD &&
+        (conv->groups > 1 || job.call->arrays[1].shape[1] == 1))
+        return algorithm->longest_sum ? TL_ERR_UNSUPPORTED : run(algorithm, job);
+
+    TL_TRY(run_half(algorithm, job, run, 0, out));
+    tl_dense_array rest;
+    TL_TRY(tl_dense_like(&rest, out));
+    tl_status status = run_half(algorithm, job, run, 1, &rest.array);
+    if (status == TL_OK)
+        status = tl_cpu_run(&(tl_kernel_call){TL_KERNEL_MAP, out->dtype, 1, 3,
+                                              (tl_array[]){*out, *out, rest.array},
+                                              &(tl_map_params){TL_MAP_ADD}});
+    tl_buffer_release(&rest.buffer);
+    return status;
+}

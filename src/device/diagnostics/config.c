@@ -1,0 +1,91 @@
+/* The configuration report. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <tallow/backends.h>
+#include <tallow/runtime.h>
+
+#include "base/cpu.h"
+#include "base/error.h"
+#include "device/modules/registry.h"
+
+#ifdef __clang__
+#define COMPILER "clang " __clang_version__
+#else
+#define COMPILER "gcc " __VERSION__
+#endif
+
+static void describe_cpu(tl_text *text)
+{
+    char line[256], model[128] = "unknown model";
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    while (file && fgets(line, sizeof line, file))
+        if (sscanf(line, "model name : %127[^\n]", model) == 1)
+            break;
+    if (file)
+        fclose(file);
+    tl_cpu_features has = tl_detect_cpu_features();
+    tl_text_add(text, "cpu: %s\ncpu features:%s%s%s%s\n", model, has.avx512 ? " avx512" : "",
+                has.avx2 ? " avx2" : "", has.neon ? " neon" : "",
+                has.avx512 || has.avx2 || has.neon ? "" : " none that tallow uses");
+}
+
+static void describe_environment(tl_text *text)
+{
+    static const char *const prefixes[] = {"TALLOW_", "OMP_",    "GOMP_", "KMP_",
+                                           "DNNL_",   "ONEDNN_", "CUDA_"};
+    for (char **variable = environ; variable && *variable; variable++)
+        for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+            if (strncmp(*variable, prefixes[i], strlen(prefixes[i])) == 0)
+                tl_text_add(text, "environment: %s\n", *variable);
+}
+
+static void describe_gpus(tl_text *text)
+{
+    tl_error *earlier = tl_retain(tl_last_error());
+    for (int i = 0, count = tl_device_count("cuda"); i < count; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "cuda:%d", i);
+        const char *model = tl_device_model(tl_device_named(name));
+        tl_text_add(text, "%s: %s\n", name, model ? model : tl_error_message(tl_last_error()));
+    }
+    if (tl_has_backend("cuda") && !tl_device_named("cuda"))
+        tl_text_add(text, "cuda: %s\n", tl_error_message(tl_last_error()));
+    tl_put_error_back(earlier);
+}
+
+static const char *on_or_off(bool mode)
+{
+    return mode ? "on" : "off";
+}
+
+const char *tl_config(void)
+{
+    /* A bad setting must not keep the report from showing it. */
+    const char *algorithms = tl_available_conv_algorithms();
+    const char *preferred = tl_preferred_conv_algorithm();
+    struct utsname system = {0};
+    uname(&system);
+
+    tl_text text = {0};
+    tl_text_add(&text, "tallow: %s\ncompiler: %s\n", tl_version(), COMPILER);
+    tl_text_add(&text, "system: %s %s %s\n", system.sysname, system.release, system.machine);
+    describe_cpu(&text);
+    tl_text_add(&text, "instruction set: %s, of: %s\n", tl_isa(), tl_available_isas());
+    tl_text_add(&text, "threads: %d, for %d usable cpus\n", tl_num_threads(), tl_usable_cpus());
+    tl_text_add(&text, "convolution algorithms: %s\npreferred algorithm: %s\n",
+                algorithms ? algorithms : tl_error_message(tl_last_error()),
+                *preferred ? preferred : "none");
+    tl_text_add(&text, "deterministic: %s\nbenchmark: %s\nonednn: %s\n",
+                on_or_off(tl_is_deterministic()), on_or_off(tl_is_benchmarking()),
+                tl_is_onednn_enabled() ? "allowed" : "forbidden");
+    tl_text_add(&text, "verbose: %s\nguard: %s\ncheck: %s\n", on_or_off(tl_is_verbose()),
+                on_or_off(tl_is_guarded()), on_or_off(tl_is_checked()));
+    describe_gpus(&text);
+    tl_has_backend("mpi"); /* a module is listed once it has been looked for */
+    tl_describe_modules(&text);
+    describe_environment(&text);
+    return tl_text_finish(&text);
+}

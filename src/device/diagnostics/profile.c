@@ -1,0 +1,134 @@
+#include "device/diagnostics/profile.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include <tallow/profiler.h>
+#include <tallow/runtime.h>
+#include <tallow/tensor.h>
+
+#include "base/error.h"
+#include "base/host.h"
+#include "base/integers.h"
+#include "base/memory.h"
+#include "device/conv/choice.h"
+#include "device/diagnostics/watch.h"
+#include "kernel/conv.h"
+#include "kernel/matmul.h"
+
+/* Bounds a forgotten recording at 256 MB. Later calls are only counted. */
+enum { MOST_EVENTS = 1 << 22 };
+
+static tl_lock lock;
+static tl_recording recording;
+
+static double count_flops(const tl_kernel_call *call)
+{
+    if (call->id == TL_KERNEL_MATMUL) {
+        const tl_array *a = &call->arrays[TL_MATMUL_A];
+        return 2 * (double)call->arrays[TL_MATMUL_OUT].numel * (double)a->shape[a->ndim - 1];
+    }
+    if (!tl_is_conv_kernel(call->id))
+        return 0;
+    const tl_conv *conv = call->params;
+    double flops =
+        2 * (double)(conv->batch * conv->groups) * (double)(conv->in_channels * conv->out_channels);
+    for (int axis = 0; axis < TL_CONV_AXES; axis++)
+        flops *= (double)conv->kernel[axis] * (double)conv->output[axis];
+    return flops;
+}
+
+static double count_bytes(const tl_kernel_call *call)
+{
+    double total = 0;
+    for (const tl_array *array = call->arrays; array < call->arrays + call->array_count; array++) {
+        double bytes = (double)tl_dtype_size(array->dtype);
+        for (int dim = 0; dim < array->ndim; dim++)
+            bytes *= array->strides[dim] ? (double)array->shape[dim] : 1;
+        total += bytes;
+    }
+    return total;
+}
+
+static bool make_room(void)
+{
+    if (recording.count < recording.capacity)
+        return true;
+    int64_t capacity = tl_greater(2 * recording.capacity, 1024);
+    tl_profile_event *events =
+        capacity > MOST_EVENTS
+            ? NULL
+            : tl_try_reallocate(recording.events, (size_t)capacity * sizeof *events);
+    if (events) {
+        recording.events = events;
+        recording.capacity = capacity;
+    }
+    return events != NULL;
+}
+
+void tl_profile_call(const tl_kernel_call *call, double start, double end)
+{
+    const tl_thread *thread = tl_this_thread();
+    const char *name = thread->node_name ? thread->node_name : thread->operator_name;
+    tl_profile_event event = {
+        .name = name ? name : tl_kernel_name(call->id),
+        .origin = thread->node_name ? thread->node_origin : tl_current_origin(),
+        .kernel = call->id,
+        .thread = gettid(),
+        .start = start,
+        .seconds = end - start,
+        .flops = count_flops(call),
+        .bytes = count_bytes(call),
+        .memory = tl_memory_allocated(),
+    };
+    tl_lock_acquire(&lock);
+    if (tl_is_watching(TL_WATCH_PROFILE) && start >= recording.start) {
+        if (make_room())
+            recording.events[recording.count++] = event;
+        else
+            recording.dropped++;
+    }
+    tl_lock_release(&lock);
+}
+
+tl_status tl_profiler_start(void)
+{
+    TL_OPERATOR("profiler");
+    tl_lock_acquire(&lock);
+    bool was_running = atomic_fetch_or(&tl_watches, TL_WATCH_PROFILE) & TL_WATCH_PROFILE;
+    if (!was_running)
+        recording =
+            (tl_recording){recording.events, .capacity = recording.capacity, .start = tl_now()};
+    tl_lock_release(&lock);
+    return was_running ? tl_fail(TL_ERR_ARGUMENT, "a recording is already running") : TL_OK;
+}
+
+void tl_profiler_stop(void)
+{
+    tl_lock_acquire(&lock);
+    if (atomic_fetch_and(&tl_watches, ~(unsigned)TL_WATCH_PROFILE) & TL_WATCH_PROFILE)
+        recording.end = tl_now();
+    tl_lock_release(&lock);
+}
+
+void tl_profiler_clear(void)
+{
+    tl_lock_acquire(&lock);
+    tl_watches &= ~(unsigned)TL_WATCH_PROFILE;
+    tl_free(recording.events);
+    recording = (tl_recording){0};
+    tl_lock_release(&lock);
+}
+
+tl_status tl_copy_recording(tl_recording *copy)
+{
+    tl_lock_acquire(&lock);
+    *copy = recording;
+    bool is_stopped = recording.end > 0;
+    copy->events = is_stopped ? tl_scope_allocate((size_t)copy->count, sizeof *copy->events) : NULL;
+    if (copy->events && copy->count > 0)
+        memcpy(copy->events, recording.events, (size_t)copy->count * sizeof *copy->events);
+    tl_lock_release(&lock);
+    return is_stopped ? tl_status_of(copy->events)
+                      : tl_fail(TL_ERR_ARGUMENT, "there is no stopped recording");
+}

@@ -1,0 +1,43 @@
+/* Giving a backend the dense layouts that it demands. */
+#ifndef TALLOW_DEVICE_LAUNCH_ADAPTER_H
+#define TALLOW_DEVICE_LAUNCH_ADAPTER_H
+
+#include "device/modules/module.h"
+
+/* An array in a dense layout, in memory of its own or not. It points into itself: do not move. */
+typedef struct {
+    tl_array array;
+    tl_buffer buffer;
+    int64_t strides[TL_MAX_DIMS];
+} tl_dense_array;
+
+/* Uninitialised and row-major, with the dtype and shape of `model`. Release its buffer. */
+tl_status tl_dense_like(tl_dense_array *dense, const tl_array *model);
+
+/* Between CPU arrays of one shape. */
+tl_status tl_copy_array(const tl_array *to, const tl_array *from);
+
+typedef struct {
+    tl_kernel_call call; /* the one to run */
+    tl_status status;
+    const tl_device *device;
+    const char *who;
+    const tl_kernel_call *original;
+    tl_array arrays[TL_MAX_KERNEL_ARRAYS];
+    tl_dense_array dense[TL_MAX_KERNEL_ARRAYS];
+} tl_adapter;
+
+/* Restates a CPU call that overwrites its outputs, with every array in one of `layouts` and with
+ * the regular stride even along a dimension of size 1. Only an array that is in none of them is
+ * copied. Used in the same way as a tl_guard. */
+void tl_adapter_begin(tl_adapter *adapter, const char *who, const tl_kernel_call *call,
+                      tl_layout_set layouts);
+
+/* Delivers the results, and returns the adapter's status. */
+tl_status tl_adapter_end(tl_adapter *adapter);
+
+/* Both steps around `kernel`, for a call on any device. */
+tl_status tl_run_adapted(const tl_device *device, const char *who, const tl_kernel_call *call,
+                         tl_layout_set layouts, tl_adapted_kernel *kernel, void *context);
+
+#endif

@@ -1,0 +1,103 @@
+/* Whole storages make the trip, since offsets lead some kernels beyond their arrays. That also
+ * keeps any strides and any overlap as they are. */
+#include "device/launch/cpu_fallback.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include <tallow/device.h>
+
+#include "base/error.h"
+#include "base/host.h"
+#include "device/conv/choice.h"
+#include "device/launch/transfer.h"
+
+enum { MOST_WARNINGS = 256 };
+
+static tl_warning_handler *warning_handler;
+static void *warning_data;
+
+void tl_set_warning_handler(tl_warning_handler *handler, void *data)
+{
+    warning_handler = handler;
+    warning_data = data;
+}
+
+/* `name` is static. */
+static bool is_first_mention(const char *name)
+{
+    static const char *_Atomic mentioned[MOST_WARNINGS];
+    for (int i = 0; i < MOST_WARNINGS; i++) {
+        const char *held = NULL;
+        if (atomic_compare_exchange_strong(&mentioned[i], &held, name))
+            return true;
+        if (strcmp(held, name) == 0)
+            break;
+    }
+    return false;
+}
+
+static tl_status warn(const tl_device *device, tl_kernel_id id)
+{
+    const tl_thread *thread = tl_this_thread();
+    const char *name = thread->node_name ? thread->node_name : thread->operator_name;
+    name = name ? name : tl_kernel_name(id);
+    if (!warning_handler || !is_first_mention(name))
+        return TL_OK;
+    char message[256];
+    snprintf(message, sizeof message,
+             "%s: %s lacks the %s kernel for this call, so it runs on the CPU, which is slow", name,
+             device->name, tl_kernel_name(id));
+    TL_CALLBACK();
+    return warning_handler(message, warning_data);
+}
+
+/* The first array that lies in the same storage as array `index`. */
+static int first_sharer(const tl_kernel_call *call, const tl_storage *const storages[], int index)
+{
+    int first = 0;
+    while (!call->arrays[first].data || storages[first] != storages[index])
+        first++;
+    return first;
+}
+
+static tl_status run_on_copies(const tl_device *device, const tl_kernel_call *call,
+                               const tl_storage *const storages[], tl_buffer copies[])
+{
+    tl_array arrays[TL_MAX_KERNEL_ARRAYS];
+    for (int i = 0; i < call->array_count; i++) {
+        arrays[i] = call->arrays[i];
+        if (!arrays[i].data || storages[i]->device != device)
+            continue;
+        const char *start = storages[i]->buffer.data;
+        int first = first_sharer(call, storages, i);
+        if (first == i) {
+            TL_TRY(tl_buffer_acquire(&copies[i], storages[i]->bytes));
+            TL_TRY(tl_transfer(&tl_cpu_device, copies[i].data, device, start, storages[i]->bytes,
+                               false));
+        }
+        arrays[i].data = (char *)copies[first].data + ((char *)arrays[i].data - start);
+    }
+
+    tl_kernel_call on_host = *call;
+    on_host.arrays = arrays;
+    void *token = tl_host_suspend();
+    tl_status status = tl_run_on_cpu(&on_host);
+    tl_host_resume(token);
+
+    for (int i = 0; i < call->output_count && status == TL_OK; i++)
+        if (copies[i].data)
+            status = tl_transfer(device, storages[i]->buffer.data, &tl_cpu_device, copies[i].data,
+                                 storages[i]->bytes, false);
+    return status;
+}
+
+tl_status tl_run_through_cpu(const tl_device *device, const tl_kernel_call *call,
+                             const tl_storage *const storages[])
+{
+    tl_buffer copies[TL_MAX_KERNEL_ARRAYS] = {0};
+    tl_status status = run_on_copies(device, call, storages, copies);
+    for (int i = 0; i < call->array_count; i++)
+        tl_buffer_release(&copies[i]);
+    return status ? status : warn(device, call->id);
+}

@@ -1,0 +1,12 @@
+/* Running a kernel that a device lacks on the CPU. */
+#ifndef TALLOW_DEVICE_LAUNCH_CPU_FALLBACK_H
+#define TALLOW_DEVICE_LAUNCH_CPU_FALLBACK_H
+
+#include "kernel/kernel.h"
+#include "tensor/storage.h"
+
+/* `storages` holds that of each array that exists. Warns once for each operator. */
+tl_status tl_run_through_cpu(const tl_device *device, const tl_kernel_call *call,
+                             const tl_storage *const storages[]);
+
+#endif

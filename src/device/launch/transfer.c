@@ -1,0 +1,123 @@
+/* Copies within a device, between devices, and out to the caller. */
+#include "device/launch/transfer.h"
+
+#include <tallow/device.h>
+
+#include "base/host.h"
+#include "device/launch/launch.h"
+#include "device/modules/driver.h"
+
+static atomic_llong transfer_count;
+
+int64_t tl_transfer_count(void)
+{
+    return transfer_count;
+}
+
+tl_status tl_transfer(const tl_device *destination, void *to, const tl_device *source,
+                      const void *from, size_t bytes, bool may_lag)
+{
+    transfer_count++;
+    void *token = tl_host_suspend();
+    tl_status status = source == &tl_cpu_device
+                           ? destination->driver->upload(destination, to, from, bytes, may_lag)
+                           : source->driver->download(source, to, from, bytes, may_lag);
+    tl_host_resume(token);
+    return status;
+}
+
+static tl_status copy_by_kernel(tl_tensor *to, tl_tensor *from)
+{
+    return tl_launch(TL_KERNEL_COPY, tl_dtype_of(to), TL_TENSORS(to), TL_TENSORS(from), NULL);
+}
+
+static bool is_dense(const tl_tensor *tensor)
+{
+    tl_order order = tl_order_like(&tensor->layout);
+    return tl_is_dense_in_order(&tensor->layout, &order);
+}
+
+/* Whether copying the bytes copies the values. */
+static bool lie_alike(const tl_tensor *to, const tl_tensor *from)
+{
+    return to->dtype == from->dtype && tl_ints_equal(tl_shape_of(to), tl_shape_of(from)) &&
+           tl_same_strides(&to->layout, &from->layout) && is_dense(from);
+}
+
+static tl_status copy_bytes(tl_tensor *to, const tl_tensor *from, bool may_lag)
+{
+    return tl_transfer(to->storage->device, tl_first_element(to), from->storage->device,
+                       tl_first_element(from), (size_t)from->numel * tl_dtype_size(from->dtype),
+                       may_lag);
+}
+
+/* The values of `from` on another device. One of the two devices is the CPU. */
+static tl_tensor *carry(tl_tensor *from, const tl_device *destination, bool may_lag)
+{
+    if (!is_dense(from)) {
+        tl_tensor *packed = tl_new_like(from, from->dtype);
+        if (copy_by_kernel(packed, from))
+            return NULL;
+        from = packed;
+    }
+    tl_order order = tl_order_like(&from->layout);
+    tl_tensor *carried = tl_new_tensor(destination, from->dtype, tl_shape_of(from), &order);
+    return !carried || copy_bytes(carried, from, may_lag) ? NULL : carried;
+}
+
+static tl_status copy(tl_tensor *to, tl_tensor *from, bool may_lag)
+{
+    if (!TL_PRESENT(to, from))
+        return tl_failure();
+    if (to->numel == 0)
+        return TL_OK;
+    const tl_device *destination = to->storage->device, *source = from->storage->device;
+    if (source == destination || (source == &tl_cpu_device && from->layout.ndim == 0))
+        return copy_by_kernel(to, from);
+    if (source != &tl_cpu_device && destination != &tl_cpu_device)
+        from = carry(from, &tl_cpu_device, false);
+    if (!from)
+        return tl_failure();
+    return lie_alike(to, from) ? copy_bytes(to, from, may_lag)
+                               : copy_by_kernel(to, carry(from, destination, may_lag));
+}
+
+tl_status tl_copy_values(tl_tensor *to, tl_tensor *from)
+{
+    TL_OPERATOR(NULL);
+    return copy(to, from, false);
+}
+
+tl_status tl_queue_copy(tl_tensor *to, tl_tensor *from)
+{
+    TL_OPERATOR(NULL);
+    return copy(to, from, true);
+}
+
+tl_status tl_read(tl_tensor *input, tl_dtype dtype, void *values, int64_t capacity)
+{
+    TL_OPERATOR("read");
+    if (!TL_PRESENT(input))
+        return tl_failure();
+    if (capacity < input->numel)
+        return tl_fail(TL_ERR_SHAPE,
+                       "input %s has %" PRId64 " elements, but there is room for %" PRId64,
+                       tl_shape_phrase(input).text, input->numel, capacity);
+    return tl_copy_values(tl_from_memory(values, dtype, tl_shape_of(input), NULL), input);
+}
+
+double tl_item(tl_tensor *input)
+{
+    TL_OPERATOR("item");
+    if (!TL_PRESENT(input))
+        return NAN;
+    if (input->numel != 1) {
+        tl_fail(TL_ERR_SHAPE, "input %s has %" PRId64 " elements, but only one makes a number",
+                tl_shape_phrase(input).text, input->numel);
+        return NAN;
+    }
+    if (input->storage->device == &tl_cpu_device)
+        return tl_load_real(tl_data(input), input->dtype);
+    double value = NAN;
+    return tl_read(input, TL_F64, &value, 1) ? NAN : value;
+}

@@ -1,0 +1,49 @@
+/* What a device other than the CPU does besides holding memory. Its functions are safe on any
+ * thread.
+ *
+ * A device may queue its work, and then runs it in the order given. Memory may be released while
+ * work on it is queued. Whatever waits for the queue fails with any fault that the work has met. */
+#ifndef TALLOW_DEVICE_MODULES_DRIVER_H
+#define TALLOW_DEVICE_MODULES_DRIVER_H
+
+#include "kernel/optim.h"
+#include "tensor/storage.h"
+
+/* The rest of a device that has a queue. tallow/device.h gives the meaning of each. */
+typedef struct {
+    tl_status (*synchronize)(const tl_device *self);
+    tl_status (*stream)(const tl_device *self, uint64_t *stream);
+    tl_status (*make_stream_wait)(const tl_device *self, uint64_t stream);
+
+    tl_status (*record_event)(const tl_device *self, int *event);
+    tl_status (*query_event)(const tl_device *self, int event, bool waits, bool *is_done);
+    tl_status (*time_events)(const tl_device *self, int start, int end, double *milliseconds);
+    void (*release_event)(const tl_device *self, int event);
+
+    /* Host memory that the device can copy without waiting, until `owner` is destroyed. */
+    tl_status (*pin)(const tl_device *self, size_t bytes, void **memory, tl_payload *owner);
+    bool (*is_pinned)(const void *memory);
+
+    tl_status (*empty_cache)(const tl_device *self);
+    void (*reset_peaks)(const tl_device *self);
+    tl_status (*figure)(const tl_device *self, const char *name, int64_t *value);
+    tl_status (*model)(const tl_device *self, const char **model);
+} tl_accelerator;
+
+struct tl_driver {
+    /* These may return before the copy is made only if `may_lag`. The host's end is then in use
+     * until the copy is made if it is from pin(), and else free at once. */
+    tl_status (*upload)(const tl_device *self, void *to, const void *from_host, size_t bytes,
+                        bool may_lag);
+    tl_status (*download)(const tl_device *self, void *to_host, const void *from, size_t bytes,
+                          bool may_lag);
+    /* Runs a kernel. Bit i of `host_values` says that array i, an input of a kernel of
+     * kernel/elementwise.h, is one value in the host's memory. Returning TL_ERR_UNSUPPORTED, with
+     * nothing written, leaves the call to the CPU. */
+    tl_status (*run)(const tl_device *self, const tl_kernel_call *call, unsigned host_values);
+    const tl_accelerator *accelerator; /* NULL if all work is done when its call returns */
+    /* Runs many optimiser steps at once. NULL if each is to go through `run`. */
+    tl_status (*run_steps)(const tl_device *self, const tl_step_batch *batch);
+};
+
+#endif

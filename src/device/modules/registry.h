@@ -1,0 +1,28 @@
+/* The modules that are loaded, and why others are not. */
+#ifndef TALLOW_DEVICE_MODULES_REGISTRY_H
+#define TALLOW_DEVICE_MODULES_REGISTRY_H
+
+#include <tallow/error.h>
+
+#include "base/text.h"
+#include "device/modules/module.h"
+
+enum { TL_MAX_MODULES = 16, TL_MAX_MODULE_CONVS = TL_MAX_CONV_ALGORITHMS / 2 };
+
+/* The module called `name`, loaded from beside the library at the first request; else NULL. Leaves
+ * the thread's error alone. */
+const tl_backend *tl_backend_named(const char *name);
+
+/* The same, but its absence is an error of `kind`: the complaint, then the reason. */
+const tl_backend *tl_require_backend(const char *name, tl_status kind, const char *complaint);
+
+/* Undoes any failure since `earlier` was the thread's error, and releases that reference. */
+void tl_put_error_back(tl_error *earlier);
+
+/* The loaded modules, oldest first; NULL past the last. */
+const tl_backend *tl_backend_at(int index);
+
+/* Adds a line for each module that is loaded or was looked for. */
+void tl_describe_modules(tl_text *text);
+
+#endif

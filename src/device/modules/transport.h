@@ -1,0 +1,77 @@
+/* The table through which a module moves data between processes.
+ *
+ * The library calls it from any thread, but from one at a time. It has already checked that the
+ * ranks agree, and runs one collective at a time on a channel. */
+#ifndef TALLOW_DEVICE_MODULES_TRANSPORT_H
+#define TALLOW_DEVICE_MODULES_TRANSPORT_H
+
+#include <tallow/collectives.h>
+
+/* Both are the module's own. A channel's messages never meet those of another. */
+typedef struct tl_channel tl_channel;
+typedef struct tl_request tl_request;
+
+typedef enum {
+    TL_TRANSFER_ALL_REDUCE,
+    TL_TRANSFER_REDUCE,
+    TL_TRANSFER_BROADCAST,
+    TL_TRANSFER_ALL_GATHER,
+    TL_TRANSFER_SEND,
+    TL_TRANSFER_RECV,
+} tl_transfer_kind;
+
+/* Tags run from 0 to one less than this. */
+enum { TL_TAG_COUNT = 2 * (TL_MAX_TAG + 1) };
+
+/* The buffers are dense. A reduction's may be the same, and a rank that only gives or only takes
+ * has NULL for the other. A message may be shorter than the room that is offered for it. */
+typedef struct {
+    tl_transfer_kind kind;
+    const void *source;
+    void *destination;
+    int64_t count; /* elements from each rank; may be zero */
+    tl_dtype dtype;
+    size_t element_bytes;
+    tl_combiner combiner;
+    int peer, tag; /* the peer of a collective is its root */
+} tl_transfer;
+
+/* What the first member of a new channel makes, and the library brings to the others. */
+typedef struct {
+    uint8_t bytes[128];
+} tl_invitation;
+
+typedef struct {
+    int rank, size;
+    const int *job_ranks; /* of each member */
+    const tl_device *device;
+    tl_invitation invitation;
+} tl_roster;
+
+/* A module's `services`. */
+typedef struct {
+    /* For the transport of host memory, which finds the other processes. One thread calls `join`,
+     * and later `finish`; `abort` ends every process of the job. */
+    tl_status (*join)(int *rank, int *size);
+    void (*finish)(void);
+    void (*abort)(int exit_status);
+
+    /* Safe while another thread is in `join`. The least rank, of `from` and above, that is known
+     * not to have called that; else -1. */
+    int (*next_absent)(int from);
+
+    /* For the transport of a device's memory. What it does not accept goes through the host's, in
+     * which reductions are of TL_I32, TL_I64, TL_F32 or TL_F64. */
+    tl_status (*invite)(tl_invitation *invitation);
+    bool (*accepts)(const tl_transfer *transfer);
+
+    /* Every member is about to call `open`, which may wait for them. `close` does not wait. */
+    tl_status (*open)(const tl_roster *roster, tl_channel **channel);
+    void (*close)(tl_channel *channel);
+
+    /* Neither waits. A request advances as it is tested, and is freed once it is done. */
+    tl_status (*start)(tl_channel *channel, const tl_transfer *transfer, tl_request **request);
+    tl_status (*test)(tl_request *request, bool *is_done);
+} tl_transport;
+
+#endif

@@ -1,9 +1,0 @@
-/* The switches of NVIDIA's libraries. The core keeps them, so that setting one loads nothing. */
-#ifndef TALLOW_DEVICE_SWITCHES_H
-#define TALLOW_DEVICE_SWITCHES_H
-
-#include "device/module.h"
-
-tl_cuda_settings tl_current_cuda_settings(void);
-
-#endif
