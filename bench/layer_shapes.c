@@ -56,7 +56,7 @@ const int common_layer_count = TL_COUNT_OF(common_layers);
 
 tl_conv conv_of(const layer *l)
 {
-    int64_t groups = tl_greater(l->groups, 1);
+    int64_t groups = tl_imax(l->groups, 1);
     tl_conv conv = {l->rank, l->batch, groups, l->in / groups, l->out / groups};
     for (int axis = 0; axis < TL_CONV_AXES; axis++) {
         bool is_used = axis >= TL_CONV_AXES - l->rank;
@@ -64,7 +64,7 @@ tl_conv conv_of(const layer *l)
         conv.input[axis] = is_spanned ? l->width : is_used ? l->size : 1;
         conv.kernel[axis] = is_spanned ? l->width : is_used ? l->kernel : 1;
         conv.stride[axis] = is_used ? l->stride : 1;
-        conv.dilation[axis] = is_used ? tl_greater(l->dilation, 1) : 1;
+        conv.dilation[axis] = is_used ? tl_imax(l->dilation, 1) : 1;
         conv.padding[axis] = is_used ? l->padding : 0;
         int64_t reach = (conv.kernel[axis] - 1) * conv.dilation[axis] + 1;
         conv.output[axis] =

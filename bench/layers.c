@@ -69,7 +69,7 @@ static void race(runner *runners, int count)
     for (int round = 0; round < 5 || now() - start < 0.02 * count; round++)
         for (runner *r = runners; r < runners + count; r++) {
             tl_prefer_conv_algorithm(r->algorithm ? r->algorithm->name : NULL);
-            r->repeats = tl_greater(r->repeats, 1);
+            r->repeats = tl_imax(r->repeats, 1);
             double before = now();
             for (int64_t i = 0; i < r->repeats; i++)
                 check(r->work(r->argument));

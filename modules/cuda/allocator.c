@@ -10,10 +10,10 @@ enum {
     MIB = 1 << 20,
     LARGEST_SMALL_BLOCK = MIB,
     SEGMENT_GRAIN = 2 * MIB,
-    LEAST_LARGE_SEGMENT = 16 * MIB,
+    MIN_LARGE_SEGMENT = 16 * MIB,
 };
 
-static const size_t most_bytes = (size_t)1 << 56;
+static const size_t max_bytes = (size_t)1 << 56;
 static bool is_cache_off;
 
 __attribute__((constructor)) static void read_setting(void)
@@ -149,7 +149,7 @@ static gpu_block *find_or_make(gpu_pool *pool, size_t bytes, cudaError_t *error)
     bool is_small = bytes <= LARGEST_SMALL_BLOCK;
     gpu_block *block = take_best_fit(pool, bytes, is_small);
     size_t least = round_up(bytes, SEGMENT_GRAIN);
-    size_t ample = is_small || least > LEAST_LARGE_SEGMENT ? least : LEAST_LARGE_SEGMENT;
+    size_t ample = is_small || least > MIN_LARGE_SEGMENT ? least : MIN_LARGE_SEGMENT;
     if (!block)
         block = new_segment(pool, ample, is_small, error);
     if (!block && *error == cudaErrorMemoryAllocation) {
@@ -166,7 +166,7 @@ static gpu_block *find_or_make(gpu_pool *pool, size_t bytes, cudaError_t *error)
 static gpu_block *acquire(gpu_pool *pool, size_t bytes, cudaError_t *error)
 {
     *error = cudaErrorMemoryAllocation;
-    if (bytes > most_bytes)
+    if (bytes > max_bytes)
         return NULL;
     bytes = round_up(bytes ? bytes : 1, is_cache_off ? 1 : GRAIN);
     pthread_mutex_lock(&pool->lock);

@@ -4,14 +4,14 @@
 
 #include <stdlib.h>
 
-enum { LEAST_PINNED_BYTES = 4096 };
+enum { MIN_PINNED_BYTES = 4096 };
 
 typedef struct pinned {
     struct pinned *next;
     char *data;
     size_t bytes; /* a power of two */
     bool is_held;
-    cudaEvent_t last_copies[MOST_GPUS]; /* NULL for a GPU that has made none */
+    cudaEvent_t last_copies[MAX_GPUS]; /* NULL for a GPU that has made none */
 } pinned;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -28,7 +28,7 @@ static pinned *holder_of(const void *memory)
 
 static bool is_idle(const pinned *buffer)
 {
-    for (int i = 0; i < MOST_GPUS && !buffer->is_held; i++) {
+    for (int i = 0; i < MAX_GPUS && !buffer->is_held; i++) {
         if (buffer->last_copies[i] && cudaEventQuery(buffer->last_copies[i]) != cudaSuccess) {
             cudaGetLastError();
             return false;
@@ -46,7 +46,7 @@ static void free_idle_buffers(void)
             continue;
         }
         *link = buffer->next;
-        for (int i = 0; i < MOST_GPUS; i++)
+        for (int i = 0; i < MAX_GPUS; i++)
             if (buffer->last_copies[i])
                 cudaEventDestroy(buffer->last_copies[i]);
         cudaFreeHost(buffer->data);
@@ -87,7 +87,7 @@ static void let_go(void *buffer)
 tl_status gpu_pin(const tl_device *device, size_t bytes, void **memory, tl_payload *owner)
 {
     TL_TRY(gpu_enter(gpu_at(device->index)));
-    size_t rounded = LEAST_PINNED_BYTES;
+    size_t rounded = MIN_PINNED_BYTES;
     while (rounded && rounded < bytes)
         rounded *= 2;
     cudaError_t error = cudaSuccess;

@@ -7,7 +7,7 @@
 
 const tl_library *library;
 
-static gpu gpus[MOST_GPUS];
+static gpu gpus[MAX_GPUS];
 static int found_count;
 static cudaError_t search_error;
 static bool is_lost_to_fork;
@@ -65,7 +65,7 @@ static void search(void)
         cudaGetLastError();
         return;
     }
-    found_count = count < MOST_GPUS ? count : MOST_GPUS;
+    found_count = count < MAX_GPUS ? count : MAX_GPUS;
     for (int i = 0; i < found_count; i++) {
         gpus[i].index = i;
         snprintf(gpus[i].name, sizeof gpus[i].name, "cuda:%d", i);

@@ -11,7 +11,7 @@
 #include "device/modules/module.h"
 #include "launch.h"
 
-enum { MOST_GPUS = 64 };
+enum { MAX_GPUS = 64 };
 
 typedef struct gpu {
     int index;

@@ -16,11 +16,11 @@ typedef struct {
 static struct {
     pthread_mutex_t lock;
     cublasHandle_t handle;
-} users[MOST_GPUS];
+} users[MAX_GPUS];
 
 __attribute__((constructor)) static void make_locks(void)
 {
-    for (int i = 0; i < MOST_GPUS; i++)
+    for (int i = 0; i < MAX_GPUS; i++)
         pthread_mutex_init(&users[i].lock, NULL);
 }
 

@@ -108,8 +108,8 @@ static void reset_peaks(const tl_device *device)
 static tl_status properties_of(const tl_device *device, const struct cudaDeviceProp **properties)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct cudaDeviceProp known[MOST_GPUS];
-    static bool is_known[MOST_GPUS];
+    static struct cudaDeviceProp known[MAX_GPUS];
+    static bool is_known[MAX_GPUS];
     int index = device->index;
     *properties = &known[index];
     if (gpu_is_lost_to_fork())
@@ -194,14 +194,14 @@ static const tl_accelerator accelerator = {
     .model = model,
 };
 
-static tl_device devices[MOST_GPUS];
+static tl_device devices[MAX_GPUS];
 static char cuda_version[16], cudnn_version[24], summary[128];
 
 static tl_status start(const tl_library *given)
 {
     static const struct tl_driver driver = {gpu_upload, gpu_download, run, &accelerator, run_steps};
     library = given;
-    for (int i = 0; i < MOST_GPUS; i++)
+    for (int i = 0; i < MAX_GPUS; i++)
         devices[i] = (tl_device){gpu_at(i)->name, i, acquire, release, &driver};
     snprintf(cuda_version, sizeof cuda_version, "%d.%d", CUDART_VERSION / 1000,
              CUDART_VERSION % 1000 / 10);
@@ -214,7 +214,7 @@ static tl_status start(const tl_library *given)
 static const char *fact(const char *key)
 {
     bool has_started = false;
-    for (int i = 0; i < MOST_GPUS; i++)
+    for (int i = 0; i < MAX_GPUS; i++)
         has_started |= gpu_at(i)->is_started;
     const char *const facts[][2] = {
         {"cuda", cuda_version},

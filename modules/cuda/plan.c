@@ -160,17 +160,17 @@ static bool is_forbidden(cudnnBackendNumericalNote_t note, const plan_problem *p
 
 static bool is_allowed(cudnnBackendDescriptor_t config, const plan_problem *problem)
 {
-    enum { MOST_NOTES = 32 }; /* a later cuDNN may know more than its header here */
+    enum { MAX_NOTES = 32 }; /* a later cuDNN may know more than its header here */
     cudnnBackendDescriptor_t engine;
     if (cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine))
         return false;
-    cudnnBackendNumericalNote_t notes[MOST_NOTES];
+    cudnnBackendNumericalNote_t notes[MAX_NOTES];
     int64_t count = 0;
     bool allowed = !cudnnBackendGetAttribute(config, CUDNN_ATTR_ENGINECFG_ENGINE,
                                              CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) &&
                    !cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                             CUDNN_TYPE_NUMERICAL_NOTE, MOST_NOTES, &count, notes);
-    for (int64_t i = 0; allowed && i < count && i < MOST_NOTES; i++)
+                                             CUDNN_TYPE_NUMERICAL_NOTE, MAX_NOTES, &count, notes);
+    for (int64_t i = 0; allowed && i < count && i < MAX_NOTES; i++)
         allowed = !is_forbidden(notes[i], problem);
     destroy(&engine);
     return allowed;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_RACED = 10, TIMED_RUNS = 2 };
+enum { MAX_RACED = 10, TIMED_RUNS = 2 };
 
 /* With no plan, it remembers that cuDNN has none. */
 typedef struct {
@@ -18,17 +18,17 @@ typedef struct {
 typedef struct {
     pthread_mutex_t lock;
     cudnnHandle_t handle;
-    uint64_t hashes[MOST_PLANS], clock;
-    entry *entries[MOST_PLANS];
+    uint64_t hashes[MAX_PLANS], clock;
+    entry *entries[MAX_PLANS];
     atomic_int count;
     atomic_llong runs, refusals;
 } planner;
 
-static planner planners[MOST_GPUS];
+static planner planners[MAX_GPUS];
 
 __attribute__((constructor)) static void make_locks(void)
 {
-    for (int i = 0; i < MOST_GPUS; i++)
+    for (int i = 0; i < MAX_GPUS; i++)
         pthread_mutex_init(&planners[i].lock, NULL);
 }
 
@@ -68,9 +68,9 @@ static void forget(planner *cache, int place)
 
 static void remember(planner *cache, entry *newest)
 {
-    if (cache->count == MOST_PLANS) {
+    if (cache->count == MAX_PLANS) {
         int oldest = 0;
-        for (int i = 1; i < MOST_PLANS; i++)
+        for (int i = 1; i < MAX_PLANS; i++)
             if (cache->entries[i]->last_use < cache->entries[oldest]->last_use)
                 oldest = i;
         forget(cache, oldest);
@@ -158,7 +158,7 @@ static bool take_fastest(plan *candidate, void *context)
             take(self, candidate);
         }
     }
-    return self->raced_count < MOST_RACED && !self->outcome->status;
+    return self->raced_count < MAX_RACED && !self->outcome->status;
 }
 
 /* The winner runs last, so that this call gives the bits that later ones will. */

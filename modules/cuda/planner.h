@@ -5,7 +5,7 @@
 #include "gpu.h"
 #include "plan.h"
 
-enum { MOST_PLANS = 1024 }; /* kept for each GPU; the one unused for longest makes room */
+enum { MAX_PLANS = 1024 }; /* kept for each GPU; the one unused for longest makes room */
 
 typedef struct {
     cudnnStatus_t status; /* a failure, never a mere refusal */

@@ -304,7 +304,7 @@ static int start_piece(tl_request *request, int slot)
 {
     const tl_transfer *transfer = &request->transfer;
     size_t offset = request->started_bytes;
-    int bytes = (int)tl_lesser((int64_t)(request->bytes - offset), (int64_t)request->piece_bytes);
+    int bytes = (int)tl_imin((int64_t)(request->bytes - offset), (int64_t)request->piece_bytes);
     request->started_bytes += (size_t)bytes;
     char *source = transfer->source ? (char *)transfer->source + offset : NULL;
     char *destination = transfer->destination ? (char *)transfer->destination + offset : NULL;
@@ -356,7 +356,7 @@ static tl_status start_transfer(tl_channel *channel, const tl_transfer *transfer
         request->bytes = 0;
         return TL_OK;
     }
-    size_t in_flight = (size_t)tl_lesser((int64_t)bytes, PIECES_IN_FLIGHT * REDUCED_PIECE_BYTES);
+    size_t in_flight = (size_t)tl_imin((int64_t)bytes, PIECES_IN_FLIGHT * REDUCED_PIECE_BYTES);
     tl_status status =
         is_reduction(transfer) ? library->acquire(&request->scratch, in_flight) : TL_OK;
     return status ? status : fill_slots(request);

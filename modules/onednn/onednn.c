@@ -56,14 +56,13 @@ static int64_t padding_after(const tl_conv *conv, int axis)
 static bool has_plain_geometry(const tl_conv *conv, int axis)
 {
     /* oneDNN's kernels do their index arithmetic in int. */
-    if (tl_greater(conv->stride[axis], tl_greater(conv->dilation[axis], conv->padding[axis])) >
-        INT16_MAX)
+    if (tl_imax(conv->stride[axis], tl_imax(conv->dilation[axis], conv->padding[axis])) > INT16_MAX)
         return false;
     /* Padding that dwarfs the input, or fills a window, has crashed its forward kernels. */
-    int64_t most_padding = tl_lesser(window_of(conv, axis) - 1, conv->input[axis]);
-    return conv->padding[axis] >= 0 && conv->padding[axis] <= most_padding &&
+    int64_t max_padding = tl_imin(window_of(conv, axis) - 1, conv->input[axis]);
+    return conv->padding[axis] >= 0 && conv->padding[axis] <= max_padding &&
            padding_after(conv, axis) > -conv->stride[axis] &&
-           padding_after(conv, axis) <= most_padding;
+           padding_after(conv, axis) <= max_padding;
 }
 
 /* oneDNN 2.6 to 3.13 overrun a buffer here, and report success with wrong numbers, whenever the
@@ -86,7 +85,7 @@ static bool accepts(const tl_conv_job *job)
         return false;
     if (was_forked_during_a_call())
         return false;
-    if (tl_greater(o->x->numel, tl_greater(o->w->numel, o->y->numel)) > INT32_MAX / 4)
+    if (tl_imax(o->x->numel, tl_imax(o->w->numel, o->y->numel)) > INT32_MAX / 4)
         return false;
     for (int axis = 0; axis < TL_CONV_AXES; axis++)
         if (!has_plain_geometry(o->conv, axis))
@@ -99,7 +98,7 @@ static double cost(const tl_conv_job *job)
     return library->onednn_cost(job);
 }
 
-enum { MOST_MEMORIES = 2 * ROLES + 1 };
+enum { MAX_MEMORIES = 2 * ROLES + 1 };
 
 static const int results[TL_CONV_PASSES] = {Y, X, W};
 
@@ -116,8 +115,8 @@ typedef struct {
     dnnl_memory_t ours[ROLES]; /* the arrays that are not in the chosen layout */
     dnnl_exec_arg_t arguments[ROLES + 1];
     int argument_count;
-    dnnl_memory_t memories[MOST_MEMORIES];
-    tl_buffer buffers[MOST_MEMORIES];
+    dnnl_memory_t memories[MAX_MEMORIES];
+    tl_buffer buffers[MAX_MEMORIES];
     int memory_count;
 } attempt;
 
@@ -155,7 +154,7 @@ static void make_plan(attempt *a, int unused)
         g.stride[i] = conv->stride[axis];
         g.dilation[i] = conv->dilation[axis] - 1;
         g.before[i] = conv->padding[axis];
-        g.after[i] = tl_greater(padding_after(conv, axis), 0);
+        g.after[i] = tl_imax(padding_after(conv, axis), 0);
     }
     if (!a->status)
         a->status = new_plan(&a->forward_plan, TL_CONV_FORWARD, &g, engine, NULL, attributes);

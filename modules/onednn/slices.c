@@ -39,13 +39,13 @@ static slice_axis choose_axis(const tl_conv_operands *o, int threads)
     slice_axis channels = conv->groups > 1                ? GROUPS
                           : o->pass == TL_CONV_INPUT_GRAD ? IN_CHANNELS
                                                           : OUT_CHANNELS;
-    bool has_enough_images = conv->batch >= tl_lesser(threads, count_blocks(*conv, channels));
+    bool has_enough_images = conv->batch >= tl_imin(threads, count_blocks(*conv, channels));
     return o->pass != TL_CONV_WEIGHT_GRAD && has_enough_images ? IMAGES : channels;
 }
 
 int count_slices(const tl_conv_operands *o, int threads)
 {
-    return (int)tl_lesser(threads, count_blocks(*o->conv, choose_axis(o, threads)));
+    return (int)tl_imin(threads, count_blocks(*o->conv, choose_axis(o, threads)));
 }
 
 void cut_slice(conv_slice *slice, const tl_conv_operands *o, int threads, int index)
@@ -58,7 +58,7 @@ void cut_slice(conv_slice *slice, const tl_conv_operands *o, int threads, int in
     int64_t blocks = count_blocks(*o->conv, axis), count = count_slices(o, threads);
     int64_t *length = length_of(&slice->conv, axis), total = *length;
     int64_t begin = blocks * index / count * block_of(axis);
-    *length = tl_lesser(blocks * (index + 1) / count * block_of(axis), total) - begin;
+    *length = tl_imin(blocks * (index + 1) / count * block_of(axis), total) - begin;
 
     const tl_array *whole[ROLES] = {o->x, o->w, o->y, o->bias};
     for (int role = 0; role < slice->roles; role++) {

@@ -291,7 +291,7 @@ fit convert(call_state *call, argument_kind kind, PyObject *object, argument *va
     return MISFITS;
 }
 
-const char *kind_phrase(argument_kind kind)
+const char *kind_string(argument_kind kind)
 {
     switch (kind) {
     case KIND_TENSOR: return "a Tensor";
@@ -322,6 +322,6 @@ bool require(call_state *call, argument_kind kind, PyObject *object, const char 
     fit outcome = convert(call, kind, object, value);
     if (outcome == MISFITS)
         Py_XDECREF(
-            call_package("tallow._errors", "refuse", "(ssO)", what, kind_phrase(kind), object));
+            call_package("tallow._errors", "refuse", "(ssO)", what, kind_string(kind), object));
     return outcome == FITS;
 }

@@ -110,7 +110,7 @@ fit convert(call_state *call, argument_kind kind, PyObject *object, argument *va
 fit convert_ints(call_state *call, PyObject *const *items, Py_ssize_t count, tl_ints *ints);
 
 /* As in "must be a Tensor or a number". */
-const char *kind_phrase(argument_kind kind);
+const char *kind_string(argument_kind kind);
 
 /* For functions bound by hand: converts, or raises TypeError about `what` and returns false. */
 bool require(call_state *call, argument_kind kind, PyObject *object, const char *what,

@@ -43,7 +43,7 @@ static fit refuse(misfit *why, misfit found)
 static fit place_keywords(const parameter *parameters, const given *in, PyObject **objects,
                           misfit *why)
 {
-    memset(objects, 0, MOST_PARAMETERS * sizeof(PyObject *));
+    memset(objects, 0, MAX_PARAMETERS * sizeof(PyObject *));
     for (Py_ssize_t k = 0; k < keyword_count(in); k++) {
         PyObject *keyword = PyTuple_GET_ITEM(in->keywords, k);
         if (in->args + in->count + k == in->out)
@@ -61,7 +61,7 @@ static fit place_keywords(const parameter *parameters, const given *in, PyObject
 static fit match(call_state *call, const parameter *parameters, const given *in, argument *values,
                  misfit *why)
 {
-    PyObject *by_keyword[MOST_PARAMETERS];
+    PyObject *by_keyword[MAX_PARAMETERS];
     if (in->keywords && place_keywords(parameters, in, by_keyword, why))
         return MISFITS;
 
@@ -103,7 +103,7 @@ static PyObject *describe_misfit(misfit why)
     case MISSING: return PyUnicode_FromFormat("argument '%s' is missing", p->name);
     case REPEATED: return PyUnicode_FromFormat("argument '%s' is given twice", p->name);
     case UNKNOWN_KEYWORD: return PyUnicode_FromFormat("there is no argument %R", why.object);
-    default: return PyUnicode_FromFormat("argument '%s' must be %s", p->name, kind_phrase(p->kind));
+    default: return PyUnicode_FromFormat("argument '%s' must be %s", p->name, kind_string(p->kind));
     }
 }
 
@@ -111,7 +111,7 @@ static PyObject *raise_misfit(call_state *call, const function *callee, const gi
 {
     PyObject *reasons = PyList_New(0);
     for (const overload *o = callee->overloads; reasons && o->run; o++) {
-        argument values[MOST_PARAMETERS];
+        argument values[MAX_PARAMETERS];
         misfit why = {0};
         PyObject *reason = match(call, o->parameters, in, values, &why) == RAISED
                                ? NULL
@@ -148,7 +148,7 @@ static PyObject *run_into(const function *callee, const overload *o, argument *v
 /* Sets `*result`, unless no overload fits and no argument takes the call over. */
 static bool try_call(call_state *call, const function *callee, const given *in, PyObject **result)
 {
-    argument values[MOST_PARAMETERS];
+    argument values[MAX_PARAMETERS];
     misfit why;
     const overload *o = callee->overloads;
     fit outcome = MISFITS;

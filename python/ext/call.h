@@ -4,7 +4,7 @@
 
 #include "arguments.h"
 
-enum { MOST_PARAMETERS = 20 };
+enum { MAX_PARAMETERS = 20 };
 enum { IS_OPTIONAL = 1, TAKES_NONE = 2, IS_KEYWORD_ONLY = 4, IS_VARIADIC = 8 };
 
 typedef struct {

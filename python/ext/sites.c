@@ -2,7 +2,7 @@
  * new ones. Nothing here keeps a code object alive: each carries the numbers of its own sites.
  *
  * A graph can outlive the code that made it, so a site outlasts its last code too. Only when
- * MOST_IDLE sites are in that state is one reused, and its old number then describes nothing. */
+ * MAX_IDLE sites are in that state is one reused, and its old number then describes nothing. */
 #include "sites.h"
 
 #if PY_VERSION_HEX < 0x030C0000
@@ -12,7 +12,7 @@
 #endif
 
 /* A site's number: the highest bit, then a count of its entry's reuses, then the entry's index. */
-enum { MOST_IDLE = 4096, INDEX_BITS = 20, INDEX_MASK = (1 << INDEX_BITS) - 1 };
+enum { MAX_IDLE = 4096, INDEX_BITS = 20, INDEX_MASK = (1 << INDEX_BITS) - 1 };
 static const tl_site host_bit = 1u << 31;
 
 typedef struct {
@@ -73,7 +73,7 @@ static entry *reused_entry(void)
 /* Idle, and with no place yet. */
 static entry *vacant_entry(void)
 {
-    if (idle_count >= MOST_IDLE)
+    if (idle_count >= MAX_IDLE)
         return reused_entry();
     if (entry_count == INDEX_MASK)
         return NULL;

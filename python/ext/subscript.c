@@ -39,8 +39,8 @@ static bool convert_subscript(call_state *call, PyObject *item, tl_subscript *su
  * unless all its items are numbers. */
 static bool stands_for_tuple(PyObject *key)
 {
-    enum { MOST_ITEMS = 31 };
-    for (Py_ssize_t i = 0; PyList_Check(key) && Py_SIZE(key) <= MOST_ITEMS && i < Py_SIZE(key);
+    enum { MAX_ITEMS = 31 };
+    for (Py_ssize_t i = 0; PyList_Check(key) && Py_SIZE(key) <= MAX_ITEMS && i < Py_SIZE(key);
          i++) {
         PyObject *item = PyList_GET_ITEM(key, i);
         if (is_tensor(item) || PySequence_Check(item) || PySlice_Check(item) || item == Py_None ||
@@ -52,11 +52,11 @@ static bool stands_for_tuple(PyObject *key)
 
 static const tl_subscript *convert_key(call_state *call, PyObject *key, int *count)
 {
-    enum { MOST_SUBSCRIPTS = 4 * TL_MAX_DIMS };
+    enum { MAX_SUBSCRIPTS = 4 * TL_MAX_DIMS };
     if (stands_for_tuple(key) && !(key = call_keep(call, PyList_AsTuple(key))))
         return NULL;
     bool is_tuple = PyTuple_Check(key);
-    if (is_tuple && Py_SIZE(key) > MOST_SUBSCRIPTS) {
+    if (is_tuple && Py_SIZE(key) > MAX_SUBSCRIPTS) {
         PyErr_Format(PyExc_IndexError, "%zd indices are too many for any tensor", Py_SIZE(key));
         return NULL;
     }

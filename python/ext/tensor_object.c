@@ -142,13 +142,13 @@ static void tensor_finalize(tensor_object *self)
 void release_lingering(void)
 {
     /* A few at a time, in turn, so that a long list does not slow every release. */
-    enum { MOST_LOOKS = 64 };
+    enum { MAX_LOOKS = 64 };
     static Py_ssize_t next;
     static bool is_running; /* each release calls this again, which must not nest */
     if (is_running || PyList_GET_SIZE(lingering) == 0)
         return;
     is_running = true;
-    for (Py_ssize_t looks = Py_MIN(PyList_GET_SIZE(lingering), MOST_LOOKS);
+    for (Py_ssize_t looks = Py_MIN(PyList_GET_SIZE(lingering), MAX_LOOKS);
          looks > 0 && PyList_GET_SIZE(lingering) > 0; looks--) {
         Py_ssize_t last = PyList_GET_SIZE(lingering) - 1;
         next = next > 0 && next <= last ? next - 1 : last;
@@ -234,8 +234,8 @@ int add_tensor_class(PyObject *module)
     if (!methods || !attributes || !(lingering = PyList_New(0)))
         return -1;
 
-    enum { MOST_SLOTS = 64 };
-    PyType_Slot slots[MOST_SLOTS] = {
+    enum { MAX_SLOTS = 64 };
+    PyType_Slot slots[MAX_SLOTS] = {
         {Py_tp_doc, "A strided array of numbers, which can record how it was computed."},
         {Py_tp_new, tensor_new},
         {Py_tp_finalize, tensor_finalize},

@@ -13,7 +13,7 @@ from tallow import _C, _types
 from tallow._C import Tensor
 from tallow._C._functions import empty, get_default_dtype, promote_types, stack
 
-MOST_DIMENSIONS = 16
+MAX_DIMENSIONS = 16
 
 
 def is_numpy(value: object, class_name: str) -> bool:
@@ -96,8 +96,8 @@ def _flattened(data: object) -> tuple[list[int], list[Any]]:
     shape: list[int] = []
     items: list[Any] = [data]
     while items and _is_nested(items[0]):
-        if len(shape) == MOST_DIMENSIONS:
-            raise ValueError(f"tensor: the data is nested more than {MOST_DIMENSIONS} deep")
+        if len(shape) == MAX_DIMENSIONS:
+            raise ValueError(f"tensor: the data is nested more than {MAX_DIMENSIONS} deep")
         length = len(items[0])
         for item in items:
             if not _is_nested(item) and not (_is_array(item) and item.ndim > 0):

@@ -32,7 +32,7 @@ _DTYPES = {
 }
 _METADATA_KEY = "__metadata__"
 _LONGEST_HEADER = 100_000_000
-_MOST_DIMS = 16
+_MAX_DIMS = 16
 
 
 def _maps_strings(metadata: object) -> bool:
@@ -124,12 +124,12 @@ def load_metadata(filename: FileName) -> dict[str, str]:
 
 def _layout_of(name: str, entry: object) -> tuple[str, str, list[int]]:
     match entry:
-        case {"dtype": str(code), "shape": list(shape)} if len(shape) <= _MOST_DIMS and all(
+        case {"dtype": str(code), "shape": list(shape)} if len(shape) <= _MAX_DIMS and all(
             type(size) is int and 0 <= size < 2**63 for size in shape
         ):
             return name, _DTYPES[code]._name if code in _DTYPES else code[:20], shape
     raise FormatError(
-        f"tensor {name!r} needs a dtype, and a shape of at most {_MOST_DIMS} natural numbers"
+        f"tensor {name!r} needs a dtype, and a shape of at most {_MAX_DIMS} natural numbers"
     )
 
 

@@ -25,7 +25,7 @@ static void add_node(tl_text *dot, const tl_node *node, int64_t number, const ch
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i].dtype)
             tl_text_add(&label, "%s %s\n", tl_dtype_name(node->outputs[i].dtype),
-                        tl_ints_phrase(tl_info_shape(&node->outputs[i])).text);
+                        tl_ints_string(tl_info_shape(&node->outputs[i])).text);
     tl_describe_origin(&label, node->origin);
 
     tl_text_add(dot, "  n%" PRId64 " [label=\"", number);
@@ -46,26 +46,26 @@ static const char *draw(tl_graph_walk *walk, tl_tensors outputs, tl_tensors name
         if (tl_gradient_edge(outputs.items[i], &edge) ||
             (edge.node && tl_walk_from(walk, edge.node)))
             return NULL;
-    const char **name_of = tl_scope_allocate((size_t)walk->stop_count, sizeof(char *));
+    const char **name_of = tl_scope_allocate((size_t)walk->task_count, sizeof(char *));
     if (!name_of)
         return NULL;
     for (int i = 0; names && i < named.count; i++) {
         if (tl_gradient_edge(named.items[i], &edge))
             return NULL;
-        int64_t stop = tl_walk_find(walk, edge.node);
-        if (stop != TL_NO_STOP)
-            name_of[stop] = names[i];
+        int64_t task = tl_walk_find(walk, edge.node);
+        if (task != TL_NO_NODE_TASK)
+            name_of[task] = names[i];
     }
 
     tl_text dot = {0};
     tl_text_add(&dot,
                 "digraph autograd {\n  node [shape=box, style=filled, fontname=monospace];\n");
-    for (int64_t i = 0; i < walk->stop_count; i++) {
-        const tl_stop *stop = &walk->stops[i];
-        add_node(&dot, stop->node, i, name_of[i]);
-        for (int input = 0; input < stop->node->input_count; input++) {
-            int64_t source = walk->targets[stop->first_edge + input];
-            if (source != TL_NO_STOP)
+    for (int64_t i = 0; i < walk->task_count; i++) {
+        const tl_node_task *task = &walk->tasks[i];
+        add_node(&dot, task->node, i, name_of[i]);
+        for (int input = 0; input < task->node->input_count; input++) {
+            int64_t source = walk->targets[task->first_edge + input];
+            if (source != TL_NO_NODE_TASK)
                 tl_text_add(&dot, "  n%" PRId64 " -> n%" PRId64 ";\n", source, i);
         }
     }

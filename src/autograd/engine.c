@@ -8,19 +8,19 @@
 #include "device/launch/launch.h"
 #include "kernel/elementwise.h"
 
-static uint64_t priority(const tl_pass *pass, int64_t stop)
+static uint64_t priority(const tl_pass *pass, int64_t task)
 {
-    const tl_node *node = pass->walk.stops[stop].node;
+    const tl_node *node = pass->walk.tasks[task].node;
     return node->sequence | (uint64_t)(node->input_count == 0) << 63;
 }
 
-static void push_ready(tl_pass *pass, int64_t stop)
+static void push_ready(tl_pass *pass, int64_t task)
 {
     int64_t at = pass->ready_count++;
-    for (; at > 0 && priority(pass, pass->ready[(at - 1) / 2]) < priority(pass, stop);
+    for (; at > 0 && priority(pass, pass->ready[(at - 1) / 2]) < priority(pass, task);
          at = (at - 1) / 2)
         pass->ready[at] = pass->ready[(at - 1) / 2];
-    pass->ready[at] = stop;
+    pass->ready[at] = task;
 }
 
 static int64_t pop_ready(tl_pass *pass)
@@ -40,7 +40,7 @@ static int64_t pop_ready(tl_pass *pass)
 
 static bool may_overwrite(const tl_tensor *grad)
 {
-    return tl_exists(grad) && !tl_is_recording() && tl_is_spare(grad);
+    return tl_exists(grad) && !tl_is_recording() && tl_is_uniquely_owned(grad);
 }
 
 /* Adds `grad`, which the caller owns and releases, to the sum in `*slot`. */
@@ -73,7 +73,7 @@ static tl_tensor *conform(const tl_node *node, int input, tl_tensor *grad)
                 TL_ERR_AUTOGRAD,
                 "%s returned an invalid gradient for input %d: it has shape %s, but "
                 "the input had shape %s",
-                node->name, input, tl_shape_phrase(grad).text, tl_ints_phrase(shape).text);
+                node->name, input, tl_shape_string(grad).text, tl_ints_string(shape).text);
         grad = tl_sum_to_size(grad, shape);
     }
     if (!grad ||
@@ -89,14 +89,14 @@ static tl_tensor *conform(const tl_node *node, int input, tl_tensor *grad)
 
 static tl_status call_derivative(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
 {
-    tl_derivation d = {
+    tl_backward_context d = {
         .args = node->args,
         .grad = grads[0],
         .grads = grads,
         .saved = pass->unpacked,
         .needs = pass->needs,
         .results = pass->results,
-        .is_grad_spare = may_overwrite(grads[0]) && !tl_has_hooks(node, TL_HOOK_AFTER_NODE),
+        .owns_grad = may_overwrite(grads[0]) && !tl_has_hooks(node, TL_HOOK_AFTER_NODE),
         .node = node,
     };
     if (node->derivative->grads)
@@ -156,36 +156,36 @@ static tl_status check_finite(const tl_pass *pass, const tl_node *node)
     return TL_OK;
 }
 
-static void capture(tl_pass *pass, const tl_stop *stop, tl_tensor *const *grads)
+static void capture(tl_pass *pass, const tl_node_task *task, tl_tensor *const *grads)
 {
-    for (int number = stop->wanted_by; number > 0;) {
+    for (int number = task->wanted_by; number > 0;) {
         tl_terminal *input = &pass->inputs[number - 1];
         input->grad = tl_retain(grads[input->edge.output]);
         number = input->wanted_by;
     }
 }
 
-static tl_status run_node(tl_pass *pass, const tl_stop *stop, tl_tensor **grads)
+static tl_status run_node(tl_pass *pass, const tl_node_task *task, tl_tensor **grads)
 {
-    tl_node *node = stop->node;
+    tl_node *node = task->node;
     if (node->hooks) {
         TL_TRY(tl_run_hooks(node, TL_HOOK_TENSOR, grads, TL_NO_TENSORS));
         TL_TRY(tl_run_hooks(node, TL_HOOK_RETAIN, grads, TL_NO_TENSORS));
     }
     if (pass->captures)
-        capture(pass, stop, grads);
-    if (!stop->runs && pass->captures)
+        capture(pass, task, grads);
+    if (!task->runs && pass->captures)
         return TL_OK;
 
     /* The node of one of backward's `inputs` may have nothing to compute, yet its hooks run. */
     TL_TRY(tl_run_hooks(node, TL_HOOK_BEFORE_NODE, grads, TL_NO_TENSORS));
-    if (stop->runs)
+    if (task->runs)
         TL_TRY(derive(pass, node, grads));
     if (tl_is_anomaly_enabled())
         TL_TRY(check_finite(pass, node));
     TL_TRY(tl_run_hooks(node, TL_HOOK_AFTER_NODE, pass->results,
                         (tl_tensors){grads, node->output_count}));
-    if (stop->runs && !pass->keeps_graph)
+    if (task->runs && !pass->keeps_graph)
         tl_release_saved(node, pass->origin);
     return TL_OK;
 }
@@ -193,12 +193,12 @@ static tl_status run_node(tl_pass *pass, const tl_stop *stop, tl_tensor **grads)
 static tl_status deliver(tl_pass *pass, const tl_node *sender, int64_t target, int output,
                          tl_tensor *grad)
 {
-    tl_stop *stop = &pass->walk.stops[target];
+    tl_node_task *task = &pass->walk.tasks[target];
     if (grad != TL_NONE) {
-        TL_TRY(add_to_sum(&pass->sums[stop->first_output + output], grad));
-        stop->sender = sender;
+        TL_TRY(add_to_sum(&pass->sums[task->first_output + output], grad));
+        task->sender = sender;
     }
-    if (sender && --stop->waiting_for == 0)
+    if (sender && --task->waiting_for == 0)
         push_ready(pass, target);
     return TL_OK;
 }
@@ -217,15 +217,15 @@ static void credit_work_to(const tl_node *node)
     thread->node_origin = node ? node->origin : (tl_origin){0};
 }
 
-static tl_status visit_stop(tl_pass *pass, const tl_stop *stop)
+static tl_status visit_task(tl_pass *pass, const tl_node_task *task)
 {
-    tl_node *node = stop->node;
-    const int64_t *targets = pass->walk.targets + stop->first_edge;
-    tl_tensor **grads = &pass->sums[stop->first_output];
+    tl_node *node = task->node;
+    const int64_t *targets = pass->walk.targets + task->first_edge;
+    tl_tensor **grads = &pass->sums[task->first_output];
     for (int i = 0; i < node->output_count; i++)
         grads[i] = grads[i] ? grads[i] : TL_NONE;
     for (int i = 0; i < node->input_count; i++) {
-        pass->needs[i] = targets[i] != TL_NO_STOP;
+        pass->needs[i] = targets[i] != TL_NO_NODE_TASK;
         pass->results[i] = TL_NONE;
     }
 
@@ -234,10 +234,10 @@ static tl_status visit_stop(tl_pass *pass, const tl_stop *stop)
     tl_backward_activity = (tl_activity){pass, node, .is_in_own_code = true};
     credit_work_to(node);
     if (status == TL_OK)
-        status = run_node(pass, stop, grads);
+        status = run_node(pass, task, grads);
     bool node_failed = status != TL_OK;
     if (node_failed)
-        tl_explain_failure(node, grads, stop->sender);
+        tl_explain_failure(node, grads, task->sender);
 
     /* Let go first, so that a result which is, or views, one of these is left with one owner. */
     for (int i = 0; i < node->output_count; i++) {
@@ -250,7 +250,7 @@ static tl_status visit_stop(tl_pass *pass, const tl_stop *stop)
         tl_release(pass->results[i]);
     }
     if (status != TL_OK && !node_failed)
-        tl_explain_failure(node, grads, stop->sender);
+        tl_explain_failure(node, grads, task->sender);
     return status;
 }
 
@@ -275,13 +275,13 @@ static tl_status run_nodes(tl_pass *pass)
         tl_release(root->grad);
         root->grad = NULL;
     }
-    for (int64_t i = 0; i < pass->walk.stop_count; i++) {
-        const tl_stop *stop = &pass->walk.stops[i];
-        if (stop->waiting_for == 0 && (stop->runs || stop->wanted_by))
+    for (int64_t i = 0; i < pass->walk.task_count; i++) {
+        const tl_node_task *task = &pass->walk.tasks[i];
+        if (task->waiting_for == 0 && (task->runs || task->wanted_by))
             push_ready(pass, i);
     }
     while (pass->ready_count > 0)
-        TL_TRY(visit_stop(pass, &pass->walk.stops[pop_ready(pass)]));
+        TL_TRY(visit_task(pass, &pass->walk.tasks[pop_ready(pass)]));
     return run_final_callbacks(pass);
 }
 
@@ -315,8 +315,9 @@ tl_status tl_run_pass(tl_pass *pass)
 bool tl_pass_reaches(const tl_node *node)
 {
     const tl_pass *pass = tl_backward_activity.pass;
-    int64_t stop = pass ? tl_walk_find(&pass->walk, node) : TL_NO_STOP;
-    return stop != TL_NO_STOP && (pass->walk.stops[stop].runs || pass->walk.stops[stop].wanted_by);
+    int64_t task = pass ? tl_walk_find(&pass->walk, node) : TL_NO_NODE_TASK;
+    return task != TL_NO_NODE_TASK &&
+           (pass->walk.tasks[task].runs || pass->walk.tasks[task].wanted_by);
 }
 
 int64_t tl_current_backward_id(void)
@@ -333,7 +334,7 @@ tl_status tl_queue_callback(tl_status (*callback)(void *data), tl_payload payloa
 tl_status tl_queue_callback_on(tl_pass *pass, tl_status (*callback)(void *data), tl_payload payload)
 {
     TL_OPERATOR(NULL);
-    tl_box *data = tl_scope_adopt(tl_box_new(payload));
+    tl_boxed_payload *data = tl_scope_adopt(tl_boxed_payload_new(payload));
     if (!data)
         return tl_failure();
     if (!pass || !callback)

@@ -4,8 +4,8 @@
 static void describe_info(tl_text *text, const tl_output_info *info)
 {
     tl_text_add(text, "%s %s with strides %s", tl_dtype_name(info->dtype),
-                tl_ints_phrase(tl_info_shape(info)).text,
-                tl_ints_phrase((tl_ints){info->strides, info->ndim}).text);
+                tl_ints_string(tl_info_shape(info)).text,
+                tl_ints_string((tl_ints){info->strides, info->ndim}).text);
 }
 
 static void describe_node_origin(tl_text *text, const tl_node *node)
@@ -34,18 +34,18 @@ const char *tl_node_origin(const tl_node *node)
 
 void tl_explain_failure(tl_node *node, tl_tensor *const *grads, const tl_node *sender)
 {
-    enum { MOST_LISTED = 8 };
+    enum { MAX_LISTED = 8 };
     node->has_failed = true;
     tl_text text = {0};
     tl_text_add(&text, "In the backward pass, at node %s:\n", node->name);
-    for (int i = 0; i < node->input_count && i < MOST_LISTED; i++) {
+    for (int i = 0; i < node->input_count && i < MAX_LISTED; i++) {
         if (!node->inputs[i].node)
             continue;
         tl_text_add(&text, "  input %d: ", i);
         describe_info(&text, tl_edge_info(node->inputs[i]));
         tl_text_add(&text, "\n");
     }
-    for (int i = 0; i < node->output_count && i < MOST_LISTED; i++) {
+    for (int i = 0; i < node->output_count && i < MAX_LISTED; i++) {
         if (!node->outputs[i].dtype)
             continue;
         tl_text_add(&text, "  output %d: ", i);

@@ -5,8 +5,8 @@
 
 struct tl_context {
     tl_forward_result forward;
-    const tl_derivation *derivation; /* NULL during forward */
-    tl_tensor **lists[3];            /* references behind the saved, dirty and plain lists */
+    const tl_backward_context *backward_context; /* NULL during forward */
+    tl_tensor **lists[3]; /* references behind the saved, dirty and plain lists */
 };
 
 static int index_in(tl_tensors list, const tl_tensor *tensor)
@@ -29,11 +29,11 @@ static tl_status check_list(tl_tensors list)
     return is_malformed || is_in(list, NULL) ? tl_failure() : TL_OK;
 }
 
-static tl_status refuse_second_order(const tl_derivation *d)
+static tl_status refuse_second_order(const tl_backward_context *ctx)
 {
     return tl_fail(TL_ERR_AUTOGRAD,
                    "%s is marked once_differentiable, and cannot be differentiated twice",
-                   *(const char *const *)d->args);
+                   *(const char *const *)ctx->args);
 }
 
 static const tl_derivative refusal_derivative = {"OnceDifferentiable",
@@ -41,38 +41,38 @@ static const tl_derivative refusal_derivative = {"OnceDifferentiable",
 
 /* Ties the results to all that they may depend on, so that a second order fails, and is not zero.
  */
-static tl_status forbid_second_order(const tl_derivation *d, tl_tensors grads)
+static tl_status forbid_second_order(const tl_backward_context *ctx, tl_tensors grads)
 {
-    const tl_node *node = d->node;
-    tl_tensors results = {d->results, node->input_count};
+    const tl_node *node = ctx->node;
+    tl_tensors results = {ctx->results, node->input_count};
     TL_TRY(check_list(results));
     for (int i = 0; i < results.count; i++)
-        if (d->results[i] != TL_NONE && !(d->results[i] = tl_detach(d->results[i])))
+        if (ctx->results[i] != TL_NONE && !(ctx->results[i] = tl_detach(ctx->results[i])))
             return tl_failure();
-    tl_recipe recipe = {&refusal_derivative, .inputs.count = grads.count + node->input_count,
-                        TL_ARGS(node->name)};
-    tl_node *refusal = tl_node_new(&recipe, results);
+    tl_node_spec spec = {&refusal_derivative, .inputs.count = grads.count + node->input_count,
+                         TL_ARGS(node->name)};
+    tl_node *refusal = tl_node_new(&spec, results);
     TL_TRY(tl_node_connect(refusal, grads));
     for (int i = 0; i < node->input_count; i++) {
         refusal->inputs[grads.count + i] = node->inputs[i];
         tl_retain(node->inputs[i].node);
-        if (tl_is_floating_point(d->results[i]))
-            TL_TRY(tl_set_history(d->results[i], refusal, i));
+        if (tl_is_floating_point(ctx->results[i]))
+            TL_TRY(tl_set_history(ctx->results[i], refusal, i));
     }
     return TL_OK;
 }
 
-static tl_status custom_grads(const tl_derivation *d)
+static tl_status custom_grads(const tl_backward_context *ctx)
 {
-    const tl_function *function = d->args;
-    tl_node *node = d->node;
+    const tl_function *function = ctx->args;
+    tl_node *node = ctx->node;
     tl_tensor **grads = tl_scope_allocate((size_t)node->output_count, sizeof(void *));
     if (!grads)
         return tl_failure();
     for (int i = 0; i < node->output_count; i++) {
-        tl_tensor *grad = d->grads[i];
+        tl_tensor *grad = ctx->grads[i];
         if (grad == TL_NONE && !function->takes_absent_grads && node->outputs[i].dtype)
-            grad = tl_output_zeros(d, i);
+            grad = tl_output_zeros(ctx, i);
         if (grad != TL_NONE && !function->takes_any_layout)
             grad = tl_contiguous(grad, TL_CONTIGUOUS_FORMAT);
         if (!(grads[i] = grad))
@@ -84,8 +84,8 @@ static tl_status custom_grads(const tl_derivation *d)
     tl_backward_activity.is_in_own_code = false;
     bool was_enabled = tl_set_grad_enabled(tl_is_recording() && !function->once_differentiable);
     tl_tensors handed = {grads, node->output_count};
-    tl_status status = function->backward(&(tl_context){.derivation = d}, handed, d->results,
-                                          tl_function_payload(node).data);
+    tl_status status = function->backward(&(tl_context){.backward_context = ctx}, handed,
+                                          ctx->results, tl_function_payload(node).data);
     tl_set_grad_enabled(was_enabled);
     tl_backward_activity.is_in_own_code = true;
     call.mark = call.thread->owned_count;
@@ -93,7 +93,7 @@ static tl_status custom_grads(const tl_derivation *d)
 
     if (status != TL_OK)
         return tl_failure();
-    return function->once_differentiable && was_enabled ? forbid_second_order(d, handed) : TL_OK;
+    return function->once_differentiable && was_enabled ? forbid_second_order(ctx, handed) : TL_OK;
 }
 
 static const tl_derivative custom_derivative = {"FunctionBackward", .grads = custom_grads};
@@ -163,7 +163,7 @@ static tl_status check_forward(const tl_function *function, const tl_forward_res
             return tl_fail(TL_ERR_AUTOGRAD,
                            "%s marked a tensor %s as dirty that is not both an input and an output",
                            function->name ? function->name : "a function",
-                           tl_shape_phrase(dirty).text);
+                           tl_shape_string(dirty).text);
         TL_TRY(tl_check_history_can_follow(dirty, forward->inputs));
     }
     return TL_OK;
@@ -208,7 +208,7 @@ static const char *lasting_node_name(const char *function_name)
 }
 
 static tl_tensor **attach(const tl_function *function, const tl_forward_result *forward,
-                          tl_box *data)
+                          tl_boxed_payload *data)
 {
     if (!data || check_forward(function, forward))
         return NULL;
@@ -220,8 +220,8 @@ static tl_tensor **attach(const tl_function *function, const tl_forward_result *
     if (!results || !name || forward->outputs.count == 0)
         return results;
 
-    tl_recipe recipe = {&custom_derivative, forward->inputs, forward->saved, TL_ARGS(*function)};
-    tl_node *node = tl_node_new(&recipe, forward->outputs);
+    tl_node_spec spec = {&custom_derivative, forward->inputs, forward->saved, TL_ARGS(*function)};
+    tl_node *node = tl_node_new(&spec, forward->outputs);
     if (!node)
         return NULL;
     node->name = name;
@@ -234,7 +234,7 @@ tl_tensors tl_function_attach(const tl_function *function, const tl_forward_resu
                               tl_payload payload)
 {
     TL_OPERATOR(NULL);
-    return TL_LIST_RESULT(attach(function, forward, tl_scope_adopt(tl_box_new(payload))));
+    return TL_LIST_RESULT(attach(function, forward, tl_scope_adopt(tl_boxed_payload_new(payload))));
 }
 
 static tl_status run_forward(const tl_function *function, tl_context *context, tl_tensor **outputs,
@@ -253,7 +253,7 @@ static tl_status run_forward(const tl_function *function, tl_context *context, t
 tl_tensors tl_function_apply(const tl_function *function, tl_tensors inputs, tl_payload payload)
 {
     TL_OPERATOR(NULL);
-    tl_box *data = tl_scope_adopt(tl_box_new(payload));
+    tl_boxed_payload *data = tl_scope_adopt(tl_boxed_payload_new(payload));
     if (!data || check_list(inputs))
         return TL_FAILED_LIST;
     if (!function || !function->forward || function->output_count < 1) {
@@ -272,7 +272,7 @@ tl_tensors tl_function_apply(const tl_function *function, tl_tensors inputs, tl_
 
 static tl_status keep_list(tl_context *context, int which, tl_tensors *list, tl_tensors tensors)
 {
-    if (context->derivation)
+    if (context->backward_context)
         return tl_fail(TL_ERR_AUTOGRAD, "can be called only during forward");
     TL_TRY(check_list(tensors));
     tl_tensor **items = tl_list_new(tensors.count);
@@ -310,24 +310,24 @@ bool tl_context_needs_grad(const tl_context *context, int input)
 {
     if (!context || input < 0)
         return false;
-    const tl_derivation *d = context->derivation;
-    if (d)
-        return input < d->node->input_count && d->needs[input];
+    const tl_backward_context *ctx = context->backward_context;
+    if (ctx)
+        return input < ctx->node->input_count && ctx->needs[input];
     return input < context->forward.inputs.count &&
            tl_requires_grad(context->forward.inputs.items[input]);
 }
 
 tl_tensors tl_context_saved(tl_context *context)
 {
-    if (context && context->derivation)
-        return tl_function_saved(context->derivation->node);
+    if (context && context->backward_context)
+        return tl_function_saved(context->backward_context->node);
     tl_fail(TL_ERR_AUTOGRAD, "saved_tensors: can be read only during backward");
     return TL_FAILED_LIST;
 }
 
 tl_payload tl_function_payload(const tl_node *node)
 {
-    return node && node->is_custom ? ((tl_box *)node->held)->payload : TL_NO_PAYLOAD;
+    return node && node->is_custom ? ((tl_boxed_payload *)node->held)->payload : TL_NO_PAYLOAD;
 }
 
 tl_tensors tl_function_saved(tl_node *node)

@@ -8,7 +8,7 @@
 
 typedef struct follower {
     void (*callback)(tl_future *future, void *data);
-    tl_box *data;
+    tl_boxed_payload *data;
     struct follower *next;
 } follower;
 
@@ -200,7 +200,7 @@ tl_status tl_future_then(tl_future *future, void (*callback)(tl_future *future, 
                          tl_payload payload)
 {
     TL_OPERATOR("add_done_callback");
-    tl_box *data = tl_scope_adopt(tl_box_new(payload));
+    tl_boxed_payload *data = tl_scope_adopt(tl_boxed_payload_new(payload));
     if (data && future && !callback)
         return tl_fail(TL_ERR_TYPE, "the callback is NULL");
     follower *added = data && future ? tl_allocate(sizeof *added) : NULL;

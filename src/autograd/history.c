@@ -90,27 +90,27 @@ tl_status tl_check_history_can_follow(tl_tensor *target, tl_tensors sources)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "the base of this view %s has been reshaped in place, so gradients cannot "
                        "follow a write to the view; take the view again",
-                       tl_shape_phrase(target).text);
+                       tl_shape_string(target).text);
     if (link && link->custom_node)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "this view %s was returned by a custom function, and writing to it in place "
                        "would bypass %s; clone it first",
-                       tl_shape_phrase(target).text, link->custom_node);
+                       tl_shape_string(target).text, link->custom_node);
     if (base->requires_grad && !base->node)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "%sa leaf %s that requires grad cannot be used in an in-place operation "
                        "while gradients are recorded; use no_grad, or clone it first",
-                       link ? "a view of " : "", tl_shape_phrase(base).text);
+                       link ? "a view of " : "", tl_shape_string(base).text);
     if (link && link->is_unrecorded)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "this view %s was made in no_grad mode and cannot be written in place with "
                        "gradients recorded; make the view and the write in the same mode",
-                       tl_shape_phrase(target).text);
+                       tl_shape_string(target).text);
     if (link && tl_overlaps_itself(&base->layout))
         return tl_fail(TL_ERR_AUTOGRAD,
                        "the base %s of this view overlaps itself, so gradients cannot follow a "
                        "write to it; clone the base first",
-                       tl_shape_phrase(base).text);
+                       tl_shape_string(base).text);
     return TL_OK;
 }
 
@@ -122,17 +122,17 @@ tl_status tl_check_write(tl_tensor *target, tl_tensors sources)
         return tl_fail(TL_ERR_TYPE, "a number cannot be written in place; clone it first");
     if (target->storage->is_read_only)
         return tl_fail(TL_ERR_ARGUMENT, "tensor %s lies in read-only memory; clone it first",
-                       tl_shape_phrase(target).text);
+                       tl_shape_string(target).text);
     if (target->storage->is_inference && !tl_is_inference_mode())
         return tl_fail(TL_ERR_AUTOGRAD,
                        "tensor %s was made in inference mode and cannot be written in place "
                        "outside it; clone it first",
-                       tl_shape_phrase(target).text);
+                       tl_shape_string(target).text);
     if (tl_overlaps_itself(&target->layout))
         return tl_fail(TL_ERR_SHAPE,
                        "tensor %s with strides %s cannot be written in place, since more than one "
                        "element refers to a single memory location; clone it first",
-                       tl_shape_phrase(target).text, tl_ints_phrase(tl_strides(target)).text);
+                       tl_shape_string(target).text, tl_ints_string(tl_strides(target)).text);
     TL_TRY(tl_check_history_can_follow(target, sources));
     if (!tl_has_dependants(target->storage))
         return TL_OK;
@@ -173,7 +173,7 @@ tl_tensor *tl_requires_grad_(tl_tensor *input, bool requires_grad)
         return tl_fail_null(TL_ERR_AUTOGRAD,
                             "tensor %s is not a leaf, and only a leaf can stop "
                             "requiring grad; use detach()",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     if (requires_grad) {
         if (input->is_number)
             return tl_fail_null(TL_ERR_TYPE, "a number cannot require grad; clone it first");
@@ -184,7 +184,7 @@ tl_tensor *tl_requires_grad_(tl_tensor *input, bool requires_grad)
         if (input->storage->is_inference && !tl_is_inference_mode())
             return tl_fail_null(TL_ERR_AUTOGRAD,
                                 "tensor %s was made in inference mode; clone it first",
-                                tl_shape_phrase(input).text);
+                                tl_shape_string(input).text);
         /* Made now, so that threads which share the leaf never race to make it. */
         if (!tl_accumulator_of(input) || tl_set_history(input, NULL, 0))
             return NULL;
@@ -228,7 +228,7 @@ tl_tensor *tl_detach_(tl_tensor *input)
         return tl_fail_null(TL_ERR_AUTOGRAD,
                             "tensor %s is a view, which cannot be detached in "
                             "place; use detach()",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     return tl_set_history(input, NULL, 0) ? NULL : TL_RESULT(input);
 }
 

@@ -142,14 +142,14 @@ static tl_edge hookable_edge(tl_tensor *input)
     tl_edge edge;
     if (tl_gradient_edge(input, &edge) == TL_OK && !edge.node)
         tl_fail(TL_ERR_AUTOGRAD, "tensor %s does not require grad, so a hook would never run",
-                tl_shape_phrase(input).text);
+                tl_shape_string(input).text);
     return edge;
 }
 
 static tl_hook *add_tensor_hook(tl_tensor *input, tl_tensor_hook *hook, tl_payload payload,
                                 bool takes_absent_grad)
 {
-    tl_box *box = tl_scope_adopt(tl_box_new(payload));
+    tl_boxed_payload *box = tl_scope_adopt(tl_boxed_payload_new(payload));
     tl_edge edge = hookable_edge(input);
     return add_hook(edge.node, (hook_action){TL_HOOK_TENSOR, edge.output, .on_tensor = hook,
                                              .reference = box, takes_absent_grad});
@@ -180,10 +180,10 @@ tl_hook *tl_register_post_accumulate_hook(tl_tensor *leaf,
                                           tl_payload payload)
 {
     TL_OPERATOR("register_post_accumulate_grad_hook");
-    tl_box *box = tl_scope_adopt(tl_box_new(payload));
+    tl_boxed_payload *box = tl_scope_adopt(tl_boxed_payload_new(payload));
     tl_edge edge = hookable_edge(leaf);
     if (edge.node && leaf->node)
-        return tl_fail_null(TL_ERR_AUTOGRAD, "tensor %s is not a leaf", tl_shape_phrase(leaf).text);
+        return tl_fail_null(TL_ERR_AUTOGRAD, "tensor %s is not a leaf", tl_shape_string(leaf).text);
     return TL_RESULT(add_hook(
         edge.node, (hook_action){TL_HOOK_AFTER_ACCUMULATE, .on_leaf = hook, .reference = box}));
 }
@@ -191,7 +191,7 @@ tl_hook *tl_register_post_accumulate_hook(tl_tensor *leaf,
 tl_hook *tl_node_register_prehook(tl_node *node, tl_node_hook *hook, tl_payload payload)
 {
     TL_OPERATOR("register_prehook");
-    tl_box *box = tl_scope_adopt(tl_box_new(payload));
+    tl_boxed_payload *box = tl_scope_adopt(tl_boxed_payload_new(payload));
     return TL_RESULT(
         add_hook(node, (hook_action){TL_HOOK_BEFORE_NODE, .on_node = hook, .reference = box}));
 }
@@ -199,7 +199,7 @@ tl_hook *tl_node_register_prehook(tl_node *node, tl_node_hook *hook, tl_payload 
 tl_hook *tl_node_register_hook(tl_node *node, tl_node_hook *hook, tl_payload payload)
 {
     TL_OPERATOR("register_hook");
-    tl_box *box = tl_scope_adopt(tl_box_new(payload));
+    tl_boxed_payload *box = tl_scope_adopt(tl_boxed_payload_new(payload));
     return TL_RESULT(
         add_hook(node, (hook_action){TL_HOOK_AFTER_NODE, .on_node = hook, .reference = box}));
 }
@@ -238,9 +238,9 @@ static tl_status replace_gradient(tl_tensor **slot, tl_tensor *grad, const tl_ou
                             !tl_ints_equal(tl_shape_of(grad), tl_info_shape(info))))
         return tl_fail(TL_ERR_AUTOGRAD,
                        "a hook returned %s %s on %s for a gradient that is %s %s on %s",
-                       tl_dtype_name(grad->dtype), tl_shape_phrase(grad).text,
+                       tl_dtype_name(grad->dtype), tl_shape_string(grad).text,
                        grad->storage->device->name, tl_dtype_name(info->dtype),
-                       tl_ints_phrase(tl_info_shape(info)).text, info->device->name);
+                       tl_ints_string(tl_info_shape(info)).text, info->device->name);
     tl_tensor *previous = *slot;
     *slot = tl_retain(grad);
     tl_release(previous);
@@ -275,7 +275,7 @@ static tl_status run_hook(tl_node *node, const hook_action *action, tl_tensor **
         tl_tensor *grad = grads[action->output];
         return grad == TL_NONE ? TL_OK : tl_accumulate(action->reference, grad, false);
     }
-    void *data = ((tl_box *)action->reference)->payload.data;
+    void *data = ((tl_boxed_payload *)action->reference)->payload.data;
     if (action->kind == TL_HOOK_AFTER_ACCUMULATE) {
         tl_tensor *leaf = tl_node_leaf(node);
         return !leaf || (leaf != TL_NONE && action->on_leaf(leaf, data)) ? tl_failure() : TL_OK;
@@ -301,7 +301,7 @@ tl_status tl_run_hooks(tl_node *node, tl_hook_kind kind, tl_tensor **grads, tl_t
     hook_action *actions = tl_scope_allocate((size_t)count, sizeof *actions);
     if (!actions)
         return tl_failure();
-    count = (int)tl_lesser(count, copy_actions(node, kind, actions, count));
+    count = (int)tl_imin(count, copy_actions(node, kind, actions, count));
 
     bool was_in_own_code = tl_backward_activity.is_in_own_code;
     tl_backward_activity.is_in_own_code = false;

@@ -15,13 +15,13 @@ static accumulator_state *state_of(const tl_node *accumulator)
     return accumulator->args;
 }
 
-static tl_status add_to_leaf(const tl_derivation *d)
+static tl_status add_to_leaf(const tl_backward_context *ctx)
 {
-    if (state_of(d->node)->is_outdated)
+    if (state_of(ctx->node)->is_outdated)
         return tl_fail(TL_ERR_AUTOGRAD, "a leaf was given data of another shape, dtype or device "
                                         "after the forward pass that used it");
-    TL_TRY(tl_accumulate(d->node, d->grad, d->is_grad_spare));
-    return tl_run_hooks(d->node, TL_HOOK_AFTER_ACCUMULATE, NULL, TL_NO_TENSORS);
+    TL_TRY(tl_accumulate(ctx->node, ctx->grad, ctx->owns_grad));
+    return tl_run_hooks(ctx->node, TL_HOOK_AFTER_ACCUMULATE, NULL, TL_NO_TENSORS);
 }
 
 static const tl_derivative accumulate_derivative = {"AccumulateGrad", .grads = add_to_leaf};
@@ -50,7 +50,7 @@ static void forget_owner(tl_tensor *tensor)
 static tl_node *new_accumulator(tl_tensor *owner, tl_tensor *model)
 {
     accumulator_state state = {.owner = owner};
-    return tl_node_new(&(tl_recipe){&accumulate_derivative, TL_ARGS(state)}, TL_TENSORS(model));
+    return tl_node_new(&(tl_node_spec){&accumulate_derivative, TL_ARGS(state)}, TL_TENSORS(model));
 }
 
 static bool describes(const tl_node *accumulator, const tl_tensor *tensor)
@@ -109,9 +109,9 @@ static bool fits(const tl_tensor *grad, const tl_tensor *tensor)
 static tl_status refuse_misfit(const char *role, const tl_tensor *grad, const tl_tensor *tensor)
 {
     return tl_fail(TL_ERR_AUTOGRAD, "%s is %s %s on %s, but its tensor is %s %s on %s", role,
-                   tl_dtype_name(grad->dtype), tl_shape_phrase(grad).text,
+                   tl_dtype_name(grad->dtype), tl_shape_string(grad).text,
                    grad->storage->device->name, tl_dtype_name(tensor->dtype),
-                   tl_shape_phrase(tensor).text, tensor->storage->device->name);
+                   tl_shape_string(tensor).text, tensor->storage->device->name);
 }
 
 /* A gradient is laid out like its tensor, so that optimisers walk the two together. */
@@ -140,7 +140,7 @@ static tl_tensor *next_gradient(const tl_tensor *owner, tl_tensor *sum, tl_tenso
                                                              : tl_add(sum, grad);
 }
 
-tl_status tl_accumulate(tl_node *accumulator, tl_tensor *grad, bool is_grad_spare)
+tl_status tl_accumulate(tl_node *accumulator, tl_tensor *grad, bool owns_grad)
 {
     tl_tensor *owner = tl_node_leaf(accumulator);
     if (!tl_requires_grad(owner))
@@ -148,8 +148,8 @@ tl_status tl_accumulate(tl_node *accumulator, tl_tensor *grad, bool is_grad_spar
 
     tl_lock_acquire(&accumulator->lock);
     tl_tensor *previous = accumulator->held;
-    tl_tensor *sum = previous ? next_gradient(owner, previous, grad)
-                              : first_gradient(owner, grad, is_grad_spare);
+    tl_tensor *sum =
+        previous ? next_gradient(owner, previous, grad) : first_gradient(owner, grad, owns_grad);
     if (sum)
         accumulator->held = tl_retain(sum);
     tl_lock_release(&accumulator->lock);
@@ -206,7 +206,7 @@ tl_status tl_retain_grad(tl_tensor *input)
     TL_TRY(tl_gradient_edge(input, &edge));
     if (!edge.node)
         return tl_fail(TL_ERR_AUTOGRAD, "tensor %s does not require grad, so it has none to retain",
-                       tl_shape_phrase(input).text);
+                       tl_shape_string(input).text);
     if (!input->node || input->retains_grad)
         return TL_OK;
     if (!tl_accumulator_of(input))

@@ -59,35 +59,35 @@ static void describe_outputs(tl_node *node, tl_tensors outputs, int64_t *room)
     }
 }
 
-tl_node *tl_node_new(const tl_recipe *recipe, tl_tensors outputs)
+tl_node *tl_node_new(const tl_node_spec *spec, tl_tensors outputs)
 {
     static atomic_ullong next_sequence;
 
     size_t dims = 0;
     for (int i = 0; i < outputs.count; i++)
         dims += (size_t)tl_ndim(outputs.items[i]);
-    size_t bytes = sizeof(tl_node) + (size_t)recipe->inputs.count * sizeof(tl_edge) +
+    size_t bytes = sizeof(tl_node) + (size_t)spec->inputs.count * sizeof(tl_edge) +
                    (size_t)outputs.count * sizeof(tl_output_info) +
-                   (size_t)recipe->saved.count * sizeof(tl_saved) + 2 * dims * sizeof(int64_t) +
-                   recipe->args_size;
+                   (size_t)spec->saved.count * sizeof(tl_saved) + 2 * dims * sizeof(int64_t) +
+                   spec->args_size;
     tl_node *node = tl_scope_adopt(tl_object_new(&node_type, bytes));
     if (!node)
         return NULL;
 
-    node->derivative = recipe->derivative;
-    node->name = recipe->derivative->name;
+    node->derivative = spec->derivative;
+    node->name = spec->derivative->name;
     node->sequence = atomic_fetch_add_explicit(&next_sequence, 1, memory_order_relaxed);
-    node->input_count = recipe->inputs.count;
+    node->input_count = spec->inputs.count;
     node->output_count = outputs.count;
-    node->saved_count = recipe->saved.count;
+    node->saved_count = spec->saved.count;
     node->inputs = (tl_edge *)(node + 1);
     node->outputs = (tl_output_info *)(node->inputs + node->input_count);
     node->saved = (tl_saved *)(node->outputs + node->output_count);
     int64_t *sizes = (int64_t *)(node->saved + node->saved_count);
     node->args = sizes + 2 * dims;
     describe_outputs(node, outputs, sizes);
-    if (recipe->args_size)
-        memcpy(node->args, recipe->args, recipe->args_size);
+    if (spec->args_size)
+        memcpy(node->args, spec->args, spec->args_size);
     set_origin(node);
     return node;
 }
@@ -106,7 +106,7 @@ tl_status tl_node_connect(tl_node *node, tl_tensors inputs)
     return TL_OK;
 }
 
-bool tl_is_deriving(void)
+bool tl_is_in_derivative(void)
 {
     return tl_backward_activity.is_in_own_code;
 }
@@ -135,60 +135,60 @@ static int position_in(tl_tensors outputs, const tl_tensor *tensor)
     return TL_NOT_AN_OUTPUT;
 }
 
-static tl_node *node_from(const tl_recipe *recipe, tl_tensors outputs)
+static tl_node *node_from(const tl_node_spec *spec, tl_tensors outputs)
 {
-    tl_node *node = tl_node_new(recipe, outputs);
-    if (tl_node_connect(node, recipe->inputs))
+    tl_node *node = tl_node_new(spec, outputs);
+    if (tl_node_connect(node, spec->inputs))
         return NULL;
-    for (int slot = 0; slot < recipe->saved.count; slot++) {
-        tl_tensor *tensor = recipe->saved.items[slot];
+    for (int slot = 0; slot < spec->saved.count; slot++) {
+        tl_tensor *tensor = spec->saved.items[slot];
         int output = position_in(outputs, tensor);
-        if (tl_save(node, slot, tensor, output, recipe->preserves_output && output == 0))
+        if (tl_save(node, slot, tensor, output, spec->preserves_output && output == 0))
             return NULL;
     }
     return node;
 }
 
-tl_status tl_record_outputs(tl_tensors outputs, const tl_recipe *recipe)
+tl_status tl_record_outputs(tl_tensors outputs, const tl_node_spec *spec)
 {
-    if (has_null(outputs) || has_null(recipe->inputs) || has_null(recipe->saved))
+    if (has_null(outputs) || has_null(spec->inputs) || has_null(spec->saved))
         return tl_failure();
-    if (!tl_would_record(recipe->inputs))
+    if (!tl_would_record(spec->inputs))
         return TL_OK;
     tl_node *node = NULL;
     for (int i = 0; i < outputs.count; i++) {
         if (!tl_is_floating_point(outputs.items[i]))
             continue;
-        if (!node && !(node = node_from(recipe, outputs)))
+        if (!node && !(node = node_from(spec, outputs)))
             return tl_failure();
         TL_TRY(tl_set_history(outputs.items[i], node, i));
     }
     return TL_OK;
 }
 
-tl_tensor *tl_record(tl_tensor *output, const tl_recipe *recipe)
+tl_tensor *tl_record(tl_tensor *output, const tl_node_spec *spec)
 {
-    return tl_record_outputs(TL_TENSORS(output), recipe) ? NULL : output;
+    return tl_record_outputs(TL_TENSORS(output), spec) ? NULL : output;
 }
 
-tl_tensor *tl_record_write(tl_tensor *target, const tl_recipe *recipe)
+tl_tensor *tl_record_write(tl_tensor *target, const tl_node_spec *spec)
 {
     if (!target)
         return NULL;
-    bool is_recorded = recipe && tl_is_floating(target->dtype) &&
-                       (tl_would_record(recipe->inputs) || tl_would_record(TL_TENSORS(target)));
+    bool is_recorded = spec && tl_is_floating(target->dtype) &&
+                       (tl_would_record(spec->inputs) || tl_would_record(TL_TENSORS(target)));
     tl_note_write(target, is_recorded);
-    if (recipe && (has_null(recipe->inputs) || has_null(recipe->saved)))
+    if (spec && (has_null(spec->inputs) || has_null(spec->saved)))
         return NULL;
     if (!is_recorded)
         return target;
-    tl_node *node = node_from(recipe, TL_TENSORS(target));
+    tl_node *node = node_from(spec, TL_TENSORS(target));
     return node && !tl_set_written_history(target, node, 0) ? target : NULL;
 }
 
-tl_ints tl_input_shape(const tl_derivation *d, int input)
+tl_ints tl_input_shape(const tl_backward_context *ctx, int input)
 {
-    return tl_info_shape(tl_edge_info(d->node->inputs[input]));
+    return tl_info_shape(tl_edge_info(ctx->node->inputs[input]));
 }
 
 static tl_tensor *blank_like(const tl_output_info *info)
@@ -219,19 +219,19 @@ tl_tensor *tl_edge_stand_in(tl_edge edge)
                                                                          : NULL;
 }
 
-tl_tensor *tl_input_blank(const tl_derivation *d, int input)
+tl_tensor *tl_input_empty(const tl_backward_context *ctx, int input)
 {
-    return blank_like(tl_edge_info(d->node->inputs[input]));
+    return blank_like(tl_edge_info(ctx->node->inputs[input]));
 }
 
-tl_tensor *tl_input_zeros(const tl_derivation *d, int input)
+tl_tensor *tl_input_zeros(const tl_backward_context *ctx, int input)
 {
-    return tl_zero_(tl_input_blank(d, input));
+    return tl_zero_(tl_input_empty(ctx, input));
 }
 
-tl_tensor *tl_output_zeros(const tl_derivation *d, int output)
+tl_tensor *tl_output_zeros(const tl_backward_context *ctx, int output)
 {
-    return tl_zero_(blank_like(&d->node->outputs[output]));
+    return tl_zero_(blank_like(&ctx->node->outputs[output]));
 }
 
 const char *tl_node_name(const tl_node *node)
@@ -267,12 +267,12 @@ tl_payload tl_node_payload(const tl_node *node)
 
 tl_status tl_node_set_payload(tl_node *node, tl_payload payload)
 {
-    tl_box *box = tl_box_new(payload);
+    tl_boxed_payload *box = tl_boxed_payload_new(payload);
     if (!box || !node) {
         tl_release(box);
         return tl_failure();
     }
-    tl_box *previous = node->payload;
+    tl_boxed_payload *previous = node->payload;
     node->payload = box;
     tl_release(previous);
     return TL_OK;

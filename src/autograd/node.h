@@ -64,7 +64,7 @@ struct tl_node {
     void *held; /* one reference that the kind of node needs */
     struct tl_hook_entry *_Atomic hooks;
     void *binding;
-    tl_box *payload;
+    tl_boxed_payload *payload;
 };
 
 /* What this thread is doing in a backward pass. */
@@ -77,7 +77,7 @@ typedef struct {
 extern _Thread_local tl_activity tl_backward_activity;
 
 /* A node in the innermost scope, with no edges yet and nothing saved. */
-tl_node *tl_node_new(const tl_recipe *recipe, tl_tensors outputs);
+tl_node *tl_node_new(const tl_node_spec *spec, tl_tensors outputs);
 
 /* Points the node's edges at the history of `inputs`. */
 tl_status tl_node_connect(tl_node *node, tl_tensors inputs);
@@ -171,7 +171,7 @@ tl_node *tl_accumulator_of(tl_tensor *tensor);
 bool tl_is_accumulator(const tl_node *node);
 
 /* Adds to the gradient that an accumulator holds. */
-tl_status tl_accumulate(tl_node *accumulator, tl_tensor *grad, bool is_grad_spare);
+tl_status tl_accumulate(tl_node *accumulator, tl_tensor *grad, bool owns_grad);
 
 /* hooks.c */
 

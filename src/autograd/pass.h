@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct tl_final_callback {
     tl_status (*run)(void *data);
-    tl_box *data;
+    tl_boxed_payload *data;
 } tl_final_callback;
 
 typedef struct tl_pass {

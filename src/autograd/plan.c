@@ -40,7 +40,7 @@ static tl_status set_edge(tl_terminal *terminal, tl_tensor *tensor, const char *
     if (!edge.node)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "%s %d, of shape %s, does not require grad and has no grad_fn", role,
-                       position, tl_shape_phrase(tensor).text);
+                       position, tl_shape_string(tensor).text);
     terminal->edge = (tl_edge){tl_retain(edge.node), edge.output};
     return TL_OK;
 }
@@ -51,12 +51,12 @@ static tl_tensor *starting_gradient(tl_tensor *output, tl_tensor *given, int pos
         return tl_fail_null(TL_ERR_AUTOGRAD,
                             "output %d has shape %s, but a gradient can be implicitly created only "
                             "for scalar outputs; pass one",
-                            position, tl_shape_phrase(output).text);
+                            position, tl_shape_string(output).text);
     if (given == TL_NONE)
         return tl_ones_like(output, NULL);
     if (given && !tl_ints_equal(tl_shape_of(given), tl_shape_of(output)))
         return tl_fail_null(TL_ERR_SHAPE, "output %d has shape %s, but its gradient has shape %s",
-                            position, tl_shape_phrase(output).text, tl_shape_phrase(given).text);
+                            position, tl_shape_string(output).text, tl_shape_string(given).text);
     if (given && given->layout.ndim > 0 && given->storage->device != output->storage->device)
         return tl_fail_null(TL_ERR_DEVICE, "output %d is on %s, but its gradient is on %s",
                             position, output->storage->device->name, given->storage->device->name);
@@ -104,8 +104,8 @@ static tl_status add_root_without_gradient(tl_pass *pass, tl_node *node)
 
 static tl_status plan_companions(tl_pass *pass)
 {
-    for (int64_t i = 0; i < pass->walk.stop_count; i++) {
-        const tl_node *node = pass->walk.stops[i].node;
+    for (int64_t i = 0; i < pass->walk.task_count; i++) {
+        const tl_node *node = pass->walk.tasks[i].node;
         if (!node->awaited || !node->awaited->companion)
             continue;
         uint64_t limit = UINT64_MAX;
@@ -126,10 +126,10 @@ static tl_status plan_inputs(tl_pass *pass, tl_tensors inputs)
         TL_TRY(set_edge(&pass->inputs[i], inputs.items[i], "input", i));
         if (!pass->captures)
             TL_TRY(tl_retain_grad(inputs.items[i]));
-        int64_t stop = tl_walk_find(&pass->walk, pass->inputs[i].edge.node);
-        if (stop != TL_NO_STOP) {
-            pass->inputs[i].wanted_by = pass->walk.stops[stop].wanted_by;
-            pass->walk.stops[stop].wanted_by = i + 1;
+        int64_t task = tl_walk_find(&pass->walk, pass->inputs[i].edge.node);
+        if (task != TL_NO_NODE_TASK) {
+            pass->inputs[i].wanted_by = pass->walk.tasks[task].wanted_by;
+            pass->walk.tasks[task].wanted_by = i + 1;
         }
     }
     return TL_OK;
@@ -141,31 +141,31 @@ static void prune(tl_pass *pass, int64_t *order)
 {
     tl_graph_walk *walk = &pass->walk;
     int64_t listed = 0;
-    for (int64_t i = 0; i < walk->stop_count; i++)
-        if (walk->stops[i].waiting_for == 0)
+    for (int64_t i = 0; i < walk->task_count; i++)
+        if (walk->tasks[i].waiting_for == 0)
             order[listed++] = i;
     for (int64_t at = 0; at < listed; at++) {
-        const tl_stop *stop = &walk->stops[order[at]];
-        for (int i = 0; i < stop->node->input_count; i++) {
-            int64_t target = walk->targets[stop->first_edge + i];
-            if (target != TL_NO_STOP && --walk->stops[target].waiting_for == 0)
+        const tl_node_task *task = &walk->tasks[order[at]];
+        for (int i = 0; i < task->node->input_count; i++) {
+            int64_t target = walk->targets[task->first_edge + i];
+            if (target != TL_NO_NODE_TASK && --walk->tasks[target].waiting_for == 0)
                 order[listed++] = target;
         }
     }
     while (listed-- > 0) {
-        tl_stop *stop = &walk->stops[order[listed]];
-        stop->runs = stop->node->awaited ||
-                     (stop->wanted_by && !pass->captures && tl_is_accumulator(stop->node));
-        for (int i = 0; i < stop->node->input_count; i++) {
-            int64_t *target = &walk->targets[stop->first_edge + i];
-            if (*target == TL_NO_STOP)
+        tl_node_task *task = &walk->tasks[order[listed]];
+        task->runs = task->node->awaited ||
+                     (task->wanted_by && !pass->captures && tl_is_accumulator(task->node));
+        for (int i = 0; i < task->node->input_count; i++) {
+            int64_t *target = &walk->targets[task->first_edge + i];
+            if (*target == TL_NO_NODE_TASK)
                 continue;
-            tl_stop *next = &walk->stops[*target];
+            tl_node_task *next = &walk->tasks[*target];
             if (next->runs || next->wanted_by) {
-                stop->runs = true;
+                task->runs = true;
                 next->waiting_for++;
             } else {
-                *target = TL_NO_STOP;
+                *target = TL_NO_NODE_TASK;
             }
         }
     }
@@ -175,11 +175,11 @@ static tl_status make_room(tl_pass *pass)
 {
     const tl_graph_walk *walk = &pass->walk;
     bool has_room = (pass->sums = tl_allocate_zeroed((size_t)walk->output_count, sizeof(void *))) &&
-                    (pass->ready = tl_allocate((size_t)walk->stop_count * sizeof *pass->ready)) &&
-                    (pass->results = tl_allocate((size_t)walk->most_inputs * sizeof(void *))) &&
-                    (pass->unpacked = tl_allocate((size_t)walk->most_saved * sizeof(void *))) &&
-                    (pass->opened = tl_allocate((size_t)walk->most_saved * sizeof(void *))) &&
-                    (pass->needs = tl_allocate((size_t)walk->most_inputs * sizeof *pass->needs));
+                    (pass->ready = tl_allocate((size_t)walk->task_count * sizeof *pass->ready)) &&
+                    (pass->results = tl_allocate((size_t)walk->max_inputs * sizeof(void *))) &&
+                    (pass->unpacked = tl_allocate((size_t)walk->max_saved * sizeof(void *))) &&
+                    (pass->opened = tl_allocate((size_t)walk->max_saved * sizeof(void *))) &&
+                    (pass->needs = tl_allocate((size_t)walk->max_inputs * sizeof *pass->needs));
     return has_room ? TL_OK : tl_failure();
 }
 
@@ -213,8 +213,8 @@ tl_pass *tl_plan_pass(tl_tensors outputs, tl_tensors inputs, const tl_backward_o
     if (inputs.count > 0)
         prune(pass, pass->ready);
     else
-        for (int64_t i = 0; i < pass->walk.stop_count; i++)
-            pass->walk.stops[i].runs = true;
+        for (int64_t i = 0; i < pass->walk.task_count; i++)
+            pass->walk.tasks[i].runs = true;
     return TL_RESULT(pass);
 }
 
@@ -248,7 +248,7 @@ tl_tensors tl_gradients(tl_tensors outputs, tl_tensors inputs, const tl_backward
             tl_fail(TL_ERR_AUTOGRAD,
                     "grad: input %d, of shape %s, appears to not have been used in the graph; pass "
                     "allow_unused=True if that is expected",
-                    i, tl_shape_phrase(inputs.items[i]).text);
+                    i, tl_shape_string(inputs.items[i]).text);
             return TL_FAILED_LIST;
         }
     }

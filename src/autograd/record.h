@@ -12,34 +12,34 @@ typedef struct {
     const void *args;
     tl_tensor *grad;         /* of the first output */
     tl_tensor *const *grads; /* of each output; with several, TL_NONE for those unused */
-    tl_tensor *const *saved; /* as in the recipe, checked against later writes */
+    tl_tensor *const *saved; /* as in the node spec, checked against later writes */
     const bool *needs;       /* for each input, whether its gradient is wanted */
     tl_tensor **results;     /* for each input; they start as TL_NONE */
-    bool is_grad_spare;      /* `grad` is dense, and may be overwritten and returned */
+    bool owns_grad;          /* `grad` is dense, and may be overwritten and returned */
     tl_node *node;
-} tl_derivation;
+} tl_backward_context;
 
 /* Set one of the two functions. Unless tl_is_recording() is false, they may use only
  * differentiable operators, so that every higher order follows. */
 typedef struct {
     const char *name;
     /* The gradient of one input that needs it. */
-    tl_tensor *(*grad)(const tl_derivation *d, int input);
+    tl_tensor *(*grad)(const tl_backward_context *ctx, int input);
     /* Fills `results`, where the gradients share work. A NULL result is a failure. */
-    tl_status (*grads)(const tl_derivation *d);
+    tl_status (*grads)(const tl_backward_context *ctx);
 } tl_derivative;
 
 /* The shape that an input which needs a gradient had. */
-tl_ints tl_input_shape(const tl_derivation *d, int input);
+tl_ints tl_input_shape(const tl_backward_context *ctx, int input);
 
 /* Zeros with the shape, dtype, device and memory order that such an input had. */
-tl_tensor *tl_input_zeros(const tl_derivation *d, int input);
+tl_tensor *tl_input_zeros(const tl_backward_context *ctx, int input);
 
 /* The same, uninitialised. */
-tl_tensor *tl_input_blank(const tl_derivation *d, int input);
+tl_tensor *tl_input_empty(const tl_backward_context *ctx, int input);
 
 /* Zeros like any output. */
-tl_tensor *tl_output_zeros(const tl_derivation *d, int output);
+tl_tensor *tl_output_zeros(const tl_backward_context *ctx, int output);
 
 typedef struct {
     const tl_derivative *derivative;
@@ -49,9 +49,9 @@ typedef struct {
     size_t args_size;
     /* For a write: the saved target is copied aside if, and only if, it is written again. */
     bool preserves_output;
-} tl_recipe;
+} tl_node_spec;
 
-/* In a tl_recipe's initialiser. */
+/* In a tl_node_spec's initialiser. */
 #define TL_ARGS(value) .args = &(value), .args_size = sizeof(value)
 
 static inline bool tl_is_recording(void)
@@ -61,17 +61,17 @@ static inline bool tl_is_recording(void)
 }
 
 /* Whether this thread is inside one of these derivatives. */
-bool tl_is_deriving(void);
+bool tl_is_in_derivative(void);
 
 /* Whether an operator on these would be recorded. */
 bool tl_would_record(tl_tensors inputs);
 
 /* Gives a new `output` its history, if an input needs a gradient and the output is floating point.
  * Returns `output`; a NULL among any of the tensors passes its failure on. */
-tl_tensor *tl_record(tl_tensor *output, const tl_recipe *recipe);
+tl_tensor *tl_record(tl_tensor *output, const tl_node_spec *spec);
 
 /* The same for several outputs with one node. */
-tl_status tl_record_outputs(tl_tensors outputs, const tl_recipe *recipe);
+tl_status tl_record_outputs(tl_tensors outputs, const tl_node_spec *spec);
 
 /* Call before writing values computed from `sources` into a tensor that the user holds. Fails if
  * it is read-only, overlaps itself, or if its history could not follow the write. Then settles
@@ -83,9 +83,9 @@ tl_status tl_check_write(tl_tensor *target, tl_tensors sources);
 tl_status tl_rescue_saved(const tl_tensor *target);
 
 /* Call after the write. Counts it, and gives `target`, and its base if it is a view, the history.
- * As an input of the recipe, `target` stands for the old value. A saved `target` is the new value:
- * to save the old one, clone it before the write. A NULL recipe only counts the write. */
-tl_tensor *tl_record_write(tl_tensor *target, const tl_recipe *recipe);
+ * As an input of the node spec, `target` stands for the old value. A saved `target` is the new
+ * value: to save the old one, clone it before the write. A NULL node spec only counts the write. */
+tl_tensor *tl_record_write(tl_tensor *target, const tl_node_spec *spec);
 
 /* A step from a tensor to a view of it, which can be replayed on any tensor of the same shape. */
 typedef struct {

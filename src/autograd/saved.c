@@ -7,14 +7,14 @@
 typedef struct hook_level {
     tl_object object;
     tl_saved_tensor_hooks hooks; /* zero for a level that asks for copies on write */
-    tl_box *data;
+    tl_boxed_payload *data;
     struct hook_level *outer;
 } hook_level;
 
 typedef struct tl_packed {
     tl_object object;
     hook_level *level;
-    tl_box *contents;
+    tl_boxed_payload *contents;
     tl_tensor_options kind;
     tl_dims shape;
 } tl_packed;
@@ -34,7 +34,7 @@ static void packed_references(void *self, tl_reference_visitor *visit, void *con
 static const tl_object_type level_type = {.references = level_references};
 static const tl_object_type packed_type = {.references = packed_references};
 
-static tl_status push_level(tl_saved_tensor_hooks hooks, tl_box *data)
+static tl_status push_level(tl_saved_tensor_hooks hooks, tl_boxed_payload *data)
 {
     hook_level *level = tl_object_new(&level_type, sizeof *level);
     if (!level)
@@ -50,7 +50,7 @@ static tl_status push_level(tl_saved_tensor_hooks hooks, tl_box *data)
 tl_status tl_push_saved_tensor_hooks(const tl_saved_tensor_hooks *hooks, tl_payload payload)
 {
     TL_OPERATOR("saved_tensors_hooks");
-    tl_box *data = tl_scope_adopt(tl_box_new(payload));
+    tl_boxed_payload *data = tl_scope_adopt(tl_boxed_payload_new(payload));
     if (data && !(hooks && hooks->pack && hooks->unpack))
         return tl_fail(TL_ERR_TYPE, "needs both a pack and an unpack function");
     return data ? push_level(*hooks, data) : tl_failure();
@@ -115,13 +115,13 @@ static tl_status pack(tl_saved *saved, hook_level *level, tl_tensor *tensor)
     hook_call call = enter_hook();
     tl_status status = level->hooks.pack(alias, &contents, level->data->payload.data);
     leave_hook(call);
-    if (status || !(packed->contents = tl_box_new(contents)))
+    if (status || !(packed->contents = tl_boxed_payload_new(contents)))
         return tl_failure();
     if (tl_tensor_version(tensor) != version)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "a pack hook wrote in place to the tensor %s that it was given, which "
                        "changes the forward pass; work on a copy",
-                       tl_shape_phrase(tensor).text);
+                       tl_shape_string(tensor).text);
     return TL_OK;
 }
 
@@ -139,7 +139,7 @@ tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output, bool s
         return tl_fail(TL_ERR_AUTOGRAD,
                        "tensor %s was made in inference mode and cannot be saved for backward; "
                        "clone it first",
-                       tl_shape_phrase(tensor).text);
+                       tl_shape_string(tensor).text);
     if (output == TL_NOT_AN_OUTPUT) {
         TL_TRY(tl_gradient_edge(tensor, &saved->history));
         tl_retain(saved->history.node);
@@ -165,7 +165,7 @@ static tl_tensor *run_unpack_hook(const tl_packed *packed)
     if (tensor && !tl_ints_equal(tl_shape_of(tensor), tl_dims_ints(&packed->shape)))
         return tl_fail_null(
             TL_ERR_AUTOGRAD, "an unpack hook returned shape %s for a tensor saved with %s",
-            tl_shape_phrase(tensor).text, tl_ints_phrase(tl_dims_ints(&packed->shape)).text);
+            tl_shape_string(tensor).text, tl_ints_string(tl_dims_ints(&packed->shape)).text);
     return TL_RESULT(tensor);
 }
 

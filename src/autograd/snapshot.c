@@ -60,7 +60,7 @@ static tl_tensor *compact_copy(const tl_tensor *values)
 
 static tl_tensor *copy_for(tl_write *write, tl_tensor *values)
 {
-    for (int i = 0; i < tl_lesser(write->copy_count, TL_REMEMBERED_COPIES); i++)
+    for (int i = 0; i < tl_imin(write->copy_count, TL_REMEMBERED_COPIES); i++)
         if (tl_same_elements(write->copies[i].original, values))
             return tl_detach(write->copies[i].copy);
     tl_tensor *copy = tl_scope_adopt(tl_retain(values)) ? compact_copy(values) : NULL;
@@ -149,7 +149,7 @@ static void *refuse_lost(const tl_snapshot *snapshot, const char *user, tl_origi
     tl_text_add(&text,
                 "a %s tensor %s that %s needs has been modified by an inplace operation: it is at "
                 "version %" PRId64 ", but was saved at version %" PRId64 ".\nIt was saved at\n",
-                tl_dtype_name(values->dtype), tl_shape_phrase(values).text, user,
+                tl_dtype_name(values->dtype), tl_shape_string(values).text, user,
                 tl_tensor_version(values), snapshot->version);
     tl_describe_origin(&text, origin);
     tl_text_add(&text, "\nand overwritten by %s at\n",

@@ -31,8 +31,7 @@ static tl_tensor *relocated(tl_tensor *values, const tl_layout *from, const tl_l
         return tl_new_zeros(values, shape, NULL);
     tl_reach(from, &lows[0], &highs[0]);
     tl_reach(to, &lows[1], &highs[1]);
-    int64_t lowest = tl_lesser(lows[0], lows[1]),
-            span = tl_greater(highs[0], highs[1]) - lowest + 1;
+    int64_t lowest = tl_imin(lows[0], lows[1]), span = tl_imax(highs[0], highs[1]) - lowest + 1;
     if (!tl_would_record(TL_TENSORS(values)) && !tl_overlaps_itself(from) &&
         !tl_overlaps_itself(to)) {
         tl_tensor *memory = tl_new_zeros(values, TL_INTS(span), NULL);
@@ -60,14 +59,14 @@ static tl_tensor *relocated(tl_tensor *values, const tl_layout *from, const tl_l
 enum { INPUT, BASE };
 
 /* The base gets the gradient of those elements that the input does not show. */
-static tl_tensor *strided_grad(const tl_derivation *d, int input)
+static tl_tensor *strided_grad(const tl_backward_context *ctx, int input)
 {
-    const tl_strided_args *at = d->args;
+    const tl_strided_args *at = ctx->args;
     if (input == INPUT)
-        return relocated(d->grad, &at->view, &at->input, &at->input);
-    tl_tensor *ones = tl_new_ones(d->grad, (tl_ints){at->input.shape, at->input.ndim}, NULL);
+        return relocated(ctx->grad, &at->view, &at->input, &at->input);
+    tl_tensor *ones = tl_new_ones(ctx->grad, (tl_ints){at->input.shape, at->input.ndim}, NULL);
     tl_tensor *is_shown = tl_gt(relocated(ones, &at->input, &at->base, &at->input), tl_integer(0));
-    return tl_where(is_shown, tl_number(0), relocated(d->grad, &at->view, &at->base, &at->base));
+    return tl_where(is_shown, tl_number(0), relocated(ctx->grad, &at->view, &at->base, &at->base));
 }
 
 static bool is_empty(const tl_layout *layout)
@@ -114,5 +113,5 @@ tl_tensor *tl_strided_view(tl_tensor *input, const void *layout)
     tl_strided_args at = {input->layout, root->layout, *(const tl_layout *)layout};
     tl_tensor *view = tl_link_view(tl_alias(input, layout), root, &tl_strided_step, &at, sizeof at);
     tl_tensors inputs = TL_TENSORS(input, tl_requires_grad(input) ? base : TL_NONE);
-    return tl_record(view, &(tl_recipe){&tl_strided_step.derivative, inputs, TL_ARGS(at)});
+    return tl_record(view, &(tl_node_spec){&tl_strided_step.derivative, inputs, TL_ARGS(at)});
 }

@@ -3,13 +3,13 @@
  * A view remembers the steps from its base. A write through it gives the base a node that takes
  * the written elements' gradient out of the base's; every view of that base then replays its steps
  * the next time its history is needed. None of this depends on how the base or its gradient lies in
- * memory. A chain of more than MOST_STEPS is replaced by one strided step, which is slower for some
+ * memory. A chain of more than MAX_STEPS is replaced by one strided step, which is slower for some
  * layouts, so that neither a view's memory nor a write's time grows with its ancestry. */
 #include "autograd/view.h"
 
 #include "autograd/node.h"
 
-enum { MOST_STEPS = 8 };
+enum { MAX_STEPS = 8 };
 
 static void link_references(void *self, tl_reference_visitor *visit, void *context)
 {
@@ -36,7 +36,7 @@ static tl_view_link *new_link(const tl_view_step *step, const void *args, size_t
 static tl_view_link *link_after(tl_view_link *parent, const tl_tensor *view,
                                 const tl_view_step *step, const void *args, size_t args_size)
 {
-    if (parent && parent->depth + 1 == MOST_STEPS) {
+    if (parent && parent->depth + 1 == MAX_STEPS) {
         tl_strided_args at = {parent->base->layout, parent->base->layout, view->layout};
         return new_link(&tl_strided_step, &at, sizeof at);
     }
@@ -78,7 +78,7 @@ tl_tensor *tl_unlink_view(tl_tensor *view)
 }
 
 /* Fills in the steps in the order that they were taken, and returns how many. */
-static int steps_of(const tl_view_link *last, const tl_view_link *steps[MOST_STEPS])
+static int steps_of(const tl_view_link *last, const tl_view_link *steps[MAX_STEPS])
 {
     for (const tl_view_link *link = last; link; link = link->parent)
         steps[link->depth] = link;
@@ -88,7 +88,7 @@ static int steps_of(const tl_view_link *last, const tl_view_link *steps[MOST_STE
 /* Takes every step up to `last`, from a tensor with the shape of the base. */
 static tl_tensor *replay(const tl_view_link *last, tl_tensor *tensor)
 {
-    const tl_view_link *steps[MOST_STEPS];
+    const tl_view_link *steps[MAX_STEPS];
     for (int i = 0, count = steps_of(last, steps); tensor && i < count; i++)
         tensor = steps[i]->step->replay(tensor, steps[i]->args);
     return tensor;
@@ -101,7 +101,7 @@ tl_status tl_refresh_view(tl_tensor *view)
             TL_ERR_AUTOGRAD,
             "the base of this view %s was written in place, and given other data or another "
             "shape, so the view's gradient cannot be followed; take the view again",
-            tl_shape_phrase(view).text);
+            tl_shape_string(view).text);
     if (!tl_is_stale(view))
         return TL_OK;
     TL_OPERATOR(NULL);
@@ -110,7 +110,7 @@ tl_status tl_refresh_view(tl_tensor *view)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "this view %s was returned by a custom function, and its base has since "
                        "been written in place, which would bypass %s; clone the view first",
-                       tl_shape_phrase(view).text, link->custom_node);
+                       tl_shape_string(view).text, link->custom_node);
 
     bool was_enabled = tl_set_grad_enabled(true), was_inference = tl_set_inference_mode(false);
     tl_tensor *twin = replay(link, link->base);
@@ -138,21 +138,21 @@ static tl_tensor *zeroed_by_number(const tl_view_link *last, tl_tensor *grad)
 
 enum { OLD_BASE, WRITTEN_VALUES };
 
-static tl_status written_view_grads(const tl_derivation *d)
+static tl_status written_view_grads(const tl_backward_context *ctx)
 {
-    const tl_view_link *last = d->node->held;
-    bool needs_copy = d->needs[OLD_BASE] && !d->is_grad_spare;
-    tl_tensor *whole = needs_copy ? tl_clone(d->grad, TL_PRESERVE_FORMAT) : d->grad;
+    const tl_view_link *last = ctx->node->held;
+    bool needs_copy = ctx->needs[OLD_BASE] && !ctx->owns_grad;
+    tl_tensor *whole = needs_copy ? tl_clone(ctx->grad, TL_PRESERVE_FORMAT) : ctx->grad;
     tl_tensor *part = replay(last, whole);
     if (!part)
         return tl_failure();
-    if (d->needs[WRITTEN_VALUES])
-        d->results[WRITTEN_VALUES] = tl_clone(part, TL_PRESERVE_FORMAT);
-    if (!d->needs[OLD_BASE])
+    if (ctx->needs[WRITTEN_VALUES])
+        ctx->results[WRITTEN_VALUES] = tl_clone(part, TL_PRESERVE_FORMAT);
+    if (!ctx->needs[OLD_BASE])
         return TL_OK;
     if (part->storage != whole->storage)
-        return tl_status_of(d->results[OLD_BASE] = zeroed_by_number(last, whole));
-    d->results[OLD_BASE] = whole;
+        return tl_status_of(ctx->results[OLD_BASE] = zeroed_by_number(last, whole));
+    ctx->results[OLD_BASE] = whole;
     return tl_status_of(tl_zero_(part));
 }
 
@@ -161,12 +161,12 @@ static const tl_derivative written_view_derivative = {"CopySlices", .grads = wri
 tl_node *tl_node_for_written_view(const tl_tensor *view, tl_edge written)
 {
     tl_tensor *base = view->view->base;
-    tl_recipe recipe = {&written_view_derivative, .inputs = TL_TENSORS(base, TL_NONE)};
-    tl_node *node = tl_node_new(&recipe, TL_TENSORS(base));
-    if (tl_node_connect(node, recipe.inputs))
+    tl_node_spec spec = {&written_view_derivative, .inputs = TL_TENSORS(base, TL_NONE)};
+    tl_node *node = tl_node_new(&spec, TL_TENSORS(base));
+    if (tl_node_connect(node, spec.inputs))
         return NULL;
     node->inputs[WRITTEN_VALUES] = (tl_edge){tl_retain(written.node), written.output};
-    const tl_view_link *steps[MOST_STEPS];
+    const tl_view_link *steps[MAX_STEPS];
     for (int i = 0, count = steps_of(view->view, steps); i < count; i++) {
         tl_view_link *copy = new_link(steps[i]->step, steps[i]->args, steps[i]->args_size);
         if (!copy)
@@ -201,7 +201,7 @@ tl_tensor *tl_view_in_place(tl_tensor *input, tl_tensor *(*make)(tl_tensor *, co
         return tl_fail_null(TL_ERR_AUTOGRAD,
                             "a leaf %s that requires grad cannot be used in an in-place operation "
                             "while gradients are recorded; use no_grad, or clone it first",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
 
     /* History must follow the new shape in every mode. */
     bool was_enabled = tl_set_grad_enabled(true), was_inference = tl_set_inference_mode(false);

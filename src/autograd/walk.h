@@ -5,7 +5,7 @@
 
 #include "autograd/node.h"
 
-enum { TL_NO_STOP = -1 };
+enum { TL_NO_NODE_TASK = -1 };
 
 typedef struct {
     tl_node *node;
@@ -15,22 +15,22 @@ typedef struct {
     const tl_node *sender;
     int wanted_by; /* the last of the pass's inputs that lies here, counting from 1; or 0 */
     bool runs;
-} tl_stop;
+} tl_node_task;
 
 typedef struct {
-    tl_stop *stops;
+    tl_node_task *tasks;
     int64_t *targets; /* for each edge of each node, the stop that it leads to */
-    int64_t stop_count, edge_count, output_count;
-    int most_inputs, most_saved;
+    int64_t task_count, edge_count, output_count;
+    int max_inputs, max_saved;
 
-    int64_t stop_capacity, edge_capacity;
-    int64_t *slots; /* open addressing, twice `stop_capacity`; a stop's number plus one */
+    int64_t task_capacity, edge_capacity;
+    int64_t *slots; /* open addressing, twice `task_capacity`; a stop's number plus one */
 } tl_graph_walk;
 
 /* Adds `root` and everything behind it. Start from a zeroed walk. */
 tl_status tl_walk_from(tl_graph_walk *walk, tl_node *root);
 
-/* The number of the node's stop, or TL_NO_STOP. */
+/* The number of the node's stop, or TL_NO_NODE_TASK. */
 int64_t tl_walk_find(const tl_graph_walk *walk, const tl_node *node);
 
 void tl_walk_free(tl_graph_walk *walk);

@@ -29,7 +29,7 @@ enum {
     BINS_PER_DOUBLING = 8,
     BIN_COUNT = 64 * BINS_PER_DOUBLING,
     /* Keeps a search short when a bin holds thousands of blocks. */
-    MOST_CANDIDATES = 16,
+    MAX_CANDIDATES = 16,
     FENCE_BYTES = 16 << 10,
     /* Longer than a training step, which would otherwise fault its pages in again. */
     KEEP_SECONDS = 6,
@@ -132,7 +132,7 @@ static block *best_fit(size_t bytes)
 {
     for (int bin = bin_of(bytes); (bin = next_occupied_bin(bin)) < BIN_COUNT; bin++) {
         block *best = NULL, *b = arena.bins[bin];
-        for (int seen = 0; b && seen < MOST_CANDIDATES; b = b->next, seen++)
+        for (int seen = 0; b && seen < MAX_CANDIDATES; b = b->next, seen++)
             if (b->bytes >= bytes && (!best || b->bytes < best->bytes))
                 best = b;
         if (best)
@@ -249,7 +249,7 @@ static block *grow(size_t bytes)
 {
     unmap_free_blocks(is_alone); /* they have just proved too small */
     size_t needed = (size_t)tl_round_up((int64_t)bytes, TL_HUGE_PAGE);
-    size_t roomy = (size_t)tl_lesser((int64_t)(tl_address_space_left() / 8), REGION_BYTES);
+    size_t roomy = (size_t)tl_imin((int64_t)(tl_address_space_left() / 8), REGION_BYTES);
     roomy -= roomy % TL_HUGE_PAGE;
     block *b = needed < roomy ? map_block(roomy) : NULL;
     if (b || (b = map_block(needed)))
@@ -344,7 +344,7 @@ tl_status tl_buffer_acquire(tl_buffer *buffer, size_t bytes)
         return tl_fail_memory(bytes);
     size_t fence = is_fencing || is_fencing_thread ? FENCE_BYTES : 0, usable = bytes + 2 * fence;
     size_t padded =
-        (size_t)tl_round_up(tl_greater((int64_t)usable + RED_ZONE, 1), TL_BUFFER_ALIGNMENT);
+        (size_t)tl_round_up(tl_imax((int64_t)usable + RED_ZONE, 1), TL_BUFFER_ALIGNMENT);
 
     lock_arena();
     block *b = best_fit(padded);

@@ -39,7 +39,7 @@ static int64_t bytes_of(const char *folder)
     int64_t limit = INT64_MAX;
     for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
         int64_t bytes = read_field(folder, files[i], false);
-        limit = bytes > 0 ? tl_lesser(limit, bytes) : limit;
+        limit = bytes > 0 ? tl_imin(limit, bytes) : limit;
     }
     return limit;
 }
@@ -49,7 +49,7 @@ int64_t tl_cgroup_limit_under(tl_cgroup_resource resource, const char *root, con
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s%s", root, group);
     for (int64_t limit = INT64_MAX;;) {
-        limit = tl_lesser(limit, resource == TL_CGROUP_CPUS ? cpus_of(folder) : bytes_of(folder));
+        limit = tl_imin(limit, resource == TL_CGROUP_CPUS ? cpus_of(folder) : bytes_of(folder));
         char *last = strrchr(folder, '/');
         if (!last || (size_t)(last - folder) < strlen(root))
             return limit;
@@ -83,7 +83,7 @@ int64_t tl_cgroup_limit(tl_cgroup_resource resource)
         bool is_unified = !*controllers;
         snprintf(root, sizeof root, "/sys/fs/cgroup/%s", is_unified ? "." : controller);
         if (is_unified || lists(controllers, controller))
-            limit = tl_lesser(limit, tl_cgroup_limit_under(resource, root, path));
+            limit = tl_imin(limit, tl_cgroup_limit_under(resource, root, path));
     }
     fclose(groups);
     return limit;

@@ -80,7 +80,7 @@ int tl_usable_cpus(void)
         add_openmp_places(&allowed);
         cpus = CPU_COUNT(&allowed);
     }
-    return (int)tl_lesser(tl_greater(cpus, 1), tl_cgroup_limit(TL_CGROUP_CPUS));
+    return (int)tl_imin(tl_imax(cpus, 1), tl_cgroup_limit(TL_CGROUP_CPUS));
 }
 
 int64_t tl_last_level_cache_bytes(void)

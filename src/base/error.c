@@ -21,7 +21,7 @@ struct tl_error {
     int error_number, note_count;
     const void *caller;
     tl_error *cause;
-    tl_box *payload;
+    tl_boxed_payload *payload;
     note *notes;
     const char *operator_name; /* static */
     const char *message;       /* follows the struct */
@@ -182,7 +182,7 @@ __attribute__((format(printf, 4, 0))) static tl_status raise_error(tl_status kin
 {
     tl_error draft = {.kind = kind ? kind : TL_ERR_CALLBACK, .cause = tl_retain(cause)};
     bool has_payload = payload.data || payload.destroy;
-    draft.payload = has_payload ? tl_box_new(payload) : NULL;
+    draft.payload = has_payload ? tl_boxed_payload_new(payload) : NULL;
     if (draft.payload || !has_payload)
         set_error(&draft, format, arguments);
     tl_release(draft.payload);

@@ -8,17 +8,17 @@
 
 #define TL_COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-TL_FORMULA int64_t tl_lesser(int64_t a, int64_t b)
+TL_FORMULA int64_t tl_imin(int64_t a, int64_t b)
 {
     return a < b ? a : b;
 }
 
-TL_FORMULA int64_t tl_greater(int64_t a, int64_t b)
+TL_FORMULA int64_t tl_imax(int64_t a, int64_t b)
 {
     return a > b ? a : b;
 }
 
-TL_FORMULA int64_t tl_magnitude(int64_t a)
+TL_FORMULA int64_t tl_iabs(int64_t a)
 {
     return a < 0 ? -a : a;
 }

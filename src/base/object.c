@@ -86,7 +86,7 @@ static void finalize_box(void *self)
     /* The destructor is the user's code: it may call tallow in the middle of one of our calls. */
     tl_error *pending = tl_retain(tl_last_error());
     TL_CALLBACK();
-    tl_payload_destroy(((tl_box *)self)->payload);
+    tl_payload_destroy(((tl_boxed_payload *)self)->payload);
     if (pending)
         tl_restore_error(pending);
     tl_release(pending);
@@ -94,9 +94,9 @@ static void finalize_box(void *self)
 
 static const tl_object_type box_type = {.finalize = finalize_box};
 
-tl_box *tl_box_new(tl_payload payload)
+tl_boxed_payload *tl_boxed_payload_new(tl_payload payload)
 {
-    tl_box *box = tl_object_allocate(&box_type, sizeof *box);
+    tl_boxed_payload *box = tl_object_allocate(&box_type, sizeof *box);
     if (box)
         box->payload = payload;
     else
@@ -121,7 +121,7 @@ int tl_visit_payloads(void *handle, int (*visit)(tl_payload payload, void *conte
         tl_object *object = pending;
         pending = object->next;
         if (object->type == &box_type) {
-            int result = visit(((tl_box *)object)->payload, context);
+            int result = visit(((tl_boxed_payload *)object)->payload, context);
             if (result)
                 return result;
         } else if (object->type->references) {

@@ -47,10 +47,10 @@ void *tl_try_retain(void *handle);
 typedef struct {
     tl_object object;
     tl_payload payload;
-} tl_box;
+} tl_boxed_payload;
 
 /* The caller owns the result. On failure the payload is destroyed. */
-tl_box *tl_box_new(tl_payload payload);
+tl_boxed_payload *tl_boxed_payload_new(tl_payload payload);
 
 static inline void tl_payload_destroy(tl_payload payload)
 {

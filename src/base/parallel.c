@@ -20,7 +20,7 @@ static int initial_thread_limit(void)
     has_bad_setting = ours && !tl_parse_count(ours, 1, TL_MAX_THREADS, &count);
     if (count < 1 && openmp)
         count = strtol(openmp, NULL, 10); /* the first of a list, one for each level of nesting */
-    return (int)tl_lesser(count < 1 ? tl_usable_cpus() : count, TL_MAX_THREADS);
+    return (int)tl_imin(count < 1 ? tl_usable_cpus() : count, TL_MAX_THREADS);
 }
 
 static void start(void)
@@ -58,7 +58,7 @@ tl_status tl_check_thread_settings(void)
 
 int tl_threads_for(int64_t work, int64_t grain)
 {
-    return work / 2 < grain ? 1 : (int)tl_lesser(work / grain, tl_num_threads());
+    return work / 2 < grain ? 1 : (int)tl_imin(work / grain, tl_num_threads());
 }
 
 typedef struct {
@@ -70,13 +70,13 @@ typedef struct {
 static void run_range(void *context, int part)
 {
     const even_ranges *ranges = context;
-    int64_t begin = part * ranges->share + tl_lesser(part, ranges->extra);
+    int64_t begin = part * ranges->share + tl_imin(part, ranges->extra);
     ranges->body(ranges->context, begin, begin + ranges->share + (part < ranges->extra), part);
 }
 
 void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context)
 {
-    int parts = (int)tl_lesser(threads, count);
+    int parts = (int)tl_imin(threads, count);
     if (parts > 1)
         tl_run_parts(parts, run_range, &(even_ranges){body, context, count / parts, count % parts});
     else if (count > 0)
@@ -85,7 +85,7 @@ void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *cont
 
 /* Each thread starts on a run of neighbouring tasks, which share cache lines at their edges, and
  * helps with the other runs once its own is done. */
-enum { MOST_RUNS = 64 };
+enum { MAX_RUNS = 64 };
 
 typedef struct {
     _Alignas(TL_CACHE_LINE) atomic_llong unclaimed;
@@ -93,7 +93,7 @@ typedef struct {
 } task_run;
 
 typedef struct {
-    task_run runs[MOST_RUNS];
+    task_run runs[MAX_RUNS];
     int run_count;
     tl_task_body *body;
     void *context;
@@ -118,8 +118,8 @@ static void drain(void *context, int64_t begin, int64_t end, int thread)
 void tl_parallel_tasks(int threads, int64_t count, tl_task_body *body, void *context)
 {
     task_queue queue;
-    threads = (int)tl_lesser(threads, count);
-    queue.run_count = (int)tl_lesser(threads, MOST_RUNS);
+    threads = (int)tl_imin(threads, count);
+    queue.run_count = (int)tl_imin(threads, MAX_RUNS);
     queue.body = body;
     queue.context = context;
     for (int i = 0; i < queue.run_count; i++) {

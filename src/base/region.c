@@ -22,7 +22,7 @@ struct tl_region {
 };
 
 static tl_region *regions;
-static size_t mapped_bytes, kept_pages, lazy_pages, most_firm_pages;
+static size_t mapped_bytes, kept_pages, lazy_pages, max_firm_pages;
 
 size_t tl_mapped_bytes(void)
 {
@@ -49,8 +49,8 @@ static void set_page(page *p, page state)
 static void read_memory_limit(void)
 {
     int64_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    most_firm_pages =
-        (size_t)tl_lesser(machine / 4, tl_cgroup_limit(TL_CGROUP_BYTES) / 8) / TL_HUGE_PAGE;
+    max_firm_pages =
+        (size_t)tl_imin(machine / 4, tl_cgroup_limit(TL_CGROUP_BYTES) / 8) / TL_HUGE_PAGE;
 }
 
 tl_region *tl_region_map(size_t bytes, char **start)
@@ -99,7 +99,7 @@ void tl_region_use(tl_region *region, char *start, size_t bytes)
 
 void tl_region_keep(tl_region *region, char *start, size_t bytes)
 {
-    bool is_lazy = kept_pages - lazy_pages + bytes / TL_HUGE_PAGE > most_firm_pages;
+    bool is_lazy = kept_pages - lazy_pages + bytes / TL_HUGE_PAGE > max_firm_pages;
     /* Pages that the system did not need come back without a fault. */
     if (is_lazy && madvise(start, bytes, MADV_FREE) != 0)
         madvise(start, bytes, MADV_DONTNEED);

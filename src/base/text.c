@@ -53,14 +53,14 @@ const char *tl_text_finish(tl_text *text)
     return copy;
 }
 
-tl_phrase tl_ints_phrase(tl_ints ints)
+tl_short_string tl_ints_string(tl_ints ints)
 {
-    tl_phrase phrase = {"["};
+    tl_short_string string = {"["};
     size_t length = 1;
     for (int i = 0; i < ints.count && i < TL_MAX_DIMS; i++)
-        length += (size_t)snprintf(phrase.text + length, sizeof phrase.text - length, "%s%" PRId64,
+        length += (size_t)snprintf(string.text + length, sizeof string.text - length, "%s%" PRId64,
                                    i ? ", " : "", ints.values[i]);
-    snprintf(phrase.text + length, sizeof phrase.text - length, "%s]",
+    snprintf(string.text + length, sizeof string.text - length, "%s]",
              ints.count > TL_MAX_DIMS ? ", ..." : "");
-    return phrase;
+    return string;
 }

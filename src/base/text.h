@@ -22,9 +22,9 @@ const char *tl_text_finish(tl_text *text);
 
 typedef struct {
     char text[TL_MAX_DIMS * 22 + 8];
-} tl_phrase;
+} tl_short_string;
 
-/* "[2, 3]", for use inside one expression: tl_fail(..., "%s", tl_ints_phrase(shape).text). */
-tl_phrase tl_ints_phrase(tl_ints ints);
+/* "[2, 3]", for use inside one expression: tl_fail(..., "%s", tl_ints_string(shape).text). */
+tl_short_string tl_ints_string(tl_ints ints);
 
 #endif

@@ -154,9 +154,9 @@ static worker *team_of_caller(int parts)
     if (!ordinal)
         ordinal = ++callers;
     if (!cpus)
-        cpus = (int)tl_lesser(tl_usable_cpus(), TL_MAX_THREADS);
-    int size = (int)tl_greater(tl_num_threads(), parts);
-    return &workers[(ordinal - 1) % tl_greater(cpus / size, 1) * (size - 1)];
+        cpus = (int)tl_imin(tl_usable_cpus(), TL_MAX_THREADS);
+    int size = (int)tl_imax(tl_num_threads(), parts);
+    return &workers[(ordinal - 1) % tl_imax(cpus / size, 1) * (size - 1)];
 }
 
 void tl_run_parts(int parts, tl_part_body *body, void *context)

@@ -24,7 +24,7 @@ tl_status tl_cpu_run(const tl_kernel_call *call);
 /* Runs all the steps, in one parallel region. */
 tl_status tl_cpu_run_steps(const tl_step_batch *batch);
 
-/* Runs a call with the plain loops, which also serves a tuned kernel in a rare case. */
+/* Runs a call with the reference kernels, which also serves a tuned kernel in a rare case. */
 tl_status tl_cpu_run_reference(const tl_kernel_call *call);
 
 /* The convolution algorithms of the instruction set in use, the reference first. */

@@ -1,7 +1,7 @@
 /* Finding, and putting into words, the ways in which ranks fail to meet. */
 #include "distributed/job.h"
 
-enum { MOST_RANKS_NAMED = 16, MOST_CALLS_NAMED = 4 };
+enum { MAX_RANKS_NAMED = 16, MAX_CALLS_NAMED = 4 };
 
 static bool is_same_call(const tl_header *a, const tl_header *b)
 {
@@ -11,7 +11,7 @@ static bool is_same_call(const tl_header *a, const tl_header *b)
 static void describe_contents(tl_text *text, const tl_header *header)
 {
     tl_text_add(text, "%s %s", tl_dtype_name((tl_dtype)header->dtype),
-                tl_ints_phrase((tl_ints){header->shape, header->ndim}).text);
+                tl_ints_string((tl_ints){header->shape, header->ndim}).text);
 }
 
 static void describe_call(tl_text *text, const tl_group *group, const tl_header *header)
@@ -40,7 +40,7 @@ static int name_members(tl_text *text, const tl_work *work, member_test *test, i
     int count = 0, named = 0;
     for (int i = 0; i < group->size; i++)
         count += test(work, i, model);
-    for (int i = 0; i < group->size && named < MOST_RANKS_NAMED; i++)
+    for (int i = 0; i < group->size && named < MAX_RANKS_NAMED; i++)
         if (test(work, i, model))
             tl_text_add(text, "%s%d",
                         named++     ? ", "
@@ -76,7 +76,7 @@ bool tl_check_agreement(const tl_work *work)
     tl_text text = {0};
     tl_text_add(&text, "the ranks disagree on collective %" PRId64 " of their group",
                 work->header.serial + 1);
-    for (int i = 0, named = 0; i < group->size && named < MOST_CALLS_NAMED; i++) {
+    for (int i = 0, named = 0; i < group->size && named < MAX_CALLS_NAMED; i++) {
         if (!is_first_of_its_kind(work, i))
             continue;
         tl_text_add(&text, named++ ? "; " : ": ");

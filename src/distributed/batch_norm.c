@@ -26,7 +26,7 @@ typedef struct {
 
 static tl_tensor *blank_channels(const tl_tensor *x, tl_dtype dtype)
 {
-    return tl_new_beside(x, dtype, TL_INTS(x->layout.shape[1]));
+    return tl_new_on_device_of(x, dtype, TL_INTS(x->layout.shape[1]));
 }
 
 /* Measures the statistics, unless they are frozen. Returns `y`. */
@@ -49,62 +49,62 @@ static tl_tensor *channel_sums(tl_tensor *values)
     return values ? tl_sum_over(values, tl_dims_ints(&dims), true, TL_DTYPE_AUTO) : NULL;
 }
 
-static tl_tensor *mean_over_group(const tl_derivation *d, tl_tensor *sums)
+static tl_tensor *mean_over_group(const tl_backward_context *ctx, tl_tensor *sums)
 {
-    const norm_args *args = d->args;
-    return tl_div(tl_dist_all_reduce(d->node->held, sums, TL_COMBINE_SUM),
+    const norm_args *args = ctx->args;
+    return tl_div(tl_dist_all_reduce(ctx->node->held, sums, TL_COMBINE_SUM),
                   tl_number(fmax(args->total, 1)));
 }
 
 /* The statistics are found again from x, so that higher orders see them vary. */
-static void grads_by_formula(const tl_derivation *d)
+static void grads_by_formula(const tl_backward_context *ctx)
 {
-    const norm_args *args = d->args;
-    tl_tensor *x = d->saved[SAVED_INPUT], *weight = d->saved[SAVED_WEIGHT], *dy = d->grad;
-    tl_tensor *centred = tl_sub(x, mean_over_group(d, channel_sums(x)));
-    tl_tensor *variance = mean_over_group(d, channel_sums(tl_square(centred)));
+    const norm_args *args = ctx->args;
+    tl_tensor *x = ctx->saved[SAVED_INPUT], *weight = ctx->saved[SAVED_WEIGHT], *dy = ctx->grad;
+    tl_tensor *centred = tl_sub(x, mean_over_group(ctx, channel_sums(x)));
+    tl_tensor *variance = mean_over_group(ctx, channel_sums(tl_square(centred)));
     tl_tensor *scale = tl_rsqrt(tl_add(variance, tl_number(args->eps)));
     tl_tensor *z = tl_mul(centred, scale);
     tl_tensor *dweight = channel_sums(tl_mul(dy, z));
     tl_tensor *dbias = channel_sums(dy);
-    if (d->needs[INPUT]) {
-        tl_tensor *along_z = tl_mul(z, mean_over_group(d, dweight));
-        tl_tensor *rest = tl_sub(tl_sub(dy, mean_over_group(d, dbias)), along_z);
-        d->results[INPUT] =
+    if (ctx->needs[INPUT]) {
+        tl_tensor *along_z = tl_mul(z, mean_over_group(ctx, dweight));
+        tl_tensor *rest = tl_sub(tl_sub(dy, mean_over_group(ctx, dbias)), along_z);
+        ctx->results[INPUT] =
             tl_mul(rest, weight == TL_NONE ? scale : tl_mul(scale, tl_reshape_as(weight, scale)));
     }
-    d->results[WEIGHT] = tl_flatten(dweight, 0, -1);
-    d->results[BIAS] = tl_flatten(dbias, 0, -1);
+    ctx->results[WEIGHT] = tl_flatten(dweight, 0, -1);
+    ctx->results[BIAS] = tl_flatten(dbias, 0, -1);
 }
 
 /* The first term of dx is that of frozen statistics, and the other two are a normalisation of x. */
-static tl_status grads_by_kernels(const tl_derivation *d)
+static tl_status grads_by_kernels(const tl_backward_context *ctx)
 {
-    const norm_args *args = d->args;
-    tl_tensor *x = d->saved[SAVED_INPUT], *weight = d->saved[SAVED_WEIGHT];
-    statistics stats = {d->saved[SAVED_MEAN], d->saved[SAVED_VARIANCE]};
+    const norm_args *args = ctx->args;
+    tl_tensor *x = ctx->saved[SAVED_INPUT], *weight = ctx->saved[SAVED_WEIGHT];
+    statistics stats = {ctx->saved[SAVED_MEAN], ctx->saved[SAVED_VARIANCE]};
     tl_norm_params frozen = {.eps = args->eps, .is_frozen = true};
-    tl_tensor *dx = d->needs[INPUT] ? tl_new_like(x, x->dtype) : TL_NONE;
-    tl_tensor *dweight = d->results[WEIGHT] = tl_zero_(blank_channels(x, x->dtype));
-    tl_tensor *dbias = d->results[BIAS] = tl_zero_(blank_channels(x, x->dtype));
+    tl_tensor *dx = ctx->needs[INPUT] ? tl_new_like(x, x->dtype) : TL_NONE;
+    tl_tensor *dweight = ctx->results[WEIGHT] = tl_zero_(blank_channels(x, x->dtype));
+    tl_tensor *dbias = ctx->results[BIAS] = tl_zero_(blank_channels(x, x->dtype));
     if (x->numel > 0)
         TL_TRY(tl_launch(TL_KERNEL_NORM_GRAD, x->dtype, TL_TENSORS(dx, dweight, dbias),
-                         TL_TENSORS(d->grad, x, weight, stats.mean, stats.variance), &frozen));
-    if (!d->needs[INPUT])
+                         TL_TENSORS(ctx->grad, x, weight, stats.mean, stats.variance), &frozen));
+    if (!ctx->needs[INPUT])
         return TL_OK;
     tl_tensor *scale = tl_rsqrt(tl_add(stats.variance, tl_number(args->eps)));
     scale = tl_cast(weight == TL_NONE ? scale : tl_mul(scale, weight), x->dtype);
-    tl_tensor *terms = tl_mul(mean_over_group(d, tl_stack(TL_TENSORS(dweight, dbias), 0)), scale);
+    tl_tensor *terms = tl_mul(mean_over_group(ctx, tl_stack(TL_TENSORS(dweight, dbias), 0)), scale);
     tl_tensor *correction = normalise(tl_new_like(x, x->dtype), x, tl_select(terms, 0, 0),
                                       tl_select(terms, 0, 1), stats, frozen);
-    return terms ? tl_status_of(d->results[INPUT] = tl_sub_(dx, correction)) : tl_failure();
+    return terms ? tl_status_of(ctx->results[INPUT] = tl_sub_(dx, correction)) : tl_failure();
 }
 
-static tl_status norm_grads(const tl_derivation *d)
+static tl_status norm_grads(const tl_backward_context *ctx)
 {
     if (!tl_is_recording())
-        return grads_by_kernels(d);
-    grads_by_formula(d);
+        return grads_by_kernels(ctx);
+    grads_by_formula(ctx);
     return TL_OK;
 }
 
@@ -165,9 +165,9 @@ tl_tensor *tl_dist_batch_norm(tl_group *group, tl_tensor *input, tl_tensor *runn
         return tl_fail_null(TL_ERR_VALUE, "the ranks together have one value per channel, but "
                                           "training needs more than 1 to find a variance");
     y = tl_record(normalise(y, x, weight, bias, stats, (tl_norm_params){0, eps, .is_frozen = true}),
-                  &(tl_recipe){&derivative, .inputs = TL_TENSORS(x, weight, bias),
-                               .saved = TL_TENSORS(x, weight, stats.mean, stats.variance),
-                               TL_ARGS(args)});
+                  &(tl_node_spec){&derivative, .inputs = TL_TENSORS(x, weight, bias),
+                                  .saved = TL_TENSORS(x, weight, stats.mean, stats.variance),
+                                  TL_ARGS(args)});
     if (y && y->node)
         y->node->held = tl_retain(group);
     if (y && running_mean != TL_NONE && args.total > 0) {

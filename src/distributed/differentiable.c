@@ -12,15 +12,15 @@ typedef struct {
     int peer;
 } exchange_args;
 
-static tl_group *group_of(const tl_derivation *d)
+static tl_group *group_of(const tl_backward_context *ctx)
 {
-    return d->node->held;
+    return ctx->node->held;
 }
 
 /* Another rank waits for what this node sends, so it runs even with no gradient to pass on. */
-static tl_tensor *grad_or_zeros(const tl_derivation *d)
+static tl_tensor *grad_or_zeros(const tl_backward_context *ctx)
 {
-    return d->grad == TL_NONE ? tl_output_zeros(d, 0) : d->grad;
+    return ctx->grad == TL_NONE ? tl_output_zeros(ctx, 0) : ctx->grad;
 }
 
 static bool is_recorded_anywhere(const tl_work *work)
@@ -37,8 +37,8 @@ static tl_tensor *record(tl_tensor *output, tl_group *group, const tl_derivative
 {
     if (!output || !tl_is_recording() || !tl_is_floating(output->dtype))
         return output;
-    tl_node *node =
-        tl_node_new(&(tl_recipe){derivative, .inputs = inputs, TL_ARGS(args)}, TL_TENSORS(output));
+    tl_node *node = tl_node_new(&(tl_node_spec){derivative, .inputs = inputs, TL_ARGS(args)},
+                                TL_TENSORS(output));
     if (tl_node_connect(node, inputs))
         return NULL;
     static const tl_awaited by_all_ranks;
@@ -60,36 +60,37 @@ static tl_tensor *run_collective(tl_group *group, tl_exchange exchange, tl_tenso
                                       : output;
 }
 
-static tl_status set_result(const tl_derivation *d, tl_tensor *grad)
+static tl_status set_result(const tl_backward_context *ctx, tl_tensor *grad)
 {
-    return tl_status_of(d->results[0] = grad);
+    return tl_status_of(ctx->results[0] = grad);
 }
 
-static tl_status all_reduce_grads(const tl_derivation *d)
+static tl_status all_reduce_grads(const tl_backward_context *ctx)
 {
-    const exchange_args *args = d->args;
-    return set_result(d, tl_dist_all_reduce(group_of(d), grad_or_zeros(d), args->combiner));
+    const exchange_args *args = ctx->args;
+    return set_result(ctx, tl_dist_all_reduce(group_of(ctx), grad_or_zeros(ctx), args->combiner));
 }
 
-static tl_status reduce_grads(const tl_derivation *d)
+static tl_status reduce_grads(const tl_backward_context *ctx)
 {
-    const exchange_args *args = d->args;
-    tl_tensor *grad = tl_dist_broadcast(group_of(d), grad_or_zeros(d), args->peer);
-    return set_result(d, args->combiner == TL_COMBINE_AVERAGE
-                             ? tl_div(grad, tl_integer(group_of(d)->size))
-                             : grad);
+    const exchange_args *args = ctx->args;
+    tl_tensor *grad = tl_dist_broadcast(group_of(ctx), grad_or_zeros(ctx), args->peer);
+    return set_result(ctx, args->combiner == TL_COMBINE_AVERAGE
+                               ? tl_div(grad, tl_integer(group_of(ctx)->size))
+                               : grad);
 }
 
-static tl_status broadcast_grads(const tl_derivation *d)
+static tl_status broadcast_grads(const tl_backward_context *ctx)
 {
-    const exchange_args *args = d->args;
-    return set_result(d, tl_dist_reduce(group_of(d), grad_or_zeros(d), args->peer, TL_COMBINE_SUM));
+    const exchange_args *args = ctx->args;
+    return set_result(
+        ctx, tl_dist_reduce(group_of(ctx), grad_or_zeros(ctx), args->peer, TL_COMBINE_SUM));
 }
 
-static tl_status all_gather_grads(const tl_derivation *d)
+static tl_status all_gather_grads(const tl_backward_context *ctx)
 {
-    tl_tensor *sums = tl_dist_all_reduce(group_of(d), grad_or_zeros(d), TL_COMBINE_SUM);
-    return set_result(d, tl_select(sums, 0, group_of(d)->rank));
+    tl_tensor *sums = tl_dist_all_reduce(group_of(ctx), grad_or_zeros(ctx), TL_COMBINE_SUM);
+    return set_result(ctx, tl_select(sums, 0, group_of(ctx)->rank));
 }
 
 static const tl_derivative all_reduce_derivative = {"AllReduceBackward", .grads = all_reduce_grads};
@@ -99,7 +100,7 @@ static const tl_derivative all_gather_derivative = {"AllGatherBackward", .grads 
 
 static tl_tensor *blank_like(tl_tensor *input)
 {
-    return tl_new_beside(input, input->dtype, tl_shape_of(input));
+    return tl_new_on_device_of(input, input->dtype, tl_shape_of(input));
 }
 
 tl_tensor *tl_dist_all_gather(tl_group *group, tl_tensor *input)
@@ -110,7 +111,7 @@ tl_tensor *tl_dist_all_gather(tl_group *group, tl_tensor *input)
     int64_t shape[TL_MAX_DIMS + 1] = {group->size};
     memcpy(shape + 1, input->layout.shape, (size_t)input->layout.ndim * sizeof *shape);
     tl_tensor *output =
-        tl_new_beside(input, input->dtype, (tl_ints){shape, input->layout.ndim + 1});
+        tl_new_on_device_of(input, input->dtype, (tl_ints){shape, input->layout.ndim + 1});
     tl_exchange exchange = {"all_gather", .kind = TL_TRANSFER_ALL_GATHER, input, output};
     return TL_RESULT(run_collective(group, exchange, input, output, &all_gather_derivative));
 }

@@ -64,7 +64,7 @@ tl_work *tl_dist_start_all_gather(tl_group *group, tl_tensor *output, tl_tensor 
         return tl_fail_null(TL_ERR_SHAPE,
                             "the output has shape %s, but must hold %d inputs of shape %s, stacked "
                             "or joined along the first dimension",
-                            tl_shape_phrase(output).text, group->size, tl_shape_phrase(input).text);
+                            tl_shape_string(output).text, group->size, tl_shape_string(input).text);
     if (output->dtype != input->dtype)
         return tl_fail_null(TL_ERR_DTYPE, "the output is %s, but the input is %s",
                             tl_dtype_name(output->dtype), tl_dtype_name(input->dtype));

@@ -124,7 +124,7 @@ static void leave_at_exit(int status, void *unused)
     }
     {
         TL_JOB_LOCKED();
-        tl_job.exit_status = (int)tl_greater(tl_job.exit_status, status & 0xFF);
+        tl_job.exit_status = (int)tl_imax(tl_job.exit_status, status & 0xFF);
         for (tl_group *group = tl_job.groups; group; group = group->next)
             tl_group_leave(group); /* the newest first, so `everyone` last */
         wait_for_all_to_leave();

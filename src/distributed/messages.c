@@ -7,8 +7,8 @@
 #include "device/launch/launch.h"
 #include "distributed/job.h"
 
-static tl_status send_grads(const tl_derivation *d);
-static tl_status recv_grads(const tl_derivation *d);
+static tl_status send_grads(const tl_backward_context *ctx);
+static tl_status recv_grads(const tl_backward_context *ctx);
 
 static const tl_derivative send_derivative = {"SendBackward", .grads = send_grads};
 static const tl_derivative recv_derivative = {"RecvBackward", .grads = recv_grads};
@@ -19,7 +19,7 @@ static tl_node *record(tl_link *link, tl_tensor *sent, tl_tensor *output, tl_nod
     tl_tensor *both[] = {TL_NONE, sent};
     tl_tensors inputs = {both + !answered, (answered != NULL) + (sent != TL_NONE)};
     const tl_derivative *derivative = sent == TL_NONE ? &recv_derivative : &send_derivative;
-    tl_node *node = tl_node_new(&(tl_recipe){derivative, .inputs = inputs}, TL_TENSORS(output));
+    tl_node *node = tl_node_new(&(tl_node_spec){derivative, .inputs = inputs}, TL_TENSORS(output));
     if (tl_node_connect(node, inputs))
         return NULL;
     if (answered)
@@ -58,10 +58,10 @@ static tl_status explain_missing_gradient(const tl_link *link)
                    receiver_of(link), tl_job.rank);
 }
 
-static tl_status send_grads(const tl_derivation *d)
+static tl_status send_grads(const tl_backward_context *ctx)
 {
-    tl_link *link = d->node->held;
-    tl_tensor *grad = tl_input_blank(d, 0);
+    tl_link *link = ctx->node->held;
+    tl_tensor *grad = tl_input_empty(ctx, 0);
     tl_work *work =
         start_answer(link, (tl_exchange){"recv", "the receipt of a sent tensor's gradient",
                                          .kind = TL_TRANSFER_RECV, TL_NONE, grad});
@@ -74,8 +74,8 @@ static tl_status send_grads(const tl_derivation *d)
                        "derivatives would lack its part; pass create_graph=True on both",
                        receiver_of(link));
     if (tl_is_recording())
-        grad = with_history(grad, record(work->link, TL_NONE, grad, d->node));
-    return tl_status_of(d->results[d->node->input_count - 1] = grad);
+        grad = with_history(grad, record(work->link, TL_NONE, grad, ctx->node));
+    return tl_status_of(ctx->results[ctx->node->input_count - 1] = grad);
 }
 
 static tl_status wait_for_work(void *work)
@@ -85,14 +85,14 @@ static tl_status wait_for_work(void *work)
 
 /* The sender waits, so it gets zeros if there is no gradient. The pass goes on while the gradient
  * travels. Its work holds the memory, so none reuses it. */
-static tl_status recv_grads(const tl_derivation *d)
+static tl_status recv_grads(const tl_backward_context *ctx)
 {
-    tl_tensor *grad = d->grad == TL_NONE ? tl_output_zeros(d, 0) : d->grad;
-    tl_work *work = start_answer(d->node->held,
+    tl_tensor *grad = ctx->grad == TL_NONE ? tl_output_zeros(ctx, 0) : ctx->grad;
+    tl_work *work = start_answer(ctx->node->held,
                                  (tl_exchange){"send", "the return of a received tensor's gradient",
                                                .kind = TL_TRANSFER_SEND, grad, TL_NONE,
                                                .is_recorded = tl_is_recording()});
-    if (!work || (tl_is_recording() && !record(work->link, grad, grad, d->node)))
+    if (!work || (tl_is_recording() && !record(work->link, grad, grad, ctx->node)))
         return tl_failure();
     return tl_queue_callback(wait_for_work, (tl_payload){tl_retain(work), tl_release});
 }
@@ -118,7 +118,7 @@ tl_tensor *tl_dist_send(tl_group *group, tl_tensor *input, int to, int tag)
     bool is_recorded = tl_would_record(TL_TENSORS(input));
     tl_exchange exchange = {"send",     .kind = TL_TRANSFER_SEND, input, TL_NONE, .peer = to, tag,
                             is_recorded};
-    tl_tensor *token = tl_zero_(tl_new_beside(input, input->dtype, TL_NO_INTS));
+    tl_tensor *token = tl_zero_(tl_new_on_device_of(input, input->dtype, TL_NO_INTS));
     tl_work *work = token ? run_message(group, exchange) : NULL;
     if (!work)
         return NULL;

@@ -126,7 +126,7 @@ static void take_in(void)
         }
         return;
     }
-    tl_job.exit_status = (int)tl_greater(tl_job.exit_status, heard->exit_status);
+    tl_job.exit_status = (int)tl_imax(tl_job.exit_status, heard->exit_status);
     for (tl_group *group = tl_job.groups; group; group = group->next) {
         if (group->id != heard->group)
             continue;

@@ -146,7 +146,7 @@ static tl_tensor *part_for(const bucket *home, const slot *member)
 static tl_tensor *pack(const tl_reducer *reducer, bucket *home)
 {
     const tl_tensor *model = reducer->slots[home->first].parameter;
-    if (!(home->flat = tl_retain(tl_new_beside(model, model->dtype, TL_INTS(home->numel)))))
+    if (!(home->flat = tl_retain(tl_new_on_device_of(model, model->dtype, TL_INTS(home->numel)))))
         return NULL;
     for (int i = home->first; i != NONE; i = reducer->slots[i].next_in_bucket) {
         tl_tensor *part = part_for(home, &reducer->slots[i]);

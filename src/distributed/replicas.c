@@ -33,7 +33,7 @@ static tl_status match_tensor(tl_group *group, tl_named_tensor named, const char
     char label[sizeof(tl_header){0}.label];
     if (!copies) {
         snprintf(label, sizeof label, "the check of a %s of %s %.40s", role,
-                 tl_dtype_name(values->dtype), tl_shape_phrase(values).text);
+                 tl_dtype_name(values->dtype), tl_shape_string(values).text);
         return tl_meet(group, "barrier", label, (uint64_t)values->numel);
     }
     snprintf(label, sizeof label, "the broadcast of %s %s,", role, named.name);
@@ -94,7 +94,7 @@ static tl_status copy_buffers_like(tl_group *group, tl_tensors buffers, int mode
         numel += buffers.items[i]->numel;
     }
     tl_tensor *flat =
-        tl_new_beside(buffers.items[model], buffers.items[model]->dtype, TL_INTS(numel));
+        tl_new_on_device_of(buffers.items[model], buffers.items[model]->dtype, TL_INTS(numel));
     if (!flat || (group->rank == 0 && repack(flat, buffers, true)))
         return tl_failure();
     TL_TRY(broadcast(group, flat, "a data-parallel forward pass, with a broadcast of buffers"));

@@ -14,7 +14,7 @@
 #include "io/file_users.h"
 
 enum { TRIES_FOR_A_READER = 100 };
-enum { MOST_LINKS = 40, LONGEST_DRAFT_NAME = 32, PIECE_BYTES = 1 << 15, LONGEST_ATTRIBUTE = 4096 };
+enum { MAX_LINKS = 40, LONGEST_DRAFT_NAME = 32, PIECE_BYTES = 1 << 15, LONGEST_ATTRIBUTE = 4096 };
 
 /* A new file in the folder of its target, since only there can it be renamed in one step. Where the
  * file system allows, it has no name until it is whole, so a killed process leaves nothing. */
@@ -53,7 +53,7 @@ static bool find_target(draft *file, const char *path)
     char next[PATH_MAX], part[PATH_MAX], folder[PATH_MAX + 1];
     if (!join(next, "", 0, path))
         return false;
-    for (int links = 0; links < MOST_LINKS; links++) {
+    for (int links = 0; links < MAX_LINKS; links++) {
         int length = folder_length(next);
         if (!join(part, next, length, ".") || !realpath(part, folder))
             return false;

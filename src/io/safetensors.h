@@ -9,7 +9,7 @@
 
 #define TL_SAFETENSORS_METADATA_KEY "__metadata__"
 
-enum { TL_SAFETENSORS_LONGEST_HEADER = 100000000 };
+enum { TL_SAFETENSORS_MAX_HEADER_BYTES = 100000000 };
 
 static inline const char *tl_safetensors_dtype_name(tl_dtype dtype)
 {

@@ -70,7 +70,7 @@ static tl_status read_header(reader *file)
                         file->source.path, (int)file->source.bytes);
     if (tl_io_read(&file->source, &length, sizeof length))
         return tl_last_status();
-    if (length > TL_SAFETENSORS_LONGEST_HEADER)
+    if (length > TL_SAFETENSORS_MAX_HEADER_BYTES)
         return tl_io_refuse_foreign(&file->source, "a safetensors file",
                                     "it announces a header of more than 100000000 bytes");
     file->data_bytes = rest - (int64_t)length;

@@ -125,9 +125,9 @@ static tl_status render(const json_t *header, contents *file)
 {
     size_t length = json_dumpb(header, NULL, 0, JSON_COMPACT);
     size_t padded = (length + 7) / 8 * 8;
-    if (padded > TL_SAFETENSORS_LONGEST_HEADER)
+    if (padded > TL_SAFETENSORS_MAX_HEADER_BYTES)
         return tl_raise(TL_ERR_VALUE, "the header would take %zu bytes, and the most is %d", padded,
-                        TL_SAFETENSORS_LONGEST_HEADER);
+                        TL_SAFETENSORS_MAX_HEADER_BYTES);
     char *text = tl_scope_allocate(padded, 1);
     if (!text || !length || json_dumpb(header, text, length, JSON_COMPACT) != length)
         return fail_memory();

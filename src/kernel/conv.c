@@ -28,28 +28,28 @@ static bool is_dense_in_order(const tl_array *array, const int innermost_first[A
     return true;
 }
 
-static tl_phrase axes_phrase(const int64_t values[TL_CONV_AXES], int rank)
+static tl_short_string axes_string(const int64_t values[TL_CONV_AXES], int rank)
 {
-    return tl_ints_phrase((tl_ints){values + TL_CONV_AXES - rank, rank});
+    return tl_ints_string((tl_ints){values + TL_CONV_AXES - rank, rank});
 }
 
-static tl_phrase dims_phrase(const int64_t values[ARRAY_DIMS], int rank)
+static tl_short_string dims_string(const int64_t values[ARRAY_DIMS], int rank)
 {
     int64_t seen[ARRAY_DIMS] = {values[0], values[1]};
     memcpy(seen + 2, values + ARRAY_DIMS - rank, (size_t)rank * sizeof *seen);
-    return tl_ints_phrase((tl_ints){seen, 2 + rank});
+    return tl_ints_string((tl_ints){seen, 2 + rank});
 }
 
-static tl_phrase array_phrase(const tl_array *array, int rank)
+static tl_short_string array_string(const tl_array *array, int rank)
 {
     const char *name = is_dense_in_order(array, (int[]){4, 3, 2, 1, 0})   ? "contiguous"
                        : is_dense_in_order(array, (int[]){1, 4, 3, 2, 0}) ? "channels_last"
                                                                           : NULL;
-    tl_phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.120s %s%.120s",
-             dims_phrase(array->shape, rank).text, name ? name : "strides ",
-             name ? "" : dims_phrase(array->strides, rank).text);
-    return phrase;
+    tl_short_string string;
+    snprintf(string.text, sizeof string.text, "%.120s %s%.120s",
+             dims_string(array->shape, rank).text, name ? name : "strides ",
+             name ? "" : dims_string(array->strides, rank).text);
+    return string;
 }
 
 tl_conv_description tl_describe_conv(const tl_kernel_call *call)
@@ -63,9 +63,9 @@ tl_conv_description tl_describe_conv(const tl_kernel_call *call)
              "conv%dd %s %s x %s, w %s, y %s%s, stride %.70s, padding %.70s, dilation %.70s, "
              "groups %lld",
              rank, passes[operands.pass], tl_dtype_name(call->dtype),
-             array_phrase(operands.x, rank).text, array_phrase(operands.w, rank).text,
-             array_phrase(operands.y, rank).text, operands.bias ? ", bias" : "",
-             axes_phrase(conv->stride, rank).text, axes_phrase(conv->padding, rank).text,
-             axes_phrase(conv->dilation, rank).text, (long long)conv->groups);
+             array_string(operands.x, rank).text, array_string(operands.w, rank).text,
+             array_string(operands.y, rank).text, operands.bias ? ", bias" : "",
+             axes_string(conv->stride, rank).text, axes_string(conv->padding, rank).text,
+             axes_string(conv->dilation, rank).text, (long long)conv->groups);
     return description;
 }

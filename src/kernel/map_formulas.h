@@ -168,9 +168,9 @@ TL_FORMULA int64_t tl_map_integers(const tl_map_params *params, int64_t x, int64
     case TL_MAP_NEG: return tl_negated(x);
     case TL_MAP_ABS: return x < 0 ? tl_negated(x) : x;
     case TL_MAP_SIGN: return (x > 0) - (x < 0);
-    case TL_MAP_RELU: return tl_greater(x, 0);
+    case TL_MAP_RELU: return tl_imax(x, 0);
     case TL_MAP_HARDTANH:
-        return tl_lesser(tl_greater(x, tl_integer_bound(params->a)), tl_integer_bound(params->b));
+        return tl_imin(tl_imax(x, tl_integer_bound(params->a)), tl_integer_bound(params->b));
     case TL_MAP_IS_NAN:
     case TL_MAP_IS_INF: return 0;
     case TL_MAP_IS_FINITE: return 1;
@@ -183,8 +183,8 @@ TL_FORMULA int64_t tl_map_integers(const tl_map_params *params, int64_t x, int64
     case TL_MAP_REMAINDER: return tl_leftover(x, y) + (tl_rounds_down(x, y) ? y : 0);
     case TL_MAP_FMOD: return tl_leftover(x, y);
     case TL_MAP_POW: return tl_integer_power(x, y);
-    case TL_MAP_MAXIMUM: return tl_greater(x, y);
-    case TL_MAP_MINIMUM: return tl_lesser(x, y);
+    case TL_MAP_MAXIMUM: return tl_imax(x, y);
+    case TL_MAP_MINIMUM: return tl_imin(x, y);
     case TL_MAP_EQ: return x == y;
     case TL_MAP_NE: return x != y;
     case TL_MAP_LT: return x < y;

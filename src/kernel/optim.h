@@ -28,11 +28,11 @@ typedef struct {
     double sign, weight_decay, beta1, beta2, shrink, step_size, root_scale, eps;
 } tl_adam_params;
 
-enum { TL_MOST_STEP_ARRAYS = 5, TL_MOST_BATCHED = 64 };
+enum { TL_MAX_STEP_ARRAYS = 5, TL_MAX_BATCHED = 64 };
 
 /* A call whose arrays are each `length` neighbouring elements of the call's dtype, or NULL. */
 typedef struct {
-    void *arrays[TL_MOST_STEP_ARRAYS];
+    void *arrays[TL_MAX_STEP_ARRAYS];
     int64_t length;
 } tl_flat_step;
 
@@ -42,7 +42,7 @@ typedef struct tl_step_batch {
     tl_dtype dtype;
     const void *params;
     int count;
-    tl_flat_step steps[TL_MOST_BATCHED];
+    tl_flat_step steps[TL_MAX_BATCHED];
 } tl_step_batch;
 
 #endif

@@ -51,14 +51,14 @@ TL_FORMULA tl_window tl_pool_window(const tl_pool *pool, int axis, int64_t posit
     int64_t reached =
         start + (kernel - 1) * step < input ? kernel : tl_divide_up(input - start, step);
     /* A step as long as the input is never taken, and a longer one could overflow an address. */
-    tl_window window = {start + skipped * step, reached - skipped, tl_lesser(step, input)};
+    tl_window window = {start + skipped * step, reached - skipped, tl_imin(step, input)};
     if (window.count <= 0)
         window.first = window.count = 0;
 
     if (pool->divisor)
         window.divisor = axis == 0 ? pool->divisor : 1;
     else if (pool->counts_padding)
-        window.divisor = tl_lesser(kernel, input + pool->padding[axis] - start);
+        window.divisor = tl_imin(kernel, input + pool->padding[axis] - start);
     else
         window.divisor = window.count;
     return window;

@@ -24,8 +24,8 @@ TL_FORMULA int64_t tl_reduce_integer(tl_reduce_function function, int64_t total,
 {
     switch (function) {
     case TL_REDUCE_PRODUCT: return (int64_t)((uint64_t)total * (uint64_t)x);
-    case TL_REDUCE_MAX: return tl_greater(total, x);
-    case TL_REDUCE_MIN: return tl_lesser(total, x);
+    case TL_REDUCE_MAX: return tl_imax(total, x);
+    case TL_REDUCE_MIN: return tl_imin(total, x);
     case TL_REDUCE_COUNT_NONZERO: return total + (x != 0);
     default: return (int64_t)((uint64_t)total + (uint64_t)x);
     }

@@ -70,7 +70,7 @@ TL_FORMULA int64_t tl_nearest_pixel(const tl_resample *resample, int axis, int64
         return position / (output / input);
     double offset = resample->interpolation == TL_NEAREST_EXACT ? 0.5 : 0;
     double step = resample->step[axis], place = (double)position + offset;
-    bool float_suffices = tl_greater(input, output) < 1 << 23;
+    bool float_suffices = tl_imax(input, output) < 1 << 23;
     place = float_suffices ? (float)(place * (float)step) : place * step;
     return tl_clamp_place(place, input - 1);
 }
@@ -116,7 +116,7 @@ TL_FORMULA tl_span tl_resample_span(const tl_resample *resample, int axis, int64
     double reach = radius * tl_filter_widening(resample, axis);
     double centre = ((double)position + 0.5) * resample->step[axis];
     int64_t first = tl_clamp_place(centre - reach + 0.5, size - 1);
-    return (tl_span){first, tl_greater(tl_clamp_place(centre + reach + 0.5, size) - first, 1)};
+    return (tl_span){first, tl_imax(tl_clamp_place(centre + reach + 0.5, size) - first, 1)};
 }
 
 /* Past its ends the input repeats its outer pixels, which take the weights that fall there. */

@@ -44,7 +44,7 @@ static tl_tensor *draw_for_fan(tl_tensor *tensor, distribution *fill, double gai
         return NULL;
     if (tl_ndim(tensor) < 2)
         return tl_fail_null(TL_ERR_VALUE, "a fan needs two dimensions or more, but tensor is %s",
-                            tl_shape_phrase(tensor).text);
+                            tl_shape_string(tensor).text);
     if (!tl_numel(tensor))
         return tensor;
     double elements = (double)tl_numel(tensor);

@@ -6,20 +6,20 @@
 #include "nn/module.h"
 #include "ops/common/operator.h"
 
-enum { MOST_AXES = 3 };
+enum { MAX_AXES = 3 };
 
 /* A copy of a list that has a value for each spatial axis, one for all, or none. */
 typedef struct {
-    int64_t values[MOST_AXES];
+    int64_t values[MAX_AXES];
     int count;
 } axis_list;
 
 static tl_status keep(axis_list *copy, tl_ints given, const char *role, int rank, int64_t least)
 {
-    int64_t spread[MOST_AXES];
+    int64_t spread[MAX_AXES];
     TL_TRY(tl_spatial_option(given, role, rank, least, least, spread));
     copy->count = given.count ? rank : 0;
-    memcpy(copy->values, spread + MOST_AXES - rank, (size_t)rank * sizeof *spread);
+    memcpy(copy->values, spread + MAX_AXES - rank, (size_t)rank * sizeof *spread);
     return TL_OK;
 }
 
@@ -113,8 +113,8 @@ static tl_module *conv_layer(conv_settings conv, int64_t inputs, int64_t outputs
                             "groups=%" PRId64 " must be positive, and divide in_channels=%" PRId64
                             " and out_channels=%" PRId64,
                             conv.groups, inputs, outputs);
-    int64_t shape[2 + MOST_AXES] = {conv.is_transposed ? inputs : outputs,
-                                    (conv.is_transposed ? outputs : inputs) / conv.groups};
+    int64_t shape[2 + MAX_AXES] = {conv.is_transposed ? inputs : outputs,
+                                   (conv.is_transposed ? outputs : inputs) / conv.groups};
     memcpy(shape + 2, kernel.values, (size_t)conv.rank * sizeof *shape);
     return weighted_layer((tl_module_parts){run_conv}, &conv, sizeof conv,
                           (tl_ints){shape, 2 + conv.rank}, outputs, bias);

@@ -96,7 +96,7 @@ static tl_status check_list(const char *role, const void *items, int count)
 
 static tl_module *module_new(const tl_module_parts *parts)
 {
-    tl_box *payload = tl_scope_adopt(tl_box_new(parts->payload));
+    tl_boxed_payload *payload = tl_scope_adopt(tl_boxed_payload_new(parts->payload));
     if (!payload || check_list("parameters", parts->parameters.items, parts->parameters.count) ||
         check_list("buffers", parts->buffers.items, parts->buffers.count) ||
         check_list("children", parts->children.items, parts->children.count))

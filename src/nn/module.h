@@ -17,7 +17,7 @@ typedef struct {
 struct tl_module {
     tl_object object;
     tl_tensor *(*forward)(tl_module *self, tl_tensor *input, void *data);
-    tl_box *payload;
+    tl_boxed_payload *payload;
     bool is_training, is_custom;
     int depth; /* of the longest chain of children, which bounds every recursion */
     int member_count;

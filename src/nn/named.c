@@ -61,7 +61,7 @@ tl_status tl_check_state(tl_named_tensors own, tl_named_tensors sorted_state, co
             return tl_fail(TL_ERR_VALUE, "the state has '%s' twice", given.name);
         if (!tl_ints_equal(tl_shape(given.tensor), tl_shape(target)))
             return tl_fail(TL_ERR_SHAPE, "'%s' is %s in the state, but %s in the %s", given.name,
-                           tl_shape_phrase(given.tensor).text, tl_shape_phrase(target).text, owner);
+                           tl_shape_string(given.tensor).text, tl_shape_string(target).text, owner);
     }
     for (int i = 0; i < own.count; i++)
         if (tl_look_up(sorted_state, own.items[i].name) == TL_NONE)

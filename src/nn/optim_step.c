@@ -115,7 +115,7 @@ static tl_status check_like(const tl_tensor *param, const tl_tensor *tensor, con
 {
     if (!tl_ints_equal(tl_shape_of(tensor), tl_shape_of(param)))
         return tl_fail(TL_ERR_SHAPE, "got %s %s, but needs the shape of param, %s", role,
-                       tl_shape_phrase(tensor).text, tl_shape_phrase(param).text);
+                       tl_shape_string(tensor).text, tl_shape_string(param).text);
     return tl_check_kind(tensor, role, TL_FLOATING);
 }
 
@@ -144,7 +144,7 @@ typedef struct {
     tl_kernel_id id;
     const char *const *roles;
     int count, used_count; /* the last may be unused, and then its list is empty */
-    tl_tensors lists[TL_MOST_STEP_ARRAYS - 1];
+    tl_tensors lists[TL_MAX_STEP_ARRAYS - 1];
 } step_outputs;
 
 static tl_tensors outputs_of(const step_outputs *all, int parameter, tl_tensor **room)
@@ -170,7 +170,7 @@ static tl_status check_lists(const step_outputs *all, tl_tensors grads)
     for (int k = 0; k < all->used_count; k++)
         TL_TRY(check_list(all->lists[k], all->roles[k], all->lists[0]));
     TL_TRY(check_list(grads, "grad", all->lists[0]));
-    tl_tensor *room[TL_MOST_STEP_ARRAYS];
+    tl_tensor *room[TL_MAX_STEP_ARRAYS];
     for (int i = 0; i < grads.count; i++)
         TL_TRY(tl_check_step_tensors(outputs_of(all, i, room), all->roles, grads.items[i]));
     return TL_OK;
@@ -195,7 +195,7 @@ static tl_status update(const step_outputs *all, tl_tensors grads, const void *p
     tl_status status = TL_OK;
     int done = 0;
     while (done < grads.count && status == TL_OK) {
-        tl_tensor *room[TL_MOST_STEP_ARRAYS];
+        tl_tensor *room[TL_MAX_STEP_ARRAYS];
         status = add_step(&batcher, outputs_of(all, done, room), grads.items[done]);
         done += status == TL_OK;
     }

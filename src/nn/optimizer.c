@@ -3,11 +3,11 @@
 #include "nn/optim_step.h"
 #include "ops/common/operator.h"
 
-enum { MOST_STATES = 3 };
+enum { MAX_STATES = 3 };
 
 typedef struct {
     tl_tensor *parameter;
-    tl_tensor *states[MOST_STATES]; /* TL_NONE until the first step, and where unused */
+    tl_tensor *states[MAX_STATES]; /* TL_NONE until the first step, and where unused */
     int64_t steps;
 } entry;
 
@@ -15,7 +15,7 @@ typedef enum { SGD, ADAM, ADAMAX, NADAM, RADAM, ADADELTA, RMSPROP, ADAGRAD, RPRO
 
 typedef struct {
     rule_kind kind;
-    bool uses_state[MOST_STATES]; /* in the order that the step takes them */
+    bool uses_state[MAX_STATES]; /* in the order that the step takes them */
     union {
         tl_sgd_options sgd;
         tl_adam_options adam;
@@ -39,7 +39,7 @@ static void optimizer_references(void *self, tl_reference_visitor *visit, void *
     tl_optimizer *optimizer = self;
     for (int i = 0; i < optimizer->count; i++) {
         visit(optimizer->entries[i].parameter, context);
-        for (int k = 0; k < MOST_STATES; k++)
+        for (int k = 0; k < MAX_STATES; k++)
             visit(optimizer->entries[i].states[k], context);
     }
 }
@@ -192,7 +192,7 @@ static tl_tensor *new_state(const tl_optimizer *optimizer, const tl_tensor *para
 
 static tl_status make_states(const tl_optimizer *optimizer, entry *item)
 {
-    for (int k = 0; k < MOST_STATES; k++) {
+    for (int k = 0; k < MAX_STATES; k++) {
         if (!optimizer->rule.uses_state[k] || item->states[k] != TL_NONE)
             continue;
         tl_tensor *state = new_state(optimizer, item->parameter, k);
@@ -206,7 +206,7 @@ static tl_status make_states(const tl_optimizer *optimizer, entry *item)
 typedef struct {
     int count;
     entry **entries;
-    tl_tensor **params, **grads, **states[MOST_STATES];
+    tl_tensor **params, **grads, **states[MAX_STATES];
 } step_lists;
 
 /* Of `count` parameters from `first` on, which is one unless the rule takes_many(). */
@@ -216,8 +216,8 @@ static tl_status step_some(const tl_optimizer *optimizer, const step_lists *list
     const update_rule *rule = &optimizer->rule;
     const entry *item = lists->entries[first];
     tl_tensors params = {lists->params + first, count}, grads = {lists->grads + first, count},
-               all[MOST_STATES];
-    for (int k = 0; k < MOST_STATES; k++)
+               all[MAX_STATES];
+    for (int k = 0; k < MAX_STATES; k++)
         all[k] = (tl_tensors){lists->states[k] + first, rule->uses_state[k] ? count : 0};
     tl_tensor *p = item->parameter, *grad = grads.items[0], *const *s = item->states;
     int64_t step = item->steps + 1;
@@ -243,11 +243,11 @@ static bool takes_many(rule_kind kind)
 static tl_status make_lists(tl_optimizer *optimizer, step_lists *lists)
 {
     size_t room = (size_t)optimizer->count;
-    tl_tensor **items = tl_scope_allocate((2 + MOST_STATES) * room, sizeof(tl_tensor *));
+    tl_tensor **items = tl_scope_allocate((2 + MAX_STATES) * room, sizeof(tl_tensor *));
     *lists = (step_lists){0, items ? tl_scope_allocate(room, sizeof(entry *)) : NULL, items};
     TL_TRY(tl_status_of(lists->entries));
     lists->grads = items + room;
-    for (size_t k = 0; k < MOST_STATES; k++)
+    for (size_t k = 0; k < MAX_STATES; k++)
         lists->states[k] = items + (2 + k) * room;
     for (entry *item = optimizer->entries; item < optimizer->entries + room; item++) {
         tl_tensor *grad = tl_grad(item->parameter);
@@ -259,7 +259,7 @@ static tl_status make_lists(tl_optimizer *optimizer, step_lists *lists)
         lists->entries[i] = item;
         lists->params[i] = item->parameter;
         lists->grads[i] = grad;
-        for (int k = 0; k < MOST_STATES; k++)
+        for (int k = 0; k < MAX_STATES; k++)
             lists->states[k][i] = item->states[k];
     }
     return TL_OK;
@@ -309,7 +309,7 @@ double tl_optimizer_lr(const tl_optimizer *optimizer)
 }
 
 /* PyTorch's names, which files hold. */
-static const char *const state_names[][MOST_STATES] = {
+static const char *const state_names[][MAX_STATES] = {
     [SGD] = {"momentum_buffer"},
     [ADAM] = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"},
     [ADAMAX] = {"exp_avg", "exp_inf"},
@@ -343,7 +343,7 @@ tl_named_tensors tl_optimizer_state_dict(tl_optimizer *optimizer)
     }
     int count = 0;
     tl_named_tensor *items =
-        tl_scope_allocate(1 + (size_t)optimizer->count * (1 + MOST_STATES), sizeof *items);
+        tl_scope_allocate(1 + (size_t)optimizer->count * (1 + MAX_STATES), sizeof *items);
     if (!items ||
         add_state(items, &count, "lr", tl_from_values(&optimizer->lr, TL_F64, TL_NO_INTS)))
         return TL_FAILED_NAMES;
@@ -352,7 +352,7 @@ tl_named_tensors tl_optimizer_state_dict(tl_optimizer *optimizer)
         if (add_state(items, &count, state_name(i, "step"),
                       tl_from_values(&item->steps, TL_I64, TL_NO_INTS)))
             return TL_FAILED_NAMES;
-        for (int k = 0; item->steps && k < MOST_STATES; k++)
+        for (int k = 0; item->steps && k < MAX_STATES; k++)
             if (item->states[k] != TL_NONE &&
                 add_state(items, &count, state_name(i, state_names[optimizer->rule.kind][k]),
                           tl_scope_adopt(tl_retain(item->states[k]))))

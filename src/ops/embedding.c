@@ -16,12 +16,12 @@ typedef struct {
     bool divides_by_uses;
 } embedding_args;
 
-static tl_tensor *embedding_grad(const tl_derivation *d, int input)
+static tl_tensor *embedding_grad(const tl_backward_context *ctx, int input)
 {
-    const embedding_args *args = d->args;
-    tl_ints shape = tl_input_shape(d, input);
-    tl_tensor *indices = d->saved[0];
-    tl_tensor *rows = tl_reshape(tl_widen(d->grad), TL_INTS(indices->numel, shape.values[1]));
+    const embedding_args *args = ctx->args;
+    tl_ints shape = tl_input_shape(ctx, input);
+    tl_tensor *indices = ctx->saved[0];
+    tl_tensor *rows = tl_reshape(tl_widen(ctx->grad), TL_INTS(indices->numel, shape.values[1]));
     if (args->divides_by_uses) {
         tl_tensor *uses = tl_index_add_(tl_new_zeros(indices, TL_INTS(shape.values[0]), NULL), 0,
                                         indices, tl_ones_like(indices, NULL));
@@ -45,12 +45,12 @@ tl_tensor *tl_embedding(tl_tensor *input, tl_tensor *weight, const tl_embedding_
         return NULL;
     if (weight->layout.ndim != 2)
         return tl_fail_null(TL_ERR_SHAPE, "weight %s has %d dimensions, but needs 2",
-                            tl_shape_phrase(weight).text, weight->layout.ndim);
+                            tl_shape_string(weight).text, weight->layout.ndim);
     int64_t count = tl_size(weight, 0), frozen = options->padding_idx.value;
     if (options->padding_idx.given && (frozen < -count || frozen >= count))
         return tl_fail_null(TL_ERR_INDEX,
                             "padding_idx is %" PRId64 ", but weight %s has only %" PRId64 " rows",
-                            frozen, tl_shape_phrase(weight).text, count);
+                            frozen, tl_shape_string(weight).text, count);
 
     tl_tensor *indices = tl_reshape(tl_cast(input, TL_I64), TL_INTS(input->numel));
     if (options->max_norm.given &&
@@ -64,6 +64,6 @@ tl_tensor *tl_embedding(tl_tensor *input, tl_tensor *weight, const tl_embedding_
     embedding_args args = {options->padding_idx, options->scale_grad_by_freq};
     args.frozen_row.value += args.frozen_row.given && frozen < 0 ? count : 0;
     return TL_RESULT(tl_record(tl_reshape_result(rows, (tl_ints){shape, input->layout.ndim + 1}),
-                               &(tl_recipe){&embedding_derivative, TL_TENSORS(weight),
-                                            TL_TENSORS(indices), TL_ARGS(args)}));
+                               &(tl_node_spec){&embedding_derivative, TL_TENSORS(weight),
+                                               TL_TENSORS(indices), TL_ARGS(args)}));
 }

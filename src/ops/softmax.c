@@ -7,10 +7,10 @@ static tl_tensor *sum_along(tl_tensor *tensor, int dim)
 }
 
 /* y (g - sum(g y)), or g - exp(y) sum(g) for the logarithm. */
-static tl_tensor *softmax_grad(const tl_derivation *d, int input)
+static tl_tensor *softmax_grad(const tl_backward_context *ctx, int input)
 {
-    const tl_softmax_params *params = d->args;
-    tl_tensor *g = d->grad, *y = d->saved[0];
+    const tl_softmax_params *params = ctx->args;
+    tl_tensor *g = ctx->grad, *y = ctx->saved[0];
     if (tl_is_recording())
         return params->is_log ? tl_sub(g, tl_mul(tl_exp(y), sum_along(g, params->dim)))
                               : tl_mul(y, tl_sub(g, sum_along(tl_mul(g, y), params->dim)));
@@ -35,13 +35,13 @@ static tl_tensor *softmax(tl_tensor *input, int64_t dim, tl_dtype dtype, bool is
         return NULL;
     if (tl_is_half(x->dtype))
         return tl_cast(softmax(x, dim, TL_F32, is_log), x->dtype);
-    tl_tensor *y = tl_new_beside(x, x->dtype, tl_shape_of(x));
+    tl_tensor *y = tl_new_on_device_of(x, x->dtype, tl_shape_of(x));
     if (tl_launch(TL_KERNEL_SOFTMAX, tl_compute_dtype(x->dtype), TL_TENSORS(y), TL_TENSORS(x),
                   &params))
         return NULL;
-    return tl_record(y, &(tl_recipe){is_log ? &log_softmax_derivative : &softmax_derivative,
-                                     .inputs = TL_TENSORS(x), .saved = TL_TENSORS(y),
-                                     TL_ARGS(params)});
+    return tl_record(y, &(tl_node_spec){is_log ? &log_softmax_derivative : &softmax_derivative,
+                                        .inputs = TL_TENSORS(x), .saved = TL_TENSORS(y),
+                                        TL_ARGS(params)});
 }
 
 tl_tensor *tl_softmax(tl_tensor *input, int64_t dim, tl_dtype dtype)

@@ -15,7 +15,7 @@ static tl_status layout_within(const tl_storage *storage, tl_dtype dtype, tl_int
     TL_TRY(tl_check_ints(strides, "the list of strides"));
     if (strides.count != shape.count)
         return tl_fail(TL_ERR_SHAPE, "shape %s needs one stride for each dimension, but got %s",
-                       tl_ints_phrase(shape).text, tl_ints_phrase(strides).text);
+                       tl_ints_string(shape).text, tl_ints_string(strides).text);
     size_t size = tl_dtype_size(dtype);
     if (numel && (uintptr_t)storage->buffer.data % size)
         return tl_fail(TL_ERR_VALUE, "the storage at %p is not aligned for %s",
@@ -29,7 +29,7 @@ static tl_status layout_within(const tl_storage *storage, tl_dtype dtype, tl_int
         layout->shape[i] = shape.values[i];
         layout->strides[i] = strides.values[i];
         int64_t span;
-        fits &= !__builtin_mul_overflow(strides.values[i], tl_greater(shape.values[i], 1), &span) &&
+        fits &= !__builtin_mul_overflow(strides.values[i], tl_imax(shape.values[i], 1), &span) &&
                 span > -limit && span < limit;
     }
     int64_t lowest, highest, count = (int64_t)(storage->bytes / size);
@@ -38,7 +38,7 @@ static tl_status layout_within(const tl_storage *storage, tl_dtype dtype, tl_int
     return tl_fail(TL_ERR_SHAPE,
                    "shape %s with strides %s from offset %" PRId64
                    " reaches outside a storage of %" PRId64 " %s elements",
-                   tl_ints_phrase(shape).text, tl_ints_phrase(strides).text, offset, count,
+                   tl_ints_string(shape).text, tl_ints_string(strides).text, offset, count,
                    tl_dtype_name(dtype));
 }
 
@@ -74,7 +74,7 @@ tl_tensor *tl_storage_bytes(const tl_tensor *input)
 typedef struct {
     tl_payload owner;
     tl_buffer old_buffer;
-    tl_box *old_lender;
+    tl_boxed_payload *old_lender;
 } holdings;
 
 static void release_old_memory(holdings *held)
@@ -114,7 +114,7 @@ tl_status tl_move_storage(tl_tensor *input, void *memory, tl_payload owner)
         return tl_failure();
     }
     *held = (holdings){.owner = owner};
-    tl_box *lender = tl_box_new((tl_payload){held, destroy_holdings});
+    tl_boxed_payload *lender = tl_boxed_payload_new((tl_payload){held, destroy_holdings});
     if (!lender)
         return tl_failure();
 

@@ -16,8 +16,8 @@ void tl_start_depending(tl_dependant *dependant, const tl_tensor *elements)
     dependant->next = storage->dependants;
     if (dependant->next) {
         dependant->next->previous = dependant;
-        range.begin = tl_lesser(range.begin, storage->depended_on.begin);
-        range.end = tl_greater(range.end, storage->depended_on.end);
+        range.begin = tl_imin(range.begin, storage->depended_on.begin);
+        range.end = tl_imax(range.end, storage->depended_on.end);
     }
     storage->depended_on = range;
     atomic_store_explicit(&storage->dependants, dependant, memory_order_release);

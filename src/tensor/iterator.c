@@ -8,14 +8,14 @@
 
 static void gather_axes(tl_iterator *it, const tl_array *arrays)
 {
-    int most_dims = 0;
+    int max_dims = 0;
     int64_t element_bytes[TL_MAX_OPERANDS];
     for (int k = 0; k < it->count; k++) {
         it->data[k] = arrays[k].data;
         element_bytes[k] = (int64_t)tl_dtype_size(arrays[k].dtype);
-        most_dims = (int)tl_greater(most_dims, arrays[k].ndim);
+        max_dims = (int)tl_imax(max_dims, arrays[k].ndim);
     }
-    for (int from_end = 1; from_end <= most_dims; from_end++) {
+    for (int from_end = 1; from_end <= max_dims; from_end++) {
         int64_t length = 1;
         for (int k = 0; k < it->count; k++) {
             int dim = arrays[k].ndim - from_end;
@@ -33,7 +33,7 @@ static void gather_axes(tl_iterator *it, const tl_array *arrays)
 static int compare_axes(const tl_iterator *it, int a, int b)
 {
     for (int k = 0; k < it->count; k++) {
-        int64_t step_a = tl_magnitude(it->strides[a][k]), step_b = tl_magnitude(it->strides[b][k]);
+        int64_t step_a = tl_iabs(it->strides[a][k]), step_b = tl_iabs(it->strides[b][k]);
         if (step_a && step_b && step_a != step_b)
             return step_a < step_b ? -1 : 1;
     }
@@ -129,6 +129,6 @@ bool tl_cursor_next(tl_cursor *row)
             move(row, axis, -row->index[axis]);
         move(row, axis, 1);
     }
-    row->length = tl_lesser(it->shape[0] - row->index[0], row->end - row->position);
+    row->length = tl_imin(it->shape[0] - row->index[0], row->end - row->position);
     return true;
 }

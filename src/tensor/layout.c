@@ -28,13 +28,13 @@ tl_status tl_check_shape(tl_ints shape, int64_t *numel)
     for (int i = 0; i < shape.count; i++) {
         if (shape.values[i] < 0)
             return tl_fail(TL_ERR_SHAPE, "shape %s has a negative size",
-                           tl_ints_phrase(shape).text);
+                           tl_ints_string(shape).text);
         is_empty |= shape.values[i] == 0;
-        widest_bytes = tl_checked_mul(widest_bytes, tl_greater(shape.values[i], 1), &overflow);
+        widest_bytes = tl_checked_mul(widest_bytes, tl_imax(shape.values[i], 1), &overflow);
     }
     if (overflow)
         return tl_fail(TL_ERR_SHAPE, "shape %s is too large: its size overflows 64 bits",
-                       tl_ints_phrase(shape).text);
+                       tl_ints_string(shape).text);
     *numel = is_empty ? 0 : widest_bytes / (int64_t)sizeof(double);
     return TL_OK;
 }
@@ -59,7 +59,7 @@ tl_status tl_wrap_dims(tl_ints dims, int ndim, uint32_t *set)
         TL_TRY(tl_wrap_dim(dims.values[i], ndim, &dim));
         if (*set >> dim & 1)
             return tl_fail(TL_ERR_ARGUMENT, "dimensions %s name dimension %d twice",
-                           tl_ints_phrase(dims).text, dim);
+                           tl_ints_string(dims).text, dim);
         *set |= 1u << dim;
     }
     return TL_OK;
@@ -115,8 +115,7 @@ tl_order tl_channels_last_order(int ndim)
 static int64_t broadcast_step(const tl_layout *layout, tl_ints shape, int dim)
 {
     int own = dim - (shape.count - layout->ndim);
-    return own >= 0 && layout->shape[own] == shape.values[dim] ? tl_magnitude(layout->strides[own])
-                                                               : 0;
+    return own >= 0 && layout->shape[own] == shape.values[dim] ? tl_iabs(layout->strides[own]) : 0;
 }
 
 /* Positive if dimension `inner` belongs outside `outer`, negative if not, zero if nobody cares. */
@@ -166,7 +165,7 @@ void tl_set_dense_strides(tl_layout *layout, const tl_order *order)
     int64_t stride = 1;
     for (int i = layout->ndim - 1; i >= 0; i--) {
         layout->strides[order->dims[i]] = stride;
-        stride *= tl_greater(layout->shape[order->dims[i]], 1);
+        stride *= tl_imax(layout->shape[order->dims[i]], 1);
     }
 }
 
@@ -194,7 +193,7 @@ bool tl_is_dense(const tl_layout *layout)
 static void copy_strides(tl_layout *layout, const tl_layout *model)
 {
     for (int i = 0; i < layout->ndim; i++)
-        layout->strides[i] = tl_magnitude(model->strides[i]);
+        layout->strides[i] = tl_iabs(model->strides[i]);
 }
 
 void tl_set_strides_like(tl_layout *layout, const tl_layout *model)
@@ -246,11 +245,11 @@ bool tl_resembles_channels_last(const tl_layout *layout)
         return false;
     /* With one channel or one pixel both orders fit, and only the spare strides tell the intent. */
     tl_order order = tl_channels_last_order(layout->ndim);
-    int64_t inner_extent = 0, channel_step = tl_magnitude(layout->strides[1]);
+    int64_t inner_extent = 0, channel_step = tl_iabs(layout->strides[1]);
     bool overflow = false;
     for (int i = layout->ndim - 1; i >= 0; i--) {
         int dim = order.dims[i];
-        int64_t step = tl_magnitude(layout->strides[dim]);
+        int64_t step = tl_iabs(layout->strides[dim]);
         if (layout->shape[dim] == 0 || step < inner_extent)
             return false;
         if (dim == 0 && inner_extent == channel_step)
@@ -311,8 +310,8 @@ static bool can_cancel(collision_search *search, int first, int64_t distance, bo
     if (first == search->count)
         return has_moved && distance == 0;
     int64_t step = search->step[first], slack = search->span[first + 1];
-    int64_t low = tl_greater((distance - slack) / step, has_moved ? -search->most[first] : 0);
-    int64_t high = tl_lesser((distance + slack) / step, search->most[first]);
+    int64_t low = tl_imax((distance - slack) / step, has_moved ? -search->most[first] : 0);
+    int64_t high = tl_imin((distance + slack) / step, search->most[first]);
     for (int64_t moves = low; moves <= high; moves++)
         if (--search->budget < 0 ||
             can_cancel(search, first + 1, distance - moves * step, has_moved || moves != 0))
@@ -333,7 +332,7 @@ bool tl_overlaps_itself(const tl_layout *layout)
             continue;
         if (layout->strides[dim] == 0)
             return true;
-        search.step[search.count] = tl_magnitude(layout->strides[dim]);
+        search.step[search.count] = tl_iabs(layout->strides[dim]);
         search.most[search.count++] = layout->shape[dim] - 1;
     }
     for (int i = search.count - 1; i >= 0; i--)

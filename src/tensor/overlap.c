@@ -10,13 +10,13 @@ tl_byte_range tl_byte_range_of(const tl_tensor *tensor)
     return (tl_byte_range){lowest * size, (highest + 1) * size};
 }
 
-enum { MOST_TERMS = 2 * (TL_MAX_DIMS + 1), MOST_TRIES = 1 << 14 };
+enum { MAX_TERMS = 2 * (TL_MAX_DIMS + 1), MAX_TRIES = 1 << 14 };
 
 /* A sum of steps, each taken from 0 to `most` times. */
 typedef struct {
     int count;
-    int64_t step[MOST_TERMS], most[MOST_TERMS]; /* largest step first, and no two alike */
-    int64_t span[MOST_TERMS + 1];               /* of the terms from this one on */
+    int64_t step[MAX_TERMS], most[MAX_TERMS]; /* largest step first, and no two alike */
+    int64_t span[MAX_TERMS + 1];              /* of the terms from this one on */
     int64_t tries;
 } stepped_sum;
 
@@ -45,7 +45,7 @@ static void add_steps_of(stepped_sum *sum, const tl_tensor *tensor)
     int64_t size = (int64_t)tl_element_bytes(tensor->dtype);
     for (int dim = 0; dim < layout->ndim; dim++)
         if (layout->shape[dim] > 1)
-            add_term(sum, tl_magnitude(layout->strides[dim]) * size, layout->shape[dim] - 1);
+            add_term(sum, tl_iabs(layout->strides[dim]) * size, layout->shape[dim] - 1);
     add_term(sum, 1, size - 1);
 }
 
@@ -67,9 +67,9 @@ static bool may_reach(stepped_sum *sum, int first, int64_t total)
     if (first == sum->count)
         return total == 0;
     int64_t step = sum->step[first];
-    int64_t least = tl_divide_up(tl_greater(total - sum->span[first + 1], 0), step);
-    for (int64_t moves = tl_lesser(total / step, sum->most[first]); moves >= least; moves--)
-        if (++sum->tries > MOST_TRIES || may_reach(sum, first + 1, total - moves * step))
+    int64_t least = tl_divide_up(tl_imax(total - sum->span[first + 1], 0), step);
+    for (int64_t moves = tl_imin(total / step, sum->most[first]); moves >= least; moves--)
+        if (++sum->tries > MAX_TRIES || may_reach(sum, first + 1, total - moves * step))
             return true;
     return false;
 }

@@ -107,8 +107,8 @@ tl_status tl_tensor_set_payload(tl_tensor *tensor, tl_payload payload)
         tl_payload_destroy(payload);
         return tl_failure();
     }
-    tl_box *previous = tensor->payload, *box = NULL;
-    if ((payload.data || payload.destroy) && !(box = tl_box_new(payload)))
+    tl_boxed_payload *previous = tensor->payload, *box = NULL;
+    if ((payload.data || payload.destroy) && !(box = tl_boxed_payload_new(payload)))
         return tl_failure();
     tensor->payload = box;
     tl_release(previous);
@@ -141,7 +141,7 @@ bool tl_same_elements(const tl_tensor *a, const tl_tensor *b)
            tl_ints_equal(tl_shape_of(a), tl_shape_of(b)) && tl_same_strides(&a->layout, &b->layout);
 }
 
-bool tl_is_spare(const tl_tensor *tensor)
+bool tl_is_uniquely_owned(const tl_tensor *tensor)
 {
     const tl_storage *storage = tensor->storage;
     return !tl_is_shared(tensor) && !tl_is_shared(storage) && !storage->is_borrowed &&
@@ -154,7 +154,7 @@ bool tl_is_spare(const tl_tensor *tensor)
 void tl_describe_tensor(tl_text *text, const tl_tensor *tensor)
 {
     tl_text_add(text, "%s %s with strides %s", tl_dtype_name(tensor->dtype),
-                tl_shape_phrase(tensor).text, tl_ints_phrase(tl_strides(tensor)).text);
+                tl_shape_string(tensor).text, tl_ints_string(tl_strides(tensor)).text);
     if (tensor->storage->device != &tl_cpu_device)
         tl_text_add(text, " on %s", tensor->storage->device->name);
 }

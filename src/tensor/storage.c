@@ -5,7 +5,7 @@
 #include "base/thread.h"
 
 /* Up to this size the bytes share the storage's own allocation. */
-enum { MOST_INLINE_BYTES = 768 };
+enum { MAX_INLINE_BYTES = 768 };
 
 const tl_device tl_cpu_device = {.name = "cpu", .index = -1};
 
@@ -44,7 +44,7 @@ static tl_storage *blank_storage(const tl_device *device, size_t bytes, size_t i
 tl_storage *tl_storage_new(const tl_device *device, size_t bytes)
 {
     bool is_inline =
-        device == &tl_cpu_device && bytes <= MOST_INLINE_BYTES && !tl_buffers_are_fenced();
+        device == &tl_cpu_device && bytes <= MAX_INLINE_BYTES && !tl_buffers_are_fenced();
     tl_storage *storage = blank_storage(device, bytes, is_inline ? bytes : 0);
     if (!storage)
         return NULL;
@@ -62,7 +62,7 @@ tl_storage *tl_storage_new(const tl_device *device, size_t bytes)
 
 tl_storage *tl_storage_borrow(void *start, size_t bytes, tl_payload owner)
 {
-    tl_box *lender = tl_box_new(owner);
+    tl_boxed_payload *lender = tl_boxed_payload_new(owner);
     tl_storage *storage = lender ? blank_storage(&tl_cpu_device, bytes, 0) : NULL;
     if (!storage) {
         tl_release(lender);

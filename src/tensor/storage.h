@@ -31,7 +31,7 @@ typedef struct {
     atomic_llong version; /* the counter of its tensors that have none of their own */
     struct tl_dependant *_Atomic dependants;
     tl_byte_range depended_on; /* covers all of them */
-    tl_box *lender;
+    tl_boxed_payload *lender;
     tl_lock lock; /* guards the list of dependants */
     bool is_borrowed, is_read_only, is_inference;
 } tl_storage;

@@ -72,14 +72,14 @@ tl_tensor *tl_new_tensor(const tl_device *device, tl_dtype dtype, tl_ints shape,
                      &layout);
 }
 
-tl_tensor *tl_new_beside(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
+tl_tensor *tl_new_on_device_of(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
 {
     return model ? tl_new_tensor(model->storage->device, dtype, shape, NULL) : NULL;
 }
 
 tl_tensor *tl_new_like(const tl_tensor *model, tl_dtype dtype)
 {
-    tl_tensor *tensor = model ? tl_new_beside(model, dtype, tl_shape_of(model)) : NULL;
+    tl_tensor *tensor = model ? tl_new_on_device_of(model, dtype, tl_shape_of(model)) : NULL;
     if (tensor)
         tl_set_strides_like(&tensor->layout, &model->layout);
     return tensor;
@@ -170,7 +170,7 @@ tl_tensor *tl_from_values(const void *values, tl_dtype dtype, tl_ints shape)
         return TL_RESULT(tensor);
     if (!values)
         return tl_fail_null(TL_ERR_TYPE, "shape %s needs values, but got NULL",
-                            tl_ints_phrase(shape).text);
+                            tl_ints_string(shape).text);
     memcpy(tl_data(tensor), values, tensor->storage->bytes);
     return TL_RESULT(tensor);
 }
@@ -183,7 +183,7 @@ static tl_status borrowed_layout(const void *first, tl_dtype dtype, tl_ints shap
     TL_TRY(tl_check_ints(strides, "the list of strides"));
     if (strides.count != 0 && strides.count != shape.count)
         return tl_fail(TL_ERR_SHAPE, "shape %s needs one stride for each dimension, but got %s",
-                       tl_ints_phrase(shape).text, tl_ints_phrase(strides).text);
+                       tl_ints_string(shape).text, tl_ints_string(strides).text);
     if (*extent == 0)
         return TL_OK;
     if (!first || (uintptr_t)first % tl_dtype_size(dtype) != 0)
@@ -199,11 +199,11 @@ static tl_status borrowed_layout(const void *first, tl_dtype dtype, tl_ints shap
     int64_t lowest, highest;
     if (!fits || !tl_reach(layout, &lowest, &highest) || lowest < -limit || highest > limit)
         return tl_fail(TL_ERR_SHAPE, "shape %s with strides %s spans more than 64 bits can count",
-                       tl_ints_phrase(shape).text, tl_ints_phrase(strides).text);
+                       tl_ints_string(shape).text, tl_ints_string(strides).text);
     uintptr_t address = (uintptr_t)first, size = tl_dtype_size(dtype);
     if ((uintptr_t)-lowest * size >= address || (uintptr_t)(highest + 1) * size > ~address)
         return tl_fail(TL_ERR_VALUE, "shape %s with strides %s at %p leaves the range of addresses",
-                       tl_ints_phrase(shape).text, tl_ints_phrase(strides).text, first);
+                       tl_ints_string(shape).text, tl_ints_string(strides).text, first);
     layout->offset = -lowest;
     *extent = highest - lowest + 1;
     return TL_OK;

@@ -24,7 +24,7 @@ struct tl_tensor {
     tl_version_counter *counter; /* NULL for the storage's */
     int64_t numel;
     tl_dtype dtype;
-    bool is_number; /* made by tl_number() and its kin */
+    bool is_number; /* made by tl_number() and the like */
 
     /* Autograd's. This layer only releases the references. */
     bool requires_grad, retains_grad;
@@ -37,7 +37,7 @@ struct tl_tensor {
     void (*before_free)(tl_tensor *tensor);
 
     void *binding;
-    tl_box *payload;
+    tl_boxed_payload *payload;
     tl_layout layout;
 };
 
@@ -46,7 +46,7 @@ tl_tensor *tl_new_tensor(const tl_device *device, tl_dtype dtype, tl_ints shape,
                          const tl_order *order);
 
 /* Row-major, on the device of `model`. */
-tl_tensor *tl_new_beside(const tl_tensor *model, tl_dtype dtype, tl_ints shape);
+tl_tensor *tl_new_on_device_of(const tl_tensor *model, tl_dtype dtype, tl_ints shape);
 
 /* The shape and device of `model`, and its dimensions in the same order. */
 tl_tensor *tl_new_like(const tl_tensor *model, tl_dtype dtype);
@@ -86,7 +86,7 @@ bool tl_overlap(const tl_tensor *a, const tl_tensor *b);
 bool tl_same_elements(const tl_tensor *a, const tl_tensor *b);
 
 /* Whether the tensor is dense, and nobody but the caller can see it or its memory. */
-bool tl_is_spare(const tl_tensor *tensor);
+bool tl_is_uniquely_owned(const tl_tensor *tensor);
 
 static inline tl_ints tl_shape_of(const tl_tensor *tensor)
 {
@@ -101,9 +101,9 @@ static inline void *tl_first_element(const tl_tensor *tensor)
 }
 
 /* For messages: "[2, 3]". */
-static inline tl_phrase tl_shape_phrase(const tl_tensor *tensor)
+static inline tl_short_string tl_shape_string(const tl_tensor *tensor)
 {
-    return tl_ints_phrase(tl_shape_of(tensor));
+    return tl_ints_string(tl_shape_of(tensor));
 }
 
 /* Adds "float32 [2, 3] with strides [3, 1]". */

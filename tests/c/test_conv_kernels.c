@@ -133,7 +133,7 @@ static void draw_axis(tl_conv *c, int axis, family kind, int64_t taps)
         room / stride + 1 + (kind != POINTWISE && any_between(0, 5) == 0 ? any_between(-2, 2) : 0);
     c->input[axis] = input;
     c->kernel[axis] = kernel;
-    c->output[axis] = tl_lesser(tl_greater(output, 1), 400);
+    c->output[axis] = tl_imin(tl_imax(output, 1), 400);
     c->stride[axis] = stride;
     c->dilation[axis] = dilation;
     c->padding[axis] = padding;
@@ -160,7 +160,7 @@ static tl_conv random_conv(family kind)
         double inputs =
             (double)(c.batch * c.groups * c.in_channels * c.input[0] * c.input[1] * c.input[2]);
         double taps = (double)(c.kernel[0] * c.kernel[1] * c.kernel[2]);
-        double narrowness = 1 + 8 / (double)tl_lesser(c.in_channels, c.out_channels);
+        double narrowness = 1 + 8 / (double)tl_imin(c.in_channels, c.out_channels);
         if (tl_conv_products(&c) * narrowness + inputs * (4 * taps + 20) < 3 * budget)
             return c;
     }
@@ -191,8 +191,8 @@ static void scale_spot(strided *image, int64_t radius, double factor)
     const int64_t *shape = image->shape;
     int64_t row = any_between(0, shape[3] - 1), column = any_between(0, shape[4] - 1);
     for (int64_t i = 0; i < image->array.numel; i++)
-        if (tl_magnitude(i / shape[4] % shape[3] - row) <= radius &&
-            tl_magnitude(i % shape[4] - column) <= radius)
+        if (tl_iabs(i / shape[4] % shape[3] - row) <= radius &&
+            tl_iabs(i % shape[4] - column) <= radius)
             strided_set(image, i, strided_get(image, i) * factor);
 }
 
@@ -200,7 +200,7 @@ static bool suits_winograd(const tl_conv *c)
 {
     int64_t taps = tl_divide_up(c->kernel[1], c->stride[1]);
     return taps > 1 && taps == tl_divide_up(c->kernel[2], c->stride[2]) &&
-           tl_lesser(c->in_channels, c->out_channels) >= 6 && c->output[1] * c->output[2] >= 60;
+           tl_imin(c->in_channels, c->out_channels) >= 6 && c->output[1] * c->output[2] >= 60;
 }
 
 TEST(holes_and_bright_pixels_stay_in_their_windows)

@@ -10,7 +10,7 @@
 
 #include "base/settings.h"
 
-enum { AXES = 3, MOST_TERMS = 400000 };
+enum { AXES = 3, MAX_TERMS = 400000 };
 
 /* The ordinary convolution from `wide` to `narrow`; a transposed one runs it the other way. */
 typedef struct {
@@ -41,7 +41,7 @@ static void draw_axis(geometry *c, int axis, bool is_regular)
     c->padding[axis] = one_time_in(3) ? 0 : any_between(0, span / 2 + 2 * one_time_in(6));
     c->narrow[axis] = any_between(1, c->rank == 1 ? 40 : c->rank == 2 ? 13 : 5);
     int64_t slack =
-        c->is_transposed ? tl_greater(c->stride[axis], c->dilation[axis]) : c->stride[axis];
+        c->is_transposed ? tl_imax(c->stride[axis], c->dilation[axis]) : c->stride[axis];
     c->output_padding[axis] = any_between(0, slack - 1);
     c->wide[axis] = (c->narrow[axis] - 1) * c->stride[axis] + span + 1 - 2 * c->padding[axis] +
                     c->output_padding[axis];
@@ -63,8 +63,8 @@ static geometry any_geometry(void)
             is_valid &= c.wide[axis] > 0;
         }
         int64_t pairs = c.batch * c.groups * c.wide_channels * c.narrow_channels;
-        if (is_valid && pairs * volume(c.narrow) * volume(c.kernel) <= MOST_TERMS &&
-            pairs * volume(c.wide) <= MOST_TERMS)
+        if (is_valid && pairs * volume(c.narrow) * volume(c.kernel) <= MAX_TERMS &&
+            pairs * volume(c.wide) <= MAX_TERMS)
             return c;
     }
 }

@@ -42,7 +42,7 @@ static tl_pool draw_pool(shapes *s, bool dilates)
         pool.stride[axis] = stride;
         pool.padding[axis] = padding;
         pool.dilation[axis] = dilation;
-        pool.output[axis] = tl_greater(room, 0) / stride + 1;
+        pool.output[axis] = tl_imax(room, 0) / stride + 1;
         if (pool.is_adaptive && is_used)
             pool.output[axis] = any_between(1, input + 2);
         s->y[2 + axis] = pool.output[axis];
@@ -116,11 +116,11 @@ static void compare_resample(tl_dtype dtype)
     resample.antialiases = resample.interpolation >= TL_LINEAR && any_between(0, 3) == 0;
     for (int axis = 0; axis < 3; axis++) {
         int64_t input = s.x[2 + axis],
-                output = axis < 3 - s.rank ? 1 : any_between(1, tl_lesser(3 * input, input + 9));
+                output = axis < 3 - s.rank ? 1 : any_between(1, tl_imin(3 * input, input + 9));
         resample.input[axis] = input;
         resample.output[axis] = s.y[2 + axis] = output;
         resample.step[axis] = resample.aligns_corners
-                                  ? (double)(input - 1) / (double)tl_greater(output - 1, 1)
+                                  ? (double)(input - 1) / (double)tl_imax(output - 1, 1)
                                   : (double)input / (double)output;
     }
     compare(TL_KERNEL_RESAMPLE, s.y, TL_TENSORS(draw_volume(dtype, s.x, false)), &resample);

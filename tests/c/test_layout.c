@@ -4,7 +4,7 @@
 #include "tensor/iterator.h"
 #include "tensor/tensor.h"
 
-enum { ROUNDS = 20000, MOST_ELEMENTS = 4 * 4 * 4 * 4 };
+enum { ROUNDS = 20000, MAX_ELEMENTS = 4 * 4 * 4 * 4 };
 
 static int64_t draw(int64_t low, int64_t high)
 {
@@ -81,7 +81,7 @@ TEST(the_iterator_pairs_every_element_once_wherever_it_is_cut)
         tl_layout layout = random_layout(), dense = layout;
         tl_order order = tl_row_major_order();
         tl_set_dense_strides(&dense, &order);
-        int64_t count = count_elements(&layout), seen[MOST_ELEMENTS] = {0};
+        int64_t count = count_elements(&layout), seen[MAX_ELEMENTS] = {0};
         tl_array arrays[] = {
             {source + 512, TL_I8, layout.ndim, count, layout.shape, layout.strides},
             {seen, TL_I64, dense.ndim, count, dense.shape, dense.strides},

@@ -303,7 +303,7 @@ static double error_in_ulps(double got, long double exact, tl_dtype dtype)
         return INFINITY;
     int digits = dtype == TL_F32 ? FLT_MANT_DIG : DBL_MANT_DIG;
     int exponent =
-        (int)tl_greater(ilogb(nearest), dtype == TL_F32 ? FLT_MIN_EXP - 1 : DBL_MIN_EXP - 1);
+        (int)tl_imax(ilogb(nearest), dtype == TL_F32 ? FLT_MIN_EXP - 1 : DBL_MIN_EXP - 1);
     return (double)ldexpl(fabsl(got - exact), digits - 1 - exponent);
 }
 

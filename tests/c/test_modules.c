@@ -128,7 +128,7 @@ static tl_status convolve_ones(void)
         .dilation = {1, 1, 1},
     };
     tl_tensor *x = tl_from_values((float[]){1, 1, 1, 1, 1, 1}, TL_F32, TL_INTS(1, 2, 1, 1, 3));
-    tl_tensor *y = x ? tl_new_beside(x, TL_F32, TL_INTS(1, 1, 1, 1, 1)) : NULL;
+    tl_tensor *y = x ? tl_new_on_device_of(x, TL_F32, TL_INTS(1, 1, 1, 1, 1)) : NULL;
     TL_TRY(tl_status_of(y));
     TL_TRY(
         tl_launch(TL_KERNEL_CONV_FORWARD, TL_F32, TL_TENSORS(y), TL_TENSORS(x, x, TL_NONE), &conv));

@@ -8,7 +8,8 @@ static tl_tensor *maybe(tl_dtype dtype, tl_ints shape, layout_kind layout)
 
 static tl_tensor *twin(tl_tensor *tensor)
 {
-    return tensor == TL_NONE ? TL_NONE : tl_new_beside(tensor, tensor->dtype, tl_shape(tensor));
+    return tensor == TL_NONE ? TL_NONE
+                             : tl_new_on_device_of(tensor, tensor->dtype, tl_shape(tensor));
 }
 
 static tl_tensor *copy_of(tl_tensor *tensor)
@@ -135,7 +136,7 @@ TEST(tuned_norms_match_the_reference_when_threads_share_long_rows)
 static tl_tensor *normalised(tl_tensor *x, tl_status *status)
 {
     tl_tensor *y = tl_new_like(x, x->dtype),
-              *mean = tl_new_beside(x, TL_F64, TL_INTS(tl_size(x, 1)));
+              *mean = tl_new_on_device_of(x, TL_F64, TL_INTS(tl_size(x, 1)));
     *status = tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(y, mean, tl_new_like(mean, TL_F64)),
                         TL_TENSORS(x, TL_NONE, TL_NONE), &(tl_norm_params){.eps = 1e-5});
     return y;

@@ -73,7 +73,7 @@ TEST(values_depend_on_neither_instruction_set_nor_threads_nor_layout)
         assert_matches_reference(TL_KERNEL_RANDOM, dtype, TL_TENSORS(out), TL_NO_TENSORS, &params,
                                  0);
 
-        tl_tensor *dense = tl_new_beside(out, stored, tl_shape_of(out));
+        tl_tensor *dense = tl_new_on_device_of(out, stored, tl_shape_of(out));
         assert_ok(tl_launch(TL_KERNEL_RANDOM, dtype, TL_TENSORS(out), TL_NO_TENSORS, &params));
         assert_ok(tl_launch(TL_KERNEL_RANDOM, dtype, TL_TENSORS(dense), TL_NO_TENSORS, &params));
         assert_close(out, dense, 0);

@@ -1,7 +1,7 @@
 /* A few calls of the API with wild arguments, then two orders of backward from the last result. */
 #include "calls/calls.h"
 
-enum { MOST_CALLS = 8, MOST_SECOND_ORDERS = 3, LARGEST_BUFFER = 1 << 20 };
+enum { MAX_CALLS = 8, MAX_SECOND_ORDERS = 3, LARGEST_BUFFER = 1 << 20 };
 
 static tl_module *newest_module;
 static tl_optimizer *newest_optimizer;
@@ -29,7 +29,7 @@ void keep_tensor(tl_tensor *tensor)
         return;
     trace("\n  gives %p %s", (void *)tensor, tl_dtype_name(tl_dtype_of(tensor)));
     trace_ints(tl_shape(tensor));
-    if (tl_numel(tensor) > MOST_ELEMENTS)
+    if (tl_numel(tensor) > MAX_ELEMENTS)
         return;
     read_elements(tensor);
     remember_tensor(tensor);
@@ -101,7 +101,7 @@ static void differentiate(tl_tensor *output)
     tl_backward_options recorded = {weights, .create_graph = true, .allow_unused = true};
     tl_tensors gradients = tl_gradients(TL_TENSORS(output), differentiable_tensors(), &recorded);
     keep_status(gradients.count < 0 ? TL_ERR_AUTOGRAD : TL_OK);
-    for (int i = 0; i < gradients.count && i < MOST_SECOND_ORDERS; i++)
+    for (int i = 0; i < gradients.count && i < MAX_SECOND_ORDERS; i++)
         if (tl_requires_grad(gradients.items[i]))
             backward_from(gradients.items[i]);
     backward_from(output);
@@ -114,7 +114,7 @@ void try_input(const uint8_t *data, size_t size)
     newest_module = NULL;
     newest_optimizer = NULL;
     tl_manual_seed(0);
-    for (int i = 0; i < MOST_CALLS && has_bytes_left(); i++) {
+    for (int i = 0; i < MAX_CALLS && has_bytes_left(); i++) {
         const api_call *call = draw_call();
         trace("\n%s", call->name);
         tl_clear_error();

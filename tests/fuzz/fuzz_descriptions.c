@@ -7,7 +7,7 @@
 #include "device/dlpack.h"
 #include "support/target.h"
 
-enum { LENT_BYTES = 4096, MOST_READ = 4096, LARGEST_BUFFER = 1 << 20, MOST_OPERANDS = 4 };
+enum { LENT_BYTES = 4096, MAX_READ = 4096, LARGEST_BUFFER = 1 << 20, MAX_OPERANDS = 4 };
 
 /* seeds.py packs the same fields. */
 typedef struct {
@@ -49,7 +49,7 @@ static void check_borrowed(tl_tensor *tensor, const lending *given)
     for (int i = 0; i < given->ndim; i++)
         require(tl_shape(tensor).values[i] == given->dims[i].size, "so are the sizes");
     require(tl_is_read_only(tensor) == (given->flags & TL_DL_READ_ONLY), "so is the protection");
-    if (tl_numel(tensor) <= MOST_READ && lies_within_loan(tensor, given->byte_offset))
+    if (tl_numel(tensor) <= MAX_READ && lies_within_loan(tensor, given->byte_offset))
         read_elements(tensor);
     require(tl_from_dlpack(tl_to_dlpack(tensor, false), NULL), "what came in can be lent again");
 }
@@ -87,7 +87,7 @@ static void try_dlpack(const uint8_t *data, size_t size)
 /* Each operand has a dimension for each of its letters, and one for an ellipsis. */
 static void try_equation(const char *equation)
 {
-    tl_tensor *operands[MOST_OPERANDS];
+    tl_tensor *operands[MAX_OPERANDS];
     int count = 0;
     const char *at = equation;
     do {
@@ -99,7 +99,7 @@ static void try_equation(const char *equation)
         for (int i = 0; i < rank; i++)
             sizes[i] = i < 4 ? 2 : 1;
         operands[count++] = tl_ones((tl_ints){sizes, rank}, NULL);
-    } while (count < MOST_OPERANDS && *at++ == ',');
+    } while (count < MAX_OPERANDS && *at++ == ',');
     tl_tensor *result = tl_einsum(equation, (tl_tensors){operands, count});
     if (result)
         read_elements(result);

@@ -4,7 +4,7 @@ import pytest
 from samples import record
 from samples.judge import disagreements, is_offered, summary
 
-LEAST_AGREEMENT = 0.97
+MIN_AGREEMENT = 0.97
 OPERATORS = [operator for operator, names in record.catalogue().items() if is_offered(names)]
 
 
@@ -29,4 +29,4 @@ def test_nearly_all_cases_agree(verdicts, capsys):
     with capsys.disabled():
         print(f"\nPyTorch's samples for {len(OPERATORS)} operators: {summary(total, found)}")
     assert len(OPERATORS) > 400
-    assert len(found) <= (1 - LEAST_AGREEMENT) * total
+    assert len(found) <= (1 - MIN_AGREEMENT) * total

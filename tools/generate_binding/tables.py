@@ -130,7 +130,7 @@ def overload_code(name: str, overload: Overload) -> Iterator[str]:
     else:
         body = f"tl_clear_error(); {call}; return unless_failed(Py_NewRef(Py_None));"
     rows = ", ".join([*(parameter_row(place, p) for p in parameters), "{NULL}"])
-    yield f'_Static_assert({len(parameters)} <= MOST_PARAMETERS, "{overload.c_name}");'
+    yield f'_Static_assert({len(parameters)} <= MAX_PARAMETERS, "{overload.c_name}");'
     yield f"static PyObject *run_{name}(const argument *a) {{ {body} }}"
     yield f"static const parameter parameters_{name}[] = {{{rows}}};"
 

@@ -24,7 +24,7 @@ enum {
     GPU_STEPPED_IN_BLOCK = GPU_THREADS * GPU_PACK,
     GPU_SQUARE_RANGES = 3, /* the sums in a float64 2-norm */
     GPU_TRANSPOSED_SIDE = 32,
-    GPU_LONGEST_BLOCK_SORT = 2048,
+    GPU_MAX_BLOCK_SORT = 2048,
     GPU_CONV_SIDE = 64,
     GPU_CONV_DEPTH = 16,
     GPU_STRIP = 4,       /* rows that a thread of a depthwise convolution takes */
@@ -73,15 +73,15 @@ typedef union {
 
 typedef struct {
     gpu_step_rule rule;
-    gpu_operand arrays[GPU_MOST_OPERANDS];
+    gpu_operand arrays[GPU_MAX_OPERANDS];
     gpu_walk walk;
 } gpu_step_args;
 
 typedef struct {
     gpu_step_rule rule;
     int count;
-    int64_t first_blocks[TL_MOST_BATCHED];
-    tl_flat_step steps[TL_MOST_BATCHED];
+    int64_t first_blocks[TL_MAX_BATCHED];
+    tl_flat_step steps[TL_MAX_BATCHED];
 } gpu_steps_args;
 
 typedef struct {
@@ -174,7 +174,7 @@ typedef struct {
     gpu_vector weight;
     int64_t class_count, class_stride, ignored;
     tl_cuda_reporter reporter;
-    gpu_teams teams;
+    gpu_thread_groups thread_groups;
     gpu_walk walk;
 } gpu_nll_args;
 
@@ -261,7 +261,7 @@ typedef struct {
     gpu_divisor row_tiles, column_tiles, splits; /* of the tiled kernel */
     int64_t chunk;                               /* of the depth, in a split */
     gpu_voxels voxels;                           /* of the others */
-    gpu_teams teams;
+    gpu_thread_groups thread_groups;
 } gpu_conv_args;
 
 #endif

@@ -1,7 +1,7 @@
 /* Planning of tallow's own convolutions: depthwise, direct for thin groups, and else tiled. */
 #include "kernels/plan.h"
 
-enum { FEWEST_TILED_ROWS = 5, LEAST_DEPTH_IN_SPLIT = 8 * GPU_CONV_DEPTH };
+enum { MIN_TILED_ROWS = 5, MIN_DEPTH_IN_SPLIT = 8 * GPU_CONV_DEPTH };
 
 typedef struct {
     const tl_cuda_launch *launch;
@@ -65,9 +65,8 @@ static tl_status start_tiled(conv_plan *p)
     a->column_tiles = gpu_divisor_of(tl_divide_up(a->columns, GPU_CONV_SIDE));
     int64_t tiles = a->conv.groups * a->row_tiles.value * a->column_tiles.value, splits = 1;
     if (p->o.pass == TL_CONV_WEIGHT_GRAD)
-        splits =
-            tl_lesser(2 * gpu_enough_blocks(p->launch) / tiles, a->depth / LEAST_DEPTH_IN_SPLIT);
-    a->chunk = tl_round_up(tl_divide_up(a->depth, tl_greater(splits, 1)), GPU_CONV_DEPTH);
+        splits = tl_imin(2 * gpu_enough_blocks(p->launch) / tiles, a->depth / MIN_DEPTH_IN_SPLIT);
+    a->chunk = tl_round_up(tl_divide_up(a->depth, tl_imax(splits, 1)), GPU_CONV_DEPTH);
     a->splits = gpu_divisor_of(tl_divide_up(a->depth, a->chunk));
     return start_split(p, grids[p->o.pass], tiles * a->splits.value, a->splits.value);
 }
@@ -81,11 +80,11 @@ static tl_status start_direct(conv_plan *p)
                                  p->o.pass == TL_CONV_FORWARD ? GPU_CONV_DIRECT_FORWARD
                                                               : GPU_CONV_DIRECT_INPUT_GRAD,
                                  a->voxels.total, a);
-    a->teams = gpu_plan_teams(p->launch, a->voxels.total, a->depth, gpu_has_channels_last(p->o.x),
-                              GPU_SPLIT);
-    TL_TRY(gpu_reserve_partials(p->launch, &a->teams, 1));
+    a->thread_groups = gpu_plan_thread_groups(p->launch, a->voxels.total, a->depth,
+                                              gpu_has_channels_last(p->o.x), GPU_SPLIT);
+    TL_TRY(gpu_reserve_partials(p->launch, &a->thread_groups, 1));
     return gpu_start_blocks(p->launch, p->unit, GPU_CONV_DIRECT_WEIGHT_GRAD,
-                            gpu_blocks_of(&a->teams), a);
+                            gpu_blocks_of(&a->thread_groups), a);
 }
 
 typedef struct {
@@ -149,9 +148,10 @@ static tl_status start_depthwise(conv_plan *p, const depthwise_form *form)
     if (pass != TL_CONV_WEIGHT_GRAD)
         return gpu_start_threads(p->launch, p->unit, form->grids[pass], a->voxels.total, a);
     a->depth_box = a->voxels.box;
-    a->teams = gpu_plan_teams(p->launch, image[1], a->voxels.total / image[1],
-                              a->voxels.is_channels_last, GPU_SPLIT);
-    return start_split(p, form->grids[pass], gpu_blocks_of(&a->teams), a->teams.splits.value);
+    a->thread_groups = gpu_plan_thread_groups(p->launch, image[1], a->voxels.total / image[1],
+                                              a->voxels.is_channels_last, GPU_SPLIT);
+    return start_split(p, form->grids[pass], gpu_blocks_of(&a->thread_groups),
+                       a->thread_groups.splits.value);
 }
 
 tl_status gpu_conv(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -172,5 +172,5 @@ tl_status gpu_conv(const tl_cuda_launch *launch, const tl_kernel_call *call)
     if (form)
         return start_depthwise(&p, form);
     describe_matrices(&p.a, o.pass);
-    return p.a.rows.value < FEWEST_TILED_ROWS ? start_direct(&p) : start_tiled(&p);
+    return p.a.rows.value < MIN_TILED_ROWS ? start_direct(&p) : start_tiled(&p);
 }

@@ -3,7 +3,7 @@
 #include "kernel/random_formulas.h"
 #include "kernels/plan.h"
 
-enum { WIDEST_WORD = 16, LEAST_TRANSPOSED_SIDE = 8 };
+enum { WIDEST_WORD = 16, MIN_TRANSPOSED_SIDE = 8 };
 
 static bool is_on_host(const tl_cuda_launch *launch, int array)
 {
@@ -109,11 +109,11 @@ static void widen_words(gpu_move_args *a, tl_dtype dtype)
 static int transposed_axis(const gpu_walk *walk)
 {
     const gpu_axis *inner = &walk->axes[0];
-    if (inner->strides[0] != 1 || tl_magnitude(inner->strides[1]) <= 1 ||
-        inner->size.value < LEAST_TRANSPOSED_SIDE)
+    if (inner->strides[0] != 1 || tl_iabs(inner->strides[1]) <= 1 ||
+        inner->size.value < MIN_TRANSPOSED_SIDE)
         return 0;
     for (int i = 1; i < walk->ndim; i++)
-        if (walk->axes[i].strides[1] == 1 && walk->axes[i].size.value >= LEAST_TRANSPOSED_SIDE)
+        if (walk->axes[i].strides[1] == 1 && walk->axes[i].size.value >= MIN_TRANSPOSED_SIDE)
             return i;
     return 0;
 }
@@ -219,7 +219,7 @@ tl_status gpu_matmul(const tl_cuda_launch *launch, const tl_kernel_call *call)
                          left->shape[columns],  left->strides[columns],
                          right->strides[rows]};
     for (int dim = columns; dim >= 0; dim--) {
-        int64_t strides[GPU_MOST_OPERANDS] = {
+        int64_t strides[GPU_MAX_OPERANDS] = {
             out->strides[dim], dim == columns ? 0 : left->strides[dim],
             dim == rows ? 0 : right->strides[dim],
             a.addend.data ? arrays[TL_MATMUL_ADDEND].strides[dim] : 0};

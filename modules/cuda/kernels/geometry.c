@@ -1,4 +1,4 @@
-/* Planning of walks, teams and volumes. */
+/* Planning of walks, thread groups and volumes. */
 #include "kernels/plan.h"
 
 enum {
@@ -17,7 +17,7 @@ gpu_divisor gpu_divisor_of(int64_t value)
     return (gpu_divisor){value, (uint32_t)((excess << 32) / (uint64_t)value + 1), (uint32_t)shift};
 }
 
-void gpu_add_axis(gpu_walk *walk, int64_t size, const int64_t strides[GPU_MOST_OPERANDS])
+void gpu_add_axis(gpu_walk *walk, int64_t size, const int64_t strides[GPU_MAX_OPERANDS])
 {
     if (size == 1)
         return;
@@ -29,7 +29,7 @@ void gpu_add_axis(gpu_walk *walk, int64_t size, const int64_t strides[GPU_MOST_O
 void gpu_add_dimension(gpu_walk *walk, const tl_array *like, int dim, const tl_array *arrays,
                        int count)
 {
-    int64_t strides[GPU_MOST_OPERANDS] = {0};
+    int64_t strides[GPU_MAX_OPERANDS] = {0};
     for (int k = 0; k < count; k++) {
         int own = dim - (like->ndim - arrays[k].ndim);
         if (own >= 0 && arrays[k].shape[own] > 1)
@@ -40,8 +40,8 @@ void gpu_add_dimension(gpu_walk *walk, const tl_array *like, int dim, const tl_a
 
 static bool belongs_inside(const gpu_axis *axis, const gpu_axis *other)
 {
-    for (int k = 0; k < GPU_MOST_OPERANDS; k++) {
-        int64_t own = tl_magnitude(axis->strides[k]), theirs = tl_magnitude(other->strides[k]);
+    for (int k = 0; k < GPU_MAX_OPERANDS; k++) {
+        int64_t own = tl_iabs(axis->strides[k]), theirs = tl_iabs(other->strides[k]);
         if (own && theirs && own != theirs)
             return own < theirs;
     }
@@ -61,7 +61,7 @@ static void sort_axes(gpu_walk *walk)
 
 static bool continues(const gpu_axis *outer, const gpu_axis *inner)
 {
-    for (int k = 0; k < GPU_MOST_OPERANDS; k++)
+    for (int k = 0; k < GPU_MAX_OPERANDS; k++)
         if (outer->strides[k] != inner->strides[k] * inner->size.value)
             return false;
     return true;
@@ -118,67 +118,70 @@ void gpu_coarsen(gpu_walk *walk, int width)
 {
     walk->axes[0].size = gpu_divisor_of(walk->axes[0].size.value / width);
     walk->total /= width;
-    for (int k = 0; k < GPU_MOST_OPERANDS; k++)
+    for (int k = 0; k < GPU_MAX_OPERANDS; k++)
         walk->axes[0].strides[k] *= width;
 }
 
-static int64_t groups_of(const gpu_teams *teams)
+static int64_t groups_of(const gpu_thread_groups *thread_groups)
 {
-    return tl_divide_up(teams->outputs, GPU_THREADS >> teams->size_bits);
+    return tl_divide_up(thread_groups->outputs, GPU_THREADS >> thread_groups->size_bits);
 }
 
-/* Teams that lie across leave a warp's width to neighbouring outputs, or a line's if those are few.
- * Teams that lie along take at least a line's width of terms. */
-static int team_size_bits(const gpu_teams *teams, int64_t enough_blocks)
+/* Thread groups that lie across leave a warp's width to neighbouring outputs, or a line's if those
+ * are few. Thread groups that lie along take at least a line's width of terms. */
+static int thread_group_size_bits(const gpu_thread_groups *thread_groups, int64_t enough_blocks)
 {
-    int64_t useful = gpu_bits_for(tl_divide_up(teams->terms, TERMS_IN_THREAD));
-    if (!teams->is_across)
-        return (int)tl_lesser(tl_greater(useful, tl_lesser(LINE_BITS, gpu_bits_for(teams->terms))),
-                              GPU_THREAD_BITS);
-    int64_t across = teams->outputs >> GPU_WARP_BITS < enough_blocks && teams->terms > GPU_THREADS
+    int64_t useful = gpu_bits_for(tl_divide_up(thread_groups->terms, TERMS_IN_THREAD));
+    if (!thread_groups->is_across)
+        return (int)tl_imin(tl_imax(useful, tl_imin(LINE_BITS, gpu_bits_for(thread_groups->terms))),
+                            GPU_THREAD_BITS);
+    int64_t across = thread_groups->outputs >> GPU_WARP_BITS < enough_blocks &&
+                             thread_groups->terms > GPU_THREADS
                          ? LINE_BITS
                          : GPU_WARP_BITS;
-    int64_t room = GPU_THREAD_BITS - tl_lesser(across, gpu_bits_for(teams->outputs));
-    int64_t needed = gpu_bits_for(tl_divide_up(4 * enough_blocks * GPU_THREADS, teams->outputs));
-    return (int)tl_lesser(tl_lesser(useful, room), needed);
+    int64_t room = GPU_THREAD_BITS - tl_imin(across, gpu_bits_for(thread_groups->outputs));
+    int64_t needed =
+        gpu_bits_for(tl_divide_up(4 * enough_blocks * GPU_THREADS, thread_groups->outputs));
+    return (int)tl_imin(tl_imin(useful, room), needed);
 }
 
-gpu_teams gpu_plan_teams(const tl_cuda_launch *launch, int64_t outputs, int64_t terms,
-                         bool is_across, gpu_sharing sharing)
+gpu_thread_groups gpu_plan_thread_groups(const tl_cuda_launch *launch, int64_t outputs,
+                                         int64_t terms, bool is_across, gpu_sharing sharing)
 {
     int64_t enough = gpu_enough_blocks(launch);
-    gpu_teams teams = {outputs, terms, .is_across = is_across};
-    teams.size_bits = team_size_bits(&teams, enough);
-    int64_t groups = groups_of(&teams), size = 1 << teams.size_bits, splits = 1;
-    int64_t useful = tl_greater(terms / (size * TERMS_IN_THREAD), 1);
+    gpu_thread_groups thread_groups = {outputs, terms, .is_across = is_across};
+    thread_groups.size_bits = thread_group_size_bits(&thread_groups, enough);
+    int64_t groups = groups_of(&thread_groups), size = 1 << thread_groups.size_bits, splits = 1;
+    int64_t useful = tl_imax(terms / (size * TERMS_IN_THREAD), 1);
     /* Splits round down: a few blocks more than the GPU holds at once would double the time. */
     if (sharing == GPU_SPLIT && groups <= GPU_COUNTERS)
-        splits = tl_lesser(tl_lesser(useful, size * SPLITS_IN_THREAD), enough / groups);
+        splits = tl_imin(tl_imin(useful, size * SPLITS_IN_THREAD), enough / groups);
     else if (sharing == GPU_SCATTER)
-        splits = tl_lesser(useful, 16 * enough / groups);
-    teams.splits = gpu_divisor_of(tl_greater(splits, 1));
-    return teams;
+        splits = tl_imin(useful, 16 * enough / groups);
+    thread_groups.splits = gpu_divisor_of(tl_imax(splits, 1));
+    return thread_groups;
 }
 
-int64_t gpu_blocks_of(const gpu_teams *teams)
+int64_t gpu_blocks_of(const gpu_thread_groups *thread_groups)
 {
-    return groups_of(teams) * teams->splits.value;
+    return groups_of(thread_groups) * thread_groups->splits.value;
 }
 
-tl_status gpu_reserve_partials(const tl_cuda_launch *launch, gpu_teams *teams, int rows)
+tl_status gpu_reserve_partials(const tl_cuda_launch *launch, gpu_thread_groups *thread_groups,
+                               int rows)
 {
-    if (teams->splits.value == 1)
+    if (thread_groups->splits.value == 1)
         return TL_OK;
-    int64_t cells = gpu_blocks_of(teams) * rows * (GPU_THREADS >> teams->size_bits);
-    teams->partials = gpu_scratch(launch, cells, sizeof(gpu_cell));
-    return teams->partials ? TL_OK : TL_ERR_MEMORY;
+    int64_t cells = gpu_blocks_of(thread_groups) * rows * (GPU_THREADS >> thread_groups->size_bits);
+    thread_groups->partials = gpu_scratch(launch, cells, sizeof(gpu_cell));
+    return thread_groups->partials ? TL_OK : TL_ERR_MEMORY;
 }
 
 void gpu_plan_sweep(const tl_cuda_launch *launch, gpu_sweep *sweep, int k,
                     const gpu_operand *packed, int packed_count, gpu_sharing sharing)
 {
-    int64_t output_step = tl_magnitude(sweep->outputs.axes[0].strides[k]);
-    int64_t term_step = tl_magnitude(sweep->terms.axes[0].strides[k]);
+    int64_t output_step = tl_iabs(sweep->outputs.axes[0].strides[k]);
+    int64_t term_step = tl_iabs(sweep->terms.axes[0].strides[k]);
     bool is_across = sweep->terms.total == 1 || (output_step && output_step < term_step);
     gpu_walk *inner = is_across ? &sweep->outputs : &sweep->terms;
     const gpu_walk *outer = is_across ? &sweep->terms : &sweep->outputs;
@@ -190,8 +193,8 @@ void gpu_plan_sweep(const tl_cuda_launch *launch, gpu_sweep *sweep, int k,
     if (packs)
         gpu_coarsen(inner, GPU_PACK);
     sweep->packing = !packs ? GPU_UNPACKED : is_across ? GPU_PACKED_OUTPUTS : GPU_PACKED_TERMS;
-    sweep->teams =
-        gpu_plan_teams(launch, sweep->outputs.total, sweep->terms.total, is_across, sharing);
+    sweep->thread_groups = gpu_plan_thread_groups(launch, sweep->outputs.total, sweep->terms.total,
+                                                  is_across, sharing);
 }
 
 void gpu_walk_lines(gpu_sweep *sweep, const tl_array *like, int dim, const tl_array *arrays,
@@ -225,9 +228,9 @@ gpu_box gpu_box_of(const int64_t sizes[3])
 
 bool gpu_has_channels_last(const tl_array *array)
 {
-    int64_t step = tl_magnitude(array->strides[1]);
+    int64_t step = tl_iabs(array->strides[1]);
     for (int dim = 2; dim < array->ndim; dim++)
-        if (array->shape[dim] > 1 && tl_magnitude(array->strides[dim]) <= step)
+        if (array->shape[dim] > 1 && tl_iabs(array->strides[dim]) <= step)
             return false;
     return array->shape[1] > 1;
 }

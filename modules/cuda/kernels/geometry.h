@@ -10,10 +10,10 @@ enum {
     GPU_THREADS = 1 << GPU_THREAD_BITS, /* in every block */
     GPU_WARP_BITS = 5,
     GPU_WARP = 1 << GPU_WARP_BITS,
-    GPU_PACK = 4,                    /* neighbouring elements that one instruction moves */
-    GPU_MOST_AXES = TL_MAX_DIMS + 1, /* group norm cuts a dimension in two */
-    GPU_MOST_OPERANDS = 5,
-    GPU_COUNTERS = 1024, /* the most groups of teams whose terms are split among blocks */
+    GPU_PACK = 4,                   /* neighbouring elements that one instruction moves */
+    GPU_MAX_AXES = TL_MAX_DIMS + 1, /* group norm cuts a dimension in two */
+    GPU_MAX_OPERANDS = 5,
+    GPU_COUNTERS = 1024, /* the most groups of thread groups whose terms are split among blocks */
 };
 
 /* For n and value below 2^31, n / value = ((n * multiplier >> 32) + n) >> shift. */
@@ -30,13 +30,13 @@ typedef struct {
 /* Numbers the positions of several arrays together. Axis 0 is the innermost. */
 typedef struct {
     gpu_divisor size;
-    int64_t strides[GPU_MOST_OPERANDS]; /* in elements */
+    int64_t strides[GPU_MAX_OPERANDS]; /* in elements */
 } gpu_axis;
 
 typedef struct {
     int ndim;
     int64_t total;
-    gpu_axis axes[GPU_MOST_AXES];
+    gpu_axis axes[GPU_MAX_AXES];
 } gpu_walk;
 
 /* What threads hand to each other. */
@@ -46,15 +46,15 @@ typedef union {
     uint64_t key;
 } gpu_cell;
 
-/* A team is the threads of a block that share the terms of one output, and a group is the outputs
- * of one block. Where outputs are few, `splits` blocks share each group. */
+/* A thread group is the threads of a block that share the terms of one output, and a group is the
+ * outputs of one block. Where outputs are few, `splits` blocks share each group. */
 typedef struct {
     int64_t outputs, terms;
     int size_bits;
     bool is_across; /* neighbouring threads have neighbouring outputs, not neighbouring terms */
     gpu_divisor splits;
-    gpu_cell *partials; /* for each block, each cell and each team */
-} gpu_teams;
+    gpu_cell *partials; /* for each block, each cell and each thread group */
+} gpu_thread_groups;
 
 typedef enum {
     GPU_UNPACKED,
@@ -62,9 +62,9 @@ typedef enum {
     GPU_PACKED_OUTPUTS,
 } gpu_packing;
 
-/* Teams over strided arrays. A position of the packed walk stands for a pack. */
+/* Thread groups over strided arrays. A position of the packed walk stands for a pack. */
 typedef struct {
-    gpu_teams teams;
+    gpu_thread_groups thread_groups;
     gpu_packing packing;
     gpu_walk outputs, terms;
 } gpu_sweep;

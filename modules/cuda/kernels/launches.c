@@ -54,7 +54,7 @@ bool gpu_is_wide(const tl_kernel_call *call)
         const tl_array *array = &call->arrays[i];
         int64_t reach = 0;
         for (int dim = 0; dim < array->ndim; dim++)
-            reach += (array->shape[dim] - 1) * tl_magnitude(array->strides[dim]);
+            reach += (array->shape[dim] - 1) * tl_iabs(array->strides[dim]);
         if (array->numel >= limit || reach >= limit)
             return true;
     }

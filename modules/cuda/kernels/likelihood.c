@@ -21,7 +21,7 @@ tl_status gpu_nll(const tl_cuda_launch *launch, const tl_kernel_call *call)
     a.reporter = tl_cuda_reporter_for(launch, TL_ERR_INDEX, TL_BAD_CLASS_FORMAT);
     if (!params->sums)
         return gpu_start_threads(launch, unit, GPU_NLL_OF_EACH, a.walk.total, &a);
-    a.teams = gpu_plan_teams(launch, 1, a.walk.total, false, GPU_SPLIT);
-    TL_TRY(gpu_reserve_partials(launch, &a.teams, 2));
-    return gpu_start_blocks(launch, unit, GPU_NLL_OF_ALL, gpu_blocks_of(&a.teams), &a);
+    a.thread_groups = gpu_plan_thread_groups(launch, 1, a.walk.total, false, GPU_SPLIT);
+    TL_TRY(gpu_reserve_partials(launch, &a.thread_groups, 2));
+    return gpu_start_blocks(launch, unit, GPU_NLL_OF_ALL, gpu_blocks_of(&a.thread_groups), &a);
 }

@@ -46,7 +46,7 @@ static void start_plan(norm_plan *p, const tl_cuda_launch *launch, const tl_kern
 static void add_norm_axis(const norm_plan *p, gpu_walk *walk, int dim, int64_t size, int64_t scale,
                           int64_t numbering)
 {
-    int64_t strides[GPU_MOST_OPERANDS] = {[GPU_NORM_NUMBER] = numbering};
+    int64_t strides[GPU_MAX_OPERANDS] = {[GPU_NORM_NUMBER] = numbering};
     for (int k = 0; k < GPU_NORM_NUMBER && size > 1; k++)
         strides[k] = p->arrays[k].data ? p->arrays[k].strides[dim] * scale : 0;
     gpu_add_axis(walk, size, strides);
@@ -82,7 +82,7 @@ static tl_status start(norm_plan *p, bool sums, bool applies)
     p->a.applies = applies;
     return gpu_start_blocks(p->launch, p->unit,
                             grids[p->is_grad][p->a.sweep.packing != GPU_UNPACKED],
-                            gpu_blocks_of(&p->a.sweep.teams), &p->a);
+                            gpu_blocks_of(&p->a.sweep.thread_groups), &p->a);
 }
 
 /* Also applies if that is allowed and no set is split, and then leaves `a.applies` set. */
@@ -90,8 +90,9 @@ static tl_status sum(norm_plan *p, int64_t channels_in_output, bool may_apply)
 {
     gpu_sweep *sweep = &p->a.sweep;
     plan_sweep(p, channels_in_output, GPU_SPLIT);
-    TL_TRY(gpu_reserve_partials(p->launch, &sweep->teams, sweep->packing ? 2 * GPU_PACK : 2));
-    return start(p, true, may_apply && sweep->teams.splits.value == 1);
+    TL_TRY(
+        gpu_reserve_partials(p->launch, &sweep->thread_groups, sweep->packing ? 2 * GPU_PACK : 2));
+    return start(p, true, may_apply && sweep->thread_groups.splits.value == 1);
 }
 
 static tl_status apply_unless_done(norm_plan *p)
@@ -166,8 +167,8 @@ static tl_status sum_matrix_lines(norm_plan *p, gpu_grid grid, int dim, gpu_shar
     sweep->outputs.ndim = sweep->terms.ndim = 0;
     gpu_walk_lines(sweep, p->arrays, !dim, p->arrays, GPU_NORM_NUMBER);
     gpu_plan_sweep(p->launch, sweep, GPU_NORM_X, NULL, 0, sharing);
-    TL_TRY(gpu_reserve_partials(p->launch, &sweep->teams, 2));
-    return gpu_start_blocks(p->launch, p->unit, grid, gpu_blocks_of(&sweep->teams), &p->a);
+    TL_TRY(gpu_reserve_partials(p->launch, &sweep->thread_groups, 2));
+    return gpu_start_blocks(p->launch, p->unit, grid, gpu_blocks_of(&sweep->thread_groups), &p->a);
 }
 
 /* Its planes are single elements, whose sums would take far more memory than x. The weights' sums

@@ -81,7 +81,7 @@ static inline gpu_vector gpu_vector_of(const tl_array *array)
 
 typedef enum { GPU_IN_MEMORY_ORDER, GPU_IN_ROW_MAJOR_ORDER } gpu_order;
 
-void gpu_add_axis(gpu_walk *walk, int64_t size, const int64_t strides[GPU_MOST_OPERANDS]);
+void gpu_add_axis(gpu_walk *walk, int64_t size, const int64_t strides[GPU_MAX_OPERANDS]);
 
 /* Dimension `dim` of `like`, to which the arrays broadcast. An absent one has strides of 0. */
 void gpu_add_dimension(gpu_walk *walk, const tl_array *like, int dim, const tl_array *arrays,
@@ -102,24 +102,25 @@ bool gpu_lies_in_packs(const gpu_walk *walk, int k, gpu_operand operand);
 /* Makes each position of the innermost axis stand for `width` of them. */
 void gpu_coarsen(gpu_walk *walk, int width);
 
-/* Teams. */
+/* Thread groups. */
 
 typedef enum {
-    GPU_WHOLE,   /* a team has all the terms of its output */
+    GPU_WHOLE,   /* a thread group has all the terms of its output */
     GPU_SPLIT,   /* blocks share an output if there are too few to fill the GPU */
     GPU_SCATTER, /* nothing is combined, so blocks may be as many as is useful */
 } gpu_sharing;
 
-gpu_teams gpu_plan_teams(const tl_cuda_launch *launch, int64_t outputs, int64_t terms,
-                         bool is_across, gpu_sharing sharing);
+gpu_thread_groups gpu_plan_thread_groups(const tl_cuda_launch *launch, int64_t outputs,
+                                         int64_t terms, bool is_across, gpu_sharing sharing);
 
-int64_t gpu_blocks_of(const gpu_teams *teams);
+int64_t gpu_blocks_of(const gpu_thread_groups *thread_groups);
 
-/* Gives split teams room for `rows` cells each. */
-tl_status gpu_reserve_partials(const tl_cuda_launch *launch, gpu_teams *teams, int rows);
+/* Gives split thread groups room for `rows` cells each. */
+tl_status gpu_reserve_partials(const tl_cuda_launch *launch, gpu_thread_groups *thread_groups,
+                               int rows);
 
-/* Plans the teams of finished walks, to suit the layout of operand `k`. Packs them if the first
- * `packed_count` operands, which may be absent, allow it. */
+/* Plans the thread groups of finished walks, to suit the layout of operand `k`. Packs them if the
+ * first `packed_count` operands, which may be absent, allow it. */
 void gpu_plan_sweep(const tl_cuda_launch *launch, gpu_sweep *sweep, int k,
                     const gpu_operand *packed, int packed_count, gpu_sharing sharing);
 

@@ -3,7 +3,7 @@
 #include "kernels/plan.h"
 
 enum {
-    MOST_SCAN_SPLITS = 256, /* each thread sums the splits before its own */
+    MAX_SCAN_SPLITS = 256,  /* each thread sums the splits before its own */
     FLOAT_KEY_LOW_BIT = 29, /* the bits below are equal in all keys of float32 */
 };
 
@@ -31,12 +31,12 @@ tl_status gpu_reduce(const tl_cuda_launch *launch, const tl_kernel_call *call)
     gpu_plan_sweep(launch, sweep, 0, &a.in, unit == GPU_F32, GPU_SPLIT);
     bool has_ranges = unit == GPU_F64 && function == TL_REDUCE_NORM2;
     int rows = has_ranges ? GPU_SQUARE_RANGES : sweep->packing ? GPU_PACK : 1;
-    TL_TRY(gpu_reserve_partials(launch, &sweep->teams, rows));
+    TL_TRY(gpu_reserve_partials(launch, &sweep->thread_groups, rows));
     gpu_grid grid = !sweep->packing       ? GPU_REDUCE
                     : in->dtype == TL_F32 ? GPU_REDUCE_PACKED_F32
                     : in->dtype == TL_F16 ? GPU_REDUCE_PACKED_F16
                                           : GPU_REDUCE_PACKED_BF16;
-    return gpu_start_blocks(launch, unit, grid, gpu_blocks_of(&sweep->teams), &a);
+    return gpu_start_blocks(launch, unit, grid, gpu_blocks_of(&sweep->thread_groups), &a);
 }
 
 tl_status gpu_reduce_array(const tl_cuda_launch *launch, tl_reduce_function function, tl_array out,
@@ -47,7 +47,7 @@ tl_status gpu_reduce_array(const tl_cuda_launch *launch, tl_reduce_function func
                                         &(tl_reduce_params){function}});
 }
 
-/* The last array is an input with whole lines, and its layout decides that of the teams. */
+/* The last array is an input with whole lines, and its layout decides that of the thread groups. */
 static void plan_lines(const tl_cuda_launch *launch, const tl_kernel_call *call, int dim,
                        gpu_sharing sharing, gpu_line_args *a)
 {
@@ -63,9 +63,9 @@ tl_status gpu_arg_extreme(const tl_cuda_launch *launch, const tl_kernel_call *ca
     const tl_along_params *params = call->params;
     gpu_line_args a = {.largest = params->largest};
     plan_lines(launch, call, params->dim, GPU_SPLIT, &a);
-    TL_TRY(gpu_reserve_partials(launch, &a.sweep.teams, 2));
+    TL_TRY(gpu_reserve_partials(launch, &a.sweep.thread_groups, 2));
     return gpu_start_blocks(launch, gpu_unit_holding(call->arrays[2].dtype, call), GPU_ARG_EXTREME,
-                            gpu_blocks_of(&a.sweep.teams), &a);
+                            gpu_blocks_of(&a.sweep.thread_groups), &a);
 }
 
 tl_status gpu_softmax(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -74,24 +74,26 @@ tl_status gpu_softmax(const tl_cuda_launch *launch, const tl_kernel_call *call)
     gpu_line_args a = {.is_log = params->is_log};
     plan_lines(launch, call, params->dim, GPU_WHOLE, &a);
     gpu_grid grid = call->id == TL_KERNEL_SOFTMAX ? GPU_SOFTMAX : GPU_SOFTMAX_GRAD;
-    return gpu_start_blocks(launch, gpu_unit_of(call), grid, gpu_blocks_of(&a.sweep.teams), &a);
+    return gpu_start_blocks(launch, gpu_unit_of(call), grid, gpu_blocks_of(&a.sweep.thread_groups),
+                            &a);
 }
 
 /* `a` is the grid's argument, or the first member of it. */
 static tl_status start_scan(const tl_cuda_launch *launch, gpu_unit unit, gpu_grid grid,
                             gpu_scan_args *a)
 {
-    gpu_teams *teams = &a->sweep.teams;
+    gpu_thread_groups *thread_groups = &a->sweep.thread_groups;
     gpu_plan_sweep(launch, &a->sweep, 0, NULL, 0, GPU_SPLIT);
-    int64_t splits = tl_lesser(teams->splits.value, MOST_SCAN_SPLITS);
-    a->chunk = tl_round_up(tl_divide_up(teams->terms, splits), GPU_ITEMS << teams->size_bits);
-    teams->splits = gpu_divisor_of(tl_divide_up(teams->terms, a->chunk));
-    TL_TRY(gpu_reserve_partials(launch, teams, 1));
+    int64_t splits = tl_imin(thread_groups->splits.value, MAX_SCAN_SPLITS);
+    a->chunk = tl_round_up(tl_divide_up(thread_groups->terms, splits),
+                           GPU_ITEMS << thread_groups->size_bits);
+    thread_groups->splits = gpu_divisor_of(tl_divide_up(thread_groups->terms, a->chunk));
+    TL_TRY(gpu_reserve_partials(launch, thread_groups, 1));
     a->only_totals = true;
-    if (teams->partials)
-        TL_TRY(gpu_start_blocks(launch, unit, grid, gpu_blocks_of(teams), a));
+    if (thread_groups->partials)
+        TL_TRY(gpu_start_blocks(launch, unit, grid, gpu_blocks_of(thread_groups), a));
     a->only_totals = false;
-    return gpu_start_blocks(launch, unit, grid, gpu_blocks_of(teams), a);
+    return gpu_start_blocks(launch, unit, grid, gpu_blocks_of(thread_groups), a);
 }
 
 tl_status gpu_cumsum(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -157,9 +159,9 @@ tl_status gpu_sort(const tl_cuda_launch *launch, const tl_kernel_call *call)
     gpu_sweep sweep = {0};
     gpu_walk_lines(&sweep, in, dim, call->arrays, 3);
     a.lines = sweep.outputs;
-    if (a.length.value > GPU_LONGEST_BLOCK_SORT)
+    if (a.length.value > GPU_MAX_BLOCK_SORT)
         return sort_long_lines(launch, &a);
-    a.lines_in_block = GPU_LONGEST_BLOCK_SORT / (int)a.length.value;
+    a.lines_in_block = GPU_MAX_BLOCK_SORT / (int)a.length.value;
     return gpu_start_blocks(launch, GPU_I64, GPU_SORT_IN_BLOCK,
                             tl_divide_up(a.lines.total, a.lines_in_block), &a);
 }

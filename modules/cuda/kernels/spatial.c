@@ -93,7 +93,7 @@ tl_status gpu_resample(const tl_cuda_launch *launch, const tl_kernel_call *call)
     TL_TRY(reserve_taps(launch, !is_forward, &a));
     int64_t longest = 1;
     for (int axis = 0; axis < 3; axis++)
-        longest = tl_greater(longest, tl_greater(a.resample.input[axis], a.resample.output[axis]));
+        longest = tl_imax(longest, tl_imax(a.resample.input[axis], a.resample.output[axis]));
     TL_TRY(gpu_start_threads(launch, GPU_I64, GPU_RESAMPLE_TAPS, 3 * longest, &a));
     return gpu_start_threads(launch, gpu_unit_of(call),
                              is_forward ? GPU_RESAMPLE : GPU_RESAMPLE_GRAD, a.voxels.total, &a);

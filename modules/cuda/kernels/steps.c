@@ -16,7 +16,7 @@ tl_status tl_cuda_run_steps(const tl_cuda_launch *launch, const tl_step_batch *b
         a.steps[i] = batch->steps[i];
         a.first_blocks[i] = blocks;
         blocks += tl_divide_up(batch->steps[i].length, GPU_STEPPED_IN_BLOCK);
-        longest = tl_greater(longest, batch->steps[i].length);
+        longest = tl_imax(longest, batch->steps[i].length);
     }
     gpu_grid grid = batch->id == TL_KERNEL_ADAM_STEP ? GPU_ADAM_STEPS_FLAT : GPU_SGD_STEPS_FLAT;
     return gpu_start_blocks(launch, gpu_unit_for(batch->dtype, longest >= gpu_narrow_limit()), grid,

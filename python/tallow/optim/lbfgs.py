@@ -9,8 +9,8 @@ from tallow.optim._builtin import checked_defaults
 from tallow.optim._line_search import LineSearch, Probe
 from tallow.optim.optimizer import Group, Optimizer, ParamsT
 
-_LEAST_CURVATURE = 1e-10
-_LEAST_BRACKET = 1e-9
+_MIN_CURVATURE = 1e-10
+_MIN_BRACKET = 1e-9
 
 
 class LBFGS(Optimizer):
@@ -65,7 +65,7 @@ class LBFGS(Optimizer):
             state.update(old_dirs=[], old_stps=[], ro=[], H_diag=1)
         else:
             move, change = state["d"] * state["t"], grad - state["prev_flat_grad"]
-            if (curvature := change.dot(move)) > _LEAST_CURVATURE:
+            if (curvature := change.dot(move)) > _MIN_CURVATURE:
                 for key, new in (("old_stps", move), ("old_dirs", change), ("ro", 1 / curvature)):
                     state[key].append(new)
                     del state[key][: max(0, len(state[key]) - history_size)]
@@ -95,7 +95,7 @@ class LBFGS(Optimizer):
             return Probe(at, loss, float(grad.dot(direction)), grad)
 
         search = LineSearch(probe, start, budget)
-        return search.run(guess, _LEAST_BRACKET / float(direction.abs().max())), search.evaluations
+        return search.run(guess, _MIN_BRACKET / float(direction.abs().max())), search.evaluations
 
     @tallow.no_grad()
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]

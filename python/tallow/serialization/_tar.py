@@ -19,7 +19,7 @@ from tallow.serialization._reading import Bounded, Reader, Reference, fill, new_
 from tallow.storage import TypedStorage
 
 _PARTS = ("storages", "tensors", "pickle")
-_MOST_MEMBERS = 16
+_MAX_MEMBERS = 16
 
 
 class _Clamped:
@@ -35,7 +35,7 @@ class _Clamped:
 def _members(stream: IO[bytes]) -> dict[str, tarfile.TarInfo]:
     try:
         with tarfile.open(fileobj=_Clamped(stream), mode="r:") as archive:  # type: ignore[call-overload]
-            listed = list(itertools.islice(archive, _MOST_MEMBERS))
+            listed = list(itertools.islice(archive, _MAX_MEMBERS))
     except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
         raise FormatError(f"it is a tar archive that is truncated or damaged ({error})") from None
     members = {os.path.normpath(each.name): each for each in listed if each.isfile()}

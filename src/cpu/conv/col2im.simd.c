@@ -5,28 +5,29 @@
  * with channels innermost, so that a row of taps is one stretch of memory.
  *
  * That is the input gradient as it stands, and the forward pass, if it has no stride, with its taps
- * reversed. A task owns a box of targets, so neighbouring tasks repeat the sources between them. */
+ * reversed. A task owns a spatial tile of targets, so neighbouring tasks repeat the sources between
+ * them. */
 #include "cpu/conv/algorithms.h"
 #include "cpu/conv/tiling.h"
 #include "cpu/gemm/microkernel.h"
 
 enum {
-    MOST_CHANNELS = 15,
-    MOST_COLUMNS = 2048,
-    MOST_SPACING = 1 << 16, /* of strides, dilations and padding, so that no product overflows */
-    BOX_ELEMENTS = 512 * 1024 / sizeof(real),
+    MAX_CHANNELS = 15,
+    MAX_COLUMNS = 2048,
+    MAX_SPACING = 1 << 16, /* of strides, dilations and padding, so that no product overflows */
+    SPATIAL_TILE_ELEMENTS = 512 * 1024 / sizeof(real),
     /* A chunk of pixels is multiplied at once. */
     CHUNK_ELEMENTS = 192 * 1024 / sizeof(real), /* of its sources and products */
-    LEAST_CHUNK_PIXELS = 8 * TILE_ROWS,
-    MOST_CHUNK_PIXELS = 64 * TILE_ROWS,
-    LAST = TL_BOX_AXES - 1,
+    MIN_CHUNK_PIXELS = 8 * TILE_ROWS,
+    MAX_CHUNK_PIXELS = 64 * TILE_ROWS,
+    LAST = TL_TILE_AXES - 1,
 };
 
 /* Source i reaches the targets first + i * stride + k * dilation, for each tap k. */
 typedef struct {
     int64_t first, stride, dilation, taps;
-    tl_cut targets; /* into boxes */
-    int64_t margin; /* of sums on both sides of a box, where its outer windows stick out */
+    tl_partition targets; /* into spatial tiles */
+    int64_t margin; /* of sums on both sides of a spatial tile, where its outer windows stick out */
     int64_t pitch;  /* of the sums */
 } spread_axis;
 
@@ -39,19 +40,19 @@ typedef struct {
 typedef struct {
     const tl_conv_operands *operands;
     tl_image source, target;
-    spread_axis axes[TL_BOX_AXES];
+    spread_axis axes[TL_TILE_AXES];
     int64_t depth, channels, columns; /* the first two are a group's sources and targets */
-    int64_t boxes;
-    double box_elements, cost;
-    bool stages_sources;
+    int64_t tile_count;
+    double tile_elements, cost;
+    bool packs_sources;
 
-    int64_t chunk_pixels, staged_step, row_step, filter_step;
+    int64_t chunk_pixels, packed_step, row_step, filter_step;
     real *filters;
     int64_t *depth_offsets, *filter_offsets, *rows;
     stretch *stretches;
     int64_t stretch_count;
     char *threads;
-    size_t thread_bytes, sums_at, staged_at, products_at, pixels_at, runs_at;
+    size_t thread_bytes, sums_at, packed_input_at, products_at, pixels_at, runs_at;
 } col2im;
 
 static int64_t reach_of(const spread_axis *axis)
@@ -65,54 +66,55 @@ static int64_t floor_of(int64_t dividend, int64_t divisor)
 }
 
 /* The sources that reach some of these targets. */
-static tl_piece sources_of(const spread_axis *axis, tl_piece targets, int64_t size)
+static tl_range sources_of(const spread_axis *axis, tl_range targets, int64_t size)
 {
     int64_t from = targets.first - axis->first, to = from + targets.count - 1;
-    int64_t first = tl_greater(floor_of(from - reach_of(axis) - 1, axis->stride) + 1, 0);
-    int64_t end = tl_lesser(floor_of(to, axis->stride) + 1, size);
-    return (tl_piece){first, tl_greater(end - first, 0)};
+    int64_t first = tl_imax(floor_of(from - reach_of(axis) - 1, axis->stride) + 1, 0);
+    int64_t end = tl_imin(floor_of(to, axis->stride) + 1, size);
+    return (tl_range){first, tl_imax(end - first, 0)};
 }
 
-static void measure_boxes(col2im *c)
+static void measure_tiles(col2im *c)
 {
-    c->boxes = 1;
-    c->box_elements = (double)c->channels;
-    for (int i = 0; i < TL_BOX_AXES; i++) {
+    c->tile_count = 1;
+    c->tile_elements = (double)c->channels;
+    for (int i = 0; i < TL_TILE_AXES; i++) {
         spread_axis *axis = &c->axes[i];
         int64_t last = axis->first + (c->source.size[i] - 1) * axis->stride + reach_of(axis);
-        int64_t beyond = tl_greater(tl_greater(-axis->first, last + 1 - axis->targets.total), 0);
-        axis->margin = axis->targets.count > 1 ? reach_of(axis) : tl_lesser(beyond, reach_of(axis));
-        c->boxes *= axis->targets.count;
-        c->box_elements *= (double)(axis->targets.size + 2 * axis->margin);
+        int64_t beyond = tl_imax(tl_imax(-axis->first, last + 1 - axis->targets.total), 0);
+        axis->margin = axis->targets.count > 1 ? reach_of(axis) : tl_imin(beyond, reach_of(axis));
+        c->tile_count *= axis->targets.count;
+        c->tile_elements *= (double)(axis->targets.size + 2 * axis->margin);
     }
 }
 
-/* Cuts the batch, and then the axis that repeats the fewest sources, until boxes fit the cache and
- * there are `wanted` of them. Rows stay long. */
-static void cut_into_boxes(col2im *c, int64_t wanted)
+/* Cuts the batch, and then the axis that repeats the fewest sources, until spatial tiles fit the
+ * cache and there are `wanted` of them. Rows stay long. */
+static void cut_into_tiles(col2im *c, int64_t wanted)
 {
-    for (measure_boxes(c); c->box_elements > BOX_ELEMENTS || c->boxes < wanted; measure_boxes(c)) {
-        tl_cut *best = NULL;
-        double most_windows = c->box_elements > BOX_ELEMENTS ? 1 : 8;
-        for (int i = 0; i < TL_BOX_AXES; i++) {
+    for (measure_tiles(c); c->tile_elements > SPATIAL_TILE_ELEMENTS || c->tile_count < wanted;
+         measure_tiles(c)) {
+        tl_partition *best = NULL;
+        double max_windows = c->tile_elements > SPATIAL_TILE_ELEMENTS ? 1 : 8;
+        for (int i = 0; i < TL_TILE_AXES; i++) {
             spread_axis *axis = &c->axes[i];
             double windows = (double)axis->targets.size / (double)(reach_of(axis) + 1);
             windows = i == 0 ? INFINITY : i == LAST ? windows / 8 : windows;
-            if (axis->targets.size > 1 && windows > most_windows) {
+            if (axis->targets.size > 1 && windows > max_windows) {
                 best = &axis->targets;
-                most_windows = windows;
+                max_windows = windows;
             }
         }
         if (!best)
             return;
-        *best = tl_cut_evenly(best->total, tl_divide_up(best->size, 2), 1);
+        *best = tl_partition_evenly(best->total, tl_divide_up(best->size, 2), 1);
     }
 }
 
 static double estimate_cost(const col2im *c)
 {
     double pixels = 1;
-    for (int i = 0; i < TL_BOX_AXES; i++) {
+    for (int i = 0; i < TL_TILE_AXES; i++) {
         const spread_axis *axis = &c->axes[i];
         pixels *= (double)c->source.size[i] +
                   (double)((axis->targets.count - 1) * (reach_of(axis) / axis->stride));
@@ -120,10 +122,10 @@ static double estimate_cost(const col2im *c)
     const spread_axis *row = &c->axes[LAST];
     int64_t run = c->channels * (row->dilation == 1 ? row->taps : 1);
     double stretches = (double)(c->columns / run * vectors_for(run)), depth = (double)c->depth;
-    double cost = product_cost(pixels, (double)c->columns, depth) +
+    double cost = microkernel_cost(pixels, (double)c->columns, depth) +
                   pixels * (8 + 2.5 * stretches + 3 * depth / LANES) +
                   (double)c->channels * (double)tl_count_pixels(&c->target) +
-                  3 * depth * (double)c->columns + (double)c->boxes * c->box_elements / LANES;
+                  3 * depth * (double)c->columns + (double)c->tile_count * c->tile_elements / LANES;
     return 4000 + (double)c->operands->conv->groups * cost;
 }
 
@@ -137,18 +139,18 @@ static void describe(col2im *c, const tl_conv_job *job)
     c->depth = is_forward ? conv->in_channels : conv->out_channels;
     c->columns = c->channels = is_forward ? conv->out_channels : conv->in_channels;
     c->axes[0] = (spread_axis){0, 1, 1, 1, {conv->batch, conv->batch, 1}};
-    for (int i = 1; i < TL_BOX_AXES; i++) {
+    for (int i = 1; i < TL_TILE_AXES; i++) {
         int64_t size = c->target.size[i], padding = conv->padding[i - 1];
         spread_axis *axis = &c->axes[i];
         *axis = (spread_axis){0, conv->stride[i - 1], conv->dilation[i - 1], conv->kernel[i - 1],
-                              (tl_cut){size, size, 1}};
+                              (tl_partition){size, size, 1}};
         axis->first = is_forward ? padding - reach_of(axis) : -padding;
         c->columns *= axis->taps;
     }
     /* Channels that lie far apart would each be a stream, and might crowd one set of the cache. */
-    c->stages_sources = tl_magnitude(c->source.channel_step) * sizeof(real) >= 512;
+    c->packs_sources = tl_iabs(c->source.channel_step) * sizeof(real) >= 512;
     int parts = tl_threads_for_cycles(tl_conv_products(conv) / LANES, job->parts);
-    cut_into_boxes(c, tl_divide_up(tl_tasks_wanted(parts), conv->groups));
+    cut_into_tiles(c, tl_divide_up(tl_tasks_wanted(parts), conv->groups));
     c->cost = estimate_cost(c);
 }
 
@@ -158,17 +160,17 @@ static bool accepts(const tl_conv_job *job)
     const tl_conv *conv = o->conv;
     bool is_forward = o->pass == TL_CONV_FORWARD;
     int64_t channels = is_forward ? conv->out_channels : conv->in_channels;
-    if (o->pass == TL_CONV_WEIGHT_GRAD || channels > MOST_CHANNELS)
+    if (o->pass == TL_CONV_WEIGHT_GRAD || channels > MAX_CHANNELS)
         return false;
     double columns = (double)channels, window = (double)channels;
     for (int axis = 0; axis < TL_CONV_AXES; axis++) {
-        if (conv->stride[axis] > (is_forward ? 1 : MOST_SPACING) ||
-            tl_greater(conv->dilation[axis], tl_magnitude(conv->padding[axis])) > MOST_SPACING)
+        if (conv->stride[axis] > (is_forward ? 1 : MAX_SPACING) ||
+            tl_imax(conv->dilation[axis], tl_iabs(conv->padding[axis])) > MAX_SPACING)
             return false;
         columns *= (double)conv->kernel[axis];
         window *= ((double)conv->kernel[axis] - 1) * (double)conv->dilation[axis] + 1;
     }
-    return columns <= MOST_COLUMNS && window <= BOX_ELEMENTS / 16;
+    return columns <= MAX_COLUMNS && window <= SPATIAL_TILE_ELEMENTS / 16;
 }
 
 /* Finds each column in the filters and among the sums. */
@@ -218,13 +220,13 @@ static void pack_filters(void *context, int64_t begin, int64_t end, int thread)
 /* What a task holds. Its chunk lists each pixel's offset in the sources and among the sums. */
 typedef struct {
     int64_t group;
-    tl_piece targets[TL_BOX_AXES];
-    real *sums, *staged, *products;
+    tl_range targets[TL_TILE_AXES];
+    real *sums, *packed_input, *products;
     int64_t *sources_at, *sums_at, pixels;
     tl_run *runs;
-} box;
+} tile;
 
-static void stage_chunk(const col2im *c, box *b, real *sources)
+static void pack_chunk(const col2im *c, tile *b, real *sources)
 {
     tl_runs runs = {b->runs, 0, tl_pixel_step(&c->source), 1};
     for (int64_t i = 0, expected = 0; i < b->pixels; i++) {
@@ -234,12 +236,12 @@ static void stage_chunk(const col2im *c, box *b, real *sources)
         expected = b->sources_at[i] + runs.array_step;
         b->sources_at[i] = i;
     }
-    tl_gather_elements(
-        &runs, (planes){sources, c->depth, c->source.channel_step, b->staged, c->staged_step});
+    tl_gather_elements(&runs, (planes){sources, c->depth, c->source.channel_step, b->packed_input,
+                                       c->packed_step});
 }
 
 /* Pixels take turns from afar, since a load must wait for a store that it partly overlaps. */
-static void add_stretch(const box *b, const stretch *s, int64_t row_step)
+static void add_stretch(const tile *b, const stretch *s, int64_t row_step)
 {
     real *sums = b->sums + s->offset;
     const real *products = b->products + s->column;
@@ -253,16 +255,16 @@ static void add_stretch(const box *b, const stretch *s, int64_t row_step)
         }
 }
 
-static void add_chunk(const col2im *c, box *b)
+static void add_chunk(const col2im *c, tile *b)
 {
     real *sources = (real *)c->source.data + b->group * c->depth * c->source.channel_step;
-    if (c->stages_sources)
-        stage_chunk(c, b, sources);
-    tl_multiply_tiles(&(product){
+    if (c->packs_sources)
+        pack_chunk(c, b, sources);
+    tl_microkernel(&(microkernel_args){
         .rows = b->pixels,
         .columns = vectors_for(c->columns) * LANES,
         .depth = c->depth,
-        .a = c->stages_sources ? b->staged : sources,
+        .a = c->packs_sources ? b->packed_input : sources,
         .a_rows = b->sources_at,
         .a_depth = c->depth_offsets,
         .b = c->filters + b->group * vectors_for(c->columns) * c->filter_step,
@@ -277,7 +279,7 @@ static void add_chunk(const col2im *c, box *b)
     b->pixels = 0;
 }
 
-static void add_sources(const col2im *c, box *b, const tl_piece sources[TL_BOX_AXES], int i,
+static void add_sources(const col2im *c, tile *b, const tl_range sources[TL_TILE_AXES], int i,
                         int64_t source_at, int64_t sum_at)
 {
     const spread_axis *axis = &c->axes[i];
@@ -298,7 +300,7 @@ static void add_sources(const col2im *c, box *b, const tl_piece sources[TL_BOX_A
     }
 }
 
-static void store_row(const col2im *c, const box *b, const real *sums, real *to)
+static void store_row(const col2im *c, const tile *b, const real *sums, real *to)
 {
     const tl_array *bias = c->operands->bias;
     int64_t count = b->targets[LAST].count, step = c->target.step[LAST], channels = c->channels;
@@ -312,7 +314,7 @@ static void store_row(const col2im *c, const box *b, const real *sums, real *to)
     }
 }
 
-static void store_targets(const col2im *c, const box *b, int i, const real *sums, real *to)
+static void store_targets(const col2im *c, const tile *b, int i, const real *sums, real *to)
 {
     sums += c->axes[i].margin * c->axes[i].pitch;
     to += b->targets[i].first * c->target.step[i];
@@ -322,25 +324,25 @@ static void store_targets(const col2im *c, const box *b, int i, const real *sums
         store_targets(c, b, i + 1, sums + k * c->axes[i].pitch, to + k * c->target.step[i]);
 }
 
-static void make_box(void *context, int64_t task, int64_t next, int thread)
+static void make_tile(void *context, int64_t task, int64_t next, int thread)
 {
     const col2im *c = context;
     char *own = c->threads + (size_t)thread * c->thread_bytes;
-    box b = {
+    tile b = {
         .sums = (real *)(own + c->sums_at),
-        .staged = (real *)(own + c->staged_at),
+        .packed_input = (real *)(own + c->packed_input_at),
         .products = (real *)(own + c->products_at),
         .sources_at = (int64_t *)(own + c->pixels_at),
         .sums_at = (int64_t *)(own + c->pixels_at) + c->chunk_pixels,
         .runs = (tl_run *)(own + c->runs_at),
     };
-    tl_piece sources[TL_BOX_AXES];
+    tl_range sources[TL_TILE_AXES];
     for (int i = LAST; i >= 0; i--) {
-        b.targets[i] = tl_take_piece(c->axes[i].targets, &task);
+        b.targets[i] = tl_take_range(c->axes[i].targets, &task);
         sources[i] = sources_of(&c->axes[i], b.targets[i], c->source.size[i]);
     }
     b.group = task;
-    memset(b.sums, 0, ((size_t)c->box_elements + LANES) * sizeof(real));
+    memset(b.sums, 0, ((size_t)c->tile_elements + LANES) * sizeof(real));
     add_sources(c, &b, sources, 0, 0, 0);
     if (b.pixels)
         add_chunk(c, &b);
@@ -353,23 +355,24 @@ static size_t plan_or_run(const tl_conv_job *job)
 {
     col2im c = {0};
     describe(&c, job);
-    int64_t groups = job->operands.conv->groups, tasks = groups * c.boxes;
-    int threads = (int)tl_lesser(tl_threads_for_cycles(c.cost, job->threads), tasks);
+    int64_t groups = job->operands.conv->groups, tasks = groups * c.tile_count;
+    int threads = (int)tl_imin(tl_threads_for_cycles(c.cost, job->threads), tasks);
     for (int64_t i = LAST, pitch = c.channels; i >= 0; i--) {
         c.axes[i].pitch = pitch;
         pitch *= c.axes[i].targets.size + 2 * c.axes[i].margin;
     }
     /* The last stretch of a row reads past its columns. */
     c.row_step = staggered(c.columns + LANES);
-    int64_t fitting = CHUNK_ELEMENTS / (c.row_step + (c.stages_sources ? c.depth : 0));
-    c.chunk_pixels = tl_lesser(tl_round_up(fitting + 1, LEAST_CHUNK_PIXELS), MOST_CHUNK_PIXELS);
-    c.staged_step = staggered(c.chunk_pixels);
+    int64_t fitting = CHUNK_ELEMENTS / (c.row_step + (c.packs_sources ? c.depth : 0));
+    c.chunk_pixels = tl_imin(tl_round_up(fitting + 1, MIN_CHUNK_PIXELS), MAX_CHUNK_PIXELS);
+    c.packed_step = staggered(c.chunk_pixels);
     c.filter_step = staggered(c.depth * LANES);
     int64_t filter_planes = groups * vectors_for(c.columns);
 
     size_t *own = &c.thread_bytes, bytes = 0;
-    c.sums_at = tl_reserve(own, (int64_t)c.box_elements + LANES, sizeof(real));
-    c.staged_at = tl_reserve(own, c.stages_sources ? c.depth * c.staged_step : 0, sizeof(real));
+    c.sums_at = tl_reserve(own, (int64_t)c.tile_elements + LANES, sizeof(real));
+    c.packed_input_at =
+        tl_reserve(own, c.packs_sources ? c.depth * c.packed_step : 0, sizeof(real));
     c.products_at = tl_reserve(own, c.chunk_pixels * c.row_step, sizeof(real));
     c.pixels_at = tl_reserve(own, 2 * c.chunk_pixels, sizeof(int64_t));
     c.runs_at = tl_reserve(own, c.chunk_pixels, sizeof(tl_run));
@@ -388,12 +391,12 @@ static size_t plan_or_run(const tl_conv_job *job)
     c.rows = c.filter_offsets + c.columns;
     c.threads = workspace + threads_at;
     fill_offsets(c.depth_offsets, c.depth, 0,
-                 c.stages_sources ? c.staged_step : c.source.channel_step);
+                 c.packs_sources ? c.packed_step : c.source.channel_step);
     fill_offsets(c.rows, c.chunk_pixels, 0, c.row_step);
     list_columns(&c);
     tl_parallel_for(tl_threads_for_cycles((double)(filter_planes * c.filter_step), threads),
                     filter_planes, pack_filters, &c);
-    tl_run_tasks(threads, tasks, make_box, &c);
+    tl_run_tasks(threads, tasks, make_tile, &c);
     return bytes;
 }
 

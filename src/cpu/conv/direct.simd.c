@@ -6,21 +6,23 @@
 #include "cpu/gemm/quads.h"
 
 enum {
-    /* Vectors in a box's staged sources or in its targets, so that both stay in the second-level
-     * cache. Lanewise products load a vector for each multiplication, and want smaller boxes. */
-    BOX_VECTORS = 128 * 1024 / sizeof(vec),
-    LANEWISE_BOX_VECTORS = 64 * 1024 / sizeof(vec),
-    /* Interleaved channels make wide bands, whose boxes would otherwise be mostly overlap. */
-    INTERLEAVED_BOX_VECTORS = 256 * 1024 / sizeof(vec),
-    /* Each box reads all the filters, which this many pixels repay. */
-    LEAST_PIXELS = 96,
-    LEAST_SHARED_PIXELS = 24, /* when threads would otherwise be idle */
-    BAND_CHANNELS = 128,
+    /* Vectors in a spatial tile's packed sources or in its targets, so that both stay in the
+     * second-level cache. Lanewise products load a vector for each multiplication, and want smaller
+     * spatial tiles. */
+    SPATIAL_TILE_VECTORS = 128 * 1024 / sizeof(vec),
+    LANEWISE_SPATIAL_TILE_VECTORS = 64 * 1024 / sizeof(vec),
+    /* Interleaved channels make wide channel blocks, whose spatial tiles would otherwise be mostly
+       overlap. */
+    INTERLEAVED_SPATIAL_TILE_VECTORS = 256 * 1024 / sizeof(vec),
+    /* Each spatial tile reads all the filters, which this many pixels repay. */
+    MIN_PIXELS = 96,
+    MIN_SHARED_PIXELS = 24, /* when threads would otherwise be idle */
+    CHANNEL_BLOCK_CHANNELS = 128,
 };
 
 static bool is_interleaved(const tl_image *image)
 {
-    return tl_magnitude(image->channel_step) < tl_magnitude(tl_pixel_step(image));
+    return tl_iabs(image->channel_step) < tl_iabs(tl_pixel_step(image));
 }
 
 /* Whether the channels of each group move together, a quad at a time. */
@@ -29,22 +31,24 @@ static bool has_members(const direct_conv *d, const tl_image *image, int64_t cha
     return d->lanes == GROUPS_IN_LANES && image->channel_step == 1 && channels >= QUAD;
 }
 
-static int64_t band_vectors(const direct_conv *d)
+static int64_t channel_block_vectors(const direct_conv *d)
 {
     if (d->lanes != GROUPS_IN_LANES)
-        return d->lanes == SOURCES_IN_LANES ? 4 : tl_greater(BAND_CHANNELS / LANES, TILE_VECTORS);
-    /* Enough groups that the memory read for a box is in long stretches. */
+        return d->lanes == SOURCES_IN_LANES ? 4
+                                            : tl_imax(CHANNEL_BLOCK_CHANNELS / LANES, TILE_VECTORS);
+    /* Enough groups that the memory read for a spatial tile is in long stretches. */
     if (is_interleaved(&d->source))
-        return tl_greater(2 * BAND_CHANNELS / LANES / d->units, 1);
-    return tl_greater(
-        LANEWISE_BOX_VECTORS / 4 / (tl_count_pixels(&d->source) / d->source.size[0]) / d->units, 1);
+        return tl_imax(2 * CHANNEL_BLOCK_CHANNELS / LANES / d->units, 1);
+    return tl_imax(LANEWISE_SPATIAL_TILE_VECTORS / 4 /
+                       (tl_count_pixels(&d->source) / d->source.size[0]) / d->units,
+                   1);
 }
 
 /* Cycles for a lanewise multiplication, which waits on loads: more if the filters outgrow the
  * first-level cache, or if neighbouring pixels cannot share their sources. */
 static double lanewise_cost(const direct_conv *d, tl_conv_pass pass, double depth)
 {
-    const tl_axis *row = &d->boxes.axes[TL_BOX_AXES - 1];
+    const tl_axis *row = &d->tiling.axes[TL_TILE_AXES - 1];
     bool slides = pass != TL_CONV_WEIGHT_GRAD && row->dilation == 1 &&
                   row->steps.total >= SHORT_TILE && row->source_stride * row->target_stride <= 2;
     return 0.65 + (depth > 256 ? 0.2 : 0) + (slides ? 0 : 0.2);
@@ -53,34 +57,34 @@ static double lanewise_cost(const direct_conv *d, tl_conv_pass pass, double dept
 static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
 {
     double steps = 1, targets = 1, sources = 1;
-    for (int i = 0; i < TL_BOX_AXES; i++) {
-        const tl_axis *axis = &d->boxes.axes[i];
+    for (int i = 0; i < TL_TILE_AXES; i++) {
+        const tl_axis *axis = &d->tiling.axes[i];
         steps *= (double)axis->steps.total;
         targets *= (double)axis->targets;
         sources *=
             fmin((double)d->source.size[i], (double)axis->steps.total * (double)axis->taps * 2);
     }
-    double sheets = (double)d->sheets, vectors = (double)d->vectors.total;
-    double depth = (double)d->boxes.taps * (double)d->units;
+    double channel_groups = (double)d->channel_groups, vectors = (double)d->vectors.total;
+    double depth = (double)d->tiling.taps * (double)d->units;
     bool is_by_groups = d->lanes == GROUPS_IN_LANES;
     double cost = d->lanes != TARGETS_IN_LANES
                       ? lanewise_cost(d, pass, depth) * vectors * (steps * depth + 2 * targets)
-                  : pass == TL_CONV_WEIGHT_GRAD ? product_cost(depth, vectors * LANES, steps)
-                                                : product_cost(steps, vectors * LANES, depth);
+                  : pass == TL_CONV_WEIGHT_GRAD ? microkernel_cost(depth, vectors * LANES, steps)
+                                                : microkernel_cost(steps, vectors * LANES, depth);
 
     int64_t source_step = d->source.channel_step * (is_by_groups ? d->source_channels : 1);
     int64_t target_step = d->target.channel_step * (is_by_groups ? d->target_channels : 1);
     int64_t source_item =
         has_members(d, &d->source, d->source_channels) ? 1 : tl_pixel_step(&d->source);
-    int64_t target_item = d->tile_bands > 1 ? 1 : tl_pixel_step(&d->target);
-    double staged = (double)count_staged_planes(d, d->units) * (double)count_stagings(d);
-    double stage_cost = d->is_flat ? 0.5 : move_cost(source_step, source_item);
+    int64_t target_item = d->accum_channel_blocks > 1 ? 1 : tl_pixel_step(&d->target);
+    double packed_input = (double)count_packed_planes(d, d->units) * (double)count_packs(d);
+    double pack_cost = d->is_flat ? 0.5 : move_cost(source_step, source_item);
     double store_cost = d->lanes == SOURCES_IN_LANES ? 3
                         : target_step == 1           ? 1
                                                      : move_cost(target_step, target_item);
     if (pass == TL_CONV_WEIGHT_GRAD && d->lanes == TARGETS_IN_LANES) {
         /* Each block of the filters gathers its sources and its targets anew. */
-        stage_cost *= (double)d->vectors.count;
+        pack_cost *= (double)d->vectors.count;
         store_cost = move_cost(target_step, target_item) * ceil(depth / BLOCK_ROWS);
     }
     cost += vectors * (targets * store_cost + depth * LANES);
@@ -88,8 +92,8 @@ static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
         cost += sources * sharing_cost(d->groups, d->source_channels, source_step) +
                 targets * sharing_cost(d->groups, d->target_channels, target_step);
     if (d->lanes != TARGETS_IN_LANES)
-        stage_cost *= 1.5; /* smaller boxes overlap more */
-    return 3000 + sheets * cost + staged * sources * stage_cost;
+        pack_cost *= 1.5; /* smaller spatial tiles overlap more */
+    return 3000 + channel_groups * cost + packed_input * sources * pack_cost;
 }
 
 void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes)
@@ -108,85 +112,86 @@ void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes)
     d->filter_source_step = is_transposed ? out_step : in_step;
     d->filter_target_step = is_transposed ? in_step : out_step;
     d->filter_group_step = out_step * o->conv->out_channels;
-    d->sheets = lanes == GROUPS_IN_LANES ? d->target_channels : d->groups;
+    d->channel_groups = lanes == GROUPS_IN_LANES ? d->target_channels : d->groups;
     d->units = lanes == SOURCES_IN_LANES ? vectors_for(d->source_channels) : d->source_channels;
     int64_t vectors = lanes == SOURCES_IN_LANES
                           ? d->target_channels
                           : vectors_for(lanes == GROUPS_IN_LANES ? d->groups : d->target_channels);
-    d->vectors =
-        tl_cut_evenly(vectors, band_vectors(d), lanes == TARGETS_IN_LANES ? TILE_VECTORS : 1);
+    d->vectors = tl_partition_evenly(vectors, channel_block_vectors(d),
+                                     lanes == TARGETS_IN_LANES ? TILE_VECTORS : 1);
     d->is_flat = lanes == TARGETS_IN_LANES && d->source_channels <= LANES / 2;
-    d->tile_bands = has_members(d, &d->target, d->target_channels) ? d->target_channels : 1;
-    tl_describe_boxes(&d->boxes, o);
+    d->accum_channel_blocks =
+        has_members(d, &d->target, d->target_channels) ? d->target_channels : 1;
+    tl_describe_tiling(&d->tiling, o);
     d->cost = estimate_cost(d, o->pass);
 }
 
-void tl_size_direct_boxes(direct_conv *d, int64_t units, int64_t wanted)
+void tl_size_direct_tiles(direct_conv *d, int64_t units, int64_t wanted)
 {
-    tl_boxes *boxes = &d->boxes;
-    int64_t room = d->lanes == TARGETS_IN_LANES ? BOX_VECTORS
+    tl_conv_tiling *tiling = &d->tiling;
+    int64_t room = d->lanes == TARGETS_IN_LANES ? SPATIAL_TILE_VECTORS
                    : d->lanes == GROUPS_IN_LANES && is_interleaved(&d->source)
-                       ? INTERLEAVED_BOX_VECTORS
-                       : LANEWISE_BOX_VECTORS;
-    int64_t staged = room * LANES / staged_unit(d) / count_staged_planes(d, units);
-    int64_t targets = tl_lesser(room / (d->tile_bands * d->vectors.size), 2048);
+                       ? INTERLEAVED_SPATIAL_TILE_VECTORS
+                       : LANEWISE_SPATIAL_TILE_VECTORS;
+    int64_t packed_input = room * LANES / packed_unit(d) / count_packed_planes(d, units);
+    int64_t targets = tl_imin(room / (d->accum_channel_blocks * d->vectors.size), 2048);
     int64_t phases =
-        boxes->axes[1].phases.size * boxes->axes[2].phases.size * boxes->axes[3].phases.size;
-    int64_t shared = tl_greater(boxes->target_pixels / wanted, LEAST_SHARED_PIXELS * phases);
-    int64_t least = d->lanes == TARGETS_IN_LANES ? LEAST_PIXELS : LEAST_SHARED_PIXELS;
+        tiling->axes[1].phases.size * tiling->axes[2].phases.size * tiling->axes[3].phases.size;
+    int64_t shared = tl_imax(tiling->target_pixels / wanted, MIN_SHARED_PIXELS * phases);
+    int64_t least = d->lanes == TARGETS_IN_LANES ? MIN_PIXELS : MIN_SHARED_PIXELS;
 
     /* Both limits give way to the least count of pixels. */
-    tl_boxes smallest = *boxes;
-    tl_shrink_boxes(&smallest, INT64_MAX, tl_lesser(least * phases, shared));
-    tl_shrink_boxes(boxes, staged, tl_lesser(targets, shared));
-    if (boxes->target_pixels < smallest.target_pixels)
-        *boxes = smallest;
-    d->staged_step = staggered(boxes->staged_pixels * staged_unit(d));
-    d->tile_step = staggered(boxes->target_pixels * LANES);
+    tl_conv_tiling smallest = *tiling;
+    tl_shrink_tiles(&smallest, INT64_MAX, tl_imin(least * phases, shared));
+    tl_shrink_tiles(tiling, packed_input, tl_imin(targets, shared));
+    if (tiling->target_pixels < smallest.target_pixels)
+        *tiling = smallest;
+    d->packed_step = staggered(tiling->packed_pixels * packed_unit(d));
+    d->accum_step = staggered(tiling->target_pixels * LANES);
 }
 
-/* The source channels of a piece of units. */
-static tl_piece channels_of(const direct_conv *d, tl_piece units)
+/* The source channels of a range of units. */
+static tl_range channels_of(const direct_conv *d, tl_range units)
 {
     if (d->lanes != SOURCES_IN_LANES)
         return units;
     int64_t first = units.first * LANES;
-    return (tl_piece){first, tl_lesser(units.count * LANES, d->source_channels - first)};
+    return (tl_range){first, tl_imin(units.count * LANES, d->source_channels - first)};
 }
 
 /* The sources that one call gathers: all of them, or by groups those of channel `index`. */
-static planes source_planes(const direct_conv *d, int64_t staging, tl_piece units, int64_t index)
+static planes source_planes(const direct_conv *d, int64_t pack, tl_range units, int64_t index)
 {
-    tl_piece channels = channels_of(d, units);
+    tl_range channels = channels_of(d, units);
     int64_t step = d->source.channel_step, group_step = step * d->source_channels;
     real *first = (real *)d->source.data + (channels.first + index) * step;
     if (d->lanes != GROUPS_IN_LANES)
-        return (planes){first + staging * group_step, channels.count, step, NULL, d->staged_step};
-    int64_t group = staging * d->vectors.size * LANES;
-    int64_t groups = tl_lesser(d->vectors.size * LANES, d->groups - group);
-    return (planes){first + group * group_step, groups, group_step, NULL, d->staged_step};
+        return (planes){first + pack * group_step, channels.count, step, NULL, d->packed_step};
+    int64_t group = pack * d->vectors.size * LANES;
+    int64_t groups = tl_imin(d->vectors.size * LANES, d->groups - group);
+    return (planes){first + group * group_step, groups, group_step, NULL, d->packed_step};
 }
 
-void tl_open_sources(const direct_conv *d, const tl_conv_box *box, int64_t units, tl_runs *runs,
-                     real *buffer)
+void tl_open_sources(const direct_conv *d, const tl_spatial_tile *tile, int64_t units,
+                     tl_runs *runs, real *buffer)
 {
-    if (!tl_map_sources(runs, &d->boxes, box, &d->source, staged_unit(d)))
+    if (!tl_map_sources(runs, &d->tiling, tile, &d->source, packed_unit(d)))
         return;
-    int64_t count = count_staged_planes(d, units);
+    int64_t count = count_packed_planes(d, units);
     if (d->is_flat)
-        memset(buffer, 0, (size_t)(count * d->staged_step) * sizeof *buffer);
+        memset(buffer, 0, (size_t)(count * d->packed_step) * sizeof *buffer);
     else
-        tl_clear_gaps(runs, buffer, d->boxes.staged_pixels * LANES, count, d->staged_step);
+        tl_clear_gaps(runs, buffer, d->tiling.packed_pixels * LANES, count, d->packed_step);
 }
 
-void tl_stage_sources(const direct_conv *d, const tl_runs *runs, int64_t staging, tl_piece units,
-                      real *buffer)
+void tl_pack_sources(const direct_conv *d, const tl_runs *runs, int64_t pack, tl_range units,
+                     real *buffer)
 {
     int64_t members = has_members(d, &d->source, units.count) ? units.count : 1;
     for (int64_t i = 0; i < (d->lanes == GROUPS_IN_LANES ? units.count : 1); i += members) {
-        planes p = source_planes(d, staging, units, i);
+        planes p = source_planes(d, pack, units, i);
         p.members = members;
-        p.member_step = d->vectors.size * d->staged_step;
+        p.member_step = d->vectors.size * d->packed_step;
         p.buffer = buffer + i * p.member_step;
         (d->is_flat ? tl_gather_elements : tl_gather_planes)(runs, p);
     }
@@ -194,40 +199,42 @@ void tl_stage_sources(const direct_conv *d, const tl_runs *runs, int64_t staging
 
 void tl_list_taps(const direct_conv *d, int64_t units, int64_t *offsets)
 {
-    for (int64_t i = 0; i < d->boxes.taps; i++) {
-        tl_tap tap = tl_tap_at(&d->boxes, i);
-        int64_t *list = offsets + tap.number * units, first = tap.staged * staged_unit(d);
+    for (int64_t i = 0; i < d->tiling.taps; i++) {
+        tl_tap tap = tl_tap_at(&d->tiling, i);
+        int64_t *list = offsets + tap.number * units, first = tap.packed_input * packed_unit(d);
         if (d->lanes == TARGETS_IN_LANES && !d->is_flat)
-            fill_lane_offsets(list, units, first, d->staged_step);
+            fill_lane_offsets(list, units, first, d->packed_step);
         else
-            fill_offsets(list, units, first, count_staged_planes(d, 1) * d->staged_step);
+            fill_offsets(list, units, first, count_packed_planes(d, 1) * d->packed_step);
     }
 }
 
-planes tl_band_planes(const direct_conv *d, band b, void *array, int64_t step, real *buffer,
-                      int64_t plane_step)
+planes tl_channel_block_planes(const direct_conv *d, channel_block b, void *array, int64_t step,
+                               real *buffer, int64_t plane_step)
 {
     bool is_by_groups = d->lanes == GROUPS_IN_LANES;
     int64_t group_step = step * d->target_channels, lane_step = is_by_groups ? group_step : step;
     int64_t width = d->lanes == SOURCES_IN_LANES ? 1 : LANES, first = b.vectors.first * width;
     int64_t left = (is_by_groups ? d->groups : d->target_channels) - first;
-    real *start = (real *)array + b.sheet * (is_by_groups ? step : group_step) + first * lane_step;
-    return (planes){start, tl_lesser(b.vectors.count * width, left), lane_step, buffer, plane_step};
+    real *start =
+        (real *)array + b.channel_group * (is_by_groups ? step : group_step) + first * lane_step;
+    return (planes){start, tl_imin(b.vectors.count * width, left), lane_step, buffer, plane_step};
 }
 
-planes tl_target_planes(const direct_conv *d, band b, int64_t count, real *tile)
+planes tl_target_planes(const direct_conv *d, channel_block b, int64_t count, real *accum)
 {
-    planes p = tl_band_planes(d, b, d->target.data, d->target.channel_step, tile, d->tile_step);
+    planes p =
+        tl_channel_block_planes(d, b, d->target.data, d->target.channel_step, accum, d->accum_step);
     p.members = count;
-    p.member_step = tile_band_step(d);
+    p.member_step = accum_channel_block_step(d);
     return p;
 }
 
 static bool taps_are_one_run(const direct_conv *d)
 {
     int64_t expected = 1;
-    for (int i = TL_BOX_AXES - 1; i > 0; i--) {
-        const tl_axis *axis = &d->boxes.axes[i];
+    for (int i = TL_TILE_AXES - 1; i > 0; i--) {
+        const tl_axis *axis = &d->tiling.axes[i];
         if (axis->taps > 1 && (axis->period > 1 || d->filters->strides[1 + i] != expected))
             return false;
         expected *= axis->taps;
@@ -237,7 +244,7 @@ static bool taps_are_one_run(const direct_conv *d)
 
 void tl_map_filters(const direct_conv *d, int64_t units, tl_runs *runs)
 {
-    int64_t taps = d->boxes.taps, step = d->filter_source_step;
+    int64_t taps = d->tiling.taps, step = d->filter_source_step;
     int64_t channels = d->lanes == SOURCES_IN_LANES ? 1 : units;
     if (taps_are_one_run(d)) {
         *runs = (tl_runs){runs->items, channels, 1, units * LANES};
@@ -246,36 +253,37 @@ void tl_map_filters(const direct_conv *d, int64_t units, tl_runs *runs)
         return;
     }
     /* Channels that lie apart go a few at a time, so that all their taps are read while cached. */
-    tl_cut cut = tl_cut_evenly(channels, step == 1 || taps == 1 ? channels : LANES, 1);
-    *runs = (tl_runs){runs->items, cut.count * taps, step, LANES};
+    tl_partition partition =
+        tl_partition_evenly(channels, step == 1 || taps == 1 ? channels : LANES, 1);
+    *runs = (tl_runs){runs->items, partition.count * taps, step, LANES};
     for (int64_t i = 0; i < taps; i++) {
-        tl_tap tap = tl_tap_at(&d->boxes, i);
+        tl_tap tap = tl_tap_at(&d->tiling, i);
         int64_t offset = 0;
-        for (int axis = 1; axis < TL_BOX_AXES; axis++)
+        for (int axis = 1; axis < TL_TILE_AXES; axis++)
             offset += tap.index[axis] * d->filters->strides[1 + axis];
-        for (int64_t piece = 0, c = 0; piece < cut.count; piece++, c += cut.size)
-            runs->items[piece * taps + i] =
+        for (int64_t range = 0, c = 0; range < partition.count; range++, c += partition.size)
+            runs->items[range * taps + i] =
                 (tl_run){offset + c * step, (tap.number * units + c) * LANES,
-                         tl_lesser(cut.size, channels - c)};
+                         tl_imin(partition.size, channels - c)};
     }
 }
 
-planes tl_filter_planes(const direct_conv *d, int64_t sheet, int64_t vector, tl_piece units,
+planes tl_filter_planes(const direct_conv *d, int64_t channel_group, int64_t vector, tl_range units,
                         real *plane)
 {
-    tl_piece channels = channels_of(d, units);
+    tl_range channels = channels_of(d, units);
     int64_t group_step = d->filter_group_step, target_step = d->filter_target_step;
     real *first = (real *)d->filters->data + channels.first * d->filter_source_step;
     int64_t lane = vector * LANES;
     switch (d->lanes) {
     case TARGETS_IN_LANES:
-        return (planes){first + sheet * group_step + lane * target_step,
-                        tl_lesser(LANES, d->target_channels - lane), target_step, plane};
+        return (planes){first + channel_group * group_step + lane * target_step,
+                        tl_imin(LANES, d->target_channels - lane), target_step, plane};
     case GROUPS_IN_LANES:
-        return (planes){first + lane * group_step + sheet * target_step,
-                        tl_lesser(LANES, d->groups - lane), group_step, plane};
+        return (planes){first + lane * group_step + channel_group * target_step,
+                        tl_imin(LANES, d->groups - lane), group_step, plane};
     default:
-        return (planes){first + sheet * group_step + vector * target_step, channels.count,
+        return (planes){first + channel_group * group_step + vector * target_step, channels.count,
                         d->filter_source_step, plane, LANES};
     }
 }
@@ -289,8 +297,8 @@ static double cost_with(const tl_conv_job *job, lane_use lanes)
 
 static size_t run_with(const tl_conv_job *job, lane_use lanes)
 {
-    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_direct_filters(job, lanes)
-                                                     : tl_direct_images(job, lanes);
+    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_direct_weight_grad(job, lanes)
+                                                     : tl_direct_forward(job, lanes);
 }
 
 static bool gemm_accepts(const tl_conv_job *job)

@@ -21,7 +21,7 @@ typedef struct {
 static bool is_one_line(const tl_image *image, int first)
 {
     int64_t expected = tl_pixel_step(image);
-    for (int axis = TL_BOX_AXES - 1; axis >= first; axis--) {
+    for (int axis = TL_TILE_AXES - 1; axis >= first; axis--) {
         if (image->size[axis] > 1 && image->step[axis] != expected)
             return false;
         expected *= image->size[axis];

@@ -19,6 +19,6 @@ typedef struct {
 
 /* Overwrites `c`, starting from an addend that is alike for all rows. False, with nothing done, if
  * there is no kernel for the shape. */
-bool tl_multiply_sliding(const product *p, sliding_rows rows);
+bool tl_multiply_sliding(const microkernel_args *p, sliding_rows rows);
 
 #endif

@@ -1,6 +1,6 @@
 #include "cpu/conv/sliding.h"
 
-enum { MOST_TAPS = 7 };
+enum { MAX_TAPS = 7 };
 
 /* The constants that a tile is compiled for. */
 typedef struct {
@@ -10,7 +10,7 @@ typedef struct {
 TL_INLINE void add_tap_row(vec *sums, tile_shape shape, const real *a, const real *b,
                            int64_t b_step)
 {
-    vec weights[MOST_TAPS];
+    vec weights[MAX_TAPS];
 #pragma GCC unroll 7
     for (int tap = 0; tap < shape.taps; tap++)
         weights[tap] = vec_load(b + tap * b_step);
@@ -26,7 +26,7 @@ TL_INLINE void add_tap_row(vec *sums, tile_shape shape, const real *a, const rea
     }
 }
 
-TL_INLINE void slide(product p, sliding_rows rows, tile_shape shape)
+TL_INLINE void slide(microkernel_args p, sliding_rows rows, tile_shape shape)
 {
     int64_t first_tap = rows.is_reversed ? (shape.taps - 1) * rows.units : 0;
     int64_t b_step = (rows.is_reversed ? -LANES : LANES) * rows.units;
@@ -34,7 +34,7 @@ TL_INLINE void slide(product p, sliding_rows rows, tile_shape shape)
     for (int64_t row = 0; row < p.rows; row += rows.pixels) {
         for (int64_t next = 0; next < rows.pixels; next += shape.pixels) {
             /* The last tile of a row overlaps the one before. */
-            int64_t first = row + tl_lesser(next, rows.pixels - shape.pixels);
+            int64_t first = row + tl_imin(next, rows.pixels - shape.pixels);
             for (int64_t v = 0; v < p.columns / LANES; v++) {
                 const real *a = p.a + p.a_rows[first] + v * p.a_vector_step;
                 const real *b = p.b + v * p.b_vector_step;
@@ -55,7 +55,7 @@ TL_INLINE void slide(product p, sliding_rows rows, tile_shape shape)
     }
 }
 
-TL_INLINE bool slide_with_taps(const product *p, sliding_rows rows, int stride, int taps)
+TL_INLINE bool slide_with_taps(const microkernel_args *p, sliding_rows rows, int stride, int taps)
 {
     if (tl_round_up(rows.pixels, SHORT_TILE) < tl_round_up(rows.pixels, LONG_TILE))
         slide(*p, rows, (tile_shape){SHORT_TILE, stride, taps});
@@ -64,7 +64,7 @@ TL_INLINE bool slide_with_taps(const product *p, sliding_rows rows, int stride, 
     return true;
 }
 
-bool tl_multiply_sliding(const product *p, sliding_rows rows)
+bool tl_multiply_sliding(const microkernel_args *p, sliding_rows rows)
 {
     if (p->rows == 0 || rows.pixels < SHORT_TILE || p->columns % LANES != 0)
         return false;

@@ -1,11 +1,11 @@
 #include "cpu/conv/tiling.h"
 
-enum { LAST = TL_BOX_AXES - 1, GOOD_STRETCH = 128 };
+enum { LAST = TL_TILE_AXES - 1, GOOD_STRETCH = 128 };
 
 tl_image tl_image_of(const tl_array *array)
 {
     tl_image image = {array->data, .channel_step = array->shape[1] > 1 ? array->strides[1] : 0};
-    for (int axis = 0; axis < TL_BOX_AXES; axis++) {
+    for (int axis = 0; axis < TL_TILE_AXES; axis++) {
         int dim = axis + (axis > 0);
         image.size[axis] = array->shape[dim];
         image.step[axis] = array->shape[dim] > 1 ? array->strides[dim] : 0;
@@ -54,10 +54,10 @@ static tl_axis describe_axis(int64_t input, int64_t output, int64_t taps, int64_
         .targets = is_transposed ? input : output,
     };
     int64_t first = tap_offset(&axis, 0), last = tap_offset(&axis, taps - 1);
-    axis.lowest = tl_lesser(first, last);
-    axis.spread = tl_magnitude(last - first);
-    axis.steps = tl_cut_evenly(tl_divide_up(axis.targets, axis.target_stride), INT64_MAX, 1);
-    axis.phases = tl_cut_evenly(tl_lesser(axis.target_stride, axis.targets), INT64_MAX, 1);
+    axis.lowest = tl_imin(first, last);
+    axis.spread = tl_iabs(last - first);
+    axis.steps = tl_partition_evenly(tl_divide_up(axis.targets, axis.target_stride), INT64_MAX, 1);
+    axis.phases = tl_partition_evenly(tl_imin(axis.target_stride, axis.targets), INT64_MAX, 1);
     return axis;
 }
 
@@ -66,7 +66,7 @@ static int64_t dense_length(const tl_axis *axis, int64_t steps)
     return (steps - 1) * axis->source_stride + axis->spread + 1;
 }
 
-static int64_t staged_length(const tl_axis *axis)
+static int64_t packed_length(const tl_axis *axis)
 {
     int64_t steps = axis->steps.size;
     return axis->is_unrolled ? steps * axis->taps : dense_length(axis, steps);
@@ -74,54 +74,53 @@ static int64_t staged_length(const tl_axis *axis)
 
 static int64_t saturated_product(int64_t a, int64_t b)
 {
-    int64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+    int64_t microkernel_args;
+    return __builtin_mul_overflow(a, b, &microkernel_args) ? INT64_MAX : microkernel_args;
 }
 
-static void measure(tl_boxes *boxes)
+static void measure(tl_conv_tiling *tiling)
 {
-    boxes->taps = boxes->boxes = boxes->staged_pixels = boxes->target_pixels = 1;
+    tiling->taps = tiling->tile_count = tiling->packed_pixels = tiling->target_pixels = 1;
     for (int i = LAST; i >= 0; i--) {
-        tl_axis *axis = &boxes->axes[i];
+        tl_axis *axis = &tiling->axes[i];
         int64_t steps = axis->steps.size, dense = dense_length(axis, steps);
         int64_t unrolled = saturated_product(steps, axis->taps);
-        /* Along a row, reading every other element costs more than staging both. */
+        /* Along a row, reading every other element costs more than packing both. */
         axis->is_unrolled = !axis->is_in_patches &&
                             (i == LAST && axis->source_stride > 1 ? dense / 2 : dense) > unrolled;
-        axis->staged_pitch = boxes->staged_pixels;
-        axis->target_pitch = boxes->target_pixels;
-        boxes->staged_pixels =
-            saturated_product(boxes->staged_pixels, axis->is_unrolled ? unrolled : dense);
-        boxes->target_pixels = saturated_product(boxes->target_pixels, steps * axis->phases.size);
-        boxes->boxes *= axis->steps.count * axis->phases.count;
-        boxes->taps *= axis->taps;
+        axis->packed_pitch = tiling->packed_pixels;
+        axis->target_pitch = tiling->target_pixels;
+        tiling->packed_pixels =
+            saturated_product(tiling->packed_pixels, axis->is_unrolled ? unrolled : dense);
+        tiling->target_pixels = saturated_product(tiling->target_pixels, steps * axis->phases.size);
+        tiling->tile_count *= axis->steps.count * axis->phases.count;
+        tiling->taps *= axis->taps;
     }
 }
 
-void tl_describe_boxes(tl_boxes *boxes, const tl_conv_operands *operands)
+void tl_describe_tiling(tl_conv_tiling *tiling, const tl_conv_operands *operands)
 {
     const tl_conv *conv = operands->conv;
     bool is_transposed = operands->pass == TL_CONV_INPUT_GRAD;
-    int64_t x_step = tl_magnitude(operands->x->strides[4]),
-            y_step = tl_magnitude(operands->y->strides[4]);
-    boxes->good_row = GOOD_STRETCH / tl_greater(tl_lesser(x_step, y_step), 1);
-    boxes->axes[0] = describe_axis(conv->batch, conv->batch, 1, 1, 1, 0, is_transposed);
+    int64_t x_step = tl_iabs(operands->x->strides[4]), y_step = tl_iabs(operands->y->strides[4]);
+    tiling->good_row = GOOD_STRETCH / tl_imax(tl_imin(x_step, y_step), 1);
+    tiling->axes[0] = describe_axis(conv->batch, conv->batch, 1, 1, 1, 0, is_transposed);
     int64_t together = 1;
     for (int i = TL_CONV_AXES - 1; i >= 0; i--) {
-        tl_axis *axis = &boxes->axes[1 + i];
+        tl_axis *axis = &tiling->axes[1 + i];
         *axis = describe_axis(conv->input[i], conv->output[i], conv->kernel[i], conv->stride[i],
                               conv->dilation[i], conv->padding[i], is_transposed);
-        if (axis->phases.total <= TL_MOST_PHASES / together)
+        if (axis->phases.total <= TL_MAX_PHASES / together)
             together *= axis->phases.total;
         else
-            axis->phases = tl_cut_evenly(axis->phases.total, 1, 1);
+            axis->phases = tl_partition_evenly(axis->phases.total, 1, 1);
     }
-    measure(boxes);
+    measure(tiling);
 }
 
-void tl_step_in_patches(tl_boxes *boxes, int number, tl_patching patching)
+void tl_step_in_patches(tl_conv_tiling *tiling, int number, tl_patching patching)
 {
-    tl_axis *axis = &boxes->axes[number];
+    tl_axis *axis = &tiling->axes[number];
     axis->is_in_patches = true;
     axis->lowest = patching.first_source;
     axis->spread = patching.sources - 1;
@@ -129,53 +128,53 @@ void tl_step_in_patches(tl_boxes *boxes, int number, tl_patching patching)
     axis->first_target = patching.first_target;
     axis->target_stride = patching.targets;
     int64_t steps = tl_divide_up(axis->targets - patching.first_target, patching.targets);
-    axis->steps = tl_cut_evenly(steps, steps, 1);
-    axis->phases = tl_cut_evenly(patching.targets, patching.targets, 1);
-    measure(boxes);
+    axis->steps = tl_partition_evenly(steps, steps, 1);
+    axis->phases = tl_partition_evenly(patching.targets, patching.targets, 1);
+    measure(tiling);
 }
 
 /* The fewest steps along an axis that waste little, the less so the lower `fastidiousness` is. */
-static int64_t least_steps(const tl_boxes *boxes, int i, int64_t fastidiousness)
+static int64_t min_steps(const tl_conv_tiling *tiling, int i, int64_t fastidiousness)
 {
-    const tl_axis *axis = &boxes->axes[i];
+    const tl_axis *axis = &tiling->axes[i];
     int64_t overlap =
         axis->is_unrolled || axis->is_in_patches ? 0 : axis->spread / axis->source_stride;
-    int64_t least = tl_greater(overlap, i == LAST ? boxes->good_row / 4 / axis->phases.size : 0) *
-                    fastidiousness;
-    return tl_greater(least, 1);
+    int64_t least =
+        tl_imax(overlap, i == LAST ? tiling->good_row / 4 / axis->phases.size : 0) * fastidiousness;
+    return tl_imax(least, 1);
 }
 
-void tl_shrink_boxes(tl_boxes *boxes, int64_t staged_pixels, int64_t target_pixels)
+void tl_shrink_tiles(tl_conv_tiling *tiling, int64_t packed_pixels, int64_t target_pixels)
 {
     for (int64_t fastidiousness = 4; fastidiousness >= 0;
          fastidiousness = fastidiousness > 1 ? fastidiousness / 2 : fastidiousness - 1) {
-        for (int i = 0; i < TL_BOX_AXES; i++) {
-            tl_cut *steps = &boxes->axes[i].steps;
+        for (int i = 0; i < TL_TILE_AXES; i++) {
+            tl_partition *steps = &tiling->axes[i].steps;
             for (;;) {
-                double staged = (double)staged_pixels / (double)boxes->staged_pixels;
-                double targets = (double)target_pixels / (double)boxes->target_pixels;
-                double share = staged < targets ? staged : targets;
+                double packed_input = (double)packed_pixels / (double)tiling->packed_pixels;
+                double targets = (double)target_pixels / (double)tiling->target_pixels;
+                double share = packed_input < targets ? packed_input : targets;
                 if (share >= 1)
                     return;
-                int64_t least = least_steps(boxes, i, fastidiousness);
+                int64_t least = min_steps(tiling, i, fastidiousness);
                 if (steps->size <= least)
                     break;
-                int64_t limit = tl_lesser((int64_t)(share * (double)steps->size), steps->size - 1);
-                *steps = tl_cut_evenly(steps->total, tl_greater(limit, least), 1);
-                measure(boxes);
+                int64_t limit = tl_imin((int64_t)(share * (double)steps->size), steps->size - 1);
+                *steps = tl_partition_evenly(steps->total, tl_imax(limit, least), 1);
+                measure(tiling);
             }
         }
     }
 }
 
-tl_conv_box tl_take_box(const tl_boxes *boxes, int64_t *index)
+tl_spatial_tile tl_take_tile(const tl_conv_tiling *tiling, int64_t *index)
 {
-    tl_conv_box box;
+    tl_spatial_tile tile;
     for (int i = LAST; i >= 0; i--)
-        box.phases[i] = tl_take_piece(boxes->axes[i].phases, index);
+        tile.phases[i] = tl_take_range(tiling->axes[i].phases, index);
     for (int i = LAST; i >= 0; i--)
-        box.steps[i] = tl_take_piece(boxes->axes[i].steps, index);
-    return box;
+        tile.steps[i] = tl_take_range(tiling->axes[i].steps, index);
+    return tile;
 }
 
 /* Evenly spaced positions along one axis of an image, some of them perhaps outside it. */
@@ -201,7 +200,7 @@ static int64_t count_below(int64_t first, int64_t stride, int64_t count, int64_t
 {
     if (first >= limit)
         return 0;
-    return tl_lesser(stride == 1 ? limit - first : tl_divide_up(limit - first, stride), count);
+    return tl_imin(stride == 1 ? limit - first : tl_divide_up(limit - first, stride), count);
 }
 
 /* Adds the runs of the product of `spans` up to `last`. True if any position is outside. */
@@ -245,7 +244,7 @@ static bool join_spans(const span *outer, span *inner)
 }
 
 /* Runs go along the last axis whose buffer has more than one position. */
-static bool map_spans(tl_runs *runs, span spans[TL_BOX_AXES], int inner)
+static bool map_spans(tl_runs *runs, span spans[TL_TILE_AXES], int inner)
 {
     span along = spans[inner];
     spans[inner] = spans[LAST];
@@ -258,72 +257,72 @@ static bool map_spans(tl_runs *runs, span spans[TL_BOX_AXES], int inner)
     return add_runs(runs, spans, spans + LAST, 0, 0);
 }
 
-static int inner_source_axis(const tl_boxes *boxes)
+static int inner_source_axis(const tl_conv_tiling *tiling)
 {
     int i = LAST;
-    while (i > 0 && staged_length(&boxes->axes[i]) == 1)
+    while (i > 0 && packed_length(&tiling->axes[i]) == 1)
         i--;
     return i;
 }
 
-static int inner_target_axis(const tl_boxes *boxes)
+static int inner_target_axis(const tl_conv_tiling *tiling)
 {
     int i = LAST;
-    while (i > 0 && boxes->axes[i].steps.size * boxes->axes[i].phases.size == 1)
+    while (i > 0 && tiling->axes[i].steps.size * tiling->axes[i].phases.size == 1)
         i--;
     return i;
 }
 
-int64_t tl_most_source_runs(const tl_boxes *boxes)
+int64_t tl_max_source_runs(const tl_conv_tiling *tiling)
 {
-    const tl_axis *axis = &boxes->axes[inner_source_axis(boxes)];
-    return boxes->staged_pixels / staged_length(axis) * (axis->is_unrolled ? axis->taps : 1);
+    const tl_axis *axis = &tiling->axes[inner_source_axis(tiling)];
+    return tiling->packed_pixels / packed_length(axis) * (axis->is_unrolled ? axis->taps : 1);
 }
 
-int64_t tl_most_target_runs(const tl_boxes *boxes)
+int64_t tl_max_target_runs(const tl_conv_tiling *tiling)
 {
-    const tl_axis *axis = &boxes->axes[inner_target_axis(boxes)];
-    return boxes->target_pixels / (axis->steps.size * axis->phases.size);
+    const tl_axis *axis = &tiling->axes[inner_target_axis(tiling)];
+    return tiling->target_pixels / (axis->steps.size * axis->phases.size);
 }
 
-bool tl_map_sources(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+bool tl_map_sources(tl_runs *runs, const tl_conv_tiling *tiling, const tl_spatial_tile *tile,
                     const tl_image *source, int64_t unit)
 {
-    span spans[TL_BOX_AXES];
-    for (int i = 0; i < TL_BOX_AXES; i++) {
-        const tl_axis *axis = &boxes->axes[i];
-        int64_t first = box->steps[i].first * axis->source_stride, steps = box->steps[i].count;
+    span spans[TL_TILE_AXES];
+    for (int i = 0; i < TL_TILE_AXES; i++) {
+        const tl_axis *axis = &tiling->axes[i];
+        int64_t first = tile->steps[i].first * axis->source_stride, steps = tile->steps[i].count;
         spans[i] = axis->is_unrolled ? (span){first, steps, axis->source_stride, axis}
                                      : (span){first + axis->lowest, dense_length(axis, steps), 1};
         spans[i].size = source->size[i];
         spans[i].step = source->step[i];
-        spans[i].pitch = axis->staged_pitch * unit;
+        spans[i].pitch = axis->packed_pitch * unit;
     }
-    return map_spans(runs, spans, inner_source_axis(boxes));
+    return map_spans(runs, spans, inner_source_axis(tiling));
 }
 
-bool tl_map_targets(tl_runs *runs, const tl_boxes *boxes, const tl_conv_box *box,
+bool tl_map_targets(tl_runs *runs, const tl_conv_tiling *tiling, const tl_spatial_tile *tile,
                     const tl_image *target, int64_t unit)
 {
-    span spans[TL_BOX_AXES];
-    for (int i = 0; i < TL_BOX_AXES; i++) {
-        const tl_axis *axis = &boxes->axes[i];
+    span spans[TL_TILE_AXES];
+    for (int i = 0; i < TL_TILE_AXES; i++) {
+        const tl_axis *axis = &tiling->axes[i];
         spans[i] = (span){
-            .first = axis->first_target + box->steps[i].first * axis->target_stride +
-                     box->phases[i].first,
-            .count = box->steps[i].count * box->phases[i].count,
+            .first = axis->first_target + tile->steps[i].first * axis->target_stride +
+                     tile->phases[i].first,
+            .count = tile->steps[i].count * tile->phases[i].count,
             .stride = axis->phases.size > 1 ? 1 : axis->target_stride,
             .size = target->size[i],
             .step = target->step[i],
             .pitch = axis->target_pitch * unit,
         };
     }
-    return map_spans(runs, spans, inner_target_axis(boxes));
+    return map_spans(runs, spans, inner_target_axis(tiling));
 }
 
-void tl_map_image(tl_runs *runs, const tl_image *image, const int64_t pitches[TL_BOX_AXES])
+void tl_map_image(tl_runs *runs, const tl_image *image, const int64_t pitches[TL_TILE_AXES])
 {
-    span spans[TL_BOX_AXES];
+    span spans[TL_TILE_AXES];
     int inner = LAST;
     for (int i = LAST; i >= 0; i--) {
         spans[i] = (span){0, image->size[i], 1, NULL, image->size[i], image->step[i], pitches[i]};
@@ -334,33 +333,34 @@ void tl_map_image(tl_runs *runs, const tl_image *image, const int64_t pitches[TL
 }
 
 /* Along one axis, where the taps first, first + period, ... stand when sorted by phase. */
-static tl_piece taps_from(const tl_axis *axis, int64_t first)
+static tl_range taps_from(const tl_axis *axis, int64_t first)
 {
     if (axis->period == 1)
-        return (tl_piece){0, axis->taps};
+        return (tl_range){0, axis->taps};
     int64_t share = axis->taps / axis->period, extra = axis->taps % axis->period;
-    return (tl_piece){first * share + tl_lesser(first, extra), share + (first < extra)};
+    return (tl_range){first * share + tl_imin(first, extra), share + (first < extra)};
 }
 
 /* Joins the taps of one axis to those of the axes after it, of which there are `all` in all. */
-static tl_piece join_taps(tl_piece outer, tl_piece inner, int64_t all)
+static tl_range join_taps(tl_range outer, tl_range inner, int64_t all)
 {
-    return (tl_piece){outer.first * all + outer.count * inner.first, outer.count * inner.count};
+    return (tl_range){outer.first * all + outer.count * inner.first, outer.count * inner.count};
 }
 
-tl_tap tl_tap_at(const tl_boxes *boxes, int64_t index)
+tl_tap tl_tap_at(const tl_conv_tiling *tiling, int64_t index)
 {
     tl_tap tap = {0};
-    tl_piece phase = {0, 1};
+    tl_range phase = {0, 1};
     int64_t all = 1;
     for (int i = LAST; i > 0; i--) {
-        const tl_axis *axis = &boxes->axes[i];
+        const tl_axis *axis = &tiling->axes[i];
         if (axis->taps == 1)
             continue;
         int64_t k = tap.index[i] = index % axis->taps;
         index /= axis->taps;
-        tap.staged += axis->staged_pitch * (axis->is_unrolled ? k * axis->steps.size
-                                                              : tap_offset(axis, k) - axis->lowest);
+        tap.packed_input +=
+            axis->packed_pitch *
+            (axis->is_unrolled ? k * axis->steps.size : tap_offset(axis, k) - axis->lowest);
         tap.number += k / axis->period * phase.count;
         phase = join_taps(taps_from(axis, k % axis->period), phase, all);
         all *= axis->taps;
@@ -369,21 +369,21 @@ tl_tap tl_tap_at(const tl_boxes *boxes, int64_t index)
     return tap;
 }
 
-static tl_piece taps_of_phase(const tl_axis *axis, int64_t phase)
+static tl_range taps_of_phase(const tl_axis *axis, int64_t phase)
 {
-    for (int64_t tap = 0; tap < tl_lesser(axis->period, axis->taps); tap++)
+    for (int64_t tap = 0; tap < tl_imin(axis->period, axis->taps); tap++)
         if ((tap * axis->dilation - axis->padding - phase) % axis->target_stride == 0)
             return taps_from(axis, tap);
-    return (tl_piece){0, 0};
+    return (tl_range){0, 0};
 }
 
 /* Offsets that are evenly spaced along each axis. */
 typedef struct {
-    int64_t first, step[TL_BOX_AXES];
+    int64_t first, step[TL_TILE_AXES];
 } lattice;
 
 /* In row-major order: each axis repeats what the later ones made. */
-static void list_lattice(int64_t *offsets, lattice l, const int64_t counts[TL_BOX_AXES])
+static void list_lattice(int64_t *offsets, lattice l, const int64_t counts[TL_TILE_AXES])
 {
     int64_t made = 1;
     offsets[0] = l.first;
@@ -399,37 +399,38 @@ static void list_lattice(int64_t *offsets, lattice l, const int64_t counts[TL_BO
     }
 }
 
-int tl_list_pixels(const tl_boxes *boxes, const tl_conv_box *box, int64_t staged_unit,
-                   const tl_image *target, int64_t target_unit, tl_phase phases[TL_MOST_PHASES],
-                   int64_t *staged, int64_t *targets)
+int tl_list_pixels(const tl_conv_tiling *tiling, const tl_spatial_tile *tile, int64_t packed_unit,
+                   const tl_image *target, int64_t target_unit, tl_phase phases[TL_MAX_PHASES],
+                   int64_t *packed_input, int64_t *targets)
 {
-    int count = (int)(box->phases[1].count * box->phases[2].count * box->phases[3].count);
+    int count = (int)(tile->phases[1].count * tile->phases[2].count * tile->phases[3].count);
     int64_t listed = 0;
     for (int number = 0; number < count; number++) {
         lattice from = {0}, to = {0};
-        int64_t counts[TL_BOX_AXES], digits = number, all = 1, pixels = 1, row_taps = 0;
-        tl_piece taps = {0, 1};
+        int64_t counts[TL_TILE_AXES], digits = number, all = 1, pixels = 1, row_taps = 0;
+        tl_range taps = {0, 1};
         for (int i = LAST; i >= 0; i--) {
-            const tl_axis *axis = &boxes->axes[i];
-            int64_t local = digits % box->phases[i].count, phase = box->phases[i].first + local;
-            digits /= box->phases[i].count;
+            const tl_axis *axis = &tiling->axes[i];
+            int64_t local = digits % tile->phases[i].count, phase = tile->phases[i].first + local;
+            digits /= tile->phases[i].count;
             taps = join_taps(taps_of_phase(axis, phase), taps, all);
             row_taps = i == LAST ? taps.count : row_taps;
             all *= axis->taps;
 
-            int64_t first = box->steps[i].first * axis->target_stride + phase;
-            counts[i] = count_below(first, axis->target_stride, box->steps[i].count, axis->targets);
+            int64_t first = tile->steps[i].first * axis->target_stride + phase;
+            counts[i] =
+                count_below(first, axis->target_stride, tile->steps[i].count, axis->targets);
             pixels *= counts[i];
             to.first += target ? first * target->step[i] : local * axis->target_pitch * target_unit;
             if (counts[i] < 2)
                 continue;
             from.step[i] =
-                axis->staged_pitch * staged_unit * (axis->is_unrolled ? 1 : axis->source_stride);
+                axis->packed_pitch * packed_unit * (axis->is_unrolled ? 1 : axis->source_stride);
             to.step[i] = target ? axis->target_stride * target->step[i]
                                 : axis->phases.size * axis->target_pitch * target_unit;
         }
         if (pixels > 0) {
-            list_lattice(staged + listed, from, counts);
+            list_lattice(packed_input + listed, from, counts);
             list_lattice(targets + listed, to, counts);
         }
         phases[number] = (tl_phase){taps, {listed, pixels}, row_taps, counts[LAST]};

@@ -1,4 +1,4 @@
-/* Winograd convolution, fused box by box so that transformed patches stay in cache.
+/* Winograd convolution, fused tile by tile so that transformed patches stay in cache.
  *
  * The last two axes are transformed. Taps in depth are summed directly, as more source channels:
  * that is as fast, and rounds less than a third transform.
@@ -19,20 +19,20 @@
 #include "kernel/conv_algorithm.h"
 
 #define tl_describe_winograd TL_TUNED(tl_describe_winograd)
-#define tl_size_winograd_boxes TL_TUNED(tl_size_winograd_boxes)
-#define tl_reserve_box_space TL_TUNED(tl_reserve_box_space)
-#define tl_open_winograd_box TL_TUNED(tl_open_winograd_box)
-#define tl_transform_box TL_TUNED(tl_transform_box)
+#define tl_size_winograd_tiles TL_TUNED(tl_size_winograd_tiles)
+#define tl_reserve_tile_space TL_TUNED(tl_reserve_tile_space)
+#define tl_open_winograd_tile TL_TUNED(tl_open_winograd_tile)
+#define tl_transform_tile TL_TUNED(tl_transform_tile)
 #define tl_target_patches TL_TUNED(tl_target_patches)
 #define tl_map_padded_filters TL_TUNED(tl_map_padded_filters)
 #define tl_filter_patches TL_TUNED(tl_filter_patches)
 #define tl_winograd_filter_planes TL_TUNED(tl_winograd_filter_planes)
-#define tl_winograd_images TL_TUNED(tl_winograd_images)
-#define tl_winograd_filters TL_TUNED(tl_winograd_filters)
+#define tl_winograd_forward TL_TUNED(tl_winograd_forward)
+#define tl_winograd_weight_grad TL_TUNED(tl_winograd_weight_grad)
 
-enum { BATCH, DEPTH, ROWS, COLUMNS }; /* axes of a box */
+enum { BATCH, DEPTH, ROWS, COLUMNS }; /* axes of a spatial tile */
 
-enum { MOST_DEPTH_TAPS = 7, MOST_STRIDE = 4, BOX_MAPS = 7 };
+enum { MAX_DEPTH_TAPS = 7, MAX_STRIDE = 4, SPATIAL_TILE_MAPS = 7 };
 
 typedef struct {
     int64_t kernel, taps;             /* of the filter, and of one phase */
@@ -56,37 +56,37 @@ typedef struct {
     int64_t patches;     /* in the whole target */
     double cost;
 
-    tl_boxes boxes;
-    int64_t box_patches, source_patches; /* the latter counts the slices that depth taps add */
-    int64_t staged_planes, tile_planes;  /* moved at once */
-    int64_t staged_step, tile_step, map_step;
+    tl_conv_tiling tiling;
+    int64_t tile_patches, source_patches; /* the latter counts the slices that depth taps add */
+    int64_t packed_planes, accum_planes;  /* moved at once */
+    int64_t packed_step, accum_step, map_step;
     /* Transformed sources are [point][batch of patches][phase][plane][patch]. */
     int64_t batch_patches;
     int64_t source_plane_step, source_batch_step, source_point_step;
 } winograd;
 
-/* Where a thread keeps a box, as offsets in its workspace. */
+/* Where a thread keeps a spatial tile, as offsets in its workspace. */
 typedef struct {
-    size_t staged, tile, sources, offsets, source_runs, target_runs, lane_magnitudes, maps;
-} box_space;
+    size_t packed_input, accum, sources, offsets, source_runs, target_runs, lane_magnitudes, maps;
+} tile_space;
 
 typedef struct {
     int64_t patches, source_patches;
     int64_t slice_patches;
-    tl_conv_box place;
+    tl_spatial_tile place;
     bool has_padding, is_cut_short; /* in its sources, and in its targets */
     tl_runs source_runs, target_runs;
-    real *staged, *tile;
+    real *packed_input, *accum;
     real *sources; /* transformed */
     int64_t *source_at,
-        *target_at; /* of each patch, in a staged plane and in a plane of the tile */
+        *target_at; /* of each patch, in a packed plane and in a plane of the tile */
     int64_t *patch_offsets, *channel_offsets; /* within a point of `sources` */
 
     /* For screening the patches. */
-    int64_t staged_pixels; /* up to the last that this box uses */
-    real *lane_magnitudes; /* two vectors for each of them */
-    real *maps[BOX_MAPS];  /* an element for each */
-} winograd_box;
+    int64_t packed_pixels;         /* up to the last that this spatial tile uses */
+    real *lane_magnitudes;         /* two vectors for each of them */
+    real *maps[SPATIAL_TILE_MAPS]; /* an element for each */
+} winograd_tile;
 
 /* Rows of the transformed filters, or of their gradient, for this many source channels. They are in
  * the order [phase][channel][depth tap]. */
@@ -98,38 +98,39 @@ static inline int64_t count_filter_rows(const winograd *w, int64_t channels)
 static inline int64_t count_patches_along(const winograd *w, int axis)
 {
     int64_t copies = axis == ROWS ? w->rows.copies : axis == COLUMNS ? w->columns.copies : 1;
-    return w->boxes.axes[axis].steps.total * copies;
+    return w->tiling.axes[axis].steps.total * copies;
 }
 
-/* Describes the job, leaving the boxes whole. */
+/* Describes the job, leaving the spatial tiles whole. */
 void tl_describe_winograd(winograd *w, const tl_conv_job *job);
 
-/* Boxes of about this many patches, for `channels` of the sources at once. If `is_read_from_afar`,
- * transformed sources are laid out in the order that a product with patches as rows reads them. */
-void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels, bool is_read_from_afar);
+/* Spatial tiles of about this many patches, for `channels` of the sources at once. If
+ * `is_read_from_afar`, transformed sources are laid out in the order that a product with patches as
+ * rows reads them. */
+void tl_size_winograd_tiles(winograd *w, int64_t patches, int64_t channels, bool is_read_from_afar);
 
-box_space tl_reserve_box_space(const winograd *w, int64_t channels, size_t *bytes);
+tile_space tl_reserve_tile_space(const winograd *w, int64_t channels, size_t *bytes);
 
-/* Maps box `index` and lists its patches. */
-winograd_box tl_open_winograd_box(const winograd *w, int64_t index, const box_space *space,
-                                  char *own);
+/* Maps spatial tile `index` and lists its patches. */
+winograd_tile tl_open_winograd_tile(const winograd *w, int64_t index, const tile_space *space,
+                                    char *own);
 
-/* Is shown the staged plane of each vector of source channels, in order. */
-typedef void plane_visitor(const winograd *w, const winograd_box *box, const real *plane,
+/* Is shown the packed plane of each vector of source channels, in order. */
+typedef void plane_visitor(const winograd *w, const winograd_tile *tile, const real *plane,
                            int64_t vector, void *context);
 
 /* Fills `sources` and `channel_offsets` for some channels of a group. `visit` may be NULL. */
-void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group, tl_piece channels,
-                      plane_visitor *visit, void *context);
+void tl_transform_tile(const winograd *w, const winograd_tile *tile, int64_t group,
+                       tl_range channels, plane_visitor *visit, void *context);
 
 /* The patches of one phase in a plane of the tile. */
-patch_list tl_target_patches(const winograd *w, const winograd_box *box, int64_t plane,
+patch_list tl_target_patches(const winograd *w, const winograd_tile *tile, int64_t plane,
                              int64_t phase, real *points, int64_t point_step);
 
 /* The runs between filters and a plane of padded ones, [channel][depth tap][row][column]. */
 void tl_map_padded_filters(const winograd *w, int64_t channels, tl_runs *runs);
 
-static inline int64_t most_padded_filter_runs(const winograd *w, int64_t channels)
+static inline int64_t max_padded_filter_runs(const winograd *w, int64_t channels)
 {
     return channels * w->depth_taps * w->padded_taps;
 }
@@ -154,7 +155,7 @@ patch_list tl_filter_patches(const winograd *w, real *padded, const int64_t *at,
 
 /* Each returns the bytes of workspace that it needs. If the job has them it runs, and sets
  * `*status`. */
-size_t tl_winograd_images(const tl_conv_job *job, tl_status *status);
-size_t tl_winograd_filters(const tl_conv_job *job, tl_status *status);
+size_t tl_winograd_forward(const tl_conv_job *job, tl_status *status);
+size_t tl_winograd_weight_grad(const tl_conv_job *job, tl_status *status);
 
 #endif

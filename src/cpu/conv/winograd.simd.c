@@ -4,14 +4,14 @@
 #include "cpu/conv/algorithms.h"
 #include "cpu/conv/winograd_screen.h"
 
-enum { MOST_COPIES = 2048 / POINTS }; /* along both axes together */
+enum { MAX_COPIES = 2048 / POINTS }; /* along both axes together */
 
 /* The taps of each phase along an axis, or 0 if it does not suit. */
 static int64_t taps_per_phase(const tl_conv *conv, int axis)
 {
     int64_t taps = conv->kernel[axis], stride = conv->stride[axis], dilation = conv->dilation[axis];
-    if (stride > MOST_STRIDE || taps <= stride || dilation > conv->output[axis] ||
-        dilation > MOST_COPIES || (stride > 1 && dilation > 1))
+    if (stride > MAX_STRIDE || taps <= stride || dilation > conv->output[axis] ||
+        dilation > MAX_COPIES || (stride > 1 && dilation > 1))
         return 0;
     return tl_divide_up(taps, stride);
 }
@@ -21,12 +21,12 @@ static int64_t taps_per_phase(const tl_conv *conv, int axis)
 static bool accepts(const tl_conv_job *job)
 {
     const tl_conv *conv = job->operands.conv;
-    if (tl_is_deterministic() || conv->stride[0] > 1 || conv->kernel[0] > MOST_DEPTH_TAPS ||
+    if (tl_is_deterministic() || conv->stride[0] > 1 || conv->kernel[0] > MAX_DEPTH_TAPS ||
         (conv->kernel[0] > 1 && (conv->dilation[0] > 1 || conv->output[0] == 1)))
         return false;
     int64_t taps = taps_per_phase(conv, 1);
-    return taps >= FEWEST_TAPS && taps <= MOST_TAPS && taps == taps_per_phase(conv, 2) &&
-           conv->dilation[1] * conv->dilation[2] <= MOST_COPIES;
+    return taps >= MIN_TAPS && taps <= MAX_TAPS && taps == taps_per_phase(conv, 2) &&
+           conv->dilation[1] * conv->dilation[2] <= MAX_COPIES;
 }
 
 /* Makes a step of the axis `outputs` outputs of each phase and copy. */
@@ -45,7 +45,7 @@ static patch_axis describe_patches(winograd *w, const tl_conv *conv, int axis)
     } else {
         p.source_step *= stride;
     }
-    tl_step_in_patches(&w->boxes, axis,
+    tl_step_in_patches(&w->tiling, axis,
                        (tl_patching){first_source, p.outputs * p.source_step,
                                      w->line_points * p.source_step, first_target,
                                      p.outputs * p.target_step});
@@ -59,9 +59,10 @@ static double estimate_cost(const winograd *w, tl_conv_pass pass)
     double targets = (double)(w->target_phases * vectors_for(w->target_channels));
     double rows = (double)count_filter_rows(w, w->source_channels);
     double outputs = (double)(w->rows.outputs * w->columns.outputs);
-    double cost = pass == TL_CONV_WEIGHT_GRAD ? product_cost(rows, targets * LANES, patches)
-                                              : product_cost(patches, targets * LANES, rows + 2);
-    double stage_cost = move_cost(w->source.channel_step, tl_pixel_step(&w->source));
+    double cost = pass == TL_CONV_WEIGHT_GRAD
+                      ? microkernel_cost(rows, targets * LANES, patches)
+                      : microkernel_cost(patches, targets * LANES, rows + 2);
+    double pack_cost = move_cost(w->source.channel_step, tl_pixel_step(&w->source));
     double store_cost = move_cost(w->target.channel_step, tl_pixel_step(&w->target));
     double overlap = w->depth_taps > 1 ? 1.4 : 1;
     /* A thread transforms a vector of filters, so with few of them the other threads wait. */
@@ -70,13 +71,13 @@ static double estimate_cost(const winograd *w, tl_conv_pass pass)
                      sharing_cost(w->groups, w->target_channels, w->target.channel_step);
     cost = 1.1 * points * cost + targets * rows * points * filter_cost +
            2 * patches * outputs * sharing +
-           patches * sources * overlap * (3 * points + 1.4 * outputs * stage_cost) +
+           patches * sources * overlap * (3 * points + 1.4 * outputs * pack_cost) +
            patches * targets * (3 * points + outputs * store_cost);
     if (pass != TL_CONV_WEIGHT_GRAD) {
         cost += patches * (sources * overlap * 1.5 * outputs + 40 * (double)w->target_phases);
         /* Where a phase has one tap, its windows are single pixels, and many fail the screen. */
-        if (w->is_transposed && tl_lesser(w->rows.kernel - 2 * w->rows.phases,
-                                          w->columns.kernel - 2 * w->columns.phases) < 0)
+        if (w->is_transposed && tl_imin(w->rows.kernel - 2 * w->rows.phases,
+                                        w->columns.kernel - 2 * w->columns.phases) < 0)
             cost *= 1.3;
     }
     return 5000 + (double)w->groups * cost;
@@ -98,7 +99,7 @@ static void describe(winograd *w, const tl_conv_job *job, int line_points)
     w->filter_target_step = is_transposed ? filters.channel_step : filters.step[0];
     w->filter_group_step = filters.step[0] * o->conv->out_channels;
 
-    tl_describe_boxes(&w->boxes, o);
+    tl_describe_tiling(&w->tiling, o);
     w->rows = describe_patches(w, o->conv, ROWS);
     w->columns = describe_patches(w, o->conv, COLUMNS);
     int64_t phases = w->rows.phases * w->columns.phases;
@@ -108,7 +109,7 @@ static void describe(winograd *w, const tl_conv_job *job, int line_points)
     w->depth_taps = o->conv->kernel[0];
     w->padded_taps = phases * w->rows.taps * w->columns.taps;
     w->patches = 1;
-    for (int i = 0; i < TL_BOX_AXES; i++)
+    for (int i = 0; i < TL_TILE_AXES; i++)
         w->patches *= count_patches_along(w, i);
     w->cost = estimate_cost(w, o->pass);
 }
@@ -116,7 +117,7 @@ static void describe(winograd *w, const tl_conv_job *job, int line_points)
 void tl_describe_winograd(winograd *w, const tl_conv_job *job)
 {
     describe(w, job, POINTS);
-    if (w->rows.taps > MOST_TAPS_WITHOUT_INFINITY)
+    if (w->rows.taps > MAX_TAPS_WITHOUT_INFINITY)
         return;
     winograd smaller;
     describe(&smaller, job, POINTS - 1);
@@ -127,25 +128,25 @@ void tl_describe_winograd(winograd *w, const tl_conv_job *job)
 /* Channels that are neighbours in memory move a few cache lines at a time. */
 static int64_t planes_at_once(const tl_image *image, int64_t channels)
 {
-    return tl_lesser(vectors_for(channels), image->channel_step == 1 ? 256 / sizeof(vec) : 1);
+    return tl_imin(vectors_for(channels), image->channel_step == 1 ? 256 / sizeof(vec) : 1);
 }
 
-void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels, bool is_read_from_afar)
+void tl_size_winograd_tiles(winograd *w, int64_t patches, int64_t channels, bool is_read_from_afar)
 {
-    const tl_axis *axes = w->boxes.axes;
+    const tl_axis *axes = w->tiling.axes;
     int64_t pixels = w->target_phases * w->rows.outputs * w->columns.outputs;
-    tl_shrink_boxes(&w->boxes, INT64_MAX, patches * pixels);
+    tl_shrink_tiles(&w->tiling, INT64_MAX, patches * pixels);
     int64_t in_slice = axes[0].steps.size * axes[ROWS].steps.size * w->rows.copies *
                        axes[COLUMNS].steps.size * w->columns.copies;
-    w->box_patches = in_slice * axes[DEPTH].steps.size;
-    w->source_patches = w->box_patches + in_slice * (w->depth_taps - 1);
-    w->staged_planes = planes_at_once(&w->source, channels);
-    w->tile_planes = planes_at_once(&w->target, w->target_channels);
+    w->tile_patches = in_slice * axes[DEPTH].steps.size;
+    w->source_patches = w->tile_patches + in_slice * (w->depth_taps - 1);
+    w->packed_planes = planes_at_once(&w->source, channels);
+    w->accum_planes = planes_at_once(&w->target, w->target_channels);
     /* The screen reads whole vectors of pixels, and slides windows past the end of a row. */
-    w->staged_step = staggered(tl_round_up(w->boxes.staged_pixels, LANES) * LANES);
+    w->packed_step = staggered(tl_round_up(w->tiling.packed_pixels, LANES) * LANES);
     w->map_step =
-        staggered(w->boxes.staged_pixels + w->columns.kernel * w->columns.copies + 2 * LANES);
-    w->tile_step = staggered(w->boxes.target_pixels * LANES);
+        staggered(w->tiling.packed_pixels + w->columns.kernel * w->columns.copies + 2 * LANES);
+    w->accum_step = staggered(w->tiling.target_pixels * LANES);
     bool is_batched = is_read_from_afar && w->depth_taps == 1;
     w->batch_patches = is_batched ? TILE_ROWS : w->source_patches;
     w->source_plane_step = is_batched ? TILE_ROWS * LANES : staggered(w->source_patches * LANES);
@@ -154,80 +155,81 @@ void tl_size_winograd_boxes(winograd *w, int64_t patches, int64_t channels, bool
         staggered(tl_divide_up(w->source_patches, w->batch_patches) * w->source_batch_step);
 }
 
-box_space tl_reserve_box_space(const winograd *w, int64_t channels, size_t *bytes)
+tile_space tl_reserve_tile_space(const winograd *w, int64_t channels, size_t *bytes)
 {
-    box_space space;
-    space.staged = tl_reserve(bytes, w->staged_planes * w->staged_step, sizeof(real));
-    space.tile = tl_reserve(bytes, w->tile_planes * w->tile_step, sizeof(real));
+    tile_space space;
+    space.packed_input = tl_reserve(bytes, w->packed_planes * w->packed_step, sizeof(real));
+    space.accum = tl_reserve(bytes, w->accum_planes * w->accum_step, sizeof(real));
     space.sources = tl_reserve(bytes, w->points * w->source_point_step, sizeof(real));
     space.offsets =
         tl_reserve(bytes, 3 * w->source_patches + count_filter_rows(w, channels), sizeof(int64_t));
-    space.source_runs = tl_reserve(bytes, tl_most_source_runs(&w->boxes), sizeof(tl_run));
-    space.target_runs = tl_reserve(bytes, tl_most_target_runs(&w->boxes), sizeof(tl_run));
-    space.lane_magnitudes = tl_reserve(bytes, 2 * w->staged_step, sizeof(real));
-    space.maps = tl_reserve(bytes, BOX_MAPS * w->map_step, sizeof(real));
+    space.source_runs = tl_reserve(bytes, tl_max_source_runs(&w->tiling), sizeof(tl_run));
+    space.target_runs = tl_reserve(bytes, tl_max_target_runs(&w->tiling), sizeof(tl_run));
+    space.lane_magnitudes = tl_reserve(bytes, 2 * w->packed_step, sizeof(real));
+    space.maps = tl_reserve(bytes, SPATIAL_TILE_MAPS * w->map_step, sizeof(real));
     return space;
 }
 
 /* The first pixel of each patch, in the order [slice][image][row][column]. Returns their count. */
-static int64_t list_patches(const winograd *w, const tl_conv_box *box, bool of_sources, int64_t *at)
+static int64_t list_patches(const winograd *w, const tl_spatial_tile *tile, bool of_sources,
+                            int64_t *at)
 {
-    int64_t pitch[TL_BOX_AXES], stride[TL_BOX_AXES], count = 0;
-    for (int i = 0; i < TL_BOX_AXES; i++) {
-        const tl_axis *axis = &w->boxes.axes[i];
-        pitch[i] = (of_sources ? axis->staged_pitch : axis->target_pitch) * LANES;
+    int64_t pitch[TL_TILE_AXES], stride[TL_TILE_AXES], count = 0;
+    for (int i = 0; i < TL_TILE_AXES; i++) {
+        const tl_axis *axis = &w->tiling.axes[i];
+        pitch[i] = (of_sources ? axis->packed_pitch : axis->target_pitch) * LANES;
         stride[i] = pitch[i] * (of_sources ? axis->source_stride : axis->target_stride);
     }
-    for (int64_t n = 0; n < box->steps[0].count; n++)
-        for (int64_t h = 0; h < box->steps[ROWS].count; h++)
+    for (int64_t n = 0; n < tile->steps[0].count; n++)
+        for (int64_t h = 0; h < tile->steps[ROWS].count; h++)
             for (int64_t h_copy = 0; h_copy < w->rows.copies; h_copy++)
-                for (int64_t x = 0; x < box->steps[COLUMNS].count; x++) {
+                for (int64_t x = 0; x < tile->steps[COLUMNS].count; x++) {
                     int64_t first = n * stride[0] + h * stride[ROWS] + h_copy * pitch[ROWS] +
                                     x * stride[COLUMNS];
                     fill_offsets(at + count, w->columns.copies, first, pitch[COLUMNS]);
                     count += w->columns.copies;
                 }
-    int64_t slices = box->steps[DEPTH].count + (of_sources ? w->depth_taps - 1 : 0);
+    int64_t slices = tile->steps[DEPTH].count + (of_sources ? w->depth_taps - 1 : 0);
     for (int64_t i = count; i < slices * count; i++)
         at[i] = at[i - count] + pitch[DEPTH];
     return slices * count;
 }
 
-winograd_box tl_open_winograd_box(const winograd *w, int64_t index, const box_space *space,
-                                  char *own)
+winograd_tile tl_open_winograd_tile(const winograd *w, int64_t index, const tile_space *space,
+                                    char *own)
 {
-    tl_conv_box place = tl_take_box(&w->boxes, &index);
+    tl_spatial_tile place = tl_take_tile(&w->tiling, &index);
     int64_t *offsets = (int64_t *)(own + space->offsets);
-    winograd_box box = {
+    winograd_tile tile = {
         .place = place,
         .lane_magnitudes = (real *)(own + space->lane_magnitudes),
         .source_runs = {(tl_run *)(own + space->source_runs)},
         .target_runs = {(tl_run *)(own + space->target_runs)},
-        .staged = (real *)(own + space->staged),
-        .tile = (real *)(own + space->tile),
+        .packed_input = (real *)(own + space->packed_input),
+        .accum = (real *)(own + space->accum),
         .sources = (real *)(own + space->sources),
         .source_at = offsets,
         .target_at = offsets + w->source_patches,
         .patch_offsets = offsets + 2 * w->source_patches,
         .channel_offsets = offsets + 3 * w->source_patches,
     };
-    for (int i = 0; i < BOX_MAPS; i++)
-        box.maps[i] = (real *)(own + space->maps) + i * w->map_step;
-    box.staged_pixels = 1;
-    for (int i = 0; i < TL_BOX_AXES; i++) {
-        const tl_axis *axis = &w->boxes.axes[i];
-        box.staged_pixels +=
-            ((place.steps[i].count - 1) * axis->source_stride + axis->spread) * axis->staged_pitch;
+    for (int i = 0; i < SPATIAL_TILE_MAPS; i++)
+        tile.maps[i] = (real *)(own + space->maps) + i * w->map_step;
+    tile.packed_pixels = 1;
+    for (int i = 0; i < TL_TILE_AXES; i++) {
+        const tl_axis *axis = &w->tiling.axes[i];
+        tile.packed_pixels +=
+            ((place.steps[i].count - 1) * axis->source_stride + axis->spread) * axis->packed_pitch;
     }
-    box.has_padding = tl_map_sources(&box.source_runs, &w->boxes, &place, &w->source, LANES);
-    box.is_cut_short = tl_map_targets(&box.target_runs, &w->boxes, &place, &w->target, LANES);
-    box.source_patches = list_patches(w, &place, true, box.source_at);
-    box.patches = list_patches(w, &place, false, box.target_at);
-    box.slice_patches = box.patches / place.steps[DEPTH].count;
-    for (int64_t i = 0, batch = 0; i < box.source_patches; i += w->batch_patches, batch++)
-        fill_offsets(box.patch_offsets + i, tl_lesser(w->batch_patches, box.source_patches - i),
+    tile.has_padding = tl_map_sources(&tile.source_runs, &w->tiling, &place, &w->source, LANES);
+    tile.is_cut_short = tl_map_targets(&tile.target_runs, &w->tiling, &place, &w->target, LANES);
+    tile.source_patches = list_patches(w, &place, true, tile.source_at);
+    tile.patches = list_patches(w, &place, false, tile.target_at);
+    tile.slice_patches = tile.patches / place.steps[DEPTH].count;
+    for (int64_t i = 0, batch = 0; i < tile.source_patches; i += w->batch_patches, batch++)
+        fill_offsets(tile.patch_offsets + i, tl_imin(w->batch_patches, tile.source_patches - i),
                      batch * w->source_batch_step, LANES);
-    return box;
+    return tile;
 }
 
 /* Patches whose pixels are `steps` apart along the rows and the columns. */
@@ -247,62 +249,63 @@ static int64_t phase_offset(const winograd *w, int64_t phase, int64_t row_pitch)
     return (phase / w->columns.phases * row_pitch + phase % w->columns.phases) * LANES;
 }
 
-static void list_channels(const winograd *w, const winograd_box *box, int64_t channels)
+static void list_channels(const winograd *w, const winograd_tile *tile, int64_t channels)
 {
-    int64_t *offset = box->channel_offsets, taps = w->depth_taps;
+    int64_t *offset = tile->channel_offsets, taps = w->depth_taps;
     for (int64_t phase = 0; phase < w->source_phases; phase++)
         for (int64_t c = 0; c < channels; c++) {
             int64_t plane = phase * vectors_for(channels) + c / LANES;
             for (int64_t tap = 0; tap < taps; tap++) {
                 int64_t slice = w->is_transposed ? taps - 1 - tap : tap;
                 *offset++ =
-                    plane * w->source_plane_step + slice * box->slice_patches * LANES + c % LANES;
+                    plane * w->source_plane_step + slice * tile->slice_patches * LANES + c % LANES;
             }
         }
 }
 
-void tl_transform_box(const winograd *w, const winograd_box *box, int64_t group, tl_piece channels,
-                      plane_visitor *visit, void *context)
+void tl_transform_tile(const winograd *w, const winograd_tile *tile, int64_t group,
+                       tl_range channels, plane_visitor *visit, void *context)
 {
-    int64_t step = w->source.channel_step, pitch = w->boxes.axes[ROWS].staged_pitch;
+    int64_t step = w->source.channel_step, pitch = w->tiling.axes[ROWS].packed_pitch;
     real *first = (real *)w->source.data + (group * w->source_channels + channels.first) * step;
-    if (box->has_padding)
-        tl_clear_gaps(&box->source_runs, box->staged, w->boxes.staged_pixels * LANES,
-                      w->staged_planes, w->staged_step);
+    if (tile->has_padding)
+        tl_clear_gaps(&tile->source_runs, tile->packed_input, w->tiling.packed_pixels * LANES,
+                      w->packed_planes, w->packed_step);
     patch_list list =
         patches_of(w, NULL, w->rows.source_step * pitch * LANES, w->columns.source_step * LANES);
-    list.count = box->source_patches;
-    list.at = box->source_at;
-    list.points_at = box->patch_offsets;
+    list.count = tile->source_patches;
+    list.at = tile->source_at;
+    list.points_at = tile->patch_offsets;
     list.point_step = w->source_point_step;
     int64_t vectors = vectors_for(channels.count);
     for (int64_t vector = 0; vector < vectors; vector++) {
-        int64_t plane = vector % w->staged_planes, c = vector * LANES;
+        int64_t plane = vector % w->packed_planes, c = vector * LANES;
         if (plane == 0) {
-            int64_t count = tl_lesser(w->staged_planes * LANES, channels.count - c);
-            tl_gather_planes(&box->source_runs,
-                             (planes){first + c * step, count, step, box->staged, w->staged_step});
+            int64_t count = tl_imin(w->packed_planes * LANES, channels.count - c);
+            tl_gather_planes(&tile->source_runs, (planes){first + c * step, count, step,
+                                                          tile->packed_input, w->packed_step});
         }
         for (int64_t phase = 0; phase < w->source_phases; phase++) {
-            list.patches = box->staged + plane * w->staged_step + phase_offset(w, phase, pitch);
-            list.points = box->sources + (phase * vectors + vector) * w->source_plane_step;
+            list.patches =
+                tile->packed_input + plane * w->packed_step + phase_offset(w, phase, pitch);
+            list.points = tile->sources + (phase * vectors + vector) * w->source_plane_step;
             tl_transform_sources(&list);
         }
         if (visit)
-            visit(w, box, box->staged + plane * w->staged_step, vector, context);
+            visit(w, tile, tile->packed_input + plane * w->packed_step, vector, context);
     }
-    list_channels(w, box, channels.count);
+    list_channels(w, tile, channels.count);
 }
 
-patch_list tl_target_patches(const winograd *w, const winograd_box *box, int64_t plane,
+patch_list tl_target_patches(const winograd *w, const winograd_tile *tile, int64_t plane,
                              int64_t phase, real *points, int64_t point_step)
 {
-    int64_t pitch = w->boxes.axes[ROWS].target_pitch;
+    int64_t pitch = w->tiling.axes[ROWS].target_pitch;
     patch_list list =
-        patches_of(w, box->tile + plane * w->tile_step + phase_offset(w, phase, pitch),
+        patches_of(w, tile->accum + plane * w->accum_step + phase_offset(w, phase, pitch),
                    w->rows.target_step * pitch * LANES, w->columns.target_step * LANES);
-    list.count = box->patches;
-    list.at = box->target_at;
+    list.count = tile->patches;
+    list.at = tile->target_at;
     list.points = points;
     list.point_step = point_step;
     return list;
@@ -325,7 +328,7 @@ planes tl_winograd_filter_planes(const winograd *w, int64_t group, int64_t vecto
     int64_t lane = vector * LANES, step = w->filter_target_step;
     real *first = (real *)w->filters->data + group * w->filter_group_step + lane * step +
                   channel * w->filter_source_step;
-    return (planes){first, tl_lesser(LANES, w->target_channels - lane), step, padded};
+    return (planes){first, tl_imin(LANES, w->target_channels - lane), step, padded};
 }
 
 patch_list tl_filter_patches(const winograd *w, real *padded, const int64_t *at, int64_t channels,
@@ -353,8 +356,8 @@ static double cost(const tl_conv_job *job)
 
 static size_t plan_or_run(const tl_conv_job *job, tl_status *status)
 {
-    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_winograd_filters(job, status)
-                                                     : tl_winograd_images(job, status);
+    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_winograd_weight_grad(job, status)
+                                                     : tl_winograd_forward(job, status);
 }
 
 static size_t workspace(const tl_conv_job *job)

@@ -1,20 +1,20 @@
 /* The forward pass and the input gradient of Winograd convolution.
  *
- * A task transforms the sources of a box. Then, for each band of target channels, it does one
- * matrix product at each point, and collects the results. Transformed filters are several times
- * larger than the filters: when they would not stay in cache, each task makes them a band at a
- * time. */
+ * A task transforms the sources of a spatial tile. Then, for each channel block of target channels,
+ * it does one matrix product at each point, and collects the results. Transformed filters are
+ * several times larger than the filters: when they would not stay in cache, each task makes them a
+ * channel block at a time. */
 #include <stdatomic.h>
 
 #include "base/cpu.h"
 #include "cpu/conv/winograd_screen.h"
 
 enum {
-    BOX_BYTES = 384 << 10, /* of transformed sources and results */
-    /* Patches in a box that repay reading the transformed filters, and making them. */
-    LEAST_PATCHES = 32,
+    SPATIAL_TILE_BYTES = 384 << 10, /* of transformed sources and results */
+    /* Patches in a spatial tile that repay reading the transformed filters, and making them. */
+    MIN_PATCHES = 32,
     UNSHARED_PATCHES = 64,
-    BAND_VECTORS = 4,
+    CHANNEL_BLOCK_VECTORS = 4,
     BATCHED_CHANNELS = 96, /* from which transformed sources outgrow the second-level cache */
     FILTER_CHANNELS = 16,  /* gathered at once */
 };
@@ -22,8 +22,8 @@ enum {
 typedef struct {
     winograd w;
     const tl_array *bias;
-    tl_cut vectors; /* of target channels, into bands */
-    tl_cut bands;   /* into tasks */
+    tl_partition vectors;        /* of target channels, into channel blocks */
+    tl_partition channel_blocks; /* into tasks */
     bool shares_filters, streams;
     int64_t filter_point_step, filter_step; /* transformed: [vector][phase][point][row] */
     int64_t result_step, result_point_step; /* [point][vector][phase][patch] */
@@ -34,7 +34,7 @@ typedef struct {
     _Atomic int64_t failed_patches;
     atomic_bool declines;
     char *threads;
-    box_space box;
+    tile_space tile;
     size_t thread_bytes, results_at, filters_at, padded_at, filter_runs_at, scratch_at;
 } image_pass;
 
@@ -46,13 +46,13 @@ static void transform_filters(const image_pass *pass, int64_t group, int64_t vec
     real *padded = (real *)(own + pass->padded_at);
     planes all_channels = tl_winograd_filter_planes(w, group, vector, 0, NULL);
     memset(padded, 0, pass->filter_runs_at - pass->padded_at);
-    int64_t at[FILTER_CHANNELS * MOST_DEPTH_TAPS];
+    int64_t at[FILTER_CHANNELS * MAX_DEPTH_TAPS];
     fill_offsets(at, FILTER_CHANNELS * w->depth_taps, 0, w->padded_taps * LANES);
     int64_t phase_step =
         w->is_transposed ? pass->filter_step : w->source_channels * w->depth_taps * LANES;
     tl_runs runs = {(tl_run *)(own + pass->filter_runs_at)};
     for (int64_t c = 0; c < w->source_channels; c += FILTER_CHANNELS) {
-        int64_t count = tl_lesser(FILTER_CHANNELS, w->source_channels - c);
+        int64_t count = tl_imin(FILTER_CHANNELS, w->source_channels - c);
         if (c == 0 || count < FILTER_CHANNELS)
             tl_map_padded_filters(w, count, &runs);
         tl_gather_planes(&runs, tl_winograd_filter_planes(w, group, vector, c, padded));
@@ -98,7 +98,8 @@ static void prepare_filters(void *context, int64_t task, int64_t next, int threa
         transform_filters(pass, group, vector, shared_filters(pass, group, vector), own);
 }
 
-static const real *band_filters(const image_pass *pass, int64_t group, tl_piece vectors, char *own)
+static const real *channel_block_filters(const image_pass *pass, int64_t group, tl_range vectors,
+                                         char *own)
 {
     if (pass->shares_filters)
         return shared_filters(pass, group, vectors.first);
@@ -109,91 +110,92 @@ static const real *band_filters(const image_pass *pass, int64_t group, tl_piece 
     return filters;
 }
 
-static void multiply_band(const image_pass *pass, const winograd_box *box, const real *filters,
-                          int64_t vectors, real *results)
+static void multiply_channel_block(const image_pass *pass, const winograd_tile *tile,
+                                   const real *filters, int64_t vectors, real *results)
 {
     const winograd *w = &pass->w;
-    product p = {
-        .rows = box->patches,
+    microkernel_args p = {
+        .rows = tile->patches,
         .columns = vectors * w->target_phases * LANES,
         .depth = count_filter_rows(w, w->source_channels),
-        .a_rows = box->patch_offsets,
-        .a_depth = box->channel_offsets,
+        .a_rows = tile->patch_offsets,
+        .a_depth = tile->channel_offsets,
         .b_depth_step = LANES,
         .b_vector_step = pass->filter_step,
         .c_rows = pass->result_rows,
         .c_vector_step = pass->result_step,
     };
     for (int64_t point = 0; point < w->points; point++) {
-        p.a = box->sources + point * w->source_point_step;
+        p.a = tile->sources + point * w->source_point_step;
         p.b = filters + point * pass->filter_point_step;
         p.c = results + point * pass->result_point_step;
-        tl_multiply_tiles(&p);
+        tl_microkernel(&p);
     }
 }
 
 /* False if a result is not finite. */
-static bool collect_band(const image_pass *pass, const winograd_box *box, int64_t group,
-                         tl_piece vectors, real *results)
+static bool collect_channel_block(const image_pass *pass, const winograd_tile *tile, int64_t group,
+                                  tl_range vectors, real *results)
 {
     const winograd *w = &pass->w;
     bool is_finite = true;
     for (int64_t i = 0; i < vectors.count; i++) {
-        int64_t plane = i % w->tile_planes, lane = (vectors.first + i) * LANES;
+        int64_t plane = i % w->accum_planes, lane = (vectors.first + i) * LANES;
         int64_t channel = group * w->target_channels + lane;
-        int64_t lanes = tl_lesser(LANES, w->target_channels - lane);
+        int64_t lanes = tl_imin(LANES, w->target_channels - lane);
         real bias[LANES] = {0};
         for (int64_t j = 0; pass->bias && j < lanes; j++)
             bias[j] = ((const real *)pass->bias->data)[(channel + j) * pass->bias->strides[0]];
         for (int64_t phase = 0; phase < w->target_phases; phase++) {
             real *points = results + (i * w->target_phases + phase) * pass->result_step;
             patch_list list =
-                tl_target_patches(w, box, plane, phase, points, pass->result_point_step);
+                tl_target_patches(w, tile, plane, phase, points, pass->result_point_step);
             is_finite &= tl_collect_targets(&list, bias);
         }
-        if (plane == w->tile_planes - 1 || i == vectors.count - 1) {
+        if (plane == w->accum_planes - 1 || i == vectors.count - 1) {
             int64_t step = w->target.channel_step;
             real *first = (real *)w->target.data + (channel - plane * LANES) * step;
             (pass->streams ? tl_stream_planes : tl_scatter_planes)(
-                &box->target_runs,
-                (planes){first, plane * LANES + lanes, step, box->tile, w->tile_step});
+                &tile->target_runs,
+                (planes){first, plane * LANES + lanes, step, tile->accum, w->accum_step});
         }
     }
     return is_finite;
 }
 
-static void make_box(void *context, int64_t task, int64_t next, int thread)
+static void make_tile(void *context, int64_t task, int64_t next, int thread)
 {
     image_pass *pass = context;
     const winograd *w = &pass->w;
     if (pass->declines)
         return;
     char *own = pass->threads + (size_t)thread * pass->thread_bytes;
-    tl_piece bands = tl_take_piece(pass->bands, &task);
-    int64_t group = task / w->boxes.boxes;
-    winograd_box box = tl_open_winograd_box(w, task % w->boxes.boxes, &pass->box, own);
-    /* Of the tasks that share a box, the first screens it. */
-    bool screens = bands.first == 0;
-    tl_transform_box(w, &box, group, (tl_piece){0, w->source_channels},
-                     screens ? tl_measure_plane : NULL, channel_weights(pass, group));
+    tl_range channel_blocks = tl_take_range(pass->channel_blocks, &task);
+    int64_t group = task / w->tiling.tile_count;
+    winograd_tile tile = tl_open_winograd_tile(w, task % w->tiling.tile_count, &pass->tile, own);
+    /* Of the tasks that share a spatial tile, the first screens it. */
+    bool screens = channel_blocks.first == 0;
+    tl_transform_tile(w, &tile, group, (tl_range){0, w->source_channels},
+                      screens ? tl_measure_plane : NULL, channel_weights(pass, group));
     int64_t failed =
-        screens ? tl_screen_patches(w, &box, pass->has_failed + group * w->patches) : 0;
+        screens ? tl_screen_patches(w, &tile, pass->has_failed + group * w->patches) : 0;
     /* Beyond this many, one direct pass is the cheaper. */
     if (failed > 0 && (pass->failed_patches += failed) > w->groups * w->patches / 2)
         pass->declines = true;
     real *results = (real *)(own + pass->results_at);
-    for (int64_t i = 0; i < bands.count; i++) {
-        tl_piece vectors = tl_take_piece(pass->vectors, &(int64_t){bands.first + i});
-        multiply_band(pass, &box, band_filters(pass, group, vectors, own), vectors.count, results);
-        if (!collect_band(pass, &box, group, vectors, results))
+    for (int64_t i = 0; i < channel_blocks.count; i++) {
+        tl_range vectors = tl_take_range(pass->vectors, &(int64_t){channel_blocks.first + i});
+        multiply_channel_block(pass, &tile, channel_block_filters(pass, group, vectors, own),
+                               vectors.count, results);
+        if (!collect_channel_block(pass, &tile, group, vectors, results))
             pass->declines = true;
     }
 }
 
-/* Of transformed filters, which every box reads again from the last-level cache. */
-static int64_t most_shared_bytes(void)
+/* Of transformed filters, which every spatial tile reads again from the last-level cache. */
+static int64_t max_shared_bytes(void)
 {
-    return tl_lesser(tl_greater(tl_last_level_cache_bytes() / 3, 4 << 20), 16 << 20);
+    return tl_imin(tl_imax(tl_last_level_cache_bytes() / 3, 4 << 20), 16 << 20);
 }
 
 static void split_into_tasks(image_pass *pass, int parts)
@@ -206,27 +208,28 @@ static void split_into_tasks(image_pass *pass, int parts)
     double filter_bytes =
         (double)(vectors * w->target_phases) * (double)pass->filter_step * sizeof(real);
     pass->shares_filters =
-        filter_bytes <= (double)most_shared_bytes() && w->patches > UNSHARED_PATCHES;
+        filter_bytes <= (double)max_shared_bytes() && w->patches > UNSHARED_PATCHES;
 
-    int64_t band =
-        tl_divide_up(pass->shares_filters ? BAND_VECTORS : TILE_VECTORS, w->target_phases);
-    pass->vectors = tl_cut_evenly(vectors, band, w->target_phases > 1 ? 1 : TILE_VECTORS);
+    int64_t channel_block =
+        tl_divide_up(pass->shares_filters ? CHANNEL_BLOCK_VECTORS : TILE_VECTORS, w->target_phases);
+    pass->vectors =
+        tl_partition_evenly(vectors, channel_block, w->target_phases > 1 ? 1 : TILE_VECTORS);
     int64_t held =
         w->source_phases * vectors_for(w->source_channels) + pass->vectors.size * w->target_phases;
     int64_t patches = UNSHARED_PATCHES;
     if (pass->shares_filters) {
-        patches = BOX_BYTES / (held * w->points * (int64_t)sizeof(vec));
-        patches = tl_greater(patches, LEAST_PATCHES);
-        patches = tl_lesser(patches, tl_greater(w->patches * w->groups / parts, 2 * TILE_ROWS));
+        patches = SPATIAL_TILE_BYTES / (held * w->points * (int64_t)sizeof(vec));
+        patches = tl_imax(patches, MIN_PATCHES);
+        patches = tl_imin(patches, tl_imax(w->patches * w->groups / parts, 2 * TILE_ROWS));
     }
-    tl_size_winograd_boxes(w, patches, w->source_channels,
+    tl_size_winograd_tiles(w, patches, w->source_channels,
                            w->source_phases * w->source_channels >= BATCHED_CHANNELS);
-    /* Sharing a box among tasks repeats its transform, so only idle threads justify it. */
-    int64_t boxes = w->groups * w->boxes.boxes;
-    int64_t shares = boxes % parts == 0 || boxes >= 4 * parts ? 1
-                     : boxes < parts                          ? tl_divide_up(parts, boxes)
+    /* Sharing a spatial tile among tasks repeats its transform, so only idle threads justify it. */
+    int64_t tiles = w->groups * w->tiling.tile_count;
+    int64_t shares = tiles % parts == 0 || tiles >= 4 * parts ? 1
+                     : tiles < parts                          ? tl_divide_up(parts, tiles)
                                                               : 2;
-    pass->bands = tl_cut_into(pass->vectors.count, shares, 1);
+    pass->channel_blocks = tl_partition_into(pass->vectors.count, shares, 1);
 }
 
 static tl_status convolve(image_pass *pass, const tl_conv_job *job, int threads, int64_t tasks)
@@ -239,40 +242,40 @@ static tl_status convolve(image_pass *pass, const tl_conv_job *job, int threads,
         if (pass->declines ||
             !tl_weigh_channels(w, survey_of(pass, group, 0), channel_weights(pass, group)))
             return TL_ERR_UNSUPPORTED;
-    tl_run_tasks(threads, tasks, make_box, pass);
+    tl_run_tasks(threads, tasks, make_tile, pass);
     if (pass->declines)
         return TL_ERR_UNSUPPORTED;
     int64_t failed = pass->failed_patches;
     return failed ? tl_recompute_patches(w, job, pass->has_failed, failed) : TL_OK;
 }
 
-size_t tl_winograd_images(const tl_conv_job *job, tl_status *status)
+size_t tl_winograd_forward(const tl_conv_job *job, tl_status *status)
 {
     image_pass pass = {.bias = job->operands.bias};
     winograd *w = &pass.w;
     tl_describe_winograd(w, job);
     split_into_tasks(&pass, tl_threads_for_cycles(w->cost, job->parts));
-    int64_t tasks = w->groups * w->boxes.boxes * pass.bands.count;
-    int threads = (int)tl_lesser(tl_threads_for_cycles(w->cost, job->threads), tasks);
+    int64_t tasks = w->groups * w->tiling.tile_count * pass.channel_blocks.count;
+    int threads = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), tasks);
     const tl_array *out = &job->call->arrays[0];
     pass.streams = w->target.channel_step == 1 && w->groups == 1 &&
                    out->numel >= STREAMED_ELEMENTS && has_aligned_vectors(out, w->target_channels);
-    int64_t band_planes = pass.vectors.size * w->target_phases;
-    pass.result_step = staggered(w->box_patches * LANES);
-    pass.result_point_step = staggered(band_planes * pass.result_step);
+    int64_t channel_block_planes = pass.vectors.size * w->target_phases;
+    pass.result_step = staggered(w->tile_patches * LANES);
+    pass.result_point_step = staggered(channel_block_planes * pass.result_step);
 
     size_t *own = &pass.thread_bytes, bytes = 0;
     size_t filter_bytes = (size_t)pass.filter_step * sizeof(real);
-    pass.box = tl_reserve_box_space(w, w->source_channels, own);
+    pass.tile = tl_reserve_tile_space(w, w->source_channels, own);
     pass.results_at = tl_reserve(own, w->points * pass.result_point_step, sizeof(real));
-    pass.filters_at = tl_reserve(own, pass.shares_filters ? 0 : band_planes, filter_bytes);
+    pass.filters_at = tl_reserve(own, pass.shares_filters ? 0 : channel_block_planes, filter_bytes);
     pass.padded_at = tl_reserve(own, FILTER_CHANNELS * w->depth_taps * w->padded_taps, sizeof(vec));
     pass.filter_runs_at =
-        tl_reserve(own, most_padded_filter_runs(w, FILTER_CHANNELS), sizeof(tl_run));
+        tl_reserve(own, max_padded_filter_runs(w, FILTER_CHANNELS), sizeof(tl_run));
     pass.scratch_at = tl_reserve(own, 1, tl_survey_scratch_bytes(w));
     int64_t shared_vectors = pass.shares_filters ? w->groups * pass.vectors.total : 0;
     size_t filters_at = tl_reserve(&bytes, shared_vectors * w->target_phases, filter_bytes);
-    size_t rows_at = tl_reserve(&bytes, w->box_patches, sizeof(int64_t));
+    size_t rows_at = tl_reserve(&bytes, w->tile_patches, sizeof(int64_t));
     size_t surveys_at =
         tl_reserve(&bytes, w->groups * pass.vectors.total * survey_size(w), sizeof(real));
     size_t weights_at =
@@ -285,7 +288,7 @@ size_t tl_winograd_images(const tl_conv_job *job, tl_status *status)
 
     pass.filters = (real *)(workspace + filters_at);
     pass.result_rows = (int64_t *)(workspace + rows_at);
-    fill_offsets(pass.result_rows, w->box_patches, 0, LANES);
+    fill_offsets(pass.result_rows, w->tile_patches, 0, LANES);
     pass.threads = workspace + threads_at;
     pass.surveys = (real *)(workspace + surveys_at);
     pass.channel_weights = (real *)(workspace + weights_at);

@@ -1,33 +1,35 @@
 /* A cheap lower bound on the terms of a weight gradient: the few that the largest sources of one
- * box give. It spares most of the results that are small by chance from having their terms read. */
+ * spatial tile give. It spares most of the results that are small by chance from having their terms
+ * read. */
 #include "cpu/conv/winograd_screen.h"
 
-/* The targets along an axis of the box whose source meets a target of the box at every tap. */
-static tl_piece inner_targets(const winograd *w, const winograd_box *box, int number)
+/* The targets along an axis of the spatial tile whose source meets a target of the spatial tile at
+ * every tap. */
+static tl_range inner_targets(const winograd *w, const winograd_tile *tile, int number)
 {
-    const tl_axis *axis = &w->boxes.axes[number];
+    const tl_axis *axis = &w->tiling.axes[number];
     const patch_axis *p = number == ROWS ? &w->rows : &w->columns;
-    tl_piece steps = box->place.steps[number];
+    tl_range steps = tile->place.steps[number];
     int64_t first = (p->taps - 1) * p->copies;
-    int64_t end = tl_lesser(steps.count * axis->target_stride,
-                            axis->targets - steps.first * axis->target_stride);
-    return (tl_piece){first, end - first};
+    int64_t end = tl_imin(steps.count * axis->target_stride,
+                          axis->targets - steps.first * axis->target_stride);
+    return (tl_range){first, end - first};
 }
 
-void tl_list_candidates(const winograd *w, const winograd_box *box, probes *p)
+void tl_list_candidates(const winograd *w, const winograd_tile *tile, probes *p)
 {
-    const tl_axis *axes = w->boxes.axes;
-    tl_piece rows = inner_targets(w, box, ROWS), columns = inner_targets(w, box, COLUMNS);
+    const tl_axis *axes = w->tiling.axes;
+    tl_range rows = inner_targets(w, tile, ROWS), columns = inner_targets(w, tile, COLUMNS);
     p->candidates = 0;
-    for (int64_t n = 0; n < box->place.steps[BATCH].count; n++)
-        for (int64_t z = 0; z < box->place.steps[DEPTH].count; z++) {
-            int64_t source = n * axes[BATCH].staged_pitch + z * axes[DEPTH].staged_pitch;
+    for (int64_t n = 0; n < tile->place.steps[BATCH].count; n++)
+        for (int64_t z = 0; z < tile->place.steps[DEPTH].count; z++) {
+            int64_t source = n * axes[BATCH].packed_pitch + z * axes[DEPTH].packed_pitch;
             int64_t target = n * axes[BATCH].target_pitch + z * axes[DEPTH].target_pitch;
             for (int64_t y = rows.first; y < rows.first + rows.count; y++)
                 for (int64_t x = columns.first;
-                     x < columns.first + columns.count && p->candidates < MOST_CANDIDATES; x++) {
+                     x < columns.first + columns.count && p->candidates < MAX_CANDIDATES; x++) {
                     p->source_at[p->candidates] =
-                        (source + y * w->rows.phases * axes[ROWS].staged_pitch +
+                        (source + y * w->rows.phases * axes[ROWS].packed_pitch +
                          x * w->columns.phases) *
                         LANES;
                     p->target_at[p->candidates++] =
@@ -46,10 +48,10 @@ static void pick_for_row(const probes *p, const real *sources, probe *rows, int6
     for (int64_t i = 0; i < p->candidates; i += PROBES) {
 #pragma GCC unroll 8
         for (int k = 0; k < PROBES; k++) {
-            vec size = vec_magnitude(vec_load(sources + p->source_at[i + k]));
+            vec size = vec_abs(vec_load(sources + p->source_at[i + k]));
             ivec at = (ivec){0} + (real_bits)(i + k);
             chosen[k] = (ivec)vec_select(size > sizes[k], (vec)at, (vec)chosen[k]);
-            sizes[k] = vec_greater_of(size, sizes[k]);
+            sizes[k] = vec_max(size, sizes[k]);
         }
     }
     for (int64_t c = 0; c < channels; c++)
@@ -57,19 +59,19 @@ static void pick_for_row(const probes *p, const real *sources, probe *rows, int6
             rows[c * row_step + k] = (probe){sizes[k][c], p->target_at[chosen[k][c]]};
 }
 
-void tl_pick_probes(const winograd *w, const winograd_box *box, const real *plane, int64_t vector,
+void tl_pick_probes(const winograd *w, const winograd_tile *tile, const real *plane, int64_t vector,
                     void *context)
 {
     probes *p = context;
-    const tl_axis *axes = w->boxes.axes;
+    const tl_axis *axes = w->tiling.axes;
     int64_t first = vector * LANES, depth = w->depth_taps;
     for (int64_t phase = 0; phase < w->source_phases && p->candidates > 0; phase++)
         for (int64_t z = 0; z < depth; z++) {
-            int64_t pixel = z * axes[DEPTH].staged_pitch + phase % w->columns.phases +
-                            phase / w->columns.phases * axes[ROWS].staged_pitch;
+            int64_t pixel = z * axes[DEPTH].packed_pitch + phase % w->columns.phases +
+                            phase / w->columns.phases * axes[ROWS].packed_pitch;
             pick_for_row(p, plane + pixel * LANES,
                          p->rows + ((phase * p->channels + first) * depth + z) * PROBES,
-                         depth * PROBES, tl_lesser(LANES, p->channels - first));
+                         depth * PROBES, tl_imin(LANES, p->channels - first));
         }
 }
 
@@ -83,20 +85,20 @@ TL_INLINE vec probe_row(const probe *chosen, const real *targets, int64_t taps, 
             vec terms[2] = {0};
 #pragma GCC unroll 8
             for (int k = 0; k < PROBES; k++) {
-                vec target = vec_magnitude(vec_load(targets + (chosen[k].target_at - shift)));
+                vec target = vec_abs(vec_load(targets + (chosen[k].target_at - shift)));
                 terms[k % 2] = vec_fma(vec_splat(chosen[k].size), target, terms[k % 2]);
             }
-            least = vec_lesser_of(least, terms[0] + terms[1]);
+            least = vec_min(least, terms[0] + terms[1]);
         }
     return least;
 }
 
-void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *least_terms)
+void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *min_terms)
 {
     int64_t column_step = w->columns.copies * LANES;
-    int64_t row_step = w->rows.copies * w->boxes.axes[ROWS].target_pitch * LANES;
+    int64_t row_step = w->rows.copies * w->tiling.axes[ROWS].target_pitch * LANES;
     for (int64_t row = 0; row < count_filter_rows(w, p->channels) && p->candidates > 0; row++) {
         vec least = probe_row(p->rows + row * PROBES, targets, w->rows.taps, row_step, column_step);
-        vec_store(least_terms + row * LANES, vec_load(least_terms + row * LANES) + least);
+        vec_store(min_terms + row * LANES, vec_load(min_terms + row * LANES) + least);
     }
 }

@@ -7,8 +7,8 @@
 
 enum {
     BATCH_BYTES = 1 << 20,
-    LEAST_BATCH = 32, /* patches, to repay packing the filters */
-    MOST_ROWS = MOST_DEPTH_TAPS * POINTS * MOST_STRIDE,
+    MIN_BATCH = 32, /* patches, to repay packing the filters */
+    MAX_ROWS = MAX_DEPTH_TAPS * POINTS * MAX_STRIDE,
 };
 
 /* The sources or the targets of a batch, in channels-last order with whole vectors of channels. */
@@ -47,10 +47,10 @@ static patch_array describe_array(const winograd *w, bool of_sources)
 }
 
 /* The first source or target of a patch, which may lie outside the image. */
-static void locate(const winograd *w, int64_t patch, bool of_sources, int64_t at[TL_BOX_AXES])
+static void locate(const winograd *w, int64_t patch, bool of_sources, int64_t at[TL_TILE_AXES])
 {
     for (int i = COLUMNS; i >= BATCH; i--) {
-        const tl_axis *axis = &w->boxes.axes[i];
+        const tl_axis *axis = &w->tiling.axes[i];
         int64_t along = count_patches_along(w, i), copies = along / axis->steps.total;
         int64_t step = patch % along / copies, copy = patch % along % copies;
         at[i] = copy + (of_sources ? axis->lowest + step * axis->source_stride
@@ -64,7 +64,7 @@ static void map_patch(const batch *b, const patch_array *a, int64_t index, tl_ru
 {
     const winograd *w = b->w;
     const int64_t *size = a->image->size, *step = a->image->step;
-    int64_t at[TL_BOX_AXES], copies = w->columns.copies, first = 0, end = a->shape[4];
+    int64_t at[TL_TILE_AXES], copies = w->columns.copies, first = 0, end = a->shape[4];
     locate(w, b->patches[index], a == &b->sources, at);
     while (first < end && at[COLUMNS] + first * copies < 0)
         first++;
@@ -94,7 +94,7 @@ static planes planes_of(const batch *b, const patch_array *a, int64_t index)
 static void gather_sources(void *context, int64_t index, int64_t next, int thread)
 {
     const batch *b = context;
-    tl_run rows[MOST_ROWS];
+    tl_run rows[MAX_ROWS];
     tl_runs runs = {rows};
     map_patch(b, &b->sources, index, &runs);
     planes p = planes_of(b, &b->sources, index);
@@ -105,7 +105,7 @@ static void gather_sources(void *context, int64_t index, int64_t next, int threa
 static void scatter_targets(void *context, int64_t index, int64_t next, int thread)
 {
     const batch *b = context;
-    tl_run rows[MOST_ROWS];
+    tl_run rows[MAX_ROWS];
     tl_runs runs = {rows};
     map_patch(b, &b->targets, index, &runs);
     tl_scatter_planes(&runs, planes_of(b, &b->targets, index));
@@ -174,7 +174,7 @@ tl_status tl_recompute_patches(const winograd *w, const tl_conv_job *job, const 
 {
     batch b = {w, .sources = describe_array(w, true), .targets = describe_array(w, false)};
     int64_t patch_bytes = (b.sources.strides[0] + b.targets.strides[0]) * (int64_t)sizeof(real);
-    int64_t capacity = tl_lesser(count, tl_greater(BATCH_BYTES / patch_bytes, LEAST_BATCH));
+    int64_t capacity = tl_imin(count, tl_imax(BATCH_BYTES / patch_bytes, MIN_BATCH));
     size_t bytes = 0, patches_at = tl_reserve(&bytes, capacity, sizeof(int64_t));
     size_t sources_at = tl_reserve(&bytes, capacity * b.sources.strides[0], sizeof(real));
     size_t targets_at = tl_reserve(&bytes, capacity * b.targets.strides[0], sizeof(real));

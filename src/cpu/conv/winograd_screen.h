@@ -51,12 +51,12 @@ bool tl_weigh_channels(const winograd *w, const real *surveys, real *weights);
 
 /* Patches, in winograd_screen_patches.c. */
 
-/* Adds a plane's magnitudes to the box's. The context is the channels' weights. */
+/* Adds a plane's magnitudes to the spatial tile's. The context is the channels' weights. */
 plane_visitor tl_measure_plane;
 
-/* After that, says for each of the box's patches whether it failed, in a row-major array of
- * count_patches_along() each axis. Returns how many did. */
-int64_t tl_screen_patches(const winograd *w, const winograd_box *box, bool *has_failed);
+/* After that, says for each of the spatial tile's patches whether it failed, in a row-major array
+ * of count_patches_along() each axis. Returns how many did. */
+int64_t tl_screen_patches(const winograd *w, const winograd_tile *tile, bool *has_failed);
 
 /* Overwrites the results of the `count` patches that failed, group after group, by direct
  * convolution. In winograd_recompute.simd.c. */
@@ -65,7 +65,7 @@ tl_status tl_recompute_patches(const winograd *w, const tl_conv_job *job, const 
 
 /* The weight gradient, in winograd_probe.simd.c and winograd_verify.simd.c. */
 
-enum { PROBES = 8, MOST_CANDIDATES = 512 };
+enum { PROBES = 8, MAX_CANDIDATES = 512 };
 
 /* A large source, and the target that it meets at the first tap. */
 typedef struct {
@@ -77,18 +77,18 @@ typedef struct {
     int64_t channels;
     probe *rows; /* PROBES for each of count_filter_rows() */
     int64_t candidates;
-    int64_t source_at[MOST_CANDIDATES], target_at[MOST_CANDIDATES];
+    int64_t source_at[MAX_CANDIDATES], target_at[MAX_CANDIDATES];
 } probes;
 
-/* Lists the pixels of a box that may serve as probes. */
-void tl_list_candidates(const winograd *w, const winograd_box *box, probes *p);
+/* Lists the pixels of a spatial tile that may serve as probes. */
+void tl_list_candidates(const winograd *w, const winograd_tile *tile, probes *p);
 
 /* Chooses among them. The context is the `probes`. */
 plane_visitor tl_pick_probes;
 
 /* For each row, adds the least that the probes' terms amount to at any tap, with the targets in
  * a plane of the tile. */
-void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *least_terms);
+void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *min_terms);
 
 bool tl_holds_only_integers(const tl_array *array);
 
@@ -97,9 +97,9 @@ bool tl_holds_only_integers(const tl_array *array);
  * count_filter_rows(). */
 typedef struct {
     int64_t group;
-    tl_piece channels, vectors;
+    tl_range channels, vectors;
     real *results;
-    const real *noise, *least_terms;
+    const real *noise, *min_terms;
     int64_t plane_step;
 } gradient_block;
 

@@ -29,7 +29,7 @@ static ivec has_pattern(const pattern *p)
 static void extend_pattern(pattern *p, const real *weights, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
-        vec weight = vec_load(weights + i * LANES), size = vec_magnitude(weight);
+        vec weight = vec_load(weights + i * LANES), size = vec_abs(weight);
         p->is_integer &= vec_floor(size) == size;
         p->is_positive &= weight >= 0;
         p->is_negative &= weight <= 0;
@@ -80,14 +80,14 @@ TL_INLINE vec survey_channel(const real *weights, int64_t taps, real *tap_sums, 
     ivec count = {0};
 #pragma GCC unroll 9
     for (int64_t i = 0; i < taps * LANES; i += LANES) {
-        vec size = vec_magnitude(vec_load(weights + i));
+        vec size = vec_abs(vec_load(weights + i));
         vec_store(tap_sums + i, vec_load(tap_sums + i) + size);
         sum += size;
     }
     vec limit = sum * (1 / (real)(NEGLIGIBLE_WEIGHT * taps));
 #pragma GCC unroll 9
     for (int64_t i = 0; i < taps * LANES; i += LANES)
-        count -= vec_magnitude(vec_load(weights + i)) < limit;
+        count -= vec_abs(vec_load(weights + i)) < limit;
     *negligible = vec_fma(sum, __builtin_convertvector(count, vec), *negligible);
     return sum;
 }
@@ -106,7 +106,7 @@ bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *s
     pattern seen = {all, all, all, all};
     vec total = {0}, negligible = {0};
     for (int64_t first = 0; first < w->source_channels; first += SURVEYED_CHANNELS) {
-        int64_t count = tl_lesser(SURVEYED_CHANNELS, w->source_channels - first);
+        int64_t count = tl_imin(SURVEYED_CHANNELS, w->source_channels - first);
         if (first == 0 || count < SURVEYED_CHANNELS)
             map_filters(w, count, &runs);
         tl_gather_planes(&runs, tl_winograd_filter_planes(w, group, vector, first, weights));

@@ -4,7 +4,7 @@
  * norm of the patch, which is at most sqrt(L1 * max). The window's few largest elements are left
  * out of its norm, since by chance they may all meet small weights.
  *
- * Each staged pixel is first reduced over its channels to a sum and a maximum of magnitudes.
+ * Each packed pixel is first reduced over its channels to a sum and a maximum of magnitudes.
  * Windows then slide over these maps with pixels in the lanes. */
 #include "cpu/conv/winograd_screen.h"
 
@@ -12,7 +12,7 @@ enum { DISCOUNTED_ELEMENTS = 2 };
 
 /* The least ratio of a window's discounted L1 norm to that bound on its patch's L2 norm. Patches of
  * five outputs round more. With these, random searches found errors of up to 0.4 of the bound. */
-static real least_share(const winograd *w)
+static real min_share(const winograd *w)
 {
     return w->rows.outputs > 4 ? (real)0.25 : (real)0.125;
 }
@@ -25,15 +25,15 @@ typedef struct {
 TL_INLINE norms fold(norms a, norms b)
 {
     return (norms){vec_even(a.sum, b.sum) + vec_odd(a.sum, b.sum),
-                   vec_greater_of(vec_even(a.max, b.max), vec_odd(a.max, b.max))};
+                   vec_max(vec_even(a.max, b.max), vec_odd(a.max, b.max))};
 }
 
 TL_INLINE norms measure_pixel(const real *pixel, const real *earlier, vec weights, bool is_first)
 {
-    vec size = vec_magnitude(vec_load(pixel)) * weights;
+    vec size = vec_abs(vec_load(pixel)) * weights;
     if (is_first)
         return (norms){size, size};
-    return (norms){size + vec_load(earlier), vec_greater_of(size, vec_load(earlier + LANES))};
+    return (norms){size + vec_load(earlier), vec_max(size, vec_load(earlier + LANES))};
 }
 
 /* Lane i of the result has the norms of pixel i over all its lanes. Pairs are folded as soon as
@@ -53,11 +53,11 @@ TL_INLINE norms reduce_pixels(const real *pixels, const real *earlier, vec weigh
     return waiting[__builtin_ctz(LANES)];
 }
 
-TL_INLINE void measure_plane(const winograd_box *box, const real *plane, vec weights, bool is_first,
-                             bool is_last)
+TL_INLINE void measure_plane(const winograd_tile *tile, const real *plane, vec weights,
+                             bool is_first, bool is_last)
 {
-    real *earlier = box->lane_magnitudes, *sums = box->maps[0], *maxima = box->maps[1];
-    int64_t end = tl_round_up(box->staged_pixels, LANES);
+    real *earlier = tile->lane_magnitudes, *sums = tile->maps[0], *maxima = tile->maps[1];
+    int64_t end = tl_round_up(tile->packed_pixels, LANES);
     for (int64_t i = 0; i < end; i += is_last ? LANES : 1) {
         norms n =
             is_last ? reduce_pixels(plane + i * LANES, earlier + 2 * i * LANES, weights, is_first)
@@ -67,19 +67,19 @@ TL_INLINE void measure_plane(const winograd_box *box, const real *plane, vec wei
     }
 }
 
-void tl_measure_plane(const winograd *w, const winograd_box *box, const real *plane, int64_t vector,
-                      void *context)
+void tl_measure_plane(const winograd *w, const winograd_tile *tile, const real *plane,
+                      int64_t vector, void *context)
 {
     vec weights = vec_load((const real *)context + vector * LANES);
     bool is_last = vector == vectors_for(w->source_channels) - 1;
     if (vector == 0 && is_last)
-        measure_plane(box, plane, weights, true, true);
+        measure_plane(tile, plane, weights, true, true);
     else if (vector == 0)
-        measure_plane(box, plane, weights, true, false);
+        measure_plane(tile, plane, weights, true, false);
     else if (is_last)
-        measure_plane(box, plane, weights, false, true);
+        measure_plane(tile, plane, weights, false, true);
     else
-        measure_plane(box, plane, weights, false, false);
+        measure_plane(tile, plane, weights, false, false);
 }
 
 typedef struct {
@@ -97,7 +97,7 @@ TL_INLINE norms combine(maps from, line pixels)
     norms n = {vec_load(sums), vec_load(maxima)};
     for (int64_t i = pixels.step, end = pixels.count * pixels.step; i < end; i += pixels.step) {
         n.sum += vec_load(sums + i);
-        n.max = vec_greater_of(n.max, vec_load(maxima + i));
+        n.max = vec_max(n.max, vec_load(maxima + i));
     }
     return n;
 }
@@ -126,7 +126,7 @@ static line window_of(const winograd *w, const patch_axis *axis, int64_t phase, 
 /* The windows of those outputs of a patch that are inside the target. */
 static line outputs_inside(const winograd *w, int number, int64_t step, int64_t copy, int64_t phase)
 {
-    const tl_axis *axis = &w->boxes.axes[number];
+    const tl_axis *axis = &w->tiling.axes[number];
     const patch_axis *p = number == ROWS ? &w->rows : &w->columns;
     int64_t target = axis->first_target + step * axis->target_stride + copy + phase;
     int64_t first = target < 0, end = p->outputs;
@@ -137,7 +137,7 @@ static line outputs_inside(const winograd *w, int number, int64_t step, int64_t 
 
 /* A row of patches, in one target phase. */
 typedef struct {
-    int64_t origin; /* its first staged pixel */
+    int64_t origin; /* its first packed pixel */
     int64_t step, copy;
     int64_t row_phase, column_phase;
     bool *has_failed;
@@ -145,37 +145,37 @@ typedef struct {
 
 /* For each column of the strip: the least discounted norm of the windows that start there, and the
  * norms of that column of the patches. */
-static void measure_strip(const winograd *w, const winograd_box *box, strip s, int64_t length,
+static void measure_strip(const winograd *w, const winograd_tile *tile, strip s, int64_t length,
                           real *least, maps columns)
 {
-    int64_t pitch = w->boxes.axes[ROWS].staged_pitch;
+    int64_t pitch = w->tiling.axes[ROWS].packed_pitch;
     line outputs = outputs_inside(w, ROWS, s.step, s.copy, s.row_phase);
     line window = window_of(w, &w->rows, s.row_phase, pitch);
-    maps window_rows = {box->maps[2], box->maps[3]};
+    maps window_rows = {tile->maps[2], tile->maps[3]};
     for (int64_t x = 0; x < length; x += LANES) {
         line pixels = window;
         pixels.first += s.origin + outputs.first * pitch + x;
         vec smallest = vec_splat(INFINITY);
         for (int64_t i = 0; i < outputs.count; i++, pixels.first += outputs.step * pitch) {
             norms n = combine(window_rows, pixels);
-            smallest = vec_lesser_of(smallest, n.sum - DISCOUNTED_ELEMENTS * n.max);
+            smallest = vec_min(smallest, n.sum - DISCOUNTED_ELEMENTS * n.max);
         }
         vec_store(least + x, smallest);
     }
     int64_t height = w->line_points * w->rows.source_step / w->rows.copies;
-    slide(columns, (maps){box->maps[0], box->maps[1]}, length,
+    slide(columns, (maps){tile->maps[0], tile->maps[1]}, length,
           (line){s.origin, height, w->rows.copies * pitch});
 }
 
 /* Returns how many patches failed that had not before. */
-static int64_t screen_strip(const winograd *w, const winograd_box *box, strip s)
+static int64_t screen_strip(const winograd *w, const winograd_tile *tile, strip s)
 {
-    const tl_axis *axis = &w->boxes.axes[COLUMNS];
-    tl_piece steps = box->place.steps[COLUMNS];
+    const tl_axis *axis = &w->tiling.axes[COLUMNS];
+    tl_range steps = tile->place.steps[COLUMNS];
     int64_t copies = w->columns.copies, span = w->line_points * w->columns.source_step, failed = 0;
-    real *least = box->maps[4], share = least_share(w);
-    maps columns = {box->maps[5], box->maps[6]};
-    measure_strip(w, box, s, (steps.count - 1) * axis->source_stride + span, least, columns);
+    real *least = tile->maps[4], share = min_share(w);
+    maps columns = {tile->maps[5], tile->maps[6]};
+    measure_strip(w, tile, s, (steps.count - 1) * axis->source_stride + span, least, columns);
 
     for (int64_t x = 0; x < steps.count; x++)
         for (int64_t copy = 0; copy < copies; copy++) {
@@ -200,15 +200,15 @@ static int64_t screen_strip(const winograd *w, const winograd_box *box, strip s)
     return failed;
 }
 
-static int64_t screen_phase(const winograd *w, const winograd_box *box, int64_t row_phase,
+static int64_t screen_phase(const winograd *w, const winograd_tile *tile, int64_t row_phase,
                             int64_t column_phase, bool *has_failed)
 {
-    const tl_axis *axes = w->boxes.axes;
-    const tl_piece *steps = box->place.steps;
+    const tl_axis *axes = w->tiling.axes;
+    const tl_range *steps = tile->place.steps;
     int64_t failed = 0, copies = w->rows.copies;
     for (int64_t n = 0; n < steps[BATCH].count; n++)
         for (int64_t z = 0; z < steps[DEPTH].count; z++) {
-            int64_t origin = n * axes[BATCH].staged_pitch + z * axes[DEPTH].staged_pitch;
+            int64_t origin = n * axes[BATCH].packed_pitch + z * axes[DEPTH].packed_pitch;
             int64_t slice =
                 (steps[BATCH].first + n) * count_patches_along(w, DEPTH) + steps[DEPTH].first + z;
             for (int64_t y = 0; y < steps[ROWS].count; y++)
@@ -217,30 +217,30 @@ static int64_t screen_phase(const winograd *w, const winograd_box *box, int64_t 
                     int64_t row = slice * count_patches_along(w, ROWS) + step * copies + copy;
                     strip s = {
                         .origin = origin +
-                                  (y * axes[ROWS].source_stride + copy) * axes[ROWS].staged_pitch,
+                                  (y * axes[ROWS].source_stride + copy) * axes[ROWS].packed_pitch,
                         .step = step,
                         .copy = copy,
                         .row_phase = row_phase,
                         .column_phase = column_phase,
                         .has_failed = has_failed + row * count_patches_along(w, COLUMNS),
                     };
-                    failed += screen_strip(w, box, s);
+                    failed += screen_strip(w, tile, s);
                 }
         }
     return failed;
 }
 
-int64_t tl_screen_patches(const winograd *w, const winograd_box *box, bool *has_failed)
+int64_t tl_screen_patches(const winograd *w, const winograd_tile *tile, bool *has_failed)
 {
-    maps pixels = {box->maps[0], box->maps[1]}, window_rows = {box->maps[2], box->maps[3]};
-    int64_t slice = w->boxes.axes[DEPTH].staged_pitch, failed = 0;
-    int64_t length = box->staged_pixels - (w->depth_taps - 1) * slice;
+    maps pixels = {tile->maps[0], tile->maps[1]}, window_rows = {tile->maps[2], tile->maps[3]};
+    int64_t slice = w->tiling.axes[DEPTH].packed_pitch, failed = 0;
+    int64_t length = tile->packed_pixels - (w->depth_taps - 1) * slice;
     if (w->depth_taps > 1)
         slide(pixels, pixels, length, (line){0, w->depth_taps, slice});
     for (int64_t x = 0; x < (w->is_transposed ? w->columns.phases : 1); x++) {
         slide(window_rows, pixels, length, window_of(w, &w->columns, x, 1));
         for (int64_t y = 0; y < (w->is_transposed ? w->rows.phases : 1); y++)
-            failed += screen_phase(w, box, y, x, has_failed);
+            failed += screen_phase(w, tile, y, x, has_failed);
     }
     return failed;
 }

@@ -20,7 +20,7 @@
 #define tl_collect_targets TL_TUNED(tl_collect_targets)
 #define tl_collect_filters TL_TUNED(tl_collect_filters)
 
-enum { POINTS = 6, FEWEST_TAPS = 2, MOST_TAPS = 5, MOST_TAPS_WITHOUT_INFINITY = 3 };
+enum { POINTS = 6, MIN_TAPS = 2, MAX_TAPS = 5, MAX_TAPS_WITHOUT_INFINITY = 3 };
 
 typedef struct {
     int taps;        /* r */
@@ -47,8 +47,8 @@ TL_INLINE bool vec_is_finite(vec a)
  * could overflow or underflow. */
 TL_INLINE vec add_noise(vec a, vec b)
 {
-    vec low = vec_lesser_of(a, b), high = vec_greater_of(a, b);
-    return vec_fma(low * (real)0.5, low / vec_greater_of(high, vec_splat(REAL_LEAST_NORMAL)), high);
+    vec low = vec_min(a, b), high = vec_max(a, b);
+    return vec_fma(low * (real)0.5, low / vec_max(high, vec_splat(REAL_MIN_NORMAL)), high);
 }
 
 /* From patches to points. */

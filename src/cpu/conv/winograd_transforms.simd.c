@@ -6,8 +6,8 @@
 #define NEAR2 (NEAR * NEAR)
 #define FAR2 (FAR * FAR)
 
-static const double near_powers[MOST_TAPS] = {1, NEAR, NEAR2, NEAR2 *NEAR, NEAR2 *NEAR2};
-static const double far_powers[MOST_TAPS] = {1, FAR, FAR2, FAR2 *FAR, FAR2 *FAR2};
+static const double near_powers[MAX_TAPS] = {1, NEAR, NEAR2, NEAR2 *NEAR, NEAR2 *NEAR2};
+static const double far_powers[MAX_TAPS] = {1, FAR, FAR2, FAR2 *FAR, FAR2 *FAR2};
 
 /* The reciprocal of the product of each finite point's differences from the others. */
 static const double point_weights[POINTS - 1] = {
@@ -138,7 +138,7 @@ TL_INLINE void transform_patches(patch_list l, transform t)
     for (int64_t i = 0; i < l.count; i++) {
         const real *patch = l.patches + l.at[i];
         real *points = points_of(&l, t, i);
-        const real *later = points_of(&l, t, tl_lesser(i + PREFETCH_DISTANCE, l.count - 1));
+        const real *later = points_of(&l, t, tl_imin(i + PREFETCH_DISTANCE, l.count - 1));
         for (int column = 0; column < t.size; column++) {
             load_line(line, t.size, patch + column * l.column_step, l.row_step);
             transform_line(t, line, v);
@@ -178,10 +178,10 @@ TL_INLINE double greatest_gain(transform t, int point)
 /* Rounding at each point is in proportion to the value there. */
 TL_INLINE vec line_noise(transform t, const vec v[POINTS])
 {
-    vec noise = times(greatest_gain(t, 0), vec_magnitude(v[0]));
+    vec noise = times(greatest_gain(t, 0), vec_abs(v[0]));
 #pragma GCC unroll 5
     for (int i = 1; i < t.points; i++)
-        noise = plus_times(noise, greatest_gain(t, i), vec_magnitude(v[i]));
+        noise = plus_times(noise, greatest_gain(t, i), vec_abs(v[i]));
     return noise;
 }
 

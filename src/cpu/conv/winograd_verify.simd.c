@@ -69,8 +69,8 @@ typedef struct {
 /* Walks over the sources of one channel and phase, in row-major order. */
 typedef struct {
     const real *data;
-    int64_t first[TL_BOX_AXES], count[TL_BOX_AXES], step[TL_BOX_AXES];
-    int64_t index[TL_BOX_AXES];
+    int64_t first[TL_TILE_AXES], count[TL_TILE_AXES], step[TL_TILE_AXES];
+    int64_t index[TL_TILE_AXES];
 } walk;
 
 static walk start_walk(const winograd *w, const tl_conv *conv, int64_t phase)
@@ -79,10 +79,9 @@ static walk start_walk(const winograd *w, const tl_conv *conv, int64_t phase)
     walk it = {w->source.data, .count = {conv->batch}, .step = {w->source.step[BATCH]}};
     for (int i = 0; i < TL_CONV_AXES; i++) {
         int64_t stride = conv->stride[i], offset = phases[i] - conv->padding[i];
-        int64_t first = tl_divide_up(tl_greater(-offset, 0), stride);
-        int64_t end =
-            tl_lesser(tl_divide_up(tl_greater(conv->input[i] - offset, 0), stride),
-                      conv->output[i] + (conv->kernel[i] - 1) / stride * conv->dilation[i]);
+        int64_t first = tl_divide_up(tl_imax(-offset, 0), stride);
+        int64_t end = tl_imin(tl_divide_up(tl_imax(conv->input[i] - offset, 0), stride),
+                              conv->output[i] + (conv->kernel[i] - 1) / stride * conv->dilation[i]);
         if (end <= first)
             return (walk){w->source.data};
         it.first[1 + i] = first;
@@ -121,7 +120,7 @@ static int64_t list_sources(const winograd *w, walk *it, source *list, int64_t *
                             index[DEPTH] * it->step[DEPTH] + index[ROWS] * it->step[ROWS] +
                             index[COLUMNS] * step;
         __builtin_prefetch(first + w->source.channel_step);
-        int64_t count = tl_lesser(it->count[COLUMNS] - index[COLUMNS], LANES);
+        int64_t count = tl_imin(it->count[COLUMNS] - index[COLUMNS], LANES);
         vec values = vec_load_strided((const char *)first, step * (int64_t)sizeof(real), count, 0);
         unsigned lanes = vec_bits(values != 0);
         if (lanes)
@@ -179,8 +178,8 @@ TL_INLINE int64_t add_terms(const winograd *w, const source *list, int64_t count
 /* The taps of one phase of a filter, in a plane of padded ones. */
 typedef struct {
     int64_t count;
-    int64_t results_at[MOST_TAPS * MOST_TAPS];
-    place places[MOST_TAPS * MOST_TAPS];
+    int64_t results_at[MAX_TAPS * MAX_TAPS];
+    place places[MAX_TAPS * MAX_TAPS];
 } tap_list;
 
 static void list_taps(const winograd *w, int64_t phase, tap_list *taps)
@@ -205,7 +204,7 @@ TL_INLINE vec needed_terms(const real *filter, const tap_list *taps, vec noise)
     vec most = unit * (real)CONCENTRATED_ERROR;
     ivec small = {0};
     for (int64_t i = 0; i < taps->count; i++)
-        small -= vec_magnitude(vec_load(filter + taps->results_at[i])) < most;
+        small -= vec_abs(vec_load(filter + taps->results_at[i])) < most;
     real step = (real)(CONCENTRATED_ERROR - SPREAD_ERROR) / (real)taps->count;
     return unit * ((real)SPREAD_ERROR + step * __builtin_convertvector(small, vec));
 }
@@ -220,14 +219,14 @@ static int64_t list_suspects(const winograd *w, const gradient_block *b, const t
             real *filter = b->results + plane + row * w->padded_taps * LANES;
             row += phase * b->channels.count * w->depth_taps;
             vec needed = needed_terms(filter, taps, vec_load(b->noise + plane + row * LANES));
-            needed = vec_only(vec_load(b->least_terms + plane + row * LANES) < needed, needed);
+            needed = vec_only(vec_load(b->min_terms + plane + row * LANES) < needed, needed);
             if (!vec_any(needed > 0))
                 continue;
             /* Several taps' lanes share a word, since a loop over each tap's would mispredict. */
             for (int64_t first = 0; first < taps->count; first += 64 / LANES) {
                 uint64_t bits = 0;
-                for (int64_t i = 0; i < tl_lesser(64 / LANES, taps->count - first); i++) {
-                    vec size = vec_magnitude(vec_load(filter + taps->results_at[first + i]));
+                for (int64_t i = 0; i < tl_imin(64 / LANES, taps->count - first); i++) {
+                    vec size = vec_abs(vec_load(filter + taps->results_at[first + i]));
                     bits |= (uint64_t)vec_bits(size < needed) << i * LANES;
                 }
                 for (; bits; bits &= bits - 1) {

@@ -1,8 +1,8 @@
 /* The weight gradient of Winograd convolution.
  *
- * A task sums one block of the filters over a slice of the boxes. It collects after every box, so
- * that the sums are as small as the filters. When there are several slices, a second step adds them
- * in order. */
+ * A task sums one block of the filters over a slice of the spatial tiles. It collects after every
+ * spatial tile, so that the sums are as small as the filters. When there are several slices, a
+ * second step adds them in order. */
 #include <stdatomic.h>
 
 #include "cpu/conv/winograd_screen.h"
@@ -10,42 +10,42 @@
 enum {
     BLOCK_SOURCES = 128,
     BLOCK_TARGETS = 256,
-    BOX_PATCHES = 64,
+    SPATIAL_TILE_PATCHES = 64,
     STRIP_ROWS = 36,
-    BOXES_FOR_EACH_PROBED = 4,
+    TILES_FOR_EACH_PROBED = 4,
     /* Verifying may read one term in this many: beyond that, a direct pass is the cheaper. */
     TERMS_FOR_EACH_READ = 8 * LANES,
-    LEAST_BUDGET = 4096,
+    MIN_BUDGET = 4096,
 };
 
 typedef struct {
     winograd w;
-    tl_cut channels, vectors; /* of the sources and of the targets, into blocks */
-    tl_cut slices;
+    tl_partition channels, vectors; /* of the sources and of the targets, into blocks */
+    tl_partition slices;
     int64_t strip_channels; /* of a block, whose products are collected while they are in cache */
     int64_t target_step, target_point_step; /* transformed: [point][vector][patch] */
     int64_t result_step, result_point_step; /* [point][vector][row] */
     int64_t sum_step, block_size;           /* between planes of padded filters, and blocks */
-    int64_t noise_at, least_terms_at;       /* in such a plane, after its filters */
+    int64_t noise_at, min_terms_at;         /* in such a plane, after its filters */
     real *sums;
     const tl_conv *conv;
     _Atomic int64_t budget; /* of terms that verifying may still read */
     atomic_bool declines;
     char *threads;
-    box_space box;
+    tile_space tile;
     size_t thread_bytes, targets_at, results_at, offsets_at, filter_runs_at, probes_at, scratch_at;
 } filter_pass;
 
 typedef struct {
-    tl_piece channels, vectors;
+    tl_range channels, vectors;
     int64_t group;
 } block;
 
 static block block_at(const filter_pass *pass, int64_t index)
 {
     block b;
-    b.vectors = tl_take_piece(pass->vectors, &index);
-    b.channels = tl_take_piece(pass->channels, &index);
+    b.vectors = tl_take_range(pass->vectors, &index);
+    b.channels = tl_take_range(pass->channels, &index);
     b.group = index;
     return b;
 }
@@ -57,8 +57,8 @@ static bool add_planes(const filter_pass *pass, block b, real *plane)
     int64_t size = b.channels.count * w->depth_taps * w->padded_taps * LANES;
     int64_t row_size = count_filter_rows(w, b.channels.count) * LANES;
     int64_t others = pass->slices.count - 1;
-    tl_add_slices(plane, size, others, pass->block_size);
-    tl_add_slices(plane + pass->least_terms_at, row_size, others, pass->block_size);
+    tl_reduce_split_k(plane, size, others, pass->block_size);
+    tl_reduce_split_k(plane + pass->min_terms_at, row_size, others, pass->block_size);
     real *noise = plane + pass->noise_at;
     for (int64_t slice = 1; slice <= others; slice++)
         for (int64_t i = 0; i < row_size; i += LANES)
@@ -71,7 +71,7 @@ static bool add_planes(const filter_pass *pass, block b, real *plane)
 }
 
 /* Finishes, verifies and stores some of a block's planes. */
-static void store_planes(filter_pass *pass, block b, real *sums, tl_piece share, char *own)
+static void store_planes(filter_pass *pass, block b, real *sums, tl_range share, char *own)
 {
     const winograd *w = &pass->w;
     real *first = sums + share.first * pass->sum_step;
@@ -81,7 +81,7 @@ static void store_planes(filter_pass *pass, block b, real *sums, tl_piece share,
         .vectors = {b.vectors.first + share.first, share.count},
         .results = first,
         .noise = first + pass->noise_at,
-        .least_terms = first + pass->least_terms_at,
+        .min_terms = first + pass->min_terms_at,
         .plane_step = pass->sum_step,
     };
     for (int64_t i = 0; i < share.count && !pass->declines; i++)
@@ -102,37 +102,38 @@ static void store_planes(filter_pass *pass, block b, real *sums, tl_piece share,
 }
 
 /* Transforms vector `index` of a block's targets, first gathering it and the next few if due. */
-static void transform_targets(const filter_pass *pass, const winograd_box *box, block b,
+static void transform_targets(const filter_pass *pass, const winograd_tile *tile, block b,
                               int64_t index, real *points)
 {
     const winograd *w = &pass->w;
-    int64_t plane = index % w->tile_planes;
+    int64_t plane = index % w->accum_planes;
     if (plane == 0) {
         int64_t lane = (b.vectors.first + index) * LANES, step = w->target.channel_step;
-        int64_t vectors = tl_lesser(w->tile_planes, b.vectors.count - index);
-        int64_t count = tl_lesser(vectors * LANES, w->target_channels - lane);
+        int64_t vectors = tl_imin(w->accum_planes, b.vectors.count - index);
+        int64_t count = tl_imin(vectors * LANES, w->target_channels - lane);
         real *first = (real *)w->target.data + (b.group * w->target_channels + lane) * step;
-        tl_gather_planes(&box->target_runs, (planes){first, count, step, box->tile, w->tile_step});
+        tl_gather_planes(&tile->target_runs,
+                         (planes){first, count, step, tile->accum, w->accum_step});
     }
-    patch_list list = tl_target_patches(w, box, plane, 0, points, pass->target_point_step);
+    patch_list list = tl_target_patches(w, tile, plane, 0, points, pass->target_point_step);
     tl_transform_targets(&list);
 }
 
 /* Multiplies and collects some of a block's channels, in one phase. */
-static void add_strip(const filter_pass *pass, block b, const winograd_box *box, product p,
-                      int64_t phase, tl_piece channels, real *sums, char *own)
+static void add_strip(const filter_pass *pass, block b, const winograd_tile *tile,
+                      microkernel_args p, int64_t phase, tl_range channels, real *sums, char *own)
 {
     const winograd *w = &pass->w;
     real *targets = (real *)(own + pass->targets_at), *results = (real *)(own + pass->results_at);
     int64_t row = channels.first * w->depth_taps,
             phase_row = phase * b.channels.count * w->depth_taps;
     p.rows = channels.count * w->depth_taps;
-    p.a_rows = box->channel_offsets + phase_row + row;
+    p.a_rows = tile->channel_offsets + phase_row + row;
     for (int64_t point = 0; point < w->points; point++) {
-        p.a = box->sources + point * w->source_point_step;
+        p.a = tile->sources + point * w->source_point_step;
         p.b = targets + point * pass->target_point_step;
         p.c = results + point * pass->result_point_step;
-        tl_multiply_tiles(&p);
+        tl_microkernel(&p);
     }
     const int64_t *filters = p.c_rows + pass->strip_channels * w->depth_taps;
     for (int64_t i = 0; i < p.columns / LANES; i++) {
@@ -144,9 +145,9 @@ static void add_strip(const filter_pass *pass, block b, const winograd_box *box,
     }
 }
 
-/* `chosen` is NULL unless this box is probed. */
-static void add_box(const filter_pass *pass, block b, const winograd_box *box, const probes *chosen,
-                    real *sums, char *own)
+/* `chosen` is NULL unless this spatial tile is probed. */
+static void add_tile(const filter_pass *pass, block b, const winograd_tile *tile,
+                     const probes *chosen, real *sums, char *own)
 {
     const winograd *w = &pass->w;
     int64_t rows = pass->strip_channels * w->depth_taps;
@@ -154,30 +155,30 @@ static void add_box(const filter_pass *pass, block b, const winograd_box *box, c
     fill_offsets(items, rows, 0, LANES);
     fill_offsets(filters, rows, 0, w->padded_taps * LANES);
     real *targets = (real *)(own + pass->targets_at);
-    if (box->is_cut_short)
-        tl_clear_gaps(&box->target_runs, box->tile, w->boxes.target_pixels * LANES, w->tile_planes,
-                      w->tile_step);
-    product p = {
-        .depth = box->patches,
-        .a_depth = box->patch_offsets,
+    if (tile->is_cut_short)
+        tl_clear_gaps(&tile->target_runs, tile->accum, w->tiling.target_pixels * LANES,
+                      w->accum_planes, w->accum_step);
+    microkernel_args p = {
+        .depth = tile->patches,
+        .a_depth = tile->patch_offsets,
         .b_depth_step = LANES,
         .b_vector_step = pass->target_step,
         .c_rows = items,
         .c_vector_step = pass->result_step,
     };
     for (int64_t first = 0; first < b.vectors.count; first += TILE_VECTORS) {
-        int64_t vectors = tl_lesser(TILE_VECTORS, b.vectors.count - first);
+        int64_t vectors = tl_imin(TILE_VECTORS, b.vectors.count - first);
         for (int64_t i = first; i < first + vectors; i++) {
-            transform_targets(pass, box, b, i, targets + (i - first) * pass->target_step);
+            transform_targets(pass, tile, b, i, targets + (i - first) * pass->target_step);
             if (chosen)
-                tl_probe_plane(w, chosen, box->tile + i % w->tile_planes * w->tile_step,
-                               sums + i * pass->sum_step + pass->least_terms_at);
+                tl_probe_plane(w, chosen, tile->accum + i % w->accum_planes * w->accum_step,
+                               sums + i * pass->sum_step + pass->min_terms_at);
         }
         p.columns = vectors * LANES;
         for (int64_t phase = 0; phase < w->source_phases; phase++)
             for (int64_t c = 0; c < b.channels.count; c += pass->strip_channels) {
-                tl_piece strip = {c, tl_lesser(pass->strip_channels, b.channels.count - c)};
-                add_strip(pass, b, box, p, phase, strip, sums + first * pass->sum_step, own);
+                tl_range strip = {c, tl_imin(pass->strip_channels, b.channels.count - c)};
+                add_strip(pass, b, tile, p, phase, strip, sums + first * pass->sum_step, own);
             }
     }
 }
@@ -187,7 +188,7 @@ static void sum_block(void *context, int64_t task, int64_t next, int thread)
     filter_pass *pass = context;
     char *own = pass->threads + (size_t)thread * pass->thread_bytes;
     real *sums = pass->sums + (pass->slices.count > 1 ? task : thread) * pass->block_size;
-    tl_piece boxes = tl_take_piece(pass->slices, &task);
+    tl_range tiles = tl_take_range(pass->slices, &task);
     block b = block_at(pass, task);
     if (pass->declines)
         return;
@@ -195,17 +196,17 @@ static void sum_block(void *context, int64_t task, int64_t next, int thread)
     probes chosen;
     chosen.channels = b.channels.count;
     chosen.rows = (probe *)(own + pass->probes_at);
-    for (int64_t i = 0; i < boxes.count; i++) {
-        winograd_box box = tl_open_winograd_box(&pass->w, boxes.first + i, &pass->box, own);
-        bool is_probed = i % BOXES_FOR_EACH_PROBED == 0;
+    for (int64_t i = 0; i < tiles.count; i++) {
+        winograd_tile tile = tl_open_winograd_tile(&pass->w, tiles.first + i, &pass->tile, own);
+        bool is_probed = i % TILES_FOR_EACH_PROBED == 0;
         if (is_probed)
-            tl_list_candidates(&pass->w, &box, &chosen);
-        tl_transform_box(&pass->w, &box, b.group, b.channels, is_probed ? tl_pick_probes : NULL,
-                         &chosen);
-        add_box(pass, b, &box, is_probed ? &chosen : NULL, sums, own);
+            tl_list_candidates(&pass->w, &tile, &chosen);
+        tl_transform_tile(&pass->w, &tile, b.group, b.channels, is_probed ? tl_pick_probes : NULL,
+                          &chosen);
+        add_tile(pass, b, &tile, is_probed ? &chosen : NULL, sums, own);
     }
     if (pass->slices.count == 1)
-        store_planes(pass, b, sums, (tl_piece){0, b.vectors.count}, own);
+        store_planes(pass, b, sums, (tl_range){0, b.vectors.count}, own);
 }
 
 /* Each block is shared among as many tasks as it had slices, or vectors if those are fewer. */
@@ -214,32 +215,34 @@ static void add_slices(void *context, int64_t task, int64_t next, int thread)
     filter_pass *pass = context;
     int64_t slices = pass->slices.count, index = task / slices, share = task % slices;
     block b = block_at(pass, index);
-    tl_cut shares = tl_cut_into(b.vectors.count, slices, 1);
+    tl_partition shares = tl_partition_into(b.vectors.count, slices, 1);
     if (share < shares.count)
         store_planes(pass, b, pass->sums + index * slices * pass->block_size,
-                     tl_take_piece(shares, &share),
+                     tl_take_range(shares, &share),
                      pass->threads + (size_t)thread * pass->thread_bytes);
 }
 
 static int64_t split_into_blocks(filter_pass *pass, int parts)
 {
     winograd *w = &pass->w;
-    pass->channels = tl_cut_evenly(w->source_channels, BLOCK_SOURCES / w->source_phases, LANES);
+    pass->channels =
+        tl_partition_evenly(w->source_channels, BLOCK_SOURCES / w->source_phases, LANES);
     pass->vectors =
-        tl_cut_evenly(vectors_for(w->target_channels), BLOCK_TARGETS / LANES, TILE_VECTORS);
-    tl_size_winograd_boxes(w, BOX_PATCHES * POINTS * POINTS / w->points, pass->channels.size,
-                           false);
+        tl_partition_evenly(vectors_for(w->target_channels), BLOCK_TARGETS / LANES, TILE_VECTORS);
+    tl_size_winograd_tiles(w, SPATIAL_TILE_PATCHES * POINTS * POINTS / w->points,
+                           pass->channels.size, false);
     /* Smaller blocks repeat transforms, so only idle threads justify them. */
-    while (w->groups * pass->channels.count * pass->vectors.count * w->boxes.boxes < parts &&
+    while (w->groups * pass->channels.count * pass->vectors.count * w->tiling.tile_count < parts &&
            pass->vectors.size > TILE_VECTORS)
-        pass->vectors = tl_cut_into(pass->vectors.total, 2 * pass->vectors.count, TILE_VECTORS);
+        pass->vectors =
+            tl_partition_into(pass->vectors.total, 2 * pass->vectors.count, TILE_VECTORS);
     int64_t blocks = w->groups * pass->channels.count * pass->vectors.count;
     int64_t slices = blocks % parts == 0 ? 1 : tl_divide_up(tl_tasks_wanted(parts), blocks);
-    pass->slices = tl_cut_into(w->boxes.boxes, slices, 1);
+    pass->slices = tl_partition_into(w->tiling.tile_count, slices, 1);
     return blocks;
 }
 
-size_t tl_winograd_filters(const tl_conv_job *job, tl_status *status)
+size_t tl_winograd_weight_grad(const tl_conv_job *job, tl_status *status)
 {
     filter_pass pass = {.conv = job->operands.conv};
     winograd *w = &pass.w;
@@ -247,23 +250,23 @@ size_t tl_winograd_filters(const tl_conv_job *job, tl_status *status)
     int64_t blocks = split_into_blocks(&pass, tl_threads_for_cycles(w->cost, job->parts));
     int64_t tasks = blocks * pass.slices.count, channels = pass.channels.size;
     int64_t rows = count_filter_rows(w, channels);
-    int threads = (int)tl_lesser(tl_threads_for_cycles(w->cost, job->threads), tasks);
-    pass.target_step = staggered(w->box_patches * LANES);
+    int threads = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), tasks);
+    pass.target_step = staggered(w->tile_patches * LANES);
     pass.target_point_step = staggered(TILE_VECTORS * pass.target_step);
-    pass.strip_channels = tl_cut_evenly(channels, STRIP_ROWS / w->depth_taps, TILE_ROWS).size;
+    pass.strip_channels = tl_partition_evenly(channels, STRIP_ROWS / w->depth_taps, TILE_ROWS).size;
     pass.result_step = staggered(pass.strip_channels * w->depth_taps * LANES);
     pass.result_point_step = staggered(TILE_VECTORS * pass.result_step);
     pass.noise_at = channels * w->depth_taps * w->padded_taps * LANES;
-    pass.least_terms_at = pass.noise_at + rows * LANES;
-    pass.sum_step = staggered(pass.least_terms_at + rows * LANES);
+    pass.min_terms_at = pass.noise_at + rows * LANES;
+    pass.sum_step = staggered(pass.min_terms_at + rows * LANES);
     pass.block_size = pass.vectors.size * pass.sum_step;
 
     size_t *own = &pass.thread_bytes, bytes = 0;
-    pass.box = tl_reserve_box_space(w, channels, own);
+    pass.tile = tl_reserve_tile_space(w, channels, own);
     pass.targets_at = tl_reserve(own, w->points * pass.target_point_step, sizeof(real));
     pass.results_at = tl_reserve(own, w->points * pass.result_point_step, sizeof(real));
     pass.offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
-    pass.filter_runs_at = tl_reserve(own, most_padded_filter_runs(w, channels), sizeof(tl_run));
+    pass.filter_runs_at = tl_reserve(own, max_padded_filter_runs(w, channels), sizeof(tl_run));
     pass.scratch_at = tl_reserve(own, 1, tl_verify_scratch_bytes(w, pass.vectors.size));
     pass.probes_at = tl_reserve(own, rows * PROBES, sizeof(probe));
     size_t sums_at = tl_reserve(&bytes, pass.slices.count > 1 ? tasks : threads,
@@ -275,7 +278,7 @@ size_t tl_winograd_filters(const tl_conv_job *job, tl_status *status)
 
     pass.sums = (real *)(workspace + sums_at);
     pass.threads = workspace + threads_at;
-    pass.budget = (int64_t)(tl_conv_products(pass.conv) / TERMS_FOR_EACH_READ) + LEAST_BUDGET;
+    pass.budget = (int64_t)(tl_conv_products(pass.conv) / TERMS_FOR_EACH_READ) + MIN_BUDGET;
     /* Sums of integers are expected to be exact. */
     pass.declines =
         tl_holds_only_integers(job->operands.y) && tl_holds_only_integers(job->operands.x);

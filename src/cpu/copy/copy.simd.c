@@ -57,7 +57,7 @@ static void transpose_rows(tl_plane to, tl_plane from, int64_t length, int64_t r
 {
     for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
         for (int64_t next = 0; next < length; next += LANES) {
-            int64_t row = tl_lesser(next_row, rows - LANES), i = tl_lesser(next, length - LANES);
+            int64_t row = tl_imin(next_row, rows - LANES), i = tl_imin(next, length - LANES);
             const char *in = at(from, row, i);
             char *out = at(to, row, i);
             vec square[LANES];
@@ -282,7 +282,7 @@ void TL_TUNED(tl_copy_plane)(tl_plane to, tl_plane from, int64_t length, int64_t
                     (tl_row){at(from, row, 0), from.stride, from.dtype}, length, is_dense);
 }
 
-static void copy_tile(const void *context, const tl_tile *tile)
+static void copy_tile(const void *context, const tl_strided_tile *tile)
 {
     const tl_array *arrays = context;
     tl_plane to = {tile->data[0], tile->strides[0], tile->pitches[0], arrays[0].dtype};

@@ -19,10 +19,10 @@ typedef struct {
 
 typedef struct {
     const tl_array *out, *addend;
-    gemm_factor left, right; /* the lines of `right` go in the lanes; it may be a or b */
-    tl_cut rows, columns;    /* into blocks */
-    tl_cut depth, terms;     /* into steps, each of which is packed at once */
-    tl_cut slices;           /* of the steps, summed apart and added at the end */
+    gemm_factor left, right;    /* the lines of `right` go in the lanes; it may be a or b */
+    tl_partition rows, columns; /* into blocks */
+    tl_partition depth, terms;  /* into steps, each of which is packed at once */
+    tl_partition slices;        /* of the steps, summed apart and added at the end */
     int64_t blocks;
     bool packs_left, packs_right, writes_directly, streams;
     int threads;

@@ -1,4 +1,4 @@
-/* A task makes one block of the result, over one slice of the depth. At each step it packs the
+/* A task makes one block of the result, over one split-K slice. At each step it packs the
  * right factor into planes, and sweeps them with rows of the left, which it reads in place unless
  * they run across memory. */
 #include "cpu/gemm/gemm.h"
@@ -7,35 +7,35 @@ enum {
     SMALL_ELEMENTS = 16 * 1024 / sizeof(real), /* a factor that is in cache whatever its strides */
     /* A part of a distant factor, which shares the cache with the next part as that arrives. */
     NEAR_ELEMENTS = 96 * 1024 / sizeof(real),
-    MOST_ROWS = 1536,
-    MOST_PACKED_ROWS = 768,
-    MOST_BUFFERED_ROWS = 192, /* when the result is not made in place */
-    MOST_COLUMNS = 1024,
+    MAX_ROWS = 1536,
+    MAX_PACKED_ROWS = 768,
+    MAX_BUFFERED_ROWS = 192, /* when the result is not made in place */
+    MAX_COLUMNS = 1024,
     SWEPT_DEPTH = 8,   /* of a wide factor read in place, each step of which is a stream */
     ACROSS_DEPTH = 96, /* of a left factor that takes a cache line at each step */
     FEW_COLUMNS = 128, /* do not repay packing the left factor */
-    LEAST_SLICE_DEPTH = 1024,
+    MIN_SLICE_DEPTH = 1024,
 };
 
 static bool is_small(const gemm_factor *f, int64_t depth)
 {
-    return tl_magnitude(f->depth_step) * depth <= SMALL_ELEMENTS;
+    return tl_iabs(f->depth_step) * depth <= SMALL_ELEMENTS;
 }
 
 /* Lines that lie side by side, in rows short enough to be read in place a few at a time. Rows that
  * are a round number of bytes apart would crowd a few sets of the cache. */
 static bool is_short_across(const gemm_factor *f)
 {
-    int64_t bytes = tl_magnitude(f->depth_step) * (int64_t)sizeof(real);
+    int64_t bytes = tl_iabs(f->depth_step) * (int64_t)sizeof(real);
     return f->line_step == 1 && bytes < 4096 && bytes % 512 != 0;
 }
 
 static bool must_pack_left(const gemm_factor *f, const gemm_factor *right, int64_t depth)
 {
-    int64_t step = tl_magnitude(f->depth_step);
+    int64_t step = tl_iabs(f->depth_step);
     if (is_short_across(f) && right->lines <= FEW_COLUMNS)
         return false;
-    return step > 2 * LANES && step > tl_magnitude(f->line_step) && !is_small(f, depth);
+    return step > 2 * LANES && step > tl_iabs(f->line_step) && !is_small(f, depth);
 }
 
 /* Packing is not repaid by a factor that is in cache, or that one row of tiles reads once. */
@@ -67,7 +67,7 @@ static double cost_of(const gemm_factor *left, const gemm_factor *right, int64_t
 {
     double rows = (double)left->lines, vectors = (double)vectors_for(right->lines);
     double length = (double)depth * (double)terms;
-    double cost = product_cost(rows, (double)right->lines, length);
+    double cost = microkernel_cost(rows, (double)right->lines, length);
     if (must_pack_right(left, right, depth, terms))
         cost += vectors * length * move_cost(right->line_step, right->depth_step);
     if (must_pack_left(left, right, depth))
@@ -101,16 +101,16 @@ static void split_for_threads(gemm_plan *plan, int64_t matrices, int64_t wanted)
     int64_t blocks = matrices * plan->rows.count * plan->columns.count;
     if (blocks >= wanted)
         return;
-    int64_t most_slices = plan->depth.total * plan->terms.total / LEAST_SLICE_DEPTH;
-    int64_t slices = tl_greater(1, tl_lesser(tl_divide_up(wanted, blocks), most_slices));
-    plan->slices = tl_cut_into(plan->slices.total, slices, 1);
-    tl_cut *rows = &plan->rows, *columns = &plan->columns;
+    int64_t max_slices = plan->depth.total * plan->terms.total / MIN_SLICE_DEPTH;
+    int64_t slices = tl_imax(1, tl_imin(tl_divide_up(wanted, blocks), max_slices));
+    plan->slices = tl_partition_into(plan->slices.total, slices, 1);
+    tl_partition *rows = &plan->rows, *columns = &plan->columns;
     while (matrices * rows->count * columns->count * plan->slices.count < wanted) {
         bool rows_can = rows->size > 4 * TILE_ROWS, columns_can = columns->size > TILE_COLUMNS;
         if (columns_can && (!rows_can || columns->size > rows->size / 2))
-            *columns = tl_cut_into(columns->total, 2 * columns->count, TILE_COLUMNS);
+            *columns = tl_partition_into(columns->total, 2 * columns->count, TILE_COLUMNS);
         else if (rows_can)
-            *rows = tl_cut_into(rows->total, 2 * rows->count, TILE_ROWS);
+            *rows = tl_partition_into(rows->total, 2 * rows->count, TILE_ROWS);
         else
             break;
     }
@@ -166,24 +166,23 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
                     plan->right.lines > 4 * TILE_COLUMNS;
     bool runs_across =
         plan->left.lines > 1 && plan->left.line_step == 1 && plan->left.depth_step > 2 * LANES;
-    int64_t most_depth = is_swept ? SWEPT_DEPTH : runs_across ? ACROSS_DEPTH : BLOCK_DEPTH;
-    plan->depth = tl_cut_evenly(depth, most_depth, SWEPT_DEPTH);
+    int64_t max_depth = is_swept ? SWEPT_DEPTH : runs_across ? ACROSS_DEPTH : BLOCK_DEPTH;
+    plan->depth = tl_partition_evenly(depth, max_depth, SWEPT_DEPTH);
     plan->terms =
-        tl_cut_evenly(terms.count, terms.count > 1 ? BLOCK_DEPTH / plan->depth.size : 1, 1);
-    plan->slices = tl_cut_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
+        tl_partition_evenly(terms.count, terms.count > 1 ? BLOCK_DEPTH / plan->depth.size : 1, 1);
+    plan->slices = tl_partition_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
     bool is_direct = can_write_directly(&plan->right);
-    int64_t most_rows = !is_direct         ? MOST_BUFFERED_ROWS
-                        : plan->packs_left ? MOST_PACKED_ROWS
-                                           : MOST_ROWS;
+    int64_t max_rows = !is_direct         ? MAX_BUFFERED_ROWS
+                       : plan->packs_left ? MAX_PACKED_ROWS
+                                          : MAX_ROWS;
     if (plan->left.is_distant && plan->right.lines * plan->depth.size <= BLOCK_ELEMENTS)
-        most_rows =
-            tl_lesser(most_rows, tl_greater(NEAR_ELEMENTS / plan->depth.size, MOST_BUFFERED_ROWS));
-    plan->rows = tl_cut_evenly(plan->left.lines, most_rows, TILE_ROWS);
-    int64_t held = tl_greater(plan->depth.size * plan->terms.size, is_direct ? 1 : plan->rows.size);
-    int64_t most_columns = tl_lesser(
+        max_rows = tl_imin(max_rows, tl_imax(NEAR_ELEMENTS / plan->depth.size, MAX_BUFFERED_ROWS));
+    plan->rows = tl_partition_evenly(plan->left.lines, max_rows, TILE_ROWS);
+    int64_t held = tl_imax(plan->depth.size * plan->terms.size, is_direct ? 1 : plan->rows.size);
+    int64_t max_columns = tl_imin(
         (plan->right.is_distant && plan->rows.count == 1 ? NEAR_ELEMENTS : BLOCK_ELEMENTS) / held,
-        MOST_COLUMNS);
-    plan->columns = tl_cut_evenly(plan->right.lines, most_columns, TILE_COLUMNS);
+        MAX_COLUMNS);
+    plan->columns = tl_partition_evenly(plan->right.lines, max_columns, TILE_COLUMNS);
     split_for_threads(plan, matrices, tl_tasks_wanted(tl_threads_for_cycles(plan->cost, parts)));
 
     plan->blocks = matrices * plan->rows.count * plan->columns.count;
@@ -192,22 +191,22 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
                     plan->left.out_step == plan->columns.size &&
                     matrices * plan->left.lines * plan->right.lines >= STREAMED_ELEMENTS &&
                     has_aligned_vectors(out, plan->right.lines);
-    plan->threads = (int)tl_lesser(tl_threads_for_cycles(plan->cost, threads),
-                                   plan->blocks * plan->slices.count);
+    plan->threads =
+        (int)tl_imin(tl_threads_for_cycles(plan->cost, threads), plan->blocks * plan->slices.count);
     plan->bytes = plan->thread_bytes = plan->left_at = plan->right_at = 0;
     lay_out_workspace(plan);
 }
 
 typedef struct {
-    tl_piece rows, columns;
+    tl_range rows, columns;
     int64_t matrix;
 } block;
 
 static block block_at(const gemm_plan *plan, int64_t index)
 {
     block b;
-    b.columns = tl_take_piece(plan->columns, &index);
-    b.rows = tl_take_piece(plan->rows, &index);
+    b.columns = tl_take_range(plan->columns, &index);
+    b.rows = tl_take_range(plan->rows, &index);
     b.matrix = index;
     return b;
 }
@@ -229,7 +228,7 @@ static void store_tile(const gemm_plan *plan, const block *b, real *tile)
                       block_planes(plan, b, plan->out, row_step, plan->right.out_step, tile));
 }
 
-static void start_from_addend(const gemm_plan *plan, const block *b, product *p)
+static void start_from_addend(const gemm_plan *plan, const block *b, microkernel_args *p)
 {
     int64_t row_step = plan->left.addend_step, column_step = plan->right.addend_step;
     planes addend = block_planes(plan, b, plan->addend, row_step, column_step, p->c);
@@ -247,8 +246,8 @@ static void start_from_addend(const gemm_plan *plan, const block *b, product *p)
 static planes part_of(const gemm_plan *plan, const gemm_factor *f, const block *b, int64_t step,
                       tl_runs *runs)
 {
-    tl_piece lines = f == &plan->left ? b->rows : b->columns;
-    tl_piece depth = tl_take_piece(plan->depth, &step), terms = tl_take_piece(plan->terms, &step);
+    tl_range lines = f == &plan->left ? b->rows : b->columns;
+    tl_range depth = tl_take_range(plan->depth, &step), terms = tl_take_range(plan->terms, &step);
     *runs = (tl_runs){runs->items, terms.count, f->depth_step, LANES};
     for (int64_t t = 0; t < terms.count; t++)
         runs->items[t] = (tl_run){t * f->term_step, t * depth.count * LANES, depth.count};
@@ -271,7 +270,8 @@ typedef struct {
     int64_t step;
 } position;
 
-static lookahead *expect_step(const gemm_plan *plan, position next, char *own, const product *p)
+static lookahead *expect_step(const gemm_plan *plan, position next, char *own,
+                              const microkernel_args *p)
 {
     if (next.step < 0 || !(plan->left.is_distant || plan->right.is_distant))
         return NULL;
@@ -286,7 +286,7 @@ static lookahead *expect_step(const gemm_plan *plan, position next, char *own, c
 }
 
 static void multiply_step(const gemm_plan *plan, position now, position next, char *own,
-                          int64_t *a_depth, product *p)
+                          int64_t *a_depth, microkernel_args *p)
 {
     tl_runs runs = {(tl_run *)(own + plan->runs_at)};
     planes right = part_of(plan, &plan->right, &now.block, now.step, &runs);
@@ -300,7 +300,7 @@ static void multiply_step(const gemm_plan *plan, position now, position next, ch
         p->depth += run->count;
     }
     p->ahead = expect_step(plan, next, own, p);
-    tl_multiply_tiles(p);
+    tl_microkernel(p);
     p->accumulates = true;
     p->addend = NULL;
 }
@@ -309,7 +309,7 @@ static position start_of(const gemm_plan *plan, int64_t task)
 {
     if (task == TL_NO_TASK)
         return (position){.step = -1};
-    int64_t step = tl_take_piece(plan->slices, &task).first;
+    int64_t step = tl_take_range(plan->slices, &task).first;
     return (position){block_at(plan, task), step};
 }
 
@@ -323,7 +323,7 @@ static void multiply_block(void *context, int64_t task, int64_t next, int thread
     const gemm_plan *plan = context;
     char *own = plan->workspace + plan->threads_at + (size_t)thread * plan->thread_bytes;
     real *tile = tile_at(plan, plan->slices.count > 1 ? task : thread);
-    tl_piece steps = tl_take_piece(plan->slices, &task);
+    tl_range steps = tl_take_range(plan->slices, &task);
     block b = block_at(plan, task);
 
     int64_t rows = b.rows.count, *a_rows = (int64_t *)(own + plan->offsets_at);
@@ -334,7 +334,7 @@ static void multiply_block(void *context, int64_t task, int64_t next, int thread
     else
         fill_offsets(a_rows, rows, 0, plan->left.line_step);
     fill_offsets(c_rows, rows, 0, is_direct ? plan->left.out_step : LANES);
-    product p = {
+    microkernel_args p = {
         .rows = rows,
         .columns = is_direct ? b.columns.count : vectors_for(b.columns.count) * LANES,
         .a_rows = a_rows,
@@ -365,11 +365,11 @@ static void add_slices(void *context, int64_t task, int64_t next, int thread)
     int64_t vectors = vectors_for(plan->columns.size), vector = task % vectors;
     block b = block_at(plan, task / vectors);
     b.columns.first += vector * LANES;
-    b.columns.count = tl_lesser(b.columns.count - vector * LANES, LANES);
+    b.columns.count = tl_imin(b.columns.count - vector * LANES, LANES);
     if (b.columns.count <= 0)
         return;
     real *plane = tile_at(plan, task / vectors * plan->slices.count) + vector * plan->tile_step;
-    tl_add_slices(plane, b.rows.count * LANES, plan->slices.count - 1, plan->tile_size);
+    tl_reduce_split_k(plane, b.rows.count * LANES, plan->slices.count - 1, plan->tile_size);
     store_tile(plan, &b, plane);
 }
 

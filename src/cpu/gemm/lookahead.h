@@ -33,14 +33,14 @@ void tl_expect(lookahead *ahead, const tl_runs *runs, planes p);
 /* Spreads the lines over this many multiplications of vectors. NULL if there are none. */
 static inline lookahead *pace_lookahead(lookahead *ahead, int64_t multiplications)
 {
-    ahead->pace = (ahead->count << PACE_BITS) / tl_greater(multiplications, 1);
+    ahead->pace = (ahead->count << PACE_BITS) / tl_imax(multiplications, 1);
     return ahead->count ? ahead : NULL;
 }
 
 TL_INLINE void look_ahead(lookahead *ahead, int64_t multiplications)
 {
     int64_t next = ahead->next;
-    int64_t end = tl_lesser(next + (ahead->pace * multiplications >> PACE_BITS) + 1, ahead->count);
+    int64_t end = tl_imin(next + (ahead->pace * multiplications >> PACE_BITS) + 1, ahead->count);
     for (; next < end; next++)
         __builtin_prefetch(ahead->lines[next], 0, 2);
     ahead->next = next;

@@ -20,7 +20,7 @@ static void add_stretches(lookahead *ahead, const real *first, int64_t length, i
         const real *start = first + i * step;
         uintptr_t line = (uintptr_t)start & -(uintptr_t)TL_CACHE_LINE;
         int64_t lines = (int64_t)(((uintptr_t)(start + length) - 1 - line) / TL_CACHE_LINE + 1);
-        for (int64_t end = tl_lesser(count + lines, LOOKAHEAD_LINES); count < end;
+        for (int64_t end = tl_imin(count + lines, LOOKAHEAD_LINES); count < end;
              line += TL_CACHE_LINE)
             ahead->lines[count++] = (const void *)line;
     }

@@ -1,4 +1,4 @@
-/* The register tiles that do all the multiplying, for matrices and for convolution.
+/* The microkernel: register tiles that do all the multiplying, for matrices and for convolution.
  *
  *     c[i, j] = addend[i, j] + sum over k of a[a_rows[i] + a_depth[k]] * b[k, j]
  *
@@ -10,7 +10,7 @@
 #include "cpu/gemm/lookahead.h"
 #include "cpu/simd/streaming.h"
 
-#define tl_multiply_tiles TL_TUNED(tl_multiply_tiles)
+#define tl_microkernel TL_TUNED(tl_microkernel)
 
 enum {
     TILE_ROWS = 6,
@@ -39,7 +39,7 @@ typedef struct {
     const int64_t *c_rows;
     int64_t c_vector_step;
     bool accumulates; /* adds to what `c` holds */
-    /* Writes past the caches, which saves reading each line first. Needs aligned vectors. */
+    /* Uses non-temporal stores, which saves reading each line first. Needs aligned vectors. */
     bool streams;
 
     const real *addend; /* or NULL */
@@ -47,9 +47,9 @@ typedef struct {
     int64_t addend_vector_step; /* zero for one element that serves a whole row */
 
     lookahead *ahead; /* or NULL */
-} product;
+} microkernel_args;
 
-void tl_multiply_tiles(const product *p);
+void tl_microkernel(const microkernel_args *p);
 
 static inline void fill_offsets(int64_t *offsets, int64_t count, int64_t first, int64_t step)
 {
@@ -67,7 +67,7 @@ static inline void fill_lane_offsets(int64_t *offsets, int64_t count, int64_t fi
 
 /* Cycles for a product. A tile of under eight sums waits on the latency of each multiplication,
  * and one that is a single vector wide waits on its loads. */
-static inline double product_cost(double rows, double columns, double depth)
+static inline double microkernel_cost(double rows, double columns, double depth)
 {
     double vectors = ceil(columns / LANES), sums = rows * (vectors < 4 ? vectors : 4);
     return rows * vectors * (depth + 2) * (sums < 6 ? 4.2 / sums : vectors == 1 ? 0.7 : 0.53);

@@ -4,7 +4,7 @@
 
 /* Nine rows take the taps of a 3x3 filter in one tile, and their pointers still fit in registers.
  */
-enum { MOST_ROWS = 9, MOST_VECTORS = 4 };
+enum { MAX_ROWS = 9, MAX_VECTORS = 4 };
 
 enum { STEPS_BETWEEN_PREFETCHES = 48 };
 
@@ -14,7 +14,7 @@ typedef struct {
     bool is_lanewise;
 } tile_shape;
 
-typedef vec tile_sums[MOST_ROWS][MOST_VECTORS];
+typedef vec tile_sums[MAX_ROWS][MAX_VECTORS];
 
 TL_INLINE void load_addend(vec *sums, int vectors, const real *from, int64_t step,
                            int64_t last_lanes)
@@ -26,12 +26,12 @@ TL_INLINE void load_addend(vec *sums, int vectors, const real *from, int64_t ste
                       : vec_load(from + v * step);
 }
 
-TL_INLINE void start_sums(tile_sums sums, tile_shape shape, const product *p, int64_t row,
+TL_INLINE void start_sums(tile_sums sums, tile_shape shape, const microkernel_args *p, int64_t row,
                           int64_t vector, int64_t last_lanes)
 {
     int64_t row_step = p->addend_row_step, vector_step = p->addend_vector_step;
     if (!p->addend || (row_step == 0 && vector_step != 0)) {
-        vec common[MOST_VECTORS] = {0};
+        vec common[MAX_VECTORS] = {0};
         if (p->addend)
             load_addend(common, shape.vectors, p->addend + vector * vector_step, vector_step,
                         last_lanes);
@@ -57,8 +57,8 @@ TL_INLINE void start_sums(tile_sums sums, tile_shape shape, const product *p, in
     }
 }
 
-static __attribute__((noinline)) void store_partial_vectors(const product *p, real *c, int64_t row,
-                                                            const vec *sums, int rows,
+static __attribute__((noinline)) void store_partial_vectors(const microkernel_args *p, real *c,
+                                                            int64_t row, const vec *sums, int rows,
                                                             int64_t lanes)
 {
     for (int i = 0; i < rows; i++) {
@@ -69,8 +69,8 @@ static __attribute__((noinline)) void store_partial_vectors(const product *p, re
 
 typedef enum { OVERWRITE, ACCUMULATE, STREAM } store_mode;
 
-TL_INLINE void store_vectors(tile_sums sums, int rows, int vectors, const product *p, real *c,
-                             int64_t row, store_mode mode)
+TL_INLINE void store_vectors(tile_sums sums, int rows, int vectors, const microkernel_args *p,
+                             real *c, int64_t row, store_mode mode)
 {
     const int64_t *c_rows = p->c_rows + row, step = p->c_vector_step;
 #pragma GCC unroll 9
@@ -86,7 +86,7 @@ TL_INLINE void store_vectors(tile_sums sums, int rows, int vectors, const produc
     }
 }
 
-TL_INLINE void store_sums(tile_sums sums, tile_shape shape, const product *p, int64_t row,
+TL_INLINE void store_sums(tile_sums sums, tile_shape shape, const microkernel_args *p, int64_t row,
                           int64_t vector, int64_t last_lanes)
 {
     real *c = p->c + vector * p->c_vector_step;
@@ -100,7 +100,7 @@ TL_INLINE void store_sums(tile_sums sums, tile_shape shape, const product *p, in
         return;
     }
     int last = shape.vectors - 1;
-    vec partial[MOST_ROWS];
+    vec partial[MAX_ROWS];
 #pragma GCC unroll 9
     for (int i = 0; i < shape.rows; i++)
         partial[i] = sums[i][last];
@@ -111,7 +111,7 @@ TL_INLINE void store_sums(tile_sums sums, tile_shape shape, const product *p, in
 TL_INLINE void multiply_step(tile_sums sums, tile_shape shape, const real *const *a, int64_t at,
                              const real *b, int64_t b_vector_step)
 {
-    vec right[MOST_VECTORS];
+    vec right[MAX_VECTORS];
 #pragma GCC unroll 4
     for (int v = 0; v < shape.vectors; v++)
         right[v] = vec_load(b + v * b_vector_step);
@@ -124,13 +124,14 @@ TL_INLINE void multiply_step(tile_sums sums, tile_shape shape, const real *const
     }
 }
 
-TL_INLINE void multiply_tile(tile_shape shape, const product *p, int64_t row, int64_t vector)
+TL_INLINE void multiply_tile(tile_shape shape, const microkernel_args *p, int64_t row,
+                             int64_t vector)
 {
     int64_t last_lanes = p->columns - (vector + shape.vectors - 1) * LANES;
     tile_sums sums;
     start_sums(sums, shape, p, row, vector, last_lanes);
 
-    const real *a[MOST_ROWS];
+    const real *a[MAX_ROWS];
     const real *base = shape.is_lanewise ? p->a + vector * p->a_vector_step : p->a;
 #pragma GCC unroll 9
     for (int i = 0; i < shape.rows; i++) {
@@ -144,7 +145,7 @@ TL_INLINE void multiply_tile(tile_shape shape, const product *p, int64_t row, in
     while (a_depth < end) {
         const int64_t *pause = end;
         if (!shape.is_lanewise && p->ahead) {
-            int64_t steps = tl_lesser(end - a_depth, STEPS_BETWEEN_PREFETCHES);
+            int64_t steps = tl_imin(end - a_depth, STEPS_BETWEEN_PREFETCHES);
             look_ahead(p->ahead, steps * shape.rows * shape.vectors);
             pause = a_depth + steps;
         }
@@ -156,22 +157,22 @@ TL_INLINE void multiply_tile(tile_shape shape, const product *p, int64_t row, in
     store_sums(sums, shape, p, row, vector, last_lanes);
 }
 
-TL_INLINE void fetch_row(const product *p, int64_t row)
+TL_INLINE void fetch_row(const microkernel_args *p, int64_t row)
 {
     for (int64_t k = 0; k < p->depth; k += TL_CACHE_LINE / sizeof(real))
         __builtin_prefetch(p->a + p->a_rows[row] + p->a_depth[k], 0, 2);
 }
 
 /* Some rows by all the columns, in tiles as wide as the registers allow. */
-TL_INLINE void multiply_rows(const product *p, int64_t row, int rows, bool is_lanewise)
+TL_INLINE void multiply_rows(const microkernel_args *p, int64_t row, int rows, bool is_lanewise)
 {
     int fitting = (VECTOR_REGISTERS - 1) / (rows + 1);
     int widest = is_lanewise || rows > TILE_ROWS ? 1
-                 : fitting < MOST_VECTORS        ? fitting
-                                                 : MOST_VECTORS;
+                 : fitting < MAX_VECTORS         ? fitting
+                                                 : MAX_VECTORS;
     int64_t vectors = vectors_for(p->columns), v = 0;
     for (int64_t coming = row + rows; v + widest <= vectors; v += widest, coming++) {
-        if (!is_lanewise && p->fetches_rows && coming < tl_lesser(p->rows, row + 2 * rows))
+        if (!is_lanewise && p->fetches_rows && coming < tl_imin(p->rows, row + 2 * rows))
             fetch_row(p, coming);
         multiply_tile((tile_shape){rows, widest, is_lanewise}, p, row, v);
     }
@@ -189,7 +190,7 @@ TL_INLINE int next_height(int64_t left, int most)
     return (int)(left >= 2 * most ? most : left > most ? (left + 1) / 2 : left);
 }
 
-static __attribute__((noinline)) void multiply_block(const product *p)
+static __attribute__((noinline)) void multiply_block(const microkernel_args *p)
 {
     int64_t vectors = vectors_for(p->columns);
     int most = vectors == 1 ? 8 : vectors == 3 && TILE_VECTORS == 2 ? 4 : TILE_ROWS;
@@ -207,10 +208,10 @@ static __attribute__((noinline)) void multiply_block(const product *p)
     }
 }
 
-static __attribute__((noinline)) void multiply_block_lanewise(const product *p)
+static __attribute__((noinline)) void multiply_block_lanewise(const microkernel_args *p)
 {
     for (int64_t row = 0, rows; row < p->rows; row += rows) {
-        switch (rows = next_height(p->rows - row, MOST_ROWS)) {
+        switch (rows = next_height(p->rows - row, MAX_ROWS)) {
         case 1: multiply_rows(p, row, 1, true); break;
         case 2: multiply_rows(p, row, 2, true); break;
         case 3: multiply_rows(p, row, 3, true); break;
@@ -224,27 +225,29 @@ static __attribute__((noinline)) void multiply_block_lanewise(const product *p)
     }
 }
 
-void tl_multiply_tiles(const product *p)
+void tl_microkernel(const microkernel_args *p)
 {
-    void (*multiply)(const product *) = p->is_lanewise ? multiply_block_lanewise : multiply_block;
+    void (*multiply)(const microkernel_args *) =
+        p->is_lanewise ? multiply_block_lanewise : multiply_block;
     if (p->depth <= BLOCK_DEPTH && p->depth * p->columns <= BLOCK_ELEMENTS) {
         multiply(p);
         if (p->streams)
             finish_streaming();
         return;
     }
-    tl_cut depths = tl_cut_evenly(p->depth, BLOCK_DEPTH, 1);
-    tl_cut columns = tl_cut_evenly(p->columns, BLOCK_ELEMENTS / depths.size, TILE_COLUMNS);
+    tl_partition depths = tl_partition_evenly(p->depth, BLOCK_DEPTH, 1);
+    tl_partition columns =
+        tl_partition_evenly(p->columns, BLOCK_ELEMENTS / depths.size, TILE_COLUMNS);
     for (int64_t column = 0; column < p->columns; column += columns.size) {
         int64_t vector = column / LANES;
-        product block = *p;
+        microkernel_args block = *p;
         block.streams = false;
-        block.columns = tl_lesser(columns.size, p->columns - column);
+        block.columns = tl_imin(columns.size, p->columns - column);
         block.a += vector * p->a_vector_step;
         block.c += vector * p->c_vector_step;
         block.addend = p->addend ? p->addend + vector * p->addend_vector_step : NULL;
         for (int64_t k = 0; k < p->depth; k += depths.size) {
-            block.depth = tl_lesser(depths.size, p->depth - k);
+            block.depth = tl_imin(depths.size, p->depth - k);
             block.a_depth = p->a_depth + k;
             block.b = p->b + vector * p->b_vector_step + k * p->b_depth_step;
             multiply(&block);

@@ -15,7 +15,7 @@
 #define tl_gather_splats TL_TUNED(tl_gather_splats)
 #define tl_scatter_sums TL_TUNED(tl_scatter_sums)
 #define tl_clear_gaps TL_TUNED(tl_clear_gaps)
-#define tl_add_slices TL_TUNED(tl_add_slices)
+#define tl_reduce_split_k TL_TUNED(tl_reduce_split_k)
 
 /* The channels of an array that go in the lanes, and the planes that hold them. */
 typedef struct {
@@ -59,7 +59,8 @@ void tl_gather_planes(const tl_runs *runs, planes p);
 /* From the buffer to the array. */
 void tl_scatter_planes(const tl_runs *runs, planes p);
 
-/* The same past the caches, for channels that are neighbours and make whole, aligned vectors. */
+/* The same with non-temporal stores, for channels that are neighbours and make whole, aligned
+ * vectors. */
 void tl_stream_planes(const tl_runs *runs, planes p);
 
 /* These three take one plane for each channel. The first copies an element to an element, the
@@ -73,6 +74,6 @@ void tl_clear_gaps(const tl_runs *runs, real *buffer, int64_t size, int64_t coun
 
 /* Adds to the `count` elements of `first` those of `others` more buffers, `step` apart, in order.
  * The count is a multiple of LANES. */
-void tl_add_slices(real *first, int64_t count, int64_t others, int64_t step);
+void tl_reduce_split_k(real *first, int64_t count, int64_t others, int64_t step);
 
 #endif

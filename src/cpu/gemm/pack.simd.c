@@ -36,7 +36,7 @@ TL_INLINE lane_map map_lanes(int64_t channels, int64_t channel_step)
     lane_map lanes = {0};
 #pragma GCC unroll 16
     for (int lane = 0; lane < LANES; lane++) {
-        lanes.at[lane] = tl_lesser(lane, channels - 1) * channel_step;
+        lanes.at[lane] = tl_imin(lane, channels - 1) * channel_step;
         lanes.is_live[lane] = lane < channels ? -1 : 0;
     }
     return lanes;
@@ -109,11 +109,11 @@ TL_INLINE void move_items(real *array, int64_t array_step, real *buffer, int64_t
      * channels a power of two apart evict each other meanwhile. */
     if (sizeof(vec) == TL_CACHE_LINE && is_full && count >= LANES)
         for (; count - next > LANES / 2; next += LANES) {
-            int64_t i = tl_lesser(next, count - LANES);
+            int64_t i = tl_imin(next, count - LANES);
             move_square(array + i, lanes, buffer + i * step, step, is_gather);
         }
     for (; next < count; next += QUAD) {
-        int64_t i = tl_lesser(next, count - QUAD);
+        int64_t i = tl_imin(next, count - QUAD);
         if (is_gather)
             gather_quad(array + i, lanes, buffer + i * step, step, is_full);
         else
@@ -137,7 +137,7 @@ TL_INLINE void move_members(const tl_runs *runs, planes p, bool is_gather)
 {
     int64_t whole = p.channels / LANES, rest = p.channels % LANES;
     const lane_map full = map_lanes(LANES, p.channel_step);
-    const lane_map last = map_lanes(tl_greater(rest, 1), p.channel_step);
+    const lane_map last = map_lanes(tl_imax(rest, 1), p.channel_step);
     for (const tl_run *run = runs->items, *end = run + runs->count; run < end; run++) {
         for (int64_t i = 0; i < run->count; i++) {
             real *array = p.array + run->array + i * runs->array_step;
@@ -231,7 +231,7 @@ TL_INLINE void store_sums(real *to, int64_t to_step, const real *from, int64_t s
     vec rows[QUAD];
 #pragma GCC unroll 4
     for (int i = 0; i < QUAD; i++)
-        rows[i] = vec_load(from + tl_lesser(i, count - 1) * step);
+        rows[i] = vec_load(from + tl_imin(i, count - 1) * step);
     vec_transpose_quads(rows);
 #pragma GCC unroll 4
     for (int i = 1; i < QUAD; i++)
@@ -274,7 +274,7 @@ void tl_clear_gaps(const tl_runs *runs, real *buffer, int64_t size, int64_t coun
     }
 }
 
-void tl_add_slices(real *first, int64_t count, int64_t others, int64_t step)
+void tl_reduce_split_k(real *first, int64_t count, int64_t others, int64_t step)
 {
     for (int64_t slice = 1; slice <= others; slice++)
         for (int64_t i = 0; i < count; i += LANES)

@@ -110,7 +110,7 @@ static tl_status nonzero(const tl_kernel_call *call)
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
         for (int64_t done = 0; done < row.length; done += CHUNK) {
             double values[CHUNK];
-            int64_t hit_count = 0, count = tl_lesser(CHUNK, row.length - done);
+            int64_t hit_count = 0, count = tl_imin(CHUNK, row.length - done);
             tl_load_reals(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
             for (int64_t i = 0; i < count; i++) { /* no branch, which a mask would mislead */
                 hits[hit_count] = row.position + done + i;

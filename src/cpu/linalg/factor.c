@@ -163,7 +163,7 @@ static tl_status qr_of(const tl_kernel_call *call, int64_t item, const matrix *w
     matrix q = work[0], r = work[1], a = work[2];
     double unit = normalise(a);
     for (int64_t first = 0; first < a.columns; first += PANEL) {
-        int64_t end = tl_lesser(first + PANEL, a.columns);
+        int64_t end = tl_imin(first + PANEL, a.columns);
         for (int64_t k = first; k < end; k++) {
             reflect((reflection_job){a, a, first, k, k}, k + 1);
             double *x = column_of(a, k), diagonal = make_reflection(x + k, a.rows - k);
@@ -174,7 +174,7 @@ static tl_status qr_of(const tl_kernel_call *call, int64_t item, const matrix *w
     }
     set_identity(q);
     for (int64_t end = a.columns; end > 0; end -= PANEL) {
-        int64_t first = tl_greater(end - PANEL, 0);
+        int64_t first = tl_imax(end - PANEL, 0);
         reflect((reflection_job){a, q, first, end, first, true}, q.columns);
     }
     return TL_OK;
@@ -220,7 +220,7 @@ static void swap_columns(matrix m, int64_t p, int64_t q)
 
 static tl_status svd_of(const tl_kernel_call *call, int64_t item, const matrix *work)
 {
-    enum { MOST_SWEEPS = 60 };
+    enum { MAX_SWEEPS = 60 };
     matrix u = work[0], s = work[1], v = work[2], a = work[3];
     double unit = normalise(a);
     if (!isfinite(dot(a.values, a.values, a.rows * a.columns)))
@@ -229,7 +229,7 @@ static tl_status svd_of(const tl_kernel_call *call, int64_t item, const matrix *
                        item);
     set_identity(v);
     bool has_turned = true;
-    for (int sweep = 0; has_turned && sweep < MOST_SWEEPS; sweep++) {
+    for (int sweep = 0; has_turned && sweep < MAX_SWEEPS; sweep++) {
         has_turned = false;
         for (int64_t p = 0; p < a.columns; p++)
             for (int64_t q = p + 1; q < a.columns; q++)

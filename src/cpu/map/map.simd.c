@@ -13,7 +13,7 @@ TL_INLINE vec truth(ivec mask)
 
 TL_INLINE vec log_sigmoid(vec x)
 {
-    return vec_lesser_of(x, vec_splat(0)) - vec_log1p(vec_exp(-vec_magnitude(x)));
+    return vec_min(x, vec_splat(0)) - vec_log1p(vec_exp(-vec_abs(x)));
 }
 
 TL_INLINE vec hardsigmoid(vec x)
@@ -24,7 +24,7 @@ TL_INLINE vec hardsigmoid(vec x)
 /* x gate, where the gate closes faster than x grows: so 0 at -Inf, not NaN. */
 TL_INLINE vec gated(vec x, vec gate)
 {
-    return vec_greater_of(vec_splat(-REAL_GREATEST), x) * gate;
+    return vec_max(vec_splat(-REAL_GREATEST), x) * gate;
 }
 
 TL_INLINE vec finite_of(vec x)
@@ -47,7 +47,7 @@ TL_INLINE vec gelu_slope(vec x)
 
 TL_INLINE vec silu_slope(vec x)
 {
-    vec small = vec_exp(-vec_magnitude(x)), high = 1 / (1 + small), low = small * high;
+    vec small = vec_exp(-vec_abs(x)), high = 1 / (1 + small), low = small * high;
     return vec_select(x < 0, low, high) * (1 + finite_of(x) * vec_select(x < 0, high, low));
 }
 
@@ -62,7 +62,7 @@ TL_INLINE vec power(vec x, vec y)
     if (!vec_any(y != -1))
         return 1 / x;
     /* Unlike a root, a power of -0 or -Inf is that of its magnitude. */
-    if (!vec_any(vec_magnitude(y) != (real)0.5)) {
+    if (!vec_any(vec_abs(y) != (real)0.5)) {
         vec root = vec_sqrt(vec_select(x == -(real)INFINITY, -x, x + 0));
         return vec_select(y > 0, root, 1 / root);
     }
@@ -82,7 +82,7 @@ static vec by_formula(const formula *f, vec x, vec y, vec z)
 
 TL_INLINE vec lerp(const formula *f, vec x, vec y, vec weight)
 {
-    ivec is_near_x = weight < (real)0.5, is_in_reach = vec_magnitude(y - x) < (real)INFINITY;
+    ivec is_near_x = weight < (real)0.5, is_in_reach = vec_abs(y - x) < (real)INFINITY;
     vec result =
         vec_fma(vec_select(is_near_x, weight, weight - 1), y - x, vec_select(is_near_x, x, y));
     return vec_any(~is_in_reach) ? vec_select(is_in_reach, result, by_formula(f, x, y, weight))
@@ -98,17 +98,17 @@ TL_INLINE bool map_cheaply(const tl_span *spans, int64_t length, const formula *
     walker at = start(spans, length, f);
     switch (f->params.function) {
     case TL_MAP_NEG:         while (next(&at)) put(&at, -at.x); break;
-    case TL_MAP_ABS:         while (next(&at)) put(&at, vec_magnitude(at.x)); break;
+    case TL_MAP_ABS:         while (next(&at)) put(&at, vec_abs(at.x)); break;
     case TL_MAP_SIGN:        while (next(&at)) put(&at, truth(at.x > 0) - truth(at.x < 0)); break;
     case TL_MAP_FLOOR:       while (next(&at)) put(&at, vec_floor(at.x)); break;
     case TL_MAP_CEIL:        while (next(&at)) put(&at, -vec_floor(-at.x)); break;
     case TL_MAP_ROUND:       while (next(&at)) put(&at, vec_round(at.x)); break;
     case TL_MAP_TRUNC:       while (next(&at)) put(&at, vec_trunc(at.x)); break;
-    case TL_MAP_RELU:        while (next(&at)) put(&at, vec_greater_of((vec){0}, at.x)); break;
+    case TL_MAP_RELU:        while (next(&at)) put(&at, vec_max((vec){0}, at.x)); break;
     case TL_MAP_HARDTANH:    while (next(&at)) put(&at, vec_clamp(at.x, a, b)); break;
     case TL_MAP_IS_NAN:      while (next(&at)) put(&at, truth(vec_is_nan(at.x))); break;
-    case TL_MAP_IS_INF:      while (next(&at)) put(&at, truth(vec_magnitude(at.x) == infinity)); break;
-    case TL_MAP_IS_FINITE:   while (next(&at)) put(&at, truth(vec_magnitude(at.x) < infinity)); break;
+    case TL_MAP_IS_INF:      while (next(&at)) put(&at, truth(vec_abs(at.x) == infinity)); break;
+    case TL_MAP_IS_FINITE:   while (next(&at)) put(&at, truth(vec_abs(at.x) < infinity)); break;
     case TL_MAP_LOGICAL_NOT: while (next(&at)) put(&at, truth(at.x == 0)); break;
     case TL_MAP_RECIPROCAL:  while (next(&at)) put(&at, 1 / at.x); break;
     case TL_MAP_SQRT:        while (next(&at)) put(&at, vec_sqrt(at.x)); break;

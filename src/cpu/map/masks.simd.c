@@ -7,7 +7,7 @@
 #include "cpu/kernels.h"
 #include "cpu/support/tiles.h"
 
-enum { MOST_INPUTS = 3, CASES = 1 << MOST_INPUTS, GRAIN = 1 << 17 };
+enum { MAX_INPUTS = 3, CASES = 1 << MAX_INPUTS, GRAIN = 1 << 17 };
 
 typedef int8_t bytes __attribute__((vector_size(TL_VECTOR_BYTES)));
 
@@ -18,11 +18,11 @@ typedef struct {
 
 static tl_status tabulate(truth_table *table, const tl_kernel_call *call)
 {
-    int8_t inputs[MOST_INPUTS][CASES] = {
+    int8_t inputs[MAX_INPUTS][CASES] = {
         {0, 1, 0, 1, 0, 1, 0, 1}, {0, 0, 1, 1, 0, 0, 1, 1}, {0, 0, 0, 0, 1, 1, 1, 1}};
     const int64_t length = CASES, stride = 1;
-    tl_array arrays[MOST_INPUTS + 1];
-    for (int k = 0; k <= MOST_INPUTS; k++)
+    tl_array arrays[MAX_INPUTS + 1];
+    for (int k = 0; k <= MAX_INPUTS; k++)
         arrays[k] =
             (tl_array){k ? inputs[k - 1] : table->results, TL_BOOL, 1, CASES, &length, &stride};
     tl_kernel_call cases = {call->id, call->dtype, 1, table->input_count + 1, arrays, call->params};
@@ -61,14 +61,14 @@ static int64_t map_vectors(const truth_table *table, char *out, char *const in[]
     return i;
 }
 
-static void map_tile(const void *context, const tl_tile *tile)
+static void map_tile(const void *context, const tl_strided_tile *tile)
 {
     const truth_table *table = context;
     for (int64_t row = 0; row < tile->rows; row++) {
-        char *out = tile->data[0] + row * tile->pitches[0], *in[MOST_INPUTS];
-        int64_t strides[MOST_INPUTS];
+        char *out = tile->data[0] + row * tile->pitches[0], *in[MAX_INPUTS];
+        int64_t strides[MAX_INPUTS];
         bool is_dense = tile->strides[0] == 1;
-        for (int k = 0; k < MOST_INPUTS; k++) {
+        for (int k = 0; k < MAX_INPUTS; k++) {
             int array = k < table->input_count ? k + 1 : 1; /* the table ignores absent inputs */
             in[k] = tile->data[array] + row * tile->pitches[array];
             strides[k] = tile->strides[array];
@@ -77,7 +77,7 @@ static void map_tile(const void *context, const tl_tile *tile)
         int64_t i = is_dense ? map_vectors(table, out, in, strides, tile->length) : 0;
         for (; i < tile->length; i++) {
             int index = 0;
-            for (int k = 0; k < MOST_INPUTS; k++)
+            for (int k = 0; k < MAX_INPUTS; k++)
                 index |= (in[k][i * strides[k]] != 0) << k;
             out[i * tile->strides[0]] = (char)table->results[index];
         }

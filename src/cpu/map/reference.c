@@ -4,11 +4,11 @@
 #include "cpu/support/rows.h"
 #include "kernel/map_formulas.h"
 
-enum { CHUNK = 128, MOST_INPUTS = 3 };
+enum { CHUNK = 128, MAX_INPUTS = 3 };
 
 static void map_integers(const tl_kernel_call *call, const tl_row *rows, int inputs, int64_t count)
 {
-    int64_t values[MOST_INPUTS][CHUNK];
+    int64_t values[MAX_INPUTS][CHUNK];
     for (int k = 0; k < inputs; k++)
         tl_load_integers(values[k], rows[k + 1], count);
     for (int64_t i = 0; i < count; i++)
@@ -19,11 +19,11 @@ static void map_integers(const tl_kernel_call *call, const tl_row *rows, int inp
 
 static void map_reals(const tl_kernel_call *call, const tl_row *rows, int inputs, int64_t count)
 {
-    double values[MOST_INPUTS][CHUNK];
+    double values[MAX_INPUTS][CHUNK];
     for (int k = 0; k < inputs; k++)
         tl_load_reals(values[k], rows[k + 1], count);
     for (int64_t i = 0; i < count; i++) {
-        double of[MOST_INPUTS] = {0};
+        double of[MAX_INPUTS] = {0};
         for (int k = 0; k < inputs; k++)
             of[k] = tl_narrowed(values[k][i], call->dtype);
         double result = tl_map_reals(call->params, call->dtype, of[0], of[1], of[2]);
@@ -41,10 +41,10 @@ static tl_status map(const tl_kernel_call *call)
     tl_iterator_init(&it, call->arrays, inputs + 1, TL_IN_MEMORY_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
         for (int64_t done = 0; done < row.length; done += CHUNK) {
-            tl_row rows[MOST_INPUTS + 1];
+            tl_row rows[MAX_INPUTS + 1];
             for (int k = 0; k <= inputs; k++)
                 rows[k] = tl_row_from(tl_row_at(&row, call->arrays, k), done);
-            int64_t count = tl_lesser(CHUNK, row.length - done);
+            int64_t count = tl_imin(CHUNK, row.length - done);
             if (call->dtype == TL_I64)
                 map_integers(call, rows, inputs, count);
             else

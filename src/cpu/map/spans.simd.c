@@ -14,7 +14,7 @@ enum {
     LONG_ROW = 16 * LANES, /* repays a call of the body, and another for its ragged end */
     FEW_ROWS = 4,
     STREAMED_CAPACITY = 1 << 16,
-    PIECE_VECTORS = 32,
+    RANGE_VECTORS = 32,
 };
 
 TL_INLINE bool is_read(const tl_span_job *job, int k)
@@ -87,7 +87,7 @@ static int64_t stage_capacity(const tl_span_job *job)
     return STAGE_ROOM / (job->count <= 2 ? 2 : job->count <= 4 ? 4 : 8);
 }
 
-static void run_tile(const void *context, const tl_tile *tile)
+static void run_tile(const void *context, const tl_strided_tile *tile)
 {
     const tl_span_job *job = context;
     /* Many short rows are laid end to end, and run as one. */
@@ -127,21 +127,21 @@ static void run_tile(const void *context, const tl_tile *tile)
             TL_TUNED(tl_copy_plane)(homes[k], places[k], tile->length, tile->rows);
 }
 
-/* Makes a dense row a piece at a time in the first-level cache, and streams each piece out. */
-static void stream_tile(const void *context, const tl_tile *tile)
+/* Makes a dense row a range at a time in the first-level cache, and streams each range out. */
+static void stream_tile(const void *context, const tl_strided_tile *tile)
 {
     const tl_span_job *job = context;
-    vec piece[PIECE_VECTORS], constants[TL_MAX_SPANS];
-    tl_span spans[TL_MAX_SPANS] = {{(real *)piece, -1}};
-    for (int64_t done = 0; done < tile->length; done += PIECE_VECTORS * LANES) {
+    vec range[RANGE_VECTORS], constants[TL_MAX_SPANS];
+    tl_span spans[TL_MAX_SPANS] = {{(real *)range, -1}};
+    for (int64_t done = 0; done < tile->length; done += RANGE_VECTORS * LANES) {
         for (int k = 1; k < job->count; k++)
             spans[k] = tile->strides[k]
                            ? (tl_span){(real *)tile->data[k] + done, -1}
                            : constant_span(job, &constants[k], tile->data[k], job->arrays[k].dtype);
-        int64_t length = tl_lesser(tile->length - done, PIECE_VECTORS * LANES);
+        int64_t length = tl_imin(tile->length - done, RANGE_VECTORS * LANES);
         job->body(spans, length, job->params);
         for (int64_t i = 0; i < length; i += LANES)
-            vec_stream((real *)tile->data[0] + done + i, piece[i / LANES]);
+            vec_stream((real *)tile->data[0] + done + i, range[i / LANES]);
     }
     finish_streaming();
 }

@@ -26,8 +26,8 @@ enum {
         (256 << 10) / sizeof(real), /* a block that leaves the cache room for the next */
     FETCH_DISTANCE = 4096 / sizeof(real),
     CACHE_LINE_CHANNELS = 64 / sizeof(real),
-    MOST_BLOCK_CHANNELS = 256,
-    MOST_CHUNKS = 64,
+    MAX_BLOCK_CHANNELS = 256,
+    MAX_CHUNKS = 64,
     /* Positions that are summed before the sums move to doubles. */
     PLANAR_STRETCH = 256 * LANES,
     INTERLEAVED_STRETCH = 128,
@@ -149,14 +149,14 @@ static void visit_positions(const block *b, int64_t begin, int64_t end, const sc
 {
     const norm_job *job = b->job;
     bool is_planar = job->is_planar, packs = job->is_packed[X] || job->is_packed[DY];
-    int64_t most_channels = !packs ? b->channels : is_planar ? PACKED_ROWS : PACKED_COLUMNS;
-    int64_t most_positions = !packs ? end - begin : is_planar ? PACKED_COLUMNS : PACKED_ROWS;
+    int64_t max_channels = !packs ? b->channels : is_planar ? PACKED_ROWS : PACKED_COLUMNS;
+    int64_t max_positions = !packs ? end - begin : is_planar ? PACKED_COLUMNS : PACKED_ROWS;
     tl_norm_tile tile = {is_planar, .terms = b->own->terms, .streams = job->streams};
     for (tl_cursor run = tl_cursor_over(&job->positions, begin, end); tl_cursor_next(&run);) {
-        for (int64_t position = 0; position < run.length; position += most_positions) {
-            for (tile.channel = 0; tile.channel < b->channels; tile.channel += most_channels) {
-                int64_t channels = tl_lesser(most_channels, b->channels - tile.channel);
-                int64_t positions = tl_lesser(most_positions, run.length - position);
+        for (int64_t position = 0; position < run.length; position += max_positions) {
+            for (tile.channel = 0; tile.channel < b->channels; tile.channel += max_channels) {
+                int64_t channels = tl_imin(max_channels, b->channels - tile.channel);
+                int64_t positions = tl_imin(max_positions, run.length - position);
                 tile.rows = is_planar ? channels : positions;
                 tile.columns = is_planar ? positions : channels;
                 visit_tile(b, &run, &tile, position, own);
@@ -175,11 +175,11 @@ static void sum_chunks(void *context, int64_t begin, int64_t end, int thread)
     for (int64_t chunk = begin; chunk < end; chunk++) {
         moments *sums = b->own->chunk_sums + chunk * job->block_channels;
         memset(sums, 0, (size_t)b->channels * sizeof *sums);
-        int64_t stop = tl_lesser((chunk + 1) * job->chunk_length, job->positions.total);
+        int64_t stop = tl_imin((chunk + 1) * job->chunk_length, job->positions.total);
         for (int64_t start = chunk * job->chunk_length; start < stop; start += job->stretch) {
             memset(own->first, 0, bytes);
             memset(own->second, 0, bytes);
-            visit_positions(b, start, tl_lesser(start + job->stretch, stop), own);
+            visit_positions(b, start, tl_imin(start + job->stretch, stop), own);
             for (int64_t c = 0; c < b->channels; c++) {
                 sums[c].first +=
                     job->is_planar ? vec_sum(vec_load(own->first + c * LANES)) : own->first[c];
@@ -212,7 +212,7 @@ static void map_chunks(void *context, int64_t begin, int64_t end, int thread)
     const block *b = context;
     const norm_job *job = b->job;
     for (int64_t chunk = end - 1; chunk >= begin; chunk--) {
-        int64_t stop = tl_lesser((chunk + 1) * job->chunk_length, job->positions.total);
+        int64_t stop = tl_imin((chunk + 1) * job->chunk_length, job->positions.total);
         visit_positions(b, chunk * job->chunk_length, stop, b->own + thread);
     }
     if (job->streams)
@@ -362,7 +362,7 @@ static void run_blocks(void *context, int64_t begin, int64_t end, int thread)
     norm_job *job = context;
     for (int64_t i = begin; i < end; i++) {
         block b = {job, i / job->slice_blocks, i % job->slice_blocks * job->block_channels};
-        b.channels = tl_lesser(job->block_channels, job->channels - b.channel);
+        b.channels = tl_imin(job->block_channels, job->channels - b.channel);
         b.own = &job->scratches[thread];
         if (job->a.dy)
             differentiate_block(&b);
@@ -415,27 +415,27 @@ static bool choose_orientation(norm_job *job)
 
 static void cut_into_blocks(norm_job *job, int64_t channels)
 {
-    channels = tl_round_up(tl_greater(channels, 1), job->set_channels);
-    job->block_channels = tl_lesser(channels, job->channels);
+    channels = tl_round_up(tl_imax(channels, 1), job->set_channels);
+    job->block_channels = tl_imin(channels, job->channels);
     job->slice_blocks = tl_divide_up(job->channels, job->block_channels);
 }
 
 /* Returns how many threads take blocks. */
 static int divide_work(norm_job *job, int threads)
 {
-    int64_t total = job->positions.total, wanted = MOST_BLOCK_CHANNELS;
+    int64_t total = job->positions.total, wanted = MAX_BLOCK_CHANNELS;
     if (job->is_planar) {
-        wanted = tl_lesser(wanted, BLOCK_BYTES / (int64_t)sizeof(real) / total);
-        wanted = tl_lesser(wanted, job->slices * job->channels / threads);
+        wanted = tl_imin(wanted, BLOCK_BYTES / (int64_t)sizeof(real) / total);
+        wanted = tl_imin(wanted, job->slices * job->channels / threads);
         if (job->is_packed[X] || job->is_packed[DY])
-            wanted = tl_round_up(tl_greater(wanted, 1), CACHE_LINE_CHANNELS);
+            wanted = tl_round_up(tl_imax(wanted, 1), CACHE_LINE_CHANNELS);
     } else if (job->channels < 4 * wanted) {
         wanted = job->channels;
     }
     cut_into_blocks(job, wanted);
 
     job->stretch = job->is_planar ? PLANAR_STRETCH : INTERLEAVED_STRETCH;
-    job->chunk_length = tl_round_up(tl_divide_up(total, MOST_CHUNKS), job->stretch);
+    job->chunk_length = tl_round_up(tl_divide_up(total, MAX_CHUNKS), job->stretch);
     job->chunks = tl_divide_up(total, job->chunk_length);
 
     /* Whichever of blocks and chunks leaves the threads less idle; blocks win a near tie. */
@@ -445,7 +445,7 @@ static int divide_work(norm_job *job, int threads)
     job->block_threads = chunk_use > 1.2 * block_use ? threads : 1;
     /* Threads that share a block meet twice in it, and have all their caches to keep it in. */
     if (job->is_planar && job->block_threads > 1)
-        cut_into_blocks(job, tl_lesser(job->block_channels * threads, MOST_BLOCK_CHANNELS));
+        cut_into_blocks(job, tl_imin(job->block_channels * threads, MAX_BLOCK_CHANNELS));
     return threads / job->block_threads;
 }
 

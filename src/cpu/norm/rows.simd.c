@@ -17,11 +17,11 @@ enum {
     GRAIN = 1 << 14,
     STRETCH = 128 * LANES, /* elements that are summed before the sums move to doubles */
     ROWS_IN_STRETCH = 128, /* likewise, for the gradients of the weight and the bias */
-    MOST_CHUNKS = 64,
-    LEAST_CHUNK_ROWS = 16,
-    LEAST_STRIP = 2048,
-    LEAST_STRIPS = 16,
-    MOST_STRIPS = 256,
+    MAX_CHUNKS = 64,
+    MIN_CHUNK_ROWS = 16,
+    MIN_STRIP = 2048,
+    MIN_STRIPS = 16,
+    MAX_STRIPS = 256,
 };
 
 typedef struct {
@@ -87,7 +87,7 @@ TL_INLINE moments sum_row(const real *x, real centre, const real *dy, const real
     vec second = first * d;
     moments sums = {0};
     for (int64_t i = 0;; first = second = (vec){0}) {
-        for (int64_t stop = tl_lesser(i + STRETCH, last); i < stop; i += LANES) {
+        for (int64_t stop = tl_imin(i + STRETCH, last); i < stop; i += LANES) {
             d = vec_load(x + i) - centre;
             vec factor = dy ? vec_load(dy + i) * vec_load(weight + i) : d;
             first += factor;
@@ -133,7 +133,7 @@ static void normalise_row(rows_job *job, int64_t row, strip s, const real *x)
     const real *weight = job->weight + s.first, *bias = job->bias + s.first;
     vec slope = vec_splat((real)scale), offset = vec_splat((real)((centre - mean) * scale));
     for (int64_t start = 0; start < length; start += LANES) {
-        int64_t i = tl_lesser(start, length - LANES);
+        int64_t i = tl_imin(start, length - LANES);
         vec z = vec_fma(vec_load(x + i) - centre, slope, offset);
         vec_store(y + i, vec_fma(z, vec_load(weight + i), vec_load(bias + i)));
     }
@@ -197,11 +197,11 @@ static void run_chunk(rows_job *job, int64_t chunk, strip s, real *own)
 {
     double *dbias =
         job->affine_grads ? job->affine_grads + chunk * 2 * job->length + s.first : NULL;
-    int64_t begin = chunk * job->chunk_rows, end = tl_lesser(begin + job->chunk_rows, job->rows);
+    int64_t begin = chunk * job->chunk_rows, end = tl_imin(begin + job->chunk_rows, job->rows);
     for (int64_t first = begin; first < end; first += ROWS_IN_STRETCH) {
         if (dbias)
             memset(own + DBIAS * job->room, 0, (size_t)job->room * 2 * sizeof *own);
-        for (int64_t row = first; row < tl_lesser(first + ROWS_IN_STRETCH, end); row++) {
+        for (int64_t row = first; row < tl_imin(first + ROWS_IN_STRETCH, end); row++) {
             const real *x = dense_strip(job->a.x, row, s, own + PACKED_X * job->room);
             if (job->a.dy)
                 differentiate_row(job, row, s, x, own);
@@ -311,17 +311,17 @@ tl_status TL_TUNED(tl_norm_by_rows)(const tl_kernel_call *call)
     tl_norm_operands a = tl_norm_operands_of(call);
     rows_job job = {a, ((const tl_norm_params *)call->params)->eps, a.x->shape[0], a.x->shape[1]};
     bool has_affine_grads = a.dweight || a.dbias;
-    job.strips = tl_lesser(job.length / LEAST_STRIP, MOST_STRIPS);
-    bool is_in_strips = job.strips >= LEAST_STRIPS && job.strips > job.rows / LEAST_CHUNK_ROWS;
+    job.strips = tl_imin(job.length / MIN_STRIP, MAX_STRIPS);
+    bool is_in_strips = job.strips >= MIN_STRIPS && job.strips > job.rows / MIN_CHUNK_ROWS;
     job.chunk_rows = is_in_strips ? job.rows
                      : has_affine_grads
-                         ? tl_greater(tl_divide_up(job.rows, MOST_CHUNKS), LEAST_CHUNK_ROWS)
+                         ? tl_imax(tl_divide_up(job.rows, MAX_CHUNKS), MIN_CHUNK_ROWS)
                          : tl_divide_up(STRETCH, job.length);
     int64_t chunks = tl_divide_up(job.rows, job.chunk_rows);
     job.room = tl_round_up(is_in_strips ? strip_at(&job, job.strips - 1).length : job.length,
                            TL_BUFFER_ALIGNMENT);
     int threads =
-        (int)tl_lesser(tl_threads_for(a.x->numel, GRAIN), is_in_strips ? job.strips : chunks);
+        (int)tl_imin(tl_threads_for(a.x->numel, GRAIN), is_in_strips ? job.strips : chunks);
 
     tl_workspace space = {0};
     int64_t affine = tl_workspace_reserve(&space, job.length, 2 * sizeof(real));

@@ -25,7 +25,7 @@ typedef struct {
     /* Where the two tiles that come next start, to be fetched meanwhile. They may lie beyond any
      * array, so these are not pointers. Their rows are as far apart as those of x and of dy. */
     uintptr_t ahead[2];
-    bool streams; /* the output, whose rows are whole aligned vectors, goes past the caches */
+    bool streams; /* the output, whose rows are whole aligned vectors, gets non-temporal stores */
 } tl_norm_tile;
 
 /* Adds to two running sums. A channel has LANES partial sums in each if planar, else one. */

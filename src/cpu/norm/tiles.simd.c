@@ -147,7 +147,7 @@ TL_INLINE vec mapped(const real *x, const real *dy, term_vectors terms, int64_t 
  * before it. It is computed first, since the output may be replacing its input. */
 TL_INLINE void map_rows(tl_norm_tile tile, bool is_planar, bool is_backward, bool streams)
 {
-    int64_t count = tl_lesser(tile.columns, LANES), last = tile.columns - count;
+    int64_t count = tl_imin(tile.columns, LANES), last = tile.columns - count;
     for (int64_t row = 0; row < tile.rows; row++) {
         const real *x = row_of(tile.x, row), *dy = is_backward ? row_of(tile.dy, row) : x;
         real *out = row_of(tile.out, row);

@@ -54,7 +54,7 @@ TL_INLINE void adam_spans(const tl_span *spans, int64_t length, const tl_adam_pa
         vec_store(mean + i, m);
         vec_store(square + i, v);
         if (has_greatest) {
-            v = vec_greater_of(vec_load(greatest + i), v);
+            v = vec_max(vec_load(greatest + i), v);
             vec_store(greatest + i, v);
         }
         vec_store(parameter + i,
@@ -116,17 +116,17 @@ static void run_range(void *context, int64_t begin, int64_t end, int thread)
     const tl_step_batch *batch = context;
     const int64_t stride = 1;
     for (const tl_flat_step *flat = batch->steps; end > 0; flat++) {
-        int64_t first = tl_greater(begin, 0), length = tl_lesser(end, flat->length) - first;
+        int64_t first = tl_imax(begin, 0), length = tl_imin(end, flat->length) - first;
         begin -= flat->length;
         end -= flat->length;
         if (length <= 0)
             continue;
-        tl_array arrays[TL_MOST_STEP_ARRAYS] = {0};
-        for (int k = 0; k < TL_MOST_STEP_ARRAYS; k++)
+        tl_array arrays[TL_MAX_STEP_ARRAYS] = {0};
+        for (int k = 0; k < TL_MAX_STEP_ARRAYS; k++)
             if (flat->arrays[k])
                 arrays[k] = (tl_array){
                     (real *)flat->arrays[k] + first, REAL_DTYPE, 1, length, &length, &stride};
-        run(batch->id, arrays, TL_MOST_STEP_ARRAYS, batch->params, INT64_MAX);
+        run(batch->id, arrays, TL_MAX_STEP_ARRAYS, batch->params, INT64_MAX);
     }
 }
 

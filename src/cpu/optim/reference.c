@@ -36,7 +36,7 @@ void tl_run_reference_steps(const tl_step_batch *batch)
     const int64_t stride = 1;
     int count = batch->id == TL_KERNEL_SGD_STEP ? 3 : 5;
     for (const tl_flat_step *flat = batch->steps; flat < batch->steps + batch->count; flat++) {
-        tl_array arrays[TL_MOST_STEP_ARRAYS] = {0};
+        tl_array arrays[TL_MAX_STEP_ARRAYS] = {0};
         for (int k = 0; k < count; k++)
             if (flat->arrays[k])
                 arrays[k] = (tl_array){flat->arrays[k], batch->dtype,  1,

@@ -11,7 +11,7 @@ enum {
     GRAIN = 1 << 14,
     SCATTER_BLOCK_BYTES = 1 << 15,
     CACHE_LINE_CHANNELS = 64 / sizeof(real),
-    LEAST_PLANE_TO_REDUCE = 256,
+    MIN_PLANE_TO_REDUCE = 256,
 };
 
 /* One output's inputs: where they start, and the steps between them in memory and in indices. */
@@ -26,7 +26,7 @@ TL_INLINE void write_maxima(const field *f, int64_t depth, int64_t height, int64
                             int64_t channels, real *out, real_bits *indices)
 {
     for (int64_t start = 0; start < channels; start += LANES) {
-        int64_t channel = tl_lesser(start, channels - LANES);
+        int64_t channel = tl_imin(start, channels - LANES);
         vec best = depth ? vec_load(f->first + channel) : vec_splat(-INFINITY);
         ivec place = {0}, plane_place = {0};
 #pragma GCC unroll 2
@@ -53,14 +53,14 @@ TL_INLINE void write_maxima(const field *f, int64_t depth, int64_t height, int64
     }
 }
 
-static void max_row(const tl_filter_tile *tile, real *out, real_bits *indices, tl_taps d, tl_taps h)
+static void max_row(const tl_window_tile *tile, real *out, real_bits *indices, tl_taps d, tl_taps h)
 {
-    tl_box_view in = tile->in;
-    const tl_taps *w = tile->filter->axes[2] + tile->out.first[2];
+    tl_tile_view in = tile->in;
+    const tl_taps *w = tile->windows->axes[2] + tile->out.first[2];
     int64_t channels = tile->channels, count = tile->out.count[2],
             out_stride = tile->out.strides[2];
     int64_t width = tile->input_sizes[2], area = tile->input_sizes[1] * width;
-    int64_t row = tl_box_offset(&in, 0, d.first) + tl_box_offset(&in, 1, h.first);
+    int64_t row = tl_tile_view_offset(&in, 0, d.first) + tl_tile_view_offset(&in, 1, h.first);
     field f = {.steps = {d.step * in.strides[0], h.step * in.strides[1], w->step * in.strides[2]},
                .index_steps = {(real_bits)(d.step * area), (real_bits)(h.step * width),
                                (real_bits)w->step}};
@@ -71,7 +71,7 @@ static void max_row(const tl_filter_tile *tile, real *out, real_bits *indices, t
             write_maxima(&(field){.first_index = -1}, 0, 0, 0, channels, to, places);
             continue;
         }
-        f.first = in.data + row + tl_box_offset(&in, 2, w->first);
+        f.first = in.data + row + tl_tile_view_offset(&in, 2, w->first);
         f.first_index = (real_bits)(d.first * area + h.first * width + w->first);
         if (d.count == 1 && h.count == 2 && w->count == 2)
             write_maxima(&f, 1, 2, 2, channels, to, places);
@@ -84,16 +84,16 @@ static void max_row(const tl_filter_tile *tile, real *out, real_bits *indices, t
     }
 }
 
-static void max_tile(const tl_filter_tile *tile)
+static void max_tile(const tl_window_tile *tile)
 {
-    const tl_box_view *out = &tile->out;
+    const tl_tile_view *out = &tile->out;
     for (int64_t i = 0; i < out->count[0]; i++) {
         for (int64_t j = 0; j < out->count[1]; j++) {
             int64_t earlier = (i * out->count[1] + j) * out->count[2] * tile->channels;
             max_row(tile, out->data + i * out->strides[0] + j * out->strides[1],
                     tile->indices ? tile->indices + earlier : NULL,
-                    tile->filter->axes[0][out->first[0] + i],
-                    tile->filter->axes[1][out->first[1] + j]);
+                    tile->windows->axes[0][out->first[0] + i],
+                    tile->windows->axes[1][out->first[1] + j]);
         }
     }
 }
@@ -106,7 +106,8 @@ static int64_t plane_size(const tl_array *volume)
 static tl_status max_pool(const tl_kernel_call *call)
 {
     bool indices_fit_lanes = plane_size(&call->arrays[2]) <= INT32_MAX / 4;
-    return indices_fit_lanes ? TL_TUNED(tl_run_filter)(call, max_tile) : tl_cpu_run_reference(call);
+    return indices_fit_lanes ? TL_TUNED(tl_run_windows)(call, max_tile)
+                             : tl_cpu_run_reference(call);
 }
 
 /* The gradient of a maximum. A task has some channels of one sample, and zeroes each part of dx
@@ -180,7 +181,7 @@ static void zero_positions(const scatter_job *job, real *dx, int64_t channels, i
 static int64_t last_read(const tl_pool *pool, int axis, int64_t position)
 {
     tl_window window = tl_pool_window(pool, axis, position);
-    return window.first + tl_greater(window.count - 1, 0) * window.step;
+    return window.first + tl_imax(window.count - 1, 0) * window.step;
 }
 
 static void scatter_block(const scatter_job *job, int64_t sample, int64_t channel, int64_t channels)
@@ -197,7 +198,7 @@ static void scatter_block(const scatter_job *job, int64_t sample, int64_t channe
     for (int64_t i = 0; i < out[0]; i++) {
         for (int64_t j = 0; j < out[1]; j++) {
             int64_t rows = last_read(job->pool, 0, i) * in[1] + last_read(job->pool, 1, j) + 1;
-            int64_t needed = tl_greater(zeroed, rows * in[2]);
+            int64_t needed = tl_imax(zeroed, rows * in[2]);
             zero_positions(job, dx, channels, zeroed, needed);
             zeroed = needed;
             scatter(job, (int64_t[]){sample, channel, i, j, 0},
@@ -213,7 +214,7 @@ static void scatter_blocks(void *context, int64_t begin, int64_t end, int thread
     for (int64_t i = begin; i < end; i++) {
         int64_t channel = i % job->blocks * job->block_channels;
         scatter_block(job, i / job->blocks, channel,
-                      tl_lesser(job->block_channels, job->dx->shape[1] - channel));
+                      tl_imin(job->block_channels, job->dx->shape[1] - channel));
     }
 }
 
@@ -243,7 +244,7 @@ static tl_status max_pool_grad(const tl_kernel_call *call)
     int64_t fair_share = tl_divide_up(channels, tl_divide_up(threads, samples));
     int64_t fitting = SCATTER_BLOCK_BYTES / (int64_t)sizeof(real) / plane_size(dx);
     job.block_channels = dx->strides[1] == 1 ? tl_round_up(fair_share, CACHE_LINE_CHANNELS)
-                                             : tl_greater(tl_lesser(fitting, fair_share), 1);
+                                             : tl_imax(tl_imin(fitting, fair_share), 1);
     job.blocks = tl_divide_up(channels, job.block_channels);
     tl_parallel_for(threads, samples * job.blocks, scatter_blocks, &job);
     return TL_OK;
@@ -263,9 +264,8 @@ static bool is_mean_of_each_plane(const tl_pool *pool)
 /* Whole planes of some size are summed faster where they lie than through a transposition. */
 static tl_status avg_pool(const tl_kernel_call *call)
 {
-    if (plane_size(&call->arrays[1]) < LEAST_PLANE_TO_REDUCE ||
-        !is_mean_of_each_plane(call->params))
-        return TL_TUNED(tl_run_weighted_filter)(call);
+    if (plane_size(&call->arrays[1]) < MIN_PLANE_TO_REDUCE || !is_mean_of_each_plane(call->params))
+        return TL_TUNED(tl_run_weighted_windows)(call);
     tl_kernel_call mean = *call;
     mean.id = TL_KERNEL_REDUCE;
     mean.params = &(tl_reduce_params){TL_REDUCE_MEAN};
@@ -277,5 +277,5 @@ void TL_TUNED(tl_install_pool)(tl_cpu_kernels *kernels)
     kernels->tuned[TL_KERNEL_MAX_POOL][REAL_DTYPE] = max_pool;
     kernels->tuned[TL_KERNEL_MAX_POOL_GRAD][REAL_DTYPE] = max_pool_grad;
     kernels->tuned[TL_KERNEL_AVG_POOL][REAL_DTYPE] = avg_pool;
-    kernels->tuned[TL_KERNEL_AVG_POOL_GRAD][REAL_DTYPE] = TL_TUNED(tl_run_weighted_filter);
+    kernels->tuned[TL_KERNEL_AVG_POOL_GRAD][REAL_DTYPE] = TL_TUNED(tl_run_weighted_windows);
 }

@@ -34,16 +34,16 @@ TL_INLINE void sum_field(vec sums[2], field f, const int64_t *strides, int64_t s
 }
 
 /* Takes the channels two vectors at a time. Those that would run off the end are moved back. */
-TL_INLINE void write_position(const tl_filter_tile *tile, real *out, field f)
+TL_INLINE void write_position(const tl_window_tile *tile, real *out, field f)
 {
     const real *first = f.first;
     int64_t last = tile->channels - LANES;
     for (int64_t start = 0; start < tile->channels; start += 2 * LANES) {
-        int64_t channel = tl_lesser(start, last), second = tl_lesser(start + LANES, last) - channel;
+        int64_t channel = tl_imin(start, last), second = tl_imin(start + LANES, last) - channel;
         vec sums[2];
         f.first = first + channel;
         sum_field(sums, f, tile->in.strides, second);
-        if (tile->filter->divides) {
+        if (tile->windows->divides) {
             vec divisor = vec_splat((real)(f.d->divisor * f.h->divisor * f.w->divisor));
             sums[0] /= divisor;
             sums[1] /= divisor;
@@ -53,11 +53,12 @@ TL_INLINE void write_position(const tl_filter_tile *tile, real *out, field f)
     }
 }
 
-static void sum_row(const tl_filter_tile *whole, real *out, const tl_taps *d, const tl_taps *h)
+static void sum_row(const tl_window_tile *whole, real *out, const tl_taps *d, const tl_taps *h)
 {
-    tl_filter_tile tile = *whole;
-    const tl_taps *w = tile.filter->axes[2] + tile.out.first[2];
-    int64_t row = tl_box_offset(&tile.in, 0, d->first) + tl_box_offset(&tile.in, 1, h->first);
+    tl_window_tile tile = *whole;
+    const tl_taps *w = tile.windows->axes[2] + tile.out.first[2];
+    int64_t row =
+        tl_tile_view_offset(&tile.in, 0, d->first) + tl_tile_view_offset(&tile.in, 1, h->first);
     int64_t flat_height = d->count == 1 ? h->count : 0;
     for (int64_t i = 0; i < tile.out.count[2]; i++, w++) {
         real *to = out + i * tile.out.strides[2];
@@ -65,7 +66,7 @@ static void sum_row(const tl_filter_tile *whole, real *out, const tl_taps *d, co
             write_position(&tile, to, (field){tile.in.data, d, h, w});
             continue;
         }
-        const real *first = tile.in.data + row + tl_box_offset(&tile.in, 2, w->first);
+        const real *first = tile.in.data + row + tl_tile_view_offset(&tile.in, 2, w->first);
         if (flat_height == 1 && w->count == 1)
             write_position(&tile, to, (field){first, d, h, w, 1, 1, 1});
         else if (flat_height == 2 && w->count == 2)
@@ -75,23 +76,23 @@ static void sum_row(const tl_filter_tile *whole, real *out, const tl_taps *d, co
     }
 }
 
-static void sum_tile(const tl_filter_tile *tile)
+static void sum_tile(const tl_window_tile *tile)
 {
-    const tl_box_view *out = &tile->out;
+    const tl_tile_view *out = &tile->out;
     for (int64_t i = 0; i < out->count[0]; i++)
         for (int64_t j = 0; j < out->count[1]; j++)
             sum_row(tile, out->data + i * out->strides[0] + j * out->strides[1],
-                    &tile->filter->axes[0][out->first[0] + i],
-                    &tile->filter->axes[1][out->first[1] + j]);
+                    &tile->windows->axes[0][out->first[0] + i],
+                    &tile->windows->axes[1][out->first[1] + j]);
 }
 
-tl_status TL_TUNED(tl_run_weighted_filter)(const tl_kernel_call *call)
+tl_status TL_TUNED(tl_run_weighted_windows)(const tl_kernel_call *call)
 {
-    return TL_TUNED(tl_run_filter)(call, sum_tile);
+    return TL_TUNED(tl_run_windows)(call, sum_tile);
 }
 
 void TL_TUNED(tl_install_resample)(tl_cpu_kernels *kernels)
 {
-    kernels->tuned[TL_KERNEL_RESAMPLE][REAL_DTYPE] = TL_TUNED(tl_run_weighted_filter);
-    kernels->tuned[TL_KERNEL_RESAMPLE_GRAD][REAL_DTYPE] = TL_TUNED(tl_run_weighted_filter);
+    kernels->tuned[TL_KERNEL_RESAMPLE][REAL_DTYPE] = TL_TUNED(tl_run_weighted_windows);
+    kernels->tuned[TL_KERNEL_RESAMPLE_GRAD][REAL_DTYPE] = TL_TUNED(tl_run_weighted_windows);
 }

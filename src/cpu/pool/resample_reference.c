@@ -12,7 +12,7 @@ static tl_status resample_either_way(const tl_kernel_call *call)
     const tl_array *x = &call->arrays[is_forward], *y = &call->arrays[!is_forward];
     int64_t support = 1;
     for (int axis = 0; axis < 3; axis++)
-        support = tl_greater(support, tl_resample_support(resample, axis));
+        support = tl_imax(support, tl_resample_support(resample, axis));
     tl_workspace space = {0};
     tl_workspace_reserve(&space, support, 3 * sizeof(double));
     TL_TRY(tl_workspace_acquire(&space));

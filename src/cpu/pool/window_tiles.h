@@ -12,27 +12,27 @@
 typedef struct {
     real *data;
     int64_t first[3], count[3], strides[3];
-} tl_box_view;
+} tl_tile_view;
 
 typedef struct {
-    const tl_filter *filter;
+    const tl_window_table *windows;
     const int64_t *input_sizes; /* of the three whole axes */
     int64_t channels;           /* at least LANES */
-    tl_box_view in, out;
+    tl_tile_view in, out;
     real_bits *indices; /* [out's positions][channels], or NULL if they are not wanted */
-} tl_filter_tile;
+} tl_window_tile;
 
 /* The offset of a position that is given along the whole axis. */
-TL_INLINE int64_t tl_box_offset(const tl_box_view *box, int axis, int64_t position)
+TL_INLINE int64_t tl_tile_view_offset(const tl_tile_view *view, int axis, int64_t position)
 {
-    return (position - box->first[axis]) * box->strides[axis];
+    return (position - view->first[axis]) * view->strides[axis];
 }
 
-/* For any call that tl_filter_of() takes. `compute` fills one tile's outputs. */
-tl_status TL_TUNED(tl_run_filter)(const tl_kernel_call *call,
-                                  void (*compute)(const tl_filter_tile *tile));
+/* For any call that tl_window_table_of() takes. `compute` fills one tile's outputs. */
+tl_status TL_TUNED(tl_run_windows)(const tl_kernel_call *call,
+                                   void (*compute)(const tl_window_tile *tile));
 
 /* The same for filters that have weights. */
-tl_status TL_TUNED(tl_run_weighted_filter)(const tl_kernel_call *call);
+tl_status TL_TUNED(tl_run_weighted_windows)(const tl_kernel_call *call);
 
 #endif

@@ -9,16 +9,16 @@ enum {
     GRAIN = 1 << 14,
     TILE_BYTES = 1 << 17,
     SMALL_TILE_BYTES = 1 << 14, /* small planes are taken together up to this */
-    LEAST_CHANNELS = 2 * LANES,
-    MOST_CHANNELS = 256,
-    MOST_STAGED_POSITIONS = 1 << 19,
+    MIN_CHANNELS = 2 * LANES,
+    MAX_CHANNELS = 256,
+    MAX_STAGED_POSITIONS = 1 << 19,
     ROW_PREFERENCE = 16, /* how much longer a tile is kept along W, where memory is dense */
 };
 
 typedef struct {
     const tl_array *out, *indices, *in;
-    tl_filter filter;
-    void (*compute)(const tl_filter_tile *tile);
+    tl_window_table windows;
+    void (*compute)(const tl_window_tile *tile);
     bool stages_in, stages_out;
     int64_t samples, planes; /* where strides allow, the whole batch is one sample of more planes */
     int64_t block_planes, blocks;
@@ -26,7 +26,7 @@ typedef struct {
     int64_t in_positions, out_positions; /* the most of any tile */
     char *scratch;
     int64_t scratch_bytes, in_offset, out_offset, indices_offset;
-} filter_job;
+} window_job;
 
 /* Sets the inputs that the outputs [begin, end) read along one axis. */
 static void find_reach(const tl_taps *taps, int64_t begin, int64_t end, int64_t *first,
@@ -35,26 +35,26 @@ static void find_reach(const tl_taps *taps, int64_t begin, int64_t end, int64_t 
     int64_t low = INT64_MAX, high = 0;
     for (const tl_taps *t = taps + begin; t < taps + end; t++) {
         if (t->count) {
-            low = tl_lesser(low, t->first);
-            high = tl_greater(high, t->first + (t->count - 1) * t->step + 1);
+            low = tl_imin(low, t->first);
+            high = tl_imax(high, t->first + (t->count - 1) * t->step + 1);
         }
     }
-    *first = tl_lesser(low, high);
+    *first = tl_imin(low, high);
     *count = high - *first;
 }
 
 /* A box's positions in an array, as `runs[0]` by `runs[1]` runs that are as long as can be. */
 typedef struct {
     int64_t start, runs[2], run_strides[2], length, stride;
-} box_runs;
+} view_runs;
 
-static box_runs runs_of(const tl_array *array, const tl_box_view *box)
+static view_runs runs_of(const tl_array *array, const tl_tile_view *view)
 {
     const int64_t *strides = array->strides + 2;
-    box_runs r = {
-        0, {box->count[0], box->count[1]}, {strides[0], strides[1]}, box->count[2], strides[2]};
+    view_runs r = {
+        0, {view->count[0], view->count[1]}, {strides[0], strides[1]}, view->count[2], strides[2]};
     for (int axis = 0; axis < 3; axis++)
-        r.start += box->first[axis] * strides[axis];
+        r.start += view->first[axis] * strides[axis];
     for (int axis = 1; axis >= 0; axis--) {
         if (r.length == 1)
             r.stride = strides[axis];
@@ -67,11 +67,11 @@ static box_runs runs_of(const tl_array *array, const tl_box_view *box)
 }
 
 /* Copies between the array's `planes` from `origin` on, and the box's own memory. */
-static void exchange(const tl_array *array, int64_t origin, int64_t planes, const tl_box_view *box,
-                     bool is_reading)
+static void exchange(const tl_array *array, int64_t origin, int64_t planes,
+                     const tl_tile_view *view, bool is_reading)
 {
-    box_runs r = runs_of(array, box);
-    tl_strided_matrix staged = {box->data, box->strides[2], 1};
+    view_runs r = runs_of(array, view);
+    tl_strided_matrix staged = {view->data, view->strides[2], 1};
     for (int64_t i = 0; i < r.runs[0]; i++) {
         for (int64_t j = 0; j < r.runs[1]; j++, staged.data += r.length * staged.row_stride) {
             int64_t offset = origin + r.start + i * r.run_strides[0] + j * r.run_strides[1];
@@ -100,10 +100,10 @@ static void store_index_run(const tl_array *indices, int64_t offset, int64_t str
 }
 
 static void store_indices(const tl_array *array, int64_t origin, int64_t planes,
-                          const tl_filter_tile *tile)
+                          const tl_window_tile *tile)
 {
     tl_array indices = *array;
-    box_runs r = runs_of(array, &tile->out);
+    view_runs r = runs_of(array, &tile->out);
     int64_t across = array->strides[1], channels = tile->channels;
     const real_bits *from = tile->indices;
     for (int64_t i = 0; i < r.runs[0]; i++) {
@@ -123,14 +123,14 @@ static void store_indices(const tl_array *array, int64_t origin, int64_t planes,
 }
 
 /* Points the box at `staging` if there is any, else into the array. */
-static void place_box(tl_box_view *box, const tl_array *array, int64_t origin, real *staging,
+static void place_box(tl_tile_view *view, const tl_array *array, int64_t origin, real *staging,
                       int64_t channels)
 {
     int64_t stride = tl_round_up(channels, LANES);
-    box->data = staging ? staging : (real *)array->data + origin;
-    for (int axis = 2; axis >= 0; stride *= box->count[axis--]) {
-        box->strides[axis] = staging ? stride : array->strides[2 + axis];
-        box->data += staging ? 0 : box->first[axis] * box->strides[axis];
+    view->data = staging ? staging : (real *)array->data + origin;
+    for (int axis = 2; axis >= 0; stride *= view->count[axis--]) {
+        view->strides[axis] = staging ? stride : array->strides[2 + axis];
+        view->data += staging ? 0 : view->first[axis] * view->strides[axis];
     }
 }
 
@@ -139,22 +139,22 @@ static int64_t origin_of(const tl_array *array, int64_t sample, int64_t plane)
     return sample * array->strides[0] + plane * array->strides[1];
 }
 
-static void run_tile(const filter_job *job, int64_t number, char *scratch)
+static void run_tile(const window_job *job, int64_t number, char *scratch)
 {
-    tl_filter_tile tile = {&job->filter, job->in->shape + 2};
+    tl_window_tile tile = {&job->windows, job->in->shape + 2};
     for (int axis = 2; axis >= 0; number /= job->tiles[axis--]) {
         int64_t begin = number % job->tiles[axis] * job->tile[axis];
-        int64_t end = tl_lesser(begin + job->tile[axis], job->out->shape[2 + axis]);
+        int64_t end = tl_imin(begin + job->tile[axis], job->out->shape[2 + axis]);
         tile.out.first[axis] = begin;
         tile.out.count[axis] = end - begin;
-        find_reach(job->filter.axes[axis], begin, end, &tile.in.first[axis], &tile.in.count[axis]);
+        find_reach(job->windows.axes[axis], begin, end, &tile.in.first[axis], &tile.in.count[axis]);
     }
     int64_t sample = number / job->blocks, block = number % job->blocks,
             plane = block * job->block_planes;
     int64_t planes = block + 1 == job->blocks ? job->planes - plane : job->block_planes;
     int64_t in_origin = origin_of(job->in, sample, plane),
             out_origin = origin_of(job->out, sample, plane);
-    tile.channels = tl_greater(planes, LANES);
+    tile.channels = tl_imax(planes, LANES);
     tile.indices = job->indices ? (real_bits *)(scratch + job->indices_offset) : NULL;
     place_box(&tile.in, job->in, in_origin,
               job->stages_in ? (real *)(scratch + job->in_offset) : NULL, tile.channels);
@@ -172,7 +172,7 @@ static void run_tile(const filter_job *job, int64_t number, char *scratch)
 
 static void run_tiles(void *context, int64_t begin, int64_t end, int thread)
 {
-    const filter_job *job = context;
+    const window_job *job = context;
     char *scratch = job->scratch + thread * job->scratch_bytes;
     if (job->planes < LANES)
         memset(scratch, 0, (size_t)job->scratch_bytes); /* lanes with no plane are computed too */
@@ -185,19 +185,19 @@ static bool samples_continue_channels(const tl_array *array)
     return !array || array->strides[0] == array->shape[1] * array->strides[1];
 }
 
-static int64_t widest_reach(const filter_job *job, int axis)
+static int64_t widest_reach(const window_job *job, int axis)
 {
     int64_t widest = 0, outputs = job->out->shape[2 + axis], first, count;
     for (int64_t begin = 0; begin < outputs; begin += job->tile[axis]) {
-        find_reach(job->filter.axes[axis], begin, tl_lesser(begin + job->tile[axis], outputs),
+        find_reach(job->windows.axes[axis], begin, tl_imin(begin + job->tile[axis], outputs),
                    &first, &count);
-        widest = tl_greater(widest, count);
+        widest = tl_imax(widest, count);
     }
     return widest;
 }
 
 /* Starts from the whole output, and halves its longest side until a tile fits in cache. */
-static void choose_tile(filter_job *job, int64_t most_positions)
+static void choose_tile(window_job *job, int64_t max_positions)
 {
     int64_t *tile = job->tile, reach[3];
     for (int axis = 0; axis < 3; axis++) {
@@ -207,7 +207,7 @@ static void choose_tile(filter_job *job, int64_t most_positions)
     for (;;) {
         job->in_positions = reach[0] * reach[1] * reach[2];
         job->out_positions = tile[0] * tile[1] * tile[2];
-        if (job->in_positions + job->out_positions <= most_positions || job->out_positions == 1)
+        if (job->in_positions + job->out_positions <= max_positions || job->out_positions == 1)
             break;
         int axis = tile[0] >= tile[1] ? 0 : 1;
         if (tile[axis] == 1 || tile[2] > ROW_PREFERENCE * tile[axis])
@@ -219,7 +219,7 @@ static void choose_tile(filter_job *job, int64_t most_positions)
         job->tiles[axis] = tl_divide_up(job->out->shape[2 + axis], tile[axis]);
 }
 
-static void plan(filter_job *job)
+static void plan(window_job *job)
 {
     bool is_one_sample = samples_continue_channels(job->in) &&
                          samples_continue_channels(job->out) &&
@@ -230,17 +230,17 @@ static void plan(filter_job *job)
     job->stages_out = job->out->strides[1] != 1 || job->planes < LANES;
 
     /* The last block also takes the planes that do not fill a vector. */
-    int64_t whole_planes = tl_greater(job->planes / LANES, 1) * LANES;
+    int64_t whole_planes = tl_imax(job->planes / LANES, 1) * LANES;
     int64_t planes =
-        tl_lesser(job->stages_in || job->stages_out ? LEAST_CHANNELS : MOST_CHANNELS, whole_planes);
+        tl_imin(job->stages_in || job->stages_out ? MIN_CHANNELS : MAX_CHANNELS, whole_planes);
     choose_tile(job, TILE_BYTES / (planes * (int64_t)sizeof(real)));
     int64_t plane_bytes = (job->in_positions + job->out_positions) * (int64_t)sizeof(real);
-    planes = tl_greater(planes, SMALL_TILE_BYTES / plane_bytes / LANES * LANES);
-    job->block_planes = tl_lesser(planes, whole_planes);
+    planes = tl_imax(planes, SMALL_TILE_BYTES / plane_bytes / LANES * LANES);
+    job->block_planes = tl_imin(planes, whole_planes);
     job->blocks = tl_divide_up(whole_planes, job->block_planes);
 }
 
-static tl_status run_job(filter_job *job)
+static tl_status run_job(window_job *job)
 {
     int64_t lanes = job->block_planes + (job->planes > LANES && job->planes % LANES ? LANES : 0);
     int64_t position_bytes = lanes * (int64_t)sizeof(real);
@@ -251,10 +251,10 @@ static tl_status run_job(filter_job *job)
         tl_workspace_reserve(&part, job->stages_out ? job->out_positions : 0, position_bytes);
     job->indices_offset =
         tl_workspace_reserve(&part, job->indices ? job->out_positions : 0, position_bytes);
-    job->scratch_bytes = tl_greater(part.bytes, TL_BUFFER_ALIGNMENT);
+    job->scratch_bytes = tl_imax(part.bytes, TL_BUFFER_ALIGNMENT);
 
     int64_t count = job->samples * job->blocks * job->tiles[0] * job->tiles[1] * job->tiles[2];
-    int threads = (int)tl_lesser(tl_threads_for(job->in->numel + job->out->numel, GRAIN), count);
+    int threads = (int)tl_imin(tl_threads_for(job->in->numel + job->out->numel, GRAIN), count);
     tl_workspace_reserve(&space, threads, job->scratch_bytes);
     TL_TRY(tl_workspace_acquire(&space));
     job->scratch = space.buffer.data;
@@ -263,17 +263,17 @@ static tl_status run_job(filter_job *job)
     return TL_OK;
 }
 
-tl_status TL_TUNED(tl_run_filter)(const tl_kernel_call *call,
-                                  void (*compute)(const tl_filter_tile *tile))
+tl_status TL_TUNED(tl_run_windows)(const tl_kernel_call *call,
+                                   void (*compute)(const tl_window_tile *tile))
 {
     const tl_array *arrays = call->arrays;
     bool has_indices = call->output_count == 2 && arrays[1].data;
-    filter_job job = {arrays, has_indices ? &arrays[1] : NULL, &arrays[call->output_count],
+    window_job job = {arrays, has_indices ? &arrays[1] : NULL, &arrays[call->output_count],
                       .compute = compute};
-    TL_TRY(tl_filter_of(call, &job.filter));
+    TL_TRY(tl_window_table_of(call, &job.windows));
     plan(&job);
-    bool window_is_vast = job.stages_in && job.in_positions > MOST_STAGED_POSITIONS;
+    bool window_is_vast = job.stages_in && job.in_positions > MAX_STAGED_POSITIONS;
     tl_status status = window_is_vast ? tl_cpu_run_reference(call) : run_job(&job);
-    tl_buffer_release(&job.filter.buffer);
+    tl_buffer_release(&job.windows.buffer);
     return status;
 }

@@ -92,7 +92,7 @@ static int64_t count_weights(const tl_kernel_call *call, int axis, const axis_ta
     return tl_checked_mul(2 * t->outputs, tl_resample_support(call->params, axis), overflow);
 }
 
-tl_status tl_filter_of(const tl_kernel_call *call, tl_filter *filter)
+tl_status tl_window_table_of(const tl_kernel_call *call, tl_window_table *windows)
 {
     bool is_backward = call->id == TL_KERNEL_AVG_POOL_GRAD || call->id == TL_KERNEL_RESAMPLE_GRAD;
     const tl_array *written = &call->arrays[0], *read = &call->arrays[call->output_count];
@@ -110,14 +110,14 @@ tl_status tl_filter_of(const tl_kernel_call *call, tl_filter *filter)
     }
     TL_TRY(tl_workspace_acquire(&space));
 
-    *filter = (tl_filter){.divides = call->id == TL_KERNEL_AVG_POOL, .buffer = space.buffer};
+    *windows = (tl_window_table){.divides = call->id == TL_KERNEL_AVG_POOL, .buffer = space.buffer};
     for (int axis = 0; axis < 3; axis++) {
         axis_tables *t = &tables[axis];
         t->forward = tl_workspace_at(&space, taps[axis]);
         t->backward = t->forward + t->outputs;
         t->weights = call->id == TL_KERNEL_MAX_POOL ? NULL : tl_workspace_at(&space, weights[axis]);
         fill_axis(call, axis, t);
-        filter->axes[axis] = is_backward ? t->backward : t->forward;
+        windows->axes[axis] = is_backward ? t->backward : t->forward;
     }
     return TL_OK;
 }

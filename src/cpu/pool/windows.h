@@ -18,10 +18,10 @@ typedef struct {
     tl_taps *axes[3];
     bool divides; /* else every divisor is 1 */
     tl_buffer buffer;
-} tl_filter;
+} tl_window_table;
 
 /* For a call of TL_KERNEL_MAX_POOL, or of average pooling or resampling in either direction. The
  * caller releases `buffer`. */
-tl_status tl_filter_of(const tl_kernel_call *call, tl_filter *filter);
+tl_status tl_window_table_of(const tl_kernel_call *call, tl_window_table *windows);
 
 #endif

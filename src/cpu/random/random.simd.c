@@ -147,7 +147,7 @@ static void fill_range(void *context, int64_t begin, int64_t end, int thread)
     for (tl_cursor row = tl_cursor_over(&j->it, begin, end); tl_cursor_next(&row);) {
         for (int64_t done = 0; done < row.length;) {
             int64_t position = row.position + done, first = position % BATCH;
-            int64_t count = tl_lesser(BATCH - first, row.length - done);
+            int64_t count = tl_imin(BATCH - first, row.length - done);
             if (batch != position / BATCH) {
                 batch = position / BATCH;
                 make_batch(&values, j->params, batch);

@@ -68,7 +68,7 @@ static void search_across(const search *s, const tl_cursor *row)
     int64_t between_lines = s->lines.starts.strides[0][INPUT];
     for (int64_t i = 0; i < row->length; i += LANES) {
         tl_row line = tl_line_at(&s->lines, row, i, INPUT);
-        int64_t count = tl_lesser(LANES, row->length - i);
+        int64_t count = tl_imin(LANES, row->length - i);
         leaders lanes = {vec_splat(-(real)INFINITY)};
         for (int64_t step = 0; step < s->lines.length; step++)
             challenge(&lanes,

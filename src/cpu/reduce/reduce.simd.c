@@ -113,7 +113,7 @@ TL_INLINE vec reduce_vectors(reduction kind, const char *from, int64_t pitch, in
 TL_INLINE double reduce_along(reduction kind, double total, const char *row, int64_t length)
 {
     for (int64_t done = 0; done < length; done += BLOCK) {
-        int64_t count = tl_lesser(BLOCK, length - done), whole = count & -LANES;
+        int64_t count = tl_imin(BLOCK, length - done), whole = count & -LANES;
         const char *from = row + done * SIZE;
         vec lanes = reduce_vectors(kind, from, sizeof(vec), whole / LANES, LANES);
         if (whole < count)
@@ -143,7 +143,7 @@ TL_INLINE void reduce_across(reduction kind, double *totals, const char *first, 
 {
     int64_t depth = width <= 8 * LANES ? MANY_ROWS : FEW_ROWS;
     for (int64_t done = 0; done < rows; done += depth) {
-        int64_t count = tl_lesser(depth, rows - done), i = 0;
+        int64_t count = tl_imin(depth, rows - done), i = 0;
         const char *from = first + done * pitch;
         for (; i + LANES <= width; i += LANES) {
             if (i * SIZE % 64 == 0 && done + 2 * depth <= rows)
@@ -182,20 +182,18 @@ static void reduce_dense(const plan *p, double *totals, tl_plane terms, int64_t 
     }
 }
 
-/* The same for any strides and dtype, a piece at a time through the first-level cache. */
+/* The same for any strides and dtype, a range at a time through the first-level cache. */
 static void reduce_staged(const plan *p, double *totals, tl_plane terms, int64_t length,
                           int64_t rows)
 {
     vec stage[STAGE_CAPACITY / LANES];
-    int64_t most_length = tl_lesser(length, STAGE_CAPACITY),
-            most_rows = STAGE_CAPACITY / most_length;
-    for (int64_t row = 0; row < rows; row += most_rows) {
-        for (int64_t i = 0; i < length; i += most_length) {
-            int64_t width = tl_lesser(most_length, length - i),
-                    height = tl_lesser(most_rows, rows - row);
-            tl_plane dense = {(char *)stage, SIZE, width * SIZE, REAL_DTYPE}, piece = terms;
-            piece.data += row * terms.pitch + i * terms.stride;
-            TL_TUNED(tl_copy_plane)(dense, piece, width, height);
+    int64_t max_length = tl_imin(length, STAGE_CAPACITY), max_rows = STAGE_CAPACITY / max_length;
+    for (int64_t row = 0; row < rows; row += max_rows) {
+        for (int64_t i = 0; i < length; i += max_length) {
+            int64_t width = tl_imin(max_length, length - i), height = tl_imin(max_rows, rows - row);
+            tl_plane dense = {(char *)stage, SIZE, width * SIZE, REAL_DTYPE}, range = terms;
+            range.data += row * terms.pitch + i * terms.stride;
+            TL_TUNED(tl_copy_plane)(dense, range, width, height);
             reduce_dense(p, totals + (p->is_across ? i : row), dense, width, height);
         }
     }
@@ -219,7 +217,7 @@ static tl_cursor find_strip(const plan *p, int64_t strip)
     int64_t row_length = p->results.shape[0], column = strip % p->strips_in_row * p->width;
     int64_t begin = strip / p->strips_in_row * row_length + column;
     tl_cursor cursor =
-        tl_cursor_over(&p->results, begin, begin + tl_lesser(p->width, row_length - column));
+        tl_cursor_over(&p->results, begin, begin + tl_imin(p->width, row_length - column));
     tl_cursor_next(&cursor);
     return cursor;
 }
@@ -237,7 +235,7 @@ static void store_results(const plan *p, const tl_cursor *strip, double *totals)
                     : p->function == TL_REDUCE_MIN   ? -totals[i]
                                                      : totals[i];
     for (int64_t i = 0; i < strip->length && TL_PRECISION == 64 && p->kind == SQUARES; i++)
-        is_in_range &= !tl_is_doubtful_norm(totals[i]);
+        is_in_range &= !tl_norm_needs_rescaling(totals[i]);
     if (!is_in_range)
         *p->is_out_of_range = true;
     tl_store_reals((tl_row){strip->data[OUT], p->results.strides[0][OUT], p->out_dtype}, totals,
@@ -248,7 +246,7 @@ static void store_results(const plan *p, const tl_cursor *strip, double *totals)
 static int64_t start_of_part(const plan *p, int64_t part)
 {
     int64_t share = tl_round_up(tl_divide_up(p->terms.total, p->parts), MANY_ROWS);
-    return tl_lesser(part * share, p->terms.total);
+    return tl_imin(part * share, p->terms.total);
 }
 
 static void join_columns(const plan *p, double *totals, int64_t width)
@@ -322,18 +320,18 @@ static void cut_into_tasks(plan *p, int64_t numel)
 {
     p->columns = make_columns(p);
     int64_t neighbours = p->results.shape[0], length = p->terms.shape[0];
-    int64_t between_results = tl_magnitude(p->results.strides[0][IN]);
+    int64_t between_results = tl_iabs(p->results.strides[0][IN]);
     if (p->columns > 1 ||
-        (between_results != 0 && between_results < tl_magnitude(p->terms.strides[0][0])))
+        (between_results != 0 && between_results < tl_iabs(p->terms.strides[0][0])))
         p->is_across = true;
     else
         p->is_across = length < LANES && neighbours > length;
-    p->width = tl_lesser(neighbours,
-                         p->is_across ? WIDEST_STRIP / p->columns
-                                      : tl_lesser(tl_divide_up(GRAIN / 4, length), WIDEST_STRIP));
+    p->width =
+        tl_imin(neighbours, p->is_across ? WIDEST_STRIP / p->columns
+                                         : tl_imin(tl_divide_up(GRAIN / 4, length), WIDEST_STRIP));
     p->strips_in_row = tl_divide_up(neighbours, p->width);
     p->strips = p->results.total / neighbours * p->strips_in_row;
-    p->parts = tl_greater(1, tl_lesser(ENOUGH_TASKS, numel / GRAIN) / p->strips);
+    p->parts = tl_imax(1, tl_imin(ENOUGH_TASKS, numel / GRAIN) / p->strips);
 }
 
 static tl_status reduce(const tl_kernel_call *call)
@@ -373,7 +371,7 @@ static tl_status reduce(const tl_kernel_call *call)
         return tl_cpu_run(&wider);
     }
     if (is_out_of_range)
-        tl_mend_norms(call);
+        tl_recompute_norms(call);
     return TL_OK;
 }
 

@@ -32,7 +32,7 @@ static double scaled_norm(const tl_iterator *terms)
     return unit * sqrt(total);
 }
 
-void tl_mend_norms(const tl_kernel_call *call)
+void tl_recompute_norms(const tl_kernel_call *call)
 {
     if (call->arrays[0].dtype != TL_F64 || call->arrays[1].dtype != TL_F64)
         return; /* a narrower dtype has no such terms, or no room for such a result */
@@ -43,7 +43,7 @@ void tl_mend_norms(const tl_kernel_call *call)
         for (int64_t i = 0; i < row.length; i++) {
             double *norm = (double *)(row.data[TL_REDUCED_OUT] + i * strides[TL_REDUCED_OUT]);
             terms.data[0] = row.data[TL_REDUCED_IN] + i * strides[TL_REDUCED_IN];
-            if (tl_is_doubtful_norm(*norm))
+            if (tl_norm_needs_rescaling(*norm))
                 *norm = scaled_norm(&terms);
         }
     }

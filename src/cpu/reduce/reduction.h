@@ -13,12 +13,12 @@ enum { TL_REDUCED_IN, TL_REDUCED_OUT }; /* the input comes first, so that it ord
 void tl_split_reduction(const tl_kernel_call *call, tl_iterator *results, tl_iterator *terms);
 
 /* Whether squares may have left the range of float64 on the way to this norm. */
-static inline bool tl_is_doubtful_norm(double norm)
+static inline bool tl_norm_needs_rescaling(double norm)
 {
     return norm < 0x1p-450 || norm == INFINITY;
 }
 
 /* After a call of TL_REDUCE_NORM2, computes its doubtful results again with scaled terms. */
-void tl_mend_norms(const tl_kernel_call *call);
+void tl_recompute_norms(const tl_kernel_call *call);
 
 #endif

@@ -13,7 +13,7 @@ static int64_t reduce_integers(tl_reduce_function function, const tl_iterator *i
     int64_t total = tl_empty_integer_total(function);
     for (tl_cursor row = tl_cursor_over(it, 0, it->total); tl_cursor_next(&row);) {
         for (int64_t done = 0; done < row.length; done += CHUNK) {
-            int64_t values[CHUNK], count = tl_lesser(CHUNK, row.length - done);
+            int64_t values[CHUNK], count = tl_imin(CHUNK, row.length - done);
             tl_load_integers(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
             for (int64_t i = 0; i < count; i++)
                 total = tl_reduce_integer(function, total, values[i]);
@@ -28,7 +28,7 @@ static double reduce_reals(tl_reduce_function function, const tl_iterator *it, c
     for (tl_cursor row = tl_cursor_over(it, 0, it->total); tl_cursor_next(&row);) {
         for (int64_t done = 0; done < row.length; done += CHUNK) {
             double values[CHUNK];
-            int64_t count = tl_lesser(CHUNK, row.length - done);
+            int64_t count = tl_imin(CHUNK, row.length - done);
             tl_load_reals(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
             for (int64_t i = 0; i < count; i++)
                 total = tl_reduce_real(function, total, values[i]);
@@ -58,7 +58,7 @@ static tl_status reduce(const tl_kernel_call *call)
         }
     }
     if (function == TL_REDUCE_NORM2)
-        tl_mend_norms(call);
+        tl_recompute_norms(call);
     return TL_OK;
 }
 
@@ -66,7 +66,7 @@ static void accumulate_integers(tl_row out, tl_row in, int64_t length)
 {
     uint64_t total = 0;
     for (int64_t done = 0; done < length; done += CHUNK) {
-        int64_t values[CHUNK], count = tl_lesser(CHUNK, length - done);
+        int64_t values[CHUNK], count = tl_imin(CHUNK, length - done);
         tl_load_integers(values, tl_row_from(in, done), count);
         for (int64_t i = 0; i < count; i++)
             values[i] = (int64_t)(total += (uint64_t)values[i]);
@@ -79,7 +79,7 @@ static void accumulate_reals(tl_row out, tl_row in, int64_t length)
     double total = 0;
     for (int64_t done = 0; done < length; done += CHUNK) {
         double values[CHUNK];
-        int64_t count = tl_lesser(CHUNK, length - done);
+        int64_t count = tl_imin(CHUNK, length - done);
         tl_load_reals(values, tl_row_from(in, done), count);
         for (int64_t i = 0; i < count; i++)
             values[i] = total += values[i];

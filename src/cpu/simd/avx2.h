@@ -21,12 +21,12 @@ TL_INLINE vec vec_sqrt(vec a)
     return INTRINSIC(_mm256_sqrt)(a);
 }
 
-TL_INLINE vec vec_greater_of(vec a, vec b)
+TL_INLINE vec vec_max(vec a, vec b)
 {
     return INTRINSIC(_mm256_max)(a, b);
 }
 
-TL_INLINE vec vec_lesser_of(vec a, vec b)
+TL_INLINE vec vec_min(vec a, vec b)
 {
     return INTRINSIC(_mm256_min)(a, b);
 }

@@ -16,7 +16,7 @@
 
 #if TL_PRECISION == 32
 enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127, EXP_TERMS = 6, LOG_TERMS = 4 };
-#define REAL_LEAST_NORMAL FLT_MIN
+#define REAL_MIN_NORMAL FLT_MIN
 #define REAL_GREATEST FLT_MAX
 #define REAL_FUNCTION(name) name##f
 /* log 2 in two parts. The first has so few bits that any exponent multiplies it exactly. */
@@ -24,7 +24,7 @@ enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127, EXP_TERMS = 6, LOG_TERMS = 4 };
 #define LN2_LOW 0x1.7f7d1cp-20f
 #else
 enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023, EXP_TERMS = 12, LOG_TERMS = 10 };
-#define REAL_LEAST_NORMAL DBL_MIN
+#define REAL_MIN_NORMAL DBL_MIN
 #define REAL_GREATEST DBL_MAX
 #define REAL_FUNCTION(name) name
 #define LN2_HIGH 0x1.62e42fefa38p-1
@@ -46,7 +46,7 @@ TL_INLINE ivec vec_is_nan(vec x)
     return x != x; /* NOLINT(misc-redundant-expression) */
 }
 
-TL_INLINE vec vec_magnitude(vec x)
+TL_INLINE vec vec_abs(vec x)
 {
     return (vec)((ivec)x & ~(ivec)vec_splat((real)-0.0));
 }
@@ -66,24 +66,24 @@ TL_INLINE vec vec_only(ivec mask, vec x)
 /* Keeps NaN. */
 TL_INLINE vec vec_clamp(vec x, real low, real high)
 {
-    return vec_lesser_of(vec_splat(high), vec_greater_of(vec_splat(low), x));
+    return vec_min(vec_splat(high), vec_max(vec_splat(low), x));
 }
 
 /* NaN if either is. */
 TL_INLINE vec vec_maximum(vec a, vec b)
 {
-    return (vec)((ivec)vec_greater_of(a, b) | vec_is_nan(a));
+    return (vec)((ivec)vec_max(a, b) | vec_is_nan(a));
 }
 
 TL_INLINE vec vec_minimum(vec a, vec b)
 {
-    return (vec)((ivec)vec_lesser_of(a, b) | vec_is_nan(a));
+    return (vec)((ivec)vec_min(a, b) | vec_is_nan(a));
 }
 
 /* Halves go to even. */
 TL_INLINE vec vec_round(vec x)
 {
-    vec size = vec_magnitude(x), whole = size + REAL_ALL_WHOLE - REAL_ALL_WHOLE;
+    vec size = vec_abs(x), whole = size + REAL_ALL_WHOLE - REAL_ALL_WHOLE;
     return vec_select(size < REAL_ALL_WHOLE, vec_signed_as(whole, x), x);
 }
 
@@ -95,7 +95,7 @@ TL_INLINE vec vec_floor(vec x)
 
 TL_INLINE vec vec_trunc(vec x)
 {
-    return vec_signed_as(vec_floor(vec_magnitude(x)), x);
+    return vec_signed_as(vec_floor(vec_abs(x)), x);
 }
 
 TL_INLINE vec vec_each_lane(real (*function)(real), vec x)
@@ -149,7 +149,7 @@ TL_INLINE vec vec_exp(vec x)
 {
     /* Masked logits are common, and a product that underflows is slow on some CPUs. */
     ivec counts = ~(x < EXP_LOWEST);
-    vec_exp_parts parts = vec_split_exp(vec_only(counts, vec_lesser_of(vec_splat(EXP_HIGHEST), x)));
+    vec_exp_parts parts = vec_split_exp(vec_only(counts, vec_min(vec_splat(EXP_HIGHEST), x)));
     return vec_fma(parts.excess, parts.lower_factor, parts.lower_factor) *
            vec_only(counts, parts.upper_factor);
 }
@@ -174,7 +174,7 @@ TL_INLINE vec vec_log(vec x)
 {
     static const double series[] = {2 / 3.,  2 / 5.,  2 / 7.,  2 / 9.,  2 / 11.,
                                     2 / 13., 2 / 15., 2 / 17., 2 / 19., 2 / 21.};
-    ivec is_subnormal = x < REAL_LEAST_NORMAL;
+    ivec is_subnormal = x < REAL_MIN_NORMAL;
     uvec root_of_half = (uvec)vec_splat((real)M_SQRT1_2), one = (uvec)vec_splat(1);
     uvec bits = (uvec)vec_select(is_subnormal, x * REAL_ALL_WHOLE, x) + (one - root_of_half);
     vec n = (vec)(bits >> FRACTION_BITS | (uvec)vec_splat(REAL_ALL_WHOLE)) -
@@ -198,13 +198,13 @@ TL_INLINE vec vec_log1p(vec x)
 
 TL_INLINE vec vec_tanh(vec x)
 {
-    vec grown = vec_moderate_expm1(vec_lesser_of(vec_splat(-EXPM1_LOWEST), 2 * vec_magnitude(x)));
+    vec grown = vec_moderate_expm1(vec_min(vec_splat(-EXPM1_LOWEST), 2 * vec_abs(x)));
     return vec_signed_as(grown / (grown + 2), x);
 }
 
 TL_INLINE vec vec_sigmoid(vec x)
 {
-    vec small = vec_exp(-vec_magnitude(x));
+    vec small = vec_exp(-vec_abs(x));
     return vec_select(x < 0, small, vec_splat(1)) / (1 + small);
 }
 
@@ -225,7 +225,7 @@ TL_INLINE vec vec_erf(vec x)
     /* erf(x) / x - 1, at the Chebyshev points of x x in [0, 1]. */
     static const double fit[] = {0.12837917,    -0.376126267,    0.112835947,   -0.026854212,
                                  0.00518908742, -0.000801686429, 7.87587508e-05};
-    vec size = vec_magnitude(x), square = x * x;
+    vec size = vec_abs(x), square = x * x;
     vec near = vec_fma(size, vec_polynomial(square, fit, TL_COUNT_OF(fit)), size);
     return vec_signed_as(vec_select(size < 1, near, 1 - vec_exp(-square) * vec_scaled_erfc(size)),
                          x);
@@ -245,7 +245,7 @@ TL_INLINE vec vec_turned_sine(vec x, unsigned quarters, real (*exact)(real))
     odd = vec_select(x == 0, x, odd);
     vec even = vec_fma(square, vec_polynomial(square, cosine, TL_COUNT_OF(cosine)), vec_splat(1));
     vec result = (vec)((uvec)vec_select((quadrant & 1) != 0, even, odd) ^ (quadrant & 2) << 30);
-    ivec is_huge = vec_magnitude(x) > 4096;
+    ivec is_huge = vec_abs(x) > 4096;
     return vec_any(is_huge) ? vec_select(is_huge, vec_each_lane(exact, x), result) : result;
 }
 
@@ -262,7 +262,7 @@ TL_INLINE vec vec_cos(vec x)
 /* The chance that a standard normal value is below x. Small chances keep their leading digits. */
 TL_INLINE vec vec_normal_cdf(vec x)
 {
-    vec tail = 0.5f * vec_exp(-0.5f * x * x) * vec_scaled_erfc(vec_magnitude(x) * (real)M_SQRT1_2);
+    vec tail = 0.5f * vec_exp(-0.5f * x * x) * vec_scaled_erfc(vec_abs(x) * (real)M_SQRT1_2);
     return vec_select(x < 0, tail, 1 - tail);
 }
 #else

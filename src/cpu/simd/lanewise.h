@@ -15,12 +15,12 @@ TL_INLINE void vec_store_first(real *to, vec value, int64_t count)
             to[lane] = value[lane];
 }
 
-TL_INLINE vec vec_greater_of(vec a, vec b)
+TL_INLINE vec vec_max(vec a, vec b)
 {
     return (vec)(((a > b) & (ivec)a) | (~(a > b) & (ivec)b));
 }
 
-TL_INLINE vec vec_lesser_of(vec a, vec b)
+TL_INLINE vec vec_min(vec a, vec b)
 {
     return (vec)(((a < b) & (ivec)a) | (~(a < b) & (ivec)b));
 }

@@ -1,4 +1,4 @@
-/* Writing a large result past the caches, which saves reading each of its lines first. */
+/* Writing a large result with non-temporal stores, which saves reading each of its lines first. */
 #ifndef TALLOW_CPU_SIMD_STREAMING_H
 #define TALLOW_CPU_SIMD_STREAMING_H
 

@@ -39,7 +39,7 @@ TL_INLINE void vec_store_strided(char *to, int64_t stride, int64_t count, vec va
     else if (stride == sizeof(real))
         vec_store_first((real *)to, value, count);
     else
-        for (int lane = 0; lane < tl_lesser(count, LANES); lane++)
+        for (int lane = 0; lane < tl_imin(count, LANES); lane++)
             *(real *)(to + lane * stride) = value[lane];
 }
 

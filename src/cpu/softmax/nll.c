@@ -7,7 +7,7 @@
 #include "cpu/reference.h"
 #include "cpu/support/rows.h"
 
-enum { GRAIN = 1 << 13, MOST_PARTS = 64 };
+enum { GRAIN = 1 << 13, MAX_PARTS = 64 };
 
 typedef struct {
     double loss, weight;
@@ -21,7 +21,7 @@ typedef struct {
     tl_nll_operands o;
     tl_iterator positions;
     int64_t part_size;
-    part_totals parts[MOST_PARTS];
+    part_totals parts[MAX_PARTS];
 } job;
 
 static double weight_of(const tl_array *weight, int64_t chosen)
@@ -69,7 +69,7 @@ static void run_parts(void *context, int64_t begin, int64_t end, int thread)
     job *work = context;
     for (int64_t part = begin; part < end; part++) {
         int64_t first = part * work->part_size;
-        int64_t last = tl_lesser(first + work->part_size, work->positions.total);
+        int64_t last = tl_imin(first + work->part_size, work->positions.total);
         part_totals totals = {0};
         for (tl_cursor row = tl_cursor_over(&work->positions, first, last); tl_cursor_next(&row);)
             totals = add_row(work, &row, totals);
@@ -84,7 +84,7 @@ static int64_t visit_positions(job *work, const tl_kernel_call *call)
     tl_find_nll_operands(&work->o, call);
     tl_iterator_init(&work->positions, work->o.walked, TL_NLL_WALKED, TL_IN_MEMORY_ORDER);
     int64_t total = work->positions.total;
-    work->part_size = tl_greater(tl_divide_up(total, MOST_PARTS), GRAIN);
+    work->part_size = tl_imax(tl_divide_up(total, MAX_PARTS), GRAIN);
     int64_t parts = tl_divide_up(total, work->part_size);
     tl_parallel_for(tl_threads_for(total, GRAIN), parts, run_parts, work);
     return parts;

@@ -11,15 +11,15 @@
 #include "cpu/support/rows.h"
 
 enum {
-    MOST_ARRAYS = 3,
+    MAX_ARRAYS = 3,
     GRAIN = 1 << 12,
     BLOCK = 64,  /* additions into one partial sum */
     WIDEST = 32, /* vectors in a step */
 };
 
 typedef struct {
-    char *data[MOST_ARRAYS];
-    int64_t strides[MOST_ARRAYS], pitches[MOST_ARRAYS]; /* bytes between lanes, and between steps */
+    char *data[MAX_ARRAYS];
+    int64_t strides[MAX_ARRAYS], pitches[MAX_ARRAYS]; /* bytes between lanes, and between steps */
     int64_t steps, width;
     int64_t lanes; /* in the one line, or in each step */
     bool is_one_line, is_log;
@@ -85,7 +85,7 @@ TL_INLINE void softmax(const bundle *b)
     }
     for (int64_t step = 0; step < b->steps; step++)
         for (int64_t v = 0; v < b->width; v++)
-            peaks[v] = vec_greater_of(get(b, 1, step, v, masked), peaks[v]);
+            peaks[v] = vec_max(get(b, 1, step, v, masked), peaks[v]);
     if (b->is_one_line)
         peaks[0] = vec_spread_maximum(peaks[0]);
 
@@ -137,11 +137,11 @@ TL_INLINE void run_row(const job *j, const tl_cursor *row, bool is_one_line)
     const tl_softmax_params *params = j->call->params;
     for (int64_t i = 0; i < row->length; i += is_one_line ? 1 : WIDEST * LANES) {
         bundle b = {.is_one_line = is_one_line, .is_log = params->is_log};
-        b.lanes = is_one_line ? lines->length : tl_lesser(WIDEST * LANES, row->length - i);
+        b.lanes = is_one_line ? lines->length : tl_imin(WIDEST * LANES, row->length - i);
         b.steps = is_one_line ? tl_divide_up(b.lanes, LANES) : lines->length;
         b.width = is_one_line ? 1 : tl_divide_up(b.lanes, LANES);
 #pragma GCC unroll 3
-        for (int k = 0; k < MOST_ARRAYS; k++) {
+        for (int k = 0; k < MAX_ARRAYS; k++) {
             int array = k < j->call->array_count ? k : 0;
             tl_row line = tl_line_at(lines, row, i, array);
             b.data[k] = line.data;

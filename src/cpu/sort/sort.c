@@ -8,7 +8,7 @@
 #include "kernel/reduce_formulas.h"
 
 enum { VALUES, INDICES, INPUT, ARRAY_COUNT };
-enum { CHUNK = 256, MOST_INSERTED = 64 };
+enum { CHUNK = 256, MAX_INSERTED = 64 };
 
 #define KEY_OF_NAN UINT64_MAX
 
@@ -39,7 +39,7 @@ static int64_t find_extreme(tl_row line, int64_t length, bool largest)
     uint64_t best = 0;
     for (int64_t done = 0; done < length; done += CHUNK) {
         uint64_t keys[CHUNK];
-        int64_t count = tl_lesser(CHUNK, length - done);
+        int64_t count = tl_imin(CHUNK, length - done);
         load_keys(keys, tl_row_from(line, done), count);
         for (int64_t i = 0; i < count; i++) {
             if (keys[i] == KEY_OF_NAN && tl_is_floating(line.dtype))
@@ -87,7 +87,7 @@ static void sort_by_insertion(entry *entries, int64_t length, int64_t wanted)
         entry next = entries[i];
         if (i >= wanted && next.key >= entries[wanted - 1].key)
             continue;
-        int64_t at = tl_lesser(i, wanted - 1);
+        int64_t at = tl_imin(i, wanted - 1);
         for (; at > 0 && entries[at - 1].key > next.key; at--)
             entries[at] = entries[at - 1];
         entries[at] = next;
@@ -124,12 +124,12 @@ static void sort_line(const tl_row line[ARRAY_COUNT], int64_t length, int64_t wa
 {
     for (int64_t done = 0; done < length; done += CHUNK) {
         uint64_t keys[CHUNK];
-        int64_t count = tl_lesser(CHUNK, length - done);
+        int64_t count = tl_imin(CHUNK, length - done);
         load_keys(keys, tl_row_from(line[INPUT], done), count);
         for (int64_t i = 0; i < count; i++)
             entries[done + i] = (entry){descends ? ~keys[i] : keys[i], done + i};
     }
-    if (wanted <= MOST_INSERTED)
+    if (wanted <= MAX_INSERTED)
         sort_by_insertion(entries, length, wanted);
     else
         entries = sort_by_radix(entries, entries + length, length);

@@ -18,39 +18,39 @@ typedef struct {
     int64_t array_step, buffer_step; /* from one item to the next, in every run */
 } tl_runs;
 
-/* [0, total) in `count` pieces of `size`, the last perhaps shorter. */
+/* [0, total) in `count` ranges of `size`, the last perhaps shorter. */
 typedef struct {
     int64_t total, size, count;
-} tl_cut;
+} tl_partition;
 
-/* Pieces as even as can be, of at most `limit` rounded up to `multiple`. */
-static inline tl_cut tl_cut_evenly(int64_t total, int64_t limit, int64_t multiple)
+/* Ranges as even as can be, of at most `limit` rounded up to `multiple`. */
+static inline tl_partition tl_partition_evenly(int64_t total, int64_t limit, int64_t multiple)
 {
     if (total <= limit)
-        return (tl_cut){total, total, 1};
-    int64_t size = tl_divide_up(total, tl_divide_up(total, tl_greater(limit, 1)));
-    size = tl_lesser(tl_round_up(size, multiple), total);
-    return (tl_cut){total, size, tl_divide_up(total, size)};
+        return (tl_partition){total, total, 1};
+    int64_t size = tl_divide_up(total, tl_divide_up(total, tl_imax(limit, 1)));
+    size = tl_imin(tl_round_up(size, multiple), total);
+    return (tl_partition){total, size, tl_divide_up(total, size)};
 }
 
-/* About `count` pieces. */
-static inline tl_cut tl_cut_into(int64_t total, int64_t count, int64_t multiple)
+/* About `count` ranges. */
+static inline tl_partition tl_partition_into(int64_t total, int64_t count, int64_t multiple)
 {
-    return tl_cut_evenly(total, tl_divide_up(total, count), multiple);
+    return tl_partition_evenly(total, tl_divide_up(total, count), multiple);
 }
 
 typedef struct {
     int64_t first, count;
-} tl_piece;
+} tl_range;
 
-/* Takes the piece that the lowest digit of `*index` names, and drops the digit. */
-static inline tl_piece tl_take_piece(tl_cut cut, int64_t *index)
+/* Takes the range that the lowest digit of `*index` names, and drops the digit. */
+static inline tl_range tl_take_range(tl_partition partition, int64_t *index)
 {
-    if (cut.count == 1)
-        return (tl_piece){0, cut.total};
-    int64_t first = *index % cut.count * cut.size;
-    *index /= cut.count;
-    return (tl_piece){first, tl_lesser(cut.size, cut.total - first)};
+    if (partition.count == 1)
+        return (tl_range){0, partition.total};
+    int64_t first = *index % partition.count * partition.size;
+    *index /= partition.count;
+    return (tl_range){first, tl_imin(partition.size, partition.total - first)};
 }
 
 /* Adds room for an array to a workspace of `*bytes`, and returns its offset. A size that overflows

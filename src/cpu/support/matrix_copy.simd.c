@@ -28,8 +28,8 @@ static void transpose(tl_strided_matrix to, tl_strided_matrix from, int64_t rows
     int64_t outer = is_tall ? columns : rows, inner = is_tall ? rows : columns;
     for (int64_t i = 0; i < outer; i += LANES) {
         for (int64_t j = 0; j < inner; j += LANES) {
-            int64_t row = tl_lesser(is_tall ? j : i, rows - LANES);
-            int64_t column = tl_lesser(is_tall ? i : j, columns - LANES);
+            int64_t row = tl_imin(is_tall ? j : i, rows - LANES);
+            int64_t column = tl_imin(is_tall ? i : j, columns - LANES);
             transpose_square(to.data + row * to.row_stride + column, to.row_stride,
                              from.data + column * from.column_stride + row, from.column_stride);
         }
@@ -46,7 +46,7 @@ static void copy_row(real *to, int64_t to_stride, const real *from, int64_t from
     } else if (to_stride == 1 && from_stride == 0 && length >= LANES) {
         vec constant = vec_splat(*from);
         for (int64_t i = 0; i < length; i += LANES)
-            vec_store(to + tl_lesser(i, length - LANES), constant);
+            vec_store(to + tl_imin(i, length - LANES), constant);
     } else {
         for (int64_t i = 0; i < length; i++)
             to[i * to_stride] = from[i * from_stride];

@@ -134,7 +134,7 @@ void tl_convert_row(tl_row to, tl_row from, int64_t length)
         return;
     }
     for (int64_t done = 0; done < length; done += CHUNK) {
-        int64_t count = tl_lesser(CHUNK, length - done);
+        int64_t count = tl_imin(CHUNK, length - done);
         if (tl_converts_as_real(to.dtype, from.dtype)) {
             double values[CHUNK];
             tl_load_reals(values, tl_row_from(from, done), count);
@@ -172,5 +172,5 @@ bool tl_lines_lie_across(const tl_lines *lines, int k, int lanes)
     int64_t neighbours = lines->starts.shape[0];
     if (lines->length < lanes || neighbours < lanes)
         return neighbours > lines->length;
-    return tl_magnitude(lines->starts.strides[0][k]) < tl_magnitude(lines->strides[k]);
+    return tl_iabs(lines->starts.strides[0][k]) < tl_iabs(lines->strides[k]);
 }

@@ -24,8 +24,8 @@ static int crossing_axis(const tl_iterator *it)
     for (int k = 0; k < it->count; k++) {
         int innermost = 0;
         for (int axis = 1; axis < it->ndim; axis++) {
-            int64_t step = tl_magnitude(it->strides[axis][k]);
-            if (step > 0 && step < tl_magnitude(it->strides[innermost][k]))
+            int64_t step = tl_iabs(it->strides[axis][k]);
+            if (step > 0 && step < tl_iabs(it->strides[innermost][k]))
                 innermost = axis;
         }
         if (innermost > 0)
@@ -67,13 +67,13 @@ static int second_axis(const tl_iterator *it)
 static void choose_tile(tiling *tiles, tl_iterator *it, int64_t capacity)
 {
     int crossing = second_axis(it);
-    int64_t least_rows = 1;
+    int64_t min_rows = 1;
     if (crossing) {
         make_second_axis(it, crossing);
-        capacity = tl_lesser(capacity, CROSSED_CAPACITY);
-        least_rows = tl_lesser(it->shape[1], capacity == CROSSED_CAPACITY ? 64 : WIDEST_VECTOR);
+        capacity = tl_imin(capacity, CROSSED_CAPACITY);
+        min_rows = tl_imin(it->shape[1], capacity == CROSSED_CAPACITY ? 64 : WIDEST_VECTOR);
     }
-    tiles->length = fitted(it->shape[0], capacity / least_rows);
+    tiles->length = fitted(it->shape[0], capacity / min_rows);
     tiles->rows = fitted(it->shape[1], capacity / tiles->length);
 }
 
@@ -82,12 +82,12 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int thread)
     const tiling *tiles = context;
     const tl_iterator *it = tiles->it;
     char *data[TL_MAX_OPERANDS];
-    tl_tile tile = {data, it->strides[0], it->strides[1]};
+    tl_strided_tile tile = {data, it->strides[0], it->strides[1]};
     for (tl_cursor band = tl_cursor_over(&tiles->grid, begin, end); tl_cursor_next(&band);) {
-        tile.rows = tl_lesser(tiles->rows, it->shape[1] - band.index[1] * tiles->rows);
+        tile.rows = tl_imin(tiles->rows, it->shape[1] - band.index[1] * tiles->rows);
         for (int64_t i = 0; i < band.length; i++) {
             tile.length =
-                tl_lesser(tiles->length, it->shape[0] - (band.index[0] + i) * tiles->length);
+                tl_imin(tiles->length, it->shape[0] - (band.index[0] + i) * tiles->length);
             for (int k = 0; k < it->count; k++)
                 data[k] = band.data[k] + i * tiles->grid.strides[0][k];
             tiles->body(tiles->context, &tile);
@@ -103,8 +103,8 @@ void tl_for_tiles(tl_iterator *it, int64_t capacity, int threads, tl_tile_body *
         memset(it->strides[1], 0, sizeof it->strides[1]);
     }
     if (it->ndim == 2 && it->total <= capacity && it->total <= CROSSED_CAPACITY) {
-        body(context,
-             &(tl_tile){it->data, it->strides[0], it->strides[1], it->shape[0], it->shape[1]});
+        body(context, &(tl_strided_tile){it->data, it->strides[0], it->strides[1], it->shape[0],
+                                         it->shape[1]});
         return;
     }
 

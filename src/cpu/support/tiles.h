@@ -12,9 +12,9 @@ typedef struct {
     char *const *data;
     const int64_t *strides, *pitches; /* bytes between elements and between rows, for each array */
     int64_t length, rows;
-} tl_tile;
+} tl_strided_tile;
 
-typedef void tl_tile_body(const void *context, const tl_tile *tile);
+typedef void tl_tile_body(const void *context, const tl_strided_tile *tile);
 
 /* Tiles hold at most `capacity` elements, a power of two that is at least 256. Reorders `it`. */
 void tl_for_tiles(tl_iterator *it, int64_t capacity, int threads, tl_tile_body *body,

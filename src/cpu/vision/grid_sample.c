@@ -6,7 +6,7 @@
 #include "cpu/reference.h"
 #include "kernel/grid_formulas.h"
 
-enum { GRAIN = 1 << 12, MOST_TAPS = 16 };
+enum { GRAIN = 1 << 12, MAX_TAPS = 16 };
 
 typedef struct {
     const tl_array *x, *grid, *y; /* y is dy in the backward pass */
@@ -51,8 +51,8 @@ TL_INLINE int count_taps(variant v)
 /* The taps of one point. */
 typedef struct {
     unsigned inside; /* a bit for each tap that lies in the input */
-    int64_t x_offsets[MOST_TAPS], dx_offsets[MOST_TAPS];
-    double weights[MOST_TAPS], slopes[MOST_TAPS][3];
+    int64_t x_offsets[MAX_TAPS], dx_offsets[MAX_TAPS];
+    double weights[MAX_TAPS], slopes[MAX_TAPS][3];
     double start; /* of every sum: 0, or NaN if the point is nowhere */
 } stencil;
 
@@ -117,7 +117,7 @@ TL_INLINE void differentiate_point(const grid_job *job, const int64_t at[4], var
     const tl_array *x = job->x, *dx = job->dx, *dy = job->y, *dgrid = job->dgrid;
     int64_t grads = offset_at(dy, 2, at);
     int count = count_taps(v);
-    double dweights[MOST_TAPS] = {0};
+    double dweights[MAX_TAPS] = {0};
     for (int64_t c = 0; c < x->shape[1]; c++) {
         double grad = get(dy, grads + c * dy->strides[1], v);
         int64_t from = at[0] * x->strides[0] + c * x->strides[1];

@@ -132,7 +132,7 @@ static void align_whole_box(void *context, int64_t box, int64_t next, int thread
     const roi_job *job = context;
     int64_t channels = job->x->shape[1];
     for (int64_t c = 0; c < channels; c += CHANNELS_AT_ONCE)
-        align_box(job, box, (tl_span){c, tl_lesser(CHANNELS_AT_ONCE, channels - c)}, true, thread);
+        align_box(job, box, (tl_span){c, tl_imin(CHANNELS_AT_ONCE, channels - c)}, true, thread);
 }
 
 static void align_channel_grads(void *context, int64_t begin, int64_t end, int thread)
@@ -140,7 +140,7 @@ static void align_channel_grads(void *context, int64_t begin, int64_t end, int t
     const roi_job *job = context;
     for (int64_t c = begin; c < end; c += CHANNELS_AT_ONCE)
         for (int64_t box = 0; box < job->boxes->shape[0]; box++)
-            align_box(job, box, (tl_span){c, tl_lesser(CHANNELS_AT_ONCE, end - c)}, false, thread);
+            align_box(job, box, (tl_span){c, tl_imin(CHANNELS_AT_ONCE, end - c)}, false, thread);
 }
 
 static tl_status roi_align_either_way(const tl_kernel_call *call)

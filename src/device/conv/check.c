@@ -25,7 +25,7 @@ static survey survey_of(const tl_array *array)
     return found;
 }
 
-bool tl_is_telling(const tl_array *result)
+bool tl_is_conclusive(const tl_array *result)
 {
     survey found = survey_of(result);
     return found.is_finite && found.largest > 0;
@@ -41,7 +41,7 @@ static tl_status accuse(const char *who, const tl_kernel_call *call, int64_t pos
         if (dim < 2 || dim >= out->ndim - rank)
             index[seen--] = position % out->shape[dim];
     return tl_fail(TL_ERR_BACKEND, "%s gave %.9g at %s, where %.9g is right, in %s", who, got,
-                   tl_ints_phrase((tl_ints){index, 2 + rank}).text, expected,
+                   tl_ints_string((tl_ints){index, 2 + rank}).text, expected,
                    tl_describe_conv(call).text);
 }
 

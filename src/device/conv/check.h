@@ -23,9 +23,9 @@ tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
                           const tl_conv_answer *answer);
 
 /* Whether agreeing with `result` proves anything: not if it is all zero, or holds a NaN or Inf. */
-bool tl_is_telling(const tl_array *result);
+bool tl_is_conclusive(const tl_array *result);
 
-/* tl_compare_conv() against the plain loops. */
+/* tl_compare_conv() against the reference kernels. */
 tl_status tl_check_conv(const char *who, const tl_kernel_call *call);
 
 #endif

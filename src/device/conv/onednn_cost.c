@@ -10,9 +10,9 @@
 #include "base/integers.h"
 
 enum {
-    LEAST_PRODUCTS = 10 * 1000 * 1000,
+    MIN_PRODUCTS = 10 * 1000 * 1000,
     /* It may copy every array whole, where the native kernels need a few megabytes. */
-    MOST_COPIED_ELEMENTS = (256 << 20) / sizeof(float),
+    MAX_COPIED_ELEMENTS = (256 << 20) / sizeof(float),
     CALL_CYCLES = 300 * 1000,
     /* To reorder one vector. */
     IMAGE_CYCLES = 10,
@@ -52,7 +52,7 @@ static bool is_widening(const tl_conv_operands *o, int64_t lanes)
 /* Taps that fall in the padding at one end of an axis, if its first window has `reach` there. */
 static double count_taps_outside(int64_t reach, int64_t stride)
 {
-    double windows = (double)tl_divide_up(tl_greater(reach, 0), stride);
+    double windows = (double)tl_divide_up(tl_imax(reach, 0), stride);
     return windows * ((double)reach - (double)stride * (windows - 1) / 2);
 }
 
@@ -91,14 +91,14 @@ double tl_onednn_cost(const tl_conv_job *job)
 {
     const tl_conv_operands *o = &job->operands;
     if (job->call->dtype != TL_F32 || o->pass == TL_CONV_WEIGHT_GRAD ||
-        tl_conv_products(o->conv) < LEAST_PRODUCTS)
+        tl_conv_products(o->conv) < MIN_PRODUCTS)
         return INFINITY;
     int64_t lanes = count_lanes();
     double elements = (double)o->x->numel + (double)o->w->numel + (double)o->y->numel;
-    if (!lanes || elements > MOST_COPIED_ELEMENTS)
+    if (!lanes || elements > MAX_COPIED_ELEMENTS)
         return INFINITY;
     /* Each thread takes whole images, and reorders the filters for itself. */
-    int64_t batch = o->conv->batch, slices = tl_lesser(job->threads, batch);
+    int64_t batch = o->conv->batch, slices = tl_imin(job->threads, batch);
     double imbalance = (double)(tl_divide_up(batch, job->threads) * job->threads) / (double)batch;
     double direct = has_direct_kernel(o, lanes) ? cost_of_direct(o, lanes, slices) : INFINITY;
     double widening = is_widening(o, lanes) ? cost_of_widening(o, (double)lanes) : INFINITY;

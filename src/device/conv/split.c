@@ -66,9 +66,8 @@ static bool halve_pixels(part *p, int half)
         first + (end - begin - 1) * c->stride[axis] + (c->kernel[axis] - 1) * c->dilation[axis];
     if (last < 0 || first >= c->input[axis])
         return false;
-    c->padding[axis] = tl_greater(-first, 0);
-    c->input[axis] =
-        narrow(p, 1, 2 + axis, tl_greater(first, 0), tl_lesser(last + 1, c->input[axis]));
+    c->padding[axis] = tl_imax(-first, 0);
+    c->input[axis] = narrow(p, 1, 2 + axis, tl_imax(first, 0), tl_imin(last + 1, c->input[axis]));
     c->output[axis] = narrow(p, 2, 2 + axis, begin, end);
     return true;
 }

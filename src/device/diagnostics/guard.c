@@ -30,7 +30,7 @@ static tl_status set_up(tl_stand_in *s, const tl_array *original)
     int64_t size = (int64_t)tl_dtype_size(original->dtype), before = 0, after = size;
     for (int dim = 0; dim < original->ndim; dim++) {
         int64_t reach = (original->shape[dim] - 1) * original->strides[dim] * size;
-        *(reach < 0 ? &before : &after) += tl_magnitude(reach);
+        *(reach < 0 ? &before : &after) += tl_iabs(reach);
     }
     before += (int64_t)(((uintptr_t)original->data - (uintptr_t)before) % TL_BUFFER_ALIGNMENT);
     s->bytes = (size_t)(before + after);

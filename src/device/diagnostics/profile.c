@@ -17,7 +17,7 @@
 #include "kernel/matmul.h"
 
 /* Bounds a forgotten recording at 256 MB. Later calls are only counted. */
-enum { MOST_EVENTS = 1 << 22 };
+enum { MAX_EVENTS = 1 << 22 };
 
 static tl_lock lock;
 static tl_recording recording;
@@ -54,9 +54,9 @@ static bool make_room(void)
 {
     if (recording.count < recording.capacity)
         return true;
-    int64_t capacity = tl_greater(2 * recording.capacity, 1024);
+    int64_t capacity = tl_imax(2 * recording.capacity, 1024);
     tl_profile_event *events =
-        capacity > MOST_EVENTS
+        capacity > MAX_EVENTS
             ? NULL
             : tl_try_reallocate(recording.events, (size_t)capacity * sizeof *events);
     if (events) {

@@ -86,7 +86,7 @@ static void add_row(table_row *sum, const table_row *part)
     sum->seconds += part->seconds;
     sum->flops += part->flops;
     sum->bytes += part->bytes;
-    sum->memory = tl_greater(sum->memory, part->memory);
+    sum->memory = tl_imax(sum->memory, part->memory);
 }
 
 static table_row *gather_rows(tl_recording *recording, const grouping *by, size_t *count)

@@ -74,12 +74,12 @@ static void describe_array(tl_text *text, const tl_array *array)
         return;
     }
     tl_text_add(text, "%s %s", tl_dtype_name(array->dtype),
-                tl_ints_phrase((tl_ints){array->shape, array->ndim}).text);
+                tl_ints_string((tl_ints){array->shape, array->ndim}).text);
     int64_t dense_stride = 1;
     for (int dim = array->ndim - 1; dim >= 0; dense_stride *= array->shape[dim--]) {
         if (array->shape[dim] > 1 && array->strides[dim] != dense_stride) {
             tl_text_add(text, " strides %s",
-                        tl_ints_phrase((tl_ints){array->strides, array->ndim}).text);
+                        tl_ints_string((tl_ints){array->strides, array->ndim}).text);
             return;
         }
     }

@@ -21,7 +21,7 @@ tl_status tl_batcher_flush(tl_batcher *batcher)
     if (batch->count == 0)
         return TL_OK;
     const tl_device *device = batcher->device;
-    bool is_long = batcher->elements >= TL_LEAST_ELEMENTS_TO_SUSPEND;
+    bool is_long = batcher->elements >= TL_MIN_ELEMENTS_TO_SUSPEND;
     void *token = is_long ? tl_host_suspend() : NULL;
     tl_status status = device == &tl_cpu_device ? tl_cpu_run_steps(batch)
                                                 : device->driver->run_steps(device, batch);
@@ -85,7 +85,7 @@ tl_status tl_batcher_add(tl_batcher *batcher, tl_tensors outputs, tl_tensor *gra
     const tl_tensor *param = outputs.items[0];
     if (!grad || param->numel == 0)
         return tl_status_of(grad);
-    tl_tensor *tensors[TL_MOST_STEP_ARRAYS];
+    tl_tensor *tensors[TL_MAX_STEP_ARRAYS];
     int count = outputs.count + 1;
     bool must_follow = false;
     for (int k = 0; k < count; k++) {
@@ -94,7 +94,7 @@ tl_status tl_batcher_add(tl_batcher *batcher, tl_tensors outputs, tl_tensor *gra
     }
     bool joins = takes_batches(param->storage->device) && are_flat(tensors, count);
     bool fits =
-        batch->count == 0 || (batch->count < TL_MOST_BATCHED && batch->dtype == param->dtype &&
+        batch->count == 0 || (batch->count < TL_MAX_BATCHED && batch->dtype == param->dtype &&
                               batcher->device == param->storage->device);
     if (must_follow || (joins && !fits))
         TL_TRY(tl_batcher_flush(batcher));

@@ -16,8 +16,8 @@ typedef struct {
     int64_t elements;
     /* The memory that the waiting steps use. */
     int range_count;
-    uintptr_t begins[TL_MOST_BATCHED * TL_MOST_STEP_ARRAYS],
-        ends[TL_MOST_BATCHED * TL_MOST_STEP_ARRAYS];
+    uintptr_t begins[TL_MAX_BATCHED * TL_MAX_STEP_ARRAYS],
+        ends[TL_MAX_BATCHED * TL_MAX_STEP_ARRAYS];
 } tl_batcher;
 
 /* `id` is a kernel of kernel/optim.h. */

@@ -12,7 +12,7 @@
 #include "device/conv/choice.h"
 #include "device/launch/transfer.h"
 
-enum { MOST_WARNINGS = 256 };
+enum { MAX_WARNINGS = 256 };
 
 static tl_warning_handler *warning_handler;
 static void *warning_data;
@@ -26,8 +26,8 @@ void tl_set_warning_handler(tl_warning_handler *handler, void *data)
 /* `name` is static. */
 static bool is_first_mention(const char *name)
 {
-    static const char *_Atomic mentioned[MOST_WARNINGS];
-    for (int i = 0; i < MOST_WARNINGS; i++) {
+    static const char *_Atomic mentioned[MAX_WARNINGS];
+    for (int i = 0; i < MAX_WARNINGS; i++) {
         const char *held = NULL;
         if (atomic_compare_exchange_strong(&mentioned[i], &held, name))
             return true;
@@ -92,8 +92,8 @@ static tl_status run_on_copies(const tl_device *device, const tl_kernel_call *ca
     return status;
 }
 
-tl_status tl_run_through_cpu(const tl_device *device, const tl_kernel_call *call,
-                             const tl_storage *const storages[])
+tl_status tl_run_cpu_fallback(const tl_device *device, const tl_kernel_call *call,
+                              const tl_storage *const storages[])
 {
     tl_buffer copies[TL_MAX_KERNEL_ARRAYS] = {0};
     tl_status status = run_on_copies(device, call, storages, copies);

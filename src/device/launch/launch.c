@@ -163,11 +163,11 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
             return tl_fail(TL_ERR_INTERNAL, "kernel %s got an empty array", tl_kernel_name(id));
         if (arrays[i].dtype == TL_U64 && tl_misreads_uint64(&work.call))
             return tl_fail(TL_ERR_UNSUPPORTED, "tallow lacks this for uint64; convert it to int64");
-        largest = tl_greater(largest, arrays[i].numel);
+        largest = tl_imax(largest, arrays[i].numel);
     }
     if (!has_work)
         return TL_OK;
-    bool is_long = largest >= TL_LEAST_ELEMENTS_TO_SUSPEND && !needs_the_interpreter(&work),
+    bool is_long = largest >= TL_MIN_ELEMENTS_TO_SUSPEND && !needs_the_interpreter(&work),
          is_timed = tl_is_watching(TL_WATCH_PROFILE);
     void *token = is_long ? tl_host_suspend() : NULL;
     double start = is_timed ? tl_now() : 0;
@@ -176,7 +176,7 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
     if (is_long)
         tl_host_resume(token);
     if (status == TL_ERR_UNSUPPORTED && work.device != &tl_cpu_device)
-        return tl_run_through_cpu(work.device, &work.call, work.storages);
+        return tl_run_cpu_fallback(work.device, &work.call, work.storages);
     if (is_timed && status == TL_OK)
         tl_profile_call(&work.call, start, end);
     return status;

@@ -6,7 +6,7 @@
 #include "tensor/tensor.h"
 
 /* Below this many elements, a kernel is over before another thread could use the interpreter. */
-enum { TL_LEAST_ELEMENTS_TO_SUSPEND = 1 << 15 };
+enum { TL_MIN_ELEMENTS_TO_SUSPEND = 1 << 15 };
 
 /* Runs a kernel on the device of its outputs.
  *

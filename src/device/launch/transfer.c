@@ -102,7 +102,7 @@ tl_status tl_read(tl_tensor *input, tl_dtype dtype, void *values, int64_t capaci
     if (capacity < input->numel)
         return tl_fail(TL_ERR_SHAPE,
                        "input %s has %" PRId64 " elements, but there is room for %" PRId64,
-                       tl_shape_phrase(input).text, input->numel, capacity);
+                       tl_shape_string(input).text, input->numel, capacity);
     return tl_copy_values(tl_from_memory(values, dtype, tl_shape_of(input), NULL), input);
 }
 
@@ -113,7 +113,7 @@ double tl_item(tl_tensor *input)
         return NAN;
     if (input->numel != 1) {
         tl_fail(TL_ERR_SHAPE, "input %s has %" PRId64 " elements, but only one makes a number",
-                tl_shape_phrase(input).text, input->numel);
+                tl_shape_string(input).text, input->numel);
         return NAN;
     }
     if (input->storage->device == &tl_cpu_device)

@@ -13,9 +13,9 @@ tl_tensor *tl_input_to_save(tl_tensor *input, bool inplace)
     return inplace ? tl_old_value(input, TL_NO_TENSORS) : input;
 }
 
-tl_tensor *tl_saved_input(const tl_derivation *d)
+tl_tensor *tl_saved_input(const tl_backward_context *ctx)
 {
-    return tl_widen(d->saved[0]);
+    return tl_widen(ctx->saved[0]);
 }
 
 tl_tensor *tl_apply_activation(const tl_activation_formula *op, tl_tensor *input, double parameter,
@@ -29,7 +29,7 @@ tl_tensor *tl_apply_activation(const tl_activation_formula *op, tl_tensor *input
     return tl_deliver(
         inplace ? y : tl_laid_out_for(tl_cast(y, dtype), TL_TENSORS(input)),
         inplace ? input : TL_NONE,
-        &(tl_recipe){&op->derivative, TL_TENSORS(input), TL_TENSORS(kept), TL_ARGS(parameter)});
+        &(tl_node_spec){&op->derivative, TL_TENSORS(input), TL_TENSORS(kept), TL_ARGS(parameter)});
 }
 
 tl_tensor *tl_clamp_symmetric(tl_tensor *x, double bound)
@@ -37,10 +37,10 @@ tl_tensor *tl_clamp_symmetric(tl_tensor *x, double bound)
     return tl_hardtanh(x, -bound, bound);
 }
 
-tl_tensor *tl_masked_grad(const tl_derivation *d, int input)
+tl_tensor *tl_masked_grad(const tl_backward_context *ctx, int input)
 {
-    return input == 0 ? tl_where(d->saved[0], tl_number(0), d->grad)
-                      : tl_where(d->saved[0], d->grad, tl_number(0));
+    return input == 0 ? tl_where(ctx->saved[0], tl_number(0), ctx->grad)
+                      : tl_where(ctx->saved[0], ctx->grad, tl_number(0));
 }
 
 tl_tensor *tl_apply_numeric_activation(const tl_activation_formula *op, tl_tensor *input)

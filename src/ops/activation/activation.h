@@ -27,7 +27,7 @@ typedef struct {
     tl_tensor *(*formula)(tl_tensor *x, double parameter);
 } tl_activation_formula;
 
-tl_tensor *tl_saved_input(const tl_derivation *d);
+tl_tensor *tl_saved_input(const tl_backward_context *ctx);
 
 /* One node that saves only the input, in place of one for each step of the formula. */
 tl_tensor *tl_apply_activation(const tl_activation_formula *op, tl_tensor *input, double parameter,
@@ -36,7 +36,7 @@ tl_tensor *tl_apply_activation(const tl_activation_formula *op, tl_tensor *input
 tl_tensor *tl_clamp_symmetric(tl_tensor *x, double bound);
 
 /* The input gets the gradient outside the saved mask, and the value that inside it. */
-tl_tensor *tl_masked_grad(const tl_derivation *d, int input);
+tl_tensor *tl_masked_grad(const tl_backward_context *ctx, int input);
 
 /* For the two that take integers too. */
 tl_tensor *tl_apply_numeric_activation(const tl_activation_formula *op, tl_tensor *input);

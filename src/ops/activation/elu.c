@@ -3,12 +3,12 @@
 #include "ops/common/elementwise.h"
 #include "ops/common/formula.h"
 
-static tl_tensor *elu_grad(const tl_derivation *d, int input)
+static tl_tensor *elu_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *is_linear = tl_gt(d->saved[TL_SAVED_X], tl_number(0));
-    tl_tensor *curve = tl_exp(tl_where(is_linear, tl_number(0), d->saved[TL_SAVED_X]));
-    return tl_where(is_linear, d->grad,
-                    tl_mul(d->grad, tl_mul(curve, tl_number(tl_params_of(d)->a))));
+    tl_tensor *is_linear = tl_gt(ctx->saved[TL_SAVED_X], tl_number(0));
+    tl_tensor *curve = tl_exp(tl_where(is_linear, tl_number(0), ctx->saved[TL_SAVED_X]));
+    return tl_where(is_linear, ctx->grad,
+                    tl_mul(ctx->grad, tl_mul(curve, tl_number(tl_params_of(ctx)->a))));
 }
 
 static const tl_elementwise_op elu_op = {
@@ -30,17 +30,18 @@ tl_tensor *tl_elu_(tl_tensor *input, double alpha)
     return TL_RESULT(tl_activate(&elu_op, input, alpha, 0, true));
 }
 
-static double parameter_of(const tl_derivation *d)
+static double parameter_of(const tl_backward_context *ctx)
 {
-    return *(const double *)d->args;
+    return *(const double *)ctx->args;
 }
 
 static const double selu_alpha = 1.6732632423543772848, selu_scale = 1.0507009873554804934;
 
 /* The slope of a curve that is linear above zero, and `factor` exp(x / width) below. */
-static tl_tensor *exponential_grad(const tl_derivation *d, double factor, double width)
+static tl_tensor *exponential_grad(const tl_backward_context *ctx, double factor, double width)
 {
-    tl_tensor *x = tl_saved_input(d), *g = tl_widen(d->grad), *is_linear = tl_gt(x, tl_number(0));
+    tl_tensor *x = tl_saved_input(ctx), *g = tl_widen(ctx->grad),
+              *is_linear = tl_gt(x, tl_number(0));
     tl_tensor *curve = tl_exp(tl_div(tl_where(is_linear, tl_number(0), x), tl_number(width)));
     return tl_where(is_linear, g, tl_mul(g, tl_times(curve, factor)));
 }
@@ -50,9 +51,9 @@ static tl_tensor *selu(tl_tensor *x, double unused)
     return tl_times(tl_elu(x, selu_alpha), selu_scale);
 }
 
-static tl_tensor *selu_grad(const tl_derivation *d, int input)
+static tl_tensor *selu_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_times(exponential_grad(d, selu_alpha, 1), selu_scale);
+    return tl_times(exponential_grad(ctx, selu_alpha, 1), selu_scale);
 }
 
 static tl_tensor *apply_selu(tl_tensor *input, bool inplace)
@@ -80,9 +81,9 @@ static tl_tensor *celu(tl_tensor *x, double alpha)
     return tl_where(is_linear, x, tl_times(curve, alpha));
 }
 
-static tl_tensor *celu_grad(const tl_derivation *d, int input)
+static tl_tensor *celu_grad(const tl_backward_context *ctx, int input)
 {
-    return exponential_grad(d, 1, parameter_of(d));
+    return exponential_grad(ctx, 1, parameter_of(ctx));
 }
 
 static tl_tensor *apply_celu(tl_tensor *input, double alpha, bool inplace)

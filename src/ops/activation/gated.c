@@ -5,18 +5,18 @@
 
 /* The input, for a slope that is at its limits before this bound, and whose formula would meet
  * Inf * 0 beyond it. */
-static tl_tensor *bounded_input(const tl_derivation *d)
+static tl_tensor *bounded_input(const tl_backward_context *ctx)
 {
-    return tl_hardtanh(d->saved[TL_SAVED_X], -800, 800);
+    return tl_hardtanh(ctx->saved[TL_SAVED_X], -800, 800);
 }
 
 /* s (1 + x (1 - s)), where s = sigmoid(x). */
-static tl_tensor *silu_grad(const tl_derivation *d, int input)
+static tl_tensor *silu_grad(const tl_backward_context *ctx, int input)
 {
     if (!tl_is_recording())
-        return tl_fused_grad(d, TL_MAP_SILU_GRAD, d->saved[TL_SAVED_X]);
-    tl_tensor *x = bounded_input(d), *s = tl_sigmoid(x);
-    return tl_mul(d->grad, tl_mul(s, tl_add(tl_mul(x, tl_one_minus(s)), tl_number(1))));
+        return tl_fused_grad(ctx, TL_MAP_SILU_GRAD, ctx->saved[TL_SAVED_X]);
+    tl_tensor *x = bounded_input(ctx), *s = tl_sigmoid(x);
+    return tl_mul(ctx->grad, tl_mul(s, tl_add(tl_mul(x, tl_one_minus(s)), tl_number(1))));
 }
 
 static const tl_elementwise_op silu_op = {
@@ -38,12 +38,12 @@ tl_tensor *tl_silu_(tl_tensor *input)
     return TL_RESULT(tl_activate(&silu_op, input, 0, 0, true));
 }
 
-static tl_tensor *hardswish_grad(const tl_derivation *d, int input)
+static tl_tensor *hardswish_grad(const tl_backward_context *ctx, int input)
 {
     tl_tensor *curved =
-        tl_mul(d->grad, tl_add(tl_div(d->saved[TL_SAVED_X], tl_number(3)), tl_number(0.5)));
-    return tl_where(tl_le(d->saved[TL_SAVED_X], tl_number(-3)), tl_number(0),
-                    tl_where(tl_lt(d->saved[TL_SAVED_X], tl_number(3)), curved, d->grad));
+        tl_mul(ctx->grad, tl_add(tl_div(ctx->saved[TL_SAVED_X], tl_number(3)), tl_number(0.5)));
+    return tl_where(tl_le(ctx->saved[TL_SAVED_X], tl_number(-3)), tl_number(0),
+                    tl_where(tl_lt(ctx->saved[TL_SAVED_X], tl_number(3)), curved, ctx->grad));
 }
 
 static const tl_elementwise_op hardswish_op = {
@@ -66,16 +66,16 @@ tl_tensor *tl_hardswish_(tl_tensor *input)
 }
 
 /* The normal distribution's function, plus x times its density. */
-static tl_tensor *gelu_grad(const tl_derivation *d, int input)
+static tl_tensor *gelu_grad(const tl_backward_context *ctx, int input)
 {
     if (!tl_is_recording())
-        return tl_fused_grad(d, TL_MAP_GELU_GRAD, d->saved[TL_SAVED_X]);
-    tl_tensor *x = bounded_input(d);
+        return tl_fused_grad(ctx, TL_MAP_GELU_GRAD, ctx->saved[TL_SAVED_X]);
+    tl_tensor *x = bounded_input(ctx);
     tl_tensor *below =
         tl_mul(tl_add(tl_erf(tl_mul(x, tl_number(M_SQRT1_2))), tl_number(1)), tl_number(0.5));
     tl_tensor *density = tl_mul(tl_exp(tl_mul(tl_square(x), tl_number(-0.5))),
                                 tl_number(M_2_SQRTPI * M_SQRT1_2 / 2));
-    return tl_mul(d->grad, tl_add(below, tl_mul(x, density)));
+    return tl_mul(ctx->grad, tl_add(below, tl_mul(x, density)));
 }
 
 static const tl_elementwise_op gelu_op = {
@@ -86,13 +86,13 @@ static const tl_elementwise_op gelu_op = {
 };
 
 /* The function is x s, where s = sigmoid(u) and u = k (x + c x^3). */
-static tl_tensor *gelu_tanh_grad(const tl_derivation *d, int input)
+static tl_tensor *gelu_tanh_grad(const tl_backward_context *ctx, int input)
 {
     const double k = 2 * M_2_SQRTPI * M_SQRT1_2, c = 0.044715;
-    tl_tensor *x = tl_widen(bounded_input(d)), *squared = tl_square(x);
+    tl_tensor *x = tl_widen(bounded_input(ctx)), *squared = tl_square(x);
     tl_tensor *s = tl_sigmoid(tl_mul(x, tl_add(tl_mul(squared, tl_number(k * c)), tl_number(k))));
     tl_tensor *u_slope = tl_add(tl_mul(squared, tl_number(3 * k * c)), tl_number(k));
-    return tl_mul(d->grad, tl_add(s, tl_mul(tl_mul(s, tl_one_minus(s)), tl_mul(x, u_slope))));
+    return tl_mul(ctx->grad, tl_add(s, tl_mul(tl_mul(s, tl_one_minus(s)), tl_mul(x, u_slope))));
 }
 
 static const tl_elementwise_op gelu_tanh_op = {
@@ -126,10 +126,10 @@ static tl_tensor *mish(tl_tensor *x, double unused)
 }
 
 /* t + x sigmoid(x) (1 - t^2), where t is the gate. */
-static tl_tensor *mish_grad(const tl_derivation *d, int input)
+static tl_tensor *mish_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = tl_clamp_symmetric(tl_saved_input(d), mish_reach), *t = mish_gate(x);
-    return tl_mul(d->grad, tl_addcmul(t, tl_silu(x), tl_sub(tl_number(1), tl_square(t)), 1));
+    tl_tensor *x = tl_clamp_symmetric(tl_saved_input(ctx), mish_reach), *t = mish_gate(x);
+    return tl_mul(ctx->grad, tl_addcmul(t, tl_silu(x), tl_sub(tl_number(1), tl_square(t)), 1));
 }
 
 static tl_tensor *apply_mish(tl_tensor *input, bool inplace)
@@ -151,12 +151,12 @@ tl_tensor *tl_mish_(tl_tensor *input)
 }
 
 /* For a sigmoid(b): s for the first half, and a s (1 - s) for the second. */
-static tl_tensor *glu_grad(const tl_derivation *d, int input)
+static tl_tensor *glu_grad(const tl_backward_context *ctx, int input)
 {
-    int axis = *(const int *)d->args;
-    int64_t half = tl_size(d->grad, axis);
-    tl_tensor *x = tl_saved_input(d), *gate = tl_sigmoid(tl_narrow(x, axis, half, half));
-    tl_tensor *first = tl_mul(d->grad, gate);
+    int axis = *(const int *)ctx->args;
+    int64_t half = tl_size(ctx->grad, axis);
+    tl_tensor *x = tl_saved_input(ctx), *gate = tl_sigmoid(tl_narrow(x, axis, half, half));
+    tl_tensor *first = tl_mul(ctx->grad, gate);
     tl_tensor *second =
         tl_mul(tl_mul(first, tl_narrow(x, axis, 0, half)), tl_sub(tl_number(1), gate));
     return tl_cat(TL_TENSORS(first, second), axis);
@@ -170,11 +170,11 @@ tl_tensor *tl_glu(tl_tensor *input, int64_t dim)
         return NULL;
     if (tl_ndim(input) == 0 || tl_size(input, axis) % 2)
         return tl_fail_null(TL_ERR_SHAPE, "dim %d of input %s is halved, so its size must be even",
-                            axis, tl_shape_phrase(input).text);
+                            axis, tl_shape_string(input).text);
     int64_t half = tl_size(input, axis) / 2;
     tl_tensor *x = tl_widen(tl_detach(input)), *gate = tl_sigmoid(tl_narrow(x, axis, half, half));
     static const tl_derivative derivative = {"GluBackward0", glu_grad};
-    return TL_RESULT(
-        tl_record(tl_cast(tl_mul(tl_narrow(x, axis, 0, half), gate), input->dtype),
-                  &(tl_recipe){&derivative, TL_TENSORS(input), TL_TENSORS(input), TL_ARGS(axis)}));
+    return TL_RESULT(tl_record(
+        tl_cast(tl_mul(tl_narrow(x, axis, 0, half), gate), input->dtype),
+        &(tl_node_spec){&derivative, TL_TENSORS(input), TL_TENSORS(input), TL_ARGS(axis)}));
 }

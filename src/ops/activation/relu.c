@@ -5,16 +5,17 @@
 #include "ops/common/result_layout.h"
 
 /* For a derivative that can work from either: in place it is the output that is kept. */
-static tl_tensor *input_or_output(const tl_derivation *d)
+static tl_tensor *input_or_output(const tl_backward_context *ctx)
 {
-    return d->saved[TL_SAVED_OUTPUT] != TL_NONE ? d->saved[TL_SAVED_OUTPUT] : d->saved[TL_SAVED_X];
+    return ctx->saved[TL_SAVED_OUTPUT] != TL_NONE ? ctx->saved[TL_SAVED_OUTPUT]
+                                                  : ctx->saved[TL_SAVED_X];
 }
 
-static tl_tensor *relu_grad(const tl_derivation *d, int input)
+static tl_tensor *relu_grad(const tl_backward_context *ctx, int input)
 {
     if (!tl_is_recording())
-        return tl_fused_grad(d, TL_MAP_RELU_GRAD, d->saved[TL_SAVED_OUTPUT]);
-    return tl_where(tl_le(d->saved[TL_SAVED_OUTPUT], tl_number(0)), tl_number(0), d->grad);
+        return tl_fused_grad(ctx, TL_MAP_RELU_GRAD, ctx->saved[TL_SAVED_OUTPUT]);
+    return tl_where(tl_le(ctx->saved[TL_SAVED_OUTPUT], tl_number(0)), tl_number(0), ctx->grad);
 }
 
 static const tl_elementwise_op relu_op = {
@@ -39,12 +40,12 @@ tl_tensor *tl_relu_(tl_tensor *input)
 /* These two are linear in the gradient and flat in the input, so each is its own derivative. */
 static const tl_elementwise_op leaky_relu_slope_op, hardtanh_slope_op;
 
-static tl_tensor *leaky_relu_slope_grad(const tl_derivation *d, int input)
+static tl_tensor *leaky_relu_slope_grad(const tl_backward_context *ctx, int input)
 {
     if (input == 1)
-        return tl_flat_grad(d, input);
-    return tl_elementwise(&leaky_relu_slope_op, TL_TENSORS(d->grad, d->saved[TL_SAVED_Y]),
-                          tl_params_of(d)->a, tl_params_of(d)->b);
+        return tl_flat_grad(ctx, input);
+    return tl_elementwise(&leaky_relu_slope_op, TL_TENSORS(ctx->grad, ctx->saved[TL_SAVED_Y]),
+                          tl_params_of(ctx)->a, tl_params_of(ctx)->b);
 }
 
 static const tl_elementwise_op leaky_relu_slope_op = {
@@ -53,12 +54,12 @@ static const tl_elementwise_op leaky_relu_slope_op = {
     .uses = {TL_USES_Y},
 };
 
-static tl_tensor *leaky_relu_grad(const tl_derivation *d, int input)
+static tl_tensor *leaky_relu_grad(const tl_backward_context *ctx, int input)
 {
     if (!tl_is_recording())
-        return tl_fused_grad(d, TL_MAP_LEAKY_RELU_GRAD, input_or_output(d));
-    return tl_elementwise(&leaky_relu_slope_op, TL_TENSORS(d->grad, input_or_output(d)),
-                          tl_params_of(d)->a, tl_params_of(d)->b);
+        return tl_fused_grad(ctx, TL_MAP_LEAKY_RELU_GRAD, input_or_output(ctx));
+    return tl_elementwise(&leaky_relu_slope_op, TL_TENSORS(ctx->grad, input_or_output(ctx)),
+                          tl_params_of(ctx)->a, tl_params_of(ctx)->b);
 }
 
 static const tl_elementwise_op leaky_relu_op = {
@@ -75,12 +76,12 @@ static const tl_elementwise_op leaky_relu_in_place_op = {
     .uses = {TL_USES_OUTPUT},
 };
 
-static tl_tensor *hardtanh_slope_grad(const tl_derivation *d, int input)
+static tl_tensor *hardtanh_slope_grad(const tl_backward_context *ctx, int input)
 {
     if (input == 1)
-        return tl_flat_grad(d, input);
-    return tl_elementwise(&hardtanh_slope_op, TL_TENSORS(d->grad, d->saved[TL_SAVED_Y]),
-                          tl_params_of(d)->a, tl_params_of(d)->b);
+        return tl_flat_grad(ctx, input);
+    return tl_elementwise(&hardtanh_slope_op, TL_TENSORS(ctx->grad, ctx->saved[TL_SAVED_Y]),
+                          tl_params_of(ctx)->a, tl_params_of(ctx)->b);
 }
 
 static const tl_elementwise_op hardtanh_slope_op = {
@@ -89,12 +90,12 @@ static const tl_elementwise_op hardtanh_slope_op = {
     .uses = {TL_USES_Y},
 };
 
-static tl_tensor *hardtanh_grad(const tl_derivation *d, int input)
+static tl_tensor *hardtanh_grad(const tl_backward_context *ctx, int input)
 {
     if (!tl_is_recording())
-        return tl_fused_grad(d, TL_MAP_HARDTANH_GRAD, input_or_output(d));
-    return tl_elementwise(&hardtanh_slope_op, TL_TENSORS(d->grad, input_or_output(d)),
-                          tl_params_of(d)->a, tl_params_of(d)->b);
+        return tl_fused_grad(ctx, TL_MAP_HARDTANH_GRAD, input_or_output(ctx));
+    return tl_elementwise(&hardtanh_slope_op, TL_TENSORS(ctx->grad, input_or_output(ctx)),
+                          tl_params_of(ctx)->a, tl_params_of(ctx)->b);
 }
 
 static const tl_elementwise_op hardtanh_op = {
@@ -164,9 +165,9 @@ tl_tensor *tl_relu6_(tl_tensor *input)
     return TL_RESULT(tl_hardtanh_(input, 0, 6));
 }
 
-static tl_tensor *sloped_grad(const tl_derivation *d, int input)
+static tl_tensor *sloped_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = tl_saved_input(d), *slopes = tl_widen(d->saved[1]), *g = tl_widen(d->grad);
+    tl_tensor *x = tl_saved_input(ctx), *slopes = tl_widen(ctx->saved[1]), *g = tl_widen(ctx->grad);
     if (input == 1)
         return tl_mul(tl_clamp(x, TL_NONE, tl_number(0)), g);
     return tl_where(tl_gt(x, tl_number(0)), g, tl_mul(g, slopes));
@@ -190,14 +191,14 @@ tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight)
         return tl_fail_null(TL_ERR_SHAPE,
                             "got weight %s, but input %s needs one slope, or one for each of its "
                             "%" PRId64 " channels",
-                            tl_shape_phrase(weight).text, tl_shape_phrase(input).text, channels);
+                            tl_shape_string(weight).text, tl_shape_string(input).text, channels);
     tl_dims shape = {tl_ndim(input)};
     for (int dim = 0; dim < shape.count; dim++)
         shape.values[dim] = dim == 1 ? weight->numel : 1;
     static const tl_derivative derivative = {"PreluKernelBackward0", sloped_grad};
     tl_tensors both = TL_TENSORS(input, tl_reshape(weight, tl_dims_ints(&shape)));
     return TL_RESULT(tl_record(tl_laid_out_like(sloped(input, both.items[1]), input),
-                               &(tl_recipe){&derivative, .inputs = both, .saved = both}));
+                               &(tl_node_spec){&derivative, .inputs = both, .saved = both}));
 }
 
 static tl_tensor *apply_rrelu(tl_tensor *input, double lower, double upper, bool training,
@@ -210,12 +211,13 @@ static tl_tensor *apply_rrelu(tl_tensor *input, double lower, double upper, bool
                             upper);
     if (!training)
         return (inplace ? tl_leaky_relu_ : tl_leaky_relu)(input, (lower + upper) / 2);
-    tl_tensor *slopes = tl_new_beside(input, tl_compute_dtype(input->dtype), tl_shape_of(input));
+    tl_tensor *slopes =
+        tl_new_on_device_of(input, tl_compute_dtype(input->dtype), tl_shape_of(input));
     static const tl_derivative derivative = {"RreluWithNoiseBackward0", sloped_grad};
     tl_tensor *y = tl_in_row_major(sloped(input, tl_uniform_(slopes, lower, upper, NULL)));
     tl_tensors saved = TL_TENSORS(tl_input_to_save(input, inplace), slopes);
     return tl_deliver(tl_all_present(saved) ? y : NULL, inplace ? input : TL_NONE,
-                      &(tl_recipe){&derivative, TL_TENSORS(input), saved});
+                      &(tl_node_spec){&derivative, TL_TENSORS(input), saved});
 }
 
 tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training)
@@ -243,7 +245,7 @@ static tl_tensor *apply_threshold(tl_tensor *input, tl_operand *threshold, tl_op
     tl_tensor *y =
         tl_fill_where(tl_detach(input), is_low, inputs.count > 1 ? tl_detach(value) : value);
     return tl_deliver(tl_laid_out_for(y, TL_TENSORS(input)), inplace ? input : TL_NONE,
-                      &(tl_recipe){&derivative, inputs, TL_TENSORS(is_low)});
+                      &(tl_node_spec){&derivative, inputs, TL_TENSORS(is_low)});
 }
 
 tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value)

@@ -9,7 +9,7 @@ static tl_tensor *shrunk(const tl_derivative *derivative, tl_tensor *input, doub
 {
     tl_tensor *is_near = tl_le(tl_abs(tl_detach(input)), tl_number(lambd));
     return tl_record(tl_laid_out_for(tl_where(is_near, tl_number(0), moved), TL_TENSORS(input)),
-                     &(tl_recipe){derivative, TL_TENSORS(input), TL_TENSORS(is_near)});
+                     &(tl_node_spec){derivative, TL_TENSORS(input), TL_TENSORS(is_near)});
 }
 
 tl_tensor *tl_hardshrink(tl_tensor *input, double lambd)
@@ -44,9 +44,9 @@ static tl_tensor *tanhshrink(tl_tensor *x, double unused)
     return tl_where(tl_lt(squared, tl_number(0.01)), tl_mul(series, x), tl_sub(x, tl_tanh(x)));
 }
 
-static tl_tensor *tanhshrink_grad(const tl_derivation *d, int input)
+static tl_tensor *tanhshrink_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_square(tl_tanh(tl_saved_input(d))));
+    return tl_mul(ctx->grad, tl_square(tl_tanh(tl_saved_input(ctx))));
 }
 
 tl_tensor *tl_tanhshrink(tl_tensor *input)

@@ -6,12 +6,12 @@
 #include "ops/common/formula.h"
 #include "ops/common/result_layout.h"
 
-static tl_tensor *sigmoid_grad(const tl_derivation *d, int input)
+static tl_tensor *sigmoid_grad(const tl_backward_context *ctx, int input)
 {
     if (!tl_is_recording())
-        return tl_fused_grad(d, TL_MAP_SIGMOID_GRAD, d->saved[TL_SAVED_OUTPUT]);
-    return tl_mul(d->grad,
-                  tl_mul(d->saved[TL_SAVED_OUTPUT], tl_one_minus(d->saved[TL_SAVED_OUTPUT])));
+        return tl_fused_grad(ctx, TL_MAP_SIGMOID_GRAD, ctx->saved[TL_SAVED_OUTPUT]);
+    return tl_mul(ctx->grad,
+                  tl_mul(ctx->saved[TL_SAVED_OUTPUT], tl_one_minus(ctx->saved[TL_SAVED_OUTPUT])));
 }
 
 static const tl_elementwise_op sigmoid_op = {
@@ -33,11 +33,11 @@ tl_tensor *tl_sigmoid_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&sigmoid_op, input));
 }
 
-static tl_tensor *tanh_grad(const tl_derivation *d, int input)
+static tl_tensor *tanh_grad(const tl_backward_context *ctx, int input)
 {
     if (!tl_is_recording())
-        return tl_fused_grad(d, TL_MAP_TANH_GRAD, d->saved[TL_SAVED_OUTPUT]);
-    return tl_mul(d->grad, tl_one_minus(tl_square(d->saved[TL_SAVED_OUTPUT])));
+        return tl_fused_grad(ctx, TL_MAP_TANH_GRAD, ctx->saved[TL_SAVED_OUTPUT]);
+    return tl_mul(ctx->grad, tl_one_minus(tl_square(ctx->saved[TL_SAVED_OUTPUT])));
 }
 
 static const tl_elementwise_op tanh_op = {
@@ -59,10 +59,10 @@ tl_tensor *tl_tanh_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&tanh_op, input));
 }
 
-static tl_tensor *hardsigmoid_grad(const tl_derivation *d, int input)
+static tl_tensor *hardsigmoid_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_where(tl_lt(tl_abs(d->saved[TL_SAVED_X]), tl_number(3)),
-                    tl_div(d->grad, tl_number(6)), tl_number(0));
+    return tl_where(tl_lt(tl_abs(ctx->saved[TL_SAVED_X]), tl_number(3)),
+                    tl_div(ctx->grad, tl_number(6)), tl_number(0));
 }
 
 static const tl_elementwise_op hardsigmoid_op = {
@@ -85,11 +85,11 @@ tl_tensor *tl_hardsigmoid_(tl_tensor *input)
 }
 
 /* sigmoid(beta x), and exactly 1 where the forward pass is linear. */
-static tl_tensor *softplus_grad(const tl_derivation *d, int input)
+static tl_tensor *softplus_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *z = tl_mul(d->saved[TL_SAVED_X], tl_number(tl_params_of(d)->a));
-    return tl_where(tl_gt(z, tl_number(tl_params_of(d)->b)), d->grad,
-                    tl_mul(d->grad, tl_sigmoid(z)));
+    tl_tensor *z = tl_mul(ctx->saved[TL_SAVED_X], tl_number(tl_params_of(ctx)->a));
+    return tl_where(tl_gt(z, tl_number(tl_params_of(ctx)->b)), ctx->grad,
+                    tl_mul(ctx->grad, tl_sigmoid(z)));
 }
 
 static const tl_elementwise_op softplus_op = {
@@ -105,9 +105,9 @@ tl_tensor *tl_softplus(tl_tensor *input, double beta, double threshold)
     return TL_RESULT(tl_activate(&softplus_op, input, beta, threshold, false));
 }
 
-static tl_tensor *logsigmoid_grad(const tl_derivation *d, int input)
+static tl_tensor *logsigmoid_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_sigmoid(tl_neg(d->saved[TL_SAVED_X])));
+    return tl_mul(ctx->grad, tl_sigmoid(tl_neg(ctx->saved[TL_SAVED_X])));
 }
 
 static const tl_elementwise_op logsigmoid_op = {
@@ -134,9 +134,9 @@ static tl_tensor *softsign(tl_tensor *x, double unused)
     return tl_div(finite, tl_add(tl_abs(finite), tl_number(1)));
 }
 
-static tl_tensor *softsign_grad(const tl_derivation *d, int input)
+static tl_tensor *softsign_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_div(d->grad, tl_square(tl_add(tl_abs(tl_saved_input(d)), tl_number(1))));
+    return tl_div(ctx->grad, tl_square(tl_add(tl_abs(tl_saved_input(ctx)), tl_number(1))));
 }
 
 tl_tensor *tl_softsign(tl_tensor *input)

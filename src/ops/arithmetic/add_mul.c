@@ -19,9 +19,9 @@ tl_tensor *tl_add_(tl_tensor *input, tl_operand *other)
     return TL_RESULT(tl_binary_in_place(&add_op, input, other));
 }
 
-static tl_tensor *sub_grad(const tl_derivation *d, int input)
+static tl_tensor *sub_grad(const tl_backward_context *ctx, int input)
 {
-    return input == 0 ? d->grad : tl_neg(d->grad);
+    return input == 0 ? ctx->grad : tl_neg(ctx->grad);
 }
 
 static const tl_elementwise_op sub_op = {
@@ -54,9 +54,9 @@ tl_tensor *tl_sub_(tl_tensor *input, tl_operand *other)
                                            : TL_RESULT(tl_binary_in_place(&sub_op, input, other));
 }
 
-static tl_tensor *add_scaled_grad(const tl_derivation *d, int input)
+static tl_tensor *add_scaled_grad(const tl_backward_context *ctx, int input)
 {
-    return input == 0 ? d->grad : tl_mul(d->grad, tl_number(tl_params_of(d)->a));
+    return input == 0 ? ctx->grad : tl_mul(ctx->grad, tl_number(tl_params_of(ctx)->a));
 }
 
 static const tl_elementwise_op add_scaled_op = {
@@ -72,7 +72,7 @@ static tl_tensor *add_multiple(tl_tensor *target, tl_tensor *input, tl_tensor *o
         return NULL;
     if (alpha->layout.ndim > 0)
         return tl_fail_null(TL_ERR_TYPE, "alpha has shape %s, but must be a number",
-                            tl_shape_phrase(alpha).text);
+                            tl_shape_string(alpha).text);
     tl_dtype common = tl_result_dtype(TL_TENSORS(input, other));
     bool is_real = tl_is_floating(common);
     if (!is_real && tl_check_kind(alpha, "for integer operands, alpha", TL_INTEGRAL))
@@ -113,9 +113,9 @@ tl_tensor *tl_sub_scaled_(tl_tensor *input, tl_operand *other, tl_operand *alpha
     return TL_RESULT(add_multiple(input, input, other, alpha, true));
 }
 
-static tl_tensor *mul_grad(const tl_derivation *d, int input)
+static tl_tensor *mul_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, input == 0 ? d->saved[TL_SAVED_Y] : d->saved[TL_SAVED_X]);
+    return tl_mul(ctx->grad, input == 0 ? ctx->saved[TL_SAVED_Y] : ctx->saved[TL_SAVED_X]);
 }
 
 static const tl_elementwise_op mul_op = {
@@ -136,12 +136,12 @@ tl_tensor *tl_mul_(tl_tensor *input, tl_operand *other)
     return TL_RESULT(tl_binary_in_place(&mul_op, input, other));
 }
 
-static tl_tensor *lerp_grad(const tl_derivation *d, int input)
+static tl_tensor *lerp_grad(const tl_backward_context *ctx, int input)
 {
     if (input == 2)
-        return tl_mul(d->grad, tl_sub(d->saved[TL_SAVED_Y], d->saved[TL_SAVED_X]));
-    return tl_mul(d->grad,
-                  input == 0 ? tl_sub(tl_number(1), d->saved[TL_SAVED_Z]) : d->saved[TL_SAVED_Z]);
+        return tl_mul(ctx->grad, tl_sub(ctx->saved[TL_SAVED_Y], ctx->saved[TL_SAVED_X]));
+    return tl_mul(ctx->grad, input == 0 ? tl_sub(tl_number(1), ctx->saved[TL_SAVED_Z])
+                                        : ctx->saved[TL_SAVED_Z]);
 }
 
 static const tl_elementwise_op lerp_op = {
@@ -173,12 +173,12 @@ tl_tensor *tl_lerp_(tl_tensor *input, tl_tensor *end, tl_operand *weight)
     return TL_RESULT(tl_elementwise_into(input, &lerp_op, TL_TENSORS(input, end, weight), 0, 0));
 }
 
-static tl_tensor *addcmul_grad(const tl_derivation *d, int input)
+static tl_tensor *addcmul_grad(const tl_backward_context *ctx, int input)
 {
     if (input == 0)
-        return d->grad;
-    return tl_mul(tl_mul(d->grad, tl_number(tl_params_of(d)->a)),
-                  input == 1 ? d->saved[TL_SAVED_Z] : d->saved[TL_SAVED_Y]);
+        return ctx->grad;
+    return tl_mul(tl_mul(ctx->grad, tl_number(tl_params_of(ctx)->a)),
+                  input == 1 ? ctx->saved[TL_SAVED_Z] : ctx->saved[TL_SAVED_Y]);
 }
 
 static const tl_elementwise_op addcmul_op = {

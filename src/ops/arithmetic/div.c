@@ -3,12 +3,12 @@
 #include "ops/common/late_check.h"
 #include "ops/common/result_layout.h"
 
-static tl_tensor *div_grad(const tl_derivation *d, int input)
+static tl_tensor *div_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *quotient = tl_div(d->grad, d->saved[TL_SAVED_Y]);
+    tl_tensor *quotient = tl_div(ctx->grad, ctx->saved[TL_SAVED_Y]);
     return input == 0
                ? quotient
-               : tl_neg(tl_mul(quotient, tl_div(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])));
+               : tl_neg(tl_mul(quotient, tl_div(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y])));
 }
 
 static const tl_elementwise_op div_op = {
@@ -36,9 +36,9 @@ tl_tensor *tl_div_(tl_tensor *input, tl_operand *other)
     return TL_RESULT(tl_binary_in_place(&div_op, input, other));
 }
 
-static tl_tensor *reciprocal_grad(const tl_derivation *d, int input)
+static tl_tensor *reciprocal_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_neg(tl_mul(d->grad, tl_square(d->saved[TL_SAVED_OUTPUT])));
+    return tl_neg(tl_mul(ctx->grad, tl_square(ctx->saved[TL_SAVED_OUTPUT])));
 }
 
 static const tl_elementwise_op reciprocal_op = {
@@ -60,15 +60,15 @@ tl_tensor *tl_reciprocal_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&reciprocal_op, input));
 }
 
-static tl_tensor *addcdiv_grad(const tl_derivation *d, int input)
+static tl_tensor *addcdiv_grad(const tl_backward_context *ctx, int input)
 {
     if (input == 0)
-        return d->grad;
+        return ctx->grad;
     tl_tensor *quotient =
-        tl_div(tl_mul(d->grad, tl_number(tl_params_of(d)->a)), d->saved[TL_SAVED_Z]);
+        tl_div(tl_mul(ctx->grad, tl_number(tl_params_of(ctx)->a)), ctx->saved[TL_SAVED_Z]);
     return input == 1
                ? quotient
-               : tl_neg(tl_mul(quotient, tl_div(d->saved[TL_SAVED_Y], d->saved[TL_SAVED_Z])));
+               : tl_neg(tl_mul(quotient, tl_div(ctx->saved[TL_SAVED_Y], ctx->saved[TL_SAVED_Z])));
 }
 
 static const tl_elementwise_op addcdiv_op = {
@@ -103,11 +103,11 @@ static const tl_elementwise_op trunc_div_op = {
     .refuses = TL_BOOLEAN,
 };
 
-static tl_tensor *remainder_grad(const tl_derivation *d, int input)
+static tl_tensor *remainder_grad(const tl_backward_context *ctx, int input)
 {
-    return input == 0 ? d->grad
-                      : tl_neg(tl_mul(d->grad,
-                                      tl_floor_divide(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])));
+    return input == 0 ? ctx->grad
+                      : tl_neg(tl_mul(ctx->grad, tl_floor_divide(ctx->saved[TL_SAVED_X],
+                                                                 ctx->saved[TL_SAVED_Y])));
 }
 
 static const tl_elementwise_op remainder_op = {
@@ -117,11 +117,11 @@ static const tl_elementwise_op remainder_op = {
     .uses = {0, TL_USES_X | TL_USES_Y},
 };
 
-static tl_tensor *fmod_grad(const tl_derivation *d, int input)
+static tl_tensor *fmod_grad(const tl_backward_context *ctx, int input)
 {
-    return input == 0 ? d->grad
-                      : tl_neg(tl_mul(d->grad, tl_div_rounded(d->saved[TL_SAVED_X],
-                                                              d->saved[TL_SAVED_Y], "trunc")));
+    return input == 0 ? ctx->grad
+                      : tl_neg(tl_mul(ctx->grad, tl_div_rounded(ctx->saved[TL_SAVED_X],
+                                                                ctx->saved[TL_SAVED_Y], "trunc")));
 }
 
 static const tl_elementwise_op fmod_op = {
@@ -145,7 +145,7 @@ static tl_status check_divisor(tl_tensor *input, tl_tensor *other)
     return is_safe
                ? TL_OK
                : tl_fail(TL_ERR_ARGUMENT, "ZeroDivisionError: the integer divisor %s holds a zero",
-                         tl_shape_phrase(other).text);
+                         tl_shape_string(other).text);
 }
 
 static tl_tensor *divide(const tl_elementwise_op *op, tl_tensor *input, tl_tensor *other)

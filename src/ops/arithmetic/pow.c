@@ -22,11 +22,12 @@ static tl_tensor *exponent_slope(tl_tensor *x, tl_tensor *y, tl_tensor *power)
     return tl_mul(power, tl_log(tl_where(is_flat, tl_integer(1), base)));
 }
 
-static tl_tensor *pow_grad(const tl_derivation *d, int input)
+static tl_tensor *pow_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, input == 0 ? base_slope(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
-                                      : exponent_slope(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y],
-                                                       d->saved[TL_SAVED_OUTPUT]));
+    return tl_mul(ctx->grad, input == 0
+                                 ? base_slope(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y])
+                                 : exponent_slope(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y],
+                                                  ctx->saved[TL_SAVED_OUTPUT]));
 }
 
 static const tl_elementwise_op pow_op = {

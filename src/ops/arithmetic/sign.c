@@ -1,9 +1,9 @@
 /* Negation, magnitude and the copying of signs. */
 #include "ops/common/elementwise.h"
 
-static tl_tensor *neg_grad(const tl_derivation *d, int input)
+static tl_tensor *neg_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_neg(d->grad);
+    return tl_neg(ctx->grad);
 }
 
 static const tl_elementwise_op neg_op = {
@@ -24,9 +24,9 @@ tl_tensor *tl_neg_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&neg_op, input));
 }
 
-static tl_tensor *abs_grad(const tl_derivation *d, int input)
+static tl_tensor *abs_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_sign(d->saved[TL_SAVED_X]));
+    return tl_mul(ctx->grad, tl_sign(ctx->saved[TL_SAVED_X]));
 }
 
 static const tl_elementwise_op abs_op = {
@@ -54,12 +54,12 @@ tl_tensor *tl_resolve_conj(tl_tensor *input)
     return TL_PRESENT(input) ? TL_RESULT(input) : NULL;
 }
 
-static tl_tensor *copysign_grad(const tl_derivation *d, int input)
+static tl_tensor *copysign_grad(const tl_backward_context *ctx, int input)
 {
     if (input == 1)
-        return tl_input_zeros(d, input);
-    tl_tensor *x = d->saved[TL_SAVED_X];
-    return tl_mul(d->grad, tl_mul(tl_sign(x), tl_sign(tl_copysign(x, d->saved[TL_SAVED_Y]))));
+        return tl_input_zeros(ctx, input);
+    tl_tensor *x = ctx->saved[TL_SAVED_X];
+    return tl_mul(ctx->grad, tl_mul(tl_sign(x), tl_sign(tl_copysign(x, ctx->saved[TL_SAVED_Y]))));
 }
 
 static const tl_elementwise_op copysign_op = {

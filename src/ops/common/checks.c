@@ -33,7 +33,7 @@ tl_status tl_check_fill_value(tl_tensor *value, tl_dtype dtype)
         return tl_failure();
     if (value->layout.ndim != 0)
         return tl_fail(TL_ERR_SHAPE, "the value has shape %s, but must have no dimensions",
-                       tl_shape_phrase(value).text);
+                       tl_shape_string(value).text);
     /* A number beyond int64 comes as a uint64 tensor. */
     bool is_number = value->is_number || value->dtype == TL_U64;
     if (!is_number || tl_kind_of(dtype) != TL_INTEGER || value->dtype == dtype)
@@ -55,12 +55,12 @@ tl_status tl_spatial_option(tl_ints given, const char *role, int rank, int64_t f
     if (given.count > 1 && given.count != rank)
         return tl_fail(TL_ERR_ARGUMENT,
                        "%s is %s, but must be one number, or one for each of %d axes", role,
-                       tl_ints_phrase(given).text, rank);
+                       tl_ints_string(given).text, rank);
     for (int i = 0; i < rank && given.count > 0; i++) {
         axes[3 - rank + i] = given.values[given.count == 1 ? 0 : i];
         if (axes[3 - rank + i] < least)
             return tl_fail(TL_ERR_ARGUMENT, "%s is %s, but must be at least %" PRId64, role,
-                           tl_ints_phrase(given).text, least);
+                           tl_ints_string(given).text, least);
     }
     return TL_OK;
 }

@@ -19,7 +19,7 @@ tl_tensor *tl_finish_creation(tl_tensor *tensor, const tl_tensor_options *option
 
 static inline tl_tensor *tl_zeros_beside(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
 {
-    return tl_fill_new(tl_new_beside(model, dtype, shape), 0);
+    return tl_fill_new(tl_new_on_device_of(model, dtype, shape), 0);
 }
 
 #endif

@@ -1,9 +1,9 @@
 #include "ops/common/elementwise.h"
 
-enum { MOST_OPERANDS = 3 };
+enum { MAX_OPERANDS = 3 };
 
 typedef struct {
-    tl_tensor *operands[MOST_OPERANDS];
+    tl_tensor *operands[MAX_OPERANDS];
     int count;
     tl_dims shape;
     const tl_device *device;
@@ -77,7 +77,7 @@ static tl_status broadcast_and_promote(map_plan *plan, const tl_elementwise_op *
         return tl_fail(TL_ERR_SHAPE,
                        "shapes %s and %s do not broadcast: counting from the end, sizes must match "
                        "or be 1",
-                       tl_shape_phrase(rival).text, tl_shape_phrase(operand).text);
+                       tl_shape_string(rival).text, tl_shape_string(operand).text);
     }
     tl_tensors after_first = {operands.items + 1, operands.count - 1};
     plan->common = tl_result_dtype(op->gives == TL_GIVES_CHOICE ? after_first : operands);
@@ -101,7 +101,7 @@ static tl_status plan_map(map_plan *plan, const tl_elementwise_op *op, tl_tensor
     if (op->gives == TL_GIVES_REAL && !tl_is_floating(plan->common))
         plan->common = tl_default_dtype();
     /* A derivative's constant, such as 1 - weight, must keep its digits for a float64 gradient. */
-    if (only_numbers && tl_is_floating(plan->common) && tl_is_deriving())
+    if (only_numbers && tl_is_floating(plan->common) && tl_is_in_derivative())
         plan->common = TL_F64;
     plan->result = op->gives == TL_GIVES_BOOL ? TL_BOOL : plan->common;
     plan->params = (tl_map_params){op->function, a, b};
@@ -120,7 +120,7 @@ static tl_tensors operands_of(const map_plan *plan)
 
 static void set_result_strides(tl_layout *layout, tl_tensors operands)
 {
-    const tl_layout *layouts[MOST_OPERANDS];
+    const tl_layout *layouts[MAX_OPERANDS];
     for (int i = 0; i < operands.count; i++)
         layouts[i] = &operands.items[i]->layout;
     tl_set_elementwise_strides(layout, layouts, operands.count);
@@ -134,7 +134,7 @@ static tl_status run_map(const map_plan *plan, tl_tensor *output)
 
 /* Fills `saved` with what the wanted gradients read, and returns how many places are in use. */
 static int choose_saved(const tl_elementwise_op *op, const map_plan *plan, tl_tensor *output,
-                        tl_tensor *saved[MOST_OPERANDS + 1])
+                        tl_tensor *saved[MAX_OPERANDS + 1])
 {
     unsigned uses = 0;
     for (int i = 0; i < plan->count; i++)
@@ -157,11 +157,11 @@ tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, doub
         return NULL;
     if (!op->derivative.name || !tl_would_record(operands))
         return output;
-    tl_tensor *saved[MOST_OPERANDS + 1];
+    tl_tensor *saved[MAX_OPERANDS + 1];
     int saved_count = choose_saved(op, &plan, output, saved);
     return tl_record(
         output,
-        &(tl_recipe){&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)});
+        &(tl_node_spec){&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)});
 }
 
 tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, tl_tensors operands,
@@ -172,7 +172,7 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
         tl_check_fits_in_place(tl_dims_ints(&plan.shape), plan.result, target) ||
         tl_check_write(target, operands))
         return NULL;
-    tl_tensor *saved[MOST_OPERANDS + 1];
+    tl_tensor *saved[MAX_OPERANDS + 1];
     bool records = op->derivative.name && tl_would_record(operands);
     int saved_count = records ? choose_saved(op, &plan, target, saved) : 0;
     for (int slot = TL_SAVED_X; slot < saved_count; slot++) {
@@ -185,28 +185,28 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
         plan.operands[i] = tl_safe_source(plan.operands[i], target);
     if (run_map(&plan, target))
         return NULL;
-    tl_recipe recipe = {&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)};
-    recipe.preserves_output = op->preserves_output;
-    return tl_record_write(target, records ? &recipe : NULL);
+    tl_node_spec spec = {&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)};
+    spec.preserves_output = op->preserves_output;
+    return tl_record_write(target, records ? &spec : NULL);
 }
 
-tl_tensor *tl_fused_grad(const tl_derivation *d, tl_map_function function, tl_tensor *saved)
+tl_tensor *tl_fused_grad(const tl_backward_context *ctx, tl_map_function function, tl_tensor *saved)
 {
-    tl_map_params params = *tl_params_of(d);
+    tl_map_params params = *tl_params_of(ctx);
     params.function = function;
-    bool reuses = d->is_grad_spare && tl_same_strides(&d->grad->layout, &saved->layout);
-    tl_tensor *result = reuses ? d->grad : tl_new_like(saved, d->grad->dtype);
-    return tl_unless(tl_launch(TL_KERNEL_MAP, tl_compute_dtype(d->grad->dtype), TL_TENSORS(result),
-                               TL_TENSORS(d->grad, saved), &params),
+    bool reuses = ctx->owns_grad && tl_same_strides(&ctx->grad->layout, &saved->layout);
+    tl_tensor *result = reuses ? ctx->grad : tl_new_like(saved, ctx->grad->dtype);
+    return tl_unless(tl_launch(TL_KERNEL_MAP, tl_compute_dtype(ctx->grad->dtype),
+                               TL_TENSORS(result), TL_TENSORS(ctx->grad, saved), &params),
                      result);
 }
 
-tl_tensor *tl_pass_grad(const tl_derivation *d, int input)
+tl_tensor *tl_pass_grad(const tl_backward_context *ctx, int input)
 {
-    return d->grad;
+    return ctx->grad;
 }
 
-tl_tensor *tl_flat_grad(const tl_derivation *d, int input)
+tl_tensor *tl_flat_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_input_zeros(d, input);
+    return tl_input_zeros(ctx, input);
 }

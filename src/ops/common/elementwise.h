@@ -23,7 +23,7 @@ typedef struct {
     tl_kind refuses; /* kinds of promoted dtype that are an error */
     tl_result_rule gives;
     unsigned uses[3];      /* what the gradient of each operand reads; only that is saved */
-    bool preserves_output; /* in place: see tl_recipe */
+    bool preserves_output; /* in place: see tl_node_spec */
 } tl_elementwise_op;
 
 /* `a` and `b` are the function's parameters. */
@@ -35,15 +35,16 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
 
 /* A fused derivative, for when nothing is being recorded: `function` of the incoming gradient and
  * `saved`, with the node's own parameters. Reuses the gradient's memory where it can. */
-tl_tensor *tl_fused_grad(const tl_derivation *d, tl_map_function function, tl_tensor *saved);
+tl_tensor *tl_fused_grad(const tl_backward_context *ctx, tl_map_function function,
+                         tl_tensor *saved);
 
 /* The two simplest derivatives: the incoming gradient itself, and zero. */
-tl_tensor *tl_pass_grad(const tl_derivation *d, int input);
-tl_tensor *tl_flat_grad(const tl_derivation *d, int input);
+tl_tensor *tl_pass_grad(const tl_backward_context *ctx, int input);
+tl_tensor *tl_flat_grad(const tl_backward_context *ctx, int input);
 
-static inline const tl_map_params *tl_params_of(const tl_derivation *d)
+static inline const tl_map_params *tl_params_of(const tl_backward_context *ctx)
 {
-    return d->args;
+    return ctx->args;
 }
 
 /* The dtype that operands promote to: tensors with dimensions count most, then those without, then

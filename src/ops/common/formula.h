@@ -27,7 +27,7 @@ static inline tl_tensor *tl_sum_along(tl_tensor *tensor, int64_t dim)
 }
 
 /* The int64 numbers from 0 up to `count`, on the device of `model`. */
-static inline tl_tensor *tl_count_beside(const tl_tensor *model, int64_t count)
+static inline tl_tensor *tl_arange_on_device_of(const tl_tensor *model, int64_t count)
 {
     return tl_arange(tl_integer(0), tl_integer(count), tl_integer(1),
                      &(tl_tensor_options){.device = tl_device_of(model)});

@@ -6,13 +6,13 @@ tl_status tl_check_image(const tl_tensor *input, int rank)
     if (ndim != rank + 1 && ndim != rank + 2)
         return tl_fail(TL_ERR_SHAPE,
                        "input %s has %d dimensions, but needs %d, or %d without a batch",
-                       tl_shape_phrase(input).text, ndim, rank + 2, rank + 1);
+                       tl_shape_string(input).text, ndim, rank + 2, rank + 1);
     for (int dim = ndim - rank; dim < ndim; dim++)
         if (input->layout.shape[dim] == 0)
             return tl_fail(
                 TL_ERR_SHAPE,
                 "input %s is empty along dimension %d, but spatial sizes must be positive",
-                tl_shape_phrase(input).text, dim);
+                tl_shape_string(input).text, dim);
     return TL_OK;
 }
 
@@ -22,9 +22,9 @@ void tl_image_sizes(const tl_tensor *image, int rank, int64_t sizes[3])
         sizes[axis] = axis < 3 - rank ? 1 : image->layout.shape[image->layout.ndim - 3 + axis];
 }
 
-tl_phrase tl_axes_phrase(const int64_t values[3], int rank)
+tl_short_string tl_axes_string(const int64_t values[3], int rank)
 {
-    return tl_ints_phrase((tl_ints){values + 3 - rank, rank});
+    return tl_ints_string((tl_ints){values + 3 - rank, rank});
 }
 
 tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[3], tl_dtype dtype,
@@ -64,16 +64,16 @@ tl_tensor *tl_apply_image_map(const tl_image_map *map, tl_tensor *output, tl_ten
         tl_launch(map->kernel, input->dtype, TL_TENSORS(tl_image_volume(output, map->rank)),
                   (tl_tensors){sources, boxes == TL_NONE ? 1 : 2}, &map->params))
         return NULL;
-    return tl_record(output, &(tl_recipe){map->derivative, .inputs = TL_TENSORS(input),
-                                          .saved = TL_TENSORS(boxes), TL_ARGS(*map)});
+    return tl_record(output, &(tl_node_spec){map->derivative, .inputs = TL_TENSORS(input),
+                                             .saved = TL_TENSORS(boxes), TL_ARGS(*map)});
 }
 
-tl_tensor *tl_image_map_grad(const tl_derivation *d, int input)
+tl_tensor *tl_image_map_grad(const tl_backward_context *ctx, int input)
 {
-    const tl_image_map *map = d->args;
+    const tl_image_map *map = ctx->args;
     tl_image_map transposed = {map->derivative, map->transpose, map->kernel, map->rank,
                                map->params};
-    return tl_apply_image_map(&transposed, tl_input_blank(d, 0), d->grad, d->saved[0]);
+    return tl_apply_image_map(&transposed, tl_input_empty(ctx, 0), ctx->grad, ctx->saved[0]);
 }
 
 tl_status tl_choose_mode(const char *name, const char *role, const char *const *choices, int count,

@@ -15,7 +15,7 @@ tl_status tl_check_image(const tl_tensor *input, int rank);
 void tl_image_sizes(const tl_tensor *image, int rank, int64_t sizes[3]);
 
 /* For messages: the last `rank` of three values. */
-tl_phrase tl_axes_phrase(const int64_t values[3], int rank);
+tl_short_string tl_axes_string(const int64_t values[3], int rank);
 
 /* Uninitialised, with the device, the batch and the channels of `image`. */
 tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[3], tl_dtype dtype,
@@ -44,7 +44,7 @@ typedef struct {
 tl_tensor *tl_apply_image_map(const tl_image_map *map, tl_tensor *output, tl_tensor *input,
                               tl_tensor *boxes);
 
-tl_tensor *tl_image_map_grad(const tl_derivation *d, int input);
+tl_tensor *tl_image_map_grad(const tl_backward_context *ctx, int input);
 
 /* The position of `name` among `count` choices, where NULL is the first. Fails with `kind`. */
 tl_status tl_choose_mode(const char *name, const char *role, const char *const *choices, int count,

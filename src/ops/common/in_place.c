@@ -19,7 +19,7 @@ tl_status tl_check_fits_in_place(tl_ints shape, tl_dtype dtype, const tl_tensor 
     if (!tl_ints_equal(shape, tl_shape_of(target)))
         return tl_fail(TL_ERR_SHAPE,
                        "the result has shape %s, which cannot be written in place to %s",
-                       tl_ints_phrase(shape).text, tl_shape_phrase(target).text);
+                       tl_ints_string(shape).text, tl_shape_string(target).text);
     if (tl_kind_of(dtype) > tl_kind_of(target->dtype))
         return tl_fail(TL_ERR_DTYPE, "the result is %s, which cannot be written in place to %s",
                        tl_dtype_name(dtype), tl_dtype_name(target->dtype));
@@ -34,11 +34,11 @@ tl_tensor *tl_overwrite(tl_tensor *input, tl_tensor *result)
     return tl_copy_(input, result, false);
 }
 
-tl_tensor *tl_deliver(tl_tensor *values, tl_tensor *target, const tl_recipe *recipe)
+tl_tensor *tl_deliver(tl_tensor *values, tl_tensor *target, const tl_node_spec *spec)
 {
     if (target == TL_NONE)
-        return tl_record(values, recipe);
-    if (!values || tl_check_write(target, recipe->inputs) || tl_copy_values(target, values))
+        return tl_record(values, spec);
+    if (!values || tl_check_write(target, spec->inputs) || tl_copy_values(target, values))
         return NULL;
-    return tl_record_write(target, recipe);
+    return tl_record_write(target, spec);
 }

@@ -17,6 +17,6 @@ tl_status tl_check_fits_in_place(tl_ints shape, tl_dtype dtype, const tl_tensor 
 
 /* Records `values`, which were computed without history, as the result of one node. Unless `target`
  * is TL_NONE, they are written there, and it is the result. */
-tl_tensor *tl_deliver(tl_tensor *values, tl_tensor *target, const tl_recipe *recipe);
+tl_tensor *tl_deliver(tl_tensor *values, tl_tensor *target, const tl_node_spec *spec);
 
 #endif

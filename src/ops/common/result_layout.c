@@ -6,14 +6,14 @@ static tl_tensor *with_strides(tl_tensor *result, const tl_layout *wanted)
     static const tl_derivative derivative = {"CloneBackward0", tl_pass_grad};
     bool is_in_place = tl_same_strides(&result->layout, wanted);
     tl_tensor *moved =
-        is_in_place ? result : tl_new_beside(result, result->dtype, tl_shape_of(result));
+        is_in_place ? result : tl_new_on_device_of(result, result->dtype, tl_shape_of(result));
     for (int dim = 0; moved && dim < wanted->ndim; dim++)
         moved->layout.strides[dim] = wanted->strides[dim];
     if (is_in_place)
         return result;
     return tl_copy_values(moved, result)
                ? NULL
-               : tl_record(moved, &(tl_recipe){&derivative, TL_TENSORS(result)});
+               : tl_record(moved, &(tl_node_spec){&derivative, TL_TENSORS(result)});
 }
 
 tl_tensor *tl_in_order(tl_tensor *result, tl_order order)

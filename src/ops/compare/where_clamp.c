@@ -4,10 +4,10 @@
 #include "ops/common/elementwise.h"
 #include "ops/common/result_layout.h"
 
-static tl_tensor *where_grad(const tl_derivation *d, int input)
+static tl_tensor *where_grad(const tl_backward_context *ctx, int input)
 {
-    return input == 1 ? tl_where(d->saved[TL_SAVED_X], d->grad, tl_number(0))
-                      : tl_where(d->saved[TL_SAVED_X], tl_number(0), d->grad);
+    return input == 1 ? tl_where(ctx->saved[TL_SAVED_X], ctx->grad, tl_number(0))
+                      : tl_where(ctx->saved[TL_SAVED_X], tl_number(0), ctx->grad);
 }
 
 static const tl_elementwise_op where_op = {
@@ -68,17 +68,17 @@ tl_tensor *tl_masked_fill_(tl_tensor *input, tl_tensor *mask, tl_operand *value)
 }
 
 /* Nothing where the operand loses, and half in a tie. */
-static tl_tensor *winner_share(const tl_derivation *d, tl_tensor *loses)
+static tl_tensor *winner_share(const tl_backward_context *ctx, tl_tensor *loses)
 {
-    tl_tensor *shared = tl_where(tl_eq(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]),
-                                 tl_mul(d->grad, tl_number(0.5)), d->grad);
+    tl_tensor *shared = tl_where(tl_eq(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y]),
+                                 tl_mul(ctx->grad, tl_number(0.5)), ctx->grad);
     return tl_where(loses, tl_number(0), shared);
 }
 
-static tl_tensor *maximum_grad(const tl_derivation *d, int input)
+static tl_tensor *maximum_grad(const tl_backward_context *ctx, int input)
 {
-    return winner_share(d, input == 0 ? tl_lt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
-                                      : tl_gt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]));
+    return winner_share(ctx, input == 0 ? tl_lt(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y])
+                                        : tl_gt(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y]));
 }
 
 static const tl_elementwise_op maximum_op = {
@@ -93,10 +93,10 @@ tl_tensor *tl_maximum(tl_tensor *input, tl_tensor *other)
     return TL_RESULT(tl_binary(&maximum_op, input, other));
 }
 
-static tl_tensor *minimum_grad(const tl_derivation *d, int input)
+static tl_tensor *minimum_grad(const tl_backward_context *ctx, int input)
 {
-    return winner_share(d, input == 0 ? tl_gt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y])
-                                      : tl_lt(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]));
+    return winner_share(ctx, input == 0 ? tl_gt(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y])
+                                        : tl_lt(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y]));
 }
 
 static const tl_elementwise_op minimum_op = {
@@ -130,11 +130,11 @@ tl_tensor *tl_fmin(tl_tensor *input, tl_tensor *other)
 }
 
 /* Nothing passes at a bound that is a number, as for relu. */
-static tl_tensor *number_bound_grad(const tl_derivation *d, int input)
+static tl_tensor *number_bound_grad(const tl_backward_context *ctx, int input)
 {
-    bool is_min = tl_params_of(d)->function == TL_MAP_MAXIMUM;
-    tl_tensor *is_free = (is_min ? tl_gt : tl_lt)(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]);
-    return tl_where(is_free, d->grad, tl_number(0));
+    bool is_min = tl_params_of(ctx)->function == TL_MAP_MAXIMUM;
+    tl_tensor *is_free = (is_min ? tl_gt : tl_lt)(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y]);
+    return tl_where(is_free, ctx->grad, tl_number(0));
 }
 
 static const tl_elementwise_op clamp_min_op = {

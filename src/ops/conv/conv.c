@@ -20,16 +20,16 @@ static tl_tensor *convolve(const primitive *p, tl_tensor *const operands[3], tl_
 /* The inputs of each primitive's node, in the order that PyTorch gives them to hooks. */
 static const role node_inputs[][3] = {[X] = {Y, W, BIAS}, [W] = {X, Y, BIAS}, [Y] = {X, W, BIAS}};
 
-static tl_tensor *conv_grad(const tl_derivation *d, int input)
+static tl_tensor *conv_grad(const tl_backward_context *ctx, int input)
 {
-    const primitive *p = d->args;
+    const primitive *p = ctx->args;
     role wanted = node_inputs[p->makes][input];
     if (wanted == BIAS)
-        return tl_sum_over(d->grad, (tl_ints){(const int64_t[]){0, 2, 3, 4}, 1 + p->conv.rank},
+        return tl_sum_over(ctx->grad, (tl_ints){(const int64_t[]){0, 2, 3, 4}, 1 + p->conv.rank},
                            false, TL_DTYPE_AUTO);
-    tl_tensor *operands[] = {d->saved[X], d->saved[W], d->saved[Y]};
-    operands[p->makes] = d->grad;
-    operands[wanted] = tl_input_blank(d, input);
+    tl_tensor *operands[] = {ctx->saved[X], ctx->saved[W], ctx->saved[Y]};
+    operands[p->makes] = ctx->grad;
+    operands[wanted] = tl_input_empty(ctx, input);
     return convolve(&(primitive){p->conv, wanted}, operands, TL_NONE);
 }
 
@@ -81,10 +81,10 @@ static tl_tensor *convolve(const primitive *p, tl_tensor *const operands[3], tl_
     saved[one] = tl_requires_grad(operands[other]) ? operands[one] : TL_NONE;
     saved[other] = tl_requires_grad(operands[one]) ? operands[other] : TL_NONE;
     return tl_record(operands[p->makes],
-                     &(tl_recipe){p->makes == W ? &weight_grad_derivative : &conv_derivative,
-                                  TL_TENSORS(operands[one], operands[other], bias),
-                                  {saved, 3},
-                                  TL_ARGS(*p)});
+                     &(tl_node_spec){p->makes == W ? &weight_grad_derivative : &conv_derivative,
+                                     TL_TENSORS(operands[one], operands[other], bias),
+                                     {saved, 3},
+                                     TL_ARGS(*p)});
 }
 
 /* Integers are convolved in float64. */
@@ -195,7 +195,7 @@ static tl_tensor *run_gradient(role makes, tl_ints size, tl_tensor *other, tl_te
                             "got %d sizes, %s %s and grad_output %s, but all need 3, 4 or 5 "
                             "dimensions alike",
                             size.count, makes == X ? "weight" : "input",
-                            tl_shape_phrase(other).text, tl_shape_phrase(grad_output).text);
+                            tl_shape_string(other).text, tl_shape_string(grad_output).text);
     tl_tensor *operands[] = {[Y] = tl_widen(grad_output)};
     tl_order order = makes == X && tl_lines_resemble_channels_last(&other->layout)
                          ? tl_channels_last_order(ndim)
@@ -214,8 +214,8 @@ static tl_tensor *run_gradient(role makes, tl_ints size, tl_tensor *other, tl_te
     tl_dims needed = result_shape(&p.conv, false);
     if (!tl_ints_equal(tl_shape_of(grad_output), tl_dims_ints(&needed)))
         return tl_fail_null(TL_ERR_SHAPE, "grad_output is %s, but the convolution's result is %s",
-                            tl_shape_phrase(grad_output).text,
-                            tl_ints_phrase(tl_dims_ints(&needed)).text);
+                            tl_shape_string(grad_output).text,
+                            tl_ints_string(tl_dims_ints(&needed)).text);
     return tl_cast(convolve(&p, operands, TL_NONE), other->dtype);
 }
 

@@ -3,9 +3,9 @@
 /* No tensor is this long, and kernels can multiply positions by strides without overflow. */
 static const int64_t longest_axis = INT64_C(1) << 40;
 
-static tl_phrase axes_phrase(const tl_conv *conv, const int64_t axes[TL_CONV_AXES])
+static tl_short_string axes_string(const tl_conv *conv, const int64_t axes[TL_CONV_AXES])
 {
-    return tl_ints_phrase((tl_ints){axes + TL_CONV_AXES - conv->rank, conv->rank});
+    return tl_ints_string((tl_ints){axes + TL_CONV_AXES - conv->rank, conv->rank});
 }
 
 static tl_status check_tensors(const tl_conv_request *request)
@@ -16,14 +16,14 @@ static tl_status check_tensors(const tl_conv_request *request)
     int rank = request->rank;
     if (input->layout.ndim != rank + 1 && input->layout.ndim != rank + 2)
         return tl_fail(TL_ERR_SHAPE, "input %s must have %d dimensions, or %d without a batch",
-                       tl_shape_phrase(input).text, rank + 2, rank + 1);
+                       tl_shape_string(input).text, rank + 2, rank + 1);
     if (weight->layout.ndim != rank + 2)
         return tl_fail(TL_ERR_SHAPE, "weight %s must have %d dimensions",
-                       tl_shape_phrase(weight).text, rank + 2);
+                       tl_shape_string(weight).text, rank + 2);
     for (int dim = 0; dim < rank + 2; dim++)
         if (weight->layout.shape[dim] == 0 && (dim != 1 || request->is_transposed))
             return tl_fail(TL_ERR_SHAPE, "weight %s is empty in dimension %d",
-                           tl_shape_phrase(weight).text, dim);
+                           tl_shape_string(weight).text, dim);
     TL_TRY(tl_check_kind(input, "input", TL_NUMERIC));
     TL_TRY(tl_check_same_dtype(input, weight, "weight"));
     return tl_check_same_dtype(input, request->bias, "bias");
@@ -38,7 +38,7 @@ static tl_status plan_channels(const tl_conv_request *request, tl_conv *conv)
     if (weight->layout.shape[0] % groups != 0)
         return tl_fail(TL_ERR_SHAPE,
                        "the first size of weight %s must be divisible by groups=%" PRId64,
-                       tl_shape_phrase(weight).text, groups);
+                       tl_shape_string(weight).text, groups);
     conv->out_channels = weight->layout.shape[0] / groups;
     conv->in_channels = weight->layout.shape[1];
     int channel_dim = input->layout.ndim - request->rank - 1;
@@ -50,12 +50,12 @@ static tl_status plan_channels(const tl_conv_request *request, tl_conv *conv)
         return tl_fail(TL_ERR_SHAPE,
                        "input %s has %" PRId64 " channels, but weight %s with groups=%" PRId64
                        " needs %" PRId64,
-                       tl_shape_phrase(input).text, input->layout.shape[channel_dim],
-                       tl_shape_phrase(weight).text, groups, taken);
+                       tl_shape_string(input).text, input->layout.shape[channel_dim],
+                       tl_shape_string(weight).text, groups, taken);
     if (bias != TL_NONE && !tl_ints_equal(tl_shape_of(bias), TL_INTS(made)))
         return tl_fail(TL_ERR_SHAPE,
                        "bias is %s, but weight %s with groups=%" PRId64 " needs [%" PRId64 "]",
-                       tl_shape_phrase(bias).text, tl_shape_phrase(weight).text, groups, made);
+                       tl_shape_string(bias).text, tl_shape_string(weight).text, groups, made);
     return TL_OK;
 }
 
@@ -76,7 +76,7 @@ static tl_status read_padding_rule(const tl_conv_request *request, const tl_conv
                        "padding is \"%s\", but must be \"same\", \"valid\" or numbers", rule);
     if (*is_same && (conv->stride[0] != 1 || conv->stride[1] != 1 || conv->stride[2] != 1))
         return tl_fail(TL_ERR_ARGUMENT, "padding=\"same\" needs a stride of 1, but got %s",
-                       axes_phrase(conv, conv->stride).text);
+                       axes_string(conv, conv->stride).text);
     return TL_OK;
 }
 
@@ -85,9 +85,9 @@ static tl_status refuse_extent(const tl_conv_request *request, const tl_conv *co
 {
     return tl_fail(TL_ERR_SHAPE,
                    "input %s with kernel %s, stride %s, padding %s and dilation %s %s",
-                   tl_shape_phrase(request->input).text, axes_phrase(conv, conv->kernel).text,
-                   axes_phrase(conv, conv->stride).text, axes_phrase(conv, conv->padding).text,
-                   axes_phrase(conv, conv->dilation).text, fault);
+                   tl_shape_string(request->input).text, axes_string(conv, conv->kernel).text,
+                   axes_string(conv, conv->stride).text, axes_string(conv, conv->padding).text,
+                   axes_string(conv, conv->dilation).text, fault);
 }
 
 static tl_status plan_axis(const tl_conv_request *request, tl_conv *conv, int axis, int64_t given,
@@ -139,14 +139,14 @@ tl_status tl_plan_conv(const tl_conv_request *request, tl_conv *conv)
         given[axis] = from_end <= rank ? input->shape[input->ndim - from_end] : 1;
         conv->kernel[axis] = from_end <= rank ? weight->shape[weight->ndim - from_end] : 1;
         int64_t limit =
-            request->is_transposed ? tl_greater(conv->stride[axis], conv->dilation[axis]) : 1;
+            request->is_transposed ? tl_imax(conv->stride[axis], conv->dilation[axis]) : 1;
         if (extra[axis] >= limit)
             return tl_fail(TL_ERR_ARGUMENT,
                            "output_padding is %s, but is only for a transposed convolution, and "
                            "must be less than "
                            "stride %s or dilation %s",
-                           axes_phrase(conv, extra).text, axes_phrase(conv, conv->stride).text,
-                           axes_phrase(conv, conv->dilation).text);
+                           axes_string(conv, extra).text, axes_string(conv, conv->stride).text,
+                           axes_string(conv, conv->dilation).text);
     }
     for (int axis = 0; axis < TL_CONV_AXES; axis++)
         TL_TRY(plan_axis(request, conv, axis, given[axis], extra[axis], is_same));
@@ -185,7 +185,7 @@ static bool may_volumes_be_channels_last(const tl_conv_request *request, const t
             return false;
     const int64_t *sizes = input->layout.shape;
     bool is_small = conv->groups == 1 && conv->batch == 1 &&
-                    tl_lesser(conv->kernel[1], conv->kernel[2]) <= SMALL_KERNEL &&
+                    tl_imin(conv->kernel[1], conv->kernel[2]) <= SMALL_KERNEL &&
                     sizes[1] * sizes[2] * sizes[3] <= SMALL_INPUT;
     return input->dtype == TL_F32 && !is_small;
 }

@@ -2,10 +2,10 @@
 #include "ops/common/elementwise.h"
 
 /* The engine converts the gradient's dtype, but moves it between devices only when asked. */
-static tl_tensor *copy_grad(const tl_derivation *d, int input)
+static tl_tensor *copy_grad(const tl_backward_context *ctx, int input)
 {
-    const tl_device *const *source = d->args;
-    return tl_to(d->grad, &(tl_tensor_options){.device = *source});
+    const tl_device *const *source = ctx->args;
+    return tl_to(ctx->grad, &(tl_tensor_options){.device = *source});
 }
 
 static const tl_derivative clone_derivative = {"CloneBackward0", .grad = copy_grad};
@@ -18,8 +18,8 @@ static tl_tensor *copy_as(tl_tensor *input, const tl_tensor_options *options,
     if ((options->non_blocking ? tl_queue_copy : tl_copy_values)(copy, input))
         return NULL;
     const tl_device *source = input->storage->device;
-    return tl_record(copy, &(tl_recipe){derivative, TL_TENSORS(input), .args = &source,
-                                        .args_size = sizeof(const tl_device *)});
+    return tl_record(copy, &(tl_node_spec){derivative, TL_TENSORS(input), .args = &source,
+                                           .args_size = sizeof(const tl_device *)});
 }
 
 tl_tensor *tl_clone(tl_tensor *input, tl_memory_format memory_format)
@@ -77,9 +77,9 @@ tl_tensor *tl_cast(tl_tensor *input, tl_dtype dtype)
 
 enum { OLD_VALUE, SOURCE };
 
-static tl_tensor *overwrite_grad(const tl_derivation *d, int input)
+static tl_tensor *overwrite_grad(const tl_backward_context *ctx, int input)
 {
-    return input == OLD_VALUE ? tl_input_zeros(d, input) : copy_grad(d, input);
+    return input == OLD_VALUE ? tl_input_zeros(ctx, input) : copy_grad(ctx, input);
 }
 
 static const tl_derivative overwrite_derivative = {"CopyBackwards", .grad = overwrite_grad};
@@ -91,7 +91,7 @@ tl_tensor *tl_copy_(tl_tensor *input, tl_operand *src, bool non_blocking)
         return NULL;
     if (!tl_broadcasts_to(tl_shape_of(src), tl_shape_of(input)))
         return tl_fail_null(TL_ERR_SHAPE, "the source %s does not broadcast to the destination %s",
-                            tl_shape_phrase(src).text, tl_shape_phrase(input).text);
+                            tl_shape_string(src).text, tl_shape_string(input).text);
     if (tl_check_write(input, TL_TENSORS(src)) ||
         (non_blocking ? tl_queue_copy : tl_copy_values)(input, tl_safe_source(src, input)))
         return NULL;
@@ -99,8 +99,8 @@ tl_tensor *tl_copy_(tl_tensor *input, tl_operand *src, bool non_blocking)
     tl_tensor *old_value = tl_base(input) == TL_NONE ? input : TL_NONE;
     const tl_device *source = src->storage->device;
     return TL_RESULT(tl_record_write(
-        input, &(tl_recipe){&overwrite_derivative, TL_TENSORS(old_value, src), .args = &source,
-                            .args_size = sizeof(const tl_device *)}));
+        input, &(tl_node_spec){&overwrite_derivative, TL_TENSORS(old_value, src), .args = &source,
+                               .args_size = sizeof(const tl_device *)}));
 }
 
 tl_tensor *tl_fill_(tl_tensor *input, tl_operand *value)

@@ -48,7 +48,7 @@ tl_tensor *tl_empty_strided(tl_ints size, tl_ints stride, const tl_tensor_option
         return tl_fail_null(TL_ERR_SHAPE,
                             "size %s needs one stride for each dimension, neither negative nor "
                             "overflowing, but got %s",
-                            tl_ints_phrase(size).text, tl_ints_phrase(stride).text);
+                            tl_ints_string(size).text, tl_ints_string(stride).text);
     tl_tensor *memory =
         tl_new_with_options(TL_INTS(numel ? length : 0), TL_NONE, tl_default_dtype(), options);
     return TL_RESULT(tl_finish_creation(tl_as_strided_(memory, size, stride, TL_NO_INT), options));
@@ -225,7 +225,7 @@ tl_tensor *tl_eye(int64_t n, tl_optional_int m, const tl_tensor_options *options
         tl_new_with_options(TL_INTS(n, columns), TL_NONE, tl_default_dtype(), options), 0);
     if (!matrix)
         return NULL;
-    tl_layout diagonal = {.ndim = 1, .shape = {tl_lesser(n, columns)}, .strides = {columns + 1}};
+    tl_layout diagonal = {.ndim = 1, .shape = {tl_imin(n, columns)}, .strides = {columns + 1}};
     return tl_fill_new(tl_alias(matrix, &diagonal), 1)
                ? TL_RESULT(tl_finish_creation(matrix, options))
                : NULL;

@@ -26,7 +26,7 @@ static tl_status pick_slabs(tl_tensor *input, int64_t dim, tl_tensor *index, tl_
     TL_TRY(start_picking(input, dim, index, picking, &axis));
     if (index->layout.ndim > 1)
         return tl_fail(TL_ERR_INDEX, "the index has shape %s, but must be a vector",
-                       tl_shape_phrase(index).text);
+                       tl_shape_string(index).text);
     tl_dims column = {input->layout.ndim - axis, {index->numel}};
     for (int i = 1; i < column.count; i++)
         column.values[i] = 1;
@@ -45,7 +45,7 @@ static tl_status pick_elements(tl_tensor *input, int64_t dim, tl_tensor *index, 
         return tl_fail(TL_ERR_SHAPE,
                        "index %s must have the dimensions of input %s, and be no larger except in "
                        "dimension %d",
-                       tl_shape_phrase(index).text, tl_shape_phrase(input).text, axis);
+                       tl_shape_string(index).text, tl_shape_string(input).text, axis);
     picking->rule.shape = tl_dims_of(tl_shape_of(index));
     return TL_OK;
 }
@@ -80,8 +80,8 @@ static tl_tensor *put_slabs(tl_tensor *input, int64_t dim, tl_tensor *index, tl_
     tl_ints shape = tl_dims_ints(&picking.rule.shape);
     if (!tl_ints_equal(tl_shape_of(values), shape))
         return tl_fail_null(misfit, "the source is %s, but input %s and index %s need %s",
-                            tl_shape_phrase(source).text, tl_shape_phrase(input).text,
-                            tl_shape_phrase(index).text, tl_ints_phrase(shape).text);
+                            tl_shape_string(source).text, tl_shape_string(input).text,
+                            tl_shape_string(index).text, tl_ints_string(shape).text);
     picking.rule.accumulates = accumulates;
     return tl_put_picked(target, &picking, values) ? input : NULL;
 }
@@ -167,7 +167,7 @@ tl_tensor *tl_scattered_values(tl_tensor *src, const tl_tensor *target, tl_ints 
         if (corner->layout.ndim != shape.count || corner->layout.shape[dim] < shape.values[dim])
             return tl_fail_null(TL_ERR_SHAPE,
                                 "src %s must have the dimensions of index %s, and be no smaller",
-                                tl_shape_phrase(src).text, tl_ints_phrase(shape).text);
+                                tl_shape_string(src).text, tl_ints_string(shape).text);
         if (corner->layout.shape[dim] > shape.values[dim])
             corner = tl_narrow(corner, dim, 0, shape.values[dim]);
     }

@@ -7,7 +7,7 @@ static tl_tensor *offsets_into(const tl_tensor *tensor, const tl_picking *pickin
     tl_dims shape = {0};
     for (int dim = 0; dim < picking->rule.ndim; dim++)
         tl_broadcast_with(&shape, tl_shape(picking->indices[dim]));
-    tl_tensor *offsets = tl_fill_new(tl_new_beside(tensor, TL_I64, tl_dims_ints(&shape)), 0);
+    tl_tensor *offsets = tl_fill_new(tl_new_on_device_of(tensor, TL_I64, tl_dims_ints(&shape)), 0);
     for (int dim = 0; dim < picking->rule.ndim; dim++) {
         if (picking->indices[dim] == TL_NONE)
             continue;
@@ -36,19 +36,19 @@ static tl_tensor *base_of_offsets(const tl_tensor *tensor, const tl_picking *pic
     return tl_alias(tensor, &layout);
 }
 
-static tl_picking saved_picking(const tl_derivation *d, bool accumulates)
+static tl_picking saved_picking(const tl_backward_context *ctx, bool accumulates)
 {
-    tl_picking picking = {*(const tl_pick_rule *)d->args};
+    tl_picking picking = {*(const tl_pick_rule *)ctx->args};
     picking.rule.accumulates = accumulates;
     for (int dim = 0; dim < picking.rule.ndim; dim++)
-        picking.indices[dim] = d->saved[dim];
+        picking.indices[dim] = ctx->saved[dim];
     return picking;
 }
 
-static tl_tensor *take_grad(const tl_derivation *d, int input)
+static tl_tensor *take_grad(const tl_backward_context *ctx, int input)
 {
-    tl_picking picking = saved_picking(d, true);
-    return tl_put_picked(tl_input_zeros(d, input), &picking, d->grad);
+    tl_picking picking = saved_picking(ctx, true);
+    return tl_put_picked(tl_input_zeros(ctx, input), &picking, ctx->grad);
 }
 
 static const tl_derivative take_derivative = {"IndexBackward0", take_grad};
@@ -76,7 +76,8 @@ tl_tensor *tl_take_picked(tl_tensor *input, const tl_picking *picking)
     tl_tensor *offsets = input ? offsets_into(input, picking) : NULL;
     if (!offsets)
         return NULL;
-    tl_tensor *picked = tl_new_beside(input, input->dtype, tl_dims_ints(&picking->rule.shape));
+    tl_tensor *picked =
+        tl_new_on_device_of(input, input->dtype, tl_dims_ints(&picking->rule.shape));
     tl_tensor *base = base_of_offsets(input, picking);
     if (!picked || !base ||
         (picking->rule.keeps_order && follow_order(&picked->layout, base, picking)))
@@ -84,10 +85,10 @@ tl_tensor *tl_take_picked(tl_tensor *input, const tl_picking *picking)
     if (tl_launch(TL_KERNEL_TAKE, input->dtype, TL_TENSORS(picked), TL_TENSORS(base, offsets),
                   NULL))
         return NULL;
-    return tl_record(picked, &(tl_recipe){&take_derivative,
-                                          TL_TENSORS(input),
-                                          {picking->indices, picking->rule.ndim},
-                                          TL_ARGS(picking->rule)});
+    return tl_record(picked, &(tl_node_spec){&take_derivative,
+                                             TL_TENSORS(input),
+                                             {picking->indices, picking->rule.ndim},
+                                             TL_ARGS(picking->rule)});
 }
 
 /* Where an index repeats, only the value that stayed had any effect. Finds it by writing numbers.
@@ -106,22 +107,22 @@ static tl_tensor *values_that_stayed(const tl_tensor *target, const tl_picking *
 
 enum { OLD_VALUE, VALUES };
 
-static tl_status put_grads(const tl_derivation *d)
+static tl_status put_grads(const tl_backward_context *ctx)
 {
-    const tl_pick_rule *rule = d->args;
-    tl_picking picking = saved_picking(d, false);
-    if (d->needs[VALUES]) {
-        tl_tensor *grad = tl_take_picked(d->grad, &picking);
+    const tl_pick_rule *rule = ctx->args;
+    tl_picking picking = saved_picking(ctx, false);
+    if (ctx->needs[VALUES]) {
+        tl_tensor *grad = tl_take_picked(ctx->grad, &picking);
         if (rule->may_repeat && !rule->accumulates)
-            grad = tl_where(values_that_stayed(d->grad, &picking), grad, tl_number(0));
-        d->results[VALUES] = grad;
+            grad = tl_where(values_that_stayed(ctx->grad, &picking), grad, tl_number(0));
+        ctx->results[VALUES] = grad;
     }
-    if (d->needs[OLD_VALUE] && rule->accumulates) {
-        d->results[OLD_VALUE] = d->grad;
-    } else if (d->needs[OLD_VALUE]) {
-        tl_tensor *kept = d->is_grad_spare ? d->grad : tl_clone(d->grad, TL_PRESERVE_FORMAT);
-        d->results[OLD_VALUE] =
-            tl_put_picked(kept, &picking, tl_new_zeros(d->grad, TL_NO_INTS, NULL));
+    if (ctx->needs[OLD_VALUE] && rule->accumulates) {
+        ctx->results[OLD_VALUE] = ctx->grad;
+    } else if (ctx->needs[OLD_VALUE]) {
+        tl_tensor *kept = ctx->owns_grad ? ctx->grad : tl_clone(ctx->grad, TL_PRESERVE_FORMAT);
+        ctx->results[OLD_VALUE] =
+            tl_put_picked(kept, &picking, tl_new_zeros(ctx->grad, TL_NO_INTS, NULL));
     }
     return TL_OK;
 }
@@ -143,7 +144,7 @@ tl_tensor *tl_put_picked(tl_tensor *target, const tl_picking *picking, tl_tensor
     if (!tl_broadcasts_to(tl_shape_of(values), shape))
         return tl_fail_null(TL_ERR_SHAPE,
                             "values of shape %s do not broadcast to the indexed shape %s",
-                            tl_shape_phrase(values).text, tl_ints_phrase(shape).text);
+                            tl_shape_string(values).text, tl_ints_string(shape).text);
     if (tl_check_write(target, TL_TENSORS(values)))
         return NULL;
     tl_tensor *offsets = offsets_into(target, picking);
@@ -152,8 +153,8 @@ tl_tensor *tl_put_picked(tl_tensor *target, const tl_picking *picking, tl_tensor
                   TL_TENSORS(apart_from(target, values), offsets),
                   &(tl_put_params){picking->rule.accumulates}))
         return NULL;
-    return tl_record_write(target, &(tl_recipe){&put_derivative,
-                                                TL_TENSORS(target, values),
-                                                {picking->indices, picking->rule.ndim},
-                                                TL_ARGS(picking->rule)});
+    return tl_record_write(target, &(tl_node_spec){&put_derivative,
+                                                   TL_TENSORS(target, values),
+                                                   {picking->indices, picking->rule.ndim},
+                                                   TL_ARGS(picking->rule)});
 }

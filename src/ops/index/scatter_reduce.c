@@ -51,16 +51,16 @@ typedef struct {
 } extreme_args;
 
 /* Values that tie for an extreme share its gradient. */
-static tl_tensor *extreme_grad(const tl_derivation *d, int input)
+static tl_tensor *extreme_grad(const tl_backward_context *ctx, int input)
 {
-    const extreme_args *args = d->args;
-    tl_tensor *const *saved = d->saved;
+    const extreme_args *args = ctx->args;
+    tl_tensor *const *saved = ctx->saved;
     scattering s = {.index = saved[INDEX], .dim = args->dim, .includes_self = args->includes_self};
     tl_tensor *input_won = starting_values(&s, tl_eq(saved[INPUT], saved[RESULT]), 0);
     tl_tensor *src_won = tl_eq(saved[SRC], tl_gather(saved[RESULT], s.dim, s.index));
     tl_tensor *winners =
         tl_scatter_add_(tl_cast(input_won, TL_I64), s.dim, s.index, tl_cast(src_won, TL_I64));
-    tl_tensor *share = tl_div(d->grad, tl_clamp(winners, tl_integer(1), TL_NONE));
+    tl_tensor *share = tl_div(ctx->grad, tl_clamp(winners, tl_integer(1), TL_NONE));
     return input == INPUT ? tl_where(input_won, share, tl_number(0))
                           : tl_where(src_won, tl_gather(share, s.dim, s.index), tl_number(0));
 }
@@ -79,9 +79,9 @@ static tl_tensor *extremes(const scattering *s, bool is_least)
     if (s->includes_self)
         result = (is_least ? tl_minimum : tl_maximum)(result, input);
     extreme_args args = {s->dim, s->includes_self};
-    return tl_record(result,
-                     &(tl_recipe){&extreme_derivative, TL_TENSORS(s->input, s->src),
-                                  TL_TENSORS(s->input, s->src, s->index, result), TL_ARGS(args)});
+    return tl_record(result, &(tl_node_spec){&extreme_derivative, TL_TENSORS(s->input, s->src),
+                                             TL_TENSORS(s->input, s->src, s->index, result),
+                                             TL_ARGS(args)});
 }
 
 static tl_tensor *maxima(const scattering *s)

@@ -72,7 +72,7 @@ static tl_status apply_mask(selection *s, tl_tensor *mask)
     if (!tl_ints_equal(tl_shape_of(mask), covered))
         return tl_fail(
             TL_ERR_INDEX, "mask %s does not match the sizes %s that it covers from dimension %d",
-            tl_shape_phrase(mask).text, tl_ints_phrase(covered).text, s->dim + s->dropped_dims);
+            tl_shape_string(mask).text, tl_ints_string(covered).text, s->dim + s->dropped_dims);
     tl_tensor *places = tl_nonzero(mask);
     for (int i = 0; i < mask->layout.ndim; i++, s->index_count++)
         if (!(s->picking.indices[s->dim++] = tl_select(places, 1, i)))
@@ -133,8 +133,8 @@ static tl_status plan_picking(selection *s)
         tl_dims so_far = common;
         if (!tl_broadcast_with(&common, tl_shape_of(picking->indices[dim])))
             return tl_fail(TL_ERR_INDEX, "indices of shapes %s and %s do not broadcast together",
-                           tl_ints_phrase(tl_dims_ints(&so_far)).text,
-                           tl_shape_phrase(picking->indices[dim]).text);
+                           tl_ints_string(tl_dims_ints(&so_far)).text,
+                           tl_shape_string(picking->indices[dim]).text);
         first = first < 0 ? dim : first;
         last = dim;
     }
@@ -169,7 +169,7 @@ static tl_status select_by(tl_tensor *input, const tl_subscript *subscripts, int
     TL_TRY(count_used_dims(subscripts, count, &used));
     if (used > input->layout.ndim)
         return tl_fail(TL_ERR_INDEX, "too many indices for tensor %s: got %" PRId64,
-                       tl_shape_phrase(input).text, used);
+                       tl_shape_string(input).text, used);
     for (int dim = 0; dim < TL_MAX_DIMS; dim++)
         s->picking.indices[dim] = TL_NONE;
     for (int i = 0; i < count; i++)
@@ -243,7 +243,7 @@ tl_tensor *tl_masked_select(tl_tensor *input, tl_tensor *mask)
     tl_dims shape = tl_dims_of(tl_shape_of(input));
     if (!tl_broadcast_with(&shape, tl_shape_of(mask)))
         return tl_fail_null(TL_ERR_SHAPE, "input %s and mask %s do not broadcast",
-                            tl_shape_phrase(input).text, tl_shape_phrase(mask).text);
+                            tl_shape_string(input).text, tl_shape_string(mask).text);
     tl_subscript chosen = {TL_SUBSCRIPT_TENSOR, .tensor = tl_expand(mask, tl_dims_ints(&shape))};
     return TL_RESULT(tl_index(tl_expand(input, tl_dims_ints(&shape)), &chosen, 1));
 }

@@ -32,7 +32,7 @@ tl_tensor *tl_put(tl_tensor *input, tl_tensor *index, tl_tensor *source, bool ac
         return NULL;
     if (index->numel != source->numel)
         return tl_fail_null(TL_ERR_INDEX, "index %s and source %s must have equally many elements",
-                            tl_shape_phrase(index).text, tl_shape_phrase(source).text);
+                            tl_shape_string(index).text, tl_shape_string(source).text);
     tl_tensor *written =
         tl_index_put(flat(input), TL_TENSORS(flat(index)), flat(source), accumulate);
     return TL_RESULT(tl_laid_out_like(tl_reshape_result(written, tl_shape_of(input)), input));
@@ -61,7 +61,7 @@ tl_tensor *tl_take_along_dim(tl_tensor *input, tl_tensor *indices, tl_optional_i
         return tl_fail_null(TL_ERR_SHAPE,
                             "input %s and indices %s must have equally many dimensions, and "
                             "broadcast except in dimension %d",
-                            tl_shape_phrase(input).text, tl_shape_phrase(indices).text, axis);
+                            tl_shape_string(input).text, tl_shape_string(indices).text, axis);
     shape = picked;
     shape.values[axis] = size;
     indices = tl_where(tl_lt(indices, tl_integer(0)), tl_add(indices, tl_integer(size)), indices);
@@ -81,7 +81,7 @@ tl_tensor *tl_masked_scatter_(tl_tensor *input, tl_tensor *mask, tl_tensor *sour
         return NULL;
     if (count > source->numel)
         return tl_fail_null(TL_ERR_SHAPE, "the mask chooses %" PRId64 " elements, but source is %s",
-                            count, tl_shape_phrase(source).text);
+                            count, tl_shape_string(source).text);
     return TL_RESULT(tl_assign(input, &chosen, 1, tl_narrow(flat(source), 0, 0, count)));
 }
 

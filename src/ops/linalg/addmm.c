@@ -16,7 +16,7 @@ static tl_tensor *blend(tl_tensor *input, tl_tensor *product, double beta, doubl
         return NULL;
     if (!tl_broadcasts_to(tl_shape_of(input), tl_shape_of(product)))
         return tl_fail_null(TL_ERR_SHAPE, "input %s does not broadcast to the product's %s",
-                            tl_shape_phrase(input).text, tl_shape_phrase(product).text);
+                            tl_shape_string(input).text, tl_shape_string(product).text);
     tl_tensor *first = beta == 0 ? tl_fill_where(input, tl_boolean(true), tl_integer(0))
                                  : scaled(tl_widen(input), beta);
     return tl_cast(tl_add(scaled(tl_widen(product), alpha), first), input->dtype);
@@ -28,13 +28,13 @@ typedef struct {
     double beta, alpha;
 } blend_args;
 
-static tl_tensor *blended_product_grad(const tl_derivation *d, int input)
+static tl_tensor *blended_product_grad(const tl_backward_context *ctx, int input)
 {
-    const blend_args *args = d->args;
-    tl_tensor *g = tl_widen(d->grad);
+    const blend_args *args = ctx->args;
+    tl_tensor *g = tl_widen(ctx->grad);
     if (input == ADDEND)
-        return args->beta == 0 ? tl_input_zeros(d, input) : scaled(g, args->beta);
-    tl_tensor *other = tl_transpose(tl_widen(d->saved[input == LEFT ? RIGHT : LEFT]), -2, -1);
+        return args->beta == 0 ? tl_input_zeros(ctx, input) : scaled(g, args->beta);
+    tl_tensor *other = tl_transpose(tl_widen(ctx->saved[input == LEFT ? RIGHT : LEFT]), -2, -1);
     return scaled(input == LEFT ? tl_matmul(g, other) : tl_matmul(other, g), args->alpha);
 }
 
@@ -49,7 +49,7 @@ static tl_tensor *blended_product(const tl_derivative *derivative,
     tl_tensors saved =
         TL_TENSORS(TL_NONE, tl_requires_grad(b) ? a : TL_NONE, tl_requires_grad(a) ? b : TL_NONE);
     return tl_record(result,
-                     &(tl_recipe){derivative, TL_TENSORS(input, a, b), saved, TL_ARGS(args)});
+                     &(tl_node_spec){derivative, TL_TENSORS(input, a, b), saved, TL_ARGS(args)});
 }
 
 tl_tensor *tl_addmm(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double beta, double alpha)

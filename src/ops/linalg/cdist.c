@@ -17,11 +17,11 @@ static tl_tensor *distances_by_product(tl_tensor *x1, tl_tensor *x2)
 static tl_tensor *distances_by_differences(tl_tensor *x1, tl_tensor *x2, double p)
 {
     TL_OPERATOR(NULL);
-    enum { MOST_DIFFERENCES = 1 << 22 };
+    enum { MAX_DIFFERENCES = 1 << 22 };
     if (!x1)
         return NULL;
     int64_t rows = tl_size(x1, -2), half = rows / 2;
-    if (rows > 1 && (double)rows * (double)x2->numel > MOST_DIFFERENCES)
+    if (rows > 1 && (double)rows * (double)x2->numel > MAX_DIFFERENCES)
         return TL_RESULT(tl_cat(
             TL_TENSORS(distances_by_differences(tl_narrow(x1, -2, 0, half), x2, p),
                        distances_by_differences(tl_narrow(x1, -2, half, rows - half), x2, p)),
@@ -41,9 +41,9 @@ tl_tensor *tl_cdist(tl_tensor *x1, tl_tensor *x2, double p, const char *compute_
         return tl_fail_null(
             TL_ERR_SHAPE,
             "got shapes %s and %s and p = %g, but needs [..., P, M], [..., R, M] and p >= 0",
-            tl_shape_phrase(x1).text, tl_shape_phrase(x2).text, p);
+            tl_shape_string(x1).text, tl_shape_string(x2).text, p);
     enum { FEW_ROWS = 25 };
-    bool multiplies = tl_greater(tl_size(x1, -2), tl_size(x2, -2)) > FEW_ROWS;
+    bool multiplies = tl_imax(tl_size(x1, -2), tl_size(x2, -2)) > FEW_ROWS;
     if (compute_mode && strcmp(compute_mode, "use_mm_for_euclid_dist_if_necessary") != 0) {
         multiplies = strcmp(compute_mode, "use_mm_for_euclid_dist") == 0;
         if (!multiplies && strcmp(compute_mode, "donot_use_mm_for_euclid_dist") != 0)

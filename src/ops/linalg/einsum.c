@@ -54,7 +54,7 @@ static tl_status take_diagonals(term *t)
         if (tl_size(t->tensor, first) != tl_size(t->tensor, later))
             return tl_fail(TL_ERR_SHAPE,
                            "dimensions %d and %d of %s have one label, but differ in size", first,
-                           later, tl_shape_phrase(t->tensor).text);
+                           later, tl_shape_string(t->tensor).text);
         t->tensor =
             tl_movedim(tl_diagonal(t->tensor, 0, first, later), TL_INTS(-1), TL_INTS(first));
         remove_at(&t->labels, later--);
@@ -76,7 +76,7 @@ static tl_status settle_sizes(term *terms, int count, ledger *book)
                     TL_ERR_SHAPE,
                     "dimension %d of operand %d, %s, does not broadcast with the size %" PRId64
                     " that it is paired with",
-                    dim, (int)(t - terms), tl_shape_phrase(t->tensor).text, *known);
+                    dim, (int)(t - terms), tl_shape_string(t->tensor).text, *known);
             *known = size == 1 ? *known : size;
         }
     }
@@ -300,9 +300,9 @@ static tl_status read_equation(const char *equation, tl_tensors operands, term *
         if (width < 0 || (width > 0 && read.ellipsis < 0))
             return tl_fail(TL_ERR_SHAPE,
                            "operand %d has shape %s, but \"%s\" gives it %d subscripts", i,
-                           tl_shape_phrase(terms[i].tensor).text, equation, read.letters.count);
+                           tl_shape_string(terms[i].tensor).text, equation, read.letters.count);
         TL_TRY(spell_out(&read, width, &terms[i].labels));
-        widest = (int)tl_greater(widest, width);
+        widest = (int)tl_imax(widest, width);
         for (int k = 0; k < read.letters.count; k++)
             occurrences[read.letters.items[k]]++;
     }
@@ -331,11 +331,11 @@ tl_tensor *tl_tensordot(tl_tensor *a, tl_tensor *b, tl_ints a_dims, tl_ints b_di
         tl_wrap_dims(a_dims, a->layout.ndim, &summed[0]) ||
         tl_wrap_dims(b_dims, b->layout.ndim, &summed[1]))
         return NULL;
-    if (a_dims.count != b_dims.count || a_dims.count > tl_lesser(a->layout.ndim, b->layout.ndim))
+    if (a_dims.count != b_dims.count || a_dims.count > tl_imin(a->layout.ndim, b->layout.ndim))
         return tl_fail_null(TL_ERR_SHAPE,
                             "dimensions %s of %s do not pair with dimensions %s of %s",
-                            tl_ints_phrase(a_dims).text, tl_shape_phrase(a).text,
-                            tl_ints_phrase(b_dims).text, tl_shape_phrase(b).text);
+                            tl_ints_string(a_dims).text, tl_shape_string(a).text,
+                            tl_ints_string(b_dims).text, tl_shape_string(b).text);
     term terms[2] = {{a, {a->layout.ndim}}, {b, {b->layout.ndim}}};
     labels result = {0};
     for (int i = 0; i < 2; i++) {
@@ -358,6 +358,6 @@ tl_tensor *tl_inner(tl_tensor *input, tl_tensor *other)
         return TL_RESULT(tl_mul(input, other));
     if (tl_size(input, -1) != tl_size(other, -1))
         return tl_fail_null(TL_ERR_SHAPE, "shapes %s and %s must end in the same size",
-                            tl_shape_phrase(input).text, tl_shape_phrase(other).text);
+                            tl_shape_string(input).text, tl_shape_string(other).text);
     return TL_RESULT(tl_tensordot(input, other, TL_INTS(-1), TL_INTS(-1)));
 }

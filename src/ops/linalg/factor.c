@@ -4,7 +4,7 @@
 
 static tl_tensor *new_batch(const tl_tensor *a, int64_t rows, int64_t columns)
 {
-    return tl_new_beside(a, TL_F64, TL_INTS(a->layout.shape[0], rows, columns));
+    return tl_new_on_device_of(a, TL_F64, TL_INTS(a->layout.shape[0], rows, columns));
 }
 
 static tl_tensor *identities(const tl_tensor *a, int64_t size)
@@ -14,19 +14,19 @@ static tl_tensor *identities(const tl_tensor *a, int64_t size)
     return tl_expand(identity, TL_INTS(a->layout.shape[0], size, size));
 }
 
-static tl_tensor *grad_of(const tl_derivation *d, int output)
+static tl_tensor *grad_of(const tl_backward_context *ctx, int output)
 {
-    return d->grads[output] == TL_NONE ? tl_output_zeros(d, output) : d->grads[output];
+    return ctx->grads[output] == TL_NONE ? tl_output_zeros(ctx, output) : ctx->grads[output];
 }
 
 /* For x = a^-1 b: a^-T g for b, and minus that times x^T for a. */
-static tl_status solve_grads(const tl_derivation *d)
+static tl_status solve_grads(const tl_backward_context *ctx)
 {
-    tl_tensor *for_b = tl_batch_solve(tl_transposed(d->saved[0]), d->grad);
-    if (d->needs[0])
-        d->results[0] = tl_neg(tl_matmul(for_b, tl_transposed(d->saved[1])));
-    if (d->needs[1])
-        d->results[1] = for_b;
+    tl_tensor *for_b = tl_batch_solve(tl_transposed(ctx->saved[0]), ctx->grad);
+    if (ctx->needs[0])
+        ctx->results[0] = tl_neg(tl_matmul(for_b, tl_transposed(ctx->saved[1])));
+    if (ctx->needs[1])
+        ctx->results[1] = for_b;
     return tl_status_of(for_b);
 }
 
@@ -36,10 +36,10 @@ tl_tensor *tl_batch_solve(tl_tensor *a, tl_tensor *b)
 {
     if (!a || !b)
         return NULL;
-    tl_tensor *x = tl_new_beside(b, TL_F64, tl_shape_of(b));
+    tl_tensor *x = tl_new_on_device_of(b, TL_F64, tl_shape_of(b));
     if (tl_launch(TL_KERNEL_SOLVE, TL_F64, TL_TENSORS(x), TL_TENSORS(a, b), NULL))
         return NULL;
-    return tl_record(x, &(tl_recipe){&solve_derivative, TL_TENSORS(a, b), TL_TENSORS(a, x)});
+    return tl_record(x, &(tl_node_spec){&solve_derivative, TL_TENSORS(a, b), TL_TENSORS(a, x)});
 }
 
 tl_tensor *tl_batch_inverse(tl_tensor *a)
@@ -51,8 +51,8 @@ tl_tensor *tl_batch_inverse(tl_tensor *a)
 static tl_tensor *cofactors_by_minors(tl_tensor *a)
 {
     int64_t count = tl_size(a, 0), n = tl_size(a, 1);
-    tl_tensor *place = tl_count_beside(a, n), *left_out = tl_unsqueeze(place, 1);
-    tl_tensor *fewer = tl_count_beside(a, n - 1);
+    tl_tensor *place = tl_arange_on_device_of(a, n), *left_out = tl_unsqueeze(place, 1);
+    tl_tensor *fewer = tl_arange_on_device_of(a, n - 1);
     tl_tensor *others = tl_flatten(tl_add(fewer, tl_ge(fewer, left_out)), 0, 1);
     tl_tensor *blocks = tl_reshape(tl_index_select(tl_index_select(a, 1, others), 2, others),
                                    TL_INTS(count, n, n - 1, n, n - 1));
@@ -76,31 +76,31 @@ static tl_tensor *cofactors_by_svd(tl_tensor *a)
 
 /* The determinant's gradient is the matrix of cofactors, which is det(a) a^-T where a has an
  * inverse. The logarithm's is a^-T. */
-static tl_tensor *grad_by_inverse(const tl_derivation *d, tl_tensor *a)
+static tl_tensor *grad_by_inverse(const tl_backward_context *ctx, tl_tensor *a)
 {
-    tl_tensor *weight = grad_of(d, 1);
-    if (d->grads[0] != TL_NONE)
-        weight = tl_add(weight, tl_mul(d->grads[0], d->saved[1]));
+    tl_tensor *weight = grad_of(ctx, 1);
+    if (ctx->grads[0] != TL_NONE)
+        weight = tl_add(weight, tl_mul(ctx->grads[0], ctx->saved[1]));
     return tl_mul(weight, tl_transposed(tl_batch_inverse(a)));
 }
 
 /* Only the singular matrices go the long way, so that none changes the gradient of another. */
-static tl_tensor *determinant_grad(const tl_derivation *d, int input)
+static tl_tensor *determinant_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *a = d->saved[0], *is_singular = tl_eq(d->saved[2], tl_number(0));
+    tl_tensor *a = ctx->saved[0], *is_singular = tl_eq(ctx->saved[2], tl_number(0));
     tl_tensor *places = tl_flatten(tl_nonzero(tl_flatten(is_singular, 0, 2)), 0, 1);
     if (!places)
         return NULL;
-    if (places->numel == 0 || d->grads[1] != TL_NONE)
-        return grad_by_inverse(d, a);
+    if (places->numel == 0 || ctx->grads[1] != TL_NONE)
+        return grad_by_inverse(ctx, a);
     tl_tensor *singular = tl_index_select(a, 0, places);
     if (!singular)
         return NULL;
     tl_tensor *cofactors =
         tl_is_recording() ? cofactors_by_minors(singular) : cofactors_by_svd(singular);
     tl_tensor *invertible = tl_where(is_singular, identities(a, tl_size(a, 1)), a);
-    return tl_index_copy(grad_by_inverse(d, invertible), 0, places,
-                         tl_mul(tl_index_select(d->grads[0], 0, places), cofactors));
+    return tl_index_copy(grad_by_inverse(ctx, invertible), 0, places,
+                         tl_mul(tl_index_select(ctx->grads[0], 0, places), cofactors));
 }
 
 static const tl_derivative determinant_derivative = {"LinalgDetBackward0", determinant_grad};
@@ -117,15 +117,15 @@ tl_determinants tl_batch_determinants(tl_tensor *a)
                                TL_TENSORS(a), NULL)) ||
         tl_record_outputs(
             TL_TENSORS(value, logarithm),
-            &(tl_recipe){&determinant_derivative, TL_TENSORS(a), TL_TENSORS(a, value, sign)}))
+            &(tl_node_spec){&determinant_derivative, TL_TENSORS(a), TL_TENSORS(a, value, sign)}))
         return (tl_determinants){0};
     return (tl_determinants){value, sign, logarithm};
 }
 
 /* (gq + q s) r^-T, where s is symmetric, with the lower triangle of r gr^T - gq^T q. */
-static tl_tensor *qr_grad(const tl_derivation *d, int input)
+static tl_tensor *qr_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *q = d->saved[0], *r = d->saved[1], *gq = grad_of(d, 0), *gr = grad_of(d, 1);
+    tl_tensor *q = ctx->saved[0], *r = ctx->saved[1], *gq = grad_of(ctx, 0), *gr = grad_of(ctx, 1);
     if (tl_size(r, 1) != tl_size(r, 2))
         return tl_fail_null(TL_ERR_AUTOGRAD,
                             "the complete QR of a tall matrix is not unique, and has no gradient");
@@ -152,8 +152,8 @@ tl_qr_factors tl_batch_qr(tl_tensor *a, bool is_complete)
     tl_status status = columns == 0 && is_complete
                            ? tl_copy_values(q, identities(a, rows))
                            : tl_launch(TL_KERNEL_QR, TL_F64, TL_TENSORS(q, r), TL_TENSORS(a), NULL);
-    if (status || tl_record_outputs(TL_TENSORS(q, r),
-                                    &(tl_recipe){&qr_derivative, TL_TENSORS(a), TL_TENSORS(q, r)}))
+    if (status || tl_record_outputs(TL_TENSORS(q, r), &(tl_node_spec){&qr_derivative, TL_TENSORS(a),
+                                                                      TL_TENSORS(q, r)}))
         return (tl_qr_factors){0};
     return (tl_qr_factors){q, r};
 }
@@ -166,16 +166,16 @@ static tl_tensor *skewed(tl_tensor *basis, tl_tensor *grad)
 
 /* u diag(gs) v^T. Turning the vectors adds u ((U s + s V) / E) v^T, where U = skewed(u, gu), V is
  * alike and E[i][j] = s[j]^2 - s[i]^2, and the part of gu outside the span of u, over s. */
-static tl_tensor *svd_grad(const tl_derivation *d, int input)
+static tl_tensor *svd_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *u = d->saved[0], *s = d->saved[1], *v = d->saved[2];
-    tl_tensor *left = tl_mul(u, grad_of(d, 1));
-    if (d->grads[0] != TL_NONE || d->grads[2] != TL_NONE) {
-        tl_tensor *gu = grad_of(d, 0), *column = tl_transposed(s);
+    tl_tensor *u = ctx->saved[0], *s = ctx->saved[1], *v = ctx->saved[2];
+    tl_tensor *left = tl_mul(u, grad_of(ctx, 1));
+    if (ctx->grads[0] != TL_NONE || ctx->grads[2] != TL_NONE) {
+        tl_tensor *gu = grad_of(ctx, 0), *column = tl_transposed(s);
         tl_tensor *gaps =
             tl_add(tl_sub(tl_square(s), tl_square(column)), identities(u, tl_size(s, 2)));
         tl_tensor *turn =
-            tl_add(tl_mul(skewed(u, gu), s), tl_mul(column, skewed(v, grad_of(d, 2))));
+            tl_add(tl_mul(skewed(u, gu), s), tl_mul(column, skewed(v, grad_of(ctx, 2))));
         tl_tensor *outside = tl_sub(gu, tl_matmul(u, tl_matmul(tl_transposed(u), gu)));
         left = tl_add(left, tl_add(tl_matmul(u, tl_div(turn, gaps)), tl_div(outside, s)));
     }
@@ -197,21 +197,21 @@ tl_svd_factors tl_batch_svd(tl_tensor *a)
               *v = new_batch(a, columns, columns);
     tl_tensors factors = TL_TENSORS(u, s, v);
     if (tl_launch(TL_KERNEL_SVD, TL_F64, factors, TL_TENSORS(a), NULL) ||
-        tl_record_outputs(factors, &(tl_recipe){&svd_derivative, TL_TENSORS(a), factors}))
+        tl_record_outputs(factors, &(tl_node_spec){&svd_derivative, TL_TENSORS(a), factors}))
         return (tl_svd_factors){0};
     return (tl_svd_factors){u, s, v};
 }
 
 /* While the rank is constant: -p^T g p^T + (I - a p) g^T p p^T + p^T p g^T (I - p a). Unlike the
  * derivative of the SVD, this holds where singular values repeat. */
-static tl_tensor *pseudo_inverse_grad(const tl_derivation *d, int input)
+static tl_tensor *pseudo_inverse_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *a = d->saved[0], *p = d->saved[1], *pt = tl_transposed(p),
-              *gt = tl_transposed(d->grad);
+    tl_tensor *a = ctx->saved[0], *p = ctx->saved[1], *pt = tl_transposed(p),
+              *gt = tl_transposed(ctx->grad);
     tl_tensor *x = tl_matmul(tl_matmul(gt, p), pt), *y = tl_matmul(pt, tl_matmul(p, gt));
     tl_tensor *outside =
         tl_add(tl_sub(x, tl_matmul(a, tl_matmul(p, x))), tl_sub(y, tl_matmul(y, tl_matmul(p, a))));
-    return tl_sub(outside, tl_matmul(pt, tl_matmul(d->grad, pt)));
+    return tl_sub(outside, tl_matmul(pt, tl_matmul(ctx->grad, pt)));
 }
 
 static const tl_derivative pseudo_inverse_derivative = {"LinalgPinvBackward0", pseudo_inverse_grad};
@@ -221,5 +221,6 @@ tl_tensor *tl_batch_pseudo_inverse(tl_tensor *a, tl_svd_factors factors, tl_tens
     tl_tensor *weights = tl_where(counts, tl_reciprocal(tl_detach(factors.s)), tl_number(0));
     tl_tensor *p =
         tl_matmul(tl_mul(tl_detach(factors.v), weights), tl_transposed(tl_detach(factors.u)));
-    return tl_record(p, &(tl_recipe){&pseudo_inverse_derivative, TL_TENSORS(a), TL_TENSORS(a, p)});
+    return tl_record(p,
+                     &(tl_node_spec){&pseudo_inverse_derivative, TL_TENSORS(a), TL_TENSORS(a, p)});
 }

@@ -17,14 +17,14 @@ static tl_tensor *flipped(tl_tensor *matrices)
     return tl_transpose(matrices, -2, -1);
 }
 
-static tl_tensor *product_grad(const tl_derivation *d, int input)
+static tl_tensor *product_grad(const tl_backward_context *ctx, int input)
 {
-    const product_args *args = d->args;
+    const product_args *args = ctx->args;
     int role = input - args->has_addend;
-    tl_tensor *g = tl_widen(d->grad);
+    tl_tensor *g = tl_widen(ctx->grad);
     if (role == ADDEND)
         return g;
-    tl_tensor *other = tl_widen(d->saved[role == LEFT ? RIGHT : LEFT]);
+    tl_tensor *other = tl_widen(ctx->saved[role == LEFT ? RIGHT : LEFT]);
     if (args->is_column_major[role])
         return flipped(role == LEFT ? product(other, flipped(g), TL_NONE)
                                     : product(flipped(g), other, TL_NONE));
@@ -92,7 +92,7 @@ static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
     tl_tensors saved =
         TL_TENSORS(tl_requires_grad(b) ? a : TL_NONE, tl_requires_grad(a) ? b : TL_NONE);
     return tl_record(tl_is_half(a->dtype) ? tl_cast(c, a->dtype) : c,
-                     &(tl_recipe){derivative, inputs, saved, TL_ARGS(args)});
+                     &(tl_node_spec){derivative, inputs, saved, TL_ARGS(args)});
 }
 
 /* Any stack of rows times one matrix is a single larger product. */
@@ -114,15 +114,15 @@ static tl_status check_factors(tl_tensor *a, tl_tensor *b)
     TL_TRY(tl_check_same_dtype(a, b, "the other factor"));
     int a_dims = a->layout.ndim, b_dims = b->layout.ndim;
     const char *fault = NULL;
-    tl_dims batch = tl_dims_of((tl_ints){a->layout.shape, (int)tl_greater(a_dims - 2, 0)});
+    tl_dims batch = tl_dims_of((tl_ints){a->layout.shape, (int)tl_imax(a_dims - 2, 0)});
     if (a_dims == 0 || b_dims == 0)
         fault = "each needs at least one dimension";
-    else if (a->layout.shape[a_dims - 1] != b->layout.shape[tl_greater(b_dims - 2, 0)])
+    else if (a->layout.shape[a_dims - 1] != b->layout.shape[tl_imax(b_dims - 2, 0)])
         fault = "the first needs as many columns as the second has rows";
-    else if (!tl_broadcast_with(&batch, (tl_ints){b->layout.shape, (int)tl_greater(b_dims - 2, 0)}))
+    else if (!tl_broadcast_with(&batch, (tl_ints){b->layout.shape, (int)tl_imax(b_dims - 2, 0)}))
         fault = "their leading dimensions do not broadcast";
     return fault ? tl_fail(TL_ERR_SHAPE, "shapes %s and %s cannot be multiplied: %s",
-                           tl_shape_phrase(a).text, tl_shape_phrase(b).text, fault)
+                           tl_shape_string(a).text, tl_shape_string(b).text, fault)
                  : TL_OK;
 }
 
@@ -150,7 +150,7 @@ static tl_tensor *matmul_of_rank(tl_tensor *a, tl_tensor *b, int ndim)
     if (a->layout.ndim != ndim || b->layout.ndim != ndim ||
         (ndim == 3 && a->layout.shape[0] != b->layout.shape[0]))
         return tl_fail_null(TL_ERR_SHAPE, "got shapes %s and %s, but needs two of %d dimensions%s",
-                            tl_shape_phrase(a).text, tl_shape_phrase(b).text, ndim,
+                            tl_shape_string(a).text, tl_shape_string(b).text, ndim,
                             ndim == 3 ? " with one batch size" : "");
     return tl_matmul(a, b);
 }
@@ -179,7 +179,7 @@ static tl_tensor *with_bias(tl_tensor *output, tl_tensor *bias)
         return output;
     if (!tl_broadcasts_to(tl_shape_of(bias), tl_shape_of(output)))
         return tl_fail_null(TL_ERR_SHAPE, "bias is %s, but must broadcast to the result's %s",
-                            tl_shape_phrase(bias).text, tl_shape_phrase(output).text);
+                            tl_shape_string(bias).text, tl_shape_string(output).text);
     return tl_add(output, bias);
 }
 
@@ -196,12 +196,12 @@ tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias)
         return tl_fail_null(TL_ERR_SHAPE,
                             "got input %s and weight %s, but needs [..., in features] and [out "
                             "features, in features]",
-                            tl_shape_phrase(input).text, tl_shape_phrase(weight).text);
+                            tl_shape_string(input).text, tl_shape_string(weight).text);
     if (input->layout.shape[ndim - 1] != weight->layout.shape[1])
         return tl_fail_null(TL_ERR_SHAPE,
                             "input %s has %" PRId64 " features, but weight %s needs %" PRId64,
-                            tl_shape_phrase(input).text, input->layout.shape[ndim - 1],
-                            tl_shape_phrase(weight).text, weight->layout.shape[1]);
+                            tl_shape_string(input).text, input->layout.shape[ndim - 1],
+                            tl_shape_string(weight).text, weight->layout.shape[1]);
     if (tl_broadcasts_to(tl_shape(bias), TL_INTS(weight->layout.shape[0])))
         return TL_RESULT(rows_times_matrix(input, tl_t(weight), bias));
     tl_tensor *output = rows_times_matrix(tl_widen(input), tl_t(tl_widen(weight)), TL_NONE);

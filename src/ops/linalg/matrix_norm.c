@@ -11,7 +11,7 @@ static tl_tensor *matrices_over(tl_tensor *input, tl_ints dim, tl_dtype dtype)
     if (input->layout.ndim < 2 || dim.count != 2)
         return tl_fail_null(TL_ERR_SHAPE,
                             "got input %s and %d dimensions to reduce, but a matrix has two",
-                            tl_shape_phrase(input).text, dim.count);
+                            tl_shape_string(input).text, dim.count);
     return tl_wrap_dims(dim, input->layout.ndim, &dims)
                ? NULL
                : tl_movedim(tl_widen_to(input, dtype), dim, TL_INTS(-2, -1));

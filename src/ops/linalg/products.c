@@ -8,7 +8,7 @@ static tl_status check_ranks(tl_tensor *a, int a_dims, tl_tensor *b, int b_dims)
     if (a->layout.ndim == a_dims && b->layout.ndim == b_dims)
         return TL_OK;
     return tl_fail(TL_ERR_SHAPE, "got shapes %s and %s, but needs %d and %d dimensions",
-                   tl_shape_phrase(a).text, tl_shape_phrase(b).text, a_dims, b_dims);
+                   tl_shape_string(a).text, tl_shape_string(b).text, a_dims, b_dims);
 }
 
 tl_tensor *tl_mv(tl_tensor *input, tl_tensor *vec)
@@ -28,7 +28,7 @@ tl_tensor *tl_kron(tl_tensor *input, tl_tensor *other)
     TL_OPERATOR("kron");
     if (!TL_PRESENT(input, other))
         return NULL;
-    int ndim = (int)tl_greater(input->layout.ndim, other->layout.ndim);
+    int ndim = (int)tl_imax(input->layout.ndim, other->layout.ndim);
     if (2 * ndim > TL_MAX_DIMS)
         return tl_fail_null(TL_ERR_UNSUPPORTED, "got %d dimensions, but takes at most %d", ndim,
                             TL_MAX_DIMS / 2);
@@ -41,7 +41,7 @@ tl_tensor *tl_kron(tl_tensor *input, tl_tensor *other)
         if (__builtin_mul_overflow(blocks.values[pair], within.values[pair + 1],
                                    &shape.values[dim]))
             return tl_fail_null(TL_ERR_SHAPE, "the product of %s and %s is too large",
-                                tl_shape_phrase(input).text, tl_shape_phrase(other).text);
+                                tl_shape_string(input).text, tl_shape_string(other).text);
     }
     tl_tensor *products =
         tl_mul(tl_reshape(input, tl_dims_ints(&blocks)), tl_reshape(other, tl_dims_ints(&within)));
@@ -70,7 +70,7 @@ tl_tensor *tl_cross(tl_tensor *input, tl_tensor *other, tl_optional_int dim)
         return tl_fail_null(
             TL_ERR_SHAPE,
             "got shapes %s and %s, but needs equally many dimensions, and vectors of length 3",
-            tl_shape_phrase(input).text, tl_shape_phrase(other).text);
+            tl_shape_string(input).text, tl_shape_string(other).text);
     tl_tensor *a = tl_widen(input), *b = tl_widen(other);
     tl_tensor *ahead = tl_mul(cycled(a, axis, 1), cycled(b, axis, 2));
     return TL_RESULT(
@@ -82,6 +82,6 @@ tl_tensor *tl_trace(tl_tensor *input)
     TL_OPERATOR("trace");
     if (TL_PRESENT(input) && input->layout.ndim != 2)
         return tl_fail_null(TL_ERR_SHAPE, "input has shape %s, but must be a matrix",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     return TL_RESULT(tl_sum(tl_diagonal(input, 0, 0, 1)));
 }

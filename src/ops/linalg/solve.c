@@ -18,7 +18,7 @@ static tl_status frame_of(tl_tensor *a, bool must_be_square, frame *f)
     int ndim = a->layout.ndim;
     if (ndim < 2 || (must_be_square && tl_size(a, -1) != tl_size(a, -2)))
         return tl_fail(TL_ERR_SHAPE, "got shape %s, but needs a %smatrix or a batch of them",
-                       tl_shape_phrase(a).text, must_be_square ? "square " : "");
+                       tl_shape_string(a).text, must_be_square ? "square " : "");
     if (a->dtype != TL_F32 && a->dtype != TL_F64)
         return tl_fail(TL_ERR_DTYPE, "got %s, but needs float32 or float64",
                        tl_dtype_name(a->dtype));
@@ -96,7 +96,7 @@ static tl_tensor *right_sides(tl_tensor *A, tl_tensor *B, frame *f, bool *are_ve
         return tl_fail_null(TL_ERR_SHAPE,
                             "A is %s and B is %s, but they need as many rows, and leading "
                             "dimensions that broadcast",
-                            tl_shape_phrase(A).text, tl_shape_phrase(B).text);
+                            tl_shape_string(A).text, tl_shape_string(B).text);
     return sides;
 }
 
@@ -113,7 +113,7 @@ static tl_tensor *framed_in_rows(tl_tensor *x, int64_t rows, const frame *f, boo
     if (!x)
         return NULL;
     int64_t used = tl_size(x, 1);
-    tl_tensor *padded = tl_pad(x, TL_INTS(0, 0, 0, tl_greater(rows - used, 0)), NULL, 0);
+    tl_tensor *padded = tl_pad(x, TL_INTS(0, 0, 0, tl_imax(rows - used, 0)), NULL, 0);
     return tl_unlink_view(
         tl_narrow(framed_solution(padded, f, are_vectors), are_vectors ? -1 : -2, 0, used));
 }
@@ -127,7 +127,7 @@ tl_tensor *tl_solve(tl_tensor *A, tl_tensor *B, bool left)
         return NULL;
     if (!left && B->layout.ndim < 2)
         return tl_fail_null(TL_ERR_SHAPE, "B is %s, but for X A = B it must hold matrices",
-                            tl_shape_phrase(B).text);
+                            tl_shape_string(B).text);
     if (!left) {
         /* Leading dimensions of 1 keep the matrices from being taken for a batch of vectors. */
         tl_tensor *sides = tl_transposed(B);
@@ -244,7 +244,7 @@ tl_tensors tl_lstsq(tl_tensor *A, tl_tensor *B, tl_optional_real rcond, const ch
     int64_t rows = tl_size(A, -2), columns = tl_size(A, -1);
     double epsilon = A->dtype == TL_F32 ? FLT_EPSILON : DBL_EPSILON;
     double least =
-        rcond.given ? fmax(rcond.value, epsilon) : epsilon * (double)tl_greater(rows, columns);
+        rcond.given ? fmax(rcond.value, epsilon) : epsilon * (double)tl_imax(rows, columns);
 
     tl_tensor *a = as_batch(A, &f), *b = as_batch(sides, &f);
     tl_svd_factors factors = tl_batch_svd(tl_detach(a));

@@ -35,7 +35,7 @@ static tl_status prepare(class_loss *loss, tl_tensor *input, tl_tensor *target, 
     if (weight != TL_NONE && (tl_ndim(weight) != 1 || weight->numel != loss->classes))
         return tl_fail(TL_ERR_SHAPE,
                        "got weight %s, but input %s needs one for each of its %" PRId64 " classes",
-                       tl_shape_phrase(weight).text, tl_shape_phrase(input).text, loss->classes);
+                       tl_shape_string(weight).text, tl_shape_string(input).text, loss->classes);
     TL_TRY(tl_check_same_dtype(input, weight, "weight"));
     return tl_parse_reduction(options->reduction, &loss->reduction);
 }
@@ -45,8 +45,8 @@ static tl_status check_classes(const class_loss *loss, tl_tensor *input, tl_tens
     if (target->dtype != TL_I64 && target->dtype != TL_U8)
         return tl_fail(TL_ERR_DTYPE,
                        "target %s is %s, but the classes for input %s must be int64 or uint8",
-                       tl_shape_phrase(target).text, tl_dtype_name(target->dtype),
-                       tl_shape_phrase(input).text);
+                       tl_shape_string(target).text, tl_dtype_name(target->dtype),
+                       tl_shape_string(input).text);
     tl_dims needed = {0};
     for (int d = 0; d < tl_ndim(input); d++)
         if (d != loss->dim)
@@ -54,7 +54,7 @@ static tl_status check_classes(const class_loss *loss, tl_tensor *input, tl_tens
     bool is_one_for_one = needed.count == 0 && tl_ndim(target) == 1 && target->numel == 1;
     if (loss->classes == 0 && target->numel > 0)
         return tl_fail(TL_ERR_INDEX, "input %s has no classes for target %s to choose from",
-                       tl_shape_phrase(input).text, tl_shape_phrase(target).text);
+                       tl_shape_string(input).text, tl_shape_string(target).text);
     if (is_one_for_one || tl_ints_equal(tl_shape_of(target), tl_dims_ints(&needed)))
         return TL_OK;
     /* PyTorch's kinds: another batch size is a ValueError, and any other misfit a RuntimeError. */
@@ -62,8 +62,8 @@ static tl_status check_classes(const class_loss *loss, tl_tensor *input, tl_tens
         needed.count > 0 && (tl_ndim(target) == 0 || tl_size(target, 0) != needed.values[0]);
     return tl_fail(is_other_batch ? TL_ERR_VALUE : TL_ERR_SHAPE,
                    "got target %s, but input %s needs classes of shape %s",
-                   tl_shape_phrase(target).text, tl_shape_phrase(input).text,
-                   tl_ints_phrase(tl_dims_ints(&needed)).text);
+                   tl_shape_string(target).text, tl_shape_string(input).text,
+                   tl_ints_string(tl_dims_ints(&needed)).text);
 }
 
 /* The weights, shaped to broadcast along the classes of `scores`. */
@@ -107,40 +107,40 @@ enum { SAVED_CLASSES, SAVED_WEIGHT, SAVED_TOTAL, SAVED_COUNT };
 static tl_tensor *nll(tl_tensor *scores, tl_tensor *classes, tl_tensor *weight, bool averages,
                       const tl_nll_params *params);
 
-static tl_tensor *nll_grad_grad(const tl_derivation *d, int input)
+static tl_tensor *nll_grad_grad(const tl_backward_context *ctx, int input)
 {
-    return nll(d->grad, d->saved[SAVED_CLASSES], d->saved[SAVED_WEIGHT],
-               d->saved[SAVED_TOTAL] != TL_NONE, d->args);
+    return nll(ctx->grad, ctx->saved[SAVED_CLASSES], ctx->saved[SAVED_WEIGHT],
+               ctx->saved[SAVED_TOTAL] != TL_NONE, ctx->args);
 }
 
-static tl_tensor *nll_grad(const tl_derivation *d, int input)
+static tl_tensor *nll_grad(const tl_backward_context *ctx, int input)
 {
     static const tl_derivative derivative = {"NllLossBackwardBackward0", nll_grad_grad};
-    const tl_nll_params *params = d->args;
-    tl_tensor *const *saved = d->saved, *result = tl_input_zeros(d, input);
+    const tl_nll_params *params = ctx->args;
+    tl_tensor *const *saved = ctx->saved, *result = tl_input_zeros(ctx, input);
     if (!result || tl_launch(TL_KERNEL_NLL_GRAD, result->dtype, TL_TENSORS(result),
-                             TL_TENSORS(saved[SAVED_CLASSES], saved[SAVED_WEIGHT], d->grad,
+                             TL_TENSORS(saved[SAVED_CLASSES], saved[SAVED_WEIGHT], ctx->grad,
                                         saved[SAVED_TOTAL]),
                              params))
         return NULL;
     return tl_record(
-        result,
-        &(tl_recipe){&derivative, TL_TENSORS(d->grad), {saved, SAVED_COUNT}, TL_ARGS(*params)});
+        result, &(tl_node_spec){
+                    &derivative, TL_TENSORS(ctx->grad), {saved, SAVED_COUNT}, TL_ARGS(*params)});
 }
 
 static tl_tensor *nll(tl_tensor *scores, tl_tensor *classes, tl_tensor *weight, bool averages,
                       const tl_nll_params *params)
 {
     static const tl_derivative derivative = {"NllLossBackward0", nll_grad};
-    tl_tensor *result =
-        tl_new_beside(scores, scores->dtype, params->sums ? TL_NO_INTS : tl_shape_of(classes));
-    tl_tensor *total = averages ? tl_new_beside(scores, TL_F64, TL_NO_INTS) : TL_NONE;
+    tl_tensor *result = tl_new_on_device_of(scores, scores->dtype,
+                                            params->sums ? TL_NO_INTS : tl_shape_of(classes));
+    tl_tensor *total = averages ? tl_new_on_device_of(scores, TL_F64, TL_NO_INTS) : TL_NONE;
     if (!TL_PRESENT(result) || !total ||
         tl_launch(TL_KERNEL_NLL, scores->dtype, TL_TENSORS(result, total),
                   TL_TENSORS(classes, weight, scores), params))
         return NULL;
-    return tl_record(result, &(tl_recipe){&derivative, TL_TENSORS(scores),
-                                          TL_TENSORS(classes, weight, total), TL_ARGS(*params)});
+    return tl_record(result, &(tl_node_spec){&derivative, TL_TENSORS(scores),
+                                             TL_TENSORS(classes, weight, total), TL_ARGS(*params)});
 }
 
 static tl_tensor *nll_by_formula(const class_loss *loss, tl_tensor *log_chances, tl_tensor *target)

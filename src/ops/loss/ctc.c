@@ -32,7 +32,7 @@ static tl_tensor *state_classes(tl_tensor *x, tl_tensor *targets, tl_ints length
 {
     int64_t batch = lengths.count, longest = 0, total = 0;
     for (int i = 0; i < batch; i++) {
-        longest = tl_greater(longest, lengths.values[i]);
+        longest = tl_imax(longest, lengths.values[i]);
         total += lengths.values[i];
     }
     bool is_padded = tl_ndim(targets) == 2;
@@ -40,10 +40,10 @@ static tl_tensor *state_classes(tl_tensor *x, tl_tensor *targets, tl_ints length
         return tl_fail_null(TL_ERR_SHAPE,
                             "got targets %s, but needs a row for each of %" PRId64
                             " samples, or their %" PRId64 " labels end to end",
-                            tl_shape_phrase(targets).text, batch, total);
+                            tl_shape_string(targets).text, batch, total);
     tl_tensor_options beside = {.dtype = TL_I64, .device = tl_device_of(x)};
     tl_tensor *given = tl_to(targets, &beside);
-    tl_tensor *is_label = tl_lt(tl_count_beside(x, longest), column_beside(x, lengths));
+    tl_tensor *is_label = tl_lt(tl_arange_on_device_of(x, longest), column_beside(x, lengths));
     if (is_padded)
         given = tl_masked_select(tl_narrow(given, 1, 0, longest), is_label);
 
@@ -81,11 +81,11 @@ static tl_tensor *log_likelihood(tl_tensor *x, tl_tensor *classes, tl_tensor *st
                                  tl_tensor *labels)
 {
     int64_t states = tl_size(classes, 1);
-    tl_tensor *places = tl_count_beside(x, states), *nowhere = tl_number(unreachable);
+    tl_tensor *places = tl_arange_on_device_of(x, states), *nowhere = tl_number(unreachable);
     tl_tensor *may_skip = tl_ne(classes, earlier(classes, 2, -1));
     tl_tensor *index = tl_expand(classes, TL_INTS(tl_size(x, 0), -1, -1));
-    tl_tensor *is_running =
-        tl_lt(tl_reshape(tl_count_beside(x, tl_size(x, 0)), TL_INTS(tl_size(x, 0), 1, 1)), steps);
+    tl_tensor *is_running = tl_lt(
+        tl_reshape(tl_arange_on_device_of(x, tl_size(x, 0)), TL_INTS(tl_size(x, 0), 1, 1)), steps);
     tl_tensor *picked = tl_where(is_running, tl_gather(x, 2, index), tl_number(0));
     tl_tensors emitted = tl_unbind(picked, 0);
     if (emitted.count < 0)
@@ -116,7 +116,7 @@ tl_tensor *tl_ctc_loss(tl_tensor *log_probs, tl_tensor *targets, tl_ints input_l
         return tl_fail_null(TL_ERR_SHAPE,
                             "got log_probs %s and targets %s, but needs [steps, batch, classes], "
                             "not empty, and one or two dimensions of labels",
-                            tl_shape_phrase(log_probs).text, tl_shape_phrase(targets).text);
+                            tl_shape_string(log_probs).text, tl_shape_string(targets).text);
     if (blank < 0 || blank >= tl_size(log_probs, -1))
         return tl_fail_null(TL_ERR_ARGUMENT,
                             "blank is %" PRId64 ", but there are %" PRId64 " classes", blank,

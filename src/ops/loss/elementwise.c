@@ -25,13 +25,13 @@ typedef struct {
     double scale, bound;
 } slope_args;
 
-static tl_tensor *difference_grad(const tl_derivation *d, int input)
+static tl_tensor *difference_grad(const tl_backward_context *ctx, int input)
 {
-    const slope_args *args = d->args;
+    const slope_args *args = ctx->args;
     tl_tensor *c = isinf(args->bound)
-                       ? d->saved[0]
-                       : tl_clamp(d->saved[0], tl_number(-args->bound), tl_number(args->bound));
-    return tl_addcmul(tl_number(0), c, d->grad, input == 0 ? args->scale : -args->scale);
+                       ? ctx->saved[0]
+                       : tl_clamp(ctx->saved[0], tl_number(-args->bound), tl_number(args->bound));
+    return tl_addcmul(tl_number(0), c, ctx->grad, input == 0 ? args->scale : -args->scale);
 }
 
 /* One node for a loss whose values were found without history. */
@@ -42,8 +42,8 @@ static tl_tensor *with_slope(const tl_derivative *derivative, tl_tensor *loss, t
     if (!loss || tl_parse_reduction(reduction, &parsed))
         return NULL;
     slope.scale /= parsed == TL_MEAN_OF_LOSSES ? (double)differences->numel : 1;
-    return tl_record(loss,
-                     &(tl_recipe){derivative, operands, TL_TENSORS(differences), TL_ARGS(slope)});
+    return tl_record(
+        loss, &(tl_node_spec){derivative, operands, TL_TENSORS(differences), TL_ARGS(slope)});
 }
 
 tl_tensor *tl_mse_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
@@ -103,7 +103,7 @@ static tl_status check_weight(tl_tensor *weight, const char *role, tl_tensor *in
     if (weight == TL_NONE || (weight && tl_broadcasts_to(tl_shape_of(weight), tl_shape_of(input))))
         return TL_OK;
     return weight ? tl_fail(TL_ERR_SHAPE, "%s %s does not broadcast to input %s", role,
-                            tl_shape_phrase(weight).text, tl_shape_phrase(input).text)
+                            tl_shape_string(weight).text, tl_shape_string(input).text)
                   : tl_failure();
 }
 
@@ -113,7 +113,7 @@ static tl_status check_binary(tl_tensor *input, tl_tensor *target, tl_tensor *we
         return tl_failure();
     if (!tl_ints_equal(tl_shape_of(input), tl_shape_of(target)))
         return tl_fail(TL_ERR_VALUE, "got input %s and target %s, but needs one shape for both",
-                       tl_shape_phrase(input).text, tl_shape_phrase(target).text);
+                       tl_shape_string(input).text, tl_shape_string(target).text);
     TL_TRY(tl_check_kind(input, "input", TL_FLOATING));
     TL_TRY(tl_check_kind(target, "target", TL_FLOATING));
     return check_weight(weight, "weight", input);
@@ -135,12 +135,12 @@ static tl_tensor *surprise_at_zero(tl_tensor *x)
 }
 
 /* Differentiating the bounded logarithms would leave a certain, wrong answer with no gradient. */
-static tl_tensor *binary_entropy_grad(const tl_derivation *d, int input)
+static tl_tensor *binary_entropy_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = d->saved[0], *t = d->saved[1];
+    tl_tensor *x = ctx->saved[0], *t = ctx->saved[1];
     if (input == 1)
-        return tl_mul(d->grad, tl_sub(surprise_at_one(x), surprise_at_zero(x)));
-    return tl_div(tl_mul(d->grad, tl_sub(x, t)), tl_at_least(tl_mul(x, complement(x)), 1e-12));
+        return tl_mul(ctx->grad, tl_sub(surprise_at_one(x), surprise_at_zero(x)));
+    return tl_div(tl_mul(ctx->grad, tl_sub(x, t)), tl_at_least(tl_mul(x, complement(x)), 1e-12));
 }
 
 static const tl_derivative binary_entropy_derivative = {"BinaryCrossEntropyBackward",
@@ -151,9 +151,9 @@ static tl_tensor *binary_entropy(tl_tensor *input, tl_tensor *target)
     tl_tensor *x = tl_detach(input), *t = tl_detach(target);
     tl_tensor *losses =
         tl_addcmul(tl_mul(t, surprise_at_one(x)), complement(t), surprise_at_zero(x), 1);
-    return tl_record(losses,
-                     &(tl_recipe){&binary_entropy_derivative, .inputs = TL_TENSORS(input, target),
-                                  .saved = TL_TENSORS(input, target)});
+    return tl_record(losses, &(tl_node_spec){&binary_entropy_derivative,
+                                             .inputs = TL_TENSORS(input, target),
+                                             .saved = TL_TENSORS(input, target)});
 }
 
 tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
@@ -169,13 +169,13 @@ tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tenso
 }
 
 /* The inputs are the logits, then the shares of the positive and of the negative class. */
-static tl_tensor *logit_entropy_grad(const tl_derivation *d, int input)
+static tl_tensor *logit_entropy_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = d->saved[0], *positive = d->saved[1], *negative = d->saved[2];
+    tl_tensor *x = ctx->saved[0], *positive = ctx->saved[1], *negative = ctx->saved[2];
     if (input > 0)
-        return tl_neg(tl_mul(d->grad, tl_log_of_sigmoid(input == 1 ? x : tl_neg(x))));
+        return tl_neg(tl_mul(ctx->grad, tl_log_of_sigmoid(input == 1 ? x : tl_neg(x))));
     tl_tensor *slope = tl_mul(negative, tl_sigmoid(x));
-    return tl_mul(d->grad, tl_addcmul(slope, positive, tl_sigmoid(tl_neg(x)), -1));
+    return tl_mul(ctx->grad, tl_addcmul(slope, positive, tl_sigmoid(tl_neg(x)), -1));
 }
 
 /* Two terms of one sign, so that a small loss keeps its digits. */
@@ -190,7 +190,7 @@ static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *t, tl_tensor *p
     /* An infinite logit that is right has met 0 * Inf. */
     losses = tl_masked_fill_(losses, tl_logical_and(tl_isinf(x), tl_isnan(losses)), tl_number(0));
     tl_tensors operands = TL_TENSORS(input, positive, negative);
-    return tl_record(losses, &(tl_recipe){&derivative, .inputs = operands, .saved = operands});
+    return tl_record(losses, &(tl_node_spec){&derivative, .inputs = operands, .saved = operands});
 }
 
 tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *target,

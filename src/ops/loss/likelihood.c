@@ -63,7 +63,7 @@ static tl_tensor *aligned_variance(tl_tensor *var, tl_tensor *input)
     return tl_fail_null(TL_ERR_VALUE,
                         "got var %s, but needs the shape of input %s, perhaps with sizes of 1 or "
                         "without its last dimension",
-                        tl_shape_phrase(var).text, tl_shape_phrase(input).text);
+                        tl_shape_string(var).text, tl_shape_string(input).text);
 }
 
 tl_tensor *tl_gaussian_nll_loss(tl_tensor *input, tl_tensor *target, tl_operand *var, bool full,

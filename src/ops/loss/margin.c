@@ -14,7 +14,7 @@ static tl_status check_same_ndim(const char *roles, tl_tensor *a, tl_tensor *b, 
     if (tl_ndim(a) == tl_ndim(b) && tl_ndim(a) == tl_ndim(c))
         return TL_OK;
     return tl_fail(TL_ERR_SHAPE, "%s are %s, %s and %s, but need one number of dimensions", roles,
-                   tl_shape_phrase(a).text, tl_shape_phrase(b).text, tl_shape_phrase(c).text);
+                   tl_shape_string(a).text, tl_shape_string(b).text, tl_shape_string(c).text);
 }
 
 tl_tensor *tl_margin_ranking_loss(tl_tensor *input1, tl_tensor *input2, tl_tensor *target,
@@ -67,8 +67,8 @@ tl_tensor *tl_cosine_embedding_loss(tl_tensor *input1, tl_tensor *input2, tl_ten
         return tl_fail_null(TL_ERR_SHAPE,
                             "got inputs %s and %s and target %s, but needs two of [batch, "
                             "features] and [batch], or all without the batch",
-                            tl_shape_phrase(input1).text, tl_shape_phrase(input2).text,
-                            tl_shape_phrase(target).text);
+                            tl_shape_string(input1).text, tl_shape_string(input2).text,
+                            tl_shape_string(target).text);
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input1, input2));
     tl_tensor *a = tl_computing_for(dtype, input1), *b = tl_computing_for(dtype, input2);
     tl_tensor *cosine = tl_sum_along(tl_mul(directions(a), directions(b)), -1);
@@ -110,7 +110,7 @@ static tl_tensor *score_rows(tl_tensor *input, tl_tensor *target, int first, con
     if (tl_ndim(input) > 2 || classes == 0)
         return tl_fail_null(TL_ERR_SHAPE,
                             "got input %s, but needs [batch, classes] or [classes], with a class",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     double least, greatest;
     if (tl_read_range(target, &least, &greatest))
         return NULL;
@@ -128,17 +128,17 @@ tl_tensor *tl_multi_margin_loss(tl_tensor *input, tl_tensor *target, tl_tensor *
         return tl_fail_null(TL_ERR_VALUE, "p is %" PRId64 ", but must be 1 or 2", p);
     if (tl_exists(weight) && tl_ndim(weight) != 1)
         return tl_fail_null(TL_ERR_VALUE, "weight %s must be a vector",
-                            tl_shape_phrase(weight).text);
+                            tl_shape_string(weight).text);
     tl_tensor *x = score_rows(input, target, 0, reduction);
     if (!x || tl_check_same_dtype(input, weight, "weight"))
         return NULL;
     int64_t batch = tl_size(x, 0), classes = tl_size(x, 1);
     if (tl_ndim(target) > 1 || target->numel != batch)
         return tl_fail_null(TL_ERR_SHAPE, "got target %s, but input %s needs [%" PRId64 "]",
-                            tl_shape_phrase(target).text, tl_shape_phrase(input).text, batch);
+                            tl_shape_string(target).text, tl_shape_string(input).text, batch);
     if (weight != TL_NONE && !tl_ints_equal(tl_shape_of(weight), TL_INTS(classes)))
         return tl_fail_null(TL_ERR_SHAPE, "got weight %s, but input %s needs [%" PRId64 "]",
-                            tl_shape_phrase(weight).text, tl_shape_phrase(input).text, classes);
+                            tl_shape_string(weight).text, tl_shape_string(input).text, classes);
 
     tl_tensor *right = tl_reshape(tl_cast(target, TL_I64), TL_INTS(batch, 1));
     tl_tensor *gaps = tl_relu(tl_add(tl_sub(x, tl_gather(x, 1, right)), tl_number(margin)));
@@ -159,7 +159,7 @@ tl_tensor *tl_multilabel_margin_loss(tl_tensor *input, tl_tensor *target, const 
     bool are_single = tl_ndim(input) <= 1 && tl_ndim(target) <= 1 && input->numel == target->numel;
     if (!are_single && !tl_ints_equal(tl_shape_of(input), tl_shape_of(target)))
         return tl_fail_null(TL_ERR_SHAPE, "got target %s, but needs the shape of input %s",
-                            tl_shape_phrase(target).text, tl_shape_phrase(input).text);
+                            tl_shape_string(target).text, tl_shape_string(input).text);
 
     tl_tensor *lists = tl_reshape_as(tl_cast(target, TL_I64), x);
     tl_tensor *is_listed = tl_eq(tl_cumsum(tl_lt(lists, zero), 1, TL_DTYPE_AUTO), zero);

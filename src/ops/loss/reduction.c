@@ -37,7 +37,7 @@ tl_tensor *tl_reduce_weighted(tl_tensor *losses, tl_tensor *weight, const char *
         return NULL;
     if (!tl_ints_equal(tl_shape_of(losses), tl_shape_of(weight)))
         return tl_fail_null(TL_ERR_VALUE, "got weight %s, but the losses need one each, %s",
-                            tl_shape_phrase(weight).text, tl_shape_phrase(losses).text);
+                            tl_shape_string(weight).text, tl_shape_string(losses).text);
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(losses, weight));
     tl_tensor *shares = tl_computing_for(dtype, weight);
     tl_tensor *products = tl_mul(tl_computing_for(dtype, losses), shares);

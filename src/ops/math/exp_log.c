@@ -1,9 +1,9 @@
 /* Exponentials and logarithms. */
 #include "ops/common/elementwise.h"
 
-static tl_tensor *exp_grad(const tl_derivation *d, int input)
+static tl_tensor *exp_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, d->saved[TL_SAVED_OUTPUT]);
+    return tl_mul(ctx->grad, ctx->saved[TL_SAVED_OUTPUT]);
 }
 
 static const tl_elementwise_op exp_op = {
@@ -25,9 +25,9 @@ tl_tensor *tl_exp_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&exp_op, input));
 }
 
-static tl_tensor *expm1_grad(const tl_derivation *d, int input)
+static tl_tensor *expm1_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_add(d->saved[TL_SAVED_OUTPUT], tl_number(1)));
+    return tl_mul(ctx->grad, tl_add(ctx->saved[TL_SAVED_OUTPUT], tl_number(1)));
 }
 
 static const tl_elementwise_op expm1_op = {
@@ -49,9 +49,9 @@ tl_tensor *tl_expm1_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&expm1_op, input));
 }
 
-static tl_tensor *log_grad(const tl_derivation *d, int input)
+static tl_tensor *log_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_div(d->grad, d->saved[TL_SAVED_X]);
+    return tl_div(ctx->grad, ctx->saved[TL_SAVED_X]);
 }
 
 static const tl_elementwise_op log_op = {
@@ -73,9 +73,9 @@ tl_tensor *tl_log_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&log_op, input));
 }
 
-static tl_tensor *log1p_grad(const tl_derivation *d, int input)
+static tl_tensor *log1p_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_div(d->grad, tl_add(d->saved[TL_SAVED_X], tl_number(1)));
+    return tl_div(ctx->grad, tl_add(ctx->saved[TL_SAVED_X], tl_number(1)));
 }
 
 static const tl_elementwise_op log1p_op = {
@@ -97,9 +97,9 @@ tl_tensor *tl_log1p_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&log1p_op, input));
 }
 
-static tl_tensor *log2_grad(const tl_derivation *d, int input)
+static tl_tensor *log2_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_div(tl_mul(d->grad, tl_number(M_LOG2E)), d->saved[TL_SAVED_X]);
+    return tl_div(tl_mul(ctx->grad, tl_number(M_LOG2E)), ctx->saved[TL_SAVED_X]);
 }
 
 static const tl_elementwise_op log2_op = {
@@ -121,9 +121,9 @@ tl_tensor *tl_log2_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&log2_op, input));
 }
 
-static tl_tensor *log10_grad(const tl_derivation *d, int input)
+static tl_tensor *log10_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_div(tl_mul(d->grad, tl_number(M_LOG10E)), d->saved[TL_SAVED_X]);
+    return tl_div(tl_mul(ctx->grad, tl_number(M_LOG10E)), ctx->saved[TL_SAVED_X]);
 }
 
 static const tl_elementwise_op log10_op = {
@@ -145,9 +145,9 @@ tl_tensor *tl_log10_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&log10_op, input));
 }
 
-static tl_tensor *exp2_grad(const tl_derivation *d, int input)
+static tl_tensor *exp2_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(tl_mul(d->grad, tl_number(M_LN2)), d->saved[TL_SAVED_OUTPUT]);
+    return tl_mul(tl_mul(ctx->grad, tl_number(M_LN2)), ctx->saved[TL_SAVED_OUTPUT]);
 }
 
 static const tl_elementwise_op exp2_op = {

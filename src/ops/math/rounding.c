@@ -103,7 +103,7 @@ tl_tensor *tl_round_decimals(tl_tensor *input, int64_t decimals)
     /* Where scaling overflows, there was no digit to drop, or none to keep. */
     rounded = tl_where(tl_isfinite(whole), tl_where(tl_eq(whole, tl_number(0)), whole, rounded), x);
     return TL_RESULT(tl_record(tl_cast(rounded, input->dtype),
-                               &(tl_recipe){&round_op.derivative, TL_TENSORS(input)}));
+                               &(tl_node_spec){&round_op.derivative, TL_TENSORS(input)}));
 }
 
 tl_tensor *tl_round_decimals_(tl_tensor *input, int64_t decimals)

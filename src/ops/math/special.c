@@ -2,10 +2,10 @@
 #include "ops/common/elementwise.h"
 #include "ops/common/result_layout.h"
 
-static tl_tensor *erf_grad(const tl_derivation *d, int input)
+static tl_tensor *erf_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(tl_mul(d->grad, tl_number(M_2_SQRTPI)),
-                  tl_exp(tl_neg(tl_square(d->saved[TL_SAVED_X]))));
+    return tl_mul(tl_mul(ctx->grad, tl_number(M_2_SQRTPI)),
+                  tl_exp(tl_neg(tl_square(ctx->saved[TL_SAVED_X]))));
 }
 
 static const tl_elementwise_op erf_op = {
@@ -27,9 +27,9 @@ tl_tensor *tl_erf_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&erf_op, input));
 }
 
-static tl_tensor *erfc_grad(const tl_derivation *d, int input)
+static tl_tensor *erfc_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_neg(erf_grad(d, input));
+    return tl_neg(erf_grad(ctx, input));
 }
 
 static const tl_elementwise_op erfc_op = {
@@ -51,10 +51,10 @@ tl_tensor *tl_erfc_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&erfc_op, input));
 }
 
-static tl_tensor *erfinv_grad(const tl_derivation *d, int input)
+static tl_tensor *erfinv_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(tl_div(d->grad, tl_number(M_2_SQRTPI)),
-                  tl_exp(tl_square(d->saved[TL_SAVED_OUTPUT])));
+    return tl_mul(tl_div(ctx->grad, tl_number(M_2_SQRTPI)),
+                  tl_exp(tl_square(ctx->saved[TL_SAVED_OUTPUT])));
 }
 
 static const tl_elementwise_op erfinv_op = {
@@ -77,12 +77,12 @@ tl_tensor *tl_erfinv_(tl_tensor *input)
 }
 
 /* Each operand's share of the sum. Equal infinities get half each. */
-static tl_tensor *logaddexp_grad(const tl_derivation *d, int input)
+static tl_tensor *logaddexp_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *own = d->saved[TL_SAVED_X + input], *rival = d->saved[TL_SAVED_Y - input];
+    tl_tensor *own = ctx->saved[TL_SAVED_X + input], *rival = ctx->saved[TL_SAVED_Y - input];
     rival = tl_cast(rival, tl_result_dtype(TL_TENSORS(own, rival)));
     tl_tensor *is_tie = tl_logical_and(tl_eq(own, rival), tl_isinf(own));
-    return tl_mul(d->grad, tl_sigmoid(tl_where(is_tie, tl_number(0), tl_sub(own, rival))));
+    return tl_mul(ctx->grad, tl_sigmoid(tl_where(is_tie, tl_number(0), tl_sub(own, rival))));
 }
 
 static const tl_elementwise_op logaddexp_op = {

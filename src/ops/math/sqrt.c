@@ -1,9 +1,9 @@
 /* Square roots. */
 #include "ops/common/elementwise.h"
 
-static tl_tensor *sqrt_grad(const tl_derivation *d, int input)
+static tl_tensor *sqrt_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_div(d->grad, tl_add(d->saved[TL_SAVED_OUTPUT], d->saved[TL_SAVED_OUTPUT]));
+    return tl_div(ctx->grad, tl_add(ctx->saved[TL_SAVED_OUTPUT], ctx->saved[TL_SAVED_OUTPUT]));
 }
 
 static const tl_elementwise_op sqrt_op = {
@@ -25,10 +25,10 @@ tl_tensor *tl_sqrt_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&sqrt_op, input));
 }
 
-static tl_tensor *rsqrt_grad(const tl_derivation *d, int input)
+static tl_tensor *rsqrt_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(tl_mul(d->grad, tl_number(-0.5)),
-                  tl_mul(tl_square(d->saved[TL_SAVED_OUTPUT]), d->saved[TL_SAVED_OUTPUT]));
+    return tl_mul(tl_mul(ctx->grad, tl_number(-0.5)),
+                  tl_mul(tl_square(ctx->saved[TL_SAVED_OUTPUT]), ctx->saved[TL_SAVED_OUTPUT]));
 }
 
 static const tl_elementwise_op rsqrt_op = {

@@ -2,9 +2,9 @@
 #include "ops/common/elementwise.h"
 #include "ops/common/result_layout.h"
 
-static tl_tensor *sin_grad(const tl_derivation *d, int input)
+static tl_tensor *sin_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_cos(d->saved[TL_SAVED_X]));
+    return tl_mul(ctx->grad, tl_cos(ctx->saved[TL_SAVED_X]));
 }
 
 static const tl_elementwise_op sin_op = {
@@ -27,9 +27,9 @@ tl_tensor *tl_sin_(tl_tensor *input)
 }
 
 /* (cos(pi x) - sinc(x)) / x. That cancels near zero, where the Taylor series takes its place. */
-static tl_tensor *sinc_grad(const tl_derivation *d, int input)
+static tl_tensor *sinc_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = tl_widen(d->saved[TL_SAVED_X]), *one = tl_number(1), *pi = tl_number(M_PI);
+    tl_tensor *x = tl_widen(ctx->saved[TL_SAVED_X]), *one = tl_number(1), *pi = tl_number(M_PI);
     tl_tensor *is_near = tl_lt(tl_abs(x), tl_number(0.25));
     tl_tensor *near = tl_where(is_near, x, one), *far = tl_where(is_near, one, x);
     tl_tensor *squared_angle = tl_square(tl_mul(near, pi)), *series = one;
@@ -37,7 +37,7 @@ static tl_tensor *sinc_grad(const tl_derivation *d, int input)
         series = tl_sub(one, tl_div(tl_mul(series, squared_angle), tl_number(2 * k * (2 * k + 3))));
     series = tl_mul(tl_mul(series, near), tl_number(-M_PI * M_PI / 3));
     tl_tensor *closed = tl_div(tl_sub(tl_cos(tl_mul(far, pi)), tl_sinc(far)), far);
-    return tl_mul(d->grad, tl_where(is_near, series, closed));
+    return tl_mul(ctx->grad, tl_where(is_near, series, closed));
 }
 
 static const tl_elementwise_op sinc_op = {
@@ -59,9 +59,9 @@ tl_tensor *tl_sinc_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&sinc_op, input));
 }
 
-static tl_tensor *cos_grad(const tl_derivation *d, int input)
+static tl_tensor *cos_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_neg(tl_mul(d->grad, tl_sin(d->saved[TL_SAVED_X])));
+    return tl_neg(tl_mul(ctx->grad, tl_sin(ctx->saved[TL_SAVED_X])));
 }
 
 static const tl_elementwise_op cos_op = {
@@ -83,9 +83,9 @@ tl_tensor *tl_cos_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&cos_op, input));
 }
 
-static tl_tensor *tan_grad(const tl_derivation *d, int input)
+static tl_tensor *tan_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_add(tl_square(d->saved[TL_SAVED_OUTPUT]), tl_number(1)));
+    return tl_mul(ctx->grad, tl_add(tl_square(ctx->saved[TL_SAVED_OUTPUT]), tl_number(1)));
 }
 
 static const tl_elementwise_op tan_op = {
@@ -113,9 +113,9 @@ static tl_tensor *one_less_square(tl_tensor *x)
     return tl_mul(tl_sub(tl_number(1), x), tl_add(x, tl_number(1)));
 }
 
-static tl_tensor *asin_grad(const tl_derivation *d, int input)
+static tl_tensor *asin_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_rsqrt(one_less_square(d->saved[TL_SAVED_X])));
+    return tl_mul(ctx->grad, tl_rsqrt(one_less_square(ctx->saved[TL_SAVED_X])));
 }
 
 static const tl_elementwise_op asin_op = {
@@ -137,9 +137,9 @@ tl_tensor *tl_asin_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&asin_op, input));
 }
 
-static tl_tensor *acos_grad(const tl_derivation *d, int input)
+static tl_tensor *acos_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_neg(asin_grad(d, input));
+    return tl_neg(asin_grad(ctx, input));
 }
 
 static const tl_elementwise_op acos_op = {
@@ -161,9 +161,9 @@ tl_tensor *tl_acos_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&acos_op, input));
 }
 
-static tl_tensor *atan_grad(const tl_derivation *d, int input)
+static tl_tensor *atan_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_div(d->grad, tl_add(tl_square(d->saved[TL_SAVED_X]), tl_number(1)));
+    return tl_div(ctx->grad, tl_add(tl_square(ctx->saved[TL_SAVED_X]), tl_number(1)));
 }
 
 static const tl_elementwise_op atan_op = {
@@ -185,9 +185,9 @@ tl_tensor *tl_atan_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&atan_op, input));
 }
 
-static tl_tensor *sinh_grad(const tl_derivation *d, int input)
+static tl_tensor *sinh_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_cosh(d->saved[TL_SAVED_X]));
+    return tl_mul(ctx->grad, tl_cosh(ctx->saved[TL_SAVED_X]));
 }
 
 static const tl_elementwise_op sinh_op = {
@@ -209,9 +209,9 @@ tl_tensor *tl_sinh_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&sinh_op, input));
 }
 
-static tl_tensor *cosh_grad(const tl_derivation *d, int input)
+static tl_tensor *cosh_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_sinh(d->saved[TL_SAVED_X]));
+    return tl_mul(ctx->grad, tl_sinh(ctx->saved[TL_SAVED_X]));
 }
 
 static const tl_elementwise_op cosh_op = {
@@ -233,9 +233,9 @@ tl_tensor *tl_cosh_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&cosh_op, input));
 }
 
-static tl_tensor *asinh_grad(const tl_derivation *d, int input)
+static tl_tensor *asinh_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_div(d->grad, tl_hypot(d->saved[TL_SAVED_X], tl_number(1)));
+    return tl_div(ctx->grad, tl_hypot(ctx->saved[TL_SAVED_X], tl_number(1)));
 }
 
 static const tl_elementwise_op asinh_op = {
@@ -257,10 +257,10 @@ tl_tensor *tl_asinh_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&asinh_op, input));
 }
 
-static tl_tensor *acosh_grad(const tl_derivation *d, int input)
+static tl_tensor *acosh_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_mul(tl_rsqrt(tl_sub(d->saved[TL_SAVED_X], tl_number(1))),
-                                  tl_rsqrt(tl_add(d->saved[TL_SAVED_X], tl_number(1)))));
+    return tl_mul(ctx->grad, tl_mul(tl_rsqrt(tl_sub(ctx->saved[TL_SAVED_X], tl_number(1))),
+                                    tl_rsqrt(tl_add(ctx->saved[TL_SAVED_X], tl_number(1)))));
 }
 
 static const tl_elementwise_op acosh_op = {
@@ -282,9 +282,9 @@ tl_tensor *tl_acosh_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&acosh_op, input));
 }
 
-static tl_tensor *atanh_grad(const tl_derivation *d, int input)
+static tl_tensor *atanh_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_div(d->grad, one_less_square(d->saved[TL_SAVED_X]));
+    return tl_div(ctx->grad, one_less_square(ctx->saved[TL_SAVED_X]));
 }
 
 static const tl_elementwise_op atanh_op = {
@@ -307,15 +307,15 @@ tl_tensor *tl_atanh_(tl_tensor *input)
 }
 
 /* The distance of the saved point from the origin, and 1 at the origin itself. */
-static tl_tensor *radius(const tl_derivation *d)
+static tl_tensor *radius(const tl_backward_context *ctx)
 {
-    tl_tensor *length = tl_hypot(d->saved[TL_SAVED_X], d->saved[TL_SAVED_Y]);
+    tl_tensor *length = tl_hypot(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y]);
     return tl_where(tl_eq(length, tl_number(0)), tl_number(1), length);
 }
 
-static tl_tensor *hypot_grad(const tl_derivation *d, int input)
+static tl_tensor *hypot_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_mul(d->grad, tl_div(d->saved[TL_SAVED_X + input], radius(d)));
+    return tl_mul(ctx->grad, tl_div(ctx->saved[TL_SAVED_X + input], radius(ctx)));
 }
 
 static const tl_elementwise_op hypot_op = {
@@ -337,12 +337,12 @@ tl_tensor *tl_hypot_(tl_tensor *input, tl_tensor *other)
     return TL_RESULT(tl_binary_in_place(&hypot_op, input, other));
 }
 
-static tl_tensor *atan2_grad(const tl_derivation *d, int input)
+static tl_tensor *atan2_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *across = input == 0 ? d->saved[TL_SAVED_Y] : tl_neg(d->saved[TL_SAVED_X]),
-              *r = radius(d);
+    tl_tensor *across = input == 0 ? ctx->saved[TL_SAVED_Y] : tl_neg(ctx->saved[TL_SAVED_X]),
+              *r = radius(ctx);
     tl_tensor *slope = tl_where(tl_isinf(r), tl_number(0), tl_div(tl_div(across, r), r));
-    return tl_mul(d->grad, slope);
+    return tl_mul(ctx->grad, slope);
 }
 
 static const tl_elementwise_op atan2_op = {

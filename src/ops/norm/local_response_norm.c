@@ -9,7 +9,7 @@ tl_tensor *tl_local_response_norm(tl_tensor *input, int64_t size, double alpha, 
         return NULL;
     if (tl_ndim(input) < 3)
         return tl_fail_null(TL_ERR_VALUE, "input %s needs at least 3 dimensions",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     if (size < 1)
         return tl_fail_null(TL_ERR_ARGUMENT, "size is %" PRId64 ", but must be at least 1", size);
     if (input->numel == 0)

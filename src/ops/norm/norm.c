@@ -55,7 +55,7 @@ static tl_tensor *computable(const norm_args *args, tl_tensor *values)
     int64_t length = 1;
     for (int dim = 1; dim <= args->flattened_dims; dim++)
         length *= values->layout.shape[values->layout.ndim - dim];
-    return tl_reshape(tl_widen(values), TL_INTS(values->numel / tl_greater(length, 1), length));
+    return tl_reshape(tl_widen(values), TL_INTS(values->numel / tl_imax(length, 1), length));
 }
 
 static tl_tensor *as_vector(tl_tensor *parameter)
@@ -65,15 +65,15 @@ static tl_tensor *as_vector(tl_tensor *parameter)
 
 /* With z standardised and g = grad weight: dx = (g - mean(g) - z mean(g z)) / deviation. Unless
  * they are frozen, the statistics are found again from x, so that higher orders see them vary. */
-static void grads_by_formula(const tl_derivation *d, tl_tensor *grad, tl_tensor *x,
+static void grads_by_formula(const tl_backward_context *ctx, tl_tensor *grad, tl_tensor *x,
                              tl_tensor *weight)
 {
-    const tl_norm_params *params = d->args;
+    const tl_norm_params *params = ctx->args;
     int ndim = x->layout.ndim;
     tl_tensor *centred, *variance;
     if (params->is_frozen) {
-        centred = tl_sub(x, per_channel(tl_cast(d->saved[SAVED_MEAN], x->dtype), ndim));
-        variance = per_channel(tl_cast(d->saved[SAVED_VARIANCE], x->dtype), ndim);
+        centred = tl_sub(x, per_channel(tl_cast(ctx->saved[SAVED_MEAN], x->dtype), ndim));
+        variance = per_channel(tl_cast(ctx->saved[SAVED_VARIANCE], x->dtype), ndim);
     } else {
         centred = tl_sub(x, set_mean(x, params->groups));
         variance = set_mean(tl_square(centred), params->groups);
@@ -81,51 +81,51 @@ static void grads_by_formula(const tl_derivation *d, tl_tensor *grad, tl_tensor 
     tl_tensor *scale = tl_rsqrt(tl_add(variance, tl_number(params->eps))),
               *z = tl_mul(centred, scale);
 
-    if (d->needs[INPUT]) {
+    if (ctx->needs[INPUT]) {
         tl_tensor *g = weight == TL_NONE ? grad : tl_mul(grad, per_channel(weight, ndim));
         if (!params->is_frozen)
             g = tl_sub(g, tl_add(set_mean(g, params->groups),
                                  tl_mul(z, set_mean(tl_mul(g, z), params->groups))));
-        d->results[INPUT] = tl_copy_(tl_new_like(x, x->dtype), tl_mul(g, scale), false);
+        ctx->results[INPUT] = tl_copy_(tl_new_like(x, x->dtype), tl_mul(g, scale), false);
     }
     tl_dims others = dims_from(0, 1, ndim);
-    if (d->needs[WEIGHT])
-        d->results[WEIGHT] =
+    if (ctx->needs[WEIGHT])
+        ctx->results[WEIGHT] =
             tl_sum_over(tl_mul(grad, z), tl_dims_ints(&others), false, TL_DTYPE_AUTO);
-    if (d->needs[BIAS])
-        d->results[BIAS] = tl_sum_over(grad, tl_dims_ints(&others), false, TL_DTYPE_AUTO);
+    if (ctx->needs[BIAS])
+        ctx->results[BIAS] = tl_sum_over(grad, tl_dims_ints(&others), false, TL_DTYPE_AUTO);
 }
 
-static tl_status grads_by_kernel(const tl_derivation *d, tl_tensor *grad, tl_tensor *x,
+static tl_status grads_by_kernel(const tl_backward_context *ctx, tl_tensor *grad, tl_tensor *x,
                                  tl_tensor *weight)
 {
-    bool reuses_grad = d->is_grad_spare && tl_same_strides(&grad->layout, &x->layout);
-    if (d->needs[INPUT])
-        d->results[INPUT] = reuses_grad ? grad : tl_new_like(x, x->dtype);
+    bool reuses_grad = ctx->owns_grad && tl_same_strides(&grad->layout, &x->layout);
+    if (ctx->needs[INPUT])
+        ctx->results[INPUT] = reuses_grad ? grad : tl_new_like(x, x->dtype);
     for (int input = WEIGHT; input <= BIAS; input++)
-        if (d->needs[input])
-            d->results[input] = tl_new_beside(x, x->dtype, TL_INTS(tl_size(x, 1)));
-    return tl_launch(TL_KERNEL_NORM_GRAD, x->dtype, (tl_tensors){d->results, 3},
-                     TL_TENSORS(grad, x, weight, d->saved[SAVED_MEAN], d->saved[SAVED_VARIANCE]),
-                     d->args);
+        if (ctx->needs[input])
+            ctx->results[input] = tl_new_on_device_of(x, x->dtype, TL_INTS(tl_size(x, 1)));
+    return tl_launch(
+        TL_KERNEL_NORM_GRAD, x->dtype, (tl_tensors){ctx->results, 3},
+        TL_TENSORS(grad, x, weight, ctx->saved[SAVED_MEAN], ctx->saved[SAVED_VARIANCE]), ctx->args);
 }
 
-static tl_status norm_grads(const tl_derivation *d)
+static tl_status norm_grads(const tl_backward_context *ctx)
 {
-    const norm_args *args = d->args;
-    tl_tensor *grad = computable(args, d->grad), *x = computable(args, d->saved[SAVED_INPUT]),
-              *weight = as_vector(d->saved[SAVED_WEIGHT]);
+    const norm_args *args = ctx->args;
+    tl_tensor *grad = computable(args, ctx->grad), *x = computable(args, ctx->saved[SAVED_INPUT]),
+              *weight = as_vector(ctx->saved[SAVED_WEIGHT]);
     if (!grad || !x || !weight)
         return tl_failure();
     if (x->numel > 0 && tl_is_recording())
-        grads_by_formula(d, grad, x, weight);
+        grads_by_formula(ctx, grad, x, weight);
     else if (x->numel > 0)
-        TL_TRY(grads_by_kernel(d, grad, x, weight));
+        TL_TRY(grads_by_kernel(ctx, grad, x, weight));
     for (int input = INPUT; input <= BIAS; input++) {
-        if (d->needs[input] && x->numel == 0)
-            d->results[input] = tl_input_zeros(d, input);
-        else if (d->needs[input] && args->flattened_dims)
-            d->results[input] = tl_reshape(d->results[input], tl_input_shape(d, input));
+        if (ctx->needs[input] && x->numel == 0)
+            ctx->results[input] = tl_input_zeros(ctx, input);
+        else if (ctx->needs[input] && args->flattened_dims)
+            ctx->results[input] = tl_reshape(ctx->results[input], tl_input_shape(ctx, input));
     }
     return TL_OK;
 }
@@ -171,7 +171,7 @@ static tl_tensor *normalise(const tl_derivative *derivative, const norm_args *ar
                                     : tl_size(x, 1);
     tl_order order = normalised_order(derivative, &x->layout);
     tl_tensor *y = tl_new_tensor(x->storage->device, x->dtype, tl_shape_of(x), &order);
-    tl_tensor *mean = tl_new_beside(x, TL_F64, TL_INTS(sets)),
+    tl_tensor *mean = tl_new_on_device_of(x, TL_F64, TL_INTS(sets)),
               *variance = tl_new_like(mean, TL_F64);
     if (!TL_PRESENT(y, mean, variance))
         return NULL;
@@ -183,9 +183,9 @@ static tl_tensor *normalise(const tl_derivative *derivative, const norm_args *ar
         return NULL;
     *stats = (statistics){mean, variance};
     y = tl_cast(args->flattened_dims ? tl_reshape_result(y, tl_shape_of(input)) : y, input->dtype);
-    return tl_record(y, &(tl_recipe){derivative, .inputs = TL_TENSORS(input, weight, bias),
-                                     .saved = TL_TENSORS(input, weight, mean, variance),
-                                     TL_ARGS(*args)});
+    return tl_record(y, &(tl_node_spec){derivative, .inputs = TL_TENSORS(input, weight, bias),
+                                        .saved = TL_TENSORS(input, weight, mean, variance),
+                                        TL_ARGS(*args)});
 }
 
 /* Half-precision input may come with float32 parameters. */
@@ -196,8 +196,8 @@ static tl_status check_companion(const tl_tensor *input, const tl_tensor *tensor
         return tl_status_of(tensor);
     if (!tl_ints_equal(tl_shape_of(tensor), shape))
         return tl_fail(TL_ERR_SHAPE, "%s has shape %s, but input %s needs %s", role,
-                       tl_shape_phrase(tensor).text, tl_shape_phrase(input).text,
-                       tl_ints_phrase(shape).text);
+                       tl_shape_string(tensor).text, tl_shape_string(input).text,
+                       tl_ints_string(shape).text);
     const tl_device *device;
     TL_TRY(tl_common_device(TL_TENSORS((tl_tensor *)input, (tl_tensor *)tensor), &device));
     return tl_is_half(input->dtype) && tensor->dtype == TL_F32
@@ -205,13 +205,13 @@ static tl_status check_companion(const tl_tensor *input, const tl_tensor *tensor
                : tl_check_same_dtype(input, tensor, role);
 }
 
-static tl_status check_input(tl_tensor *input, int least_dims, double eps)
+static tl_status check_input(tl_tensor *input, int min_dims, double eps)
 {
     if (!TL_PRESENT(input))
         return tl_failure();
-    if (input->layout.ndim < least_dims)
+    if (input->layout.ndim < min_dims)
         return tl_fail(TL_ERR_SHAPE, "input %s has %d dimensions, but needs at least %d",
-                       tl_shape_phrase(input).text, input->layout.ndim, least_dims);
+                       tl_shape_string(input).text, input->layout.ndim, min_dims);
     if (isnan(eps))
         return tl_fail(TL_ERR_VALUE, "eps is NaN, but must be a number");
     return tl_check_kind(input, "input", TL_FLOATING);
@@ -285,7 +285,7 @@ static tl_tensor *tracked_norm(tl_tensor *input, statistics running, tl_tensor *
         return tl_fail_null(TL_ERR_VALUE,
                             "input %s has one value per channel%s, but training needs more than 1 "
                             "to find a variance",
-                            tl_shape_phrase(input).text, is_per_sample ? " of a sample" : "");
+                            tl_shape_string(input).text, is_per_sample ? " of a sample" : "");
 
     norm_args args = {{is_per_sample && measures ? channels : 0, eps, !measures}};
     statistics used = running;
@@ -325,7 +325,7 @@ tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight
                             "num_groups is %" PRId64
                             ", but must be positive and divide the %" PRId64
                             " channels of input %s",
-                            num_groups, tl_size(input, 1), tl_shape_phrase(input).text);
+                            num_groups, tl_size(input, 1), tl_shape_string(input).text);
     statistics used = no_statistics;
     return TL_RESULT(normalise(&group_norm_derivative, &(norm_args){{num_groups, eps}}, input,
                                weight, bias, &used));
@@ -345,7 +345,7 @@ tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *
         return tl_fail_null(
             TL_ERR_SHAPE,
             "normalized_shape is %s, but must be one or more of the last sizes of input %s",
-            tl_ints_phrase(normalized_shape).text, tl_shape_phrase(input).text);
+            tl_ints_string(normalized_shape).text, tl_shape_string(input).text);
     if (check_affine(input, weight, bias, normalized_shape))
         return NULL;
 

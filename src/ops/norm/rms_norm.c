@@ -17,10 +17,10 @@ tl_tensor *tl_rms_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *we
         !tl_ints_equal(normalized_shape, (tl_ints){input->layout.shape + first, count}))
         return tl_fail_null(first < 0 ? TL_ERR_VALUE : TL_ERR_SHAPE,
                             "normalized_shape %s must be one or more last sizes of input %s",
-                            tl_ints_phrase(normalized_shape).text, tl_shape_phrase(input).text);
+                            tl_ints_string(normalized_shape).text, tl_shape_string(input).text);
     if (weight != TL_NONE && !tl_ints_equal(tl_shape_of(weight), normalized_shape))
         return tl_fail_null(TL_ERR_SHAPE, "weight %s must have the normalized_shape %s",
-                            tl_shape_phrase(weight).text, tl_ints_phrase(normalized_shape).text);
+                            tl_shape_string(weight).text, tl_ints_string(normalized_shape).text);
     tl_dims last = {0};
     for (int dim = first; dim < tl_ndim(input); dim++)
         last.values[last.count++] = dim;

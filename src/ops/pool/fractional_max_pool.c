@@ -8,12 +8,13 @@ static tl_tensor *window_positions(tl_tensor *samples, int64_t size, int64_t ker
                                    int64_t windows)
 {
     double step = windows > 1 ? (double)(size - kernel) / (double)(windows - 1) : 0;
-    tl_tensor *numbers = tl_count_beside(samples, windows), *last = tl_integer(size - kernel);
+    tl_tensor *numbers = tl_arange_on_device_of(samples, windows),
+              *last = tl_integer(size - kernel);
     tl_tensor *starts = tl_sub(tl_trunc(tl_times(tl_add(samples, numbers), step)),
                                tl_trunc(tl_times(samples, step)));
     starts = tl_where(tl_eq(numbers, tl_integer(windows - 1)), last,
                       tl_clamp(tl_cast(starts, TL_I64), tl_integer(0), last));
-    return tl_add(tl_unsqueeze(starts, 2), tl_count_beside(samples, kernel));
+    return tl_add(tl_unsqueeze(starts, 2), tl_arange_on_device_of(samples, kernel));
 }
 
 /* The samples as [planes, axes]. */
@@ -22,8 +23,8 @@ static tl_tensor *samples_for(tl_tensor *input, int rank, tl_tensor *samples)
     int64_t channels = tl_size(input, -1 - rank);
     tl_ints shape = TL_INTS(tl_ndim(input) == rank + 2 ? tl_size(input, 0) : 1, channels, rank);
     if (samples == TL_NONE)
-        samples =
-            tl_uniform_(tl_new_beside(input, tl_compute_dtype(input->dtype), shape), 0, 1, NULL);
+        samples = tl_uniform_(tl_new_on_device_of(input, tl_compute_dtype(input->dtype), shape), 0,
+                              1, NULL);
     if (tl_check_kind(samples, "samples", TL_FLOATING))
         return NULL;
     if (tl_ndim(samples) == 3 && tl_size(samples, 0) > shape.values[0] &&
@@ -31,8 +32,8 @@ static tl_tensor *samples_for(tl_tensor *input, int rank, tl_tensor *samples)
         return NULL;
     if (!tl_ints_equal(tl_shape_of(samples), shape))
         return tl_fail_null(TL_ERR_SHAPE, "got samples %s, but input %s needs %s",
-                            tl_shape_phrase(samples).text, tl_shape_phrase(input).text,
-                            tl_ints_phrase(shape).text);
+                            tl_shape_string(samples).text, tl_shape_string(input).text,
+                            tl_ints_string(shape).text);
     samples = tl_flatten(tl_widen(tl_detach(samples)), 0, 1);
     return rank == 2 ? tl_flip(samples, TL_INTS(1)) : samples;
 }
@@ -58,8 +59,8 @@ static tl_tensor *window_places(tl_tensor *input, tl_ints kernel_size, tl_ints o
         if (windows[axis] - 1 > sizes[axis] - kernel[axis])
             return tl_fail_null(TL_ERR_SHAPE,
                                 "input %s is too small for output_size=%s with kernel_size=%s",
-                                tl_shape_phrase(input).text, tl_axes_phrase(windows, rank).text,
-                                tl_axes_phrase(kernel, rank).text);
+                                tl_shape_string(input).text, tl_axes_string(windows, rank).text,
+                                tl_axes_string(kernel, rank).text);
         tl_tensor *along = window_positions(tl_narrow(samples, 1, axis + rank - 3, 1), sizes[axis],
                                             kernel[axis], windows[axis]);
         /* [planes, earlier windows, these windows, earlier elements, these elements] */

@@ -18,7 +18,7 @@ static tl_tensor *window_elements(tl_tensor *x, const tl_tensor *pooled, int ran
     int64_t margins[6] = {0}, lengths[3];
     for (int back = 0; back < rank; back++) {
         int64_t size = tl_size(x, -1 - back), last = tl_size(pooled, -1 - back) - 1;
-        lengths[2 - back] = tl_lesser(kernel[2 - back], size);
+        lengths[2 - back] = tl_imin(kernel[2 - back], size);
         margins[2 * back + 1] = last * stride[2 - back] + lengths[2 - back] - size;
     }
     x = tl_pad(x, (tl_ints){margins, 2 * rank}, "constant", 0);

@@ -20,9 +20,9 @@ static tl_status refuse_windows(const tl_tensor *input, const tl_pool *pool, int
 {
     return tl_fail(
         TL_ERR_SHAPE, "for input %s with kernel_size=%s, stride=%s, padding=%s and dilation=%s, %s",
-        tl_shape_phrase(input).text, tl_axes_phrase(pool->kernel, rank).text,
-        tl_axes_phrase(pool->stride, rank).text, tl_axes_phrase(pool->padding, rank).text,
-        tl_axes_phrase(pool->dilation, rank).text, fault);
+        tl_shape_string(input).text, tl_axes_string(pool->kernel, rank).text,
+        tl_axes_string(pool->stride, rank).text, tl_axes_string(pool->padding, rank).text,
+        tl_axes_string(pool->dilation, rank).text, fault);
 }
 
 static tl_status find_geometry(tl_tensor *input, int rank, tl_ints kernel_size,
@@ -33,7 +33,7 @@ static tl_status find_geometry(tl_tensor *input, int rank, tl_ints kernel_size,
     TL_TRY(tl_check_image(input, rank));
     if (tl_size(input, -1 - rank) == 0)
         return tl_fail(TL_ERR_SHAPE, "input %s has no channels, but only the batch may be empty",
-                       tl_shape_phrase(input).text);
+                       tl_shape_string(input).text);
     TL_TRY(read_windows(kernel_size, options, rank, pool));
     tl_image_sizes(input, rank, pool->input);
 
@@ -76,7 +76,7 @@ static tl_status find_adaptive_geometry(tl_tensor *input, int rank, tl_ints outp
     return overflow
                ? tl_fail(TL_ERR_SHAPE,
                          "for input %s and output_size=%s, the windows' positions overflow 64 bits",
-                         tl_shape_phrase(input).text, tl_axes_phrase(pool->output, rank).text)
+                         tl_shape_string(input).text, tl_axes_string(pool->output, rank).text)
                : TL_OK;
 }
 
@@ -122,27 +122,27 @@ static tl_tensor *pick(tl_tensor *image, tl_tensor *indices, int rank)
                          tl_integer(0));
 }
 
-static tl_tensor *spread_grad(const tl_derivation *d, int input)
+static tl_tensor *spread_grad(const tl_backward_context *ctx, int input)
 {
-    const max_pool_args *args = d->args;
-    return tl_copy_(tl_input_blank(d, 0), pick(d->grad, d->saved[0], args->rank), false);
+    const max_pool_args *args = ctx->args;
+    return tl_copy_(tl_input_empty(ctx, 0), pick(ctx->grad, ctx->saved[0], args->rank), false);
 }
 
 static const tl_derivative spread_derivative = {"MaxPoolBackwardBackward", .grad = spread_grad};
 
-static tl_tensor *max_pool_grad(const tl_derivation *d, int input)
+static tl_tensor *max_pool_grad(const tl_backward_context *ctx, int input)
 {
-    const max_pool_args *args = d->args;
+    const max_pool_args *args = ctx->args;
     int rank = args->rank;
-    tl_tensor *dx = d->grad->numel ? tl_input_blank(d, 0) : tl_input_zeros(d, 0),
-              *indices = d->saved[0];
-    if (d->grad->numel &&
-        tl_launch(TL_KERNEL_MAX_POOL_GRAD, d->grad->dtype, TL_TENSORS(tl_image_volume(dx, rank)),
-                  TL_TENSORS(tl_image_volume(d->grad, rank), tl_image_volume(indices, rank)),
+    tl_tensor *dx = ctx->grad->numel ? tl_input_empty(ctx, 0) : tl_input_zeros(ctx, 0),
+              *indices = ctx->saved[0];
+    if (ctx->grad->numel &&
+        tl_launch(TL_KERNEL_MAX_POOL_GRAD, ctx->grad->dtype, TL_TENSORS(tl_image_volume(dx, rank)),
+                  TL_TENSORS(tl_image_volume(ctx->grad, rank), tl_image_volume(indices, rank)),
                   &args->pool))
         return NULL;
-    return tl_record(dx, &(tl_recipe){&spread_derivative, .inputs = TL_TENSORS(d->grad),
-                                      .saved = TL_TENSORS(indices), TL_ARGS(*args)});
+    return tl_record(dx, &(tl_node_spec){&spread_derivative, .inputs = TL_TENSORS(ctx->grad),
+                                         .saved = TL_TENSORS(indices), TL_ARGS(*args)});
 }
 
 static const tl_derivative max_pool_derivative = {"MaxPoolBackward", .grad = max_pool_grad};
@@ -175,8 +175,8 @@ static tl_selection take_maxima(tl_tensor *input, const max_pool_args *args, boo
     if (!is_real)
         return (tl_selection){
             tl_copy_(tl_new_like(y, input->dtype), pick(input, indices, rank), false), indices};
-    y = tl_record(y, &(tl_recipe){&max_pool_derivative, .inputs = TL_TENSORS(x),
-                                  .saved = TL_TENSORS(indices), TL_ARGS(*args)});
+    y = tl_record(y, &(tl_node_spec){&max_pool_derivative, .inputs = TL_TENSORS(x),
+                                     .saved = TL_TENSORS(indices), TL_ARGS(*args)});
     return (tl_selection){tl_cast(y, input->dtype), indices};
 }
 
@@ -264,7 +264,7 @@ static tl_status find_unpooled_sizes(const tl_tensor *input, int rank, const tl_
     if (given.count != 0 && given.count != rank && given.count != rank + 2 &&
         given.count != input->layout.ndim)
         return tl_fail(TL_ERR_VALUE, "output_size %s has %d values, but needs %d or %d",
-                       tl_ints_phrase(given).text, given.count, rank, rank + 2);
+                       tl_ints_string(given).text, given.count, rank, rank + 2);
     tl_image_sizes(input, rank, sizes);
     for (int axis = 3 - rank; axis < 3; axis++) {
         bool overflow = false;
@@ -279,12 +279,12 @@ static tl_status find_unpooled_sizes(const tl_tensor *input, int rank, const tl_
                                   overflow ? "the output's size overflows 64 bits"
                                            : "the output would be empty");
         sizes[axis] = given.count ? given.values[given.count - 3 + axis] : least;
-        if (sizes[axis] <= tl_greater(least - stride, 0) || sizes[axis] > most)
+        if (sizes[axis] <= tl_imax(least - stride, 0) || sizes[axis] > most)
             return tl_fail(TL_ERR_VALUE,
                            "output_size %s has %" PRId64 " where input %s needs %" PRId64
                            " to %" PRId64,
-                           tl_ints_phrase(given).text, sizes[axis], tl_shape_phrase(input).text,
-                           tl_greater(least - stride, 0) + 1, most);
+                           tl_ints_string(given).text, sizes[axis], tl_shape_string(input).text,
+                           tl_imax(least - stride, 0) + 1, most);
     }
     return TL_OK;
 }
@@ -301,7 +301,7 @@ static tl_tensor *max_unpool(tl_tensor *input, tl_tensor *indices, int rank, tl_
         return NULL;
     if (!tl_ints_equal(tl_shape_of(input), tl_shape_of(indices)))
         return tl_fail_null(TL_ERR_SHAPE, "indices has shape %s, but needs that of input %s",
-                            tl_shape_phrase(indices).text, tl_shape_phrase(input).text);
+                            tl_shape_string(indices).text, tl_shape_string(input).text);
     /* Here PyTorch takes a line for a column, where elsewhere it takes it for a row. */
     tl_tensor *pictures = rank == 1 ? tl_unsqueeze(tl_detach(input), -1) : input;
     bool is_channels_last = pictures && rank < 3 && tl_resembles_channels_last(&pictures->layout);

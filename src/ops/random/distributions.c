@@ -101,7 +101,7 @@ tl_tensor *tl_normal(tl_operand *mean, tl_operand *std, tl_generator *generator)
                                             &(tl_tensor_options){tl_compute_dtype(model->dtype)});
     values = tl_mul_(tl_normal_(values, 0, 1, generator), tl_detach(std));
     values = tl_in_row_major(tl_cast(tl_add_(values, tl_detach(mean)), model->dtype));
-    return TL_RESULT(tl_record(values, &(tl_recipe){&normal_derivative, TL_TENSORS(mean, std)}));
+    return TL_RESULT(tl_record(values, &(tl_node_spec){&normal_derivative, TL_TENSORS(mean, std)}));
 }
 
 tl_tensor *tl_normal_sized(double mean, double std, tl_ints size, tl_generator *generator,
@@ -117,18 +117,18 @@ static tl_tensor *checked_weights(tl_tensor *input)
 {
     tl_tensor *weights = tl_cast(tl_detach(input), TL_F64);
     tl_tensor *peaks = tl_amax(weights, TL_INTS(-1), true);
-    double least, greatest, least_peak;
+    double least, greatest, min_peak;
     if (tl_read(tl_amin(weights, TL_NO_INTS, false), TL_F64, &least, 1) ||
         tl_read(tl_amax(peaks, TL_NO_INTS, false), TL_F64, &greatest, 1) ||
-        tl_read(tl_amin(peaks, TL_NO_INTS, false), TL_F64, &least_peak, 1))
+        tl_read(tl_amin(peaks, TL_NO_INTS, false), TL_F64, &min_peak, 1))
         return NULL;
     if (!(least >= 0 && isfinite(greatest)))
         return tl_fail_null(TL_ERR_ARGUMENT,
                             "input holds %g, but weights must be finite and not negative",
                             least >= 0 ? greatest : least);
-    if (least_peak == 0)
+    if (min_peak == 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "a row of input %s is all zeros, so it has no outcome",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     return tl_div(weights, peaks);
 }
 
@@ -162,7 +162,7 @@ tl_tensor *tl_multinomial(tl_tensor *input, int64_t num_samples, bool replacemen
     int ndim = input->layout.ndim;
     if (ndim < 1 || ndim > 2 || input->layout.shape[ndim - 1] == 0)
         return tl_fail_null(TL_ERR_SHAPE, "input is %s, but must be a row of weights, or several",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     tl_dims shape = tl_dims_of(tl_shape_of(input));
     if (num_samples < 1 || (!replacement && num_samples > shape.values[ndim - 1]))
         return tl_fail_null(TL_ERR_ARGUMENT,

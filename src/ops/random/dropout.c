@@ -26,14 +26,14 @@ tl_tensor *tl_apply_dropout(tl_dropout_function *apply, tl_tensor *input, double
     for (int d = varying_dims; d < shape.count; d++)
         shape.values[d] = 1;
     tl_tensor *y =
-        apply(input, tl_new_beside(input, input->dtype, tl_dims_ints(&shape)), p, inplace);
+        apply(input, tl_new_on_device_of(input, input->dtype, tl_dims_ints(&shape)), p, inplace);
     return inplace || varying_dims < TL_MAX_DIMS ? y : tl_laid_out_for(y, TL_TENSORS(input));
 }
 
 tl_tensor *tl_refuse_dropout_dims(const tl_tensor *input, const char *needed)
 {
     return tl_fail_null(TL_ERR_SHAPE, "got input %s, but needs %s dimensions",
-                        tl_shape_phrase(input).text, needed);
+                        tl_shape_string(input).text, needed);
 }
 
 tl_tensor *tl_dropout(tl_tensor *input, double p, bool training)

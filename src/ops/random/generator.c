@@ -138,7 +138,7 @@ tl_status tl_set_rng_state(tl_generator *generator, tl_tensor *new_state)
         (!is_short && bytes != sizeof state && bytes != EARLY_STATE_BYTES))
         return tl_fail(new_state->dtype != TL_U8 ? TL_ERR_TYPE : TL_ERR_SHAPE,
                        "got %s %s, but a generator's state is uint8 [%zu] or uint8 [%zu]",
-                       tl_dtype_name(new_state->dtype), tl_shape_phrase(new_state).text,
+                       tl_dtype_name(new_state->dtype), tl_shape_string(new_state).text,
                        sizeof state, sizeof(position));
     if (is_short) {
         position at;

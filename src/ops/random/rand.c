@@ -36,7 +36,7 @@ static tl_status check_integers(tl_dtype dtype, int64_t low, tl_optional_int hig
         return tl_fail(TL_ERR_ARGUMENT,
                        "got low=%" PRId64 " and high=%" PRId64 ", but needs low < high", low,
                        high.value);
-    int64_t last = high.given ? high.value - 1 : tl_greater(low, highest);
+    int64_t last = high.given ? high.value - 1 : tl_imax(low, highest);
     if (low < lowest || last > highest)
         return tl_fail(TL_ERR_ARGUMENT,
                        "needs the whole numbers from %" PRId64 " to %" PRId64
@@ -116,7 +116,7 @@ tl_tensor *tl_randperm(int64_t n, tl_generator *generator, const tl_tensor_optio
     TL_OPERATOR("randperm");
     tl_tensor *result = tl_new_with_options(TL_INTS(n), TL_NONE, TL_I64, options);
     tl_random_params params = {0};
-    if (!result || check_integers(result->dtype, 0, TL_INT(tl_greater(n, 1)), &params))
+    if (!result || check_integers(result->dtype, 0, TL_INT(tl_imax(n, 1)), &params))
         return NULL;
     params.lowest = INT64_MIN;
     params.highest = INT64_MAX;
@@ -126,9 +126,9 @@ tl_tensor *tl_randperm(int64_t n, tl_generator *generator, const tl_tensor_optio
     return TL_RESULT(tl_finish_creation(result, options));
 }
 
-static tl_tensor *no_gradient(const tl_derivation *d, int input)
+static tl_tensor *no_gradient(const tl_backward_context *ctx, int input)
 {
-    return tl_input_zeros(d, input);
+    return tl_input_zeros(ctx, input);
 }
 
 static const tl_derivative random_derivative = {"RandomBackward", .grad = no_gradient};
@@ -137,7 +137,7 @@ static tl_tensor *overwrite(tl_tensor *input, tl_random_params params, tl_genera
 {
     if (tl_check_write(input, TL_NO_TENSORS) || !tl_draw(input, params, generator))
         return NULL;
-    return tl_record_write(input, &(tl_recipe){&random_derivative, .inputs = TL_TENSORS(input)});
+    return tl_record_write(input, &(tl_node_spec){&random_derivative, .inputs = TL_TENSORS(input)});
 }
 
 tl_tensor *tl_uniform_(tl_tensor *input, double a, double b, tl_generator *generator)
@@ -217,7 +217,7 @@ tl_tensor *tl_bernoulli_(tl_tensor *input, tl_operand *p, tl_generator *generato
             overwrite(input, (tl_random_params){TL_RANDOM_BERNOULLI, tl_item(p), 1}, generator));
     if (!tl_broadcasts_to(tl_shape_of(p), tl_shape_of(input)))
         return tl_fail_null(TL_ERR_SHAPE, "p %s does not broadcast to input %s",
-                            tl_shape_phrase(p).text, tl_shape_phrase(input).text);
+                            tl_shape_string(p).text, tl_shape_string(input).text);
     return TL_RESULT(tl_copy_(input, trials(input, p, generator), false));
 }
 

@@ -11,7 +11,7 @@ static inline tl_status tl_check_min_dims(tl_tensor *input, int ndim)
     if (input->layout.ndim >= ndim)
         return TL_OK;
     return tl_fail(TL_ERR_SHAPE, "input is %s, but needs %d or more dimensions",
-                   tl_shape_phrase(input).text, ndim);
+                   tl_shape_string(input).text, ndim);
 }
 
 /* Of integers; both are 0 if there are none. */

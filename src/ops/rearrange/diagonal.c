@@ -15,7 +15,7 @@ tl_tensor *tl_block_diag(tl_tensors tensors)
     for (int i = 0; bands && i < tensors.count; i++) {
         if (tl_ndim(tensors.items[i]) > 2)
             return tl_fail_null(TL_ERR_SHAPE, "tensor %d is %s, but must have at most 2 dimensions",
-                                i, tl_shape_phrase(tensors.items[i]).text);
+                                i, tl_shape_string(tensors.items[i]).text);
         if (!(bands[i] = tl_atleast_2d(tensors.items[i])))
             return NULL;
         width = tl_checked_add(width, tl_size(bands[i], 1), &overflow);
@@ -40,7 +40,7 @@ tl_tensor *tl_diag_embed(tl_tensor *input, int64_t offset, int64_t dim1, int64_t
         tl_plan_diagonal(last + 2, offset, dim1, dim2, &args))
         return NULL;
     bool overflow = false;
-    int64_t side = tl_checked_add(input->layout.shape[last], tl_magnitude(args.offset), &overflow);
+    int64_t side = tl_checked_add(input->layout.shape[last], tl_iabs(args.offset), &overflow);
     tl_dims shape = {.count = last + 2};
     for (int dim = 0, batch_dim = 0; dim < shape.count; dim++)
         shape.values[dim] = dim != args.rows && dim != args.columns
@@ -68,7 +68,7 @@ tl_tensor *tl_diag(tl_tensor *input, int64_t diagonal)
         return TL_RESULT(tl_diag_embed(input, diagonal, 0, 1));
     if (input->layout.ndim != 2)
         return tl_fail_null(TL_ERR_SHAPE, "input is %s, but must be a vector or a matrix",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     return TL_RESULT(tl_clone(tl_diagonal(input, diagonal, 0, 1), TL_CONTIGUOUS_FORMAT));
 }
 
@@ -84,7 +84,7 @@ tl_tensor *tl_fill_diagonal_(tl_tensor *input, tl_operand *fill_value, bool wrap
     if (!fits)
         return tl_fail_null(
             TL_ERR_SHAPE, "input is %s, but must be a matrix, or have more dimensions of one size",
-            tl_shape_phrase(input).text);
+            tl_shape_string(input).text);
     tl_tensor *diagonal = input;
     while (tl_ndim(diagonal) > 1)
         diagonal = tl_diagonal(diagonal, 0, 0, 1);

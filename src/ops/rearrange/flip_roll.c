@@ -24,7 +24,7 @@ tl_tensor *tl_rot90(tl_tensor *input, int64_t k, tl_ints dims)
         return NULL;
     if (dims.count != 2)
         return tl_fail_null(TL_ERR_ARGUMENT, "dims is %s, but a plane has two dimensions",
-                            tl_ints_phrase(dims).text);
+                            tl_ints_string(dims).text);
     if (tl_wrap_dims(dims, input->layout.ndim, &named))
         return NULL;
     int64_t a = dims.values[0], b = dims.values[1], turns = k & 3;
@@ -49,11 +49,11 @@ tl_tensor *tl_roll(tl_tensor *input, tl_ints shifts, tl_ints dims)
     TL_OPERATOR("roll");
     if (!TL_PRESENT(input) || tl_check_list(shifts, "shifts") || tl_check_list(dims, "dims"))
         return NULL;
-    if (shifts.count != tl_greater(dims.count, 1))
+    if (shifts.count != tl_imax(dims.count, 1))
         return tl_fail_null(TL_ERR_ARGUMENT,
                             "shifts is %s and dims %s, but needs one shift for each dimension, or "
                             "one alone",
-                            tl_ints_phrase(shifts).text, tl_ints_phrase(dims).text);
+                            tl_ints_string(shifts).text, tl_ints_string(dims).text);
     if (dims.count == 0)
         return TL_RESULT(tl_reshape_result(rolled(tl_flatten(input, 0, -1), shifts.values[0], 0),
                                            tl_shape_of(input)));

@@ -41,8 +41,8 @@ static tl_layout taps_in_columns(const tl_tensor *columns, const patch_grid *g)
     return taps;
 }
 
-static tl_tensor *unfold_grad(const tl_derivation *d, int input);
-static tl_tensor *fold_grad(const tl_derivation *d, int input);
+static tl_tensor *unfold_grad(const tl_backward_context *ctx, int input);
+static tl_tensor *fold_grad(const tl_backward_context *ctx, int input);
 static const tl_derivative unfold_derivative = {"UnfoldBackward", .grad = unfold_grad};
 static const tl_derivative fold_derivative = {"FoldBackward", .grad = fold_grad};
 
@@ -57,7 +57,7 @@ static tl_tensor *unfold_into(tl_tensor *columns, tl_tensor *image, const patch_
             return NULL;
     }
     return tl_record(columns,
-                     &(tl_recipe){&unfold_derivative, .inputs = TL_TENSORS(image), TL_ARGS(*g)});
+                     &(tl_node_spec){&unfold_derivative, .inputs = TL_TENSORS(image), TL_ARGS(*g)});
 }
 
 /* Keeps one place of the two dimensions from `dim` on, counting in row-major order. */
@@ -77,7 +77,7 @@ static tl_tensor *fold_into(tl_tensor *image, tl_tensor *columns, const patch_gr
         return NULL;
     int64_t taps = g->kernel[1] * g->kernel[2], patches = g->patches[1] * g->patches[2];
     int dim = image->layout.ndim - (taps <= patches ? 2 : 0);
-    for (int64_t place = 0; place < tl_lesser(taps, patches) && columns->numel > 0; place++) {
+    for (int64_t place = 0; place < tl_imin(taps, patches) && columns->numel > 0; place++) {
         tl_scope scope = tl_scope_open();
         tl_tensor *sums = slice_of(image, taps_in_image(image, g), dim, place);
         tl_tensor *terms = slice_of(columns, taps_in_columns(columns, g), dim, place);
@@ -89,17 +89,17 @@ static tl_tensor *fold_into(tl_tensor *image, tl_tensor *columns, const patch_gr
             return NULL;
     }
     return tl_record(image,
-                     &(tl_recipe){&fold_derivative, .inputs = TL_TENSORS(columns), TL_ARGS(*g)});
+                     &(tl_node_spec){&fold_derivative, .inputs = TL_TENSORS(columns), TL_ARGS(*g)});
 }
 
-static tl_tensor *unfold_grad(const tl_derivation *d, int input)
+static tl_tensor *unfold_grad(const tl_backward_context *ctx, int input)
 {
-    return fold_into(tl_input_zeros(d, 0), d->grad, d->args);
+    return fold_into(tl_input_zeros(ctx, 0), ctx->grad, ctx->args);
 }
 
-static tl_tensor *fold_grad(const tl_derivation *d, int input)
+static tl_tensor *fold_grad(const tl_backward_context *ctx, int input)
 {
-    return unfold_into(tl_input_blank(d, 0), d->grad, d->args);
+    return unfold_into(tl_input_empty(ctx, 0), ctx->grad, ctx->args);
 }
 
 static tl_status find_grid(const int64_t sizes[3], tl_ints kernel_size,
@@ -126,8 +126,8 @@ static tl_status find_grid(const int64_t sizes[3], tl_ints kernel_size,
         return TL_OK;
     return tl_fail(
         TL_ERR_SHAPE, "for an image of size %s with kernel_size=%s, dilation=%s and padding=%s, %s",
-        tl_axes_phrase(sizes, 2).text, tl_axes_phrase(g->kernel, 2).text,
-        tl_axes_phrase(g->dilation, 2).text, tl_axes_phrase(g->padding, 2).text,
+        tl_axes_string(sizes, 2).text, tl_axes_string(g->kernel, 2).text,
+        tl_axes_string(g->dilation, 2).text, tl_axes_string(g->padding, 2).text,
         overflow ? "positions overflow 64 bits" : "a patch is larger than the padded image");
 }
 
@@ -156,7 +156,7 @@ tl_tensor *tl_unfold(tl_tensor *input, tl_ints kernel_size, const tl_patch_optio
     shape.values[shape.count - 2] *= g.kernel[1] * g.kernel[2];
     shape.values[shape.count - 1] = g.patches[1] * g.patches[2];
     return TL_RESULT(
-        unfold_into(tl_new_beside(input, input->dtype, tl_dims_ints(&shape)), image, &g));
+        unfold_into(tl_new_on_device_of(input, input->dtype, tl_dims_ints(&shape)), image, &g));
 }
 
 tl_tensor *tl_fold(tl_tensor *input, tl_ints output_size, tl_ints kernel_size,
@@ -177,12 +177,13 @@ tl_tensor *tl_fold(tl_tensor *input, tl_ints output_size, tl_ints kernel_size,
                             "input has shape %s, but output_size=%s with kernel_size=%s needs "
                             "[batch, a multiple of %" PRId64 ", %" PRId64
                             "], or that without the batch",
-                            tl_shape_phrase(input).text, tl_axes_phrase(sizes, 2).text,
-                            tl_axes_phrase(g.kernel, 2).text, taps, patches);
+                            tl_shape_string(input).text, tl_axes_string(sizes, 2).text,
+                            tl_axes_string(g.kernel, 2).text, taps, patches);
     const int64_t shape[] = {tl_size(input, 0), tl_size(input, -2) / taps, g.padded[1],
                              g.padded[2]};
     tl_tensor *columns = tl_widen(input);
     tl_tensor *zeros = tl_fill_new(
-        tl_new_beside(columns, tl_dtype_of(columns), (tl_ints){shape + 3 - ndim, ndim + 1}), 0);
+        tl_new_on_device_of(columns, tl_dtype_of(columns), (tl_ints){shape + 3 - ndim, ndim + 1}),
+        0);
     return TL_RESULT(tl_cast(with_padding(fold_into(zeros, columns, &g), &g, -1), input->dtype));
 }

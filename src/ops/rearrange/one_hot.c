@@ -14,11 +14,11 @@ tl_tensor *tl_one_hot(tl_tensor *input, int64_t num_classes)
                             tl_dtype_name(input->dtype));
     if (input->numel == 0 && num_classes <= 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "input %s is empty, so num_classes must be given",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     bool is_left_to_scatter = num_classes > 0 && tl_is_queued(input);
     if (!is_left_to_scatter && tl_read_integer_range(input, &least, &greatest))
         return NULL;
-    int64_t count = num_classes == -1 ? tl_lesser(greatest, INT64_MAX - 1) + 1 : num_classes;
+    int64_t count = num_classes == -1 ? tl_imin(greatest, INT64_MAX - 1) + 1 : num_classes;
     if (least < 0 || greatest >= count)
         return tl_fail_null(TL_ERR_ARGUMENT,
                             "input holds the class %" PRId64

@@ -22,10 +22,10 @@ typedef struct {
 static part part_of(const padding *p, int dim, int64_t size, int which)
 {
     int64_t before = p->before[dim], after = p->after[dim], low = -before, high = size + after;
-    int64_t kept_low = tl_greater(low, 0), kept_high = tl_lesser(high, size);
-    int64_t begin = which == BEFORE ? low : which == MIDDLE ? kept_low : tl_greater(low, size);
-    int64_t end = which == BEFORE ? tl_lesser(high, 0) : which == MIDDLE ? kept_high : high;
-    part result = {begin + before, tl_greater(end - begin, 0), begin, 1};
+    int64_t kept_low = tl_imax(low, 0), kept_high = tl_imin(high, size);
+    int64_t begin = which == BEFORE ? low : which == MIDDLE ? kept_low : tl_imax(low, size);
+    int64_t end = which == BEFORE ? tl_imin(high, 0) : which == MIDDLE ? kept_high : high;
+    part result = {begin + before, tl_imax(end - begin, 0), begin, 1};
     if (which == MIDDLE)
         return result;
     int64_t edge = which == BEFORE ? 0 : size - 1;
@@ -91,7 +91,7 @@ static tl_status fill_borders(const padding *p, tl_tensor *padded, const tl_tens
     return TL_OK;
 }
 
-static tl_tensor *pad_grad(const tl_derivation *d, int input);
+static tl_tensor *pad_grad(const tl_backward_context *ctx, int input);
 static const tl_derivative pad_derivative = {"PadBackward", .grad = pad_grad};
 
 static tl_tensor *pad_into(tl_tensor *padded, tl_tensor *plain, const padding *p, double value)
@@ -107,12 +107,12 @@ static tl_tensor *pad_into(tl_tensor *padded, tl_tensor *plain, const padding *p
             return NULL;
     }
     return tl_record(padded,
-                     &(tl_recipe){&pad_derivative, .inputs = TL_TENSORS(plain), TL_ARGS(*p)});
+                     &(tl_node_spec){&pad_derivative, .inputs = TL_TENSORS(plain), TL_ARGS(*p)});
 }
 
-static tl_tensor *unpad_grad(const tl_derivation *d, int input)
+static tl_tensor *unpad_grad(const tl_backward_context *ctx, int input)
 {
-    return pad_into(tl_input_blank(d, 0), d->grad, d->args, 0);
+    return pad_into(tl_input_empty(ctx, 0), ctx->grad, ctx->args, 0);
 }
 
 static const tl_derivative unpad_derivative = {"PadBackwardBackward", .grad = unpad_grad};
@@ -132,20 +132,21 @@ static tl_status fold_region(tl_tensor *plain, tl_tensor *padded, region *r, boo
                                 TL_TENSORS(to, from), &(tl_map_params){TL_MAP_ADD});
 }
 
-static tl_tensor *pad_grad(const tl_derivation *d, int input)
+static tl_tensor *pad_grad(const tl_backward_context *ctx, int input)
 {
-    const padding *p = d->args;
-    int ndim = d->grad->layout.ndim;
+    const padding *p = ctx->args;
+    int ndim = ctx->grad->layout.ndim;
     bool crops = false;
     for (int dim = p->first_dim; dim < ndim; dim++)
         crops |= p->before[dim] < 0 || p->after[dim] < 0;
-    tl_tensor *dx = crops ? tl_input_zeros(d, 0) : tl_input_blank(d, 0);
+    tl_tensor *dx = crops ? tl_input_zeros(ctx, 0) : tl_input_empty(ctx, 0);
     region r;
     for (int number = 0; dx && number < count_regions(p, ndim); number++)
-        if (find_region(p, dx, d->grad, number, &r) && fold_region(dx, d->grad, &r, number == 0))
+        if (find_region(p, dx, ctx->grad, number, &r) &&
+            fold_region(dx, ctx->grad, &r, number == 0))
             return NULL;
-    return tl_record(dx,
-                     &(tl_recipe){&unpad_derivative, .inputs = TL_TENSORS(d->grad), TL_ARGS(*p)});
+    return tl_record(
+        dx, &(tl_node_spec){&unpad_derivative, .inputs = TL_TENSORS(ctx->grad), TL_ARGS(*p)});
 }
 
 /* The rule that one dimension's amounts break, or NULL. */
@@ -154,8 +155,7 @@ static const char *fault_in(int mode, int64_t size, int64_t before, int64_t afte
     const int64_t limit = INT64_MAX / 8;
     if (before > limit || before < -limit || after > limit || after < -limit || size > limit)
         return "the size overflows";
-    int64_t kept = size + tl_lesser(before, 0) + tl_lesser(after, 0),
-            widest = tl_greater(before, after);
+    int64_t kept = size + tl_imin(before, 0) + tl_imin(after, 0), widest = tl_imax(before, after);
     if (mode == CONSTANT || mode == CIRCULAR ? kept < 0 : size + before + after < 1)
         return "more is cropped than there is";
     if (mode != CONSTANT && size == 0)
@@ -173,13 +173,13 @@ static tl_status read_amounts(const tl_tensor *input, tl_ints pad, padding *p, t
     if (pad.count < 0 || pad.count % 2 || count > ndim || (count && !pad.values))
         return tl_fail(TL_ERR_ARGUMENT,
                        "pad has %d values, but input %s needs an even number, at most %d",
-                       pad.count, tl_shape_phrase(input).text, 2 * ndim);
+                       pad.count, tl_shape_string(input).text, 2 * ndim);
     p->first_dim = ndim - count;
     if (p->mode != CONSTANT && (count < 1 || count > 3 || p->first_dim < 1 || p->first_dim > 2))
         return tl_fail(TL_ERR_UNSUPPORTED,
                        "pad covers %d dimensions of input %s, but mode \"%s\" needs one to three, "
                        "after one or two others",
-                       count, tl_shape_phrase(input).text, mode_names[p->mode]);
+                       count, tl_shape_string(input).text, mode_names[p->mode]);
     *shape = tl_dims_of(tl_shape_of(input));
     for (int dim = p->first_dim; dim < ndim; dim++) {
         const int64_t *pair = pad.values + 2 * (ndim - 1 - dim);
@@ -187,7 +187,7 @@ static tl_status read_amounts(const tl_tensor *input, tl_ints pad, padding *p, t
         if (fault)
             return tl_fail(TL_ERR_SHAPE,
                            "cannot pad dimension %d of input %s by %" PRId64 " and %" PRId64 ": %s",
-                           dim, tl_shape_phrase(input).text, pair[0], pair[1], fault);
+                           dim, tl_shape_string(input).text, pair[0], pair[1], fault);
         p->before[dim] = pair[0];
         p->after[dim] = pair[1];
         shape->values[dim] += pair[0] + pair[1];
@@ -202,8 +202,8 @@ static tl_tensor *new_padded(const tl_tensor *input, const padding *p, const tl_
     for (int dim = p->first_dim; dim < shape->count; dim++)
         only_crops &= p->before[dim] <= 0 && p->after[dim] <= 0;
     if (!only_crops)
-        return (p->mode == CIRCULAR ? tl_new_beside : tl_new_image)(input, input->dtype,
-                                                                    tl_dims_ints(shape));
+        return (p->mode == CIRCULAR ? tl_new_on_device_of : tl_new_image)(input, input->dtype,
+                                                                          tl_dims_ints(shape));
     tl_layout slice = input->layout;
     memcpy(slice.shape, shape->values, sizeof slice.shape);
     return tl_new_like(tl_alias(input, &slice), input->dtype);

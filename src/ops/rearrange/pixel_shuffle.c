@@ -6,7 +6,7 @@ typedef struct {
     bool enlarges;
 } shuffle_args;
 
-static tl_tensor *shuffle_grad(const tl_derivation *d, int input);
+static tl_tensor *shuffle_grad(const tl_backward_context *ctx, int input);
 static const tl_derivative shuffle_derivative = {"PixelShuffleBackward", .grad = shuffle_grad};
 
 /* Sees both the small image [..., C r r, H, W] and the large one as [..., C, H, W, r, r]. */
@@ -35,14 +35,14 @@ static tl_tensor *shuffle_into(tl_tensor *output, tl_tensor *input, shuffle_args
         if (!TL_PRESENT(to, from) || tl_copy_values(to, from))
             return NULL;
     }
-    return tl_record(output,
-                     &(tl_recipe){&shuffle_derivative, .inputs = TL_TENSORS(input), TL_ARGS(args)});
+    return tl_record(
+        output, &(tl_node_spec){&shuffle_derivative, .inputs = TL_TENSORS(input), TL_ARGS(args)});
 }
 
-static tl_tensor *shuffle_grad(const tl_derivation *d, int input)
+static tl_tensor *shuffle_grad(const tl_backward_context *ctx, int input)
 {
-    const shuffle_args *args = d->args;
-    return shuffle_into(tl_input_blank(d, 0), d->grad,
+    const shuffle_args *args = ctx->args;
+    return shuffle_into(tl_input_empty(ctx, 0), ctx->grad,
                         (shuffle_args){args->factor, !args->enlarges});
 }
 
@@ -54,7 +54,7 @@ static tl_tensor *shuffle(tl_tensor *input, shuffle_args args, const char *role)
     int64_t r = args.factor;
     if (ndim < 3 || ndim > TL_MAX_DIMS - 2)
         return tl_fail_null(TL_ERR_SHAPE, "input %s has %d dimensions, but needs 3 to %d",
-                            tl_shape_phrase(input).text, ndim, TL_MAX_DIMS - 2);
+                            tl_shape_string(input).text, ndim, TL_MAX_DIMS - 2);
     if (r < 1 || r > INT32_MAX)
         return tl_fail_null(TL_ERR_ARGUMENT, "%s is %" PRId64 ", but must be from 1 to %d", role, r,
                             INT32_MAX);
@@ -65,7 +65,7 @@ static tl_tensor *shuffle(tl_tensor *input, shuffle_args args, const char *role)
         return tl_fail_null(TL_ERR_SHAPE, "%s is %" PRId64 ", but %s of input %s", role, r,
                             args.enlarges ? "its square must divide the channels"
                                           : "must divide the height and width",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     bool overflow = false;
     sizes[0] = args.enlarges ? sizes[0] / (r * r) : tl_checked_mul(sizes[0], r * r, &overflow);
     for (int i = 1; i < 3; i++)
@@ -73,7 +73,7 @@ static tl_tensor *shuffle(tl_tensor *input, shuffle_args args, const char *role)
     if (overflow)
         return tl_fail_null(TL_ERR_SHAPE,
                             "%s is %" PRId64 ", which makes a size of input %s overflow", role, r,
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     return shuffle_into(tl_new_image(input, input->dtype, tl_dims_ints(&shape)), input, args);
 }
 

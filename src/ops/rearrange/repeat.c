@@ -7,7 +7,7 @@ tl_tensor *tl_tile(tl_tensor *input, tl_ints dims)
     TL_OPERATOR("tile");
     if (!TL_PRESENT(input) || tl_check_ints(dims, "dims"))
         return NULL;
-    tl_dims repeats = {.count = (int)tl_greater(dims.count, input->layout.ndim)};
+    tl_dims repeats = {.count = (int)tl_imax(dims.count, input->layout.ndim)};
     for (int i = 0, given = dims.count - repeats.count; i < repeats.count; i++, given++)
         repeats.values[i] = given < 0 ? 1 : dims.values[given];
     return TL_RESULT(tl_repeat(input, tl_dims_ints(&repeats)));
@@ -21,9 +21,9 @@ static tl_status count_repeats(tl_tensor *repeats, int64_t count, tl_optional_in
     TL_TRY(tl_check_kind(repeats, "repeats", TL_INTEGER));
     if (repeats->layout.ndim > 1 || (repeats->numel != 1 && repeats->numel != count))
         return tl_fail(TL_ERR_SHAPE, "repeats is %s, but must hold one count, or %" PRId64,
-                       tl_shape_phrase(repeats).text, count);
+                       tl_shape_string(repeats).text, count);
     TL_TRY(tl_read_integer_range(repeats, &least, &greatest));
-    if (least < 0 || greatest > INT64_MAX / 16 / tl_greater(count, 1))
+    if (least < 0 || greatest > INT64_MAX / 16 / tl_imax(count, 1))
         return tl_fail(TL_ERR_ARGUMENT,
                        "repeats holds %" PRId64 ", but counts cannot be negative, or overflow",
                        least < 0 ? least : greatest);

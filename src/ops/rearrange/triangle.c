@@ -11,7 +11,7 @@ tl_tensor *tl_triangle_mask(tl_triangle side, int64_t rows, int64_t columns, int
     if (numel == 0)
         return tl_empty(TL_INTS(rows, columns), &(tl_tensor_options){TL_BOOL, device});
     tl_tensor_options beside = {.device = device};
-    int64_t first = tl_lesser(tl_greater(diagonal, -rows), columns);
+    int64_t first = tl_imin(tl_imax(diagonal, -rows), columns);
     tl_tensor *edge = tl_arange(tl_integer(first), tl_integer(first + rows), TL_NONE, &beside);
     tl_tensor *column = tl_arange(TL_NONE, tl_integer(columns), TL_NONE, &beside);
     return (side == TL_LOWER ? tl_le : tl_ge)(column, tl_unsqueeze(edge, 1));
@@ -22,10 +22,10 @@ typedef struct {
     int64_t diagonal;
 } triangle_args;
 
-static tl_tensor *triangle_grad(const tl_derivation *d, int input)
+static tl_tensor *triangle_grad(const tl_backward_context *ctx, int input)
 {
-    const triangle_args *args = d->args;
-    return (args->side == TL_LOWER ? tl_tril : tl_triu)(d->grad, args->diagonal);
+    const triangle_args *args = ctx->args;
+    return (args->side == TL_LOWER ? tl_tril : tl_triu)(ctx->grad, args->diagonal);
 }
 
 static const tl_derivative triangle_derivatives[] = {
@@ -39,16 +39,16 @@ static tl_tensor *keep_triangle(tl_tensor *input, tl_triangle side, int64_t diag
         return NULL;
     if (input->layout.ndim < 2)
         return tl_fail_null(TL_ERR_SHAPE, "input is %s, but must be a matrix or a batch of them",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     tl_tensor *kept = tl_triangle_mask(side, tl_size(input, -2), tl_size(input, -1), diagonal,
                                        input->storage->device);
     if (inplace && !tl_would_record(TL_TENSORS(input)))
         return tl_masked_fill_(input, tl_logical_not(kept), tl_integer(0));
     triangle_args args = {side, diagonal};
-    tl_recipe recipe = {&triangle_derivatives[side], TL_TENSORS(input), TL_ARGS(args)};
+    tl_node_spec spec = {&triangle_derivatives[side], TL_TENSORS(input), TL_ARGS(args)};
     tl_tensor *values = tl_clone(tl_detach(input), TL_CONTIGUOUS_FORMAT);
     values = tl_masked_fill_(values, tl_logical_not(kept), tl_integer(0));
-    return tl_deliver(values, inplace ? input : TL_NONE, &recipe);
+    return tl_deliver(values, inplace ? input : TL_NONE, &spec);
 }
 
 tl_tensor *tl_tril(tl_tensor *input, int64_t diagonal)

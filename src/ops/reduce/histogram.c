@@ -19,8 +19,8 @@ tl_tensor *tl_bincount(tl_tensor *input, tl_tensor *weights, int64_t minlength)
         return tl_fail_null(TL_ERR_SHAPE,
                             "got input %s, weights %s and minlength = %" PRId64
                             ", but needs a vector, as many weights if any, and minlength >= 0",
-                            tl_shape_phrase(input).text,
-                            is_weighed ? tl_shape_phrase(weights).text : "None", minlength);
+                            tl_shape_string(input).text,
+                            is_weighed ? tl_shape_string(weights).text : "None", minlength);
     if (input->numel == 0)
         return TL_RESULT(tl_zeros_beside(input, TL_I64, TL_INTS(minlength)));
     int64_t range[2];
@@ -34,7 +34,7 @@ tl_tensor *tl_bincount(tl_tensor *input, tl_tensor *weights, int64_t minlength)
     tl_dtype dtype = !is_weighed ? TL_I64 : weights->dtype == TL_F32 ? TL_F32 : TL_F64;
     tl_tensor *terms = is_weighed ? tl_cast(weights, dtype)
                                   : tl_ones_like(input, &(tl_tensor_options){.dtype = dtype});
-    tl_tensor *bins = tl_zeros_beside(input, dtype, TL_INTS(tl_greater(range[1] + 1, minlength)));
+    tl_tensor *bins = tl_zeros_beside(input, dtype, TL_INTS(tl_imax(range[1] + 1, minlength)));
     return TL_RESULT(tl_scatter_add_(bins, 0, tl_cast(input, TL_I64), terms));
 }
 

@@ -6,16 +6,16 @@ tl_status tl_check_has_elements(const tl_tensor *input, tl_ints dims, const tl_r
     if (plan->count > 0)
         return TL_OK;
     return tl_fail(dims.count ? TL_ERR_INDEX : TL_ERR_SHAPE,
-                   "input %s has no elements to choose from", tl_shape_phrase(input).text);
+                   "input %s has no elements to choose from", tl_shape_string(input).text);
 }
 
-tl_tensor *tl_shared_grad(const tl_derivation *d, int input)
+tl_tensor *tl_shared_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = d->saved[0], *extreme = tl_unreduce(d, d->saved[1]);
+    tl_tensor *x = ctx->saved[0], *extreme = tl_unreduce(ctx, ctx->saved[1]);
     tl_tensor *wins =
         tl_logical_or(tl_eq(x, extreme), tl_logical_and(tl_isnan(x), tl_isnan(extreme)));
     tl_tensor *winners = tl_sum_to_size(wins, tl_shape(extreme));
-    return tl_where(wins, tl_div(tl_unreduce(d, d->grad), winners), tl_number(0));
+    return tl_where(wins, tl_div(tl_unreduce(ctx, ctx->grad), winners), tl_number(0));
 }
 
 static const tl_derivative amax_derivative = {"AmaxBackward0", tl_shared_grad};
@@ -29,8 +29,8 @@ static tl_tensor *extreme(tl_tensor *input, tl_ints dim, bool keepdim, bool larg
     tl_tensor *result =
         tl_reduce(input, &plan, largest ? TL_REDUCE_MAX : TL_REDUCE_MIN, input->dtype);
     return tl_record(result,
-                     &(tl_recipe){largest ? &amax_derivative : &amin_derivative, TL_TENSORS(input),
-                                  TL_TENSORS(input, result), TL_ARGS(plan)});
+                     &(tl_node_spec){largest ? &amax_derivative : &amin_derivative,
+                                     TL_TENSORS(input), TL_TENSORS(input, result), TL_ARGS(plan)});
 }
 
 tl_tensor *tl_amax(tl_tensor *input, tl_ints dim, bool keepdim)
@@ -53,11 +53,11 @@ tl_tensors tl_aminmax(tl_tensor *input, tl_optional_int dim, bool keepdim)
         TL_TENSORS(extreme(input, dims, keepdim, false), extreme(input, dims, keepdim, true))));
 }
 
-tl_tensor *tl_selection_grad(const tl_derivation *d, int input)
+tl_tensor *tl_selection_grad(const tl_backward_context *ctx, int input)
 {
-    int dim = __builtin_ctz(((const tl_reduction *)d->args)->dims);
-    tl_tensor *indices = tl_unreduce(d, d->saved[0]), *grad = tl_unreduce(d, d->grad);
-    return tl_scatter_add_(tl_input_zeros(d, input), dim, indices, grad);
+    int dim = __builtin_ctz(((const tl_reduction *)ctx->args)->dims);
+    tl_tensor *indices = tl_unreduce(ctx, ctx->saved[0]), *grad = tl_unreduce(ctx, ctx->grad);
+    return tl_scatter_add_(tl_input_zeros(ctx, input), dim, indices, grad);
 }
 
 static const tl_derivative max_derivative = {"MaxBackward0", tl_selection_grad};
@@ -85,9 +85,9 @@ static tl_selection find_extreme(tl_tensor *input, int64_t dim, bool keepdim, bo
     if (tl_launch(TL_KERNEL_ARG_EXTREME, tl_compute_dtype(input->dtype), (tl_tensors){aligned, 2},
                   TL_TENSORS(input), &(tl_along_params){__builtin_ctz(plan.dims), largest}))
         return no_selection;
-    tl_recipe recipe = {largest ? &max_derivative : &min_derivative, TL_TENSORS(input),
-                        TL_TENSORS(indices), TL_ARGS(plan)};
-    return (tl_selection){tl_record(values, &recipe), indices};
+    tl_node_spec spec = {largest ? &max_derivative : &min_derivative, TL_TENSORS(input),
+                         TL_TENSORS(indices), TL_ARGS(plan)};
+    return (tl_selection){tl_record(values, &spec), indices};
 }
 
 tl_selection tl_max(tl_tensor *input, int64_t dim, bool keepdim)

@@ -3,11 +3,11 @@
 #include "ops/reduce/reduction.h"
 
 /* x / |x|, taken as zero at the origin. */
-static tl_tensor *norm2_grad(const tl_derivation *d, int input)
+static tl_tensor *norm2_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = d->saved[0], *norm = d->saved[1], *is_zero = tl_eq(norm, tl_number(0));
-    tl_tensor *direction = tl_div(x, tl_unreduce(d, tl_where(is_zero, tl_number(1), norm)));
-    return tl_mul(direction, tl_unreduce(d, tl_where(is_zero, tl_number(0), d->grad)));
+    tl_tensor *x = ctx->saved[0], *norm = ctx->saved[1], *is_zero = tl_eq(norm, tl_number(0));
+    tl_tensor *direction = tl_div(x, tl_unreduce(ctx, tl_where(is_zero, tl_number(1), norm)));
+    return tl_mul(direction, tl_unreduce(ctx, tl_where(is_zero, tl_number(0), ctx->grad)));
 }
 
 static const tl_derivative norm2_derivative = {"LinalgVectorNormBackward0", norm2_grad};
@@ -43,13 +43,13 @@ tl_tensor *tl_norm(tl_tensor *input, double p, tl_ints dim, bool keepdim)
         return NULL;
     if (p == 2) {
         tl_tensor *norm = tl_reduce(input, &plan, TL_REDUCE_NORM2, input->dtype);
-        return TL_RESULT(tl_record(norm, &(tl_recipe){&norm2_derivative, TL_TENSORS(input),
-                                                      TL_TENSORS(input, norm), TL_ARGS(plan)}));
+        return TL_RESULT(tl_record(norm, &(tl_node_spec){&norm2_derivative, TL_TENSORS(input),
+                                                         TL_TENSORS(input, norm), TL_ARGS(plan)}));
     }
     tl_tensor *sizes = tl_abs(tl_widen(input)), *norm;
     if (plan.count == 0 && (p < 0 || isinf(p)))
         return tl_fail_null(TL_ERR_SHAPE, "input %s has no elements to take the %g-norm of",
-                            tl_shape_phrase(input).text, p);
+                            tl_shape_string(input).text, p);
     if (isinf(p))
         norm = p > 0 ? tl_amax(sizes, dim, keepdim) : tl_amin(sizes, dim, keepdim);
     else if (p == 0)
@@ -84,7 +84,7 @@ tl_tensor *tl_renorm(tl_tensor *input, double p, int64_t dim, double maxnorm)
         return tl_fail_null(TL_ERR_ARGUMENT,
                             "got input %s, p = %g and maxnorm = %g, but needs two dimensions or "
                             "more, p > 0 and maxnorm >= 0",
-                            tl_shape_phrase(input).text, p, maxnorm);
+                            tl_shape_string(input).text, p, maxnorm);
     tl_dims others = {0};
     for (int axis = 0; axis < input->layout.ndim; axis++)
         if (axis != kept)

@@ -28,7 +28,7 @@ tl_selection tl_kthvalue(tl_tensor *input, int64_t k, int64_t dim, bool keepdim)
     if (k < 1 || k > plan.count) {
         tl_fail(TL_ERR_ARGUMENT,
                 "k is %" PRId64 ", but dimension %" PRId64 " of %s allows 1 to %" PRId64, k, dim,
-                tl_shape_phrase(input).text, plan.count);
+                tl_shape_string(input).text, plan.count);
         return no_selection;
     }
     tl_tensor *order = tl_topk(tl_detach(input), k, dim, false, true).indices;
@@ -80,8 +80,8 @@ static tl_tensor *median_of_all(tl_tensor *input, bool skips_nan)
         return tl_mean(input);
     tl_tensor *median =
         median_along(tl_flatten(tl_detach(input), 0, -1), 0, false, skips_nan).values;
-    return tl_record(median, &(tl_recipe){&median_derivative, TL_TENSORS(input),
-                                          TL_TENSORS(input, median), TL_ARGS(plan)});
+    return tl_record(median, &(tl_node_spec){&median_derivative, TL_TENSORS(input),
+                                             TL_TENSORS(input, median), TL_ARGS(plan)});
 }
 
 tl_tensor *tl_median(tl_tensor *input)
@@ -103,14 +103,14 @@ static tl_status check_quantile(tl_tensor *input, tl_tensor *q)
     if (input->numel == 0 || (input->dtype != TL_F32 && input->dtype != TL_F64))
         return tl_fail(TL_ERR_DTYPE,
                        "input is %s %s, but must be float32 or float64, and not empty",
-                       tl_dtype_name(input->dtype), tl_shape_phrase(input).text);
+                       tl_dtype_name(input->dtype), tl_shape_string(input).text);
     TL_TRY(tl_check_same_dtype(input, q->is_number ? TL_NONE : q, "q"));
     bool is_in_range;
     tl_tensor *are_shares = tl_logical_and(tl_ge(q, tl_integer(0)), tl_le(q, tl_integer(1)));
     TL_TRY(tl_read_truth(tl_all(are_shares, TL_NO_INTS, false), &is_in_range));
     if (q->layout.ndim > 1 || !is_in_range)
         return tl_fail(TL_ERR_ARGUMENT, "q, of shape %s, must be a number or a vector, in [0, 1]",
-                       tl_shape_phrase(q).text);
+                       tl_shape_string(q).text);
     return TL_OK;
 }
 

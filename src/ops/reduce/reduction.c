@@ -26,7 +26,7 @@ tl_tensor *tl_new_reduced(const tl_tensor *input, const tl_reduction *plan, tl_d
                           tl_tensor **aligned)
 {
     tl_dims shape = reduced_shape(tl_shape_of(input), plan->dims, plan->keepdim);
-    tl_tensor *result = *aligned = tl_new_beside(input, dtype, tl_dims_ints(&shape));
+    tl_tensor *result = *aligned = tl_new_on_device_of(input, dtype, tl_dims_ints(&shape));
     if (plan->keepdim)
         return result;
     tl_layout layout = {.ndim = input->layout.ndim};
@@ -53,12 +53,12 @@ tl_tensor *tl_reduce(tl_tensor *input, const tl_reduction *plan, tl_reduce_funct
                      result);
 }
 
-tl_tensor *tl_unreduce(const tl_derivation *d, tl_tensor *reduced)
+tl_tensor *tl_unreduce(const tl_backward_context *ctx, tl_tensor *reduced)
 {
-    const tl_reduction *plan = d->args;
+    const tl_reduction *plan = ctx->args;
     if (plan->keepdim || tl_ndim(reduced) == 0)
         return reduced;
-    tl_dims shape = reduced_shape(tl_input_shape(d, 0), plan->dims, true);
+    tl_dims shape = reduced_shape(tl_input_shape(ctx, 0), plan->dims, true);
     return tl_reshape(reduced, tl_dims_ints(&shape));
 }
 

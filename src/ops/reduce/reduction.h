@@ -24,17 +24,17 @@ tl_tensor *tl_reduce(tl_tensor *input, const tl_reduction *plan, tl_reduce_funct
 
 /* In the derivative of a node whose arguments are its tl_reduction: a tensor of the result's
  * shape, with the reduced dimensions back in place so that it broadcasts against the input. */
-tl_tensor *tl_unreduce(const tl_derivation *d, tl_tensor *reduced);
+tl_tensor *tl_unreduce(const tl_backward_context *ctx, tl_tensor *reduced);
 
 /* The derivative of such a node that saved its input and a result chosen from it: the elements
  * that equal the result share its gradient. */
-tl_tensor *tl_shared_grad(const tl_derivation *d, int input);
+tl_tensor *tl_shared_grad(const tl_backward_context *ctx, int input);
 
 /* Fails if there is nothing to choose from. `dims` are those that the plan was made for. */
 tl_status tl_check_has_elements(const tl_tensor *input, tl_ints dims, const tl_reduction *plan);
 
 /* Each gradient goes back to the place that its value came from. */
-tl_tensor *tl_selection_grad(const tl_derivation *d, int input);
+tl_tensor *tl_selection_grad(const tl_backward_context *ctx, int input);
 
 tl_selection tl_select_only_element(tl_tensor *input);
 

@@ -4,10 +4,10 @@
 #include "ops/common/formula.h"
 #include "ops/reduce/reduction.h"
 
-static tl_tensor *cumsum_grad(const tl_derivation *d, int input)
+static tl_tensor *cumsum_grad(const tl_backward_context *ctx, int input)
 {
-    int dim = ((const tl_along_params *)d->args)->dim;
-    tl_tensor *reversed = tl_slice(d->grad, dim, TL_NO_INT, TL_NO_INT, -1);
+    int dim = ((const tl_along_params *)ctx->args)->dim;
+    tl_tensor *reversed = tl_slice(ctx->grad, dim, TL_NO_INT, TL_NO_INT, -1);
     return tl_flip(tl_cumsum(reversed, dim, TL_DTYPE_AUTO), TL_INTS(dim));
 }
 
@@ -22,12 +22,12 @@ tl_tensor *tl_cumsum(tl_tensor *input, int64_t dim, tl_dtype dtype)
     if (input->layout.ndim == 0)
         return TL_RESULT(tl_sum_over(input, TL_NO_INTS, false, dtype));
     tl_tensor *terms = tl_accumulated_as(input, &dtype);
-    tl_tensor *sums = tl_new_beside(input, dtype, tl_shape_of(input));
+    tl_tensor *sums = tl_new_on_device_of(input, dtype, tl_shape_of(input));
     if (tl_launch(TL_KERNEL_CUMSUM, tl_compute_dtype(dtype), TL_TENSORS(sums), TL_TENSORS(terms),
                   &along))
         return NULL;
     return TL_RESULT(
-        tl_record(sums, &(tl_recipe){&cumsum_derivative, TL_TENSORS(terms), TL_ARGS(along)}));
+        tl_record(sums, &(tl_node_spec){&cumsum_derivative, TL_TENSORS(terms), TL_ARGS(along)}));
 }
 
 tl_tensor *tl_cumsum_(tl_tensor *input, int64_t dim, tl_dtype dtype)
@@ -155,7 +155,7 @@ tl_tensor *tl_diff(tl_tensor *input, int64_t n, int64_t dim, tl_tensor *prepend,
     if (input->layout.ndim == 0 || n < 0)
         return tl_fail_null(TL_ERR_ARGUMENT,
                             "got input %s and n = %" PRId64 ", but needs a dimension and n >= 0",
-                            tl_shape_phrase(input).text, n);
+                            tl_shape_string(input).text, n);
     if (n == 0)
         return TL_RESULT(tl_clone(input, TL_PRESERVE_FORMAT));
     tl_tensor *x = prepend == TL_NONE ? input : tl_cat(TL_TENSORS(prepend, input), axis);
@@ -174,7 +174,7 @@ static tl_tensor *gaps_along(const tl_tensor *y, tl_tensor *x, int axis)
     if (x->layout.ndim == 1 && x->numel != tl_size(y, axis))
         return tl_fail_null(TL_ERR_SHAPE,
                             "x is %s, but needs one value for each along dimension %d of y %s",
-                            tl_shape_phrase(x).text, axis, tl_shape_phrase(y).text);
+                            tl_shape_string(x).text, axis, tl_shape_string(y).text);
     for (int after = x->layout.ndim == 1 ? y->layout.ndim - 1 - axis : 0; after > 0; after--)
         x = tl_unsqueeze(x, -1);
     while (x && x->layout.ndim < y->layout.ndim)

@@ -34,7 +34,7 @@ static tl_status check_search(tl_tensor *sequence, tl_tensor *input,
         return tl_fail(
             TL_ERR_SHAPE,
             "the sequence is %s, but must be a vector or have the leading dimensions of input %s",
-            tl_shape_phrase(sequence).text, tl_shape_phrase(input).text);
+            tl_shape_string(sequence).text, tl_shape_string(input).text);
     if (options->side && strcmp(options->side, "right") != 0 &&
         (options->right || strcmp(options->side, "left") != 0))
         return tl_fail(TL_ERR_ARGUMENT,
@@ -43,7 +43,7 @@ static tl_status check_search(tl_tensor *sequence, tl_tensor *input,
     if (tl_exists(options->sorter) &&
         !tl_ints_equal(tl_shape_of(options->sorter), tl_shape_of(sequence)))
         return tl_fail(TL_ERR_SHAPE, "sorter is %s, but must have the sequence's shape, %s",
-                       tl_shape_phrase(options->sorter).text, tl_shape_phrase(sequence).text);
+                       tl_shape_string(options->sorter).text, tl_shape_string(sequence).text);
     return TL_OK;
 }
 
@@ -75,7 +75,7 @@ tl_tensor *tl_bucketize(tl_operand *input, tl_tensor *boundaries, const tl_searc
     TL_OPERATOR("bucketize");
     if (TL_PRESENT(boundaries) && boundaries->layout.ndim != 1)
         return tl_fail_null(TL_ERR_SHAPE, "boundaries has shape %s, but must be a vector",
-                            tl_shape_phrase(boundaries).text);
+                            tl_shape_string(boundaries).text);
     return TL_RESULT(tl_searchsorted(boundaries, input, options));
 }
 

@@ -12,8 +12,8 @@ static tl_selection sort_into(tl_tensor *values, tl_tensor *indices, tl_tensor *
     if (tl_launch(TL_KERNEL_SORT, tl_compute_dtype(input->dtype), TL_TENSORS(values, indices),
                   TL_TENSORS(input), &(tl_along_params){__builtin_ctz(plan->dims), descending}))
         return no_selection;
-    tl_recipe recipe = {&sort_derivative, TL_TENSORS(input), TL_TENSORS(indices), TL_ARGS(*plan)};
-    return (tl_selection){tl_record(values, &recipe), indices};
+    tl_node_spec spec = {&sort_derivative, TL_TENSORS(input), TL_TENSORS(indices), TL_ARGS(*plan)};
+    return (tl_selection){tl_record(values, &spec), indices};
 }
 
 tl_selection tl_sort(tl_tensor *input, int64_t dim, bool descending, bool stable)
@@ -50,7 +50,7 @@ tl_selection tl_topk(tl_tensor *input, int64_t k, int64_t dim, bool largest, boo
     if (k < 0 || k > plan.count) {
         tl_fail(TL_ERR_ARGUMENT,
                 "k is %" PRId64 ", but dimension %" PRId64 " of %s allows 0 to %" PRId64, k, dim,
-                tl_shape_phrase(input).text, plan.count);
+                tl_shape_string(input).text, plan.count);
         return no_selection;
     }
     tl_dims shape = tl_dims_of(tl_shape_of(input));
@@ -58,7 +58,8 @@ tl_selection tl_topk(tl_tensor *input, int64_t k, int64_t dim, bool largest, boo
     tl_selection best =
         input->layout.ndim == 0
             ? tl_select_only_element(input)
-            : sort_into(tl_new_beside(input, input->dtype, tl_dims_ints(&shape)),
-                        tl_new_beside(input, TL_I64, tl_dims_ints(&shape)), input, &plan, largest);
+            : sort_into(tl_new_on_device_of(input, input->dtype, tl_dims_ints(&shape)),
+                        tl_new_on_device_of(input, TL_I64, tl_dims_ints(&shape)), input, &plan,
+                        largest);
     return TL_SELECTION_RESULT(best.values, best.indices);
 }

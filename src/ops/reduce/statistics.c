@@ -40,10 +40,11 @@ static tl_tensor *relative_sizes(tl_tensor *x, tl_tensor *peak)
 }
 
 /* The softmax over the reduced dimensions. */
-static tl_tensor *logsumexp_grad(const tl_derivation *d, int input)
+static tl_tensor *logsumexp_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *peak = d->saved[1], *sizes = relative_sizes(d->saved[0], peak);
-    return tl_mul(sizes, tl_div(tl_unreduce(d, d->grad), tl_sum_to_size(sizes, tl_shape(peak))));
+    tl_tensor *peak = ctx->saved[1], *sizes = relative_sizes(ctx->saved[0], peak);
+    return tl_mul(sizes,
+                  tl_div(tl_unreduce(ctx, ctx->grad), tl_sum_to_size(sizes, tl_shape(peak))));
 }
 
 static const tl_derivative logsumexp_derivative = {"LogsumexpBackward0", logsumexp_grad};
@@ -62,6 +63,6 @@ tl_tensor *tl_logsumexp(tl_tensor *input, tl_ints dim, bool keepdim)
     tl_tensor *shift = tl_where(tl_isfinite(peak), peak, tl_number(0));
     tl_tensor *total = tl_sum_over(tl_exp(tl_sub(values, shift)), dim, keepdim, TL_DTYPE_AUTO);
     tl_tensor *result = tl_add(tl_log(total), tl_reshape_as(shift, total));
-    tl_recipe recipe = {&logsumexp_derivative, TL_TENSORS(x), TL_TENSORS(x, peak), TL_ARGS(plan)};
-    return TL_RESULT(tl_cast(tl_record(result, &recipe), dtype));
+    tl_node_spec spec = {&logsumexp_derivative, TL_TENSORS(x), TL_TENSORS(x, peak), TL_ARGS(plan)};
+    return TL_RESULT(tl_cast(tl_record(result, &spec), dtype));
 }

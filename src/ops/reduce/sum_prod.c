@@ -2,16 +2,16 @@
 #include "ops/common/result_layout.h"
 #include "ops/reduce/reduction.h"
 
-static tl_tensor *sum_grad(const tl_derivation *d, int input)
+static tl_tensor *sum_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_expand(tl_unreduce(d, d->grad), tl_input_shape(d, input));
+    return tl_expand(tl_unreduce(ctx, ctx->grad), tl_input_shape(ctx, input));
 }
 
-static tl_tensor *mean_grad(const tl_derivation *d, int input)
+static tl_tensor *mean_grad(const tl_backward_context *ctx, int input)
 {
-    const tl_reduction *plan = d->args;
-    tl_tensor *share = tl_div(d->grad, tl_number((double)plan->count));
-    return tl_expand(tl_unreduce(d, share), tl_input_shape(d, input));
+    const tl_reduction *plan = ctx->args;
+    tl_tensor *share = tl_div(ctx->grad, tl_number((double)plan->count));
+    return tl_expand(tl_unreduce(ctx, share), tl_input_shape(ctx, input));
 }
 
 static const tl_derivative sum_derivative = {"SumBackward0", sum_grad};
@@ -25,7 +25,7 @@ tl_tensor *tl_sum_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dty
         return NULL;
     input = tl_accumulated_as(input, &dtype);
     return TL_RESULT(tl_record(tl_reduce(input, &plan, TL_REDUCE_SUM, dtype),
-                               &(tl_recipe){&sum_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
+                               &(tl_node_spec){&sum_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
 }
 
 tl_tensor *tl_mean_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
@@ -39,8 +39,9 @@ tl_tensor *tl_mean_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dt
         return tl_fail_null(TL_ERR_DTYPE, "got %s, but needs a floating point input or dtype",
                             tl_dtype_name(dtype));
     input = tl_accumulated_as(input, &dtype);
-    return TL_RESULT(tl_record(tl_reduce(input, &plan, TL_REDUCE_MEAN, dtype),
-                               &(tl_recipe){&mean_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
+    return TL_RESULT(
+        tl_record(tl_reduce(input, &plan, TL_REDUCE_MEAN, dtype),
+                  &(tl_node_spec){&mean_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
 }
 
 tl_tensor *tl_sum(tl_tensor *input)
@@ -80,7 +81,7 @@ tl_tensor *tl_sum_to_size(tl_tensor *input, tl_ints size)
         return NULL;
     if (!tl_broadcasts_to(size, tl_shape_of(input)))
         return tl_fail_null(TL_ERR_SHAPE, "size %s does not broadcast to input %s",
-                            tl_ints_phrase(size).text, tl_shape_phrase(input).text);
+                            tl_ints_string(size).text, tl_shape_string(input).text);
     int added = input->layout.ndim - size.count;
     tl_dims dims = {0};
     for (int dim = 0; dim < input->layout.ndim; dim++)

@@ -27,7 +27,7 @@ static grouping group_rows(tl_tensor *rows, bool consecutive)
     tl_tensor *sorted = consecutive ? rows : tl_index_select(rows, 0, order);
     tl_tensor *changes =
         tl_ne(tl_narrow(sorted, 0, 1, count - 1), tl_narrow(sorted, 0, 0, count - 1));
-    tl_tensor *first = tl_fill_new(tl_new_beside(rows, TL_BOOL, TL_INTS(1)), 1);
+    tl_tensor *first = tl_fill_new(tl_new_on_device_of(rows, TL_BOOL, TL_INTS(1)), 1);
     tl_tensor *opens = tl_cat(TL_TENSORS(first, tl_any(changes, TL_INTS(1), false)), 0);
     tl_tensor *starts = tl_flatten(tl_nonzero(opens), 0, -1);
     tl_tensor *members = tl_sub(tl_cumsum(opens, 0, TL_I64), tl_integer(1));
@@ -48,7 +48,7 @@ tl_tensors tl_unique(tl_tensor *input, tl_optional_int dim, bool consecutive)
         return TL_FAILED_LIST;
     if (count > 0 && items->numel == 0) {
         tl_fail(TL_ERR_SHAPE, "the slices of %s along dimension %" PRId64 " are empty",
-                tl_shape_phrase(input).text, axis);
+                tl_shape_string(input).text, axis);
         return TL_FAILED_LIST;
     }
     grouping groups;

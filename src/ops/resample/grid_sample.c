@@ -124,19 +124,19 @@ static tl_tensor *sample_by_formula(tl_tensor *x, tl_tensor *grid, const tl_grid
 enum { INPUT, GRID };
 
 /* The copies keep the two gradients apart, even if the grid was computed from the input. */
-static tl_status grads_by_formula(const tl_derivation *d)
+static tl_status grads_by_formula(const tl_backward_context *ctx)
 {
-    tl_tensor *copies[] = {tl_clone(d->saved[INPUT], TL_PRESERVE_FORMAT),
-                           tl_clone(d->saved[GRID], TL_PRESERVE_FORMAT)};
+    tl_tensor *copies[] = {tl_clone(ctx->saved[INPUT], TL_PRESERVE_FORMAT),
+                           tl_clone(ctx->saved[GRID], TL_PRESERVE_FORMAT)};
     if (!TL_PRESENT(copies[INPUT], copies[GRID]))
         return tl_failure();
-    tl_tensor *y = sample_by_formula(copies[INPUT], copies[GRID], d->args);
-    int first = d->needs[INPUT] ? INPUT : GRID, count = d->needs[INPUT] + d->needs[GRID];
+    tl_tensor *y = sample_by_formula(copies[INPUT], copies[GRID], ctx->args);
+    int first = ctx->needs[INPUT] ? INPUT : GRID, count = ctx->needs[INPUT] + ctx->needs[GRID];
     tl_tensors grads = tl_gradients(
         TL_TENSORS(y), (tl_tensors){copies + first, count},
-        &(tl_backward_options){.gradients = TL_TENSORS(d->grad), .create_graph = true});
+        &(tl_backward_options){.gradients = TL_TENSORS(ctx->grad), .create_graph = true});
     for (int i = 0; grads.items && i < count; i++)
-        d->results[first + i] = tl_copy_(tl_input_blank(d, first + i), grads.items[i], false);
+        ctx->results[first + i] = tl_copy_(tl_input_empty(ctx, first + i), grads.items[i], false);
     return tl_status_of(grads.items);
 }
 
@@ -146,22 +146,22 @@ static tl_tensor *grid_volume(tl_tensor *grid)
     return tl_ndim(grid) == 4 ? tl_unsqueeze(tl_detach(grid), 1) : grid;
 }
 
-static tl_status grid_sample_grads(const tl_derivation *d)
+static tl_status grid_sample_grads(const tl_backward_context *ctx)
 {
-    bool is_empty = d->grad->numel == 0;
+    bool is_empty = ctx->grad->numel == 0;
     if (tl_is_recording() && !is_empty)
-        return grads_by_formula(d);
-    if (d->needs[INPUT])
-        d->results[INPUT] = tl_input_zeros(d, INPUT);
-    if (d->needs[GRID])
-        d->results[GRID] = is_empty ? tl_input_zeros(d, GRID) : tl_input_blank(d, GRID);
+        return grads_by_formula(ctx);
+    if (ctx->needs[INPUT])
+        ctx->results[INPUT] = tl_input_zeros(ctx, INPUT);
+    if (ctx->needs[GRID])
+        ctx->results[GRID] = is_empty ? tl_input_zeros(ctx, GRID) : tl_input_empty(ctx, GRID);
     if (is_empty)
         return TL_OK;
-    return tl_launch(TL_KERNEL_GRID_SAMPLE_GRAD, d->grad->dtype,
-                     TL_TENSORS(tl_as_volume(d->results[INPUT]), grid_volume(d->results[GRID])),
-                     TL_TENSORS(tl_as_volume(d->grad), tl_as_volume(d->saved[INPUT]),
-                                grid_volume(d->saved[GRID])),
-                     d->args);
+    return tl_launch(TL_KERNEL_GRID_SAMPLE_GRAD, ctx->grad->dtype,
+                     TL_TENSORS(tl_as_volume(ctx->results[INPUT]), grid_volume(ctx->results[GRID])),
+                     TL_TENSORS(tl_as_volume(ctx->grad), tl_as_volume(ctx->saved[INPUT]),
+                                grid_volume(ctx->saved[GRID])),
+                     ctx->args);
 }
 
 static const tl_derivative grid_sample_derivative = {"GridSampleBackward",
@@ -174,12 +174,12 @@ static tl_tensor *sample(tl_tensor *x, tl_tensor *grid, const tl_grid_params *s)
     tl_dims shape = tl_dims_of(tl_shape_of(x));
     for (int dim = 2; dim < shape.count; dim++)
         shape.values[dim] = tl_size(grid, dim - 1);
-    tl_tensor *y = tl_new_beside(x, x->dtype, tl_dims_ints(&shape));
+    tl_tensor *y = tl_new_on_device_of(x, x->dtype, tl_dims_ints(&shape));
     if (tl_launch(TL_KERNEL_GRID_SAMPLE, x->dtype, TL_TENSORS(tl_as_volume(y)),
                   TL_TENSORS(tl_as_volume(x), grid_volume(grid)), s))
         return NULL;
-    return tl_record(y, &(tl_recipe){&grid_sample_derivative, .inputs = TL_TENSORS(x, grid),
-                                     .saved = TL_TENSORS(x, grid), TL_ARGS(*s)});
+    return tl_record(y, &(tl_node_spec){&grid_sample_derivative, .inputs = TL_TENSORS(x, grid),
+                                        .saved = TL_TENSORS(x, grid), TL_ARGS(*s)});
 }
 
 static tl_status check_grid(const tl_tensor *input, const tl_tensor *grid, const tl_grid_params *s)
@@ -187,16 +187,16 @@ static tl_status check_grid(const tl_tensor *input, const tl_tensor *grid, const
     int rank = input->layout.ndim - 2;
     if (rank != 2 && rank != 3)
         return tl_fail(TL_ERR_SHAPE, "input %s has %d dimensions, but needs 4 or 5",
-                       tl_shape_phrase(input).text, rank + 2);
+                       tl_shape_string(input).text, rank + 2);
     if (grid->layout.ndim != rank + 2 || tl_size(grid, 0) != tl_size(input, 0) ||
         tl_size(grid, -1) != rank)
         return tl_fail(TL_ERR_SHAPE,
                        "grid has shape %s, but input %s needs [%" PRId64 ", %sh, w, %d]",
-                       tl_shape_phrase(grid).text, tl_shape_phrase(input).text, tl_size(input, 0),
+                       tl_shape_string(grid).text, tl_shape_string(input).text, tl_size(input, 0),
                        rank == 3 ? "d, " : "", rank);
     if (rank == 3 && s->mode == TL_GRID_CUBIC)
         return tl_fail(TL_ERR_ARGUMENT, "input %s has 5 dimensions, but mode \"bicubic\" needs 4",
-                       tl_shape_phrase(input).text);
+                       tl_shape_string(input).text);
     TL_TRY(tl_check_image(input, rank));
     TL_TRY(tl_check_kind(input, "input", TL_FLOATING));
     return tl_check_same_dtype(input, grid, "grid");
@@ -226,21 +226,21 @@ static tl_status check_theta(const tl_tensor *theta, tl_ints size)
     int rank = size.count - 2;
     if (rank != 2 && rank != 3)
         return tl_fail(TL_ERR_UNSUPPORTED, "size %s has %d values, but needs 4 or 5",
-                       tl_ints_phrase(size).text, size.count);
+                       tl_ints_string(size).text, size.count);
     if (!tl_is_floating(theta->dtype))
         return tl_fail(TL_ERR_VALUE, "theta is %s, but must be floating point",
                        tl_dtype_name(theta->dtype));
     for (int dim = 1; dim < size.count; dim++)
         if (size.values[dim] <= 0)
             return tl_fail(TL_ERR_VALUE, "size is %s, but all but the batch must be positive",
-                           tl_ints_phrase(size).text);
+                           tl_ints_string(size).text);
     tl_ints needed = TL_INTS(size.values[0], rank, rank + 1);
     if (!tl_ints_equal(tl_shape_of(theta), needed)) {
         bool is_map =
             theta->layout.ndim == 3 && tl_size(theta, 1) == rank && tl_size(theta, 2) == rank + 1;
         return tl_fail(is_map ? TL_ERR_SHAPE : TL_ERR_VALUE,
-                       "theta has shape %s, but size %s needs %s", tl_shape_phrase(theta).text,
-                       tl_ints_phrase(size).text, tl_ints_phrase(needed).text);
+                       "theta has shape %s, but size %s needs %s", tl_shape_string(theta).text,
+                       tl_ints_string(size).text, tl_ints_string(needed).text);
     }
     int64_t count;
     return tl_check_shape(size, &count);
@@ -258,15 +258,16 @@ static tl_tensor *coordinates_along(int64_t count, bool align_corners, const tl_
 
 /* Each column of theta gets the gradient summed over the grid, weighted by its own coordinate. The
  * node saves nothing, so one grid can serve several passes. */
-static tl_tensor *affine_grid_grad(const tl_derivation *d, int input)
+static tl_tensor *affine_grid_grad(const tl_backward_context *ctx, int input)
 {
-    const bool *align_corners = d->args;
-    int rank = tl_ndim(d->grad) - 2;
+    const bool *align_corners = ctx->args;
+    int rank = tl_ndim(ctx->grad) - 2;
     tl_ints axes = {(const int64_t[]){1, 2, 3}, rank};
-    tl_tensor *g = tl_widen(d->grad), *columns[4];
+    tl_tensor *g = tl_widen(ctx->grad), *columns[4];
     for (int column = 0; column < rank; column++) {
         int dim = rank - column;
-        tl_tensor *coordinates = coordinates_along(tl_size(d->grad, dim), *align_corners, d->grad);
+        tl_tensor *coordinates =
+            coordinates_along(tl_size(ctx->grad, dim), *align_corners, ctx->grad);
         tl_tensor *weighted = tl_mul(tl_movedim(g, TL_INTS(dim), TL_INTS(rank)), coordinates);
         columns[column] = tl_sum_over(weighted, axes, false, TL_DTYPE_AUTO);
     }
@@ -292,5 +293,5 @@ tl_tensor *tl_affine_grid(tl_tensor *theta, tl_ints size, bool align_corners)
     }
     grid = tl_cast(tl_contiguous(grid, TL_CONTIGUOUS_FORMAT), theta->dtype);
     return TL_RESULT(tl_record(
-        grid, &(tl_recipe){&affine_grid_derivative, TL_TENSORS(theta), TL_ARGS(align_corners)}));
+        grid, &(tl_node_spec){&affine_grid_derivative, TL_TENSORS(theta), TL_ARGS(align_corners)}));
 }

@@ -21,10 +21,10 @@ static tl_status check_mode(const tl_tensor *input, const tl_interpolate_options
     const char *name = mode_names[mode];
     if (rank < 1 || rank > 3)
         return tl_fail(TL_ERR_UNSUPPORTED, "input %s has %d dimensions, but needs 3, 4 or 5",
-                       tl_shape_phrase(input).text, rank + 2);
+                       tl_shape_string(input).text, rank + 2);
     if (modes[mode].rank && modes[mode].rank != rank)
         return tl_fail(TL_ERR_UNSUPPORTED, "input %s has %d dimensions, but mode \"%s\" needs %d",
-                       tl_shape_phrase(input).text, rank + 2, name, modes[mode].rank + 2);
+                       tl_shape_string(input).text, rank + 2, name, modes[mode].rank + 2);
     if (options->align_corners && mode < LINEAR)
         return tl_fail(TL_ERR_VALUE, "align_corners is set, but mode \"%s\" does not take it",
                        name);
@@ -107,13 +107,13 @@ static tl_tensor *rounded_to_bytes(tl_tensor *y)
  */
 static tl_status find_fraction_bits(const tl_resample *r, int axis, int *bits)
 {
-    enum { MOST_BITS = 22 };
+    enum { MAX_BITS = 22 };
     double largest = 0;
     double *weights = tl_scope_allocate((size_t)tl_resample_support(r, axis), sizeof *weights);
     for (int64_t position = 0; weights && position < r->output[axis]; position++)
         for (int64_t tap = tl_resample_taps(r, axis, position, weights).count; tap-- > 0;)
             largest = fmax(largest, weights[tap]);
-    for (*bits = 0; *bits < MOST_BITS && round(ldexp(largest, *bits + 1)) <= INT16_MAX;)
+    for (*bits = 0; *bits < MAX_BITS && round(ldexp(largest, *bits + 1)) <= INT16_MAX;)
         ++*bits;
     return tl_status_of(weights);
 }
@@ -121,7 +121,7 @@ static tl_status find_fraction_bits(const tl_resample *r, int axis, int *bits)
 /* One axis of a picture, in fixed point. Floating point does that exactly, given enough digits. */
 static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, int axis, int mode)
 {
-    enum { MOST_BITS_IN_FLOAT32 = 15 };
+    enum { MAX_BITS_IN_FLOAT32 = 15 };
     if (!x || whole->input[axis] == whole->output[axis])
         return x;
     tl_resample r = *whole;
@@ -133,7 +133,7 @@ static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, in
     if (!bytes || (bytes->numel && find_fraction_bits(&r, axis, &bits)))
         return NULL;
     r.weight_unit = ldexp(1, -bits);
-    tl_tensor *sums = resized(tl_cast(x, bits > MOST_BITS_IN_FLOAT32 ? TL_F64 : TL_F32), &r, mode);
+    tl_tensor *sums = resized(tl_cast(x, bits > MAX_BITS_IN_FLOAT32 ? TL_F64 : TL_F32), &r, mode);
     return tl_unless(tl_copy_values(bytes, rounded_to_bytes(sums)), bytes);
 }
 

@@ -13,7 +13,7 @@ static tl_status check_sequence(const tl_tensor *query, tl_tensor *tensor, const
     int least = options->enable_gqa ? 3 : 2;
     if (tl_ndim(tensor) < least)
         return tl_fail(TL_ERR_SHAPE, "%s %s needs at least %d dimensions", role,
-                       tl_shape_phrase(tensor).text, least);
+                       tl_shape_string(tensor).text, least);
     TL_TRY(tl_check_kind(tensor, role, TL_FLOATING));
     return tl_check_same_dtype(query, tensor, role);
 }
@@ -29,9 +29,9 @@ static tl_tensor *for_each_head(const tl_tensor *query, tl_tensor *tensor, const
     int64_t heads = tl_size(query, -3), shared = tl_size(tensor, -3);
     if (shared == 0 || heads % shared)
         return tl_fail_null(TL_ERR_SHAPE, "the heads of %s %s must divide those of query %s", role,
-                            tl_shape_phrase(tensor).text, tl_shape_phrase(query).text);
-    tl_tensor *owners =
-        tl_floor_divide(tl_count_beside(query, heads), tl_integer(tl_greater(heads / shared, 1)));
+                            tl_shape_string(tensor).text, tl_shape_string(query).text);
+    tl_tensor *owners = tl_floor_divide(tl_arange_on_device_of(query, heads),
+                                        tl_integer(tl_imax(heads / shared, 1)));
     return tl_index_select(tl_widen(tensor), -3, owners);
 }
 
@@ -41,7 +41,7 @@ static tl_tensor *masked_softmax(tl_tensor *scores, tl_tensor *mask)
         return NULL;
     if (!tl_broadcasts_to(tl_shape_of(mask), tl_shape_of(scores)))
         return tl_fail_null(TL_ERR_SHAPE, "attn_mask %s does not broadcast to the weights, %s",
-                            tl_shape_phrase(mask).text, tl_shape_phrase(scores).text);
+                            tl_shape_string(mask).text, tl_shape_string(scores).text);
     tl_tensor *hidden = tl_number(-INFINITY), *zero = tl_number(0);
     tl_tensor *bias =
         tl_cast(mask->dtype == TL_BOOL ? tl_where(mask, zero, hidden) : mask, scores->dtype);
@@ -61,14 +61,14 @@ static tl_tensor *wide_weights(tl_tensor *query, tl_tensor *key, tl_tensor *mask
     int64_t features = tl_size(query, -1);
     if (tl_size(key, -1) != features)
         return tl_fail_null(TL_ERR_SHAPE, "query %s and key %s must have one number of features",
-                            tl_shape_phrase(query).text, tl_shape_phrase(key).text);
+                            tl_shape_string(query).text, tl_shape_string(key).text);
     if (options->is_causal && mask != TL_NONE)
         return tl_fail_null(TL_ERR_ARGUMENT, "got both attn_mask and is_causal, but takes one");
     if (options->is_causal)
-        mask = tl_ge(tl_unsqueeze(tl_count_beside(query, tl_size(query, -2)), 1),
-                     tl_count_beside(query, tl_size(key, -2)));
+        mask = tl_ge(tl_unsqueeze(tl_arange_on_device_of(query, tl_size(query, -2)), 1),
+                     tl_arange_on_device_of(query, tl_size(key, -2)));
 
-    double scale = tl_real_or(options->scale, 1 / sqrt((double)tl_greater(features, 1)));
+    double scale = tl_real_or(options->scale, 1 / sqrt((double)tl_imax(features, 1)));
     tl_tensor *scores = tl_matmul(tl_times(tl_widen(query), scale), tl_transpose(keys, -2, -1));
     tl_tensor *weights =
         mask == TL_NONE ? tl_softmax(scores, -1, TL_DTYPE_AUTO) : masked_softmax(scores, mask);
@@ -95,6 +95,6 @@ tl_tensor *tl_scaled_dot_product_attention(tl_tensor *query, tl_tensor *key, tl_
         return NULL;
     if (tl_size(value, -2) != tl_size(key, -2))
         return tl_fail_null(TL_ERR_SHAPE, "key %s and value %s must have one length",
-                            tl_shape_phrase(key).text, tl_shape_phrase(value).text);
+                            tl_shape_string(key).text, tl_shape_string(value).text);
     return TL_RESULT(tl_cast(tl_matmul(weights, values), query->dtype));
 }

@@ -22,12 +22,12 @@ tl_tensor *tl_bilinear(tl_tensor *input1, tl_tensor *input2, tl_tensor *weight, 
         return tl_fail_null(TL_ERR_SHAPE,
                             "got input1 %s, input2 %s and weight %s, but needs [..., in1], [..., "
                             "in2] and [out, in1, in2]",
-                            tl_shape_phrase(input1).text, tl_shape_phrase(input2).text,
-                            tl_shape_phrase(weight).text);
+                            tl_shape_string(input1).text, tl_shape_string(input2).text,
+                            tl_shape_string(weight).text);
     int64_t outputs = tl_size(weight, 0);
     if (bias != TL_NONE && !tl_ints_equal(tl_shape_of(bias), TL_INTS(outputs)))
         return tl_fail_null(TL_ERR_SHAPE, "bias is %s, but weight %s needs [%" PRId64 "]",
-                            tl_shape_phrase(bias).text, tl_shape_phrase(weight).text, outputs);
+                            tl_shape_string(bias).text, tl_shape_string(weight).text, outputs);
     tl_tensor *mapped = tl_linear(tl_widen(input2), tl_flatten(tl_widen(weight), 0, 1), TL_NONE);
     mapped = tl_unflatten(mapped, -1, TL_INTS(outputs, tl_size(weight, 1)));
     tl_tensor *y = tl_sum_along(tl_mul(mapped, tl_unsqueeze(tl_widen(input1), -2)), -1);

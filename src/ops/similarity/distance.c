@@ -17,7 +17,7 @@ tl_tensor *tl_cosine_similarity(tl_tensor *x1, tl_tensor *x2, int64_t dim, doubl
     tl_dims shape = tl_dims_of(tl_shape_of(x1));
     if (!tl_broadcast_with(&shape, tl_shape_of(x2)))
         return tl_fail_null(TL_ERR_SHAPE, "x1 %s and x2 %s do not broadcast",
-                            tl_shape_phrase(x1).text, tl_shape_phrase(x2).text);
+                            tl_shape_string(x1).text, tl_shape_string(x2).text);
     tl_tensor *units[] = {x1, x2};
     for (int i = 0; i < 2; i++)
         units[i] = tl_normalize(tl_expand(tl_computing_for(dtype, units[i]), tl_dims_ints(&shape)),
@@ -42,10 +42,10 @@ tl_tensor *tl_pdist(tl_tensor *input, double p)
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_FLOATING))
         return NULL;
     if (tl_ndim(input) != 2)
-        return tl_fail_null(TL_ERR_SHAPE, "input %s must be a matrix", tl_shape_phrase(input).text);
+        return tl_fail_null(TL_ERR_SHAPE, "input %s must be a matrix", tl_shape_string(input).text);
     if (!(p >= 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "p is %g, but must be at least 0", p);
-    tl_tensor *x = tl_widen(input), *rows = tl_count_beside(input, tl_size(input, 0));
+    tl_tensor *x = tl_widen(input), *rows = tl_arange_on_device_of(input, tl_size(input, 0));
     tl_tensor *pairs = tl_nonzero(tl_lt(tl_unsqueeze(rows, 1), rows));
     tl_tensor *gaps = tl_sub(tl_index_select(x, 0, tl_select(pairs, 1, 0)),
                              tl_index_select(x, 0, tl_select(pairs, 1, 1)));

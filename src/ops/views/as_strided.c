@@ -23,7 +23,7 @@ static tl_status layout_in_storage(tl_tensor *input, tl_ints size, tl_ints strid
     TL_TRY(tl_check_ints(stride, "the list of strides"));
     if (stride.count != size.count)
         return tl_fail(TL_ERR_SHAPE, "size %s needs one stride for each dimension, but got %s",
-                       tl_ints_phrase(size).text, tl_ints_phrase(stride).text);
+                       tl_ints_string(size).text, tl_ints_string(stride).text);
 
     /* Strides that reach no element are bounded too, so that later views can multiply them. */
     const int64_t limit = INT64_MAX / 64;
@@ -32,7 +32,7 @@ static tl_status layout_in_storage(tl_tensor *input, tl_ints size, tl_ints strid
     for (int i = 0; i < size.count; i++) {
         layout->shape[i] = size.values[i];
         layout->strides[i] = stride.values[i];
-        int64_t most = limit / tl_greater(size.values[i], 1);
+        int64_t most = limit / tl_imax(size.values[i], 1);
         fits &= stride.values[i] >= -most && stride.values[i] <= most;
     }
     int64_t lowest, highest, length = storage_length(input);
@@ -42,7 +42,7 @@ static tl_status layout_in_storage(tl_tensor *input, tl_ints size, tl_ints strid
     return tl_fail(TL_ERR_SHAPE,
                    "size %s with strides %s from offset %" PRId64
                    " is out of bounds for a storage of %" PRId64 " %s elements",
-                   tl_ints_phrase(size).text, tl_ints_phrase(stride).text, layout->offset, length,
+                   tl_ints_string(size).text, tl_ints_string(stride).text, layout->offset, length,
                    tl_dtype_name(input->dtype));
 }
 
@@ -75,7 +75,7 @@ static tl_status grow_storage(tl_tensor *input, int64_t length)
                        " elements, but lies in borrowed memory of %" PRId64
                        ", which is not resizable; clone it first",
                        length, storage_length(input));
-    tl_tensor *larger = tl_new_beside(input, input->dtype, TL_INTS(length));
+    tl_tensor *larger = tl_new_on_device_of(input, input->dtype, TL_INTS(length));
     TL_TRY(tl_copy_values(tl_narrow(larger, 0, 0, storage_length(input)), whole_storage(input)));
     larger->storage->is_inference = input->storage->is_inference;
     return tl_set_data(input, tl_alias(larger, &input->layout));
@@ -91,7 +91,7 @@ static tl_tensor *resize(tl_tensor *input, tl_ints size, const tl_order *order)
     if (tl_requires_grad(input))
         return tl_fail_null(TL_ERR_AUTOGRAD,
                             "tensor %s requires grad, so it cannot be resized to %s; use reshape",
-                            tl_shape_phrase(input).text, tl_ints_phrase(size).text);
+                            tl_shape_string(input).text, tl_ints_string(size).text);
     tl_layout layout = {size.count, input->layout.offset};
     for (int i = 0; i < size.count; i++)
         layout.shape[i] = size.values[i];
@@ -147,7 +147,7 @@ tl_tensor *tl_set_(tl_tensor *input, tl_tensor *source)
         return tl_fail_null(TL_ERR_AUTOGRAD,
                             "input %s or source %s requires grad, but a change of memory has no "
                             "gradient; use no_grad, or copy_",
-                            tl_shape_phrase(input).text, tl_shape_phrase(source).text);
+                            tl_shape_string(input).text, tl_shape_string(source).text);
     return tl_set_data(input, source) ? NULL : TL_RESULT(input);
 }
 
@@ -184,8 +184,8 @@ tl_tensor *tl_view_dtype(tl_tensor *input, tl_dtype dtype)
             "%s %s with strides %s and offset %" PRId64
             " has no view as %s: the last dimension must have stride 1, and it, the "
             "other strides and the offset must be whole numbers of the new elements",
-            tl_dtype_name(input->dtype), tl_shape_phrase(input).text,
-            tl_ints_phrase(tl_strides(input)).text, input->layout.offset, tl_dtype_name(dtype));
+            tl_dtype_name(input->dtype), tl_shape_string(input).text,
+            tl_ints_string(tl_strides(input)).text, input->layout.offset, tl_dtype_name(dtype));
     if (tl_check_shape((tl_ints){layout.shape, layout.ndim}, &numel))
         return NULL;
     if ((uintptr_t)input->storage->buffer.data % (uintptr_t)to != 0)

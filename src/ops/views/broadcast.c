@@ -30,7 +30,7 @@ tl_tensors tl_broadcast_tensors(tl_tensors tensors)
         if (tl_broadcast_with(&shape, tl_shape_of(tensors.items[i])))
             continue;
         tl_fail(TL_ERR_SHAPE, "tensor %d is %s, which does not broadcast with %s", i,
-                tl_shape_phrase(tensors.items[i]).text, tl_ints_phrase(tl_dims_ints(&so_far)).text);
+                tl_shape_string(tensors.items[i]).text, tl_ints_string(tl_dims_ints(&so_far)).text);
         return TL_FAILED_LIST;
     }
     tl_tensor **wide = tl_list_new(tensors.count);
@@ -55,7 +55,7 @@ static tl_status check_axes(tl_tensors tensors, const char *indexing)
         TL_TRY(tl_check_same_dtype(tensors.items[0], tensors.items[i], "a later tensor"));
         if (tensors.items[i]->layout.ndim > 1)
             return tl_fail(TL_ERR_SHAPE, "tensor %d is %s, but must have at most one dimension", i,
-                           tl_shape_phrase(tensors.items[i]).text);
+                           tl_shape_string(tensors.items[i]).text);
     }
     return tl_common_device(tensors, &device);
 }

@@ -47,13 +47,13 @@ static bool is_placeholder(tl_ints shape)
 }
 
 /* The arguments are the dimension, then where each input starts along it. */
-static tl_tensor *cat_grad(const tl_derivation *d, int input)
+static tl_tensor *cat_grad(const tl_backward_context *ctx, int input)
 {
-    const int64_t *args = d->args;
-    tl_ints shape = tl_input_shape(d, input);
+    const int64_t *args = ctx->args;
+    tl_ints shape = tl_input_shape(ctx, input);
     if (is_placeholder(shape))
-        return tl_input_zeros(d, input);
-    return tl_narrow(d->grad, args[0], args[1 + input], shape.values[args[0]]);
+        return tl_input_zeros(ctx, input);
+    return tl_narrow(ctx->grad, args[0], args[1 + input], shape.values[args[0]]);
 }
 
 static const tl_derivative cat_derivative = {"CatBackward0", cat_grad};
@@ -97,7 +97,7 @@ static tl_tensor *plan_cat(tl_tensors tensors, int64_t dim, int64_t *args)
             return tl_fail_null(
                 TL_ERR_SHAPE,
                 "tensor %d is %s and tensor %d is %s, but sizes must match except in dimension %d",
-                first, tl_shape_phrase(model).text, i, tl_shape_phrase(part).text, axis);
+                first, tl_shape_string(model).text, i, tl_shape_string(part).text, axis);
         length = tl_checked_add(length, shape.values[axis], &overflow);
     }
     shape.values[axis] = overflow ? INT64_MAX : length;
@@ -133,12 +133,12 @@ tl_tensor *tl_cat(tl_tensors tensors, int64_t dim)
         return NULL;
     size_t args_size = ((size_t)tensors.count + 1) * sizeof *args;
     return TL_RESULT(tl_record(
-        joined, &(tl_recipe){&cat_derivative, tensors, .args = args, .args_size = args_size}));
+        joined, &(tl_node_spec){&cat_derivative, tensors, .args = args, .args_size = args_size}));
 }
 
-static tl_tensor *stack_grad(const tl_derivation *d, int input)
+static tl_tensor *stack_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_select(d->grad, *(const int *)d->args, input);
+    return tl_select(ctx->grad, *(const int *)ctx->args, input);
 }
 
 static const tl_derivative stack_derivative = {"StackBackward0", stack_grad};
@@ -168,7 +168,7 @@ tl_tensor *tl_stack(tl_tensors tensors, int64_t dim)
         if (!tl_ints_equal(tl_shape_of(tensors.items[i]), tl_shape_of(tensors.items[0])))
             return tl_fail_null(
                 TL_ERR_SHAPE, "tensor 0 is %s and tensor %d is %s, but all must have one shape",
-                tl_shape_phrase(tensors.items[0]).text, i, tl_shape_phrase(tensors.items[i]).text);
-    return TL_RESULT(
-        tl_record(stacked(tensors, axis), &(tl_recipe){&stack_derivative, tensors, TL_ARGS(axis)}));
+                tl_shape_string(tensors.items[0]).text, i, tl_shape_string(tensors.items[i]).text);
+    return TL_RESULT(tl_record(stacked(tensors, axis),
+                               &(tl_node_spec){&stack_derivative, tensors, TL_ARGS(axis)}));
 }

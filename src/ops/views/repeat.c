@@ -11,7 +11,7 @@ tl_tensor *tl_repeat(tl_tensor *input, tl_ints repeats)
         return tl_fail_null(
             TL_ERR_SHAPE,
             "repeats %s must have at least as many entries as input %s has dimensions",
-            tl_ints_phrase(repeats).text, tl_shape_phrase(input).text);
+            tl_ints_string(repeats).text, tl_shape_string(input).text);
     tl_tensor *tiled = input;
     while (tiled && tiled->layout.ndim < repeats.count)
         tiled = tl_unsqueeze(tiled, 0);

@@ -3,9 +3,9 @@
 #include "ops/common/elementwise.h"
 #include "ops/views/view.h"
 
-static tl_tensor *reshape_grad(const tl_derivation *d, int input)
+static tl_tensor *reshape_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_reshape(d->grad, tl_input_shape(d, input));
+    return tl_reshape(ctx->grad, tl_input_shape(ctx, input));
 }
 
 static tl_tensor *replay_reshape(tl_tensor *input, const void *shape)
@@ -30,7 +30,7 @@ static tl_status resolve_shape(tl_ints shape, int64_t numel, tl_layout *layout)
     for (int i = 0; i < shape.count; i++) {
         if (shape.values[i] == -1 && unknown >= 0)
             return tl_fail(TL_ERR_SHAPE, "shape %s has more than one -1",
-                           tl_ints_phrase(shape).text);
+                           tl_ints_string(shape).text);
         unknown = shape.values[i] == -1 ? i : unknown;
         layout->shape[i] = shape.values[i] == -1 ? 1 : shape.values[i];
     }
@@ -38,10 +38,10 @@ static tl_status resolve_shape(tl_ints shape, int64_t numel, tl_layout *layout)
     TL_TRY(tl_check_shape((tl_ints){layout->shape, layout->ndim}, &known));
     if (unknown >= 0 && known == 0 && numel == 0)
         return tl_fail(TL_ERR_SHAPE, "the -1 in shape %s is ambiguous for a tensor of 0 elements",
-                       tl_ints_phrase(shape).text);
+                       tl_ints_string(shape).text);
     if (unknown >= 0 ? known == 0 || numel % known != 0 : known != numel)
         return tl_fail(TL_ERR_SHAPE, "shape %s is invalid for input of size %" PRId64,
-                       tl_ints_phrase(shape).text, numel);
+                       tl_ints_string(shape).text, numel);
     if (unknown >= 0)
         layout->shape[unknown] = numel / known;
     return TL_OK;
@@ -65,8 +65,8 @@ tl_tensor *tl_view(tl_tensor *input, tl_ints size)
         return tl_fail_null(
             TL_ERR_SHAPE,
             "input %s with strides %s has no view of shape %s; use reshape, which copies",
-            tl_shape_phrase(input).text, tl_ints_phrase(tl_strides(input)).text,
-            tl_ints_phrase(size).text);
+            tl_shape_string(input).text, tl_ints_string(tl_strides(input)).text,
+            tl_ints_string(size).text);
     return TL_RESULT(reshaped_view(input, &layout));
 }
 
@@ -179,13 +179,13 @@ tl_tensor *tl_unsqueeze(tl_tensor *input, int64_t dim)
 
 static tl_tensor *permuted(tl_tensor *input, const tl_order *order);
 
-static tl_tensor *permute_grad(const tl_derivation *d, int input)
+static tl_tensor *permute_grad(const tl_backward_context *ctx, int input)
 {
-    const tl_order *order = d->args;
+    const tl_order *order = ctx->args;
     tl_order inverse = tl_row_major_order();
-    for (int i = 0; i < d->grad->layout.ndim; i++)
+    for (int i = 0; i < ctx->grad->layout.ndim; i++)
         inverse.dims[order->dims[i]] = (int8_t)i;
-    return permuted(d->grad, &inverse);
+    return permuted(ctx->grad, &inverse);
 }
 
 static tl_tensor *replay_permute(tl_tensor *input, const void *order)
@@ -208,7 +208,7 @@ static tl_tensor *permuted(tl_tensor *input, const tl_order *order)
 /* For a dimension that is known to be in range. */
 static int8_t from_start(int64_t dim, int ndim)
 {
-    return (int8_t)(dim < 0 ? dim + tl_greater(ndim, 1) : dim);
+    return (int8_t)(dim < 0 ? dim + tl_imax(ndim, 1) : dim);
 }
 
 tl_tensor *tl_permute(tl_tensor *input, tl_ints dims)
@@ -219,8 +219,8 @@ tl_tensor *tl_permute(tl_tensor *input, tl_ints dims)
         return NULL;
     if (dims.count != input->layout.ndim)
         return tl_fail_null(TL_ERR_SHAPE, "input %s has %d dimensions, but %s names %d",
-                            tl_shape_phrase(input).text, input->layout.ndim,
-                            tl_ints_phrase(dims).text, dims.count);
+                            tl_shape_string(input).text, input->layout.ndim,
+                            tl_ints_string(dims).text, dims.count);
     if (tl_wrap_dims(dims, input->layout.ndim, &named))
         return NULL;
     tl_order order = tl_row_major_order();
@@ -247,7 +247,7 @@ tl_tensor *tl_t(tl_tensor *input)
     TL_OPERATOR("t");
     if (tl_ndim(input) > 2)
         return tl_fail_null(TL_ERR_SHAPE, "input %s has more than 2 dimensions; use transpose",
-                            tl_shape_phrase(input).text);
+                            tl_shape_string(input).text);
     return TL_RESULT(tl_transpose(input, 0, -1));
 }
 
@@ -261,7 +261,7 @@ tl_tensor *tl_movedim(tl_tensor *input, tl_ints source, tl_ints destination)
         return NULL;
     if (source.count != destination.count)
         return tl_fail_null(TL_ERR_ARGUMENT, "source %s and destination %s must be equally long",
-                            tl_ints_phrase(source).text, tl_ints_phrase(destination).text);
+                            tl_ints_string(source).text, tl_ints_string(destination).text);
     tl_order order = tl_row_major_order();
     for (int i = 0; i < source.count; i++)
         order.dims[from_start(destination.values[i], ndim)] = from_start(source.values[i], ndim);
@@ -298,7 +298,7 @@ tl_tensor *tl_expand(tl_tensor *input, tl_ints size)
         return tl_fail_null(TL_ERR_SHAPE,
                             "input %s cannot become %s: only sizes of 1 can grow, and dimensions "
                             "are added in front",
-                            tl_shape_phrase(input).text, tl_ints_phrase(size).text);
+                            tl_shape_string(input).text, tl_ints_string(size).text);
     tl_layout layout = tl_broadcast_layout(&input->layout, tl_dims_ints(&shape));
     /* A new dimension that stays of size 1 steps over the next, as one from unsqueeze does. */
     for (int i = added - 1; i >= 0 && input->layout.ndim > 0; i--)

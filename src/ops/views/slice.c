@@ -16,8 +16,8 @@ static tl_layout cut_layout(const tl_tensor *input, const cut *c)
     layout.offset += c->length > 0 ? c->start * layout.strides[c->dim] : 0;
     layout.shape[c->dim] = c->length;
     /* The step of a single element reaches nothing, so it may be too long to multiply. */
-    bool keeps_stride = c->length <= 1 &&
-                        (c->step < 0 || tl_magnitude(layout.strides[c->dim]) > INT32_MAX / c->step);
+    bool keeps_stride =
+        c->length <= 1 && (c->step < 0 || tl_iabs(layout.strides[c->dim]) > INT32_MAX / c->step);
     layout.strides[c->dim] *= keeps_stride ? 1 : c->step;
     if (c->drops_dim)
         tl_remove_dim(&layout, c->dim);
@@ -26,10 +26,10 @@ static tl_layout cut_layout(const tl_tensor *input, const cut *c)
 
 static tl_tensor *take_cut(tl_tensor *input, const void *args);
 
-static tl_tensor *cut_grad(const tl_derivation *d, int input)
+static tl_tensor *cut_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *whole = tl_input_zeros(d, input);
-    return whole && tl_copy_(take_cut(whole, d->args), d->grad, false) ? whole : NULL;
+    tl_tensor *whole = tl_input_zeros(ctx, input);
+    return whole && tl_copy_(take_cut(whole, ctx->args), ctx->grad, false) ? whole : NULL;
 }
 
 static const tl_view_step slice_step = {{"SliceBackward0", cut_grad}, take_cut};
@@ -80,7 +80,7 @@ tl_tensor *tl_narrow(tl_tensor *input, int64_t dim, int64_t start, int64_t lengt
 static int64_t clip_bound(int64_t bound, int64_t size, bool is_reversed)
 {
     bound += bound < 0 ? size : 0;
-    return tl_lesser(tl_greater(bound, is_reversed ? -1 : 0), size - is_reversed);
+    return tl_imin(tl_imax(bound, is_reversed ? -1 : 0), size - is_reversed);
 }
 
 tl_tensor *tl_slice(tl_tensor *input, int64_t dim, tl_optional_int start, tl_optional_int stop,
@@ -92,13 +92,13 @@ tl_tensor *tl_slice(tl_tensor *input, int64_t dim, tl_optional_int start, tl_opt
         return NULL;
     if (step == 0)
         return tl_fail_null(TL_ERR_VALUE, "the step of a slice cannot be zero");
-    step = tl_greater(step, -INT64_MAX);
+    step = tl_imax(step, -INT64_MAX);
     bool is_reversed = step < 0;
     int64_t size = input->layout.shape[axis];
     int64_t first = clip_bound(tl_int_or(start, is_reversed ? size : 0), size, is_reversed);
     int64_t end = clip_bound(tl_int_or(stop, is_reversed ? INT64_MIN : size), size, is_reversed);
     int64_t length =
-        tl_divide_up(tl_greater(is_reversed ? first - end : end - first, 0), tl_magnitude(step));
+        tl_divide_up(tl_imax(is_reversed ? first - end : end - first, 0), tl_iabs(step));
     return TL_RESULT(take_cut(input, &(cut){axis, false, first, step, length}));
 }
 
@@ -108,17 +108,17 @@ typedef struct {
 } window_args;
 
 /* Windows may overlap, so their gradients are added: a window at a time, or a position in all. */
-static tl_tensor *windows_grad(const tl_derivation *d, int input)
+static tl_tensor *windows_grad(const tl_backward_context *ctx, int input)
 {
-    const window_args *args = d->args;
-    int64_t count = d->grad->layout.shape[args->dim];
+    const window_args *args = ctx->args;
+    int64_t count = ctx->grad->layout.shape[args->dim];
     bool by_position = args->size < count;
-    tl_tensor *sum = tl_input_zeros(d, input);
+    tl_tensor *sum = tl_input_zeros(ctx, input);
     for (int64_t i = 0; sum && i < (by_position ? args->size : count); i++) {
         cut place = by_position ? (cut){args->dim, false, i, args->step, count}
                                 : (cut){args->dim, false, i * args->step, 1, args->size};
-        tl_tensor *part = by_position ? tl_select(d->grad, -1, i)
-                                      : tl_movedim(tl_select(d->grad, args->dim, i), TL_INTS(-1),
+        tl_tensor *part = by_position ? tl_select(ctx->grad, -1, i)
+                                      : tl_movedim(tl_select(ctx->grad, args->dim, i), TL_INTS(-1),
                                                    TL_INTS(args->dim));
         sum = tl_add_(take_cut(sum, &place), part) ? sum : NULL;
     }
@@ -158,14 +158,14 @@ tl_tensor *tl_windows(tl_tensor *input, int64_t dimension, int64_t size, int64_t
 
 /* The pieces share one node, so that their gradients are joined once, not each padded with zeros.
  */
-static tl_tensor *pieces_grad(const tl_derivation *d, int input)
+static tl_tensor *pieces_grad(const tl_backward_context *ctx, int input)
 {
-    const cut *all = d->args;
+    const cut *all = ctx->args;
     tl_tensor **grads = tl_scope_allocate((size_t)all->length, sizeof(void *));
     if (!grads)
         return NULL;
     for (int i = 0; i < all->length; i++)
-        grads[i] = d->grads[i] == TL_NONE ? tl_output_zeros(d, i) : d->grads[i];
+        grads[i] = ctx->grads[i] == TL_NONE ? tl_output_zeros(ctx, i) : ctx->grads[i];
     tl_tensors list = {grads, (int)all->length};
     return all->drops_dim ? tl_stack(list, all->dim) : tl_cat(list, all->dim);
 }
@@ -180,15 +180,15 @@ static tl_tensor **cut_into_pieces(tl_tensor *input, cut all, const int64_t *siz
     cut piece = {all.dim, all.drops_dim, .step = 1};
     for (int i = 0; pieces && i < all.length; i++, piece.start += piece.length) {
         piece.length =
-            sizes ? sizes[i] : tl_lesser(all.step, input->layout.shape[all.dim] - piece.start);
+            sizes ? sizes[i] : tl_imin(all.step, input->layout.shape[all.dim] - piece.start);
         tl_layout layout = cut_layout(input, &piece);
         pieces[i] = tl_retain(
             tl_link_view(tl_alias(input, &layout), input, &slice_step, &piece, sizeof piece));
     }
-    tl_recipe recipe = {all.drops_dim ? &unbind_derivative : &split_derivative, TL_TENSORS(input),
-                        TL_ARGS(all)};
-    return pieces && !tl_record_outputs((tl_tensors){pieces, (int)all.length}, &recipe) ? pieces
-                                                                                        : NULL;
+    tl_node_spec spec = {all.drops_dim ? &unbind_derivative : &split_derivative, TL_TENSORS(input),
+                         TL_ARGS(all)};
+    return pieces && !tl_record_outputs((tl_tensors){pieces, (int)all.length}, &spec) ? pieces
+                                                                                      : NULL;
 }
 
 tl_tensors tl_unbind(tl_tensor *input, int64_t dim)
@@ -231,8 +231,8 @@ tl_tensors tl_split_with_sizes(tl_tensor *input, tl_ints split_sizes, int64_t di
     if (is_invalid || total != input->layout.shape[axis]) {
         tl_fail(TL_ERR_SHAPE,
                 "sizes %s must not be negative, and must add up to dimension %d of %s",
-                tl_ints_phrase(split_sizes.values ? split_sizes : TL_NO_INTS).text, axis,
-                tl_shape_phrase(input).text);
+                tl_ints_string(split_sizes.values ? split_sizes : TL_NO_INTS).text, axis,
+                tl_shape_string(input).text);
         return TL_FAILED_LIST;
     }
     return TL_LIST_RESULT(

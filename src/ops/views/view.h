@@ -9,8 +9,8 @@ static inline tl_tensor *tl_make_view(tl_tensor *input, const tl_layout *layout,
                                       const tl_view_step *step, const void *args, size_t args_size)
 {
     tl_tensor *view = tl_link_view(tl_alias(input, layout), input, step, args, args_size);
-    return tl_record(view, &(tl_recipe){&step->derivative, TL_TENSORS(input), .args = args,
-                                        .args_size = args_size});
+    return tl_record(view, &(tl_node_spec){&step->derivative, TL_TENSORS(input), .args = args,
+                                           .args_size = args_size});
 }
 
 /* A view with the very layout of `input`, where tl_view() would derive the strides anew. */

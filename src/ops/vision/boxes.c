@@ -7,7 +7,7 @@ tl_status tl_check_box_rows(const tl_tensor *boxes, const char *role, int64_t co
     if (boxes->layout.ndim == 2 && tl_size(boxes, 1) == columns)
         return TL_OK;
     return tl_fail(TL_ERR_SHAPE, "%s has shape %s, but needs [count, %" PRId64 "]", role,
-                   tl_shape_phrase(boxes).text, columns);
+                   tl_shape_string(boxes).text, columns);
 }
 
 tl_tensor *tl_nms(tl_tensor *boxes, tl_tensor *scores, double iou_threshold)
@@ -18,7 +18,7 @@ tl_tensor *tl_nms(tl_tensor *boxes, tl_tensor *scores, double iou_threshold)
         return NULL;
     if (!tl_ints_equal(tl_shape_of(scores), TL_INTS(tl_size(boxes, 0))))
         return tl_fail_null(TL_ERR_SHAPE, "scores has shape %s, but boxes %s need [%" PRId64 "]",
-                            tl_shape_phrase(scores).text, tl_shape_phrase(boxes).text,
+                            tl_shape_string(scores).text, tl_shape_string(boxes).text,
                             tl_size(boxes, 0));
     tl_tensor *order = tl_sort(tl_detach(scores), 0, true, true).indices;
     tl_tensor *best_first = tl_index_select(tl_widen(tl_detach(boxes)), 0, order),
@@ -54,7 +54,7 @@ tl_tensor *tl_box_iou(tl_tensor *boxes1, tl_tensor *boxes2)
         tl_size(boxes2, -1) != 4)
         return tl_fail_null(TL_ERR_SHAPE,
                             "boxes1 has shape %s and boxes2 %s, but each needs [..., count, 4]",
-                            tl_shape_phrase(boxes1).text, tl_shape_phrase(boxes2).text);
+                            tl_shape_string(boxes1).text, tl_shape_string(boxes2).text);
     corners a = corners_of(boxes1, -2), b = corners_of(boxes2, -3);
     tl_tensor *sides = tl_sub(tl_minimum(a.high, b.high), tl_maximum(a.low, b.low));
     tl_tensor *shared = area_of(tl_clamp(sides, tl_integer(0), TL_NONE));

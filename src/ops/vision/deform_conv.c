@@ -14,8 +14,8 @@ static tl_status check_field(const tl_tensor *field, const char *role, int64_t c
     tl_ints needed = TL_INTS(conv->batch, channels, conv->output[1], conv->output[2]);
     if (field == TL_NONE || tl_ints_equal(tl_shape_of(field), needed))
         return TL_OK;
-    return tl_fail(TL_ERR_SHAPE, "%s has shape %s, but needs %s", role, tl_shape_phrase(field).text,
-                   tl_ints_phrase(needed).text);
+    return tl_fail(TL_ERR_SHAPE, "%s has shape %s, but needs %s", role, tl_shape_string(field).text,
+                   tl_ints_string(needed).text);
 }
 
 static tl_status count_offset_groups(const tl_tensor *offset, const tl_conv *conv, int64_t *groups)
@@ -28,7 +28,7 @@ static tl_status count_offset_groups(const tl_tensor *offset, const tl_conv *con
     return tl_fail(TL_ERR_SHAPE,
                    "offset has shape %s, but needs [batch, %" PRId64 " * groups, height, width], "
                    "for a number of groups that divides the input's %" PRId64 " channels",
-                   tl_shape_phrase(offset).text, each, channels);
+                   tl_shape_string(offset).text, each, channels);
 }
 
 /* Along one axis: the pixel of the padded image at or before each position, and the way past it. */
@@ -87,7 +87,7 @@ tl_tensor *tl_deform_conv2d(tl_tensor *input, tl_tensor *offset, tl_tensor *weig
         return NULL;
     if (input->layout.ndim != 4)
         return tl_fail_null(TL_ERR_SHAPE, "input %s has %d dimensions, but needs 4",
-                            tl_shape_phrase(input).text, input->layout.ndim);
+                            tl_shape_string(input).text, input->layout.ndim);
     tl_conv_request request = {input, weight, bias, .rank = 2};
     if (options)
         request.options = *options;

@@ -16,14 +16,14 @@ static tl_tensor *new_regions(tl_tensor *input, tl_tensor *boxes, tl_ints output
         return tl_fail_null(TL_ERR_ARGUMENT, "output_size is empty, but needs one value or 2");
     if (input->layout.ndim != 4)
         return tl_fail_null(TL_ERR_SHAPE, "input %s has %d dimensions, but needs 4",
-                            tl_shape_phrase(input).text, input->layout.ndim);
+                            tl_shape_string(input).text, input->layout.ndim);
     if (tl_check_image(input, 2))
         return NULL;
     if (tl_size(input, 0) == 0 && boxes->numel > 0)
         return tl_fail_null(TL_ERR_INDEX, "boxes %s name samples, but input %s has none",
-                            tl_shape_phrase(boxes).text, tl_shape_phrase(input).text);
-    return tl_new_beside(input, tl_compute_dtype(input->dtype),
-                         TL_INTS(tl_size(boxes, 0), tl_size(input, 1), sizes[1], sizes[2]));
+                            tl_shape_string(boxes).text, tl_shape_string(input).text);
+    return tl_new_on_device_of(input, tl_compute_dtype(input->dtype),
+                               TL_INTS(tl_size(boxes, 0), tl_size(input, 1), sizes[1], sizes[2]));
 }
 
 static const tl_derivative roi_align_derivative = {"RoiAlignBackward", .grad = tl_image_map_grad};
@@ -41,7 +41,7 @@ tl_tensor *tl_roi_align(tl_tensor *input, tl_tensor *boxes, tl_ints output_size,
                             "sampling_ratio is %" PRId64 ", but must be at most %d",
                             options->sampling_ratio, TL_MAX_SAMPLING_RATIO);
     tl_roi_params params = {tl_real_or(options->spatial_scale, 1),
-                            tl_greater(options->sampling_ratio, 0), options->aligned};
+                            tl_imax(options->sampling_ratio, 0), options->aligned};
     tl_image_map map = {
         &roi_align_derivative, TL_KERNEL_ROI_ALIGN, TL_KERNEL_ROI_ALIGN_GRAD, 2, {.roi = params}};
     y = tl_apply_image_map(&map, y, tl_widen(input), tl_widen(tl_detach(boxes)));
@@ -54,16 +54,16 @@ static tl_tensor *pixel_rows(tl_tensor *image)
     return tl_flatten(tl_permute(image, TL_INTS(0, 2, 3, 1)), 0, 2);
 }
 
-static tl_tensor *roi_pool_grad(const tl_derivation *d, int input)
+static tl_tensor *roi_pool_grad(const tl_backward_context *ctx, int input)
 {
-    const int64_t *shape = tl_input_shape(d, 0).values;
-    tl_tensor *places = pixel_rows(d->saved[0]), *zero = tl_integer(0);
-    tl_tensor *terms = tl_fill_where(pixel_rows(d->grad), tl_lt(places, zero), zero);
+    const int64_t *shape = tl_input_shape(ctx, 0).values;
+    tl_tensor *places = pixel_rows(ctx->saved[0]), *zero = tl_integer(0);
+    tl_tensor *terms = tl_fill_where(pixel_rows(ctx->grad), tl_lt(places, zero), zero);
     tl_tensor *sums = tl_new_zeros(terms, TL_INTS(shape[0] * shape[2] * shape[3], shape[1]), NULL);
     sums = tl_scatter_add_(sums, 0, tl_clamp(places, zero, TL_NONE), terms);
     sums = tl_permute(tl_view(sums, TL_INTS(shape[0], shape[2], shape[3], shape[1])),
                       TL_INTS(0, 3, 1, 2));
-    return tl_copy_(tl_input_blank(d, 0), sums, false);
+    return tl_copy_(tl_input_empty(ctx, 0), sums, false);
 }
 
 static const tl_derivative roi_pool_derivative = {"RoiPoolBackward", .grad = roi_pool_grad};
@@ -82,7 +82,7 @@ tl_tensor *tl_roi_pool(tl_tensor *input, tl_tensor *boxes, tl_ints output_size,
                   TL_TENSORS(tl_image_volume(x, 2), tl_widen(boxes)),
                   &(tl_roi_params){tl_real_or(options->spatial_scale, 1)}))
         return NULL;
-    y = tl_record(y, &(tl_recipe){&roi_pool_derivative, .inputs = TL_TENSORS(x),
-                                  .saved = TL_TENSORS(indices)});
+    y = tl_record(y, &(tl_node_spec){&roi_pool_derivative, .inputs = TL_TENSORS(x),
+                                     .saved = TL_TENSORS(indices)});
     return TL_RESULT(tl_cast(y, input->dtype));
 }

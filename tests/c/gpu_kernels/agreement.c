@@ -5,12 +5,12 @@
 
 #include "support/strided.h"
 
-enum { MOST_SCRATCH = 16 };
+enum { MAX_SCRATCH = 16 };
 
 static enum { ALL_ROW_MAJOR, ALL_CHANNELS_LAST, EACH_ITS_OWN } style;
 static tl_cuda_launch launch = {.multiprocessors = 132};
 static tl_cuda_fault fault;
-static void *scratch[MOST_SCRATCH];
+static void *scratch[MAX_SCRATCH];
 static int scratch_count, scratch_successes = -1, seed;
 
 /* The module's side of launch.h. */
@@ -21,7 +21,7 @@ void *tl_cuda_scratch(const tl_cuda_launch *given, size_t bytes)
         tl_fail_memory(bytes);
         return NULL;
     }
-    assert_true(scratch_count < MOST_SCRATCH);
+    assert_true(scratch_count < MAX_SCRATCH);
     assert_int_equal(posix_memalign(&scratch[scratch_count], 256, bytes), 0);
     return memset(scratch[scratch_count++], 0xFF, bytes);
 }
@@ -241,7 +241,7 @@ void check_agrees(const gpu_case *c, const char *file, int line)
         if (at < 0 && repeats)
             continue;
         print_error("seed %d, %s: output %d, %s %s, ", seed, tl_kernel_name(c->id), k,
-                    tl_dtype_name(got->dtype), tl_shape_phrase(c->outputs.items[k]).text);
+                    tl_dtype_name(got->dtype), tl_shape_string(c->outputs.items[k]).text);
         if (at < 0)
             print_error("depends on the order of threads\n");
         else

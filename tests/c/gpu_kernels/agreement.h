@@ -1,4 +1,4 @@
-/* Holds the GPU's kernels, on an emulated grid, to the plain loops. */
+/* Holds the GPU's kernels, on an emulated grid, to the reference kernels. */
 #ifndef TALLOW_TESTS_AGREEMENT_H
 #define TALLOW_TESTS_AGREEMENT_H
 

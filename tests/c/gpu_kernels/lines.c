@@ -166,7 +166,7 @@ static void norm_case(void)
 {
     tl_dtype dtype = any_real_dtype();
     int64_t groups = one_time_in(2) ? 0 : any_between(1, 4), scale = one_time_in(2) ? 4 : 1;
-    int64_t channels = tl_greater(groups, 1) * any_between(1, 5) * scale,
+    int64_t channels = tl_imax(groups, 1) * any_between(1, 5) * scale,
             side = one_time_in(6) ? 9 : 3;
     int64_t sizes[] = {any_between(1, 5), channels, any_between(1, side),
                        scale * any_between(1, side), any_between(1, 3)};

@@ -28,7 +28,7 @@ static tl_pool any_pool(bool dilates)
         pool.dilation[axis] = dilates ? any_between(1, most) : 1;
         pool.padding[axis] = any_between(0, pool.kernel[axis] / 2);
         int64_t reach = (pool.kernel[axis] - 1) * pool.dilation[axis] + 1;
-        pool.input[axis] = tl_greater(any_between(1, most * most), reach - 2 * pool.padding[axis]);
+        pool.input[axis] = tl_imax(any_between(1, most * most), reach - 2 * pool.padding[axis]);
         pool.output[axis] =
             (pool.input[axis] + 2 * pool.padding[axis] - reach) / pool.stride[axis] + 1;
         if (pool.is_adaptive)
@@ -203,7 +203,7 @@ static void choose_sizes(tl_conv *conv, int axis, int64_t most)
     conv->output[axis] = any_between(1, most);
     int64_t reach = (conv->output[axis] - 1) * conv->stride[axis] +
                     (conv->kernel[axis] - 1) * conv->dilation[axis];
-    conv->input[axis] = tl_greater(reach - 2 * conv->padding[axis] + any_between(0, 2), 1);
+    conv->input[axis] = tl_imax(reach - 2 * conv->padding[axis] + any_between(0, 2), 1);
 }
 
 static void check_three_passes(const tl_conv *conv, tl_dtype dtype)

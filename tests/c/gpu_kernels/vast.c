@@ -13,7 +13,7 @@ TEST(division_is_exact_on_both_sides_of_the_largest_narrow_index)
     restart_choices(1);
     for (int i = 0; i < 100000; i++) {
         int64_t by = any_between(1, INT64_C(1) << any_between(0, 34));
-        int64_t multiple = any_between(1, tl_greater(INT32_MAX / by, 1)) * by;
+        int64_t multiple = any_between(1, tl_imax(INT32_MAX / by, 1)) * by;
         const int64_t numerators[] = {multiple - 1, multiple, INT32_MAX, INT64_C(1) << 31,
                                       multiple << 20};
         gpu_divisor divisor = gpu_divisor_of(by);

@@ -7,9 +7,9 @@
 #include "base/memory.h"
 #include "tensor/tensor.h"
 
-enum { MOST_TESTS = 256 };
+enum { MAX_TESTS = 256 };
 
-static struct CMUnitTest tests[MOST_TESTS];
+static struct CMUnitTest tests[MAX_TESTS];
 static size_t test_count;
 static tl_scope test_scope;
 static int64_t allocations_before;
@@ -34,7 +34,7 @@ static int tear_down(void **state)
 
 void register_test(const char *name, void (*body)(void **state))
 {
-    if (test_count == MOST_TESTS)
+    if (test_count == MAX_TESTS)
         abort();
     tests[test_count++] = (struct CMUnitTest){name, body, set_up, tear_down, NULL};
 }
@@ -73,8 +73,8 @@ void check_close(tl_tensor *actual, tl_tensor *expected, double tolerance, const
     tl_scope scope = tl_scope_open();
     const double *got = values_of(actual, file, line), *wanted = values_of(expected, file, line);
     if (!tl_ints_equal(tl_shape(actual), tl_shape(expected))) {
-        print_error("shape %s, expected %s\n", tl_shape_phrase(actual).text,
-                    tl_shape_phrase(expected).text);
+        print_error("shape %s, expected %s\n", tl_shape_string(actual).text,
+                    tl_shape_string(expected).text);
         _fail(file, line);
         return;
     }
@@ -86,7 +86,7 @@ void check_close(tl_tensor *actual, tl_tensor *expected, double tolerance, const
                       fabs(got[i] - wanted[i]) <= tolerance * largest;
         if (!agrees) {
             print_error("element %" PRId64 " of %s is %.17g, expected %.17g\n", i,
-                        tl_shape_phrase(actual).text, got[i], wanted[i]);
+                        tl_shape_string(actual).text, got[i], wanted[i]);
             _fail(file, line);
         }
     }

@@ -32,7 +32,7 @@ tl_dims any_shape(void)
     int64_t room = one_time_in(25) ? 150000 : 6000;
     tl_dims shape = {.count = (int)any_between(1, 4)};
     for (int d = 0; d < shape.count; d++) {
-        shape.values[d] = tl_lesser(sizes[any_between(0, TL_COUNT_OF(sizes) - 1)], room);
+        shape.values[d] = tl_imin(sizes[any_between(0, TL_COUNT_OF(sizes) - 1)], room);
         room /= shape.values[d];
     }
     int d = (int)any_between(0, shape.count - 1);

@@ -44,15 +44,15 @@ void plant(tl_tensor *tensor, double value);
 /* Switches to the `index`th instruction set. Past the last, goes back to the best, and is false. */
 bool use_isa(int index);
 
-/* The same, without the plain loops. */
+/* The same, without the reference kernels. */
 bool use_tuned_isa(int index);
 
-/* tl_launch() with the plain loops. */
+/* tl_launch() with the reference kernels. */
 tl_status launch_reference(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
                            const void *params);
 
-/* For each instruction set, the kernel gives the plain loop's values as assert_close() judges them,
- * writes nothing between them, and gives the same bits on one thread and on three. */
+/* For each instruction set, the kernel gives the reference kernel's values as assert_close() judges
+ * them, writes nothing between them, and gives the same bits on one thread and on three. */
 #define assert_matches_reference(...) check_matches_reference(__FILE__, __LINE__, __VA_ARGS__)
 
 void check_matches_reference(const char *file, int line, tl_kernel_id id, tl_dtype dtype,

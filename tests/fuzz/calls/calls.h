@@ -41,7 +41,7 @@ tl_generator *draw_generator(void);
 #define DRAW_FROM(array) ((array)[draw_byte() % COUNT_OF(array)])
 
 /* tensors.c. A tensor is a new one or an earlier result. */
-enum { MOST_ELEMENTS = 2048 };
+enum { MAX_ELEMENTS = 2048 };
 void draw_usual_rank(void);
 void forget_tensors(void);
 void remember_tensor(tl_tensor *tensor);

@@ -7,9 +7,9 @@
 
 #include "calls/calls.h"
 
-enum { MOST_REMEMBERED = 1024 };
+enum { MAX_REMEMBERED = 1024 };
 
-static tl_tensor *remembered[MOST_REMEMBERED];
+static tl_tensor *remembered[MAX_REMEMBERED];
 static unsigned remembered_count;
 
 typedef struct {
@@ -40,7 +40,7 @@ void forget_tensors(void)
 
 void remember_tensor(tl_tensor *tensor)
 {
-    if (remembered_count < MOST_REMEMBERED)
+    if (remembered_count < MAX_REMEMBERED)
         remembered[remembered_count++] = tl_retain(tensor);
 }
 
@@ -50,7 +50,7 @@ static tl_tensor *recall(unsigned age)
     if (!remembered_count)
         return NULL;
     tl_tensor *tensor = remembered[remembered_count - 1 - age % remembered_count];
-    return tl_numel(tensor) <= MOST_ELEMENTS ? tensor : NULL;
+    return tl_numel(tensor) <= MAX_ELEMENTS ? tensor : NULL;
 }
 
 tl_tensor *newest_tensor(void)
@@ -73,7 +73,7 @@ static int64_t draw_size(void)
     static const int64_t sizes[] = {2, 3, 1, 4, 0, 5, 8, 6, 17, 16, 33, 1};
     uint8_t byte = draw_byte();
     int64_t borrowed = last.rank ? last.sizes[byte / 4 % last.rank] : -1;
-    bool borrows = byte % 4 == 3 && borrowed >= 0 && borrowed <= MOST_ELEMENTS;
+    bool borrows = byte % 4 == 3 && borrowed >= 0 && borrowed <= MAX_ELEMENTS;
     return borrows ? borrowed : sizes[(byte - byte / 4) % COUNT_OF(sizes)];
 }
 
@@ -88,7 +88,7 @@ static description draw_description(tl_dtype dtype)
 
 static void shrink(description *tensor)
 {
-    int64_t room = MOST_ELEMENTS;
+    int64_t room = MAX_ELEMENTS;
     for (int i = 0; i < tensor->rank; i++) {
         if (tensor->sizes[i] > room)
             tensor->sizes[i] = 1;

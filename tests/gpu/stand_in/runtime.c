@@ -10,7 +10,7 @@
 #include "kernels/host/emulator.h"
 #include "stand_in.h"
 
-enum { GPU_COUNT = 2, HOST = -1, FENCE_BYTES = 256, FENCE = 0xA5, MOST_FUNCTIONS = 32 };
+enum { GPU_COUNT = 2, HOST = -1, FENCE_BYTES = 256, FENCE = 0xA5, MAX_FUNCTIONS = 32 };
 static const size_t capacity = (size_t)256 << 20;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,10 +31,10 @@ typedef struct {
 /* The caller holds the lock. */
 static tally *tally_of(const char *function)
 {
-    static tally tallies[MOST_FUNCTIONS];
+    static tally tallies[MAX_FUNCTIONS];
     tally *found = tallies;
     while (found->name[0] && strcmp(found->name, function) != 0)
-        REQUIRE(++found < tallies + MOST_FUNCTIONS);
+        REQUIRE(++found < tallies + MAX_FUNCTIONS);
     snprintf(found->name, sizeof found->name, "%s", function);
     return found;
 }

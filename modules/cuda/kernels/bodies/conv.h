@@ -130,7 +130,7 @@ GPU_BODY void conv_tiled(const gpu_conv_args *a, gpu_index block, tl_conv_pass p
     tile.column = gpu_peel(&block, &a->column_tiles) * GPU_CONV_SIDE;
     tile.split = gpu_peel(&block, &a->splits);
     tile.group = block;
-    tile.end = gpu_lesser((tile.split + 1) * (gpu_index)a->chunk, (gpu_index)a->depth);
+    tile.end = gpu_min((tile.split + 1) * (gpu_index)a->chunk, (gpu_index)a->depth);
     GPU_ROLLED
     for (gpu_index depth = tile.split * (gpu_index)a->chunk; depth < tile.end;
          depth += GPU_CONV_DEPTH) {
@@ -181,31 +181,31 @@ GPU_BODY void conv_direct(const gpu_conv_args *a, gpu_index number, tl_conv_pass
     store_product(a, pass, 0, v.channel, &column, sum);
 }
 
-/* A team takes one weight. The voxels are those of w. */
+/* A thread group takes one weight. The voxels are those of w. */
 GPU_BODY void conv_direct_weight_grad(const gpu_conv_args *a, gpu_index block)
 {
-    GPU_SHARED gpu_board_row board[1];
+    GPU_SHARED gpu_shared_row smem[1];
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&a->teams, block, thread);
-        gpu_voxel v = gpu_voxel_numbered(&a->voxels, seat.output);
+        gpu_thread_coords coords = gpu_thread_coords_of(&a->thread_groups, block, thread);
+        gpu_voxel v = gpu_voxel_numbered(&a->voxels, coords.output);
         gpu_site tap = {v.channel, {v.at[0], v.at[1], v.at[2]}};
         gpu_index group = v.sample, row = gpu_peel(&group, &a->rows);
         double sum = 0;
         GPU_ROLLED
-        for (gpu_index k = seat.first; k < (gpu_index)a->depth; k += seat.step) {
+        for (gpu_index k = coords.first; k < (gpu_index)a->depth; k += coords.step) {
             gpu_site output = gpu_site_numbered(&a->depth_box, k);
             sum += (double)(left_factor(a, TL_CONV_WEIGHT_GRAD, group, row, &output) *
                             input_under(a, group, &output, &tap));
         }
-        board[0][thread].real = sum;
+        smem[0][thread].real = sum;
     }
-    if (!gpu_combine(&a->teams, block, board, gpu_merging(1, TL_REDUCE_SUM)))
+    if (!gpu_combine(&a->thread_groups, block, smem, gpu_merging(1, TL_REDUCE_SUM)))
         return;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&a->teams, block, thread);
-        gpu_voxel v = gpu_voxel_numbered(&a->voxels, seat.output);
-        if (gpu_leads(&seat))
-            ((tl_real *)a->w.data)[gpu_voxel_offset(&a->w, &v)] = (tl_real)board[0][thread].real;
+        gpu_thread_coords coords = gpu_thread_coords_of(&a->thread_groups, block, thread);
+        gpu_voxel v = gpu_voxel_numbered(&a->voxels, coords.output);
+        if (gpu_is_leader(&coords))
+            ((tl_real *)a->w.data)[gpu_voxel_offset(&a->w, &v)] = (tl_real)smem[0][thread].real;
     }
 }
 

@@ -130,17 +130,19 @@ GPU_BODY void add_strip_products(const gpu_conv_args *a, const gpu_voxel *strip,
     }
 }
 
-/* A team takes a channel, and its terms are strips. Each split writes a filter of its own. */
+/* A thread group takes a channel, and its terms are strips. Each split writes a filter of its own.
+ */
 GPU_BODY void depthwise_weight_grad(const gpu_conv_args *a, gpu_index block, int size, int stride)
 {
-    GPU_SHARED gpu_board_row board[WIDEST_FILTER];
+    GPU_SHARED gpu_shared_row smem[WIDEST_FILTER];
     square_filter sums[GPU_PRIVATE] = {{{0}}};
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&a->teams, block, thread);
+        gpu_thread_coords coords = gpu_thread_coords_of(&a->thread_groups, block, thread);
         GPU_ROLLED
-        for (gpu_index term = seat.first; term < (gpu_index)a->teams.terms; term += seat.step) {
+        for (gpu_index term = coords.first; term < (gpu_index)a->thread_groups.terms;
+             term += coords.step) {
             gpu_site site = gpu_site_numbered(&a->depth_box, term);
-            gpu_voxel strip = {site.lead, seat.output, {0, site.at[1], site.at[2]}, 1};
+            gpu_voxel strip = {site.lead, coords.output, {0, site.at[1], site.at[2]}, 1};
             add_strip_products(a, &strip, size, stride, sums[gpu_own(thread)]);
         }
     }
@@ -149,16 +151,16 @@ GPU_BODY void depthwise_weight_grad(const gpu_conv_args *a, gpu_index block, int
         GPU_EACH_THREAD (thread) {
             GPU_UNROLLED
             for (int c = 0; c < size; c++)
-                board[c][thread].real = (double)sums[gpu_own(thread)][r][c];
+                smem[c][thread].real = (double)sums[gpu_own(thread)][r][c];
         }
-        gpu_combine_in_block(&a->teams, board, gpu_merging(size, TL_REDUCE_SUM));
+        gpu_combine_in_block(&a->thread_groups, smem, gpu_merging(size, TL_REDUCE_SUM));
         GPU_EACH_THREAD (thread) {
-            gpu_seat seat = gpu_seat_of(&a->teams, block, thread);
+            gpu_thread_coords coords = gpu_thread_coords_of(&a->thread_groups, block, thread);
             GPU_ROLLED
-            for (int c = 0; c < size && gpu_leads(&seat); c++) {
+            for (int c = 0; c < size && gpu_is_leader(&coords); c++) {
                 gpu_site tap = {0, {0, r, c}};
-                store_product(a, TL_CONV_WEIGHT_GRAD, seat.split, seat.output, &tap,
-                              (gpu_number)board[c][thread].real);
+                store_product(a, TL_CONV_WEIGHT_GRAD, coords.split, coords.output, &tap,
+                              (gpu_number)smem[c][thread].real);
             }
         }
     }

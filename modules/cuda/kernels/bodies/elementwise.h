@@ -126,10 +126,10 @@ GPU_BODY void transpose(const gpu_transpose_args *a, gpu_index block)
     gpu_offsets matrix = gpu_locate(&a->move.walk, block);
     GPU_EACH_THREAD (thread) {
         gpu_word words[SIDE / ROWS_AT_ONCE];
-        gpu_index y = gpu_lesser(top + thread % SIDE, height - 1);
+        gpu_index y = gpu_min(top + thread % SIDE, height - 1);
         GPU_UNROLLED
         for (int i = 0; i < SIDE / ROWS_AT_ONCE; i++) {
-            gpu_index x = gpu_lesser(left + thread / SIDE + i * ROWS_AT_ONCE, width - 1);
+            gpu_index x = gpu_min(left + thread / SIDE + i * ROWS_AT_ONCE, width - 1);
             words[i] = gpu_fetch(a->move.from, a->move.bytes,
                                  matrix.of[1] + y + x * (gpu_index)a->across.strides[1]);
         }

@@ -85,7 +85,7 @@ GPU_BODY grid_tap tap_numbered(const grid_point *p, int number, grid_form form)
 
 GPU_BODY int channels_from(const gpu_grid_args *a, gpu_index channel)
 {
-    return (int)gpu_lesser(GPU_PACK, (gpu_index)a->channels - channel);
+    return (int)gpu_min(GPU_PACK, (gpu_index)a->channels - channel);
 }
 
 GPU_BODY void grid_sample(const gpu_grid_args *a, gpu_index number, grid_form form)

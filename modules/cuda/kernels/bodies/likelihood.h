@@ -39,29 +39,29 @@ GPU_BODY void nll_of_each(const gpu_nll_args *a, gpu_index position)
     *choice.loss = (tl_real)loss_of_choice(choice);
 }
 
-/* The teams have one output, whose terms are the positions. */
+/* The thread groups have one output, whose terms are the positions. */
 GPU_BODY void nll_of_all(const gpu_nll_args *a, gpu_index block)
 {
-    GPU_SHARED gpu_board_row board[2];
+    GPU_SHARED gpu_shared_row smem[2];
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&a->teams, block, thread);
+        gpu_thread_coords coords = gpu_thread_coords_of(&a->thread_groups, block, thread);
         double loss = 0, weight = 0;
         GPU_ROLLED
-        for (gpu_index i = seat.first; i < (gpu_index)a->walk.total; i += seat.step) {
+        for (gpu_index i = coords.first; i < (gpu_index)a->walk.total; i += coords.step) {
             class_choice choice = choice_at(a, i, true);
             loss += loss_of_choice(choice);
             weight += choice.weight;
         }
-        board[0][thread].real = loss;
-        board[1][thread].real = weight;
+        smem[0][thread].real = loss;
+        smem[1][thread].real = weight;
     }
-    if (!gpu_combine(&a->teams, block, board, gpu_merging(2, TL_REDUCE_SUM)))
+    if (!gpu_combine(&a->thread_groups, block, smem, gpu_merging(2, TL_REDUCE_SUM)))
         return;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&a->teams, block, thread);
-        if (!gpu_leads(&seat))
+        gpu_thread_coords coords = gpu_thread_coords_of(&a->thread_groups, block, thread);
+        if (!gpu_is_leader(&coords))
             continue;
-        double loss = board[0][thread].real, weight = board[1][thread].real;
+        double loss = smem[0][thread].real, weight = smem[1][thread].real;
         *(tl_real *)a->loss = (tl_real)(a->total ? loss / weight : loss);
         if (a->total)
             *a->total = weight;

@@ -150,7 +150,7 @@ GPU_BODY gpu_pack gpu_load_channels(const gpu_volume *volume, gpu_index at, int 
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
         pack.lanes[i] =
-            gpu_volume_at(volume, at + gpu_lesser(i, count - 1) * (gpu_index)volume->strides[1]);
+            gpu_volume_at(volume, at + gpu_min(i, count - 1) * (gpu_index)volume->strides[1]);
     return pack;
 }
 

@@ -46,11 +46,11 @@ GPU_BODY int norm_items(bool is_grad, int width)
 }
 
 /* With d = x - centre: the sums of d and d d, or for a gradient those of dy and dy d. */
-GPU_BODY void sum_norm_terms(const gpu_norm_args *a, const gpu_seat *seat,
+GPU_BODY void sum_norm_terms(const gpu_norm_args *a, const gpu_thread_coords *coords,
                              gpu_cell sums[2][GPU_PACK], bool is_grad, int width)
 {
     const gpu_sweep *sweep = &a->sweep;
-    gpu_offsets origin = gpu_locate(&sweep->outputs, seat->output);
+    gpu_offsets origin = gpu_locate(&sweep->outputs, coords->output);
     int items = norm_items(is_grad, width);
     double centres[GPU_PACK];
     GPU_UNROLLED
@@ -59,11 +59,11 @@ GPU_BODY void sum_norm_terms(const gpu_norm_args *a, const gpu_seat *seat,
         sums[0][lane].real = sums[1][lane].real = 0;
     }
     GPU_ROLLED
-    for (gpu_index term = seat->first; term < (gpu_index)sweep->terms.total;
-         term += items * seat->step) {
+    for (gpu_index term = coords->first; term < (gpu_index)sweep->terms.total;
+         term += items * coords->step) {
         gpu_offsets at[GPU_ITEMS];
         gpu_pack x[GPU_ITEMS], dy[GPU_ITEMS];
-        int existing = gpu_locate_items(at, items, origin, &sweep->terms, term, seat->step);
+        int existing = gpu_locate_items(at, items, origin, &sweep->terms, term, coords->step);
         GPU_UNROLLED
         for (int i = 0; i < items; i++) {
             x[i] = gpu_load_pack(a->x, GPU_UNIT_DTYPE, at[i].of[GPU_NORM_X], width);
@@ -114,29 +114,29 @@ GPU_BODY void store_plane_sums(const gpu_norm_args *a, gpu_index plane, double s
 
 GPU_BODY void sum_norm(const gpu_norm_args *a, gpu_index block, bool is_grad, int width)
 {
-    GPU_SHARED gpu_board_row board[2 * GPU_PACK];
+    GPU_SHARED gpu_shared_row smem[2 * GPU_PACK];
     const gpu_sweep *sweep = &a->sweep;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        gpu_thread_coords coords = gpu_thread_coords_of(&sweep->thread_groups, block, thread);
         gpu_cell sums[2][GPU_PACK];
-        sum_norm_terms(a, &seat, sums, is_grad, width);
+        sum_norm_terms(a, &coords, sums, is_grad, width);
         GPU_UNROLLED
         for (int kind = 0; kind < 2; kind++) {
             gpu_fold_lanes(sweep, sums[kind], width, TL_REDUCE_SUM);
             GPU_UNROLLED
             for (int lane = 0; lane < width; lane++)
-                board[2 * lane + kind][thread] = sums[kind][lane];
+                smem[2 * lane + kind][thread] = sums[kind][lane];
         }
     }
     int lanes = gpu_output_lanes(sweep, width);
-    if (!gpu_combine(&sweep->teams, block, board, gpu_merging(2 * width, TL_REDUCE_SUM)))
+    if (!gpu_combine(&sweep->thread_groups, block, smem, gpu_merging(2 * width, TL_REDUCE_SUM)))
         return;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
-        gpu_offsets origin = gpu_locate(&sweep->outputs, seat.output);
+        gpu_thread_coords coords = gpu_thread_coords_of(&sweep->thread_groups, block, thread);
+        gpu_offsets origin = gpu_locate(&sweep->outputs, coords.output);
         GPU_ROLLED
-        for (int lane = 0; lane < lanes && gpu_leads(&seat); lane++) {
-            double first = board[2 * lane][thread].real, second = board[2 * lane + 1][thread].real;
+        for (int lane = 0; lane < lanes && gpu_is_leader(&coords); lane++) {
+            double first = smem[2 * lane][thread].real, second = smem[2 * lane + 1][thread].real;
             gpu_index output = output_of_lane(a, origin, lane);
             if (is_grad)
                 store_plane_sums(a, output, first, second);
@@ -178,10 +178,11 @@ GPU_BODY gpu_number normalised(const gpu_norm_args *a, const plane_factors *f, t
     return (gpu_number)fma(dy, f->gain, a->is_frozen ? (tl_real)0 : through_statistics);
 }
 
-GPU_BODY void apply_norm(const gpu_norm_args *a, const gpu_seat *seat, bool is_grad, int width)
+GPU_BODY void apply_norm(const gpu_norm_args *a, const gpu_thread_coords *coords, bool is_grad,
+                         int width)
 {
     const gpu_sweep *sweep = &a->sweep;
-    gpu_offsets origin = gpu_locate(&sweep->outputs, seat->output);
+    gpu_offsets origin = gpu_locate(&sweep->outputs, coords->output);
     int items = norm_items(is_grad, width);
     plane_factors factors[GPU_PACK];
     GPU_UNROLLED
@@ -190,11 +191,11 @@ GPU_BODY void apply_norm(const gpu_norm_args *a, const gpu_seat *seat, bool is_g
                             ? factors_of(a, output_of_lane(a, origin, lane), is_grad)
                             : factors[0];
     GPU_ROLLED
-    for (gpu_index term = seat->first; term < (gpu_index)sweep->terms.total;
-         term += items * seat->step) {
+    for (gpu_index term = coords->first; term < (gpu_index)sweep->terms.total;
+         term += items * coords->step) {
         gpu_offsets at[GPU_ITEMS];
         gpu_pack x[GPU_ITEMS], dy[GPU_ITEMS];
-        int existing = gpu_locate_items(at, items, origin, &sweep->terms, term, seat->step);
+        int existing = gpu_locate_items(at, items, origin, &sweep->terms, term, coords->step);
         GPU_UNROLLED
         for (int i = 0; i < items; i++) {
             x[i] = gpu_load_pack(a->x, GPU_UNIT_DTYPE, at[i].of[GPU_NORM_X], width);
@@ -221,9 +222,9 @@ GPU_BODY void norm(const gpu_norm_args *a, gpu_index block, bool is_grad, int wi
     if (!a->applies)
         return;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&a->sweep.teams, block, thread);
-        if (seat.first < (gpu_index)a->sweep.terms.total)
-            apply_norm(a, &seat, is_grad, width);
+        gpu_thread_coords coords = gpu_thread_coords_of(&a->sweep.thread_groups, block, thread);
+        if (coords.first < (gpu_index)a->sweep.terms.total)
+            apply_norm(a, &coords, is_grad, width);
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include "kernels/bodies/unit.h"
 
-GPU_BODY gpu_index gpu_lesser(gpu_index a, gpu_index b)
+GPU_BODY gpu_index gpu_min(gpu_index a, gpu_index b)
 {
     return a < b ? a : b;
 }
@@ -37,7 +37,7 @@ GPU_BODY gpu_index gpu_peel(gpu_index *n, const gpu_divisor *by)
 }
 
 typedef struct {
-    gpu_index of[GPU_MOST_OPERANDS];
+    gpu_index of[GPU_MAX_OPERANDS];
 } gpu_offsets;
 
 /* The compiler drops the arithmetic of operands whose offsets go unused. */
@@ -47,11 +47,11 @@ GPU_BODY gpu_offsets gpu_locate_from(gpu_offsets at, const gpu_walk *walk, gpu_i
     for (int d = walk->ndim - 1, axis = 0; axis < d; axis++) {
         gpu_index index = gpu_peel(&number, &walk->axes[axis].size);
         GPU_UNROLLED
-        for (int k = 0; k < GPU_MOST_OPERANDS; k++)
+        for (int k = 0; k < GPU_MAX_OPERANDS; k++)
             at.of[k] += index * (gpu_index)walk->axes[axis].strides[k];
     }
     GPU_UNROLLED
-    for (int k = 0; k < GPU_MOST_OPERANDS; k++)
+    for (int k = 0; k < GPU_MAX_OPERANDS; k++)
         at.of[k] += number * (gpu_index)walk->axes[walk->ndim - 1].strides[k];
     return at;
 }
@@ -72,7 +72,7 @@ GPU_BODY int gpu_locate_items(gpu_offsets *at, int count, gpu_offsets origin, co
     GPU_UNROLLED
     for (int i = 0; i < count; i++) {
         existing += first + i * step < total;
-        numbers[i] = gpu_lesser(first + i * step, total - 1);
+        numbers[i] = gpu_min(first + i * step, total - 1);
         at[i] = origin;
     }
     GPU_ROLLED
@@ -82,7 +82,7 @@ GPU_BODY int gpu_locate_items(gpu_offsets *at, int count, gpu_offsets origin, co
             gpu_index index =
                 axis < outermost ? gpu_peel(&numbers[i], &walk->axes[axis].size) : numbers[i];
             GPU_UNROLLED
-            for (int k = 0; k < GPU_MOST_OPERANDS; k++)
+            for (int k = 0; k < GPU_MAX_OPERANDS; k++)
                 at[i].of[k] += index * (gpu_index)walk->axes[axis].strides[k];
         }
     }
@@ -125,7 +125,7 @@ GPU_BODY gpu_voxel gpu_voxel_numbered(const gpu_voxels *voxels, gpu_index number
     if (!voxels->is_channels_last)
         run = gpu_peel(&site.lead, &voxels->runs);
     gpu_voxel voxel = {site.lead, run * voxels->run_length, {site.at[0], site.at[1], site.at[2]}};
-    voxel.count = (int)gpu_lesser(voxels->run_length, (gpu_index)voxels->channels - voxel.channel);
+    voxel.count = (int)gpu_min(voxels->run_length, (gpu_index)voxels->channels - voxel.channel);
     return voxel;
 }
 

@@ -72,7 +72,7 @@ GPU_BODY pool_range windows_over(const gpu_pool_args *a, int axis, gpu_index at)
     gpu_index padded = at + (gpu_index)p->padding[axis];
     gpu_index reach = (gpu_index)((p->kernel[axis] - 1) * p->dilation[axis]);
     range.first = padded > reach ? gpu_divide(padded - reach - 1, &a->strides[axis]) + 1 : 0;
-    range.end = gpu_lesser(gpu_divide(padded, &a->strides[axis]) + 1, (gpu_index)p->output[axis]);
+    range.end = gpu_min(gpu_divide(padded, &a->strides[axis]) + 1, (gpu_index)p->output[axis]);
     return range;
 }
 
@@ -83,7 +83,7 @@ GPU_BODY void add_max_share(const gpu_pool_args *a, const gpu_voxel *output, gpu
     gpu_index first = gpu_voxel_offset(&a->indices, output), places[GPU_PACK];
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
-        places[i] = gpu_load_place(&a->indices, first + gpu_lesser(i, output->count - 1) *
+        places[i] = gpu_load_place(&a->indices, first + gpu_min(i, output->count - 1) *
                                                             (gpu_index)a->indices.strides[1]);
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)

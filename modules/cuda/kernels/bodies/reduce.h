@@ -14,18 +14,18 @@ GPU_BODY gpu_cell cell_of(gpu_number value)
     return cell;
 }
 
-GPU_BODY void reduce_terms(const gpu_reduce_args *a, const gpu_seat *seat,
+GPU_BODY void reduce_terms(const gpu_reduce_args *a, const gpu_thread_coords *coords,
                            tl_reduce_function function, gpu_cell *totals, int width,
                            tl_dtype stored)
 {
     const gpu_sweep *sweep = &a->sweep;
-    gpu_offsets origin = gpu_locate(&sweep->outputs, seat->output);
+    gpu_offsets origin = gpu_locate(&sweep->outputs, coords->output);
     GPU_ROLLED
-    for (gpu_index term = seat->first; term < (gpu_index)sweep->terms.total;
-         term += GPU_ITEMS * seat->step) {
+    for (gpu_index term = coords->first; term < (gpu_index)sweep->terms.total;
+         term += GPU_ITEMS * coords->step) {
         gpu_offsets at[GPU_ITEMS];
         gpu_pack packs[GPU_ITEMS];
-        int existing = gpu_locate_items(at, GPU_ITEMS, origin, &sweep->terms, term, seat->step);
+        int existing = gpu_locate_items(at, GPU_ITEMS, origin, &sweep->terms, term, coords->step);
         GPU_UNROLLED
         for (int i = 0; i < GPU_ITEMS; i++)
             packs[i] = gpu_load_pack(a->in.data, stored, at[i].of[0], width);
@@ -39,15 +39,16 @@ GPU_BODY void reduce_terms(const gpu_reduce_args *a, const gpu_seat *seat,
 
 /* The square of a float64 may overflow or vanish, so huge and tiny terms are scaled by a power of
  * two and summed apart (Blue, 1978). NaN goes with the ordinary ones. */
-GPU_BODY void norm_by_ranges(const gpu_reduce_args *a, gpu_index block, gpu_board_row *board)
+GPU_BODY void norm_by_ranges(const gpu_reduce_args *a, gpu_index block, gpu_shared_row *smem)
 {
     const double shrink = 0x1p-538, stretch = 0x1p537;
     const gpu_sweep *sweep = &a->sweep;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
-        gpu_offsets origin = gpu_locate(&sweep->outputs, seat.output);
+        gpu_thread_coords coords = gpu_thread_coords_of(&sweep->thread_groups, block, thread);
+        gpu_offsets origin = gpu_locate(&sweep->outputs, coords.output);
         double ordinary = 0, huge = 0, tiny = 0;
-        for (gpu_index term = seat.first; term < (gpu_index)sweep->terms.total; term += seat.step) {
+        for (gpu_index term = coords.first; term < (gpu_index)sweep->terms.total;
+             term += coords.step) {
             gpu_index at = gpu_locate_from(origin, &sweep->terms, term).of[0];
             double x = fabs((double)gpu_load(a->in.data, a->in.dtype, at));
             if (x > 0x1p486)
@@ -57,20 +58,21 @@ GPU_BODY void norm_by_ranges(const gpu_reduce_args *a, gpu_index block, gpu_boar
             else
                 ordinary += x * x;
         }
-        board[0][thread].real = ordinary;
-        board[1][thread].real = huge;
-        board[2][thread].real = tiny;
+        smem[0][thread].real = ordinary;
+        smem[1][thread].real = huge;
+        smem[2][thread].real = tiny;
     }
-    if (!gpu_combine(&sweep->teams, block, board, gpu_merging(GPU_SQUARE_RANGES, TL_REDUCE_SUM)))
+    if (!gpu_combine(&sweep->thread_groups, block, smem,
+                     gpu_merging(GPU_SQUARE_RANGES, TL_REDUCE_SUM)))
         return;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
-        if (!gpu_leads(&seat))
+        gpu_thread_coords coords = gpu_thread_coords_of(&sweep->thread_groups, block, thread);
+        if (!gpu_is_leader(&coords))
             continue;
-        double norm = sqrt(board[0][thread].real);
+        double norm = sqrt(smem[0][thread].real);
         double rest =
-            hypot(sqrt(board[1][thread].real) / shrink, sqrt(board[2][thread].real) / stretch);
-        gpu_store_real(a->out.data, a->out.dtype, gpu_locate(&sweep->outputs, seat.output).of[1],
+            hypot(sqrt(smem[1][thread].real) / shrink, sqrt(smem[2][thread].real) / stretch);
+        gpu_store_real(a->out.data, a->out.dtype, gpu_locate(&sweep->outputs, coords.output).of[1],
                        rest == 0 || isnan(norm) ? norm : hypot(norm, rest));
     }
 }
@@ -78,18 +80,18 @@ GPU_BODY void norm_by_ranges(const gpu_reduce_args *a, gpu_index block, gpu_boar
 /* The sweep's operands are the input, then the output. */
 GPU_BODY void reduce(const gpu_reduce_args *a, gpu_index block, int width, tl_dtype stored)
 {
-    GPU_SHARED gpu_board_row board[GPU_PACK];
+    GPU_SHARED gpu_shared_row smem[GPU_PACK];
     const gpu_sweep *sweep = &a->sweep;
     tl_reduce_function function = a->function;
     if (GPU_UNIT == GPU_F64 && function == TL_REDUCE_NORM2) {
-        norm_by_ranges(a, block, board);
+        norm_by_ranges(a, block, smem);
         return;
     }
     bool is_sum = function == TL_REDUCE_SUM || function == TL_REDUCE_MEAN;
     bool sums_totals = is_sum || function == TL_REDUCE_NORM2 || function == TL_REDUCE_COUNT_NONZERO;
     gpu_merger how = gpu_merging(width, sums_totals ? TL_REDUCE_SUM : function);
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
+        gpu_thread_coords coords = gpu_thread_coords_of(&sweep->thread_groups, block, thread);
         gpu_cell totals[GPU_PACK];
         GPU_UNROLLED
         for (int lane = 0; lane < width; lane++) {
@@ -99,23 +101,24 @@ GPU_BODY void reduce(const gpu_reduce_args *a, gpu_index block, int width, tl_dt
                 totals[lane].real = tl_empty_real_total(function);
         }
         if (is_sum)
-            reduce_terms(a, &seat, TL_REDUCE_SUM, totals, width, stored);
+            reduce_terms(a, &coords, TL_REDUCE_SUM, totals, width, stored);
         else
-            reduce_terms(a, &seat, function, totals, width, stored);
+            reduce_terms(a, &coords, function, totals, width, stored);
         gpu_fold_lanes(sweep, totals, width, how.function);
         GPU_UNROLLED
         for (int lane = 0; lane < width; lane++)
-            board[lane][thread] = totals[lane];
+            smem[lane][thread] = totals[lane];
     }
-    if (!gpu_combine(&sweep->teams, block, board, how))
+    if (!gpu_combine(&sweep->thread_groups, block, smem, how))
         return;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
-        gpu_index first = gpu_locate(&sweep->outputs, seat.output).of[1];
+        gpu_thread_coords coords = gpu_thread_coords_of(&sweep->thread_groups, block, thread);
+        gpu_index first = gpu_locate(&sweep->outputs, coords.output).of[1];
         GPU_ROLLED
-        for (int lane = 0; lane < gpu_output_lanes(sweep, width) && gpu_leads(&seat); lane++) {
+        for (int lane = 0; lane < gpu_output_lanes(sweep, width) && gpu_is_leader(&coords);
+             lane++) {
             gpu_index at = first + lane * gpu_lane_stride(sweep, 1);
-            gpu_cell total = board[lane][thread];
+            gpu_cell total = smem[lane][thread];
             if (GPU_IS_INTEGRAL)
                 gpu_store_integer(a->out.data, a->out.dtype, at, total.integer);
             else
@@ -126,7 +129,7 @@ GPU_BODY void reduce(const gpu_reduce_args *a, gpu_index block, int width, tl_dt
 }
 
 /* The greater key wins, and NaN's is the greatest in either direction. */
-GPU_BODY uint64_t contest_key(gpu_number value, bool largest)
+GPU_BODY uint64_t arg_reduce_key(gpu_number value, bool largest)
 {
     uint64_t key = GPU_IS_INTEGRAL ? tl_order_key_of_integer((int64_t)value)
                                    : tl_order_key_of_real((double)value);
@@ -135,31 +138,32 @@ GPU_BODY uint64_t contest_key(gpu_number value, bool largest)
 
 GPU_BODY void find_extremes(const gpu_line_args *a, gpu_index block)
 {
-    GPU_SHARED gpu_board_row board[2];
+    GPU_SHARED gpu_shared_row smem[2];
     const gpu_sweep *sweep = &a->sweep;
     gpu_operand in = a->arrays[2];
     gpu_index stride = (gpu_index)sweep->terms.axes[0].strides[2];
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
-        gpu_index line = gpu_locate(&sweep->outputs, seat.output).of[2], winner = seat.first;
+        gpu_thread_coords coords = gpu_thread_coords_of(&sweep->thread_groups, block, thread);
+        gpu_index line = gpu_locate(&sweep->outputs, coords.output).of[2], winner = coords.first;
         uint64_t best = 0;
-        for (gpu_index i = seat.first; i < (gpu_index)sweep->terms.total; i += seat.step) {
-            uint64_t key = contest_key(gpu_load(in.data, in.dtype, line + i * stride), a->largest);
+        for (gpu_index i = coords.first; i < (gpu_index)sweep->terms.total; i += coords.step) {
+            uint64_t key =
+                arg_reduce_key(gpu_load(in.data, in.dtype, line + i * stride), a->largest);
             winner = key > best ? i : winner;
             best = key > best ? key : best;
         }
-        gpu_contender contender = {best, winner};
-        gpu_post_contender(board, thread, contender);
+        gpu_key_index candidate = {best, winner};
+        gpu_store_key_index(smem, thread, candidate);
     }
     gpu_merger how = {2, TL_REDUCE_MAX, true};
-    if (!gpu_combine(&sweep->teams, block, board, how))
+    if (!gpu_combine(&sweep->thread_groups, block, smem, how))
         return;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(&sweep->teams, block, thread);
-        if (!gpu_leads(&seat))
+        gpu_thread_coords coords = gpu_thread_coords_of(&sweep->thread_groups, block, thread);
+        if (!gpu_is_leader(&coords))
             continue;
-        gpu_offsets at = gpu_locate(&sweep->outputs, seat.output);
-        int64_t winner = board[1][thread].integer;
+        gpu_offsets at = gpu_locate(&sweep->outputs, coords.output);
+        int64_t winner = smem[1][thread].integer;
         gpu_convert(a->arrays[0], at.of[0], in, at.of[2] + winner * stride);
         ((int64_t *)a->arrays[1].data)[at.of[1]] = winner;
     }

@@ -159,7 +159,7 @@ GPU_BODY void nms_masks(const gpu_nms_args *a, gpu_index number)
     if (word >= (gpu_index)a->words || word < box / GPU_MASK_BITS)
         return;
     tl_corners winner = corners_of(a, box);
-    gpu_index end = gpu_lesser(first + GPU_MASK_BITS, (gpu_index)a->count.value);
+    gpu_index end = gpu_min(first + GPU_MASK_BITS, (gpu_index)a->count.value);
     uint64_t mask = 0;
     GPU_ROLLED
     for (gpu_index later = first; later < end; later++)
@@ -187,7 +187,7 @@ GPU_BODY void nms_sweep(const gpu_nms_args *a)
             a->removed[word] = 0;
     }
     for (int64_t word = 0, first = 0; word < a->words; word++, first += GPU_MASK_BITS) {
-        int boxes = (int)tl_lesser(GPU_MASK_BITS, count - first);
+        int boxes = (int)tl_imin(GPU_MASK_BITS, count - first);
         GPU_EACH_THREAD (thread) {
             if (thread < boxes)
                 own_masks[thread] = a->masks[word * count + first + thread];

@@ -26,12 +26,13 @@ typedef struct {
 } scan_share;
 
 /* Returns the sum of a thread's terms, which start at `first`. */
-GPU_BODY gpu_cell load_scan_share(const gpu_scan_args *a, bool counts, const gpu_seat *seat,
-                                  gpu_index first, scan_share *share)
+GPU_BODY gpu_cell load_scan_share(const gpu_scan_args *a, bool counts,
+                                  const gpu_thread_coords *coords, gpu_index first,
+                                  scan_share *share)
 {
-    gpu_offsets line = gpu_locate(&a->sweep.outputs, seat->output);
+    gpu_offsets line = gpu_locate(&a->sweep.outputs, coords->output);
     int existing = gpu_locate_items(share->at, GPU_ITEMS, line, &a->sweep.terms, first, 1);
-    share->existing = seat->is_idle ? 0 : existing;
+    share->existing = coords->is_idle ? 0 : existing;
     gpu_cell sum = cell_of(0);
     GPU_UNROLLED
     for (int i = 0; i < GPU_ITEMS; i++) {
@@ -63,46 +64,48 @@ GPU_BODY void store_scan_share(const gpu_scan_args *a, const gpu_nonzero_args *p
     }
 }
 
-/* `places` is NULL for running sums. A chunk is a whole number of the teams' tiles. */
+/* `places` is NULL for running sums. A chunk is a whole number of the thread groups' tiles. */
 GPU_BODY void scan(const gpu_scan_args *a, const gpu_nonzero_args *places, gpu_index block)
 {
-    GPU_SHARED gpu_board_row sums;
+    GPU_SHARED gpu_shared_row sums;
     scan_share shares[GPU_PRIVATE];
-    const gpu_teams *teams = &a->sweep.teams;
-    int size = 1 << teams->size_bits, count = GPU_THREADS >> teams->size_bits;
-    gpu_index split = gpu_seat_of(teams, block, 0).split, begin = split * (gpu_index)a->chunk;
-    gpu_index end = gpu_lesser(begin + (gpu_index)a->chunk, (gpu_index)teams->terms);
+    const gpu_thread_groups *thread_groups = &a->sweep.thread_groups;
+    int size = 1 << thread_groups->size_bits, count = GPU_THREADS >> thread_groups->size_bits;
+    gpu_index split = gpu_thread_coords_of(thread_groups, block, 0).split,
+              begin = split * (gpu_index)a->chunk;
+    gpu_index end = gpu_min(begin + (gpu_index)a->chunk, (gpu_index)thread_groups->terms);
     GPU_EACH_THREAD (thread) {
         gpu_cell carry = cell_of(0);
-        int team = gpu_seat_of(teams, block, thread).team;
+        int thread_group = gpu_thread_coords_of(thread_groups, block, thread).thread_group;
         for (gpu_index earlier = block - split; earlier < block && !a->only_totals; earlier++)
-            carry = cell_sum(carry, teams->partials[earlier * count + team]);
+            carry = cell_sum(carry, thread_groups->partials[earlier * count + thread_group]);
         shares[gpu_own(thread)].carry = carry;
     }
     GPU_ROLLED
     for (gpu_index tile = begin; tile < end; tile += size * GPU_ITEMS) {
         GPU_EACH_THREAD (thread) {
-            gpu_seat seat = gpu_seat_of(teams, block, thread);
-            sums[thread] = load_scan_share(a, places, &seat, tile + seat.rank * GPU_ITEMS,
+            gpu_thread_coords coords = gpu_thread_coords_of(thread_groups, block, thread);
+            sums[thread] = load_scan_share(a, places, &coords, tile + coords.rank * GPU_ITEMS,
                                            &shares[gpu_own(thread)]);
         }
-        gpu_runs whole_teams = {teams, 0, size};
-        gpu_scan_runs(whole_teams, sums);
+        gpu_runs whole_thread_groups = {thread_groups, 0, size};
+        gpu_scan_runs(whole_thread_groups, sums);
         GPU_EACH_THREAD (thread) {
-            gpu_seat seat = gpu_seat_of(teams, block, thread);
+            gpu_thread_coords coords = gpu_thread_coords_of(thread_groups, block, thread);
             scan_share *share = &shares[gpu_own(thread)];
-            gpu_cell before = seat.rank ? sums[thread - seat.rank_stride] : cell_of(0);
+            gpu_cell before = coords.rank ? sums[thread - coords.rank_stride] : cell_of(0);
             if (!a->only_totals)
-                store_scan_share(a, places, tile + seat.rank * GPU_ITEMS, share,
+                store_scan_share(a, places, tile + coords.rank * GPU_ITEMS, share,
                                  cell_sum(share->carry, before));
             share->carry =
-                cell_sum(share->carry, sums[seat.leader + (size - 1) * seat.rank_stride]);
+                cell_sum(share->carry, sums[coords.leader + (size - 1) * coords.rank_stride]);
         }
     }
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(teams, block, thread);
-        if (a->only_totals && seat.rank == 0)
-            teams->partials[block * count + seat.team] = shares[gpu_own(thread)].carry;
+        gpu_thread_coords coords = gpu_thread_coords_of(thread_groups, block, thread);
+        if (a->only_totals && coords.rank == 0)
+            thread_groups->partials[block * count + coords.thread_group] =
+                shares[gpu_own(thread)].carry;
     }
 }
 

@@ -1,4 +1,4 @@
-/* A team takes a line. It reads it more than once, and so mostly from the cache. */
+/* A thread group takes a line. It reads it more than once, and so mostly from the cache. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_SOFTMAX_H
 #define TALLOW_CUDA_KERNELS_BODIES_SOFTMAX_H
 
@@ -7,15 +7,15 @@
 
 /* One thread's share of a line. */
 typedef struct {
-    gpu_seat seat;
+    gpu_thread_coords coords;
     gpu_offsets line;
     gpu_index length;
 } line_share;
 
 GPU_BODY line_share share_of_line(const gpu_line_args *a, gpu_index block, int thread)
 {
-    gpu_seat seat = gpu_seat_of(&a->sweep.teams, block, thread);
-    line_share share = {seat, gpu_locate(&a->sweep.outputs, seat.output),
+    gpu_thread_coords coords = gpu_thread_coords_of(&a->sweep.thread_groups, block, thread);
+    line_share share = {coords, gpu_locate(&a->sweep.outputs, coords.output),
                         (gpu_index)a->sweep.terms.total};
     return share;
 }
@@ -44,30 +44,30 @@ GPU_BODY tl_real read_below_peak(const gpu_line_args *a, const line_share *s, gp
 
 GPU_BODY void softmax(const gpu_line_args *a, gpu_index block)
 {
-    GPU_SHARED gpu_board_row peaks[1], totals[1];
+    GPU_SHARED gpu_shared_row peaks[1], totals[1];
     GPU_EACH_THREAD (thread) {
         line_share s = share_of_line(a, block, thread);
         tl_real peak = -INFINITY;
-        for (gpu_index i = s.seat.first; i < s.length; i += s.seat.step)
+        for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step)
             peak = fmax(peak, read_line(a, &s, 1, i));
         peaks[0][thread].real = peak;
     }
-    gpu_combine_in_block(&a->sweep.teams, peaks, gpu_merging(1, TL_REDUCE_MAX));
+    gpu_combine_in_block(&a->sweep.thread_groups, peaks, gpu_merging(1, TL_REDUCE_MAX));
     GPU_EACH_THREAD (thread) {
         line_share s = share_of_line(a, block, thread);
-        tl_real peak = (tl_real)peaks[0][s.seat.leader].real;
+        tl_real peak = (tl_real)peaks[0][s.coords.leader].real;
         double total = 0;
-        for (gpu_index i = s.seat.first; i < s.length; i += s.seat.step)
+        for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step)
             total += exp(read_below_peak(a, &s, i, peak));
         totals[0][thread].real = total;
     }
-    gpu_combine_in_block(&a->sweep.teams, totals, gpu_merging(1, TL_REDUCE_SUM));
+    gpu_combine_in_block(&a->sweep.thread_groups, totals, gpu_merging(1, TL_REDUCE_SUM));
     GPU_EACH_THREAD (thread) {
         line_share s = share_of_line(a, block, thread);
-        tl_real peak = (tl_real)peaks[0][s.seat.leader].real;
-        double total = totals[0][s.seat.leader].real;
+        tl_real peak = (tl_real)peaks[0][s.coords.leader].real;
+        double total = totals[0][s.coords.leader].real;
         tl_real by = (tl_real)(a->is_log ? log(total) : total);
-        for (gpu_index i = s.seat.first; i < s.length; i += s.seat.step) {
+        for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step) {
             tl_real shifted = read_below_peak(a, &s, i, peak);
             write_line(a, &s, i, a->is_log ? shifted - by : exp(shifted) / by);
         }
@@ -76,19 +76,19 @@ GPU_BODY void softmax(const gpu_line_args *a, gpu_index block)
 
 GPU_BODY void softmax_grad(const gpu_line_args *a, gpu_index block)
 {
-    GPU_SHARED gpu_board_row totals[1];
+    GPU_SHARED gpu_shared_row totals[1];
     GPU_EACH_THREAD (thread) {
         line_share s = share_of_line(a, block, thread);
         double total = 0;
-        for (gpu_index i = s.seat.first; i < s.length; i += s.seat.step)
+        for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step)
             total += read_line(a, &s, 1, i) * (a->is_log ? 1 : read_line(a, &s, 2, i));
         totals[0][thread].real = total;
     }
-    gpu_combine_in_block(&a->sweep.teams, totals, gpu_merging(1, TL_REDUCE_SUM));
+    gpu_combine_in_block(&a->sweep.thread_groups, totals, gpu_merging(1, TL_REDUCE_SUM));
     GPU_EACH_THREAD (thread) {
         line_share s = share_of_line(a, block, thread);
-        tl_real total = (tl_real)totals[0][s.seat.leader].real;
-        for (gpu_index i = s.seat.first; i < s.length; i += s.seat.step) {
+        tl_real total = (tl_real)totals[0][s.coords.leader].real;
+        for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step) {
             tl_real g = read_line(a, &s, 1, i), y = read_line(a, &s, 2, i);
             write_line(a, &s, i, a->is_log ? g - exp(y) * total : y * (g - total));
         }

@@ -24,29 +24,30 @@ GPU_BODY void choose(const gpu_sort_args *a, gpu_index line, gpu_index to, gpu_i
     ((int64_t *)a->indices.data)[at.of[1] + to * a->steps[1]] = from;
 }
 
-/* A block takes as many whole lines as fit. Its spare tickets have later lines, and so sort last.
+/* A block takes as many whole lines as fit. Its spare sort items have later lines, and so sort
+ * last.
  */
 GPU_BODY void sort_in_block(const gpu_sort_args *a, gpu_index block)
 {
-    gpu_ticket tickets[GPU_PRIVATE][GPU_TICKETS];
+    gpu_sort_item sort_items[GPU_PRIVATE][GPU_SORT_ITEMS];
     gpu_index first_line = block * a->lines_in_block;
-    gpu_index lines = gpu_lesser(a->lines_in_block, (gpu_index)a->lines.total - first_line);
+    gpu_index lines = gpu_min(a->lines_in_block, (gpu_index)a->lines.total - first_line);
     GPU_EACH_THREAD (thread) {
         GPU_UNROLLED
-        for (int n = 0; n < GPU_TICKETS; n++) {
+        for (int n = 0; n < GPU_SORT_ITEMS; n++) {
             gpu_index line = n * GPU_THREADS + thread, i = gpu_peel(&line, &a->length);
-            gpu_ticket ticket = {line < lines ? sort_key(a, first_line + line, i) : 0, (int)line,
-                                 (int)i};
-            tickets[gpu_own(thread)][n] = ticket;
+            gpu_sort_item sort_item = {line < lines ? sort_key(a, first_line + line, i) : 0,
+                                       (int)line, (int)i};
+            sort_items[gpu_own(thread)][n] = sort_item;
         }
     }
-    gpu_sort_tickets(tickets);
+    gpu_sort_items(sort_items);
     GPU_EACH_THREAD (thread) {
         GPU_UNROLLED
-        for (int n = 0; n < GPU_TICKETS; n++) {
-            gpu_index line = thread * GPU_TICKETS + n, i = gpu_peel(&line, &a->length);
+        for (int n = 0; n < GPU_SORT_ITEMS; n++) {
+            gpu_index line = thread * GPU_SORT_ITEMS + n, i = gpu_peel(&line, &a->length);
             if (line < lines && i < a->wanted.value)
-                choose(a, first_line + line, i, tickets[gpu_own(thread)][n].index);
+                choose(a, first_line + line, i, sort_items[gpu_own(thread)][n].index);
         }
     }
 }

@@ -10,14 +10,14 @@ GPU_BODY void step_at(const gpu_step_rule *rule, bool is_adam, const gpu_operand
                       gpu_offsets at, int width)
 {
     int count = is_adam ? 5 : 3;
-    gpu_pack packs[GPU_MOST_OPERANDS];
+    gpu_pack packs[GPU_MAX_OPERANDS];
     GPU_UNROLLED
     for (int k = 0; k < count; k++)
         packs[k] = arrays[k].data ? gpu_load_pack(arrays[k].data, arrays[k].dtype, at.of[k], width)
                                   : gpu_spread(0);
     GPU_UNROLLED
     for (int lane = 0; lane < width; lane++) {
-        tl_real values[GPU_MOST_OPERANDS];
+        tl_real values[GPU_MAX_OPERANDS];
         GPU_UNROLLED
         for (int k = 0; k < count; k++)
             values[k] = (tl_real)packs[k].lanes[lane];
@@ -46,7 +46,7 @@ GPU_BODY int step_of_block(const gpu_steps_args *a, gpu_index block)
 {
     int found = 0;
     GPU_UNROLLED
-    for (int leap = TL_MOST_BATCHED / 2; leap > 0; leap /= 2)
+    for (int leap = TL_MAX_BATCHED / 2; leap > 0; leap /= 2)
         if (found + leap < a->count && a->first_blocks[found + leap] <= block)
             found += leap;
     return found;
@@ -58,16 +58,16 @@ GPU_BODY void flat_steps(const gpu_steps_args *a, gpu_index block, int thread, b
 {
     int which = step_of_block(a, block);
     const tl_flat_step *flat = &a->steps[which];
-    gpu_operand arrays[GPU_MOST_OPERANDS];
+    gpu_operand arrays[GPU_MAX_OPERANDS];
     uintptr_t address_bits = 0;
     GPU_UNROLLED
-    for (int k = 0; k < TL_MOST_STEP_ARRAYS; k++) {
+    for (int k = 0; k < TL_MAX_STEP_ARRAYS; k++) {
         arrays[k].data = flat->arrays[k];
         arrays[k].dtype = GPU_UNIT_DTYPE;
         address_bits |= (uintptr_t)flat->arrays[k];
     }
     gpu_index first = (block - (gpu_index)a->first_blocks[which]) * GPU_STEPPED_IN_BLOCK;
-    gpu_index end = gpu_lesser(first + GPU_STEPPED_IN_BLOCK, (gpu_index)flat->length);
+    gpu_index end = gpu_min(first + GPU_STEPPED_IN_BLOCK, (gpu_index)flat->length);
     int width = address_bits % 16 == 0 && end % GPU_PACK == 0 ? GPU_PACK : 1;
     GPU_ROLLED
     for (gpu_index i = first + thread * width; i < end; i += GPU_THREADS * width) {

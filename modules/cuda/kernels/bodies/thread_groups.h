@@ -1,85 +1,93 @@
-/* Combining what the threads of a team have left on the board, always in the same order. Afterwards
- * a team's totals are in the column of its leader. */
+/* Combining what the threads of a thread group have left in shared memory, always in the same
+ * order. Afterwards a thread group's totals are in the column of its leader. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_THREAD_GROUPS_H
 #define TALLOW_CUDA_KERNELS_BODIES_THREAD_GROUPS_H
 
 #include "kernels/bodies/memory.h"
 #include "kernels/bodies/shared_memory.h"
 
-/* A thread's place among the teams. It takes terms first, first + step, ... */
+/* A thread's place among the thread groups. It takes terms first, first + step, ... */
 typedef struct {
     gpu_index output, split, first, step;
-    int team, rank, leader, rank_stride; /* the last two are in threads */
-    bool is_idle;                        /* its output is past the end, and it has no terms */
-} gpu_seat;
+    int thread_group, rank, leader, rank_stride; /* the last two are in threads */
+    bool is_idle; /* its output is past the end, and it has no terms */
+} gpu_thread_coords;
 
-GPU_BODY gpu_seat gpu_seat_of(const gpu_teams *teams, gpu_index block, int thread)
+GPU_BODY gpu_thread_coords gpu_thread_coords_of(const gpu_thread_groups *thread_groups,
+                                                gpu_index block, int thread)
 {
-    int size_bits = teams->size_bits, team_bits = GPU_THREAD_BITS - size_bits;
-    gpu_seat seat;
-    seat.team = teams->is_across ? thread & ((1 << team_bits) - 1) : thread >> size_bits;
-    seat.rank = teams->is_across ? thread >> team_bits : thread & ((1 << size_bits) - 1);
-    seat.rank_stride = teams->is_across ? 1 << team_bits : 1;
-    seat.leader = thread - seat.rank * seat.rank_stride;
-    seat.split = gpu_peel(&block, &teams->splits);
-    seat.output = (block << team_bits) + seat.team;
-    seat.is_idle = seat.output >= (gpu_index)teams->outputs;
-    seat.output = seat.is_idle ? 0 : seat.output;
-    seat.first = seat.is_idle ? (gpu_index)teams->terms : (seat.split << size_bits) + seat.rank;
-    seat.step = (gpu_index)teams->splits.value << size_bits;
-    return seat;
+    int size_bits = thread_groups->size_bits, thread_group_bits = GPU_THREAD_BITS - size_bits;
+    gpu_thread_coords coords;
+    coords.thread_group =
+        thread_groups->is_across ? thread & ((1 << thread_group_bits) - 1) : thread >> size_bits;
+    coords.rank =
+        thread_groups->is_across ? thread >> thread_group_bits : thread & ((1 << size_bits) - 1);
+    coords.rank_stride = thread_groups->is_across ? 1 << thread_group_bits : 1;
+    coords.leader = thread - coords.rank * coords.rank_stride;
+    coords.split = gpu_peel(&block, &thread_groups->splits);
+    coords.output = (block << thread_group_bits) + coords.thread_group;
+    coords.is_idle = coords.output >= (gpu_index)thread_groups->outputs;
+    coords.output = coords.is_idle ? 0 : coords.output;
+    coords.first = coords.is_idle ? (gpu_index)thread_groups->terms
+                                  : (coords.split << size_bits) + coords.rank;
+    coords.step = (gpu_index)thread_groups->splits.value << size_bits;
+    return coords;
 }
 
-GPU_BODY bool gpu_leads(const gpu_seat *seat)
+GPU_BODY bool gpu_is_leader(const gpu_thread_coords *coords)
 {
-    return seat->rank == 0 && !seat->is_idle;
+    return coords->rank == 0 && !coords->is_idle;
 }
 
-/* Over the first `ranks` threads of each team of this block: within warps, and then among the heads
- * of a team's warps. */
-GPU_BODY void gpu_combine_ranks(const gpu_teams *teams, gpu_board_row *board, gpu_merger how,
-                                int ranks)
+/* Over the first `ranks` threads of each thread group of this block: within warps, and then among
+ * the heads of a thread group's warps. */
+GPU_BODY void gpu_combine_ranks(const gpu_thread_groups *thread_groups, gpu_shared_row *smem,
+                                gpu_merger how, int ranks)
 {
-    int last = (int)gpu_lesser(ranks, 1 << teams->size_bits) - 1;
+    int last = (int)gpu_min(ranks, 1 << thread_groups->size_bits) - 1;
     GPU_ROLLED
     for (int gap_bits = 0; last >> gap_bits > 0; gap_bits += GPU_WARP_BITS) {
-        gpu_runs runs = {teams, gap_bits, (last >> gap_bits) + 1};
-        gpu_reduce_runs(runs, board, how);
+        gpu_runs runs = {thread_groups, gap_bits, (last >> gap_bits) + 1};
+        gpu_reduce_runs(runs, smem, how);
     }
 }
 
-GPU_BODY void gpu_combine_in_block(const gpu_teams *teams, gpu_board_row *board, gpu_merger how)
+GPU_BODY void gpu_combine_in_block(const gpu_thread_groups *thread_groups, gpu_shared_row *smem,
+                                   gpu_merger how)
 {
-    gpu_combine_ranks(teams, board, how, GPU_THREADS);
+    gpu_combine_ranks(thread_groups, smem, how, GPU_THREADS);
 }
 
 /* Also over the splits. True in the one block of each group that ends with the totals. */
-GPU_BODY bool gpu_combine(const gpu_teams *teams, gpu_index block, gpu_board_row *board,
-                          gpu_merger how)
+GPU_BODY bool gpu_combine(const gpu_thread_groups *thread_groups, gpu_index block,
+                          gpu_shared_row *smem, gpu_merger how)
 {
-    gpu_combine_in_block(teams, board, how);
-    int splits = (int)teams->splits.value, size = 1 << teams->size_bits,
-        count = GPU_THREADS >> teams->size_bits;
+    gpu_combine_in_block(thread_groups, smem, how);
+    int splits = (int)thread_groups->splits.value, size = 1 << thread_groups->size_bits,
+        count = GPU_THREADS >> thread_groups->size_bits;
     if (splits == 1)
         return true;
-    gpu_index group = gpu_divide(block, &teams->splits);
-    gpu_cell *partials = teams->partials + group * splits * how.rows * count;
+    gpu_index group = gpu_divide(block, &thread_groups->splits);
+    gpu_cell *partials = thread_groups->partials + group * splits * how.rows * count;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(teams, block, thread);
-        for (int row = 0; row < how.rows && seat.rank == 0; row++)
-            partials[(seat.split * how.rows + row) * count + seat.team] = board[row][thread];
+        gpu_thread_coords coords = gpu_thread_coords_of(thread_groups, block, thread);
+        for (int row = 0; row < how.rows && coords.rank == 0; row++)
+            partials[(coords.split * how.rows + row) * count + coords.thread_group] =
+                smem[row][thread];
     }
     if (!gpu_arrives_last(group, splits))
         return false;
     GPU_EACH_THREAD (thread) {
-        gpu_seat seat = gpu_seat_of(teams, block, thread);
-        for (int row = 0; row < how.rows && seat.rank < splits; row++)
-            board[row][thread] = partials[(seat.rank * how.rows + row) * count + seat.team];
+        gpu_thread_coords coords = gpu_thread_coords_of(thread_groups, block, thread);
+        for (int row = 0; row < how.rows && coords.rank < splits; row++)
+            smem[row][thread] =
+                partials[(coords.rank * how.rows + row) * count + coords.thread_group];
         GPU_ROLLED
-        for (int split = seat.rank + size; split < splits; split += size)
-            gpu_merge(board, thread, &partials[split * how.rows * count + seat.team], count, how);
+        for (int split = coords.rank + size; split < splits; split += size)
+            gpu_merge(smem, thread, &partials[split * how.rows * count + coords.thread_group],
+                      count, how);
     }
-    gpu_combine_ranks(teams, board, how, splits);
+    gpu_combine_ranks(thread_groups, smem, how, splits);
     return true;
 }
 

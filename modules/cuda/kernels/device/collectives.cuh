@@ -21,25 +21,25 @@ GPU_BODY item gpu_total_of_run(item own, bool is_head, merging merge)
     return total;
 }
 
-GPU_BODY void gpu_reduce_runs(gpu_runs runs, gpu_board_row *board, gpu_merger how)
+GPU_BODY void gpu_reduce_runs(gpu_runs runs, gpu_shared_row *smem, gpu_merger how)
 {
-    gpu_hand hand = gpu_hand_of(runs, (int)threadIdx.x);
-    bool is_head = hand.is_head || threadIdx.x % GPU_WARP == 0;
-    if (how.is_contest) {
-        gpu_contender own = {board[0][hand.column].key, board[1][hand.column].integer};
-        gpu_contender winner = gpu_total_of_run(
-            own, is_head, [](gpu_contender a, gpu_contender b) { return gpu_winner(a, b); });
+    gpu_run_slot slot = gpu_run_slot_of(runs, (int)threadIdx.x);
+    bool is_head = slot.is_head || threadIdx.x % GPU_WARP == 0;
+    if (how.is_arg_reduce) {
+        gpu_key_index own = {smem[0][slot.column].key, smem[1][slot.column].integer};
+        gpu_key_index winner = gpu_total_of_run(
+            own, is_head, [](gpu_key_index a, gpu_key_index b) { return gpu_arg_max(a, b); });
         if (is_head)
-            gpu_post_contender(board, hand.column, winner);
+            gpu_store_key_index(smem, slot.column, winner);
     } else {
         GPU_UNROLLED
         for (int row = 0; row < how.rows; row++) {
             gpu_cell total =
-                gpu_total_of_run(board[row][hand.column], is_head, [how](gpu_cell a, gpu_cell b) {
+                gpu_total_of_run(smem[row][slot.column], is_head, [how](gpu_cell a, gpu_cell b) {
                     return gpu_merged(how.function, a, b);
                 });
             if (is_head)
-                board[row][hand.column] = total;
+                smem[row][slot.column] = total;
         }
     }
     __syncthreads();
@@ -47,21 +47,22 @@ GPU_BODY void gpu_reduce_runs(gpu_runs runs, gpu_board_row *board, gpu_merger ho
 
 GPU_BODY void gpu_scan_runs(gpu_runs runs, gpu_cell *row)
 {
-    using scan = cub::BlockScan<gpu_stretch, GPU_THREADS, cub::BLOCK_SCAN_WARP_SCANS>;
+    using scan = cub::BlockScan<gpu_segment_sum, GPU_THREADS, cub::BLOCK_SCAN_WARP_SCANS>;
     __shared__ scan::TempStorage storage;
-    gpu_hand hand = gpu_hand_of(runs, (int)threadIdx.x);
-    gpu_stretch own = {row[hand.column], hand.is_head}, so_far;
-    scan(storage).InclusiveScan(own, so_far,
-                                [](gpu_stretch a, gpu_stretch b) { return gpu_joined(a, b); });
-    row[hand.column] = so_far.sum;
+    gpu_run_slot slot = gpu_run_slot_of(runs, (int)threadIdx.x);
+    gpu_segment_sum own = {row[slot.column], slot.is_head}, so_far;
+    scan(storage).InclusiveScan(
+        own, so_far, [](gpu_segment_sum a, gpu_segment_sum b) { return gpu_joined(a, b); });
+    row[slot.column] = so_far.sum;
     __syncthreads(); /* which also frees the storage */
 }
 
-GPU_BODY void gpu_sort_tickets(gpu_ticket tickets[GPU_PRIVATE][GPU_TICKETS])
+GPU_BODY void gpu_sort_items(gpu_sort_item sort_items[GPU_PRIVATE][GPU_SORT_ITEMS])
 {
-    using sort = cub::BlockMergeSort<gpu_ticket, GPU_THREADS, GPU_TICKETS>;
+    using sort = cub::BlockMergeSort<gpu_sort_item, GPU_THREADS, GPU_SORT_ITEMS>;
     __shared__ sort::TempStorage storage;
-    sort(storage).Sort(tickets[0], [](gpu_ticket a, gpu_ticket b) { return gpu_precedes(a, b); });
+    sort(storage).Sort(sort_items[0],
+                       [](gpu_sort_item a, gpu_sort_item b) { return gpu_precedes(a, b); });
     __syncthreads();
 }
 

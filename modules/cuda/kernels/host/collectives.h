@@ -11,18 +11,18 @@
 
 /* Leaves the totals of each run in the column of its head. A run ends where its warp does, and the
  * rest is another. Other columns are left with anything. */
-GPU_BODY void gpu_reduce_runs(gpu_runs runs, gpu_board_row *board, gpu_merger how)
+GPU_BODY void gpu_reduce_runs(gpu_runs runs, gpu_shared_row *smem, gpu_merger how)
 {
     int columns[GPU_WARP], length;
     for (int head = 0; head < GPU_THREADS; head += length) {
         length = 0;
         do {
-            columns[length] = gpu_hand_of(runs, head + length).column;
+            columns[length] = gpu_run_slot_of(runs, head + length).column;
             length++;
-        } while ((head + length) % GPU_WARP && !gpu_hand_of(runs, head + length).is_head);
+        } while ((head + length) % GPU_WARP && !gpu_run_slot_of(runs, head + length).is_head);
         for (int distance = 1; distance < length; distance *= 2)
             for (int i = 0; i + distance < length; i += 2 * distance)
-                gpu_merge(board, columns[i], (gpu_cell *)board + columns[i + distance], GPU_THREADS,
+                gpu_merge(smem, columns[i], (gpu_cell *)smem + columns[i + distance], GPU_THREADS,
                           how);
     }
 }
@@ -30,32 +30,33 @@ GPU_BODY void gpu_reduce_runs(gpu_runs runs, gpu_board_row *board, gpu_merger ho
 /* Leaves in each cell the sum of its run up to and with itself. Runs may cross warps. */
 GPU_BODY void gpu_scan_runs(gpu_runs runs, gpu_cell *row)
 {
-    gpu_stretch before = {0};
+    gpu_segment_sum before = {0};
     for (int first = 0; first < GPU_THREADS; first += GPU_WARP) {
-        gpu_stretch lanes[GPU_WARP];
+        gpu_segment_sum lanes[GPU_WARP];
         for (int lane = 0; lane < GPU_WARP; lane++) {
-            gpu_hand hand = gpu_hand_of(runs, first + lane);
-            lanes[lane] = (gpu_stretch){row[hand.column], hand.is_head};
+            gpu_run_slot slot = gpu_run_slot_of(runs, first + lane);
+            lanes[lane] = (gpu_segment_sum){row[slot.column], slot.is_head};
         }
         for (int distance = 1; distance < GPU_WARP; distance *= 2)
             for (int lane = GPU_WARP - 1; lane >= distance; lane--)
                 lanes[lane] = gpu_joined(lanes[lane - distance], lanes[lane]);
         for (int lane = 0; lane < GPU_WARP; lane++)
-            row[gpu_hand_of(runs, first + lane).column] = gpu_joined(before, lanes[lane]).sum;
+            row[gpu_run_slot_of(runs, first + lane).column] = gpu_joined(before, lanes[lane]).sum;
         before = gpu_joined(before, lanes[GPU_WARP - 1]);
     }
 }
 
-GPU_BODY int gpu_compare_tickets(const void *first, const void *second)
+GPU_BODY int gpu_compare_sort_items(const void *first, const void *second)
 {
-    const gpu_ticket *a = first, *b = second;
+    const gpu_sort_item *a = first, *b = second;
     return gpu_precedes(*b, *a) - gpu_precedes(*a, *b);
 }
 
-/* Leaves the first GPU_TICKETS of the block's tickets with thread 0, the next with 1, and so on. */
-GPU_BODY void gpu_sort_tickets(gpu_ticket tickets[GPU_PRIVATE][GPU_TICKETS])
+/* Leaves the first GPU_SORT_ITEMS of the block's sort items with thread 0, the next with 1, and so
+ * on. */
+GPU_BODY void gpu_sort_items(gpu_sort_item sort_items[GPU_PRIVATE][GPU_SORT_ITEMS])
 {
-    qsort(tickets, GPU_LONGEST_BLOCK_SORT, sizeof(gpu_ticket), gpu_compare_tickets);
+    qsort(sort_items, GPU_MAX_BLOCK_SORT, sizeof(gpu_sort_item), gpu_compare_sort_items);
 }
 
 #endif

@@ -22,7 +22,7 @@ __all__ = [
 T_co = TypeVar("T_co", covariant=True)
 
 # Programs ask for a vast number of samples to get an endless stream.
-_MOST_DRAWN_AT_ONCE = 4096
+_MAX_DRAWN_AT_ONCE = 4096
 
 
 def _check_positive(owner: str, name: str, value: object) -> None:
@@ -98,7 +98,7 @@ class RandomSampler(Sampler[int]):
         generator = self.generator or Generator().manual_seed(draw_seed(None))
         while left:
             if self.replacement:
-                count = min(left, _MOST_DRAWN_AT_ONCE)
+                count = min(left, _MAX_DRAWN_AT_ONCE)
                 drawn = tallow.randint(size, (count,), generator=generator, device="cpu")
             else:
                 drawn = tallow.randperm(size, generator=generator, device="cpu")[:left]

@@ -22,9 +22,9 @@ import tallow
 from tallow import _C, Tensor, _shared_memory, _utils
 from tallow._C import _memory_of
 
-_LEAST_SHARED = 16 * 1024
-_LONGEST_MESSAGE = 4 * _LEAST_SHARED
-_MOST_IDLE_BLOCKS = 16
+_MIN_SHARED = 16 * 1024
+_LONGEST_MESSAGE = 4 * _MIN_SHARED
+_MAX_IDLE_BLOCKS = 16
 _ALIGNMENT = 64
 
 _fork_count = 0
@@ -95,7 +95,7 @@ class Outbox:
 
     @staticmethod
     def is_worth_sharing(nbytes: int) -> bool:
-        return nbytes >= _LEAST_SHARED
+        return nbytes >= _MIN_SHARED
 
     def _post(self, *message: Any) -> None:
         self._channel.send(pickle.dumps(message))
@@ -166,9 +166,7 @@ class Outbox:
         packed = iter(self._pack([m for m, span in zip(large, placed, strict=True) if not span]))
         body = pickle.dumps((stream.getvalue(), [span or next(packed) for span in placed]))
         # Short messages let a worker run ahead without filling the socket.
-        self._post(
-            "value", self._pack([memoryview(body)])[0] if len(body) > _LEAST_SHARED else body
-        )
+        self._post("value", self._pack([memoryview(body)])[0] if len(body) > _MIN_SHARED else body)
 
     def take_back(self, returned: list[tuple[int, bool]]) -> None:
         """Takes what Inbox.returns() gave."""
@@ -180,7 +178,7 @@ class Outbox:
             else:
                 unwanted.append(number)
         idle = [address for address, block in self._home.items() if block.is_idle()]
-        unwanted += [self._home.pop(address).number for address in idle[:-_MOST_IDLE_BLOCKS]]
+        unwanted += [self._home.pop(address).number for address in idle[:-_MAX_IDLE_BLOCKS]]
         for start in range(0, len(unwanted), 1024):
             self._post("unmap", unwanted[start : start + 1024])
 
