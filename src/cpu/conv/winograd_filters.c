@@ -90,7 +90,7 @@ static void store_planes(filter_pass *pass, block b, real *sums, tl_piece share,
     if (pass->declines)
         return;
     int64_t read = tl_verify_block(w, pass->conv, &gradient, pass->budget, own + pass->scratch_at);
-    if ((pass->budget -= read) < 0)
+    if (atomic_fetch_sub(&pass->budget, read) < read)
         pass->declines = true;
 
     tl_runs runs = {(tl_run *)(own + pass->filter_runs_at)};
