@@ -142,6 +142,8 @@ static tl_node *node_from(const tl_recipe *recipe, tl_tensors outputs)
         return NULL;
     for (int slot = 0; slot < recipe->saved.count; slot++) {
         tl_tensor *tensor = recipe->saved.items[slot];
+        if (slot > 0 && tensor == recipe->saved.items[slot - 1] && tl_save_again(node, slot))
+            continue;
         int output = position_in(outputs, tensor);
         if (tl_save(node, slot, tensor, output, recipe->preserves_output && output == 0))
             return NULL;

@@ -156,6 +156,9 @@ tl_node *tl_node_for_written_view(const tl_tensor *view, tl_edge written);
 /* With `survives_writes`, any write to the tensor first copies the saved values away. */
 tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output, bool survives_writes);
 
+/* Shares the snapshot in the slot before, as for x * x. False if that holds none. */
+bool tl_save_again(tl_node *node, int slot);
+
 /* The saved tensor, in the innermost scope. With `opened`, other threads cannot overwrite it until
  * tl_finish_reading() gets what was left there, which must be done after a failure too. */
 tl_tensor *tl_unpack(tl_node *node, int slot, bool with_history, tl_snapshot **opened);

@@ -153,6 +153,17 @@ tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output, bool s
     return pack(saved, level, tensor);
 }
 
+bool tl_save_again(tl_node *node, int slot)
+{
+    const tl_saved *earlier = &node->saved[slot - 1];
+    if (!earlier->snapshot)
+        return false;
+    node->saved[slot] = *earlier;
+    tl_retain(earlier->snapshot);
+    tl_retain(earlier->history.node);
+    return true;
+}
+
 static tl_tensor *run_unpack_hook(const tl_packed *packed)
 {
     TL_CALLBACK();

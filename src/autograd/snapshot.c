@@ -1,5 +1,6 @@
 #include "autograd/snapshot.h"
 
+#include <string.h>
 #include <time.h>
 
 #include <tallow/tallow.h>
@@ -130,12 +131,16 @@ static const tl_dependant_kind snapshot_kind = {minds_write, settle_snapshot};
 
 tl_snapshot *tl_snapshot_new(const tl_tensor *tensor, bool survives_writes)
 {
-    tl_tensor *values = tl_alias(tensor, &tensor->layout);
-    tl_snapshot *snapshot = values ? tl_object_new(&snapshot_type, sizeof *snapshot) : NULL;
-    if (!snapshot)
+    tl_tensor *values = tl_owned_alias(tensor, &tensor->layout);
+    tl_snapshot *snapshot = values ? tl_object_allocate(&snapshot_type, sizeof *snapshot) : NULL;
+    if (!snapshot) {
+        tl_release(values);
         return NULL;
-    snapshot->dependant.kind = &snapshot_kind;
-    snapshot->values = tl_retain(values);
+    }
+    /* Copied from a constant, which is quicker than clearing it. */
+    static const tl_snapshot blank = {{{.count = 1, .type = &snapshot_type}, &snapshot_kind}};
+    memcpy(snapshot, &blank, sizeof blank);
+    snapshot->values = values;
     snapshot->version = *tl_version_counter_of(tensor);
     snapshot->survives_writes = survives_writes;
     tl_start_depending(&snapshot->dependant, values);

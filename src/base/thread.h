@@ -27,7 +27,10 @@ extern _Thread_local tl_thread tl_thread_state;
 
 static inline tl_thread *tl_this_thread(void)
 {
-    return &tl_thread_state;
+    tl_thread *thread = &tl_thread_state;
+    /* Hides where it came from, or GCC would call __tls_get_addr again for each later use. */
+    __asm__("" : "+r"(thread));
+    return thread;
 }
 
 /* Arranges for the thread's references to be released when it ends. */

@@ -25,16 +25,18 @@ static void finalize_tensor(void *self)
 
 static const tl_object_type tensor_type = {finalize_tensor, tensor_references};
 
-/* Takes the caller's reference to `storage`. */
-static tl_tensor *tensor_on(tl_storage *storage, tl_dtype dtype, const tl_layout *layout)
+/* Takes the caller's reference to `storage`. The caller owns the result. */
+static tl_tensor *owned_tensor_on(tl_storage *storage, tl_dtype dtype, const tl_layout *layout)
 {
     tl_tensor *tensor = storage ? tl_object_allocate(&tensor_type, sizeof *tensor) : NULL;
     if (!tensor) {
         tl_release(storage);
         return NULL;
     }
-    memset(&tensor->storage, 0, offsetof(tl_tensor, layout) - offsetof(tl_tensor, storage));
+    /* No more than it must be: GCC clears over 80 bytes by `rep stos`, which is slow to start. */
+    memset(&tensor->dtype, 0, offsetof(tl_tensor, layout) - offsetof(tl_tensor, dtype));
     tensor->storage = storage;
+    tensor->counter = NULL;
     tensor->dtype = dtype;
     tensor->numel = 1;
     tensor->layout.ndim = layout->ndim;
@@ -43,7 +45,12 @@ static tl_tensor *tensor_on(tl_storage *storage, tl_dtype dtype, const tl_layout
         tensor->numel *= tensor->layout.shape[i] = layout->shape[i];
         tensor->layout.strides[i] = layout->strides[i];
     }
-    return tl_scope_adopt(tensor);
+    return tensor;
+}
+
+static tl_tensor *tensor_on(tl_storage *storage, tl_dtype dtype, const tl_layout *layout)
+{
+    return tl_scope_adopt(owned_tensor_on(storage, dtype, layout));
 }
 
 static tl_status dense_layout(tl_dtype dtype, tl_ints shape, const tl_order *order,
@@ -113,12 +120,18 @@ tl_status tl_order_for(tl_memory_format format, int ndim, const tl_tensor *model
     return TL_OK;
 }
 
-tl_tensor *tl_alias(const tl_tensor *source, const tl_layout *layout)
+tl_tensor *tl_owned_alias(const tl_tensor *source, const tl_layout *layout)
 {
-    tl_tensor *alias = source ? tensor_on(tl_retain(source->storage), source->dtype, layout) : NULL;
+    tl_tensor *alias =
+        source ? owned_tensor_on(tl_retain(source->storage), source->dtype, layout) : NULL;
     if (alias && source->counter)
         alias->counter = tl_retain(source->counter);
     return alias;
+}
+
+tl_tensor *tl_alias(const tl_tensor *source, const tl_layout *layout)
+{
+    return tl_scope_adopt(tl_owned_alias(source, layout));
 }
 
 tl_tensor *tl_count_apart(tl_tensor *tensor, int64_t count)

@@ -61,6 +61,9 @@ tl_status tl_order_for(tl_memory_format format, int ndim, const tl_tensor *model
  * `layout` stays inside the storage and that its size does not overflow. */
 tl_tensor *tl_alias(const tl_tensor *source, const tl_layout *layout);
 
+/* The same, but the caller owns the result. */
+tl_tensor *tl_owned_alias(const tl_tensor *source, const tl_layout *layout);
+
 static inline atomic_llong *tl_version_counter_of(const tl_tensor *tensor)
 {
     return tensor->counter ? &tensor->counter->count : &tensor->storage->version;
