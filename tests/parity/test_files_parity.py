@@ -154,6 +154,12 @@ def test_functions_that_a_model_keeps_cross_too(writer, reader):
     assert loaded == [getattr(reader.nn.functional, name) for name in names]
 
 
+def test_the_version_that_pytorch_recorded_loads_as_text():
+    loaded = tallow.load(saved(torch, {"version": torch.__version__}), weights_only=False)
+    assert type(loaded["version"]) is str
+    assert loaded == {"version": str(torch.__version__)}
+
+
 def member(library, path):
     return operator.attrgetter(path)(library)
 

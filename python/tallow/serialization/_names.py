@@ -21,6 +21,7 @@ ADDRESSES = {
     "torch._C._TensorBase": "tallow.Tensor",
     "torch._tensor.Tensor": "tallow.Tensor",
     "torch.tensor.Tensor": "tallow.Tensor",
+    "torch.torch_version.TorchVersion": "builtins.str",
     "torch._dynamo.eval_frame.OptimizedModule": "tallow.nn._compiled.OptimizedModule",
     "torch.nn.functional.logsigmoid": "tallow.nn.functional.logsigmoid",
     "torch._C._nn.log_sigmoid": "tallow.nn.functional.logsigmoid",
