@@ -163,23 +163,25 @@ tl_tensor *tl_arange(tl_operand *start, tl_operand *end, tl_operand *step,
                           step == TL_NONE ? tl_integer(1) : step};
     double reals[3];
     int64_t integers[3];
-    bool is_real = false;
+    bool is_real = false, is_whole = true;
     for (int i = 0; i < 3; i++) {
         if (!TL_PRESENT(given[i]) || tl_check_fill_value(given[i], TL_F64) ||
             tl_read(given[i], TL_F64, &reals[i], 1) || tl_read(given[i], TL_I64, &integers[i], 1))
             return NULL;
         is_real |= tl_is_floating(given[i]->dtype);
+        is_whole &= reals[i] == trunc(reals[i]);
     }
     if (options && options->dtype == TL_I64 && isfinite(reals[0] + reals[1] + reals[2]))
         is_real = false;
-    double count = is_real ? (reals[1] - reals[0]) / reals[2] : count_integers(integers);
+    double count =
+        is_real || !is_whole ? (reals[1] - reals[0]) / reals[2] : count_integers(integers);
     if (!(count >= 0 && count < 0x1p62))
         return tl_fail_null(TL_ERR_ARGUMENT,
                             "steps of %g do not lead from %g to %g in a number that can be counted",
                             reals[2], reals[0], reals[1]);
     tl_tensor *values = is_real ? sequence((int64_t)ceil(count), tl_number(reals[0]),
                                            tl_number(reals[2]), tl_default_dtype(), options)
-                                : sequence((int64_t)count, tl_integer(integers[0]),
+                                : sequence((int64_t)ceil(count), tl_integer(integers[0]),
                                            tl_integer(integers[2]), TL_I64, options);
     return TL_RESULT(tl_finish_creation(values, options));
 }

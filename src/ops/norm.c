@@ -315,12 +315,23 @@ tl_tensor *tl_instance_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor
         tracked_norm(input, running, weight, bias, true, use_input_stats, momentum, eps));
 }
 
+static bool has_empty_samples(const tl_tensor *input)
+{
+    for (int dim = 1; dim < input->layout.ndim; dim++)
+        if (input->layout.shape[dim] == 0)
+            return true;
+    return false;
+}
+
 tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight, tl_tensor *bias,
                          double eps)
 {
     TL_OPERATOR("group_norm");
     if (check_input(input, 2, eps) || check_affine(input, weight, bias, TL_INTS(tl_size(input, 1))))
         return NULL;
+    if (has_empty_samples(input))
+        return tl_fail_null(TL_ERR_SHAPE, "input %s is empty, but only its batch may be",
+                            tl_shape_phrase(input).text);
     if (num_groups <= 0 || tl_size(input, 1) % num_groups)
         return tl_fail_null(TL_ERR_SHAPE,
                             "num_groups is %" PRId64

@@ -126,9 +126,9 @@ tl_tensor *tl_logit(tl_tensor *input, tl_optional_real eps)
     /* The two logarithms nearly cancel around one half, so they are taken with digits to spare. */
     tl_tensor *x = tl_cast(input, TL_F64);
     if (eps.given && !(eps.value < 0)) {
-        /* Unlike clamp's, this gradient passes at the bounds. */
-        tl_tensor *bounded = tl_clamp(tl_detach(x), tl_number(eps.value), tl_number(1 - eps.value));
-        x = tl_where(tl_eq(x, bounded), x, bounded);
+        /* Unlike clamp's, this gradient passes at the bounds, and the lower wins if they cross. */
+        tl_tensor *low = tl_number(eps.value), *high = tl_number(1 - eps.value);
+        x = tl_where(tl_lt(x, low), low, tl_where(tl_gt(x, high), high, x));
     }
     tl_tensor *odds = tl_sub(tl_log(x), tl_log1p(tl_neg(x)));
     odds = tl_cast(odds, tl_real_result_dtype(TL_TENSORS(input)));

@@ -150,3 +150,25 @@ def test_the_gradient_at_a_bound(name):
     assert gradients(None, high) == [[1, 1, 1, 0.5, 0], [0, 0, 0, 0.5, 1]]
     assert gradients(low, high) == [[0, 0.5, 1, 0.5, 0], [1, 0.5, 0, 0, 0], [0, 0, 0, 0.5, 1]]
     assert gradients(low, leaf([1] * 5)) == [[0, 1, 0, 0, 0], [1, 0, 0, 0, 0], [0, 0, 1, 1, 1]]
+
+
+def test_a_range_of_int64_counts_its_steps_before_truncating():
+    def steps(*bounds):
+        return tallow.arange(*bounds, dtype=tallow.int64).tolist()
+
+    assert steps(2.5) == [0, 1, 2]
+    assert steps(0.0, -8.000001, -4.0) == [0, -4, -8]
+    assert steps(-1.5, 2) == [-1, 0, 1, 2]
+    assert steps(2**53 + 1, 2**53 + 3, 1.0) == [2**53 + 1, 2**53 + 2]
+
+
+def test_logit_with_bounds_that_cross():
+    odds = tallow.logit(tallow.tensor([0.0, 0.5, 0.7], dtype=tallow.float64), 0.6).exp()
+    assert odds.tolist() == pytest.approx([3 / 2, 3 / 2, 2 / 3])
+
+
+def test_group_norm_takes_an_empty_batch_but_no_empty_samples():
+    assert tallow.group_norm(tallow.zeros(0, 2, 3), 1).shape == (0, 2, 3)
+    for shape in (2, 0, 3), (2, 2, 0):
+        with pytest.raises(RuntimeError, match="only its batch"):
+            tallow.group_norm(tallow.zeros(shape), 1)
