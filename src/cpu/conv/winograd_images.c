@@ -179,7 +179,8 @@ static void make_box(void *context, int64_t task, int64_t next, int thread)
     int64_t failed =
         screens ? tl_screen_patches(w, &box, pass->has_failed + group * w->patches) : 0;
     /* Beyond this many, one direct pass is the cheaper. */
-    if (failed > 0 && (pass->failed_patches += failed) > w->groups * w->patches / 2)
+    if (failed > 0 &&
+        atomic_fetch_add(&pass->failed_patches, failed) + failed > w->groups * w->patches / 2)
         pass->declines = true;
     real *results = (real *)(own + pass->results_at);
     for (int64_t i = 0; i < bands.count; i++) {
