@@ -81,6 +81,16 @@ def test_an_empty_window_gives_exactly_the_bias(algorithms):
     assert (y[..., 8:13, 10:14] == bias.view(-1, 1, 1)).all()
 
 
+@pytest.mark.parametrize("zeros", [1, 2, 3])
+def test_sources_that_meet_only_zero_weights_give_zero(algorithms, zeros):
+    (w,) = map(tallow.tensor, normal(0, (32, 32, 3, 3)))
+    w[7, 5, :zeros, 1] = 0
+    x = tallow.zeros(1, 32, 26, 26)
+    for row in range(zeros):
+        x[0, 5, row::3, 1::3] = 1.3
+    assert not F.conv2d(x, w)[0, 7, ::3, ::3].any()
+
+
 def test_a_receptive_field_has_its_true_size(algorithms):
     x, w = map(tallow.tensor, normal(0, (1, 32, 24, 24), (32, 32, 3, 3)))
     y = x.requires_grad_()

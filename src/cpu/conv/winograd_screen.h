@@ -30,6 +30,9 @@
 #define tl_verify_scratch_bytes TL_TUNED(tl_verify_scratch_bytes)
 #define tl_verify_block TL_TUNED(tl_verify_block)
 
+/* A window's largest elements that are not counted, and so the zeros that a filter may have. */
+enum { DISCOUNTED_ELEMENTS = 2 };
+
 /* Filters, in winograd_screen_filters.c. */
 
 /* Elements in the survey of one vector of target channels: the summed magnitudes of the weights

@@ -12,6 +12,7 @@ enum {
     /* At most one weight in 16 (38) may be 256 times smaller than those at its other taps. */
     NEGLIGIBLE_WEIGHT = 256,
     NEGLIGIBLE_SHARE = 16,
+    VANISHING_WEIGHT = 4096, /* times smaller still, it is as good as zero */
 };
 
 /* What every weight so far has been, for each filter. Hand-made filters are expected to give exact
@@ -73,8 +74,9 @@ static void map_filters(const winograd *w, int64_t channels, tl_runs *runs)
 }
 
 /* Returns the summed magnitudes of one channel's weights. `*negligible` gains that sum once for
- * each negligible weight, so that dead channels count for nothing. */
-TL_INLINE vec survey_channel(const real *weights, int64_t taps, real *tap_sums, vec *negligible)
+ * each negligible weight, so that dead channels count for nothing. Nor do they in `*zeros`. */
+TL_INLINE vec survey_channel(const real *weights, int64_t taps, real *tap_sums, vec *negligible,
+                             ivec *zeros)
 {
     vec sum = {0};
     ivec count = {0};
@@ -86,8 +88,11 @@ TL_INLINE vec survey_channel(const real *weights, int64_t taps, real *tap_sums, 
     }
     vec limit = sum * (1 / (real)(NEGLIGIBLE_WEIGHT * taps));
 #pragma GCC unroll 9
-    for (int64_t i = 0; i < taps * LANES; i += LANES)
-        count -= vec_magnitude(vec_load(weights + i)) < limit;
+    for (int64_t i = 0; i < taps * LANES; i += LANES) {
+        vec size = vec_magnitude(vec_load(weights + i));
+        count -= size < limit;
+        *zeros -= size < limit * (1 / (real)VANISHING_WEIGHT);
+    }
     *negligible = vec_fma(sum, __builtin_convertvector(count, vec), *negligible);
     return sum;
 }
@@ -105,6 +110,7 @@ bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *s
     ivec all = ~(ivec){0};
     pattern seen = {all, all, all, all};
     vec total = {0}, negligible = {0};
+    ivec zeros = {0};
     for (int64_t first = 0; first < w->source_channels; first += SURVEYED_CHANNELS) {
         int64_t count = tl_lesser(SURVEYED_CHANNELS, w->source_channels - first);
         if (first == 0 || count < SURVEYED_CHANNELS)
@@ -113,8 +119,8 @@ bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *s
         for (int64_t c = 0; c < count; c++) {
             prefetch_filters(w, all_channels, first + SURVEYED_CHANNELS + c);
             const real *channel = weights + c * taps * LANES;
-            vec sum = taps == 9 ? survey_channel(channel, 9, tap_sums, &negligible)
-                                : survey_channel(channel, taps, tap_sums, &negligible);
+            vec sum = taps == 9 ? survey_channel(channel, 9, tap_sums, &negligible, &zeros)
+                                : survey_channel(channel, taps, tap_sums, &negligible, &zeros);
             vec_store(survey + (first + c) * LANES, sum);
             total += sum;
             if (vec_any(has_pattern(&seen) & (sum > 0)))
@@ -124,6 +130,7 @@ bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *s
     vec_store(survey + w->source_channels * LANES, total);
 
     ivec is_unfit = has_pattern(&seen) & (total > 0);
+    is_unfit |= zeros > DISCOUNTED_ELEMENTS;
     is_unfit |= negligible * NEGLIGIBLE_SHARE > total * (real)taps;
     for (int64_t tap = 0; tap < taps; tap++)
         is_unfit |= vec_load(tap_sums + tap * LANES) * (real)(WEAKEST_TAP * taps) < total;

@@ -8,8 +8,6 @@
  * Windows then slide over these maps with pixels in the lanes. */
 #include "cpu/conv/winograd_screen.h"
 
-enum { DISCOUNTED_ELEMENTS = 2 };
-
 /* The least ratio of a window's discounted L1 norm to that bound on its patch's L2 norm. Patches of
  * five outputs round more. With these, random searches found errors of up to 0.4 of the bound. */
 static real least_share(const winograd *w)
