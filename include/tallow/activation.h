@@ -91,15 +91,15 @@ TL_API tl_tensor *tl_hardsigmoid_(tl_tensor *input);
 TL_API tl_tensor *tl_hardswish(tl_tensor *input);
 TL_API tl_tensor *tl_hardswish_(tl_tensor *input);
 
-/** The input times the normal distribution function at it. `approximate` is "none", which NULL
- * also means, or "tanh".
+/** The input times the standard normal CDF of the input. `approximate` is "none", which NULL also
+ * means, or "tanh".
  *
  * @python nn.functional.gelu(input, approximate="none", *, out=None)
  */
 TL_API tl_tensor *tl_gelu(tl_tensor *input, const char *approximate);
 
-/** Smooth rectifier: log(1 + exp(beta * input)) / beta. Where beta * input exceeds `threshold`
- * the result is the input itself, which avoids overflow.
+/** A smooth ReLU: log(1 + exp(beta * input)) / beta. Where beta * input exceeds `threshold` the
+ * result is the input itself, which avoids overflow.
  *
  * @python nn.functional.softplus(input, beta=1.0, threshold=20.0, *, out=None)
  */
@@ -132,15 +132,15 @@ TL_API tl_tensor *tl_celu_(tl_tensor *input, double alpha);
 TL_API tl_tensor *tl_mish(tl_tensor *input);
 TL_API tl_tensor *tl_mish_(tl_tensor *input);
 
-/** A leaky rectifier whose slopes are a tensor: one in all, or one for each channel, which is
- * dimension 1.
+/** A leaky ReLU whose slopes are a tensor. It holds one slope for all channels, or one for each
+ * channel (dimension 1).
  *
  * @python prelu|Tensor.prelu|nn.functional.prelu(input, weight)
  */
 TL_API tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight);
 
-/** A leaky rectifier. While `training`, each element draws its slope from between `lower` and
- * `upper`, with the default generator. Otherwise the slope is their mean.
+/** A leaky ReLU. While `training`, each element draws its slope from between `lower` and `upper`,
+ * with the default generator. Otherwise the slope is their mean.
  *
  * @python rrelu|nn.functional.rrelu(input, lower=0.125, upper=0.3333333333333333, training=False, inplace=False)
  */

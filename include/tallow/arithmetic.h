@@ -94,7 +94,7 @@ TL_API tl_tensor *tl_floor_divide(tl_operand *input, tl_operand *other);
 /** @python Tensor.floor_divide_|Tensor.__ifloordiv__(input, other) */
 TL_API tl_tensor *tl_floor_divide_(tl_tensor *input, tl_operand *other);
 
-/** What floor_divide() leaves, which has the sign of `other`.
+/** The remainder of floor_divide(), which has the sign of `other`.
  *
  * @python remainder|Tensor.remainder|Tensor.__mod__(input, other, *, out=None)
  * @python Tensor.__rmod__(other, input)
@@ -104,7 +104,7 @@ TL_API tl_tensor *tl_remainder(tl_operand *input, tl_operand *other);
 /** @python Tensor.remainder_|Tensor.__imod__(input, other) */
 TL_API tl_tensor *tl_remainder_(tl_tensor *input, tl_operand *other);
 
-/** What division rounded towards zero leaves, which has the sign of `input`.
+/** The remainder of truncated division, which has the sign of `input`.
  *
  * @python fmod|Tensor.fmod(input, other, *, out=None)
  */

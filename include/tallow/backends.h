@@ -1,8 +1,8 @@
 /* Optional backends, the means to catch one that misbehaves, and the configuration report.
  *
  * A module is a shared object that adds a device or convolution algorithms. One called NAME is the
- * file tallow_NAME.so beside the library, and is loaded when it is first needed. It serves the
- * release that it was built for. Every switch here is for the whole process. */
+ * file tallow_NAME.so beside the library, and is loaded when it is first needed. It works only with
+ * the release that it was built for. Every switch here is for the whole process. */
 #ifndef TALLOW_BACKENDS_H
 #define TALLOW_BACKENDS_H
 
@@ -41,7 +41,7 @@ TL_API const char *tl_preferred_conv_algorithm(void);
 TL_API const char *tl_available_conv_algorithms(void);
 
 /** Whether the first convolution of each shape times the algorithms, and the fastest that agrees
- * with the native result serves from then on. Off at first; a preferred algorithm and
+ * with the native result is used from then on. Off by default; a preferred algorithm and
  * tl_set_deterministic() both override it.
  *
  * @python _set_benchmark(mode)
@@ -54,7 +54,7 @@ TL_API void tl_set_benchmark(bool mode);
  */
 TL_API bool tl_is_benchmarking(void);
 
-/** Whether oneDNN may run, where it is preferred or wins a benchmark. On at first.
+/** Whether oneDNN may run, where it is preferred or is expected to be fastest. On by default.
  *
  * @python _set_onednn_enabled(mode)
  */
@@ -68,9 +68,9 @@ TL_API bool tl_is_onednn_enabled(void);
 
 /** Sets a switch of NVIDIA's libraries, for the whole process. Fails for any name but these:
  *
- *     "cudnn"                convolutions go to cuDNN, not to tallow's own kernels; on at first
+ *     "cudnn"                convolutions go to cuDNN, not to tallow's own kernels; on by default
  *     "cudnn_deterministic"  only to those of its engines that give the same bits every time
- *     "cudnn_tf32"           float32 convolutions may round their inputs to TF32; on at first
+ *     "cudnn_tf32"           float32 convolutions may round their inputs to TF32; on by default
  *     "matmul_tf32"          so may float32 matrix products
  *
  * @python _set_cuda_switch(name, mode)
@@ -123,7 +123,7 @@ TL_API void tl_set_guard(bool mode);
  */
 TL_API bool tl_is_guarded(void);
 
-/** Whether each convolution is held to the plain loops as it runs, so that a wrong result fails
+/** Whether each convolution is compared with the reference kernel, so that a wrong result fails
  * with TL_ERR_BACKEND. It starts as TALLOW_CHECK.
  *
  * @python backends.set_check(mode)

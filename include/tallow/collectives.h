@@ -130,7 +130,7 @@ typedef struct {
     int rank; /**< Where it happened, or was noticed. */
     tl_status kind;
     int error_number;
-    /** The exception's built-in type; "DistError" if the ranks failed to meet; else "". */
+    /** The exception's built-in type; "DistError" if communication failed; else "". */
     const char *type;
     const char *message;
     const char *details; /**< The traceback, and the notes. */

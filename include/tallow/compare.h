@@ -190,25 +190,25 @@ TL_API tl_tensor *tl_bitwise_right_shift(tl_operand *input, tl_operand *other);
 /** @python Tensor.bitwise_right_shift_|Tensor.__irshift__(input, other) */
 TL_API tl_tensor *tl_bitwise_right_shift_(tl_tensor *input, tl_operand *other);
 
-/** The greater of the two. Equal operands share the gradient.
+/** The elementwise maximum. Equal operands share the gradient.
  *
  * @python maximum|Tensor.maximum|max|Tensor.max(input, other, *, out=None)
  */
 TL_API tl_tensor *tl_maximum(tl_tensor *input, tl_tensor *other);
 
-/** The lesser of the two. Equal operands share the gradient.
+/** The elementwise minimum. Equal operands share the gradient.
  *
  * @python minimum|Tensor.minimum|min|Tensor.min(input, other, *, out=None)
  */
 TL_API tl_tensor *tl_minimum(tl_tensor *input, tl_tensor *other);
 
-/** The greater of the two, or the one that is not NaN. In a tie, they share the gradient.
+/** The maximum, or the operand that is not NaN. In a tie, they share the gradient.
  *
  * @python fmax|Tensor.fmax(input, other, *, out=None)
  */
 TL_API tl_tensor *tl_fmax(tl_tensor *input, tl_tensor *other);
 
-/** The lesser of the two, or the one that is not NaN. In a tie, they share the gradient.
+/** The minimum, or the operand that is not NaN. In a tie, they share the gradient.
  *
  * @python fmin|Tensor.fmin(input, other, *, out=None)
  */

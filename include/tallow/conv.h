@@ -1,8 +1,8 @@
 /* Convolution and transposed convolution.
  *
  * An input is [batch, channels, spatial sizes...], or lacks the batch. `bias` may be TL_NONE. The
- * result has PyTorch's strides: over two axes, it is channels-last if the input or the weight is.
- * Integers are convolved exactly, and fail where a sum could pass 2^40. */
+ * result has PyTorch's strides: over two axes, it is channels-last (NHWC) if the input or the
+ * weight is. Integers are convolved exactly, and fail where a sum could pass 2^40. */
 #ifndef TALLOW_CONV_H
 #define TALLOW_CONV_H
 
@@ -76,8 +76,8 @@ TL_API tl_tensor *tl_conv_input_grad(tl_ints input_size, tl_tensor *weight, tl_t
 TL_API tl_tensor *tl_conv_weight_grad(tl_tensor *input, tl_ints weight_size, tl_tensor *grad_output,
                                       const tl_conv_options *options);
 
-/** Interleaves `groups` runs of the channels of [batch, channels, sizes...], so that the next
- * grouped convolution sees something of each.
+/** Splits the channels of [batch, channels, sizes...] into `groups` and interleaves them, so that
+ * the next grouped convolution mixes the groups.
  *
  * @python channel_shuffle|nn.functional.channel_shuffle|nn.functional.native_channel_shuffle(input, groups)
  */

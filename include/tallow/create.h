@@ -101,7 +101,7 @@ TL_API tl_tensor *tl_new_ones(tl_tensor *input, tl_ints size, const tl_tensor_op
 TL_API tl_tensor *tl_new_full(tl_tensor *input, tl_ints size, tl_operand *fill_value,
                               const tl_tensor_options *options);
 
-/** From `start` (0 if TL_NONE) up to but without `end`, by `step` (1 if TL_NONE). int64 if all
+/** From `start` (0 if TL_NONE) up to but excluding `end`, by `step` (1 if TL_NONE). int64 if all
  * three are integers; asked for int64, it counts the steps and then truncates `start` and `step`.
  *
  * @python arange(end, *, dtype=None, device=None, requires_grad=False, out=None)

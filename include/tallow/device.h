@@ -10,8 +10,8 @@
 
 #include <tallow/tensor.h>
 
-/** The device called `name`: "cpu", "cuda:1", or "cuda" for this thread's current GPU. Check
- * the result before it goes into options, where NULL would mean the default device.
+/** The device called `name`: "cpu", "cuda:1", or "cuda" for this thread's current GPU. Check the
+ * result before it goes into options, where NULL would mean the default device.
  *
  * @python _device_named(name)
  */
@@ -28,7 +28,7 @@ TL_API int tl_device_index(const tl_device *device);
  */
 TL_API int tl_device_count(const char *type);
 
-/** Makes `device` the one that its type stands for on this thread. At first that is number 0.
+/** Makes `device` this thread's current device of its type. The default is index 0.
  *
  * @python _set_device(device)
  */

@@ -20,7 +20,7 @@ typedef uint32_t tl_path;
 typedef struct {
     /** The user's line that is running on this thread; zero to use the C caller. */
     tl_site (*current_site)(void);
-    /** Bracket a long kernel or a wait, during which no other callback runs on this thread. */
+    /** Release and retake the GIL around a long kernel or a wait. No callback runs between. */
     void *(*suspend)(void);
     void (*resume)(void *token);
     /** Called between the nodes of a backward pass. Returning tl_raise() stops it. */
@@ -78,7 +78,7 @@ TL_API bool tl_hook_is_reached(const tl_hook *hook);
 /** How many times the tensor, or a view or detached alias of it, has been written in place. */
 TL_API int64_t tl_tensor_version(const tl_tensor *tensor);
 
-/** Counts a write that was made behind tallow's back. */
+/** Counts a write that was made outside tallow. */
 TL_API tl_status tl_increment_version(tl_tensor *tensor);
 
 /** tl_detach(), with a version of its own: a write through the result leaves backward the values
@@ -131,7 +131,7 @@ TL_API void tl_dist_report(const tl_job_failure *failure);
 /** Sets what a failed backward pass calls in place of tl_dist_report_error(). */
 TL_API void tl_dist_set_reporter(void (*reporter)(const tl_error *error));
 
-/** Whom a thread's errors and new nodes are credited to. */
+/** The operator and caller that a thread's errors and new nodes are attributed to. */
 typedef struct {
     const char *name;
     const void *caller;

@@ -136,7 +136,7 @@ TL_API tl_tensor *tl_scatter_add(tl_tensor *input, int64_t dim, tl_tensor *index
 /** @python Tensor.scatter_add_(input, dim, index, src) */
 TL_API tl_tensor *tl_scatter_add_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *src);
 
-/** A scatter that combines the values which meet, by "sum" (or "add"), "prod" (or "multiply"),
+/** A scatter that combines values with the same index, by "sum" (or "add"), "prod" (or "multiply"),
  * "mean", "amax" or "amin". With `include_self`, the one that was there is among them.
  *
  * @python scatter_reduce|Tensor.scatter_reduce(input, dim, index, src, reduce, *, include_self=True, out=None)

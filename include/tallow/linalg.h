@@ -139,7 +139,7 @@ TL_API tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias
  */
 TL_API tl_tensor *tl_tensordot(tl_tensor *a, tl_tensor *b, tl_ints a_dims, tl_ints b_dims);
 
-/** Einstein's summation, as in "bij,bjk->bik". Operands are multiplied from left to right.
+/** Einstein summation, as in "bij,bjk->bik". Operands are multiplied from left to right.
  *
  * @python _einsum(equation, operands)
  */
@@ -236,11 +236,11 @@ TL_API tl_tensor *tl_svdvals(tl_tensor *A);
  */
 TL_API tl_tensor *tl_pinverse(tl_tensor *input, double rcond);
 
-/** The least X that minimises |A X - B|, with the squared residuals, and the rank and singular
- * values of A. Singular values up to `rcond` times the largest count as zero. `driver` says which
- * of the last three are left empty: with "gelsy" (or NULL) all but the rank; with "gels", which
- * takes the rank to be full, all but the residuals; with "gelsd" or "gelss" none. Only a tall A of
- * full rank has residuals.
+/** The minimum-norm X that minimises |A X - B|, with the squared residuals, and the rank and
+ * singular values of A. Singular values up to `rcond` times the largest count as zero. `driver`
+ * says which of the last three are left empty: with "gelsy" (or NULL) all but the rank; with
+ * "gels", which takes the rank to be full, all but the residuals; with "gelsd" or "gelss" none.
+ * Only a tall A of full rank has residuals.
  *
  * @python linalg.lstsq(input:A, b:B, rcond=None, *, driver=None, out=None) -> (solution, residuals, rank, singular_values)
  */

@@ -9,7 +9,7 @@
 typedef struct {
     const char *reduction;
     tl_optional_int ignore_index; /**< A target that counts for nothing; else -100. */
-    double label_smoothing;       /**< Cross entropy only: the share spread over all classes. */
+    double label_smoothing; /**< Cross entropy only: the probability spread over all classes. */
     int64_t reserved[4];
 } tl_class_loss_options;
 
@@ -90,15 +90,15 @@ TL_API tl_tensor *tl_reduce_weighted(tl_tensor *losses, tl_tensor *weight, const
 TL_API tl_tensor *tl_kl_div(tl_tensor *input, tl_tensor *target, bool log_target,
                             const char *reduction);
 
-/** Minus the log-likelihood of the counts `target`, for Poisson rates of exp(input) if `log_input`
- * and else of input + eps. If `full`, it includes Stirling's approximation of log(target!).
+/** The negative log-likelihood of the counts `target`, for Poisson rates of exp(input) if
+ * `log_input` and else of input + eps. `full` adds Stirling's approximation of log(target!).
  *
  * @python _poisson_nll_loss(input, target, log_input, full, eps, reduction)
  */
 TL_API tl_tensor *tl_poisson_nll_loss(tl_tensor *input, tl_tensor *target, bool log_input,
                                       bool full, double eps, const char *reduction);
 
-/** Minus the log-likelihood of `target`, for normal distributions with the mean `input` and the
+/** The negative log-likelihood of `target`, for normal distributions with the mean `input` and the
  * variance `var`. That broadcasts to the input, or lacks its last dimension. A variance below `eps`
  * counts as `eps`, and still gets its gradient. If `full`, the constant term is included.
  *
@@ -175,12 +175,12 @@ TL_API tl_tensor *tl_multi_margin_loss(tl_tensor *input, tl_tensor *target, tl_t
 TL_API tl_tensor *tl_multilabel_margin_loss(tl_tensor *input, tl_tensor *target,
                                             const char *reduction);
 
-/** Connectionist temporal classification: minus the log of the total probability of the paths that
- * spell each target, once repeats are merged and `blank` is dropped.
+/** Connectionist temporal classification: the negative log of the total probability of the
+ * alignments of each target, once repeats are merged and `blank` is dropped.
  *
  * `log_probs` is [steps, batch, classes], or lacks the batch. `targets` is [batch, longest], or all
- * the targets end to end. The mean first divides each loss by its target's length. A target that
- * cannot be spelt has no gradient, and a loss of infinity, or of 0 if `zero_infinity`.
+ * the targets end to end. The mean first divides each loss by its target's length. A target with no
+ * alignment has no gradient, and a loss of infinity, or of 0 if `zero_infinity`.
  *
  * @python _ctc_loss(log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity)
  */

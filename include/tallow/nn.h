@@ -103,17 +103,17 @@ typedef struct {
 /** For [batch, channels, any sizes...], with a weight, a bias and running statistics. */
 TL_API tl_module *tl_nn_batch_norm(int64_t channels, const tl_batch_norm_options *options);
 
-/** tl_max_pool1d() and its kin as layers. */
+/** tl_max_pool1d() and related operators, as layers. */
 TL_API tl_module *tl_nn_max_pool1d(tl_ints kernel_size, const tl_pool_options *options);
 TL_API tl_module *tl_nn_max_pool2d(tl_ints kernel_size, const tl_pool_options *options);
 TL_API tl_module *tl_nn_max_pool3d(tl_ints kernel_size, const tl_pool_options *options);
 
-/** tl_avg_pool1d() and its kin as layers. */
+/** tl_avg_pool1d() and related operators, as layers. */
 TL_API tl_module *tl_nn_avg_pool1d(tl_ints kernel_size, const tl_pool_options *options);
 TL_API tl_module *tl_nn_avg_pool2d(tl_ints kernel_size, const tl_pool_options *options);
 TL_API tl_module *tl_nn_avg_pool3d(tl_ints kernel_size, const tl_pool_options *options);
 
-/** tl_adaptive_avg_pool1d() and its kin as layers. */
+/** tl_adaptive_avg_pool1d() and related operators, as layers. */
 TL_API tl_module *tl_nn_adaptive_avg_pool1d(tl_ints output_size);
 TL_API tl_module *tl_nn_adaptive_avg_pool2d(tl_ints output_size);
 TL_API tl_module *tl_nn_adaptive_avg_pool3d(tl_ints output_size);

@@ -28,7 +28,7 @@ TL_API tl_tensor *tl_instance_norm(tl_tensor *input, tl_tensor *running_mean,
                                    tl_tensor *running_var, tl_tensor *weight, tl_tensor *bias,
                                    bool use_input_stats, double momentum, double eps);
 
-/** Each sample's channels are normalised in `num_groups` runs of equal length.
+/** Each sample's channels are normalised in `num_groups` groups of equal size.
  *
  * @python group_norm(input, num_groups, weight=None, bias=None, eps=1e-05, cudnn_enabled=True)
  * @python nn.functional.group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)

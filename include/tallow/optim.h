@@ -37,7 +37,7 @@ typedef struct {
 typedef struct {
     tl_optional_real alpha, eps; /**< Else 0.99 and 1e-8. */
     double weight_decay, momentum;
-    bool centered; /**< Divides by the gradient's deviation, not by its root mean square. */
+    bool centered; /**< Divides by the gradient's standard deviation, not its RMS. */
     bool maximize;
     int64_t reserved[4];
 } tl_rmsprop_options;
@@ -96,7 +96,7 @@ TL_API tl_status tl_optimizer_set_lr(tl_optimizer *optimizer, double lr);
 /** The learning rate; NaN for NULL. */
 TL_API double tl_optimizer_lr(const tl_optimizer *optimizer);
 
-/** What a run needs to go on: "lr", and for the parameter at each position its count of steps and
+/** What a run needs to resume: "lr", and for the parameter at each position its count of steps and
  * its state, as in "0.step" and "0.exp_avg". The list belongs to the innermost scope. The state is
  * the optimiser's own, not a copy, so the next step changes it. */
 TL_API tl_named_tensors tl_optimizer_state_dict(tl_optimizer *optimizer);
@@ -140,7 +140,7 @@ TL_API tl_status tl_nadam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp
                                tl_tensor *exp_avg_sq, tl_tensor *mu_product, int64_t step,
                                double lr, const tl_adam_options *options);
 
-/** Adam with a fading maximum of the gradient's magnitude in place of its root mean square.
+/** Adam with a decaying maximum of the gradient's magnitude in place of its root mean square.
  *
  * @python _adamax_step(param, grad, exp_avg, exp_inf, *, step, lr, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.0, maximize=False)
  */

@@ -18,7 +18,7 @@ typedef struct {
     int64_t reserved[4];
 } tl_pool_options;
 
-/** The largest value of each window. NaN beats all, and the first of equal values gets the
+/** The largest value of each window. NaN propagates, and the first of equal values gets the
  * gradient. A dilated window that meets only padding gives -inf, or 0 for integers.
  *
  * @python max_pool1d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False)
@@ -141,8 +141,8 @@ TL_API tl_tensor *tl_max_unpool2d(tl_tensor *input, tl_tensor *indices, tl_ints 
 TL_API tl_tensor *tl_max_unpool3d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_size,
                                   tl_ints output_size, const tl_pool_options *options);
 
-/** The `norm_type`-th root of the sum of each window's values to that power. A window that is cut
- * short is scaled up to the whole kernel. Infinity gives the largest magnitude.
+/** The `norm_type`-th root of the sum of each window's values to that power. A window cut off by
+ * the edge is scaled up to the whole kernel. Infinity gives the largest magnitude.
  *
  * @python nn.functional.lp_pool1d(input, norm_type, kernel_size, stride=None, ceil_mode=False)
  */

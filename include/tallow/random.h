@@ -45,14 +45,14 @@ TL_API uint64_t tl_initial_seed(tl_generator *generator);
  */
 TL_API uint64_t tl_generator_draws(tl_generator *generator);
 
-/** Where the generator is, as uint8 [5056]. PyTorch's CPU generator accepts it too.
+/** The generator's state, as uint8 [5056]. PyTorch's CPU generator accepts it too.
  *
  * @python get_rng_state()
  * @python _get_rng_state(generator)
  */
 TL_API tl_tensor *tl_rng_state(tl_generator *generator);
 
-/** Makes the generator repeat what followed tl_rng_state(). It also takes a state of PyTorch's CPU
+/** Restores a state that tl_rng_state() returned earlier. It also takes a state of PyTorch's CPU
  * generator, which stands for a stream of tallow's, and uint8 [16]: the seed and the number of
  * draws, little-endian.
  *
@@ -87,7 +87,7 @@ TL_API tl_tensor *tl_randn(tl_ints size, tl_generator *generator, const tl_tenso
 TL_API tl_tensor *tl_randn_like(tl_tensor *input, tl_generator *generator,
                                 const tl_tensor_options *options);
 
-/** Whole numbers from `low` up to but without `high`; int64 by default.
+/** Integers in [low, high); int64 by default.
  *
  * @python randint(high, size, *, generator=None, dtype=None, device=None, requires_grad=False, out=None)
  * @python randint(low, high, size, *, generator=None, dtype=None, device=None, requires_grad=False, out=None)
@@ -95,7 +95,7 @@ TL_API tl_tensor *tl_randn_like(tl_tensor *input, tl_generator *generator,
 TL_API tl_tensor *tl_randint(int64_t low, int64_t high, tl_ints size, tl_generator *generator,
                              const tl_tensor_options *options);
 
-/** Like `input`, with whole numbers from `low` up to but without `high`.
+/** Like `input`, with integers in [low, high).
  *
  * @python randint_like(input, high, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None)
  * @python randint_like(input, low, high, *, generator=None, dtype=None, device=None, requires_grad=False, memory_format=None)
@@ -121,8 +121,8 @@ TL_API tl_tensor *tl_bernoulli(tl_tensor *input, tl_generator *generator);
  */
 TL_API tl_tensor *tl_bernoulli_like(tl_tensor *input, double p, tl_generator *generator);
 
-/** Normal, with a mean and a deviation (1 if TL_NONE) that broadcast. One of them is not a number.
- * Their gradients are zero.
+/** Normal, with a mean and a standard deviation (1 if TL_NONE) that broadcast. One of them is not a
+ * number. Their gradients are zero.
  *
  * @python normal(mean, std=None, *, generator=None, out=None)
  */
@@ -187,8 +187,8 @@ TL_API tl_tensor *tl_cauchy_(tl_tensor *input, double median, double sigma,
  */
 TL_API tl_tensor *tl_bernoulli_(tl_tensor *input, tl_operand *p, tl_generator *generator);
 
-/** Whole numbers from `low` up to but without `high`. Without `high`, up to the last whole number
- * that the dtype holds with all those below it.
+/** Integers in [low, high). Without `high`, up to the largest integer up to which the dtype
+ * represents every integer exactly.
  *
  * @python Tensor.random_(input, to:high=None, *, generator=None)
  * @python Tensor.random_(input, low, to:high=None, *, generator=None)

@@ -22,8 +22,8 @@ TL_API tl_tensor *tl_flipud(tl_tensor *input);
  */
 TL_API tl_tensor *tl_rot90(tl_tensor *input, int64_t k, tl_ints dims);
 
-/** Shifts towards the end, and brings what falls off round to the start. Without `dims`, over all
- * the elements in row-major order.
+/** Shifts towards the end, and wraps around to the start. Without `dims`, over all the elements in
+ * row-major order.
  *
  * @python roll|Tensor.roll(input, shifts, dims=None)
  */
@@ -131,14 +131,14 @@ typedef struct {
     int64_t reserved[4];
 } tl_patch_options;
 
-/** The patches that a convolution would see, as columns: [N, C, H, W] becomes
- * [N, C kH kW, patches]. The batch may be left out.
+/** im2col. The patches of a convolution, as columns: [N, C, H, W] becomes [N, C kH kW, patches].
+ * The batch may be left out.
  *
  * @python nn.functional.unfold(input, kernel_size, dilation=1, padding=0, stride=1)
  */
 TL_API tl_tensor *tl_unfold(tl_tensor *input, tl_ints kernel_size, const tl_patch_options *options);
 
-/** Puts such columns back into an image of `output_size`, adding where patches overlap.
+/** col2im. Puts columns back into an image of `output_size`, adding where patches overlap.
  *
  * @python nn.functional.fold(input, output_size, kernel_size, dilation=1, padding=0, stride=1)
  */

@@ -138,7 +138,7 @@ TL_API tl_tensor *tl_renorm(tl_tensor *input, double p, int64_t dim, double maxn
 /** @python Tensor.renorm_(input, p, dim, maxnorm) */
 TL_API tl_tensor *tl_renorm_(tl_tensor *input, double p, int64_t dim, double maxnorm);
 
-/** The variance: the squared deviations, divided by their count less `correction`.
+/** The variance: the squared deviations, divided by their count minus `correction`.
  *
  * @python _var(input, dim=None, correction=1.0, keepdim=False)
  */
@@ -263,9 +263,9 @@ TL_API tl_tensor *tl_nanmedian(tl_tensor *input);
  */
 TL_API tl_selection tl_nanmedian_along(tl_tensor *input, int64_t dim, bool keepdim);
 
-/** The values at the shares `q`, a number or a vector in [0, 1], of the way through the sorted
- * input. Between two elements, `interpolation` is "linear" (or NULL), "lower", "higher", "nearest"
- * or "midpoint".
+/** The quantiles `q` of the input, where `q` is a number or a vector with values from 0 to 1.
+ * Between two elements, `interpolation` is "linear" (or NULL), "lower", "higher", "nearest" or
+ * "midpoint".
  *
  * @python quantile|Tensor.quantile(input, q, dim=None, keepdim=False, *, interpolation="linear", out=None)
  */

@@ -13,21 +13,21 @@
 /** The version of the library that is loaded, which may be newer than TL_VERSION. */
 TL_API const char *tl_version(void);
 
-/** The most threads that one kernel uses. It starts as TALLOW_NUM_THREADS, else OMP_NUM_THREADS,
+/** The maximum number of threads per kernel. It starts as TALLOW_NUM_THREADS, else OMP_NUM_THREADS,
  * else the CPUs that affinity and the container's quota allow.
  *
  * @python get_num_threads()
  */
 TL_API int tl_num_threads(void);
 
-/** Sets the most threads that one kernel uses, for the whole process.
+/** Sets the maximum number of threads per kernel, for the whole process.
  *
  * @python set_num_threads(count)
  */
 TL_API tl_status tl_set_num_threads(int count);
 
 /** The instruction set of the CPU kernels in use: "avx512", "avx2", "neon", "portable", or
- * "reference" for the plain loops. It starts as TALLOW_ISA, else the best that the CPU runs.
+ * "reference" for the reference kernels. It starts as TALLOW_ISA, else the CPU's best.
  *
  * @python backends.cpu.get_isa()
  */

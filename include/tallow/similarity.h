@@ -18,7 +18,7 @@ TL_API tl_tensor *tl_cosine_similarity(tl_tensor *x1, tl_tensor *x2, int64_t dim
 TL_API tl_tensor *tl_pairwise_distance(tl_tensor *x1, tl_tensor *x2, double p, double eps,
                                        bool keepdim);
 
-/** The `p`-norm of row i less row j of a matrix, for each i < j, in row-major order.
+/** The `p`-norm of row i minus row j of a matrix, for each i < j, in row-major order.
  *
  * @python pdist|nn.functional.pdist(input, p=2.0)
  */
@@ -37,7 +37,7 @@ typedef struct {
     double dropout_p;       /**< Of the weights, with the default generator. */
     bool is_causal;         /**< In place of a mask: query i sees the keys up to i. */
     tl_optional_real scale; /**< Else 1 / sqrt(features). */
-    bool enable_gqa; /**< Runs of the queries' heads, dimension -3, share a head of the others. */
+    bool enable_gqa;        /**< Groups of query heads (dimension -3) share a key and value head. */
     int64_t reserved[4];
 } tl_attention_options;
 
@@ -51,7 +51,7 @@ TL_API tl_tensor *tl_scaled_dot_product_attention(tl_tensor *query, tl_tensor *k
                                                   tl_tensor *value, tl_tensor *attn_mask,
                                                   const tl_attention_options *options);
 
-/** The weights [..., L, S] that it gives the values.
+/** The attention weights [..., L, S] alone.
  *
  * @python _attention_weights(query, key, attn_mask=None, dropout_p=0.0, is_causal=False)
  */

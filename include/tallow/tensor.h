@@ -51,7 +51,7 @@ TL_API tl_ints tl_strides(const tl_tensor *input);
 /** The length of `dim`, which counts from the end if negative; -1 after a failure. */
 TL_API int64_t tl_size(const tl_tensor *input, int64_t dim);
 
-/** How many elements into its storage the first one lies.
+/** The offset of the first element in the storage, in elements.
  *
  * @python Tensor.storage_offset(input)
  */
@@ -67,7 +67,7 @@ TL_API const tl_device *tl_device_of(const tl_tensor *input);
  */
 TL_API bool tl_is_floating_point(const tl_tensor *input);
 
-/** Whether the elements lie without gaps in the given order; row-major by default.
+/** Whether the elements are contiguous in the given order; row-major by default.
  *
  * @python Tensor.is_contiguous(input, memory_format=contiguous_format)
  */
@@ -83,7 +83,7 @@ TL_API void *tl_data(const tl_tensor *input);
 TL_API bool tl_is_read_only(const tl_tensor *input);
 
 /** A tensor without dimensions that promotes as a plain number does: it adopts the dtype of the
- * tensors beside it, unless it is of a higher kind (bool, integer, real). */
+ * other operands, unless it is of a higher kind (bool, integer, real). */
 TL_API tl_operand *tl_number(double value);
 TL_API tl_operand *tl_integer(int64_t value);
 TL_API tl_operand *tl_boolean(bool value);

@@ -38,7 +38,7 @@ typedef struct tl_tensor tl_tensor;
 /** Where a tensor lives. Devices last as long as the process, and are not counted. */
 typedef struct tl_device tl_device;
 
-/** A tensor in a place where a number is as welcome: tl_number() in C, a plain one in Python. */
+/** An argument that may be a tensor or a number: tl_number() in C, a plain one in Python. */
 typedef tl_tensor tl_operand;
 
 /** An optional tensor that is absent. It is not NULL, so compare a result with it by name. */
@@ -84,7 +84,7 @@ typedef enum {
 
 /** An order of a tensor's dimensions in memory. */
 typedef enum {
-    TL_PRESERVE_FORMAT,   /**< The order of the tensor that is followed, else row-major. */
+    TL_PRESERVE_FORMAT,   /**< The order of the input tensor, else row-major. */
     TL_CONTIGUOUS_FORMAT, /**< Row-major. */
     TL_CHANNELS_LAST,     /**< Four dimensions, stored N, H, W, C. */
     TL_CHANNELS_LAST_3D,  /**< Five dimensions, stored N, D, H, W, C. */
@@ -147,7 +147,7 @@ typedef struct {
 #define TL_NO_REAL TL_LITERAL(tl_optional_real, false, 0)
 
 /** The caller's data, handed over for tallow to keep. `destroy`, if set, runs exactly once, on
- * whichever thread lets go last; that includes a call that fails. */
+ * the thread that releases it last; that includes a call that fails. */
 typedef struct {
     void *data;
     void (*destroy)(void *data);

@@ -164,7 +164,7 @@ TL_API tl_tensor *tl_narrow(tl_tensor *input, int64_t dim, int64_t start, int64_
 TL_API tl_tensor *tl_slice(tl_tensor *input, int64_t dim, tl_optional_int start,
                            tl_optional_int stop, int64_t step);
 
-/** Every `step`th run of `size` elements along a dimension, the runs lying along a new last one.
+/** Sliding windows of `size` elements, `step` apart along a dimension, in a new last dimension.
  *
  * @python Tensor.unfold(input, dimension, size, step)
  */
@@ -304,7 +304,7 @@ TL_API tl_tensor *tl_column_stack(tl_tensors tensors);
  */
 TL_API tl_tensor *tl_flip(tl_tensor *input, tl_ints dims);
 
-/** So many copies side by side along each dimension. Extra counts add dimensions in front.
+/** Tiles the input, with a count for each dimension. Extra counts add dimensions in front.
  *
  * @python Tensor.repeat(input, *repeats)
  */
