@@ -1,14 +1,60 @@
 """Loads the parts of a package on first use, which keeps `import tallow` quick."""
 
-import functools
 import importlib
-import itertools
 import sys
 from collections.abc import Callable
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from tallow import _lacking
+
+# For each package, what it imports under `if TYPE_CHECKING:`, by the module that it comes from.
+# tests/python/test_lazy_imports.py holds this table, and the next two, to the source.
+DEFERRED = {
+    "tallow": {
+        "tallow": """accelerator amp backends compiler cuda distributed hub jit linalg mps
+            multiprocessing nn optim return_types safetensors serialization special storage testing
+            utils version""",
+        "tallow._contraction": "einsum tensordot",
+        "tallow._defaults": """get_default_device get_float32_matmul_precision set_default_device
+            set_default_tensor_type set_float32_matmul_precision use_deterministic_algorithms""",
+        "tallow._launcher": "install_as_torch",
+        "tallow._printing": "set_printoptions",
+        "tallow._superseded": "qr range typename",
+        "tallow._type_info": "finfo iinfo",
+        "tallow.amp": "GradScaler autocast get_autocast_dtype is_autocast_enabled",
+        "tallow.compiler": "compile",
+        "tallow.serialization": "load save",
+        "tallow.storage": """BFloat16Storage BoolStorage ByteStorage CharStorage DoubleStorage
+            FloatStorage HalfStorage IntStorage LongStorage ShortStorage TypedStorage UntypedStorage
+            is_storage""",
+        "tallow.testing": "_assert",
+        "tallow.utils.dlpack": "from_dlpack to_dlpack",
+    },
+    "tallow.autograd": {
+        "tallow.autograd": "functional profiler",
+        "tallow.autograd._background": "BackwardFuture backward_async",
+    },
+    "tallow.cpu": {"tallow.cpu": "amp"},
+    "tallow.cuda": {"tallow.cuda": "amp"},
+    "tallow.distributed": {"tallow.distributed": "nn"},
+    "tallow.nn": {"tallow.nn": "parallel utils", "tallow.nn.parallel": "DataParallel"},
+    "tallow.nn.parallel": {"tallow.nn.parallel.distributed": "DistributedDataParallel"},
+    "tallow.nn.utils": {
+        "tallow.nn.utils": "parametrizations parametrize prune rnn",
+        "tallow.nn.utils.init": "skip_init",
+        "tallow.nn.utils.memory_format": """convert_conv2d_weight_memory_format
+            convert_conv3d_weight_memory_format""",
+    },
+    "tallow.optim": {"tallow.optim": "lr_scheduler swa_utils"},
+    "tallow.utils": {"tallow.utils": "checkpoint data dlpack hooks model_zoo"},
+    "tallow.utils.data": {"tallow.utils.data.distributed": "DistributedSampler"},
+}
+
+# `import *` leaves out the names that came from the standard library, and the submodules that would
+# hide one of its modules.
+_STANDARD = "Any Final Sequence TYPE_CHECKING TypeGuard TypeVar annotations e inf nan pi"
+_HIDING = ("tallow.multiprocessing", "tallow.random")
 
 
 def import_if_present(path: str) -> ModuleType | None:
@@ -21,41 +67,24 @@ def import_if_present(path: str) -> ModuleType | None:
         return None
 
 
-@functools.cache
-def _homes(code: CodeType) -> dict[str, str]:
-    """For each `from home import name` in a module's code, whether it ran or not, the home.
-
-    The code is read rather than the source, which an installation need not have.
-    """
-    import dis
-
-    homes, home = {}, ""
-    for step, following in itertools.pairwise(
-        each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"
-    ):
-        if step.opname == "IMPORT_NAME":
-            home = step.argval
-        elif step.opname == "IMPORT_FROM" and following.argval == step.argval:
-            homes[step.argval] = home
-    return homes
+def homes_of(package: str) -> dict[str, str]:
+    """The module that each of the package's deferred names comes from."""
+    deferred = DEFERRED.get(package, {})
+    return {name: home for home, names in deferred.items() for name in names.split()}
 
 
 def loader(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """The calling module's __getattr__ and __dir__.
+    """A module's __getattr__ and __dir__, which add its submodules and its deferred names.
 
-    They add its submodules, and what it imports under `if TYPE_CHECKING:`. For a name of PyTorch's
-    that tallow lacks, the error says so.
+    For a name of PyTorch's that tallow lacks, the error says so.
     """
-    module, code = sys.modules[package], sys._getframe(1).f_code
+    module, homes = sys.modules[package], homes_of(package)
 
     def list_names() -> list[str]:
-        return sorted({*vars(module), *_homes(code)})
+        return sorted({*vars(module), *homes})
 
     def is_exported(name: str) -> bool:
-        """By `import *`: tallow's own names, bar a submodule that would hide a standard module."""
-        home = _homes(code).get(name, "tallow")
-        hides = name in sys.stdlib_module_names and _homes(code).get(name) == package
-        return home.startswith("tallow") and not (hides or name.startswith("_"))
+        return not (name[0] == "_" or name in _STANDARD.split() or f"{package}.{name}" in _HIDING)
 
     def load(name: str) -> Any:
         if name == "__all__":
@@ -65,7 +94,7 @@ def loader(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]
             value = _lacking.look_up(package, name)
         elif submodule := import_if_present(f"{package}.{name}"):
             value = submodule
-        elif home := _homes(code).get(name):
+        elif home := homes.get(name):
             value = getattr(importlib.import_module(home), name)
         else:
             value = _lacking.look_up(package, name)
