@@ -1,7 +1,7 @@
 """Classifies sentences, with kernels that span the whole embedding and a few words.
 
-It reads lines of a label, a tab and a sentence. Without a file it makes up reviews in which "not"
-turns the next word around, so that counting words cannot tell good from bad.
+It reads UTF-8 lines of a label, a tab and a sentence. Without a file it makes up reviews in which
+"not" turns the next word around, so that counting words cannot tell good from bad.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import tallow
 from tallow import Tensor, nn, optim
 from tallow.nn import functional as F
 
-EMBEDDING, KERNELS, SPANS, BATCH, LONGEST = 16, 32, (2, 3, 4), 50, 200
+EMBEDDING, KERNELS, SPANS, BATCH, MAX_WORDS = 16, 32, (2, 3, 4), 50, 200
 PADDING, UNKNOWN = 0, 1
 
 Example = tuple[str, list[str]]
@@ -29,10 +29,11 @@ def made_up_review() -> Example:
 
 
 def read_examples(path: Path) -> list[Example]:
-    rows = [line.partition("\t") for line in path.read_text().splitlines() if line.strip()]
+    with path.open(encoding="utf-8-sig") as lines:
+        rows = [line.partition("\t") for line in lines if line.strip()]
     if len(rows) < 5 or not all(tab for _, tab, _ in rows):
         raise ValueError(f"'{path}' must have five lines or more, each a label, a tab and a text")
-    return [(label, text.lower().split()[:LONGEST]) for label, _, text in rows]
+    return [(label.strip(), text.lower().split()[:MAX_WORDS]) for label, _, text in rows]
 
 
 def encode(
@@ -70,6 +71,8 @@ def main() -> None:
         examples = (
             read_examples(args.file) if args.file else [made_up_review() for _ in range(2000)]
         )
+    except UnicodeDecodeError as error:
+        parser.exit(1, f"'{args.file}' must be saved as UTF-8: {error}\n")
     except (OSError, ValueError) as error:
         parser.exit(1, f"{error}\n")
     random.shuffle(examples)

@@ -157,6 +157,21 @@ def test_the_text_network_reads_a_file(example, run, root, tmp_path):
     )
 
 
+def test_the_text_network_reads_utf8_in_any_locale(run, root, tmp_path):
+    text = "\ufeff" + "tr\xe8s bon\tUn caf\xe9\u2028noir\r\n" * 5
+    (tmp_path / "rows").write_bytes(text.encode())
+    code = (
+        "import pathlib, runpy, sys; read = runpy.run_path(sys.argv[1])['read_examples'];"
+        "print(ascii(read(pathlib.Path(sys.argv[2]))))"
+    )
+    script = root / "examples/text_cnn.py"
+    in_ascii = ("env", "LC_ALL=C", "PYTHONCOERCECLOCALE=0", "PYTHONUTF8=0", sys.executable)
+    output = run(*in_ascii, "-c", code, script, tmp_path / "rows").stdout
+    assert output.strip() == ascii([("tr\xe8s bon", ["un", "caf\xe9", "noir"])] * 5)
+    (tmp_path / "rows").write_text(text, encoding="utf-16")
+    assert "must be saved as UTF-8" in run(sys.executable, script, tmp_path / "rows").stderr
+
+
 def test_the_pretrained_resnet_is_fine_tuned_on_a_folder(example, tmp_path):
     rng = np.random.default_rng(0)
     for name, axis in ("columns", 0), ("rows", 1):
