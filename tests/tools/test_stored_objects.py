@@ -70,6 +70,15 @@ def test_constants_results_and_storages_keep_their_values(release, writer):
     assert untyped.tolist() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_function_is_found_by_the_module_that_it_had(release):
+    owners = runpy.run_path(str(STORED / "functions.py"))["OWNERS"]
+    pickles = pickle.loads((STORED / release / "functions.pkl").read_bytes())
+    assert ("tallow", "norm") in pickles and ("Tensor", "share_memory_") in pickles
+    for (owner, name), data in pickles.items():
+        assert pickle.loads(data) is getattr(owners[owner], name), (owner, name)
+
+
 def rarities(release):
     return pickle.loads((STORED / release / "rarities.pkl").read_bytes())
 

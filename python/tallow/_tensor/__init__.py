@@ -3,13 +3,13 @@
 import sys
 from typing import Any
 
-from tallow._tensor import basics, conversion, kinds, memory, pickling, reductions, shapes, sharing
+from tallow._tensor import basics, conversion, kinds, memory, reductions, shapes, sharing
+from tallow._tensor import pickling as pickling
 
 # A pickle names a function by its module, and those from tallow 0.1.0 name these.
 sys.modules.update(
     {
         "tallow._tensor_convert": conversion,
-        "tallow._tensor_copy": pickling,
         "tallow._tensor_kinds": kinds,
         "tallow._tensor_memory": memory,
         "tallow._tensor_reduce": reductions,
