@@ -32,7 +32,7 @@ if(TALLOW_TESTS)
   add_test(NAME test_one_rank COMMAND test_one_rank)
 
   add_executable(test_two_ranks tests/mpi/two_ranks.c)
-  target_link_libraries(test_two_ranks PRIVATE tallow_static)
+  target_link_libraries(test_two_ranks PRIVATE tallow_static tallow_internal)
   execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE mpiexec_version)
   if(mpiexec_version MATCHES "Open MPI|OpenRTE")
     set(mpiexec_flags --allow-run-as-root --host localhost:2 --bind-to none --mca plm isolated

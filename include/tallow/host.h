@@ -48,6 +48,12 @@ TL_API void tl_tensor_set_binding(tl_tensor *tensor, void *object);
 TL_API tl_payload tl_tensor_payload(const tl_tensor *tensor);
 TL_API tl_status tl_tensor_set_payload(tl_tensor *tensor, tl_payload payload);
 
+/** tl_data() for a caller that is done with the address before the tensor is next used. Unlike
+ * tl_data(), these leave tallow free to assume that it sees every write. The second is for filling
+ * a new tensor. Both give NULL on failure. */
+TL_API const void *tl_data_to_read(const tl_tensor *tensor);
+TL_API void *tl_data_to_fill(tl_tensor *tensor);
+
 /** Whether anyone besides the caller holds `handle`. */
 TL_API bool tl_is_shared(const void *handle);
 

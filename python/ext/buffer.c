@@ -71,6 +71,7 @@ static PyObject *from_buffer(PyObject *module, PyObject *args)
 typedef struct {
     PyObject ob_base;
     tl_tensor *tensor;
+    void *data;
     tl_dtype dtype;
     Py_ssize_t shape[TL_MAX_DIMS], strides[TL_MAX_DIMS];
 } lender_object;
@@ -101,7 +102,7 @@ static int lend(lender_object *self, Py_buffer *view, int flags)
 {
     Py_ssize_t size = (Py_ssize_t)tl_dtype_size(self->dtype);
     *view = (Py_buffer){
-        .buf = tl_data(self->tensor),
+        .buf = self->data,
         .len = tl_numel(self->tensor) * size,
         .itemsize = size,
         .readonly = tl_is_read_only(self->tensor),
@@ -138,16 +139,21 @@ static PyTypeObject lender_class = {
     .tp_as_buffer = &(PyBufferProcs){(getbufferproc)lend},
 };
 
+typedef enum { TO_EXPOSE, TO_READ, TO_FILL } purpose;
+
 /* bfloat16 goes out as its bits, in int16. */
-static lender_object *new_lender(tl_tensor *tensor)
+static lender_object *new_lender(tl_tensor *tensor, purpose use)
 {
     IN_SCOPE();
     tl_tensor *alias = tl_detach(tensor);
-    lender_object *self =
-        alias ? PyObject_New(lender_object, &lender_class) : (void *)raise_error();
+    void *data = use == TO_EXPOSE ? tl_data(alias)
+                 : use == TO_FILL ? tl_data_to_fill(alias)
+                                  : (void *)tl_data_to_read(alias);
+    lender_object *self = data ? PyObject_New(lender_object, &lender_class) : (void *)raise_error();
     if (!self)
         return NULL;
     self->tensor = tl_retain(alias);
+    self->data = data;
     self->dtype = tl_dtype_of(alias) == TL_BF16 ? TL_I16 : tl_dtype_of(alias);
     for (int i = 0; i < tl_ndim(alias); i++) {
         self->shape[i] = tl_shape(alias).values[i];
@@ -173,20 +179,46 @@ int tensor_get_buffer(PyObject *self, Py_buffer *view, int flags)
     if (tl_dtype_of(tensor) == TL_BF16)
         return refuse_buffer(view, "buffers have no format for bfloat16; use tensor.float()");
     view->obj = NULL;
-    lender_object *lender = new_lender(tensor);
+    lender_object *lender = new_lender(tensor, TO_EXPOSE);
     int status = lender ? lend(lender, view, flags) : -1;
     Py_XDECREF(lender);
     return status;
 }
 
-static PyObject *memory_of(PyObject *module, PyObject *object)
+static PyObject *memory_for(purpose use, PyObject *object)
 {
     if (!is_tensor(object) || !is_on_cpu(tensor_in(object)))
         return PyErr_Format(PyExc_TypeError, not_on_cpu);
-    lender_object *lender = new_lender(tensor_in(object));
+    lender_object *lender = new_lender(tensor_in(object), use);
     PyObject *memory = lender ? PyMemoryView_FromObject((PyObject *)lender) : NULL;
     Py_XDECREF(lender);
     return memory;
+}
+
+static PyObject *memory_of(PyObject *module, PyObject *object)
+{
+    return memory_for(TO_EXPOSE, object);
+}
+
+/* These three do not expose the memory, so the caller keeps neither the view nor the address. */
+static PyObject *memory_to_read(PyObject *module, PyObject *object)
+{
+    return memory_for(TO_READ, object);
+}
+
+static PyObject *memory_to_fill(PyObject *module, PyObject *object)
+{
+    return memory_for(TO_FILL, object);
+}
+
+static PyObject *address_to_read(PyObject *module, PyObject *args)
+{
+    PyObject *tensor;
+    if (!PyArg_ParseTuple(args, "O!", tensor_class, &tensor))
+        return NULL;
+    const void *address = tl_data_to_read(tensor_in(tensor));
+    return address || !tl_numel(tensor_in(tensor)) ? PyLong_FromVoidPtr((void *)address)
+                                                   : raise_error();
 }
 
 int add_buffer_functions(PyObject *module)
@@ -194,6 +226,9 @@ int add_buffer_functions(PyObject *module)
     static PyMethodDef functions[] = {
         {"_from_buffer", from_buffer, METH_VARARGS},
         {"_memory_of", memory_of, METH_O},
+        {"_memory_to_read", memory_to_read, METH_O},
+        {"_memory_to_fill", memory_to_fill, METH_O},
+        {"_address_to_read", address_to_read, METH_VARARGS},
         {NULL},
     };
     if (PyType_Ready(&lender_class) || PyModule_AddFunctions(module, functions) ||

@@ -83,7 +83,7 @@ PyObject *tensor_from_numbers(PyObject *unused, PyObject *const *args, Py_ssize_
     IN_SCOPE();
     tl_tensor *tensor =
         tl_empty((tl_ints){walk.shape, walk.ndim}, &(tl_tensor_options){.dtype = walk.dtype});
-    walk.values = tl_data(tensor);
+    walk.values = tl_data_to_fill(tensor);
     if (tensor)
         visit(&walk, args[0], 0);
     return wrap_tensor(tensor);

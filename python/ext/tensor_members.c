@@ -150,8 +150,8 @@ static bool read_directly(const tl_tensor *tensor, argument *value)
 {
     static const tl_device *cpu;
     cpu = cpu ? cpu : tl_device_named("cpu");
-    const void *element = tl_data(tensor);
-    switch (tl_device_of(tensor) == cpu ? tl_dtype_of(tensor) : TL_DTYPE_AUTO) {
+    const void *element = tl_device_of(tensor) == cpu ? tl_data_to_read(tensor) : NULL;
+    switch (element ? tl_dtype_of(tensor) : TL_DTYPE_AUTO) {
     case TL_F32: value->real = *(const float *)element; return true;
     case TL_F64: value->real = *(const double *)element; return true;
     case TL_I64: value->integer = *(const int64_t *)element; return true;
@@ -202,7 +202,8 @@ static PyObject *tensor_item(PyObject *self, PyObject *unused)
 
 static PyObject *tensor_data_ptr(PyObject *self, PyObject *unused)
 {
-    return PyLong_FromVoidPtr(tl_data(tensor_in(self)));
+    void *address = tl_data(tensor_in(self));
+    return address || !tl_numel(tensor_in(self)) ? PyLong_FromVoidPtr(address) : raise_error();
 }
 
 static bool check_subclass(PyObject *class)

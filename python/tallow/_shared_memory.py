@@ -50,7 +50,7 @@ class Segment:
 def segment_of(tensor: Tensor) -> Segment | None:
     """The segment that is the tensor's storage, if it is one."""
     memory = _C._storage_bytes(tensor)
-    segment = _by_address.get(memory.data_ptr()) if memory.is_cpu else None
+    segment = _by_address.get(_C._address_to_read(memory)) if memory.is_cpu else None
     return segment if segment and len(segment.memory) == len(memory) else None
 
 

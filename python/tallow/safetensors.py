@@ -9,7 +9,7 @@ import safetensors
 
 import tallow
 from tallow import Tensor, _files
-from tallow._C import _memory_of, _storage_bytes
+from tallow._C import _address_to_read, _memory_to_fill, _storage_bytes
 from tallow._files import FileName, FormatError
 from tallow._replacing import replacing
 
@@ -67,7 +67,7 @@ def save_file(
         name: safetensors.TensorSpec(
             dtype=each.dtype._name,
             shape=list(each.shape),
-            data_ptr=each.data_ptr(),
+            data_ptr=_address_to_read(each),
             data_len=each.nbytes,
         )
         for name, each in dense.items()
@@ -151,7 +151,7 @@ def _tensor_from(name: str, entry: dict[str, Any]) -> Tensor:
         raise
     except (RuntimeError, OverflowError) as error:
         raise FormatError(f"tensor {name!r} has an impossible shape: {error}") from None
-    _memory_of(_storage_bytes(tensor))[:] = entry["data"]
+    _memory_to_fill(_storage_bytes(tensor))[:] = entry["data"]
     return tensor
 
 

@@ -61,6 +61,10 @@ class _Storage:
         """The address of the first byte; 0 if there is none."""
         return self._bytes.data_ptr() if self.nbytes() else 0
 
+    def _address(self) -> int:
+        """data_ptr() as an identity, which does not mark the memory as exposed."""
+        return _C._address_to_read(self._bytes) if self.nbytes() else 0
+
     def nbytes(self) -> int:
         """The length in bytes."""
         return self._bytes.numel()
@@ -123,7 +127,7 @@ class _Storage:
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
         # Many objects stand for one storage, so it is known by its memory, which the memo keeps.
-        key = _Storage, self.device, self.data_ptr(), self.nbytes() or id(self)
+        key = _Storage, self.device, self._address(), self.nbytes() or id(self)
         if key not in memo:
             memo[key] = self, self._bytes.clone()
         return self._like(memo[key][1])

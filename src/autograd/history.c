@@ -148,7 +148,8 @@ void tl_note_write(const tl_tensor *target, bool is_recorded)
 {
     atomic_llong *version = tl_version_counter_of(target);
     atomic_fetch_add_explicit(version, 1, memory_order_relaxed);
-    atomic_fetch_add_explicit(&target->storage->epoch, 1, memory_order_relaxed);
+    atomic_fetch_add(&target->storage->write_count, 1);
+    tl_advance_epoch(target->storage);
     if (tl_has_dependants(target->storage))
         tl_settle_dependants(&(tl_write){target, version, .is_done = true, is_recorded});
 }

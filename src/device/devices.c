@@ -108,7 +108,7 @@ bool tl_is_pinned(const tl_tensor *input)
 {
     const tl_accelerator *gpu = pinner;
     return gpu && tl_exists(input) && input->storage->device == &tl_cpu_device &&
-           gpu->is_pinned(input->storage->buffer.data);
+           tl_is_exposed(input->storage) && gpu->is_pinned(tl_exposed_address(input->storage));
 }
 
 static tl_tensor *new_pinned_like(const tl_tensor *model)

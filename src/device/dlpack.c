@@ -52,13 +52,15 @@ static loan *begin_loan(const tl_tensor *input, tl_dl_tensor *description)
     bool is_cuda = strncmp(device->name, cuda_prefix, strlen(cuda_prefix)) == 0;
     if (device != &tl_cpu_device && !is_cuda)
         return tl_fail_null(TL_ERR_DEVICE, "DLPack has no code for the device %s", device->name);
-    loan *lent = tl_allocate(sizeof *lent);
+    void *first;
+    loan *lent =
+        tl_access_elements(input, TL_ACCESS_EXPOSE, &first) ? NULL : tl_allocate(sizeof *lent);
     if (!lent)
         return NULL;
     lent->storage = tl_retain(input->storage);
     lent->layout = input->layout;
     *description = (tl_dl_tensor){
-        .data = input->numel ? tl_first_element(input) : NULL,
+        .data = input->numel ? first : NULL,
         .device_type = is_cuda ? TL_DL_CUDA : TL_DL_CPU,
         .device_id = is_cuda ? tl_device_index(device) : 0,
         .ndim = input->layout.ndim,

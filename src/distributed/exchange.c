@@ -97,14 +97,14 @@ static tl_status open_device_channel(tl_group *group, const tl_transport *transp
     tl_roster roster = {group->rank, group->size, group->job_ranks, device};
     tl_tensor *invitation = tl_zeros(TL_INTS(sizeof roster.invitation),
                                      &(tl_tensor_options){TL_U8, .device = &tl_cpu_device});
-    if (!invitation || (group->rank == 0 && transport->invite(tl_data(invitation))))
+    if (!invitation || (group->rank == 0 && transport->invite(tl_data_to_fill(invitation))))
         return tl_failure();
     tl_exchange exchange = {"broadcast", "the first collective through NCCL, with a broadcast",
                             .kind = TL_TRANSFER_BROADCAST,
                             .source = group->rank == 0 ? invitation : TL_NONE,
                             .target = group->rank == 0 ? TL_NONE : invitation};
     TL_TRY(tl_work_wait(tl_start_exchange(group, &exchange)));
-    memcpy(&roster.invitation, tl_data(invitation), sizeof roster.invitation);
+    memcpy(&roster.invitation, tl_data_to_read(invitation), sizeof roster.invitation);
 
     TL_JOB_LOCKED();
     if (transport->open(&roster, &group->device_data)) {
@@ -179,6 +179,18 @@ static tl_status stage(tl_work *work, tl_tensor *source, tl_tensor *target, cons
     return work->target ? tl_status_of(work->destination) : tl_failure();
 }
 
+/* Done on the caller's thread, since an access may run kernels and the poller holds the mutex. */
+static tl_status access_buffers(tl_work *work)
+{
+    void *source = NULL;
+    if (work->source)
+        TL_TRY(tl_access_elements(work->source, TL_ACCESS_READ, &source));
+    work->transfer.source = source;
+    return work->destination
+               ? tl_access_elements(work->destination, TL_ACCESS_WRITE, &work->transfer.destination)
+               : TL_OK;
+}
+
 tl_work *tl_start_exchange(tl_group *group, const tl_exchange *exchange)
 {
     TL_OPERATOR(exchange->name);
@@ -191,7 +203,8 @@ tl_work *tl_start_exchange(tl_group *group, const tl_exchange *exchange)
     if (!work || (model != TL_NONE && choose_transport(work, model->storage->device)))
         return NULL;
     const tl_device *device = work->header.is_on_device ? group->device : &tl_cpu_device;
-    if (stage(work, exchange->source, exchange->target, device) || tl_post(work))
+    if (stage(work, exchange->source, exchange->target, device) || access_buffers(work) ||
+        tl_post(work))
         return NULL;
     return TL_RESULT(work);
 }

@@ -46,8 +46,6 @@ static tl_status start_data(tl_work *work)
     if (transfer.kind == TL_TRANSFER_RECV)
         transfer.peer = sent->sender;
     transfer.tag = (int)(sent->serial % TL_TAG_COUNT);
-    transfer.source = tl_data(work->source);
-    transfer.destination = tl_data(work->destination);
     work->is_moving = true;
     return work->transport->start(work->channel, &transfer, &work->data_request);
 }
@@ -59,8 +57,8 @@ static tl_status make_room_for_message(tl_work *work)
     tl_dtype dtype = (tl_dtype)sent->dtype;
     tl_tensor *room =
         tl_new_tensor(&tl_cpu_device, dtype, (tl_ints){sent->shape, sent->ndim}, NULL);
-    if (!room)
-        return tl_failure();
+    TL_TRY(room ? tl_access_elements(room, TL_ACCESS_WRITE, &work->transfer.destination)
+                : tl_failure());
     work->destination = tl_retain(room);
     work->transfer.count = room->numel;
     work->transfer.dtype = dtype;
@@ -130,6 +128,8 @@ static tl_status advance_work(tl_work *work)
     if (work->data_request)
         TL_TRY(poll_request(work->transport, &work->data_request));
     if (work->is_moving && !work->data_request) {
+        if (work->destination)
+            tl_advance_epoch(work->destination->storage);
         group->completed += !tl_is_message(work);
         work->is_finished = true;
         return TL_OK;
@@ -188,8 +188,10 @@ static tl_status deliver(tl_work *work)
     tl_status status = target ? tl_rescue_saved(target) : TL_OK;
     if (target && status == TL_OK)
         status = tl_copy_values(target, work->destination);
-    if (status == TL_OK)
+    if (target && status == TL_OK) {
+        tl_advance_epoch(target->storage);
         work->target = NULL;
+    }
     tl_lock_release(&work->copying);
     if (status == TL_OK)
         tl_release(target);

@@ -205,7 +205,7 @@ static tl_status collect_averages(tl_reducer *reducer)
     tl_tensor *flags = tl_new_tensor(&tl_cpu_device, TL_I32, TL_INTS(reducer->count), NULL);
     if (!flags)
         return tl_failure();
-    int32_t *is_used_anywhere = tl_data(flags);
+    int32_t *is_used_anywhere = tl_data_to_fill(flags);
     for (int i = 0; i < reducer->count; i++)
         is_used_anywhere[i] =
             reducer->slots[i].is_used && tl_grad(reducer->slots[i].parameter) != TL_NONE;
@@ -315,7 +315,7 @@ static tl_status agree_on_orders(tl_reducer *reducer)
     tl_tensor *table = tl_new_tensor(&tl_cpu_device, TL_I8, shape, NULL);
     if (!table)
         return tl_failure();
-    tl_order *orders = tl_data(table);
+    tl_order *orders = tl_data_to_fill(table);
     for (int i = 0; i < reducer->count; i++)
         orders[i] = tl_order_like(&reducer->slots[i].parameter->layout);
     TL_TRY(tl_work_wait(tl_dist_start_broadcast(reducer->group, table, 0)));

@@ -52,7 +52,7 @@ tl_tensor *tl_io_storable(tl_tensor *tensor, bool copies)
 
 int64_t tl_io_first_bad_bool(const tl_tensor *tensor)
 {
-    const uint8_t *data = tl_data(tensor);
+    const uint8_t *data = tl_data_to_read(tensor);
     int64_t count = tl_dtype_of(tensor) == TL_BOOL ? tl_numel(tensor) : 0;
     for (int64_t i = 0; i < count; i++)
         if (data[i] > 1)

@@ -123,9 +123,9 @@ static tl_status read_array(const idx_file *file, tl_tensor **array)
         return tl_last_status();
 
     *array = tl_empty(shape, &(tl_tensor_options){.dtype = dtype});
-    if (!*array || read_part(file, "data", tl_data(*array), bytes))
+    if (!*array || read_part(file, "data", tl_data_to_fill(*array), bytes))
         return tl_last_status();
-    tl_io_swap_bytes(tl_data(*array), bytes, (int)tl_dtype_size(dtype));
+    tl_io_swap_bytes(tl_data_to_fill(*array), bytes, (int)tl_dtype_size(dtype));
     return check_end(file, bytes);
 }
 

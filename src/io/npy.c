@@ -192,14 +192,14 @@ static tl_tensor *read_array(const tl_io_file *file)
     tl_dtype dtype = dtype_named(header.descr);
     tl_tensor *stored =
         tl_empty((tl_ints){sizes, header.rank}, &(tl_tensor_options){.dtype = dtype});
-    if (!stored || tl_io_read(file, tl_data(stored), bytes))
+    if (!stored || tl_io_read(file, tl_data_to_fill(stored), bytes))
         return NULL;
     if (tl_io_first_bad_bool(stored) >= 0) {
         tl_raise(TL_ERR_FORMAT, "'%s' is of bools, but holds more than 0 and 1", file->path);
         return NULL;
     }
     if (header.descr[0] == '>')
-        tl_io_swap_bytes(tl_data(stored), bytes, (int)tl_dtype_size(dtype));
+        tl_io_swap_bytes(tl_data_to_fill(stored), bytes, (int)tl_dtype_size(dtype));
     return header.is_fortran ? tl_io_dense(reverse_dims(stored), false) : stored;
 }
 
@@ -245,13 +245,14 @@ static tl_status write_contents(FILE *stream, const void *context)
     const contents *file = context;
     tl_tensor *ordered = file->options.fortran_order ? reverse_dims(file->tensor) : file->tensor;
     tl_tensor *dense = tl_io_storable(ordered, file->options.big_endian);
-    if (!dense)
+    const void *data = tl_data_to_read(dense);
+    if (!data)
         return tl_last_status();
     int64_t bytes = tl_io_byte_count(tl_shape(dense), tl_dtype_of(dense));
     if (file->options.big_endian)
-        tl_io_swap_bytes(tl_data(dense), bytes, (int)tl_dtype_size(tl_dtype_of(dense)));
+        tl_io_swap_bytes(tl_data_to_fill(dense), bytes, (int)tl_dtype_size(tl_dtype_of(dense)));
     write_header(stream, file);
-    fwrite(tl_data(dense), 1, (size_t)bytes, stream);
+    fwrite(data, 1, (size_t)bytes, stream);
     return TL_OK;
 }
 

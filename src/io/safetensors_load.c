@@ -232,7 +232,7 @@ static tl_status read_tensor(const reader *file, const entry *stored, tl_named_t
     result->name = copy_text(stored->name);
     result->tensor = tl_empty((tl_ints){stored->sizes, stored->rank},
                               &(tl_tensor_options){.dtype = stored->dtype});
-    uint8_t *data = tl_data(result->tensor);
+    uint8_t *data = tl_data_to_fill(result->tensor);
     int64_t bytes = stored->end - stored->begin;
     if (!result->name || !result->tensor || tl_io_read(&file->source, data, bytes))
         return tl_last_status();

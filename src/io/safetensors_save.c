@@ -143,10 +143,11 @@ static tl_status write_tensor(FILE *stream, tl_tensor *tensor)
         return TL_OK;
     tl_scope scope = tl_scope_open();
     tl_tensor *dense = tl_io_storable(tensor, false);
-    if (dense)
-        fwrite(tl_data(dense), (size_t)bytes_of(dense), 1, stream);
+    const void *data = tl_data_to_read(dense);
+    if (data)
+        fwrite(data, (size_t)bytes_of(dense), 1, stream);
     tl_scope_close(scope);
-    return dense ? TL_OK : tl_last_status();
+    return data ? TL_OK : tl_last_status();
 }
 
 static tl_status write_contents(FILE *stream, const void *context)

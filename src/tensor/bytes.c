@@ -1,8 +1,5 @@
 #include <tallow/storage.h>
 
-#include <string.h>
-
-#include "base/memory.h"
 #include "tensor/tensor.h"
 
 static tl_status layout_within(const tl_storage *storage, tl_dtype dtype, tl_ints shape,
@@ -17,9 +14,9 @@ static tl_status layout_within(const tl_storage *storage, tl_dtype dtype, tl_int
         return tl_fail(TL_ERR_SHAPE, "shape %s needs one stride for each dimension, but got %s",
                        tl_ints_string(shape).text, tl_ints_string(strides).text);
     size_t size = tl_dtype_size(dtype);
-    if (numel && (uintptr_t)storage->buffer.data % size)
+    if (numel && (uintptr_t)tl_exposed_address(storage) % size)
         return tl_fail(TL_ERR_VALUE, "the storage at %p is not aligned for %s",
-                       storage->buffer.data, tl_dtype_name(dtype));
+                       tl_exposed_address(storage), tl_dtype_name(dtype));
 
     /* Strides and offsets that reach no element are multiplied by sizes all the same. */
     const int64_t limit = INT64_MAX / 64;
@@ -70,29 +67,6 @@ tl_tensor *tl_storage_bytes(const tl_tensor *input)
     return TL_RESULT(alias_as(input, TL_U8, &layout));
 }
 
-/* What a storage that has moved owns: its new memory, and perhaps still its old. */
-typedef struct {
-    tl_payload owner;
-    tl_buffer old_buffer;
-    tl_boxed_payload *old_lender;
-} holdings;
-
-static void release_old_memory(holdings *held)
-{
-    if (held->old_buffer.block)
-        tl_buffer_release(&held->old_buffer);
-    tl_release(held->old_lender);
-    held->old_lender = NULL;
-}
-
-static void destroy_holdings(void *data)
-{
-    holdings *held = data;
-    release_old_memory(held);
-    tl_payload_destroy(held->owner);
-    tl_free(held);
-}
-
 static tl_status check_move(tl_tensor *input, const void *memory)
 {
     if (!TL_PRESENT(input))
@@ -108,24 +82,8 @@ static tl_status check_move(tl_tensor *input, const void *memory)
 tl_status tl_move_storage(tl_tensor *input, void *memory, tl_payload owner)
 {
     TL_OPERATOR("move_storage");
-    holdings *held = check_move(input, memory) ? NULL : tl_allocate(sizeof *held);
-    if (!held) {
-        tl_payload_destroy(owner);
-        return tl_failure();
-    }
-    *held = (holdings){.owner = owner};
-    tl_boxed_payload *lender = tl_boxed_payload_new((tl_payload){held, destroy_holdings});
-    if (!lender)
-        return tl_failure();
-
-    tl_storage *storage = input->storage;
-    memmove(memory, storage->buffer.data, storage->bytes);
-    held->old_buffer = storage->buffer;
-    held->old_lender = storage->lender;
-    storage->buffer = (tl_buffer){.data = memory};
-    storage->lender = lender;
-    storage->is_borrowed = true;
-    if (!tl_is_shared(storage))
-        release_old_memory(held);
-    return TL_OK;
+    if (check_move(input, memory) == TL_OK)
+        return tl_relocate_storage(input->storage, memory, owner);
+    tl_payload_destroy(owner);
+    return tl_failure();
 }

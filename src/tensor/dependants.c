@@ -1,6 +1,6 @@
 #include "tensor/dependants.h"
 
-static bool meet(tl_byte_range a, tl_byte_range b)
+static bool intersect(tl_byte_range a, tl_byte_range b)
 {
     return a.begin < b.end && b.begin < a.end;
 }
@@ -21,6 +21,8 @@ void tl_start_depending(tl_dependant *dependant, const tl_tensor *elements)
     }
     storage->depended_on = range;
     atomic_store_explicit(&storage->dependants, dependant, memory_order_release);
+    if (dependant->kind->is_deferred_read)
+        storage->state += TL_STORAGE_DEFERRED_READ;
     tl_lock_release(&storage->lock);
 }
 
@@ -36,35 +38,37 @@ void tl_stop_depending(tl_dependant *dependant)
         dependant->previous->next = dependant->next;
     else
         atomic_store_explicit(&storage->dependants, dependant->next, memory_order_release);
-    tl_lock_release(&storage->lock);
+    if (dependant->kind->is_deferred_read)
+        storage->state -= TL_STORAGE_DEFERRED_READ;
     dependant->storage = NULL;
+    tl_lock_release(&storage->lock);
 }
 
 enum { BATCH = 64 };
 
 /* Gives the caller references to up to BATCH dependants that mind the write. */
-static int find_concerned(const tl_write *write, tl_dependant **found)
+static int find_affected(tl_storage *storage, const tl_write *write, tl_dependant **found)
 {
-    tl_storage *storage = write->target->storage;
-    tl_byte_range range =
-        write->is_recorded ? (tl_byte_range){0, INT64_MAX} : tl_byte_range_of(write->target);
+    tl_byte_range range = !write || write->is_recorded ? (tl_byte_range){0, INT64_MAX}
+                                                       : tl_byte_range_of(write->target);
     int count = 0;
     tl_lock_acquire(&storage->lock);
-    tl_dependant *each = meet(range, storage->depended_on) ? storage->dependants : NULL;
+    tl_dependant *each = intersect(range, storage->depended_on) ? storage->dependants : NULL;
     for (; each && count < BATCH; each = each->next)
-        if (meet(range, each->range) && each->kind->minds(each, write) && tl_try_retain(each))
+        if (intersect(range, each->range) && (write || each->kind->is_deferred_read) &&
+            each->kind->minds(each, write) && tl_try_retain(each))
             found[count++] = each;
     tl_lock_release(&storage->lock);
     return count;
 }
 
 /* Settling runs kernels and finalizers, so it happens outside the lock. */
-tl_status tl_settle_dependants(tl_write *write)
+static tl_status settle(tl_storage *storage, tl_write *write)
 {
     TL_OPERATOR(NULL);
     tl_status status = TL_OK;
     tl_dependant *found[BATCH];
-    for (int count; status == TL_OK && (count = find_concerned(write, found)) > 0;) {
+    for (int count; status == TL_OK && (count = find_affected(storage, write, found)) > 0;) {
         for (int i = 0; i < count; i++) {
             if (status == TL_OK)
                 status = found[i]->kind->settle(found[i], write);
@@ -72,4 +76,14 @@ tl_status tl_settle_dependants(tl_write *write)
         }
     }
     return status;
+}
+
+tl_status tl_settle_dependants(tl_write *write)
+{
+    return settle(write->target->storage, write);
+}
+
+tl_status tl_settle_deferred_reads(tl_storage *storage)
+{
+    return settle(storage, NULL);
 }

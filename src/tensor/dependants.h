@@ -1,4 +1,5 @@
-/* What relies on a storage's present contents, and must hear of a write to them.
+/* Objects that rely on a storage's current contents, and must be notified of a write: the snapshots
+ * that autograd saves, and the reads that pending results have deferred.
  *
  * A storage lists its dependants weakly. Each holds a reference to the storage, and leaves the list
  * in its finalizer at the latest. A write to a storage that has none costs one test. */
@@ -32,6 +33,8 @@ typedef struct {
     /* Makes minds() false, usually by leaving the list. Several writers may call it at once, and
      * each goes on to write when it returns. A failure before a write prevents the write. */
     tl_status (*settle)(tl_dependant *self, tl_write *write);
+    /* Also notified, with `write` NULL, of each access for writing or exposing the storage. */
+    bool is_deferred_read;
 } tl_dependant_kind;
 
 /* The head of a reference-counted object. */
@@ -55,5 +58,8 @@ static inline bool tl_has_dependants(const tl_storage *storage)
 
 /* Returns once no dependant minds the write. */
 tl_status tl_settle_dependants(tl_write *write);
+
+/* Returns once every read of the storage that was deferred has been done. */
+tl_status tl_settle_deferred_reads(tl_storage *storage);
 
 #endif

@@ -1,4 +1,4 @@
-/* Which bytes of a storage a tensor's elements take. */
+/* Which bytes of a storage a tensor's elements take, and whether two tensors share any. */
 #include "tensor/tensor.h"
 
 tl_byte_range tl_byte_range_of(const tl_tensor *tensor)
@@ -8,6 +8,36 @@ tl_byte_range tl_byte_range_of(const tl_tensor *tensor)
     int64_t lowest, highest, size = (int64_t)tl_element_bytes(tensor->dtype);
     tl_reach(&tensor->layout, &lowest, &highest);
     return (tl_byte_range){lowest * size, (highest + 1) * size};
+}
+
+/* Sets `*shift` to the distance from the start of `a` to that of `b`, if they can share memory. */
+static bool find_shift(const tl_storage *a, const tl_storage *b, int64_t *shift)
+{
+    *shift = 0;
+    if (a == b)
+        return true;
+    if (!tl_is_exposed(a) || !tl_is_exposed(b) || a->device != b->device)
+        return false;
+    *shift = (int64_t)((uintptr_t)tl_exposed_address(b) - (uintptr_t)tl_exposed_address(a));
+    return true;
+}
+
+bool tl_overlap(const tl_tensor *a, const tl_tensor *b)
+{
+    int64_t shift;
+    if (!find_shift(a->storage, b->storage, &shift) || a->numel == 0 || b->numel == 0)
+        return false;
+    tl_byte_range of_a = tl_byte_range_of(a), of_b = tl_byte_range_of(b);
+    return of_a.begin - of_b.end < shift && shift < of_a.end - of_b.begin;
+}
+
+bool tl_same_elements(const tl_tensor *a, const tl_tensor *b)
+{
+    int64_t shift;
+    return find_shift(a->storage, b->storage, &shift) &&
+           (int64_t)tl_byte_offset(a) - (int64_t)tl_byte_offset(b) == shift &&
+           a->dtype == b->dtype && tl_ints_equal(tl_shape_of(a), tl_shape_of(b)) &&
+           tl_same_strides(&a->layout, &b->layout);
 }
 
 enum { MAX_TERMS = 2 * (TL_MAX_DIMS + 1), MAX_TRIES = 1 << 14 };

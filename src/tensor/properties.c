@@ -67,7 +67,7 @@ bool tl_is_contiguous(const tl_tensor *input, tl_memory_format memory_format)
 
 int64_t tl_write_count(const tl_tensor *input)
 {
-    return tl_exists(input) ? input->storage->epoch : 0;
+    return tl_exists(input) ? input->storage->write_count : 0;
 }
 
 int64_t tl_tensor_version(const tl_tensor *tensor)
@@ -75,9 +75,25 @@ int64_t tl_tensor_version(const tl_tensor *tensor)
     return tl_exists(tensor) ? *tl_version_counter_of(tensor) : 0;
 }
 
+static void *first_element(const tl_tensor *tensor, tl_access access)
+{
+    void *first;
+    return tl_exists(tensor) && tl_access_elements(tensor, access, &first) == TL_OK ? first : NULL;
+}
+
 void *tl_data(const tl_tensor *input)
 {
-    return tl_exists(input) ? tl_first_element(input) : NULL;
+    return first_element(input, TL_ACCESS_EXPOSE);
+}
+
+const void *tl_data_to_read(const tl_tensor *tensor)
+{
+    return first_element(tensor, TL_ACCESS_READ);
+}
+
+void *tl_data_to_fill(tl_tensor *tensor)
+{
+    return first_element(tensor, TL_ACCESS_WRITE);
 }
 
 bool tl_is_read_only(const tl_tensor *input)
@@ -113,32 +129,6 @@ tl_status tl_tensor_set_payload(tl_tensor *tensor, tl_payload payload)
     tensor->payload = box;
     tl_release(previous);
     return TL_OK;
-}
-
-void tl_address_range(const tl_tensor *tensor, uintptr_t *begin, uintptr_t *end)
-{
-    int64_t lowest, highest;
-    tl_reach(&tensor->layout, &lowest, &highest);
-    uintptr_t start = (uintptr_t)tensor->storage->buffer.data;
-    *begin = start + (uintptr_t)lowest * tl_dtype_size(tensor->dtype);
-    *end = start + (uintptr_t)(highest + 1) * tl_dtype_size(tensor->dtype);
-}
-
-bool tl_overlap(const tl_tensor *a, const tl_tensor *b)
-{
-    bool may_share = a->storage == b->storage || a->storage->is_borrowed || b->storage->is_borrowed;
-    if (!may_share || a->numel == 0 || b->numel == 0 || a->storage->device != b->storage->device)
-        return false;
-    uintptr_t a_begin, a_end, b_begin, b_end;
-    tl_address_range(a, &a_begin, &a_end);
-    tl_address_range(b, &b_begin, &b_end);
-    return a_begin < b_end && b_begin < a_end;
-}
-
-bool tl_same_elements(const tl_tensor *a, const tl_tensor *b)
-{
-    return tl_data(a) == tl_data(b) && a->dtype == b->dtype &&
-           tl_ints_equal(tl_shape_of(a), tl_shape_of(b)) && tl_same_strides(&a->layout, &b->layout);
 }
 
 bool tl_is_uniquely_owned(const tl_tensor *tensor)

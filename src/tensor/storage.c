@@ -1,8 +1,11 @@
+#define TL_IMPLEMENTS_STORAGE
 #include "tensor/storage.h"
 
 #include <string.h>
 
-#include "base/thread.h"
+#include "base/memory.h"
+#include "tensor/dependants.h"
+#include "tensor/pending.h"
 
 /* Up to this size the bytes share the storage's own allocation. */
 enum { MAX_INLINE_BYTES = 768 };
@@ -12,10 +15,13 @@ const tl_device tl_cpu_device = {.name = "cpu", .index = -1};
 static void finalize_storage(void *self)
 {
     tl_storage *storage = self;
-    if (storage->device == &tl_cpu_device && storage->buffer.block)
-        tl_buffer_release(&storage->buffer);
-    else if (storage->device != &tl_cpu_device && storage->buffer.data && !storage->is_borrowed)
-        storage->device->release(storage->device, &storage->buffer);
+    tl_buffer *buffer = &storage->private_buffer;
+    if (storage->pending)
+        tl_free_pending(storage->pending);
+    if (storage->device == &tl_cpu_device && buffer->block)
+        tl_buffer_release(buffer);
+    else if (storage->device != &tl_cpu_device && buffer->data && !storage->is_borrowed)
+        storage->device->release(storage->device, buffer);
 }
 
 static void storage_references(void *self, tl_reference_visitor *visit, void *context)
@@ -41,6 +47,14 @@ static tl_storage *blank_storage(const tl_device *device, size_t bytes, size_t i
     return storage;
 }
 
+static tl_status acquire_buffer(tl_storage *storage)
+{
+    const tl_device *device = storage->device;
+    return device == &tl_cpu_device
+               ? tl_buffer_acquire(&storage->private_buffer, storage->bytes)
+               : device->acquire(device, &storage->private_buffer, storage->bytes);
+}
+
 tl_storage *tl_storage_new(const tl_device *device, size_t bytes)
 {
     bool is_inline =
@@ -49,15 +63,21 @@ tl_storage *tl_storage_new(const tl_device *device, size_t bytes)
     if (!storage)
         return NULL;
     if (is_inline) {
-        storage->buffer.data = storage + 1;
+        storage->private_buffer.data = storage + 1;
         return storage;
     }
-    tl_status status = device == &tl_cpu_device ? tl_buffer_acquire(&storage->buffer, bytes)
-                                                : device->acquire(device, &storage->buffer, bytes);
-    if (status == TL_OK)
+    if (acquire_buffer(storage) == TL_OK)
         return storage;
     tl_release(storage);
     return NULL;
+}
+
+tl_storage *tl_storage_new_unallocated(const tl_device *device, size_t bytes)
+{
+    tl_storage *storage = blank_storage(device, bytes, 0);
+    if (storage)
+        atomic_init(&storage->state, TL_STORAGE_UNALLOCATED);
+    return storage;
 }
 
 tl_storage *tl_storage_borrow(void *start, size_t bytes, tl_payload owner)
@@ -68,8 +88,114 @@ tl_storage *tl_storage_borrow(void *start, size_t bytes, tl_payload owner)
         tl_release(lender);
         return NULL;
     }
-    storage->buffer.data = start ? start : storage + 1;
+    storage->private_buffer.data = start ? start : storage + 1;
+    atomic_init(&storage->state, TL_STORAGE_EXPOSED);
     storage->lender = lender;
     storage->is_borrowed = true;
     return storage;
+}
+
+/* The values are computed in a second storage, whose buffer this one then takes. So a failure, or a
+ * fork on another thread, leaves it pending as it was. */
+static tl_status materialise(tl_storage *storage)
+{
+    TL_OPERATOR(NULL);
+    tl_tensor *values = tl_compute_pending(storage->pending);
+    void *start;
+    TL_TRY(values ? tl_access_storage(values->storage, TL_ACCESS_READ, &start) : tl_failure());
+    storage->private_buffer = values->storage->private_buffer;
+    values->storage->private_buffer = (tl_buffer){0};
+    return TL_OK;
+}
+
+static tl_status allocate_once(tl_storage *storage)
+{
+    tl_status status = TL_OK;
+    tl_pending *computed = NULL;
+    tl_lock_acquire(&storage->allocation_lock);
+    if (!tl_is_allocated(storage))
+        status = storage->pending ? materialise(storage) : acquire_buffer(storage);
+    if (status == TL_OK) {
+        storage->state &= ~(unsigned)TL_STORAGE_UNALLOCATED;
+        computed = storage->pending;
+        storage->pending = NULL;
+    }
+    tl_lock_release(&storage->allocation_lock);
+    if (computed)
+        tl_free_pending(computed); /* releasing its inputs may run the user's finalizers */
+    return status;
+}
+
+tl_status tl_prepare_access(tl_storage *storage, tl_access access)
+{
+    if (!tl_is_allocated(storage))
+        TL_TRY(allocate_once(storage));
+    if (access == TL_ACCESS_READ)
+        return TL_OK;
+    /* Marked first, so that a read which is deferred meanwhile sees the mark and runs at once. */
+    if (access == TL_ACCESS_EXPOSE)
+        storage->state |= TL_STORAGE_EXPOSED;
+    if (storage->state >= TL_STORAGE_DEFERRED_READ)
+        TL_TRY(tl_settle_deferred_reads(storage));
+    tl_advance_epoch(storage);
+    return TL_OK;
+}
+
+/* Writers only clear a flag, and only if it is set, which spares them an atomic increment. */
+int64_t tl_content_epoch(tl_storage *storage)
+{
+    tl_lock_acquire(&storage->lock);
+    unsigned state = atomic_fetch_or(&storage->state, TL_STORAGE_EPOCH_IS_CURRENT);
+    storage->epoch += !(state & TL_STORAGE_EPOCH_IS_CURRENT) || state & TL_STORAGE_EXPOSED;
+    int64_t epoch = storage->epoch;
+    tl_lock_release(&storage->lock);
+    return epoch;
+}
+
+/* What a relocated storage owns: its new memory, and perhaps still its old. */
+typedef struct {
+    tl_payload owner;
+    tl_buffer old_buffer;
+    tl_boxed_payload *old_lender;
+} relocation;
+
+static void release_old_memory(relocation *moved)
+{
+    if (moved->old_buffer.block)
+        tl_buffer_release(&moved->old_buffer);
+    tl_release(moved->old_lender);
+    moved->old_lender = NULL;
+}
+
+static void destroy_relocation(void *data)
+{
+    relocation *moved = data;
+    release_old_memory(moved);
+    tl_payload_destroy(moved->owner);
+    tl_free(moved);
+}
+
+tl_status tl_relocate_storage(tl_storage *storage, void *memory, tl_payload owner)
+{
+    void *start;
+    relocation *moved =
+        tl_access_storage(storage, TL_ACCESS_EXPOSE, &start) ? NULL : tl_allocate(sizeof *moved);
+    if (!moved) {
+        tl_payload_destroy(owner);
+        return tl_failure();
+    }
+    *moved = (relocation){.owner = owner};
+    tl_boxed_payload *lender = tl_boxed_payload_new((tl_payload){moved, destroy_relocation});
+    if (!lender)
+        return tl_failure();
+
+    memmove(memory, start, storage->bytes);
+    moved->old_buffer = storage->private_buffer;
+    moved->old_lender = storage->lender;
+    storage->private_buffer = (tl_buffer){.data = memory};
+    storage->lender = lender;
+    storage->is_borrowed = true;
+    if (!tl_is_shared(storage))
+        release_old_memory(moved);
+    return TL_OK;
 }

@@ -79,6 +79,17 @@ tl_tensor *tl_new_tensor(const tl_device *device, tl_dtype dtype, tl_ints shape,
                      &layout);
 }
 
+tl_tensor *tl_new_unallocated(const tl_device *device, tl_dtype dtype, tl_ints shape,
+                              const tl_order *order)
+{
+    tl_layout layout;
+    int64_t numel = 0;
+    if (dense_layout(dtype, shape, order, &layout, &numel))
+        return NULL;
+    return tensor_on(tl_storage_new_unallocated(device, (size_t)numel * tl_element_bytes(dtype)),
+                     dtype, &layout);
+}
+
 tl_tensor *tl_new_on_device_of(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
 {
     return model ? tl_new_tensor(model->storage->device, dtype, shape, NULL) : NULL;
@@ -152,11 +163,12 @@ static tl_tensor *new_number(tl_dtype dtype, const void *value)
     static const tl_layout no_dims = {0};
     size_t bytes = tl_dtype_size(dtype);
     tl_tensor *number = tensor_on(tl_storage_new(&tl_cpu_device, bytes), dtype, &no_dims);
-    if (!number)
+    void *element;
+    if (!number || tl_access_storage(number->storage, TL_ACCESS_WRITE, &element))
         return NULL;
     number->is_number = true;
     number->storage->is_inference = false;
-    memcpy(number->storage->buffer.data, value, bytes);
+    memcpy(element, value, bytes);
     return number;
 }
 
@@ -184,7 +196,10 @@ tl_tensor *tl_from_values(const void *values, tl_dtype dtype, tl_ints shape)
     if (!values)
         return tl_fail_null(TL_ERR_TYPE, "shape %s needs values, but got NULL",
                             tl_ints_string(shape).text);
-    memcpy(tl_data(tensor), values, tensor->storage->bytes);
+    void *elements;
+    if (tl_access_storage(tensor->storage, TL_ACCESS_WRITE, &elements))
+        return NULL;
+    memcpy(elements, values, tensor->storage->bytes);
     return TL_RESULT(tensor);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/integers.h"
+#include "tensor/array.h"
 #include "tensor/dtype.h"
 #include "tensor/layout.h"
 #include "tensor/storage.h"
@@ -45,6 +46,10 @@ struct tl_tensor {
 tl_tensor *tl_new_tensor(const tl_device *device, tl_dtype dtype, tl_ints shape,
                          const tl_order *order);
 
+/* The same, but its memory is allocated at the first access, which is where that can fail. */
+tl_tensor *tl_new_unallocated(const tl_device *device, tl_dtype dtype, tl_ints shape,
+                              const tl_order *order);
+
 /* Row-major, on the device of `model`. */
 tl_tensor *tl_new_on_device_of(const tl_tensor *model, tl_dtype dtype, tl_ints shape);
 
@@ -79,10 +84,8 @@ tl_byte_range tl_byte_range_of(const tl_tensor *tensor);
  * matrix are apart. Strides too tangled to decide count as sharing. */
 bool tl_share_bytes(const tl_tensor *a, const tl_tensor *b);
 
-/* The addresses between which the elements lie, of a tensor that has some. */
-void tl_address_range(const tl_tensor *tensor, uintptr_t *begin, uintptr_t *end);
-
-/* Whether the address ranges of the two meet. */
+/* Whether their byte ranges intersect, in one storage or in two that are over the same exposed
+ * memory. Like the next, it needs no buffer and materialises nothing. */
 bool tl_overlap(const tl_tensor *a, const tl_tensor *b);
 
 /* Whether the two are the same elements in the same positions. */
@@ -96,11 +99,30 @@ static inline tl_ints tl_shape_of(const tl_tensor *tensor)
     return (tl_ints){tensor->layout.shape, tensor->layout.ndim};
 }
 
-/* tl_data() for a tensor that is known to exist. */
-static inline void *tl_first_element(const tl_tensor *tensor)
+/* From the start of the storage to the element whose indices are all zero. */
+static inline size_t tl_byte_offset(const tl_tensor *tensor)
 {
-    size_t offset = tensor->numel ? (size_t)tensor->layout.offset : 0;
-    return (char *)tensor->storage->buffer.data + offset * tl_element_bytes(tensor->dtype);
+    return tensor->numel ? (size_t)tensor->layout.offset * tl_element_bytes(tensor->dtype) : 0;
+}
+
+/* tl_access_storage(), for the element whose indices are all zero. */
+static inline tl_status tl_access_elements(const tl_tensor *tensor, tl_access access, void **first)
+{
+    void *start;
+    TL_TRY(tl_access_storage(tensor->storage, access, &start));
+    *first = (char *)start + tl_byte_offset(tensor);
+    return TL_OK;
+}
+
+/* The same, for a kernel. The array borrows the tensor's shape and strides. */
+static inline tl_status tl_array_of(const tl_tensor *tensor, tl_access access, tl_array *array)
+{
+    const tl_layout *layout = &tensor->layout;
+    void *first;
+    TL_TRY(tl_access_elements(tensor, access, &first));
+    *array = (tl_array){first,         tensor->dtype, layout->ndim,
+                        tensor->numel, layout->shape, layout->strides};
+    return TL_OK;
 }
 
 /* For messages: "[2, 3]". */

@@ -7,6 +7,8 @@
 #include <tallow/distributed.h>
 #include <tallow/tallow.h>
 
+#include "tensor/tensor.h"
+
 #define REQUIRE(condition) require(condition, __LINE__)
 
 static void require(bool holds, int line)
@@ -50,6 +52,27 @@ static void gradients_match_one_process(tl_group *world, int rank)
     REQUIRE(actual.count == 6);
     for (int i = 0; i < actual.count; i++)
         REQUIRE(is_close(tl_grad(actual.items[i]), tl_grad(expected.items[i])));
+}
+
+/* Rank 0 sends only after the barrier, when rank 1 has posted its receive and read the epoch. */
+static void a_late_arrival_advances_the_epoch(tl_group *world, int rank, bool is_staged)
+{
+    tl_tensor *x = tl_eye(3, TL_NO_INT, NULL);
+    x = is_staged ? tl_t(x) : x;
+    tl_work *work = rank == 1 ? tl_dist_start_recv(world, x, 0, 5) : NULL;
+    int64_t epoch = tl_content_epoch(x->storage);
+    REQUIRE(tl_dist_barrier(world) == TL_OK);
+    REQUIRE(tl_work_wait(rank == 1 ? work : tl_dist_start_send(world, x, 1, 5)) == TL_OK);
+    REQUIRE((tl_content_epoch(x->storage) != epoch) == (rank == 1));
+}
+
+static void a_broadcast_of_buffers_advances_the_epoch(tl_group *world, int rank)
+{
+    tl_module *model = tl_nn_data_parallel(tl_nn_linear(2, 2, true), world, NULL);
+    tl_tensor *buffer = tl_eye(2, TL_NO_INT, NULL);
+    int64_t epoch = tl_content_epoch(buffer->storage);
+    REQUIRE(tl_reducer_before_forward(tl_reducer_of(model), TL_TENSORS(buffer)) == TL_OK);
+    REQUIRE((tl_content_epoch(buffer->storage) != epoch) == (rank == 1));
 }
 
 static void a_gradient_returns_to_the_sender(tl_group *world, int rank)
@@ -112,6 +135,9 @@ int main(void)
     tl_group *world = tl_dist_join(NULL);
     REQUIRE(tl_dist_size(world) == 2);
     gradients_match_one_process(world, tl_dist_rank(world));
+    a_late_arrival_advances_the_epoch(world, tl_dist_rank(world), false);
+    a_late_arrival_advances_the_epoch(world, tl_dist_rank(world), true);
+    a_broadcast_of_buffers_advances_the_epoch(world, tl_dist_rank(world));
     a_gradient_returns_to_the_sender(world, tl_dist_rank(world));
     so_does_a_second_derivative(world, tl_dist_rank(world));
     no_gradient_returns_from_a_dropped_tensor(world, tl_dist_rank(world));

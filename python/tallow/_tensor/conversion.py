@@ -150,7 +150,8 @@ def new_tensor(
 def tolist(self: Tensor) -> Any:
     """The values as nested lists; as a number if there are no dimensions."""
     is_half = self.dtype in (_types.float16, _types.bfloat16)
-    return _C._memory_of(_C._to(self.detach(), _types.float32 if is_half else None, "cpu")).tolist()
+    values = _C._to(self.detach(), _types.float32 if is_half else None, "cpu")
+    return _C._memory_to_read(values).tolist()
 
 
 @method

@@ -50,7 +50,7 @@ def is_set_to(self: Tensor, tensor: Tensor) -> bool:
     """Whether the two show the same memory in the same way."""
     if not isinstance(tensor, Tensor):
         refuse("is_set_to: `tensor`", "a Tensor", tensor)
-    ours, theirs = ((t.device, t.data_ptr(), t.shape, t.stride()) for t in (self, tensor))
+    ours, theirs = ((t.device, _C._address_to_read(t), t.shape, t.stride()) for t in (self, tensor))
     return ours == theirs
 
 

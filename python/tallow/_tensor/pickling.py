@@ -55,7 +55,7 @@ def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
     from tallow._utils import _rebuild_from_bytes
 
     order = sorted(range(self.ndim), key=lambda dim: -abs(self.stride()[dim]))
-    data = _C._memory_of(self.detach().cpu().permute(order).contiguous()).tobytes()
+    data = _C._memory_to_read(self.detach().cpu().permute(order).contiguous()).tobytes()
     arguments = (
         type(self),
         data,

@@ -50,7 +50,7 @@ def reduce_tensor(tensor: Tensor) -> Any:
         raise RuntimeError(
             "a tensor's history cannot follow it to another process; send tensor.detach()"
         )
-    if not tensor.is_cpu or not tensor.numel() or _C._memory_of(tensor).readonly:
+    if not tensor.is_cpu or not tensor.numel() or _C._memory_to_read(tensor).readonly:
         return tensor.__reduce_ex__(4)
     layout = (tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
     # A queue pickles on a thread of its own, while a kernel may be reading the tensor. Sharing

@@ -47,7 +47,7 @@ class Bounded:
 
 def fill(stream: Any, memory: Tensor) -> None:
     """Reads bytes into all of `memory`."""
-    rest = _C._memory_of(memory)
+    rest = _C._memory_to_fill(memory)
     while rest:
         # In pieces, since some streams read into a buffer of their own first.
         count = stream.readinto(rest[: 1 << 24])

@@ -16,7 +16,7 @@ from tallow.storage import StorageType, TypedStorage, UntypedStorage, _Storage
 
 def _identity(storage: _Storage) -> object:
     """Empty storages have no address to tell them apart, and nothing to share."""
-    return storage.device, storage.data_ptr(), storage.nbytes() or storage.dtype
+    return storage.device, storage._address(), storage.nbytes() or storage.dtype
 
 
 def _no_hooks() -> OrderedDict[int, Any]:
@@ -29,7 +29,7 @@ def _is_private(cls: type) -> bool:
 
 
 def bytes_to_write(storage: _Storage) -> memoryview:
-    return _C._memory_of(storage._bytes.cpu())
+    return _C._memory_to_read(storage._bytes.cpu())
 
 
 class Output:

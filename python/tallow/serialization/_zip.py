@@ -127,7 +127,7 @@ class _Archive:
         fill(self._stream, memory)
         # PyTorch can be told to skip checksums, and then writes 0.
         has_checksum = entry.CRC or self._has_exact_checksums
-        if has_checksum and zlib.crc32(_C._memory_of(memory)) != entry.CRC:
+        if has_checksum and zlib.crc32(_C._memory_to_read(memory)) != entry.CRC:
             if self._has_exact_checksums or not is_storage:
                 raise FormatError(f"entry {name!r} is damaged: it fails its checksum")
             self.doubtful.append(name)
@@ -138,7 +138,7 @@ class _Archive:
         size, most = self.entries[name].file_size, max(_LONGEST_PACKED_TEXT, 16 * self._end)
         if size > most:
             raise FormatError(f"entry {name!r} claims {size} bytes, and the most is {most}")
-        return bytes(_C._memory_of(self.contents(name)))
+        return bytes(_C._memory_to_read(self.contents(name)))
 
 
 def read(reader: Reader) -> Any:

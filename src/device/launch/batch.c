@@ -53,17 +53,26 @@ static bool are_flat(tl_tensor *const tensors[], int count)
     return are;
 }
 
-static bool is_in_use(const tl_batcher *batcher, const tl_tensor *tensor)
+static void find_addresses(const tl_tensor *tensor, const void *first, uintptr_t *begin,
+                           uintptr_t *end)
+{
+    uintptr_t start = (uintptr_t)first - tl_byte_offset(tensor);
+    tl_byte_range range = tl_byte_range_of(tensor);
+    *begin = start + (uintptr_t)range.begin;
+    *end = start + (uintptr_t)range.end;
+}
+
+static bool is_in_use(const tl_batcher *batcher, const tl_tensor *tensor, const void *first)
 {
     uintptr_t begin, end;
-    tl_address_range(tensor, &begin, &end);
+    find_addresses(tensor, first, &begin, &end);
     bool is = false;
     for (int i = 0; i < batcher->range_count; i++)
         is |= (begin < batcher->ends[i]) & (batcher->begins[i] < end);
     return is;
 }
 
-static void enlist(tl_batcher *batcher, tl_tensor *const tensors[], int count)
+static void enlist(tl_batcher *batcher, tl_tensor *const tensors[], void *const firsts[], int count)
 {
     tl_flat_step *step = &batcher->batch.steps[batcher->batch.count++];
     *step = (tl_flat_step){.length = tensors[0]->numel};
@@ -71,8 +80,8 @@ static void enlist(tl_batcher *batcher, tl_tensor *const tensors[], int count)
         if (tensors[k] == TL_NONE)
             continue;
         int range = batcher->range_count++;
-        tl_address_range(tensors[k], &batcher->begins[range], &batcher->ends[range]);
-        step->arrays[k] = tl_first_element(tensors[k]);
+        find_addresses(tensors[k], firsts[k], &batcher->begins[range], &batcher->ends[range]);
+        step->arrays[k] = firsts[k];
     }
     batcher->batch.dtype = tensors[0]->dtype;
     batcher->device = tensors[0]->storage->device;
@@ -86,11 +95,16 @@ tl_status tl_batcher_add(tl_batcher *batcher, tl_tensors outputs, tl_tensor *gra
     if (!grad || param->numel == 0)
         return tl_status_of(grad);
     tl_tensor *tensors[TL_MAX_STEP_ARRAYS];
+    void *firsts[TL_MAX_STEP_ARRAYS] = {0};
     int count = outputs.count + 1;
     bool must_follow = false;
     for (int k = 0; k < count; k++) {
         tensors[k] = k < outputs.count ? outputs.items[k] : grad;
-        must_follow |= tensors[k] != TL_NONE && is_in_use(batcher, tensors[k]);
+        if (tensors[k] == TL_NONE)
+            continue;
+        TL_TRY(tl_access_elements(tensors[k], k < outputs.count ? TL_ACCESS_WRITE : TL_ACCESS_READ,
+                                  &firsts[k]));
+        must_follow |= is_in_use(batcher, tensors[k], firsts[k]);
     }
     bool joins = takes_batches(param->storage->device) && are_flat(tensors, count);
     bool fits =
@@ -101,6 +115,6 @@ tl_status tl_batcher_add(tl_batcher *batcher, tl_tensors outputs, tl_tensor *gra
     if (!joins)
         return tl_launch(batch->id, tl_compute_dtype(param->dtype), outputs, TL_TENSORS(grad),
                          batch->params);
-    enlist(batcher, tensors, count);
+    enlist(batcher, tensors, firsts, count);
     return TL_OK;
 }

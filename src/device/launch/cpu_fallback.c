@@ -53,7 +53,7 @@ static tl_status warn(const tl_device *device, tl_kernel_id id)
 }
 
 /* The first array that lies in the same storage as array `index`. */
-static int first_sharer(const tl_kernel_call *call, const tl_storage *const storages[], int index)
+static int first_sharer(const tl_kernel_call *call, tl_storage *const storages[], int index)
 {
     int first = 0;
     while (!call->arrays[first].data || storages[first] != storages[index])
@@ -62,14 +62,17 @@ static int first_sharer(const tl_kernel_call *call, const tl_storage *const stor
 }
 
 static tl_status run_on_copies(const tl_device *device, const tl_kernel_call *call,
-                               const tl_storage *const storages[], tl_buffer copies[])
+                               tl_storage *const storages[], tl_buffer copies[])
 {
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
+    void *starts[TL_MAX_KERNEL_ARRAYS] = {0};
     for (int i = 0; i < call->array_count; i++) {
         arrays[i] = call->arrays[i];
         if (!arrays[i].data || storages[i]->device != device)
             continue;
-        const char *start = storages[i]->buffer.data;
+        TL_TRY(tl_access_storage(
+            storages[i], i < call->output_count ? TL_ACCESS_WRITE : TL_ACCESS_READ, &starts[i]));
+        const char *start = starts[i];
         int first = first_sharer(call, storages, i);
         if (first == i) {
             TL_TRY(tl_buffer_acquire(&copies[i], storages[i]->bytes));
@@ -87,13 +90,13 @@ static tl_status run_on_copies(const tl_device *device, const tl_kernel_call *ca
 
     for (int i = 0; i < call->output_count && status == TL_OK; i++)
         if (copies[i].data)
-            status = tl_transfer(device, storages[i]->buffer.data, &tl_cpu_device, copies[i].data,
+            status = tl_transfer(device, starts[i], &tl_cpu_device, copies[i].data,
                                  storages[i]->bytes, false);
     return status;
 }
 
 tl_status tl_run_cpu_fallback(const tl_device *device, const tl_kernel_call *call,
-                              const tl_storage *const storages[])
+                              tl_storage *const storages[])
 {
     tl_buffer copies[TL_MAX_KERNEL_ARRAYS] = {0};
     tl_status status = run_on_copies(device, call, storages, copies);

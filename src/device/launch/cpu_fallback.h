@@ -7,6 +7,6 @@
 
 /* `storages` holds that of each array that exists. Warns once for each operator. */
 tl_status tl_run_cpu_fallback(const tl_device *device, const tl_kernel_call *call,
-                              const tl_storage *const storages[]);
+                              tl_storage *const storages[]);
 
 #endif

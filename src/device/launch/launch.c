@@ -43,7 +43,7 @@ typedef struct {
     tl_kernel_call call;
     const tl_device *device;
     unsigned host_values;
-    const tl_storage *storages[TL_MAX_KERNEL_ARRAYS]; /* of the arrays that exist */
+    tl_storage *storages[TL_MAX_KERNEL_ARRAYS]; /* of the arrays that exist */
 } request;
 
 static bool takes_host_values(tl_kernel_id id)
@@ -70,12 +70,9 @@ static tl_status to_array(request *work, int index, tl_tensor *tensor, tl_array 
             tensor = sent;
         }
     }
-    const tl_layout *layout = &tensor->layout;
     work->storages[index] = tensor->storage;
-    *array = (tl_array){
-        tl_first_element(tensor), tensor->dtype, layout->ndim, tensor->numel, layout->shape,
-        layout->strides};
-    return TL_OK;
+    return tl_array_of(tensor, index < work->call.output_count ? TL_ACCESS_WRITE : TL_ACCESS_READ,
+                       array);
 }
 
 static tl_status run_unwatched(const request *work)
@@ -85,11 +82,12 @@ static tl_status run_unwatched(const request *work)
                                     : device->driver->run(device, &work->call, work->host_values);
 }
 
-static tl_status run_guarded(const tl_kernel_call *call, const tl_storage *first_output)
+static tl_status run_guarded(const tl_kernel_call *call, tl_storage *first_output)
 {
     /* Offsets lead one kernel beyond the elements of its output, to anywhere in the storage. */
     int64_t count = (int64_t)first_output->bytes, step = 1;
-    tl_array everything = {first_output->buffer.data, TL_U8, 1, count, &count, &step};
+    tl_array everything = {NULL, TL_U8, 1, count, &count, &step};
+    TL_TRY(tl_access_storage(first_output, TL_ACCESS_READ, &everything.data));
     tl_guard guard;
     tl_guard_begin(&guard, call, call->id == TL_KERNEL_PUT ? &everything : NULL);
     if (guard.status == TL_OK)

@@ -38,7 +38,7 @@ static bool is_dense(const tl_tensor *tensor)
 }
 
 /* Whether copying the bytes copies the values. */
-static bool lie_alike(const tl_tensor *to, const tl_tensor *from)
+static bool have_same_layout(const tl_tensor *to, const tl_tensor *from)
 {
     return to->dtype == from->dtype && tl_ints_equal(tl_shape_of(to), tl_shape_of(from)) &&
            tl_same_strides(&to->layout, &from->layout) && is_dense(from);
@@ -46,13 +46,15 @@ static bool lie_alike(const tl_tensor *to, const tl_tensor *from)
 
 static tl_status copy_bytes(tl_tensor *to, const tl_tensor *from, bool may_lag)
 {
-    return tl_transfer(to->storage->device, tl_first_element(to), from->storage->device,
-                       tl_first_element(from), (size_t)from->numel * tl_dtype_size(from->dtype),
-                       may_lag);
+    void *destination, *source;
+    TL_TRY(tl_access_elements(to, TL_ACCESS_WRITE, &destination));
+    TL_TRY(tl_access_elements(from, TL_ACCESS_READ, &source));
+    return tl_transfer(to->storage->device, destination, from->storage->device, source,
+                       (size_t)from->numel * tl_dtype_size(from->dtype), may_lag);
 }
 
 /* The values of `from` on another device. One of the two devices is the CPU. */
-static tl_tensor *carry(tl_tensor *from, const tl_device *destination, bool may_lag)
+static tl_tensor *copy_to_device(tl_tensor *from, const tl_device *destination, bool may_lag)
 {
     if (!is_dense(from)) {
         tl_tensor *packed = tl_new_like(from, from->dtype);
@@ -61,8 +63,8 @@ static tl_tensor *carry(tl_tensor *from, const tl_device *destination, bool may_
         from = packed;
     }
     tl_order order = tl_order_like(&from->layout);
-    tl_tensor *carried = tl_new_tensor(destination, from->dtype, tl_shape_of(from), &order);
-    return !carried || copy_bytes(carried, from, may_lag) ? NULL : carried;
+    tl_tensor *copied = tl_new_tensor(destination, from->dtype, tl_shape_of(from), &order);
+    return !copied || copy_bytes(copied, from, may_lag) ? NULL : copied;
 }
 
 static tl_status copy(tl_tensor *to, tl_tensor *from, bool may_lag)
@@ -75,11 +77,12 @@ static tl_status copy(tl_tensor *to, tl_tensor *from, bool may_lag)
     if (source == destination || (source == &tl_cpu_device && from->layout.ndim == 0))
         return copy_by_kernel(to, from);
     if (source != &tl_cpu_device && destination != &tl_cpu_device)
-        from = carry(from, &tl_cpu_device, false);
+        from = copy_to_device(from, &tl_cpu_device, false);
     if (!from)
         return tl_failure();
-    return lie_alike(to, from) ? copy_bytes(to, from, may_lag)
-                               : copy_by_kernel(to, carry(from, destination, may_lag));
+    return have_same_layout(to, from)
+               ? copy_bytes(to, from, may_lag)
+               : copy_by_kernel(to, copy_to_device(from, destination, may_lag));
 }
 
 tl_status tl_copy_values(tl_tensor *to, tl_tensor *from)
@@ -116,8 +119,11 @@ double tl_item(tl_tensor *input)
                 tl_shape_string(input).text, input->numel);
         return NAN;
     }
+    void *element;
     if (input->storage->device == &tl_cpu_device)
-        return tl_load_real(tl_data(input), input->dtype);
+        return tl_access_elements(input, TL_ACCESS_READ, &element)
+                   ? NAN
+                   : tl_load_real(element, input->dtype);
     double value = NAN;
     return tl_read(input, TL_F64, &value, 1) ? NAN : value;
 }

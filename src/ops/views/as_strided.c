@@ -188,7 +188,7 @@ tl_tensor *tl_view_dtype(tl_tensor *input, tl_dtype dtype)
             tl_ints_string(tl_strides(input)).text, input->layout.offset, tl_dtype_name(dtype));
     if (tl_check_shape((tl_ints){layout.shape, layout.ndim}, &numel))
         return NULL;
-    if ((uintptr_t)input->storage->buffer.data % (uintptr_t)to != 0)
+    if ((uintptr_t)tl_exposed_address(input->storage) % (uintptr_t)to != 0)
         return TL_RESULT(tl_view_dtype(tl_clone(tl_detach(input), TL_CONTIGUOUS_FORMAT), dtype));
     tl_tensor *view = tl_alias(input, &layout);
     if (view)

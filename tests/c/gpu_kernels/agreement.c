@@ -172,7 +172,7 @@ static tl_tensor *memory_of(const tl_tensor *tensor)
 {
     int64_t extent = (int64_t)(tensor->storage->bytes / tl_dtype_size(tensor->dtype));
     tl_tensor *memory =
-        tl_from_values(tensor->storage->buffer.data, tensor->dtype, TL_INTS(extent));
+        tl_from_values(tl_data(tl_storage_bytes(tensor)), tensor->dtype, TL_INTS(extent));
     assert_made(memory);
     return memory;
 }

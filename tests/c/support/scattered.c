@@ -166,14 +166,15 @@ static tl_tensor *twin_of(const tl_tensor *tensor)
 {
     int64_t extent = (int64_t)(tensor->storage->bytes / tl_dtype_size(tensor->dtype));
     tl_tensor *memory =
-        tl_from_values(tensor->storage->buffer.data, tensor->dtype, TL_INTS(extent));
+        tl_from_values(tl_data(tl_storage_bytes(tensor)), tensor->dtype, TL_INTS(extent));
     assert_made(memory);
     return tl_alias(memory, &tensor->layout);
 }
 
 static bool same_storage_bytes(const tl_tensor *a, const tl_tensor *b)
 {
-    return memcmp(a->storage->buffer.data, b->storage->buffer.data, a->storage->bytes) == 0;
+    return memcmp(tl_data(tl_storage_bytes(a)), tl_data(tl_storage_bytes(b)), a->storage->bytes) ==
+           0;
 }
 
 /* Runs the call into twins of its outputs. An input that is an output is that twin too. */

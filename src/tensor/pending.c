@@ -1,0 +1,157 @@
+#include "tensor/pending.h"
+
+#include <stdalign.h>
+
+#include "base/memory.h"
+#include "tensor/dependants.h"
+
+/* A pending result's dependence on one of its inputs. */
+typedef struct {
+    tl_dependant dependant;
+    tl_tensor *input;
+    tl_storage *output; /* weak: valid only while this is in the list of the input's storage */
+} deferred_read;
+
+struct tl_pending {
+    tl_compute_function *compute;
+    const tl_device *device;
+    tl_dtype dtype;
+    tl_layout layout;
+    const char *operator_name;
+    tl_origin origin;
+    int input_count;
+    deferred_read **reads; /* follows `params`; NULL for an absent input */
+    alignas(max_align_t) char params[];
+};
+
+static void read_references(void *self, tl_reference_visitor *visit, void *context)
+{
+    visit(((deferred_read *)self)->input, context);
+}
+
+static const tl_object_type read_type = {.references = read_references};
+
+static bool must_run_first(const tl_dependant *self, const tl_write *write)
+{
+    const tl_storage *output = ((const deferred_read *)self)->output;
+    return !(write && write->is_done) && output->object.count > 0 && !tl_is_allocated(output);
+}
+
+static tl_status materialise_output(tl_dependant *self, tl_write *write)
+{
+    deferred_read *read = (deferred_read *)self;
+    tl_lock *list_lock = &read->input->storage->lock;
+    tl_lock_acquire(list_lock);
+    tl_storage *output = self->storage ? tl_try_retain(read->output) : NULL;
+    tl_lock_release(list_lock);
+    void *start;
+    tl_status status = output ? tl_access_storage(output, TL_ACCESS_READ, &start) : TL_OK;
+    tl_release(output);
+    return status;
+}
+
+static const tl_dependant_kind read_kind = {must_run_first, materialise_output,
+                                            .is_deferred_read = true};
+
+/* Reads through an alias, which keeps the memory even if `input` is given other data. */
+static deferred_read *new_read(const tl_tensor *input, tl_storage *output)
+{
+    tl_tensor *alias = tl_alias(input, &input->layout);
+    deferred_read *read = alias ? tl_object_new(&read_type, sizeof *read) : NULL;
+    if (!read)
+        return NULL;
+    alias->is_number = input->is_number;
+    read->dependant.kind = &read_kind;
+    read->input = tl_retain(alias);
+    read->output = output;
+    return read;
+}
+
+void tl_free_pending(tl_pending *pending)
+{
+    for (int i = 0; i < pending->input_count; i++) {
+        if (pending->reads[i])
+            tl_stop_depending(&pending->reads[i]->dependant);
+        tl_release(pending->reads[i]);
+    }
+    tl_free(pending);
+}
+
+static tl_pending *new_pending(const tl_tensor *output, const tl_pending_spec *spec)
+{
+    size_t reads_at = (size_t)tl_round_up((int64_t)spec->params_bytes, sizeof(void *));
+    tl_pending *pending = tl_allocate_zeroed(1, sizeof *pending + reads_at +
+                                                    (size_t)spec->inputs.count * sizeof(void *));
+    if (!pending)
+        return NULL;
+    *pending = (tl_pending){.compute = spec->compute,
+                            .device = output->storage->device,
+                            .dtype = output->dtype,
+                            .layout = output->layout,
+                            .operator_name = tl_this_thread()->operator_name,
+                            .origin = tl_current_origin(),
+                            .input_count = spec->inputs.count,
+                            .reads = (deferred_read **)(pending->params + reads_at)};
+    if (spec->params_bytes > 0)
+        memcpy(pending->params, spec->params, spec->params_bytes);
+    for (int i = 0; i < spec->inputs.count; i++) {
+        const tl_tensor *input = spec->inputs.items[i];
+        if (input != TL_NONE &&
+            !(input && (pending->reads[i] = new_read(input, output->storage)))) {
+            tl_free_pending(pending);
+            return NULL;
+        }
+    }
+    return pending;
+}
+
+tl_tensor *tl_defer(tl_tensor *output, const tl_pending_spec *spec)
+{
+    TL_OPERATOR(NULL);
+    tl_pending *pending = output ? new_pending(output, spec) : NULL;
+    if (!pending)
+        return NULL;
+    /* Once a read is listed, a writer on another thread may try to materialise the storage. */
+    tl_storage *storage = output->storage;
+    bool has_exposed_input = false;
+    tl_lock_acquire(&storage->allocation_lock);
+    storage->pending = pending;
+    for (int i = 0; i < pending->input_count; i++) {
+        deferred_read *read = pending->reads[i];
+        if (read) {
+            tl_start_depending(&read->dependant, read->input);
+            has_exposed_input |= tl_is_exposed(read->input->storage);
+        }
+    }
+    tl_lock_release(&storage->allocation_lock);
+    void *start;
+    if (has_exposed_input && tl_access_storage(storage, TL_ACCESS_READ, &start))
+        return NULL;
+    return TL_RESULT(output);
+}
+
+static void *note_origin(const tl_pending *pending)
+{
+    tl_text text = {0};
+    tl_text_add(&text, "This happened while computing the result of %s, which was called at\n",
+                pending->operator_name ? pending->operator_name : "an operator");
+    tl_describe_origin(&text, pending->origin);
+    tl_add_note(&text);
+    return NULL;
+}
+
+tl_tensor *tl_compute_pending(const tl_pending *pending)
+{
+    const tl_layout *layout = &pending->layout;
+    tl_tensor *output = tl_new_unallocated(pending->device, pending->dtype,
+                                           (tl_ints){layout->shape, layout->ndim}, NULL);
+    tl_tensor **inputs = output ? tl_list_new(pending->input_count) : NULL;
+    if (!inputs)
+        return note_origin(pending);
+    output->layout = *layout;
+    for (int i = 0; i < pending->input_count; i++)
+        inputs[i] = pending->reads[i] ? tl_retain(pending->reads[i]->input) : TL_NONE;
+    return pending->compute(output, (tl_tensors){inputs, pending->input_count}, pending->params)
+               ? note_origin(pending)
+               : output;
+}
