@@ -47,6 +47,11 @@ tl_status gpu_wait(gpu *self);
 /* Fails with the fault that finished work has recorded, if there is one, and clears it. */
 tl_status gpu_raise_fault(gpu *self);
 
+/* The switches of tl_set_cuda_switch(), combined with benchmark mode and deterministic mode. */
+typedef struct {
+    bool uses_cudnn, is_benchmarking, is_deterministic, allows_conv_tf32, allows_matmul_tf32;
+} tl_cuda_settings;
+
 /* A kernel call in progress. */
 typedef struct {
     tl_cuda_launch launch; /* first, so that a kernel's pointer to it leads here */

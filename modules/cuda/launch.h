@@ -30,9 +30,6 @@ typedef tl_status tl_cuda_kernel(const tl_cuda_launch *launch, const tl_kernel_c
  * where cuBLAS and cuDNN do not. */
 tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id);
 
-/* Also defined in kernels/. It takes one launch, and no scratch memory. */
-tl_status tl_cuda_run_steps(const tl_cuda_launch *launch, const tl_step_batch *batch);
-
 /* Uninitialised device memory, aligned to 256 bytes, for the work that this call queues. It is
  * released when the call returns. NULL, with TL_ERR_MEMORY set, if there is none. */
 void *tl_cuda_scratch(const tl_cuda_launch *launch, size_t bytes);

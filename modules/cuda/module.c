@@ -26,9 +26,34 @@ static void release(const tl_device *device, tl_buffer *buffer)
     *buffer = (tl_buffer){0};
 }
 
+static struct {
+    const atomic_bool *cudnn, *cudnn_deterministic, *cudnn_tf32, *matmul_tf32;
+} switches;
+
+static tl_status find_switches(void)
+{
+    bool found = (switches.cudnn = library->find_switch("cudnn")) &&
+                 (switches.cudnn_deterministic = library->find_switch("cudnn_deterministic")) &&
+                 (switches.cudnn_tf32 = library->find_switch("cudnn_tf32")) &&
+                 (switches.matmul_tf32 = library->find_switch("matmul_tf32"));
+    return found ? TL_OK : TL_ERR_VALUE;
+}
+
+static tl_cuda_settings current_settings(void)
+{
+    bool is_deterministic = library->is_deterministic();
+    return (tl_cuda_settings){
+        .uses_cudnn = *switches.cudnn,
+        .is_benchmarking = library->is_benchmarking() && !is_deterministic,
+        .is_deterministic = *switches.cudnn_deterministic || is_deterministic,
+        .allows_conv_tf32 = *switches.cudnn_tf32,
+        .allows_matmul_tf32 = *switches.matmul_tf32,
+    };
+}
+
 static bool is_convolution(tl_kernel_id id)
 {
-    return id >= TL_KERNEL_CONV_FORWARD && id <= TL_KERNEL_CONV_WEIGHT_GRAD;
+    return library->kernel_traits(id)->is_convolution;
 }
 
 tl_status gpu_run_own(gpu_work *work, const tl_kernel_call *call)
@@ -41,7 +66,7 @@ tl_status gpu_run_own(gpu_work *work, const tl_kernel_call *call)
     char doing[sizeof(tl_conv_description) + 64];
     snprintf(doing, sizeof doing, "starting a kernel on %s, for %s", work->gpu->name,
              is_convolution(call->id) ? library->describe_conv(call).text
-                                      : library->kernel_name(call->id));
+                                      : library->kernel_traits(call->id)->name);
     return tl_cuda_check(error, doing);
 }
 
@@ -49,7 +74,7 @@ static tl_status run(const tl_device *device, const tl_kernel_call *call, unsign
 {
     gpu *self = gpu_at(device->index);
     TL_TRY(gpu_enter(self));
-    tl_cuda_settings settings = library->cuda_settings();
+    tl_cuda_settings settings = current_settings();
     bool is_deterministic =
         is_convolution(call->id) ? settings.is_deterministic : library->is_deterministic();
     gpu_work work = {
@@ -62,14 +87,6 @@ static tl_status run(const tl_device *device, const tl_kernel_call *call, unsign
         gpu_release(self, block);
     }
     return status;
-}
-
-static tl_status run_steps(const tl_device *device, const tl_step_batch *batch)
-{
-    gpu *self = gpu_at(device->index);
-    TL_TRY(gpu_enter(self));
-    gpu_work work = {{self->stream, self->multiprocessors}, self};
-    return tl_cuda_run_steps(&work.launch, batch);
 }
 
 static tl_status synchronize(const tl_device *device)
@@ -199,8 +216,16 @@ static char cuda_version[16], cudnn_version[24], summary[128];
 
 static tl_status start(const tl_library *given)
 {
-    static const struct tl_driver driver = {gpu_upload, gpu_download, run, &accelerator, run_steps};
+    static const struct tl_driver driver = {
+        .upload = gpu_upload,
+        .download = gpu_download,
+        .run = run,
+        .accelerator = &accelerator,
+        .takes_batches = true,
+        .transport_module = "nccl",
+    };
     library = given;
+    TL_TRY(find_switches());
     for (int i = 0; i < MAX_GPUS; i++)
         devices[i] = (tl_device){gpu_at(i)->name, i, acquire, release, &driver};
     snprintf(cuda_version, sizeof cuda_version, "%d.%d", CUDART_VERSION / 1000,

@@ -201,6 +201,7 @@ static tl_status start(const tl_library *given)
 }
 
 static const tl_transport transport = {
+    .name = "NCCL",
     .invite = invite,
     .accepts = accepts,
     .open = open_channel,

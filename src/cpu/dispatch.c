@@ -133,7 +133,7 @@ tl_status tl_cpu_run_reference(const tl_kernel_call *call)
                   : tl_fail(TL_ERR_INTERNAL, "the CPU has no %s kernel", tl_kernel_name(call->id));
 }
 
-/* Settings are judged by the first kernel, since nothing runs earlier that could fail. */
+/* The first kernel call validates the settings, since no earlier code can report an error. */
 static inline tl_status check_settings(void)
 {
     static atomic_bool settings_are_valid;
@@ -174,13 +174,9 @@ tl_status tl_cpu_run(const tl_kernel_call *call)
     return status;
 }
 
-tl_status tl_cpu_run_steps(const tl_step_batch *batch)
+bool tl_cpu_takes_half(tl_kernel_id id)
 {
-    TL_TRY(check_settings());
-    void (*run)(const tl_step_batch *) = kernels_of[chosen].run_steps[batch->dtype];
-    tl_float_mode before =
-        tl_kernels_flush_subnormals ? tl_flush_subnormals() : tl_get_float_mode();
-    (run ? run : tl_run_reference_steps)(batch);
-    tl_swap_float_mode(before);
-    return TL_OK;
+    start();
+    int set = chosen;
+    return set != NO_SET && kernels_of[set].takes_half[id];
 }

@@ -7,22 +7,21 @@
 #define TALLOW_CPU_KERNELS_H
 
 #include "kernel/conv_algorithm.h"
-#include "kernel/optim.h"
 #include "tensor/dtype.h"
 
 /* One instruction set's kernels, by the dtype of the call. */
 typedef struct {
     tl_kernel *tuned[TL_KERNEL_COUNT][TL_DTYPE_COUNT];
     tl_conv_algorithms conv[TL_DTYPE_COUNT]; /* in place of the three kernels of convolution */
-    void (*run_steps[TL_DTYPE_COUNT])(const tl_step_batch *batch);
+    bool takes_half[TL_KERNEL_COUNT];        /* set by a kernel that converts half arrays itself */
     double (*multiply_in_registers)(int64_t rounds);
 } tl_cpu_kernels;
 
 /* Runs the call with the instruction set in use. */
 tl_status tl_cpu_run(const tl_kernel_call *call);
 
-/* Runs all the steps, in one parallel region. */
-tl_status tl_cpu_run_steps(const tl_step_batch *batch);
+/* Whether the instruction set in use wants this kernel's half-precision arrays unconverted. */
+bool tl_cpu_takes_half(tl_kernel_id id);
 
 /* Runs a call with the reference kernels, which also serves a tuned kernel in a rare case. */
 tl_status tl_cpu_run_reference(const tl_kernel_call *call);

@@ -1,8 +1,8 @@
-/* Plain loops that state what each kernel computes. Tests hold the tuned kernels to them. */
+/* The reference kernels, which define each result. Tests compare the tuned kernels with them. */
 #ifndef TALLOW_CPU_REFERENCE_H
 #define TALLOW_CPU_REFERENCE_H
 
-#include "kernel/optim.h"
+#include "kernel/kernel.h"
 
 void tl_install_reference_copy(tl_kernel_table *table);
 void tl_install_reference_map(tl_kernel_table *table);
@@ -24,7 +24,5 @@ void tl_install_reference_region(tl_kernel_table *table);
 void tl_install_reference_optim(tl_kernel_table *table);
 
 void tl_install_reference(tl_kernel_table *table);
-
-void tl_run_reference_steps(const tl_step_batch *batch);
 
 #endif

@@ -27,8 +27,8 @@ static void describe_call(tl_text *text, const tl_group *group, const tl_header 
     describe_contents(text, header);
     if (header->kind == TL_TRANSFER_REDUCE || header->kind == TL_TRANSFER_BROADCAST)
         tl_text_add(text, " with root %d", group->job_ranks[header->root]);
-    if (header->is_on_device)
-        tl_text_add(text, " through NCCL");
+    if (header->device_transport[0])
+        tl_text_add(text, " through %s", header->device_transport);
 }
 
 typedef bool member_test(const tl_work *work, int member, int model);

@@ -7,6 +7,7 @@
 #include <tallow/create.h>
 
 #include "device/launch/launch.h"
+#include "device/modules/driver.h"
 #include "device/modules/services.h"
 #include "distributed/job.h"
 
@@ -99,8 +100,10 @@ static tl_status open_device_channel(tl_group *group, const tl_transport *transp
                                      &(tl_tensor_options){TL_U8, .device = &tl_cpu_device});
     if (!invitation || (group->rank == 0 && transport->invite(tl_data_to_fill(invitation))))
         return tl_failure();
-    tl_exchange exchange = {"broadcast", "the first collective through NCCL, with a broadcast",
-                            .kind = TL_TRANSFER_BROADCAST,
+    char label[sizeof(tl_header){0}.label];
+    snprintf(label, sizeof label, "the first collective through %s, with a broadcast",
+             transport->name);
+    tl_exchange exchange = {"broadcast", label, .kind = TL_TRANSFER_BROADCAST,
                             .source = group->rank == 0 ? invitation : TL_NONE,
                             .target = group->rank == 0 ? TL_NONE : invitation};
     TL_TRY(tl_work_wait(tl_start_exchange(group, &exchange)));
@@ -120,10 +123,10 @@ static tl_status open_device_channel(tl_group *group, const tl_transport *transp
 static tl_status choose_transport(tl_work *work, const tl_device *device)
 {
     tl_group *group = work->group;
-    bool is_cuda = strncmp(device->name, "cuda", strlen("cuda")) == 0;
-    if (!is_cuda || group->without_nccl || !tl_has_backend("nccl"))
+    const char *module = device->driver ? device->driver->transport_module : NULL;
+    if (!module || group->avoids_device_transport || !tl_has_backend(module))
         return TL_OK;
-    const tl_transport *transport = tl_backend_services("nccl");
+    const tl_transport *transport = tl_backend_services(module);
     if (!transport || !transport->accepts(&work->transfer))
         return TL_OK;
     if (!group->device)
@@ -133,7 +136,8 @@ static tl_status choose_transport(tl_work *work, const tl_device *device)
                        device->name, group->device->name);
     work->transport = transport;
     work->channel = group->device_data;
-    work->header.is_on_device = true;
+    snprintf(work->header.device_transport, sizeof work->header.device_transport, "%s",
+             transport->name);
     return TL_OK;
 }
 
@@ -155,7 +159,7 @@ static bool travels_as_it_is(const tl_tensor *tensor, const tl_device *device, t
 static tl_status stage(tl_work *work, tl_tensor *source, tl_tensor *target, const tl_device *device)
 {
     tl_transfer *transfer = &work->transfer;
-    if (!work->header.is_on_device && is_reduction(transfer->kind))
+    if (!work->header.device_transport[0] && is_reduction(transfer->kind))
         transfer->dtype = reduced_as(transfer->dtype);
     transfer->element_bytes = tl_element_bytes(transfer->dtype);
     bool is_in_place = source == target && is_reduction(transfer->kind);
@@ -202,7 +206,7 @@ tl_work *tl_start_exchange(tl_group *group, const tl_exchange *exchange)
     tl_work *work = new_work(group, exchange, model);
     if (!work || (model != TL_NONE && choose_transport(work, model->storage->device)))
         return NULL;
-    const tl_device *device = work->header.is_on_device ? group->device : &tl_cpu_device;
+    const tl_device *device = work->header.device_transport[0] ? group->device : &tl_cpu_device;
     if (stage(work, exchange->source, exchange->target, device) || access_buffers(work) ||
         tl_post(work))
         return NULL;

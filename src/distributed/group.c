@@ -154,7 +154,8 @@ tl_group *tl_dist_subgroup(tl_group *parent, tl_ints ranks, const tl_group_optio
         return NULL;
     tl_group *group = tl_group_open(&roster, id, timeout);
     if (group)
-        group->without_nccl = options ? options->without_nccl : parent->without_nccl;
+        group->avoids_device_transport =
+            options ? options->without_nccl : parent->avoids_device_transport;
     return TL_RESULT(group);
 }
 

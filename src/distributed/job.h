@@ -62,7 +62,7 @@ struct tl_group {
     int *job_ranks;
     tl_peer *peers;
     double timeout;
-    bool without_nccl, has_left;
+    bool avoids_device_transport, has_left;
     int64_t posted, completed; /* collectives */
     tl_channel *headers, *data;
     tl_link *links; /* weak; the newest first */
@@ -78,7 +78,8 @@ struct tl_group {
 /* What a rank says of a call before any data moves. Compared bytewise, up to `sender`. */
 typedef struct {
     char label[96];
-    int32_t kind, dtype, combiner, root, ndim, is_on_device;
+    int32_t kind, dtype, combiner, root, ndim;
+    char device_transport[12]; /* its name, or "" if the data goes through the host */
     int64_t shape[TL_MAX_DIMS];
     uint64_t checksum;
 

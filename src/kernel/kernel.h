@@ -4,8 +4,11 @@
  * each family in this folder gives the arrays and their meaning. These hold for all of them:
  *
  *  - Arrays have any strides. Shapes and dtypes have been checked, and no array is empty.
+ *  - Each array has its own dtype, and the call names the dtype of accumulation. Where a family
+ *    says that an array has the call's dtype, an operator may pass half precision instead. Only a
+ *    backend that asks for such arrays sees them; the launcher converts them for any other.
  *  - Outputs are uninitialised unless said otherwise, and do not overlap themselves. An input
- *    overlaps an output only by being the very same elements, and only where the family allows.
+ *    overlaps an output only by being exactly the same elements, and only where the family allows.
  *  - A kernel that fails has set the thread's error, and has written nothing that the user holds.
  *  - The same call gives the same bits every time.
  */
@@ -79,11 +82,29 @@ enum { TL_MAX_KERNEL_ARRAYS = 12 };
 
 typedef struct {
     tl_kernel_id id;
-    tl_dtype dtype; /* what the kernel computes in */
+    tl_dtype dtype; /* of accumulation */
     int output_count, array_count;
     const tl_array *arrays;
     const void *params;
+    /* Unless 0, this is a batch of that many calls with the same parameters, and `arrays` holds
+     * `array_count` for each in turn. Only the kernels of optim.h are batched. */
+    int batch_size;
 } tl_kernel_call;
+
+/* The length of `arrays`. */
+static inline int tl_total_arrays(const tl_kernel_call *call)
+{
+    return call->array_count * (call->batch_size ? call->batch_size : 1);
+}
+
+/* Call `index` of a batch, on its own. */
+static inline tl_kernel_call tl_batch_item(const tl_kernel_call *batch, int index)
+{
+    tl_kernel_call item = *batch;
+    item.arrays += (int64_t)index * batch->array_count;
+    item.batch_size = 0;
+    return item;
+}
 
 typedef tl_status tl_kernel(const tl_kernel_call *call);
 
@@ -92,10 +113,32 @@ typedef struct tl_kernel_table {
     tl_kernel *kernels[TL_KERNEL_COUNT];
 } tl_kernel_table;
 
-const char *tl_kernel_name(tl_kernel_id id);
+/* What the launcher and the diagnostics need to know about a kernel, on every backend. */
+typedef struct {
+    const char *name;
+    bool takes_any_dtype;    /* converts as it loads and stores, so it is never widened */
+    bool takes_host_scalars; /* on a device, an input without dimensions may stay on the host */
+    bool reads_outputs;      /* updates its outputs, or adds to them */
+    bool scatters;           /* writes anywhere in the storage of its first output */
+    bool may_fault_later;    /* checks its data, so a queued call can fail after it has returned */
+    bool is_convolution;     /* on the CPU, a choice among the algorithms of conv_algorithm.h */
+    /* Integers are computed in int64. Whether that would be wrong for a uint64 of 2^63 or more;
+     * NULL if never. */
+    bool (*depends_on_sign)(const tl_kernel_call *call);
+    /* Floating-point operations of the direct algorithm; NULL where the profiler counts none. */
+    double (*count_flops)(const tl_kernel_call *call);
+} tl_kernel_traits;
 
-/* Whether the call would take a uint64 of 2^63 or more for a negative number, since integers are
- * computed in int64. */
-bool tl_misreads_uint64(const tl_kernel_call *call);
+extern const tl_kernel_traits tl_kernel_traits_table[TL_KERNEL_COUNT];
+
+static inline const tl_kernel_traits *tl_kernel_traits_of(tl_kernel_id id)
+{
+    return &tl_kernel_traits_table[id];
+}
+
+static inline const char *tl_kernel_name(tl_kernel_id id)
+{
+    return tl_kernel_traits_of(id)->name;
+}
 
 #endif

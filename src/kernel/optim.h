@@ -5,6 +5,10 @@
  * TL_KERNEL_SGD_STEP   parameter, velocity (optional); gradient. tl_sgd_params.
  * TL_KERNEL_ADAM_STEP  parameter, mean, mean square, greatest mean square (optional); gradient.
  *                      tl_adam_params.
+ *
+ * Both may come as a batch of up to TL_MAX_BATCHED steps. Those share no memory, so they may run in
+ * any order or at once. The arrays of each have the call's dtype and the same strides, and are
+ * flat: `numel` adjacent elements that start at `data`.
  */
 #ifndef TALLOW_KERNEL_OPTIM_H
 #define TALLOW_KERNEL_OPTIM_H
@@ -29,20 +33,5 @@ typedef struct {
 } tl_adam_params;
 
 enum { TL_MAX_STEP_ARRAYS = 5, TL_MAX_BATCHED = 64 };
-
-/* A call whose arrays are each `length` neighbouring elements of the call's dtype, or NULL. */
-typedef struct {
-    void *arrays[TL_MAX_STEP_ARRAYS];
-    int64_t length;
-} tl_flat_step;
-
-/* Calls of one of these kernels that share no memory, and so may run in any order or at once. */
-typedef struct tl_step_batch {
-    tl_kernel_id id;
-    tl_dtype dtype;
-    const void *params;
-    int count;
-    tl_flat_step steps[TL_MAX_BATCHED];
-} tl_step_batch;
 
 #endif

@@ -77,11 +77,17 @@ typedef struct {
     gpu_walk walk;
 } gpu_step_args;
 
+/* A step whose arrays are each `length` adjacent elements of the call's dtype, or NULL. */
+typedef struct {
+    void *arrays[TL_MAX_STEP_ARRAYS];
+    int64_t length;
+} gpu_flat_step;
+
 typedef struct {
     gpu_step_rule rule;
     int count;
     int64_t first_blocks[TL_MAX_BATCHED];
-    tl_flat_step steps[TL_MAX_BATCHED];
+    gpu_flat_step steps[TL_MAX_BATCHED];
 } gpu_steps_args;
 
 typedef struct {

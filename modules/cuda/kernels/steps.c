@@ -8,34 +8,38 @@ static gpu_step_rule rule_of(tl_kernel_id id, const void *params)
     return (gpu_step_rule){.sgd = *(const tl_sgd_params *)params};
 }
 
-tl_status tl_cuda_run_steps(const tl_cuda_launch *launch, const tl_step_batch *batch)
+/* One launch for a batch, or for a single step whose arrays are as flat as a batch's. */
+static tl_status step_flat(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
-    gpu_steps_args a = {rule_of(batch->id, batch->params), batch->count};
+    gpu_steps_args a = {rule_of(call->id, call->params), (int)tl_imax(call->batch_size, 1)};
     int64_t blocks = 0, longest = 0;
-    for (int i = 0; i < batch->count; i++) {
-        a.steps[i] = batch->steps[i];
+    for (int i = 0; i < a.count; i++) {
+        const tl_array *arrays = tl_batch_item(call, i).arrays;
+        for (int k = 0; k < call->array_count; k++)
+            a.steps[i].arrays[k] = arrays[k].data;
+        a.steps[i].length = arrays->numel;
         a.first_blocks[i] = blocks;
-        blocks += tl_divide_up(batch->steps[i].length, GPU_STEPPED_IN_BLOCK);
-        longest = tl_imax(longest, batch->steps[i].length);
+        blocks += tl_divide_up(arrays->numel, GPU_STEPPED_IN_BLOCK);
+        longest = tl_imax(longest, arrays->numel);
     }
-    gpu_grid grid = batch->id == TL_KERNEL_ADAM_STEP ? GPU_ADAM_STEPS_FLAT : GPU_SGD_STEPS_FLAT;
-    return gpu_start_blocks(launch, gpu_unit_for(batch->dtype, longest >= gpu_narrow_limit()), grid,
+    gpu_grid grid = call->id == TL_KERNEL_ADAM_STEP ? GPU_ADAM_STEPS_FLAT : GPU_SGD_STEPS_FLAT;
+    return gpu_start_blocks(launch, gpu_unit_for(call->dtype, longest >= gpu_narrow_limit()), grid,
                             blocks, &a);
 }
 
 tl_status gpu_step(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
+    if (call->batch_size)
+        return step_flat(launch, call);
     gpu_step_args a = {rule_of(call->id, call->params)};
     gpu_walk_arrays(&a.walk, call->arrays, call->array_count, GPU_IN_MEMORY_ORDER);
-    tl_step_batch alone = {call->id, call->dtype, call->params, 1, {{.length = a.walk.total}}};
     bool is_flat = a.walk.ndim == 1;
     for (int k = 0; k < call->array_count; k++) {
         gpu_operand array = a.arrays[k] = gpu_operand_of(&call->arrays[k]);
-        alone.steps[0].arrays[k] = array.data;
         is_flat &= !array.data || (array.dtype == call->dtype && a.walk.axes[0].strides[k] == 1);
     }
     if (is_flat)
-        return tl_cuda_run_steps(launch, &alone);
+        return step_flat(launch, call);
     gpu_grid grid = call->id == TL_KERNEL_ADAM_STEP ? GPU_ADAM_STEP : GPU_SGD_STEP;
     return gpu_start_threads(launch, gpu_unit_of(call), grid, a.walk.total, &a);
 }

@@ -104,43 +104,42 @@ static void run(tl_kernel_id id, const tl_array *arrays, int array_count, const 
     TL_TUNED(tl_for_spans)(&job);
 }
 
-static tl_status step(const tl_kernel_call *call)
-{
-    run(call->id, call->arrays, call->array_count, call->params, GRAIN);
-    return TL_OK;
-}
-
-/* The range is of the steps' elements, laid end to end. */
+/* The range is of the batch's elements, laid end to end. */
 static void run_range(void *context, int64_t begin, int64_t end, int thread)
 {
-    const tl_step_batch *batch = context;
+    const tl_kernel_call *batch = context;
     const int64_t stride = 1;
-    for (const tl_flat_step *flat = batch->steps; end > 0; flat++) {
-        int64_t first = tl_imax(begin, 0), length = tl_imin(end, flat->length) - first;
-        begin -= flat->length;
-        end -= flat->length;
+    for (const tl_array *item = batch->arrays; end > 0; item += batch->array_count) {
+        int64_t first = tl_imax(begin, 0), length = tl_imin(end, item->numel) - first;
+        begin -= item->numel;
+        end -= item->numel;
         if (length <= 0)
             continue;
         tl_array arrays[TL_MAX_STEP_ARRAYS] = {0};
-        for (int k = 0; k < TL_MAX_STEP_ARRAYS; k++)
-            if (flat->arrays[k])
+        for (int k = 0; k < batch->array_count; k++)
+            if (item[k].data)
                 arrays[k] = (tl_array){
-                    (real *)flat->arrays[k] + first, REAL_DTYPE, 1, length, &length, &stride};
-        run(batch->id, arrays, TL_MAX_STEP_ARRAYS, batch->params, INT64_MAX);
+                    (real *)item[k].data + first, REAL_DTYPE, 1, length, &length, &stride};
+        run(batch->id, arrays, batch->array_count, batch->params, INT64_MAX);
     }
 }
 
-static void run_steps(const tl_step_batch *batch)
+/* A whole batch takes one parallel region. */
+static tl_status step(const tl_kernel_call *call)
 {
+    if (call->batch_size == 0) {
+        run(call->id, call->arrays, call->array_count, call->params, GRAIN);
+        return TL_OK;
+    }
     int64_t total = 0;
-    for (int i = 0; i < batch->count; i++)
-        total += batch->steps[i].length;
-    tl_parallel_for(tl_threads_for(total, GRAIN), total, run_range, (void *)batch);
+    for (int i = 0; i < call->batch_size; i++)
+        total += tl_batch_item(call, i).arrays->numel;
+    tl_parallel_for(tl_threads_for(total, GRAIN), total, run_range, (void *)call);
+    return TL_OK;
 }
 
 void TL_TUNED(tl_install_optim)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_SGD_STEP][REAL_DTYPE] = step;
     kernels->tuned[TL_KERNEL_ADAM_STEP][REAL_DTYPE] = step;
-    kernels->run_steps[REAL_DTYPE] = run_steps;
 }

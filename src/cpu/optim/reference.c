@@ -1,4 +1,5 @@
 #include "cpu/reference.h"
+#include "base/integers.h"
 #include "cpu/support/rows.h"
 #include "kernel/optim_formulas.h"
 
@@ -17,7 +18,7 @@ static void step_element(const tl_kernel_call *call, const tl_row *rows, int64_t
             tl_row_set(rows[k], i, values[k]);
 }
 
-static tl_status step(const tl_kernel_call *call)
+static void step_parameter(const tl_kernel_call *call)
 {
     tl_iterator it;
     tl_iterator_init(&it, call->arrays, call->array_count, TL_IN_MEMORY_ORDER);
@@ -28,21 +29,15 @@ static tl_status step(const tl_kernel_call *call)
         for (int64_t i = 0; i < row.length; i++)
             step_element(call, rows, i);
     }
-    return TL_OK;
 }
 
-void tl_run_reference_steps(const tl_step_batch *batch)
+static tl_status step(const tl_kernel_call *call)
 {
-    const int64_t stride = 1;
-    int count = batch->id == TL_KERNEL_SGD_STEP ? 3 : 5;
-    for (const tl_flat_step *flat = batch->steps; flat < batch->steps + batch->count; flat++) {
-        tl_array arrays[TL_MAX_STEP_ARRAYS] = {0};
-        for (int k = 0; k < count; k++)
-            if (flat->arrays[k])
-                arrays[k] = (tl_array){flat->arrays[k], batch->dtype,  1,
-                                       flat->length,    &flat->length, &stride};
-        step(&(tl_kernel_call){batch->id, batch->dtype, count - 1, count, arrays, batch->params});
+    for (int i = 0; i < tl_imax(call->batch_size, 1); i++) {
+        tl_kernel_call item = tl_batch_item(call, i);
+        step_parameter(&item);
     }
+    return TL_OK;
 }
 
 void tl_install_reference_optim(tl_kernel_table *table)

@@ -1,5 +1,6 @@
 #include "device/diagnostics/guard.h"
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "base/integers.h"
 #include "base/memory.h"
@@ -7,7 +8,13 @@
 #include "tensor/dtype.h"
 #include "tensor/iterator.h"
 
-/* Copies the elements of `from`, bit for bit, or with NULL fills in the fences' pattern. */
+typedef struct tl_shadow {
+    tl_buffer buffer;
+    size_t bytes;
+    tl_array original, copy; /* the elements that the kernel may write */
+} tl_shadow;
+
+/* Copies the elements of `from`, bit for bit, or with NULL writes the fence pattern. */
 static void set_elements(const tl_array *to, const tl_array *from)
 {
     size_t size = tl_dtype_size(to->dtype);
@@ -25,7 +32,7 @@ static void set_elements(const tl_array *to, const tl_array *from)
     }
 }
 
-static tl_status set_up(tl_stand_in *s, const tl_array *original)
+static tl_status create_shadow(tl_shadow *s, const tl_array *original)
 {
     int64_t size = (int64_t)tl_dtype_size(original->dtype), before = 0, after = size;
     for (int dim = 0; dim < original->ndim; dim++) {
@@ -42,22 +49,22 @@ static tl_status set_up(tl_stand_in *s, const tl_array *original)
     return TL_OK;
 }
 
-/* Hands over the results and releases the stand-in. Says where the kernel strayed, if it did. */
-static const char *take_down(tl_stand_in *s, bool has_results)
+/* Copies the results back and frees the shadow. Says where a stray write landed; else NULL. */
+static const char *finish_shadow(tl_shadow *s, bool has_results)
 {
     if (!s->buffer.data)
         return NULL;
     if (has_results)
         set_elements(&s->original, &s->copy);
     set_elements(&s->copy, NULL);
-    bool is_spoiled = !tl_holds_fence_pattern(s->buffer.data, s->bytes);
+    bool is_corrupt = !tl_holds_fence_pattern(s->buffer.data, s->bytes);
     tl_buffer_release(&s->buffer);
     const char *overrun = tl_take_overrun().where;
-    return overrun ? overrun : is_spoiled ? "beside the elements of" : NULL;
+    return overrun ? overrun : is_corrupt ? "beside the elements of" : NULL;
 }
 
-static tl_status accuse(const char *who, const tl_kernel_call *call, const char *where,
-                        const char *what, int64_t number)
+static tl_status report_overrun(const char *who, const tl_kernel_call *call, const char *where,
+                                const char *what, int64_t number)
 {
     tl_text text = {0};
     tl_describe_call(&text, call);
@@ -70,12 +77,16 @@ static tl_status accuse(const char *who, const tl_kernel_call *call, const char 
 void tl_guard_begin(tl_guard *guard, const tl_kernel_call *call, const tl_array *extent)
 {
     *guard = (tl_guard){.call = *call, .was_fencing = tl_fence_thread_buffers(true)};
-    tl_array *arrays = guard->arrays;
-    guard->call.arrays = memcpy(arrays, call->arrays, (size_t)call->array_count * sizeof *arrays);
-    for (int i = 0; i < call->output_count && guard->status == TL_OK; i++) {
-        tl_stand_in *s = &guard->stand_ins[i];
-        if (arrays[i].data)
-            guard->status = set_up(s, i == 0 && extent ? extent : &arrays[i]);
+    size_t count = (size_t)tl_total_arrays(call);
+    tl_array *arrays = guard->arrays = tl_allocate(count * sizeof *arrays);
+    guard->shadows = arrays ? tl_allocate_zeroed(count, sizeof *guard->shadows) : NULL;
+    guard->status = tl_status_of(guard->shadows);
+    if (guard->shadows)
+        guard->call.arrays = memcpy(arrays, call->arrays, count * sizeof *arrays);
+    for (int i = 0; i < (int)count && guard->shadows && guard->status == TL_OK; i++) {
+        tl_shadow *s = &guard->shadows[i];
+        if (arrays[i].data && i % call->array_count < call->output_count)
+            guard->status = create_shadow(s, i == 0 && extent ? extent : &arrays[i]);
         if (s->buffer.data)
             arrays[i].data =
                 (char *)s->copy.data + ((char *)arrays[i].data - (char *)s->original.data);
@@ -89,12 +100,15 @@ tl_status tl_guard_end(tl_guard *guard, const char *who)
     tl_status status = guard->status;
     tl_overrun overrun = tl_take_overrun();
     if (overrun.where)
-        status = accuse(who, call, overrun.where, "a workspace of size", (int64_t)overrun.bytes);
-    for (int i = 0; i < call->output_count; i++) {
-        const char *where = take_down(&guard->stand_ins[i], status == TL_OK);
+        status =
+            report_overrun(who, call, overrun.where, "a workspace of size", (int64_t)overrun.bytes);
+    for (int i = 0; guard->shadows && i < tl_total_arrays(call); i++) {
+        const char *where = finish_shadow(&guard->shadows[i], status == TL_OK);
         if (where)
-            status = accuse(who, call, where, "output", i);
+            status = report_overrun(who, call, where, "output", i % call->array_count);
     }
+    tl_free(guard->arrays);
+    tl_free(guard->shadows);
     tl_fence_thread_buffers(guard->was_fencing);
     return status;
 }

@@ -11,10 +11,7 @@
 #include "base/host.h"
 #include "base/integers.h"
 #include "base/memory.h"
-#include "device/conv/choice.h"
 #include "device/diagnostics/watch.h"
-#include "kernel/conv.h"
-#include "kernel/matmul.h"
 
 /* Bounds a forgotten recording at 256 MB. Later calls are only counted. */
 enum { MAX_EVENTS = 1 << 22 };
@@ -22,26 +19,11 @@ enum { MAX_EVENTS = 1 << 22 };
 static tl_lock lock;
 static tl_recording recording;
 
-static double count_flops(const tl_kernel_call *call)
-{
-    if (call->id == TL_KERNEL_MATMUL) {
-        const tl_array *a = &call->arrays[TL_MATMUL_A];
-        return 2 * (double)call->arrays[TL_MATMUL_OUT].numel * (double)a->shape[a->ndim - 1];
-    }
-    if (!tl_is_conv_kernel(call->id))
-        return 0;
-    const tl_conv *conv = call->params;
-    double flops =
-        2 * (double)(conv->batch * conv->groups) * (double)(conv->in_channels * conv->out_channels);
-    for (int axis = 0; axis < TL_CONV_AXES; axis++)
-        flops *= (double)conv->kernel[axis] * (double)conv->output[axis];
-    return flops;
-}
-
 static double count_bytes(const tl_kernel_call *call)
 {
     double total = 0;
-    for (const tl_array *array = call->arrays; array < call->arrays + call->array_count; array++) {
+    for (const tl_array *array = call->arrays; array < call->arrays + tl_total_arrays(call);
+         array++) {
         double bytes = (double)tl_dtype_size(array->dtype);
         for (int dim = 0; dim < array->ndim; dim++)
             bytes *= array->strides[dim] ? (double)array->shape[dim] : 1;
@@ -70,14 +52,15 @@ void tl_profile_call(const tl_kernel_call *call, double start, double end)
 {
     const tl_thread *thread = tl_this_thread();
     const char *name = thread->node_name ? thread->node_name : thread->operator_name;
+    const tl_kernel_traits *traits = tl_kernel_traits_of(call->id);
     tl_profile_event event = {
-        .name = name ? name : tl_kernel_name(call->id),
+        .name = name ? name : traits->name,
         .origin = thread->node_name ? thread->node_origin : tl_current_origin(),
         .kernel = call->id,
         .thread = gettid(),
         .start = start,
         .seconds = end - start,
-        .flops = count_flops(call),
+        .flops = traits->count_flops ? traits->count_flops(call) : 0,
         .bytes = count_bytes(call),
         .memory = tl_memory_allocated(),
     };

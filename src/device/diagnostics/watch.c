@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "device/conv/choice.h"
+#include "kernel/conv.h"
 #include "tensor/dtype.h"
 
 atomic_uint tl_watches;
@@ -87,13 +87,14 @@ static void describe_array(tl_text *text, const tl_array *array)
 
 void tl_describe_call(tl_text *text, const tl_kernel_call *call)
 {
-    if (tl_is_conv_kernel(call->id)) {
+    if (tl_kernel_traits_of(call->id)->is_convolution) {
         tl_text_add(text, "%s", tl_describe_conv(call).text);
         return;
     }
     tl_text_add(text, "%s", tl_kernel_name(call->id));
-    for (int i = 0; i < call->array_count; i++) {
-        tl_text_add(text, "%s", i == call->output_count ? " from " : i ? ", " : " ");
+    for (int i = 0; i < tl_total_arrays(call); i++) {
+        int k = i % call->array_count;
+        tl_text_add(text, "%s", k == call->output_count ? " from " : k ? ", " : i ? "; " : " ");
         describe_array(text, &call->arrays[i]);
     }
 }

@@ -1,4 +1,4 @@
-/* Optimiser steps on many parameters, in few launches and with the results of one after another.
+/* Groups optimiser steps into batched launches. The results are those of running them in order.
  *
  *     tl_batcher_begin(&batcher, id, params);
  *     ... tl_batcher_add(&batcher, ...) for each ...
@@ -11,22 +11,24 @@
 #include "tensor/tensor.h"
 
 typedef struct {
-    tl_step_batch batch;
-    const tl_device *device;
-    int64_t elements;
-    /* The memory that the waiting steps use. */
+    uintptr_t begin, end;
+} tl_address_range;
+
+typedef struct {
+    tl_kernel_call batch; /* without its arrays, which tl_launch_batch() makes from `tensors` */
+    tl_tensor *tensors[TL_MAX_BATCHED * TL_MAX_STEP_ARRAYS];
+    /* The memory that the pending steps use. */
     int range_count;
-    uintptr_t begins[TL_MAX_BATCHED * TL_MAX_STEP_ARRAYS],
-        ends[TL_MAX_BATCHED * TL_MAX_STEP_ARRAYS];
+    tl_address_range ranges[TL_MAX_BATCHED * TL_MAX_STEP_ARRAYS];
 } tl_batcher;
 
 /* `id` is a kernel of kernel/optim.h. */
 void tl_batcher_begin(tl_batcher *batcher, tl_kernel_id id, const void *params);
 
-/* As tl_launch(), but the step may wait for a later call. Its tensors must last until then. */
+/* As tl_launch(), but the step may be deferred to a later call. Keep its tensors alive. */
 tl_status tl_batcher_add(tl_batcher *batcher, tl_tensors outputs, tl_tensor *grad);
 
-/* Runs the steps that wait. */
+/* Launches the pending steps. */
 tl_status tl_batcher_flush(tl_batcher *batcher);
 
 #endif

@@ -10,9 +10,14 @@
 #include "device/diagnostics/profile.h"
 #include "device/diagnostics/watch.h"
 #include "device/launch/cpu_fallback.h"
+#include "device/launch/widen.h"
 #include "device/modules/driver.h"
+#include "kernel/optim.h"
 
-static bool travels_freely(const tl_tensor *tensor)
+/* A kernel on fewer elements ends before another thread could make use of the GIL. */
+enum { MIN_ELEMENTS_TO_SUSPEND = 1 << 15 };
+
+static bool is_host_scalar(const tl_tensor *tensor)
 {
     return tensor->layout.ndim == 0 && tensor->storage->device == &tl_cpu_device;
 }
@@ -29,7 +34,7 @@ tl_status tl_common_device(tl_tensors tensors, const tl_device **device)
     *device = &tl_cpu_device;
     for (int i = 0; i < tensors.count; i++) {
         const tl_tensor *tensor = tensors.items[i];
-        if (!tl_exists(tensor) || travels_freely(tensor))
+        if (!tl_exists(tensor) || is_host_scalar(tensor))
             continue;
         if (found && found != tensor->storage->device)
             return refuse_mixed_devices(found, tensor->storage->device);
@@ -43,36 +48,29 @@ typedef struct {
     tl_kernel_call call;
     const tl_device *device;
     unsigned host_values;
-    tl_storage *storages[TL_MAX_KERNEL_ARRAYS]; /* of the arrays that exist */
+    int64_t elements;            /* of the largest array, summed over a batch */
+    tl_storage *const *storages; /* of the arrays that exist */
 } request;
 
-static bool takes_host_values(tl_kernel_id id)
+/* Every tensor that a kernel sees passes through here. */
+static inline tl_status to_array(tl_tensor *tensor, bool is_output, tl_array *array)
 {
-    return id == TL_KERNEL_COPY || id == TL_KERNEL_MAP || id == TL_KERNEL_SEQUENCE;
+    return tl_array_of(tensor, is_output ? TL_ACCESS_WRITE : TL_ACCESS_READ, array);
 }
 
-static tl_status to_array(request *work, int index, tl_tensor *tensor, tl_array *array)
+/* For a tensor that is not on the request's device. A host scalar is passed by value or, where the
+ * kernel cannot take that, replaced by a copy on the device. */
+static tl_status bring_to_device(request *work, int index, tl_tensor **tensor)
 {
-    if (tensor == TL_NONE) {
-        *array = (tl_array){0};
+    tl_tensor *given = *tensor;
+    if (!is_host_scalar(given) || index < work->call.output_count)
+        return refuse_mixed_devices(work->device, given->storage->device);
+    if (tl_kernel_traits_of(work->call.id)->takes_host_scalars) {
+        work->host_values |= 1u << index;
         return TL_OK;
     }
-    if (!tensor)
-        return tl_failure();
-    if (tensor->storage->device != work->device) {
-        if (!travels_freely(tensor) || index < work->call.output_count)
-            return refuse_mixed_devices(work->device, tensor->storage->device);
-        if (takes_host_values(work->call.id)) {
-            work->host_values |= 1u << index;
-        } else {
-            tl_tensor *sent = tl_new_tensor(work->device, tensor->dtype, TL_NO_INTS, NULL);
-            TL_TRY(tl_copy_values(sent, tensor));
-            tensor = sent;
-        }
-    }
-    work->storages[index] = tensor->storage;
-    return tl_array_of(tensor, index < work->call.output_count ? TL_ACCESS_WRITE : TL_ACCESS_READ,
-                       array);
+    *tensor = tl_new_tensor(work->device, given->dtype, TL_NO_INTS, NULL);
+    return tl_copy_values(*tensor, given);
 }
 
 static tl_status run_unwatched(const request *work)
@@ -82,100 +80,160 @@ static tl_status run_unwatched(const request *work)
                                     : device->driver->run(device, &work->call, work->host_values);
 }
 
-static tl_status run_guarded(const tl_kernel_call *call, tl_storage *first_output)
+/* `scattered`, unless NULL, is a storage that the kernel may write anywhere. */
+static tl_status run_guarded(const tl_kernel_call *call, tl_storage *scattered)
 {
-    /* Offsets lead one kernel beyond the elements of its output, to anywhere in the storage. */
-    int64_t count = (int64_t)first_output->bytes, step = 1;
+    int64_t count = scattered ? (int64_t)scattered->bytes : 0, step = 1;
     tl_array everything = {NULL, TL_U8, 1, count, &count, &step};
-    TL_TRY(tl_access_storage(first_output, TL_ACCESS_READ, &everything.data));
+    if (scattered)
+        TL_TRY(tl_access_storage(scattered, TL_ACCESS_READ, &everything.data));
     tl_guard guard;
-    tl_guard_begin(&guard, call, call->id == TL_KERNEL_PUT ? &everything : NULL);
+    tl_guard_begin(&guard, call, scattered ? &everything : NULL);
     if (guard.status == TL_OK)
         guard.status = tl_cpu_run(&guard.call);
     return tl_guard_end(&guard, tl_isa());
 }
 
-/* A time means something only if it includes the work that was queued. */
-static tl_status run_to_the_end(const request *work)
+/* Waits for a device's queue, so that a measured time covers the work itself. */
+static tl_status run_synchronously(const request *work)
 {
     TL_TRY(run_unwatched(work));
     const struct tl_driver *driver = work->device->driver;
     return driver && driver->accelerator ? driver->accelerator->synchronize(work->device) : TL_OK;
 }
 
-__attribute__((cold, noinline)) static tl_status run_watched(const tl_tensor *output,
-                                                             const request *work)
+__attribute__((cold, noinline)) static tl_status run_watched(const request *work)
 {
     const tl_kernel_call *call = &work->call;
+    const tl_kernel_traits *traits = tl_kernel_traits_of(call->id);
     bool is_on_cpu = work->device == &tl_cpu_device;
-    if (is_on_cpu && tl_is_conv_kernel(call->id))
-        return tl_run_conv(call); /* watched where its algorithm is known */
+    if (is_on_cpu && traits->is_convolution)
+        return tl_run_conv(call); /* logged and guarded there, under its algorithm's name */
     if (!is_on_cpu && !tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_PROFILE))
         return run_unwatched(work);
     double start = tl_now();
-    TL_TRY(is_on_cpu && tl_is_guarded() ? run_guarded(call, output->storage)
-                                        : run_to_the_end(work));
+    TL_TRY(is_on_cpu && tl_is_guarded()
+               ? run_guarded(call, traits->scatters ? work->storages[0] : NULL)
+               : run_synchronously(work));
     tl_log_call(is_on_cpu ? tl_isa() : work->device->name, call, start);
     return TL_OK;
 }
 
-static tl_status run(const tl_tensor *output, const request *work)
-{
-    return tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_GUARD | TL_WATCH_PROFILE)
-               ? run_watched(output, work)
-               : run_unwatched(work);
-}
-
-/* A kernel that may find a fault later asks the interpreter for the calling line now. */
+/* A queued kernel that may fault later records the calling line now, which needs the GIL. */
 static bool needs_the_interpreter(const request *work)
 {
-    tl_kernel_id id = work->call.id;
-    return work->device != &tl_cpu_device &&
-           (id == TL_KERNEL_ADD_OFFSETS || id == TL_KERNEL_NLL || id == TL_KERNEL_ROI_ALIGN ||
-            id == TL_KERNEL_ROI_ALIGN_GRAD || id == TL_KERNEL_ROI_POOL);
+    return work->device != &tl_cpu_device && tl_kernel_traits_of(work->call.id)->may_fault_later;
+}
+
+/* Hands the call to its backend. Here the GIL is released, and the profiler, the log and the guard
+ * attach. TL_ERR_UNSUPPORTED says that the backend declined. */
+__attribute__((always_inline)) static inline tl_status submit(const request *work)
+{
+    bool is_long = work->elements >= MIN_ELEMENTS_TO_SUSPEND && !needs_the_interpreter(work),
+         is_timed = tl_is_watching(TL_WATCH_PROFILE);
+    void *token = is_long ? tl_host_suspend() : NULL;
+    double start = is_timed ? tl_now() : 0;
+    tl_status status = tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_GUARD | TL_WATCH_PROFILE)
+                           ? run_watched(work)
+                           : run_unwatched(work);
+    double end = is_timed ? tl_now() : 0;
+    if (is_long)
+        tl_host_resume(token);
+    if (is_timed && status == TL_OK)
+        tl_profile_call(&work->call, start, end);
+    return status;
+}
+
+static bool takes_half(const request *work)
+{
+    if (work->device == &tl_cpu_device)
+        return tl_cpu_takes_half(work->call.id);
+    const struct tl_driver *driver = work->device->driver;
+    return driver->takes_half && driver->takes_half(work->device, &work->call);
+}
+
+static bool misreads_uint64(const tl_kernel_call *call)
+{
+    const tl_kernel_traits *traits = tl_kernel_traits_of(call->id);
+    return call->dtype == TL_I64 && traits->depends_on_sign && traits->depends_on_sign(call);
 }
 
 tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
                     const void *params)
 {
-    const tl_tensor *output = NULL;
-    bool has_work = false;
+    const tl_device *device = &tl_cpu_device;
+    bool has_work = false, has_half = false;
     for (int i = 0; i < outputs.count; i++) {
         if (tl_exists(outputs.items[i])) {
-            output = outputs.items[i];
-            has_work |= output->numel > 0;
+            device = outputs.items[i]->storage->device;
+            has_work |= outputs.items[i]->numel > 0;
         }
     }
 
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
-    request work; /* not cleared, which would slow the smallest operators */
-    work.call =
-        (tl_kernel_call){id, dtype, outputs.count, outputs.count + inputs.count, arrays, params};
-    work.device = output ? output->storage->device : &tl_cpu_device;
-    work.host_values = 0;
-    int64_t largest = 0;
+    tl_storage *storages[TL_MAX_KERNEL_ARRAYS];
+    request work = {{id, dtype, outputs.count, outputs.count + inputs.count, arrays, params},
+                    device,
+                    .storages = storages};
     for (int i = 0; i < work.call.array_count; i++) {
         tl_tensor *tensor = i < outputs.count ? outputs.items[i] : inputs.items[i - outputs.count];
-        TL_TRY(to_array(&work, i, tensor, &arrays[i]));
-        if (has_work && arrays[i].dtype && arrays[i].numel == 0)
+        if (tensor == TL_NONE) {
+            arrays[i] = (tl_array){0};
+            continue;
+        }
+        if (!tensor)
+            return tl_failure();
+        if (tensor->storage->device != device)
+            TL_TRY(bring_to_device(&work, i, &tensor));
+        if (has_work && tensor->numel == 0)
             return tl_fail(TL_ERR_INTERNAL, "kernel %s got an empty array", tl_kernel_name(id));
-        if (arrays[i].dtype == TL_U64 && tl_misreads_uint64(&work.call))
+        if (tensor->dtype == TL_U64 && misreads_uint64(&work.call))
             return tl_fail(TL_ERR_UNSUPPORTED, "tallow lacks this for uint64; convert it to int64");
-        largest = tl_imax(largest, arrays[i].numel);
+        TL_TRY(to_array(tensor, i < outputs.count, &arrays[i]));
+        storages[i] = tensor->storage;
+        has_half |= tl_is_half(tensor->dtype);
+        work.elements = tl_imax(work.elements, tensor->numel);
     }
     if (!has_work)
         return TL_OK;
-    bool is_long = largest >= TL_MIN_ELEMENTS_TO_SUSPEND && !needs_the_interpreter(&work),
-         is_timed = tl_is_watching(TL_WATCH_PROFILE);
-    void *token = is_long ? tl_host_suspend() : NULL;
-    double start = is_timed ? tl_now() : 0;
-    tl_status status = run(output, &work);
-    double end = is_timed ? tl_now() : 0;
-    if (is_long)
-        tl_host_resume(token);
-    if (status == TL_ERR_UNSUPPORTED && work.device != &tl_cpu_device)
-        return tl_run_cpu_fallback(work.device, &work.call, work.storages);
-    if (is_timed && status == TL_OK)
-        tl_profile_call(&work.call, start, end);
-    return status;
+
+    bool may_widen = has_half && !tl_kernel_traits_of(id)->takes_any_dtype;
+    tl_status status = may_widen && !takes_half(&work) ? TL_ERR_UNSUPPORTED : submit(&work);
+    if (status != TL_ERR_UNSUPPORTED)
+        return status;
+    if (may_widen)
+        return tl_launch_widened(id, dtype, outputs, inputs, params);
+    return device == &tl_cpu_device ? status : tl_run_cpu_fallback(device, &work.call, storages);
+}
+
+static tl_status launch_one_by_one(const tl_kernel_call *batch, tl_tensor *const tensors[])
+{
+    int outputs = batch->output_count;
+    for (int i = 0; i < batch->batch_size; i++, tensors += batch->array_count)
+        TL_TRY(tl_launch(batch->id, batch->dtype, (tl_tensors){tensors, outputs},
+                         (tl_tensors){tensors + outputs, batch->array_count - outputs},
+                         batch->params));
+    return TL_OK;
+}
+
+tl_status tl_launch_batch(const tl_kernel_call *batch, tl_tensor *const tensors[])
+{
+    const tl_device *device = tensors[0]->storage->device;
+    if (device != &tl_cpu_device && !device->driver->takes_batches)
+        return launch_one_by_one(batch, tensors);
+
+    tl_array arrays[TL_MAX_BATCHED * TL_MAX_STEP_ARRAYS];
+    request work = {*batch, device};
+    work.call.arrays = arrays;
+    for (int item = 0, i = 0; item < batch->batch_size; item++) {
+        work.elements += tensors[i]->numel;
+        for (int k = 0; k < batch->array_count; k++, i++) {
+            if (tensors[i] == TL_NONE)
+                arrays[i] = (tl_array){0};
+            else
+                TL_TRY(to_array(tensors[i], k < batch->output_count, &arrays[i]));
+        }
+    }
+    tl_status status = submit(&work);
+    return status == TL_ERR_UNSUPPORTED ? launch_one_by_one(batch, tensors) : status;
 }

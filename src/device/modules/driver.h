@@ -37,13 +37,20 @@ struct tl_driver {
                         bool may_lag);
     tl_status (*download)(const tl_device *self, void *to_host, const void *from, size_t bytes,
                           bool may_lag);
-    /* Runs a kernel. Bit i of `host_values` says that array i, an input of a kernel of
-     * kernel/elementwise.h, is one value in the host's memory. Returning TL_ERR_UNSUPPORTED, with
+    /* Runs a kernel. Bit i of `host_values` says that array i, an input of a kernel with
+     * `takes_host_scalars`, is one value in the host's memory. Returning TL_ERR_UNSUPPORTED, with
      * nothing written, leaves the call to the CPU. */
     tl_status (*run)(const tl_device *self, const tl_kernel_call *call, unsigned host_values);
     const tl_accelerator *accelerator; /* NULL if all work is done when its call returns */
-    /* Runs many optimiser steps at once. NULL if each is to go through `run`. */
-    tl_status (*run_steps)(const tl_device *self, const tl_step_batch *batch);
+    /* Whether `run` takes a batch of optimiser steps. Otherwise, or if it declines one, it gets the
+     * steps one by one. */
+    bool takes_batches;
+    /* Whether `run` wants the half-precision arrays of a kernel without `takes_any_dtype` as they
+     * are. If not, or if this is NULL, or if `run` then declines, they are widened for it. */
+    bool (*takes_half)(const tl_device *self, const tl_kernel_call *call);
+    /* The module whose tl_transport moves this device's memory between processes. If NULL or
+     * absent, collectives go through the host. */
+    const char *transport_module;
 };
 
 #endif

@@ -5,13 +5,15 @@
 #ifndef TALLOW_DEVICE_MODULES_MODULE_H
 #define TALLOW_DEVICE_MODULES_MODULE_H
 
+#include <stdatomic.h>
+
 #include "base/origin.h"
 #include "base/parallel.h"
 #include "device/modules/driver.h"
 #include "kernel/conv_algorithm.h"
 
 /* Raised whenever anything here, or a header in src/kernel, changes its layout or meaning. */
-enum { TL_MODULE_VERSION = 4 };
+enum { TL_MODULE_VERSION = 5 };
 
 /* Bits of a set of dense layouts. */
 typedef enum {
@@ -34,11 +36,6 @@ typedef struct {
     tl_origin origin;
 } tl_blame;
 
-/* The switches of tl_set_cuda_switch(), with benchmark mode and tl_is_deterministic(). */
-typedef struct {
-    bool uses_cudnn, is_benchmarking, is_deterministic, allows_conv_tf32, allows_matmul_tf32;
-} tl_cuda_settings;
-
 typedef tl_status tl_adapted_kernel(const tl_kernel_call *call, void *context);
 
 /* Lives as long as the process. */
@@ -49,6 +46,9 @@ typedef struct {
     void (*release)(tl_buffer *buffer);
     tl_kernel *run_on_cpu, *run_reference;
     bool (*is_deterministic)(void);
+    bool (*is_benchmarking)(void);
+    /* A named switch of switches.c, to read at any later time. NULL, with an error, if unknown. */
+    const atomic_bool *(*find_switch)(const char *name);
     /* tl_parallel_tasks(), with subnormal numbers taken as zero. A module starts no threads. */
     void (*run_tasks)(int threads, int64_t count, tl_task_body *body, void *context);
     double (*onednn_cost)(const tl_conv_job *job);
@@ -62,8 +62,7 @@ typedef struct {
                              tl_layout_set layouts, tl_adapted_kernel *kernel, void *context);
     tl_conv_operands (*conv_operands)(const tl_kernel_call *call);
     tl_conv_description (*describe_conv)(const tl_kernel_call *call);
-    const char *(*kernel_name)(tl_kernel_id id);
-    tl_cuda_settings (*cuda_settings)(void);
+    const tl_kernel_traits *(*kernel_traits)(tl_kernel_id id);
     /* For queued work: who is asking now, and the failure, later, of what was asked then. */
     tl_blame (*blame)(void);
     tl_status (*fail_late)(const tl_blame *blame, tl_status kind, const char *message);

@@ -3,23 +3,35 @@
 #include <string.h>
 
 #include <tallow/backends.h>
-#include <tallow/runtime.h>
 
 #include "base/error.h"
+#include "base/integers.h"
 
-enum { CUDNN, CUDNN_DETERMINISTIC, CUDNN_TF32, MATMUL_TF32, SWITCH_COUNT };
-
-static atomic_bool modes[SWITCH_COUNT] = {[CUDNN] = true, [CUDNN_TF32] = true};
+/* The names and defaults are public: tallow/backends.h documents them. */
+static struct {
+    const char *name;
+    atomic_bool is_on;
+} switches[] = {
+    {"cudnn", true},
+    {"cudnn_deterministic", false},
+    {"cudnn_tf32", true},
+    {"matmul_tf32", false},
+};
 
 static atomic_bool *switch_named(const char *name)
 {
-    static const char *const names[] = {"cudnn", "cudnn_deterministic", "cudnn_tf32",
-                                        "matmul_tf32"};
-    for (int i = 0; name && i < SWITCH_COUNT; i++)
-        if (strcmp(name, names[i]) == 0)
-            return &modes[i];
+    for (int i = 0; name && i < TL_COUNT_OF(switches); i++)
+        if (strcmp(name, switches[i].name) == 0)
+            return &switches[i].is_on;
+    _Static_assert(TL_COUNT_OF(switches) == 4, "the message lists them all");
     return tl_fail_null(TL_ERR_VALUE, "there is no switch \"%s\", only %s, %s, %s and %s",
-                        name ? name : "", names[0], names[1], names[2], names[3]);
+                        name ? name : "", switches[0].name, switches[1].name, switches[2].name,
+                        switches[3].name);
+}
+
+const atomic_bool *tl_find_switch(const char *name)
+{
+    return switch_named(name);
 }
 
 tl_status tl_set_cuda_switch(const char *name, bool mode)
@@ -36,15 +48,4 @@ bool tl_cuda_switch(const char *name)
     TL_OPERATOR("cuda_switch");
     const atomic_bool *found = switch_named(name);
     return found && *found;
-}
-
-tl_cuda_settings tl_current_cuda_settings(void)
-{
-    return (tl_cuda_settings){
-        .uses_cudnn = modes[CUDNN],
-        .is_benchmarking = tl_is_benchmarking() && !tl_is_deterministic(),
-        .is_deterministic = modes[CUDNN_DETERMINISTIC] || tl_is_deterministic(),
-        .allows_conv_tf32 = modes[CUDNN_TF32],
-        .allows_matmul_tf32 = modes[MATMUL_TF32],
-    };
 }

@@ -1,9 +1,11 @@
-/* The switches of NVIDIA's libraries. The core keeps them, so that setting one loads nothing. */
+/* Named on/off settings that modules read. The core stores them, so that setting one loads no
+ * module, and gives them no meaning. */
 #ifndef TALLOW_DEVICE_MODULES_SWITCHES_H
 #define TALLOW_DEVICE_MODULES_SWITCHES_H
 
-#include "device/modules/module.h"
+#include <stdatomic.h>
 
-tl_cuda_settings tl_current_cuda_settings(void);
+/* Valid for the life of the process. NULL, with TL_ERR_VALUE, for an unknown name. */
+const atomic_bool *tl_find_switch(const char *name);
 
 #endif

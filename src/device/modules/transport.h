@@ -62,6 +62,7 @@ typedef struct {
 
     /* For the transport of a device's memory. What it does not accept goes through the host's, in
      * which reductions are of TL_I32, TL_I64, TL_F32 or TL_F64. */
+    const char *name; /* for messages; up to 11 characters */
     tl_status (*invite)(tl_invitation *invitation);
     bool (*accepts)(const tl_transfer *transfer);
 

@@ -152,8 +152,7 @@ tl_status run_emulated(const gpu_case *c)
 {
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     int outputs = c->outputs.count, count = outputs + c->inputs.count;
-    bool takes_host_values =
-        c->id == TL_KERNEL_COPY || c->id == TL_KERNEL_MAP || c->id == TL_KERNEL_SEQUENCE;
+    bool takes_host_values = tl_kernel_traits_of(c->id)->takes_host_scalars;
     launch.host_values = 0;
     for (int i = 0; i < count; i++) {
         arrays[i] = array_of(i < outputs ? c->outputs.items[i] : c->inputs.items[i - outputs]);

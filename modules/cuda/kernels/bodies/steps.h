@@ -57,7 +57,7 @@ GPU_BODY int step_of_block(const gpu_steps_args *a, gpu_index block)
 GPU_BODY void flat_steps(const gpu_steps_args *a, gpu_index block, int thread, bool is_adam)
 {
     int which = step_of_block(a, block);
-    const tl_flat_step *flat = &a->steps[which];
+    const gpu_flat_step *flat = &a->steps[which];
     gpu_operand arrays[GPU_MAX_OPERANDS];
     uintptr_t address_bits = 0;
     GPU_UNROLLED
