@@ -82,17 +82,3 @@ int tl_usable_cpus(void)
     }
     return (int)tl_imin(tl_imax(cpus, 1), tl_cgroup_limit(TL_CGROUP_CPUS));
 }
-
-int64_t tl_last_level_cache_bytes(void)
-{
-    /* Older C libraries ask the CPU at each call, which is slow in a virtual machine. */
-    static _Atomic int64_t bytes = -1;
-    if (bytes < 0) {
-        long size = 0;
-#ifdef _SC_LEVEL3_CACHE_SIZE
-        size = sysconf(_SC_LEVEL3_CACHE_SIZE);
-#endif
-        bytes = size > 0 ? size : 0;
-    }
-    return bytes;
-}

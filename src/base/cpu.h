@@ -20,7 +20,4 @@ int tl_usable_cpus(void);
 /* If the program's OpenMP runtime binds threads: this thread's CPUs and those of all its places. */
 bool tl_cpus_beyond_openmp_place(cpu_set_t *cpus);
 
-/* Zero if the system does not say. */
-int64_t tl_last_level_cache_bytes(void);
-
 #endif

@@ -11,6 +11,7 @@
 #include "base/settings.h"
 #include "cpu/kernels.h"
 #include "cpu/reference.h"
+#include "cpu/support/block_sizes.h"
 
 typedef void installer(tl_cpu_kernels *kernels);
 
@@ -72,6 +73,7 @@ static int find_set(const char *name)
 static void install_everything(void)
 {
     features = tl_detect_cpu_features();
+    tl_fit_block_sizes(tl_detect_cache_sizes());
     tl_install_reference(&reference);
     size_t length = 0;
     for (int set = 0; set < SET_COUNT; set++) {

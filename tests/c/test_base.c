@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "base/caches.h"
 #include "base/cgroup.h"
 #include "base/memory.h"
 #include "base/parallel.h"
@@ -172,4 +173,38 @@ TEST(the_tightest_quota_of_a_control_group_and_its_ancestors_counts)
     const char *made[] = {"job/cpu.cfs_quota_us", "job/cpu.cfs_period_us", "job", "cpu.max", ""};
     for (int i = 0; i < 5; i++)
         put_file(root, made[i], NULL);
+}
+
+TEST(private_caches_are_divided_among_the_threads_that_share_them)
+{
+    enum { CACHES = 4, ATTRIBUTES = 4 };
+    static const char *const names[ATTRIBUTES] = {"level", "type", "size", "shared_cpu_map"};
+    static const char *const caches[CACHES][ATTRIBUTES] = {
+        {"1\n", "Data\n", "48K\n", "00000001,00000001\n"},
+        {"1\n", "Instruction\n", "32K\n", "00000001,00000001\n"},
+        {"2\n", "Unified\n", "2048K\n", "00000000,0000000f\n"},
+        {"3\n", "Unified\n", "32768K\n", "000000ff,000000ff\n"},
+    };
+    char root[] = "/tmp/tallow-caches-XXXXXX", folder[64];
+    assert_non_null(mkdtemp(root));
+    tl_cache_sizes unknown = tl_read_cache_sizes(root);
+    for (int i = 0; i < CACHES; i++) {
+        snprintf(folder, sizeof folder, "%s/index%d", root, i);
+        assert_int_equal(mkdir(folder, 0700), 0);
+        for (int k = 0; k < ATTRIBUTES; k++)
+            put_file(folder, names[k], caches[i][k]);
+    }
+    tl_cache_sizes sizes = tl_read_cache_sizes(root);
+    for (int i = 0; i < CACHES; i++) {
+        snprintf(folder, sizeof folder, "%s/index%d", root, i);
+        for (int k = 0; k < ATTRIBUTES; k++)
+            put_file(folder, names[k], NULL);
+        put_file(folder, "", NULL);
+    }
+    put_file(root, "", NULL);
+
+    assert_true(unknown.l1 == 0 && unknown.l2 == 0 && unknown.l3 == 0);
+    assert_int_equal(sizes.l1, 24 << 10);
+    assert_int_equal(sizes.l2, 512 << 10);
+    assert_int_equal(sizes.l3, 32 << 20);
 }

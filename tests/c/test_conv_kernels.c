@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/integers.h"
 #include "cpu/kernels.h"
+#include "cpu/support/block_sizes.h"
 #include "device/conv/check.h"
 #include "device/conv/choice.h"
 #include "device/conv/onednn_cost.h"
@@ -229,6 +230,9 @@ TEST(holes_and_bright_pixels_stay_in_their_windows)
     assert_true(declined <= cases / 2);
 }
 
+/* Smaller than any that blocks are fitted to, unknown, and larger than any. */
+static const tl_cache_sizes odd_caches[] = {{1, 1, 1}, {0, 0, 0}, {1 << 30, 1 << 30, 1 << 30}};
+
 TEST(layers_too_large_for_one_block_agree_with_the_reference)
 {
     const tl_conv layers[] = {square_conv(1, 200, 170, 6, 3, 1), square_conv(3, 17, 20, 45, 3, 1),
@@ -236,8 +240,10 @@ TEST(layers_too_large_for_one_block_agree_with_the_reference)
                               square_conv(1, 3, 2, 230, 3, 1),   square_conv(1, 3, 9, 230, 5, 2)};
     for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {
         problem p = make_problem(layers[i / 3], (tl_conv_pass)(i % 3), TL_F32, i % 2);
+        tl_fit_block_sizes(odd_caches[(i + i / 3) % 3]);
         check_every_algorithm(&p, i);
     }
+    tl_fit_block_sizes(tl_detect_cache_sizes());
 }
 
 TEST(depthwise_layers_of_the_usual_widths_agree_with_the_reference)
@@ -286,23 +292,25 @@ TEST(nan_and_inf_reach_only_the_outputs_that_depend_on_them)
     }
 }
 
-TEST(deterministic_convolution_has_the_same_bits_for_any_thread_count)
+TEST(deterministic_convolution_has_the_same_bits_for_any_threads_and_caches)
 {
     int threads = tl_num_threads();
     tl_conv layers[] = {square_conv(4, 32, 32, 20, 3, 1), square_conv(4, 16, 24, 30, 3, 2),
                         square_conv(4, 16, 24, 40, 1, 1), square_conv(4, 1, 1, 40, 5, 1),
-                        square_conv(1, 3, 48, 120, 5, 2)};
+                        square_conv(1, 3, 48, 120, 5, 2), square_conv(16, 32, 32, 64, 3, 1)};
     layers[3].groups = 24;
     tl_set_deterministic(true);
     for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {
         problem p = make_problem(layers[i / 3], (tl_conv_pass)(i % 3), TL_F32, ROW_MAJOR);
         for (int count = 1; count <= 4; count++) {
             assert_ok(tl_set_num_threads(count));
+            tl_fit_block_sizes(odd_caches[count % 3]);
             assert_ok(tl_run_conv(call_into(&p, count == 1 ? p.expected : p.out)));
             assert_true(count == 1 || strided_agrees(p.out, p.expected, 0));
         }
     }
     tl_set_deterministic(false);
+    tl_fit_block_sizes(tl_detect_cache_sizes());
     assert_ok(tl_set_num_threads(threads));
 }
 

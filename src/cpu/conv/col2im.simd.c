@@ -15,9 +15,8 @@ enum {
     MAX_CHANNELS = 15,
     MAX_COLUMNS = 2048,
     MAX_SPACING = 1 << 16, /* of strides, dilations and padding, so that no product overflows */
-    SPATIAL_TILE_ELEMENTS = 512 * 1024 / sizeof(real),
+    MAX_WINDOW = 32 * 1024 / sizeof(real), /* elements of the target that one source pixel spans */
     /* A chunk of pixels is multiplied at once. */
-    CHUNK_ELEMENTS = 192 * 1024 / sizeof(real), /* of its sources and products */
     MIN_CHUNK_PIXELS = 8 * TILE_ROWS,
     MAX_CHUNK_PIXELS = 64 * TILE_ROWS,
     LAST = TL_TILE_AXES - 1,
@@ -92,10 +91,11 @@ static void measure_tiles(col2im *c)
  * cache and there are `wanted` of them. Rows stay long. */
 static void cut_into_tiles(col2im *c, int64_t wanted)
 {
-    for (measure_tiles(c); c->tile_elements > SPATIAL_TILE_ELEMENTS || c->tile_count < wanted;
+    double max_elements = (double)tl_block_items(TL_BLOCK_COL2IM_TILE, sizeof(real));
+    for (measure_tiles(c); c->tile_elements > max_elements || c->tile_count < wanted;
          measure_tiles(c)) {
         tl_partition *best = NULL;
-        double max_windows = c->tile_elements > SPATIAL_TILE_ELEMENTS ? 1 : 8;
+        double max_windows = c->tile_elements > max_elements ? 1 : 8;
         for (int i = 0; i < TL_TILE_AXES; i++) {
             spread_axis *axis = &c->axes[i];
             double windows = (double)axis->targets.size / (double)(reach_of(axis) + 1);
@@ -170,7 +170,7 @@ static bool accepts(const tl_conv_job *job)
         columns *= (double)conv->kernel[axis];
         window *= ((double)conv->kernel[axis] - 1) * (double)conv->dilation[axis] + 1;
     }
-    return columns <= MAX_COLUMNS && window <= SPATIAL_TILE_ELEMENTS / 16;
+    return columns <= MAX_COLUMNS && window <= MAX_WINDOW;
 }
 
 /* Finds each column in the filters and among the sums. */
@@ -363,7 +363,8 @@ static size_t plan_or_run(const tl_conv_job *job)
     }
     /* The last stretch of a row reads past its columns. */
     c.row_step = staggered(c.columns + LANES);
-    int64_t fitting = CHUNK_ELEMENTS / (c.row_step + (c.packs_sources ? c.depth : 0));
+    int64_t fitting = tl_block_items(TL_BLOCK_COL2IM_CHUNK, sizeof(real)) /
+                      (c.row_step + (c.packs_sources ? c.depth : 0));
     c.chunk_pixels = tl_imin(tl_round_up(fitting + 1, MIN_CHUNK_PIXELS), MAX_CHUNK_PIXELS);
     c.packed_step = staggered(c.chunk_pixels);
     c.filter_step = staggered(c.depth * LANES);

@@ -6,14 +6,6 @@
 #include "cpu/gemm/quads.h"
 
 enum {
-    /* Vectors in a spatial tile's packed sources or in its targets, so that both stay in the
-     * second-level cache. Lanewise products load a vector for each multiplication, and want smaller
-     * spatial tiles. */
-    SPATIAL_TILE_VECTORS = 128 * 1024 / sizeof(vec),
-    LANEWISE_SPATIAL_TILE_VECTORS = 64 * 1024 / sizeof(vec),
-    /* Interleaved channels make wide channel blocks, whose spatial tiles would otherwise be mostly
-       overlap. */
-    INTERLEAVED_SPATIAL_TILE_VECTORS = 256 * 1024 / sizeof(vec),
     /* Each spatial tile reads all the filters, which this many pixels repay. */
     MIN_PIXELS = 96,
     MIN_SHARED_PIXELS = 24, /* when threads would otherwise be idle */
@@ -39,7 +31,7 @@ static int64_t channel_block_vectors(const direct_conv *d)
     /* Enough groups that the memory read for a spatial tile is in long stretches. */
     if (is_interleaved(&d->source))
         return tl_imax(2 * CHANNEL_BLOCK_CHANNELS / LANES / d->units, 1);
-    return tl_imax(LANEWISE_SPATIAL_TILE_VECTORS / 4 /
+    return tl_imax(tl_block_items(TL_BLOCK_LANEWISE_TILE, sizeof(vec)) / 4 /
                        (tl_count_pixels(&d->source) / d->source.size[0]) / d->units,
                    1);
 }
@@ -129,10 +121,11 @@ void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes)
 void tl_size_direct_tiles(direct_conv *d, int64_t units, int64_t wanted)
 {
     tl_conv_tiling *tiling = &d->tiling;
-    int64_t room = d->lanes == TARGETS_IN_LANES ? SPATIAL_TILE_VECTORS
-                   : d->lanes == GROUPS_IN_LANES && is_interleaved(&d->source)
-                       ? INTERLEAVED_SPATIAL_TILE_VECTORS
-                       : LANEWISE_SPATIAL_TILE_VECTORS;
+    tl_block block = d->lanes == TARGETS_IN_LANES ? TL_BLOCK_DIRECT_TILE
+                     : d->lanes == GROUPS_IN_LANES && is_interleaved(&d->source)
+                         ? TL_BLOCK_DEPTHWISE_NHWC_TILE
+                         : TL_BLOCK_LANEWISE_TILE;
+    int64_t room = tl_block_items(block, sizeof(vec));
     int64_t packed_input = room * LANES / packed_unit(d) / count_packed_planes(d, units);
     int64_t targets = tl_imin(room / (d->accum_channel_blocks * d->vectors.size), 2048);
     int64_t phases =

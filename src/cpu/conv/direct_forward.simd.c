@@ -166,7 +166,7 @@ size_t tl_direct_forward(const tl_conv_job *job, lane_use lanes)
         d->target.channel_step * (lanes == GROUPS_IN_LANES ? d->target_channels : 1);
     bool has_whole_vectors = lanes != SOURCES_IN_LANES && lane_step == 1;
     const tl_array *out = &job->call->arrays[0];
-    pass.streams = has_whole_vectors && out->numel >= STREAMED_ELEMENTS &&
+    pass.streams = has_whole_vectors && is_worth_streaming(out->numel) &&
                    has_aligned_vectors(out, out->shape[1]) &&
                    (lanes == GROUPS_IN_LANES || d->groups == 1);
     /* Streaming needs whole cache lines in order, which lanewise tiles and phases do not write. */

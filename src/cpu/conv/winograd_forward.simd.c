@@ -6,11 +6,9 @@
  * channel block at a time. */
 #include <stdatomic.h>
 
-#include "base/cpu.h"
 #include "cpu/conv/winograd_screen.h"
 
 enum {
-    SPATIAL_TILE_BYTES = 384 << 10, /* of transformed sources and results */
     /* Patches in a spatial tile that repay reading the transformed filters, and making them. */
     MIN_PATCHES = 32,
     UNSHARED_PATCHES = 64,
@@ -193,12 +191,6 @@ static void make_tile(void *context, int64_t task, int64_t next, int thread)
     }
 }
 
-/* Of transformed filters, which every spatial tile reads again from the last-level cache. */
-static int64_t max_shared_bytes(void)
-{
-    return tl_imin(tl_imax(tl_last_level_cache_bytes() / 3, 4 << 20), 16 << 20);
-}
-
 static void split_into_tasks(image_pass *pass, int parts)
 {
     winograd *w = &pass->w;
@@ -208,8 +200,8 @@ static void split_into_tasks(image_pass *pass, int parts)
     pass->filter_step = staggered(w->points * pass->filter_point_step);
     double filter_bytes =
         (double)(vectors * w->target_phases) * (double)pass->filter_step * sizeof(real);
-    pass->shares_filters =
-        filter_bytes <= (double)max_shared_bytes() && w->patches > UNSHARED_PATCHES;
+    pass->shares_filters = filter_bytes <= (double)tl_block_bytes(TL_BLOCK_WINOGRAD_FILTERS) &&
+                           w->patches > UNSHARED_PATCHES;
 
     int64_t channel_block =
         tl_divide_up(pass->shares_filters ? CHANNEL_BLOCK_VECTORS : TILE_VECTORS, w->target_phases);
@@ -219,7 +211,7 @@ static void split_into_tasks(image_pass *pass, int parts)
         w->source_phases * vectors_for(w->source_channels) + pass->vectors.size * w->target_phases;
     int64_t patches = UNSHARED_PATCHES;
     if (pass->shares_filters) {
-        patches = SPATIAL_TILE_BYTES / (held * w->points * (int64_t)sizeof(vec));
+        patches = tl_block_items(TL_BLOCK_WINOGRAD_TILE, sizeof(vec)) / (held * w->points);
         patches = tl_imax(patches, MIN_PATCHES);
         patches = tl_imin(patches, tl_imax(w->patches * w->groups / parts, 2 * TILE_ROWS));
     }
@@ -260,7 +252,7 @@ size_t tl_winograd_forward(const tl_conv_job *job, tl_status *status)
     int threads = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), tasks);
     const tl_array *out = &job->call->arrays[0];
     pass.streams = w->target.channel_step == 1 && w->groups == 1 &&
-                   out->numel >= STREAMED_ELEMENTS && has_aligned_vectors(out, w->target_channels);
+                   is_worth_streaming(out->numel) && has_aligned_vectors(out, w->target_channels);
     int64_t channel_block_planes = pass.vectors.size * w->target_phases;
     pass.result_step = staggered(w->tile_patches * LANES);
     pass.result_point_step = staggered(channel_block_planes * pass.result_step);

@@ -6,7 +6,6 @@
 #include "cpu/conv/winograd_screen.h"
 
 enum {
-    BATCH_BYTES = 1 << 20,
     MIN_BATCH = 32, /* patches, to repay packing the filters */
     MAX_ROWS = MAX_DEPTH_TAPS * POINTS * MAX_STRIDE,
 };
@@ -174,7 +173,8 @@ tl_status tl_recompute_patches(const winograd *w, const tl_conv_job *job, const 
 {
     batch b = {w, .sources = describe_array(w, true), .targets = describe_array(w, false)};
     int64_t patch_bytes = (b.sources.strides[0] + b.targets.strides[0]) * (int64_t)sizeof(real);
-    int64_t capacity = tl_imin(count, tl_imax(BATCH_BYTES / patch_bytes, MIN_BATCH));
+    int64_t capacity = tl_imin(
+        count, tl_imax(tl_block_bytes(TL_BLOCK_WINOGRAD_RECOMPUTED) / patch_bytes, MIN_BATCH));
     size_t bytes = 0, patches_at = tl_reserve(&bytes, capacity, sizeof(int64_t));
     size_t sources_at = tl_reserve(&bytes, capacity * b.sources.strides[0], sizeof(real));
     size_t targets_at = tl_reserve(&bytes, capacity * b.targets.strides[0], sizeof(real));

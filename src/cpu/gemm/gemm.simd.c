@@ -4,9 +4,6 @@
 #include "cpu/gemm/gemm.h"
 
 enum {
-    SMALL_ELEMENTS = 16 * 1024 / sizeof(real), /* a factor that is in cache whatever its strides */
-    /* A part of a distant factor, which shares the cache with the next part as that arrives. */
-    NEAR_ELEMENTS = 96 * 1024 / sizeof(real),
     MAX_ROWS = 1536,
     MAX_PACKED_ROWS = 768,
     MAX_BUFFERED_ROWS = 192, /* when the result is not made in place */
@@ -19,7 +16,7 @@ enum {
 
 static bool is_small(const gemm_factor *f, int64_t depth)
 {
-    return tl_iabs(f->depth_step) * depth <= SMALL_ELEMENTS;
+    return tl_iabs(f->depth_step) * depth <= tl_block_items(TL_BLOCK_GEMM_UNPACKED, sizeof(real));
 }
 
 /* Lines that lie side by side, in rows short enough to be read in place a few at a time. Rows that
@@ -59,7 +56,7 @@ static bool is_distant(const gemm_factor *f, int64_t terms)
     double elements = 1;
     for (int dim = 0; dim < f->array->ndim; dim++)
         elements *= f->array->strides[dim] ? (double)f->array->shape[dim] : 1;
-    return elements > DISTANT_ELEMENTS;
+    return elements > tl_block_items(TL_BLOCK_GEMM_UNCACHED, sizeof(real));
 }
 
 static double cost_of(const gemm_factor *left, const gemm_factor *right, int64_t depth,
@@ -171,17 +168,19 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->terms =
         tl_partition_evenly(terms.count, terms.count > 1 ? BLOCK_DEPTH / plan->depth.size : 1, 1);
     plan->slices = tl_partition_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
+    int64_t block_b = tl_block_items(TL_BLOCK_GEMM_B, sizeof(real));
+    int64_t prefetched = tl_block_items(TL_BLOCK_GEMM_PREFETCHED, sizeof(real));
     bool is_direct = can_write_directly(&plan->right);
     int64_t max_rows = !is_direct         ? MAX_BUFFERED_ROWS
                        : plan->packs_left ? MAX_PACKED_ROWS
                                           : MAX_ROWS;
-    if (plan->left.is_distant && plan->right.lines * plan->depth.size <= BLOCK_ELEMENTS)
-        max_rows = tl_imin(max_rows, tl_imax(NEAR_ELEMENTS / plan->depth.size, MAX_BUFFERED_ROWS));
+    if (plan->left.is_distant && plan->right.lines * plan->depth.size <= block_b)
+        max_rows = tl_imin(max_rows, tl_imax(prefetched / plan->depth.size, MAX_BUFFERED_ROWS));
     plan->rows = tl_partition_evenly(plan->left.lines, max_rows, TILE_ROWS);
     int64_t held = tl_imax(plan->depth.size * plan->terms.size, is_direct ? 1 : plan->rows.size);
-    int64_t max_columns = tl_imin(
-        (plan->right.is_distant && plan->rows.count == 1 ? NEAR_ELEMENTS : BLOCK_ELEMENTS) / held,
-        MAX_COLUMNS);
+    int64_t max_columns =
+        tl_imin((plan->right.is_distant && plan->rows.count == 1 ? prefetched : block_b) / held,
+                MAX_COLUMNS);
     plan->columns = tl_partition_evenly(plan->right.lines, max_columns, TILE_COLUMNS);
     split_for_threads(plan, matrices, tl_tasks_wanted(tl_threads_for_cycles(plan->cost, parts)));
 
@@ -189,7 +188,7 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->writes_directly = is_direct && plan->slices.count == 1;
     plan->streams = plan->writes_directly && plan->slices.total == 1 &&
                     plan->left.out_step == plan->columns.size &&
-                    matrices * plan->left.lines * plan->right.lines >= STREAMED_ELEMENTS &&
+                    is_worth_streaming(matrices * plan->left.lines * plan->right.lines) &&
                     has_aligned_vectors(out, plan->right.lines);
     plan->threads =
         (int)tl_imin(tl_threads_for_cycles(plan->cost, threads), plan->blocks * plan->slices.count);

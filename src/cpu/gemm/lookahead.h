@@ -11,8 +11,6 @@
 
 enum {
     LOOKAHEAD_LINES = 4096,
-    /* An array smaller than this is probably in a near cache already. */
-    DISTANT_ELEMENTS = 4 * 1024 * 1024 / sizeof(real),
     PACE_BITS = 16,
 };
 

@@ -18,8 +18,6 @@ enum {
     TILE_COLUMNS = TILE_VECTORS * LANES,
     /* The depth at which a tile's rows of `a` still stay in the first-level cache. */
     BLOCK_DEPTH = 288,
-    /* Elements of `b` that stay in the second. */
-    BLOCK_ELEMENTS = 160 * 1024 / sizeof(real),
 };
 
 typedef struct {

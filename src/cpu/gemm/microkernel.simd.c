@@ -229,15 +229,15 @@ void tl_microkernel(const microkernel_args *p)
 {
     void (*multiply)(const microkernel_args *) =
         p->is_lanewise ? multiply_block_lanewise : multiply_block;
-    if (p->depth <= BLOCK_DEPTH && p->depth * p->columns <= BLOCK_ELEMENTS) {
+    int64_t block_b = tl_block_items(TL_BLOCK_GEMM_B, sizeof(real));
+    if (p->depth <= BLOCK_DEPTH && p->depth * p->columns <= block_b) {
         multiply(p);
         if (p->streams)
             finish_streaming();
         return;
     }
     tl_partition depths = tl_partition_evenly(p->depth, BLOCK_DEPTH, 1);
-    tl_partition columns =
-        tl_partition_evenly(p->columns, BLOCK_ELEMENTS / depths.size, TILE_COLUMNS);
+    tl_partition columns = tl_partition_evenly(p->columns, block_b / depths.size, TILE_COLUMNS);
     for (int64_t column = 0; column < p->columns; column += columns.size) {
         int64_t vector = column / LANES;
         microkernel_args block = *p;

@@ -152,7 +152,7 @@ static bool streams(const tl_span_job *job, const tl_iterator *it)
     bool is_apart = job->output_count == 1 && !job->reads_outputs;
     for (int k = 1; k < job->count; k++)
         is_apart &= job->arrays[k].data != job->arrays[0].data;
-    return is_apart && it->ndim == 1 && it->total >= STREAMED_ELEMENTS && it->total % LANES == 0 &&
+    return is_apart && it->ndim == 1 && is_worth_streaming(it->total) && it->total % LANES == 0 &&
            (uintptr_t)it->data[0] % sizeof(vec) == 0;
 }
 

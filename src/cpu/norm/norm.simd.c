@@ -453,7 +453,7 @@ static void plan_traffic(norm_job *job)
 {
     job->is_near = job->is_planar && job->positions.total * job->block_channels <= NEAR_ELEMENTS;
     const tl_array *y = job->a.y;
-    job->streams = y && y->numel >= STREAMED_ELEMENTS && !job->is_near &&
+    job->streams = y && is_worth_streaming(y->numel) && !job->is_near &&
                    (job->is_planar || job->block_channels == job->channels) &&
                    has_aligned_vectors(y, job->is_planar ? job->positions.shape[0] : job->channels);
 }

@@ -3,10 +3,14 @@
 #define TALLOW_CPU_SIMD_STREAMING_H
 
 #include "cpu/simd/simd.h"
+#include "cpu/support/block_sizes.h"
 #include "tensor/array.h"
 
-/* A result this large leaves the caches before anything reads it. */
-enum { STREAMED_ELEMENTS = 16 * 1024 * 1024 / sizeof(real) };
+/* Whether a result of this many elements would leave the caches before anything reads it. */
+static inline bool is_worth_streaming(int64_t elements)
+{
+    return elements >= tl_block_items(TL_BLOCK_NON_TEMPORAL, sizeof(real));
+}
 
 /* vec_stream(to, value)   an aligned store that bypasses the caches
  * finish_streaming()      orders those before later stores
