@@ -270,7 +270,37 @@ def test_the_default_tensor_type_sets_the_dtype_and_never_a_wrong_device(passes)
     passes(source, "--cpu")
 
 
-def test_tensorboards_writer_comes_from_tensorboardx(passes, write):
-    write("tensorboardX.py", "class SummaryWriter: pass")
-    source = "from torch.utils.tensorboard import SummaryWriter; print(SummaryWriter.__module__)"
-    assert passes(source) == "tensorboardX\n"
+def events_in(folder):
+    """The values in TensorBoard's files. A record is a length, a checksum, an event and another."""
+    from tensorboardX.proto.event_pb2 import Event
+
+    for path in Path(folder).rglob("*tfevents*"):
+        data = path.read_bytes()
+        while data:
+            end = 12 + int.from_bytes(data[:8], "little")
+            yield from Event.FromString(data[12:end]).summary.value
+            data = data[end + 4 :]
+
+
+def test_tensorboards_writer_takes_tensors(passes):
+    passes("""
+        import torch
+        from torch.utils.tensorboard import SummaryWriter
+
+        weight = torch.nn.Parameter(torch.arange(4.0))
+        with SummaryWriter("log") as writer:
+            writer.add_scalar("loss", weight.sum(), 1)
+            writer.add_scalar("narrow", scalar_value=weight[3].bfloat16(), global_step=1)
+            writer.add_scalars("parts", {"first": weight[1]}, 1)
+            writer.add_histogram("weight", weight, 1)
+            writer.add_image("picture", torch.ones(3, 4, 5), 1)
+            writer.add_images("batch", torch.ones(2, 3, 4, 5), 1)
+            writer.add_images("list", [torch.ones(3, 4, 5)] * 2, 1, dataformats="CHW")
+            writer.add_embedding(weight.view(2, 2), metadata=torch.tensor([7, 8]))
+    """)
+    values = {value.tag: value for value in events_in("log")}
+    assert [values[tag].simple_value for tag in ("loss", "narrow", "parts")] == [6, 3, 1]
+    assert (values["weight"].histo.num, values["weight"].histo.sum) == (4, 6)
+    assert [values[tag].image.width for tag in ("picture", "batch", "list")] == [5, 10, 10]
+    assert Path("log/00000/default/tensors.tsv").read_text() == "0.0\t1.0\n2.0\t3.0\n"
+    assert Path("log/00000/default/metadata.tsv").read_text() == "7\n8\n"
