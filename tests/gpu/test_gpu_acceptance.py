@@ -4,14 +4,22 @@ import pytest
 
 import tallow
 import tallow.nn.functional as F
+import test_convolution_text
 from gpu import IS_REAL
 from test_autograd import *  # noqa: F403
 from test_convolution import *  # noqa: F403
+from test_convolution_gradients import *  # noqa: F403
+from test_convolution_text import *  # noqa: F403
+from test_embedding import *  # noqa: F403
 from test_errors import *  # noqa: F403
+from test_image_operators import *  # noqa: F403
 from test_layouts import *  # noqa: F403
+from test_norm import *  # noqa: F403
 from test_numerics import *  # noqa: F403
 from test_optim_batches import *  # noqa: F403
-from test_spatial import *  # noqa: F403
+from test_pool import *  # noqa: F403
+from test_resample import *  # noqa: F403
+from test_vision import *  # noqa: F403
 
 pytestmark = pytest.mark.usefixtures("gpu_is_the_default")
 
@@ -29,3 +37,13 @@ def test_a_class_out_of_range_is_refused_unless_it_is_the_ignored_one(target):
     with pytest.raises(IndexError, match=f"nll_loss: target {target} is out of bounds"):
         F.nll_loss(x, tallow.tensor([1, 0, target])).item()
     assert F.nll_loss(x, tallow.tensor([1, 0, -100])).item() == 1
+
+
+@pytest.mark.usefixtures("either_backend")
+@pytest.mark.parametrize(
+    ("width", "batch"),
+    [*((width, 5) for width in range(13, 18)), (16, 300)] if IS_REAL else [(16, 1)],
+)
+def test_a_text_network_whose_kernels_span_the_embedding(width, batch):
+    """The stand-in runs each thread of a kernel in turn, so it gets one small case."""
+    test_convolution_text.test_a_text_network_whose_kernels_span_the_embedding(width, batch)

@@ -85,3 +85,10 @@ def assert_close(actual, expected, what="value", tolerance=None, scale=0.0):
     error = np.abs(actual[finite] - expected[finite]).max(initial=0)
     limit = tolerance * np.abs(expected[finite]).max(initial=scale)
     assert error <= limit, f"{what} is off by {error:.3g}, where {limit:.3g} is allowed"
+
+
+def with_parameters(layer, weight, bias):
+    layer.load_state_dict(
+        {"weight": tensor_of(tallow, weight), "bias": tensor_of(tallow, bias)}, strict=False
+    )
+    return layer

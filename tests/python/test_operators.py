@@ -12,11 +12,15 @@ from operators.row import Holds, gradients, incoming
 pytestmark = pytest.mark.usefixtures("guarded")
 
 STEP = 1e-6
-ORDINARY_ERRORS = (RuntimeError, ValueError, IndexError, TypeError, OverflowError)
+ARGUMENT_ERRORS = (RuntimeError, ValueError, IndexError, TypeError, NotImplementedError)
 
 
 def over(rows):
     return pytest.mark.parametrize("row", rows, ids=lambda row: row.id)
+
+
+def short_name(row):
+    return row.name.rpartition(".")[2]
 
 
 def is_differentiable(row):
@@ -257,8 +261,12 @@ def test_results_can_go_to_out(row):
 @over(REFUSALS)
 def test_bad_input_is_refused_before_anything_is_written(row):
     tensors = [tensor.detach() for tensor in row.tensors(tallow, "float32")]
-    with pytest.raises(row.expected, match=r"\w+ \w+"):
+    with pytest.raises(row.expected) as raised:
         row.run(tallow, tensors)
+    operator, _, message = str(raised.value).partition(": ")
+    assert raised.type is row.expected
+    assert operator == (row.complainer or short_name(row))
+    assert row.complaint and row.complaint in message
     for tensor, array in zip(tensors, row.arrays("float32"), strict=True):
         assert_close(tensor, array, "an argument, afterwards", tolerance=0)
 
@@ -292,16 +300,68 @@ def odd_options(value):
     return []
 
 
+# Rows whose refusals may come from the operator that does their work, and name that one.
+DELEGATES = {
+    "mse_loss l1_loss huber_loss": "reduce_weighted",
+    "triplet_margin_with_distance_loss": "triplet_margin_loss",
+    "__rand__": "bitwise_and",
+    "__ror__": "bitwise_or",
+    "__rxor__": "bitwise_xor",
+    "__rlshift__": "bitwise_left_shift",
+    "__rrshift__": "bitwise_right_shift",
+    "__rsub__ rsub": "sub",
+    "__rfloordiv__": "floor_divide",
+    "__rmod__": "remainder",
+    "__rmatmul__": "matmul",
+    "conv1d_input conv2d_input": "conv_input_grad",
+    "conv2d_weight": "conv_weight_grad",
+    "convolution": "conv1d conv2d conv_transpose1d conv_transpose2d",
+    "channels_last": "contiguous",
+    "empty_strided": "zero_",
+    "getitem": "index",
+    "norm": "vector_norm matrix_norm linalg.norm",
+    "fractional_max_pool2d fractional_max_pool3d": "fractional_max_pool",
+    "constant_pad_nd": "pad",
+    "max": "amax",
+    "min": "amin",
+    "var_mean": "var",
+    "std_mean": "std",
+    "broadcast_to": "expand",
+    "roi_align": "cat",
+    "_lbfgs_direction": "lbfgs",
+}
+
+# These results exist for a singular matrix, but their derivatives do not.
+SINGULAR_IN_BACKWARD = {"linalg.qr", "linalg.slogdet", "slogdet", "logdet"}
+
+
+def operators_behind(row):
+    """The names that may begin the row's error messages, in lower case."""
+    name = short_name(row).partition(",")[0]
+    others = [others for names, others in DELEGATES.items() if name in names.split()]
+    return {name, name.removeprefix("_").removesuffix("_step"), *" ".join(others).split()}
+
+
+def assert_blames_the_arguments(error, row):
+    """Only internal errors and the guard's carry a note that mentions the native stack."""
+    assert type(error) in ARGUMENT_ERRORS
+    assert str(error).partition(": ")[0].lower() in operators_behind(row)
+    assert not any("native stack" in note.lower() for note in getattr(error, "__notes__", []))
+
+
 @pytest.mark.filterwarnings("ignore:.*so they are broadcast")
 @over(ROWS)
-def test_odd_arguments_give_a_result_or_an_ordinary_error(row, sealed):
+def test_odd_arguments_are_refused_by_name_or_give_a_result_with_gradients(row, sealed):
     def attempt(variant, tensors):
         try:
-            outcome(variant, tensors)
-        except ORDINARY_ERRORS as error:
-            # The words of a kernel that was let through with bad arrays, and of the guard.
-            assert "got an empty array" not in str(error)
-            assert " wrote " not in str(error)
+            results = variant.run(tallow, tensors)
+        except ARGUMENT_ERRORS as error:
+            assert_blames_the_arguments(error, row)
+            return
+        try:
+            gradients(tallow, results, tensors)
+        except RuntimeError as error:
+            assert row.name in SINGULAR_IN_BACKWARD and str(error).endswith("is singular")
 
     dtype = row.dtypes[0]
     for i, tensor in enumerate(row.tensors(tallow, dtype)):

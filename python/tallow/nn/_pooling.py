@@ -136,14 +136,14 @@ def max_pool3d_with_indices(
     return values, indices
 
 
-def _output_size(input: Tensor, size: OptionalSizes, rank: int) -> Sizes:
+def _output_size(name: str, input: Tensor, size: OptionalSizes, rank: int) -> Sizes:
     """Replaces each None with the input's own size."""
     size = [None] * rank if size is None else plain(size)
     if not isinstance(size, Sequence):
         return cast(int, size)
     if input.dim() <= len(size):
         raise ValueError(
-            f"input {list(input.shape)} needs more than {len(size)} dimensions "
+            f"{name}{rank}d: input {list(input.shape)} needs more than {len(size)} dimensions "
             f"for output_size {list(size)}"
         )
     return [input.shape[axis] if n is None else n for axis, n in enumerate(size, -len(size))]
@@ -152,19 +152,19 @@ def _output_size(input: Tensor, size: OptionalSizes, rank: int) -> Sizes:
 @overridable
 def adaptive_avg_pool1d(input: Tensor, output_size: OptionalSizes) -> Tensor:
     """Averages over windows chosen to give `output_size`, where None keeps a size."""
-    return _C._adaptive_avg_pool1d(input, _output_size(input, output_size, 1))
+    return _C._adaptive_avg_pool1d(input, _output_size("adaptive_avg_pool", input, output_size, 1))
 
 
 @overridable
 def adaptive_avg_pool2d(input: Tensor, output_size: OptionalSizes) -> Tensor:
     """Averages over windows chosen to give `output_size`, where None keeps a size."""
-    return _C._adaptive_avg_pool2d(input, _output_size(input, output_size, 2))
+    return _C._adaptive_avg_pool2d(input, _output_size("adaptive_avg_pool", input, output_size, 2))
 
 
 @overridable
 def adaptive_avg_pool3d(input: Tensor, output_size: OptionalSizes) -> Tensor:
     """Averages over windows chosen to give `output_size`, where None keeps a size."""
-    return _C._adaptive_avg_pool3d(input, _output_size(input, output_size, 3))
+    return _C._adaptive_avg_pool3d(input, _output_size("adaptive_avg_pool", input, output_size, 3))
 
 
 @overridable
@@ -172,7 +172,9 @@ def adaptive_max_pool1d_with_indices(
     input: Tensor, output_size: OptionalSizes, return_indices: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The maxima of `adaptive_max_pool1d`, and their places among a channel's positions."""
-    values, indices = _C._adaptive_max_pool1d(input, _output_size(input, output_size, 1))
+    values, indices = _C._adaptive_max_pool1d(
+        input, _output_size("adaptive_max_pool", input, output_size, 1)
+    )
     return values, indices
 
 
@@ -190,7 +192,9 @@ def adaptive_max_pool2d_with_indices(
     input: Tensor, output_size: OptionalSizes, return_indices: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The maxima of `adaptive_max_pool2d`, and their places among a channel's positions."""
-    values, indices = _C._adaptive_max_pool2d(input, _output_size(input, output_size, 2))
+    values, indices = _C._adaptive_max_pool2d(
+        input, _output_size("adaptive_max_pool", input, output_size, 2)
+    )
     return values, indices
 
 
@@ -208,7 +212,9 @@ def adaptive_max_pool3d_with_indices(
     input: Tensor, output_size: OptionalSizes, return_indices: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The maxima of `adaptive_max_pool3d`, and their places among a channel's positions."""
-    values, indices = _C._adaptive_max_pool3d(input, _output_size(input, output_size, 3))
+    values, indices = _C._adaptive_max_pool3d(
+        input, _output_size("adaptive_max_pool", input, output_size, 3)
+    )
     return values, indices
 
 
@@ -231,9 +237,9 @@ def _fractional_size(
         ratios = ratio if isinstance(ratio, Sequence) else [ratio] * rank
         sizes = [int(input.size(axis) * each) for axis, each in enumerate(ratios, -len(ratios))]
     else:
-        raise ValueError(f"fractional_max_pool{rank}d needs an output_size or an output_ratio")
+        raise ValueError(f"fractional_max_pool{rank}d: needs an output_size or an output_ratio")
     if len(sizes) != rank:
-        raise ValueError(f"fractional_max_pool{rank}d needs {rank} output sizes, but got {sizes}")
+        raise ValueError(f"fractional_max_pool{rank}d: needs {rank} output sizes, but got {sizes}")
     return sizes
 
 

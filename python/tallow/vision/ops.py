@@ -19,14 +19,16 @@ __all__ = [
 ]
 
 
-def _numbered(boxes: Tensor | Sequence[Tensor]) -> Tensor:
+def _numbered(name: str, boxes: Tensor | Sequence[Tensor]) -> Tensor:
     """Joins one [count, 4] tensor for each sample into rows that start with the sample's index."""
     if isinstance(boxes, Tensor):
         return boxes
     rows = []
     for sample, own in enumerate(boxes):
         if own.dim() != 2 or own.shape[1] != 4:
-            raise RuntimeError(f"boxes[{sample}] has shape {list(own.shape)}, but needs [count, 4]")
+            raise RuntimeError(
+                f"{name}: boxes[{sample}] has shape {list(own.shape)}, but needs [count, 4]"
+            )
         rows.append(tallow.cat([own.new_full((own.shape[0], 1), sample), own], 1))
     return tallow.cat(rows)
 
@@ -47,7 +49,7 @@ def roi_align(
     has its centre at i + 0.5.
     """
     return _C._roi_align(
-        input, _numbered(boxes), output_size, spatial_scale, sampling_ratio, aligned
+        input, _numbered("roi_align", boxes), output_size, spatial_scale, sampling_ratio, aligned
     )
 
 
@@ -58,7 +60,7 @@ def roi_pool(
     spatial_scale: float = 1.0,
 ) -> Tensor:
     """Like `roi_align`, but rounds the boxes to whole pixels and takes each bin's maximum."""
-    return _C._roi_pool(input, _numbered(boxes), output_size, spatial_scale)
+    return _C._roi_pool(input, _numbered("roi_pool", boxes), output_size, spatial_scale)
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:

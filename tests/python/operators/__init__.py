@@ -1,7 +1,7 @@
-"""The operator table: a file for each family, and in it a row or more for each operator.
+"""The operator table: files named after the headers, with a row or more for each operator.
 
     row("F.leaky_relu", leaky_relu, real(3, 37), 0.2)
-    refuses(RuntimeError, "mm", real(2, 3), real(2, 3))
+    refuses(RuntimeError, "mm", real(2, 3), real(2, 3)).saying("cannot be multiplied")
 
 A row names an operator, its NumPy reference, and arguments that both receive. `row.py` has the
 details, test_operators.py says what follows from a row, and tests/parity runs the same rows on

@@ -112,26 +112,32 @@ row(
 )
 row("conv_transpose3d", conv_transpose, real(2, 2, 2, 3, 2), real(2, 3, 2, 1, 3), real(3), stride=2)
 
-for options in [
-    {"stride": 0},
-    {"stride": (1, 1, 1)},
-    {"padding": -1},
-    {"padding": "full"},
-    {"padding": "same", "stride": 2},
-    {"dilation": 0},
-    {"dilation": 4},
-    {"groups": 2},
-    {"groups": 0},
-    {"bias": real(5)},
+for options, complaint in [
+    ({"stride": 0}, "stride is [0]"),
+    ({"stride": (1, 1, 1)}, "one for each of 2 axes"),
+    ({"padding": -1}, "padding is [-1]"),
+    ({"padding": "full"}, 'padding is "full"'),
+    ({"padding": "same", "stride": 2}, "needs a stride of 1"),
+    ({"dilation": 0}, "dilation is [0]"),
+    ({"dilation": 4}, "smaller than the kernel"),
+    ({"groups": 2}, "with groups=2 needs 8"),
+    ({"groups": 0}, "groups is 0"),
+    ({"bias": real(5)}, "bias is [5]"),
 ]:
-    refuses(RuntimeError, "conv2d", IMAGES, FILTERS, **options)
-refuses(RuntimeError, "conv2d", real(7, 6), FILTERS)
-refuses(RuntimeError, "conv2d", IMAGES, real(6, 4, 3))
-refuses(RuntimeError, "conv2d", IMAGES, real(6, 4, 0, 3))
-refuses(RuntimeError, "conv2d", IMAGES, given(np.ones((6, 4, 3, 3)), "float64"))
-refuses(RuntimeError, "conv_transpose2d", IMAGES, FILTERS)
-refuses(RuntimeError, "conv_transpose2d", IMAGES, real(4, 2, 3, 3), stride=2, output_padding=2)
-refuses(RuntimeError, "conv_transpose2d", IMAGES, real(4, 2, 3, 3), padding=5)
+    refuses(RuntimeError, "conv2d", IMAGES, FILTERS, **options).saying(complaint)
+refuses(RuntimeError, "conv2d", real(7, 6), FILTERS).saying("input [7, 6] must have 4 dimensions")
+refuses(RuntimeError, "conv2d", IMAGES, real(6, 4, 3)).saying("weight [6, 4, 3] must have 4")
+refuses(RuntimeError, "conv2d", IMAGES, real(6, 4, 0, 3)).saying("is empty in dimension 2")
+refuses(RuntimeError, "conv2d", IMAGES, given(np.ones((6, 4, 3, 3)), "float64")).saying(
+    "weight is float64"
+)
+refuses(RuntimeError, "conv_transpose2d", IMAGES, FILTERS).saying("with groups=1 needs 6")
+refuses(
+    RuntimeError, "conv_transpose2d", IMAGES, real(4, 2, 3, 3), stride=2, output_padding=2
+).saying("must be less than stride")
+refuses(RuntimeError, "conv_transpose2d", IMAGES, real(4, 2, 3, 3), padding=5).saying(
+    "leaves no output"
+)
 
 
 def input_gradient(size, w, y, **options):
@@ -165,10 +171,12 @@ row(
 ).covers("_conv_weight_grad")
 row("nn.grad.conv1d_input", input_gradient, (1, 2, 5), real(3, 2, 2), real(1, 3, 4))
 row("conv3d", of_integers(conv), real(1, 8, 5, 5, 5), real(8, 8, 3, 3, 3), real(8)).only("int64")
-refuses(RuntimeError, "nn.grad.conv1d_input", (1, 2, 5), real(3, 2, 2), real(1, 3, 5))
-refuses(NotImplementedError, "conv1d", given([[[2**30]]]), given([[[2**30]]])).unlike_pytorch(
-    everything="it has kernels for integers"
+refuses(RuntimeError, "nn.grad.conv1d_input", (1, 2, 5), real(3, 2, 2), real(1, 3, 5)).saying(
+    "grad_output is [1, 3, 5]", by="conv_input_grad"
 )
+refuses(NotImplementedError, "conv1d", given([[[2**30]]]), given([[[2**30]]])).saying(
+    "exact only below 2^40"
+).unlike_pytorch(everything="it has kernels for integers")
 
 
 def convolution(x, w, bias, stride, padding, dilation, transposed, output_padding, groups):
@@ -204,4 +212,6 @@ row(
     (1,),
     1,
 )
-refuses(RuntimeError, "convolution", real(2, 3), real(2, 3), None, [1], [0], [1], False, [0], 1)
+refuses(
+    RuntimeError, "convolution", real(2, 3), real(2, 3), None, [1], [0], [1], False, [0], 1
+).saying("need 3, 4 or 5 dimensions")

@@ -1,4 +1,4 @@
-"""Norms of vectors and matrices, and factorisations."""
+"""Norms of matrices, and factorisations."""
 
 import numpy as np
 
@@ -21,33 +21,17 @@ def norm(x, ord=None, dim=None, keepdim=False):
     return np.linalg.norm(x, ord, dim, keepdim)
 
 
-def vector_norm(x, ord=2, dim=None, keepdim=False):
-    return np.linalg.vector_norm(x, ord=ord, axis=dim, keepdims=keepdim)
-
-
 X = real(3, 4, 5)
-row("linalg.vector_norm", vector_norm, X)
-row("linalg.vector_norm", vector_norm, X, -1.5, (0, 2), True)
 row("linalg.norm", norm, X)
 row("linalg.norm", norm, X, 3, 1)
-row("dist", lambda x, y, p: vector_norm(x - y, p), X, real(5), 1.5)
-row(
-    "renorm",
-    lambda x, p, dim, top: x * np.minimum(1, top / (vector_norm(x, p, (0, 2), True) + 1e-7)),
-    X,
-    2,
-    1,
-    3.7,
-)
 for order in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf):
     factoring("linalg.matrix_norm", norm, X, order, (2, 0), True)
 factoring("linalg.norm", norm, real(3, 4), "nuc")
-refuses(RuntimeError, "linalg.vector_norm", real(0), np.inf)
-refuses(RuntimeError, "linalg.vector_norm", given([1, 2]))
-refuses(RuntimeError, "linalg.norm", X, 2)
-refuses(RuntimeError, "linalg.matrix_norm", X, 3)
-refuses(RuntimeError, "linalg.matrix_norm", real(3))
-refuses(RuntimeError, "renorm", X, 0, 1, 1.0)
+refuses(RuntimeError, "linalg.norm", X, 2).saying(
+    "asked for dimensions [0, 1, 2]", by="linalg.norm"
+)
+refuses(RuntimeError, "linalg.matrix_norm", X, 3).saying("ord is 3")
+refuses(RuntimeError, "linalg.matrix_norm", real(3)).saying("but a matrix has two")
 
 for shape in [(2, 5, 3), (2, 3, 5), (2, 37, 19)]:
     factoring("linalg.qr", np.linalg.qr, regular(*shape))
@@ -96,11 +80,15 @@ for shape in [(6, 3), (3, 6)]:
     factoring("linalg.lstsq", lambda a, b: np.linalg.lstsq(a, b)[:2], a, b).via(
         lambda T, a, b: T.linalg.lstsq(a, b, driver="gels")[:2]
     )
-refuses(RuntimeError, "linalg.qr", real(3))
-refuses(RuntimeError, "linalg.qr", real(3, 3), "economic")
-refuses(RuntimeError, "linalg.inv", real(2, 3))
-refuses(RuntimeError, "linalg.inv", given([[1.0, 2.0], [2.0, 4.0]]))
-refuses(RuntimeError, "linalg.solve", real(3, 3), real(2, 2))
-refuses(RuntimeError, "linalg.det", given([[1, 2], [3, 4]]))
-refuses(RuntimeError, "linalg.svdvals", given([[np.nan, 1.0], [1.0, 1.0]]))
-refuses(RuntimeError, "linalg.lstsq", real(3, 2), real(3, 1), driver="fast")
+refuses(RuntimeError, "linalg.qr", real(3)).saying("needs a matrix")
+refuses(RuntimeError, "linalg.qr", real(3, 3), "economic").saying('mode is "economic"')
+refuses(RuntimeError, "linalg.inv", real(2, 3)).saying("needs a square matrix")
+refuses(RuntimeError, "linalg.inv", given([[1.0, 2.0], [2.0, 4.0]])).saying("is singular")
+refuses(RuntimeError, "linalg.solve", real(3, 3), real(2, 2)).saying("need as many rows")
+refuses(RuntimeError, "linalg.det", given([[1, 2], [3, 4]])).saying("got int64")
+refuses(RuntimeError, "linalg.svdvals", given([[np.nan, 1.0], [1.0, 1.0]])).saying(
+    "holds NaN or an infinity"
+)
+refuses(RuntimeError, "linalg.lstsq", real(3, 2), real(3, 1), driver="fast").saying(
+    'driver is "fast"'
+)

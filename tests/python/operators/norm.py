@@ -92,15 +92,27 @@ row("F.layer_norm", layer_norm, real(3, 2, 19), (19,), bias=real(19), eps=0.1).u
 row("F.layer_norm", layer_norm, real(7), (7,), real(7))
 row("F.layer_norm", layer_norm, real(0, 6), (6,))
 
-refuses(RuntimeError, "F.batch_norm", IMAGES, None, None)
-refuses(RuntimeError, "F.batch_norm", IMAGES, MEAN, VARIANCE, real(5), None, True)
-refuses(RuntimeError, "F.batch_norm", IMAGES, MEAN, positive(7), None, None, True)
-refuses(RuntimeError, "F.batch_norm", below(4, 3, 6), None, None, training=True)
-refuses(ValueError, "F.batch_norm", IMAGES, MEAN, None, training=True)
-refuses(ValueError, "F.batch_norm", real(1, 6, 1), MEAN, VARIANCE, training=True)
-refuses(ValueError, "F.batch_norm", IMAGES, MEAN, VARIANCE, training=True, eps=-1.0)
-refuses(ValueError, "F.instance_norm", real(3, 6, 1, 1))
-refuses(RuntimeError, "F.group_norm", IMAGES, 4)
-refuses(RuntimeError, "F.group_norm", VECTOR, 2)
-refuses(RuntimeError, "F.layer_norm", IMAGES, (4,))
-refuses(RuntimeError, "F.layer_norm", IMAGES, (4, 5), real(5))
+refuses(RuntimeError, "F.batch_norm", IMAGES, None, None).saying("evaluation needs them")
+refuses(RuntimeError, "F.batch_norm", IMAGES, MEAN, VARIANCE, real(5), None, True).saying(
+    "weight has shape [5]"
+)
+refuses(RuntimeError, "F.batch_norm", IMAGES, MEAN, positive(7), None, None, True).saying(
+    "running_var has shape [7]"
+)
+refuses(RuntimeError, "F.batch_norm", below(4, 3, 6), None, None, training=True).saying(
+    "input is int64"
+)
+refuses(ValueError, "F.batch_norm", IMAGES, MEAN, None, training=True).saying(
+    "got only running_mean"
+)
+refuses(ValueError, "F.batch_norm", real(1, 6, 1), MEAN, VARIANCE, training=True).saying(
+    "one value per channel"
+)
+refuses(ValueError, "F.batch_norm", IMAGES, MEAN, VARIANCE, training=True, eps=-1.0).saying(
+    "eps is -1"
+)
+refuses(ValueError, "F.instance_norm", real(3, 6, 1, 1)).saying("one value per channel of a sample")
+refuses(RuntimeError, "F.group_norm", IMAGES, 4).saying("num_groups is 4")
+refuses(RuntimeError, "F.group_norm", VECTOR, 2).saying("needs at least 2")
+refuses(RuntimeError, "F.layer_norm", IMAGES, (4,)).saying("normalized_shape is [4]")
+refuses(RuntimeError, "F.layer_norm", IMAGES, (4, 5), real(5)).saying("weight has shape [5]")

@@ -65,6 +65,14 @@ def given(values, dtype=None):
     return Data(lambda rng: values, None if follows_run else values.dtype.name, False)
 
 
+EXTREMES = given([-np.inf, -1e4, -100.0, -1.0, -0.0, 0.0, 1.0, 100.0, 1e4, np.inf, np.nan])
+
+
+def of_reals(function):
+    """A reference that takes integers as float64."""
+    return lambda *arrays: function(*(np.asarray(a, "f8") for a in arrays))
+
+
 @dataclass(frozen=True)
 class Holds:
     """In place of a reference, for a random operator: `test(result, *arguments)` must be true."""
@@ -101,6 +109,8 @@ class Row:
     dtypes: tuple = ("float32", "float64", "float16", "bfloat16")
     result_dtype: str | None = None
     differences: dict = field(default_factory=dict)
+    complaint: str = ""
+    complainer: str = ""
     id: str = ""
 
     def via(self, function):
@@ -111,6 +121,11 @@ class Row:
     def covers(self, *names):
         """Stands for these entries of the headers, such as a private one behind the name."""
         self.covered += names
+        return self
+
+    def saying(self, complaint, by=""):
+        """For a refusal: a fragment of its message, and the operator that it names if another."""
+        self.complaint, self.complainer = complaint, by
         return self
 
     def integers(self):
@@ -205,7 +220,7 @@ def row(name, reference, /, *args, **kwargs):
 
 
 def refuses(exception, name, /, *args, **kwargs):
-    """Bad input, in float32, with the exception that PyTorch raises for it."""
+    """Bad input, in float32, with the exception that PyTorch raises for it. Needs `saying`."""
     return _add(REFUSALS, Row(name, exception, args, kwargs))
 
 

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from .losses import log_softmax
 from .row import given, real, refuses, row
+from .softmax import log_softmax
 
 ROWS = real(4, 5)
 
@@ -64,10 +64,14 @@ row(SDPA, attention, QUERIES, KEYS, VALUES, given([[True, False], [False, False]
 row(SDPA, attention, QUERIES, real(2, 4, 5), real(2, 4, 6), is_causal=True, enable_gqa=True)
 row("_attention_weights", attention_weights, QUERIES, KEYS).unlike_pytorch(everything="it has none")
 
-refuses(RuntimeError, "F.cosine_similarity", ROWS, real(4, 6))
-refuses(RuntimeError, "F.cosine_similarity", ROWS, ROWS, eps=-1.0)
-refuses(RuntimeError, "F.pdist", real(4))
-refuses(RuntimeError, "F.bilinear", real(2, 4), real(3, 5), real(6, 4, 5))
-refuses(RuntimeError, SDPA, QUERIES, VALUES, VALUES)
-refuses(RuntimeError, SDPA, QUERIES, KEYS, real(4, 3, 6))
-refuses(RuntimeError, SDPA, QUERIES, KEYS, VALUES, real(3, 2), is_causal=True)
+refuses(RuntimeError, "F.cosine_similarity", ROWS, real(4, 6)).saying("do not broadcast")
+refuses(RuntimeError, "F.cosine_similarity", ROWS, ROWS, eps=-1.0).saying("eps is -1")
+refuses(RuntimeError, "F.pdist", real(4)).saying("input [4] must be a matrix")
+refuses(RuntimeError, "F.bilinear", real(2, 4), real(3, 5), real(6, 4, 5)).saying(
+    "got input1 [2, 4], input2 [3, 5]"
+)
+refuses(RuntimeError, SDPA, QUERIES, VALUES, VALUES).saying("one number of features")
+refuses(RuntimeError, SDPA, QUERIES, KEYS, real(4, 3, 6)).saying("must have one length")
+refuses(RuntimeError, SDPA, QUERIES, KEYS, VALUES, real(3, 2), is_causal=True).saying(
+    "both attn_mask and is_causal"
+)

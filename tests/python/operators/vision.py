@@ -144,15 +144,30 @@ vision_row(
     mask=real(2, 6, 2, 2),
 )
 
-for offset in (real(1, 8, 3, 3), real(1, 9, 3, 2), real(1, 24, 3, 2), real(8, 3, 2)):
-    vision_refuses(RuntimeError, "deform_conv2d", IMAGE, offset, KERNEL)
-vision_refuses(RuntimeError, "deform_conv2d", real(2, 4, 3), real(1, 8, 3, 2), KERNEL)
-vision_refuses(RuntimeError, "deform_conv2d", IMAGE, real(1, 8, 3, 2), KERNEL, None, 1, 0, 1, IMAGE)
+for offset, complaint in [
+    (real(1, 8, 3, 3), "needs [1, 8, 3, 2]"),
+    (real(1, 9, 3, 2), "needs [1, 8, 3, 2]"),
+    (real(1, 24, 3, 2), "groups that divides the input's 2 channels"),
+    (real(8, 3, 2), "needs [batch, 8 * groups, height, width]"),
+]:
+    vision_refuses(RuntimeError, "deform_conv2d", IMAGE, offset, KERNEL).saying(complaint)
+vision_refuses(RuntimeError, "deform_conv2d", real(2, 4, 3), real(1, 8, 3, 2), KERNEL).saying(
+    "has 3 dimensions"
+)
+vision_refuses(
+    RuntimeError, "deform_conv2d", IMAGE, real(1, 8, 3, 2), KERNEL, None, 1, 0, 1, IMAGE
+).saying("mask has shape")
 for name in ("roi_align", "roi_pool"):
-    vision_refuses(IndexError, name, FEATURES, given([[2.0, 0, 0, 1, 1]]), 2)
-    vision_refuses(ValueError, name, FEATURES, given([[0, 0, np.nan, 1, 1]]), 2)
-    vision_refuses(RuntimeError, name, FEATURES, real(3, 4), 2)
-    vision_refuses(RuntimeError, name, FEATURES, [real(3, 5)], 2)
-    vision_refuses(RuntimeError, name, FEATURES, BOXES, 0)
-vision_refuses(RuntimeError, "nms", scattered(3), real(4), 0.5)
-vision_refuses(RuntimeError, "box_iou", scattered(3), real(3, 5))
+    vision_refuses(IndexError, name, FEATURES, given([[2.0, 0, 0, 1, 1]]), 2).saying(
+        "box 0 names sample 2"
+    )
+    vision_refuses(ValueError, name, FEATURES, given([[0, 0, np.nan, 1, 1]]), 2).saying(
+        "must be finite"
+    )
+    vision_refuses(RuntimeError, name, FEATURES, real(3, 4), 2).saying("needs [count, 5]")
+    vision_refuses(RuntimeError, name, FEATURES, [real(3, 5)], 2).saying("needs [count, 4]")
+    vision_refuses(RuntimeError, name, FEATURES, BOXES, 0).saying("output_size is [0]")
+vision_refuses(RuntimeError, "nms", scattered(3), real(4), 0.5).saying("scores has shape [4]")
+vision_refuses(RuntimeError, "box_iou", scattered(3), real(3, 5)).saying(
+    "each needs [..., count, 4]"
+)

@@ -1,18 +1,32 @@
-"""The rarer functions of one and two elements."""
+"""Elementary and special functions, and rounding."""
 
 import math
 from statistics import NormalDist
 
 import numpy as np
 
-from .row import Data, between, given, positive, real, refuses, row
+from .row import EXTREMES, Data, between, given, of_reals, positive, real, refuses, row
 
-X, POSITIVE, UNIT = real(2, 3, 37), positive(2, 3, 37), between(-0.9, 0.9, 3, 37)
+# Long enough for whole vectors and a remainder.
+X, POSITIVE = real(2, 3, 37), positive(2, 3, 37)
+erf = np.vectorize(math.erf, otypes=[float])
+for name in ("sign", "floor", "ceil", "round", "trunc"):
+    row(name, lambda x, name=name: getattr(np, name)(x).astype(x.dtype), X).integers()
+row("round", np.rint, given([-2.5, -1.5, -0.5, 0.5, 1.5, 2.5]))
+
+for name in ("exp", "expm1", "sin", "cos"):
+    row(name, of_reals(getattr(np, name)), X).integers()
+for name in ("sqrt", "log", "log1p", "log2", "log10"):
+    row(name, of_reals(getattr(np, name)), POSITIVE).integers()
+row("rsqrt", of_reals(lambda x: x**-0.5), POSITIVE).integers()
+row("erf", erf, X).integers()
+refuses(RuntimeError, "Tensor.exp_", given([1, 2])).saying("in place to int64")
+
+for name, function in {"sqrt": np.sqrt, "log": np.log, "log1p": np.log1p, "erf": erf}.items():
+    row(name, function, EXTREMES)
+
+UNIT = between(-0.9, 0.9, 3, 37)
 POLE = "whole numbers are poles"
-
-
-def of_reals(function):
-    return lambda *arrays: function(*(np.asarray(a, "f8") for a in arrays))
 
 
 for name in ("sinh", "cosh", "arcsinh", "arctan", "exp2", "deg2rad", "rad2deg"):
@@ -42,7 +56,6 @@ def logit(x, eps=0.0):
 
 row("logit", logit, between(0.1, 0.9, 3, 37)).unlike_pytorch(ties=POLE)
 row("logit", logit, X, 0.125)
-row("resolve_conj", np.conj, X).integers()
 row("frac", lambda x: np.modf(x)[0], X)
 for decimals in (1, -1):
     row("round", np.round, between(-99, 99, 3, 37), decimals=decimals).only("float32", "float64")
@@ -50,14 +63,13 @@ for decimals, expected in [(400, [0, 0.25]), (-400, [0.0, 0.0])]:
     row(
         "round", lambda x, decimals, y=expected: np.array(y), given([0.0, 0.25]), decimals=decimals
     ).unlike_pytorch(everything="it gives NaN where the power of ten overflows")
-refuses(RuntimeError, "frac", given([1, 2]))
+refuses(RuntimeError, "frac", given([1, 2])).saying("input is int64")
 
 row("atan2", of_reals(np.arctan2), X, real(3, 1)).integers().unlike_pytorch(
     ties="NaN at the origin"
 )
 row("hypot", np.hypot, X, real(37)).unlike_pytorch(ties="NaN at the origin")
 row("hypot", np.hypot, given([3e30, np.inf]), given([4e30, np.nan])).only("float32")
-row("copysign", of_reals(np.copysign), X, real(37)).integers()
 row("logaddexp", np.logaddexp, X, real(3, 1))
 row(
     "logaddexp",
@@ -71,12 +83,4 @@ row(
     lambda x, y: np.array([0, 0, 0, np.nan]),
     given([0.0]),
     given([0.0, -1.0, np.inf, np.nan]),
-)
-
-row("fmod", np.fmod, X, given([[0.75], [-1.25], [2.0]])).integers()
-row("fmod", np.fmod, X, positive(37))
-refuses(RuntimeError, "fmod", given([1, 2]), 0)
-row("rsub", lambda x, y, alpha: y - alpha * x, X, real(37), alpha=2).integers()
-row("addcmul", lambda x, y, z, value: x + value * y * z, X, X, real(37), value=3).only(
-    "int64", "int8"
 )

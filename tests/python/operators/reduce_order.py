@@ -33,8 +33,8 @@ row("median", lambda x: np.nan, WITH_NAN)
 row("median", lambda x, dim: ([np.nan, 2], [1, 0]), WITH_NAN, 1)
 row("nanmedian", lambda x: 2.0, WITH_NAN)
 row("nanmedian", lambda x, dim: ([3.0, 2], [2, 0]), WITH_NAN, 1)
-refuses(RuntimeError, "kthvalue", X, 11)
-refuses(IndexError, "median", real(2, 0), 1)
+refuses(RuntimeError, "kthvalue", X, 11).saying("allows 1 to 10")
+refuses(IndexError, "median", real(2, 0), 1).saying("no elements to choose from")
 
 
 def quantile_by(function):
@@ -61,9 +61,9 @@ row(
     given([1.0, np.inf]),
     given([0.0, 0.5, 1.0]),
 ).only(*WIDE).unlike_pytorch(everything="it gives NaN beside an infinity")
-refuses(RuntimeError, "quantile", X, 1.5)
-refuses(RuntimeError, "quantile", real(0), 0.5)
-refuses(RuntimeError, "quantile", X, 0.5, interpolation="cubic")
+refuses(RuntimeError, "quantile", X, 1.5).saying("in [0, 1]")
+refuses(RuntimeError, "quantile", real(0), 0.5).saying("not empty")
+refuses(RuntimeError, "quantile", X, 0.5, interpolation="cubic").saying('interpolation is "cubic"')
 
 
 def unique(x, return_inverse, return_counts, dim=None):
@@ -82,15 +82,15 @@ row(
     given([3, 3, 1, 3, 3, 3]),
     **EVERYTHING,
 )
-refuses(IndexError, "unique", X, dim=3)
+refuses(IndexError, "unique", X, dim=3).saying("dimension 3 is out of range")
 
 row("bincount", np.bincount, below(9, 37), minlength=12)
 row("bincount", np.bincount, below(9, 37), real(37)).only(*WIDE).unlike_pytorch(
     gradients="it has none there"
 )
-refuses(RuntimeError, "bincount", given([1, -1]))
-refuses(RuntimeError, "bincount", real(3))
-refuses(RuntimeError, "bincount", given([1, 2]), real(3))
+refuses(RuntimeError, "bincount", given([1, -1])).saying("input runs from -1 to 1")
+refuses(RuntimeError, "bincount", real(3)).saying("input is float32")
+refuses(RuntimeError, "bincount", given([1, 2]), real(3)).saying("as many weights")
 
 
 def histc(x, bins, min=0, max=0):
@@ -99,9 +99,9 @@ def histc(x, bins, min=0, max=0):
 
 row("histc", histc, X.constant(), 7).only(*WIDE)
 row("histc", histc, given([-2.0, -1.0, 0.0, 0.4, 1.0, np.nan, np.inf]), 4, -1, 1).only(*WIDE)
-refuses(RuntimeError, "histc", X, 0)
-refuses(RuntimeError, "histc", given([np.inf, 0.0]))
-refuses(RuntimeError, "histc", X, 3, 1.0, -1.0)
+refuses(RuntimeError, "histc", X, 0).saying("got 0 bins")
+refuses(RuntimeError, "histc", given([np.inf, 0.0])).saying("from 0 to inf")
+refuses(RuntimeError, "histc", X, 3, 1.0, -1.0).saying("from 1 to -1")
 
 
 def rising(*shape):
@@ -125,9 +125,13 @@ for right in (False, True):
     ).integers()
 row("searchsorted", searchsorted, given([3.0, 1.0, 2.0]), 2, sorter=given([1, 2, 0]))
 row("searchsorted", searchsorted, given([1.0, 2.0]), given([np.nan, np.inf, -np.inf]))
-refuses(RuntimeError, "searchsorted", rising(3, 4), real(2, 4))
-refuses(RuntimeError, "searchsorted", rising(4), real(2), right=True, side="left")
-refuses(RuntimeError, "bucketize", real(2, 4), rising(2, 4))
+refuses(RuntimeError, "searchsorted", rising(3, 4), real(2, 4)).saying(
+    "have the leading dimensions"
+)
+refuses(RuntimeError, "searchsorted", rising(4), real(2), right=True, side="left").saying(
+    'side is "left"'
+)
+refuses(RuntimeError, "bucketize", real(2, 4), rising(2, 4)).saying("must be a vector")
 
 row("isin", np.isin, below(9, 3, 7), below(9, 2, 2))
 row("isin", np.isin, WITH_NAN, given([np.nan, 6.0, -np.inf, 1.0]), invert=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .losses import LOGITS, WEIGHT, binary_with_logits, loss, pairwise
+from .loss import LOGITS, WEIGHT, binary_with_logits, loss, pairwise
 from .row import below, between, given, real, refuses
 
 SIGNS = given([1.0, -1.0, -1.0, 1.0, -1.0, 1.0])
@@ -87,11 +87,19 @@ loss("F.triplet_margin_with_distance_loss", pairwise(triplet), LOGITS, LOGITS, L
 loss(
     "F.multi_margin_loss", pairwise(multi_margin), real(5), given(3), 2, 0.5, WEIGHT
 ).unlike_pytorch(second_order="it has none")
-refuses(RuntimeError, "F.margin_ranking_loss", real(6), real(6), given(1.0))
-refuses(RuntimeError, "F.cosine_embedding_loss", LOGITS, LOGITS, given(1))
-refuses(ValueError, "F.triplet_margin_loss", LOGITS, LOGITS, LOGITS, margin=0.0)
-refuses(RuntimeError, "F.triplet_margin_loss", LOGITS, LOGITS, real(5))
-refuses(RuntimeError, "F.multi_margin_loss", real(1, 5), given([5]))
-refuses(ValueError, "F.multi_margin_loss", real(1, 5), given([0]), p=3)
-refuses(RuntimeError, "F.multilabel_margin_loss", real(2), given([0, -2]))
-refuses(RuntimeError, "F.multilabel_margin_loss", real(3, 4), LISTS)
+refuses(RuntimeError, "F.margin_ranking_loss", real(6), real(6), given(1.0)).saying(
+    "need one number of dimensions"
+)
+refuses(RuntimeError, "F.cosine_embedding_loss", LOGITS, LOGITS, given(1)).saying("and target []")
+refuses(ValueError, "F.triplet_margin_loss", LOGITS, LOGITS, LOGITS, margin=0.0).saying(
+    "margin is 0"
+)
+refuses(RuntimeError, "F.triplet_margin_loss", LOGITS, LOGITS, real(5)).saying(
+    "need one number of dimensions"
+)
+refuses(RuntimeError, "F.multi_margin_loss", real(1, 5), given([5])).saying("target holds 5")
+refuses(ValueError, "F.multi_margin_loss", real(1, 5), given([0]), p=3).saying("p is 3")
+refuses(RuntimeError, "F.multilabel_margin_loss", real(2), given([0, -2])).saying("target holds -2")
+refuses(RuntimeError, "F.multilabel_margin_loss", real(3, 4), LISTS).saying(
+    "needs the shape of input"
+)

@@ -1,10 +1,11 @@
-"""Softmax and losses."""
+"""Losses, but for those with a margin."""
 
 import itertools
 
 import numpy as np
 
 from .row import below, between, given, positive, real, refuses, row
+from .softmax import log_softmax
 
 X, LOGITS = real(3, 4, 37), real(6, 5)
 CLASSES = given([1, 4, -100, 0, 4, 2])
@@ -14,18 +15,6 @@ REDUCTIONS = {"mean": np.mean, "sum": np.sum, "none": np.asarray}
 def loss(name, *args, **options):
     """A loss is a Python function over a private entry."""
     return row(name, *args, **options).covers("_" + name.removeprefix("F."))
-
-
-def log_softmax(x, dim):
-    return x - np.logaddexp.reduce(x, dim, keepdims=True)
-
-
-for dim in (0, 1, -1):
-    row("softmax", lambda x, dim: np.exp(log_softmax(x, dim)), X, dim)
-    row("log_softmax", log_softmax, X, dim)
-row("log_softmax", log_softmax, given([[-np.inf, 1000.0, 1001.0], [0.0, -np.inf, -np.inf]]), 1)
-refuses(IndexError, "softmax", X, 3)
-refuses(RuntimeError, "softmax", given([1, 2]), 0)
 
 
 def nll_loss(x, target, weight=None, ignore_index=-100, reduction="mean", label_smoothing=0.0):
@@ -96,21 +85,27 @@ for reduction in REDUCTIONS:
 for name, reference in {"F.nll_loss": nll_loss, "F.cross_entropy": cross_entropy}.items():
     loss(name, reference, real(2, 5, 3, 4), below(5, 2, 3, 4), ignore_index=2)
     loss(name, reference, real(5), given(3))
-    refuses(IndexError, name, real(2, 5), given([0, 5]))
-    refuses(IndexError, name, real(2, 5), given([-1, 0]))
-    refuses(ValueError, name, LOGITS, given([0, 1]))
-    refuses(ValueError, name, LOGITS, CLASSES, reduction="median")
-    refuses(RuntimeError, name, LOGITS, CLASSES, real(4))
-    refuses(RuntimeError, name, real(2, 5), given([0.0, 1.0]))
+    refuses(IndexError, name, real(2, 5), given([0, 5])).saying("target 5 is out of bounds")
+    refuses(IndexError, name, real(2, 5), given([-1, 0])).saying("target -1 is out of bounds")
+    refuses(ValueError, name, LOGITS, given([0, 1])).saying("needs classes of shape [6]")
+    refuses(ValueError, name, LOGITS, CLASSES, reduction="median").saying('got reduction "median"')
+    refuses(RuntimeError, name, LOGITS, CLASSES, real(4)).saying("one for each of its 5 classes")
+    refuses(RuntimeError, name, real(2, 5), given([0.0, 1.0])).saying("must be int64 or uint8")
 loss("F.binary_cross_entropy", pairwise(binary), given([0.0, 1.0, 1.0]), given([1.0, 0.0, 1.0]))
-refuses(RuntimeError, "F.cross_entropy", LOGITS, CLASSES, label_smoothing=1.5)
+refuses(RuntimeError, "F.cross_entropy", LOGITS, CLASSES, label_smoothing=1.5).saying(
+    "label_smoothing=1.5"
+)
 row("F.mse_loss", lambda x, y: ((x - y) ** 2).mean(), real(2), given([True, False]))
-refuses(RuntimeError, "F.mse_loss", real(3), real(4))
-refuses(RuntimeError, "F.huber_loss", X, X, delta=0.0)
-refuses(RuntimeError, "F.smooth_l1_loss", X, X, beta=-1.0)
-refuses(RuntimeError, "F.binary_cross_entropy", given([1.5]), given([1.0]))
-refuses(ValueError, "F.binary_cross_entropy", SHARES, given([1.0]))
-refuses(ValueError, "F.binary_cross_entropy_with_logits", LOGITS, given([1.0]))
+refuses(RuntimeError, "F.mse_loss", real(3), real(4)).saying("do not broadcast")
+refuses(RuntimeError, "F.huber_loss", X, X, delta=0.0).saying("got delta=0")
+refuses(RuntimeError, "F.smooth_l1_loss", X, X, beta=-1.0).saying("got beta=-1")
+refuses(RuntimeError, "F.binary_cross_entropy", given([1.5]), given([1.0])).saying(
+    "input holds 1.5"
+)
+refuses(ValueError, "F.binary_cross_entropy", SHARES, given([1.0])).saying("one shape for both")
+refuses(ValueError, "F.binary_cross_entropy_with_logits", LOGITS, given([1.0])).saying(
+    "one shape for both"
+)
 
 
 def weighed(each, divides_by_weight):
@@ -126,7 +121,9 @@ for name, reference in {
     "F.huber_loss": weighed(lambda x, y: huber(x, y, 1), False),
 }.items():
     row(name, reference, LOGITS, LOGITS, weight=positive(6, 5)).covers("_reduce_weighted")
-    refuses(ValueError, name, LOGITS, LOGITS, weight=positive(5))
+    refuses(ValueError, name, LOGITS, LOGITS, weight=positive(5)).saying(
+        "the losses need one each", by="reduce_weighted"
+    )
 row("F.mse_loss", lambda x, y, *legacy: ((x - y) ** 2).sum(), LOGITS, LOGITS, False)
 row("F.l1_loss", lambda x, y, *legacy: abs(x - y), LOGITS, LOGITS, True, False)
 
@@ -176,9 +173,17 @@ for targets, lengths, options in [
     loss(
         "F.ctc_loss", ctc, real(4, 3, 3), given(targets), (4, 3, 2), lengths, **options
     ).unlike_pytorch(gradients="its gradient is right only once it has gone through log_softmax")
-refuses(ValueError, "F.kl_div", LOGITS, RATES, reduction="median")
-refuses(ValueError, "F.gaussian_nll_loss", LOGITS, LOGITS, LOGITS)
-refuses(ValueError, "F.gaussian_nll_loss", LOGITS, LOGITS, positive(5))
-refuses(RuntimeError, "F.ctc_loss", real(4, 1, 3), given([[1]]), (5,), (1,))
-refuses(RuntimeError, "F.ctc_loss", real(4, 1, 3), given([[1]]), (4,), (2,))
-refuses(RuntimeError, "F.ctc_loss", real(4, 1, 3), given([[1]]), (4,), (1,), blank=3)
+refuses(ValueError, "F.kl_div", LOGITS, RATES, reduction="median").saying('got reduction "median"')
+refuses(ValueError, "F.gaussian_nll_loss", LOGITS, LOGITS, LOGITS).saying(
+    "a variance is at least 0"
+)
+refuses(ValueError, "F.gaussian_nll_loss", LOGITS, LOGITS, positive(5)).saying("got var [5]")
+refuses(RuntimeError, "F.ctc_loss", real(4, 1, 3), given([[1]]), (5,), (1,)).saying(
+    "input_lengths holds 5"
+)
+refuses(RuntimeError, "F.ctc_loss", real(4, 1, 3), given([[1]]), (4,), (2,)).saying(
+    "target_lengths holds 2"
+)
+refuses(RuntimeError, "F.ctc_loss", real(4, 1, 3), given([[1]]), (4,), (1,), blank=3).saying(
+    "blank is 3"
+)

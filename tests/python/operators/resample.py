@@ -110,17 +110,31 @@ row("F.grid_sample", grid_sample, real(0, 3, 5, 7), real(0, 3, 4, 2), align_corn
 row("F.affine_grid", affine_grid, real(2, 2, 3), (2, 3, 4, 5), False)
 row("F.affine_grid", affine_grid, real(2, 3, 4), (2, 1, 2, 3, 4), True)
 
-refuses(ValueError, "F.interpolate", IMAGES)
-refuses(ValueError, "F.interpolate", IMAGES, 4, 2.0)
-refuses(ValueError, "F.interpolate", IMAGES, (4, 4, 4))
-refuses(ValueError, "F.interpolate", IMAGES, 4, align_corners=False)
-refuses(ValueError, "F.interpolate", IMAGES, 4, antialias=True)
-refuses(RuntimeError, "F.interpolate", IMAGES, (4, 0))
-refuses(RuntimeError, "F.interpolate", IMAGES, scale_factor=0.1)
-refuses(NotImplementedError, "F.interpolate", IMAGES, 4, mode="linear")
-refuses(NotImplementedError, "F.interpolate", IMAGES, 4, mode="smooth")
-refuses(RuntimeError, "F.grid_sample", IMAGES, real(3, 3, 4, 2), align_corners=True)
-refuses(RuntimeError, "F.grid_sample", VOLUMES, real(1, 2, 2, 2, 3), "bicubic", "zeros", True)
-refuses(ValueError, "F.grid_sample", IMAGES, real(2, 3, 4, 2), "bilinear", "wrap", True)
-refuses(ValueError, "F.affine_grid", real(2, 3, 3), (2, 3, 4, 5), True)
-refuses(NotImplementedError, "F.affine_grid", real(2, 2, 3), (2, 3, 4), True)
+refuses(ValueError, "F.interpolate", IMAGES).saying("neither size nor scale_factor")
+refuses(ValueError, "F.interpolate", IMAGES, 4, 2.0).saying("both size and scale_factor")
+refuses(ValueError, "F.interpolate", IMAGES, (4, 4, 4)).saying("one value for each spatial axis")
+refuses(ValueError, "F.interpolate", IMAGES, 4, align_corners=False).saying(
+    "takes no align_corners"
+)
+refuses(ValueError, "F.interpolate", IMAGES, 4, antialias=True).saying("antialias is set")
+refuses(RuntimeError, "F.interpolate", IMAGES, (4, 0)).saying(
+    "size is [4, 0], but must be at least 1"
+)
+refuses(RuntimeError, "F.interpolate", IMAGES, scale_factor=0.1).saying("turns a size of 5 into 0")
+refuses(NotImplementedError, "F.interpolate", IMAGES, 4, mode="linear").saying(
+    'mode "linear" needs 3'
+)
+refuses(NotImplementedError, "F.interpolate", IMAGES, 4, mode="smooth").saying('mode is "smooth"')
+refuses(RuntimeError, "F.grid_sample", IMAGES, real(3, 3, 4, 2), align_corners=True).saying(
+    "needs [2, h, w, 2]"
+)
+refuses(
+    RuntimeError, "F.grid_sample", VOLUMES, real(1, 2, 2, 2, 3), "bicubic", "zeros", True
+).saying('mode "bicubic" needs 4')
+refuses(ValueError, "F.grid_sample", IMAGES, real(2, 3, 4, 2), "bilinear", "wrap", True).saying(
+    'padding_mode is "wrap"'
+)
+refuses(ValueError, "F.affine_grid", real(2, 3, 3), (2, 3, 4, 5), True).saying(
+    "theta has shape [2, 3, 3]"
+)
+refuses(NotImplementedError, "F.affine_grid", real(2, 2, 3), (2, 3, 4), True).saying("needs 4 or 5")

@@ -48,7 +48,9 @@ ADAM = STATE, GRAD, STATE, SQUARES.written()
 step("_adam_step", adam, *ADAM, step=1, lr=0.5, weight_decay=0.2)
 step("_adam_step", adam, *ADAM, step=900, lr=0.5, weight_decay=0.2, decoupled_weight_decay=True)
 step("_adam_step", adam, *ADAM, SQUARES.written(), step=900, lr=0.5, amsgrad=True, maximize=True)
-refuses(RuntimeError, "_sgd_step", [STATE], [real(3)], lr=0.1).unlike_pytorch(everything=PRIVATE)
+refuses(RuntimeError, "_sgd_step", [STATE], [real(3)], lr=0.1).saying(
+    "needs the shape of param", by="SGD"
+).unlike_pytorch(everything=PRIVATE)
 
 
 def radam(p, g, mean, square, *, step, lr):

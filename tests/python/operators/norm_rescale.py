@@ -52,7 +52,7 @@ row(
     3.0,
 ).unlike_pytorch(everything="it is not in its _C")
 
-refuses(RuntimeError, "F.rms_norm", IMAGES, (3,))
-refuses(RuntimeError, "F.rms_norm", IMAGES, (4,), real(3))
-refuses(ValueError, "F.local_response_norm", real(3, 4), 2)
-refuses(IndexError, "F.normalize", real(3))
+refuses(RuntimeError, "F.rms_norm", IMAGES, (3,)).saying("must be one or more last sizes")
+refuses(RuntimeError, "F.rms_norm", IMAGES, (4,), real(3)).saying("must have the normalized_shape")
+refuses(ValueError, "F.local_response_norm", real(3, 4), 2).saying("at least 3 dimensions")
+refuses(IndexError, "F.normalize", real(3)).saying("dimension 1 is out of range")

@@ -1,8 +1,8 @@
-"""Padding, pixel shuffle, unfold and fold, and embedding."""
+"""Padding, shuffling pixels and channels, unfold and fold."""
 
 import numpy as np
 
-from .row import below, given, real, refuses, row
+from .row import real, refuses, row
 
 
 def pad(x, amounts, mode="constant", value=None):
@@ -49,10 +49,6 @@ def fold(columns, size, *args, **options):
     return np.einsum("...tp,tphw->...hw", columns.reshape(shape), hits)
 
 
-def embedding(indices, weight, padding_idx=None):
-    return weight[indices]
-
-
 IMAGES = real(2, 3, 4, 5)
 
 row("F.pad", pad, IMAGES, (1, 2, 0, 3), value=3.0).integers()
@@ -80,28 +76,22 @@ row("F.unfold", unfold, real(0, 2, 4, 5), 2)
 row("F.fold", fold, real(2, 12, 12), (4, 5), (2, 3), dilation=(2, 1), padding=1, stride=(1, 2))
 row("F.fold", fold, real(32, 2), (4, 5), 4)
 
-row("F.embedding", embedding, below(5, 2, 6), real(5, 3)).covers("_embedding")
-row("F.embedding", embedding, given([3, 0, 3], "int32"), real(5, 3), -1)
-row("F.embedding", embedding, given(2), real(5, 3))
-row("F.embedding", embedding, below(5, 0, 2), real(5, 3))
-
-refuses(RuntimeError, "F.pad", IMAGES, (1, 2, 3))
-refuses(RuntimeError, "F.pad", IMAGES, (-3, -3))
-refuses(RuntimeError, "F.pad", IMAGES, (5, 0, 0, 0), "reflect")
-refuses(RuntimeError, "F.pad", IMAGES, (6, 0, 0, 0), "circular")
-refuses(RuntimeError, "F.pad", IMAGES, (1, 1, 1, 1), "replicate", 2.0)
-refuses(NotImplementedError, "F.pad", IMAGES, (1, 1), "reflect")
-refuses(NotImplementedError, "F.pad", IMAGES, (1, 1), "mirror")
-refuses(RuntimeError, "F.pixel_shuffle", IMAGES, 2)
-refuses(RuntimeError, "F.pixel_unshuffle", IMAGES, 2)
-refuses(RuntimeError, "F.pixel_unshuffle", IMAGES, 0)
-refuses(RuntimeError, "F.unfold", IMAGES, 5)
-refuses(RuntimeError, "F.unfold", IMAGES, 2, stride=0)
-refuses(RuntimeError, "F.fold", real(2, 8, 11), (4, 5), 2)
-refuses(RuntimeError, "F.fold", real(2, 7, 12), (4, 5), 2)
-refuses(IndexError, "F.embedding", given([1, 5]), real(5, 3))
-refuses(IndexError, "F.embedding", given([1, -1]), real(5, 3))
-refuses(RuntimeError, "F.embedding", real(2), real(5, 3))
+refuses(RuntimeError, "F.pad", IMAGES, (1, 2, 3)).saying("needs an even number")
+refuses(RuntimeError, "F.pad", IMAGES, (-3, -3)).saying("more is cropped than there is")
+refuses(RuntimeError, "F.pad", IMAGES, (5, 0, 0, 0), "reflect").saying("less than the size")
+refuses(RuntimeError, "F.pad", IMAGES, (6, 0, 0, 0), "circular").saying(
+    "wrap around more than once"
+)
+refuses(RuntimeError, "F.pad", IMAGES, (1, 1, 1, 1), "replicate", 2.0).saying("takes none")
+refuses(NotImplementedError, "F.pad", IMAGES, (1, 1), "reflect").saying("pad covers 1 dimensions")
+refuses(NotImplementedError, "F.pad", IMAGES, (1, 1), "mirror").saying('mode is "mirror"')
+refuses(RuntimeError, "F.pixel_shuffle", IMAGES, 2).saying("its square must divide the channels")
+refuses(RuntimeError, "F.pixel_unshuffle", IMAGES, 2).saying("divide the height and width")
+refuses(RuntimeError, "F.pixel_unshuffle", IMAGES, 0).saying("downscale_factor is 0")
+refuses(RuntimeError, "F.unfold", IMAGES, 5).saying("larger than the padded image")
+refuses(RuntimeError, "F.unfold", IMAGES, 2, stride=0).saying("stride is [0]")
+refuses(RuntimeError, "F.fold", real(2, 8, 11), (4, 5), 2).saying("input has shape [2, 8, 11]")
+refuses(RuntimeError, "F.fold", real(2, 7, 12), (4, 5), 2).saying("a multiple of 4")
 
 
 def channel_shuffle(x, groups):
@@ -110,4 +100,4 @@ def channel_shuffle(x, groups):
 
 row("F.channel_shuffle", channel_shuffle, real(2, 6, 3, 4), 2).integers()
 row("F.channel_shuffle", channel_shuffle, real(2, 6, 5), 3)
-refuses(RuntimeError, "F.channel_shuffle", real(2, 6, 5), 4)
+refuses(RuntimeError, "F.channel_shuffle", real(2, 6, 5), 4).saying("divide the channels")

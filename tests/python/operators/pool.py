@@ -116,21 +116,27 @@ row("F.max_unpool3d", max_unpool, real(1, 1, 1, 1, 2), given([[[[[13, 2]]]]]), 2
 IMAGES = real(2, 3, 7, 6)
 
 for name in ("F.max_pool2d", "F.avg_pool2d"):
-    refuses(RuntimeError, name, IMAGES, 0)
-    refuses(RuntimeError, name, IMAGES, 7)
-    refuses(RuntimeError, name, IMAGES, (2, 2, 2))
-    refuses(RuntimeError, name, IMAGES, 2, (1, 0))
-    refuses(RuntimeError, name, IMAGES, 3, 1, 2)
-    refuses(RuntimeError, name, real(2, 0, 7, 6), 2)
-    refuses(RuntimeError, name, real(1, 2, 3, 7, 6), 2)
-refuses(RuntimeError, "F.max_pool1d", real(2, 3, 7), 2**32 + 1, dilation=2**32).unlike_pytorch(
-    everything="PyTorch crashes"
+    refuses(RuntimeError, name, IMAGES, 0).saying("kernel_size is [0]")
+    refuses(RuntimeError, name, IMAGES, 7).saying("larger than the padded input")
+    refuses(RuntimeError, name, IMAGES, (2, 2, 2)).saying("kernel_size is [2, 2, 2]")
+    refuses(RuntimeError, name, IMAGES, 2, (1, 0)).saying("stride is [1, 0]")
+    refuses(RuntimeError, name, IMAGES, 3, 1, 2).saying("padding exceeds half the kernel")
+    refuses(RuntimeError, name, real(2, 0, 7, 6), 2).saying("has no channels")
+    refuses(RuntimeError, name, real(1, 2, 3, 7, 6), 2).saying("has 5 dimensions")
+refuses(RuntimeError, "F.max_pool1d", real(2, 3, 7), 2**32 + 1, dilation=2**32).saying(
+    "overflow 64 bits"
+).unlike_pytorch(everything="PyTorch crashes")
+refuses(RuntimeError, "F.avg_pool2d", IMAGES, 2, divisor_override=0).saying("divisor_override is 0")
+refuses(RuntimeError, "F.adaptive_avg_pool2d", IMAGES, (2, -1)).saying("output_size is [2, -1]")
+refuses(RuntimeError, "F.adaptive_max_pool2d", real(2, 3, 0, 6), 2).saying(
+    "is empty along dimension 2"
 )
-refuses(RuntimeError, "F.avg_pool2d", IMAGES, 2, divisor_override=0)
-refuses(RuntimeError, "F.adaptive_avg_pool2d", IMAGES, (2, -1))
-refuses(RuntimeError, "F.adaptive_max_pool2d", real(2, 3, 0, 6), 2)
-refuses(RuntimeError, "F.max_unpool2d", real(1, 2, 2, 3), PLACES, 2)
-refuses(ValueError, "F.max_unpool2d", real(1, 2, 2, 2), PLACES, 2, output_size=(6, 4))
+refuses(RuntimeError, "F.max_unpool2d", real(1, 2, 2, 3), PLACES, 2).saying(
+    "indices has shape [1, 2, 2, 2]"
+)
+refuses(ValueError, "F.max_unpool2d", real(1, 2, 2, 2), PLACES, 2, output_size=(6, 4)).saying(
+    "needs 3 to 5"
+)
 
 
 def lp_pool(x, p, kernel, stride):
@@ -178,5 +184,9 @@ row(
     real(1, 2, 21),
     7,
 ).only("int64")
-refuses(RuntimeError, "F.fractional_max_pool2d", IMAGES, 3, 6)
-refuses(ValueError, "F.fractional_max_pool2d", IMAGES, 3)
+refuses(RuntimeError, "F.fractional_max_pool2d", IMAGES, 3, 6).saying(
+    "too small for output_size", by="fractional_max_pool"
+)
+refuses(ValueError, "F.fractional_max_pool2d", IMAGES, 3).saying(
+    "an output_size or an output_ratio"
+)

@@ -24,15 +24,17 @@ of_default_dtype("linspace", np.linspace, -1.0, 3.0, 37)
 of_default_dtype("linspace", np.linspace, 2.0, 3.0, 1)
 of_default_dtype("eye", np.eye, 3)
 of_default_dtype("eye", np.eye, 4, 2)
-refuses(RuntimeError, "zeros", 2, -1)
-refuses(RuntimeError, "zeros", 2**40, 2**40)
-refuses(TypeError, "ones", 2.0)
-refuses(RuntimeError, "arange", 0, 5, 0)
-refuses(RuntimeError, "arange", 2).via(lambda T, end: T.arange(end, dtype=T.bool))
-refuses(RuntimeError, "arange", 0, 5, -1)
-refuses(RuntimeError, "arange", 0.0, np.inf)
-refuses(RuntimeError, "linspace", 0.0, 1.0, -1)
-refuses(RuntimeError, "eye", -1)
+refuses(RuntimeError, "zeros", 2, -1).saying("has a negative size")
+refuses(RuntimeError, "zeros", 2**40, 2**40).saying("overflows 64 bits")
+refuses(TypeError, "ones", 2.0).saying("'size' must be an int")
+refuses(RuntimeError, "arange", 0, 5, 0).saying("steps of 0 do not lead")
+refuses(RuntimeError, "arange", 2).saying("dtype is bool").via(
+    lambda T, end: T.arange(end, dtype=T.bool)
+)
+refuses(RuntimeError, "arange", 0, 5, -1).saying("steps of -1 do not lead")
+refuses(RuntimeError, "arange", 0.0, np.inf).saying("from 0 to inf")
+refuses(RuntimeError, "linspace", 0.0, 1.0, -1).saying("steps is -1")
+refuses(RuntimeError, "eye", -1).saying("has a negative size")
 
 row("zeros_like", np.zeros_like, MODEL).integers()
 row("ones_like", np.ones_like, MODEL).integers()
@@ -52,9 +54,9 @@ row("new_empty", lambda x: np.zeros(3), MODEL).via(lambda T, x: x.new_empty(3).z
 row("clone", np.copy, X).integers()
 row("Tensor.contiguous", np.copy, X).integers()
 row("channels_last", np.copy, X).via(lambda T, x: x.contiguous(memory_format=T.channels_last))
-refuses(RuntimeError, "channels_last", real(2, 3)).via(
-    lambda T, x: x.contiguous(memory_format=T.channels_last)
-)
+refuses(RuntimeError, "channels_last", real(2, 3)).saying(
+    "channels_last needs 4", by="contiguous"
+).via(lambda T, x: x.contiguous(memory_format=T.channels_last))
 row("to", np.copy, X).via(lambda T, x: x.to(T.float64).to(x.dtype)).covers("_to")
 for dtype in ("bool", "int8", "int64", "float16", "float64"):
     row("to", lambda x, dtype=dtype: x.astype(dtype), MODEL).via(
@@ -68,8 +70,10 @@ row("Tensor.copy_", lambda x, y: y, X.written(), MODEL).integers()
 row("Tensor.fill_", np.full_like, X.written(), 3).integers()
 row("fill_", np.full_like, X, real()).via(lambda T, x, y: x.clone().fill_(y))
 row("Tensor.zero_", np.zeros_like, X.written()).integers()
-refuses(RuntimeError, "Tensor.copy_", real(3), real(2, 3))
-refuses(RuntimeError, "Tensor.fill_", real(3), real(3))
+refuses(RuntimeError, "Tensor.copy_", real(3), real(2, 3)).saying(
+    "does not broadcast to the destination"
+)
+refuses(RuntimeError, "Tensor.fill_", real(3), real(3)).saying("must have no dimensions")
 
 row("Tensor.type_as", lambda x, y: x.astype("int64"), MODEL, given([1])).gives("int64")
 of_default_dtype("scalar_tensor", np.float32, 3)
@@ -77,4 +81,4 @@ of_default_dtype("logspace", np.logspace, -1.0, 2.0, 5, base=3.0)
 of_default_dtype("empty_strided", lambda size, _: np.zeros(size), (2, 3), (1, 4)).via(
     lambda T, *layout: T.empty_strided(*layout).zero_()
 ).covers("empty_strided")
-refuses(RuntimeError, "empty_strided", (2, 3), (1, -1))
+refuses(RuntimeError, "empty_strided", (2, 3), (1, -1)).saying("but got [1, -1]")
