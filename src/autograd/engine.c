@@ -60,7 +60,8 @@ static tl_status add_to_sum(tl_tensor **slot, tl_tensor *grad)
     return TL_OK;
 }
 
-/* The one place where a gradient is held to the shape, dtype and device of its input. */
+/* The one place where a gradient is checked against, and converted to, the shape, dtype and device
+ * of its input. */
 static tl_tensor *conform(const tl_node *node, int input, tl_tensor *grad)
 {
     if (!tl_exists(grad))
@@ -89,7 +90,7 @@ static tl_tensor *conform(const tl_node *node, int input, tl_tensor *grad)
 
 static tl_status call_derivative(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
 {
-    tl_backward_context d = {
+    tl_backward_context ctx = {
         .args = node->args,
         .grad = grads[0],
         .grads = grads,
@@ -100,16 +101,16 @@ static tl_status call_derivative(tl_pass *pass, tl_node *node, tl_tensor *const 
         .node = node,
     };
     if (node->derivative->grads)
-        return node->derivative->grads(&d);
+        return node->derivative->grads(&ctx);
     for (int i = 0; i < node->input_count; i++)
-        if (d.needs[i] && !(d.results[i] = node->derivative->grad(&d, i)))
+        if (ctx.needs[i] && !(ctx.results[i] = node->derivative->grad(&ctx, i)))
             return tl_failure();
     return TL_OK;
 }
 
 static tl_status unpack_and_derive(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
 {
-    /* A custom function unpacks what it wants, when it wants. */
+    /* A custom function unpacks its saved tensors itself, on demand. */
     int count = node->is_custom ? 0 : node->saved_count, slot = 0;
     tl_status status = TL_OK;
     for (; slot < count && status == TL_OK; slot++)
@@ -122,7 +123,8 @@ static tl_status unpack_and_derive(tl_pass *pass, tl_node *node, tl_tensor *cons
     return status;
 }
 
-/* Leaves a reference of the pass's own, or TL_NONE, in each of `pass->results`, on failure too. */
+/* Leaves a reference that the pass owns, or TL_NONE, in each of `pass->results`, even on
+ * failure. */
 static tl_status derive(tl_pass *pass, tl_node *node, tl_tensor *const *grads)
 {
     TL_OPERATOR(NULL);
@@ -210,7 +212,7 @@ static tl_status check_for_stop(tl_pass *pass)
     return tl_the_host.poll && tl_the_host.poll() ? tl_failure() : TL_OK;
 }
 
-static void credit_work_to(const tl_node *node)
+static void set_current_node(const tl_node *node)
 {
     tl_thread *thread = tl_this_thread();
     thread->node_name = node ? node->name : NULL;
@@ -232,14 +234,15 @@ static tl_status visit_task(tl_pass *pass, const tl_node_task *task)
     tl_backward_activity = (tl_activity){.pass = pass};
     tl_status status = check_for_stop(pass);
     tl_backward_activity = (tl_activity){pass, node, .is_in_own_code = true};
-    credit_work_to(node);
+    set_current_node(node);
     if (status == TL_OK)
         status = run_node(pass, task, grads);
     bool node_failed = status != TL_OK;
     if (node_failed)
         tl_explain_failure(node, grads, task->sender);
 
-    /* Let go first, so that a result which is, or views, one of these is left with one owner. */
+    /* Release the incoming gradients first, so that a result which aliases one is uniquely
+     * owned. */
     for (int i = 0; i < node->output_count; i++) {
         tl_release(grads[i]);
         grads[i] = NULL;
@@ -257,7 +260,7 @@ static tl_status visit_task(tl_pass *pass, const tl_node_task *task)
 static tl_status run_final_callbacks(tl_pass *pass)
 {
     tl_backward_activity = (tl_activity){.pass = pass};
-    credit_work_to(NULL);
+    set_current_node(NULL);
     for (int i = 0; i < pass->callback_count; i++) {
         TL_CALLBACK();
         if (pass->callbacks[i].run(pass->callbacks[i].data->payload.data))
@@ -287,7 +290,7 @@ static tl_status run_nodes(tl_pass *pass)
 
 void (*_Atomic tl_on_failed_pass)(const tl_error *error);
 
-static void tell_of_failure(void)
+static void notify_failure(void)
 {
     TL_CALLBACK();
     tl_error *error = tl_retain(tl_last_error());
@@ -306,9 +309,9 @@ tl_status tl_run_pass(tl_pass *pass)
     tl_set_inference_mode(was_inference);
     tl_set_grad_enabled(was_enabled);
     tl_backward_activity = outer;
-    credit_work_to(outer.node);
+    set_current_node(outer.node);
     if (status != TL_OK && !outer.pass && tl_on_failed_pass)
-        tell_of_failure();
+        notify_failure();
     return status;
 }
 

@@ -39,8 +39,8 @@ static tl_status refuse_second_order(const tl_backward_context *ctx)
 static const tl_derivative refusal_derivative = {"OnceDifferentiable",
                                                  .grads = refuse_second_order};
 
-/* Ties the results to all that they may depend on, so that a second order fails, and is not zero.
- */
+/* Connects the results, through a node that fails, to everything they may depend on. A second
+ * derivative is then an error instead of a silent zero. */
 static tl_status forbid_second_order(const tl_backward_context *ctx, tl_tensors grads)
 {
     const tl_node *node = ctx->node;
@@ -190,7 +190,7 @@ static tl_status attach_node(tl_node *node, const tl_forward_result *forward, tl
         else if (is_in(forward->dirty, output))
             TL_TRY(tl_set_history(tl_unlink_view(results[i]), NULL, 0));
     }
-    /* The history that this very call gave to a base does not outdate the views that it returns. */
+    /* History that this call gave to a base must not make the views that it returns stale. */
     for (int i = 0; i < forward->outputs.count; i++) {
         tl_view_link *link = results[i] == TL_NONE ? NULL : results[i]->view;
         if (link && !is_in(forward->dirty, results[i]))

@@ -64,7 +64,7 @@ static void *run_in_background(void *argument)
     tl_error *error = tl_run_pass(pass) ? tl_retain(tl_last_error()) : NULL;
     tl_clear_error();
 
-    /* The graph is let go before anyone is told, so a waiter sees its memory returned. */
+    /* The graph is released before waiters are woken, so they see its memory already freed. */
     pthread_mutex_lock(&future->mutex);
     future->pass = NULL;
     pthread_mutex_unlock(&future->mutex);
@@ -146,7 +146,7 @@ tl_status tl_future_wait(tl_future *future)
 }
 
 /* Leaves the thread's own error as it was. */
-static void fail_for_want_of_a_thread(tl_future *future)
+static void fail_without_thread(tl_future *future)
 {
     static tl_lock failing;
     tl_error *own = tl_retain(tl_last_error());
@@ -167,7 +167,7 @@ static void fail_for_want_of_a_thread(tl_future *future)
 tl_error *tl_future_error(tl_future *future)
 {
     if (future && !future->is_done && is_inherited(future))
-        fail_for_want_of_a_thread(future);
+        fail_without_thread(future);
     return future && future->is_done ? future->error : NULL;
 }
 

@@ -2,8 +2,8 @@
 #include "autograd/node.h"
 #include "tensor/dependants.h"
 
-/* A view that has lost a write follows its base too, so that using it fails and does not pass for
- * using a constant. */
+/* A view that missed a write also takes its state from its base, so that using it is an error
+ * instead of being treated as a constant. */
 static bool follows_base(const tl_tensor *input)
 {
     return input->view && (tl_is_stale(input) || tl_has_lost_a_write(input));
@@ -25,7 +25,7 @@ bool tl_is_inference(const tl_tensor *input)
     return tl_exists(input) && input->storage->is_inference;
 }
 
-/* Threads that only read a view may all find it stale. One renews it, and the rest find it done. */
+/* Several reading threads may find a view stale at once. One refreshes it under the lock. */
 static tl_status refresh_for_reading(tl_tensor *view)
 {
     static tl_lock refreshing;

@@ -106,7 +106,7 @@ void tl_move_hooks(tl_node *from, tl_node *to)
     tl_lock_release(&hooks_lock);
 }
 
-/* Runs under the interpreter's collector, which must not be suspended, on a node with one owner. */
+/* Called by Python's garbage collector, which must not block, on a uniquely owned node. */
 void tl_visit_hooks(tl_node *node, tl_reference_visitor *visit, void *context)
 {
     for (hook_entry *entry = node->hooks; entry; entry = entry->next)

@@ -60,7 +60,7 @@ static bool describes(const tl_node *accumulator, const tl_tensor *tensor)
            tl_ints_equal(tl_info_shape(info), tl_shape_of(tensor));
 }
 
-/* Graphs recorded so far trust the old node's shape, so the tensor moves on to a new one. */
+/* Existing graphs rely on the old node's shape, so the tensor gets a new accumulator. */
 static tl_status replace_accumulator(tl_tensor *input, tl_tensor *data)
 {
     tl_node *old = input->accumulator, *fresh = new_accumulator(input, data);
@@ -106,7 +106,7 @@ static bool fits(const tl_tensor *grad, const tl_tensor *tensor)
            tl_ints_equal(tl_shape_of(grad), tl_shape_of(tensor));
 }
 
-static tl_status refuse_misfit(const char *role, const tl_tensor *grad, const tl_tensor *tensor)
+static tl_status refuse_mismatch(const char *role, const tl_tensor *grad, const tl_tensor *tensor)
 {
     return tl_fail(TL_ERR_AUTOGRAD, "%s is %s %s on %s, but its tensor is %s %s on %s", role,
                    tl_dtype_name(grad->dtype), tl_shape_string(grad).text,
@@ -114,12 +114,12 @@ static tl_status refuse_misfit(const char *role, const tl_tensor *grad, const tl
                    tl_shape_string(tensor).text, tensor->storage->device->name);
 }
 
-/* A gradient is laid out like its tensor, so that optimisers walk the two together. */
-static tl_tensor *first_gradient(const tl_tensor *owner, tl_tensor *grad, bool is_spare)
+/* A gradient gets its tensor's layout, so that optimisers can iterate over both together. */
+static tl_tensor *first_gradient(const tl_tensor *owner, tl_tensor *grad, bool owns_grad)
 {
     tl_order order = tl_order_like(&owner->layout);
-    if (is_spare && tl_is_dense_in_order(&grad->layout, &order)) {
-        tl_set_strides_like(&grad->layout, &owner->layout); /* settles dimensions of size 1 */
+    if (owns_grad && tl_is_dense_in_order(&grad->layout, &order)) {
+        tl_set_strides_like(&grad->layout, &owner->layout); /* for dimensions of size 1 */
         return grad;
     }
     tl_tensor *copy = tl_new_like(owner, owner->dtype);
@@ -131,7 +131,7 @@ static tl_tensor *first_gradient(const tl_tensor *owner, tl_tensor *grad, bool i
 static tl_tensor *next_gradient(const tl_tensor *owner, tl_tensor *sum, tl_tensor *grad)
 {
     if (!fits(sum, owner)) {
-        refuse_misfit("the gradient held so far", sum, owner);
+        refuse_mismatch("the gradient held so far", sum, owner);
         return NULL;
     }
     bool is_writable = !sum->storage->is_read_only && !sum->storage->is_inference &&
@@ -179,7 +179,7 @@ tl_status tl_set_grad(tl_tensor *input, tl_tensor *grad)
     if (grad == input)
         return tl_fail(TL_ERR_AUTOGRAD, "a tensor cannot be its own gradient");
     if (grad != TL_NONE && !fits(grad, input))
-        return refuse_misfit("the assigned gradient", grad, input);
+        return refuse_mismatch("the assigned gradient", grad, input);
     if (grad == TL_NONE && !input->accumulator)
         return TL_OK;
     tl_node *accumulator = tl_accumulator_of(input);
@@ -236,8 +236,8 @@ tl_status tl_set_data(tl_tensor *input, tl_tensor *data)
                        "got %s, but a tensor that requires grad must be floating point",
                        tl_dtype_name(data->dtype));
     if (input->node && !fits(data, input))
-        return refuse_misfit("the tensor is not a leaf, and the new data", data, input);
-    /* Its writes stay its own, and do not count as those of the other tensors on that memory. */
+        return refuse_mismatch("the tensor is not a leaf, and the new data", data, input);
+    /* It keeps its own version counter, separate from the other tensors on the new storage. */
     if (!input->counter && input->storage != data->storage &&
         !tl_count_apart(input, tl_tensor_version(input)))
         return tl_failure();

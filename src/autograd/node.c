@@ -193,7 +193,7 @@ tl_ints tl_input_shape(const tl_backward_context *ctx, int input)
     return tl_info_shape(tl_edge_info(ctx->node->inputs[input]));
 }
 
-static tl_tensor *blank_like(const tl_output_info *info)
+static tl_tensor *empty_like_output(const tl_output_info *info)
 {
     tl_layout layout = {.ndim = info->ndim};
     for (int dim = 0; dim < info->ndim; dim++) {
@@ -223,7 +223,7 @@ tl_tensor *tl_edge_stand_in(tl_edge edge)
 
 tl_tensor *tl_input_empty(const tl_backward_context *ctx, int input)
 {
-    return blank_like(tl_edge_info(ctx->node->inputs[input]));
+    return empty_like_output(tl_edge_info(ctx->node->inputs[input]));
 }
 
 tl_tensor *tl_input_zeros(const tl_backward_context *ctx, int input)
@@ -233,7 +233,7 @@ tl_tensor *tl_input_zeros(const tl_backward_context *ctx, int input)
 
 tl_tensor *tl_output_zeros(const tl_backward_context *ctx, int output)
 {
-    return tl_zero_(blank_like(&ctx->node->outputs[output]));
+    return tl_zero_(empty_like_output(&ctx->node->outputs[output]));
 }
 
 const char *tl_node_name(const tl_node *node)

@@ -22,7 +22,7 @@ typedef struct {
 enum { TL_NOT_AN_OUTPUT = -1 };
 
 typedef struct {
-    /* One of these three, until the node lets go of it. */
+    /* One of these three is set, until the node releases it. */
     tl_tensor *constant; /* a number, or TL_NONE */
     tl_snapshot *snapshot;
     struct tl_packed *packed; /* what saved-tensor hooks made of it */
@@ -30,12 +30,13 @@ typedef struct {
     int output;
 } tl_saved;
 
-/* For a node that another process waits on. A pass that reaches it runs it, gradient or none. */
+/* For a node that another process waits on. A pass that reaches it runs it even without a
+ * gradient. */
 typedef struct {
     /* Runs when the last reference to the node goes. May be NULL. */
     void (*forget)(tl_node *node);
-    /* Such a pass starts from the node's companions too. Gives the caller a reference to the newest
-     * whose sequence is below `limit`, or NULL. May be NULL. */
+    /* Such a pass also takes the node's companions as roots. Returns a new reference to the newest
+     * companion whose sequence is below `limit`, or NULL. May be NULL. */
     tl_node *(*companion)(const tl_node *node, uint64_t limit);
 } tl_awaited;
 
@@ -43,7 +44,7 @@ struct tl_node {
     tl_object object;
     const tl_derivative *derivative;
     const char *name;  /* lasts as long as the process */
-    uint64_t sequence; /* in order of making */
+    uint64_t sequence; /* in order of creation */
     tl_origin origin;
 
     /* For a node made during a backward pass: the forward node that it leads back to. */
@@ -71,7 +72,7 @@ struct tl_node {
 typedef struct {
     struct tl_pass *pass;
     tl_node *node;
-    bool is_in_own_code; /* as against a hook or a custom function */
+    bool is_in_own_code; /* as opposed to a hook or a custom function */
 } tl_activity;
 
 extern _Thread_local tl_activity tl_backward_activity;
@@ -103,7 +104,7 @@ tl_status tl_set_written_history(tl_tensor *target, tl_node *node, int output);
 /* The part of tl_check_write() that concerns history. */
 tl_status tl_check_history_can_follow(tl_tensor *target, tl_tensors sources);
 
-/* Counts a write that has been made, and tells those who saved the values. */
+/* Bumps the version after a write, and notifies the graphs that saved the values. */
 void tl_note_write(const tl_tensor *target, bool is_recorded);
 
 /* view.c */
@@ -114,7 +115,8 @@ typedef struct tl_view_link {
     struct tl_view_link *parent; /* the step before, unless this one starts from the base */
     const tl_view_step *step;
     int depth; /* how many steps come before */
-    /* The base's counters when this was last up to date. Any reader may bring the first up. */
+    /* The base's counters when this was last up to date. Any reading thread may update the
+     * first. */
     _Atomic uint32_t history_seen;
     uint32_t data_seen;
     bool is_unrecorded;      /* made while nothing was being recorded */

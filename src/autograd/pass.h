@@ -8,7 +8,7 @@
 typedef struct {
     tl_edge edge;
     tl_tensor *grad;
-    int wanted_by; /* for an input: as a stop's, the one before it at the same node */
+    int wanted_by; /* for an input: the previous input at the same node, as in a task */
 } tl_terminal;
 
 typedef struct tl_final_callback {
@@ -30,10 +30,10 @@ typedef struct tl_pass {
     tl_graph_walk walk;
     tl_tensor **sums; /* for each output of each node; NULL until a gradient arrives */
 
-    int64_t *ready; /* a heap of stops, the one to run next on top */
+    int64_t *ready; /* a heap of tasks, the one to run next on top */
     int64_t ready_count;
 
-    /* Room for the running node. */
+    /* Scratch space for the running node. */
     tl_tensor **results, **unpacked;
     tl_snapshot **opened;
     bool *needs;
@@ -53,7 +53,7 @@ tl_status tl_run_pass(tl_pass *pass);
 tl_status tl_queue_callback_on(tl_pass *pass, tl_status (*callback)(void *data),
                                tl_payload payload);
 
-/* If set, is told on the pass's thread when an outermost pass has failed. */
+/* If set, is called on the pass's thread when an outermost pass has failed. */
 extern void (*_Atomic tl_on_failed_pass)(const tl_error *error);
 
 #endif

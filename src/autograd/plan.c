@@ -135,8 +135,8 @@ static tl_status plan_inputs(tl_pass *pass, tl_tensors inputs)
     return TL_OK;
 }
 
-/* Marks the nodes that must run: those with a wanted or awaited node behind them. Lists the stops
- * in `order` so that each comes before those it leads to, then goes through them backwards. */
+/* Marks the nodes that must run: those that lead to a wanted or awaited node. Sorts the tasks
+ * topologically into `order`, then visits them in reverse. */
 static void prune(tl_pass *pass, int64_t *order)
 {
     tl_graph_walk *walk = &pass->walk;
@@ -171,16 +171,17 @@ static void prune(tl_pass *pass, int64_t *order)
     }
 }
 
-static tl_status make_room(tl_pass *pass)
+static tl_status allocate_scratch(tl_pass *pass)
 {
     const tl_graph_walk *walk = &pass->walk;
-    bool has_room = (pass->sums = tl_allocate_zeroed((size_t)walk->output_count, sizeof(void *))) &&
-                    (pass->ready = tl_allocate((size_t)walk->task_count * sizeof *pass->ready)) &&
-                    (pass->results = tl_allocate((size_t)walk->max_inputs * sizeof(void *))) &&
-                    (pass->unpacked = tl_allocate((size_t)walk->max_saved * sizeof(void *))) &&
-                    (pass->opened = tl_allocate((size_t)walk->max_saved * sizeof(void *))) &&
-                    (pass->needs = tl_allocate((size_t)walk->max_inputs * sizeof *pass->needs));
-    return has_room ? TL_OK : tl_failure();
+    bool is_allocated =
+        (pass->sums = tl_allocate_zeroed((size_t)walk->output_count, sizeof(void *))) &&
+        (pass->ready = tl_allocate((size_t)walk->task_count * sizeof *pass->ready)) &&
+        (pass->results = tl_allocate((size_t)walk->max_inputs * sizeof(void *))) &&
+        (pass->unpacked = tl_allocate((size_t)walk->max_saved * sizeof(void *))) &&
+        (pass->opened = tl_allocate((size_t)walk->max_saved * sizeof(void *))) &&
+        (pass->needs = tl_allocate((size_t)walk->max_inputs * sizeof *pass->needs));
+    return is_allocated ? TL_OK : tl_failure();
 }
 
 tl_pass *tl_plan_pass(tl_tensors outputs, tl_tensors inputs, const tl_backward_options *options,
@@ -204,7 +205,7 @@ tl_pass *tl_plan_pass(tl_tensors outputs, tl_tensors inputs, const tl_backward_o
     bool was_enabled = tl_set_grad_enabled(options->create_graph);
     bool was_inference = tl_set_inference_mode(false);
     bool failed = plan_roots(pass, outputs, options->gradients) || plan_companions(pass) ||
-                  plan_inputs(pass, inputs) || make_room(pass);
+                  plan_inputs(pass, inputs) || allocate_scratch(pass);
     tl_set_inference_mode(was_inference);
     tl_set_grad_enabled(was_enabled);
     if (failed)

@@ -6,8 +6,8 @@
 
 #include "tensor/tensor.h"
 
-/* What a derivative works from. It runs in a scope of its own and has nothing to free. The engine
- * sums a broadcast result back to the input's shape, and converts its dtype. */
+/* The context of a derivative. It runs in its own scope and has nothing to free. The engine sums a
+ * broadcast result back to the input's shape, and converts its dtype. */
 typedef struct {
     const void *args;
     tl_tensor *grad;         /* of the first output */

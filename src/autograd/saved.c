@@ -147,7 +147,7 @@ tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output, bool s
     hook_level *level = (hook_level *)tl_this_thread()->saved_tensor_hooks;
     if (!tl_is_packing_saved_tensors())
         return tl_status_of(saved->snapshot = tl_snapshot_new(tensor, survives_writes || level));
-    /* Nobody can say where hooks will keep it, so they get a copy at once. */
+    /* Hooks may keep it anywhere, out of reach of copy-on-write, so they get a copy now. */
     if (survives_writes && !(tensor = tl_clone(tl_detach(tensor), TL_PRESERVE_FORMAT)))
         return tl_failure();
     return pack(saved, level, tensor);

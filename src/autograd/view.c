@@ -51,7 +51,8 @@ static tl_view_link *link_after(tl_view_link *parent, const tl_tensor *view,
 tl_tensor *tl_link_view(tl_tensor *view, tl_tensor *input, const tl_view_step *step,
                         const void *args, size_t args_size)
 {
-    /* A gradient that is nobody's view can be overwritten, or kept by a leaf, without a copy. */
+    /* A gradient that is not tracked as a view can be overwritten, or kept by a leaf, without a
+     * copy. */
     if (!view || (tl_backward_activity.is_in_own_code && !tl_is_recording()))
         return view;
     tl_view_link *parent = tl_live_link(input);
@@ -113,26 +114,28 @@ tl_status tl_refresh_view(tl_tensor *view)
                        tl_shape_string(view).text, link->custom_node);
 
     bool was_enabled = tl_set_grad_enabled(true), was_inference = tl_set_inference_mode(false);
-    tl_tensor *twin = replay(link, link->base);
+    tl_tensor *replayed = replay(link, link->base);
     tl_set_inference_mode(was_inference);
     tl_set_grad_enabled(was_enabled);
-    if (!twin)
+    if (!replayed)
         return tl_failure();
-    TL_TRY(tl_set_history(view, twin->node, twin->output_index));
+    TL_TRY(tl_set_history(view, replayed->node, replayed->output_index));
     link->history_seen = link->base->history_changes;
     return TL_OK;
 }
 
-/* `grad` without the view's elements, for strides that allow no such view. Replaying the steps on
- * the elements' numbers tells which they are. The number 0 is for those outside the base. */
-static tl_tensor *zeroed_by_number(const tl_view_link *last, tl_tensor *grad)
+/* `grad` with the view's elements zeroed, for strides that allow no such view. Replaying the steps
+ * on a tensor of indices, counted from 1, finds those elements. Index 0 stands for any outside the
+ * base. */
+static tl_tensor *zero_by_index(const tl_view_link *last, tl_tensor *grad)
 {
-    tl_tensor_options beside = {.device = grad->storage->device};
-    tl_tensor *numbers = tl_arange(tl_integer(1), tl_integer(grad->numel + 1), TL_NONE, &beside);
-    tl_tensor *written = tl_flatten(replay(last, tl_view_as(numbers, grad)), 0, -1);
+    tl_tensor_options same_device = {.device = grad->storage->device};
+    tl_tensor *indices =
+        tl_arange(tl_integer(1), tl_integer(grad->numel + 1), TL_NONE, &same_device);
+    tl_tensor *written = tl_flatten(replay(last, tl_view_as(indices, grad)), 0, -1);
     tl_tensor *zero = tl_new_zeros(grad, TL_INTS(1), NULL);
-    tl_tensor *numbered = tl_cat(TL_TENSORS(zero, tl_flatten(grad, 0, -1)), 0);
-    tl_tensor *kept = tl_index_put_(numbered, TL_TENSORS(written), zero, false);
+    tl_tensor *padded = tl_cat(TL_TENSORS(zero, tl_flatten(grad, 0, -1)), 0);
+    tl_tensor *kept = tl_index_put_(padded, TL_TENSORS(written), zero, false);
     return tl_reshape_as(tl_narrow(kept, 0, 1, grad->numel), grad);
 }
 
@@ -151,7 +154,7 @@ static tl_status written_view_grads(const tl_backward_context *ctx)
     if (!ctx->needs[OLD_BASE])
         return TL_OK;
     if (part->storage != whole->storage)
-        return tl_status_of(ctx->results[OLD_BASE] = zeroed_by_number(last, whole));
+        return tl_status_of(ctx->results[OLD_BASE] = zero_by_index(last, whole));
     ctx->results[OLD_BASE] = whole;
     return tl_status_of(tl_zero_(part));
 }
@@ -178,7 +181,7 @@ tl_node *tl_node_for_written_view(const tl_tensor *view, tl_edge written)
     return node;
 }
 
-/* No element changes, so the views of a base stay as fresh as they were. */
+/* No element changes, so the base's views do not become stale. */
 static tl_status adopt_layout(tl_tensor *input, tl_tensor *view)
 {
     if (!input->node)

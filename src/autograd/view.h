@@ -1,4 +1,4 @@
-/* Changing how a tensor sees its memory, while it keeps its identity. */
+/* In-place changes of a tensor's layout, and views given by strides. */
 #ifndef TALLOW_AUTOGRAD_VIEW_H
 #define TALLOW_AUTOGRAD_VIEW_H
 

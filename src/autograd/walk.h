@@ -19,18 +19,18 @@ typedef struct {
 
 typedef struct {
     tl_node_task *tasks;
-    int64_t *targets; /* for each edge of each node, the stop that it leads to */
+    int64_t *targets; /* for each edge of each node, the task that it leads to */
     int64_t task_count, edge_count, output_count;
     int max_inputs, max_saved;
 
     int64_t task_capacity, edge_capacity;
-    int64_t *slots; /* open addressing, twice `task_capacity`; a stop's number plus one */
+    int64_t *slots; /* open addressing, twice `task_capacity`; a task's index plus one */
 } tl_graph_walk;
 
 /* Adds `root` and everything behind it. Start from a zeroed walk. */
 tl_status tl_walk_from(tl_graph_walk *walk, tl_node *root);
 
-/* The number of the node's stop, or TL_NO_NODE_TASK. */
+/* The index of the node's task, or TL_NO_NODE_TASK. */
 int64_t tl_walk_find(const tl_graph_walk *walk, const tl_node *node);
 
 void tl_walk_free(tl_graph_walk *walk);

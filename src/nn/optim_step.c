@@ -182,7 +182,7 @@ static tl_status add_step(tl_batcher *batcher, tl_tensors outputs, tl_tensor *gr
         if (outputs.items[k] == TL_NONE || !tl_overlap(grad, outputs.items[k]))
             continue;
         TL_TRY(tl_batcher_flush(batcher)); /* a copy must see what earlier steps write */
-        TL_TRY(tl_status_of(grad = tl_safe_source(grad, outputs.items[k])));
+        TL_TRY(tl_status_of(grad = tl_copy_if_overlapping(grad, outputs.items[k])));
     }
     return tl_batcher_add(batcher, outputs, grad);
 }

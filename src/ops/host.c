@@ -1,4 +1,4 @@
-/* Results that go to tensors of the caller's. */
+/* Writing results to `out=` tensors. */
 #include <tallow/host.h>
 
 #include "ops/common/operator.h"

@@ -22,11 +22,11 @@ tl_tensor *tl_apply_activation(const tl_activation_formula *op, tl_tensor *input
                                bool inplace)
 {
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
-    tl_tensor *y = op->formula(tl_computing_for(dtype, tl_detach(input)), parameter);
+    tl_tensor *y = op->formula(tl_to_compute_dtype(dtype, tl_detach(input)), parameter);
     tl_tensor *kept = tl_input_to_save(input, inplace);
     if (!kept)
         return NULL;
-    return tl_deliver(
+    return tl_record_or_write(
         inplace ? y : tl_laid_out_for(tl_cast(y, dtype), TL_TENSORS(input)),
         inplace ? input : TL_NONE,
         &(tl_node_spec){&op->derivative, TL_TENSORS(input), TL_TENSORS(kept), TL_ARGS(parameter)});

@@ -18,7 +18,7 @@ static inline tl_tensor *tl_one_minus(tl_tensor *x)
 
 tl_status tl_check_activation_input(tl_tensor *input);
 
-/* What a node saves of its input. In place, that is a copy if backward could need the values. */
+/* The input as a node should save it: in place, a copy if backward may need the old values. */
 tl_tensor *tl_input_to_save(tl_tensor *input, bool inplace);
 
 /* An elementwise function with at most one parameter, and its derivative. */
@@ -29,16 +29,16 @@ typedef struct {
 
 tl_tensor *tl_saved_input(const tl_backward_context *ctx);
 
-/* One node that saves only the input, in place of one for each step of the formula. */
+/* Records one node that saves only the input, instead of a node for each step of the formula. */
 tl_tensor *tl_apply_activation(const tl_activation_formula *op, tl_tensor *input, double parameter,
                                bool inplace);
 
 tl_tensor *tl_clamp_symmetric(tl_tensor *x, double bound);
 
-/* The input gets the gradient outside the saved mask, and the value that inside it. */
+/* Input 0 gets the gradient where the saved mask is false, and input 1 where it is true. */
 tl_tensor *tl_masked_grad(const tl_backward_context *ctx, int input);
 
-/* For the two that take integers too. */
+/* The same for an activation that also takes integers. */
 tl_tensor *tl_apply_numeric_activation(const tl_activation_formula *op, tl_tensor *input);
 
 #endif

@@ -3,11 +3,11 @@
 #include "ops/random/random.h"
 
 /* scale (kept (x + depth) - (1 - p) depth), where -depth is the SELU's lower limit. */
-static tl_tensor *to_selu_limit(tl_tensor *input, tl_tensor *blank_mask, double p, bool inplace)
+static tl_tensor *to_selu_limit(tl_tensor *input, tl_tensor *empty_mask, double p, bool inplace)
 {
     const double depth = 1.7580993408473766;
     double scale = p < 1 ? 1 / sqrt((depth * depth * p + 1) * (1 - p)) : 0;
-    tl_tensor *mask = tl_draw(blank_mask, (tl_random_params){TL_RANDOM_BERNOULLI, 1 - p, 1}, NULL);
+    tl_tensor *mask = tl_draw(empty_mask, (tl_random_params){TL_RANDOM_BERNOULLI, 1 - p, 1}, NULL);
     tl_tensor *kept = tl_mul(tl_widen(mask), tl_number(scale));
     tl_tensor *shift = tl_mul(tl_sub(kept, tl_number((1 - p) * scale)), tl_number(depth));
     tl_tensor *y = tl_add(tl_mul(tl_widen(input), kept), shift);

@@ -43,17 +43,17 @@ static tl_tensor *exponential_grad(const tl_backward_context *ctx, double factor
     tl_tensor *x = tl_saved_input(ctx), *g = tl_widen(ctx->grad),
               *is_linear = tl_gt(x, tl_number(0));
     tl_tensor *curve = tl_exp(tl_div(tl_where(is_linear, tl_number(0), x), tl_number(width)));
-    return tl_where(is_linear, g, tl_mul(g, tl_times(curve, factor)));
+    return tl_where(is_linear, g, tl_mul(g, tl_mul_number(curve, factor)));
 }
 
 static tl_tensor *selu(tl_tensor *x, double unused)
 {
-    return tl_times(tl_elu(x, selu_alpha), selu_scale);
+    return tl_mul_number(tl_elu(x, selu_alpha), selu_scale);
 }
 
 static tl_tensor *selu_grad(const tl_backward_context *ctx, int input)
 {
-    return tl_times(exponential_grad(ctx, selu_alpha, 1), selu_scale);
+    return tl_mul_number(exponential_grad(ctx, selu_alpha, 1), selu_scale);
 }
 
 static tl_tensor *apply_selu(tl_tensor *input, bool inplace)
@@ -78,7 +78,7 @@ static tl_tensor *celu(tl_tensor *x, double alpha)
 {
     tl_tensor *is_linear = tl_gt(x, tl_number(0));
     tl_tensor *curve = tl_expm1(tl_div(tl_where(is_linear, tl_number(0), x), tl_number(alpha)));
-    return tl_where(is_linear, x, tl_times(curve, alpha));
+    return tl_where(is_linear, x, tl_mul_number(curve, alpha));
 }
 
 static tl_tensor *celu_grad(const tl_backward_context *ctx, int input)

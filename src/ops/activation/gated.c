@@ -3,8 +3,8 @@
 #include "ops/common/elementwise.h"
 #include "ops/common/formula.h"
 
-/* The input, for a slope that is at its limits before this bound, and whose formula would meet
- * Inf * 0 beyond it. */
+/* The saved input, clamped. The slope has saturated well before the bound, and its formula would
+ * compute Inf * 0 beyond it. */
 static tl_tensor *bounded_input(const tl_backward_context *ctx)
 {
     return tl_hardtanh(ctx->saved[TL_SAVED_X], -800, 800);
@@ -65,7 +65,7 @@ tl_tensor *tl_hardswish_(tl_tensor *input)
     return TL_RESULT(tl_activate(&hardswish_op, input, 0, 0, true));
 }
 
-/* The normal distribution's function, plus x times its density. */
+/* The normal CDF, plus x times the normal density. */
 static tl_tensor *gelu_grad(const tl_backward_context *ctx, int input)
 {
     if (!tl_is_recording())
@@ -113,7 +113,7 @@ tl_tensor *tl_gelu(tl_tensor *input, const char *approximate)
 }
 
 /* Beyond this, exp(-x) is zero in every dtype. Stopping there keeps Inf * 0 from making NaN. */
-static const double mish_reach = 800;
+static const double mish_bound = 800;
 
 static tl_tensor *mish_gate(tl_tensor *x)
 {
@@ -122,13 +122,13 @@ static tl_tensor *mish_gate(tl_tensor *x)
 
 static tl_tensor *mish(tl_tensor *x, double unused)
 {
-    return tl_mul_(mish_gate(x), tl_hardtanh(x, -mish_reach, INFINITY));
+    return tl_mul_(mish_gate(x), tl_hardtanh(x, -mish_bound, INFINITY));
 }
 
 /* t + x sigmoid(x) (1 - t^2), where t is the gate. */
 static tl_tensor *mish_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = tl_clamp_symmetric(tl_saved_input(ctx), mish_reach), *t = mish_gate(x);
+    tl_tensor *x = tl_clamp_symmetric(tl_saved_input(ctx), mish_bound), *t = mish_gate(x);
     return tl_mul(ctx->grad, tl_addcmul(t, tl_silu(x), tl_sub(tl_number(1), tl_square(t)), 1));
 }
 

@@ -4,7 +4,7 @@
 #include "ops/common/formula.h"
 #include "ops/common/result_layout.h"
 
-/* For a derivative that can work from either: in place it is the output that is kept. */
+/* For a derivative that can use either tensor: an in-place call saves the output. */
 static tl_tensor *input_or_output(const tl_backward_context *ctx)
 {
     return ctx->saved[TL_SAVED_OUTPUT] != TL_NONE ? ctx->saved[TL_SAVED_OUTPUT]
@@ -37,7 +37,8 @@ tl_tensor *tl_relu_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&relu_op, input));
 }
 
-/* These two are linear in the gradient and flat in the input, so each is its own derivative. */
+/* These two are linear in the gradient and piecewise constant in the input, so each is its own
+ * derivative. */
 static const tl_elementwise_op leaky_relu_slope_op, hardtanh_slope_op;
 
 static tl_tensor *leaky_relu_slope_grad(const tl_backward_context *ctx, int input)
@@ -173,8 +174,8 @@ static tl_tensor *sloped_grad(const tl_backward_context *ctx, int input)
     return tl_where(tl_gt(x, tl_number(0)), g, tl_mul(g, slopes));
 }
 
-/* The values of a leaky rectifier whose `slopes` broadcast to the input. */
-static tl_tensor *sloped(tl_tensor *input, tl_tensor *slopes)
+/* Leaky ReLU with `slopes` that broadcast to the input. Records no history. */
+static tl_tensor *leaky_values(tl_tensor *input, tl_tensor *slopes)
 {
     tl_tensor *x = tl_widen(tl_detach(input)), *below = tl_hardtanh(x, -INFINITY, 0);
     return tl_cast(tl_addcmul_(tl_relu(x), below, tl_widen(tl_detach(slopes)), 1), input->dtype);
@@ -197,7 +198,7 @@ tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight)
         shape.values[dim] = dim == 1 ? weight->numel : 1;
     static const tl_derivative derivative = {"PreluKernelBackward0", sloped_grad};
     tl_tensors both = TL_TENSORS(input, tl_reshape(weight, tl_dims_ints(&shape)));
-    return TL_RESULT(tl_record(tl_laid_out_like(sloped(input, both.items[1]), input),
+    return TL_RESULT(tl_record(tl_laid_out_like(leaky_values(input, both.items[1]), input),
                                &(tl_node_spec){&derivative, .inputs = both, .saved = both}));
 }
 
@@ -214,10 +215,10 @@ static tl_tensor *apply_rrelu(tl_tensor *input, double lower, double upper, bool
     tl_tensor *slopes =
         tl_new_on_device_of(input, tl_compute_dtype(input->dtype), tl_shape_of(input));
     static const tl_derivative derivative = {"RreluWithNoiseBackward0", sloped_grad};
-    tl_tensor *y = tl_in_row_major(sloped(input, tl_uniform_(slopes, lower, upper, NULL)));
+    tl_tensor *y = tl_in_row_major(leaky_values(input, tl_uniform_(slopes, lower, upper, NULL)));
     tl_tensors saved = TL_TENSORS(tl_input_to_save(input, inplace), slopes);
-    return tl_deliver(tl_all_present(saved) ? y : NULL, inplace ? input : TL_NONE,
-                      &(tl_node_spec){&derivative, TL_TENSORS(input), saved});
+    return tl_record_or_write(tl_all_present(saved) ? y : NULL, inplace ? input : TL_NONE,
+                              &(tl_node_spec){&derivative, TL_TENSORS(input), saved});
 }
 
 tl_tensor *tl_rrelu(tl_tensor *input, double lower, double upper, bool training)
@@ -242,10 +243,10 @@ static tl_tensor *apply_threshold(tl_tensor *input, tl_operand *threshold, tl_op
     if (inplace && !tl_would_record(inputs))
         return tl_masked_fill_(input, is_low, value);
     static const tl_derivative derivative = {"ThresholdBackward0", tl_masked_grad};
-    tl_tensor *y =
-        tl_fill_where(tl_detach(input), is_low, inputs.count > 1 ? tl_detach(value) : value);
-    return tl_deliver(tl_laid_out_for(y, TL_TENSORS(input)), inplace ? input : TL_NONE,
-                      &(tl_node_spec){&derivative, inputs, TL_TENSORS(is_low)});
+    tl_tensor *y = tl_masked_fill_any_layout(tl_detach(input), is_low,
+                                             inputs.count > 1 ? tl_detach(value) : value);
+    return tl_record_or_write(tl_laid_out_for(y, TL_TENSORS(input)), inplace ? input : TL_NONE,
+                              &(tl_node_spec){&derivative, inputs, TL_TENSORS(is_low)});
 }
 
 tl_tensor *tl_threshold(tl_tensor *input, tl_operand *threshold, tl_operand *value)

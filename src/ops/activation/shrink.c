@@ -4,8 +4,8 @@
 #include "ops/common/result_layout.h"
 
 /* `moved` where |input| exceeds `lambd`, and zero elsewhere. Its slope there is 1. */
-static tl_tensor *shrunk(const tl_derivative *derivative, tl_tensor *input, double lambd,
-                         tl_tensor *moved)
+static tl_tensor *record_shrink(const tl_derivative *derivative, tl_tensor *input, double lambd,
+                                tl_tensor *moved)
 {
     tl_tensor *is_near = tl_le(tl_abs(tl_detach(input)), tl_number(lambd));
     return tl_record(tl_laid_out_for(tl_where(is_near, tl_number(0), moved), TL_TENSORS(input)),
@@ -18,7 +18,7 @@ tl_tensor *tl_hardshrink(tl_tensor *input, double lambd)
     static const tl_derivative derivative = {"HardshrinkBackward0", tl_masked_grad};
     return tl_check_activation_input(input)
                ? NULL
-               : TL_RESULT(shrunk(&derivative, input, lambd, tl_detach(input)));
+               : TL_RESULT(record_shrink(&derivative, input, lambd, tl_detach(input)));
 }
 
 tl_tensor *tl_softshrink(tl_tensor *input, double lambd)
@@ -30,7 +30,7 @@ tl_tensor *tl_softshrink(tl_tensor *input, double lambd)
         return tl_fail_null(TL_ERR_ARGUMENT, "lambd is %g, but must be at least 0", lambd);
     static const tl_derivative derivative = {"SoftshrinkBackward0", tl_masked_grad};
     tl_tensor *x = tl_detach(input), *moved = tl_sub_scaled(x, tl_sign(x), tl_number(lambd));
-    return TL_RESULT(shrunk(&derivative, input, lambd, moved));
+    return TL_RESULT(record_shrink(&derivative, input, lambd, moved));
 }
 
 /* Near zero the difference would cancel, so the Taylor series stands in. */

@@ -117,7 +117,7 @@ static const tl_elementwise_op logsigmoid_op = {
     .uses = {TL_USES_X},
 };
 
-tl_tensor *tl_log_of_sigmoid(tl_tensor *input)
+tl_tensor *tl_logsigmoid_any_layout(tl_tensor *input)
 {
     return tl_unary(&logsigmoid_op, input);
 }
@@ -125,7 +125,7 @@ tl_tensor *tl_log_of_sigmoid(tl_tensor *input)
 tl_tensor *tl_logsigmoid(tl_tensor *input)
 {
     TL_OPERATOR("logsigmoid");
-    return TL_RESULT(tl_in_row_major(tl_log_of_sigmoid(input)));
+    return TL_RESULT(tl_in_row_major(tl_logsigmoid_any_layout(input)));
 }
 
 static tl_tensor *softsign(tl_tensor *x, double unused)

@@ -18,7 +18,7 @@ tl_tensor *tl_gumbel_softmax(tl_tensor *logits, double tau, bool hard, int64_t d
         return tl_fail_null(TL_ERR_VALUE, "tau is %g, but must be more than 0", tau);
     tl_tensor *chance =
         tl_new_on_device_of(logits, tl_compute_dtype(logits->dtype), tl_shape_of(logits));
-    chance = tl_at_least(tl_uniform_(chance, 0, 1, NULL), FLT_MIN);
+    chance = tl_clamp_below(tl_uniform_(chance, 0, 1, NULL), FLT_MIN);
     tl_tensor *noisy = tl_sub(tl_widen(logits), tl_log(tl_neg(tl_log(chance))));
     tl_tensor *y = tl_softmax(tl_div(noisy, tl_number(tau)), dim, TL_DTYPE_AUTO);
     if (hard) {

@@ -29,7 +29,8 @@ static const tl_elementwise_op sub_op = {
     .function = TL_MAP_SUB,
 };
 
-/* `1 - mask` is often meant as "not", and its integers would then index rows. */
+/* Bools are refused: `1 - mask` is usually meant as "not", but its integer result would index
+ * rows. */
 static tl_status check_subtraction(const tl_tensor *input, const tl_tensor *other)
 {
     if (tl_exists(input) && tl_exists(other) &&

@@ -22,7 +22,8 @@ tl_tensor *tl_div(tl_operand *input, tl_operand *other)
 {
     TL_OPERATOR("div");
     tl_tensor *y = tl_binary(&div_op, input, other);
-    /* PyTorch multiplies a reciprocal by the number, and each of those steps sets the strides. */
+    /* PyTorch computes number / tensor as a reciprocal and a product, and both affect the result's
+     * strides. */
     if (y && input->is_number) {
         y = tl_laid_out_for(y, TL_TENSORS(other));
         y = tl_laid_out_for(y, TL_TENSORS(y, input));
@@ -141,7 +142,7 @@ static tl_status check_divisor(tl_tensor *input, tl_tensor *other)
         return tl_refuse_later(tl_logical_not(other),
                                "ZeroDivisionError: the integer divisor holds a zero");
     bool is_safe;
-    TL_TRY(tl_read_truth(tl_all(other, TL_NO_INTS, false), &is_safe));
+    TL_TRY(tl_read_bool(tl_all(other, TL_NO_INTS, false), &is_safe));
     return is_safe
                ? TL_OK
                : tl_fail(TL_ERR_ARGUMENT, "ZeroDivisionError: the integer divisor %s holds a zero",

@@ -48,7 +48,7 @@ tl_status tl_check_fill_value(tl_tensor *value, tl_dtype dtype)
 }
 
 tl_status tl_spatial_option(tl_ints given, const char *role, int rank, int64_t fallback,
-                            int64_t least, int64_t axes[3])
+                            int64_t lowest, int64_t axes[3])
 {
     axes[0] = axes[1] = axes[2] = fallback;
     TL_TRY(tl_check_ints(given, role));
@@ -58,15 +58,15 @@ tl_status tl_spatial_option(tl_ints given, const char *role, int rank, int64_t f
                        tl_ints_string(given).text, rank);
     for (int i = 0; i < rank && given.count > 0; i++) {
         axes[3 - rank + i] = given.values[given.count == 1 ? 0 : i];
-        if (axes[3 - rank + i] < least)
+        if (axes[3 - rank + i] < lowest)
             return tl_fail(TL_ERR_ARGUMENT, "%s is %s, but must be at least %" PRId64, role,
-                           tl_ints_string(given).text, least);
+                           tl_ints_string(given).text, lowest);
     }
     return TL_OK;
 }
 
-tl_status tl_read_truth(tl_tensor *verdict, bool *truth)
+tl_status tl_read_bool(tl_tensor *flag, bool *truth)
 {
     *truth = false;
-    return tl_read(verdict, TL_BOOL, truth, 1);
+    return tl_read(flag, TL_BOOL, truth, 1);
 }

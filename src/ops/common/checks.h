@@ -16,12 +16,12 @@ tl_status tl_check_same_dtype(const tl_tensor *input, const tl_tensor *tensor, c
 tl_status tl_check_fill_value(tl_tensor *value, tl_dtype dtype);
 
 /* Spreads a list that holds one value, one for each of `rank` axes, or none (then `fallback`)
- * over the last `rank` of three axes; the others get `fallback`. Fails below `least`. */
+ * over the last `rank` of three axes; the others get `fallback`. Fails below `lowest`. */
 tl_status tl_spatial_option(tl_ints given, const char *role, int rank, int64_t fallback,
-                            int64_t least, int64_t axes[3]);
+                            int64_t lowest, int64_t axes[3]);
 
-/* The value of a verdict with one element. */
-tl_status tl_read_truth(tl_tensor *verdict, bool *truth);
+/* Reads a tensor of one element as a bool. */
+tl_status tl_read_bool(tl_tensor *flag, bool *truth);
 
 static inline tl_status tl_check_floating(tl_tensor *tensor, const char *role)
 {

@@ -6,11 +6,11 @@
 
 #include "device/launch/launch.h"
 
-/* Sets every element, with no checks, no history and no count of the write. Returns `tensor`. */
+/* Fills a new tensor, with no checks, no history and no version bump. Returns `tensor`. */
 tl_tensor *tl_fill_new(tl_tensor *tensor, double value);
 
-/* Applies creation options: an uninitialised tensor that takes what they leave open from `model`,
- * or, if that is TL_NONE, is `dtype` on the CPU. */
+/* An uninitialised tensor. Options that are not set come from `model`; if that is TL_NONE, the
+ * defaults are `dtype` and the CPU. */
 tl_tensor *tl_new_with_options(tl_ints shape, const tl_tensor *model, tl_dtype dtype,
                                const tl_tensor_options *options);
 

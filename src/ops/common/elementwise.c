@@ -132,7 +132,7 @@ static tl_status run_map(const map_plan *plan, tl_tensor *output)
                      operands_of(plan), &plan->params);
 }
 
-/* Fills `saved` with what the wanted gradients read, and returns how many places are in use. */
+/* Fills `saved` with what the needed gradients read, and returns how many slots are in use. */
 static int choose_saved(const tl_elementwise_op *op, const map_plan *plan, tl_tensor *output,
                         tl_tensor *saved[MAX_OPERANDS + 1])
 {
@@ -182,7 +182,7 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
             return NULL;
     }
     for (int i = 0; i < plan.count; i++)
-        plan.operands[i] = tl_safe_source(plan.operands[i], target);
+        plan.operands[i] = tl_copy_if_overlapping(plan.operands[i], target);
     if (run_map(&plan, target))
         return NULL;
     tl_node_spec spec = {&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)};

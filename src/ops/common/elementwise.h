@@ -5,7 +5,7 @@
 #include "kernel/elementwise.h"
 #include "ops/common/operator.h"
 
-/* Places in an elementwise derivative's `saved`. Its `args` are the tl_map_params. */
+/* Indices into an elementwise derivative's `saved`. Its `args` are the tl_map_params. */
 enum { TL_SAVED_OUTPUT, TL_SAVED_X, TL_SAVED_Y, TL_SAVED_Z };
 
 enum { TL_USES_OUTPUT = 1, TL_USES_X = 2, TL_USES_Y = 4, TL_USES_Z = 8 };
@@ -47,8 +47,8 @@ static inline const tl_map_params *tl_params_of(const tl_backward_context *ctx)
     return ctx->args;
 }
 
-/* The dtype that operands promote to: tensors with dimensions count most, then those without, then
- * numbers, and a lesser group matters only if it is of a higher kind. */
+/* Type promotion. Tensors with dimensions take priority, then those without, then numbers. A
+ * lower-priority operand matters only if its kind (bool, integer, floating) is higher. */
 tl_dtype tl_result_dtype(tl_tensors operands);
 
 /* The same, but the default dtype in place of an integer one. */

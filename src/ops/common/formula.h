@@ -1,22 +1,22 @@
-/* What the layers' operators share that are built from other operators. Such an operator computes
- * in float32 at least, and rounds once, at its end. */
+/* Helpers for operators that are formulas of other operators. Such an operator computes in at least
+ * float32, and rounds once, at the end. */
 #ifndef TALLOW_OPS_COMMON_FORMULA_H
 #define TALLOW_OPS_COMMON_FORMULA_H
 
 #include "ops/common/elementwise.h"
 
-/* `tensor` in the dtype in which a result of `dtype` is computed. TL_NONE stays. */
-static inline tl_tensor *tl_computing_for(tl_dtype dtype, tl_tensor *tensor)
+/* Casts `tensor` to the dtype in which a result of `dtype` is computed. Passes TL_NONE through. */
+static inline tl_tensor *tl_to_compute_dtype(tl_dtype dtype, tl_tensor *tensor)
 {
     return tensor == TL_NONE ? tensor : tl_cast(tensor, tl_compute_dtype(dtype));
 }
 
-static inline tl_tensor *tl_at_least(tl_tensor *tensor, double floor)
+static inline tl_tensor *tl_clamp_below(tl_tensor *tensor, double floor)
 {
     return tl_clamp(tensor, tl_number(floor), TL_NONE);
 }
 
-static inline tl_tensor *tl_times(tl_tensor *tensor, double factor)
+static inline tl_tensor *tl_mul_number(tl_tensor *tensor, double factor)
 {
     return tl_mul(tensor, tl_number(factor));
 }
@@ -33,28 +33,29 @@ static inline tl_tensor *tl_arange_on_device_of(const tl_tensor *model, int64_t 
                      &(tl_tensor_options){.device = tl_device_of(model)});
 }
 
-/* Reads the least and the greatest element. Both are 0 for an empty tensor. */
-static inline tl_status tl_read_range(tl_tensor *tensor, double *least, double *greatest)
+/* Reads the minimum and the maximum. Both are 0 for an empty tensor. */
+static inline tl_status tl_read_range(tl_tensor *tensor, double *lowest, double *highest)
 {
-    *least = *greatest = 0;
+    *lowest = *highest = 0;
     if (tensor && tensor->numel == 0)
         return TL_OK;
-    TL_TRY(tl_read(tl_amin(tl_detach(tensor), TL_NO_INTS, false), TL_F64, least, 1));
-    return tl_read(tl_amax(tl_detach(tensor), TL_NO_INTS, false), TL_F64, greatest, 1);
+    TL_TRY(tl_read(tl_amin(tl_detach(tensor), TL_NO_INTS, false), TL_F64, lowest, 1));
+    return tl_read(tl_amax(tl_detach(tensor), TL_NO_INTS, false), TL_F64, highest, 1);
 }
 
-/* Fails unless any algorithm in float64 finds, to the nearest integer, each sum of `terms` products
- * of the integers in `a` and `b`, and one of `addend`. The last two may be TL_NONE. */
+/* Integer products are computed in float64. Fails unless a sum of `terms` products of elements of
+ * `a` and `b`, plus an element of `addend`, is small enough to round to the exact integer under any
+ * algorithm. `b` and `addend` may be TL_NONE. */
 static inline tl_status tl_check_exact_sums(double terms, tl_tensor *a, tl_tensor *b,
                                             tl_tensor *addend)
 {
     tl_tensor *tensors[] = {a, b, addend};
-    double sizes[] = {1, 1, 0}, least, greatest;
+    double sizes[] = {1, 1, 0}, lowest, highest;
     for (int i = 0; i < 3; i++) {
         if (tensors[i] == TL_NONE)
             continue;
-        TL_TRY(tl_read_range(tensors[i], &least, &greatest));
-        sizes[i] = fmax(-least, greatest);
+        TL_TRY(tl_read_range(tensors[i], &lowest, &highest));
+        sizes[i] = fmax(-lowest, highest);
     }
     double bound = terms * sizes[0] * sizes[1] + sizes[2];
     if (bound < 0x1p40)

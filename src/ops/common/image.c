@@ -97,13 +97,14 @@ tl_tensor *tl_as_volume(const tl_tensor *image)
     const tl_layout *from = &image->layout;
     tl_layout volume = {.ndim = 5, .offset = from->offset};
     int added = 5 - from->ndim;
-    /* An added axis steps over all that lies inside it, so dense layouts stay recognisable. */
-    int64_t spare_stride = from->ndim > 2 ? from->shape[2] * from->strides[2] : 1;
+    /* An added axis gets the stride that it would have in a dense layout, so that one stays
+     * dense. */
+    int64_t added_stride = from->ndim > 2 ? from->shape[2] * from->strides[2] : 1;
     for (int dim = 0; dim < 5; dim++) {
         bool is_added = dim >= 2 && dim < 2 + added;
         int source = dim < 2 ? dim : dim - added;
         volume.shape[dim] = is_added ? 1 : from->shape[source];
-        volume.strides[dim] = is_added ? spare_stride : from->strides[source];
+        volume.strides[dim] = is_added ? added_stride : from->strides[source];
     }
     return tl_alias(image, &volume);
 }

@@ -11,7 +11,7 @@
 /* Fails unless `input` is an image, and none of its spatial sizes is 0. */
 tl_status tl_check_image(const tl_tensor *input, int rank);
 
-/* The spatial sizes as the last `rank` of three, after ones. */
+/* The spatial sizes as [D, H, W], with 1 for the leading axes that a lower `rank` lacks. */
 void tl_image_sizes(const tl_tensor *image, int rank, int64_t sizes[3]);
 
 /* For messages: the last `rank` of three values. */
@@ -21,7 +21,8 @@ tl_short_string tl_axes_string(const int64_t values[3], int rank);
 tl_tensor *tl_new_resized(const tl_tensor *image, int rank, const int64_t sizes[3], tl_dtype dtype,
                           tl_order order);
 
-/* Pooled lines and pictures stay channels-last. In PyTorch, volumes mostly do not. */
+/* The memory order of a pooled result. As in PyTorch, 1-D and 2-D results stay channels-last, and
+ * 3-D ones mostly do not. */
 tl_order tl_pooled_order(const tl_tensor *input, int rank);
 
 /* tl_as_volume() for an image that may lack the batch. */
@@ -46,11 +47,11 @@ tl_tensor *tl_apply_image_map(const tl_image_map *map, tl_tensor *output, tl_ten
 
 tl_tensor *tl_image_map_grad(const tl_backward_context *ctx, int input);
 
-/* The position of `name` among `count` choices, where NULL is the first. Fails with `kind`. */
+/* The index of `name` among `count` choices; NULL selects the first. Fails with `kind`. */
 tl_status tl_choose_mode(const char *name, const char *role, const char *const *choices, int count,
                          tl_status kind, int *chosen);
 
-/* An alias with no history of [N, C, up to three spatial sizes] as [N, C, D, H, W], for kernels. */
+/* A detached NCDHW alias of a tensor with up to three spatial dimensions, as kernels take it. */
 tl_tensor *tl_as_volume(const tl_tensor *image);
 
 #endif

@@ -1,7 +1,7 @@
 /* Writing a result into a tensor that the user holds. */
 #include "ops/common/operator.h"
 
-tl_tensor *tl_safe_source(tl_tensor *source, const tl_tensor *target)
+tl_tensor *tl_copy_if_overlapping(tl_tensor *source, const tl_tensor *target)
 {
     bool is_at_risk = tl_exists(source) && tl_exists(target) && tl_overlap(source, target) &&
                       !tl_same_elements(source, target);
@@ -34,7 +34,7 @@ tl_tensor *tl_overwrite(tl_tensor *input, tl_tensor *result)
     return tl_copy_(input, result, false);
 }
 
-tl_tensor *tl_deliver(tl_tensor *values, tl_tensor *target, const tl_node_spec *spec)
+tl_tensor *tl_record_or_write(tl_tensor *values, tl_tensor *target, const tl_node_spec *spec)
 {
     if (target == TL_NONE)
         return tl_record(values, spec);

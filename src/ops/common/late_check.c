@@ -9,7 +9,8 @@ bool tl_is_queued(const tl_tensor *tensor)
     return driver && driver->accelerator;
 }
 
-/* Any count but 0 is out of range as an index into one element. */
+/* Indexes one element by the number of bad values, so the index kernel faults unless there are
+ * none. */
 tl_status tl_refuse_later(tl_tensor *is_bad, const char *complaint)
 {
     tl_tensor *count = tl_count_nonzero(is_bad, TL_NO_INTS);

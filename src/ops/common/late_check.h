@@ -1,4 +1,5 @@
-/* Checks of values on a device that queues its work, where reading a verdict would stall it. */
+/* Deferred checks of values on an asynchronous device, where reading the outcome would force a
+ * synchronisation. */
 #ifndef TALLOW_OPS_COMMON_LATE_CHECK_H
 #define TALLOW_OPS_COMMON_LATE_CHECK_H
 

@@ -215,7 +215,8 @@ tl_tensor *tl_isfinite(tl_tensor *input)
 {
     TL_OPERATOR("isfinite");
     tl_tensor *y = tl_unary(&isfinite_op, input);
-    return TL_RESULT(tl_laid_out_for(y, TL_TENSORS(y))); /* PyTorch takes a second step */
+    return TL_RESULT(
+        tl_laid_out_for(y, TL_TENSORS(y))); /* PyTorch's second kernel sets the strides */
 }
 
 static const tl_elementwise_op logical_not_op = {

@@ -46,7 +46,7 @@ static tl_tensor *mask_filling(tl_tensor *input, tl_tensor *mask, tl_tensor *val
     return tl_cast(value, input->dtype);
 }
 
-tl_tensor *tl_fill_where(tl_tensor *input, tl_tensor *mask, tl_operand *value)
+tl_tensor *tl_masked_fill_any_layout(tl_tensor *input, tl_tensor *mask, tl_operand *value)
 {
     tl_tensor *filling = mask_filling(input, mask, value);
     return filling ? tl_where(mask, filling, input) : NULL;
@@ -55,7 +55,7 @@ tl_tensor *tl_fill_where(tl_tensor *input, tl_tensor *mask, tl_operand *value)
 tl_tensor *tl_masked_fill(tl_tensor *input, tl_tensor *mask, tl_operand *value)
 {
     TL_OPERATOR("masked_fill");
-    return TL_RESULT(tl_in_row_major(tl_fill_where(input, mask, value)));
+    return TL_RESULT(tl_in_row_major(tl_masked_fill_any_layout(input, mask, value)));
 }
 
 tl_tensor *tl_masked_fill_(tl_tensor *input, tl_tensor *mask, tl_operand *value)
@@ -67,7 +67,7 @@ tl_tensor *tl_masked_fill_(tl_tensor *input, tl_tensor *mask, tl_operand *value)
                    : NULL;
 }
 
-/* Nothing where the operand loses, and half in a tie. */
+/* The gradient where the operand is the one chosen, half of it in a tie, and zero elsewhere. */
 static tl_tensor *winner_share(const tl_backward_context *ctx, tl_tensor *loses)
 {
     tl_tensor *shared = tl_where(tl_eq(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y]),
@@ -129,7 +129,7 @@ tl_tensor *tl_fmin(tl_tensor *input, tl_tensor *other)
     return TL_RESULT(skipping_nan(&minimum_op, input, other));
 }
 
-/* Nothing passes at a bound that is a number, as for relu. */
+/* The gradient is zero exactly at a bound that is a number, as for relu at 0. */
 static tl_tensor *number_bound_grad(const tl_backward_context *ctx, int input)
 {
     bool is_min = tl_params_of(ctx)->function == TL_MAP_MAXIMUM;
@@ -164,7 +164,7 @@ static const tl_elementwise_op *op_for_max(const tl_tensor *max)
     return is_tensor_bound(max) ? &minimum_op : &clamp_max_op;
 }
 
-/* A bound beyond the dtype's range does no harm on the side where no element can meet it. */
+/* A minimum below the dtype's range, or a maximum above it, has no effect and is allowed. */
 static tl_status check_bounds(tl_tensor *input, tl_tensor *min, tl_tensor *max)
 {
     if (min == TL_NONE && max == TL_NONE)
@@ -208,7 +208,8 @@ tl_tensor *tl_clamp_(tl_tensor *input, tl_operand *min, tl_operand *max)
     tl_tensor *source = tl_old_value(input, TL_TENSORS(min, max));
     if (is_tensor_bound(min) && is_tensor_bound(max))
         return TL_RESULT(tl_overwrite(input, clamp(source, min, max)));
-    /* One bound is applied aside, so that a bad other one leaves the input as it was. */
+    /* The minimum is applied out of place, so that an invalid maximum leaves the input
+     * unchanged. */
     return TL_RESULT(tl_elementwise_into(input, op_for_max(max),
                                          TL_TENSORS(clamp(source, min, TL_NONE), max), 0, 0));
 }

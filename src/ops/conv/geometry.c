@@ -1,7 +1,8 @@
 #include "ops/conv/geometry.h"
 
-/* No tensor is this long, and kernels can multiply positions by strides without overflow. */
-static const int64_t longest_axis = INT64_C(1) << 40;
+/* A limit that no real tensor reaches, and that lets kernels multiply positions by strides without
+ * overflow. */
+static const int64_t max_axis_length = INT64_C(1) << 40;
 
 static tl_short_string axes_string(const tl_conv *conv, const int64_t axes[TL_CONV_AXES])
 {
@@ -102,7 +103,7 @@ static tl_status plan_axis(const tl_conv_request *request, tl_conv *conv, int ax
                              tl_checked_add(tl_checked_add(span, extra, &overflow), 1, &overflow),
                              &overflow)
             : tl_checked_add(given, border, &overflow);
-    if (overflow || padded > longest_axis)
+    if (overflow || padded > max_axis_length)
         return refuse_extent(request, conv,
                              "is too large: a padded axis overflows its limit of 2^40");
     if (given == 0 && (request->is_transposed || conv->batch * conv->in_channels != 0))
@@ -151,7 +152,8 @@ tl_status tl_plan_conv(const tl_conv_request *request, tl_conv *conv)
     for (int axis = 0; axis < TL_CONV_AXES; axis++)
         TL_TRY(plan_axis(request, conv, axis, given[axis], extra[axis], is_same));
 
-    /* A step that is never taken may be huge, and would only make kernels' arithmetic overflow. */
+    /* An unused stride or dilation may be huge. Set it to 1, so that kernels' arithmetic cannot
+     * overflow. */
     for (int axis = 0; axis < TL_CONV_AXES; axis++) {
         conv->stride[axis] = conv->output[axis] > 1 ? conv->stride[axis] : 1;
         conv->dilation[axis] = conv->kernel[axis] > 1 ? conv->dilation[axis] : 1;
@@ -159,9 +161,9 @@ tl_status tl_plan_conv(const tl_conv_request *request, tl_conv *conv)
     return TL_OK;
 }
 
-/* PyTorch makes lines contiguous first, which leaves those of one channel as they are unless
- * uneven padding copies them. */
-static bool are_lines_channels_last(const tl_conv_request *request, const tl_conv *conv,
+/* For conv1d, PyTorch makes the input contiguous first. That keeps the strides of a single-channel
+ * input, unless asymmetric padding copies it. */
+static bool is_conv1d_channels_last(const tl_conv_request *request, const tl_conv *conv,
                                     const tl_layout *x)
 {
     const char *rule = request->options.padding_rule;
@@ -173,10 +175,10 @@ static bool are_lines_channels_last(const tl_conv_request *request, const tl_con
             tl_lines_resemble_channels_last(x));
 }
 
-/* PyTorch has channels-last volumes only through oneDNN, and these are the problems it gives that.
- */
-static bool may_volumes_be_channels_last(const tl_conv_request *request, const tl_conv *conv,
-                                         const tl_tensor *input)
+/* PyTorch's conv3d gives channels-last results only through oneDNN. These are the problems that it
+ * sends there. */
+static bool may_conv3d_be_channels_last(const tl_conv_request *request, const tl_conv *conv,
+                                        const tl_tensor *input)
 {
     enum { SMALL_KERNEL = 3, SMALL_INPUT = 20480 };
     tl_ints extra = request->options.output_padding;
@@ -196,9 +198,9 @@ tl_order tl_conv_result_order(const tl_conv_request *request, const tl_conv *con
     const tl_layout *x = &input->layout;
     bool is_channels_last =
         conv->rank == 1
-            ? are_lines_channels_last(request, conv, x)
+            ? is_conv1d_channels_last(request, conv, x)
             : tl_resembles_channels_last(x) || tl_resembles_channels_last(&request->weight->layout);
     if (is_channels_last && conv->rank == 3)
-        is_channels_last = may_volumes_be_channels_last(request, conv, input);
+        is_channels_last = may_conv3d_be_channels_last(request, conv, input);
     return is_channels_last ? tl_channels_last_order(x->ndim) : tl_row_major_order();
 }

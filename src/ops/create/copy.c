@@ -37,7 +37,8 @@ tl_tensor *tl_contiguous(tl_tensor *input, tl_memory_format memory_format)
                                                             : tl_clone(input, memory_format));
 }
 
-/* With one channel or one pixel a tensor is dense in both formats, and yet is meant as one. */
+/* With one channel or one pixel a tensor is dense in both formats, so its strides decide which it
+ * has. */
 static bool has_format(const tl_tensor *input, tl_memory_format format)
 {
     return format == TL_PRESERVE_FORMAT ||
@@ -93,7 +94,7 @@ tl_tensor *tl_copy_(tl_tensor *input, tl_operand *src, bool non_blocking)
         return tl_fail_null(TL_ERR_SHAPE, "the source %s does not broadcast to the destination %s",
                             tl_shape_string(src).text, tl_shape_string(input).text);
     if (tl_check_write(input, TL_TENSORS(src)) ||
-        (non_blocking ? tl_queue_copy : tl_copy_values)(input, tl_safe_source(src, input)))
+        (non_blocking ? tl_queue_copy : tl_copy_values)(input, tl_copy_if_overlapping(src, input)))
         return NULL;
     /* A view's base already gets zeros for the elements that were overwritten. */
     tl_tensor *old_value = tl_base(input) == TL_NONE ? input : TL_NONE;

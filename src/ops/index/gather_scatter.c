@@ -20,7 +20,7 @@ static tl_status start_picking(tl_tensor *input, int64_t dim, tl_tensor *index, 
     return TL_OK;
 }
 
-static tl_status pick_slabs(tl_tensor *input, int64_t dim, tl_tensor *index, tl_picking *picking)
+static tl_status pick_slices(tl_tensor *input, int64_t dim, tl_tensor *index, tl_picking *picking)
 {
     int axis;
     TL_TRY(start_picking(input, dim, index, picking, &axis));
@@ -63,23 +63,23 @@ tl_tensor *tl_index_select(tl_tensor *input, int64_t dim, tl_tensor *index)
     TL_OPERATOR("index_select");
     tl_picking picking;
     tl_tensor *source = tl_atleast_1d(input);
-    if (pick_slabs(source, dim, index, &picking))
+    if (pick_slices(source, dim, index, &picking))
         return NULL;
     tl_tensor *picked = tl_take_picked(source, &picking);
     return TL_RESULT(source == input ? picked : tl_reshape_result(picked, TL_NO_INTS));
 }
 
-/* `misfit` is the kind of error for a source that has too many or too few slabs. */
-static tl_tensor *put_slabs(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source,
-                            bool accumulates, tl_status misfit)
+/* `mismatch_kind` is the error to raise if `source` has the wrong shape. */
+static tl_tensor *put_slices(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source,
+                             bool accumulates, tl_status mismatch_kind)
 {
     tl_picking picking;
     tl_tensor *target = tl_atleast_1d(input), *values = tl_atleast_1d(source);
-    if (!TL_PRESENT(values) || pick_slabs(target, dim, index, &picking))
+    if (!TL_PRESENT(values) || pick_slices(target, dim, index, &picking))
         return NULL;
     tl_ints shape = tl_dims_ints(&picking.rule.shape);
     if (!tl_ints_equal(tl_shape_of(values), shape))
-        return tl_fail_null(misfit, "the source is %s, but input %s and index %s need %s",
+        return tl_fail_null(mismatch_kind, "the source is %s, but input %s and index %s need %s",
                             tl_shape_string(source).text, tl_shape_string(input).text,
                             tl_shape_string(index).text, tl_ints_string(shape).text);
     picking.rule.accumulates = accumulates;
@@ -89,7 +89,7 @@ static tl_tensor *put_slabs(tl_tensor *input, int64_t dim, tl_tensor *index, tl_
 tl_tensor *tl_index_add_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
 {
     TL_OPERATOR("index_add_");
-    return TL_RESULT(put_slabs(input, dim, index, source, true, TL_ERR_SHAPE));
+    return TL_RESULT(put_slices(input, dim, index, source, true, TL_ERR_SHAPE));
 }
 
 tl_tensor *tl_index_add_scaled_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source,
@@ -113,7 +113,7 @@ tl_tensor *tl_index_add_scaled(tl_tensor *input, int64_t dim, tl_tensor *index, 
 tl_tensor *tl_index_copy_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
 {
     TL_OPERATOR("index_copy_");
-    return TL_RESULT(put_slabs(input, dim, index, source, false, TL_ERR_INDEX));
+    return TL_RESULT(put_slices(input, dim, index, source, false, TL_ERR_INDEX));
 }
 
 tl_tensor *tl_index_copy(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
@@ -127,7 +127,7 @@ tl_tensor *tl_index_fill_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_op
     TL_OPERATOR("index_fill_");
     tl_picking picking;
     tl_tensor *target = tl_atleast_1d(input);
-    if (pick_slabs(target, dim, index, &picking) || tl_check_fill_value(value, target->dtype))
+    if (pick_slices(target, dim, index, &picking) || tl_check_fill_value(value, target->dtype))
         return NULL;
     picking.rule.wraps = true;
     return tl_put_picked(target, &picking, tl_cast(value, target->dtype)) ? TL_RESULT(input) : NULL;

@@ -60,7 +60,8 @@ static tl_status follow_order(tl_layout *picked, const tl_tensor *base, const tl
     for (int dim = 0; dim < picking->rule.ndim; dim++) {
         if (picking->indices[dim] == TL_NONE)
             continue;
-        /* The leading dimensions that an index lacks have a say too, where their size is 1. */
+        /* The leading dimensions of size 1 that broadcasting adds to an index affect the order
+         * too. */
         tl_tensor *index = picking->indices[dim];
         while (index && index->layout.ndim < picked->ndim)
             index = tl_unsqueeze(index, 0);
@@ -91,16 +92,17 @@ tl_tensor *tl_take_picked(tl_tensor *input, const tl_picking *picking)
                                              TL_ARGS(picking->rule)});
 }
 
-/* Where an index repeats, only the value that stayed had any effect. Finds it by writing numbers.
- */
-static tl_tensor *values_that_stayed(const tl_tensor *target, const tl_picking *picking)
+/* A mask of the values that survive a write with repeated indices. It is found by writing each
+ * value's position and reading it back. */
+static tl_tensor *surviving_values(const tl_tensor *target, const tl_picking *picking)
 {
     int64_t count = 0;
     tl_ints shape = tl_dims_ints(&picking->rule.shape);
     if (tl_check_shape(shape, &count))
         return NULL;
-    tl_tensor_options beside = {.device = target->storage->device};
-    tl_tensor *numbers = tl_view(tl_arange(TL_NONE, tl_integer(count), TL_NONE, &beside), shape);
+    tl_tensor_options same_device = {.device = target->storage->device};
+    tl_tensor *numbers =
+        tl_view(tl_arange(TL_NONE, tl_integer(count), TL_NONE, &same_device), shape);
     tl_tensor *written = tl_put_picked(tl_new_like(target, TL_I64), picking, numbers);
     return tl_eq(tl_take_picked(written, picking), numbers);
 }
@@ -114,7 +116,7 @@ static tl_status put_grads(const tl_backward_context *ctx)
     if (ctx->needs[VALUES]) {
         tl_tensor *grad = tl_take_picked(ctx->grad, &picking);
         if (rule->may_repeat && !rule->accumulates)
-            grad = tl_where(values_that_stayed(ctx->grad, &picking), grad, tl_number(0));
+            grad = tl_where(surviving_values(ctx->grad, &picking), grad, tl_number(0));
         ctx->results[VALUES] = grad;
     }
     if (ctx->needs[OLD_VALUE] && rule->accumulates) {
@@ -129,8 +131,8 @@ static tl_status put_grads(const tl_backward_context *ctx)
 
 static const tl_derivative put_derivative = {"IndexPutBackward0", .grads = put_grads};
 
-/* Any overlap matters here, since elements are written out of order. */
-static tl_tensor *apart_from(const tl_tensor *target, tl_tensor *source)
+/* Copies `source` if it overlaps `target` at all, since elements are written out of order. */
+static tl_tensor *copy_if_aliased(const tl_tensor *target, tl_tensor *source)
 {
     return tl_exists(source) && tl_overlap(source, target) ? tl_clone(source, TL_PRESERVE_FORMAT)
                                                            : source;
@@ -150,7 +152,7 @@ tl_tensor *tl_put_picked(tl_tensor *target, const tl_picking *picking, tl_tensor
     tl_tensor *offsets = offsets_into(target, picking);
     if (!offsets ||
         tl_launch(TL_KERNEL_PUT, target->dtype, TL_TENSORS(base_of_offsets(target, picking)),
-                  TL_TENSORS(apart_from(target, values), offsets),
+                  TL_TENSORS(copy_if_aliased(target, values), offsets),
                   &(tl_put_params){picking->rule.accumulates}))
         return NULL;
     return tl_record_write(target, &(tl_node_spec){&put_derivative,

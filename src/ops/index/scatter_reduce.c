@@ -1,4 +1,5 @@
-/* Scattering that combines the values which meet, built from plain gathers and scatters. */
+/* scatter_reduce, which combines the values that share an index, built from plain gathers and
+ * scatters. */
 #include "ops/common/result_layout.h"
 #include "ops/index/picking.h"
 
@@ -30,7 +31,8 @@ static tl_tensor *means(const scattering *s)
                                            : tl_floor_divide(sums(s), counts);
 }
 
-/* No two elements of one slab of the index meet. */
+/* Multiplies in one slice of the index at a time, since no two elements of a slice share a
+ * target. */
 static tl_tensor *products(const scattering *s)
 {
     tl_tensor *result = starting_values(s, s->input, 1);
@@ -67,7 +69,8 @@ static tl_tensor *extreme_grad(const tl_backward_context *ctx, int input)
 
 static const tl_derivative extreme_derivative = {"ScatterReduceBackward0", extreme_grad};
 
-/* The last value scattered to a place stays, so the extreme is sorted last; NaN sorts after all. */
+/* The last value scattered to an element wins, so the values are sorted with the extreme last. NaN
+ * sorts after everything. */
 static tl_tensor *extremes(const scattering *s, bool is_least)
 {
     tl_tensor *input = tl_detach(s->input), *src = tl_detach(s->src);

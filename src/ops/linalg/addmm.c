@@ -10,14 +10,14 @@ static tl_tensor *scaled(tl_tensor *tensor, double factor)
 }
 
 /* beta input + alpha product. A zero beta drops the input, NaN included. */
-static tl_tensor *blend(tl_tensor *input, tl_tensor *product, double beta, double alpha)
+static tl_tensor *scaled_sum(tl_tensor *input, tl_tensor *product, double beta, double alpha)
 {
     if (!TL_PRESENT(input, product) || tl_check_same_dtype(input, product, "the product"))
         return NULL;
     if (!tl_broadcasts_to(tl_shape_of(input), tl_shape_of(product)))
         return tl_fail_null(TL_ERR_SHAPE, "input %s does not broadcast to the product's %s",
                             tl_shape_string(input).text, tl_shape_string(product).text);
-    tl_tensor *first = beta == 0 ? tl_fill_where(input, tl_boolean(true), tl_integer(0))
+    tl_tensor *first = beta == 0 ? tl_masked_fill_any_layout(input, tl_boolean(true), tl_integer(0))
                                  : scaled(tl_widen(input), beta);
     return tl_cast(tl_add(scaled(tl_widen(product), alpha), first), input->dtype);
 }
@@ -38,13 +38,14 @@ static tl_tensor *blended_product_grad(const tl_backward_context *ctx, int input
     return scaled(input == LEFT ? tl_matmul(g, other) : tl_matmul(other, g), args->alpha);
 }
 
-/* blend() of a b as one node, whose hooks get the gradients of all three. */
-static tl_tensor *blended_product(const tl_derivative *derivative,
-                                  tl_tensor *multiply(tl_tensor *, tl_tensor *), tl_tensor *input,
-                                  tl_tensor *a, tl_tensor *b, blend_args args)
+/* scaled_sum() of a b as one node, whose hooks get the gradients of all three. */
+static tl_tensor *fused_scaled_product(const tl_derivative *derivative,
+                                       tl_tensor *multiply(tl_tensor *, tl_tensor *),
+                                       tl_tensor *input, tl_tensor *a, tl_tensor *b,
+                                       blend_args args)
 {
     bool was_enabled = tl_set_grad_enabled(false);
-    tl_tensor *result = blend(input, multiply(a, b), args.beta, args.alpha);
+    tl_tensor *result = scaled_sum(input, multiply(a, b), args.beta, args.alpha);
     tl_set_grad_enabled(was_enabled);
     tl_tensors saved =
         TL_TENSORS(TL_NONE, tl_requires_grad(b) ? a : TL_NONE, tl_requires_grad(a) ? b : TL_NONE);
@@ -57,7 +58,7 @@ tl_tensor *tl_addmm(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double b
     TL_OPERATOR("addmm");
     static const tl_derivative derivative = {"AddmmBackward0", blended_product_grad};
     return TL_RESULT(
-        blended_product(&derivative, tl_mm, input, mat1, mat2, (blend_args){beta, alpha}));
+        fused_scaled_product(&derivative, tl_mm, input, mat1, mat2, (blend_args){beta, alpha}));
 }
 
 tl_tensor *tl_addmm_(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double beta, double alpha)
@@ -69,7 +70,7 @@ tl_tensor *tl_addmm_(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double 
 tl_tensor *tl_addmv(tl_tensor *input, tl_tensor *mat, tl_tensor *vec, double beta, double alpha)
 {
     TL_OPERATOR("addmv");
-    return TL_RESULT(blend(input, tl_mv(mat, vec), beta, alpha));
+    return TL_RESULT(scaled_sum(input, tl_mv(mat, vec), beta, alpha));
 }
 
 tl_tensor *tl_addmv_(tl_tensor *input, tl_tensor *mat, tl_tensor *vec, double beta, double alpha)
@@ -83,8 +84,8 @@ tl_tensor *tl_baddbmm(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, do
 {
     TL_OPERATOR("baddbmm");
     static const tl_derivative derivative = {"BaddbmmBackward0", blended_product_grad};
-    return TL_RESULT(
-        blended_product(&derivative, tl_bmm, input, batch1, batch2, (blend_args){beta, alpha}));
+    return TL_RESULT(fused_scaled_product(&derivative, tl_bmm, input, batch1, batch2,
+                                          (blend_args){beta, alpha}));
 }
 
 tl_tensor *tl_baddbmm_(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, double beta,
@@ -98,9 +99,9 @@ tl_tensor *tl_addbmm(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, dou
                      double alpha)
 {
     TL_OPERATOR("addbmm");
-    return TL_RESULT(
-        blend(input, tl_sum_over(tl_bmm(batch1, batch2), TL_INTS(0), false, tl_dtype_of(batch1)),
-              beta, alpha));
+    return TL_RESULT(scaled_sum(
+        input, tl_sum_over(tl_bmm(batch1, batch2), TL_INTS(0), false, tl_dtype_of(batch1)), beta,
+        alpha));
 }
 
 tl_tensor *tl_addbmm_(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, double beta,

@@ -19,7 +19,7 @@ typedef struct {
     int64_t sizes[LABEL_COUNT]; /* after broadcasting */
     int uses[LABEL_COUNT];      /* by the result, and the terms that are not yet multiplied in */
     int ranks[LABEL_COUNT];     /* the result's come first, in its order */
-} ledger;
+} label_table;
 
 static int place_of(const labels *list, int label)
 {
@@ -63,14 +63,14 @@ static tl_status take_diagonals(term *t)
     return TL_OK;
 }
 
-static tl_status settle_sizes(term *terms, int count, ledger *book)
+static tl_status resolve_sizes(term *terms, int count, label_table *table)
 {
     for (int label = 0; label < LABEL_COUNT; label++)
-        book->sizes[label] = 1;
+        table->sizes[label] = 1;
     for (term *t = terms; t < terms + count; t++) {
         TL_TRY(take_diagonals(t));
         for (int dim = 0; dim < t->labels.count; dim++) {
-            int64_t size = tl_size(t->tensor, dim), *known = &book->sizes[t->labels.items[dim]];
+            int64_t size = tl_size(t->tensor, dim), *known = &table->sizes[t->labels.items[dim]];
             if (size != 1 && *known != 1 && size != *known)
                 return tl_fail(
                     TL_ERR_SHAPE,
@@ -80,11 +80,11 @@ static tl_status settle_sizes(term *terms, int count, ledger *book)
             *known = size == 1 ? *known : size;
         }
     }
-    /* A term that is broadcast along a dimension does not depend on its label. */
+    /* A broadcast dimension does not depend on its label, so it is dropped. */
     for (term *t = terms; t < terms + count; t++) {
         for (int dim = t->labels.count - 1; t->tensor && dim >= 0; dim--) {
-            if (tl_size(t->tensor, dim) == book->sizes[t->labels.items[dim]]) {
-                book->uses[t->labels.items[dim]]++;
+            if (tl_size(t->tensor, dim) == table->sizes[t->labels.items[dim]]) {
+                table->uses[t->labels.items[dim]]++;
             } else {
                 t->tensor = tl_squeeze(t->tensor, TL_INTS(dim));
                 remove_at(&t->labels, dim);
@@ -95,18 +95,18 @@ static tl_status settle_sizes(term *terms, int count, ledger *book)
     return TL_OK;
 }
 
-static void retire(const term *t, ledger *book)
+static void release_labels(const term *t, label_table *table)
 {
     for (int dim = 0; dim < t->labels.count; dim++)
-        book->uses[t->labels.items[dim]]--;
+        table->uses[t->labels.items[dim]]--;
 }
 
 /* Sums over the labels that neither `partner` nor anything later has. */
-static void sum_unshared(term *t, const labels *partner, const ledger *book, tl_dtype dtype)
+static void sum_unshared(term *t, const labels *partner, const label_table *table, tl_dtype dtype)
 {
     tl_dims dims = {0};
     for (int dim = t->labels.count - 1; dim >= 0; dim--) {
-        if (!book->uses[t->labels.items[dim]] && place_of(partner, t->labels.items[dim]) < 0) {
+        if (!table->uses[t->labels.items[dim]] && place_of(partner, t->labels.items[dim]) < 0) {
             dims.values[dims.count++] = dim;
             remove_at(&t->labels, dim);
         }
@@ -116,31 +116,31 @@ static void sum_unshared(term *t, const labels *partner, const ledger *book, tl_
 }
 
 /* The term with its dimensions in the order of `groups`, and those of each group merged. */
-static tl_tensor *merged(const term *t, const labels groups[3], const ledger *book)
+static tl_tensor *merged(const term *t, const labels groups[3], const label_table *table)
 {
     tl_dims order = {0};
     int64_t shape[3] = {1, 1, 1};
     for (int g = 0; g < 3; g++) {
         for (int i = 0; i < groups[g].count; i++) {
             order.values[order.count++] = place_of(&t->labels, groups[g].items[i]);
-            shape[g] *= book->sizes[groups[g].items[i]];
+            shape[g] *= table->sizes[groups[g].items[i]];
         }
     }
     return tl_reshape(tl_permute(t->tensor, tl_dims_ints(&order)), (tl_ints){shape, 3});
 }
 
-static void sort_by_rank(labels *list, const ledger *book)
+static void sort_by_rank(labels *list, const label_table *table)
 {
     for (int i = 1; i < list->count; i++) {
         int label = list->items[i], place = i;
-        for (; place > 0 && book->ranks[list->items[place - 1]] > book->ranks[label]; place--)
+        for (; place > 0 && table->ranks[list->items[place - 1]] > table->ranks[label]; place--)
             list->items[place] = list->items[place - 1];
         list->items[place] = label;
     }
 }
 
 /* The term with a dimension for each of `all`, of size 1 for those that it lacks. */
-static tl_tensor *spread(const term *t, const labels *all)
+static tl_tensor *expand_to_labels(const term *t, const labels *all)
 {
     tl_tensor *raised = t->tensor;
     tl_dims order = {all->count};
@@ -153,64 +153,64 @@ static tl_tensor *spread(const term *t, const labels *all)
 }
 
 /* Multiplies `b` into `a`: as a batch of matrix products, if anything is summed. */
-static tl_status multiply(term *a, term *b, const ledger *book)
+static tl_status multiply(term *a, term *b, const label_table *table)
 {
-    sum_unshared(a, &b->labels, book, a->tensor->dtype);
-    sum_unshared(b, &a->labels, book, b->tensor->dtype);
+    sum_unshared(a, &b->labels, table, a->tensor->dtype);
+    sum_unshared(b, &a->labels, table, b->tensor->dtype);
     labels batch = {0}, rows = {0}, summed = {0}, columns = {0}, all = {0};
     for (int dim = 0; dim < a->labels.count; dim++) {
         int label = a->labels.items[dim];
         TL_TRY(add_label(place_of(&b->labels, label) < 0 ? &rows
-                         : book->uses[label]             ? &batch
+                         : table->uses[label]            ? &batch
                                                          : &summed,
                          label));
     }
     for (int dim = 0; dim < b->labels.count; dim++)
         if (place_of(&a->labels, b->labels.items[dim]) < 0)
             TL_TRY(add_label(&columns, b->labels.items[dim]));
-    /* Taking the labels in the result's order, and the terms too if need be, leaves the result
-     * row-major wherever one product can. */
-    sort_by_rank(&batch, book);
-    sort_by_rank(&rows, book);
-    sort_by_rank(&columns, book);
+    /* Ordering the labels as in the result, and swapping the terms if needed, makes the result
+     * row-major wherever a single product can. */
+    sort_by_rank(&batch, table);
+    sort_by_rank(&rows, table);
+    sort_by_rank(&columns, table);
     bool swaps = summed.count && rows.count && columns.count &&
-                 book->ranks[columns.items[columns.count - 1]] < book->ranks[rows.items[0]];
+                 table->ranks[columns.items[columns.count - 1]] < table->ranks[rows.items[0]];
     tl_dims shape = {0};
     const labels kept[] = {batch, swaps ? columns : rows, swaps ? rows : columns};
     for (int g = 0; g < 3; g++) {
         for (int i = 0; i < kept[g].count; i++) {
             TL_TRY(add_label(&all, kept[g].items[i]));
-            shape.values[shape.count++] = book->sizes[kept[g].items[i]];
+            shape.values[shape.count++] = table->sizes[kept[g].items[i]];
         }
     }
     if (summed.count == 0) {
-        *a = (term){tl_mul(spread(a, &all), spread(b, &all)), all};
+        *a = (term){tl_mul(expand_to_labels(a, &all), expand_to_labels(b, &all)), all};
         return tl_status_of(a->tensor);
     }
-    tl_tensor *left = merged(swaps ? b : a, (const labels[]){batch, kept[1], summed}, book);
-    tl_tensor *right = merged(swaps ? a : b, (const labels[]){batch, summed, kept[2]}, book);
+    tl_tensor *left = merged(swaps ? b : a, (const labels[]){batch, kept[1], summed}, table);
+    tl_tensor *right = merged(swaps ? a : b, (const labels[]){batch, summed, kept[2]}, table);
     *a = (term){tl_reshape_result(tl_bmm(left, right), tl_dims_ints(&shape)), all};
     return tl_status_of(a->tensor);
 }
 
 static tl_tensor *contract(term *terms, int count, const labels *result)
 {
-    ledger book = {0};
-    if (settle_sizes(terms, count, &book))
+    label_table table = {0};
+    if (resolve_sizes(terms, count, &table))
         return NULL;
     for (int label = 0; label < LABEL_COUNT; label++)
-        book.ranks[label] = result->count + label;
+        table.ranks[label] = result->count + label;
     for (int dim = 0; dim < result->count; dim++) {
-        book.uses[result->items[dim]]++;
-        book.ranks[result->items[dim]] = dim;
+        table.uses[result->items[dim]]++;
+        table.ranks[result->items[dim]] = dim;
     }
-    retire(terms, &book);
+    release_labels(terms, &table);
     for (int i = 1; i < count; i++) {
-        retire(&terms[i], &book);
-        if (multiply(terms, &terms[i], &book))
+        release_labels(&terms[i], &table);
+        if (multiply(terms, &terms[i], &table))
             return NULL;
     }
-    sum_unshared(terms, result, &book, TL_DTYPE_AUTO);
+    sum_unshared(terms, result, &table, TL_DTYPE_AUTO);
     tl_dims order = {result->count};
     for (int dim = 0; dim < result->count; dim++)
         order.values[dim] = place_of(&terms->labels, result->items[dim]);
@@ -247,7 +247,7 @@ static tl_status read_subscripts(const char **cursor, subscripts *read)
 }
 
 /* Ellipses of different widths line up at their ends, as in broadcasting. */
-static tl_status spell_out(const subscripts *read, int width, labels *list)
+static tl_status expand_ellipsis(const subscripts *read, int width, labels *list)
 {
     *list = (labels){0};
     for (int i = 0; i <= read->letters.count; i++) {
@@ -280,7 +280,7 @@ static tl_status read_result(const char *cursor, const int occurrences[LABEL_COU
         return tl_fail(
             TL_ERR_ARGUMENT,
             "the result's subscripts, \"%s\", must be distinct, and each be some operand's", text);
-    return spell_out(&read, width, result);
+    return expand_ellipsis(&read, width, result);
 }
 
 static tl_status read_equation(const char *equation, tl_tensors operands, term *terms,
@@ -301,7 +301,7 @@ static tl_status read_equation(const char *equation, tl_tensors operands, term *
             return tl_fail(TL_ERR_SHAPE,
                            "operand %d has shape %s, but \"%s\" gives it %d subscripts", i,
                            tl_shape_string(terms[i].tensor).text, equation, read.letters.count);
-        TL_TRY(spell_out(&read, width, &terms[i].labels));
+        TL_TRY(expand_ellipsis(&read, width, &terms[i].labels));
         widest = (int)tl_imax(widest, width);
         for (int k = 0; k < read.letters.count; k++)
             occurrences[read.letters.items[k]]++;

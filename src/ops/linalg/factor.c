@@ -84,7 +84,8 @@ static tl_tensor *grad_by_inverse(const tl_backward_context *ctx, tl_tensor *a)
     return tl_mul(weight, tl_transposed(tl_batch_inverse(a)));
 }
 
-/* Only the singular matrices go the long way, so that none changes the gradient of another. */
+/* Only singular matrices take the slow path, so that they do not change the gradients of the
+ * others. */
 static tl_tensor *determinant_grad(const tl_backward_context *ctx, int input)
 {
     tl_tensor *a = ctx->saved[0], *is_singular = tl_eq(ctx->saved[2], tl_number(0));
@@ -158,14 +159,15 @@ tl_qr_factors tl_batch_qr(tl_tensor *a, bool is_complete)
     return (tl_qr_factors){q, r};
 }
 
-static tl_tensor *skewed(tl_tensor *basis, tl_tensor *grad)
+static tl_tensor *skew_part(tl_tensor *basis, tl_tensor *grad)
 {
     tl_tensor *overlap = tl_matmul(tl_transposed(basis), grad);
     return tl_sub(overlap, tl_transposed(overlap));
 }
 
-/* u diag(gs) v^T. Turning the vectors adds u ((U s + s V) / E) v^T, where U = skewed(u, gu), V is
- * alike and E[i][j] = s[j]^2 - s[i]^2, and the part of gu outside the span of u, over s. */
+/* u diag(gs) v^T. The singular vectors' gradients add u ((U s + s V) / E) v^T, where U =
+ * skew_part(u, gu), V is alike and E[i][j] = s[j]^2 - s[i]^2, and the part of gu outside the span
+ * of u, over s. */
 static tl_tensor *svd_grad(const tl_backward_context *ctx, int input)
 {
     tl_tensor *u = ctx->saved[0], *s = ctx->saved[1], *v = ctx->saved[2];
@@ -175,7 +177,7 @@ static tl_tensor *svd_grad(const tl_backward_context *ctx, int input)
         tl_tensor *gaps =
             tl_add(tl_sub(tl_square(s), tl_square(column)), identities(u, tl_size(s, 2)));
         tl_tensor *turn =
-            tl_add(tl_mul(skewed(u, gu), s), tl_mul(column, skewed(v, grad_of(ctx, 2))));
+            tl_add(tl_mul(skew_part(u, gu), s), tl_mul(column, skew_part(v, grad_of(ctx, 2))));
         tl_tensor *outside = tl_sub(gu, tl_matmul(u, tl_matmul(tl_transposed(u), gu)));
         left = tl_add(left, tl_add(tl_matmul(u, tl_div(turn, gaps)), tl_div(outside, s)));
     }

@@ -4,7 +4,8 @@
 /* A node's inputs are in PyTorch's order: the addend, if there is one, and then the factors. */
 enum { ADDEND = -1, LEFT, RIGHT };
 
-/* A factor's gradient is computed transposed if the factor was, so that it lies the same way. */
+/* A transposed factor gets its gradient computed transposed, so that the two have the same
+ * layout. */
 typedef struct {
     bool is_column_major[2];
     bool has_addend;
@@ -41,8 +42,9 @@ static bool is_column_major(const tl_tensor *matrices)
     return strides[-2] == 1 && strides[-1] > 1;
 }
 
-/* `tensor` repeated to the leading dimensions of `output`, around its own last `kept`. */
-static tl_tensor *spread(tl_tensor *tensor, const tl_tensor *output, int kept)
+/* Broadcasts `tensor` to the batch dimensions of `output`, keeping its own last `kept`
+ * dimensions. */
+static tl_tensor *broadcast_batch(tl_tensor *tensor, const tl_tensor *output, int kept)
 {
     if (tensor == TL_NONE || (kept > 0 && output->layout.ndim == kept))
         return tensor;
@@ -74,7 +76,9 @@ static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
         a->layout.shape[a_dims - 1] == 0
             ? tl_copy_values(c, addend == TL_NONE ? tl_integer(0) : addend)
             : tl_launch(TL_KERNEL_MATMUL, c->dtype, TL_TENSORS(c),
-                        TL_TENSORS(spread(a, c, 2), spread(b, c, 2), spread(addend, c, 0)), NULL);
+                        TL_TENSORS(broadcast_batch(a, c, 2), broadcast_batch(b, c, 2),
+                                   broadcast_batch(addend, c, 0)),
+                        NULL);
     return tl_unless(status, c);
 }
 
@@ -95,7 +99,7 @@ static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
                      &(tl_node_spec){derivative, inputs, saved, TL_ARGS(args)});
 }
 
-/* Any stack of rows times one matrix is a single larger product. */
+/* A batch of matrices times one matrix is folded into a single GEMM. */
 static tl_tensor *rows_times_matrix(tl_tensor *rows, tl_tensor *matrix, tl_tensor *addend)
 {
     if (!rows || !matrix || rows->layout.ndim == 2)

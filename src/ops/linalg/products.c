@@ -49,7 +49,7 @@ tl_tensor *tl_kron(tl_tensor *input, tl_tensor *other)
 }
 
 /* Components (1, 2, 0) for a `turn` of 1, and (2, 0, 1) for 2. */
-static tl_tensor *cycled(tl_tensor *vectors, int dim, int turn)
+static tl_tensor *rotate_components(tl_tensor *vectors, int dim, int turn)
 {
     return tl_cat(
         TL_TENSORS(tl_narrow(vectors, dim, turn, 3 - turn), tl_narrow(vectors, dim, 0, turn)), dim);
@@ -72,9 +72,10 @@ tl_tensor *tl_cross(tl_tensor *input, tl_tensor *other, tl_optional_int dim)
             "got shapes %s and %s, but needs equally many dimensions, and vectors of length 3",
             tl_shape_string(input).text, tl_shape_string(other).text);
     tl_tensor *a = tl_widen(input), *b = tl_widen(other);
-    tl_tensor *ahead = tl_mul(cycled(a, axis, 1), cycled(b, axis, 2));
+    tl_tensor *ahead = tl_mul(rotate_components(a, axis, 1), rotate_components(b, axis, 2));
     return TL_RESULT(
-        tl_cast(tl_sub(ahead, tl_mul(cycled(a, axis, 2), cycled(b, axis, 1))), input->dtype));
+        tl_cast(tl_sub(ahead, tl_mul(rotate_components(a, axis, 2), rotate_components(b, axis, 1))),
+                input->dtype));
 }
 
 tl_tensor *tl_trace(tl_tensor *input)

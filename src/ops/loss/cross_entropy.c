@@ -9,7 +9,7 @@ typedef struct {
     int dim; /* of the classes */
     int64_t classes, ignore_index;
     double smoothing;
-    tl_reduction reduction;
+    tl_loss_reduction reduction;
     tl_tensor *weight; /* TL_NONE, or [classes] */
 } class_loss;
 
@@ -57,7 +57,7 @@ static tl_status check_classes(const class_loss *loss, tl_tensor *input, tl_tens
                        tl_shape_string(input).text, tl_shape_string(target).text);
     if (is_one_for_one || tl_ints_equal(tl_shape_of(target), tl_dims_ints(&needed)))
         return TL_OK;
-    /* PyTorch's kinds: another batch size is a ValueError, and any other misfit a RuntimeError. */
+    /* As in PyTorch, a wrong batch size is a ValueError, and any other mismatch a RuntimeError. */
     bool is_other_batch =
         needed.count > 0 && (tl_ndim(target) == 0 || tl_size(target, 0) != needed.values[0]);
     return tl_fail(is_other_batch ? TL_ERR_VALUE : TL_ERR_SHAPE,
@@ -75,28 +75,28 @@ static tl_tensor *class_weights(const class_loss *loss, tl_tensor *scores)
     return weight;
 }
 
-/* A class of no weight adds nothing, however impossible it is. */
-static tl_tensor *weighed(tl_tensor *scores, tl_tensor *weights)
+/* A class of weight 0 contributes 0, even if its log-probability is -Inf. */
+static tl_tensor *weighted_scores(tl_tensor *scores, tl_tensor *weights)
 {
-    return weights == TL_NONE ? scores : tl_share_of(weights, scores);
+    return weights == TL_NONE ? scores : tl_mul_logarithm(weights, scores);
 }
 
 static tl_tensor *weighted_sum(const class_loss *loss, tl_tensor *scores)
 {
-    return tl_sum_along(weighed(scores, class_weights(loss, scores)), loss->dim);
+    return tl_sum_along(weighted_scores(scores, class_weights(loss, scores)), loss->dim);
 }
 
 /* If a class out of range made the gather fail, says so in terms of the target. */
 static tl_tensor *refuse_classes(const class_loss *loss, tl_tensor *classes)
 {
-    int64_t least, greatest;
-    if (tl_read(tl_amin(classes, TL_NO_INTS, false), TL_I64, &least, 1) ||
-        tl_read(tl_amax(classes, TL_NO_INTS, false), TL_I64, &greatest, 1))
+    int64_t lowest, highest;
+    if (tl_read(tl_amin(classes, TL_NO_INTS, false), TL_I64, &lowest, 1) ||
+        tl_read(tl_amax(classes, TL_NO_INTS, false), TL_I64, &highest, 1))
         return NULL;
-    if (least >= 0 && greatest < loss->classes)
+    if (lowest >= 0 && highest < loss->classes)
         return NULL;
     return tl_fail_null(TL_ERR_INDEX, TL_BAD_CLASS_FORMAT,
-                        (long long)(least < 0 ? least : greatest), (long long)loss->classes,
+                        (long long)(lowest < 0 ? lowest : highest), (long long)loss->classes,
                         (long long)loss->ignore_index);
 }
 
@@ -158,9 +158,9 @@ static tl_tensor *nll_by_formula(const class_loss *loss, tl_tensor *log_chances,
     if (weights != TL_NONE)
         weights = tl_reshape_as(
             tl_index_select(tl_widen(weights), 0, tl_reshape(classes, TL_INTS(-1))), classes);
-    tl_tensor *gains = weighed(tl_squeeze(picked, TL_INTS(loss->dim)), weights);
+    tl_tensor *gains = weighted_scores(tl_squeeze(picked, TL_INTS(loss->dim)), weights);
     if (loss->smoothing > 0)
-        gains = tl_add_scaled(tl_share_of(tl_number(1 - loss->smoothing), gains),
+        gains = tl_add_scaled(tl_mul_logarithm(tl_number(1 - loss->smoothing), gains),
                               weighted_sum(loss, log_chances),
                               tl_number(loss->smoothing / (double)loss->classes));
 
@@ -188,7 +188,7 @@ static tl_tensor *against_probabilities(const class_loss *loss, tl_tensor *log_c
     if (loss->smoothing > 0)
         target = tl_add(tl_mul(target, tl_number(1 - loss->smoothing)),
                         tl_number(loss->smoothing / (double)loss->classes));
-    return tl_reduce_losses(tl_neg(weighted_sum(loss, tl_share_of(target, log_chances))),
+    return tl_reduce_losses(tl_neg(weighted_sum(loss, tl_mul_logarithm(target, log_chances))),
                             loss->reduction);
 }
 

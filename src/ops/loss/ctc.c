@@ -41,25 +41,25 @@ static tl_tensor *state_classes(tl_tensor *x, tl_tensor *targets, tl_ints length
                             "got targets %s, but needs a row for each of %" PRId64
                             " samples, or their %" PRId64 " labels end to end",
                             tl_shape_string(targets).text, batch, total);
-    tl_tensor_options beside = {.dtype = TL_I64, .device = tl_device_of(x)};
-    tl_tensor *given = tl_to(targets, &beside);
+    tl_tensor_options same_device = {.dtype = TL_I64, .device = tl_device_of(x)};
+    tl_tensor *given = tl_to(targets, &same_device);
     tl_tensor *is_label = tl_lt(tl_arange_on_device_of(x, longest), column_beside(x, lengths));
     if (is_padded)
         given = tl_masked_select(tl_narrow(given, 1, 0, longest), is_label);
 
-    double least, greatest;
-    if (tl_read_range(given, &least, &greatest))
+    double lowest, highest;
+    if (tl_read_range(given, &lowest, &highest))
         return NULL;
-    if (least < 0 || greatest >= (double)tl_size(x, 2))
+    if (lowest < 0 || highest >= (double)tl_size(x, 2))
         return tl_fail_null(TL_ERR_INDEX, "targets holds %.0f, but there are %" PRId64 " classes",
-                            least < 0 ? least : greatest, tl_size(x, 2));
-    tl_tensor *classes = tl_full(TL_INTS(batch, 2 * longest + 1), tl_integer(blank), &beside);
+                            lowest < 0 ? lowest : highest, tl_size(x, 2));
+    tl_tensor *classes = tl_full(TL_INTS(batch, 2 * longest + 1), tl_integer(blank), &same_device);
     tl_tensor *labels = tl_slice(classes, 1, TL_INT(1), TL_NO_INT, 2);
     return tl_index_put_(labels, TL_TENSORS(is_label), given, false) ? classes : NULL;
 }
 
 /* For each state, the value of the one `distance` before it. */
-static tl_tensor *earlier(tl_tensor *states, int64_t distance, double fill)
+static tl_tensor *shift_states(tl_tensor *states, int64_t distance, double fill)
 {
     return tl_narrow(tl_pad(states, TL_INTS(distance, 0), NULL, fill), 1, 0, tl_size(states, 1));
 }
@@ -70,10 +70,11 @@ static tl_tensor *advance(tl_tensor *reached, tl_tensor *may_skip, tl_tensor *em
 {
     TL_OPERATOR(NULL);
     tl_tensor *skipped =
-        tl_where(may_skip, earlier(reached, 2, unreachable), tl_number(unreachable));
-    tl_tensor *ways = tl_stack(TL_TENSORS(reached, earlier(reached, 1, unreachable), skipped), 0);
+        tl_where(may_skip, shift_states(reached, 2, unreachable), tl_number(unreachable));
+    tl_tensor *ways =
+        tl_stack(TL_TENSORS(reached, shift_states(reached, 1, unreachable), skipped), 0);
     tl_tensor *next = tl_add(tl_logsumexp(ways, TL_INTS(0), false), emitted);
-    return TL_RESULT(tl_where(is_running, tl_at_least(next, unreachable), reached));
+    return TL_RESULT(tl_where(is_running, tl_clamp_below(next, unreachable), reached));
 }
 
 /* The log-probability of each target, as [batch]. */
@@ -82,7 +83,7 @@ static tl_tensor *log_likelihood(tl_tensor *x, tl_tensor *classes, tl_tensor *st
 {
     int64_t states = tl_size(classes, 1);
     tl_tensor *places = tl_arange_on_device_of(x, states), *nowhere = tl_number(unreachable);
-    tl_tensor *may_skip = tl_ne(classes, earlier(classes, 2, -1));
+    tl_tensor *may_skip = tl_ne(classes, shift_states(classes, 2, -1));
     tl_tensor *index = tl_expand(classes, TL_INTS(tl_size(x, 0), -1, -1));
     tl_tensor *is_running = tl_lt(
         tl_reshape(tl_arange_on_device_of(x, tl_size(x, 0)), TL_INTS(tl_size(x, 0), 1, 1)), steps);
@@ -90,8 +91,8 @@ static tl_tensor *log_likelihood(tl_tensor *x, tl_tensor *classes, tl_tensor *st
     tl_tensors emitted = tl_unbind(picked, 0);
     if (emitted.count < 0)
         return NULL;
-    tl_tensor *reached = tl_fill_where(tl_new_zeros(x, tl_shape(classes), NULL),
-                                       tl_gt(places, tl_integer(0)), nowhere);
+    tl_tensor *reached = tl_masked_fill_any_layout(tl_new_zeros(x, tl_shape(classes), NULL),
+                                                   tl_gt(places, tl_integer(0)), nowhere);
     for (int step = 0; step < emitted.count && reached; step++)
         reached = advance(reached, may_skip, emitted.items[step], tl_select(is_running, 0, step));
 
@@ -106,7 +107,7 @@ tl_tensor *tl_ctc_loss(tl_tensor *log_probs, tl_tensor *targets, tl_ints input_l
                        const char *reduction)
 {
     TL_OPERATOR("ctc_loss");
-    tl_reduction parsed;
+    tl_loss_reduction parsed;
     if (!TL_PRESENT(log_probs, targets) || tl_check_kind(log_probs, "log_probs", TL_FLOATING) ||
         tl_check_kind(targets, "targets", TL_INTEGER) || tl_parse_reduction(reduction, &parsed))
         return NULL;

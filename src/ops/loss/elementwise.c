@@ -17,7 +17,7 @@ static tl_tensor *difference(tl_tensor *input, tl_tensor *target)
     if (!tl_is_floating(target->dtype) && tl_check_kind(input, "input", TL_FLOATING))
         return NULL;
     tl_dtype dtype = tl_result_dtype(TL_TENSORS(input, target));
-    return tl_sub(tl_computing_for(dtype, input), tl_computing_for(dtype, target));
+    return tl_sub(tl_to_compute_dtype(dtype, input), tl_to_compute_dtype(dtype, target));
 }
 
 /* The slope of a loss, as a function of the difference: `scale` times that, clamped to `bound`. */
@@ -34,11 +34,11 @@ static tl_tensor *difference_grad(const tl_backward_context *ctx, int input)
     return tl_addcmul(tl_number(0), c, ctx->grad, input == 0 ? args->scale : -args->scale);
 }
 
-/* One node for a loss whose values were found without history. */
+/* Records one node for a loss that was computed without history. */
 static tl_tensor *with_slope(const tl_derivative *derivative, tl_tensor *loss, tl_tensors operands,
                              tl_tensor *differences, const char *reduction, slope_args slope)
 {
-    tl_reduction parsed;
+    tl_loss_reduction parsed;
     if (!loss || tl_parse_reduction(reduction, &parsed))
         return NULL;
     slope.scale /= parsed == TL_MEAN_OF_LOSSES ? (double)differences->numel : 1;
@@ -124,23 +124,24 @@ static tl_tensor *complement(tl_tensor *probability)
     return tl_sub(tl_number(1), probability);
 }
 
-static tl_tensor *surprise_at_one(tl_tensor *x)
+static tl_tensor *negative_log(tl_tensor *x)
 {
-    return tl_neg(tl_at_least(tl_log(x), -100));
+    return tl_neg(tl_clamp_below(tl_log(x), -100));
 }
 
-static tl_tensor *surprise_at_zero(tl_tensor *x)
+static tl_tensor *negative_log_complement(tl_tensor *x)
 {
-    return tl_neg(tl_at_least(tl_log1p(tl_neg(x)), -100));
+    return tl_neg(tl_clamp_below(tl_log1p(tl_neg(x)), -100));
 }
 
-/* Differentiating the bounded logarithms would leave a certain, wrong answer with no gradient. */
+/* Differentiating the clamped logarithms would give no gradient for a wrong prediction of exactly 0
+ * or 1. */
 static tl_tensor *binary_entropy_grad(const tl_backward_context *ctx, int input)
 {
     tl_tensor *x = ctx->saved[0], *t = ctx->saved[1];
     if (input == 1)
-        return tl_mul(ctx->grad, tl_sub(surprise_at_one(x), surprise_at_zero(x)));
-    return tl_div(tl_mul(ctx->grad, tl_sub(x, t)), tl_at_least(tl_mul(x, complement(x)), 1e-12));
+        return tl_mul(ctx->grad, tl_sub(negative_log(x), negative_log_complement(x)));
+    return tl_div(tl_mul(ctx->grad, tl_sub(x, t)), tl_clamp_below(tl_mul(x, complement(x)), 1e-12));
 }
 
 static const tl_derivative binary_entropy_derivative = {"BinaryCrossEntropyBackward",
@@ -150,7 +151,7 @@ static tl_tensor *binary_entropy(tl_tensor *input, tl_tensor *target)
 {
     tl_tensor *x = tl_detach(input), *t = tl_detach(target);
     tl_tensor *losses =
-        tl_addcmul(tl_mul(t, surprise_at_one(x)), complement(t), surprise_at_zero(x), 1);
+        tl_addcmul(tl_mul(t, negative_log(x)), complement(t), negative_log_complement(x), 1);
     return tl_record(losses, &(tl_node_spec){&binary_entropy_derivative,
                                              .inputs = TL_TENSORS(input, target),
                                              .saved = TL_TENSORS(input, target)});
@@ -168,26 +169,26 @@ tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tenso
         tl_laid_out_like(finish(tl_weighted(losses, weight), reduction, input, target), input));
 }
 
-/* The inputs are the logits, then the shares of the positive and of the negative class. */
+/* The inputs are the logits, then the weights of the positive and of the negative term. */
 static tl_tensor *logit_entropy_grad(const tl_backward_context *ctx, int input)
 {
     tl_tensor *x = ctx->saved[0], *positive = ctx->saved[1], *negative = ctx->saved[2];
     if (input > 0)
-        return tl_neg(tl_mul(ctx->grad, tl_log_of_sigmoid(input == 1 ? x : tl_neg(x))));
+        return tl_neg(tl_mul(ctx->grad, tl_logsigmoid_any_layout(input == 1 ? x : tl_neg(x))));
     tl_tensor *slope = tl_mul(negative, tl_sigmoid(x));
     return tl_mul(ctx->grad, tl_addcmul(slope, positive, tl_sigmoid(tl_neg(x)), -1));
 }
 
-/* Two terms of one sign, so that a small loss keeps its digits. */
+/* Two terms of the same sign, which avoids cancellation when the loss is small. */
 static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *t, tl_tensor *pos_weight)
 {
     static const tl_derivative derivative = {"BinaryCrossEntropyWithLogitsBackward0",
                                              logit_entropy_grad};
     tl_tensor *x = tl_detach(input), *positive = tl_weighted(t, pos_weight),
               *negative = complement(t);
-    tl_tensor *losses = tl_addcmul(tl_neg(tl_mul(tl_log_of_sigmoid(x), tl_detach(positive))),
-                                   tl_log_of_sigmoid(tl_neg(x)), tl_detach(negative), -1);
-    /* An infinite logit that is right has met 0 * Inf. */
+    tl_tensor *losses = tl_addcmul(tl_neg(tl_mul(tl_logsigmoid_any_layout(x), tl_detach(positive))),
+                                   tl_logsigmoid_any_layout(tl_neg(x)), tl_detach(negative), -1);
+    /* An infinite logit of the correct sign gave 0 * Inf, where the loss is 0. */
     losses = tl_masked_fill_(losses, tl_logical_and(tl_isinf(x), tl_isnan(losses)), tl_number(0));
     tl_tensors operands = TL_TENSORS(input, positive, negative);
     return tl_record(losses, &(tl_node_spec){&derivative, .inputs = operands, .saved = operands});
@@ -211,9 +212,9 @@ tl_tensor *tl_soft_margin_loss(tl_tensor *input, tl_tensor *target, const char *
     if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING) ||
         check_weight(target, "target", input))
         return NULL;
-    tl_tensor *agreement = tl_mul(tl_widen(input), tl_computing_for(input->dtype, target));
+    tl_tensor *agreement = tl_mul(tl_widen(input), tl_to_compute_dtype(input->dtype, target));
     tl_tensor *losses =
-        tl_finish_loss(tl_neg(tl_log_of_sigmoid(agreement)), reduction, input->dtype);
+        tl_finish_loss(tl_neg(tl_logsigmoid_any_layout(agreement)), reduction, input->dtype);
     return TL_RESULT(tl_laid_out_for(losses, TL_TENSORS(input)));
 }
 
@@ -224,8 +225,8 @@ tl_tensor *tl_multilabel_soft_margin_loss(tl_tensor *input, tl_tensor *target, t
     if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));
-    tl_tensor *losses =
-        entropy_of_logits(tl_computing_for(dtype, input), tl_computing_for(dtype, target), TL_NONE);
+    tl_tensor *losses = entropy_of_logits(tl_to_compute_dtype(dtype, input),
+                                          tl_to_compute_dtype(dtype, target), TL_NONE);
     losses = tl_mean_over(tl_weighted(losses, weight), TL_INTS(-1), false, TL_DTYPE_AUTO);
     return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
 }

@@ -9,12 +9,13 @@ tl_tensor *tl_kl_div(tl_tensor *input, tl_tensor *target, bool log_target, const
         tl_check_kind(target, "target", TL_FLOATING))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));
-    tl_tensor *t = tl_computing_for(dtype, target), *zero = tl_number(0);
+    tl_tensor *t = tl_to_compute_dtype(dtype, target), *zero = tl_number(0);
     tl_tensor *chances = log_target ? tl_exp(t) : t, *is_ruled_out = tl_eq(chances, zero);
     tl_tensor *logs = log_target ? t : tl_log(tl_where(is_ruled_out, tl_number(1), t));
-    tl_tensor *gaps = tl_where(is_ruled_out, zero, tl_sub(logs, tl_computing_for(dtype, input)));
+    tl_tensor *gaps = tl_where(is_ruled_out, zero, tl_sub(logs, tl_to_compute_dtype(dtype, input)));
     tl_tensor *losses = tl_mul(chances, gaps);
-    losses = tl_laid_out_for(losses, TL_TENSORS(losses)); /* PyTorch takes a further step */
+    losses =
+        tl_laid_out_for(losses, TL_TENSORS(losses)); /* PyTorch's extra kernel sets the strides */
     if (!reduction || strcmp(reduction, "batchmean") != 0)
         return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
     int64_t batch = tl_ndim(input) ? tl_size(input, 0) : 1;
@@ -37,11 +38,11 @@ tl_tensor *tl_poisson_nll_loss(tl_tensor *input, tl_tensor *target, bool log_inp
     if (!TL_PRESENT(input, target))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));
-    tl_tensor *x = tl_computing_for(dtype, input), *counts = tl_computing_for(dtype, target);
+    tl_tensor *x = tl_to_compute_dtype(dtype, input), *counts = tl_to_compute_dtype(dtype, target);
     tl_tensor *log_rate = log_input ? x : tl_log(tl_add(x, tl_number(eps)));
-    /* An infinite rate outgrows its logarithm. */
+    /* At an infinite rate the loss is Inf, so avoid Inf - Inf. */
     log_rate = tl_where(tl_eq(x, tl_number(INFINITY)), tl_number(0), log_rate);
-    tl_tensor *losses = tl_sub(log_input ? tl_exp(x) : x, tl_share_of(counts, log_rate));
+    tl_tensor *losses = tl_sub(log_input ? tl_exp(x) : x, tl_mul_logarithm(counts, log_rate));
     return TL_RESULT(
         tl_finish_loss(full ? tl_add(losses, stirling(counts)) : losses, reduction, dtype));
 }
@@ -49,11 +50,11 @@ tl_tensor *tl_poisson_nll_loss(tl_tensor *input, tl_tensor *target, bool log_inp
 /* `var`, in a shape that broadcasts to the input's. */
 static tl_tensor *aligned_variance(tl_tensor *var, tl_tensor *input)
 {
-    double least, greatest;
-    if (tl_read_range(var, &least, &greatest))
+    double lowest, highest;
+    if (tl_read_range(var, &lowest, &highest))
         return NULL;
-    if (least < 0)
-        return tl_fail_null(TL_ERR_VALUE, "var holds %g, but a variance is at least 0", least);
+    if (lowest < 0)
+        return tl_fail_null(TL_ERR_VALUE, "var holds %g, but a variance is at least 0", lowest);
     int ndim = tl_ndim(input);
     if (ndim > 1 && tl_ints_equal(tl_shape_of(var), (tl_ints){input->layout.shape, ndim - 1}))
         return tl_unsqueeze(var, -1);
@@ -73,11 +74,13 @@ tl_tensor *tl_gaussian_nll_loss(tl_tensor *input, tl_tensor *target, tl_operand 
     if (!TL_PRESENT(input, target, var))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target, var));
-    tl_tensor *v = tl_computing_for(dtype, aligned_variance(var, input)), *floor = tl_number(eps);
+    tl_tensor *v = tl_to_compute_dtype(dtype, aligned_variance(var, input)),
+              *floor = tl_number(eps);
     v = tl_where(tl_lt(v, floor), tl_add(tl_sub(v, tl_detach(v)), floor), v);
-    tl_tensor *error = tl_sub(tl_computing_for(dtype, input), tl_computing_for(dtype, target));
+    tl_tensor *error =
+        tl_sub(tl_to_compute_dtype(dtype, input), tl_to_compute_dtype(dtype, target));
     tl_tensor *doubled = tl_add(tl_mul(error, tl_div(error, v)), tl_log(v));
     if (full)
         doubled = tl_add(doubled, tl_number(log(2 * M_PI)));
-    return TL_RESULT(tl_finish_loss(tl_times(doubled, 0.5), reduction, dtype));
+    return TL_RESULT(tl_finish_loss(tl_mul_number(doubled, 0.5), reduction, dtype));
 }

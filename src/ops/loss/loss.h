@@ -4,20 +4,20 @@
 
 #include "ops/common/formula.h"
 
-typedef enum { TL_MEAN_OF_LOSSES, TL_SUM_OF_LOSSES, TL_EACH_LOSS } tl_reduction;
+typedef enum { TL_MEAN_OF_LOSSES, TL_SUM_OF_LOSSES, TL_EACH_LOSS } tl_loss_reduction;
 
-tl_status tl_parse_reduction(const char *name, tl_reduction *reduction);
+tl_status tl_parse_reduction(const char *name, tl_loss_reduction *reduction);
 
-tl_tensor *tl_reduce_losses(tl_tensor *losses, tl_reduction reduction);
+tl_tensor *tl_reduce_losses(tl_tensor *losses, tl_loss_reduction reduction);
 
 /* Reduces as the named reduction says, and rounds to `dtype`. */
 tl_tensor *tl_finish_loss(tl_tensor *losses, const char *reduction, tl_dtype dtype);
 
-/* share * logarithm, where no share of an impossible class, 0 * -Inf, is 0. */
-static inline tl_tensor *tl_share_of(tl_tensor *share, tl_tensor *logarithm)
+/* factor * logarithm, where 0 * Inf is 0. */
+static inline tl_tensor *tl_mul_logarithm(tl_tensor *factor, tl_tensor *logarithm)
 {
-    tl_tensor *is_void = tl_logical_and(tl_eq(share, tl_number(0)), tl_isinf(logarithm));
-    return tl_mul(share, tl_where(is_void, tl_number(0), logarithm));
+    tl_tensor *is_indeterminate = tl_logical_and(tl_eq(factor, tl_number(0)), tl_isinf(logarithm));
+    return tl_mul(factor, tl_where(is_indeterminate, tl_number(0), logarithm));
 }
 
 /* tensor * weight, where `weight` may be TL_NONE. */

@@ -1,10 +1,10 @@
 /* Losses that ask one score or distance to beat another by a margin. */
 #include "ops/loss/loss.h"
 
-/* How far `lead` falls short of `margin`. */
-static tl_tensor *shortfall(tl_tensor *lead, double margin)
+/* max(0, margin - lead). */
+static tl_tensor *hinge(tl_tensor *lead, double margin)
 {
-    return tl_at_least(tl_sub(tl_number(margin), lead), 0);
+    return tl_clamp_below(tl_sub(tl_number(margin), lead), 0);
 }
 
 static tl_status check_same_ndim(const char *roles, tl_tensor *a, tl_tensor *b, tl_tensor *c)
@@ -24,11 +24,12 @@ tl_tensor *tl_margin_ranking_loss(tl_tensor *input1, tl_tensor *input2, tl_tenso
     if (check_same_ndim("input1, input2 and target", input1, input2, target))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input1, input2, target));
-    tl_tensor *lead = tl_sub(tl_computing_for(dtype, input1), tl_computing_for(dtype, input2));
-    return TL_RESULT(tl_finish_loss(shortfall(tl_mul(lead, target), margin), reduction, dtype));
+    tl_tensor *lead =
+        tl_sub(tl_to_compute_dtype(dtype, input1), tl_to_compute_dtype(dtype, input2));
+    return TL_RESULT(tl_finish_loss(hinge(tl_mul(lead, target), margin), reduction, dtype));
 }
 
-/* `alike` where it counts, plus `unlike` where that does. */
+/* `alike` where `counts_alike` is true, plus `unlike` where `counts_unlike` is. */
 static tl_tensor *by_label(tl_tensor *counts_alike, tl_tensor *alike, tl_tensor *counts_unlike,
                            tl_tensor *unlike)
 {
@@ -43,14 +44,14 @@ tl_tensor *tl_hinge_embedding_loss(tl_tensor *input, tl_tensor *target, double m
     if (!TL_PRESENT(input, target))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
-    tl_tensor *x = tl_computing_for(dtype, input);
-    tl_tensor *losses = by_label(tl_ne(target, tl_integer(-1)), x, tl_ne(target, tl_integer(1)),
-                                 shortfall(x, margin));
+    tl_tensor *x = tl_to_compute_dtype(dtype, input);
+    tl_tensor *losses =
+        by_label(tl_ne(target, tl_integer(-1)), x, tl_ne(target, tl_integer(1)), hinge(x, margin));
     return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
 }
 
-/* The rows over their lengths, which are padded as in PyTorch. */
-static tl_tensor *directions(tl_tensor *x)
+/* Each row divided by its norm, with PyTorch's epsilon. */
+static tl_tensor *unit_rows(tl_tensor *x)
 {
     tl_tensor *lengths = tl_norm(x, 2, TL_INTS(-1), true);
     return tl_div(x, tl_hypot(lengths, tl_full_like(lengths, tl_number(1e-6), NULL)));
@@ -70,10 +71,10 @@ tl_tensor *tl_cosine_embedding_loss(tl_tensor *input1, tl_tensor *input2, tl_ten
                             tl_shape_string(input1).text, tl_shape_string(input2).text,
                             tl_shape_string(target).text);
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input1, input2));
-    tl_tensor *a = tl_computing_for(dtype, input1), *b = tl_computing_for(dtype, input2);
-    tl_tensor *cosine = tl_sum_along(tl_mul(directions(a), directions(b)), -1);
+    tl_tensor *a = tl_to_compute_dtype(dtype, input1), *b = tl_to_compute_dtype(dtype, input2);
+    tl_tensor *cosine = tl_sum_along(tl_mul(unit_rows(a), unit_rows(b)), -1);
     tl_tensor *losses = by_label(tl_eq(target, tl_integer(1)), tl_sub(tl_number(1), cosine),
-                                 tl_eq(target, tl_integer(-1)), shortfall(tl_neg(cosine), -margin));
+                                 tl_eq(target, tl_integer(-1)), hinge(tl_neg(cosine), -margin));
     return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
 }
 
@@ -90,19 +91,20 @@ tl_tensor *tl_triplet_margin_loss(tl_tensor *anchor, tl_tensor *positive, tl_ten
     if (check_same_ndim("anchor, positive and negative", anchor, positive, negative))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(anchor, positive, negative));
-    tl_tensor *a = tl_computing_for(dtype, anchor), *like = tl_computing_for(dtype, positive),
-              *unlike = tl_computing_for(dtype, negative);
+    tl_tensor *a = tl_to_compute_dtype(dtype, anchor), *like = tl_to_compute_dtype(dtype, positive),
+              *unlike = tl_to_compute_dtype(dtype, negative);
     tl_tensor *far = tl_pairwise_distance(a, unlike, p, eps, false);
     if (options->swap)
         far = tl_minimum(far, tl_pairwise_distance(like, unlike, p, eps, false));
     tl_tensor *lead = tl_sub(far, tl_pairwise_distance(a, like, p, eps, false));
-    return TL_RESULT(tl_finish_loss(shortfall(lead, margin), options->reduction, dtype));
+    return TL_RESULT(tl_finish_loss(hinge(lead, margin), options->reduction, dtype));
 }
 
-/* The scores as [batch, classes], once the target is known to hold classes from `first` on. */
+/* The scores as [batch, classes]. Checks that the target's classes are in range, starting from
+ * `first`. */
 static tl_tensor *score_rows(tl_tensor *input, tl_tensor *target, int first, const char *reduction)
 {
-    tl_reduction parsed;
+    tl_loss_reduction parsed;
     if (!TL_PRESENT(input, target) || tl_parse_reduction(reduction, &parsed) ||
         tl_check_kind(input, "input", TL_FLOATING) || tl_check_kind(target, "target", TL_INTEGER))
         return NULL;
@@ -111,12 +113,12 @@ static tl_tensor *score_rows(tl_tensor *input, tl_tensor *target, int first, con
         return tl_fail_null(TL_ERR_SHAPE,
                             "got input %s, but needs [batch, classes] or [classes], with a class",
                             tl_shape_string(input).text);
-    double least, greatest;
-    if (tl_read_range(target, &least, &greatest))
+    double lowest, highest;
+    if (tl_read_range(target, &lowest, &highest))
         return NULL;
-    if (least < first || greatest >= (double)classes)
+    if (lowest < first || highest >= (double)classes)
         return tl_fail_null(TL_ERR_ARGUMENT, "target holds %.0f, but must be from %d to %" PRId64,
-                            least < first ? least : greatest, first, classes - 1);
+                            lowest < first ? lowest : highest, first, classes - 1);
     return tl_reshape(tl_widen(input), TL_INTS(input->numel / classes, classes));
 }
 

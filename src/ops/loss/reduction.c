@@ -2,7 +2,7 @@
 #include "ops/loss/loss.h"
 #include "ops/random/random.h"
 
-tl_status tl_parse_reduction(const char *name, tl_reduction *reduction)
+tl_status tl_parse_reduction(const char *name, tl_loss_reduction *reduction)
 {
     static const char *const names[] = {
         [TL_MEAN_OF_LOSSES] = "mean", [TL_SUM_OF_LOSSES] = "sum", [TL_EACH_LOSS] = "none"};
@@ -13,7 +13,7 @@ tl_status tl_parse_reduction(const char *name, tl_reduction *reduction)
                    name);
 }
 
-tl_tensor *tl_reduce_losses(tl_tensor *losses, tl_reduction reduction)
+tl_tensor *tl_reduce_losses(tl_tensor *losses, tl_loss_reduction reduction)
 {
     return reduction == TL_MEAN_OF_LOSSES  ? tl_mean(losses)
            : reduction == TL_SUM_OF_LOSSES ? tl_sum(losses)
@@ -22,7 +22,7 @@ tl_tensor *tl_reduce_losses(tl_tensor *losses, tl_reduction reduction)
 
 tl_tensor *tl_finish_loss(tl_tensor *losses, const char *reduction, tl_dtype dtype)
 {
-    tl_reduction parsed;
+    tl_loss_reduction parsed;
     if (!losses || tl_parse_reduction(reduction, &parsed))
         return NULL;
     return tl_cast(tl_reduce_losses(losses, parsed), dtype);
@@ -32,15 +32,15 @@ tl_tensor *tl_reduce_weighted(tl_tensor *losses, tl_tensor *weight, const char *
                               bool divides_by_weight)
 {
     TL_OPERATOR("reduce_weighted");
-    tl_reduction parsed;
+    tl_loss_reduction parsed;
     if (!TL_PRESENT(losses, weight) || tl_parse_reduction(reduction, &parsed))
         return NULL;
     if (!tl_ints_equal(tl_shape_of(losses), tl_shape_of(weight)))
         return tl_fail_null(TL_ERR_VALUE, "got weight %s, but the losses need one each, %s",
                             tl_shape_string(weight).text, tl_shape_string(losses).text);
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(losses, weight));
-    tl_tensor *shares = tl_computing_for(dtype, weight);
-    tl_tensor *products = tl_mul(tl_computing_for(dtype, losses), shares);
+    tl_tensor *shares = tl_to_compute_dtype(dtype, weight);
+    tl_tensor *products = tl_mul(tl_to_compute_dtype(dtype, losses), shares);
     if (divides_by_weight && parsed == TL_MEAN_OF_LOSSES)
         return TL_RESULT(tl_cast(tl_div(tl_sum(products), tl_sum(shares)), dtype));
     return TL_RESULT(tl_finish_loss(products, reduction, dtype));

@@ -1,4 +1,4 @@
-/* Step functions, whose gradient is zero, and what they leave. */
+/* Sign and rounding, whose gradients are zero, and the fractional part. */
 #include "ops/common/elementwise.h"
 
 static const tl_elementwise_op sign_op = {
@@ -100,7 +100,8 @@ tl_tensor *tl_round_decimals(tl_tensor *input, int64_t decimals)
     tl_tensor *x = tl_detach(tl_widen(input)), *power = tl_number(pow(10, fabs((double)decimals)));
     tl_tensor *whole = tl_round(decimals > 0 ? tl_mul(x, power) : tl_div(x, power));
     tl_tensor *rounded = decimals > 0 ? tl_div(whole, power) : tl_mul(whole, power);
-    /* Where scaling overflows, there was no digit to drop, or none to keep. */
+    /* If the scaled value overflows, x needs no rounding. If it rounds to zero, the result is zero
+     * even for an infinite power. */
     rounded = tl_where(tl_isfinite(whole), tl_where(tl_eq(whole, tl_number(0)), whole, rounded), x);
     return TL_RESULT(tl_record(tl_cast(rounded, input->dtype),
                                &(tl_node_spec){&round_op.derivative, TL_TENSORS(input)}));

@@ -123,7 +123,7 @@ tl_tensor *tl_logit(tl_tensor *input, tl_optional_real eps)
     TL_OPERATOR("logit");
     if (!TL_PRESENT(input))
         return NULL;
-    /* The two logarithms nearly cancel around one half, so they are taken with digits to spare. */
+    /* The two logarithms nearly cancel around 0.5, so they are taken in float64. */
     tl_tensor *x = tl_cast(input, TL_F64);
     if (eps.given && !(eps.value < 0)) {
         /* Unlike clamp's, this gradient passes at the bounds, and the lower wins if they cross. */

@@ -107,7 +107,7 @@ tl_tensor *tl_tan_(tl_tensor *input)
     return TL_RESULT(tl_unary_in_place(&tan_op, input));
 }
 
-/* 1 - x^2, in a form that keeps its digits near 1 and -1. */
+/* 1 - x^2, in a form that stays accurate near 1 and -1. */
 static tl_tensor *one_less_square(tl_tensor *x)
 {
     return tl_mul(tl_sub(tl_number(1), x), tl_add(x, tl_number(1)));

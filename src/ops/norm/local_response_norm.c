@@ -16,20 +16,22 @@ tl_tensor *tl_local_response_norm(tl_tensor *input, int64_t size, double alpha, 
         return TL_RESULT(input);
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
     int64_t batch = tl_size(input, 0), channels = tl_size(input, 1);
-    double least, greatest;
-    if (tl_read_range(input, &least, &greatest))
+    double lowest, highest;
+    if (tl_read_range(input, &lowest, &highest))
         return NULL;
-    /* Large values are squared in float64, and in units that keep their squares finite. */
-    double peak = fmax(-least, greatest), unit = isfinite(peak) ? fmax(1, peak / 1e150) : 1;
-    tl_tensor *x = tl_computing_for(peak < 1e9 ? dtype : TL_F64, input);
+    /* Large values are scaled down and squared in float64, so that their squares stay finite. */
+    double peak = fmax(-lowest, highest), unit = isfinite(peak) ? fmax(1, peak / 1e150) : 1;
+    tl_tensor *x = tl_to_compute_dtype(peak < 1e9 ? dtype : TL_F64, input);
     tl_tensor *scaled = unit > 1 ? tl_div(x, tl_number(unit)) : x;
 
-    /* The channels are pooled as a height. An even window gives one row too many, at the end. */
+    /* The channels are pooled as if they were the height. An even window gives one extra row, at
+     * the end. */
     tl_tensor *squares = tl_reshape(tl_square(scaled), TL_INTS(batch, 1, channels, -1));
     tl_pool_options windows = {.stride = TL_INTS(1), .padding = TL_INTS(size / 2, 0)};
     tl_tensor *means =
         tl_narrow(tl_avg_pool2d(squares, TL_INTS(size, 1), &windows), 2, 0, channels);
-    tl_tensor *base = tl_add(tl_times(tl_reshape_as(means, x), alpha), tl_number(k / unit / unit));
+    tl_tensor *base =
+        tl_add(tl_mul_number(tl_reshape_as(means, x), alpha), tl_number(k / unit / unit));
     tl_tensor *y = tl_div(scaled, tl_pow(base, tl_number(beta)));
-    return TL_RESULT(tl_cast(unit > 1 ? tl_times(y, pow(unit, 1 - 2 * beta)) : y, dtype));
+    return TL_RESULT(tl_cast(unit > 1 ? tl_mul_number(y, pow(unit, 1 - 2 * beta)) : y, dtype));
 }

@@ -8,5 +8,6 @@ tl_tensor *tl_normalize(tl_tensor *input, double p, tl_ints dim, double eps)
     if (tl_check_floating(input, "input"))
         return NULL;
     tl_tensor *x = tl_widen(input);
-    return TL_RESULT(tl_cast(tl_div(x, tl_at_least(tl_norm(x, p, dim, true), eps)), input->dtype));
+    return TL_RESULT(
+        tl_cast(tl_div(x, tl_clamp_below(tl_norm(x, p, dim, true), eps)), input->dtype));
 }

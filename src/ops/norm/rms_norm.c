@@ -25,12 +25,13 @@ tl_tensor *tl_rms_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *we
     for (int dim = first; dim < tl_ndim(input); dim++)
         last.values[last.count++] = dim;
 
-    /* Dividing by the peak, on which the result does not depend, keeps the squares finite. */
+    /* Scaling by the largest magnitude keeps the squares finite, and does not change the result. */
     tl_tensor *x = tl_widen(input);
     tl_tensor *floor =
         tl_number(tl_real_or(eps, input->dtype == TL_F64 ? DBL_EPSILON : FLT_EPSILON));
     if (input->numel) {
-        tl_tensor *peak = tl_at_least(tl_amax(tl_abs(tl_detach(x)), tl_dims_ints(&last), true), 1);
+        tl_tensor *peak =
+            tl_clamp_below(tl_amax(tl_abs(tl_detach(x)), tl_dims_ints(&last), true), 1);
         x = tl_div(x, peak);
         floor = tl_div(floor, tl_square(peak));
     }

@@ -18,7 +18,8 @@ tl_tensor *tl_norm_except_dim(tl_tensor *v, double pow, int64_t dim)
         if (d != kept)
             others.values[others.count++] = d;
     tl_order order = tl_row_major_order();
-    if (kept < tl_ndim(v) - 1) { /* PyTorch swaps it to the front, and back */
+    if (kept <
+        tl_ndim(v) - 1) { /* PyTorch's strides come from swapping `dim` to the front and back */
         order.dims[0] = (int8_t)kept;
         order.dims[kept] = 0;
     }

@@ -10,8 +10,8 @@ static tl_tensor *window_positions(tl_tensor *samples, int64_t size, int64_t ker
     double step = windows > 1 ? (double)(size - kernel) / (double)(windows - 1) : 0;
     tl_tensor *numbers = tl_arange_on_device_of(samples, windows),
               *last = tl_integer(size - kernel);
-    tl_tensor *starts = tl_sub(tl_trunc(tl_times(tl_add(samples, numbers), step)),
-                               tl_trunc(tl_times(samples, step)));
+    tl_tensor *starts = tl_sub(tl_trunc(tl_mul_number(tl_add(samples, numbers), step)),
+                               tl_trunc(tl_mul_number(samples, step)));
     starts = tl_where(tl_eq(numbers, tl_integer(windows - 1)), last,
                       tl_clamp(tl_cast(starts, TL_I64), tl_integer(0), last));
     return tl_add(tl_unsqueeze(starts, 2), tl_arange_on_device_of(samples, kernel));

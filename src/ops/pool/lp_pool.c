@@ -44,12 +44,12 @@ static tl_tensor *lp_pool(tl_tensor *input, int rank, double p, tl_ints kernel_s
     double sign = copysign(1, p);
     tl_tensor *x = tl_widen(input), *zero = tl_number(0), *one = tl_number(1);
     tl_tensor *magnitudes = tl_abs(isinf(p) ? x : tl_detach(x));
-    tl_tensor *peaks =
-        tl_times(window_maxima(tl_times(magnitudes, sign), rank, kernel_size, options), sign);
+    tl_tensor *peaks = tl_mul_number(
+        window_maxima(tl_mul_number(magnitudes, sign), rank, kernel_size, options), sign);
     if (!peaks || isinf(p))
         return tl_cast(peaks, input->dtype);
 
-    /* Each window is measured in units of its peak, which keeps the powers in range. */
+    /* Each window is divided by its largest magnitude, which keeps the powers in range. */
     tl_tensor *units = tl_where(tl_logical_or(tl_eq(peaks, zero), tl_isinf(peaks)), one, peaks);
     tl_tensor *plane = tl_ones((tl_ints){x->layout.shape + tl_ndim(x) - rank, rank},
                                &(tl_tensor_options){TL_BOOL, tl_device_of(x)});
@@ -59,8 +59,9 @@ static tl_tensor *lp_pool(tl_tensor *input, int rank, double p, tl_ints kernel_s
     tl_tensor *powers =
         tl_where(is_inside, tl_pow(tl_where(is_inside, ratios, one), tl_number(p)), zero);
     tl_tensor *means = tl_div(tl_sum_along(powers, -1), tl_sum_along(is_inside, -1));
-    tl_tensor *sums = tl_times(means, (double)kernel[0] * (double)kernel[1] * (double)kernel[2]);
-    /* A root is infinitely steep at zero, so no gradient passes there. */
+    tl_tensor *sums =
+        tl_mul_number(means, (double)kernel[0] * (double)kernel[1] * (double)kernel[2]);
+    /* A root's derivative is infinite at zero, so the gradient there is taken as zero. */
     tl_tensor *is_zero = tl_eq(sums, zero);
     tl_tensor *roots = tl_pow(tl_where(is_zero, one, sums), tl_number(1 / p));
     tl_tensor *y = tl_mul(units, tl_where(is_zero, tl_number(pow(0, 1 / p)), roots));

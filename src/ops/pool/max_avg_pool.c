@@ -80,8 +80,8 @@ static tl_status find_adaptive_geometry(tl_tensor *input, int rank, tl_ints outp
                : TL_OK;
 }
 
-/* Volumes stay channels-last through plain maxima, even without a batch. Lines do not, unless the
- * indices are kept. */
+/* As in PyTorch, non-adaptive 3-D max pooling keeps channels-last, even without a batch. 1-D
+ * pooling keeps it only if the indices are returned. */
 static tl_order maxima_order(const tl_tensor *input, int rank, const tl_pool *pool,
                              bool has_indices)
 {
@@ -99,7 +99,7 @@ static tl_order maxima_order(const tl_tensor *input, int rank, const tl_pool *po
                : row_major;
 }
 
-/* One mean for each channel is a reduction, which keeps even a volume channels-last. */
+/* Global average pooling is a reduction in PyTorch, which keeps channels-last even in 3-D. */
 static tl_order averages_order(const tl_tensor *input, int rank, const tl_pool *pool)
 {
     bool is_global =
@@ -118,8 +118,8 @@ static tl_tensor *pick(tl_tensor *image, tl_tensor *indices, int rank)
 {
     tl_tensor *places = tl_clamp(tl_cast(indices, TL_I64), tl_integer(0), TL_NONE);
     tl_tensor *picked = tl_gather(tl_flatten(image, -rank, -1), -1, tl_flatten(places, -rank, -1));
-    return tl_fill_where(tl_reshape_as(picked, indices), tl_lt(indices, tl_integer(0)),
-                         tl_integer(0));
+    return tl_masked_fill_any_layout(tl_reshape_as(picked, indices), tl_lt(indices, tl_integer(0)),
+                                     tl_integer(0));
 }
 
 static tl_tensor *spread_grad(const tl_backward_context *ctx, int input)
@@ -269,22 +269,22 @@ static tl_status find_unpooled_sizes(const tl_tensor *input, int rank, const tl_
     for (int axis = 3 - rank; axis < 3; axis++) {
         bool overflow = false;
         int64_t stride = pool->stride[axis],
-                least = tl_checked_mul(sizes[axis] - 1, stride, &overflow);
-        least = tl_checked_add(least, pool->kernel[axis], &overflow);
-        least =
-            tl_checked_add(least, tl_checked_mul(-2, pool->padding[axis], &overflow), &overflow);
-        int64_t most = tl_checked_add(least, stride - 1, &overflow);
-        if (overflow || least <= 0)
+                lowest = tl_checked_mul(sizes[axis] - 1, stride, &overflow);
+        lowest = tl_checked_add(lowest, pool->kernel[axis], &overflow);
+        lowest =
+            tl_checked_add(lowest, tl_checked_mul(-2, pool->padding[axis], &overflow), &overflow);
+        int64_t most = tl_checked_add(lowest, stride - 1, &overflow);
+        if (overflow || lowest <= 0)
             return refuse_windows(input, pool, rank,
                                   overflow ? "the output's size overflows 64 bits"
                                            : "the output would be empty");
-        sizes[axis] = given.count ? given.values[given.count - 3 + axis] : least;
-        if (sizes[axis] <= tl_imax(least - stride, 0) || sizes[axis] > most)
+        sizes[axis] = given.count ? given.values[given.count - 3 + axis] : lowest;
+        if (sizes[axis] <= tl_imax(lowest - stride, 0) || sizes[axis] > most)
             return tl_fail(TL_ERR_VALUE,
                            "output_size %s has %" PRId64 " where input %s needs %" PRId64
                            " to %" PRId64,
                            tl_ints_string(given).text, sizes[axis], tl_shape_string(input).text,
-                           tl_imax(least - stride, 0) + 1, most);
+                           tl_imax(lowest - stride, 0) + 1, most);
     }
     return TL_OK;
 }
@@ -302,7 +302,7 @@ static tl_tensor *max_unpool(tl_tensor *input, tl_tensor *indices, int rank, tl_
     if (!tl_ints_equal(tl_shape_of(input), tl_shape_of(indices)))
         return tl_fail_null(TL_ERR_SHAPE, "indices has shape %s, but needs that of input %s",
                             tl_shape_string(indices).text, tl_shape_string(input).text);
-    /* Here PyTorch takes a line for a column, where elsewhere it takes it for a row. */
+    /* Here PyTorch treats a 1-D input as [L, 1], where elsewhere it uses [1, L]. */
     tl_tensor *pictures = rank == 1 ? tl_unsqueeze(tl_detach(input), -1) : input;
     bool is_channels_last = pictures && rank < 3 && tl_resembles_channels_last(&pictures->layout);
     tl_order order =

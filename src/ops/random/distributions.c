@@ -1,5 +1,5 @@
-/* Distributions that are functions of uniform and normal values. They are computed in float64,
- * whose uniform values are too fine ever to land on a pole. */
+/* Distributions that are functions of uniform and normal values. They are computed in float64, so
+ * that a uniform value practically never hits a singularity of the function. */
 #include <float.h>
 
 #include "ops/common/elementwise.h"
@@ -78,10 +78,10 @@ static tl_status check_deviations(tl_tensor *std)
     if (tl_is_queued(std))
         return tl_refuse_later(tl_logical_not(tl_ge(std, tl_integer(0))),
                                "std holds a value that is not at least 0");
-    double least;
-    TL_TRY(tl_read(tl_amin(std, TL_NO_INTS, false), TL_F64, &least, 1));
-    return least >= 0 ? TL_OK
-                      : tl_fail(TL_ERR_ARGUMENT, "std holds %g, but needs at least 0", least);
+    double lowest;
+    TL_TRY(tl_read(tl_amin(std, TL_NO_INTS, false), TL_F64, &lowest, 1));
+    return lowest >= 0 ? TL_OK
+                       : tl_fail(TL_ERR_ARGUMENT, "std holds %g, but needs at least 0", lowest);
 }
 
 tl_tensor *tl_normal(tl_operand *mean, tl_operand *std, tl_generator *generator)
@@ -112,34 +112,34 @@ tl_tensor *tl_normal_sized(double mean, double std, tl_ints size, tl_generator *
     return TL_RESULT(tl_finish_creation(tl_normal_(blank, mean, std, generator), options));
 }
 
-/* The weights in float64, scaled so that the greatest of each row is 1. */
+/* The weights in float64, scaled so that each row's maximum is 1. */
 static tl_tensor *checked_weights(tl_tensor *input)
 {
     tl_tensor *weights = tl_cast(tl_detach(input), TL_F64);
     tl_tensor *peaks = tl_amax(weights, TL_INTS(-1), true);
-    double least, greatest, min_peak;
-    if (tl_read(tl_amin(weights, TL_NO_INTS, false), TL_F64, &least, 1) ||
-        tl_read(tl_amax(peaks, TL_NO_INTS, false), TL_F64, &greatest, 1) ||
+    double lowest, highest, min_peak;
+    if (tl_read(tl_amin(weights, TL_NO_INTS, false), TL_F64, &lowest, 1) ||
+        tl_read(tl_amax(peaks, TL_NO_INTS, false), TL_F64, &highest, 1) ||
         tl_read(tl_amin(peaks, TL_NO_INTS, false), TL_F64, &min_peak, 1))
         return NULL;
-    if (!(least >= 0 && isfinite(greatest)))
+    if (!(lowest >= 0 && isfinite(highest)))
         return tl_fail_null(TL_ERR_ARGUMENT,
                             "input holds %g, but weights must be finite and not negative",
-                            least >= 0 ? greatest : least);
+                            lowest >= 0 ? highest : lowest);
     if (min_peak == 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "a row of input %s is all zeros, so it has no outcome",
                             tl_shape_string(input).text);
     return tl_div(weights, peaks);
 }
 
-/* Counts the running shares that do not exceed a uniform value, a bit of the count at a time. The
- * last share is 1, which always does. */
+/* Inverse CDF sampling by binary search: counts the CDF values that do not exceed a uniform draw,
+ * one bit of the count at a time. The last CDF value is 1, which always exceeds it. */
 static tl_tensor *draws_with_replacement(tl_tensor *weights, tl_tensor *counts,
                                          tl_generator *generator)
 {
     tl_tensor *sums = tl_cumsum(weights, -1, TL_F64);
-    tl_tensor *shares = tl_div(sums, tl_narrow(sums, -1, -1, 1));
-    tl_tensor *marks = standard(TL_RANDOM_UNIFORM, counts, generator);
+    tl_tensor *cdf = tl_div(sums, tl_narrow(sums, -1, -1, 1));
+    tl_tensor *uniforms = standard(TL_RANDOM_UNIFORM, counts, generator);
     int64_t last = tl_size(weights, -1) - 1;
     for (int64_t bit = INT64_C(1) << 62; bit > 0; bit /= 2) {
         if (bit > last)
@@ -147,7 +147,7 @@ static tl_tensor *draws_with_replacement(tl_tensor *weights, tl_tensor *counts,
         tl_scope step = tl_scope_open();
         tl_tensor *probe =
             tl_clamp_(tl_add(counts, tl_integer(bit - 1)), TL_NONE, tl_integer(last));
-        tl_tensor *is_beyond = tl_le(tl_gather(shares, -1, probe), marks);
+        tl_tensor *is_beyond = tl_le(tl_gather(cdf, -1, probe), uniforms);
         counts = tl_scope_return(step, tl_add_(counts, tl_mul(is_beyond, tl_integer(bit))));
     }
     return counts;
@@ -176,7 +176,7 @@ tl_tensor *tl_multinomial(tl_tensor *input, int64_t num_samples, bool replacemen
         return input->numel ? NULL : TL_RESULT(zeros);
     if (replacement)
         return TL_RESULT(draws_with_replacement(weights, zeros, generator));
-    /* Outcomes arrive after exponential waits, at rates that are their weights. */
+    /* Sampling without replacement: the top k of weight / Exponential(1). */
     tl_tensor *speeds = tl_div_(weights, exponentials(weights, generator));
     return TL_RESULT(tl_copy_(zeros, tl_topk(speeds, num_samples, -1, true, true).indices, false));
 }

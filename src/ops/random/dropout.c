@@ -3,10 +3,10 @@
 #include "ops/common/result_layout.h"
 #include "ops/random/random.h"
 
-static tl_tensor *to_zero(tl_tensor *input, tl_tensor *blank_mask, double p, bool inplace)
+static tl_tensor *to_zero(tl_tensor *input, tl_tensor *empty_mask, double p, bool inplace)
 {
     tl_random_params kept = {TL_RANDOM_BERNOULLI, 1 - p, p < 1 ? 1 / (1 - p) : 0};
-    tl_tensor *mask = tl_draw(blank_mask, kept, NULL);
+    tl_tensor *mask = tl_draw(empty_mask, kept, NULL);
     return inplace ? tl_mul_(input, mask) : tl_mul(input, mask);
 }
 

@@ -4,7 +4,7 @@
 
 #include "ops/common/operator.h"
 
-typedef tl_tensor *tl_dropout_function(tl_tensor *input, tl_tensor *blank_mask, double p,
+typedef tl_tensor *tl_dropout_function(tl_tensor *input, tl_tensor *empty_mask, double p,
                                        bool inplace);
 
 /* The mask varies along the first `varying_dims` dimensions, and is shared along the rest. */

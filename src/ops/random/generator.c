@@ -11,7 +11,7 @@ typedef tl_stream_position position;
 struct tl_generator {
     tl_object object;
     position at;
-    /* Handed back until the next draw, so that a state of PyTorch's passes through unchanged. */
+    /* Returned until the next draw, so that a state from PyTorch round-trips unchanged. */
     bool is_at_given;
     tl_random_state given;
 };
@@ -22,7 +22,7 @@ enum { EARLY_STATE_BYTES = 5048 };
 static const tl_object_type generator_type = {0};
 static tl_generator default_generator = {.object = {.count = 1, .type = &generator_type}};
 
-/* It is held only for a moment, so one serves every generator, and fork() can wait for it. */
+/* Held only briefly, so one mutex serves every generator, and fork() can wait for it. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void lock(void)

@@ -5,7 +5,7 @@
 #include "ops/common/result_layout.h"
 #include "ops/random/random.h"
 
-/* For each dtype, the run of whole numbers that it holds without a gap, and its largest value. */
+/* For each dtype, the range of integers that it represents exactly, and its largest value. */
 static const struct {
     int64_t lowest, highest;
     double largest;
@@ -190,8 +190,8 @@ tl_status tl_check_probabilities(tl_tensor *values, const char *role)
                    least >= 0 ? greatest : least);
 }
 
-/* A bool tensor like `model`, true with the probabilities `p`. */
-static tl_tensor *trials(tl_tensor *model, tl_tensor *p, tl_generator *generator)
+/* Bernoulli trials: a bool tensor like `model`, true with the probabilities `p`. */
+static tl_tensor *bernoulli_trials(tl_tensor *model, tl_tensor *p, tl_generator *generator)
 {
     tl_tensor *chances = tl_new_like(model, p->dtype == TL_F64 ? TL_F64 : TL_F32);
     return tl_lt(tl_draw(chances, unit_uniform, generator), p);
@@ -203,7 +203,8 @@ tl_tensor *tl_bernoulli(tl_tensor *input, tl_generator *generator)
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_FLOATING) ||
         tl_check_probabilities(input, "input"))
         return NULL;
-    return TL_RESULT(tl_in_row_major(tl_cast(trials(input, input, generator), input->dtype)));
+    return TL_RESULT(
+        tl_in_row_major(tl_cast(bernoulli_trials(input, input, generator), input->dtype)));
 }
 
 tl_tensor *tl_bernoulli_(tl_tensor *input, tl_operand *p, tl_generator *generator)
@@ -218,7 +219,7 @@ tl_tensor *tl_bernoulli_(tl_tensor *input, tl_operand *p, tl_generator *generato
     if (!tl_broadcasts_to(tl_shape_of(p), tl_shape_of(input)))
         return tl_fail_null(TL_ERR_SHAPE, "p %s does not broadcast to input %s",
                             tl_shape_string(p).text, tl_shape_string(input).text);
-    return TL_RESULT(tl_copy_(input, trials(input, p, generator), false));
+    return TL_RESULT(tl_copy_(input, bernoulli_trials(input, p, generator), false));
 }
 
 tl_tensor *tl_bernoulli_like(tl_tensor *input, double p, tl_generator *generator)

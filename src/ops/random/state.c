@@ -46,7 +46,7 @@ tl_stream_position tl_decode_position(const tl_random_state *state)
     uint64_t hash = scrambled((uint64_t)state->left);
     for (int i = 0; i < TL_TWISTER_WORDS; i++)
         hash = scrambled(hash + state->words[i]);
-    at.draws = hash >> 5; /* leaves room to count on, in a GPU's form of the state too */
+    at.draws = hash >> 5; /* leaves headroom for more draws, in a GPU's form of the state too */
     return at;
 }
 

@@ -24,10 +24,10 @@ _Static_assert(sizeof(tl_random_state) == 5056 && __BYTE_ORDER__ == __ORDER_LITT
 
 void tl_encode_position(tl_stream_position at, tl_random_state *state);
 
-/* The reverse. Each state that PyTorch made stands for a position of its own, with its seed. */
+/* The inverse. A state that PyTorch made maps to a position of its own, with the same seed. */
 tl_stream_position tl_decode_position(const tl_random_state *state);
 
-/* Whether PyTorch would take it. */
+/* Whether PyTorch would accept the state. */
 bool tl_is_random_state(const tl_random_state *state);
 
 #endif

@@ -14,14 +14,14 @@ static inline tl_status tl_check_min_dims(tl_tensor *input, int ndim)
                    tl_shape_string(input).text, ndim);
 }
 
-/* Of integers; both are 0 if there are none. */
-static inline tl_status tl_read_integer_range(tl_tensor *values, int64_t *least, int64_t *greatest)
+/* Reads the minimum and maximum of an integer tensor. Both are 0 if it is empty. */
+static inline tl_status tl_read_integer_range(tl_tensor *values, int64_t *lowest, int64_t *highest)
 {
-    *least = *greatest = 0;
+    *lowest = *highest = 0;
     if (values->numel == 0)
         return TL_OK;
-    TL_TRY(tl_read(tl_amin(values, TL_NO_INTS, false), TL_I64, least, 1));
-    return tl_read(tl_amax(values, TL_NO_INTS, false), TL_I64, greatest, 1);
+    TL_TRY(tl_read(tl_amin(values, TL_NO_INTS, false), TL_I64, lowest, 1));
+    return tl_read(tl_amax(values, TL_NO_INTS, false), TL_I64, highest, 1);
 }
 
 #endif

@@ -89,7 +89,7 @@ tl_tensor *tl_fill_diagonal_(tl_tensor *input, tl_operand *fill_value, bool wrap
     while (tl_ndim(diagonal) > 1)
         diagonal = tl_diagonal(diagonal, 0, 0, 1);
     bool is_filled = tl_fill_(diagonal, fill_value);
-    /* A tall matrix starts again after one spare row. */
+    /* With `wrap`, the diagonal of a tall matrix restarts after skipping one row. */
     int64_t period = layout->shape[1] + 1, rows = wrap && input->numel ? layout->shape[0] : 0;
     for (int64_t row = period; is_filled && row < rows; row += period)
         is_filled = tl_fill_(tl_diagonal(input, -row, 0, 1), fill_value);

@@ -1,4 +1,5 @@
-/* Unfold and fold. On an image that is already padded, each is the other's derivative. */
+/* Unfold and fold (im2col and col2im). On an image that is already padded, each is the other's
+ * derivative. */
 #include "kernel/elementwise.h"
 #include "ops/common/image.h"
 
@@ -60,7 +61,7 @@ static tl_tensor *unfold_into(tl_tensor *columns, tl_tensor *image, const patch_
                      &(tl_node_spec){&unfold_derivative, .inputs = TL_TENSORS(image), TL_ARGS(*g)});
 }
 
-/* Keeps one place of the two dimensions from `dim` on, counting in row-major order. */
+/* Selects one position of dimensions `dim` and `dim` + 1, counted in row-major order. */
 static tl_tensor *slice_of(const tl_tensor *tensor, tl_layout taps, int dim, int64_t place)
 {
     taps.offset += place / taps.shape[dim + 1] * taps.strides[dim] +
@@ -69,8 +70,8 @@ static tl_tensor *slice_of(const tl_tensor *tensor, tl_layout taps, int dim, int
     return tl_alias(tensor, &taps);
 }
 
-/* Neither one tap of every patch nor one whole patch overlaps itself, so the sum goes by whichever
- * there are fewer of. `image` starts as zeros. */
+/* Accumulates one kernel tap of every patch at a time, or one whole patch at a time, whichever
+ * needs fewer steps. Neither overlaps itself. `image` starts as zeros. */
 static tl_tensor *fold_into(tl_tensor *image, tl_tensor *columns, const patch_grid *g)
 {
     if (!TL_PRESENT(image, columns))

@@ -13,12 +13,13 @@ typedef struct {
     int64_t before[TL_MAX_DIMS], after[TL_MAX_DIMS];
 } padding;
 
-/* `count` places of the result from `start` on, which show the input from `source` on by `step`. */
+/* `count` elements of the result from `start`, which read the input from `source` with stride
+ * `step`. */
 typedef struct {
     int64_t start, count, source, step;
 } part;
 
-/* Places count from the input's first element, so those in the padding before it are negative. */
+/* Positions count from the input's first element, so those in the leading padding are negative. */
 static part part_of(const padding *p, int dim, int64_t size, int which)
 {
     int64_t before = p->before[dim], after = p->after[dim], low = -before, high = size + after;
@@ -44,10 +45,10 @@ static void restrict_to(tl_layout *layout, int dim, int64_t start, int64_t count
     layout->strides[dim] *= step;
 }
 
-/* The same box of elements in the plain tensor and in the padded one. */
+/* Corresponding regions of the unpadded and the padded tensor. */
 typedef struct {
     tl_layout plain, padded;
-    tl_dims repeated; /* where `plain` shows one element many times */
+    tl_dims repeated; /* where `plain` repeats one element */
 } region;
 
 static int count_regions(const padding *p, int ndim)
@@ -149,8 +150,8 @@ static tl_tensor *pad_grad(const tl_backward_context *ctx, int input)
         dx, &(tl_node_spec){&unpad_derivative, .inputs = TL_TENSORS(ctx->grad), TL_ARGS(*p)});
 }
 
-/* The rule that one dimension's amounts break, or NULL. */
-static const char *fault_in(int mode, int64_t size, int64_t before, int64_t after)
+/* Why this padding of one dimension is invalid, or NULL if it is valid. */
+static const char *padding_error(int mode, int64_t size, int64_t before, int64_t after)
 {
     const int64_t limit = INT64_MAX / 8;
     if (before > limit || before < -limit || after > limit || after < -limit || size > limit)
@@ -183,7 +184,7 @@ static tl_status read_amounts(const tl_tensor *input, tl_ints pad, padding *p, t
     *shape = tl_dims_of(tl_shape_of(input));
     for (int dim = p->first_dim; dim < ndim; dim++) {
         const int64_t *pair = pad.values + 2 * (ndim - 1 - dim);
-        const char *fault = fault_in(p->mode, shape->values[dim], pair[0], pair[1]);
+        const char *fault = padding_error(p->mode, shape->values[dim], pair[0], pair[1]);
         if (fault)
             return tl_fail(TL_ERR_SHAPE,
                            "cannot pad dimension %d of input %s by %" PRId64 " and %" PRId64 ": %s",

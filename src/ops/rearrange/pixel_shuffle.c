@@ -9,7 +9,7 @@ typedef struct {
 static tl_tensor *shuffle_grad(const tl_backward_context *ctx, int input);
 static const tl_derivative shuffle_derivative = {"PixelShuffleBackward", .grad = shuffle_grad};
 
-/* Sees both the small image [..., C r r, H, W] and the large one as [..., C, H, W, r, r]. */
+/* Views both the small image [..., C r r, H, W] and the large one as [..., C, H, W, r, r]. */
 static tl_tensor *shuffle_into(tl_tensor *output, tl_tensor *input, shuffle_args args)
 {
     if (!output)

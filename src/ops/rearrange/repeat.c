@@ -17,18 +17,18 @@ tl_tensor *tl_tile(tl_tensor *input, tl_ints dims)
 static tl_status count_repeats(tl_tensor *repeats, int64_t count, tl_optional_int output_size,
                                int64_t *total)
 {
-    int64_t least, greatest;
+    int64_t lowest, highest;
     TL_TRY(tl_check_kind(repeats, "repeats", TL_INTEGER));
     if (repeats->layout.ndim > 1 || (repeats->numel != 1 && repeats->numel != count))
         return tl_fail(TL_ERR_SHAPE, "repeats is %s, but must hold one count, or %" PRId64,
                        tl_shape_string(repeats).text, count);
-    TL_TRY(tl_read_integer_range(repeats, &least, &greatest));
-    if (least < 0 || greatest > INT64_MAX / 16 / tl_imax(count, 1))
+    TL_TRY(tl_read_integer_range(repeats, &lowest, &highest));
+    if (lowest < 0 || highest > INT64_MAX / 16 / tl_imax(count, 1))
         return tl_fail(TL_ERR_ARGUMENT,
                        "repeats holds %" PRId64 ", but counts cannot be negative, or overflow",
-                       least < 0 ? least : greatest);
-    *total = count * greatest;
-    if (least != greatest)
+                       lowest < 0 ? lowest : highest);
+    *total = count * highest;
+    if (lowest != highest)
         TL_TRY(tl_read(tl_sum(repeats), TL_I64, total, 1));
     if (tl_int_or(output_size, *total) == *total)
         return TL_OK;
@@ -36,7 +36,7 @@ static tl_status count_repeats(tl_tensor *repeats, int64_t count, tl_optional_in
                    output_size.value, *total);
 }
 
-/* Each place comes from the element whose number is that of the runs which end by there. */
+/* The source index of each output position: the number of runs that end at or before it. */
 static tl_tensor *sources_of_repeats(tl_tensor *repeats, int64_t total)
 {
     tl_tensor *ends = tl_cumsum(repeats, 0, TL_I64);

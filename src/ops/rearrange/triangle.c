@@ -10,10 +10,10 @@ tl_tensor *tl_triangle_mask(tl_triangle side, int64_t rows, int64_t columns, int
         return NULL;
     if (numel == 0)
         return tl_empty(TL_INTS(rows, columns), &(tl_tensor_options){TL_BOOL, device});
-    tl_tensor_options beside = {.device = device};
+    tl_tensor_options same_device = {.device = device};
     int64_t first = tl_imin(tl_imax(diagonal, -rows), columns);
-    tl_tensor *edge = tl_arange(tl_integer(first), tl_integer(first + rows), TL_NONE, &beside);
-    tl_tensor *column = tl_arange(TL_NONE, tl_integer(columns), TL_NONE, &beside);
+    tl_tensor *edge = tl_arange(tl_integer(first), tl_integer(first + rows), TL_NONE, &same_device);
+    tl_tensor *column = tl_arange(TL_NONE, tl_integer(columns), TL_NONE, &same_device);
     return (side == TL_LOWER ? tl_le : tl_ge)(column, tl_unsqueeze(edge, 1));
 }
 
@@ -48,7 +48,7 @@ static tl_tensor *keep_triangle(tl_tensor *input, tl_triangle side, int64_t diag
     tl_node_spec spec = {&triangle_derivatives[side], TL_TENSORS(input), TL_ARGS(args)};
     tl_tensor *values = tl_clone(tl_detach(input), TL_CONTIGUOUS_FORMAT);
     values = tl_masked_fill_(values, tl_logical_not(kept), tl_integer(0));
-    return tl_deliver(values, inplace ? input : TL_NONE, &spec);
+    return tl_record_or_write(values, inplace ? input : TL_NONE, &spec);
 }
 
 tl_tensor *tl_tril(tl_tensor *input, int64_t diagonal)

@@ -2,7 +2,7 @@
 #include "ops/common/creation.h"
 #include "ops/common/elementwise.h"
 
-/* The least and the greatest of the elements, of which there are some, as `dtype`. */
+/* Reads the minimum and maximum of a non-empty tensor, as `dtype`. */
 static tl_status read_range(tl_tensor *input, tl_dtype dtype, void *range)
 {
     return tl_read(tl_stack(tl_aminmax(tl_detach(input), TL_NO_INT, false), 0), dtype, range, 2);

@@ -20,8 +20,8 @@ static tl_tensor *power_of_magnitude(tl_tensor *x, double p)
                     tl_pow(tl_where(is_zero, tl_number(1), x), tl_number(p)));
 }
 
-/* In units of the element that counts most, so that no power overflows or vanishes. The result does
- * not depend on the unit, so neither does any derivative. */
+/* Scales by the dominant element, so that no power overflows or underflows. The result does not
+ * depend on the scale, so neither does any derivative. */
 static tl_tensor *general_norm(tl_tensor *sizes, double p, tl_ints dim, bool keepdim)
 {
     tl_tensor *unit = tl_number(1);

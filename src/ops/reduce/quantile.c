@@ -10,7 +10,7 @@ static tl_status plan_choice(tl_tensor *input, int64_t dim, tl_reduction *plan)
 }
 
 /* The elements at `indices`, which have size 1 along `dim`. */
-static tl_selection chosen(tl_tensor *input, int64_t dim, tl_tensor *indices, bool keepdim)
+static tl_selection select_at(tl_tensor *input, int64_t dim, tl_tensor *indices, bool keepdim)
 {
     tl_selection found = {tl_gather(input, dim, indices), indices};
     if (keepdim || tl_ndim(input) == 0)
@@ -33,7 +33,7 @@ tl_selection tl_kthvalue(tl_tensor *input, int64_t k, int64_t dim, bool keepdim)
     }
     tl_tensor *order = tl_topk(tl_detach(input), k, dim, false, true).indices;
     tl_tensor *last = input->layout.ndim ? tl_narrow(order, dim, k - 1, 1) : order;
-    tl_selection found = chosen(input, dim, tl_clone(last, TL_CONTIGUOUS_FORMAT), keepdim);
+    tl_selection found = select_at(input, dim, tl_clone(last, TL_CONTIGUOUS_FORMAT), keepdim);
     return TL_SELECTION_RESULT(found.values, found.indices);
 }
 
@@ -52,7 +52,8 @@ static tl_selection median_along(tl_tensor *input, int64_t dim, bool keepdim, bo
     tl_tensor *rank = tl_div_rounded(tl_sub(numbers, tl_integer(1)), tl_integer(2), "trunc");
     if (!skips_nan)
         rank = tl_where(tl_eq(numbers, tl_integer(plan.count)), rank, numbers);
-    return chosen(input, dim, tl_gather(tl_argsort(input, dim, false, true), dim, rank), keepdim);
+    return select_at(input, dim, tl_gather(tl_argsort(input, dim, false, true), dim, rank),
+                     keepdim);
 }
 
 tl_selection tl_median_along(tl_tensor *input, int64_t dim, bool keepdim)
@@ -107,7 +108,7 @@ static tl_status check_quantile(tl_tensor *input, tl_tensor *q)
     TL_TRY(tl_check_same_dtype(input, q->is_number ? TL_NONE : q, "q"));
     bool is_in_range;
     tl_tensor *are_shares = tl_logical_and(tl_ge(q, tl_integer(0)), tl_le(q, tl_integer(1)));
-    TL_TRY(tl_read_truth(tl_all(are_shares, TL_NO_INTS, false), &is_in_range));
+    TL_TRY(tl_read_bool(tl_all(are_shares, TL_NO_INTS, false), &is_in_range));
     if (q->layout.ndim > 1 || !is_in_range)
         return tl_fail(TL_ERR_ARGUMENT, "q, of shape %s, must be a number or a vector, in [0, 1]",
                        tl_shape_string(q).text);
@@ -119,8 +120,9 @@ static tl_tensor *at_ranks(tl_tensor *sorted, tl_tensor *ranks)
     return tl_gather(sorted, -1, tl_cast(ranks, TL_I64));
 }
 
-/* Unlike lerp(), this holds where an end is infinite. */
-static tl_tensor *between(tl_tensor *sorted, tl_tensor *ranks, tl_tensor *weight)
+/* Interpolates between the values at neighbouring ranks. Unlike lerp(), it is right where one is
+ * infinite. */
+static tl_tensor *interpolate_ranks(tl_tensor *sorted, tl_tensor *ranks, tl_tensor *weight)
 {
     tl_tensor *below = at_ranks(sorted, ranks), *above = at_ranks(sorted, tl_ceil(ranks));
     tl_tensor *is_infinite = tl_logical_or(tl_isinf(below), tl_isinf(above));
@@ -130,9 +132,9 @@ static tl_tensor *between(tl_tensor *sorted, tl_tensor *ranks, tl_tensor *weight
 static tl_tensor *interpolated(tl_tensor *sorted, tl_tensor *ranks, const char *how)
 {
     if (!how || strcmp(how, "linear") == 0)
-        return between(sorted, ranks, tl_cast(tl_frac(ranks), tl_dtype_of(sorted)));
+        return interpolate_ranks(sorted, ranks, tl_cast(tl_frac(ranks), tl_dtype_of(sorted)));
     if (strcmp(how, "midpoint") == 0)
-        return between(sorted, ranks, tl_number(0.5));
+        return interpolate_ranks(sorted, ranks, tl_number(0.5));
     if (strcmp(how, "lower") == 0)
         return at_ranks(sorted, ranks);
     if (strcmp(how, "higher") == 0)
@@ -154,15 +156,16 @@ static tl_tensor *quantile(tl_tensor *input, tl_tensor *q, tl_optional_int dim, 
     tl_tensor *lines = dim.given && input->layout.ndim
                            ? tl_movedim(input, TL_INTS(dim.value), TL_INTS(-1))
                            : tl_flatten(input, 0, -1);
-    /* Ranks round as the input does, as in PyTorch, for as long as its dtype can count them. */
+    /* As in PyTorch, ranks are computed in the input's dtype, unless float32 could not represent
+     * them exactly. */
     tl_dtype real = plan.count > 1 << 24 ? TL_F64 : input->dtype;
     tl_tensor *numbers = count_numbers(lines, -1);
     tl_tensor *last =
         tl_cast(tl_clamp(tl_sub(numbers, tl_integer(1)), tl_integer(0), TL_NONE), real);
     tl_tensor *ranks = tl_mul(last, tl_cast(q, real));
     if (!skips_nan)
-        ranks = tl_fill_where(ranks, tl_lt(numbers, tl_integer(plan.count)),
-                              tl_integer(plan.count - 1));
+        ranks = tl_masked_fill_any_layout(ranks, tl_lt(numbers, tl_integer(plan.count)),
+                                          tl_integer(plan.count - 1));
     tl_tensor *values = interpolated(tl_sort(lines, -1, false, true).values, ranks, interpolation);
 
     int64_t shape[TL_MAX_DIMS + 1];

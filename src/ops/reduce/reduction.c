@@ -62,7 +62,7 @@ tl_tensor *tl_unreduce(const tl_backward_context *ctx, tl_tensor *reduced)
     return tl_reshape(reduced, tl_dims_ints(&shape));
 }
 
-tl_tensor *tl_accumulated_as(tl_tensor *input, tl_dtype *dtype)
+tl_tensor *tl_accumulation_input(tl_tensor *input, tl_dtype *dtype)
 {
     if (!*dtype)
         *dtype = tl_is_floating_point(input) ? input->dtype : TL_I64;

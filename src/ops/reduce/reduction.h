@@ -8,7 +8,7 @@
 typedef struct {
     uint32_t dims; /* a bit for each that is reduced */
     bool keepdim;
-    int64_t count; /* elements behind each result */
+    int64_t count; /* input elements for each result */
 } tl_reduction;
 
 /* An empty list means every dimension. */
@@ -33,12 +33,12 @@ tl_tensor *tl_shared_grad(const tl_backward_context *ctx, int input);
 /* Fails if there is nothing to choose from. `dims` are those that the plan was made for. */
 tl_status tl_check_has_elements(const tl_tensor *input, tl_ints dims, const tl_reduction *plan);
 
-/* Each gradient goes back to the place that its value came from. */
+/* Scatters each gradient to the index that its value came from. */
 tl_tensor *tl_selection_grad(const tl_backward_context *ctx, int input);
 
 tl_selection tl_select_only_element(tl_tensor *input);
 
-/* The input as it is to be accumulated, and in `*dtype` the dtype of the result. */
-tl_tensor *tl_accumulated_as(tl_tensor *input, tl_dtype *dtype);
+/* The input, cast if accumulation needs that, and in `*dtype` the dtype of the result. */
+tl_tensor *tl_accumulation_input(tl_tensor *input, tl_dtype *dtype);
 
 #endif

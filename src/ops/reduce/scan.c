@@ -21,7 +21,7 @@ tl_tensor *tl_cumsum(tl_tensor *input, int64_t dim, tl_dtype dtype)
         return NULL;
     if (input->layout.ndim == 0)
         return TL_RESULT(tl_sum_over(input, TL_NO_INTS, false, dtype));
-    tl_tensor *terms = tl_accumulated_as(input, &dtype);
+    tl_tensor *terms = tl_accumulation_input(input, &dtype);
     tl_tensor *sums = tl_new_on_device_of(input, dtype, tl_shape_of(input));
     if (tl_launch(TL_KERNEL_CUMSUM, tl_compute_dtype(dtype), TL_TENSORS(sums), TL_TENSORS(terms),
                   &along))
@@ -39,7 +39,7 @@ tl_tensor *tl_cumsum_(tl_tensor *input, int64_t dim, tl_dtype dtype)
 
 typedef tl_tensor *combiner(tl_tensor *earlier, tl_tensor *later);
 
-/* Each round doubles the run of elements that a result stands for. Nothing is divided, so
+/* A Hillis-Steele scan: each round doubles the span that a result covers. There is no division, so
  * derivatives of every order hold at zeros too. */
 static tl_tensor *scan(tl_tensor *x, int dim, combiner *combine)
 {
@@ -70,8 +70,8 @@ static tl_tensor *shifted(tl_tensor *x, tl_tensor *exponents)
     return tl_mul(tl_mul(x, tl_exp2(half)), tl_exp2(tl_sub(bounded, half)));
 }
 
-/* A run in the middle could overflow where no running product does. Exact powers of two are taken
- * out of the factors so that every product stays near 1, and put back afterwards. */
+/* A partial product of the scan could overflow where no prefix product does. Exact powers of two
+ * are factored out so that every product stays near 1, and multiplied back afterwards. */
 static tl_tensor *real_products(tl_tensor *factors, int axis)
 {
     if (tl_ndim(factors) == 0 || factors->numel == 0)
@@ -113,19 +113,19 @@ tl_tensor *tl_logcumsumexp(tl_tensor *input, int64_t dim)
     return TL_RESULT(tl_cast(scan(tl_widen(input), axis, tl_logaddexp), input->dtype));
 }
 
-/* The index, at each place, of the last element that was the extreme of all up to itself. */
-static tl_tensor *latest_records(tl_tensor *input, int axis, combiner *extreme)
+/* For each position, the index of the running maximum or minimum; the last one in a tie. */
+static tl_tensor *running_arg_extreme(tl_tensor *input, int axis, combiner *extreme)
 {
     tl_tensor_options indices = {.dtype = TL_I64, .device = input->storage->device};
     if (input->layout.ndim == 0)
         return tl_zeros_like(input, &indices);
     tl_tensor *x = tl_detach(input);
-    tl_tensor *is_record = tl_logical_or(tl_eq(x, scan(x, axis, extreme)), tl_isnan(x));
+    tl_tensor *is_extreme = tl_logical_or(tl_eq(x, scan(x, axis, extreme)), tl_isnan(x));
     tl_tensor *places =
         tl_arange(TL_NONE, tl_integer(input->layout.shape[axis]), TL_NONE, &indices);
     for (int later = axis + 1; later < input->layout.ndim; later++)
         places = tl_unsqueeze(places, -1);
-    return scan(tl_where(is_record, places, tl_integer(0)), axis, tl_maximum);
+    return scan(tl_where(is_extreme, places, tl_integer(0)), axis, tl_maximum);
 }
 
 tl_selection tl_cummax(tl_tensor *input, int64_t dim)
@@ -133,7 +133,7 @@ tl_selection tl_cummax(tl_tensor *input, int64_t dim)
     TL_OPERATOR("cummax");
     int axis;
     tl_tensor *indices =
-        find_axis(input, dim, &axis) ? NULL : latest_records(input, axis, tl_maximum);
+        find_axis(input, dim, &axis) ? NULL : running_arg_extreme(input, axis, tl_maximum);
     return TL_SELECTION_RESULT(tl_gather(input, axis, indices), indices);
 }
 
@@ -142,7 +142,7 @@ tl_selection tl_cummin(tl_tensor *input, int64_t dim)
     TL_OPERATOR("cummin");
     int axis;
     tl_tensor *indices =
-        find_axis(input, dim, &axis) ? NULL : latest_records(input, axis, tl_minimum);
+        find_axis(input, dim, &axis) ? NULL : running_arg_extreme(input, axis, tl_minimum);
     return TL_SELECTION_RESULT(tl_gather(input, axis, indices), indices);
 }
 
@@ -194,10 +194,10 @@ tl_tensor *tl_trapezoid(tl_tensor *y, tl_tensor *x, double dx, int64_t dim)
     if (tl_size(y, axis) == 0)
         return TL_RESULT(tl_sum_over(y, TL_INTS(axis), false, y->dtype));
     tl_dtype dtype = tl_real_result_dtype(x == TL_NONE ? TL_TENSORS(y) : TL_TENSORS(y, x));
-    tl_tensor *heights = tl_computing_for(dtype, y);
+    tl_tensor *heights = tl_to_compute_dtype(dtype, y);
     tl_tensor *sides = tl_add(tl_slice(heights, axis, TL_NO_INT, TL_INT(-1), 1),
                               tl_slice(heights, axis, TL_INT(1), TL_NO_INT, 1));
     tl_tensor *gaps =
-        x == TL_NONE ? tl_number(dx) : tl_computing_for(dtype, gaps_along(y, x, axis));
-    return TL_RESULT(tl_cast(tl_times(tl_sum_along(tl_mul(sides, gaps), axis), 0.5), dtype));
+        x == TL_NONE ? tl_number(dx) : tl_to_compute_dtype(dtype, gaps_along(y, x, axis));
+    return TL_RESULT(tl_cast(tl_mul_number(tl_sum_along(tl_mul(sides, gaps), axis), 0.5), dtype));
 }

@@ -2,7 +2,7 @@
 #include "ops/common/creation.h"
 #include "ops/common/elementwise.h"
 
-/* Bisects for all values at once, settling one bit of every answer in each round. */
+/* Binary search for all values at once. Each round decides one bit of every result. */
 static tl_tensor *bisect(tl_tensor *sequence, tl_tensor *values, bool right)
 {
     if (!sequence || !values)

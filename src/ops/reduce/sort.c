@@ -5,7 +5,7 @@ static const tl_derivative sort_derivative = {"SortBackward0", tl_selection_grad
 
 static const tl_selection no_selection;
 
-/* Fills `values` and `indices` with as many of the first in order as they have room for. */
+/* Sorts, and fills `values` and `indices` with as many leading results as they hold. */
 static tl_selection sort_into(tl_tensor *values, tl_tensor *indices, tl_tensor *input,
                               const tl_reduction *plan, bool descending)
 {

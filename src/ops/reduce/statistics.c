@@ -1,7 +1,7 @@
-/* Spreads and logsumexp. */
+/* Variance, standard deviation and logsumexp. */
 #include "ops/reduce/reduction.h"
 
-/* The input less its mean, and in `*freedom` what a sum of its squares is divided by. */
+/* The input minus its mean, and in `*freedom` the degrees of freedom. */
 static tl_tensor *deviations(tl_tensor *input, tl_ints dim, double correction, double *freedom)
 {
     tl_reduction plan;
@@ -33,7 +33,7 @@ tl_tensor *tl_std(tl_tensor *input, tl_ints dim, double correction, bool keepdim
 
 /* exp(x - peak). The result does not depend on the shift, so neither does any derivative. Elements
  * that equal an infinite peak count as 1. */
-static tl_tensor *relative_sizes(tl_tensor *x, tl_tensor *peak)
+static tl_tensor *shifted_exp(tl_tensor *x, tl_tensor *peak)
 {
     tl_tensor *is_infinite_peak = tl_logical_and(tl_isinf(peak), tl_eq(x, peak));
     return tl_exp(tl_where(is_infinite_peak, tl_number(0), tl_sub(x, peak)));
@@ -42,7 +42,7 @@ static tl_tensor *relative_sizes(tl_tensor *x, tl_tensor *peak)
 /* The softmax over the reduced dimensions. */
 static tl_tensor *logsumexp_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *peak = ctx->saved[1], *sizes = relative_sizes(ctx->saved[0], peak);
+    tl_tensor *peak = ctx->saved[1], *sizes = shifted_exp(ctx->saved[0], peak);
     return tl_mul(sizes,
                   tl_div(tl_unreduce(ctx, ctx->grad), tl_sum_to_size(sizes, tl_shape(peak))));
 }

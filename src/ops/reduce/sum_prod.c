@@ -23,7 +23,7 @@ tl_tensor *tl_sum_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dty
     tl_reduction plan;
     if (tl_plan_reduction(input, dim, keepdim, &plan))
         return NULL;
-    input = tl_accumulated_as(input, &dtype);
+    input = tl_accumulation_input(input, &dtype);
     return TL_RESULT(tl_record(tl_reduce(input, &plan, TL_REDUCE_SUM, dtype),
                                &(tl_node_spec){&sum_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
 }
@@ -38,7 +38,7 @@ tl_tensor *tl_mean_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dt
     if (!tl_is_floating(dtype))
         return tl_fail_null(TL_ERR_DTYPE, "got %s, but needs a floating point input or dtype",
                             tl_dtype_name(dtype));
-    input = tl_accumulated_as(input, &dtype);
+    input = tl_accumulation_input(input, &dtype);
     return TL_RESULT(
         tl_record(tl_reduce(input, &plan, TL_REDUCE_MEAN, dtype),
                   &(tl_node_spec){&mean_derivative, TL_TENSORS(input), TL_ARGS(plan)}));
@@ -59,8 +59,8 @@ tl_tensor *tl_mean(tl_tensor *input)
 tl_tensor *tl_nansum(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
 {
     TL_OPERATOR("nansum");
-    return TL_RESULT(
-        tl_sum_over(tl_fill_where(input, tl_isnan(input), tl_integer(0)), dim, keepdim, dtype));
+    return TL_RESULT(tl_sum_over(tl_masked_fill_any_layout(input, tl_isnan(input), tl_integer(0)),
+                                 dim, keepdim, dtype));
 }
 
 tl_tensor *tl_nanmean(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
@@ -114,7 +114,7 @@ tl_tensor *tl_prod_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dt
     tl_reduction plan;
     if (tl_plan_reduction(input, dim, keepdim, &plan))
         return NULL;
-    tl_tensor *factors = tl_accumulated_as(input, &dtype);
+    tl_tensor *factors = tl_accumulation_input(input, &dtype);
     if (!tl_would_record(TL_TENSORS(factors)))
         return TL_RESULT(tl_reduce(factors, &plan, TL_REDUCE_PRODUCT, dtype));
     if (plan.count == 0)
@@ -139,7 +139,7 @@ tl_tensor *tl_count_nonzero(tl_tensor *input, tl_ints dim)
 }
 
 /* Masks of uint8 stay uint8. */
-static tl_tensor *as_verdict(tl_tensor *truth, const tl_tensor *input)
+static tl_tensor *as_mask_like(tl_tensor *truth, const tl_tensor *input)
 {
     return tl_dtype_of(input) == TL_U8 ? tl_cast(truth, TL_U8) : truth;
 }
@@ -149,26 +149,26 @@ static bool reduces_nothing(tl_ints dim)
     return dim.values && dim.count == 0;
 }
 
-static tl_tensor *truth_of(tl_tensor *input)
+static tl_tensor *nonzero_mask(tl_tensor *input)
 {
-    return tl_in_row_major(as_verdict(tl_ne(input, tl_integer(0)), input));
+    return tl_in_row_major(as_mask_like(tl_ne(input, tl_integer(0)), input));
 }
 
 tl_tensor *tl_any(tl_tensor *input, tl_ints dim, bool keepdim)
 {
     TL_OPERATOR("any");
     if (reduces_nothing(dim))
-        return TL_RESULT(truth_of(input));
+        return TL_RESULT(nonzero_mask(input));
     tl_tensor *count = count_nonzero(input, dim, keepdim, &(tl_reduction){0});
-    return TL_RESULT(as_verdict(tl_gt(count, tl_integer(0)), input));
+    return TL_RESULT(as_mask_like(tl_gt(count, tl_integer(0)), input));
 }
 
 tl_tensor *tl_all(tl_tensor *input, tl_ints dim, bool keepdim)
 {
     TL_OPERATOR("all");
     if (reduces_nothing(dim))
-        return TL_RESULT(truth_of(input));
+        return TL_RESULT(nonzero_mask(input));
     tl_reduction plan;
     tl_tensor *count = count_nonzero(input, dim, keepdim, &plan);
-    return TL_RESULT(as_verdict(tl_eq(count, tl_integer(plan.count)), input));
+    return TL_RESULT(as_mask_like(tl_eq(count, tl_integer(plan.count)), input));
 }

@@ -16,8 +16,8 @@ static tl_tensor *affine(tl_tensor *x, double slope, double offset)
     return tl_add(tl_mul(x, tl_number(slope)), tl_number(offset));
 }
 
-/* Moves places, in pixels, into the input as the padding mode says. */
-static tl_tensor *confined(tl_tensor *place, double size, const tl_grid_params *s)
+/* Applies the padding mode to pixel coordinates: reflects or clamps them into the input. */
+static tl_tensor *apply_padding_mode(tl_tensor *place, double size, const tl_grid_params *s)
 {
     double low = s->aligns_corners ? 0 : -0.5, period = 2 * (size - 1 - 2 * low);
     if (s->padding == TL_GRID_REFLECTION && period > 0) {
@@ -53,7 +53,7 @@ static tl_tensor *weights_at(tl_tensor *fraction, tl_grid_mode mode)
                     0);
 }
 
-/* Pixels count from a border of zeros around the input, where every tap outside it lands. */
+/* Pixel indices are into the input padded with a border of zeros, which out-of-bounds taps read. */
 static taps taps_along(tl_tensor *coordinate, int64_t length, const tl_grid_params *s)
 {
     double size = (double)length;
@@ -64,7 +64,7 @@ static taps taps_along(tl_tensor *coordinate, int64_t length, const tl_grid_para
     tl_tensor *place = s->aligns_corners ? tl_mul(shifted, tl_number((size - 1) / 2))
                                          : affine(shifted, size / 2, -0.5);
     if (s->mode != TL_GRID_CUBIC)
-        place = confined(place, size, s);
+        place = apply_padding_mode(place, size, s);
     tl_tensor *base =
         s->mode == TL_GRID_NEAREST ? tl_round(tl_detach(place)) : tl_floor(tl_detach(place));
 
@@ -74,9 +74,9 @@ static taps taps_along(tl_tensor *coordinate, int64_t length, const tl_grid_para
                                  &(tl_tensor_options){.device = tl_device_of(base)});
     tl_tensor *pixels = tl_add(base, tl_unsqueeze(steps, 1));
     if (s->mode == TL_GRID_CUBIC)
-        pixels = confined(pixels, size, s);
-    pixels = tl_clamp(tl_fill_where(pixels, tl_isnan(pixels), tl_number(-1)), tl_number(-1),
-                      tl_number(size));
+        pixels = apply_padding_mode(pixels, size, s);
+    pixels = tl_clamp(tl_masked_fill_any_layout(pixels, tl_isnan(pixels), tl_number(-1)),
+                      tl_number(-1), tl_number(size));
     pixels =
         tl_clamp(tl_add(tl_cast(pixels, TL_I64), tl_integer(1)), TL_NONE, tl_integer(length + 1));
     return (taps){pixels, weights_at(tl_sub(place, base), s->mode)};

@@ -103,8 +103,8 @@ static tl_tensor *rounded_to_bytes(tl_tensor *y)
     return tl_floor_(tl_clamp_(tl_add_(y, tl_number(0.5)), tl_number(0), tl_number(UINT8_MAX)));
 }
 
-/* PyTorch's weights for bytes are int16, with as many bits after the point as the largest allows.
- */
+/* For uint8, PyTorch's weights are int16 in fixed point, with as many fraction bits as the largest
+ * allows. */
 static tl_status find_fraction_bits(const tl_resample *r, int axis, int *bits)
 {
     enum { MAX_BITS = 22 };
@@ -118,7 +118,7 @@ static tl_status find_fraction_bits(const tl_resample *r, int axis, int *bits)
     return tl_status_of(weights);
 }
 
-/* One axis of a picture, in fixed point. Floating point does that exactly, given enough digits. */
+/* Resizes one axis in fixed point, emulated exactly by floating point with enough precision. */
 static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, int axis, int mode)
 {
     enum { MAX_BITS_IN_FLOAT32 = 15 };
@@ -128,7 +128,7 @@ static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, in
     int other = 3 - axis, bits = 0;
     r.input[other] = r.output[other] = tl_size(x, 1 + other);
     r.step[other] = 1;
-    /* Making room for the result first refuses a size that is too large to walk through. */
+    /* Allocating the result first rejects a size that is too large to iterate over. */
     tl_tensor *bytes = tl_new_resized(x, r.rank, r.output, TL_U8, tl_image_order(&x->layout));
     if (!bytes || (bytes->numel && find_fraction_bits(&r, axis, &bits)))
         return NULL;
@@ -137,8 +137,9 @@ static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, in
     return tl_unless(tl_copy_values(bytes, rounded_to_bytes(sums)), bytes);
 }
 
-/* As in Pillow and PyTorch, the rows of a picture are rounded to bytes before its columns are
- * resized. Pretrained networks saw such pictures, and where a cubic overshoots they differ much. */
+/* As in Pillow and PyTorch, an image is rounded to uint8 between the horizontal and the vertical
+ * pass. Pretrained networks saw such images, and the difference is large where a cubic
+ * overshoots. */
 static tl_tensor *resized_bytes(tl_tensor *input, const tl_resample *r, int mode)
 {
     if (modes[mode].rank != 2)

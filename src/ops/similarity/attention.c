@@ -10,10 +10,10 @@ static tl_status check_sequence(const tl_tensor *query, tl_tensor *tensor, const
 {
     if (!TL_PRESENT(tensor))
         return tl_failure();
-    int least = options->enable_gqa ? 3 : 2;
-    if (tl_ndim(tensor) < least)
+    int lowest = options->enable_gqa ? 3 : 2;
+    if (tl_ndim(tensor) < lowest)
         return tl_fail(TL_ERR_SHAPE, "%s %s needs at least %d dimensions", role,
-                       tl_shape_string(tensor).text, least);
+                       tl_shape_string(tensor).text, lowest);
     TL_TRY(tl_check_kind(tensor, role, TL_FLOATING));
     return tl_check_same_dtype(query, tensor, role);
 }
@@ -69,7 +69,8 @@ static tl_tensor *wide_weights(tl_tensor *query, tl_tensor *key, tl_tensor *mask
                      tl_arange_on_device_of(query, tl_size(key, -2)));
 
     double scale = tl_real_or(options->scale, 1 / sqrt((double)tl_imax(features, 1)));
-    tl_tensor *scores = tl_matmul(tl_times(tl_widen(query), scale), tl_transpose(keys, -2, -1));
+    tl_tensor *scores =
+        tl_matmul(tl_mul_number(tl_widen(query), scale), tl_transpose(keys, -2, -1));
     tl_tensor *weights =
         mask == TL_NONE ? tl_softmax(scores, -1, TL_DTYPE_AUTO) : masked_softmax(scores, mask);
     return tl_dropout(weights, options->dropout_p, true);

@@ -20,8 +20,9 @@ tl_tensor *tl_cosine_similarity(tl_tensor *x1, tl_tensor *x2, int64_t dim, doubl
                             tl_shape_string(x1).text, tl_shape_string(x2).text);
     tl_tensor *units[] = {x1, x2};
     for (int i = 0; i < 2; i++)
-        units[i] = tl_normalize(tl_expand(tl_computing_for(dtype, units[i]), tl_dims_ints(&shape)),
-                                2, TL_INTS(dim), eps);
+        units[i] =
+            tl_normalize(tl_expand(tl_to_compute_dtype(dtype, units[i]), tl_dims_ints(&shape)), 2,
+                         TL_INTS(dim), eps);
     return TL_RESULT(tl_cast(tl_sum_along(tl_mul(units[0], units[1]), dim), dtype));
 }
 
@@ -31,7 +32,7 @@ tl_tensor *tl_pairwise_distance(tl_tensor *x1, tl_tensor *x2, double p, double e
     if (!TL_PRESENT(x1, x2))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(x1, x2));
-    tl_tensor *gaps = tl_sub(tl_computing_for(dtype, x1), tl_computing_for(dtype, x2));
+    tl_tensor *gaps = tl_sub(tl_to_compute_dtype(dtype, x1), tl_to_compute_dtype(dtype, x2));
     return TL_RESULT(
         tl_cast(tl_norm(tl_add(gaps, tl_number(eps)), p, TL_INTS(-1), keepdim), dtype));
 }
@@ -49,6 +50,6 @@ tl_tensor *tl_pdist(tl_tensor *input, double p)
     tl_tensor *pairs = tl_nonzero(tl_lt(tl_unsqueeze(rows, 1), rows));
     tl_tensor *gaps = tl_sub(tl_index_select(x, 0, tl_select(pairs, 1, 0)),
                              tl_index_select(x, 0, tl_select(pairs, 1, 1)));
-    /* Rows without features are no distance apart, in every norm. */
+    /* Rows with no features are at distance 0 in every norm. */
     return TL_RESULT(tl_cast(tl_norm(gaps, input->numel ? p : 1, TL_INTS(1), false), input->dtype));
 }

@@ -1,4 +1,5 @@
-/* Operators that address a tensor's storage, whatever part of it the tensor shows. */
+/* Operators that address a tensor's whole storage: as_strided, resize_, set_ and views as another
+ * dtype. */
 #include "autograd/view.h"
 #include "ops/views/view.h"
 
@@ -25,7 +26,7 @@ static tl_status layout_in_storage(tl_tensor *input, tl_ints size, tl_ints strid
         return tl_fail(TL_ERR_SHAPE, "size %s needs one stride for each dimension, but got %s",
                        tl_ints_string(size).text, tl_ints_string(stride).text);
 
-    /* Strides that reach no element are bounded too, so that later views can multiply them. */
+    /* Unused strides are bounded too, so that later views can multiply them without overflow. */
     const int64_t limit = INT64_MAX / 64;
     *layout = (tl_layout){size.count, tl_int_or(storage_offset, input->layout.offset)};
     bool fits = layout->offset >= 0 && layout->offset < limit;
@@ -125,7 +126,7 @@ tl_tensor *tl_resize_as_(tl_tensor *input, tl_tensor *the_template, tl_memory_fo
     TL_OPERATOR("resize_as_");
     if (!TL_PRESENT(input, the_template))
         return NULL;
-    /* Row-major is how a tensor is resized, and no reason to restride one of the right shape. */
+    /* The default format does not restride a tensor that already has the right shape. */
     if (memory_format == TL_CONTIGUOUS_FORMAT &&
         tl_ints_equal(tl_shape_of(input), tl_shape_of(the_template)))
         return TL_RESULT(input);
@@ -151,7 +152,7 @@ tl_tensor *tl_set_(tl_tensor *input, tl_tensor *source)
     return tl_set_data(input, source) ? NULL : TL_RESULT(input);
 }
 
-/* Counts `layout` in elements of `to` bytes. False if it does not fall on whole ones. */
+/* Converts `layout` to elements of `to` bytes. False if it does not divide evenly. */
 static bool rescale(tl_layout *layout, int64_t from, int64_t to)
 {
     int last = layout->ndim - 1;

@@ -98,8 +98,8 @@ tl_tensor *tl_reshape_as(tl_tensor *input, tl_tensor *other)
     return TL_PRESENT(other) ? TL_RESULT(tl_reshape(input, tl_shape_of(other))) : NULL;
 }
 
-/* Reshapes with `sizes` in the place of the dimensions from `first` to `last`. */
-static tl_tensor *respliced(tl_tensor *input, int first, int last, tl_ints sizes)
+/* Reshapes, replacing the dimensions from `first` to `last` with `sizes`. */
+static tl_tensor *replace_dims(tl_tensor *input, int first, int last, tl_ints sizes)
 {
     if (tl_check_room_for_dims(input, sizes.count - (last - first + 1)))
         return NULL;
@@ -126,7 +126,7 @@ tl_tensor *tl_flatten(tl_tensor *input, int64_t start_dim, int64_t end_dim)
     int64_t size = 1;
     for (int i = first; i <= last && i < input->layout.ndim; i++)
         size *= input->layout.shape[i];
-    return TL_RESULT(respliced(input, first, last, TL_INTS(size)));
+    return TL_RESULT(replace_dims(input, first, last, TL_INTS(size)));
 }
 
 tl_tensor *tl_ravel(tl_tensor *input)
@@ -143,7 +143,7 @@ tl_tensor *tl_unflatten(tl_tensor *input, int64_t dim, tl_ints sizes)
     if (tl_wrap_existing_dim(input, dim, &axis) ||
         resolve_shape(sizes, input->layout.shape[axis], &parts))
         return NULL;
-    return TL_RESULT(respliced(input, axis, axis, (tl_ints){parts.shape, parts.ndim}));
+    return TL_RESULT(replace_dims(input, axis, axis, (tl_ints){parts.shape, parts.ndim}));
 }
 
 tl_tensor *tl_squeeze(tl_tensor *input, tl_ints dim)
@@ -300,7 +300,7 @@ tl_tensor *tl_expand(tl_tensor *input, tl_ints size)
                             "are added in front",
                             tl_shape_string(input).text, tl_ints_string(size).text);
     tl_layout layout = tl_broadcast_layout(&input->layout, tl_dims_ints(&shape));
-    /* A new dimension that stays of size 1 steps over the next, as one from unsqueeze does. */
+    /* A new dimension that stays of size 1 gets the stride that unsqueeze would give it. */
     for (int i = added - 1; i >= 0 && input->layout.ndim > 0; i--)
         if (layout.shape[i] == 1)
             layout.strides[i] = layout.shape[i + 1] * layout.strides[i + 1];

@@ -15,7 +15,7 @@ static tl_layout cut_layout(const tl_tensor *input, const cut *c)
     tl_layout layout = input->layout;
     layout.offset += c->length > 0 ? c->start * layout.strides[c->dim] : 0;
     layout.shape[c->dim] = c->length;
-    /* The step of a single element reaches nothing, so it may be too long to multiply. */
+    /* With a single element the step is unused, and multiplying by it could overflow. */
     bool keeps_stride =
         c->length <= 1 && (c->step < 0 || tl_iabs(layout.strides[c->dim]) > INT32_MAX / c->step);
     layout.strides[c->dim] *= keeps_stride ? 1 : c->step;
@@ -76,7 +76,7 @@ tl_tensor *tl_narrow(tl_tensor *input, int64_t dim, int64_t start, int64_t lengt
     return TL_RESULT(take_cut(input, &(cut){axis, false, start, 1, length}));
 }
 
-/* A bound of a slice: from the end if negative, then clipped to where a walk can start or stop. */
+/* A slice bound as in Python: counted from the end if negative, then clipped to the valid range. */
 static int64_t clip_bound(int64_t bound, int64_t size, bool is_reversed)
 {
     bound += bound < 0 ? size : 0;
@@ -107,7 +107,8 @@ typedef struct {
     int64_t size, step;
 } window_args;
 
-/* Windows may overlap, so their gradients are added: a window at a time, or a position in all. */
+/* Windows may overlap, so their gradients are summed: one window at a time, or one offset in every
+ * window at a time. */
 static tl_tensor *windows_grad(const tl_backward_context *ctx, int input)
 {
     const window_args *args = ctx->args;

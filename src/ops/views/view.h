@@ -13,7 +13,7 @@ static inline tl_tensor *tl_make_view(tl_tensor *input, const tl_layout *layout,
                                            .args_size = args_size});
 }
 
-/* A view with the very layout of `input`, where tl_view() would derive the strides anew. */
+/* A view with exactly the layout of `input`; tl_view() would recompute the strides. */
 tl_tensor *tl_whole_view(tl_tensor *input);
 
 static inline void tl_remove_dim(tl_layout *layout, int dim)
@@ -44,7 +44,7 @@ static inline tl_status tl_check_index(int64_t index, int dim, int64_t size)
                    dim, size);
 }
 
-/* tl_wrap_dim() for an operator that needs the dimension to be real. */
+/* tl_wrap_dim() for an operator that refuses tensors with no dimensions. */
 static inline tl_status tl_wrap_existing_dim(tl_tensor *input, int64_t dim, int *wrapped)
 {
     *wrapped = 0;

@@ -31,16 +31,17 @@ static tl_status count_offset_groups(const tl_tensor *offset, const tl_conv *con
                    tl_shape_string(offset).text, each, channels);
 }
 
-/* Along one axis: the pixel of the padded image at or before each position, and the way past it. */
+/* Along one axis: the floor of each position, as a pixel of the padded image, and the fractional
+ * part. */
 typedef struct {
     tl_tensor *pixel, *fraction;
 } position;
 
 static position position_along(int axis, tl_tensor *offsets, const tl_conv *conv)
 {
-    tl_tensor_options beside = {.dtype = TL_I64, .device = tl_device_of(offsets)};
-    tl_tensor *taps = tl_arange(TL_NONE, tl_integer(conv->kernel[axis]), TL_NONE, &beside);
-    tl_tensor *windows = tl_arange(TL_NONE, tl_integer(conv->output[axis]), TL_NONE, &beside);
+    tl_tensor_options same_device = {.dtype = TL_I64, .device = tl_device_of(offsets)};
+    tl_tensor *taps = tl_arange(TL_NONE, tl_integer(conv->kernel[axis]), TL_NONE, &same_device);
+    tl_tensor *windows = tl_arange(TL_NONE, tl_integer(conv->output[axis]), TL_NONE, &same_device);
     taps = tl_view(taps, axis == 1 ? TL_INTS(-1, 1, 1, 1) : TL_INTS(-1, 1, 1));
     windows = axis == 1 ? tl_unsqueeze(windows, 1) : windows;
     tl_tensor *regular = tl_add(tl_mul(taps, tl_integer(conv->dilation[axis])),

@@ -58,7 +58,7 @@ static tl_tensor *roi_pool_grad(const tl_backward_context *ctx, int input)
 {
     const int64_t *shape = tl_input_shape(ctx, 0).values;
     tl_tensor *places = pixel_rows(ctx->saved[0]), *zero = tl_integer(0);
-    tl_tensor *terms = tl_fill_where(pixel_rows(ctx->grad), tl_lt(places, zero), zero);
+    tl_tensor *terms = tl_masked_fill_any_layout(pixel_rows(ctx->grad), tl_lt(places, zero), zero);
     tl_tensor *sums = tl_new_zeros(terms, TL_INTS(shape[0] * shape[2] * shape[3], shape[1]), NULL);
     sums = tl_scatter_add_(sums, 0, tl_clamp(places, zero, TL_NONE), terms);
     sums = tl_permute(tl_view(sums, TL_INTS(shape[0], shape[2], shape[3], shape[1])),
