@@ -20,7 +20,11 @@ static tl_tensor *embedding_grad(const tl_backward_context *ctx, int input)
 {
     const embedding_args *args = ctx->args;
     tl_ints shape = tl_input_shape(ctx, input);
-    tl_tensor *indices = ctx->saved[0];
+    /* The indices may be on the CPU while the weight is not. */
+    tl_tensor *indices =
+        tl_to(ctx->saved[0], &(tl_tensor_options){.device = tl_device_of(ctx->grad)});
+    if (!indices)
+        return NULL;
     tl_tensor *rows = tl_reshape(tl_widen(ctx->grad), TL_INTS(indices->numel, shape.values[1]));
     if (args->divides_by_uses) {
         tl_tensor *uses = tl_index_add_(tl_new_zeros(indices, TL_INTS(shape.values[0]), NULL), 0,

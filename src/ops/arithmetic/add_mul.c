@@ -141,8 +141,8 @@ static tl_tensor *lerp_grad(const tl_backward_context *ctx, int input)
 {
     if (input == 2)
         return tl_mul(ctx->grad, tl_sub(ctx->saved[TL_SAVED_Y], ctx->saved[TL_SAVED_X]));
-    return tl_mul(ctx->grad, input == 0 ? tl_sub(tl_number(1), ctx->saved[TL_SAVED_Z])
-                                        : ctx->saved[TL_SAVED_Z]);
+    tl_tensor *weight = tl_bool_as_integer(ctx->saved[TL_SAVED_Z]);
+    return tl_mul(ctx->grad, input == 0 ? tl_sub(tl_number(1), weight) : weight);
 }
 
 static const tl_elementwise_op lerp_op = {

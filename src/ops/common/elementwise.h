@@ -42,6 +42,12 @@ tl_tensor *tl_fused_grad(const tl_backward_context *ctx, tl_map_function functio
 tl_tensor *tl_pass_grad(const tl_backward_context *ctx, int input);
 tl_tensor *tl_flat_grad(const tl_backward_context *ctx, int input);
 
+/* For a derivative that negates or subtracts an operand, neither of which is defined for bool. */
+static inline tl_tensor *tl_bool_as_integer(tl_tensor *operand)
+{
+    return tl_dtype_of(operand) == TL_BOOL ? tl_cast(operand, TL_I8) : operand;
+}
+
 static inline const tl_map_params *tl_params_of(const tl_backward_context *ctx)
 {
     return ctx->args;

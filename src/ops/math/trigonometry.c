@@ -339,7 +339,8 @@ tl_tensor *tl_hypot_(tl_tensor *input, tl_tensor *other)
 
 static tl_tensor *atan2_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *across = input == 0 ? ctx->saved[TL_SAVED_Y] : tl_neg(ctx->saved[TL_SAVED_X]),
+    tl_tensor *across = input == 0 ? ctx->saved[TL_SAVED_Y]
+                                   : tl_neg(tl_bool_as_integer(ctx->saved[TL_SAVED_X])),
               *r = radius(ctx);
     tl_tensor *slope = tl_where(tl_isinf(r), tl_number(0), tl_div(tl_div(across, r), r));
     return tl_mul(ctx->grad, slope);
