@@ -160,7 +160,7 @@ lint: all
 	'$(BIN)/ruff' check .
 	MYPYPATH='$(RELEASE)/python' '$(BIN)/mypy' --strict -p tallow
 	MYPYPATH='$(RELEASE)/python' '$(BIN)/mypy' --strict tools examples
-	'$(BIN)/python' tools/check_layers.py
+	'$(BIN)/python' tools/check_layers.py --build '$(RELEASE)'
 	'$(BIN)/python' tools/tidy.py '$(RELEASE)'
 
 format:

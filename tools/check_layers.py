@@ -1,7 +1,15 @@
-"""Checks that C sources include only the layers beneath them, and that operators are in place."""
+"""Checks that C sources use only the layers beneath them, and that operators are in their folders.
 
+Includes are read from the sources. Calls through public headers show only in the objects' symbols,
+so those are checked if a build is named.
+"""
+
+import argparse
+import json
 import os
 import re
+import shlex
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +27,9 @@ ALLOWED |= {
     "python/ext": set(),
     "modules": {"base", "tensor", "kernel", "device"},
 }
+
+# Autograd and the operators need each other. This header lists the calls that go upwards.
+UPWARD_CALLS = "src/autograd/operators.h"
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
@@ -65,10 +76,51 @@ def forbidden_includes(root: Path) -> Iterator[str]:
                     yield f"{where}: {place} may not include from src/{layer}"
 
 
+def objects_in(root: Path, build: Path) -> Iterator[tuple[Path, Path]]:
+    """Each source of libtallow, relative to the root, with an object that it was compiled to."""
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"]).resolve()
+        if any(source.is_relative_to(root / "src" / layer) for layer in LAYERS):
+            command = shlex.split(entry["command"])
+            yield (
+                source.relative_to(root),
+                Path(entry["directory"], command[command.index("-o") + 1]),
+            )
+
+
+def global_symbols(path: Path) -> dict[str, bool]:
+    """Whether the object defines each, or only refers to it."""
+    listing = subprocess.check_output(["nm", "--extern-only", "--portability", path], text=True)
+    return {name: kind not in "Uvw" for name, kind, *_ in map(str.split, listing.splitlines())}
+
+
+def forbidden_references(root: Path, build: Path) -> Iterator[str]:
+    objects = [(source, global_symbols(path)) for source, path in objects_in(root, build)]
+    if not objects:
+        yield f"{build}: is not a build of {root}"
+    homes = {n: source.parts[1] for source, names in objects for n in names if names[n]}
+    declared = set(functions_in(root / UPWARD_CALLS))
+    unused = set(declared)
+    for source, names in objects:
+        place = f"src/{source.parts[1]}"
+        for name in names:
+            if place == "src/autograd" and name in declared:
+                unused.discard(name)
+            elif name in homes and not names[name] and homes[name] not in ALLOWED[place]:
+                yield f"{source}: {place} may not use {name} of src/{homes[name]}"
+    for name in sorted(unused):
+        yield f"{UPWARD_CALLS}: src/autograd does not use {name}"
+
+
 def main() -> int:
-    root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent
-    root = root.resolve()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", nargs="?", type=Path, default=Path(__file__).parent.parent)
+    parser.add_argument("--build", type=Path, help="a finished CMake build of these sources")
+    arguments = parser.parse_args()
+    root = arguments.root.resolve()
     found = [*forbidden_includes(root), *misplaced_operators(root)]
+    if arguments.build:
+        found += dict.fromkeys(forbidden_references(root, arguments.build))
     print("\n".join(found) or "The sources respect the layers.")
     return bool(found)
 

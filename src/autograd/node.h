@@ -5,8 +5,7 @@
 #ifndef TALLOW_AUTOGRAD_NODE_H
 #define TALLOW_AUTOGRAD_NODE_H
 
-#include <tallow/tallow.h>
-
+#include "autograd/operators.h"
 #include "autograd/record.h"
 #include "base/host.h"
 

@@ -3,8 +3,7 @@
 #include <string.h>
 #include <time.h>
 
-#include <tallow/tallow.h>
-
+#include "autograd/operators.h"
 #include "base/memory.h"
 #include "tensor/dependants.h"
 

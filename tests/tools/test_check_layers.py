@@ -1,3 +1,6 @@
+import json
+import shlex
+import subprocess
 import sys
 
 import pytest
@@ -65,3 +68,49 @@ def test_an_operator_lives_in_the_folder_of_its_header(check, source, is_in_plac
     assert result.returncode == (0 if is_in_place else 1)
     complaint = f"src/ops/{source}: tl_exp of math.h belongs in src/ops/math\n"
     assert is_in_place or result.stdout == complaint
+
+
+@pytest.fixture
+def check_symbols(tmp_path, root, run):
+    """Builds a tree in which src/ops defines tl_add and tl_mul, and `caller` calls tl_add."""
+
+    def check(caller, listed):
+        files = {
+            "src/autograd/operators.h": "".join(f"void {name}(void);\n" for name in listed),
+            "src/ops/add.c": "void tl_add(void) {}\nvoid tl_mul(void) {}\n",
+            caller: "void tl_add(void);\nvoid caller(void) { tl_add(); }\n",
+        }
+        entries = []
+        for name, text in files.items():
+            path = tmp_path / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+            if path.suffix == ".c":
+                command = ["cc", "-o", f"{path.stem}.o", "-c", str(path)]
+                subprocess.run(command, cwd=tmp_path, check=True)
+                entries.append(
+                    {"directory": str(tmp_path), "command": shlex.join(command), "file": str(path)}
+                )
+        (tmp_path / "compile_commands.json").write_text(json.dumps(entries))
+        result = run(sys.executable, root / "tools/check_layers.py", tmp_path, "--build", tmp_path)
+        return result.returncode, result.stdout.strip()
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("caller", "listed"), [("src/nn/x.c", []), ("src/autograd/x.c", ["tl_add"])]
+)
+def test_a_call_may_go_downwards_or_be_listed(check_symbols, caller, listed):
+    assert check_symbols(caller, listed) == (0, "The sources respect the layers.")
+
+
+@pytest.mark.parametrize("place", ["src/autograd", "src/tensor"])
+def test_a_call_that_no_include_shows_is_reported(check_symbols, place):
+    complaint = f"{place}/x.c: {place} may not use tl_add of src/ops"
+    assert check_symbols(f"{place}/x.c", []) == (1, complaint)
+
+
+def test_the_list_holds_only_operators_that_autograd_calls(check_symbols):
+    complaint = "src/autograd/operators.h: src/autograd does not use tl_mul"
+    assert check_symbols("src/autograd/x.c", ["tl_add", "tl_mul"]) == (1, complaint)
