@@ -19,9 +19,10 @@ static tl_status add_gradients_then_check(void)
         assert_ok(clear_gradients(&swept));
         assert_ok(add_gradients(&swept));
     }
-    assert_close(all_gradients(&swept), expected, 1e-12);
+    tl_tensor *gradients = all_gradients(&swept);
+    assert_close(gradients, expected, 1e-12);
     assert_ok(clear_gradients(&swept));
-    return status;
+    return status ? status : sweep_result(gradients);
 }
 
 static void sweep_gradients(tl_status (*add)(const training *t))
@@ -52,7 +53,7 @@ static tl_status train_from_scratch(void)
     tl_optimizer *adam = parameters.items ? tl_adam(parameters, 0.01, NULL) : NULL;
     bool failed = !adam || add_loss_gradients(&t) || !tl_clip_grad_norm_(parameters, 0.1, 2) ||
                   tl_optimizer_step(adam) || tl_optimizer_zero_grad(adam);
-    return failed ? tl_last_status() : TL_OK;
+    return failed ? tl_last_status() : sweep_result(parameters.items[0]);
 }
 
 TEST(a_whole_step_reports_that_no_memory_is_left)

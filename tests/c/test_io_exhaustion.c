@@ -35,7 +35,7 @@ static tl_status load_then_check(void)
     tl_audit_fail_after(-1);
     assert_int_equal(lowest_free_descriptor(), descriptor);
     assert_close(loaded ? loaded : load(path), example(), 0);
-    return status;
+    return status ? status : sweep_result(loaded);
 }
 
 static void sweep_reader(tl_tensor *(*reader)(const char *path))
@@ -98,7 +98,8 @@ TEST(safetensors)
 
 static tl_status load_any_tensors(void)
 {
-    return tl_load_safetensors(path, NULL).items ? TL_OK : tl_last_status();
+    tl_named_tensors loaded = tl_load_safetensors(path, NULL);
+    return loaded.items ? sweep_result(tl_named_find(loaded, "a")) : tl_last_status();
 }
 
 /* Jansson's buffer could fill at any character of a token, the last one included. */

@@ -133,7 +133,7 @@ static tl_status convolve_ones(void)
     TL_TRY(
         tl_launch(TL_KERNEL_CONV_FORWARD, TL_F32, TL_TENSORS(y), TL_TENSORS(x, x, TL_NONE), &conv));
     assert_true(tl_item(y) == 6);
-    return TL_OK;
+    return sweep_result(y);
 }
 
 TEST(a_watched_convolution_survives_any_failed_allocation)
@@ -157,7 +157,7 @@ static tl_status report(void)
     TL_TRY(tl_status_of(text));
     assert_non_null(strstr(text, "tallow: " TL_VERSION "\n"));
     assert_non_null(strstr(text, "module onednn: absent: there is no file"));
-    return TL_OK;
+    return sweep_result(tl_from_values(text, TL_U8, TL_INTS((int64_t)strlen(text))));
 }
 
 TEST(the_report_says_why_a_module_is_absent)

@@ -292,13 +292,14 @@ TEST(a_network_learns_a_batch)
 
 static tl_status build_train_and_copy(void)
 {
+    tl_manual_seed(0);
     tl_module *model = small_network();
     tl_tensors parameters = tl_parameters(model);
     tl_optimizer *sgd = parameters.items ? tl_sgd(parameters, 0.1, NULL) : NULL;
     bool failed = !sgd || isnan(train_once(model, sgd, noise(TL_INTS(4, 1, 6, 6)))) ||
                   tl_load_state_dict(small_network(), tl_state_dict(model)) ||
                   !tl_module_to(model, &(tl_tensor_options){TL_F64});
-    return failed ? tl_last_status() : TL_OK;
+    return failed ? tl_last_status() : sweep_result(parameters.items[0]);
 }
 
 TEST(a_failed_allocation_is_reported_and_leaks_nothing)
@@ -322,4 +323,26 @@ TEST(a_failure_names_the_innermost_module_even_if_that_has_children)
                             width == 2 ? "In the forward pass of module 1"
                                        : "In the forward pass of module 1.0");
     }
+}
+
+TEST(clipping_scales_the_gradients_that_there_are)
+{
+    tl_tensor *a = tl_requires_grad_(VALUES(3, 4), true),
+              *unused = tl_requires_grad_(VALUES(1), true);
+    assert_int_equal(tl_backward(tl_sum(tl_square(a))), TL_OK);
+    assert_close(tl_view(tl_clip_grad_norm_(TL_TENSORS(unused, a), 1, 2), TL_INTS(1)), VALUES(10),
+                 1e-12);
+    assert_close(tl_grad(a), VALUES(0.6, 0.8), 1e-6);
+}
+
+static tl_status clip_a_gradient(void)
+{
+    tl_tensor *x = tl_requires_grad_(VALUES(3, 4), true);
+    bool failed = tl_backward(tl_sum(tl_square(x))) || !tl_clip_grad_norm_(TL_TENSORS(x), 1, 2);
+    return failed ? tl_last_status() : TL_OK;
+}
+
+TEST(clipping_survives_a_failure_of_any_allocation)
+{
+    sweep_allocation_faults(clip_a_gradient);
 }

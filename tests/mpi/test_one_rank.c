@@ -27,11 +27,14 @@ static tl_status settle(tl_status status)
 
 static tl_status train_a_step(void)
 {
+    tl_manual_seed(0);
     tl_group *world = tl_dist_join(NULL);
     tl_module *network = tl_nn_sequential(
         TL_MODULES(tl_nn_linear(3, 4, true), tl_nn_sync_batch_norm(4, world, NULL)));
     tl_module *model = tl_nn_data_parallel(network, world, NULL);
-    return settle(tl_backward(tl_sum(tl_forward(model, tl_eye(3, TL_NO_INT, NULL)))));
+    tl_tensor *y = tl_forward(model, tl_eye(3, TL_NO_INT, NULL));
+    tl_status status = settle(tl_backward(tl_sum(tl_exp(y))));
+    return status ? status : sweep_result(tl_grad(tl_parameters(model).items[0]));
 }
 
 static tl_status differentiate_collectives(void)

@@ -93,12 +93,55 @@ void check_close(tl_tensor *actual, tl_tensor *expected, double tolerance, const
     tl_scope_close(scope);
 }
 
+/* The values that one run of a sweep gave to sweep_result(). They are kept outside the audit. */
+typedef struct sweep_run {
+    struct sweep_run *previous;
+    int64_t count;
+    double values[];
+} sweep_run;
+
+static sweep_run *current_run;
+
+tl_status sweep_result(tl_tensor *result)
+{
+    tl_audit_fail_after(-1);
+    if (!result)
+        return tl_last_status();
+    assert_null(current_run);
+    current_run = calloc(1, sizeof *current_run + (size_t)result->numel * sizeof(double));
+    assert_non_null(current_run);
+    current_run->count = result->numel;
+    return tl_read(result, TL_F64, current_run->values, result->numel);
+}
+
+static tl_tensor *result_of(const sweep_run *run)
+{
+    return tl_from_values(run->values, TL_F64, TL_INTS(run->count));
+}
+
+/* Compares the runs that survived a fault with the run that had none, and frees them all. */
+static void check_survivors(sweep_run *survivors, sweep_run *faultless)
+{
+    tl_scope scope = tl_scope_open();
+    while (survivors) {
+        sweep_run *run = survivors;
+        assert_non_null(faultless);
+        assert_close(result_of(run), result_of(faultless), 0);
+        survivors = run->previous;
+        free(run);
+    }
+    free(faultless);
+    tl_scope_close(scope);
+}
+
 static void sweep(tl_status (*work)(void), void (*arm)(int64_t successes))
 {
     tl_clear_error();
     int64_t live = tl_audit_live_allocations();
+    sweep_run *survivors = NULL;
     for (int64_t successes = 0;; successes++) {
         tl_scope scope = tl_scope_open();
+        current_run = NULL;
         arm(successes);
         tl_status status = work();
         tl_audit_fail_after(-1);
@@ -110,7 +153,16 @@ static void sweep(tl_status (*work)(void), void (*arm)(int64_t successes))
         assert_int_equal(tl_audit_live_allocations(), live);
         if (!fired) {
             assert_true(successes > 0);
+            check_survivors(survivors, current_run);
             return;
+        }
+        if (status != TL_OK) {
+            free(current_run);
+        } else if (current_run) {
+            current_run->previous = survivors;
+            survivors = current_run;
+        } else {
+            fail_msg("allocation %" PRId64 " failed, but the work reported success", successes);
         }
     }
 }

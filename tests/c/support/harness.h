@@ -46,11 +46,16 @@ void check_close(tl_tensor *actual, tl_tensor *expected, double tolerance, const
                  int line);
 
 /* Runs `work` in a scope again and again, failing each of its allocations in turn. Every run must
- * leak nothing, and either succeed or report TL_ERR_MEMORY; the last, with no fault, succeeds. */
+ * leak nothing and report TL_ERR_MEMORY; the last, with no fault, succeeds. */
 void sweep_allocation_faults(tl_status (*work)(void));
 
 /* The same, but once an allocation has failed so do all later ones, those for the error included.
  */
 void sweep_exhaustion(tl_status (*work)(void));
+
+/* The last step of work that may legitimately survive a fault: `return sweep_result(y)`. Such a run
+ * may then succeed, if its result equals that of the run with no fault. NULL passes a failure on.
+ */
+tl_status sweep_result(tl_tensor *result);
 
 #endif

@@ -1,4 +1,5 @@
 /* Softmax and the losses: values worked out from their definitions, derivatives, and errors. */
+#include "support/gradients.h"
 #include "support/scattered.h"
 
 #define CLASSES(...) tl_cast(VALUES(__VA_ARGS__), TL_I64)
@@ -198,10 +199,38 @@ static tl_status differentiate_everything(void)
     tl_tensor *x = tl_requires_grad_(tl_detach(two_rows()), true), *total = tl_number(0);
     for (int which = 0; which < FORMULA_COUNT; which++)
         total = tl_add(total, formula(which, x));
-    return tl_backward(total);
+    return differentiate(total, x);
 }
 
 TEST(a_failed_allocation_is_reported_and_leaks_nothing)
 {
     sweep_allocation_faults(differentiate_everything);
+}
+
+static tl_status run_rare_losses(void)
+{
+    tl_tensor *x = varied_leaf(TL_INTS(2, 2)), *rate = tl_exp(x);
+    tl_tensor *lists = tl_cast(tl_view(VALUES(1, -1, 0, 1), TL_INTS(2, 2)), TL_I64),
+              *classes = tl_select(lists, 0, 1);
+    tl_tensor *losses[] = {
+        tl_kl_div(x, rate, false, "batchmean"),
+        tl_poisson_nll_loss(x, rate, true, true, 1e-8, NULL),
+        tl_gaussian_nll_loss(x, x, rate, true, 1e-6, NULL),
+        tl_soft_margin_loss(x, x, NULL),
+        tl_multilabel_soft_margin_loss(x, x, rate, NULL),
+        tl_margin_ranking_loss(x, rate, x, 1, NULL),
+        tl_hinge_embedding_loss(x, lists, 1, NULL),
+        tl_cosine_embedding_loss(x, rate, classes, 0, NULL),
+        tl_triplet_margin_loss(x, rate, x, &(tl_triplet_options){.swap = true}),
+        tl_multi_margin_loss(x, classes, tl_select(rate, 0, 0), 2, 1, NULL),
+        tl_multilabel_margin_loss(x, lists, NULL),
+        tl_ctc_loss(x, tl_narrow(classes, 0, 1, 1), TL_INTS(2), TL_INTS(1), 0, false, NULL),
+        tl_reduce_weighted(x, rate, NULL, true),
+    };
+    return differentiate(tl_stack((tl_tensors){losses, TL_COUNT_OF(losses)}, 0), x);
+}
+
+TEST(the_rarer_losses_survive_a_failure_of_any_allocation)
+{
+    sweep_allocation_faults(run_rare_losses);
 }

@@ -1,5 +1,5 @@
 /* How a failure travels through a formula, and how it is reported. */
-#include "support/harness.h"
+#include "support/gradients.h"
 
 static tl_tensors failed_list(void)
 {
@@ -32,4 +32,22 @@ TEST(an_empty_list_is_not_a_failed_one)
 TEST(a_report_puts_a_heading_before_the_calling_line)
 {
     assert_fails(!tl_select(VALUES(1), 0, 1), TL_ERR_INDEX, "with size 1\nCalled from\n  ");
+}
+
+static tl_tensor *failed(void)
+{
+    return tl_select(VALUES(1), 0, 1);
+}
+
+TEST(a_failure_passes_through_operators_that_are_built_from_others)
+{
+    const char *first = "with size 1";
+    tl_tensor *x = matrix_leaf();
+    assert_fails(!tl_inner(failed(), x) && !tl_einsum("i", TL_TENSORS(failed())), TL_ERR_INDEX,
+                 first);
+    assert_fails(!tl_unique(failed(), TL_NO_INT, false).items && !tl_qr(failed(), NULL).items,
+                 TL_ERR_INDEX, first);
+    assert_fails(!tl_nan_to_num(failed(), TL_NO_REAL, TL_NO_REAL, TL_NO_REAL), TL_ERR_INDEX, first);
+    assert_fails(!tl_addmm(x, failed(), x, 1, 1) && !tl_diff(x, 1, 0, failed(), TL_NONE),
+                 TL_ERR_INDEX, first);
 }
