@@ -65,6 +65,8 @@ const char *tl_config(void)
 {
     /* A bad setting must not keep the report from showing it. */
     const char *algorithms = tl_available_conv_algorithms();
+    if (!algorithms && tl_last_status() == TL_ERR_MEMORY)
+        return NULL;
     const char *preferred = tl_preferred_conv_algorithm();
     struct utsname system = {0};
     uname(&system);
