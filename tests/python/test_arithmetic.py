@@ -3,6 +3,7 @@
 import pytest
 
 import tallow
+from arrays import leaf
 
 
 def test_alpha_leaves_bools_as_bools():
@@ -15,3 +16,9 @@ def test_lerp_refuses_bools_before_backward_would():
     ends = tallow.tensor([True]), tallow.tensor([False])
     with pytest.raises(RuntimeError, match="input is bool"):
         tallow.lerp(*ends, tallow.ones(1, requires_grad=True))
+
+
+def test_lerp_has_gradients_for_a_weight_of_bools():
+    start, end = leaf([1, 2]), leaf([5, 7])
+    tallow.lerp(start, end, tallow.tensor([True, False])).sum().backward()
+    assert (start.grad.tolist(), end.grad.tolist()) == ([0, 1], [1, 0])
