@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "base/memory.h"
+
+static tl_tensor *gradient;
+
 static tl_status record_and_report(void)
 {
     tl_tensor *x = tl_ones(TL_INTS(4, 4), &(tl_tensor_options){.requires_grad = true});
@@ -9,14 +13,22 @@ static tl_status record_and_report(void)
     if (status == TL_OK)
         status = tl_backward(tl_sum(tl_matmul(x, x)));
     tl_profiler_stop();
+    gradient = tl_grad(x);
     if (status == TL_OK && !(tl_profiler_table("line", 5) && tl_profiler_trace()))
         status = tl_last_status();
     return status;
 }
 
+/* A call that cannot be recorded still runs, and the table then says that it is incomplete. */
 static tl_status record_and_forget(void)
 {
     tl_status status = record_and_report();
+    tl_audit_fail_after(-1);
+    if (status == TL_OK) {
+        bool is_incomplete = strstr(tl_profiler_table("line", 5), "are left out");
+        assert_true(is_incomplete == tl_audit_fault_fired());
+        status = sweep_result(gradient);
+    }
     tl_profiler_clear();
     return status;
 }
