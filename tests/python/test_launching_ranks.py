@@ -60,6 +60,7 @@ def running(tmp_path):
     @contextlib.contextmanager
     def run(*habits, python=("-m", "tallow")):
         command = [sys.executable, *python, "run", "--nproc", "2", "-c", RANK, tmp_path, *habits]
+        command = ["env", "--default-signal=HUP", *command]  # the tests may run under nohup
         with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as job:
             pids = [int(pid) for _ in habits for pid in job.stdout.readline().split()]
             job.mpirun = pids[1]
