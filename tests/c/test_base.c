@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/arena.h"
@@ -13,6 +12,7 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "base/region.h"
+#include "support/child.h"
 
 static void count_destruction(void *count)
 {
@@ -103,7 +103,7 @@ static void mark_task(void *marks, int64_t task, int64_t next, int thread)
     ((int *)marks)[task]++;
 }
 
-static bool loops_cover_everything_once(void)
+static bool loops_cover_everything_once(void *unused)
 {
     int marks[101] = {0};
     tl_parallel_for(tl_num_threads(), 101, mark_range, marks);
@@ -117,15 +117,8 @@ static bool loops_cover_everything_once(void)
 TEST(parallel_loops_work_before_and_after_a_fork)
 {
     assert_ok(tl_set_num_threads(3));
-    assert_true(loops_cover_everything_once());
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(20);
-        _exit(!loops_cover_everything_once());
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    assert_int_equal(status, 0);
+    assert_true(loops_cover_everything_once(NULL));
+    assert_in_child(loops_cover_everything_once, NULL);
     assert_fails(tl_set_num_threads(0) != TL_OK, TL_ERR_ARGUMENT, "got 0 threads");
 }
 

@@ -4,24 +4,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "autograd/node.h"
 #include "base/memory.h"
+#include "support/child.h"
 #include "support/training.h"
-
-static void assert_in_child(bool (*holds)(void *), void *argument)
-{
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(60);
-        _exit(!holds(argument));
-    }
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
-}
 
 static bool gets_gradients(void *t)
 {
