@@ -269,7 +269,10 @@ def test_signatures_are_the_same():
         pairs.append((getattr(tallow.optim, home), theirs, theirs.__all__))
     for ours, theirs, names in pairs:
         for name in names:
-            assert outline(getattr(ours, name)) == outline(getattr(theirs, name)), name
+            expected = outline(getattr(theirs, name))
+            if name == "LBFGS" and torch.__version__ < "2.14":
+                expected.append(("maximize", inspect.Parameter.KEYWORD_ONLY, False))
+            assert outline(getattr(ours, name)) == expected, name
 
 
 @pytest.mark.parametrize(

@@ -226,3 +226,21 @@ def test_an_option_that_would_ruin_the_weights_is_refused_before_they_move(name,
     with pytest.raises(ValueError, match=text):
         descend(getattr(optim, name)([{"params": [x], **change}]), 1)
     assert x.tolist() == START
+
+
+@pytest.mark.parametrize("search", [None, "strong_wolfe"])
+def test_lbfgs_maximises_as_it_minimises_the_negation(search):
+    def climb(sign, **options):
+        x = tallow.zeros(2, dtype=tallow.float64, requires_grad=True)
+        optimizer = tallow.optim.LBFGS([x], line_search_fn=search, **options)
+
+        def closure():
+            optimizer.zero_grad()
+            value = sign * (x - tallow.tensor([1.0, 2.0])).cosh().sum()
+            value.backward()
+            return value
+
+        return sign * optimizer.step(closure).item(), x.tolist()
+
+    assert climb(-1, maximize=True) == climb(1)
+    assert climb(-1, maximize=True)[1] == pytest.approx([1, 2], abs=1e-3)

@@ -30,6 +30,8 @@ class LBFGS(Optimizer):
         tolerance_change: float = 1e-9,
         history_size: int = 100,
         line_search_fn: str | None = None,
+        *,
+        maximize: bool = False,
     ) -> None:
         defaults = checked_defaults(locals(), "lr", "history_size")
         if max_eval is None:
@@ -52,7 +54,8 @@ class LBFGS(Optimizer):
 
     def _gather_flat_grad(self) -> Tensor:
         grads = (tallow.zeros_like(p) if p.grad is None else p.grad for p in self._params)
-        return tallow.cat([grad.reshape(-1) for grad in grads])
+        flat = tallow.cat([grad.reshape(-1) for grad in grads])
+        return -flat if self.param_groups[0].get("maximize") else flat
 
     def _add_grad(self, length: float, direction: Tensor) -> None:
         params = self._params
@@ -112,8 +115,13 @@ class LBFGS(Optimizer):
             with tallow.enable_grad():
                 return closure()
 
+        sign = -1 if group.get("maximize") else 1
+
+        def evaluate() -> float:
+            return sign * float(call())
+
         first_loss = call()
-        loss, grad, evaluations = float(first_loss), self._gather_flat_grad(), 1
+        loss, grad, evaluations = sign * float(first_loss), self._gather_flat_grad(), 1
         least_change = group["tolerance_change"]
         for moves_left in reversed(range(group["max_iter"])):
             if grad.abs().max() <= group["tolerance_grad"]:
@@ -130,14 +138,12 @@ class LBFGS(Optimizer):
                 break
             if method:
                 start, budget = Probe(0, loss, slope, grad), group["max_eval"] - evaluations
-                found, spent = self._tl_search(
-                    lambda: float(call()), start, direction, length, budget
-                )
+                found, spent = self._tl_search(evaluate, start, direction, length, budget)
                 state["t"], loss, _, grad = found
                 evaluations += spent
             self._add_grad(state["t"], direction)
             if not method and moves_left:
-                loss, grad, evaluations = float(call()), self._gather_flat_grad(), evaluations + 1
+                loss, grad, evaluations = evaluate(), self._gather_flat_grad(), evaluations + 1
             if (
                 evaluations >= group["max_eval"]
                 or direction.abs().max() * state["t"] <= least_change
