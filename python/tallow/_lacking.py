@@ -37,7 +37,8 @@ FEATURES = {
         .select_scatter .slice_scatter .narrow_copy .nonzero_static .positive .hash_tensor .map_
         .unsafe_chunk .unsafe_split conv_tbc segment_reduce""",
     "this name for a function that nn.functional has": """adaptive_avg_pool1d celu_ rrelu_ selu_
-        threshold_ native_channel_shuffle""",
+        threshold_ native_channel_shuffle alpha_dropout_ feature_alpha_dropout_ feature_dropout_""",
+    "this name for a method that Tensor has": "addmv_ detach_ fill_ xlogy_",
     "this member of Tensor": """Tensor.const_data_ptr Tensor.dim_order
         Tensor.grad_dtype Tensor.index Tensor.module_load Tensor.storage_type""",
     "this kind of device": """Tensor.ipu Tensor.is_ipu Tensor.is_xla Tensor.mtia Tensor.xpu

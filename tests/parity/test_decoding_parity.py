@@ -54,7 +54,9 @@ FILES = {
     **{f"png 16 {n}": sixteen_bit_png(kind, n) for kind, n in {0: 1, 4: 2, 2: 3, 6: 4}.items()},
     **{f"webp {mode}": by_pillow(mode, "WEBP", lossless=True) for mode in ("RGB", "RGBA")},
     "png turned": by_pillow("RGB", "PNG", 6),
-    "png with a clear colour": by_pillow("RGB", "PNG", transparency=tuple(NOISE[0, 0, :3])),
+    "png with a clear colour": by_pillow(
+        "RGB", "PNG", transparency=tuple(NOISE[0, 0, :3].tolist())
+    ),
     "png with a clear palette": by_pillow("P", "PNG", transparency=bytes(range(200))),
     "gif": by_pillow("P", "GIF"),
 }

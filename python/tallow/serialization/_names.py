@@ -39,6 +39,7 @@ _PUBLIC_HOMES = {
     "torch._C._linalg": ("tallow.linalg", "linalg_"),
     "torch._C._nn": ("tallow.nn.functional", ""),
     "torch._C._special": ("tallow.special", "special_"),
+    "torch._linalg_utils": ("tallow", ""),
     "torch.functional": ("tallow", ""),
 }
 
