@@ -131,6 +131,18 @@ TL_API tl_tensors tl_function_saved(tl_node *node);
  * all before it writes any. Errors are credited to the operator `name`. */
 TL_API tl_status tl_write_results(const char *name, tl_tensors outs, tl_tensors results);
 
+/** Fails unless `value` is in the range that a new optimiser needs for its option `name`.
+ *
+ * @python _check_optimizer_option(name, value)
+ */
+TL_API tl_status tl_check_optimizer_option(const char *name, double value);
+
+/** Fails unless SGD with these options can use Nesterov's momentum.
+ *
+ * @python _check_nesterov(momentum, dampening)
+ */
+TL_API tl_status tl_check_nesterov(double momentum, double dampening);
+
 /** tl_dist_report_error() in the binding's own words. `rank` is filled in. */
 TL_API void tl_dist_report(const tl_job_failure *failure);
 

@@ -55,14 +55,6 @@ static tl_tensor *root_plus(tl_tensor *x, double eps)
     return tl_add_(tl_sqrt(x), tl_number(eps));
 }
 
-tl_status tl_check_adadelta_options(double lr, const tl_adadelta_options *options)
-{
-    double rho = tl_real_or(options->rho, 0);
-    if (!(rho >= 0 && rho <= 1))
-        return tl_fail(TL_ERR_VALUE, "got rho=%g, but needs 0 to 1", rho);
-    return tl_check_common_options(lr, options->eps, options->weight_decay);
-}
-
 tl_status tl_adadelta_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_avg,
                            tl_tensor *acc_delta, double lr, const tl_adadelta_options *options)
 {
@@ -79,13 +71,6 @@ tl_status tl_adadelta_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_
     tl_tensor *delta = tl_mul_(tl_sqrt_(tl_div_(tl_add(tl_widen(acc_delta), eps), squares)), g);
     TL_TRY(tl_status_of(track_square(acc_delta, delta, rho)));
     return tl_status_of(tl_sub_scaled_(param, delta, tl_number(lr)));
-}
-
-tl_status tl_check_rmsprop_options(double lr, const tl_rmsprop_options *options)
-{
-    TL_TRY(tl_check_not_negative(tl_real_or(options->alpha, 0), "alpha"));
-    TL_TRY(tl_check_not_negative(options->momentum, "momentum"));
-    return tl_check_common_options(lr, options->eps, options->weight_decay);
 }
 
 tl_status tl_rmsprop_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_avg,
@@ -116,13 +101,6 @@ tl_status tl_rmsprop_step(tl_tensor *param, tl_tensor *grad, tl_tensor *square_a
     return tl_status_of(tl_sub_scaled_(param, velocity, tl_number(lr)));
 }
 
-tl_status tl_check_adagrad_options(double lr, const tl_adagrad_options *options)
-{
-    TL_TRY(tl_check_not_negative(options->lr_decay, "lr_decay"));
-    TL_TRY(tl_check_not_negative(options->initial_accumulator_value, "initial_accumulator_value"));
-    return tl_check_common_options(lr, options->eps, options->weight_decay);
-}
-
 tl_status tl_adagrad_step(tl_tensor *param, tl_tensor *grad, tl_tensor *sum, int64_t step,
                           double lr, const tl_adagrad_options *options)
 {
@@ -138,7 +116,8 @@ tl_status tl_adagrad_step(tl_tensor *param, tl_tensor *grad, tl_tensor *sum, int
     return tl_status_of(tl_addcdiv_(param, g, divisor, -rate));
 }
 
-/* begin_step() for Adam's kin, which also shrinks the parameter if the decay is decoupled. */
+/* begin_step() for the variants of Adam, which also shrinks the parameter if the decay is
+ * decoupled. */
 static tl_tensor *begin_adam_step(tl_tensors outputs, const char *const roles[], tl_tensor *grad,
                                   const tl_adam_params *params)
 {
@@ -200,16 +179,6 @@ tl_status tl_nadam_step(tl_tensor *param, tl_tensor *grad, tl_tensor *exp_avg,
     return tl_status_of(tl_fill_(mu_product, tl_number(product)));
 }
 
-tl_status tl_check_rprop_options(double lr, const tl_rprop_options *options)
-{
-    double shrink = tl_real_or(options->eta_minus, 0.5), grow = tl_real_or(options->eta_plus, 1.2);
-    if (!(0 < shrink && shrink < 1 && 1 < grow))
-        return tl_fail(TL_ERR_VALUE,
-                       "got eta_minus=%g and eta_plus=%g, but needs 0 < eta_minus < 1 < eta_plus",
-                       shrink, grow);
-    return tl_check_not_negative(lr, "lr");
-}
-
 tl_status tl_rprop_step(tl_tensor *param, tl_tensor *grad, tl_tensor *prev, tl_tensor *step_size,
                         const tl_rprop_options *options)
 {
@@ -227,7 +196,7 @@ tl_status tl_rprop_step(tl_tensor *param, tl_tensor *grad, tl_tensor *prev, tl_t
     tl_tensor *sizes =
         tl_clamp_(tl_mul_(step_size, factors), tl_number(tl_real_or(given.least_step, 1e-6)),
                   tl_number(tl_real_or(given.greatest_step, 50)));
-    /* Where the sign has turned, this step rests, and the next has nothing to compare with. */
+    /* Where the sign has flipped, the gradient counts as zero, both now and as the next `prev`. */
     tl_tensor *kept = tl_copy_(prev, tl_masked_fill(g, has_turned, zero), false);
     return tl_status_of(tl_addcmul_(param, tl_sign(kept), sizes, -1));
 }

@@ -1,35 +1,9 @@
-/* The checks of a step on one parameter, and the steps that are one kernel for many. */
+/* The checks that every step makes, and the fused steps, which take many parameters: SGD, Adam and
+ * RAdam. */
 #include "nn/optim_step.h"
 
 #include "device/launch/batch.h"
 #include "ops/common/operator.h"
-
-tl_status tl_check_not_negative(double value, const char *name)
-{
-    return value >= 0 ? TL_OK
-                      : tl_fail(TL_ERR_VALUE, "got %s=%g, but needs at least 0", name, value);
-}
-
-static tl_status check_decay_rate(double value, const char *name)
-{
-    return value >= 0 && value < 1
-               ? TL_OK
-               : tl_fail(TL_ERR_VALUE, "got %s=%g, but needs at least 0 and less than 1", name,
-                         value);
-}
-
-tl_status tl_check_sgd_options(double lr, const tl_sgd_options *options)
-{
-    TL_TRY(tl_check_not_negative(lr, "lr"));
-    TL_TRY(tl_check_not_negative(options->momentum, "momentum"));
-    TL_TRY(tl_check_not_negative(options->weight_decay, "weight_decay"));
-    if (options->nesterov && (options->momentum == 0 || options->dampening != 0))
-        return tl_fail(
-            TL_ERR_VALUE,
-            "got momentum=%g and dampening=%g, but nesterov needs momentum and no dampening",
-            options->momentum, options->dampening);
-    return TL_OK;
-}
 
 tl_adam_params tl_adam_params_for(double lr, int64_t step, const tl_adam_options *options)
 {
@@ -48,31 +22,11 @@ tl_adam_params tl_adam_params_for(double lr, int64_t step, const tl_adam_options
     };
 }
 
-tl_status tl_check_common_options(double lr, tl_optional_real eps, double weight_decay)
+tl_status tl_refuse_amsgrad(const tl_adam_options *options)
 {
-    TL_TRY(tl_check_not_negative(lr, "lr"));
-    TL_TRY(tl_check_not_negative(tl_real_or(eps, 0), "eps"));
-    return tl_check_not_negative(weight_decay, "weight_decay");
-}
-
-tl_status tl_check_adam_options(double lr, const tl_adam_options *options)
-{
-    TL_TRY(check_decay_rate(tl_real_or(options->beta1, 0), "beta1"));
-    TL_TRY(check_decay_rate(tl_real_or(options->beta2, 0), "beta2"));
-    TL_TRY(tl_check_not_negative(tl_real_or(options->momentum_decay, 0), "momentum_decay"));
-    return tl_check_common_options(lr, options->eps, tl_real_or(options->weight_decay, 0));
-}
-
-static tl_status refuse_amsgrad(const tl_adam_options *options)
-{
-    return options->amsgrad ? tl_fail(TL_ERR_UNSUPPORTED, "got amsgrad, which only Adam offers")
-                            : TL_OK;
-}
-
-tl_status tl_check_adam_variant_options(double lr, const tl_adam_options *options)
-{
-    TL_TRY(refuse_amsgrad(options));
-    return tl_check_adam_options(lr, options);
+    return options && options->amsgrad
+               ? tl_fail(TL_ERR_UNSUPPORTED, "got amsgrad, which only Adam offers")
+               : TL_OK;
 }
 
 tl_status tl_check_rate(double lr)
@@ -89,7 +43,7 @@ tl_status tl_check_correction(double beta, const char *name)
 
 tl_status tl_check_adam_variant_step(double lr, int64_t step, const tl_adam_options *options)
 {
-    TL_TRY(refuse_amsgrad(options));
+    TL_TRY(tl_refuse_amsgrad(options));
     TL_TRY(tl_check_rate(lr));
     return tl_check_step_count(step);
 }

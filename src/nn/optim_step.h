@@ -1,6 +1,4 @@
-/* What the optimiser steps share. Options are held to their usual ranges only when an optimiser is
- * made: a schedule may leave those, if only by rounding, so a step takes whatever it can compute.
- */
+/* The checks and coefficients that the optimiser steps share. */
 #ifndef TALLOW_NN_OPTIM_STEP_H
 #define TALLOW_NN_OPTIM_STEP_H
 
@@ -8,18 +6,9 @@
 
 #include "kernel/optim.h"
 
-tl_status tl_check_sgd_options(double lr, const tl_sgd_options *options);
-tl_status tl_check_adam_options(double lr, const tl_adam_options *options);
-tl_status tl_check_adadelta_options(double lr, const tl_adadelta_options *options);
-tl_status tl_check_rmsprop_options(double lr, const tl_rmsprop_options *options);
-tl_status tl_check_adagrad_options(double lr, const tl_adagrad_options *options);
-tl_status tl_check_rprop_options(double lr, const tl_rprop_options *options);
+/* For Adamax, NAdam and RAdam. `options` may be NULL. */
+tl_status tl_refuse_amsgrad(const tl_adam_options *options);
 
-/* For Adamax, NAdam and RAdam. */
-tl_status tl_check_adam_variant_options(double lr, const tl_adam_options *options);
-
-tl_status tl_check_not_negative(double value, const char *name);
-tl_status tl_check_common_options(double lr, tl_optional_real eps, double weight_decay);
 tl_status tl_check_rate(double lr);
 tl_status tl_check_step_count(int64_t step);
 

@@ -1,34 +1,21 @@
-/* Parameters and their state, for C programs. */
+/* An optimiser for C programs: its parameters, their state, and saving and loading it. */
+#include "nn/optimizer.h"
+
+#include <tallow/host.h>
+
 #include "nn/named.h"
 #include "nn/optim_step.h"
 #include "ops/common/operator.h"
 
-enum { MAX_STATES = 3 };
-
 typedef struct {
     tl_tensor *parameter;
-    tl_tensor *states[MAX_STATES]; /* TL_NONE until the first step, and where unused */
+    tl_tensor *states[TL_MAX_STATES]; /* TL_NONE until the first step, and where unused */
     int64_t steps;
 } entry;
 
-typedef enum { SGD, ADAM, ADAMAX, NADAM, RADAM, ADADELTA, RMSPROP, ADAGRAD, RPROP } rule_kind;
-
-typedef struct {
-    rule_kind kind;
-    bool uses_state[MAX_STATES]; /* in the order that the step takes them */
-    union {
-        tl_sgd_options sgd;
-        tl_adam_options adam;
-        tl_adadelta_options adadelta;
-        tl_rmsprop_options rmsprop;
-        tl_adagrad_options adagrad;
-        tl_rprop_options rprop;
-    };
-} update_rule;
-
 struct tl_optimizer {
     tl_object object;
-    update_rule rule;
+    tl_update_rule rule;
     double lr;
     int count;
     entry entries[];
@@ -39,25 +26,12 @@ static void optimizer_references(void *self, tl_reference_visitor *visit, void *
     tl_optimizer *optimizer = self;
     for (int i = 0; i < optimizer->count; i++) {
         visit(optimizer->entries[i].parameter, context);
-        for (int k = 0; k < MAX_STATES; k++)
+        for (int k = 0; k < TL_MAX_STATES; k++)
             visit(optimizer->entries[i].states[k], context);
     }
 }
 
 static const tl_object_type optimizer_type = {.references = optimizer_references};
-
-static tl_status check_rule(const update_rule *rule, double lr)
-{
-    switch (rule->kind) {
-    case SGD: return tl_check_sgd_options(lr, &rule->sgd);
-    case ADAM: return tl_check_adam_options(lr, &rule->adam);
-    case ADADELTA: return tl_check_adadelta_options(lr, &rule->adadelta);
-    case RMSPROP: return tl_check_rmsprop_options(lr, &rule->rmsprop);
-    case ADAGRAD: return tl_check_adagrad_options(lr, &rule->adagrad);
-    case RPROP: return tl_check_rprop_options(lr, &rule->rprop);
-    default: return tl_check_adam_variant_options(lr, &rule->adam);
-    }
-}
 
 static tl_status check_parameters(tl_tensors parameters)
 {
@@ -79,9 +53,9 @@ static tl_status check_parameters(tl_tensors parameters)
     return TL_OK;
 }
 
-static tl_optimizer *new_optimizer(tl_tensors parameters, double lr, const update_rule *rule)
+tl_optimizer *tl_optimizer_new(tl_tensors parameters, double lr, const tl_update_rule *rule)
 {
-    if (check_parameters(parameters) || check_rule(rule, lr))
+    if (check_parameters(parameters) || tl_check_optimizer_option("lr", lr))
         return NULL;
     tl_optimizer *optimizer = tl_object_new(
         &optimizer_type, sizeof *optimizer + (size_t)parameters.count * sizeof(entry));
@@ -96,106 +70,21 @@ static tl_optimizer *new_optimizer(tl_tensors parameters, double lr, const updat
     return tl_scope_adopt(optimizer);
 }
 
-tl_optimizer *tl_sgd(tl_tensors parameters, double lr, const tl_sgd_options *options)
-{
-    TL_OPERATOR("SGD");
-    tl_sgd_options given = options ? *options : (tl_sgd_options){0};
-    update_rule rule = {SGD, {given.momentum != 0}, .sgd = given};
-    return TL_RESULT(new_optimizer(parameters, lr, &rule));
-}
-
-tl_optimizer *tl_adam(tl_tensors parameters, double lr, const tl_adam_options *options)
-{
-    TL_OPERATOR("Adam");
-    tl_adam_options given = options ? *options : (tl_adam_options){0};
-    update_rule rule = {ADAM, {true, true, given.amsgrad}, .adam = given};
-    return TL_RESULT(new_optimizer(parameters, lr, &rule));
-}
-
-tl_optimizer *tl_adamw(tl_tensors parameters, double lr, const tl_adam_options *options)
-{
-    TL_OPERATOR("AdamW");
-    tl_adam_options decoupled = {0};
-    if (options)
-        decoupled = *options;
-    decoupled.decoupled_weight_decay = true;
-    return TL_RESULT(tl_adam(parameters, lr, &decoupled));
-}
-
-tl_optimizer *tl_adamax(tl_tensors parameters, double lr, const tl_adam_options *options)
-{
-    TL_OPERATOR("Adamax");
-    tl_adam_options given = options ? *options : (tl_adam_options){0};
-    update_rule rule = {ADAMAX, {true, true}, .adam = given};
-    return TL_RESULT(new_optimizer(parameters, lr, &rule));
-}
-
-tl_optimizer *tl_nadam(tl_tensors parameters, double lr, const tl_adam_options *options)
-{
-    TL_OPERATOR("NAdam");
-    tl_adam_options given = options ? *options : (tl_adam_options){0};
-    update_rule rule = {NADAM, {true, true, true}, .adam = given};
-    return TL_RESULT(new_optimizer(parameters, lr, &rule));
-}
-
-tl_optimizer *tl_radam(tl_tensors parameters, double lr, const tl_adam_options *options)
-{
-    TL_OPERATOR("RAdam");
-    tl_adam_options given = options ? *options : (tl_adam_options){0};
-    update_rule rule = {RADAM, {true, true}, .adam = given};
-    return TL_RESULT(new_optimizer(parameters, lr, &rule));
-}
-
-tl_optimizer *tl_adadelta(tl_tensors parameters, double lr, const tl_adadelta_options *options)
-{
-    TL_OPERATOR("Adadelta");
-    tl_adadelta_options given = options ? *options : (tl_adadelta_options){0};
-    update_rule rule = {ADADELTA, {true, true}, .adadelta = given};
-    return TL_RESULT(new_optimizer(parameters, lr, &rule));
-}
-
-tl_optimizer *tl_rmsprop(tl_tensors parameters, double lr, const tl_rmsprop_options *options)
-{
-    TL_OPERATOR("RMSprop");
-    tl_rmsprop_options given = options ? *options : (tl_rmsprop_options){0};
-    update_rule rule = {RMSPROP, {true, given.momentum != 0, given.centered}, .rmsprop = given};
-    return TL_RESULT(new_optimizer(parameters, lr, &rule));
-}
-
-tl_optimizer *tl_adagrad(tl_tensors parameters, double lr, const tl_adagrad_options *options)
-{
-    TL_OPERATOR("Adagrad");
-    tl_adagrad_options given = options ? *options : (tl_adagrad_options){0};
-    update_rule rule = {ADAGRAD, {true}, .adagrad = given};
-    return TL_RESULT(new_optimizer(parameters, lr, &rule));
-}
-
-tl_optimizer *tl_rprop(tl_tensors parameters, double lr, const tl_rprop_options *options)
-{
-    TL_OPERATOR("Rprop");
-    tl_rprop_options given = options ? *options : (tl_rprop_options){0};
-    update_rule rule = {RPROP, {true, true}, .rprop = given};
-    return TL_RESULT(new_optimizer(parameters, lr, &rule));
-}
-
 /* State is at least float32: squares of small gradients vanish in float16. */
-static tl_tensor *new_state(const tl_optimizer *optimizer, const tl_tensor *parameter, int place)
+static tl_tensor *new_state(const tl_state_spec *spec, const tl_tensor *parameter, double lr)
 {
-    const update_rule *rule = &optimizer->rule;
-    if (rule->kind == NADAM && place == 2)
-        return tl_ones(TL_NO_INTS, &(tl_tensor_options){.dtype = TL_F64});
-    double start = rule->kind == ADAGRAD               ? rule->adagrad.initial_accumulator_value
-                   : rule->kind == RPROP && place == 1 ? optimizer->lr
-                                                       : 0;
-    return tl_fill_new(tl_new_like(parameter, tl_compute_dtype(parameter->dtype)), start);
+    tl_tensor *state = spec->is_scalar ? tl_new_tensor(&tl_cpu_device, TL_F64, TL_NO_INTS, NULL)
+                                       : tl_new_like(parameter, tl_compute_dtype(parameter->dtype));
+    return tl_fill_new(state, spec->starts_at_lr ? lr : spec->start);
 }
 
 static tl_status make_states(const tl_optimizer *optimizer, entry *item)
 {
-    for (int k = 0; k < MAX_STATES; k++) {
-        if (!optimizer->rule.uses_state[k] || item->states[k] != TL_NONE)
+    for (int k = 0; k < TL_MAX_STATES; k++) {
+        const tl_state_spec *spec = &optimizer->rule.states[k];
+        if (!spec->name || item->states[k] != TL_NONE)
             continue;
-        tl_tensor *state = new_state(optimizer, item->parameter, k);
+        tl_tensor *state = new_state(spec, item->parameter, optimizer->lr);
         TL_TRY(tl_status_of(state));
         item->states[k] = tl_retain(state);
     }
@@ -206,48 +95,38 @@ static tl_status make_states(const tl_optimizer *optimizer, entry *item)
 typedef struct {
     int count;
     entry **entries;
-    tl_tensor **params, **grads, **states[MAX_STATES];
+    tl_tensor **params, **grads, **states[TL_MAX_STATES];
 } step_lists;
 
-/* Of `count` parameters from `first` on, which is one unless the rule takes_many(). */
+/* Of `count` parameters from `first` on, which is one unless the rule has step_many(). */
 static tl_status step_some(const tl_optimizer *optimizer, const step_lists *lists, int first,
                            int count)
 {
-    const update_rule *rule = &optimizer->rule;
+    const tl_update_rule *rule = &optimizer->rule;
     const entry *item = lists->entries[first];
-    tl_tensors params = {lists->params + first, count}, grads = {lists->grads + first, count},
-               all[MAX_STATES];
-    for (int k = 0; k < MAX_STATES; k++)
-        all[k] = (tl_tensors){lists->states[k] + first, rule->uses_state[k] ? count : 0};
-    tl_tensor *p = item->parameter, *grad = grads.items[0], *const *s = item->states;
     int64_t step = item->steps + 1;
-    double lr = optimizer->lr;
-    switch (rule->kind) {
-    case SGD: return tl_sgd_step(params, grads, all[0], step == 1, lr, &rule->sgd);
-    case ADAM: return tl_adam_step(params, grads, all[0], all[1], all[2], step, lr, &rule->adam);
-    case RADAM: return tl_radam_step(params, grads, all[0], all[1], step, lr, &rule->adam);
-    case ADAMAX: return tl_adamax_step(p, grad, s[0], s[1], step, lr, &rule->adam);
-    case NADAM: return tl_nadam_step(p, grad, s[0], s[1], s[2], step, lr, &rule->adam);
-    case ADADELTA: return tl_adadelta_step(p, grad, s[0], s[1], lr, &rule->adadelta);
-    case RMSPROP: return tl_rmsprop_step(p, grad, s[0], s[1], s[2], lr, &rule->rmsprop);
-    case ADAGRAD: return tl_adagrad_step(p, grad, s[0], step, lr, &rule->adagrad);
-    default: return tl_rprop_step(p, grad, s[0], s[1], &rule->rprop);
+    if (rule->step_one) {
+        tl_single_step_args one = {item->parameter, lists->grads[first], item->states, step,
+                                   optimizer->lr};
+        return rule->step_one(&one, &rule->options);
     }
-}
-
-static bool takes_many(rule_kind kind)
-{
-    return kind == SGD || kind == ADAM || kind == RADAM;
+    tl_step_args many = {{lists->params + first, count},
+                         {lists->grads + first, count},
+                         .step = step,
+                         .lr = optimizer->lr};
+    for (int k = 0; k < TL_MAX_STATES; k++)
+        many.states[k] = (tl_tensors){lists->states[k] + first, rule->states[k].name ? count : 0};
+    return rule->step_many(&many, &rule->options);
 }
 
 static tl_status make_lists(tl_optimizer *optimizer, step_lists *lists)
 {
     size_t room = (size_t)optimizer->count;
-    tl_tensor **items = tl_scope_allocate((2 + MAX_STATES) * room, sizeof(tl_tensor *));
+    tl_tensor **items = tl_scope_allocate((2 + TL_MAX_STATES) * room, sizeof(tl_tensor *));
     *lists = (step_lists){0, items ? tl_scope_allocate(room, sizeof(entry *)) : NULL, items};
     TL_TRY(tl_status_of(lists->entries));
     lists->grads = items + room;
-    for (size_t k = 0; k < MAX_STATES; k++)
+    for (size_t k = 0; k < TL_MAX_STATES; k++)
         lists->states[k] = items + (2 + k) * room;
     for (entry *item = optimizer->entries; item < optimizer->entries + room; item++) {
         tl_tensor *grad = tl_grad(item->parameter);
@@ -259,7 +138,7 @@ static tl_status make_lists(tl_optimizer *optimizer, step_lists *lists)
         lists->entries[i] = item;
         lists->params[i] = item->parameter;
         lists->grads[i] = grad;
-        for (int k = 0; k < MAX_STATES; k++)
+        for (int k = 0; k < TL_MAX_STATES; k++)
             lists->states[k][i] = item->states[k];
     }
     return TL_OK;
@@ -273,7 +152,7 @@ tl_status tl_optimizer_step(tl_optimizer *optimizer)
         return tl_failure();
     for (int first = 0; first < lists.count;) {
         int end = first + 1;
-        while (takes_many(optimizer->rule.kind) && end < lists.count &&
+        while (optimizer->rule.step_many && end < lists.count &&
                lists.entries[end]->steps == lists.entries[first]->steps)
             end++;
         TL_TRY(step_some(optimizer, &lists, first, end - first));
@@ -308,19 +187,6 @@ double tl_optimizer_lr(const tl_optimizer *optimizer)
     return tl_exists(optimizer) ? optimizer->lr : (double)NAN;
 }
 
-/* PyTorch's names, which files hold. */
-static const char *const state_names[][MAX_STATES] = {
-    [SGD] = {"momentum_buffer"},
-    [ADAM] = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"},
-    [ADAMAX] = {"exp_avg", "exp_inf"},
-    [NADAM] = {"exp_avg", "exp_avg_sq", "mu_product"},
-    [RADAM] = {"exp_avg", "exp_avg_sq"},
-    [ADADELTA] = {"square_avg", "acc_delta"},
-    [RMSPROP] = {"square_avg", "momentum_buffer", "grad_avg"},
-    [ADAGRAD] = {"sum"},
-    [RPROP] = {"prev", "step_size"},
-};
-
 static const char *state_name(int position, const char *state)
 {
     tl_text text = {0};
@@ -343,7 +209,7 @@ tl_named_tensors tl_optimizer_state_dict(tl_optimizer *optimizer)
     }
     int count = 0;
     tl_named_tensor *items =
-        tl_scope_allocate(1 + (size_t)optimizer->count * (1 + MAX_STATES), sizeof *items);
+        tl_scope_allocate(1 + (size_t)optimizer->count * (1 + TL_MAX_STATES), sizeof *items);
     if (!items ||
         add_state(items, &count, "lr", tl_from_values(&optimizer->lr, TL_F64, TL_NO_INTS)))
         return TL_FAILED_NAMES;
@@ -352,9 +218,9 @@ tl_named_tensors tl_optimizer_state_dict(tl_optimizer *optimizer)
         if (add_state(items, &count, state_name(i, "step"),
                       tl_from_values(&item->steps, TL_I64, TL_NO_INTS)))
             return TL_FAILED_NAMES;
-        for (int k = 0; item->steps && k < MAX_STATES; k++)
+        for (int k = 0; item->steps && k < TL_MAX_STATES; k++)
             if (item->states[k] != TL_NONE &&
-                add_state(items, &count, state_name(i, state_names[optimizer->rule.kind][k]),
+                add_state(items, &count, state_name(i, optimizer->rule.states[k].name),
                           tl_scope_adopt(tl_retain(item->states[k]))))
                 return TL_FAILED_NAMES;
     }
@@ -402,8 +268,8 @@ tl_status tl_optimizer_load_state_dict(tl_optimizer *optimizer, tl_named_tensors
     TL_TRY(tl_status_of(parameters));
     for (int i = 0; i < optimizer->count; i++)
         parameters[i] = optimizer->entries[i].parameter;
-    tl_optimizer *fresh =
-        new_optimizer((tl_tensors){parameters, optimizer->count}, optimizer->lr, &optimizer->rule);
+    tl_optimizer *fresh = tl_optimizer_new((tl_tensors){parameters, optimizer->count},
+                                           optimizer->lr, &optimizer->rule);
     if (!fresh || restore(fresh, sorted))
         return tl_failure();
     optimizer->lr = fresh->lr;

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import tallow
-from tallow import Tensor
+from tallow import _C, Tensor
 from tallow.optim.optimizer import Group, Optimizer, all_params, required
 
 # Parameters that have taken equally many steps, with their gradients and their states.
@@ -12,28 +12,47 @@ _Run = tuple[list[Tensor], list[Tensor | None], list[dict[str, Any]]]
 
 LATER_OPTIONS = {"maximize": False, "foreach": None, "differentiable": False}
 
+# Options that are pairs, and the names that C has for their items.
+_PAIRS = {"betas": ("beta1", "beta2"), "etas": ("eta_minus", "eta_plus")}
 
-def checked_defaults(arguments: dict[str, Any], *not_negative: str) -> dict[str, Any]:
+
+def _check_range(option: str, value: Any) -> None:
+    if option in _PAIRS:
+        if len(value) < 2 or (option == "etas" and len(value) > 2):
+            raise ValueError(f"{option} must be two numbers, but got {value}")
+        for name, item in zip(_PAIRS[option], value, strict=False):
+            _check_range(name, item)
+    elif value is not required:
+        try:
+            _C._check_optimizer_option(option, value.item() if isinstance(value, Tensor) else value)
+        except TypeError:
+            raise TypeError(f"{option} must be a number, but got {value!r}") from None
+
+
+def checked_defaults(arguments: dict[str, Any], *ranged: str) -> dict[str, Any]:
     """The defaults of an optimizer, given the locals() with which its constructor starts.
 
-    Only these are checked. Schedules and programs may set a group's options to anything.
+    The `ranged` options are held to the ranges in src/nn/optim_options.c, but only here.
+    Schedules and programs may set a group's options to anything.
     """
     name = type(arguments["self"]).__name__
     options = {k: v for k, v in arguments.items() if k not in ("self", "params", "__class__")}
-    for option in not_negative:
-        if options[option] is not required and not options[option] >= 0:
-            raise ValueError(f"{name}: {option} must not be negative, but got {options[option]}")
     if "betas" in options:
-        betas = options["betas"] = tuple(options["betas"])
-        if len(betas) < 2 or not all(0 <= beta < 1 for beta in betas[:2]):
-            raise ValueError(f"{name}: betas are two numbers in [0, 1), but got {betas}")
+        options["betas"] = tuple(options["betas"])
+    try:
+        for option in (*ranged, *(options.keys() & _PAIRS)):
+            _check_range(option, options[option])
+        if options.get("nesterov"):
+            _C._check_nesterov(options["momentum"], options["dampening"])
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: {error}") from None
     if options.get("differentiable"):
         raise NotImplementedError(f"{name}: got differentiable=True, which tallow lacks")
     return options
 
 
 def adam_step_options(group: Group, state: dict[str, Any]) -> dict[str, Any]:
-    """What the updates of Adam and its kin all take."""
+    """What the updates of Adam and its variants all take."""
     return {
         "step": int(state["step"]) + 1,
         "lr": group["lr"],

@@ -25,10 +25,7 @@ class Adadelta(BuiltinOptimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        defaults = checked_defaults(locals(), "lr", "eps", "weight_decay")
-        if not 0 <= defaults["rho"] <= 1:
-            raise ValueError(f"Adadelta: rho must be 0 to 1, but got {defaults['rho']}")
-        super().__init__(params, defaults)
+        super().__init__(params, checked_defaults(locals(), "lr", "rho", "eps", "weight_decay"))
 
     def _tl_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
         state = state_of(self, param, square_avg=0, acc_delta=0)

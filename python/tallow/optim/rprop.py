@@ -24,10 +24,7 @@ class Rprop(BuiltinOptimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        defaults = checked_defaults(locals(), "lr")
-        if len(etas := defaults["etas"]) != 2 or not 0 < etas[0] < 1 < etas[1]:
-            raise ValueError(f"Rprop: etas need 0 < first < 1 < second, but got {etas}")
-        super().__init__(params, defaults)
+        super().__init__(params, checked_defaults(locals(), "lr"))
 
     def _tl_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
         state = state_of(self, param, prev=0, step_size=float(group["lr"]))

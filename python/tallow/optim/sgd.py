@@ -29,13 +29,7 @@ class SGD(BuiltinOptimizer):
         differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
-        defaults = checked_defaults(locals(), "lr", "momentum", "weight_decay")
-        if defaults["nesterov"] and (defaults["momentum"] == 0 or defaults["dampening"] != 0):
-            raise ValueError(
-                "SGD: nesterov needs momentum and no dampening, but got "
-                f"momentum={defaults['momentum']}, dampening={defaults['dampening']}"
-            )
-        super().__init__(params, defaults)
+        super().__init__(params, checked_defaults(locals(), "lr", "momentum", "weight_decay"))
 
     def _tl_update_all(self, params: list[Tensor], group: Group) -> None:
         if not group["momentum"]:
