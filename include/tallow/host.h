@@ -54,6 +54,13 @@ TL_API tl_status tl_tensor_set_payload(tl_tensor *tensor, tl_payload payload);
 TL_API const void *tl_data_to_read(const tl_tensor *tensor);
 TL_API void *tl_data_to_fill(tl_tensor *tensor);
 
+/** Whether the memory is borrowed, or its address has been handed out, so that it may change
+ * unseen.
+ *
+ * @python _has_exposed_memory(tensor)
+ */
+TL_API bool tl_has_exposed_memory(const tl_tensor *tensor);
+
 /** Whether anyone besides the caller holds `handle`. */
 TL_API bool tl_is_shared(const void *handle);
 

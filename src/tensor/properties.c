@@ -96,6 +96,11 @@ void *tl_data_to_fill(tl_tensor *tensor)
     return first_element(tensor, TL_ACCESS_WRITE);
 }
 
+bool tl_has_exposed_memory(const tl_tensor *tensor)
+{
+    return tl_exists(tensor) && tl_is_exposed(tensor->storage);
+}
+
 bool tl_is_read_only(const tl_tensor *input)
 {
     return tl_exists(input) && input->storage->is_read_only;

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <jansson.h>
 #include <stdio.h>
+#include <tallow/host.h>
 #include <tallow/io.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -34,6 +35,7 @@ static tl_status load_then_check(void)
     tl_status status = loaded ? TL_OK : tl_last_status();
     tl_audit_fail_after(-1);
     assert_int_equal(lowest_free_descriptor(), descriptor);
+    assert_false(tl_has_exposed_memory(loaded));
     assert_close(loaded ? loaded : load(path), example(), 0);
     return status ? status : sweep_result(loaded);
 }
