@@ -85,7 +85,7 @@ static PyObject *start_in_background(const request *pass, PyObject *on_done)
     tl_future *future = tl_backward_async(pass->outputs, &pass->options);
     if (future && tl_future_then(future, report_end, payload_of(Py_NewRef(on_done))) == TL_OK)
         return wrap_handle(future, future_kind);
-    if (future) { /* nothing would learn of its end, so it ends here */
+    if (future) { /* no callback would report its end, so wait for it */
         tl_future_cancel(future, tl_last_error());
         tl_future_wait(future);
     }

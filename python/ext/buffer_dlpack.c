@@ -1,4 +1,4 @@
-/* DLPack's capsules. Whoever takes one renames it, and from then on owes the deleter its call. */
+/* DLPack's capsules. A consumer renames the capsule, and must then call the deleter itself. */
 #include "buffer.h"
 
 #include <tallow/dlpack.h>

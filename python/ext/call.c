@@ -145,7 +145,7 @@ static PyObject *run_into(const function *callee, const overload *o, argument *v
     return write_out(callee->name, o->run(values), out);
 }
 
-/* Sets `*result`, unless no overload fits and no argument takes the call over. */
+/* Sets `*result`, unless no overload fits and no argument has __torch_function__. */
 static bool try_call(call_state *call, const function *callee, const given *in, PyObject **result)
 {
     argument values[MAX_PARAMETERS];

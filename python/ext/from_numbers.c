@@ -55,7 +55,7 @@ static bool visit(number_walk *walk, PyObject *object, int dim)
 }
 
 /* Finds the shape and the dtype. False if the data is not plain, or needs checks of its range. */
-static bool survey(number_walk *walk, PyObject *data, PyObject *dtype)
+static bool infer_shape_and_dtype(number_walk *walk, PyObject *data, PyObject *dtype)
 {
     PyObject *first = data;
     for (; first && is_plain_sequence(first) && walk->ndim < TL_MAX_DIMS; walk->ndim++) {
@@ -78,7 +78,7 @@ PyObject *tensor_from_numbers(PyObject *unused, PyObject *const *args, Py_ssize_
     if (count != 2)
         return PyErr_Format(PyExc_TypeError, "_from_numbers: takes the data and a dtype");
     number_walk walk = {0};
-    if (!survey(&walk, args[0], args[1]))
+    if (!infer_shape_and_dtype(&walk, args[0], args[1]))
         Py_RETURN_NONE;
     IN_SCOPE();
     tl_tensor *tensor =

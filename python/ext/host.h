@@ -1,4 +1,4 @@
-/* The core's view of the interpreter: its lock, its signals and warnings, and the running line. */
+/* The core's view of the interpreter: the GIL, signals, warnings and the current line. */
 #ifndef TALLOW_EXT_HOST_H
 #define TALLOW_EXT_HOST_H
 

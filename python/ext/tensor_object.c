@@ -13,16 +13,16 @@
 
 PyTypeObject *tensor_class;
 
-/* Dead objects of the plain class, all fields NULL. Reusing them saves a tenth of a small call. */
-static PyObject *spares[16];
-static size_t spare_count;
+/* A free list of plain Tensor objects, all fields NULL. It saves a tenth of a small call. */
+static PyObject *free_list[16];
+static size_t free_count;
 
 static PyObject *allocate(PyTypeObject *class)
 {
-    if (class == tensor_class && spare_count > 0) {
-        PyObject *spare = PyObject_Init(spares[--spare_count], class);
-        PyObject_GC_Track(spare);
-        return spare;
+    if (class == tensor_class && free_count > 0) {
+        PyObject *reused = PyObject_Init(free_list[--free_count], class);
+        PyObject_GC_Track(reused);
+        return reused;
     }
     /* A collection here could run code that binds the same tensor. */
     bool was_collecting = PyGC_Disable();
@@ -173,9 +173,9 @@ static void tensor_dealloc(tensor_object *self)
     if (self->weak_references)
         PyObject_ClearWeakRefs((PyObject *)self);
     let_go(self);
-    if (class == tensor_class && spare_count < Py_ARRAY_LENGTH(spares) &&
+    if (class == tensor_class && free_count < Py_ARRAY_LENGTH(free_list) &&
         !PyObject_GC_IsFinalized((PyObject *)self))
-        spares[spare_count++] = (PyObject *)self;
+        free_list[free_count++] = (PyObject *)self;
     else
         class->tp_free(self);
     Py_DECREF(class);

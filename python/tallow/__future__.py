@@ -1,4 +1,4 @@
-"""Switches for how `Module.to` and its kin put converted values into parameters."""
+"""Switches for how `Module.to` and related methods put converted values into parameters."""
 
 _overwrites = _swaps = False
 

@@ -1,4 +1,4 @@
-"""FloatTensor, cuda.FloatTensor and their kin, which older programs use in place of dtypes."""
+"""FloatTensor, cuda.FloatTensor and the like, which older programs use in place of dtypes."""
 
 from typing import Any
 

@@ -8,7 +8,7 @@ import os
 from typing import Self
 
 package_name = "tallow"
-"""What dtypes and their kin print before their names."""
+"""What dtypes, layouts and memory formats print before their names."""
 
 cuda_is_cpu = os.environ.get("TALLOW_CUDA_IS_CPU") == "1"
 """Whether every "cuda" device is the CPU, for programs that insist on a GPU."""

@@ -31,7 +31,7 @@ _DTYPES = {
     "F64": tallow.float64,
 }
 _METADATA_KEY = "__metadata__"
-_LONGEST_HEADER = 100_000_000
+_MAX_HEADER = 100_000_000
 _MAX_DIMS = 16
 
 
@@ -95,9 +95,9 @@ def _read_header(stream: IO[bytes]) -> dict[str, Any]:
     start, file_size = stream.tell(), _files.bytes_left(stream)
     head = stream.read(_files.HEAD_BYTES)
     length = int.from_bytes(head[:8], "little")
-    if length > _LONGEST_HEADER and head[8:9] == b"{":
-        raise FormatError(f"it announces a header of more than {_LONGEST_HEADER} bytes")
-    if length > _LONGEST_HEADER or not any(head):
+    if length > _MAX_HEADER and head[8:9] == b"{":
+        raise FormatError(f"it announces a header of more than {_MAX_HEADER} bytes")
+    if length > _MAX_HEADER or not any(head):
         raise _files.foreign(head)
     data_size = file_size - 8 - length
     if data_size < 0:

@@ -280,7 +280,7 @@ def _load_from_bytes(data: bytes) -> Any:
 
 
 class StorageType(type):
-    """FloatStorage and its kin: they make storages, and isinstance() tests for their dtype."""
+    """FloatStorage and the like: they make storages, and isinstance() tests for their dtype."""
 
     dtype: _types.dtype
     by_dtype: ClassVar[dict[_types.dtype, StorageType]] = {}

@@ -205,7 +205,7 @@ tl_tensor *tl_detach(tl_tensor *input)
 tl_tensor *tl_independent_alias(tl_tensor *tensor)
 {
     TL_OPERATOR("data");
-    return TL_RESULT(tl_count_apart(tl_detach(tensor), 0));
+    return TL_RESULT(tl_with_own_version(tl_detach(tensor), 0));
 }
 
 bool tl_are_interchangeable(tl_tensor *a, tl_tensor *b)

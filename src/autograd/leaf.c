@@ -239,7 +239,7 @@ tl_status tl_set_data(tl_tensor *input, tl_tensor *data)
         return refuse_mismatch("the tensor is not a leaf, and the new data", data, input);
     /* It keeps its own version counter, separate from the other tensors on the new storage. */
     if (!input->counter && input->storage != data->storage &&
-        !tl_count_apart(input, tl_tensor_version(input)))
+        !tl_with_own_version(input, tl_tensor_version(input)))
         return tl_failure();
     if (input->accumulator && !describes(input->accumulator, data)) {
         TL_TRY(replace_accumulator(input, data));

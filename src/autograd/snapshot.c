@@ -33,7 +33,7 @@ static void snapshot_references(void *self, tl_reference_visitor *visit, void *c
 
 static const tl_object_type snapshot_type = {finalize_snapshot, snapshot_references};
 
-static bool minds_write(const tl_dependant *self, const tl_write *write)
+static bool is_affected_by(const tl_dependant *self, const tl_write *write)
 {
     const tl_snapshot *snapshot = (const tl_snapshot *)self;
     bool is_own = write->version == tl_version_counter_of(snapshot->values);
@@ -126,7 +126,7 @@ static tl_status settle_snapshot(tl_dependant *self, tl_write *write)
     return TL_OK;
 }
 
-static const tl_dependant_kind snapshot_kind = {minds_write, settle_snapshot};
+static const tl_dependant_kind snapshot_kind = {is_affected_by, settle_snapshot};
 
 tl_snapshot *tl_snapshot_new(const tl_tensor *tensor, bool survives_writes)
 {

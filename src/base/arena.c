@@ -24,7 +24,7 @@ enum { RED_ZONE = 0 };
 #endif
 
 enum {
-    /* Pages cost nothing until touched, and a roomy region lets more neighbours join. */
+    /* Pages cost nothing until touched, and a large region lets more free blocks coalesce. */
     REGION_BYTES = 512 << 20,
     BINS_PER_DOUBLING = 8,
     BIN_COUNT = 64 * BINS_PER_DOUBLING,
@@ -247,7 +247,7 @@ static block *map_block(size_t bytes)
 
 static block *grow(size_t bytes)
 {
-    unmap_free_blocks(is_alone); /* they have just proved too small */
+    unmap_free_blocks(is_alone); /* none of these regions was large enough */
     size_t needed = (size_t)tl_round_up((int64_t)bytes, TL_HUGE_PAGE);
     size_t roomy = (size_t)tl_imin((int64_t)(tl_address_space_left() / 8), REGION_BYTES);
     roomy -= roomy % TL_HUGE_PAGE;
@@ -279,8 +279,8 @@ static void keep_pages(block *b, char *start, char *end)
     end = page_from(end) > b->start + b->bytes ? page_at(end) : page_from(end);
     if (start >= end)
         return;
-    /* Other code cannot ask for address space back, so it is left three quarters of what is free.
-     */
+    /* Under a limit on address space, leave three quarters of what is free to other code, which
+     * cannot make the arena shrink. */
     if (tl_mapped_bytes() - arena.in_use > tl_address_space_left() / 3)
         unmap_block(b);
     else

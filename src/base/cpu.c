@@ -41,8 +41,8 @@ static int find_openmp(struct dl_phdr_info *file, size_t size, void *path)
     return 1;
 }
 
-/* Told to bind its threads, an OpenMP runtime in the program pins the first to one place, and new
- * threads inherit that. Only the runtime still knows the other CPUs. */
+/* With OMP_PROC_BIND, an OpenMP runtime in the program pins the main thread to one place, and new
+ * threads inherit that mask. Only the runtime still knows the other CPUs. */
 static bool add_openmp_places(cpu_set_t *cpus)
 {
     const char *path = NULL;

@@ -1,4 +1,4 @@
-/* The interpreter's callbacks, and locks that cannot deadlock against its own. */
+/* The interpreter's callbacks, and locks that cannot deadlock against the GIL. */
 #ifndef TALLOW_BASE_HOST_H
 #define TALLOW_BASE_HOST_H
 
@@ -20,7 +20,7 @@ static inline void tl_host_resume(void *token)
         tl_the_host.resume(token);
 }
 
-/* One more in a forked child than in its parent, and never zero. */
+/* The fork generation: one more in a child than in its parent, and never zero. */
 extern unsigned tl_generation;
 
 /* Zero is unlocked. Not reentrant. A lock that was held at a fork is free in the child, where its
@@ -29,7 +29,7 @@ typedef struct {
     atomic_uint held_in; /* a generation */
 } tl_lock;
 
-/* Waits with the interpreter suspended, since the holder may need it in order to finish. */
+/* Waits with the GIL released, since the holder may need it in order to finish. */
 void tl_lock_wait(tl_lock *lock);
 
 static inline void tl_lock_acquire(tl_lock *lock)

@@ -13,7 +13,7 @@ static atomic_llong live_allocations, allocations_asked, bytes_asked;
 static atomic_llong successes_left = -1;
 static atomic_bool fault_fired, fault_lasts;
 
-/* Orders nothing, so that counting hides no race from ThreadSanitizer. */
+/* Relaxed, so that counting adds no synchronisation that would hide a race from ThreadSanitizer. */
 static void add(atomic_llong *counter, int64_t change)
 {
     atomic_fetch_add_explicit(counter, change, memory_order_relaxed);

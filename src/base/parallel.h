@@ -1,8 +1,8 @@
 /* Threads for kernels.
  *
- * A body must not fail, call the interpreter, touch handles or wait for another: acquire workspace
- * beforehand, one part for each of the `threads`, and index it with `thread`. Every thread takes on
- * the caller's floating-point mode meanwhile. */
+ * A body must not fail, call the interpreter, touch handles or wait for another body. Acquire
+ * workspace beforehand, one part for each of the `threads`, and index it with `thread`. Bodies run
+ * in the caller's floating-point mode. */
 #ifndef TALLOW_BASE_PARALLEL_H
 #define TALLOW_BASE_PARALLEL_H
 
@@ -18,8 +18,8 @@ int tl_threads_for(int64_t work, int64_t grain);
 
 typedef void tl_range_body(void *context, int64_t begin, int64_t end, int thread);
 
-/* Cuts [0, count) into `threads` even, ordered ranges and runs `body` on each that is not empty.
- * The cuts depend on nothing else, so sums kept for each thread repeat bit for bit. */
+/* Splits [0, count) into `threads` even, ordered ranges and runs `body` on each that is not empty.
+ * The partition depends on nothing else, so per-thread sums repeat bit for bit. */
 void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context);
 
 enum { TL_NO_TASK = -1 };

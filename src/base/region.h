@@ -1,7 +1,8 @@
-/* The arena's mappings, and which of their pages it keeps: those that were used and are now free.
- * That is counted in huge pages, so the age of one survives the splitting and joining of blocks.
+/* The arena's mappings, and their kept pages: those that are free but still resident. They are
+ * tracked by huge page, so a page's age survives the splitting and coalescing of blocks.
  *
- * Callers hold the arena's lock. Ranges are of whole huge pages, unless it says otherwise. */
+ * Callers hold the arena's lock. Ranges are of whole huge pages, unless a comment says otherwise.
+ */
 #ifndef TALLOW_BASE_REGION_H
 #define TALLOW_BASE_REGION_H
 
@@ -14,13 +15,13 @@ typedef struct tl_region tl_region;
 /* NULL if the system refuses. */
 tl_region *tl_region_map(size_t bytes, char **start);
 
-/* The region ends with the last of its pages. */
+/* Unmapping the last of its pages frees the region. */
 void tl_region_unmap(tl_region *region, char *start, size_t bytes);
 
-/* Any range: the pages that it touches are in use. */
+/* Marks as in use each page that the range touches. It need not be aligned. */
 void tl_region_use(tl_region *region, char *start, size_t bytes);
 
-/* Beyond a share of the memory limit, the system may take kept pages whenever it runs short. */
+/* Beyond a share of the memory limit, kept pages get MADV_FREE, so the system can reclaim them. */
 void tl_region_keep(tl_region *region, char *start, size_t bytes);
 
 bool tl_region_keeps_any(const tl_region *region, const char *start, size_t bytes);

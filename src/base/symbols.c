@@ -33,7 +33,7 @@ static void take_symbol(void *data, uintptr_t address, const char *name, uintptr
     ((place *)data)->function_start = start;
 }
 
-/* Threads that came together would each read the tables, and never free their copies. */
+/* Locked, since concurrent threads would each load the debug tables, and leak their copies. */
 static place read_debug_info(uintptr_t address)
 {
     static tl_lock reading;

@@ -1,4 +1,4 @@
-/* What each thread knows: the results that its scopes own, its error, and the call in progress. */
+/* Per-thread state: the results that its scopes own, its error, and the call in progress. */
 #ifndef TALLOW_BASE_THREAD_H
 #define TALLOW_BASE_THREAD_H
 

@@ -26,7 +26,7 @@ typedef struct {
     tl_float_mode mode;
     int parts;
     worker *team;                                /* team[i] is offered part i + 1 */
-    _Alignas(TL_CACHE_LINE) atomic_uint helpers; /* offers not yet taken back or served */
+    _Alignas(TL_CACHE_LINE) atomic_uint helpers; /* offers neither withdrawn nor finished */
     atomic_bool is_claimed[TL_MAX_THREADS];
 } job;
 
@@ -80,7 +80,7 @@ static void run_unclaimed_parts(job *j, int own)
     }
 }
 
-/* Spinning on the caller's own CPU would only keep it from making the next job. */
+/* A worker on the caller's own CPU does not spin, which would delay the caller's next job. */
 static int64_t deadline_for(const worker *self)
 {
     return sched_getcpu() == self->caller_cpu ? 0 : tl_monotonic_ns() + SPIN_NS;
@@ -145,7 +145,7 @@ static void await_helpers(job *j)
         tl_futex_wait(&j->helpers, seen, 0);
 }
 
-/* Calling threads get separate teams as far as the CPUs go round, and beyond that share them. */
+/* Calling threads get disjoint sets of workers while there are enough CPUs, and then share them. */
 static worker *team_of_caller(int parts)
 {
     static atomic_uint callers;

@@ -1,4 +1,4 @@
-/* Finding, and putting into words, the ways in which ranks fail to meet. */
+/* Detects and describes mismatched calls, ranks that left early, and timeouts. */
 #include "distributed/job.h"
 
 enum { MAX_RANKS_NAMED = 16, MAX_CALLS_NAMED = 4 };
@@ -54,7 +54,7 @@ static int name_members(tl_text *text, const tl_work *work, member_test *test, i
 
 static bool calls_alike(const tl_work *work, int member, int model)
 {
-    return is_same_call(&work->heard[member], &work->heard[model]);
+    return is_same_call(&work->peer_headers[member], &work->peer_headers[model]);
 }
 
 static bool is_first_of_its_kind(const tl_work *work, int member)
@@ -82,15 +82,15 @@ bool tl_check_agreement(const tl_work *work)
         tl_text_add(&text, named++ ? "; " : ": ");
         name_members(&text, work, calls_alike, i);
         tl_text_add(&text, " called ");
-        describe_call(&text, group, &work->heard[i]);
+        describe_call(&text, group, &work->peer_headers[i]);
     }
-    tl_break_meeting(&text);
+    tl_break_out_of_step(&text);
     return false;
 }
 
 bool tl_check_message(const tl_work *work)
 {
-    const tl_header *sent = work->heard, *expected = &work->header;
+    const tl_header *sent = work->peer_headers, *expected = &work->header;
     if (!expected->dtype || (sent->dtype == expected->dtype &&
                              tl_ints_equal((tl_ints){sent->shape, sent->ndim},
                                            (tl_ints){expected->shape, expected->ndim})))
@@ -100,7 +100,7 @@ bool tl_check_message(const tl_work *work)
     describe_contents(&text, sent);
     tl_text_add(&text, ", but rank %d expected ", tl_job.rank);
     describe_contents(&text, expected);
-    tl_break_meeting(&text);
+    tl_break_out_of_step(&text);
     return false;
 }
 
@@ -111,8 +111,8 @@ static bool is_partner(const tl_work *work, int member, int unused)
            (!tl_is_message(work) || peer == TL_ANY_RANK || peer == member);
 }
 
-/* A rank that left a broken job is not at fault, and the notice of what broke it is on its way. */
-static bool has_deserted(const tl_work *work, int member, int unused)
+/* A rank that left a failed job is not at fault: the message about the failure is on its way. */
+static bool left_early(const tl_work *work, int member, int unused)
 {
     const tl_peer *peer = &work->group->peers[member];
     if (!peer->has_left || peer->was_broken || !is_partner(work, member, 0))
@@ -145,16 +145,16 @@ static void describe_wait(tl_text *text, const tl_work *work)
 
 void tl_check_for_leavers(const tl_work *work)
 {
-    int deserters = 0, size = work->group->size;
+    int leavers = 0, size = work->group->size;
     for (int i = 0; i < size; i++)
-        deserters += has_deserted(work, i, 0);
-    if (deserters < (tl_is_message(work) && work->transfer.peer == TL_ANY_RANK ? size - 1 : 1))
+        leavers += left_early(work, i, 0);
+    if (leavers < (tl_is_message(work) && work->transfer.peer == TL_ANY_RANK ? size - 1 : 1))
         return;
     tl_text text = {0};
-    name_members(&text, work, has_deserted, 0);
+    name_members(&text, work, left_early, 0);
     tl_text_add(&text, " exited or left the group while rank %d waited in ", tl_job.rank);
     describe_wait(&text, work);
-    tl_break_meeting(&text);
+    tl_break_out_of_step(&text);
 }
 
 void tl_break_on_timeout(const tl_work *work, double seconds)
@@ -165,12 +165,12 @@ void tl_break_on_timeout(const tl_work *work, double seconds)
     tl_text_add(&text, ": ");
     if (name_members(&text, work, is_absent, 0) > 0) {
         tl_text_add(&text, "%s",
-                    work->awaits_answer
+                    work->awaits_grad
                         ? " still holds that tensor, and has run no backward pass through it"
                         : " never arrived");
     } else {
         name_members(&text, work, is_partner, 0);
         tl_text_add(&text, " arrived, but the data stopped moving");
     }
-    tl_break_meeting(&text);
+    tl_break_out_of_step(&text);
 }

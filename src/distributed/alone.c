@@ -60,7 +60,7 @@ static tl_status test_request(tl_request *request, bool *is_done)
     return TL_OK;
 }
 
-const tl_transport *tl_lone_transport(void)
+const tl_transport *tl_single_process_transport(void)
 {
     static const tl_transport transport = {
         .join = join,

@@ -26,7 +26,7 @@ static tl_tensor *grad_or_zeros(const tl_backward_context *ctx)
 static bool is_recorded_anywhere(const tl_work *work)
 {
     for (int i = 0; i < work->group->size; i++)
-        if (work->heard[i].is_recorded)
+        if (work->peer_headers[i].is_recorded)
             return true;
     return false;
 }
@@ -116,8 +116,8 @@ tl_tensor *tl_dist_all_gather(tl_group *group, tl_tensor *input)
     return TL_RESULT(run_collective(group, exchange, input, output, &all_gather_derivative));
 }
 
-/* The derivatives of these need every rank's values, so they are combined where all have been
- * gathered. Whether to record is not known beforehand, so this is the way for all reals. */
+/* The derivatives of these combiners need every rank's values, so they run as an all-gather and a
+ * local reduction. A rank cannot know whether another records, so all floating-point inputs do. */
 static bool needs_all_values(const tl_tensor *input, tl_combiner combiner)
 {
     return tl_is_floating(input->dtype) && combiner >= TL_COMBINE_PRODUCT &&

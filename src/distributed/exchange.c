@@ -1,5 +1,5 @@
-/* From tensors to transfers: checking a call, choosing its transport, and staging what that cannot
- * take as it is. A dense row-major tensor travels without a copy. */
+/* From tensors to transfers: checking a call, choosing its transport, and staging the tensors that
+ * it cannot take directly. A contiguous tensor is sent without a copy. */
 #include <stdio.h>
 
 #include <tallow/autograd.h>
@@ -19,7 +19,7 @@ static void work_references(void *self, tl_reference_visitor *visit, void *conte
     visit(work->destination, context);
     visit(work->target, context);
     visit(work->link, context);
-    visit(work->answered, context);
+    visit(work->original, context);
 }
 
 static const tl_object_type work_type = {.references = work_references};
@@ -70,7 +70,7 @@ static tl_work *new_work(tl_group *group, const tl_exchange *exchange, const tl_
     work->name = exchange->name;
     work->group = tl_retain(group);
     work->link = tl_retain(exchange->link);
-    work->answered = tl_retain(exchange->answered);
+    work->original = tl_retain(exchange->original);
     work->transport = tl_job.host;
     work->channel = group->data;
     work->transfer = (tl_transfer){exchange->kind,         .count = tl_numel(model),
@@ -149,7 +149,7 @@ static tl_dtype reduced_as(tl_dtype dtype)
     return tl_element_bytes(dtype) >= 4 ? dtype : tl_is_floating(dtype) ? TL_F32 : TL_I32;
 }
 
-static bool travels_as_it_is(const tl_tensor *tensor, const tl_device *device, tl_dtype dtype)
+static bool needs_no_staging(const tl_tensor *tensor, const tl_device *device, tl_dtype dtype)
 {
     return tensor->storage->device == device && tensor->dtype == dtype &&
            tl_is_contiguous(tensor, TL_CONTIGUOUS_FORMAT);
@@ -165,7 +165,7 @@ static tl_status stage(tl_work *work, tl_tensor *source, tl_tensor *target, cons
     bool is_in_place = source == target && is_reduction(transfer->kind);
 
     if (source != TL_NONE) {
-        bool is_copied = !travels_as_it_is(source, device, transfer->dtype) ||
+        bool is_copied = !needs_no_staging(source, device, transfer->dtype) ||
                          (target != TL_NONE && !is_in_place && tl_overlap(source, target));
         work->source =
             tl_retain(is_copied ? tl_new_tensor(device, transfer->dtype, tl_shape_of(source), NULL)
@@ -174,7 +174,7 @@ static tl_status stage(tl_work *work, tl_tensor *source, tl_tensor *target, cons
     }
     if (target == TL_NONE)
         return TL_OK;
-    if (travels_as_it_is(target, device, transfer->dtype))
+    if (needs_no_staging(target, device, transfer->dtype))
         return tl_status_of(work->destination = tl_retain(tl_detach(target)));
     work->target = tl_retain(tl_detach(target));
     work->destination =
@@ -214,27 +214,28 @@ tl_work *tl_start_exchange(tl_group *group, const tl_exchange *exchange)
 }
 
 /* The headers are the barrier, and no data follows them. */
-static tl_work *start_meeting(tl_group *group, const char *name, const char *label,
-                              uint64_t checksum)
+static tl_work *start_checked_barrier(tl_group *group, const char *name, const char *label,
+                                      uint64_t checksum)
 {
     return tl_start_exchange(
         group, &(tl_exchange){name, label, checksum, TL_TRANSFER_ALL_GATHER, TL_NONE, TL_NONE});
 }
 
-tl_status tl_meet(tl_group *group, const char *name, const char *label, uint64_t checksum)
+tl_status tl_checked_barrier(tl_group *group, const char *name, const char *label,
+                             uint64_t checksum)
 {
     TL_OPERATOR(name);
-    return tl_work_wait(start_meeting(group, name, label, checksum));
+    return tl_work_wait(start_checked_barrier(group, name, label, checksum));
 }
 
 tl_status tl_dist_barrier(tl_group *group)
 {
     TL_OPERATOR("barrier");
-    return tl_meet(group, "barrier", NULL, 0);
+    return tl_checked_barrier(group, "barrier", NULL, 0);
 }
 
 tl_work *tl_dist_start_barrier(tl_group *group)
 {
     TL_OPERATOR("barrier");
-    return TL_RESULT(start_meeting(group, "barrier", NULL, 0));
+    return TL_RESULT(start_checked_barrier(group, "barrier", NULL, 0));
 }

@@ -40,7 +40,7 @@ static void finalize_group(void *self)
 
 static const tl_object_type group_type = {finalize_group};
 
-/* The group is listed before the mutex is let go, so no notice about it can come too early. */
+/* The group is listed before the mutex is unlocked, so no message for it arrives too early. */
 static tl_status open_channels(tl_group *group, const tl_roster *roster)
 {
     TL_JOB_LOCKED();
@@ -128,8 +128,8 @@ static tl_status pick_members(const tl_group *parent, tl_ints ranks, tl_roster *
     return TL_OK;
 }
 
-/* Opening a channel has no timeout, so the members first make sure that all have come. */
-static tl_status meet_for(tl_group *parent, const tl_roster *roster)
+/* Opening a channel has no timeout, so a barrier, which has one, comes first. */
+static tl_status barrier_for(tl_group *parent, const tl_roster *roster)
 {
     char label[sizeof(tl_header){0}.label] = "new_group of ranks";
     uint64_t checksum = 0;
@@ -138,7 +138,7 @@ static tl_status meet_for(tl_group *parent, const tl_roster *roster)
         snprintf(label + used, sizeof label - used, " %d", roster->job_ranks[i]);
         checksum = mix(checksum, (uint64_t)roster->job_ranks[i]);
     }
-    return tl_meet(parent, "new_group", label, checksum);
+    return tl_checked_barrier(parent, "new_group", label, checksum);
 }
 
 tl_group *tl_dist_subgroup(tl_group *parent, tl_ints ranks, const tl_group_options *options)
@@ -150,7 +150,7 @@ tl_group *tl_dist_subgroup(tl_group *parent, tl_ints ranks, const tl_group_optio
     uint64_t id = mix(mix(1, parent->id), (uint64_t)parent->posted);
     tl_roster roster = {0};
     if (tl_check_timeout(timeout) || pick_members(parent, ranks, &roster) ||
-        meet_for(parent, &roster))
+        barrier_for(parent, &roster))
         return NULL;
     tl_group *group = tl_group_open(&roster, id, timeout);
     if (group)

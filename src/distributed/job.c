@@ -1,8 +1,8 @@
-/* The life of a process in a job: joining it, and leaving it at exit.
+/* Joining a job, and leaving it at exit.
  *
- * MPI moves data only while it is being called, so a thread calls it whenever work is in flight and
- * nobody waits for it. That thread also starts MPI, which has no timeout of its own, and ends it.
- */
+ * MPI moves data only while it is being called, so a progress thread polls it whenever work is in
+ * flight and nobody waits for it. That thread also initialises MPI, which has no timeout of its
+ * own, and finalises it. */
 #include "distributed/job.h"
 
 #include <signal.h>
@@ -25,8 +25,8 @@ static const double grace_seconds = 10;
 
 tl_job_state tl_job = {.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
-static pthread_t courier;
-static bool has_courier, is_ending;
+static pthread_t progress_thread;
+static bool has_progress_thread, is_ending;
 static atomic_bool has_tried_joining;
 static tl_error *joining_error;
 static void (*_Atomic reporter)(const tl_error *error) = tl_dist_report_error;
@@ -49,7 +49,7 @@ bool tl_is_in_job(void)
     return tl_job.process == getpid();
 }
 
-static tl_status meet_everyone(void)
+static tl_status join_world(void)
 {
     TL_OPERATOR("join");
     TL_TRY(tl_job.host->join(&tl_job.rank, &tl_job.size));
@@ -66,10 +66,10 @@ static tl_status meet_everyone(void)
     if (!(tl_job.everyone = tl_retain(tl_group_open(&roster, 0, default_timeout))))
         return tl_failure();
     TL_JOB_LOCKED();
-    return tl_notices_open(&roster);
+    return tl_control_open(&roster);
 }
 
-static void carry_until_the_end(void)
+static void poll_until_exit(void)
 {
     TL_JOB_LOCKED();
     while (!is_ending) {
@@ -80,12 +80,12 @@ static void carry_until_the_end(void)
     }
 }
 
-static void *run_courier(void *unused)
+static void *run_progress_thread(void *unused)
 {
-    joining_error = meet_everyone() ? tl_retain(tl_last_error()) : NULL;
+    joining_error = join_world() ? tl_retain(tl_last_error()) : NULL;
     has_tried_joining = true;
     if (!joining_error) {
-        carry_until_the_end();
+        poll_until_exit();
         tl_job.host->finish();
     }
     return NULL;
@@ -103,7 +103,7 @@ static bool have_all_left(void)
 static void wait_for_all_to_leave(void)
 {
     double deadline = INFINITY;
-    while ((tl_advance() || !have_all_left()) && !tl_job.is_cut_off && tl_now() < deadline) {
+    while ((tl_advance() || !have_all_left()) && !tl_job.is_disconnected && tl_now() < deadline) {
         if (tl_job.failure)
             deadline = fmin(deadline, tl_now() + grace_seconds);
         tl_pause(false);
@@ -135,7 +135,7 @@ static void leave_at_exit(int status, void *unused)
         is_ending = true;
         pthread_cond_signal(&tl_job.changed);
     }
-    pthread_join(courier, NULL);
+    pthread_join(progress_thread, NULL);
     tl_job.process = 0;
 }
 
@@ -151,9 +151,9 @@ void tl_dist_set_reporter(void (*given)(const tl_error *error))
 }
 
 /* Signals are for the program's own threads. */
-static tl_status start_courier(void)
+static tl_status start_progress_thread(void)
 {
-    const tl_transport *lone = tl_has_backend("mpi") ? NULL : tl_lone_transport();
+    const tl_transport *lone = tl_has_backend("mpi") ? NULL : tl_single_process_transport();
     if (!(tl_job.host = lone ? lone : tl_backend_services("mpi")))
         return tl_raise_from(TL_ERR_BACKEND, tl_last_error(), TL_NO_PAYLOAD,
                              "this tallow has no MPI; install Open MPI (Debian: libopenmpi-dev and "
@@ -161,9 +161,9 @@ static tl_status start_courier(void)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&courier, NULL, run_courier, NULL);
+    int failure = pthread_create(&progress_thread, NULL, run_progress_thread, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    has_courier = !failure;
+    has_progress_thread = !failure;
     return failure ? tl_fail(TL_ERR_MEMORY, "could not start a thread: %s", strerror(failure))
                    : TL_OK;
 }
@@ -209,8 +209,8 @@ static tl_status enter_job(double timeout)
 {
     if (tl_job.process)
         return TL_OK;
-    if (!has_courier)
-        TL_TRY(start_courier());
+    if (!has_progress_thread)
+        TL_TRY(start_progress_thread());
     TL_TRY(wait_for_courier(timeout));
     if (on_exit(leave_at_exit, NULL) != 0)
         return tl_fail(TL_ERR_MEMORY, "out of memory for an exit handler");

@@ -1,7 +1,7 @@
 /* What the files of this layer share: the job, its groups, and the work in flight.
  *
- * One mutex guards all three, and the transports. It is held only with the interpreter suspended,
- * and no reference is dropped under it, so that no finalizer runs there. */
+ * One mutex guards all three, and the transports. It is held only with the GIL released, and no
+ * reference is dropped under it, so that no finalizer runs there. */
 #ifndef TALLOW_DISTRIBUTED_JOB_H
 #define TALLOW_DISTRIBUTED_JOB_H
 
@@ -14,16 +14,16 @@
 #include "device/modules/transport.h"
 #include "tensor/tensor.h"
 
-/* How far one member has come with another. */
+/* Counts of one rank's collectives, and of its messages to and from one peer. */
 typedef struct {
     int64_t collectives, sent, received;
-} tl_tally;
+} tl_call_counts;
 
 typedef struct {
     int64_t sent, received; /* messages from this process to the peer, and from it */
     int64_t reached;        /* collectives that it is known to have called */
     bool has_left, was_broken;
-    tl_tally last; /* its own tally when it left */
+    tl_call_counts last; /* its own counts when it left */
 } tl_peer;
 
 typedef enum {
@@ -32,12 +32,12 @@ typedef enum {
     TL_LINK_IN_PLACE, /* it took the values into a tensor of its own, which records nothing */
 } tl_link_state;
 
-/* What the receiver of a recorded message has done about its gradient. */
+/* The receiver's side of a recorded message, as reported to the sender. */
 typedef struct {
-    int64_t serial;  /* of the message */
-    int64_t answers; /* gradients that it has sent back */
+    int64_t serial;     /* of the message */
+    int64_t grads_sent; /* gradients that it has sent back */
     tl_link_state state;
-} tl_link_news;
+} tl_link_report;
 
 /* One end of a recorded message. Its node holds it. */
 typedef struct tl_link {
@@ -45,8 +45,8 @@ typedef struct tl_link {
     tl_group *group;
     bool is_listed, is_outgoing;
     int peer;
-    tl_link_news news;
-    int64_t answers_taken;
+    tl_link_report report;
+    int64_t grads_received;
 
     tl_node *node;                /* weak, unless `keeps_node` */
     const struct tl_link *parent; /* of the message whose gradient this one is, if any */
@@ -75,7 +75,7 @@ struct tl_group {
     tl_group *next;
 };
 
-/* What a rank says of a call before any data moves. Compared bytewise, up to `sender`. */
+/* Describes a call. Ranks exchange these before any data, and compare the bytes up to `sender`. */
 typedef struct {
     char label[96];
     int32_t kind, dtype, combiner, root, ndim;
@@ -101,16 +101,17 @@ struct tl_work {
     tl_tensor *source, *destination, *target;
     tl_lock copying;
 
-    /* This end of the message, if it may be recorded; and of the one whose gradient it is. */
-    tl_link *link, *answered;
-    bool awaits_answer; /* a receive that has not started; it ends so if no gradient will come */
+    /* This end of the message, if it may be recorded; and of the message whose gradient it carries.
+     */
+    tl_link *link, *original;
+    bool awaits_grad; /* a receive that is yet to start, or never will */
 
     tl_request *header_request, *data_request;
     bool is_agreed, is_moving, is_announced;
     atomic_bool is_finished;
     double posted_at;
     tl_work *next;
-    tl_header heard[]; /* from each member; for a receive, from the sender */
+    tl_header peer_headers[]; /* from each member; for a receive, from the sender */
 };
 
 typedef struct {
@@ -119,11 +120,11 @@ typedef struct {
     const tl_transport *host;
     int rank, size;
     pid_t process;      /* that joined; zero before then */
-    tl_group *everyone; /* never handed out: leaving it is a process's last word */
+    tl_group *everyone; /* internal: a process leaves it last, at exit */
     tl_group *groups;   /* weak */
     const tl_job_failure *_Atomic failure;
-    int exit_status; /* the highest of the ranks that have exited */
-    bool is_cut_off; /* notices no longer travel */
+    int exit_status;      /* the highest of the ranks that have exited */
+    bool is_disconnected; /* control messages can no longer be sent */
 } tl_job_state;
 
 extern tl_job_state tl_job;
@@ -146,7 +147,7 @@ bool tl_is_in_job(void);
 
 /* group.c */
 
-/* Opens the channels of the group that `roster` describes, which belongs to the innermost scope. */
+/* Opens the channels of a new group, which belongs to the innermost scope. */
 tl_group *tl_group_open(const tl_roster *roster, uint64_t id, double timeout);
 
 /* Fails unless this process may communicate in the group. */
@@ -158,21 +159,21 @@ tl_status tl_check_timeout(double seconds);
 /* Needs the mutex. */
 void tl_group_leave(tl_group *group);
 
-/* notices.c: messages on a channel of their own. All but the last need the mutex. */
+/* control.c: control messages, on a channel of their own. All but the last need the mutex. */
 
-tl_status tl_notices_open(const tl_roster *everyone);
+tl_status tl_control_open(const tl_roster *everyone);
 
-/* Takes in what has come. Returns whether some of this process's own are still on their way. */
-bool tl_notices_advance(void);
+/* Handles those that have arrived. Returns whether any of this process's are still being sent. */
+bool tl_control_poll(void);
 
 /* Tells the other members how many collectives this one has called, and whether it has left. */
 void tl_announce(const tl_group *group);
 
-void tl_tell_sender(const tl_group *group, int sender, tl_link_news news);
+void tl_notify_sender(const tl_group *group, int sender, tl_link_report report);
 
-/* Breaks the job because the ranks failed to meet, unless it is broken already, and tells every
+/* Fails the job because the ranks are out of step, unless it has failed already, and tells every
  * rank. Frees `message`. */
-void tl_break_meeting(tl_text *message);
+void tl_break_out_of_step(tl_text *message);
 
 /* The same because of the thread's error. */
 void tl_break_on_error(void);
@@ -180,7 +181,7 @@ void tl_break_on_error(void);
 /* Makes the job's failure the thread's error. */
 tl_status tl_raise_job_failure(void);
 
-/* agreement.c: these need the mutex, and break the job where they find fault. */
+/* agreement.c: these need the mutex, and fail the job if they find a mismatch. */
 
 bool tl_check_agreement(const tl_work *work);
 bool tl_check_message(const tl_work *work);
@@ -200,22 +201,22 @@ tl_link *tl_link_new(tl_group *group);
 /* Makes `node` the holder of the link. `parent` is NULL unless the message is a gradient. */
 void tl_link_attach(tl_link *link, tl_node *node, tl_link *parent);
 
-/* Lets go of the nodes that were kept for a gradient which will no longer come. */
+/* Releases the nodes that were kept for a gradient which will no longer come. */
 void tl_release_settled_links(tl_group *group);
 
 /* These two need the mutex. */
-void tl_link_list(tl_link *link, bool is_outgoing, int peer, int64_t serial);
-void tl_link_hear(tl_group *group, int receiver, tl_link_news news);
+void tl_link_register(tl_link *link, bool is_outgoing, int peer, int64_t serial);
+void tl_link_update(tl_group *group, int receiver, tl_link_report report);
 
 /* progress.c */
 
 /* Starts the work, and keeps it until it has finished; for good, if the job breaks. */
 tl_status tl_post(tl_work *work);
 
-/* The rest need the mutex. Advances all work and notices, and returns whether any is left. */
+/* The rest need the mutex. Polls all work and control messages, and returns whether any is left. */
 bool tl_advance(void);
 
-/* Lets the mutex go for a moment, which grows while nothing happens. */
+/* Unlocks the mutex for a moment, and backs off while nothing happens. */
 void tl_pause(bool may_spin);
 
 /* Whether a thread is in a wait, and so advances the work. */
@@ -226,20 +227,21 @@ bool tl_has_waiter(void);
 typedef struct {
     const char *name;  /* static */
     const char *label; /* what the ranks must agree on besides the tensors; else the name */
-    uint64_t checksum; /* more of that */
+    uint64_t checksum; /* of anything else that they must agree on */
     tl_transfer_kind kind;
     tl_tensor *source, *target; /* TL_NONE where this rank gives, or takes, nothing */
     tl_combiner combiner;
     int peer, tag;
     bool is_recorded;
-    tl_link *link, *answered;
+    tl_link *link, *original;
 } tl_exchange;
 
-/* Checks the call and starts it. It neither checks nor counts the write to the target. */
+/* Checks the call and starts it. The caller checks and records the write to the target. */
 tl_work *tl_start_exchange(tl_group *group, const tl_exchange *exchange);
 
 /* A barrier at which the ranks must agree on a label and a checksum. */
-tl_status tl_meet(tl_group *group, const char *name, const char *label, uint64_t checksum);
+tl_status tl_checked_barrier(tl_group *group, const char *name, const char *label,
+                             uint64_t checksum);
 
 tl_status tl_check_tag(int tag);
 

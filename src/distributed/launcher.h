@@ -4,8 +4,8 @@
 
 #include <tallow/types.h>
 
-/* For a process that found no others. Under a launcher that it does not know, MPI makes each
- * process a job of one, so this fails if several were started, unless WORLD_SIZE is 1. */
+/* For a process whose world has size 1. MPI gives that to each process under a launcher that it
+ * does not know, so this fails if several were started, unless WORLD_SIZE is 1. */
 tl_status tl_check_job_of_one(void);
 
 /* Under `tallow run --nproc`, the first rank whose process has ended; else -1. */

@@ -1,11 +1,12 @@
-/* The two ends of a recorded message.
+/* The two ends of a message that autograd has recorded.
  *
- * The receiver's end tells the sender's of each gradient that it sends back, and of its own death,
- * so that a sender never waits for a tensor that is gone.
+ * The receiver's end notifies the sender's of each gradient that it sends back, and of its own
+ * release, so that a sender never waits for a tensor that is gone.
  *
- * Under create_graph a gradient is a recorded message in turn, whose nodes are the companions of
- * the first message's: a pass that reaches those starts from these as well, on both ranks. Nobody
- * holds the token of a gradient, so its link keeps the node for as long as the other end lives. */
+ * Under create_graph a gradient is itself a recorded message. Its nodes are the companions of the
+ * original message's nodes: a backward pass that reaches the original also starts from them, on
+ * both ranks. No tensor keeps the node of a sent gradient alive, so its link does, for as long as
+ * the other end exists. */
 #include "autograd/node.h"
 #include "distributed/job.h"
 
@@ -21,9 +22,9 @@ static void finalize_link(void *self)
     while (*place != link)
         place = &(*place)->next;
     *place = link->next;
-    link->news.state = TL_LINK_DROPPED;
+    link->report.state = TL_LINK_DROPPED;
     if (!link->is_outgoing)
-        tl_tell_sender(link->group, link->peer, link->news);
+        tl_notify_sender(link->group, link->peer, link->report);
 }
 
 static void link_references(void *self, tl_reference_visitor *visit, void *context)
@@ -40,21 +41,21 @@ tl_link *tl_link_new(tl_group *group)
     return link;
 }
 
-void tl_link_list(tl_link *link, bool is_outgoing, int peer, int64_t serial)
+void tl_link_register(tl_link *link, bool is_outgoing, int peer, int64_t serial)
 {
     link->is_listed = true;
     link->is_outgoing = is_outgoing;
     link->peer = peer;
-    link->news.serial = serial;
+    link->report.serial = serial;
     link->next = link->group->links;
     link->group->links = link;
 }
 
-void tl_link_hear(tl_group *group, int receiver, tl_link_news news)
+void tl_link_update(tl_group *group, int receiver, tl_link_report report)
 {
     for (tl_link *link = group->links; link; link = link->next)
-        if (link->is_outgoing && link->peer == receiver && link->news.serial == news.serial)
-            link->news = news;
+        if (link->is_outgoing && link->peer == receiver && link->report.serial == report.serial)
+            link->report = report;
 }
 
 static void forget_node(tl_node *node)
@@ -96,8 +97,8 @@ static bool is_settled(const tl_link *link)
 {
     const tl_group *group = link->group;
     return group->has_left ||
-           (link->answers_taken == link->news.answers &&
-            (link->news.state != TL_LINK_OPEN || group->peers[link->peer].has_left));
+           (link->grads_received == link->report.grads_sent &&
+            (link->report.state != TL_LINK_OPEN || group->peers[link->peer].has_left));
 }
 
 static tl_node *take_settled_node(tl_group *group)

@@ -1,8 +1,8 @@
-/* Messages with derivatives. The derivative of a message is a message that goes the other way.
+/* Differentiable send and receive. The derivative of each is the other.
  *
- * A node's edges are the tensor that it sent, if it sent one, and before that the node of the
- * message whose gradient it carries, if it carries one. No gradient takes that edge. It is there
- * so that the ranks' passes reach the same messages, in the same order. */
+ * A node has an edge to the tensor that it sent, if any. If the message carries a gradient, an edge
+ * to the node of the original message comes first. No gradient flows along that edge: it makes the
+ * ranks' backward passes reach the same messages, in the same order. */
 #include "autograd/node.h"
 #include "device/launch/launch.h"
 #include "distributed/job.h"
@@ -14,17 +14,17 @@ static const tl_derivative send_derivative = {"SendBackward", .grads = send_grad
 static const tl_derivative recv_derivative = {"RecvBackward", .grads = recv_grads};
 
 /* `sent` is TL_NONE for a receive, and `answered` is NULL unless the message is a gradient. */
-static tl_node *record(tl_link *link, tl_tensor *sent, tl_tensor *output, tl_node *answered)
+static tl_node *record(tl_link *link, tl_tensor *sent, tl_tensor *output, tl_node *original)
 {
     tl_tensor *both[] = {TL_NONE, sent};
-    tl_tensors inputs = {both + !answered, (answered != NULL) + (sent != TL_NONE)};
+    tl_tensors inputs = {both + !original, (original != NULL) + (sent != TL_NONE)};
     const tl_derivative *derivative = sent == TL_NONE ? &recv_derivative : &send_derivative;
     tl_node *node = tl_node_new(&(tl_node_spec){derivative, .inputs = inputs}, TL_TENSORS(output));
     if (tl_node_connect(node, inputs))
         return NULL;
-    if (answered)
-        node->inputs[0] = (tl_edge){tl_retain(answered), 0};
-    tl_link_attach(link, node, answered ? answered->held : NULL);
+    if (original)
+        node->inputs[0] = (tl_edge){tl_retain(original), 0};
+    tl_link_attach(link, node, original ? original->held : NULL);
     return node;
 }
 
@@ -34,13 +34,13 @@ static tl_tensor *with_history(tl_tensor *tensor, tl_node *node)
 }
 
 /* A gradient has a tag that no user can choose, and that names the message which it answers. */
-static tl_work *start_answer(tl_link *answered, tl_exchange exchange)
+static tl_work *start_grad_message(tl_link *original, tl_exchange exchange)
 {
-    exchange.peer = answered->peer;
-    exchange.tag = TL_MAX_TAG + 1 + (int)(answered->news.serial % (TL_MAX_TAG + 1));
-    exchange.answered = answered;
-    exchange.link = tl_link_new(answered->group);
-    return exchange.link ? tl_start_exchange(answered->group, &exchange) : NULL;
+    exchange.peer = original->peer;
+    exchange.tag = TL_MAX_TAG + 1 + (int)(original->report.serial % (TL_MAX_TAG + 1));
+    exchange.original = original;
+    exchange.link = tl_link_new(original->group);
+    return exchange.link ? tl_start_exchange(original->group, &exchange) : NULL;
 }
 
 static int receiver_of(const tl_link *link)
@@ -50,7 +50,7 @@ static int receiver_of(const tl_link *link)
 
 static tl_status explain_missing_gradient(const tl_link *link)
 {
-    if (link->news.state != TL_LINK_IN_PLACE)
+    if (link->report.state != TL_LINK_IN_PLACE)
         return TL_OK;
     return tl_fail(TL_ERR_AUTOGRAD,
                    "rank %d received this tensor in place, which records no history, so no "
@@ -63,12 +63,12 @@ static tl_status send_grads(const tl_backward_context *ctx)
     tl_link *link = ctx->node->held;
     tl_tensor *grad = tl_input_empty(ctx, 0);
     tl_work *work =
-        start_answer(link, (tl_exchange){"recv", "the receipt of a sent tensor's gradient",
-                                         .kind = TL_TRANSFER_RECV, TL_NONE, grad});
+        start_grad_message(link, (tl_exchange){"recv", "the receipt of a sent tensor's gradient",
+                                               .kind = TL_TRANSFER_RECV, TL_NONE, grad});
     TL_TRY(tl_work_wait(work));
-    if (work->awaits_answer)
+    if (work->awaits_grad)
         return explain_missing_gradient(link);
-    if (tl_is_recording() && !work->heard->is_recorded)
+    if (tl_is_recording() && !work->peer_headers->is_recorded)
         return tl_fail(TL_ERR_AUTOGRAD,
                        "this pass creates a graph, but the one on rank %d does not, so higher "
                        "derivatives would lack its part; pass create_graph=True on both",
@@ -83,15 +83,15 @@ static tl_status wait_for_work(void *work)
     return tl_work_wait(work);
 }
 
-/* The sender waits, so it gets zeros if there is no gradient. The pass goes on while the gradient
- * travels. Its work holds the memory, so none reuses it. */
+/* The sender is waiting, so it gets zeros if there is no gradient. The pass continues during the
+ * send, whose work holds a reference, so no node overwrites the gradient. */
 static tl_status recv_grads(const tl_backward_context *ctx)
 {
     tl_tensor *grad = ctx->grad == TL_NONE ? tl_output_zeros(ctx, 0) : ctx->grad;
-    tl_work *work = start_answer(ctx->node->held,
-                                 (tl_exchange){"send", "the return of a received tensor's gradient",
-                                               .kind = TL_TRANSFER_SEND, grad, TL_NONE,
-                                               .is_recorded = tl_is_recording()});
+    tl_work *work = start_grad_message(
+        ctx->node->held,
+        (tl_exchange){"send", "the return of a received tensor's gradient",
+                      .kind = TL_TRANSFER_SEND, grad, TL_NONE, .is_recorded = tl_is_recording()});
     if (!work || (tl_is_recording() && !record(work->link, grad, grad, ctx->node)))
         return tl_failure();
     return tl_queue_callback(wait_for_work, (tl_payload){tl_retain(work), tl_release});
@@ -135,7 +135,7 @@ tl_tensor *tl_dist_recv(tl_group *group, int from, int tag, const tl_device *dev
         return NULL;
     tl_tensor_options place = {.device = device ? device : &tl_cpu_device};
     tl_tensor *output = tl_to(tl_detach(work->destination), &place);
-    if (output && work->heard->is_recorded && tl_is_recording())
+    if (output && work->peer_headers->is_recorded && tl_is_recording())
         output = with_history(output, record(work->link, TL_NONE, output, NULL));
     return TL_RESULT(output);
 }

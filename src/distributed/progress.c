@@ -1,8 +1,8 @@
-/* Moving work along, and waiting for it.
+/* The progress engine: polling the work in flight, and waiting for it.
  *
- * Work has two steps. Headers travel first, so that no data moves unless the ranks agree; then the
- * data does, for one collective of a group at a time. Whichever thread polls takes these steps, but
- * only the program's own threads copy results and drop references. */
+ * Work has two steps. Headers are exchanged first, so that no data moves unless the ranks agree.
+ * Then the data is, for one collective of a group at a time. Whichever thread polls takes these
+ * steps, but only the program's own threads copy results and drop references. */
 #include <time.h>
 
 #include "autograd/record.h"
@@ -10,24 +10,25 @@
 #include "device/launch/launch.h"
 #include "distributed/job.h"
 
-/* A rank that has waited this long says so, which lets a timeout name those that have not. */
+/* A rank that has waited this long tells the others, so a timeout can name the absent ranks. */
 static const double seconds_before_announcing = 0.1;
 static const double seconds_between_host_polls = 0.05;
 
-/* Pauses last a share of the time since anything moved, between two bounds. A waiter yields in
- * place of the shortest ones. A poll that takes long has been copying data. */
-static const double pause_share = 0.125, shortest_pause = 50e-6, longest_pause = 2e-3;
+/* The back-off is a fraction of the time since the last progress, between two bounds. A waiter
+ * yields instead of the shortest sleeps. A slow poll has been copying data, which counts as
+ * progress. */
+static const double pause_share = 0.125, min_pause = 50e-6, max_pause = 2e-3;
 static const double idle_poll_seconds = 20e-6;
 
 static tl_work *pending, *finished; /* each list owns its work; `pending` has the oldest first */
 static int waiters;
-static double last_movement;
+static double last_progress;
 
 static tl_status send_or_receive_header(tl_work *work)
 {
     tl_transfer transfer = {TL_TRANSFER_ALL_GATHER,
                             &work->header,
-                            work->heard,
+                            work->peer_headers,
                             sizeof(tl_header),
                             TL_U8,
                             1,
@@ -42,7 +43,7 @@ static tl_status send_or_receive_header(tl_work *work)
 static tl_status start_data(tl_work *work)
 {
     tl_transfer transfer = work->transfer;
-    const tl_header *sent = transfer.kind == TL_TRANSFER_RECV ? work->heard : &work->header;
+    const tl_header *sent = transfer.kind == TL_TRANSFER_RECV ? work->peer_headers : &work->header;
     if (transfer.kind == TL_TRANSFER_RECV)
         transfer.peer = sent->sender;
     transfer.tag = (int)(sent->serial % TL_TAG_COUNT);
@@ -50,10 +51,10 @@ static tl_status start_data(tl_work *work)
     return work->transport->start(work->channel, &transfer, &work->data_request);
 }
 
-static tl_status make_room_for_message(tl_work *work)
+static tl_status allocate_for_message(tl_work *work)
 {
     TL_OPERATOR(NULL);
-    const tl_header *sent = work->heard;
+    const tl_header *sent = work->peer_headers;
     tl_dtype dtype = (tl_dtype)sent->dtype;
     tl_tensor *room =
         tl_new_tensor(&tl_cpu_device, dtype, (tl_ints){sent->shape, sent->ndim}, NULL);
@@ -72,15 +73,15 @@ static tl_status accept_headers(tl_work *work)
         work->is_agreed = tl_is_message(work) || tl_check_agreement(work);
         return TL_OK;
     }
-    const tl_header *sent = work->heard;
+    const tl_header *sent = work->peer_headers;
     work->group->peers[sent->sender].received++;
     if (sent->is_recorded && work->link)
-        tl_link_list(work->link, false, sent->sender, sent->serial);
+        tl_link_register(work->link, false, sent->sender, sent->serial);
     else if (sent->is_recorded)
-        tl_tell_sender(work->group, sent->sender,
-                       (tl_link_news){sent->serial, .state = TL_LINK_IN_PLACE});
+        tl_notify_sender(work->group, sent->sender,
+                         (tl_link_report){sent->serial, .state = TL_LINK_IN_PLACE});
     work->is_agreed = tl_check_message(work);
-    return work->header.dtype ? TL_OK : make_room_for_message(work);
+    return work->header.dtype ? TL_OK : allocate_for_message(work);
 }
 
 /* Clears `*request` when it is done. */
@@ -90,31 +91,31 @@ static tl_status poll_request(const tl_transport *transport, tl_request **reques
     TL_TRY(transport->test(*request, &is_done));
     if (is_done) {
         *request = NULL;
-        last_movement = tl_now();
+        last_progress = tl_now();
     }
     return TL_OK;
 }
 
 /* MPI would wait for ever on a receive that nothing matches, so that of a gradient starts only once
  * the gradient is known to be on its way. */
-static tl_status look_for_answer(tl_work *work)
+static tl_status poll_for_grad(tl_work *work)
 {
-    tl_link *link = work->answered;
-    if (link->answers_taken == link->news.answers) {
-        work->is_finished = link->news.state != TL_LINK_OPEN;
+    tl_link *link = work->original;
+    if (link->grads_received == link->report.grads_sent) {
+        work->is_finished = link->report.state != TL_LINK_OPEN;
         return TL_OK;
     }
-    link->answers_taken++;
-    work->awaits_answer = false;
-    last_movement = tl_now();
+    link->grads_received++;
+    work->awaits_grad = false;
+    last_progress = tl_now();
     return send_or_receive_header(work);
 }
 
 static tl_status advance_work(tl_work *work)
 {
     tl_group *group = work->group;
-    if (work->awaits_answer)
-        TL_TRY(look_for_answer(work));
+    if (work->awaits_grad)
+        TL_TRY(poll_for_grad(work));
     if (work->is_finished)
         return TL_OK;
     if (work->header_request) {
@@ -147,7 +148,7 @@ bool tl_advance(void)
 {
     double start = tl_now();
     int polls = 1;
-    bool has_letters = tl_notices_advance();
+    bool is_sending = tl_control_poll();
     for (tl_work **link = &pending, *work; (work = *link) && !tl_job.failure; polls++) {
         if (advance_work(work))
             tl_break_on_error();
@@ -161,18 +162,18 @@ bool tl_advance(void)
     }
     double end = tl_now();
     if (end - start > idle_poll_seconds + polls * 1e-6)
-        last_movement = end;
-    return has_letters || (pending && !tl_job.failure);
+        last_progress = end;
+    return is_sending || (pending && !tl_job.failure);
 }
 
 void tl_pause(bool may_spin)
 {
-    double seconds = fmin((tl_now() - last_movement) * pause_share, longest_pause);
+    double seconds = fmin((tl_now() - last_progress) * pause_share, max_pause);
     pthread_mutex_unlock(&tl_job.mutex);
-    if (may_spin && seconds < shortest_pause)
+    if (may_spin && seconds < min_pause)
         sched_yield();
     else
-        nanosleep(&(struct timespec){.tv_nsec = (long)(fmax(seconds, shortest_pause) * 1e9)}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = (long)(fmax(seconds, min_pause) * 1e9)}, NULL);
     pthread_mutex_lock(&tl_job.mutex);
 }
 
@@ -205,7 +206,8 @@ static tl_work *take_finished(void)
     return taken;
 }
 
-/* So work that nobody waits for takes effect too. If a copy fails, its own wait tries again. */
+/* Copies staged results to their targets, also for work that nobody waits for. If a copy fails, the
+ * wait for that work tries again. */
 static void deliver_all(tl_work *first)
 {
     for (tl_work *next; first; first = next) {
@@ -220,10 +222,10 @@ static void number_outgoing(tl_work *work)
     int peer = work->transfer.peer;
     work->header.serial = work->group->peers[peer].sent++;
     if (work->header.is_recorded)
-        tl_link_list(work->link, true, peer, work->header.serial);
-    if (work->answered) {
-        work->answered->news.answers++;
-        tl_tell_sender(work->group, peer, work->answered->news);
+        tl_link_register(work->link, true, peer, work->header.serial);
+    if (work->original) {
+        work->original->report.grads_sent++;
+        tl_notify_sender(work->group, peer, work->original->report);
     }
 }
 
@@ -233,15 +235,15 @@ static tl_work *enqueue(tl_work *work)
     if (work->transfer.kind == TL_TRANSFER_SEND)
         number_outgoing(work);
     else if (work->transfer.kind == TL_TRANSFER_RECV)
-        work->awaits_answer = work->answered != NULL;
+        work->awaits_grad = work->original != NULL;
     else
         work->header.serial = work->group->posted++;
     tl_work **end = &pending;
     while (*end)
         end = &(*end)->next;
     *end = tl_retain(work);
-    work->posted_at = last_movement = tl_now();
-    if (!tl_job.failure && !work->awaits_answer && send_or_receive_header(work))
+    work->posted_at = last_progress = tl_now();
+    if (!tl_job.failure && !work->awaits_grad && send_or_receive_header(work))
         tl_break_on_error();
     if (waiters == 0)
         pthread_cond_signal(&tl_job.changed);
@@ -313,5 +315,5 @@ tl_status tl_work_wait(tl_work *work)
 int tl_work_sender(const tl_work *work)
 {
     bool has_one = work && work->is_finished && work->transfer.kind == TL_TRANSFER_RECV;
-    return has_one ? work->heard->sender : TL_ANY_RANK;
+    return has_one ? work->peer_headers->sender : TL_ANY_RANK;
 }

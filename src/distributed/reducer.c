@@ -1,14 +1,14 @@
-/* Averaging gradients while backward runs.
+/* Averages gradients while backward runs.
  *
- * Buckets start in a fixed order, that of the last parameters first, each as soon as it and those
- * before it are full. A large gradient is a bucket of its own, and is averaged where it lies. Small
- * ones are packed, and copied back. At the end of the pass the rest start with what they have, and
- * the ranks tell each other which parameters they used.
+ * Buckets are all-reduced in a fixed order, last parameters first, each as soon as it and those
+ * before it are full. A large gradient is a bucket of its own, and is reduced in place. Small ones
+ * are packed, and copied back. At the end of the pass the remaining buckets start with what they
+ * have, and the ranks exchange which parameters they used.
  *
  * The reducer has a group of its own, since ranks that skip different parameters start their
- * buckets at different points among the model's own collectives. What happens at the same point on
- * all goes through the user's group, so a rank that is a step ahead is a disagreement there, and
- * not a wait for the timeout. */
+ * buckets at different points among the model's own collectives. Collectives that every rank issues
+ * at the same point use the user's group, so a rank that is a step ahead is reported at once as a
+ * mismatch, and not as a timeout. */
 #include <stdio.h>
 
 #include "autograd/pass.h"
@@ -24,8 +24,8 @@ typedef struct {
     tl_hook *hook;
     tl_path name;
     int ndim;
-    tl_order order; /* in which the elements travel: rank 0's */
-    bool is_used;   /* here, since the last average */
+    tl_order order; /* of the elements in the bucket: rank 0's */
+    bool is_used;   /* on this rank, since the last average */
 
     /* For one pass. */
     int bucket, next_in_bucket;
@@ -37,7 +37,7 @@ typedef struct {
     int first, unready;
     int64_t numel;
     uint64_t checksum;
-    tl_tensor *flat; /* NULL for a gradient that is averaged where it lies */
+    tl_tensor *flat; /* NULL for a gradient that is reduced in place */
     tl_work *work;
 } bucket;
 
@@ -216,7 +216,7 @@ static tl_status collect_averages(tl_reducer *reducer)
                             flags,
                             flags,
                             TL_COMBINE_OR};
-    /* A pass in the background has no fixed place among the user's calls. */
+    /* A background pass is not ordered against the user's own collectives. */
     bool is_in_turn = pthread_equal(pthread_self(), reducer->users_thread);
     TL_TRY(tl_work_wait(
         tl_start_exchange(is_in_turn ? reducer->users_group : reducer->group, &exchange)));
@@ -290,7 +290,7 @@ static tl_status on_accumulated(tl_tensor **unused, int count, tl_tensors grads,
     return start_buckets(reducer, true);
 }
 
-/* Brings in a rank that used no parameter at all, and a second pass through one graph. */
+/* Begins the pass on a rank that used no parameter, and for a second pass through one graph. */
 static tl_status on_output(tl_tensor **unused, int count, tl_tensors no_grads, void *reducer)
 {
     return tl_backward_activity.pass->captures ? TL_OK : serve_this_pass(reducer);

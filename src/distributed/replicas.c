@@ -34,7 +34,7 @@ static tl_status match_tensor(tl_group *group, tl_named_tensor named, const char
     if (!copies) {
         snprintf(label, sizeof label, "the check of a %s of %s %.40s", role,
                  tl_dtype_name(values->dtype), tl_shape_string(values).text);
-        return tl_meet(group, "barrier", label, (uint64_t)values->numel);
+        return tl_checked_barrier(group, "barrier", label, (uint64_t)values->numel);
     }
     snprintf(label, sizeof label, "the broadcast of %s %s,", role, named.name);
     TL_TRY(tl_check_write(values, TL_NO_TENSORS));
@@ -46,13 +46,13 @@ tl_status tl_match_tensors(tl_group *group, tl_named_tensors tensors, const char
 {
     char label[sizeof(tl_header){0}.label];
     snprintf(label, sizeof label, "data parallelism with %d %ss", tensors.count, role);
-    TL_TRY(tl_meet(group, "barrier", label, 0));
+    TL_TRY(tl_checked_barrier(group, "barrier", label, 0));
     for (int i = 0; i < tensors.count; i++)
         TL_TRY(match_tensor(group, tensors.items[i], role, copies));
     return TL_OK;
 }
 
-static bool travel_together(const tl_tensor *a, const tl_tensor *b)
+static bool share_a_broadcast(const tl_tensor *a, const tl_tensor *b)
 {
     return a->dtype == b->dtype && a->storage->device == b->storage->device;
 }
@@ -71,7 +71,7 @@ static tl_status repack(tl_tensor *flat, tl_tensors buffers, bool is_outgoing)
     int64_t offset = 0;
     for (int i = 0; i < buffers.count; i++) {
         tl_tensor *buffer = buffers.items[i];
-        if (!travel_together(buffer, flat))
+        if (!share_a_broadcast(buffer, flat))
             continue;
         tl_tensor *part = tl_packed_view(flat, offset, buffer, &order);
         if (!is_outgoing && (buffer->storage->is_read_only || tl_overlaps_itself(&buffer->layout)))
@@ -87,7 +87,7 @@ static tl_status copy_buffers_like(tl_group *group, tl_tensors buffers, int mode
     TL_OPERATOR(NULL);
     int64_t numel = 0;
     for (int i = 0; i < buffers.count; i++) {
-        if (!travel_together(buffers.items[i], buffers.items[model]))
+        if (!share_a_broadcast(buffers.items[i], buffers.items[model]))
             continue;
         if (i < model)
             return TL_OK; /* it went with that one */

@@ -1,4 +1,4 @@
-/* Making the copies of a model alike. */
+/* Keeping the replicas of a model equal. */
 #ifndef TALLOW_DISTRIBUTED_REPLICAS_H
 #define TALLOW_DISTRIBUTED_REPLICAS_H
 
@@ -13,8 +13,8 @@ tl_tensor *tl_packed_view(const tl_tensor *flat, int64_t offset, const tl_tensor
 tl_status tl_match_tensors(tl_group *group, tl_named_tensors tensors, const char *role,
                            bool copies);
 
-/* Gives the buffers rank 0's values, with one broadcast for each dtype and device. The writes are
- * not counted, since a graph from an earlier forward pass may have saved a constant among them. */
+/* Gives the buffers rank 0's values, with one broadcast for each dtype and device. A graph from an
+ * earlier forward pass keeps the values that it saved from them. */
 tl_status tl_copy_buffers(tl_group *group, tl_tensors buffers);
 
 #endif

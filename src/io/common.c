@@ -106,7 +106,7 @@ tl_status tl_io_open(const char *path, tl_io_file *file)
             close(descriptor);
         return status;
     }
-    tl_io_take_turn(descriptor, false);
+    tl_io_lock_file(descriptor, false);
     tl_status status = measure(file);
     if (status)
         tl_io_close(file);
@@ -115,7 +115,7 @@ tl_status tl_io_open(const char *path, tl_io_file *file)
 
 void tl_io_close(const tl_io_file *file)
 {
-    tl_io_end_turn(fileno(file->stream));
+    tl_io_unlock_file(fileno(file->stream));
     fclose(file->stream);
 }
 

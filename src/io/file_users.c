@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MICROSECONDS_BETWEEN_TRIES = 5000, LONGEST_PROC_PATH = 64, LONGEST_LINE = PATH_MAX + 128 };
+enum { MICROSECONDS_BETWEEN_TRIES = 5000, MAX_PROC_PATH = 64, MAX_LINE = PATH_MAX + 128 };
 
 /* tallow locks one byte, far beyond any data, and so can tell its locks from a program's own. */
 static struct flock lock_of(short kind)
@@ -19,7 +19,7 @@ static struct flock lock_of(short kind)
         .l_type = kind, .l_whence = SEEK_SET, .l_start = INT64_C(1) << 62, .l_len = 1};
 }
 
-void tl_io_take_turn(int descriptor, bool writes)
+void tl_io_lock_file(int descriptor, bool writes)
 {
     const struct flock wanted = lock_of(writes ? F_WRLCK : F_RDLCK);
     while (fcntl(descriptor, F_OFD_SETLK, &wanted) && errno == EAGAIN) {
@@ -32,7 +32,7 @@ void tl_io_take_turn(int descriptor, bool writes)
 }
 
 /* Closing is not enough: a forked child would keep the lock. */
-void tl_io_end_turn(int descriptor)
+void tl_io_unlock_file(int descriptor)
 {
     struct flock none = lock_of(F_UNLCK);
     (void)fcntl(descriptor, F_OFD_SETLK, &none);
@@ -46,7 +46,7 @@ static bool any_entry(const char *folder, entry_test *test, const void *context)
     DIR *entries = opendir(folder);
     bool is_found = false;
     for (const struct dirent *entry; entries && !is_found && (entry = readdir(entries));) {
-        char path[LONGEST_PROC_PATH];
+        char path[MAX_PROC_PATH];
         is_found = isdigit((unsigned char)entry->d_name[0]) &&
                    snprintf(path, sizeof path, "%s/%s", folder, entry->d_name) < (int)sizeof path &&
                    test(path, context);
@@ -60,7 +60,7 @@ static bool any_entry(const char *folder, entry_test *test, const void *context)
 static long flags_of(const char *link)
 {
     const char *number = strrchr(link, '/');
-    char path[LONGEST_PROC_PATH + 8], text[128] = {0};
+    char path[MAX_PROC_PATH + 8], text[128] = {0};
     snprintf(path, sizeof path, "%.*sinfo%s", (int)(number - link), link, number);
     int info = open(path, O_RDONLY | O_CLOEXEC);
     if (info < 0)
@@ -82,7 +82,7 @@ static bool descriptor_holds(const char *link, const void *real_path)
 
 static bool process_holds(const char *process, const void *real_path)
 {
-    char folder[LONGEST_PROC_PATH + 8];
+    char folder[MAX_PROC_PATH + 8];
     snprintf(folder, sizeof folder, "%s/fd", process);
     return any_entry(folder, descriptor_holds, real_path);
 }
@@ -95,7 +95,7 @@ bool tl_io_is_held_open(const char *real_path)
 static bool process_maps(const char *process, const void *context)
 {
     const struct stat *file = context;
-    char line[LONGEST_LINE], inode[32];
+    char line[MAX_LINE], inode[32];
     snprintf(inode, sizeof inode, " %ju ", (uintmax_t)file->st_ino);
     snprintf(line, sizeof line, "%s/maps", process);
     FILE *maps = fopen(line, "re");

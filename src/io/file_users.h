@@ -7,13 +7,13 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-/* Marks the descriptors of tallow's readers and drafts, which are best served by a rename. It means
- * nothing for a regular file, and /proc shows it to other processes too. */
+/* Marks the descriptors of tallow's own readers and temporary files, which need not prevent a
+ * rename. The flag has no effect on a regular file, and /proc shows it to other processes too. */
 enum { TL_IO_OWN_FLAG = O_NONBLOCK };
 
-/* Keeps a save in place apart from tallow's other saves and loads, where there are locks. */
-void tl_io_take_turn(int descriptor, bool writes);
-void tl_io_end_turn(int descriptor);
+/* An advisory lock between a save in place and tallow's other saves and loads, where supported. */
+void tl_io_lock_file(int descriptor, bool writes);
+void tl_io_unlock_file(int descriptor);
 
 /* Whether this process has it open, or another has it open for writing. Another that only reads is
  * taken to be loading it, and to want the old contents whole. */

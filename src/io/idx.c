@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-enum { DEFLATE_BEST_RATIO = 1032, LONGEST_READ = 1 << 30 };
+enum { DEFLATE_BEST_RATIO = 1032, MAX_READ_BYTES = 1 << 30 };
 
 typedef struct {
     gzFile stream; /* zlib passes a plain file through */
@@ -30,7 +30,7 @@ static tl_status check_stream(const idx_file *file)
 static tl_status read_part(const idx_file *file, const char *part, uint8_t *to, int64_t bytes)
 {
     for (int64_t done = 0; done < bytes;) {
-        int64_t wanted = bytes - done < LONGEST_READ ? bytes - done : LONGEST_READ;
+        int64_t wanted = bytes - done < MAX_READ_BYTES ? bytes - done : MAX_READ_BYTES;
         int count = gzread(file->stream, to + done, (unsigned)wanted);
         if (count <= 0 && check_stream(file))
             return tl_last_status();

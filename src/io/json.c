@@ -1,9 +1,12 @@
 /* Parsing JSON with Jansson, safely when memory runs out.
  *
- * Jansson takes some failed allocations for bad syntax. If its buffer for a token cannot grow, it
- * drops characters, and then reads past the buffer or aborts. So the text is parsed as the second
+ * A plain json_loadb() will not do. The limit on a header does not bound its memory, since 100 MB
+ * of "{}," takes over 7 GB, and Jansson mishandles a failed allocation: it reports bad syntax or,
+ * if its token buffer cannot grow, drops characters and then reads past the buffer or aborts. Its
+ * allocator is global, so a library cannot replace it. The text is therefore parsed as the second
  * item of a list. The first is a string longer than any token, which gives the buffer its final
- * size at a point where the parse can still be stopped. */
+ * size while the parse can still be stopped. Only errno shows a failed allocation, until the next
+ * number clears it, so the text is fed byte by byte, and ends at the first failure. */
 #include "io/json.h"
 
 #include <errno.h>
@@ -21,8 +24,6 @@ typedef struct {
     bool lacked_memory;
 } feed;
 
-/* Only errno tells of a failed allocation, until the next number clears it. So text goes in byte by
- * byte, and ends at the first failure. */
 static size_t supply(void *room, size_t capacity, void *data)
 {
     feed *input = data;

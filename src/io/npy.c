@@ -7,7 +7,7 @@
 static const char signature[] = {'\x93', 'N', 'U', 'M', 'P', 'Y'};
 
 /* NumPy's own reader has the same limit. */
-enum { LONGEST_HEADER = 10000, DATA_ALIGNMENT = 64, LONGEST_WORD = 32 };
+enum { MAX_HEADER_BYTES = 10000, DATA_ALIGNMENT = 64, MAX_WORD = 32 };
 
 /* NumPy's names, less the character for the byte order. */
 static const char *const type_codes[TL_U64 + 1] = {
@@ -17,7 +17,7 @@ static const char *const type_codes[TL_U64 + 1] = {
 };
 
 typedef struct {
-    char descr[LONGEST_WORD];
+    char descr[MAX_WORD];
     bool is_fortran;
     int rank; /* may exceed TL_MAX_DIMS, and then the last sizes are not kept */
     int64_t sizes[TL_MAX_DIMS];
@@ -33,14 +33,14 @@ static bool scan(const char **at, const char *token)
     return matches;
 }
 
-static bool scan_string(const char **at, char word[LONGEST_WORD])
+static bool scan_string(const char **at, char word[MAX_WORD])
 {
     if (!scan(at, "'") && !scan(at, "\""))
         return false;
     char quote = (*at)[-1];
     int length = 0;
     for (; **at != quote; ++*at) {
-        if (length == LONGEST_WORD - 1 || !isprint((unsigned char)**at))
+        if (length == MAX_WORD - 1 || !isprint((unsigned char)**at))
             return false;
         word[length++] = **at;
     }
@@ -81,7 +81,7 @@ static bool scan_shape(const char **at, npy_header *header)
 /* The bit for the field that was read; 0 if none could be. */
 static unsigned scan_field(const char **at, npy_header *header)
 {
-    char key[LONGEST_WORD];
+    char key[MAX_WORD];
     if (!scan_string(at, key) || !scan(at, ":"))
         return 0;
     if (strcmp(key, "descr") == 0)
@@ -122,9 +122,9 @@ static tl_status read_header(const tl_io_file *file, npy_header *header, int64_t
     uint32_t length = 0;
     if (tl_io_read(file, &length, length_bytes))
         return tl_last_status();
-    if (length > LONGEST_HEADER)
+    if (length > MAX_HEADER_BYTES)
         return tl_raise(TL_ERR_FORMAT, "'%s' announces a header of %u bytes, and the most is %d",
-                        file->path, length, LONGEST_HEADER);
+                        file->path, length, MAX_HEADER_BYTES);
     char *text = tl_scope_allocate((size_t)length + 1, 1);
     if (!text || tl_io_read(file, text, length))
         return tl_last_status();

@@ -1,8 +1,9 @@
-/* Writing a file whole or not at all. python/tallow/_replacing.py does the same.
+/* Atomic replacement of a file. python/tallow/_replacing.py does the same.
  *
- * The new contents go to a draft, which is renamed over the file. Where that would part the file
- * from its other names, its open descriptors or its owner, the finished draft is copied into it
- * instead. Each function here that returns false for a failure has set errno. */
+ * The new contents go to a temporary file, the draft, which is renamed over the target. Where a
+ * rename would break hard links or open descriptors, or change the owner, the finished draft is
+ * copied into the target instead. Each function here that returns false for a failure has set
+ * errno. */
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -14,10 +15,10 @@
 #include "io/file_users.h"
 
 enum { TRIES_FOR_A_READER = 100 };
-enum { MAX_LINKS = 40, LONGEST_DRAFT_NAME = 32, PIECE_BYTES = 1 << 15, LONGEST_ATTRIBUTE = 4096 };
+enum { MAX_LINKS = 40, MAX_TEMPORARY_NAME = 32, CHUNK_BYTES = 1 << 15, MAX_ATTRIBUTE_BYTES = 4096 };
 
-/* A new file in the folder of its target, since only there can it be renamed in one step. Where the
- * file system allows, it has no name until it is whole, so a killed process leaves nothing. */
+/* A temporary file in the target's folder, since a rename is atomic only there. Where O_TMPFILE
+ * works, it has no name until it is complete, so a killed process leaves nothing. */
 typedef struct {
     FILE *stream;
     char target[PATH_MAX]; /* what the path leads to, with no link in it */
@@ -26,7 +27,7 @@ typedef struct {
     char link[32];         /* to the file while it has no name; else empty */
 } draft;
 
-/* The folder will not have it, or the file is a mount point. The file may still be writable. */
+/* The folder refuses a new file, or the target is a mount point. It may still be writable. */
 static bool is_refusal(int code)
 {
     return code == EACCES || code == EPERM || code == EROFS || code == EBUSY || code == EXDEV ||
@@ -89,7 +90,7 @@ static int open_nameless(draft *file, const char *folder, int flags)
 static bool open_beside(draft *file)
 {
     const int flags = O_RDWR | O_CLOEXEC | TL_IO_OWN_FLAG, length = folder_length(file->target);
-    char folder[PATH_MAX], name[LONGEST_DRAFT_NAME];
+    char folder[PATH_MAX], name[MAX_TEMPORARY_NAME];
     uint64_t unique;
     if (getentropy(&unique, sizeof unique))
         return false;
@@ -118,7 +119,7 @@ static bool open_draft(draft *file, const char *path, bool exists)
 /* Access control lists are among these. */
 static void copy_attributes(int to, const char *from)
 {
-    char names[LONGEST_ATTRIBUTE], value[LONGEST_ATTRIBUTE];
+    char names[MAX_ATTRIBUTE_BYTES], value[MAX_ATTRIBUTE_BYTES];
     ssize_t length = listxattr(from, names, sizeof names);
     for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
         ssize_t size = getxattr(from, names + at, value, sizeof value);
@@ -166,14 +167,14 @@ static bool copy_contents(int to, int from)
     struct stat old, fresh;
     if (fstat(to, &old) || fstat(from, &fresh))
         return false;
-    /* A full disk must show before the first old byte is lost. */
+    /* Reserve the space first, so that a full disk fails before any old byte is overwritten. */
     off_t growth = fresh.st_size - old.st_size;
     int code = growth > 0 ? posix_fallocate(to, old.st_size, growth) : 0;
     if (code) {
         errno = ftruncate(to, old.st_size) ? errno : code;
         return false;
     }
-    char piece[PIECE_BYTES];
+    char piece[CHUNK_BYTES];
     for (off_t done = 0; done < fresh.st_size;) {
         ssize_t count = pread(from, piece, sizeof piece, done);
         if (count > 0)
@@ -192,9 +193,9 @@ static bool overwrite(const char *path, const draft *file)
     int descriptor = open(path, O_WRONLY | O_CLOEXEC);
     if (descriptor < 0)
         return false;
-    tl_io_take_turn(descriptor, true);
+    tl_io_lock_file(descriptor, true);
     int code = copy_contents(descriptor, fileno(file->stream)) ? 0 : errno;
-    tl_io_end_turn(descriptor);
+    tl_io_unlock_file(descriptor);
     close(descriptor);
     errno = code;
     return code == 0;

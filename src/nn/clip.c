@@ -1,7 +1,7 @@
 /* Limiting the norm of gradients. Nothing here waits for a device. */
 #include "ops/common/formula.h"
 
-static tl_tensor *beside(const tl_tensor *model, tl_tensor *tensor)
+static tl_tensor *to_device_of(const tl_tensor *model, tl_tensor *tensor)
 {
     return tl_to(tensor, &(tl_tensor_options){.device = tl_device_of(model)});
 }
@@ -24,7 +24,7 @@ tl_tensor *tl_total_norm(tl_tensors tensors, double norm_type)
         dtype = tl_promote_types(dtype, tensors.items[i]->dtype);
         if (tensors.items[i]->numel)
             norms[count++] =
-                tl_retain(beside(tensors.items[0], norm_of(tensors.items[i], norm_type)));
+                tl_retain(to_device_of(tensors.items[0], norm_of(tensors.items[i], norm_type)));
     }
     if (count == 0)
         return TL_RESULT(tl_zeros(TL_NO_INTS, &(tl_tensor_options){.dtype = dtype}));
@@ -39,7 +39,7 @@ tl_status tl_limit_norm_(tl_tensors tensors, double max_norm, tl_tensor *total_n
     tl_tensor *norm = tl_add(tl_widen(tl_detach(total_norm)), tl_number(1e-6));
     tl_tensor *factor = tl_clamp(tl_div(tl_number(max_norm), norm), TL_NONE, tl_number(1));
     for (int i = 0; i < tensors.count; i++)
-        if (!tl_mul_(tl_detach(tensors.items[i]), beside(tensors.items[i], factor)))
+        if (!tl_mul_(tl_detach(tensors.items[i]), to_device_of(tensors.items[i], factor)))
             return tl_failure();
     return TL_OK;
 }

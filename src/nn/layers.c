@@ -14,10 +14,10 @@ typedef struct {
     int count;
 } axis_list;
 
-static tl_status keep(axis_list *copy, tl_ints given, const char *role, int rank, int64_t least)
+static tl_status keep(axis_list *copy, tl_ints given, const char *role, int rank, int64_t min_value)
 {
     int64_t spread[MAX_AXES];
-    TL_TRY(tl_spatial_option(given, role, rank, least, least, spread));
+    TL_TRY(tl_spatial_option(given, role, rank, min_value, min_value, spread));
     copy->count = given.count ? rank : 0;
     memcpy(copy->values, spread + MAX_AXES - rank, (size_t)rank * sizeof *spread);
     return TL_OK;

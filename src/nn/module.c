@@ -191,7 +191,7 @@ static _Thread_local const tl_module *running;
 /* Counts the modules that have failed, so that only the innermost names itself. */
 static _Thread_local unsigned failures;
 
-/* Paths only serve messages, so one that memory is too short for is just left out. */
+/* Paths are only for error messages, so a failed allocation just leaves one out. */
 static tl_path path_beneath(tl_path outer, const char *name)
 {
     tl_text text = {0};

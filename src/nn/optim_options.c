@@ -44,13 +44,14 @@ static bool contains(const range *allowed, double value)
 
 tl_status tl_check_optimizer_option(const char *name, double value)
 {
-    for (size_t i = 0; i < sizeof options / sizeof *options; i++)
+    for (size_t i = 0; name && i < sizeof options / sizeof *options; i++)
         if (strcmp(name, options[i].name) == 0)
             return contains(options[i].allowed, value)
                        ? TL_OK
                        : tl_fail(TL_ERR_VALUE, "got %s=%g, but needs %s", name, value,
                                  options[i].allowed->text);
-    return tl_fail(TL_ERR_INTERNAL, "the option %s has no range", name);
+    return tl_fail(TL_ERR_ARGUMENT, "no optimiser has a range for the option %s",
+                   name ? name : "NULL");
 }
 
 tl_status tl_check_nesterov(double momentum, double dampening)

@@ -41,7 +41,7 @@ static tl_status layout_within(const tl_storage *storage, tl_dtype dtype, tl_int
 
 static tl_tensor *alias_as(const tl_tensor *source, tl_dtype dtype, const tl_layout *layout)
 {
-    tl_tensor *alias = tl_count_apart(tl_alias(source, layout), 0);
+    tl_tensor *alias = tl_with_own_version(tl_alias(source, layout), 0);
     if (alias)
         alias->dtype = dtype;
     return alias;

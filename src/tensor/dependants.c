@@ -46,7 +46,7 @@ void tl_stop_depending(tl_dependant *dependant)
 
 enum { BATCH = 64 };
 
-/* Gives the caller references to up to BATCH dependants that mind the write. */
+/* Gives the caller references to up to BATCH dependants that the write affects. */
 static int find_affected(tl_storage *storage, const tl_write *write, tl_dependant **found)
 {
     tl_byte_range range = !write || write->is_recorded ? (tl_byte_range){0, INT64_MAX}
@@ -56,7 +56,7 @@ static int find_affected(tl_storage *storage, const tl_write *write, tl_dependan
     tl_dependant *each = intersect(range, storage->depended_on) ? storage->dependants : NULL;
     for (; each && count < BATCH; each = each->next)
         if (intersect(range, each->range) && (write || each->kind->is_deferred_read) &&
-            each->kind->minds(each, write) && tl_try_retain(each))
+            each->kind->is_affected(each, write) && tl_try_retain(each))
             found[count++] = each;
     tl_lock_release(&storage->lock);
     return count;

@@ -10,14 +10,14 @@
 
 enum { TL_REMEMBERED_COPIES = 8 };
 
-/* A write is announced twice: before it, and again if it has succeeded. */
+/* Dependants are notified of a write twice: before it, and again if it has succeeded. */
 typedef struct {
     const tl_tensor *target;
     const atomic_llong *version; /* the counter that it advances, or NULL */
     bool is_done;
     bool is_recorded; /* then it concerns the whole storage, whose history it changes */
-    /* The latest copies made for it, which dependants on the same elements share. They belong to
-     * the scope of the announcement. */
+    /* The latest copies made for this write, which dependants on the same elements share. They
+     * belong to the scope of the notification. */
     int copy_count;
     struct {
         tl_tensor *original, *copy;
@@ -27,11 +27,12 @@ typedef struct {
 typedef struct tl_dependant tl_dependant;
 
 typedef struct {
-    /* Whether a write near its elements needs settle(). Runs under the storage's lock, so it only
-     * reads. */
-    bool (*minds)(const tl_dependant *self, const tl_write *write);
-    /* Makes minds() false, usually by leaving the list. Several writers may call it at once, and
-     * each goes on to write when it returns. A failure before a write prevents the write. */
+    /* Whether a write within its byte range needs settle(). Runs under the storage's lock, so it
+     * only reads. */
+    bool (*is_affected)(const tl_dependant *self, const tl_write *write);
+    /* Does what must precede or follow the write, such as copying the values. Afterwards
+     * is_affected() is false. Several writers may call it at once. A failure before a write
+     * prevents the write. */
     tl_status (*settle)(tl_dependant *self, tl_write *write);
     /* Also notified, with `write` NULL, of each access for writing or exposing the storage. */
     bool is_deferred_read;
@@ -56,7 +57,7 @@ static inline bool tl_has_dependants(const tl_storage *storage)
     return atomic_load_explicit(&storage->dependants, memory_order_acquire) != NULL;
 }
 
-/* Returns once no dependant minds the write. */
+/* Settles dependants until the write affects none. */
 tl_status tl_settle_dependants(tl_write *write);
 
 /* Returns once every read of the storage that was deferred has been done. */

@@ -29,7 +29,7 @@ static void gather_axes(tl_iterator *it, const tl_array *arrays)
     }
 }
 
-/* Negative if axis `a` belongs inside axis `b`, positive if outside, zero if no array cares. */
+/* Negative if axis `a` belongs inside axis `b`, positive if outside, zero if no array decides. */
 static int compare_axes(const tl_iterator *it, int a, int b)
 {
     for (int k = 0; k < it->count; k++) {

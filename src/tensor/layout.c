@@ -111,14 +111,15 @@ tl_order tl_channels_last_order(int ndim)
     return order;
 }
 
-/* How far `layout`, broadcast to `shape`, steps along a dimension. 0 says nothing of the order. */
+/* The stride of `layout`, broadcast to `shape`, along a dimension. 0 implies no order. */
 static int64_t broadcast_step(const tl_layout *layout, tl_ints shape, int dim)
 {
     int own = dim - (shape.count - layout->ndim);
     return own >= 0 && layout->shape[own] == shape.values[dim] ? tl_iabs(layout->strides[own]) : 0;
 }
 
-/* Positive if dimension `inner` belongs outside `outer`, negative if not, zero if nobody cares. */
+/* Positive if dimension `inner` belongs outside `outer`, negative if not, zero if no layout
+ * decides. */
 static int compare_dims(int inner, int outer, tl_ints shape, const tl_layout *const layouts[],
                         int count)
 {
@@ -139,8 +140,7 @@ tl_order tl_order_following(tl_ints shape, const tl_layout *const layouts[], int
 {
     tl_order order = tl_row_major_order();
     for (int i = shape.count - 2; i >= 0; i--) {
-        /* Moves inward by exchanges, which leave the dimensions that nobody cares about in place.
-         */
+        /* An insertion sort by swaps, which leaves the undecided dimensions in place. */
         int8_t moving = order.dims[i];
         for (int place = i, j = i + 1; j < shape.count; j++) {
             int verdict = compare_dims(order.dims[j], moving, shape, layouts, count);
@@ -243,7 +243,8 @@ bool tl_resembles_channels_last(const tl_layout *layout)
 {
     if (layout->ndim < 4 || layout->ndim > 5 || layout->strides[1] == 0)
         return false;
-    /* With one channel or one pixel both orders fit, and only the spare strides tell the intent. */
+    /* With one channel or one pixel both orders fit, and the strides of the size-1 dimensions
+     * decide. */
     tl_order order = tl_channels_last_order(layout->ndim);
     int64_t inner_extent = 0, channel_step = tl_iabs(layout->strides[1]);
     bool overflow = false;
@@ -299,8 +300,8 @@ bool tl_reach(const tl_layout *layout, int64_t *lowest, int64_t *highest)
 
 typedef struct {
     int count;
-    int64_t step[TL_MAX_DIMS], most[TL_MAX_DIMS]; /* largest step first */
-    int64_t span[TL_MAX_DIMS + 1];                /* of the dimensions from this one on */
+    int64_t step[TL_MAX_DIMS], max_count[TL_MAX_DIMS]; /* largest step first */
+    int64_t span[TL_MAX_DIMS + 1];                     /* of the dimensions from this one on */
     int64_t budget;
 } collision_search;
 
@@ -310,8 +311,8 @@ static bool can_cancel(collision_search *search, int first, int64_t distance, bo
     if (first == search->count)
         return has_moved && distance == 0;
     int64_t step = search->step[first], slack = search->span[first + 1];
-    int64_t low = tl_imax((distance - slack) / step, has_moved ? -search->most[first] : 0);
-    int64_t high = tl_imin((distance + slack) / step, search->most[first]);
+    int64_t low = tl_imax((distance - slack) / step, has_moved ? -search->max_count[first] : 0);
+    int64_t high = tl_imin((distance + slack) / step, search->max_count[first]);
     for (int64_t moves = low; moves <= high; moves++)
         if (--search->budget < 0 ||
             can_cancel(search, first + 1, distance - moves * step, has_moved || moves != 0))
@@ -333,10 +334,10 @@ bool tl_overlaps_itself(const tl_layout *layout)
         if (layout->strides[dim] == 0)
             return true;
         search.step[search.count] = tl_iabs(layout->strides[dim]);
-        search.most[search.count++] = layout->shape[dim] - 1;
+        search.max_count[search.count++] = layout->shape[dim] - 1;
     }
     for (int i = search.count - 1; i >= 0; i--)
-        search.span[i] = search.span[i + 1] + search.step[i] * search.most[i];
+        search.span[i] = search.span[i + 1] + search.step[i] * search.max_count[i];
     return can_cancel(&search, 0, 0, false);
 }
 

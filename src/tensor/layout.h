@@ -75,9 +75,9 @@ static inline tl_order tl_row_major_order(void)
 
 tl_order tl_channels_last_order(int ndim);
 
-/* The order that the layouts, broadcast to `shape`, agree on. The first to have an opinion on two
- * dimensions wins, and row-major settles the rest. Dimensions of size 1 count like any other: their
- * strides decide whether a later operator takes a tensor for channels-last. */
+/* The order that the layouts, broadcast to `shape`, agree on. The first layout that orders two
+ * dimensions decides, and row-major breaks ties. Dimensions of size 1 count like any other: their
+ * strides decide whether a later operator treats a tensor as channels-last. */
 tl_order tl_order_following(tl_ints shape, const tl_layout *const layouts[], int count);
 
 /* The order of one layout. */
@@ -116,7 +116,8 @@ bool tl_same_strides(const tl_layout *a, const tl_layout *b);
  * storage. False if that overflows. */
 bool tl_reach(const tl_layout *layout, int64_t *lowest, int64_t *highest);
 
-/* Whether two indices name one element. Strides too tangled to decide count as overlapping. */
+/* Whether two indices address one element. Strides that are too costly to decide count as
+ * overlapping. */
 bool tl_overlaps_itself(const tl_layout *layout);
 
 /* Fills in the strides and offset that show `from` in the shape of `to`, if there are any. */

@@ -42,31 +42,31 @@ bool tl_same_elements(const tl_tensor *a, const tl_tensor *b)
 
 enum { MAX_TERMS = 2 * (TL_MAX_DIMS + 1), MAX_TRIES = 1 << 14 };
 
-/* A sum of steps, each taken from 0 to `most` times. */
+/* A bounded linear Diophantine sum: each step is taken from 0 to `max_count` times. */
 typedef struct {
     int count;
-    int64_t step[MAX_TERMS], most[MAX_TERMS]; /* largest step first, and no two alike */
-    int64_t span[MAX_TERMS + 1];              /* of the terms from this one on */
+    int64_t step[MAX_TERMS], max_count[MAX_TERMS]; /* largest step first, and no two alike */
+    int64_t span[MAX_TERMS + 1];                   /* of the terms from this one on */
     int64_t tries;
 } stepped_sum;
 
-static void add_term(stepped_sum *sum, int64_t step, int64_t most)
+static void add_term(stepped_sum *sum, int64_t step, int64_t max_count)
 {
-    if (step == 0 || most == 0)
+    if (step == 0 || max_count == 0)
         return;
     int at = 0;
     while (at < sum->count && sum->step[at] > step)
         at++;
     if (at < sum->count && sum->step[at] == step) {
-        sum->most[at] += most;
+        sum->max_count[at] += max_count;
         return;
     }
     for (int i = sum->count++; i > at; i--) {
         sum->step[i] = sum->step[i - 1];
-        sum->most[i] = sum->most[i - 1];
+        sum->max_count[i] = sum->max_count[i - 1];
     }
     sum->step[at] = step;
-    sum->most[at] = most;
+    sum->max_count[at] = max_count;
 }
 
 static void add_steps_of(stepped_sum *sum, const tl_tensor *tensor)
@@ -97,14 +97,15 @@ static bool may_reach(stepped_sum *sum, int first, int64_t total)
     if (first == sum->count)
         return total == 0;
     int64_t step = sum->step[first];
-    int64_t least = tl_divide_up(tl_imax(total - sum->span[first + 1], 0), step);
-    for (int64_t moves = tl_imin(total / step, sum->most[first]); moves >= least; moves--)
+    int64_t min_moves = tl_divide_up(tl_imax(total - sum->span[first + 1], 0), step);
+    for (int64_t moves = tl_imin(total / step, sum->max_count[first]); moves >= min_moves; moves--)
         if (++sum->tries > MAX_TRIES || may_reach(sum, first + 1, total - moves * step))
             return true;
     return false;
 }
 
-/* A walk up from the lowest byte of `a` must meet a walk down from the highest byte of `b`. */
+/* They share a byte if steps up from the lowest byte of `a`, and down from the highest byte of `b`,
+ * add up to the distance between those two. */
 bool tl_share_bytes(const tl_tensor *a, const tl_tensor *b)
 {
     tl_byte_range of_a = tl_byte_range_of(a), of_b = tl_byte_range_of(b);
@@ -114,6 +115,6 @@ bool tl_share_bytes(const tl_tensor *a, const tl_tensor *b)
     add_steps_of(&sum, a);
     add_steps_of(&sum, b);
     for (int i = sum.count - 1; i >= 0; i--)
-        sum.span[i] = sum.span[i + 1] + sum.step[i] * sum.most[i];
+        sum.span[i] = sum.span[i + 1] + sum.step[i] * sum.max_count[i];
     return may_reach(&sum, 0, of_b.end - 1 - of_a.begin);
 }

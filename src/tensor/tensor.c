@@ -145,7 +145,7 @@ tl_tensor *tl_alias(const tl_tensor *source, const tl_layout *layout)
     return tl_scope_adopt(tl_owned_alias(source, layout));
 }
 
-tl_tensor *tl_count_apart(tl_tensor *tensor, int64_t count)
+tl_tensor *tl_with_own_version(tl_tensor *tensor, int64_t count)
 {
     static const tl_object_type counter_type = {0};
     tl_version_counter *counter =

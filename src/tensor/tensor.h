@@ -75,13 +75,13 @@ static inline atomic_llong *tl_version_counter_of(const tl_tensor *tensor)
 }
 
 /* Gives `tensor` a version counter of its own, which starts from `count`. Returns `tensor`. */
-tl_tensor *tl_count_apart(tl_tensor *tensor, int64_t count);
+tl_tensor *tl_with_own_version(tl_tensor *tensor, int64_t count);
 
 /* From the lowest byte of the elements to past the highest; empty if there are none. */
 tl_byte_range tl_byte_range_of(const tl_tensor *tensor);
 
-/* Whether some byte of one storage belongs to both. Unlike tl_overlap(), it sees that columns of a
- * matrix are apart. Strides too tangled to decide count as sharing. */
+/* Whether some byte of one storage belongs to both. Unlike tl_overlap(), it sees that two columns
+ * of a matrix are disjoint. Strides that are too costly to decide count as sharing. */
 bool tl_share_bytes(const tl_tensor *a, const tl_tensor *b);
 
 /* Whether their byte ranges intersect, in one storage or in two that are over the same exposed

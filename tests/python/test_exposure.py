@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import tallow
-from tallow import safetensors
-from tallow._C import _has_exposed_memory
+from tallow import _C, safetensors
 
 
 @pytest.mark.parametrize(
@@ -26,14 +25,14 @@ from tallow._C import _has_exposed_memory
 )
 def test_handing_out_the_address_exposes_the_whole_storage(use):
     x = tallow.tensor([1.0, 2.0])
-    assert not _has_exposed_memory(x)
+    assert not _C._has_exposed_memory(x)
     use(x)
-    assert _has_exposed_memory(x)
+    assert _C._has_exposed_memory(x)
 
 
 def test_borrowed_memory_is_exposed_and_its_copy_is_not():
     x = tallow.from_numpy(np.ones(3))
-    assert _has_exposed_memory(x) and not _has_exposed_memory(x.clone())
+    assert _C._has_exposed_memory(x) and not _C._has_exposed_memory(x.clone())
 
 
 @pytest.mark.parametrize(
@@ -52,7 +51,7 @@ def test_borrowed_memory_is_exposed_and_its_copy_is_not():
 def test_reading_the_values_does_not_expose_them(use):
     x = tallow.tensor([1.0, 2.0])
     use(x)
-    assert not _has_exposed_memory(x)
+    assert not _C._has_exposed_memory(x)
 
 
 @pytest.mark.parametrize("is_zip", [True, False])
@@ -61,7 +60,7 @@ def test_a_checkpoint_exposes_neither_what_is_saved_nor_what_is_loaded(is_zip):
     tallow.save({"x": x}, stream, _use_new_zipfile_serialization=is_zip)
     loaded = tallow.load(io.BytesIO(stream.getvalue()))["x"]
     assert tallow.equal(loaded, x)
-    assert not _has_exposed_memory(x) and not _has_exposed_memory(loaded)
+    assert not _C._has_exposed_memory(x) and not _C._has_exposed_memory(loaded)
 
 
 def test_nor_does_a_safetensors_file(tmp_path):
@@ -69,4 +68,4 @@ def test_nor_does_a_safetensors_file(tmp_path):
     safetensors.save_file({"x": x}, tmp_path / "x")
     loaded = safetensors.load_file(tmp_path / "x")["x"]
     assert tallow.equal(loaded, x)
-    assert not _has_exposed_memory(x) and not _has_exposed_memory(loaded)
+    assert not _C._has_exposed_memory(x) and not _C._has_exposed_memory(loaded)

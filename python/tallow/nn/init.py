@@ -190,9 +190,9 @@ def kaiming_normal_(
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
-def _check_dims(name: str, tensor: Tensor, least: int, most: int) -> None:
-    if not least <= tensor.dim() <= most:
-        needed = least if least == most else f"{least} to {most}"
+def _check_dims(name: str, tensor: Tensor, min_dims: int, max_dims: int) -> None:
+    if not min_dims <= tensor.dim() <= max_dims:
+        needed = min_dims if min_dims == max_dims else f"{min_dims} to {max_dims}"
         raise ValueError(f"{name}: needs {needed} dimensions, but got {list(tensor.shape)}")
 
 

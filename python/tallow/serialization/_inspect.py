@@ -15,7 +15,7 @@ from tallow.serialization._survey import Opaque, Surveyor
 
 # Leaving these out names a whole model's tensors as its state dict would.
 _MODULE_TABLES = ("_modules", "_parameters", "_buffers")
-_LONGEST_NAME = 200
+_MAX_NAME = 200
 
 
 class _Row(NamedTuple):
@@ -38,7 +38,7 @@ def _extended(path: str, key: object) -> str:
     is_plain = isinstance(key, str) or (isinstance(key, int) and abs(key) < 2**64)
     step = str(key) if is_plain else f"<{type(key).__name__}>"
     name = f"{path}.{step}" if path else step
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+    return name if len(name) <= _MAX_NAME else f"{name[: _MAX_NAME - 3]}..."
 
 
 def _tensors_in(root: object) -> Iterator[_Row]:

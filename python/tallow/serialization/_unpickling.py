@@ -24,7 +24,7 @@ from tallow.serialization._reading import Bounded, LoadStorage, Unpickle
 from tallow.storage import TypedStorage
 
 _DEEPEST_NESTING = 1000
-_LARGEST_TUPLE = 10**8  # items at all depths, counting a shared tuple each time
+_MAX_TUPLE = 10**8  # items at all depths, counting a shared tuple each time
 
 _LITERALS = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "NONE"),
@@ -197,8 +197,8 @@ class GuardedUnpickler:
             size += self._cost_of_hashing(item)
         if depth > _DEEPEST_NESTING:
             raise FormatError(f"its data is nested more than {_DEEPEST_NESTING} deep")
-        if type(container) is tuple and size > _LARGEST_TUPLE:
-            raise FormatError(f"a tuple in it unfolds to more than {_LARGEST_TUPLE} items")
+        if type(container) is tuple and size > _MAX_TUPLE:
+            raise FormatError(f"a tuple in it unfolds to more than {_MAX_TUPLE} items")
         self._measures[id(container)] = container, depth, size
         return container
 

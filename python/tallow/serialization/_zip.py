@@ -23,7 +23,7 @@ _ALIGNMENT = 64
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _PADDING_HEADER = struct.Struct("<2sH")
 _ZIP64_EXTRA_BYTES = 20
-_LONGEST_PACKED_TEXT = 4_000_000
+_MAX_PACKED_TEXT = 4_000_000
 _BEST_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _PIECE_BYTES = 1 << 23  # large, since each piece waits for the GIL twice beside a busy thread
 # A comment on data.pkl. Other writers sum a storage and then write it, and if training changes it
@@ -135,7 +135,7 @@ class _Archive:
 
     def text(self, name: str) -> bytes:
         """Unpickling takes tens of bytes of memory for each, so this may not unpack as far."""
-        size, most = self.entries[name].file_size, max(_LONGEST_PACKED_TEXT, 16 * self._end)
+        size, most = self.entries[name].file_size, max(_MAX_PACKED_TEXT, 16 * self._end)
         if size > most:
             raise FormatError(f"entry {name!r} claims {size} bytes, and the most is {most}")
         return bytes(_C._memory_to_read(self.contents(name)))

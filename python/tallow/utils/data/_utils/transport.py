@@ -23,7 +23,7 @@ from tallow import _C, Tensor, _shared_memory, _utils
 from tallow._C import _memory_of
 
 _MIN_SHARED = 16 * 1024
-_LONGEST_MESSAGE = 4 * _MIN_SHARED
+_MAX_MESSAGE = 4 * _MIN_SHARED
 _MAX_IDLE_BLOCKS = 16
 _ALIGNMENT = 64
 
@@ -231,7 +231,7 @@ class Inbox:
 
     def receive(self) -> tuple[bytes, list[memoryview]] | None:
         """Handles one message. If that brought a value, gives its pickle and its buffers."""
-        message, descriptors, _, _ = socket.recv_fds(self.channel, _LONGEST_MESSAGE, 1)
+        message, descriptors, _, _ = socket.recv_fds(self.channel, _MAX_MESSAGE, 1)
         if not message:
             raise EOFError
         match pickle.loads(message):

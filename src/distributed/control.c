@@ -1,6 +1,6 @@
-/* What ranks tell each other unasked: where they wait, whether a gradient will come, that they
- * have left, and that they have failed. Notices have a channel of their own, which every wait
- * polls, and hold only numbers and text. Those from one rank arrive in order. */
+/* Control messages between ranks: which collective one waits in, whether a gradient will come, that
+ * it has left, and that it has failed. They have a channel of their own, which every wait polls,
+ * and hold only numbers and text. Those from one rank arrive in order. */
 #include <stdio.h>
 
 #include "base/memory.h"
@@ -14,56 +14,56 @@ typedef struct {
     int32_t exit_status;
     uint64_t group;
     int32_t member; /* the sender's rank in that group */
-    tl_tally tally;
-    tl_link_news news;
-} notice;
+    tl_call_counts counts;
+    tl_link_report report;
+} control_message;
 
-/* A failure is a notice with this after it. */
+/* A control message that reports a failure. */
 typedef struct {
-    notice head;
+    control_message head;
     int32_t kind, error_number;
     char type[64], message[4096], details[28 * 1024];
-} failure_notice;
+} failure_message;
 
-typedef struct letter {
+typedef struct outgoing {
     tl_request *request;
-    struct letter *next;
-    notice contents;
-} letter;
+    struct outgoing *next;
+    control_message contents;
+} outgoing;
 
 static tl_channel *channel;
-static letter *outbox;
-static failure_notice inbox, the_failure;
+static outgoing *outbox;
+static failure_message inbox, the_failure;
 static tl_request *listening;
-static int talkers; /* ranks that have yet to say their last word */
+static int active_peers; /* other ranks that have not left the job */
 
 static tl_status listen_for_next(void)
 {
     tl_transfer transfer = {TL_TRANSFER_RECV,   NULL, &inbox, sizeof inbox, TL_U8, 1,
                             .peer = TL_ANY_RANK};
     listening = NULL;
-    return talkers > 0 ? tl_job.host->start(channel, &transfer, &listening) : TL_OK;
+    return active_peers > 0 ? tl_job.host->start(channel, &transfer, &listening) : TL_OK;
 }
 
-tl_status tl_notices_open(const tl_roster *everyone)
+tl_status tl_control_open(const tl_roster *everyone)
 {
     TL_TRY(tl_job.host->open(everyone, &channel));
-    talkers = everyone->size - 1;
+    active_peers = everyone->size - 1;
     return listen_for_next();
 }
 
-static void cut_off(void)
+static void disconnect(void)
 {
-    tl_job.is_cut_off = true;
+    tl_job.is_disconnected = true;
     tl_break_on_error();
 }
 
 /* NULL sends the job's failure. */
-static void send_notice(int to, const notice *contents)
+static void send_control(int to, const control_message *contents)
 {
-    if (to == tl_job.rank || tl_job.is_cut_off || !channel)
+    if (to == tl_job.rank || tl_job.is_disconnected || !channel)
         return;
-    letter *sent = tl_allocate_zeroed(1, sizeof *sent);
+    outgoing *sent = tl_allocate_zeroed(1, sizeof *sent);
     tl_transfer transfer = {TL_TRANSFER_SEND, &the_failure, NULL, sizeof the_failure, TL_U8, 1,
                             .peer = to};
     if (sent && contents) {
@@ -73,7 +73,7 @@ static void send_notice(int to, const notice *contents)
     }
     if (!sent || tl_job.host->start(channel, &transfer, &sent->request)) {
         tl_free(sent);
-        cut_off();
+        disconnect();
         return;
     }
     sent->next = outbox;
@@ -85,26 +85,26 @@ void tl_announce(const tl_group *group)
 {
     for (int i = 0; i < group->size; i++) {
         const tl_peer *peer = &group->peers[i];
-        send_notice(group->job_ranks[i], &(notice){
-                                             .sender = tl_job.rank,
-                                             .has_left = group->has_left,
-                                             .is_broken = tl_job.failure != NULL,
-                                             .exit_status = tl_job.exit_status,
-                                             .group = group->id,
-                                             .member = group->rank,
-                                             .tally = {group->posted, peer->sent, peer->received},
-                                         });
+        send_control(group->job_ranks[i], &(control_message){
+                                              .sender = tl_job.rank,
+                                              .has_left = group->has_left,
+                                              .is_broken = tl_job.failure != NULL,
+                                              .exit_status = tl_job.exit_status,
+                                              .group = group->id,
+                                              .member = group->rank,
+                                              .counts = {group->posted, peer->sent, peer->received},
+                                          });
     }
 }
 
-void tl_tell_sender(const tl_group *group, int sender, tl_link_news news)
+void tl_notify_sender(const tl_group *group, int sender, tl_link_report report)
 {
     if (!group->has_left && !tl_job.failure)
-        send_notice(group->job_ranks[sender], &(notice){.sender = tl_job.rank,
-                                                        .is_about_link = true,
-                                                        .group = group->id,
-                                                        .member = group->rank,
-                                                        .news = news});
+        send_control(group->job_ranks[sender], &(control_message){.sender = tl_job.rank,
+                                                                  .is_about_link = true,
+                                                                  .group = group->id,
+                                                                  .member = group->rank,
+                                                                  .report = report});
 }
 
 static void publish_failure(void)
@@ -116,44 +116,44 @@ static void publish_failure(void)
     tl_job.failure = &published;
 }
 
-static void take_in(void)
+static void handle_received(void)
 {
-    const notice *heard = &inbox.head;
-    if (heard->is_failure) {
+    const control_message *message = &inbox.head;
+    if (message->is_failure) {
         if (!tl_job.failure) {
             the_failure = inbox;
             publish_failure();
         }
         return;
     }
-    tl_job.exit_status = (int)tl_imax(tl_job.exit_status, heard->exit_status);
+    tl_job.exit_status = (int)tl_imax(tl_job.exit_status, message->exit_status);
     for (tl_group *group = tl_job.groups; group; group = group->next) {
-        if (group->id != heard->group)
+        if (group->id != message->group)
             continue;
-        if (heard->is_about_link) {
-            tl_link_hear(group, heard->member, heard->news);
+        if (message->is_about_link) {
+            tl_link_update(group, message->member, message->report);
             return;
         }
-        tl_peer *peer = &group->peers[heard->member];
-        peer->reached = heard->tally.collectives;
-        peer->has_left = heard->has_left;
-        peer->was_broken = heard->is_broken;
-        peer->last = heard->tally;
-        talkers -= heard->has_left && group == tl_job.everyone;
+        tl_peer *peer = &group->peers[message->member];
+        peer->reached = message->counts.collectives;
+        peer->has_left = message->has_left;
+        peer->was_broken = message->is_broken;
+        peer->last = message->counts;
+        active_peers -= message->has_left && group == tl_job.everyone;
     }
 }
 
-static tl_status advance_letters(void)
+static tl_status poll_control(void)
 {
     bool is_done = true;
     while (listening && is_done) {
         TL_TRY(tl_job.host->test(listening, &is_done));
         if (is_done) {
-            take_in();
+            handle_received();
             TL_TRY(listen_for_next());
         }
     }
-    for (letter **link = &outbox, *sent; (sent = *link);) {
+    for (outgoing **link = &outbox, *sent; (sent = *link);) {
         TL_TRY(tl_job.host->test(sent->request, &is_done));
         if (is_done) {
             *link = sent->next;
@@ -165,32 +165,32 @@ static tl_status advance_letters(void)
     return TL_OK;
 }
 
-/* MPI would wait for ever on a rank that has died. One that ended in good order has said so, and
- * that notice gets until the next look to arrive. */
-static void look_for_the_dead(void)
+/* MPI would wait for ever on a rank that has died. One that exited cleanly has sent a message
+ * first, which is given until the next check to arrive. */
+static void check_for_dead_ranks(void)
 {
-    static const double seconds_between_looks = 0.1;
-    static double next_look;
+    static const double seconds_between_checks = 0.1;
+    static double next_check;
     static int ended = -1;
-    if (tl_job.is_cut_off || !tl_job.everyone || tl_now() < next_look)
+    if (tl_job.is_disconnected || !tl_job.everyone || tl_now() < next_check)
         return;
-    next_look = tl_now() + seconds_between_looks;
+    next_check = tl_now() + seconds_between_checks;
     if (ended < 0 || ended >= tl_job.size) {
         ended = tl_first_rank_to_end();
     } else if (!tl_job.everyone->peers[ended].has_left) {
-        tl_job.is_cut_off = true;
+        tl_job.is_disconnected = true;
         tl_text text = {0};
         tl_text_add(&text, "rank %d has ended without leaving the job", ended);
-        tl_break_meeting(&text);
+        tl_break_out_of_step(&text);
     }
 }
 
-bool tl_notices_advance(void)
+bool tl_control_poll(void)
 {
-    if (!tl_job.is_cut_off && advance_letters())
-        cut_off();
-    look_for_the_dead();
-    return outbox && !tl_job.is_cut_off;
+    if (!tl_job.is_disconnected && poll_control())
+        disconnect();
+    check_for_dead_ranks();
+    return outbox && !tl_job.is_disconnected;
 }
 
 /* Text that is too long loses its middle, since a traceback ends with what matters most. */
@@ -208,7 +208,7 @@ static void break_job(const tl_job_failure *failure, bool names_rank)
 {
     if (tl_job.failure)
         return;
-    the_failure.head = (notice){.sender = tl_job.rank, .is_failure = true};
+    the_failure.head = (control_message){.sender = tl_job.rank, .is_failure = true};
     the_failure.kind = (int32_t)(failure->kind ? failure->kind : TL_ERR_CALLBACK);
     the_failure.error_number = failure->error_number;
     int used = names_rank ? sprintf(the_failure.message, "rank %d failed: ", tl_job.rank) : 0;
@@ -216,12 +216,12 @@ static void break_job(const tl_job_failure *failure, bool names_rank)
     fit(the_failure.type, sizeof the_failure.type, failure->type);
     fit(the_failure.details, sizeof the_failure.details, failure->details);
     publish_failure();
-    /* After its last word nobody listens to a rank, but its exit still ends the job. */
+    /* Nobody receives from a rank that has left, but its exit still ends the job. */
     for (int rank = 0; rank < tl_job.size && tl_job.everyone && !tl_job.everyone->has_left; rank++)
-        send_notice(rank, NULL);
+        send_control(rank, NULL);
 }
 
-void tl_break_meeting(tl_text *message)
+void tl_break_out_of_step(tl_text *message)
 {
     const char *text = message->data ? message->data : "the ranks failed to meet";
     break_job(&(tl_job_failure){.kind = TL_ERR_BACKEND, .type = "DistError", .message = text},
