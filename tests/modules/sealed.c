@@ -6,10 +6,14 @@
 #include <string.h>
 
 #include "device/modules/module.h"
+#include "tensor/dtype.h"
 
 #ifndef NAME
 #define NAME "sealed"
 #define OFFERS(kernel) true
+#endif
+#ifndef IS_EAGER
+#define IS_EAGER false
 #endif
 
 static const uintptr_t seal = (uintptr_t)1 << 55;
@@ -55,7 +59,11 @@ static tl_status download(const tl_device *self, void *to_host, const void *from
 
 static tl_status run(const tl_device *self, const tl_kernel_call *call, unsigned host_values)
 {
-    if (!OFFERS(call->id))
+    bool is_half =
+        tl_is_half(call->arrays[0].dtype) && !library->kernel_traits(call->id)->takes_any_dtype;
+    if ((is_half || call->batch_size) && !IS_EAGER)
+        return library->fail(TL_ERR_BACKEND, "got a call that it did not ask for");
+    if (!OFFERS(call->id) || call->batch_size || (is_half && call->id != TL_KERNEL_MAX_POOL))
         return TL_ERR_UNSUPPORTED;
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     for (int i = 0; i < call->array_count; i++) {
@@ -68,7 +76,12 @@ static tl_status run(const tl_device *self, const tl_kernel_call *call, unsigned
     }
     tl_kernel_call unsealed = *call;
     unsealed.arrays = arrays;
-    return library->run_on_cpu(&unsealed);
+    return (is_half ? library->run_reference : library->run_on_cpu)(&unsealed);
+}
+
+static bool takes_half(const tl_device *self, const tl_kernel_call *call)
+{
+    return IS_EAGER;
 }
 
 static tl_status start(const tl_library *given)
@@ -79,7 +92,8 @@ static tl_status start(const tl_library *given)
 
 static tl_status find_devices(const tl_device **devices, int *count)
 {
-    static const struct tl_driver driver = {upload, download, run};
+    static const struct tl_driver driver = {upload, download, run, .takes_batches = IS_EAGER,
+                                            .takes_half = takes_half};
     static const tl_device device = {NAME, -1, acquire, release, &driver};
     *devices = &device;
     *count = 1;

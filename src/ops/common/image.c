@@ -57,11 +57,12 @@ tl_tensor *tl_apply_image_map(const tl_image_map *map, tl_tensor *output, tl_ten
 {
     if (!TL_PRESENT(output, input))
         return NULL;
-    if (input->numel == 0 || map->kernel == TL_KERNEL_ROI_ALIGN_GRAD)
+    if (input->numel == 0 || tl_kernel_traits_of(map->kernel)->reads_outputs)
         output = tl_fill_new(output, 0);
     tl_tensor *sources[] = {tl_image_volume(input, map->rank), boxes};
     if (input->numel > 0 &&
-        tl_launch(map->kernel, input->dtype, TL_TENSORS(tl_image_volume(output, map->rank)),
+        tl_launch(map->kernel, tl_compute_dtype(input->dtype),
+                  TL_TENSORS(tl_image_volume(output, map->rank)),
                   (tl_tensors){sources, boxes == TL_NONE ? 1 : 2}, &map->params))
         return NULL;
     return tl_record(output, &(tl_node_spec){map->derivative, .inputs = TL_TENSORS(input),

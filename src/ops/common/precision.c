@@ -6,11 +6,6 @@ tl_tensor *tl_widen(tl_tensor *tensor)
     return tl_is_half(tl_dtype_of(tensor)) ? tl_cast(tensor, TL_F32) : tensor;
 }
 
-tl_tensor *tl_wide_values(tl_tensor *tensor)
-{
-    return tl_exists(tensor) && tl_is_half(tensor->dtype) ? tl_widen(tl_detach(tensor)) : tensor;
-}
-
 tl_tensor *tl_widen_to(tl_tensor *tensor, tl_dtype dtype)
 {
     if (!TL_PRESENT(tensor) || tl_check_kind(tensor, "input", TL_FLOATING))

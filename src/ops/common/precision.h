@@ -6,11 +6,9 @@
 
 #include "tensor/tensor.h"
 
-/* A float32 copy of a half-precision tensor, differentiable; anything else as it is. */
+/* A float32 copy of a half-precision tensor, differentiable; anything else as it is. It is for a
+ * formula of several steps that must round only once. tl_launch() widens for a single kernel. */
 tl_tensor *tl_widen(tl_tensor *tensor);
-
-/* The same with no history in the copy, for an operator that records `tensor` itself. */
-tl_tensor *tl_wide_values(tl_tensor *tensor);
 
 /* A floating point tensor as `dtype`, if one is given. Fails if that would lose digits. */
 tl_tensor *tl_widen_to(tl_tensor *tensor, tl_dtype dtype);

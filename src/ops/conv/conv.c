@@ -46,35 +46,20 @@ static tl_status run_primitive(const primitive *p, tl_tensor *const operands[3],
     }
     tl_tensor *x = tl_as_volume(operands[X]), *w = tl_as_volume(operands[W]),
               *y = tl_as_volume(operands[Y]);
+    tl_dtype dtype = tl_compute_dtype(result->dtype);
     if (p->makes == Y)
-        return tl_launch(TL_KERNEL_CONV_FORWARD, result->dtype, TL_TENSORS(y),
-                         TL_TENSORS(x, w, bias), &p->conv);
+        return tl_launch(TL_KERNEL_CONV_FORWARD, dtype, TL_TENSORS(y), TL_TENSORS(x, w, bias),
+                         &p->conv);
     if (p->makes == X)
-        return tl_launch(TL_KERNEL_CONV_INPUT_GRAD, result->dtype, TL_TENSORS(x),
-                         TL_TENSORS(y, w, bias), &p->conv);
-    return tl_launch(TL_KERNEL_CONV_WEIGHT_GRAD, result->dtype, TL_TENSORS(w), TL_TENSORS(x, y),
-                     &p->conv);
-}
-
-/* Half precision is computed in float32, and rounded once. */
-static tl_status run_widened(const primitive *p, tl_tensor *const operands[3], tl_tensor *bias)
-{
-    tl_tensor *result = operands[p->makes], *wide[3];
-    if (!tl_is_half(result->dtype))
-        return run_primitive(p, operands, bias);
-    for (role each = X; each <= Y; each++)
-        wide[each] =
-            each == p->makes ? tl_new_like(result, TL_F32) : tl_wide_values(operands[each]);
-    if (!tl_all_present((tl_tensors){wide, 3}) || !(bias = tl_wide_values(bias)))
-        return tl_failure();
-    TL_TRY(run_primitive(p, wide, bias));
-    return tl_copy_values(result, wide[p->makes]);
+        return tl_launch(TL_KERNEL_CONV_INPUT_GRAD, dtype, TL_TENSORS(x), TL_TENSORS(y, w, bias),
+                         &p->conv);
+    return tl_launch(TL_KERNEL_CONV_WEIGHT_GRAD, dtype, TL_TENSORS(w), TL_TENSORS(x, y), &p->conv);
 }
 
 /* Fills in the operand that the primitive makes, from the other two. */
 static tl_tensor *convolve(const primitive *p, tl_tensor *const operands[3], tl_tensor *bias)
 {
-    if (!tl_all_present((tl_tensors){operands, 3}) || !bias || run_widened(p, operands, bias))
+    if (!tl_all_present((tl_tensors){operands, 3}) || !bias || run_primitive(p, operands, bias))
         return NULL;
     role one = node_inputs[p->makes][0], other = node_inputs[p->makes][1];
     tl_tensor *saved[] = {TL_NONE, TL_NONE, TL_NONE};

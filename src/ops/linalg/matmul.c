@@ -55,7 +55,7 @@ static tl_tensor *broadcast_batch(tl_tensor *tensor, const tl_tensor *output, in
     return tl_alias(tensor, &layout);
 }
 
-/* The values of product(), with no history. None of the three is of half precision. */
+/* The values of product(), with no history. */
 static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
 {
     if (!a || !b || !addend)
@@ -75,7 +75,7 @@ static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
     tl_status status =
         a->layout.shape[a_dims - 1] == 0
             ? tl_copy_values(c, addend == TL_NONE ? tl_integer(0) : addend)
-            : tl_launch(TL_KERNEL_MATMUL, c->dtype, TL_TENSORS(c),
+            : tl_launch(TL_KERNEL_MATMUL, tl_is_half(c->dtype) ? TL_F32 : c->dtype, TL_TENSORS(c),
                         TL_TENSORS(broadcast_batch(a, c, 2), broadcast_batch(b, c, 2),
                                    broadcast_batch(addend, c, 0)),
                         NULL);
@@ -85,7 +85,7 @@ static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
 /* a b + addend, for matrices that fit, with leading dimensions that broadcast. */
 static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
 {
-    tl_tensor *c = multiply(tl_wide_values(a), tl_wide_values(b), tl_wide_values(addend));
+    tl_tensor *c = multiply(a, b, addend);
     if (!c)
         return NULL;
     product_args args = {{is_column_major(a), is_column_major(b)}, addend != TL_NONE};
@@ -95,8 +95,7 @@ static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
     tl_tensors inputs = args.has_addend ? TL_TENSORS(addend, a, b) : TL_TENSORS(a, b);
     tl_tensors saved =
         TL_TENSORS(tl_requires_grad(b) ? a : TL_NONE, tl_requires_grad(a) ? b : TL_NONE);
-    return tl_record(tl_is_half(a->dtype) ? tl_cast(c, a->dtype) : c,
-                     &(tl_node_spec){derivative, inputs, saved, TL_ARGS(args)});
+    return tl_record(c, &(tl_node_spec){derivative, inputs, saved, TL_ARGS(args)});
 }
 
 /* A batch of matrices times one matrix is folded into a single GEMM. */

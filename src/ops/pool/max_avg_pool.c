@@ -137,7 +137,8 @@ static tl_tensor *max_pool_grad(const tl_backward_context *ctx, int input)
     tl_tensor *dx = ctx->grad->numel ? tl_input_empty(ctx, 0) : tl_input_zeros(ctx, 0),
               *indices = ctx->saved[0];
     if (ctx->grad->numel &&
-        tl_launch(TL_KERNEL_MAX_POOL_GRAD, ctx->grad->dtype, TL_TENSORS(tl_image_volume(dx, rank)),
+        tl_launch(TL_KERNEL_MAX_POOL_GRAD, tl_compute_dtype(ctx->grad->dtype),
+                  TL_TENSORS(tl_image_volume(dx, rank)),
                   TL_TENSORS(tl_image_volume(ctx->grad, rank), tl_image_volume(indices, rank)),
                   &args->pool))
         return NULL;
@@ -159,7 +160,7 @@ static tl_selection take_maxima(tl_tensor *input, const max_pool_args *args, boo
     const tl_pool *pool = &args->pool;
     int rank = args->rank;
     bool is_real = tl_is_floating(input->dtype);
-    tl_tensor *x = is_real ? tl_widen(input) : tl_cast(input, TL_F64), *indices = TL_NONE;
+    tl_tensor *x = is_real ? input : tl_cast(input, TL_F64), *indices = TL_NONE;
     if (!x)
         return (tl_selection){0};
     bool has_indices = wants_indices || !is_real || tl_would_record(TL_TENSORS(x));
@@ -168,7 +169,7 @@ static tl_selection take_maxima(tl_tensor *input, const max_pool_args *args, boo
     if (has_indices)
         indices = tl_new_resized(x, rank, pool->output,
                                  wants_indices ? TL_I64 : narrowest_index_dtype(pool), order);
-    if (tl_launch(TL_KERNEL_MAX_POOL, x->dtype,
+    if (tl_launch(TL_KERNEL_MAX_POOL, tl_compute_dtype(x->dtype),
                   TL_TENSORS(tl_image_volume(y, rank), tl_image_volume(indices, rank)),
                   TL_TENSORS(tl_image_volume(x, rank)), pool))
         return (tl_selection){0};
@@ -177,7 +178,7 @@ static tl_selection take_maxima(tl_tensor *input, const max_pool_args *args, boo
             tl_copy_(tl_new_like(y, input->dtype), pick(input, indices, rank), false), indices};
     y = tl_record(y, &(tl_node_spec){&max_pool_derivative, .inputs = TL_TENSORS(x),
                                      .saved = TL_TENSORS(indices), TL_ARGS(*args)});
-    return (tl_selection){tl_cast(y, input->dtype), indices};
+    return (tl_selection){y, indices};
 }
 
 static tl_selection max_pool(tl_tensor *input, int rank, tl_ints kernel_size,
@@ -210,9 +211,9 @@ static tl_tensor *take_averages(tl_tensor *input, int rank, const tl_pool *pool)
         return NULL;
     tl_image_map map = {
         &avg_pool_derivative, TL_KERNEL_AVG_POOL, TL_KERNEL_AVG_POOL_GRAD, rank, {.pool = *pool}};
-    tl_tensor *y = tl_new_resized(input, rank, pool->output, tl_compute_dtype(input->dtype),
-                                  averages_order(input, rank, pool));
-    return tl_cast(tl_apply_image_map(&map, y, tl_widen(input), TL_NONE), input->dtype);
+    tl_tensor *y =
+        tl_new_resized(input, rank, pool->output, input->dtype, averages_order(input, rank, pool));
+    return tl_apply_image_map(&map, y, input, TL_NONE);
 }
 
 /* Exact sums, over divisors that are found by pooling ones. */

@@ -168,6 +168,6 @@ tl_tensor *tl_interpolate(tl_tensor *input, const tl_interpolate_options *option
         r.step[axis] = step_of(options, &r, axis);
 
     tl_tensor *y =
-        input->dtype == TL_U8 ? resized_bytes(input, &r, mode) : resized(tl_widen(input), &r, mode);
+        input->dtype == TL_U8 ? resized_bytes(input, &r, mode) : resized(input, &r, mode);
     return TL_RESULT(tl_cast(y, input->dtype));
 }

@@ -21,7 +21,7 @@ tl_tensor *tl_nms(tl_tensor *boxes, tl_tensor *scores, double iou_threshold)
                             tl_shape_string(scores).text, tl_shape_string(boxes).text,
                             tl_size(boxes, 0));
     tl_tensor *order = tl_sort(tl_detach(scores), 0, true, true).indices;
-    tl_tensor *best_first = tl_index_select(tl_widen(tl_detach(boxes)), 0, order),
+    tl_tensor *best_first = tl_index_select(tl_detach(boxes), 0, order),
               *kept = tl_new_like(order, TL_BOOL);
     if (tl_launch(TL_KERNEL_NMS, tl_compute_dtype(boxes->dtype), TL_TENSORS(kept),
                   TL_TENSORS(best_first), &iou_threshold))

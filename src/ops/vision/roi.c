@@ -4,7 +4,7 @@
 
 static const tl_roi_options default_options;
 
-/* An uninitialised [boxes, channels, height, width] in the dtype that `input` is computed in. */
+/* An uninitialised [boxes, channels, height, width] in the dtype of `input`. */
 static tl_tensor *new_regions(tl_tensor *input, tl_tensor *boxes, tl_ints output_size)
 {
     int64_t sizes[3];
@@ -22,7 +22,7 @@ static tl_tensor *new_regions(tl_tensor *input, tl_tensor *boxes, tl_ints output
     if (tl_size(input, 0) == 0 && boxes->numel > 0)
         return tl_fail_null(TL_ERR_INDEX, "boxes %s name samples, but input %s has none",
                             tl_shape_string(boxes).text, tl_shape_string(input).text);
-    return tl_new_on_device_of(input, tl_compute_dtype(input->dtype),
+    return tl_new_on_device_of(input, input->dtype,
                                TL_INTS(tl_size(boxes, 0), tl_size(input, 1), sizes[1], sizes[2]));
 }
 
@@ -44,8 +44,7 @@ tl_tensor *tl_roi_align(tl_tensor *input, tl_tensor *boxes, tl_ints output_size,
                             tl_imax(options->sampling_ratio, 0), options->aligned};
     tl_image_map map = {
         &roi_align_derivative, TL_KERNEL_ROI_ALIGN, TL_KERNEL_ROI_ALIGN_GRAD, 2, {.roi = params}};
-    y = tl_apply_image_map(&map, y, tl_widen(input), tl_widen(tl_detach(boxes)));
-    return TL_RESULT(tl_cast(y, input->dtype));
+    return TL_RESULT(tl_apply_image_map(&map, y, input, tl_widen(tl_detach(boxes))));
 }
 
 /* [N, C, H, W] as [N H W, C]. */
@@ -58,7 +57,8 @@ static tl_tensor *roi_pool_grad(const tl_backward_context *ctx, int input)
 {
     const int64_t *shape = tl_input_shape(ctx, 0).values;
     tl_tensor *places = pixel_rows(ctx->saved[0]), *zero = tl_integer(0);
-    tl_tensor *terms = tl_masked_fill_any_layout(pixel_rows(ctx->grad), tl_lt(places, zero), zero);
+    tl_tensor *terms =
+        tl_masked_fill_any_layout(pixel_rows(tl_widen(ctx->grad)), tl_lt(places, zero), zero);
     tl_tensor *sums = tl_new_zeros(terms, TL_INTS(shape[0] * shape[2] * shape[3], shape[1]), NULL);
     sums = tl_scatter_add_(sums, 0, tl_clamp(places, zero, TL_NONE), terms);
     sums = tl_permute(tl_view(sums, TL_INTS(shape[0], shape[2], shape[3], shape[1])),
@@ -76,13 +76,13 @@ tl_tensor *tl_roi_pool(tl_tensor *input, tl_tensor *boxes, tl_ints output_size,
     tl_tensor *y = new_regions(input, boxes, output_size);
     if (!y)
         return NULL;
-    tl_tensor *x = tl_widen(input), *indices = tl_new_like(y, TL_I64);
-    if (tl_launch(TL_KERNEL_ROI_POOL, y->dtype,
+    tl_tensor *indices = tl_new_like(y, TL_I64);
+    if (tl_launch(TL_KERNEL_ROI_POOL, tl_compute_dtype(y->dtype),
                   TL_TENSORS(tl_image_volume(y, 2), tl_image_volume(indices, 2)),
-                  TL_TENSORS(tl_image_volume(x, 2), tl_widen(boxes)),
+                  TL_TENSORS(tl_image_volume(input, 2), tl_widen(boxes)),
                   &(tl_roi_params){tl_real_or(options->spatial_scale, 1)}))
         return NULL;
-    y = tl_record(y, &(tl_node_spec){&roi_pool_derivative, .inputs = TL_TENSORS(x),
+    y = tl_record(y, &(tl_node_spec){&roi_pool_derivative, .inputs = TL_TENSORS(input),
                                      .saved = TL_TENSORS(indices)});
-    return TL_RESULT(tl_cast(y, input->dtype));
+    return TL_RESULT(y);
 }
