@@ -73,7 +73,7 @@ static gpu_block *take_best_fit(gpu_pool *pool, size_t bytes, bool is_small)
     return best;
 }
 
-/* Without memory for the record of the rest, the block just stays larger. */
+/* If the remainder's record cannot be allocated, the block stays unsplit. */
 static void split(gpu_pool *pool, gpu_block *block, size_t bytes)
 {
     gpu_block *rest = block->bytes > bytes ? malloc(sizeof *rest) : NULL;

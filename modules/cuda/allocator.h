@@ -19,7 +19,7 @@ typedef struct gpu_block {
     char *data;
     size_t bytes;
     struct gpu_block *lower, *higher;  /* its neighbours in the segment */
-    struct gpu_block *previous, *next; /* in a list of free blocks; else `next` is the holder's */
+    struct gpu_block *previous, *next; /* in a list of free blocks; else the owner may use `next` */
     bool is_free, is_small;
 } gpu_block;
 
@@ -35,8 +35,8 @@ typedef struct {
     gpu_usage usage;
 } gpu_pool;
 
-/* These need the GPU to have been entered. A block is aligned to 256 bytes. Where the driver has no
- * more, the cache is emptied before they give NULL. Only the second sets an error. */
+/* Call gpu_enter() before these. A block is aligned to 256 bytes. If the driver is out of
+ * memory, they empty the cache and retry before returning NULL. Only the second sets an error. */
 gpu_block *gpu_try_acquire(struct gpu *owner, size_t bytes);
 gpu_block *gpu_acquire(struct gpu *owner, size_t bytes);
 

@@ -136,8 +136,8 @@ static bool reserve_until_copied(gpu *self, const void *memory)
     return is_reserved;
 }
 
-/* The runtime has read such memory by the time that an upload returns, though the GPU may not have
- * the values yet. Memory that another library has pinned is read later. */
+/* The runtime has staged pageable memory by the time that an upload returns, though the GPU may not
+ * have the values yet. Memory that another library has pinned is read later. */
 static bool is_pageable(const void *memory)
 {
     struct cudaPointerAttributes attributes;

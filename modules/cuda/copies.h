@@ -1,4 +1,4 @@
-/* Copies between the host and a GPU, and the pinned memory that lets them go without waiting.
+/* Copies between the host and a GPU, and the pinned memory that makes them asynchronous.
  * device/modules/driver.h says what each does. */
 #ifndef TALLOW_CUDA_COPIES_H
 #define TALLOW_CUDA_COPIES_H

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-/* An event's number is its place here. A released one is recorded again, never destroyed. */
+/* An event's number is its index here. Released events are reused, never destroyed. */
 typedef struct {
     cudaEvent_t event;
     int gpu_index;
@@ -52,7 +52,7 @@ static slot *held_slot(const tl_device *device, int number)
     return found && found->is_held && found->gpu_index == device->index ? found : NULL;
 }
 
-/* Enters the GPU too. */
+/* Also calls gpu_enter(). */
 static tl_status look_up(const tl_device *device, int number, cudaEvent_t *event)
 {
     TL_TRY(gpu_enter(gpu_at(device->index)));

@@ -1,4 +1,4 @@
-/* Numbered marks in a GPU's stream, and order with other streams. See tallow/device.h. */
+/* CUDA events by number, and synchronisation with other streams. See tallow/device.h. */
 #ifndef TALLOW_CUDA_EVENTS_H
 #define TALLOW_CUDA_EVENTS_H
 

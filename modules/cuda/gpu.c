@@ -1,4 +1,4 @@
-/* Finding GPUs, starting them, and putting CUDA's failures into words. */
+/* Finding GPUs, starting them, and reporting CUDA's errors. */
 #include "gpu.h"
 
 #include <stdarg.h>
@@ -22,7 +22,7 @@ tl_status tl_cuda_fail(tl_status kind, const char *format, ...)
     return library->fail(kind, "%s", message);
 }
 
-/* After one of these, every later call fails too. */
+/* Sticky errors: after one of these, every later call fails too. */
 static bool kills_the_context(cudaError_t error)
 {
     return error == cudaErrorIllegalAddress || error == cudaErrorLaunchTimeout ||
@@ -34,7 +34,7 @@ tl_status tl_cuda_check(int error, const char *doing)
 {
     if (error == cudaSuccess)
         return TL_OK;
-    cudaGetLastError(); /* or the next launch would be blamed for it */
+    cudaGetLastError(); /* clears it, or the next launch would report it */
     const char *advice = kills_the_context(error)
                              ? ". Earlier work may be the cause: run again with "
                                "CUDA_LAUNCH_BLOCKING=1 to see which. This process has lost the GPU"
@@ -176,21 +176,21 @@ tl_status gpu_raise_fault(gpu *self)
     snprintf(message, sizeof message, by->format, fault.values[0], fault.values[1],
              fault.values[2]);
 #pragma GCC diagnostic pop
-    tl_blame blame = {by->operator_name, by->node_name, {by->site, by->path}};
-    return library->fail_late(&blame, by->kind, message);
+    tl_caller caller = {by->operator_name, by->node_name, {by->site, by->path}};
+    return library->fail_late(&caller, by->kind, message);
 }
 
 tl_cuda_reporter tl_cuda_reporter_for(const tl_cuda_launch *launch, tl_status kind,
                                       const char *format)
 {
-    tl_blame blame = library->blame();
+    tl_caller caller = library->current_caller();
     return (tl_cuda_reporter){
         .record = ((const gpu_work *)launch)->gpu->fault,
         .kind = kind,
         .format = format,
-        .operator_name = blame.operator_name,
-        .node_name = blame.node_name,
-        .site = blame.origin.site,
-        .path = blame.origin.path,
+        .operator_name = caller.operator_name,
+        .node_name = caller.node_name,
+        .site = caller.origin.site,
+        .path = caller.origin.path,
     };
 }

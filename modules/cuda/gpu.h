@@ -1,4 +1,4 @@
-/* A GPU, as the module's host code shares it. Each has one stream, which holds all of its work. */
+/* A GPU's state on the host. Each has one stream, which holds all of its work. */
 #ifndef TALLOW_CUDA_GPU_H
 #define TALLOW_CUDA_GPU_H
 
@@ -18,12 +18,12 @@ typedef struct gpu {
     char name[16];
     atomic_bool is_started;
 
-    /* Set at the start, which is the first use. */
+    /* Set at the first use. */
     cudaStream_t stream;
     int multiprocessors;
     tl_cuda_fault *fault; /* in pinned memory, which both sides can reach */
 
-    pthread_mutex_t lock; /* over the start, and over taking the fault */
+    pthread_mutex_t lock; /* guards initialisation, and reading the fault */
     gpu_pool pool;
 } gpu;
 
@@ -38,10 +38,10 @@ gpu *gpu_at(int index);
  * and a lock may be held by a thread that is gone. */
 bool gpu_is_lost_to_fork(void);
 
-/* Comes before any CUDA call about a GPU: starts it if need be, and makes it the thread's. */
+/* Comes before any CUDA call about a GPU: starts it if need be, and makes it current. */
 tl_status gpu_enter(gpu *self);
 
-/* Waits for the stream, and then fails with any fault. The GPU has been entered. */
+/* Waits for the stream, and then fails with any fault. Call gpu_enter() first. */
 tl_status gpu_wait(gpu *self);
 
 /* Fails with the fault that finished work has recorded, if there is one, and clears it. */
@@ -54,10 +54,10 @@ typedef struct {
 
 /* A kernel call in progress. */
 typedef struct {
-    tl_cuda_launch launch; /* first, so that a kernel's pointer to it leads here */
+    tl_cuda_launch launch; /* first, so that a kernel's pointer to it casts to this */
     gpu *gpu;
     tl_cuda_settings settings;
-    gpu_block *scratch; /* a chain */
+    gpu_block *scratch; /* a linked list */
 } gpu_work;
 
 /* Runs tallow's own kernel for `call`, as a part of `work`. */

@@ -1,7 +1,7 @@
 /* The contract between the module's host code and its kernels. It is C, and also CUDA C++.
  *
- * A kernel only queues work on the launch's stream, whose GPU is current. Whatever its last launch
- * reports is collected by the caller. It keeps the rules of kernel/kernel.h, except that a fault in
+ * A kernel only queues work on the launch's stream, whose GPU is current. The caller checks
+ * cudaGetLastError(). It keeps the rules of kernel/kernel.h, except that a fault in
  * the data itself is reported later, through a tl_cuda_reporter. */
 #ifndef TALLOW_CUDA_LAUNCH_H
 #define TALLOW_CUDA_LAUNCH_H
@@ -18,7 +18,7 @@ typedef struct {
     void *stream; /* a cudaStream_t */
     int multiprocessors;
     /* Bit i is set if array i is one value in the host's memory, with no dimensions, which is to be
-     * read now and passed as an argument. Only inputs of kernel/elementwise.h's kernels are. */
+     * read now and passed as an argument. Only for kernels with `takes_host_scalars`. */
     unsigned host_values;
     bool is_deterministic; /* forbids sums whose order varies, such as atomic ones */
 } tl_cuda_launch;
@@ -34,7 +34,7 @@ tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id);
  * released when the call returns. NULL, with TL_ERR_MEMORY set, if there is none. */
 void *tl_cuda_scratch(const tl_cuda_launch *launch, size_t bytes);
 
-/* If `error`, a cudaError_t, is a want of memory, empties the cache and says to try again. CUDA
+/* If `error`, a cudaError_t, means out of memory, empties the cache and says to try again. CUDA
  * loads a kernel at its first launch, and needs memory for that. */
 bool tl_cuda_make_room(const tl_cuda_launch *launch, int error);
 

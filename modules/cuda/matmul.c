@@ -1,5 +1,6 @@
-/* cuBLAS takes a batch of column-major matrices at equal distances, each input perhaps transposed.
- * That covers nearly all strides as they are. Any other array is packed in scratch memory. */
+/* cuBLAS takes a batch of column-major matrices at a constant stride, each input perhaps
+ * transposed. That covers nearly all strides as they are. Any other array is packed in scratch
+ * memory. */
 #include "matmul.h"
 
 #include <cublas_v2.h>
@@ -16,12 +17,12 @@ typedef struct {
 static struct {
     pthread_mutex_t lock;
     cublasHandle_t handle;
-} users[MAX_GPUS];
+} handles[MAX_GPUS];
 
 __attribute__((constructor)) static void make_locks(void)
 {
     for (int i = 0; i < MAX_GPUS; i++)
-        pthread_mutex_init(&users[i].lock, NULL);
+        pthread_mutex_init(&handles[i].lock, NULL);
 }
 
 static matrices transposed(matrices m)
@@ -40,7 +41,7 @@ static bool is_column_major(matrices m)
     return (m.rows == 1 || m.row_stride == 1) && leading >= m.rows && leading <= INT_MAX;
 }
 
-/* Whether cuBLAS can take the array as it lies. */
+/* Whether cuBLAS can take the array without a copy. */
 static bool as_matrices(const tl_array *array, matrices *m)
 {
     int last = array->ndim - 1;
@@ -56,8 +57,8 @@ static bool as_matrices(const tl_array *array, matrices *m)
     return m->batch_stride >= 0 && (is_column_major(*m) || is_column_major(transposed(*m)));
 }
 
-/* The matrices of an output must not lie between each other's elements. */
-static bool are_apart(matrices m)
+/* The matrices of an output must not interleave. */
+static bool are_disjoint(matrices m)
 {
     m = is_column_major(m) ? m : transposed(m);
     return m.batch_stride == 0 || m.batch_stride >= leading_dimension(m) * m.columns;
@@ -87,7 +88,7 @@ static cublasStatus_t make_handle(gpu *self, cublasHandle_t *handle)
 {
     cublasHandle_t made;
     cublasStatus_t status = cublasCreate(&made);
-    if (status) { /* it wants memory of its own, and does not say so reliably */
+    if (status) { /* it allocates, and does not reliably report running out */
         gpu_empty_cache(self);
         status = cublasCreate(&made);
     }
@@ -131,8 +132,8 @@ static tl_status call_cublas(gpu_work *work, tl_dtype dtype, const matrices m[3]
                              bool adds)
 {
     int index = work->gpu->index;
-    pthread_mutex_lock(&users[index].lock);
-    cublasHandle_t *handle = &users[index].handle;
+    pthread_mutex_lock(&handles[index].lock);
+    cublasHandle_t *handle = &handles[index].handle;
     cublasStatus_t status = *handle ? CUBLAS_STATUS_SUCCESS : make_handle(work->gpu, handle);
     if (!status)
         status = gemm(work, *handle, dtype, m, count, adds);
@@ -140,7 +141,7 @@ static tl_status call_cublas(gpu_work *work, tl_dtype dtype, const matrices m[3]
         gpu_empty_cache(work->gpu);
         status = gemm(work, *handle, dtype, m, count, adds);
     }
-    pthread_mutex_unlock(&users[index].lock);
+    pthread_mutex_unlock(&handles[index].lock);
     if (!status)
         return TL_OK;
     const matrices *a = &m[TL_MATMUL_A], *b = &m[TL_MATMUL_B];
@@ -165,7 +166,7 @@ tl_status gpu_multiply(gpu_work *work, const tl_kernel_call *call)
     int64_t strides[3][TL_MAX_DIMS];
     for (int i = 0; i < 3; i++) {
         arrays[i] = call->arrays[i];
-        if (as_matrices(&arrays[i], &m[i]) && (i != TL_MATMUL_OUT || are_apart(m[i])))
+        if (as_matrices(&arrays[i], &m[i]) && (i != TL_MATMUL_OUT || are_disjoint(m[i])))
             continue;
         TL_TRY(relocate(work, &arrays[i], strides[i]));
         if (i != TL_MATMUL_OUT)

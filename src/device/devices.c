@@ -1,4 +1,5 @@
-/* Finding devices by name, and what programs ask of them besides kernels. */
+/* Finding devices by name, and the device API other than kernels: streams, events, pinned memory.
+ */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +16,7 @@ enum { NAME_BYTES = 48 };
 static _Thread_local const tl_device *current_device;
 
 /* Set by the first pinning, so that asking whether a tensor is pinned loads no module. */
-static const tl_accelerator *_Atomic pinner;
+static const tl_accelerator *_Atomic pinning_accelerator;
 
 /* A device's type is the name of the module that adds it. */
 static tl_status find_devices(const char *type, const char *name, const tl_device **devices,
@@ -24,10 +25,10 @@ static tl_status find_devices(const char *type, const char *name, const tl_devic
     const tl_backend *module = tl_backend_named(type);
     if (module && module->find_devices)
         return module->find_devices(devices, count);
-    char complaint[NAME_BYTES + 32];
-    snprintf(complaint, sizeof complaint, "there is no device \"%.*s\"", NAME_BYTES, name);
-    if (tl_require_backend(type, TL_ERR_DEVICE, complaint))
-        tl_fail(TL_ERR_DEVICE, "%s: the module of that name adds none", complaint);
+    char context[NAME_BYTES + 32];
+    snprintf(context, sizeof context, "there is no device \"%.*s\"", NAME_BYTES, name);
+    if (tl_require_backend(type, TL_ERR_DEVICE, context))
+        tl_fail(TL_ERR_DEVICE, "%s: the module of that name adds none", context);
     return TL_ERR_DEVICE;
 }
 
@@ -106,7 +107,7 @@ static const tl_accelerator *accelerator_of(const tl_device *device)
 
 bool tl_is_pinned(const tl_tensor *input)
 {
-    const tl_accelerator *gpu = pinner;
+    const tl_accelerator *gpu = pinning_accelerator;
     return gpu && tl_exists(input) && input->storage->device == &tl_cpu_device &&
            tl_is_exposed(input->storage) && gpu->is_pinned(tl_exposed_address(input->storage));
 }
@@ -125,7 +126,7 @@ static tl_tensor *new_pinned_like(const tl_tensor *model)
     void *memory;
     if (!gpu || gpu->pin(device, bytes, &memory, &options.owner))
         return NULL;
-    pinner = gpu;
+    pinning_accelerator = gpu;
     return tl_from_memory(memory, model->dtype, tl_shape_of(model), &options);
 }
 

@@ -13,7 +13,7 @@
 #include "base/memory.h"
 #include "device/diagnostics/watch.h"
 
-/* Bounds a forgotten recording at 256 MB. Later calls are only counted. */
+/* Limits a recording that is never stopped to 256 MB. Later calls are only counted. */
 enum { MAX_EVENTS = 1 << 22 };
 
 static tl_lock lock;

@@ -6,7 +6,7 @@
 #include "kernel/kernel.h"
 
 typedef struct {
-    const char *name; /* of the operator, or of the node in a backward pass; lasts for good */
+    const char *name; /* of the operator, or of the node in a backward pass; never freed */
     tl_origin origin;
     tl_kernel_id kernel;
     int thread;

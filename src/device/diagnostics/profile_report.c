@@ -48,7 +48,7 @@ static int by_label(const void *a, const void *b)
     return strcmp(((const table_row *)a)->label, ((const table_row *)b)->label);
 }
 
-static int by_most_time(const void *a, const void *b)
+static int by_time_descending(const void *a, const void *b)
 {
     return compare_numbers(((const table_row *)b)->seconds, ((const table_row *)a)->seconds);
 }
@@ -113,7 +113,7 @@ static table_row *gather_rows(tl_recording *recording, const grouping *by, size_
         else
             rows[(*count)++] = rows[i];
     }
-    qsort(rows, *count, sizeof *rows, by_most_time);
+    qsort(rows, *count, sizeof *rows, by_time_descending);
     return rows;
 }
 
@@ -172,7 +172,7 @@ static void add_json_field(tl_text *json, const char *key, const char *words)
             plain++;
         tl_text_add(json, "%.*s", plain, words);
         words += plain;
-        /* Perfetto shows a numbered escape as it stands, so those are for control characters. */
+        /* Perfetto does not decode \u escapes, so only control characters get them. */
         if (*words == '"' || *words == '\\')
             tl_text_add(json, "\\%c", *words++);
         else if (*words)
@@ -181,7 +181,7 @@ static void add_json_field(tl_text *json, const char *key, const char *words)
     tl_text_add(json, "\",");
 }
 
-/* Numbers are whole, since a locale could change the decimal point. */
+/* Numbers are printed as integers, since a locale could change the decimal point. */
 static void add_event(tl_text *json, const tl_profile_event *event, const char *line, double origin)
 {
     int64_t start = (int64_t)((event->start - origin) * 1e9);

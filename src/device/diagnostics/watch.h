@@ -1,4 +1,4 @@
-/* The switches for watching kernels as they run, and the log. */
+/* The diagnostic modes (log, guard, check, profiler) as bits of one word, and the log itself. */
 #ifndef TALLOW_DEVICE_DIAGNOSTICS_WATCH_H
 #define TALLOW_DEVICE_DIAGNOSTICS_WATCH_H
 
@@ -20,14 +20,14 @@ static inline bool tl_is_watching(unsigned watches)
 /* Adds what a log or an error says of a call: its kind, dtypes, shapes and layouts. */
 void tl_describe_call(tl_text *text, const tl_kernel_call *call);
 
-/* Seconds on a steady clock. */
+/* Seconds on a monotonic clock. */
 double tl_now(void);
 
-/* These write a line of the log, if it is on, for what `who` began at the time `start`. */
+/* These write a line of the log, if it is on, for work that the backend `who` began at `start`. */
 void tl_log_call(const char *who, const tl_kernel_call *call, double start);
 void tl_log_copy(const char *who, const char *direction, const tl_array *array, double start);
 
-/* The same for a candidate in benchmark mode. An infinite time rules it out. */
+/* The same for a candidate in benchmark mode. An infinite time means that it was rejected. */
 void tl_log_trial(const char *who, double seconds);
 
 #endif

@@ -5,20 +5,20 @@
 #include "cpu/kernels.h"
 #include "device/diagnostics/watch.h"
 
-/* Describes the memory of `model` as dense in `layout`, and says whether that is so. */
-static bool restate(tl_dense_array *dense, const tl_array *model, tl_layout_set layout)
+/* Describes the memory of `model` as dense in `layout`, and says whether it really is. */
+static bool describe_as_dense(tl_dense_array *dense, const tl_array *model, tl_layout_set layout)
 {
     dense->array = *model;
     dense->array.strides = dense->strides;
-    bool moves_channels = layout == TL_TAKES_CHANNELS_LAST && model->ndim > 2, is_so = true;
+    bool moves_channels = layout == TL_TAKES_CHANNELS_LAST && model->ndim > 2, is_dense = true;
     int64_t stride = 1;
     for (int place = model->ndim - 1; place >= 0; place--) {
         int dim = !moves_channels || place == 0 ? place : place == model->ndim - 1 ? 1 : place + 1;
         dense->strides[dim] = stride;
-        is_so &= model->shape[dim] == 1 || model->strides[dim] == stride;
+        is_dense &= model->shape[dim] == 1 || model->strides[dim] == stride;
         stride *= model->shape[dim];
     }
-    return is_so;
+    return is_dense;
 }
 
 static tl_status acquire(const tl_device *device, tl_dense_array *dense)
@@ -40,7 +40,7 @@ static void release(const tl_device *device, tl_dense_array *dense)
 
 tl_status tl_dense_like(tl_dense_array *dense, const tl_array *model)
 {
-    restate(dense, model, TL_TAKES_ROW_MAJOR);
+    describe_as_dense(dense, model, TL_TAKES_ROW_MAJOR);
     return acquire(&tl_cpu_device, dense);
 }
 
@@ -59,9 +59,9 @@ static tl_status adapt(tl_adapter *adapter, int index, tl_layout_set layouts)
 {
     const tl_array *given = &adapter->original->arrays[index];
     tl_dense_array *dense = &adapter->dense[index];
-    if (layouts & TL_TAKES_CHANNELS_LAST && restate(dense, given, TL_TAKES_CHANNELS_LAST))
+    if (layouts & TL_TAKES_CHANNELS_LAST && describe_as_dense(dense, given, TL_TAKES_CHANNELS_LAST))
         return TL_OK;
-    if (layouts & TL_TAKES_ROW_MAJOR && restate(dense, given, TL_TAKES_ROW_MAJOR))
+    if (layouts & TL_TAKES_ROW_MAJOR && describe_as_dense(dense, given, TL_TAKES_ROW_MAJOR))
         return TL_OK;
     TL_TRY(acquire(adapter->device, dense));
     if (index < adapter->call.output_count)

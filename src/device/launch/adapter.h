@@ -1,10 +1,11 @@
-/* Giving a backend the dense layouts that it demands. */
+/* Copies arrays to the dense layouts that a backend requires, and the results back. */
 #ifndef TALLOW_DEVICE_LAUNCH_ADAPTER_H
 #define TALLOW_DEVICE_LAUNCH_ADAPTER_H
 
 #include "device/modules/module.h"
 
-/* An array in a dense layout, in memory of its own or not. It points into itself: do not move. */
+/* A dense array, which owns its memory if `buffer` is set. It points into itself: do not move it.
+ */
 typedef struct {
     tl_array array;
     tl_buffer buffer;
@@ -27,13 +28,13 @@ typedef struct {
     tl_dense_array dense[TL_MAX_KERNEL_ARRAYS];
 } tl_adapter;
 
-/* Restates a CPU call that overwrites its outputs, with every array in one of `layouts` and with
- * the regular stride even along a dimension of size 1. Only an array that is in none of them is
+/* Rewrites a CPU call that overwrites its outputs, so that every array is in one of `layouts`, with
+ * the canonical stride even along a dimension of size 1. Only an array that is in none of them is
  * copied. Used in the same way as a tl_guard. */
 void tl_adapter_begin(tl_adapter *adapter, const char *who, const tl_kernel_call *call,
                       tl_layout_set layouts);
 
-/* Delivers the results, and returns the adapter's status. */
+/* Copies the results back, and returns the adapter's status. */
 tl_status tl_adapter_end(tl_adapter *adapter);
 
 /* Both steps around `kernel`, for a call on any device. */

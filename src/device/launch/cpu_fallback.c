@@ -1,5 +1,5 @@
-/* Whole storages make the trip, since offsets lead some kernels beyond their arrays. That also
- * keeps any strides and any overlap as they are. */
+/* Whole storages are copied, since indexing kernels reach beyond their arrays. That also preserves
+ * strides and overlap. */
 #include "device/launch/cpu_fallback.h"
 
 #include <stdio.h>
@@ -24,12 +24,12 @@ void tl_set_warning_handler(tl_warning_handler *handler, void *data)
 }
 
 /* `name` is static. */
-static bool is_first_mention(const char *name)
+static bool is_first_warning_for(const char *name)
 {
-    static const char *_Atomic mentioned[MAX_WARNINGS];
+    static const char *_Atomic warned[MAX_WARNINGS];
     for (int i = 0; i < MAX_WARNINGS; i++) {
         const char *held = NULL;
-        if (atomic_compare_exchange_strong(&mentioned[i], &held, name))
+        if (atomic_compare_exchange_strong(&warned[i], &held, name))
             return true;
         if (strcmp(held, name) == 0)
             break;
@@ -42,7 +42,7 @@ static tl_status warn(const tl_device *device, tl_kernel_id id)
     const tl_thread *thread = tl_this_thread();
     const char *name = thread->node_name ? thread->node_name : thread->operator_name;
     name = name ? name : tl_kernel_name(id);
-    if (!warning_handler || !is_first_mention(name))
+    if (!warning_handler || !is_first_warning_for(name))
         return TL_OK;
     char message[256];
     snprintf(message, sizeof message,
@@ -53,7 +53,7 @@ static tl_status warn(const tl_device *device, tl_kernel_id id)
 }
 
 /* The first array that lies in the same storage as array `index`. */
-static int first_sharer(const tl_kernel_call *call, tl_storage *const storages[], int index)
+static int first_in_storage(const tl_kernel_call *call, tl_storage *const storages[], int index)
 {
     int first = 0;
     while (!call->arrays[first].data || storages[first] != storages[index])
@@ -73,7 +73,7 @@ static tl_status run_on_copies(const tl_device *device, const tl_kernel_call *ca
         TL_TRY(tl_access_storage(
             storages[i], i < call->output_count ? TL_ACCESS_WRITE : TL_ACCESS_READ, &starts[i]));
         const char *start = starts[i];
-        int first = first_sharer(call, storages, i);
+        int first = first_in_storage(call, storages, i);
         if (first == i) {
             TL_TRY(tl_buffer_acquire(&copies[i], storages[i]->bytes));
             TL_TRY(tl_transfer(&tl_cpu_device, copies[i].data, device, start, storages[i]->bytes,

@@ -2,14 +2,14 @@
  * thread.
  *
  * A device may queue its work, and then runs it in the order given. Memory may be released while
- * work on it is queued. Whatever waits for the queue fails with any fault that the work has met. */
+ * work on it is queued. Any call that waits for the queue reports the faults of that work. */
 #ifndef TALLOW_DEVICE_MODULES_DRIVER_H
 #define TALLOW_DEVICE_MODULES_DRIVER_H
 
 #include "kernel/optim.h"
 #include "tensor/storage.h"
 
-/* The rest of a device that has a queue. tallow/device.h gives the meaning of each. */
+/* The further functions of a device with a queue. tallow/device.h gives the meaning of each. */
 typedef struct {
     tl_status (*synchronize)(const tl_device *self);
     tl_status (*stream)(const tl_device *self, uint64_t *stream);
@@ -31,8 +31,8 @@ typedef struct {
 } tl_accelerator;
 
 struct tl_driver {
-    /* These may return before the copy is made only if `may_lag`. The host's end is then in use
-     * until the copy is made if it is from pin(), and else free at once. */
+    /* These may return before the copy is made only if `may_lag`. Host memory from pin() is then
+     * in use until the copy completes; any other is free on return. */
     tl_status (*upload)(const tl_device *self, void *to, const void *from_host, size_t bytes,
                         bool may_lag);
     tl_status (*download)(const tl_device *self, void *to_host, const void *from, size_t bytes,

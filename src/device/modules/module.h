@@ -1,7 +1,7 @@
 /* The contract between the library and a module.
  *
  * A module links against nothing of tallow's. It exports one tl_backend named `tallow_module`, and
- * reaches the library only through the table that it is handed. */
+ * calls the library only through the tl_library passed to `start`. */
 #ifndef TALLOW_DEVICE_MODULES_MODULE_H
 #define TALLOW_DEVICE_MODULES_MODULE_H
 
@@ -12,7 +12,7 @@
 #include "device/modules/driver.h"
 #include "kernel/conv_algorithm.h"
 
-/* Raised whenever anything here, or a header in src/kernel, changes its layout or meaning. */
+/* Incremented whenever anything here, or a header in src/kernel, changes its layout or meaning. */
 enum { TL_MODULE_VERSION = 5 };
 
 /* Bits of a set of dense layouts. */
@@ -29,12 +29,12 @@ typedef struct {
     tl_layout_set layouts;
 } tl_backend_conv;
 
-/* Who asked for the work that a thread is doing. Its texts are static, or NULL. */
+/* The operator and source line on whose behalf a thread is working. Strings are static, or NULL. */
 typedef struct {
     const char *operator_name;
     const char *node_name; /* in a backward pass; the origin is then that of its forward call */
     tl_origin origin;
-} tl_blame;
+} tl_caller;
 
 typedef tl_status tl_adapted_kernel(const tl_kernel_call *call, void *context);
 
@@ -56,16 +56,16 @@ typedef struct {
     double (*now)(void);
     void (*log_copy)(const char *who, const char *direction, const tl_array *array, double start);
     void (*log_call)(const char *who, const tl_kernel_call *call, double start);
-    /* Runs `kernel` on `call`, whose arrays are on `device`, as device/launch/adapter.h restates
-     * it. */
+    /* Runs `kernel` on `call`, whose arrays are on `device`, after copying them to
+     * `layouts` where needed. See device/launch/adapter.h. */
     tl_status (*run_adapted)(const tl_device *device, const char *who, const tl_kernel_call *call,
                              tl_layout_set layouts, tl_adapted_kernel *kernel, void *context);
     tl_conv_operands (*conv_operands)(const tl_kernel_call *call);
     tl_conv_description (*describe_conv)(const tl_kernel_call *call);
     const tl_kernel_traits *(*kernel_traits)(tl_kernel_id id);
-    /* For queued work: who is asking now, and the failure, later, of what was asked then. */
-    tl_blame (*blame)(void);
-    tl_status (*fail_late)(const tl_blame *blame, tl_status kind, const char *message);
+    /* For queued work: record the caller at launch, and report a later failure in its name. */
+    tl_caller (*current_caller)(void);
+    tl_status (*fail_late)(const tl_caller *caller, tl_status kind, const char *message);
 } tl_library;
 
 typedef struct {
@@ -77,7 +77,7 @@ typedef struct {
     const char *summary;                  /* a few words for the configuration report */
     const char *(*fact)(const char *key); /* for tl_backend_fact(); NULL for an unknown key */
     /* Gives the module's devices, in the order of their indexes, or fails with the reason for there
-     * being none. It may be called at any time, and must keep its answer. */
+     * being none. It may be called at any time, and must always give the same result. */
     tl_status (*find_devices)(const tl_device **devices, int *count);
     const tl_backend_conv *convs;
     int conv_count;

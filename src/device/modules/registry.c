@@ -18,23 +18,23 @@
 #include "cpu/support/blocking.h"
 #include "device/conv/choice.h"
 #include "device/conv/onednn_cost.h"
-#include "device/diagnostics/blame.h"
+#include "device/diagnostics/late_error.h"
 #include "device/diagnostics/watch.h"
 #include "device/launch/adapter.h"
 #include "device/modules/services.h"
 #include "device/modules/switches.h"
 
-enum { LONGEST_NAME = 31, ABSENCES_KEPT = 8, REASON_BYTES = 768 };
+enum { MAX_NAME_LENGTH = 31, ABSENCES_KEPT = 8, REASON_BYTES = 768 };
 
 typedef struct {
-    char name[LONGEST_NAME + 1], reason[REASON_BYTES];
+    char name[MAX_NAME_LENGTH + 1], reason[REASON_BYTES];
 } absence;
 
-/* A module is published by raising the count and never leaves, so readers take no lock. */
+/* A module is published by raising the count and is never unloaded, so readers take no lock. */
 static const tl_backend *modules[TL_MAX_MODULES];
 static atomic_int module_count;
 
-static absence absences[ABSENCES_KEPT]; /* a ring of the latest */
+static absence absences[ABSENCES_KEPT]; /* a ring buffer of the latest failed loads */
 static unsigned absence_count;
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
@@ -66,22 +66,24 @@ static const tl_library library = {
     .conv_operands = tl_conv_operands_of,
     .describe_conv = tl_describe_conv,
     .kernel_traits = tl_kernel_traits_of,
-    .blame = tl_current_blame,
+    .current_caller = tl_current_caller,
     .fail_late = tl_fail_late,
 };
 
 /* The folder of the file that holds this code: the library, the extension or a static program. */
-static char home[PATH_MAX];
+static char library_folder[PATH_MAX];
 
-/* Runs at load time, before the program can leave the folder that a relative path starts from. */
-__attribute__((constructor)) static void find_home(void)
+/* Runs at load time, before a chdir() can invalidate a relative path. */
+__attribute__((constructor)) static void find_library_folder(void)
 {
     Dl_info symbol;
     struct link_map *file;
-    bool is_shared = dladdr1(home, &symbol, (void **)&file, RTLD_DL_LINKMAP) && file->l_name[0];
-    char *slash =
-        realpath(is_shared ? file->l_name : "/proc/self/exe", home) ? strrchr(home, '/') : NULL;
-    *(slash ? slash : home) = '\0';
+    bool is_shared =
+        dladdr1(library_folder, &symbol, (void **)&file, RTLD_DL_LINKMAP) && file->l_name[0];
+    char *slash = realpath(is_shared ? file->l_name : "/proc/self/exe", library_folder)
+                      ? strrchr(library_folder, '/')
+                      : NULL;
+    *(slash ? slash : library_folder) = '\0';
     pthread_atfork(lock_registry, unlock_registry, unlock_registry);
 }
 
@@ -90,7 +92,7 @@ static bool is_module_name(const char *name)
     size_t length = 0;
     while (name && (isalnum((unsigned char)name[length]) || name[length] == '_'))
         length++;
-    return length > 0 && length <= LONGEST_NAME && !name[length];
+    return length > 0 && length <= MAX_NAME_LENGTH && !name[length];
 }
 
 const tl_backend *tl_backend_at(int index)
@@ -155,10 +157,10 @@ static bool admit(const tl_backend *module, char reason[REASON_BYTES])
                       module->version, module->kernel_count, TL_MODULE_VERSION, TL_KERNEL_COUNT);
     if (!is_module_name(module->name))
         return refuse(reason, "its name is not 1 to %d letters, digits or underscores",
-                      LONGEST_NAME);
-    const tl_backend *namesake = find_loaded(module->name);
-    if (namesake)
-        return namesake == module ||
+                      MAX_NAME_LENGTH);
+    const tl_backend *same_name = find_loaded(module->name);
+    if (same_name)
+        return same_name == module ||
                refuse(reason, "another module called %s is loaded", module->name);
     if (module_count == TL_MAX_MODULES)
         return refuse(reason, "%d modules are loaded, which is the limit", TL_MAX_MODULES);
@@ -212,7 +214,7 @@ static const tl_backend *look_for(const char *name, char reason[REASON_BYTES])
         refuse(reason, "%s", known->reason);
     } else if (!find_loaded(name)) {
         char path[PATH_MAX + 64];
-        snprintf(path, sizeof path, "%s/tallow_%s.so", home, name);
+        snprintf(path, sizeof path, "%s/tallow_%s.so", library_folder, name);
         if (load(path, reason) && !find_loaded(name))
             refuse(reason, "%s holds a module of another name", path);
         if (!find_loaded(name)) {
@@ -265,18 +267,18 @@ void tl_describe_modules(tl_text *text)
     unlock_registry();
 }
 
-const tl_backend *tl_require_backend(const char *name, tl_status kind, const char *complaint)
+const tl_backend *tl_require_backend(const char *name, tl_status kind, const char *context)
 {
     char reason[REASON_BYTES];
     const tl_backend *module = module_or_reason(name, reason);
-    return module ? module : tl_fail_null(kind, "%s: %s", complaint, reason);
+    return module ? module : tl_fail_null(kind, "%s: %s", context, reason);
 }
 
 const void *tl_backend_services(const char *name)
 {
-    char complaint[LONGEST_NAME + 32];
-    snprintf(complaint, sizeof complaint, "the %s module is absent", name);
-    const tl_backend *module = tl_require_backend(name, TL_ERR_BACKEND, complaint);
+    char context[MAX_NAME_LENGTH + 32];
+    snprintf(context, sizeof context, "the %s module is absent", name);
+    const tl_backend *module = tl_require_backend(name, TL_ERR_BACKEND, context);
     if (module && !module->services)
         tl_fail(TL_ERR_BACKEND, "the %s module offers no services", name);
     return module ? module->services : NULL;

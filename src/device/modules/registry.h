@@ -9,14 +9,14 @@
 
 enum { TL_MAX_MODULES = 16, TL_MAX_MODULE_CONVS = TL_MAX_CONV_ALGORITHMS / 2 };
 
-/* The module called `name`, loaded from beside the library at the first request; else NULL. Leaves
- * the thread's error alone. */
+/* The module called `name`, loaded from the library's folder at the first request; else NULL.
+ * Leaves the thread's error alone. */
 const tl_backend *tl_backend_named(const char *name);
 
-/* The same, but its absence is an error of `kind`: the complaint, then the reason. */
-const tl_backend *tl_require_backend(const char *name, tl_status kind, const char *complaint);
+/* The same, but its absence is an error of `kind`, worded "context: reason". */
+const tl_backend *tl_require_backend(const char *name, tl_status kind, const char *context);
 
-/* Undoes any failure since `earlier` was the thread's error, and releases that reference. */
+/* Makes `earlier`, which may be NULL, the thread's error again, and releases that reference. */
 void tl_put_error_back(tl_error *earlier);
 
 /* The loaded modules, oldest first; NULL past the last. */
