@@ -114,7 +114,7 @@ bool tl_is_pinned(const tl_tensor *input)
 
 static tl_tensor *new_pinned_like(const tl_tensor *model)
 {
-    const tl_device *device = tl_device_named("cuda");
+    const tl_device *device = tl_device_named(TL_DEFAULT_GPU_TYPE);
     const tl_accelerator *gpu = accelerator_of(device);
     tl_layout layout = model->layout;
     tl_order order = tl_order_like(&layout);

@@ -42,17 +42,29 @@ static void describe_environment(tl_text *text)
                 tl_text_add(text, "environment: %s\n", *variable);
 }
 
+/* The model of each of a module's GPUs, or the reason why it has none. */
+static void describe_gpus_of(tl_text *text, const tl_backend *module)
+{
+    const tl_device *devices;
+    int count;
+    if (!tl_device_named(module->name) || module->find_devices(&devices, &count)) {
+        tl_text_add(text, "%s: %s\n", module->name, tl_error_message(tl_last_error()));
+        return;
+    }
+    for (const tl_device *gpu = devices; gpu < devices + count && gpu->driver->accelerator; gpu++) {
+        const char *model = tl_device_model(gpu);
+        tl_text_add(text, "%s: %s\n", gpu->name, model ? model : tl_error_message(tl_last_error()));
+    }
+}
+
 static void describe_gpus(tl_text *text)
 {
     tl_error *earlier = tl_retain(tl_last_error());
-    for (int i = 0, count = tl_device_count("cuda"); i < count; i++) {
-        char name[32];
-        snprintf(name, sizeof name, "cuda:%d", i);
-        const char *model = tl_device_model(tl_device_named(name));
-        tl_text_add(text, "%s: %s\n", name, model ? model : tl_error_message(tl_last_error()));
-    }
-    if (tl_has_backend("cuda") && !tl_device_named("cuda"))
-        tl_text_add(text, "cuda: %s\n", tl_error_message(tl_last_error()));
+    tl_backend_named(TL_DEFAULT_GPU_TYPE);
+    const tl_backend *module;
+    for (int i = 0; (module = tl_backend_at(i)); i++)
+        if (module->find_devices)
+            describe_gpus_of(text, module);
     tl_put_error_back(earlier);
 }
 

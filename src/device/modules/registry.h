@@ -9,6 +9,9 @@
 
 enum { TL_MAX_MODULES = 16, TL_MAX_MODULE_CONVS = TL_MAX_CONV_ALGORITHMS / 2 };
 
+/* The public name of the device type that tl_pin_memory() and tl_config() take for "the GPU". */
+#define TL_DEFAULT_GPU_TYPE "cuda"
+
 /* The module called `name`, loaded from the library's folder at the first request; else NULL.
  * Leaves the thread's error alone. */
 const tl_backend *tl_backend_named(const char *name);
