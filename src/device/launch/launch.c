@@ -52,25 +52,21 @@ typedef struct {
     tl_storage *const *storages; /* of the arrays that exist */
 } request;
 
-/* Every tensor that a kernel sees passes through here. */
-static inline tl_status to_array(tl_tensor *tensor, bool is_output, tl_array *array)
-{
-    return tl_array_of(tensor, is_output ? TL_ACCESS_WRITE : TL_ACCESS_READ, array);
-}
-
 /* For a tensor that is not on the request's device. A host scalar is passed by value or, where the
  * kernel cannot take that, replaced by a copy on the device. */
-static tl_status bring_to_device(request *work, int index, tl_tensor **tensor)
+__attribute__((noinline)) static tl_tensor *bring_to_device(request *work, int index,
+                                                            tl_tensor *tensor)
 {
-    tl_tensor *given = *tensor;
-    if (!is_host_scalar(given) || index < work->call.output_count)
-        return refuse_mixed_devices(work->device, given->storage->device);
+    if (!is_host_scalar(tensor) || index < work->call.output_count) {
+        refuse_mixed_devices(work->device, tensor->storage->device);
+        return NULL;
+    }
     if (tl_kernel_traits_of(work->call.id)->takes_host_scalars) {
         work->host_values |= 1u << index;
-        return TL_OK;
+        return tensor;
     }
-    *tensor = tl_new_tensor(work->device, given->dtype, TL_NO_INTS, NULL);
-    return tl_copy_values(*tensor, given);
+    tl_tensor *copy = tl_new_tensor(work->device, tensor->dtype, TL_NO_INTS, NULL);
+    return tl_copy_values(copy, tensor) ? NULL : copy;
 }
 
 static tl_status run_unwatched(const request *work)
@@ -158,46 +154,59 @@ static bool misreads_uint64(const tl_kernel_call *call)
     return call->dtype == TL_I64 && traits->depends_on_sign && traits->depends_on_sign(call);
 }
 
+/* The operands of a call that is being assembled. */
+typedef struct {
+    tl_array *arrays;
+    tl_storage **storages;
+    unsigned dtypes; /* a bit for each that occurs */
+    int64_t min_elements, max_elements;
+} operand_list;
+
+__attribute__((always_inline)) static inline tl_status
+add_operand(request *work, operand_list *list, int index, tl_tensor *tensor, tl_access access)
+{
+    if (!tl_exists(tensor)) {
+        list->arrays[index] = (tl_array){0};
+        return tl_status_of(tensor);
+    }
+    if (tensor->storage->device != work->device && !(tensor = bring_to_device(work, index, tensor)))
+        return tl_failure();
+    list->storages[index] = tensor->storage;
+    list->dtypes |= 1u << tensor->dtype;
+    list->min_elements = tl_imin(list->min_elements, tensor->numel);
+    list->max_elements = tl_imax(list->max_elements, tensor->numel);
+    return tl_array_of(tensor, access, &list->arrays[index]);
+}
+
 tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
                     const void *params)
 {
     const tl_device *device = &tl_cpu_device;
-    bool has_work = false, has_half = false;
-    for (int i = 0; i < outputs.count; i++) {
-        if (tl_exists(outputs.items[i])) {
+    for (int i = 0; i < outputs.count; i++)
+        if (tl_exists(outputs.items[i]))
             device = outputs.items[i]->storage->device;
-            has_work |= outputs.items[i]->numel > 0;
-        }
-    }
 
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     tl_storage *storages[TL_MAX_KERNEL_ARRAYS];
     request work = {{id, dtype, outputs.count, outputs.count + inputs.count, arrays, params},
                     device,
                     .storages = storages};
-    for (int i = 0; i < work.call.array_count; i++) {
-        tl_tensor *tensor = i < outputs.count ? outputs.items[i] : inputs.items[i - outputs.count];
-        if (tensor == TL_NONE) {
-            arrays[i] = (tl_array){0};
-            continue;
-        }
-        if (!tensor)
-            return tl_failure();
-        if (tensor->storage->device != device)
-            TL_TRY(bring_to_device(&work, i, &tensor));
-        if (has_work && tensor->numel == 0)
-            return tl_fail(TL_ERR_INTERNAL, "kernel %s got an empty array", tl_kernel_name(id));
-        if (tensor->dtype == TL_U64 && misreads_uint64(&work.call))
-            return tl_fail(TL_ERR_UNSUPPORTED, "tallow lacks this for uint64; convert it to int64");
-        TL_TRY(to_array(tensor, i < outputs.count, &arrays[i]));
-        storages[i] = tensor->storage;
-        has_half |= tl_is_half(tensor->dtype);
-        work.elements = tl_imax(work.elements, tensor->numel);
-    }
+    operand_list list = {arrays, storages, .min_elements = INT64_MAX};
+    for (int i = 0; i < outputs.count; i++)
+        TL_TRY(add_operand(&work, &list, i, outputs.items[i], TL_ACCESS_WRITE));
+    bool has_work = list.max_elements > 0;
+    for (int i = 0; i < inputs.count; i++)
+        TL_TRY(add_operand(&work, &list, outputs.count + i, inputs.items[i], TL_ACCESS_READ));
+    if (list.dtypes & 1u << TL_U64 && misreads_uint64(&work.call))
+        return tl_fail(TL_ERR_UNSUPPORTED, "tallow lacks this for uint64; convert it to int64");
     if (!has_work)
         return TL_OK;
+    if (list.min_elements == 0)
+        return tl_fail(TL_ERR_INTERNAL, "kernel %s got an empty array", tl_kernel_name(id));
+    work.elements = list.max_elements;
 
-    bool may_widen = has_half && !tl_kernel_traits_of(id)->takes_any_dtype;
+    bool may_widen =
+        list.dtypes & (1u << TL_F16 | 1u << TL_BF16) && !tl_kernel_traits_of(id)->takes_any_dtype;
     tl_status status = may_widen && !takes_half(&work) ? TL_ERR_UNSUPPORTED : submit(&work);
     if (status != TL_ERR_UNSUPPORTED)
         return status;
@@ -231,7 +240,9 @@ tl_status tl_launch_batch(const tl_kernel_call *batch, tl_tensor *const tensors[
             if (tensors[i] == TL_NONE)
                 arrays[i] = (tl_array){0};
             else
-                TL_TRY(to_array(tensors[i], k < batch->output_count, &arrays[i]));
+                TL_TRY(tl_array_of(tensors[i],
+                                   k < batch->output_count ? TL_ACCESS_WRITE : TL_ACCESS_READ,
+                                   &arrays[i]));
         }
     }
     tl_status status = submit(&work);

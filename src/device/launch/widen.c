@@ -2,18 +2,31 @@
 
 #include "device/launch/launch.h"
 
+static tl_status convert(tl_tensor *to, tl_tensor *from)
+{
+    return to ? tl_launch(TL_KERNEL_COPY, to->dtype, TL_TENSORS(to), TL_TENSORS(from), NULL)
+              : tl_failure();
+}
+
+static tl_tensor *converted(tl_tensor *tensor, tl_dtype dtype)
+{
+    tl_tensor *copy = tensor ? tl_new_like(tensor, dtype) : NULL;
+    return convert(copy, tensor) ? NULL : copy;
+}
+
 /* A dimension that is broadcast stays so, and is converted only once. */
 static tl_tensor *widened(tl_tensor *tensor, tl_dtype dtype)
 {
     tl_layout distinct = tensor->layout;
-    for (int dim = 0; dim < distinct.ndim; dim++)
-        if (distinct.strides[dim] == 0)
+    bool is_broadcast = false;
+    for (int dim = 0; dim < distinct.ndim; dim++) {
+        if (distinct.strides[dim] == 0 && distinct.shape[dim] > 1) {
             distinct.shape[dim] = 1;
-    tl_tensor *source = tl_alias(tensor, &distinct);
-    tl_tensor *copy = source ? tl_new_like(source, dtype) : NULL;
-    if (tl_copy_values(copy, source))
-        return NULL;
-    if (copy->numel == tensor->numel)
+            is_broadcast = true;
+        }
+    }
+    tl_tensor *copy = converted(is_broadcast ? tl_alias(tensor, &distinct) : tensor, dtype);
+    if (!copy || !is_broadcast)
         return copy;
     tl_layout repeated = tl_broadcast_layout(&copy->layout, tl_shape_of(tensor));
     return tl_alias(copy, &repeated);
@@ -40,6 +53,6 @@ tl_status tl_launch_widened(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs,
                      (tl_tensors){wide + outputs.count, inputs.count}, params));
     for (int i = 0; i < outputs.count; i++)
         if (wide[i] != outputs.items[i])
-            TL_TRY(tl_copy_values(outputs.items[i], wide[i]));
+            TL_TRY(convert(outputs.items[i], wide[i]));
     return TL_OK;
 }
