@@ -20,6 +20,7 @@
 #include "base/parallel.h"
 #include "cpu/kernels.h"
 #include "device/conv/choice.h"
+#include "device/conv/run.h"
 #include "layer_shapes.h"
 
 typedef struct {
@@ -151,12 +152,28 @@ static tl_status run_kernel(const void *call)
     return tl_run_on_cpu(call);
 }
 
+/* As other libraries call oneDNN: without splitting long sums. */
+static tl_status run_whole(const tl_conv_algorithm *algorithm, const tl_kernel_call *call)
+{
+    tl_conv_job job = tl_conv_job_of(call);
+    tl_conv_plan plan;
+    return tl_plan_conv(&plan, algorithm, &job) ? tl_run_conv_whole(&plan, &job)
+                                                : TL_ERR_UNSUPPORTED;
+}
+
+/* NaN if the algorithm does not accept the call. */
+static double cost_of(const tl_conv_algorithm *algorithm, const tl_kernel_call *call)
+{
+    tl_conv_job job = tl_conv_job_of(call);
+    tl_conv_plan plan;
+    return tl_estimate_conv(&plan, algorithm, &job) ? plan.cost : NAN;
+}
+
 static const tl_conv_algorithm *onednn;
 
-/* As other libraries call it, without cutting its long sums into parts. */
 static tl_status run_onednn(const void *call)
 {
-    return tl_run_conv_whole(onednn, tl_conv_job_of(call));
+    return run_whole(onednn, call);
 }
 
 static void print_time(const char *label, double seconds, double flops)
@@ -195,8 +212,7 @@ static bool is_onednn(const tl_conv_algorithm *row)
 static int by_cost(const void *left, const void *right)
 {
     const runner *a = left, *b = right;
-    tl_conv_job job = tl_conv_job_of(a->argument);
-    double a_cost = a->algorithm->cost(&job), b_cost = b->algorithm->cost(&job);
+    double a_cost = cost_of(a->algorithm, a->argument), b_cost = cost_of(b->algorithm, b->argument);
     return (a_cost > b_cost) - (a_cost < b_cost);
 }
 
@@ -205,12 +221,11 @@ static int list_runners(const tl_kernel_call *call, runner *runners)
 {
     tl_conv_algorithms list;
     check(tl_list_conv_algorithms(TL_F32, &list));
-    tl_conv_job job = tl_conv_job_of(call);
     int count = 0, kept = 0;
     for (int i = 0; i < list.count; i++) {
-        const tl_conv_algorithm *row = list.rows[i];
+        const tl_conv_algorithm *row = list.items[i];
         /* A row may still decline once it has run. The reference never does, and is slow. */
-        if (!row->accepts(&job) || (i > 0 && tl_run_conv_whole(row, job) != TL_OK))
+        if (i > 0 && run_whole(row, call) != TL_OK)
             continue;
         onednn = is_onednn(row) ? row : onednn;
         runners[count++] = (runner){is_onednn(row) ? run_onednn : run_kernel, call, row};
@@ -218,7 +233,7 @@ static int list_runners(const tl_kernel_call *call, runner *runners)
     qsort(runners, (size_t)count, sizeof *runners, by_cost);
     for (const runner *r = runners; r < runners + count; r++)
         if (is_onednn(r->algorithm) ||
-            r->algorithm->cost(&job) < 3 * runners[0].algorithm->cost(&job))
+            cost_of(r->algorithm, call) < 3 * cost_of(runners[0].algorithm, call))
             runners[kept++] = *r;
     return kept;
 }
@@ -236,10 +251,9 @@ static void time_pass(const tl_kernel_call *call)
         return;
     }
     race(runners, count);
-    tl_conv_job job = tl_conv_job_of(call);
     for (const runner *r = runners; r < runners + count; r++) {
         print_time(r->algorithm->name, r->seconds, flops);
-        printf(" (%7.2f Mcycles)", r->algorithm->cost(&job) * 1e-6);
+        printf(" (%7.2f Mcycles)", cost_of(r->algorithm, call) * 1e-6);
         fastest = fmin(fastest, r->seconds);
     }
     count_ratio(runners[0].seconds / fastest);

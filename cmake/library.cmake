@@ -24,7 +24,8 @@ target_include_directories(tallow_internal INTERFACE ${PROJECT_SOURCE_DIR}/inclu
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/base/*.c src/tensor/*.c src/kernel/*.c src/cpu/*.c
-  src/device/*.c src/autograd/*.c src/ops/*.c src/nn/*.c src/distributed/*.c)
+  src/device/*.c src/autograd/*.c src/ops/*.c src/nn/*.c src/distributed/*.c
+  modules/manifest*.c)
 # These are compiled for each instruction set and precision, and all others once.
 file(GLOB_RECURSE tuned_sources CONFIGURE_DEPENDS src/cpu/*.simd.c)
 list(REMOVE_ITEM core_sources ${tuned_sources})

@@ -7,7 +7,7 @@
 #include "kernel/elementwise.h"
 #include "planner.h"
 
-enum { ARRAY_DIMS = 2 + TL_CONV_AXES, WIDEST_ALIGNMENT = 32 };
+enum { ARRAY_DIMS = 2 + TL_CONV_AXES, MAX_ALIGNMENT = 32 };
 
 typedef struct {
     gpu_work *work;
@@ -17,13 +17,11 @@ typedef struct {
 
 /* The padding after the input that gives the output's length; negative if none does. Equal padding
  * on both sides is preferred, since most engines take no other. */
-static int64_t padding_after(const tl_conv *conv, int axis)
+static int64_t choose_padding_after(const tl_conv *conv, int axis)
 {
-    int64_t reach = (conv->kernel[axis] - 1) * conv->dilation[axis] + 1;
-    int64_t before = conv->padding[axis], stride = conv->stride[axis];
-    int64_t least = (conv->output[axis] - 1) * stride + reach - before - conv->input[axis];
-    int64_t most = least + stride - 1;
-    return before < least ? least : before > most ? most : before;
+    int64_t before = conv->padding[axis];
+    int64_t min = tl_conv_padding_after(conv, axis), max = min + conv->stride[axis] - 1;
+    return before < min ? min : before > max ? max : before;
 }
 
 /* Fills in what does not depend on the layouts. False if cuDNN has no way to say it. */
@@ -38,7 +36,7 @@ static bool state_geometry(plan_problem *problem, const tl_conv *conv)
         if (all_bits > INT_MAX / 2)
             return false;
         problem->before[i] = conv->padding[axis];
-        problem->after[i] = padding_after(conv, axis);
+        problem->after[i] = choose_padding_after(conv, axis);
         problem->stride[i] = conv->stride[axis];
         problem->dilation[i] = conv->dilation[axis];
         if (problem->after[i] < 0 || problem->after[i] > INT_MAX / 2)
@@ -54,7 +52,8 @@ static void state_array(plan_problem *problem, int which, const tl_array *array)
         problem->shapes[which][i] = array->shape[dim];
         problem->strides[which][i] = array->strides[dim];
     }
-    uintptr_t address = (uintptr_t)array->data | WIDEST_ALIGNMENT;
+    problem->dtypes[which] = array->dtype;
+    uintptr_t address = (uintptr_t)array->data | MAX_ALIGNMENT;
     problem->alignments[which] = (int64_t)(address & -address);
 }
 

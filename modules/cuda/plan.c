@@ -30,14 +30,19 @@ static void destroy(cudnnBackendDescriptor_t *descriptor)
     *descriptor = NULL;
 }
 
-static cudnnDataType_t data_type(const plan_problem *problem)
+static cudnnDataType_t data_type(int64_t dtype)
 {
-    return problem->dtype == TL_F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+    switch (dtype) {
+    case TL_F16: return CUDNN_DATA_HALF;
+    case TL_BF16: return CUDNN_DATA_BFLOAT16;
+    case TL_F64: return CUDNN_DATA_DOUBLE;
+    default: return CUDNN_DATA_FLOAT;
+    }
 }
 
 static cudnnStatus_t make_tensor(plan_graph *graph, const plan_problem *problem, int which)
 {
-    cudnnDataType_t type = data_type(problem);
+    cudnnDataType_t type = data_type(problem->dtypes[which]);
     int64_t ndim = 2 + problem->axes;
     const attribute attributes[] = {
         {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
@@ -52,7 +57,7 @@ static cudnnStatus_t make_tensor(plan_graph *graph, const plan_problem *problem,
 
 static cudnnStatus_t make_convolution(plan_graph *graph, const plan_problem *problem)
 {
-    cudnnDataType_t type = data_type(problem);
+    cudnnDataType_t type = data_type(problem->dtype);
     cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
     int64_t axes = problem->axes;
     const attribute attributes[] = {

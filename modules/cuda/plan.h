@@ -12,7 +12,8 @@ enum { PLAN_X, PLAN_W, PLAN_Y, PLAN_TENSORS };
 /* All that a plan depends on. It has no padding between its fields, so its bytes are a key. Lists
  * hold `axes` spatial values, after batch and channels where they have those. */
 typedef struct {
-    int64_t pass, dtype, axes;
+    int64_t pass, dtype, axes; /* `dtype` is that of accumulation */
+    int64_t dtypes[PLAN_TENSORS];
     int64_t shapes[PLAN_TENSORS][2 + TL_CONV_AXES], strides[PLAN_TENSORS][2 + TL_CONV_AXES];
     int64_t alignments[PLAN_TENSORS];
     int64_t before[TL_CONV_AXES], after[TL_CONV_AXES]; /* the padding */

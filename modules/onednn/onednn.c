@@ -41,28 +41,16 @@ static bool was_forked_during_a_call(void)
     return running_calls > 0 && calling_process != getpid();
 }
 
-static int64_t window_of(const tl_conv *conv, int axis)
-{
-    return (conv->kernel[axis] - 1) * conv->dilation[axis] + 1;
-}
-
-/* Negative if the windows stop short of the input's end. */
-static int64_t padding_after(const tl_conv *conv, int axis)
-{
-    return (conv->output[axis] - 1) * conv->stride[axis] + window_of(conv, axis) -
-           conv->padding[axis] - conv->input[axis];
-}
-
 static bool has_plain_geometry(const tl_conv *conv, int axis)
 {
     /* oneDNN's kernels do their index arithmetic in int. */
     if (tl_imax(conv->stride[axis], tl_imax(conv->dilation[axis], conv->padding[axis])) > INT16_MAX)
         return false;
     /* Padding that dwarfs the input, or fills a window, has crashed its forward kernels. */
-    int64_t max_padding = tl_imin(window_of(conv, axis) - 1, conv->input[axis]);
+    int64_t max_padding = tl_imin(tl_conv_window(conv, axis) - 1, conv->input[axis]);
     return conv->padding[axis] >= 0 && conv->padding[axis] <= max_padding &&
-           padding_after(conv, axis) > -conv->stride[axis] &&
-           padding_after(conv, axis) <= max_padding;
+           tl_conv_padding_after(conv, axis) > -conv->stride[axis] &&
+           tl_conv_padding_after(conv, axis) <= max_padding;
 }
 
 /* oneDNN 2.6 to 3.13 overrun a buffer here, and report success with wrong numbers, whenever the
@@ -83,6 +71,9 @@ static bool accepts(const tl_conv_job *job)
     /* Its sums depend on the number of threads. */
     if (job->call->dtype != TL_F32 || library->is_deterministic())
         return false;
+    for (int i = 0; i < job->call->array_count; i++)
+        if (job->call->arrays[i].data && job->call->arrays[i].dtype != TL_F32)
+            return false;
     if (was_forked_during_a_call())
         return false;
     if (tl_imax(o->x->numel, tl_imax(o->w->numel, o->y->numel)) > INT32_MAX / 4)
@@ -93,9 +84,12 @@ static bool accepts(const tl_conv_job *job)
     return o->pass != TL_CONV_WEIGHT_GRAD || !is_strided_pointwise_with_few_channels(o->conv);
 }
 
-static double cost(const tl_conv_job *job)
+static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    return library->onednn_cost(job);
+    if (!accepts(job))
+        return false;
+    plan->cost = library->manifest_named(name)->conv_cost(job);
+    return true;
 }
 
 enum { MAX_MEMORIES = 2 * ROLES + 1 };
@@ -154,7 +148,7 @@ static void make_plan(attempt *a, int unused)
         g.stride[i] = conv->stride[axis];
         g.dilation[i] = conv->dilation[axis] - 1;
         g.before[i] = conv->padding[axis];
-        g.after[i] = tl_imax(padding_after(conv, axis), 0);
+        g.after[i] = tl_imax(tl_conv_padding_after(conv, axis), 0);
     }
     if (!a->status)
         a->status = new_plan(&a->forward_plan, TL_CONV_FORWARD, &g, engine, NULL, attributes);
@@ -165,7 +159,7 @@ static void make_plan(attempt *a, int unused)
     const char *kernel = "";
     if (!a->status)
         a->status = dnnl_primitive_desc_query(a->plan, dnnl_query_impl_info_str, 0, &kernel);
-    if (!a->status && strncmp(kernel, "ref", 3) == 0) /* its plain loops */
+    if (!a->status && strncmp(kernel, "ref", 3) == 0) /* its reference kernels */
         a->status = dnnl_unimplemented;
     if (!a->status)
         a->status = dnnl_stream_create(&a->stream, engine, dnnl_stream_in_order);
@@ -342,7 +336,8 @@ static tl_status add_bias(const tl_array *x, const tl_array *bias)
                                                  &(tl_map_params){TL_MAP_ADD}});
 }
 
-static tl_status run(const tl_conv_job *job)
+static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const void *packed,
+                     void *workspace)
 {
     const tl_conv_operands *o = &job->operands;
     sliced_call call = {.count = count_slices(o, job->threads)};
@@ -398,7 +393,7 @@ static tl_status start(const tl_library *given)
 }
 
 static const tl_backend_conv conv = {
-    {name, accepts, cost, NULL, {run, run, run}, .longest_sum = 4096},
+    {name, estimate, .run = run, .max_sum_length = 4096},
     TL_TAKES_ROW_MAJOR | TL_TAKES_CHANNELS_LAST,
 };
 

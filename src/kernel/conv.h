@@ -26,8 +26,21 @@ typedef struct {
     int64_t in_channels, out_channels; /* of one group */
     int64_t input[TL_CONV_AXES], kernel[TL_CONV_AXES], output[TL_CONV_AXES];
     int64_t stride[TL_CONV_AXES], dilation[TL_CONV_AXES];
-    int64_t padding[TL_CONV_AXES]; /* before the input; that after it follows from `output` */
+    int64_t padding[TL_CONV_AXES]; /* before the input; see also tl_conv_padding_after() */
 } tl_conv;
+
+/* The extent of a dilated filter along an axis. */
+static inline int64_t tl_conv_window(const tl_conv *conv, int axis)
+{
+    return (conv->kernel[axis] - 1) * conv->dilation[axis] + 1;
+}
+
+/* How far the last window reaches past the input's end. Negative if it stops short of it. */
+static inline int64_t tl_conv_padding_after(const tl_conv *conv, int axis)
+{
+    return (conv->output[axis] - 1) * conv->stride[axis] + tl_conv_window(conv, axis) -
+           conv->padding[axis] - conv->input[axis];
+}
 
 typedef enum {
     TL_CONV_FORWARD,

@@ -6,7 +6,8 @@
 #include "cpu/support/block_sizes.h"
 #include "device/conv/check.h"
 #include "device/conv/choice.h"
-#include "device/conv/onednn_cost.h"
+#include "device/conv/run.h"
+#include "device/modules/manifest.h"
 #include "support/strided.h"
 
 typedef struct {
@@ -65,20 +66,21 @@ static int check_every_algorithm(problem *p, int64_t seed)
         assert_ok(tl_list_conv_algorithms(dtype, &list));
         for (int i = 1; i < list.count; i++) {
             tl_conv_job job = tl_conv_job_of(call_into(p, p->out));
-            if (!list.rows[i]->accepts(&job))
+            tl_conv_plan plan;
+            if (!tl_estimate_conv(&plan, list.items[i], &job))
                 continue;
-            assert_true(list.rows[i]->cost(&job) > 0);
-            tl_status status = tl_run_conv_algorithm(list.rows[i], job);
-            if (status == TL_ERR_UNSUPPORTED && strcmp(list.rows[i]->name, "winograd") == 0) {
+            assert_true(plan.cost > 0);
+            tl_status status = tl_run_conv_algorithm(list.items[i], &job);
+            if (status == TL_ERR_UNSUPPORTED && strcmp(list.items[i]->name, "winograd") == 0) {
                 p->has_declined = true;
                 tl_prefer_conv_algorithm("winograd");
                 status = tl_run_conv(job.call);
                 tl_prefer_conv_algorithm(NULL);
             }
             assert_ok(status);
-            assert_ok(tl_compare_conv(list.rows[i]->name, job.call, &answer));
+            assert_ok(tl_compare_conv(list.items[i]->name, job.call, &answer));
             if (!strided_agrees(p->out, p->expected, dtype == TL_F32 ? 2e-5 : 1e-13))
-                fail_msg("seed %" PRId64 ", %s on %s: %s", seed, list.rows[i]->name, tl_isa(),
+                fail_msg("seed %" PRId64 ", %s on %s: %s", seed, list.items[i]->name, tl_isa(),
                          tl_describe_conv(job.call).text);
             ran++;
         }
@@ -324,21 +326,89 @@ TEST(workspace_does_not_grow_with_stride_padding_or_dilation)
     for (int i = 0; i < list.count * TL_CONV_PASSES; i++) {
         problem p = make_problem(conv, (tl_conv_pass)(i % 3), TL_F32, ROW_MAJOR);
         tl_conv_job job = tl_conv_job_of(call_into(&p, p.out));
-        const tl_conv_algorithm *row = list.rows[i / 3];
-        if (row->accepts(&job) && row->workspace)
-            assert_in_range(row->workspace(&job), 1, 100000);
+        tl_conv_plan plan;
+        if (i / 3 > 0 && tl_plan_conv(&plan, list.items[i / 3], &job))
+            assert_in_range(plan.packed_bytes + plan.workspace_bytes, 1, 100000);
     }
+}
+
+/* Packs once for `first`, and then runs on other images, in other places. False if not accepted. */
+static bool check_reuse(const tl_conv_algorithm *algorithm, problem *first)
+{
+    tl_conv_job job = tl_conv_job_of(call_into(first, first->out));
+    tl_conv_plan plan;
+    if (!tl_plan_conv(&plan, algorithm, &job))
+        return false;
+    tl_buffer packed, untouched, workspace;
+    assert_ok(tl_buffer_acquire(&packed, plan.packed_bytes + 1));
+    assert_ok(tl_buffer_acquire(&untouched, plan.packed_bytes + 1));
+    assert_ok(tl_buffer_acquire(&workspace, plan.workspace_bytes + 1));
+    memset(packed.data, 0xFF, plan.packed_bytes);
+    if (plan.packed_bytes)
+        assert_ok(algorithm->pack(&plan, &job, packed.data, workspace.data));
+    memcpy(untouched.data, packed.data, plan.packed_bytes);
+    const tl_conv_plan copy = plan;
+    memset(&plan, 0xFF, sizeof plan);
+
+    for (int run = 0; run < 3; run++) {
+        problem p = make_problem(first->conv, first->pass, TL_F32, ROW_MAJOR);
+        p.bias = first->bias;
+        if (p.pass != TL_CONV_WEIGHT_GRAD)
+            p.inputs[1] = first->inputs[1];
+        if (run == 1 && p.pass != TL_CONV_WEIGHT_GRAD)
+            scale_spot(p.inputs[0], 0, 1e7); /* Winograd recomputes some patches */
+        job = tl_conv_job_of(call_into(&p, p.out));
+        memset(workspace.data, 0xFF, copy.workspace_bytes);
+        assert_ok(algorithm->run(&copy, &job, packed.data, workspace.data));
+        assert_ok(tl_check_conv(algorithm->name, job.call));
+        assert_memory_equal(packed.data, untouched.data, copy.packed_bytes);
+    }
+    tl_buffer_release(&packed);
+    tl_buffer_release(&untouched);
+    tl_buffer_release(&workspace);
+    return true;
+}
+
+TEST(one_plan_and_one_packing_serve_several_runs)
+{
+    /* Winograd packs the filters of the first, and transforms those of the second in each task. */
+    tl_conv layers[] = {square_conv(3, 10, 12, 24, 3, 1), square_conv(1, 20, 20, 16, 3, 1),
+                        square_conv(2, 20, 9, 10, 1, 1), square_conv(2, 1, 2, 12, 1, 2)};
+    layers[3].groups = 20;
+    for (int isa = 0; use_tuned_isa(isa); isa++) {
+        tl_conv_algorithms list;
+        assert_ok(tl_list_conv_algorithms(TL_F32, &list));
+        for (int k = 1; k < list.count; k++) {
+            int accepted = 0;
+            for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {
+                tl_scope scope = tl_scope_open();
+                problem p = make_problem(layers[i / 3], (tl_conv_pass)(i % 3), TL_F32, ROW_MAJOR);
+                accepted += check_reuse(list.items[k], &p);
+                tl_scope_close(scope);
+            }
+            assert_true(accepted >= 2);
+        }
+    }
+}
+
+TEST(a_dtype_with_no_algorithm_is_declined)
+{
+    problem p = make_problem(square_conv(1, 1, 1, 4, 3, 1), TL_CONV_FORWARD, TL_F32, ROW_MAJOR);
+    tl_kernel_call call = *call_into(&p, p.out);
+    call.dtype = TL_F16;
+    assert_int_equal(tl_run_conv(&call), TL_ERR_UNSUPPORTED);
 }
 
 TEST(onednn_is_given_no_job_whose_copies_would_be_vast)
 {
     problem p = make_problem(square_conv(1, 3, 64, 96, 3, 1), TL_CONV_FORWARD, TL_F32, ROW_MAJOR);
     tl_conv_job job = tl_conv_job_of(call_into(&p, p.out));
-    assert_int_equal(isfinite(tl_onednn_cost(&job)) != 0, strncmp(tl_isa(), "avx", 3) == 0);
+    assert_int_equal(isfinite(tl_manifest_named("onednn")->conv_cost(&job)) != 0,
+                     strncmp(tl_isa(), "avx", 3) == 0);
     p.conv.batch = 200; /* a cost reads no data */
     p.arrays[0].numel *= p.conv.batch;
     p.arrays[1].numel *= p.conv.batch;
-    assert_true(isinf(tl_onednn_cost(&job)));
+    assert_true(isinf(tl_manifest_named("onednn")->conv_cost(&job)));
 }
 
 TEST(an_unknown_algorithm_is_refused_with_the_names_on_offer)

@@ -46,13 +46,19 @@ typedef struct {
     bool packs_sources;
 
     int64_t chunk_pixels, packed_step, row_step, filter_step;
+    int thread_count;
+    size_t stretches_at, offsets_at, threads_at;
+    size_t thread_bytes, sums_at, packed_input_at, products_at, pixels_at, runs_at;
+
+    /* Set by bind_plan(). */
     real *filters;
     int64_t *depth_offsets, *filter_offsets, *rows;
     stretch *stretches;
     int64_t stretch_count;
     char *threads;
-    size_t thread_bytes, sums_at, packed_input_at, products_at, pixels_at, runs_at;
 } col2im;
+
+_Static_assert(sizeof(col2im) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 static int64_t reach_of(const spread_axis *axis)
 {
@@ -173,23 +179,42 @@ static bool accepts(const tl_conv_job *job)
     return columns <= MAX_COLUMNS && window <= MAX_WINDOW;
 }
 
-/* Finds each column in the filters and among the sums. */
-static void list_columns(col2im *c)
+/* The offset of a column, [tap][channel], given the steps along channels and along each axis. */
+static int64_t column_offset(const col2im *c, int64_t column, int64_t channel_step,
+                             const int64_t tap_steps[TL_TILE_AXES])
 {
-    const tl_array *w = c->operands->w;
+    int64_t offset = column % c->channels * channel_step, digits = column / c->channels;
+    for (int i = LAST; i > 0; i--) {
+        offset += digits % c->axes[i].taps * tap_steps[i];
+        digits /= c->axes[i].taps;
+    }
+    return offset;
+}
+
+/* Finds each column in the filters. The forward pass reverses the taps. */
+static void list_filter_offsets(col2im *c)
+{
+    const int64_t *strides = c->operands->w->strides;
     bool is_forward = c->operands->pass == TL_CONV_FORWARD;
+    int64_t first = 0, steps[TL_TILE_AXES];
+    for (int i = LAST; i > 0; i--) {
+        steps[i] = is_forward ? -strides[1 + i] : strides[1 + i];
+        first += is_forward ? (c->axes[i].taps - 1) * strides[1 + i] : 0;
+    }
+    for (int64_t column = 0; column < c->columns; column++)
+        c->filter_offsets[column] = first + column_offset(c, column, strides[!is_forward], steps);
+}
+
+/* Finds each column among the sums. */
+static void list_stretches(col2im *c)
+{
+    int64_t steps[TL_TILE_AXES];
+    for (int i = LAST; i > 0; i--)
+        steps[i] = c->axes[i].dilation * c->axes[i].pitch;
     stretch *last = NULL;
+    c->stretch_count = 0;
     for (int64_t column = 0; column < c->columns; column++) {
-        int64_t offset = column % c->channels, digits = column / c->channels;
-        c->filter_offsets[column] = offset * w->strides[is_forward ? 0 : 1];
-        for (int i = LAST; i > 0; i--) {
-            const spread_axis *axis = &c->axes[i];
-            int64_t tap = digits % axis->taps;
-            digits /= axis->taps;
-            offset += tap * axis->dilation * axis->pitch;
-            c->filter_offsets[column] +=
-                (is_forward ? axis->taps - 1 - tap : tap) * w->strides[1 + i];
-        }
+        int64_t offset = column_offset(c, column, 1, steps);
         if (!last || column - last->column == LANES ||
             offset - last->offset != column - last->column) {
             last = &c->stretches[c->stretch_count++];
@@ -350,69 +375,88 @@ static void make_tile(void *context, int64_t task, int64_t next, int thread)
                   (real *)c->target.data + b.group * c->channels * c->target.channel_step);
 }
 
-/* Returns the bytes of workspace that it needs, and runs if the job has them. */
-static size_t plan_or_run(const tl_conv_job *job)
+static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    col2im c = {0};
-    describe(&c, job);
-    int64_t groups = job->operands.conv->groups, tasks = groups * c.tile_count;
-    int threads = (int)tl_imin(tl_threads_for_cycles(c.cost, job->threads), tasks);
-    for (int64_t i = LAST, pitch = c.channels; i >= 0; i--) {
-        c.axes[i].pitch = pitch;
-        pitch *= c.axes[i].targets.size + 2 * c.axes[i].margin;
+    if (!accepts(job))
+        return false;
+    col2im *c = (col2im *)plan->state;
+    describe(c, job);
+    plan->cost = c->cost;
+    return true;
+}
+
+static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
+{
+    col2im *c = (col2im *)plan->state;
+    int64_t groups = job->operands.conv->groups;
+    c->thread_count =
+        (int)tl_imin(tl_threads_for_cycles(c->cost, job->threads), groups * c->tile_count);
+    for (int64_t i = LAST, pitch = c->channels; i >= 0; i--) {
+        c->axes[i].pitch = pitch;
+        pitch *= c->axes[i].targets.size + 2 * c->axes[i].margin;
     }
     /* The last stretch of a row reads past its columns. */
-    c.row_step = staggered(c.columns + LANES);
+    c->row_step = staggered(c->columns + LANES);
     int64_t fitting = tl_block_items(TL_BLOCK_COL2IM_CHUNK, sizeof(real)) /
-                      (c.row_step + (c.packs_sources ? c.depth : 0));
-    c.chunk_pixels = tl_imin(tl_round_up(fitting + 1, MIN_CHUNK_PIXELS), MAX_CHUNK_PIXELS);
-    c.packed_step = staggered(c.chunk_pixels);
-    c.filter_step = staggered(c.depth * LANES);
-    int64_t filter_planes = groups * vectors_for(c.columns);
+                      (c->row_step + (c->packs_sources ? c->depth : 0));
+    c->chunk_pixels = tl_imin(tl_round_up(fitting + 1, MIN_CHUNK_PIXELS), MAX_CHUNK_PIXELS);
+    c->packed_step = staggered(c->chunk_pixels);
+    c->filter_step = staggered(c->depth * LANES);
+    tl_reserve(&plan->packed_bytes, groups * vectors_for(c->columns),
+               (size_t)c->filter_step * sizeof(real));
 
-    size_t *own = &c.thread_bytes, bytes = 0;
-    c.sums_at = tl_reserve(own, (int64_t)c.tile_elements + LANES, sizeof(real));
-    c.packed_input_at =
-        tl_reserve(own, c.packs_sources ? c.depth * c.packed_step : 0, sizeof(real));
-    c.products_at = tl_reserve(own, c.chunk_pixels * c.row_step, sizeof(real));
-    c.pixels_at = tl_reserve(own, 2 * c.chunk_pixels, sizeof(int64_t));
-    c.runs_at = tl_reserve(own, c.chunk_pixels, sizeof(tl_run));
-    size_t filters_at = tl_reserve(&bytes, filter_planes, (size_t)c.filter_step * sizeof(real));
-    size_t stretches_at = tl_reserve(&bytes, c.columns, sizeof(stretch));
-    size_t offsets_at = tl_reserve(&bytes, c.depth + c.columns + c.chunk_pixels, sizeof(int64_t));
-    size_t threads_at = tl_reserve(&bytes, threads, *own);
-    char *workspace = job->workspace;
-    if (!workspace)
-        return bytes;
-
-    c.filters = (real *)(workspace + filters_at);
-    c.stretches = (stretch *)(workspace + stretches_at);
-    c.depth_offsets = (int64_t *)(workspace + offsets_at);
-    c.filter_offsets = c.depth_offsets + c.depth;
-    c.rows = c.filter_offsets + c.columns;
-    c.threads = workspace + threads_at;
-    fill_offsets(c.depth_offsets, c.depth, 0,
-                 c.packs_sources ? c.packed_step : c.source.channel_step);
-    fill_offsets(c.rows, c.chunk_pixels, 0, c.row_step);
-    list_columns(&c);
-    tl_parallel_for(tl_threads_for_cycles((double)(filter_planes * c.filter_step), threads),
-                    filter_planes, pack_filters, &c);
-    tl_run_tasks(threads, tasks, make_tile, &c);
-    return bytes;
+    size_t *own = &c->thread_bytes, *bytes = &plan->workspace_bytes;
+    *own = 0;
+    c->sums_at = tl_reserve(own, (int64_t)c->tile_elements + LANES, sizeof(real));
+    c->packed_input_at =
+        tl_reserve(own, c->packs_sources ? c->depth * c->packed_step : 0, sizeof(real));
+    c->products_at = tl_reserve(own, c->chunk_pixels * c->row_step, sizeof(real));
+    c->pixels_at = tl_reserve(own, 2 * c->chunk_pixels, sizeof(int64_t));
+    c->runs_at = tl_reserve(own, c->chunk_pixels, sizeof(tl_run));
+    c->stretches_at = tl_reserve(bytes, c->columns, sizeof(stretch));
+    c->offsets_at = tl_reserve(bytes, c->depth + c->columns + c->chunk_pixels, sizeof(int64_t));
+    c->threads_at = tl_reserve(bytes, c->thread_count, *own);
 }
 
-static double cost(const tl_conv_job *job)
+/* A copy of the plan's state, pointed at the job's arrays and buffers. */
+static void bind_plan(col2im *c, const tl_conv_plan *plan, const tl_conv_job *job,
+                      const void *packed, char *workspace)
+{
+    *c = *(const col2im *)plan->state;
+    c->operands = &job->operands;
+    c->source.data = tl_conv_source(c->operands)->data;
+    c->target.data = tl_conv_target(c->operands)->data;
+    c->filters = (real *)packed;
+    c->stretches = (stretch *)(workspace + c->stretches_at);
+    c->depth_offsets = (int64_t *)(workspace + c->offsets_at);
+    c->filter_offsets = c->depth_offsets + c->depth;
+    c->rows = c->filter_offsets + c->columns;
+    c->threads = workspace + c->threads_at;
+}
+
+static tl_status pack(const tl_conv_plan *plan, const tl_conv_job *job, void *packed,
+                      void *workspace)
 {
     col2im c;
-    describe(&c, job);
-    return c.cost;
-}
-
-static tl_status run(const tl_conv_job *job)
-{
-    plan_or_run(job);
+    bind_plan(&c, plan, job, packed, workspace);
+    list_filter_offsets(&c);
+    int64_t count = job->operands.conv->groups * vectors_for(c.columns);
+    tl_parallel_for(tl_threads_for_cycles((double)(count * c.filter_step), c.thread_count), count,
+                    pack_filters, &c);
     return TL_OK;
 }
 
-const tl_conv_algorithm TL_TUNED(tl_col2im_conv) = {
-    "col2im", accepts, cost, plan_or_run, {run, run}};
+static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const void *packed,
+                     void *workspace)
+{
+    col2im c;
+    bind_plan(&c, plan, job, packed, workspace);
+    fill_offsets(c.depth_offsets, c.depth, 0,
+                 c.packs_sources ? c.packed_step : c.source.channel_step);
+    fill_offsets(c.rows, c.chunk_pixels, 0, c.row_step);
+    list_stretches(&c);
+    tl_run_tasks(c.thread_count, job->operands.conv->groups * c.tile_count, make_tile, &c);
+    return TL_OK;
+}
+
+const tl_conv_algorithm TL_TUNED(tl_col2im_conv) = {"col2im", estimate, make_plan, pack, run};

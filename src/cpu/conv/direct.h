@@ -18,7 +18,6 @@
 #include "cpu/gemm/microkernel.h"
 #include "kernel/conv_algorithm.h"
 
-#define tl_describe_direct TL_TUNED(tl_describe_direct)
 #define tl_size_direct_tiles TL_TUNED(tl_size_direct_tiles)
 #define tl_open_sources TL_TUNED(tl_open_sources)
 #define tl_pack_sources TL_TUNED(tl_pack_sources)
@@ -27,8 +26,11 @@
 #define tl_target_planes TL_TUNED(tl_target_planes)
 #define tl_map_filters TL_TUNED(tl_map_filters)
 #define tl_filter_planes TL_TUNED(tl_filter_planes)
-#define tl_direct_forward TL_TUNED(tl_direct_forward)
-#define tl_direct_weight_grad TL_TUNED(tl_direct_weight_grad)
+#define tl_plan_direct_forward TL_TUNED(tl_plan_direct_forward)
+#define tl_pack_direct_forward TL_TUNED(tl_pack_direct_forward)
+#define tl_run_direct_forward TL_TUNED(tl_run_direct_forward)
+#define tl_plan_direct_weight_grad TL_TUNED(tl_plan_direct_weight_grad)
+#define tl_run_direct_weight_grad TL_TUNED(tl_run_direct_weight_grad)
 
 enum { BLOCK_ROWS = 576 }; /* taps times units, in a block of the weight gradient */
 
@@ -94,8 +96,13 @@ static inline int64_t accum_channel_block_step(const direct_conv *d)
     return d->vectors.size * d->accum_step;
 }
 
-/* Describes the job, leaving the spatial tiles whole. */
-void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes);
+/* Points a copy of a plan's description at the job's arrays. */
+static inline void bind_direct(direct_conv *d, const tl_conv_job *job)
+{
+    d->source.data = tl_conv_source(&job->operands)->data;
+    d->target.data = tl_conv_target(&job->operands)->data;
+    d->filters = job->operands.w;
+}
 
 /* Sizes the spatial tiles for the cache, with `units` packed at once, and to make `wanted` of them
  * if they need not get too small for that. */
@@ -134,8 +141,14 @@ static inline int64_t max_filter_runs(const direct_conv *d, int64_t units)
 planes tl_filter_planes(const direct_conv *d, int64_t channel_group, int64_t vector, tl_range units,
                         real *plane);
 
-/* Each returns the bytes of workspace that it needs, and runs if the job has them. */
-size_t tl_direct_forward(const tl_conv_job *job, lane_use lanes);
-size_t tl_direct_weight_grad(const tl_conv_job *job, lane_use lanes);
+/* The steps of a tl_conv_algorithm. The estimate leaves a direct_conv at the start of the state. */
+void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job);
+tl_status tl_pack_direct_forward(const tl_conv_plan *plan, const tl_conv_job *job, void *packed,
+                                 void *workspace);
+tl_status tl_run_direct_forward(const tl_conv_plan *plan, const tl_conv_job *job,
+                                const void *packed, void *workspace);
+void tl_plan_direct_weight_grad(tl_conv_plan *plan, const tl_conv_job *job);
+tl_status tl_run_direct_weight_grad(const tl_conv_plan *plan, const tl_conv_job *job,
+                                    const void *packed, void *workspace);
 
 #endif

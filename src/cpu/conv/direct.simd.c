@@ -88,15 +88,16 @@ static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
     return 3000 + channel_groups * cost + packed_input * sources * pack_cost;
 }
 
-void tl_describe_direct(direct_conv *d, const tl_conv_job *job, lane_use lanes)
+/* Leaves the image as one spatial tile. */
+static void describe(direct_conv *d, const tl_conv_job *job, lane_use lanes)
 {
     const tl_conv_operands *o = &job->operands;
     bool is_transposed = o->pass == TL_CONV_INPUT_GRAD;
     int64_t out_step = o->w->shape[0] > 1 ? o->w->strides[0] : 0;
     int64_t in_step = o->w->shape[1] > 1 ? o->w->strides[1] : 0;
     d->lanes = lanes;
-    d->source = tl_image_of(is_transposed ? o->y : o->x);
-    d->target = tl_image_of(is_transposed ? o->x : o->y);
+    d->source = tl_image_of(tl_conv_source(o));
+    d->target = tl_image_of(tl_conv_target(o));
     d->filters = o->w;
     d->groups = o->conv->groups;
     d->source_channels = is_transposed ? o->conv->out_channels : o->conv->in_channels;
@@ -281,96 +282,53 @@ planes tl_filter_planes(const direct_conv *d, int64_t channel_group, int64_t vec
     }
 }
 
-static double cost_with(const tl_conv_job *job, lane_use lanes)
+static bool estimate_with(tl_conv_plan *plan, const tl_conv_job *job, lane_use lanes)
 {
-    direct_conv d;
-    tl_describe_direct(&d, job, lanes);
-    return d.cost;
-}
-
-static size_t run_with(const tl_conv_job *job, lane_use lanes)
-{
-    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_direct_weight_grad(job, lanes)
-                                                     : tl_direct_forward(job, lanes);
-}
-
-static bool gemm_accepts(const tl_conv_job *job)
-{
+    direct_conv *d = (direct_conv *)plan->state;
+    describe(d, job, lanes);
+    plan->cost = d->cost;
     return true;
 }
 
-static double gemm_cost(const tl_conv_job *job)
+static bool estimate_gemm(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    return cost_with(job, TARGETS_IN_LANES);
+    return estimate_with(plan, job, TARGETS_IN_LANES);
 }
 
-static size_t gemm_workspace(const tl_conv_job *job)
-{
-    return run_with(job, TARGETS_IN_LANES);
-}
-
-static tl_status gemm_pass(const tl_conv_job *job)
-{
-    run_with(job, TARGETS_IN_LANES);
-    return TL_OK;
-}
-
-const tl_conv_algorithm TL_TUNED(tl_gemm_conv) = {
-    "gemm", gemm_accepts, gemm_cost, gemm_workspace, {gemm_pass, gemm_pass, gemm_pass}};
-
-static bool depthwise_accepts(const tl_conv_job *job)
+static bool estimate_depthwise(tl_conv_plan *plan, const tl_conv_job *job)
 {
     const tl_conv *conv = job->operands.conv;
-    return conv->groups > 1 && conv->in_channels <= 16 && conv->out_channels <= 16;
+    return conv->groups > 1 && conv->in_channels <= 16 && conv->out_channels <= 16 &&
+           estimate_with(plan, job, GROUPS_IN_LANES);
 }
 
-static double depthwise_cost(const tl_conv_job *job)
-{
-    return cost_with(job, GROUPS_IN_LANES);
-}
-
-static size_t depthwise_workspace(const tl_conv_job *job)
-{
-    return run_with(job, GROUPS_IN_LANES);
-}
-
-static tl_status depthwise_pass(const tl_conv_job *job)
-{
-    run_with(job, GROUPS_IN_LANES);
-    return TL_OK;
-}
-
-const tl_conv_algorithm TL_TUNED(tl_depthwise_conv) = {
-    "depthwise",
-    depthwise_accepts,
-    depthwise_cost,
-    depthwise_workspace,
-    {depthwise_pass, depthwise_pass, depthwise_pass}};
-
-static bool narrow_accepts(const tl_conv_job *job)
+static bool estimate_narrow(tl_conv_plan *plan, const tl_conv_job *job)
 {
     const tl_conv *conv = job->operands.conv;
-    return (job->operands.pass == TL_CONV_INPUT_GRAD ? conv->in_channels : conv->out_channels) < 16;
+    int64_t targets =
+        job->operands.pass == TL_CONV_INPUT_GRAD ? conv->in_channels : conv->out_channels;
+    return targets < 16 && estimate_with(plan, job, SOURCES_IN_LANES);
 }
 
-static double narrow_cost(const tl_conv_job *job)
+static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    return cost_with(job, SOURCES_IN_LANES);
+    if (job->operands.pass == TL_CONV_WEIGHT_GRAD)
+        tl_plan_direct_weight_grad(plan, job);
+    else
+        tl_plan_direct_forward(plan, job);
 }
 
-static size_t narrow_workspace(const tl_conv_job *job)
+static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const void *packed,
+                     void *workspace)
 {
-    return run_with(job, SOURCES_IN_LANES);
+    return job->operands.pass == TL_CONV_WEIGHT_GRAD
+               ? tl_run_direct_weight_grad(plan, job, packed, workspace)
+               : tl_run_direct_forward(plan, job, packed, workspace);
 }
 
-static tl_status narrow_pass(const tl_conv_job *job)
-{
-    run_with(job, SOURCES_IN_LANES);
-    return TL_OK;
-}
-
-const tl_conv_algorithm TL_TUNED(tl_narrow_conv) = {"narrow",
-                                                    narrow_accepts,
-                                                    narrow_cost,
-                                                    narrow_workspace,
-                                                    {narrow_pass, narrow_pass, narrow_pass}};
+const tl_conv_algorithm TL_TUNED(tl_gemm_conv) = {"gemm", estimate_gemm, make_plan,
+                                                  tl_pack_direct_forward, run};
+const tl_conv_algorithm TL_TUNED(tl_depthwise_conv) = {"depthwise", estimate_depthwise, make_plan,
+                                                       tl_pack_direct_forward, run};
+const tl_conv_algorithm TL_TUNED(tl_narrow_conv) = {"narrow", estimate_narrow, make_plan,
+                                                    tl_pack_direct_forward, run};

@@ -8,17 +8,24 @@
 
 typedef struct {
     direct_conv d;
-    const tl_array *bias;
     tl_partition packs, channel_blocks; /* into tasks */
     bool writes_directly, streams;
     int64_t depth;       /* items in a plane of filters; the bias is one more */
     int64_t filter_step; /* between those planes */
+    int64_t tasks;
+    int thread_count;
+    size_t taps_at, filter_runs_at, threads_at;
+    size_t thread_bytes, packed_input_at, accum_at, pixels_at, source_runs_at, target_runs_at;
+
+    /* Set by bind_plan(). */
+    const tl_array *bias;
     real *filters;
     int64_t *taps;
     tl_runs filter_runs;
     char *threads;
-    size_t thread_bytes, packed_input_at, accum_at, pixels_at, source_runs_at, target_runs_at;
 } image_pass;
+
+_Static_assert(sizeof(image_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 static real *filter_plane(const image_pass *pass, int64_t channel_group, int64_t vector)
 {
@@ -154,54 +161,77 @@ static void split_into_tasks(image_pass *pass, int parts)
     pass->channel_blocks = tl_partition_into(channel_blocks_per_pack(d), missing, 1);
 }
 
-size_t tl_direct_forward(const tl_conv_job *job, lane_use lanes)
+void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    image_pass pass = {.bias = job->operands.bias};
-    direct_conv *d = &pass.d;
-    tl_describe_direct(d, job, lanes);
-    split_into_tasks(&pass, tl_threads_for_cycles(d->cost, job->parts));
-    int64_t tasks = d->tiling.tile_count * pass.packs.count * pass.channel_blocks.count;
-    int threads = (int)tl_imin(tl_threads_for_cycles(d->cost, job->threads), tasks);
+    image_pass *pass = (image_pass *)plan->state;
+    direct_conv *d = &pass->d;
+    lane_use lanes = d->lanes;
+    split_into_tasks(pass, tl_threads_for_cycles(d->cost, job->parts));
+    pass->tasks = d->tiling.tile_count * pass->packs.count * pass->channel_blocks.count;
+    pass->thread_count = (int)tl_imin(tl_threads_for_cycles(d->cost, job->threads), pass->tasks);
     int64_t lane_step =
         d->target.channel_step * (lanes == GROUPS_IN_LANES ? d->target_channels : 1);
     bool has_whole_vectors = lanes != SOURCES_IN_LANES && lane_step == 1;
     const tl_array *out = &job->call->arrays[0];
-    pass.streams = has_whole_vectors && is_worth_streaming(out->numel) &&
-                   has_aligned_vectors(out, out->shape[1]) &&
-                   (lanes == GROUPS_IN_LANES || d->groups == 1);
+    pass->streams = has_whole_vectors && is_worth_streaming(out->numel) &&
+                    has_aligned_vectors(out, out->shape[1]) &&
+                    (lanes == GROUPS_IN_LANES || d->groups == 1);
     /* Streaming needs whole cache lines in order, which lanewise tiles and phases do not write. */
     bool is_in_order =
         lanes == TARGETS_IN_LANES && d->tiling.axes[TL_TILE_AXES - 1].target_stride == 1;
-    pass.writes_directly = has_whole_vectors && (!pass.streams || is_in_order);
-    pass.depth = d->tiling.taps * d->units;
-    pass.filter_step = staggered((pass.depth + 1) * LANES);
+    pass->writes_directly = has_whole_vectors && (!pass->streams || is_in_order);
+    pass->depth = d->tiling.taps * d->units;
+    pass->filter_step = staggered((pass->depth + 1) * LANES);
 
-    size_t *own = &pass.thread_bytes, bytes = 0;
-    pass.packed_input_at =
+    size_t *own = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
+    *own = 0;
+    pass->packed_input_at =
         tl_reserve(own, count_packed_planes(d, d->units) * d->packed_step, sizeof(real));
-    pass.accum_at = tl_reserve(
-        own, pass.writes_directly ? 0 : d->accum_channel_blocks * accum_channel_block_step(d),
+    pass->accum_at = tl_reserve(
+        own, pass->writes_directly ? 0 : d->accum_channel_blocks * accum_channel_block_step(d),
         sizeof(real));
-    pass.pixels_at = tl_reserve(own, 2 * d->tiling.target_pixels, sizeof(int64_t));
-    pass.source_runs_at = tl_reserve(own, tl_max_source_runs(&d->tiling), sizeof(tl_run));
-    pass.target_runs_at = tl_reserve(own, tl_max_target_runs(&d->tiling), sizeof(tl_run));
+    pass->pixels_at = tl_reserve(own, 2 * d->tiling.target_pixels, sizeof(int64_t));
+    pass->source_runs_at = tl_reserve(own, tl_max_source_runs(&d->tiling), sizeof(tl_run));
+    pass->target_runs_at = tl_reserve(own, tl_max_target_runs(&d->tiling), sizeof(tl_run));
     int64_t filter_planes = d->channel_groups * d->vectors.total;
-    size_t filters_at = tl_reserve(&bytes, filter_planes, (size_t)pass.filter_step * sizeof(real));
-    size_t taps_at = tl_reserve(&bytes, pass.depth, sizeof(int64_t));
-    size_t runs_at = tl_reserve(&bytes, max_filter_runs(d, d->units), sizeof(tl_run));
-    size_t threads_at = tl_reserve(&bytes, threads, *own);
-    char *workspace = job->workspace;
-    if (!workspace)
-        return bytes;
+    tl_reserve(&plan->packed_bytes, filter_planes, (size_t)pass->filter_step * sizeof(real));
+    pass->taps_at = tl_reserve(bytes, pass->depth, sizeof(int64_t));
+    pass->filter_runs_at = tl_reserve(bytes, max_filter_runs(d, d->units), sizeof(tl_run));
+    pass->threads_at = tl_reserve(bytes, pass->thread_count, *own);
+}
 
-    pass.filters = (real *)(workspace + filters_at);
-    pass.taps = (int64_t *)(workspace + taps_at);
-    pass.filter_runs.items = (tl_run *)(workspace + runs_at);
-    pass.threads = workspace + threads_at;
-    tl_list_taps(d, d->units, pass.taps);
-    tl_map_filters(d, d->units, &pass.filter_runs);
-    tl_parallel_for(tl_threads_for_cycles((double)(filter_planes * pass.filter_step), threads),
-                    filter_planes, pack_filters, &pass);
-    tl_run_tasks(threads, tasks, make_tile, &pass);
-    return bytes;
+static void bind_plan(image_pass *pass, const tl_conv_plan *plan, const tl_conv_job *job,
+                      const void *packed, char *workspace)
+{
+    *pass = *(const image_pass *)plan->state;
+    bind_direct(&pass->d, job);
+    pass->bias = job->operands.bias;
+    pass->filters = (real *)packed;
+    pass->taps = (int64_t *)(workspace + pass->taps_at);
+    pass->filter_runs.items = (tl_run *)(workspace + pass->filter_runs_at);
+    pass->threads = workspace + pass->threads_at;
+}
+
+tl_status tl_pack_direct_forward(const tl_conv_plan *plan, const tl_conv_job *job, void *packed,
+                                 void *workspace)
+{
+    image_pass pass;
+    bind_plan(&pass, plan, job, packed, workspace);
+    tl_map_filters(&pass.d, pass.d.units, &pass.filter_runs);
+    int64_t count = pass.d.channel_groups * pass.d.vectors.total;
+    tl_parallel_for(tl_threads_for_cycles((double)(count * pass.filter_step), pass.thread_count),
+                    count, pack_filters, &pass);
+    return TL_OK;
+}
+
+tl_status tl_run_direct_forward(const tl_conv_plan *plan, const tl_conv_job *job,
+                                const void *packed, void *workspace)
+{
+    image_pass pass;
+    bind_plan(&pass, plan, job, packed, workspace);
+    const tl_array *out = &job->call->arrays[0]; /* may be aligned unlike the one planned for */
+    pass.streams = pass.streams && has_aligned_vectors(out, out->shape[1]);
+    tl_list_taps(&pass.d, pass.d.units, pass.taps);
+    tl_run_tasks(pass.thread_count, pass.tasks, make_tile, &pass);
+    return TL_OK;
 }

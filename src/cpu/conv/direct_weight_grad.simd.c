@@ -9,11 +9,18 @@ typedef struct {
     tl_partition units, channel_blocks,
         slices;                   /* a block is a range of each of the first two, of one packing */
     int64_t sum_step, block_size; /* between planes of sums, and between blocks of them */
-    real *sums;
-    char *threads;
+    int64_t tasks;
+    int thread_count;
+    size_t sums_at, threads_at;
     size_t thread_bytes, packed_input_at, accum_at, offsets_at, pixels_at;
     size_t source_runs_at, target_runs_at, filter_runs_at;
+
+    /* Set for each run. */
+    real *sums;
+    char *threads;
 } filter_pass;
+
+_Static_assert(sizeof(filter_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 typedef struct {
     tl_range units, channel_blocks;
@@ -162,39 +169,44 @@ static int64_t split_into_blocks(filter_pass *pass, int parts)
     return blocks;
 }
 
-size_t tl_direct_weight_grad(const tl_conv_job *job, lane_use lanes)
+void tl_plan_direct_weight_grad(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    filter_pass pass = {0};
-    direct_conv *d = &pass.d;
-    tl_describe_direct(d, job, lanes);
-    int64_t blocks = split_into_blocks(&pass, tl_threads_for_cycles(d->cost, job->parts));
-    int64_t tasks = blocks * pass.slices.count, rows = d->tiling.taps * pass.units.size;
-    int threads = (int)tl_imin(tl_threads_for_cycles(d->cost, job->threads), tasks);
-    pass.sum_step = staggered(rows * LANES);
-    pass.block_size = pass.channel_blocks.size * d->vectors.size * pass.sum_step;
+    filter_pass *pass = (filter_pass *)plan->state;
+    direct_conv *d = &pass->d;
+    int64_t blocks = split_into_blocks(pass, tl_threads_for_cycles(d->cost, job->parts));
+    int64_t tasks = pass->tasks = blocks * pass->slices.count;
+    int64_t rows = d->tiling.taps * pass->units.size;
+    pass->thread_count = (int)tl_imin(tl_threads_for_cycles(d->cost, job->threads), tasks);
+    pass->sum_step = staggered(rows * LANES);
+    pass->block_size = pass->channel_blocks.size * d->vectors.size * pass->sum_step;
 
-    size_t *own = &pass.thread_bytes, bytes = 0;
-    pass.packed_input_at =
-        tl_reserve(own, count_packed_planes(d, pass.units.size) * d->packed_step, sizeof(real));
-    pass.accum_at =
+    size_t *own = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
+    *own = 0;
+    pass->packed_input_at =
+        tl_reserve(own, count_packed_planes(d, pass->units.size) * d->packed_step, sizeof(real));
+    pass->accum_at =
         tl_reserve(own, d->accum_channel_blocks * accum_channel_block_step(d), sizeof(real));
-    pass.offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
-    pass.pixels_at = tl_reserve(own, 2 * d->tiling.target_pixels, sizeof(int64_t));
-    pass.source_runs_at = tl_reserve(own, tl_max_source_runs(&d->tiling), sizeof(tl_run));
-    pass.target_runs_at = tl_reserve(own, tl_max_target_runs(&d->tiling), sizeof(tl_run));
-    pass.filter_runs_at = tl_reserve(own, max_filter_runs(d, pass.units.size), sizeof(tl_run));
-    size_t sums_at = tl_reserve(&bytes, pass.slices.count > 1 ? tasks : threads,
-                                (size_t)pass.block_size * sizeof(real));
-    size_t threads_at = tl_reserve(&bytes, threads, *own);
-    char *workspace = job->workspace;
-    if (!workspace)
-        return bytes;
+    pass->offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
+    pass->pixels_at = tl_reserve(own, 2 * d->tiling.target_pixels, sizeof(int64_t));
+    pass->source_runs_at = tl_reserve(own, tl_max_source_runs(&d->tiling), sizeof(tl_run));
+    pass->target_runs_at = tl_reserve(own, tl_max_target_runs(&d->tiling), sizeof(tl_run));
+    pass->filter_runs_at = tl_reserve(own, max_filter_runs(d, pass->units.size), sizeof(tl_run));
+    pass->sums_at = tl_reserve(bytes, pass->slices.count > 1 ? tasks : pass->thread_count,
+                               (size_t)pass->block_size * sizeof(real));
+    pass->threads_at = tl_reserve(bytes, pass->thread_count, *own);
+}
 
-    pass.sums = (real *)(workspace + sums_at);
-    pass.threads = workspace + threads_at;
-    tl_run_tasks(threads, tasks, sum_block, &pass);
+tl_status tl_run_direct_weight_grad(const tl_conv_plan *plan, const tl_conv_job *job,
+                                    const void *packed, void *workspace)
+{
+    filter_pass pass = *(const filter_pass *)plan->state;
+    bind_direct(&pass.d, job);
+    pass.sums = (real *)((char *)workspace + pass.sums_at);
+    pass.threads = (char *)workspace + pass.threads_at;
+    tl_run_tasks(pass.thread_count, pass.tasks, sum_block, &pass);
+    double cycles = (double)(pass.tasks * pass.block_size) / 2;
     if (pass.slices.count > 1)
-        tl_run_tasks(tl_threads_for_cycles((double)(tasks * pass.block_size) / 2, threads), tasks,
-                     add_slices, &pass);
-    return bytes;
+        tl_run_tasks(tl_threads_for_cycles(cycles, pass.thread_count), pass.tasks, add_slices,
+                     &pass);
+    return TL_OK;
 }

@@ -14,8 +14,11 @@ typedef struct {
 typedef struct {
     matrices views[4];
     tl_array arrays[4];
-    gemm_plan plan;
+    const tl_array *addend;
+    gemm_terms terms;
 } pointwise;
+
+_Static_assert(sizeof(gemm_plan) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 /* Whether one step leads through all the pixels, from axis `first` on. */
 static bool is_one_line(const tl_image *image, int first)
@@ -58,7 +61,7 @@ static matrices transposed(matrices m)
                       {m.strides[BATCH], m.strides[GROUP], m.strides[COLUMN], m.strides[ROW]}};
 }
 
-static void plan_product(pointwise *p, const tl_conv_job *job)
+static void view_as_gemm(pointwise *p, const tl_conv_job *job)
 {
     const tl_conv_operands *o = &job->operands;
     const tl_conv *conv = o->conv;
@@ -68,9 +71,9 @@ static void plan_product(pointwise *p, const tl_conv_job *job)
         pixels *= batch;
         batch = 1;
     }
-    gemm_terms terms = {1};
+    p->terms = (gemm_terms){1};
     if (o->pass == TL_CONV_WEIGHT_GRAD) {
-        terms = (gemm_terms){batch, y_image.step[0], x_image.step[0]};
+        p->terms = (gemm_terms){batch, y_image.step[0], x_image.step[0]};
         batch = 1;
     }
     matrices x = image_matrices(&x_image, batch, conv->groups, conv->in_channels, pixels);
@@ -90,31 +93,31 @@ static void plan_product(pointwise *p, const tl_conv_job *job)
     for (int i = 0; i < 4; i++)
         p->arrays[i] = (tl_array){p->views[i].data, REAL_DTYPE, DIMS, .shape = p->views[i].shape,
                                   .strides = p->views[i].strides};
-    tl_plan_gemm(&p->plan, p->arrays, o->bias ? &p->arrays[TL_MATMUL_ADDEND] : NULL, terms,
-                 job->threads, job->parts);
+    p->addend = o->bias ? &p->arrays[TL_MATMUL_ADDEND] : NULL;
 }
 
-static double cost(const tl_conv_job *job)
+/* GEMM finds its cost and its blocking together, so this makes the whole plan. */
+static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
 {
+    if (!accepts(job))
+        return false;
     pointwise p;
-    plan_product(&p, job);
-    return 1000 + p.plan.cost;
+    view_as_gemm(&p, job);
+    gemm_plan *gemm = (gemm_plan *)plan->state;
+    tl_plan_gemm(gemm, p.arrays, p.addend, p.terms, job->threads, job->parts);
+    plan->cost = 1000 + gemm->cost;
+    plan->workspace_bytes = gemm->bytes;
+    return true;
 }
 
-static size_t workspace(const tl_conv_job *job)
+static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const void *packed,
+                     void *workspace)
 {
     pointwise p;
-    plan_product(&p, job);
-    return p.plan.bytes;
-}
-
-static tl_status run(const tl_conv_job *job)
-{
-    pointwise p;
-    plan_product(&p, job);
-    tl_run_gemm(&p.plan, job->workspace);
+    view_as_gemm(&p, job);
+    gemm_plan gemm = *(const gemm_plan *)plan->state;
+    tl_run_gemm(&gemm, p.arrays, p.addend, workspace);
     return TL_OK;
 }
 
-const tl_conv_algorithm TL_TUNED(tl_pointwise_conv) = {
-    "pointwise", accepts, cost, workspace, {run, run, run}};
+const tl_conv_algorithm TL_TUNED(tl_pointwise_conv) = {"pointwise", estimate, .run = run};

@@ -138,23 +138,20 @@ static tl_status convolve(const tl_kernel_call *call)
     return TL_OK;
 }
 
-static bool accepts(const tl_conv_job *job)
+static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
 {
+    const tl_conv *conv = job->operands.conv;
+    plan->cost = tl_conv_products(conv) * (4 + 20 / (double)conv->in_channels);
     return true;
 }
 
-static double cost(const tl_conv_job *job)
-{
-    const tl_conv *conv = job->operands.conv;
-    return tl_conv_products(conv) * (4 + 20 / (double)conv->in_channels);
-}
-
-static tl_status run(const tl_conv_job *job)
+static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const void *packed,
+                     void *workspace)
 {
     return convolve(job->call);
 }
 
-const tl_conv_algorithm tl_reference_conv = {"reference", accepts, cost, NULL, {run, run, run}};
+const tl_conv_algorithm tl_reference_conv = {"reference", estimate, .run = run};
 
 void tl_install_reference_conv(tl_kernel_table *table)
 {

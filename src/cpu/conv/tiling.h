@@ -22,6 +22,17 @@ typedef struct {
 
 tl_image tl_image_of(const tl_array *array);
 
+/* The array that a pass sums over, and the one at the other end of its filters. */
+static inline const tl_array *tl_conv_source(const tl_conv_operands *o)
+{
+    return o->pass == TL_CONV_INPUT_GRAD ? o->y : o->x;
+}
+
+static inline const tl_array *tl_conv_target(const tl_conv_operands *o)
+{
+    return o->pass == TL_CONV_INPUT_GRAD ? o->x : o->y;
+}
+
 static inline int64_t tl_count_pixels(const tl_image *image)
 {
     return image->size[0] * image->size[1] * image->size[2] * image->size[3];

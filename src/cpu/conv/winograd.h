@@ -18,7 +18,6 @@
 #include "cpu/gemm/microkernel.h"
 #include "kernel/conv_algorithm.h"
 
-#define tl_describe_winograd TL_TUNED(tl_describe_winograd)
 #define tl_size_winograd_tiles TL_TUNED(tl_size_winograd_tiles)
 #define tl_reserve_tile_space TL_TUNED(tl_reserve_tile_space)
 #define tl_open_winograd_tile TL_TUNED(tl_open_winograd_tile)
@@ -27,8 +26,11 @@
 #define tl_map_padded_filters TL_TUNED(tl_map_padded_filters)
 #define tl_filter_patches TL_TUNED(tl_filter_patches)
 #define tl_winograd_filter_planes TL_TUNED(tl_winograd_filter_planes)
-#define tl_winograd_forward TL_TUNED(tl_winograd_forward)
-#define tl_winograd_weight_grad TL_TUNED(tl_winograd_weight_grad)
+#define tl_plan_winograd_forward TL_TUNED(tl_plan_winograd_forward)
+#define tl_pack_winograd_forward TL_TUNED(tl_pack_winograd_forward)
+#define tl_run_winograd_forward TL_TUNED(tl_run_winograd_forward)
+#define tl_plan_winograd_weight_grad TL_TUNED(tl_plan_winograd_weight_grad)
+#define tl_run_winograd_weight_grad TL_TUNED(tl_run_winograd_weight_grad)
 
 enum { BATCH, DEPTH, ROWS, COLUMNS }; /* axes of a spatial tile */
 
@@ -101,8 +103,13 @@ static inline int64_t count_patches_along(const winograd *w, int axis)
     return w->tiling.axes[axis].steps.total * copies;
 }
 
-/* Describes the job, leaving the spatial tiles whole. */
-void tl_describe_winograd(winograd *w, const tl_conv_job *job);
+/* Points a copy of a plan's description at the job's arrays. */
+static inline void bind_winograd(winograd *w, const tl_conv_job *job)
+{
+    w->source.data = tl_conv_source(&job->operands)->data;
+    w->target.data = tl_conv_target(&job->operands)->data;
+    w->filters = job->operands.w;
+}
 
 /* Spatial tiles of about this many patches, for `channels` of the sources at once. If
  * `is_read_from_afar`, transformed sources are laid out in the order that a product with patches as
@@ -153,9 +160,14 @@ TL_INLINE void prefetch_filters(const winograd *w, planes vector, int64_t channe
 patch_list tl_filter_patches(const winograd *w, real *padded, const int64_t *at, int64_t channels,
                              int64_t phase, real *points, int64_t point_step);
 
-/* Each returns the bytes of workspace that it needs. If the job has them it runs, and sets
- * `*status`. */
-size_t tl_winograd_forward(const tl_conv_job *job, tl_status *status);
-size_t tl_winograd_weight_grad(const tl_conv_job *job, tl_status *status);
+/* The steps of a tl_conv_algorithm. The estimate leaves a `winograd` at the start of the state. */
+void tl_plan_winograd_forward(tl_conv_plan *plan, const tl_conv_job *job);
+tl_status tl_pack_winograd_forward(const tl_conv_plan *plan, const tl_conv_job *job, void *packed,
+                                   void *workspace);
+tl_status tl_run_winograd_forward(const tl_conv_plan *plan, const tl_conv_job *job,
+                                  const void *packed, void *workspace);
+void tl_plan_winograd_weight_grad(tl_conv_plan *plan, const tl_conv_job *job);
+tl_status tl_run_winograd_weight_grad(const tl_conv_plan *plan, const tl_conv_job *job,
+                                      const void *packed, void *workspace);
 
 #endif

@@ -89,8 +89,8 @@ static void describe(winograd *w, const tl_conv_job *job, int line_points)
     const tl_conv_operands *o = &job->operands;
     bool is_transposed = w->is_transposed = o->pass == TL_CONV_INPUT_GRAD;
     tl_image filters = tl_image_of(o->w);
-    w->source = tl_image_of(is_transposed ? o->y : o->x);
-    w->target = tl_image_of(is_transposed ? o->x : o->y);
+    w->source = tl_image_of(tl_conv_source(o));
+    w->target = tl_image_of(tl_conv_target(o));
     w->filters = o->w;
     w->groups = o->conv->groups;
     w->source_channels = is_transposed ? o->conv->out_channels : o->conv->in_channels;
@@ -114,15 +114,20 @@ static void describe(winograd *w, const tl_conv_job *job, int line_points)
     w->cost = estimate_cost(w, o->pass);
 }
 
-void tl_describe_winograd(winograd *w, const tl_conv_job *job)
+static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
 {
+    if (!accepts(job))
+        return false;
+    winograd *w = (winograd *)plan->state;
     describe(w, job, POINTS);
-    if (w->rows.taps > MAX_TAPS_WITHOUT_INFINITY)
-        return;
-    winograd smaller;
-    describe(&smaller, job, POINTS - 1);
-    if (smaller.cost < w->cost)
-        *w = smaller;
+    if (w->rows.taps <= MAX_TAPS_WITHOUT_INFINITY) {
+        winograd smaller;
+        describe(&smaller, job, POINTS - 1);
+        if (smaller.cost < w->cost)
+            *w = smaller;
+    }
+    plan->cost = w->cost;
+    return true;
 }
 
 /* Channels that are neighbours in memory move a few cache lines at a time. */
@@ -347,30 +352,21 @@ patch_list tl_filter_patches(const winograd *w, real *padded, const int64_t *at,
     return list;
 }
 
-static double cost(const tl_conv_job *job)
+static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    winograd w;
-    tl_describe_winograd(&w, job);
-    return w.cost;
+    if (job->operands.pass == TL_CONV_WEIGHT_GRAD)
+        tl_plan_winograd_weight_grad(plan, job);
+    else
+        tl_plan_winograd_forward(plan, job);
 }
 
-static size_t plan_or_run(const tl_conv_job *job, tl_status *status)
+static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const void *packed,
+                     void *workspace)
 {
-    return job->operands.pass == TL_CONV_WEIGHT_GRAD ? tl_winograd_weight_grad(job, status)
-                                                     : tl_winograd_forward(job, status);
+    return job->operands.pass == TL_CONV_WEIGHT_GRAD
+               ? tl_run_winograd_weight_grad(plan, job, packed, workspace)
+               : tl_run_winograd_forward(plan, job, packed, workspace);
 }
 
-static size_t workspace(const tl_conv_job *job)
-{
-    return plan_or_run(job, NULL);
-}
-
-static tl_status run(const tl_conv_job *job)
-{
-    tl_status status = TL_OK;
-    plan_or_run(job, &status);
-    return status;
-}
-
-const tl_conv_algorithm TL_TUNED(tl_winograd_conv) = {
-    "winograd", accepts, cost, workspace, {run, run, run}};
+const tl_conv_algorithm TL_TUNED(tl_winograd_conv) = {"winograd", estimate, make_plan,
+                                                      tl_pack_winograd_forward, run};

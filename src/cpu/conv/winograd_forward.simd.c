@@ -19,22 +19,30 @@ enum {
 
 typedef struct {
     winograd w;
-    const tl_array *bias;
     tl_partition vectors;        /* of target channels, into channel blocks */
     tl_partition channel_blocks; /* into tasks */
     bool shares_filters, streams;
     int64_t filter_point_step, filter_step; /* transformed: [vector][phase][point][row] */
     int64_t result_step, result_point_step; /* [point][vector][phase][patch] */
-    real *filters;
+    int64_t tasks;
+    int thread_count;
+    size_t shared_filters_at, weights_at;              /* in the packed weights */
+    size_t rows_at, surveys_at, failed_at, threads_at; /* in the workspace */
+    tile_space tile;                                   /* and the rest in a thread's part of it */
+    size_t thread_bytes, results_at, filters_at, padded_at, filter_runs_at, scratch_at;
+
+    /* Set by bind_plan(). */
+    const tl_array *bias;
+    real *filters, *channel_weights;
     int64_t *result_rows;
-    real *surveys, *channel_weights;
+    real *surveys;
     bool *has_failed; /* for each patch of each group */
+    char *threads;
     _Atomic int64_t failed_patches;
     atomic_bool declines;
-    char *threads;
-    tile_space tile;
-    size_t thread_bytes, results_at, filters_at, padded_at, filter_runs_at, scratch_at;
 } image_pass;
+
+_Static_assert(sizeof(image_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 /* Transforms every phase of one vector of filters into `to`. */
 static void transform_filters(const image_pass *pass, int64_t group, int64_t vector, real *to,
@@ -225,67 +233,85 @@ static void split_into_tasks(image_pass *pass, int parts)
     pass->channel_blocks = tl_partition_into(pass->vectors.count, shares, 1);
 }
 
-static tl_status convolve(image_pass *pass, const tl_conv_job *job, int threads, int64_t tasks)
+void tl_plan_winograd_forward(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    const winograd *w = &pass->w;
-    int64_t vectors = w->groups * pass->vectors.total;
-    double cycles = (double)(vectors * pass->filter_step) / (pass->shares_filters ? 2 : 8);
-    tl_run_tasks(tl_threads_for_cycles(cycles, threads), vectors, prepare_filters, pass);
-    for (int64_t group = 0; group < w->groups; group++)
-        if (pass->declines ||
-            !tl_weigh_channels(w, survey_of(pass, group, 0), channel_weights(pass, group)))
-            return TL_ERR_UNSUPPORTED;
-    tl_run_tasks(threads, tasks, make_tile, pass);
-    if (pass->declines)
-        return TL_ERR_UNSUPPORTED;
-    int64_t failed = pass->failed_patches;
-    return failed ? tl_recompute_patches(w, job, pass->has_failed, failed) : TL_OK;
+    image_pass *pass = (image_pass *)plan->state;
+    winograd *w = &pass->w;
+    split_into_tasks(pass, tl_threads_for_cycles(w->cost, job->parts));
+    pass->tasks = w->groups * w->tiling.tile_count * pass->channel_blocks.count;
+    pass->thread_count = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), pass->tasks);
+    const tl_array *out = &job->call->arrays[0];
+    pass->streams = w->target.channel_step == 1 && w->groups == 1 && is_worth_streaming(out->numel);
+    int64_t channel_block_planes = pass->vectors.size * w->target_phases;
+    pass->result_step = staggered(w->tile_patches * LANES);
+    pass->result_point_step = staggered(channel_block_planes * pass->result_step);
+
+    size_t *own = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
+    *own = 0;
+    size_t filter_bytes = (size_t)pass->filter_step * sizeof(real);
+    pass->tile = tl_reserve_tile_space(w, w->source_channels, own);
+    pass->results_at = tl_reserve(own, w->points * pass->result_point_step, sizeof(real));
+    pass->filters_at =
+        tl_reserve(own, pass->shares_filters ? 0 : channel_block_planes, filter_bytes);
+    pass->padded_at =
+        tl_reserve(own, FILTER_CHANNELS * w->depth_taps * w->padded_taps, sizeof(vec));
+    pass->filter_runs_at =
+        tl_reserve(own, max_padded_filter_runs(w, FILTER_CHANNELS), sizeof(tl_run));
+    pass->scratch_at = tl_reserve(own, 1, tl_survey_scratch_bytes(w));
+    int64_t shared_vectors = pass->shares_filters ? w->groups * pass->vectors.total : 0;
+    pass->shared_filters_at =
+        tl_reserve(&plan->packed_bytes, shared_vectors * w->target_phases, filter_bytes);
+    pass->rows_at = tl_reserve(bytes, w->tile_patches, sizeof(int64_t));
+    pass->surveys_at =
+        tl_reserve(bytes, w->groups * pass->vectors.total * survey_size(w), sizeof(real));
+    pass->weights_at =
+        tl_reserve(&plan->packed_bytes, w->groups * vectors_for(w->source_channels), sizeof(vec));
+    pass->failed_at = tl_reserve(bytes, w->groups * w->patches, sizeof(bool));
+    pass->threads_at = tl_reserve(bytes, pass->thread_count, *own);
 }
 
-size_t tl_winograd_forward(const tl_conv_job *job, tl_status *status)
+static void bind_plan(image_pass *pass, const tl_conv_plan *plan, const tl_conv_job *job,
+                      const void *packed, char *workspace)
 {
-    image_pass pass = {.bias = job->operands.bias};
-    winograd *w = &pass.w;
-    tl_describe_winograd(w, job);
-    split_into_tasks(&pass, tl_threads_for_cycles(w->cost, job->parts));
-    int64_t tasks = w->groups * w->tiling.tile_count * pass.channel_blocks.count;
-    int threads = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), tasks);
-    const tl_array *out = &job->call->arrays[0];
-    pass.streams = w->target.channel_step == 1 && w->groups == 1 &&
-                   is_worth_streaming(out->numel) && has_aligned_vectors(out, w->target_channels);
-    int64_t channel_block_planes = pass.vectors.size * w->target_phases;
-    pass.result_step = staggered(w->tile_patches * LANES);
-    pass.result_point_step = staggered(channel_block_planes * pass.result_step);
+    memcpy(pass, plan->state, sizeof *pass);
+    bind_winograd(&pass->w, job);
+    pass->bias = job->operands.bias;
+    pass->filters = (real *)((const char *)packed + pass->shared_filters_at);
+    pass->channel_weights = (real *)((const char *)packed + pass->weights_at);
+    pass->result_rows = (int64_t *)(workspace + pass->rows_at);
+    pass->surveys = (real *)(workspace + pass->surveys_at);
+    pass->has_failed = (bool *)(workspace + pass->failed_at);
+    pass->threads = workspace + pass->threads_at;
+    atomic_init(&pass->failed_patches, 0);
+    atomic_init(&pass->declines, false);
+}
 
-    size_t *own = &pass.thread_bytes, bytes = 0;
-    size_t filter_bytes = (size_t)pass.filter_step * sizeof(real);
-    pass.tile = tl_reserve_tile_space(w, w->source_channels, own);
-    pass.results_at = tl_reserve(own, w->points * pass.result_point_step, sizeof(real));
-    pass.filters_at = tl_reserve(own, pass.shares_filters ? 0 : channel_block_planes, filter_bytes);
-    pass.padded_at = tl_reserve(own, FILTER_CHANNELS * w->depth_taps * w->padded_taps, sizeof(vec));
-    pass.filter_runs_at =
-        tl_reserve(own, max_padded_filter_runs(w, FILTER_CHANNELS), sizeof(tl_run));
-    pass.scratch_at = tl_reserve(own, 1, tl_survey_scratch_bytes(w));
-    int64_t shared_vectors = pass.shares_filters ? w->groups * pass.vectors.total : 0;
-    size_t filters_at = tl_reserve(&bytes, shared_vectors * w->target_phases, filter_bytes);
-    size_t rows_at = tl_reserve(&bytes, w->tile_patches, sizeof(int64_t));
-    size_t surveys_at =
-        tl_reserve(&bytes, w->groups * pass.vectors.total * survey_size(w), sizeof(real));
-    size_t weights_at =
-        tl_reserve(&bytes, w->groups * vectors_for(w->source_channels), sizeof(vec));
-    size_t failed_at = tl_reserve(&bytes, w->groups * w->patches, sizeof(bool));
-    size_t threads_at = tl_reserve(&bytes, threads, *own);
-    char *workspace = job->workspace;
-    if (!workspace)
-        return bytes;
+tl_status tl_pack_winograd_forward(const tl_conv_plan *plan, const tl_conv_job *job, void *packed,
+                                   void *workspace)
+{
+    image_pass pass;
+    bind_plan(&pass, plan, job, packed, workspace);
+    int64_t vectors = pass.w.groups * pass.vectors.total;
+    double cycles = (double)(vectors * pass.filter_step) / (pass.shares_filters ? 2 : 8);
+    tl_run_tasks(tl_threads_for_cycles(cycles, pass.thread_count), vectors, prepare_filters, &pass);
+    for (int64_t group = 0; group < pass.w.groups; group++)
+        if (pass.declines ||
+            !tl_weigh_channels(&pass.w, survey_of(&pass, group, 0), channel_weights(&pass, group)))
+            return TL_ERR_UNSUPPORTED;
+    return TL_OK;
+}
 
-    pass.filters = (real *)(workspace + filters_at);
-    pass.result_rows = (int64_t *)(workspace + rows_at);
-    fill_offsets(pass.result_rows, w->tile_patches, 0, LANES);
-    pass.threads = workspace + threads_at;
-    pass.surveys = (real *)(workspace + surveys_at);
-    pass.channel_weights = (real *)(workspace + weights_at);
-    pass.has_failed = (bool *)(workspace + failed_at);
-    *status = convolve(&pass, job, threads, tasks);
-    return bytes;
+tl_status tl_run_winograd_forward(const tl_conv_plan *plan, const tl_conv_job *job,
+                                  const void *packed, void *workspace)
+{
+    image_pass pass;
+    bind_plan(&pass, plan, job, packed, workspace);
+    pass.streams =
+        pass.streams && has_aligned_vectors(&job->call->arrays[0], pass.w.target_channels);
+    fill_offsets(pass.result_rows, pass.w.tile_patches, 0, LANES);
+    tl_run_tasks(pass.thread_count, pass.tasks, make_tile, &pass);
+    if (pass.declines)
+        return TL_ERR_UNSUPPORTED;
+    int64_t failed = pass.failed_patches;
+    return failed ? tl_recompute_patches(&pass.w, job, pass.has_failed, failed) : TL_OK;
 }

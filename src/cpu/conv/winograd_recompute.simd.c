@@ -156,15 +156,15 @@ static tl_status convolve(batch *b, const tl_conv_job *whole, int64_t count)
     tl_kernel_call call = {whole->call->id, REAL_DTYPE, 1, TL_COUNT_OF(arrays), arrays, &conv};
     tl_conv_job job = {&call, tl_conv_operands_of(&call), whole->threads, whole->parts};
 
-    const tl_conv_algorithm *gemm = &TL_TUNED(tl_gemm_conv);
-    tl_buffer workspace;
-    TL_TRY(tl_buffer_acquire(&workspace, gemm->workspace(&job)));
-    job.workspace = workspace.data;
+    tl_conv_plan plan;
+    tl_plan_conv(&plan, &TL_TUNED(tl_gemm_conv), &job); /* which accepts every job */
+    tl_buffer buffer;
+    TL_TRY(tl_buffer_acquire(&buffer, plan.packed_bytes + plan.workspace_bytes));
     int threads = tl_threads_for_cycles((double)arrays[1].numel, job.threads);
     tl_run_tasks(threads, count, gather_sources, b);
-    tl_status status = gemm->passes[job.operands.pass](&job);
+    tl_status status = tl_pack_and_run_conv(&plan, &job, buffer.data);
     tl_run_tasks(threads, count, scatter_targets, b);
-    tl_buffer_release(&workspace);
+    tl_buffer_release(&buffer);
     return status;
 }
 

@@ -27,14 +27,21 @@ typedef struct {
     int64_t result_step, result_point_step; /* [point][vector][row] */
     int64_t sum_step, block_size;           /* between planes of padded filters, and blocks */
     int64_t noise_at, min_terms_at;         /* in such a plane, after its filters */
-    real *sums;
+    int64_t tasks;
+    int thread_count;
+    size_t sums_at, threads_at; /* in the workspace */
+    tile_space tile;            /* and the rest in a thread's part of it */
+    size_t thread_bytes, targets_at, results_at, offsets_at, filter_runs_at, probes_at, scratch_at;
+
+    /* Set for each run. */
     const tl_conv *conv;
+    real *sums;
+    char *threads;
     _Atomic int64_t budget; /* of terms that verifying may still read */
     atomic_bool declines;
-    char *threads;
-    tile_space tile;
-    size_t thread_bytes, targets_at, results_at, offsets_at, filter_runs_at, probes_at, scratch_at;
 } filter_pass;
+
+_Static_assert(sizeof(filter_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 typedef struct {
     tl_range channels, vectors;
@@ -242,50 +249,58 @@ static int64_t split_into_blocks(filter_pass *pass, int parts)
     return blocks;
 }
 
-size_t tl_winograd_weight_grad(const tl_conv_job *job, tl_status *status)
+void tl_plan_winograd_weight_grad(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    filter_pass pass = {.conv = job->operands.conv};
-    winograd *w = &pass.w;
-    tl_describe_winograd(w, job);
-    int64_t blocks = split_into_blocks(&pass, tl_threads_for_cycles(w->cost, job->parts));
-    int64_t tasks = blocks * pass.slices.count, channels = pass.channels.size;
+    filter_pass *pass = (filter_pass *)plan->state;
+    winograd *w = &pass->w;
+    int64_t blocks = split_into_blocks(pass, tl_threads_for_cycles(w->cost, job->parts));
+    int64_t tasks = pass->tasks = blocks * pass->slices.count, channels = pass->channels.size;
     int64_t rows = count_filter_rows(w, channels);
-    int threads = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), tasks);
-    pass.target_step = staggered(w->tile_patches * LANES);
-    pass.target_point_step = staggered(TILE_VECTORS * pass.target_step);
-    pass.strip_channels = tl_partition_evenly(channels, STRIP_ROWS / w->depth_taps, TILE_ROWS).size;
-    pass.result_step = staggered(pass.strip_channels * w->depth_taps * LANES);
-    pass.result_point_step = staggered(TILE_VECTORS * pass.result_step);
-    pass.noise_at = channels * w->depth_taps * w->padded_taps * LANES;
-    pass.min_terms_at = pass.noise_at + rows * LANES;
-    pass.sum_step = staggered(pass.min_terms_at + rows * LANES);
-    pass.block_size = pass.vectors.size * pass.sum_step;
+    pass->thread_count = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), tasks);
+    pass->target_step = staggered(w->tile_patches * LANES);
+    pass->target_point_step = staggered(TILE_VECTORS * pass->target_step);
+    pass->strip_channels =
+        tl_partition_evenly(channels, STRIP_ROWS / w->depth_taps, TILE_ROWS).size;
+    pass->result_step = staggered(pass->strip_channels * w->depth_taps * LANES);
+    pass->result_point_step = staggered(TILE_VECTORS * pass->result_step);
+    pass->noise_at = channels * w->depth_taps * w->padded_taps * LANES;
+    pass->min_terms_at = pass->noise_at + rows * LANES;
+    pass->sum_step = staggered(pass->min_terms_at + rows * LANES);
+    pass->block_size = pass->vectors.size * pass->sum_step;
 
-    size_t *own = &pass.thread_bytes, bytes = 0;
-    pass.tile = tl_reserve_tile_space(w, channels, own);
-    pass.targets_at = tl_reserve(own, w->points * pass.target_point_step, sizeof(real));
-    pass.results_at = tl_reserve(own, w->points * pass.result_point_step, sizeof(real));
-    pass.offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
-    pass.filter_runs_at = tl_reserve(own, max_padded_filter_runs(w, channels), sizeof(tl_run));
-    pass.scratch_at = tl_reserve(own, 1, tl_verify_scratch_bytes(w, pass.vectors.size));
-    pass.probes_at = tl_reserve(own, rows * PROBES, sizeof(probe));
-    size_t sums_at = tl_reserve(&bytes, pass.slices.count > 1 ? tasks : threads,
-                                (size_t)pass.block_size * sizeof(real));
-    size_t threads_at = tl_reserve(&bytes, threads, *own);
-    char *workspace = job->workspace;
-    if (!workspace)
-        return bytes;
+    size_t *own = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
+    *own = 0;
+    pass->tile = tl_reserve_tile_space(w, channels, own);
+    pass->targets_at = tl_reserve(own, w->points * pass->target_point_step, sizeof(real));
+    pass->results_at = tl_reserve(own, w->points * pass->result_point_step, sizeof(real));
+    pass->offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
+    pass->filter_runs_at = tl_reserve(own, max_padded_filter_runs(w, channels), sizeof(tl_run));
+    pass->scratch_at = tl_reserve(own, 1, tl_verify_scratch_bytes(w, pass->vectors.size));
+    pass->probes_at = tl_reserve(own, rows * PROBES, sizeof(probe));
+    pass->sums_at = tl_reserve(bytes, pass->slices.count > 1 ? tasks : pass->thread_count,
+                               (size_t)pass->block_size * sizeof(real));
+    pass->threads_at = tl_reserve(bytes, pass->thread_count, *own);
+}
 
-    pass.sums = (real *)(workspace + sums_at);
-    pass.threads = workspace + threads_at;
-    pass.budget = (int64_t)(tl_conv_products(pass.conv) / TERMS_FOR_EACH_READ) + MIN_BUDGET;
+tl_status tl_run_winograd_weight_grad(const tl_conv_plan *plan, const tl_conv_job *job,
+                                      const void *packed, void *workspace)
+{
     /* Sums of integers are expected to be exact. */
-    pass.declines =
-        tl_holds_only_integers(job->operands.y) && tl_holds_only_integers(job->operands.x);
-    tl_run_tasks(threads, tasks, sum_block, &pass);
+    if (tl_holds_only_integers(job->operands.y) && tl_holds_only_integers(job->operands.x))
+        return TL_ERR_UNSUPPORTED;
+    filter_pass pass;
+    memcpy(&pass, plan->state, sizeof pass);
+    bind_winograd(&pass.w, job);
+    pass.conv = job->operands.conv;
+    pass.sums = (real *)((char *)workspace + pass.sums_at);
+    pass.threads = (char *)workspace + pass.threads_at;
+    atomic_init(&pass.budget,
+                (int64_t)(tl_conv_products(pass.conv) / TERMS_FOR_EACH_READ) + MIN_BUDGET);
+    atomic_init(&pass.declines, false);
+    tl_run_tasks(pass.thread_count, pass.tasks, sum_block, &pass);
+    double cycles = (double)(pass.tasks * pass.block_size) / 2;
     if (pass.slices.count > 1)
-        tl_run_tasks(tl_threads_for_cycles((double)(tasks * pass.block_size) / 2, threads), tasks,
-                     add_slices, &pass);
-    *status = pass.declines ? TL_ERR_UNSUPPORTED : TL_OK;
-    return bytes;
+        tl_run_tasks(tl_threads_for_cycles(cycles, pass.thread_count), pass.tasks, add_slices,
+                     &pass);
+    return pass.declines ? TL_ERR_UNSUPPORTED : TL_OK;
 }

@@ -24,6 +24,7 @@ typedef struct {
     tl_partition depth, terms;  /* into steps, each of which is packed at once */
     tl_partition slices;        /* of the steps, summed apart and added at the end */
     int64_t blocks;
+    bool swaps; /* left is b, and right is a */
     bool packs_left, packs_right, writes_directly, streams;
     int threads;
     double cost;
@@ -39,12 +40,13 @@ typedef struct {
     int64_t count, a_step, b_step;
 } gemm_terms;
 
-/* `arrays` are those of TL_KERNEL_MATMUL, of which the addend may be NULL, and outlive the plan.
- * `threads` and `parts` are as in a tl_conv_job. */
+/* `arrays` are those of TL_KERNEL_MATMUL, with the addend given apart, or NULL. `threads` and
+ * `parts` are as in a tl_conv_job. */
 void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *addend, gemm_terms terms,
                   int threads, int parts);
 
-/* Needs plan->bytes of workspace. */
-void tl_run_gemm(gemm_plan *plan, void *workspace);
+/* Points the plan at arrays with the shapes and strides that it was made for, and at plan->bytes of
+ * workspace, and runs it. */
+void tl_run_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *addend, void *workspace);
 
 #endif

@@ -148,8 +148,7 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     double as_given = cost_of(&a, &b, depth, terms.count);
     double swapped = cost_of(&b, &a, depth, terms.count);
     bool swaps = swapped < as_given;
-    plan->out = out;
-    plan->addend = addend;
+    plan->swaps = swaps;
     plan->left = swaps ? b : a;
     plan->right = swaps ? a : b;
     /* With few lines on the other side there is no arithmetic to hide a fetch behind. */
@@ -188,8 +187,7 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->writes_directly = is_direct && plan->slices.count == 1;
     plan->streams = plan->writes_directly && plan->slices.total == 1 &&
                     plan->left.out_step == plan->columns.size &&
-                    is_worth_streaming(matrices * plan->left.lines * plan->right.lines) &&
-                    has_aligned_vectors(out, plan->right.lines);
+                    is_worth_streaming(matrices * plan->left.lines * plan->right.lines);
     plan->threads =
         (int)tl_imin(tl_threads_for_cycles(plan->cost, threads), plan->blocks * plan->slices.count);
     plan->bytes = plan->thread_bytes = plan->left_at = plan->right_at = 0;
@@ -372,8 +370,13 @@ static void add_slices(void *context, int64_t task, int64_t next, int thread)
     store_tile(plan, &b, plane);
 }
 
-void tl_run_gemm(gemm_plan *plan, void *workspace)
+void tl_run_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *addend, void *workspace)
 {
+    plan->out = &arrays[TL_MATMUL_OUT];
+    plan->addend = addend;
+    plan->left.array = &arrays[plan->swaps ? TL_MATMUL_B : TL_MATMUL_A];
+    plan->right.array = &arrays[plan->swaps ? TL_MATMUL_A : TL_MATMUL_B];
+    plan->streams = plan->streams && has_aligned_vectors(plan->out, plan->right.lines);
     plan->workspace = workspace;
     int64_t tasks = plan->blocks * plan->slices.count;
     tl_run_tasks(plan->threads, tasks, multiply_block, plan);

@@ -8,19 +8,19 @@ enum { STACK_WORKSPACE_BYTES = 8192 };
 static tl_status matmul(const tl_kernel_call *call)
 {
     const tl_array *addend = &call->arrays[TL_MATMUL_ADDEND];
-    bool has_addend = call->array_count > TL_MATMUL_ADDEND && addend->data;
+    if (call->array_count <= TL_MATMUL_ADDEND || !addend->data)
+        addend = NULL;
     int threads = tl_num_threads();
     gemm_plan plan;
-    tl_plan_gemm(&plan, call->arrays, has_addend ? addend : NULL, (gemm_terms){1}, threads,
-                 tl_parts_for(threads));
+    tl_plan_gemm(&plan, call->arrays, addend, (gemm_terms){1}, threads, tl_parts_for(threads));
     if (plan.bytes <= STACK_WORKSPACE_BYTES) {
         _Alignas(TL_CACHE_LINE) char workspace[STACK_WORKSPACE_BYTES];
-        tl_run_gemm(&plan, workspace);
+        tl_run_gemm(&plan, call->arrays, addend, workspace);
         return TL_OK;
     }
     tl_buffer workspace;
     TL_TRY(tl_buffer_acquire(&workspace, plan.bytes));
-    tl_run_gemm(&plan, workspace.data);
+    tl_run_gemm(&plan, call->arrays, addend, workspace.data);
     tl_buffer_release(&workspace);
     return TL_OK;
 }

@@ -1,12 +1,13 @@
 #include "device/conv/benchmark.h"
 
+#include <math.h>
 #include <pthread.h>
 
 #include <tallow/backends.h>
 
 #include "base/error.h"
 #include "device/conv/check.h"
-#include "device/conv/choice.h"
+#include "device/conv/run.h"
 #include "device/diagnostics/watch.h"
 #include "device/launch/adapter.h"
 
@@ -66,7 +67,7 @@ static key key_of(const tl_conv_job *job, const tl_conv_algorithms *candidates)
     memcpy(k.dilation, conv->dilation, sizeof k.dilation);
     memcpy(k.padding, conv->padding, sizeof k.padding);
     for (int i = 0; i < candidates->count; i++)
-        k.candidates[i] = (uintptr_t)candidates->rows[i];
+        k.candidates[i] = (uintptr_t)candidates->items[i];
     return k;
 }
 
@@ -107,12 +108,12 @@ static double time_if_right(const tl_conv_algorithm *row, const tl_conv_job *job
     /* Blanking the output catches a row that leaves part of it unwritten. */
     double blank = NAN;
     if (tl_copy_array(&job->call->arrays[0], &(tl_array){&blank, TL_F64, 0, 1}) ||
-        tl_run_conv_guarded(row, *job) || tl_compare_conv(row->name, job->call, expected))
+        tl_run_conv_guarded(row, job) || tl_compare_conv(row->name, job->call, expected))
         return INFINITY;
     double best = INFINITY;
     for (int run = 0; run < TIMED_RUNS; run++) {
         double start = tl_now();
-        if (tl_run_conv_algorithm(row, *job))
+        if (tl_run_conv_algorithm(row, job))
             return INFINITY;
         best = fmin(best, tl_now() - start);
     }
@@ -124,13 +125,13 @@ static const char *race(const tl_conv_job *job, const tl_conv_algorithms *candid
 {
     double costs[TL_MAX_CONV_ALGORITHMS], lowest = INFINITY, fastest = INFINITY;
     for (int i = 0; i < candidates->count; i++) {
-        const tl_conv_algorithm *row = candidates->rows[i];
-        costs[i] = row->accepts(job) ? row->cost(job) : NAN;
+        tl_conv_plan plan;
+        costs[i] = tl_estimate_conv(&plan, candidates->items[i], job) ? plan.cost : NAN;
         lowest = fmin(lowest, costs[i]);
     }
     const char *winner = NULL;
     for (int i = 0; i < candidates->count; i++) {
-        const tl_conv_algorithm *row = candidates->rows[i];
+        const tl_conv_algorithm *row = candidates->items[i];
         if (!isinf(costs[i]) && !(costs[i] <= HOPELESS_RATIO * lowest))
             continue;
         double seconds = time_if_right(row, job, expected);

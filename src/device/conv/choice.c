@@ -7,22 +7,17 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "base/parallel.h"
 #include "base/settings.h"
-#include "cpu/support/blocking.h"
 #include "device/conv/benchmark.h"
 #include "device/conv/check.h"
-#include "device/conv/onednn_cost.h"
+#include "device/conv/run.h"
 #include "device/conv/split.h"
 #include "device/diagnostics/guard.h"
 #include "device/diagnostics/watch.h"
-#include "device/launch/adapter.h"
 #include "device/modules/registry.h"
 
-static const char onednn[] = "onednn";
-
 static _Atomic(const char *) preferred_name;
-static atomic_bool is_preference_judged, is_benchmarking, is_onednn_disabled;
+static atomic_bool is_preference_checked, is_benchmarking;
 
 void tl_set_benchmark(bool mode)
 {
@@ -34,29 +29,38 @@ bool tl_is_benchmarking(void)
     return is_benchmarking;
 }
 
-void tl_set_onednn_enabled(bool mode)
-{
-    is_onednn_disabled = !mode;
-}
-
-bool tl_is_onednn_enabled(void)
-{
-    return !is_onednn_disabled;
-}
-
-static void add_module_rows(tl_conv_algorithms *list, bool with_onednn)
+static void add_module_algorithms(tl_conv_algorithms *list, bool with_disabled)
 {
     const tl_backend *module;
-    for (int i = 0; (module = tl_backend_at(i)); i++)
-        if (with_onednn || strcmp(module->name, onednn) != 0)
+    for (int i = 0; (module = tl_backend_at(i)); i++) {
+        const tl_module_manifest *manifest = tl_manifest_named(module->name);
+        if (with_disabled || !manifest || manifest->is_enabled())
             for (int k = 0; k < module->conv_count && list->count < TL_MAX_CONV_ALGORITHMS; k++)
-                list->rows[list->count++] = &module->convs[k].algorithm;
+                list->items[list->count++] = &module->convs[k].algorithm;
+    }
+}
+
+static void load_modules(bool with_disabled)
+{
+    for (const tl_module_manifest *const *m = tl_module_manifests; *m; m++)
+        if (with_disabled || (*m)->is_enabled())
+            tl_backend_named((*m)->name);
+}
+
+/* True if a module that expects to beat `cost` is loaded now. */
+static bool load_cheaper_modules(const tl_conv_job *job, double cost)
+{
+    bool has_any = false;
+    for (const tl_module_manifest *const *m = tl_module_manifests; *m; m++)
+        if ((*m)->is_enabled() && (*m)->conv_cost(job) < cost && tl_backend_named((*m)->name))
+            has_any = true;
+    return has_any;
 }
 
 tl_status tl_list_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list)
 {
     TL_TRY(tl_cpu_conv_algorithms(dtype, list));
-    add_module_rows(list, tl_is_onednn_enabled());
+    add_module_algorithms(list, false);
     return TL_OK;
 }
 
@@ -64,7 +68,7 @@ tl_status tl_list_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list)
 static tl_status list_all(tl_conv_algorithms *list)
 {
     TL_TRY(tl_cpu_conv_algorithms(TL_F32, list));
-    add_module_rows(list, true);
+    add_module_algorithms(list, true);
     return TL_OK;
 }
 
@@ -72,34 +76,35 @@ static tl_text names_of(const tl_conv_algorithms *list)
 {
     tl_text names = {0};
     for (int i = 0; i < list->count; i++)
-        tl_text_add(&names, "%s%s", i ? " " : "", list->rows[i]->name);
+        tl_text_add(&names, "%s%s", i ? " " : "", list->items[i]->name);
     return names;
 }
 
 const char *tl_available_conv_algorithms(void)
 {
     tl_conv_algorithms list;
-    tl_backend_named(onednn);
+    load_modules(true);
     if (list_all(&list))
         return NULL;
     tl_text names = names_of(&list);
     return tl_text_finish(&names);
 }
 
-/* The row's own copy of `name`, which lasts; NULL after a failure. */
+/* The algorithm's own copy of `name`, which lasts; NULL after a failure. */
 static const char *find_name(const char *source, const char *name)
 {
     tl_conv_algorithms list;
-    if (strcmp(name, onednn) == 0)
-        tl_backend_named(onednn);
+    bool has_manifest = tl_manifest_named(name) != NULL;
+    if (has_manifest)
+        tl_backend_named(name);
     if (list_all(&list))
         return NULL;
     for (int i = 0; i < list.count; i++)
-        if (strcmp(name, list.rows[i]->name) == 0)
-            return list.rows[i]->name;
+        if (strcmp(name, list.items[i]->name) == 0)
+            return list.items[i]->name;
     tl_text names = names_of(&list);
     tl_fail(TL_ERR_VALUE, "%s is \"%s\", but the algorithms here are: %s%s", source, name,
-            names.data ? names.data : "", strcmp(name, onednn) ? "" : "; `tallow info` says why");
+            names.data ? names.data : "", has_manifest ? "; `tallow info` says why" : "");
     tl_free(names.data);
     return NULL;
 }
@@ -125,7 +130,7 @@ void tl_prefer_conv_algorithm(const char *name)
 {
     preference();
     preferred_name = name;
-    is_preference_judged = false;
+    is_preference_checked = false;
 }
 
 tl_status tl_set_conv_algorithm(const char *name)
@@ -135,7 +140,7 @@ tl_status tl_set_conv_algorithm(const char *name)
     if (name && *name && !(lasting = find_name("the name", name)))
         return tl_failure();
     tl_prefer_conv_algorithm(lasting);
-    is_preference_judged = true;
+    is_preference_checked = true;
     return TL_OK;
 }
 
@@ -145,164 +150,118 @@ const char *tl_preferred_conv_algorithm(void)
     return name ? name : "";
 }
 
-tl_conv_job tl_conv_job_of(const tl_kernel_call *call)
-{
-    int threads = tl_num_threads();
-    return (tl_conv_job){call, tl_conv_operands_of(call), threads, tl_parts_for(threads)};
-}
-
-static tl_conv_job restated(tl_conv_job job, const tl_kernel_call *call)
-{
-    job.call = call;
-    job.operands = tl_conv_operands_of(call);
-    return job;
-}
-
-static tl_layout_set layouts_of(const tl_conv_algorithm *algorithm)
-{
-    const tl_backend *module;
-    for (int i = 0; (module = tl_backend_at(i)); i++)
-        for (int k = 0; k < module->conv_count; k++)
-            if (algorithm == &module->convs[k].algorithm)
-                return module->convs[k].layouts;
-    return TL_TAKES_ANY_STRIDES;
-}
-
-static tl_status run_pass(const tl_conv_algorithm *algorithm, tl_conv_job job)
-{
-    tl_conv_pass_function *pass = algorithm->passes[job.operands.pass];
-    tl_layout_set layouts = layouts_of(algorithm);
-    if (layouts == TL_TAKES_ANY_STRIDES)
-        return pass(&job);
-    tl_adapter adapter;
-    tl_adapter_begin(&adapter, algorithm->name, job.call, layouts);
-    if (adapter.status == TL_OK) {
-        job = restated(job, &adapter.call);
-        adapter.status = pass(&job);
-    }
-    return tl_adapter_end(&adapter);
-}
-
-tl_status tl_run_conv_whole(const tl_conv_algorithm *algorithm, tl_conv_job job)
-{
-    tl_buffer workspace = {0};
-    size_t bytes = algorithm->workspace ? algorithm->workspace(&job) : 0;
-    if (bytes)
-        TL_TRY(tl_buffer_acquire(&workspace, bytes));
-    job.workspace = workspace.data;
-    tl_status status = run_pass(algorithm, job);
-    tl_buffer_release(&workspace);
-    return status;
-}
-
-tl_status tl_run_conv_algorithm(const tl_conv_algorithm *algorithm, tl_conv_job job)
-{
-    return tl_run_conv_in_parts(algorithm, job, tl_run_conv_whole);
-}
-
-tl_status tl_run_conv_guarded(const tl_conv_algorithm *algorithm, tl_conv_job job)
-{
-    tl_guard guard;
-    tl_guard_begin(&guard, job.call, NULL);
-    if (guard.status == TL_OK)
-        guard.status = tl_run_conv_algorithm(algorithm, restated(job, &guard.call));
-    return tl_guard_end(&guard, algorithm->name);
-}
-
-static tl_status run_watched(const tl_conv_algorithm *algorithm, const tl_conv_job *job)
+static tl_status run_watched(const tl_conv_plan *plan, const tl_conv_job *job)
 {
     if (!tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_GUARD | TL_WATCH_CHECK))
-        return tl_run_conv_algorithm(algorithm, *job);
+        return tl_run_conv_in_parts(plan, job);
+    const tl_conv_algorithm *algorithm = plan->algorithm;
     double start = tl_now();
-    TL_TRY((tl_is_guarded() ? tl_run_conv_guarded : tl_run_conv_algorithm)(algorithm, *job));
+    TL_TRY(tl_is_guarded() ? tl_run_conv_guarded(algorithm, job) : tl_run_conv_in_parts(plan, job));
     tl_log_call(algorithm->name, job->call, start);
     return tl_is_checked() ? tl_check_conv(algorithm->name, job->call) : TL_OK;
 }
 
-/* Removes the best row for the job from `list`. The reference accepts every job. */
-static const tl_conv_algorithm *take_best(tl_conv_algorithms *list, const tl_conv_job *job,
-                                          const char *preferred)
+/* A choice in progress. It points into itself: do not move. */
+typedef struct {
+    tl_conv_algorithms untried;
+    const char *preferred; /* or NULL */
+    tl_conv_plan *best;    /* NULL if no algorithm accepts the job */
+    tl_conv_plan plans[2]; /* the best so far, and the one being estimated */
+} choice;
+
+/* Takes the best algorithm for the job out of those untried, and leaves its estimate in `best`. */
+static void take_best(choice *c, const tl_conv_job *job)
 {
-    int best = -1;
-    double lowest = INFINITY;
-    for (int i = 0; i < list->count; i++) {
-        const tl_conv_algorithm *row = list->rows[i];
-        if (!row->accepts(job))
+    int index = 0;
+    c->best = NULL;
+    for (int i = 0; i < c->untried.count; i++) {
+        tl_conv_plan *plan = &c->plans[c->best == c->plans];
+        if (!tl_estimate_conv(plan, c->untried.items[i], job))
             continue;
-        double cost = preferred && strcmp(preferred, row->name) == 0 ? -1 : row->cost(job);
-        if (best < 0 || cost < lowest) {
-            best = i;
-            lowest = cost;
+        if (c->preferred && strcmp(c->preferred, plan->algorithm->name) == 0)
+            plan->cost = 0;
+        if (!c->best || plan->cost < c->best->cost) {
+            c->best = plan;
+            index = i;
         }
     }
-    const tl_conv_algorithm *row = list->rows[best];
-    list->rows[best] = list->rows[--list->count];
-    return row;
+    if (c->best)
+        c->untried.items[index] = c->untried.items[--c->untried.count];
 }
 
-static tl_status run_best(tl_conv_algorithms list, const tl_conv_job *job, const char *preferred)
+static void choose(choice *c, const tl_conv_algorithms *list, const tl_conv_job *job,
+                   const char *preferred)
 {
-    tl_status status;
-    do
-        status = run_watched(take_best(&list, job, preferred), job);
-    while (status == TL_ERR_UNSUPPORTED);
-    return status;
+    c->untried = *list;
+    c->preferred = preferred;
+    take_best(c, job);
 }
 
-/* The cost model's choice among the native rows, unlogged and unchecked. */
+/* Runs the best, and the next best for as long as they decline. */
+static tl_status run_choice(choice *c, const tl_conv_job *job,
+                            tl_status (*run)(const tl_conv_plan *, const tl_conv_job *))
+{
+    for (; c->best; take_best(c, job)) {
+        tl_complete_conv_plan(c->best, job);
+        tl_status status = run(c->best, job);
+        if (status != TL_ERR_UNSUPPORTED)
+            return status;
+    }
+    return TL_ERR_UNSUPPORTED;
+}
+
+static tl_status run_best(const tl_conv_algorithms *list, const tl_conv_job *job,
+                          const char *preferred)
+{
+    choice c;
+    choose(&c, list, job, preferred);
+    return run_choice(&c, job, run_watched);
+}
+
+/* The cost model's choice among the native algorithms, unlogged and unchecked. */
 static tl_status run_native(const tl_kernel_call *call)
 {
     tl_conv_algorithms natives;
     TL_TRY(tl_cpu_conv_algorithms(call->dtype, &natives));
     tl_conv_job job = tl_conv_job_of(call);
-    tl_status status;
-    do
-        status = tl_run_conv_algorithm(take_best(&natives, &job, NULL), job);
-    while (status == TL_ERR_UNSUPPORTED);
-    return status;
+    choice c;
+    choose(&c, &natives, &job, NULL);
+    return run_choice(&c, &job, tl_run_conv_in_parts);
 }
 
 static tl_status run_benchmarked(const tl_conv_job *job)
 {
     tl_conv_algorithms natives, all;
-    if (tl_is_onednn_enabled())
-        tl_backend_named(onednn);
+    load_modules(false);
     TL_TRY(tl_list_conv_algorithms(job->call->dtype, &all));
     const char *winner = tl_recall_conv_winner(job, &all);
     if (!winner) {
         TL_TRY(tl_cpu_conv_algorithms(job->call->dtype, &natives));
-        TL_TRY(run_best(natives, job, NULL));
+        TL_TRY(run_best(&natives, job, NULL));
         if (!tl_is_conclusive(&job->call->arrays[0]))
-            return TL_OK; /* a later call will hold the race */
+            return TL_OK; /* a later call will do the timing */
         TL_TRY(tl_benchmark_conv(job, &all, run_native, &winner));
     }
-    return run_best(all, job, winner);
-}
-
-static tl_status load_onednn_if_cheapest(const tl_conv_job *job)
-{
-    double cost = tl_onednn_cost(job);
-    if (isinf(cost) || !tl_is_onednn_enabled() || tl_is_deterministic())
-        return TL_OK;
-    tl_conv_algorithms natives;
-    TL_TRY(tl_cpu_conv_algorithms(job->call->dtype, &natives));
-    if (cost < take_best(&natives, job, NULL)->cost(job))
-        tl_backend_named(onednn);
-    return TL_OK;
+    return run_best(&all, job, winner);
 }
 
 tl_status tl_run_conv(const tl_kernel_call *call)
 {
     const char *preferred = preference();
-    if (preferred && !is_preference_judged) {
+    if (preferred && !is_preference_checked) {
         TL_TRY(tl_status_of(find_name("TALLOW_CONV", preferred)));
-        is_preference_judged = true;
+        is_preference_checked = true;
     }
     tl_conv_job job = tl_conv_job_of(call);
     if (is_benchmarking && !preferred && !tl_is_deterministic())
         return run_benchmarked(&job);
-    TL_TRY(load_onednn_if_cheapest(&job));
     tl_conv_algorithms list;
     TL_TRY(tl_list_conv_algorithms(call->dtype, &list));
-    return run_best(list, &job, preferred);
+    choice c;
+    choose(&c, &list, &job, preferred);
+    if (load_cheaper_modules(&job, c.best ? c.best->cost : INFINITY)) {
+        TL_TRY(tl_list_conv_algorithms(call->dtype, &list));
+        choose(&c, &list, &job, preferred);
+    }
+    return run_choice(&c, &job, run_watched);
 }

@@ -3,11 +3,12 @@
 #include "base/error.h"
 #include "base/integers.h"
 #include "cpu/kernels.h"
+#include "device/conv/run.h"
 #include "device/launch/adapter.h"
 #include "kernel/elementwise.h"
 
 /* Native kernels add a hundred terms or more at a time. */
-enum { USUAL_LONGEST_SUM = 1 << 19, DIMS = 2 + TL_CONV_AXES };
+enum { DEFAULT_MAX_SUM_LENGTH = 1 << 19, DIMS = 2 + TL_CONV_AXES };
 
 /* A call with some of another's terms. It points into itself: do not move. */
 typedef struct {
@@ -62,8 +63,7 @@ static bool halve_pixels(part *p, int half)
         return true;
     }
     int64_t first = begin * c->stride[axis] - c->padding[axis];
-    int64_t last =
-        first + (end - begin - 1) * c->stride[axis] + (c->kernel[axis] - 1) * c->dilation[axis];
+    int64_t last = first + (end - begin - 1) * c->stride[axis] + tl_conv_window(c, axis) - 1;
     if (last < 0 || first >= c->input[axis])
         return false;
     c->padding[axis] = tl_imax(-first, 0);
@@ -72,39 +72,38 @@ static bool halve_pixels(part *p, int half)
     return true;
 }
 
-static tl_status run_half(const tl_conv_algorithm *algorithm, tl_conv_job job, tl_conv_runner *run,
-                          int half, const tl_array *out)
+static tl_status run_half(const tl_conv_algorithm *algorithm, const tl_conv_job *job, int half,
+                          const tl_array *out)
 {
     part p;
-    copy_call(&p, job.call);
+    copy_call(&p, job->call);
     p.arrays[0] = *out;
-    if (job.operands.pass != TL_CONV_WEIGHT_GRAD)
-        halve_channels(&p, job.operands.pass == TL_CONV_INPUT_GRAD, half);
+    if (job->operands.pass != TL_CONV_WEIGHT_GRAD)
+        halve_channels(&p, job->operands.pass == TL_CONV_INPUT_GRAD, half);
     else if (!halve_pixels(&p, half))
         return tl_copy_array(out, &(tl_array){&(double){0}, TL_F64, 0, 1});
-    job.call = &p.call;
-    job.operands = tl_conv_operands_of(&p.call);
-    return algorithm->accepts(&job) ? tl_run_conv_in_parts(algorithm, job, run)
-                                    : TL_ERR_UNSUPPORTED;
+    tl_conv_job half_job = tl_conv_job_like(job, &p.call);
+    return tl_run_conv_algorithm(algorithm, &half_job);
 }
 
-tl_status tl_run_conv_in_parts(const tl_conv_algorithm *algorithm, tl_conv_job job,
-                               tl_conv_runner *run)
+tl_status tl_run_conv_in_parts(const tl_conv_plan *plan, const tl_conv_job *job)
 {
-    const tl_conv *conv = job.operands.conv;
-    const tl_array *out = &job.call->arrays[0];
-    int64_t longest = algorithm->longest_sum ? algorithm->longest_sum : USUAL_LONGEST_SUM;
-    if (tl_conv_products(conv) <= (double)longest * (double)out->numel)
-        return run(algorithm, job);
+    const tl_conv_algorithm *algorithm = plan->algorithm;
+    const tl_conv *conv = job->operands.conv;
+    const tl_array *out = &job->call->arrays[0];
+    int64_t max_length =
+        algorithm->max_sum_length ? algorithm->max_sum_length : DEFAULT_MAX_SUM_LENGTH;
+    if (tl_conv_products(conv) <= (double)max_length * (double)out->numel)
+        return tl_run_conv_whole(plan, job);
     /* No array of half of every group's channels exists. */
-    if (job.operands.pass != TL_CONV_WEIGHT_GRAD &&
-        (conv->groups > 1 || job.call->arrays[1].shape[1] == 1))
-        return algorithm->longest_sum ? TL_ERR_UNSUPPORTED : run(algorithm, job);
+    if (job->operands.pass != TL_CONV_WEIGHT_GRAD &&
+        (conv->groups > 1 || job->call->arrays[1].shape[1] == 1))
+        return algorithm->max_sum_length ? TL_ERR_UNSUPPORTED : tl_run_conv_whole(plan, job);
 
-    TL_TRY(run_half(algorithm, job, run, 0, out));
+    TL_TRY(run_half(algorithm, job, 0, out));
     tl_dense_array rest;
     TL_TRY(tl_dense_like(&rest, out));
-    tl_status status = run_half(algorithm, job, run, 1, &rest.array);
+    tl_status status = run_half(algorithm, job, 1, &rest.array);
     if (status == TL_OK)
         status = tl_cpu_run(&(tl_kernel_call){TL_KERNEL_MAP, out->dtype, 1, 3,
                                               (tl_array[]){*out, *out, rest.array},

@@ -8,10 +8,8 @@
 
 #include "kernel/conv_algorithm.h"
 
-typedef tl_status tl_conv_runner(const tl_conv_algorithm *algorithm, tl_conv_job job);
-
-/* Has `run` do the job, whole or in parts. Declines if the algorithm does not accept a part. */
-tl_status tl_run_conv_in_parts(const tl_conv_algorithm *algorithm, tl_conv_job job,
-                               tl_conv_runner *run);
+/* Runs the job whole, or else plans and runs its halves. Declines if the algorithm does not accept
+ * one of them. */
+tl_status tl_run_conv_in_parts(const tl_conv_plan *plan, const tl_conv_job *job);
 
 #endif

@@ -92,9 +92,10 @@ const char *tl_config(void)
     tl_text_add(&text, "convolution algorithms: %s\npreferred algorithm: %s\n",
                 algorithms ? algorithms : tl_error_message(tl_last_error()),
                 *preferred ? preferred : "none");
-    tl_text_add(&text, "deterministic: %s\nbenchmark: %s\nonednn: %s\n",
-                on_or_off(tl_is_deterministic()), on_or_off(tl_is_benchmarking()),
-                tl_is_onednn_enabled() ? "allowed" : "forbidden");
+    tl_text_add(&text, "deterministic: %s\nbenchmark: %s\n", on_or_off(tl_is_deterministic()),
+                on_or_off(tl_is_benchmarking()));
+    for (const tl_module_manifest *const *m = tl_module_manifests; *m; m++)
+        tl_text_add(&text, "%s: %s\n", (*m)->name, (*m)->is_enabled() ? "allowed" : "forbidden");
     tl_text_add(&text, "verbose: %s\nguard: %s\ncheck: %s\n", on_or_off(tl_is_verbose()),
                 on_or_off(tl_is_guarded()), on_or_off(tl_is_checked()));
     describe_gpus(&text);

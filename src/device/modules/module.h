@@ -10,7 +10,7 @@
 #include "base/origin.h"
 #include "base/parallel.h"
 #include "device/modules/driver.h"
-#include "kernel/conv_algorithm.h"
+#include "device/modules/manifest.h"
 
 /* Incremented whenever anything here, or a header in src/kernel, changes its layout or meaning. */
 enum { TL_MODULE_VERSION = 5 };
@@ -22,8 +22,8 @@ typedef enum {
     TL_TAKES_CHANNELS_LAST = 2,
 } tl_layout_set;
 
-/* A convolution algorithm for the CPU. Its `accepts`, `cost` and `workspace` see the caller's
- * strides. Its passes see each array in one of `layouts`, copied there if need be. */
+/* A convolution algorithm for the CPU. Its `estimate` and `plan` see the caller's strides. Its
+ * `pack` and `run` see each array in one of `layouts`, copied there if need be. */
 typedef struct {
     tl_conv_algorithm algorithm;
     tl_layout_set layouts;
@@ -51,7 +51,7 @@ typedef struct {
     const atomic_bool *(*find_switch)(const char *name);
     /* tl_parallel_tasks(), with subnormal numbers taken as zero. A module starts no threads. */
     void (*run_tasks)(int threads, int64_t count, tl_task_body *body, void *context);
-    double (*onednn_cost)(const tl_conv_job *job);
+    const tl_module_manifest *(*manifest_named)(const char *name);
     /* For TALLOW_VERBOSE: reports a copy of `array` that began at the time `start`. */
     double (*now)(void);
     void (*log_copy)(const char *who, const char *direction, const tl_array *array, double start);

@@ -17,7 +17,6 @@
 #include "cpu/kernels.h"
 #include "cpu/support/blocking.h"
 #include "device/conv/choice.h"
-#include "device/conv/onednn_cost.h"
 #include "device/diagnostics/late_error.h"
 #include "device/diagnostics/watch.h"
 #include "device/launch/adapter.h"
@@ -58,7 +57,7 @@ static const tl_library library = {
     .is_benchmarking = tl_is_benchmarking,
     .find_switch = tl_find_switch,
     .run_tasks = tl_run_tasks,
-    .onednn_cost = tl_onednn_cost,
+    .manifest_named = tl_manifest_named,
     .now = tl_now,
     .log_copy = tl_log_copy,
     .log_call = tl_log_call,

@@ -1,13 +1,28 @@
-/* The constants come from `bench_layers --all --random`, and lean high: a wrong choice of oneDNN
+/* The part of the module that is linked into libtallow: its switch and its cost model.
+ *
+ * The constants come from `bench_layers --all --random`, and lean high: a wrong choice of oneDNN
  * costs more than a missed one, since each new shape also has its kernel compiled. */
-#include "device/conv/onednn_cost.h"
+#include "device/modules/manifest.h"
 
 #include <math.h>
-#include <string.h>
+#include <stdatomic.h>
 
+#include <tallow/backends.h>
 #include <tallow/runtime.h>
 
 #include "base/integers.h"
+
+static atomic_bool is_disabled;
+
+void tl_set_onednn_enabled(bool mode)
+{
+    is_disabled = !mode;
+}
+
+bool tl_is_onednn_enabled(void)
+{
+    return !is_disabled;
+}
 
 enum {
     MIN_PRODUCTS = 10 * 1000 * 1000,
@@ -19,7 +34,7 @@ enum {
     FILTER_CYCLES = 25,
 };
 
-/* 0 where oneDNN may have only its plain loops. */
+/* 0 where oneDNN may have only its reference kernels. */
 static int64_t count_lanes(void)
 {
     const char *isa = tl_isa();
@@ -64,8 +79,7 @@ static double cost_of_direct(const tl_conv_operands *o, int64_t lanes, int64_t s
     for (int axis = 0; axis < TL_CONV_AXES - 1; axis++) {
         int64_t stride = conv->stride[axis], before = conv->padding[axis];
         double taps = (double)conv->output[axis] * (double)conv->kernel[axis];
-        int64_t after =
-            (conv->output[axis] - 1) * stride + conv->kernel[axis] - before - conv->input[axis];
+        int64_t after = tl_conv_padding_after(conv, axis);
         products *=
             1 - (count_taps_outside(before, stride) + count_taps_outside(after, stride)) / taps;
     }
@@ -87,11 +101,11 @@ static bool has_direct_kernel(const tl_conv_operands *o, int64_t lanes)
     return conv->groups == 1 || (conv->in_channels % lanes == 0 && conv->out_channels % lanes == 0);
 }
 
-double tl_onednn_cost(const tl_conv_job *job)
+static double conv_cost(const tl_conv_job *job)
 {
     const tl_conv_operands *o = &job->operands;
     if (job->call->dtype != TL_F32 || o->pass == TL_CONV_WEIGHT_GRAD ||
-        tl_conv_products(o->conv) < MIN_PRODUCTS)
+        tl_conv_products(o->conv) < MIN_PRODUCTS || tl_is_deterministic())
         return INFINITY;
     int64_t lanes = count_lanes();
     double elements = (double)o->x->numel + (double)o->w->numel + (double)o->y->numel;
@@ -104,3 +118,5 @@ double tl_onednn_cost(const tl_conv_job *job)
     double widening = is_widening(o, lanes) ? cost_of_widening(o, (double)lanes) : INFINITY;
     return CALL_CYCLES * (double)tl_divide_up(job->threads, 2) + fmin(direct, widening) * imbalance;
 }
+
+const tl_module_manifest tl_onednn_manifest = {"onednn", tl_is_onednn_enabled, conv_cost};
