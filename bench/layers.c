@@ -64,7 +64,7 @@ typedef struct {
 } runner;
 
 /* Finds the best time of each. They take turns, so that a slow spell falls on all alike. */
-static void race(runner *runners, int count)
+static void time_in_turns(runner *runners, int count)
 {
     double start = now();
     for (int round = 0; round < 5 || now() - start < 0.02 * count; round++)
@@ -83,23 +83,23 @@ static void race(runner *runners, int count)
 static double seconds_for(tl_status (*work)(const void *), const void *argument)
 {
     runner alone = {work, argument};
-    race(&alone, 1);
+    time_in_turns(&alone, 1);
     return alone.seconds;
 }
 
 /* Ratios of times, for the summary. */
 static struct {
     int count, over_a_tenth;
-    double log_sum, least, most;
-} ratios = {.least = INFINITY};
+    double log_sum, min, max;
+} ratios = {.min = INFINITY};
 
 static void count_ratio(double ratio)
 {
     ratios.count++;
     ratios.over_a_tenth += ratio > 1.1;
     ratios.log_sum += log(ratio);
-    ratios.least = fmin(ratios.least, ratio);
-    ratios.most = fmax(ratios.most, ratio);
+    ratios.min = fmin(ratios.min, ratio);
+    ratios.max = fmax(ratios.max, ratio);
 }
 
 typedef struct {
@@ -192,7 +192,7 @@ static void time_beside_rival(const tl_kernel_call *call, double flops,
         runners[1] = (runner){run_kernel, &subnormal.call, own};
     }
     bool has_rival = rival || rivals_subnormals;
-    race(runners, 1 + has_rival);
+    time_in_turns(runners, 1 + has_rival);
     print_time(own ? own->name : "matmul", runners[0].seconds, flops);
     if (has_rival) {
         count_ratio(runners[1].seconds / runners[0].seconds);
@@ -204,9 +204,9 @@ static void time_beside_rival(const tl_kernel_call *call, double flops,
         tl_buffer_release(&subnormal.buffers[k]);
 }
 
-static bool is_onednn(const tl_conv_algorithm *row)
+static bool is_onednn(const tl_conv_algorithm *algorithm)
 {
-    return strcmp(row->name, "onednn") == 0;
+    return strcmp(algorithm->name, "onednn") == 0;
 }
 
 static int by_cost(const void *left, const void *right)
@@ -223,12 +223,13 @@ static int list_runners(const tl_kernel_call *call, runner *runners)
     check(tl_list_conv_algorithms(TL_F32, &list));
     int count = 0, kept = 0;
     for (int i = 0; i < list.count; i++) {
-        const tl_conv_algorithm *row = list.items[i];
+        const tl_conv_algorithm *algorithm = list.items[i];
         /* A row may still decline once it has run. The reference never does, and is slow. */
-        if (i > 0 && run_whole(row, call) != TL_OK)
+        if (i > 0 && run_whole(algorithm, call) != TL_OK)
             continue;
-        onednn = is_onednn(row) ? row : onednn;
-        runners[count++] = (runner){is_onednn(row) ? run_onednn : run_kernel, call, row};
+        onednn = is_onednn(algorithm) ? algorithm : onednn;
+        runners[count++] =
+            (runner){is_onednn(algorithm) ? run_onednn : run_kernel, call, algorithm};
     }
     qsort(runners, (size_t)count, sizeof *runners, by_cost);
     for (const runner *r = runners; r < runners + count; r++)
@@ -250,7 +251,7 @@ static void time_pass(const tl_kernel_call *call)
         time_beside_rival(call, flops, own, rival);
         return;
     }
-    race(runners, count);
+    time_in_turns(runners, count);
     for (const runner *r = runners; r < runners + count; r++) {
         print_time(r->algorithm->name, r->seconds, flops);
         printf(" (%7.2f Mcycles)", cost_of(r->algorithm, call) * 1e-6);
@@ -351,7 +352,7 @@ static void print_summary(void)
         return;
     printf("%s, over %d passes: %.2f as a geometric mean, from %.2f to %.2f, and over 1.1 in %d\n",
            times_all ? "The choice's time over the fastest" : "The rival's time over tallow's",
-           ratios.count, exp(ratios.log_sum / ratios.count), ratios.least, ratios.most,
+           ratios.count, exp(ratios.log_sum / ratios.count), ratios.min, ratios.max,
            ratios.over_a_tenth);
 }
 

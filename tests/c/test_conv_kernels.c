@@ -59,8 +59,8 @@ static int check_every_algorithm(problem *p, int64_t seed)
     int ran = 0;
     tl_dtype dtype = p->out->array.dtype;
     assert_ok(tl_cpu_run_reference(call_into(p, p->expected)));
-    tl_conv_answer answer;
-    assert_ok(tl_find_conv_answer(&answer, &p->call, tl_cpu_run_reference));
+    tl_conv_baseline baseline;
+    assert_ok(tl_compute_conv_baseline(&baseline, &p->call, tl_cpu_run_reference));
     for (int isa = 0; use_tuned_isa(isa); isa++) {
         tl_conv_algorithms list;
         assert_ok(tl_list_conv_algorithms(dtype, &list));
@@ -78,14 +78,14 @@ static int check_every_algorithm(problem *p, int64_t seed)
                 tl_prefer_conv_algorithm(NULL);
             }
             assert_ok(status);
-            assert_ok(tl_compare_conv(list.items[i]->name, job.call, &answer));
+            assert_ok(tl_compare_conv(list.items[i]->name, job.call, &baseline));
             if (!strided_agrees(p->out, p->expected, dtype == TL_F32 ? 2e-5 : 1e-13))
                 fail_msg("seed %" PRId64 ", %s on %s: %s", seed, list.items[i]->name, tl_isa(),
                          tl_describe_conv(job.call).text);
             ran++;
         }
     }
-    tl_release_conv_answer(&answer);
+    tl_release_conv_baseline(&baseline);
     return ran;
 }
 

@@ -28,18 +28,18 @@ typedef struct {
     tl_partition targets; /* into spatial tiles */
     int64_t margin; /* of sums on both sides of a spatial tile, where its outer windows stick out */
     int64_t pitch;  /* of the sums */
-} spread_axis;
+} scatter_axis;
 
 /* Columns that are neighbours among the sums too. */
 typedef struct {
     ivec is_live;
     int64_t column, offset;
-} stretch;
+} segment;
 
 typedef struct {
     const tl_conv_operands *operands;
     tl_image source, target;
-    spread_axis axes[TL_TILE_AXES];
+    scatter_axis axes[TL_TILE_AXES];
     int64_t depth, channels, columns; /* the first two are a group's sources and targets */
     int64_t tile_count;
     double tile_elements, cost;
@@ -47,20 +47,20 @@ typedef struct {
 
     int64_t chunk_pixels, packed_step, row_step, filter_step;
     int thread_count;
-    size_t stretches_at, offsets_at, threads_at;
+    size_t segments_at, offsets_at, threads_at;
     size_t thread_bytes, sums_at, packed_input_at, products_at, pixels_at, runs_at;
 
     /* Set by bind_plan(). */
     real *filters;
     int64_t *depth_offsets, *filter_offsets, *rows;
-    stretch *stretches;
-    int64_t stretch_count;
+    segment *segments;
+    int64_t segment_count;
     char *threads;
 } col2im;
 
 _Static_assert(sizeof(col2im) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
-static int64_t reach_of(const spread_axis *axis)
+static int64_t reach_of(const scatter_axis *axis)
 {
     return (axis->taps - 1) * axis->dilation;
 }
@@ -71,7 +71,7 @@ static int64_t floor_of(int64_t dividend, int64_t divisor)
 }
 
 /* The sources that reach some of these targets. */
-static tl_range sources_of(const spread_axis *axis, tl_range targets, int64_t size)
+static tl_range sources_of(const scatter_axis *axis, tl_range targets, int64_t size)
 {
     int64_t from = targets.first - axis->first, to = from + targets.count - 1;
     int64_t first = tl_imax(floor_of(from - reach_of(axis) - 1, axis->stride) + 1, 0);
@@ -84,7 +84,7 @@ static void measure_tiles(col2im *c)
     c->tile_count = 1;
     c->tile_elements = (double)c->channels;
     for (int i = 0; i < TL_TILE_AXES; i++) {
-        spread_axis *axis = &c->axes[i];
+        scatter_axis *axis = &c->axes[i];
         int64_t last = axis->first + (c->source.size[i] - 1) * axis->stride + reach_of(axis);
         int64_t beyond = tl_imax(tl_imax(-axis->first, last + 1 - axis->targets.total), 0);
         axis->margin = axis->targets.count > 1 ? reach_of(axis) : tl_imin(beyond, reach_of(axis));
@@ -95,7 +95,7 @@ static void measure_tiles(col2im *c)
 
 /* Cuts the batch, and then the axis that repeats the fewest sources, until spatial tiles fit the
  * cache and there are `wanted` of them. Rows stay long. */
-static void cut_into_tiles(col2im *c, int64_t wanted)
+static void choose_tiles(col2im *c, int64_t wanted)
 {
     double max_elements = (double)tl_block_items(TL_BLOCK_COL2IM_TILE, sizeof(real));
     for (measure_tiles(c); c->tile_elements > max_elements || c->tile_count < wanted;
@@ -103,7 +103,7 @@ static void cut_into_tiles(col2im *c, int64_t wanted)
         tl_partition *best = NULL;
         double max_windows = c->tile_elements > max_elements ? 1 : 8;
         for (int i = 0; i < TL_TILE_AXES; i++) {
-            spread_axis *axis = &c->axes[i];
+            scatter_axis *axis = &c->axes[i];
             double windows = (double)axis->targets.size / (double)(reach_of(axis) + 1);
             windows = i == 0 ? INFINITY : i == LAST ? windows / 8 : windows;
             if (axis->targets.size > 1 && windows > max_windows) {
@@ -121,15 +121,15 @@ static double estimate_cost(const col2im *c)
 {
     double pixels = 1;
     for (int i = 0; i < TL_TILE_AXES; i++) {
-        const spread_axis *axis = &c->axes[i];
+        const scatter_axis *axis = &c->axes[i];
         pixels *= (double)c->source.size[i] +
                   (double)((axis->targets.count - 1) * (reach_of(axis) / axis->stride));
     }
-    const spread_axis *row = &c->axes[LAST];
+    const scatter_axis *row = &c->axes[LAST];
     int64_t run = c->channels * (row->dilation == 1 ? row->taps : 1);
-    double stretches = (double)(c->columns / run * vectors_for(run)), depth = (double)c->depth;
+    double segments = (double)(c->columns / run * vectors_for(run)), depth = (double)c->depth;
     double cost = microkernel_cost(pixels, (double)c->columns, depth) +
-                  pixels * (8 + 2.5 * stretches + 3 * depth / LANES) +
+                  pixels * (8 + 2.5 * segments + 3 * depth / LANES) +
                   (double)c->channels * (double)tl_count_pixels(&c->target) +
                   3 * depth * (double)c->columns + (double)c->tile_count * c->tile_elements / LANES;
     return 4000 + (double)c->operands->conv->groups * cost;
@@ -144,19 +144,19 @@ static void describe(col2im *c, const tl_conv_job *job)
     c->target = tl_image_of(is_forward ? o->y : o->x);
     c->depth = is_forward ? conv->in_channels : conv->out_channels;
     c->columns = c->channels = is_forward ? conv->out_channels : conv->in_channels;
-    c->axes[0] = (spread_axis){0, 1, 1, 1, {conv->batch, conv->batch, 1}};
+    c->axes[0] = (scatter_axis){0, 1, 1, 1, {conv->batch, conv->batch, 1}};
     for (int i = 1; i < TL_TILE_AXES; i++) {
         int64_t size = c->target.size[i], padding = conv->padding[i - 1];
-        spread_axis *axis = &c->axes[i];
-        *axis = (spread_axis){0, conv->stride[i - 1], conv->dilation[i - 1], conv->kernel[i - 1],
-                              (tl_partition){size, size, 1}};
+        scatter_axis *axis = &c->axes[i];
+        *axis = (scatter_axis){0, conv->stride[i - 1], conv->dilation[i - 1], conv->kernel[i - 1],
+                               (tl_partition){size, size, 1}};
         axis->first = is_forward ? padding - reach_of(axis) : -padding;
         c->columns *= axis->taps;
     }
     /* Channels that lie far apart would each be a stream, and might crowd one set of the cache. */
     c->packs_sources = tl_iabs(c->source.channel_step) * sizeof(real) >= 512;
     int parts = tl_threads_for_cycles(tl_conv_products(conv) / LANES, job->parts);
-    cut_into_tiles(c, tl_divide_up(tl_tasks_wanted(parts), conv->groups));
+    choose_tiles(c, tl_divide_up(tl_tasks_wanted(parts), conv->groups));
     c->cost = estimate_cost(c);
 }
 
@@ -206,19 +206,19 @@ static void list_filter_offsets(col2im *c)
 }
 
 /* Finds each column among the sums. */
-static void list_stretches(col2im *c)
+static void list_segments(col2im *c)
 {
     int64_t steps[TL_TILE_AXES];
     for (int i = LAST; i > 0; i--)
         steps[i] = c->axes[i].dilation * c->axes[i].pitch;
-    stretch *last = NULL;
-    c->stretch_count = 0;
+    segment *last = NULL;
+    c->segment_count = 0;
     for (int64_t column = 0; column < c->columns; column++) {
         int64_t offset = column_offset(c, column, 1, steps);
         if (!last || column - last->column == LANES ||
             offset - last->offset != column - last->column) {
-            last = &c->stretches[c->stretch_count++];
-            *last = (stretch){.column = column, .offset = offset};
+            last = &c->segments[c->segment_count++];
+            *last = (segment){.column = column, .offset = offset};
         }
         last->is_live[column - last->column] = -1;
     }
@@ -261,12 +261,12 @@ static void pack_chunk(const col2im *c, tile *b, real *sources)
         expected = b->sources_at[i] + runs.array_step;
         b->sources_at[i] = i;
     }
-    tl_gather_elements(&runs, (planes){sources, c->depth, c->source.channel_step, b->packed_input,
-                                       c->packed_step});
+    tl_pack_elements(&runs, (planes){sources, c->depth, c->source.channel_step, b->packed_input,
+                                     c->packed_step});
 }
 
 /* Pixels take turns from afar, since a load must wait for a store that it partly overlaps. */
-static void add_stretch(const tile *b, const stretch *s, int64_t row_step)
+static void add_segment(const tile *b, const segment *s, int64_t row_step)
 {
     real *sums = b->sums + s->offset;
     const real *products = b->products + s->column;
@@ -299,15 +299,15 @@ static void add_chunk(const col2im *c, tile *b)
         .c_rows = c->rows,
         .c_vector_step = LANES,
     });
-    for (int64_t i = 0; i < c->stretch_count; i++)
-        add_stretch(b, &c->stretches[i], c->row_step);
+    for (int64_t i = 0; i < c->segment_count; i++)
+        add_segment(b, &c->segments[i], c->row_step);
     b->pixels = 0;
 }
 
 static void add_sources(const col2im *c, tile *b, const tl_range sources[TL_TILE_AXES], int i,
                         int64_t source_at, int64_t sum_at)
 {
-    const spread_axis *axis = &c->axes[i];
+    const scatter_axis *axis = &c->axes[i];
     int64_t first = axis->first + sources[i].first * axis->stride - b->targets[i].first;
     source_at += sources[i].first * c->source.step[i];
     sum_at += (first + axis->margin) * axis->pitch;
@@ -349,17 +349,17 @@ static void store_targets(const col2im *c, const tile *b, int i, const real *sum
         store_targets(c, b, i + 1, sums + k * c->axes[i].pitch, to + k * c->target.step[i]);
 }
 
-static void make_tile(void *context, int64_t task, int64_t next, int thread)
+static void compute_tile(void *context, int64_t task, int64_t next, int thread)
 {
     const col2im *c = context;
-    char *own = c->threads + (size_t)thread * c->thread_bytes;
+    char *local = c->threads + (size_t)thread * c->thread_bytes;
     tile b = {
-        .sums = (real *)(own + c->sums_at),
-        .packed_input = (real *)(own + c->packed_input_at),
-        .products = (real *)(own + c->products_at),
-        .sources_at = (int64_t *)(own + c->pixels_at),
-        .sums_at = (int64_t *)(own + c->pixels_at) + c->chunk_pixels,
-        .runs = (tl_run *)(own + c->runs_at),
+        .sums = (real *)(local + c->sums_at),
+        .packed_input = (real *)(local + c->packed_input_at),
+        .products = (real *)(local + c->products_at),
+        .sources_at = (int64_t *)(local + c->pixels_at),
+        .sums_at = (int64_t *)(local + c->pixels_at) + c->chunk_pixels,
+        .runs = (tl_run *)(local + c->runs_at),
     };
     tl_range sources[TL_TILE_AXES];
     for (int i = LAST; i >= 0; i--) {
@@ -405,17 +405,17 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
     tl_reserve(&plan->packed_bytes, groups * vectors_for(c->columns),
                (size_t)c->filter_step * sizeof(real));
 
-    size_t *own = &c->thread_bytes, *bytes = &plan->workspace_bytes;
-    *own = 0;
-    c->sums_at = tl_reserve(own, (int64_t)c->tile_elements + LANES, sizeof(real));
+    size_t *local = &c->thread_bytes, *bytes = &plan->workspace_bytes;
+    *local = 0;
+    c->sums_at = tl_reserve(local, (int64_t)c->tile_elements + LANES, sizeof(real));
     c->packed_input_at =
-        tl_reserve(own, c->packs_sources ? c->depth * c->packed_step : 0, sizeof(real));
-    c->products_at = tl_reserve(own, c->chunk_pixels * c->row_step, sizeof(real));
-    c->pixels_at = tl_reserve(own, 2 * c->chunk_pixels, sizeof(int64_t));
-    c->runs_at = tl_reserve(own, c->chunk_pixels, sizeof(tl_run));
-    c->stretches_at = tl_reserve(bytes, c->columns, sizeof(stretch));
+        tl_reserve(local, c->packs_sources ? c->depth * c->packed_step : 0, sizeof(real));
+    c->products_at = tl_reserve(local, c->chunk_pixels * c->row_step, sizeof(real));
+    c->pixels_at = tl_reserve(local, 2 * c->chunk_pixels, sizeof(int64_t));
+    c->runs_at = tl_reserve(local, c->chunk_pixels, sizeof(tl_run));
+    c->segments_at = tl_reserve(bytes, c->columns, sizeof(segment));
     c->offsets_at = tl_reserve(bytes, c->depth + c->columns + c->chunk_pixels, sizeof(int64_t));
-    c->threads_at = tl_reserve(bytes, c->thread_count, *own);
+    c->threads_at = tl_reserve(bytes, c->thread_count, *local);
 }
 
 /* A copy of the plan's state, pointed at the job's arrays and buffers. */
@@ -427,7 +427,7 @@ static void bind_plan(col2im *c, const tl_conv_plan *plan, const tl_conv_job *jo
     c->source.data = tl_conv_source(c->operands)->data;
     c->target.data = tl_conv_target(c->operands)->data;
     c->filters = (real *)packed;
-    c->stretches = (stretch *)(workspace + c->stretches_at);
+    c->segments = (segment *)(workspace + c->segments_at);
     c->depth_offsets = (int64_t *)(workspace + c->offsets_at);
     c->filter_offsets = c->depth_offsets + c->depth;
     c->rows = c->filter_offsets + c->columns;
@@ -454,8 +454,8 @@ static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const voi
     fill_offsets(c.depth_offsets, c.depth, 0,
                  c.packs_sources ? c.packed_step : c.source.channel_step);
     fill_offsets(c.rows, c.chunk_pixels, 0, c.row_step);
-    list_stretches(&c);
-    tl_run_tasks(c.thread_count, job->operands.conv->groups * c.tile_count, make_tile, &c);
+    list_segments(&c);
+    tl_run_tasks(c.thread_count, job->operands.conv->groups * c.tile_count, compute_tile, &c);
     return TL_OK;
 }
 

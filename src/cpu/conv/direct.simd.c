@@ -12,7 +12,7 @@ enum {
     CHANNEL_BLOCK_CHANNELS = 128,
 };
 
-static bool is_interleaved(const tl_image *image)
+static bool is_nhwc(const tl_image *image)
 {
     return tl_iabs(image->channel_step) < tl_iabs(tl_pixel_step(image));
 }
@@ -29,7 +29,7 @@ static int64_t channel_block_vectors(const direct_conv *d)
         return d->lanes == SOURCES_IN_LANES ? 4
                                             : tl_imax(CHANNEL_BLOCK_CHANNELS / LANES, TILE_VECTORS);
     /* Enough groups that the memory read for a spatial tile is in long stretches. */
-    if (is_interleaved(&d->source))
+    if (is_nhwc(&d->source))
         return tl_imax(2 * CHANNEL_BLOCK_CHANNELS / LANES / d->units, 1);
     return tl_imax(tl_block_items(TL_BLOCK_LANEWISE_TILE, sizeof(vec)) / 4 /
                        (tl_count_pixels(&d->source) / d->source.size[0]) / d->units,
@@ -123,7 +123,7 @@ void tl_size_direct_tiles(direct_conv *d, int64_t units, int64_t wanted)
 {
     tl_conv_tiling *tiling = &d->tiling;
     tl_block block = d->lanes == TARGETS_IN_LANES ? TL_BLOCK_DIRECT_TILE
-                     : d->lanes == GROUPS_IN_LANES && is_interleaved(&d->source)
+                     : d->lanes == GROUPS_IN_LANES && is_nhwc(&d->source)
                          ? TL_BLOCK_DEPTHWISE_NHWC_TILE
                          : TL_BLOCK_LANEWISE_TILE;
     int64_t room = tl_block_items(block, sizeof(vec));
@@ -132,11 +132,11 @@ void tl_size_direct_tiles(direct_conv *d, int64_t units, int64_t wanted)
     int64_t phases =
         tiling->axes[1].phases.size * tiling->axes[2].phases.size * tiling->axes[3].phases.size;
     int64_t shared = tl_imax(tiling->target_pixels / wanted, MIN_SHARED_PIXELS * phases);
-    int64_t least = d->lanes == TARGETS_IN_LANES ? MIN_PIXELS : MIN_SHARED_PIXELS;
+    int64_t min_pixels = d->lanes == TARGETS_IN_LANES ? MIN_PIXELS : MIN_SHARED_PIXELS;
 
     /* Both limits give way to the least count of pixels. */
     tl_conv_tiling smallest = *tiling;
-    tl_shrink_tiles(&smallest, INT64_MAX, tl_imin(least * phases, shared));
+    tl_shrink_tiles(&smallest, INT64_MAX, tl_imin(min_pixels * phases, shared));
     tl_shrink_tiles(tiling, packed_input, tl_imin(targets, shared));
     if (tiling->target_pixels < smallest.target_pixels)
         *tiling = smallest;
@@ -187,7 +187,7 @@ void tl_pack_sources(const direct_conv *d, const tl_runs *runs, int64_t pack, tl
         p.members = members;
         p.member_step = d->vectors.size * d->packed_step;
         p.buffer = buffer + i * p.member_step;
-        (d->is_flat ? tl_gather_elements : tl_gather_planes)(runs, p);
+        (d->is_flat ? tl_pack_elements : tl_pack_planes)(runs, p);
     }
 }
 

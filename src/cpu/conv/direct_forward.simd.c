@@ -9,7 +9,7 @@
 typedef struct {
     direct_conv d;
     tl_partition packs, channel_blocks; /* into tasks */
-    bool writes_directly, streams;
+    bool writes_directly, is_non_temporal;
     int64_t depth;       /* items in a plane of filters; the bias is one more */
     int64_t filter_step; /* between those planes */
     int64_t tasks;
@@ -23,30 +23,30 @@ typedef struct {
     int64_t *taps;
     tl_runs filter_runs;
     char *threads;
-} image_pass;
+} forward_pass;
 
-_Static_assert(sizeof(image_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
+_Static_assert(sizeof(forward_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
-static real *filter_plane(const image_pass *pass, int64_t channel_group, int64_t vector)
+static real *filter_plane(const forward_pass *pass, int64_t channel_group, int64_t vector)
 {
     return pass->filters + (channel_group * pass->d.vectors.total + vector) * pass->filter_step;
 }
 
 static void pack_filters(void *context, int64_t begin, int64_t end, int thread)
 {
-    const image_pass *pass = context;
+    const forward_pass *pass = context;
     const direct_conv *d = &pass->d;
     for (int64_t i = begin; i < end; i++) {
         channel_block b = {i / d->vectors.total, {i % d->vectors.total, 1}};
         real *plane = filter_plane(pass, b.channel_group, b.vectors.first);
         planes filters =
             tl_filter_planes(d, b.channel_group, b.vectors.first, (tl_range){0, d->units}, plane);
-        tl_gather_planes(&pass->filter_runs, filters);
+        tl_pack_planes(&pass->filter_runs, filters);
         if (pass->bias) {
             int64_t step = pass->bias->numel > 1 ? pass->bias->strides[0] : 0;
             planes bias = tl_channel_block_planes(d, b, pass->bias->data, step,
                                                   plane + pass->depth * LANES, 0);
-            tl_gather_planes(&(tl_runs){&(tl_run){0, 0, 1}, 1}, bias);
+            tl_pack_planes(&(tl_runs){&(tl_run){0, 0, 1}, 1}, bias);
         }
     }
 }
@@ -60,8 +60,8 @@ typedef struct {
     tl_phase phases[TL_MAX_PHASES];
 } tile_state;
 
-static void multiply_channel_block(const image_pass *pass, const tile_state *tile, channel_block b,
-                                   planes target)
+static void multiply_channel_block(const forward_pass *pass, const tile_state *tile,
+                                   channel_block b, planes target)
 {
     const direct_conv *d = &pass->d;
     const real *filters = filter_plane(pass, b.channel_group, b.vectors.first);
@@ -77,10 +77,10 @@ static void multiply_channel_block(const image_pass *pass, const tile_state *til
         .c_vector_step = is_direct ? LANES : d->accum_step,
         .addend = pass->bias ? filters + pass->depth * LANES : NULL,
         .addend_vector_step = pass->filter_step,
-        .streams = pass->streams && is_direct,
+        .is_non_temporal = pass->is_non_temporal && is_direct,
     };
     const tl_axis *row = &d->tiling.axes[TL_TILE_AXES - 1];
-    bool may_slide = p.is_lanewise && row->dilation == 1 && !row->is_unrolled;
+    bool may_slide = p.is_lanewise && row->dilation == 1 && !row->is_im2col;
     for (const tl_phase *phase = tile->phases; phase < tile->phases + tile->phase_count; phase++) {
         p.rows = phase->pixels.count;
         p.a_rows = tile->source_pixels + phase->pixels.first;
@@ -96,8 +96,8 @@ static void multiply_channel_block(const image_pass *pass, const tile_state *til
 }
 
 /* Makes some channel blocks that share the tile, and stores them. */
-static void make_channel_blocks(const image_pass *pass, const tile_state *tile, int64_t pack,
-                                tl_range channel_blocks)
+static void compute_channel_blocks(const forward_pass *pass, const tile_state *tile, int64_t pack,
+                                   tl_range channel_blocks)
 {
     const direct_conv *d = &pass->d;
     for (int64_t i = 0; i < channel_blocks.count; i++) {
@@ -109,38 +109,39 @@ static void make_channel_blocks(const image_pass *pass, const tile_state *tile, 
     planes target = tl_target_planes(d, channel_block_at(d, pack, channel_blocks.first),
                                      channel_blocks.count, tile->accum);
     if (d->lanes == SOURCES_IN_LANES)
-        tl_scatter_sums(&tile->target_runs, target);
+        tl_unpack_lane_sums(&tile->target_runs, target);
     else if (!pass->writes_directly)
-        (pass->streams ? tl_stream_planes : tl_scatter_planes)(&tile->target_runs, target);
+        (pass->is_non_temporal ? tl_unpack_planes_non_temporal
+                               : tl_unpack_planes)(&tile->target_runs, target);
 }
 
-static void make_tile(void *context, int64_t task, int64_t next, int thread)
+static void compute_tile(void *context, int64_t task, int64_t next, int thread)
 {
-    const image_pass *pass = context;
+    const forward_pass *pass = context;
     const direct_conv *d = &pass->d;
     tl_range channel_blocks = tl_take_range(pass->channel_blocks, &task);
     tl_range packs = tl_take_range(pass->packs, &task);
     tl_spatial_tile tile = tl_take_tile(&d->tiling, &task);
 
-    char *own = pass->threads + (size_t)thread * pass->thread_bytes;
+    char *local = pass->threads + (size_t)thread * pass->thread_bytes;
     tile_state state;
-    state.packed_input = (real *)(own + pass->packed_input_at);
-    state.accum = (real *)(own + pass->accum_at);
-    state.source_pixels = (int64_t *)(own + pass->pixels_at);
+    state.packed_input = (real *)(local + pass->packed_input_at);
+    state.accum = (real *)(local + pass->accum_at);
+    state.source_pixels = (int64_t *)(local + pass->pixels_at);
     state.target_pixels = state.source_pixels + d->tiling.target_pixels;
-    state.target_runs.items = (tl_run *)(own + pass->target_runs_at);
+    state.target_runs.items = (tl_run *)(local + pass->target_runs_at);
     state.phase_count =
         tl_list_pixels(&d->tiling, &tile, packed_unit(d), pass->writes_directly ? &d->target : NULL,
                        LANES, state.phases, state.source_pixels, state.target_pixels);
     if (!pass->writes_directly)
         tl_map_targets(&state.target_runs, &d->tiling, &tile, &d->target, LANES);
-    tl_runs sources = {(tl_run *)(own + pass->source_runs_at)};
+    tl_runs sources = {(tl_run *)(local + pass->source_runs_at)};
     tl_open_sources(d, &tile, d->units, &sources, state.packed_input);
 
     for (int64_t pack = packs.first; pack < packs.first + packs.count; pack++) {
         tl_pack_sources(d, &sources, pack, (tl_range){0, d->units}, state.packed_input);
         for (int64_t i = 0; i < channel_blocks.count; i += d->accum_channel_blocks)
-            make_channel_blocks(
+            compute_channel_blocks(
                 pass, &state, pack,
                 (tl_range){channel_blocks.first + i,
                            tl_imin(d->accum_channel_blocks, channel_blocks.count - i)});
@@ -149,7 +150,7 @@ static void make_tile(void *context, int64_t task, int64_t next, int thread)
 
 /* Makes tasks of spatial tiles, then of groups, and last of channel blocks, which each pack the
  * spatial tile again. */
-static void split_into_tasks(image_pass *pass, int parts)
+static void split_into_tasks(forward_pass *pass, int parts)
 {
     direct_conv *d = &pass->d;
     int64_t wanted = tl_tasks_wanted(parts), packs = count_packs(d);
@@ -163,7 +164,7 @@ static void split_into_tasks(image_pass *pass, int parts)
 
 void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    image_pass *pass = (image_pass *)plan->state;
+    forward_pass *pass = (forward_pass *)plan->state;
     direct_conv *d = &pass->d;
     lane_use lanes = d->lanes;
     split_into_tasks(pass, tl_threads_for_cycles(d->cost, job->parts));
@@ -173,37 +174,37 @@ void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job)
         d->target.channel_step * (lanes == GROUPS_IN_LANES ? d->target_channels : 1);
     bool has_whole_vectors = lanes != SOURCES_IN_LANES && lane_step == 1;
     const tl_array *out = &job->call->arrays[0];
-    pass->streams = has_whole_vectors && is_worth_streaming(out->numel) &&
-                    has_aligned_vectors(out, out->shape[1]) &&
-                    (lanes == GROUPS_IN_LANES || d->groups == 1);
+    pass->is_non_temporal = has_whole_vectors && is_worth_streaming(out->numel) &&
+                            has_aligned_vectors(out, out->shape[1]) &&
+                            (lanes == GROUPS_IN_LANES || d->groups == 1);
     /* Streaming needs whole cache lines in order, which lanewise tiles and phases do not write. */
     bool is_in_order =
         lanes == TARGETS_IN_LANES && d->tiling.axes[TL_TILE_AXES - 1].target_stride == 1;
-    pass->writes_directly = has_whole_vectors && (!pass->streams || is_in_order);
+    pass->writes_directly = has_whole_vectors && (!pass->is_non_temporal || is_in_order);
     pass->depth = d->tiling.taps * d->units;
     pass->filter_step = staggered((pass->depth + 1) * LANES);
 
-    size_t *own = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
-    *own = 0;
+    size_t *local = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
+    *local = 0;
     pass->packed_input_at =
-        tl_reserve(own, count_packed_planes(d, d->units) * d->packed_step, sizeof(real));
+        tl_reserve(local, count_packed_planes(d, d->units) * d->packed_step, sizeof(real));
     pass->accum_at = tl_reserve(
-        own, pass->writes_directly ? 0 : d->accum_channel_blocks * accum_channel_block_step(d),
+        local, pass->writes_directly ? 0 : d->accum_channel_blocks * accum_channel_block_step(d),
         sizeof(real));
-    pass->pixels_at = tl_reserve(own, 2 * d->tiling.target_pixels, sizeof(int64_t));
-    pass->source_runs_at = tl_reserve(own, tl_max_source_runs(&d->tiling), sizeof(tl_run));
-    pass->target_runs_at = tl_reserve(own, tl_max_target_runs(&d->tiling), sizeof(tl_run));
+    pass->pixels_at = tl_reserve(local, 2 * d->tiling.target_pixels, sizeof(int64_t));
+    pass->source_runs_at = tl_reserve(local, tl_max_source_runs(&d->tiling), sizeof(tl_run));
+    pass->target_runs_at = tl_reserve(local, tl_max_target_runs(&d->tiling), sizeof(tl_run));
     int64_t filter_planes = d->channel_groups * d->vectors.total;
     tl_reserve(&plan->packed_bytes, filter_planes, (size_t)pass->filter_step * sizeof(real));
     pass->taps_at = tl_reserve(bytes, pass->depth, sizeof(int64_t));
     pass->filter_runs_at = tl_reserve(bytes, max_filter_runs(d, d->units), sizeof(tl_run));
-    pass->threads_at = tl_reserve(bytes, pass->thread_count, *own);
+    pass->threads_at = tl_reserve(bytes, pass->thread_count, *local);
 }
 
-static void bind_plan(image_pass *pass, const tl_conv_plan *plan, const tl_conv_job *job,
+static void bind_plan(forward_pass *pass, const tl_conv_plan *plan, const tl_conv_job *job,
                       const void *packed, char *workspace)
 {
-    *pass = *(const image_pass *)plan->state;
+    *pass = *(const forward_pass *)plan->state;
     bind_direct(&pass->d, job);
     pass->bias = job->operands.bias;
     pass->filters = (real *)packed;
@@ -215,7 +216,7 @@ static void bind_plan(image_pass *pass, const tl_conv_plan *plan, const tl_conv_
 tl_status tl_pack_direct_forward(const tl_conv_plan *plan, const tl_conv_job *job, void *packed,
                                  void *workspace)
 {
-    image_pass pass;
+    forward_pass pass;
     bind_plan(&pass, plan, job, packed, workspace);
     tl_map_filters(&pass.d, pass.d.units, &pass.filter_runs);
     int64_t count = pass.d.channel_groups * pass.d.vectors.total;
@@ -227,11 +228,11 @@ tl_status tl_pack_direct_forward(const tl_conv_plan *plan, const tl_conv_job *jo
 tl_status tl_run_direct_forward(const tl_conv_plan *plan, const tl_conv_job *job,
                                 const void *packed, void *workspace)
 {
-    image_pass pass;
+    forward_pass pass;
     bind_plan(&pass, plan, job, packed, workspace);
     const tl_array *out = &job->call->arrays[0]; /* may be aligned unlike the one planned for */
-    pass.streams = pass.streams && has_aligned_vectors(out, out->shape[1]);
+    pass.is_non_temporal = pass.is_non_temporal && has_aligned_vectors(out, out->shape[1]);
     tl_list_taps(&pass.d, pass.d.units, pass.taps);
-    tl_run_tasks(pass.thread_count, pass.tasks, make_tile, &pass);
+    tl_run_tasks(pass.thread_count, pass.tasks, compute_tile, &pass);
     return TL_OK;
 }

@@ -7,7 +7,7 @@
 typedef struct {
     direct_conv d;
     tl_partition units, channel_blocks,
-        slices;                   /* a block is a range of each of the first two, of one packing */
+        splits;                   /* a block is a range of each of the first two, of one packing */
     int64_t sum_step, block_size; /* between planes of sums, and between blocks of them */
     int64_t tasks;
     int thread_count;
@@ -18,16 +18,16 @@ typedef struct {
     /* Set for each run. */
     real *sums;
     char *threads;
-} filter_pass;
+} weight_grad_pass;
 
-_Static_assert(sizeof(filter_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
+_Static_assert(sizeof(weight_grad_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 typedef struct {
     tl_range units, channel_blocks;
     int64_t pack;
 } block;
 
-static block block_at(const filter_pass *pass, int64_t index)
+static block block_at(const weight_grad_pass *pass, int64_t index)
 {
     block b;
     b.channel_blocks = tl_take_range(pass->channel_blocks, &index);
@@ -37,11 +37,11 @@ static block block_at(const filter_pass *pass, int64_t index)
 }
 
 /* Stores every `stride`th plane of a block from `first`, after adding the other slices to it. */
-static void store_planes(const filter_pass *pass, block b, real *sums, int64_t first,
-                         int64_t stride, char *own)
+static void store_planes(const weight_grad_pass *pass, block b, real *sums, int64_t first,
+                         int64_t stride, char *local)
 {
     const direct_conv *d = &pass->d;
-    tl_runs runs = {(tl_run *)(own + pass->filter_runs_at)};
+    tl_runs runs = {(tl_run *)(local + pass->filter_runs_at)};
     tl_map_filters(d, b.units.count, &runs);
     for (int64_t i = first; i < b.channel_blocks.count * d->vectors.size; i += stride) {
         channel_block of =
@@ -50,10 +50,10 @@ static void store_planes(const filter_pass *pass, block b, real *sums, int64_t f
         if (vector >= of.vectors.count)
             continue;
         real *plane = sums + i * pass->sum_step;
-        tl_reduce_split_k(plane, d->tiling.taps * b.units.count * LANES, pass->slices.count - 1,
+        tl_reduce_split_k(plane, d->tiling.taps * b.units.count * LANES, pass->splits.count - 1,
                           pass->block_size);
-        tl_scatter_planes(&runs, tl_filter_planes(d, of.channel_group, of.vectors.first + vector,
-                                                  b.units, plane));
+        tl_unpack_planes(&runs, tl_filter_planes(d, of.channel_group, of.vectors.first + vector,
+                                                 b.units, plane));
     }
 }
 
@@ -76,21 +76,21 @@ static void map_dense_targets(tl_runs *runs, const direct_conv *d, const tl_spat
     }
 }
 
-static void add_tile(const filter_pass *pass, block b, const tl_spatial_tile *tile, char *own,
-                     real *sums, microkernel_args *p)
+static void add_tile(const weight_grad_pass *pass, block b, const tl_spatial_tile *tile,
+                     char *local, real *sums, microkernel_args *p)
 {
     const direct_conv *d = &pass->d;
-    real *packed_input = (real *)(own + pass->packed_input_at),
-         *accum = (real *)(own + pass->accum_at);
-    tl_runs sources = {(tl_run *)(own + pass->source_runs_at)};
-    tl_runs targets = {(tl_run *)(own + pass->target_runs_at)};
+    real *packed_input = (real *)(local + pass->packed_input_at),
+         *accum = (real *)(local + pass->accum_at);
+    tl_runs sources = {(tl_run *)(local + pass->source_runs_at)};
+    tl_runs targets = {(tl_run *)(local + pass->target_runs_at)};
     tl_open_sources(d, tile, b.units.count, &sources, packed_input);
     tl_pack_sources(d, &sources, b.pack, b.units, packed_input);
     map_dense_targets(&targets, d, tile);
     for (int64_t i = 0; i < b.channel_blocks.count; i++) {
         channel_block of = channel_block_at(d, b.pack, b.channel_blocks.first + i);
         if (i % d->accum_channel_blocks == 0)
-            (d->lanes == SOURCES_IN_LANES ? tl_gather_splats : tl_gather_planes)(
+            (d->lanes == SOURCES_IN_LANES ? tl_pack_broadcast : tl_pack_planes)(
                 &targets,
                 tl_target_planes(
                     d, of, tl_imin(d->accum_channel_blocks, b.channel_blocks.count - i), accum));
@@ -103,21 +103,21 @@ static void add_tile(const filter_pass *pass, block b, const tl_spatial_tile *ti
 
 static void sum_block(void *context, int64_t task, int64_t next, int thread)
 {
-    const filter_pass *pass = context;
+    const weight_grad_pass *pass = context;
     const direct_conv *d = &pass->d;
-    char *own = pass->threads + (size_t)thread * pass->thread_bytes;
-    real *sums = pass->sums + (pass->slices.count > 1 ? task : thread) * pass->block_size;
-    tl_range tiles = tl_take_range(pass->slices, &task);
+    char *local = pass->threads + (size_t)thread * pass->thread_bytes;
+    real *sums = pass->sums + (pass->splits.count > 1 ? task : thread) * pass->block_size;
+    tl_range tiles = tl_take_range(pass->splits, &task);
     block b = block_at(pass, task);
 
     int64_t rows = d->tiling.taps * b.units.count;
-    int64_t *taps = (int64_t *)(own + pass->offsets_at), *items = taps + rows;
-    int64_t *pixels = (int64_t *)(own + pass->pixels_at);
+    int64_t *taps = (int64_t *)(local + pass->offsets_at), *items = taps + rows;
+    int64_t *pixels = (int64_t *)(local + pass->pixels_at);
     tl_list_taps(d, b.units.count, taps);
     fill_offsets(items, rows, 0, LANES);
     microkernel_args p = {
         .rows = rows,
-        .a = (real *)(own + pass->packed_input_at),
+        .a = (real *)(local + pass->packed_input_at),
         .a_rows = taps,
         .a_depth = pixels,
         .is_lanewise = d->lanes != TARGETS_IN_LANES,
@@ -137,23 +137,23 @@ static void sum_block(void *context, int64_t task, int64_t next, int thread)
             p.depth = phases[0].pixels.count;
             listed = tile;
         }
-        add_tile(pass, b, &tile, own, sums, &p);
+        add_tile(pass, b, &tile, local, sums, &p);
         p.accumulates = true;
     }
-    if (pass->slices.count == 1)
-        store_planes(pass, b, sums, 0, 1, own);
+    if (pass->splits.count == 1)
+        store_planes(pass, b, sums, 0, 1, local);
 }
 
 /* Each block is shared among as many tasks as it had slices. */
-static void add_slices(void *context, int64_t task, int64_t next, int thread)
+static void reduce_splits(void *context, int64_t task, int64_t next, int thread)
 {
-    const filter_pass *pass = context;
-    int64_t slices = pass->slices.count, index = task / slices;
-    store_planes(pass, block_at(pass, index), pass->sums + index * slices * pass->block_size,
-                 task % slices, slices, pass->threads + (size_t)thread * pass->thread_bytes);
+    const weight_grad_pass *pass = context;
+    int64_t splits = pass->splits.count, index = task / splits;
+    store_planes(pass, block_at(pass, index), pass->sums + index * splits * pass->block_size,
+                 task % splits, splits, pass->threads + (size_t)thread * pass->thread_bytes);
 }
 
-static int64_t split_into_blocks(filter_pass *pass, int parts)
+static int64_t split_into_blocks(weight_grad_pass *pass, int parts)
 {
     direct_conv *d = &pass->d;
     bool is_by_groups = d->lanes == GROUPS_IN_LANES;
@@ -163,50 +163,50 @@ static int64_t split_into_blocks(filter_pass *pass, int parts)
     pass->channel_blocks = tl_partition_evenly(channel_blocks_per_pack(d),
                                                d->lanes == TARGETS_IN_LANES ? 1 : INT64_MAX, 1);
     int64_t blocks = count_packs(d) * pass->units.count * pass->channel_blocks.count;
-    int64_t slices = tl_divide_up(tl_tasks_wanted(parts), blocks);
-    tl_size_direct_tiles(d, pass->units.size, slices);
-    pass->slices = tl_partition_into(d->tiling.tile_count, slices, 1);
+    int64_t splits = tl_divide_up(tl_tasks_wanted(parts), blocks);
+    tl_size_direct_tiles(d, pass->units.size, splits);
+    pass->splits = tl_partition_into(d->tiling.tile_count, splits, 1);
     return blocks;
 }
 
 void tl_plan_direct_weight_grad(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    filter_pass *pass = (filter_pass *)plan->state;
+    weight_grad_pass *pass = (weight_grad_pass *)plan->state;
     direct_conv *d = &pass->d;
     int64_t blocks = split_into_blocks(pass, tl_threads_for_cycles(d->cost, job->parts));
-    int64_t tasks = pass->tasks = blocks * pass->slices.count;
+    int64_t tasks = pass->tasks = blocks * pass->splits.count;
     int64_t rows = d->tiling.taps * pass->units.size;
     pass->thread_count = (int)tl_imin(tl_threads_for_cycles(d->cost, job->threads), tasks);
     pass->sum_step = staggered(rows * LANES);
     pass->block_size = pass->channel_blocks.size * d->vectors.size * pass->sum_step;
 
-    size_t *own = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
-    *own = 0;
+    size_t *local = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
+    *local = 0;
     pass->packed_input_at =
-        tl_reserve(own, count_packed_planes(d, pass->units.size) * d->packed_step, sizeof(real));
+        tl_reserve(local, count_packed_planes(d, pass->units.size) * d->packed_step, sizeof(real));
     pass->accum_at =
-        tl_reserve(own, d->accum_channel_blocks * accum_channel_block_step(d), sizeof(real));
-    pass->offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
-    pass->pixels_at = tl_reserve(own, 2 * d->tiling.target_pixels, sizeof(int64_t));
-    pass->source_runs_at = tl_reserve(own, tl_max_source_runs(&d->tiling), sizeof(tl_run));
-    pass->target_runs_at = tl_reserve(own, tl_max_target_runs(&d->tiling), sizeof(tl_run));
-    pass->filter_runs_at = tl_reserve(own, max_filter_runs(d, pass->units.size), sizeof(tl_run));
-    pass->sums_at = tl_reserve(bytes, pass->slices.count > 1 ? tasks : pass->thread_count,
+        tl_reserve(local, d->accum_channel_blocks * accum_channel_block_step(d), sizeof(real));
+    pass->offsets_at = tl_reserve(local, 2 * rows, sizeof(int64_t));
+    pass->pixels_at = tl_reserve(local, 2 * d->tiling.target_pixels, sizeof(int64_t));
+    pass->source_runs_at = tl_reserve(local, tl_max_source_runs(&d->tiling), sizeof(tl_run));
+    pass->target_runs_at = tl_reserve(local, tl_max_target_runs(&d->tiling), sizeof(tl_run));
+    pass->filter_runs_at = tl_reserve(local, max_filter_runs(d, pass->units.size), sizeof(tl_run));
+    pass->sums_at = tl_reserve(bytes, pass->splits.count > 1 ? tasks : pass->thread_count,
                                (size_t)pass->block_size * sizeof(real));
-    pass->threads_at = tl_reserve(bytes, pass->thread_count, *own);
+    pass->threads_at = tl_reserve(bytes, pass->thread_count, *local);
 }
 
 tl_status tl_run_direct_weight_grad(const tl_conv_plan *plan, const tl_conv_job *job,
                                     const void *packed, void *workspace)
 {
-    filter_pass pass = *(const filter_pass *)plan->state;
+    weight_grad_pass pass = *(const weight_grad_pass *)plan->state;
     bind_direct(&pass.d, job);
     pass.sums = (real *)((char *)workspace + pass.sums_at);
     pass.threads = (char *)workspace + pass.threads_at;
     tl_run_tasks(pass.thread_count, pass.tasks, sum_block, &pass);
     double cycles = (double)(pass.tasks * pass.block_size) / 2;
-    if (pass.slices.count > 1)
-        tl_run_tasks(tl_threads_for_cycles(cycles, pass.thread_count), pass.tasks, add_slices,
+    if (pass.splits.count > 1)
+        tl_run_tasks(tl_threads_for_cycles(cycles, pass.thread_count), pass.tasks, reduce_splits,
                      &pass);
     return TL_OK;
 }

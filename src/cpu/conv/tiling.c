@@ -1,6 +1,6 @@
 #include "cpu/conv/tiling.h"
 
-enum { LAST = TL_TILE_AXES - 1, GOOD_STRETCH = 128 };
+enum { LAST = TL_TILE_AXES - 1, GOOD_ROW_ELEMENTS = 128 };
 
 tl_image tl_image_of(const tl_array *array)
 {
@@ -69,13 +69,13 @@ static int64_t dense_length(const tl_axis *axis, int64_t steps)
 static int64_t packed_length(const tl_axis *axis)
 {
     int64_t steps = axis->steps.size;
-    return axis->is_unrolled ? steps * axis->taps : dense_length(axis, steps);
+    return axis->is_im2col ? steps * axis->taps : dense_length(axis, steps);
 }
 
 static int64_t saturated_product(int64_t a, int64_t b)
 {
-    int64_t microkernel_args;
-    return __builtin_mul_overflow(a, b, &microkernel_args) ? INT64_MAX : microkernel_args;
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
 }
 
 static void measure(tl_conv_tiling *tiling)
@@ -84,14 +84,14 @@ static void measure(tl_conv_tiling *tiling)
     for (int i = LAST; i >= 0; i--) {
         tl_axis *axis = &tiling->axes[i];
         int64_t steps = axis->steps.size, dense = dense_length(axis, steps);
-        int64_t unrolled = saturated_product(steps, axis->taps);
+        int64_t im2col = saturated_product(steps, axis->taps);
         /* Along a row, reading every other element costs more than packing both. */
-        axis->is_unrolled = !axis->is_in_patches &&
-                            (i == LAST && axis->source_stride > 1 ? dense / 2 : dense) > unrolled;
+        axis->is_im2col = !axis->has_patches &&
+                          (i == LAST && axis->source_stride > 1 ? dense / 2 : dense) > im2col;
         axis->packed_pitch = tiling->packed_pixels;
         axis->target_pitch = tiling->target_pixels;
         tiling->packed_pixels =
-            saturated_product(tiling->packed_pixels, axis->is_unrolled ? unrolled : dense);
+            saturated_product(tiling->packed_pixels, axis->is_im2col ? im2col : dense);
         tiling->target_pixels = saturated_product(tiling->target_pixels, steps * axis->phases.size);
         tiling->tile_count *= axis->steps.count * axis->phases.count;
         tiling->taps *= axis->taps;
@@ -103,7 +103,7 @@ void tl_describe_tiling(tl_conv_tiling *tiling, const tl_conv_operands *operands
     const tl_conv *conv = operands->conv;
     bool is_transposed = operands->pass == TL_CONV_INPUT_GRAD;
     int64_t x_step = tl_iabs(operands->x->strides[4]), y_step = tl_iabs(operands->y->strides[4]);
-    tiling->good_row = GOOD_STRETCH / tl_imax(tl_imin(x_step, y_step), 1);
+    tiling->good_row = GOOD_ROW_ELEMENTS / tl_imax(tl_imin(x_step, y_step), 1);
     tiling->axes[0] = describe_axis(conv->batch, conv->batch, 1, 1, 1, 0, is_transposed);
     int64_t together = 1;
     for (int i = TL_CONV_AXES - 1; i >= 0; i--) {
@@ -121,7 +121,7 @@ void tl_describe_tiling(tl_conv_tiling *tiling, const tl_conv_operands *operands
 void tl_step_in_patches(tl_conv_tiling *tiling, int number, tl_patching patching)
 {
     tl_axis *axis = &tiling->axes[number];
-    axis->is_in_patches = true;
+    axis->has_patches = true;
     axis->lowest = patching.first_source;
     axis->spread = patching.sources - 1;
     axis->source_stride = patching.source_stride;
@@ -133,21 +133,19 @@ void tl_step_in_patches(tl_conv_tiling *tiling, int number, tl_patching patching
     measure(tiling);
 }
 
-/* The fewest steps along an axis that waste little, the less so the lower `fastidiousness` is. */
-static int64_t min_steps(const tl_conv_tiling *tiling, int i, int64_t fastidiousness)
+/* The fewest steps along an axis that waste little, the less so the lower `slack` is. */
+static int64_t min_steps(const tl_conv_tiling *tiling, int i, int64_t slack)
 {
     const tl_axis *axis = &tiling->axes[i];
-    int64_t overlap =
-        axis->is_unrolled || axis->is_in_patches ? 0 : axis->spread / axis->source_stride;
-    int64_t least =
-        tl_imax(overlap, i == LAST ? tiling->good_row / 4 / axis->phases.size : 0) * fastidiousness;
-    return tl_imax(least, 1);
+    int64_t overlap = axis->is_im2col || axis->has_patches ? 0 : axis->spread / axis->source_stride;
+    int64_t min_size =
+        tl_imax(overlap, i == LAST ? tiling->good_row / 4 / axis->phases.size : 0) * slack;
+    return tl_imax(min_size, 1);
 }
 
 void tl_shrink_tiles(tl_conv_tiling *tiling, int64_t packed_pixels, int64_t target_pixels)
 {
-    for (int64_t fastidiousness = 4; fastidiousness >= 0;
-         fastidiousness = fastidiousness > 1 ? fastidiousness / 2 : fastidiousness - 1) {
+    for (int64_t slack = 4; slack >= 0; slack = slack > 1 ? slack / 2 : slack - 1) {
         for (int i = 0; i < TL_TILE_AXES; i++) {
             tl_partition *steps = &tiling->axes[i].steps;
             for (;;) {
@@ -156,11 +154,11 @@ void tl_shrink_tiles(tl_conv_tiling *tiling, int64_t packed_pixels, int64_t targ
                 double share = packed_input < targets ? packed_input : targets;
                 if (share >= 1)
                     return;
-                int64_t least = min_steps(tiling, i, fastidiousness);
-                if (steps->size <= least)
+                int64_t min_size = min_steps(tiling, i, slack);
+                if (steps->size <= min_size)
                     break;
                 int64_t limit = tl_imin((int64_t)(share * (double)steps->size), steps->size - 1);
-                *steps = tl_partition_evenly(steps->total, tl_imax(limit, least), 1);
+                *steps = tl_partition_evenly(steps->total, tl_imax(limit, min_size), 1);
                 measure(tiling);
             }
         }
@@ -180,9 +178,9 @@ tl_spatial_tile tl_take_tile(const tl_conv_tiling *tiling, int64_t *index)
 /* Evenly spaced positions along one axis of an image, some of them perhaps outside it. */
 typedef struct {
     int64_t first, count, stride;
-    const tl_axis *unrolled; /* if set, they repeat at the offset of each tap */
-    int64_t size, step;      /* of the image */
-    int64_t pitch;           /* of the buffer */
+    const tl_axis *im2col; /* if set, they repeat at the offset of each tap */
+    int64_t size, step;    /* of the image */
+    int64_t pitch;         /* of the buffer */
 } span;
 
 static void add_run(tl_runs *runs, tl_run run)
@@ -207,9 +205,9 @@ static int64_t count_below(int64_t first, int64_t stride, int64_t count, int64_t
 static bool add_runs(tl_runs *runs, const span *s, const span *last, int64_t array, int64_t buffer)
 {
     bool has_padding = false;
-    for (int64_t tap = 0; tap < (s->unrolled ? s->unrolled->taps : 1); tap++) {
-        int64_t first = s->first + (s->unrolled ? tap_offset(s->unrolled, tap) : 0);
-        int64_t origin = buffer + (s->unrolled ? tap * s->unrolled->steps.size * s->pitch : 0);
+    for (int64_t tap = 0; tap < (s->im2col ? s->im2col->taps : 1); tap++) {
+        int64_t first = s->first + (s->im2col ? tap_offset(s->im2col, tap) : 0);
+        int64_t origin = buffer + (s->im2col ? tap * s->im2col->steps.size * s->pitch : 0);
         int64_t begin = count_below(first, s->stride, s->count, 0);
         int64_t end = count_below(first, s->stride, s->count, s->size);
         has_padding |= end - begin < s->count;
@@ -230,9 +228,9 @@ static bool add_runs(tl_runs *runs, const span *s, const span *last, int64_t arr
 static bool join_spans(const span *outer, span *inner)
 {
     bool is_whole =
-        !inner->unrolled && inner->first == 0 && inner->stride == 1 && inner->count == inner->size;
+        !inner->im2col && inner->first == 0 && inner->stride == 1 && inner->count == inner->size;
     bool is_inside = outer->first >= 0 && outer->first <= outer->size - outer->count;
-    if (!is_whole || !is_inside || outer->unrolled || outer->stride != 1)
+    if (!is_whole || !is_inside || outer->im2col || outer->stride != 1)
         return false;
     if (outer->size > 1 &&
         (outer->step != inner->size * inner->step || outer->pitch != inner->size * inner->pitch))
@@ -276,7 +274,7 @@ static int inner_target_axis(const tl_conv_tiling *tiling)
 int64_t tl_max_source_runs(const tl_conv_tiling *tiling)
 {
     const tl_axis *axis = &tiling->axes[inner_source_axis(tiling)];
-    return tiling->packed_pixels / packed_length(axis) * (axis->is_unrolled ? axis->taps : 1);
+    return tiling->packed_pixels / packed_length(axis) * (axis->is_im2col ? axis->taps : 1);
 }
 
 int64_t tl_max_target_runs(const tl_conv_tiling *tiling)
@@ -292,8 +290,8 @@ bool tl_map_sources(tl_runs *runs, const tl_conv_tiling *tiling, const tl_spatia
     for (int i = 0; i < TL_TILE_AXES; i++) {
         const tl_axis *axis = &tiling->axes[i];
         int64_t first = tile->steps[i].first * axis->source_stride, steps = tile->steps[i].count;
-        spans[i] = axis->is_unrolled ? (span){first, steps, axis->source_stride, axis}
-                                     : (span){first + axis->lowest, dense_length(axis, steps), 1};
+        spans[i] = axis->is_im2col ? (span){first, steps, axis->source_stride, axis}
+                                   : (span){first + axis->lowest, dense_length(axis, steps), 1};
         spans[i].size = source->size[i];
         spans[i].step = source->step[i];
         spans[i].pitch = axis->packed_pitch * unit;
@@ -360,7 +358,7 @@ tl_tap tl_tap_at(const tl_conv_tiling *tiling, int64_t index)
         index /= axis->taps;
         tap.packed_input +=
             axis->packed_pitch *
-            (axis->is_unrolled ? k * axis->steps.size : tap_offset(axis, k) - axis->lowest);
+            (axis->is_im2col ? k * axis->steps.size : tap_offset(axis, k) - axis->lowest);
         tap.number += k / axis->period * phase.count;
         phase = join_taps(taps_from(axis, k % axis->period), phase, all);
         all *= axis->taps;
@@ -425,7 +423,7 @@ int tl_list_pixels(const tl_conv_tiling *tiling, const tl_spatial_tile *tile, in
             if (counts[i] < 2)
                 continue;
             from.step[i] =
-                axis->packed_pitch * packed_unit * (axis->is_unrolled ? 1 : axis->source_stride);
+                axis->packed_pitch * packed_unit * (axis->is_im2col ? 1 : axis->source_stride);
             to.step[i] = target ? axis->target_stride * target->step[i]
                                 : axis->phases.size * axis->target_pitch * target_unit;
         }

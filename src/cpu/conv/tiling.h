@@ -51,8 +51,8 @@ typedef struct {
     tl_partition steps;  /* into spatial tiles */
     tl_partition phases; /* into those that a spatial tile makes together: all, or one */
     /* Whether each tap's sources are packed apart, since the span of them all is mostly gaps. */
-    bool is_unrolled;
-    bool is_in_patches;
+    bool is_im2col;
+    bool has_patches;
     int64_t packed_pitch, target_pitch; /* in pixels of the buffers */
 } tl_axis;
 

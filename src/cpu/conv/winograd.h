@@ -38,7 +38,7 @@ enum { MAX_DEPTH_TAPS = 7, MAX_STRIDE = 4, SPATIAL_TILE_MAPS = 7 };
 
 typedef struct {
     int64_t kernel, taps;             /* of the filter, and of one phase */
-    int64_t phases, copies;           /* the stride and the dilation */
+    int64_t phases, dilation;         /* the stride and the dilation */
     int64_t outputs;                  /* of one patch */
     int64_t source_step, target_step; /* between the pixels of a patch */
 } patch_axis;
@@ -63,8 +63,8 @@ typedef struct {
     int64_t packed_planes, accum_planes;  /* moved at once */
     int64_t packed_step, accum_step, map_step;
     /* Transformed sources are [point][batch of patches][phase][plane][patch]. */
-    int64_t batch_patches;
-    int64_t source_plane_step, source_batch_step, source_point_step;
+    int64_t panel_patches;
+    int64_t source_plane_step, source_panel_step, source_point_step;
 } winograd;
 
 /* Where a thread keeps a spatial tile, as offsets in its workspace. */
@@ -76,7 +76,7 @@ typedef struct {
     int64_t patches, source_patches;
     int64_t slice_patches;
     tl_spatial_tile place;
-    bool has_padding, is_cut_short; /* in its sources, and in its targets */
+    bool has_padding, is_partial; /* in its sources, and in its targets */
     tl_runs source_runs, target_runs;
     real *packed_input, *accum;
     real *sources; /* transformed */
@@ -99,8 +99,8 @@ static inline int64_t count_filter_rows(const winograd *w, int64_t channels)
 
 static inline int64_t count_patches_along(const winograd *w, int axis)
 {
-    int64_t copies = axis == ROWS ? w->rows.copies : axis == COLUMNS ? w->columns.copies : 1;
-    return w->tiling.axes[axis].steps.total * copies;
+    int64_t dilation = axis == ROWS ? w->rows.dilation : axis == COLUMNS ? w->columns.dilation : 1;
+    return w->tiling.axes[axis].steps.total * dilation;
 }
 
 /* Points a copy of a plan's description at the job's arrays. */
@@ -112,15 +112,15 @@ static inline void bind_winograd(winograd *w, const tl_conv_job *job)
 }
 
 /* Spatial tiles of about this many patches, for `channels` of the sources at once. If
- * `is_read_from_afar`, transformed sources are laid out in the order that a product with patches as
+ * `wants_panels`, transformed sources are laid out in the order that a product with patches as
  * rows reads them. */
-void tl_size_winograd_tiles(winograd *w, int64_t patches, int64_t channels, bool is_read_from_afar);
+void tl_size_winograd_tiles(winograd *w, int64_t patches, int64_t channels, bool wants_panels);
 
 tile_space tl_reserve_tile_space(const winograd *w, int64_t channels, size_t *bytes);
 
 /* Maps spatial tile `index` and lists its patches. */
 winograd_tile tl_open_winograd_tile(const winograd *w, int64_t index, const tile_space *space,
-                                    char *own);
+                                    char *local);
 
 /* Is shown the packed plane of each vector of source channels, in order. */
 typedef void plane_visitor(const winograd *w, const winograd_tile *tile, const real *plane,

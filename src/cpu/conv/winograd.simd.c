@@ -4,14 +4,14 @@
 #include "cpu/conv/algorithms.h"
 #include "cpu/conv/winograd_screen.h"
 
-enum { MAX_COPIES = 2048 / POINTS }; /* along both axes together */
+enum { MAX_DILATION = 2048 / POINTS }; /* along both axes together */
 
 /* The taps of each phase along an axis, or 0 if it does not suit. */
 static int64_t taps_per_phase(const tl_conv *conv, int axis)
 {
     int64_t taps = conv->kernel[axis], stride = conv->stride[axis], dilation = conv->dilation[axis];
     if (stride > MAX_STRIDE || taps <= stride || dilation > conv->output[axis] ||
-        dilation > MAX_COPIES || (stride > 1 && dilation > 1))
+        dilation > MAX_DILATION || (stride > 1 && dilation > 1))
         return 0;
     return tl_divide_up(taps, stride);
 }
@@ -26,7 +26,7 @@ static bool accepts(const tl_conv_job *job)
         return false;
     int64_t taps = taps_per_phase(conv, 1);
     return taps >= MIN_TAPS && taps <= MAX_TAPS && taps == taps_per_phase(conv, 2) &&
-           conv->dilation[1] * conv->dilation[2] <= MAX_COPIES;
+           conv->dilation[1] * conv->dilation[2] <= MAX_DILATION;
 }
 
 /* Makes a step of the axis `outputs` outputs of each phase and copy. */
@@ -34,13 +34,13 @@ static patch_axis describe_patches(winograd *w, const tl_conv *conv, int axis)
 {
     int i = axis - 1;
     int64_t taps = taps_per_phase(conv, i);
-    int64_t stride = conv->stride[i], copies = conv->dilation[i], padding = conv->padding[i];
-    patch_axis p = {conv->kernel[i],           taps,   stride, copies,
-                    w->line_points + 1 - taps, copies, copies};
+    int64_t stride = conv->stride[i], dilation = conv->dilation[i], padding = conv->padding[i];
+    patch_axis p = {conv->kernel[i],           taps,     stride,  dilation,
+                    w->line_points + 1 - taps, dilation, dilation};
     int64_t first_source = -padding, first_target = 0;
     if (w->is_transposed) {
         p.target_step *= stride;
-        first_source = padding / stride - (taps - 1) * copies;
+        first_source = padding / stride - (taps - 1) * dilation;
         first_target = -(padding % stride);
     } else {
         p.source_step *= stride;
@@ -136,13 +136,13 @@ static int64_t planes_at_once(const tl_image *image, int64_t channels)
     return tl_imin(vectors_for(channels), image->channel_step == 1 ? 256 / sizeof(vec) : 1);
 }
 
-void tl_size_winograd_tiles(winograd *w, int64_t patches, int64_t channels, bool is_read_from_afar)
+void tl_size_winograd_tiles(winograd *w, int64_t patches, int64_t channels, bool wants_panels)
 {
     const tl_axis *axes = w->tiling.axes;
     int64_t pixels = w->target_phases * w->rows.outputs * w->columns.outputs;
     tl_shrink_tiles(&w->tiling, INT64_MAX, patches * pixels);
-    int64_t in_slice = axes[0].steps.size * axes[ROWS].steps.size * w->rows.copies *
-                       axes[COLUMNS].steps.size * w->columns.copies;
+    int64_t in_slice = axes[0].steps.size * axes[ROWS].steps.size * w->rows.dilation *
+                       axes[COLUMNS].steps.size * w->columns.dilation;
     w->tile_patches = in_slice * axes[DEPTH].steps.size;
     w->source_patches = w->tile_patches + in_slice * (w->depth_taps - 1);
     w->packed_planes = planes_at_once(&w->source, channels);
@@ -150,14 +150,14 @@ void tl_size_winograd_tiles(winograd *w, int64_t patches, int64_t channels, bool
     /* The screen reads whole vectors of pixels, and slides windows past the end of a row. */
     w->packed_step = staggered(tl_round_up(w->tiling.packed_pixels, LANES) * LANES);
     w->map_step =
-        staggered(w->tiling.packed_pixels + w->columns.kernel * w->columns.copies + 2 * LANES);
+        staggered(w->tiling.packed_pixels + w->columns.kernel * w->columns.dilation + 2 * LANES);
     w->accum_step = staggered(w->tiling.target_pixels * LANES);
-    bool is_batched = is_read_from_afar && w->depth_taps == 1;
-    w->batch_patches = is_batched ? TILE_ROWS : w->source_patches;
-    w->source_plane_step = is_batched ? TILE_ROWS * LANES : staggered(w->source_patches * LANES);
-    w->source_batch_step = w->source_phases * vectors_for(channels) * w->source_plane_step;
+    bool has_panels = wants_panels && w->depth_taps == 1;
+    w->panel_patches = has_panels ? TILE_ROWS : w->source_patches;
+    w->source_plane_step = has_panels ? TILE_ROWS * LANES : staggered(w->source_patches * LANES);
+    w->source_panel_step = w->source_phases * vectors_for(channels) * w->source_plane_step;
     w->source_point_step =
-        staggered(tl_divide_up(w->source_patches, w->batch_patches) * w->source_batch_step);
+        staggered(tl_divide_up(w->source_patches, w->panel_patches) * w->source_panel_step);
 }
 
 tile_space tl_reserve_tile_space(const winograd *w, int64_t channels, size_t *bytes)
@@ -187,12 +187,12 @@ static int64_t list_patches(const winograd *w, const tl_spatial_tile *tile, bool
     }
     for (int64_t n = 0; n < tile->steps[0].count; n++)
         for (int64_t h = 0; h < tile->steps[ROWS].count; h++)
-            for (int64_t h_copy = 0; h_copy < w->rows.copies; h_copy++)
+            for (int64_t h_offset = 0; h_offset < w->rows.dilation; h_offset++)
                 for (int64_t x = 0; x < tile->steps[COLUMNS].count; x++) {
-                    int64_t first = n * stride[0] + h * stride[ROWS] + h_copy * pitch[ROWS] +
+                    int64_t first = n * stride[0] + h * stride[ROWS] + h_offset * pitch[ROWS] +
                                     x * stride[COLUMNS];
-                    fill_offsets(at + count, w->columns.copies, first, pitch[COLUMNS]);
-                    count += w->columns.copies;
+                    fill_offsets(at + count, w->columns.dilation, first, pitch[COLUMNS]);
+                    count += w->columns.dilation;
                 }
     int64_t slices = tile->steps[DEPTH].count + (of_sources ? w->depth_taps - 1 : 0);
     for (int64_t i = count; i < slices * count; i++)
@@ -201,25 +201,25 @@ static int64_t list_patches(const winograd *w, const tl_spatial_tile *tile, bool
 }
 
 winograd_tile tl_open_winograd_tile(const winograd *w, int64_t index, const tile_space *space,
-                                    char *own)
+                                    char *local)
 {
     tl_spatial_tile place = tl_take_tile(&w->tiling, &index);
-    int64_t *offsets = (int64_t *)(own + space->offsets);
+    int64_t *offsets = (int64_t *)(local + space->offsets);
     winograd_tile tile = {
         .place = place,
-        .lane_magnitudes = (real *)(own + space->lane_magnitudes),
-        .source_runs = {(tl_run *)(own + space->source_runs)},
-        .target_runs = {(tl_run *)(own + space->target_runs)},
-        .packed_input = (real *)(own + space->packed_input),
-        .accum = (real *)(own + space->accum),
-        .sources = (real *)(own + space->sources),
+        .lane_magnitudes = (real *)(local + space->lane_magnitudes),
+        .source_runs = {(tl_run *)(local + space->source_runs)},
+        .target_runs = {(tl_run *)(local + space->target_runs)},
+        .packed_input = (real *)(local + space->packed_input),
+        .accum = (real *)(local + space->accum),
+        .sources = (real *)(local + space->sources),
         .source_at = offsets,
         .target_at = offsets + w->source_patches,
         .patch_offsets = offsets + 2 * w->source_patches,
         .channel_offsets = offsets + 3 * w->source_patches,
     };
     for (int i = 0; i < SPATIAL_TILE_MAPS; i++)
-        tile.maps[i] = (real *)(own + space->maps) + i * w->map_step;
+        tile.maps[i] = (real *)(local + space->maps) + i * w->map_step;
     tile.packed_pixels = 1;
     for (int i = 0; i < TL_TILE_AXES; i++) {
         const tl_axis *axis = &w->tiling.axes[i];
@@ -227,13 +227,13 @@ winograd_tile tl_open_winograd_tile(const winograd *w, int64_t index, const tile
             ((place.steps[i].count - 1) * axis->source_stride + axis->spread) * axis->packed_pitch;
     }
     tile.has_padding = tl_map_sources(&tile.source_runs, &w->tiling, &place, &w->source, LANES);
-    tile.is_cut_short = tl_map_targets(&tile.target_runs, &w->tiling, &place, &w->target, LANES);
+    tile.is_partial = tl_map_targets(&tile.target_runs, &w->tiling, &place, &w->target, LANES);
     tile.source_patches = list_patches(w, &place, true, tile.source_at);
     tile.patches = list_patches(w, &place, false, tile.target_at);
     tile.slice_patches = tile.patches / place.steps[DEPTH].count;
-    for (int64_t i = 0, batch = 0; i < tile.source_patches; i += w->batch_patches, batch++)
-        fill_offsets(tile.patch_offsets + i, tl_imin(w->batch_patches, tile.source_patches - i),
-                     batch * w->source_batch_step, LANES);
+    for (int64_t i = 0, panel = 0; i < tile.source_patches; i += w->panel_patches, panel++)
+        fill_offsets(tile.patch_offsets + i, tl_imin(w->panel_patches, tile.source_patches - i),
+                     panel * w->source_panel_step, LANES);
     return tile;
 }
 
@@ -287,8 +287,8 @@ void tl_transform_tile(const winograd *w, const winograd_tile *tile, int64_t gro
         int64_t plane = vector % w->packed_planes, c = vector * LANES;
         if (plane == 0) {
             int64_t count = tl_imin(w->packed_planes * LANES, channels.count - c);
-            tl_gather_planes(&tile->source_runs, (planes){first + c * step, count, step,
-                                                          tile->packed_input, w->packed_step});
+            tl_pack_planes(&tile->source_runs, (planes){first + c * step, count, step,
+                                                        tile->packed_input, w->packed_step});
         }
         for (int64_t phase = 0; phase < w->source_phases; phase++) {
             list.patches =

@@ -13,55 +13,55 @@ enum {
     MIN_PATCHES = 32,
     UNSHARED_PATCHES = 64,
     CHANNEL_BLOCK_VECTORS = 4,
-    BATCHED_CHANNELS = 96, /* from which transformed sources outgrow the second-level cache */
-    FILTER_CHANNELS = 16,  /* gathered at once */
+    MIN_PANEL_CHANNELS = 96, /* from which transformed sources outgrow the second-level cache */
+    FILTER_CHANNELS = 16,    /* gathered at once */
 };
 
 typedef struct {
     winograd w;
     tl_partition vectors;        /* of target channels, into channel blocks */
     tl_partition channel_blocks; /* into tasks */
-    bool shares_filters, streams;
+    bool shares_filters, is_non_temporal;
     int64_t filter_point_step, filter_step; /* transformed: [vector][phase][point][row] */
     int64_t result_step, result_point_step; /* [point][vector][phase][patch] */
     int64_t tasks;
     int thread_count;
-    size_t shared_filters_at, weights_at;              /* in the packed weights */
-    size_t rows_at, surveys_at, failed_at, threads_at; /* in the workspace */
-    tile_space tile;                                   /* and the rest in a thread's part of it */
+    size_t shared_filters_at, weights_at;                   /* in the packed weights */
+    size_t rows_at, filter_norms_at, failed_at, threads_at; /* in the workspace */
+    tile_space tile; /* and the rest in a thread's part of it */
     size_t thread_bytes, results_at, filters_at, padded_at, filter_runs_at, scratch_at;
 
     /* Set by bind_plan(). */
     const tl_array *bias;
     real *filters, *channel_weights;
     int64_t *result_rows;
-    real *surveys;
+    real *filter_norms;
     bool *has_failed; /* for each patch of each group */
     char *threads;
     _Atomic int64_t failed_patches;
     atomic_bool declines;
-} image_pass;
+} forward_pass;
 
-_Static_assert(sizeof(image_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
+_Static_assert(sizeof(forward_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 /* Transforms every phase of one vector of filters into `to`. */
-static void transform_filters(const image_pass *pass, int64_t group, int64_t vector, real *to,
-                              char *own)
+static void transform_filters(const forward_pass *pass, int64_t group, int64_t vector, real *to,
+                              char *local)
 {
     const winograd *w = &pass->w;
-    real *padded = (real *)(own + pass->padded_at);
+    real *padded = (real *)(local + pass->padded_at);
     planes all_channels = tl_winograd_filter_planes(w, group, vector, 0, NULL);
     memset(padded, 0, pass->filter_runs_at - pass->padded_at);
     int64_t at[FILTER_CHANNELS * MAX_DEPTH_TAPS];
     fill_offsets(at, FILTER_CHANNELS * w->depth_taps, 0, w->padded_taps * LANES);
     int64_t phase_step =
         w->is_transposed ? pass->filter_step : w->source_channels * w->depth_taps * LANES;
-    tl_runs runs = {(tl_run *)(own + pass->filter_runs_at)};
+    tl_runs runs = {(tl_run *)(local + pass->filter_runs_at)};
     for (int64_t c = 0; c < w->source_channels; c += FILTER_CHANNELS) {
         int64_t count = tl_imin(FILTER_CHANNELS, w->source_channels - c);
         if (c == 0 || count < FILTER_CHANNELS)
             tl_map_padded_filters(w, count, &runs);
-        tl_gather_planes(&runs, tl_winograd_filter_planes(w, group, vector, c, padded));
+        tl_pack_planes(&runs, tl_winograd_filter_planes(w, group, vector, c, padded));
         for (int64_t i = 0; i < FILTER_CHANNELS; i++)
             prefetch_filters(w, all_channels, c + FILTER_CHANNELS + i);
         for (int64_t phase = 0; phase < w->source_phases * w->target_phases; phase++) {
@@ -73,18 +73,19 @@ static void transform_filters(const image_pass *pass, int64_t group, int64_t vec
     }
 }
 
-static real *shared_filters(const image_pass *pass, int64_t group, int64_t vector)
+static real *shared_filters(const forward_pass *pass, int64_t group, int64_t vector)
 {
     return pass->filters +
            (group * pass->vectors.total + vector) * pass->w.target_phases * pass->filter_step;
 }
 
-static real *survey_of(const image_pass *pass, int64_t group, int64_t vector)
+static real *filter_norms_of(const forward_pass *pass, int64_t group, int64_t vector)
 {
-    return pass->surveys + (group * pass->vectors.total + vector) * survey_size(&pass->w);
+    return pass->filter_norms +
+           (group * pass->vectors.total + vector) * filter_norms_size(&pass->w);
 }
 
-static real *channel_weights(const image_pass *pass, int64_t group)
+static real *channel_weights(const forward_pass *pass, int64_t group)
 {
     return pass->channel_weights + group * vectors_for(pass->w.source_channels) * LANES;
 }
@@ -92,31 +93,31 @@ static real *channel_weights(const image_pass *pass, int64_t group)
 /* Surveys one vector of filters, and transforms it if the tasks share them. */
 static void prepare_filters(void *context, int64_t task, int64_t next, int thread)
 {
-    image_pass *pass = context;
+    forward_pass *pass = context;
     if (pass->declines)
         return;
-    char *own = pass->threads + (size_t)thread * pass->thread_bytes;
+    char *local = pass->threads + (size_t)thread * pass->thread_bytes;
     int64_t group = task / pass->vectors.total, vector = task % pass->vectors.total;
-    if (!tl_survey_filters(&pass->w, group, vector, survey_of(pass, group, vector),
-                           own + pass->scratch_at))
+    if (!tl_screen_filters(&pass->w, group, vector, filter_norms_of(pass, group, vector),
+                           local + pass->scratch_at))
         pass->declines = true;
     else if (pass->shares_filters)
-        transform_filters(pass, group, vector, shared_filters(pass, group, vector), own);
+        transform_filters(pass, group, vector, shared_filters(pass, group, vector), local);
 }
 
-static const real *channel_block_filters(const image_pass *pass, int64_t group, tl_range vectors,
-                                         char *own)
+static const real *channel_block_filters(const forward_pass *pass, int64_t group, tl_range vectors,
+                                         char *local)
 {
     if (pass->shares_filters)
         return shared_filters(pass, group, vectors.first);
-    real *filters = (real *)(own + pass->filters_at);
+    real *filters = (real *)(local + pass->filters_at);
     for (int64_t i = 0; i < vectors.count; i++)
         transform_filters(pass, group, vectors.first + i,
-                          filters + i * pass->w.target_phases * pass->filter_step, own);
+                          filters + i * pass->w.target_phases * pass->filter_step, local);
     return filters;
 }
 
-static void multiply_channel_block(const image_pass *pass, const winograd_tile *tile,
+static void multiply_channel_block(const forward_pass *pass, const winograd_tile *tile,
                                    const real *filters, int64_t vectors, real *results)
 {
     const winograd *w = &pass->w;
@@ -140,8 +141,8 @@ static void multiply_channel_block(const image_pass *pass, const winograd_tile *
 }
 
 /* False if a result is not finite. */
-static bool collect_channel_block(const image_pass *pass, const winograd_tile *tile, int64_t group,
-                                  tl_range vectors, real *results)
+static bool store_channel_block(const forward_pass *pass, const winograd_tile *tile, int64_t group,
+                                tl_range vectors, real *results)
 {
     const winograd *w = &pass->w;
     bool is_finite = true;
@@ -156,12 +157,12 @@ static bool collect_channel_block(const image_pass *pass, const winograd_tile *t
             real *points = results + (i * w->target_phases + phase) * pass->result_step;
             patch_list list =
                 tl_target_patches(w, tile, plane, phase, points, pass->result_point_step);
-            is_finite &= tl_collect_targets(&list, bias);
+            is_finite &= tl_inverse_transform_targets(&list, bias);
         }
         if (plane == w->accum_planes - 1 || i == vectors.count - 1) {
             int64_t step = w->target.channel_step;
             real *first = (real *)w->target.data + (channel - plane * LANES) * step;
-            (pass->streams ? tl_stream_planes : tl_scatter_planes)(
+            (pass->is_non_temporal ? tl_unpack_planes_non_temporal : tl_unpack_planes)(
                 &tile->target_runs,
                 (planes){first, plane * LANES + lanes, step, tile->accum, w->accum_step});
         }
@@ -169,16 +170,16 @@ static bool collect_channel_block(const image_pass *pass, const winograd_tile *t
     return is_finite;
 }
 
-static void make_tile(void *context, int64_t task, int64_t next, int thread)
+static void compute_tile(void *context, int64_t task, int64_t next, int thread)
 {
-    image_pass *pass = context;
+    forward_pass *pass = context;
     const winograd *w = &pass->w;
     if (pass->declines)
         return;
-    char *own = pass->threads + (size_t)thread * pass->thread_bytes;
+    char *local = pass->threads + (size_t)thread * pass->thread_bytes;
     tl_range channel_blocks = tl_take_range(pass->channel_blocks, &task);
     int64_t group = task / w->tiling.tile_count;
-    winograd_tile tile = tl_open_winograd_tile(w, task % w->tiling.tile_count, &pass->tile, own);
+    winograd_tile tile = tl_open_winograd_tile(w, task % w->tiling.tile_count, &pass->tile, local);
     /* Of the tasks that share a spatial tile, the first screens it. */
     bool screens = channel_blocks.first == 0;
     tl_transform_tile(w, &tile, group, (tl_range){0, w->source_channels},
@@ -189,17 +190,17 @@ static void make_tile(void *context, int64_t task, int64_t next, int thread)
     if (failed > 0 &&
         atomic_fetch_add(&pass->failed_patches, failed) + failed > w->groups * w->patches / 2)
         pass->declines = true;
-    real *results = (real *)(own + pass->results_at);
+    real *results = (real *)(local + pass->results_at);
     for (int64_t i = 0; i < channel_blocks.count; i++) {
         tl_range vectors = tl_take_range(pass->vectors, &(int64_t){channel_blocks.first + i});
-        multiply_channel_block(pass, &tile, channel_block_filters(pass, group, vectors, own),
+        multiply_channel_block(pass, &tile, channel_block_filters(pass, group, vectors, local),
                                vectors.count, results);
-        if (!collect_channel_block(pass, &tile, group, vectors, results))
+        if (!store_channel_block(pass, &tile, group, vectors, results))
             pass->declines = true;
     }
 }
 
-static void split_into_tasks(image_pass *pass, int parts)
+static void split_into_tasks(forward_pass *pass, int parts)
 {
     winograd *w = &pass->w;
     int64_t vectors = vectors_for(w->target_channels);
@@ -224,7 +225,7 @@ static void split_into_tasks(image_pass *pass, int parts)
         patches = tl_imin(patches, tl_imax(w->patches * w->groups / parts, 2 * TILE_ROWS));
     }
     tl_size_winograd_tiles(w, patches, w->source_channels,
-                           w->source_phases * w->source_channels >= BATCHED_CHANNELS);
+                           w->source_phases * w->source_channels >= MIN_PANEL_CHANNELS);
     /* Sharing a spatial tile among tasks repeats its transform, so only idle threads justify it. */
     int64_t tiles = w->groups * w->tiling.tile_count;
     int64_t shares = tiles % parts == 0 || tiles >= 4 * parts ? 1
@@ -235,42 +236,43 @@ static void split_into_tasks(image_pass *pass, int parts)
 
 void tl_plan_winograd_forward(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    image_pass *pass = (image_pass *)plan->state;
+    forward_pass *pass = (forward_pass *)plan->state;
     winograd *w = &pass->w;
     split_into_tasks(pass, tl_threads_for_cycles(w->cost, job->parts));
     pass->tasks = w->groups * w->tiling.tile_count * pass->channel_blocks.count;
     pass->thread_count = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), pass->tasks);
     const tl_array *out = &job->call->arrays[0];
-    pass->streams = w->target.channel_step == 1 && w->groups == 1 && is_worth_streaming(out->numel);
+    pass->is_non_temporal =
+        w->target.channel_step == 1 && w->groups == 1 && is_worth_streaming(out->numel);
     int64_t channel_block_planes = pass->vectors.size * w->target_phases;
     pass->result_step = staggered(w->tile_patches * LANES);
     pass->result_point_step = staggered(channel_block_planes * pass->result_step);
 
-    size_t *own = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
-    *own = 0;
+    size_t *local = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
+    *local = 0;
     size_t filter_bytes = (size_t)pass->filter_step * sizeof(real);
-    pass->tile = tl_reserve_tile_space(w, w->source_channels, own);
-    pass->results_at = tl_reserve(own, w->points * pass->result_point_step, sizeof(real));
+    pass->tile = tl_reserve_tile_space(w, w->source_channels, local);
+    pass->results_at = tl_reserve(local, w->points * pass->result_point_step, sizeof(real));
     pass->filters_at =
-        tl_reserve(own, pass->shares_filters ? 0 : channel_block_planes, filter_bytes);
+        tl_reserve(local, pass->shares_filters ? 0 : channel_block_planes, filter_bytes);
     pass->padded_at =
-        tl_reserve(own, FILTER_CHANNELS * w->depth_taps * w->padded_taps, sizeof(vec));
+        tl_reserve(local, FILTER_CHANNELS * w->depth_taps * w->padded_taps, sizeof(vec));
     pass->filter_runs_at =
-        tl_reserve(own, max_padded_filter_runs(w, FILTER_CHANNELS), sizeof(tl_run));
-    pass->scratch_at = tl_reserve(own, 1, tl_survey_scratch_bytes(w));
+        tl_reserve(local, max_padded_filter_runs(w, FILTER_CHANNELS), sizeof(tl_run));
+    pass->scratch_at = tl_reserve(local, 1, tl_filter_screen_bytes(w));
     int64_t shared_vectors = pass->shares_filters ? w->groups * pass->vectors.total : 0;
     pass->shared_filters_at =
         tl_reserve(&plan->packed_bytes, shared_vectors * w->target_phases, filter_bytes);
     pass->rows_at = tl_reserve(bytes, w->tile_patches, sizeof(int64_t));
-    pass->surveys_at =
-        tl_reserve(bytes, w->groups * pass->vectors.total * survey_size(w), sizeof(real));
+    pass->filter_norms_at =
+        tl_reserve(bytes, w->groups * pass->vectors.total * filter_norms_size(w), sizeof(real));
     pass->weights_at =
         tl_reserve(&plan->packed_bytes, w->groups * vectors_for(w->source_channels), sizeof(vec));
     pass->failed_at = tl_reserve(bytes, w->groups * w->patches, sizeof(bool));
-    pass->threads_at = tl_reserve(bytes, pass->thread_count, *own);
+    pass->threads_at = tl_reserve(bytes, pass->thread_count, *local);
 }
 
-static void bind_plan(image_pass *pass, const tl_conv_plan *plan, const tl_conv_job *job,
+static void bind_plan(forward_pass *pass, const tl_conv_plan *plan, const tl_conv_job *job,
                       const void *packed, char *workspace)
 {
     memcpy(pass, plan->state, sizeof *pass);
@@ -279,7 +281,7 @@ static void bind_plan(image_pass *pass, const tl_conv_plan *plan, const tl_conv_
     pass->filters = (real *)((const char *)packed + pass->shared_filters_at);
     pass->channel_weights = (real *)((const char *)packed + pass->weights_at);
     pass->result_rows = (int64_t *)(workspace + pass->rows_at);
-    pass->surveys = (real *)(workspace + pass->surveys_at);
+    pass->filter_norms = (real *)(workspace + pass->filter_norms_at);
     pass->has_failed = (bool *)(workspace + pass->failed_at);
     pass->threads = workspace + pass->threads_at;
     atomic_init(&pass->failed_patches, 0);
@@ -289,14 +291,14 @@ static void bind_plan(image_pass *pass, const tl_conv_plan *plan, const tl_conv_
 tl_status tl_pack_winograd_forward(const tl_conv_plan *plan, const tl_conv_job *job, void *packed,
                                    void *workspace)
 {
-    image_pass pass;
+    forward_pass pass;
     bind_plan(&pass, plan, job, packed, workspace);
     int64_t vectors = pass.w.groups * pass.vectors.total;
     double cycles = (double)(vectors * pass.filter_step) / (pass.shares_filters ? 2 : 8);
     tl_run_tasks(tl_threads_for_cycles(cycles, pass.thread_count), vectors, prepare_filters, &pass);
     for (int64_t group = 0; group < pass.w.groups; group++)
-        if (pass.declines ||
-            !tl_weigh_channels(&pass.w, survey_of(&pass, group, 0), channel_weights(&pass, group)))
+        if (pass.declines || !tl_weigh_channels(&pass.w, filter_norms_of(&pass, group, 0),
+                                                channel_weights(&pass, group)))
             return TL_ERR_UNSUPPORTED;
     return TL_OK;
 }
@@ -304,12 +306,12 @@ tl_status tl_pack_winograd_forward(const tl_conv_plan *plan, const tl_conv_job *
 tl_status tl_run_winograd_forward(const tl_conv_plan *plan, const tl_conv_job *job,
                                   const void *packed, void *workspace)
 {
-    image_pass pass;
+    forward_pass pass;
     bind_plan(&pass, plan, job, packed, workspace);
-    pass.streams =
-        pass.streams && has_aligned_vectors(&job->call->arrays[0], pass.w.target_channels);
+    pass.is_non_temporal =
+        pass.is_non_temporal && has_aligned_vectors(&job->call->arrays[0], pass.w.target_channels);
     fill_offsets(pass.result_rows, pass.w.tile_patches, 0, LANES);
-    tl_run_tasks(pass.thread_count, pass.tasks, make_tile, &pass);
+    tl_run_tasks(pass.thread_count, pass.tasks, compute_tile, &pass);
     if (pass.declines)
         return TL_ERR_UNSUPPORTED;
     int64_t failed = pass.failed_patches;

@@ -10,7 +10,7 @@ static tl_range inner_targets(const winograd *w, const winograd_tile *tile, int 
     const tl_axis *axis = &w->tiling.axes[number];
     const patch_axis *p = number == ROWS ? &w->rows : &w->columns;
     tl_range steps = tile->place.steps[number];
-    int64_t first = (p->taps - 1) * p->copies;
+    int64_t first = (p->taps - 1) * p->dilation;
     int64_t end = tl_imin(steps.count * axis->target_stride,
                           axis->targets - steps.first * axis->target_stride);
     return (tl_range){first, end - first};
@@ -78,7 +78,7 @@ void tl_pick_probes(const winograd *w, const winograd_tile *tile, const real *pl
 TL_INLINE vec probe_row(const probe *chosen, const real *targets, int64_t taps, int64_t row_step,
                         int64_t column_step)
 {
-    vec least = vec_splat(INFINITY);
+    vec min_norms = vec_splat(INFINITY);
     for (int64_t y = 0; y < taps; y++)
         for (int64_t x = 0; x < taps; x++) {
             int64_t shift = y * row_step + x * column_step;
@@ -88,17 +88,18 @@ TL_INLINE vec probe_row(const probe *chosen, const real *targets, int64_t taps, 
                 vec target = vec_abs(vec_load(targets + (chosen[k].target_at - shift)));
                 terms[k % 2] = vec_fma(vec_splat(chosen[k].size), target, terms[k % 2]);
             }
-            least = vec_min(least, terms[0] + terms[1]);
+            min_norms = vec_min(min_norms, terms[0] + terms[1]);
         }
-    return least;
+    return min_norms;
 }
 
 void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *min_terms)
 {
-    int64_t column_step = w->columns.copies * LANES;
-    int64_t row_step = w->rows.copies * w->tiling.axes[ROWS].target_pitch * LANES;
+    int64_t column_step = w->columns.dilation * LANES;
+    int64_t row_step = w->rows.dilation * w->tiling.axes[ROWS].target_pitch * LANES;
     for (int64_t row = 0; row < count_filter_rows(w, p->channels) && p->candidates > 0; row++) {
-        vec least = probe_row(p->rows + row * PROBES, targets, w->rows.taps, row_step, column_step);
-        vec_store(min_terms + row * LANES, vec_load(min_terms + row * LANES) + least);
+        vec min_norms =
+            probe_row(p->rows + row * PROBES, targets, w->rows.taps, row_step, column_step);
+        vec_store(min_terms + row * LANES, vec_load(min_terms + row * LANES) + min_norms);
     }
 }

@@ -35,7 +35,7 @@ static patch_array describe_array(const winograd *w, bool of_sources)
         const patch_axis *p = i ? &w->columns : &w->rows;
         a.shape[3 + i] =
             (of_sources ? w->line_points * p->source_step : p->outputs * p->target_step) /
-            p->copies;
+            p->dilation;
     }
     a.strides[1] = 1;
     a.strides[4] = vectors_for(channels) * LANES;
@@ -50,8 +50,8 @@ static void locate(const winograd *w, int64_t patch, bool of_sources, int64_t at
 {
     for (int i = COLUMNS; i >= BATCH; i--) {
         const tl_axis *axis = &w->tiling.axes[i];
-        int64_t along = count_patches_along(w, i), copies = along / axis->steps.total;
-        int64_t step = patch % along / copies, copy = patch % along % copies;
+        int64_t along = count_patches_along(w, i), dilation = along / axis->steps.total;
+        int64_t step = patch % along / dilation, copy = patch % along % dilation;
         at[i] = copy + (of_sources ? axis->lowest + step * axis->source_stride
                                    : axis->first_target + step * axis->target_stride);
         patch /= along;
@@ -63,22 +63,22 @@ static void map_patch(const batch *b, const patch_array *a, int64_t index, tl_ru
 {
     const winograd *w = b->w;
     const int64_t *size = a->image->size, *step = a->image->step;
-    int64_t at[TL_TILE_AXES], copies = w->columns.copies, first = 0, end = a->shape[4];
+    int64_t at[TL_TILE_AXES], dilation = w->columns.dilation, first = 0, end = a->shape[4];
     locate(w, b->patches[index], a == &b->sources, at);
-    while (first < end && at[COLUMNS] + first * copies < 0)
+    while (first < end && at[COLUMNS] + first * dilation < 0)
         first++;
-    while (first < end && at[COLUMNS] + (end - 1) * copies >= size[COLUMNS])
+    while (first < end && at[COLUMNS] + (end - 1) * dilation >= size[COLUMNS])
         end--;
-    runs->array_step = copies * step[COLUMNS];
+    runs->array_step = dilation * step[COLUMNS];
     runs->buffer_step = a->strides[4];
     for (int64_t z = 0; z < a->shape[2] && first < end; z++)
         for (int64_t y = 0; y < a->shape[3]; y++) {
-            int64_t slice = at[DEPTH] + z, row = at[ROWS] + y * w->rows.copies;
+            int64_t slice = at[DEPTH] + z, row = at[ROWS] + y * w->rows.dilation;
             if (slice < 0 || slice >= size[DEPTH] || row < 0 || row >= size[ROWS])
                 continue;
             runs->items[runs->count++] = (tl_run){
                 at[BATCH] * step[BATCH] + slice * step[DEPTH] + row * step[ROWS] +
-                    (at[COLUMNS] + first * copies) * step[COLUMNS],
+                    (at[COLUMNS] + first * dilation) * step[COLUMNS],
                 z * a->strides[2] + y * a->strides[3] + first * a->strides[4], end - first};
         }
 }
@@ -90,7 +90,7 @@ static planes planes_of(const batch *b, const patch_array *a, int64_t index)
                     a->data + index * a->strides[0], LANES};
 }
 
-static void gather_sources(void *context, int64_t index, int64_t next, int thread)
+static void pack_patch(void *context, int64_t index, int64_t next, int thread)
 {
     const batch *b = context;
     tl_run rows[MAX_ROWS];
@@ -98,16 +98,16 @@ static void gather_sources(void *context, int64_t index, int64_t next, int threa
     map_patch(b, &b->sources, index, &runs);
     planes p = planes_of(b, &b->sources, index);
     memset(p.buffer, 0, (size_t)b->sources.strides[0] * sizeof(real));
-    tl_gather_planes(&runs, p);
+    tl_pack_planes(&runs, p);
 }
 
-static void scatter_targets(void *context, int64_t index, int64_t next, int thread)
+static void unpack_patch(void *context, int64_t index, int64_t next, int thread)
 {
     const batch *b = context;
     tl_run rows[MAX_ROWS];
     tl_runs runs = {rows};
     map_patch(b, &b->targets, index, &runs);
-    tl_scatter_planes(&runs, planes_of(b, &b->targets, index));
+    tl_unpack_planes(&runs, planes_of(b, &b->targets, index));
 }
 
 static tl_array array_of(patch_array *a, int64_t count)
@@ -161,9 +161,9 @@ static tl_status convolve(batch *b, const tl_conv_job *whole, int64_t count)
     tl_buffer buffer;
     TL_TRY(tl_buffer_acquire(&buffer, plan.packed_bytes + plan.workspace_bytes));
     int threads = tl_threads_for_cycles((double)arrays[1].numel, job.threads);
-    tl_run_tasks(threads, count, gather_sources, b);
+    tl_run_tasks(threads, count, pack_patch, b);
     tl_status status = tl_pack_and_run_conv(&plan, &job, buffer.data);
-    tl_run_tasks(threads, count, scatter_targets, b);
+    tl_run_tasks(threads, count, unpack_patch, b);
     tl_buffer_release(&buffer);
     return status;
 }

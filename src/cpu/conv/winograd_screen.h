@@ -17,8 +17,8 @@
 
 #include "cpu/conv/winograd.h"
 
-#define tl_survey_scratch_bytes TL_TUNED(tl_survey_scratch_bytes)
-#define tl_survey_filters TL_TUNED(tl_survey_filters)
+#define tl_filter_screen_bytes TL_TUNED(tl_filter_screen_bytes)
+#define tl_screen_filters TL_TUNED(tl_screen_filters)
 #define tl_weigh_channels TL_TUNED(tl_weigh_channels)
 #define tl_measure_plane TL_TUNED(tl_measure_plane)
 #define tl_screen_patches TL_TUNED(tl_screen_patches)
@@ -37,20 +37,20 @@ enum { DISCOUNTED_ELEMENTS = 2 };
 
 /* Elements in the survey of one vector of target channels: the summed magnitudes of the weights
  * from each source channel, and then from all. */
-static inline int64_t survey_size(const winograd *w)
+static inline int64_t filter_norms_size(const winograd *w)
 {
     return (w->source_channels + 1) * LANES;
 }
 
-size_t tl_survey_scratch_bytes(const winograd *w);
+size_t tl_filter_screen_bytes(const winograd *w);
 
-/* Fills `survey`. False if a filter of this vector is sparse, masked or made by hand. */
-bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *survey,
+/* Fills `vector_norms`. False if a filter of this vector is sparse, masked or made by hand. */
+bool tl_screen_filters(const winograd *w, int64_t group, int64_t vector, real *vector_norms,
                        char *scratch);
 
 /* From the surveys of a group, finds how strongly the filters read each source channel, in whole
  * vectors. False if some filter all but ignores a channel that the others read. */
-bool tl_weigh_channels(const winograd *w, const real *surveys, real *weights);
+bool tl_weigh_channels(const winograd *w, const real *filter_norms, real *weights);
 
 /* Patches, in winograd_screen_patches.c. */
 

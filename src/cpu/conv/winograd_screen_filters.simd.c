@@ -4,7 +4,7 @@
 #include "cpu/conv/winograd_screen.h"
 
 enum {
-    SURVEYED_CHANNELS = 16, /* gathered at once */
+    SCREENED_CHANNELS = 16, /* gathered at once */
     /* Each limit is a ratio to the mean. Pretrained ResNets come no nearer than the second figure.
      */
     WEAKEST_TAP = 8,       /* 5 */
@@ -51,13 +51,13 @@ typedef struct {
 static scratch_space lay_out_scratch(const winograd *w)
 {
     scratch_space space = {0};
-    space.weights = tl_reserve(&space.bytes, SURVEYED_CHANNELS * count_taps(w), sizeof(vec));
+    space.weights = tl_reserve(&space.bytes, SCREENED_CHANNELS * count_taps(w), sizeof(vec));
     space.tap_sums = tl_reserve(&space.bytes, count_taps(w), sizeof(vec));
-    space.runs = tl_reserve(&space.bytes, SURVEYED_CHANNELS * count_taps(w), sizeof(tl_run));
+    space.runs = tl_reserve(&space.bytes, SCREENED_CHANNELS * count_taps(w), sizeof(tl_run));
     return space;
 }
 
-size_t tl_survey_scratch_bytes(const winograd *w)
+size_t tl_filter_screen_bytes(const winograd *w)
 {
     return lay_out_scratch(w).bytes;
 }
@@ -75,8 +75,8 @@ static void map_filters(const winograd *w, int64_t channels, tl_runs *runs)
 
 /* Returns the summed magnitudes of one channel's weights. `*negligible` gains that sum once for
  * each negligible weight, so that dead channels count for nothing. Nor do they in `*zeros`. */
-TL_INLINE vec survey_channel(const real *weights, int64_t taps, real *tap_sums, vec *negligible,
-                             ivec *zeros)
+TL_INLINE vec measure_channel(const real *weights, int64_t taps, real *tap_sums, vec *negligible,
+                              ivec *zeros)
 {
     vec sum = {0};
     ivec count = {0};
@@ -97,7 +97,7 @@ TL_INLINE vec survey_channel(const real *weights, int64_t taps, real *tap_sums, 
     return sum;
 }
 
-bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *survey,
+bool tl_screen_filters(const winograd *w, int64_t group, int64_t vector, real *vector_norms,
                        char *scratch)
 {
     scratch_space space = lay_out_scratch(w);
@@ -111,23 +111,23 @@ bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *s
     pattern seen = {all, all, all, all};
     vec total = {0}, negligible = {0};
     ivec zeros = {0};
-    for (int64_t first = 0; first < w->source_channels; first += SURVEYED_CHANNELS) {
-        int64_t count = tl_imin(SURVEYED_CHANNELS, w->source_channels - first);
-        if (first == 0 || count < SURVEYED_CHANNELS)
+    for (int64_t first = 0; first < w->source_channels; first += SCREENED_CHANNELS) {
+        int64_t count = tl_imin(SCREENED_CHANNELS, w->source_channels - first);
+        if (first == 0 || count < SCREENED_CHANNELS)
             map_filters(w, count, &runs);
-        tl_gather_planes(&runs, tl_winograd_filter_planes(w, group, vector, first, weights));
+        tl_pack_planes(&runs, tl_winograd_filter_planes(w, group, vector, first, weights));
         for (int64_t c = 0; c < count; c++) {
-            prefetch_filters(w, all_channels, first + SURVEYED_CHANNELS + c);
+            prefetch_filters(w, all_channels, first + SCREENED_CHANNELS + c);
             const real *channel = weights + c * taps * LANES;
-            vec sum = taps == 9 ? survey_channel(channel, 9, tap_sums, &negligible, &zeros)
-                                : survey_channel(channel, taps, tap_sums, &negligible, &zeros);
-            vec_store(survey + (first + c) * LANES, sum);
+            vec sum = taps == 9 ? measure_channel(channel, 9, tap_sums, &negligible, &zeros)
+                                : measure_channel(channel, taps, tap_sums, &negligible, &zeros);
+            vec_store(vector_norms + (first + c) * LANES, sum);
             total += sum;
             if (vec_any(has_pattern(&seen) & (sum > 0)))
                 extend_pattern(&seen, channel, taps);
         }
     }
-    vec_store(survey + w->source_channels * LANES, total);
+    vec_store(vector_norms + w->source_channels * LANES, total);
 
     ivec is_unfit = has_pattern(&seen) & (total > 0);
     is_unfit |= zeros > DISCOUNTED_ELEMENTS;
@@ -137,26 +137,26 @@ bool tl_survey_filters(const winograd *w, int64_t group, int64_t vector, real *s
     return vec_is_finite(total) && !vec_any(is_unfit);
 }
 
-bool tl_weigh_channels(const winograd *w, const real *surveys, real *weights)
+bool tl_weigh_channels(const winograd *w, const real *filter_norms, real *weights)
 {
-    int64_t channels = w->source_channels, size = survey_size(w);
-    const real *end = surveys + vectors_for(w->target_channels) * size;
+    int64_t channels = w->source_channels, size = filter_norms_size(w);
+    const real *end = filter_norms + vectors_for(w->target_channels) * size;
     vec totals = {0};
-    for (const real *survey = surveys; survey < end; survey += size)
-        totals += vec_load(survey + channels * LANES);
+    for (const real *vector_norms = filter_norms; vector_norms < end; vector_norms += size)
+        totals += vec_load(vector_norms + channels * LANES);
     real total = vec_sum(totals);
 
     memset(weights, 0, (size_t)vectors_for(channels) * sizeof(vec));
     ivec is_ignored = {0};
     for (int64_t c = 0; c < channels && total > 0; c++) {
         vec sums = {0};
-        for (const real *survey = surveys; survey < end; survey += size)
-            sums += vec_load(survey + c * LANES);
+        for (const real *vector_norms = filter_norms; vector_norms < end; vector_norms += size)
+            sums += vec_load(vector_norms + c * LANES);
         real share = vec_sum(sums) / total;
         weights[c] = share * (real)channels;
-        for (const real *survey = surveys; survey < end; survey += size)
-            is_ignored |= vec_load(survey + c * LANES) * WEAKEST_CHANNEL <
-                          vec_load(survey + channels * LANES) * share;
+        for (const real *vector_norms = filter_norms; vector_norms < end; vector_norms += size)
+            is_ignored |= vec_load(vector_norms + c * LANES) * WEAKEST_CHANNEL <
+                          vec_load(vector_norms + channels * LANES) * share;
     }
     return isfinite(total) && !vec_any(is_ignored);
 }

@@ -114,7 +114,7 @@ static void slide(maps to, maps from, int64_t length, line pixels)
 /* The sources of a patch's first output in a target phase, without the taps that pad the phase. */
 static line window_of(const winograd *w, const patch_axis *axis, int64_t phase, int64_t pitch)
 {
-    int64_t step = axis->copies * pitch;
+    int64_t step = axis->dilation * pitch;
     if (!w->is_transposed)
         return (line){0, axis->kernel, step};
     int64_t taps = tl_divide_up(axis->kernel - phase, axis->phases);
@@ -144,7 +144,7 @@ typedef struct {
 /* For each column of the strip: the least discounted norm of the windows that start there, and the
  * norms of that column of the patches. */
 static void measure_strip(const winograd *w, const winograd_tile *tile, strip s, int64_t length,
-                          real *least, maps columns)
+                          real *min_norms, maps columns)
 {
     int64_t pitch = w->tiling.axes[ROWS].packed_pitch;
     line outputs = outputs_inside(w, ROWS, s.step, s.copy, s.row_phase);
@@ -158,11 +158,11 @@ static void measure_strip(const winograd *w, const winograd_tile *tile, strip s,
             norms n = combine(window_rows, pixels);
             smallest = vec_min(smallest, n.sum - DISCOUNTED_ELEMENTS * n.max);
         }
-        vec_store(least + x, smallest);
+        vec_store(min_norms + x, smallest);
     }
-    int64_t height = w->line_points * w->rows.source_step / w->rows.copies;
+    int64_t height = w->line_points * w->rows.source_step / w->rows.dilation;
     slide(columns, (maps){tile->maps[0], tile->maps[1]}, length,
-          (line){s.origin, height, w->rows.copies * pitch});
+          (line){s.origin, height, w->rows.dilation * pitch});
 }
 
 /* Returns how many patches failed that had not before. */
@@ -170,27 +170,28 @@ static int64_t screen_strip(const winograd *w, const winograd_tile *tile, strip 
 {
     const tl_axis *axis = &w->tiling.axes[COLUMNS];
     tl_range steps = tile->place.steps[COLUMNS];
-    int64_t copies = w->columns.copies, span = w->line_points * w->columns.source_step, failed = 0;
-    real *least = tile->maps[4], share = min_share(w);
+    int64_t dilation = w->columns.dilation, span = w->line_points * w->columns.source_step,
+            failed = 0;
+    real *min_norms = tile->maps[4], share = min_share(w);
     maps columns = {tile->maps[5], tile->maps[6]};
-    measure_strip(w, tile, s, (steps.count - 1) * axis->source_stride + span, least, columns);
+    measure_strip(w, tile, s, (steps.count - 1) * axis->source_stride + span, min_norms, columns);
 
     for (int64_t x = 0; x < steps.count; x++)
-        for (int64_t copy = 0; copy < copies; copy++) {
+        for (int64_t copy = 0; copy < dilation; copy++) {
             int64_t first = x * axis->source_stride + copy;
             real sum = 0, max = 0, window = INFINITY;
-            for (int64_t i = first; i < first + span; i += copies) {
+            for (int64_t i = first; i < first + span; i += dilation) {
                 sum += columns.sums[i];
                 max = columns.maxima[i] > max ? columns.maxima[i] : max;
             }
             line outputs = outputs_inside(w, COLUMNS, steps.first + x, copy, s.column_phase);
             for (int64_t i = 0, at = first + outputs.first; i < outputs.count;
                  i++, at += outputs.step)
-                window = least[at] < window ? least[at] : window;
+                window = min_norms[at] < window ? min_norms[at] : window;
             /* In ratios, which neither overflow nor underflow. */
             bool passes =
                 sum == 0 || (window > 0 && window / sum * (window / max) >= share * share);
-            bool *has_failed = &s.has_failed[(steps.first + x) * copies + copy];
+            bool *has_failed = &s.has_failed[(steps.first + x) * dilation + copy];
             bool had_failed = (s.row_phase > 0 || s.column_phase > 0) && *has_failed;
             *has_failed = had_failed || !passes;
             failed += !passes && !had_failed;
@@ -203,16 +204,16 @@ static int64_t screen_phase(const winograd *w, const winograd_tile *tile, int64_
 {
     const tl_axis *axes = w->tiling.axes;
     const tl_range *steps = tile->place.steps;
-    int64_t failed = 0, copies = w->rows.copies;
+    int64_t failed = 0, dilation = w->rows.dilation;
     for (int64_t n = 0; n < steps[BATCH].count; n++)
         for (int64_t z = 0; z < steps[DEPTH].count; z++) {
             int64_t origin = n * axes[BATCH].packed_pitch + z * axes[DEPTH].packed_pitch;
             int64_t slice =
                 (steps[BATCH].first + n) * count_patches_along(w, DEPTH) + steps[DEPTH].first + z;
             for (int64_t y = 0; y < steps[ROWS].count; y++)
-                for (int64_t copy = 0; copy < copies; copy++) {
+                for (int64_t copy = 0; copy < dilation; copy++) {
                     int64_t step = steps[ROWS].first + y;
-                    int64_t row = slice * count_patches_along(w, ROWS) + step * copies + copy;
+                    int64_t row = slice * count_patches_along(w, ROWS) + step * dilation + copy;
                     strip s = {
                         .origin = origin +
                                   (y * axes[ROWS].source_stride + copy) * axes[ROWS].packed_pitch,

@@ -17,8 +17,8 @@
 #define tl_transform_sources TL_TUNED(tl_transform_sources)
 #define tl_transform_filters TL_TUNED(tl_transform_filters)
 #define tl_transform_targets TL_TUNED(tl_transform_targets)
-#define tl_collect_targets TL_TUNED(tl_collect_targets)
-#define tl_collect_filters TL_TUNED(tl_collect_filters)
+#define tl_inverse_transform_targets TL_TUNED(tl_inverse_transform_targets)
+#define tl_inverse_transform_filters TL_TUNED(tl_inverse_transform_filters)
 
 enum { POINTS = 6, MIN_TAPS = 2, MAX_TAPS = 5, MAX_TAPS_WITHOUT_INFINITY = 3 };
 
@@ -57,10 +57,10 @@ void tl_transform_filters(const patch_list *list);
 void tl_transform_targets(const patch_list *list);
 
 /* From points to patches, adding `bias`. False if a result is not finite. */
-bool tl_collect_targets(const patch_list *list, const real *bias);
+bool tl_inverse_transform_targets(const patch_list *list, const real *bias);
 
 /* From points to patches, adding to what they hold. `noise` has a vector for each patch, to which
  * the scale of its rounding error is added by add_noise(). */
-void tl_collect_filters(const patch_list *list, real *noise);
+void tl_inverse_transform_filters(const patch_list *list, real *noise);
 
 #endif

@@ -43,7 +43,7 @@ TL_INLINE vec plus_times(vec sum, double factor, vec a)
 }
 
 /* Each point takes the polynomial whose roots are the other finite points. */
-TL_INLINE void spread(int points, const vec d[POINTS], vec v[POINTS])
+TL_INLINE void transform_source_line(int points, const vec d[POINTS], vec v[POINTS])
 {
     vec near_even = plus_times(d[4], -FAR2, d[2]), near_odd = plus_times(d[3], -FAR2, d[1]);
     vec far_even = plus_times(d[4], -NEAR2, d[2]), far_odd = plus_times(d[3], -NEAR2, d[1]);
@@ -77,7 +77,7 @@ TL_INLINE void weigh(vec v[POINTS])
 TL_INLINE void transform_line(transform t, const vec *line, vec v[POINTS])
 {
     if (t.kind == SOURCES) {
-        spread(t.points, line, v);
+        transform_source_line(t.points, line, v);
         return;
     }
     v[0] = line[0];
@@ -89,7 +89,7 @@ TL_INLINE void transform_line(transform t, const vec *line, vec v[POINTS])
 }
 
 /* The transpose of that. */
-TL_INLINE void collect_line(transform t, vec v[POINTS], vec *line)
+TL_INLINE void inverse_line(transform t, vec v[POINTS], vec *line)
 {
     if (t.kind == FILTERS)
         weigh(v);
@@ -157,7 +157,7 @@ TL_INLINE void transform_patches(patch_list l, transform t)
 TL_INLINE vec finish_line(transform t, vec v[POINTS], vec bias, real *to, int64_t step)
 {
     vec line[POINTS], sum = {0};
-    collect_line(t, v, line);
+    inverse_line(t, v, line);
 #pragma GCC unroll 5
     for (int i = 0; i < t.size; i++) {
         line[i] += t.kind == FILTERS ? vec_load(to + i * step) : bias;
@@ -168,7 +168,7 @@ TL_INLINE vec finish_line(transform t, vec v[POINTS], vec bias, real *to, int64_
 }
 
 /* The most that a value at a point is multiplied by on its way to any tap. */
-TL_INLINE double greatest_gain(transform t, int point)
+TL_INLINE double max_gain(transform t, int point)
 {
     if (point == POINTS - 1)
         return 1;
@@ -178,15 +178,15 @@ TL_INLINE double greatest_gain(transform t, int point)
 /* Rounding at each point is in proportion to the value there. */
 TL_INLINE vec line_noise(transform t, const vec v[POINTS])
 {
-    vec noise = times(greatest_gain(t, 0), vec_abs(v[0]));
+    vec noise = times(max_gain(t, 0), vec_abs(v[0]));
 #pragma GCC unroll 5
     for (int i = 1; i < t.points; i++)
-        noise = plus_times(noise, greatest_gain(t, i), vec_abs(v[i]));
+        noise = plus_times(noise, max_gain(t, i), vec_abs(v[i]));
     return noise;
 }
 
 /* Returns the sum of all results. */
-TL_INLINE vec collect_patches(patch_list l, transform t, vec bias, real *noise)
+TL_INLINE vec inverse_patches(patch_list l, transform t, vec bias, real *noise)
 {
     vec line[POINTS], v[POINTS], row_noise[POINTS], total = {0};
     _Alignas(vec) real half_done[POINTS * POINTS * LANES];
@@ -197,7 +197,7 @@ TL_INLINE vec collect_patches(patch_list l, transform t, vec bias, real *noise)
             load_line(v, t.points, points + row * t.points * l.point_step, l.point_step);
             if (t.kind == FILTERS)
                 row_noise[row] = line_noise(t, v);
-            collect_line(t, v, line);
+            inverse_line(t, v, line);
             store_line(half_done + row * POINTS * LANES, LANES, line, t.size);
         }
         if (t.kind == FILTERS)
@@ -211,26 +211,26 @@ TL_INLINE vec collect_patches(patch_list l, transform t, vec bias, real *noise)
     return total;
 }
 
-TL_INLINE vec apply(const patch_list *list, transform t, bool collects, vec bias, real *noise)
+TL_INLINE vec apply(const patch_list *list, transform t, bool is_inverse, vec bias, real *noise)
 {
-    if (collects)
-        return collect_patches(*list, t, bias, noise);
+    if (is_inverse)
+        return inverse_patches(*list, t, bias, noise);
     transform_patches(*list, t);
     return bias;
 }
 
-TL_INLINE vec apply_any(const patch_list *list, patch_kind kind, bool collects, vec bias,
+TL_INLINE vec apply_any(const patch_list *list, patch_kind kind, bool is_inverse, vec bias,
                         real *noise)
 {
     if (list->line_points < POINTS)
         return list->taps == 2
-                   ? apply(list, transform_of(kind, POINTS - 1, 2), collects, bias, noise)
-                   : apply(list, transform_of(kind, POINTS - 1, 3), collects, bias, noise);
+                   ? apply(list, transform_of(kind, POINTS - 1, 2), is_inverse, bias, noise)
+                   : apply(list, transform_of(kind, POINTS - 1, 3), is_inverse, bias, noise);
     switch (list->taps) {
-    case 2: return apply(list, transform_of(kind, POINTS, 2), collects, bias, noise);
-    case 3: return apply(list, transform_of(kind, POINTS, 3), collects, bias, noise);
-    case 4: return apply(list, transform_of(kind, POINTS, 4), collects, bias, noise);
-    default: return apply(list, transform_of(kind, POINTS, 5), collects, bias, noise);
+    case 2: return apply(list, transform_of(kind, POINTS, 2), is_inverse, bias, noise);
+    case 3: return apply(list, transform_of(kind, POINTS, 3), is_inverse, bias, noise);
+    case 4: return apply(list, transform_of(kind, POINTS, 4), is_inverse, bias, noise);
+    default: return apply(list, transform_of(kind, POINTS, 5), is_inverse, bias, noise);
     }
 }
 
@@ -252,12 +252,12 @@ void tl_transform_targets(const patch_list *list)
     apply_any(list, TARGETS, false, (vec){0}, NULL);
 }
 
-bool tl_collect_targets(const patch_list *list, const real *bias)
+bool tl_inverse_transform_targets(const patch_list *list, const real *bias)
 {
     return vec_is_finite(apply_any(list, TARGETS, true, vec_load(bias), NULL));
 }
 
-void tl_collect_filters(const patch_list *list, real *noise)
+void tl_inverse_transform_filters(const patch_list *list, real *noise)
 {
     apply_any(list, FILTERS, true, (vec){0}, noise);
 }

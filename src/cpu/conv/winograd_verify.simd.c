@@ -48,7 +48,7 @@ TL_INLINE uint64_t index_bit(int axis, int64_t index)
 TL_INLINE uint64_t missed_indices(const winograd *w, int axis, int64_t position)
 {
     int64_t taps = axis == DEPTH ? w->depth_taps : w->rows.taps, size = w->target.size[axis];
-    int64_t step = axis == DEPTH ? 1 : axis == ROWS ? w->rows.copies : w->columns.copies;
+    int64_t step = axis == DEPTH ? 1 : axis == ROWS ? w->rows.dilation : w->columns.dilation;
     uint64_t missed = 0;
     for (int64_t i = 0; i < taps; i++, position -= step)
         missed |= (uint64_t)position >= (uint64_t)size ? index_bit(axis, i) : 0;
@@ -62,8 +62,8 @@ typedef struct {
 
 typedef struct {
     real *result;
-    place tap;           /* its offset includes the target channel's */
-    double sum, lacking; /* the latter is the magnitude of the terms still to be found */
+    place tap;             /* its offset includes the target channel's */
+    double sum, shortfall; /* the latter is the magnitude of the terms still to be found */
 } suspect;
 
 /* Walks over the sources of one channel and phase, in row-major order. */
@@ -156,10 +156,10 @@ static void move_large_first(source *list, int64_t count)
 TL_INLINE int64_t add_terms(const winograd *w, const source *list, int64_t count, suspect *s)
 {
     const real *targets = w->target.data;
-    double sum = s->sum, lacking = s->lacking;
+    double sum = s->sum, shortfall = s->shortfall;
     place tap = s->tap;
     int64_t taken = 0;
-    for (; taken < count && lacking > 0; taken += TERMS_AT_ONCE) {
+    for (; taken < count && shortfall > 0; taken += TERMS_AT_ONCE) {
 #pragma GCC unroll 4
         for (int i = 0; i < TERMS_AT_ONCE; i++) {
             const source *next = &list[taken + i];
@@ -167,11 +167,11 @@ TL_INLINE int64_t add_terms(const winograd *w, const source *list, int64_t count
                 continue;
             double term = next->value * targets[next->place.offset - tap.offset];
             sum += term;
-            lacking -= fabs(term);
+            shortfall -= fabs(term);
         }
     }
     s->sum = sum;
-    s->lacking = lacking;
+    s->shortfall = shortfall;
     return taken;
 }
 
@@ -191,8 +191,8 @@ static void list_taps(const winograd *w, int64_t phase, tap_list *taps)
             int64_t down = y / rows->phases, across = x / columns->phases;
             taps->results_at[taps->count] = (y * columns->taps * columns->phases + x) * LANES;
             taps->places[taps->count++] =
-                (place){down * rows->copies * w->target.step[ROWS] +
-                            across * columns->copies * w->target.step[COLUMNS],
+                (place){down * rows->dilation * w->target.step[ROWS] +
+                            across * columns->dilation * w->target.step[COLUMNS],
                         index_bit(ROWS, down) | index_bit(COLUMNS, across)};
         }
 }
@@ -201,10 +201,10 @@ static void list_taps(const winograd *w, int64_t phase, tap_list *taps)
 TL_INLINE vec needed_terms(const real *filter, const tap_list *taps, vec noise)
 {
     vec unit = noise * (real)(1 / (REAL_ALL_WHOLE * tl_conv_error_bound(REAL_DTYPE)));
-    vec most = unit * (real)CONCENTRATED_ERROR;
+    vec max_error = unit * (real)CONCENTRATED_ERROR;
     ivec small = {0};
     for (int64_t i = 0; i < taps->count; i++)
-        small -= vec_abs(vec_load(filter + taps->results_at[i])) < most;
+        small -= vec_abs(vec_load(filter + taps->results_at[i])) < max_error;
     real step = (real)(CONCENTRATED_ERROR - SPREAD_ERROR) / (real)taps->count;
     return unit * ((real)SPREAD_ERROR + step * __builtin_convertvector(small, vec));
 }
@@ -245,8 +245,8 @@ static int64_t list_suspects(const winograd *w, const gradient_block *b, const t
 }
 
 /* Reads one channel's sources until no suspect is left. Those that outlast them get their sums. */
-static int64_t settle_suspects(const winograd *w, walk sources, suspect *suspects, int64_t count,
-                               int64_t budget)
+static int64_t resolve_suspects(const winograd *w, walk sources, suspect *suspects, int64_t count,
+                                int64_t budget)
 {
     source list[LISTED_SOURCES + LANES + TERMS_AT_ONCE];
     int64_t read = 0, listed;
@@ -257,7 +257,7 @@ static int64_t settle_suspects(const winograd *w, walk sources, suspect *suspect
         int64_t kept = 0;
         for (int64_t i = 0; i < count; i++) {
             read += add_terms(w, list, listed, &suspects[i]);
-            if (suspects[i].lacking > 0)
+            if (suspects[i].shortfall > 0)
                 suspects[kept++] = suspects[i];
         }
         count = kept;
@@ -285,7 +285,7 @@ int64_t tl_verify_block(const winograd *w, const tl_conv *conv, const gradient_b
             int64_t count = list_suspects(w, block, &taps, phase, c, scratch);
             walk sources = start;
             sources.data += (first + c) * w->source.channel_step;
-            read += settle_suspects(w, sources, scratch, count, budget - read);
+            read += resolve_suspects(w, sources, scratch, count, budget - read);
         }
     }
     return read;

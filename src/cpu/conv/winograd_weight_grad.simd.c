@@ -21,7 +21,7 @@ enum {
 typedef struct {
     winograd w;
     tl_partition channels, vectors; /* of the sources and of the targets, into blocks */
-    tl_partition slices;
+    tl_partition splits;
     int64_t strip_channels; /* of a block, whose products are collected while they are in cache */
     int64_t target_step, target_point_step; /* transformed: [point][vector][patch] */
     int64_t result_step, result_point_step; /* [point][vector][row] */
@@ -39,16 +39,16 @@ typedef struct {
     char *threads;
     _Atomic int64_t budget; /* of terms that verifying may still read */
     atomic_bool declines;
-} filter_pass;
+} weight_grad_pass;
 
-_Static_assert(sizeof(filter_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
+_Static_assert(sizeof(weight_grad_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 typedef struct {
     tl_range channels, vectors;
     int64_t group;
 } block;
 
-static block block_at(const filter_pass *pass, int64_t index)
+static block block_at(const weight_grad_pass *pass, int64_t index)
 {
     block b;
     b.vectors = tl_take_range(pass->vectors, &index);
@@ -58,19 +58,19 @@ static block block_at(const filter_pass *pass, int64_t index)
 }
 
 /* Adds to a plane of the first slice those of the others. False if a sum is not finite. */
-static bool add_planes(const filter_pass *pass, block b, real *plane)
+static bool add_planes(const weight_grad_pass *pass, block b, real *plane)
 {
     const winograd *w = &pass->w;
     int64_t size = b.channels.count * w->depth_taps * w->padded_taps * LANES;
     int64_t row_size = count_filter_rows(w, b.channels.count) * LANES;
-    int64_t others = pass->slices.count - 1;
+    int64_t others = pass->splits.count - 1;
     tl_reduce_split_k(plane, size, others, pass->block_size);
     tl_reduce_split_k(plane + pass->min_terms_at, row_size, others, pass->block_size);
     real *noise = plane + pass->noise_at;
-    for (int64_t slice = 1; slice <= others; slice++)
+    for (int64_t split = 1; split <= others; split++)
         for (int64_t i = 0; i < row_size; i += LANES)
             vec_store(noise + i, add_noise(vec_load(noise + i),
-                                           vec_load(noise + slice * pass->block_size + i)));
+                                           vec_load(noise + split * pass->block_size + i)));
     vec total = {0};
     for (int64_t i = 0; i < size; i += LANES)
         total += vec_load(plane + i);
@@ -78,7 +78,7 @@ static bool add_planes(const filter_pass *pass, block b, real *plane)
 }
 
 /* Finishes, verifies and stores some of a block's planes. */
-static void store_planes(filter_pass *pass, block b, real *sums, tl_range share, char *own)
+static void store_planes(weight_grad_pass *pass, block b, real *sums, tl_range share, char *local)
 {
     const winograd *w = &pass->w;
     real *first = sums + share.first * pass->sum_step;
@@ -96,20 +96,21 @@ static void store_planes(filter_pass *pass, block b, real *sums, tl_range share,
             pass->declines = true;
     if (pass->declines)
         return;
-    int64_t read = tl_verify_block(w, pass->conv, &gradient, pass->budget, own + pass->scratch_at);
+    int64_t read =
+        tl_verify_block(w, pass->conv, &gradient, pass->budget, local + pass->scratch_at);
     if (atomic_fetch_sub(&pass->budget, read) < read)
         pass->declines = true;
 
-    tl_runs runs = {(tl_run *)(own + pass->filter_runs_at)};
+    tl_runs runs = {(tl_run *)(local + pass->filter_runs_at)};
     tl_map_padded_filters(w, b.channels.count, &runs);
     for (int64_t i = 0; i < share.count; i++)
-        tl_scatter_planes(&runs,
-                          tl_winograd_filter_planes(w, b.group, gradient.vectors.first + i,
-                                                    b.channels.first, first + i * pass->sum_step));
+        tl_unpack_planes(&runs,
+                         tl_winograd_filter_planes(w, b.group, gradient.vectors.first + i,
+                                                   b.channels.first, first + i * pass->sum_step));
 }
 
 /* Transforms vector `index` of a block's targets, first gathering it and the next few if due. */
-static void transform_targets(const filter_pass *pass, const winograd_tile *tile, block b,
+static void transform_targets(const weight_grad_pass *pass, const winograd_tile *tile, block b,
                               int64_t index, real *points)
 {
     const winograd *w = &pass->w;
@@ -119,19 +120,20 @@ static void transform_targets(const filter_pass *pass, const winograd_tile *tile
         int64_t vectors = tl_imin(w->accum_planes, b.vectors.count - index);
         int64_t count = tl_imin(vectors * LANES, w->target_channels - lane);
         real *first = (real *)w->target.data + (b.group * w->target_channels + lane) * step;
-        tl_gather_planes(&tile->target_runs,
-                         (planes){first, count, step, tile->accum, w->accum_step});
+        tl_pack_planes(&tile->target_runs,
+                       (planes){first, count, step, tile->accum, w->accum_step});
     }
     patch_list list = tl_target_patches(w, tile, plane, 0, points, pass->target_point_step);
     tl_transform_targets(&list);
 }
 
 /* Multiplies and collects some of a block's channels, in one phase. */
-static void add_strip(const filter_pass *pass, block b, const winograd_tile *tile,
-                      microkernel_args p, int64_t phase, tl_range channels, real *sums, char *own)
+static void add_strip(const weight_grad_pass *pass, block b, const winograd_tile *tile,
+                      microkernel_args p, int64_t phase, tl_range channels, real *sums, char *local)
 {
     const winograd *w = &pass->w;
-    real *targets = (real *)(own + pass->targets_at), *results = (real *)(own + pass->results_at);
+    real *targets = (real *)(local + pass->targets_at),
+         *results = (real *)(local + pass->results_at);
     int64_t row = channels.first * w->depth_taps,
             phase_row = phase * b.channels.count * w->depth_taps;
     p.rows = channels.count * w->depth_taps;
@@ -148,21 +150,21 @@ static void add_strip(const filter_pass *pass, block b, const winograd_tile *til
         patch_list list =
             tl_filter_patches(w, plane + row * w->padded_taps * LANES, filters, channels.count,
                               phase, results + i * pass->result_step, pass->result_point_step);
-        tl_collect_filters(&list, plane + pass->noise_at + (phase_row + row) * LANES);
+        tl_inverse_transform_filters(&list, plane + pass->noise_at + (phase_row + row) * LANES);
     }
 }
 
 /* `chosen` is NULL unless this spatial tile is probed. */
-static void add_tile(const filter_pass *pass, block b, const winograd_tile *tile,
-                     const probes *chosen, real *sums, char *own)
+static void add_tile(const weight_grad_pass *pass, block b, const winograd_tile *tile,
+                     const probes *chosen, real *sums, char *local)
 {
     const winograd *w = &pass->w;
     int64_t rows = pass->strip_channels * w->depth_taps;
-    int64_t *items = (int64_t *)(own + pass->offsets_at), *filters = items + rows;
+    int64_t *items = (int64_t *)(local + pass->offsets_at), *filters = items + rows;
     fill_offsets(items, rows, 0, LANES);
     fill_offsets(filters, rows, 0, w->padded_taps * LANES);
-    real *targets = (real *)(own + pass->targets_at);
-    if (tile->is_cut_short)
+    real *targets = (real *)(local + pass->targets_at);
+    if (tile->is_partial)
         tl_clear_gaps(&tile->target_runs, tile->accum, w->tiling.target_pixels * LANES,
                       w->accum_planes, w->accum_step);
     microkernel_args p = {
@@ -185,51 +187,51 @@ static void add_tile(const filter_pass *pass, block b, const winograd_tile *tile
         for (int64_t phase = 0; phase < w->source_phases; phase++)
             for (int64_t c = 0; c < b.channels.count; c += pass->strip_channels) {
                 tl_range strip = {c, tl_imin(pass->strip_channels, b.channels.count - c)};
-                add_strip(pass, b, tile, p, phase, strip, sums + first * pass->sum_step, own);
+                add_strip(pass, b, tile, p, phase, strip, sums + first * pass->sum_step, local);
             }
     }
 }
 
 static void sum_block(void *context, int64_t task, int64_t next, int thread)
 {
-    filter_pass *pass = context;
-    char *own = pass->threads + (size_t)thread * pass->thread_bytes;
-    real *sums = pass->sums + (pass->slices.count > 1 ? task : thread) * pass->block_size;
-    tl_range tiles = tl_take_range(pass->slices, &task);
+    weight_grad_pass *pass = context;
+    char *local = pass->threads + (size_t)thread * pass->thread_bytes;
+    real *sums = pass->sums + (pass->splits.count > 1 ? task : thread) * pass->block_size;
+    tl_range tiles = tl_take_range(pass->splits, &task);
     block b = block_at(pass, task);
     if (pass->declines)
         return;
     memset(sums, 0, (size_t)pass->block_size * sizeof *sums);
     probes chosen;
     chosen.channels = b.channels.count;
-    chosen.rows = (probe *)(own + pass->probes_at);
+    chosen.rows = (probe *)(local + pass->probes_at);
     for (int64_t i = 0; i < tiles.count; i++) {
-        winograd_tile tile = tl_open_winograd_tile(&pass->w, tiles.first + i, &pass->tile, own);
+        winograd_tile tile = tl_open_winograd_tile(&pass->w, tiles.first + i, &pass->tile, local);
         bool is_probed = i % TILES_FOR_EACH_PROBED == 0;
         if (is_probed)
             tl_list_candidates(&pass->w, &tile, &chosen);
         tl_transform_tile(&pass->w, &tile, b.group, b.channels, is_probed ? tl_pick_probes : NULL,
                           &chosen);
-        add_tile(pass, b, &tile, is_probed ? &chosen : NULL, sums, own);
+        add_tile(pass, b, &tile, is_probed ? &chosen : NULL, sums, local);
     }
-    if (pass->slices.count == 1)
-        store_planes(pass, b, sums, (tl_range){0, b.vectors.count}, own);
+    if (pass->splits.count == 1)
+        store_planes(pass, b, sums, (tl_range){0, b.vectors.count}, local);
 }
 
 /* Each block is shared among as many tasks as it had slices, or vectors if those are fewer. */
-static void add_slices(void *context, int64_t task, int64_t next, int thread)
+static void reduce_splits(void *context, int64_t task, int64_t next, int thread)
 {
-    filter_pass *pass = context;
-    int64_t slices = pass->slices.count, index = task / slices, share = task % slices;
+    weight_grad_pass *pass = context;
+    int64_t splits = pass->splits.count, index = task / splits, share = task % splits;
     block b = block_at(pass, index);
-    tl_partition shares = tl_partition_into(b.vectors.count, slices, 1);
+    tl_partition shares = tl_partition_into(b.vectors.count, splits, 1);
     if (share < shares.count)
-        store_planes(pass, b, pass->sums + index * slices * pass->block_size,
+        store_planes(pass, b, pass->sums + index * splits * pass->block_size,
                      tl_take_range(shares, &share),
                      pass->threads + (size_t)thread * pass->thread_bytes);
 }
 
-static int64_t split_into_blocks(filter_pass *pass, int parts)
+static int64_t split_into_blocks(weight_grad_pass *pass, int parts)
 {
     winograd *w = &pass->w;
     pass->channels =
@@ -244,17 +246,17 @@ static int64_t split_into_blocks(filter_pass *pass, int parts)
         pass->vectors =
             tl_partition_into(pass->vectors.total, 2 * pass->vectors.count, TILE_VECTORS);
     int64_t blocks = w->groups * pass->channels.count * pass->vectors.count;
-    int64_t slices = blocks % parts == 0 ? 1 : tl_divide_up(tl_tasks_wanted(parts), blocks);
-    pass->slices = tl_partition_into(w->tiling.tile_count, slices, 1);
+    int64_t splits = blocks % parts == 0 ? 1 : tl_divide_up(tl_tasks_wanted(parts), blocks);
+    pass->splits = tl_partition_into(w->tiling.tile_count, splits, 1);
     return blocks;
 }
 
 void tl_plan_winograd_weight_grad(tl_conv_plan *plan, const tl_conv_job *job)
 {
-    filter_pass *pass = (filter_pass *)plan->state;
+    weight_grad_pass *pass = (weight_grad_pass *)plan->state;
     winograd *w = &pass->w;
     int64_t blocks = split_into_blocks(pass, tl_threads_for_cycles(w->cost, job->parts));
-    int64_t tasks = pass->tasks = blocks * pass->slices.count, channels = pass->channels.size;
+    int64_t tasks = pass->tasks = blocks * pass->splits.count, channels = pass->channels.size;
     int64_t rows = count_filter_rows(w, channels);
     pass->thread_count = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), tasks);
     pass->target_step = staggered(w->tile_patches * LANES);
@@ -268,18 +270,18 @@ void tl_plan_winograd_weight_grad(tl_conv_plan *plan, const tl_conv_job *job)
     pass->sum_step = staggered(pass->min_terms_at + rows * LANES);
     pass->block_size = pass->vectors.size * pass->sum_step;
 
-    size_t *own = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
-    *own = 0;
-    pass->tile = tl_reserve_tile_space(w, channels, own);
-    pass->targets_at = tl_reserve(own, w->points * pass->target_point_step, sizeof(real));
-    pass->results_at = tl_reserve(own, w->points * pass->result_point_step, sizeof(real));
-    pass->offsets_at = tl_reserve(own, 2 * rows, sizeof(int64_t));
-    pass->filter_runs_at = tl_reserve(own, max_padded_filter_runs(w, channels), sizeof(tl_run));
-    pass->scratch_at = tl_reserve(own, 1, tl_verify_scratch_bytes(w, pass->vectors.size));
-    pass->probes_at = tl_reserve(own, rows * PROBES, sizeof(probe));
-    pass->sums_at = tl_reserve(bytes, pass->slices.count > 1 ? tasks : pass->thread_count,
+    size_t *local = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
+    *local = 0;
+    pass->tile = tl_reserve_tile_space(w, channels, local);
+    pass->targets_at = tl_reserve(local, w->points * pass->target_point_step, sizeof(real));
+    pass->results_at = tl_reserve(local, w->points * pass->result_point_step, sizeof(real));
+    pass->offsets_at = tl_reserve(local, 2 * rows, sizeof(int64_t));
+    pass->filter_runs_at = tl_reserve(local, max_padded_filter_runs(w, channels), sizeof(tl_run));
+    pass->scratch_at = tl_reserve(local, 1, tl_verify_scratch_bytes(w, pass->vectors.size));
+    pass->probes_at = tl_reserve(local, rows * PROBES, sizeof(probe));
+    pass->sums_at = tl_reserve(bytes, pass->splits.count > 1 ? tasks : pass->thread_count,
                                (size_t)pass->block_size * sizeof(real));
-    pass->threads_at = tl_reserve(bytes, pass->thread_count, *own);
+    pass->threads_at = tl_reserve(bytes, pass->thread_count, *local);
 }
 
 tl_status tl_run_winograd_weight_grad(const tl_conv_plan *plan, const tl_conv_job *job,
@@ -288,7 +290,7 @@ tl_status tl_run_winograd_weight_grad(const tl_conv_plan *plan, const tl_conv_jo
     /* Sums of integers are expected to be exact. */
     if (tl_holds_only_integers(job->operands.y) && tl_holds_only_integers(job->operands.x))
         return TL_ERR_UNSUPPORTED;
-    filter_pass pass;
+    weight_grad_pass pass;
     memcpy(&pass, plan->state, sizeof pass);
     bind_winograd(&pass.w, job);
     pass.conv = job->operands.conv;
@@ -299,8 +301,8 @@ tl_status tl_run_winograd_weight_grad(const tl_conv_plan *plan, const tl_conv_jo
     atomic_init(&pass.declines, false);
     tl_run_tasks(pass.thread_count, pass.tasks, sum_block, &pass);
     double cycles = (double)(pass.tasks * pass.block_size) / 2;
-    if (pass.slices.count > 1)
-        tl_run_tasks(tl_threads_for_cycles(cycles, pass.thread_count), pass.tasks, add_slices,
+    if (pass.splits.count > 1)
+        tl_run_tasks(tl_threads_for_cycles(cycles, pass.thread_count), pass.tasks, reduce_splits,
                      &pass);
     return pass.declines ? TL_ERR_UNSUPPORTED : TL_OK;
 }

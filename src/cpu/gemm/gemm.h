@@ -14,24 +14,24 @@ typedef struct {
     int64_t lines;
     int64_t line_step, depth_step, term_step;
     int64_t out_step, addend_step; /* from one line to the next in those arrays */
-    bool is_distant;               /* too large to be in a near cache */
-} gemm_factor;
+    bool is_uncached;              /* too large to be in a near cache */
+} gemm_operand;
 
 typedef struct {
     const tl_array *out, *addend;
-    gemm_factor left, right;    /* the lines of `right` go in the lanes; it may be a or b */
+    gemm_operand left, right;   /* the lines of `right` go in the lanes; it may be a or b */
     tl_partition rows, columns; /* into blocks */
     tl_partition depth, terms;  /* into steps, each of which is packed at once */
-    tl_partition slices;        /* of the steps, summed apart and added at the end */
+    tl_partition splits;        /* of the steps, summed apart and added at the end */
     int64_t blocks;
     bool swaps; /* left is b, and right is a */
-    bool packs_left, packs_right, writes_directly, streams;
+    bool packs_left, packs_right, writes_directly, is_non_temporal;
     int threads;
     double cost;
 
-    int64_t packed_step, tile_step, tile_size;
+    int64_t packed_step, accum_step, accum_size;
     size_t bytes, thread_bytes;
-    size_t threads_at, tiles_at, offsets_at, runs_at, left_at, right_at, lookahead_at;
+    size_t threads_at, accums_at, offsets_at, runs_at, left_at, right_at, queue_at;
     char *workspace;
 } gemm_plan;
 

@@ -8,48 +8,48 @@ enum {
     MAX_PACKED_ROWS = 768,
     MAX_BUFFERED_ROWS = 192, /* when the result is not made in place */
     MAX_COLUMNS = 1024,
-    SWEPT_DEPTH = 8,   /* of a wide factor read in place, each step of which is a stream */
-    ACROSS_DEPTH = 96, /* of a left factor that takes a cache line at each step */
-    FEW_COLUMNS = 128, /* do not repay packing the left factor */
-    MIN_SLICE_DEPTH = 1024,
+    WIDE_B_KC = 8,          /* of a wide factor read in place, each step of which is a stream */
+    COLUMN_MAJOR_A_KC = 96, /* of a left factor that takes a cache line at each step */
+    MAX_UNPACKED_N = 128,   /* do not repay packing the left factor */
+    MIN_SPLIT_DEPTH = 1024,
 };
 
-static bool is_small(const gemm_factor *f, int64_t depth)
+static bool is_small(const gemm_operand *f, int64_t depth)
 {
     return tl_iabs(f->depth_step) * depth <= tl_block_items(TL_BLOCK_GEMM_UNPACKED, sizeof(real));
 }
 
 /* Lines that lie side by side, in rows short enough to be read in place a few at a time. Rows that
  * are a round number of bytes apart would crowd a few sets of the cache. */
-static bool is_short_across(const gemm_factor *f)
+static bool has_short_columns(const gemm_operand *f)
 {
     int64_t bytes = tl_iabs(f->depth_step) * (int64_t)sizeof(real);
     return f->line_step == 1 && bytes < 4096 && bytes % 512 != 0;
 }
 
-static bool must_pack_left(const gemm_factor *f, const gemm_factor *right, int64_t depth)
+static bool must_pack_left(const gemm_operand *f, const gemm_operand *right, int64_t depth)
 {
     int64_t step = tl_iabs(f->depth_step);
-    if (is_short_across(f) && right->lines <= FEW_COLUMNS)
+    if (has_short_columns(f) && right->lines <= MAX_UNPACKED_N)
         return false;
     return step > 2 * LANES && step > tl_iabs(f->line_step) && !is_small(f, depth);
 }
 
 /* Packing is not repaid by a factor that is in cache, or that one row of tiles reads once. */
-static bool must_pack_right(const gemm_factor *left, const gemm_factor *right, int64_t depth,
+static bool must_pack_right(const gemm_operand *left, const gemm_operand *right, int64_t depth,
                             int64_t terms)
 {
     return right->line_step != 1 || right->lines % LANES != 0 || terms > 1 ||
            (left->lines > TILE_ROWS && !is_small(right, depth));
 }
 
-static bool can_write_directly(const gemm_factor *right)
+static bool can_write_directly(const gemm_operand *right)
 {
     return right->out_step == 1 && (right->addend_step == 0 || right->addend_step == 1);
 }
 
 /* The terms of a sum are read in long sweeps, which the hardware fetches ahead by itself. */
-static bool is_distant(const gemm_factor *f, int64_t terms)
+static bool is_uncached(const gemm_operand *f, int64_t terms)
 {
     if (terms > 1)
         return false;
@@ -59,7 +59,7 @@ static bool is_distant(const gemm_factor *f, int64_t terms)
     return elements > tl_block_items(TL_BLOCK_GEMM_UNCACHED, sizeof(real));
 }
 
-static double cost_of(const gemm_factor *left, const gemm_factor *right, int64_t depth,
+static double cost_of(const gemm_operand *left, const gemm_operand *right, int64_t depth,
                       int64_t terms)
 {
     double rows = (double)left->lines, vectors = (double)vectors_for(right->lines);
@@ -75,21 +75,21 @@ static double cost_of(const gemm_factor *left, const gemm_factor *right, int64_t
 }
 
 /* `axis` is 0 for a and 1 for b. A single line is given the step that suits vectors. */
-static gemm_factor factor_of(const tl_array *arrays, const tl_array *addend, int axis,
-                             int64_t term_step)
+static gemm_operand operand_of(const tl_array *arrays, const tl_array *addend, int axis,
+                               int64_t term_step)
 {
     const tl_array *array = &arrays[TL_MATMUL_A + axis], *out = &arrays[TL_MATMUL_OUT];
     int dim = out->ndim - 2 + axis, depth_dim = out->ndim - 1 - axis;
     int64_t depth_step = array->shape[depth_dim] > 1 ? array->strides[depth_dim] : 1;
     if (out->shape[dim] == 1)
-        return (gemm_factor){array, 1, 1, depth_step, term_step, 1, 0};
-    return (gemm_factor){array,
-                         out->shape[dim],
-                         array->strides[dim],
-                         depth_step,
-                         term_step,
-                         out->strides[dim],
-                         addend ? addend->strides[dim] : 0};
+        return (gemm_operand){array, 1, 1, depth_step, term_step, 1, 0};
+    return (gemm_operand){array,
+                          out->shape[dim],
+                          array->strides[dim],
+                          depth_step,
+                          term_step,
+                          out->strides[dim],
+                          addend ? addend->strides[dim] : 0};
 }
 
 /* Makes more tasks: by slicing a long depth, which repeats no packing, then by smaller blocks. */
@@ -98,11 +98,11 @@ static void split_for_threads(gemm_plan *plan, int64_t matrices, int64_t wanted)
     int64_t blocks = matrices * plan->rows.count * plan->columns.count;
     if (blocks >= wanted)
         return;
-    int64_t max_slices = plan->depth.total * plan->terms.total / MIN_SLICE_DEPTH;
-    int64_t slices = tl_imax(1, tl_imin(tl_divide_up(wanted, blocks), max_slices));
-    plan->slices = tl_partition_into(plan->slices.total, slices, 1);
+    int64_t max_splits = plan->depth.total * plan->terms.total / MIN_SPLIT_DEPTH;
+    int64_t splits = tl_imax(1, tl_imin(tl_divide_up(wanted, blocks), max_splits));
+    plan->splits = tl_partition_into(plan->splits.total, splits, 1);
     tl_partition *rows = &plan->rows, *columns = &plan->columns;
-    while (matrices * rows->count * columns->count * plan->slices.count < wanted) {
+    while (matrices * rows->count * columns->count * plan->splits.count < wanted) {
         bool rows_can = rows->size > 4 * TILE_ROWS, columns_can = columns->size > TILE_COLUMNS;
         if (columns_can && (!rows_can || columns->size > rows->size / 2))
             *columns = tl_partition_into(columns->total, 2 * columns->count, TILE_COLUMNS);
@@ -118,22 +118,22 @@ static void lay_out_workspace(gemm_plan *plan)
     int64_t depth = plan->depth.size * plan->terms.size, rows = plan->rows.size;
     int64_t vectors = vectors_for(plan->columns.size);
     plan->packed_step = staggered(depth * LANES);
-    plan->tile_step = staggered(rows * LANES);
-    plan->tile_size = plan->writes_directly ? 0 : vectors * plan->tile_step;
+    plan->accum_step = staggered(rows * LANES);
+    plan->accum_size = plan->writes_directly ? 0 : vectors * plan->accum_step;
 
-    size_t *own = &plan->thread_bytes;
-    plan->offsets_at = tl_reserve(own, 2 * rows + depth, sizeof(int64_t));
-    plan->runs_at = tl_reserve(own, plan->terms.size, sizeof(tl_run));
+    size_t *local = &plan->thread_bytes;
+    plan->offsets_at = tl_reserve(local, 2 * rows + depth, sizeof(int64_t));
+    plan->runs_at = tl_reserve(local, plan->terms.size, sizeof(tl_run));
     if (plan->packs_left)
-        plan->left_at = tl_reserve(own, vectors_for(rows) * plan->packed_step, sizeof(real));
+        plan->left_at = tl_reserve(local, vectors_for(rows) * plan->packed_step, sizeof(real));
     if (plan->packs_right)
-        plan->right_at = tl_reserve(own, vectors * plan->packed_step, sizeof(real));
-    if (plan->left.is_distant || plan->right.is_distant)
-        plan->lookahead_at = tl_reserve(own, 1, sizeof(lookahead));
+        plan->right_at = tl_reserve(local, vectors * plan->packed_step, sizeof(real));
+    if (plan->left.is_uncached || plan->right.is_uncached)
+        plan->queue_at = tl_reserve(local, 1, sizeof(prefetch_queue));
 
-    int64_t tiles = plan->slices.count > 1 ? plan->blocks * plan->slices.count : plan->threads;
-    plan->threads_at = tl_reserve(&plan->bytes, plan->threads, *own);
-    plan->tiles_at = tl_reserve(&plan->bytes, tiles * plan->tile_size, sizeof(real));
+    int64_t accums = plan->splits.count > 1 ? plan->blocks * plan->splits.count : plan->threads;
+    plan->threads_at = tl_reserve(&plan->bytes, plan->threads, *local);
+    plan->accums_at = tl_reserve(&plan->bytes, accums * plan->accum_size, sizeof(real));
 }
 
 void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *addend, gemm_terms terms,
@@ -143,8 +143,8 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     int64_t depth = arrays[TL_MATMUL_A].shape[out->ndim - 1], matrices = 1;
     for (int dim = 0; dim < out->ndim - 2; dim++)
         matrices *= out->shape[dim];
-    gemm_factor a = factor_of(arrays, addend, 0, terms.a_step);
-    gemm_factor b = factor_of(arrays, addend, 1, terms.b_step);
+    gemm_operand a = operand_of(arrays, addend, 0, terms.a_step);
+    gemm_operand b = operand_of(arrays, addend, 1, terms.b_step);
     double as_given = cost_of(&a, &b, depth, terms.count);
     double swapped = cost_of(&b, &a, depth, terms.count);
     bool swaps = swapped < as_given;
@@ -152,44 +152,44 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->left = swaps ? b : a;
     plan->right = swaps ? a : b;
     /* With few lines on the other side there is no arithmetic to hide a fetch behind. */
-    plan->left.is_distant = plan->right.lines > LANES && is_distant(&plan->left, terms.count);
-    plan->right.is_distant = plan->left.lines > LANES && is_distant(&plan->right, terms.count);
+    plan->left.is_uncached = plan->right.lines > LANES && is_uncached(&plan->left, terms.count);
+    plan->right.is_uncached = plan->left.lines > LANES && is_uncached(&plan->right, terms.count);
     plan->cost = (swaps ? swapped : as_given) * (double)matrices;
     plan->packs_left = must_pack_left(&plan->left, &plan->right, depth);
     plan->packs_right = must_pack_right(&plan->left, &plan->right, depth, terms.count);
 
-    bool is_swept = !plan->packs_right && !is_small(&plan->right, depth) &&
-                    plan->right.lines > 4 * TILE_COLUMNS;
-    bool runs_across =
+    bool is_wide_in_place = !plan->packs_right && !is_small(&plan->right, depth) &&
+                            plan->right.lines > 4 * TILE_COLUMNS;
+    bool is_column_major =
         plan->left.lines > 1 && plan->left.line_step == 1 && plan->left.depth_step > 2 * LANES;
-    int64_t max_depth = is_swept ? SWEPT_DEPTH : runs_across ? ACROSS_DEPTH : BLOCK_DEPTH;
-    plan->depth = tl_partition_evenly(depth, max_depth, SWEPT_DEPTH);
+    int64_t max_depth = is_wide_in_place ? WIDE_B_KC : is_column_major ? COLUMN_MAJOR_A_KC : MAX_KC;
+    plan->depth = tl_partition_evenly(depth, max_depth, WIDE_B_KC);
     plan->terms =
-        tl_partition_evenly(terms.count, terms.count > 1 ? BLOCK_DEPTH / plan->depth.size : 1, 1);
-    plan->slices = tl_partition_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
+        tl_partition_evenly(terms.count, terms.count > 1 ? MAX_KC / plan->depth.size : 1, 1);
+    plan->splits = tl_partition_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
     int64_t block_b = tl_block_items(TL_BLOCK_GEMM_B, sizeof(real));
     int64_t prefetched = tl_block_items(TL_BLOCK_GEMM_PREFETCHED, sizeof(real));
     bool is_direct = can_write_directly(&plan->right);
     int64_t max_rows = !is_direct         ? MAX_BUFFERED_ROWS
                        : plan->packs_left ? MAX_PACKED_ROWS
                                           : MAX_ROWS;
-    if (plan->left.is_distant && plan->right.lines * plan->depth.size <= block_b)
+    if (plan->left.is_uncached && plan->right.lines * plan->depth.size <= block_b)
         max_rows = tl_imin(max_rows, tl_imax(prefetched / plan->depth.size, MAX_BUFFERED_ROWS));
     plan->rows = tl_partition_evenly(plan->left.lines, max_rows, TILE_ROWS);
     int64_t held = tl_imax(plan->depth.size * plan->terms.size, is_direct ? 1 : plan->rows.size);
     int64_t max_columns =
-        tl_imin((plan->right.is_distant && plan->rows.count == 1 ? prefetched : block_b) / held,
+        tl_imin((plan->right.is_uncached && plan->rows.count == 1 ? prefetched : block_b) / held,
                 MAX_COLUMNS);
     plan->columns = tl_partition_evenly(plan->right.lines, max_columns, TILE_COLUMNS);
     split_for_threads(plan, matrices, tl_tasks_wanted(tl_threads_for_cycles(plan->cost, parts)));
 
     plan->blocks = matrices * plan->rows.count * plan->columns.count;
-    plan->writes_directly = is_direct && plan->slices.count == 1;
-    plan->streams = plan->writes_directly && plan->slices.total == 1 &&
-                    plan->left.out_step == plan->columns.size &&
-                    is_worth_streaming(matrices * plan->left.lines * plan->right.lines);
+    plan->writes_directly = is_direct && plan->splits.count == 1;
+    plan->is_non_temporal = plan->writes_directly && plan->splits.total == 1 &&
+                            plan->left.out_step == plan->columns.size &&
+                            is_worth_streaming(matrices * plan->left.lines * plan->right.lines);
     plan->threads =
-        (int)tl_imin(tl_threads_for_cycles(plan->cost, threads), plan->blocks * plan->slices.count);
+        (int)tl_imin(tl_threads_for_cycles(plan->cost, threads), plan->blocks * plan->splits.count);
     plan->bytes = plan->thread_bytes = plan->left_at = plan->right_at = 0;
     lay_out_workspace(plan);
 }
@@ -210,19 +210,19 @@ static block block_at(const gemm_plan *plan, int64_t index)
 
 /* A block of the result or of the addend, as planes of a tile. */
 static planes block_planes(const gemm_plan *plan, const block *b, const tl_array *array,
-                           int64_t row_step, int64_t column_step, real *tile)
+                           int64_t row_step, int64_t column_step, real *accum)
 {
     real *first = (real *)array->data + tl_matrix_offset(array, b->matrix) +
                   b->rows.first * row_step + b->columns.first * column_step;
-    return (planes){first, b->columns.count, column_step, tile, plan->tile_step};
+    return (planes){first, b->columns.count, column_step, accum, plan->accum_step};
 }
 
-static void store_tile(const gemm_plan *plan, const block *b, real *tile)
+static void store_accum(const gemm_plan *plan, const block *b, real *accum)
 {
     int64_t row_step = plan->left.out_step;
     tl_runs rows = {&(tl_run){0, 0, b->rows.count}, 1, row_step, LANES};
-    tl_scatter_planes(&rows,
-                      block_planes(plan, b, plan->out, row_step, plan->right.out_step, tile));
+    tl_unpack_planes(&rows,
+                     block_planes(plan, b, plan->out, row_step, plan->right.out_step, accum));
 }
 
 static void start_from_addend(const gemm_plan *plan, const block *b, microkernel_args *p)
@@ -234,13 +234,13 @@ static void start_from_addend(const gemm_plan *plan, const block *b, microkernel
         p->addend_row_step = row_step;
         p->addend_vector_step = column_step * LANES;
     } else {
-        tl_gather_planes(&(tl_runs){&(tl_run){0, 0, b->rows.count}, 1, row_step, LANES}, addend);
+        tl_pack_planes(&(tl_runs){&(tl_run){0, 0, b->rows.count}, 1, row_step, LANES}, addend);
         p->accumulates = true;
     }
 }
 
 /* The part of a factor that one step of a block reads, as planes with no buffer yet. */
-static planes part_of(const gemm_plan *plan, const gemm_factor *f, const block *b, int64_t step,
+static planes part_of(const gemm_plan *plan, const gemm_operand *f, const block *b, int64_t step,
                       tl_runs *runs)
 {
     tl_range lines = f == &plan->left ? b->rows : b->columns;
@@ -257,7 +257,7 @@ static planes part_of(const gemm_plan *plan, const gemm_factor *f, const block *
 static const real *pack(const tl_runs *runs, planes part, char *buffer)
 {
     part.buffer = (real *)buffer;
-    tl_gather_planes(runs, part);
+    tl_pack_planes(runs, part);
     return part.buffer;
 }
 
@@ -267,36 +267,38 @@ typedef struct {
     int64_t step;
 } position;
 
-static lookahead *expect_step(const gemm_plan *plan, position next, char *own,
-                              const microkernel_args *p)
+static prefetch_queue *queue_next_step(const gemm_plan *plan, position next, char *local,
+                                       const microkernel_args *p)
 {
-    if (next.step < 0 || !(plan->left.is_distant || plan->right.is_distant))
+    if (next.step < 0 || !(plan->left.is_uncached || plan->right.is_uncached))
         return NULL;
-    lookahead *ahead = (lookahead *)(own + plan->lookahead_at);
-    clear_lookahead(ahead);
-    tl_runs runs = {(tl_run *)(own + plan->runs_at)};
-    if (plan->right.is_distant)
-        tl_expect(ahead, &runs, part_of(plan, &plan->right, &next.block, next.step, &runs));
-    if (plan->left.is_distant)
-        tl_expect(ahead, &runs, part_of(plan, &plan->left, &next.block, next.step, &runs));
-    return pace_lookahead(ahead, p->rows * vectors_for(p->columns) * p->depth);
+    prefetch_queue *queue = (prefetch_queue *)(local + plan->queue_at);
+    clear_prefetches(queue);
+    tl_runs runs = {(tl_run *)(local + plan->runs_at)};
+    if (plan->right.is_uncached)
+        tl_queue_prefetches(queue, &runs,
+                            part_of(plan, &plan->right, &next.block, next.step, &runs));
+    if (plan->left.is_uncached)
+        tl_queue_prefetches(queue, &runs,
+                            part_of(plan, &plan->left, &next.block, next.step, &runs));
+    return pace_prefetches(queue, p->rows * vectors_for(p->columns) * p->depth);
 }
 
-static void multiply_step(const gemm_plan *plan, position now, position next, char *own,
+static void multiply_step(const gemm_plan *plan, position now, position next, char *local,
                           int64_t *a_depth, microkernel_args *p)
 {
-    tl_runs runs = {(tl_run *)(own + plan->runs_at)};
+    tl_runs runs = {(tl_run *)(local + plan->runs_at)};
     planes right = part_of(plan, &plan->right, &now.block, now.step, &runs);
-    p->b = plan->packs_right ? pack(&runs, right, own + plan->right_at) : right.array;
+    p->b = plan->packs_right ? pack(&runs, right, local + plan->right_at) : right.array;
     planes left = part_of(plan, &plan->left, &now.block, now.step, &runs);
-    p->a = plan->packs_left ? pack(&runs, left, own + plan->left_at) : left.array;
+    p->a = plan->packs_left ? pack(&runs, left, local + plan->left_at) : left.array;
     p->depth = 0;
     for (const tl_run *run = runs.items; run < runs.items + runs.count; run++) {
         fill_offsets(a_depth + p->depth, run->count, plan->packs_left ? run->buffer : run->array,
                      plan->packs_left ? LANES : runs.array_step);
         p->depth += run->count;
     }
-    p->ahead = expect_step(plan, next, own, p);
+    p->queue = queue_next_step(plan, next, local, p);
     tl_microkernel(p);
     p->accumulates = true;
     p->addend = NULL;
@@ -306,24 +308,24 @@ static position start_of(const gemm_plan *plan, int64_t task)
 {
     if (task == TL_NO_TASK)
         return (position){.step = -1};
-    int64_t step = tl_take_range(plan->slices, &task).first;
+    int64_t step = tl_take_range(plan->splits, &task).first;
     return (position){block_at(plan, task), step};
 }
 
-static real *tile_at(const gemm_plan *plan, int64_t index)
+static real *accum_at(const gemm_plan *plan, int64_t index)
 {
-    return (real *)(plan->workspace + plan->tiles_at) + index * plan->tile_size;
+    return (real *)(plan->workspace + plan->accums_at) + index * plan->accum_size;
 }
 
 static void multiply_block(void *context, int64_t task, int64_t next, int thread)
 {
     const gemm_plan *plan = context;
-    char *own = plan->workspace + plan->threads_at + (size_t)thread * plan->thread_bytes;
-    real *tile = tile_at(plan, plan->slices.count > 1 ? task : thread);
-    tl_range steps = tl_take_range(plan->slices, &task);
+    char *local = plan->workspace + plan->threads_at + (size_t)thread * plan->thread_bytes;
+    real *accum = accum_at(plan, plan->splits.count > 1 ? task : thread);
+    tl_range steps = tl_take_range(plan->splits, &task);
     block b = block_at(plan, task);
 
-    int64_t rows = b.rows.count, *a_rows = (int64_t *)(own + plan->offsets_at);
+    int64_t rows = b.rows.count, *a_rows = (int64_t *)(local + plan->offsets_at);
     int64_t *c_rows = a_rows + rows, *a_depth = c_rows + rows;
     bool is_direct = plan->writes_directly;
     if (plan->packs_left)
@@ -336,27 +338,27 @@ static void multiply_block(void *context, int64_t task, int64_t next, int thread
         .columns = is_direct ? b.columns.count : vectors_for(b.columns.count) * LANES,
         .a_rows = a_rows,
         .a_depth = a_depth,
-        .fetches_rows = plan->left.depth_step == 1 && !plan->left.is_distant,
+        .prefetches_a = plan->left.depth_step == 1 && !plan->left.is_uncached,
         .b_depth_step = plan->packs_right ? LANES : plan->right.depth_step,
         .b_vector_step = plan->packs_right ? plan->packed_step : LANES,
         .c = is_direct ? block_planes(plan, &b, plan->out, plan->left.out_step, 1, NULL).array
-                       : tile,
+                       : accum,
         .c_rows = c_rows,
-        .c_vector_step = is_direct ? LANES : plan->tile_step,
-        .streams = plan->streams,
+        .c_vector_step = is_direct ? LANES : plan->accum_step,
+        .is_non_temporal = plan->is_non_temporal,
     };
     if (plan->addend && steps.first == 0)
         start_from_addend(plan, &b, &p);
     for (int64_t step = steps.first, last = step + steps.count - 1; step <= last; step++) {
         position after = step < last ? (position){b, step + 1} : start_of(plan, next);
-        multiply_step(plan, (position){b, step}, after, own, a_depth, &p);
+        multiply_step(plan, (position){b, step}, after, local, a_depth, &p);
     }
-    if (!is_direct && plan->slices.count == 1)
-        store_tile(plan, &b, tile);
+    if (!is_direct && plan->splits.count == 1)
+        store_accum(plan, &b, accum);
 }
 
 /* One plane of one block. */
-static void add_slices(void *context, int64_t task, int64_t next, int thread)
+static void reduce_splits(void *context, int64_t task, int64_t next, int thread)
 {
     const gemm_plan *plan = context;
     int64_t vectors = vectors_for(plan->columns.size), vector = task % vectors;
@@ -365,9 +367,9 @@ static void add_slices(void *context, int64_t task, int64_t next, int thread)
     b.columns.count = tl_imin(b.columns.count - vector * LANES, LANES);
     if (b.columns.count <= 0)
         return;
-    real *plane = tile_at(plan, task / vectors * plan->slices.count) + vector * plan->tile_step;
-    tl_reduce_split_k(plane, b.rows.count * LANES, plan->slices.count - 1, plan->tile_size);
-    store_tile(plan, &b, plane);
+    real *plane = accum_at(plan, task / vectors * plan->splits.count) + vector * plan->accum_step;
+    tl_reduce_split_k(plane, b.rows.count * LANES, plan->splits.count - 1, plan->accum_size);
+    store_accum(plan, &b, plane);
 }
 
 void tl_run_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *addend, void *workspace)
@@ -376,11 +378,12 @@ void tl_run_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *addend
     plan->addend = addend;
     plan->left.array = &arrays[plan->swaps ? TL_MATMUL_B : TL_MATMUL_A];
     plan->right.array = &arrays[plan->swaps ? TL_MATMUL_A : TL_MATMUL_B];
-    plan->streams = plan->streams && has_aligned_vectors(plan->out, plan->right.lines);
+    plan->is_non_temporal =
+        plan->is_non_temporal && has_aligned_vectors(plan->out, plan->right.lines);
     plan->workspace = workspace;
-    int64_t tasks = plan->blocks * plan->slices.count;
+    int64_t tasks = plan->blocks * plan->splits.count;
     tl_run_tasks(plan->threads, tasks, multiply_block, plan);
-    if (plan->slices.count > 1)
-        tl_run_tasks(tl_threads_for_cycles((double)(tasks * plan->tile_size) / 2, plan->threads),
-                     plan->blocks * vectors_for(plan->columns.size), add_slices, plan);
+    if (plan->splits.count > 1)
+        tl_run_tasks(tl_threads_for_cycles((double)(tasks * plan->accum_size) / 2, plan->threads),
+                     plan->blocks * vectors_for(plan->columns.size), reduce_splits, plan);
 }

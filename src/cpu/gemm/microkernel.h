@@ -7,7 +7,7 @@
 #ifndef TALLOW_CPU_GEMM_MICROKERNEL_H
 #define TALLOW_CPU_GEMM_MICROKERNEL_H
 
-#include "cpu/gemm/lookahead.h"
+#include "cpu/gemm/prefetch.h"
 #include "cpu/simd/streaming.h"
 
 #define tl_microkernel TL_TUNED(tl_microkernel)
@@ -17,7 +17,7 @@ enum {
     TILE_VECTORS = VECTOR_REGISTERS / 8,
     TILE_COLUMNS = TILE_VECTORS * LANES,
     /* The depth at which a tile's rows of `a` still stay in the first-level cache. */
-    BLOCK_DEPTH = 288,
+    MAX_KC = 288,
 };
 
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
     /* If set, `a` holds vectors, whose lanes each meet the same lane of `b`. */
     bool is_lanewise;
     int64_t a_vector_step;
-    bool fetches_rows; /* a tile ahead, since they run along memory and are not in cache */
+    bool prefetches_a; /* a tile ahead, since they run along memory and are not in cache */
 
     const real *b; /* readable in whole vectors */
     int64_t b_depth_step, b_vector_step;
@@ -38,13 +38,13 @@ typedef struct {
     int64_t c_vector_step;
     bool accumulates; /* adds to what `c` holds */
     /* Uses non-temporal stores, which saves reading each line first. Needs aligned vectors. */
-    bool streams;
+    bool is_non_temporal;
 
     const real *addend; /* or NULL */
     int64_t addend_row_step;
     int64_t addend_vector_step; /* zero for one element that serves a whole row */
 
-    lookahead *ahead; /* or NULL */
+    prefetch_queue *queue; /* or NULL */
 } microkernel_args;
 
 void tl_microkernel(const microkernel_args *p);

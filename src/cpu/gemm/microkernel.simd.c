@@ -67,7 +67,7 @@ static __attribute__((noinline)) void store_partial_vectors(const microkernel_ar
     }
 }
 
-typedef enum { OVERWRITE, ACCUMULATE, STREAM } store_mode;
+typedef enum { OVERWRITE, ACCUMULATE, NON_TEMPORAL } store_mode;
 
 TL_INLINE void store_vectors(tile_sums sums, int rows, int vectors, const microkernel_args *p,
                              real *c, int64_t row, store_mode mode)
@@ -78,7 +78,7 @@ TL_INLINE void store_vectors(tile_sums sums, int rows, int vectors, const microk
         real *to = c + c_rows[i];
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++, to += step) {
-            if (mode == STREAM)
+            if (mode == NON_TEMPORAL)
                 vec_stream(to, sums[i][v]);
             else
                 vec_store(to, mode == ACCUMULATE ? sums[i][v] + vec_load(to) : sums[i][v]);
@@ -93,8 +93,8 @@ TL_INLINE void store_sums(tile_sums sums, tile_shape shape, const microkernel_ar
     if (last_lanes >= LANES) {
         if (p->accumulates)
             store_vectors(sums, shape.rows, shape.vectors, p, c, row, ACCUMULATE);
-        else if (p->streams)
-            store_vectors(sums, shape.rows, shape.vectors, p, c, row, STREAM);
+        else if (p->is_non_temporal)
+            store_vectors(sums, shape.rows, shape.vectors, p, c, row, NON_TEMPORAL);
         else
             store_vectors(sums, shape.rows, shape.vectors, p, c, row, OVERWRITE);
         return;
@@ -144,9 +144,9 @@ TL_INLINE void multiply_tile(tile_shape shape, const microkernel_args *p, int64_
     int64_t b_depth_step = shape.is_lanewise ? LANES : p->b_depth_step;
     while (a_depth < end) {
         const int64_t *pause = end;
-        if (!shape.is_lanewise && p->ahead) {
+        if (!shape.is_lanewise && p->queue) {
             int64_t steps = tl_imin(end - a_depth, STEPS_BETWEEN_PREFETCHES);
-            look_ahead(p->ahead, steps * shape.rows * shape.vectors);
+            issue_prefetches(p->queue, steps * shape.rows * shape.vectors);
             pause = a_depth + steps;
         }
         do {
@@ -157,7 +157,7 @@ TL_INLINE void multiply_tile(tile_shape shape, const microkernel_args *p, int64_
     store_sums(sums, shape, p, row, vector, last_lanes);
 }
 
-TL_INLINE void fetch_row(const microkernel_args *p, int64_t row)
+TL_INLINE void prefetch_row(const microkernel_args *p, int64_t row)
 {
     for (int64_t k = 0; k < p->depth; k += TL_CACHE_LINE / sizeof(real))
         __builtin_prefetch(p->a + p->a_rows[row] + p->a_depth[k], 0, 2);
@@ -167,35 +167,35 @@ TL_INLINE void fetch_row(const microkernel_args *p, int64_t row)
 TL_INLINE void multiply_rows(const microkernel_args *p, int64_t row, int rows, bool is_lanewise)
 {
     int fitting = (VECTOR_REGISTERS - 1) / (rows + 1);
-    int widest = is_lanewise || rows > TILE_ROWS ? 1
-                 : fitting < MAX_VECTORS         ? fitting
-                                                 : MAX_VECTORS;
+    int max_vectors = is_lanewise || rows > TILE_ROWS ? 1
+                      : fitting < MAX_VECTORS         ? fitting
+                                                      : MAX_VECTORS;
     int64_t vectors = vectors_for(p->columns), v = 0;
-    for (int64_t coming = row + rows; v + widest <= vectors; v += widest, coming++) {
-        if (!is_lanewise && p->fetches_rows && coming < tl_imin(p->rows, row + 2 * rows))
-            fetch_row(p, coming);
-        multiply_tile((tile_shape){rows, widest, is_lanewise}, p, row, v);
+    for (int64_t coming = row + rows; v + max_vectors <= vectors; v += max_vectors, coming++) {
+        if (!is_lanewise && p->prefetches_a && coming < tl_imin(p->rows, row + 2 * rows))
+            prefetch_row(p, coming);
+        multiply_tile((tile_shape){rows, max_vectors, is_lanewise}, p, row, v);
     }
-    if (widest > 3 && vectors - v == 3)
+    if (max_vectors > 3 && vectors - v == 3)
         multiply_tile((tile_shape){rows, 3}, p, row, v);
-    else if (widest > 2 && vectors - v == 2)
+    else if (max_vectors > 2 && vectors - v == 2)
         multiply_tile((tile_shape){rows, 2}, p, row, v);
-    else if (widest > 1 && vectors - v == 1)
+    else if (max_vectors > 1 && vectors - v == 1)
         multiply_tile((tile_shape){rows, 1}, p, row, v);
 }
 
 /* The rows of the next tile. The last two share what is left, since short tiles are slow. */
-TL_INLINE int next_height(int64_t left, int most)
+TL_INLINE int next_height(int64_t left, int max_rows)
 {
-    return (int)(left >= 2 * most ? most : left > most ? (left + 1) / 2 : left);
+    return (int)(left >= 2 * max_rows ? max_rows : left > max_rows ? (left + 1) / 2 : left);
 }
 
 static __attribute__((noinline)) void multiply_block(const microkernel_args *p)
 {
     int64_t vectors = vectors_for(p->columns);
-    int most = vectors == 1 ? 8 : vectors == 3 && TILE_VECTORS == 2 ? 4 : TILE_ROWS;
+    int max_rows = vectors == 1 ? 8 : vectors == 3 && TILE_VECTORS == 2 ? 4 : TILE_ROWS;
     for (int64_t row = 0, rows; row < p->rows; row += rows) {
-        switch (rows = next_height(p->rows - row, most)) {
+        switch (rows = next_height(p->rows - row, max_rows)) {
         case 1: multiply_rows(p, row, 1, false); break;
         case 2: multiply_rows(p, row, 2, false); break;
         case 3: multiply_rows(p, row, 3, false); break;
@@ -230,18 +230,18 @@ void tl_microkernel(const microkernel_args *p)
     void (*multiply)(const microkernel_args *) =
         p->is_lanewise ? multiply_block_lanewise : multiply_block;
     int64_t block_b = tl_block_items(TL_BLOCK_GEMM_B, sizeof(real));
-    if (p->depth <= BLOCK_DEPTH && p->depth * p->columns <= block_b) {
+    if (p->depth <= MAX_KC && p->depth * p->columns <= block_b) {
         multiply(p);
-        if (p->streams)
+        if (p->is_non_temporal)
             finish_streaming();
         return;
     }
-    tl_partition depths = tl_partition_evenly(p->depth, BLOCK_DEPTH, 1);
+    tl_partition depths = tl_partition_evenly(p->depth, MAX_KC, 1);
     tl_partition columns = tl_partition_evenly(p->columns, block_b / depths.size, TILE_COLUMNS);
     for (int64_t column = 0; column < p->columns; column += columns.size) {
         int64_t vector = column / LANES;
         microkernel_args block = *p;
-        block.streams = false;
+        block.is_non_temporal = false;
         block.columns = tl_imin(columns.size, p->columns - column);
         block.a += vector * p->a_vector_step;
         block.c += vector * p->c_vector_step;

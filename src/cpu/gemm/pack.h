@@ -8,12 +8,12 @@
 #include "cpu/simd/simd.h"
 #include "cpu/support/blocking.h"
 
-#define tl_gather_planes TL_TUNED(tl_gather_planes)
-#define tl_scatter_planes TL_TUNED(tl_scatter_planes)
-#define tl_stream_planes TL_TUNED(tl_stream_planes)
-#define tl_gather_elements TL_TUNED(tl_gather_elements)
-#define tl_gather_splats TL_TUNED(tl_gather_splats)
-#define tl_scatter_sums TL_TUNED(tl_scatter_sums)
+#define tl_pack_planes TL_TUNED(tl_pack_planes)
+#define tl_unpack_planes TL_TUNED(tl_unpack_planes)
+#define tl_unpack_planes_non_temporal TL_TUNED(tl_unpack_planes_non_temporal)
+#define tl_pack_elements TL_TUNED(tl_pack_elements)
+#define tl_pack_broadcast TL_TUNED(tl_pack_broadcast)
+#define tl_unpack_lane_sums TL_TUNED(tl_unpack_lane_sums)
 #define tl_clear_gaps TL_TUNED(tl_clear_gaps)
 #define tl_reduce_split_k TL_TUNED(tl_reduce_split_k)
 
@@ -54,20 +54,20 @@ static inline double sharing_cost(int64_t groups, int64_t channels, int64_t chan
 }
 
 /* From the array to the buffer. Lanes past the last channel become zero. */
-void tl_gather_planes(const tl_runs *runs, planes p);
+void tl_pack_planes(const tl_runs *runs, planes p);
 
 /* From the buffer to the array. */
-void tl_scatter_planes(const tl_runs *runs, planes p);
+void tl_unpack_planes(const tl_runs *runs, planes p);
 
 /* The same with non-temporal stores, for channels that are neighbours and make whole, aligned
  * vectors. */
-void tl_stream_planes(const tl_runs *runs, planes p);
+void tl_unpack_planes_non_temporal(const tl_runs *runs, planes p);
 
 /* These three take one plane for each channel. The first copies an element to an element, the
  * second to all the lanes of a vector; the third stores the sum of a vector's lanes. */
-void tl_gather_elements(const tl_runs *runs, planes p);
-void tl_gather_splats(const tl_runs *runs, planes p);
-void tl_scatter_sums(const tl_runs *runs, planes p);
+void tl_pack_elements(const tl_runs *runs, planes p);
+void tl_pack_broadcast(const tl_runs *runs, planes p);
+void tl_unpack_lane_sums(const tl_runs *runs, planes p);
 
 /* Zeroes what ascending runs of whole vectors leave out of `count` planes of `size` elements. */
 void tl_clear_gaps(const tl_runs *runs, real *buffer, int64_t size, int64_t count, int64_t step);

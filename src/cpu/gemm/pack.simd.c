@@ -3,7 +3,7 @@
 #include "cpu/gemm/quads.h"
 
 /* Channels that are neighbours in the array move as whole vectors. */
-TL_INLINE void move_vectors(const tl_runs *runs, planes p, bool is_gather)
+TL_INLINE void move_vectors(const tl_runs *runs, planes p, bool is_packing)
 {
     int64_t whole = p.channels / LANES * LANES, rest = p.channels - whole;
     int64_t array_step = runs->array_step, buffer_step = runs->buffer_step;
@@ -12,12 +12,12 @@ TL_INLINE void move_vectors(const tl_runs *runs, planes p, bool is_gather)
         for (int64_t i = 0, count = run->count; i < count; i++) {
             real *array = first_array + i * array_step, *buffer = first_buffer + i * buffer_step;
             for (int64_t c = 0; c < whole; c += LANES, buffer += p.plane_step) {
-                if (is_gather)
+                if (is_packing)
                     vec_store(buffer, vec_load(array + c));
                 else
                     vec_store(array + c, vec_load(buffer));
             }
-            if (rest && is_gather)
+            if (rest && is_packing)
                 vec_store(buffer, vec_load_first(array + whole, rest));
             else if (rest)
                 vec_store_part(array + whole, vec_load(buffer), rest);
@@ -42,8 +42,8 @@ TL_INLINE lane_map map_lanes(int64_t channels, int64_t channel_step)
     return lanes;
 }
 
-TL_INLINE void gather_quad(const real *array, const lane_map *lanes, real *buffer, int64_t step,
-                           bool is_full)
+TL_INLINE void pack_quad(const real *array, const lane_map *lanes, real *buffer, int64_t step,
+                         bool is_full)
 {
     vec rows[QUAD];
 #pragma GCC unroll 4
@@ -55,7 +55,7 @@ TL_INLINE void gather_quad(const real *array, const lane_map *lanes, real *buffe
         vec_store(buffer + i * step, is_full ? rows[i] : (vec)((ivec)rows[i] & lanes->is_live));
 }
 
-TL_INLINE void scatter_quad(real *array, const lane_map *lanes, const real *buffer, int64_t step)
+TL_INLINE void unpack_quad(real *array, const lane_map *lanes, const real *buffer, int64_t step)
 {
     vec rows[QUAD];
 #pragma GCC unroll 4
@@ -67,41 +67,41 @@ TL_INLINE void scatter_quad(real *array, const lane_map *lanes, const real *buff
         vec_store_quad(array + lanes->at[lane], rows[lane % QUAD], lane / QUAD);
 }
 
-TL_INLINE void move_item(real *array, const lane_map *lanes, real *buffer, bool is_gather)
+TL_INLINE void move_item(real *array, const lane_map *lanes, real *buffer, bool is_packing)
 {
     vec gathered = {0};
 #pragma GCC unroll 16
     for (int lane = LANES - 1; lane >= 0; lane--) {
-        if (is_gather)
+        if (is_packing)
             gathered[lane] = array[lanes->at[lane]];
         else
             array[lanes->at[lane]] = buffer[lane];
     }
-    if (is_gather)
+    if (is_packing)
         vec_store(buffer, (vec)((ivec)gathered & lanes->is_live));
 }
 
 /* LANES items of every channel. */
 TL_INLINE void move_square(real *array, const lane_map *lanes, real *buffer, int64_t step,
-                           bool is_gather)
+                           bool is_packing)
 {
     vec rows[LANES];
 #pragma GCC unroll 16
     for (int i = 0; i < LANES; i++)
-        rows[i] = vec_load(is_gather ? array + lanes->at[i] : buffer + i * step);
+        rows[i] = vec_load(is_packing ? array + lanes->at[i] : buffer + i * step);
     vec_transpose(rows);
 #pragma GCC unroll 16
     for (int i = 0; i < LANES; i++)
-        vec_store(is_gather ? buffer + i * step : array + lanes->at[i], rows[i]);
+        vec_store(is_packing ? buffer + i * step : array + lanes->at[i], rows[i]);
 }
 
 /* Items that are neighbours move a quad at a time, the last quad overlapping the one before. */
 TL_INLINE void move_items(real *array, int64_t array_step, real *buffer, int64_t step,
-                          int64_t count, const lane_map *lanes, bool is_gather, bool is_full)
+                          int64_t count, const lane_map *lanes, bool is_packing, bool is_full)
 {
     if (array_step != 1 || count < QUAD) {
         for (int64_t i = 0; i < count; i++)
-            move_item(array + i * array_step, lanes, buffer + i * step, is_gather);
+            move_item(array + i * array_step, lanes, buffer + i * step, is_packing);
         return;
     }
     int64_t next = 0;
@@ -110,30 +110,30 @@ TL_INLINE void move_items(real *array, int64_t array_step, real *buffer, int64_t
     if (sizeof(vec) == TL_CACHE_LINE && is_full && count >= LANES)
         for (; count - next > LANES / 2; next += LANES) {
             int64_t i = tl_imin(next, count - LANES);
-            move_square(array + i, lanes, buffer + i * step, step, is_gather);
+            move_square(array + i, lanes, buffer + i * step, step, is_packing);
         }
     for (; next < count; next += QUAD) {
         int64_t i = tl_imin(next, count - QUAD);
-        if (is_gather)
-            gather_quad(array + i, lanes, buffer + i * step, step, is_full);
+        if (is_packing)
+            pack_quad(array + i, lanes, buffer + i * step, step, is_full);
         else
-            scatter_quad(array + i, lanes, buffer + i * step, step);
+            unpack_quad(array + i, lanes, buffer + i * step, step);
     }
 }
 
 /* One plane whose channels lie apart. */
-TL_INLINE void move_plane(const tl_runs *runs, planes p, bool is_gather, bool is_full)
+TL_INLINE void move_plane(const tl_runs *runs, planes p, bool is_packing, bool is_full)
 {
     const lane_map lanes = map_lanes(is_full ? LANES : p.channels, p.channel_step);
     int64_t array_step = runs->array_step, step = runs->buffer_step;
     for (const tl_run *run = runs->items, *end = run + runs->count; run < end; run++) {
         real *array = p.array + run->array, *buffer = p.buffer + run->buffer;
-        move_items(array, array_step, buffer, step, run->count, &lanes, is_gather, is_full);
+        move_items(array, array_step, buffer, step, run->count, &lanes, is_packing, is_full);
     }
 }
 
 /* Each item's memory is read in order, with the members as the items of a plane. */
-TL_INLINE void move_members(const tl_runs *runs, planes p, bool is_gather)
+TL_INLINE void move_members(const tl_runs *runs, planes p, bool is_packing)
 {
     int64_t whole = p.channels / LANES, rest = p.channels % LANES;
     const lane_map full = map_lanes(LANES, p.channel_step);
@@ -144,45 +144,45 @@ TL_INLINE void move_members(const tl_runs *runs, planes p, bool is_gather)
             real *buffer = p.buffer + run->buffer + i * runs->buffer_step;
             for (int64_t v = 0; v < whole; v++)
                 move_items(array + v * LANES * p.channel_step, 1, buffer + v * p.plane_step,
-                           p.member_step, p.members, &full, is_gather, true);
+                           p.member_step, p.members, &full, is_packing, true);
             if (rest)
                 move_items(array + whole * LANES * p.channel_step, 1, buffer + whole * p.plane_step,
-                           p.member_step, p.members, &last, is_gather, false);
+                           p.member_step, p.members, &last, is_packing, false);
         }
     }
 }
 
-TL_INLINE void move(const tl_runs *runs, planes p, bool is_gather)
+TL_INLINE void move(const tl_runs *runs, planes p, bool is_packing)
 {
     if (p.members > 1) {
-        move_members(runs, p, is_gather);
+        move_members(runs, p, is_packing);
         return;
     }
     if (p.channel_step == 1) {
-        move_vectors(runs, p, is_gather);
+        move_vectors(runs, p, is_packing);
         return;
     }
     for (int64_t c = 0; c < p.channels; c += LANES) {
         planes one = {p.array + c * p.channel_step, p.channels - c, p.channel_step,
                       p.buffer + c / LANES * p.plane_step};
         if (one.channels >= LANES)
-            move_plane(runs, one, is_gather, true);
+            move_plane(runs, one, is_packing, true);
         else
-            move_plane(runs, one, is_gather, false);
+            move_plane(runs, one, is_packing, false);
     }
 }
 
-void tl_gather_planes(const tl_runs *runs, planes p)
+void tl_pack_planes(const tl_runs *runs, planes p)
 {
     move(runs, p, true);
 }
 
-void tl_scatter_planes(const tl_runs *runs, planes p)
+void tl_unpack_planes(const tl_runs *runs, planes p)
 {
     move(runs, p, false);
 }
 
-void tl_stream_planes(const tl_runs *runs, planes p)
+void tl_unpack_planes_non_temporal(const tl_runs *runs, planes p)
 {
     int64_t array_step = runs->array_step, buffer_step = runs->buffer_step;
     for (const tl_run *run = runs->items, *end = run + runs->count; run < end; run++) {
@@ -196,7 +196,7 @@ void tl_stream_planes(const tl_runs *runs, planes p)
     finish_streaming();
 }
 
-void tl_gather_elements(const tl_runs *runs, planes p)
+void tl_pack_elements(const tl_runs *runs, planes p)
 {
     int64_t array_step = runs->array_step, step = runs->buffer_step;
     for (int64_t c = 0; c < p.channels; c++) {
@@ -212,7 +212,7 @@ void tl_gather_elements(const tl_runs *runs, planes p)
     }
 }
 
-void tl_gather_splats(const tl_runs *runs, planes p)
+void tl_pack_broadcast(const tl_runs *runs, planes p)
 {
     int64_t array_step = runs->array_step, step = runs->buffer_step;
     for (int64_t c = 0; c < p.channels; c++) {
@@ -248,7 +248,7 @@ TL_INLINE void store_sums(real *to, int64_t to_step, const real *from, int64_t s
             to[i * to_step] = sums[i];
 }
 
-void tl_scatter_sums(const tl_runs *runs, planes p)
+void tl_unpack_lane_sums(const tl_runs *runs, planes p)
 {
     int64_t array_step = runs->array_step, step = runs->buffer_step;
     for (int64_t c = 0; c < p.channels; c++) {
@@ -276,7 +276,7 @@ void tl_clear_gaps(const tl_runs *runs, real *buffer, int64_t size, int64_t coun
 
 void tl_reduce_split_k(real *first, int64_t count, int64_t others, int64_t step)
 {
-    for (int64_t slice = 1; slice <= others; slice++)
+    for (int64_t split = 1; split <= others; split++)
         for (int64_t i = 0; i < count; i += LANES)
-            vec_store(first + i, vec_load(first + i) + vec_load(first + slice * step + i));
+            vec_store(first + i, vec_load(first + i) + vec_load(first + split * step + i));
 }

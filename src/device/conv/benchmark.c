@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     key key;
-    const char *winner;
+    const char *fastest;
 } entry;
 
 /* A full set forgets its oldest entry. */
@@ -80,78 +80,79 @@ static int set_of(const key *k)
     return (int)((hash >> 32) % CACHE_SETS);
 }
 
-const char *tl_recall_conv_winner(const tl_conv_job *job, const tl_conv_algorithms *candidates)
+const char *tl_recall_fastest_conv(const tl_conv_job *job, const tl_conv_algorithms *candidates)
 {
     key k = key_of(job, candidates);
     const entry *entries = cache[set_of(&k)].entries;
-    const char *winner = NULL;
+    const char *fastest = NULL;
     lock_cache();
-    for (int way = 0; way < CACHE_WAYS && !winner; way++)
+    for (int way = 0; way < CACHE_WAYS && !fastest; way++)
         if (memcmp(&entries[way].key, &k, sizeof k) == 0)
-            winner = entries[way].winner;
+            fastest = entries[way].fastest;
     unlock_cache();
-    return winner;
+    return fastest;
 }
 
-static void remember(key k, const char *winner)
+static void remember(key k, const char *fastest)
 {
     int set = set_of(&k);
     lock_cache();
-    cache[set].entries[cache[set].count++ % CACHE_WAYS] = (entry){k, winner};
+    cache[set].entries[cache[set].count++ % CACHE_WAYS] = (entry){k, fastest};
     unlock_cache();
 }
 
 /* Seconds; infinite for a row that declines, fails, strays or disagrees. */
-static double time_if_right(const tl_conv_algorithm *row, const tl_conv_job *job,
-                            const tl_conv_answer *expected)
+static double time_if_right(const tl_conv_algorithm *algorithm, const tl_conv_job *job,
+                            const tl_conv_baseline *expected)
 {
     /* Blanking the output catches a row that leaves part of it unwritten. */
     double blank = NAN;
     if (tl_copy_array(&job->call->arrays[0], &(tl_array){&blank, TL_F64, 0, 1}) ||
-        tl_run_conv_guarded(row, job) || tl_compare_conv(row->name, job->call, expected))
+        tl_run_conv_guarded(algorithm, job) ||
+        tl_compare_conv(algorithm->name, job->call, expected))
         return INFINITY;
     double best = INFINITY;
     for (int run = 0; run < TIMED_RUNS; run++) {
         double start = tl_now();
-        if (tl_run_conv_algorithm(row, job))
+        if (tl_run_conv_algorithm(algorithm, job))
             return INFINITY;
         best = fmin(best, tl_now() - start);
     }
     return best;
 }
 
-static const char *race(const tl_conv_job *job, const tl_conv_algorithms *candidates,
-                        const tl_conv_answer *expected)
+static const char *find_fastest(const tl_conv_job *job, const tl_conv_algorithms *candidates,
+                                const tl_conv_baseline *expected)
 {
-    double costs[TL_MAX_CONV_ALGORITHMS], lowest = INFINITY, fastest = INFINITY;
+    double costs[TL_MAX_CONV_ALGORITHMS], lowest = INFINITY, min_seconds = INFINITY;
     for (int i = 0; i < candidates->count; i++) {
         tl_conv_plan plan;
         costs[i] = tl_estimate_conv(&plan, candidates->items[i], job) ? plan.cost : NAN;
         lowest = fmin(lowest, costs[i]);
     }
-    const char *winner = NULL;
+    const char *fastest = NULL;
     for (int i = 0; i < candidates->count; i++) {
-        const tl_conv_algorithm *row = candidates->items[i];
+        const tl_conv_algorithm *algorithm = candidates->items[i];
         if (!isinf(costs[i]) && !(costs[i] <= HOPELESS_RATIO * lowest))
             continue;
-        double seconds = time_if_right(row, job, expected);
-        tl_log_trial(row->name, seconds);
-        if (seconds < fastest) {
-            fastest = seconds;
-            winner = row->name;
+        double seconds = time_if_right(algorithm, job, expected);
+        tl_log_trial(algorithm->name, seconds);
+        if (seconds < min_seconds) {
+            min_seconds = seconds;
+            fastest = algorithm->name;
         }
     }
-    return winner;
+    return fastest;
 }
 
 tl_status tl_benchmark_conv(const tl_conv_job *job, const tl_conv_algorithms *candidates,
-                            tl_kernel *trusted, const char **winner)
+                            tl_kernel *trusted, const char **fastest)
 {
-    tl_conv_answer expected;
-    tl_status status = tl_find_conv_answer(&expected, job->call, trusted);
-    *winner = status ? NULL : race(job, candidates, &expected);
-    tl_release_conv_answer(&expected);
-    if (*winner)
-        remember(key_of(job, candidates), *winner);
+    tl_conv_baseline expected;
+    tl_status status = tl_compute_conv_baseline(&expected, job->call, trusted);
+    *fastest = status ? NULL : find_fastest(job, candidates, &expected);
+    tl_release_conv_baseline(&expected);
+    if (*fastest)
+        remember(key_of(job, candidates), *fastest);
     return status;
 }

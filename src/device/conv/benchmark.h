@@ -5,11 +5,11 @@
 #include "kernel/conv_algorithm.h"
 
 /* The name that won for a job like this among the same candidates; NULL if none is remembered. */
-const char *tl_recall_conv_winner(const tl_conv_job *job, const tl_conv_algorithms *candidates);
+const char *tl_recall_fastest_conv(const tl_conv_job *job, const tl_conv_algorithms *candidates);
 
 /* Times the candidates and remembers the winner, which is NULL if none passed. Each must agree
  * with `trusted`. Afterwards the job's output holds no result. */
 tl_status tl_benchmark_conv(const tl_conv_job *job, const tl_conv_algorithms *candidates,
-                            tl_kernel *trusted, const char **winner);
+                            tl_kernel *trusted, const char **fastest);
 
 #endif

@@ -7,11 +7,11 @@
 typedef struct {
     double largest; /* magnitude of a finite element */
     bool is_finite;
-} survey;
+} value_range;
 
-static survey survey_of(const tl_array *array)
+static value_range range_of(const tl_array *array)
 {
-    survey found = {.is_finite = true};
+    value_range found = {.is_finite = true};
     tl_iterator it;
     tl_iterator_init(&it, array, 1, TL_IN_MEMORY_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
@@ -27,12 +27,12 @@ static survey survey_of(const tl_array *array)
 
 bool tl_is_conclusive(const tl_array *result)
 {
-    survey found = survey_of(result);
+    value_range found = range_of(result);
     return found.is_finite && found.largest > 0;
 }
 
-static tl_status accuse(const char *who, const tl_kernel_call *call, int64_t position, double got,
-                        double expected)
+static tl_status report_mismatch(const char *who, const tl_kernel_call *call, int64_t position,
+                                 double got, double expected)
 {
     const tl_array *out = &call->arrays[0];
     int rank = ((const tl_conv *)call->params)->rank;
@@ -59,16 +59,16 @@ static tl_status copy_magnitudes(tl_dense_array *copy, const tl_array *array)
     return TL_OK;
 }
 
-tl_status tl_find_conv_answer(tl_conv_answer *answer, const tl_kernel_call *call,
-                              tl_kernel *trusted)
+tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_call *call,
+                                   tl_kernel *trusted)
 {
-    *answer = (tl_conv_answer){0};
-    TL_TRY(tl_dense_like(&answer->values, &call->arrays[0]));
-    TL_TRY(tl_dense_like(&answer->terms, &call->arrays[0]));
+    *baseline = (tl_conv_baseline){0};
+    TL_TRY(tl_dense_like(&baseline->values, &call->arrays[0]));
+    TL_TRY(tl_dense_like(&baseline->terms, &call->arrays[0]));
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     tl_kernel_call again = *call;
     again.arrays = memcpy(arrays, call->arrays, (size_t)call->array_count * sizeof *arrays);
-    arrays[0] = answer->values.array;
+    arrays[0] = baseline->values.array;
     tl_status status = trusted(&again);
 
     tl_dense_array magnitudes[TL_MAX_KERNEL_ARRAYS] = {0};
@@ -77,7 +77,7 @@ tl_status tl_find_conv_answer(tl_conv_answer *answer, const tl_kernel_call *call
             status = copy_magnitudes(&magnitudes[i], &arrays[i]);
             arrays[i] = magnitudes[i].array;
         }
-    arrays[0] = answer->terms.array;
+    arrays[0] = baseline->terms.array;
     if (status == TL_OK)
         status = trusted(&again);
     for (int i = 1; i < call->array_count; i++)
@@ -85,23 +85,24 @@ tl_status tl_find_conv_answer(tl_conv_answer *answer, const tl_kernel_call *call
     return status;
 }
 
-void tl_release_conv_answer(tl_conv_answer *answer)
+void tl_release_conv_baseline(tl_conv_baseline *baseline)
 {
-    tl_buffer_release(&answer->values.buffer);
-    tl_buffer_release(&answer->terms.buffer);
+    tl_buffer_release(&baseline->values.buffer);
+    tl_buffer_release(&baseline->terms.buffer);
 }
 
-tl_status tl_compare_conv(const char *who, const tl_kernel_call *call, const tl_conv_answer *answer)
+tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
+                          const tl_conv_baseline *baseline)
 {
-    survey a = survey_of(&call->arrays[1]), b = survey_of(&call->arrays[2]);
+    value_range a = range_of(&call->arrays[1]), b = range_of(&call->arrays[2]);
     /* A subnormal factor or product may count as zero. */
     double count = tl_conv_products(call->params) / (double)call->arrays[0].numel + 1;
-    double least = call->dtype == TL_F32 ? 0x1p-126 : 0x1p-1022;
-    double flushed = count * (least * a.largest + least * b.largest + least);
+    double min_normal = call->dtype == TL_F32 ? 0x1p-126 : 0x1p-1022;
+    double flushed = count * (min_normal * a.largest + min_normal * b.largest + min_normal);
     /* Skipping the padding and multiplying by it are both right, and differ only for these. */
     bool may_gain_nan = !a.is_finite || !b.is_finite;
 
-    tl_array arrays[] = {call->arrays[0], answer->values.array, answer->terms.array};
+    tl_array arrays[] = {call->arrays[0], baseline->values.array, baseline->terms.array};
     tl_iterator it;
     tl_iterator_init(&it, arrays, 3, TL_IN_ROW_MAJOR_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
@@ -114,7 +115,7 @@ tl_status tl_compare_conv(const char *who, const tl_kernel_call *call, const tl_
                           : isfinite(got)  ? fabs(got - right) <= limit
                                            : may_gain_nan;
             if (!agrees)
-                return accuse(who, call, row.position + i, got, right);
+                return report_mismatch(who, call, row.position + i, got, right);
         }
     }
     return TL_OK;
@@ -122,10 +123,10 @@ tl_status tl_compare_conv(const char *who, const tl_kernel_call *call, const tl_
 
 tl_status tl_check_conv(const char *who, const tl_kernel_call *call)
 {
-    tl_conv_answer answer;
-    tl_status status = tl_find_conv_answer(&answer, call, tl_cpu_run_reference);
+    tl_conv_baseline baseline;
+    tl_status status = tl_compute_conv_baseline(&baseline, call, tl_cpu_run_reference);
     if (status == TL_OK)
-        status = tl_compare_conv(who, call, &answer);
-    tl_release_conv_answer(&answer);
+        status = tl_compare_conv(who, call, &baseline);
+    tl_release_conv_baseline(&baseline);
     return status;
 }

@@ -9,18 +9,18 @@
 typedef struct {
     tl_dense_array values;
     tl_dense_array terms; /* the summed magnitudes of each result's terms */
-} tl_conv_answer;
+} tl_conv_baseline;
 
 /* Has `trusted` convolve the call's inputs, and their magnitudes. Release the answer even after a
  * failure. */
-tl_status tl_find_conv_answer(tl_conv_answer *answer, const tl_kernel_call *call,
-                              tl_kernel *trusted);
-void tl_release_conv_answer(tl_conv_answer *answer);
+tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_call *call,
+                                   tl_kernel *trusted);
+void tl_release_conv_baseline(tl_conv_baseline *baseline);
 
 /* Fails with TL_ERR_BACKEND, naming `who`, unless each of the call's results is within
  * tl_conv_error_bound() of the answer. */
 tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
-                          const tl_conv_answer *answer);
+                          const tl_conv_baseline *baseline);
 
 /* Whether agreeing with `result` proves anything: not if it is all zero, or holds a NaN or Inf. */
 bool tl_is_conclusive(const tl_array *result);

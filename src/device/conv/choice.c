@@ -234,15 +234,15 @@ static tl_status run_benchmarked(const tl_conv_job *job)
     tl_conv_algorithms natives, all;
     load_modules(false);
     TL_TRY(tl_list_conv_algorithms(job->call->dtype, &all));
-    const char *winner = tl_recall_conv_winner(job, &all);
-    if (!winner) {
+    const char *fastest = tl_recall_fastest_conv(job, &all);
+    if (!fastest) {
         TL_TRY(tl_cpu_conv_algorithms(job->call->dtype, &natives));
         TL_TRY(run_best(&natives, job, NULL));
         if (!tl_is_conclusive(&job->call->arrays[0]))
             return TL_OK; /* a later call will do the timing */
-        TL_TRY(tl_benchmark_conv(job, &all, run_native, &winner));
+        TL_TRY(tl_benchmark_conv(job, &all, run_native, &fastest));
     }
-    return run_best(&all, job, winner);
+    return run_best(&all, job, fastest);
 }
 
 tl_status tl_run_conv(const tl_kernel_call *call)
