@@ -216,7 +216,7 @@ static int by_cost(const void *left, const void *right)
     return (a_cost > b_cost) - (a_cost < b_cost);
 }
 
-/* The rows that run the call and have a chance, cheapest first. Returns their count. */
+/* The algorithms that run the call and have a chance, cheapest first. Returns their count. */
 static int list_runners(const tl_kernel_call *call, runner *runners)
 {
     tl_conv_algorithms list;
@@ -224,7 +224,7 @@ static int list_runners(const tl_kernel_call *call, runner *runners)
     int count = 0, kept = 0;
     for (int i = 0; i < list.count; i++) {
         const tl_conv_algorithm *algorithm = list.items[i];
-        /* A row may still decline once it has run. The reference never does, and is slow. */
+        /* An algorithm may still decline once it has run. The reference never does, and is slow. */
         if (i > 0 && run_whole(algorithm, call) != TL_OK)
             continue;
         onednn = is_onednn(algorithm) ? algorithm : onednn;

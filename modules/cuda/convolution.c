@@ -24,7 +24,7 @@ static int64_t choose_padding_after(const tl_conv *conv, int axis)
     return before < min ? min : before > max ? max : before;
 }
 
-/* Fills in what does not depend on the layouts. False if cuDNN has no way to say it. */
+/* Fills in what does not depend on the layouts. False if cuDNN cannot express it. */
 static bool state_geometry(plan_problem *problem, const tl_conv *conv)
 {
     problem->axes = conv->rank == 3 ? 3 : 2; /* one axis goes as two, with a height of 1 */
@@ -101,7 +101,7 @@ static tl_status add_bias(gpu_work *work, const tl_array *output, const tl_array
     return gpu_run_own(work, &(tl_kernel_call){TL_KERNEL_MAP, output->dtype, 1, 3, arrays, &add});
 }
 
-/* With one channel or one pixel, an image is in both layouts and speaks for neither. */
+/* With one channel or one pixel an image is in both layouts, and does not count as NHWC. */
 static bool is_channels_last(const tl_array *image)
 {
     return image->shape[1] > 1 && image->strides[1] == 1 &&

@@ -46,8 +46,9 @@ static double volume_of(const int64_t sizes[TL_CONV_AXES])
     return (double)sizes[0] * (double)sizes[1] * (double)sizes[2];
 }
 
-/* From a few channels to many planes, writing the result is much of the work, and oneDNN does that
- * faster than tallow's transposing stores. Large windows and small images lose it that lead. */
+/* From a few channels to many NCHW planes, writing the result is much of the work, and oneDNN does
+ * that faster than tallow's transposing stores. It loses that lead with large windows or small
+ * images. */
 static double cost_of_widening(const tl_conv_operands *o, double lanes)
 {
     const tl_conv *conv = o->conv;

@@ -215,7 +215,7 @@ static void execute(attempt *a, const_dnnl_primitive_desc_t plan, const dnnl_exe
     dnnl_primitive_destroy(primitive);
 }
 
-/* Copies between a role's array and its stand-in, which is in the layout that oneDNN chose. */
+/* Reorders between a role's array and its copy in the layout that oneDNN chose. */
 static void reorder(attempt *a, int role)
 {
     dnnl_memory_t ours = a->ours[role], theirs = a->arguments[role].memory;

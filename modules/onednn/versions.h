@@ -1,4 +1,4 @@
-/* The few calls that differ between oneDNN 2 and 3, behind one face. */
+/* Wrappers for the few calls that differ between oneDNN 2 and 3. */
 #ifndef TALLOW_ONEDNN_VERSIONS_H
 #define TALLOW_ONEDNN_VERSIONS_H
 

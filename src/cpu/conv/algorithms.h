@@ -1,4 +1,4 @@
-/* The native rows of the table of convolution algorithms. */
+/* The native convolution algorithms, which install.simd.c lists. */
 #ifndef TALLOW_CPU_CONV_ALGORITHMS_H
 #define TALLOW_CPU_CONV_ALGORITHMS_H
 

@@ -1,12 +1,18 @@
-/* Convolution to a few channels, as a matrix product whose columns are all the taps of them all.
+/* Convolution to a few channels, as a GEMM followed by col2im.
  *
- * Those fill the lanes of vectors when the channels alone would not. Each source pixel gives a row
- * of the product, which is added to the window of targets that the pixel reaches. The sums are kept
- * with channels innermost, so that a row of taps is one stretch of memory.
+ * A few target channels would not fill the lanes of a vector, but all their taps do. So each source
+ * pixel is multiplied by every tap, and the products are added to the window of targets it reaches.
  *
- * That is the input gradient as it stands, and the forward pass, if it has no stride, with its taps
- * reversed. A task owns a spatial tile of targets, so neighbouring tasks repeat the sources between
- * them. */
+ *     pack:  the filters, as [group][vector of columns][source channel][LANES]
+ *     run:   for each group and spatial tile of targets:    a task
+ *                for each chunk of the source pixels that reach it:
+ *                    GEMM: [pixels] x [source channels] x [taps x target channels]
+ *                    col2im: add each pixel's row of products to the sums
+ *                epilogue: add the bias, and store the sums
+ *
+ * The sums are NHWC, so that a row of taps is contiguous in them. This is the input gradient as it
+ * stands, and with reversed taps a forward pass of stride 1. Tasks own disjoint targets, so they
+ * repeat the GEMM for the sources on their borders. */
 #include "cpu/conv/algorithms.h"
 #include "cpu/conv/tiling.h"
 #include "cpu/gemm/microkernel.h"
@@ -30,7 +36,7 @@ typedef struct {
     int64_t pitch;  /* of the sums */
 } scatter_axis;
 
-/* Columns that are neighbours among the sums too. */
+/* Up to a vector of columns that are contiguous among the sums too. */
 typedef struct {
     ivec is_live;
     int64_t column, offset;
@@ -93,7 +99,7 @@ static void measure_tiles(col2im *c)
     }
 }
 
-/* Cuts the batch, and then the axis that repeats the fewest sources, until spatial tiles fit the
+/* Halves the batch, and then the axis that repeats the fewest sources, until spatial tiles fit the
  * cache and there are `wanted` of them. Rows stay long. */
 static void choose_tiles(col2im *c, int64_t wanted)
 {
@@ -153,7 +159,7 @@ static void describe(col2im *c, const tl_conv_job *job)
         axis->first = is_forward ? padding - reach_of(axis) : -padding;
         c->columns *= axis->taps;
     }
-    /* Channels that lie far apart would each be a stream, and might crowd one set of the cache. */
+    /* Channels far apart would each be a prefetch stream, and might map to one set of the cache. */
     c->packs_sources = tl_iabs(c->source.channel_step) * sizeof(real) >= 512;
     int parts = tl_threads_for_cycles(tl_conv_products(conv) / LANES, job->parts);
     choose_tiles(c, tl_divide_up(tl_tasks_wanted(parts), conv->groups));
@@ -265,7 +271,7 @@ static void pack_chunk(const col2im *c, tile *b, real *sources)
                                      c->packed_step});
 }
 
-/* Pixels take turns from afar, since a load must wait for a store that it partly overlaps. */
+/* Visits pixels LANES apart, since a load that partly overlaps a recent store stalls. */
 static void add_segment(const tile *b, const segment *s, int64_t row_step)
 {
     real *sums = b->sums + s->offset;
@@ -395,7 +401,7 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
         c->axes[i].pitch = pitch;
         pitch *= c->axes[i].targets.size + 2 * c->axes[i].margin;
     }
-    /* The last stretch of a row reads past its columns. */
+    /* The last segment of a row reads past its columns. */
     c->row_step = staggered(c->columns + LANES);
     int64_t fitting = tl_block_items(TL_BLOCK_COL2IM_CHUNK, sizeof(real)) /
                       (c->row_step + (c->packs_sources ? c->depth : 0));

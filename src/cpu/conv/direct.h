@@ -1,16 +1,23 @@
-/* Direct convolution, as an implicit matrix product over packed spatial tiles.
+/* Direct convolution, as an implicit GEMM over packed spatial tiles: no im2col matrix is built,
+ * since the microkernel finds each window through tables of offsets.
  *
- * Its three algorithms differ only in what they put in the lanes of a vector. Each cuts the target
- * channels into channel groups of vectors, and sums over taps and over units of the source
- * channels:
+ *     pass                      M (rows)       N (vector lanes)   K (depth)
+ *     forward, input gradient   pixels         see below          taps x units
+ *     weight gradient           taps x units   see below          pixels
  *
- *     algorithm   lanes             a channel group for each   a vector for each   a unit for each
- *     gemm        target channels   group              LANES targets       source channel
- *     depthwise   groups            target channel     LANES groups        source channel
- *     narrow      source channels   group              target channel      LANES sources
+ * The three algorithms differ only in what they put in the lanes. A unit is what one k consumes of
+ * the source channels. A channel group is a GEMM of its own, whose N is a number of vectors, and a
+ * channel block is as many of those as are computed at once.
  *
- * Packed filters have a plane for each vector of each channel group, with an item for each tap and
- * unit. */
+ *     algorithm   lanes             a channel group       a vector        a unit
+ *     gemm        target channels   a group               LANES targets   a source channel
+ *     depthwise   groups            target i of a group   LANES groups    a source channel
+ *     narrow      source channels   a group               one target      LANES source channels
+ *
+ * `gemm` broadcasts its sources. The other two multiply lane by lane, and `narrow` sums the lanes
+ * of each result as it stores it.
+ *
+ * Packed filters are [channel group][vector][tap][unit][LANES], each plane followed by its bias. */
 #ifndef TALLOW_CPU_CONV_DIRECT_H
 #define TALLOW_CPU_CONV_DIRECT_H
 
@@ -36,7 +43,7 @@ enum { BLOCK_ROWS = 576 }; /* taps times units, in a block of the weight gradien
 
 typedef enum { TARGETS_IN_LANES, GROUPS_IN_LANES, SOURCES_IN_LANES } lane_use;
 
-/* What every pass knows. For the weight gradient, x is the source and y the target. */
+/* What the three passes share. tiling.h defines source and target. */
 typedef struct {
     lane_use lanes;
     tl_image source, target;
@@ -48,8 +55,7 @@ typedef struct {
     tl_conv_tiling tiling;
     bool is_flat; /* too few source channels to fill lanes: each is packed as plain elements */
     int64_t packed_step, accum_step; /* between planes */
-    int64_t accum_channel_blocks;    /* in the accumulator at once, since they are neighbours in the
-                                        target */
+    int64_t accum_channel_blocks;    /* unpacked together, since they interleave in the target */
     double cost;
 } direct_conv;
 
@@ -59,8 +65,8 @@ typedef struct {
     tl_range vectors;
 } channel_block;
 
-/* A packing of sources serves several channel blocks: those of a group, or of some vectors of
- * groups. */
+/* The sources are packed in several parts, called packs: one for each group, or in `depthwise` one
+ * for each block of groups. A pack serves all the channel blocks that read it. */
 static inline int64_t count_packs(const direct_conv *d)
 {
     return d->lanes == GROUPS_IN_LANES ? d->vectors.count : d->channel_groups;
@@ -104,15 +110,15 @@ static inline void bind_direct(direct_conv *d, const tl_conv_job *job)
     d->filters = job->operands.w;
 }
 
-/* Sizes the spatial tiles for the cache, with `units` packed at once, and to make `wanted` of them
- * if they need not get too small for that. */
+/* Sizes the spatial tiles for the cache, with `units` packed at once. Makes at least `wanted` of
+ * them, unless they would be too small. */
 void tl_size_direct_tiles(direct_conv *d, int64_t units, int64_t wanted);
 
 /* Maps a spatial tile's sources, and clears their padding in `buffer`. */
 void tl_open_sources(const direct_conv *d, const tl_spatial_tile *tile, int64_t units,
                      tl_runs *runs, real *buffer);
 
-/* Copies the rest. */
+/* Packs those sources that are not padding. */
 void tl_pack_sources(const direct_conv *d, const tl_runs *runs, int64_t pack, tl_range units,
                      real *buffer);
 

@@ -1,4 +1,4 @@
-/* What the passes of direct convolution share, and its three rows of the table. */
+/* What the passes of direct convolution share: the cost model, tile sizes, and packing. */
 #include "cpu/conv/direct.h"
 
 #include "cpu/conv/algorithms.h"
@@ -17,7 +17,7 @@ static bool is_nhwc(const tl_image *image)
     return tl_iabs(image->channel_step) < tl_iabs(tl_pixel_step(image));
 }
 
-/* Whether the channels of each group move together, a quad at a time. */
+/* Whether the channels of each NHWC group are packed together, as members (pack.h). */
 static bool has_members(const direct_conv *d, const tl_image *image, int64_t channels)
 {
     return d->lanes == GROUPS_IN_LANES && image->channel_step == 1 && channels >= QUAD;
@@ -28,7 +28,7 @@ static int64_t channel_block_vectors(const direct_conv *d)
     if (d->lanes != GROUPS_IN_LANES)
         return d->lanes == SOURCES_IN_LANES ? 4
                                             : tl_imax(CHANNEL_BLOCK_CHANNELS / LANES, TILE_VECTORS);
-    /* Enough groups that the memory read for a spatial tile is in long stretches. */
+    /* Enough groups that a spatial tile is read in long contiguous pieces. */
     if (is_nhwc(&d->source))
         return tl_imax(2 * CHANNEL_BLOCK_CHANNELS / LANES / d->units, 1);
     return tl_imax(tl_block_items(TL_BLOCK_LANEWISE_TILE, sizeof(vec)) / 4 /
@@ -36,8 +36,8 @@ static int64_t channel_block_vectors(const direct_conv *d)
                    1);
 }
 
-/* Cycles for a lanewise multiplication, which waits on loads: more if the filters outgrow the
- * first-level cache, or if neighbouring pixels cannot share their sources. */
+/* Cycles for a lanewise multiply-add, which is bound by loads: more if the filters outgrow L1, or
+ * if the sliding-window kernel does not apply. */
 static double lanewise_cost(const direct_conv *d, tl_conv_pass pass, double depth)
 {
     const tl_axis *row = &d->tiling.axes[TL_TILE_AXES - 1];
@@ -75,7 +75,7 @@ static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
                         : target_step == 1           ? 1
                                                      : move_cost(target_step, target_item);
     if (pass == TL_CONV_WEIGHT_GRAD && d->lanes == TARGETS_IN_LANES) {
-        /* Each block of the filters gathers its sources and its targets anew. */
+        /* Each block of the filters packs its sources and its targets again. */
         pack_cost *= (double)d->vectors.count;
         store_cost = move_cost(target_step, target_item) * ceil(depth / BLOCK_ROWS);
     }
@@ -84,7 +84,7 @@ static double estimate_cost(const direct_conv *d, tl_conv_pass pass)
         cost += sources * sharing_cost(d->groups, d->source_channels, source_step) +
                 targets * sharing_cost(d->groups, d->target_channels, target_step);
     if (d->lanes != TARGETS_IN_LANES)
-        pack_cost *= 1.5; /* smaller spatial tiles overlap more */
+        pack_cost *= 1.5; /* smaller spatial tiles have more halo */
     return 3000 + channel_groups * cost + packed_input * sources * pack_cost;
 }
 
@@ -134,7 +134,7 @@ void tl_size_direct_tiles(direct_conv *d, int64_t units, int64_t wanted)
     int64_t shared = tl_imax(tiling->target_pixels / wanted, MIN_SHARED_PIXELS * phases);
     int64_t min_pixels = d->lanes == TARGETS_IN_LANES ? MIN_PIXELS : MIN_SHARED_PIXELS;
 
-    /* Both limits give way to the least count of pixels. */
+    /* The minimum count of pixels overrides both cache limits. */
     tl_conv_tiling smallest = *tiling;
     tl_shrink_tiles(&smallest, INT64_MAX, tl_imin(min_pixels * phases, shared));
     tl_shrink_tiles(tiling, packed_input, tl_imin(targets, shared));
@@ -153,7 +153,7 @@ static tl_range channels_of(const direct_conv *d, tl_range units)
     return (tl_range){first, tl_imin(units.count * LANES, d->source_channels - first)};
 }
 
-/* The sources that one call gathers: all of them, or by groups those of channel `index`. */
+/* The sources that one call packs: all of them, or in `depthwise` channel `index` of each group. */
 static planes source_planes(const direct_conv *d, int64_t pack, tl_range units, int64_t index)
 {
     tl_range channels = channels_of(d, units);

@@ -1,8 +1,13 @@
 /* The forward pass and the input gradient of direct convolution.
  *
- * The filters are packed once. A task packs a spatial tile and, for each phase, multiplies its
- * pixels by its taps. Results go straight to a target whose lanes are neighbours, else through a
- * tile. */
+ *     pack:  the filters and the bias, once for all tasks
+ *     run:   for each spatial tile:                  a task, or a few that share it
+ *                for each pack of sources: pack the tile, with its halo and padding
+ *                    for each channel block, and each phase:
+ *                        GEMM: [pixels] x [taps x units] x [channels], starting from the bias
+ *                    epilogue: unpack the accumulator into the target
+ *
+ * An NHWC target needs no accumulator: the microkernel writes it in place. */
 #include "cpu/conv/direct.h"
 #include "cpu/conv/sliding.h"
 
@@ -95,7 +100,7 @@ static void multiply_channel_block(const forward_pass *pass, const tile_state *t
     }
 }
 
-/* Makes some channel blocks that share the tile, and stores them. */
+/* Computes the channel blocks that share the accumulator, and stores them. */
 static void compute_channel_blocks(const forward_pass *pass, const tile_state *tile, int64_t pack,
                                    tl_range channel_blocks)
 {
@@ -177,7 +182,8 @@ void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job)
     pass->is_non_temporal = has_whole_vectors && is_worth_streaming(out->numel) &&
                             has_aligned_vectors(out, out->shape[1]) &&
                             (lanes == GROUPS_IN_LANES || d->groups == 1);
-    /* Streaming needs whole cache lines in order, which lanewise tiles and phases do not write. */
+    /* Non-temporal stores need whole cache lines in order, which lanewise tiles and phases do not
+     * write. */
     bool is_in_order =
         lanes == TARGETS_IN_LANES && d->tiling.axes[TL_TILE_AXES - 1].target_stride == 1;
     pass->writes_directly = has_whole_vectors && (!pass->is_non_temporal || is_in_order);

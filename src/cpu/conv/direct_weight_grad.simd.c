@@ -1,13 +1,18 @@
-/* The weight gradient of direct convolution: the forward product with pixels and taps exchanged.
+/* The weight gradient of direct convolution: the forward GEMM, with pixels as K.
  *
- * A task sums one block of the filters over a slice of the spatial tiles, in packed form. When
- * there are several slices, a second step adds them in order. */
+ *     for each block of the filters, and each split of the spatial tiles:    a task
+ *         for each spatial tile: pack x and dy
+ *             GEMM: [taps x units] x [pixels] x [channels], added to the block's sums
+ *     add the splits' sums in order, and unpack them into dw
+ *
+ * The sums have the layout of packed filters. Split-K is used when there are too few blocks to
+ * occupy the threads. There are no weights to pack. */
 #include "cpu/conv/direct.h"
 
 typedef struct {
     direct_conv d;
     tl_partition units, channel_blocks,
-        splits;                   /* a block is a range of each of the first two, of one packing */
+        splits;                   /* a block is a range of each of the first two, within one pack */
     int64_t sum_step, block_size; /* between planes of sums, and between blocks of them */
     int64_t tasks;
     int thread_count;
@@ -36,7 +41,7 @@ static block block_at(const weight_grad_pass *pass, int64_t index)
     return b;
 }
 
-/* Stores every `stride`th plane of a block from `first`, after adding the other slices to it. */
+/* Stores every `stride`th plane of a block from `first`, after adding the other splits to it. */
 static void store_planes(const weight_grad_pass *pass, block b, real *sums, int64_t first,
                          int64_t stride, char *local)
 {
@@ -65,7 +70,7 @@ static bool have_same_shape(const tl_spatial_tile *a, const tl_spatial_tile *b)
     return true;
 }
 
-/* Packs the spatial tile's targets with no gaps between pixels, as the product's right factor. */
+/* The runs that pack a spatial tile's targets with no gaps between pixels, as the GEMM's B. */
 static void map_dense_targets(tl_runs *runs, const direct_conv *d, const tl_spatial_tile *tile)
 {
     tl_map_targets(runs, &d->tiling, tile, &d->target, LANES);
@@ -144,7 +149,7 @@ static void sum_block(void *context, int64_t task, int64_t next, int thread)
         store_planes(pass, b, sums, 0, 1, local);
 }
 
-/* Each block is shared among as many tasks as it had slices. */
+/* The reduction of split-K. Each block is shared among as many tasks as it had splits. */
 static void reduce_splits(void *context, int64_t task, int64_t next, int thread)
 {
     const weight_grad_pass *pass = context;

@@ -1,4 +1,10 @@
-/* Convolution with one tap, no stride and no padding, which is a matrix product as it stands. */
+/* A 1x1 convolution with no stride and no padding, which is a GEMM for each image and group:
+ *
+ *     y = w x        dx = w^T dy        dw = sum over images of dy x^T
+ *
+ * x and y are [channels, pixels]. If pixels are evenly spaced across images too, as in NHWC, the
+ * batch joins them in one GEMM. GEMM reads the weights in place or packs them a block at a time, so
+ * there is no separate packing step. */
 #include "cpu/conv/algorithms.h"
 #include "cpu/conv/tiling.h"
 #include "cpu/gemm/gemm.h"

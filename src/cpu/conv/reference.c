@@ -31,7 +31,7 @@ static double dot(const tl_array *a, int64_t a_start, int a_dim, const tl_array 
     return sum;
 }
 
-/* Steps through a spatial tile in row-major order. False after the last position. */
+/* Steps through `sizes` in row-major order. False after the last position. */
 static bool advance(int64_t at[TL_CONV_AXES], const int64_t sizes[TL_CONV_AXES])
 {
     for (int axis = TL_CONV_AXES - 1; axis >= 0; axis--) {

@@ -1,5 +1,6 @@
-/* A faster lanewise product for depthwise filters of the usual widths. Neighbouring pixels of a row
- * share most of their sources, so each is loaded once and meets every tap that it lies under. */
+/* A sliding-window microkernel for depthwise filters of the usual widths. Neighbouring pixels of a
+ * row share most of their sources, so it loads each source once, and multiplies it by every tap
+ * over it. */
 #ifndef TALLOW_CPU_CONV_SLIDING_H
 #define TALLOW_CPU_CONV_SLIDING_H
 
@@ -7,10 +8,10 @@
 
 #define tl_multiply_sliding TL_TUNED(tl_multiply_sliding)
 
-/* Both hide the latency of a multiplication, and between them they tile most rows. */
+/* Pixels in a register tile. Both hide the latency of a multiply-add, and one divides most rows. */
 enum { SHORT_TILE = 7, LONG_TILE = 8 };
 
-/* The regularity of a product's tables. */
+/* The pattern that the offset tables of a microkernel_args follow. */
 typedef struct {
     int64_t pixels, stride; /* rows come in runs of `pixels`, `stride` vectors apart in `a` */
     int64_t taps, units;    /* the depth is [run][tap][unit], and taps are neighbouring vectors */

@@ -40,7 +40,8 @@ static tl_axis describe_axis(int64_t input, int64_t output, int64_t taps, int64_
                              int64_t dilation, int64_t padding, bool is_transposed)
 {
     dilation = taps > 1 ? dilation : 1;
-    /* A lone window has no stride; that of its own length gives each tap a phase to itself. */
+    /* With one output the stride is arbitrary. That of the window's length gives each tap its own
+     * phase. */
     if (output == 1)
         stride = is_transposed ? (taps - 1) * dilation + 1 : 1;
     tl_axis axis = {
@@ -133,7 +134,8 @@ void tl_step_in_patches(tl_conv_tiling *tiling, int number, tl_patching patching
     measure(tiling);
 }
 
-/* The fewest steps along an axis that waste little, the less so the lower `slack` is. */
+/* The fewest steps along an axis that keep the halo a small share of a spatial tile, and rows long.
+ * A lower `slack` allows fewer. */
 static int64_t min_steps(const tl_conv_tiling *tiling, int i, int64_t slack)
 {
     const tl_axis *axis = &tiling->axes[i];

@@ -1,12 +1,21 @@
-/* The geometry of convolution in cache-sized spatial tiles.
+/* The geometry of convolution in cache-sized spatial tiles, for the direct and Winograd algorithms.
  *
- * The forward pass and the input gradient are one computation: each position of a target image is
- * a sum over taps of a source image. A strided input gradient has phases: targets that are a stride
- * apart use the same few taps, on neighbouring sources. A spatial tile covers some steps along each
- * axis, a step being one position of every phase. The sources that it reads are packed in a buffer
- * with their padding, so that every tap is a fixed offset there.
+ * The forward pass and the input gradient are one computation: each pixel of a target image is a
+ * sum over taps, the positions of a filter, of pixels of a source image.
  *
- * The batch is axis 0, and has one tap. */
+ *     pass              source   target
+ *     forward           x        y
+ *     input gradient    dy       dx
+ *     weight gradient   x        dy, which it reads
+ *
+ * With a stride of s, the input gradient has s phases along an axis: targets that are s apart use
+ * the same subset of the taps, on consecutive sources. Computing each phase as a convolution of
+ * stride 1 multiplies no inserted zeros. A step is one target of every phase, so in the other
+ * passes it is simply one pixel.
+ *
+ * A spatial tile is a range of steps along each axis. Its sources are packed into a buffer together
+ * with their halo and zero padding, so that every tap is a fixed offset there and inner loops test
+ * no bounds. The batch is axis 0, and has one tap. */
 #ifndef TALLOW_CPU_CONV_TILING_H
 #define TALLOW_CPU_CONV_TILING_H
 
@@ -15,6 +24,7 @@
 
 enum { TL_TILE_AXES = 1 + TL_CONV_AXES, TL_MAX_PHASES = 64 };
 
+/* An array as [batch, depth, height, width], with its channels apart. Steps are in elements. */
 typedef struct {
     void *data;
     int64_t size[TL_TILE_AXES], step[TL_TILE_AXES], channel_step;
@@ -22,7 +32,7 @@ typedef struct {
 
 tl_image tl_image_of(const tl_array *array);
 
-/* The array that a pass sums over, and the one at the other end of its filters. */
+/* The source and the target of the table above. */
 static inline const tl_array *tl_conv_source(const tl_conv_operands *o)
 {
     return o->pass == TL_CONV_INPUT_GRAD ? o->y : o->x;
@@ -43,16 +53,17 @@ int64_t tl_pixel_step(const tl_image *image);
 
 typedef struct {
     int64_t taps, dilation, padding;
-    bool is_transposed;
+    bool is_transposed;                   /* in the input gradient */
     int64_t target_stride, source_stride; /* of one step */
     int64_t period;                       /* taps this far apart belong to one phase */
-    int64_t lowest, spread;               /* of the taps' offsets in the source */
+    int64_t lowest, spread; /* the taps' least offset in the source, and their range */
     int64_t targets, first_target;
     tl_partition steps;  /* into spatial tiles */
     tl_partition phases; /* into those that a spatial tile makes together: all, or one */
-    /* Whether each tap's sources are packed apart, since the span of them all is mostly gaps. */
+    /* Whether each tap's sources are packed separately, as in im2col, because a large stride or
+     * dilation would leave a dense copy mostly unread. */
     bool is_im2col;
-    bool has_patches;
+    bool has_patches;                   /* see tl_step_in_patches() */
     int64_t packed_pitch, target_pitch; /* in pixels of the buffers */
 } tl_axis;
 
@@ -63,7 +74,7 @@ typedef struct {
     int64_t packed_pixels, target_pixels; /* of a whole spatial tile */
 } tl_conv_tiling;
 
-/* One spatial tile for everything. The target is x in the input gradient, else y. */
+/* Starts with the whole target as one spatial tile. */
 void tl_describe_tiling(tl_conv_tiling *tiling, const tl_conv_operands *operands);
 
 /* Step i reads `sources` from first_source + i * source_stride, and makes `targets` from
@@ -73,7 +84,7 @@ typedef struct {
     int64_t first_target, targets;
 } tl_patching;
 
-/* Gives axis `number` such steps. Its taps and phases can then no longer be listed. */
+/* Makes each step of axis `number` a Winograd patch. Its taps and phases can then not be listed. */
 void tl_step_in_patches(tl_conv_tiling *tiling, int number, tl_patching patching);
 
 /* Shrinks the spatial tiles to these limits, or to one step, keeping rows long and overlaps small.
@@ -84,7 +95,8 @@ typedef struct {
     tl_range steps[TL_TILE_AXES], phases[TL_TILE_AXES];
 } tl_spatial_tile;
 
-/* Takes the spatial tile that the lowest digits of `*index` name, and drops them. */
+/* `*index` is a mixed-radix number. Takes the spatial tile from its lowest digits, and drops them.
+ */
 tl_spatial_tile tl_take_tile(const tl_conv_tiling *tiling, int64_t *index);
 
 /* The functions below count `unit` elements for each pixel of a buffer. */
@@ -104,9 +116,9 @@ int64_t tl_max_target_runs(const tl_conv_tiling *tiling);
 /* The runs between a whole image and a buffer with these steps, at most one for each pixel. */
 void tl_map_image(tl_runs *runs, const tl_image *image, const int64_t pitches[TL_TILE_AXES]);
 
-/* Taps are numbered so that those of a phase are together. */
+/* Taps are renumbered so that those of a phase are consecutive. */
 typedef struct {
-    int64_t number, packed_input; /* the latter in pixels */
+    int64_t number, packed_input; /* the latter is its offset among the packed sources, in pixels */
     int64_t index[TL_TILE_AXES];
 } tl_tap;
 

@@ -1,15 +1,33 @@
-/* Winograd convolution, fused tile by tile so that transformed patches stay in cache.
+/* Winograd convolution, F(m x m, r x r).
  *
- * The last two axes are transformed. Taps in depth are summed directly, as more source channels:
- * that is as fast, and rounds less than a third transform.
+ * A filter g makes m x m outputs Y from a block of n x n inputs d, where n = m + r - 1:
  *
- * A stride of s splits the filter into s phases along an axis, each of ceil(taps / s) taps and a
- * stride of 1. They count as more source channels, or in the input gradient as more targets. A
- * dilation of d interleaves d patches.
+ *     Y = A^T M A,    M = sum over channels of (G g G^T) * (B^T d B), element by element
  *
- * A transform spreads rounding error through its patch, which winograd_screen.h keeps in bounds. It
+ * Such a block is a Winograd tile, here called a patch, since "tile" means a spatial tile
+ * (tiling.h), which holds many patches. Each of the n x n positions of a transformed patch is a
+ * point. The sum over channels is then one GEMM for each point: [patches] x [source channels] x
+ * [target channels]. With n = 6 and r = 3 that is 36 multiplications for 16 outputs, where direct
+ * convolution takes 144.
+ *
+ * The transforms and the GEMMs are fused, a spatial tile at a time, so that transformed data stays
+ * in cache. Other geometries reduce to this one:
+ * - Only the last two axes are transformed. Taps in depth are summed directly, as more source
+ *   channels: that is as fast as a third transform, and rounds less.
+ * - A stride of s splits the filter into s phases along an axis, each with a stride of 1 and
+ *   r = ceil(taps / s), padded with zeros. Phases count as more source channels, or in the input
+ *   gradient as more target channels.
+ * - A dilation of d interleaves d patches along an axis, each reading every d-th pixel.
+ *
+ * A transform spreads rounding error through its patch, which the screens keep in bounds. It
  * spreads NaN and Inf too, so a pass whose result is not finite declines, and a direct algorithm
- * does the work again. */
+ * repeats it.
+ *
+ *     winograd.simd.c               geometry, cost, and the input transform of a spatial tile
+ *     winograd_transforms.h         B^T, G and A^T
+ *     winograd_forward.simd.c       the forward pass and the input gradient
+ *     winograd_weight_grad.simd.c   the weight gradient
+ *     winograd_screen.h             the screens, and the files that implement them */
 #ifndef TALLOW_CPU_CONV_WINOGRAD_H
 #define TALLOW_CPU_CONV_WINOGRAD_H
 
@@ -37,13 +55,13 @@ enum { BATCH, DEPTH, ROWS, COLUMNS }; /* axes of a spatial tile */
 enum { MAX_DEPTH_TAPS = 7, MAX_STRIDE = 4, SPATIAL_TILE_MAPS = 7 };
 
 typedef struct {
-    int64_t kernel, taps;             /* of the filter, and of one phase */
-    int64_t phases, dilation;         /* the stride and the dilation */
-    int64_t outputs;                  /* of one patch */
+    int64_t kernel, taps;             /* of the filter, and of one phase (r) */
+    int64_t phases, dilation;         /* there are as many phases as the stride */
+    int64_t outputs;                  /* of one patch (m) */
     int64_t source_step, target_step; /* between the pixels of a patch */
 } patch_axis;
 
-/* What every pass knows. For the weight gradient, x is the source and y the target. */
+/* What the three passes share. tiling.h defines source and target. */
 typedef struct {
     tl_image source, target;
     const tl_array *filters;
@@ -51,7 +69,7 @@ typedef struct {
     int64_t groups, source_channels, target_channels;
     int64_t filter_source_step, filter_target_step, filter_group_step;
     patch_axis rows, columns;
-    int line_points;
+    int line_points; /* n; `points` is its square */
     int64_t points, source_phases, target_phases;
     int64_t depth_taps;
     int64_t padded_taps; /* of a filter with zeros added to make its phases alike */
@@ -59,10 +77,11 @@ typedef struct {
     double cost;
 
     tl_conv_tiling tiling;
-    int64_t tile_patches, source_patches; /* the latter counts the slices that depth taps add */
-    int64_t packed_planes, accum_planes;  /* moved at once */
+    int64_t tile_patches, source_patches; /* the latter includes the halo in depth */
+    int64_t packed_planes, accum_planes;  /* packed or unpacked at once */
     int64_t packed_step, accum_step, map_step;
-    /* Transformed sources are [point][batch of patches][phase][plane][patch]. */
+    /* B^T d B is stored as [point][panel][phase][plane][patch in the panel][LANES]. A panel holds
+     * the patches of one register tile, or else all of them. */
     int64_t panel_patches;
     int64_t source_plane_step, source_panel_step, source_point_step;
 } winograd;
@@ -72,17 +91,18 @@ typedef struct {
     size_t packed_input, accum, sources, offsets, source_runs, target_runs, lane_magnitudes, maps;
 } tile_space;
 
+/* A spatial tile that a thread is working on. */
 typedef struct {
     int64_t patches, source_patches;
-    int64_t slice_patches;
+    int64_t slice_patches; /* at one depth */
     tl_spatial_tile place;
-    bool has_padding, is_partial; /* in its sources, and in its targets */
+    bool has_padding, is_partial; /* some sources, or some targets, are outside the image */
     tl_runs source_runs, target_runs;
-    real *packed_input, *accum;
-    real *sources; /* transformed */
-    int64_t *source_at,
-        *target_at; /* of each patch, in a packed plane and in a plane of the tile */
-    int64_t *patch_offsets, *channel_offsets; /* within a point of `sources` */
+    real *packed_input, *accum;     /* planes of source pixels, and of target pixels */
+    real *sources;                  /* transformed */
+    int64_t *source_at, *target_at; /* of each patch, in a plane of `packed_input` and of `accum` */
+    int64_t *patch_offsets,
+        *channel_offsets; /* the microkernel's tables, within one point of `sources` */
 
     /* For screening the patches. */
     int64_t packed_pixels;         /* up to the last that this spatial tile uses */
@@ -111,9 +131,8 @@ static inline void bind_winograd(winograd *w, const tl_conv_job *job)
     w->filters = job->operands.w;
 }
 
-/* Spatial tiles of about this many patches, for `channels` of the sources at once. If
- * `wants_panels`, transformed sources are laid out in the order that a product with patches as
- * rows reads them. */
+/* Spatial tiles of about this many patches, for `channels` of the sources at once. With
+ * `wants_panels`, transformed sources are stored in the order that the forward GEMM reads them. */
 void tl_size_winograd_tiles(winograd *w, int64_t patches, int64_t channels, bool wants_panels);
 
 tile_space tl_reserve_tile_space(const winograd *w, int64_t channels, size_t *bytes);
@@ -122,15 +141,17 @@ tile_space tl_reserve_tile_space(const winograd *w, int64_t channels, size_t *by
 winograd_tile tl_open_winograd_tile(const winograd *w, int64_t index, const tile_space *space,
                                     char *local);
 
-/* Is shown the packed plane of each vector of source channels, in order. */
+/* Called with the packed plane of each vector of source channels, in order, while it is in cache.
+ */
 typedef void plane_visitor(const winograd *w, const winograd_tile *tile, const real *plane,
                            int64_t vector, void *context);
 
-/* Fills `sources` and `channel_offsets` for some channels of a group. `visit` may be NULL. */
+/* The input transform, B^T d B: packs some channels of a group, and fills `sources` and
+ * `channel_offsets`. `visit` may be NULL. */
 void tl_transform_tile(const winograd *w, const winograd_tile *tile, int64_t group,
                        tl_range channels, plane_visitor *visit, void *context);
 
-/* The patches of one phase in a plane of the tile. */
+/* The patches of one phase in a plane of `accum`. */
 patch_list tl_target_patches(const winograd *w, const winograd_tile *tile, int64_t plane,
                              int64_t phase, real *points, int64_t point_step);
 
@@ -146,7 +167,7 @@ static inline int64_t max_padded_filter_runs(const winograd *w, int64_t channels
 planes tl_winograd_filter_planes(const winograd *w, int64_t group, int64_t vector, int64_t channel,
                                  real *padded);
 
-/* Starts to fetch the filters of one source channel, which are far apart and seldom in cache. */
+/* Prefetches the filters of one source channel, which are far apart and seldom in cache. */
 TL_INLINE void prefetch_filters(const winograd *w, planes vector, int64_t channel)
 {
     if (channel >= w->source_channels)

@@ -1,4 +1,5 @@
-/* What the passes of Winograd convolution share, and its row of the table. */
+/* What the passes of Winograd convolution share: geometry, the cost model, and the input transform.
+ */
 #include "cpu/conv/winograd.h"
 
 #include "cpu/conv/algorithms.h"
@@ -29,7 +30,7 @@ static bool accepts(const tl_conv_job *job)
            conv->dilation[1] * conv->dilation[2] <= MAX_DILATION;
 }
 
-/* Makes a step of the axis `outputs` outputs of each phase and copy. */
+/* Makes each step of the axis one patch of every phase and of every offset within the dilation. */
 static patch_axis describe_patches(winograd *w, const tl_conv *conv, int axis)
 {
     int i = axis - 1;
@@ -52,6 +53,8 @@ static patch_axis describe_patches(winograd *w, const tl_conv *conv, int axis)
     return p;
 }
 
+/* Cycles, fitted to measurements: the GEMMs, the filter transform, packing with the input
+ * transform, the output transform with unpacking, and the screen. */
 static double estimate_cost(const winograd *w, tl_conv_pass pass)
 {
     double patches = (double)w->patches, points = (double)w->points;
@@ -130,7 +133,7 @@ static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
     return true;
 }
 
-/* Channels that are neighbours in memory move a few cache lines at a time. */
+/* NHWC channels move a few cache lines at a time. */
 static int64_t planes_at_once(const tl_image *image, int64_t channels)
 {
     return tl_imin(vectors_for(channels), image->channel_step == 1 ? 256 / sizeof(vec) : 1);
@@ -237,7 +240,7 @@ winograd_tile tl_open_winograd_tile(const winograd *w, int64_t index, const tile
     return tile;
 }
 
-/* Patches whose pixels are `steps` apart along the rows and the columns. */
+/* Patches whose pixels are these steps apart along the rows and the columns. */
 static patch_list patches_of(const winograd *w, real *first, int64_t row_step, int64_t column_step)
 {
     return (patch_list){
@@ -254,6 +257,7 @@ static int64_t phase_offset(const winograd *w, int64_t phase, int64_t row_pitch)
     return (phase / w->columns.phases * row_pitch + phase % w->columns.phases) * LANES;
 }
 
+/* The offset within a point of each row of count_filter_rows(). */
 static void list_channels(const winograd *w, const winograd_tile *tile, int64_t channels)
 {
     int64_t *offset = tile->channel_offsets, taps = w->depth_taps;

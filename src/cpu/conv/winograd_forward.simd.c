@@ -1,20 +1,35 @@
-/* The forward pass and the input gradient of Winograd convolution.
+/* The forward pass and the input gradient of Winograd convolution. The latter is the same
+ * computation, with the filters flipped and their two channel axes exchanged.
  *
- * A task transforms the sources of a spatial tile. Then, for each channel block of target channels,
- * it does one matrix product at each point, and collects the results. Transformed filters are
- * several times larger than the filters: when they would not stay in cache, each task makes them a
- * channel block at a time. */
+ *     pack:  screen the filters, and decline if they fail
+ *            U = G g G^T, if the tasks share it
+ *     run:   for each group and spatial tile:               a task, or a few that share it
+ *                pack the sources, and V = B^T d B
+ *                screen the patches, and mark those that fail
+ *                for each block of target channels:
+ *                    U = G g G^T for the block, unless it is shared
+ *                    for each point: M = V U                [patches] x [sources] x [targets]
+ *                    epilogue: A^T M A plus the bias, unpacked into the target
+ *            recompute the marked patches by direct convolution
+ *
+ * U is four times the size of 3x3 filters, and every spatial tile reads all of it. It is packed
+ * once, and shared, if it fits its share of L3 and there are enough patches to reuse it. Otherwise
+ * each task transforms a block at a time, which costs less than fetching U from memory, and the
+ * packed weights hold only the screen's weight for each source channel.
+ *
+ * winograd.h has the layout of V, and forward_pass those of U and M. A spatial tile is sized so
+ * that V and one block's M stay in L2. */
 #include <stdatomic.h>
 
 #include "cpu/conv/winograd_screen.h"
 
 enum {
-    /* Patches in a spatial tile that repay reading the transformed filters, and making them. */
+    /* Patches in a spatial tile that repay reading U, and that repay computing it. */
     MIN_PATCHES = 32,
     UNSHARED_PATCHES = 64,
     CHANNEL_BLOCK_VECTORS = 4,
-    MIN_PANEL_CHANNELS = 96, /* from which transformed sources outgrow the second-level cache */
-    FILTER_CHANNELS = 16,    /* gathered at once */
+    MIN_PANEL_CHANNELS = 96, /* from which V outgrows L2 */
+    FILTER_CHANNELS = 16,    /* packed at once */
 };
 
 typedef struct {
@@ -22,8 +37,9 @@ typedef struct {
     tl_partition vectors;        /* of target channels, into channel blocks */
     tl_partition channel_blocks; /* into tasks */
     bool shares_filters, is_non_temporal;
-    int64_t filter_point_step, filter_step; /* transformed: [vector][phase][point][row] */
-    int64_t result_step, result_point_step; /* [point][vector][phase][patch] */
+    int64_t filter_point_step,
+        filter_step; /* U: [group][vector][target phase][point][row][LANES] */
+    int64_t result_step, result_point_step; /* M: [point][vector][target phase][patch][LANES] */
     int64_t tasks;
     int thread_count;
     size_t shared_filters_at, weights_at;                   /* in the packed weights */
@@ -44,7 +60,7 @@ typedef struct {
 
 _Static_assert(sizeof(forward_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
-/* Transforms every phase of one vector of filters into `to`. */
+/* G g G^T, for every phase of one vector of target channels. */
 static void transform_filters(const forward_pass *pass, int64_t group, int64_t vector, real *to,
                               char *local)
 {
@@ -90,7 +106,7 @@ static real *channel_weights(const forward_pass *pass, int64_t group)
     return pass->channel_weights + group * vectors_for(pass->w.source_channels) * LANES;
 }
 
-/* Surveys one vector of filters, and transforms it if the tasks share them. */
+/* Screens one vector of filters, and transforms it if the tasks share U. */
 static void prepare_filters(void *context, int64_t task, int64_t next, int thread)
 {
     forward_pass *pass = context;
@@ -140,7 +156,7 @@ static void multiply_channel_block(const forward_pass *pass, const winograd_tile
     }
 }
 
-/* False if a result is not finite. */
+/* The epilogue: A^T M A, the bias, and the store. False if a result is not finite. */
 static bool store_channel_block(const forward_pass *pass, const winograd_tile *tile, int64_t group,
                                 tl_range vectors, real *results)
 {

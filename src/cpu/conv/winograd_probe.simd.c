@@ -1,10 +1,10 @@
-/* A cheap lower bound on the terms of a weight gradient: the few that the largest sources of one
- * spatial tile give. It spares most of the results that are small by chance from having their terms
- * read. */
+/* A cheap lower bound on the terms of a weight gradient. For each source channel, the probes are a
+ * few of the largest sources in a spatial tile, and the bound is the sum of |x| |dy| over them. It
+ * clears most results that are small only because their terms cancel. */
 #include "cpu/conv/winograd_screen.h"
 
-/* The targets along an axis of the spatial tile whose source meets a target of the spatial tile at
- * every tap. */
+/* The positions along an axis whose source is multiplied, at every tap, by a target in this tile.
+ */
 static tl_range inner_targets(const winograd *w, const winograd_tile *tile, int number)
 {
     const tl_axis *axis = &w->tiling.axes[number];

@@ -10,7 +10,7 @@ enum {
     MAX_ROWS = MAX_DEPTH_TAPS * POINTS * MAX_STRIDE,
 };
 
-/* The sources or the targets of a batch, in channels-last order with whole vectors of channels. */
+/* The sources or the targets of a batch, in NHWC with whole vectors of channels. */
 typedef struct {
     const tl_image *image;
     int64_t channels;

@@ -1,17 +1,24 @@
 /* The screens that keep Winograd convolution within tl_conv_error_bound().
  *
- * A transform mixes a whole patch with a whole filter, so rounding error scales with both, and
- * lands on every result of the patch. That is harmless while a result's own terms are of the same
- * order. They are not when its window is dim beside the rest of the patch, or when the few large
- * sources in its window meet small weights.
+ * The bound is relative to a result's terms: the sum of |x| |w| over its own window. But a
+ * transform mixes a whole patch with a whole filter, so rounding error scales with both, and lands
+ * on every result of the patch. That is harmless while a result's terms are of the same order. They
+ * are not when its window is small beside the rest of the patch, or when the few large sources in
+ * its window meet small weights.
  *
- * The forward pass and the input gradient rule both out beforehand. A filter must be dense, or the
- * pass declines. Each window must then hold a fair share of its patch, spread over several
- * elements, or that patch is computed directly.
+ * The forward pass and the input gradient rule both out beforehand:
+ * 1. Filters must be dense, or the pass declines (winograd_screen_filters.simd.c).
+ * 2. Each window must hold a fair share of its patch's norm, spread over several elements
+ *    (winograd_screen_patches.simd.c). A patch that fails is then computed by direct convolution
+ *    (winograd_recompute.simd.c).
  *
- * The weight gradient has few results and long sums, so it checks afterwards. A result that stands
- * well clear of the rounding error has enough terms, since they add up to it. For any other, the
- * terms are summed until they prove enough, or else give the result itself. */
+ * The weight gradient has few results and long sums, so it checks afterwards. The inverse transform
+ * estimates each filter's rounding error, its noise, and so how large a result's terms must be.
+ * Three lower bounds on the terms are tried, the cheapest first:
+ * 1. The result's own magnitude.
+ * 2. A sample of large terms, the probes, taken while the data is in cache (winograd_probe.simd.c).
+ * 3. A result that both leave in doubt is a suspect. Its terms are read until they are enough. If
+ *    they run out first, their sum replaces the result (winograd_verify.simd.c). */
 #ifndef TALLOW_CPU_CONV_WINOGRAD_SCREEN_H
 #define TALLOW_CPU_CONV_WINOGRAD_SCREEN_H
 
@@ -33,10 +40,10 @@
 /* A window's largest elements that are not counted, and so the zeros that a filter may have. */
 enum { DISCOUNTED_ELEMENTS = 2 };
 
-/* Filters, in winograd_screen_filters.c. */
+/* Filters. */
 
-/* Elements in the survey of one vector of target channels: the summed magnitudes of the weights
- * from each source channel, and then from all. */
+/* Elements in the norms of one vector of target channels: the L1 norm of the weights from each
+ * source channel, and then of them all. */
 static inline int64_t filter_norms_size(const winograd *w)
 {
     return (w->source_channels + 1) * LANES;
@@ -48,25 +55,24 @@ size_t tl_filter_screen_bytes(const winograd *w);
 bool tl_screen_filters(const winograd *w, int64_t group, int64_t vector, real *vector_norms,
                        char *scratch);
 
-/* From the surveys of a group, finds how strongly the filters read each source channel, in whole
- * vectors. False if some filter all but ignores a channel that the others read. */
+/* From a group's norms, finds how strongly the filters read each source channel, relative to the
+ * mean. False if some filter all but ignores a channel that the others read. */
 bool tl_weigh_channels(const winograd *w, const real *filter_norms, real *weights);
 
-/* Patches, in winograd_screen_patches.c. */
+/* Patches. */
 
-/* Adds a plane's magnitudes to the spatial tile's. The context is the channels' weights. */
+/* Adds a plane to the per-pixel norms of the spatial tile. The context is the channels' weights. */
 plane_visitor tl_measure_plane;
 
 /* After that, says for each of the spatial tile's patches whether it failed, in a row-major array
  * of count_patches_along() each axis. Returns how many did. */
 int64_t tl_screen_patches(const winograd *w, const winograd_tile *tile, bool *has_failed);
 
-/* Overwrites the results of the `count` patches that failed, group after group, by direct
- * convolution. In winograd_recompute.simd.c. */
+/* Overwrites the results of the `count` patches that failed, by direct convolution. */
 tl_status tl_recompute_patches(const winograd *w, const tl_conv_job *job, const bool *has_failed,
                                int64_t count);
 
-/* The weight gradient, in winograd_probe.simd.c and winograd_verify.simd.c. */
+/* The weight gradient. */
 
 enum { PROBES = 8, MAX_CANDIDATES = 512 };
 
@@ -89,14 +95,14 @@ void tl_list_candidates(const winograd *w, const winograd_tile *tile, probes *p)
 /* Chooses among them. The context is the `probes`. */
 plane_visitor tl_pick_probes;
 
-/* For each row, adds the least that the probes' terms amount to at any tap, with the targets in
- * a plane of the tile. */
+/* For each row, adds to `min_terms` the probes' summed terms at whichever tap has the least.
+ * `targets` is a plane of `accum`. */
 void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *min_terms);
 
 bool tl_holds_only_integers(const tl_array *array);
 
 /* The gradient for some source channels and some vectors of target channels. Each vector has a
- * plane of padded filters, and planes of noise and of least terms in the order of
+ * plane of padded filters, and planes of noise and of `min_terms` in the order of
  * count_filter_rows(). */
 typedef struct {
     int64_t group;

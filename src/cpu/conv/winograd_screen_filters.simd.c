@@ -4,8 +4,8 @@
 #include "cpu/conv/winograd_screen.h"
 
 enum {
-    SCREENED_CHANNELS = 16, /* gathered at once */
-    /* Each limit is a ratio to the mean. Pretrained ResNets come no nearer than the second figure.
+    SCREENED_CHANNELS = 16, /* packed at once */
+    /* Each limit is a ratio to the mean. The figure beside it is the worst in pretrained ResNets.
      */
     WEAKEST_TAP = 8,       /* 5 */
     WEAKEST_CHANNEL = 128, /* 33 */

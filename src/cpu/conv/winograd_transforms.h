@@ -1,14 +1,20 @@
-/* The transforms of Winograd's minimal filtering, F(m, r), on the six points 0, +-5/8, +-3/2 and
- * infinity. These round several times less than the usual 0, +-1, +-2, for the same arithmetic.
+/* The transforms of Winograd's minimal filtering, F(m, r), with n = m + r - 1 = 6 points: 0, +-5/8,
+ * +-3/2 and infinity. These round several times less than the usual 0, +-1, +-2, for the same
+ * arithmetic. Leaving out infinity gives n = 5 and one output fewer, which tiles some images
+ * better.
  *
- * Along an axis, m outputs of an r-tap filter cost m + r - 1 = 6 multiplications:
+ *     function                       computes     from     to
+ *     tl_transform_sources           B^T d B      n x n    n x n
+ *     tl_transform_filters           G g G^T      r x r    n x n
+ *     tl_inverse_transform_targets   A^T M A      n x n    m x m
+ *     tl_transform_targets           A dY A^T     m x m    n x n    for the weight gradient
+ *     tl_inverse_transform_filters   G^T M G      n x n    r x r    likewise
  *
- *     outputs = collect(transform(filter) * transform(sources))
- *     filter's gradient = collect(transform(outputs' gradient) * transform(sources))
+ * These are the Toom-Cook matrices. A evaluates a polynomial at the points. G does too, and divides
+ * each value by the product of that point's differences from the others. Row i of B^T holds the
+ * coefficients of the polynomial whose roots are the finite points other than i.
  *
- * Leaving out infinity makes one output fewer, which suits some sizes of image better.
- *
- * Every value is a vector of channels. */
+ * Each is applied along one axis and then the other. Every value is a vector of channels. */
 #ifndef TALLOW_CPU_CONV_WINOGRAD_TRANSFORMS_H
 #define TALLOW_CPU_CONV_WINOGRAD_TRANSFORMS_H
 
@@ -24,7 +30,7 @@ enum { POINTS = 6, MIN_TAPS = 2, MAX_TAPS = 5, MAX_TAPS_WITHOUT_INFINITY = 3 };
 
 typedef struct {
     int taps;        /* r */
-    int line_points; /* POINTS, or one fewer */
+    int line_points; /* n: POINTS, or one fewer */
     int64_t count;
 
     /* Patch i starts at patches[at[i]]. */
@@ -43,8 +49,8 @@ TL_INLINE bool vec_is_finite(vec a)
     return !vec_any(a - a != 0);
 }
 
-/* Independent errors add as sqrt(a^2 + b^2). This is a little above that, and squares nothing that
- * could overflow or underflow. */
+/* Noise is the scale of a sum's rounding error. Independent errors add as sqrt(a^2 + b^2). This is
+ * a little above that, and squares nothing that could overflow or underflow. */
 TL_INLINE vec add_noise(vec a, vec b)
 {
     vec low = vec_min(a, b), high = vec_max(a, b);

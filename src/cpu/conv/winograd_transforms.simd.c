@@ -42,7 +42,7 @@ TL_INLINE vec plus_times(vec sum, double factor, vec a)
     return vec_fma(vec_splat((real)factor), a, sum);
 }
 
-/* Each point takes the polynomial whose roots are the other finite points. */
+/* v = B^T d. A pair of points +-p shares its even and its odd part. */
 TL_INLINE void transform_source_line(int points, const vec d[POINTS], vec v[POINTS])
 {
     vec near_even = plus_times(d[4], -FAR2, d[2]), near_odd = plus_times(d[3], -FAR2, d[1]);
@@ -73,7 +73,7 @@ TL_INLINE void weigh(vec v[POINTS])
         v[i] = times(point_weights[i], v[i]);
 }
 
-/* Filters and targets are the coefficients of a polynomial, which is evaluated at the points. */
+/* B^T, G or A, times one line of a patch. */
 TL_INLINE void transform_line(transform t, const vec *line, vec v[POINTS])
 {
     if (t.kind == SOURCES) {
@@ -88,7 +88,7 @@ TL_INLINE void transform_line(transform t, const vec *line, vec v[POINTS])
         weigh(v);
 }
 
-/* The transpose of that. */
+/* G^T or A^T, times one line of points. */
 TL_INLINE void inverse_line(transform t, vec v[POINTS], vec *line)
 {
     if (t.kind == FILTERS)
@@ -118,7 +118,7 @@ TL_INLINE void store_line(real *to, int64_t step, const vec *line, int size)
         vec_store(to + i * step, line[i]);
 }
 
-/* The points of a patch are far apart, and stores to them would each wait for their line. */
+/* The points of a patch are far apart, and each store to them would miss the cache. */
 TL_INLINE void prefetch_line(const real *to, int64_t step, int size)
 {
 #pragma GCC unroll 6

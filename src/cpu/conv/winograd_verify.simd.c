@@ -31,9 +31,10 @@ enum {
     TERMS_AT_ONCE = 4,
 };
 
-/* A source meets a tap at the target whose offset is the difference of theirs, unless that is
- * outside the image. A tap has a byte for each axis, with a bit set for its index there. A source
- * has those bits set for the indices that it misses. */
+/* The position of a source or of a tap. The target in their term is at the difference of their
+ * offsets, unless that is outside the image. `indices` tests this with one AND. It has a byte for
+ * each axis: a tap sets the bit of its index there, and a source those of the indices that would
+ * fall outside. */
 typedef struct {
     int64_t offset;
     uint64_t indices;
@@ -152,7 +153,7 @@ static void move_large_first(source *list, int64_t count)
 }
 
 /* Adds the suspect's terms with these sources, of which there is a multiple of TERMS_AT_ONCE, until
- * it lacks nothing. Returns how many it took. */
+ * its shortfall is made up. Returns how many it took. */
 TL_INLINE int64_t add_terms(const winograd *w, const source *list, int64_t count, suspect *s)
 {
     const real *targets = w->target.data;
@@ -244,7 +245,8 @@ static int64_t list_suspects(const winograd *w, const gradient_block *b, const t
     return count;
 }
 
-/* Reads one channel's sources until no suspect is left. Those that outlast them get their sums. */
+/* Reads one channel's sources until every suspect is cleared. If the sources run out first, a
+ * suspect's sum is complete, and replaces its result. */
 static int64_t resolve_suspects(const winograd *w, walk sources, suspect *suspects, int64_t count,
                                 int64_t budget)
 {

@@ -1,8 +1,19 @@
-/* The weight gradient of Winograd convolution.
+/* The weight gradient of Winograd convolution, which is the transpose of the forward pass in g:
  *
- * A task sums one block of the filters over a slice of the spatial tiles. It collects after every
- * spatial tile, so that the sums are as small as the filters. When there are several slices, a
- * second step adds them in order. */
+ *     dg = G^T M G,    M = sum over patches of (A dY A^T) * (B^T d B), element by element
+ *
+ *     for each block of the filters, and each split of the spatial tiles:    a task
+ *         for each spatial tile:
+ *             pack x, and V = B^T d B
+ *             for each few vectors of target channels: pack dy, and Z = A dY A^T
+ *                 for each strip of source channels:
+ *                     for each point: M = V^T Z        [sources] x [patches] x [targets]
+ *                     add G^T M G to the block's sums, and its rounding error to their noise
+ *     add the splits' sums in order, verify them (winograd_screen.h), and unpack them into dw
+ *
+ * The inverse transform follows every spatial tile, so that M stays in cache and the sums are no
+ * larger than the filters. Each vector of target channels has one plane, which holds the padded
+ * filters, then their noise, then the probes' lower bounds. There are no weights to pack. */
 #include <stdatomic.h>
 
 #include "cpu/conv/winograd_screen.h"
@@ -22,9 +33,9 @@ typedef struct {
     winograd w;
     tl_partition channels, vectors; /* of the sources and of the targets, into blocks */
     tl_partition splits;
-    int64_t strip_channels; /* of a block, whose products are collected while they are in cache */
-    int64_t target_step, target_point_step; /* transformed: [point][vector][patch] */
-    int64_t result_step, result_point_step; /* [point][vector][row] */
+    int64_t strip_channels; /* of a block, whose M is inverse-transformed while in cache */
+    int64_t target_step, target_point_step; /* Z: [point][vector][patch][LANES] */
+    int64_t result_step, result_point_step; /* M: [point][vector][row][LANES] */
     int64_t sum_step, block_size;           /* between planes of padded filters, and blocks */
     int64_t noise_at, min_terms_at;         /* in such a plane, after its filters */
     int64_t tasks;
@@ -57,7 +68,7 @@ static block block_at(const weight_grad_pass *pass, int64_t index)
     return b;
 }
 
-/* Adds to a plane of the first slice those of the others. False if a sum is not finite. */
+/* Adds to a plane of the first split those of the others. False if a sum is not finite. */
 static bool add_planes(const weight_grad_pass *pass, block b, real *plane)
 {
     const winograd *w = &pass->w;
@@ -109,7 +120,7 @@ static void store_planes(weight_grad_pass *pass, block b, real *sums, tl_range s
                                                    b.channels.first, first + i * pass->sum_step));
 }
 
-/* Transforms vector `index` of a block's targets, first gathering it and the next few if due. */
+/* A dY A^T for vector `index` of a block's targets, after packing it and the next few if due. */
 static void transform_targets(const weight_grad_pass *pass, const winograd_tile *tile, block b,
                               int64_t index, real *points)
 {
@@ -127,7 +138,7 @@ static void transform_targets(const weight_grad_pass *pass, const winograd_tile 
     tl_transform_targets(&list);
 }
 
-/* Multiplies and collects some of a block's channels, in one phase. */
+/* The GEMMs and G^T M G, for some of a block's source channels in one phase. */
 static void add_strip(const weight_grad_pass *pass, block b, const winograd_tile *tile,
                       microkernel_args p, int64_t phase, tl_range channels, real *sums, char *local)
 {
@@ -218,7 +229,8 @@ static void sum_block(void *context, int64_t task, int64_t next, int thread)
         store_planes(pass, b, sums, (tl_range){0, b.vectors.count}, local);
 }
 
-/* Each block is shared among as many tasks as it had slices, or vectors if those are fewer. */
+/* The reduction of split-K. Each block is shared among as many tasks as it had splits, or vectors
+ * if those are fewer. */
 static void reduce_splits(void *context, int64_t task, int64_t next, int thread)
 {
     weight_grad_pass *pass = context;

@@ -1,4 +1,9 @@
-/* Batched matrix products with any strides, blocked for the caches and split among threads. */
+/* Batched GEMM with any strides: C[M, N] = addend + A[M, K] B[K, N].
+ *
+ * The microkernel broadcasts elements of its `left` operand, and loads vectors of its `right` one.
+ * A plan may compute C^T = B^T A^T instead, if the strides make that cheaper. So in the plan "rows"
+ * (M) are the lines of `left`, "columns" (N) are those of `right`, and "depth" is K. gemm.simd.c
+ * has the loop nest. */
 #ifndef TALLOW_CPU_GEMM_GEMM_H
 #define TALLOW_CPU_GEMM_GEMM_H
 
@@ -8,34 +13,37 @@
 #define tl_plan_gemm TL_TUNED(tl_plan_gemm)
 #define tl_run_gemm TL_TUNED(tl_run_gemm)
 
-/* One side of the product, as lines along the depth: the rows of a, or the columns of b. */
+/* An operand, as lines of K elements: the rows of A, or the columns of B. Steps are in elements. */
 typedef struct {
     const tl_array *array;
     int64_t lines;
     int64_t line_step, depth_step, term_step;
     int64_t out_step, addend_step; /* from one line to the next in those arrays */
-    bool is_uncached;              /* too large to be in a near cache */
+    bool is_uncached;              /* too large to be in cache, so it is prefetched */
 } gemm_operand;
 
 typedef struct {
     const tl_array *out, *addend;
-    gemm_operand left, right;   /* the lines of `right` go in the lanes; it may be a or b */
-    tl_partition rows, columns; /* into blocks */
-    tl_partition depth, terms;  /* into steps, each of which is packed at once */
-    tl_partition splits;        /* of the steps, summed apart and added at the end */
-    int64_t blocks;
-    bool swaps; /* left is b, and right is a */
+    gemm_operand left, right;   /* the lines of `right` go in the vector lanes */
+    tl_partition rows, columns; /* into blocks of MC and of NC */
+    tl_partition depth, terms;  /* into K steps of KC, each packed at once */
+    tl_partition splits;        /* split-K: of the K steps, among tasks */
+    int64_t blocks;             /* of C, over the whole batch */
+    bool swaps;                 /* left is b, and right is a */
     bool packs_left, packs_right, writes_directly, is_non_temporal;
     int threads;
-    double cost;
+    double cost; /* in cycles */
 
+    /* In elements: between packed planes, between accumulator planes, and of one accumulator. */
     int64_t packed_step, accum_step, accum_size;
+    /* Sizes and offsets: of the workspace, and within one thread's part of it. */
     size_t bytes, thread_bytes;
     size_t threads_at, accums_at, offsets_at, runs_at, left_at, right_at, queue_at;
     char *workspace;
 } gemm_plan;
 
-/* A sum of several products, whose factors lie evenly spaced in memory. */
+/* A sum of `count` products whose operands are evenly spaced in memory, as in a batch-reduce GEMM.
+ * The terms extend K. The weight gradient of a 1x1 convolution has one for each image. */
 typedef struct {
     int64_t count, a_step, b_step;
 } gemm_terms;

@@ -1,16 +1,35 @@
-/* A task makes one block of the result, over one split-K slice. At each step it packs the
- * right factor into planes, and sweeps them with rows of the left, which it reads in place unless
- * they run across memory. */
+/* The blocking of GEMM, around the microkernel.
+ *
+ *     for each matrix, MC x NC block of C, and split of K:    a task
+ *         for each K step of KC:
+ *             pack B's KC x NC block                          stays in L2
+ *             pack A's MC x KC block, if its strides demand
+ *             queue the next step's operands for prefetch     if they are too large to be cached
+ *             for each 6 rows of A:                           tl_microkernel(); they stay in L1
+ *                 for each register tile along the columns: KC rank-1 updates
+ *         store the accumulator, unless C was written in place
+ *     if K was split: add the splits' accumulators in order, and store them
+ *
+ * Layouts. A packed operand or an accumulator is in planes (pack.h): B is [NC / LANES][KC][LANES],
+ * A is [MC / LANES][KC][LANES], and the accumulator is [NC / LANES][MC][LANES]. Unlike in BLIS,
+ * each thread packs for itself, so there are no barriers, and A is usually read in place through a
+ * table of offsets. C is written in place if its columns are contiguous and K is not split.
+ *
+ * Invariants. Tasks write disjoint memory, and the order of each sum depends on the plan alone, so
+ * a result does not depend on which thread ran what. The addend is added once, by the first K step.
+ *
+ * Cost. Each block of rows packs B again, and each block of columns packs A again, if at all.
+ * Split-K repeats no packing, but takes an accumulator for each task. */
 #include "cpu/gemm/gemm.h"
 
 enum {
     MAX_ROWS = 1536,
     MAX_PACKED_ROWS = 768,
-    MAX_BUFFERED_ROWS = 192, /* when the result is not made in place */
+    MAX_BUFFERED_ROWS = 192, /* when C is not written in place */
     MAX_COLUMNS = 1024,
-    WIDE_B_KC = 8,          /* of a wide factor read in place, each step of which is a stream */
-    COLUMN_MAJOR_A_KC = 96, /* of a left factor that takes a cache line at each step */
-    MAX_UNPACKED_N = 128,   /* do not repay packing the left factor */
+    WIDE_B_KC = 8,          /* for a wide B read in place, whose every row is a prefetch stream */
+    COLUMN_MAJOR_A_KC = 96, /* for an A that takes a cache line at each k */
+    MAX_UNPACKED_N = 128,   /* so few columns do not repay packing A */
     MIN_SPLIT_DEPTH = 1024,
 };
 
@@ -19,8 +38,8 @@ static bool is_small(const gemm_operand *f, int64_t depth)
     return tl_iabs(f->depth_step) * depth <= tl_block_items(TL_BLOCK_GEMM_UNPACKED, sizeof(real));
 }
 
-/* Lines that lie side by side, in rows short enough to be read in place a few at a time. Rows that
- * are a round number of bytes apart would crowd a few sets of the cache. */
+/* Whether A is column-major, with a leading dimension small enough to read it in place. A multiple
+ * of 512 bytes would map its columns to a few sets of the cache. */
 static bool has_short_columns(const gemm_operand *f)
 {
     int64_t bytes = tl_iabs(f->depth_step) * (int64_t)sizeof(real);
@@ -35,7 +54,8 @@ static bool must_pack_left(const gemm_operand *f, const gemm_operand *right, int
     return step > 2 * LANES && step > tl_iabs(f->line_step) && !is_small(f, depth);
 }
 
-/* Packing is not repaid by a factor that is in cache, or that one row of tiles reads once. */
+/* B can be read in place if its rows are whole, contiguous vectors. That is the faster if it is in
+ * cache, or if a single row of register tiles reads it once. */
 static bool must_pack_right(const gemm_operand *left, const gemm_operand *right, int64_t depth,
                             int64_t terms)
 {
@@ -48,7 +68,7 @@ static bool can_write_directly(const gemm_operand *right)
     return right->out_step == 1 && (right->addend_step == 0 || right->addend_step == 1);
 }
 
-/* The terms of a sum are read in long sweeps, which the hardware fetches ahead by itself. */
+/* The terms of a batch-reduce GEMM are read sequentially, which the hardware prefetches. */
 static bool is_uncached(const gemm_operand *f, int64_t terms)
 {
     if (terms > 1)
@@ -59,6 +79,7 @@ static bool is_uncached(const gemm_operand *f, int64_t terms)
     return elements > tl_block_items(TL_BLOCK_GEMM_UNCACHED, sizeof(real));
 }
 
+/* Cycles for one matrix: the microkernel, packing, and the store if it needs an accumulator. */
 static double cost_of(const gemm_operand *left, const gemm_operand *right, int64_t depth,
                       int64_t terms)
 {
@@ -74,7 +95,8 @@ static double cost_of(const gemm_operand *left, const gemm_operand *right, int64
     return cost + (right->lines % LANES ? 6 * rows : 0);
 }
 
-/* `axis` is 0 for a and 1 for b. A single line is given the step that suits vectors. */
+/* `axis` is 0 for A and 1 for B. A single line has no stride, and is given the one that suits
+ * vectors. */
 static gemm_operand operand_of(const tl_array *arrays, const tl_array *addend, int axis,
                                int64_t term_step)
 {
@@ -92,7 +114,7 @@ static gemm_operand operand_of(const tl_array *arrays, const tl_array *addend, i
                           addend ? addend->strides[dim] : 0};
 }
 
-/* Makes more tasks: by slicing a long depth, which repeats no packing, then by smaller blocks. */
+/* Makes more tasks: first by split-K, which repeats no packing, then by smaller blocks. */
 static void split_for_threads(gemm_plan *plan, int64_t matrices, int64_t wanted)
 {
     int64_t blocks = matrices * plan->rows.count * plan->columns.count;
@@ -151,13 +173,14 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->swaps = swaps;
     plan->left = swaps ? b : a;
     plan->right = swaps ? a : b;
-    /* With few lines on the other side there is no arithmetic to hide a fetch behind. */
+    /* If the other operand is thin, there is no arithmetic to hide a prefetch behind. */
     plan->left.is_uncached = plan->right.lines > LANES && is_uncached(&plan->left, terms.count);
     plan->right.is_uncached = plan->left.lines > LANES && is_uncached(&plan->right, terms.count);
     plan->cost = (swaps ? swapped : as_given) * (double)matrices;
     plan->packs_left = must_pack_left(&plan->left, &plan->right, depth);
     plan->packs_right = must_pack_right(&plan->left, &plan->right, depth, terms.count);
 
+    /* Choose KC, then MC, then the NC that fills what is left of the cache budget. */
     bool is_wide_in_place = !plan->packs_right && !is_small(&plan->right, depth) &&
                             plan->right.lines > 4 * TILE_COLUMNS;
     bool is_column_major =
@@ -208,7 +231,7 @@ static block block_at(const gemm_plan *plan, int64_t index)
     return b;
 }
 
-/* A block of the result or of the addend, as planes of a tile. */
+/* A block of C or of the addend, paired with the planes of an accumulator. */
 static planes block_planes(const gemm_plan *plan, const block *b, const tl_array *array,
                            int64_t row_step, int64_t column_step, real *accum)
 {
@@ -239,7 +262,7 @@ static void start_from_addend(const gemm_plan *plan, const block *b, microkernel
     }
 }
 
-/* The part of a factor that one step of a block reads, as planes with no buffer yet. */
+/* The part of an operand that one K step of a block reads, with no buffer yet. Fills `runs`. */
 static planes part_of(const gemm_plan *plan, const gemm_operand *f, const block *b, int64_t step,
                       tl_runs *runs)
 {
@@ -261,7 +284,7 @@ static const real *pack(const tl_runs *runs, planes part, char *buffer)
     return part.buffer;
 }
 
-/* One step of one block, or with a negative step nothing. */
+/* One K step of one block. A negative step means none. */
 typedef struct {
     block block;
     int64_t step;
@@ -317,6 +340,7 @@ static real *accum_at(const gemm_plan *plan, int64_t index)
     return (real *)(plan->workspace + plan->accums_at) + index * plan->accum_size;
 }
 
+/* A task. `next` is the one that this thread will run after it, whose operands it prefetches. */
 static void multiply_block(void *context, int64_t task, int64_t next, int thread)
 {
     const gemm_plan *plan = context;
@@ -357,7 +381,7 @@ static void multiply_block(void *context, int64_t task, int64_t next, int thread
         store_accum(plan, &b, accum);
 }
 
-/* One plane of one block. */
+/* The reduction of split-K, for one plane of one block. */
 static void reduce_splits(void *context, int64_t task, int64_t next, int thread)
 {
     const gemm_plan *plan = context;

@@ -1,3 +1,4 @@
+/* The matmul kernel, and the loop that measures the peak rate of multiply-adds. */
 #include "base/arena.h"
 #include "base/error.h"
 #include "cpu/gemm/gemm.h"

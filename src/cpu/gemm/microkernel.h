@@ -1,9 +1,14 @@
-/* The microkernel: register tiles that do all the multiplying, for matrices and for convolution.
+/* The microkernel, which does the multiplying for GEMM and for every convolution algorithm.
  *
- *     c[i, j] = addend[i, j] + sum over k of a[a_rows[i] + a_depth[k]] * b[k, j]
+ *     c[c_rows[i] + j] = addend[i, j] + sum over k of a[a_rows[i] + a_depth[k]] * b[k, j]
  *
- * Two tables of offsets locate the left factor, so it needs no packing: it may be a matrix with any
- * strides, or the windows of an image. The columns j lie in the lanes of vectors. */
+ * Two tables of offsets locate A, so it needs no packing: it may be a matrix with any strides, or
+ * the windows of an image, which makes this an implicit GEMM. The columns j lie in the lanes of
+ * vectors, and one vector of B or C is a `vector_step` from the next. All steps are in elements.
+ *
+ * A register tile holds TILE_ROWS x TILE_VECTORS vectors of sums, which is 6 x 4 on a CPU with 32
+ * vector registers, and otherwise 6 x 2. Each k loads a row of B, and for each row broadcasts an
+ * element of A and does one multiply-add for each vector. */
 #ifndef TALLOW_CPU_GEMM_MICROKERNEL_H
 #define TALLOW_CPU_GEMM_MICROKERNEL_H
 
@@ -16,7 +21,8 @@ enum {
     TILE_ROWS = 6,
     TILE_VECTORS = VECTOR_REGISTERS / 8,
     TILE_COLUMNS = TILE_VECTORS * LANES,
-    /* The depth at which a tile's rows of `a` still stay in the first-level cache. */
+    /* The depth at which a register tile's rows of A stay in L1. It also limits how many terms are
+     * added one by one, and so the rounding error, which is why it does not grow with the cache. */
     MAX_KC = 288,
 };
 
@@ -25,10 +31,11 @@ typedef struct {
 
     const real *a;
     const int64_t *a_rows, *a_depth;
-    /* If set, `a` holds vectors, whose lanes each meet the same lane of `b`. */
+    /* If set, A holds vectors, which multiply B lane by lane and are not broadcast, as in depthwise
+     * convolution. Each vector of columns has its own A, `a_vector_step` after the last. */
     bool is_lanewise;
     int64_t a_vector_step;
-    bool prefetches_a; /* a tile ahead, since they run along memory and are not in cache */
+    bool prefetches_a; /* a register tile ahead, for rows that are contiguous and not in L1 */
 
     const real *b; /* readable in whole vectors */
     int64_t b_depth_step, b_vector_step;
@@ -63,8 +70,8 @@ static inline void fill_lane_offsets(int64_t *offsets, int64_t count, int64_t fi
         offsets[i] = first + i / LANES * plane_step + i % LANES;
 }
 
-/* Cycles for a product. A tile of under eight sums waits on the latency of each multiplication,
- * and one that is a single vector wide waits on its loads. */
+/* Estimated cycles. With fewer than six vectors of sums the latency of a multiply-add is the limit,
+ * and with one vector of columns the loads are. */
 static inline double microkernel_cost(double rows, double columns, double depth)
 {
     double vectors = ceil(columns / LANES), sums = rows * (vectors < 4 ? vectors : 4);

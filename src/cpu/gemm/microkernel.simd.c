@@ -1,14 +1,25 @@
+/* The loops of the microkernel.
+ *
+ *     for each block of columns, and of depth (KC):      tl_microkernel(), if B outgrows its budget
+ *         for each few rows:                             multiply_block()
+ *             for each few vectors of columns:           multiply_rows()
+ *                 start from the addend, or from zero    multiply_tile()
+ *                 for each k: a rank-1 update
+ *                 epilogue: store to C, or add to it
+ *
+ * Each shape of register tile is compiled separately, by inlining with a constant tile_shape, so
+ * edges need neither padding nor a scalar loop. Only the last vector of columns can be partial. */
 #include "cpu/gemm/microkernel.h"
 
 #include "cpu/gemm/quads.h"
 
-/* Nine rows take the taps of a 3x3 filter in one tile, and their pointers still fit in registers.
- */
+/* Nine rows hold the weight gradient of a 3x3 depthwise filter, and their pointers fit in
+ * registers. */
 enum { MAX_ROWS = 9, MAX_VECTORS = 4 };
 
 enum { STEPS_BETWEEN_PREFETCHES = 48 };
 
-/* The constants that a tile is compiled for. */
+/* The constants that a register tile is compiled for. */
 typedef struct {
     int rows, vectors;
     bool is_lanewise;
@@ -184,7 +195,8 @@ TL_INLINE void multiply_rows(const microkernel_args *p, int64_t row, int rows, b
         multiply_tile((tile_shape){rows, 1}, p, row, v);
 }
 
-/* The rows of the next tile. The last two share what is left, since short tiles are slow. */
+/* The rows of the next register tile. The last two share what is left, since short ones are slow.
+ */
 TL_INLINE int next_height(int64_t left, int max_rows)
 {
     return (int)(left >= 2 * max_rows ? max_rows : left > max_rows ? (left + 1) / 2 : left);

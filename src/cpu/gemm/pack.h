@@ -1,7 +1,13 @@
-/* Moving data between arrays with any strides and the one layout that the kernels compute in.
+/* Packing: copying between arrays with any strides and the blocked layout that kernels compute in.
  *
- * A plane is a sequence of vectors, one for each item: a pixel, a tap, a row. Its lanes hold LANES
- * neighbouring channels, or columns, and further channels go in further planes. */
+ * That layout is [channels / LANES][items][LANES], as in oneDNN's nChw16c. An item is a pixel, a
+ * tap or a row of a matrix, and a "channel" is whatever goes in the lanes. Each [items][LANES] slab
+ * is called a plane.
+ *
+ * A copy is described in two halves, so that one list of items serves many channels. `tl_runs`
+ * lists the items, as evenly spaced runs in the array and in a plane, and leaves padding out.
+ * `planes` gives the channels. Contiguous channels (NHWC) move as whole vectors. Contiguous items
+ * (NCHW) are transposed in registers. Anything else moves an element at a time. */
 #ifndef TALLOW_CPU_GEMM_PACK_H
 #define TALLOW_CPU_GEMM_PACK_H
 
@@ -23,8 +29,8 @@ typedef struct {
     int64_t channels, channel_step;
     real *buffer;
     int64_t plane_step;
-    /* If over 1, each channel is the first of this many neighbours, which have planes of their own.
-     */
+    /* If over 1, each lane is a group with this many contiguous channels, its members. Member m has
+     * its own planes, m * member_step into the buffer. */
     int64_t members, member_step;
 } planes;
 
@@ -40,14 +46,14 @@ static inline int64_t staggered(int64_t elements)
     return ((elements + line - 1) / line | 1) * line;
 }
 
-/* Cycles to gather or scatter one vector, by the array's steps. */
+/* Cycles to pack or unpack one vector, by the array's steps. */
 static inline double move_cost(int64_t channel_step, int64_t item_step)
 {
     return channel_step == 1 ? 2 : item_step == 1 ? 0.45 * LANES : 1.2 * LANES;
 }
 
-/* Further cycles for each pixel of a group whose channels are so few that it shares its cache lines
- * with the next, and so moves them again. */
+/* Extra cycles for each pixel of an NHWC group so narrow that it shares cache lines with the next,
+ * which then loads them again. */
 static inline double sharing_cost(int64_t groups, int64_t channels, int64_t channel_step)
 {
     return groups > 1 && channel_step == 1 && channels * sizeof(real) < 2 * TL_CACHE_LINE ? 8 : 0;
@@ -63,13 +69,14 @@ void tl_unpack_planes(const tl_runs *runs, planes p);
  * vectors. */
 void tl_unpack_planes_non_temporal(const tl_runs *runs, planes p);
 
-/* These three take one plane for each channel. The first copies an element to an element, the
- * second to all the lanes of a vector; the third stores the sum of a vector's lanes. */
+/* These three have a plane for each channel. The first packs elements as they are, the second
+ * broadcasts each to a vector, and the third unpacks the sum of each vector's lanes. */
 void tl_pack_elements(const tl_runs *runs, planes p);
 void tl_pack_broadcast(const tl_runs *runs, planes p);
 void tl_unpack_lane_sums(const tl_runs *runs, planes p);
 
-/* Zeroes what ascending runs of whole vectors leave out of `count` planes of `size` elements. */
+/* Zeroes the padding: whatever `runs`, which must ascend and hold whole vectors, leave out of
+ * `count` planes of `size` elements, `step` apart. */
 void tl_clear_gaps(const tl_runs *runs, real *buffer, int64_t size, int64_t count, int64_t step);
 
 /* Adds to the `count` elements of `first` those of `others` more buffers, `step` apart, in order.

@@ -2,7 +2,7 @@
 
 #include "cpu/gemm/quads.h"
 
-/* Channels that are neighbours in the array move as whole vectors. */
+/* NHWC: contiguous channels move as whole vectors. */
 TL_INLINE void move_vectors(const tl_runs *runs, planes p, bool is_packing)
 {
     int64_t whole = p.channels / LANES * LANES, rest = p.channels - whole;
@@ -25,7 +25,8 @@ TL_INLINE void move_vectors(const tl_runs *runs, planes p, bool is_packing)
     }
 }
 
-/* Lanes past the last channel stand in for it: loads clear them, and stores write them first. */
+/* Each lane's offset in the array. Unused lanes repeat the last channel, so that no access needs a
+ * mask: packing then zeroes them, and unpacking writes them before the true value. */
 typedef struct {
     int64_t at[LANES];
     ivec is_live;
@@ -81,7 +82,7 @@ TL_INLINE void move_item(real *array, const lane_map *lanes, real *buffer, bool 
         vec_store(buffer, (vec)((ivec)gathered & lanes->is_live));
 }
 
-/* LANES items of every channel. */
+/* Transposes LANES items of LANES channels. */
 TL_INLINE void move_square(real *array, const lane_map *lanes, real *buffer, int64_t step,
                            bool is_packing)
 {
@@ -95,7 +96,8 @@ TL_INLINE void move_square(real *array, const lane_map *lanes, real *buffer, int
         vec_store(is_packing ? buffer + i * step : array + lanes->at[i], rows[i]);
 }
 
-/* Items that are neighbours move a quad at a time, the last quad overlapping the one before. */
+/* NCHW: contiguous items are transposed a quad at a time, the last quad overlapping the one before.
+ */
 TL_INLINE void move_items(real *array, int64_t array_step, real *buffer, int64_t step,
                           int64_t count, const lane_map *lanes, bool is_packing, bool is_full)
 {
@@ -105,8 +107,8 @@ TL_INLINE void move_items(real *array, int64_t array_step, real *buffer, int64_t
         return;
     }
     int64_t next = 0;
-    /* Where a vector is a cache line, squares touch each line once. Quads come back to it, and
-     * channels a power of two apart evict each other meanwhile. */
+    /* Where a vector is a cache line, a full transpose touches each line once. Quads would return
+     * to it, after channels a power of two apart had evicted it. */
     if (sizeof(vec) == TL_CACHE_LINE && is_full && count >= LANES)
         for (; count - next > LANES / 2; next += LANES) {
             int64_t i = tl_imin(next, count - LANES);
@@ -121,7 +123,7 @@ TL_INLINE void move_items(real *array, int64_t array_step, real *buffer, int64_t
     }
 }
 
-/* One plane whose channels lie apart. */
+/* One plane, of channels that are not contiguous. */
 TL_INLINE void move_plane(const tl_runs *runs, planes p, bool is_packing, bool is_full)
 {
     const lane_map lanes = map_lanes(is_full ? LANES : p.channels, p.channel_step);
@@ -132,7 +134,7 @@ TL_INLINE void move_plane(const tl_runs *runs, planes p, bool is_packing, bool i
     }
 }
 
-/* Each item's memory is read in order, with the members as the items of a plane. */
+/* Grouped NHWC: transposes each pixel's [group][member] matrix, reading its memory in order. */
 TL_INLINE void move_members(const tl_runs *runs, planes p, bool is_packing)
 {
     int64_t whole = p.channels / LANES, rest = p.channels % LANES;

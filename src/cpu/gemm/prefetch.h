@@ -1,7 +1,8 @@
-/* Fetching the next block's memory while this one is multiplied.
+/* Software prefetch of the next block's operands, while this block is multiplied.
  *
- * Packing waits on memory and multiplying does not, and a CPU overlaps the two only if told what
- * comes next. It drops prefetches that come in a burst, so products issue a few at a time. */
+ * Packing is bound by memory and the microkernel by arithmetic, and prefetching overlaps the two. A
+ * CPU drops prefetches that come in a burst, so the cache lines are queued, and the microkernel
+ * issues a few at a time, in proportion to the multiply-adds that it has done. */
 #ifndef TALLOW_CPU_GEMM_PREFETCH_H
 #define TALLOW_CPU_GEMM_PREFETCH_H
 
@@ -16,7 +17,7 @@ enum {
 
 typedef struct {
     int64_t next, count;
-    int64_t pace; /* lines for each multiplication of vectors, times 2^PACE_BITS */
+    int64_t pace; /* lines for each vector multiply-add, in fixed point with PACE_BITS */
     const void *lines[MAX_QUEUED_LINES];
 } prefetch_queue;
 
@@ -25,10 +26,10 @@ static inline void clear_prefetches(prefetch_queue *queue)
     queue->next = queue->count = 0;
 }
 
-/* Adds the memory that gathering or scattering would touch, as far as there is room. */
+/* Queues the lines that tl_pack_planes() would read, as far as there is room. */
 void tl_queue_prefetches(prefetch_queue *queue, const tl_runs *runs, planes p);
 
-/* Spreads the lines over this many multiplications of vectors. NULL if there are none. */
+/* Spreads the lines over this many vector multiply-adds. NULL if none are queued. */
 static inline prefetch_queue *pace_prefetches(prefetch_queue *queue, int64_t multiplications)
 {
     queue->pace = (queue->count << PACE_BITS) / tl_imax(multiplications, 1);

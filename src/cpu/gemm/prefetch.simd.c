@@ -7,7 +7,7 @@ static bool is_within_a_line(int64_t step)
     return step >= 0 && step <= LINE_ELEMENTS;
 }
 
-/* `repeats` stretches of memory, `step` apart. */
+/* Queues `repeats` ranges of `length` elements, `step` apart. */
 static void add_ranges(prefetch_queue *queue, const real *first, int64_t length, int64_t repeats,
                        int64_t step)
 {

@@ -1,5 +1,5 @@
-/* Vectors as rows of 16-byte quads. Shuffles inside a quad are the cheapest that a CPU has, and a
- * quad goes between memory and any place in a vector for free, so transposing is built on them. */
+/* Transposes built on quads, the 128-bit parts of a vector. Shuffles within a quad are the cheapest
+ * that a CPU has, and loading or storing any one quad of a vector needs no shuffle. */
 #ifndef TALLOW_CPU_GEMM_QUADS_H
 #define TALLOW_CPU_GEMM_QUADS_H
 

@@ -15,7 +15,7 @@ enum {
     CACHE_SETS = 128,
     CACHE_WAYS = 8,
     TIMED_RUNS = 3,
-    /* The cost model is never so wrong that a row this many times dearer wins. */
+    /* The cost model is never so wrong that an algorithm this many times dearer is the fastest. */
     HOPELESS_RATIO = 8,
 };
 
@@ -101,11 +101,11 @@ static void remember(key k, const char *fastest)
     unlock_cache();
 }
 
-/* Seconds; infinite for a row that declines, fails, strays or disagrees. */
+/* Seconds. Infinite if the algorithm declines, fails, writes out of bounds or is wrong. */
 static double time_if_right(const tl_conv_algorithm *algorithm, const tl_conv_job *job,
                             const tl_conv_baseline *expected)
 {
-    /* Blanking the output catches a row that leaves part of it unwritten. */
+    /* Filling the output with NaN catches an algorithm that leaves part of it unwritten. */
     double blank = NAN;
     if (tl_copy_array(&job->call->arrays[0], &(tl_array){&blank, TL_F64, 0, 1}) ||
         tl_run_conv_guarded(algorithm, job) ||

@@ -1,4 +1,4 @@
-/* Holding one algorithm's convolution to another's. */
+/* Checks a convolution's result against a trusted kernel's. */
 #ifndef TALLOW_DEVICE_CONV_CHECK_H
 #define TALLOW_DEVICE_CONV_CHECK_H
 
@@ -11,14 +11,14 @@ typedef struct {
     tl_dense_array terms; /* the summed magnitudes of each result's terms */
 } tl_conv_baseline;
 
-/* Has `trusted` convolve the call's inputs, and their magnitudes. Release the answer even after a
+/* Runs `trusted` on the call's inputs, and on their magnitudes. Release the baseline even after a
  * failure. */
 tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_call *call,
                                    tl_kernel *trusted);
 void tl_release_conv_baseline(tl_conv_baseline *baseline);
 
 /* Fails with TL_ERR_BACKEND, naming `who`, unless each of the call's results is within
- * tl_conv_error_bound() of the answer. */
+ * tl_conv_error_bound() of the baseline. */
 tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
                           const tl_conv_baseline *baseline);
 

@@ -25,7 +25,7 @@ static inline tl_status tl_run_on_cpu(const tl_kernel_call *call)
 tl_status tl_list_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list);
 
 /* Overrides TALLOW_CONV. NULL leaves the choice to cost. The name must outlive its use, and is
- * judged by the next convolution. */
+ * validated by the next convolution. */
 void tl_prefer_conv_algorithm(const char *name);
 
 #endif
