@@ -1,5 +1,5 @@
-/* Kernels that work element by element. Inputs broadcast to the output, and may be its very
- * elements.
+/* Kernels that work element by element. Inputs broadcast to the output, and may alias it
+ * exactly.
  *
  * TL_KERNEL_COPY      out; in. Converts between any two dtypes. The call's dtype is the output's.
  * TL_KERNEL_MAP       out; x, y, z, as many as the function takes. The arrays may be of any
@@ -13,5 +13,8 @@
 
 #include "kernel/kernel.h"
 #include "kernel/map_formulas.h"
+
+enum { TL_MAP_OUT, TL_MAP_X, TL_MAP_Y, TL_MAP_Z };
+enum { TL_SEQUENCE_OUT, TL_SEQUENCE_START, TL_SEQUENCE_STEP };
 
 #endif

@@ -10,13 +10,16 @@
 
 #include "kernel/kernel.h"
 
+enum { TL_GRID_SAMPLE_Y, TL_GRID_SAMPLE_X, TL_GRID_SAMPLE_GRID };
+enum { TL_GRID_GRAD_DX, TL_GRID_GRAD_DGRID, TL_GRID_GRAD_DY, TL_GRID_GRAD_X, TL_GRID_GRAD_GRID };
+
 typedef enum {
     TL_GRID_LINEAR,
     TL_GRID_NEAREST, /* halves go to even */
     TL_GRID_CUBIC,   /* with two coordinates only */
 } tl_grid_mode;
 
-/* Linear and nearest sampling move the point into the input; cubic sampling moves each tap. */
+/* Linear and nearest sampling apply the padding to the point; cubic sampling, to each tap. */
 typedef enum {
     TL_GRID_ZEROS,
     TL_GRID_BORDER,
@@ -29,7 +32,7 @@ typedef struct {
     bool aligns_corners;
 } tl_grid_params;
 
-/* Coordinates are cut off here: far outside any input, yet finite in float32 when scaled to it. */
+/* Coordinates are clamped to this: far outside any input, yet finite in float32 once scaled. */
 #define TL_GRID_REACH 0x1p60
 
 #endif

@@ -7,13 +7,15 @@
 #include "kernel/grid.h"
 #include "kernel/real.h"
 
-/* A point near a pixel's edge must fall on the side where the formula's arithmetic puts it. */
+/* Rounds to the call's dtype, so that a point near a pixel's edge picks the same pixel as the
+ * unfused formula does. */
 TL_INLINED_FORMULA double tl_grid_rounded(double value, bool is_float)
 {
     return is_float ? (float)value : value;
 }
 
-/* Moves a place into the input, and multiplies `slope` by the derivative of that. */
+/* Applies border or reflection padding to a coordinate, and multiplies `slope` by the derivative of
+ * that mapping. */
 TL_INLINED_FORMULA double tl_grid_confined(const tl_grid_params *params, double place, double size,
                                            double *slope)
 {
@@ -58,7 +60,7 @@ TL_INLINED_FORMULA tl_grid_taps tl_grid_taps_along(const tl_grid_params *params,
 {
     double size = (double)length, slope = (params->aligns_corners ? size - 1 : size) / 2,
            unused = 0;
-    /* Infinity has no reflection, and stays to give NaN. */
+    /* An infinite coordinate cannot be reflected, and is left to give NaN. */
     if (fabs(coordinate) > TL_GRID_REACH &&
         (params->padding != TL_GRID_REFLECTION || fabs(coordinate) <= DBL_MAX))
         coordinate = coordinate > 0 ? TL_GRID_REACH : -TL_GRID_REACH;

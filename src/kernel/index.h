@@ -1,4 +1,4 @@
-/* Kernels behind every kind of indexing by tensors.
+/* Gather (TAKE) and scatter (PUT), which implement all indexing by tensors.
  *
  * Indices first become offsets, which checks them before anything is written. TAKE and PUT then
  * get a `base` with the shape of the result: it steps through the indexed tensor along the
@@ -20,11 +20,15 @@
 
 #include "kernel/kernel.h"
 
+enum { TL_ADD_OFFSETS_OUT, TL_ADD_OFFSETS_INDICES };
+enum { TL_TAKE_OUT, TL_TAKE_BASE, TL_TAKE_OFFSETS, TL_TAKE_ARRAYS };
+enum { TL_PUT_BASE, TL_PUT_VALUES, TL_PUT_OFFSETS, TL_PUT_ARRAYS };
+
 typedef struct {
     int dim; /* for the error */
     int64_t size, stride;
     bool wraps; /* a negative index counts from the end */
-    /* Only for a device with a queue: if set, a bad index is TL_ERR_ARGUMENT with this literal. */
+    /* On an asynchronous device, if set: a bad index is TL_ERR_ARGUMENT with this message. */
     const char *complaint;
 } tl_offset_params;
 

@@ -106,6 +106,13 @@ static inline tl_kernel_call tl_batch_item(const tl_kernel_call *batch, int inde
     return item;
 }
 
+/* The array at a position that its family's header names, or NULL if it is absent. */
+static inline const tl_array *tl_optional_array(const tl_kernel_call *call, int position)
+{
+    return position < call->array_count && call->arrays[position].data ? &call->arrays[position]
+                                                                       : NULL;
+}
+
 typedef tl_status tl_kernel(const tl_kernel_call *call);
 
 /* A NULL entry is a kernel that the device does not offer. */

@@ -7,7 +7,7 @@
 #include "base/integers.h"
 #include "kernel/real.h"
 
-/* Integer arithmetic wraps, and a truth value is 0 or 1. NaN spreads unless said otherwise. */
+/* Integer arithmetic wraps, and a truth value is 0 or 1. NaN propagates unless said otherwise. */
 typedef enum {
     /* Of x, in any of the three dtypes. */
     TL_MAP_NEG,
@@ -210,13 +210,13 @@ TL_FORMULA tl_real tl_real_clamp(tl_real x, tl_real low, tl_real high)
     return x > high ? high : x;
 }
 
-/* x gate, where the gate closes faster than x grows: so 0 at infinity, not NaN. */
+/* x * gate, for a gate that decays faster than x grows: the limit at infinity is 0, not NaN. */
 TL_FORMULA tl_real tl_gated(tl_real x, tl_real gate)
 {
     return gate == 0 ? copysign(gate, x) : x * gate;
 }
 
-/* Ends that are too far apart to subtract are weighed one by one. */
+/* If y - x overflows, this computes (1 - weight) x + weight y instead. */
 TL_FORMULA tl_real tl_real_lerp(tl_real x, tl_real y, tl_real weight, tl_dtype dtype)
 {
     if (isfinite(tl_narrowed(y - x, dtype)) || isnan(x) || isnan(y))

@@ -1,9 +1,9 @@
 /* One optimiser step on one parameter. The arrays have one shape and any floating dtypes; the
  * call's is TL_F32 or TL_F64. The outputs are read as well as written, and do not overlap each
- * other. The gradient may be the very elements of one of them.
+ * other. The gradient may alias one of them exactly.
  *
  * TL_KERNEL_SGD_STEP   parameter, velocity (optional); gradient. tl_sgd_params.
- * TL_KERNEL_ADAM_STEP  parameter, mean, mean square, greatest mean square (optional); gradient.
+ * TL_KERNEL_ADAM_STEP  parameter, mean, mean square, max mean square (optional); gradient.
  *                      tl_adam_params.
  *
  * Both may come as a batch of up to TL_MAX_BATCHED steps. Those share no memory, so they may run in
@@ -14,6 +14,16 @@
 #define TALLOW_KERNEL_OPTIM_H
 
 #include "kernel/kernel.h"
+
+enum { TL_SGD_PARAMETER, TL_SGD_VELOCITY, TL_SGD_GRADIENT, TL_SGD_ARRAYS };
+enum {
+    TL_ADAM_PARAMETER,
+    TL_ADAM_MEAN,
+    TL_ADAM_SQUARE,
+    TL_ADAM_MAX_SQUARE,
+    TL_ADAM_GRADIENT,
+    TL_ADAM_ARRAYS,
+};
 
 /* g = sign * gradient + weight_decay * parameter
  * velocity = is_first ? g : momentum * velocity + (1 - dampening) * g
@@ -27,7 +37,7 @@ typedef struct {
  * mean = beta1 * mean + (1 - beta1) * g, and the mean square likewise from beta2 and g g
  * parameter = shrink * parameter - step_size * mean / (root_scale * sqrt(mean square) + eps)
  *
- * The greatest mean square, if there is one, is kept up to date and used in the last line. */
+ * The max mean square (AMSGrad), if present, is kept up to date and used in the last line. */
 typedef struct {
     double sign, weight_decay, beta1, beta2, shrink, step_size, root_scale, eps;
 } tl_adam_params;

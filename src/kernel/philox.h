@@ -1,7 +1,7 @@
 /* Philox4x32-10, and the ways its words become numbers.
  *
- * The plain, tuned and GPU kernels share these functions, which is why they agree bit for bit. The
- * float32 ones have no branch, library call or fused operation, so a loop over them vectorises
+ * The reference, tuned and GPU kernels share these functions, which is why they agree bit for bit.
+ * The float32 ones have no branch, library call or fused operation, so a loop over them vectorises
  * and rounds alike on every instruction set. */
 #ifndef TALLOW_KERNEL_PHILOX_H
 #define TALLOW_KERNEL_PHILOX_H

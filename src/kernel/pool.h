@@ -2,7 +2,7 @@
  * sizes of 1. Values have the call's dtype, TL_F32 or TL_F64, and the parameters are a tl_pool.
  *
  * `indices` has the shape of y, and is TL_I16, TL_I32 or TL_I64, wide enough for (d H + h) W + w,
- * the place of each maximum. That is the last NaN of a window, else the first of its largest
+ * the index of each maximum. That is the last NaN of a window, else the first of its largest
  * values. A window that meets only padding has the value -inf and the index -1.
  *
  * TL_KERNEL_MAX_POOL       y, indices or absent; x
@@ -17,6 +17,9 @@
 
 #include "base/integers.h"
 #include "kernel/kernel.h"
+
+enum { TL_MAX_POOL_Y, TL_MAX_POOL_INDICES, TL_MAX_POOL_X };
+enum { TL_MAX_POOL_GRAD_DX, TL_MAX_POOL_GRAD_DY, TL_MAX_POOL_GRAD_INDICES };
 
 /* The operator has checked that no position in the padded input, or a window past it, overflows. */
 typedef struct {
@@ -64,7 +67,7 @@ TL_FORMULA tl_window tl_pool_window(const tl_pool *pool, int axis, int64_t posit
     return window;
 }
 
-/* Whether a window's next value takes the place of its maximum so far. */
+/* Whether a window's next value replaces its maximum so far. */
 #define TL_DISPLACES(value, best) ((value) > (best) || isnan(value))
 
 #endif

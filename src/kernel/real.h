@@ -1,7 +1,7 @@
 /* The type in which the shared formulas compute.
  *
  * It is double for the CPU's reference kernels, whatever the dtype. The GPU compiles the formulas a
- * second time with TL_REAL_IS_FLOAT, where exp() and its kin follow the type of their argument. So
+ * second time with TL_REAL_IS_FLOAT, where exp() and the like follow the type of their argument. So
  * a constant that is not an integer is cast to tl_real, or it would pull the formula into double.
  */
 #ifndef TALLOW_KERNEL_REAL_H

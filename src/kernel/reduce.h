@@ -1,26 +1,29 @@
 /* Kernels that combine elements along dimensions. The arrays may be of any dtypes; the call's
- * (TL_I64, TL_F32 or TL_F64) is the least precision to work in. Sums of millions of float32 values
- * stay accurate to about one part in a million, along any dimension.
+ * (TL_I64, TL_F32 or TL_F64) is the minimum precision to work in. Sums of millions of float32
+ * values stay accurate to about one part in a million, along any dimension.
  *
  * TL_KERNEL_REDUCE       out; in. The output has the input's dimensions, with size 1 where they
  *                        are reduced. tl_reduce_params.
- * TL_KERNEL_ARG_EXTREME  values, indices (TL_I64); in. The outputs have size 1 along `dim`. The
- *                        first of equal extremes wins, and NaN beats all. tl_along_params.
+ * TL_KERNEL_ARG_EXTREME  values, indices (TL_I64); in. The outputs have size 1 along `dim`. Picks
+ *                        the first NaN, else the first of equal extremes. tl_along_params.
  * TL_KERNEL_CUMSUM       out; in, of the same shape. tl_along_params.
  * TL_KERNEL_SORT         values, indices (TL_I64); in. Stable, and NaN is the largest. The outputs
- *                        may be shorter along `dim`, to get only the first. tl_along_params.
+ *                        may be shorter along `dim`, which gives top-k. tl_along_params.
  */
 #ifndef TALLOW_KERNEL_REDUCE_H
 #define TALLOW_KERNEL_REDUCE_H
 
 #include "kernel/kernel.h"
 
+/* Of TL_KERNEL_ARG_EXTREME and TL_KERNEL_SORT. */
+enum { TL_SELECT_VALUES, TL_SELECT_INDICES, TL_SELECT_IN, TL_SELECT_ARRAYS };
+
 typedef enum {
     TL_REDUCE_SUM,
     TL_REDUCE_MEAN,
     TL_REDUCE_NORM2, /* the square root of the sum of squares */
     TL_REDUCE_PRODUCT,
-    TL_REDUCE_MAX, /* NaN spreads */
+    TL_REDUCE_MAX, /* propagates NaN */
     TL_REDUCE_MIN,
     TL_REDUCE_COUNT_NONZERO,
 } tl_reduce_function;

@@ -1,7 +1,7 @@
 /* The geometry of boxes: their bins, samples and overlaps. Axis 0 is rows, and axis 1 columns.
  *
- * `dtype` is that of the boxes. Where a result jumps at some value, it must jump as arithmetic in
- * that dtype does. */
+ * `dtype` is that of the boxes. Rounding before a floor or a comparison follows arithmetic in
+ * that dtype. */
 #ifndef TALLOW_KERNEL_REGION_FORMULAS_H
 #define TALLOW_KERNEL_REGION_FORMULAS_H
 
@@ -59,7 +59,7 @@ TL_FORMULA tl_bin_samples tl_samples_of_bin(const tl_roi_params *params, const t
 
     double spacing = width / (double)count, first = start + (double)bin * width + spacing / 2;
     tl_bin_samples samples = {first, spacing, count, 0, count};
-    /* A vast box has vastly many samples, of which few fall on the image. */
+    /* A huge box has very many samples, so skip those that cannot fall on the image. */
     if (spacing > 0 && count > 8) {
         samples.begin = tl_clamp_place((-1 - first) / spacing - 1, count);
         samples.end = tl_clamp_place(((double)size - first) / spacing + 2, count);

@@ -36,7 +36,7 @@ typedef struct {
 
 TL_FORMULA double tl_filter_at(const tl_resample *resample, double distance)
 {
-    /* The slope of Keys's cubic at distance 1 is Pillow's choice, or else OpenCV's. */
+    /* Keys's cubic has a = -0.5 with antialiasing, as in Pillow, and else -0.75, as in OpenCV. */
     double t = fabs(distance), a = resample->antialiases ? -0.5 : -0.75;
     if (resample->interpolation == TL_LINEAR)
         return t < 1 ? 1 - t : 0;
@@ -61,8 +61,8 @@ TL_FORMULA int64_t tl_clamp_place(double place, int64_t last)
     return place >= (double)last ? last : place > 0 ? (int64_t)place : 0;
 }
 
-/* Which pixel wins near a boundary is settled in float32, as PyTorch settles it. But a whole factor
- * gives equal blocks, which that rounding would spoil. */
+/* The source pixel is computed in float32, as PyTorch does, which matters near a boundary. An
+ * integer scale factor is exact instead, so that every pixel is repeated equally often. */
 TL_FORMULA int64_t tl_nearest_pixel(const tl_resample *resample, int axis, int64_t position)
 {
     int64_t input = resample->input[axis], output = resample->output[axis];
@@ -83,7 +83,7 @@ TL_FORMULA bool tl_keeps_axis(const tl_resample *resample, int axis)
            (keeps_size && (is_plain_linear || resample->step[axis] == 1));
 }
 
-/* The most inputs that one output reads along `axis`. */
+/* The maximum number of inputs that one output reads along `axis`. */
 TL_FORMULA int64_t tl_resample_support(const tl_resample *resample, int axis)
 {
     if (tl_keeps_axis(resample, axis) || resample->interpolation < TL_LINEAR)
@@ -92,14 +92,14 @@ TL_FORMULA int64_t tl_resample_support(const tl_resample *resample, int axis)
     return tl_clamp_place(resample->antialiases ? width + 2 : width, resample->input[axis]);
 }
 
-/* Of an output, in input pixels, whose own centres are whole numbers. */
+/* An output's centre in input coordinates, where pixel centres are integers. */
 TL_FORMULA double tl_plain_centre(const tl_resample *resample, int axis, int64_t position)
 {
     double step = resample->step[axis], at = (double)position;
     return resample->aligns_corners ? at * step : (at + 0.5) * step - 0.5;
 }
 
-/* The inputs that an output reads, never none. Neither end falls as `position` rises. */
+/* The inputs that an output reads: at least one. Both ends are non-decreasing in `position`. */
 TL_FORMULA tl_span tl_resample_span(const tl_resample *resample, int axis, int64_t position)
 {
     if (tl_keeps_axis(resample, axis))
@@ -119,7 +119,7 @@ TL_FORMULA tl_span tl_resample_span(const tl_resample *resample, int axis, int64
     return (tl_span){first, tl_imax(tl_clamp_place(centre + reach + 0.5, size) - first, 1)};
 }
 
-/* Past its ends the input repeats its outer pixels, which take the weights that fall there. */
+/* Replicate padding: the weights of taps outside the input are added to its edge pixels. */
 TL_FORMULA void tl_plain_weights(const tl_resample *resample, int axis, int64_t position,
                                  tl_span span, double *weights)
 {
@@ -133,7 +133,7 @@ TL_FORMULA void tl_plain_weights(const tl_resample *resample, int axis, int64_t 
             tl_filter_at(resample, start + (double)tap - centre);
 }
 
-/* The filter is cut off at the input's ends, and what is left is scaled to sum to 1. */
+/* Antialiasing: the filter is truncated at the edges of the input, and normalised to sum to 1. */
 TL_FORMULA void tl_widened_weights(const tl_resample *resample, int axis, int64_t position,
                                    tl_span span, double *weights)
 {

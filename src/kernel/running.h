@@ -9,7 +9,10 @@
 
 #include "kernel/kernel.h"
 
-/* Running statistic i moves the fraction `momentum` of the way to scales[i] * measured one. */
+enum { TL_TRACK_RUNNING_MEAN, TL_TRACK_RUNNING_VARIANCE, TL_TRACK_MEAN, TL_TRACK_VARIANCE };
+
+/* running += momentum * (scale * measured - running), with a scale for the mean and one for the
+ * variance. */
 typedef struct {
     double momentum, scales[2];
 } tl_track_params;

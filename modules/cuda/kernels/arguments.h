@@ -7,6 +7,7 @@
 #include "kernel/grid.h"
 #include "kernel/index.h"
 #include "kernel/likelihood.h"
+#include "kernel/matmul.h"
 #include "kernel/optim.h"
 #include "kernel/pool.h"
 #include "kernel/random.h"

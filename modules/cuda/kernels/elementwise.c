@@ -27,8 +27,9 @@ static bool can_store_packs(tl_dtype dtype)
 
 static bool map_can_pack(const gpu_map_args *a)
 {
-    bool can = can_store_packs(a->arrays[0].dtype) && gpu_lies_in_packs(&a->walk, 0, a->arrays[0]);
-    for (int k = 1; k < GPU_MAP_ARRAYS; k++) {
+    bool can = can_store_packs(a->arrays[TL_MAP_OUT].dtype) &&
+               gpu_lies_in_packs(&a->walk, TL_MAP_OUT, a->arrays[TL_MAP_OUT]);
+    for (int k = TL_MAP_X; k < GPU_MAP_ARRAYS; k++) {
         gpu_operand in = a->arrays[k];
         bool has_packs = can_store_packs(in.dtype) || in.dtype == TL_U8;
         can &= a->walk.axes[0].strides[k] == 0 || (has_packs && gpu_lies_in_packs(&a->walk, k, in));
@@ -181,14 +182,14 @@ tl_status gpu_copy(const tl_cuda_launch *launch, const tl_kernel_call *call)
 
 tl_status gpu_sequence(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
-    gpu_vector out = gpu_vector_of(&call->arrays[0]);
+    gpu_vector out = gpu_vector_of(&call->arrays[TL_SEQUENCE_OUT]);
     gpu_sequence_args a = {
-        {out.data, out.dtype}, .count = call->arrays[0].numel, .stride = out.stride};
+        {out.data, out.dtype}, .count = call->arrays[TL_SEQUENCE_OUT].numel, .stride = out.stride};
     for (int i = 0; i < 2; i++) {
-        if (is_on_host(launch, i + 1))
-            a.constants[i] = converted(&call->arrays[i + 1], call->dtype);
+        if (is_on_host(launch, TL_SEQUENCE_START + i))
+            a.constants[i] = converted(&call->arrays[TL_SEQUENCE_START + i], call->dtype);
         else
-            a.terms[i] = gpu_operand_of(&call->arrays[i + 1]);
+            a.terms[i] = gpu_operand_of(&call->arrays[TL_SEQUENCE_START + i]);
     }
     return gpu_start_threads(launch, GPU_I64,
                              call->dtype == TL_I64 ? GPU_INTEGER_SEQUENCE : GPU_REAL_SEQUENCE,
@@ -211,8 +212,8 @@ tl_status gpu_random(const tl_cuda_launch *launch, const tl_kernel_call *call)
 
 tl_status gpu_matmul(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
-    const tl_array *arrays = call->arrays, *out = arrays, *left = &arrays[TL_MATMUL_A],
-                   *right = &arrays[TL_MATMUL_B];
+    const tl_array *arrays = call->arrays, *out = &arrays[TL_MATMUL_OUT],
+                   *left = &arrays[TL_MATMUL_A], *right = &arrays[TL_MATMUL_B];
     int columns = out->ndim - 1, rows = columns - 1;
     gpu_matmul_args a = {gpu_operand_of(out),   gpu_operand_of(left),
                          gpu_operand_of(right), gpu_operand_of(&arrays[TL_MATMUL_ADDEND]),

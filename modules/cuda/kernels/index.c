@@ -1,8 +1,6 @@
 /* Planning of indexing by tensors. */
 #include "kernels/plan.h"
 
-enum { BASE, VALUES, OFFSETS };
-
 tl_status gpu_add_offsets(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     const tl_offset_params *params = call->params;
@@ -16,22 +14,26 @@ tl_status gpu_add_offsets(const tl_cuda_launch *launch, const tl_kernel_call *ca
             ? tl_cuda_reporter_for(launch, TL_ERR_ARGUMENT, params->complaint)
             : tl_cuda_reporter_for(launch, TL_ERR_INDEX,
                                    "index %lld is out of range for dimension %lld of size %lld");
-    gpu_offset_args a = {call->arrays[0].data, gpu_operand_of(&call->arrays[1]), *params, reporter};
+    gpu_offset_args a = {call->arrays[TL_ADD_OFFSETS_OUT].data,
+                         gpu_operand_of(&call->arrays[TL_ADD_OFFSETS_INDICES]), *params, reporter};
     gpu_walk_arrays(&a.walk, call->arrays, 2, GPU_IN_MEMORY_ORDER);
     return gpu_start_threads(launch, GPU_I64, GPU_ADD_OFFSETS, a.walk.total, &a);
 }
 
-static gpu_pick_args pick_of(const tl_array arrays[3])
+static gpu_pick_args pick_of(const tl_array arrays[TL_PUT_ARRAYS])
 {
-    return (gpu_pick_args){gpu_operand_of(&arrays[BASE]), gpu_operand_of(&arrays[VALUES]),
-                           arrays[OFFSETS].data, (int)tl_element_bytes(arrays[BASE].dtype)};
+    return (gpu_pick_args){gpu_operand_of(&arrays[TL_PUT_BASE]),
+                           gpu_operand_of(&arrays[TL_PUT_VALUES]), arrays[TL_PUT_OFFSETS].data,
+                           (int)tl_element_bytes(arrays[TL_PUT_BASE].dtype)};
 }
 
 tl_status gpu_take(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
-    tl_array arrays[] = {call->arrays[1], call->arrays[0], call->arrays[2]};
+    tl_array arrays[] = {[TL_PUT_BASE] = call->arrays[TL_TAKE_BASE],
+                         [TL_PUT_VALUES] = call->arrays[TL_TAKE_OUT],
+                         [TL_PUT_OFFSETS] = call->arrays[TL_TAKE_OFFSETS]};
     gpu_pick_args a = pick_of(arrays);
-    gpu_walk_arrays(&a.walk, arrays, 3, GPU_IN_ROW_MAJOR_ORDER);
+    gpu_walk_arrays(&a.walk, arrays, TL_PUT_ARRAYS, GPU_IN_ROW_MAJOR_ORDER);
     return gpu_start_threads(launch, gpu_moving_unit(call), GPU_TAKE,
                              tl_divide_up(a.walk.total, GPU_ITEMS), &a);
 }
@@ -41,7 +43,7 @@ static void part_axes(const gpu_walk *walk, gpu_ordered_put_args *a)
 {
     for (int i = 0; i < walk->ndim; i++) {
         const gpu_axis *axis = &walk->axes[i];
-        bool is_slice = axis->strides[BASE] != 0 && axis->strides[OFFSETS] == 0;
+        bool is_slice = axis->strides[TL_PUT_BASE] != 0 && axis->strides[TL_PUT_OFFSETS] == 0;
         gpu_add_axis(is_slice ? &a->slice : &a->pick.walk, axis->size.value, axis->strides);
     }
     gpu_finish_walk(&a->pick.walk, GPU_IN_ROW_MAJOR_ORDER);
@@ -54,7 +56,7 @@ static void part_axes(const gpu_walk *walk, gpu_ordered_put_args *a)
 static bool rivals_agree(const gpu_walk *walk)
 {
     for (int i = 0; i < walk->ndim; i++)
-        if (walk->axes[i].strides[BASE] == 0 && walk->axes[i].strides[VALUES] != 0)
+        if (walk->axes[i].strides[TL_PUT_BASE] == 0 && walk->axes[i].strides[TL_PUT_VALUES] != 0)
             return false;
     return true;
 }
@@ -81,7 +83,7 @@ tl_status gpu_put(const tl_cuda_launch *launch, const tl_kernel_call *call)
     bool accumulates = ((const tl_put_params *)call->params)->accumulates;
     bool has_atomics = call->dtype == TL_F32 || call->dtype == TL_F64;
     gpu_pick_args a = pick_of(call->arrays);
-    gpu_walk_arrays(&a.walk, call->arrays, 3, GPU_IN_ROW_MAJOR_ORDER);
+    gpu_walk_arrays(&a.walk, call->arrays, TL_PUT_ARRAYS, GPU_IN_ROW_MAJOR_ORDER);
     if (!accumulates && rivals_agree(&a.walk))
         return gpu_start_threads(launch, gpu_moving_unit(call), GPU_PUT, a.walk.total, &a);
     if (accumulates && has_atomics && (!launch->is_deterministic || rivals_agree(&a.walk)))

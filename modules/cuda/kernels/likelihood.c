@@ -6,9 +6,9 @@ tl_status gpu_nll(const tl_cuda_launch *launch, const tl_kernel_call *call)
     const tl_nll_params *params = call->params;
     tl_nll_operands o;
     tl_find_nll_operands(&o, call);
-    gpu_nll_args a = {.classes = gpu_operand_of(&o.walked[TL_NLL_CLASSES]),
-                      .scores = o.walked[TL_NLL_SCORES].data,
-                      .loss = o.walked[TL_NLL_LOSS].data,
+    gpu_nll_args a = {.classes = gpu_operand_of(&o.walked[TL_NLL_WALK_CLASSES]),
+                      .scores = o.walked[TL_NLL_WALK_SCORES].data,
+                      .loss = o.walked[TL_NLL_WALK_LOSS].data,
                       .total = o.total.data,
                       .weight = gpu_vector_of(&o.weight),
                       .class_count = o.class_count,

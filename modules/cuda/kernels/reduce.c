@@ -64,8 +64,8 @@ tl_status gpu_arg_extreme(const tl_cuda_launch *launch, const tl_kernel_call *ca
     gpu_line_args a = {.largest = params->largest};
     plan_lines(launch, call, params->dim, GPU_SPLIT, &a);
     TL_TRY(gpu_reserve_partials(launch, &a.sweep.thread_groups, 2));
-    return gpu_start_blocks(launch, gpu_unit_holding(call->arrays[2].dtype, call), GPU_ARG_EXTREME,
-                            gpu_blocks_of(&a.sweep.thread_groups), &a);
+    return gpu_start_blocks(launch, gpu_unit_holding(call->arrays[TL_SELECT_IN].dtype, call),
+                            GPU_ARG_EXTREME, gpu_blocks_of(&a.sweep.thread_groups), &a);
 }
 
 tl_status gpu_softmax(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -147,7 +147,8 @@ static tl_status sort_long_lines(const tl_cuda_launch *launch, gpu_sort_args *a)
 tl_status gpu_sort(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     const tl_along_params *params = call->params;
-    const tl_array *values = &call->arrays[0], *indices = &call->arrays[1], *in = &call->arrays[2];
+    const tl_array *values = &call->arrays[TL_SELECT_VALUES],
+                   *indices = &call->arrays[TL_SELECT_INDICES], *in = &call->arrays[TL_SELECT_IN];
     int dim = params->dim;
     gpu_sort_args a = {gpu_operand_of(values),
                        gpu_operand_of(indices),
@@ -157,7 +158,7 @@ tl_status gpu_sort(const tl_cuda_launch *launch, const tl_kernel_call *call)
                        gpu_divisor_of(values->shape[dim]),
                        params->largest};
     gpu_sweep sweep = {0};
-    gpu_walk_lines(&sweep, in, dim, call->arrays, 3);
+    gpu_walk_lines(&sweep, in, dim, call->arrays, TL_SELECT_ARRAYS);
     a.lines = sweep.outputs;
     if (a.length.value > GPU_MAX_BLOCK_SORT)
         return sort_long_lines(launch, &a);

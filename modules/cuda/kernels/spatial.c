@@ -27,7 +27,7 @@ static tl_status average_everything(const tl_cuda_launch *launch, const tl_kerne
     tl_array arrays[] = {*out, *in, {&count, TL_F64, .numel = 1}};
     tl_kernel_call division = {
         TL_KERNEL_MAP, call->dtype, 1, 3, arrays, &(tl_map_params){TL_MAP_DIV}};
-    return gpu_map_with(launch, &division, 1u << 2);
+    return gpu_map_with(launch, &division, 1u << TL_MAP_Y);
 }
 
 static bool windows_reach_far(const tl_pool *pool)
@@ -47,10 +47,12 @@ tl_status gpu_pool(const tl_cuda_launch *launch, const tl_kernel_call *call)
     bool is_forward = call->id == TL_KERNEL_MAX_POOL || call->id == TL_KERNEL_AVG_POOL;
     if (!is_max && averages_everything(&a.pool))
         return average_everything(launch, call);
-    a.x = gpu_volume_of(&arrays[is_forward ? call->output_count : 0]);
-    a.y = gpu_volume_of(&arrays[!is_forward]);
+    const tl_array *out = &arrays[0], *in = &arrays[call->output_count];
+    a.x = gpu_volume_of(is_forward ? in : out);
+    a.y = gpu_volume_of(is_forward ? out : in);
     if (is_max)
-        a.indices = gpu_volume_of(&arrays[is_forward ? 1 : 2]);
+        a.indices = gpu_volume_of(is_forward ? &arrays[TL_MAX_POOL_INDICES]
+                                             : &arrays[TL_MAX_POOL_GRAD_INDICES]);
     for (int axis = 0; axis < 3 && !a.pool.is_adaptive; axis++)
         a.strides[axis] = gpu_divisor_of(a.pool.stride[axis]);
     static const gpu_grid grids[2][2] = {{GPU_AVG_POOL_GRAD, GPU_AVG_POOL},
@@ -102,7 +104,10 @@ tl_status gpu_resample(const tl_cuda_launch *launch, const tl_kernel_call *call)
 tl_status gpu_grid_sample(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     bool is_forward = call->id == TL_KERNEL_GRID_SAMPLE;
-    const tl_array *y = &call->arrays[is_forward ? 0 : 2], *x = y + 1, *grid = y + 2;
+    const tl_array *arrays = call->arrays;
+    const tl_array *x = is_forward ? &arrays[TL_GRID_SAMPLE_X] : &arrays[TL_GRID_GRAD_X];
+    const tl_array *y = is_forward ? &arrays[TL_GRID_SAMPLE_Y] : &arrays[TL_GRID_GRAD_DY];
+    const tl_array *grid = is_forward ? &arrays[TL_GRID_SAMPLE_GRID] : &arrays[TL_GRID_GRAD_GRID];
     const int64_t *shape = grid->shape;
     gpu_grid_args a = {gpu_volume_of(x),
                        gpu_volume_of(y),
@@ -120,13 +125,13 @@ tl_status gpu_grid_sample(const tl_cuda_launch *launch, const tl_kernel_call *ca
     if (is_forward)
         return gpu_start_threads(launch, unit, is_bilinear ? GPU_BILINEAR_SAMPLE : GPU_GRID_SAMPLE,
                                  points, &a);
-    a.dx = gpu_volume_of(&call->arrays[0]);
+    a.dx = gpu_volume_of(&arrays[TL_GRID_GRAD_DX]);
     if (a.dx.data && launch->is_deterministic) {
         TL_TRY(gpu_start_threads(launch, unit, GPU_GRID_SAMPLE_GRAD_IN_ORDER,
                                  a.samples * tl_divide_up(a.channels, GPU_PACK), &a));
         a.dx.data = NULL;
     }
-    a.dgrid = gpu_volume_of(&call->arrays[1]);
+    a.dgrid = gpu_volume_of(&arrays[TL_GRID_GRAD_DGRID]);
     if (!a.dx.data && !a.dgrid.data)
         return TL_OK;
     return gpu_start_threads(
@@ -137,9 +142,12 @@ tl_status gpu_roi(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     bool is_grad = call->id == TL_KERNEL_ROI_ALIGN_GRAD,
          is_ordered = is_grad && launch->is_deterministic;
-    const tl_array *x = &call->arrays[is_grad ? 0 : call->output_count],
-                   *y = &call->arrays[is_grad];
-    const tl_array *boxes = &call->arrays[call->array_count - 1];
+    bool is_pool = call->id == TL_KERNEL_ROI_POOL;
+    const tl_array *arrays = call->arrays;
+    const tl_array *out = is_pool ? &arrays[TL_ROI_POOL_Y] : &arrays[TL_ROI_ALIGN_OUT];
+    const tl_array *in = is_pool ? &arrays[TL_ROI_POOL_X] : &arrays[TL_ROI_ALIGN_IN];
+    const tl_array *boxes = is_pool ? &arrays[TL_ROI_POOL_BOXES] : &arrays[TL_ROI_ALIGN_BOXES];
+    const tl_array *x = is_grad ? out : in, *y = is_grad ? in : out;
     gpu_roi_args a = {
         gpu_volume_of(x),
         gpu_volume_of(y),
@@ -158,16 +166,16 @@ tl_status gpu_roi(const tl_cuda_launch *launch, const tl_kernel_call *call)
     if (is_ordered)
         return gpu_start_threads(launch, unit, GPU_ROI_ALIGN_GRAD_IN_ORDER, a.voxels.runs.value,
                                  &a);
-    if (call->id != TL_KERNEL_ROI_POOL)
+    if (!is_pool)
         return gpu_start_threads(launch, unit, is_grad ? GPU_ROI_ALIGN_GRAD : GPU_ROI_ALIGN,
                                  a.voxels.total, &a);
-    a.indices = gpu_volume_of(&call->arrays[1]);
+    a.indices = gpu_volume_of(&arrays[TL_ROI_POOL_INDICES]);
     return gpu_start_threads(launch, unit, GPU_ROI_POOL, a.voxels.total, &a);
 }
 
 tl_status gpu_nms(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
-    const tl_array *kept = &call->arrays[0], *boxes = &call->arrays[1];
+    const tl_array *kept = &call->arrays[TL_NMS_KEPT], *boxes = &call->arrays[TL_NMS_BOXES];
     int64_t count = kept->numel, words = tl_divide_up(count, GPU_MASK_BITS);
     gpu_nms_args a = {kept->data,
                       boxes->data,

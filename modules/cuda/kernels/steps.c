@@ -46,7 +46,7 @@ tl_status gpu_step(const tl_cuda_launch *launch, const tl_kernel_call *call)
 
 tl_status gpu_track(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
-    gpu_track_args a = {*(const tl_track_params *)call->params, call->arrays[0].numel};
+    gpu_track_args a = {*(const tl_track_params *)call->params, call->arrays[TL_TRACK_MEAN].numel};
     for (int k = 0; k < call->array_count; k++)
         a.arrays[k] = gpu_vector_of(&call->arrays[k]);
     return gpu_start_threads(launch, GPU_I64, GPU_TRACK, a.count, &a);

@@ -1,5 +1,6 @@
 #include "cpu/reference.h"
 #include "cpu/support/rows.h"
+#include "kernel/elementwise.h"
 
 static tl_status copy(const tl_kernel_call *call)
 {
@@ -13,7 +14,8 @@ static tl_status copy(const tl_kernel_call *call)
 
 static tl_status sequence(const tl_kernel_call *call)
 {
-    const tl_array *out = &call->arrays[0], *start = &call->arrays[1], *step = &call->arrays[2];
+    const tl_array *out = &call->arrays[TL_SEQUENCE_OUT], *start = &call->arrays[TL_SEQUENCE_START],
+                   *step = &call->arrays[TL_SEQUENCE_STEP];
     int64_t stride = out->numel > 1 ? out->strides[0] * (int64_t)tl_dtype_size(out->dtype) : 0;
     char *first = out->data;
     if (call->dtype == TL_I64) {

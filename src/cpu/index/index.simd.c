@@ -7,7 +7,7 @@
 #include "cpu/install.h"
 #include "tensor/iterator.h"
 
-enum { SIZE = sizeof(real), GRAIN = 1 << 14, OFFSETS = 2 };
+enum { SIZE = sizeof(real), GRAIN = 1 << 14 };
 
 typedef struct {
     tl_iterator it;
@@ -21,11 +21,11 @@ TL_INLINE int64_t offset_at(const char *offsets, int64_t stride, int64_t i)
 
 TL_INLINE void take_singly(const tl_cursor *row, int64_t size)
 {
-    char *out = row->data[0];
-    const char *base = row->data[1], *offsets = row->data[OFFSETS];
+    char *out = row->data[TL_TAKE_OUT];
+    const char *base = row->data[TL_TAKE_BASE], *offsets = row->data[TL_TAKE_OFFSETS];
     const int64_t *strides = row->it->strides[0], length = row->length;
-    const int64_t out_stride = strides[0], base_stride = strides[1],
-                  offset_stride = strides[OFFSETS];
+    const int64_t out_stride = strides[TL_TAKE_OUT], base_stride = strides[TL_TAKE_BASE],
+                  offset_stride = strides[TL_TAKE_OFFSETS];
     for (int64_t i = 0; i < length; i++)
         memcpy(out + i * out_stride,
                base + i * base_stride + offset_at(offsets, offset_stride, i) * size, (size_t)size);
@@ -36,11 +36,13 @@ static void take_range(void *context, int64_t begin, int64_t end, int thread)
     const job *j = context;
     const int64_t *strides = j->it.strides[0], size = (int64_t)tl_dtype_size(j->dtype);
     for (tl_cursor row = tl_cursor_over(&j->it, begin, end); tl_cursor_next(&row);) {
-        if (strides[OFFSETS] == 0) {
-            tl_plane from = {row.data[1] + offset_at(row.data[OFFSETS], 0, 0) * size, strides[1], 0,
-                             j->dtype};
+        if (strides[TL_TAKE_OFFSETS] == 0) {
+            tl_plane from = {row.data[TL_TAKE_BASE] +
+                                 offset_at(row.data[TL_TAKE_OFFSETS], 0, 0) * size,
+                             strides[TL_TAKE_BASE], 0, j->dtype};
             TL_TUNED(tl_copy_plane)
-            ((tl_plane){row.data[0], strides[0], 0, j->dtype}, from, row.length, 1);
+            ((tl_plane){row.data[TL_TAKE_OUT], strides[TL_TAKE_OUT], 0, j->dtype}, from, row.length,
+             1);
         } else if (size == SIZE) {
             take_singly(&row, SIZE);
         } else if (size == 1) {
@@ -54,18 +56,18 @@ static void take_range(void *context, int64_t begin, int64_t end, int thread)
 static tl_status take(const tl_kernel_call *call)
 {
     job j = {.dtype = call->dtype};
-    tl_iterator_init(&j.it, call->arrays, 3, TL_IN_MEMORY_ORDER);
+    tl_iterator_init(&j.it, call->arrays, TL_TAKE_ARRAYS, TL_IN_MEMORY_ORDER);
     tl_parallel_for(tl_threads_for(j.it.total, GRAIN), j.it.total, take_range, &j);
     return TL_OK;
 }
 
 TL_INLINE void put_row(const tl_cursor *row, bool accumulates)
 {
-    char *base = row->data[0];
-    const char *values = row->data[1], *offsets = row->data[OFFSETS];
+    char *base = row->data[TL_PUT_BASE];
+    const char *values = row->data[TL_PUT_VALUES], *offsets = row->data[TL_PUT_OFFSETS];
     const int64_t *strides = row->it->strides[0], length = row->length;
-    const int64_t base_stride = strides[0], value_stride = strides[1],
-                  offset_stride = strides[OFFSETS];
+    const int64_t base_stride = strides[TL_PUT_BASE], value_stride = strides[TL_PUT_VALUES],
+                  offset_stride = strides[TL_PUT_OFFSETS];
     int64_t i = 0;
     if (offset_stride == 0 && base_stride == SIZE && value_stride == SIZE) {
         real *to = (real *)base + offset_at(offsets, 0, 0);
@@ -85,7 +87,7 @@ static tl_status put(const tl_kernel_call *call)
 {
     const tl_put_params *params = call->params;
     tl_iterator it;
-    tl_iterator_init(&it, call->arrays, 3, TL_IN_ROW_MAJOR_ORDER);
+    tl_iterator_init(&it, call->arrays, TL_PUT_ARRAYS, TL_IN_ROW_MAJOR_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
         if (params->accumulates)
             put_row(&row, true);

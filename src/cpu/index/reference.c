@@ -29,17 +29,17 @@ static tl_status refuse_index(int64_t index, const tl_offset_params *params)
 static tl_status add_offsets(const tl_kernel_call *call)
 {
     const tl_offset_params *params = call->params;
-    tl_dtype dtype = call->arrays[1].dtype;
+    tl_dtype dtype = call->arrays[TL_ADD_OFFSETS_INDICES].dtype;
     int64_t lowest = params->wraps ? -params->size : 0;
     tl_iterator it;
     tl_iterator_init(&it, call->arrays, 2, TL_IN_ROW_MAJOR_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
-            const char *from = element(&row, 1, i);
+            const char *from = element(&row, TL_ADD_OFFSETS_INDICES, i);
             int64_t index = dtype == TL_I64 ? *(const int64_t *)from : tl_load_integer(from, dtype);
             if (index < lowest || index >= params->size)
                 return refuse_index(index, params);
-            *(int64_t *)element(&row, 0, i) +=
+            *(int64_t *)element(&row, TL_ADD_OFFSETS_OUT, i) +=
                 (index < 0 ? index + params->size : index) * params->stride;
         }
     }
@@ -50,11 +50,12 @@ static tl_status take(const tl_kernel_call *call)
 {
     int64_t size = (int64_t)tl_dtype_size(call->dtype);
     tl_iterator it;
-    tl_iterator_init(&it, call->arrays, 3, TL_IN_MEMORY_ORDER);
+    tl_iterator_init(&it, call->arrays, TL_TAKE_ARRAYS, TL_IN_MEMORY_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
-            int64_t offset = *(const int64_t *)element(&row, 2, i);
-            memcpy(element(&row, 0, i), element(&row, 1, i) + offset * size, (size_t)size);
+            int64_t offset = *(const int64_t *)element(&row, TL_TAKE_OFFSETS, i);
+            memcpy(element(&row, TL_TAKE_OUT, i), element(&row, TL_TAKE_BASE, i) + offset * size,
+                   (size_t)size);
         }
     }
     return TL_OK;
@@ -75,14 +76,15 @@ static tl_status put(const tl_kernel_call *call)
     const tl_put_params *params = call->params;
     int64_t size = (int64_t)tl_dtype_size(call->dtype);
     tl_iterator it;
-    tl_iterator_init(&it, call->arrays, 3, TL_IN_ROW_MAJOR_ORDER);
+    tl_iterator_init(&it, call->arrays, TL_PUT_ARRAYS, TL_IN_ROW_MAJOR_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
-            char *to = element(&row, 0, i) + *(const int64_t *)element(&row, 2, i) * size;
+            char *to = element(&row, TL_PUT_BASE, i) +
+                       *(const int64_t *)element(&row, TL_PUT_OFFSETS, i) * size;
             if (params->accumulates)
-                add_element(to, element(&row, 1, i), call->dtype);
+                add_element(to, element(&row, TL_PUT_VALUES, i), call->dtype);
             else
-                memmove(to, element(&row, 1, i), (size_t)size);
+                memmove(to, element(&row, TL_PUT_VALUES, i), (size_t)size);
         }
     }
     return TL_OK;

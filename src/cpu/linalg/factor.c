@@ -160,7 +160,7 @@ static double make_reflection(double *x, int64_t count)
 static tl_status qr_of(const tl_kernel_call *call, int64_t item, const matrix *work)
 {
     enum { PANEL = 16 };
-    matrix q = work[0], r = work[1], a = work[2];
+    matrix q = work[TL_QR_Q], r = work[TL_QR_R], a = work[TL_QR_A];
     double unit = normalise(a);
     for (int64_t first = 0; first < a.columns; first += PANEL) {
         int64_t end = tl_imin(first + PANEL, a.columns);
@@ -221,7 +221,7 @@ static void swap_columns(matrix m, int64_t p, int64_t q)
 static tl_status svd_of(const tl_kernel_call *call, int64_t item, const matrix *work)
 {
     enum { MAX_SWEEPS = 60 };
-    matrix u = work[0], s = work[1], v = work[2], a = work[3];
+    matrix u = work[TL_SVD_U], s = work[TL_SVD_S], v = work[TL_SVD_V], a = work[TL_SVD_A];
     double unit = normalise(a);
     if (!isfinite(dot(a.values, a.values, a.rows * a.columns)))
         return tl_fail(TL_ERR_ARGUMENT,
@@ -285,7 +285,7 @@ static double triangulate(matrix a, matrix b)
 
 static tl_status solution_of(const tl_kernel_call *call, int64_t item, const matrix *work)
 {
-    matrix x = work[0], a = work[1], b = work[2];
+    matrix x = work[TL_SOLVE_X], a = work[TL_SOLVE_A], b = work[TL_SOLVE_B];
     if (triangulate(a, b) == 0)
         return tl_fail(TL_ERR_ARGUMENT, "matrix %" PRId64 " of %" PRId64 " is singular", item,
                        call->arrays->shape[0]);
@@ -300,7 +300,7 @@ static tl_status solution_of(const tl_kernel_call *call, int64_t item, const mat
 
 static tl_status determinant_of(const tl_kernel_call *call, int64_t item, const matrix *work)
 {
-    matrix a = work[3];
+    matrix a = work[TL_DET_A];
     double fraction = triangulate(a, (matrix){0});
     int exponent = 0;
     for (int64_t k = 0; k < a.rows && fraction != 0; k++) {
@@ -308,9 +308,9 @@ static tl_status determinant_of(const tl_kernel_call *call, int64_t item, const 
         fraction = frexp(fraction * column_of(a, k)[k], &shift);
         exponent += isfinite(fraction) ? shift : 0;
     }
-    *work[0].values = ldexp(fraction, exponent);
-    *work[1].values = isnan(fraction) ? NAN : (fraction > 0) - (fraction < 0);
-    *work[2].values = log(fabs(fraction)) + exponent * M_LN2;
+    *work[TL_DET_VALUE].values = ldexp(fraction, exponent);
+    *work[TL_DET_SIGN].values = isnan(fraction) ? NAN : (fraction > 0) - (fraction < 0);
+    *work[TL_DET_LOG_ABS].values = log(fabs(fraction)) + exponent * M_LN2;
     return TL_OK;
 }
 

@@ -74,10 +74,10 @@ static bool is_narrow_value(double value)
 static bool is_narrow(const tl_kernel_call *call, int input_count)
 {
     const tl_map_params *params = call->params;
-    tl_dtype out = call->arrays[0].dtype;
+    tl_dtype out = call->arrays[TL_MAP_OUT].dtype;
     bool fits = (out == TL_BOOL ? tl_is_comparison(params->function) : out <= TL_I32) &&
                 is_narrow_value(params->a) && is_narrow_value(params->b);
-    for (const tl_array *in = call->arrays + 1; in <= call->arrays + input_count; in++)
+    for (const tl_array *in = call->arrays + TL_MAP_X; in <= call->arrays + input_count; in++)
         fits &= in->dtype <= TL_I32 ||
                 (in->numel == 1 && is_narrow_value(tl_load_real(in->data, in->dtype)));
     return fits;

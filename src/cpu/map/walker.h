@@ -22,8 +22,9 @@ typedef struct {
 
 TL_INLINE walker start(const tl_span *spans, int64_t length, const formula *f)
 {
-    tl_span y = spans[f->input_count < 2 ? 1 : 2], z = spans[f->input_count];
-    return (walker){.out = spans[0].data, .inputs = {spans[1], y, z}, .length = length};
+    tl_span y = spans[f->input_count < 2 ? TL_MAP_X : TL_MAP_Y], z = spans[f->input_count];
+    return (walker){
+        .out = spans[TL_MAP_OUT].data, .inputs = {spans[TL_MAP_X], y, z}, .length = length};
 }
 
 TL_INLINE bool next(walker *at)

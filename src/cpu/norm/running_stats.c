@@ -10,12 +10,13 @@ static tl_row row_of(const tl_array *array, tl_dtype dtype)
     return (tl_row){array->data, array->strides[0] * (int64_t)tl_element_bytes(dtype), dtype};
 }
 
+/* `k` is 0 for the mean and 1 for the variance. */
 TL_INLINE void track_one(const tl_kernel_call *call, int k, tl_dtype dtype)
 {
     const tl_track_params params = *(const tl_track_params *)call->params;
-    tl_row running = row_of(&call->arrays[k], dtype),
-           measured = row_of(&call->arrays[2 + k], TL_F64);
-    for (int64_t i = 0, count = call->arrays[k].numel; i < count; i++) {
+    tl_row running = row_of(&call->arrays[TL_TRACK_RUNNING_MEAN + k], dtype),
+           measured = row_of(&call->arrays[TL_TRACK_MEAN + k], TL_F64);
+    for (int64_t i = 0, count = call->arrays[TL_TRACK_RUNNING_MEAN + k].numel; i < count; i++) {
         double goal = params.scales[k] * tl_row_get(measured, i);
         tl_row_set(running, i, tl_real_lerp(tl_row_get(running, i), goal, params.momentum, TL_F64));
     }
@@ -25,10 +26,10 @@ TL_INLINE void track_one(const tl_kernel_call *call, int k, tl_dtype dtype)
 static tl_status track(const tl_kernel_call *call)
 {
     for (int k = 0; k < 2; k++) {
-        if (call->arrays[k].dtype == TL_F32)
+        if (call->arrays[TL_TRACK_RUNNING_MEAN + k].dtype == TL_F32)
             track_one(call, k, TL_F32);
         else
-            track_one(call, k, call->arrays[k].dtype);
+            track_one(call, k, call->arrays[TL_TRACK_RUNNING_MEAN + k].dtype);
     }
     return TL_OK;
 }

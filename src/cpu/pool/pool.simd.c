@@ -105,7 +105,7 @@ static int64_t plane_size(const tl_array *volume)
 
 static tl_status max_pool(const tl_kernel_call *call)
 {
-    bool indices_fit_lanes = plane_size(&call->arrays[2]) <= INT32_MAX / 4;
+    bool indices_fit_lanes = plane_size(&call->arrays[TL_MAX_POOL_X]) <= INT32_MAX / 4;
     return indices_fit_lanes ? TL_TUNED(tl_run_windows)(call, max_tile)
                              : tl_cpu_run_reference(call);
 }
@@ -234,8 +234,9 @@ static bool find_position_stride(const tl_array *volume, int64_t *stride)
 
 static tl_status max_pool_grad(const tl_kernel_call *call)
 {
-    const tl_array *dx = &call->arrays[0];
-    scatter_job job = {dx, &call->arrays[1], &call->arrays[2], call->params};
+    const tl_array *dx = &call->arrays[TL_MAX_POOL_GRAD_DX];
+    scatter_job job = {dx, &call->arrays[TL_MAX_POOL_GRAD_DY],
+                       &call->arrays[TL_MAX_POOL_GRAD_INDICES], call->params};
     if (!find_position_stride(dx, &job.position_stride))
         return tl_cpu_run_reference(call);
 

@@ -34,7 +34,8 @@ static tl_voxel tap_of(const field *f, int64_t tap)
 
 static tl_status max_pool(const tl_kernel_call *call)
 {
-    const tl_array *y = &call->arrays[0], *indices = &call->arrays[1], *x = &call->arrays[2];
+    const tl_array *y = &call->arrays[TL_MAX_POOL_Y], *indices = &call->arrays[TL_MAX_POOL_INDICES],
+                   *x = &call->arrays[TL_MAX_POOL_X];
     for (int64_t number = 0; number < y->numel; number++) {
         field f = field_of(call->params, y, number);
         double best = -INFINITY;
@@ -57,7 +58,9 @@ static tl_status max_pool(const tl_kernel_call *call)
 
 static tl_status max_pool_grad(const tl_kernel_call *call)
 {
-    const tl_array *dx = &call->arrays[0], *dy = &call->arrays[1], *indices = &call->arrays[2];
+    const tl_array *dx = &call->arrays[TL_MAX_POOL_GRAD_DX],
+                   *dy = &call->arrays[TL_MAX_POOL_GRAD_DY],
+                   *indices = &call->arrays[TL_MAX_POOL_GRAD_INDICES];
     int64_t planes = dx->shape[0] * dx->shape[1];
     tl_set_zeros(dx);
     for (int64_t number = 0; number < dy->numel; number++) {

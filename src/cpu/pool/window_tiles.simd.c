@@ -4,6 +4,7 @@
 #include "cpu/kernels.h"
 #include "cpu/support/matrix_copy.h"
 #include "cpu/support/workspace.h"
+#include "kernel/pool.h"
 
 enum {
     GRAIN = 1 << 14,
@@ -266,9 +267,11 @@ static tl_status run_job(window_job *job)
 tl_status TL_TUNED(tl_run_windows)(const tl_kernel_call *call,
                                    void (*compute)(const tl_window_tile *tile))
 {
-    const tl_array *arrays = call->arrays;
-    bool has_indices = call->output_count == 2 && arrays[1].data;
-    window_job job = {arrays, has_indices ? &arrays[1] : NULL, &arrays[call->output_count],
+    const tl_array *indices =
+        call->id == TL_KERNEL_MAX_POOL ? tl_optional_array(call, TL_MAX_POOL_INDICES) : NULL;
+    window_job job = {.out = &call->arrays[0],
+                      .indices = indices,
+                      .in = &call->arrays[call->output_count],
                       .compute = compute};
     TL_TRY(tl_window_table_of(call, &job.windows));
     plan(&job);

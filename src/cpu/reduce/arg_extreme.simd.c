@@ -7,7 +7,6 @@
 #include "cpu/support/rows.h"
 #include "kernel/reduce.h"
 
-enum { VALUES, INDICES, INPUT, ARRAY_COUNT };
 enum { GRAIN = 1 << 14 };
 
 typedef struct {
@@ -50,24 +49,24 @@ TL_INLINE int64_t search_along(const char *line, int64_t stride, int64_t length,
 
 static void record(const tl_lines *lines, const tl_cursor *row, int64_t i, int64_t index)
 {
-    tl_row winner = tl_row_from(tl_line_at(lines, row, i, INPUT), index);
-    *(real *)tl_line_at(lines, row, i, VALUES).data = *(const real *)winner.data;
-    *(int64_t *)tl_line_at(lines, row, i, INDICES).data = index;
+    tl_row winner = tl_row_from(tl_line_at(lines, row, i, TL_SELECT_IN), index);
+    *(real *)tl_line_at(lines, row, i, TL_SELECT_VALUES).data = *(const real *)winner.data;
+    *(int64_t *)tl_line_at(lines, row, i, TL_SELECT_INDICES).data = index;
 }
 
 static void search_each(const search *s, const tl_cursor *row)
 {
     for (int64_t i = 0; i < row->length; i++) {
-        tl_row line = tl_line_at(&s->lines, row, i, INPUT);
+        tl_row line = tl_line_at(&s->lines, row, i, TL_SELECT_IN);
         record(&s->lines, row, i, search_along(line.data, line.stride, s->lines.length, s->sign));
     }
 }
 
 static void search_across(const search *s, const tl_cursor *row)
 {
-    int64_t between_lines = s->lines.starts.strides[0][INPUT];
+    int64_t between_lines = s->lines.starts.strides[0][TL_SELECT_IN];
     for (int64_t i = 0; i < row->length; i += LANES) {
-        tl_row line = tl_line_at(&s->lines, row, i, INPUT);
+        tl_row line = tl_line_at(&s->lines, row, i, TL_SELECT_IN);
         int64_t count = tl_imin(LANES, row->length - i);
         leaders lanes = {vec_splat(-(real)INFINITY)};
         for (int64_t step = 0; step < s->lines.length; step++)
@@ -83,7 +82,7 @@ static void search_across(const search *s, const tl_cursor *row)
 static void search_lines(void *context, int64_t begin, int64_t end, int thread)
 {
     const search *s = context;
-    bool is_across = tl_lines_lie_across(&s->lines, INPUT, LANES);
+    bool is_across = tl_lines_lie_across(&s->lines, TL_SELECT_IN, LANES);
     for (tl_cursor row = tl_cursor_over(&s->lines.starts, begin, end); tl_cursor_next(&row);)
         (is_across ? search_across : search_each)(s, &row);
 }
@@ -91,12 +90,12 @@ static void search_lines(void *context, int64_t begin, int64_t end, int thread)
 tl_status TL_TUNED(tl_arg_extreme)(const tl_kernel_call *call)
 {
     const tl_along_params *params = call->params;
-    const tl_array *in = &call->arrays[INPUT];
-    if (in->dtype != REAL_DTYPE || call->arrays[VALUES].dtype != REAL_DTYPE ||
+    const tl_array *in = &call->arrays[TL_SELECT_IN];
+    if (in->dtype != REAL_DTYPE || call->arrays[TL_SELECT_VALUES].dtype != REAL_DTYPE ||
         in->shape[params->dim] > INT32_MAX)
         return tl_cpu_run_reference(call);
     search s = {.sign = params->largest ? 1 : -1};
-    tl_lines_init(&s.lines, call->arrays, ARRAY_COUNT, params->dim);
+    tl_lines_init(&s.lines, call->arrays, TL_SELECT_ARRAYS, params->dim);
     tl_parallel_for(tl_threads_for(in->numel, GRAIN), s.lines.starts.total, search_lines, &s);
     return TL_OK;
 }

@@ -36,9 +36,9 @@ static part_totals add_row(const job *work, const tl_cursor *row, part_totals to
 {
     const tl_nll_operands *o = &work->o;
     const tl_nll_params params = *(const tl_nll_params *)work->call->params;
-    tl_row classes = tl_row_at(row, o->walked, TL_NLL_CLASSES);
-    tl_row scores = tl_row_at(row, o->walked, TL_NLL_SCORES);
-    tl_row losses = tl_row_at(row, o->walked, TL_NLL_LOSS);
+    tl_row classes = tl_row_at(row, o->walked, TL_NLL_WALK_CLASSES);
+    tl_row scores = tl_row_at(row, o->walked, TL_NLL_WALK_SCORES);
+    tl_row losses = tl_row_at(row, o->walked, TL_NLL_WALK_LOSS);
     int64_t class_bytes = o->class_stride * (int64_t)tl_element_bytes(scores.dtype);
     bool is_grad = work->call->id == TL_KERNEL_NLL_GRAD;
     double scale = is_grad && o->total.data ? -1 / *(const double *)o->total.data : -1;
@@ -106,7 +106,7 @@ static tl_status nll(const tl_kernel_call *call)
     if (total)
         *total = weight;
     if (params->sums)
-        tl_store_real(call->arrays[0].data, call->dtype, total ? loss / weight : loss);
+        tl_store_real(call->arrays[TL_NLL_LOSS].data, call->dtype, total ? loss / weight : loss);
     return TL_OK;
 }
 

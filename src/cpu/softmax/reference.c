@@ -7,21 +7,22 @@ typedef void line_function(const tl_row *line, int64_t length, bool is_log);
 
 static void softmax_line(const tl_row *line, int64_t length, bool is_log)
 {
-    tl_row out = line[0], in = line[1];
+    tl_row out = line[TL_SOFTMAX_Y], in = line[TL_SOFTMAX_X];
     double peak = -(double)INFINITY, total = 0;
     for (int64_t i = 0; i < length; i++)
         peak = fmax(peak, tl_row_get(in, i));
     for (int64_t i = 0; i < length; i++)
-        total += exp(TL_BELOW_PEAK(tl_row_get(in, i), peak));
+        total += exp(TL_MINUS_MAX(tl_row_get(in, i), peak));
     for (int64_t i = 0; i < length; i++) {
-        double shifted = TL_BELOW_PEAK(tl_row_get(in, i), peak);
+        double shifted = TL_MINUS_MAX(tl_row_get(in, i), peak);
         tl_row_set(out, i, is_log ? shifted - log(total) : exp(shifted) / total);
     }
 }
 
 static void softmax_grad_line(const tl_row *line, int64_t length, bool is_log)
 {
-    tl_row result = line[0], grad = line[1], output = line[2];
+    tl_row result = line[TL_SOFTMAX_GRAD_DX], grad = line[TL_SOFTMAX_GRAD_DY],
+           output = line[TL_SOFTMAX_GRAD_Y];
     double total = 0;
     for (int64_t i = 0; i < length; i++)
         total += tl_row_get(grad, i) * (is_log ? 1 : tl_row_get(output, i));

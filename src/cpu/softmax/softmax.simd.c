@@ -68,8 +68,8 @@ TL_INLINE vec total_of(const bundle *b, running_sum sum)
     return b->is_one_line ? vec_splat(vec_sum(lanes)) : lanes;
 }
 
-/* As TL_BELOW_PEAK(). */
-TL_INLINE vec below_peak(vec x, vec peak)
+/* As TL_MINUS_MAX(). */
+TL_INLINE vec minus_max(vec x, vec peak)
 {
     return vec_select((x == peak) & (peak > 0), vec_splat(0), x - peak);
 }
@@ -85,13 +85,13 @@ TL_INLINE void softmax(const bundle *b)
     }
     for (int64_t step = 0; step < b->steps; step++)
         for (int64_t v = 0; v < b->width; v++)
-            peaks[v] = vec_max(get(b, 1, step, v, masked), peaks[v]);
+            peaks[v] = vec_max(get(b, TL_SOFTMAX_X, step, v, masked), peaks[v]);
     if (b->is_one_line)
         peaks[0] = vec_spread_maximum(peaks[0]);
 
     for (int64_t step = 0; step < b->steps; step++) {
         for (int64_t v = 0; v < b->width; v++) {
-            vec share = vec_exp(below_peak(get(b, 1, step, v, masked), peaks[v]));
+            vec share = vec_exp(minus_max(get(b, TL_SOFTMAX_X, step, v, masked), peaks[v]));
             add(&sums[v], step, share);
             if (!b->is_log)
                 set(b, step, v, share);
@@ -104,8 +104,8 @@ TL_INLINE void softmax(const bundle *b)
     for (int64_t step = 0; step < b->steps; step++)
         for (int64_t v = 0; v < b->width; v++)
             set(b, step, v,
-                b->is_log ? below_peak(get(b, 1, step, v, 0), peaks[v]) - totals[v]
-                          : get(b, 0, step, v, 0) / totals[v]);
+                b->is_log ? minus_max(get(b, TL_SOFTMAX_X, step, v, 0), peaks[v]) - totals[v]
+                          : get(b, TL_SOFTMAX_Y, step, v, 0) / totals[v]);
 }
 
 TL_INLINE void softmax_grad(const bundle *b)
@@ -116,8 +116,8 @@ TL_INLINE void softmax_grad(const bundle *b)
         sums[v] = (running_sum){0};
     for (int64_t step = 0; step < b->steps; step++) {
         for (int64_t v = 0; v < b->width; v++) {
-            vec g = get(b, 1, step, v, 0);
-            add(&sums[v], step, b->is_log ? g : g * get(b, 2, step, v, 0));
+            vec g = get(b, TL_SOFTMAX_GRAD_DY, step, v, 0);
+            add(&sums[v], step, b->is_log ? g : g * get(b, TL_SOFTMAX_GRAD_Y, step, v, 0));
         }
     }
     for (int64_t v = 0; v < b->width; v++)
@@ -125,7 +125,8 @@ TL_INLINE void softmax_grad(const bundle *b)
 
     for (int64_t step = 0; step < b->steps; step++) {
         for (int64_t v = 0; v < b->width; v++) {
-            vec g = get(b, 1, step, v, 0), y = get(b, 2, step, v, 0);
+            vec g = get(b, TL_SOFTMAX_GRAD_DY, step, v, 0),
+                y = get(b, TL_SOFTMAX_GRAD_Y, step, v, 0);
             set(b, step, v, b->is_log ? g - vec_exp(y) * totals[v] : y * (g - totals[v]));
         }
     }

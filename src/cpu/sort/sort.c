@@ -7,7 +7,6 @@
 #include "cpu/support/rows.h"
 #include "kernel/reduce_formulas.h"
 
-enum { VALUES, INDICES, INPUT, ARRAY_COUNT };
 enum { CHUNK = 256, MAX_INSERTED = 64 };
 
 #define KEY_OF_NAN UINT64_MAX
@@ -27,10 +26,11 @@ static void load_keys(uint64_t *keys, tl_row line, int64_t count)
 }
 
 /* Writes the input's element `from`, and that index, at position `to` of the outputs. */
-static void choose(const tl_row line[ARRAY_COUNT], int64_t to, int64_t from)
+static void choose(const tl_row line[TL_SELECT_ARRAYS], int64_t to, int64_t from)
 {
-    tl_convert_row(tl_row_from(line[VALUES], to), tl_row_from(line[INPUT], from), 1);
-    *(int64_t *)tl_row_from(line[INDICES], to).data = from;
+    tl_convert_row(tl_row_from(line[TL_SELECT_VALUES], to), tl_row_from(line[TL_SELECT_IN], from),
+                   1);
+    *(int64_t *)tl_row_from(line[TL_SELECT_INDICES], to).data = from;
 }
 
 static int64_t find_extreme(tl_row line, int64_t length, bool largest)
@@ -52,10 +52,10 @@ static int64_t find_extreme(tl_row line, int64_t length, bool largest)
     return winner;
 }
 
-static void gather_lines(tl_row line[ARRAY_COUNT], const tl_lines *lines, const tl_cursor *row,
+static void gather_lines(tl_row line[TL_SELECT_ARRAYS], const tl_lines *lines, const tl_cursor *row,
                          int64_t i)
 {
-    for (int k = 0; k < ARRAY_COUNT; k++)
+    for (int k = 0; k < TL_SELECT_ARRAYS; k++)
         line[k] = tl_line_at(lines, row, i, k);
 }
 
@@ -63,13 +63,13 @@ static tl_status arg_extreme(const tl_kernel_call *call)
 {
     const tl_along_params *params = call->params;
     tl_lines lines;
-    tl_lines_init(&lines, call->arrays, ARRAY_COUNT, params->dim);
+    tl_lines_init(&lines, call->arrays, TL_SELECT_ARRAYS, params->dim);
     for (tl_cursor row = tl_cursor_over(&lines.starts, 0, lines.starts.total);
          tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
-            tl_row line[ARRAY_COUNT];
+            tl_row line[TL_SELECT_ARRAYS];
             gather_lines(line, &lines, &row, i);
-            choose(line, 0, find_extreme(line[INPUT], lines.length, params->largest));
+            choose(line, 0, find_extreme(line[TL_SELECT_IN], lines.length, params->largest));
         }
     }
     return TL_OK;
@@ -119,13 +119,13 @@ static entry *sort_by_radix(entry *entries, entry *spare, int64_t length)
 }
 
 /* `entries` has room for the line twice. */
-static void sort_line(const tl_row line[ARRAY_COUNT], int64_t length, int64_t wanted, bool descends,
-                      entry *entries)
+static void sort_line(const tl_row line[TL_SELECT_ARRAYS], int64_t length, int64_t wanted,
+                      bool descends, entry *entries)
 {
     for (int64_t done = 0; done < length; done += CHUNK) {
         uint64_t keys[CHUNK];
         int64_t count = tl_imin(CHUNK, length - done);
-        load_keys(keys, tl_row_from(line[INPUT], done), count);
+        load_keys(keys, tl_row_from(line[TL_SELECT_IN], done), count);
         for (int64_t i = 0; i < count; i++)
             entries[done + i] = (entry){descends ? ~keys[i] : keys[i], done + i};
     }
@@ -140,9 +140,9 @@ static void sort_line(const tl_row line[ARRAY_COUNT], int64_t length, int64_t wa
 static tl_status sort(const tl_kernel_call *call)
 {
     const tl_along_params *params = call->params;
-    int64_t wanted = call->arrays[VALUES].shape[params->dim];
+    int64_t wanted = call->arrays[TL_SELECT_VALUES].shape[params->dim];
     tl_lines lines;
-    tl_lines_init(&lines, call->arrays, ARRAY_COUNT, params->dim);
+    tl_lines_init(&lines, call->arrays, TL_SELECT_ARRAYS, params->dim);
     size_t bytes;
     if (__builtin_mul_overflow((size_t)lines.length, 2 * sizeof(entry), &bytes))
         return tl_fail_memory(SIZE_MAX);
@@ -151,7 +151,7 @@ static tl_status sort(const tl_kernel_call *call)
     for (tl_cursor row = tl_cursor_over(&lines.starts, 0, lines.starts.total);
          tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
-            tl_row line[ARRAY_COUNT];
+            tl_row line[TL_SELECT_ARRAYS];
             gather_lines(line, &lines, &row, i);
             sort_line(line, lines.length, wanted, params->largest, entries.data);
         }

@@ -176,10 +176,20 @@ static tl_status grid_sample_either_way(const tl_kernel_call *call)
 {
     const tl_array *a = call->arrays;
     const tl_grid_params *params = call->params;
-    grid_job job = {&a[1], &a[2], &a[0], .params = *params};
-    if (call->id == TL_KERNEL_GRID_SAMPLE_GRAD)
-        job = (grid_job){&a[3],   &a[4], &a[2], a[0].data ? &a[0] : NULL, a[1].data ? &a[1] : NULL,
-                         *params, true};
+    grid_job job;
+    if (call->id == TL_KERNEL_GRID_SAMPLE)
+        job = (grid_job){.x = &a[TL_GRID_SAMPLE_X],
+                         .grid = &a[TL_GRID_SAMPLE_GRID],
+                         .y = &a[TL_GRID_SAMPLE_Y],
+                         .params = *params};
+    else
+        job = (grid_job){.x = &a[TL_GRID_GRAD_X],
+                         .grid = &a[TL_GRID_GRAD_GRID],
+                         .y = &a[TL_GRID_GRAD_DY],
+                         .dx = tl_optional_array(call, TL_GRID_GRAD_DX),
+                         .dgrid = tl_optional_array(call, TL_GRID_GRAD_DGRID),
+                         .params = *params,
+                         .is_backward = true};
     const int64_t *shape = job.grid->shape;
     tl_parallel_for(tl_threads_for(job.y->numel, GRAIN),
                     shape[0] * shape[1] * shape[2] / rows_in_task(&job), run_tasks, &job);

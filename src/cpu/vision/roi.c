@@ -146,8 +146,11 @@ static void align_channel_grads(void *context, int64_t begin, int64_t end, int t
 static tl_status roi_align_either_way(const tl_kernel_call *call)
 {
     bool is_forward = call->id == TL_KERNEL_ROI_ALIGN;
-    roi_job job = {&call->arrays[is_forward], &call->arrays[!is_forward], NULL, &call->arrays[2],
-                   call->params};
+    const tl_array *out = &call->arrays[TL_ROI_ALIGN_OUT], *in = &call->arrays[TL_ROI_ALIGN_IN];
+    roi_job job = {.x = is_forward ? in : out,
+                   .y = is_forward ? out : in,
+                   .boxes = &call->arrays[TL_ROI_ALIGN_BOXES],
+                   .params = call->params};
     TL_TRY(check_boxes(&job));
     int threads = tl_threads_for(job.y->numel, GRAIN);
     tl_workspace part = {0}, space = {0};
@@ -201,7 +204,11 @@ static void pool_box(void *context, int64_t box, int64_t next, int thread)
 static tl_status roi_pool(const tl_kernel_call *call)
 {
     const tl_array *arrays = call->arrays;
-    roi_job job = {&arrays[2], &arrays[0], &arrays[1], &arrays[3], call->params};
+    roi_job job = {.x = &arrays[TL_ROI_POOL_X],
+                   .y = &arrays[TL_ROI_POOL_Y],
+                   .indices = &arrays[TL_ROI_POOL_INDICES],
+                   .boxes = &arrays[TL_ROI_POOL_BOXES],
+                   .params = call->params};
     TL_TRY(check_boxes(&job));
     tl_parallel_tasks(tl_threads_for(job.y->numel, GRAIN), job.boxes->shape[0], pool_box, &job);
     return TL_OK;
@@ -209,7 +216,7 @@ static tl_status roi_pool(const tl_kernel_call *call)
 
 static tl_status nms(const tl_kernel_call *call)
 {
-    const tl_array *kept = &call->arrays[0], *boxes = &call->arrays[1];
+    const tl_array *kept = &call->arrays[TL_NMS_KEPT], *boxes = &call->arrays[TL_NMS_BOXES];
     double threshold = *(const double *)call->params;
     tl_workspace space = {0};
     tl_workspace_reserve(&space, kept->numel, sizeof(tl_corners));

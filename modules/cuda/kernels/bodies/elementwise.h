@@ -84,8 +84,9 @@ GPU_BODY void map(const gpu_map_args *a, gpu_index block, int thread, int width,
         return;
     map_inputs in;
     GPU_UNROLLED
-    for (int k = 1; k < GPU_MAP_ARRAYS; k++)
-        load_map_input(a, k, at, in[k - 1], items, width, stored ? stored : a->arrays[k].dtype);
+    for (int k = TL_MAP_X; k < GPU_MAP_ARRAYS; k++)
+        load_map_input(a, k, at, in[k - TL_MAP_X], items, width,
+                       stored ? stored : a->arrays[k].dtype);
     if (!a->is_copy && (width == 1 || !map_packs_inline(&a->params, in))) {
         GPU_UNROLLED
         for (int n = 0; n < items * width; n++) {
@@ -97,7 +98,8 @@ GPU_BODY void map(const gpu_map_args *a, gpu_index block, int thread, int width,
     GPU_UNROLLED
     for (int i = 0; i < items; i++)
         if (i < existing)
-            gpu_store_pack(a->arrays[0].data, stored ? stored : a->arrays[0].dtype, at[i].of[0],
+            gpu_store_pack(a->arrays[TL_MAP_OUT].data,
+                           stored ? stored : a->arrays[TL_MAP_OUT].dtype, at[i].of[TL_MAP_OUT],
                            in[0][i], width);
 }
 
@@ -178,12 +180,13 @@ GPU_BODY void multiply(const gpu_matmul_args *a, gpu_index number)
         return;
     gpu_offsets at = gpu_locate(&a->walk, number);
     tl_dtype dtype = a->out.dtype;
-    gpu_number sum = a->addend.data ? gpu_load(a->addend.data, dtype, at.of[3]) : 0;
+    gpu_number sum = a->addend.data ? gpu_load(a->addend.data, dtype, at.of[TL_MATMUL_ADDEND]) : 0;
     GPU_ROLLED
     for (gpu_index k = 0; k < (gpu_index)a->depth; k++)
-        sum = gpu_fma(gpu_load(a->a.data, dtype, at.of[1] + k * (gpu_index)a->a_step),
-                      gpu_load(a->b.data, dtype, at.of[2] + k * (gpu_index)a->b_step), sum);
-    gpu_store(a->out.data, dtype, at.of[0], sum);
+        sum =
+            gpu_fma(gpu_load(a->a.data, dtype, at.of[TL_MATMUL_A] + k * (gpu_index)a->a_step),
+                    gpu_load(a->b.data, dtype, at.of[TL_MATMUL_B] + k * (gpu_index)a->b_step), sum);
+    gpu_store(a->out.data, dtype, at.of[TL_MATMUL_OUT], sum);
 }
 
 #endif

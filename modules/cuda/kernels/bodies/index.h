@@ -13,8 +13,9 @@ GPU_BODY void add_offsets(const gpu_offset_args *a, gpu_index number)
     if (number >= a->walk.total)
         return;
     gpu_offsets at = gpu_locate(&a->walk, number);
-    int64_t index = (int64_t)gpu_load(a->indices.data, a->indices.dtype, at.of[1]);
-    int64_t size = a->params.size, *offset = &a->offsets[at.of[0]];
+    int64_t index =
+        (int64_t)gpu_load(a->indices.data, a->indices.dtype, at.of[TL_ADD_OFFSETS_INDICES]);
+    int64_t size = a->params.size, *offset = &a->offsets[at.of[TL_ADD_OFFSETS_OUT]];
     if (index < (a->params.wraps ? -size : 0) || index >= size) {
         tl_cuda_report(&a->reporter, index, a->params.dim, size);
         *offset = GPU_BAD_OFFSET;
@@ -31,15 +32,15 @@ GPU_BODY void take(const gpu_pick_args *a, gpu_index block, int thread)
     int existing = gpu_locate_share(at, GPU_ITEMS, &a->walk, block, thread);
     GPU_UNROLLED
     for (int i = 0; i < GPU_ITEMS; i++)
-        offsets[i] = a->offsets[at[i].of[2]];
+        offsets[i] = a->offsets[at[i].of[TL_PUT_OFFSETS]];
     GPU_UNROLLED
     for (int i = 0; i < GPU_ITEMS; i++)
         if (offsets[i] != GPU_BAD_OFFSET)
-            words[i] = gpu_fetch(a->base.data, a->bytes, at[i].of[0] + offsets[i]);
+            words[i] = gpu_fetch(a->base.data, a->bytes, at[i].of[TL_PUT_BASE] + offsets[i]);
     GPU_UNROLLED
     for (int i = 0; i < GPU_ITEMS; i++)
         if (i < existing)
-            gpu_deposit(a->values.data, a->bytes, at[i].of[1], words[i]);
+            gpu_deposit(a->values.data, a->bytes, at[i].of[TL_PUT_VALUES], words[i]);
 }
 
 /* False if there is no such position, or its index was bad. */
@@ -48,11 +49,11 @@ GPU_BODY bool find_put(const gpu_pick_args *a, gpu_index number, int64_t *to, gp
     if (number >= (gpu_index)a->walk.total)
         return false;
     gpu_offsets at = gpu_locate(&a->walk, number);
-    int64_t offset = a->offsets[at.of[2]];
+    int64_t offset = a->offsets[at.of[TL_PUT_OFFSETS]];
     if (offset == GPU_BAD_OFFSET)
         return false;
-    *to = at.of[0] + offset;
-    *from = at.of[1];
+    *to = at.of[TL_PUT_BASE] + offset;
+    *from = at.of[TL_PUT_VALUES];
     return true;
 }
 
@@ -111,9 +112,11 @@ GPU_BODY void put_in_order(const gpu_ordered_put_args *a, gpu_index number)
         if (!find_put(pick, (gpu_index)a->numbers[i], &to, &from))
             return;
         if (a->accumulates)
-            add_element(pick->base, to + slice.of[0], pick->values, from + slice.of[1]);
+            add_element(pick->base, to + slice.of[TL_PUT_BASE], pick->values,
+                        from + slice.of[TL_PUT_VALUES]);
         else
-            gpu_convert(pick->base, to + slice.of[0], pick->values, from + slice.of[1]);
+            gpu_convert(pick->base, to + slice.of[TL_PUT_BASE], pick->values,
+                        from + slice.of[TL_PUT_VALUES]);
     }
 }
 

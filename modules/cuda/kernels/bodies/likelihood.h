@@ -12,12 +12,14 @@ typedef struct {
 GPU_BODY class_choice choice_at(const gpu_nll_args *a, gpu_index position, bool reports)
 {
     gpu_offsets at = gpu_locate(&a->walk, position);
-    int64_t chosen = gpu_load_integer(a->classes.data, a->classes.dtype, at.of[TL_NLL_CLASSES]);
-    class_choice choice = {NULL, (tl_real *)a->loss + at.of[TL_NLL_LOSS], 0};
+    int64_t chosen =
+        gpu_load_integer(a->classes.data, a->classes.dtype, at.of[TL_NLL_WALK_CLASSES]);
+    class_choice choice = {NULL, (tl_real *)a->loss + at.of[TL_NLL_WALK_LOSS], 0};
     if (chosen == a->ignored)
         return choice;
     if (chosen >= 0 && chosen < a->class_count) {
-        choice.score = (tl_real *)a->scores + (at.of[TL_NLL_SCORES] + chosen * a->class_stride);
+        choice.score =
+            (tl_real *)a->scores + (at.of[TL_NLL_WALK_SCORES] + chosen * a->class_stride);
         choice.weight =
             a->weight.data ? ((const tl_real *)a->weight.data)[chosen * a->weight.stride] : 1;
     } else if (reports) {

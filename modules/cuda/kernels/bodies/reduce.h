@@ -140,11 +140,12 @@ GPU_BODY void find_extremes(const gpu_line_args *a, gpu_index block)
 {
     GPU_SHARED gpu_shared_row smem[2];
     const gpu_sweep *sweep = &a->sweep;
-    gpu_operand in = a->arrays[2];
-    gpu_index stride = (gpu_index)sweep->terms.axes[0].strides[2];
+    gpu_operand in = a->arrays[TL_SELECT_IN];
+    gpu_index stride = (gpu_index)sweep->terms.axes[0].strides[TL_SELECT_IN];
     GPU_EACH_THREAD (thread) {
         gpu_thread_coords coords = gpu_thread_coords_of(&sweep->thread_groups, block, thread);
-        gpu_index line = gpu_locate(&sweep->outputs, coords.output).of[2], winner = coords.first;
+        gpu_index line = gpu_locate(&sweep->outputs, coords.output).of[TL_SELECT_IN],
+                  winner = coords.first;
         uint64_t best = 0;
         for (gpu_index i = coords.first; i < (gpu_index)sweep->terms.total; i += coords.step) {
             uint64_t key =
@@ -164,8 +165,9 @@ GPU_BODY void find_extremes(const gpu_line_args *a, gpu_index block)
             continue;
         gpu_offsets at = gpu_locate(&sweep->outputs, coords.output);
         int64_t winner = smem[1][thread].integer;
-        gpu_convert(a->arrays[0], at.of[0], in, at.of[2] + winner * stride);
-        ((int64_t *)a->arrays[1].data)[at.of[1]] = winner;
+        gpu_convert(a->arrays[TL_SELECT_VALUES], at.of[TL_SELECT_VALUES], in,
+                    at.of[TL_SELECT_IN] + winner * stride);
+        ((int64_t *)a->arrays[TL_SELECT_INDICES].data)[at.of[TL_SELECT_INDICES]] = winner;
     }
 }
 

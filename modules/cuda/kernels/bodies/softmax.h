@@ -35,11 +35,11 @@ GPU_BODY void write_line(const gpu_line_args *a, const line_share *s, gpu_index 
     gpu_store(a->arrays[0].data, a->arrays[0].dtype, along_line(a, s, 0, i), (gpu_number)value);
 }
 
-GPU_BODY tl_real read_below_peak(const gpu_line_args *a, const line_share *s, gpu_index i,
-                                 tl_real peak)
+GPU_BODY tl_real read_minus_max(const gpu_line_args *a, const line_share *s, gpu_index i,
+                                tl_real peak)
 {
-    tl_real x = read_line(a, s, 1, i);
-    return TL_BELOW_PEAK(x, peak);
+    tl_real x = read_line(a, s, TL_SOFTMAX_X, i);
+    return TL_MINUS_MAX(x, peak);
 }
 
 GPU_BODY void softmax(const gpu_line_args *a, gpu_index block)
@@ -49,7 +49,7 @@ GPU_BODY void softmax(const gpu_line_args *a, gpu_index block)
         line_share s = share_of_line(a, block, thread);
         tl_real peak = -INFINITY;
         for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step)
-            peak = fmax(peak, read_line(a, &s, 1, i));
+            peak = fmax(peak, read_line(a, &s, TL_SOFTMAX_X, i));
         peaks[0][thread].real = peak;
     }
     gpu_combine_in_block(&a->sweep.thread_groups, peaks, gpu_merging(1, TL_REDUCE_MAX));
@@ -58,7 +58,7 @@ GPU_BODY void softmax(const gpu_line_args *a, gpu_index block)
         tl_real peak = (tl_real)peaks[0][s.coords.leader].real;
         double total = 0;
         for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step)
-            total += exp(read_below_peak(a, &s, i, peak));
+            total += exp(read_minus_max(a, &s, i, peak));
         totals[0][thread].real = total;
     }
     gpu_combine_in_block(&a->sweep.thread_groups, totals, gpu_merging(1, TL_REDUCE_SUM));
@@ -68,7 +68,7 @@ GPU_BODY void softmax(const gpu_line_args *a, gpu_index block)
         double total = totals[0][s.coords.leader].real;
         tl_real by = (tl_real)(a->is_log ? log(total) : total);
         for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step) {
-            tl_real shifted = read_below_peak(a, &s, i, peak);
+            tl_real shifted = read_minus_max(a, &s, i, peak);
             write_line(a, &s, i, a->is_log ? shifted - by : exp(shifted) / by);
         }
     }
@@ -81,7 +81,8 @@ GPU_BODY void softmax_grad(const gpu_line_args *a, gpu_index block)
         line_share s = share_of_line(a, block, thread);
         double total = 0;
         for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step)
-            total += read_line(a, &s, 1, i) * (a->is_log ? 1 : read_line(a, &s, 2, i));
+            total += read_line(a, &s, TL_SOFTMAX_GRAD_DY, i) *
+                     (a->is_log ? 1 : read_line(a, &s, TL_SOFTMAX_GRAD_Y, i));
         totals[0][thread].real = total;
     }
     gpu_combine_in_block(&a->sweep.thread_groups, totals, gpu_merging(1, TL_REDUCE_SUM));
@@ -89,7 +90,8 @@ GPU_BODY void softmax_grad(const gpu_line_args *a, gpu_index block)
         line_share s = share_of_line(a, block, thread);
         tl_real total = (tl_real)totals[0][s.coords.leader].real;
         for (gpu_index i = s.coords.first; i < s.length; i += s.coords.step) {
-            tl_real g = read_line(a, &s, 1, i), y = read_line(a, &s, 2, i);
+            tl_real g = read_line(a, &s, TL_SOFTMAX_GRAD_DY, i),
+                    y = read_line(a, &s, TL_SOFTMAX_GRAD_Y, i);
             write_line(a, &s, i, a->is_log ? g - exp(y) * total : y * (g - total));
         }
     }

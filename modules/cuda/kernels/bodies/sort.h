@@ -7,7 +7,7 @@
 
 GPU_BODY uint64_t sort_key(const gpu_sort_args *a, gpu_index line, gpu_index i)
 {
-    int64_t at = gpu_locate(&a->lines, line).of[2] + i * a->steps[2];
+    int64_t at = gpu_locate(&a->lines, line).of[TL_SELECT_IN] + i * a->steps[TL_SELECT_IN];
     uint64_t key = tl_is_floating(a->in.dtype)
                        ? tl_order_key_of_real(gpu_load_real(a->in.data, a->in.dtype, at))
                        : tl_order_key_of_integer(gpu_load_integer(a->in.data, a->in.dtype, at));
@@ -20,8 +20,10 @@ GPU_BODY uint64_t sort_key(const gpu_sort_args *a, gpu_index line, gpu_index i)
 GPU_BODY void choose(const gpu_sort_args *a, gpu_index line, gpu_index to, gpu_index from)
 {
     gpu_offsets at = gpu_locate(&a->lines, line);
-    gpu_convert(a->values, at.of[0] + to * a->steps[0], a->in, at.of[2] + from * a->steps[2]);
-    ((int64_t *)a->indices.data)[at.of[1] + to * a->steps[1]] = from;
+    gpu_convert(a->values, at.of[TL_SELECT_VALUES] + to * a->steps[TL_SELECT_VALUES], a->in,
+                at.of[TL_SELECT_IN] + from * a->steps[TL_SELECT_IN]);
+    ((int64_t *)a->indices.data)[at.of[TL_SELECT_INDICES] + to * a->steps[TL_SELECT_INDICES]] =
+        from;
 }
 
 /* A block takes as many whole lines as fit. Its spare sort items have later lines, and so sort

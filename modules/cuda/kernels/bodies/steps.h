@@ -9,7 +9,7 @@
 GPU_BODY void step_at(const gpu_step_rule *rule, bool is_adam, const gpu_operand *arrays,
                       gpu_offsets at, int width)
 {
-    int count = is_adam ? 5 : 3;
+    int count = is_adam ? (int)TL_ADAM_ARRAYS : TL_SGD_ARRAYS;
     gpu_pack packs[GPU_MAX_OPERANDS];
     GPU_UNROLLED
     for (int k = 0; k < count; k++)
@@ -22,9 +22,9 @@ GPU_BODY void step_at(const gpu_step_rule *rule, bool is_adam, const gpu_operand
         for (int k = 0; k < count; k++)
             values[k] = (tl_real)packs[k].lanes[lane];
         if (is_adam)
-            tl_adam_element(&rule->adam, arrays[3].data, values);
+            tl_adam_element(&rule->adam, arrays[TL_ADAM_MAX_SQUARE].data, values);
         else
-            tl_sgd_element(&rule->sgd, arrays[1].data, values);
+            tl_sgd_element(&rule->sgd, arrays[TL_SGD_VELOCITY].data, values);
         GPU_UNROLLED
         for (int k = 0; k < count; k++)
             packs[k].lanes[lane] = (gpu_number)values[k];
@@ -83,7 +83,8 @@ GPU_BODY void track(const gpu_track_args *a, gpu_index i)
 {
     GPU_UNROLLED
     for (int k = 0; k < 2 && i < a->count; k++) {
-        gpu_vector running = a->arrays[k], measured = a->arrays[2 + k];
+        gpu_vector running = a->arrays[TL_TRACK_RUNNING_MEAN + k],
+                   measured = a->arrays[TL_TRACK_MEAN + k];
         double old = gpu_load_real(running.data, running.dtype, i * running.stride);
         double goal =
             a->params.scales[k] * gpu_load_real(measured.data, measured.dtype, i * measured.stride);
