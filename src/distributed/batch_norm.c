@@ -29,17 +29,6 @@ static tl_tensor *blank_channels(const tl_tensor *x, tl_dtype dtype)
     return tl_new_on_device_of(x, dtype, TL_INTS(x->layout.shape[1]));
 }
 
-/* Measures the statistics, unless they are frozen. Returns `y`. */
-static tl_tensor *normalise(tl_tensor *y, tl_tensor *x, tl_tensor *weight, tl_tensor *bias,
-                            statistics stats, tl_norm_params params)
-{
-    if (x->numel == 0)
-        return y;
-    return tl_unless(tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(y, stats.mean, stats.variance),
-                               TL_TENSORS(x, weight, bias), &params),
-                     y);
-}
-
 /* Sums over the samples, and the positions in them, in a shape that broadcasts against `values`. */
 static tl_tensor *channel_sums(tl_tensor *values)
 {
@@ -77,27 +66,27 @@ static void grads_by_formula(const tl_backward_context *ctx)
     ctx->results[BIAS] = tl_flatten(dbias, 0, -1);
 }
 
-/* The first term of dx is that of frozen statistics, and the other two are a normalisation of x. */
+/* The sums are all-reduced between the two kernels. A rank with no samples contributes zeros. */
 static tl_status grads_by_kernels(const tl_backward_context *ctx)
 {
     const norm_args *args = ctx->args;
-    tl_tensor *x = ctx->saved[SAVED_INPUT], *weight = ctx->saved[SAVED_WEIGHT];
-    statistics stats = {ctx->saved[SAVED_MEAN], ctx->saved[SAVED_VARIANCE]};
-    tl_norm_params frozen = {.eps = args->eps, .is_frozen = true};
-    tl_tensor *dx = ctx->needs[INPUT] ? tl_new_like(x, x->dtype) : TL_NONE;
-    tl_tensor *dweight = ctx->results[WEIGHT] = tl_zero_(blank_channels(x, x->dtype));
-    tl_tensor *dbias = ctx->results[BIAS] = tl_zero_(blank_channels(x, x->dtype));
+    tl_tensor *x = ctx->saved[SAVED_INPUT], *weight = ctx->saved[SAVED_WEIGHT], *dy = ctx->grad;
+    tl_tensor *mean = ctx->saved[SAVED_MEAN], *variance = ctx->saved[SAVED_VARIANCE];
+    tl_norm_params params = {.eps = args->eps, .count = args->total};
+    tl_tensor *sums = tl_zero_(tl_new_on_device_of(x, TL_F64, TL_INTS(2, x->layout.shape[1])));
+    tl_tensor *dweight = tl_select(sums, 0, 0), *dbias = tl_select(sums, 0, 1);
     if (x->numel > 0)
-        TL_TRY(tl_launch(TL_KERNEL_NORM_GRAD, x->dtype, TL_TENSORS(dx, dweight, dbias),
-                         TL_TENSORS(ctx->grad, x, weight, stats.mean, stats.variance), &frozen));
+        TL_TRY(tl_launch(TL_KERNEL_BN_GRAD_REDUCE, x->dtype, TL_TENSORS(dweight, dbias),
+                         TL_TENSORS(dy, x, mean, variance), &params));
+    ctx->results[WEIGHT] = tl_copy_(blank_channels(x, x->dtype), dweight, false);
+    ctx->results[BIAS] = tl_copy_(blank_channels(x, x->dtype), dbias, false);
     if (!ctx->needs[INPUT])
         return TL_OK;
-    tl_tensor *scale = tl_rsqrt(tl_add(stats.variance, tl_number(args->eps)));
-    scale = tl_cast(weight == TL_NONE ? scale : tl_mul(scale, weight), x->dtype);
-    tl_tensor *terms = tl_mul(mean_over_group(ctx, tl_stack(TL_TENSORS(dweight, dbias), 0)), scale);
-    tl_tensor *correction = normalise(tl_new_like(x, x->dtype), x, tl_select(terms, 0, 0),
-                                      tl_select(terms, 0, 1), stats, frozen);
-    return terms ? tl_status_of(ctx->results[INPUT] = tl_sub_(dx, correction)) : tl_failure();
+    tl_tensor *totals = tl_dist_all_reduce(ctx->node->held, sums, TL_COMBINE_SUM);
+    tl_tensor *sum_dy_z = tl_select(totals, 0, 0), *sum_dy = tl_select(totals, 0, 1);
+    tl_tensor *dx = ctx->results[INPUT] = tl_new_like(x, x->dtype);
+    return tl_launch(TL_KERNEL_BN_GRAD_APPLY, x->dtype, TL_TENSORS(dx),
+                     TL_TENSORS(dy, x, weight, mean, variance, sum_dy_z, sum_dy), &params);
 }
 
 static tl_status norm_grads(const tl_backward_context *ctx)
@@ -110,7 +99,7 @@ static tl_status norm_grads(const tl_backward_context *ctx)
 
 static const tl_derivative derivative = {"SyncBatchNormBackward", .grads = norm_grads};
 
-/* Replaces this rank's statistics by the group's, and gives M; NaN after a failure. */
+/* Merges every rank's (count, mean, variance) into `stats`, and returns M; NaN after a failure. */
 static double combine(tl_group *group, statistics *stats, int64_t count)
 {
     tl_tensor *own_counts = tl_fill_new(tl_new_like(stats->mean, TL_F64), (double)count);
@@ -156,7 +145,10 @@ tl_tensor *tl_dist_batch_norm(tl_group *group, tl_tensor *input, tl_tensor *runn
     if (!TL_PRESENT(x, stats.mean, stats.variance))
         return NULL;
     tl_tensor *y = tl_new_image(x, x->dtype, tl_shape_of(x));
-    if (!normalise(y, x, TL_NONE, TL_NONE, stats, (tl_norm_params){.eps = eps}))
+    tl_norm_params params = {.eps = eps};
+    if (!y ||
+        (x->numel > 0 && tl_launch(TL_KERNEL_BN_STATS, x->dtype,
+                                   TL_TENSORS(stats.mean, stats.variance), TL_TENSORS(x), &params)))
         return NULL;
     norm_args args = {eps, combine(group, &stats, x->numel / x->layout.shape[1])};
     if (isnan(args.total))
@@ -164,10 +156,12 @@ tl_tensor *tl_dist_batch_norm(tl_group *group, tl_tensor *input, tl_tensor *runn
     if (args.total == 1)
         return tl_fail_null(TL_ERR_VALUE, "the ranks together have one value per channel, but "
                                           "training needs more than 1 to find a variance");
-    y = tl_record(normalise(y, x, weight, bias, stats, (tl_norm_params){0, eps, .is_frozen = true}),
-                  &(tl_node_spec){&derivative, .inputs = TL_TENSORS(x, weight, bias),
-                                  .saved = TL_TENSORS(x, weight, stats.mean, stats.variance),
-                                  TL_ARGS(args)});
+    if (tl_launch(TL_KERNEL_BN_APPLY, x->dtype, TL_TENSORS(y),
+                  TL_TENSORS(x, weight, bias, stats.mean, stats.variance), &params))
+        return NULL;
+    y = tl_record(y, &(tl_node_spec){&derivative, .inputs = TL_TENSORS(x, weight, bias),
+                                     .saved = TL_TENSORS(x, weight, stats.mean, stats.variance),
+                                     TL_ARGS(args)});
     if (y && y->node)
         y->node->held = tl_retain(group);
     if (y && running_mean != TL_NONE && args.total > 0) {

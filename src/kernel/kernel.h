@@ -52,6 +52,10 @@ typedef enum {
     TL_KERNEL_CONV_INPUT_GRAD,
     TL_KERNEL_CONV_WEIGHT_GRAD,
     /* norm.h */
+    TL_KERNEL_BN_STATS,
+    TL_KERNEL_BN_APPLY,
+    TL_KERNEL_BN_GRAD_REDUCE,
+    TL_KERNEL_BN_GRAD_APPLY,
     TL_KERNEL_NORM,
     TL_KERNEL_NORM_GRAD,
     /* running.h */

@@ -1,43 +1,148 @@
 /* Normalisation of x [N, C, ...], and its gradients.
  *
- *     y = (x - mean[set]) / sqrt(variance[set] + eps) * weight[c] + bias[c]
+ *     z = (x - mean[set]) / sqrt(variance[set] + eps),    y = z * weight[c] + bias[c]
  *
  * A set is the elements that share a mean: one channel across the batch, or one group of channels
  * of one sample, numbered sample * groups + group. `mean` and `variance`, which is biased, are
- * TL_F64 [sets]. Every other array has the call's dtype, TL_F32 or TL_F64. `weight` and `bias` are
- * [C] or absent. The parameters are a tl_norm_params.
+ * TL_F64 [sets]. Other arrays have the call's dtype, TL_F32 or TL_F64, unless said otherwise.
+ * `weight` and `bias` are [C] or absent. dx may alias dy exactly. The parameters are a
+ * tl_norm_params.
  *
- * TL_KERNEL_NORM       y, mean, variance; x, weight, bias
- * TL_KERNEL_NORM_GRAD  dx, dweight, dbias, any of them absent; dy, x, weight, mean, variance.
- *                      dx may be the very elements of dy.
+ * Batch norm (groups = 0) is a reduction and an elementwise pass in each direction. The second may
+ * run later, or on sums that were merged with those of other data.
+ *
+ * TL_KERNEL_BN_STATS        mean, variance; x
+ * TL_KERNEL_BN_APPLY        y; x, weight, bias, mean, variance
+ * TL_KERNEL_BN_GRAD_REDUCE  dweight = sum(dy z) and dbias = sum(dy), both TL_F64 [C];
+ *                           dy, x, mean, variance
+ * TL_KERNEL_BN_GRAD_APPLY   dx; dy, x, weight, mean, variance, sum_dy_z, sum_dy (TL_F64 [C]).
+ *                           dx = weight / sqrt(variance + eps) * (dy - (sum_dy + z sum_dy_z) /
+ * count)
+ *
+ * Two more kernels fuse each pair, for any `groups`, so that a backend can keep a set in cache
+ * between the passes, or save a launch. The CPU's tuned kernels give the same bits either way,
+ * barring overflow, provided that y or dx is laid out like x.
+ *
+ * TL_KERNEL_NORM            y, mean, variance; x, weight, bias
+ * TL_KERNEL_NORM_GRAD       dx, dweight, dbias, any of them absent; dy, x, weight, mean, variance
  */
 #ifndef TALLOW_KERNEL_NORM_H
 #define TALLOW_KERNEL_NORM_H
 
 #include "kernel/kernel.h"
 
+enum { TL_BN_STATS_MEAN, TL_BN_STATS_VARIANCE, TL_BN_STATS_X };
+enum {
+    TL_BN_APPLY_Y,
+    TL_BN_APPLY_X,
+    TL_BN_APPLY_WEIGHT,
+    TL_BN_APPLY_BIAS,
+    TL_BN_APPLY_MEAN,
+    TL_BN_APPLY_VARIANCE,
+};
+enum {
+    TL_BN_REDUCE_DWEIGHT,
+    TL_BN_REDUCE_DBIAS,
+    TL_BN_REDUCE_DY,
+    TL_BN_REDUCE_X,
+    TL_BN_REDUCE_MEAN,
+    TL_BN_REDUCE_VARIANCE,
+};
+enum {
+    TL_BN_GRAD_DX,
+    TL_BN_GRAD_DY,
+    TL_BN_GRAD_X,
+    TL_BN_GRAD_WEIGHT,
+    TL_BN_GRAD_MEAN,
+    TL_BN_GRAD_VARIANCE,
+    TL_BN_GRAD_SUM_DY_Z,
+    TL_BN_GRAD_SUM_DY,
+};
+enum { TL_NORM_Y, TL_NORM_MEAN, TL_NORM_VARIANCE, TL_NORM_X, TL_NORM_WEIGHT, TL_NORM_BIAS };
+enum {
+    TL_NORM_GRAD_DX,
+    TL_NORM_GRAD_DWEIGHT,
+    TL_NORM_GRAD_DBIAS,
+    TL_NORM_GRAD_DY,
+    TL_NORM_GRAD_X,
+    TL_NORM_GRAD_WEIGHT,
+    TL_NORM_GRAD_MEAN,
+    TL_NORM_GRAD_VARIANCE,
+};
+
 typedef struct {
     int64_t groups; /* in each sample; 0 for sets that run across the batch */
     double eps;
-    bool is_frozen; /* mean and variance are constants, which TL_KERNEL_NORM reads and keeps */
+    bool is_frozen; /* TL_KERNEL_NORM_GRAD only: mean and variance do not depend on x */
+    double count;   /* TL_KERNEL_BN_GRAD_APPLY only: how many elements each sum covers */
 } tl_norm_params;
 
-/* A call's arrays by their part in the formula. NULL if absent, or not of this kernel. */
+/* The arrays of any of the six kernels. NULL if absent, or not of this kernel. */
 typedef struct {
     const tl_array *x, *y, *weight, *bias, *mean, *variance;
-    const tl_array *dx, *dy, *dweight, *dbias;
+    const tl_array *dx, *dy, *dweight, *dbias, *sum_dy_z, *sum_dy;
 } tl_norm_operands;
 
 static inline tl_norm_operands tl_norm_operands_of(const tl_kernel_call *call)
 {
-    const tl_array *a[TL_MAX_KERNEL_ARRAYS] = {0};
-    for (int i = 0; i < call->array_count; i++)
-        a[i] = call->arrays[i].data ? &call->arrays[i] : NULL;
-    const tl_array *all = call->arrays;
-    if (call->id == TL_KERNEL_NORM)
-        return (tl_norm_operands){&all[3], &all[0], a[4], a[5], &all[1], &all[2]};
-    return (tl_norm_operands){&all[4], NULL, a[5],    NULL, &all[6],
-                              &all[7], a[0], &all[3], a[1], a[2]};
+    const tl_array *a = call->arrays;
+    switch (call->id) {
+    case TL_KERNEL_BN_STATS:
+        return (tl_norm_operands){
+            .mean = &a[TL_BN_STATS_MEAN],
+            .variance = &a[TL_BN_STATS_VARIANCE],
+            .x = &a[TL_BN_STATS_X],
+        };
+    case TL_KERNEL_BN_APPLY:
+        return (tl_norm_operands){
+            .y = &a[TL_BN_APPLY_Y],
+            .x = &a[TL_BN_APPLY_X],
+            .weight = tl_optional_array(call, TL_BN_APPLY_WEIGHT),
+            .bias = tl_optional_array(call, TL_BN_APPLY_BIAS),
+            .mean = &a[TL_BN_APPLY_MEAN],
+            .variance = &a[TL_BN_APPLY_VARIANCE],
+        };
+    case TL_KERNEL_BN_GRAD_REDUCE:
+        return (tl_norm_operands){
+            .dweight = &a[TL_BN_REDUCE_DWEIGHT],
+            .dbias = &a[TL_BN_REDUCE_DBIAS],
+            .dy = &a[TL_BN_REDUCE_DY],
+            .x = &a[TL_BN_REDUCE_X],
+            .mean = &a[TL_BN_REDUCE_MEAN],
+            .variance = &a[TL_BN_REDUCE_VARIANCE],
+        };
+    case TL_KERNEL_BN_GRAD_APPLY:
+        return (tl_norm_operands){
+            .dx = &a[TL_BN_GRAD_DX],
+            .dy = &a[TL_BN_GRAD_DY],
+            .x = &a[TL_BN_GRAD_X],
+            .weight = tl_optional_array(call, TL_BN_GRAD_WEIGHT),
+            .mean = &a[TL_BN_GRAD_MEAN],
+            .variance = &a[TL_BN_GRAD_VARIANCE],
+            .sum_dy_z = &a[TL_BN_GRAD_SUM_DY_Z],
+            .sum_dy = &a[TL_BN_GRAD_SUM_DY],
+        };
+    case TL_KERNEL_NORM:
+        return (tl_norm_operands){
+            .y = &a[TL_NORM_Y],
+            .mean = &a[TL_NORM_MEAN],
+            .variance = &a[TL_NORM_VARIANCE],
+            .x = &a[TL_NORM_X],
+            .weight = tl_optional_array(call, TL_NORM_WEIGHT),
+            .bias = tl_optional_array(call, TL_NORM_BIAS),
+        };
+    default:
+        return (tl_norm_operands){
+            .dx = tl_optional_array(call, TL_NORM_GRAD_DX),
+            .dweight = tl_optional_array(call, TL_NORM_GRAD_DWEIGHT),
+            .dbias = tl_optional_array(call, TL_NORM_GRAD_DBIAS),
+            .dy = &a[TL_NORM_GRAD_DY],
+            .x = &a[TL_NORM_GRAD_X],
+            .weight = tl_optional_array(call, TL_NORM_GRAD_WEIGHT),
+            .mean = &a[TL_NORM_GRAD_MEAN],
+            .variance = &a[TL_NORM_GRAD_VARIANCE],
+        };
+    }
 }
 
 #endif

@@ -63,9 +63,15 @@ static void compare(tl_tensor *x, const tl_norm_params *params)
               *true_variance = copy_of(variance);
     tl_tensor *y = any_image(dtype, tl_shape(x), any_layout_kind(true), 0), *true_y = twin(y);
     tl_tensors inputs = TL_TENSORS(x, weight, bias);
-    assert_ok(tl_launch(TL_KERNEL_NORM, dtype, TL_TENSORS(y, mean, variance), inputs, params));
-    assert_ok(launch_reference(TL_KERNEL_NORM, dtype, TL_TENSORS(true_y, true_mean, true_variance),
-                               inputs, params));
+    if (params->is_frozen) {
+        tl_tensors all = TL_TENSORS(x, weight, bias, mean, variance);
+        assert_ok(tl_launch(TL_KERNEL_BN_APPLY, dtype, TL_TENSORS(y), all, params));
+        assert_ok(launch_reference(TL_KERNEL_BN_APPLY, dtype, TL_TENSORS(true_y), all, params));
+    } else {
+        assert_ok(tl_launch(TL_KERNEL_NORM, dtype, TL_TENSORS(y, mean, variance), inputs, params));
+        assert_ok(launch_reference(TL_KERNEL_NORM, dtype,
+                                   TL_TENSORS(true_y, true_mean, true_variance), inputs, params));
+    }
     assert_close(mean, true_mean, 10 * tolerance);
     assert_close(variance, true_variance, tolerance);
     assert_close(y, true_y, tolerance);
@@ -75,7 +81,7 @@ static void compare(tl_tensor *x, const tl_norm_params *params)
 static void compare_in_shape(tl_dtype dtype, tl_ints shape)
 {
     tl_norm_params params = {.eps = 0.01, .is_frozen = any_between(0, 3) == 0};
-    if (any_between(0, 1))
+    if (any_between(0, 1) && !params.is_frozen)
         for (params.groups = any_between(1, shape.values[1]); shape.values[1] % params.groups;)
             params.groups--;
     double centre = params.is_frozen || any_between(0, 2) ? 2 : 1000;
@@ -131,6 +137,90 @@ static void compare_long_rows(tl_dtype dtype)
 TEST(tuned_norms_match_the_reference_when_threads_share_long_rows)
 {
     for_each_tuned_case(16, compare_long_rows);
+}
+
+typedef struct {
+    tl_tensor *y, *mean, *variance, *dx, *dweight, *dbias;
+} batch_norm_results;
+
+static batch_norm_results blank_results(tl_tensor *x, tl_dtype sums_dtype)
+{
+    tl_ints channels = TL_INTS(tl_size(x, 1));
+    return (batch_norm_results){tl_new_like(x, x->dtype),
+                                any_image(TL_F64, channels, SCRAMBLED, 0),
+                                any_image(TL_F64, channels, SCRAMBLED, 0),
+                                tl_new_like(x, x->dtype),
+                                any_image(sums_dtype, channels, SCRAMBLED, 0),
+                                any_image(sums_dtype, channels, SCRAMBLED, 0)};
+}
+
+static batch_norm_results run_fused(tl_tensor *x, tl_tensor *weight, tl_tensor *bias, tl_tensor *dy)
+{
+    batch_norm_results r = blank_results(x, x->dtype);
+    tl_norm_params params = {.eps = 0.01};
+    assert_ok(tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(r.y, r.mean, r.variance),
+                        TL_TENSORS(x, weight, bias), &params));
+    assert_ok(tl_launch(TL_KERNEL_NORM_GRAD, x->dtype, TL_TENSORS(r.dx, r.dweight, r.dbias),
+                        TL_TENSORS(dy, x, weight, r.mean, r.variance), &params));
+    return r;
+}
+
+/* The sums are doubled along with their count, as if a second rank held the same data. */
+static batch_norm_results run_split(tl_tensor *x, tl_tensor *weight, tl_tensor *bias, tl_tensor *dy)
+{
+    batch_norm_results r = blank_results(x, TL_F64);
+    tl_norm_params params = {.eps = 0.01, .count = 2 * (double)(x->numel / tl_size(x, 1))};
+    assert_ok(tl_launch(TL_KERNEL_BN_STATS, x->dtype, TL_TENSORS(r.mean, r.variance), TL_TENSORS(x),
+                        &params));
+    assert_ok(tl_launch(TL_KERNEL_BN_APPLY, x->dtype, TL_TENSORS(r.y),
+                        TL_TENSORS(x, weight, bias, r.mean, r.variance), &params));
+    assert_ok(tl_launch(TL_KERNEL_BN_GRAD_REDUCE, x->dtype, TL_TENSORS(r.dweight, r.dbias),
+                        TL_TENSORS(dy, x, r.mean, r.variance), &params));
+    assert_ok(tl_launch(TL_KERNEL_BN_GRAD_APPLY, x->dtype, TL_TENSORS(r.dx),
+                        TL_TENSORS(dy, x, weight, r.mean, r.variance, tl_add(r.dweight, r.dweight),
+                                   tl_add(r.dbias, r.dbias)),
+                        &params));
+    return r;
+}
+
+static void compare_split_with_fused(tl_tensor *x, double tolerance)
+{
+    tl_ints channels = TL_INTS(tl_size(x, 1));
+    tl_tensor *weight = maybe(x->dtype, channels, REPEATING),
+              *bias = maybe(x->dtype, channels, REPEATING);
+    tl_tensor *dy = any_image(x->dtype, tl_shape(x), any_layout_kind(false), 0.25);
+    batch_norm_results fused = run_fused(x, weight, bias, dy),
+                       split = run_split(x, weight, bias, dy);
+    assert_close(split.mean, fused.mean, 0);
+    assert_close(split.variance, fused.variance, 0);
+    assert_close(split.y, fused.y, 0);
+    assert_close(tl_cast(split.dweight, x->dtype), fused.dweight, 0);
+    assert_close(tl_cast(split.dbias, x->dtype), fused.dbias, 0);
+    assert_close(split.dx, fused.dx, tolerance);
+}
+
+static void compare_split_bit_for_bit(tl_dtype dtype)
+{
+    int64_t side = any_between(0, 7) ? 9 : 60;
+    tl_ints shape =
+        TL_INTS(any_between(2, 4), any_between(1, 40), any_between(1, side), any_between(1, side));
+    tl_tensor *x = any_image(dtype, shape, ROW_MAJOR, any_between(0, 1) ? 2 : 1000);
+    compare_split_with_fused(any_between(0, 1) ? x : tl_contiguous(x, TL_CHANNELS_LAST), 0);
+}
+
+TEST(batch_norm_as_separate_kernels_gives_the_bits_of_the_fused_ones)
+{
+    for_each_tuned_case(200, compare_split_bit_for_bit);
+}
+
+TEST(the_separate_reference_kernels_match_the_fused_ones)
+{
+    const char *isa = tl_isa();
+    assert_ok(tl_set_isa("reference"));
+    for (int round = 0; round < 20; round++)
+        compare_split_with_fused(any_image(TL_F64, TL_INTS(3, 5, 7), any_layout_kind(false), 2),
+                                 1e-12);
+    assert_ok(tl_set_isa(isa));
 }
 
 static tl_tensor *normalised(tl_tensor *x, tl_status *status)

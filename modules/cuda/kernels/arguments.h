@@ -194,7 +194,8 @@ typedef struct {
     void *result; /* y or dx */
     const void *x, *dy;
     gpu_vector weight, bias, mean, variance;
-    gpu_vector dweight, dbias; /* by plane */
+    gpu_vector dweight, dbias;   /* by plane */
+    gpu_vector sum_dy_z, sum_dy; /* of TL_KERNEL_BN_GRAD_APPLY, which has no `weighted` */
     double *weighted; /* [2][count]: sums of dy weight, and of that times the standardised x */
     int64_t weighted_count;
     gpu_divisor channels, planes_in_set;

@@ -24,21 +24,23 @@ static void start_plan(norm_plan *p, const tl_cuda_launch *launch, const tl_kern
                      o->dy,
                      {*o->x, result ? *result : absent, o->dy ? *o->dy : absent},
                      params->groups};
-    p->a = (gpu_norm_args){p->arrays[GPU_NORM_RESULT].data,
-                           o->x->data,
-                           p->arrays[GPU_NORM_DY].data,
-                           gpu_vector_of(o->weight),
-                           gpu_vector_of(o->bias),
-                           gpu_vector_of(o->mean),
-                           gpu_vector_of(o->variance),
-                           gpu_vector_of(o->dweight),
-                           gpu_vector_of(o->dbias),
-                           .channels = gpu_divisor_of(channels),
-                           .planes_in_set =
-                               gpu_divisor_of(params->groups ? channels / params->groups : 1),
-                           .eps = params->eps,
-                           .set_size = (double)(o->x->numel / o->mean->numel),
-                           .is_frozen = params->is_frozen};
+    p->a = (gpu_norm_args){
+        p->arrays[GPU_NORM_RESULT].data,
+        o->x->data,
+        p->arrays[GPU_NORM_DY].data,
+        gpu_vector_of(o->weight),
+        gpu_vector_of(o->bias),
+        gpu_vector_of(o->mean),
+        gpu_vector_of(o->variance),
+        gpu_vector_of(o->dweight),
+        gpu_vector_of(o->dbias),
+        gpu_vector_of(o->sum_dy_z),
+        gpu_vector_of(o->sum_dy),
+        .channels = gpu_divisor_of(channels),
+        .planes_in_set = gpu_divisor_of(params->groups ? channels / params->groups : 1),
+        .eps = params->eps,
+        .set_size = o->sum_dy ? params->count : (double)(o->x->numel / o->mean->numel),
+        .is_frozen = params->is_frozen};
 }
 
 /* `size` steps of `scale` along a dimension, each of which adds `numbering` to the output's number.
@@ -109,8 +111,8 @@ tl_status gpu_norm(const tl_cuda_launch *launch, const tl_kernel_call *call)
     norm_plan p;
     start_plan(&p, launch, call, &o);
     int64_t planes = p.a.planes_in_set.value;
-    if (!p.a.is_frozen)
-        TL_TRY(sum(&p, planes, planes == 1));
+    if (call->id != TL_KERNEL_BN_APPLY)
+        TL_TRY(sum(&p, planes, o.y && planes == 1));
     return apply_unless_done(&p);
 }
 
@@ -187,7 +189,7 @@ tl_status gpu_norm_grad(const tl_cuda_launch *launch, const tl_kernel_call *call
     start_plan(&p, launch, call, &o);
     if (o.x->ndim == 2 && p.groups == 1 && !p.a.is_frozen)
         return layer_norm_grad(&p);
-    bool needs_sets = o.dx && !p.a.is_frozen;
+    bool needs_sets = o.dx && !p.a.is_frozen && !o.sum_dy;
     if (needs_sets || o.dweight || o.dbias)
         TL_TRY(p.groups ? sum_groups(&p, needs_sets) : sum_batch(&p, needs_sets));
     return apply_unless_done(&p);

@@ -16,6 +16,7 @@
 #include "cpu/norm/rows.h"
 #include "cpu/norm/tiles.h"
 #include "cpu/simd/streaming.h"
+#include "cpu/support/elements.h"
 #include "cpu/support/workspace.h"
 #include "tensor/iterator.h"
 
@@ -51,6 +52,7 @@ typedef struct {
 
 typedef struct {
     tl_norm_operands a;
+    bool measures; /* writes mean and variance, instead of reading them */
     const tl_norm_params *params;
     const tl_array *arrays[OPERANDS];
     tl_iterator positions; /* of one channel of one slice: a sample, or else the whole batch */
@@ -191,7 +193,7 @@ static void sum_chunks(void *context, int64_t begin, int64_t end, int thread)
 }
 
 /* Returns each channel's sums about its centre. */
-static const moments *sum_block(block *b)
+static moments *sum_block(block *b)
 {
     const norm_job *job = b->job;
     b->is_summing = true;
@@ -289,16 +291,18 @@ static double inverse_deviation(const block *b, int64_t channel)
     return 1 / sqrt(*statistic(b, b->job->a.variance, channel) + b->job->params->eps);
 }
 
+static void measure_block(block *b)
+{
+    guess_means(b);
+    centre_on_means(b);
+    if (!refine_statistics(b))
+        refine_statistics(b);
+}
+
 static void normalise_block(block *b)
 {
     const norm_job *job = b->job;
     const tl_norm_terms *terms = &b->own->terms;
-    if (!job->params->is_frozen) {
-        guess_means(b);
-        centre_on_means(b);
-        if (!refine_statistics(b))
-            refine_statistics(b);
-    }
     centre_on_means(b);
     for (int64_t set = 0; set < b->channels; set += job->set_channels) {
         double scale = inverse_deviation(b, set);
@@ -312,26 +316,51 @@ static void normalise_block(block *b)
     map_block(b);
 }
 
-/* With g = dy weight and z standardised: dx = (g - mean(g) - z mean(g z)) / deviation. */
+/* Returns each channel's sums of dy and of dy z. */
+static const moments *reduce_gradient(block *b)
+{
+    const norm_job *job = b->job;
+    moments *sums = sum_block(b);
+    for (int64_t set = 0; set < b->channels; set += job->set_channels) {
+        double scale = inverse_deviation(b, set);
+        double rounding = *statistic(b, job->a.mean, set) - b->own->terms.centre[set];
+        for (int64_t c = set; c < set + job->set_channels; c++)
+            sums[c].second = (sums[c].second - rounding * sums[c].first) * scale;
+    }
+    if (job->affine_grads)
+        memcpy(job->affine_grads + b->slice * job->channels + b->channel, sums,
+               (size_t)b->channels * sizeof *sums);
+    return sums;
+}
+
+/* The same sums, from the inputs of TL_KERNEL_BN_GRAD_APPLY. */
+static const moments *given_sums(const block *b)
+{
+    moments *sums = b->own->chunk_sums;
+    for (int64_t c = 0; c < b->channels; c++)
+        sums[c] =
+            (moments){*statistic(b, b->job->a.sum_dy, c), *statistic(b, b->job->a.sum_dy_z, c)};
+    return sums;
+}
+
+/* With g = dy weight: dx = (g - (sum(g) + z sum(g z)) / count) / deviation. */
 static void find_gradient_terms(const block *b, const moments *sums, int64_t set)
 {
     const norm_job *job = b->job;
     const tl_norm_terms *terms = &b->own->terms;
-    double scale = inverse_deviation(b, set),
-           size = (double)(job->positions.total * job->set_channels);
+    double count =
+        job->a.sum_dy ? job->params->count : (double)(job->positions.total * job->set_channels);
+    double scale = inverse_deviation(b, set);
     double rounding = *statistic(b, job->a.mean, set) - terms->centre[set];
     double sum_g = 0, sum_gz = 0;
     for (int64_t c = set; c < set + job->set_channels; c++) {
-        moments grads = {sums[c].first, (sums[c].second - rounding * sums[c].first) * scale};
-        if (job->affine_grads)
-            job->affine_grads[b->slice * job->channels + b->channel + c] = grads;
         double weight = value_or(job->a.weight, b->channel + c, 1);
-        sum_g += weight * grads.first;
-        sum_gz += weight * grads.second;
+        sum_g += weight * sums[c].first;
+        sum_gz += weight * sums[c].second;
         terms->gain[c] = (real)(weight * scale);
     }
-    double slope = -scale * scale * sum_gz / size,
-           offset = -scale * sum_g / size - rounding * slope;
+    double slope = -scale * scale * sum_gz / count,
+           offset = -scale * sum_g / count - rounding * slope;
     for (int64_t c = set; c < set + job->set_channels; c++) {
         terms->slope[c] = (real)slope;
         terms->offset[c] = (real)offset;
@@ -342,13 +371,14 @@ static void differentiate_block(block *b)
 {
     const norm_job *job = b->job;
     const tl_norm_terms *terms = &b->own->terms;
-    if (!job->params->is_frozen || job->affine_grads) {
+    bool is_frozen = job->params->is_frozen;
+    if (!is_frozen || job->affine_grads) {
         centre_on_means(b);
-        const moments *sums = sum_block(b);
-        for (int64_t set = 0; set < b->channels; set += job->set_channels)
+        const moments *sums = job->a.sum_dy ? given_sums(b) : reduce_gradient(b);
+        for (int64_t set = 0; set < b->channels && !is_frozen; set += job->set_channels)
             find_gradient_terms(b, sums, set);
     }
-    for (int64_t c = 0; c < b->channels && job->params->is_frozen; c++) {
+    for (int64_t c = 0; c < b->channels && is_frozen; c++) {
         terms->centre[c] = terms->offset[c] = 0;
         terms->slope[c] =
             (real)(inverse_deviation(b, c) * value_or(job->a.weight, b->channel + c, 1));
@@ -364,10 +394,12 @@ static void run_blocks(void *context, int64_t begin, int64_t end, int thread)
         block b = {job, i / job->slice_blocks, i % job->slice_blocks * job->block_channels};
         b.channels = tl_imin(job->block_channels, job->channels - b.channel);
         b.own = &job->scratches[thread];
+        if (job->measures)
+            measure_block(&b);
+        if (job->a.y)
+            normalise_block(&b);
         if (job->a.dy)
             differentiate_block(&b);
-        else
-            normalise_block(&b);
     }
 }
 
@@ -381,13 +413,14 @@ static void write_affine_grads(const norm_job *job)
             total.second += job->affine_grads[slice * job->channels + c].second;
         }
         if (dbias)
-            ((real *)dbias->data)[c * dbias->strides[0]] = (real)total.first;
+            tl_set(dbias, c * dbias->strides[0], total.first);
         if (dweight)
-            ((real *)dweight->data)[c * dweight->strides[0]] = (real)total.second;
+            tl_set(dweight, c * dweight->strides[0], total.second);
     }
 }
 
-/* False if the output is dense neither along positions nor across channels. */
+/* Chooses between planar (NCHW) and interleaved (NHWC) tiles. False if the output is contiguous
+ * neither along positions nor across channels. */
 static bool choose_orientation(norm_job *job)
 {
     int64_t shape[TL_MAX_DIMS];
@@ -494,24 +527,27 @@ static tl_status acquire_scratch(norm_job *job, int threads, tl_workspace *space
 }
 
 /* The gradient's slope goes as one over the variance, and would underflow. */
-static bool has_vast_variance(const tl_kernel_call *call)
+static bool has_huge_variance(const tl_array *variance)
 {
-    const tl_array *variance = tl_norm_operands_of(call).variance;
-    bool is_vast = false;
+    bool is_huge = false;
     for (int64_t set = 0; set < variance->numel; set++)
-        is_vast |= ((const double *)variance->data)[set * variance->strides[0]] > 0x1p70;
-    return is_vast;
+        is_huge |= ((const double *)variance->data)[set * variance->strides[0]] > 0x1p70;
+    return is_huge;
 }
 
-static tl_status norm_either_way(const tl_kernel_call *call)
+static tl_status run_any_norm(const tl_kernel_call *call)
 {
-    if (TL_PRECISION == 32 && call->id == TL_KERNEL_NORM_GRAD && has_vast_variance(call))
+    tl_norm_operands a = tl_norm_operands_of(call);
+    if (TL_PRECISION == 32 && a.dy && has_huge_variance(a.variance))
         return tl_cpu_run_reference(call);
     if (TL_TUNED(tl_norm_is_by_rows)(call))
         return TL_TUNED(tl_norm_by_rows)(call);
-    tl_norm_operands a = tl_norm_operands_of(call);
     const tl_norm_params *params = call->params;
-    norm_job job = {a, params, {a.dy ? a.dx : a.y, a.x, a.dy}, .channels = a.x->shape[1]};
+    norm_job job = {.a = a,
+                    .measures = call->id == TL_KERNEL_NORM || call->id == TL_KERNEL_BN_STATS,
+                    .params = params,
+                    .arrays = {[OUT] = a.dy ? a.dx : a.y, [X] = a.x, [DY] = a.dy},
+                    .channels = a.x->shape[1]};
     job.slices = params->groups ? a.x->shape[0] : 1;
     job.set_channels = params->groups ? job.channels / params->groups : 1;
     if (!choose_orientation(&job))
@@ -530,6 +566,10 @@ static tl_status norm_either_way(const tl_kernel_call *call)
 
 void TL_TUNED(tl_install_norm)(tl_cpu_kernels *kernels)
 {
-    kernels->tuned[TL_KERNEL_NORM][REAL_DTYPE] = norm_either_way;
-    kernels->tuned[TL_KERNEL_NORM_GRAD][REAL_DTYPE] = norm_either_way;
+    kernels->tuned[TL_KERNEL_BN_STATS][REAL_DTYPE] = run_any_norm;
+    kernels->tuned[TL_KERNEL_BN_APPLY][REAL_DTYPE] = run_any_norm;
+    kernels->tuned[TL_KERNEL_BN_GRAD_REDUCE][REAL_DTYPE] = run_any_norm;
+    kernels->tuned[TL_KERNEL_BN_GRAD_APPLY][REAL_DTYPE] = run_any_norm;
+    kernels->tuned[TL_KERNEL_NORM][REAL_DTYPE] = run_any_norm;
+    kernels->tuned[TL_KERNEL_NORM_GRAD][REAL_DTYPE] = run_any_norm;
 }

@@ -77,16 +77,28 @@ static void measure(const problem *p, int64_t set)
     put(p->a.variance, set, squares / size);
 }
 
-static tl_status norm(const tl_kernel_call *call)
+static tl_status stats(const tl_kernel_call *call)
 {
     problem p = problem_of(call);
-    for (int64_t set = 0; set < p.sets && !p.params->is_frozen; set++)
+    for (int64_t set = 0; set < p.sets; set++)
         measure(&p, set);
+    return TL_OK;
+}
+
+static tl_status apply(const tl_kernel_call *call)
+{
+    problem p = problem_of(call);
     for (int64_t number = 0; number < p.a.x->numel; number++) {
         double bias = p.a.bias ? get(p.a.bias, channel_of(&p, number)) : 0;
         put(p.a.y, number, standardised(&p, number) * weight_of(&p, number) + bias);
     }
     return TL_OK;
+}
+
+static tl_status norm(const tl_kernel_call *call)
+{
+    stats(call);
+    return apply(call);
 }
 
 static void write_affine_grads(const problem *p, int64_t channel)
@@ -101,37 +113,61 @@ static void write_affine_grads(const problem *p, int64_t channel)
     put(p->a.dbias, channel, dbias);
 }
 
-/* With g = dy weight and z standardised: dx = (g - mean(g) - z mean(g z)) / deviation. */
-static void write_input_grad(const problem *p, int64_t set)
-{
-    double sum = 0, product = 0;
-    for (int64_t i = 0; i < p->size; i++) {
-        int64_t number = member(p, set, i);
-        double g = get(p->a.dy, number) * weight_of(p, number);
-        sum += g;
-        product += g * standardised(p, number);
-    }
-    for (int64_t i = 0; i < p->size; i++) {
-        int64_t number = member(p, set, i);
-        double g = get(p->a.dy, number) * weight_of(p, number);
-        if (!p->params->is_frozen)
-            g -= (sum + standardised(p, number) * product) / (double)p->size;
-        put(p->a.dx, number, g / deviation_of(p, set));
-    }
-}
-
-static tl_status norm_grad(const tl_kernel_call *call)
+static tl_status grad_reduce(const tl_kernel_call *call)
 {
     problem p = problem_of(call);
     for (int64_t channel = 0; channel < p.channels && (p.a.dweight || p.a.dbias); channel++)
         write_affine_grads(&p, channel);
-    for (int64_t set = 0; set < p.sets && p.a.dx; set++)
-        write_input_grad(&p, set);
+    return TL_OK;
+}
+
+/* With g = dy weight: dx = (g - (sum(g) + z sum(g z)) / count) / deviation. */
+static void write_input_grad(const problem *p, int64_t set, double sum_g, double sum_gz,
+                             double count)
+{
+    for (int64_t i = 0; i < p->size; i++) {
+        int64_t number = member(p, set, i);
+        double g = get(p->a.dy, number) * weight_of(p, number);
+        if (!p->params->is_frozen)
+            g -= (sum_g + standardised(p, number) * sum_gz) / count;
+        put(p->a.dx, number, g / deviation_of(p, set));
+    }
+}
+
+static tl_status grad_apply(const tl_kernel_call *call)
+{
+    problem p = problem_of(call);
+    for (int64_t channel = 0; channel < p.channels; channel++) {
+        double weight = weight_of(&p, member(&p, channel, 0));
+        write_input_grad(&p, channel, weight * get(p.a.sum_dy, channel),
+                         weight * get(p.a.sum_dy_z, channel), p.params->count);
+    }
+    return TL_OK;
+}
+
+static tl_status norm_grad(const tl_kernel_call *call)
+{
+    grad_reduce(call);
+    problem p = problem_of(call);
+    for (int64_t set = 0; set < p.sets && p.a.dx; set++) {
+        double sum_g = 0, sum_gz = 0;
+        for (int64_t i = 0; i < p.size; i++) {
+            int64_t number = member(&p, set, i);
+            double g = get(p.a.dy, number) * weight_of(&p, number);
+            sum_g += g;
+            sum_gz += g * standardised(&p, number);
+        }
+        write_input_grad(&p, set, sum_g, sum_gz, (double)p.size);
+    }
     return TL_OK;
 }
 
 void tl_install_reference_norm(tl_kernel_table *table)
 {
+    table->kernels[TL_KERNEL_BN_STATS] = stats;
+    table->kernels[TL_KERNEL_BN_APPLY] = apply;
+    table->kernels[TL_KERNEL_BN_GRAD_REDUCE] = grad_reduce;
+    table->kernels[TL_KERNEL_BN_GRAD_APPLY] = grad_apply;
     table->kernels[TL_KERNEL_NORM] = norm;
     table->kernels[TL_KERNEL_NORM_GRAD] = norm_grad;
 }

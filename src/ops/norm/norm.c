@@ -155,6 +155,20 @@ static tl_order normalised_order(const tl_derivative *derivative, const tl_layou
                : tl_image_order(x);
 }
 
+/* Fills `used` with `given` if the statistics are frozen, and else with those of x. */
+static tl_status launch_forward(const tl_norm_params *params, tl_tensor *y, tl_tensor *x,
+                                tl_tensor *weight, tl_tensor *bias, statistics given,
+                                statistics used)
+{
+    if (!params->is_frozen)
+        return tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(y, used.mean, used.variance),
+                         TL_TENSORS(x, weight, bias), params);
+    TL_TRY(tl_copy_values(used.mean, given.mean));
+    TL_TRY(tl_copy_values(used.variance, given.variance));
+    return tl_launch(TL_KERNEL_BN_APPLY, x->dtype, TL_TENSORS(y),
+                     TL_TENSORS(x, weight, bias, used.mean, used.variance), params);
+}
+
 /* `stats` holds the statistics to use if they are frozen, and is given those that were used. These
  * are the node's own, so no later write to the running ones can reach backward. */
 static tl_tensor *normalise(const tl_derivative *derivative, const norm_args *args,
@@ -175,13 +189,10 @@ static tl_tensor *normalise(const tl_derivative *derivative, const norm_args *ar
               *variance = tl_new_like(mean, TL_F64);
     if (!TL_PRESENT(y, mean, variance))
         return NULL;
-    if (params->is_frozen && sets > 0 &&
-        (tl_copy_values(mean, stats->mean) || tl_copy_values(variance, stats->variance)))
-        return NULL;
-    if (tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(y, mean, variance),
-                  TL_TENSORS(x, scales, shifts), params))
-        return NULL;
+    statistics given = *stats;
     *stats = (statistics){mean, variance};
+    if (sets > 0 && launch_forward(params, y, x, scales, shifts, given, *stats))
+        return NULL;
     y = tl_cast(args->flattened_dims ? tl_reshape_result(y, tl_shape_of(input)) : y, input->dtype);
     return tl_record(y, &(tl_node_spec){derivative, .inputs = TL_TENSORS(input, weight, bias),
                                         .saved = TL_TENSORS(input, weight, mean, variance),

@@ -180,7 +180,7 @@ static void norm_case(void)
     }
     tl_ints sets = TL_INTS(groups ? groups * shape.values[0] : channels),
             vector = TL_INTS(channels);
-    tl_norm_params params = {groups, 0.01, one_time_in(4)};
+    tl_norm_params params = {groups, 0.01, groups == 0 && one_time_in(2)};
     int64_t centre = one_time_in(3) ? 10000000 : 0;
     tl_tensor *x = refilled(input(dtype, shape), centre - 4000, centre + 4000, 1000),
               *y = operand(dtype, shape);
@@ -191,8 +191,14 @@ static void norm_case(void)
     gpu_case forward = {
         TL_KERNEL_NORM, dtype,    TL_TENSORS(y, mean, variance), TL_TENSORS(x, weight, bias),
         &params,        tolerance};
-    check_agrees(&forward, __FILE__, __LINE__);
-    assert_ok(run_emulated(&forward));
+    gpu_case apply = {TL_KERNEL_BN_APPLY,
+                      dtype,
+                      TL_TENSORS(y),
+                      TL_TENSORS(x, weight, bias, mean, variance),
+                      &params,
+                      tolerance};
+    check_agrees(params.is_frozen ? &apply : &forward, __FILE__, __LINE__);
+    assert_ok(run_emulated(params.is_frozen ? &apply : &forward));
 
     tl_tensor *dy = one_time_in(3) ? y : input(dtype, shape), *dx = sometimes(y),
               *dbias = operand(dtype, vector);
@@ -200,6 +206,21 @@ static void norm_case(void)
         TL_TENSORS(dx, sometimes(operand(dtype, vector)), dx == TL_NONE ? dbias : sometimes(dbias));
     assert_agrees(TL_KERNEL_NORM_GRAD, dtype, grads, TL_TENSORS(dy, x, weight, mean, variance),
                   &params, 10 * tolerance);
+    if (groups || params.is_frozen)
+        return;
+
+    tl_tensor *sum_dy_z = operand(TL_F64, vector), *sum_dy = operand(TL_F64, vector);
+    gpu_case reduce = {TL_KERNEL_BN_GRAD_REDUCE,          dtype,   TL_TENSORS(sum_dy_z, sum_dy),
+                       TL_TENSORS(dy, x, mean, variance), &params, 10 * tolerance};
+    assert_agrees(TL_KERNEL_BN_STATS, dtype,
+                  TL_TENSORS(operand(TL_F64, sets), operand(TL_F64, sets)), TL_TENSORS(x), &params,
+                  tolerance);
+    check_agrees(&reduce, __FILE__, __LINE__);
+    assert_ok(run_emulated(&reduce));
+    params.count = 3 * (double)(x->numel / channels);
+    assert_agrees(TL_KERNEL_BN_GRAD_APPLY, dtype, TL_TENSORS(y),
+                  TL_TENSORS(dy, x, weight, mean, variance, sum_dy_z, sum_dy), &params,
+                  10 * tolerance);
 }
 
 TEST(norms_agree_for_a_gradient_of_any_layout_and_a_large_mean)

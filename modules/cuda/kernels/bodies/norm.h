@@ -155,16 +155,19 @@ GPU_BODY plane_factors factors_of(const gpu_norm_args *a, gpu_index plane, bool 
 {
     gpu_index set = gpu_divide(plane, &a->planes_in_set);
     double mean = statistic(&a->mean, set), spread = inverse_deviation(a, set);
-    double gain = spread * affine_of(a, &a->weight, plane, 1);
+    double weight = affine_of(a, &a->weight, plane, 1), gain = spread * weight;
     double lost = mean - (tl_real)mean; /* by rounding the centre */
     plane_factors f = {(tl_real)mean, (tl_real)spread, 0, (tl_real)gain, 0};
     if (!is_grad) {
         f.slope = f.gain;
         f.shift = (tl_real)(affine_of(a, &a->bias, plane, 0) - (fabs(lost) > 0 ? lost * gain : 0));
     } else if (!a->is_frozen) {
-        double share = -spread / a->set_size, slope = share * a->weighted[a->weighted_count + set];
+        double sum_g = a->weighted ? a->weighted[set] : statistic(&a->sum_dy, set) * weight;
+        double sum_gz = a->weighted ? a->weighted[a->weighted_count + set]
+                                    : statistic(&a->sum_dy_z, set) * weight;
+        double share = -spread / a->set_size, slope = share * sum_gz;
         f.slope = (tl_real)slope;
-        f.shift = (tl_real)(share * a->weighted[set] - lost * spread * slope);
+        f.shift = (tl_real)(share * sum_g - lost * spread * slope);
     }
     return f;
 }
