@@ -12,8 +12,8 @@ endif()
 set(TALLOW_ISAS "${native_isas}" CACHE STRING "Instruction sets to compile the kernels for")
 
 # For each: bytes in a vector, the header in src/cpu/simd, then compiler flags.
-set(isa_avx512 64 avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
-set(isa_avx2 32 avx2 -mavx2 -mfma)
+set(isa_avx512 64 avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
+set(isa_avx2 32 avx2 -mavx2 -mfma -mf16c)
 set(isa_neon 16 neon)
 set(isa_portable 16 portable)
 set(isa_portable16 64 portable -Wno-psabi -O1) # only for tests, and minutes quicker to compile

@@ -11,13 +11,23 @@
 #include "base/settings.h"
 
 #if defined(__x86_64__)
+#include <cpuid.h>
+
+/* Older versions of Clang do not know this feature in __builtin_cpu_supports(). */
+static bool has_f16c(void)
+{
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
 tl_cpu_features tl_detect_cpu_features(void)
 {
     __builtin_cpu_init();
     return (tl_cpu_features){
-        .avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"),
+        .avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c(),
         .avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"),
+                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+                  has_f16c(),
     };
 }
 #elif defined(__aarch64__)

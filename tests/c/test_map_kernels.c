@@ -99,6 +99,38 @@ TEST(every_half_and_every_midpoint_between_two_converts_as_the_reference_does)
     }
 }
 
+/* Comparing values, as above, would pass any NaN. A step of 2 takes the strided path. */
+static void check_float16_bits(int64_t step)
+{
+    enum { COUNT = (1 << 16) + 3 };
+    tl_tensor *halves = tl_new_tensor(&tl_cpu_device, TL_F16, TL_INTS(COUNT, step), NULL);
+    tl_tensor *singles = tl_new_like(halves, TL_F32);
+    uint16_t *half = tl_data(halves);
+    float *single = tl_data(singles);
+    for (int64_t i = 0; i < COUNT; i++)
+        half[i * step] = (uint16_t)i;
+    assert_ok(tl_copy_values(tl_select(singles, 1, 0), tl_select(halves, 1, 0)));
+    for (int64_t i = 0; i < COUNT; i++)
+        assert_int_equal(tl_bits_of_float(single[i * step]),
+                         tl_bits_of_float(tl_f16_to_float((uint16_t)i)));
+
+    for (int64_t i = 0; i < COUNT; i++)
+        single[i * step] = tl_float_of_bits((uint32_t)i * 0x9E3779B1u);
+    assert_ok(tl_copy_values(tl_select(halves, 1, 0), tl_select(singles, 1, 0)));
+    for (int64_t i = 0; i < COUNT; i++)
+        assert_int_equal(half[i * step], tl_float_to_f16(single[i * step]));
+}
+
+TEST(float16_conversions_give_the_scalar_bits_even_for_nan)
+{
+    const char *best = tl_isa();
+    for (int isa = 0; use_tuned_isa(isa); isa++) {
+        check_float16_bits(1);
+        check_float16_bits(2);
+    }
+    assert_ok(tl_set_isa(best));
+}
+
 static void check_random_map(tl_map_function function, tl_dtype dtype)
 {
     tl_scope scope = tl_scope_open();

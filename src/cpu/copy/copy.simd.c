@@ -4,6 +4,8 @@
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "cpu/install.h"
+#include "cpu/simd/half.h"
+#include "cpu/simd/strided.h"
 #include "cpu/support/rows.h"
 #include "cpu/support/tiles.h"
 #include "tensor/element.h"
@@ -95,30 +97,33 @@ static void move_plane(tl_plane to, tl_plane from, int64_t length, int64_t rows)
         move_singly(to, from, length, rows);
 }
 
-TL_INLINE uint32_t choose(bool condition, uint32_t if_so, uint32_t if_not)
+/* A partial or strided vector of halves goes through a contiguous one on the stack. */
+static void widen_f16(tl_row to, tl_row from, int64_t length, bool is_dense)
 {
-    return if_not ^ ((if_so ^ if_not) & (0 - (uint32_t)condition));
+    int64_t i = 0;
+    for (; is_dense && i + LANES <= length; i += LANES)
+        vec_store((real *)to.data + i, vec_load_f16((const uint16_t *)from.data + i));
+    for (; i < length; i += LANES) {
+        uint16_t halves[LANES] = {0};
+        int64_t count = tl_imin(LANES, length - i);
+        for (int lane = 0; lane < count; lane++)
+            halves[lane] = *(const uint16_t *)tl_row_from(from, i + lane).data;
+        vec_store_strided(tl_row_from(to, i).data, to.stride, count, vec_load_f16(halves));
+    }
 }
 
-/* tl_f16_to_float() and tl_float_to_f16() without their branches. */
-TL_INLINE float widen_f16(uint32_t half)
+static void narrow_to_f16(tl_row to, tl_row from, int64_t length, bool is_dense)
 {
-    const uint32_t rebias = (127 - 15) << 23, exponent = half & 0x7C00;
-    uint32_t normal = ((half & 0x7FFF) << 13) + choose(exponent == 0x7C00, 2 * rebias, rebias);
-    uint32_t subnormal = tl_bits_of_float((float)(int32_t)(half & 0x3FF) * 0x1p-24f);
-    return tl_float_of_bits(choose(exponent == 0, subnormal, normal) | (half & 0x8000) << 16);
-}
-
-TL_INLINE uint16_t narrow_to_f16(float value)
-{
-    const uint32_t rebias = (127 - 15) << 23;
-    float magnitude = fabsf(value);
-    uint32_t bits = tl_bits_of_float(magnitude);
-    uint32_t normal = (bits - rebias + 0xFFF + (bits >> 13 & 1)) >> 13;
-    uint32_t subnormal = tl_bits_of_float(magnitude + 0.5f) - tl_bits_of_float(0.5f);
-    uint32_t half =
-        choose(magnitude < 0x1p-14f, subnormal, choose(magnitude < 65520, normal, 0x7C00));
-    return (uint16_t)choose(isnan(value), 0x7E00, half | (tl_bits_of_float(value) >> 16 & 0x8000));
+    int64_t i = 0;
+    for (; is_dense && i + LANES <= length; i += LANES)
+        vec_store_f16((uint16_t *)to.data + i, vec_load((const real *)from.data + i));
+    for (; i < length; i += LANES) {
+        uint16_t halves[LANES];
+        int64_t count = tl_imin(LANES, length - i);
+        vec_store_f16(halves, vec_load_strided(tl_row_from(from, i).data, from.stride, count, 0));
+        for (int lane = 0; lane < count; lane++)
+            *(uint16_t *)tl_row_from(to, i + lane).data = halves[lane];
+    }
 }
 
 TL_INLINE real load_as(const char *from, int64_t i, tl_dtype dtype)
@@ -127,7 +132,6 @@ TL_INLINE real load_as(const char *from, int64_t i, tl_dtype dtype)
     case TL_BOOL: return (real)((((const uint8_t *)from)[i] + 255) >> 8);
     case TL_U8: return ((const uint8_t *)from)[i];
     case TL_U16: return ((const uint16_t *)from)[i];
-    case TL_F16: return widen_f16(((const uint16_t *)from)[i]);
     case TL_BF16: return tl_bf16_to_float(((const uint16_t *)from)[i]);
     case TL_F32: return ((const float *)from)[i];
     default: return (real)((const double *)from)[i];
@@ -138,7 +142,6 @@ TL_INLINE void store_as(char *to, int64_t i, tl_dtype dtype, real value)
 {
     switch (dtype) {
     case TL_BOOL: ((uint8_t *)to)[i] = value != 0; break;
-    case TL_F16: ((uint16_t *)to)[i] = narrow_to_f16((float)value); break;
     case TL_BF16: ((uint16_t *)to)[i] = tl_float_to_bf16((float)value); break;
     default: ((real *)to)[i] = value;
     }
@@ -250,7 +253,7 @@ static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_U16)
         convert_as(to, from, length, REAL_DTYPE, TL_U16, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_F16)
-        convert_as(to, from, length, REAL_DTYPE, TL_F16, is_dense);
+        widen_f16(to, from, length, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_BF16)
         convert_as(to, from, length, REAL_DTYPE, TL_BF16, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == other_real)
@@ -258,7 +261,7 @@ static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
     else if (to.dtype == TL_BOOL && from.dtype == REAL_DTYPE)
         convert_as(to, from, length, TL_BOOL, REAL_DTYPE, is_dense);
     else if (to.dtype == TL_F16 && from.dtype == REAL_DTYPE)
-        convert_as(to, from, length, TL_F16, REAL_DTYPE, is_dense);
+        narrow_to_f16(to, from, length, is_dense);
     else if (to.dtype == TL_BF16 && from.dtype == REAL_DTYPE)
         convert_as(to, from, length, TL_BF16, REAL_DTYPE, is_dense);
     else

@@ -1,4 +1,4 @@
-/* AVX2 with FMA. Included by simd.h. */
+/* AVX2 with FMA and F16C. Included by simd.h. */
 #include <immintrin.h>
 
 enum { VECTOR_REGISTERS = 16 };
