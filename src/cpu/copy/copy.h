@@ -10,13 +10,13 @@ typedef struct {
     tl_dtype dtype;
 } tl_plane;
 
-/* Of the two precisions, whether this one moves elements of `dtype`. */
+/* Whether this precision, of the two that are compiled, is the one that copies `dtype`. */
 static inline bool tl_moves_as_real(tl_dtype dtype)
 {
     return (dtype == TL_I64 || dtype == TL_U64 || dtype == TL_F64) == (TL_PRECISION == 64);
 }
 
-/* The two are apart, or the very same elements. */
+/* The planes are disjoint, or alias exactly. */
 void TL_TUNED(tl_copy_plane)(tl_plane to, tl_plane from, int64_t length, int64_t rows);
 
 #endif

@@ -1,4 +1,4 @@
-/* Copies, fills and conversions. Elements as wide as `real` move in vectors, whatever they hold. */
+/* Copies, fills and conversions. Any dtype as wide as `real` is copied in vectors of `real`. */
 #include "cpu/copy/copy.h"
 
 #include "base/integers.h"
@@ -22,7 +22,7 @@ TL_INLINE char *at(tl_plane plane, int64_t row, int64_t i)
     return plane.data + row * plane.pitch + i * plane.stride;
 }
 
-TL_INLINE tl_plane turned(tl_plane plane)
+TL_INLINE tl_plane transposed(tl_plane plane)
 {
     return (tl_plane){plane.data, plane.pitch, plane.stride, plane.dtype};
 }
@@ -74,7 +74,7 @@ static void transpose_rows(tl_plane to, tl_plane from, int64_t length, int64_t r
     }
 }
 
-static void move_singly(tl_plane to, tl_plane from, int64_t length, int64_t rows)
+static void move_scalars(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
     for (int64_t row = 0; row < rows; row++)
 #pragma GCC unroll 4
@@ -92,9 +92,9 @@ static void move_plane(tl_plane to, tl_plane from, int64_t length, int64_t rows)
     else if (is_wide && from.pitch == SIZE && rows >= LANES)
         transpose_rows(to, from, length, rows);
     else if (to.pitch == SIZE && from.stride == SIZE && length >= LANES && rows >= LANES)
-        transpose_rows(turned(to), turned(from), rows, length);
+        transpose_rows(transposed(to), transposed(from), rows, length);
     else
-        move_singly(to, from, length, rows);
+        move_scalars(to, from, length, rows);
 }
 
 /* A partial or strided vector of halves goes through a contiguous one on the stack. */
@@ -271,7 +271,7 @@ static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
 void TL_TUNED(tl_copy_plane)(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
     if (length < LANES && rows > length) {
-        TL_TUNED(tl_copy_plane)(turned(to), turned(from), rows, length);
+        TL_TUNED(tl_copy_plane)(transposed(to), transposed(from), rows, length);
         return;
     }
     int64_t size = to.dtype == REAL_DTYPE ? SIZE : (int64_t)tl_dtype_size(to.dtype);

@@ -1,5 +1,5 @@
-/* TAKE and PUT. Where a whole row shares one offset, as in picking samples of a batch, it moves as
- * a row. PUT stays on one thread, since positions may repeat. */
+/* Gather (TAKE) and scatter (PUT). A row whose elements share one offset, as when selecting samples
+ * of a batch, is copied whole. PUT runs on one thread, since indices may repeat. */
 #include "kernel/index.h"
 
 #include "base/parallel.h"
@@ -19,7 +19,7 @@ TL_INLINE int64_t offset_at(const char *offsets, int64_t stride, int64_t i)
     return *(const int64_t *)(offsets + i * stride);
 }
 
-TL_INLINE void take_singly(const tl_cursor *row, int64_t size)
+TL_INLINE void take_scalars(const tl_cursor *row, int64_t size)
 {
     char *out = row->data[TL_TAKE_OUT];
     const char *base = row->data[TL_TAKE_BASE], *offsets = row->data[TL_TAKE_OFFSETS];
@@ -44,11 +44,11 @@ static void take_range(void *context, int64_t begin, int64_t end, int thread)
             ((tl_plane){row.data[TL_TAKE_OUT], strides[TL_TAKE_OUT], 0, j->dtype}, from, row.length,
              1);
         } else if (size == SIZE) {
-            take_singly(&row, SIZE);
+            take_scalars(&row, SIZE);
         } else if (size == 1) {
-            take_singly(&row, 1);
+            take_scalars(&row, 1);
         } else {
-            take_singly(&row, size);
+            take_scalars(&row, size);
         }
     }
 }

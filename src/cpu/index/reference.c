@@ -114,7 +114,7 @@ static tl_status nonzero(const tl_kernel_call *call)
             double values[CHUNK];
             int64_t hit_count = 0, count = tl_imin(CHUNK, row.length - done);
             tl_load_reals(values, tl_row_from(tl_row_at(&row, in, 0), done), count);
-            for (int64_t i = 0; i < count; i++) { /* no branch, which a mask would mislead */
+            for (int64_t i = 0; i < count; i++) { /* branchless, since a mask is unpredictable */
                 hits[hit_count] = row.position + done + i;
                 hit_count += values[i] != 0;
             }

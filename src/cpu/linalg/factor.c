@@ -1,5 +1,5 @@
-/* QR by reflections, LU with partial pivoting, and the SVD by one-sided Jacobi rotations. Each
- * works on a column-major copy. */
+/* Householder QR, LU with partial pivoting, and one-sided Jacobi SVD. Each works on a column-major
+ * copy. */
 #include "kernel/factor.h"
 
 #include <float.h>
@@ -141,7 +141,8 @@ static void reflect(reflection_job job, int64_t end_column)
     tl_parallel_for(threads, count, reflect_columns, &job);
 }
 
-/* Turns x into the v that sends it to a multiple of the first axis, and returns that multiple. */
+/* Replaces x by the Householder vector that maps it to a multiple of the first axis, and returns
+ * that multiple. */
 static double make_reflection(double *x, int64_t count)
 {
     double head = x[0], tail = dot(x + 1, x + 1, count - 1);
@@ -156,7 +157,7 @@ static double make_reflection(double *x, int64_t count)
     return image;
 }
 
-/* Reflections go in panels, so that each column meets several while it is in the cache. */
+/* Blocked: a panel of reflections is applied to each column while it is in cache. */
 static tl_status qr_of(const tl_kernel_call *call, int64_t item, const matrix *work)
 {
     enum { PANEL = 16 };
@@ -190,7 +191,7 @@ static void rotate(matrix m, int64_t p, int64_t q, double cosine, double sine)
     }
 }
 
-/* Makes columns p and q of `a` orthogonal, unless they are already. `v` turns with it. */
+/* Makes columns p and q of `a` orthogonal, unless they are already. `v` gets the same rotation. */
 static bool orthogonalise(matrix a, matrix v, int64_t p, int64_t q)
 {
     double *x = column_of(a, p), *y = column_of(a, q);
@@ -228,12 +229,12 @@ static tl_status svd_of(const tl_kernel_call *call, int64_t item, const matrix *
                        "matrix %" PRId64 " holds NaN or an infinity, and has no singular values",
                        item);
     set_identity(v);
-    bool has_turned = true;
-    for (int sweep = 0; has_turned && sweep < MAX_SWEEPS; sweep++) {
-        has_turned = false;
+    bool has_rotated = true;
+    for (int sweep = 0; has_rotated && sweep < MAX_SWEEPS; sweep++) {
+        has_rotated = false;
         for (int64_t p = 0; p < a.columns; p++)
             for (int64_t q = p + 1; q < a.columns; q++)
-                has_turned |= orthogonalise(a, v, p, q);
+                has_rotated |= orthogonalise(a, v, p, q);
     }
     for (int64_t k = 0; k < a.columns; k++)
         s.values[k] = sqrt(dot(column_of(a, k), column_of(a, k), a.rows));
@@ -251,7 +252,8 @@ static tl_status svd_of(const tl_kernel_call *call, int64_t item, const matrix *
     return TL_OK;
 }
 
-/* Does to the columns of `m` from `first` on what step k of the elimination does to rows. */
+/* Applies step k of the elimination, a row swap and a rank-1 update, to the columns of `m` from
+ * `first` on. */
 static void eliminate(matrix m, int64_t first, int64_t k, int64_t pivot, const double *multipliers)
 {
     for (int64_t column = first; column < m.columns; column++) {

@@ -5,7 +5,7 @@
 #include "cpu/simd/simd.h"
 #include "kernel/kernel.h"
 
-/* The one of 64 bits takes every call, and hands on those that 32 bits serve. */
+/* The 64-bit version receives every call, and forwards those that fit 32-bit lanes. */
 tl_kernel TL_TUNED_EXPANDED(tl_map_in_integers, TL_ISA, 32);
 tl_kernel TL_TUNED_EXPANDED(tl_map_in_integers, TL_ISA, 64);
 

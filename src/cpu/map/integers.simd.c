@@ -12,12 +12,12 @@ TL_INLINE vec truth(ivec mask)
     return (vec)(mask & 1);
 }
 
-TL_INLINE vec greater(vec a, vec b)
+TL_INLINE vec integer_max(vec a, vec b)
 {
     return vec_select((ivec)a > (ivec)b, a, b);
 }
 
-TL_INLINE vec lesser(vec a, vec b)
+TL_INLINE vec integer_min(vec a, vec b)
 {
     return vec_select((ivec)a < (ivec)b, a, b);
 }
@@ -43,13 +43,13 @@ static void map_lanes(const tl_span *spans, int64_t length, const void *params)
     walker at = start(spans, length, f);
     switch (f->params.function) {
     case TL_MAP_NEG:         while (next(&at)) put(&at, (vec)-(uvec)at.x); break;
-    case TL_MAP_ABS:         while (next(&at)) put(&at, greater(at.x, (vec)-(uvec)at.x)); break;
-    case TL_MAP_HARDTANH:    while (next(&at)) put(&at, lesser(greater(at.x, low), high)); break;
+    case TL_MAP_ABS:         while (next(&at)) put(&at, integer_max(at.x, (vec)-(uvec)at.x)); break;
+    case TL_MAP_HARDTANH:    while (next(&at)) put(&at, integer_min(integer_max(at.x, low), high)); break;
     case TL_MAP_ADD:         while (next(&at)) put(&at, (vec)((uvec)at.x + (uvec)at.y)); break;
     case TL_MAP_SUB:         while (next(&at)) put(&at, (vec)((uvec)at.x - (uvec)at.y)); break;
     case TL_MAP_MUL:         while (next(&at)) put(&at, (vec)((uvec)at.x * (uvec)at.y)); break;
-    case TL_MAP_MAXIMUM:     while (next(&at)) put(&at, greater(at.x, at.y)); break;
-    case TL_MAP_MINIMUM:     while (next(&at)) put(&at, lesser(at.x, at.y)); break;
+    case TL_MAP_MAXIMUM:     while (next(&at)) put(&at, integer_max(at.x, at.y)); break;
+    case TL_MAP_MINIMUM:     while (next(&at)) put(&at, integer_min(at.x, at.y)); break;
     case TL_MAP_EQ:          while (next(&at)) put(&at, truth((ivec)at.x == (ivec)at.y)); break;
     case TL_MAP_NE:          while (next(&at)) put(&at, truth((ivec)at.x != (ivec)at.y)); break;
     case TL_MAP_LT:          while (next(&at)) put(&at, truth((ivec)at.x < (ivec)at.y)); break;

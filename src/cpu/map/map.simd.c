@@ -21,7 +21,7 @@ TL_INLINE vec hardsigmoid(vec x)
     return vec_clamp(x + 3, 0, 6) / 6;
 }
 
-/* x gate, where the gate closes faster than x grows: so 0 at -Inf, not NaN. */
+/* x * gate, for a gate that decays faster than x grows: the limit at -Inf is 0, not NaN. */
 TL_INLINE vec gated(vec x, vec gate)
 {
     return vec_max(vec_splat(-REAL_GREATEST), x) * gate;
@@ -61,7 +61,7 @@ TL_INLINE vec power(vec x, vec y)
         return x * x * x;
     if (!vec_any(y != -1))
         return 1 / x;
-    /* Unlike a root, a power of -0 or -Inf is that of its magnitude. */
+    /* pow(x, 0.5) differs from sqrt(x) at -0 and -Inf, where it ignores the sign. */
     if (!vec_any(vec_abs(y) != (real)0.5)) {
         vec root = vec_sqrt(vec_select(x == -(real)INFINITY, -x, x + 0));
         return vec_select(y > 0, root, 1 / root);
@@ -91,8 +91,8 @@ TL_INLINE vec lerp(const formula *f, vec x, vec y, vec weight)
 
 /* One line for each formula reads better than three. */
 // clang-format off
-/* The functions that cost about as much as their loads. False for any other. */
-TL_INLINE bool map_cheaply(const tl_span *spans, int64_t length, const formula *f)
+/* The memory-bound functions. Returns false for any other. */
+TL_INLINE bool map_cheap(const tl_span *spans, int64_t length, const formula *f)
 {
     const real a = (real)f->params.a, b = (real)f->params.b, infinity = INFINITY;
     walker at = start(spans, length, f);
@@ -154,9 +154,9 @@ TL_INLINE bool map_cheaply(const tl_span *spans, int64_t length, const formula *
     return true;
 }
 
-/* Apart, so that a cheap function does not pay for its registers and constants. */
+/* Not inlined, so that the cheap functions do not pay for its registers and constants. */
 __attribute__((noinline))
-static void map_at_length(const tl_span *spans, int64_t length, const formula *f)
+static void map_costly(const tl_span *spans, int64_t length, const formula *f)
 {
     const real a = (real)f->params.a, b = (real)f->params.b;
     walker at = start(spans, length, f);
@@ -195,15 +195,15 @@ static void map_at_length(const tl_span *spans, int64_t length, const formula *f
 
 static void map_spans(const tl_span *spans, int64_t length, const void *params)
 {
-    if (!map_cheaply(spans, length, params))
-        map_at_length(spans, length, params);
+    if (!map_cheap(spans, length, params))
+        map_costly(spans, length, params);
 }
 
-/* With no elements, the loops fold away and leave a test of the name. */
+/* With a length of 0 the loops fold away, leaving only the switch. */
 static bool is_cheap(const tl_map_params *params)
 {
     const tl_span nothing[2] = {0};
-    return map_cheaply(nothing, 0, &(formula){*params, 1});
+    return map_cheap(nothing, 0, &(formula){*params, 1});
 }
 
 static tl_status map_reals(const tl_kernel_call *call)

@@ -1,5 +1,5 @@
-/* A function of up to three truth values is its table, so the plain kernel works out eight cases,
- * and one loop over vectors of bytes serves every function. */
+/* A function of up to three booleans is a truth table. The reference kernel computes its eight
+ * entries, and one vector loop over bytes then serves every function. */
 #include "cpu/map/masks.h"
 
 #include "base/error.h"

@@ -1,4 +1,5 @@
-/* Real functions are computed in double and rounded once, so they can judge the tuned ones. */
+/* Real functions are computed in double and rounded once, to serve as the reference for the tuned
+ * ones. */
 #include "cpu/reference.h"
 #include "base/integers.h"
 #include "cpu/support/rows.h"

@@ -1,7 +1,7 @@
-/* Shows elementwise arithmetic nothing but whole, dense vectors of `real`.
+/* Runs an elementwise loop on spans: contiguous runs of whole vectors of `real`.
  *
- * An array that is dense already is used where it lies. Any other, of whatever strides and dtype,
- * passes through a tile in the first-level cache. So a formula is written once, as one loop. */
+ * A contiguous array of the right dtype is used in place. Any other is packed into a tile in the L1
+ * cache, and unpacked if it is an output. So each formula is written once, as one loop. */
 #ifndef TALLOW_CPU_MAP_SPANS_H
 #define TALLOW_CPU_MAP_SPANS_H
 
@@ -12,12 +12,12 @@ enum { TL_MAX_SPANS = 5 };
 
 typedef struct {
     real *data;
-    int64_t moves; /* all ones, or zero for one vector that stands for every position */
+    int64_t index_mask; /* all ones, or zero to broadcast one vector to every position */
 } tl_span;
 
 TL_INLINE vec tl_span_load(tl_span span, int64_t i)
 {
-    return vec_load(span.data + (i & span.moves));
+    return vec_load(span.data + (i & span.index_mask));
 }
 
 /* `length` is a positive multiple of LANES. Lanes past the end of an array hold zero. */

@@ -9,9 +9,9 @@
 
 enum {
     SIZE = sizeof(real),
-    STAGE_ROOM = (32 << 10) / SIZE, /* shared by the arrays of a job */
+    PACK_ROOM = (32 << 10) / SIZE, /* shared by the arrays of a job */
     DIRECT_CAPACITY = 4096,
-    LONG_ROW = 16 * LANES, /* repays a call of the body, and another for its ragged end */
+    LONG_ROW = 16 * LANES, /* amortises a call of the body, and another for the tail */
     FEW_ROWS = 4,
     STREAMED_CAPACITY = 1 << 16,
     RANGE_VECTORS = 32,
@@ -45,8 +45,8 @@ TL_INLINE void run_row(const tl_span_job *job, const tl_span *spans, int64_t len
     vec last[TL_MAX_SPANS];
     tl_span ends[TL_MAX_SPANS];
     for (int k = 0; k < job->count; k++) {
-        ends[k] = (tl_span){spans[k].moves ? (real *)&last[k] : spans[k].data, 0};
-        if (spans[k].moves && is_read(job, k))
+        ends[k] = (tl_span){spans[k].index_mask ? (real *)&last[k] : spans[k].data, 0};
+        if (spans[k].index_mask && is_read(job, k))
             last[k] = vec_load_first(spans[k].data + whole, rest);
     }
     job->body(ends, LANES, job->params);
@@ -64,7 +64,7 @@ static bool is_row_major(const tl_array *array)
 }
 
 /* The commonest small case needs no iterator: row-major arrays, and single numbers. */
-static bool run_at_once(const tl_span_job *job)
+static bool run_without_iterator(const tl_span_job *job)
 {
     int64_t length = job->arrays[0].numel;
     vec constants[TL_MAX_SPANS];
@@ -82,9 +82,9 @@ static bool run_at_once(const tl_span_job *job)
     return true;
 }
 
-static int64_t stage_capacity(const tl_span_job *job)
+static int64_t pack_capacity(const tl_span_job *job)
 {
-    return STAGE_ROOM / (job->count <= 2 ? 2 : job->count <= 4 ? 4 : 8);
+    return PACK_ROOM / (job->count <= 2 ? 2 : job->count <= 4 ? 4 : 8);
 }
 
 static void run_tile(const void *context, const tl_strided_tile *tile)
@@ -94,40 +94,42 @@ static void run_tile(const void *context, const tl_strided_tile *tile)
     bool is_joined = tile->rows > FEW_ROWS && tile->length < LONG_ROW;
     int64_t row_bytes = tile->length * SIZE;
 
-    vec stages[STAGE_ROOM / LANES], constants[TL_MAX_SPANS];
-    tl_plane homes[TL_MAX_SPANS], places[TL_MAX_SPANS] = {0};
+    vec packed[PACK_ROOM / LANES], constants[TL_MAX_SPANS];
+    tl_plane originals[TL_MAX_SPANS], planes[TL_MAX_SPANS] = {0};
     for (int k = 0; k < job->count; k++) {
-        tl_plane home = {tile->data[k], tile->strides[k], tile->pitches[k], job->arrays[k].dtype};
+        tl_plane original = {tile->data[k], tile->strides[k], tile->pitches[k],
+                             job->arrays[k].dtype};
         bool is_constant =
-            k >= job->output_count && home.stride == 0 && (!is_joined || home.pitch == 0);
-        bool is_dense = home.dtype == job->dtype && home.stride == SIZE &&
-                        (!is_joined || home.pitch == row_bytes);
-        homes[k] = places[k] = home;
+            k >= job->output_count && original.stride == 0 && (!is_joined || original.pitch == 0);
+        bool is_dense = original.dtype == job->dtype && original.stride == SIZE &&
+                        (!is_joined || original.pitch == row_bytes);
+        originals[k] = planes[k] = original;
         if (is_constant || is_dense)
             continue;
-        places[k] = (tl_plane){(char *)stages + k * stage_capacity(job) * SIZE, SIZE, row_bytes,
-                               job->dtype};
+        planes[k] =
+            (tl_plane){(char *)packed + k * pack_capacity(job) * SIZE, SIZE, row_bytes, job->dtype};
         if (is_read(job, k))
-            TL_TUNED(tl_copy_plane)(places[k], home, tile->length, tile->rows);
+            TL_TUNED(tl_copy_plane)(planes[k], original, tile->length, tile->rows);
     }
 
     for (int64_t row = 0; row < (is_joined ? 1 : tile->rows); row++) {
         tl_span spans[TL_MAX_SPANS] = {0};
         for (int k = 0; k < job->count; k++) {
-            char *first = places[k].data + row * places[k].pitch;
-            spans[k] = places[k].stride == 0
-                           ? constant_span(job, &constants[k], first, places[k].dtype)
+            char *first = planes[k].data + row * planes[k].pitch;
+            spans[k] = planes[k].stride == 0
+                           ? constant_span(job, &constants[k], first, planes[k].dtype)
                            : (tl_span){(real *)first, -1};
         }
         run_row(job, spans, is_joined ? tile->length * tile->rows : tile->length);
     }
 
     for (int k = 0; k < job->output_count; k++)
-        if (places[k].data != homes[k].data)
-            TL_TUNED(tl_copy_plane)(homes[k], places[k], tile->length, tile->rows);
+        if (planes[k].data != originals[k].data)
+            TL_TUNED(tl_copy_plane)(originals[k], planes[k], tile->length, tile->rows);
 }
 
-/* Makes a dense row a range at a time in the first-level cache, and streams each range out. */
+/* Computes a contiguous row a range at a time in L1, and writes each range with non-temporal
+ * stores. */
 static void stream_tile(const void *context, const tl_strided_tile *tile)
 {
     const tl_span_job *job = context;
@@ -146,17 +148,17 @@ static void stream_tile(const void *context, const tl_strided_tile *tile)
     finish_streaming();
 }
 
-/* An output that replaces an input is in cache by the time that it is written. */
+/* Non-temporal stores gain nothing in place, where the loads have already fetched the output. */
 static bool streams(const tl_span_job *job, const tl_iterator *it)
 {
-    bool is_apart = job->output_count == 1 && !job->reads_outputs;
+    bool is_disjoint = job->output_count == 1 && !job->reads_outputs;
     for (int k = 1; k < job->count; k++)
-        is_apart &= job->arrays[k].data != job->arrays[0].data;
-    return is_apart && it->ndim == 1 && is_worth_streaming(it->total) && it->total % LANES == 0 &&
-           (uintptr_t)it->data[0] % sizeof(vec) == 0;
+        is_disjoint &= job->arrays[k].data != job->arrays[0].data;
+    return is_disjoint && it->ndim == 1 && is_worth_streaming(it->total) &&
+           it->total % LANES == 0 && (uintptr_t)it->data[0] % sizeof(vec) == 0;
 }
 
-static bool needs_stages(const tl_span_job *job, const tl_iterator *it)
+static bool needs_packing(const tl_span_job *job, const tl_iterator *it)
 {
     bool needs = it->shape[0] < LONG_ROW;
     for (int k = 0; k < job->count; k++)
@@ -169,12 +171,12 @@ void TL_TUNED(tl_for_spans)(const tl_span_job *job)
 {
     int64_t total = job->arrays[0].numel;
     int threads = total < job->grain ? 1 : tl_threads_for(total, job->grain);
-    if (threads == 1 && run_at_once(job))
+    if (threads == 1 && run_without_iterator(job))
         return;
     tl_iterator it;
     tl_iterator_init(&it, job->arrays, job->count, TL_IN_MEMORY_ORDER);
-    if (needs_stages(job, &it))
-        tl_for_tiles(&it, stage_capacity(job), threads, run_tile, job);
+    if (needs_packing(job, &it))
+        tl_for_tiles(&it, pack_capacity(job), threads, run_tile, job);
     else if (streams(job, &it))
         tl_for_tiles(&it, STREAMED_CAPACITY, threads, stream_tile, job);
     else

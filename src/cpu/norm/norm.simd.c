@@ -1,12 +1,14 @@
-/* Normalisation and its gradients, each in one pass to sum and one to write.
+/* Batch, group and instance norm and their gradients: a reduction pass, then an apply pass. The
+ * separate batch norm kernels run only one of the two.
  *
- * The work is cut into blocks of whole sets, small enough where the layout allows that the second
- * pass finds its block in cache. Tiles follow the layout of the output; an input that lies
- * otherwise is repacked a tile at a time.
+ * The channels are partitioned into blocks of whole sets, small enough where the layout allows that
+ * the apply pass finds its block still in cache. A block's positions are partitioned into chunks,
+ * which threads may share. Tiles follow the layout of the output, NCHW (planar) or NHWC
+ * (interleaved); an input with another layout is packed a tile at a time.
  *
- * Sums are taken about a centre near the mean, so a large mean costs no precision, and move to
- * doubles every few hundred additions. They are cut into chunks by shape alone, so the bits do not
- * depend on the number of threads. */
+ * Sums are shifted by an estimate of the mean (the centre), so a large mean costs no precision, and
+ * are flushed to doubles every few hundred additions. The chunks depend on the shape alone and are
+ * added in order, so the result does not depend on the number of threads. */
 #include "kernel/norm.h"
 
 #include <stdatomic.h>
@@ -23,30 +25,30 @@
 enum {
     GRAIN = 1 << 14,
     BLOCK_BYTES = 1 << 16,
-    NEAR_ELEMENTS =
-        (256 << 10) / sizeof(real), /* a block that leaves the cache room for the next */
-    FETCH_DISTANCE = 4096 / sizeof(real),
+    CACHED_BLOCK_ELEMENTS =
+        (256 << 10) / sizeof(real), /* leaves the cache room for the next block */
+    PREFETCH_DISTANCE = 4096 / sizeof(real),
     CACHE_LINE_CHANNELS = 64 / sizeof(real),
     MAX_BLOCK_CHANNELS = 256,
     MAX_CHUNKS = 64,
-    /* Positions that are summed before the sums move to doubles. */
-    PLANAR_STRETCH = 256 * LANES,
-    INTERLEAVED_STRETCH = 128,
+    /* Positions that are summed in `real` between flushes to double. */
+    PLANAR_FLUSH_INTERVAL = 256 * LANES,
+    INTERLEAVED_FLUSH_INTERVAL = 128,
     PACKED_ROWS = 16,
     PACKED_COLUMNS = 256,
-    PROBES = 8,
+    MEAN_SAMPLES = 8,
 };
 
 enum { OUT, X, DY, OPERANDS };
 
 typedef struct {
     double first, second;
-} moments;
+} sum_pair;
 
 /* A thread's workspace. */
 typedef struct {
-    tl_norm_terms terms;
-    moments *chunk_sums; /* [chunks][block_channels] */
+    tl_norm_coefficients coefficients;
+    sum_pair *chunk_sums; /* [chunks][block_channels] */
     real *first, *second, *packed[OPERANDS];
 } scratch;
 
@@ -55,14 +57,15 @@ typedef struct {
     bool measures; /* writes mean and variance, instead of reading them */
     const tl_norm_params *params;
     const tl_array *arrays[OPERANDS];
-    tl_iterator positions; /* of one channel of one slice: a sample, or else the whole batch */
-    bool is_planar, is_packed[OPERANDS], is_near, streams;
-    int64_t slices, channels, set_channels;
+    tl_iterator positions; /* of one channel of one slice */
+    bool is_planar, is_packed[OPERANDS], fits_cache, streams;
+    int64_t slices; /* the samples in group norm; in batch norm, the whole batch is one slice */
+    int64_t channels, set_channels;
     int64_t block_channels, slice_blocks;
-    int64_t stretch, chunk_length, chunks;
+    int64_t flush_interval, chunk_length, chunks;
     int block_threads; /* that share each block */
     scratch *scratches;
-    moments *affine_grads; /* [slices][channels]: dbias and dweight */
+    sum_pair *affine_grads; /* [slices][channels]: dbias and dweight */
     atomic_bool squares_overflowed;
 } norm_job;
 
@@ -116,18 +119,20 @@ static uintptr_t rows_later(tl_strided_matrix matrix, int64_t rows)
     return (uintptr_t)matrix.data + (uintptr_t)(rows * matrix.row_stride) * sizeof(real);
 }
 
-/* One pass over a near block only reads memory and the other only writes it, so each fetches for
- * the other. Interleaved sums hop between rows, which the hardware does not foresee. */
-static void aim_ahead(const block *b, const tl_cursor *run, tl_norm_tile *tile, int64_t position)
+/* When a block fits the cache, the reduction prefetches the output that the apply will write, and
+ * the apply prefetches the next block's input. NHWC reductions stride between rows, which the
+ * hardware prefetcher does not follow. */
+static void set_prefetch_targets(const block *b, const tl_cursor *run, tl_norm_tile *tile,
+                                 int64_t position)
 {
     const norm_job *job = b->job;
-    int64_t rows = !job->is_planar                  ? tl_divide_up(FETCH_DISTANCE, b->channels) + 4
-                   : job->is_near && !b->is_summing ? b->channels
-                                                    : 0;
-    tile->ahead[0] = rows_later(tile->x, rows);
-    tile->ahead[1] = rows_later(tile->dy, rows);
-    if (job->is_near && b->is_summing && job->a.y)
-        tile->ahead[0] = (uintptr_t)element_at(b, run, OUT, tile->channel, position);
+    int64_t rows = !job->is_planar ? tl_divide_up(PREFETCH_DISTANCE, b->channels) + 4
+                   : job->fits_cache && !b->is_summing ? b->channels
+                                                       : 0;
+    tile->prefetch[0] = rows_later(tile->x, rows);
+    tile->prefetch[1] = rows_later(tile->dy, rows);
+    if (job->fits_cache && b->is_summing && job->a.y)
+        tile->prefetch[0] = (uintptr_t)element_at(b, run, OUT, tile->channel, position);
 }
 
 static void visit_tile(const block *b, const tl_cursor *run, tl_norm_tile *tile, int64_t position,
@@ -138,12 +143,12 @@ static void visit_tile(const block *b, const tl_cursor *run, tl_norm_tile *tile,
     tile->x = operand_tile(b, run, scales_dy ? DY : X, tile, position, own);
     if (!scales_dy)
         tile->dy = operand_tile(b, run, DY, tile, position, own);
-    aim_ahead(b, run, tile, position);
+    set_prefetch_targets(b, run, tile, position);
     if (b->is_summing) {
         TL_TUNED(tl_norm_sum_tile)(tile, own->first, own->second);
     } else {
         tile->out = operand_tile(b, run, OUT, tile, position, own);
-        TL_TUNED(tl_norm_map_tile)(tile);
+        TL_TUNED(tl_norm_apply_tile)(tile);
     }
 }
 
@@ -153,7 +158,7 @@ static void visit_positions(const block *b, int64_t begin, int64_t end, const sc
     bool is_planar = job->is_planar, packs = job->is_packed[X] || job->is_packed[DY];
     int64_t max_channels = !packs ? b->channels : is_planar ? PACKED_ROWS : PACKED_COLUMNS;
     int64_t max_positions = !packs ? end - begin : is_planar ? PACKED_COLUMNS : PACKED_ROWS;
-    tl_norm_tile tile = {is_planar, .terms = b->own->terms, .streams = job->streams};
+    tl_norm_tile tile = {is_planar, .coefficients = b->own->coefficients, .streams = job->streams};
     for (tl_cursor run = tl_cursor_over(&job->positions, begin, end); tl_cursor_next(&run);) {
         for (int64_t position = 0; position < run.length; position += max_positions) {
             for (tile.channel = 0; tile.channel < b->channels; tile.channel += max_channels) {
@@ -175,13 +180,14 @@ static void sum_chunks(void *context, int64_t begin, int64_t end, int thread)
     size_t bytes =
         (size_t)(job->is_planar ? b->channels * LANES : b->channels + LANES) * sizeof(real);
     for (int64_t chunk = begin; chunk < end; chunk++) {
-        moments *sums = b->own->chunk_sums + chunk * job->block_channels;
+        sum_pair *sums = b->own->chunk_sums + chunk * job->block_channels;
         memset(sums, 0, (size_t)b->channels * sizeof *sums);
         int64_t stop = tl_imin((chunk + 1) * job->chunk_length, job->positions.total);
-        for (int64_t start = chunk * job->chunk_length; start < stop; start += job->stretch) {
+        for (int64_t start = chunk * job->chunk_length; start < stop;
+             start += job->flush_interval) {
             memset(own->first, 0, bytes);
             memset(own->second, 0, bytes);
-            visit_positions(b, start, tl_imin(start + job->stretch, stop), own);
+            visit_positions(b, start, tl_imin(start + job->flush_interval, stop), own);
             for (int64_t c = 0; c < b->channels; c++) {
                 sums[c].first +=
                     job->is_planar ? vec_sum(vec_load(own->first + c * LANES)) : own->first[c];
@@ -193,12 +199,12 @@ static void sum_chunks(void *context, int64_t begin, int64_t end, int thread)
 }
 
 /* Returns each channel's sums about its centre. */
-static moments *sum_block(block *b)
+static sum_pair *sum_block(block *b)
 {
     const norm_job *job = b->job;
     b->is_summing = true;
     tl_parallel_for(job->block_threads, job->chunks, sum_chunks, b);
-    moments *sums = b->own->chunk_sums;
+    sum_pair *sums = b->own->chunk_sums;
     for (int64_t chunk = 1; chunk < job->chunks; chunk++) {
         for (int64_t c = 0; c < b->channels; c++) {
             sums[c].first += sums[chunk * job->block_channels + c].first;
@@ -208,8 +214,8 @@ static moments *sum_block(block *b)
     return sums;
 }
 
-/* Last first, since what was summed last may still be in cache. */
-static void map_chunks(void *context, int64_t begin, int64_t end, int thread)
+/* In reverse order, since the chunks that were summed last may still be in cache. */
+static void apply_chunks(void *context, int64_t begin, int64_t end, int thread)
 {
     const block *b = context;
     const norm_job *job = b->job;
@@ -221,10 +227,10 @@ static void map_chunks(void *context, int64_t begin, int64_t end, int thread)
         finish_streaming();
 }
 
-static void map_block(block *b)
+static void apply_block(block *b)
 {
     b->is_summing = false;
-    tl_parallel_for(b->job->block_threads, b->job->chunks, map_chunks, b);
+    tl_parallel_for(b->job->block_threads, b->job->chunks, apply_chunks, b);
 }
 
 static void centre_on_means(const block *b)
@@ -232,42 +238,43 @@ static void centre_on_means(const block *b)
     for (int64_t set = 0; set < b->channels; set += b->job->set_channels) {
         real centre = (real)*statistic(b, b->job->a.mean, set);
         for (int64_t c = set; c < set + b->job->set_channels; c++)
-            b->own->terms.centre[c] = centre;
+            b->own->coefficients.centre[c] = centre;
     }
 }
 
-/* Averages a few elements of each set. Steps of the golden ratio keep clear of any period. */
-static void guess_means(const block *b)
+/* Averages a few elements of each set. Spacing them by the golden ratio avoids aliasing with
+ * periodic data. */
+static void estimate_means(const block *b)
 {
     const norm_job *job = b->job;
-    const real *probes[PROBES];
-    for (int i = 0; i < PROBES; i++) {
+    const real *sampled[MEAN_SAMPLES];
+    for (int i = 0; i < MEAN_SAMPLES; i++) {
         double fraction = (i + 1) * 0.6180339887 - (int)((i + 1) * 0.6180339887);
         int64_t position = (int64_t)(fraction * (double)job->positions.total);
         tl_cursor run = tl_cursor_over(&job->positions, position, position + 1);
         tl_cursor_next(&run);
-        probes[i] = element_at(b, &run, X, i * job->set_channels / PROBES, 0);
+        sampled[i] = element_at(b, &run, X, i * job->set_channels / MEAN_SAMPLES, 0);
     }
     for (int64_t set = 0; set < b->channels; set += job->set_channels) {
         double sum = 0;
-        for (int i = 0; i < PROBES; i++)
-            sum += probes[i][set * job->a.x->strides[1]];
-        *statistic(b, job->a.mean, set) = sum / PROBES;
+        for (int i = 0; i < MEAN_SAMPLES; i++)
+            sum += sampled[i][set * job->a.x->strides[1]];
+        *statistic(b, job->a.mean, set) = sum / MEAN_SAMPLES;
     }
 }
 
-/* Sets the means and variances. False if a mean lies so far from its centre, against the spread,
- * that its variance has lost precision. Only such a set gets a better centre for another try, since
- * which others share its block depends on the threads. */
+/* Sets the means and variances. Returns false if a mean is so many standard deviations from its
+ * centre that the variance suffered cancellation. Only such a set is re-centred for a second pass:
+ * its neighbours in the block depend on the thread count, and their results must not. */
 static bool refine_statistics(block *b)
 {
     norm_job *job = b->job;
-    real *centres = b->own->terms.centre;
-    const moments *sums = sum_block(b);
+    real *centres = b->own->coefficients.centre;
+    const sum_pair *sums = sum_block(b);
     double size = (double)(job->positions.total * job->set_channels);
     bool is_precise = true;
     for (int64_t set = 0; set < b->channels; set += job->set_channels) {
-        moments total = {0};
+        sum_pair total = {0};
         for (int64_t c = set; c < set + job->set_channels; c++) {
             total.first += sums[c].first;
             total.second += sums[c].second;
@@ -293,7 +300,7 @@ static double inverse_deviation(const block *b, int64_t channel)
 
 static void measure_block(block *b)
 {
-    guess_means(b);
+    estimate_means(b);
     centre_on_means(b);
     if (!refine_statistics(b))
         refine_statistics(b);
@@ -302,28 +309,29 @@ static void measure_block(block *b)
 static void normalise_block(block *b)
 {
     const norm_job *job = b->job;
-    const tl_norm_terms *terms = &b->own->terms;
+    const tl_norm_coefficients *coefficients = &b->own->coefficients;
     centre_on_means(b);
     for (int64_t set = 0; set < b->channels; set += job->set_channels) {
         double scale = inverse_deviation(b, set);
-        double rounding = *statistic(b, job->a.mean, set) - terms->centre[set];
+        double rounding = *statistic(b, job->a.mean, set) - coefficients->centre[set];
         for (int64_t c = set; c < set + job->set_channels; c++) {
             double slope = scale * value_or(job->a.weight, b->channel + c, 1);
-            terms->slope[c] = (real)slope;
-            terms->offset[c] = (real)(value_or(job->a.bias, b->channel + c, 0) - rounding * slope);
+            coefficients->slope[c] = (real)slope;
+            coefficients->offset[c] =
+                (real)(value_or(job->a.bias, b->channel + c, 0) - rounding * slope);
         }
     }
-    map_block(b);
+    apply_block(b);
 }
 
 /* Returns each channel's sums of dy and of dy z. */
-static const moments *reduce_gradient(block *b)
+static const sum_pair *reduce_gradient(block *b)
 {
     const norm_job *job = b->job;
-    moments *sums = sum_block(b);
+    sum_pair *sums = sum_block(b);
     for (int64_t set = 0; set < b->channels; set += job->set_channels) {
         double scale = inverse_deviation(b, set);
-        double rounding = *statistic(b, job->a.mean, set) - b->own->terms.centre[set];
+        double rounding = *statistic(b, job->a.mean, set) - b->own->coefficients.centre[set];
         for (int64_t c = set; c < set + job->set_channels; c++)
             sums[c].second = (sums[c].second - rounding * sums[c].first) * scale;
     }
@@ -334,57 +342,57 @@ static const moments *reduce_gradient(block *b)
 }
 
 /* The same sums, from the inputs of TL_KERNEL_BN_GRAD_APPLY. */
-static const moments *given_sums(const block *b)
+static const sum_pair *given_sums(const block *b)
 {
-    moments *sums = b->own->chunk_sums;
+    sum_pair *sums = b->own->chunk_sums;
     for (int64_t c = 0; c < b->channels; c++)
         sums[c] =
-            (moments){*statistic(b, b->job->a.sum_dy, c), *statistic(b, b->job->a.sum_dy_z, c)};
+            (sum_pair){*statistic(b, b->job->a.sum_dy, c), *statistic(b, b->job->a.sum_dy_z, c)};
     return sums;
 }
 
 /* With g = dy weight: dx = (g - (sum(g) + z sum(g z)) / count) / deviation. */
-static void find_gradient_terms(const block *b, const moments *sums, int64_t set)
+static void find_gradient_coefficients(const block *b, const sum_pair *sums, int64_t set)
 {
     const norm_job *job = b->job;
-    const tl_norm_terms *terms = &b->own->terms;
+    const tl_norm_coefficients *coefficients = &b->own->coefficients;
     double count =
         job->a.sum_dy ? job->params->count : (double)(job->positions.total * job->set_channels);
     double scale = inverse_deviation(b, set);
-    double rounding = *statistic(b, job->a.mean, set) - terms->centre[set];
+    double rounding = *statistic(b, job->a.mean, set) - coefficients->centre[set];
     double sum_g = 0, sum_gz = 0;
     for (int64_t c = set; c < set + job->set_channels; c++) {
         double weight = value_or(job->a.weight, b->channel + c, 1);
         sum_g += weight * sums[c].first;
         sum_gz += weight * sums[c].second;
-        terms->gain[c] = (real)(weight * scale);
+        coefficients->gain[c] = (real)(weight * scale);
     }
     double slope = -scale * scale * sum_gz / count,
            offset = -scale * sum_g / count - rounding * slope;
     for (int64_t c = set; c < set + job->set_channels; c++) {
-        terms->slope[c] = (real)slope;
-        terms->offset[c] = (real)offset;
+        coefficients->slope[c] = (real)slope;
+        coefficients->offset[c] = (real)offset;
     }
 }
 
 static void differentiate_block(block *b)
 {
     const norm_job *job = b->job;
-    const tl_norm_terms *terms = &b->own->terms;
+    const tl_norm_coefficients *coefficients = &b->own->coefficients;
     bool is_frozen = job->params->is_frozen;
     if (!is_frozen || job->affine_grads) {
         centre_on_means(b);
-        const moments *sums = job->a.sum_dy ? given_sums(b) : reduce_gradient(b);
+        const sum_pair *sums = job->a.sum_dy ? given_sums(b) : reduce_gradient(b);
         for (int64_t set = 0; set < b->channels && !is_frozen; set += job->set_channels)
-            find_gradient_terms(b, sums, set);
+            find_gradient_coefficients(b, sums, set);
     }
     for (int64_t c = 0; c < b->channels && is_frozen; c++) {
-        terms->centre[c] = terms->offset[c] = 0;
-        terms->slope[c] =
+        coefficients->centre[c] = coefficients->offset[c] = 0;
+        coefficients->slope[c] =
             (real)(inverse_deviation(b, c) * value_or(job->a.weight, b->channel + c, 1));
     }
     if (job->a.dx)
-        map_block(b);
+        apply_block(b);
 }
 
 static void run_blocks(void *context, int64_t begin, int64_t end, int thread)
@@ -407,7 +415,7 @@ static void write_affine_grads(const norm_job *job)
 {
     const tl_array *dweight = job->a.dweight, *dbias = job->a.dbias;
     for (int64_t c = 0; c < job->channels; c++) {
-        moments total = {0};
+        sum_pair total = {0};
         for (int64_t slice = 0; slice < job->slices; slice++) {
             total.first += job->affine_grads[slice * job->channels + c].first;
             total.second += job->affine_grads[slice * job->channels + c].second;
@@ -446,7 +454,7 @@ static bool choose_orientation(norm_job *job)
     return !job->is_packed[OUT];
 }
 
-static void cut_into_blocks(norm_job *job, int64_t channels)
+static void partition_channels(norm_job *job, int64_t channels)
 {
     channels = tl_round_up(tl_imax(channels, 1), job->set_channels);
     job->block_channels = tl_imin(channels, job->channels);
@@ -465,28 +473,30 @@ static int divide_work(norm_job *job, int threads)
     } else if (job->channels < 4 * wanted) {
         wanted = job->channels;
     }
-    cut_into_blocks(job, wanted);
+    partition_channels(job, wanted);
 
-    job->stretch = job->is_planar ? PLANAR_STRETCH : INTERLEAVED_STRETCH;
-    job->chunk_length = tl_round_up(tl_divide_up(total, MAX_CHUNKS), job->stretch);
+    job->flush_interval = job->is_planar ? PLANAR_FLUSH_INTERVAL : INTERLEAVED_FLUSH_INTERVAL;
+    job->chunk_length = tl_round_up(tl_divide_up(total, MAX_CHUNKS), job->flush_interval);
     job->chunks = tl_divide_up(total, job->chunk_length);
 
-    /* Whichever of blocks and chunks leaves the threads less idle; blocks win a near tie. */
+    /* Parallelise over blocks or over chunks, whichever balances better; prefer blocks. */
     int64_t blocks = job->slices * job->slice_blocks;
     double block_use = (double)blocks / (double)tl_round_up(blocks, threads);
     double chunk_use = (double)job->chunks / (double)tl_round_up(job->chunks, threads);
     job->block_threads = chunk_use > 1.2 * block_use ? threads : 1;
-    /* Threads that share a block meet twice in it, and have all their caches to keep it in. */
+    /* Threads that share a block synchronise twice in it and pool their caches, so make it
+     * larger. */
     if (job->is_planar && job->block_threads > 1)
-        cut_into_blocks(job, tl_imin(job->block_channels * threads, MAX_BLOCK_CHANNELS));
+        partition_channels(job, tl_imin(job->block_channels * threads, MAX_BLOCK_CHANNELS));
     return threads / job->block_threads;
 }
 
-static void plan_traffic(norm_job *job)
+static void plan_caching(norm_job *job)
 {
-    job->is_near = job->is_planar && job->positions.total * job->block_channels <= NEAR_ELEMENTS;
+    job->fits_cache =
+        job->is_planar && job->positions.total * job->block_channels <= CACHED_BLOCK_ELEMENTS;
     const tl_array *y = job->a.y;
-    job->streams = y && is_worth_streaming(y->numel) && !job->is_near &&
+    job->streams = y && is_worth_streaming(y->numel) && !job->fits_cache &&
                    (job->is_planar || job->block_channels == job->channels) &&
                    has_aligned_vectors(y, job->is_planar ? job->positions.shape[0] : job->channels);
 }
@@ -496,9 +506,9 @@ static tl_status acquire_scratch(norm_job *job, int threads, tl_workspace *space
     tl_workspace part = {0};
     int64_t room = tl_round_up(job->block_channels + LANES, CACHE_LINE_CHANNELS);
     int64_t sums_room = job->is_planar ? room * LANES : room;
-    int64_t terms = tl_workspace_reserve(&part, room, 4 * sizeof(real));
+    int64_t coefficients = tl_workspace_reserve(&part, room, 4 * sizeof(real));
     int64_t chunk_sums =
-        tl_workspace_reserve(&part, job->block_channels, job->chunks * (int64_t)sizeof(moments));
+        tl_workspace_reserve(&part, job->block_channels, job->chunks * (int64_t)sizeof(sum_pair));
     int64_t sums = tl_workspace_reserve(&part, sums_room, 2 * sizeof(real));
     int64_t packed = tl_workspace_reserve(&part, PACKED_ROWS * PACKED_COLUMNS, 2 * sizeof(real));
 
@@ -507,14 +517,15 @@ static tl_status acquire_scratch(norm_job *job, int threads, tl_workspace *space
     int64_t scratches = tl_workspace_reserve(space, threads, sizeof(scratch));
     int64_t parts = tl_workspace_reserve(space, threads, part.bytes);
     int64_t grads = tl_workspace_reserve(space, has_affine_grads ? job->slices * job->channels : 0,
-                                         sizeof(moments));
+                                         sizeof(sum_pair));
     TL_TRY(tl_workspace_acquire(space));
 
     job->affine_grads = has_affine_grads ? tl_workspace_at(space, grads) : NULL;
     job->scratches = tl_workspace_at(space, scratches);
     for (int thread = 0; thread < threads; thread++) {
         int64_t start = parts + thread * part.bytes;
-        real *t = tl_workspace_at(space, start + terms), *s = tl_workspace_at(space, start + sums);
+        real *t = tl_workspace_at(space, start + coefficients),
+             *s = tl_workspace_at(space, start + sums);
         real *p = tl_workspace_at(space, start + packed);
         memset(t, 0, (size_t)room * 4 * sizeof *t);
         job->scratches[thread] = (scratch){{t, t + room, t + 2 * room, t + 3 * room},
@@ -526,7 +537,7 @@ static tl_status acquire_scratch(norm_job *job, int threads, tl_workspace *space
     return TL_OK;
 }
 
-/* The gradient's slope goes as one over the variance, and would underflow. */
+/* The gradient's slope is proportional to 1 / variance, and would underflow in float32. */
 static bool has_huge_variance(const tl_array *variance)
 {
     bool is_huge = false;
@@ -554,7 +565,7 @@ static tl_status run_any_norm(const tl_kernel_call *call)
         return tl_cpu_run_reference(call);
 
     int threads = tl_threads_for(a.x->numel, GRAIN), outer_threads = divide_work(&job, threads);
-    plan_traffic(&job);
+    plan_caching(&job);
     tl_workspace space = {0};
     TL_TRY(acquire_scratch(&job, threads, &space));
     tl_parallel_for(outer_threads, job.slices * job.slice_blocks, run_blocks, &job);

@@ -15,8 +15,8 @@
 
 enum {
     GRAIN = 1 << 14,
-    STRETCH = 128 * LANES, /* elements that are summed before the sums move to doubles */
-    ROWS_IN_STRETCH = 128, /* likewise, for the gradients of the weight and the bias */
+    FLUSH_INTERVAL = 128 * LANES, /* elements summed in `real` between flushes to double */
+    FLUSH_ROWS = 128,             /* likewise, for the gradients of the weight and the bias */
     MAX_CHUNKS = 64,
     MIN_CHUNK_ROWS = 16,
     MIN_STRIP = 2048,
@@ -26,7 +26,7 @@ enum {
 
 typedef struct {
     double first, second;
-} moments;
+} sum_pair;
 
 typedef struct {
     int64_t first, length;
@@ -38,7 +38,7 @@ typedef struct {
     int64_t rows, length, chunk_rows, strips;
     const real *weight, *bias; /* dense, and never absent */
     double *affine_grads;      /* [chunks][dbias, dweight][length], or NULL */
-    moments *strip_sums;       /* [strips][rows], or NULL if rows are taken whole */
+    sum_pair *strip_sums;      /* [strips][rows], or NULL if rows are taken whole */
     real *scratch;             /* for each thread, [PARTS][room] */
     int64_t room;
     atomic_bool squares_overflowed;
@@ -56,38 +56,37 @@ static double *statistic(const tl_array *array, int64_t row)
     return (double *)array->data + row * array->strides[0];
 }
 
-static const real *dense(const real *from, int64_t stride, int64_t length, real *spare)
+static const real *dense(const real *from, int64_t stride, int64_t length, real *buffer)
 {
     if (stride != 1)
         TL_TUNED(tl_copy_matrix)
-    ((tl_strided_matrix){spare, 0, 1}, (tl_strided_matrix){(real *)from, 0, stride}, 1, length);
-    return stride == 1 ? from : spare;
+    ((tl_strided_matrix){buffer, 0, 1}, (tl_strided_matrix){(real *)from, 0, stride}, 1, length);
+    return stride == 1 ? from : buffer;
 }
 
-TL_INLINE const real *dense_strip(const tl_array *array, int64_t row, strip s, real *spare)
+TL_INLINE const real *dense_strip(const tl_array *array, int64_t row, strip s, real *buffer)
 {
     int64_t stride = array->strides[1];
-    return dense(row_of(array, row) + s.first * stride, stride, s.length, spare);
+    return dense(row_of(array, row) + s.first * stride, stride, s.length, buffer);
 }
 
 /* The lanes of a row's last vector that no earlier one holds. */
-TL_INLINE ivec fresh_lanes(int64_t length)
+TL_INLINE ivec tail_mask(int64_t length)
 {
     return vec_lane_numbers() >= (real_bits)(-length & (LANES - 1));
 }
 
 /* With d = x - centre: the sums of f and f d, where f is dy weight, or d if there is no dy. */
-TL_INLINE moments sum_row(const real *x, real centre, const real *dy, const real *weight,
-                          int64_t length)
+TL_INLINE sum_pair sum_row(const real *x, real centre, const real *dy, const real *weight,
+                           int64_t length)
 {
     int64_t last = length - LANES;
-    vec d = vec_only(fresh_lanes(length), vec_load(x + last) - centre);
-    vec first =
-        dy ? vec_only(fresh_lanes(length), vec_load(dy + last) * vec_load(weight + last)) : d;
+    vec d = vec_only(tail_mask(length), vec_load(x + last) - centre);
+    vec first = dy ? vec_only(tail_mask(length), vec_load(dy + last) * vec_load(weight + last)) : d;
     vec second = first * d;
-    moments sums = {0};
+    sum_pair sums = {0};
     for (int64_t i = 0;; first = second = (vec){0}) {
-        for (int64_t stop = tl_imin(i + STRETCH, last); i < stop; i += LANES) {
+        for (int64_t stop = tl_imin(i + FLUSH_INTERVAL, last); i < stop; i += LANES) {
             d = vec_load(x + i) - centre;
             vec factor = dy ? vec_load(dy + i) * vec_load(weight + i) : d;
             first += factor;
@@ -100,14 +99,14 @@ TL_INLINE moments sum_row(const real *x, real centre, const real *dy, const real
     }
 }
 
-TL_INLINE double guess_mean(const real *x)
+TL_INLINE double estimate_mean(const real *x)
 {
     return vec_sum(vec_load(x) * (real)(1.0 / LANES));
 }
 
-/* Takes sums about the mean as it stands. False if that was far off, so that they lost precision
- * and should be taken again. */
-TL_INLINE bool refine_statistics(rows_job *job, int64_t row, moments sums)
+/* `sums` are centred on the current estimate of the mean. Returns false if that was so far off that
+ * they suffered cancellation, and should be computed again. */
+TL_INLINE bool refine_statistics(rows_job *job, int64_t row, sum_pair sums)
 {
     double share = 1 / (double)job->length, *mean = statistic(job->a.mean, row);
     double shift = sums.first * share, variance = sums.second * share - shift * shift;
@@ -123,7 +122,7 @@ static void normalise_row(rows_job *job, int64_t row, strip s, const real *x)
     int64_t length = s.length;
     double *stored_mean = statistic(job->a.mean, row);
     if (!job->strip_sums) {
-        *stored_mean = guess_mean(x);
+        *stored_mean = estimate_mean(x);
         for (int attempt = 0; attempt < 2; attempt++)
             if (refine_statistics(job, row, sum_row(x, (real)*stored_mean, NULL, NULL, length)))
                 break;
@@ -147,13 +146,13 @@ typedef struct {
     vec scale, offset, slope, constant;
 } gradient_row;
 
-/* Returns dx, and adds the lanes that count to the affine gradients if they are wanted. */
-TL_INLINE vec gradient_at(const gradient_row *r, int64_t i, ivec counts)
+/* Returns dx, and adds the lanes in `mask` to the affine gradients if those are wanted. */
+TL_INLINE vec gradient_at(const gradient_row *r, int64_t i, ivec mask)
 {
     vec dy = vec_load(r->dy + i), z = vec_fma(vec_load(r->x + i) - r->centre, r->scale, r->offset);
     if (r->dbias) {
-        vec_store(r->dbias + i, vec_load(r->dbias + i) + vec_only(counts, dy));
-        vec_store(r->dweight + i, vec_load(r->dweight + i) + vec_only(counts, dy * z));
+        vec_store(r->dbias + i, vec_load(r->dbias + i) + vec_only(mask, dy));
+        vec_store(r->dweight + i, vec_load(r->dweight + i) + vec_only(mask, dy * z));
     }
     return vec_fma(dy * vec_load(r->weight + i), r->scale, vec_fma(z, r->slope, r->constant));
 }
@@ -161,12 +160,12 @@ TL_INLINE vec gradient_at(const gradient_row *r, int64_t i, ivec counts)
 static void differentiate_row(const rows_job *job, int64_t row, strip s, const real *x, real *own)
 {
     int64_t length = s.length, last = length - LANES;
-    real *spare = own + PACKED_DY * job->room;
-    const real *dy = dense_strip(job->a.dy, row, s, spare), *weight = job->weight + s.first;
+    real *buffer = own + PACKED_DY * job->room;
+    const real *dy = dense_strip(job->a.dy, row, s, buffer), *weight = job->weight + s.first;
     double mean = *statistic(job->a.mean, row),
            scale = 1 / sqrt(*statistic(job->a.variance, row) + job->eps);
-    real centre = (real)mean, *dx = job->a.dx ? row_of(job->a.dx, row) + s.first : spare;
-    moments sums = job->strip_sums ? job->strip_sums[row] : sum_row(x, centre, dy, weight, length);
+    real centre = (real)mean, *dx = job->a.dx ? row_of(job->a.dx, row) + s.first : buffer;
+    sum_pair sums = job->strip_sums ? job->strip_sums[row] : sum_row(x, centre, dy, weight, length);
     double sum_gz = (sums.second + (centre - mean) * sums.first) * scale,
            share = -scale / (double)job->length;
     gradient_row r = {x,
@@ -181,7 +180,7 @@ static void differentiate_row(const rows_job *job, int64_t row, strip s, const r
                       vec_splat((real)(share * sums.first))};
 
     /* The end comes first, since dx may be replacing dy. */
-    vec ending = gradient_at(&r, last, fresh_lanes(length));
+    vec ending = gradient_at(&r, last, tail_mask(length));
     for (int64_t i = 0; i < last; i += LANES)
         vec_store(dx + i, gradient_at(&r, i, ~(ivec){0}));
     vec_store(dx + last, ending);
@@ -198,10 +197,10 @@ static void run_chunk(rows_job *job, int64_t chunk, strip s, real *own)
     double *dbias =
         job->affine_grads ? job->affine_grads + chunk * 2 * job->length + s.first : NULL;
     int64_t begin = chunk * job->chunk_rows, end = tl_imin(begin + job->chunk_rows, job->rows);
-    for (int64_t first = begin; first < end; first += ROWS_IN_STRETCH) {
+    for (int64_t first = begin; first < end; first += FLUSH_ROWS) {
         if (dbias)
             memset(own + DBIAS * job->room, 0, (size_t)job->room * 2 * sizeof *own);
-        for (int64_t row = first; row < tl_imin(first + ROWS_IN_STRETCH, end); row++) {
+        for (int64_t row = first; row < tl_imin(first + FLUSH_ROWS, end); row++) {
             const real *x = dense_strip(job->a.x, row, s, own + PACKED_X * job->room);
             if (job->a.dy)
                 differentiate_row(job, row, s, x, own);
@@ -223,7 +222,7 @@ static void run_chunks(void *context, int64_t begin, int64_t end, int thread)
         run_chunk(job, chunk, (strip){0, job->length}, scratch_of(job, thread));
 }
 
-/* The last takes the columns that are left over. */
+/* The last strip also takes the remaining columns. */
 static strip strip_at(const rows_job *job, int64_t index)
 {
     int64_t length = job->length / job->strips / LANES * LANES, first = index * length;
@@ -252,7 +251,7 @@ static void sum_strips(void *context, int64_t begin, int64_t end, int thread)
         }
 }
 
-/* Leaves each row's sums in the place of its first strip's. */
+/* Each row's total replaces the sums of its first strip. */
 static void sum_by_strips(rows_job *job, int threads)
 {
     tl_parallel_for(threads, job->strips, sum_strips, job);
@@ -267,7 +266,7 @@ static void measure_by_strips(rows_job *job, int threads)
 {
     for (int64_t row = 0; row < job->rows; row++)
         *statistic(job->a.mean, row) =
-            guess_mean(dense_strip(job->a.x, row, (strip){0, LANES}, job->scratch));
+            estimate_mean(dense_strip(job->a.x, row, (strip){0, LANES}, job->scratch));
     bool is_precise = false;
     for (int attempt = 0; attempt < 2 && !is_precise; attempt++) {
         sum_by_strips(job, threads);
@@ -292,9 +291,9 @@ static void write_affine_grads(void *context, int64_t begin, int64_t end, int th
 }
 
 static const real *dense_or(const tl_array *vector, const real *fallback, int64_t length,
-                            real *spare)
+                            real *buffer)
 {
-    return dense(vector ? vector->data : fallback, vector ? vector->strides[0] : 0, length, spare);
+    return dense(vector ? vector->data : fallback, vector ? vector->strides[0] : 0, length, buffer);
 }
 
 bool TL_TUNED(tl_norm_is_by_rows)(const tl_kernel_call *call)
@@ -316,7 +315,7 @@ tl_status TL_TUNED(tl_norm_by_rows)(const tl_kernel_call *call)
     job.chunk_rows = is_in_strips ? job.rows
                      : has_affine_grads
                          ? tl_imax(tl_divide_up(job.rows, MAX_CHUNKS), MIN_CHUNK_ROWS)
-                         : tl_divide_up(STRETCH, job.length);
+                         : tl_divide_up(FLUSH_INTERVAL, job.length);
     int64_t chunks = tl_divide_up(job.rows, job.chunk_rows);
     job.room = tl_round_up(is_in_strips ? strip_at(&job, job.strips - 1).length : job.length,
                            TL_BUFFER_ALIGNMENT);
@@ -330,11 +329,11 @@ tl_status TL_TUNED(tl_norm_by_rows)(const tl_kernel_call *call)
     int64_t grads = tl_workspace_reserve(
         &space, job.length, has_affine_grads ? 2 * (int64_t)sizeof(double) * chunks : 0);
     int64_t sums =
-        tl_workspace_reserve(&space, is_in_strips ? job.strips * job.rows : 0, sizeof(moments));
+        tl_workspace_reserve(&space, is_in_strips ? job.strips * job.rows : 0, sizeof(sum_pair));
     TL_TRY(tl_workspace_acquire(&space));
-    real *spare = tl_workspace_at(&space, affine);
-    job.weight = dense_or(a.weight, &(real){1}, job.length, spare);
-    job.bias = dense_or(a.bias, &(real){0}, job.length, spare + job.length);
+    real *buffer = tl_workspace_at(&space, affine);
+    job.weight = dense_or(a.weight, &(real){1}, job.length, buffer);
+    job.bias = dense_or(a.bias, &(real){0}, job.length, buffer + job.length);
     job.scratch = tl_workspace_at(&space, scratch);
     job.affine_grads = has_affine_grads ? tl_workspace_at(&space, grads) : NULL;
     job.strip_sums = is_in_strips ? tl_workspace_at(&space, sums) : NULL;

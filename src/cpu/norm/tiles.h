@@ -1,11 +1,11 @@
-/* The inner loops of normalisation, over a tile of rows that are each dense in memory.
+/* The inner loops of normalisation, over a tile whose rows are contiguous in memory.
  *
- * In a planar tile a row is part of one channel. In an interleaved tile it is one position, and its
- * columns are channels. With d = x - centre, both passes first sum and then map:
+ * In a planar (NCHW) tile a row is part of one channel. In an interleaved (NHWC) tile it is one
+ * position, and its columns are channels. With d = x - centre:
  *
- *     forward    sums of d and d d;    out = slope d + offset
- *     backward   sums of dy and dy d;  out = gain dy + slope d + offset
- */
+ *                 reduce                 apply
+ *     forward     sums of d and d d      out = slope d + offset
+ *     backward    sums of dy and dy d    out = gain dy + slope d + offset */
 #ifndef TALLOW_CPU_NORM_TILES_H
 #define TALLOW_CPU_NORM_TILES_H
 
@@ -14,23 +14,23 @@
 /* One value for each channel. */
 typedef struct {
     real *centre, *gain, *slope, *offset;
-} tl_norm_terms;
+} tl_norm_coefficients;
 
 typedef struct {
     bool is_planar;
     int64_t rows, columns;
-    int64_t channel;              /* the tile's first, as an index into terms and sums */
+    int64_t channel;              /* the tile's first, as an index into coefficients and sums */
     tl_strided_matrix out, x, dy; /* dy has no data in the forward pass; out may be dy */
-    tl_norm_terms terms;
-    /* Where the two tiles that come next start, to be fetched meanwhile. They may lie beyond any
-     * array, so these are not pointers. Their rows are as far apart as those of x and of dy. */
-    uintptr_t ahead[2];
+    tl_norm_coefficients coefficients;
+    /* Addresses of two tiles to prefetch, with the row strides of x and of dy. They may lie outside
+     * any array, so they are not pointers. */
+    uintptr_t prefetch[2];
     bool streams; /* the output, whose rows are whole aligned vectors, gets non-temporal stores */
 } tl_norm_tile;
 
 /* Adds to two running sums. A channel has LANES partial sums in each if planar, else one. */
 void TL_TUNED(tl_norm_sum_tile)(const tl_norm_tile *tile, real *first, real *second);
 
-void TL_TUNED(tl_norm_map_tile)(const tl_norm_tile *tile);
+void TL_TUNED(tl_norm_apply_tile)(const tl_norm_tile *tile);
 
 #endif

@@ -3,7 +3,7 @@
 #include "cpu/simd/streaming.h"
 #include "cpu/simd/strided.h"
 
-/* Rows of an interleaved tile that share one visit to the sums. */
+/* Rows of an interleaved tile that are summed in registers between updates of the sums. */
 enum { ROWS_AT_ONCE = 4 };
 
 typedef struct {
@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     vec centre, gain, slope, offset;
-} term_vectors;
+} coefficient_vectors;
 
 /* `count` is a constant LANES wherever speed matters. */
 TL_INLINE vec load(const real *from, int64_t count)
@@ -33,13 +33,14 @@ TL_INLINE real *row_of(tl_strided_matrix matrix, int64_t row)
     return matrix.data + row * matrix.row_stride;
 }
 
-TL_INLINE void fetch_ahead(const tl_norm_tile *tile, int64_t row, int64_t column, bool is_backward)
+TL_INLINE void prefetch_next(const tl_norm_tile *tile, int64_t row, int64_t column,
+                             bool is_backward)
 {
     uintptr_t in_x = (uintptr_t)(row * tile->x.row_stride + column) * sizeof(real);
     uintptr_t in_dy = (uintptr_t)(row * tile->dy.row_stride + column) * sizeof(real);
-    __builtin_prefetch((const void *)(tile->ahead[0] + in_x), 0, 2);
+    __builtin_prefetch((const void *)(tile->prefetch[0] + in_x), 0, 2);
     if (is_backward)
-        __builtin_prefetch((const void *)(tile->ahead[1] + in_dy), 0, 2);
+        __builtin_prefetch((const void *)(tile->prefetch[1] + in_dy), 0, 2);
 }
 
 /* Lanes past `count` add nothing, provided that `centre` is zero there. */
@@ -58,11 +59,11 @@ TL_INLINE void sum_planar(const tl_norm_tile *tile, real *first, real *second, b
 
     for (int64_t row = 0; row < tile->rows; row++) {
         const real *x = row_of(tile->x, row), *dy = is_backward ? row_of(tile->dy, row) : x;
-        vec centre = vec_splat(tile->terms.centre[tile->channel + row]);
+        vec centre = vec_splat(tile->coefficients.centre[tile->channel + row]);
         sums even = {0}, odd = {0};
         int64_t i = 0;
         for (; i + 2 * LANES <= length; i += 2 * LANES) {
-            fetch_ahead(tile, row, i, is_backward);
+            prefetch_next(tile, row, i, is_backward);
             add_to_sums(&even, x + i, dy + i, centre, LANES, is_backward);
             add_to_sums(&odd, x + i + LANES, dy + i + LANES, centre, LANES, is_backward);
         }
@@ -78,17 +79,17 @@ TL_INLINE void sum_planar(const tl_norm_tile *tile, real *first, real *second, b
     }
 }
 
-/* The sums and terms have room for a whole last vector. */
+/* The sums and coefficients have room for a whole last vector. */
 TL_INLINE void sum_columns(const tl_norm_tile *tile, real *first, real *second, int64_t row,
                            int rows, int64_t column, int64_t count, bool is_backward)
 {
     int64_t at = tile->channel + column;
-    vec centre = load(tile->terms.centre + at, count);
+    vec centre = load(tile->coefficients.centre + at, count);
     sums s = {0};
 #pragma GCC unroll 4
     for (int i = 0; i < rows; i++) {
         const real *x = row_of(tile->x, row + i) + column;
-        fetch_ahead(tile, row + i, column, is_backward);
+        prefetch_next(tile, row + i, column, is_backward);
         add_to_sums(&s, x, is_backward ? row_of(tile->dy, row + i) + column : x, centre, count,
                     is_backward);
     }
@@ -127,40 +128,44 @@ void TL_TUNED(tl_norm_sum_tile)(const tl_norm_tile *tile, real *first, real *sec
         sum_tile(*tile, first, second, false);
 }
 
-TL_INLINE term_vectors terms_at(const tl_norm_terms *terms, int64_t channel, bool is_planar)
+TL_INLINE coefficient_vectors coefficients_at(const tl_norm_coefficients *coefficients,
+                                              int64_t channel, bool is_planar)
 {
     if (is_planar)
-        return (term_vectors){vec_splat(terms->centre[channel]), vec_splat(terms->gain[channel]),
-                              vec_splat(terms->slope[channel]), vec_splat(terms->offset[channel])};
-    return (term_vectors){vec_load(terms->centre + channel), vec_load(terms->gain + channel),
-                          vec_load(terms->slope + channel), vec_load(terms->offset + channel)};
+        return (coefficient_vectors){
+            vec_splat(coefficients->centre[channel]), vec_splat(coefficients->gain[channel]),
+            vec_splat(coefficients->slope[channel]), vec_splat(coefficients->offset[channel])};
+    return (coefficient_vectors){
+        vec_load(coefficients->centre + channel), vec_load(coefficients->gain + channel),
+        vec_load(coefficients->slope + channel), vec_load(coefficients->offset + channel)};
 }
 
-TL_INLINE vec mapped(const real *x, const real *dy, term_vectors terms, int64_t count,
-                     bool is_backward)
+TL_INLINE vec applied(const real *x, const real *dy, coefficient_vectors coefficients,
+                      int64_t count, bool is_backward)
 {
-    vec out = vec_fma(load(x, count) - terms.centre, terms.slope, terms.offset);
-    return is_backward ? vec_fma(load(dy, count), terms.gain, out) : out;
+    vec out =
+        vec_fma(load(x, count) - coefficients.centre, coefficients.slope, coefficients.offset);
+    return is_backward ? vec_fma(load(dy, count), coefficients.gain, out) : out;
 }
 
 /* Masked stores are slow on some CPUs, so a row ends with a whole vector that overlaps the one
  * before it. It is computed first, since the output may be replacing its input. */
-TL_INLINE void map_rows(tl_norm_tile tile, bool is_planar, bool is_backward, bool streams)
+TL_INLINE void apply_rows(tl_norm_tile tile, bool is_planar, bool is_backward, bool streams)
 {
     int64_t count = tl_imin(tile.columns, LANES), last = tile.columns - count;
     for (int64_t row = 0; row < tile.rows; row++) {
         const real *x = row_of(tile.x, row), *dy = is_backward ? row_of(tile.dy, row) : x;
         real *out = row_of(tile.out, row);
-        term_vectors terms =
-            terms_at(&tile.terms, tile.channel + (is_planar ? row : last), is_planar);
-        vec ending = mapped(x + last, dy + last, terms, count, is_backward);
+        coefficient_vectors coefficients =
+            coefficients_at(&tile.coefficients, tile.channel + (is_planar ? row : last), is_planar);
+        vec ending = applied(x + last, dy + last, coefficients, count, is_backward);
 #pragma GCC unroll 2
         for (int64_t i = 0; i < last; i += LANES) {
             if (!is_planar)
-                terms = terms_at(&tile.terms, tile.channel + i, false);
+                coefficients = coefficients_at(&tile.coefficients, tile.channel + i, false);
             if (is_planar)
-                fetch_ahead(&tile, row, i, is_backward);
-            vec result = mapped(x + i, dy + i, terms, LANES, is_backward);
+                prefetch_next(&tile, row, i, is_backward);
+            vec result = applied(x + i, dy + i, coefficients, LANES, is_backward);
             if (streams)
                 vec_stream(out + i, result);
             else
@@ -173,20 +178,20 @@ TL_INLINE void map_rows(tl_norm_tile tile, bool is_planar, bool is_backward, boo
     }
 }
 
-TL_INLINE void map_tile(const tl_norm_tile *tile, bool is_planar)
+TL_INLINE void apply_tile(const tl_norm_tile *tile, bool is_planar)
 {
     if (tile->dy.data)
-        map_rows(*tile, is_planar, true, false);
+        apply_rows(*tile, is_planar, true, false);
     else if (tile->streams)
-        map_rows(*tile, is_planar, false, true);
+        apply_rows(*tile, is_planar, false, true);
     else
-        map_rows(*tile, is_planar, false, false);
+        apply_rows(*tile, is_planar, false, false);
 }
 
-void TL_TUNED(tl_norm_map_tile)(const tl_norm_tile *tile)
+void TL_TUNED(tl_norm_apply_tile)(const tl_norm_tile *tile)
 {
     if (tile->is_planar)
-        map_tile(tile, true);
+        apply_tile(tile, true);
     else
-        map_tile(tile, false);
+        apply_tile(tile, false);
 }

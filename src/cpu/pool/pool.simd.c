@@ -19,36 +19,36 @@ typedef struct {
     const real *first;
     int64_t steps[3];
     real_bits first_index, index_steps[3];
-} field;
+} receptive_field;
 
-/* The counts are constants where they are common. */
-TL_INLINE void write_maxima(const field *f, int64_t depth, int64_t height, int64_t width,
+/* Inlined with constant counts for the common window sizes. */
+TL_INLINE void write_maxima(const receptive_field *f, int64_t depth, int64_t height, int64_t width,
                             int64_t channels, real *out, real_bits *indices)
 {
     for (int64_t start = 0; start < channels; start += LANES) {
         int64_t channel = tl_imin(start, channels - LANES);
         vec best = depth ? vec_load(f->first + channel) : vec_splat(-INFINITY);
-        ivec place = {0}, plane_place = {0};
+        ivec position = {0}, plane_position = {0};
 #pragma GCC unroll 2
-        for (int64_t i = 0; i < depth; i++, plane_place += f->index_steps[0]) {
-            ivec row_place = plane_place;
+        for (int64_t i = 0; i < depth; i++, plane_position += f->index_steps[0]) {
+            ivec row_position = plane_position;
 #pragma GCC unroll 3
-            for (int64_t j = 0; j < height; j++, row_place += f->index_steps[1]) {
+            for (int64_t j = 0; j < height; j++, row_position += f->index_steps[1]) {
                 const real *row = f->first + channel + i * f->steps[0] + j * f->steps[1];
-                ivec tap_place = row_place;
+                ivec tap_position = row_position;
 #pragma GCC unroll 3
-                for (int64_t k = 0; k < width; k++, tap_place += f->index_steps[2]) {
+                for (int64_t k = 0; k < width; k++, tap_position += f->index_steps[2]) {
                     vec value = vec_load(row + k * f->steps[2]);
-                    ivec wins = (value > best) | (value != value);
-                    best = vec_select(wins, value, best);
-                    place = (ivec)vec_select(wins, (vec)tap_place, (vec)place);
+                    ivec is_new_max = (value > best) | (value != value);
+                    best = vec_select(is_new_max, value, best);
+                    position = (ivec)vec_select(is_new_max, (vec)tap_position, (vec)position);
                 }
             }
         }
         vec_store(out + channel, best);
         if (indices) {
-            place += f->first_index;
-            memcpy(indices + channel, &place, sizeof place);
+            position += f->first_index;
+            memcpy(indices + channel, &position, sizeof position);
         }
     }
 }
@@ -61,26 +61,27 @@ static void max_row(const tl_window_tile *tile, real *out, real_bits *indices, t
             out_stride = tile->out.strides[2];
     int64_t width = tile->input_sizes[2], area = tile->input_sizes[1] * width;
     int64_t row = tl_tile_view_offset(&in, 0, d.first) + tl_tile_view_offset(&in, 1, h.first);
-    field f = {.steps = {d.step * in.strides[0], h.step * in.strides[1], w->step * in.strides[2]},
-               .index_steps = {(real_bits)(d.step * area), (real_bits)(h.step * width),
-                               (real_bits)w->step}};
+    receptive_field f = {
+        .steps = {d.step * in.strides[0], h.step * in.strides[1], w->step * in.strides[2]},
+        .index_steps = {(real_bits)(d.step * area), (real_bits)(h.step * width),
+                        (real_bits)w->step}};
     for (int64_t i = 0; i < count; i++, w++) {
         real *to = out + i * out_stride;
-        real_bits *places = indices ? indices + i * channels : NULL;
+        real_bits *max_indices = indices ? indices + i * channels : NULL;
         if (!d.count || !h.count || !w->count) {
-            write_maxima(&(field){.first_index = -1}, 0, 0, 0, channels, to, places);
+            write_maxima(&(receptive_field){.first_index = -1}, 0, 0, 0, channels, to, max_indices);
             continue;
         }
         f.first = in.data + row + tl_tile_view_offset(&in, 2, w->first);
         f.first_index = (real_bits)(d.first * area + h.first * width + w->first);
         if (d.count == 1 && h.count == 2 && w->count == 2)
-            write_maxima(&f, 1, 2, 2, channels, to, places);
+            write_maxima(&f, 1, 2, 2, channels, to, max_indices);
         else if (d.count == 1 && h.count == 3 && w->count == 3)
-            write_maxima(&f, 1, 3, 3, channels, to, places);
+            write_maxima(&f, 1, 3, 3, channels, to, max_indices);
         else if (d.count == 2 && h.count == 2 && w->count == 2)
-            write_maxima(&f, 2, 2, 2, channels, to, places);
+            write_maxima(&f, 2, 2, 2, channels, to, max_indices);
         else
-            write_maxima(&f, d.count, h.count, w->count, channels, to, places);
+            write_maxima(&f, d.count, h.count, w->count, channels, to, max_indices);
     }
 }
 
@@ -129,11 +130,11 @@ TL_INLINE void scatter_run(const tl_cursor *run, int64_t position_stride, tl_dty
     char *dx = run->data[DX];
 #pragma GCC unroll 4
     for (int64_t i = run->length; i > 0; i--, index += index_step, dy += dy_step, dx += dx_step) {
-        int64_t place = dtype == TL_I16   ? *(const int16_t *)index
-                        : dtype == TL_I32 ? *(const int32_t *)index
-                                          : *(const int64_t *)index;
-        if (place >= 0)
-            ((real *)dx)[place * position_stride] += *(const real *)dy;
+        int64_t position = dtype == TL_I16   ? *(const int16_t *)index
+                           : dtype == TL_I32 ? *(const int32_t *)index
+                                             : *(const int64_t *)index;
+        if (position >= 0)
+            ((real *)dx)[position * position_stride] += *(const real *)dy;
     }
 }
 
@@ -262,7 +263,7 @@ static bool is_mean_of_each_plane(const tl_pool *pool)
     return true;
 }
 
-/* Whole planes of some size are summed faster where they lie than through a transposition. */
+/* Global average pooling of large planes is faster as a reduction, which needs no transposition. */
 static tl_status avg_pool(const tl_kernel_call *call)
 {
     if (plane_size(&call->arrays[1]) < MIN_PLANE_TO_REDUCE || !is_mean_of_each_plane(call->params))

@@ -9,11 +9,11 @@ typedef struct {
     tl_window windows[3];
     int64_t count;
     double divisor;
-} field;
+} receptive_field;
 
-static field field_of(const tl_pool *pool, const tl_array *y, int64_t number)
+static receptive_field field_of(const tl_pool *pool, const tl_array *y, int64_t number)
 {
-    field f = {tl_voxel_numbered(y, number), .count = 1, .divisor = 1};
+    receptive_field f = {tl_voxel_numbered(y, number), .count = 1, .divisor = 1};
     for (int axis = 0; axis < 3; axis++) {
         f.windows[axis] = tl_pool_window(pool, axis, f.output.at[axis]);
         f.count *= f.windows[axis].count;
@@ -22,7 +22,7 @@ static field field_of(const tl_pool *pool, const tl_array *y, int64_t number)
     return f;
 }
 
-static tl_voxel tap_of(const field *f, int64_t tap)
+static tl_voxel tap_of(const receptive_field *f, int64_t tap)
 {
     tl_voxel voxel = f->output;
     for (int axis = 2; axis >= 0; tap /= f->windows[axis--].count) {
@@ -37,7 +37,7 @@ static tl_status max_pool(const tl_kernel_call *call)
     const tl_array *y = &call->arrays[TL_MAX_POOL_Y], *indices = &call->arrays[TL_MAX_POOL_INDICES],
                    *x = &call->arrays[TL_MAX_POOL_X];
     for (int64_t number = 0; number < y->numel; number++) {
-        field f = field_of(call->params, y, number);
+        receptive_field f = field_of(call->params, y, number);
         double best = -INFINITY;
         int64_t index = -1;
         for (int64_t tap = 0; tap < f.count; tap++) {
@@ -78,7 +78,7 @@ static tl_status avg_pool(const tl_kernel_call *call)
 {
     const tl_array *y = &call->arrays[0], *x = &call->arrays[1];
     for (int64_t number = 0; number < y->numel; number++) {
-        field f = field_of(call->params, y, number);
+        receptive_field f = field_of(call->params, y, number);
         double sum = 0;
         for (int64_t tap = 0; tap < f.count; tap++)
             sum += tl_get(x, tl_voxel_offset(x, tap_of(&f, tap)));
@@ -92,7 +92,7 @@ static tl_status avg_pool_grad(const tl_kernel_call *call)
     const tl_array *dx = &call->arrays[0], *dy = &call->arrays[1];
     tl_set_zeros(dx);
     for (int64_t number = 0; number < dy->numel; number++) {
-        field f = field_of(call->params, dy, number);
+        receptive_field f = field_of(call->params, dy, number);
         double share = tl_get(dy, tl_voxel_offset(dy, f.output)) / f.divisor;
         for (int64_t tap = 0; tap < f.count; tap++)
             tl_add_to(dx, tl_voxel_offset(dx, tap_of(&f, tap)), share);

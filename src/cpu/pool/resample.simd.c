@@ -8,11 +8,11 @@ typedef struct {
     const real *first;
     const tl_taps *d, *h, *w;
     int64_t depth, height, width;
-} field;
+} receptive_field;
 
-/* Rows are summed apart, which keeps a large window accurate. Sums start from -0, the one value
- * that changes nothing. */
-TL_INLINE void sum_field(vec sums[2], field f, const int64_t *strides, int64_t second)
+/* Each row is summed separately, which keeps a large window accurate. Sums start from -0, the
+ * identity of addition. */
+TL_INLINE void sum_field(vec sums[2], receptive_field f, const int64_t *strides, int64_t second)
 {
     sums[0] = sums[1] = vec_splat(f.depth && f.height && f.width ? (real)-0.0 : 0);
     for (int64_t i = 0; i < f.depth; i++) {
@@ -33,8 +33,9 @@ TL_INLINE void sum_field(vec sums[2], field f, const int64_t *strides, int64_t s
     }
 }
 
-/* Takes the channels two vectors at a time. Those that would run off the end are moved back. */
-TL_INLINE void write_position(const tl_window_tile *tile, real *out, field f)
+/* Two vectors of channels at a time. The last ones are shifted back to overlap their
+ * predecessors. */
+TL_INLINE void write_position(const tl_window_tile *tile, real *out, receptive_field f)
 {
     const real *first = f.first;
     int64_t last = tile->channels - LANES;
@@ -63,16 +64,17 @@ static void sum_row(const tl_window_tile *whole, real *out, const tl_taps *d, co
     for (int64_t i = 0; i < tile.out.count[2]; i++, w++) {
         real *to = out + i * tile.out.strides[2];
         if (!d->count || !h->count || !w->count) {
-            write_position(&tile, to, (field){tile.in.data, d, h, w});
+            write_position(&tile, to, (receptive_field){tile.in.data, d, h, w});
             continue;
         }
         const real *first = tile.in.data + row + tl_tile_view_offset(&tile.in, 2, w->first);
         if (flat_height == 1 && w->count == 1)
-            write_position(&tile, to, (field){first, d, h, w, 1, 1, 1});
+            write_position(&tile, to, (receptive_field){first, d, h, w, 1, 1, 1});
         else if (flat_height == 2 && w->count == 2)
-            write_position(&tile, to, (field){first, d, h, w, 1, 2, 2});
+            write_position(&tile, to, (receptive_field){first, d, h, w, 1, 2, 2});
         else
-            write_position(&tile, to, (field){first, d, h, w, d->count, h->count, w->count});
+            write_position(&tile, to,
+                           (receptive_field){first, d, h, w, d->count, h->count, w->count});
     }
 }
 

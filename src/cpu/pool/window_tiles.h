@@ -1,14 +1,14 @@
-/* Runs a filter over [N, C, D, H, W] a tile at a time, with channels in the lanes of the vectors.
+/* Applies a window table to [N, C, D, H, W] a tile at a time, vectorised over channels.
  *
  * Every window then has the same shape in all lanes, whatever its stride, padding or size. An array
- * whose channels are not already side by side is transposed through cache, tile by tile. */
+ * that is not channels-last (NHWC) is transposed through a packed buffer, tile by tile. */
 #ifndef TALLOW_CPU_POOL_WINDOW_TILES_H
 #define TALLOW_CPU_POOL_WINDOW_TILES_H
 
 #include "cpu/pool/windows.h"
 #include "cpu/simd/simd.h"
 
-/* A box of positions, each with its channels side by side. `data` is its first position. */
+/* A block of positions with contiguous channels. `data` is its first position. */
 typedef struct {
     real *data;
     int64_t first[3], count[3], strides[3];
@@ -32,7 +32,7 @@ TL_INLINE int64_t tl_tile_view_offset(const tl_tile_view *view, int axis, int64_
 tl_status TL_TUNED(tl_run_windows)(const tl_kernel_call *call,
                                    void (*compute)(const tl_window_tile *tile));
 
-/* The same for filters that have weights. */
+/* The same for windows that have weights: average pooling and resampling. */
 tl_status TL_TUNED(tl_run_weighted_windows)(const tl_kernel_call *call);
 
 #endif

@@ -12,7 +12,7 @@ enum {
     SMALL_TILE_BYTES = 1 << 14, /* small planes are taken together up to this */
     MIN_CHANNELS = 2 * LANES,
     MAX_CHANNELS = 256,
-    MAX_STAGED_POSITIONS = 1 << 19,
+    MAX_PACKED_POSITIONS = 1 << 19,
     ROW_PREFERENCE = 16, /* how much longer a tile is kept along W, where memory is dense */
 };
 
@@ -20,18 +20,18 @@ typedef struct {
     const tl_array *out, *indices, *in;
     tl_window_table windows;
     void (*compute)(const tl_window_tile *tile);
-    bool stages_in, stages_out;
-    int64_t samples, planes; /* where strides allow, the whole batch is one sample of more planes */
+    bool packs_in, packs_out;
+    int64_t samples, planes; /* where strides allow, N and C merge into one sample */
     int64_t block_planes, blocks;
     int64_t tile[3], tiles[3];
-    int64_t in_positions, out_positions; /* the most of any tile */
+    int64_t in_positions, out_positions; /* the maximum over all tiles */
     char *scratch;
     int64_t scratch_bytes, in_offset, out_offset, indices_offset;
 } window_job;
 
 /* Sets the inputs that the outputs [begin, end) read along one axis. */
-static void find_reach(const tl_taps *taps, int64_t begin, int64_t end, int64_t *first,
-                       int64_t *count)
+static void find_input_range(const tl_taps *taps, int64_t begin, int64_t end, int64_t *first,
+                             int64_t *count)
 {
     int64_t low = INT64_MAX, high = 0;
     for (const tl_taps *t = taps + begin; t < taps + end; t++) {
@@ -44,7 +44,8 @@ static void find_reach(const tl_taps *taps, int64_t begin, int64_t end, int64_t 
     *count = high - *first;
 }
 
-/* A box's positions in an array, as `runs[0]` by `runs[1]` runs that are as long as can be. */
+/* A view's positions in an array, as `runs[0]` by `runs[1]` evenly strided runs of maximal
+ * length. */
 typedef struct {
     int64_t start, runs[2], run_strides[2], length, stride;
 } view_runs;
@@ -67,18 +68,19 @@ static view_runs runs_of(const tl_array *array, const tl_tile_view *view)
     return r;
 }
 
-/* Copies between the array's `planes` from `origin` on, and the box's own memory. */
-static void exchange(const tl_array *array, int64_t origin, int64_t planes,
-                     const tl_tile_view *view, bool is_reading)
+/* Copies between the array's `planes` from `origin` on and the view's packed buffer. */
+static void pack_or_unpack(const tl_array *array, int64_t origin, int64_t planes,
+                           const tl_tile_view *view, bool is_packing)
 {
     view_runs r = runs_of(array, view);
-    tl_strided_matrix staged = {view->data, view->strides[2], 1};
+    tl_strided_matrix packed = {view->data, view->strides[2], 1};
     for (int64_t i = 0; i < r.runs[0]; i++) {
-        for (int64_t j = 0; j < r.runs[1]; j++, staged.data += r.length * staged.row_stride) {
+        for (int64_t j = 0; j < r.runs[1]; j++, packed.data += r.length * packed.row_stride) {
             int64_t offset = origin + r.start + i * r.run_strides[0] + j * r.run_strides[1];
-            tl_strided_matrix held = {(real *)array->data + offset, r.stride, array->strides[1]};
+            tl_strided_matrix original = {(real *)array->data + offset, r.stride,
+                                          array->strides[1]};
             TL_TUNED(tl_copy_matrix)
-            (is_reading ? staged : held, is_reading ? held : staged, r.length, planes);
+            (is_packing ? packed : original, is_packing ? original : packed, r.length, planes);
         }
     }
 }
@@ -123,15 +125,15 @@ static void store_indices(const tl_array *array, int64_t origin, int64_t planes,
     }
 }
 
-/* Points the box at `staging` if there is any, else into the array. */
-static void place_box(tl_tile_view *view, const tl_array *array, int64_t origin, real *staging,
-                      int64_t channels)
+/* Points the view at `buffer` if there is one, else into the array. */
+static void place_view(tl_tile_view *view, const tl_array *array, int64_t origin, real *buffer,
+                       int64_t channels)
 {
     int64_t stride = tl_round_up(channels, LANES);
-    view->data = staging ? staging : (real *)array->data + origin;
+    view->data = buffer ? buffer : (real *)array->data + origin;
     for (int axis = 2; axis >= 0; stride *= view->count[axis--]) {
-        view->strides[axis] = staging ? stride : array->strides[2 + axis];
-        view->data += staging ? 0 : view->first[axis] * view->strides[axis];
+        view->strides[axis] = buffer ? stride : array->strides[2 + axis];
+        view->data += buffer ? 0 : view->first[axis] * view->strides[axis];
     }
 }
 
@@ -148,7 +150,8 @@ static void run_tile(const window_job *job, int64_t number, char *scratch)
         int64_t end = tl_imin(begin + job->tile[axis], job->out->shape[2 + axis]);
         tile.out.first[axis] = begin;
         tile.out.count[axis] = end - begin;
-        find_reach(job->windows.axes[axis], begin, end, &tile.in.first[axis], &tile.in.count[axis]);
+        find_input_range(job->windows.axes[axis], begin, end, &tile.in.first[axis],
+                         &tile.in.count[axis]);
     }
     int64_t sample = number / job->blocks, block = number % job->blocks,
             plane = block * job->block_planes;
@@ -157,16 +160,16 @@ static void run_tile(const window_job *job, int64_t number, char *scratch)
             out_origin = origin_of(job->out, sample, plane);
     tile.channels = tl_imax(planes, LANES);
     tile.indices = job->indices ? (real_bits *)(scratch + job->indices_offset) : NULL;
-    place_box(&tile.in, job->in, in_origin,
-              job->stages_in ? (real *)(scratch + job->in_offset) : NULL, tile.channels);
-    place_box(&tile.out, job->out, out_origin,
-              job->stages_out ? (real *)(scratch + job->out_offset) : NULL, tile.channels);
+    place_view(&tile.in, job->in, in_origin,
+               job->packs_in ? (real *)(scratch + job->in_offset) : NULL, tile.channels);
+    place_view(&tile.out, job->out, out_origin,
+               job->packs_out ? (real *)(scratch + job->out_offset) : NULL, tile.channels);
 
-    if (job->stages_in)
-        exchange(job->in, in_origin, planes, &tile.in, true);
+    if (job->packs_in)
+        pack_or_unpack(job->in, in_origin, planes, &tile.in, true);
     job->compute(&tile);
-    if (job->stages_out)
-        exchange(job->out, out_origin, planes, &tile.out, false);
+    if (job->packs_out)
+        pack_or_unpack(job->out, out_origin, planes, &tile.out, false);
     if (job->indices)
         store_indices(job->indices, origin_of(job->indices, sample, plane), planes, &tile);
 }
@@ -186,12 +189,12 @@ static bool samples_continue_channels(const tl_array *array)
     return !array || array->strides[0] == array->shape[1] * array->strides[1];
 }
 
-static int64_t widest_reach(const window_job *job, int axis)
+static int64_t max_input_range(const window_job *job, int axis)
 {
     int64_t widest = 0, outputs = job->out->shape[2 + axis], first, count;
     for (int64_t begin = 0; begin < outputs; begin += job->tile[axis]) {
-        find_reach(job->windows.axes[axis], begin, tl_imin(begin + job->tile[axis], outputs),
-                   &first, &count);
+        find_input_range(job->windows.axes[axis], begin, tl_imin(begin + job->tile[axis], outputs),
+                         &first, &count);
         widest = tl_imax(widest, count);
     }
     return widest;
@@ -203,7 +206,7 @@ static void choose_tile(window_job *job, int64_t max_positions)
     int64_t *tile = job->tile, reach[3];
     for (int axis = 0; axis < 3; axis++) {
         tile[axis] = job->out->shape[2 + axis];
-        reach[axis] = widest_reach(job, axis);
+        reach[axis] = max_input_range(job, axis);
     }
     for (;;) {
         job->in_positions = reach[0] * reach[1] * reach[2];
@@ -214,7 +217,7 @@ static void choose_tile(window_job *job, int64_t max_positions)
         if (tile[axis] == 1 || tile[2] > ROW_PREFERENCE * tile[axis])
             axis = 2;
         tile[axis] = tl_divide_up(tile[axis], 2);
-        reach[axis] = widest_reach(job, axis);
+        reach[axis] = max_input_range(job, axis);
     }
     for (int axis = 0; axis < 3; axis++)
         job->tiles[axis] = tl_divide_up(job->out->shape[2 + axis], tile[axis]);
@@ -227,13 +230,13 @@ static void plan(window_job *job)
                          samples_continue_channels(job->indices);
     job->samples = is_one_sample ? 1 : job->in->shape[0];
     job->planes = job->in->shape[0] * job->in->shape[1] / job->samples;
-    job->stages_in = job->in->strides[1] != 1 || job->planes < LANES;
-    job->stages_out = job->out->strides[1] != 1 || job->planes < LANES;
+    job->packs_in = job->in->strides[1] != 1 || job->planes < LANES;
+    job->packs_out = job->out->strides[1] != 1 || job->planes < LANES;
 
     /* The last block also takes the planes that do not fill a vector. */
     int64_t whole_planes = tl_imax(job->planes / LANES, 1) * LANES;
     int64_t planes =
-        tl_imin(job->stages_in || job->stages_out ? MIN_CHANNELS : MAX_CHANNELS, whole_planes);
+        tl_imin(job->packs_in || job->packs_out ? MIN_CHANNELS : MAX_CHANNELS, whole_planes);
     choose_tile(job, TILE_BYTES / (planes * (int64_t)sizeof(real)));
     int64_t plane_bytes = (job->in_positions + job->out_positions) * (int64_t)sizeof(real);
     planes = tl_imax(planes, SMALL_TILE_BYTES / plane_bytes / LANES * LANES);
@@ -247,9 +250,9 @@ static tl_status run_job(window_job *job)
     int64_t position_bytes = lanes * (int64_t)sizeof(real);
     tl_workspace part = {0}, space = {0};
     job->in_offset =
-        tl_workspace_reserve(&part, job->stages_in ? job->in_positions : 0, position_bytes);
+        tl_workspace_reserve(&part, job->packs_in ? job->in_positions : 0, position_bytes);
     job->out_offset =
-        tl_workspace_reserve(&part, job->stages_out ? job->out_positions : 0, position_bytes);
+        tl_workspace_reserve(&part, job->packs_out ? job->out_positions : 0, position_bytes);
     job->indices_offset =
         tl_workspace_reserve(&part, job->indices ? job->out_positions : 0, position_bytes);
     job->scratch_bytes = tl_imax(part.bytes, TL_BUFFER_ALIGNMENT);
@@ -275,8 +278,8 @@ tl_status TL_TUNED(tl_run_windows)(const tl_kernel_call *call,
                       .compute = compute};
     TL_TRY(tl_window_table_of(call, &job.windows));
     plan(&job);
-    bool window_is_vast = job.stages_in && job.in_positions > MAX_STAGED_POSITIONS;
-    tl_status status = window_is_vast ? tl_cpu_run_reference(call) : run_job(&job);
+    bool window_is_huge = job.packs_in && job.in_positions > MAX_PACKED_POSITIONS;
+    tl_status status = window_is_huge ? tl_cpu_run_reference(call) : run_job(&job);
     tl_buffer_release(&job.windows.buffer);
     return status;
 }

@@ -33,8 +33,7 @@ static double *find_taps(const tl_resample *resample, int axis, const axis_table
     return weights;
 }
 
-/* Neither end of a span falls from one output to the next, so those that read an input are a run.
- */
+/* Spans are monotonic in the output position, so the outputs that read an input are consecutive. */
 static void find_readers(const axis_tables *t)
 {
     int64_t first = 0, end = 0;

@@ -1,5 +1,6 @@
-/* Pooling and resampling as one thing: for each position written, along each axis, the positions
- * that are read and their weights. A gradient is the transposed filter, so it too only gathers. */
+/* One description of pooling and resampling: for each output position along each axis, the input
+ * positions that it reads and their weights. A gradient uses the transposed table, so it is a
+ * gather too. */
 #ifndef TALLOW_CPU_POOL_WINDOWS_H
 #define TALLOW_CPU_POOL_WINDOWS_H
 

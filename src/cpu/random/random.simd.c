@@ -1,6 +1,6 @@
 /* Random values, a batch of Philox blocks at a time. The loops from words to values have fixed
- * counts and no branches, so the compiler vectorises the very functions that the plain kernel uses.
- */
+ * counts and no branches, so the compiler vectorises the same functions that the reference kernel
+ * uses. */
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "cpu/copy/copy.h"
@@ -163,7 +163,8 @@ static void fill_range(void *context, int64_t begin, int64_t end, int thread)
 static tl_status fill(const tl_kernel_call *call)
 {
     job j = {.params = call->params, .dtype = call->arrays[0].dtype};
-    /* The plain kernel keeps a value below its bound when a narrower dtype would round it up. */
+    /* Only the reference kernel keeps a value below its bound when a narrower dtype rounds it
+     * up. */
     if (j.params->distribution == TL_RANDOM_UNIFORM && j.dtype != REAL_DTYPE)
         return tl_cpu_run_reference(call);
     tl_iterator_init(&j.it, call->arrays, 1, TL_IN_ROW_MAJOR_ORDER);

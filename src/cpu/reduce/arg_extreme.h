@@ -1,4 +1,4 @@
-/* The tuned TL_KERNEL_ARG_EXTREME, which reduce.c installs. */
+/* The tuned TL_KERNEL_ARG_EXTREME, which reduce.simd.c installs. */
 #ifndef TALLOW_CPU_REDUCE_ARG_EXTREME_H
 #define TALLOW_CPU_REDUCE_ARG_EXTREME_H
 

@@ -1,4 +1,4 @@
-/* Where each line has its extreme. The minimum is the maximum of the negated values. */
+/* argmax and argmin along lines. The minimum is the maximum of the negated values. */
 #include "cpu/reduce/arg_extreme.h"
 
 #include "base/parallel.h"
@@ -18,13 +18,13 @@ typedef struct {
 typedef struct {
     vec best;
     ivec step;
-} leaders;
+} lane_maxima;
 
-TL_INLINE void challenge(leaders *lanes, vec x, int64_t step)
+TL_INLINE void update_maxima(lane_maxima *lanes, vec x, int64_t step)
 {
-    ivec wins = ~(x <= lanes->best) & ~vec_is_nan(lanes->best);
-    lanes->best = vec_select(wins, x, lanes->best);
-    lanes->step = (wins & (real_bits)step) | (~wins & lanes->step);
+    ivec is_better = ~(x <= lanes->best) & ~vec_is_nan(lanes->best);
+    lanes->best = vec_select(is_better, x, lanes->best);
+    lanes->step = (is_better & (real_bits)step) | (~is_better & lanes->step);
 }
 
 TL_INLINE int64_t search_along(const char *line, int64_t stride, int64_t length, real sign)
@@ -34,7 +34,7 @@ TL_INLINE int64_t search_along(const char *line, int64_t stride, int64_t length,
     for (int64_t i = 0; i < length; i += LANES)
         peaks = vec_maximum(sign * vec_load_strided(line + i * stride, stride, length - i, worst),
                             peaks);
-    vec peak = sign * vec_spread_maximum(peaks);
+    vec peak = sign * vec_reduce_maximum(peaks);
     for (int64_t i = 0;; i += LANES) {
         vec x = vec_load_strided(line + i * stride, stride, length - i, worst);
         ivec is_peak = (x == peak) | vec_is_nan(x);
@@ -49,8 +49,8 @@ TL_INLINE int64_t search_along(const char *line, int64_t stride, int64_t length,
 
 static void record(const tl_lines *lines, const tl_cursor *row, int64_t i, int64_t index)
 {
-    tl_row winner = tl_row_from(tl_line_at(lines, row, i, TL_SELECT_IN), index);
-    *(real *)tl_line_at(lines, row, i, TL_SELECT_VALUES).data = *(const real *)winner.data;
+    tl_row extreme = tl_row_from(tl_line_at(lines, row, i, TL_SELECT_IN), index);
+    *(real *)tl_line_at(lines, row, i, TL_SELECT_VALUES).data = *(const real *)extreme.data;
     *(int64_t *)tl_line_at(lines, row, i, TL_SELECT_INDICES).data = index;
 }
 
@@ -68,12 +68,12 @@ static void search_across(const search *s, const tl_cursor *row)
     for (int64_t i = 0; i < row->length; i += LANES) {
         tl_row line = tl_line_at(&s->lines, row, i, TL_SELECT_IN);
         int64_t count = tl_imin(LANES, row->length - i);
-        leaders lanes = {vec_splat(-(real)INFINITY)};
+        lane_maxima lanes = {vec_splat(-(real)INFINITY)};
         for (int64_t step = 0; step < s->lines.length; step++)
-            challenge(&lanes,
-                      s->sign *
-                          vec_load_strided(line.data + step * line.stride, between_lines, count, 0),
-                      step);
+            update_maxima(
+                &lanes,
+                s->sign * vec_load_strided(line.data + step * line.stride, between_lines, count, 0),
+                step);
         for (int lane = 0; lane < count; lane++)
             record(&s->lines, row, i + lane, lanes.step[lane]);
     }
@@ -82,7 +82,7 @@ static void search_across(const search *s, const tl_cursor *row)
 static void search_lines(void *context, int64_t begin, int64_t end, int thread)
 {
     const search *s = context;
-    bool is_across = tl_lines_lie_across(&s->lines, TL_SELECT_IN, LANES);
+    bool is_across = tl_vectorise_across_lines(&s->lines, TL_SELECT_IN, LANES);
     for (tl_cursor row = tl_cursor_over(&s->lines.starts, begin, end); tl_cursor_next(&row);)
         (is_across ? search_across : search_each)(s, &row);
 }

@@ -1,10 +1,11 @@
 /* Sums, norms and extremes over any set of axes.
  *
- * A task makes a strip of neighbouring results from a range of their terms. Vectors run along
- * the terms or across the strip, whichever lies closer in memory. A few dozen terms at most are
- * added in `real` before they join a total in double, which keeps long sums accurate. When there
- * are few strips, their terms are cut into parts. The cuts depend on the shapes alone, so the
- * number of threads never changes a bit. */
+ * A task computes a strip of neighbouring results from a range of their terms. It vectorises along
+ * the terms (an inner reduction) or across the strip (an outer reduction), whichever has the
+ * smaller stride. At most a few dozen terms are added in `real` before they are flushed to a total
+ * in double, which keeps long sums accurate. When there are few strips, their terms are split into
+ * parts. The split depends on the shapes alone, so the result does not depend on the number of
+ * threads. */
 #include "kernel/reduce.h"
 
 #include <stdatomic.h>
@@ -22,12 +23,12 @@
 enum {
     SIZE = sizeof(real),
     GRAIN = 1 << 15,
-    WIDEST_STRIP = 512,
+    MAX_STRIP = 512,
     SHORT_ROW = 8 * LANES,
-    STAGE_CAPACITY = 2048,
+    PACK_CAPACITY = 2048,
     ENOUGH_TASKS = 64,
     CHAINS = 4,                  /* independent sums, to hide the latency of an addition */
-    BLOCK = 16 * CHAINS * LANES, /* terms along a row between visits to the total */
+    BLOCK = 16 * CHAINS * LANES, /* terms along a row between flushes to the total */
     FEW_ROWS = 8,
     MANY_ROWS = 32, /* the same across a wide strip, and across a narrow one */
 };
@@ -49,7 +50,7 @@ typedef struct {
     double *partials;             /* [strips][parts][width], if there are several parts */
 } plan;
 
-TL_INLINE real neutral_term(reduction kind)
+TL_INLINE real identity_term(reduction kind)
 {
     return kind == MAXIMUM ? -(real)INFINITY : kind == MINIMUM ? (real)INFINITY : 0;
 }
@@ -59,7 +60,7 @@ TL_INLINE real empty_total(reduction kind)
     return kind >= MAXIMUM ? -(real)INFINITY : 0;
 }
 
-TL_INLINE vec absorb(reduction kind, vec total, vec x)
+TL_INLINE vec accumulate(reduction kind, vec total, vec x)
 {
     switch (kind) {
     case SQUARES: return vec_fma(x, x, total);
@@ -86,8 +87,8 @@ TL_INLINE vec load_lanes(const char *from, int64_t lanes)
                           : vec_load_first((const real *)from, lanes);
 }
 
-/* Rows that are visited a vector at a time do not look like a stream to the hardware. */
-TL_INLINE void fetch_rows(const char *from, int64_t pitch, int64_t count)
+/* The hardware prefetcher does not follow rows that are read one vector at a time. */
+TL_INLINE void prefetch_rows(const char *from, int64_t pitch, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
         __builtin_prefetch(from + i * pitch, 0, 2);
@@ -100,13 +101,13 @@ TL_INLINE vec reduce_vectors(reduction kind, const char *from, int64_t pitch, in
     vec a = vec_splat(empty_total(kind)), b = a, c = a, d = a;
     int64_t i = 0;
     for (; i + CHAINS <= count; i += CHAINS) {
-        a = absorb(kind, a, load_lanes(from + i * pitch, lanes));
-        b = absorb(kind, b, load_lanes(from + (i + 1) * pitch, lanes));
-        c = absorb(kind, c, load_lanes(from + (i + 2) * pitch, lanes));
-        d = absorb(kind, d, load_lanes(from + (i + 3) * pitch, lanes));
+        a = accumulate(kind, a, load_lanes(from + i * pitch, lanes));
+        b = accumulate(kind, b, load_lanes(from + (i + 1) * pitch, lanes));
+        c = accumulate(kind, c, load_lanes(from + (i + 2) * pitch, lanes));
+        d = accumulate(kind, d, load_lanes(from + (i + 3) * pitch, lanes));
     }
     for (; i < count; i++)
-        a = absorb(kind, a, load_lanes(from + i * pitch, lanes));
+        a = accumulate(kind, a, load_lanes(from + i * pitch, lanes));
     return join_vectors(kind, join_vectors(kind, a, b), join_vectors(kind, c, d));
 }
 
@@ -117,10 +118,10 @@ TL_INLINE double reduce_along(reduction kind, double total, const char *row, int
         const char *from = row + done * SIZE;
         vec lanes = reduce_vectors(kind, from, sizeof(vec), whole / LANES, LANES);
         if (whole < count)
-            lanes = absorb(
+            lanes = accumulate(
                 kind, lanes,
-                vec_load_strided(from + whole * SIZE, SIZE, count - whole, neutral_term(kind)));
-        total = join(kind, total, kind >= MAXIMUM ? vec_spread_maximum(lanes)[0] : vec_sum(lanes));
+                vec_load_strided(from + whole * SIZE, SIZE, count - whole, identity_term(kind)));
+        total = join(kind, total, kind >= MAXIMUM ? vec_reduce_maximum(lanes)[0] : vec_sum(lanes));
     }
     return total;
 }
@@ -147,7 +148,7 @@ TL_INLINE void reduce_across(reduction kind, double *totals, const char *first, 
         const char *from = first + done * pitch;
         for (; i + LANES <= width; i += LANES) {
             if (i * SIZE % 64 == 0 && done + 2 * depth <= rows)
-                fetch_rows(from + depth * pitch + i * SIZE, pitch, depth);
+                prefetch_rows(from + depth * pitch + i * SIZE, pitch, depth);
             join_lanes(kind, totals + i,
                        reduce_vectors(kind, from + i * SIZE, pitch, count, LANES));
         }
@@ -182,16 +183,16 @@ static void reduce_dense(const plan *p, double *totals, tl_plane terms, int64_t 
     }
 }
 
-/* The same for any strides and dtype, a range at a time through the first-level cache. */
-static void reduce_staged(const plan *p, double *totals, tl_plane terms, int64_t length,
+/* The same for any strides and dtype, packed a block at a time into the L1 cache. */
+static void reduce_packed(const plan *p, double *totals, tl_plane terms, int64_t length,
                           int64_t rows)
 {
-    vec stage[STAGE_CAPACITY / LANES];
-    int64_t max_length = tl_imin(length, STAGE_CAPACITY), max_rows = STAGE_CAPACITY / max_length;
+    vec packed[PACK_CAPACITY / LANES];
+    int64_t max_length = tl_imin(length, PACK_CAPACITY), max_rows = PACK_CAPACITY / max_length;
     for (int64_t row = 0; row < rows; row += max_rows) {
         for (int64_t i = 0; i < length; i += max_length) {
             int64_t width = tl_imin(max_length, length - i), height = tl_imin(max_rows, rows - row);
-            tl_plane dense = {(char *)stage, SIZE, width * SIZE, REAL_DTYPE}, range = terms;
+            tl_plane dense = {(char *)packed, SIZE, width * SIZE, REAL_DTYPE}, range = terms;
             range.data += row * terms.pitch + i * terms.stride;
             TL_TUNED(tl_copy_plane)(dense, range, width, height);
             reduce_dense(p, totals + (p->is_across ? i : row), dense, width, height);
@@ -207,7 +208,7 @@ static void reduce_rows(const plan *p, double *totals, int64_t width, char *firs
     tl_plane terms = {first, p->is_across ? between_results : between_terms,
                       p->is_across ? between_terms : between_results, p->in_dtype};
     bool is_dense = terms.stride == SIZE && terms.dtype == REAL_DTYPE;
-    (is_dense ? reduce_dense : reduce_staged)(p, totals, terms, p->is_across ? width : length,
+    (is_dense ? reduce_dense : reduce_packed)(p, totals, terms, p->is_across ? width : length,
                                               p->is_across ? length : width);
 }
 
@@ -225,9 +226,9 @@ static tl_cursor find_strip(const plan *p, int64_t strip)
 static void store_results(const plan *p, const tl_cursor *strip, double *totals)
 {
     bool is_in_range = true;
-    double least = p->kind == SQUARES ? 0x1p-90 : 0;
+    double lower_bound = p->kind == SQUARES ? 0x1p-90 : 0;
     for (int64_t i = 0; i < strip->length && TL_PRECISION == 32 && p->kind <= SQUARES; i++)
-        is_in_range &= fabs(totals[i]) >= least && fabs(totals[i]) < INFINITY;
+        is_in_range &= fabs(totals[i]) >= lower_bound && fabs(totals[i]) < INFINITY;
     for (int64_t i = 0; i < strip->length && p->function != TL_REDUCE_SUM; i++)
         totals[i] = p->function == TL_REDUCE_MEAN
                         ? totals[i] / (double)(p->terms.total * p->columns)
@@ -262,7 +263,7 @@ static void join_columns(const plan *p, double *totals, int64_t width)
 static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
 {
     const plan *p = context;
-    double totals[WIDEST_STRIP] = {0};
+    double totals[MAX_STRIP] = {0};
     for (int64_t task = begin; task < end; task++) {
         /* Parts are outermost, so that a thread's tasks lie together in memory. */
         int64_t part = task / p->strips, number = task % p->strips;
@@ -298,8 +299,9 @@ static void join_parts(const plan *p)
     }
 }
 
-/* A short row spends its time combining lanes. Where such rows lie end to end, as in the bias
- * gradient of small images, their elements count as results until the outer terms are in. */
+/* A short row spends its time on the horizontal sum. Where such rows are adjacent in memory, as in
+ * the bias gradient of small images, reduce the outer axes first, with each element of a row as a
+ * column of its own. */
 static int64_t make_columns(plan *p)
 {
     tl_iterator *terms = &p->terms;
@@ -316,7 +318,7 @@ static int64_t make_columns(plan *p)
     return length;
 }
 
-static void cut_into_tasks(plan *p, int64_t numel)
+static void partition_tasks(plan *p, int64_t numel)
 {
     p->columns = make_columns(p);
     int64_t neighbours = p->results.shape[0], length = p->terms.shape[0];
@@ -327,8 +329,8 @@ static void cut_into_tasks(plan *p, int64_t numel)
     else
         p->is_across = length < LANES && neighbours > length;
     p->width =
-        tl_imin(neighbours, p->is_across ? WIDEST_STRIP / p->columns
-                                         : tl_imin(tl_divide_up(GRAIN / 4, length), WIDEST_STRIP));
+        tl_imin(neighbours, p->is_across ? MAX_STRIP / p->columns
+                                         : tl_imin(tl_divide_up(GRAIN / 4, length), MAX_STRIP));
     p->strips_in_row = tl_divide_up(neighbours, p->width);
     p->strips = p->results.total / neighbours * p->strips_in_row;
     p->parts = tl_imax(1, tl_imin(ENOUGH_TASKS, numel / GRAIN) / p->strips);
@@ -354,7 +356,7 @@ static tl_status reduce(const tl_kernel_call *call)
     p.in_dtype = in->dtype;
     p.out_dtype = out->dtype;
     tl_split_reduction(call, &p.results, &p.terms);
-    cut_into_tasks(&p, in->numel);
+    partition_tasks(&p, in->numel);
 
     tl_buffer partials = {0};
     if (p.parts > 1)

@@ -1,4 +1,4 @@
-/* What the plain and the tuned form of TL_KERNEL_REDUCE share. */
+/* What the reference and the tuned form of TL_KERNEL_REDUCE share. */
 #ifndef TALLOW_CPU_REDUCE_REDUCTION_H
 #define TALLOW_CPU_REDUCE_REDUCTION_H
 
@@ -18,7 +18,7 @@ static inline bool tl_norm_needs_rescaling(double norm)
     return norm < 0x1p-450 || norm == INFINITY;
 }
 
-/* After a call of TL_REDUCE_NORM2, computes its doubtful results again with scaled terms. */
+/* After a call of TL_REDUCE_NORM2, recomputes with scaled terms the results that need it. */
 void tl_recompute_norms(const tl_kernel_call *call);
 
 #endif

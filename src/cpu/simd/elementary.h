@@ -52,7 +52,7 @@ TL_INLINE vec vec_abs(vec x)
 }
 
 /* `magnitude`, which is not negative, with the sign of x. */
-TL_INLINE vec vec_signed_as(vec magnitude, vec x)
+TL_INLINE vec vec_with_sign_of(vec magnitude, vec x)
 {
     return (vec)((ivec)magnitude | ((ivec)x & (ivec)vec_splat((real)-0.0)));
 }
@@ -84,7 +84,7 @@ TL_INLINE vec vec_minimum(vec a, vec b)
 TL_INLINE vec vec_round(vec x)
 {
     vec size = vec_abs(x), whole = size + REAL_ALL_WHOLE - REAL_ALL_WHOLE;
-    return vec_select(size < REAL_ALL_WHOLE, vec_signed_as(whole, x), x);
+    return vec_select(size < REAL_ALL_WHOLE, vec_with_sign_of(whole, x), x);
 }
 
 TL_INLINE vec vec_floor(vec x)
@@ -95,7 +95,7 @@ TL_INLINE vec vec_floor(vec x)
 
 TL_INLINE vec vec_trunc(vec x)
 {
-    return vec_signed_as(vec_floor(vec_abs(x)), x);
+    return vec_with_sign_of(vec_floor(vec_abs(x)), x);
 }
 
 TL_INLINE vec vec_each_lane(real (*function)(real), vec x)
@@ -166,7 +166,7 @@ TL_INLINE vec vec_expm1(vec x)
     vec result = vec_moderate_expm1(vec_clamp(x, EXPM1_LOWEST, -EXPM1_LOWEST));
     if (vec_any(x > -EXPM1_LOWEST))
         result = vec_select(x > -EXPM1_LOWEST, vec_exp(x), result);
-    return vec_signed_as(result, x);
+    return vec_with_sign_of(result, x);
 }
 
 /* With x = (1 + f) 2^n and s = f / (2 + f), log(1 + f) = 2 (s + s^3 / 3 + s^5 / 5 + ...). */
@@ -193,13 +193,13 @@ TL_INLINE vec vec_log(vec x)
 TL_INLINE vec vec_log1p(vec x)
 {
     vec sum = 1 + x, lost = (x - (sum - 1)) / sum;
-    return vec_signed_as(vec_log(sum) + vec_only(~vec_is_nan(lost), lost), x);
+    return vec_with_sign_of(vec_log(sum) + vec_only(~vec_is_nan(lost), lost), x);
 }
 
 TL_INLINE vec vec_tanh(vec x)
 {
     vec grown = vec_moderate_expm1(vec_min(vec_splat(-EXPM1_LOWEST), 2 * vec_abs(x)));
-    return vec_signed_as(grown / (grown + 2), x);
+    return vec_with_sign_of(grown / (grown + 2), x);
 }
 
 TL_INLINE vec vec_sigmoid(vec x)
@@ -227,13 +227,13 @@ TL_INLINE vec vec_erf(vec x)
                                  0.00518908742, -0.000801686429, 7.87587508e-05};
     vec size = vec_abs(x), square = x * x;
     vec near = vec_fma(size, vec_polynomial(square, fit, TL_COUNT_OF(fit)), size);
-    return vec_signed_as(vec_select(size < 1, near, 1 - vec_exp(-square) * vec_scaled_erfc(size)),
-                         x);
+    return vec_with_sign_of(
+        vec_select(size < 1, near, 1 - vec_exp(-square) * vec_scaled_erfc(size)), x);
 }
 
 /* sin(x + quarters pi / 2). Pi / 2 comes in four parts, of which the first three have so few bits
  * that their multiples are exact. The C library takes the angles that this cannot reduce. */
-TL_INLINE vec vec_turned_sine(vec x, unsigned quarters, real (*exact)(real))
+TL_INLINE vec vec_shifted_sine(vec x, unsigned quarters, real (*exact)(real))
 {
     static const double sine[] = {-1 / 6., 1 / 120., -1 / 5040., 1 / 362880.};
     static const double cosine[] = {-1 / 2., 1 / 24., -1 / 720., 1 / 40320., -1 / 3628800.};
@@ -251,15 +251,15 @@ TL_INLINE vec vec_turned_sine(vec x, unsigned quarters, real (*exact)(real))
 
 TL_INLINE vec vec_sin(vec x)
 {
-    return vec_turned_sine(x, 0, sinf);
+    return vec_shifted_sine(x, 0, sinf);
 }
 
 TL_INLINE vec vec_cos(vec x)
 {
-    return vec_turned_sine(x, 1, cosf);
+    return vec_shifted_sine(x, 1, cosf);
 }
 
-/* The chance that a standard normal value is below x. Small chances keep their leading digits. */
+/* The standard normal CDF, with small relative error in the lower tail. */
 TL_INLINE vec vec_normal_cdf(vec x)
 {
     vec tail = 0.5f * vec_exp(-0.5f * x * x) * vec_scaled_erfc(vec_abs(x) * (real)M_SQRT1_2);

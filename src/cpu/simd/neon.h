@@ -1,7 +1,7 @@
 /* NEON on 64-bit Arm. Included by simd.h. */
 #include <arm_neon.h>
 
-#include "cpu/simd/lanewise.h"
+#include "cpu/simd/generic.h"
 
 enum { VECTOR_REGISTERS = 32 };
 

@@ -1,6 +1,6 @@
 /* Whatever vectors the compiler can make for any CPU. Included by simd.h.
  * Built 64 bytes wide as "portable16", it runs AVX-512's blocking on CPUs that lack it. */
-#include "cpu/simd/lanewise.h"
+#include "cpu/simd/generic.h"
 
 enum { VECTOR_REGISTERS = TL_VECTOR_BYTES == 64 ? 32 : 16 };
 

@@ -42,8 +42,8 @@ typedef uint64_t qvec __attribute__((vector_size(TL_VECTOR_BYTES)));
 /* Defines VECTOR_REGISTERS and:
  *   vec_fma(a, b, c)            a * b + c, rounded once where the hardware can
  *   vec_sqrt(a)
- *   vec_max(a, b)        a > b ? a : b, which is b if either is NaN
- *   vec_min(a, b)         a < b ? a : b, likewise
+ *   vec_max(a, b)               a > b ? a : b, which is b if either is NaN
+ *   vec_min(a, b)               a < b ? a : b, likewise
  *   vec_low_product(a, b)       of two qvecs: the whole product of each lane's low 32 bits
  *   vec_any(mask)
  *   vec_bits(mask)              bit i is set if lane i is

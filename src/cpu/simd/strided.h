@@ -1,4 +1,4 @@
-/* Vectors from elements any distance apart, and sums and extremes over their lanes. */
+/* Strided loads and stores, and a horizontal maximum. */
 #ifndef TALLOW_CPU_SIMD_STRIDED_H
 #define TALLOW_CPU_SIMD_STRIDED_H
 
@@ -43,8 +43,8 @@ TL_INLINE void vec_store_strided(char *to, int64_t stride, int64_t count, vec va
             *(real *)(to + lane * stride) = value[lane];
 }
 
-/* The greatest lane, in every lane. NaN if any is. */
-TL_INLINE vec vec_spread_maximum(vec a)
+/* The maximum over the lanes, broadcast. NaN if any lane is. */
+TL_INLINE vec vec_reduce_maximum(vec a)
 {
 #pragma GCC unroll 4
     for (int live = LANES; live > 1; live /= 2)

@@ -1,4 +1,5 @@
-/* These only pick one score at each position, so they have no tuned form, and use threads here. */
+/* The negative log likelihood reads one score at each position, so it has no vector form; it is
+ * threaded here. */
 #include "kernel/likelihood.h"
 
 #include "base/error.h"
@@ -15,7 +16,7 @@ typedef struct {
     int64_t bad_class;
 } part_totals;
 
-/* The positions are cut into parts whatever the number of threads, so the sums do not vary. */
+/* The partition of the positions ignores the number of threads, so the sums do not depend on it. */
 typedef struct {
     const tl_kernel_call *call;
     tl_nll_operands o;

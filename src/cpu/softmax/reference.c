@@ -8,13 +8,13 @@ typedef void line_function(const tl_row *line, int64_t length, bool is_log);
 static void softmax_line(const tl_row *line, int64_t length, bool is_log)
 {
     tl_row out = line[TL_SOFTMAX_Y], in = line[TL_SOFTMAX_X];
-    double peak = -(double)INFINITY, total = 0;
+    double maximum = -(double)INFINITY, total = 0;
     for (int64_t i = 0; i < length; i++)
-        peak = fmax(peak, tl_row_get(in, i));
+        maximum = fmax(maximum, tl_row_get(in, i));
     for (int64_t i = 0; i < length; i++)
-        total += exp(TL_MINUS_MAX(tl_row_get(in, i), peak));
+        total += exp(TL_MINUS_MAX(tl_row_get(in, i), maximum));
     for (int64_t i = 0; i < length; i++) {
-        double shifted = TL_MINUS_MAX(tl_row_get(in, i), peak);
+        double shifted = TL_MINUS_MAX(tl_row_get(in, i), maximum);
         tl_row_set(out, i, is_log ? shifted - log(total) : exp(shifted) / total);
     }
 }

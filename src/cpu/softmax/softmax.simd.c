@@ -1,8 +1,9 @@
 /* Softmax and its gradient.
  *
- * The formulas work on a bundle: steps along the lines, each of one or more vectors. Either a
- * bundle is one line, whose lanes are combined at the end, or each lane of each vector is a line of
- * its own, and the bundle is wide enough to use whole cache lines and be prefetched. */
+ * The formulas work on a block of lines, in steps of one or more vectors. When the softmax
+ * dimension is innermost, a block is one line, and its lanes are reduced at the end. Otherwise each
+ * lane is a line of its own, and the block is wide enough to use whole cache lines and be
+ * prefetched. */
 #include "kernel/softmax.h"
 
 #include "base/parallel.h"
@@ -13,8 +14,8 @@
 enum {
     MAX_ARRAYS = 3,
     GRAIN = 1 << 12,
-    BLOCK = 64,  /* additions into one partial sum */
-    WIDEST = 32, /* vectors in a step */
+    BLOCK = 64,     /* additions into one partial sum */
+    MAX_WIDTH = 32, /* vectors in a step */
 };
 
 typedef struct {
@@ -23,29 +24,29 @@ typedef struct {
     int64_t steps, width;
     int64_t lanes; /* in the one line, or in each step */
     bool is_one_line, is_log;
-} bundle;
+} line_block;
 
 typedef struct {
     tl_lines lines;
     const tl_kernel_call *call;
 } job;
 
-TL_INLINE char *address(const bundle *b, int k, int64_t step, int64_t v)
+TL_INLINE char *address(const line_block *b, int k, int64_t step, int64_t v)
 {
     return b->data[k] + step * b->pitches[k] + v * LANES * b->strides[k];
 }
 
-TL_INLINE int64_t lanes_left(const bundle *b, int64_t step, int64_t v)
+TL_INLINE int64_t lanes_left(const line_block *b, int64_t step, int64_t v)
 {
     return b->lanes - (b->is_one_line ? step : v) * LANES;
 }
 
-TL_INLINE vec get(const bundle *b, int k, int64_t step, int64_t v, real filler)
+TL_INLINE vec get(const line_block *b, int k, int64_t step, int64_t v, real filler)
 {
     return vec_load_strided(address(b, k, step, v), b->strides[k], lanes_left(b, step, v), filler);
 }
 
-TL_INLINE void set(const bundle *b, int64_t step, int64_t v, vec value)
+TL_INLINE void set(const line_block *b, int64_t step, int64_t v, vec value)
 {
     vec_store_strided(address(b, 0, step, v), b->strides[0], lanes_left(b, step, v), value);
 }
@@ -62,36 +63,36 @@ TL_INLINE void add(running_sum *sum, int64_t step, vec term)
         *sum = (running_sum){.earlier = sum->earlier + sum->recent};
 }
 
-TL_INLINE vec total_of(const bundle *b, running_sum sum)
+TL_INLINE vec total_of(const line_block *b, running_sum sum)
 {
     vec lanes = sum.earlier + sum.recent;
     return b->is_one_line ? vec_splat(vec_sum(lanes)) : lanes;
 }
 
 /* As TL_MINUS_MAX(). */
-TL_INLINE vec minus_max(vec x, vec peak)
+TL_INLINE vec minus_max(vec x, vec maximum)
 {
-    return vec_select((x == peak) & (peak > 0), vec_splat(0), x - peak);
+    return vec_select((x == maximum) & (maximum > 0), vec_splat(0), x - maximum);
 }
 
-TL_INLINE void softmax(const bundle *b)
+TL_INLINE void softmax(const line_block *b)
 {
     const real masked = -(real)INFINITY;
-    vec peaks[WIDEST], totals[WIDEST];
-    running_sum sums[WIDEST];
+    vec maxima[MAX_WIDTH], totals[MAX_WIDTH];
+    running_sum sums[MAX_WIDTH];
     for (int64_t v = 0; v < b->width; v++) {
-        peaks[v] = vec_splat(masked);
+        maxima[v] = vec_splat(masked);
         sums[v] = (running_sum){0};
     }
     for (int64_t step = 0; step < b->steps; step++)
         for (int64_t v = 0; v < b->width; v++)
-            peaks[v] = vec_max(get(b, TL_SOFTMAX_X, step, v, masked), peaks[v]);
+            maxima[v] = vec_max(get(b, TL_SOFTMAX_X, step, v, masked), maxima[v]);
     if (b->is_one_line)
-        peaks[0] = vec_spread_maximum(peaks[0]);
+        maxima[0] = vec_reduce_maximum(maxima[0]);
 
     for (int64_t step = 0; step < b->steps; step++) {
         for (int64_t v = 0; v < b->width; v++) {
-            vec share = vec_exp(minus_max(get(b, TL_SOFTMAX_X, step, v, masked), peaks[v]));
+            vec share = vec_exp(minus_max(get(b, TL_SOFTMAX_X, step, v, masked), maxima[v]));
             add(&sums[v], step, share);
             if (!b->is_log)
                 set(b, step, v, share);
@@ -100,18 +101,18 @@ TL_INLINE void softmax(const bundle *b)
     for (int64_t v = 0; v < b->width; v++)
         totals[v] = b->is_log ? vec_log(total_of(b, sums[v])) : total_of(b, sums[v]);
 
-    /* The peak is subtracted first: added to the logarithm, a huge one would swallow it. */
+    /* The maximum is subtracted first: a huge one would absorb the logarithm if they were added. */
     for (int64_t step = 0; step < b->steps; step++)
         for (int64_t v = 0; v < b->width; v++)
             set(b, step, v,
-                b->is_log ? minus_max(get(b, TL_SOFTMAX_X, step, v, 0), peaks[v]) - totals[v]
+                b->is_log ? minus_max(get(b, TL_SOFTMAX_X, step, v, 0), maxima[v]) - totals[v]
                           : get(b, TL_SOFTMAX_Y, step, v, 0) / totals[v]);
 }
 
-TL_INLINE void softmax_grad(const bundle *b)
+TL_INLINE void softmax_grad(const line_block *b)
 {
-    vec totals[WIDEST];
-    running_sum sums[WIDEST];
+    vec totals[MAX_WIDTH];
+    running_sum sums[MAX_WIDTH];
     for (int64_t v = 0; v < b->width; v++)
         sums[v] = (running_sum){0};
     for (int64_t step = 0; step < b->steps; step++) {
@@ -136,9 +137,9 @@ TL_INLINE void run_row(const job *j, const tl_cursor *row, bool is_one_line)
 {
     const tl_lines *lines = &j->lines;
     const tl_softmax_params *params = j->call->params;
-    for (int64_t i = 0; i < row->length; i += is_one_line ? 1 : WIDEST * LANES) {
-        bundle b = {.is_one_line = is_one_line, .is_log = params->is_log};
-        b.lanes = is_one_line ? lines->length : tl_imin(WIDEST * LANES, row->length - i);
+    for (int64_t i = 0; i < row->length; i += is_one_line ? 1 : MAX_WIDTH * LANES) {
+        line_block b = {.is_one_line = is_one_line, .is_log = params->is_log};
+        b.lanes = is_one_line ? lines->length : tl_imin(MAX_WIDTH * LANES, row->length - i);
         b.steps = is_one_line ? tl_divide_up(b.lanes, LANES) : lines->length;
         b.width = is_one_line ? 1 : tl_divide_up(b.lanes, LANES);
 #pragma GCC unroll 3
@@ -159,7 +160,7 @@ TL_INLINE void run_row(const job *j, const tl_cursor *row, bool is_one_line)
 static void run_lines(void *context, int64_t begin, int64_t end, int thread)
 {
     const job *j = context;
-    bool is_across = tl_lines_lie_across(&j->lines, 0, LANES);
+    bool is_across = tl_vectorise_across_lines(&j->lines, 0, LANES);
     for (tl_cursor row = tl_cursor_over(&j->lines.starts, begin, end); tl_cursor_next(&row);) {
         if (is_across)
             run_row(j, &row, false);

@@ -35,7 +35,7 @@ static void choose(const tl_row line[TL_SELECT_ARRAYS], int64_t to, int64_t from
 
 static int64_t find_extreme(tl_row line, int64_t length, bool largest)
 {
-    int64_t winner = 0;
+    int64_t best_index = 0;
     uint64_t best = 0;
     for (int64_t done = 0; done < length; done += CHUNK) {
         uint64_t keys[CHUNK];
@@ -45,11 +45,11 @@ static int64_t find_extreme(tl_row line, int64_t length, bool largest)
             if (keys[i] == KEY_OF_NAN && tl_is_floating(line.dtype))
                 return done + i;
             uint64_t key = largest ? keys[i] : ~keys[i];
-            winner = key > best ? done + i : winner;
+            best_index = key > best ? done + i : best_index;
             best = key > best ? key : best;
         }
     }
-    return winner;
+    return best_index;
 }
 
 static void gather_lines(tl_row line[TL_SELECT_ARRAYS], const tl_lines *lines, const tl_cursor *row,
@@ -80,7 +80,8 @@ typedef struct {
     int64_t index;
 } entry;
 
-/* Leaves the least `wanted` entries in order at the front. Most are refused by one comparison. */
+/* Top-k by insertion: leaves the smallest `wanted` entries in order at the front. Most entries are
+ * rejected by one comparison. */
 static void sort_by_insertion(entry *entries, int64_t length, int64_t wanted)
 {
     for (int64_t i = 1; i < length; i++) {
@@ -94,9 +95,9 @@ static void sort_by_insertion(entry *entries, int64_t length, int64_t wanted)
     }
 }
 
-/* A byte at a time from the lowest, passing over bytes in which all keys agree. Returns whichever
- * of the two arrays holds the result. */
-static entry *sort_by_radix(entry *entries, entry *spare, int64_t length)
+/* LSD radix sort by bytes, skipping those in which all keys agree. Returns whichever of the two
+ * arrays holds the result. */
+static entry *sort_by_radix(entry *entries, entry *scratch, int64_t length)
 {
     uint64_t varying = 0;
     for (int64_t i = 1; i < length; i++)
@@ -110,9 +111,9 @@ static entry *sort_by_radix(entry *entries, entry *spare, int64_t length)
         for (int byte = 1; byte <= UINT8_MAX; byte++)
             starts[byte] += starts[byte - 1];
         for (int64_t i = 0; i < length; i++)
-            spare[starts[entries[i].key >> shift & UINT8_MAX]++] = entries[i];
-        entry *sorted = spare;
-        spare = entries;
+            scratch[starts[entries[i].key >> shift & UINT8_MAX]++] = entries[i];
+        entry *sorted = scratch;
+        scratch = entries;
         entries = sorted;
     }
     return entries;

@@ -1,4 +1,4 @@
-/* Single elements of arrays of any dtype and strides, for plain loops. */
+/* Single elements of arrays of any dtype and strides, for the reference kernels. */
 #ifndef TALLOW_CPU_SUPPORT_ELEMENTS_H
 #define TALLOW_CPU_SUPPORT_ELEMENTS_H
 

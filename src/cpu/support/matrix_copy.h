@@ -1,4 +1,4 @@
-/* Moving a block of values between layouts, for kernels that stage their work in cache. */
+/* Moving a block of values between layouts, for kernels that pack their operands. */
 #ifndef TALLOW_CPU_SUPPORT_MATRIX_COPY_H
 #define TALLOW_CPU_SUPPORT_MATRIX_COPY_H
 

@@ -167,7 +167,7 @@ void tl_lines_init(tl_lines *lines, const tl_array *arrays, int count, int dim)
     lines->arrays = arrays;
 }
 
-bool tl_lines_lie_across(const tl_lines *lines, int k, int lanes)
+bool tl_vectorise_across_lines(const tl_lines *lines, int k, int lanes)
 {
     int64_t neighbours = lines->starts.shape[0];
     if (lines->length < lanes || neighbours < lanes)

@@ -33,7 +33,7 @@ static inline tl_row tl_row_at(const tl_cursor *cursor, const tl_array *arrays, 
     return (tl_row){cursor->data[k], cursor->it->strides[0][k], arrays[k].dtype};
 }
 
-/* Converts as tl_load_real() and its kin do. The rows are apart, or the very same elements. */
+/* Converts as tl_load_real() and tl_store_real() do. The rows are disjoint, or alias exactly. */
 void tl_convert_row(tl_row to, tl_row from, int64_t length);
 
 void tl_load_reals(double *to, tl_row from, int64_t length);
@@ -52,9 +52,9 @@ typedef struct {
 
 void tl_lines_init(tl_lines *lines, const tl_array *arrays, int count, int dim);
 
-/* Whether a vector of `lanes` does better to hold one element from each of several neighbouring
- * lines of array `k` than several elements of one. */
-bool tl_lines_lie_across(const tl_lines *lines, int k, int lanes);
+/* Whether to vectorise array `k` across neighbouring lines, one in each of `lanes`, instead of
+ * along a line. */
+bool tl_vectorise_across_lines(const tl_lines *lines, int k, int lanes);
 
 /* The line of array `k` that begins at element `i` of a cursor's row over `starts`. */
 static inline tl_row tl_line_at(const tl_lines *lines, const tl_cursor *cursor, int64_t i, int k)

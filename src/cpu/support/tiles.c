@@ -6,8 +6,8 @@
 #include "base/parallel.h"
 
 enum {
-    WIDEST_VECTOR = 16,      /* in elements; only the last tile along an axis is ragged */
-    CROSSED_CAPACITY = 4096, /* stays in the first-level cache */
+    MAX_LANES = 16,             /* in elements; only the last tile along an axis is ragged */
+    TRANSPOSED_CAPACITY = 4096, /* stays in the first-level cache */
 };
 
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
 } tiling;
 
 /* The innermost axis of the first array for which that is not axis 0; else 0. */
-static int crossing_axis(const tl_iterator *it)
+static int transposed_axis(const tl_iterator *it)
 {
     for (int k = 0; k < it->count; k++) {
         int innermost = 0;
@@ -49,29 +49,29 @@ static void make_second_axis(tl_iterator *it, int axis)
 /* As much of an axis as fits in `room`, cut at a whole number of vectors where it can be. */
 static int64_t fitted(int64_t length, int64_t room)
 {
-    return length <= room ? length : room < WIDEST_VECTOR ? room : room & -WIDEST_VECTOR;
+    return length <= room ? length : room < MAX_LANES ? room : room & -MAX_LANES;
 }
 
 /* The axis that a tile's rows should step along, or 0 if the next will do. Two short axes, as in a
  * pixel shuffle, would make tiles too small to repay visiting them. */
 static int second_axis(const tl_iterator *it)
 {
-    int crossing = crossing_axis(it);
-    if (it->shape[0] * it->shape[crossing ? crossing : 1] < 2 * WIDEST_VECTOR)
+    int transposed = transposed_axis(it);
+    if (it->shape[0] * it->shape[transposed ? transposed : 1] < 2 * MAX_LANES)
         for (int axis = 1; axis < it->ndim; axis++)
-            if (it->shape[axis] >= WIDEST_VECTOR)
+            if (it->shape[axis] >= MAX_LANES)
                 return axis;
-    return crossing;
+    return transposed;
 }
 
 static void choose_tile(tiling *tiles, tl_iterator *it, int64_t capacity)
 {
-    int crossing = second_axis(it);
+    int transposed = second_axis(it);
     int64_t min_rows = 1;
-    if (crossing) {
-        make_second_axis(it, crossing);
-        capacity = tl_imin(capacity, CROSSED_CAPACITY);
-        min_rows = tl_imin(it->shape[1], capacity == CROSSED_CAPACITY ? 64 : WIDEST_VECTOR);
+    if (transposed) {
+        make_second_axis(it, transposed);
+        capacity = tl_imin(capacity, TRANSPOSED_CAPACITY);
+        min_rows = tl_imin(it->shape[1], capacity == TRANSPOSED_CAPACITY ? 64 : MAX_LANES);
     }
     tiles->length = fitted(it->shape[0], capacity / min_rows);
     tiles->rows = fitted(it->shape[1], capacity / tiles->length);
@@ -83,13 +83,14 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int thread)
     const tl_iterator *it = tiles->it;
     char *data[TL_MAX_OPERANDS];
     tl_strided_tile tile = {data, it->strides[0], it->strides[1]};
-    for (tl_cursor band = tl_cursor_over(&tiles->grid, begin, end); tl_cursor_next(&band);) {
-        tile.rows = tl_imin(tiles->rows, it->shape[1] - band.index[1] * tiles->rows);
-        for (int64_t i = 0; i < band.length; i++) {
+    for (tl_cursor tile_row = tl_cursor_over(&tiles->grid, begin, end);
+         tl_cursor_next(&tile_row);) {
+        tile.rows = tl_imin(tiles->rows, it->shape[1] - tile_row.index[1] * tiles->rows);
+        for (int64_t i = 0; i < tile_row.length; i++) {
             tile.length =
-                tl_imin(tiles->length, it->shape[0] - (band.index[0] + i) * tiles->length);
+                tl_imin(tiles->length, it->shape[0] - (tile_row.index[0] + i) * tiles->length);
             for (int k = 0; k < it->count; k++)
-                data[k] = band.data[k] + i * tiles->grid.strides[0][k];
+                data[k] = tile_row.data[k] + i * tiles->grid.strides[0][k];
             tiles->body(tiles->context, &tile);
         }
     }
@@ -102,7 +103,7 @@ void tl_for_tiles(tl_iterator *it, int64_t capacity, int threads, tl_tile_body *
         it->shape[it->ndim++] = 1;
         memset(it->strides[1], 0, sizeof it->strides[1]);
     }
-    if (it->ndim == 2 && it->total <= capacity && it->total <= CROSSED_CAPACITY) {
+    if (it->ndim == 2 && it->total <= capacity && it->total <= TRANSPOSED_CAPACITY) {
         body(context, &(tl_strided_tile){it->data, it->strides[0], it->strides[1], it->shape[0],
                                          it->shape[1]});
         return;

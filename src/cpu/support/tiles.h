@@ -1,8 +1,9 @@
-/* Cuts an elementwise walk into rectangles, and shares them among threads.
+/* Partitions an elementwise iteration into 2-D tiles, and shares them among threads.
  *
- * A tile's rows run along the walk's innermost axis. When some array lies across that axis, tiles
- * are near square and their second axis is that array's own, so that every cache line that a tile
- * touches is used whole. Otherwise a tile is part of one long row, or several short ones. */
+ * A tile's rows run along the iterator's innermost axis. When some array is transposed relative to
+ * that axis, tiles are near square and their second axis is that array's innermost, so that every
+ * cache line that a tile touches is used whole. Otherwise a tile is part of one long row, or
+ * several short ones. */
 #ifndef TALLOW_CPU_SUPPORT_TILES_H
 #define TALLOW_CPU_SUPPORT_TILES_H
 

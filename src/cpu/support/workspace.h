@@ -1,4 +1,4 @@
-/* One buffer, cut into aligned parts whose sizes may come from the user's shapes.
+/* One buffer, divided into aligned parts whose sizes may come from the user's shapes.
  *
  *     tl_workspace space = {0};
  *     int64_t sums = tl_workspace_reserve(&space, channels, sizeof(double));

@@ -1,5 +1,5 @@
-/* These loops also serve in training, so they use threads, and bilinear float32 has a copy of its
- * own. Tests hold them to the formula in src/ops/resample/grid_sample.c. */
+/* grid_sample has no vector form. These loops are threaded, and specialised for bilinear float32.
+ * Tests compare them with the formula in src/ops/resample/grid_sample.c. */
 #include "base/inline.h"
 #include "base/integers.h"
 #include "base/parallel.h"
@@ -53,7 +53,7 @@ typedef struct {
     unsigned inside; /* a bit for each tap that lies in the input */
     int64_t x_offsets[MAX_TAPS], dx_offsets[MAX_TAPS];
     double weights[MAX_TAPS], slopes[MAX_TAPS][3];
-    double start; /* of every sum: 0, or NaN if the point is nowhere */
+    double start; /* of every sum: 0, or NaN if a coordinate is NaN */
 } stencil;
 
 TL_INLINE tl_grid_taps taps_of(const grid_job *job, int64_t point, int k, variant v)

@@ -1,5 +1,5 @@
-/* These loops also serve in training, so they use threads: over boxes where each box has its own
- * output, and over channels where boxes add into one. */
+/* RoI align, RoI pool and NMS have no vector form. The forward passes are threaded over boxes, and
+ * the gradient over channels, since boxes overlap in it. */
 #include "base/parallel.h"
 #include "cpu/reference.h"
 #include "cpu/support/elements.h"
@@ -221,17 +221,17 @@ static tl_status nms(const tl_kernel_call *call)
     tl_workspace space = {0};
     tl_workspace_reserve(&space, kept->numel, sizeof(tl_corners));
     TL_TRY(tl_workspace_acquire(&space));
-    tl_corners *winners = space.buffer.data;
+    tl_corners *survivors = space.buffer.data;
     int64_t count = 0;
     for (int64_t k = 0; k < kept->numel; k++) {
         tl_corners box = {box_entry(boxes, k, 0), box_entry(boxes, k, 1), box_entry(boxes, k, 2),
                           box_entry(boxes, k, 3)};
         bool survives = true;
         for (int64_t i = 0; i < count && survives; i++)
-            survives = !tl_overlap_exceeds(box, winners[i], threshold, boxes->dtype);
+            survives = !tl_overlap_exceeds(box, survivors[i], threshold, boxes->dtype);
         tl_set(kept, k * kept->strides[0], survives);
         if (survives)
-            winners[count++] = box;
+            survivors[count++] = box;
     }
     tl_buffer_release(&space.buffer);
     return TL_OK;

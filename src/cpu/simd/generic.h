@@ -1,4 +1,5 @@
-/* What only x86 has instructions for: partial loads and stores, and extremes that favour `b`. */
+/* Generic forms of what only x86 has instructions for: masked loads and stores, and a min and max
+ * that return `b` for NaN. */
 TL_INLINE vec vec_load_first(const real *from, int64_t count)
 {
     vec loaded = {0};
