@@ -76,8 +76,12 @@ static tl_status grads_by_kernels(const tl_backward_context *ctx)
     tl_tensor *sums = tl_zero_(tl_new_on_device_of(x, TL_F64, TL_INTS(2, x->layout.shape[1])));
     tl_tensor *dweight = tl_select(sums, 0, 0), *dbias = tl_select(sums, 0, 1);
     if (x->numel > 0)
-        TL_TRY(tl_launch(TL_KERNEL_BN_GRAD_REDUCE, x->dtype, TL_TENSORS(dweight, dbias),
-                         TL_TENSORS(dy, x, mean, variance), &params));
+        TL_TRY(tl_launch_named(
+            TL_KERNEL_BN_GRAD_REDUCE, x->dtype,
+            TL_TENSORS([TL_BN_REDUCE_DWEIGHT] = dweight, [TL_BN_REDUCE_DBIAS] = dbias,
+                       [TL_BN_REDUCE_DY] = dy, [TL_BN_REDUCE_X] = x, [TL_BN_REDUCE_MEAN] = mean,
+                       [TL_BN_REDUCE_VARIANCE] = variance),
+            &params));
     ctx->results[WEIGHT] = tl_copy_(blank_channels(x, x->dtype), dweight, false);
     ctx->results[BIAS] = tl_copy_(blank_channels(x, x->dtype), dbias, false);
     if (!ctx->needs[INPUT])
@@ -85,8 +89,13 @@ static tl_status grads_by_kernels(const tl_backward_context *ctx)
     tl_tensor *totals = tl_dist_all_reduce(ctx->node->held, sums, TL_COMBINE_SUM);
     tl_tensor *sum_dy_z = tl_select(totals, 0, 0), *sum_dy = tl_select(totals, 0, 1);
     tl_tensor *dx = ctx->results[INPUT] = tl_new_like(x, x->dtype);
-    return tl_launch(TL_KERNEL_BN_GRAD_APPLY, x->dtype, TL_TENSORS(dx),
-                     TL_TENSORS(dy, x, weight, mean, variance, sum_dy_z, sum_dy), &params);
+    return tl_launch_named(
+        TL_KERNEL_BN_GRAD_APPLY, x->dtype,
+        TL_TENSORS([TL_BN_GRAD_DX] = dx, [TL_BN_GRAD_DY] = dy, [TL_BN_GRAD_X] = x,
+                   [TL_BN_GRAD_WEIGHT] = weight, [TL_BN_GRAD_MEAN] = mean,
+                   [TL_BN_GRAD_VARIANCE] = variance, [TL_BN_GRAD_SUM_DY_Z] = sum_dy_z,
+                   [TL_BN_GRAD_SUM_DY] = sum_dy),
+        &params);
 }
 
 static tl_status norm_grads(const tl_backward_context *ctx)
@@ -147,8 +156,11 @@ tl_tensor *tl_dist_batch_norm(tl_group *group, tl_tensor *input, tl_tensor *runn
     tl_tensor *y = tl_new_image(x, x->dtype, tl_shape_of(x));
     tl_norm_params params = {.eps = eps};
     if (!y ||
-        (x->numel > 0 && tl_launch(TL_KERNEL_BN_STATS, x->dtype,
-                                   TL_TENSORS(stats.mean, stats.variance), TL_TENSORS(x), &params)))
+        (x->numel > 0 &&
+         tl_launch_named(TL_KERNEL_BN_STATS, x->dtype,
+                         TL_TENSORS([TL_BN_STATS_MEAN] = stats.mean,
+                                    [TL_BN_STATS_VARIANCE] = stats.variance, [TL_BN_STATS_X] = x),
+                         &params)))
         return NULL;
     norm_args args = {eps, combine(group, &stats, x->numel / x->layout.shape[1])};
     if (isnan(args.total))
@@ -156,8 +168,12 @@ tl_tensor *tl_dist_batch_norm(tl_group *group, tl_tensor *input, tl_tensor *runn
     if (args.total == 1)
         return tl_fail_null(TL_ERR_VALUE, "the ranks together have one value per channel, but "
                                           "training needs more than 1 to find a variance");
-    if (tl_launch(TL_KERNEL_BN_APPLY, x->dtype, TL_TENSORS(y),
-                  TL_TENSORS(x, weight, bias, stats.mean, stats.variance), &params))
+    if (tl_launch_named(
+            TL_KERNEL_BN_APPLY, x->dtype,
+            TL_TENSORS([TL_BN_APPLY_Y] = y, [TL_BN_APPLY_X] = x, [TL_BN_APPLY_WEIGHT] = weight,
+                       [TL_BN_APPLY_BIAS] = bias, [TL_BN_APPLY_MEAN] = stats.mean,
+                       [TL_BN_APPLY_VARIANCE] = stats.variance),
+            &params))
         return NULL;
     y = tl_record(y, &(tl_node_spec){&derivative, .inputs = TL_TENSORS(x, weight, bias),
                                      .saved = TL_TENSORS(x, weight, stats.mean, stats.variance),

@@ -127,6 +127,7 @@ typedef struct tl_kernel_table {
 /* What the launcher and the diagnostics need to know about a kernel, on every backend. */
 typedef struct {
     const char *name;
+    int output_count;        /* how many of its arrays, absent ones included, are outputs */
     bool takes_any_dtype;    /* converts as it loads and stores, so it is never widened */
     bool takes_host_scalars; /* on a device, an input without dimensions may stay on the host */
     bool reads_outputs;      /* updates its outputs, or adds to them */

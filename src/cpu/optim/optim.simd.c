@@ -14,20 +14,21 @@ TL_INLINE vec effective_gradient(vec gradient, real sign, vec parameter, real de
     return decay != 0 ? vec_fma(vec_splat(decay), parameter, sign * gradient) : sign * gradient;
 }
 
+/* Absent arrays have no span, so without the optional state the gradient comes one earlier. */
 TL_INLINE void sgd_spans(const tl_span *spans, int64_t length, const tl_sgd_params *sgd,
                          bool has_velocity)
 {
     const real sign = (real)sgd->sign, decay = (real)sgd->weight_decay,
-               uptake = (real)(1 - sgd->dampening);
+               undamped = (real)(1 - sgd->dampening);
     const vec momentum = vec_splat((real)sgd->momentum), descent = vec_splat((real)-sgd->lr);
     const bool is_first = sgd->is_first, nesterov = sgd->nesterov;
-    real *parameter = spans[0].data, *velocity = spans[1].data;
-    const tl_span gradient = spans[has_velocity ? 2 : 1];
+    real *parameter = spans[TL_SGD_PARAMETER].data, *velocity = spans[TL_SGD_VELOCITY].data;
+    const tl_span gradient = spans[TL_SGD_GRADIENT - !has_velocity];
     for (int64_t i = 0; i < length; i += LANES) {
         vec p = vec_load(parameter + i);
         vec g = effective_gradient(tl_span_load(gradient, i), sign, p, decay);
         if (has_velocity) {
-            vec v = is_first ? g : vec_fma(momentum, vec_load(velocity + i), uptake * g);
+            vec v = is_first ? g : vec_fma(momentum, vec_load(velocity + i), undamped * g);
             vec_store(velocity + i, v);
             g = nesterov ? vec_fma(momentum, v, g) : v;
         }
@@ -36,26 +37,26 @@ TL_INLINE void sgd_spans(const tl_span *spans, int64_t length, const tl_sgd_para
 }
 
 TL_INLINE void adam_spans(const tl_span *spans, int64_t length, const tl_adam_params *adam,
-                          bool has_greatest)
+                          bool is_amsgrad)
 {
     const real sign = (real)adam->sign, decay = (real)adam->weight_decay;
-    const real uptake1 = (real)(1 - adam->beta1), uptake2 = (real)(1 - adam->beta2);
+    const real one_minus_beta1 = (real)(1 - adam->beta1), one_minus_beta2 = (real)(1 - adam->beta2);
     const real shrink = (real)adam->shrink, step_size = (real)adam->step_size;
     const vec beta1 = vec_splat((real)adam->beta1), beta2 = vec_splat((real)adam->beta2);
     const vec root_scale = vec_splat((real)adam->root_scale), eps = vec_splat((real)adam->eps);
-    real *parameter = spans[0].data, *mean = spans[1].data;
-    real *square = spans[2].data, *greatest = spans[3].data;
-    const tl_span gradient = spans[has_greatest ? 4 : 3];
+    real *parameter = spans[TL_ADAM_PARAMETER].data, *mean = spans[TL_ADAM_MEAN].data;
+    real *square = spans[TL_ADAM_SQUARE].data, *max_square = spans[TL_ADAM_MAX_SQUARE].data;
+    const tl_span gradient = spans[TL_ADAM_GRADIENT - !is_amsgrad];
     for (int64_t i = 0; i < length; i += LANES) {
         vec p = vec_load(parameter + i);
         vec g = effective_gradient(tl_span_load(gradient, i), sign, p, decay);
-        vec m = vec_fma(beta1, vec_load(mean + i), uptake1 * g);
-        vec v = vec_fma(beta2, vec_load(square + i), uptake2 * g * g);
+        vec m = vec_fma(beta1, vec_load(mean + i), one_minus_beta1 * g);
+        vec v = vec_fma(beta2, vec_load(square + i), one_minus_beta2 * g * g);
         vec_store(mean + i, m);
         vec_store(square + i, v);
-        if (has_greatest) {
-            v = vec_max(vec_load(greatest + i), v);
-            vec_store(greatest + i, v);
+        if (is_amsgrad) {
+            v = vec_max(vec_load(max_square + i), v);
+            vec_store(max_square + i, v);
         }
         vec_store(parameter + i,
                   shrink * p - step_size * m / vec_fma(root_scale, vec_sqrt(v), eps));
@@ -97,8 +98,8 @@ static void run(tl_kernel_id id, const tl_array *arrays, int array_count, const 
         .reads_outputs = true,
         .dtype = REAL_DTYPE,
         .grain = grain,
-        .body = id == TL_KERNEL_SGD_STEP ? (arrays[1].data ? momentum_sgd : plain_sgd)
-                                         : (arrays[3].data ? amsgrad : plain_adam),
+        .body = id == TL_KERNEL_SGD_STEP ? (arrays[TL_SGD_VELOCITY].data ? momentum_sgd : plain_sgd)
+                                         : (arrays[TL_ADAM_MAX_SQUARE].data ? amsgrad : plain_adam),
         .params = params,
     };
     TL_TUNED(tl_for_spans)(&job);

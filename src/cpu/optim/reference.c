@@ -10,9 +10,9 @@ static void step_element(const tl_kernel_call *call, const tl_row *rows, int64_t
         if (rows[k].data)
             values[k] = tl_row_get(rows[k], i);
     if (call->id == TL_KERNEL_SGD_STEP)
-        tl_sgd_element(call->params, call->arrays[1].data, values);
+        tl_sgd_element(call->params, call->arrays[TL_SGD_VELOCITY].data, values);
     else
-        tl_adam_element(call->params, call->arrays[3].data, values);
+        tl_adam_element(call->params, call->arrays[TL_ADAM_MAX_SQUARE].data, values);
     for (int k = 0; k < call->output_count; k++)
         if (rows[k].data)
             tl_row_set(rows[k], i, values[k]);

@@ -16,6 +16,20 @@
 tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
                     const void *params);
 
+/* The same, with the operands in one list under the names of the kernel's header:
+ *
+ *     tl_launch_named(TL_KERNEL_NMS, dtype,
+ *                     TL_TENSORS([TL_NMS_KEPT] = kept, [TL_NMS_BOXES] = boxes), &threshold);
+ *
+ * Every operand must be given, as TL_NONE if it is absent. */
+static inline tl_status tl_launch_named(tl_kernel_id id, tl_dtype dtype, tl_tensors operands,
+                                        const void *params)
+{
+    int outputs = tl_kernel_traits_of(id)->output_count;
+    return tl_launch(id, dtype, (tl_tensors){operands.items, outputs},
+                     (tl_tensors){operands.items + outputs, operands.count - outputs}, params);
+}
+
 /* Launches `batch`, whose arrays are taken from `tensors`. Those are on one device, are not empty,
  * and meet the conditions of kernel/optim.h. See batch.h. */
 tl_status tl_launch_batch(const tl_kernel_call *batch, tl_tensor *const tensors[]);

@@ -1,4 +1,5 @@
 /* New tensors. */
+#include "kernel/elementwise.h"
 #include "ops/common/elementwise.h"
 
 /* `value` is TL_NONE to leave the memory as it is. */
@@ -136,9 +137,12 @@ static tl_tensor *sequence(int64_t count, tl_tensor *start, tl_tensor *step, tl_
                            const tl_tensor_options *options)
 {
     tl_tensor *tensor = tl_new_with_options(TL_INTS(count), TL_NONE, dtype, options);
-    return tl_unless(tl_launch(TL_KERNEL_SEQUENCE, tl_dtype_of(step), TL_TENSORS(tensor),
-                               TL_TENSORS(start, step), NULL),
-                     tensor);
+    return tl_unless(
+        tl_launch_named(TL_KERNEL_SEQUENCE, tl_dtype_of(step),
+                        TL_TENSORS([TL_SEQUENCE_OUT] = tensor, [TL_SEQUENCE_START] = start,
+                                   [TL_SEQUENCE_STEP] = step),
+                        NULL),
+        tensor);
 }
 
 /* Exact even where the span needs all 64 bits. Negative if the step points the wrong way. */

@@ -83,8 +83,10 @@ tl_tensor *tl_take_picked(tl_tensor *input, const tl_picking *picking)
     if (!picked || !base ||
         (picking->rule.keeps_order && follow_order(&picked->layout, base, picking)))
         return NULL;
-    if (tl_launch(TL_KERNEL_TAKE, input->dtype, TL_TENSORS(picked), TL_TENSORS(base, offsets),
-                  NULL))
+    if (tl_launch_named(
+            TL_KERNEL_TAKE, input->dtype,
+            TL_TENSORS([TL_TAKE_OUT] = picked, [TL_TAKE_BASE] = base, [TL_TAKE_OFFSETS] = offsets),
+            NULL))
         return NULL;
     return tl_record(picked, &(tl_node_spec){&take_derivative,
                                              TL_TENSORS(input),
@@ -150,10 +152,11 @@ tl_tensor *tl_put_picked(tl_tensor *target, const tl_picking *picking, tl_tensor
     if (tl_check_write(target, TL_TENSORS(values)))
         return NULL;
     tl_tensor *offsets = offsets_into(target, picking);
-    if (!offsets ||
-        tl_launch(TL_KERNEL_PUT, target->dtype, TL_TENSORS(base_of_offsets(target, picking)),
-                  TL_TENSORS(copy_if_aliased(target, values), offsets),
-                  &(tl_put_params){picking->rule.accumulates}))
+    if (!offsets || tl_launch_named(TL_KERNEL_PUT, target->dtype,
+                                    TL_TENSORS([TL_PUT_BASE] = base_of_offsets(target, picking),
+                                               [TL_PUT_VALUES] = copy_if_aliased(target, values),
+                                               [TL_PUT_OFFSETS] = offsets),
+                                    &(tl_put_params){picking->rule.accumulates}))
         return NULL;
     return tl_record_write(target, &(tl_node_spec){&put_derivative,
                                                    TL_TENSORS(target, values),

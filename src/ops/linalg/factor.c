@@ -37,7 +37,8 @@ tl_tensor *tl_batch_solve(tl_tensor *a, tl_tensor *b)
     if (!a || !b)
         return NULL;
     tl_tensor *x = tl_new_on_device_of(b, TL_F64, tl_shape_of(b));
-    if (tl_launch(TL_KERNEL_SOLVE, TL_F64, TL_TENSORS(x), TL_TENSORS(a, b), NULL))
+    if (tl_launch_named(TL_KERNEL_SOLVE, TL_F64,
+                        TL_TENSORS([TL_SOLVE_X] = x, [TL_SOLVE_A] = a, [TL_SOLVE_B] = b), NULL))
         return NULL;
     return tl_record(x, &(tl_node_spec){&solve_derivative, TL_TENSORS(a, b), TL_TENSORS(a, x)});
 }
@@ -114,8 +115,10 @@ tl_determinants tl_batch_determinants(tl_tensor *a)
               *sign = tl_fill_new(new_batch(a, 1, 1), 1);
     tl_tensor *logarithm = tl_fill_new(new_batch(a, 1, 1), 0);
     if (!TL_PRESENT(value, sign, logarithm) ||
-        (a->numel && tl_launch(TL_KERNEL_DETERMINANT, TL_F64, TL_TENSORS(value, sign, logarithm),
-                               TL_TENSORS(a), NULL)) ||
+        (a->numel && tl_launch_named(TL_KERNEL_DETERMINANT, TL_F64,
+                                     TL_TENSORS([TL_DET_VALUE] = value, [TL_DET_SIGN] = sign,
+                                                [TL_DET_LOG_ABS] = logarithm, [TL_DET_A] = a),
+                                     NULL)) ||
         tl_record_outputs(
             TL_TENSORS(value, logarithm),
             &(tl_node_spec){&determinant_derivative, TL_TENSORS(a), TL_TENSORS(a, value, sign)}))
@@ -150,9 +153,11 @@ tl_qr_factors tl_batch_qr(tl_tensor *a, bool is_complete)
     }
     int64_t inner = is_complete ? rows : columns;
     tl_tensor *q = new_batch(a, rows, inner), *r = new_batch(a, inner, columns);
-    tl_status status = columns == 0 && is_complete
-                           ? tl_copy_values(q, identities(a, rows))
-                           : tl_launch(TL_KERNEL_QR, TL_F64, TL_TENSORS(q, r), TL_TENSORS(a), NULL);
+    tl_status status =
+        columns == 0 && is_complete
+            ? tl_copy_values(q, identities(a, rows))
+            : tl_launch_named(TL_KERNEL_QR, TL_F64,
+                              TL_TENSORS([TL_QR_Q] = q, [TL_QR_R] = r, [TL_QR_A] = a), NULL);
     if (status || tl_record_outputs(TL_TENSORS(q, r), &(tl_node_spec){&qr_derivative, TL_TENSORS(a),
                                                                       TL_TENSORS(q, r)}))
         return (tl_qr_factors){0};
@@ -198,7 +203,9 @@ tl_svd_factors tl_batch_svd(tl_tensor *a)
     tl_tensor *u = new_batch(a, rows, columns), *s = new_batch(a, 1, columns),
               *v = new_batch(a, columns, columns);
     tl_tensors factors = TL_TENSORS(u, s, v);
-    if (tl_launch(TL_KERNEL_SVD, TL_F64, factors, TL_TENSORS(a), NULL) ||
+    if (tl_launch_named(TL_KERNEL_SVD, TL_F64,
+                        TL_TENSORS([TL_SVD_U] = u, [TL_SVD_S] = s, [TL_SVD_V] = v, [TL_SVD_A] = a),
+                        NULL) ||
         tl_record_outputs(factors, &(tl_node_spec){&svd_derivative, TL_TENSORS(a), factors}))
         return (tl_svd_factors){0};
     return (tl_svd_factors){u, s, v};

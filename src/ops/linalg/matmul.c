@@ -1,4 +1,5 @@
 /* Matrix products. */
+#include "kernel/matmul.h"
 #include "ops/common/operator.h"
 
 /* A node's inputs are in PyTorch's order: the addend, if there is one, and then the factors. */
@@ -75,10 +76,12 @@ static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
     tl_status status =
         a->layout.shape[a_dims - 1] == 0
             ? tl_copy_values(c, addend == TL_NONE ? tl_integer(0) : addend)
-            : tl_launch(TL_KERNEL_MATMUL, tl_is_half(c->dtype) ? TL_F32 : c->dtype, TL_TENSORS(c),
-                        TL_TENSORS(broadcast_batch(a, c, 2), broadcast_batch(b, c, 2),
-                                   broadcast_batch(addend, c, 0)),
-                        NULL);
+            : tl_launch_named(
+                  TL_KERNEL_MATMUL, tl_is_half(c->dtype) ? TL_F32 : c->dtype,
+                  TL_TENSORS([TL_MATMUL_OUT] = c, [TL_MATMUL_A] = broadcast_batch(a, c, 2),
+                             [TL_MATMUL_B] = broadcast_batch(b, c, 2),
+                             [TL_MATMUL_ADDEND] = broadcast_batch(addend, c, 0)),
+                  NULL);
     return tl_unless(status, c);
 }
 

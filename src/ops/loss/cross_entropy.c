@@ -118,10 +118,13 @@ static tl_tensor *nll_grad(const tl_backward_context *ctx, int input)
     static const tl_derivative derivative = {"NllLossBackwardBackward0", nll_grad_grad};
     const tl_nll_params *params = ctx->args;
     tl_tensor *const *saved = ctx->saved, *result = tl_input_zeros(ctx, input);
-    if (!result || tl_launch(TL_KERNEL_NLL_GRAD, result->dtype, TL_TENSORS(result),
-                             TL_TENSORS(saved[SAVED_CLASSES], saved[SAVED_WEIGHT], ctx->grad,
-                                        saved[SAVED_TOTAL]),
-                             params))
+    if (!result ||
+        tl_launch_named(
+            TL_KERNEL_NLL_GRAD, result->dtype,
+            TL_TENSORS([TL_NLL_GRAD_DSCORES] = result, [TL_NLL_GRAD_CLASSES] = saved[SAVED_CLASSES],
+                       [TL_NLL_GRAD_WEIGHT] = saved[SAVED_WEIGHT], [TL_NLL_GRAD_DLOSS] = ctx->grad,
+                       [TL_NLL_GRAD_TOTAL] = saved[SAVED_TOTAL]),
+            params))
         return NULL;
     return tl_record(
         result, &(tl_node_spec){
@@ -136,8 +139,11 @@ static tl_tensor *nll(tl_tensor *scores, tl_tensor *classes, tl_tensor *weight, 
                                             params->sums ? TL_NO_INTS : tl_shape_of(classes));
     tl_tensor *total = averages ? tl_new_on_device_of(scores, TL_F64, TL_NO_INTS) : TL_NONE;
     if (!TL_PRESENT(result) || !total ||
-        tl_launch(TL_KERNEL_NLL, scores->dtype, TL_TENSORS(result, total),
-                  TL_TENSORS(classes, weight, scores), params))
+        tl_launch_named(
+            TL_KERNEL_NLL, scores->dtype,
+            TL_TENSORS([TL_NLL_LOSS] = result, [TL_NLL_TOTAL] = total, [TL_NLL_CLASSES] = classes,
+                       [TL_NLL_WEIGHT] = weight, [TL_NLL_SCORES] = scores),
+            params))
         return NULL;
     return tl_record(result, &(tl_node_spec){&derivative, TL_TENSORS(scores),
                                              TL_TENSORS(classes, weight, total), TL_ARGS(*params)});

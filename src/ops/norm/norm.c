@@ -105,9 +105,15 @@ static tl_status grads_by_kernel(const tl_backward_context *ctx, tl_tensor *grad
     for (int input = WEIGHT; input <= BIAS; input++)
         if (ctx->needs[input])
             ctx->results[input] = tl_new_on_device_of(x, x->dtype, TL_INTS(tl_size(x, 1)));
-    return tl_launch(
-        TL_KERNEL_NORM_GRAD, x->dtype, (tl_tensors){ctx->results, 3},
-        TL_TENSORS(grad, x, weight, ctx->saved[SAVED_MEAN], ctx->saved[SAVED_VARIANCE]), ctx->args);
+    return tl_launch_named(
+        TL_KERNEL_NORM_GRAD, x->dtype,
+        TL_TENSORS([TL_NORM_GRAD_DX] = ctx->results[INPUT],
+                   [TL_NORM_GRAD_DWEIGHT] = ctx->results[WEIGHT],
+                   [TL_NORM_GRAD_DBIAS] = ctx->results[BIAS], [TL_NORM_GRAD_DY] = grad,
+                   [TL_NORM_GRAD_X] = x, [TL_NORM_GRAD_WEIGHT] = weight,
+                   [TL_NORM_GRAD_MEAN] = ctx->saved[SAVED_MEAN],
+                   [TL_NORM_GRAD_VARIANCE] = ctx->saved[SAVED_VARIANCE]),
+        ctx->args);
 }
 
 static tl_status norm_grads(const tl_backward_context *ctx)
@@ -161,12 +167,19 @@ static tl_status launch_forward(const tl_norm_params *params, tl_tensor *y, tl_t
                                 statistics used)
 {
     if (!params->is_frozen)
-        return tl_launch(TL_KERNEL_NORM, x->dtype, TL_TENSORS(y, used.mean, used.variance),
-                         TL_TENSORS(x, weight, bias), params);
+        return tl_launch_named(TL_KERNEL_NORM, x->dtype,
+                               TL_TENSORS([TL_NORM_Y] = y, [TL_NORM_MEAN] = used.mean,
+                                          [TL_NORM_VARIANCE] = used.variance, [TL_NORM_X] = x,
+                                          [TL_NORM_WEIGHT] = weight, [TL_NORM_BIAS] = bias),
+                               params);
     TL_TRY(tl_copy_values(used.mean, given.mean));
     TL_TRY(tl_copy_values(used.variance, given.variance));
-    return tl_launch(TL_KERNEL_BN_APPLY, x->dtype, TL_TENSORS(y),
-                     TL_TENSORS(x, weight, bias, used.mean, used.variance), params);
+    return tl_launch_named(
+        TL_KERNEL_BN_APPLY, x->dtype,
+        TL_TENSORS([TL_BN_APPLY_Y] = y, [TL_BN_APPLY_X] = x, [TL_BN_APPLY_WEIGHT] = weight,
+                   [TL_BN_APPLY_BIAS] = bias, [TL_BN_APPLY_MEAN] = used.mean,
+                   [TL_BN_APPLY_VARIANCE] = used.variance),
+        params);
 }
 
 /* `stats` holds the statistics to use if they are frozen, and is given those that were used. These
@@ -275,8 +288,12 @@ static tl_status update_running(statistics running, statistics measured, int64_t
         measured = (statistics){average_over_samples(measured.mean, channels),
                                 average_over_samples(measured.variance, channels)};
     tl_track_params params = {momentum, {1, (double)set_size / (double)(set_size - 1)}};
-    TL_TRY(tl_launch(TL_KERNEL_TRACK, TL_F64, TL_TENSORS(running.mean, running.variance),
-                     TL_TENSORS(measured.mean, measured.variance), &params));
+    TL_TRY(tl_launch_named(
+        TL_KERNEL_TRACK, TL_F64,
+        TL_TENSORS([TL_TRACK_RUNNING_MEAN] = running.mean,
+                   [TL_TRACK_RUNNING_VARIANCE] = running.variance, [TL_TRACK_MEAN] = measured.mean,
+                   [TL_TRACK_VARIANCE] = measured.variance),
+        &params));
     TL_TRY(tl_status_of(tl_record_write(running.mean, NULL)));
     return tl_status_of(tl_record_write(running.variance, NULL));
 }

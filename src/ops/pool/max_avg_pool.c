@@ -1,3 +1,4 @@
+#include "kernel/pool.h"
 #include "ops/common/formula.h"
 #include "ops/common/image.h"
 
@@ -137,10 +138,11 @@ static tl_tensor *max_pool_grad(const tl_backward_context *ctx, int input)
     tl_tensor *dx = ctx->grad->numel ? tl_input_empty(ctx, 0) : tl_input_zeros(ctx, 0),
               *indices = ctx->saved[0];
     if (ctx->grad->numel &&
-        tl_launch(TL_KERNEL_MAX_POOL_GRAD, tl_compute_dtype(ctx->grad->dtype),
-                  TL_TENSORS(tl_image_volume(dx, rank)),
-                  TL_TENSORS(tl_image_volume(ctx->grad, rank), tl_image_volume(indices, rank)),
-                  &args->pool))
+        tl_launch_named(TL_KERNEL_MAX_POOL_GRAD, tl_compute_dtype(ctx->grad->dtype),
+                        TL_TENSORS([TL_MAX_POOL_GRAD_DX] = tl_image_volume(dx, rank),
+                                   [TL_MAX_POOL_GRAD_DY] = tl_image_volume(ctx->grad, rank),
+                                   [TL_MAX_POOL_GRAD_INDICES] = tl_image_volume(indices, rank)),
+                        &args->pool))
         return NULL;
     return tl_record(dx, &(tl_node_spec){&spread_derivative, .inputs = TL_TENSORS(ctx->grad),
                                          .saved = TL_TENSORS(indices), TL_ARGS(*args)});
@@ -169,9 +171,11 @@ static tl_selection take_maxima(tl_tensor *input, const max_pool_args *args, boo
     if (has_indices)
         indices = tl_new_resized(x, rank, pool->output,
                                  wants_indices ? TL_I64 : narrowest_index_dtype(pool), order);
-    if (tl_launch(TL_KERNEL_MAX_POOL, tl_compute_dtype(x->dtype),
-                  TL_TENSORS(tl_image_volume(y, rank), tl_image_volume(indices, rank)),
-                  TL_TENSORS(tl_image_volume(x, rank)), pool))
+    if (tl_launch_named(TL_KERNEL_MAX_POOL, tl_compute_dtype(x->dtype),
+                        TL_TENSORS([TL_MAX_POOL_Y] = tl_image_volume(y, rank),
+                                   [TL_MAX_POOL_INDICES] = tl_image_volume(indices, rank),
+                                   [TL_MAX_POOL_X] = tl_image_volume(x, rank)),
+                        pool))
         return (tl_selection){0};
     if (!is_real)
         return (tl_selection){

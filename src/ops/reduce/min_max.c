@@ -1,4 +1,5 @@
 /* Minima and maxima, and their indices. */
+#include "kernel/reduce.h"
 #include "ops/reduce/reduction.h"
 
 tl_status tl_check_has_elements(const tl_tensor *input, tl_ints dims, const tl_reduction *plan)
@@ -82,8 +83,10 @@ static tl_selection find_extreme(tl_tensor *input, int64_t dim, bool keepdim, bo
     tl_tensor *aligned[2];
     tl_tensor *values = tl_new_reduced(input, &plan, input->dtype, &aligned[0]);
     tl_tensor *indices = tl_new_reduced(input, &plan, TL_I64, &aligned[1]);
-    if (tl_launch(TL_KERNEL_ARG_EXTREME, tl_compute_dtype(input->dtype), (tl_tensors){aligned, 2},
-                  TL_TENSORS(input), &(tl_along_params){__builtin_ctz(plan.dims), largest}))
+    if (tl_launch_named(TL_KERNEL_ARG_EXTREME, tl_compute_dtype(input->dtype),
+                        TL_TENSORS([TL_SELECT_VALUES] = aligned[0],
+                                   [TL_SELECT_INDICES] = aligned[1], [TL_SELECT_IN] = input),
+                        &(tl_along_params){__builtin_ctz(plan.dims), largest}))
         return no_selection;
     tl_node_spec spec = {largest ? &max_derivative : &min_derivative, TL_TENSORS(input),
                          TL_TENSORS(indices), TL_ARGS(plan)};

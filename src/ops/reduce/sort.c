@@ -1,4 +1,5 @@
 /* Sorting and top-k. */
+#include "kernel/reduce.h"
 #include "ops/reduce/reduction.h"
 
 static const tl_derivative sort_derivative = {"SortBackward0", tl_selection_grad};
@@ -9,8 +10,10 @@ static const tl_selection no_selection;
 static tl_selection sort_into(tl_tensor *values, tl_tensor *indices, tl_tensor *input,
                               const tl_reduction *plan, bool descending)
 {
-    if (tl_launch(TL_KERNEL_SORT, tl_compute_dtype(input->dtype), TL_TENSORS(values, indices),
-                  TL_TENSORS(input), &(tl_along_params){__builtin_ctz(plan->dims), descending}))
+    if (tl_launch_named(TL_KERNEL_SORT, tl_compute_dtype(input->dtype),
+                        TL_TENSORS([TL_SELECT_VALUES] = values, [TL_SELECT_INDICES] = indices,
+                                   [TL_SELECT_IN] = input),
+                        &(tl_along_params){__builtin_ctz(plan->dims), descending}))
         return no_selection;
     tl_node_spec spec = {&sort_derivative, TL_TENSORS(input), TL_TENSORS(indices), TL_ARGS(*plan)};
     return (tl_selection){tl_record(values, &spec), indices};

@@ -157,11 +157,13 @@ static tl_status grid_sample_grads(const tl_backward_context *ctx)
         ctx->results[GRID] = is_empty ? tl_input_zeros(ctx, GRID) : tl_input_empty(ctx, GRID);
     if (is_empty)
         return TL_OK;
-    return tl_launch(TL_KERNEL_GRID_SAMPLE_GRAD, ctx->grad->dtype,
-                     TL_TENSORS(tl_as_volume(ctx->results[INPUT]), grid_volume(ctx->results[GRID])),
-                     TL_TENSORS(tl_as_volume(ctx->grad), tl_as_volume(ctx->saved[INPUT]),
-                                grid_volume(ctx->saved[GRID])),
-                     ctx->args);
+    return tl_launch_named(TL_KERNEL_GRID_SAMPLE_GRAD, ctx->grad->dtype,
+                           TL_TENSORS([TL_GRID_GRAD_DX] = tl_as_volume(ctx->results[INPUT]),
+                                      [TL_GRID_GRAD_DGRID] = grid_volume(ctx->results[GRID]),
+                                      [TL_GRID_GRAD_DY] = tl_as_volume(ctx->grad),
+                                      [TL_GRID_GRAD_X] = tl_as_volume(ctx->saved[INPUT]),
+                                      [TL_GRID_GRAD_GRID] = grid_volume(ctx->saved[GRID])),
+                           ctx->args);
 }
 
 static const tl_derivative grid_sample_derivative = {"GridSampleBackward",
@@ -175,8 +177,11 @@ static tl_tensor *sample(tl_tensor *x, tl_tensor *grid, const tl_grid_params *s)
     for (int dim = 2; dim < shape.count; dim++)
         shape.values[dim] = tl_size(grid, dim - 1);
     tl_tensor *y = tl_new_on_device_of(x, x->dtype, tl_dims_ints(&shape));
-    if (tl_launch(TL_KERNEL_GRID_SAMPLE, x->dtype, TL_TENSORS(tl_as_volume(y)),
-                  TL_TENSORS(tl_as_volume(x), grid_volume(grid)), s))
+    if (tl_launch_named(
+            TL_KERNEL_GRID_SAMPLE, x->dtype,
+            TL_TENSORS([TL_GRID_SAMPLE_Y] = tl_as_volume(y), [TL_GRID_SAMPLE_X] = tl_as_volume(x),
+                       [TL_GRID_SAMPLE_GRID] = grid_volume(grid)),
+            s))
         return NULL;
     return tl_record(y, &(tl_node_spec){&grid_sample_derivative, .inputs = TL_TENSORS(x, grid),
                                         .saved = TL_TENSORS(x, grid), TL_ARGS(*s)});

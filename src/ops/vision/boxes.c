@@ -1,5 +1,6 @@
 /* Overlap of boxes, and non-maximum suppression. */
 #include "ops/vision/boxes.h"
+#include "kernel/region.h"
 #include "ops/common/image.h"
 
 tl_status tl_check_box_rows(const tl_tensor *boxes, const char *role, int64_t columns)
@@ -23,8 +24,9 @@ tl_tensor *tl_nms(tl_tensor *boxes, tl_tensor *scores, double iou_threshold)
     tl_tensor *order = tl_sort(tl_detach(scores), 0, true, true).indices;
     tl_tensor *best_first = tl_index_select(tl_detach(boxes), 0, order),
               *kept = tl_new_like(order, TL_BOOL);
-    if (tl_launch(TL_KERNEL_NMS, tl_compute_dtype(boxes->dtype), TL_TENSORS(kept),
-                  TL_TENSORS(best_first), &iou_threshold))
+    if (tl_launch_named(TL_KERNEL_NMS, tl_compute_dtype(boxes->dtype),
+                        TL_TENSORS([TL_NMS_KEPT] = kept, [TL_NMS_BOXES] = best_first),
+                        &iou_threshold))
         return NULL;
     return TL_RESULT(tl_masked_select(order, kept));
 }

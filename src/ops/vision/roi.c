@@ -1,4 +1,5 @@
 /* Pooling over regions of interest. */
+#include "kernel/region.h"
 #include "ops/common/image.h"
 #include "ops/vision/boxes.h"
 
@@ -77,10 +78,12 @@ tl_tensor *tl_roi_pool(tl_tensor *input, tl_tensor *boxes, tl_ints output_size,
     if (!y)
         return NULL;
     tl_tensor *indices = tl_new_like(y, TL_I64);
-    if (tl_launch(TL_KERNEL_ROI_POOL, tl_compute_dtype(y->dtype),
-                  TL_TENSORS(tl_image_volume(y, 2), tl_image_volume(indices, 2)),
-                  TL_TENSORS(tl_image_volume(input, 2), tl_widen(boxes)),
-                  &(tl_roi_params){tl_real_or(options->spatial_scale, 1)}))
+    if (tl_launch_named(TL_KERNEL_ROI_POOL, tl_compute_dtype(y->dtype),
+                        TL_TENSORS([TL_ROI_POOL_Y] = tl_image_volume(y, 2),
+                                   [TL_ROI_POOL_INDICES] = tl_image_volume(indices, 2),
+                                   [TL_ROI_POOL_X] = tl_image_volume(input, 2),
+                                   [TL_ROI_POOL_BOXES] = tl_widen(boxes)),
+                        &(tl_roi_params){tl_real_or(options->spatial_scale, 1)}))
         return NULL;
     y = tl_record(y, &(tl_node_spec){&roi_pool_derivative, .inputs = TL_TENSORS(input),
                                      .saved = TL_TENSORS(indices)});
