@@ -18,15 +18,13 @@
 #include "cpu/norm/rows.h"
 #include "cpu/norm/tiles.h"
 #include "cpu/simd/streaming.h"
+#include "cpu/support/block_sizes.h"
 #include "cpu/support/elements.h"
 #include "cpu/support/workspace.h"
 #include "tensor/iterator.h"
 
 enum {
     GRAIN = 1 << 14,
-    BLOCK_BYTES = 1 << 16,
-    CACHED_BLOCK_ELEMENTS =
-        (256 << 10) / sizeof(real), /* leaves the cache room for the next block */
     PREFETCH_DISTANCE = 4096 / sizeof(real),
     CACHE_LINE_CHANNELS = 64 / sizeof(real),
     MAX_BLOCK_CHANNELS = 256,
@@ -466,7 +464,7 @@ static int divide_work(norm_job *job, int threads)
 {
     int64_t total = job->positions.total, wanted = MAX_BLOCK_CHANNELS;
     if (job->is_planar) {
-        wanted = tl_imin(wanted, BLOCK_BYTES / (int64_t)sizeof(real) / total);
+        wanted = tl_imin(wanted, tl_block_items(TL_BLOCK_NORM_PLANES, sizeof(real)) / total);
         wanted = tl_imin(wanted, job->slices * job->channels / threads);
         if (job->is_packed[X] || job->is_packed[DY])
             wanted = tl_round_up(tl_imax(wanted, 1), CACHE_LINE_CHANNELS);
@@ -493,8 +491,8 @@ static int divide_work(norm_job *job, int threads)
 
 static void plan_caching(norm_job *job)
 {
-    job->fits_cache =
-        job->is_planar && job->positions.total * job->block_channels <= CACHED_BLOCK_ELEMENTS;
+    job->fits_cache = job->is_planar && job->positions.total * job->block_channels <=
+                                            tl_block_items(TL_BLOCK_NORM_REREAD, sizeof(real));
     const tl_array *y = job->a.y;
     job->streams = y && is_worth_streaming(y->numel) && !job->fits_cache &&
                    (job->is_planar || job->block_channels == job->channels) &&

@@ -3,13 +3,13 @@
 #include "base/parallel.h"
 #include "cpu/install.h"
 #include "cpu/pool/window_tiles.h"
+#include "cpu/support/block_sizes.h"
 #include "cpu/support/matrix_copy.h"
 #include "kernel/reduce.h"
 #include "tensor/iterator.h"
 
 enum {
     GRAIN = 1 << 14,
-    SCATTER_BLOCK_BYTES = 1 << 15,
     CACHE_LINE_CHANNELS = 64 / sizeof(real),
     MIN_PLANE_TO_REDUCE = 256,
 };
@@ -117,7 +117,7 @@ typedef struct {
     const tl_array *dx, *dy, *indices;
     const tl_pool *pool;
     int64_t position_stride; /* in dx */
-    int64_t block_channels, blocks;
+    int64_t max_block_elements, block_channels, blocks;
 } scatter_job;
 
 enum { INDICES, DY, DX, OPERANDS };
@@ -190,7 +190,7 @@ static void scatter_block(const scatter_job *job, int64_t sample, int64_t channe
     const int64_t *in = job->pool->input, *out = job->pool->output;
     real *dx = (real *)job->dx->data + sample * job->dx->strides[0] + channel * job->dx->strides[1];
     int64_t plane = plane_size(job->dx), zeroed = 0;
-    if (channels == 1 || plane * channels * (int64_t)sizeof(real) <= SCATTER_BLOCK_BYTES) {
+    if (channels == 1 || plane * channels <= job->max_block_elements) {
         zero_positions(job, dx, channels, 0, plane);
         scatter(job, (int64_t[]){sample, channel, 0, 0, 0},
                 (int64_t[]){1, channels, out[0], out[1], out[2]});
@@ -244,7 +244,8 @@ static tl_status max_pool_grad(const tl_kernel_call *call)
     int threads = tl_threads_for(dx->numel, GRAIN);
     int64_t samples = dx->shape[0], channels = dx->shape[1];
     int64_t fair_share = tl_divide_up(channels, tl_divide_up(threads, samples));
-    int64_t fitting = SCATTER_BLOCK_BYTES / (int64_t)sizeof(real) / plane_size(dx);
+    job.max_block_elements = tl_block_items(TL_BLOCK_POOL_SCATTER, sizeof(real));
+    int64_t fitting = job.max_block_elements / plane_size(dx);
     job.block_channels = dx->strides[1] == 1 ? tl_round_up(fair_share, CACHE_LINE_CHANNELS)
                                              : tl_imax(tl_imin(fitting, fair_share), 1);
     job.blocks = tl_divide_up(channels, job.block_channels);

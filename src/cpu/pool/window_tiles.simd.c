@@ -2,14 +2,13 @@
 
 #include "base/parallel.h"
 #include "cpu/kernels.h"
+#include "cpu/support/block_sizes.h"
 #include "cpu/support/matrix_copy.h"
 #include "cpu/support/workspace.h"
 #include "kernel/pool.h"
 
 enum {
     GRAIN = 1 << 14,
-    TILE_BYTES = 1 << 17,
-    SMALL_TILE_BYTES = 1 << 14, /* small planes are taken together up to this */
     MIN_CHANNELS = 2 * LANES,
     MAX_CHANNELS = 256,
     MAX_PACKED_POSITIONS = 1 << 19,
@@ -237,9 +236,10 @@ static void plan(window_job *job)
     int64_t whole_planes = tl_imax(job->planes / LANES, 1) * LANES;
     int64_t planes =
         tl_imin(job->packs_in || job->packs_out ? MIN_CHANNELS : MAX_CHANNELS, whole_planes);
-    choose_tile(job, TILE_BYTES / (planes * (int64_t)sizeof(real)));
+    choose_tile(job, tl_block_items(TL_BLOCK_POOL_TILE, sizeof(real)) / planes);
     int64_t plane_bytes = (job->in_positions + job->out_positions) * (int64_t)sizeof(real);
-    planes = tl_imax(planes, SMALL_TILE_BYTES / plane_bytes / LANES * LANES);
+    planes =
+        tl_imax(planes, tl_block_bytes(TL_BLOCK_POOL_SMALL_TILE) / plane_bytes / LANES * LANES);
     job->block_planes = tl_imin(planes, whole_planes);
     job->blocks = tl_divide_up(whole_planes, job->block_planes);
 }
