@@ -1,4 +1,4 @@
-/* The argument of each grid. The order of an `arrays` field is that of its walk's strides. */
+/* The argument of each kernel. The order of an `arrays` field is that of its walk's strides. */
 #ifndef TALLOW_CUDA_KERNELS_ARGUMENTS_H
 #define TALLOW_CUDA_KERNELS_ARGUMENTS_H
 
@@ -19,7 +19,7 @@
 #include "launch.h"
 
 enum {
-    GPU_ITEMS = 4,      /* the loads that a thread starts before it waits for one */
+    GPU_ITEMS = 4,      /* loads in flight for each thread */
     GPU_MAP_PACKS = 2,  /* the same, for the packs of a map */
     GPU_MAP_ARRAYS = 4, /* the output and three inputs */
     GPU_STEPPED_IN_BLOCK = GPU_THREADS * GPU_PACK,
@@ -28,14 +28,14 @@ enum {
     GPU_MAX_BLOCK_SORT = 2048,
     GPU_CONV_SIDE = 64,
     GPU_CONV_DEPTH = 16,
-    GPU_STRIP = 4,       /* rows that a thread of a depthwise convolution takes */
-    GPU_MASK_BITS = 64,  /* boxes in a word of NMS's masks */
-    GPU_PLACE_BITS = 39, /* enough to tell apart the elements of any GPU's memory */
+    GPU_STRIP = 4,               /* rows that a thread of a depthwise convolution takes */
+    GPU_MASK_BITS = 64,          /* boxes in a word of NMS's masks */
+    GPU_ELEMENT_INDEX_BITS = 39, /* enough to index the elements of any GPU's memory */
 };
 
 typedef struct {
     gpu_operand arrays[GPU_MAP_ARRAYS];
-    tl_any_element constants[GPU_MAP_ARRAYS]; /* for inputs with no data, in the unit's dtype */
+    tl_any_element constants[GPU_MAP_ARRAYS]; /* for inputs with no data, in the variant's dtype */
     tl_map_params params;
     bool is_copy;
     gpu_walk walk;
@@ -48,7 +48,8 @@ typedef struct {
     gpu_walk walk;
 } gpu_move_args;
 
-/* The walk is over tiles' matrices. `to` is dense along `across`, and `from` along `down`. */
+/* The walk is over the batch of matrices. `to` is contiguous along `across`, and `from` along
+ * `down`. */
 typedef struct {
     gpu_move_args move;
     gpu_axis across, down;
@@ -101,14 +102,14 @@ typedef struct {
     gpu_operand out, in;
     tl_reduce_function function;
     int64_t count; /* of terms in a result */
-    gpu_sweep sweep;
+    gpu_loop_nest nest;
 } gpu_reduce_args;
 
 /* Arg-extremes have values, indices and the input. Softmax has its kernel's arrays. */
 typedef struct {
     gpu_operand arrays[3];
     bool largest, is_log;
-    gpu_sweep sweep;
+    gpu_loop_nest nest;
 } gpu_line_args;
 
 /* Each split takes `chunk` terms in a row. */
@@ -116,7 +117,7 @@ typedef struct {
     gpu_operand out, in;
     int64_t chunk;
     bool only_totals; /* leaves each chunk's sum among the partials, for a second launch */
-    gpu_sweep sweep;
+    gpu_loop_nest nest;
 } gpu_scan_args;
 
 typedef struct {
@@ -151,11 +152,11 @@ typedef struct {
     const int64_t *offsets;
     int bytes;
     gpu_walk walk;
-} gpu_pick_args;
+} gpu_indexed_args;
 
-/* The pick's walk is over the positions that may meet, and `slice` over the rest. */
+/* The walk of `indexed` is over the positions that may collide, and `slice` over the rest. */
 typedef struct {
-    gpu_pick_args pick;
+    gpu_indexed_args indexed;
     bool accumulates;
     uint64_t *keys, *numbers;
     gpu_divisor slice_size;
@@ -185,9 +186,9 @@ typedef struct {
     gpu_walk walk;
 } gpu_nll_args;
 
-/* The operands of a norm's sweep. The last is no array: its offset is the number of the output,
- * which is a set while measuring, and else a plane. A plane is a channel, of one sample in group
- * norm and of all in batch norm. */
+/* The operands of a norm's loop nest. The last is not an array: its offset is the index of the
+ * output, which is a set for the statistics and else a plane. A plane is a channel, of one sample
+ * in group norm and of the whole batch in batch norm. */
 enum { GPU_NORM_X, GPU_NORM_RESULT, GPU_NORM_DY, GPU_NORM_NUMBER, GPU_NORM_OPERANDS };
 
 typedef struct {
@@ -200,8 +201,8 @@ typedef struct {
     int64_t weighted_count;
     gpu_divisor channels, planes_in_set;
     double eps, set_size;
-    bool is_frozen, sums, applies; /* the last two: which halves of the work this launch does */
-    gpu_sweep sweep;
+    bool is_frozen, sums, applies; /* the last two: the passes that this launch runs */
+    gpu_loop_nest nest;
 } gpu_norm_args;
 
 /* In these three, a gradient's x is dx and its y is dy. */
@@ -236,7 +237,7 @@ typedef struct {
 
 typedef struct {
     gpu_volume x, y, dx, grid, dgrid; /* the last two are [N, d, h, w, rank] */
-    gpu_box points;
+    gpu_extents points;
     int64_t samples, channels, sample_points, input[3];
     int rank;
     tl_grid_params params;
@@ -248,22 +249,22 @@ typedef struct {
     int64_t kept_stride, box_strides[2], words;
     gpu_divisor count;
     double threshold;
-    uint64_t *masks, *removed; /* [words][count], of the later boxes that each one beats; [words] */
+    uint64_t *masks, *removed; /* [words][count], of the later boxes each one suppresses; [words] */
 } gpu_nms_args;
 
 /* Each pass is, for each group, a product of [rows, depth] and [depth, columns]:
  *
  *                      rows             columns                 depth
- *     forward          filters          (sample, output place)  (channel, tap)
- *     input gradient   channels         (sample, input place)   (filter, tap)
- *     weight gradient  filters          (channel, tap)          (sample, output place) */
+ *     forward          filters          (sample, output pixel)  (channel, tap)
+ *     input gradient   channels         (sample, input pixel)   (filter, tap)
+ *     weight gradient  filters          (channel, tap)          (sample, output pixel) */
 typedef struct {
     gpu_volume x, w, y;
     gpu_vector bias;
     tl_conv conv;
     int64_t columns, depth;
     gpu_divisor rows, strides[TL_CONV_AXES];
-    gpu_box column_box, depth_box;
+    gpu_extents column_extents, depth_extents;
     int64_t split_stride; /* in w, between the partial results of a weight gradient */
 
     gpu_divisor row_tiles, column_tiles, splits; /* of the tiled kernel */

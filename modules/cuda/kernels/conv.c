@@ -5,7 +5,7 @@ enum { MIN_TILED_ROWS = 5, MIN_DEPTH_IN_SPLIT = 8 * GPU_CONV_DEPTH };
 
 typedef struct {
     const tl_cuda_launch *launch;
-    gpu_unit unit;
+    gpu_variant variant;
     tl_conv_operands o;
     const tl_array *out;
     gpu_conv_args a;
@@ -27,17 +27,17 @@ static void describe_matrices(gpu_conv_args *a, tl_conv_pass pass)
     a->rows = gpu_divisor_of(is_backward ? conv->in_channels : conv->out_channels);
     a->columns = is_swapped ? taps : places;
     a->depth = is_swapped ? places : taps;
-    a->column_box = gpu_box_of(is_swapped ? conv->kernel : image);
-    a->depth_box = gpu_box_of(is_swapped ? image : conv->kernel);
+    a->column_extents = gpu_extents_of(is_swapped ? conv->kernel : image);
+    a->depth_extents = gpu_extents_of(is_swapped ? image : conv->kernel);
     for (int axis = 0; axis < TL_CONV_AXES; axis++)
         a->strides[axis] = gpu_divisor_of(conv->stride[axis]);
 }
 
 /* Several splits of a weight gradient each write a dense copy of it, and those are then summed. */
-static tl_status start_split(conv_plan *p, gpu_grid grid, int64_t blocks, int64_t splits)
+static tl_status launch_split(conv_plan *p, gpu_kernel kernel, int64_t blocks, int64_t splits)
 {
     if (splits == 1)
-        return gpu_start_blocks(p->launch, p->unit, grid, blocks, &p->a);
+        return gpu_launch_blocks(p->launch, p->variant, kernel, blocks, &p->a);
     const tl_array *w = p->out;
     int64_t shape[6] = {splits}, strides[6] = {[5] = 1}, kept[6] = {1}, steps[6] = {0};
     for (int dim = 4; dim >= 0; dim--) {
@@ -50,7 +50,7 @@ static tl_status start_split(conv_plan *p, gpu_grid grid, int64_t blocks, int64_
         return TL_ERR_MEMORY;
     p->a.w = gpu_volume_of(&(tl_array){copies, w->dtype, 5, w->numel, shape + 1, strides + 1});
     p->a.split_stride = w->numel;
-    TL_TRY(gpu_start_blocks(p->launch, p->unit, grid, blocks, &p->a));
+    TL_TRY(gpu_launch_blocks(p->launch, p->variant, kernel, blocks, &p->a));
     return gpu_reduce_array(p->launch, TL_REDUCE_SUM,
                             (tl_array){w->data, w->dtype, 6, w->numel, kept, steps},
                             (tl_array){copies, w->dtype, 6, splits * w->numel, shape, strides});
@@ -58,8 +58,8 @@ static tl_status start_split(conv_plan *p, gpu_grid grid, int64_t blocks, int64_
 
 static tl_status start_tiled(conv_plan *p)
 {
-    static const gpu_grid grids[] = {GPU_CONV_TILED_FORWARD, GPU_CONV_TILED_INPUT_GRAD,
-                                     GPU_CONV_TILED_WEIGHT_GRAD};
+    static const gpu_kernel kernels[] = {GPU_CONV_TILED_FORWARD, GPU_CONV_TILED_INPUT_GRAD,
+                                         GPU_CONV_TILED_WEIGHT_GRAD};
     gpu_conv_args *a = &p->a;
     a->row_tiles = gpu_divisor_of(tl_divide_up(a->rows.value, GPU_CONV_SIDE));
     a->column_tiles = gpu_divisor_of(tl_divide_up(a->columns, GPU_CONV_SIDE));
@@ -68,7 +68,7 @@ static tl_status start_tiled(conv_plan *p)
         splits = tl_imin(2 * gpu_enough_blocks(p->launch) / tiles, a->depth / MIN_DEPTH_IN_SPLIT);
     a->chunk = tl_round_up(tl_divide_up(a->depth, tl_imax(splits, 1)), GPU_CONV_DEPTH);
     a->splits = gpu_divisor_of(tl_divide_up(a->depth, a->chunk));
-    return start_split(p, grids[p->o.pass], tiles * a->splits.value, a->splits.value);
+    return launch_split(p, kernels[p->o.pass], tiles * a->splits.value, a->splits.value);
 }
 
 static tl_status start_direct(conv_plan *p)
@@ -76,20 +76,20 @@ static tl_status start_direct(conv_plan *p)
     gpu_conv_args *a = &p->a;
     a->voxels = gpu_voxels_of(p->out->shape, 1, gpu_has_channels_last(p->out));
     if (p->o.pass != TL_CONV_WEIGHT_GRAD)
-        return gpu_start_threads(p->launch, p->unit,
-                                 p->o.pass == TL_CONV_FORWARD ? GPU_CONV_DIRECT_FORWARD
-                                                              : GPU_CONV_DIRECT_INPUT_GRAD,
-                                 a->voxels.total, a);
+        return gpu_launch_threads(p->launch, p->variant,
+                                  p->o.pass == TL_CONV_FORWARD ? GPU_CONV_DIRECT_FORWARD
+                                                               : GPU_CONV_DIRECT_INPUT_GRAD,
+                                  a->voxels.total, a);
     a->thread_groups = gpu_plan_thread_groups(p->launch, a->voxels.total, a->depth,
                                               gpu_has_channels_last(p->o.x), GPU_SPLIT);
     TL_TRY(gpu_reserve_partials(p->launch, &a->thread_groups, 1));
-    return gpu_start_blocks(p->launch, p->unit, GPU_CONV_DIRECT_WEIGHT_GRAD,
-                            gpu_blocks_of(&a->thread_groups), a);
+    return gpu_launch_blocks(p->launch, p->variant, GPU_CONV_DIRECT_WEIGHT_GRAD,
+                             gpu_blocks_of(&a->thread_groups), a);
 }
 
 typedef struct {
     int64_t size, stride;
-    gpu_grid grids[TL_CONV_PASSES];
+    gpu_kernel kernels[TL_CONV_PASSES];
 } depthwise_form;
 
 /* NULL if the convolution has none of the specialised forms. */
@@ -101,10 +101,10 @@ static const depthwise_form *depthwise_form_of(const tl_conv *conv)
         {7, 1, {GPU_DEPTHWISE_7, GPU_DEPTHWISE_7, GPU_DEPTHWISE_7_WEIGHTS}},
         {3,
          2,
-         {GPU_DEPTHWISE_3_HALVING, GPU_DEPTHWISE_3_DOUBLING, GPU_DEPTHWISE_3_HALVING_WEIGHTS}},
+         {GPU_DEPTHWISE_3_STRIDE_2, GPU_DEPTHWISE_3_TRANSPOSED, GPU_DEPTHWISE_3_STRIDE_2_WEIGHTS}},
         {5,
          2,
-         {GPU_DEPTHWISE_5_HALVING, GPU_DEPTHWISE_5_DOUBLING, GPU_DEPTHWISE_5_HALVING_WEIGHTS}},
+         {GPU_DEPTHWISE_5_STRIDE_2, GPU_DEPTHWISE_5_TRANSPOSED, GPU_DEPTHWISE_5_STRIDE_2_WEIGHTS}},
     };
     bool is_flat = conv->input[0] == 1 && conv->output[0] == 1 && conv->kernel[0] == 1 &&
                    conv->padding[0] == 0;
@@ -118,8 +118,8 @@ static const depthwise_form *depthwise_form_of(const tl_conv *conv)
     return NULL;
 }
 
-/* With a stride of 1, the input gradient is the convolution of dy with the filter turned round. */
-static void turn_round(gpu_conv_args *a, int64_t size)
+/* With a stride of 1, the input gradient is the convolution of dy with the flipped filter. */
+static void flip_filter(gpu_conv_args *a, int64_t size)
 {
     gpu_volume x = a->x;
     a->x = a->y;
@@ -144,31 +144,32 @@ static tl_status start_depthwise(conv_plan *p, const depthwise_form *form)
                          image[4]};
     a->voxels = gpu_voxels_of(strips, 1, gpu_has_channels_last(p->o.x));
     if (pass == TL_CONV_INPUT_GRAD && form->stride == 1)
-        turn_round(a, form->size);
+        flip_filter(a, form->size);
     if (pass != TL_CONV_WEIGHT_GRAD)
-        return gpu_start_threads(p->launch, p->unit, form->grids[pass], a->voxels.total, a);
-    a->depth_box = a->voxels.box;
+        return gpu_launch_threads(p->launch, p->variant, form->kernels[pass], a->voxels.total, a);
+    a->depth_extents = a->voxels.extents;
     a->thread_groups = gpu_plan_thread_groups(p->launch, image[1], a->voxels.total / image[1],
                                               a->voxels.is_channels_last, GPU_SPLIT);
-    return start_split(p, form->grids[pass], gpu_blocks_of(&a->thread_groups),
-                       a->thread_groups.splits.value);
+    return launch_split(p, form->kernels[pass], gpu_blocks_of(&a->thread_groups),
+                        a->thread_groups.splits.value);
 }
 
 tl_status gpu_conv(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     tl_conv_operands o = tl_conv_operands_of(call);
     const tl_conv *conv = o.conv;
-    bool is_wide = gpu_is_wide(call);
+    bool is_wide = gpu_needs_index64(call);
     for (int axis = 0; axis < TL_CONV_AXES; axis++)
-        is_wide |= gpu_reaches_far(conv->output[axis], conv->stride[axis], conv->kernel[axis],
-                                   conv->dilation[axis], conv->padding[axis]);
+        is_wide |=
+            gpu_windows_need_index64(conv->output[axis], conv->stride[axis], conv->kernel[axis],
+                                     conv->dilation[axis], conv->padding[axis]);
     conv_plan p = {
         launch,
-        gpu_unit_for(call->dtype, is_wide),
+        gpu_variant_for(call->dtype, is_wide),
         o,
         call->arrays,
         {gpu_volume_of(o.x), gpu_volume_of(o.w), gpu_volume_of(o.y), gpu_vector_of(o.bias), *conv}};
-    const depthwise_form *form = p.unit == GPU_F32 ? depthwise_form_of(conv) : NULL;
+    const depthwise_form *form = p.variant == GPU_F32 ? depthwise_form_of(conv) : NULL;
     if (form)
         return start_depthwise(&p, form);
     describe_matrices(&p.a, o.pass);

@@ -3,7 +3,7 @@
 #include "kernel/random_formulas.h"
 #include "kernels/plan.h"
 
-enum { WIDEST_WORD = 16, MIN_TRANSPOSED_SIDE = 8 };
+enum { MAX_WORD_BYTES = 16, MIN_TRANSPOSED_SIDE = 8 };
 
 static bool is_on_host(const tl_cuda_launch *launch, int array)
 {
@@ -45,19 +45,21 @@ static tl_dtype common_dtype(const gpu_operand *arrays, int count)
     return arrays[0].dtype;
 }
 
-static tl_status start_map(const tl_cuda_launch *launch, gpu_unit unit, gpu_map_args *a)
+static tl_status launch_map(const tl_cuda_launch *launch, gpu_variant variant, gpu_map_args *a)
 {
     tl_dtype dtype = common_dtype(a->arrays, GPU_MAP_ARRAYS);
-    if (unit != GPU_F32 || !map_can_pack(a)) {
-        gpu_grid grid = unit == GPU_F32 && dtype == TL_F32 ? GPU_MAP_F32 : GPU_MAP;
-        return gpu_start_threads(launch, unit, grid, tl_divide_up(a->walk.total, GPU_ITEMS), a);
+    if (variant != GPU_F32 || !map_can_pack(a)) {
+        gpu_kernel kernel = variant == GPU_F32 && dtype == TL_F32 ? GPU_MAP_F32 : GPU_MAP;
+        return gpu_launch_threads(launch, variant, kernel, tl_divide_up(a->walk.total, GPU_ITEMS),
+                                  a);
     }
     gpu_coarsen(&a->walk, GPU_PACK);
-    gpu_grid grid = dtype == TL_F32    ? GPU_MAP_PACKED_F32
-                    : dtype == TL_F16  ? GPU_MAP_PACKED_F16
-                    : dtype == TL_BF16 ? GPU_MAP_PACKED_BF16
-                                       : GPU_MAP_PACKED;
-    return gpu_start_threads(launch, unit, grid, tl_divide_up(a->walk.total, GPU_MAP_PACKS), a);
+    gpu_kernel kernel = dtype == TL_F32    ? GPU_MAP_PACKED_F32
+                        : dtype == TL_F16  ? GPU_MAP_PACKED_F16
+                        : dtype == TL_BF16 ? GPU_MAP_PACKED_BF16
+                                           : GPU_MAP_PACKED;
+    return gpu_launch_threads(launch, variant, kernel, tl_divide_up(a->walk.total, GPU_MAP_PACKS),
+                              a);
 }
 
 /* A copy has no parameters. */
@@ -72,7 +74,7 @@ static tl_status map_in(const tl_cuda_launch *launch, const tl_kernel_call *call
             a.arrays[k] = gpu_operand_of(&call->arrays[k]);
     }
     gpu_walk_arrays(&a.walk, call->arrays, call->array_count, GPU_IN_MEMORY_ORDER);
-    return start_map(launch, gpu_unit_for(dtype, gpu_is_wide(call)), &a);
+    return launch_map(launch, gpu_variant_for(dtype, gpu_needs_index64(call)), &a);
 }
 
 tl_status gpu_map_with(const tl_cuda_launch *launch, const tl_kernel_call *call,
@@ -93,7 +95,7 @@ static void widen_words(gpu_move_args *a, tl_dtype dtype)
     gpu_axis *inner = &walk->axes[0];
     if (inner->strides[0] != 1 || inner->strides[1] != 1)
         return;
-    int bytes = WIDEST_WORD;
+    int bytes = MAX_WORD_BYTES;
     while (inner->size.value * a->bytes % bytes ||
            !gpu_is_aligned(walk, 1, 0, (gpu_operand){a->to, dtype}, bytes) ||
            !gpu_is_aligned(walk, 1, 1, (gpu_operand){(void *)a->from, dtype}, bytes))
@@ -119,8 +121,8 @@ static int transposed_axis(const gpu_walk *walk)
     return 0;
 }
 
-static tl_status transpose(const tl_cuda_launch *launch, gpu_unit unit, const gpu_move_args *move,
-                           int down)
+static tl_status transpose(const tl_cuda_launch *launch, gpu_variant variant,
+                           const gpu_move_args *move, int down)
 {
     const gpu_axis *axes = move->walk.axes;
     gpu_transpose_args a = {{move->to, move->from, move->bytes}, axes[0], axes[down]};
@@ -130,8 +132,8 @@ static tl_status transpose(const tl_cuda_launch *launch, gpu_unit unit, const gp
         if (i != down)
             gpu_add_axis(&a.move.walk, axes[i].size.value, axes[i].strides);
     gpu_finish_walk(&a.move.walk, GPU_IN_MEMORY_ORDER);
-    return gpu_start_blocks(launch, unit, GPU_TRANSPOSE,
-                            a.move.walk.total * a.tiles_across.value * a.tiles_down.value, &a);
+    return gpu_launch_blocks(launch, variant, GPU_TRANSPOSE,
+                             a.move.walk.total * a.tiles_across.value * a.tiles_down.value, &a);
 }
 
 static tl_status move(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -141,14 +143,14 @@ static tl_status move(const tl_cuda_launch *launch, const tl_kernel_call *call)
     gpu_walk_arrays(&a.walk, arrays, 2, GPU_IN_MEMORY_ORDER);
     int down = transposed_axis(&a.walk);
     if (down)
-        return transpose(launch, gpu_moving_unit(call), &a, down);
+        return transpose(launch, gpu_moving_variant(call), &a, down);
     widen_words(&a, arrays[0].dtype);
-    return gpu_start_threads(launch, gpu_moving_unit(call), GPU_MOVE,
-                             tl_divide_up(a.walk.total, GPU_ITEMS), &a);
+    return gpu_launch_threads(launch, gpu_moving_variant(call), GPU_MOVE,
+                              tl_divide_up(a.walk.total, GPU_ITEMS), &a);
 }
 
 /* The cheapest type through which a conversion gives what a direct one would. */
-static tl_dtype carrier_between(tl_dtype to, tl_dtype from)
+static tl_dtype intermediate_dtype(tl_dtype to, tl_dtype from)
 {
     bool fits_float = from <= TL_I16 || tl_is_half(from) || from == TL_F32;
     if (fits_float || (from == TL_F64 && (to == TL_F32 || tl_is_half(to))))
@@ -156,7 +158,7 @@ static tl_dtype carrier_between(tl_dtype to, tl_dtype from)
     return tl_converts_as_real(to, from) ? TL_F64 : TL_I64;
 }
 
-/* The value is converted on the host, so that the commonest fills take the fastest grids. */
+/* The value is converted on the host, so that the commonest fills take the fastest kernels. */
 static tl_status fill(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     tl_any_element element;
@@ -168,7 +170,7 @@ static tl_status fill(const tl_cuda_launch *launch, const tl_kernel_call *call)
         tl_store_integer(&element, arrays[0].dtype, tl_load_integer(value->data, value->dtype));
     tl_kernel_call filling = {call->id, call->dtype, 1, 2, arrays};
     return map_in(launch, &filling, launch->host_values,
-                  carrier_between(arrays[0].dtype, arrays[0].dtype), NULL);
+                  intermediate_dtype(arrays[0].dtype, arrays[0].dtype), NULL);
 }
 
 tl_status gpu_copy(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -177,7 +179,7 @@ tl_status gpu_copy(const tl_cuda_launch *launch, const tl_kernel_call *call)
     if (is_on_host(launch, 1))
         return fill(launch, call);
     return to == from ? move(launch, call)
-                      : map_in(launch, call, 0, carrier_between(to, from), NULL);
+                      : map_in(launch, call, 0, intermediate_dtype(to, from), NULL);
 }
 
 tl_status gpu_sequence(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -191,23 +193,23 @@ tl_status gpu_sequence(const tl_cuda_launch *launch, const tl_kernel_call *call)
         else
             a.terms[i] = gpu_operand_of(&call->arrays[TL_SEQUENCE_START + i]);
     }
-    return gpu_start_threads(launch, GPU_I64,
-                             call->dtype == TL_I64 ? GPU_INTEGER_SEQUENCE : GPU_REAL_SEQUENCE,
-                             a.count, &a);
+    return gpu_launch_threads(launch, GPU_I64,
+                              call->dtype == TL_I64 ? GPU_INTEGER_SEQUENCE : GPU_REAL_SEQUENCE,
+                              a.count, &a);
 }
 
 tl_status gpu_random(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     gpu_random_args a = {gpu_operand_of(call->arrays), *(const tl_random_params *)call->params};
-    gpu_unit unit = gpu_unit_of(call);
+    gpu_variant variant = gpu_variant_of(call);
     gpu_walk_arrays(&a.walk, call->arrays, 1, GPU_IN_ROW_MAJOR_ORDER);
     int64_t threads =
         tl_divide_up(a.walk.total, tl_elements_per_block(a.params.distribution, call->dtype));
     bool packs =
-        unit == GPU_F32 && can_store_packs(a.out.dtype) && gpu_lies_in_packs(&a.walk, 0, a.out);
+        variant == GPU_F32 && can_store_packs(a.out.dtype) && gpu_lies_in_packs(&a.walk, 0, a.out);
     if (packs)
         gpu_coarsen(&a.walk, GPU_PACK);
-    return gpu_start_threads(launch, unit, packs ? GPU_RANDOM_PACKED : GPU_RANDOM, threads, &a);
+    return gpu_launch_threads(launch, variant, packs ? GPU_RANDOM_PACKED : GPU_RANDOM, threads, &a);
 }
 
 tl_status gpu_matmul(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -227,6 +229,6 @@ tl_status gpu_matmul(const tl_cuda_launch *launch, const tl_kernel_call *call)
         gpu_add_axis(&a.walk, out->shape[dim], strides);
     }
     gpu_finish_walk(&a.walk, GPU_IN_MEMORY_ORDER);
-    return gpu_start_threads(launch, gpu_unit_holding(call->dtype, call), GPU_MATMUL, a.walk.total,
-                             &a);
+    return gpu_launch_threads(launch, gpu_variant_holding(call->dtype, call), GPU_MATMUL,
+                              a.walk.total, &a);
 }

@@ -2,9 +2,10 @@
 #include "kernels/plan.h"
 
 enum {
-    LINE_BITS = 3,        /* eight threads read a line of the cache if they have packs */
-    TERMS_IN_THREAD = 8,  /* fewer would not repay a thread's start, or its part in combining */
-    SPLITS_IN_THREAD = 8, /* the most that a thread of a group's last block gathers */
+    CACHE_LINE_BITS = 3, /* eight threads with packs read one cache line */
+    TERMS_IN_THREAD =
+        8, /* fewer would not amortise a thread's setup and its share of the reduction */
+    SPLITS_IN_THREAD = 8, /* max partial results for each thread of a tile's last block */
 };
 
 /* Granlund and Montgomery's division by invariant integers (1994). */
@@ -122,22 +123,23 @@ void gpu_coarsen(gpu_walk *walk, int width)
         walk->axes[0].strides[k] *= width;
 }
 
-static int64_t groups_of(const gpu_thread_groups *thread_groups)
+static int64_t output_tiles_of(const gpu_thread_groups *thread_groups)
 {
     return tl_divide_up(thread_groups->outputs, GPU_THREADS >> thread_groups->size_bits);
 }
 
-/* Thread groups that lie across leave a warp's width to neighbouring outputs, or a line's if those
- * are few. Thread groups that lie along take at least a line's width of terms. */
+/* A column reduction gives a warp's width to adjacent outputs, or a cache line's if outputs are
+ * few. A row reduction takes at least a cache line of terms. Either way, loads coalesce. */
 static int thread_group_size_bits(const gpu_thread_groups *thread_groups, int64_t enough_blocks)
 {
     int64_t useful = gpu_bits_for(tl_divide_up(thread_groups->terms, TERMS_IN_THREAD));
     if (!thread_groups->is_across)
-        return (int)tl_imin(tl_imax(useful, tl_imin(LINE_BITS, gpu_bits_for(thread_groups->terms))),
-                            GPU_THREAD_BITS);
+        return (int)tl_imin(
+            tl_imax(useful, tl_imin(CACHE_LINE_BITS, gpu_bits_for(thread_groups->terms))),
+            GPU_THREAD_BITS);
     int64_t across = thread_groups->outputs >> GPU_WARP_BITS < enough_blocks &&
                              thread_groups->terms > GPU_THREADS
-                         ? LINE_BITS
+                         ? CACHE_LINE_BITS
                          : GPU_WARP_BITS;
     int64_t room = GPU_THREAD_BITS - tl_imin(across, gpu_bits_for(thread_groups->outputs));
     int64_t needed =
@@ -151,20 +153,21 @@ gpu_thread_groups gpu_plan_thread_groups(const tl_cuda_launch *launch, int64_t o
     int64_t enough = gpu_enough_blocks(launch);
     gpu_thread_groups thread_groups = {outputs, terms, .is_across = is_across};
     thread_groups.size_bits = thread_group_size_bits(&thread_groups, enough);
-    int64_t groups = groups_of(&thread_groups), size = 1 << thread_groups.size_bits, splits = 1;
+    int64_t tiles = output_tiles_of(&thread_groups), size = 1 << thread_groups.size_bits,
+            splits = 1;
     int64_t useful = tl_imax(terms / (size * TERMS_IN_THREAD), 1);
-    /* Splits round down: a few blocks more than the GPU holds at once would double the time. */
-    if (sharing == GPU_SPLIT && groups <= GPU_COUNTERS)
-        splits = tl_imin(tl_imin(useful, size * SPLITS_IN_THREAD), enough / groups);
-    else if (sharing == GPU_SCATTER)
-        splits = tl_imin(useful, 16 * enough / groups);
+    /* Splits round down: a few blocks beyond one wave would double the time. */
+    if (sharing == GPU_SPLIT && tiles <= GPU_COUNTERS)
+        splits = tl_imin(tl_imin(useful, size * SPLITS_IN_THREAD), enough / tiles);
+    else if (sharing == GPU_ELEMENTWISE)
+        splits = tl_imin(useful, 16 * enough / tiles);
     thread_groups.splits = gpu_divisor_of(tl_imax(splits, 1));
     return thread_groups;
 }
 
 int64_t gpu_blocks_of(const gpu_thread_groups *thread_groups)
 {
-    return groups_of(thread_groups) * thread_groups->splits.value;
+    return output_tiles_of(thread_groups) * thread_groups->splits.value;
 }
 
 tl_status gpu_reserve_partials(const tl_cuda_launch *launch, gpu_thread_groups *thread_groups,
@@ -172,19 +175,20 @@ tl_status gpu_reserve_partials(const tl_cuda_launch *launch, gpu_thread_groups *
 {
     if (thread_groups->splits.value == 1)
         return TL_OK;
-    int64_t cells = gpu_blocks_of(thread_groups) * rows * (GPU_THREADS >> thread_groups->size_bits);
-    thread_groups->partials = gpu_scratch(launch, cells, sizeof(gpu_cell));
+    int64_t accumulators =
+        gpu_blocks_of(thread_groups) * rows * (GPU_THREADS >> thread_groups->size_bits);
+    thread_groups->partials = gpu_scratch(launch, accumulators, sizeof(gpu_accumulator));
     return thread_groups->partials ? TL_OK : TL_ERR_MEMORY;
 }
 
-void gpu_plan_sweep(const tl_cuda_launch *launch, gpu_sweep *sweep, int k,
-                    const gpu_operand *packed, int packed_count, gpu_sharing sharing)
+void gpu_plan_loop_nest(const tl_cuda_launch *launch, gpu_loop_nest *nest, int k,
+                        const gpu_operand *packed, int packed_count, gpu_sharing sharing)
 {
-    int64_t output_step = tl_iabs(sweep->outputs.axes[0].strides[k]);
-    int64_t term_step = tl_iabs(sweep->terms.axes[0].strides[k]);
-    bool is_across = sweep->terms.total == 1 || (output_step && output_step < term_step);
-    gpu_walk *inner = is_across ? &sweep->outputs : &sweep->terms;
-    const gpu_walk *outer = is_across ? &sweep->terms : &sweep->outputs;
+    int64_t output_step = tl_iabs(nest->outputs.axes[0].strides[k]);
+    int64_t term_step = tl_iabs(nest->terms.axes[0].strides[k]);
+    bool is_across = nest->terms.total == 1 || (output_step && output_step < term_step);
+    gpu_walk *inner = is_across ? &nest->outputs : &nest->terms;
+    const gpu_walk *outer = is_across ? &nest->terms : &nest->outputs;
     bool packs = packed_count > 0;
     for (int i = 0; i < packed_count; i++)
         packs &= !packed[i].data ||
@@ -192,18 +196,18 @@ void gpu_plan_sweep(const tl_cuda_launch *launch, gpu_sweep *sweep, int k,
                   gpu_is_aligned(outer, 0, i, packed[i], pack_bytes(packed[i].dtype)));
     if (packs)
         gpu_coarsen(inner, GPU_PACK);
-    sweep->packing = !packs ? GPU_UNPACKED : is_across ? GPU_PACKED_OUTPUTS : GPU_PACKED_TERMS;
-    sweep->thread_groups = gpu_plan_thread_groups(launch, sweep->outputs.total, sweep->terms.total,
-                                                  is_across, sharing);
+    nest->packing = !packs ? GPU_UNPACKED : is_across ? GPU_PACKED_OUTPUTS : GPU_PACKED_TERMS;
+    nest->thread_groups =
+        gpu_plan_thread_groups(launch, nest->outputs.total, nest->terms.total, is_across, sharing);
 }
 
-void gpu_walk_lines(gpu_sweep *sweep, const tl_array *like, int dim, const tl_array *arrays,
+void gpu_walk_lines(gpu_loop_nest *nest, const tl_array *like, int dim, const tl_array *arrays,
                     int count)
 {
     for (int d = like->ndim - 1; d >= 0; d--)
-        gpu_add_dimension(d == dim ? &sweep->terms : &sweep->outputs, like, d, arrays, count);
-    gpu_finish_walk(&sweep->outputs, GPU_IN_MEMORY_ORDER);
-    gpu_finish_walk(&sweep->terms, GPU_IN_MEMORY_ORDER);
+        gpu_add_dimension(d == dim ? &nest->terms : &nest->outputs, like, d, arrays, count);
+    gpu_finish_walk(&nest->outputs, GPU_IN_MEMORY_ORDER);
+    gpu_finish_walk(&nest->terms, GPU_IN_MEMORY_ORDER);
 }
 
 gpu_volume gpu_volume_of(const tl_array *array)
@@ -220,9 +224,9 @@ gpu_volume gpu_volume_of(const tl_array *array)
     return volume;
 }
 
-gpu_box gpu_box_of(const int64_t sizes[3])
+gpu_extents gpu_extents_of(const int64_t sizes[3])
 {
-    return (gpu_box){
+    return (gpu_extents){
         {gpu_divisor_of(sizes[0]), gpu_divisor_of(sizes[1]), gpu_divisor_of(sizes[2])}};
 }
 
@@ -238,7 +242,7 @@ bool gpu_has_channels_last(const tl_array *array)
 gpu_voxels gpu_voxels_of(const int64_t shape[5], int run_length, bool is_channels_last)
 {
     int64_t runs = tl_divide_up(shape[1], run_length);
-    return (gpu_voxels){gpu_box_of(shape + 2),
+    return (gpu_voxels){gpu_extents_of(shape + 2),
                         gpu_divisor_of(runs),
                         shape[0] * runs * shape[2] * shape[3] * shape[4],
                         shape[1],

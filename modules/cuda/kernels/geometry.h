@@ -1,4 +1,4 @@
-/* How threads are laid over arrays. The host plans these, and bodies read them. */
+/* How threads map onto arrays. Planners fill these in on the host, and kernels read them. */
 #ifndef TALLOW_CUDA_KERNELS_GEOMETRY_H
 #define TALLOW_CUDA_KERNELS_GEOMETRY_H
 
@@ -10,10 +10,10 @@ enum {
     GPU_THREADS = 1 << GPU_THREAD_BITS, /* in every block */
     GPU_WARP_BITS = 5,
     GPU_WARP = 1 << GPU_WARP_BITS,
-    GPU_PACK = 4,                   /* neighbouring elements that one instruction moves */
-    GPU_MAX_AXES = TL_MAX_DIMS + 1, /* group norm cuts a dimension in two */
+    GPU_PACK = 4, /* a pack is the elements of one vectorised load, as in float4 */
+    GPU_MAX_AXES = TL_MAX_DIMS + 1, /* group norm splits C in two */
     GPU_MAX_OPERANDS = 5,
-    GPU_COUNTERS = 1024, /* the most groups of thread groups whose terms are split among blocks */
+    GPU_COUNTERS = 1024, /* max output tiles in a reduction that is split among blocks */
 };
 
 /* For n and value below 2^31, n / value = ((n * multiplier >> 32) + n) >> shift. */
@@ -27,7 +27,7 @@ typedef struct {
     tl_dtype dtype;
 } gpu_operand;
 
-/* Numbers the positions of several arrays together. Axis 0 is the innermost. */
+/* A walk maps a linear index to an offset in each of several arrays. Axis 0 is the innermost. */
 typedef struct {
     gpu_divisor size;
     int64_t strides[GPU_MAX_OPERANDS]; /* in elements */
@@ -39,21 +39,22 @@ typedef struct {
     gpu_axis axes[GPU_MAX_AXES];
 } gpu_walk;
 
-/* What threads hand to each other. */
+/* A partial result of a reduction, as threads exchange it. */
 typedef union {
     double real;
     int64_t integer;
     uint64_t key;
-} gpu_cell;
+} gpu_accumulator;
 
-/* A thread group is the threads of a block that share the terms of one output, and a group is the
- * outputs of one block. Where outputs are few, `splits` blocks share each group. */
+/* A thread group is the threads of a block that reduce the terms of one output, and an output tile
+ * is the outputs of one block. Where outputs are few, `splits` blocks share each tile, as in
+ * split-K. */
 typedef struct {
     int64_t outputs, terms;
     int size_bits;
-    bool is_across; /* neighbouring threads have neighbouring outputs, not neighbouring terms */
+    bool is_across; /* adjacent threads take adjacent outputs (a column reduction), not terms */
     gpu_divisor splits;
-    gpu_cell *partials; /* for each block, each cell and each thread group */
+    gpu_accumulator *partials; /* [blocks][accumulators][thread groups] */
 } gpu_thread_groups;
 
 typedef enum {
@@ -62,12 +63,13 @@ typedef enum {
     GPU_PACKED_OUTPUTS,
 } gpu_packing;
 
-/* Thread groups over strided arrays. A position of the packed walk stands for a pack. */
+/* The two loops of a reduction over strided arrays, and their mapping to threads. In the walk that
+ * `packing` names, each position is a pack. */
 typedef struct {
     gpu_thread_groups thread_groups;
     gpu_packing packing;
     gpu_walk outputs, terms;
-} gpu_sweep;
+} gpu_loop_nest;
 
 /* An array [N, C, D, H, W]. */
 typedef struct {
@@ -77,14 +79,14 @@ typedef struct {
     int64_t strides[5];
 } gpu_volume;
 
-/* Numbers the positions of [any, D, H, W] in row-major order. */
+/* Divisors that split a row-major index into the coordinates of [any, D, H, W]. */
 typedef struct {
     gpu_divisor sizes[3];
-} gpu_box;
+} gpu_extents;
 
 /* Gives each thread a run of channels at one position of a volume. */
 typedef struct {
-    gpu_box box;
+    gpu_extents extents;
     gpu_divisor runs;
     int64_t total, channels;
     int run_length;

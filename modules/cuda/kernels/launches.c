@@ -1,4 +1,5 @@
-/* The table of planners, and what lies between them and the machine. */
+/* The table of planners, and the helpers through which they launch kernels and get scratch
+ * memory. */
 #include <stdio.h>
 
 #include "kernels/plan.h"
@@ -51,9 +52,9 @@ tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id)
     return planners[id];
 }
 
-bool gpu_is_wide(const tl_kernel_call *call)
+bool gpu_needs_index64(const tl_kernel_call *call)
 {
-    int64_t limit = gpu_narrow_limit();
+    int64_t limit = gpu_index32_limit();
     for (int i = 0; i < call->array_count; i++) {
         const tl_array *array = &call->arrays[i];
         int64_t reach = 0;
@@ -65,14 +66,14 @@ bool gpu_is_wide(const tl_kernel_call *call)
     return false;
 }
 
-bool gpu_reaches_far(int64_t windows, int64_t stride, int64_t size, int64_t dilation,
-                     int64_t padding)
+bool gpu_windows_need_index64(int64_t windows, int64_t stride, int64_t size, int64_t dilation,
+                              int64_t padding)
 {
     double reach = (double)windows * (double)stride + (double)size * (double)dilation;
-    return reach + fabs((double)padding) >= (double)gpu_narrow_limit();
+    return reach + fabs((double)padding) >= (double)gpu_index32_limit();
 }
 
-gpu_unit gpu_unit_for(tl_dtype dtype, bool is_wide)
+gpu_variant gpu_variant_for(tl_dtype dtype, bool is_wide)
 {
     if (dtype == TL_F32)
         return is_wide ? GPU_F32_WIDE : GPU_F32;
@@ -80,30 +81,31 @@ gpu_unit gpu_unit_for(tl_dtype dtype, bool is_wide)
 }
 
 /* Larger arguments need a recent driver, and take longer to launch. */
-#define GRID_FITS(name, type, call) _Static_assert(sizeof(type) <= 4096, #type " is too large");
-GPU_ALL_GRIDS(GRID_FITS)
+#define ARGUMENT_FITS(name, type, call) _Static_assert(sizeof(type) <= 4096, #type " is too large");
+GPU_ALL_KERNELS(ARGUMENT_FITS)
 
-#define GRID_NAME(name, type, call) #name,
+#define KERNEL_NAME(name, type, call) #name,
 
-tl_status gpu_start_blocks(const tl_cuda_launch *launch, gpu_unit unit, gpu_grid grid,
-                           int64_t blocks, const void *arguments)
+tl_status gpu_launch_blocks(const tl_cuda_launch *launch, gpu_variant variant, gpu_kernel kernel,
+                            int64_t blocks, const void *arguments)
 {
-    static gpu_starter *const starters[] = {gpu_start_f32, gpu_start_f32_wide, gpu_start_f64,
-                                            gpu_start_i64};
-    static const char *const names[] = {GPU_ALL_GRIDS(GRID_NAME)};
+    static gpu_launcher *const launchers[] = {gpu_launch_f32, gpu_launch_f32_wide, gpu_launch_f64,
+                                              gpu_launch_i64};
+    static const char *const names[] = {GPU_ALL_KERNELS(KERNEL_NAME)};
     if (blocks > INT32_MAX)
         return tl_cuda_fail(TL_ERR_SHAPE,
                             "needs %lld blocks of threads, but a GPU takes at most %d",
                             (long long)blocks, INT32_MAX);
-    int error = starters[unit](launch->stream, grid, (unsigned)blocks, arguments);
+    int error = launchers[variant](launch->stream, kernel, (unsigned)blocks, arguments);
     if (error && tl_cuda_make_room(launch, error))
-        error = starters[unit](launch->stream, grid, (unsigned)blocks, arguments);
-    if (error == GPU_NOT_IN_UNIT)
-        return tl_cuda_fail(TL_ERR_INTERNAL, "%s is not compiled in unit %d", names[grid], unit);
+        error = launchers[variant](launch->stream, kernel, (unsigned)blocks, arguments);
+    if (error == GPU_NOT_IN_VARIANT)
+        return tl_cuda_fail(TL_ERR_INTERNAL, "%s is not compiled in variant %d", names[kernel],
+                            variant);
     if (!error)
         return TL_OK;
     char doing[64];
-    snprintf(doing, sizeof doing, "starting %s", names[grid]);
+    snprintf(doing, sizeof doing, "starting %s", names[kernel]);
     return tl_cuda_check(error, doing);
 }
 

@@ -15,13 +15,13 @@ tl_status gpu_nll(const tl_cuda_launch *launch, const tl_kernel_call *call)
                       .class_stride = o.class_stride,
                       .ignored = params->ignored};
     gpu_walk_arrays(&a.walk, o.walked, TL_NLL_WALKED, GPU_IN_MEMORY_ORDER);
-    gpu_unit unit = gpu_unit_of(call);
+    gpu_variant variant = gpu_variant_of(call);
     if (call->id == TL_KERNEL_NLL_GRAD)
-        return gpu_start_threads(launch, unit, GPU_NLL_GRAD, a.walk.total, &a);
+        return gpu_launch_threads(launch, variant, GPU_NLL_GRAD, a.walk.total, &a);
     a.reporter = tl_cuda_reporter_for(launch, TL_ERR_INDEX, TL_BAD_CLASS_FORMAT);
     if (!params->sums)
-        return gpu_start_threads(launch, unit, GPU_NLL_OF_EACH, a.walk.total, &a);
+        return gpu_launch_threads(launch, variant, GPU_NLL_OF_EACH, a.walk.total, &a);
     a.thread_groups = gpu_plan_thread_groups(launch, 1, a.walk.total, false, GPU_SPLIT);
     TL_TRY(gpu_reserve_partials(launch, &a.thread_groups, 2));
-    return gpu_start_blocks(launch, unit, GPU_NLL_OF_ALL, gpu_blocks_of(&a.thread_groups), &a);
+    return gpu_launch_blocks(launch, variant, GPU_NLL_OF_ALL, gpu_blocks_of(&a.thread_groups), &a);
 }

@@ -6,9 +6,9 @@
 
 typedef struct {
     const tl_cuda_launch *launch;
-    gpu_unit unit;
+    gpu_variant variant;
     bool is_grad;
-    tl_array arrays[GPU_NORM_NUMBER]; /* as the sweep's operands */
+    tl_array arrays[GPU_NORM_NUMBER]; /* as the loop nest's operands */
     int64_t groups;
     gpu_norm_args a;
 } norm_plan;
@@ -20,7 +20,7 @@ static void start_plan(norm_plan *p, const tl_cuda_launch *launch, const tl_kern
     const tl_array absent = {0}, *result = o->y ? o->y : o->dx;
     int64_t channels = o->x->shape[1];
     *p = (norm_plan){launch,
-                     gpu_unit_of(call),
+                     gpu_variant_of(call),
                      o->dy,
                      {*o->x, result ? *result : absent, o->dy ? *o->dy : absent},
                      params->groups};
@@ -55,54 +55,54 @@ static void add_norm_axis(const norm_plan *p, gpu_walk *walk, int dim, int64_t s
 }
 
 /* An output is `channels_in_output` channels: one for planes, and a group's for sets. */
-static void plan_sweep(norm_plan *p, int64_t channels_in_output, gpu_sharing sharing)
+static void plan_loop_nest(norm_plan *p, int64_t channels_in_output, gpu_sharing sharing)
 {
     const tl_array *x = &p->arrays[GPU_NORM_X];
-    gpu_sweep *sweep = &p->a.sweep;
+    gpu_loop_nest *nest = &p->a.nest;
     int64_t in_sample = x->shape[1] / channels_in_output;
-    sweep->outputs.ndim = sweep->terms.ndim = 0;
+    nest->outputs.ndim = nest->terms.ndim = 0;
     for (int dim = x->ndim - 1; dim > 1; dim--)
-        add_norm_axis(p, &sweep->terms, dim, x->shape[dim], 1, 0);
-    add_norm_axis(p, &sweep->terms, 1, channels_in_output, 1, 0);
-    add_norm_axis(p, &sweep->outputs, 1, in_sample, channels_in_output, 1);
-    add_norm_axis(p, p->groups ? &sweep->outputs : &sweep->terms, 0, x->shape[0], 1,
+        add_norm_axis(p, &nest->terms, dim, x->shape[dim], 1, 0);
+    add_norm_axis(p, &nest->terms, 1, channels_in_output, 1, 0);
+    add_norm_axis(p, &nest->outputs, 1, in_sample, channels_in_output, 1);
+    add_norm_axis(p, p->groups ? &nest->outputs : &nest->terms, 0, x->shape[0], 1,
                   p->groups ? in_sample : 0);
-    gpu_finish_walk(&sweep->outputs, GPU_IN_MEMORY_ORDER);
-    gpu_finish_walk(&sweep->terms, GPU_IN_MEMORY_ORDER);
+    gpu_finish_walk(&nest->outputs, GPU_IN_MEMORY_ORDER);
+    gpu_finish_walk(&nest->terms, GPU_IN_MEMORY_ORDER);
     gpu_operand operands[GPU_NORM_NUMBER];
     for (int k = 0; k < GPU_NORM_NUMBER; k++)
         operands[k] = gpu_operand_of(&p->arrays[k]);
-    gpu_plan_sweep(p->launch, sweep, GPU_NORM_X, operands, p->unit == GPU_F32 ? GPU_NORM_NUMBER : 0,
-                   sharing);
+    gpu_plan_loop_nest(p->launch, nest, GPU_NORM_X, operands,
+                       p->variant == GPU_F32 ? GPU_NORM_NUMBER : 0, sharing);
 }
 
-static tl_status start(norm_plan *p, bool sums, bool applies)
+static tl_status launch_passes(norm_plan *p, bool sums, bool applies)
 {
-    static const gpu_grid grids[2][2] = {{GPU_NORM, GPU_NORM_PACKED},
-                                         {GPU_NORM_GRAD, GPU_NORM_GRAD_PACKED}};
+    static const gpu_kernel kernels[2][2] = {{GPU_NORM, GPU_NORM_PACKED},
+                                             {GPU_NORM_GRAD, GPU_NORM_GRAD_PACKED}};
     p->a.sums = sums;
     p->a.applies = applies;
-    return gpu_start_blocks(p->launch, p->unit,
-                            grids[p->is_grad][p->a.sweep.packing != GPU_UNPACKED],
-                            gpu_blocks_of(&p->a.sweep.thread_groups), &p->a);
+    return gpu_launch_blocks(p->launch, p->variant,
+                             kernels[p->is_grad][p->a.nest.packing != GPU_UNPACKED],
+                             gpu_blocks_of(&p->a.nest.thread_groups), &p->a);
 }
 
-/* Also applies if that is allowed and no set is split, and then leaves `a.applies` set. */
-static tl_status sum(norm_plan *p, int64_t channels_in_output, bool may_apply)
+/* The reduction pass. It fuses the apply if allowed and no set is split, and then leaves
+ * `a.applies` set. */
+static tl_status reduce(norm_plan *p, int64_t channels_in_output, bool may_apply)
 {
-    gpu_sweep *sweep = &p->a.sweep;
-    plan_sweep(p, channels_in_output, GPU_SPLIT);
-    TL_TRY(
-        gpu_reserve_partials(p->launch, &sweep->thread_groups, sweep->packing ? 2 * GPU_PACK : 2));
-    return start(p, true, may_apply && sweep->thread_groups.splits.value == 1);
+    gpu_loop_nest *nest = &p->a.nest;
+    plan_loop_nest(p, channels_in_output, GPU_SPLIT);
+    TL_TRY(gpu_reserve_partials(p->launch, &nest->thread_groups, nest->packing ? 2 * GPU_PACK : 2));
+    return launch_passes(p, true, may_apply && nest->thread_groups.splits.value == 1);
 }
 
 static tl_status apply_unless_done(norm_plan *p)
 {
     if (p->a.applies || !p->a.result)
         return TL_OK;
-    plan_sweep(p, 1, GPU_SCATTER);
-    return start(p, false, true);
+    plan_loop_nest(p, 1, GPU_ELEMENTWISE);
+    return launch_passes(p, false, true);
 }
 
 tl_status gpu_norm(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -112,7 +112,7 @@ tl_status gpu_norm(const tl_cuda_launch *launch, const tl_kernel_call *call)
     start_plan(&p, launch, call, &o);
     int64_t planes = p.a.planes_in_set.value;
     if (call->id != TL_KERNEL_BN_APPLY)
-        TL_TRY(sum(&p, planes, o.y && planes == 1));
+        TL_TRY(reduce(&p, planes, o.y && planes == 1));
     return apply_unless_done(&p);
 }
 
@@ -142,7 +142,7 @@ static tl_status sum_groups(norm_plan *p, bool needs_sets)
             *by_plane[i] = (gpu_vector){sums + i * planes, TL_F64, 1};
     a->weighted = needs_sets ? sums + 2 * planes : NULL;
     a->weighted_count = planes;
-    TL_TRY(sum(p, 1, a->result && (planes == sets || !needs_sets)));
+    TL_TRY(reduce(p, 1, a->result && (planes == sets || !needs_sets)));
     for (int i = 0; i < 2; i++)
         if (by_channel[i].data)
             TL_TRY(sum_matrix(p->launch, by_channel[i], by_plane[i]->data, samples, channels, 0));
@@ -159,18 +159,19 @@ static tl_status sum_batch(norm_plan *p, bool needs_sets)
     gpu_norm_args *a = &p->a;
     a->weighted_count = a->channels.value;
     a->weighted = needs_sets ? gpu_scratch(p->launch, a->weighted_count, 2 * sizeof(double)) : NULL;
-    return needs_sets && !a->weighted ? TL_ERR_MEMORY : sum(p, 1, a->result);
+    return needs_sets && !a->weighted ? TL_ERR_MEMORY : reduce(p, 1, a->result);
 }
 
 /* Each output is one index of dimension `dim` of a matrix, and its terms run along the other. */
-static tl_status sum_matrix_lines(norm_plan *p, gpu_grid grid, int dim, gpu_sharing sharing)
+static tl_status sum_matrix_lines(norm_plan *p, gpu_kernel kernel, int dim, gpu_sharing sharing)
 {
-    gpu_sweep *sweep = &p->a.sweep;
-    sweep->outputs.ndim = sweep->terms.ndim = 0;
-    gpu_walk_lines(sweep, p->arrays, !dim, p->arrays, GPU_NORM_NUMBER);
-    gpu_plan_sweep(p->launch, sweep, GPU_NORM_X, NULL, 0, sharing);
-    TL_TRY(gpu_reserve_partials(p->launch, &sweep->thread_groups, 2));
-    return gpu_start_blocks(p->launch, p->unit, grid, gpu_blocks_of(&sweep->thread_groups), &p->a);
+    gpu_loop_nest *nest = &p->a.nest;
+    nest->outputs.ndim = nest->terms.ndim = 0;
+    gpu_walk_lines(nest, p->arrays, !dim, p->arrays, GPU_NORM_NUMBER);
+    gpu_plan_loop_nest(p->launch, nest, GPU_NORM_X, NULL, 0, sharing);
+    TL_TRY(gpu_reserve_partials(p->launch, &nest->thread_groups, 2));
+    return gpu_launch_blocks(p->launch, p->variant, kernel, gpu_blocks_of(&nest->thread_groups),
+                             &p->a);
 }
 
 /* Its planes are single elements, whose sums would take far more memory than x. The weights' sums

@@ -1,9 +1,9 @@
-/* What the planners share. They run on the host, choose a grid, and fill in its argument. */
+/* What the planners share. They run on the host, choose a kernel, and fill in its argument. */
 #ifndef TALLOW_CUDA_KERNELS_PLAN_H
 #define TALLOW_CUDA_KERNELS_PLAN_H
 
 #include "base/error.h"
-#include "kernels/machine.h"
+#include "kernels/platform.h"
 #include "tensor/dtype.h"
 
 /* The planners, each for the kernels of its family. */
@@ -14,41 +14,43 @@ tl_cuda_kernel gpu_norm, gpu_norm_grad, gpu_track, gpu_nll, gpu_conv;
 tl_cuda_kernel gpu_pool, gpu_resample, gpu_grid_sample, gpu_roi, gpu_nms;
 
 /* Whether any of the call's arrays needs 64-bit indices. */
-bool gpu_is_wide(const tl_kernel_call *call);
+bool gpu_needs_index64(const tl_kernel_call *call);
 
 /* Whether windows along an axis have coordinates that need them. */
-bool gpu_reaches_far(int64_t windows, int64_t stride, int64_t size, int64_t dilation,
-                     int64_t padding);
+bool gpu_windows_need_index64(int64_t windows, int64_t stride, int64_t size, int64_t dilation,
+                              int64_t padding);
 
 /* `dtype` is TL_I64, TL_F32 or TL_F64. */
-gpu_unit gpu_unit_for(tl_dtype dtype, bool is_wide);
+gpu_variant gpu_variant_for(tl_dtype dtype, bool is_wide);
 
-static inline gpu_unit gpu_unit_of(const tl_kernel_call *call)
+static inline gpu_variant gpu_variant_of(const tl_kernel_call *call)
 {
-    return gpu_unit_for(call->dtype, gpu_is_wide(call));
+    return gpu_variant_for(call->dtype, gpu_needs_index64(call));
 }
 
-static inline gpu_unit gpu_moving_unit(const tl_kernel_call *call)
+static inline gpu_variant gpu_moving_variant(const tl_kernel_call *call)
 {
-    return gpu_is_wide(call) ? GPU_I64 : GPU_F32;
+    return gpu_needs_index64(call) ? GPU_I64 : GPU_F32;
 }
 
-/* The unit whose numbers hold every value of `stored` exactly. */
-static inline gpu_unit gpu_unit_holding(tl_dtype stored, const tl_kernel_call *call)
+/* The variant whose value type holds every value of `stored` exactly. */
+static inline gpu_variant gpu_variant_holding(tl_dtype stored, const tl_kernel_call *call)
 {
-    return gpu_unit_for(tl_compute_dtype(stored), gpu_is_wide(call));
+    return gpu_variant_for(tl_compute_dtype(stored), gpu_needs_index64(call));
 }
 
-tl_status gpu_start_blocks(const tl_cuda_launch *launch, gpu_unit unit, gpu_grid grid,
-                           int64_t blocks, const void *arguments);
+tl_status gpu_launch_blocks(const tl_cuda_launch *launch, gpu_variant variant, gpu_kernel kernel,
+                            int64_t blocks, const void *arguments);
 
-static inline tl_status gpu_start_threads(const tl_cuda_launch *launch, gpu_unit unit,
-                                          gpu_grid grid, int64_t threads, const void *arguments)
+static inline tl_status gpu_launch_threads(const tl_cuda_launch *launch, gpu_variant variant,
+                                           gpu_kernel kernel, int64_t threads,
+                                           const void *arguments)
 {
-    return gpu_start_blocks(launch, unit, grid, tl_divide_up(threads, GPU_THREADS), arguments);
+    return gpu_launch_blocks(launch, variant, kernel, tl_divide_up(threads, GPU_THREADS),
+                             arguments);
 }
 
-/* Enough blocks to keep the memory busy. */
+/* Enough blocks to saturate memory bandwidth. */
 static inline int64_t gpu_enough_blocks(const tl_cuda_launch *launch)
 {
     return 4 * (int64_t)launch->multiprocessors;
@@ -59,7 +61,7 @@ void *gpu_scratch(const tl_cuda_launch *launch, int64_t count, size_t item_bytes
 
 gpu_divisor gpu_divisor_of(int64_t value);
 
-/* The least b with 2^b >= count. */
+/* The smallest b with 2^b >= count. */
 static inline int gpu_bits_for(int64_t count)
 {
     return count > 1 ? 64 - __builtin_clzll((uint64_t)count - 1) : 0;
@@ -87,7 +89,7 @@ void gpu_add_axis(gpu_walk *walk, int64_t size, const int64_t strides[GPU_MAX_OP
 void gpu_add_dimension(gpu_walk *walk, const tl_array *like, int dim, const tl_array *arrays,
                        int count);
 
-/* Merges axes. Memory order is that of the first operand that tells two of them apart. */
+/* Sorts and coalesces the axes. Memory order follows the first operand whose strides differ. */
 void gpu_finish_walk(gpu_walk *walk, gpu_order order);
 
 /* All three steps, over the shape of the first array. */
@@ -99,15 +101,15 @@ bool gpu_is_aligned(const gpu_walk *walk, int first, int k, gpu_operand operand,
 /* Whether the innermost axis of operand `k` is a whole number of aligned packs. */
 bool gpu_lies_in_packs(const gpu_walk *walk, int k, gpu_operand operand);
 
-/* Makes each position of the innermost axis stand for `width` of them. */
+/* Makes each position of the innermost axis cover `width` elements. */
 void gpu_coarsen(gpu_walk *walk, int width);
 
 /* Thread groups. */
 
 typedef enum {
-    GPU_WHOLE,   /* a thread group has all the terms of its output */
-    GPU_SPLIT,   /* blocks share an output if there are too few to fill the GPU */
-    GPU_SCATTER, /* nothing is combined, so blocks may be as many as is useful */
+    GPU_WHOLE,       /* a thread group has all the terms of its output */
+    GPU_SPLIT,       /* blocks share an output if there are too few to fill the GPU */
+    GPU_ELEMENTWISE, /* elementwise: nothing is reduced, so any number of blocks will do */
 } gpu_sharing;
 
 gpu_thread_groups gpu_plan_thread_groups(const tl_cuda_launch *launch, int64_t outputs,
@@ -115,17 +117,17 @@ gpu_thread_groups gpu_plan_thread_groups(const tl_cuda_launch *launch, int64_t o
 
 int64_t gpu_blocks_of(const gpu_thread_groups *thread_groups);
 
-/* Gives split thread groups room for `rows` cells each. */
+/* Allocates `rows` partial results for each thread group, if the reduction is split. */
 tl_status gpu_reserve_partials(const tl_cuda_launch *launch, gpu_thread_groups *thread_groups,
                                int rows);
 
-/* Plans the thread groups of finished walks, to suit the layout of operand `k`. Packs them if the
+/* Maps finished walks to thread groups, so that loads of operand `k` coalesce. Vectorises if the
  * first `packed_count` operands, which may be absent, allow it. */
-void gpu_plan_sweep(const tl_cuda_launch *launch, gpu_sweep *sweep, int k,
-                    const gpu_operand *packed, int packed_count, gpu_sharing sharing);
+void gpu_plan_loop_nest(const tl_cuda_launch *launch, gpu_loop_nest *nest, int k,
+                        const gpu_operand *packed, int packed_count, gpu_sharing sharing);
 
-/* Fills a sweep's walks with the lines along `dim` of `like`, which are the outputs. */
-void gpu_walk_lines(gpu_sweep *sweep, const tl_array *like, int dim, const tl_array *arrays,
+/* Fills a loop nest's walks with the lines along `dim` of `like`, which are the outputs. */
+void gpu_walk_lines(gpu_loop_nest *nest, const tl_array *like, int dim, const tl_array *arrays,
                     int count);
 
 /* Volumes. */
@@ -133,7 +135,7 @@ void gpu_walk_lines(gpu_sweep *sweep, const tl_array *like, int dim, const tl_ar
 /* Of five dimensions, or absent. */
 gpu_volume gpu_volume_of(const tl_array *array);
 
-gpu_box gpu_box_of(const int64_t sizes[3]);
+gpu_extents gpu_extents_of(const int64_t sizes[3]);
 
 bool gpu_has_channels_last(const tl_array *array);
 

@@ -6,7 +6,7 @@ static gpu_voxels voxels_of(const tl_array *array)
     return gpu_voxels_of(array->shape, GPU_PACK, gpu_has_channels_last(array));
 }
 
-static bool averages_everything(const tl_pool *pool)
+static bool is_global_average(const tl_pool *pool)
 {
     for (int axis = 0; axis < 3; axis++) {
         tl_window window = tl_pool_window(pool, axis, 0);
@@ -17,8 +17,9 @@ static bool averages_everything(const tl_pool *pool)
     return true;
 }
 
-/* A thread for each window would leave most of the GPU idle. */
-static tl_status average_everything(const tl_cuda_launch *launch, const tl_kernel_call *call)
+/* Global average pooling is a reduction: a thread for each window would leave most of the GPU
+ * idle. */
+static tl_status global_average(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     const tl_array *out = &call->arrays[0], *in = &call->arrays[1];
     if (call->id == TL_KERNEL_AVG_POOL)
@@ -30,11 +31,11 @@ static tl_status average_everything(const tl_cuda_launch *launch, const tl_kerne
     return gpu_map_with(launch, &division, 1u << TL_MAP_Y);
 }
 
-static bool windows_reach_far(const tl_pool *pool)
+static bool windows_need_index64(const tl_pool *pool)
 {
     for (int axis = 0; axis < 3 && !pool->is_adaptive; axis++)
-        if (gpu_reaches_far(pool->output[axis], pool->stride[axis], pool->kernel[axis],
-                            pool->dilation[axis], pool->padding[axis]))
+        if (gpu_windows_need_index64(pool->output[axis], pool->stride[axis], pool->kernel[axis],
+                                     pool->dilation[axis], pool->padding[axis]))
             return true;
     return false;
 }
@@ -45,8 +46,8 @@ tl_status gpu_pool(const tl_cuda_launch *launch, const tl_kernel_call *call)
     gpu_pool_args a = {.voxels = voxels_of(arrays), .pool = *(const tl_pool *)call->params};
     bool is_max = call->id == TL_KERNEL_MAX_POOL || call->id == TL_KERNEL_MAX_POOL_GRAD;
     bool is_forward = call->id == TL_KERNEL_MAX_POOL || call->id == TL_KERNEL_AVG_POOL;
-    if (!is_max && averages_everything(&a.pool))
-        return average_everything(launch, call);
+    if (!is_max && is_global_average(&a.pool))
+        return global_average(launch, call);
     const tl_array *out = &arrays[0], *in = &arrays[call->output_count];
     a.x = gpu_volume_of(is_forward ? in : out);
     a.y = gpu_volume_of(is_forward ? out : in);
@@ -55,10 +56,11 @@ tl_status gpu_pool(const tl_cuda_launch *launch, const tl_kernel_call *call)
                                              : &arrays[TL_MAX_POOL_GRAD_INDICES]);
     for (int axis = 0; axis < 3 && !a.pool.is_adaptive; axis++)
         a.strides[axis] = gpu_divisor_of(a.pool.stride[axis]);
-    static const gpu_grid grids[2][2] = {{GPU_AVG_POOL_GRAD, GPU_AVG_POOL},
-                                         {GPU_MAX_POOL_GRAD, GPU_MAX_POOL}};
-    gpu_unit unit = gpu_unit_for(call->dtype, gpu_is_wide(call) || windows_reach_far(&a.pool));
-    return gpu_start_threads(launch, unit, grids[is_max][is_forward], a.voxels.total, &a);
+    static const gpu_kernel kernels[2][2] = {{GPU_AVG_POOL_GRAD, GPU_AVG_POOL},
+                                             {GPU_MAX_POOL_GRAD, GPU_MAX_POOL}};
+    gpu_variant variant =
+        gpu_variant_for(call->dtype, gpu_needs_index64(call) || windows_need_index64(&a.pool));
+    return gpu_launch_threads(launch, variant, kernels[is_max][is_forward], a.voxels.total, &a);
 }
 
 /* Gives each axis its part of one piece of scratch memory. */
@@ -96,9 +98,9 @@ tl_status gpu_resample(const tl_cuda_launch *launch, const tl_kernel_call *call)
     int64_t longest = 1;
     for (int axis = 0; axis < 3; axis++)
         longest = tl_imax(longest, tl_imax(a.resample.input[axis], a.resample.output[axis]));
-    TL_TRY(gpu_start_threads(launch, GPU_I64, GPU_RESAMPLE_TAPS, 3 * longest, &a));
-    return gpu_start_threads(launch, gpu_unit_of(call),
-                             is_forward ? GPU_RESAMPLE : GPU_RESAMPLE_GRAD, a.voxels.total, &a);
+    TL_TRY(gpu_launch_threads(launch, GPU_I64, GPU_RESAMPLE_TAPS, 3 * longest, &a));
+    return gpu_launch_threads(launch, gpu_variant_of(call),
+                              is_forward ? GPU_RESAMPLE : GPU_RESAMPLE_GRAD, a.voxels.total, &a);
 }
 
 tl_status gpu_grid_sample(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -112,30 +114,30 @@ tl_status gpu_grid_sample(const tl_cuda_launch *launch, const tl_kernel_call *ca
     gpu_grid_args a = {gpu_volume_of(x),
                        gpu_volume_of(y),
                        .grid = gpu_volume_of(grid),
-                       .points = gpu_box_of(shape + 1),
+                       .points = gpu_extents_of(shape + 1),
                        .samples = shape[0],
                        .channels = x->shape[1],
                        .sample_points = shape[1] * shape[2] * shape[3],
                        .input = {x->shape[2], x->shape[3], x->shape[4]},
                        .rank = (int)shape[4],
                        .params = *(const tl_grid_params *)call->params};
-    gpu_unit unit = gpu_unit_of(call);
-    bool is_bilinear = unit == GPU_F32 && a.rank == 2 && a.params.mode == TL_GRID_LINEAR;
+    gpu_variant variant = gpu_variant_of(call);
+    bool is_bilinear = variant == GPU_F32 && a.rank == 2 && a.params.mode == TL_GRID_LINEAR;
     int64_t points = a.samples * a.sample_points;
     if (is_forward)
-        return gpu_start_threads(launch, unit, is_bilinear ? GPU_BILINEAR_SAMPLE : GPU_GRID_SAMPLE,
-                                 points, &a);
+        return gpu_launch_threads(launch, variant,
+                                  is_bilinear ? GPU_BILINEAR_SAMPLE : GPU_GRID_SAMPLE, points, &a);
     a.dx = gpu_volume_of(&arrays[TL_GRID_GRAD_DX]);
     if (a.dx.data && launch->is_deterministic) {
-        TL_TRY(gpu_start_threads(launch, unit, GPU_GRID_SAMPLE_GRAD_IN_ORDER,
-                                 a.samples * tl_divide_up(a.channels, GPU_PACK), &a));
+        TL_TRY(gpu_launch_threads(launch, variant, GPU_GRID_SAMPLE_GRAD_IN_ORDER,
+                                  a.samples * tl_divide_up(a.channels, GPU_PACK), &a));
         a.dx.data = NULL;
     }
     a.dgrid = gpu_volume_of(&arrays[TL_GRID_GRAD_DGRID]);
     if (!a.dx.data && !a.dgrid.data)
         return TL_OK;
-    return gpu_start_threads(
-        launch, unit, is_bilinear ? GPU_BILINEAR_SAMPLE_GRAD : GPU_GRID_SAMPLE_GRAD, points, &a);
+    return gpu_launch_threads(
+        launch, variant, is_bilinear ? GPU_BILINEAR_SAMPLE_GRAD : GPU_GRID_SAMPLE_GRAD, points, &a);
 }
 
 tl_status gpu_roi(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -162,15 +164,15 @@ tl_status gpu_roi(const tl_cuda_launch *launch, const tl_kernel_call *call)
         .bad_box = tl_cuda_reporter_for(
             launch, TL_ERR_VALUE,
             "the scaled coordinates of box %lld must be finite and total less than 2^40")};
-    gpu_unit unit = gpu_unit_of(call);
+    gpu_variant variant = gpu_variant_of(call);
     if (is_ordered)
-        return gpu_start_threads(launch, unit, GPU_ROI_ALIGN_GRAD_IN_ORDER, a.voxels.runs.value,
-                                 &a);
+        return gpu_launch_threads(launch, variant, GPU_ROI_ALIGN_GRAD_IN_ORDER, a.voxels.runs.value,
+                                  &a);
     if (!is_pool)
-        return gpu_start_threads(launch, unit, is_grad ? GPU_ROI_ALIGN_GRAD : GPU_ROI_ALIGN,
-                                 a.voxels.total, &a);
+        return gpu_launch_threads(launch, variant, is_grad ? GPU_ROI_ALIGN_GRAD : GPU_ROI_ALIGN,
+                                  a.voxels.total, &a);
     a.indices = gpu_volume_of(&arrays[TL_ROI_POOL_INDICES]);
-    return gpu_start_threads(launch, unit, GPU_ROI_POOL, a.voxels.total, &a);
+    return gpu_launch_threads(launch, variant, GPU_ROI_POOL, a.voxels.total, &a);
 }
 
 tl_status gpu_nms(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -188,8 +190,8 @@ tl_status gpu_nms(const tl_cuda_launch *launch, const tl_kernel_call *call)
     if (!a.masks)
         return TL_ERR_MEMORY;
     a.removed = a.masks + count * words;
-    gpu_unit unit =
-        gpu_unit_for(call->dtype, gpu_is_wide(call) || count * words >= gpu_narrow_limit());
-    TL_TRY(gpu_start_threads(launch, unit, GPU_NMS_MASKS, count * words, &a));
-    return gpu_start_blocks(launch, GPU_I64, GPU_NMS_SWEEP, 1, &a);
+    gpu_variant variant = gpu_variant_for(call->dtype, gpu_needs_index64(call) ||
+                                                           count * words >= gpu_index32_limit());
+    TL_TRY(gpu_launch_threads(launch, variant, GPU_NMS_MASKS, count * words, &a));
+    return gpu_launch_blocks(launch, GPU_I64, GPU_NMS_SUPPRESS, 1, &a);
 }

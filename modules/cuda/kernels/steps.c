@@ -22,9 +22,9 @@ static tl_status step_flat(const tl_cuda_launch *launch, const tl_kernel_call *c
         blocks += tl_divide_up(arrays->numel, GPU_STEPPED_IN_BLOCK);
         longest = tl_imax(longest, arrays->numel);
     }
-    gpu_grid grid = call->id == TL_KERNEL_ADAM_STEP ? GPU_ADAM_STEPS_FLAT : GPU_SGD_STEPS_FLAT;
-    return gpu_start_blocks(launch, gpu_unit_for(call->dtype, longest >= gpu_narrow_limit()), grid,
-                            blocks, &a);
+    gpu_kernel kernel = call->id == TL_KERNEL_ADAM_STEP ? GPU_ADAM_STEPS_FLAT : GPU_SGD_STEPS_FLAT;
+    return gpu_launch_blocks(launch, gpu_variant_for(call->dtype, longest >= gpu_index32_limit()),
+                             kernel, blocks, &a);
 }
 
 tl_status gpu_step(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -40,8 +40,8 @@ tl_status gpu_step(const tl_cuda_launch *launch, const tl_kernel_call *call)
     }
     if (is_flat)
         return step_flat(launch, call);
-    gpu_grid grid = call->id == TL_KERNEL_ADAM_STEP ? GPU_ADAM_STEP : GPU_SGD_STEP;
-    return gpu_start_threads(launch, gpu_unit_of(call), grid, a.walk.total, &a);
+    gpu_kernel kernel = call->id == TL_KERNEL_ADAM_STEP ? GPU_ADAM_STEP : GPU_SGD_STEP;
+    return gpu_launch_threads(launch, gpu_variant_of(call), kernel, a.walk.total, &a);
 }
 
 tl_status gpu_track(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -49,5 +49,5 @@ tl_status gpu_track(const tl_cuda_launch *launch, const tl_kernel_call *call)
     gpu_track_args a = {*(const tl_track_params *)call->params, call->arrays[TL_TRACK_MEAN].numel};
     for (int k = 0; k < call->array_count; k++)
         a.arrays[k] = gpu_vector_of(&call->arrays[k]);
-    return gpu_start_threads(launch, GPU_I64, GPU_TRACK, a.count, &a);
+    return gpu_launch_threads(launch, GPU_I64, GPU_TRACK, a.count, &a);
 }

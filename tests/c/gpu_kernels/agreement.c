@@ -251,21 +251,22 @@ void check_agrees(const gpu_case *c, const char *file, int line)
     assert_false(fault.is_claimed);
 }
 
-#define GRID_NAME(name, type, call) #name,
+#define KERNEL_NAME(name, type, call) #name,
 
 void assert_reached(const char *prefix)
 {
-    static const char *const names[] = {GPU_ALL_GRIDS(GRID_NAME)};
-    static gpu_starter *const starters[] = {gpu_start_f32, gpu_start_f32_wide, gpu_start_f64,
-                                            gpu_start_i64};
+    static const char *const names[] = {GPU_ALL_KERNELS(KERNEL_NAME)};
+    static gpu_launcher *const launchers[] = {gpu_launch_f32, gpu_launch_f32_wide, gpu_launch_f64,
+                                              gpu_launch_i64};
     int matches = 0;
-    for (gpu_grid grid = 0; grid < GPU_GRID_COUNT; grid++) {
-        if (strncmp(names[grid], prefix, strlen(prefix)) != 0)
+    for (gpu_kernel kernel = 0; kernel < GPU_KERNEL_COUNT; kernel++) {
+        if (strncmp(names[kernel], prefix, strlen(prefix)) != 0)
             continue;
         matches++;
-        for (int unit = 0; unit < GPU_UNIT_COUNT; unit++)
-            if (!gpu_emulator.launches[unit][grid] && starters[unit](NULL, grid, 0, NULL) == 0)
-                fail_msg("no case ran %s in unit %d", names[grid], unit);
+        for (int variant = 0; variant < GPU_VARIANT_COUNT; variant++)
+            if (!gpu_emulator.launches[variant][kernel] &&
+                launchers[variant](NULL, kernel, 0, NULL) == 0)
+                fail_msg("no case ran %s in variant %d", names[kernel], variant);
     }
     assert_true(matches > 0);
 }

@@ -1,4 +1,4 @@
-/* Holds the GPU's kernels, on an emulated grid, to the reference kernels. */
+/* Holds the GPU's kernels, on the emulator, to the reference kernels. */
 #ifndef TALLOW_TESTS_AGREEMENT_H
 #define TALLOW_TESTS_AGREEMENT_H
 
@@ -38,7 +38,7 @@ tl_status run_emulated(const gpu_case *c);
 #define assert_agrees(...) check_agrees(&(gpu_case){__VA_ARGS__}, __FILE__, __LINE__)
 void check_agrees(const gpu_case *c, const char *file, int line);
 
-/* The last for_each_seed() ran every grid whose name starts so, in every unit that has it. */
+/* The last for_each_seed() ran every kernel whose name starts so, in every variant that has it. */
 void assert_reached(const char *prefix);
 
 /* The kind and text of the fault that kernels have reported, which this clears. */

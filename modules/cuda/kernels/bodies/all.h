@@ -1,8 +1,8 @@
-/* Every body. The machine's primitives and collectives come before this. */
+/* The bodies of all kernels. Include the platform's primitives and collectives first. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_ALL_H
 #define TALLOW_CUDA_KERNELS_BODIES_ALL_H
 
-#include "kernels/bodies/unit.h"
+#include "kernels/bodies/variant.h"
 
 #include "kernels/bodies/conv.h"
 #include "kernels/bodies/depthwise.h"

@@ -5,23 +5,23 @@
 #include "kernel/map_formulas.h"
 #include "kernels/bodies/memory.h"
 
-GPU_BODY gpu_number map_element(const tl_map_params *params, gpu_number x, gpu_number y,
-                                gpu_number z)
+GPU_INLINE gpu_number map_element(const tl_map_params *params, gpu_number x, gpu_number y,
+                                  gpu_number z)
 {
     if (GPU_IS_INTEGRAL)
         return (gpu_number)tl_map_integers(params, (int64_t)x, (int64_t)y, (int64_t)z);
-    return (gpu_number)tl_map_reals(params, GPU_UNIT_DTYPE, (tl_real)x, (tl_real)y, (tl_real)z);
+    return (gpu_number)tl_map_reals(params, GPU_VARIANT_DTYPE, (tl_real)x, (tl_real)y, (tl_real)z);
 }
 
-/* One copy of every function. Its call costs less than the wait for a float32's memory. */
-GPU_RARE gpu_number map_any(tl_map_params params, gpu_number x, gpu_number y, gpu_number z)
+/* Not inlined, so there is one copy of each function. The call costs less than a load's latency. */
+GPU_NOINLINE gpu_number map_any(tl_map_params params, gpu_number x, gpu_number y, gpu_number z)
 {
     return map_element(&params, x, y, z);
 }
 
 typedef gpu_pack map_inputs[GPU_MAP_ARRAYS - 1][GPU_ITEMS];
 
-GPU_BODY void map_packs_by(tl_map_function function, tl_map_params params, map_inputs in)
+GPU_INLINE void map_packs_by(tl_map_function function, tl_map_params params, map_inputs in)
 {
     params.function = function;
     GPU_UNROLLED
@@ -33,7 +33,7 @@ GPU_BODY void map_packs_by(tl_map_function function, tl_map_params params, map_i
 }
 
 /* The functions that a network spends its time in are inlined. False for any other. */
-GPU_BODY bool map_packs_inline(const tl_map_params *params, map_inputs in)
+GPU_INLINE bool map_packs_inline(const tl_map_params *params, map_inputs in)
 {
     switch (params->function) {
     case TL_MAP_ADD: map_packs_by(TL_MAP_ADD, *params, in); return true;
@@ -55,14 +55,14 @@ GPU_BODY bool map_packs_inline(const tl_map_params *params, map_inputs in)
     }
 }
 
-GPU_BODY void load_map_input(const gpu_map_args *a, int k, const gpu_offsets *at, gpu_pack *packs,
-                             int items, int width, tl_dtype dtype)
+GPU_INLINE void load_map_input(const gpu_map_args *a, int k, const gpu_offsets *at, gpu_pack *packs,
+                               int items, int width, tl_dtype dtype)
 {
     const void *data = a->arrays[k].data;
     if (!data) {
         GPU_UNROLLED
         for (int i = 0; i < items; i++)
-            packs[i] = gpu_spread(gpu_load(&a->constants[k], GPU_UNIT_DTYPE, 0));
+            packs[i] = gpu_splat(gpu_load(&a->constants[k], GPU_VARIANT_DTYPE, 0));
     } else if (width == 1 || a->walk.axes[0].strides[k] == 0) {
         GPU_UNROLLED
         for (int i = 0; i < items; i++)
@@ -75,12 +75,12 @@ GPU_BODY void load_map_input(const gpu_map_args *a, int k, const gpu_offsets *at
 }
 
 /* `stored` is the dtype of every array, if it is not TL_DTYPE_AUTO. */
-GPU_BODY void map(const gpu_map_args *a, gpu_index block, int thread, int width, tl_dtype stored)
+GPU_INLINE void map(const gpu_map_args *a, gpu_index block, int thread, int width, tl_dtype stored)
 {
     int items = width == 1 ? GPU_ITEMS : GPU_MAP_PACKS;
     gpu_offsets at[GPU_ITEMS];
-    int existing = gpu_locate_share(at, items, &a->walk, block, thread);
-    if (!existing)
+    int valid = gpu_locate_share(at, items, &a->walk, block, thread);
+    if (!valid)
         return;
     map_inputs in;
     GPU_UNROLLED
@@ -97,33 +97,33 @@ GPU_BODY void map(const gpu_map_args *a, gpu_index block, int thread, int width,
     }
     GPU_UNROLLED
     for (int i = 0; i < items; i++)
-        if (i < existing)
+        if (i < valid)
             gpu_store_pack(a->arrays[TL_MAP_OUT].data,
                            stored ? stored : a->arrays[TL_MAP_OUT].dtype, at[i].of[TL_MAP_OUT],
                            in[0][i], width);
 }
 
-GPU_BODY void move(const gpu_move_args *a, gpu_index block, int thread)
+GPU_INLINE void move(const gpu_move_args *a, gpu_index block, int thread)
 {
     gpu_offsets at[GPU_ITEMS];
     gpu_word words[GPU_ITEMS];
-    int existing = gpu_locate_share(at, GPU_ITEMS, &a->walk, block, thread);
+    int valid = gpu_locate_share(at, GPU_ITEMS, &a->walk, block, thread);
     GPU_UNROLLED
     for (int i = 0; i < GPU_ITEMS; i++)
-        words[i] = gpu_fetch(a->from, a->bytes, at[i].of[1]);
+        words[i] = gpu_load_word(a->from, a->bytes, at[i].of[1]);
     GPU_UNROLLED
     for (int i = 0; i < GPU_ITEMS; i++)
-        if (i < existing)
-            gpu_deposit(a->to, a->bytes, at[i].of[0], words[i]);
+        if (i < valid)
+            gpu_store_word(a->to, a->bytes, at[i].of[0], words[i]);
 }
 
-/* A tile passes through shared memory, so that both its reads and its writes are in rows. */
-GPU_BODY void transpose(const gpu_transpose_args *a, gpu_index block)
+/* A tile passes through shared memory, so that both its loads and its stores coalesce. */
+GPU_INLINE void transpose(const gpu_transpose_args *a, gpu_index block)
 {
     enum { SIDE = GPU_TRANSPOSED_SIDE, ROWS_AT_ONCE = GPU_THREADS / SIDE };
-    GPU_SHARED gpu_half_word tile[SIDE][SIDE + 1]; /* the odd length spreads a column over banks */
-    gpu_index left = gpu_peel(&block, &a->tiles_across) * SIDE;
-    gpu_index top = gpu_peel(&block, &a->tiles_down) * SIDE;
+    GPU_SHARED gpu_half_word tile[SIDE][SIDE + 1]; /* padded against bank conflicts */
+    gpu_index left = gpu_divmod(&block, &a->tiles_across) * SIDE;
+    gpu_index top = gpu_divmod(&block, &a->tiles_down) * SIDE;
     gpu_index width = (gpu_index)a->across.size.value, height = (gpu_index)a->down.size.value;
     gpu_offsets matrix = gpu_locate(&a->move.walk, block);
     GPU_EACH_THREAD (thread) {
@@ -132,8 +132,8 @@ GPU_BODY void transpose(const gpu_transpose_args *a, gpu_index block)
         GPU_UNROLLED
         for (int i = 0; i < SIDE / ROWS_AT_ONCE; i++) {
             gpu_index x = gpu_min(left + thread / SIDE + i * ROWS_AT_ONCE, width - 1);
-            words[i] = gpu_fetch(a->move.from, a->move.bytes,
-                                 matrix.of[1] + y + x * (gpu_index)a->across.strides[1]);
+            words[i] = gpu_load_word(a->move.from, a->move.bytes,
+                                     matrix.of[1] + y + x * (gpu_index)a->across.strides[1]);
         }
         GPU_UNROLLED
         for (int i = 0; i < SIDE / ROWS_AT_ONCE; i++) {
@@ -147,14 +147,14 @@ GPU_BODY void transpose(const gpu_transpose_args *a, gpu_index block)
             int x = thread % SIDE, y = thread / SIDE + i * ROWS_AT_ONCE;
             gpu_word word = {{tile[x][y].low, tile[x][y].high}};
             if (left + x < width && top + y < height)
-                gpu_deposit(a->move.to, a->move.bytes,
-                            matrix.of[0] + left + x + (top + y) * (gpu_index)a->down.strides[0],
-                            word);
+                gpu_store_word(a->move.to, a->move.bytes,
+                               matrix.of[0] + left + x + (top + y) * (gpu_index)a->down.strides[0],
+                               word);
         }
     }
 }
 
-GPU_BODY void sequence(const gpu_sequence_args *a, gpu_index i, bool is_integral)
+GPU_INLINE void sequence(const gpu_sequence_args *a, gpu_index i, bool is_integral)
 {
     if (i >= a->count)
         return;
@@ -174,7 +174,7 @@ GPU_BODY void sequence(const gpu_sequence_args *a, gpu_index i, bool is_integral
                        terms[0].f64 + (double)i * terms[1].f64);
 }
 
-GPU_BODY void multiply(const gpu_matmul_args *a, gpu_index number)
+GPU_INLINE void multiply(const gpu_matmul_args *a, gpu_index number)
 {
     if (number >= (gpu_index)a->walk.total)
         return;

@@ -10,49 +10,49 @@ typedef struct {
     int rank, taps; /* taps along each axis */
 } grid_form;
 
-GPU_BODY grid_form grid_form_of(const gpu_grid_args *a)
+GPU_INLINE grid_form grid_form_of(const gpu_grid_args *a)
 {
     grid_form form = {a->rank, tl_grid_tap_count(a->params.mode)};
     return form;
 }
 
-GPU_BODY grid_form bilinear(void)
+GPU_INLINE grid_form bilinear(void)
 {
     grid_form form = {2, 2};
     return form;
 }
 
-GPU_BODY int tap_count(grid_form form)
+GPU_INLINE int tap_count(grid_form form)
 {
     return form.taps * form.taps * (form.rank == 3 ? form.taps : 1);
 }
 
 typedef struct {
-    gpu_site site;
+    gpu_coords where;
 
-    tl_real start;          /* of every sum: 0, or NaN if the point is nowhere */
+    tl_real start;          /* of every sum: 0, or NaN if a coordinate is NaN */
     gpu_index pixels[3][4]; /* by coordinate: x, y, z */
     tl_real weights[3][4], slopes[3][4];
 } grid_point;
 
-GPU_BODY gpu_index coordinate_offset(const gpu_volume *grid, const gpu_site *site, int k)
+GPU_INLINE gpu_index coordinate_offset(const gpu_volume *grid, const gpu_coords *where, int k)
 {
-    gpu_index rest[3] = {site->at[1], site->at[2], k};
-    return gpu_offset_in(grid, site->lead, site->at[0], rest);
+    gpu_index rest[3] = {where->at[1], where->at[2], k};
+    return gpu_offset_in(grid, where->lead, where->at[0], rest);
 }
 
-GPU_BODY void find_point(const gpu_grid_args *a, gpu_index number, grid_form form, grid_point *p)
+GPU_INLINE void find_point(const gpu_grid_args *a, gpu_index number, grid_form form, grid_point *p)
 {
-    p->site = gpu_site_numbered(&a->points, number);
+    p->where = gpu_coords_of(&a->points, number);
 
     GPU_UNROLLED
     for (int k = 0; k < 3; k++) {
         tl_grid_taps taps = {{0}, {1}, {0}};
         if (k < form.rank) {
             double coordinate =
-                (double)gpu_volume_at(&a->grid, coordinate_offset(&a->grid, &p->site, k));
+                (double)gpu_volume_at(&a->grid, coordinate_offset(&a->grid, &p->where, k));
             taps = tl_grid_taps_along(&a->params, coordinate, a->input[2 - k], form.taps,
-                                      GPU_UNIT_DTYPE == TL_F32);
+                                      GPU_VARIANT_DTYPE == TL_F32);
         }
         GPU_UNROLLED
         for (int i = 0; i < 4; i++) {
@@ -70,7 +70,7 @@ typedef struct {
     tl_real weight, slopes[3];
 } grid_tap;
 
-GPU_BODY grid_tap tap_numbered(const grid_point *p, int number, grid_form form)
+GPU_INLINE grid_tap tap_numbered(const grid_point *p, int number, grid_form form)
 {
     int bits = form.taps / 2, mask = form.taps - 1;
     int x = number & mask, y = number >> bits & mask, z = number >> 2 * bits;
@@ -83,12 +83,12 @@ GPU_BODY grid_tap tap_numbered(const grid_point *p, int number, grid_form form)
     return tap;
 }
 
-GPU_BODY int channels_from(const gpu_grid_args *a, gpu_index channel)
+GPU_INLINE int channels_from(const gpu_grid_args *a, gpu_index channel)
 {
     return (int)gpu_min(GPU_PACK, (gpu_index)a->channels - channel);
 }
 
-GPU_BODY void grid_sample(const gpu_grid_args *a, gpu_index number, grid_form form)
+GPU_INLINE void grid_sample(const gpu_grid_args *a, gpu_index number, grid_form form)
 {
     if (number >= (gpu_index)(a->samples * a->sample_points))
         return;
@@ -97,29 +97,29 @@ GPU_BODY void grid_sample(const gpu_grid_args *a, gpu_index number, grid_form fo
     GPU_ROLLED
     for (gpu_index channel = 0; channel < (gpu_index)a->channels; channel += GPU_PACK) {
         int count = channels_from(a, channel);
-        gpu_pack sums = gpu_spread((gpu_number)p.start);
+        gpu_pack sums = gpu_splat((gpu_number)p.start);
         GPU_UNROLLED
         for (int i = 0; i < tap_count(form); i++) {
             grid_tap tap = tap_numbered(&p, i, form);
             if (tap.is_inside)
                 gpu_add_weighted(
                     &sums, (gpu_number)tap.weight,
-                    gpu_load_channels(&a->x, gpu_offset_in(&a->x, p.site.lead, channel, tap.at),
+                    gpu_load_channels(&a->x, gpu_offset_in(&a->x, p.where.lead, channel, tap.at),
                                       count));
         }
-        gpu_store_channels(&a->y, gpu_offset_in(&a->y, p.site.lead, channel, p.site.at), count,
+        gpu_store_channels(&a->y, gpu_offset_in(&a->y, p.where.lead, channel, p.where.at), count,
                            sums);
     }
 }
 
 /* Adds to dx if there is one, and to the point's own gradient if there is a dgrid. */
-GPU_BODY void differentiate_channels(const gpu_grid_args *a, const grid_point *p, gpu_index channel,
-                                     grid_form form, tl_real dpoint[3])
+GPU_INLINE void differentiate_channels(const gpu_grid_args *a, const grid_point *p,
+                                       gpu_index channel, grid_form form, tl_real dpoint[3])
 {
     int count = channels_from(a, channel);
-    gpu_index sample = p->site.lead;
+    gpu_index sample = p->where.lead;
     gpu_pack dy =
-        gpu_load_channels(&a->y, gpu_offset_in(&a->y, sample, channel, p->site.at), count);
+        gpu_load_channels(&a->y, gpu_offset_in(&a->y, sample, channel, p->where.at), count);
     GPU_UNROLLED
     for (int i = 0; i < tap_count(form); i++) {
         grid_tap tap = tap_numbered(p, i, form);
@@ -139,7 +139,7 @@ GPU_BODY void differentiate_channels(const gpu_grid_args *a, const grid_point *p
     }
 }
 
-GPU_BODY void grid_sample_grad(const gpu_grid_args *a, gpu_index number, grid_form form)
+GPU_INLINE void grid_sample_grad(const gpu_grid_args *a, gpu_index number, grid_form form)
 {
     if (number >= (gpu_index)(a->samples * a->sample_points))
         return;
@@ -152,12 +152,12 @@ GPU_BODY void grid_sample_grad(const gpu_grid_args *a, gpu_index number, grid_fo
     GPU_UNROLLED
     for (int k = 0; k < 3; k++)
         if (k < form.rank && a->dgrid.data)
-            ((tl_real *)a->dgrid.data)[coordinate_offset(&a->dgrid, &p.site, k)] =
+            ((tl_real *)a->dgrid.data)[coordinate_offset(&a->dgrid, &p.where, k)] =
                 form.taps == 1 ? 0 : dpoint[k];
 }
 
 /* Only dx. A thread takes every point of a sample for its channels, so that no other adds there. */
-GPU_BODY void grid_sample_grad_in_order(const gpu_grid_args *a, gpu_index number)
+GPU_INLINE void grid_sample_grad_in_order(const gpu_grid_args *a, gpu_index number)
 {
     gpu_index runs = ((gpu_index)a->channels + GPU_PACK - 1) / GPU_PACK, sample = number / runs;
     gpu_index points = (gpu_index)a->sample_points;

@@ -9,7 +9,7 @@ typedef struct {
     double weight;
 } class_choice;
 
-GPU_BODY class_choice choice_at(const gpu_nll_args *a, gpu_index position, bool reports)
+GPU_INLINE class_choice choice_at(const gpu_nll_args *a, gpu_index position, bool reports)
 {
     gpu_offsets at = gpu_locate(&a->walk, position);
     int64_t chosen =
@@ -28,12 +28,12 @@ GPU_BODY class_choice choice_at(const gpu_nll_args *a, gpu_index position, bool 
     return choice;
 }
 
-GPU_BODY double loss_of_choice(class_choice choice)
+GPU_INLINE double loss_of_choice(class_choice choice)
 {
     return choice.score ? tl_class_loss(choice.weight, *choice.score) : 0;
 }
 
-GPU_BODY void nll_of_each(const gpu_nll_args *a, gpu_index position)
+GPU_INLINE void nll_of_each(const gpu_nll_args *a, gpu_index position)
 {
     if (position >= (gpu_index)a->walk.total)
         return;
@@ -42,7 +42,7 @@ GPU_BODY void nll_of_each(const gpu_nll_args *a, gpu_index position)
 }
 
 /* The thread groups have one output, whose terms are the positions. */
-GPU_BODY void nll_of_all(const gpu_nll_args *a, gpu_index block)
+GPU_INLINE void nll_of_all(const gpu_nll_args *a, gpu_index block)
 {
     GPU_SHARED gpu_shared_row smem[2];
     GPU_EACH_THREAD (thread) {
@@ -57,7 +57,7 @@ GPU_BODY void nll_of_all(const gpu_nll_args *a, gpu_index block)
         smem[0][thread].real = loss;
         smem[1][thread].real = weight;
     }
-    if (!gpu_combine(&a->thread_groups, block, smem, gpu_merging(2, TL_REDUCE_SUM)))
+    if (!gpu_combine(&a->thread_groups, block, smem, gpu_reduce_op_of(2, TL_REDUCE_SUM)))
         return;
     GPU_EACH_THREAD (thread) {
         gpu_thread_coords coords = gpu_thread_coords_of(&a->thread_groups, block, thread);
@@ -70,7 +70,7 @@ GPU_BODY void nll_of_all(const gpu_nll_args *a, gpu_index block)
     }
 }
 
-GPU_BODY void nll_grad(const gpu_nll_args *a, gpu_index position)
+GPU_INLINE void nll_grad(const gpu_nll_args *a, gpu_index position)
 {
     if (position >= (gpu_index)a->walk.total)
         return;

@@ -4,56 +4,56 @@
 
 #include "kernels/bodies/offsets.h"
 
-GPU_BODY int gpu_element_bytes(tl_dtype dtype)
+GPU_INLINE int gpu_element_bytes(tl_dtype dtype)
 {
     if (dtype == TL_I64 || dtype == TL_U64 || dtype == TL_F64)
         return 8;
     return dtype == TL_I32 || dtype == TL_U32 || dtype == TL_F32 ? 4 : dtype <= TL_I8 ? 1 : 2;
 }
 
-GPU_BODY void *gpu_address(const void *data, tl_dtype dtype, int64_t at)
+GPU_INLINE void *gpu_address(const void *data, tl_dtype dtype, int64_t at)
 {
     return (char *)data + at * gpu_element_bytes(dtype);
 }
 
-GPU_RARE double gpu_load_real(const void *data, tl_dtype dtype, int64_t at)
+GPU_NOINLINE double gpu_load_real(const void *data, tl_dtype dtype, int64_t at)
 {
     return tl_load_real(gpu_address(data, dtype, at), dtype);
 }
 
-GPU_RARE int64_t gpu_load_integer(const void *data, tl_dtype dtype, int64_t at)
+GPU_NOINLINE int64_t gpu_load_integer(const void *data, tl_dtype dtype, int64_t at)
 {
     return tl_load_integer(gpu_address(data, dtype, at), dtype);
 }
 
-GPU_RARE void gpu_store_real(void *data, tl_dtype dtype, int64_t at, double value)
+GPU_NOINLINE void gpu_store_real(void *data, tl_dtype dtype, int64_t at, double value)
 {
     tl_store_real(gpu_address(data, dtype, at), dtype, value);
 }
 
-GPU_RARE void gpu_store_integer(void *data, tl_dtype dtype, int64_t at, int64_t value)
+GPU_NOINLINE void gpu_store_integer(void *data, tl_dtype dtype, int64_t at, int64_t value)
 {
     tl_store_integer(gpu_address(data, dtype, at), dtype, value);
 }
 
-GPU_BODY bool gpu_is_half(tl_dtype dtype)
+GPU_INLINE bool gpu_is_half(tl_dtype dtype)
 {
-    return GPU_UNIT == GPU_F32 && (dtype == TL_F16 || dtype == TL_BF16);
+    return GPU_VARIANT == GPU_F32 && (dtype == TL_F16 || dtype == TL_BF16);
 }
 
-GPU_BODY gpu_number gpu_from_half(uint16_t bits, tl_dtype dtype)
+GPU_INLINE gpu_number gpu_from_half(uint16_t bits, tl_dtype dtype)
 {
     return (gpu_number)(dtype == TL_F16 ? gpu_f16_to_float(bits) : tl_bf16_to_float(bits));
 }
 
-GPU_BODY uint16_t gpu_to_half(gpu_number value, tl_dtype dtype)
+GPU_INLINE uint16_t gpu_to_half(gpu_number value, tl_dtype dtype)
 {
     return dtype == TL_F16 ? gpu_float_to_f16((float)value) : tl_float_to_bf16((float)value);
 }
 
-GPU_BODY gpu_number gpu_load(const void *data, tl_dtype dtype, gpu_index at)
+GPU_INLINE gpu_number gpu_load(const void *data, tl_dtype dtype, gpu_index at)
 {
-    if (dtype == GPU_UNIT_DTYPE)
+    if (dtype == GPU_VARIANT_DTYPE)
         return ((const gpu_number *)data)[at];
     if (gpu_is_half(dtype))
         return gpu_from_half(((const uint16_t *)data)[at], dtype);
@@ -62,9 +62,9 @@ GPU_BODY gpu_number gpu_load(const void *data, tl_dtype dtype, gpu_index at)
     return (gpu_number)gpu_load_real(data, dtype, at);
 }
 
-GPU_BODY void gpu_store(void *data, tl_dtype dtype, gpu_index at, gpu_number value)
+GPU_INLINE void gpu_store(void *data, tl_dtype dtype, gpu_index at, gpu_number value)
 {
-    if (dtype == GPU_UNIT_DTYPE)
+    if (dtype == GPU_VARIANT_DTYPE)
         ((gpu_number *)data)[at] = value;
     else if (gpu_is_half(dtype))
         ((uint16_t *)data)[at] = gpu_to_half(value, dtype);
@@ -86,18 +86,18 @@ typedef struct __attribute__((aligned(4))) {
     uint8_t lanes[GPU_PACK];
 } gpu_byte_pack;
 
-GPU_BODY gpu_pack gpu_spread(gpu_number value)
+GPU_INLINE gpu_pack gpu_splat(gpu_number value)
 {
     gpu_pack pack = {{value, value, value, value}};
     return pack;
 }
 
-/* `width` is 1 or GPU_PACK. A whole pack is of the unit's dtype, a half one, bool or uint8. */
-GPU_BODY gpu_pack gpu_load_pack(const void *data, tl_dtype dtype, gpu_index at, int width)
+/* `width` is 1 or GPU_PACK. A whole pack is of the variant's dtype, a half one, bool or uint8. */
+GPU_INLINE gpu_pack gpu_load_pack(const void *data, tl_dtype dtype, gpu_index at, int width)
 {
     if (width == 1)
-        return gpu_spread(gpu_load(data, dtype, at));
-    if (dtype == GPU_UNIT_DTYPE)
+        return gpu_splat(gpu_load(data, dtype, at));
+    if (dtype == GPU_VARIANT_DTYPE)
         return *(const gpu_pack *)((const gpu_number *)data + at);
     gpu_pack pack;
     if (gpu_is_half(dtype)) {
@@ -115,11 +115,11 @@ GPU_BODY gpu_pack gpu_load_pack(const void *data, tl_dtype dtype, gpu_index at, 
 }
 
 /* As above, but never uint8. */
-GPU_BODY void gpu_store_pack(void *data, tl_dtype dtype, gpu_index at, gpu_pack pack, int width)
+GPU_INLINE void gpu_store_pack(void *data, tl_dtype dtype, gpu_index at, gpu_pack pack, int width)
 {
     if (width == 1) {
         gpu_store(data, dtype, at, pack.lanes[0]);
-    } else if (dtype == GPU_UNIT_DTYPE) {
+    } else if (dtype == GPU_VARIANT_DTYPE) {
         *(gpu_pack *)((gpu_number *)data + at) = pack;
     } else if (gpu_is_half(dtype)) {
         gpu_half_pack halves;
@@ -136,16 +136,16 @@ GPU_BODY void gpu_store_pack(void *data, tl_dtype dtype, gpu_index at, gpu_pack 
     }
 }
 
-GPU_BODY gpu_number gpu_volume_at(const gpu_volume *volume, gpu_index at)
+GPU_INLINE gpu_number gpu_volume_at(const gpu_volume *volume, gpu_index at)
 {
     return ((const gpu_number *)volume->data)[at];
 }
 
 /* Lanes past `count` repeat the last channel. */
-GPU_BODY gpu_pack gpu_load_channels(const gpu_volume *volume, gpu_index at, int count)
+GPU_INLINE gpu_pack gpu_load_channels(const gpu_volume *volume, gpu_index at, int count)
 {
     if (volume->is_packed)
-        return gpu_load_pack(volume->data, GPU_UNIT_DTYPE, at, GPU_PACK);
+        return gpu_load_pack(volume->data, GPU_VARIANT_DTYPE, at, GPU_PACK);
     gpu_pack pack;
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
@@ -154,10 +154,10 @@ GPU_BODY gpu_pack gpu_load_channels(const gpu_volume *volume, gpu_index at, int 
     return pack;
 }
 
-GPU_BODY void gpu_store_channels(const gpu_volume *volume, gpu_index at, int count, gpu_pack pack)
+GPU_INLINE void gpu_store_channels(const gpu_volume *volume, gpu_index at, int count, gpu_pack pack)
 {
     if (volume->is_packed) {
-        gpu_store_pack(volume->data, GPU_UNIT_DTYPE, at, pack, GPU_PACK);
+        gpu_store_pack(volume->data, GPU_VARIANT_DTYPE, at, pack, GPU_PACK);
         return;
     }
     GPU_UNROLLED
@@ -166,44 +166,44 @@ GPU_BODY void gpu_store_channels(const gpu_volume *volume, gpu_index at, int cou
             ((gpu_number *)volume->data)[at + i * (gpu_index)volume->strides[1]] = pack.lanes[i];
 }
 
-/* The place of a maximum, in int16, int32 or int64. */
-GPU_BODY gpu_index gpu_load_place(const gpu_volume *places, gpu_index at)
+/* The index of a maximum, in int16, int32 or int64. */
+GPU_INLINE gpu_index gpu_load_max_index(const gpu_volume *indices, gpu_index at)
 {
-    if (places->dtype == TL_I16)
-        return ((const int16_t *)places->data)[at];
-    if (places->dtype == TL_I32)
-        return ((const int32_t *)places->data)[at];
-    return (gpu_index)((const int64_t *)places->data)[at];
+    if (indices->dtype == TL_I16)
+        return ((const int16_t *)indices->data)[at];
+    if (indices->dtype == TL_I32)
+        return ((const int32_t *)indices->data)[at];
+    return (gpu_index)((const int64_t *)indices->data)[at];
 }
 
-GPU_BODY void gpu_store_place(const gpu_volume *places, gpu_index at, gpu_index place)
+GPU_INLINE void gpu_store_max_index(const gpu_volume *indices, gpu_index at, gpu_index index)
 {
-    if (places->dtype == TL_I16)
-        ((int16_t *)places->data)[at] = (int16_t)place;
-    else if (places->dtype == TL_I32)
-        ((int32_t *)places->data)[at] = (int32_t)place;
+    if (indices->dtype == TL_I16)
+        ((int16_t *)indices->data)[at] = (int16_t)index;
+    else if (indices->dtype == TL_I32)
+        ((int32_t *)indices->data)[at] = (int32_t)index;
     else
-        ((int64_t *)places->data)[at] = place;
+        ((int64_t *)indices->data)[at] = index;
 }
 
 /* a * b + c, in one rounding. Integers wrap. */
-GPU_BODY gpu_number gpu_fma(gpu_number a, gpu_number b, gpu_number c)
+GPU_INLINE gpu_number gpu_fma(gpu_number a, gpu_number b, gpu_number c)
 {
     if (GPU_IS_INTEGRAL)
         return (gpu_number)(int64_t)((uint64_t)a * (uint64_t)b + (uint64_t)c);
     return (gpu_number)fma((tl_real)a, (tl_real)b, (tl_real)c);
 }
 
-GPU_BODY void gpu_add_weighted(gpu_pack *sums, gpu_number weight, gpu_pack terms)
+GPU_INLINE void gpu_add_weighted(gpu_pack *sums, gpu_number weight, gpu_pack terms)
 {
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
         sums->lanes[i] = gpu_fma(weight, terms.lanes[i], sums->lanes[i]);
 }
 
-/* The sums of one thread keep their order. Those of several do not. */
-GPU_BODY void gpu_add_to_channels(const gpu_volume *volume, gpu_index at, int count,
-                                  gpu_number weight, gpu_pack terms)
+/* Atomic, so the order of the additions of different threads varies. */
+GPU_INLINE void gpu_add_to_channels(const gpu_volume *volume, gpu_index at, int count,
+                                    gpu_number weight, gpu_pack terms)
 {
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
@@ -221,7 +221,7 @@ typedef struct __attribute__((aligned(8))) {
     uint32_t low, high;
 } gpu_half_word;
 
-GPU_BODY gpu_word gpu_fetch(const void *data, int bytes, int64_t at)
+GPU_INLINE gpu_word gpu_load_word(const void *data, int bytes, int64_t at)
 {
     gpu_word word = {{0}};
     if (bytes == 16) {
@@ -238,7 +238,7 @@ GPU_BODY gpu_word gpu_fetch(const void *data, int bytes, int64_t at)
     return word;
 }
 
-GPU_BODY void gpu_deposit(void *data, int bytes, int64_t at, gpu_word word)
+GPU_INLINE void gpu_store_word(void *data, int bytes, int64_t at, gpu_word word)
 {
     gpu_half_word half = {word.parts[0], word.parts[1]};
     if (bytes == 16)
@@ -254,11 +254,11 @@ GPU_BODY void gpu_deposit(void *data, int bytes, int64_t at, gpu_word word)
 }
 
 /* Converts as TL_KERNEL_COPY does. */
-GPU_RARE void gpu_convert(gpu_operand to, int64_t to_at, gpu_operand from, int64_t from_at)
+GPU_NOINLINE void gpu_convert(gpu_operand to, int64_t to_at, gpu_operand from, int64_t from_at)
 {
     int bytes = gpu_element_bytes(to.dtype);
     if (to.dtype == from.dtype)
-        gpu_deposit(to.data, bytes, to_at, gpu_fetch(from.data, bytes, from_at));
+        gpu_store_word(to.data, bytes, to_at, gpu_load_word(from.data, bytes, from_at));
     else if (tl_converts_as_real(to.dtype, from.dtype))
         gpu_store_real(to.data, to.dtype, to_at, gpu_load_real(from.data, from.dtype, from_at));
     else

@@ -9,7 +9,7 @@ typedef struct {
     gpu_index first, end, step;
 } pool_range;
 
-GPU_BODY void pool(const gpu_pool_args *a, gpu_index number, bool is_max)
+GPU_INLINE void pool(const gpu_pool_args *a, gpu_index number, bool is_max)
 {
     if (number >= (gpu_index)a->voxels.total)
         return;
@@ -27,13 +27,13 @@ GPU_BODY void pool(const gpu_pool_args *a, gpu_index number, bool is_max)
     gpu_index plane = gpu_plane_offset(&a->x, v.sample, v.channel),
               places[GPU_PACK] = {-1, -1, -1, -1};
     gpu_index height = (gpu_index)a->pool.input[1], width = (gpu_index)a->pool.input[2];
-    gpu_pack result = gpu_spread((gpu_number)(is_max ? -(tl_real)INFINITY : 0));
+    gpu_pack result = gpu_splat((gpu_number)(is_max ? -(tl_real)INFINITY : 0));
     for (gpu_index d = r[0].first; d < r[0].end; d += r[0].step) {
         for (gpu_index h = r[1].first; h < r[1].end; h += r[1].step) {
             GPU_ROLLED
             for (gpu_index w = r[2].first; w < r[2].end; w += r[2].step) {
                 gpu_pack x =
-                    gpu_load_channels(&a->x, plane + gpu_spot_offset(&a->x, d, h, w), v.count);
+                    gpu_load_channels(&a->x, plane + gpu_spatial_offset(&a->x, d, h, w), v.count);
                 GPU_UNROLLED
                 for (int i = 0; i < GPU_PACK; i++) {
                     if (!is_max) {
@@ -52,21 +52,20 @@ GPU_BODY void pool(const gpu_pool_args *a, gpu_index number, bool is_max)
         if (!is_max)
             result.lanes[i] = (gpu_number)((tl_real)result.lanes[i] / divisor);
         else if (a->indices.data && i < v.count)
-            gpu_store_place(&a->indices, gpu_offset_in(&a->indices, v.sample, v.channel + i, v.at),
-                            places[i]);
+            gpu_store_max_index(
+                &a->indices, gpu_offset_in(&a->indices, v.sample, v.channel + i, v.at), places[i]);
     }
     gpu_store_channels(&a->y, gpu_voxel_offset(&a->y, &v), v.count, result);
 }
 
 /* The outputs whose windows reach over an input. With dilation, some may step over it. */
-GPU_BODY pool_range windows_over(const gpu_pool_args *a, int axis, gpu_index at)
+GPU_INLINE pool_range windows_over(const gpu_pool_args *a, int axis, gpu_index at)
 {
     const tl_pool *p = &a->pool;
     pool_range range = {0, 0, 1};
     if (p->is_adaptive) {
-        range.first = (gpu_index)gpu_divide_widely(at * p->output[axis], p->input[axis]);
-        range.end =
-            (gpu_index)gpu_divide_widely((at + 1) * p->output[axis] - 1, p->input[axis]) + 1;
+        range.first = (gpu_index)gpu_divide64(at * p->output[axis], p->input[axis]);
+        range.end = (gpu_index)gpu_divide64((at + 1) * p->output[axis] - 1, p->input[axis]) + 1;
         return range;
     }
     gpu_index padded = at + (gpu_index)p->padding[axis];
@@ -76,21 +75,21 @@ GPU_BODY pool_range windows_over(const gpu_pool_args *a, int axis, gpu_index at)
     return range;
 }
 
-GPU_BODY void add_max_share(const gpu_pool_args *a, const gpu_voxel *output, gpu_index place,
-                            gpu_pack *sums)
+GPU_INLINE void add_max_share(const gpu_pool_args *a, const gpu_voxel *output, gpu_index place,
+                              gpu_pack *sums)
 {
     gpu_pack dy = gpu_load_channels(&a->y, gpu_voxel_offset(&a->y, output), output->count);
     gpu_index first = gpu_voxel_offset(&a->indices, output), places[GPU_PACK];
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
-        places[i] = gpu_load_place(&a->indices, first + gpu_min(i, output->count - 1) *
-                                                            (gpu_index)a->indices.strides[1]);
+        places[i] = gpu_load_max_index(&a->indices, first + gpu_min(i, output->count - 1) *
+                                                                (gpu_index)a->indices.strides[1]);
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
         sums->lanes[i] += places[i] == place ? dy.lanes[i] : 0;
 }
 
-GPU_BODY void max_pool_grad(const gpu_pool_args *a, gpu_index number)
+GPU_INLINE void max_pool_grad(const gpu_pool_args *a, gpu_index number)
 {
     if (number >= (gpu_index)a->voxels.total)
         return;
@@ -99,7 +98,7 @@ GPU_BODY void max_pool_grad(const gpu_pool_args *a, gpu_index number)
                w = windows_over(a, 2, v.at[2]);
     gpu_index place =
         (v.at[0] * (gpu_index)a->pool.input[1] + v.at[1]) * (gpu_index)a->pool.input[2] + v.at[2];
-    gpu_pack sums = gpu_spread(0);
+    gpu_pack sums = gpu_splat(0);
     for (o.at[0] = d.first; o.at[0] < d.end; o.at[0]++) {
         for (o.at[1] = h.first; o.at[1] < h.end; o.at[1]++) {
             GPU_ROLLED
@@ -110,20 +109,20 @@ GPU_BODY void max_pool_grad(const gpu_pool_args *a, gpu_index number)
     gpu_store_channels(&a->x, gpu_voxel_offset(&a->x, &v), v.count, sums);
 }
 
-GPU_BODY tl_real divisor_along(const gpu_pool_args *a, const gpu_voxel *output, int axis)
+GPU_INLINE tl_real divisor_along(const gpu_pool_args *a, const gpu_voxel *output, int axis)
 {
     return (tl_real)tl_pool_window(&a->pool, axis, output->at[axis]).divisor;
 }
 
 /* Averages have no dilation. */
-GPU_BODY void avg_pool_grad(const gpu_pool_args *a, gpu_index number)
+GPU_INLINE void avg_pool_grad(const gpu_pool_args *a, gpu_index number)
 {
     if (number >= (gpu_index)a->voxels.total)
         return;
     gpu_voxel v = gpu_voxel_numbered(&a->voxels, number), o = v;
     pool_range d = windows_over(a, 0, v.at[0]), h = windows_over(a, 1, v.at[1]),
                w = windows_over(a, 2, v.at[2]);
-    gpu_pack sums = gpu_spread(0);
+    gpu_pack sums = gpu_splat(0);
     for (o.at[0] = d.first; o.at[0] < d.end; o.at[0]++) {
         for (o.at[1] = h.first; o.at[1] < h.end; o.at[1]++) {
             tl_real outer = divisor_along(a, &o, 0) * divisor_along(a, &o, 1);

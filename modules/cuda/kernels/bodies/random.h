@@ -5,15 +5,16 @@
 #include "kernel/random_formulas.h"
 #include "kernels/bodies/memory.h"
 
-GPU_RARE double drawn_within_range(const tl_random_params *params, double value, tl_dtype stored)
+GPU_NOINLINE double drawn_within_range(const tl_random_params *params, double value,
+                                       tl_dtype stored)
 {
     return tl_within_range(params, value, stored);
 }
 
-GPU_BODY void draw_singly(const gpu_random_args *a, gpu_index number)
+GPU_INLINE void draw_singly(const gpu_random_args *a, gpu_index number)
 {
     const tl_random_params *params = &a->params;
-    int count = tl_elements_per_block(params->distribution, GPU_UNIT_DTYPE);
+    int count = tl_elements_per_block(params->distribution, GPU_VARIANT_DTYPE);
     gpu_index first = number * count, total = (gpu_index)a->walk.total;
     if (first >= total)
         return;
@@ -25,15 +26,15 @@ GPU_BODY void draw_singly(const gpu_random_args *a, gpu_index number)
     } else {
         GPU_ROLLED
         for (int i = 0; i < count && first + i < total; i++) {
-            double value = tl_random_real(params, words, i, GPU_UNIT_DTYPE);
+            double value = tl_random_real(params, words, i, GPU_VARIANT_DTYPE);
             gpu_store_real(a->out.data, a->out.dtype, gpu_locate(&a->walk, first + i).of[0],
                            drawn_within_range(params, value, a->out.dtype));
         }
     }
 }
 
-GPU_BODY gpu_pack pack_drawn_from(tl_distribution distribution, const gpu_random_args *a,
-                                  const uint32_t words[TL_PHILOX_WORDS])
+GPU_INLINE gpu_pack pack_drawn_from(tl_distribution distribution, const gpu_random_args *a,
+                                    const uint32_t words[TL_PHILOX_WORDS])
 {
     tl_random_params params = a->params;
     params.distribution = distribution;
@@ -49,7 +50,7 @@ GPU_BODY gpu_pack pack_drawn_from(tl_distribution distribution, const gpu_random
     return pack;
 }
 
-GPU_BODY void draw_pack(const gpu_random_args *a, gpu_index number)
+GPU_INLINE void draw_pack(const gpu_random_args *a, gpu_index number)
 {
     if (number >= (gpu_index)a->walk.total)
         return;

@@ -1,24 +1,23 @@
-/* Pooling over boxes, where a thread takes four channels of one bin, and non-maximum suppression.
- */
+/* RoI align and RoI pool, where a thread takes four channels of one bin, and NMS. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_REGION_H
 #define TALLOW_CUDA_KERNELS_BODIES_REGION_H
 
 #include "kernel/region_formulas.h"
 #include "kernels/bodies/memory.h"
 
-GPU_BODY double box_entry(const void *boxes, const int64_t strides[2], int64_t box, int column)
+GPU_INLINE double box_entry(const void *boxes, const int64_t strides[2], int64_t box, int column)
 {
     return ((const tl_real *)boxes)[box * strides[0] + column * strides[1]];
 }
 
 /* False for a bad box, which its first thread reports. */
-GPU_BODY bool find_region(const gpu_roi_args *a, const gpu_voxel *bin, tl_region *r)
+GPU_INLINE bool find_region(const gpu_roi_args *a, const gpu_voxel *bin, tl_region *r)
 {
     double entries[5];
     GPU_UNROLLED
     for (int column = 0; column < 5; column++)
         entries[column] = box_entry(a->boxes, a->box_strides, bin->sample, column);
-    *r = tl_region_of(entries, a->params.scale, GPU_UNIT_DTYPE);
+    *r = tl_region_of(entries, a->params.scale, GPU_VARIANT_DTYPE);
     bool has_sample = r->sample >= 0 && r->sample < a->samples;
     if (has_sample && tl_is_bounded(r))
         return true;
@@ -29,8 +28,8 @@ GPU_BODY bool find_region(const gpu_roi_args *a, const gpu_voxel *bin, tl_region
 }
 
 /* Adds a bilinear sample to `values`, or for a gradient spreads them over its pixels. */
-GPU_BODY void visit_sample(const gpu_roi_args *a, gpu_index plane, int count, tl_bin_sample row,
-                           tl_bin_sample column, gpu_pack *values, bool is_forward)
+GPU_INLINE void visit_sample(const gpu_roi_args *a, gpu_index plane, int count, tl_bin_sample row,
+                             tl_bin_sample column, gpu_pack *values, bool is_forward)
 {
     tl_real down = (tl_real)row.fraction, across = (tl_real)column.fraction;
     GPU_UNROLLED
@@ -39,8 +38,8 @@ GPU_BODY void visit_sample(const gpu_roi_args *a, gpu_index plane, int count, tl
         if ((below && !(down > 0)) || (right && !(across > 0)))
             continue;
         gpu_number weight = (gpu_number)((below ? down : 1 - down) * (right ? across : 1 - across));
-        gpu_index at = plane + gpu_spot_offset(&a->x, 0, (gpu_index)row.pixel + below,
-                                               (gpu_index)column.pixel + right);
+        gpu_index at = plane + gpu_spatial_offset(&a->x, 0, (gpu_index)row.pixel + below,
+                                                  (gpu_index)column.pixel + right);
         if (is_forward)
             gpu_add_weighted(values, weight, gpu_load_channels(&a->x, at, count));
         else
@@ -48,7 +47,7 @@ GPU_BODY void visit_sample(const gpu_roi_args *a, gpu_index plane, int count, tl
     }
 }
 
-GPU_BODY gpu_pack scaled(gpu_pack pack, tl_real factor)
+GPU_INLINE gpu_pack scaled(gpu_pack pack, tl_real factor)
 {
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
@@ -57,12 +56,12 @@ GPU_BODY gpu_pack scaled(gpu_pack pack, tl_real factor)
 }
 
 /* Returns the bin's average, if it is forward. */
-GPU_BODY gpu_pack align_bin(const gpu_roi_args *a, const gpu_voxel *bin, bool is_forward)
+GPU_INLINE gpu_pack align_bin(const gpu_roi_args *a, const gpu_voxel *bin, bool is_forward)
 {
     tl_region r;
     if (!find_region(a, bin, &r))
-        return gpu_spread(0);
-    const gpu_divisor *bins = a->voxels.box.sizes;
+        return gpu_splat(0);
+    const gpu_divisor *bins = a->voxels.extents.sizes;
     tl_bin_samples rows =
         tl_samples_of_bin(&a->params, &r, 0, bin->at[1], bins[1].value, a->input[0]);
     tl_bin_samples columns =
@@ -70,7 +69,7 @@ GPU_BODY gpu_pack align_bin(const gpu_roi_args *a, const gpu_voxel *bin, bool is
     tl_real share = 1 / fmax((tl_real)rows.count * (tl_real)columns.count, (tl_real)1);
     gpu_pack values =
         is_forward
-            ? gpu_spread(0)
+            ? gpu_splat(0)
             : scaled(gpu_load_channels(&a->y, gpu_voxel_offset(&a->y, bin), bin->count), share);
     gpu_index plane = gpu_plane_offset(&a->x, (gpu_index)r.sample, bin->channel);
     GPU_ROLLED
@@ -86,7 +85,7 @@ GPU_BODY gpu_pack align_bin(const gpu_roi_args *a, const gpu_voxel *bin, bool is
     return scaled(values, share);
 }
 
-GPU_BODY void roi_align(const gpu_roi_args *a, gpu_index number, bool is_forward)
+GPU_INLINE void roi_align(const gpu_roi_args *a, gpu_index number, bool is_forward)
 {
     if (number >= (gpu_index)a->voxels.total)
         return;
@@ -98,7 +97,7 @@ GPU_BODY void roi_align(const gpu_roi_args *a, gpu_index number, bool is_forward
 
 /* A thread takes every bin for its channels, so that no other adds there. The voxels are numbered
  * channels last. */
-GPU_BODY void roi_align_grad_in_order(const gpu_roi_args *a, gpu_index run)
+GPU_INLINE void roi_align_grad_in_order(const gpu_roi_args *a, gpu_index run)
 {
     gpu_index runs = (gpu_index)a->voxels.runs.value;
     GPU_ROLLED
@@ -106,7 +105,7 @@ GPU_BODY void roi_align_grad_in_order(const gpu_roi_args *a, gpu_index run)
         roi_align(a, number, false);
 }
 
-GPU_BODY void roi_pool(const gpu_roi_args *a, gpu_index number)
+GPU_INLINE void roi_pool(const gpu_roi_args *a, gpu_index number)
 {
     if (number >= (gpu_index)a->voxels.total)
         return;
@@ -114,10 +113,10 @@ GPU_BODY void roi_pool(const gpu_roi_args *a, gpu_index number)
     tl_region r;
     tl_span rows = {0, 0}, columns = {0, 0};
     if (find_region(a, &bin, &r)) {
-        rows = tl_pixels_of_bin(&r, 0, bin.at[1], a->voxels.box.sizes[1].value, a->input[0]);
-        columns = tl_pixels_of_bin(&r, 1, bin.at[2], a->voxels.box.sizes[2].value, a->input[1]);
+        rows = tl_pixels_of_bin(&r, 0, bin.at[1], a->voxels.extents.sizes[1].value, a->input[0]);
+        columns = tl_pixels_of_bin(&r, 1, bin.at[2], a->voxels.extents.sizes[2].value, a->input[1]);
     }
-    gpu_pack best = gpu_spread(0);
+    gpu_pack best = gpu_splat(0);
     gpu_index places[GPU_PACK] = {-1, -1, -1, -1};
     for (gpu_index h = (gpu_index)rows.first; h < (gpu_index)(rows.first + rows.count); h++) {
         GPU_ROLLED
@@ -139,12 +138,12 @@ GPU_BODY void roi_pool(const gpu_roi_args *a, gpu_index number)
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
         if (i < bin.count)
-            gpu_store_place(&a->indices,
-                            gpu_offset_in(&a->indices, bin.sample, bin.channel + i, bin.at),
-                            places[i]);
+            gpu_store_max_index(&a->indices,
+                                gpu_offset_in(&a->indices, bin.sample, bin.channel + i, bin.at),
+                                places[i]);
 }
 
-GPU_BODY tl_corners corners_of(const gpu_nms_args *a, int64_t box)
+GPU_INLINE tl_corners corners_of(const gpu_nms_args *a, int64_t box)
 {
     tl_corners corners = {
         box_entry(a->boxes, a->box_strides, box, 0), box_entry(a->boxes, a->box_strides, box, 1),
@@ -153,9 +152,9 @@ GPU_BODY tl_corners corners_of(const gpu_nms_args *a, int64_t box)
 }
 
 /* Words before a box's own are never read, and so not written. */
-GPU_BODY void nms_masks(const gpu_nms_args *a, gpu_index number)
+GPU_INLINE void nms_masks(const gpu_nms_args *a, gpu_index number)
 {
-    gpu_index word = number, box = gpu_peel(&word, &a->count), first = word * GPU_MASK_BITS;
+    gpu_index word = number, box = gpu_divmod(&word, &a->count), first = word * GPU_MASK_BITS;
     if (word >= (gpu_index)a->words || word < box / GPU_MASK_BITS)
         return;
     tl_corners winner = corners_of(a, box);
@@ -164,21 +163,21 @@ GPU_BODY void nms_masks(const gpu_nms_args *a, gpu_index number)
     GPU_ROLLED
     for (gpu_index later = first; later < end; later++)
         if (later > box &&
-            tl_overlap_exceeds(corners_of(a, later), winner, a->threshold, GPU_UNIT_DTYPE))
+            tl_overlap_exceeds(corners_of(a, later), winner, a->threshold, GPU_VARIANT_DTYPE))
             mask |= UINT64_C(1) << (later - first);
     a->masks[number] = mask;
 }
 
-/* Adds the boxes that are beaten from within their own word. */
-GPU_BODY uint64_t settle_word(const uint64_t *masks, int boxes, uint64_t removed)
+/* Adds the boxes that are suppressed by others in their own word. */
+GPU_INLINE uint64_t suppress_in_word(const uint64_t *masks, int boxes, uint64_t removed)
 {
     for (int i = 0; i < boxes; i++)
         removed |= removed >> i & 1 ? 0 : masks[i];
     return removed;
 }
 
-/* One block settles the boxes a word at a time, and then strikes out the later ones they beat. */
-GPU_BODY void nms_sweep(const gpu_nms_args *a)
+/* One block resolves the boxes a word at a time, then marks the later ones that those suppress. */
+GPU_INLINE void nms_suppress(const gpu_nms_args *a)
 {
     GPU_SHARED uint64_t own_masks[GPU_MASK_BITS];
     int64_t count = a->count.value;
@@ -194,7 +193,7 @@ GPU_BODY void nms_sweep(const gpu_nms_args *a)
         }
         GPU_EACH_THREAD (thread) {
             if (thread == 0)
-                a->removed[word] = settle_word(own_masks, boxes, a->removed[word]);
+                a->removed[word] = suppress_in_word(own_masks, boxes, a->removed[word]);
         }
         GPU_EACH_THREAD (thread) {
             uint64_t kept = ~a->removed[word];

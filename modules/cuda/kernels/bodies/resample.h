@@ -5,8 +5,8 @@
 #include "kernels/bodies/memory.h"
 
 /* The first output whose span ends after `input`, or with `by_start`, starts after it. */
-GPU_RARE int64_t first_output_after(const tl_resample *resample, int axis, int64_t input,
-                                    bool by_start)
+GPU_NOINLINE int64_t first_output_after(const tl_resample *resample, int axis, int64_t input,
+                                        bool by_start)
 {
     int64_t low = 0, high = resample->output[axis];
     while (low < high) {
@@ -20,7 +20,7 @@ GPU_RARE int64_t first_output_after(const tl_resample *resample, int axis, int64
     return low;
 }
 
-GPU_BODY void tabulate_taps(const gpu_resample_args *a, gpu_index number)
+GPU_INLINE void tabulate_taps(const gpu_resample_args *a, gpu_index number)
 {
     int axis = (int)(number % 3);
     int64_t at = number / 3;
@@ -36,14 +36,14 @@ GPU_BODY void tabulate_taps(const gpu_resample_args *a, gpu_index number)
 }
 
 /* The factor between a result at `at` and the element `other` of the array that it reads. */
-GPU_BODY tl_real tap_weight(const gpu_taps *taps, gpu_index at, gpu_index other, bool is_forward)
+GPU_INLINE tl_real tap_weight(const gpu_taps *taps, gpu_index at, gpu_index other, bool is_forward)
 {
     gpu_index output = is_forward ? at : other, input = is_forward ? other : at;
     return (tl_real)
         taps->weights[output * taps->support + (input - (gpu_index)taps->reads[output].first)];
 }
 
-GPU_BODY void resample(const gpu_resample_args *a, gpu_index number, bool is_forward)
+GPU_INLINE void resample(const gpu_resample_args *a, gpu_index number, bool is_forward)
 {
     if (number >= (gpu_index)a->voxels.total)
         return;
@@ -56,7 +56,7 @@ GPU_BODY void resample(const gpu_resample_args *a, gpu_index number, bool is_for
         first[axis] = (gpu_index)span.first;
         end[axis] = (gpu_index)(span.first + span.count);
     }
-    gpu_pack sums = gpu_spread(0);
+    gpu_pack sums = gpu_splat(0);
     for (gpu_index d = first[0]; d < end[0]; d++) {
         tl_real deep = tap_weight(&a->taps[0], v.at[0], d, is_forward);
         for (gpu_index h = first[1]; h < end[1]; h++) {
@@ -65,7 +65,7 @@ GPU_BODY void resample(const gpu_resample_args *a, gpu_index number, bool is_for
             for (gpu_index w = first[2]; w < end[2]; w++)
                 gpu_add_weighted(
                     &sums, (gpu_number)(outer * tap_weight(&a->taps[2], v.at[2], w, is_forward)),
-                    gpu_load_channels(from, plane + gpu_spot_offset(from, d, h, w), v.count));
+                    gpu_load_channels(from, plane + gpu_spatial_offset(from, d, h, w), v.count));
         }
     }
     gpu_store_channels(to, gpu_voxel_offset(to, &v), v.count, sums);

@@ -6,15 +6,15 @@
 #include "kernel/optim_formulas.h"
 #include "kernels/bodies/memory.h"
 
-GPU_BODY void step_at(const gpu_step_rule *rule, bool is_adam, const gpu_operand *arrays,
-                      gpu_offsets at, int width)
+GPU_INLINE void step_at(const gpu_step_rule *rule, bool is_adam, const gpu_operand *arrays,
+                        gpu_offsets at, int width)
 {
     int count = is_adam ? (int)TL_ADAM_ARRAYS : TL_SGD_ARRAYS;
     gpu_pack packs[GPU_MAX_OPERANDS];
     GPU_UNROLLED
     for (int k = 0; k < count; k++)
         packs[k] = arrays[k].data ? gpu_load_pack(arrays[k].data, arrays[k].dtype, at.of[k], width)
-                                  : gpu_spread(0);
+                                  : gpu_splat(0);
     GPU_UNROLLED
     for (int lane = 0; lane < width; lane++) {
         tl_real values[GPU_MAX_OPERANDS];
@@ -35,14 +35,14 @@ GPU_BODY void step_at(const gpu_step_rule *rule, bool is_adam, const gpu_operand
             gpu_store_pack(arrays[k].data, arrays[k].dtype, at.of[k], packs[k], width);
 }
 
-GPU_BODY void step(const gpu_step_args *a, gpu_index number, bool is_adam)
+GPU_INLINE void step(const gpu_step_args *a, gpu_index number, bool is_adam)
 {
     if (number < (gpu_index)a->walk.total)
         step_at(&a->rule, is_adam, a->arrays, gpu_locate(&a->walk, number), 1);
 }
 
 /* The last step whose blocks start at or before this one. */
-GPU_BODY int step_of_block(const gpu_steps_args *a, gpu_index block)
+GPU_INLINE int step_of_block(const gpu_steps_args *a, gpu_index block)
 {
     int found = 0;
     GPU_UNROLLED
@@ -54,7 +54,7 @@ GPU_BODY int step_of_block(const gpu_steps_args *a, gpu_index block)
 
 /* A block takes a pack for each thread. If they are not all whole and aligned, threads take the
  * same elements singly. */
-GPU_BODY void flat_steps(const gpu_steps_args *a, gpu_index block, int thread, bool is_adam)
+GPU_INLINE void flat_steps(const gpu_steps_args *a, gpu_index block, int thread, bool is_adam)
 {
     int which = step_of_block(a, block);
     const gpu_flat_step *flat = &a->steps[which];
@@ -63,7 +63,7 @@ GPU_BODY void flat_steps(const gpu_steps_args *a, gpu_index block, int thread, b
     GPU_UNROLLED
     for (int k = 0; k < TL_MAX_STEP_ARRAYS; k++) {
         arrays[k].data = flat->arrays[k];
-        arrays[k].dtype = GPU_UNIT_DTYPE;
+        arrays[k].dtype = GPU_VARIANT_DTYPE;
         address_bits |= (uintptr_t)flat->arrays[k];
     }
     gpu_index first = (block - (gpu_index)a->first_blocks[which]) * GPU_STEPPED_IN_BLOCK;
@@ -79,7 +79,7 @@ GPU_BODY void flat_steps(const gpu_steps_args *a, gpu_index block, int thread, b
     }
 }
 
-GPU_BODY void track(const gpu_track_args *a, gpu_index i)
+GPU_INLINE void track(const gpu_track_args *a, gpu_index i)
 {
     GPU_UNROLLED
     for (int k = 0; k < 2 && i < a->count; k++) {

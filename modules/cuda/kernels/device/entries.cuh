@@ -1,4 +1,4 @@
-/* Makes a __global__ function of each grid of a unit, and the unit's starter. */
+/* Makes a __global__ function of each kernel of a variant, and the variant's launcher. */
 #ifndef TALLOW_CUDA_KERNELS_DEVICE_ENTRIES_CUH
 #define TALLOW_CUDA_KERNELS_DEVICE_ENTRIES_CUH
 
@@ -23,27 +23,27 @@ namespace
         call;                                                                   \
     }
 
-GPU_UNIT_GRIDS(GPU_ENTRY, GPU_ENTRY)
+GPU_VARIANT_KERNELS(GPU_ENTRY, GPU_ENTRY)
 
 #define GPU_ENTRY_CASE(name, type, call) \
     case name: return (const void *)name##_entry;
 
-const void *entry_of(gpu_grid grid)
+const void *entry_of(gpu_kernel kernel)
 {
-    switch (grid) {
-        GPU_UNIT_GRIDS(GPU_ENTRY_CASE, GPU_ENTRY_CASE)
+    switch (kernel) {
+        GPU_VARIANT_KERNELS(GPU_ENTRY_CASE, GPU_ENTRY_CASE)
     default: return nullptr;
     }
 }
 
 } // namespace
 
-int GPU_UNIT_STARTER(void *stream, gpu_grid grid, unsigned blocks, const void *arguments)
+int GPU_VARIANT_LAUNCHER(void *stream, gpu_kernel kernel, unsigned blocks, const void *arguments)
 {
-    const void *entry = entry_of(grid);
+    const void *entry = entry_of(kernel);
     void *list[] = {const_cast<void *>(arguments)};
     if (!entry)
-        return GPU_NOT_IN_UNIT;
+        return GPU_NOT_IN_VARIANT;
     return cudaLaunchKernel(entry, dim3(blocks), dim3(GPU_THREADS), list, 0, (cudaStream_t)stream);
 }
 

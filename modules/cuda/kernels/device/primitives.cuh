@@ -6,8 +6,8 @@
 
 #include "kernels/geometry.h"
 
-#define GPU_BODY static __device__ __forceinline__
-#define GPU_RARE [[maybe_unused]] static __device__ __noinline__
+#define GPU_INLINE static __device__ __forceinline__
+#define GPU_NOINLINE [[maybe_unused]] static __device__ __noinline__
 #define GPU_UNROLLED _Pragma("unroll")
 #define GPU_ROLLED _Pragma("unroll 1")
 #define GPU_SHARED __shared__
@@ -17,14 +17,14 @@
 
 enum { GPU_PRIVATE = 1 };
 
-GPU_BODY int gpu_own(int thread)
+GPU_INLINE int gpu_own(int thread)
 {
     return 0;
 }
 
 static __device__ unsigned gpu_arrivals[GPU_COUNTERS];
 
-GPU_BODY bool gpu_arrives_last(int64_t group, int64_t blocks)
+GPU_INLINE bool gpu_arrives_last(int64_t group, int64_t blocks)
 {
     __shared__ bool is_last;
     __threadfence();
@@ -38,24 +38,24 @@ GPU_BODY bool gpu_arrives_last(int64_t group, int64_t blocks)
     return is_last;
 }
 
-template <typename real> GPU_BODY void gpu_add_atomically(real *total, real term)
+template <typename real> GPU_INLINE void gpu_add_atomically(real *total, real term)
 {
     atomicAdd(total, term);
 }
 
-GPU_BODY double gpu_inverse_root(double value)
+GPU_INLINE double gpu_inverse_root(double value)
 {
     return rsqrt(value);
 }
 
-GPU_BODY float gpu_f16_to_float(uint16_t bits)
+GPU_INLINE float gpu_f16_to_float(uint16_t bits)
 {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
 }
 
-GPU_BODY uint16_t gpu_float_to_f16(float value)
+GPU_INLINE uint16_t gpu_float_to_f16(float value)
 {
     uint16_t bits;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));

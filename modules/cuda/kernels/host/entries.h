@@ -1,4 +1,4 @@
-/* Makes a function of each grid of a unit that runs one block, and the unit's starter. */
+/* Makes a function of each kernel of a variant that runs one block, and the variant's launcher. */
 #ifndef TALLOW_CUDA_KERNELS_HOST_ENTRIES_H
 #define TALLOW_CUDA_KERNELS_HOST_ENTRIES_H
 
@@ -25,24 +25,23 @@
         call;                                                        \
     }
 
-GPU_UNIT_GRIDS(GPU_THREAD_ENTRY, GPU_BLOCK_ENTRY)
+GPU_VARIANT_KERNELS(GPU_THREAD_ENTRY, GPU_BLOCK_ENTRY)
 
 #define GPU_ENTRY_ROW(name, type, call) [name] = name##_entry,
 
-int GPU_UNIT_STARTER(void *stream, gpu_grid grid, unsigned blocks, const void *arguments)
+int GPU_VARIANT_LAUNCHER(void *stream, gpu_kernel kernel, unsigned blocks, const void *arguments)
 {
-    static void (*const entries[GPU_GRID_COUNT])(const void *, gpu_index) = {
-        GPU_UNIT_GRIDS(GPU_ENTRY_ROW, GPU_ENTRY_ROW)
-    };
-    if (!entries[grid])
-        return GPU_NOT_IN_UNIT;
+    static void (*const entries[GPU_KERNEL_COUNT])(const void *, gpu_index) = {
+        GPU_VARIANT_KERNELS(GPU_ENTRY_ROW, GPU_ENTRY_ROW)};
+    if (!entries[kernel])
+        return GPU_NOT_IN_VARIANT;
     if (gpu_emulator.refusals > 0) {
         gpu_emulator.refusals--;
         return GPU_OUT_OF_MEMORY;
     }
-    gpu_emulator.launches[GPU_UNIT][grid]++;
+    gpu_emulator.launches[GPU_VARIANT][kernel]++;
     for (unsigned i = 0; i < blocks; i++)
-        entries[grid](arguments, (gpu_index)(gpu_emulator.runs_backwards ? blocks - 1 - i : i));
+        entries[kernel](arguments, (gpu_index)(gpu_emulator.runs_backwards ? blocks - 1 - i : i));
     return 0;
 }
 

@@ -7,8 +7,8 @@
 
 #include "kernels/host/emulator.h"
 
-#define GPU_BODY static inline
-#define GPU_RARE static inline /* on a GPU, called and not inlined */
+#define GPU_INLINE static inline
+#define GPU_NOINLINE static inline /* on a GPU, called and not inlined */
 #define GPU_UNROLLED
 #define GPU_ROLLED
 #define GPU_SHARED /* one copy for the block */
@@ -22,13 +22,14 @@
 /* What a thread keeps across a barrier is `name[GPU_PRIVATE]`, read as `name[gpu_own(thread)]`. */
 enum { GPU_PRIVATE = GPU_THREADS };
 
-GPU_BODY int gpu_own(int thread)
+GPU_INLINE int gpu_own(int thread)
 {
     return thread;
 }
 
-/* True for the last of a group's blocks to get here, which then sees what the others wrote. */
-GPU_BODY bool gpu_arrives_last(int64_t group, int64_t blocks)
+/* True for the last of an output tile's blocks to get here, which then sees what the others wrote.
+ */
+GPU_INLINE bool gpu_arrives_last(int64_t group, int64_t blocks)
 {
     static _Thread_local int64_t arrivals[GPU_COUNTERS];
     arrivals[group] = (arrivals[group] + 1) % blocks;
@@ -37,7 +38,7 @@ GPU_BODY bool gpu_arrives_last(int64_t group, int64_t blocks)
 
 #define gpu_add_atomically(total, term) (*(total) += (term))
 
-GPU_BODY double gpu_inverse_root(double value)
+GPU_INLINE double gpu_inverse_root(double value)
 {
     return 1 / sqrt(value);
 }

@@ -1,9 +1,9 @@
 #include <cub/device/device_radix_sort.cuh>
 
-#include "kernels/machine.h"
+#include "kernels/platform.h"
 
 /* Half of what fits, which leaves room for a thread to count past the end. */
-int64_t gpu_narrow_limit(void)
+int64_t gpu_index32_limit(void)
 {
     return INT32_MAX / 2;
 }

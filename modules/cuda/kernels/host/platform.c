@@ -2,7 +2,7 @@
 
 _Thread_local gpu_emulator_state gpu_emulator;
 
-int64_t gpu_narrow_limit(void)
+int64_t gpu_index32_limit(void)
 {
     return gpu_emulator.indexes_widely ? 0 : INT32_MAX / 2;
 }

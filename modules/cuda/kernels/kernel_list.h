@@ -1,20 +1,20 @@
-/* Every grid that can be launched, once, for the planner, the GPU and the emulator.
+/* The list of device kernels, from which the planners' ids, the __global__ functions and the
+ * emulator's entry points are generated.
  *
  * A row is a name, the type of its argument `a`, and a call. A THREAD row's call does the work of
- * one thread of a block; a BLOCK row's does that of all, which may share memory.
+ * one thread; a BLOCK row's does that of a whole block, and may use shared memory.
  *
- * The bodies are compiled four times. Each such unit has one type of number and one of index, and
- * holds only some lists. Constants in a call give a specialised copy, and each costs compile time.
- */
-#ifndef TALLOW_CUDA_KERNELS_GRIDS_H
-#define TALLOW_CUDA_KERNELS_GRIDS_H
+ * The kernels are compiled in four variants. Each has one value type and one index type, and holds
+ * only some of the lists. Constants in a call specialise it, at a cost in compile time. */
+#ifndef TALLOW_CUDA_KERNELS_KERNEL_LIST_H
+#define TALLOW_CUDA_KERNELS_KERNEL_LIST_H
 
 #include "kernels/arguments.h"
 
 /* clang-format off */
 
-/* In every unit. */
-#define GPU_NUMBER_GRIDS(THREAD, BLOCK) \
+/* In every variant. */
+#define GPU_NUMBER_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_MAP, gpu_map_args, map(a, block, thread, 1, TL_DTYPE_AUTO)) \
     THREAD(GPU_RANDOM, gpu_random_args, draw_singly(a, number)) \
     THREAD(GPU_MATMUL, gpu_matmul_args, multiply(a, number)) \
@@ -22,8 +22,8 @@
     BLOCK(GPU_ARG_EXTREME, gpu_line_args, find_extremes(a, block)) \
     BLOCK(GPU_CUMSUM, gpu_scan_args, scan(a, NULL, block))
 
-/* In those of floating point. */
-#define GPU_REAL_GRIDS(THREAD, BLOCK) \
+/* In the floating-point variants. */
+#define GPU_REAL_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_SGD_STEP, gpu_step_args, step(a, number, false)) \
     THREAD(GPU_ADAM_STEP, gpu_step_args, step(a, number, true)) \
     THREAD(GPU_SGD_STEPS_FLAT, gpu_steps_args, flat_steps(a, block, thread, false)) \
@@ -31,7 +31,7 @@
     THREAD(GPU_NLL_OF_EACH, gpu_nll_args, nll_of_each(a, number)) \
     BLOCK(GPU_NLL_OF_ALL, gpu_nll_args, nll_of_all(a, block)) \
     THREAD(GPU_NLL_GRAD, gpu_nll_args, nll_grad(a, number)) \
-    THREAD(GPU_PUT_ADDING, gpu_pick_args, put_adding(a, number)) \
+    THREAD(GPU_PUT_ADDING, gpu_indexed_args, put_adding(a, number)) \
     BLOCK(GPU_SOFTMAX, gpu_line_args, softmax(a, block)) \
     BLOCK(GPU_SOFTMAX_GRAD, gpu_line_args, softmax_grad(a, block)) \
     BLOCK(GPU_NORM, gpu_norm_args, norm(a, block, false, 1)) \
@@ -59,15 +59,15 @@
     THREAD(GPU_CONV_DIRECT_INPUT_GRAD, gpu_conv_args, conv_direct(a, number, TL_CONV_INPUT_GRAD)) \
     BLOCK(GPU_CONV_DIRECT_WEIGHT_GRAD, gpu_conv_args, conv_direct_weight_grad(a, block))
 
-/* These only move elements. They are in GPU_F32 for narrow indices, and in GPU_I64 for wide. */
-#define GPU_MOVING_GRIDS(THREAD, BLOCK) \
+/* Pure data movement: in GPU_F32 for 32-bit indices, and in GPU_I64 for 64-bit ones. */
+#define GPU_MOVING_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_MOVE, gpu_move_args, move(a, block, thread)) \
     BLOCK(GPU_TRANSPOSE, gpu_transpose_args, transpose(a, block)) \
-    THREAD(GPU_TAKE, gpu_pick_args, take(a, block, thread)) \
-    THREAD(GPU_PUT, gpu_pick_args, put(a, number))
+    THREAD(GPU_TAKE, gpu_indexed_args, take(a, block, thread)) \
+    THREAD(GPU_PUT, gpu_indexed_args, put(a, number))
 
 /* Only in GPU_I64, whatever the dtype. */
-#define GPU_SINGLE_GRIDS(THREAD, BLOCK) \
+#define GPU_SINGLE_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_INTEGER_SEQUENCE, gpu_sequence_args, sequence(a, number, true)) \
     THREAD(GPU_REAL_SEQUENCE, gpu_sequence_args, sequence(a, number, false)) \
     BLOCK(GPU_NONZERO, gpu_nonzero_args, scan(&a->scan, a, block)) \
@@ -76,14 +76,14 @@
     THREAD(GPU_KEY_BY_LINE, gpu_sort_args, key_by_line(a, number)) \
     THREAD(GPU_GATHER_SORTED, gpu_sort_args, gather_sorted(a, number)) \
     THREAD(GPU_ADD_OFFSETS, gpu_offset_args, add_offsets(a, number)) \
-    THREAD(GPU_KEY_BY_PLACE, gpu_ordered_put_args, key_by_place(a, number)) \
+    THREAD(GPU_KEY_BY_DESTINATION, gpu_ordered_put_args, key_by_destination(a, number)) \
     THREAD(GPU_PUT_IN_ORDER, gpu_ordered_put_args, put_in_order(a, number)) \
     THREAD(GPU_TRACK, gpu_track_args, track(a, number)) \
     THREAD(GPU_RESAMPLE_TAPS, gpu_resample_args, tabulate_taps(a, number)) \
-    BLOCK(GPU_NMS_SWEEP, gpu_nms_args, nms_sweep(a))
+    BLOCK(GPU_NMS_SUPPRESS, gpu_nms_args, nms_suppress(a))
 
 /* Only in GPU_F32, where training spends its time. */
-#define GPU_TUNED_GRIDS(THREAD, BLOCK) \
+#define GPU_TUNED_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_MAP_F32, gpu_map_args, map(a, block, thread, 1, TL_F32)) \
     THREAD(GPU_MAP_PACKED, gpu_map_args, map(a, block, thread, GPU_PACK, TL_DTYPE_AUTO)) \
     THREAD(GPU_MAP_PACKED_F32, gpu_map_args, map(a, block, thread, GPU_PACK, TL_F32)) \
@@ -100,22 +100,22 @@
     THREAD(GPU_DEPTHWISE_3, gpu_conv_args, depthwise(a, number, 3, 1)) \
     THREAD(GPU_DEPTHWISE_5, gpu_conv_args, depthwise(a, number, 5, 1)) \
     THREAD(GPU_DEPTHWISE_7, gpu_conv_args, depthwise(a, number, 7, 1)) \
-    THREAD(GPU_DEPTHWISE_3_HALVING, gpu_conv_args, depthwise(a, number, 3, 2)) \
-    THREAD(GPU_DEPTHWISE_5_HALVING, gpu_conv_args, depthwise(a, number, 5, 2)) \
-    THREAD(GPU_DEPTHWISE_3_DOUBLING, gpu_conv_args, depthwise_doubling(a, number, 3)) \
-    THREAD(GPU_DEPTHWISE_5_DOUBLING, gpu_conv_args, depthwise_doubling(a, number, 5)) \
+    THREAD(GPU_DEPTHWISE_3_STRIDE_2, gpu_conv_args, depthwise(a, number, 3, 2)) \
+    THREAD(GPU_DEPTHWISE_5_STRIDE_2, gpu_conv_args, depthwise(a, number, 5, 2)) \
+    THREAD(GPU_DEPTHWISE_3_TRANSPOSED, gpu_conv_args, depthwise_transposed(a, number, 3)) \
+    THREAD(GPU_DEPTHWISE_5_TRANSPOSED, gpu_conv_args, depthwise_transposed(a, number, 5)) \
     BLOCK(GPU_DEPTHWISE_3_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 3, 1)) \
     BLOCK(GPU_DEPTHWISE_5_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 5, 1)) \
     BLOCK(GPU_DEPTHWISE_7_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 7, 1)) \
-    BLOCK(GPU_DEPTHWISE_3_HALVING_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 3, 2)) \
-    BLOCK(GPU_DEPTHWISE_5_HALVING_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 5, 2))
+    BLOCK(GPU_DEPTHWISE_3_STRIDE_2_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 3, 2)) \
+    BLOCK(GPU_DEPTHWISE_5_STRIDE_2_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 5, 2))
 
-#define GPU_ALL_GRIDS(ROW) \
-    GPU_NUMBER_GRIDS(ROW, ROW) GPU_REAL_GRIDS(ROW, ROW) GPU_MOVING_GRIDS(ROW, ROW) \
-    GPU_SINGLE_GRIDS(ROW, ROW) GPU_TUNED_GRIDS(ROW, ROW)
+#define GPU_ALL_KERNELS(ROW) \
+    GPU_NUMBER_KERNELS(ROW, ROW) GPU_REAL_KERNELS(ROW, ROW) GPU_MOVING_KERNELS(ROW, ROW) \
+    GPU_SINGLE_KERNELS(ROW, ROW) GPU_TUNED_KERNELS(ROW, ROW)
 
-#define GPU_GRID_ENUMERATOR(name, type, call) name,
-typedef enum { GPU_ALL_GRIDS(GPU_GRID_ENUMERATOR) GPU_GRID_COUNT } gpu_grid;
+#define GPU_KERNEL_ENUMERATOR(name, type, call) name,
+typedef enum { GPU_ALL_KERNELS(GPU_KERNEL_ENUMERATOR) GPU_KERNEL_COUNT } gpu_kernel;
 
 /* clang-format on */
 
@@ -124,7 +124,7 @@ typedef enum {
     GPU_F32_WIDE,
     GPU_F64,
     GPU_I64,
-    GPU_UNIT_COUNT,
-} gpu_unit;
+    GPU_VARIANT_COUNT,
+} gpu_variant;
 
 #endif
