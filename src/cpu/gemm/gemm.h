@@ -19,6 +19,7 @@ typedef struct {
     int64_t lines;
     int64_t line_step, depth_step, term_step;
     int64_t out_step, addend_step; /* from one line to the next in those arrays */
+    bool is_small;                 /* enough to stay in L1, whatever its strides */
     bool is_uncached;              /* too large to be in cache, so it is prefetched */
 } gemm_operand;
 

@@ -33,11 +33,6 @@ enum {
     MIN_SPLIT_DEPTH = 1024,
 };
 
-static bool is_small(const gemm_operand *f, int64_t depth)
-{
-    return tl_iabs(f->depth_step) * depth <= tl_block_items(TL_BLOCK_GEMM_UNPACKED, sizeof(real));
-}
-
 /* Whether A is column-major, with a leading dimension small enough to read it in place. A multiple
  * of 512 bytes would map its columns to a few sets of the cache. */
 static bool has_short_columns(const gemm_operand *f)
@@ -46,21 +41,20 @@ static bool has_short_columns(const gemm_operand *f)
     return f->line_step == 1 && bytes < 4096 && bytes % 512 != 0;
 }
 
-static bool must_pack_left(const gemm_operand *f, const gemm_operand *right, int64_t depth)
+static bool must_pack_left(const gemm_operand *f, const gemm_operand *right)
 {
     int64_t step = tl_iabs(f->depth_step);
     if (has_short_columns(f) && right->lines <= MAX_UNPACKED_N)
         return false;
-    return step > 2 * LANES && step > tl_iabs(f->line_step) && !is_small(f, depth);
+    return step > 2 * LANES && step > tl_iabs(f->line_step) && !f->is_small;
 }
 
 /* B can be read in place if its rows are whole, contiguous vectors. That is the faster if it is in
  * cache, or if a single row of register tiles reads it once. */
-static bool must_pack_right(const gemm_operand *left, const gemm_operand *right, int64_t depth,
-                            int64_t terms)
+static bool must_pack_right(const gemm_operand *left, const gemm_operand *right, int64_t terms)
 {
     return right->line_step != 1 || right->lines % LANES != 0 || terms > 1 ||
-           (left->lines > TILE_ROWS && !is_small(right, depth));
+           (left->lines > TILE_ROWS && !right->is_small);
 }
 
 static bool can_write_directly(const gemm_operand *right)
@@ -86,9 +80,9 @@ static double cost_of(const gemm_operand *left, const gemm_operand *right, int64
     double rows = (double)left->lines, vectors = (double)vectors_for(right->lines);
     double length = (double)depth * (double)terms;
     double cost = microkernel_cost(rows, (double)right->lines, length);
-    if (must_pack_right(left, right, depth, terms))
+    if (must_pack_right(left, right, terms))
         cost += vectors * length * move_cost(right->line_step, right->depth_step);
-    if (must_pack_left(left, right, depth))
+    if (must_pack_left(left, right))
         cost += rows / LANES * length * move_cost(left->line_step, left->depth_step);
     if (!can_write_directly(right))
         return cost + rows * vectors * (1 + move_cost(right->out_step, left->out_step));
@@ -167,6 +161,9 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
         matrices *= out->shape[dim];
     gemm_operand a = operand_of(arrays, addend, 0, terms.a_step);
     gemm_operand b = operand_of(arrays, addend, 1, terms.b_step);
+    int64_t small = tl_block_items(TL_BLOCK_GEMM_UNPACKED, sizeof(real));
+    a.is_small = tl_iabs(a.depth_step) * depth <= small;
+    b.is_small = tl_iabs(b.depth_step) * depth <= small;
     double as_given = cost_of(&a, &b, depth, terms.count);
     double swapped = cost_of(&b, &a, depth, terms.count);
     bool swaps = swapped < as_given;
@@ -177,12 +174,12 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->left.is_uncached = plan->right.lines > LANES && is_uncached(&plan->left, terms.count);
     plan->right.is_uncached = plan->left.lines > LANES && is_uncached(&plan->right, terms.count);
     plan->cost = (swaps ? swapped : as_given) * (double)matrices;
-    plan->packs_left = must_pack_left(&plan->left, &plan->right, depth);
-    plan->packs_right = must_pack_right(&plan->left, &plan->right, depth, terms.count);
+    plan->packs_left = must_pack_left(&plan->left, &plan->right);
+    plan->packs_right = must_pack_right(&plan->left, &plan->right, terms.count);
 
     /* Choose KC, then MC, then the NC that fills what is left of the cache budget. */
-    bool is_wide_in_place = !plan->packs_right && !is_small(&plan->right, depth) &&
-                            plan->right.lines > 4 * TILE_COLUMNS;
+    bool is_wide_in_place =
+        !plan->packs_right && !plan->right.is_small && plan->right.lines > 4 * TILE_COLUMNS;
     bool is_column_major =
         plan->left.lines > 1 && plan->left.line_step == 1 && plan->left.depth_step > 2 * LANES;
     int64_t max_depth = is_wide_in_place ? WIDE_B_KC : is_column_major ? COLUMN_MAJOR_A_KC : MAX_KC;
