@@ -53,14 +53,30 @@ static problem make_problem(tl_conv c, tl_conv_pass pass, tl_dtype dtype, int la
     return p;
 }
 
+static const void *original_input;
+
+/* The reference is slow, so it gives only the values. The magnitudes of their terms merely scale
+ * the tolerance, and come from `gemm` where there is one. */
+static tl_status run_for_baseline(const tl_kernel_call *call)
+{
+    if (call->arrays[1].data == original_input || !use_tuned_isa(0))
+        return tl_cpu_run_reference(call);
+    tl_conv_algorithms list;
+    TL_TRY(tl_cpu_conv_algorithms(call->dtype, &list));
+    assert_string_equal(list.items[1]->name, "gemm");
+    tl_conv_job job = tl_conv_job_of(call);
+    return tl_run_conv_algorithm(list.items[1], &job);
+}
+
 /* Returns how many algorithms accepted. Only Winograd may decline later, having seen the values. */
 static int check_every_algorithm(problem *p, int64_t seed)
 {
     int ran = 0;
     tl_dtype dtype = p->out->array.dtype;
-    assert_ok(tl_cpu_run_reference(call_into(p, p->expected)));
     tl_conv_baseline baseline;
-    assert_ok(tl_compute_conv_baseline(&baseline, &p->call, tl_cpu_run_reference));
+    original_input = p->inputs[0]->array.data;
+    assert_ok(tl_compute_conv_baseline(&baseline, call_into(p, p->expected), run_for_baseline));
+    assert_ok(tl_copy_array(&p->expected->array, &baseline.values.array));
     for (int isa = 0; use_tuned_isa(isa); isa++) {
         tl_conv_algorithms list;
         assert_ok(tl_list_conv_algorithms(dtype, &list));
