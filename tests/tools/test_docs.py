@@ -149,3 +149,19 @@ def test_the_paths_and_make_targets_that_pages_name_exist():
     named = set(re.findall(r"(?:^|`)make ([a-z-]+)(?:`|$|  | [A-Z])", text, re.MULTILINE))
     defined = set(re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
     assert named and named - defined == set()
+
+
+def test_the_map_of_kernels_names_what_exists():
+    """Each column's heading gives the folder that its names are in."""
+    table = re.search(
+        r"^\| Family \|.*?\n\n", (ROOT / "CONTRIBUTING.md").read_text(), re.MULTILINE | re.DOTALL
+    )
+    headings, _, *rows = (line.split("|")[2:-1] for line in table[0].strip().splitlines())
+    folders = [ROOT / heading.split("`")[1] for heading in headings]
+    named = [
+        (ROOT if name.startswith("modules/") else folder) / name
+        for row in rows
+        for folder, cell in zip(folders, row, strict=True)
+        for name in re.findall(r"`(.+?)`", cell)
+    ]
+    assert named and [path for path in named if not path.exists()] == []
