@@ -33,6 +33,6 @@ typedef struct {
 } tl_grid_params;
 
 /* Coordinates are clamped to this: far outside any input, yet finite in float32 once scaled. */
-#define TL_GRID_REACH 0x1p60
+#define TL_GRID_MAX_COORDINATE 0x1p60
 
 #endif

@@ -16,19 +16,20 @@ TL_INLINED_FORMULA double tl_grid_rounded(double value, bool is_float)
 
 /* Applies border or reflection padding to a coordinate, and multiplies `slope` by the derivative of
  * that mapping. */
-TL_INLINED_FORMULA double tl_grid_confined(const tl_grid_params *params, double place, double size,
-                                           double *slope)
+TL_INLINED_FORMULA double tl_grid_padded(const tl_grid_params *params, double source, double size,
+                                         double *slope)
 {
     double low = params->aligns_corners ? 0 : -0.5, period = 2 * (size - 1 - 2 * low);
-    if (params->padding == TL_GRID_REFLECTION && period > 0 && !(place >= 0 && place <= size - 1)) {
-        double phase = fmod(fabs(place - low), period);
-        *slope *= (place < low) == (phase < period / 2) ? -1 : 1;
-        place = (phase < period / 2 ? phase : period - phase) + low;
+    if (params->padding == TL_GRID_REFLECTION && period > 0 &&
+        !(source >= 0 && source <= size - 1)) {
+        double phase = fmod(fabs(source - low), period);
+        *slope *= (source < low) == (phase < period / 2) ? -1 : 1;
+        source = (phase < period / 2 ? phase : period - phase) + low;
     }
-    if (params->padding == TL_GRID_ZEROS || !(place <= 0 || place >= size - 1))
-        return place;
+    if (params->padding == TL_GRID_ZEROS || !(source <= 0 || source >= size - 1))
+        return source;
     *slope = 0;
-    return place <= 0 ? 0 : size - 1;
+    return source <= 0 ? 0 : size - 1;
 }
 
 /* A pixel is -1 if it is outside. A slope is its weight's derivative by the coordinate. */
@@ -61,23 +62,23 @@ TL_INLINED_FORMULA tl_grid_taps tl_grid_taps_along(const tl_grid_params *params,
     double size = (double)length, slope = (params->aligns_corners ? size - 1 : size) / 2,
            unused = 0;
     /* An infinite coordinate cannot be reflected, and is left to give NaN. */
-    if (fabs(coordinate) > TL_GRID_REACH &&
+    if (fabs(coordinate) > TL_GRID_MAX_COORDINATE &&
         (params->padding != TL_GRID_REFLECTION || fabs(coordinate) <= DBL_MAX))
-        coordinate = coordinate > 0 ? TL_GRID_REACH : -TL_GRID_REACH;
-    double place = tl_grid_rounded(tl_grid_rounded(coordinate + 1, is_float) * slope, is_float);
-    place = params->aligns_corners ? place : tl_grid_rounded(place - 0.5, is_float);
+        coordinate = coordinate > 0 ? TL_GRID_MAX_COORDINATE : -TL_GRID_MAX_COORDINATE;
+    double source = tl_grid_rounded(tl_grid_rounded(coordinate + 1, is_float) * slope, is_float);
+    source = params->aligns_corners ? source : tl_grid_rounded(source - 0.5, is_float);
     if (count < 4)
-        place = tl_grid_confined(params, place, size, &slope);
+        source = tl_grid_padded(params, source, size, &slope);
 
-    double whole = fabs(place) < 0x1p52 ? (double)(int64_t)place : place;
-    double base = count == 1 ? nearbyint(place) : whole - (whole > place), fraction = place - base;
+    double whole = fabs(source) < 0x1p52 ? (double)(int64_t)source : source;
+    double base = count == 1 ? nearbyint(source) : whole - (whole > source),
+           fraction = source - base;
     tl_grid_taps taps = {
         {0}, {count == 1 ? 1 : 1 - fraction, fraction}, {count == 1 ? 0 : -slope, slope}};
     if (count == 4)
         tl_set_cubic_weights(&taps, fraction, slope);
     for (int i = 0; i < count; i++) {
-        double pixel =
-            count == 4 ? tl_grid_confined(params, base + i - 1, size, &unused) : base + i;
+        double pixel = count == 4 ? tl_grid_padded(params, base + i - 1, size, &unused) : base + i;
         taps.pixels[i] = pixel >= 0 && pixel < size ? (int64_t)pixel : -1;
     }
     return taps;

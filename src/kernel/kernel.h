@@ -59,7 +59,7 @@ typedef enum {
     TL_KERNEL_NORM,
     TL_KERNEL_NORM_GRAD,
     /* running.h */
-    TL_KERNEL_TRACK,
+    TL_KERNEL_RUNNING_STATS,
     /* pool.h */
     TL_KERNEL_MAX_POOL,
     TL_KERNEL_MAX_POOL_GRAD,

@@ -68,6 +68,6 @@ TL_FORMULA tl_window tl_pool_window(const tl_pool *pool, int axis, int64_t posit
 }
 
 /* Whether a window's next value replaces its maximum so far. */
-#define TL_DISPLACES(value, best) ((value) > (best) || isnan(value))
+#define TL_IS_NEW_MAX(value, best) ((value) > (best) || isnan(value))
 
 #endif

@@ -61,8 +61,8 @@ TL_FORMULA tl_bin_samples tl_samples_of_bin(const tl_roi_params *params, const t
     tl_bin_samples samples = {first, spacing, count, 0, count};
     /* A huge box has very many samples, so skip those that cannot fall on the image. */
     if (spacing > 0 && count > 8) {
-        samples.begin = tl_clamp_place((-1 - first) / spacing - 1, count);
-        samples.end = tl_clamp_place(((double)size - first) / spacing + 2, count);
+        samples.begin = tl_floor_and_clamp((-1 - first) / spacing - 1, count);
+        samples.end = tl_floor_and_clamp(((double)size - first) / spacing + 2, count);
     }
     return samples;
 }
@@ -75,11 +75,11 @@ typedef struct {
 
 TL_FORMULA tl_bin_sample tl_sample_numbered(const tl_bin_samples *samples, int64_t i, int64_t size)
 {
-    double place = samples->first + (double)i * samples->spacing;
-    if (place < -1 || place > (double)size)
+    double at = samples->first + (double)i * samples->spacing;
+    if (at < -1 || at > (double)size)
         return (tl_bin_sample){-1, 0};
-    int64_t pixel = tl_clamp_place(place, size - 1);
-    return (tl_bin_sample){pixel, pixel + 1 < size ? fmax(place, 0.0) - (double)pixel : 0};
+    int64_t pixel = tl_floor_and_clamp(at, size - 1);
+    return (tl_bin_sample){pixel, pixel + 1 < size ? fmax(at, 0.0) - (double)pixel : 0};
 }
 
 /* For a maximum, the box covers whole pixels, its last one included, and at least one. */
@@ -90,8 +90,8 @@ TL_FORMULA tl_span tl_pixels_of_bin(const tl_region *r, int axis, int64_t bin, i
     double width = tl_rounded_like(r->dtype, length / (double)bins);
     double before = floor(tl_rounded_like(r->dtype, (double)bin * width));
     double after = ceil(tl_rounded_like(r->dtype, (double)(bin + 1) * width));
-    int64_t first = tl_clamp_place(start + before, size);
-    return (tl_span){first, tl_clamp_place(start + after, size) - first};
+    int64_t first = tl_floor_and_clamp(start + before, size);
+    return (tl_span){first, tl_floor_and_clamp(start + after, size) - first};
 }
 
 typedef struct {

@@ -56,9 +56,9 @@ TL_FORMULA double tl_filter_widening(const tl_resample *resample, int axis)
 }
 
 /* Rounds down into [0, last]. */
-TL_FORMULA int64_t tl_clamp_place(double place, int64_t last)
+TL_FORMULA int64_t tl_floor_and_clamp(double source, int64_t last)
 {
-    return place >= (double)last ? last : place > 0 ? (int64_t)place : 0;
+    return source >= (double)last ? last : source > 0 ? (int64_t)source : 0;
 }
 
 /* The source pixel is computed in float32, as PyTorch does, which matters near a boundary. An
@@ -69,10 +69,10 @@ TL_FORMULA int64_t tl_nearest_pixel(const tl_resample *resample, int axis, int64
     if (output % input == 0 && resample->step[axis] == (double)input / (double)output)
         return position / (output / input);
     double offset = resample->interpolation == TL_NEAREST_EXACT ? 0.5 : 0;
-    double step = resample->step[axis], place = (double)position + offset;
+    double step = resample->step[axis], source = (double)position + offset;
     bool float_suffices = tl_imax(input, output) < 1 << 23;
-    place = float_suffices ? (float)(place * (float)step) : place * step;
-    return tl_clamp_place(place, input - 1);
+    source = float_suffices ? (float)(source * (float)step) : source * step;
+    return tl_floor_and_clamp(source, input - 1);
 }
 
 TL_FORMULA bool tl_keeps_axis(const tl_resample *resample, int axis)
@@ -89,11 +89,11 @@ TL_FORMULA int64_t tl_resample_support(const tl_resample *resample, int axis)
     if (tl_keeps_axis(resample, axis) || resample->interpolation < TL_LINEAR)
         return 1;
     double width = 2 * (double)tl_filter_radius(resample) * tl_filter_widening(resample, axis);
-    return tl_clamp_place(resample->antialiases ? width + 2 : width, resample->input[axis]);
+    return tl_floor_and_clamp(resample->antialiases ? width + 2 : width, resample->input[axis]);
 }
 
 /* An output's centre in input coordinates, where pixel centres are integers. */
-TL_FORMULA double tl_plain_centre(const tl_resample *resample, int axis, int64_t position)
+TL_FORMULA double tl_source_coordinate(const tl_resample *resample, int axis, int64_t position)
 {
     double step = resample->step[axis], at = (double)position;
     return resample->aligns_corners ? at * step : (at + 0.5) * step - 0.5;
@@ -109,33 +109,33 @@ TL_FORMULA tl_span tl_resample_span(const tl_resample *resample, int axis, int64
     int64_t size = resample->input[axis];
     double radius = (double)tl_filter_radius(resample);
     if (!resample->antialiases) {
-        double below = floor(tl_plain_centre(resample, axis, position));
-        int64_t first = tl_clamp_place(below - (radius - 1), size - 1);
-        return (tl_span){first, tl_clamp_place(below + radius, size - 1) + 1 - first};
+        double below = floor(tl_source_coordinate(resample, axis, position));
+        int64_t first = tl_floor_and_clamp(below - (radius - 1), size - 1);
+        return (tl_span){first, tl_floor_and_clamp(below + radius, size - 1) + 1 - first};
     }
     double reach = radius * tl_filter_widening(resample, axis);
     double centre = ((double)position + 0.5) * resample->step[axis];
-    int64_t first = tl_clamp_place(centre - reach + 0.5, size - 1);
-    return (tl_span){first, tl_imax(tl_clamp_place(centre + reach + 0.5, size) - first, 1)};
+    int64_t first = tl_floor_and_clamp(centre - reach + 0.5, size - 1);
+    return (tl_span){first, tl_imax(tl_floor_and_clamp(centre + reach + 0.5, size) - first, 1)};
 }
 
 /* Replicate padding: the weights of taps outside the input are added to its edge pixels. */
-TL_FORMULA void tl_plain_weights(const tl_resample *resample, int axis, int64_t position,
-                                 tl_span span, double *weights)
+TL_FORMULA void tl_interpolation_weights(const tl_resample *resample, int axis, int64_t position,
+                                         tl_span span, double *weights)
 {
     int64_t radius = tl_filter_radius(resample), last = resample->input[axis] - 1;
-    double centre = tl_plain_centre(resample, axis, position);
+    double centre = tl_source_coordinate(resample, axis, position);
     double start = floor(centre) - (double)(radius - 1);
     for (int64_t tap = 0; tap < span.count; tap++)
         weights[tap] = 0;
     for (int64_t tap = 0; tap < 2 * radius; tap++)
-        weights[tl_clamp_place(start + (double)tap, last) - span.first] +=
+        weights[tl_floor_and_clamp(start + (double)tap, last) - span.first] +=
             tl_filter_at(resample, start + (double)tap - centre);
 }
 
 /* Antialiasing: the filter is truncated at the edges of the input, and normalised to sum to 1. */
-TL_FORMULA void tl_widened_weights(const tl_resample *resample, int axis, int64_t position,
-                                   tl_span span, double *weights)
+TL_FORMULA void tl_antialiased_weights(const tl_resample *resample, int axis, int64_t position,
+                                       tl_span span, double *weights)
 {
     double widening = tl_filter_widening(resample, axis);
     double centre = ((double)position + 0.5) * resample->step[axis], total = 0;
@@ -154,9 +154,9 @@ TL_FORMULA tl_span tl_resample_taps(const tl_resample *resample, int axis, int64
     if (tl_keeps_axis(resample, axis) || resample->interpolation < TL_LINEAR)
         weights[0] = 1;
     else if (resample->antialiases)
-        tl_widened_weights(resample, axis, position, span, weights);
+        tl_antialiased_weights(resample, axis, position, span, weights);
     else
-        tl_plain_weights(resample, axis, position, span, weights);
+        tl_interpolation_weights(resample, axis, position, span, weights);
     for (int64_t tap = 0; resample->weight_unit != 0 && tap < span.count; tap++)
         weights[tap] = round(weights[tap] / resample->weight_unit) * resample->weight_unit;
     return span;

@@ -170,10 +170,10 @@ typedef struct {
 } gpu_vector;
 
 typedef struct {
-    tl_track_params params;
+    tl_running_stats_params params;
     int64_t count;
     gpu_vector arrays[4];
-} gpu_track_args;
+} gpu_running_stats_args;
 
 typedef struct {
     gpu_operand classes;

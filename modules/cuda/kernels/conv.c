@@ -21,12 +21,12 @@ static void describe_matrices(gpu_conv_args *a, tl_conv_pass pass)
     const tl_conv *conv = &a->conv;
     bool is_backward = pass == TL_CONV_INPUT_GRAD, is_swapped = pass == TL_CONV_WEIGHT_GRAD;
     const int64_t *image = is_backward ? conv->input : conv->output;
-    int64_t places = conv->batch * product_of(image);
+    int64_t pixels = conv->batch * product_of(image);
     int64_t taps =
         (is_backward ? conv->out_channels : conv->in_channels) * product_of(conv->kernel);
     a->rows = gpu_divisor_of(is_backward ? conv->in_channels : conv->out_channels);
-    a->columns = is_swapped ? taps : places;
-    a->depth = is_swapped ? places : taps;
+    a->columns = is_swapped ? taps : pixels;
+    a->depth = is_swapped ? pixels : taps;
     a->column_extents = gpu_extents_of(is_swapped ? conv->kernel : image);
     a->depth_extents = gpu_extents_of(is_swapped ? image : conv->kernel);
     for (int axis = 0; axis < TL_CONV_AXES; axis++)

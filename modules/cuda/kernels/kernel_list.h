@@ -78,7 +78,7 @@
     THREAD(GPU_ADD_OFFSETS, gpu_offset_args, add_offsets(a, number)) \
     THREAD(GPU_KEY_BY_DESTINATION, gpu_ordered_put_args, key_by_destination(a, number)) \
     THREAD(GPU_PUT_IN_ORDER, gpu_ordered_put_args, put_in_order(a, number)) \
-    THREAD(GPU_TRACK, gpu_track_args, track(a, number)) \
+    THREAD(GPU_RUNNING_STATS, gpu_running_stats_args, update_running_stats(a, number)) \
     THREAD(GPU_RESAMPLE_TAPS, gpu_resample_args, tabulate_taps(a, number)) \
     BLOCK(GPU_NMS_SUPPRESS, gpu_nms_args, nms_suppress(a))
 

@@ -33,7 +33,7 @@ tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id)
         [TL_KERNEL_BN_GRAD_APPLY] = gpu_norm_grad,
         [TL_KERNEL_NORM] = gpu_norm,
         [TL_KERNEL_NORM_GRAD] = gpu_norm_grad,
-        [TL_KERNEL_TRACK] = gpu_track,
+        [TL_KERNEL_RUNNING_STATS] = gpu_running_stats,
         [TL_KERNEL_MAX_POOL] = gpu_pool,
         [TL_KERNEL_MAX_POOL_GRAD] = gpu_pool,
         [TL_KERNEL_AVG_POOL] = gpu_pool,

@@ -10,7 +10,7 @@
 tl_cuda_kernel gpu_copy, gpu_map, gpu_sequence, gpu_random, gpu_step, gpu_matmul;
 tl_cuda_kernel gpu_reduce, gpu_arg_extreme, gpu_softmax, gpu_cumsum, gpu_nonzero, gpu_sort;
 tl_cuda_kernel gpu_add_offsets, gpu_take, gpu_put;
-tl_cuda_kernel gpu_norm, gpu_norm_grad, gpu_track, gpu_nll, gpu_conv;
+tl_cuda_kernel gpu_norm, gpu_norm_grad, gpu_running_stats, gpu_nll, gpu_conv;
 tl_cuda_kernel gpu_pool, gpu_resample, gpu_grid_sample, gpu_roi, gpu_nms;
 
 /* Whether any of the call's arrays needs 64-bit indices. */

@@ -44,10 +44,11 @@ tl_status gpu_step(const tl_cuda_launch *launch, const tl_kernel_call *call)
     return gpu_launch_threads(launch, gpu_variant_of(call), kernel, a.walk.total, &a);
 }
 
-tl_status gpu_track(const tl_cuda_launch *launch, const tl_kernel_call *call)
+tl_status gpu_running_stats(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
-    gpu_track_args a = {*(const tl_track_params *)call->params, call->arrays[TL_TRACK_MEAN].numel};
+    gpu_running_stats_args a = {*(const tl_running_stats_params *)call->params,
+                                call->arrays[TL_RUNNING_BATCH_MEAN].numel};
     for (int k = 0; k < call->array_count; k++)
         a.arrays[k] = gpu_vector_of(&call->arrays[k]);
-    return gpu_launch_threads(launch, GPU_I64, GPU_TRACK, a.count, &a);
+    return gpu_launch_threads(launch, GPU_I64, GPU_RUNNING_STATS, a.count, &a);
 }

@@ -36,7 +36,7 @@ static vec by_formula(const formula *f, ivec x, ivec y, ivec z)
 }
 
 // clang-format off
-static void map_lanes(const tl_span *spans, int64_t length, const void *params)
+static void map_lanes(const tl_vec_span *spans, int64_t length, const void *params)
 {
     const formula *f = params;
     const vec low = bound(f->params.a), high = bound(f->params.b);

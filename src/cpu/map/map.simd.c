@@ -92,7 +92,7 @@ TL_INLINE vec lerp(const formula *f, vec x, vec y, vec weight)
 /* One line for each formula reads better than three. */
 // clang-format off
 /* The memory-bound functions. Returns false for any other. */
-TL_INLINE bool map_cheap(const tl_span *spans, int64_t length, const formula *f)
+TL_INLINE bool map_cheap(const tl_vec_span *spans, int64_t length, const formula *f)
 {
     const real a = (real)f->params.a, b = (real)f->params.b, infinity = INFINITY;
     walker at = start(spans, length, f);
@@ -156,7 +156,7 @@ TL_INLINE bool map_cheap(const tl_span *spans, int64_t length, const formula *f)
 
 /* Not inlined, so that the cheap functions do not pay for its registers and constants. */
 __attribute__((noinline))
-static void map_costly(const tl_span *spans, int64_t length, const formula *f)
+static void map_costly(const tl_vec_span *spans, int64_t length, const formula *f)
 {
     const real a = (real)f->params.a, b = (real)f->params.b;
     walker at = start(spans, length, f);
@@ -193,7 +193,7 @@ static void map_costly(const tl_span *spans, int64_t length, const formula *f)
 
 // clang-format on
 
-static void map_spans(const tl_span *spans, int64_t length, const void *params)
+static void map_spans(const tl_vec_span *spans, int64_t length, const void *params)
 {
     if (!map_cheap(spans, length, params))
         map_costly(spans, length, params);
@@ -202,7 +202,7 @@ static void map_spans(const tl_span *spans, int64_t length, const void *params)
 /* With a length of 0 the loops fold away, leaving only the switch. */
 static bool is_cheap(const tl_map_params *params)
 {
-    const tl_span nothing[2] = {0};
+    const tl_vec_span nothing[2] = {0};
     return map_cheap(nothing, 0, &(formula){*params, 1});
 }
 

@@ -13,15 +13,15 @@ enum { TL_MAX_SPANS = 5 };
 typedef struct {
     real *data;
     int64_t index_mask; /* all ones, or zero to broadcast one vector to every position */
-} tl_span;
+} tl_vec_span;
 
-TL_INLINE vec tl_span_load(tl_span span, int64_t i)
+TL_INLINE vec tl_vec_span_load(tl_vec_span span, int64_t i)
 {
     return vec_load(span.data + (i & span.index_mask));
 }
 
 /* `length` is a positive multiple of LANES. Lanes past the end of an array hold zero. */
-typedef void tl_span_body(const tl_span *spans, int64_t length, const void *params);
+typedef void tl_span_body(const tl_vec_span *spans, int64_t length, const void *params);
 
 typedef struct {
     const tl_array *arrays; /* outputs first; none is absent */

@@ -22,8 +22,8 @@ TL_INLINE bool is_read(const tl_span_job *job, int k)
     return k >= job->output_count || job->reads_outputs;
 }
 
-TL_INLINE tl_span constant_span(const tl_span_job *job, vec *room, const void *element,
-                                tl_dtype dtype)
+TL_INLINE tl_vec_span constant_span(const tl_span_job *job, vec *room, const void *element,
+                                    tl_dtype dtype)
 {
     if (dtype == job->dtype)
         *room = vec_splat_bits(element);
@@ -31,10 +31,10 @@ TL_INLINE tl_span constant_span(const tl_span_job *job, vec *room, const void *e
         *room = vec_splat((real)tl_load_real(element, dtype));
     else
         *room = (vec)((ivec){0} + (real_bits)tl_load_integer(element, dtype));
-    return (tl_span){(real *)room, 0};
+    return (tl_vec_span){(real *)room, 0};
 }
 
-TL_INLINE void run_row(const tl_span_job *job, const tl_span *spans, int64_t length)
+TL_INLINE void run_row(const tl_span_job *job, const tl_vec_span *spans, int64_t length)
 {
     int64_t whole = length & -LANES, rest = length - whole;
     if (whole > 0)
@@ -43,9 +43,9 @@ TL_INLINE void run_row(const tl_span_job *job, const tl_span *spans, int64_t len
         return;
 
     vec last[TL_MAX_SPANS];
-    tl_span ends[TL_MAX_SPANS];
+    tl_vec_span ends[TL_MAX_SPANS];
     for (int k = 0; k < job->count; k++) {
-        ends[k] = (tl_span){spans[k].index_mask ? (real *)&last[k] : spans[k].data, 0};
+        ends[k] = (tl_vec_span){spans[k].index_mask ? (real *)&last[k] : spans[k].data, 0};
         if (spans[k].index_mask && is_read(job, k))
             last[k] = vec_load_first(spans[k].data + whole, rest);
     }
@@ -68,13 +68,13 @@ static bool run_without_iterator(const tl_span_job *job)
 {
     int64_t length = job->arrays[0].numel;
     vec constants[TL_MAX_SPANS];
-    tl_span spans[TL_MAX_SPANS] = {0};
+    tl_vec_span spans[TL_MAX_SPANS] = {0};
     for (int k = 0; k < job->count; k++) {
         const tl_array *array = &job->arrays[k];
         if (array->numel == 1 && k >= job->output_count)
             spans[k] = constant_span(job, &constants[k], array->data, array->dtype);
         else if (array->dtype == job->dtype && array->numel == length && is_row_major(array))
-            spans[k] = (tl_span){array->data, -1};
+            spans[k] = (tl_vec_span){array->data, -1};
         else
             return false;
     }
@@ -113,12 +113,12 @@ static void run_tile(const void *context, const tl_strided_tile *tile)
     }
 
     for (int64_t row = 0; row < (is_joined ? 1 : tile->rows); row++) {
-        tl_span spans[TL_MAX_SPANS] = {0};
+        tl_vec_span spans[TL_MAX_SPANS] = {0};
         for (int k = 0; k < job->count; k++) {
             char *first = planes[k].data + row * planes[k].pitch;
             spans[k] = planes[k].stride == 0
                            ? constant_span(job, &constants[k], first, planes[k].dtype)
-                           : (tl_span){(real *)first, -1};
+                           : (tl_vec_span){(real *)first, -1};
         }
         run_row(job, spans, is_joined ? tile->length * tile->rows : tile->length);
     }
@@ -134,11 +134,11 @@ static void stream_tile(const void *context, const tl_strided_tile *tile)
 {
     const tl_span_job *job = context;
     vec range[RANGE_VECTORS], constants[TL_MAX_SPANS];
-    tl_span spans[TL_MAX_SPANS] = {{(real *)range, -1}};
+    tl_vec_span spans[TL_MAX_SPANS] = {{(real *)range, -1}};
     for (int64_t done = 0; done < tile->length; done += RANGE_VECTORS * LANES) {
         for (int k = 1; k < job->count; k++)
             spans[k] = tile->strides[k]
-                           ? (tl_span){(real *)tile->data[k] + done, -1}
+                           ? (tl_vec_span){(real *)tile->data[k] + done, -1}
                            : constant_span(job, &constants[k], tile->data[k], job->arrays[k].dtype);
         int64_t length = tl_imin(tile->length - done, RANGE_VECTORS * LANES);
         job->body(spans, length, job->params);

@@ -15,14 +15,14 @@ typedef struct {
 /* A position in the spans, and the inputs there. Compilers drop the loads that a loop ignores. */
 typedef struct {
     real *out;
-    tl_span inputs[3];
+    tl_vec_span inputs[3];
     int64_t i, length;
     vec x, y, z;
 } walker;
 
-TL_INLINE walker start(const tl_span *spans, int64_t length, const formula *f)
+TL_INLINE walker start(const tl_vec_span *spans, int64_t length, const formula *f)
 {
-    tl_span y = spans[f->input_count < 2 ? TL_MAP_X : TL_MAP_Y], z = spans[f->input_count];
+    tl_vec_span y = spans[f->input_count < 2 ? TL_MAP_X : TL_MAP_Y], z = spans[f->input_count];
     return (walker){
         .out = spans[TL_MAP_OUT].data, .inputs = {spans[TL_MAP_X], y, z}, .length = length};
 }
@@ -31,9 +31,9 @@ TL_INLINE bool next(walker *at)
 {
     if (at->i >= at->length)
         return false;
-    at->x = tl_span_load(at->inputs[0], at->i);
-    at->y = tl_span_load(at->inputs[1], at->i);
-    at->z = tl_span_load(at->inputs[2], at->i);
+    at->x = tl_vec_span_load(at->inputs[0], at->i);
+    at->y = tl_vec_span_load(at->inputs[1], at->i);
+    at->z = tl_vec_span_load(at->inputs[2], at->i);
     return true;
 }
 

@@ -11,30 +11,30 @@ static tl_row row_of(const tl_array *array, tl_dtype dtype)
 }
 
 /* `k` is 0 for the mean and 1 for the variance. */
-TL_INLINE void track_one(const tl_kernel_call *call, int k, tl_dtype dtype)
+TL_INLINE void update_statistic(const tl_kernel_call *call, int k, tl_dtype dtype)
 {
-    const tl_track_params params = *(const tl_track_params *)call->params;
-    tl_row running = row_of(&call->arrays[TL_TRACK_RUNNING_MEAN + k], dtype),
-           measured = row_of(&call->arrays[TL_TRACK_MEAN + k], TL_F64);
-    for (int64_t i = 0, count = call->arrays[TL_TRACK_RUNNING_MEAN + k].numel; i < count; i++) {
+    const tl_running_stats_params params = *(const tl_running_stats_params *)call->params;
+    tl_row running = row_of(&call->arrays[TL_RUNNING_MEAN + k], dtype),
+           measured = row_of(&call->arrays[TL_RUNNING_BATCH_MEAN + k], TL_F64);
+    for (int64_t i = 0, count = call->arrays[TL_RUNNING_MEAN + k].numel; i < count; i++) {
         double goal = params.scales[k] * tl_row_get(measured, i);
         tl_row_set(running, i, tl_real_lerp(tl_row_get(running, i), goal, params.momentum, TL_F64));
     }
 }
 
 /* With float32 as a constant, its loop tests no dtype. */
-static tl_status track(const tl_kernel_call *call)
+static tl_status update_running_stats(const tl_kernel_call *call)
 {
     for (int k = 0; k < 2; k++) {
-        if (call->arrays[TL_TRACK_RUNNING_MEAN + k].dtype == TL_F32)
-            track_one(call, k, TL_F32);
+        if (call->arrays[TL_RUNNING_MEAN + k].dtype == TL_F32)
+            update_statistic(call, k, TL_F32);
         else
-            track_one(call, k, call->arrays[TL_TRACK_RUNNING_MEAN + k].dtype);
+            update_statistic(call, k, call->arrays[TL_RUNNING_MEAN + k].dtype);
     }
     return TL_OK;
 }
 
 void tl_install_reference_running(tl_kernel_table *table)
 {
-    table->kernels[TL_KERNEL_TRACK] = track;
+    table->kernels[TL_KERNEL_RUNNING_STATS] = update_running_stats;
 }

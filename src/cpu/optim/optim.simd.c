@@ -15,7 +15,7 @@ TL_INLINE vec effective_gradient(vec gradient, real sign, vec parameter, real de
 }
 
 /* Absent arrays have no span, so without the optional state the gradient comes one earlier. */
-TL_INLINE void sgd_spans(const tl_span *spans, int64_t length, const tl_sgd_params *sgd,
+TL_INLINE void sgd_spans(const tl_vec_span *spans, int64_t length, const tl_sgd_params *sgd,
                          bool has_velocity)
 {
     const real sign = (real)sgd->sign, decay = (real)sgd->weight_decay,
@@ -23,10 +23,10 @@ TL_INLINE void sgd_spans(const tl_span *spans, int64_t length, const tl_sgd_para
     const vec momentum = vec_splat((real)sgd->momentum), descent = vec_splat((real)-sgd->lr);
     const bool is_first = sgd->is_first, nesterov = sgd->nesterov;
     real *parameter = spans[TL_SGD_PARAMETER].data, *velocity = spans[TL_SGD_VELOCITY].data;
-    const tl_span gradient = spans[TL_SGD_GRADIENT - !has_velocity];
+    const tl_vec_span gradient = spans[TL_SGD_GRADIENT - !has_velocity];
     for (int64_t i = 0; i < length; i += LANES) {
         vec p = vec_load(parameter + i);
-        vec g = effective_gradient(tl_span_load(gradient, i), sign, p, decay);
+        vec g = effective_gradient(tl_vec_span_load(gradient, i), sign, p, decay);
         if (has_velocity) {
             vec v = is_first ? g : vec_fma(momentum, vec_load(velocity + i), undamped * g);
             vec_store(velocity + i, v);
@@ -36,7 +36,7 @@ TL_INLINE void sgd_spans(const tl_span *spans, int64_t length, const tl_sgd_para
     }
 }
 
-TL_INLINE void adam_spans(const tl_span *spans, int64_t length, const tl_adam_params *adam,
+TL_INLINE void adam_spans(const tl_vec_span *spans, int64_t length, const tl_adam_params *adam,
                           bool is_amsgrad)
 {
     const real sign = (real)adam->sign, decay = (real)adam->weight_decay;
@@ -46,10 +46,10 @@ TL_INLINE void adam_spans(const tl_span *spans, int64_t length, const tl_adam_pa
     const vec root_scale = vec_splat((real)adam->root_scale), eps = vec_splat((real)adam->eps);
     real *parameter = spans[TL_ADAM_PARAMETER].data, *mean = spans[TL_ADAM_MEAN].data;
     real *square = spans[TL_ADAM_SQUARE].data, *max_square = spans[TL_ADAM_MAX_SQUARE].data;
-    const tl_span gradient = spans[TL_ADAM_GRADIENT - !is_amsgrad];
+    const tl_vec_span gradient = spans[TL_ADAM_GRADIENT - !is_amsgrad];
     for (int64_t i = 0; i < length; i += LANES) {
         vec p = vec_load(parameter + i);
-        vec g = effective_gradient(tl_span_load(gradient, i), sign, p, decay);
+        vec g = effective_gradient(tl_vec_span_load(gradient, i), sign, p, decay);
         vec m = vec_fma(beta1, vec_load(mean + i), one_minus_beta1 * g);
         vec v = vec_fma(beta2, vec_load(square + i), one_minus_beta2 * g * g);
         vec_store(mean + i, m);
@@ -63,22 +63,22 @@ TL_INLINE void adam_spans(const tl_span *spans, int64_t length, const tl_adam_pa
     }
 }
 
-static void plain_sgd(const tl_span *spans, int64_t length, const void *params)
+static void plain_sgd(const tl_vec_span *spans, int64_t length, const void *params)
 {
     sgd_spans(spans, length, params, false);
 }
 
-static void momentum_sgd(const tl_span *spans, int64_t length, const void *params)
+static void momentum_sgd(const tl_vec_span *spans, int64_t length, const void *params)
 {
     sgd_spans(spans, length, params, true);
 }
 
-static void plain_adam(const tl_span *spans, int64_t length, const void *params)
+static void plain_adam(const tl_vec_span *spans, int64_t length, const void *params)
 {
     adam_spans(spans, length, params, false);
 }
 
-static void amsgrad(const tl_span *spans, int64_t length, const void *params)
+static void amsgrad(const tl_vec_span *spans, int64_t length, const void *params)
 {
     adam_spans(spans, length, params, true);
 }

@@ -43,7 +43,7 @@ static tl_status max_pool(const tl_kernel_call *call)
         for (int64_t tap = 0; tap < f.count; tap++) {
             tl_voxel voxel = tap_of(&f, tap);
             double value = tl_get(x, tl_voxel_offset(x, voxel));
-            if (tap == 0 || TL_DISPLACES(value, best)) {
+            if (tap == 0 || TL_IS_NEW_MAX(value, best)) {
                 best = value;
                 index = (voxel.at[0] * x->shape[3] + voxel.at[1]) * x->shape[4] + voxel.at[2];
             }

@@ -54,8 +54,8 @@ static tl_span bin_taps(const roi_job *job, const tl_region *r, int axis, int64_
     tl_bin_samples samples =
         tl_samples_of_bin(job->params, r, axis, bin, job->y->shape[3 + axis], size);
     double first = samples.first, last = first + (double)(samples.count - 1) * samples.spacing;
-    int64_t low = tl_clamp_place(fmin(first, last), size - 1);
-    tl_span span = {low, tl_clamp_place(fmax(first, last) + 1, size - 1) + 1 - low};
+    int64_t low = tl_floor_and_clamp(fmin(first, last), size - 1);
+    tl_span span = {low, tl_floor_and_clamp(fmax(first, last) + 1, size - 1) + 1 - low};
     memset(weights, 0, (size_t)span.count * sizeof *weights);
 
     bool touches_image = false;
@@ -177,7 +177,7 @@ static void pool_bin(const roi_job *job, int64_t sample, tl_voxel bin, tl_span r
         for (int64_t w = columns.first; w < columns.first + columns.count; w++) {
             double value =
                 tl_get(x, tl_voxel_offset(x, (tl_voxel){sample, bin.channel, {0, h, w}}));
-            if (index < 0 || TL_DISPLACES(value, best)) {
+            if (index < 0 || TL_IS_NEW_MAX(value, best)) {
                 best = value;
                 index = (sample * x->shape[3] + h) * x->shape[4] + w;
             }

@@ -287,12 +287,12 @@ static tl_status update_running(statistics running, statistics measured, int64_t
     if (measured.mean->numel > channels)
         measured = (statistics){average_over_samples(measured.mean, channels),
                                 average_over_samples(measured.variance, channels)};
-    tl_track_params params = {momentum, {1, (double)set_size / (double)(set_size - 1)}};
+    tl_running_stats_params params = {momentum, {1, (double)set_size / (double)(set_size - 1)}};
     TL_TRY(tl_launch_named(
-        TL_KERNEL_TRACK, TL_F64,
-        TL_TENSORS([TL_TRACK_RUNNING_MEAN] = running.mean,
-                   [TL_TRACK_RUNNING_VARIANCE] = running.variance, [TL_TRACK_MEAN] = measured.mean,
-                   [TL_TRACK_VARIANCE] = measured.variance),
+        TL_KERNEL_RUNNING_STATS, TL_F64,
+        TL_TENSORS([TL_RUNNING_MEAN] = running.mean, [TL_RUNNING_VARIANCE] = running.variance,
+                   [TL_RUNNING_BATCH_MEAN] = measured.mean,
+                   [TL_RUNNING_BATCH_VARIANCE] = measured.variance),
         &params));
     TL_TRY(tl_status_of(tl_record_write(running.mean, NULL)));
     return tl_status_of(tl_record_write(running.variance, NULL));

@@ -57,7 +57,7 @@ static tl_tensor *weights_at(tl_tensor *fraction, tl_grid_mode mode)
 static taps taps_along(tl_tensor *coordinate, int64_t length, const tl_grid_params *s)
 {
     double size = (double)length;
-    tl_tensor *near = tl_hardtanh(coordinate, -TL_GRID_REACH, TL_GRID_REACH);
+    tl_tensor *near = tl_hardtanh(coordinate, -TL_GRID_MAX_COORDINATE, TL_GRID_MAX_COORDINATE);
     if (s->padding == TL_GRID_REFLECTION)
         near = tl_where(tl_isinf(coordinate), coordinate, near);
     tl_tensor *shifted = tl_add(near, tl_number(1));

@@ -161,16 +161,16 @@ static void track_case(void)
 {
     tl_ints length = TL_INTS(any_between(1, 600));
     tl_dtype stored = (tl_dtype)any_between(TL_F16, TL_F64);
-    assert_agrees(TL_KERNEL_TRACK, TL_F64,
+    assert_agrees(TL_KERNEL_RUNNING_STATS, TL_F64,
                   TL_TENSORS(operand(stored, length), operand(stored, length)),
                   TL_TENSORS(input(TL_F64, length), input(TL_F64, length)),
-                  &(tl_track_params){one_time_in(2) ? 0.1 : 1, {1, 1.25}}, 0);
+                  &(tl_running_stats_params){one_time_in(2) ? 0.1 : 1, {1, 1.25}}, 0);
 }
 
 TEST(running_statistics_agree)
 {
     for_each_seed(30, track_case);
-    assert_reached("GPU_TRACK");
+    assert_reached("GPU_RUNNING_STATS");
 }
 
 static void matmul_case(void)

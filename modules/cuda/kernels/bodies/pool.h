@@ -25,7 +25,7 @@ GPU_INLINE void pool(const gpu_pool_args *a, gpu_index number, bool is_max)
         divisor *= (tl_real)window.divisor;
     }
     gpu_index plane = gpu_plane_offset(&a->x, v.sample, v.channel),
-              places[GPU_PACK] = {-1, -1, -1, -1};
+              max_indices[GPU_PACK] = {-1, -1, -1, -1};
     gpu_index height = (gpu_index)a->pool.input[1], width = (gpu_index)a->pool.input[2];
     gpu_pack result = gpu_splat((gpu_number)(is_max ? -(tl_real)INFINITY : 0));
     for (gpu_index d = r[0].first; d < r[0].end; d += r[0].step) {
@@ -38,10 +38,10 @@ GPU_INLINE void pool(const gpu_pool_args *a, gpu_index number, bool is_max)
                 for (int i = 0; i < GPU_PACK; i++) {
                     if (!is_max) {
                         result.lanes[i] += x.lanes[i];
-                    } else if (places[i] < 0 ||
-                               TL_DISPLACES((tl_real)x.lanes[i], (tl_real)result.lanes[i])) {
+                    } else if (max_indices[i] < 0 ||
+                               TL_IS_NEW_MAX((tl_real)x.lanes[i], (tl_real)result.lanes[i])) {
                         result.lanes[i] = x.lanes[i];
-                        places[i] = (d * height + h) * width + w;
+                        max_indices[i] = (d * height + h) * width + w;
                     }
                 }
             }
@@ -52,8 +52,9 @@ GPU_INLINE void pool(const gpu_pool_args *a, gpu_index number, bool is_max)
         if (!is_max)
             result.lanes[i] = (gpu_number)((tl_real)result.lanes[i] / divisor);
         else if (a->indices.data && i < v.count)
-            gpu_store_max_index(
-                &a->indices, gpu_offset_in(&a->indices, v.sample, v.channel + i, v.at), places[i]);
+            gpu_store_max_index(&a->indices,
+                                gpu_offset_in(&a->indices, v.sample, v.channel + i, v.at),
+                                max_indices[i]);
     }
     gpu_store_channels(&a->y, gpu_voxel_offset(&a->y, &v), v.count, result);
 }
@@ -75,18 +76,18 @@ GPU_INLINE pool_range windows_over(const gpu_pool_args *a, int axis, gpu_index a
     return range;
 }
 
-GPU_INLINE void add_max_share(const gpu_pool_args *a, const gpu_voxel *output, gpu_index place,
-                              gpu_pack *sums)
+GPU_INLINE void add_max_share(const gpu_pool_args *a, const gpu_voxel *output,
+                              gpu_index input_index, gpu_pack *sums)
 {
     gpu_pack dy = gpu_load_channels(&a->y, gpu_voxel_offset(&a->y, output), output->count);
-    gpu_index first = gpu_voxel_offset(&a->indices, output), places[GPU_PACK];
+    gpu_index first = gpu_voxel_offset(&a->indices, output), max_indices[GPU_PACK];
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
-        places[i] = gpu_load_max_index(&a->indices, first + gpu_min(i, output->count - 1) *
-                                                                (gpu_index)a->indices.strides[1]);
+        max_indices[i] = gpu_load_max_index(
+            &a->indices, first + gpu_min(i, output->count - 1) * (gpu_index)a->indices.strides[1]);
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
-        sums->lanes[i] += places[i] == place ? dy.lanes[i] : 0;
+        sums->lanes[i] += max_indices[i] == input_index ? dy.lanes[i] : 0;
 }
 
 GPU_INLINE void max_pool_grad(const gpu_pool_args *a, gpu_index number)
@@ -96,14 +97,14 @@ GPU_INLINE void max_pool_grad(const gpu_pool_args *a, gpu_index number)
     gpu_voxel v = gpu_voxel_numbered(&a->voxels, number), o = v;
     pool_range d = windows_over(a, 0, v.at[0]), h = windows_over(a, 1, v.at[1]),
                w = windows_over(a, 2, v.at[2]);
-    gpu_index place =
+    gpu_index input_index =
         (v.at[0] * (gpu_index)a->pool.input[1] + v.at[1]) * (gpu_index)a->pool.input[2] + v.at[2];
     gpu_pack sums = gpu_splat(0);
     for (o.at[0] = d.first; o.at[0] < d.end; o.at[0]++) {
         for (o.at[1] = h.first; o.at[1] < h.end; o.at[1]++) {
             GPU_ROLLED
             for (o.at[2] = w.first; o.at[2] < w.end; o.at[2]++)
-                add_max_share(a, &o, place, &sums);
+                add_max_share(a, &o, input_index, &sums);
         }
     }
     gpu_store_channels(&a->x, gpu_voxel_offset(&a->x, &v), v.count, sums);

@@ -117,7 +117,7 @@ GPU_INLINE void roi_pool(const gpu_roi_args *a, gpu_index number)
         columns = tl_pixels_of_bin(&r, 1, bin.at[2], a->voxels.extents.sizes[2].value, a->input[1]);
     }
     gpu_pack best = gpu_splat(0);
-    gpu_index places[GPU_PACK] = {-1, -1, -1, -1};
+    gpu_index max_indices[GPU_PACK] = {-1, -1, -1, -1};
     for (gpu_index h = (gpu_index)rows.first; h < (gpu_index)(rows.first + rows.count); h++) {
         GPU_ROLLED
         for (gpu_index w = (gpu_index)columns.first; w < (gpu_index)(columns.first + columns.count);
@@ -127,9 +127,11 @@ GPU_INLINE void roi_pool(const gpu_roi_args *a, gpu_index number)
                 gpu_load_channels(&a->x, gpu_offset_in(&a->x, sample, bin.channel, at), bin.count);
             GPU_UNROLLED
             for (int i = 0; i < GPU_PACK; i++) {
-                if (places[i] < 0 || TL_DISPLACES((tl_real)x.lanes[i], (tl_real)best.lanes[i])) {
+                if (max_indices[i] < 0 ||
+                    TL_IS_NEW_MAX((tl_real)x.lanes[i], (tl_real)best.lanes[i])) {
                     best.lanes[i] = x.lanes[i];
-                    places[i] = (sample * (gpu_index)a->input[0] + h) * (gpu_index)a->input[1] + w;
+                    max_indices[i] =
+                        (sample * (gpu_index)a->input[0] + h) * (gpu_index)a->input[1] + w;
                 }
             }
         }
@@ -140,7 +142,7 @@ GPU_INLINE void roi_pool(const gpu_roi_args *a, gpu_index number)
         if (i < bin.count)
             gpu_store_max_index(&a->indices,
                                 gpu_offset_in(&a->indices, bin.sample, bin.channel + i, bin.at),
-                                places[i]);
+                                max_indices[i]);
 }
 
 GPU_INLINE tl_corners corners_of(const gpu_nms_args *a, int64_t box)

@@ -79,12 +79,12 @@ GPU_INLINE void flat_steps(const gpu_steps_args *a, gpu_index block, int thread,
     }
 }
 
-GPU_INLINE void track(const gpu_track_args *a, gpu_index i)
+GPU_INLINE void update_running_stats(const gpu_running_stats_args *a, gpu_index i)
 {
     GPU_UNROLLED
     for (int k = 0; k < 2 && i < a->count; k++) {
-        gpu_vector running = a->arrays[TL_TRACK_RUNNING_MEAN + k],
-                   measured = a->arrays[TL_TRACK_MEAN + k];
+        gpu_vector running = a->arrays[TL_RUNNING_MEAN + k],
+                   measured = a->arrays[TL_RUNNING_BATCH_MEAN + k];
         double old = gpu_load_real(running.data, running.dtype, i * running.stride);
         double goal =
             a->params.scales[k] * gpu_load_real(measured.data, measured.dtype, i * measured.stride);
