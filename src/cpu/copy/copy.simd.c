@@ -97,18 +97,22 @@ static void move_plane(tl_plane to, tl_plane from, int64_t length, int64_t rows)
         move_scalars(to, from, length, rows);
 }
 
-/* A partial or strided vector of halves goes through a contiguous one on the stack. */
+/* Strided halves, and the tail of a row, go through a contiguous buffer on the stack. */
 static void widen_f16(tl_row to, tl_row from, int64_t length, bool is_dense)
 {
     int64_t i = 0;
     for (; is_dense && i + LANES <= length; i += LANES)
         vec_store((real *)to.data + i, vec_load_f16((const uint16_t *)from.data + i));
-    for (; i < length; i += LANES) {
-        uint16_t halves[LANES] = {0};
-        int64_t count = tl_imin(LANES, length - i);
-        for (int lane = 0; lane < count; lane++)
-            halves[lane] = *(const uint16_t *)tl_row_from(from, i + lane).data;
-        vec_store_strided(tl_row_from(to, i).data, to.stride, count, vec_load_f16(halves));
+    for (; i < length; i += BATCH) {
+        uint16_t halves[BATCH] = {0};
+        real values[BATCH];
+        int64_t count = tl_imin(BATCH, length - i);
+        for (int k = 0; k < count; k++)
+            halves[k] = *(const uint16_t *)tl_row_from(from, i + k).data;
+        for (int k = 0; k < count; k += LANES)
+            vec_store(values + k, vec_load_f16(halves + k));
+        for (int k = 0; k < count; k++)
+            *(real *)tl_row_from(to, i + k).data = values[k];
     }
 }
 

@@ -12,7 +12,7 @@ typedef uint16_t f16_vec __attribute__((vector_size(LANES * 2)));
 typedef float f32_vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t i32_vec __attribute__((vector_size(LANES * 4)));
 
-/* f16_to_f32(halves)   exact, but may set the quiet bit of a NaN
+/* f16_to_f32(halves)   exact, but sets the quiet bit of a NaN if F16_QUIETS_NAN
  * f32_to_f16(floats)   rounds to nearest even; the only NaN that it is given is F32_QUIET_NAN
  */
 enum { F32_QUIET_BIT = 1 << 22, F32_QUIET_NAN = 0x7FC00000 };
@@ -23,6 +23,8 @@ TL_INLINE i32_vec select_i32(i32_vec mask, i32_vec if_set, i32_vec if_clear)
 }
 
 #if defined(__F16C__) && defined(INTRINSIC)
+
+enum { F16_QUIETS_NAN = true };
 
 #if LANES == 16
 #define f16_to_f32(halves) _mm512_cvtph_ps((__m256i)(halves))
@@ -38,12 +40,14 @@ TL_INLINE i32_vec select_i32(i32_vec mask, i32_vec if_set, i32_vec if_clear)
 
 #elif defined(__aarch64__) && defined(INTRINSIC) && LANES == 4
 
+enum { F16_QUIETS_NAN = true };
+
 #define f16_to_f32(halves) ((f32_vec)vcvt_f32_f16((float16x4_t)(halves)))
 #define f32_to_f16(floats) ((f16_vec)vcvt_f16_f32((float32x4_t)(floats)))
 
 #else
 
-enum { F16_REBIAS = (127 - 15) << 23 };
+enum { F16_QUIETS_NAN = false, F16_REBIAS = (127 - 15) << 23 };
 
 TL_INLINE f32_vec f16_to_f32(f16_vec halves)
 {
@@ -74,6 +78,9 @@ TL_INLINE vec vec_load_f16(const uint16_t *from)
     f16_vec halves;
     memcpy(&halves, from, sizeof halves);
     f32_vec floats = f16_to_f32(halves);
+    vec loaded = __builtin_convertvector(floats, vec);
+    if (!F16_QUIETS_NAN || !vec_any(loaded != loaded)) // NOLINT(misc-redundant-expression)
+        return loaded;
     /* A signalling NaN stays one. */
     i32_vec is_nan = floats != floats; // NOLINT(misc-redundant-expression)
     i32_vec added = is_nan & ~(__builtin_convertvector(halves, i32_vec) << 13) & F32_QUIET_BIT;
