@@ -112,7 +112,7 @@ static inline void bind_direct(direct_conv *d, const tl_conv_job *job)
 
 /* Sizes the spatial tiles for the cache, with `units` packed at once. Makes at least `wanted` of
  * them, unless they would be too small. */
-void tl_size_direct_tiles(direct_conv *d, int64_t units, int64_t wanted);
+void tl_size_direct_tiles(direct_conv *d, bool is_weight_grad, int64_t units, int64_t wanted);
 
 /* Maps a spatial tile's sources, and clears their padding in `buffer`. */
 void tl_open_sources(const direct_conv *d, const tl_spatial_tile *tile, int64_t units,

@@ -119,14 +119,18 @@ static void describe(direct_conv *d, const tl_conv_job *job, lane_use lanes)
     d->cost = estimate_cost(d, o->pass);
 }
 
-void tl_size_direct_tiles(direct_conv *d, int64_t units, int64_t wanted)
+static tl_block tile_budget(const direct_conv *d, bool is_weight_grad)
+{
+    if (d->lanes == TARGETS_IN_LANES)
+        return is_weight_grad ? TL_BLOCK_DIRECT_WEIGHT_GRAD_TILE : TL_BLOCK_DIRECT_TILE;
+    return d->lanes == GROUPS_IN_LANES && is_nhwc(&d->source) ? TL_BLOCK_DEPTHWISE_NHWC_TILE
+                                                              : TL_BLOCK_LANEWISE_TILE;
+}
+
+void tl_size_direct_tiles(direct_conv *d, bool is_weight_grad, int64_t units, int64_t wanted)
 {
     tl_conv_tiling *tiling = &d->tiling;
-    tl_block block = d->lanes == TARGETS_IN_LANES ? TL_BLOCK_DIRECT_TILE
-                     : d->lanes == GROUPS_IN_LANES && is_nhwc(&d->source)
-                         ? TL_BLOCK_DEPTHWISE_NHWC_TILE
-                         : TL_BLOCK_LANEWISE_TILE;
-    int64_t room = tl_block_items(block, sizeof(vec));
+    int64_t room = tl_block_items(tile_budget(d, is_weight_grad), sizeof(vec));
     int64_t packed_input = room * LANES / packed_unit(d) / count_packed_planes(d, units);
     int64_t targets = tl_imin(room / (d->accum_channel_blocks * d->vectors.size), 2048);
     int64_t phases =

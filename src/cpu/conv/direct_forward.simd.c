@@ -159,7 +159,8 @@ static void split_into_tasks(forward_pass *pass, int parts)
 {
     direct_conv *d = &pass->d;
     int64_t wanted = tl_tasks_wanted(parts), packs = count_packs(d);
-    tl_size_direct_tiles(d, d->units, tl_divide_up(wanted, packs * channel_blocks_per_pack(d)));
+    tl_size_direct_tiles(d, false, d->units,
+                         tl_divide_up(wanted, packs * channel_blocks_per_pack(d)));
     pass->packs = tl_partition_into(packs, tl_divide_up(wanted, d->tiling.tile_count), 1);
     int64_t missing = tl_divide_up(wanted, d->tiling.tile_count * pass->packs.count);
     if (d->lanes == TARGETS_IN_LANES && missing > d->vectors.count)

@@ -169,7 +169,7 @@ static int64_t split_into_blocks(weight_grad_pass *pass, int parts)
                                                d->lanes == TARGETS_IN_LANES ? 1 : INT64_MAX, 1);
     int64_t blocks = count_packs(d) * pass->units.count * pass->channel_blocks.count;
     int64_t splits = tl_divide_up(tl_tasks_wanted(parts), blocks);
-    tl_size_direct_tiles(d, pass->units.size, splits);
+    tl_size_direct_tiles(d, true, pass->units.size, splits);
     pass->splits = tl_partition_into(d->tiling.tile_count, splits, 1);
     return blocks;
 }

@@ -19,6 +19,7 @@ static const struct {
 static const struct {
     cache_level level;
     int sixteenths;
+    bool never_grows; /* past its nominal size, since some layers then measured slower */
 } shares[TL_BLOCK_COUNT] = {
     [TL_BLOCK_NON_TEMPORAL] = {L3, 8},
 
@@ -28,8 +29,9 @@ static const struct {
     [TL_BLOCK_GEMM_PREFETCHED] = {L2, 3},
 
     [TL_BLOCK_DIRECT_TILE] = {L2, 4},
+    [TL_BLOCK_DIRECT_WEIGHT_GRAD_TILE] = {L2, 4, .never_grows = true},
     [TL_BLOCK_LANEWISE_TILE] = {L1, 32},
-    [TL_BLOCK_DEPTHWISE_NHWC_TILE] = {L2, 8},
+    [TL_BLOCK_DEPTHWISE_NHWC_TILE] = {L2, 8, .never_grows = true},
 
     [TL_BLOCK_COL2IM_TILE] = {L2, 16},
     [TL_BLOCK_COL2IM_CHUNK] = {L2, 6},
@@ -52,6 +54,8 @@ int64_t tl_block_bytes(tl_block block)
 {
     cache_level level = shares[block].level;
     int64_t cache = fitted[level] && !tl_is_deterministic() ? fitted[level] : limits[level].nominal;
+    if (shares[block].never_grows)
+        cache = tl_imin(cache, limits[level].nominal);
     return cache / 16 * shares[block].sixteenths;
 }
 

@@ -14,6 +14,7 @@ typedef enum {
 
     /* A spatial tile of direct convolution: its packed input, and as much again for its output. */
     TL_BLOCK_DIRECT_TILE,
+    TL_BLOCK_DIRECT_WEIGHT_GRAD_TILE,
     TL_BLOCK_LANEWISE_TILE,       /* smaller, since each multiply-add loads a whole vector */
     TL_BLOCK_DEPTHWISE_NHWC_TILE, /* larger, since with many channels it would be mostly halo */
 
