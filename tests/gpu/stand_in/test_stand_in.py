@@ -1,6 +1,7 @@
 """What only the stand-in can show: failures on demand, a second GPU, and which calls were made."""
 
 import ctypes
+import gc
 import threading
 
 import pytest
@@ -26,6 +27,7 @@ def calls(function):
 @pytest.fixture
 def inject():
     """`inject(function, status, times)` makes the next calls of a function fail."""
+    gc.collect()  # or an earlier test's tensors may be freed between two readings of the memory
     injected = []
 
     def start(function, status, times=1):
