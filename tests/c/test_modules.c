@@ -53,6 +53,39 @@ TEST(a_transfer_survives_any_failed_allocation)
     tl_set_guard(false);
 }
 
+/* The second factor is broadcast along the batch. */
+static tl_status multiply_halves(void)
+{
+    tl_tensor_options half = {TL_F16};
+    tl_tensor *product =
+        tl_matmul(tl_ones(TL_INTS(2, 1, 3), &half), tl_ones(TL_INTS(1, 3, 1), &half));
+    double values[2];
+    TL_TRY(tl_read(product, TL_F64, values, 2));
+    assert_true(values[0] == 3 && values[1] == 3);
+    return TL_OK;
+}
+
+TEST(a_widened_launch_survives_any_failed_allocation)
+{
+    sweep_allocation_faults(multiply_halves);
+}
+
+static tl_status step_two_parameters(void)
+{
+    tl_tensor *a = VALUES(1, 2), *b = VALUES(3), *a_grad = VALUES(1, 1), *b_grad = VALUES(2);
+    TL_TRY(
+        tl_sgd_step(TL_TENSORS(a, b), TL_TENSORS(a_grad, b_grad), TL_NO_TENSORS, false, 0.5, NULL));
+    assert_true(tl_item(b) == 2);
+    return TL_OK;
+}
+
+TEST(a_guarded_batch_survives_any_failed_allocation)
+{
+    tl_set_guard(true);
+    sweep_allocation_faults(step_two_parameters);
+    tl_set_guard(false);
+}
+
 TEST(an_absent_module_has_a_reason)
 {
     for (int attempt = 0; attempt < 2; attempt++) {

@@ -5,11 +5,6 @@
 #include "cpu/kernels.h"
 #include "kernel/conv_algorithm.h"
 
-static inline bool tl_is_conv_kernel(tl_kernel_id id)
-{
-    return id >= TL_KERNEL_CONV_FORWARD && id <= TL_KERNEL_CONV_WEIGHT_GRAD;
-}
-
 /* Runs the preferred algorithm, or a benchmark's fastest, if it accepts the call; else the cheapest
  * that does. TL_ERR_UNSUPPORTED, with no error set, if none does: float32 and float64 always have
  * one. */
@@ -18,7 +13,7 @@ tl_status tl_run_conv(const tl_kernel_call *call);
 /* Runs any kernel. */
 static inline tl_status tl_run_on_cpu(const tl_kernel_call *call)
 {
-    return tl_is_conv_kernel(call->id) ? tl_run_conv(call) : tl_cpu_run(call);
+    return tl_kernel_traits_of(call->id)->is_convolution ? tl_run_conv(call) : tl_cpu_run(call);
 }
 
 /* The native algorithms of the instruction set in use, then those of the loaded modules. */
