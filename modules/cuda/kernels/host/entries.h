@@ -32,7 +32,8 @@ GPU_VARIANT_KERNELS(GPU_THREAD_ENTRY, GPU_BLOCK_ENTRY)
 int GPU_VARIANT_LAUNCHER(void *stream, gpu_kernel kernel, unsigned blocks, const void *arguments)
 {
     static void (*const entries[GPU_KERNEL_COUNT])(const void *, gpu_index) = {
-        GPU_VARIANT_KERNELS(GPU_ENTRY_ROW, GPU_ENTRY_ROW)};
+        GPU_VARIANT_KERNELS(GPU_ENTRY_ROW, GPU_ENTRY_ROW)
+    };
     if (!entries[kernel])
         return GPU_NOT_IN_VARIANT;
     if (gpu_emulator.refusals > 0) {
