@@ -24,7 +24,7 @@ def _check_range(option: str, value: Any) -> None:
             _check_range(name, item)
     elif value is not required:
         try:
-            _C._check_optimizer_option(option, value.item() if isinstance(value, Tensor) else value)
+            _C._check_optimizer_option(option, value.item() if hasattr(value, "item") else value)
         except TypeError:
             raise TypeError(f"{option} must be a number, but got {value!r}") from None
 
