@@ -2,9 +2,8 @@
 
 #include <string.h>
 
-#include <tallow/tensor.h>
-
 #include "base/integers.h"
+#include "tensor/dtype.h"
 
 static void gather_axes(tl_iterator *it, const tl_array *arrays)
 {
@@ -12,7 +11,7 @@ static void gather_axes(tl_iterator *it, const tl_array *arrays)
     int64_t element_bytes[TL_MAX_OPERANDS];
     for (int k = 0; k < it->count; k++) {
         it->data[k] = arrays[k].data;
-        element_bytes[k] = (int64_t)tl_dtype_size(arrays[k].dtype);
+        element_bytes[k] = (int64_t)tl_element_bytes(arrays[k].dtype);
         max_dims = (int)tl_imax(max_dims, arrays[k].ndim);
     }
     for (int from_end = 1; from_end <= max_dims; from_end++) {

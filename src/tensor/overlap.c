@@ -11,7 +11,7 @@ tl_byte_range tl_byte_range_of(const tl_tensor *tensor)
 }
 
 /* Sets `*shift` to the distance from the start of `a` to that of `b`, if they can share memory. */
-static bool find_shift(const tl_storage *a, const tl_storage *b, int64_t *shift)
+static inline bool find_shift(const tl_storage *a, const tl_storage *b, int64_t *shift)
 {
     *shift = 0;
     if (a == b)

@@ -10,6 +10,9 @@
 /* Up to this size the bytes share the storage's own allocation. */
 enum { MAX_INLINE_BYTES = 768 };
 
+/* Where they start, which keeps the alignment that malloc gives. */
+enum { INLINE_OFFSET = (sizeof(tl_storage) + 15) / 16 * 16 };
+
 const tl_device tl_cpu_device = {.name = "cpu", .index = -1};
 
 static void finalize_storage(void *self)
@@ -33,14 +36,15 @@ static void storage_references(void *self, tl_reference_visitor *visit, void *co
 
 static const tl_object_type storage_type = {finalize_storage, storage_references};
 
-static tl_storage *blank_storage(const tl_device *device, size_t bytes, size_t inline_bytes)
+static inline tl_storage *blank_storage(const tl_device *device, size_t bytes, size_t inline_bytes)
 {
-    tl_storage *storage = tl_object_allocate(&storage_type, sizeof *storage + inline_bytes);
+    tl_storage *storage = tl_object_allocate(&storage_type, INLINE_OFFSET + inline_bytes);
     if (!storage)
         return NULL;
-    /* Copied from a constant, since GCC would clear it with `rep stos`, which is slow to start. */
-    static const tl_storage blank = {.object = {.count = 1, .type = &storage_type}};
-    memcpy(storage, &blank, sizeof blank);
+    /* In two parts: GCC clears over 80 bytes by `rep stos`, which is slow to start. */
+    size_t first = offsetof(tl_storage, private_buffer), second = offsetof(tl_storage, version);
+    memset((char *)storage + first, 0, second - first);
+    memset((char *)storage + second, 0, sizeof *storage - second);
     storage->device = device;
     storage->bytes = bytes;
     storage->is_inference = tl_this_thread()->is_inference;
@@ -63,7 +67,7 @@ tl_storage *tl_storage_new(const tl_device *device, size_t bytes)
     if (!storage)
         return NULL;
     if (is_inline) {
-        storage->private_buffer.data = storage + 1;
+        storage->private_buffer.data = (char *)storage + INLINE_OFFSET;
         return storage;
     }
     if (acquire_buffer(storage) == TL_OK)
@@ -88,7 +92,7 @@ tl_storage *tl_storage_borrow(void *start, size_t bytes, tl_payload owner)
         tl_release(lender);
         return NULL;
     }
-    storage->private_buffer.data = start ? start : storage + 1;
+    storage->private_buffer.data = start ? start : (char *)storage + INLINE_OFFSET;
     atomic_init(&storage->state, TL_STORAGE_EXPOSED);
     storage->lender = lender;
     storage->is_borrowed = true;

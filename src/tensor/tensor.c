@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#include "base/inline.h"
+
 static void tensor_references(void *self, tl_reference_visitor *visit, void *context)
 {
     tl_tensor *tensor = self;
@@ -53,41 +55,55 @@ static tl_tensor *tensor_on(tl_storage *storage, tl_dtype dtype, const tl_layout
     return tl_scope_adopt(owned_tensor_on(storage, dtype, layout));
 }
 
-static tl_status dense_layout(tl_dtype dtype, tl_ints shape, const tl_order *order,
-                              tl_layout *layout, int64_t *numel)
+static const tl_layout no_dims;
+
+static tl_status check_dtype_and_shape(tl_dtype dtype, tl_ints shape, int64_t *numel)
 {
-    if (!tl_is_dtype(dtype))
-        return tl_fail(TL_ERR_TYPE, "%d is not a dtype", (int)dtype);
-    TL_TRY(tl_check_shape(shape, numel));
+    return tl_is_dtype(dtype) ? tl_check_shape(shape, numel)
+                              : tl_fail(TL_ERR_TYPE, "%d is not a dtype", (int)dtype);
+}
+
+static inline void set_row_major(tl_layout *layout, tl_ints shape)
+{
     layout->ndim = shape.count;
     layout->offset = 0;
-    for (int i = 0; i < shape.count; i++)
-        layout->shape[i] = shape.values[i];
-    tl_order row_major = tl_row_major_order();
-    tl_set_dense_strides(layout, order ? order : &row_major);
-    return TL_OK;
+    int64_t stride = 1;
+    for (int i = shape.count - 1; i >= 0; i--) {
+        int64_t size = layout->shape[i] = shape.values[i];
+        layout->strides[i] = stride;
+        stride *= tl_imax(size, 1);
+    }
+}
+
+/* Builds the layout in the tensor, since copying one is a fair part of a small operator's time. */
+static inline tl_tensor *new_dense(tl_storage *(*new_storage)(const tl_device *, size_t),
+                                   const tl_device *device, tl_dtype dtype, tl_ints shape,
+                                   const tl_order *order)
+{
+    int64_t numel = 0;
+    if (check_dtype_and_shape(dtype, shape, &numel))
+        return NULL;
+    tl_storage *storage = new_storage(device, (size_t)numel * tl_element_bytes(dtype));
+    tl_tensor *tensor = tensor_on(storage, dtype, &no_dims);
+    if (!tensor)
+        return NULL;
+    tensor->numel = numel;
+    set_row_major(&tensor->layout, shape);
+    if (order)
+        tl_set_dense_strides(&tensor->layout, order);
+    return tensor;
 }
 
 tl_tensor *tl_new_tensor(const tl_device *device, tl_dtype dtype, tl_ints shape,
                          const tl_order *order)
 {
-    tl_layout layout;
-    int64_t numel = 0;
-    if (dense_layout(dtype, shape, order, &layout, &numel))
-        return NULL;
-    return tensor_on(tl_storage_new(device, (size_t)numel * tl_element_bytes(dtype)), dtype,
-                     &layout);
+    return new_dense(tl_storage_new, device, dtype, shape, order);
 }
 
 tl_tensor *tl_new_unallocated(const tl_device *device, tl_dtype dtype, tl_ints shape,
                               const tl_order *order)
 {
-    tl_layout layout;
-    int64_t numel = 0;
-    if (dense_layout(dtype, shape, order, &layout, &numel))
-        return NULL;
-    return tensor_on(tl_storage_new_unallocated(device, (size_t)numel * tl_element_bytes(dtype)),
-                     dtype, &layout);
+    return new_dense(tl_storage_new_unallocated, device, dtype, shape, order);
 }
 
 tl_tensor *tl_new_on_device_of(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
@@ -158,10 +174,9 @@ tl_tensor *tl_with_own_version(tl_tensor *tensor, int64_t count)
     return tensor;
 }
 
-static tl_tensor *new_number(tl_dtype dtype, const void *value)
+TL_INLINE tl_tensor *new_number(tl_dtype dtype, const void *value)
 {
-    static const tl_layout no_dims = {0};
-    size_t bytes = tl_dtype_size(dtype);
+    size_t bytes = tl_element_bytes(dtype);
     tl_tensor *number = tensor_on(tl_storage_new(&tl_cpu_device, bytes), dtype, &no_dims);
     void *element;
     if (!number || tl_access_storage(number->storage, TL_ACCESS_WRITE, &element))
@@ -207,7 +222,8 @@ tl_tensor *tl_from_values(const void *values, tl_dtype dtype, tl_ints shape)
 static tl_status borrowed_layout(const void *first, tl_dtype dtype, tl_ints shape, tl_ints strides,
                                  tl_layout *layout, int64_t *extent)
 {
-    TL_TRY(dense_layout(dtype, shape, NULL, layout, extent));
+    TL_TRY(check_dtype_and_shape(dtype, shape, extent));
+    set_row_major(layout, shape);
     TL_TRY(tl_check_ints(strides, "the list of strides"));
     if (strides.count != 0 && strides.count != shape.count)
         return tl_fail(TL_ERR_SHAPE, "shape %s needs one stride for each dimension, but got %s",
