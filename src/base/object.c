@@ -5,16 +5,6 @@
 #include "base/memory.h"
 #include "base/thread.h"
 
-void *tl_object_allocate(const tl_object_type *type, size_t bytes)
-{
-    tl_object *object = tl_allocate(bytes);
-    if (!object)
-        return NULL;
-    atomic_init(&object->count, 1);
-    object->type = type;
-    return object;
-}
-
 void *tl_object_new(const tl_object_type *type, size_t bytes)
 {
     tl_object *object = tl_object_allocate(type, bytes);

@@ -11,6 +11,8 @@
 #include <tallow/host.h>
 #include <tallow/scope.h>
 
+#include "base/memory.h"
+
 /* Takes any handle, NULL and TL_NONE included. */
 typedef void tl_reference_visitor(void *handle, void *context);
 
@@ -34,7 +36,15 @@ static inline bool tl_exists(const void *handle)
 }
 
 /* An object of `bytes` with one reference, which the caller owns. Only the header is set. */
-void *tl_object_allocate(const tl_object_type *type, size_t bytes);
+static inline void *tl_object_allocate(const tl_object_type *type, size_t bytes)
+{
+    tl_object *object = tl_allocate(bytes);
+    if (!object)
+        return NULL;
+    atomic_init(&object->count, 1);
+    object->type = type;
+    return object;
+}
 
 /* The same, with the rest zeroed. */
 void *tl_object_new(const tl_object_type *type, size_t bytes);
