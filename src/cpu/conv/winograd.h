@@ -19,9 +19,13 @@
  *   gradient as more target channels.
  * - A dilation of d interleaves d patches along an axis, each reading every d-th pixel.
  *
- * A transform spreads rounding error through its patch, which the screens keep in bounds. It
- * spreads NaN and Inf too, so a pass whose result is not finite declines, and a direct algorithm
- * repeats it.
+ * A transform spreads rounding error through its patch. Checks on the data, called screens, keep
+ * that error in bounds. A transform spreads NaN and Inf too, so a pass whose result is not finite
+ * declines: it returns TL_ERR_UNSUPPORTED, and a direct algorithm repeats it.
+ *
+ * The source is x and the target is y or dy, or in the input gradient dy and dx (tiling.h). A plane
+ * is the pixels of one vector of channels (gemm/pack.h). "Depth" is the first spatial axis, except
+ * in microkernel_args, where it is K.
  *
  *     winograd.simd.c               geometry, cost, and the input transform of a spatial tile
  *     winograd_transforms.h         B^T, G and A^T
@@ -77,9 +81,9 @@ typedef struct {
     double cost;
 
     tl_conv_tiling tiling;
-    int64_t tile_patches, source_patches; /* the latter includes the halo in depth */
-    int64_t packed_planes, accum_planes;  /* packed or unpacked at once */
-    int64_t packed_step, accum_step, map_step;
+    int64_t tile_patches, source_patches;      /* the latter includes the halo in depth */
+    int64_t packed_planes, accum_planes;       /* packed or unpacked at once */
+    int64_t packed_step, accum_step, map_step; /* between those planes, and between `maps` */
     /* B^T d B is stored as [point][panel][phase][plane][patch in the panel][LANES]. A panel holds
      * the patches of one register tile, or else all of them. */
     int64_t panel_patches;
@@ -98,16 +102,16 @@ typedef struct {
     tl_spatial_tile place;
     bool has_padding, is_partial; /* some sources, or some targets, are outside the image */
     tl_runs source_runs, target_runs;
-    real *packed_input, *accum;     /* planes of source pixels, and of target pixels */
-    real *sources;                  /* transformed */
+    real *packed_input, *accum;     /* planes of source pixels, and of target pixels (not sums) */
+    real *sources;                  /* V = B^T d B */
     int64_t *source_at, *target_at; /* of each patch, in a plane of `packed_input` and of `accum` */
     int64_t *patch_offsets,
         *channel_offsets; /* the microkernel's tables, within one point of `sources` */
 
     /* For screening the patches. */
     int64_t packed_pixels;         /* up to the last that this spatial tile uses */
-    real *lane_magnitudes;         /* two vectors for each of them */
-    real *maps[SPATIAL_TILE_MAPS]; /* an element for each */
+    real *lane_magnitudes;         /* for each of them, a vector of sums and one of maxima */
+    real *maps[SPATIAL_TILE_MAPS]; /* an element for each: see winograd_screen_patches.simd.c */
 } winograd_tile;
 
 /* Rows of the transformed filters, or of their gradient, for this many source channels. They are in
@@ -123,7 +127,7 @@ static inline int64_t count_patches_along(const winograd *w, int axis)
     return w->tiling.axes[axis].steps.total * dilation;
 }
 
-/* Points a copy of a plan's description at the job's arrays. */
+/* A plan may be reused for other arrays, so each run points its own copy of `w` at the job's. */
 static inline void bind_winograd(winograd *w, const tl_conv_job *job)
 {
     w->source.data = tl_conv_source(&job->operands)->data;

@@ -5,7 +5,8 @@
 #include "cpu/conv/algorithms.h"
 #include "cpu/conv/winograd_screen.h"
 
-enum { MAX_DILATION = 2048 / POINTS }; /* along both axes together */
+/* Limits the product of the two dilations, which is the fewest patches in a spatial tile. */
+enum { MAX_DILATION = 2048 / POINTS };
 
 /* The taps of each phase along an axis, or 0 if it does not suit. */
 static int64_t taps_per_phase(const tl_conv *conv, int axis)
@@ -17,8 +18,9 @@ static int64_t taps_per_phase(const tl_conv *conv, int axis)
     return tl_divide_up(taps, stride);
 }
 
-/* The last bits of a result depend on its whole patch. Causal models test that they depend on its
- * window alone, so one-dimensional filters and deterministic mode are left to direct algorithms. */
+/* A result's rounding depends on its whole patch, not only on its own window. Tests of causal
+ * models check that later inputs leave earlier outputs exactly unchanged, so one-dimensional
+ * filters and deterministic mode are left to direct algorithms. */
 static bool accepts(const tl_conv_job *job)
 {
     const tl_conv *conv = job->operands.conv;
@@ -117,6 +119,7 @@ static void describe(winograd *w, const tl_conv_job *job, int line_points)
     w->cost = estimate_cost(w, o->pass);
 }
 
+/* Chooses n = 6 or n = 5, whichever costs less. */
 static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
 {
     if (!accepts(job))
@@ -257,7 +260,8 @@ static int64_t phase_offset(const winograd *w, int64_t phase, int64_t row_pitch)
     return (phase / w->columns.phases * row_pitch + phase % w->columns.phases) * LANES;
 }
 
-/* The offset within a point of each row of count_filter_rows(). */
+/* Fills `channel_offsets`: for each row of the transformed filters, where its sources start within
+ * one point of V. */
 static void list_channels(const winograd *w, const winograd_tile *tile, int64_t channels)
 {
     int64_t *offset = tile->channel_offsets, taps = w->depth_taps;

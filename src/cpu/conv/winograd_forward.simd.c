@@ -13,12 +13,14 @@
  *            recompute the marked patches by direct convolution
  *
  * U is four times the size of 3x3 filters, and every spatial tile reads all of it. It is packed
- * once, and shared, if it fits its share of L3 and there are enough patches to reuse it. Otherwise
- * each task transforms a block at a time, which costs less than fetching U from memory, and the
- * packed weights hold only the screen's weight for each source channel.
+ * once, and shared, if one group's fits its share of L3 and there are enough patches to reuse it.
+ * Otherwise each task transforms a block at a time, which costs less than fetching U from memory,
+ * and the packed buffer holds only the screen's scale for each source channel, from
+ * tl_weigh_channels().
  *
- * winograd.h has the layout of V, and forward_pass those of U and M. A spatial tile is sized so
- * that V and one block's M stay in L2. */
+ * winograd.h has the layout of V, and forward_pass those of U and M. When U is shared, a spatial
+ * tile is sized so that V and one block's M stay in L2, but aims for at least MIN_PATCHES.
+ * Otherwise it aims for UNSHARED_PATCHES. */
 #include <stdatomic.h>
 
 #include "cpu/conv/winograd_screen.h"
@@ -28,7 +30,7 @@ enum {
     MIN_PATCHES = 32,
     UNSHARED_PATCHES = 64,
     CHANNEL_BLOCK_VECTORS = 4,
-    MIN_PANEL_CHANNELS = 96, /* from which V outgrows L2 */
+    MIN_PANEL_CHANNELS = 96, /* from here V outgrows L2, so it is stored in panels */
     FILTER_CHANNELS = 16,    /* packed at once */
 };
 
@@ -50,7 +52,7 @@ typedef struct {
     /* Set by bind_plan(). */
     const tl_array *bias;
     real *filters, *channel_weights;
-    int64_t *result_rows;
+    int64_t *result_rows; /* the microkernel's table of each patch's offset in M */
     real *filter_norms;
     bool *has_failed; /* for each patch of each group */
     char *threads;
@@ -133,6 +135,7 @@ static const real *channel_block_filters(const forward_pass *pass, int64_t group
     return filters;
 }
 
+/* M = V U, one GEMM for each point. */
 static void multiply_channel_block(const forward_pass *pass, const winograd_tile *tile,
                                    const real *filters, int64_t vectors, real *results)
 {
@@ -202,7 +205,7 @@ static void compute_tile(void *context, int64_t task, int64_t next, int thread)
                       screens ? tl_measure_plane : NULL, channel_weights(pass, group));
     int64_t failed =
         screens ? tl_screen_patches(w, &tile, pass->has_failed + group * w->patches) : 0;
-    /* Beyond this many, one direct pass is the cheaper. */
+    /* If over half of all patches fail, one direct pass costs less than recomputing them. */
     if (failed > 0 &&
         atomic_fetch_add(&pass->failed_patches, failed) + failed > w->groups * w->patches / 2)
         pass->declines = true;

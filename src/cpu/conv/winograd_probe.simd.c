@@ -75,6 +75,7 @@ void tl_pick_probes(const winograd *w, const winograd_tile *tile, const real *pl
         }
 }
 
+/* The sum of |x| |dy| over one row's probes, at whichever tap has the least. */
 TL_INLINE vec probe_row(const probe *chosen, const real *targets, int64_t taps, int64_t row_step,
                         int64_t column_step)
 {

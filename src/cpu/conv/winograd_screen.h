@@ -37,7 +37,8 @@
 #define tl_verify_scratch_bytes TL_TUNED(tl_verify_scratch_bytes)
 #define tl_verify_block TL_TUNED(tl_verify_block)
 
-/* A window's largest elements that are not counted, and so the zeros that a filter may have. */
+/* A window's norm is reduced by this many times its largest element, in case its largest elements
+ * meet zero weights. A filter may therefore have this many zeros. */
 enum { DISCOUNTED_ELEMENTS = 2 };
 
 /* Filters. */

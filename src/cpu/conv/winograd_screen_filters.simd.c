@@ -5,18 +5,22 @@
 
 enum {
     SCREENED_CHANNELS = 16, /* packed at once */
-    /* Each limit is a ratio to the mean. The figure beside it is the worst in pretrained ResNets.
-     */
-    WEAKEST_TAP = 8,       /* 5 */
-    WEAKEST_CHANNEL = 128, /* 33 */
-    /* At most one weight in 16 (38) may be 256 times smaller than those at its other taps. */
+    /* How many times smaller a filter's weakest tap may be than the mean of its taps. Pretrained
+     * ResNets reach 5. */
+    WEAKEST_TAP = 8,
+    /* How many times smaller a source channel's share of one filter may be than its share of all
+     * filters. Pretrained ResNets reach 33. */
+    WEAKEST_CHANNEL = 128,
+    /* A weight is negligible if it is 256 times smaller than the mean over its channel's taps. At
+     * most one in 16 may be. Pretrained ResNets reach one in 38. */
     NEGLIGIBLE_WEIGHT = 256,
     NEGLIGIBLE_SHARE = 16,
-    VANISHING_WEIGHT = 4096, /* times smaller still, it is as good as zero */
+    VANISHING_WEIGHT = 4096, /* a weight this many times below negligible counts as zero */
 };
 
-/* What every weight so far has been, for each filter. Hand-made filters are expected to give exact
- * sums, or equal results from equal windows. */
+/* Properties that all of a filter's weights so far share, with a filter in each lane. Any of them
+ * marks a filter as made by hand, and users expect those to give exact sums, or equal results from
+ * equal windows. */
 typedef struct {
     ivec is_integer, is_positive, is_negative, has_one_magnitude;
     vec magnitude;
@@ -74,7 +78,8 @@ static void map_filters(const winograd *w, int64_t channels, tl_runs *runs)
 }
 
 /* Returns the summed magnitudes of one channel's weights. `*negligible` gains that sum once for
- * each negligible weight, so that dead channels count for nothing. Nor do they in `*zeros`. */
+ * each negligible weight, and `*zeros` counts the vanishing ones. An all-zero channel adds to
+ * neither. */
 TL_INLINE vec measure_channel(const real *weights, int64_t taps, real *tap_sums, vec *negligible,
                               ivec *zeros)
 {

@@ -5,11 +5,19 @@
  * out of its norm, since by chance they may all meet small weights.
  *
  * Each packed pixel is first reduced over its channels to a sum and a maximum of magnitudes.
- * Windows then slide over these maps with pixels in the lanes. */
+ * Windows then slide over these maps with pixels in the lanes. The spatial tile's `maps` hold:
+ *
+ *     0, 1   the sum and the maximum of each pixel, over channels and depth taps
+ *     2, 3   the same for the row of a window that starts at each pixel
+ *     4      for one row of patches, the least discounted norm of the windows at each column
+ *     5, 6   for that row of patches, the sum and the maximum of each column
+ *
+ * Below, `copy` is a patch's offset within the dilation, and `number` is ROWS or COLUMNS. */
 #include "cpu/conv/winograd_screen.h"
 
 /* The least ratio of a window's discounted L1 norm to that bound on its patch's L2 norm. Patches of
- * five outputs round more. With these, random searches found errors of up to 0.4 of the bound. */
+ * five outputs round more. With these, random searches found errors of up to 0.4 of
+ * tl_conv_error_bound(). */
 static real min_share(const winograd *w)
 {
     return w->rows.outputs > 4 ? (real)0.25 : (real)0.125;
@@ -26,6 +34,7 @@ TL_INLINE norms fold(norms a, norms b)
                    vec_max(vec_even(a.max, b.max), vec_odd(a.max, b.max))};
 }
 
+/* Lane by lane, combined with `earlier`, the norms of the planes before this one. */
 TL_INLINE norms measure_pixel(const real *pixel, const real *earlier, vec weights, bool is_first)
 {
     vec size = vec_abs(vec_load(pixel)) * weights;
@@ -188,7 +197,7 @@ static int64_t screen_strip(const winograd *w, const winograd_tile *tile, strip 
             for (int64_t i = 0, at = first + outputs.first; i < outputs.count;
                  i++, at += outputs.step)
                 window = min_norms[at] < window ? min_norms[at] : window;
-            /* In ratios, which neither overflow nor underflow. */
+            /* window >= share * sqrt(sum * max), in ratios, since products could overflow. */
             bool passes =
                 sum == 0 || (window > 0 && window / sum * (window / max) >= share * share);
             bool *has_failed = &s.has_failed[(steps.first + x) * dilation + copy];

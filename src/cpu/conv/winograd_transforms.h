@@ -26,6 +26,7 @@
 #define tl_inverse_transform_targets TL_TUNED(tl_inverse_transform_targets)
 #define tl_inverse_transform_filters TL_TUNED(tl_inverse_transform_filters)
 
+/* POINTS is the largest n, so a patch has up to POINTS * POINTS points. */
 enum { POINTS = 6, MIN_TAPS = 2, MAX_TAPS = 5, MAX_TAPS_WITHOUT_INFINITY = 3 };
 
 typedef struct {

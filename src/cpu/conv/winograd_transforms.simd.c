@@ -1,3 +1,4 @@
+/* The Winograd transforms, compiled for each n and r by inlining with a constant `transform`. */
 #include "cpu/conv/winograd_transforms.h"
 
 /* The points are in the order 0, NEAR, -NEAR, FAR, -FAR, infinity. */
@@ -21,7 +22,7 @@ typedef enum { SOURCES, FILTERS, TARGETS } patch_kind;
 /* The constants that a transform is compiled for. */
 typedef struct {
     patch_kind kind;
-    int points, size; /* along a line */
+    int points, size; /* along a line: n, and the untransformed length (n, r or m) */
 } transform;
 
 TL_INLINE transform transform_of(patch_kind kind, int points, int taps)
@@ -56,6 +57,7 @@ TL_INLINE void transform_source_line(int points, const vec d[POINTS], vec v[POIN
         v[5] = plus_times(plus_times(d[5], -NEAR2 - FAR2, d[3]), NEAR2 * FAR2, d[1]);
 }
 
+/* The polynomial with coefficients `g`, at p and at -p, from the powers of p. */
 TL_INLINE void evaluate_pair(const vec *g, int size, const double *powers, vec v[2])
 {
     vec parts[2] = {g[0], times(powers[1], g[1])};
@@ -185,7 +187,7 @@ TL_INLINE vec line_noise(transform t, const vec v[POINTS])
     return noise;
 }
 
-/* Returns the sum of all results. */
+/* Returns the sum of all results, which is not finite if any of them is not. */
 TL_INLINE vec inverse_patches(patch_list l, transform t, vec bias, real *noise)
 {
     vec line[POINTS], v[POINTS], row_noise[POINTS], total = {0};

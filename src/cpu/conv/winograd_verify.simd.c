@@ -1,15 +1,17 @@
 /* Checking each result of a Winograd weight gradient against its rounding error.
  *
  * About one result in twenty is suspect, mostly since its terms happen to cancel. Its terms are
- * then read, those of the largest sources first, and two or three usually clear it. Zeros are left
- * out, so that the rarely active channels of a trained network are quick to sum to the end. */
+ * then read a batch at a time, each batch's largest sources first, and two or three usually clear
+ * it. Zeros are left out, so that the rarely active channels of a trained network are quick to sum
+ * to the end. */
 #include "cpu/conv/winograd_screen.h"
 #include "cpu/simd/strided.h"
 #include "tensor/iterator.h"
 
 /* The most rounding error that a result is taken to have, in units in the last place of its noise.
  * It is greater where a few products make the noise, which shows in most of the filter's taps being
- * small beside it. With these, random searches found errors of up to 0.6 of the bound. */
+ * small beside it. With these, random searches found errors of up to 0.6 of
+ * tl_conv_error_bound(). */
 #define SPREAD_ERROR 0.75
 #define CONCENTRATED_ERROR 2.0
 
@@ -31,10 +33,10 @@ enum {
     TERMS_AT_ONCE = 4,
 };
 
-/* The position of a source or of a tap. The target in their term is at the difference of their
- * offsets, unless that is outside the image. `indices` tests this with one AND. It has a byte for
- * each axis: a tap sets the bit of its index there, and a source those of the indices that would
- * fall outside. */
+/* The position of a source or of a tap. For a given tap, a source is multiplied by the element of
+ * dy at source.offset - tap.offset, unless that is outside the image. One AND of their `indices`
+ * tests this. Those have a byte for each axis: a tap sets the bit of its own index, and a source
+ * sets the bits of the taps for which it has no element of dy. */
 typedef struct {
     int64_t offset;
     uint64_t indices;

@@ -4,16 +4,20 @@
  *
  *     for each block of the filters, and each split of the spatial tiles:    a task
  *         for each spatial tile:
- *             pack x, and V = B^T d B
+ *             pack x, and V = B^T d B; in every fourth spatial tile, pick probes
  *             for each few vectors of target channels: pack dy, and Z = A dY A^T
- *                 for each strip of source channels:
+ *                 for each phase, and each strip of a few source channels:
  *                     for each point: M = V^T Z        [sources] x [patches] x [targets]
  *                     add G^T M G to the block's sums, and its rounding error to their noise
  *     add the splits' sums in order, verify them (winograd_screen.h), and unpack them into dw
  *
- * The inverse transform follows every spatial tile, so that M stays in cache and the sums are no
- * larger than the filters. Each vector of target channels has one plane, which holds the padded
- * filters, then their noise, then the probes' lower bounds. There are no weights to pack. */
+ * The inverse transform follows every spatial tile, so that M stays in cache and the sums have one
+ * element for each tap, not for each point. Each vector of target channels has one plane, which
+ * holds the padded filters, then their noise (an estimate of their rounding error), then the
+ * probes' lower bounds on their terms. There are no weights to pack.
+ *
+ * The pass declines if x and dy hold only integers, if a sum is not finite, or if verifying would
+ * read too much. */
 #include <stdatomic.h>
 
 #include "cpu/conv/winograd_screen.h"
@@ -23,8 +27,8 @@ enum {
     BLOCK_TARGETS = 256,
     SPATIAL_TILE_PATCHES = 64,
     STRIP_ROWS = 36,
-    TILES_FOR_EACH_PROBED = 4,
-    /* Verifying may read one term in this many: beyond that, a direct pass is the cheaper. */
+    TILES_FOR_EACH_PROBED = 4, /* one spatial tile in this many is probed */
+    /* Verifying may read one term in this many: beyond that, a direct pass costs less. */
     TERMS_FOR_EACH_READ = 8 * LANES,
     MIN_BUDGET = 4096,
 };
@@ -32,8 +36,8 @@ enum {
 typedef struct {
     winograd w;
     tl_partition channels, vectors; /* of the sources and of the targets, into blocks */
-    tl_partition splits;
-    int64_t strip_channels; /* of a block, whose M is inverse-transformed while in cache */
+    tl_partition splits;            /* split-K: of the spatial tiles, among tasks */
+    int64_t strip_channels;         /* of a block, whose M is inverse-transformed while in cache */
     int64_t target_step, target_point_step; /* Z: [point][vector][patch][LANES] */
     int64_t result_step, result_point_step; /* M: [point][vector][row][LANES] */
     int64_t sum_step, block_size;           /* between planes of padded filters, and blocks */
@@ -68,7 +72,7 @@ static block block_at(const weight_grad_pass *pass, int64_t index)
     return b;
 }
 
-/* Adds to a plane of the first split those of the others. False if a sum is not finite. */
+/* Adds the other splits' planes to `plane`, the first split's. False if a sum is not finite. */
 static bool add_planes(const weight_grad_pass *pass, block b, real *plane)
 {
     const winograd *w = &pass->w;
@@ -155,6 +159,7 @@ static void add_strip(const weight_grad_pass *pass, block b, const winograd_tile
         p.c = results + point * pass->result_point_step;
         tl_microkernel(&p);
     }
+    /* add_tile() puts the table of the filters' offsets right after `c_rows`. */
     const int64_t *filters = p.c_rows + pass->strip_channels * w->depth_taps;
     for (int64_t i = 0; i < p.columns / LANES; i++) {
         real *plane = sums + i * pass->sum_step;
@@ -299,7 +304,7 @@ void tl_plan_winograd_weight_grad(tl_conv_plan *plan, const tl_conv_job *job)
 tl_status tl_run_winograd_weight_grad(const tl_conv_plan *plan, const tl_conv_job *job,
                                       const void *packed, void *workspace)
 {
-    /* Sums of integers are expected to be exact. */
+    /* Users expect exact results from integer data, which the transforms' fractions would round. */
     if (tl_holds_only_integers(job->operands.y) && tl_holds_only_integers(job->operands.x))
         return TL_ERR_UNSUPPORTED;
     weight_grad_pass pass;

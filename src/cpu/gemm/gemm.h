@@ -3,7 +3,7 @@
  * The microkernel broadcasts elements of its `left` operand, and loads vectors of its `right` one.
  * A plan may compute C^T = B^T A^T instead, if the strides make that cheaper. So in the plan "rows"
  * (M) are the lines of `left`, "columns" (N) are those of `right`, and "depth" is K. gemm.simd.c
- * has the loop nest. */
+ * has the loop nest, and its comments call `left` A and `right` B. */
 #ifndef TALLOW_CPU_GEMM_GEMM_H
 #define TALLOW_CPU_GEMM_GEMM_H
 
@@ -17,17 +17,17 @@
 typedef struct {
     const tl_array *array;
     int64_t lines;
-    int64_t line_step, depth_step, term_step;
-    int64_t out_step, addend_step; /* from one line to the next in those arrays */
-    bool is_small;                 /* enough to stay in L1, whatever its strides */
-    bool is_uncached;              /* too large to be in cache, so it is prefetched */
+    int64_t line_step, depth_step, term_step; /* for the last, see gemm_terms */
+    int64_t out_step, addend_step;            /* from one line to the next in those arrays */
+    bool is_small;    /* each line spans so little memory that it stays in L1 */
+    bool is_uncached; /* too large to be in cache, so it is prefetched */
 } gemm_operand;
 
 typedef struct {
     const tl_array *out, *addend;
     gemm_operand left, right;   /* the lines of `right` go in the vector lanes */
     tl_partition rows, columns; /* into blocks of MC and of NC */
-    tl_partition depth, terms;  /* into K steps of KC, each packed at once */
+    tl_partition depth, terms;  /* a K step is a range of each, and is packed at once */
     tl_partition splits;        /* split-K: of the K steps, among tasks */
     int64_t blocks;             /* of C, over the whole batch */
     bool swaps;                 /* left is b, and right is a */

@@ -2,7 +2,7 @@
  *
  *     for each matrix, MC x NC block of C, and split of K:    a task
  *         for each K step of KC:
- *             pack B's KC x NC block                          stays in L2
+ *             pack B's KC x NC block, unless read in place    it stays in L2
  *             pack A's MC x KC block, if its strides demand
  *             queue the next step's operands for prefetch     if they are too large to be cached
  *             for each 6 rows of A:                           tl_microkernel(); they stay in L1
@@ -13,7 +13,8 @@
  * Layouts. A packed operand or an accumulator is in planes (pack.h): B is [NC / LANES][KC][LANES],
  * A is [MC / LANES][KC][LANES], and the accumulator is [NC / LANES][MC][LANES]. Unlike in BLIS,
  * each thread packs for itself, so there are no barriers, and A is usually read in place through a
- * table of offsets. C is written in place if its columns are contiguous and K is not split.
+ * table of offsets. C is written in place if K is not split, each of its rows is contiguous, and
+ * each row of the addend is contiguous or one broadcast element.
  *
  * Invariants. Tasks write disjoint memory, and the order of each sum depends on the plan alone, so
  * a result does not depend on which thread ran what. The addend is added once, by the first K step.
@@ -49,7 +50,7 @@ static bool must_pack_left(const gemm_operand *f, const gemm_operand *right)
     return step > 2 * LANES && step > tl_iabs(f->line_step) && !f->is_small;
 }
 
-/* B can be read in place if its rows are whole, contiguous vectors. That is the faster if it is in
+/* B can be read in place if its rows are whole, contiguous vectors. That is faster if it is in
  * cache, or if a single row of register tiles reads it once. */
 static bool must_pack_right(const gemm_operand *left, const gemm_operand *right, int64_t terms)
 {
@@ -186,6 +187,7 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
     plan->depth = tl_partition_evenly(depth, max_depth, WIDE_B_KC);
     plan->terms =
         tl_partition_evenly(terms.count, terms.count > 1 ? MAX_KC / plan->depth.size : 1, 1);
+    /* One split holds every K step, until split_for_threads() divides them. */
     plan->splits = tl_partition_evenly(plan->depth.count * plan->terms.count, INT64_MAX, 1);
     int64_t block_b = tl_block_items(TL_BLOCK_GEMM_B, sizeof(real));
     int64_t prefetched = tl_block_items(TL_BLOCK_GEMM_PREFETCHED, sizeof(real));
@@ -245,6 +247,8 @@ static void store_accum(const gemm_plan *plan, const block *b, real *accum)
                      block_planes(plan, b, plan->out, row_step, plan->right.out_step, accum));
 }
 
+/* The microkernel reads the addend itself if it writes C in place. Otherwise the addend is packed
+ * into the accumulator. */
 static void start_from_addend(const gemm_plan *plan, const block *b, microkernel_args *p)
 {
     int64_t row_step = plan->left.addend_step, column_step = plan->right.addend_step;
@@ -304,6 +308,7 @@ static prefetch_queue *queue_next_step(const gemm_plan *plan, position next, cha
     return pace_prefetches(queue, p->rows * vectors_for(p->columns) * p->depth);
 }
 
+/* Packs and multiplies one K step, and leaves `p` set to add the next one to it. */
 static void multiply_step(const gemm_plan *plan, position now, position next, char *local,
                           int64_t *a_depth, microkernel_args *p)
 {

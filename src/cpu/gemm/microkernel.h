@@ -7,8 +7,8 @@
  * vectors, and one vector of B or C is a `vector_step` from the next. All steps are in elements.
  *
  * A register tile holds TILE_ROWS x TILE_VECTORS vectors of sums, which is 6 x 4 on a CPU with 32
- * vector registers, and otherwise 6 x 2. Each k loads a row of B, and for each row broadcasts an
- * element of A and does one multiply-add for each vector. */
+ * vector registers, and otherwise 6 x 2. Narrow products use other shapes. Each k loads a row of B,
+ * and for each row broadcasts an element of A and does one multiply-add for each vector. */
 #ifndef TALLOW_CPU_GEMM_MICROKERNEL_H
 #define TALLOW_CPU_GEMM_MICROKERNEL_H
 
@@ -37,14 +37,15 @@ typedef struct {
     int64_t a_vector_step;
     bool prefetches_a; /* a register tile ahead, for rows that are contiguous and not in L1 */
 
-    const real *b; /* readable in whole vectors */
-    int64_t b_depth_step, b_vector_step;
+    const real *b;                       /* readable in whole vectors */
+    int64_t b_depth_step, b_vector_step; /* if `is_lanewise`, the first must be LANES */
 
     real *c;
     const int64_t *c_rows;
     int64_t c_vector_step;
     bool accumulates; /* adds to what `c` holds */
-    /* Uses non-temporal stores, which saves reading each line first. Needs aligned vectors. */
+    /* Allows non-temporal stores, which save reading each line first. Needs aligned vectors. They
+     * are not used when accumulating, or when the product has to be split into blocks. */
     bool is_non_temporal;
 
     const real *addend; /* or NULL */

@@ -1,6 +1,6 @@
 /* The loops of the microkernel.
  *
- *     for each block of columns, and of depth (KC):      tl_microkernel(), if B outgrows its budget
+ *     for each block of columns, and of depth (KC):      tl_microkernel(), if B or K is too large
  *         for each few rows:                             multiply_block()
  *             for each few vectors of columns:           multiply_rows()
  *                 start from the addend, or from zero    multiply_tile()
@@ -177,6 +177,7 @@ TL_INLINE void prefetch_row(const microkernel_args *p, int64_t row)
 /* Some rows by all the columns, in tiles as wide as the registers allow. */
 TL_INLINE void multiply_rows(const microkernel_args *p, int64_t row, int rows, bool is_lanewise)
 {
+    /* Each vector of columns takes `rows` sums and a vector of B. One register broadcasts A. */
     int fitting = (VECTOR_REGISTERS - 1) / (rows + 1);
     int max_vectors = is_lanewise || rows > TILE_ROWS ? 1
                       : fitting < MAX_VECTORS         ? fitting
@@ -205,6 +206,7 @@ TL_INLINE int next_height(int64_t left, int max_rows)
 static __attribute__((noinline)) void multiply_block(const microkernel_args *p)
 {
     int64_t vectors = vectors_for(p->columns);
+    /* Tiles of 8 x 1 and 4 x 3 keep more sums in flight than 6 x 1, or 6 x 2 and then 6 x 1. */
     int max_rows = vectors == 1 ? 8 : vectors == 3 && TILE_VECTORS == 2 ? 4 : TILE_ROWS;
     for (int64_t row = 0, rows; row < p->rows; row += rows) {
         switch (rows = next_height(p->rows - row, max_rows)) {

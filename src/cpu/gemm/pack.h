@@ -65,7 +65,7 @@ void tl_pack_planes(const tl_runs *runs, planes p);
 /* From the buffer to the array. */
 void tl_unpack_planes(const tl_runs *runs, planes p);
 
-/* The same with non-temporal stores, for channels that are neighbours and make whole, aligned
+/* The same with non-temporal stores, for channels that are contiguous and make whole, aligned
  * vectors. */
 void tl_unpack_planes_non_temporal(const tl_runs *runs, planes p);
 

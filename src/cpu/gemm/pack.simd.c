@@ -1,3 +1,5 @@
+/* Packing and unpacking. Each move_*() function does both, chosen by a constant `is_packing`, and
+ * move() picks one by the strides. pack.h has the layout. */
 #include "cpu/gemm/pack.h"
 
 #include "cpu/gemm/quads.h"

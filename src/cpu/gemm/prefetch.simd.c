@@ -1,3 +1,5 @@
+/* Lists the cache lines of an operand, along whichever of its two axes is dense. An operand with
+ * neither is not prefetched. */
 #include "cpu/gemm/prefetch.h"
 
 enum { LINE_ELEMENTS = TL_CACHE_LINE / sizeof(real) };

@@ -1,5 +1,6 @@
-/* Transposes built on quads, the 128-bit parts of a vector. Shuffles within a quad are the cheapest
- * that a CPU has, and loading or storing any one quad of a vector needs no shuffle. */
+/* Transposes built on quads, the 128-bit parts of a vector: four floats or two doubles. Shuffles
+ * within a quad are the cheapest that a CPU has, and loading or storing any one quad of a vector
+ * needs no shuffle. */
 #ifndef TALLOW_CPU_GEMM_QUADS_H
 #define TALLOW_CPU_GEMM_QUADS_H
 
@@ -81,7 +82,7 @@ TL_INLINE vec vec_zip_quads(vec a, vec b, bool is_high)
 
 #endif
 
-/* Transposes the square of each quad. */
+/* Quad q of the QUAD rows is a QUAD x QUAD matrix. Transposes each such matrix. */
 TL_INLINE void vec_transpose_quads(vec rows[QUAD])
 {
 #pragma GCC unroll 2
