@@ -2,10 +2,9 @@
 #include "support/harness.h"
 
 #include <pthread.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "device/launch/launch.h"
+#include "support/child.h"
 #include "tensor/pending.h"
 
 enum { LARGE = 1 << 16, THREADS = 4 };
@@ -222,16 +221,16 @@ TEST(threads_that_read_while_the_input_is_written_share_one_computation)
     }
 }
 
+static bool adds_up_to_six(void *tensor)
+{
+    return tl_item(tl_sum(tensor)) == 6;
+}
+
 TEST(a_forked_child_computes_a_pending_tensor_for_itself)
 {
     atomic_int runs = 0;
     tl_tensor *y = deferred_scale(VALUES(1, 2), (scaling){2, &runs});
-    pid_t child = fork();
-    if (child == 0)
-        _exit((int)tl_item(tl_sum(y)));
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 6);
+    assert_in_child(adds_up_to_six, y);
     assert_int_equal(runs, 0);
     assert_close(y, VALUES(2, 4), 0);
 }
