@@ -125,11 +125,12 @@ tl_status gpu_convolve(const tl_device *device, gpu_work *work, const tl_kernel_
     if (!settings->uses_cudnn || is_row_major_depthwise || !state_geometry(&self.problem, conv))
         return gpu_run_own(work, call);
 
-    tl_array arrays[PLAN_TENSORS + 1] = {call->arrays[0], call->arrays[1], call->arrays[2]};
+    tl_array arrays[TL_CONV_ARRAYS] = {call->arrays[TL_CONV_RESULT], call->arrays[TL_CONV_SOURCE],
+                                       call->arrays[TL_CONV_FILTER]};
     tl_kernel_call without_bias = *call;
     without_bias.arrays = arrays;
     TL_TRY(library->run_adapted(device, "cudnn", &without_bias,
                                 packs_channels_last ? TL_TAKES_CHANNELS_LAST : TL_TAKES_ROW_MAJOR,
                                 run_packed, &self));
-    return operands.bias ? add_bias(work, &call->arrays[0], operands.bias) : TL_OK;
+    return operands.bias ? add_bias(work, &call->arrays[TL_CONV_RESULT], operands.bias) : TL_OK;
 }

@@ -20,6 +20,11 @@
 
 enum { TL_CONV_AXES = 3 };
 
+/* Each pass convolves a source with a filter. In the weight gradient, y takes the filter's place.
+ */
+enum { TL_CONV_RESULT, TL_CONV_SOURCE, TL_CONV_FILTER, TL_CONV_BIAS, TL_CONV_ARRAYS };
+enum { TL_CONV_WEIGHT_GRAD_X = TL_CONV_SOURCE, TL_CONV_WEIGHT_GRAD_Y = TL_CONV_FILTER };
+
 typedef struct {
     int rank; /* 1 to 3: how many of the trailing axes the user sees */
     int64_t batch, groups;
@@ -61,13 +66,16 @@ static inline tl_conv_operands tl_conv_operands_of(const tl_kernel_call *call)
 {
     const tl_conv *conv = (const tl_conv *)call->params;
     const tl_array *a = call->arrays;
-    const tl_array *bias = call->array_count > 3 && a[3].data ? &a[3] : NULL;
+    const tl_array *result = &a[TL_CONV_RESULT], *source = &a[TL_CONV_SOURCE];
+    const tl_array *filter = &a[TL_CONV_FILTER];
+    const tl_array *bias =
+        call->array_count > TL_CONV_BIAS && a[TL_CONV_BIAS].data ? &a[TL_CONV_BIAS] : NULL;
     switch (call->id) {
     case TL_KERNEL_CONV_FORWARD:
-        return (tl_conv_operands){TL_CONV_FORWARD, conv, &a[1], &a[2], &a[0], bias};
+        return (tl_conv_operands){TL_CONV_FORWARD, conv, source, filter, result, bias};
     case TL_KERNEL_CONV_INPUT_GRAD:
-        return (tl_conv_operands){TL_CONV_INPUT_GRAD, conv, &a[0], &a[2], &a[1], bias};
-    default: return (tl_conv_operands){TL_CONV_WEIGHT_GRAD, conv, &a[1], &a[0], &a[2]};
+        return (tl_conv_operands){TL_CONV_INPUT_GRAD, conv, result, filter, source, bias};
+    default: return (tl_conv_operands){TL_CONV_WEIGHT_GRAD, conv, source, result, filter};
     }
 }
 

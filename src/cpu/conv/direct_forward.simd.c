@@ -179,7 +179,7 @@ void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job)
     int64_t lane_step =
         d->target.channel_step * (lanes == GROUPS_IN_LANES ? d->target_channels : 1);
     bool has_whole_vectors = lanes != SOURCES_IN_LANES && lane_step == 1;
-    const tl_array *out = &job->call->arrays[0];
+    const tl_array *out = &job->call->arrays[TL_CONV_RESULT];
     pass->is_non_temporal = has_whole_vectors && is_worth_streaming(out->numel) &&
                             has_aligned_vectors(out, out->shape[1]) &&
                             (lanes == GROUPS_IN_LANES || d->groups == 1);
@@ -237,7 +237,8 @@ tl_status tl_run_direct_forward(const tl_conv_plan *plan, const tl_conv_job *job
 {
     forward_pass pass;
     bind_plan(&pass, plan, job, packed, workspace);
-    const tl_array *out = &job->call->arrays[0]; /* may be aligned unlike the one planned for */
+    const tl_array *out =
+        &job->call->arrays[TL_CONV_RESULT]; /* may be aligned unlike the one planned for */
     pass.is_non_temporal = pass.is_non_temporal && has_aligned_vectors(out, out->shape[1]);
     tl_list_taps(&pass.d, pass.d.units, pass.taps);
     tl_run_tasks(pass.thread_count, pass.tasks, compute_tile, &pass);

@@ -121,7 +121,7 @@ static tl_status convolve(const tl_kernel_call *call)
     static double (*const elements[])(const tl_conv_operands *, const place *) = {
         output_element, input_element, weight_element};
     tl_conv_operands o = tl_conv_operands_of(call);
-    const tl_array *out = &call->arrays[0];
+    const tl_array *out = &call->arrays[TL_CONV_RESULT];
     for (place p = {0}; p.first < out->shape[0]; p.first++) {
         for (p.second = 0; p.second < out->shape[1]; p.second++) {
             double bias = o.bias ? load(o.bias, p.second * o.bias->strides[0]) : 0;

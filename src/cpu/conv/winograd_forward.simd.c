@@ -260,7 +260,7 @@ void tl_plan_winograd_forward(tl_conv_plan *plan, const tl_conv_job *job)
     split_into_tasks(pass, tl_threads_for_cycles(w->cost, job->parts));
     pass->tasks = w->groups * w->tiling.tile_count * pass->channel_blocks.count;
     pass->thread_count = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), pass->tasks);
-    const tl_array *out = &job->call->arrays[0];
+    const tl_array *out = &job->call->arrays[TL_CONV_RESULT];
     pass->is_non_temporal =
         w->target.channel_step == 1 && w->groups == 1 && is_worth_streaming(out->numel);
     int64_t channel_block_planes = pass->vectors.size * w->target_phases;
@@ -328,7 +328,8 @@ tl_status tl_run_winograd_forward(const tl_conv_plan *plan, const tl_conv_job *j
     forward_pass pass;
     bind_plan(&pass, plan, job, packed, workspace);
     pass.is_non_temporal =
-        pass.is_non_temporal && has_aligned_vectors(&job->call->arrays[0], pass.w.target_channels);
+        pass.is_non_temporal &&
+        has_aligned_vectors(&job->call->arrays[TL_CONV_RESULT], pass.w.target_channels);
     fill_offsets(pass.result_rows, pass.w.tile_patches, 0, LANES);
     tl_run_tasks(pass.thread_count, pass.tasks, compute_tile, &pass);
     if (pass.declines)

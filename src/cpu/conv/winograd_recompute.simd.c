@@ -140,18 +140,22 @@ static tl_status convolve(batch *b, const tl_conv_job *whole, int64_t count)
 {
     const winograd *w = b->w;
     tl_conv conv = describe_conv(b, whole->operands.conv, count);
-    tl_array arrays[] = {array_of(&b->targets, count), array_of(&b->sources, count), *w->filters,
-                         whole->operands.bias ? *whole->operands.bias : (tl_array){0}};
+    tl_array arrays[] = {
+        [TL_CONV_RESULT] = array_of(&b->targets, count),
+        [TL_CONV_SOURCE] = array_of(&b->sources, count),
+        [TL_CONV_FILTER] = *w->filters,
+        [TL_CONV_BIAS] = whole->operands.bias ? *whole->operands.bias : (tl_array){0},
+    };
+    tl_array *filter = &arrays[TL_CONV_FILTER], *bias = &arrays[TL_CONV_BIAS];
     int64_t filter_shape[2 + TL_CONV_AXES] = {conv.out_channels, conv.in_channels, conv.kernel[0],
                                               conv.kernel[1], conv.kernel[2]};
-    arrays[2].shape = filter_shape;
-    arrays[2].numel /= w->groups;
-    arrays[2].data = (real *)arrays[2].data + b->group * w->filter_group_step;
-    if (arrays[3].data) {
-        arrays[3].shape = &w->target_channels;
-        arrays[3].numel = w->target_channels;
-        arrays[3].data =
-            (real *)arrays[3].data + b->group * w->target_channels * arrays[3].strides[0];
+    filter->shape = filter_shape;
+    filter->numel /= w->groups;
+    filter->data = (real *)filter->data + b->group * w->filter_group_step;
+    if (bias->data) {
+        bias->shape = &w->target_channels;
+        bias->numel = w->target_channels;
+        bias->data = (real *)bias->data + b->group * w->target_channels * bias->strides[0];
     }
     tl_kernel_call call = {whole->call->id, REAL_DTYPE, 1, TL_COUNT_OF(arrays), arrays, &conv};
     tl_conv_job job = {&call, tl_conv_operands_of(&call), whole->threads, whole->parts};
@@ -160,7 +164,7 @@ static tl_status convolve(batch *b, const tl_conv_job *whole, int64_t count)
     tl_plan_conv(&plan, &TL_TUNED(tl_gemm_conv), &job); /* which accepts every job */
     tl_buffer buffer;
     TL_TRY(tl_buffer_acquire(&buffer, plan.packed_bytes + plan.workspace_bytes));
-    int threads = tl_threads_for_cycles((double)arrays[1].numel, job.threads);
+    int threads = tl_threads_for_cycles((double)arrays[TL_CONV_SOURCE].numel, job.threads);
     tl_run_tasks(threads, count, pack_patch, b);
     tl_status status = tl_pack_and_run_conv(&plan, &job, buffer.data);
     tl_run_tasks(threads, count, unpack_patch, b);

@@ -107,7 +107,7 @@ static double time_if_right(const tl_conv_algorithm *algorithm, const tl_conv_jo
 {
     /* Filling the output with NaN catches an algorithm that leaves part of it unwritten. */
     double blank = NAN;
-    if (tl_copy_array(&job->call->arrays[0], &(tl_array){&blank, TL_F64, 0, 1}) ||
+    if (tl_copy_array(&job->call->arrays[TL_CONV_RESULT], &(tl_array){&blank, TL_F64, 0, 1}) ||
         tl_run_conv_guarded(algorithm, job) ||
         tl_compare_conv(algorithm->name, job->call, expected))
         return INFINITY;

@@ -34,7 +34,7 @@ bool tl_is_conclusive(const tl_array *result)
 static tl_status report_mismatch(const char *who, const tl_kernel_call *call, int64_t position,
                                  double got, double expected)
 {
-    const tl_array *out = &call->arrays[0];
+    const tl_array *out = &call->arrays[TL_CONV_RESULT];
     int rank = ((const tl_conv *)call->params)->rank;
     int64_t index[2 + TL_CONV_AXES];
     for (int dim = out->ndim - 1, seen = rank + 1; dim >= 0; position /= out->shape[dim--])
@@ -63,24 +63,24 @@ tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_c
                                    tl_kernel *trusted)
 {
     *baseline = (tl_conv_baseline){0};
-    TL_TRY(tl_dense_like(&baseline->values, &call->arrays[0]));
-    TL_TRY(tl_dense_like(&baseline->terms, &call->arrays[0]));
+    TL_TRY(tl_dense_like(&baseline->values, &call->arrays[TL_CONV_RESULT]));
+    TL_TRY(tl_dense_like(&baseline->terms, &call->arrays[TL_CONV_RESULT]));
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     tl_kernel_call again = *call;
     again.arrays = memcpy(arrays, call->arrays, (size_t)call->array_count * sizeof *arrays);
-    arrays[0] = baseline->values.array;
+    arrays[TL_CONV_RESULT] = baseline->values.array;
     tl_status status = trusted(&again);
 
     tl_dense_array magnitudes[TL_MAX_KERNEL_ARRAYS] = {0};
-    for (int i = 1; i < call->array_count && status == TL_OK; i++)
+    for (int i = TL_CONV_SOURCE; i < call->array_count && status == TL_OK; i++)
         if (arrays[i].data) {
             status = copy_magnitudes(&magnitudes[i], &arrays[i]);
             arrays[i] = magnitudes[i].array;
         }
-    arrays[0] = baseline->terms.array;
+    arrays[TL_CONV_RESULT] = baseline->terms.array;
     if (status == TL_OK)
         status = trusted(&again);
-    for (int i = 1; i < call->array_count; i++)
+    for (int i = TL_CONV_SOURCE; i < call->array_count; i++)
         tl_buffer_release(&magnitudes[i].buffer);
     return status;
 }
@@ -94,15 +94,17 @@ void tl_release_conv_baseline(tl_conv_baseline *baseline)
 tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
                           const tl_conv_baseline *baseline)
 {
-    value_range a = range_of(&call->arrays[1]), b = range_of(&call->arrays[2]);
+    value_range a = range_of(&call->arrays[TL_CONV_SOURCE]),
+                b = range_of(&call->arrays[TL_CONV_FILTER]);
     /* A subnormal factor or product may count as zero. */
-    double count = tl_conv_products(call->params) / (double)call->arrays[0].numel + 1;
+    double count = tl_conv_products(call->params) / (double)call->arrays[TL_CONV_RESULT].numel + 1;
     double min_normal = call->dtype == TL_F32 ? 0x1p-126 : 0x1p-1022;
     double flushed = count * (min_normal * a.largest + min_normal * b.largest + min_normal);
     /* Skipping the padding and multiplying by it are both right, and differ only for these. */
     bool may_gain_nan = !a.is_finite || !b.is_finite;
 
-    tl_array arrays[] = {call->arrays[0], baseline->values.array, baseline->terms.array};
+    tl_array arrays[] = {call->arrays[TL_CONV_RESULT], baseline->values.array,
+                         baseline->terms.array};
     tl_iterator it;
     tl_iterator_init(&it, arrays, 3, TL_IN_ROW_MAJOR_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {

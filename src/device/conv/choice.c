@@ -238,7 +238,7 @@ static tl_status run_benchmarked(const tl_conv_job *job)
     if (!fastest) {
         TL_TRY(tl_cpu_conv_algorithms(job->call->dtype, &natives));
         TL_TRY(run_best(&natives, job, NULL));
-        if (!tl_is_conclusive(&job->call->arrays[0]))
+        if (!tl_is_conclusive(&job->call->arrays[TL_CONV_RESULT]))
             return TL_OK; /* a later call will do the timing */
         TL_TRY(tl_benchmark_conv(job, &all, run_native, &fastest));
     }

@@ -15,7 +15,7 @@ typedef struct {
     tl_kernel_call call;
     tl_conv conv;
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
-    int64_t shapes[3][DIMS];
+    int64_t shapes[TL_CONV_ARRAYS][DIMS];
 } part;
 
 static void copy_call(part *p, const tl_kernel_call *whole)
@@ -25,7 +25,7 @@ static void copy_call(part *p, const tl_kernel_call *whole)
     p->call.params = &p->conv;
     p->call.arrays =
         memcpy(p->arrays, whole->arrays, (size_t)whole->array_count * sizeof(tl_array));
-    for (int i = 1; i < 3; i++)
+    for (int i = TL_CONV_SOURCE; i <= TL_CONV_FILTER; i++)
         p->arrays[i].shape = memcpy(p->shapes[i], whole->arrays[i].shape, sizeof p->shapes[i]);
 }
 
@@ -44,10 +44,10 @@ static void halve_channels(part *p, bool is_transposed, int half)
 {
     int64_t *channels = is_transposed ? &p->conv.out_channels : &p->conv.in_channels;
     int64_t begin = half * (*channels / 2), end = half ? *channels : *channels / 2;
-    narrow(p, 1, 1, begin, end);
-    *channels = narrow(p, 2, is_transposed ? 0 : 1, begin, end);
+    narrow(p, TL_CONV_SOURCE, 1, begin, end);
+    *channels = narrow(p, TL_CONV_FILTER, is_transposed ? 0 : 1, begin, end);
     if (half)
-        p->arrays[3] = (tl_array){0};
+        p->arrays[TL_CONV_BIAS] = (tl_array){0};
 }
 
 /* Half of the images, or else of the outermost axis. False if its windows hold only padding. */
@@ -58,8 +58,8 @@ static bool halve_pixels(part *p, int half)
     int64_t length = c->batch > 1 ? c->batch : c->output[axis];
     int64_t begin = half * (length / 2), end = half ? length : length / 2;
     if (c->batch > 1) {
-        narrow(p, 1, 0, begin, end);
-        c->batch = narrow(p, 2, 0, begin, end);
+        narrow(p, TL_CONV_WEIGHT_GRAD_X, 0, begin, end);
+        c->batch = narrow(p, TL_CONV_WEIGHT_GRAD_Y, 0, begin, end);
         return true;
     }
     int64_t first = begin * c->stride[axis] - c->padding[axis];
@@ -67,8 +67,9 @@ static bool halve_pixels(part *p, int half)
     if (last < 0 || first >= c->input[axis])
         return false;
     c->padding[axis] = tl_imax(-first, 0);
-    c->input[axis] = narrow(p, 1, 2 + axis, tl_imax(first, 0), tl_imin(last + 1, c->input[axis]));
-    c->output[axis] = narrow(p, 2, 2 + axis, begin, end);
+    c->input[axis] = narrow(p, TL_CONV_WEIGHT_GRAD_X, 2 + axis, tl_imax(first, 0),
+                            tl_imin(last + 1, c->input[axis]));
+    c->output[axis] = narrow(p, TL_CONV_WEIGHT_GRAD_Y, 2 + axis, begin, end);
     return true;
 }
 
@@ -77,7 +78,7 @@ static tl_status run_half(const tl_conv_algorithm *algorithm, const tl_conv_job 
 {
     part p;
     copy_call(&p, job->call);
-    p.arrays[0] = *out;
+    p.arrays[TL_CONV_RESULT] = *out;
     if (job->operands.pass != TL_CONV_WEIGHT_GRAD)
         halve_channels(&p, job->operands.pass == TL_CONV_INPUT_GRAD, half);
     else if (!halve_pixels(&p, half))
@@ -90,14 +91,14 @@ tl_status tl_run_conv_in_parts(const tl_conv_plan *plan, const tl_conv_job *job)
 {
     const tl_conv_algorithm *algorithm = plan->algorithm;
     const tl_conv *conv = job->operands.conv;
-    const tl_array *out = &job->call->arrays[0];
+    const tl_array *out = &job->call->arrays[TL_CONV_RESULT];
     int64_t max_length =
         algorithm->max_sum_length ? algorithm->max_sum_length : DEFAULT_MAX_SUM_LENGTH;
     if (tl_conv_products(conv) <= (double)max_length * (double)out->numel)
         return tl_run_conv_whole(plan, job);
     /* No array of half of every group's channels exists. */
     if (job->operands.pass != TL_CONV_WEIGHT_GRAD &&
-        (conv->groups > 1 || job->call->arrays[1].shape[1] == 1))
+        (conv->groups > 1 || job->call->arrays[TL_CONV_SOURCE].shape[1] == 1))
         return algorithm->max_sum_length ? TL_ERR_UNSUPPORTED : tl_run_conv_whole(plan, job);
 
     TL_TRY(run_half(algorithm, job, 0, out));
