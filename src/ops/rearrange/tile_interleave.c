@@ -1,4 +1,4 @@
-/* Tiling, and repeating each element. */
+/* tile, and repeat_interleave, which repeats each element. */
 #include "ops/rearrange/checks.h"
 #include "ops/views/view.h"
 

@@ -1,4 +1,4 @@
-/* Flips, rotations and rolls. */
+/* roll, and the shorthands built on flip: rot90, fliplr and flipud. */
 #include "ops/rearrange/checks.h"
 #include "ops/views/view.h"
 
