@@ -46,7 +46,7 @@ typedef struct {
     const tl_conv_operands *operands;
     tl_image source, target;
     scatter_axis axes[TL_TILE_AXES];
-    int64_t depth, channels, columns; /* the first two are a group's sources and targets */
+    int64_t source_channels, target_channels, columns; /* of a group; the first is the GEMM's K */
     int64_t tile_count;
     double tile_elements, cost;
     bool packs_sources;
@@ -88,7 +88,7 @@ static tl_range sources_of(const scatter_axis *axis, tl_range targets, int64_t s
 static void measure_tiles(col2im *c)
 {
     c->tile_count = 1;
-    c->tile_elements = (double)c->channels;
+    c->tile_elements = (double)c->target_channels;
     for (int i = 0; i < TL_TILE_AXES; i++) {
         scatter_axis *axis = &c->axes[i];
         int64_t last = axis->first + (c->source.size[i] - 1) * axis->stride + reach_of(axis);
@@ -132,11 +132,12 @@ static double estimate_cost(const col2im *c)
                   (double)((axis->targets.count - 1) * (reach_of(axis) / axis->stride));
     }
     const scatter_axis *row = &c->axes[LAST];
-    int64_t run = c->channels * (row->dilation == 1 ? row->taps : 1);
-    double segments = (double)(c->columns / run * vectors_for(run)), depth = (double)c->depth;
+    int64_t run = c->target_channels * (row->dilation == 1 ? row->taps : 1);
+    double segments = (double)(c->columns / run * vectors_for(run)),
+           depth = (double)c->source_channels;
     double cost = microkernel_cost(pixels, (double)c->columns, depth) +
                   pixels * (8 + 2.5 * segments + 3 * depth / LANES) +
-                  (double)c->channels * (double)tl_count_pixels(&c->target) +
+                  (double)c->target_channels * (double)tl_count_pixels(&c->target) +
                   3 * depth * (double)c->columns + (double)c->tile_count * c->tile_elements / LANES;
     return 4000 + (double)c->operands->conv->groups * cost;
 }
@@ -148,8 +149,8 @@ static void describe(col2im *c, const tl_conv_job *job)
     bool is_forward = o->pass == TL_CONV_FORWARD;
     c->source = tl_image_of(is_forward ? o->x : o->y);
     c->target = tl_image_of(is_forward ? o->y : o->x);
-    c->depth = is_forward ? conv->in_channels : conv->out_channels;
-    c->columns = c->channels = is_forward ? conv->out_channels : conv->in_channels;
+    c->source_channels = is_forward ? conv->in_channels : conv->out_channels;
+    c->columns = c->target_channels = is_forward ? conv->out_channels : conv->in_channels;
     c->axes[0] = (scatter_axis){0, 1, 1, 1, {conv->batch, conv->batch, 1}};
     for (int i = 1; i < TL_TILE_AXES; i++) {
         int64_t size = c->target.size[i], padding = conv->padding[i - 1];
@@ -189,7 +190,8 @@ static bool accepts(const tl_conv_job *job)
 static int64_t column_offset(const col2im *c, int64_t column, int64_t channel_step,
                              const int64_t tap_steps[TL_TILE_AXES])
 {
-    int64_t offset = column % c->channels * channel_step, digits = column / c->channels;
+    int64_t offset = column % c->target_channels * channel_step,
+            digits = column / c->target_channels;
     for (int i = LAST; i > 0; i--) {
         offset += digits % c->axes[i].taps * tap_steps[i];
         digits /= c->axes[i].taps;
@@ -242,7 +244,7 @@ static void pack_filters(void *context, int64_t begin, int64_t end, int thread)
         const real *from =
             (real *)w->data + group * c->operands->conv->out_channels * w->strides[0];
         real *to = c->filters + plane * c->filter_step;
-        for (int64_t k = 0; k < c->depth; k++)
+        for (int64_t k = 0; k < c->source_channels; k++)
             for (int64_t column = first; column < first + LANES; column++)
                 *to++ = column < c->columns ? from[k * step + c->filter_offsets[column]] : 0;
     }
@@ -267,8 +269,8 @@ static void pack_chunk(const col2im *c, tile *b, real *sources)
         expected = b->sources_at[i] + runs.array_step;
         b->sources_at[i] = i;
     }
-    tl_pack_elements(&runs, (planes){sources, c->depth, c->source.channel_step, b->packed_input,
-                                     c->packed_step});
+    tl_pack_elements(&runs, (planes){sources, c->source_channels, c->source.channel_step,
+                                     b->packed_input, c->packed_step});
 }
 
 /* Visits pixels LANES apart, since a load that partly overlaps a recent store stalls. */
@@ -288,13 +290,13 @@ static void add_segment(const tile *b, const segment *s, int64_t row_step)
 
 static void add_chunk(const col2im *c, tile *b)
 {
-    real *sources = (real *)c->source.data + b->group * c->depth * c->source.channel_step;
+    real *sources = (real *)c->source.data + b->group * c->source_channels * c->source.channel_step;
     if (c->packs_sources)
         pack_chunk(c, b, sources);
     tl_microkernel(&(microkernel_args){
         .rows = b->pixels,
         .columns = vectors_for(c->columns) * LANES,
-        .depth = c->depth,
+        .depth = c->source_channels,
         .a = c->packs_sources ? b->packed_input : sources,
         .a_rows = b->sources_at,
         .a_depth = c->depth_offsets,
@@ -334,7 +336,8 @@ static void add_sources(const col2im *c, tile *b, const tl_range sources[TL_TILE
 static void store_row(const col2im *c, const tile *b, const real *sums, real *to)
 {
     const tl_array *bias = c->operands->bias;
-    int64_t count = b->targets[LAST].count, step = c->target.step[LAST], channels = c->channels;
+    int64_t count = b->targets[LAST].count, step = c->target.step[LAST],
+            channels = c->target_channels;
     for (int64_t j = 0; j < channels; j++, to += c->target.channel_step) {
         real addend = bias ? ((real *)bias->data)[(b->group * channels + j) * bias->strides[0]] : 0;
         int64_t i = 0;
@@ -378,7 +381,7 @@ static void compute_tile(void *context, int64_t task, int64_t next, int thread)
     if (b.pixels)
         add_chunk(c, &b);
     store_targets(c, &b, 0, b.sums,
-                  (real *)c->target.data + b.group * c->channels * c->target.channel_step);
+                  (real *)c->target.data + b.group * c->target_channels * c->target.channel_step);
 }
 
 static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
@@ -397,17 +400,17 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
     int64_t groups = job->operands.conv->groups;
     c->thread_count =
         (int)tl_imin(tl_threads_for_cycles(c->cost, job->threads), groups * c->tile_count);
-    for (int64_t i = LAST, pitch = c->channels; i >= 0; i--) {
+    for (int64_t i = LAST, pitch = c->target_channels; i >= 0; i--) {
         c->axes[i].pitch = pitch;
         pitch *= c->axes[i].targets.size + 2 * c->axes[i].margin;
     }
     /* The last segment of a row reads past its columns. */
     c->row_step = staggered(c->columns + LANES);
     int64_t fitting = tl_block_items(TL_BLOCK_COL2IM_CHUNK, sizeof(real)) /
-                      (c->row_step + (c->packs_sources ? c->depth : 0));
+                      (c->row_step + (c->packs_sources ? c->source_channels : 0));
     c->chunk_pixels = tl_imin(tl_round_up(fitting + 1, MIN_CHUNK_PIXELS), MAX_CHUNK_PIXELS);
     c->packed_step = staggered(c->chunk_pixels);
-    c->filter_step = staggered(c->depth * LANES);
+    c->filter_step = staggered(c->source_channels * LANES);
     tl_reserve(&plan->packed_bytes, groups * vectors_for(c->columns),
                (size_t)c->filter_step * sizeof(real));
 
@@ -415,12 +418,13 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
     *local = 0;
     c->sums_at = tl_reserve(local, (int64_t)c->tile_elements + LANES, sizeof(real));
     c->packed_input_at =
-        tl_reserve(local, c->packs_sources ? c->depth * c->packed_step : 0, sizeof(real));
+        tl_reserve(local, c->packs_sources ? c->source_channels * c->packed_step : 0, sizeof(real));
     c->products_at = tl_reserve(local, c->chunk_pixels * c->row_step, sizeof(real));
     c->pixels_at = tl_reserve(local, 2 * c->chunk_pixels, sizeof(int64_t));
     c->runs_at = tl_reserve(local, c->chunk_pixels, sizeof(tl_run));
     c->segments_at = tl_reserve(bytes, c->columns, sizeof(segment));
-    c->offsets_at = tl_reserve(bytes, c->depth + c->columns + c->chunk_pixels, sizeof(int64_t));
+    c->offsets_at =
+        tl_reserve(bytes, c->source_channels + c->columns + c->chunk_pixels, sizeof(int64_t));
     c->threads_at = tl_reserve(bytes, c->thread_count, *local);
 }
 
@@ -435,7 +439,7 @@ static void bind_plan(col2im *c, const tl_conv_plan *plan, const tl_conv_job *jo
     c->filters = (real *)packed;
     c->segments = (segment *)(workspace + c->segments_at);
     c->depth_offsets = (int64_t *)(workspace + c->offsets_at);
-    c->filter_offsets = c->depth_offsets + c->depth;
+    c->filter_offsets = c->depth_offsets + c->source_channels;
     c->rows = c->filter_offsets + c->columns;
     c->threads = workspace + c->threads_at;
 }
@@ -457,7 +461,7 @@ static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const voi
 {
     col2im c;
     bind_plan(&c, plan, job, packed, workspace);
-    fill_offsets(c.depth_offsets, c.depth, 0,
+    fill_offsets(c.depth_offsets, c.source_channels, 0,
                  c.packs_sources ? c.packed_step : c.source.channel_step);
     fill_offsets(c.rows, c.chunk_pixels, 0, c.row_step);
     list_segments(&c);

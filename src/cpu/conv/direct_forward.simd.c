@@ -15,8 +15,8 @@ typedef struct {
     direct_conv d;
     tl_partition packs, channel_blocks; /* into tasks */
     bool writes_directly, is_non_temporal;
-    int64_t depth;       /* items in a plane of filters; the bias is one more */
-    int64_t filter_step; /* between those planes */
+    int64_t filter_items; /* in a plane of filters, which is the GEMM's K; the bias is one more */
+    int64_t filter_step;  /* between those planes */
     int64_t tasks;
     int thread_count;
     size_t taps_at, filter_runs_at, threads_at;
@@ -50,7 +50,7 @@ static void pack_filters(void *context, int64_t begin, int64_t end, int thread)
         if (pass->bias) {
             int64_t step = pass->bias->numel > 1 ? pass->bias->strides[0] : 0;
             planes bias = tl_channel_block_planes(d, b, pass->bias->data, step,
-                                                  plane + pass->depth * LANES, 0);
+                                                  plane + pass->filter_items * LANES, 0);
             tl_pack_planes(&(tl_runs){&(tl_run){0, 0, 1}, 1}, bias);
         }
     }
@@ -80,7 +80,7 @@ static void multiply_channel_block(const forward_pass *pass, const tile_state *t
         .b_vector_step = pass->filter_step,
         .c = is_direct ? target.array : target.buffer,
         .c_vector_step = is_direct ? LANES : d->accum_step,
-        .addend = pass->bias ? filters + pass->depth * LANES : NULL,
+        .addend = pass->bias ? filters + pass->filter_items * LANES : NULL,
         .addend_vector_step = pass->filter_step,
         .is_non_temporal = pass->is_non_temporal && is_direct,
     };
@@ -188,8 +188,8 @@ void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job)
     bool is_in_order =
         lanes == TARGETS_IN_LANES && d->tiling.axes[TL_TILE_AXES - 1].target_stride == 1;
     pass->writes_directly = has_whole_vectors && (!pass->is_non_temporal || is_in_order);
-    pass->depth = d->tiling.taps * d->units;
-    pass->filter_step = staggered((pass->depth + 1) * LANES);
+    pass->filter_items = d->tiling.taps * d->units;
+    pass->filter_step = staggered((pass->filter_items + 1) * LANES);
 
     size_t *local = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
     *local = 0;
@@ -203,7 +203,7 @@ void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job)
     pass->target_runs_at = tl_reserve(local, tl_max_target_runs(&d->tiling), sizeof(tl_run));
     int64_t filter_planes = d->channel_groups * d->vectors.total;
     tl_reserve(&plan->packed_bytes, filter_planes, (size_t)pass->filter_step * sizeof(real));
-    pass->taps_at = tl_reserve(bytes, pass->depth, sizeof(int64_t));
+    pass->taps_at = tl_reserve(bytes, pass->filter_items, sizeof(int64_t));
     pass->filter_runs_at = tl_reserve(bytes, max_filter_runs(d, d->units), sizeof(tl_run));
     pass->threads_at = tl_reserve(bytes, pass->thread_count, *local);
 }

@@ -73,17 +73,17 @@ typedef struct {
     int64_t groups, source_channels, target_channels;
     int64_t filter_source_step, filter_target_step, filter_group_step;
     patch_axis rows, columns;
-    int line_points; /* n; `points` is its square */
-    int64_t points, source_phases, target_phases;
+    int line_points; /* n; `patch_points` is its square */
+    int64_t patch_points, source_phases, target_phases;
     int64_t depth_taps;
     int64_t padded_taps; /* of a filter with zeros added to make its phases alike */
     int64_t patches;     /* in the whole target */
     double cost;
 
     tl_conv_tiling tiling;
-    int64_t tile_patches, source_patches;      /* the latter includes the halo in depth */
-    int64_t packed_planes, accum_planes;       /* packed or unpacked at once */
-    int64_t packed_step, accum_step, map_step; /* between those planes, and between `maps` */
+    int64_t tile_patches, source_patches;             /* the latter includes the halo in depth */
+    int64_t packed_planes, target_planes;             /* packed or unpacked at once */
+    int64_t packed_step, target_plane_step, map_step; /* between those planes, and between `maps` */
     /* B^T d B is stored as [point][panel][phase][plane][patch in the panel][LANES]. A panel holds
      * the patches of one register tile, or else all of them. */
     int64_t panel_patches;
@@ -92,7 +92,8 @@ typedef struct {
 
 /* Where a thread keeps a spatial tile, as offsets in its workspace. */
 typedef struct {
-    size_t packed_input, accum, sources, offsets, source_runs, target_runs, lane_magnitudes, maps;
+    size_t packed_input, packed_target, sources, offsets, source_runs, target_runs, lane_magnitudes,
+        maps;
 } tile_space;
 
 /* A spatial tile that a thread is working on. */
@@ -102,9 +103,10 @@ typedef struct {
     tl_spatial_tile place;
     bool has_padding, is_partial; /* some sources, or some targets, are outside the image */
     tl_runs source_runs, target_runs;
-    real *packed_input, *accum;     /* planes of source pixels, and of target pixels (not sums) */
-    real *sources;                  /* V = B^T d B */
-    int64_t *source_at, *target_at; /* of each patch, in a plane of `packed_input` and of `accum` */
+    real *packed_input, *packed_target; /* planes of source pixels, and of target pixels */
+    real *sources;                      /* V = B^T d B */
+    int64_t *source_at,
+        *target_at; /* of each patch, in a plane of `packed_input` and of `packed_target` */
     int64_t *patch_offsets,
         *channel_offsets; /* the microkernel's tables, within one point of `sources` */
 
@@ -155,7 +157,7 @@ typedef void plane_visitor(const winograd *w, const winograd_tile *tile, const r
 void tl_transform_tile(const winograd *w, const winograd_tile *tile, int64_t group,
                        tl_range channels, plane_visitor *visit, void *context);
 
-/* The patches of one phase in a plane of `accum`. */
+/* The patches of one phase in a plane of `packed_target`. */
 patch_list tl_target_patches(const winograd *w, const winograd_tile *tile, int64_t plane,
                              int64_t phase, real *points, int64_t point_step);
 

@@ -6,7 +6,7 @@
 #include "cpu/conv/winograd_screen.h"
 
 /* Limits the product of the two dilations, which is the fewest patches in a spatial tile. */
-enum { MAX_DILATION = 2048 / POINTS };
+enum { MAX_DILATION = 2048 / MAX_N };
 
 /* The taps of each phase along an axis, or 0 if it does not suit. */
 static int64_t taps_per_phase(const tl_conv *conv, int axis)
@@ -59,7 +59,7 @@ static patch_axis describe_patches(winograd *w, const tl_conv *conv, int axis)
  * transform, the output transform with unpacking, and the screen. */
 static double estimate_cost(const winograd *w, tl_conv_pass pass)
 {
-    double patches = (double)w->patches, points = (double)w->points;
+    double patches = (double)w->patches, points = (double)w->patch_points;
     double sources = (double)(w->source_phases * vectors_for(w->source_channels));
     double targets = (double)(w->target_phases * vectors_for(w->target_channels));
     double rows = (double)count_filter_rows(w, w->source_channels);
@@ -108,7 +108,7 @@ static void describe(winograd *w, const tl_conv_job *job, int line_points)
     w->rows = describe_patches(w, o->conv, ROWS);
     w->columns = describe_patches(w, o->conv, COLUMNS);
     int64_t phases = w->rows.phases * w->columns.phases;
-    w->points = (int64_t)line_points * line_points;
+    w->patch_points = (int64_t)line_points * line_points;
     w->source_phases = is_transposed ? 1 : phases;
     w->target_phases = is_transposed ? phases : 1;
     w->depth_taps = o->conv->kernel[0];
@@ -125,10 +125,10 @@ static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
     if (!accepts(job))
         return false;
     winograd *w = (winograd *)plan->state;
-    describe(w, job, POINTS);
+    describe(w, job, MAX_N);
     if (w->rows.taps <= MAX_TAPS_WITHOUT_INFINITY) {
         winograd smaller;
-        describe(&smaller, job, POINTS - 1);
+        describe(&smaller, job, MAX_N - 1);
         if (smaller.cost < w->cost)
             *w = smaller;
     }
@@ -152,12 +152,12 @@ void tl_size_winograd_tiles(winograd *w, int64_t patches, int64_t channels, bool
     w->tile_patches = in_slice * axes[DEPTH].steps.size;
     w->source_patches = w->tile_patches + in_slice * (w->depth_taps - 1);
     w->packed_planes = planes_at_once(&w->source, channels);
-    w->accum_planes = planes_at_once(&w->target, w->target_channels);
+    w->target_planes = planes_at_once(&w->target, w->target_channels);
     /* The screen reads whole vectors of pixels, and slides windows past the end of a row. */
     w->packed_step = staggered(tl_round_up(w->tiling.packed_pixels, LANES) * LANES);
     w->map_step =
         staggered(w->tiling.packed_pixels + w->columns.kernel * w->columns.dilation + 2 * LANES);
-    w->accum_step = staggered(w->tiling.target_pixels * LANES);
+    w->target_plane_step = staggered(w->tiling.target_pixels * LANES);
     bool has_panels = wants_panels && w->depth_taps == 1;
     w->panel_patches = has_panels ? TILE_ROWS : w->source_patches;
     w->source_plane_step = has_panels ? TILE_ROWS * LANES : staggered(w->source_patches * LANES);
@@ -170,8 +170,8 @@ tile_space tl_reserve_tile_space(const winograd *w, int64_t channels, size_t *by
 {
     tile_space space;
     space.packed_input = tl_reserve(bytes, w->packed_planes * w->packed_step, sizeof(real));
-    space.accum = tl_reserve(bytes, w->accum_planes * w->accum_step, sizeof(real));
-    space.sources = tl_reserve(bytes, w->points * w->source_point_step, sizeof(real));
+    space.packed_target = tl_reserve(bytes, w->target_planes * w->target_plane_step, sizeof(real));
+    space.sources = tl_reserve(bytes, w->patch_points * w->source_point_step, sizeof(real));
     space.offsets =
         tl_reserve(bytes, 3 * w->source_patches + count_filter_rows(w, channels), sizeof(int64_t));
     space.source_runs = tl_reserve(bytes, tl_max_source_runs(&w->tiling), sizeof(tl_run));
@@ -217,7 +217,7 @@ winograd_tile tl_open_winograd_tile(const winograd *w, int64_t index, const tile
         .source_runs = {(tl_run *)(local + space->source_runs)},
         .target_runs = {(tl_run *)(local + space->target_runs)},
         .packed_input = (real *)(local + space->packed_input),
-        .accum = (real *)(local + space->accum),
+        .packed_target = (real *)(local + space->packed_target),
         .sources = (real *)(local + space->sources),
         .source_at = offsets,
         .target_at = offsets + w->source_patches,
@@ -314,9 +314,9 @@ patch_list tl_target_patches(const winograd *w, const winograd_tile *tile, int64
                              int64_t phase, real *points, int64_t point_step)
 {
     int64_t pitch = w->tiling.axes[ROWS].target_pitch;
-    patch_list list =
-        patches_of(w, tile->accum + plane * w->accum_step + phase_offset(w, phase, pitch),
-                   w->rows.target_step * pitch * LANES, w->columns.target_step * LANES);
+    patch_list list = patches_of(
+        w, tile->packed_target + plane * w->target_plane_step + phase_offset(w, phase, pitch),
+        w->rows.target_step * pitch * LANES, w->columns.target_step * LANES);
     list.count = tile->patches;
     list.at = tile->target_at;
     list.points = points;

@@ -16,7 +16,7 @@
  * once, and shared, if one group's fits its share of L3 and there are enough patches to reuse it.
  * Otherwise each task transforms a block at a time, which costs less than fetching U from memory,
  * and the packed buffer holds only the screen's scale for each source channel, from
- * tl_weigh_channels().
+ * tl_find_channel_scales().
  *
  * winograd.h has the layout of V, and forward_pass those of U and M. When U is shared, a spatial
  * tile is sized so that V and one block's M stay in L2, but aims for at least MIN_PATCHES.
@@ -44,14 +44,14 @@ typedef struct {
     int64_t result_step, result_point_step; /* M: [point][vector][target phase][patch][LANES] */
     int64_t tasks;
     int thread_count;
-    size_t shared_filters_at, weights_at;                   /* in the packed weights */
+    size_t shared_filters_at, channel_scales_at;            /* in the packed weights */
     size_t rows_at, filter_norms_at, failed_at, threads_at; /* in the workspace */
     tile_space tile; /* and the rest in a thread's part of it */
     size_t thread_bytes, results_at, filters_at, padded_at, filter_runs_at, scratch_at;
 
     /* Set by bind_plan(). */
     const tl_array *bias;
-    real *filters, *channel_weights;
+    real *filters, *channel_scales;
     int64_t *result_rows; /* the microkernel's table of each patch's offset in M */
     real *filter_norms;
     bool *has_failed; /* for each patch of each group */
@@ -103,9 +103,9 @@ static real *filter_norms_of(const forward_pass *pass, int64_t group, int64_t ve
            (group * pass->vectors.total + vector) * filter_norms_size(&pass->w);
 }
 
-static real *channel_weights(const forward_pass *pass, int64_t group)
+static real *channel_scales(const forward_pass *pass, int64_t group)
 {
-    return pass->channel_weights + group * vectors_for(pass->w.source_channels) * LANES;
+    return pass->channel_scales + group * vectors_for(pass->w.source_channels) * LANES;
 }
 
 /* Screens one vector of filters, and transforms it if the tasks share U. */
@@ -151,7 +151,7 @@ static void multiply_channel_block(const forward_pass *pass, const winograd_tile
         .c_rows = pass->result_rows,
         .c_vector_step = pass->result_step,
     };
-    for (int64_t point = 0; point < w->points; point++) {
+    for (int64_t point = 0; point < w->patch_points; point++) {
         p.a = tile->sources + point * w->source_point_step;
         p.b = filters + point * pass->filter_point_step;
         p.c = results + point * pass->result_point_step;
@@ -166,7 +166,7 @@ static bool store_channel_block(const forward_pass *pass, const winograd_tile *t
     const winograd *w = &pass->w;
     bool is_finite = true;
     for (int64_t i = 0; i < vectors.count; i++) {
-        int64_t plane = i % w->accum_planes, lane = (vectors.first + i) * LANES;
+        int64_t plane = i % w->target_planes, lane = (vectors.first + i) * LANES;
         int64_t channel = group * w->target_channels + lane;
         int64_t lanes = tl_imin(LANES, w->target_channels - lane);
         real bias[LANES] = {0};
@@ -178,12 +178,12 @@ static bool store_channel_block(const forward_pass *pass, const winograd_tile *t
                 tl_target_patches(w, tile, plane, phase, points, pass->result_point_step);
             is_finite &= tl_inverse_transform_targets(&list, bias);
         }
-        if (plane == w->accum_planes - 1 || i == vectors.count - 1) {
+        if (plane == w->target_planes - 1 || i == vectors.count - 1) {
             int64_t step = w->target.channel_step;
             real *first = (real *)w->target.data + (channel - plane * LANES) * step;
             (pass->is_non_temporal ? tl_unpack_planes_non_temporal : tl_unpack_planes)(
-                &tile->target_runs,
-                (planes){first, plane * LANES + lanes, step, tile->accum, w->accum_step});
+                &tile->target_runs, (planes){first, plane * LANES + lanes, step,
+                                             tile->packed_target, w->target_plane_step});
         }
     }
     return is_finite;
@@ -202,7 +202,7 @@ static void compute_tile(void *context, int64_t task, int64_t next, int thread)
     /* Of the tasks that share a spatial tile, the first screens it. */
     bool screens = channel_blocks.first == 0;
     tl_transform_tile(w, &tile, group, (tl_range){0, w->source_channels},
-                      screens ? tl_measure_plane : NULL, channel_weights(pass, group));
+                      screens ? tl_measure_plane : NULL, channel_scales(pass, group));
     int64_t failed =
         screens ? tl_screen_patches(w, &tile, pass->has_failed + group * w->patches) : 0;
     /* If over half of all patches fail, one direct pass costs less than recomputing them. */
@@ -225,7 +225,7 @@ static void split_into_tasks(forward_pass *pass, int parts)
     int64_t vectors = vectors_for(w->target_channels);
     int64_t rows = count_filter_rows(w, w->source_channels);
     pass->filter_point_step = staggered(rows * LANES);
-    pass->filter_step = staggered(w->points * pass->filter_point_step);
+    pass->filter_step = staggered(w->patch_points * pass->filter_point_step);
     double filter_bytes =
         (double)(vectors * w->target_phases) * (double)pass->filter_step * sizeof(real);
     pass->shares_filters = filter_bytes <= (double)tl_block_bytes(TL_BLOCK_WINOGRAD_FILTERS) &&
@@ -239,7 +239,7 @@ static void split_into_tasks(forward_pass *pass, int parts)
         w->source_phases * vectors_for(w->source_channels) + pass->vectors.size * w->target_phases;
     int64_t patches = UNSHARED_PATCHES;
     if (pass->shares_filters) {
-        patches = tl_block_items(TL_BLOCK_WINOGRAD_TILE, sizeof(vec)) / (held * w->points);
+        patches = tl_block_items(TL_BLOCK_WINOGRAD_TILE, sizeof(vec)) / (held * w->patch_points);
         patches = tl_imax(patches, MIN_PATCHES);
         patches = tl_imin(patches, tl_imax(w->patches * w->groups / parts, 2 * TILE_ROWS));
     }
@@ -271,7 +271,7 @@ void tl_plan_winograd_forward(tl_conv_plan *plan, const tl_conv_job *job)
     *local = 0;
     size_t filter_bytes = (size_t)pass->filter_step * sizeof(real);
     pass->tile = tl_reserve_tile_space(w, w->source_channels, local);
-    pass->results_at = tl_reserve(local, w->points * pass->result_point_step, sizeof(real));
+    pass->results_at = tl_reserve(local, w->patch_points * pass->result_point_step, sizeof(real));
     pass->filters_at =
         tl_reserve(local, pass->shares_filters ? 0 : channel_block_planes, filter_bytes);
     pass->padded_at =
@@ -285,7 +285,7 @@ void tl_plan_winograd_forward(tl_conv_plan *plan, const tl_conv_job *job)
     pass->rows_at = tl_reserve(bytes, w->tile_patches, sizeof(int64_t));
     pass->filter_norms_at =
         tl_reserve(bytes, w->groups * pass->vectors.total * filter_norms_size(w), sizeof(real));
-    pass->weights_at =
+    pass->channel_scales_at =
         tl_reserve(&plan->packed_bytes, w->groups * vectors_for(w->source_channels), sizeof(vec));
     pass->failed_at = tl_reserve(bytes, w->groups * w->patches, sizeof(bool));
     pass->threads_at = tl_reserve(bytes, pass->thread_count, *local);
@@ -298,7 +298,7 @@ static void bind_plan(forward_pass *pass, const tl_conv_plan *plan, const tl_con
     bind_winograd(&pass->w, job);
     pass->bias = job->operands.bias;
     pass->filters = (real *)((const char *)packed + pass->shared_filters_at);
-    pass->channel_weights = (real *)((const char *)packed + pass->weights_at);
+    pass->channel_scales = (real *)((const char *)packed + pass->channel_scales_at);
     pass->result_rows = (int64_t *)(workspace + pass->rows_at);
     pass->filter_norms = (real *)(workspace + pass->filter_norms_at);
     pass->has_failed = (bool *)(workspace + pass->failed_at);
@@ -316,8 +316,8 @@ tl_status tl_pack_winograd_forward(const tl_conv_plan *plan, const tl_conv_job *
     double cycles = (double)(vectors * pass.filter_step) / (pass.shares_filters ? 2 : 8);
     tl_run_tasks(tl_threads_for_cycles(cycles, pass.thread_count), vectors, prepare_filters, &pass);
     for (int64_t group = 0; group < pass.w.groups; group++)
-        if (pass.declines || !tl_weigh_channels(&pass.w, filter_norms_of(&pass, group, 0),
-                                                channel_weights(&pass, group)))
+        if (pass.declines || !tl_find_channel_scales(&pass.w, filter_norms_of(&pass, group, 0),
+                                                     channel_scales(&pass, group)))
             return TL_ERR_UNSUPPORTED;
     return TL_OK;
 }

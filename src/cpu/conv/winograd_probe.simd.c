@@ -64,14 +64,14 @@ void tl_pick_probes(const winograd *w, const winograd_tile *tile, const real *pl
 {
     probes *p = context;
     const tl_axis *axes = w->tiling.axes;
-    int64_t first = vector * LANES, depth = w->depth_taps;
+    int64_t first = vector * LANES, taps = w->depth_taps;
     for (int64_t phase = 0; phase < w->source_phases && p->candidates > 0; phase++)
-        for (int64_t z = 0; z < depth; z++) {
+        for (int64_t z = 0; z < taps; z++) {
             int64_t pixel = z * axes[DEPTH].packed_pitch + phase % w->columns.phases +
                             phase / w->columns.phases * axes[ROWS].packed_pitch;
             pick_for_row(p, plane + pixel * LANES,
-                         p->rows + ((phase * p->channels + first) * depth + z) * PROBES,
-                         depth * PROBES, tl_imin(LANES, p->channels - first));
+                         p->rows + ((phase * p->channels + first) * taps + z) * PROBES,
+                         taps * PROBES, tl_imin(LANES, p->channels - first));
         }
 }
 
@@ -94,13 +94,13 @@ TL_INLINE vec probe_row(const probe *chosen, const real *targets, int64_t taps, 
     return min_norms;
 }
 
-void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *min_terms)
+void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *min_magnitude)
 {
     int64_t column_step = w->columns.dilation * LANES;
     int64_t row_step = w->rows.dilation * w->tiling.axes[ROWS].target_pitch * LANES;
     for (int64_t row = 0; row < count_filter_rows(w, p->channels) && p->candidates > 0; row++) {
         vec min_norms =
             probe_row(p->rows + row * PROBES, targets, w->rows.taps, row_step, column_step);
-        vec_store(min_terms + row * LANES, vec_load(min_terms + row * LANES) + min_norms);
+        vec_store(min_magnitude + row * LANES, vec_load(min_magnitude + row * LANES) + min_norms);
     }
 }

@@ -7,7 +7,7 @@
 
 enum {
     MIN_BATCH = 32, /* patches, to repay packing the filters */
-    MAX_ROWS = MAX_DEPTH_TAPS * POINTS * MAX_STRIDE,
+    MAX_ROWS = MAX_DEPTH_TAPS * MAX_N * MAX_STRIDE,
 };
 
 /* The sources or the targets of a batch, in NHWC with whole vectors of channels. */

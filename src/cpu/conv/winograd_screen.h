@@ -26,7 +26,7 @@
 
 #define tl_filter_screen_bytes TL_TUNED(tl_filter_screen_bytes)
 #define tl_screen_filters TL_TUNED(tl_screen_filters)
-#define tl_weigh_channels TL_TUNED(tl_weigh_channels)
+#define tl_find_channel_scales TL_TUNED(tl_find_channel_scales)
 #define tl_measure_plane TL_TUNED(tl_measure_plane)
 #define tl_screen_patches TL_TUNED(tl_screen_patches)
 #define tl_recompute_patches TL_TUNED(tl_recompute_patches)
@@ -58,11 +58,11 @@ bool tl_screen_filters(const winograd *w, int64_t group, int64_t vector, real *v
 
 /* From a group's norms, finds how strongly the filters read each source channel, relative to the
  * mean. False if some filter all but ignores a channel that the others read. */
-bool tl_weigh_channels(const winograd *w, const real *filter_norms, real *weights);
+bool tl_find_channel_scales(const winograd *w, const real *filter_norms, real *scales);
 
 /* Patches. */
 
-/* Adds a plane to the per-pixel norms of the spatial tile. The context is the channels' weights. */
+/* Adds a plane to the per-pixel norms of the spatial tile. The context is the channels' scales. */
 plane_visitor tl_measure_plane;
 
 /* After that, says for each of the spatial tile's patches whether it failed, in a row-major array
@@ -96,20 +96,20 @@ void tl_list_candidates(const winograd *w, const winograd_tile *tile, probes *p)
 /* Chooses among them. The context is the `probes`. */
 plane_visitor tl_pick_probes;
 
-/* For each row, adds to `min_terms` the probes' summed terms at whichever tap has the least.
- * `targets` is a plane of `accum`. */
-void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *min_terms);
+/* For each row, adds to `min_magnitude` the probes' summed terms at whichever tap has the least.
+ * `targets` is a plane of `packed_target`. */
+void tl_probe_plane(const winograd *w, const probes *p, const real *targets, real *min_magnitude);
 
 bool tl_holds_only_integers(const tl_array *array);
 
 /* The gradient for some source channels and some vectors of target channels. Each vector has a
- * plane of padded filters, and planes of noise and of `min_terms` in the order of
+ * plane of padded filters, and planes of noise and of `min_magnitude` in the order of
  * count_filter_rows(). */
 typedef struct {
     int64_t group;
     tl_range channels, vectors;
     real *results;
-    const real *noise, *min_terms;
+    const real *noise, *min_magnitude;
     int64_t plane_step;
 } gradient_block;
 

@@ -142,7 +142,7 @@ bool tl_screen_filters(const winograd *w, int64_t group, int64_t vector, real *v
     return vec_is_finite(total) && !vec_any(is_unfit);
 }
 
-bool tl_weigh_channels(const winograd *w, const real *filter_norms, real *weights)
+bool tl_find_channel_scales(const winograd *w, const real *filter_norms, real *scales)
 {
     int64_t channels = w->source_channels, size = filter_norms_size(w);
     const real *end = filter_norms + vectors_for(w->target_channels) * size;
@@ -151,14 +151,14 @@ bool tl_weigh_channels(const winograd *w, const real *filter_norms, real *weight
         totals += vec_load(vector_norms + channels * LANES);
     real total = vec_sum(totals);
 
-    memset(weights, 0, (size_t)vectors_for(channels) * sizeof(vec));
+    memset(scales, 0, (size_t)vectors_for(channels) * sizeof(vec));
     ivec is_ignored = {0};
     for (int64_t c = 0; c < channels && total > 0; c++) {
         vec sums = {0};
         for (const real *vector_norms = filter_norms; vector_norms < end; vector_norms += size)
             sums += vec_load(vector_norms + c * LANES);
         real share = vec_sum(sums) / total;
-        weights[c] = share * (real)channels;
+        scales[c] = share * (real)channels;
         for (const real *vector_norms = filter_norms; vector_norms < end; vector_norms += size)
             is_ignored |= vec_load(vector_norms + c * LANES) * WEAKEST_CHANNEL <
                           vec_load(vector_norms + channels * LANES) * share;

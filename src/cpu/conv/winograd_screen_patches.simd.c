@@ -35,9 +35,9 @@ TL_INLINE norms fold(norms a, norms b)
 }
 
 /* Lane by lane, combined with `earlier`, the norms of the planes before this one. */
-TL_INLINE norms measure_pixel(const real *pixel, const real *earlier, vec weights, bool is_first)
+TL_INLINE norms measure_pixel(const real *pixel, const real *earlier, vec scales, bool is_first)
 {
-    vec size = vec_abs(vec_load(pixel)) * weights;
+    vec size = vec_abs(vec_load(pixel)) * scales;
     if (is_first)
         return (norms){size, size};
     return (norms){size + vec_load(earlier), vec_max(size, vec_load(earlier + LANES))};
@@ -45,12 +45,12 @@ TL_INLINE norms measure_pixel(const real *pixel, const real *earlier, vec weight
 
 /* Lane i of the result has the norms of pixel i over all its lanes. Pairs are folded as soon as
  * they are made, to stay in registers. */
-TL_INLINE norms reduce_pixels(const real *pixels, const real *earlier, vec weights, bool is_first)
+TL_INLINE norms reduce_pixels(const real *pixels, const real *earlier, vec scales, bool is_first)
 {
     norms waiting[5];
 #pragma GCC unroll 16
     for (int i = 0; i < LANES; i++) {
-        norms n = measure_pixel(pixels + i * LANES, earlier + 2 * i * LANES, weights, is_first);
+        norms n = measure_pixel(pixels + i * LANES, earlier + 2 * i * LANES, scales, is_first);
         int levels = __builtin_ctz(~(unsigned)i);
 #pragma GCC unroll 4
         for (int level = 0; level < 4; level++)
@@ -60,15 +60,15 @@ TL_INLINE norms reduce_pixels(const real *pixels, const real *earlier, vec weigh
     return waiting[__builtin_ctz(LANES)];
 }
 
-TL_INLINE void measure_plane(const winograd_tile *tile, const real *plane, vec weights,
+TL_INLINE void measure_plane(const winograd_tile *tile, const real *plane, vec scales,
                              bool is_first, bool is_last)
 {
     real *earlier = tile->lane_magnitudes, *sums = tile->maps[0], *maxima = tile->maps[1];
     int64_t end = tl_round_up(tile->packed_pixels, LANES);
     for (int64_t i = 0; i < end; i += is_last ? LANES : 1) {
-        norms n =
-            is_last ? reduce_pixels(plane + i * LANES, earlier + 2 * i * LANES, weights, is_first)
-                    : measure_pixel(plane + i * LANES, earlier + 2 * i * LANES, weights, is_first);
+        norms n = is_last
+                      ? reduce_pixels(plane + i * LANES, earlier + 2 * i * LANES, scales, is_first)
+                      : measure_pixel(plane + i * LANES, earlier + 2 * i * LANES, scales, is_first);
         vec_store(is_last ? sums + i : earlier + 2 * i * LANES, n.sum);
         vec_store(is_last ? maxima + i : earlier + (2 * i + 1) * LANES, n.max);
     }
@@ -77,16 +77,16 @@ TL_INLINE void measure_plane(const winograd_tile *tile, const real *plane, vec w
 void tl_measure_plane(const winograd *w, const winograd_tile *tile, const real *plane,
                       int64_t vector, void *context)
 {
-    vec weights = vec_load((const real *)context + vector * LANES);
+    vec scales = vec_load((const real *)context + vector * LANES);
     bool is_last = vector == vectors_for(w->source_channels) - 1;
     if (vector == 0 && is_last)
-        measure_plane(tile, plane, weights, true, true);
+        measure_plane(tile, plane, scales, true, true);
     else if (vector == 0)
-        measure_plane(tile, plane, weights, true, false);
+        measure_plane(tile, plane, scales, true, false);
     else if (is_last)
-        measure_plane(tile, plane, weights, false, true);
+        measure_plane(tile, plane, scales, false, true);
     else
-        measure_plane(tile, plane, weights, false, false);
+        measure_plane(tile, plane, scales, false, false);
 }
 
 typedef struct {
@@ -148,12 +148,12 @@ typedef struct {
     int64_t step, copy;
     int64_t row_phase, column_phase;
     bool *has_failed;
-} strip;
+} patch_row;
 
-/* For each column of the strip: the least discounted norm of the windows that start there, and the
- * norms of that column of the patches. */
-static void measure_strip(const winograd *w, const winograd_tile *tile, strip s, int64_t length,
-                          real *min_norms, maps columns)
+/* For each column of a row of patches: the least discounted norm of the windows that start there,
+ * and the norms of that column of the patches. */
+static void measure_patch_row(const winograd *w, const winograd_tile *tile, patch_row s,
+                              int64_t length, real *min_norms, maps columns)
 {
     int64_t pitch = w->tiling.axes[ROWS].packed_pitch;
     line outputs = outputs_inside(w, ROWS, s.step, s.copy, s.row_phase);
@@ -175,7 +175,7 @@ static void measure_strip(const winograd *w, const winograd_tile *tile, strip s,
 }
 
 /* Returns how many patches failed that had not before. */
-static int64_t screen_strip(const winograd *w, const winograd_tile *tile, strip s)
+static int64_t screen_patch_row(const winograd *w, const winograd_tile *tile, patch_row s)
 {
     const tl_axis *axis = &w->tiling.axes[COLUMNS];
     tl_range steps = tile->place.steps[COLUMNS];
@@ -183,7 +183,8 @@ static int64_t screen_strip(const winograd *w, const winograd_tile *tile, strip 
             failed = 0;
     real *min_norms = tile->maps[4], share = min_share(w);
     maps columns = {tile->maps[5], tile->maps[6]};
-    measure_strip(w, tile, s, (steps.count - 1) * axis->source_stride + span, min_norms, columns);
+    measure_patch_row(w, tile, s, (steps.count - 1) * axis->source_stride + span, min_norms,
+                      columns);
 
     for (int64_t x = 0; x < steps.count; x++)
         for (int64_t copy = 0; copy < dilation; copy++) {
@@ -223,7 +224,7 @@ static int64_t screen_phase(const winograd *w, const winograd_tile *tile, int64_
                 for (int64_t copy = 0; copy < dilation; copy++) {
                     int64_t step = steps[ROWS].first + y;
                     int64_t row = slice * count_patches_along(w, ROWS) + step * dilation + copy;
-                    strip s = {
+                    patch_row s = {
                         .origin = origin +
                                   (y * axes[ROWS].source_stride + copy) * axes[ROWS].packed_pitch,
                         .step = step,
@@ -232,7 +233,7 @@ static int64_t screen_phase(const winograd *w, const winograd_tile *tile, int64_
                         .column_phase = column_phase,
                         .has_failed = has_failed + row * count_patches_along(w, COLUMNS),
                     };
-                    failed += screen_strip(w, tile, s);
+                    failed += screen_patch_row(w, tile, s);
                 }
         }
     return failed;

@@ -26,12 +26,12 @@
 #define tl_inverse_transform_targets TL_TUNED(tl_inverse_transform_targets)
 #define tl_inverse_transform_filters TL_TUNED(tl_inverse_transform_filters)
 
-/* POINTS is the largest n, so a patch has up to POINTS * POINTS points. */
-enum { POINTS = 6, MIN_TAPS = 2, MAX_TAPS = 5, MAX_TAPS_WITHOUT_INFINITY = 3 };
+/* MAX_N is the largest n, so a patch has up to MAX_N * MAX_N points. */
+enum { MAX_N = 6, MIN_TAPS = 2, MAX_TAPS = 5, MAX_TAPS_WITHOUT_INFINITY = 3 };
 
 typedef struct {
     int taps;        /* r */
-    int line_points; /* n: POINTS, or one fewer */
+    int line_points; /* n: MAX_N, or one fewer */
     int64_t count;
 
     /* Patch i starts at patches[at[i]]. */

@@ -11,7 +11,7 @@ static const double near_powers[MAX_TAPS] = {1, NEAR, NEAR2, NEAR2 *NEAR, NEAR2 
 static const double far_powers[MAX_TAPS] = {1, FAR, FAR2, FAR2 *FAR, FAR2 *FAR2};
 
 /* The reciprocal of the product of each finite point's differences from the others. */
-static const double point_weights[POINTS - 1] = {
+static const double point_scales[MAX_N - 1] = {
     1 / (NEAR2 * FAR2), 0.5 / NEAR2 / (NEAR2 - FAR2), 0.5 / NEAR2 / (NEAR2 - FAR2),
     0.5 / FAR2 / (FAR2 - NEAR2), 0.5 / FAR2 / (FAR2 - NEAR2)};
 
@@ -22,15 +22,12 @@ typedef enum { SOURCES, FILTERS, TARGETS } patch_kind;
 /* The constants that a transform is compiled for. */
 typedef struct {
     patch_kind kind;
-    int points, size; /* along a line: n, and the untransformed length (n, r or m) */
+    int n, size; /* along a line: its points, and the untransformed length (n, r or m) */
 } transform;
 
-TL_INLINE transform transform_of(patch_kind kind, int points, int taps)
+TL_INLINE transform transform_of(patch_kind kind, int n, int taps)
 {
-    return (transform){kind, points,
-                       kind == SOURCES   ? points
-                       : kind == FILTERS ? taps
-                                         : points + 1 - taps};
+    return (transform){kind, n, kind == SOURCES ? n : kind == FILTERS ? taps : n + 1 - taps};
 }
 
 TL_INLINE vec times(double factor, vec a)
@@ -44,7 +41,7 @@ TL_INLINE vec plus_times(vec sum, double factor, vec a)
 }
 
 /* v = B^T d. A pair of points +-p shares its even and its odd part. */
-TL_INLINE void transform_source_line(int points, const vec d[POINTS], vec v[POINTS])
+TL_INLINE void transform_source_line(int n, const vec d[MAX_N], vec v[MAX_N])
 {
     vec near_even = plus_times(d[4], -FAR2, d[2]), near_odd = plus_times(d[3], -FAR2, d[1]);
     vec far_even = plus_times(d[4], -NEAR2, d[2]), far_odd = plus_times(d[3], -NEAR2, d[1]);
@@ -53,7 +50,7 @@ TL_INLINE void transform_source_line(int points, const vec d[POINTS], vec v[POIN
     v[2] = plus_times(near_even, -NEAR, near_odd);
     v[3] = plus_times(far_even, FAR, far_odd);
     v[4] = plus_times(far_even, -FAR, far_odd);
-    if (points == POINTS)
+    if (n == MAX_N)
         v[5] = plus_times(plus_times(d[5], -NEAR2 - FAR2, d[3]), NEAR2 * FAR2, d[1]);
 }
 
@@ -68,18 +65,18 @@ TL_INLINE void evaluate_pair(const vec *g, int size, const double *powers, vec v
     v[1] = parts[0] - parts[1];
 }
 
-TL_INLINE void weigh(vec v[POINTS])
+TL_INLINE void scale_points(vec v[MAX_N])
 {
 #pragma GCC unroll 5
-    for (int i = 0; i < POINTS - 1; i++)
-        v[i] = times(point_weights[i], v[i]);
+    for (int i = 0; i < MAX_N - 1; i++)
+        v[i] = times(point_scales[i], v[i]);
 }
 
 /* B^T, G or A, times one line of a patch. */
-TL_INLINE void transform_line(transform t, const vec *line, vec v[POINTS])
+TL_INLINE void transform_line(transform t, const vec *line, vec v[MAX_N])
 {
     if (t.kind == SOURCES) {
-        transform_source_line(t.points, line, v);
+        transform_source_line(t.n, line, v);
         return;
     }
     v[0] = line[0];
@@ -87,21 +84,20 @@ TL_INLINE void transform_line(transform t, const vec *line, vec v[POINTS])
     evaluate_pair(line, t.size, far_powers, v + 3);
     v[5] = line[t.size - 1];
     if (t.kind == FILTERS)
-        weigh(v);
+        scale_points(v);
 }
 
 /* G^T or A^T, times one line of points. */
-TL_INLINE void inverse_line(transform t, vec v[POINTS], vec *line)
+TL_INLINE void inverse_line(transform t, vec v[MAX_N], vec *line)
 {
     if (t.kind == FILTERS)
-        weigh(v);
+        scale_points(v);
     vec near[2] = {v[1] + v[2], v[1] - v[2]}, far[2] = {v[3] + v[4], v[3] - v[4]};
     line[0] = v[0] + near[0] + far[0];
 #pragma GCC unroll 4
     for (int i = 1; i < t.size; i++) {
-        vec sum = i == t.size - 1 && t.points == POINTS
-                      ? plus_times(v[5], near_powers[i], near[i % 2])
-                      : times(near_powers[i], near[i % 2]);
+        vec sum = i == t.size - 1 && t.n == MAX_N ? plus_times(v[5], near_powers[i], near[i % 2])
+                                                  : times(near_powers[i], near[i % 2]);
         line[i] = plus_times(sum, far_powers[i], far[i % 2]);
     }
 }
@@ -135,8 +131,8 @@ TL_INLINE real *points_of(const patch_list *l, transform t, int64_t index)
 
 TL_INLINE void transform_patches(patch_list l, transform t)
 {
-    vec line[POINTS], v[POINTS];
-    _Alignas(vec) real half_done[POINTS * POINTS * LANES];
+    vec line[MAX_N], v[MAX_N];
+    _Alignas(vec) real half_done[MAX_N * MAX_N * LANES];
     for (int64_t i = 0; i < l.count; i++) {
         const real *patch = l.patches + l.at[i];
         real *points = points_of(&l, t, i);
@@ -144,21 +140,21 @@ TL_INLINE void transform_patches(patch_list l, transform t)
         for (int column = 0; column < t.size; column++) {
             load_line(line, t.size, patch + column * l.column_step, l.row_step);
             transform_line(t, line, v);
-            store_line(half_done + column * LANES, POINTS * LANES, v, t.points);
+            store_line(half_done + column * LANES, MAX_N * LANES, v, t.n);
         }
-        for (int row = 0; row < t.points; row++) {
-            load_line(line, t.size, half_done + row * POINTS * LANES, LANES);
+        for (int row = 0; row < t.n; row++) {
+            load_line(line, t.size, half_done + row * MAX_N * LANES, LANES);
             transform_line(t, line, v);
-            prefetch_line(later + row * t.points * l.point_step, l.point_step, t.points);
-            store_line(points + row * t.points * l.point_step, l.point_step, v, t.points);
+            prefetch_line(later + row * t.n * l.point_step, l.point_step, t.n);
+            store_line(points + row * t.n * l.point_step, l.point_step, v, t.n);
         }
     }
 }
 
 /* Returns the sum of what it stores. */
-TL_INLINE vec finish_line(transform t, vec v[POINTS], vec bias, real *to, int64_t step)
+TL_INLINE vec finish_line(transform t, vec v[MAX_N], vec bias, real *to, int64_t step)
 {
-    vec line[POINTS], sum = {0};
+    vec line[MAX_N], sum = {0};
     inverse_line(t, v, line);
 #pragma GCC unroll 5
     for (int i = 0; i < t.size; i++) {
@@ -172,17 +168,17 @@ TL_INLINE vec finish_line(transform t, vec v[POINTS], vec bias, real *to, int64_
 /* The most that a value at a point is multiplied by on its way to any tap. */
 TL_INLINE double max_gain(transform t, int point)
 {
-    if (point == POINTS - 1)
+    if (point == MAX_N - 1)
         return 1;
-    return fabs(point_weights[point]) * (point >= 3 ? far_powers[t.size - 1] : 1);
+    return fabs(point_scales[point]) * (point >= 3 ? far_powers[t.size - 1] : 1);
 }
 
 /* Rounding at each point is in proportion to the value there. */
-TL_INLINE vec line_noise(transform t, const vec v[POINTS])
+TL_INLINE vec line_noise(transform t, const vec v[MAX_N])
 {
     vec noise = times(max_gain(t, 0), vec_abs(v[0]));
 #pragma GCC unroll 5
-    for (int i = 1; i < t.points; i++)
+    for (int i = 1; i < t.n; i++)
         noise = plus_times(noise, max_gain(t, i), vec_abs(v[i]));
     return noise;
 }
@@ -190,23 +186,23 @@ TL_INLINE vec line_noise(transform t, const vec v[POINTS])
 /* Returns the sum of all results, which is not finite if any of them is not. */
 TL_INLINE vec inverse_patches(patch_list l, transform t, vec bias, real *noise)
 {
-    vec line[POINTS], v[POINTS], row_noise[POINTS], total = {0};
-    _Alignas(vec) real half_done[POINTS * POINTS * LANES];
+    vec line[MAX_N], v[MAX_N], row_noise[MAX_N], total = {0};
+    _Alignas(vec) real half_done[MAX_N * MAX_N * LANES];
     for (int64_t i = 0; i < l.count; i++) {
         real *patch = l.patches + l.at[i];
         const real *points = l.points + i * LANES;
-        for (int row = 0; row < t.points; row++) {
-            load_line(v, t.points, points + row * t.points * l.point_step, l.point_step);
+        for (int row = 0; row < t.n; row++) {
+            load_line(v, t.n, points + row * t.n * l.point_step, l.point_step);
             if (t.kind == FILTERS)
                 row_noise[row] = line_noise(t, v);
             inverse_line(t, v, line);
-            store_line(half_done + row * POINTS * LANES, LANES, line, t.size);
+            store_line(half_done + row * MAX_N * LANES, LANES, line, t.size);
         }
         if (t.kind == FILTERS)
             vec_store(noise + i * LANES,
                       add_noise(vec_load(noise + i * LANES), line_noise(t, row_noise)));
         for (int column = 0; column < t.size; column++) {
-            load_line(v, t.points, half_done + column * LANES, POINTS * LANES);
+            load_line(v, t.n, half_done + column * LANES, MAX_N * LANES);
             total += finish_line(t, v, bias, patch + column * l.column_step, l.row_step);
         }
     }
@@ -224,24 +220,24 @@ TL_INLINE vec apply(const patch_list *list, transform t, bool is_inverse, vec bi
 TL_INLINE vec apply_any(const patch_list *list, patch_kind kind, bool is_inverse, vec bias,
                         real *noise)
 {
-    if (list->line_points < POINTS)
+    if (list->line_points < MAX_N)
         return list->taps == 2
-                   ? apply(list, transform_of(kind, POINTS - 1, 2), is_inverse, bias, noise)
-                   : apply(list, transform_of(kind, POINTS - 1, 3), is_inverse, bias, noise);
+                   ? apply(list, transform_of(kind, MAX_N - 1, 2), is_inverse, bias, noise)
+                   : apply(list, transform_of(kind, MAX_N - 1, 3), is_inverse, bias, noise);
     switch (list->taps) {
-    case 2: return apply(list, transform_of(kind, POINTS, 2), is_inverse, bias, noise);
-    case 3: return apply(list, transform_of(kind, POINTS, 3), is_inverse, bias, noise);
-    case 4: return apply(list, transform_of(kind, POINTS, 4), is_inverse, bias, noise);
-    default: return apply(list, transform_of(kind, POINTS, 5), is_inverse, bias, noise);
+    case 2: return apply(list, transform_of(kind, MAX_N, 2), is_inverse, bias, noise);
+    case 3: return apply(list, transform_of(kind, MAX_N, 3), is_inverse, bias, noise);
+    case 4: return apply(list, transform_of(kind, MAX_N, 4), is_inverse, bias, noise);
+    default: return apply(list, transform_of(kind, MAX_N, 5), is_inverse, bias, noise);
     }
 }
 
 void tl_transform_sources(const patch_list *list)
 {
-    if (list->line_points < POINTS)
-        transform_patches(*list, transform_of(SOURCES, POINTS - 1, 0));
+    if (list->line_points < MAX_N)
+        transform_patches(*list, transform_of(SOURCES, MAX_N - 1, 0));
     else
-        transform_patches(*list, transform_of(SOURCES, POINTS, 0));
+        transform_patches(*list, transform_of(SOURCES, MAX_N, 0));
 }
 
 void tl_transform_filters(const patch_list *list)

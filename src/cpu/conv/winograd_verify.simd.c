@@ -201,7 +201,7 @@ static void list_taps(const winograd *w, int64_t phase, tap_list *taps)
 }
 
 /* The magnitude that the terms of each of a filter's results must reach. */
-TL_INLINE vec needed_terms(const real *filter, const tap_list *taps, vec noise)
+TL_INLINE vec needed_magnitude(const real *filter, const tap_list *taps, vec noise)
 {
     vec unit = noise * (real)(1 / (REAL_ALL_WHOLE * tl_conv_error_bound(REAL_DTYPE)));
     vec max_error = unit * (real)CONCENTRATED_ERROR;
@@ -221,8 +221,8 @@ static int64_t list_suspects(const winograd *w, const gradient_block *b, const t
             int64_t row = c * w->depth_taps + z, plane = v * b->plane_step;
             real *filter = b->results + plane + row * w->padded_taps * LANES;
             row += phase * b->channels.count * w->depth_taps;
-            vec needed = needed_terms(filter, taps, vec_load(b->noise + plane + row * LANES));
-            needed = vec_only(vec_load(b->min_terms + plane + row * LANES) < needed, needed);
+            vec needed = needed_magnitude(filter, taps, vec_load(b->noise + plane + row * LANES));
+            needed = vec_only(vec_load(b->min_magnitude + plane + row * LANES) < needed, needed);
             if (!vec_any(needed > 0))
                 continue;
             /* Several taps' lanes share a word, since a loop over each tap's would mispredict. */

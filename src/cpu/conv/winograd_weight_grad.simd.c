@@ -41,7 +41,7 @@ typedef struct {
     int64_t target_step, target_point_step; /* Z: [point][vector][patch][LANES] */
     int64_t result_step, result_point_step; /* M: [point][vector][row][LANES] */
     int64_t sum_step, block_size;           /* between planes of padded filters, and blocks */
-    int64_t noise_at, min_terms_at;         /* in such a plane, after its filters */
+    int64_t noise_at, min_magnitude_at;     /* in such a plane, after its filters */
     int64_t tasks;
     int thread_count;
     size_t sums_at, threads_at; /* in the workspace */
@@ -80,7 +80,7 @@ static bool add_planes(const weight_grad_pass *pass, block b, real *plane)
     int64_t row_size = count_filter_rows(w, b.channels.count) * LANES;
     int64_t others = pass->splits.count - 1;
     tl_reduce_split_k(plane, size, others, pass->block_size);
-    tl_reduce_split_k(plane + pass->min_terms_at, row_size, others, pass->block_size);
+    tl_reduce_split_k(plane + pass->min_magnitude_at, row_size, others, pass->block_size);
     real *noise = plane + pass->noise_at;
     for (int64_t split = 1; split <= others; split++)
         for (int64_t i = 0; i < row_size; i += LANES)
@@ -103,7 +103,7 @@ static void store_planes(weight_grad_pass *pass, block b, real *sums, tl_range s
         .vectors = {b.vectors.first + share.first, share.count},
         .results = first,
         .noise = first + pass->noise_at,
-        .min_terms = first + pass->min_terms_at,
+        .min_magnitude = first + pass->min_magnitude_at,
         .plane_step = pass->sum_step,
     };
     for (int64_t i = 0; i < share.count && !pass->declines; i++)
@@ -129,14 +129,14 @@ static void transform_targets(const weight_grad_pass *pass, const winograd_tile 
                               int64_t index, real *points)
 {
     const winograd *w = &pass->w;
-    int64_t plane = index % w->accum_planes;
+    int64_t plane = index % w->target_planes;
     if (plane == 0) {
         int64_t lane = (b.vectors.first + index) * LANES, step = w->target.channel_step;
-        int64_t vectors = tl_imin(w->accum_planes, b.vectors.count - index);
+        int64_t vectors = tl_imin(w->target_planes, b.vectors.count - index);
         int64_t count = tl_imin(vectors * LANES, w->target_channels - lane);
         real *first = (real *)w->target.data + (b.group * w->target_channels + lane) * step;
         tl_pack_planes(&tile->target_runs,
-                       (planes){first, count, step, tile->accum, w->accum_step});
+                       (planes){first, count, step, tile->packed_target, w->target_plane_step});
     }
     patch_list list = tl_target_patches(w, tile, plane, 0, points, pass->target_point_step);
     tl_transform_targets(&list);
@@ -153,7 +153,7 @@ static void add_strip(const weight_grad_pass *pass, block b, const winograd_tile
             phase_row = phase * b.channels.count * w->depth_taps;
     p.rows = channels.count * w->depth_taps;
     p.a_rows = tile->channel_offsets + phase_row + row;
-    for (int64_t point = 0; point < w->points; point++) {
+    for (int64_t point = 0; point < w->patch_points; point++) {
         p.a = tile->sources + point * w->source_point_step;
         p.b = targets + point * pass->target_point_step;
         p.c = results + point * pass->result_point_step;
@@ -181,8 +181,8 @@ static void add_tile(const weight_grad_pass *pass, block b, const winograd_tile 
     fill_offsets(filters, rows, 0, w->padded_taps * LANES);
     real *targets = (real *)(local + pass->targets_at);
     if (tile->is_partial)
-        tl_clear_gaps(&tile->target_runs, tile->accum, w->tiling.target_pixels * LANES,
-                      w->accum_planes, w->accum_step);
+        tl_clear_gaps(&tile->target_runs, tile->packed_target, w->tiling.target_pixels * LANES,
+                      w->target_planes, w->target_plane_step);
     microkernel_args p = {
         .depth = tile->patches,
         .a_depth = tile->patch_offsets,
@@ -196,8 +196,9 @@ static void add_tile(const weight_grad_pass *pass, block b, const winograd_tile 
         for (int64_t i = first; i < first + vectors; i++) {
             transform_targets(pass, tile, b, i, targets + (i - first) * pass->target_step);
             if (chosen)
-                tl_probe_plane(w, chosen, tile->accum + i % w->accum_planes * w->accum_step,
-                               sums + i * pass->sum_step + pass->min_terms_at);
+                tl_probe_plane(w, chosen,
+                               tile->packed_target + i % w->target_planes * w->target_plane_step,
+                               sums + i * pass->sum_step + pass->min_magnitude_at);
         }
         p.columns = vectors * LANES;
         for (int64_t phase = 0; phase < w->source_phases; phase++)
@@ -255,7 +256,7 @@ static int64_t split_into_blocks(weight_grad_pass *pass, int parts)
         tl_partition_evenly(w->source_channels, BLOCK_SOURCES / w->source_phases, LANES);
     pass->vectors =
         tl_partition_evenly(vectors_for(w->target_channels), BLOCK_TARGETS / LANES, TILE_VECTORS);
-    tl_size_winograd_tiles(w, SPATIAL_TILE_PATCHES * POINTS * POINTS / w->points,
+    tl_size_winograd_tiles(w, SPATIAL_TILE_PATCHES * MAX_N * MAX_N / w->patch_points,
                            pass->channels.size, false);
     /* Smaller blocks repeat transforms, so only idle threads justify them. */
     while (w->groups * pass->channels.count * pass->vectors.count * w->tiling.tile_count < parts &&
@@ -283,15 +284,15 @@ void tl_plan_winograd_weight_grad(tl_conv_plan *plan, const tl_conv_job *job)
     pass->result_step = staggered(pass->strip_channels * w->depth_taps * LANES);
     pass->result_point_step = staggered(TILE_VECTORS * pass->result_step);
     pass->noise_at = channels * w->depth_taps * w->padded_taps * LANES;
-    pass->min_terms_at = pass->noise_at + rows * LANES;
-    pass->sum_step = staggered(pass->min_terms_at + rows * LANES);
+    pass->min_magnitude_at = pass->noise_at + rows * LANES;
+    pass->sum_step = staggered(pass->min_magnitude_at + rows * LANES);
     pass->block_size = pass->vectors.size * pass->sum_step;
 
     size_t *local = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
     *local = 0;
     pass->tile = tl_reserve_tile_space(w, channels, local);
-    pass->targets_at = tl_reserve(local, w->points * pass->target_point_step, sizeof(real));
-    pass->results_at = tl_reserve(local, w->points * pass->result_point_step, sizeof(real));
+    pass->targets_at = tl_reserve(local, w->patch_points * pass->target_point_step, sizeof(real));
+    pass->results_at = tl_reserve(local, w->patch_points * pass->result_point_step, sizeof(real));
     pass->offsets_at = tl_reserve(local, 2 * rows, sizeof(int64_t));
     pass->filter_runs_at = tl_reserve(local, max_padded_filter_runs(w, channels), sizeof(tl_run));
     pass->scratch_at = tl_reserve(local, 1, tl_verify_scratch_bytes(w, pass->vectors.size));

@@ -64,7 +64,7 @@ tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_c
 {
     *baseline = (tl_conv_baseline){0};
     TL_TRY(tl_dense_like(&baseline->values, &call->arrays[TL_CONV_RESULT]));
-    TL_TRY(tl_dense_like(&baseline->terms, &call->arrays[TL_CONV_RESULT]));
+    TL_TRY(tl_dense_like(&baseline->magnitudes, &call->arrays[TL_CONV_RESULT]));
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     tl_kernel_call again = *call;
     again.arrays = memcpy(arrays, call->arrays, (size_t)call->array_count * sizeof *arrays);
@@ -77,7 +77,7 @@ tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_c
             status = copy_magnitudes(&magnitudes[i], &arrays[i]);
             arrays[i] = magnitudes[i].array;
         }
-    arrays[TL_CONV_RESULT] = baseline->terms.array;
+    arrays[TL_CONV_RESULT] = baseline->magnitudes.array;
     if (status == TL_OK)
         status = trusted(&again);
     for (int i = TL_CONV_SOURCE; i < call->array_count; i++)
@@ -88,7 +88,7 @@ tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_c
 void tl_release_conv_baseline(tl_conv_baseline *baseline)
 {
     tl_buffer_release(&baseline->values.buffer);
-    tl_buffer_release(&baseline->terms.buffer);
+    tl_buffer_release(&baseline->magnitudes.buffer);
 }
 
 tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
@@ -104,15 +104,15 @@ tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
     bool may_gain_nan = !a.is_finite || !b.is_finite;
 
     tl_array arrays[] = {call->arrays[TL_CONV_RESULT], baseline->values.array,
-                         baseline->terms.array};
+                         baseline->magnitudes.array};
     tl_iterator it;
     tl_iterator_init(&it, arrays, 3, TL_IN_ROW_MAJOR_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
             double got = tl_load_real(row.data[0] + i * it.strides[0][0], call->dtype);
             double right = tl_load_real(row.data[1] + i * it.strides[0][1], call->dtype);
-            double terms = tl_load_real(row.data[2] + i * it.strides[0][2], call->dtype);
-            double limit = tl_conv_error_bound(call->dtype) * terms + flushed;
+            double magnitude = tl_load_real(row.data[2] + i * it.strides[0][2], call->dtype);
+            double limit = tl_conv_error_bound(call->dtype) * magnitude + flushed;
             bool agrees = !isfinite(right) ? !isfinite(got)
                           : isfinite(got)  ? fabs(got - right) <= limit
                                            : may_gain_nan;

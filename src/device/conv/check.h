@@ -8,7 +8,7 @@
 /* What a call should give. It points into itself: do not move. */
 typedef struct {
     tl_dense_array values;
-    tl_dense_array terms; /* the summed magnitudes of each result's terms */
+    tl_dense_array magnitudes; /* the summed magnitudes of each result's terms */
 } tl_conv_baseline;
 
 /* Runs `trusted` on the call's inputs, and on their magnitudes. Release the baseline even after a
