@@ -75,7 +75,7 @@ static void keep_extreme(const void *given, void *kept, int count, MPI_Datatype 
     }
 }
 
-static void keep_least(void *given, void *kept, int *count, MPI_Datatype *type)
+static void keep_min(void *given, void *kept, int *count, MPI_Datatype *type)
 {
     keep_extreme(given, kept, *count, *type, -1);
 }
@@ -169,7 +169,7 @@ static tl_status join(int *rank, int *size)
     is_ours = !was_started;
     MPI_Comm_rank(MPI_COMM_WORLD, rank);
     MPI_Comm_size(MPI_COMM_WORLD, size);
-    MPI_Op_create(keep_least, true, &minimum);
+    MPI_Op_create(keep_min, true, &minimum);
     return check(MPI_Op_create(keep_greatest, true, &maximum));
 }
 

@@ -60,8 +60,8 @@ FEATURES = {
     "this optimiser": "optim.ASGD optim.Adafactor optim.Muon",
     "PyTorch's profiler, and has its own in tallow.profiler": "profiler.* autograd.profiler*",
     "CUDA graphs": "cuda.CUDAGraph cuda.*graph*",
-    "these figures, but has memory_allocated and its kin": """cuda.memory_stats cuda.memory_summary
-        cuda.memory_snapshot""",
+    "these figures, but has memory_allocated and related functions": """cuda.memory_stats
+        cuda.memory_summary cuda.memory_snapshot""",
     "DataPipes": "utils.data.*DataPipe utils.data.*datapipe*",
     "TensorBoard's writer: install tensorboardX, which `tallow run` uses": "utils.tensorboard",
 }

@@ -15,11 +15,12 @@ static tl_tensor *softmax_grad(const tl_backward_context *ctx, int input)
         return params->is_log ? tl_sub(g, tl_mul(tl_exp(y), sum_along(g, params->dim)))
                               : tl_mul(y, tl_sub(g, sum_along(tl_mul(g, y), params->dim)));
     tl_tensor *result = tl_new_like(y, y->dtype);
-    return tl_unless(tl_launch_named(TL_KERNEL_SOFTMAX_GRAD, tl_compute_dtype(y->dtype),
-                                     TL_TENSORS([TL_SOFTMAX_GRAD_DX] = result,
-                                                [TL_SOFTMAX_GRAD_DY] = g, [TL_SOFTMAX_GRAD_Y] = y),
-                                     params),
-                     result);
+    return tl_result_if_ok(
+        tl_launch_named(TL_KERNEL_SOFTMAX_GRAD, tl_compute_dtype(y->dtype),
+                        TL_TENSORS([TL_SOFTMAX_GRAD_DX] = result, [TL_SOFTMAX_GRAD_DY] = g,
+                                   [TL_SOFTMAX_GRAD_Y] = y),
+                        params),
+        result);
 }
 
 static const tl_derivative softmax_derivative = {"SoftmaxBackward", .grad = softmax_grad};

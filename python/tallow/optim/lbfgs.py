@@ -122,7 +122,7 @@ class LBFGS(Optimizer):
 
         first_loss = call()
         loss, grad, evaluations = sign * float(first_loss), self._gather_flat_grad(), 1
-        least_change = group["tolerance_change"]
+        min_change = group["tolerance_change"]
         for moves_left in reversed(range(group["max_iter"])):
             if grad.abs().max() <= group["tolerance_grad"]:
                 break
@@ -134,7 +134,7 @@ class LBFGS(Optimizer):
             if state["n_iter"] == 1:
                 length *= min(1, 1 / float(grad.abs().sum()))
             state.update(d=direction, t=length, prev_flat_grad=grad, prev_loss=loss)
-            if (slope := float(grad.dot(direction))) > -least_change:
+            if (slope := float(grad.dot(direction))) > -min_change:
                 break
             if method:
                 start, budget = Probe(0, loss, slope, grad), group["max_eval"] - evaluations
@@ -146,8 +146,8 @@ class LBFGS(Optimizer):
                 loss, grad, evaluations = evaluate(), self._gather_flat_grad(), evaluations + 1
             if (
                 evaluations >= group["max_eval"]
-                or direction.abs().max() * state["t"] <= least_change
-                or abs(loss - state["prev_loss"]) < least_change
+                or direction.abs().max() * state["t"] <= min_change
+                or abs(loss - state["prev_loss"]) < min_change
             ):
                 break
         return first_loss

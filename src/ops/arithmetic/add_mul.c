@@ -163,7 +163,7 @@ tl_tensor *tl_lerp(tl_tensor *input, tl_tensor *end, tl_operand *weight)
     if (check_ends(input, end))
         return NULL;
     tl_tensor *y = tl_elementwise(&lerp_op, TL_TENSORS(input, end, weight), 0, 0);
-    return TL_RESULT(tl_laid_out_for(y, TL_TENSORS(input, end, tl_unless_number(weight))));
+    return TL_RESULT(tl_laid_out_for(y, TL_TENSORS(input, end, tl_none_if_number(weight))));
 }
 
 tl_tensor *tl_lerp_(tl_tensor *input, tl_tensor *end, tl_operand *weight)

@@ -3,7 +3,7 @@
 
 tl_tensor *tl_fill_new(tl_tensor *tensor, double value)
 {
-    return tl_unless(tl_copy_values(tensor, tl_number(value)), tensor);
+    return tl_result_if_ok(tl_copy_values(tensor, tl_number(value)), tensor);
 }
 
 tl_tensor *tl_new_with_options(tl_ints shape, const tl_tensor *model, tl_dtype dtype,

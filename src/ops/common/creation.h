@@ -17,7 +17,8 @@ tl_tensor *tl_new_with_options(tl_ints shape, const tl_tensor *model, tl_dtype d
 /* The last step of a creation function, once the values are in: applies `requires_grad`. */
 tl_tensor *tl_finish_creation(tl_tensor *tensor, const tl_tensor_options *options);
 
-static inline tl_tensor *tl_zeros_beside(const tl_tensor *model, tl_dtype dtype, tl_ints shape)
+static inline tl_tensor *tl_zeros_on_device_of(const tl_tensor *model, tl_dtype dtype,
+                                               tl_ints shape)
 {
     return tl_fill_new(tl_new_on_device_of(model, dtype, shape), 0);
 }

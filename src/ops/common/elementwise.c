@@ -11,10 +11,10 @@ typedef struct {
     tl_map_params params;
 } map_plan;
 
-static tl_dtype merge_groups(tl_dtype greater, tl_dtype lesser)
+static tl_dtype merge_groups(tl_dtype higher, tl_dtype lower)
 {
-    bool lesser_counts = lesser && (!greater || tl_kind_of(lesser) > tl_kind_of(greater));
-    return lesser_counts ? lesser : greater;
+    bool lower_counts = lower && (!higher || tl_kind_of(lower) > tl_kind_of(higher));
+    return lower_counts ? lower : higher;
 }
 
 tl_dtype tl_result_dtype(tl_tensors operands)
@@ -196,9 +196,9 @@ tl_tensor *tl_fused_grad(const tl_backward_context *ctx, tl_map_function functio
     params.function = function;
     bool reuses = ctx->owns_grad && tl_same_strides(&ctx->grad->layout, &saved->layout);
     tl_tensor *result = reuses ? ctx->grad : tl_new_like(saved, ctx->grad->dtype);
-    return tl_unless(tl_launch(TL_KERNEL_MAP, tl_compute_dtype(ctx->grad->dtype),
-                               TL_TENSORS(result), TL_TENSORS(ctx->grad, saved), &params),
-                     result);
+    return tl_result_if_ok(tl_launch(TL_KERNEL_MAP, tl_compute_dtype(ctx->grad->dtype),
+                                     TL_TENSORS(result), TL_TENSORS(ctx->grad, saved), &params),
+                           result);
 }
 
 tl_tensor *tl_pass_grad(const tl_backward_context *ctx, int input)

@@ -21,7 +21,7 @@ tl_tensor *tl_laid_out_like(tl_tensor *result, const tl_tensor *model);
 tl_tensor *tl_laid_out_for(tl_tensor *result, tl_tensors operands);
 
 /* TL_NONE in place of a number, for arguments that affect the layout only if they are tensors. */
-static inline tl_tensor *tl_unless_number(tl_operand *argument)
+static inline tl_tensor *tl_none_if_number(tl_operand *argument)
 {
     return tl_exists(argument) && argument->is_number ? TL_NONE : argument;
 }

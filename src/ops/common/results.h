@@ -19,7 +19,7 @@ tl_tensor *tl_logsigmoid_any_layout(tl_tensor *input);
 tl_tensor **tl_list_of(tl_tensors items);
 
 /* NULL if `failure` is an error, else `result`. */
-static inline tl_tensor *tl_unless(tl_status failure, tl_tensor *result)
+static inline tl_tensor *tl_result_if_ok(tl_status failure, tl_tensor *result)
 {
     return failure ? NULL : result;
 }

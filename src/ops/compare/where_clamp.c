@@ -193,7 +193,7 @@ tl_tensor *tl_clamp(tl_tensor *input, tl_operand *min, tl_operand *max)
     if (check_bounds(input, min, max))
         return NULL;
     return TL_RESULT(tl_laid_out_for(
-        clamp(input, min, max), TL_TENSORS(input, tl_unless_number(min), tl_unless_number(max))));
+        clamp(input, min, max), TL_TENSORS(input, tl_none_if_number(min), tl_none_if_number(max))));
 }
 
 tl_tensor *tl_clamp_(tl_tensor *input, tl_operand *min, tl_operand *max)

@@ -19,8 +19,8 @@ static tl_tensor *create_like(tl_tensor *input, tl_tensor *value, const tl_tenso
                              : NULL;
 }
 
-static tl_tensor *create_beside(tl_tensor *input, tl_ints size, tl_tensor *value,
-                                const tl_tensor_options *options)
+static tl_tensor *create_with_defaults_of(tl_tensor *input, tl_ints size, tl_tensor *value,
+                                          const tl_tensor_options *options)
 {
     tl_tensor_options given = options ? *options : (tl_tensor_options){0};
     given.memory_format = given.memory_format ? given.memory_format : TL_CONTIGUOUS_FORMAT;
@@ -110,34 +110,34 @@ tl_tensor *tl_full_like(tl_tensor *input, tl_operand *fill_value, const tl_tenso
 tl_tensor *tl_new_empty(tl_tensor *input, tl_ints size, const tl_tensor_options *options)
 {
     TL_OPERATOR("new_empty");
-    return TL_RESULT(create_beside(input, size, TL_NONE, options));
+    return TL_RESULT(create_with_defaults_of(input, size, TL_NONE, options));
 }
 
 tl_tensor *tl_new_zeros(tl_tensor *input, tl_ints size, const tl_tensor_options *options)
 {
     TL_OPERATOR("new_zeros");
-    return TL_RESULT(create_beside(input, size, tl_integer(0), options));
+    return TL_RESULT(create_with_defaults_of(input, size, tl_integer(0), options));
 }
 
 tl_tensor *tl_new_ones(tl_tensor *input, tl_ints size, const tl_tensor_options *options)
 {
     TL_OPERATOR("new_ones");
-    return TL_RESULT(create_beside(input, size, tl_integer(1), options));
+    return TL_RESULT(create_with_defaults_of(input, size, tl_integer(1), options));
 }
 
 tl_tensor *tl_new_full(tl_tensor *input, tl_ints size, tl_operand *fill_value,
                        const tl_tensor_options *options)
 {
     TL_OPERATOR("new_full");
-    return TL_RESULT(TL_PRESENT(fill_value) ? create_beside(input, size, fill_value, options)
-                                            : NULL);
+    return TL_RESULT(
+        TL_PRESENT(fill_value) ? create_with_defaults_of(input, size, fill_value, options) : NULL);
 }
 
 static tl_tensor *sequence(int64_t count, tl_tensor *start, tl_tensor *step, tl_dtype dtype,
                            const tl_tensor_options *options)
 {
     tl_tensor *tensor = tl_new_with_options(TL_INTS(count), TL_NONE, dtype, options);
-    return tl_unless(
+    return tl_result_if_ok(
         tl_launch_named(TL_KERNEL_SEQUENCE, tl_dtype_of(step),
                         TL_TENSORS([TL_SEQUENCE_OUT] = tensor, [TL_SEQUENCE_START] = start,
                                    [TL_SEQUENCE_STEP] = step),

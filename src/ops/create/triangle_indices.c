@@ -10,7 +10,7 @@ static tl_tensor *triangle_indices(tl_triangle side, int64_t rows, int64_t colum
     tl_tensor_options result = {options ? options->dtype : TL_I64,
                                 .memory_format = TL_CONTIGUOUS_FORMAT, .copy = true};
     tl_tensor *indices = tl_to(tl_t(tl_nonzero(mask)), &result);
-    return tl_unless(tl_check_kind(indices, "the result", TL_INTEGER), indices);
+    return tl_result_if_ok(tl_check_kind(indices, "the result", TL_INTEGER), indices);
 }
 
 tl_tensor *tl_tril_indices(int64_t row, int64_t col, int64_t offset,

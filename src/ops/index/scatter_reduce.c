@@ -71,16 +71,16 @@ static const tl_derivative extreme_derivative = {"ScatterReduceBackward0", extre
 
 /* The last value scattered to an element wins, so the values are sorted with the extreme last. NaN
  * sorts after everything. */
-static tl_tensor *extremes(const scattering *s, bool is_least)
+static tl_tensor *extremes(const scattering *s, bool is_min)
 {
     tl_tensor *input = tl_detach(s->input), *src = tl_detach(s->src);
-    bool negates = is_least && tl_is_floating_point(src);
+    bool negates = is_min && tl_is_floating_point(src);
     tl_tensor *order =
-        tl_sort(negates ? tl_neg(src) : src, s->dim, is_least && !negates, true).indices;
+        tl_sort(negates ? tl_neg(src) : src, s->dim, is_min && !negates, true).indices;
     tl_tensor *result = tl_scatter(input, s->dim, tl_gather(s->index, s->dim, order),
                                    tl_gather(src, s->dim, order));
     if (s->includes_self)
-        result = (is_least ? tl_minimum : tl_maximum)(result, input);
+        result = (is_min ? tl_minimum : tl_maximum)(result, input);
     extreme_args args = {s->dim, s->includes_self};
     return tl_record(result, &(tl_node_spec){&extreme_derivative, TL_TENSORS(s->input, s->src),
                                              TL_TENSORS(s->input, s->src, s->index, result),

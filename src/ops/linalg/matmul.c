@@ -82,7 +82,7 @@ static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
                              [TL_MATMUL_B] = broadcast_batch(b, c, 2),
                              [TL_MATMUL_ADDEND] = broadcast_batch(addend, c, 0)),
                   NULL);
-    return tl_unless(status, c);
+    return tl_result_if_ok(status, c);
 }
 
 /* a b + addend, for matrices that fit, with leading dimensions that broadcast. */

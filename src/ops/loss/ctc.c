@@ -21,7 +21,7 @@ static tl_status check_lengths(tl_ints lengths, const char *role, int64_t batch,
     return TL_OK;
 }
 
-static tl_tensor *column_beside(const tl_tensor *model, tl_ints values)
+static tl_tensor *column_on_device_of(const tl_tensor *model, tl_ints values)
 {
     return tl_to(tl_from_values(values.values, TL_I64, TL_INTS(values.count, 1)),
                  &(tl_tensor_options){.device = tl_device_of(model)});
@@ -43,7 +43,8 @@ static tl_tensor *state_classes(tl_tensor *x, tl_tensor *targets, tl_ints length
                             tl_shape_string(targets).text, batch, total);
     tl_tensor_options same_device = {.dtype = TL_I64, .device = tl_device_of(x)};
     tl_tensor *given = tl_to(targets, &same_device);
-    tl_tensor *is_label = tl_lt(tl_arange_on_device_of(x, longest), column_beside(x, lengths));
+    tl_tensor *is_label =
+        tl_lt(tl_arange_on_device_of(x, longest), column_on_device_of(x, lengths));
     if (is_padded)
         given = tl_masked_select(tl_narrow(given, 1, 0, longest), is_label);
 
@@ -131,10 +132,11 @@ tl_tensor *tl_ctc_loss(tl_tensor *log_probs, tl_tensor *targets, tl_ints input_l
         return NULL;
 
     tl_tensor *classes = state_classes(x, targets, target_lengths, blank);
-    tl_tensor *labels = column_beside(x, target_lengths);
+    tl_tensor *labels = column_on_device_of(x, target_lengths);
     if (!classes)
         return NULL;
-    tl_tensor *losses = tl_neg(log_likelihood(x, classes, column_beside(x, input_lengths), labels));
+    tl_tensor *losses =
+        tl_neg(log_likelihood(x, classes, column_on_device_of(x, input_lengths), labels));
     losses = tl_where(tl_gt(losses, tl_number(-unreachable / 2)),
                       tl_number(zero_infinity ? 0 : INFINITY), losses);
     if (parsed == TL_MEAN_OF_LOSSES)

@@ -320,7 +320,7 @@ static tl_tensor *tracked_norm(tl_tensor *input, statistics running, tl_tensor *
     tl_tensor *y = normalise(is_per_sample ? &instance_norm_derivative : &batch_norm_derivative,
                              &args, input, weight, bias, &used);
     bool updates = y && measures && running.mean != TL_NONE && set_size > 0;
-    return updates ? tl_unless(update_running(running, used, set_size, momentum), y) : y;
+    return updates ? tl_result_if_ok(update_running(running, used, set_size, momentum), y) : y;
 }
 
 tl_tensor *tl_batch_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor *running_var,

@@ -51,7 +51,7 @@ static tl_tensor *avg_pool(tl_tensor *input, int rank, tl_ints kernel_size,
     if (options->divisor_override.given && pool.divisor == 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "divisor_override is 0, but must not be");
     if (pool.dilation[0] > 1 || pool.dilation[1] > 1 || pool.dilation[2] > 1)
-        return tl_unless(
+        return tl_result_if_ok(
             tl_refuse_pool_windows(input, &pool, rank,
                                    "the windows are dilated, which only max pooling allows"),
             NULL);

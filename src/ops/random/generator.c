@@ -164,6 +164,6 @@ tl_tensor *tl_draw(tl_tensor *tensor, tl_random_params params, tl_generator *gen
     tl_dtype dtype = params.distribution == TL_RANDOM_INTEGER ? TL_I64
                      : tensor->dtype == TL_F64                ? TL_F64
                                                               : TL_F32;
-    return tl_unless(tl_launch(TL_KERNEL_RANDOM, dtype, TL_TENSORS(tensor), TL_NO_TENSORS, &params),
-                     tensor);
+    return tl_result_if_ok(
+        tl_launch(TL_KERNEL_RANDOM, dtype, TL_TENSORS(tensor), TL_NO_TENSORS, &params), tensor);
 }

@@ -9,26 +9,26 @@ tl_tensor *tl_block_diag(tl_tensors tensors)
         return NULL;
     if (tensors.count == 0)
         return TL_RESULT(tl_empty(TL_INTS(1, 0), NULL));
-    tl_tensor **bands = tl_scope_allocate((size_t)tensors.count, sizeof(void *));
+    tl_tensor **block_rows = tl_scope_allocate((size_t)tensors.count, sizeof(void *));
     int64_t width = 0, left = 0;
     bool overflow = false;
-    for (int i = 0; bands && i < tensors.count; i++) {
+    for (int i = 0; block_rows && i < tensors.count; i++) {
         if (tl_ndim(tensors.items[i]) > 2)
             return tl_fail_null(TL_ERR_SHAPE, "tensor %d is %s, but must have at most 2 dimensions",
                                 i, tl_shape_string(tensors.items[i]).text);
-        if (!(bands[i] = tl_atleast_2d(tensors.items[i])))
+        if (!(block_rows[i] = tl_atleast_2d(tensors.items[i])))
             return NULL;
-        width = tl_checked_add(width, tl_size(bands[i], 1), &overflow);
+        width = tl_checked_add(width, tl_size(block_rows[i], 1), &overflow);
     }
     if (overflow)
         return tl_fail_null(TL_ERR_SHAPE,
                             "the blocks' widths add up to more than 64 bits can count");
-    for (int i = 0; bands && i < tensors.count; i++) {
-        int64_t columns = tl_size(bands[i], 1);
-        bands[i] = tl_pad(bands[i], TL_INTS(left, width - left - columns), NULL, 0);
+    for (int i = 0; block_rows && i < tensors.count; i++) {
+        int64_t columns = tl_size(block_rows[i], 1);
+        block_rows[i] = tl_pad(block_rows[i], TL_INTS(left, width - left - columns), NULL, 0);
         left += columns;
     }
-    return bands ? TL_RESULT(tl_cat((tl_tensors){bands, tensors.count}, 0)) : NULL;
+    return block_rows ? TL_RESULT(tl_cat((tl_tensors){block_rows, tensors.count}, 0)) : NULL;
 }
 
 tl_tensor *tl_diag_embed(tl_tensor *input, int64_t offset, int64_t dim1, int64_t dim2)

@@ -22,7 +22,7 @@ tl_tensor *tl_bincount(tl_tensor *input, tl_tensor *weights, int64_t minlength)
                             tl_shape_string(input).text,
                             is_weighed ? tl_shape_string(weights).text : "None", minlength);
     if (input->numel == 0)
-        return TL_RESULT(tl_zeros_beside(input, TL_I64, TL_INTS(minlength)));
+        return TL_RESULT(tl_zeros_on_device_of(input, TL_I64, TL_INTS(minlength)));
     int64_t range[2];
     if (tl_check_kind(input, "input", TL_INTEGER) || read_range(input, TL_I64, range))
         return NULL;
@@ -34,7 +34,8 @@ tl_tensor *tl_bincount(tl_tensor *input, tl_tensor *weights, int64_t minlength)
     tl_dtype dtype = !is_weighed ? TL_I64 : weights->dtype == TL_F32 ? TL_F32 : TL_F64;
     tl_tensor *terms = is_weighed ? tl_cast(weights, dtype)
                                   : tl_ones_like(input, &(tl_tensor_options){.dtype = dtype});
-    tl_tensor *bins = tl_zeros_beside(input, dtype, TL_INTS(tl_imax(range[1] + 1, minlength)));
+    tl_tensor *bins =
+        tl_zeros_on_device_of(input, dtype, TL_INTS(tl_imax(range[1] + 1, minlength)));
     return TL_RESULT(tl_scatter_add_(bins, 0, tl_cast(input, TL_I64), terms));
 }
 
@@ -57,7 +58,7 @@ tl_tensor *tl_histc(tl_tensor *input, int64_t bins, double min, double max)
     tl_tensor *places =
         tl_div(tl_mul(tl_sub(x, tl_number(low)), tl_integer(bins)), tl_number(high - low));
     tl_tensor *index = tl_clamp(tl_cast(places, TL_I64), tl_integer(0), tl_integer(bins - 1));
-    tl_tensor *counts = tl_scatter_add_(tl_zeros_beside(input, TL_I64, TL_INTS(bins)), 0, index,
-                                        tl_cast(is_inside, TL_I64));
+    tl_tensor *counts = tl_scatter_add_(tl_zeros_on_device_of(input, TL_I64, TL_INTS(bins)), 0,
+                                        index, tl_cast(is_inside, TL_I64));
     return TL_RESULT(tl_cast(counts, input->dtype));
 }

@@ -48,9 +48,9 @@ tl_tensor *tl_reduce(tl_tensor *input, const tl_reduction *plan, tl_reduce_funct
         return tl_fill_new(result,
                            function == TL_REDUCE_MEAN ? NAN : function == TL_REDUCE_PRODUCT);
     tl_dtype compute = tl_compute_dtype(function == TL_REDUCE_COUNT_NONZERO ? input->dtype : dtype);
-    return tl_unless(tl_launch(TL_KERNEL_REDUCE, compute, TL_TENSORS(aligned), TL_TENSORS(input),
-                               &(tl_reduce_params){function}),
-                     result);
+    return tl_result_if_ok(tl_launch(TL_KERNEL_REDUCE, compute, TL_TENSORS(aligned),
+                                     TL_TENSORS(input), &(tl_reduce_params){function}),
+                           result);
 }
 
 tl_tensor *tl_unreduce(const tl_backward_context *ctx, tl_tensor *reduced)

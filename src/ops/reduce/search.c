@@ -8,7 +8,7 @@ static tl_tensor *bisect(tl_tensor *sequence, tl_tensor *values, bool right)
     if (!sequence || !values)
         return NULL;
     int64_t length = tl_size(sequence, -1);
-    tl_tensor *passed = tl_zeros_beside(sequence, TL_I64, tl_shape_of(values));
+    tl_tensor *passed = tl_zeros_on_device_of(sequence, TL_I64, tl_shape_of(values));
     tl_tensor *is_nan = tl_isnan(values);
     for (int64_t step = length ? INT64_C(1) << (63 - __builtin_clzll((uint64_t)length)) : 0;
          passed && step > 0; step /= 2) {
@@ -88,7 +88,7 @@ tl_tensor *tl_isin(tl_operand *elements, tl_operand *test_elements, bool assume_
     if (test_elements->layout.ndim == 0) {
         found = tl_eq(elements, test_elements);
     } else if (test_elements->numel == 0) {
-        found = tl_zeros_beside(test_elements, TL_BOOL, tl_shape_of(elements));
+        found = tl_zeros_on_device_of(test_elements, TL_BOOL, tl_shape_of(elements));
     } else {
         tl_tensor *sorted = tl_msort(tl_flatten(tl_detach(test_elements), 0, -1));
         tl_tensor *places = tl_clamp(tl_searchsorted(sorted, elements, NULL), TL_NONE,

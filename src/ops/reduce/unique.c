@@ -53,8 +53,8 @@ tl_tensors tl_unique(tl_tensor *input, tl_optional_int dim, bool consecutive)
     }
     grouping groups;
     if (count == 0) {
-        groups.firsts = groups.members = tl_zeros_beside(input, TL_I64, TL_INTS(0));
-        groups.counts = tl_zeros_beside(input, TL_I64, TL_INTS(0));
+        groups.firsts = groups.members = tl_zeros_on_device_of(input, TL_I64, TL_INTS(0));
+        groups.counts = tl_zeros_on_device_of(input, TL_I64, TL_INTS(0));
     } else {
         tl_tensor *rows =
             tl_reshape(tl_movedim(tl_detach(items), TL_INTS(axis), TL_INTS(0)), TL_INTS(count, -1));

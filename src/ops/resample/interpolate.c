@@ -134,7 +134,7 @@ static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, in
         return NULL;
     r.weight_unit = ldexp(1, -bits);
     tl_tensor *sums = resized(tl_cast(x, bits > MAX_BITS_IN_FLOAT32 ? TL_F64 : TL_F32), &r, mode);
-    return tl_unless(tl_copy_values(bytes, rounded_to_bytes(sums)), bytes);
+    return tl_result_if_ok(tl_copy_values(bytes, rounded_to_bytes(sums)), bytes);
 }
 
 /* As in Pillow and PyTorch, an image is rounded to uint8 between the horizontal and the vertical
