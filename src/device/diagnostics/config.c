@@ -32,14 +32,21 @@ static void describe_cpu(tl_text *text)
                 has.avx512 || has.avx2 || has.neon ? "" : " none that tallow uses");
 }
 
+static bool starts_with(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
 static void describe_environment(tl_text *text)
 {
-    static const char *const prefixes[] = {"TALLOW_", "OMP_",    "GOMP_", "KMP_",
-                                           "DNNL_",   "ONEDNN_", "CUDA_"};
-    for (char **variable = environ; variable && *variable; variable++)
-        for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
-            if (strncmp(*variable, prefixes[i], strlen(prefixes[i])) == 0)
-                tl_text_add(text, "environment: %s\n", *variable);
+    for (char **variable = environ; variable && *variable; variable++) {
+        bool is_relevant = starts_with(*variable, "TALLOW_") || starts_with(*variable, "OMP_") ||
+                           starts_with(*variable, "GOMP_");
+        for (const char *const *prefix = tl_module_environment_prefixes; *prefix; prefix++)
+            is_relevant |= starts_with(*variable, *prefix);
+        if (is_relevant)
+            tl_text_add(text, "environment: %s\n", *variable);
+    }
 }
 
 /* The model of each of a module's GPUs, or the reason why it has none. */

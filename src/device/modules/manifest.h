@@ -20,6 +20,9 @@ typedef struct {
 /* Ends with NULL. */
 extern const tl_module_manifest *const tl_module_manifests[];
 
+/* How the names of the environment variables that modules' libraries read begin. Ends with NULL. */
+extern const char *const tl_module_environment_prefixes[];
+
 /* NULL if the module has none. */
 static inline const tl_module_manifest *tl_manifest_named(const char *name)
 {
