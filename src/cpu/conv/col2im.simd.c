@@ -21,7 +21,6 @@ enum {
     MAX_CHANNELS = 15,
     MAX_COLUMNS = 2048,
     MAX_SPACING = 1 << 16, /* of strides, dilations and padding, so that no product overflows */
-    MAX_WINDOW = 32 * 1024 / sizeof(real), /* elements of the target that one source pixel spans */
     /* A chunk of pixels is multiplied at once. */
     MIN_CHUNK_PIXELS = 8 * TILE_ROWS,
     MAX_CHUNK_PIXELS = 64 * TILE_ROWS,
@@ -183,7 +182,8 @@ static bool accepts(const tl_conv_job *job)
         columns *= (double)conv->kernel[axis];
         window *= ((double)conv->kernel[axis] - 1) * (double)conv->dilation[axis] + 1;
     }
-    return columns <= MAX_COLUMNS && window <= MAX_WINDOW;
+    return columns <= MAX_COLUMNS &&
+           window <= (double)tl_block_items(TL_BLOCK_COL2IM_WINDOW, sizeof(real));
 }
 
 /* The offset of a column, [tap][channel], given the steps along channels and along each axis. */

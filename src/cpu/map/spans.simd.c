@@ -9,7 +9,9 @@
 
 enum {
     SIZE = sizeof(real),
-    PACK_ROOM = (32 << 10) / SIZE, /* shared by the arrays of a job */
+    /* Shared by the arrays of a job. It sizes an array on the stack, so it is a constant and not a
+     * share in block_sizes.c. */
+    PACK_ROOM = (32 << 10) / SIZE,
     DIRECT_CAPACITY = 4096,
     LONG_ROW = 16 * LANES, /* amortises a call of the body, and another for the tail */
     FEW_ROWS = 4,

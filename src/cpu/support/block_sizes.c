@@ -19,7 +19,8 @@ static const struct {
 static const struct {
     cache_level level;
     int sixteenths;
-    bool never_grows; /* past its nominal size, since some layers then measured slower */
+    bool never_grows; /* past its nominal size: some layers then measured slower, or it limits what
+                         an algorithm accepts */
 } shares[TL_BLOCK_COUNT] = {
     [TL_BLOCK_NON_TEMPORAL] = {L3, 8},
 
@@ -35,6 +36,7 @@ static const struct {
 
     [TL_BLOCK_COL2IM_TILE] = {L2, 16},
     [TL_BLOCK_COL2IM_CHUNK] = {L2, 6},
+    [TL_BLOCK_COL2IM_WINDOW] = {L1, 16, .never_grows = true},
 
     [TL_BLOCK_WINOGRAD_TILE] = {L2, 12},
     [TL_BLOCK_WINOGRAD_FILTERS] = {L3, 8},

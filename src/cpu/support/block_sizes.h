@@ -18,8 +18,9 @@ typedef enum {
     TL_BLOCK_LANEWISE_TILE,       /* smaller, since each multiply-add loads a whole vector */
     TL_BLOCK_DEPTHWISE_NHWC_TILE, /* larger, since with many channels it would be mostly halo */
 
-    TL_BLOCK_COL2IM_TILE,  /* the sums of a spatial tile */
-    TL_BLOCK_COL2IM_CHUNK, /* the input and the product of one GEMM */
+    TL_BLOCK_COL2IM_TILE,   /* the sums of a spatial tile */
+    TL_BLOCK_COL2IM_CHUNK,  /* the input and the product of one GEMM */
+    TL_BLOCK_COL2IM_WINDOW, /* the most of the target that one source pixel may span */
 
     TL_BLOCK_WINOGRAD_TILE,       /* the transformed input and the products of a spatial tile */
     TL_BLOCK_WINOGRAD_FILTERS,    /* transformed filters, read again for every spatial tile */
