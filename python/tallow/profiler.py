@@ -1,9 +1,9 @@
 """Where the time goes: by operator, module and source line, and as a trace for Perfetto."""
 
 from types import TracebackType
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
-from tallow import _C
+from tallow import _C, _lazy
 from tallow._files import FileName
 from tallow._replacing import replacing
 
@@ -61,3 +61,7 @@ class profile:
         self._check_finished()
         with replacing(path) as file:
             file.write(self._trace.encode(errors="replace"))
+
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = _lazy.loader(__name__)
