@@ -86,7 +86,7 @@ def test_the_hook_gets_the_same_gradients_in_the_same_slots(row):
 
 
 # In half precision, these end with a cast of their own.
-WIDENED = ("RMSNorm", "L1Loss", "Upsample", "MaxPool", "AvgPool", "AdaptiveAvgPool")
+WIDENED = ("RMSNorm", "L1Loss")
 
 
 @pytest.mark.parametrize("row", [row for row in LAYERS if not row[0].startswith(WIDENED)], ids=str)
