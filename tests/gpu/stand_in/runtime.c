@@ -75,9 +75,9 @@ static cudaError_t noted(int error)
 int stand_in_launches(void)
 {
     int64_t count = 0;
-    for (int unit = 0; unit < GPU_UNIT_COUNT; unit++)
-        for (int grid = 0; grid < GPU_GRID_COUNT; grid++)
-            count += gpu_emulator.launches[unit][grid];
+    for (int variant = 0; variant < GPU_VARIANT_COUNT; variant++)
+        for (int kernel = 0; kernel < GPU_KERNEL_COUNT; kernel++)
+            count += gpu_emulator.launches[variant][kernel];
     return (int)count;
 }
 
