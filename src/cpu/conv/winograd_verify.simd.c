@@ -258,9 +258,15 @@ static int64_t resolve_suspects(const winograd *w, walk sources, suspect *suspec
         move_large_first(list, listed);
         while (listed % TERMS_AT_ONCE)
             list[listed++] = (source){.place.indices = UINT64_MAX};
+        /* A channel that is active only along an edge gives some taps no term at all. */
+        uint64_t missed_by_all = UINT64_MAX;
+        for (int64_t i = 0; i < listed; i++)
+            missed_by_all &= list[i].place.indices;
         int64_t kept = 0;
         for (int64_t i = 0; i < count; i++) {
-            read += add_terms(w, list, listed, &suspects[i]);
+            read += suspects[i].tap.indices & missed_by_all
+                        ? 1
+                        : add_terms(w, list, listed, &suspects[i]);
             if (suspects[i].shortfall > 0)
                 suspects[kept++] = suspects[i];
         }

@@ -23,10 +23,12 @@
 #include "cpu/conv/winograd_screen.h"
 
 enum {
+    /* Wide in targets, since verifying reads the sources again for each block of them. */
     BLOCK_SOURCES = 128,
-    BLOCK_TARGETS = 256,
+    BLOCK_TARGETS = 512,
+    BLOCK_FILTERS = 128 * 256,
     SPATIAL_TILE_PATCHES = 64,
-    STRIP_ROWS = 36,
+    STRIP_ROWS = 18,
     TILES_FOR_EACH_PROBED = 4, /* one spatial tile in this many is probed */
     /* Verifying may read one term in this many: beyond that, a direct pass costs less. */
     TERMS_FOR_EACH_READ = 8 * LANES,
@@ -252,10 +254,10 @@ static void reduce_splits(void *context, int64_t task, int64_t next, int thread)
 static int64_t split_into_blocks(weight_grad_pass *pass, int parts)
 {
     winograd *w = &pass->w;
-    pass->channels =
-        tl_partition_evenly(w->source_channels, BLOCK_SOURCES / w->source_phases, LANES);
     pass->vectors =
         tl_partition_evenly(vectors_for(w->target_channels), BLOCK_TARGETS / LANES, TILE_VECTORS);
+    int64_t sources = tl_imin(BLOCK_SOURCES, BLOCK_FILTERS / (pass->vectors.size * LANES));
+    pass->channels = tl_partition_evenly(w->source_channels, sources / w->source_phases, LANES);
     tl_size_winograd_tiles(w, SPATIAL_TILE_PATCHES * MAX_N * MAX_N / w->patch_points,
                            pass->channels.size, false);
     /* Smaller blocks repeat transforms, so only idle threads justify them. */
