@@ -96,10 +96,16 @@ typedef struct {
         maps;
 } tile_space;
 
+/* The point at infinity serves only a patch's last output along an axis. A patch is short along an
+ * axis if that output is outside the image, and then its products at those points are skipped. In
+ * this order, the patches that need any one point are together. */
+enum { SHORT_COLUMNS, FULL_PATCH, SHORT_ROWS, SHORT_BOTH, PATCH_KINDS };
+
 /* A spatial tile that a thread is working on. */
 typedef struct {
     int64_t patches, source_patches;
-    int64_t slice_patches; /* at one depth */
+    int64_t slice_patches;          /* at one depth */
+    int64_t kind_ends[PATCH_KINDS]; /* among those */
     tl_spatial_tile place;
     bool has_padding, is_partial; /* some sources, or some targets, are outside the image */
     tl_runs source_runs, target_runs;
@@ -115,6 +121,17 @@ typedef struct {
     real *lane_magnitudes;         /* for each of them, a vector of sums and one of maxima */
     real *maps[SPATIAL_TILE_MAPS]; /* an element for each: see winograd_screen_patches.simd.c */
 } winograd_tile;
+
+/* The patches whose products at a point reach an output inside the image. */
+static inline tl_range patches_needing(const winograd *w, const winograd_tile *tile, int64_t point)
+{
+    bool in_last_row = point / w->line_points == MAX_N - 1;
+    bool in_last_column = point % w->line_points == MAX_N - 1;
+    int64_t first = in_last_column ? tile->kind_ends[SHORT_COLUMNS] : 0;
+    int last_kind = in_last_row ? FULL_PATCH : in_last_column ? SHORT_ROWS : SHORT_BOTH;
+    int64_t skipped = tile->slice_patches - tile->kind_ends[last_kind];
+    return (tl_range){first, tile->patches - skipped - first};
+}
 
 /* Rows of the transformed filters, or of their gradient, for this many source channels. They are in
  * the order [phase][channel][depth tap]. */

@@ -181,9 +181,29 @@ tile_space tl_reserve_tile_space(const winograd *w, int64_t channels, size_t *by
     return space;
 }
 
-/* The first pixel of each patch, in the order [slice][image][row][column]. Returns their count. */
+/* Whether the patches at a step of the spatial tile have their last outputs outside the image. In
+ * 3-D none count as such, since each slice must repeat the order of the first. */
+static bool is_short(const winograd *w, const tl_spatial_tile *tile, int number, int64_t step)
+{
+    const tl_axis *axis = &w->tiling.axes[number];
+    const patch_axis *p = number == ROWS ? &w->rows : &w->columns;
+    int64_t first = axis->first_target + (tile->steps[number].first + step) * axis->target_stride;
+    return w->line_points == MAX_N && w->depth_taps == 1 && tile->steps[DEPTH].count == 1 &&
+           first + (p->outputs - 1) * p->target_step >= axis->targets;
+}
+
+/* The steps of the spatial tile whose patches are short, or those whose patches are not. */
+static tl_range steps_of_kind(const winograd *w, const tl_spatial_tile *tile, int number,
+                              bool are_short)
+{
+    int64_t count = tile->steps[number].count, full = count - is_short(w, tile, number, count - 1);
+    return are_short ? (tl_range){full, count - full} : (tl_range){0, full};
+}
+
+/* The first pixel of each patch, in the order [slice][kind][image][row][column]. Fills `kind_ends`,
+ * and returns the count of patches. */
 static int64_t list_patches(const winograd *w, const tl_spatial_tile *tile, bool of_sources,
-                            int64_t *at)
+                            int64_t *at, int64_t kind_ends[PATCH_KINDS])
 {
     int64_t pitch[TL_TILE_AXES], stride[TL_TILE_AXES], count = 0;
     for (int i = 0; i < TL_TILE_AXES; i++) {
@@ -191,15 +211,21 @@ static int64_t list_patches(const winograd *w, const tl_spatial_tile *tile, bool
         pitch[i] = (of_sources ? axis->packed_pitch : axis->target_pitch) * LANES;
         stride[i] = pitch[i] * (of_sources ? axis->source_stride : axis->target_stride);
     }
-    for (int64_t n = 0; n < tile->steps[0].count; n++)
-        for (int64_t h = 0; h < tile->steps[ROWS].count; h++)
-            for (int64_t h_offset = 0; h_offset < w->rows.dilation; h_offset++)
-                for (int64_t x = 0; x < tile->steps[COLUMNS].count; x++) {
-                    int64_t first = n * stride[0] + h * stride[ROWS] + h_offset * pitch[ROWS] +
-                                    x * stride[COLUMNS];
-                    fill_offsets(at + count, w->columns.dilation, first, pitch[COLUMNS]);
-                    count += w->columns.dilation;
-                }
+    for (int kind = 0; kind < PATCH_KINDS; kind++) {
+        tl_range rows = steps_of_kind(w, tile, ROWS, kind == SHORT_ROWS || kind == SHORT_BOTH);
+        tl_range columns =
+            steps_of_kind(w, tile, COLUMNS, kind == SHORT_COLUMNS || kind == SHORT_BOTH);
+        for (int64_t n = 0; n < tile->steps[0].count; n++)
+            for (int64_t h = rows.first; h < rows.first + rows.count; h++)
+                for (int64_t h_offset = 0; h_offset < w->rows.dilation; h_offset++)
+                    for (int64_t x = columns.first; x < columns.first + columns.count; x++) {
+                        int64_t first = n * stride[0] + h * stride[ROWS] + h_offset * pitch[ROWS] +
+                                        x * stride[COLUMNS];
+                        fill_offsets(at + count, w->columns.dilation, first, pitch[COLUMNS]);
+                        count += w->columns.dilation;
+                    }
+        kind_ends[kind] = count;
+    }
     int64_t slices = tile->steps[DEPTH].count + (of_sources ? w->depth_taps - 1 : 0);
     for (int64_t i = count; i < slices * count; i++)
         at[i] = at[i - count] + pitch[DEPTH];
@@ -234,8 +260,8 @@ winograd_tile tl_open_winograd_tile(const winograd *w, int64_t index, const tile
     }
     tile.has_padding = tl_map_sources(&tile.source_runs, &w->tiling, &place, &w->source, LANES);
     tile.is_partial = tl_map_targets(&tile.target_runs, &w->tiling, &place, &w->target, LANES);
-    tile.source_patches = list_patches(w, &place, true, tile.source_at);
-    tile.patches = list_patches(w, &place, false, tile.target_at);
+    tile.source_patches = list_patches(w, &place, true, tile.source_at, tile.kind_ends);
+    tile.patches = list_patches(w, &place, false, tile.target_at, tile.kind_ends);
     tile.slice_patches = tile.patches / place.steps[DEPTH].count;
     for (int64_t i = 0, panel = 0; i < tile.source_patches; i += w->panel_patches, panel++)
         fill_offsets(tile.patch_offsets + i, tl_imin(w->panel_patches, tile.source_patches - i),

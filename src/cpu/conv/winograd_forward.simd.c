@@ -141,21 +141,29 @@ static void multiply_channel_block(const forward_pass *pass, const winograd_tile
 {
     const winograd *w = &pass->w;
     microkernel_args p = {
-        .rows = tile->patches,
         .columns = vectors * w->target_phases * LANES,
         .depth = count_filter_rows(w, w->source_channels),
-        .a_rows = tile->patch_offsets,
         .a_depth = tile->channel_offsets,
         .b_depth_step = LANES,
         .b_vector_step = pass->filter_step,
-        .c_rows = pass->result_rows,
         .c_vector_step = pass->result_step,
     };
     for (int64_t point = 0; point < w->patch_points; point++) {
         p.a = tile->sources + point * w->source_point_step;
         p.b = filters + point * pass->filter_point_step;
         p.c = results + point * pass->result_point_step;
+        tl_range needed = patches_needing(w, tile, point);
+        p.rows = needed.count;
+        p.a_rows = tile->patch_offsets + needed.first;
+        p.c_rows = pass->result_rows + needed.first;
         tl_microkernel(&p);
+        /* Stale values would reach only discarded outputs, but those are tested for NaN too. */
+        for (int64_t v = 0; needed.count < tile->patches && v < p.columns / LANES; v++) {
+            real *plane = p.c + v * p.c_vector_step;
+            int64_t end = needed.first + needed.count;
+            memset(plane, 0, (size_t)needed.first * sizeof(vec));
+            memset(plane + end * LANES, 0, (size_t)(tile->patches - end) * sizeof(vec));
+        }
     }
 }
 

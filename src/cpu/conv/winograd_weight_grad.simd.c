@@ -157,7 +157,10 @@ static void add_strip(const weight_grad_pass *pass, block b, const winograd_tile
     p.a_rows = tile->channel_offsets + phase_row + row;
     for (int64_t point = 0; point < w->patch_points; point++) {
         p.a = tile->sources + point * w->source_point_step;
-        p.b = targets + point * pass->target_point_step;
+        tl_range needed = patches_needing(w, tile, point);
+        p.depth = needed.count;
+        p.a_depth = tile->patch_offsets + needed.first;
+        p.b = targets + point * pass->target_point_step + needed.first * LANES;
         p.c = results + point * pass->result_point_step;
         tl_microkernel(&p);
     }
@@ -186,8 +189,6 @@ static void add_tile(const weight_grad_pass *pass, block b, const winograd_tile 
         tl_clear_gaps(&tile->target_runs, tile->packed_target, w->tiling.target_pixels * LANES,
                       w->target_planes, w->target_plane_step);
     microkernel_args p = {
-        .depth = tile->patches,
-        .a_depth = tile->patch_offsets,
         .b_depth_step = LANES,
         .b_vector_step = pass->target_step,
         .c_rows = items,
