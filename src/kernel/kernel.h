@@ -58,6 +58,9 @@ typedef enum {
     TL_KERNEL_BN_GRAD_APPLY,
     TL_KERNEL_NORM,
     TL_KERNEL_NORM_GRAD,
+    TL_KERNEL_BN_FUSED_STATS,
+    TL_KERNEL_BN_FUSED_APPLY,
+    TL_KERNEL_BN_FUSED_GRAD,
     /* running.h */
     TL_KERNEL_RUNNING_STATS,
     /* pool.h */
@@ -134,6 +137,7 @@ typedef struct {
     bool scatters;           /* writes anywhere in the storage of its first output */
     bool may_fault_later;    /* checks its data, so a queued call can fail after it has returned */
     bool is_convolution;     /* on the CPU, a choice among the algorithms of conv_algorithm.h */
+    bool is_fused;           /* if it is declined, the operator runs the kernels that it replaces */
     /* Integers are computed in int64. Whether that would be wrong for a uint64 of 2^63 or more;
      * NULL if never. */
     bool (*depends_on_sign)(const tl_kernel_call *call);

@@ -104,6 +104,8 @@ typedef enum {
     TL_MAP_SIGMOID_GRAD,
     TL_MAP_GELU_GRAD,
     TL_MAP_SILU_GRAD,
+    TL_MAP_HARDSIGMOID_GRAD,
+    TL_MAP_HARDSWISH_GRAD,
 
     /* Of x, y and z. WHERE is in any of the three dtypes, the others in floating point. */
     TL_MAP_WHERE,
@@ -375,6 +377,9 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
         return x * tl_narrowed(tl_real_sigmoid(y) +
                                    tl_gated(y, tl_real_sigmoid(y) * tl_real_sigmoid(-y)),
                                dtype);
+    case TL_MAP_HARDSIGMOID_GRAD: return fabs(y) < 3 ? x / 6 : 0;
+    case TL_MAP_HARDSWISH_GRAD:
+        return y <= -3 ? 0 : y < 3 ? x * ((y + (tl_real)1.5) * (tl_real)(1.0 / 3)) : x;
 
     case TL_MAP_WHERE: return x != 0 ? y : z;
     case TL_MAP_LERP: return tl_real_lerp(x, y, z, dtype);

@@ -1,9 +1,9 @@
-#include "kernel/running.h"
+#include "cpu/norm/running_stats.h"
 
 #include "base/inline.h"
 #include "cpu/reference.h"
 #include "cpu/support/rows.h"
-#include "kernel/map_formulas.h"
+#include "kernel/norm.h"
 
 static tl_row row_of(const tl_array *array, tl_dtype dtype)
 {
@@ -32,6 +32,19 @@ static tl_status update_running_stats(const tl_kernel_call *call)
             update_statistic(call, k, call->arrays[TL_RUNNING_MEAN + k].dtype);
     }
     return TL_OK;
+}
+
+void tl_track_statistics(const tl_kernel_call *call)
+{
+    tl_norm_operands a = tl_norm_operands_of(call);
+    const tl_array arrays[] = {[TL_RUNNING_MEAN] = *a.running_mean,
+                               [TL_RUNNING_VARIANCE] = *a.running_variance,
+                               [TL_RUNNING_BATCH_MEAN] = *a.mean,
+                               [TL_RUNNING_BATCH_VARIANCE] = *a.variance};
+    const tl_norm_params *params = call->params;
+    update_running_stats(&(tl_kernel_call){.arrays = arrays, .params = &params->running});
+    if (a.batches)
+        ++*(uint64_t *)a.batches->data;
 }
 
 void tl_install_reference_running(tl_kernel_table *table)

@@ -208,7 +208,7 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
     bool may_widen =
         list.dtypes & (1u << TL_F16 | 1u << TL_BF16) && !tl_kernel_traits_of(id)->takes_any_dtype;
     tl_status status = may_widen && !takes_half(&work) ? TL_ERR_UNSUPPORTED : submit(&work);
-    if (status != TL_ERR_UNSUPPORTED)
+    if (status != TL_ERR_UNSUPPORTED || tl_kernel_traits_of(id)->is_fused)
         return status;
     if (may_widen)
         return tl_launch_widened(id, dtype, outputs, inputs, params);

@@ -12,7 +12,8 @@
  * every output is empty; with some arrays empty and others not, the operator must not call.
  *
  * Half-precision tensors that the backend declines are widened to `dtype`, and the results rounded
- * once. A call that a device declines runs on the CPU. */
+ * once. A call that a device declines runs on the CPU. A fused kernel has neither fallback: the
+ * result is then TL_ERR_UNSUPPORTED, which is no error. */
 tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
                     const void *params);
 
