@@ -6,6 +6,7 @@
 
 #include "kernel/elementwise.h"
 #include "planner.h"
+#include "tensor/dtype.h"
 
 enum { ARRAY_DIMS = 2 + TL_CONV_AXES, MAX_ALIGNMENT = 32 };
 
@@ -98,7 +99,8 @@ static tl_status add_bias(gpu_work *work, const tl_array *output, const tl_array
     const tl_array arrays[] = {
         *output, *output, {bias->data, bias->dtype, ARRAY_DIMS - 1, bias->numel, shape, strides}};
     tl_map_params add = {TL_MAP_ADD};
-    return gpu_run_own(work, &(tl_kernel_call){TL_KERNEL_MAP, output->dtype, 1, 3, arrays, &add});
+    return gpu_run_own(work, &(tl_kernel_call){TL_KERNEL_MAP, tl_compute_dtype(output->dtype), 1, 3,
+                                               arrays, &add});
 }
 
 /* With one channel or one pixel an image is in both layouts, and does not count as NHWC. */
@@ -108,21 +110,28 @@ static bool is_channels_last(const tl_array *image)
            image->numel > image->shape[0] * image->shape[1];
 }
 
+static bool have_one_dtype(const tl_conv_operands *operands)
+{
+    return operands->x->dtype == operands->w->dtype && operands->x->dtype == operands->y->dtype;
+}
+
 tl_status gpu_convolve(const tl_device *device, gpu_work *work, const tl_kernel_call *call)
 {
     tl_conv_operands operands = library->conv_operands(call);
     const tl_conv *conv = operands.conv;
     const tl_cuda_settings *settings = &work->settings;
-    bool packs_channels_last = is_channels_last(operands.x) || is_channels_last(operands.y);
-    bool is_row_major_depthwise =
-        !packs_channels_last && conv->groups > 1 && conv->in_channels == 1;
+    bool has_channels_last = is_channels_last(operands.x) || is_channels_last(operands.y);
+    bool is_row_major_depthwise = !has_channels_last && conv->groups > 1 && conv->in_channels == 1;
+    /* cuDNN does not support float64 in channels-last, though it may plan for it. */
+    bool packs_channels_last = has_channels_last && call->dtype != TL_F64;
     job self = {
         work,
         call,
         {operands.pass, call->dtype, .is_deterministic = settings->is_deterministic,
          .allows_tf32 = settings->allows_conv_tf32, .is_benchmarked = settings->is_benchmarking},
     };
-    if (!settings->uses_cudnn || is_row_major_depthwise || !state_geometry(&self.problem, conv))
+    if (!settings->uses_cudnn || is_row_major_depthwise || !have_one_dtype(&operands) ||
+        !state_geometry(&self.problem, conv))
         return gpu_run_own(work, call);
 
     tl_array arrays[TL_CONV_ARRAYS] = {call->arrays[TL_CONV_RESULT], call->arrays[TL_CONV_SOURCE],

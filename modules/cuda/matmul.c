@@ -7,6 +7,7 @@
 #include <limits.h>
 
 #include "kernel/matmul.h"
+#include "tensor/dtype.h"
 
 typedef struct {
     void *data;
@@ -76,8 +77,8 @@ static tl_status relocate(gpu_work *work, tl_array *array, int64_t strides[TL_MA
     int64_t stride = 1;
     for (int dim = array->ndim - 1; dim >= 0; stride *= array->shape[dim--])
         strides[dim] = stride;
-    size_t size = array->dtype == TL_F64 ? sizeof(double) : sizeof(float), bytes;
-    if (__builtin_mul_overflow((size_t)array->numel, size, &bytes))
+    size_t bytes;
+    if (__builtin_mul_overflow((size_t)array->numel, tl_element_bytes(array->dtype), &bytes))
         bytes = SIZE_MAX;
     array->strides = strides;
     array->data = tl_cuda_scratch(&work->launch, bytes);
@@ -95,6 +96,8 @@ static cublasStatus_t make_handle(gpu *self, cublasHandle_t *handle)
     if (status)
         return status;
     status = cublasSetStream(made, self->stream);
+    if (!status) /* or the parts of a split sum would be added in half precision */
+        status = cublasSetMathMode(made, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     if (status)
         cublasDestroy(made);
     else
@@ -102,6 +105,17 @@ static cublasStatus_t make_handle(gpu *self, cublasHandle_t *handle)
     return status;
 }
 
+static cudaDataType data_type(tl_dtype dtype)
+{
+    switch (dtype) {
+    case TL_F16: return CUDA_R_16F;
+    case TL_BF16: return CUDA_R_16BF;
+    case TL_F64: return CUDA_R_64F;
+    default: return CUDA_R_32F;
+    }
+}
+
+/* `dtype` is that of all three arrays. */
 static cublasStatus_t gemm(const gpu_work *work, cublasHandle_t handle, tl_dtype dtype,
                            const matrices m[3], int count, bool adds)
 {
@@ -114,10 +128,11 @@ static cublasStatus_t gemm(const gpu_work *work, cublasHandle_t handle, tl_dtype
         b = transposed(m[TL_MATMUL_A]);
     }
     bool flips_a = !is_column_major(a), flips_b = !is_column_major(b), is_wide = dtype == TL_F64;
-    cudaDataType type = is_wide ? CUDA_R_64F : CUDA_R_32F;
-    cublasComputeType_t compute = is_wide                             ? CUBLAS_COMPUTE_64F
-                                  : work->settings.allows_matmul_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                                      : CUBLAS_COMPUTE_32F;
+    bool uses_tf32 = dtype == TL_F32 && work->settings.allows_matmul_tf32;
+    cudaDataType type = data_type(dtype);
+    cublasComputeType_t compute = is_wide     ? CUBLAS_COMPUTE_64F
+                                  : uses_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                              : CUBLAS_COMPUTE_32F;
     const void *alpha = is_wide ? (const void *)&doubles[1] : &floats[1];
     const void *beta = is_wide ? (const void *)&doubles[adds] : &floats[adds];
     return cublasGemmStridedBatchedEx(
@@ -158,7 +173,8 @@ tl_status gpu_multiply(gpu_work *work, const tl_kernel_call *call)
     int64_t rows = out->shape[out->ndim - 2], columns = out->shape[out->ndim - 1];
     int64_t count = out->numel / rows / columns;
     bool fits = (rows | columns | count | a->shape[a->ndim - 1]) <= INT_MAX;
-    if (!fits || (call->dtype != TL_F32 && call->dtype != TL_F64))
+    bool has_one_dtype = a->dtype == out->dtype && call->arrays[TL_MATMUL_B].dtype == out->dtype;
+    if (!fits || !has_one_dtype || !tl_is_floating(out->dtype))
         return gpu_run_own(work, call);
 
     matrices m[3];
@@ -177,6 +193,6 @@ tl_status gpu_multiply(gpu_work *work, const tl_kernel_call *call)
     bool adds = call->array_count > TL_MATMUL_ADDEND && call->arrays[TL_MATMUL_ADDEND].data;
     if (adds)
         TL_TRY(copy(work, result, &call->arrays[TL_MATMUL_ADDEND]));
-    TL_TRY(call_cublas(work, call->dtype, m, (int)count, adds));
+    TL_TRY(call_cublas(work, out->dtype, m, (int)count, adds));
     return result->data == out->data ? TL_OK : copy(work, out, result);
 }

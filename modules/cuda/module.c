@@ -7,6 +7,7 @@
 #include "events.h"
 #include "matmul.h"
 #include "planner.h"
+#include "tensor/dtype.h"
 
 static tl_status acquire(const tl_device *device, tl_buffer *buffer, size_t bytes)
 {
@@ -56,8 +57,28 @@ static bool is_convolution(tl_kernel_id id)
     return library->kernel_traits(id)->is_convolution;
 }
 
+static bool has_library(tl_kernel_id id)
+{
+    return is_convolution(id) || id == TL_KERNEL_MATMUL;
+}
+
+static bool takes_half(const tl_device *device, const tl_kernel_call *call)
+{
+    return has_library(call->id);
+}
+
+static bool has_half(const tl_kernel_call *call)
+{
+    bool has = false;
+    for (int i = 0; i < call->array_count; i++)
+        has |= tl_is_half(call->arrays[i].dtype);
+    return has;
+}
+
 tl_status gpu_run_own(gpu_work *work, const tl_kernel_call *call)
 {
+    if (has_library(call->id) && has_half(call))
+        return TL_ERR_UNSUPPORTED;
     tl_cuda_kernel *kernel = tl_cuda_kernel_for(call->id);
     tl_status status = kernel ? kernel(&work->launch, call) : TL_ERR_UNSUPPORTED;
     cudaError_t error = cudaGetLastError();
@@ -222,6 +243,7 @@ static tl_status start(const tl_library *given)
         .run = run,
         .accelerator = &accelerator,
         .takes_batches = true,
+        .takes_half = takes_half,
         .transport_module = "nccl",
     };
     library = given;

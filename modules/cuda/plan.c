@@ -153,13 +153,15 @@ void plan_destroy(plan *self)
     destroy(&self->config);
 }
 
-/* A transform would carry a NaN to results that do not depend on it. */
+/* A transform would carry a NaN to results that do not depend on it. On float32 arrays, tensor
+ * cores mean TF32. */
 static bool is_forbidden(cudnnBackendNumericalNote_t note, const plan_problem *problem)
 {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS || note == CUDNN_NUMERICAL_NOTE_FFT ||
            note == CUDNN_NUMERICAL_NOTE_WINOGRAD ||
+           note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && problem->is_deterministic) ||
-           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && problem->dtype == TL_F32 &&
+           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && problem->dtypes[PLAN_X] == TL_F32 &&
             !problem->allows_tf32);
 }
 

@@ -94,6 +94,7 @@ typedef struct {
     cudaEvent_t start, end;
 } attempt;
 
+/* Keeps the first failure, which is reported if no plan runs. */
 static void note_status(attempt *self, cudnnStatus_t status)
 {
     if (!status || plan_is_refusal(status) || self->outcome->status)
@@ -102,7 +103,7 @@ static void note_status(attempt *self, cudnnStatus_t status)
     cudnnGetLastErrorString(self->outcome->reason, sizeof self->outcome->reason);
 }
 
-/* False if the plan did not run. Unless the outcome holds a failure, another may then be tried. */
+/* False if the plan did not run. Another may then be tried. */
 static bool run(attempt *self, const plan *chosen)
 {
     gpu_block *workspace = NULL;
@@ -114,6 +115,8 @@ static bool run(attempt *self, const plan *chosen)
     cudnnStatus_t status =
         plan_execute(chosen, self->handle, self->data, workspace ? workspace->data : NULL);
     note_status(self, status);
+    if (status)
+        cudaGetLastError(); /* or the next plan would be blamed for it */
     gpu_release(self->gpu, workspace);
     return !status;
 }
@@ -130,7 +133,7 @@ static bool take_first_that_runs(plan *candidate, void *context)
     attempt *self = context;
     if (run(self, candidate))
         take(self, candidate);
-    return !self->best.descriptor && !self->outcome->status;
+    return !self->best.descriptor;
 }
 
 static float time_of(attempt *self, const plan *candidate)
@@ -158,7 +161,7 @@ static bool take_fastest(plan *candidate, void *context)
             take(self, candidate);
         }
     }
-    return self->raced_count < MAX_RACED && !self->outcome->status;
+    return self->raced_count < MAX_RACED;
 }
 
 /* The winner runs last, so that this call gives the bits that later ones will. */
@@ -173,7 +176,7 @@ static bool race(attempt *self, const entry *fresh)
     }
     cudaEventDestroy(self->start);
     gpu_empty_cache(self->gpu); /* of the losers' workspaces */
-    if (self->best.descriptor && !self->outcome->status && run(self, &self->best))
+    if (self->best.descriptor && run(self, &self->best))
         return true;
     plan_destroy(&self->best);
     return false;
@@ -187,7 +190,7 @@ static bool choose_and_run(attempt *self, planner *cache, const plan_problem *pr
     fresh->problem = *problem;
     cudnnStatus_t status = plan_graph_make(&fresh->graph, self->handle, problem);
     bool has_run = !status && problem->is_benchmarked && race(self, fresh);
-    if (!status && !has_run && !self->outcome->status) {
+    if (!status && !has_run) {
         status = plan_for_each(&fresh->graph, self->handle, problem, take_first_that_runs, self);
         has_run = self->best.descriptor != NULL;
     }
@@ -232,9 +235,9 @@ static bool run_locked(attempt *self, planner *cache, const plan_problem *proble
             return false;
         if (run(self, &known->plan))
             return true;
-        forget(cache, place); /* one with a smaller workspace may still run */
+        forget(cache, place); /* another engine, or a smaller workspace, may still run */
     }
-    return !self->outcome->status && choose_and_run(self, cache, problem);
+    return choose_and_run(self, cache, problem);
 }
 
 void planner_run(gpu *self, const plan_problem *problem, void *const data[PLAN_TENSORS],
@@ -247,10 +250,12 @@ void planner_run(gpu *self, const plan_problem *problem, void *const data[PLAN_T
     outcome->has_run =
         run_locked(&(attempt){self, .data = data, .outcome = outcome}, cache, problem);
     pthread_mutex_unlock(&cache->lock);
-    if (outcome->has_run)
+    if (outcome->has_run) {
+        outcome->status = CUDNN_STATUS_SUCCESS;
         cache->runs++;
-    else if (!outcome->status)
+    } else if (!outcome->status) {
         cache->refusals++;
+    }
 }
 
 planner_counts planner_counts_of(const gpu *self)

@@ -8,7 +8,7 @@
 enum { MAX_PLANS = 1024 }; /* kept for each GPU; the one unused for longest makes room */
 
 typedef struct {
-    cudnnStatus_t status; /* a failure, never a mere refusal */
+    cudnnStatus_t status; /* if no plan ran, the first failure that was no mere refusal */
     bool has_run;         /* else cuDNN has no plan, or none whose workspace there is room for */
     char reason[512];     /* cuDNN's own words for a failure */
 } planner_outcome;

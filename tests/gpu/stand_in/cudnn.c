@@ -69,6 +69,7 @@ typedef struct description {
     cudnnBackendDescriptor_t of;
     struct {
         int64_t shape[DIMS], strides[DIMS], id, alignment;
+        tl_dtype dtype;
     } tensors[3]; /* a tensor's own is the first */
     struct {
         int64_t axes, before[3], stride[3], dilation[3];
@@ -164,6 +165,16 @@ static void *field_for(description *self, cudnnBackendAttributeName_t name)
     }
 }
 
+static tl_dtype dtype_of(cudnnDataType_t type)
+{
+    switch (type) {
+    case CUDNN_DATA_HALF: return TL_F16;
+    case CUDNN_DATA_BFLOAT16: return TL_BF16;
+    case CUDNN_DATA_DOUBLE: return TL_F64;
+    default: return TL_F32;
+    }
+}
+
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType,
@@ -186,6 +197,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
         note_part(self, attributeName, description_of(*(void *const *)arrayOfElements));
     else if (attributeName == CUDNN_ATTR_CONVOLUTION_COMP_TYPE)
         self->convolution.is_wide = *(const cudnnDataType_t *)arrayOfElements == CUDNN_DATA_DOUBLE;
+    else if (attributeName == CUDNN_ATTR_TENSOR_DATA_TYPE)
+        self->tensors[0].dtype = dtype_of(*(const cudnnDataType_t *)arrayOfElements);
     return set(descriptor, attributeName, attributeType, elementCount, arrayOfElements);
 }
 
@@ -213,7 +226,7 @@ static int64_t check_tensor(const description *plan, int which, const void *data
         count *= plan->tensors[which].shape[dim];
     }
     REQUIRE((uintptr_t)data % (uintptr_t)plan->tensors[which].alignment == 0);
-    REQUIRE(stand_in_is_on_gpu(data, (size_t)count * (plan->convolution.is_wide ? 8 : 4)));
+    REQUIRE(stand_in_is_on_gpu(data, (size_t)count * tl_element_bytes(plan->tensors[which].dtype)));
     return count;
 }
 
@@ -255,14 +268,14 @@ static void convolve(const description *plan, void *const data[3], const int64_t
                 int64_t at[3] = {base[X] + (first + c) * t[X].strides[1],
                                  base[W] + o * t[W].strides[0] + c * t[W].strides[1],
                                  base[Y] + o * t[Y].strides[1]};
-                double product = stand_in_load(data[left], at[left], is_wide) *
-                                 stand_in_load(data[right], at[right], is_wide);
+                double product = stand_in_load(data[left], at[left], t[left].dtype) *
+                                 stand_in_load(data[right], at[right], t[right].dtype);
                 sums[at[out]] = stand_in_add(sums[at[out]], product, is_wide);
             }
         }
     }
     for (int64_t i = 0; i < counts[out]; i++)
-        stand_in_store(data[out], i, is_wide, sums[i]);
+        stand_in_store(data[out], i, t[out].dtype, sums[i]);
     free(sums);
 }
 
@@ -306,6 +319,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     for (int i = 0; i < 3; i++)
         is_nhwc |=
             plan->tensors[i].strides[1] < plan->tensors[i].strides[2] * plan->tensors[i].shape[2];
+    REQUIRE(!(is_nhwc && plan->convolution.is_wide));
     for (int i = 0; i < 3; i++) {
         REQUIRE(pack->ids[i] == plan->tensors[i].id);
         counts[i] = check_tensor(plan, i, pack->data[i], is_nhwc);

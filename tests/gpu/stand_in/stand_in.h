@@ -6,7 +6,7 @@
 #ifndef TALLOW_TESTS_STAND_IN_H
 #define TALLOW_TESTS_STAND_IN_H
 
-#include <tallow/types.h>
+#include "tensor/dtype.h"
 
 #define REQUIRE(rule) ((rule) ? (void)0 : stand_in_stop(#rule, __func__))
 _Noreturn void stand_in_stop(const char *rule, const char *function);
@@ -29,9 +29,9 @@ bool stand_in_is_on_gpu(const void *memory, size_t bytes);
 /* Whether `stream` belongs to the thread's GPU. */
 bool stand_in_is_current(const void *stream);
 
-static inline double stand_in_load(const void *data, int64_t at, bool is_wide)
+static inline double stand_in_load(const void *data, int64_t at, tl_dtype dtype)
 {
-    return is_wide ? ((const double *)data)[at] : ((const float *)data)[at];
+    return tl_load_real((const char *)data + at * (int64_t)tl_element_bytes(dtype), dtype);
 }
 
 /* Rounds at each term as a GPU would, so that no test comes to rely on sums in double. */
@@ -40,12 +40,9 @@ static inline double stand_in_add(double sum, double term, bool is_wide)
     return is_wide ? sum + term : (float)(sum + term);
 }
 
-static inline void stand_in_store(void *data, int64_t at, bool is_wide, double value)
+static inline void stand_in_store(void *data, int64_t at, tl_dtype dtype, double value)
 {
-    if (is_wide)
-        ((double *)data)[at] = value;
-    else
-        ((float *)data)[at] = (float)value;
+    tl_store_real((char *)data + at * (int64_t)tl_element_bytes(dtype), dtype, value);
 }
 
 #endif

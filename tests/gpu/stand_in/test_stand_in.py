@@ -15,7 +15,8 @@ from tallow import cuda
 runtime = ctypes.CDLL(STAND_IN)
 cudnn = tallow.backends.cudnn
 
-NOT_SUPPORTED, EXECUTION_FAILED = 3000, 5000
+EVERY_TIME = 10_000
+NOT_SUPPORTED, INTERNAL_ERROR, EXECUTION_FAILED = 3000, 4000, 5000
 CUBLAS_WANTS_MEMORY, CUDNN_WANTS_MEMORY = 3, 4004
 ILLEGAL_ADDRESS, NO_KERNEL_IMAGE = 700, 209
 
@@ -48,18 +49,19 @@ def operands(width, dtype=tallow.float32, channels=8):
 def test_a_failure_of_cudnn_has_the_convolution_the_reason_and_the_forward_line(inject):
     x, w = operands(21)
     y = F.conv2d(x, w, padding=1)
-    inject("cudnnBackendExecute", EXECUTION_FAILED)
+    inject("cudnnBackendExecute", EXECUTION_FAILED, EVERY_TIME)
     with pytest.raises(RuntimeError) as caught:
         y.sum().backward(retain_graph=True)
     for part in ("cuDNN failed on cuda:0, in conv2d", "x [2, 8, 6, 21]", "padding [1, 1]"):
         assert part in str(caught.value)
     assert "CUDNN_STATUS_EXECUTION_FAILED: cuDNN's reason" in str(caught.value)
     assert "y = F.conv2d(x, w, padding=1)" in "".join(caught.value.__notes__)
+    inject("cudnnBackendExecute", 0, 0)
     y.sum().backward()
     assert w.grad.isfinite().all()
 
 
-@pytest.mark.parametrize(("width", "times", "refusals"), [(22, 1, 0), (23, 10_000, 2)])
+@pytest.mark.parametrize(("width", "times", "refusals"), [(22, 1, 0), (23, EVERY_TIME, 2)])
 def test_a_refusal_leads_to_the_next_plan_and_then_to_the_own_kernel(
     inject, width, times, refusals
 ):
@@ -74,6 +76,18 @@ def test_a_refusal_leads_to_the_next_plan_and_then_to_the_own_kernel(
     assert calls("cudnnBackendExecute") - tried == (0 if refusals else 1)
 
 
+@pytest.mark.parametrize("is_benchmarked", [False, True])
+@pytest.mark.parametrize(("width", "status"), [(27, INTERNAL_ERROR), (28, EXECUTION_FAILED)])
+def test_an_engine_that_fails_gives_way_to_the_next(inject, width, status, is_benchmarked):
+    x, w = operands(width)
+    cudnn.benchmark = is_benchmarked
+    for _ in ("while a plan is chosen", "once it is kept"):
+        runs = figure("cudnn_runs")
+        inject("cudnnBackendExecute", status)
+        assert_close(F.conv2d(x, w), F.conv2d(x.cpu(), w.cpu()))
+        assert figure("cudnn_runs") == runs + 1
+
+
 def test_a_convolution_runs_where_there_is_no_room_for_a_workspace(inject):
     x, w = (tallow.randn(shape, device="cuda") for shape in ((1, 256, 3, 3), (256, 256, 3, 3)))
     expected = F.conv2d(x.cpu(), w.cpu(), padding=1)
@@ -83,7 +97,7 @@ def test_a_convolution_runs_where_there_is_no_room_for_a_workspace(inject):
     workspace = cuda.max_memory_allocated() - cuda.memory_allocated()
     assert workspace > 2 << 20
     cuda.empty_cache()
-    inject("cudaMalloc", 2, 10_000)
+    inject("cudaMalloc", 2, EVERY_TIME)
     ballast = []
     with pytest.raises(cuda.OutOfMemoryError):
         while True:
@@ -154,26 +168,29 @@ def test_any_failure_is_an_error_with_the_reason_and_leaks_nothing(inject, funct
     assert (a @ a.T + 1).tolist() == [[4, 4], [4, 4]]
 
 
-@pytest.mark.parametrize(
-    ("function", "status"),
-    [
-        ("cublasGemmStridedBatchedEx", CUBLAS_WANTS_MEMORY),
-        ("cudnnBackendExecute", CUDNN_WANTS_MEMORY),
-    ],
-)
-def test_a_library_that_wants_memory_gets_the_cache_and_one_more_try(inject, function, status):
-    def work():
-        return F.conv2d(x @ x, x).item()
-
-    x = tallow.ones(1, 1, 3, 3, device="cuda")
+def test_cublas_gets_the_cache_and_one_more_try_when_it_wants_memory(inject):
+    x = tallow.ones(3, 3, device="cuda")
     tallow.empty(1 << 24, device="cuda")
     cached = cuda.memory_reserved()
-    inject(function, status)
-    assert work() == 27 and cuda.memory_reserved() < cached
-    inject(function, status, times=2)
+    inject("cublasGemmStridedBatchedEx", CUBLAS_WANTS_MEMORY)
+    assert (x @ x).sum().item() == 27 and cuda.memory_reserved() < cached
+    inject("cublasGemmStridedBatchedEx", CUBLAS_WANTS_MEMORY, times=2)
     with pytest.raises(cuda.OutOfMemoryError):
-        work()
-    assert work() == 27
+        x @ x
+    assert (x @ x).sum().item() == 27
+
+
+def test_cudnn_gets_the_cache_and_one_more_try_when_every_engine_wants_memory(inject):
+    x = tallow.ones(1, 1, 3, 3, device="cuda")
+    before = calls("cudnnBackendExecute")
+    inject("cudnnBackendExecute", CUDNN_WANTS_MEMORY, EVERY_TIME)
+    with pytest.raises(cuda.OutOfMemoryError):
+        F.conv2d(x, x)
+    engines = (calls("cudnnBackendExecute") - before) // 2
+    tallow.empty(1 << 24, device="cuda")
+    cached = cuda.memory_reserved()
+    inject("cudnnBackendExecute", CUDNN_WANTS_MEMORY, engines)
+    assert F.conv2d(x, x).item() == 9 and cuda.memory_reserved() < cached
 
 
 @pytest.mark.parametrize(
