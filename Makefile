@@ -10,6 +10,8 @@ CMAKE_FLAGS ?=
 DATA ?=
 # For the example or the benchmark.
 ARGS ?=
+# For test-gpu: the folder that gets a log of each stage.
+LOGS ?= $(BUILD)/gpu/logs
 # For install.
 PREFIX ?= /usr/local
 # For test-long.
@@ -47,7 +49,7 @@ help:
 	echo 'make install       install the C libraries, headers and modules [PREFIX=folder]'
 	echo 'make test          run the C and Python tests'
 	echo 'make test-packages install a wheel, an sdist and the last commit, and train with each'
-	echo 'make test-gpu      run the tests and the workloads on an NVIDIA GPU, installing nothing'
+	echo 'make test-gpu      run the tests and the workloads on an NVIDIA GPU, in ten minutes [LOGS=folder]'
 	echo 'make test-arm      run the C tests on the NEON kernels, under emulation'
 	echo 'make test-long     run 100,000 random convolutions under ASan and UBSan [CASES=count]'
 	echo 'make test-races    run the tests of threads and futures under ThreadSanitizer'
@@ -94,7 +96,7 @@ test: cuda-setup all
 	$(call PYTEST,'$(BIN)/python') tests/gpu
 
 test-gpu:
-	PYTHON='$(PYTHON)' CMAKE_FLAGS='$(CMAKE_FLAGS)' tools/test_gpu.sh '$(BUILD)/gpu' $(ARGS)
+	PYTHON='$(PYTHON)' CMAKE_FLAGS='$(CMAKE_FLAGS)' tools/test_gpu.sh '$(BUILD)/gpu' '$(LOGS)' $(ARGS)
 
 test-arm:
 	$(SETUP) packages build arm

@@ -68,6 +68,19 @@ def large_image():
     return regression(layers, (1, 3, 540, 960))
 
 
+def resnet50(batch=256):
+    """For a GPU: bottlenecks, on 256 images of 224x224."""
+    layers, inputs = [*unit(3, 64, 7, nn.ReLU, stride=2), nn.MaxPool2d(3, stride=2, padding=1)], 64
+    for width in [64] * 3 + [128] * 4 + [256] * 6 + [512] * 3:
+        outputs, stride = 4 * width, 2 if inputs == 2 * width else 1
+        branch = unit(inputs, width, 1, nn.ReLU) + unit(width, width, 3, nn.ReLU, stride=stride)
+        shortcut = unit(inputs, outputs, 1, stride=stride) if inputs != outputs else []
+        layers += [Residual(branch + unit(width, outputs, 1), shortcut), nn.ReLU(inplace=True)]
+        inputs = outputs
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 1000)]
+    return classification(layers + head, (batch, 3, 224, 224), 1000)
+
+
 OTHERS = {
     build.__name__: build
     for build in (odd_sizes, grouped, wide_depthwise, dilated_1d, generator, large_image)

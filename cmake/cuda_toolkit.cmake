@@ -4,6 +4,7 @@
 
 set(TALLOW_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for if it can be")
 set(TALLOW_CUDA_ARCHITECTURES "80;90;90-ptx" CACHE STRING "What to compile CUDA kernels for")
+set(TALLOW_NVCC_FLAGS "" CACHE STRING "A list of further options for nvcc, such as -lineinfo")
 set(TALLOW_CUDA_ROOT "" CACHE PATH "A CUDA toolkit, or the nvidia folder that pip installs")
 
 if(NOT TALLOW_CUDA OR (TALLOW_CUDA STREQUAL "AUTO" AND (CMAKE_CROSSCOMPILING OR TALLOW_SANITIZE)))
@@ -55,7 +56,7 @@ endforeach()
 
 # Fused multiply-adds are written out, as on the CPU.
 set(tallow_nvcc_flags -std=c++17 -O3 -fmad=false -DNDEBUG --extended-lambda --expt-relaxed-constexpr
-    -Xcompiler=-fPIC,-fvisibility=hidden -Xfatbin=-compress-all
+    ${TALLOW_NVCC_FLAGS} -Xcompiler=-fPIC,-fvisibility=hidden -Xfatbin=-compress-all
     -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/modules/cuda)
 foreach(architecture IN LISTS TALLOW_CUDA_ARCHITECTURES)
   if(architecture MATCHES "^([0-9]+)-ptx$")

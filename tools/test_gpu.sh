@@ -1,16 +1,23 @@
 #!/usr/bin/env bash
-# Everything that needs a real GPU. Installs nothing and uses no network.
+# Everything that needs a real GPU, the most useful first. Installs nothing and uses no network.
 #
-#   test_gpu.sh BUILD [STAGE...]    of tests, nccl, sanitizer and workloads; all by default
+#   test_gpu.sh BUILD LOGS [STAGE...]    of tests, workloads and sanitizer; all by default
 #
-# A failed stage does not stop the others, since time on a GPU is dear. CMAKE_FLAGS reaches CMake.
+# Time on a GPU is dear. So each stage has a time limit and a log, and one that fails does not stop
+# the others. The whole run, build included, ends within TALLOW_GPU_SECONDS (570). CMAKE_FLAGS
+# reaches CMake.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 python=${PYTHON:-python3}
 build=$(realpath -m "${1:?name the folder to build in}")
-stages=("${@:2}")
-((${#stages[@]})) || stages=(tests nccl sanitizer workloads)
+logs=$(realpath -m "${2:?name the folder for the logs}")
+stages=("${@:3}")
+((${#stages[@]})) || stages=(tests workloads sanitizer)
+
+# The most that each stage may take, in hundredths of the whole.
+declare -A shares=([build]=100 [tests]=35 [workloads]=35 [sanitizer]=100)
+all_seconds=${TALLOW_GPU_SECONDS:-570}
 
 complain() {
     echo "test-gpu: $*" >&2
@@ -21,18 +28,18 @@ stop() {
     exit 1
 }
 
-require_gpu() {
-    local reason
-    reason=$("$python" -c '
-import ctypes
+# Prints the first GPU's architecture, such as 90, or fails with the reason for there being none.
+find_gpu() {
+    "$python" -c '
+import ctypes, sys
 try:
-    driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    driver = ctypes.CDLL("libcuda.so.1")
 except OSError:
-    print("no NVIDIA driver is installed")
-else:
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
-        print("the NVIDIA driver finds none that it can use")')
-    [[ -z $reason ]] || stop "there is no GPU here: $reason. \`make test\` runs what needs none."
+    sys.exit("no NVIDIA driver is installed")
+major, minor = ctypes.c_int(), ctypes.c_int()
+if driver.cuInit(0) or driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0):
+    sys.exit("the NVIDIA driver finds none that it can use")
+print(f"{major.value}{minor.value}")' 2>&1
 }
 
 require_tools() {
@@ -40,71 +47,96 @@ require_tools() {
     for tool in "${CC:-cc}" c++ cmake; do
         command -v "$tool" >/dev/null || missing+=("$tool")
     done
-    for tool in numpy pytest; do
-        "$python" -c "import $tool" 2>/dev/null || missing+=("$tool (for $python)")
+    for tool in numpy pytest xdist torch; do
+        "$python" -c "import importlib.util, sys; sys.exit(not importlib.util.find_spec('$tool'))" ||
+            missing+=("$tool (for $python)")
     done
     ((${#missing[@]} == 0)) || stop "this installs nothing, and cannot find: ${missing[*]}"
 }
 
-build_everything() {
+# Runs a command until the stage's time is up. An interrupt lets pytest print what it has found.
+in_time() {
+    local status=0
+    ((SECONDS < deadline)) || { complain "no time was left for: $*" && return 1; }
+    timeout --signal INT --kill-after 8 $((deadline - SECONDS)) "$@" || status=$?
+    ((status != 124 && status != 137)) || complain "the stage's time ran out in: $*"
+    return $status
+}
+
+# Only this GPU's kernels are compiled, and of the CPU's only the portable ones.
+stage_build() {
     local generator='Unix Makefiles' flags
     if command -v ninja >/dev/null; then generator=Ninja; fi
     read -ra flags <<<"${CMAKE_FLAGS:-}"
-    cmake -S . -B "$build" -G "$generator" --log-level=WARNING -DTALLOW_CUDA=ON -DTALLOW_PYTHON=ON \
-        -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF -DTALLOW_MPI=OFF \
-        -DPython_EXECUTABLE="$("$python" -c 'import sys; print(sys.executable)')" "${flags[@]}"
-    cmake --build "$build" --parallel "$(nproc)"
+    in_time cmake -S . -B "$build" -G "$generator" --log-level=WARNING -DTALLOW_CUDA=ON \
+        -DTALLOW_CUDA_ARCHITECTURES="$architecture" '-DTALLOW_NVCC_FLAGS=-lineinfo;-split-compile=0' \
+        -DTALLOW_PYTHON=ON -DTALLOW_ISAS=portable -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF \
+        -DTALLOW_ONEDNN=OFF -DTALLOW_MPI=OFF \
+        -DPython_EXECUTABLE="$("$python" -c 'import sys; print(sys.executable)')" "${flags[@]}" &&
+        NINJA_STATUS='[%f/%t, %e s] ' in_time cmake --build "$build" --parallel "$(nproc)"
 }
 
-# The operator table, the random convolutions, the acceptance cases and training steps.
+# A worker that crashes, hangs or loses the GPU is replaced. The tests of the runtime fill the GPU's
+# memory, so they run alone.
 stage_tests() {
-    "$python" -m pytest -q tests/gpu --ignore tests/gpu/test_nccl.py
-}
-
-stage_nccl() {
-    [[ -f $build/tallow_nccl.so ]] ||
-        { complain "the NCCL module was not built: NCCL is neither in the toolkit nor in pip's nvidia folder" && return 1; }
-    "$python" -m pytest -q tests/gpu/test_nccl.py
-}
-
-stage_sanitizer() {
-    local sanitizer nvcc tool status=0
-    nvcc=$(sed -n 's/^TALLOW_NVCC:[A-Z]*=//p' "$build/CMakeCache.txt")
-    sanitizer=$(PATH=$PATH:${nvcc%/*} command -v compute-sanitizer) ||
-        { complain "compute-sanitizer is neither on the PATH nor beside nvcc" && return 1; }
-    # The tests of the API make calls fail on purpose, and only what kernels do is of interest here.
-    local run=(env TALLOW_CUDA_NO_CACHE=1 TALLOW_TEST_CONVOLUTIONS=100 "$sanitizer"
-        --error-exitcode 1 --report-api-errors no)
-    "${run[@]}" --tool memcheck "$python" -m pytest -q \
-        tests/gpu/test_gpu_{operators,convolution,training}.py || status=1
-    # These two watch only tallow's own kernels, whose names all end alike.
-    for tool in racecheck synccheck; do
-        "${run[@]}" --tool "$tool" --kernel-name kns=_entry "$python" -m pytest -q \
-            tests/gpu/test_gpu_{operators,convolution,training}.py \
-            -k 'agrees or own_kernels or (step_matches and SGD)' || status=1
-    done
+    local status=0 workers=$(($(nproc) < 6 ? $(nproc) : 6))
+    local pytest=("$python" -m pytest -q --tb=short --durations=8 --max-worker-restart=30 -p no:cacheprovider)
+    in_time "${pytest[@]}" --numprocesses 1 tests/gpu/test_gpu_runtime.py || status=1
+    OMP_NUM_THREADS=2 in_time "${pytest[@]}" --numprocesses $workers --dist worksteal \
+        tests/gpu --ignore tests/gpu/test_gpu_runtime.py || status=1
     return $status
 }
 
 stage_workloads() {
-    "$python" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))' ||
-        { complain "$python has no PyTorch to compare with: name one that has with PYTHON=" && return 1; }
-    "$python" bench/gpu.py
+    in_time "$python" bench/gpu.py
+}
+
+# Only tallow's own kernels are watched, whose names all end alike. Some tests make calls fail on
+# purpose, so errors of the API are not reported.
+stage_sanitizer() {
+    local sanitizer nvcc status=0 jobs=() job
+    nvcc=$(sed -n 's/^TALLOW_NVCC:[A-Z]*=//p' "$build/CMakeCache.txt")
+    sanitizer=$(PATH=$PATH:${nvcc%/*} command -v compute-sanitizer) ||
+        { complain "compute-sanitizer is neither on the PATH nor beside nvcc" && return 1; }
+    watch() {
+        TALLOW_CUDA_NO_CACHE=1 TALLOW_TEST_CONVOLUTIONS=100 in_time "$sanitizer" --tool "$1" \
+            --error-exitcode 1 --report-api-errors no --print-limit 20 --kernel-name kns=_entry \
+            "$python" -m pytest -q --tb=short -p no:cacheprovider "${@:2}" >"$build/sanitizer-${#jobs[@]}.txt" 2>&1 &
+        jobs+=($!)
+    }
+    watch memcheck tests/gpu/test_gpu_operators.py -k agrees
+    watch memcheck tests/gpu/test_gpu_{convolution,training}.py -k 'own_kernels or SGD'
+    watch racecheck tests/gpu/test_gpu_training.py -k SGD
+    watch synccheck tests/gpu/test_gpu_training.py -k SGD
+    for job in "${!jobs[@]}"; do
+        wait "${jobs[job]}" || status=1
+        cat "$build/sanitizer-$job.txt"
+    done
+    return $status
+}
+
+run_stage() {
+    local started=$SECONDS status=0 deadline=$((SECONDS + all_seconds * shares[$1] / 100))
+    ((deadline <= all_seconds)) || deadline=$all_seconds
+    echo "== $1"
+    "stage_$1" 2>&1 | tee "$logs/$1.log" || status=1
+    echo "== $1 took $((SECONDS - started)) s" | tee -a "$logs/$1.log"
+    return $status
 }
 
 for stage in "${stages[@]}"; do
-    declare -F "stage_$stage" >/dev/null || stop "the stages are tests, nccl, sanitizer and workloads, not $stage"
+    [[ $stage =~ ^(tests|workloads|sanitizer)$ ]] || stop "the stages are tests, workloads and sanitizer, not $stage"
 done
-require_gpu
+architecture=$(find_gpu) || stop "there is no GPU here: $architecture. \`make test\` runs what needs none."
 require_tools
-build_everything
-export PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH} TALLOW_TEST_GPU=1
+mkdir -p "$logs"
+run_stage build || stop "the build failed"
+export PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH} TALLOW_TEST_GPU=1 PYTHONUNBUFFERED=1
 "$python" -c 'import tallow; print("test-gpu: on", tallow.cuda.get_device_name())'
 
 failed=()
 for stage in "${stages[@]}"; do
-    echo "== $stage"
-    "stage_$stage" || failed+=("$stage")
+    run_stage "$stage" || failed+=("$stage")
 done
-((${#failed[@]} == 0)) || stop "failed: ${failed[*]}"
+((${#failed[@]} == 0)) || stop "failed: ${failed[*]}. The logs are in $logs"
 echo "test-gpu: passed: ${stages[*]}"

@@ -1,5 +1,7 @@
 """These tests need a process of their own, since they decide what "cuda" is."""
 
+import faulthandler
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -20,6 +22,30 @@ collect_ignore = ["stand_in"] if gpu.IS_REAL else []
 
 if not gpu.IS_REAL:
     tallow.backends.load_module(gpu.STAND_IN)
+
+
+SECONDS_FOR_A_TEST = 90
+IS_REPLACEABLE = gpu.IS_REAL and "PYTEST_XDIST_WORKER" in os.environ
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    """Ends a worker that hangs, so that pytest-xdist goes on in a new one."""
+    if not IS_REPLACEABLE:
+        return (yield)
+    faulthandler.dump_traceback_later(SECONDS_FOR_A_TEST, exit=True, file=sys.__stderr__)
+    try:
+        return (yield)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_logreport(report):
+    """The same after an illegal access, which would fail every later test in the process."""
+    is_lost = report.when == "teardown" and "has lost the GPU" in report.longreprtext
+    if is_lost and IS_REPLACEABLE:
+        os._exit(1)
 
 
 @pytest.fixture(autouse=True)

@@ -103,3 +103,32 @@ def test_a_step_matches_the_cpu_and_makes_no_trip_to_the_host(build, optimiser_c
     assert_close(actual, expected, "the losses", 1e-9)
     for name, tensor in moved.state_dict().items():
         assert_close(tensor, model.state_dict()[name], name, 1e-9, scale=1)
+
+
+@pytest.mark.parametrize("layout", [tallow.contiguous_format, tallow.channels_last], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "allows_tf32", "tolerance"),
+    [
+        (tallow.float32, False, 1e-4),
+        (tallow.float32, True, 5e-3),
+        (tallow.float16, True, 1e-2),
+        (tallow.bfloat16, True, 5e-2),
+    ],
+    ids=["float32", "tf32", "float16", "bfloat16"],
+)
+@pytest.mark.parametrize("build", [resnet, mobilenet, unet, critic])
+def test_sgd_in_lower_precision_follows_the_cpu(build, dtype, allows_tf32, tolerance, layout):
+    tallow.manual_seed(0)
+    tallow.backends.cudnn.allow_tf32 = allows_tf32
+    model, loss_of = build()
+    model.to(memory_format=layout)
+    x = tallow.randn(3, 3, 16, 16).contiguous(memory_format=layout)
+    moved = copy.deepcopy(model).cuda()
+    is_half = dtype != tallow.float32
+    mixed = tallow.autocast("cuda", dtype if is_half else None, enabled=is_half)(loss_of)
+    expected, _ = train(model, loss_of, tallow.optim.SGD, x)
+    actual, transfers = train(moved, mixed, tallow.optim.SGD, x.to("cuda"))
+    assert transfers == 0
+    assert_close(actual, expected, "the losses", tolerance)
+    for name, tensor in moved.state_dict().items():
+        assert_close(tensor, model.state_dict()[name], name, tolerance, scale=1)
