@@ -5,6 +5,7 @@
 
 #include <tallow/activation.h>
 #include <tallow/arithmetic.h>
+#include <tallow/autocast.h>
 #include <tallow/autograd.h>
 #include <tallow/backends.h>
 #include <tallow/compare.h>

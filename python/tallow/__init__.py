@@ -125,8 +125,21 @@ if TYPE_CHECKING:
     from tallow._type_info import iinfo as iinfo
     from tallow.amp import GradScaler as GradScaler
     from tallow.amp import autocast as autocast
-    from tallow.amp import get_autocast_dtype as get_autocast_dtype
-    from tallow.amp import is_autocast_enabled as is_autocast_enabled
+    from tallow.amp._state import autocast_decrement_nesting as autocast_decrement_nesting
+    from tallow.amp._state import autocast_increment_nesting as autocast_increment_nesting
+    from tallow.amp._state import clear_autocast_cache as clear_autocast_cache
+    from tallow.amp._state import get_autocast_cpu_dtype as get_autocast_cpu_dtype
+    from tallow.amp._state import get_autocast_dtype as get_autocast_dtype
+    from tallow.amp._state import get_autocast_gpu_dtype as get_autocast_gpu_dtype
+    from tallow.amp._state import is_autocast_cache_enabled as is_autocast_cache_enabled
+    from tallow.amp._state import is_autocast_cpu_enabled as is_autocast_cpu_enabled
+    from tallow.amp._state import is_autocast_enabled as is_autocast_enabled
+    from tallow.amp._state import set_autocast_cache_enabled as set_autocast_cache_enabled
+    from tallow.amp._state import set_autocast_cpu_dtype as set_autocast_cpu_dtype
+    from tallow.amp._state import set_autocast_cpu_enabled as set_autocast_cpu_enabled
+    from tallow.amp._state import set_autocast_dtype as set_autocast_dtype
+    from tallow.amp._state import set_autocast_enabled as set_autocast_enabled
+    from tallow.amp._state import set_autocast_gpu_dtype as set_autocast_gpu_dtype
     from tallow.compiler import compile as compile
     from tallow.serialization import load as load
     from tallow.serialization import save as save

@@ -50,11 +50,13 @@ static tl_tensor *softmax(tl_tensor *input, int64_t dim, tl_dtype dtype, bool is
 tl_tensor *tl_softmax(tl_tensor *input, int64_t dim, tl_dtype dtype)
 {
     TL_OPERATOR("softmax");
+    TL_AUTOCAST_RESULT(input, &dtype);
     return TL_RESULT(softmax(input, dim, dtype, false));
 }
 
 tl_tensor *tl_log_softmax(tl_tensor *input, int64_t dim, tl_dtype dtype)
 {
     TL_OPERATOR("log_softmax");
+    TL_AUTOCAST_RESULT(input, &dtype);
     return TL_RESULT(softmax(input, dim, dtype, true));
 }

@@ -39,35 +39,6 @@ def test_a_misspelling_is_not_called_lacking():
         tallow.zeroes  # noqa: B018
 
 
-def test_a_mixed_precision_loop_takes_the_steps_of_a_plain_one():
-    def train(step):
-        tallow.manual_seed(0)
-        model = nn.Conv1d(2, 3, 2)
-        step(model, tallow.optim.SGD(model.parameters(), 0.1), tallow.randn(4, 2, 5))
-        return model.weight
-
-    def plain(model, sgd, x):
-        model(x).square().mean().backward()
-        sgd.step()
-
-    def mixed(model, sgd, x):
-        scaler = tallow.amp.GradScaler("cpu")
-        with pytest.warns(UserWarning, match="autocast is disabled"), tallow.autocast("cpu"):
-            loss = model(x).square().mean()
-            assert loss.dtype == tallow.float32 and not tallow.is_autocast_enabled()
-        scaler.scale(loss).backward()
-        scaler.unscale_(sgd)
-        scaler.step(sgd)
-        scaler.update()
-
-    assert tallow.equal(train(mixed), train(plain))
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_disabled_autocast_is_silent_and_decorates():
-    assert tallow.autocast("cuda", enabled=False)(abs)(-2) == 2
-
-
 @pytest.mark.parametrize(
     "mark",
     [
@@ -76,8 +47,6 @@ def test_a_disabled_autocast_is_silent_and_decorates():
         tallow.jit.export,
         tallow.jit.ignore,
         tallow.jit.ignore(),
-        tallow.amp.custom_fwd(device_type="cuda", cast_inputs=tallow.float32),
-        tallow.amp.custom_bwd(device_type="cuda"),
     ],
 )
 def test_marks_for_a_compiler_return_their_argument(mark):

@@ -1,8 +1,8 @@
-"""Mixed precision: loss scaling, and an autocast that is switched off."""
+"""Mixed precision: autocast, and loss scaling."""
 
+from tallow.amp._state import get_autocast_dtype as get_autocast_dtype
+from tallow.amp._state import is_autocast_enabled as is_autocast_enabled
 from tallow.amp.autocast_mode import autocast, custom_bwd, custom_fwd, is_autocast_available
-from tallow.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
-from tallow.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled
 from tallow.amp.grad_scaler import GradScaler
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]

@@ -184,6 +184,7 @@ static tl_tensor *leaky_values(tl_tensor *input, tl_tensor *slopes)
 tl_tensor *tl_prelu(tl_tensor *input, tl_tensor *weight)
 {
     TL_OPERATOR("prelu");
+    TL_AUTOCAST(&input, &weight);
     if (tl_check_activation_input(input) || !TL_PRESENT(weight) ||
         tl_check_same_dtype(input, weight, "weight"))
         return NULL;

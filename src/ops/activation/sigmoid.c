@@ -102,6 +102,7 @@ static const tl_elementwise_op softplus_op = {
 tl_tensor *tl_softplus(tl_tensor *input, double beta, double threshold)
 {
     TL_OPERATOR("softplus");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_activate(&softplus_op, input, beta, threshold, false));
 }
 

@@ -6,12 +6,14 @@
 tl_tensor *tl_softmin(tl_tensor *input, int64_t dim, tl_dtype dtype)
 {
     TL_OPERATOR("softmin");
+    TL_AUTOCAST_RESULT(input, &dtype);
     return TL_RESULT(tl_softmax(tl_neg(dtype ? tl_cast(input, dtype) : input), dim, TL_DTYPE_AUTO));
 }
 
 tl_tensor *tl_gumbel_softmax(tl_tensor *logits, double tau, bool hard, int64_t dim)
 {
     TL_OPERATOR("gumbel_softmax");
+    TL_AUTOCAST(&logits);
     if (!TL_PRESENT(logits) || tl_check_kind(logits, "logits", TL_FLOATING))
         return NULL;
     if (!(tau > 0))

@@ -205,6 +205,7 @@ static tl_tensor *integer_term(tl_tensor *tensor1, tl_tensor *tensor2, double va
 tl_tensor *tl_addcmul(tl_tensor *input, tl_tensor *tensor1, tl_tensor *tensor2, double value)
 {
     TL_OPERATOR("addcmul");
+    TL_AUTOCAST(&input, &tensor1, &tensor2);
     if (are_integers(TL_TENSORS(input, tensor1, tensor2)))
         return TL_RESULT(tl_add(input, integer_term(tensor1, tensor2, value, input)));
     return TL_RESULT(tl_elementwise(&addcmul_op, TL_TENSORS(input, tensor1, tensor2), value, 0));

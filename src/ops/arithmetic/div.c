@@ -52,6 +52,7 @@ static const tl_elementwise_op reciprocal_op = {
 tl_tensor *tl_reciprocal(tl_tensor *input)
 {
     TL_OPERATOR("reciprocal");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&reciprocal_op, input));
 }
 
@@ -82,6 +83,7 @@ static const tl_elementwise_op addcdiv_op = {
 tl_tensor *tl_addcdiv(tl_tensor *input, tl_tensor *tensor1, tl_tensor *tensor2, double value)
 {
     TL_OPERATOR("addcdiv");
+    TL_AUTOCAST(&input, &tensor1, &tensor2);
     return TL_RESULT(tl_elementwise(&addcdiv_op, TL_TENSORS(input, tensor1, tensor2), value, 0));
 }
 

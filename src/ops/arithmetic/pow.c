@@ -51,6 +51,7 @@ static tl_status check_exponent(tl_tensor *input, tl_tensor *exponent)
 tl_tensor *tl_pow(tl_operand *input, tl_operand *exponent)
 {
     TL_OPERATOR("pow");
+    TL_AUTOCAST(&input, &exponent);
     if (check_exponent(input, exponent))
         return NULL;
     if (exponent->is_number && tl_item(exponent) == 2 && tl_is_floating(input->dtype))
@@ -69,6 +70,7 @@ tl_tensor *tl_pow_(tl_tensor *input, tl_operand *exponent)
 tl_tensor *tl_square(tl_tensor *input)
 {
     TL_OPERATOR("square");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_pow(input, tl_integer(2)));
 }
 

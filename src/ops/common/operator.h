@@ -6,6 +6,7 @@
 
 #include "autograd/record.h"
 #include "device/launch/launch.h"
+#include "ops/autocast/autocast.h"
 #include "ops/common/checks.h"
 #include "ops/common/creation.h"
 #include "ops/common/in_place.h"

@@ -129,6 +129,7 @@ tl_tensor *tl_conv1d(tl_tensor *input, tl_tensor *weight, tl_tensor *bias,
                      const tl_conv_options *options)
 {
     TL_OPERATOR("conv1d");
+    TL_AUTOCAST(&input, &weight, &bias);
     return TL_RESULT(run_request(input, weight, bias, options, 1, false));
 }
 
@@ -136,6 +137,7 @@ tl_tensor *tl_conv2d(tl_tensor *input, tl_tensor *weight, tl_tensor *bias,
                      const tl_conv_options *options)
 {
     TL_OPERATOR("conv2d");
+    TL_AUTOCAST(&input, &weight, &bias);
     return TL_RESULT(run_request(input, weight, bias, options, 2, false));
 }
 
@@ -143,6 +145,7 @@ tl_tensor *tl_conv3d(tl_tensor *input, tl_tensor *weight, tl_tensor *bias,
                      const tl_conv_options *options)
 {
     TL_OPERATOR("conv3d");
+    TL_AUTOCAST(&input, &weight, &bias);
     return TL_RESULT(run_request(input, weight, bias, options, 3, false));
 }
 
@@ -150,6 +153,7 @@ tl_tensor *tl_conv_transpose1d(tl_tensor *input, tl_tensor *weight, tl_tensor *b
                                const tl_conv_options *options)
 {
     TL_OPERATOR("conv_transpose1d");
+    TL_AUTOCAST(&input, &weight, &bias);
     return TL_RESULT(run_request(input, weight, bias, options, 1, true));
 }
 
@@ -157,6 +161,7 @@ tl_tensor *tl_conv_transpose2d(tl_tensor *input, tl_tensor *weight, tl_tensor *b
                                const tl_conv_options *options)
 {
     TL_OPERATOR("conv_transpose2d");
+    TL_AUTOCAST(&input, &weight, &bias);
     return TL_RESULT(run_request(input, weight, bias, options, 2, true));
 }
 
@@ -164,6 +169,7 @@ tl_tensor *tl_conv_transpose3d(tl_tensor *input, tl_tensor *weight, tl_tensor *b
                                const tl_conv_options *options)
 {
     TL_OPERATOR("conv_transpose3d");
+    TL_AUTOCAST(&input, &weight, &bias);
     return TL_RESULT(run_request(input, weight, bias, options, 3, true));
 }
 

@@ -50,6 +50,7 @@ tl_tensor *tl_index_copy_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_te
 tl_tensor *tl_index_copy(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source)
 {
     TL_OPERATOR("index_copy");
+    TL_AUTOCAST(&input, &source);
     return TL_RESULT(tl_index_copy_(tl_clone(input, TL_CONTIGUOUS_FORMAT), dim, index, source));
 }
 

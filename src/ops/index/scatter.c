@@ -43,6 +43,7 @@ tl_tensor *tl_scatter_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_opera
 tl_tensor *tl_scatter_add(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *src)
 {
     TL_OPERATOR("scatter_add");
+    TL_AUTOCAST(&input, &src);
     return TL_RESULT(scatter(tl_clone(input, TL_CONTIGUOUS_FORMAT), dim, index, src, true));
 }
 

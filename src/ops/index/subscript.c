@@ -231,6 +231,7 @@ tl_tensor *tl_index_put_(tl_tensor *input, tl_tensors indices, tl_tensor *values
 tl_tensor *tl_index_put(tl_tensor *input, tl_tensors indices, tl_tensor *values, bool accumulate)
 {
     TL_OPERATOR("index_put");
+    TL_AUTOCAST(&input, &values);
     return TL_RESULT(
         tl_index_put_(tl_clone(input, TL_PRESERVE_FORMAT), indices, values, accumulate));
 }

@@ -56,6 +56,7 @@ static tl_tensor *fused_scaled_product(const tl_derivative *derivative,
 tl_tensor *tl_addmm(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double beta, double alpha)
 {
     TL_OPERATOR("addmm");
+    TL_AUTOCAST(&input, &mat1, &mat2);
     static const tl_derivative derivative = {"AddmmBackward0", blended_product_grad};
     return TL_RESULT(
         fused_scaled_product(&derivative, tl_mm, input, mat1, mat2, (blend_args){beta, alpha}));
@@ -70,6 +71,7 @@ tl_tensor *tl_addmm_(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double 
 tl_tensor *tl_addmv(tl_tensor *input, tl_tensor *mat, tl_tensor *vec, double beta, double alpha)
 {
     TL_OPERATOR("addmv");
+    TL_AUTOCAST(&input, &mat, &vec);
     return TL_RESULT(scaled_sum(input, tl_mv(mat, vec), beta, alpha));
 }
 
@@ -83,6 +85,7 @@ tl_tensor *tl_baddbmm(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, do
                       double alpha)
 {
     TL_OPERATOR("baddbmm");
+    TL_AUTOCAST(&input, &batch1, &batch2);
     static const tl_derivative derivative = {"BaddbmmBackward0", blended_product_grad};
     return TL_RESULT(fused_scaled_product(&derivative, tl_bmm, input, batch1, batch2,
                                           (blend_args){beta, alpha}));
@@ -99,6 +102,7 @@ tl_tensor *tl_addbmm(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, dou
                      double alpha)
 {
     TL_OPERATOR("addbmm");
+    TL_AUTOCAST(&input, &batch1, &batch2);
     return TL_RESULT(scaled_sum(
         input, tl_sum_over(tl_bmm(batch1, batch2), TL_INTS(0), false, tl_dtype_of(batch1)), beta,
         alpha));

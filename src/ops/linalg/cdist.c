@@ -33,6 +33,7 @@ static tl_tensor *distances_by_differences(tl_tensor *x1, tl_tensor *x2, double 
 tl_tensor *tl_cdist(tl_tensor *x1, tl_tensor *x2, double p, const char *compute_mode)
 {
     TL_OPERATOR("cdist");
+    TL_AUTOCAST(&x1, &x2);
     if (!TL_PRESENT(x1, x2) || tl_check_kind(x1, "x1", TL_FLOATING) ||
         tl_check_same_dtype(x1, x2, "x2"))
         return NULL;

@@ -312,6 +312,7 @@ static tl_status read_equation(const char *equation, tl_tensors operands, term *
 tl_tensor *tl_einsum(const char *equation, tl_tensors operands)
 {
     TL_OPERATOR("einsum");
+    TL_AUTOCAST_LIST(&operands);
     if (!tl_list_present(operands))
         return NULL;
     if (!equation || operands.count == 0)
@@ -326,6 +327,7 @@ tl_tensor *tl_einsum(const char *equation, tl_tensors operands)
 tl_tensor *tl_tensordot(tl_tensor *a, tl_tensor *b, tl_ints a_dims, tl_ints b_dims)
 {
     TL_OPERATOR("tensordot");
+    TL_AUTOCAST(&a, &b);
     uint32_t summed[2];
     if (!TL_PRESENT(a, b) || tl_check_same_dtype(a, b, "the other factor") ||
         tl_wrap_dims(a_dims, a->layout.ndim, &summed[0]) ||
@@ -354,6 +356,7 @@ tl_tensor *tl_tensordot(tl_tensor *a, tl_tensor *b, tl_ints a_dims, tl_ints b_di
 tl_tensor *tl_inner(tl_tensor *input, tl_tensor *other)
 {
     TL_OPERATOR("inner");
+    TL_AUTOCAST(&input, &other);
     if (tl_ndim(input) == 0 || tl_ndim(other) == 0)
         return TL_RESULT(tl_mul(input, other));
     if (tl_size(input, -1) != tl_size(other, -1))

@@ -135,6 +135,7 @@ static tl_status check_factors(tl_tensor *a, tl_tensor *b)
 tl_tensor *tl_matmul(tl_tensor *input, tl_tensor *other)
 {
     TL_OPERATOR("matmul");
+    TL_AUTOCAST(&input, &other);
     if (check_factors(input, other))
         return NULL;
     tl_tensor *a = input, *b = other, *c;
@@ -164,18 +165,21 @@ static tl_tensor *matmul_of_rank(tl_tensor *a, tl_tensor *b, int ndim)
 tl_tensor *tl_mm(tl_tensor *input, tl_tensor *mat2)
 {
     TL_OPERATOR("mm");
+    TL_AUTOCAST(&input, &mat2);
     return TL_RESULT(matmul_of_rank(input, mat2, 2));
 }
 
 tl_tensor *tl_bmm(tl_tensor *input, tl_tensor *mat2)
 {
     TL_OPERATOR("bmm");
+    TL_AUTOCAST(&input, &mat2);
     return TL_RESULT(matmul_of_rank(input, mat2, 3));
 }
 
 tl_tensor *tl_dot(tl_tensor *input, tl_tensor *tensor)
 {
     TL_OPERATOR("dot");
+    TL_AUTOCAST(&input, &tensor);
     return TL_RESULT(matmul_of_rank(input, tensor, 1));
 }
 
@@ -192,6 +196,7 @@ static tl_tensor *with_bias(tl_tensor *output, tl_tensor *bias)
 tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias)
 {
     TL_OPERATOR("linear");
+    TL_AUTOCAST(&input, &weight, &bias);
     if (!TL_PRESENT(input, weight) || tl_check_kind(input, "input", TL_NUMERIC) ||
         tl_check_same_dtype(input, weight, "weight") || tl_check_same_dtype(input, bias, "bias"))
         return NULL;

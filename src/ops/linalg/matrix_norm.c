@@ -29,6 +29,7 @@ tl_tensor *tl_matrix_norm_named(tl_tensor *input, const char *ord, tl_ints dim, 
                                 tl_dtype dtype)
 {
     TL_OPERATOR("matrix_norm");
+    TL_AUTOCAST_RESULT(input, &dtype);
     bool is_nuclear = ord && strcmp(ord, "nuc") == 0;
     if (ord && !is_nuclear && strcmp(ord, "fro") != 0)
         return tl_fail_null(TL_ERR_ARGUMENT,
@@ -43,6 +44,7 @@ tl_tensor *tl_matrix_norm_named(tl_tensor *input, const char *ord, tl_ints dim, 
 tl_tensor *tl_matrix_norm(tl_tensor *input, double ord, tl_ints dim, bool keepdim, tl_dtype dtype)
 {
     TL_OPERATOR("matrix_norm");
+    TL_AUTOCAST_RESULT(input, &dtype);
     if (fabs(ord) != 1 && fabs(ord) != 2 && !isinf(ord))
         return tl_fail_null(TL_ERR_ARGUMENT,
                             "ord is %g, but must be 1, 2 or inf, or the negative of one", ord);

@@ -14,6 +14,7 @@ static tl_status check_ranks(tl_tensor *a, int a_dims, tl_tensor *b, int b_dims)
 tl_tensor *tl_mv(tl_tensor *input, tl_tensor *vec)
 {
     TL_OPERATOR("mv");
+    TL_AUTOCAST(&input, &vec);
     return TL_RESULT(check_ranks(input, 2, vec, 1) ? NULL : tl_matmul(input, vec));
 }
 
@@ -58,6 +59,7 @@ static tl_tensor *rotate_components(tl_tensor *vectors, int dim, int turn)
 tl_tensor *tl_cross(tl_tensor *input, tl_tensor *other, tl_optional_int dim)
 {
     TL_OPERATOR("cross");
+    TL_AUTOCAST(&input, &other);
     int axis = 0;
     if (!TL_PRESENT(input, other) || tl_check_same_dtype(input, other, "other") ||
         (dim.given && tl_wrap_dim(dim.value, input->layout.ndim, &axis)))
@@ -81,6 +83,7 @@ tl_tensor *tl_cross(tl_tensor *input, tl_tensor *other, tl_optional_int dim)
 tl_tensor *tl_trace(tl_tensor *input)
 {
     TL_OPERATOR("trace");
+    TL_AUTOCAST(&input);
     if (TL_PRESENT(input) && input->layout.ndim != 2)
         return tl_fail_null(TL_ERR_SHAPE, "input has shape %s, but must be a matrix",
                             tl_shape_string(input).text);

@@ -65,6 +65,7 @@ static tl_tensor *to_result(tl_tensor *batch, const result_format *f)
 tl_tensors tl_qr(tl_tensor *A, const char *mode)
 {
     TL_OPERATOR("qr");
+    TL_AUTOCAST(&A);
     result_format f;
     mode = mode ? mode : "reduced";
     bool is_complete = strcmp(mode, "complete") == 0, only_r = strcmp(mode, "r") == 0;
@@ -126,6 +127,7 @@ static tl_tensor *to_padded_solution(tl_tensor *x, int64_t rows, const result_fo
 tl_tensor *tl_solve(tl_tensor *A, tl_tensor *B, bool left)
 {
     TL_OPERATOR("solve");
+    TL_AUTOCAST(&A, &B);
     result_format f;
     bool are_vectors;
     if (format_of(A, true, &f) || !TL_PRESENT(B))
@@ -150,6 +152,7 @@ tl_tensor *tl_solve(tl_tensor *A, tl_tensor *B, bool left)
 tl_tensor *tl_inverse(tl_tensor *A)
 {
     TL_OPERATOR("inv");
+    TL_AUTOCAST(&A);
     result_format f;
     return format_of(A, true, &f)
                ? NULL
@@ -194,6 +197,7 @@ static tl_tensor *to_result_rows(tl_tensor *rows, const result_format *f)
 tl_tensor *tl_svdvals(tl_tensor *A)
 {
     TL_OPERATOR("svdvals");
+    TL_AUTOCAST(&A);
     result_format f;
     return format_of(A, false, &f) ? NULL
                                    : TL_RESULT(to_result_rows(tl_batch_svd(as_batch(A, &f)).s, &f));
@@ -208,6 +212,7 @@ static tl_tensor *significant(tl_tensor *s, double rcond)
 tl_tensor *tl_pinverse(tl_tensor *input, double rcond)
 {
     TL_OPERATOR("pinverse");
+    TL_AUTOCAST(&input);
     result_format f;
     if (format_of(input, false, &f))
         return NULL;
@@ -240,6 +245,7 @@ static const lstsq_driver *driver_named(const char *name)
 tl_tensors tl_lstsq(tl_tensor *A, tl_tensor *B, tl_optional_real rcond, const char *driver)
 {
     TL_OPERATOR("lstsq");
+    TL_AUTOCAST(&A, &B);
     result_format f;
     bool are_vectors, is_full_rank;
     const lstsq_driver *how = format_of(A, false, &f) ? NULL : driver_named(driver);

@@ -202,6 +202,7 @@ tl_tensor *tl_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tensor *weig
                             const tl_class_loss_options *options)
 {
     TL_OPERATOR("cross_entropy");
+    TL_AUTOCAST(&input, &target, &weight);
     class_loss loss = {0};
     if (prepare(&loss, input, target, weight, options))
         return NULL;
@@ -226,6 +227,7 @@ tl_tensor *tl_nll_loss(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
                        const tl_class_loss_options *options)
 {
     TL_OPERATOR("nll_loss");
+    TL_AUTOCAST(&input, &weight);
     class_loss loss = {0};
     if (prepare(&loss, input, target, weight, options) || check_classes(&loss, input, target))
         return NULL;

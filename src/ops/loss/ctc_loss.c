@@ -108,6 +108,7 @@ tl_tensor *tl_ctc_loss(tl_tensor *log_probs, tl_tensor *targets, tl_ints input_l
                        const char *reduction)
 {
     TL_OPERATOR("ctc_loss");
+    TL_AUTOCAST(&log_probs);
     tl_loss_reduction parsed;
     if (!TL_PRESENT(log_probs, targets) || tl_check_kind(log_probs, "log_probs", TL_FLOATING) ||
         tl_check_kind(targets, "targets", TL_INTEGER) || tl_parse_reduction(reduction, &parsed))

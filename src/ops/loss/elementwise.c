@@ -49,6 +49,7 @@ static tl_tensor *with_slope(const tl_derivative *derivative, tl_tensor *loss, t
 tl_tensor *tl_mse_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
 {
     TL_OPERATOR("mse_loss");
+    TL_AUTOCAST(&input, &target);
     static const tl_derivative derivative = {"MseLossBackward0", difference_grad};
     tl_tensors both = TL_TENSORS(input, target);
     tl_tensor *d = difference(input, target);
@@ -60,6 +61,7 @@ tl_tensor *tl_mse_loss(tl_tensor *input, tl_tensor *target, const char *reductio
 tl_tensor *tl_l1_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
 {
     TL_OPERATOR("l1_loss");
+    TL_AUTOCAST(&input, &target);
     return TL_RESULT(finish(tl_abs(difference(input, target)), reduction, input, target));
 }
 
@@ -73,6 +75,7 @@ static tl_tensor *huber(tl_tensor *d, double delta)
 tl_tensor *tl_huber_loss(tl_tensor *input, tl_tensor *target, double delta, const char *reduction)
 {
     TL_OPERATOR("huber_loss");
+    TL_AUTOCAST(&input, &target);
     if (!(delta > 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "got delta=%g, but needs more than 0", delta);
     static const tl_derivative derivative = {"HuberLossBackward0", difference_grad};
@@ -86,6 +89,7 @@ tl_tensor *tl_smooth_l1_loss(tl_tensor *input, tl_tensor *target, double beta,
                              const char *reduction)
 {
     TL_OPERATOR("smooth_l1_loss");
+    TL_AUTOCAST(&input, &target);
     if (!(beta >= 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "got beta=%g, but needs at least 0", beta);
     static const tl_derivative derivative = {"SmoothL1LossBackward0", difference_grad};
@@ -161,6 +165,7 @@ tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tenso
                                    const char *reduction)
 {
     TL_OPERATOR("binary_cross_entropy");
+    TL_AUTOCAST(&input, &target, &weight);
     if (check_binary(input, target, weight) || tl_check_probabilities(input, "input") ||
         tl_check_probabilities(target, "target"))
         return NULL;
@@ -199,6 +204,7 @@ tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *targ
                                                const char *reduction)
 {
     TL_OPERATOR("binary_cross_entropy_with_logits");
+    TL_AUTOCAST(&input, &target, &weight, &pos_weight);
     if (check_binary(input, target, weight) || check_weight(pos_weight, "pos_weight", input))
         return NULL;
     tl_tensor *losses = entropy_of_logits(tl_widen(input), tl_widen(target), pos_weight);
@@ -209,6 +215,7 @@ tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *targ
 tl_tensor *tl_soft_margin_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
 {
     TL_OPERATOR("soft_margin_loss");
+    TL_AUTOCAST(&input, &target);
     if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING) ||
         check_weight(target, "target", input))
         return NULL;
@@ -222,6 +229,7 @@ tl_tensor *tl_multilabel_soft_margin_loss(tl_tensor *input, tl_tensor *target, t
                                           const char *reduction)
 {
     TL_OPERATOR("multilabel_soft_margin_loss");
+    TL_AUTOCAST(&input, &target, &weight);
     if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));

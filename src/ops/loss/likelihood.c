@@ -5,6 +5,7 @@
 tl_tensor *tl_kl_div(tl_tensor *input, tl_tensor *target, bool log_target, const char *reduction)
 {
     TL_OPERATOR("kl_div");
+    TL_AUTOCAST(&input, &target);
     if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING) ||
         tl_check_kind(target, "target", TL_FLOATING))
         return NULL;
@@ -35,6 +36,7 @@ tl_tensor *tl_poisson_nll_loss(tl_tensor *input, tl_tensor *target, bool log_inp
                                double eps, const char *reduction)
 {
     TL_OPERATOR("poisson_nll_loss");
+    TL_AUTOCAST(&input, &target);
     if (!TL_PRESENT(input, target))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));
@@ -71,6 +73,7 @@ tl_tensor *tl_gaussian_nll_loss(tl_tensor *input, tl_tensor *target, tl_operand 
                                 double eps, const char *reduction)
 {
     TL_OPERATOR("gaussian_nll_loss");
+    TL_AUTOCAST(&input, &target, &var);
     if (!TL_PRESENT(input, target, var))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target, var));

@@ -21,6 +21,7 @@ tl_tensor *tl_margin_ranking_loss(tl_tensor *input1, tl_tensor *input2, tl_tenso
                                   double margin, const char *reduction)
 {
     TL_OPERATOR("margin_ranking_loss");
+    TL_AUTOCAST(&input1, &input2, &target);
     if (check_same_ndim("input1, input2 and target", input1, input2, target))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input1, input2, target));
@@ -41,6 +42,7 @@ tl_tensor *tl_hinge_embedding_loss(tl_tensor *input, tl_tensor *target, double m
                                    const char *reduction)
 {
     TL_OPERATOR("hinge_embedding_loss");
+    TL_AUTOCAST(&input, &target);
     if (!TL_PRESENT(input, target))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
@@ -61,6 +63,7 @@ tl_tensor *tl_cosine_embedding_loss(tl_tensor *input1, tl_tensor *input2, tl_ten
                                     double margin, const char *reduction)
 {
     TL_OPERATOR("cosine_embedding_loss");
+    TL_AUTOCAST(&input1, &input2, &target);
     if (!TL_PRESENT(input1, input2, target))
         return NULL;
     int ndim = tl_ndim(target) + 1;
@@ -82,6 +85,7 @@ tl_tensor *tl_triplet_margin_loss(tl_tensor *anchor, tl_tensor *positive, tl_ten
                                   const tl_triplet_options *options)
 {
     TL_OPERATOR("triplet_margin_loss");
+    TL_AUTOCAST(&anchor, &positive, &negative);
     static const tl_triplet_options defaults;
     options = options ? options : &defaults;
     double margin = tl_real_or(options->margin, 1), p = tl_real_or(options->p, 2),
@@ -126,6 +130,7 @@ tl_tensor *tl_multi_margin_loss(tl_tensor *input, tl_tensor *target, tl_tensor *
                                 double margin, const char *reduction)
 {
     TL_OPERATOR("multi_margin_loss");
+    TL_AUTOCAST(&input, &weight);
     if (p != 1 && p != 2)
         return tl_fail_null(TL_ERR_VALUE, "p is %" PRId64 ", but must be 1 or 2", p);
     if (tl_exists(weight) && tl_ndim(weight) != 1)
@@ -155,6 +160,7 @@ tl_tensor *tl_multi_margin_loss(tl_tensor *input, tl_tensor *target, tl_tensor *
 tl_tensor *tl_multilabel_margin_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
 {
     TL_OPERATOR("multilabel_margin_loss");
+    TL_AUTOCAST(&input);
     tl_tensor *x = score_rows(input, target, -1, reduction), *zero = tl_integer(0);
     if (!x)
         return NULL;

@@ -16,6 +16,7 @@ static const tl_elementwise_op exp_op = {
 tl_tensor *tl_exp(tl_tensor *input)
 {
     TL_OPERATOR("exp");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&exp_op, input));
 }
 
@@ -40,6 +41,7 @@ static const tl_elementwise_op expm1_op = {
 tl_tensor *tl_expm1(tl_tensor *input)
 {
     TL_OPERATOR("expm1");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&expm1_op, input));
 }
 
@@ -64,6 +66,7 @@ static const tl_elementwise_op log_op = {
 tl_tensor *tl_log(tl_tensor *input)
 {
     TL_OPERATOR("log");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&log_op, input));
 }
 
@@ -88,6 +91,7 @@ static const tl_elementwise_op log1p_op = {
 tl_tensor *tl_log1p(tl_tensor *input)
 {
     TL_OPERATOR("log1p");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&log1p_op, input));
 }
 
@@ -112,6 +116,7 @@ static const tl_elementwise_op log2_op = {
 tl_tensor *tl_log2(tl_tensor *input)
 {
     TL_OPERATOR("log2");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&log2_op, input));
 }
 
@@ -136,6 +141,7 @@ static const tl_elementwise_op log10_op = {
 tl_tensor *tl_log10(tl_tensor *input)
 {
     TL_OPERATOR("log10");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&log10_op, input));
 }
 

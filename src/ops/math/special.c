@@ -67,6 +67,7 @@ static const tl_elementwise_op erfinv_op = {
 tl_tensor *tl_erfinv(tl_tensor *input)
 {
     TL_OPERATOR("erfinv");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&erfinv_op, input));
 }
 

@@ -41,6 +41,7 @@ static const tl_elementwise_op rsqrt_op = {
 tl_tensor *tl_rsqrt(tl_tensor *input)
 {
     TL_OPERATOR("rsqrt");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&rsqrt_op, input));
 }
 

@@ -98,6 +98,7 @@ static const tl_elementwise_op tan_op = {
 tl_tensor *tl_tan(tl_tensor *input)
 {
     TL_OPERATOR("tan");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&tan_op, input));
 }
 
@@ -128,6 +129,7 @@ static const tl_elementwise_op asin_op = {
 tl_tensor *tl_asin(tl_tensor *input)
 {
     TL_OPERATOR("asin");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&asin_op, input));
 }
 
@@ -152,6 +154,7 @@ static const tl_elementwise_op acos_op = {
 tl_tensor *tl_acos(tl_tensor *input)
 {
     TL_OPERATOR("acos");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&acos_op, input));
 }
 
@@ -200,6 +203,7 @@ static const tl_elementwise_op sinh_op = {
 tl_tensor *tl_sinh(tl_tensor *input)
 {
     TL_OPERATOR("sinh");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&sinh_op, input));
 }
 
@@ -224,6 +228,7 @@ static const tl_elementwise_op cosh_op = {
 tl_tensor *tl_cosh(tl_tensor *input)
 {
     TL_OPERATOR("cosh");
+    TL_AUTOCAST(&input);
     return TL_RESULT(tl_unary(&cosh_op, input));
 }
 
@@ -356,6 +361,7 @@ static const tl_elementwise_op atan2_op = {
 tl_tensor *tl_atan2(tl_tensor *input, tl_tensor *other)
 {
     TL_OPERATOR("atan2");
+    TL_AUTOCAST(&input, &other);
     return TL_RESULT(tl_binary(&atan2_op, input, other));
 }
 

@@ -354,6 +354,7 @@ tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight
                          double eps)
 {
     TL_OPERATOR("group_norm");
+    TL_AUTOCAST(&input, &weight, &bias);
     if (check_input(input, 2, eps) || check_affine(input, weight, bias, TL_INTS(tl_size(input, 1))))
         return NULL;
     if (has_empty_samples(input))
@@ -375,6 +376,7 @@ tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *
                          tl_tensor *bias, double eps)
 {
     TL_OPERATOR("layer_norm");
+    TL_AUTOCAST(&input, &weight, &bias);
     if (check_input(input, 1, eps) || tl_check_ints(normalized_shape, "normalized_shape"))
         return NULL;
     int leading = input->layout.ndim - normalized_shape.count;

@@ -5,6 +5,7 @@
 tl_tensor *tl_normalize(tl_tensor *input, double p, tl_ints dim, double eps)
 {
     TL_OPERATOR("normalize");
+    TL_AUTOCAST(&input);
     if (tl_check_floating(input, "input"))
         return NULL;
     tl_tensor *x = tl_widen(input);

@@ -9,6 +9,7 @@ tl_tensor *tl_rms_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *we
                        tl_optional_real eps)
 {
     TL_OPERATOR("rms_norm");
+    TL_AUTOCAST(&input, &weight);
     if (tl_check_floating(input, "input") || tl_check_kind(weight, "weight", TL_FLOATING) ||
         tl_check_ints(normalized_shape, "normalized_shape"))
         return NULL;

@@ -82,6 +82,7 @@ tl_tensor *tl_avg_pool2d(tl_tensor *input, tl_ints kernel_size, const tl_pool_op
 tl_tensor *tl_avg_pool3d(tl_tensor *input, tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("avg_pool3d");
+    TL_AUTOCAST(&input);
     return TL_RESULT(avg_pool(input, 3, kernel_size, options));
 }
 
@@ -100,5 +101,6 @@ tl_tensor *tl_adaptive_avg_pool2d(tl_tensor *input, tl_ints output_size)
 tl_tensor *tl_adaptive_avg_pool3d(tl_tensor *input, tl_ints output_size)
 {
     TL_OPERATOR("adaptive_avg_pool3d");
+    TL_AUTOCAST(&input);
     return TL_RESULT(adaptive_avg_pool(input, 3, output_size));
 }

@@ -76,6 +76,7 @@ tl_selection tl_fractional_max_pool(tl_tensor *input, tl_ints kernel_size, tl_in
                                     tl_tensor *samples)
 {
     TL_OPERATOR("fractional_max_pool");
+    TL_AUTOCAST(&input, &samples);
     tl_tensor *places = window_places(input, kernel_size, output_size, samples);
     if (!places)
         return (tl_selection){0};

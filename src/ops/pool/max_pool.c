@@ -135,6 +135,7 @@ tl_tensor *tl_max_pool2d(tl_tensor *input, tl_ints kernel_size, const tl_pool_op
 tl_tensor *tl_max_pool3d(tl_tensor *input, tl_ints kernel_size, const tl_pool_options *options)
 {
     TL_OPERATOR("max_pool3d");
+    TL_AUTOCAST(&input);
     return TL_RESULT(max_pool(input, 3, kernel_size, options, false).values);
 }
 
@@ -158,6 +159,7 @@ tl_selection tl_max_pool3d_with_indices(tl_tensor *input, tl_ints kernel_size,
                                         const tl_pool_options *options)
 {
     TL_OPERATOR("max_pool3d");
+    TL_AUTOCAST(&input);
     tl_selection maxima = max_pool(input, 3, kernel_size, options, true);
     return TL_SELECTION_RESULT(maxima.values, maxima.indices);
 }
@@ -179,6 +181,7 @@ tl_selection tl_adaptive_max_pool2d(tl_tensor *input, tl_ints output_size)
 tl_selection tl_adaptive_max_pool3d(tl_tensor *input, tl_ints output_size)
 {
     TL_OPERATOR("adaptive_max_pool3d");
+    TL_AUTOCAST(&input);
     tl_selection maxima = adaptive_max_pool(input, 3, output_size);
     return TL_SELECTION_RESULT(maxima.values, maxima.indices);
 }

@@ -66,6 +66,7 @@ tl_tensor *tl_max_unpool1d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_
                            tl_ints output_size, const tl_pool_options *options)
 {
     TL_OPERATOR("max_unpool1d");
+    TL_AUTOCAST(&input);
     return TL_RESULT(max_unpool(input, indices, 1, kernel_size, output_size, options));
 }
 
@@ -73,6 +74,7 @@ tl_tensor *tl_max_unpool2d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_
                            tl_ints output_size, const tl_pool_options *options)
 {
     TL_OPERATOR("max_unpool2d");
+    TL_AUTOCAST(&input);
     return TL_RESULT(max_unpool(input, indices, 2, kernel_size, output_size, options));
 }
 
@@ -80,5 +82,6 @@ tl_tensor *tl_max_unpool3d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_
                            tl_ints output_size, const tl_pool_options *options)
 {
     TL_OPERATOR("max_unpool3d");
+    TL_AUTOCAST(&input);
     return TL_RESULT(max_unpool(input, indices, 3, kernel_size, output_size, options));
 }

@@ -38,6 +38,7 @@ static tl_tensor *general_norm(tl_tensor *sizes, double p, tl_ints dim, bool kee
 tl_tensor *tl_norm(tl_tensor *input, double p, tl_ints dim, bool keepdim)
 {
     TL_OPERATOR("norm");
+    TL_AUTOCAST(&input);
     tl_reduction plan;
     if (tl_plan_reduction(input, dim, keepdim, &plan) || tl_check_kind(input, "input", TL_FLOATING))
         return NULL;
@@ -65,18 +66,21 @@ tl_tensor *tl_norm(tl_tensor *input, double p, tl_ints dim, bool keepdim)
 tl_tensor *tl_vector_norm(tl_tensor *x, double ord, tl_ints dim, bool keepdim, tl_dtype dtype)
 {
     TL_OPERATOR("vector_norm");
+    TL_AUTOCAST_RESULT(x, &dtype);
     return TL_RESULT(tl_norm(tl_widen_to(x, dtype), ord, dim, keepdim));
 }
 
 tl_tensor *tl_dist(tl_tensor *input, tl_tensor *other, double p)
 {
     TL_OPERATOR("dist");
+    TL_AUTOCAST(&input, &other);
     return TL_RESULT(tl_norm(tl_sub(input, other), p, TL_NO_INTS, false));
 }
 
 tl_tensor *tl_renorm(tl_tensor *input, double p, int64_t dim, double maxnorm)
 {
     TL_OPERATOR("renorm");
+    TL_AUTOCAST(&input);
     int kept;
     if (!TL_PRESENT(input) || tl_wrap_dim(dim, input->layout.ndim, &kept))
         return NULL;

@@ -16,6 +16,7 @@ static const tl_derivative cumsum_derivative = {"CumsumBackward0", cumsum_grad};
 tl_tensor *tl_cumsum(tl_tensor *input, int64_t dim, tl_dtype dtype)
 {
     TL_OPERATOR("cumsum");
+    TL_AUTOCAST_RESULT(input, &dtype);
     tl_along_params along = {0};
     if (!TL_PRESENT(input) || tl_wrap_dim(dim, input->layout.ndim, &along.dim))
         return NULL;
@@ -87,6 +88,7 @@ static tl_tensor *real_products(tl_tensor *factors, int axis)
 tl_tensor *tl_cumprod(tl_tensor *input, int64_t dim, tl_dtype dtype)
 {
     TL_OPERATOR("cumprod");
+    TL_AUTOCAST_RESULT(input, &dtype);
     int axis;
     if (find_axis(input, dim, &axis))
         return NULL;

@@ -52,6 +52,7 @@ static const tl_derivative logsumexp_derivative = {"LogsumexpBackward0", logsume
 tl_tensor *tl_logsumexp(tl_tensor *input, tl_ints dim, bool keepdim)
 {
     TL_OPERATOR("logsumexp");
+    TL_AUTOCAST(&input);
     tl_reduction plan;
     if (tl_plan_reduction(input, dim, keepdim, &plan))
         return NULL;

@@ -20,6 +20,7 @@ static const tl_derivative mean_derivative = {"MeanBackward0", mean_grad};
 tl_tensor *tl_sum_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
 {
     TL_OPERATOR("sum");
+    TL_AUTOCAST_RESULT(input, &dtype);
     tl_reduction plan;
     if (tl_plan_reduction(input, dim, keepdim, &plan))
         return NULL;
@@ -47,7 +48,9 @@ tl_tensor *tl_mean_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dt
 tl_tensor *tl_sum(tl_tensor *input)
 {
     TL_OPERATOR("sum");
-    return TL_RESULT(tl_sum_over(input, TL_NO_INTS, false, TL_DTYPE_AUTO));
+    tl_dtype dtype = TL_DTYPE_AUTO;
+    TL_AUTOCAST_RESULT(input, &dtype);
+    return TL_RESULT(tl_sum_over(input, TL_NO_INTS, false, dtype));
 }
 
 tl_tensor *tl_mean(tl_tensor *input)
@@ -111,6 +114,7 @@ static tl_tensor *product_by_halves(tl_tensor *factors, int dim)
 tl_tensor *tl_prod_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)
 {
     TL_OPERATOR("prod");
+    TL_AUTOCAST_RESULT(input, &dtype);
     tl_reduction plan;
     if (tl_plan_reduction(input, dim, keepdim, &plan))
         return NULL;

@@ -210,6 +210,7 @@ static tl_status check_grid(const tl_tensor *input, const tl_tensor *grid, const
 tl_tensor *tl_grid_sample(tl_tensor *input, tl_tensor *grid, const tl_grid_sample_options *options)
 {
     TL_OPERATOR("grid_sample");
+    TL_AUTOCAST(&input, &grid);
     static const tl_grid_sample_options defaults;
     options = options ? options : &defaults;
     int mode, padding;

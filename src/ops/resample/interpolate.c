@@ -152,6 +152,7 @@ static tl_tensor *resized_bytes(tl_tensor *input, const tl_resample *r, int mode
 tl_tensor *tl_interpolate(tl_tensor *input, const tl_interpolate_options *options)
 {
     TL_OPERATOR("interpolate");
+    TL_AUTOCAST(&input);
     static const tl_interpolate_options defaults;
     options = options ? options : &defaults;
     int mode;

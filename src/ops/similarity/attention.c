@@ -80,6 +80,7 @@ tl_tensor *tl_attention_weights(tl_tensor *query, tl_tensor *key, tl_tensor *att
                                 const tl_attention_options *options)
 {
     TL_OPERATOR("attention_weights");
+    TL_AUTOCAST(&query, &key, &attn_mask);
     tl_tensor *weights = wide_weights(query, key, attn_mask, options ? options : &defaults);
     return weights ? TL_RESULT(tl_cast(weights, query->dtype)) : NULL;
 }
@@ -89,6 +90,7 @@ tl_tensor *tl_scaled_dot_product_attention(tl_tensor *query, tl_tensor *key, tl_
                                            const tl_attention_options *options)
 {
     TL_OPERATOR("scaled_dot_product_attention");
+    TL_AUTOCAST(&query, &key, &value, &attn_mask);
     options = options ? options : &defaults;
     tl_tensor *weights = wide_weights(query, key, attn_mask, options);
     tl_tensor *values = weights ? for_each_head(query, value, "value", options) : NULL;

@@ -15,6 +15,7 @@ static bool fit_bilinear(const tl_tensor *input1, const tl_tensor *input2, const
 tl_tensor *tl_bilinear(tl_tensor *input1, tl_tensor *input2, tl_tensor *weight, tl_tensor *bias)
 {
     TL_OPERATOR("bilinear");
+    TL_AUTOCAST(&input1, &input2, &weight, &bias);
     if (!TL_PRESENT(input1, input2, weight) || tl_check_same_dtype(input1, input2, "input2") ||
         tl_check_same_dtype(input1, weight, "weight") || tl_check_same_dtype(input1, bias, "bias"))
         return NULL;

@@ -6,6 +6,7 @@
 tl_tensor *tl_cosine_similarity(tl_tensor *x1, tl_tensor *x2, int64_t dim, double eps)
 {
     TL_OPERATOR("cosine_similarity");
+    TL_AUTOCAST(&x1, &x2);
     if (!TL_PRESENT(x1, x2))
         return NULL;
     tl_dtype dtype = tl_result_dtype(TL_TENSORS(x1, x2));
@@ -40,6 +41,7 @@ tl_tensor *tl_pairwise_distance(tl_tensor *x1, tl_tensor *x2, double p, double e
 tl_tensor *tl_pdist(tl_tensor *input, double p)
 {
     TL_OPERATOR("pdist");
+    TL_AUTOCAST(&input);
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_FLOATING))
         return NULL;
     if (tl_ndim(input) != 2)
