@@ -10,6 +10,16 @@ typedef struct {
     tl_dtype dtype;
 } tl_plane;
 
+TL_INLINE char *tl_plane_at(tl_plane plane, int64_t row, int64_t i)
+{
+    return plane.data + row * plane.pitch + i * plane.stride;
+}
+
+TL_INLINE tl_plane tl_transposed_plane(tl_plane plane)
+{
+    return (tl_plane){plane.data, plane.pitch, plane.stride, plane.dtype};
+}
+
 /* Whether this precision, of the two that are compiled, is the one that copies `dtype`. */
 static inline bool tl_moves_as_real(tl_dtype dtype)
 {

@@ -3,9 +3,8 @@
 
 #include "base/integers.h"
 #include "base/parallel.h"
+#include "cpu/copy/halves.h"
 #include "cpu/install.h"
-#include "cpu/simd/half.h"
-#include "cpu/simd/strided.h"
 #include "cpu/support/rows.h"
 #include "cpu/support/tiles.h"
 #include "tensor/element.h"
@@ -17,22 +16,12 @@ enum {
     BATCH = 32,      /* a fixed count, which compilers turn into vector conversions */
 };
 
-TL_INLINE char *at(tl_plane plane, int64_t row, int64_t i)
-{
-    return plane.data + row * plane.pitch + i * plane.stride;
-}
-
-TL_INLINE tl_plane transposed(tl_plane plane)
-{
-    return (tl_plane){plane.data, plane.pitch, plane.stride, plane.dtype};
-}
-
 /* The next three need rows of at least one vector. The last vector overlaps the one before it. */
 static void fill_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
     for (int64_t row = 0; row < rows; row++) {
-        vec value = vec_splat_bits(at(from, row, 0));
-        real *out = (real *)at(to, row, 0);
+        vec value = vec_splat_bits(tl_plane_at(from, row, 0));
+        real *out = (real *)tl_plane_at(to, row, 0);
 #pragma GCC unroll 4
         for (int64_t i = 0; i < length - LANES; i += LANES)
             vec_store(out + i, value);
@@ -43,8 +32,8 @@ static void fill_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 static void move_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
     for (int64_t row = 0; row < rows; row++) {
-        real *out = (real *)at(to, row, 0);
-        const real *in = (const real *)at(from, row, 0);
+        real *out = (real *)tl_plane_at(to, row, 0);
+        const real *in = (const real *)tl_plane_at(from, row, 0);
         if (length >= LONG_ROW) {
             memmove(out, in, (size_t)length * SIZE);
             continue;
@@ -60,8 +49,8 @@ static void transpose_rows(tl_plane to, tl_plane from, int64_t length, int64_t r
     for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
         for (int64_t next = 0; next < length; next += LANES) {
             int64_t row = tl_imin(next_row, rows - LANES), i = tl_imin(next, length - LANES);
-            const char *in = at(from, row, i);
-            char *out = at(to, row, i);
+            const char *in = tl_plane_at(from, row, i);
+            char *out = tl_plane_at(to, row, i);
             vec square[LANES];
 #pragma GCC unroll 16
             for (int lane = 0; lane < LANES; lane++)
@@ -79,7 +68,7 @@ static void move_scalars(tl_plane to, tl_plane from, int64_t length, int64_t row
     for (int64_t row = 0; row < rows; row++)
 #pragma GCC unroll 4
         for (int64_t i = 0; i < length; i++)
-            memmove(at(to, row, i), at(from, row, i), SIZE);
+            memmove(tl_plane_at(to, row, i), tl_plane_at(from, row, i), SIZE);
 }
 
 static void move_plane(tl_plane to, tl_plane from, int64_t length, int64_t rows)
@@ -92,42 +81,9 @@ static void move_plane(tl_plane to, tl_plane from, int64_t length, int64_t rows)
     else if (is_wide && from.pitch == SIZE && rows >= LANES)
         transpose_rows(to, from, length, rows);
     else if (to.pitch == SIZE && from.stride == SIZE && length >= LANES && rows >= LANES)
-        transpose_rows(transposed(to), transposed(from), rows, length);
+        transpose_rows(tl_transposed_plane(to), tl_transposed_plane(from), rows, length);
     else
         move_scalars(to, from, length, rows);
-}
-
-/* Strided halves, and the tail of a row, go through a contiguous buffer on the stack. */
-static void widen_f16(tl_row to, tl_row from, int64_t length, bool is_dense)
-{
-    int64_t i = 0;
-    for (; is_dense && i + LANES <= length; i += LANES)
-        vec_store((real *)to.data + i, vec_load_f16((const uint16_t *)from.data + i));
-    for (; i < length; i += BATCH) {
-        uint16_t halves[BATCH] = {0};
-        real values[BATCH];
-        int64_t count = tl_imin(BATCH, length - i);
-        for (int k = 0; k < count; k++)
-            halves[k] = *(const uint16_t *)tl_row_from(from, i + k).data;
-        for (int k = 0; k < count; k += LANES)
-            vec_store(values + k, vec_load_f16(halves + k));
-        for (int k = 0; k < count; k++)
-            *(real *)tl_row_from(to, i + k).data = values[k];
-    }
-}
-
-static void narrow_to_f16(tl_row to, tl_row from, int64_t length, bool is_dense)
-{
-    int64_t i = 0;
-    for (; is_dense && i + LANES <= length; i += LANES)
-        vec_store_f16((uint16_t *)to.data + i, vec_load((const real *)from.data + i));
-    for (; i < length; i += LANES) {
-        uint16_t halves[LANES];
-        int64_t count = tl_imin(LANES, length - i);
-        vec_store_f16(halves, vec_load_strided(tl_row_from(from, i).data, from.stride, count, 0));
-        for (int lane = 0; lane < count; lane++)
-            *(uint16_t *)tl_row_from(to, i + lane).data = halves[lane];
-    }
 }
 
 TL_INLINE real load_as(const char *from, int64_t i, tl_dtype dtype)
@@ -136,7 +92,6 @@ TL_INLINE real load_as(const char *from, int64_t i, tl_dtype dtype)
     case TL_BOOL: return (real)((((const uint8_t *)from)[i] + 255) >> 8);
     case TL_U8: return ((const uint8_t *)from)[i];
     case TL_U16: return ((const uint16_t *)from)[i];
-    case TL_BF16: return tl_bf16_to_float(((const uint16_t *)from)[i]);
     case TL_F32: return ((const float *)from)[i];
     default: return (real)((const double *)from)[i];
     }
@@ -146,7 +101,6 @@ TL_INLINE void store_as(char *to, int64_t i, tl_dtype dtype, real value)
 {
     switch (dtype) {
     case TL_BOOL: ((uint8_t *)to)[i] = value != 0; break;
-    case TL_BF16: ((uint16_t *)to)[i] = tl_float_to_bf16((float)value); break;
     default: ((real *)to)[i] = value;
     }
 }
@@ -256,18 +210,10 @@ static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
         convert_as(to, from, length, REAL_DTYPE, TL_U8, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == TL_U16)
         convert_as(to, from, length, REAL_DTYPE, TL_U16, is_dense);
-    else if (to.dtype == REAL_DTYPE && from.dtype == TL_F16)
-        widen_f16(to, from, length, is_dense);
-    else if (to.dtype == REAL_DTYPE && from.dtype == TL_BF16)
-        convert_as(to, from, length, REAL_DTYPE, TL_BF16, is_dense);
     else if (to.dtype == REAL_DTYPE && from.dtype == other_real)
         convert_as(to, from, length, REAL_DTYPE, other_real, is_dense);
     else if (to.dtype == TL_BOOL && from.dtype == REAL_DTYPE)
         convert_as(to, from, length, TL_BOOL, REAL_DTYPE, is_dense);
-    else if (to.dtype == TL_F16 && from.dtype == REAL_DTYPE)
-        narrow_to_f16(to, from, length, is_dense);
-    else if (to.dtype == TL_BF16 && from.dtype == REAL_DTYPE)
-        convert_as(to, from, length, TL_BF16, REAL_DTYPE, is_dense);
     else
         tl_convert_row(to, from, length);
 }
@@ -275,7 +221,7 @@ static void convert_row(tl_row to, tl_row from, int64_t length, bool is_dense)
 void TL_TUNED(tl_copy_plane)(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
     if (length < LANES && rows > length) {
-        TL_TUNED(tl_copy_plane)(transposed(to), transposed(from), rows, length);
+        TL_TUNED(tl_copy_plane)(tl_transposed_plane(to), tl_transposed_plane(from), rows, length);
         return;
     }
     int64_t size = to.dtype == REAL_DTYPE ? SIZE : (int64_t)tl_dtype_size(to.dtype);
@@ -283,10 +229,12 @@ void TL_TUNED(tl_copy_plane)(tl_plane to, tl_plane from, int64_t length, int64_t
         move_plane(to, from, length, rows);
         return;
     }
+    if (TL_TUNED(tl_copy_half_plane)(to, from, length, rows))
+        return;
     bool is_dense = to.stride == size && from.stride == (int64_t)tl_dtype_size(from.dtype);
     for (int64_t row = 0; row < rows; row++)
-        convert_row((tl_row){at(to, row, 0), to.stride, to.dtype},
-                    (tl_row){at(from, row, 0), from.stride, from.dtype}, length, is_dense);
+        convert_row((tl_row){tl_plane_at(to, row, 0), to.stride, to.dtype},
+                    (tl_row){tl_plane_at(from, row, 0), from.stride, from.dtype}, length, is_dense);
 }
 
 static void copy_tile(const void *context, const tl_strided_tile *tile)

@@ -1,16 +1,20 @@
-/* Vector loads and stores of float16, through the CPU's conversion instructions where it has them.
+/* Vector loads and stores of float16 and bfloat16, through the CPU's conversion instructions where
+ * it has them. They give the bits of the conversions in tensor/element.h, but for the quiet bit of
+ * a NaN that is loaded from float16.
  *
- * Both give exactly the bits of tl_f16_to_float() and tl_float_to_f16(). The instructions differ
- * from those only for NaN, which is corrected here. */
+ * The functions named `_as` take the dtype in memory: REAL_DTYPE or, in float32, a half. Their
+ * branch costs little beside a load from memory, and folds away for a constant or in float64. */
 #ifndef TALLOW_CPU_SIMD_HALF_H
 #define TALLOW_CPU_SIMD_HALF_H
 
 #include "cpu/simd/simd.h"
+#include "tensor/element.h"
 
 /* LANES lanes of each type, whatever the width of `real`. */
-typedef uint16_t f16_vec __attribute__((vector_size(LANES * 2)));
+typedef uint16_t half_vec __attribute__((vector_size(LANES * 2)));
 typedef float f32_vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t i32_vec __attribute__((vector_size(LANES * 4)));
+typedef uint32_t u32_vec __attribute__((vector_size(LANES * 4)));
 
 /* f16_to_f32(halves)   exact, but sets the quiet bit of a NaN if F16_QUIETS_NAN
  * f32_to_f16(floats)   rounds to nearest even; the only NaN that it is given is F32_QUIET_NAN
@@ -28,14 +32,14 @@ enum { F16_QUIETS_NAN = true };
 
 #if LANES == 16
 #define f16_to_f32(halves) _mm512_cvtph_ps((__m256i)(halves))
-#define f32_to_f16(floats) ((f16_vec)_mm512_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT))
+#define f32_to_f16(floats) ((half_vec)_mm512_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT))
 #elif LANES == 8
 #define f16_to_f32(halves) _mm256_cvtph_ps((__m128i)(halves))
-#define f32_to_f16(floats) ((f16_vec)_mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT))
+#define f32_to_f16(floats) ((half_vec)_mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT))
 #else
 #define f16_to_f32(halves) _mm_cvtph_ps(_mm_cvtsi64_si128((int64_t)(halves)))
 #define f32_to_f16(floats) \
-    ((f16_vec)_mm_cvtsi128_si64(_mm_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT)))
+    ((half_vec)_mm_cvtsi128_si64(_mm_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT)))
 #endif
 
 #elif defined(__aarch64__) && defined(INTRINSIC) && LANES == 4
@@ -43,13 +47,13 @@ enum { F16_QUIETS_NAN = true };
 enum { F16_QUIETS_NAN = true };
 
 #define f16_to_f32(halves) ((f32_vec)vcvt_f32_f16((float16x4_t)(halves)))
-#define f32_to_f16(floats) ((f16_vec)vcvt_f16_f32((float32x4_t)(floats)))
+#define f32_to_f16(floats) ((half_vec)vcvt_f16_f32((float32x4_t)(floats)))
 
 #else
 
 enum { F16_QUIETS_NAN = false, F16_REBIAS = (127 - 15) << 23 };
 
-TL_INLINE f32_vec f16_to_f32(f16_vec halves)
+TL_INLINE f32_vec f16_to_f32(half_vec halves)
 {
     i32_vec bits = __builtin_convertvector(halves, i32_vec), exponent = bits & 0x7C00;
     i32_vec normal = ((bits & 0x7FFF) << 13) + F16_REBIAS + ((exponent == 0x7C00) & F16_REBIAS);
@@ -59,7 +63,7 @@ TL_INLINE f32_vec f16_to_f32(f16_vec halves)
 }
 
 /* Adding 0.5 rounds a subnormal result into the low bits of the sum. */
-TL_INLINE f16_vec f32_to_f16(f32_vec floats)
+TL_INLINE half_vec f32_to_f16(f32_vec floats)
 {
     i32_vec bits = (i32_vec)floats & INT32_MAX;
     f32_vec magnitude = (f32_vec)bits;
@@ -68,32 +72,176 @@ TL_INLINE f16_vec f32_to_f16(f32_vec floats)
     i32_vec infinite_or_nan = 0x7C00 | ((bits == F32_QUIET_NAN) & 0x200);
     i32_vec half = select_i32(magnitude < 0x1p-14f, subnormal,
                               select_i32(magnitude < 65520, normal, infinite_or_nan));
-    return __builtin_convertvector(half | ((i32_vec)floats >> 16 & 0x8000), f16_vec);
+    return __builtin_convertvector(half | ((i32_vec)floats >> 16 & 0x8000), half_vec);
 }
 
 #endif
 
-TL_INLINE vec vec_load_f16(const uint16_t *from)
+/* widen_bits(halves)   zero-extends
+ * narrow_bits(bits)    of lanes below 2^16
+ */
+#if defined(__AVX512F__) && defined(INTRINSIC) && LANES == 16
+#define widen_bits(halves) ((u32_vec)_mm512_cvtepu16_epi32((__m256i)(halves)))
+#define narrow_bits(bits) ((half_vec)_mm512_cvtepi32_epi16((__m512i)(bits)))
+#elif defined(__AVX2__) && defined(INTRINSIC) && LANES == 8
+#define widen_bits(halves) ((u32_vec)_mm256_cvtepu16_epi32((__m128i)(halves)))
+#define narrow_bits(bits)                                                \
+    ((half_vec)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)(bits)), \
+                                _mm256_extracti128_si256((__m256i)(bits), 1)))
+#elif defined(__aarch64__) && defined(INTRINSIC) && LANES == 4
+#define widen_bits(halves) ((u32_vec)vmovl_u16((uint16x4_t)(halves)))
+#define narrow_bits(bits) ((half_vec)vmovn_u32((uint32x4_t)(bits)))
+#else
+#define widen_bits(halves) __builtin_convertvector(halves, u32_vec)
+#define narrow_bits(bits) __builtin_convertvector(bits, half_vec)
+#endif
+
+TL_INLINE half_vec halves_load(const void *from)
 {
-    f16_vec halves;
+    half_vec halves;
     memcpy(&halves, from, sizeof halves);
-    f32_vec floats = f16_to_f32(halves);
-    vec loaded = __builtin_convertvector(floats, vec);
-    if (!F16_QUIETS_NAN || !vec_any(loaded != loaded)) // NOLINT(misc-redundant-expression)
-        return loaded;
-    /* A signalling NaN stays one. */
-    i32_vec is_nan = floats != floats; // NOLINT(misc-redundant-expression)
-    i32_vec added = is_nan & ~(__builtin_convertvector(halves, i32_vec) << 13) & F32_QUIET_BIT;
-    return __builtin_convertvector((f32_vec)((i32_vec)floats & ~added), vec);
+    return halves;
 }
 
-TL_INLINE void vec_store_f16(uint16_t *to, vec value)
+TL_INLINE void halves_store(void *to, half_vec halves)
+{
+    memcpy(to, &halves, sizeof halves);
+}
+
+/* The first `count` lanes, as vec_load_first() and vec_store_first(). */
+#if defined(__AVX512BW__) && defined(INTRINSIC) && LANES == 16
+
+TL_INLINE half_vec halves_load_first(const void *from, int64_t count)
+{
+    return (half_vec)_mm256_maskz_loadu_epi16((lane_mask)((1u << count) - 1), from);
+}
+
+TL_INLINE void halves_store_first(void *to, half_vec halves, int64_t count)
+{
+    _mm256_mask_storeu_epi16(to, (lane_mask)((1u << count) - 1), (__m256i)halves);
+}
+
+#else
+
+/* Lane by lane, so kept out of the callers' unrolled loops. */
+__attribute__((noinline, unused)) static half_vec halves_load_first(const void *from, int64_t count)
+{
+    half_vec halves = {0};
+#pragma GCC unroll 16
+    for (int lane = 0; lane < LANES; lane++)
+        if (lane < count)
+            halves[lane] = ((const uint16_t *)from)[lane];
+    return halves;
+}
+
+__attribute__((noinline, unused)) static void halves_store_first(void *to, half_vec halves,
+                                                                 int64_t count)
+{
+#pragma GCC unroll 16
+    for (int lane = 0; lane < LANES; lane++)
+        if (lane < count)
+            ((uint16_t *)to)[lane] = halves[lane];
+}
+
+#endif
+
+/* `dtype` is TL_F16 or TL_BF16. */
+TL_INLINE vec vec_from_halves(half_vec halves, tl_dtype dtype)
+{
+    f32_vec floats =
+        dtype == TL_BF16 ? (f32_vec)(widen_bits(halves) << 16) : (f32_vec)f16_to_f32(halves);
+    return __builtin_convertvector(floats, vec);
+}
+
+/* Rounds to nearest even. */
+TL_INLINE half_vec vec_to_halves(vec value, tl_dtype dtype)
 {
     f32_vec floats = __builtin_convertvector(value, f32_vec);
     i32_vec is_nan = floats != floats; // NOLINT(misc-redundant-expression)
-    floats = (f32_vec)select_i32(is_nan, (i32_vec){0} + F32_QUIET_NAN, (i32_vec)floats);
-    f16_vec halves = f32_to_f16(floats);
-    memcpy(to, &halves, sizeof halves);
+    u32_vec bits = (u32_vec)select_i32(is_nan, (i32_vec){0} + F32_QUIET_NAN, (i32_vec)floats);
+    if (dtype == TL_F16)
+        return f32_to_f16((f32_vec)bits);
+    bits = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+    return narrow_bits(bits);
+}
+
+/* As vec_from_halves(), but a signalling NaN stays one. */
+TL_INLINE vec vec_from_halves_exactly(half_vec halves, tl_dtype dtype)
+{
+    vec loaded = vec_from_halves(halves, dtype);
+    if (dtype == TL_BF16 || !F16_QUIETS_NAN ||
+        !vec_any(loaded != loaded)) // NOLINT(misc-redundant-expression)
+        return loaded;
+    f32_vec floats = f16_to_f32(halves);
+    i32_vec is_nan = floats != floats; // NOLINT(misc-redundant-expression)
+    i32_vec added = is_nan & ~(i32_vec)(widen_bits(halves) << 13) & F32_QUIET_BIT;
+    return __builtin_convertvector((f32_vec)((i32_vec)floats & ~added), vec);
+}
+
+TL_INLINE bool is_half(tl_dtype dtype)
+{
+    return TL_PRECISION == 32 && dtype != TL_F32;
+}
+
+TL_INLINE int64_t size_as(tl_dtype dtype)
+{
+    return is_half(dtype) ? sizeof(uint16_t) : sizeof(real);
+}
+
+/* The address `offset` elements after `first`. */
+TL_INLINE void *element_as(const void *first, int64_t offset, tl_dtype dtype)
+{
+    return (char *)first + offset * size_as(dtype);
+}
+
+TL_INLINE vec vec_load_as(const void *from, tl_dtype dtype)
+{
+    return is_half(dtype) ? vec_from_halves(halves_load(from), dtype) : vec_load(from);
+}
+
+TL_INLINE void vec_store_as(void *to, vec value, tl_dtype dtype)
+{
+    if (is_half(dtype))
+        halves_store(to, vec_to_halves(value, dtype));
+    else
+        vec_store(to, value);
+}
+
+TL_INLINE vec vec_load_first_as(const void *from, int64_t count, tl_dtype dtype)
+{
+    return is_half(dtype) ? vec_from_halves(halves_load_first(from, count), dtype)
+                          : vec_load_first(from, count);
+}
+
+TL_INLINE void vec_store_first_as(void *to, vec value, int64_t count, tl_dtype dtype)
+{
+    if (is_half(dtype))
+        halves_store_first(to, vec_to_halves(value, dtype), count);
+    else
+        vec_store_first(to, value, count);
+}
+
+/* What vec_load_as() would give after vec_store_as(). */
+TL_INLINE vec vec_rounded_as(vec value, tl_dtype dtype)
+{
+    return is_half(dtype) ? vec_from_halves(vec_to_halves(value, dtype), dtype) : value;
+}
+
+TL_INLINE real real_load_as(const void *from, tl_dtype dtype)
+{
+    if (!is_half(dtype))
+        return *(const real *)from;
+    uint16_t half = *(const uint16_t *)from;
+    return dtype == TL_BF16 ? tl_bf16_to_float(half) : f16_to_f32(((half_vec){half}))[0];
+}
+
+TL_INLINE void real_store_as(void *to, real value, tl_dtype dtype)
+{
+    if (!is_half(dtype))
+        *(real *)to = value;
+    else
+        *(uint16_t *)to = dtype == TL_BF16 ? tl_float_to_bf16((float)value)
+                                           : vec_to_halves(vec_splat(value), TL_F16)[0];
 }
 
 #endif
