@@ -59,8 +59,10 @@ static tl_status download(const tl_device *self, void *to_host, const void *from
 
 static tl_status run(const tl_device *self, const tl_kernel_call *call, unsigned host_values)
 {
-    bool is_half =
-        tl_is_half(call->arrays[0].dtype) && !library->kernel_traits(call->id)->takes_any_dtype;
+    bool is_half = false;
+    for (int i = 0; i < call->array_count; i++)
+        is_half |= tl_is_half(call->arrays[i].dtype);
+    is_half &= !library->kernel_traits(call->id)->takes_any_dtype;
     if ((is_half || call->batch_size) && !IS_EAGER)
         return library->fail(TL_ERR_BACKEND, "got a call that it did not ask for");
     if (!OFFERS(call->id) || call->batch_size || (is_half && call->id != TL_KERNEL_MAX_POOL))

@@ -187,13 +187,12 @@ static tl_tensor *run_gradient(role makes, tl_ints size, tl_tensor *other, tl_te
                             "dimensions alike",
                             size.count, makes == X ? "weight" : "input",
                             tl_shape_string(other).text, tl_shape_string(grad_output).text);
-    tl_tensor *operands[] = {[Y] = tl_widen(grad_output)};
+    tl_tensor *operands[] = {[Y] = grad_output};
     tl_order order = makes == X && tl_lines_resemble_channels_last(&other->layout)
                          ? tl_channels_last_order(ndim)
                          : tl_image_order(&other->layout);
-    operands[makes] =
-        tl_new_tensor(tl_device_of(other), tl_compute_dtype(other->dtype), size, &order);
-    operands[makes == X ? W : X] = tl_widen(other);
+    operands[makes] = tl_new_tensor(tl_device_of(other), other->dtype, size, &order);
+    operands[makes == X ? W : X] = other;
     tl_conv_request request = {operands[X], operands[W], TL_NONE, .rank = ndim - 2};
     if (options)
         request.options = *options;
@@ -207,7 +206,7 @@ static tl_tensor *run_gradient(role makes, tl_ints size, tl_tensor *other, tl_te
         return tl_fail_null(TL_ERR_SHAPE, "grad_output is %s, but the convolution's result is %s",
                             tl_shape_string(grad_output).text,
                             tl_ints_string(tl_dims_ints(&needed)).text);
-    return tl_cast(convolve(&p, operands, TL_NONE), other->dtype);
+    return convolve(&p, operands, TL_NONE);
 }
 
 tl_tensor *tl_conv_input_grad(tl_ints input_size, tl_tensor *weight, tl_tensor *grad_output,

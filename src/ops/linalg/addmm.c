@@ -1,5 +1,6 @@
 /* Matrix products added to a scaled input. */
 #include "ops/common/operator.h"
+#include "ops/linalg/matmul.h"
 
 static tl_tensor *scaled(tl_tensor *tensor, double factor)
 {
@@ -31,21 +32,32 @@ typedef struct {
 static tl_tensor *blended_product_grad(const tl_backward_context *ctx, int input)
 {
     const blend_args *args = ctx->args;
-    tl_tensor *g = tl_widen(ctx->grad);
+    tl_tensor *g = ctx->grad;
     if (input == ADDEND)
         return args->beta == 0 ? tl_input_zeros(ctx, input) : scaled(g, args->beta);
-    tl_tensor *other = tl_transpose(tl_widen(ctx->saved[input == LEFT ? RIGHT : LEFT]), -2, -1);
+    tl_tensor *other = tl_transpose(ctx->saved[input == LEFT ? RIGHT : LEFT], -2, -1);
     return scaled(input == LEFT ? tl_matmul(g, other) : tl_matmul(other, g), args->alpha);
 }
 
-/* scaled_sum() of a b as one node, whose hooks get the gradients of all three. */
-static tl_tensor *fused_scaled_product(const tl_derivative *derivative,
-                                       tl_tensor *multiply(tl_tensor *, tl_tensor *),
-                                       tl_tensor *input, tl_tensor *a, tl_tensor *b,
-                                       blend_args args)
+/* The kernel adds an input that is not scaled, before it rounds. */
+static tl_tensor *blend(tl_tensor *input, tl_tensor *a, tl_tensor *b, int ndim, blend_args args)
+{
+    if (tl_check_factors_of_rank(a, b, ndim) || !TL_PRESENT(input))
+        return NULL;
+    tl_dims shape = tl_dims_of(tl_shape_of(a));
+    shape.values[ndim - 1] = tl_size(b, -1);
+    if (args.beta == 1 && args.alpha == 1 && input->dtype == a->dtype &&
+        tl_broadcasts_to(tl_shape_of(input), tl_dims_ints(&shape)))
+        return tl_multiply_matrices(a->dtype, a, b, input);
+    return scaled_sum(input, tl_multiply_matrices(a->dtype, a, b, TL_NONE), args.beta, args.alpha);
+}
+
+/* blend() as one node, whose hooks get the gradients of all three. */
+static tl_tensor *fused_scaled_product(const tl_derivative *derivative, int ndim, tl_tensor *input,
+                                       tl_tensor *a, tl_tensor *b, blend_args args)
 {
     bool was_enabled = tl_set_grad_enabled(false);
-    tl_tensor *result = scaled_sum(input, multiply(a, b), args.beta, args.alpha);
+    tl_tensor *result = blend(input, a, b, ndim, args);
     tl_set_grad_enabled(was_enabled);
     tl_tensors saved =
         TL_TENSORS(TL_NONE, tl_requires_grad(b) ? a : TL_NONE, tl_requires_grad(a) ? b : TL_NONE);
@@ -59,7 +71,7 @@ tl_tensor *tl_addmm(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double b
     TL_AUTOCAST(&input, &mat1, &mat2);
     static const tl_derivative derivative = {"AddmmBackward0", blended_product_grad};
     return TL_RESULT(
-        fused_scaled_product(&derivative, tl_mm, input, mat1, mat2, (blend_args){beta, alpha}));
+        fused_scaled_product(&derivative, 2, input, mat1, mat2, (blend_args){beta, alpha}));
 }
 
 tl_tensor *tl_addmm_(tl_tensor *input, tl_tensor *mat1, tl_tensor *mat2, double beta, double alpha)
@@ -87,8 +99,8 @@ tl_tensor *tl_baddbmm(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, do
     TL_OPERATOR("baddbmm");
     TL_AUTOCAST(&input, &batch1, &batch2);
     static const tl_derivative derivative = {"BaddbmmBackward0", blended_product_grad};
-    return TL_RESULT(fused_scaled_product(&derivative, tl_bmm, input, batch1, batch2,
-                                          (blend_args){beta, alpha}));
+    return TL_RESULT(
+        fused_scaled_product(&derivative, 3, input, batch1, batch2, (blend_args){beta, alpha}));
 }
 
 tl_tensor *tl_baddbmm_(tl_tensor *input, tl_tensor *batch1, tl_tensor *batch2, double beta,

@@ -1,4 +1,6 @@
 /* Matrix products. */
+#include "ops/linalg/matmul.h"
+
 #include "kernel/matmul.h"
 #include "ops/common/operator.h"
 
@@ -10,9 +12,10 @@ enum { ADDEND = -1, LEFT, RIGHT };
 typedef struct {
     bool is_column_major[2];
     bool has_addend;
+    tl_dtype grad_dtypes[2];
 } product_args;
 
-static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend);
+static tl_tensor *product_as(tl_dtype dtype, tl_tensor *a, tl_tensor *b, tl_tensor *addend);
 
 static tl_tensor *flipped(tl_tensor *matrices)
 {
@@ -23,14 +26,16 @@ static tl_tensor *product_grad(const tl_backward_context *ctx, int input)
 {
     const product_args *args = ctx->args;
     int role = input - args->has_addend;
-    tl_tensor *g = tl_widen(ctx->grad);
+    tl_tensor *g = ctx->grad;
     if (role == ADDEND)
         return g;
-    tl_tensor *other = tl_widen(ctx->saved[role == LEFT ? RIGHT : LEFT]);
+    tl_tensor *other = ctx->saved[role == LEFT ? RIGHT : LEFT];
+    tl_dtype dtype = args->grad_dtypes[role];
     if (args->is_column_major[role])
-        return flipped(role == LEFT ? product(other, flipped(g), TL_NONE)
-                                    : product(flipped(g), other, TL_NONE));
-    return role == LEFT ? product(g, flipped(other), TL_NONE) : product(flipped(other), g, TL_NONE);
+        return flipped(role == LEFT ? product_as(dtype, other, flipped(g), TL_NONE)
+                                    : product_as(dtype, flipped(g), other, TL_NONE));
+    return role == LEFT ? product_as(dtype, g, flipped(other), TL_NONE)
+                        : product_as(dtype, flipped(other), g, TL_NONE);
 }
 
 static const tl_derivative mm_derivative = {"MmBackward0", product_grad};
@@ -56,8 +61,7 @@ static tl_tensor *broadcast_batch(tl_tensor *tensor, const tl_tensor *output, in
     return tl_alias(tensor, &layout);
 }
 
-/* The values of product(), with no history. */
-static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
+tl_tensor *tl_multiply_matrices(tl_dtype dtype, tl_tensor *a, tl_tensor *b, tl_tensor *addend)
 {
     if (!a || !b || !addend)
         return NULL;
@@ -69,7 +73,7 @@ static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
     const tl_device *device;
     if (tl_common_device(TL_TENSORS(a, b, addend), &device))
         return NULL;
-    tl_tensor *c = tl_new_tensor(device, a->dtype, tl_dims_ints(&shape), NULL);
+    tl_tensor *c = tl_new_tensor(device, dtype, tl_dims_ints(&shape), NULL);
     if (!c)
         return NULL;
 
@@ -85,13 +89,23 @@ static tl_tensor *multiply(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
     return tl_result_if_ok(status, c);
 }
 
-/* a b + addend, for matrices that fit, with leading dimensions that broadcast. */
-static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
+/* The gradient of a factor that was broadcast is still to be summed, so it is not rounded yet. */
+static tl_dtype grad_dtype(const tl_tensor *factor, const tl_tensor *c)
 {
-    tl_tensor *c = multiply(a, b, addend);
+    tl_ints own = {factor->layout.shape, factor->layout.ndim - 2};
+    tl_ints batch = {c->layout.shape, c->layout.ndim - 2};
+    return tl_is_half(factor->dtype) && !tl_ints_equal(own, batch) ? TL_F32 : factor->dtype;
+}
+
+/* a b + addend, for matrices that fit, with leading dimensions that broadcast. */
+static tl_tensor *product_as(tl_dtype dtype, tl_tensor *a, tl_tensor *b, tl_tensor *addend)
+{
+    tl_tensor *c = tl_multiply_matrices(dtype, a, b, addend);
     if (!c)
         return NULL;
-    product_args args = {{is_column_major(a), is_column_major(b)}, addend != TL_NONE};
+    product_args args = {{is_column_major(a), is_column_major(b)},
+                         addend != TL_NONE,
+                         {grad_dtype(a, c), grad_dtype(b, c)}};
     const tl_derivative *derivative = args.has_addend      ? &addmm_derivative
                                       : c->layout.ndim > 2 ? &bmm_derivative
                                                            : &mm_derivative;
@@ -99,6 +113,11 @@ static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
     tl_tensors saved =
         TL_TENSORS(tl_requires_grad(b) ? a : TL_NONE, tl_requires_grad(a) ? b : TL_NONE);
     return tl_record(c, &(tl_node_spec){derivative, inputs, saved, TL_ARGS(args)});
+}
+
+static tl_tensor *product(tl_tensor *a, tl_tensor *b, tl_tensor *addend)
+{
+    return product_as(tl_dtype_of(a), a, b, addend);
 }
 
 /* A batch of matrices times one matrix is folded into a single GEMM. */
@@ -150,16 +169,21 @@ tl_tensor *tl_matmul(tl_tensor *input, tl_tensor *other)
     return TL_RESULT(tl_unlink_view(c));
 }
 
-static tl_tensor *matmul_of_rank(tl_tensor *a, tl_tensor *b, int ndim)
+tl_status tl_check_factors_of_rank(tl_tensor *a, tl_tensor *b, int ndim)
 {
     if (!TL_PRESENT(a, b))
-        return NULL;
+        return tl_failure();
     if (a->layout.ndim != ndim || b->layout.ndim != ndim ||
         (ndim == 3 && a->layout.shape[0] != b->layout.shape[0]))
-        return tl_fail_null(TL_ERR_SHAPE, "got shapes %s and %s, but needs two of %d dimensions%s",
-                            tl_shape_string(a).text, tl_shape_string(b).text, ndim,
-                            ndim == 3 ? " with one batch size" : "");
-    return tl_matmul(a, b);
+        return tl_fail(TL_ERR_SHAPE, "got shapes %s and %s, but needs two of %d dimensions%s",
+                       tl_shape_string(a).text, tl_shape_string(b).text, ndim,
+                       ndim == 3 ? " with one batch size" : "");
+    return check_factors(a, b);
+}
+
+static tl_tensor *matmul_of_rank(tl_tensor *a, tl_tensor *b, int ndim)
+{
+    return tl_check_factors_of_rank(a, b, ndim) ? NULL : tl_matmul(a, b);
 }
 
 tl_tensor *tl_mm(tl_tensor *input, tl_tensor *mat2)
@@ -215,6 +239,5 @@ tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias)
                             tl_shape_string(weight).text, weight->layout.shape[1]);
     if (tl_broadcasts_to(tl_shape(bias), TL_INTS(weight->layout.shape[0])))
         return TL_RESULT(rows_times_matrix(input, tl_t(weight), bias));
-    tl_tensor *output = rows_times_matrix(tl_widen(input), tl_t(tl_widen(weight)), TL_NONE);
-    return TL_RESULT(tl_cast(with_bias(output, bias), input->dtype));
+    return TL_RESULT(with_bias(rows_times_matrix(input, tl_t(weight), TL_NONE), bias));
 }
