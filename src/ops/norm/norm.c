@@ -207,9 +207,13 @@ static tl_tensor *normalise(const tl_derivative *derivative, const norm_args *ar
     if (sets > 0 && launch_forward(params, y, x, scales, shifts, given, *stats))
         return NULL;
     y = tl_cast(args->flattened_dims ? tl_reshape_result(y, tl_shape_of(input)) : y, input->dtype);
-    return tl_record(y, &(tl_node_spec){derivative, .inputs = TL_TENSORS(input, weight, bias),
-                                        .saved = TL_TENSORS(input, weight, mean, variance),
-                                        TL_ARGS(*args)});
+    /* PyTorch's node for group norm has two more outputs, which its hooks see as None. */
+    tl_tensor *outputs[] = {y, TL_NONE, TL_NONE};
+    tl_status status = tl_record_outputs(
+        (tl_tensors){outputs, derivative == &group_norm_derivative ? 3 : 1},
+        &(tl_node_spec){derivative, .inputs = TL_TENSORS(input, weight, bias),
+                        .saved = TL_TENSORS(input, weight, mean, variance), TL_ARGS(*args)});
+    return tl_result_if_ok(status, y);
 }
 
 /* Half-precision input may come with float32 parameters. */
@@ -338,8 +342,11 @@ tl_tensor *tl_instance_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor
 {
     TL_OPERATOR("instance_norm");
     statistics running = {running_mean, running_var};
-    return TL_RESULT(
-        tracked_norm(input, running, weight, bias, true, use_input_stats, momentum, eps));
+    tl_tensor *y = tracked_norm(input, running, weight, bias, true, use_input_stats, momentum, eps);
+    if (!tl_requires_grad(y))
+        return TL_RESULT(y);
+    /* As in PyTorch, the last node is a view of one sample that has all the planes. */
+    return TL_RESULT(tl_reshape_result(tl_unsqueeze(tl_flatten(y, 0, 1), 0), tl_shape_of(input)));
 }
 
 static bool has_empty_samples(const tl_tensor *input)
