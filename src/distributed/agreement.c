@@ -168,6 +168,9 @@ void tl_break_on_timeout(const tl_work *work, double seconds)
                     work->awaits_grad
                         ? " still holds that tensor, and has run no backward pass through it"
                         : " never arrived");
+    } else if (tl_is_on_device(work) && !work->is_launched) {
+        tl_text_add(&text, "every rank arrived, but %s has not connected them",
+                    work->header.device_transport);
     } else {
         name_members(&text, work, is_partner, 0);
         tl_text_add(&text, " arrived, but the data stopped moving");

@@ -127,6 +127,8 @@ static void handle_received(void)
         return;
     }
     tl_job.exit_status = (int)tl_imax(tl_job.exit_status, message->exit_status);
+    if (message->has_left)
+        tl_note_leaver(message->group, false);
     for (tl_group *group = tl_job.groups; group; group = group->next) {
         if (group->id != message->group)
             continue;

@@ -71,8 +71,6 @@ static tl_work *new_work(tl_group *group, const tl_exchange *exchange, const tl_
     work->group = tl_retain(group);
     work->link = tl_retain(exchange->link);
     work->original = tl_retain(exchange->original);
-    work->transport = tl_job.host;
-    work->channel = group->data;
     work->transfer = (tl_transfer){exchange->kind,         .count = tl_numel(model),
                                    .dtype = dtype,         .combiner = exchange->combiner,
                                    .peer = exchange->peer, .tag = exchange->tag};
@@ -92,31 +90,27 @@ static tl_work *new_work(tl_group *group, const tl_exchange *exchange, const tl_
     return work;
 }
 
-static tl_status open_device_channel(tl_group *group, const tl_transport *transport,
-                                     const tl_device *device)
+/* Nothing waits for the broadcast of the invitation, since the group's collectives take turns. */
+static tl_status start_device_channel(tl_group *group, const tl_device_transport *transport,
+                                      const tl_device *device)
 {
-    tl_roster roster = {group->rank, group->size, group->job_ranks, device};
-    tl_tensor *invitation = tl_zeros(TL_INTS(sizeof roster.invitation),
-                                     &(tl_tensor_options){TL_U8, .device = &tl_cpu_device});
-    if (!invitation || (group->rank == 0 && transport->invite(tl_data_to_fill(invitation))))
-        return tl_failure();
     char label[sizeof(tl_header){0}.label];
-    snprintf(label, sizeof label, "the first collective through %s, with a broadcast",
-             transport->name);
-    tl_exchange exchange = {"broadcast", label, .kind = TL_TRANSFER_BROADCAST,
-                            .source = group->rank == 0 ? invitation : TL_NONE,
-                            .target = group->rank == 0 ? TL_NONE : invitation};
-    TL_TRY(tl_work_wait(tl_start_exchange(group, &exchange)));
-    memcpy(&roster.invitation, tl_data_to_read(invitation), sizeof roster.invitation);
-
-    TL_JOB_LOCKED();
-    if (transport->open(&roster, &group->device_data)) {
-        tl_break_on_error();
+    snprintf(label, sizeof label, "the first collective through %s", transport->name);
+    tl_work *work =
+        new_work(group, &(tl_exchange){"broadcast", label, .kind = TL_TRANSFER_BROADCAST}, TL_NONE);
+    tl_invitation made = {0};
+    if (!work || (group->rank == 0 && transport->invite(&made)))
         return tl_failure();
-    }
-    group->device = device;
-    group->device_transport = transport;
-    return TL_OK;
+    TL_TRY(tl_add_device_channel(group, transport, device));
+    tl_invitation *invitation = &group->device_channel->invitation;
+    *invitation = made;
+    work->transfer = (tl_transfer){TL_TRANSFER_BROADCAST,
+                                   group->rank == 0 ? invitation : NULL,
+                                   group->rank == 0 ? NULL : invitation,
+                                   sizeof *invitation,
+                                   TL_U8,
+                                   1};
+    return tl_post(work);
 }
 
 /* Leaves the work with the host's transport unless the device has one that takes it. */
@@ -126,16 +120,14 @@ static tl_status choose_transport(tl_work *work, const tl_device *device)
     const char *module = device->driver ? device->driver->transport_module : NULL;
     if (!module || group->avoids_device_transport || !tl_has_backend(module))
         return TL_OK;
-    const tl_transport *transport = tl_backend_services(module);
+    const tl_device_transport *transport = tl_backend_services(module);
     if (!transport || !transport->accepts(&work->transfer))
         return TL_OK;
-    if (!group->device)
-        TL_TRY(open_device_channel(group, transport, device));
-    if (device != group->device)
+    if (!group->device_channel)
+        TL_TRY(start_device_channel(group, transport, device));
+    if (device != group->device_channel->device)
         return tl_fail(TL_ERR_DEVICE, "got a tensor on %s, but this rank uses %s in this group",
-                       device->name, group->device->name);
-    work->transport = transport;
-    work->channel = group->device_data;
+                       device->name, group->device_channel->device->name);
     snprintf(work->header.device_transport, sizeof work->header.device_transport, "%s",
              transport->name);
     return TL_OK;
@@ -159,7 +151,7 @@ static bool needs_no_staging(const tl_tensor *tensor, const tl_device *device, t
 static tl_status stage(tl_work *work, tl_tensor *source, tl_tensor *target, const tl_device *device)
 {
     tl_transfer *transfer = &work->transfer;
-    if (!work->header.device_transport[0] && is_reduction(transfer->kind))
+    if (!tl_is_on_device(work) && is_reduction(transfer->kind))
         transfer->dtype = reduced_as(transfer->dtype);
     transfer->element_bytes = tl_element_bytes(transfer->dtype);
     bool is_in_place = source == target && is_reduction(transfer->kind);
@@ -206,9 +198,10 @@ tl_work *tl_start_exchange(tl_group *group, const tl_exchange *exchange)
     tl_work *work = new_work(group, exchange, model);
     if (!work || (model != TL_NONE && choose_transport(work, model->storage->device)))
         return NULL;
-    const tl_device *device = work->header.device_transport[0] ? group->device : &tl_cpu_device;
+    const tl_device_channel *channel = tl_is_on_device(work) ? group->device_channel : NULL;
+    const tl_device *device = channel ? channel->device : &tl_cpu_device;
     if (stage(work, exchange->source, exchange->target, device) || access_buffers(work) ||
-        tl_post(work))
+        (channel && channel->transport->prepare(device, &work->device_request)) || tl_post(work))
         return NULL;
     return TL_RESULT(work);
 }

@@ -10,6 +10,7 @@ void tl_group_leave(tl_group *group)
         return;
     group->has_left = true;
     tl_announce(group);
+    tl_note_leaver(group->id, true);
 }
 
 static void close_channels(tl_group *group)
@@ -22,8 +23,6 @@ static void close_channels(tl_group *group)
             break;
         }
     }
-    if (group->device_data)
-        group->device_transport->close(group->device_data);
     if (group->data)
         tl_job.host->close(group->data);
     tl_job.host->close(group->headers);
@@ -38,7 +37,12 @@ static void finalize_group(void *self)
     tl_free(group->peers);
 }
 
-static const tl_object_type group_type = {finalize_group};
+static void group_references(void *self, tl_reference_visitor *visit, void *context)
+{
+    visit(((tl_group *)self)->device_channel, context);
+}
+
+static const tl_object_type group_type = {finalize_group, group_references};
 
 /* The group is listed before the mutex is unlocked, so no message for it arrives too early. */
 static tl_status open_channels(tl_group *group, const tl_roster *roster)

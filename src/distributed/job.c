@@ -103,7 +103,7 @@ static bool have_all_left(void)
 static void wait_for_all_to_leave(void)
 {
     double deadline = INFINITY;
-    while ((tl_advance() || !have_all_left()) && !tl_job.is_disconnected && tl_now() < deadline) {
+    while ((tl_advance() || !(have_all_left() || tl_job.is_disconnected)) && tl_now() < deadline) {
         if (tl_job.failure)
             deadline = fmin(deadline, tl_now() + grace_seconds);
         tl_pause(false);
@@ -113,8 +113,10 @@ static void wait_for_all_to_leave(void)
 /* MPI_Finalize would wait for ever on the collectives that a broken job leaves pending. */
 static void leave_at_exit(int status, void *unused)
 {
-    if (!tl_is_in_job())
+    static bool has_run;
+    if (!tl_is_in_job() || has_run)
         return;
+    has_run = true;
     fflush(NULL);
     if (status != 0) {
         char message[48];
@@ -139,6 +141,12 @@ static void leave_at_exit(int status, void *unused)
     tl_job.process = 0;
 }
 
+/* Handlers run newest first. If there is no memory for this one, the first still ends the job. */
+void tl_leave_before_exit_handlers(void)
+{
+    on_exit(leave_at_exit, NULL);
+}
+
 static void report_failed_pass(const tl_error *error)
 {
     if (tl_is_in_job() && tl_job.size > 1 && !tl_job.failure)
@@ -150,7 +158,17 @@ void tl_dist_set_reporter(void (*given)(const tl_error *error))
     reporter = given ? given : tl_dist_report_error;
 }
 
-/* Signals are for the program's own threads. */
+tl_status tl_start_job_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return failure ? tl_fail(TL_ERR_MEMORY, "could not start a thread: %s", strerror(failure))
+                   : TL_OK;
+}
+
 static tl_status start_progress_thread(void)
 {
     const tl_transport *lone = tl_has_backend("mpi") ? NULL : tl_single_process_transport();
@@ -158,14 +176,9 @@ static tl_status start_progress_thread(void)
         return tl_raise_from(TL_ERR_BACKEND, tl_last_error(), TL_NO_PAYLOAD,
                              "this tallow has no MPI; install Open MPI (Debian: libopenmpi-dev and "
                              "openmpi-bin), then build or install tallow again");
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&progress_thread, NULL, run_progress_thread, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    has_progress_thread = !failure;
-    return failure ? tl_fail(TL_ERR_MEMORY, "could not start a thread: %s", strerror(failure))
-                   : TL_OK;
+    TL_TRY(tl_start_job_thread(&progress_thread, run_progress_thread, NULL));
+    has_progress_thread = true;
+    return TL_OK;
 }
 
 static tl_status fail_to_join(double timeout)

@@ -1,7 +1,7 @@
 /* What the files of this layer share: the job, its groups, and the work in flight.
  *
- * One mutex guards all three, and the transports. It is held only with the GIL released, and no
- * reference is dropped under it, so that no finalizer runs there. */
+ * One mutex guards all three, and the host's transport. It is held only with the GIL released, and
+ * no finalizer runs under it, so only references to plain data may be dropped there. */
 #ifndef TALLOW_DISTRIBUTED_JOB_H
 #define TALLOW_DISTRIBUTED_JOB_H
 
@@ -55,6 +55,27 @@ typedef struct tl_link {
     struct tl_link *next;
 } tl_link;
 
+/* A group's channel for a device's memory. It outlives the group until every member has left. */
+typedef struct tl_device_channel {
+    tl_object object;
+    const tl_device_transport *transport;
+    const tl_device *device;
+    uint64_t group_id;
+    double timeout;
+    tl_invitation invitation;
+    tl_channel *opened; /* by the first launch */
+    bool has_launched;
+    bool is_in_call; /* a thread is using it, without the mutex */
+    int unfinished;  /* collectives */
+
+    int remaining; /* members that have not left the group */
+    bool has_left, is_closing;
+    double deadline;
+    pthread_t closer;
+    atomic_bool is_abandoned, is_closed;
+    struct tl_device_channel *next;
+} tl_device_channel;
+
 struct tl_group {
     tl_object object;
     uint64_t id; /* the same on every member */
@@ -64,14 +85,10 @@ struct tl_group {
     double timeout;
     bool avoids_device_transport, has_left;
     int64_t posted, completed; /* collectives */
+    int64_t turns;             /* collectives that have finished with `data` */
     tl_channel *headers, *data;
-    tl_link *links; /* weak; the newest first */
-
-    /* Opened by the first collective on `device`. */
-    const tl_device *device;
-    const tl_transport *device_transport;
-    tl_channel *device_data;
-
+    tl_link *links;                    /* weak; the newest first */
+    tl_device_channel *device_channel; /* made by the first collective that needs it */
     tl_group *next;
 };
 
@@ -93,8 +110,6 @@ struct tl_work {
     tl_group *group;
     tl_header header;
     tl_transfer transfer;
-    const tl_transport *transport;
-    tl_channel *channel;
 
     /* The transport reads `source` and writes `destination`, which is then copied to `target` if
      * that is another tensor. A receive with no destination makes one. */
@@ -107,7 +122,14 @@ struct tl_work {
     bool awaits_grad; /* a receive that is yet to start, or never will */
 
     tl_request *header_request, *data_request;
-    bool is_agreed, is_moving, is_announced;
+    bool is_agreed, is_moving, has_had_turn, is_announced;
+
+    /* For a collective on the device. Its `data_request` settles its place in the launch order. */
+    tl_request *device_request; /* NULL once it is done */
+    int64_t proposed_place, place;
+    bool is_launched;
+    tl_work *next_on_device;
+
     atomic_bool is_finished;
     double posted_at;
     tl_work *next;
@@ -144,6 +166,12 @@ void tl_job_unlock(const tl_job_hold *hold);
 
 /* False before joining, and in a forked child. */
 bool tl_is_in_job(void);
+
+/* Starts a thread that takes no signals, which are for the program's own threads. */
+tl_status tl_start_job_thread(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* Has the job end before the exit handlers that exist by now. Those of CUDA unload it. */
+void tl_leave_before_exit_handlers(void);
 
 /* group.c */
 
@@ -193,6 +221,33 @@ static inline bool tl_is_message(const tl_work *work)
     return work->transfer.kind == TL_TRANSFER_SEND || work->transfer.kind == TL_TRANSFER_RECV;
 }
 
+static inline bool tl_is_on_device(const tl_work *work)
+{
+    return work->header.device_transport[0] != '\0';
+}
+
+/* device_channel.c: all but the first need the mutex. */
+
+tl_status tl_add_device_channel(tl_group *group, const tl_device_transport *transport,
+                                const tl_device *device);
+
+/* Counts a member that has left a group, which this process may have freed. */
+void tl_note_leaver(uint64_t group_id, bool is_self);
+
+/* Closes the channels that all members have left; in a broken job, every one. Returns whether it
+ * should be called again soon. */
+bool tl_close_device_channels(void);
+
+/* launch_order.c: these need the mutex. */
+
+/* Starts the `data_request` of an agreed collective. Call the second when that is done. */
+tl_status tl_propose_place(tl_work *work);
+void tl_accept_place(const tl_work *work);
+
+/* Launches the collectives whose turn has come, and tests those that are running. It unlocks the
+ * mutex meanwhile. Returns whether any was launched or has ended. */
+bool tl_advance_launches(void);
+
 /* links.c */
 
 /* In the innermost scope. */
@@ -213,7 +268,8 @@ void tl_link_update(tl_group *group, int receiver, tl_link_report report);
 /* Starts the work, and keeps it until it has finished; for good, if the job breaks. */
 tl_status tl_post(tl_work *work);
 
-/* The rest need the mutex. Polls all work and control messages, and returns whether any is left. */
+/* The rest need the mutex. Polls all work and control messages, and returns whether any is left. It
+ * may unlock the mutex for a moment. */
 bool tl_advance(void);
 
 /* Unlocks the mutex for a moment, and backs off while nothing happens. */

@@ -1,8 +1,9 @@
 /* The progress engine: polling the work in flight, and waiting for it.
  *
  * Work has two steps. Headers are exchanged first, so that no data moves unless the ranks agree.
- * Then the data is, for one collective of a group at a time. Whichever thread polls takes these
- * steps, but only the program's own threads copy results and drop references. */
+ * Then the data is, for one collective of a group at a time. A collective on a device spends that
+ * turn on its place in launch_order.c, so several can be queued there. Whichever thread polls takes
+ * these steps, but only the program's own threads copy results and drop references. */
 #include <time.h>
 
 #include "autograd/record.h"
@@ -47,8 +48,7 @@ static tl_status start_data(tl_work *work)
     if (transfer.kind == TL_TRANSFER_RECV)
         transfer.peer = sent->sender;
     transfer.tag = (int)(sent->serial % TL_TAG_COUNT);
-    work->is_moving = true;
-    return work->transport->start(work->channel, &transfer, &work->data_request);
+    return tl_job.host->start(work->group->data, &transfer, &work->data_request);
 }
 
 static tl_status allocate_for_message(tl_work *work)
@@ -85,10 +85,10 @@ static tl_status accept_headers(tl_work *work)
 }
 
 /* Clears `*request` when it is done. */
-static tl_status poll_request(const tl_transport *transport, tl_request **request)
+static tl_status poll_request(tl_request **request)
 {
     bool is_done = false;
-    TL_TRY(transport->test(*request, &is_done));
+    TL_TRY(tl_job.host->test(*request, &is_done));
     if (is_done) {
         *request = NULL;
         last_progress = tl_now();
@@ -111,6 +111,22 @@ static tl_status poll_for_grad(tl_work *work)
     return send_or_receive_header(work);
 }
 
+/* A group's collectives end in order, so a barrier also waits for those on the device. */
+static bool has_turn(const tl_work *work)
+{
+    const tl_group *group = work->group;
+    return tl_is_message(work) ||
+           work->header.serial == (tl_is_on_device(work) ? group->turns : group->completed);
+}
+
+static void end_turn(tl_work *work)
+{
+    work->has_had_turn = true;
+    work->group->turns += !tl_is_message(work);
+    if (tl_is_on_device(work))
+        tl_accept_place(work);
+}
+
 static tl_status advance_work(tl_work *work)
 {
     tl_group *group = work->group;
@@ -119,16 +135,19 @@ static tl_status advance_work(tl_work *work)
     if (work->is_finished)
         return TL_OK;
     if (work->header_request) {
-        TL_TRY(poll_request(tl_job.host, &work->header_request));
+        TL_TRY(poll_request(&work->header_request));
         if (!work->header_request)
             TL_TRY(accept_headers(work));
     }
-    bool has_turn = tl_is_message(work) || work->header.serial == group->completed;
-    if (work->is_agreed && has_turn && !work->is_moving)
-        TL_TRY(start_data(work));
+    if (work->is_agreed && !work->is_moving && has_turn(work)) {
+        work->is_moving = true;
+        TL_TRY(tl_is_on_device(work) ? tl_propose_place(work) : start_data(work));
+    }
     if (work->data_request)
-        TL_TRY(poll_request(work->transport, &work->data_request));
-    if (work->is_moving && !work->data_request) {
+        TL_TRY(poll_request(&work->data_request));
+    if (work->is_moving && !work->data_request && !work->has_had_turn)
+        end_turn(work);
+    if (work->has_had_turn && !work->device_request) {
         if (work->destination)
             tl_advance_epoch(work->destination->storage);
         group->completed += !tl_is_message(work);
@@ -146,6 +165,8 @@ static tl_status advance_work(tl_work *work)
 
 bool tl_advance(void)
 {
+    if (tl_advance_launches())
+        last_progress = tl_now();
     double start = tl_now();
     int polls = 1;
     bool is_sending = tl_control_poll();
@@ -163,7 +184,8 @@ bool tl_advance(void)
     double end = tl_now();
     if (end - start > idle_poll_seconds + polls * 1e-6)
         last_progress = end;
-    return is_sending || (pending && !tl_job.failure);
+    bool is_closing = tl_close_device_channels();
+    return is_sending || is_closing || (pending && !tl_job.failure);
 }
 
 void tl_pause(bool may_spin)
@@ -238,6 +260,8 @@ static tl_work *enqueue(tl_work *work)
         work->awaits_grad = work->original != NULL;
     else
         work->header.serial = work->group->posted++;
+    if (tl_is_on_device(work))
+        work->group->device_channel->unfinished++;
     tl_work **end = &pending;
     while (*end)
         end = &(*end)->next;

@@ -15,6 +15,7 @@ import tallow.nn
 
 IS_REAL = os.environ.get("TALLOW_TEST_GPU") == "1"
 STAND_IN = str(Path(tallow._C.__file__).parents[2] / "tests" / "tallow_cuda_stand_in.so")
+NCCL_STAND_IN = str(Path(STAND_IN).with_name("tallow_nccl_stand_in.so"))
 PRELUDE = "import tallow\n" + ("" if IS_REAL else f"tallow.backends.load_module({STAND_IN!r})\n")
 
 FACTORIES = ["tensor", "zeros", "ones", "full", "empty", "eye", "arange", "linspace"]

@@ -48,8 +48,8 @@ struct tl_driver {
     /* Whether `run` wants the half-precision arrays of a kernel without `takes_any_dtype` as they
      * are. If not, or if this is NULL, or if `run` then declines, they are widened for it. */
     bool (*takes_half)(const tl_device *self, const tl_kernel_call *call);
-    /* The module whose tl_transport moves this device's memory between processes. If NULL or
-     * absent, collectives go through the host. */
+    /* The module whose tl_device_transport moves this device's memory between processes. If NULL
+     * or absent, collectives go through the host. */
     const char *transport_module;
 };
 

@@ -1,9 +1,9 @@
-/* The table through which a module moves data between processes.
- *
- * The library calls it from any thread, but from one at a time. It has already checked that the
- * ranks agree, and runs one collective at a time on a channel. */
+/* The tables through which a module moves data between processes. The library has already checked
+ * that the ranks agree. */
 #ifndef TALLOW_DEVICE_MODULES_TRANSPORT_H
 #define TALLOW_DEVICE_MODULES_TRANSPORT_H
+
+#include <stdatomic.h>
 
 #include <tallow/collectives.h>
 
@@ -36,7 +36,7 @@ typedef struct {
     int peer, tag; /* the peer of a collective is its root */
 } tl_transfer;
 
-/* What the first member of a new channel makes, and the library brings to the others. */
+/* What the first member of a device's channel makes, and the library brings to the others. */
 typedef struct {
     uint8_t bytes[128];
 } tl_invitation;
@@ -48,10 +48,11 @@ typedef struct {
     tl_invitation invitation;
 } tl_roster;
 
-/* A module's `services`. */
+/* The `services` of the module that finds the other processes, and moves the host's memory. The
+ * library calls it from any thread, but from one at a time, and runs one collective at a time on a
+ * channel. Reductions are of TL_I32, TL_I64, TL_F32 or TL_F64. */
 typedef struct {
-    /* For the transport of host memory, which finds the other processes. One thread calls `join`,
-     * and later `finish`; `abort` ends every process of the job. */
+    /* One thread calls `join`, and later `finish`; `abort` ends every process of the job. */
     tl_status (*join)(int *rank, int *size);
     void (*finish)(void);
     void (*abort)(int exit_status);
@@ -59,12 +60,6 @@ typedef struct {
     /* Safe while another thread is in `join`. The least rank, of `from` and above, that is known
      * not to have called that; else -1. */
     int (*next_absent)(int from);
-
-    /* For the transport of a device's memory. What it does not accept goes through the host's, in
-     * which reductions are of TL_I32, TL_I64, TL_F32 or TL_F64. */
-    const char *name; /* for messages; up to 11 characters */
-    tl_status (*invite)(tl_invitation *invitation);
-    bool (*accepts)(const tl_transfer *transfer);
 
     /* Every member is about to call `open`, which may wait for them. `close` does not wait. */
     tl_status (*open)(const tl_roster *roster, tl_channel **channel);
@@ -74,5 +69,31 @@ typedef struct {
     tl_status (*start)(tl_channel *channel, const tl_transfer *transfer, tl_request **request);
     tl_status (*test)(tl_request *request, bool *is_done);
 } tl_transport;
+
+/* The `services` of a module that moves a device's memory. What it does not accept goes through the
+ * host. The job's mutex is never held during a call. */
+typedef struct {
+    const char *name; /* for messages; up to 11 characters */
+    tl_status (*invite)(tl_invitation *invitation);
+    bool (*accepts)(const tl_transfer *transfer);
+
+    /* Makes a request that will follow the work that the device has queued so far, and no later
+     * work. Safe on any thread. */
+    tl_status (*prepare)(const tl_device *device, tl_request **request);
+
+    /* One thread at a time calls these three, and none waits for another rank. `launch` is called
+     * until it sets `*is_launched`, and only then for the next request. Processes launch their
+     * common collectives in the same order, whatever the channels, and the device must run them in
+     * that order. A request is freed once `test` finds it done. If `open` fails but has set
+     * `*channel`, that is closed too. */
+    tl_status (*open)(const tl_roster *roster, tl_channel **channel);
+    tl_status (*launch)(tl_channel *channel, const tl_transfer *transfer, tl_request *request,
+                        bool *is_launched);
+    tl_status (*test)(tl_request *request, bool *is_done);
+
+    /* Called on a thread of its own, so it may wait. Closes an idle channel together with the other
+     * members. If `*is_abandoned` is or becomes true, it stops the channel's work without them. */
+    void (*close)(tl_channel *channel, const atomic_bool *is_abandoned);
+} tl_device_transport;
 
 #endif
