@@ -142,7 +142,11 @@ static PyObject *run_into(const function *callee, const overload *o, argument *v
                                 tl_dtype_name(value->dtype), tl_dtype_name(dtype));
         value->dtype = dtype;
     }
-    return write_out(callee->name, o->run(values), out);
+    /* Within a credited call the operator is not outermost, so autocast leaves it alone. */
+    tl_credit outer = tl_credit_begin(callee->name, NULL);
+    PyObject *result = o->run(values);
+    tl_credit_end(&outer);
+    return write_out(callee->name, result, out);
 }
 
 /* Sets `*result`, unless no overload fits and no argument has __torch_function__. */
@@ -160,7 +164,8 @@ static bool try_call(call_state *call, const function *callee, const given *in, 
         *result =
             in->self ? dispatch_method(callee->name, in) : dispatch_function(callee->object, in);
     else if (outcome == FITS)
-        *result = in->out ? run_into(callee, o, values, *in->out) : o->run(values);
+        *result =
+            in->out && *in->out != Py_None ? run_into(callee, o, values, *in->out) : o->run(values);
     else
         return false;
     return true;

@@ -108,6 +108,21 @@ if TYPE_CHECKING:
     from tallow import testing as testing
     from tallow import utils as utils
     from tallow import version as version
+    from tallow._autocast import autocast_decrement_nesting as autocast_decrement_nesting
+    from tallow._autocast import autocast_increment_nesting as autocast_increment_nesting
+    from tallow._autocast import clear_autocast_cache as clear_autocast_cache
+    from tallow._autocast import get_autocast_cpu_dtype as get_autocast_cpu_dtype
+    from tallow._autocast import get_autocast_dtype as get_autocast_dtype
+    from tallow._autocast import get_autocast_gpu_dtype as get_autocast_gpu_dtype
+    from tallow._autocast import is_autocast_cache_enabled as is_autocast_cache_enabled
+    from tallow._autocast import is_autocast_cpu_enabled as is_autocast_cpu_enabled
+    from tallow._autocast import is_autocast_enabled as is_autocast_enabled
+    from tallow._autocast import set_autocast_cache_enabled as set_autocast_cache_enabled
+    from tallow._autocast import set_autocast_cpu_dtype as set_autocast_cpu_dtype
+    from tallow._autocast import set_autocast_cpu_enabled as set_autocast_cpu_enabled
+    from tallow._autocast import set_autocast_dtype as set_autocast_dtype
+    from tallow._autocast import set_autocast_enabled as set_autocast_enabled
+    from tallow._autocast import set_autocast_gpu_dtype as set_autocast_gpu_dtype
     from tallow._contraction import einsum as einsum
     from tallow._contraction import tensordot as tensordot
     from tallow._defaults import get_default_device as get_default_device
@@ -125,21 +140,6 @@ if TYPE_CHECKING:
     from tallow._type_info import iinfo as iinfo
     from tallow.amp import GradScaler as GradScaler
     from tallow.amp import autocast as autocast
-    from tallow.amp._state import autocast_decrement_nesting as autocast_decrement_nesting
-    from tallow.amp._state import autocast_increment_nesting as autocast_increment_nesting
-    from tallow.amp._state import clear_autocast_cache as clear_autocast_cache
-    from tallow.amp._state import get_autocast_cpu_dtype as get_autocast_cpu_dtype
-    from tallow.amp._state import get_autocast_dtype as get_autocast_dtype
-    from tallow.amp._state import get_autocast_gpu_dtype as get_autocast_gpu_dtype
-    from tallow.amp._state import is_autocast_cache_enabled as is_autocast_cache_enabled
-    from tallow.amp._state import is_autocast_cpu_enabled as is_autocast_cpu_enabled
-    from tallow.amp._state import is_autocast_enabled as is_autocast_enabled
-    from tallow.amp._state import set_autocast_cache_enabled as set_autocast_cache_enabled
-    from tallow.amp._state import set_autocast_cpu_dtype as set_autocast_cpu_dtype
-    from tallow.amp._state import set_autocast_cpu_enabled as set_autocast_cpu_enabled
-    from tallow.amp._state import set_autocast_dtype as set_autocast_dtype
-    from tallow.amp._state import set_autocast_enabled as set_autocast_enabled
-    from tallow.amp._state import set_autocast_gpu_dtype as set_autocast_gpu_dtype
     from tallow.compiler import compile as compile
     from tallow.serialization import load as load
     from tallow.serialization import save as save

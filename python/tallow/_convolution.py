@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tallow import _autocast
 from tallow._C import Tensor
 from tallow._C._functions import (
     conv1d,
@@ -38,8 +39,9 @@ def convolution(
             f"convolution: got input {list(input.shape)} and weight {list(weight.shape)}, "
             "but both need 3, 4 or 5 dimensions alike"
         )
-    if transposed:
-        transpose = (conv_transpose1d, conv_transpose2d, conv_transpose3d)[weight.ndim - 3]
-        return transpose(input, weight, bias, stride, padding, output_padding, groups, dilation)
-    convolve = (conv1d, conv2d, conv3d)[weight.ndim - 3]
-    return convolve(input, weight, bias, stride, padding, dilation, groups)
+    with _autocast.suspended("cpu"):  # as in PyTorch, which casts this one only on a GPU
+        if transposed:
+            transpose = (conv_transpose1d, conv_transpose2d, conv_transpose3d)[weight.ndim - 3]
+            return transpose(input, weight, bias, stride, padding, output_padding, groups, dilation)
+        convolve = (conv1d, conv2d, conv3d)[weight.ndim - 3]
+        return convolve(input, weight, bias, stride, padding, dilation, groups)

@@ -23,7 +23,7 @@ DEFERRED = {
         "tallow._superseded": "qr range typename",
         "tallow._type_info": "finfo iinfo",
         "tallow.amp": "GradScaler autocast",
-        "tallow.amp._state": """autocast_decrement_nesting autocast_increment_nesting
+        "tallow._autocast": """autocast_decrement_nesting autocast_increment_nesting
             clear_autocast_cache get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype
             is_autocast_cache_enabled is_autocast_cpu_enabled is_autocast_enabled
             set_autocast_cache_enabled set_autocast_cpu_dtype set_autocast_cpu_enabled

@@ -18,7 +18,7 @@ import gpu  # noqa: E402
 _shared = runpy.run_path(str(HERE.parent / "python" / "conftest.py"))
 settings, guarded, run_python = (_shared[name] for name in ("settings", "guarded", "run_python"))
 
-collect_ignore = ["stand_in"] if gpu.IS_REAL else []
+collect_ignore = ["stand_in"] if gpu.IS_REAL else ["test_gpu_autocast_parity.py"]
 
 if not gpu.IS_REAL:
     tallow.backends.load_module(gpu.STAND_IN)

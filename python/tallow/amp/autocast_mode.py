@@ -10,11 +10,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 import tallow
-from tallow import Tensor, _types
-from tallow.amp import _state
-from tallow.amp._state import get_autocast_dtype as get_autocast_dtype
-from tallow.amp._state import is_autocast_available, settings
-from tallow.amp._state import is_autocast_enabled as is_autocast_enabled
+from tallow import Tensor, _autocast, _types
+from tallow._autocast import get_autocast_dtype as get_autocast_dtype
+from tallow._autocast import is_autocast_available, settings
+from tallow._autocast import is_autocast_enabled as is_autocast_enabled
 
 __all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
@@ -63,7 +62,7 @@ class autocast:
         cache_enabled: bool | None = None,
     ) -> None:
         _check_name("autocast", device_type)
-        self.device = _state.checked_type("autocast", device_type)
+        self.device = _autocast.checked_type("autocast", device_type)
         self.fast_dtype = settings.dtypes[self.device] if dtype is None else dtype
         self._cache_enabled = settings.cache_enabled if cache_enabled is None else cache_enabled
         obstacle = _obstacle(self.device, self.fast_dtype) if enabled else None
@@ -71,7 +70,7 @@ class autocast:
             warnings.warn(f"autocast is disabled, since {obstacle}", stacklevel=2)
         self._enabled = bool(enabled) and not obstacle
         if self._enabled:
-            _state.check_dtype("autocast", self.fast_dtype)
+            _autocast.check_dtype("autocast", self.fast_dtype)
 
     def __enter__(self) -> "autocast":
         device = self.device
@@ -90,7 +89,7 @@ class autocast:
         settings.enabled[self.device], settings.dtypes[self.device] = enabled, dtype
         settings.cache_enabled = caches
         settings.nesting += depth
-        _state.apply()
+        _autocast.apply()
 
     def __call__(self, func: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         if not callable(func):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import tallow
-from tallow import _C, Tensor
+from tallow import _C, Tensor, _autocast
 from tallow._overrides import overridable
 from tallow.nn._reduction import reduction_of
 from tallow.nn._warnings import warn_at_users_line
@@ -123,8 +123,10 @@ def mse_loss(
     """(input - target)^2. With `weight`, the mean divides by its total."""
     reduction = reduction_of(size_average, reduce, reduction)
     _warn_of_broadcasting("mse_loss", input, target)
-    losses = _C._mse_loss(input, target, reduction if weight is None else "none")
-    return losses if weight is None else _C._reduce_weighted(losses, weight, reduction, True)
+    if weight is None:
+        return _C._mse_loss(input, target, reduction)
+    with _autocast.suspended("cpu"):
+        return _C._reduce_weighted(_C._mse_loss(input, target, "none"), weight, reduction, True)
 
 
 @overridable
@@ -139,8 +141,10 @@ def l1_loss(
     """|input - target|. With `weight`, the mean divides by its total."""
     reduction = reduction_of(size_average, reduce, reduction)
     _warn_of_broadcasting("l1_loss", input, target)
-    losses = _C._l1_loss(input, target, reduction if weight is None else "none")
-    return losses if weight is None else _C._reduce_weighted(losses, weight, reduction, True)
+    if weight is None:
+        return _C._l1_loss(input, target, reduction)
+    with _autocast.suspended("cpu"):
+        return _C._reduce_weighted(_C._l1_loss(input, target, "none"), weight, reduction, True)
 
 
 @overridable
@@ -335,15 +339,17 @@ def triplet_margin_with_distance_loss(
 ) -> Tensor:
     """`triplet_margin_loss` for any distance."""
     if distance_function is None:
-        return triplet_margin_loss(
-            anchor, positive, negative, margin, swap=swap, reduction=reduction
-        )
+        with _autocast.suspended("cpu"):
+            return triplet_margin_loss(
+                anchor, positive, negative, margin, swap=swap, reduction=reduction
+            )
     if not margin > 0:
         raise ValueError(f"triplet_margin_with_distance_loss: {margin=} must be more than 0")
     near, far = distance_function(anchor, positive), distance_function(anchor, negative)
     if swap:
         far = tallow.minimum(far, distance_function(positive, negative))
-    return _C._margin_ranking_loss(far, near, tallow.ones_like(near), margin, reduction)
+    with _autocast.suspended("cpu", "cuda"):
+        return _C._margin_ranking_loss(far, near, tallow.ones_like(near), margin, reduction)
 
 
 @overridable

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from tallow import _C
+from tallow import _C, _autocast
 from tallow._C import Tensor
 from tallow._C._functions import empty, get_rng_state, is_grad_enabled, set_rng_state
 from tallow.autograd import Function, _engine, enable_grad
@@ -33,11 +33,12 @@ def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
 
 
 class _Replay:
-    """Runs a function again as it first ran: on the same random numbers, in the same module."""
+    """Runs a function again as it first ran: with the same random numbers, module and autocast."""
 
     def __init__(self, function: Callable[..., Any], with_rng: bool) -> None:
         self._function = function
         self._rng_state = get_rng_state() if with_rng else None
+        self._autocast = _autocast.state()
         self._path = _C._swap_path(0)
         _C._swap_path(self._path)
 
@@ -51,7 +52,7 @@ class _Replay:
             yield
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with self._as_at_first(), enable_grad():
+        with self._as_at_first(), _autocast.resumed(self._autocast), enable_grad():
             return self._function(*args, **kwargs)
 
 

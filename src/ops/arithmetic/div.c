@@ -21,9 +21,11 @@ static const tl_elementwise_op div_op = {
 tl_tensor *tl_div(tl_operand *input, tl_operand *other)
 {
     TL_OPERATOR("div");
+    /* PyTorch computes number / tensor as a reciprocal and a product, which affects the result's
+     * dtype under autocast, and its strides. */
+    if (tl_exists(input) && input->is_number)
+        TL_AUTOCAST_AS("reciprocal", &other);
     tl_tensor *y = tl_binary(&div_op, input, other);
-    /* PyTorch computes number / tensor as a reciprocal and a product, and both affect the result's
-     * strides. */
     if (y && input->is_number) {
         y = tl_laid_out_for(y, TL_TENSORS(other));
         y = tl_laid_out_for(y, TL_TENSORS(y, input));

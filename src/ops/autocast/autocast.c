@@ -95,9 +95,9 @@ static device_mode *mode_for(const tl_tensor *tensor)
     return type >= 0 && modes[type].dtype ? &modes[type] : NULL;
 }
 
-static const tl_autocast_row *row_of_running_operator(void)
+static const tl_autocast_row *row_in_force(const char *name)
 {
-    return tl_is_in_derivative() ? NULL : tl_autocast_row_of(tl_this_thread()->operator_name);
+    return tl_is_in_derivative() ? NULL : tl_autocast_row_of(name);
 }
 
 static tl_dtype widest_dtype(tl_tensor **const operands[], int count, const device_mode *mode)
@@ -130,15 +130,15 @@ static tl_tensor *cast_operand(const tl_autocast_row *row, tl_tensor **const ope
     }
 }
 
-void tl_autocast_operands(tl_tensor **const operands[], int count)
+void tl_autocast_operands(const char *name, tl_tensor **const operands[], int count)
 {
-    const tl_autocast_row *row = row_of_running_operator();
+    const tl_autocast_row *row = row_in_force(name);
     for (int i = 0; row && i < count; i++)
         if (!(*operands[i] = cast_operand(row, operands, count, i)))
             return;
 }
 
-void tl_autocast_list(tl_tensors *operands)
+void tl_autocast_list(const char *name, tl_tensors *operands)
 {
     if (operands->count <= 0 || !operands->items)
         return;
@@ -152,13 +152,13 @@ void tl_autocast_list(tl_tensors *operands)
         items[i] = operands->items[i];
         places[i] = &items[i];
     }
-    tl_autocast_operands(places, operands->count);
+    tl_autocast_operands(name, places, operands->count);
     operands->items = items;
 }
 
-void tl_autocast_result(const tl_tensor *input, tl_dtype *dtype)
+void tl_autocast_result(const char *name, const tl_tensor *input, tl_dtype *dtype)
 {
-    const tl_autocast_row *row = row_of_running_operator();
+    const tl_autocast_row *row = row_in_force(name);
     const device_mode *mode = mode_for(input);
     if (row && mode && !*dtype && row->policies[mode->rules] == TL_POLICY_FLOAT32)
         *dtype = TL_F32;

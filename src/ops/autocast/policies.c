@@ -28,10 +28,10 @@ static const tl_autocast_row rows[] = {
     {"baddbmm", {LOWER, LOWER}},
     {"prelu", {LOWER, LOWER}},
     {"scaled_dot_product_attention", {LOWER, LOWER}},
-    {"attention_weights", {LOWER, LOWER}},
-    {"tensordot", {LOWER, LOWER}},
-    {"inner", {LOWER, LOWER}},
-    {"einsum", {LOWER, LOWER}},
+    {"tensordot", {LOWER, WIDEST}},
+    {"inner", {LOWER, WIDEST}},
+    {"affine_grid", {LOWER, LOWER}},
+    {"einsum", {KEEP, LOWER}}, /* and its products as bmm or dot */
     {"mv", {KEEP, LOWER}},
     {"addmv", {KEEP, LOWER}},
 
@@ -81,6 +81,9 @@ static const tl_autocast_row rows[] = {
     {"log_softmax", {KEEP, FLOAT32}},
     {"softmin", {KEEP, FLOAT32}},
     {"sum", {KEEP, FLOAT32}},
+    {"attention_weights", {KEEP, FLOAT32}},
+    {"sum_to_size", {KEEP, FLOAT32}},
+    {"trapezoid", {KEEP, FLOAT32}},
     {"cumsum", {KEEP, FLOAT32}},
     {"cumprod", {KEEP, FLOAT32}},
     {"vector_norm", {KEEP, FLOAT32}},
@@ -98,6 +101,8 @@ static const tl_autocast_row rows[] = {
     {"group_norm", {KEEP, FLOAT32}},
     {"rms_norm", {KEEP, FLOAT32}},
     {"dist", {KEEP, FLOAT32}},
+    {"norm_except_dim", {KEEP, FLOAT32}},
+    {"pairwise_distance", {KEEP, FLOAT32}},
     {"pdist", {KEEP, FLOAT32}},
     {"cosine_similarity", {KEEP, FLOAT32}},
     {"cdist", {FLOAT32, FLOAT32}},
@@ -111,8 +116,13 @@ static const tl_autocast_row rows[] = {
     {"max_unpool1d", {FLOAT32, KEEP}},
     {"max_unpool2d", {FLOAT32, KEEP}},
     {"max_unpool3d", {FLOAT32, KEEP}},
+    {"lp_pool1d", {KEEP, FLOAT32}},
+    {"lp_pool2d", {KEEP, FLOAT32}},
+    {"lp_pool3d", {FLOAT32, FLOAT32}},
+    {"local_response_norm", {FLOAT32, FLOAT32}}, /* or as pow, for sequences */
+    {"pad", {FLOAT32, KEEP}}, /* only replicating, and reflecting along one or two axes */
     {"grid_sample", {FLOAT32, WIDEST}},
-    {"interpolate", {KEEP, FLOAT32}},
+    {"interpolate", {KEEP, FLOAT32}}, /* or as pooling, for "area" */
 
     /* Factorisations. */
     {"inv", {FLOAT32, KEEP}},

@@ -153,7 +153,7 @@ static tl_tensor *expand_to_labels(const term *t, const labels *all)
 }
 
 /* Multiplies `b` into `a`: as a batch of matrix products, if anything is summed. */
-static tl_status multiply(term *a, term *b, const label_table *table)
+static tl_status multiply(term *a, term *b, const label_table *table, const tl_call *call)
 {
     sum_unshared(a, &b->labels, table, a->tensor->dtype);
     sum_unshared(b, &a->labels, table, b->tensor->dtype);
@@ -189,11 +189,14 @@ static tl_status multiply(term *a, term *b, const label_table *table)
     }
     tl_tensor *left = merged(swaps ? b : a, (const labels[]){batch, kept[1], summed}, table);
     tl_tensor *right = merged(swaps ? a : b, (const labels[]){batch, summed, kept[2]}, table);
+    if (call)
+        TL_AUTOCAST_STEP(call, all.count ? "bmm" : "dot", &left, &right);
     *a = (term){tl_reshape_result(tl_bmm(left, right), tl_dims_ints(&shape)), all};
     return tl_status_of(a->tensor);
 }
 
-static tl_tensor *contract(term *terms, int count, const labels *result)
+/* With a `call`, autocast applies to each matrix product. */
+static tl_tensor *contract(term *terms, int count, const labels *result, const tl_call *call)
 {
     label_table table = {0};
     if (resolve_sizes(terms, count, &table))
@@ -207,7 +210,7 @@ static tl_tensor *contract(term *terms, int count, const labels *result)
     release_labels(terms, &table);
     for (int i = 1; i < count; i++) {
         release_labels(&terms[i], &table);
-        if (multiply(terms, &terms[i], &table))
+        if (multiply(terms, &terms[i], &table, call))
             return NULL;
     }
     sum_unshared(terms, result, &table, TL_DTYPE_AUTO);
@@ -321,13 +324,14 @@ tl_tensor *tl_einsum(const char *equation, tl_tensors operands)
     labels result = {0};
     if (!terms || read_equation(equation, operands, terms, &result))
         return NULL;
-    return TL_RESULT(contract(terms, operands.count, &result));
+    return TL_RESULT(contract(terms, operands.count, &result, &this_call));
 }
 
 tl_tensor *tl_tensordot(tl_tensor *a, tl_tensor *b, tl_ints a_dims, tl_ints b_dims)
 {
     TL_OPERATOR("tensordot");
-    TL_AUTOCAST(&a, &b);
+    bool is_dot = a_dims.count == tl_ndim(a) && b_dims.count == tl_ndim(b);
+    TL_AUTOCAST_AS(is_dot ? "dot" : "tensordot", &a, &b);
     uint32_t summed[2];
     if (!TL_PRESENT(a, b) || tl_check_same_dtype(a, b, "the other factor") ||
         tl_wrap_dims(a_dims, a->layout.ndim, &summed[0]) ||
@@ -350,15 +354,17 @@ tl_tensor *tl_tensordot(tl_tensor *a, tl_tensor *b, tl_ints a_dims, tl_ints b_di
     for (int i = 0; i < a_dims.count; i++)
         terms[1].labels.items[(b_dims.values[i] + b->layout.ndim) % b->layout.ndim] =
             (int)((a_dims.values[i] + a->layout.ndim) % a->layout.ndim);
-    return TL_RESULT(tl_cast(contract(terms, 2, &result), a->dtype));
+    return TL_RESULT(tl_cast(contract(terms, 2, &result, NULL), a->dtype));
 }
 
 tl_tensor *tl_inner(tl_tensor *input, tl_tensor *other)
 {
     TL_OPERATOR("inner");
-    TL_AUTOCAST(&input, &other);
     if (tl_ndim(input) == 0 || tl_ndim(other) == 0)
         return TL_RESULT(tl_mul(input, other));
+    TL_AUTOCAST_AS(tl_ndim(input) == 1 && tl_ndim(other) == 1 ? "dot" : "inner", &input, &other);
+    if (!TL_PRESENT(input, other))
+        return NULL;
     if (tl_size(input, -1) != tl_size(other, -1))
         return tl_fail_null(TL_ERR_SHAPE, "shapes %s and %s must end in the same size",
                             tl_shape_string(input).text, tl_shape_string(other).text);

@@ -232,7 +232,8 @@ tl_tensor *tl_multilabel_soft_margin_loss(tl_tensor *input, tl_tensor *target, t
     TL_AUTOCAST(&input, &target, &weight);
     if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING))
         return NULL;
-    tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input, target));
+    tl_dtype dtype =
+        tl_real_result_dtype(TL_TENSORS(input, target, tl_exists(weight) ? weight : input));
     tl_tensor *losses = entropy_of_logits(tl_to_compute_dtype(dtype, input),
                                           tl_to_compute_dtype(dtype, target), TL_NONE);
     losses = tl_mean_over(tl_weighted(losses, weight), TL_INTS(-1), false, TL_DTYPE_AUTO);

@@ -5,6 +5,7 @@ tl_tensor *tl_local_response_norm(tl_tensor *input, int64_t size, double alpha, 
                                   double k)
 {
     TL_OPERATOR("local_response_norm");
+    TL_AUTOCAST_AS(tl_ndim(input) > 3 ? "local_response_norm" : "pow", &input);
     if (!TL_PRESENT(input))
         return NULL;
     if (tl_ndim(input) < 3)

@@ -6,6 +6,7 @@
 tl_tensor *tl_norm_except_dim(tl_tensor *v, double pow, int64_t dim)
 {
     TL_OPERATOR("norm_except_dim");
+    TL_AUTOCAST(&v);
     int kept;
     if (tl_check_floating(v, "v") || tl_wrap_dim(dim, tl_ndim(v), &kept))
         return NULL;

@@ -73,6 +73,7 @@ tl_tensor *tl_lp_pool1d(tl_tensor *input, double norm_type, tl_ints kernel_size,
                         const tl_pool_options *options)
 {
     TL_OPERATOR("lp_pool1d");
+    TL_AUTOCAST_AS(isinf(norm_type) ? "max_pool1d" : "lp_pool1d", &input);
     return TL_RESULT(lp_pool(input, 1, norm_type, kernel_size, options));
 }
 
@@ -80,6 +81,7 @@ tl_tensor *tl_lp_pool2d(tl_tensor *input, double norm_type, tl_ints kernel_size,
                         const tl_pool_options *options)
 {
     TL_OPERATOR("lp_pool2d");
+    TL_AUTOCAST_AS(isinf(norm_type) ? "max_pool2d" : "lp_pool2d", &input);
     return TL_RESULT(lp_pool(input, 2, norm_type, kernel_size, options));
 }
 
@@ -87,5 +89,6 @@ tl_tensor *tl_lp_pool3d(tl_tensor *input, double norm_type, tl_ints kernel_size,
                         const tl_pool_options *options)
 {
     TL_OPERATOR("lp_pool3d");
+    TL_AUTOCAST_AS(isinf(norm_type) ? "max_pool3d" : "lp_pool3d", &input);
     return TL_RESULT(lp_pool(input, 3, norm_type, kernel_size, options));
 }

@@ -159,7 +159,6 @@ tl_selection tl_max_pool3d_with_indices(tl_tensor *input, tl_ints kernel_size,
                                         const tl_pool_options *options)
 {
     TL_OPERATOR("max_pool3d");
-    TL_AUTOCAST(&input);
     tl_selection maxima = max_pool(input, 3, kernel_size, options, true);
     return TL_SELECTION_RESULT(maxima.values, maxima.indices);
 }

@@ -223,5 +223,7 @@ tl_tensor *tl_pad(tl_tensor *input, tl_ints pad, const char *mode, double value)
     if (p.mode != CONSTANT && value != 0)
         return tl_fail_null(TL_ERR_ARGUMENT, "value is %g, but mode \"%s\" takes none", value,
                             mode_names[p.mode]);
-    return TL_RESULT(pad_into(new_padded(input, &p, &shape), input, &p, value));
+    if (p.mode == REPLICATE || (p.mode == REFLECT && pad.count < 6))
+        TL_AUTOCAST(&input);
+    return input ? TL_RESULT(pad_into(new_padded(input, &p, &shape), input, &p, value)) : NULL;
 }

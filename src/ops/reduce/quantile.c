@@ -184,7 +184,7 @@ tl_tensor *tl_quantile(tl_tensor *input, tl_operand *q, tl_optional_int dim, boo
                        const char *interpolation)
 {
     TL_OPERATOR("quantile");
-    TL_AUTOCAST(&input);
+    TL_AUTOCAST(&input, &q);
     return TL_RESULT(quantile(input, q, dim, keepdim, interpolation, false));
 }
 
@@ -192,6 +192,6 @@ tl_tensor *tl_nanquantile(tl_tensor *input, tl_operand *q, tl_optional_int dim, 
                           const char *interpolation)
 {
     TL_OPERATOR("nanquantile");
-    TL_AUTOCAST(&input);
+    TL_AUTOCAST(&input, &q);
     return TL_RESULT(quantile(input, q, dim, keepdim, interpolation, true));
 }

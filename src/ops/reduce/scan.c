@@ -187,6 +187,7 @@ static tl_tensor *gaps_along(const tl_tensor *y, tl_tensor *x, int axis)
 tl_tensor *tl_trapezoid(tl_tensor *y, tl_tensor *x, double dx, int64_t dim)
 {
     TL_OPERATOR("trapezoid");
+    TL_AUTOCAST(&y);
     int axis;
     if (!TL_PRESENT(y) || tl_check_kind(y, "y", TL_NUMERIC) || tl_check_kind(x, "x", TL_NUMERIC) ||
         tl_wrap_dim(dim, y->layout.ndim, &axis))

@@ -93,7 +93,9 @@ tl_tensor *tl_sum_to_size(tl_tensor *input, tl_ints size)
     if (dims.count == 0 && size.count > 0)
         return TL_RESULT(input);
     bool only_leading = dims.count == added;
-    tl_tensor *sum = tl_sum_over(input, tl_dims_ints(&dims), !only_leading, TL_DTYPE_AUTO);
+    tl_dtype dtype = TL_DTYPE_AUTO;
+    TL_AUTOCAST_RESULT(input, &dtype);
+    tl_tensor *sum = tl_sum_over(input, tl_dims_ints(&dims), !only_leading, dtype);
     return TL_RESULT(only_leading || added == 0 ? sum : tl_reshape_result(sum, size));
 }
 

@@ -287,6 +287,7 @@ static const tl_derivative affine_grid_derivative = {"AffineGridGeneratorBackwar
 tl_tensor *tl_affine_grid(tl_tensor *theta, tl_ints size, bool align_corners)
 {
     TL_OPERATOR("affine_grid");
+    TL_AUTOCAST(&theta);
     if (!TL_PRESENT(theta) || check_theta(theta, size))
         return NULL;
     int rank = size.count - 2;

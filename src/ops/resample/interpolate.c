@@ -152,13 +152,18 @@ static tl_tensor *resized_bytes(tl_tensor *input, const tl_resample *r, int mode
 tl_tensor *tl_interpolate(tl_tensor *input, const tl_interpolate_options *options)
 {
     TL_OPERATOR("interpolate");
-    TL_AUTOCAST(&input);
     static const tl_interpolate_options defaults;
     options = options ? options : &defaults;
     int mode;
     if (!TL_PRESENT(input) ||
         tl_choose_mode(options->mode, "mode", mode_names, MODES, TL_ERR_UNSUPPORTED, &mode) ||
         check_mode(input, options, mode))
+        return NULL;
+    if (mode != AREA)
+        TL_AUTOCAST(&input);
+    else if (input->layout.ndim == 5)
+        TL_AUTOCAST_AS("adaptive_avg_pool3d", &input);
+    if (!input)
         return NULL;
     tl_resample r = {modes[mode].interpolation, input->layout.ndim - 2,
                      .aligns_corners = options->align_corners, .antialiases = options->antialias};

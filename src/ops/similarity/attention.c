@@ -80,9 +80,11 @@ tl_tensor *tl_attention_weights(tl_tensor *query, tl_tensor *key, tl_tensor *att
                                 const tl_attention_options *options)
 {
     TL_OPERATOR("attention_weights");
-    TL_AUTOCAST(&query, &key, &attn_mask);
+    TL_AUTOCAST_AS("bmm", &query, &key);
+    tl_dtype dtype = TL_DTYPE_AUTO;
+    TL_AUTOCAST_RESULT(query, &dtype);
     tl_tensor *weights = wide_weights(query, key, attn_mask, options ? options : &defaults);
-    return weights ? TL_RESULT(tl_cast(weights, query->dtype)) : NULL;
+    return weights ? TL_RESULT(tl_cast(weights, dtype ? dtype : query->dtype)) : NULL;
 }
 
 tl_tensor *tl_scaled_dot_product_attention(tl_tensor *query, tl_tensor *key, tl_tensor *value,

@@ -30,6 +30,7 @@ tl_tensor *tl_cosine_similarity(tl_tensor *x1, tl_tensor *x2, int64_t dim, doubl
 tl_tensor *tl_pairwise_distance(tl_tensor *x1, tl_tensor *x2, double p, double eps, bool keepdim)
 {
     TL_OPERATOR("pairwise_distance");
+    TL_AUTOCAST(&x1, &x2);
     if (!TL_PRESENT(x1, x2))
         return NULL;
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(x1, x2));

@@ -3,7 +3,9 @@
 Each change is passed on to C, where operators read it.
 """
 
+import contextlib
 import threading
+from collections.abc import Iterator
 
 from tallow import _C, _types
 
@@ -32,6 +34,40 @@ def apply(*, clears_cache: bool = False) -> None:
         rules = "cuda" if _types.cuda_is_cpu and settings.enabled["cuda"] else device_type
         dtype = settings.dtypes[rules] if settings.enabled[rules] else None
         _C._set_autocast(device_type, dtype, caches, rules)
+
+
+State = tuple[dict[str, bool], dict[str, _types.dtype], bool]
+
+
+def state() -> State:
+    """The settings, for `resumed`."""
+    return dict(settings.enabled), dict(settings.dtypes), settings.cache_enabled
+
+
+def _switch_to(given: State, depth: int) -> None:
+    settings.enabled, settings.dtypes = dict(given[0]), dict(given[1])
+    settings.cache_enabled = given[2]
+    settings.nesting += depth
+    apply()
+
+
+@contextlib.contextmanager
+def resumed(earlier: State) -> Iterator[None]:
+    """A block with the settings of another time or thread."""
+    outer = state()
+    _switch_to(earlier, 1)
+    try:
+        yield
+    finally:
+        _switch_to(outer, -1)
+
+
+def suspended(*device_types: str) -> contextlib.AbstractContextManager[None]:
+    """For a function that is built from operators which cast, though it does not."""
+    if not any(map(settings.enabled.get, device_types)):
+        return contextlib.nullcontext()
+    enabled = settings.enabled | dict.fromkeys(device_types, False)
+    return resumed((enabled, settings.dtypes, settings.cache_enabled))
 
 
 def checked_type(function: str, device_type: str) -> str:
