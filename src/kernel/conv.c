@@ -62,7 +62,7 @@ tl_conv_description tl_describe_conv(const tl_kernel_call *call)
     snprintf(description.text, sizeof description.text,
              "conv%dd %s %s x %s, w %s, y %s%s, stride %.70s, padding %.70s, dilation %.70s, "
              "groups %lld",
-             rank, passes[operands.pass], tl_dtype_name(call->dtype),
+             rank, passes[operands.pass], tl_dtype_name(call->arrays[TL_CONV_SOURCE].dtype),
              array_string(operands.x, rank).text, array_string(operands.w, rank).text,
              array_string(operands.y, rank).text, operands.bias ? ", bias" : "",
              axes_string(conv->stride, rank).text, axes_string(conv->padding, rank).text,

@@ -85,6 +85,14 @@ static inline double tl_conv_error_bound(tl_dtype dtype)
     return dtype == TL_F32 ? 1e-4 : 1e-12;
 }
 
+/* Beyond that, a half-precision result is rounded once, which moves it by at most this. */
+static inline double tl_rounding_error(tl_dtype dtype, double magnitude)
+{
+    return dtype == TL_BF16  ? magnitude * 0x1p-8 + 0x1p-134
+           : dtype == TL_F16 ? magnitude * 0x1p-11 + 0x1p-25
+                             : 0;
+}
+
 /* Multiplications in one pass, counting those by padding. */
 double tl_conv_products(const tl_conv *conv);
 

@@ -51,6 +51,8 @@ struct tl_conv_algorithm {
     /* For an algorithm that adds terms one by one: the most that it is given for one result. Longer
      * sums reach it in parts. Zero suits one that adds them in blocks. */
     int64_t max_sum_length;
+    /* Whether it is asked about a job that has half-precision arrays, in any mix with float32. */
+    bool takes_half;
 };
 
 typedef struct {
@@ -64,7 +66,7 @@ static inline bool tl_estimate_conv(tl_conv_plan *plan, const tl_conv_algorithm 
 {
     plan->algorithm = algorithm;
     plan->packed_bytes = plan->workspace_bytes = 0;
-    return algorithm->estimate(plan, job);
+    return (algorithm->takes_half || !tl_has_half(job->call)) && algorithm->estimate(plan, job);
 }
 
 static inline void tl_complete_conv_plan(tl_conv_plan *plan, const tl_conv_job *job)

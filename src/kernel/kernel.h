@@ -120,6 +120,14 @@ static inline const tl_array *tl_optional_array(const tl_kernel_call *call, int 
                                                                        : NULL;
 }
 
+static inline bool tl_has_half(const tl_kernel_call *call)
+{
+    for (int i = 0; i < call->array_count; i++)
+        if (call->arrays[i].dtype == TL_F16 || call->arrays[i].dtype == TL_BF16)
+            return true;
+    return false;
+}
+
 typedef tl_status tl_kernel(const tl_kernel_call *call);
 
 /* A NULL entry is a kernel that the device does not offer. */

@@ -9,6 +9,7 @@
 #include "device/conv/run.h"
 #include "device/modules/manifest.h"
 #include "support/strided.h"
+#include "tensor/dtype.h"
 
 typedef struct {
     tl_conv conv;
@@ -27,8 +28,12 @@ static const tl_kernel_call *call_into(problem *p, strided *out)
     p->arrays[1] = p->inputs[0]->array;
     p->arrays[2] = p->inputs[1]->array;
     p->arrays[3] = p->bias ? p->bias->array : (tl_array){0};
-    p->call = (tl_kernel_call){TL_KERNEL_CONV_FORWARD + p->pass,       out->array.dtype, 1,
-                               p->pass == TL_CONV_WEIGHT_GRAD ? 3 : 4, p->arrays,        &p->conv};
+    p->call = (tl_kernel_call){TL_KERNEL_CONV_FORWARD + p->pass,
+                               tl_compute_dtype(out->array.dtype),
+                               1,
+                               p->pass == TL_CONV_WEIGHT_GRAD ? 3 : 4,
+                               p->arrays,
+                               &p->conv};
     return &p->call;
 }
 
@@ -47,7 +52,7 @@ static problem make_problem(tl_conv c, tl_conv_pass pass, tl_dtype dtype, int la
         made[i] = new_strided(dtype, (tl_ints){shapes[pass][i], 5}, (layout_kind)chosen);
     }
     problem p = {c, pass, made[0], {made[1], made[2]}};
-    p.expected = new_strided(dtype, (tl_ints){shapes[pass][0], 5}, ROW_MAJOR);
+    p.expected = new_strided(tl_compute_dtype(dtype), (tl_ints){shapes[pass][0], 5}, ROW_MAJOR);
     if (pass != TL_CONV_WEIGHT_GRAD && any_between(0, 1))
         p.bias = new_strided(dtype, TL_INTS(shapes[pass][0][1]), REPEATING);
     return p;
@@ -72,7 +77,7 @@ static tl_status run_for_baseline(const tl_kernel_call *call)
 static int check_every_algorithm(problem *p, int64_t seed)
 {
     int ran = 0;
-    tl_dtype dtype = p->out->array.dtype;
+    tl_dtype dtype = p->expected->array.dtype;
     tl_conv_baseline baseline;
     original_input = p->inputs[0]->array.data;
     assert_ok(tl_compute_conv_baseline(&baseline, call_into(p, p->expected), run_for_baseline));
@@ -204,6 +209,57 @@ TEST(random_convolutions_agree_with_the_reference)
     assert_ok(tl_set_num_threads(threads));
 }
 
+TEST(half_precision_convolutions_are_rounded_once)
+{
+    int threads = tl_num_threads();
+    for (int64_t seed = 0; seed < cases_to_run(2000) / 3; seed++) {
+        tl_scope scope = tl_scope_open();
+        restart_choices((uint64_t)seed);
+        tl_conv conv = random_conv((family)any_between(0, FAMILIES - 1));
+        problem p = make_problem(conv, (tl_conv_pass)(seed % TL_CONV_PASSES),
+                                 one_time_in(2) ? TL_BF16 : TL_F16,
+                                 (int)any_between(MIXED_LAYOUTS, CHANNELS_INNERMOST));
+        assert_ok(tl_set_num_threads((int)any_between(1, 3)));
+        tl_set_deterministic(one_time_in(4));
+        assert_true(check_every_algorithm(&p, seed) > 0 || !use_tuned_isa(0));
+        tl_scope_close(scope);
+    }
+    tl_set_deterministic(false);
+    assert_ok(tl_set_num_threads(threads));
+}
+
+/* Its two parts are 257 and -256, and rounding the first would leave 0. */
+TEST(a_sum_that_is_made_in_parts_is_not_rounded_between_them)
+{
+    problem p =
+        make_problem(square_conv(2, 1, 1, 600, 1, 1), TL_CONV_WEIGHT_GRAD, TL_BF16, ROW_MAJOR);
+    int64_t count = p.inputs[0]->array.numel;
+    for (int64_t i = 0; i < count; i++) {
+        strided_set(p.inputs[0], i, 1);
+        strided_set(p.inputs[1], i, i < 257 ? 1 : i >= count - 256 ? -1 : 0);
+    }
+    assert_ok(tl_run_conv(call_into(&p, p.out)));
+    assert_true(strided_get(p.out, 0) == 1);
+}
+
+TEST(the_check_allows_a_half_one_rounding_and_no_more)
+{
+    problem p = make_problem(square_conv(1, 1, 1, 1, 1, 1), TL_CONV_WEIGHT_GRAD, TL_F16, ROW_MAJOR);
+    const struct {
+        double x, y, result;
+        bool is_right;
+    } cases[] = {{3, 1367, 4100, true},       {3, 1367, 4104, false},
+                 {256, 256, INFINITY, true},  {256, 256, -INFINITY, false},
+                 {256, 255, INFINITY, false}, {0x1p-14, 0x1p-14, 0, true}};
+    for (int i = 0; i < TL_COUNT_OF(cases); i++) {
+        const tl_kernel_call *call = call_into(&p, p.out);
+        strided_set(p.inputs[0], 0, cases[i].x);
+        strided_set(p.inputs[1], 0, cases[i].y);
+        strided_set(p.out, 0, cases[i].result);
+        assert_int_equal(tl_check_conv("it", call), cases[i].is_right ? TL_OK : TL_ERR_BACKEND);
+    }
+}
+
 /* Multiplies every channel of a few neighbouring pixels. */
 static void scale_spot(strided *image, int64_t radius, double factor)
 {
@@ -233,7 +289,7 @@ TEST(holes_and_bright_pixels_stay_in_their_windows)
             conv = random_conv(WINOGRAD);
         while (!suits_winograd(&conv));
         problem p = make_problem(conv, (tl_conv_pass)(seed % TL_CONV_PASSES),
-                                 any_between(0, 2) ? TL_F32 : TL_F64,
+                                 (tl_dtype[]){TL_F64, TL_F32, TL_F32, TL_BF16}[any_between(0, 3)],
                                  (int)any_between(ROW_MAJOR, SCRAMBLED));
         for (int i = 0; i < (p.pass == TL_CONV_WEIGHT_GRAD ? 2 : 1); i++)
             if (one_time_in(2))

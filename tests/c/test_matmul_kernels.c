@@ -2,8 +2,10 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "cpu/kernels.h"
+#include "kernel/conv.h"
 #include "kernel/matmul.h"
 #include "support/strided.h"
+#include "tensor/dtype.h"
 
 typedef struct {
     strided *out, *a, *b, *addend;
@@ -14,12 +16,14 @@ static tl_status multiply(tl_kernel *kernel, const problem *p, strided *out)
     tl_array arrays[] = {out->array, p->a->array, p->b->array,
                          p->addend ? p->addend->array : (tl_array){0}};
     poison_strided(out);
-    return kernel(&(tl_kernel_call){TL_KERNEL_MATMUL, out->array.dtype, 1, 4, arrays});
+    return kernel(
+        &(tl_kernel_call){TL_KERNEL_MATMUL, tl_compute_dtype(out->array.dtype), 1, 4, arrays});
 }
 
 static strided *like_output(const problem *p, layout_kind layout)
 {
-    return new_strided(p->out->array.dtype, (tl_ints){p->out->shape, p->out->array.ndim}, layout);
+    return new_strided(tl_compute_dtype(p->out->array.dtype),
+                       (tl_ints){p->out->shape, p->out->array.ndim}, layout);
 }
 
 static problem dense_problem(int64_t rows, int64_t columns, int64_t depth)
@@ -40,10 +44,9 @@ static strided *random_matrices(tl_dtype dtype, tl_ints batch, int64_t rows, int
                        (layout_kind)any_between(0, wildest));
 }
 
-static problem random_problem(void)
+static problem random_problem(tl_dtype dtype)
 {
     static const int64_t limits[] = {1, 4, 20, 20, 70, 300, 3000};
-    tl_dtype dtype = any_between(0, 2) ? TL_F32 : TL_F64;
     tl_ints batch = {(int64_t[]){any_between(1, 3), any_between(1, 2)}, (int)any_between(0, 2)};
     int64_t sizes[3];
     do
@@ -66,7 +69,7 @@ TEST(random_products_agree_with_the_reference)
     for (int64_t seed = 0; seed < cases_to_run(600); seed++) {
         tl_scope scope = tl_scope_open();
         restart_choices((uint64_t)seed);
-        problem p = random_problem();
+        problem p = random_problem(any_between(0, 2) ? TL_F32 : TL_F64);
         strided *expected = like_output(&p, ROW_MAJOR);
         assert_ok(multiply(tl_cpu_run_reference, &p, expected));
         assert_ok(tl_set_num_threads((int)any_between(1, 3)));
@@ -74,6 +77,50 @@ TEST(random_products_agree_with_the_reference)
         for (int isa = 0; use_tuned_isa(isa); isa++) {
             assert_ok(multiply(tl_cpu_run, &p, p.out));
             if (!strided_agrees(p.out, expected, p.out->array.dtype == TL_F32 ? 2e-5 : 1e-13))
+                fail_msg("seed %" PRId64 " on %s", seed, tl_isa());
+        }
+        tl_scope_close(scope);
+    }
+    tl_set_deterministic(false);
+    assert_ok(tl_set_num_threads(threads));
+}
+
+static strided *magnitudes_of(const strided *s)
+{
+    if (!s)
+        return NULL;
+    strided *sizes = new_strided(TL_F32, (tl_ints){s->shape, s->array.ndim}, ROW_MAJOR);
+    for (int64_t i = 0; i < s->array.numel; i++)
+        strided_set(sizes, i, fabs(strided_get(s, i)));
+    return sizes;
+}
+
+TEST(half_precision_products_are_rounded_once)
+{
+    int threads = tl_num_threads();
+    for (int64_t seed = 0; seed < cases_to_run(600) / 2; seed++) {
+        tl_scope scope = tl_scope_open();
+        restart_choices((uint64_t)seed);
+        problem p = random_problem(seed % 2 ? TL_BF16 : TL_F16);
+        strided **widened = (strided * *[]){&p.out, &p.a, &p.b}[any_between(0, 2)];
+        if (one_time_in(4))
+            *widened = new_strided(TL_F32, (tl_ints){(*widened)->shape, (*widened)->array.ndim},
+                                   ROW_MAJOR);
+        strided *expected = like_output(&p, ROW_MAJOR), *terms = like_output(&p, ROW_MAJOR);
+        problem sizes = {terms, magnitudes_of(p.a), magnitudes_of(p.b), magnitudes_of(p.addend)};
+        assert_ok(multiply(tl_cpu_run_reference, &p, expected));
+        assert_ok(multiply(tl_cpu_run, &sizes, terms));
+        assert_ok(tl_set_num_threads((int)any_between(1, 3)));
+        tl_set_deterministic(any_between(0, 1));
+        for (int isa = 0; use_tuned_isa(isa); isa++) {
+            assert_ok(multiply(tl_cpu_run, &p, p.out));
+            bool agrees = strided_agrees(p.out, expected, 2e-5);
+            for (int64_t i = 0; i < terms->array.numel; i++) {
+                double right = strided_get(expected, i), limit = 2e-5 * strided_get(terms, i);
+                limit += tl_rounding_error(p.out->array.dtype, fabs(right) + limit);
+                agrees &= fabs(strided_get(p.out, i) - right) <= limit;
+            }
+            if (!agrees)
                 fail_msg("seed %" PRId64 " on %s", seed, tl_isa());
         }
         tl_scope_close(scope);

@@ -1,4 +1,6 @@
 /* Pooling and resampling, which share their tiling. */
+#include "cpu/support/block_sizes.h"
+#include "kernel/conv.h"
 #include "kernel/pool.h"
 #include "kernel/resample.h"
 #include "support/images.h"
@@ -55,13 +57,29 @@ static tl_tensor *draw_volume(tl_dtype dtype, const int64_t shape[5], bool is_ou
     return any_image(dtype, (tl_ints){shape, 5}, any_layout_kind(is_output), 1);
 }
 
+static void assert_rounded_once(tl_tensor *half, tl_tensor *wide)
+{
+    const float *got = tl_data(tl_contiguous(tl_cast(half, TL_F32), TL_CONTIGUOUS_FORMAT));
+    const float *right = tl_data(tl_contiguous(wide, TL_CONTIGUOUS_FORMAT));
+    for (int64_t i = 0; i < half->numel; i++) {
+        double size = fabsf(right[i]), limit = 2e-5 * fmax(size, 1);
+        limit += tl_rounding_error(half->dtype, size + limit);
+        if (isfinite(size) ? !(fabsf(got[i] - right[i]) <= limit)
+                           : got[i] != right[i] && !(isnan(got[i]) && isnan(right[i])))
+            fail_msg("element %" PRId64 " is %g, expected %g", i, got[i], right[i]);
+    }
+}
+
 static void compare(tl_kernel_id id, const int64_t shape[5], tl_tensors inputs, const void *params)
 {
-    tl_dtype dtype = inputs.items[0]->dtype;
-    tl_tensor *actual = draw_volume(dtype, shape, true), *expected = tl_new_like(actual, dtype);
-    assert_ok(tl_launch(id, dtype, TL_TENSORS(actual), inputs, params));
-    assert_ok(launch_reference(id, dtype, TL_TENSORS(expected), inputs, params));
-    assert_close(actual, expected, dtype == TL_F32 ? 2e-5 : 1e-13);
+    tl_dtype dtype = inputs.items[0]->dtype, wide = tl_compute_dtype(dtype);
+    tl_tensor *actual = draw_volume(dtype, shape, true), *expected = tl_new_like(actual, wide);
+    assert_ok(tl_launch(id, wide, TL_TENSORS(actual), inputs, params));
+    assert_ok(launch_reference(id, wide, TL_TENSORS(expected), inputs, params));
+    if (tl_is_half(dtype))
+        assert_rounded_once(actual, expected);
+    else
+        assert_close(actual, expected, dtype == TL_F32 ? 2e-5 : 1e-13);
 }
 
 static void compare_max_pool(tl_dtype dtype)
@@ -74,10 +92,10 @@ static void compare_max_pool(tl_dtype dtype)
     tl_tensor *indices = draw_volume((tl_dtype)any_between(TL_I16, TL_I64), s.y, true);
     tl_tensor *true_y = tl_new_like(y, dtype), *true_indices = tl_new_like(y, TL_I64);
     bool wants_indices = any_between(0, 4);
-    assert_ok(tl_launch(TL_KERNEL_MAX_POOL, dtype, TL_TENSORS(y, wants_indices ? indices : TL_NONE),
-                        TL_TENSORS(x), &pool));
-    assert_ok(launch_reference(TL_KERNEL_MAX_POOL, dtype, TL_TENSORS(true_y, true_indices),
-                               TL_TENSORS(x), &pool));
+    assert_ok(tl_launch(TL_KERNEL_MAX_POOL, tl_compute_dtype(dtype),
+                        TL_TENSORS(y, wants_indices ? indices : TL_NONE), TL_TENSORS(x), &pool));
+    assert_ok(launch_reference(TL_KERNEL_MAX_POOL, tl_compute_dtype(dtype),
+                               TL_TENSORS(true_y, true_indices), TL_TENSORS(x), &pool));
     assert_close(y, true_y, 0);
     if (wants_indices) {
         assert_close(indices, true_indices, 0);
@@ -130,4 +148,40 @@ static void compare_resample(tl_dtype dtype)
 TEST(tuned_resampling_matches_the_reference_in_any_layout)
 {
     for_each_tuned_case(150, compare_resample);
+}
+
+static void compare_in_half(tl_dtype turn)
+{
+    tl_dtype dtype = turn == TL_F32 ? TL_BF16 : TL_F16;
+    compare_max_pool(dtype);
+    compare_avg_pool(dtype);
+    if (one_time_in(3))
+        compare_resample(dtype);
+}
+
+TEST(half_precision_is_rounded_once)
+{
+    for_each_tuned_case(100, compare_in_half);
+}
+
+static void compare_bands(tl_dtype unused)
+{
+    for (int i = 0; i < 8; i++) {
+        shapes s = {{1, 40, 1, 90, 24}, {1, 40}, 2};
+        tl_pool pool = draw_pool(&s, true);
+        tl_tensor *x = draw_volume(TL_BF16, s.x, false), *indices = draw_volume(TL_I16, s.y, true);
+        assert_ok(tl_launch(TL_KERNEL_MAX_POOL, TL_F32,
+                            TL_TENSORS(draw_volume(TL_BF16, s.y, true), indices), TL_TENSORS(x),
+                            &pool));
+        compare(TL_KERNEL_MAX_POOL_GRAD, s.x, TL_TENSORS(draw_volume(TL_BF16, s.y, false), indices),
+                &pool);
+    }
+}
+
+/* With so small a cache, the gradient of max pooling has bands of only a few windows. */
+TEST(half_precision_is_rounded_once_where_bands_meet)
+{
+    tl_fit_block_sizes((tl_cache_sizes){1, 1, 1});
+    for_each_tuned_case(4, compare_bands);
+    tl_fit_block_sizes(tl_detect_cache_sizes());
 }

@@ -63,8 +63,19 @@ def test_half_precision_is_float32_rounded_once(device, name, dtype):
         assert tallow.equal(half.cpu(), wide.cpu().to(dtype))
 
 
-def test_widening_keeps_a_broadcast_operand_small(kernels_of):
-    a, b = tallow.ones(50, 2, 3).half(), tallow.ones(1, 3, 4).half()
+@pytest.mark.parametrize("dtype", [tallow.float16, tallow.bfloat16])
+@pytest.mark.parametrize("name", [name for name in SINGLE_KERNELS if name != "matmul"])
+def test_the_cpu_makes_no_float32_copy_of_half_precision(kernels_of, name, dtype):
+    function, *shapes = SINGLE_KERNELS[name]
+    inputs = [tallow.randn(shape, dtype=dtype, requires_grad=True) for shape in shapes]
+    grad = tallow.randn_like(function(*inputs))
+    kernels = kernels_of(lambda: tallow.autograd.grad(function(*inputs), inputs, grad))
+    assert len(kernels) >= 2
+    assert [arrays for _, arrays in kernels if "float32" in arrays] == []
+
+
+def test_widening_keeps_a_broadcast_operand_small(eager, kernels_of):
+    a, b = tallow.ones(50, 2, 3, device=eager).half(), tallow.ones(1, 3, 4, device=eager).half()
     assert ("copy", "float32 [1, 3, 4] from float16 [1, 3, 4]") in kernels_of(lambda: a @ b)
 
 

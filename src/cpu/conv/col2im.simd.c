@@ -48,7 +48,8 @@ typedef struct {
     int64_t source_channels, target_channels, columns; /* of a group; the first is the GEMM's K */
     int64_t tile_count;
     double tile_elements, cost;
-    bool packs_sources;
+    bool packs_sources; /* as [channel][pixel], or for NHWC halves as [pixel][channel] */
+    bool packs_pixels;  /* the latter */
 
     int64_t chunk_pixels, packed_step, row_step, filter_step;
     int thread_count;
@@ -160,7 +161,9 @@ static void describe(col2im *c, const tl_conv_job *job)
         c->columns *= axis->taps;
     }
     /* Channels far apart would each be a prefetch stream, and might map to one set of the cache. */
-    c->packs_sources = tl_iabs(c->source.channel_step) * sizeof(real) >= 512;
+    c->packs_sources =
+        tl_iabs(c->source.channel_step) * sizeof(real) >= 512 || is_half(c->source.dtype);
+    c->packs_pixels = c->packs_sources && c->source.channel_step == 1;
     int parts = tl_threads_for_cycles(tl_conv_products(conv) / LANES, job->parts);
     choose_tiles(c, tl_divide_up(tl_tasks_wanted(parts), conv->groups));
     c->cost = estimate_cost(c);
@@ -241,12 +244,12 @@ static void pack_filters(void *context, int64_t begin, int64_t end, int thread)
     int64_t step = w->strides[c->operands->pass == TL_CONV_FORWARD ? 1 : 0];
     for (int64_t plane = begin; plane < end; plane++) {
         int64_t group = plane / vectors, first = plane % vectors * LANES;
-        const real *from =
-            (real *)w->data + group * c->operands->conv->out_channels * w->strides[0];
+        tl_address from = tl_address_in(w, group * c->operands->conv->out_channels * w->strides[0]);
         real *to = c->filters + plane * c->filter_step;
         for (int64_t k = 0; k < c->source_channels; k++)
             for (int64_t column = first; column < first + LANES; column++)
-                *to++ = column < c->columns ? from[k * step + c->filter_offsets[column]] : 0;
+                *to++ =
+                    column < c->columns ? load_at(from, k * step + c->filter_offsets[column]) : 0;
     }
 }
 
@@ -259,18 +262,20 @@ typedef struct {
     tl_run *runs;
 } tile;
 
-static void pack_chunk(const col2im *c, tile *b, real *sources)
+static void pack_chunk(const col2im *c, tile *b, tl_address sources)
 {
-    tl_runs runs = {b->runs, 0, tl_pixel_step(&c->source), 1};
+    int64_t step = c->packs_pixels ? vectors_for(c->source_channels) * LANES : 1;
+    tl_runs runs = {b->runs, 0, tl_pixel_step(&c->source), step};
     for (int64_t i = 0, expected = 0; i < b->pixels; i++) {
         if (i == 0 || b->sources_at[i] != expected)
-            runs.items[runs.count++] = (tl_run){b->sources_at[i], i, 0};
+            runs.items[runs.count++] = (tl_run){b->sources_at[i], i * step, 0};
         runs.items[runs.count - 1].count++;
         expected = b->sources_at[i] + runs.array_step;
-        b->sources_at[i] = i;
+        b->sources_at[i] = i * step;
     }
-    tl_pack_elements(&runs, (planes){sources, c->source_channels, c->source.channel_step,
-                                     b->packed_input, c->packed_step});
+    planes p = {sources, c->source_channels, c->source.channel_step, b->packed_input,
+                c->packs_pixels ? LANES : c->packed_step};
+    (c->packs_pixels ? tl_pack_planes : tl_pack_elements)(&runs, p);
 }
 
 /* Visits pixels LANES apart, since a load that partly overlaps a recent store stalls. */
@@ -290,14 +295,15 @@ static void add_segment(const tile *b, const segment *s, int64_t row_step)
 
 static void add_chunk(const col2im *c, tile *b)
 {
-    real *sources = (real *)c->source.data + b->group * c->source_channels * c->source.channel_step;
+    tl_address sources =
+        tl_image_address(&c->source, b->group * c->source_channels * c->source.channel_step);
     if (c->packs_sources)
         pack_chunk(c, b, sources);
     tl_microkernel(&(microkernel_args){
         .rows = b->pixels,
         .columns = vectors_for(c->columns) * LANES,
         .depth = c->source_channels,
-        .a = c->packs_sources ? b->packed_input : sources,
+        .a = c->packs_sources ? b->packed_input : sources.data,
         .a_rows = b->sources_at,
         .a_depth = c->depth_offsets,
         .b = c->filters + b->group * vectors_for(c->columns) * c->filter_step,
@@ -333,29 +339,36 @@ static void add_sources(const col2im *c, tile *b, const tl_range sources[TL_TILE
     }
 }
 
-static void store_row(const col2im *c, const tile *b, const real *sums, real *to)
+TL_INLINE void store_row(const col2im *c, const tile *b, const real *sums, int64_t at,
+                         tl_dtype dtype)
 {
     const tl_array *bias = c->operands->bias;
     int64_t count = b->targets[LAST].count, step = c->target.step[LAST],
             channels = c->target_channels;
-    for (int64_t j = 0; j < channels; j++, to += c->target.channel_step) {
-        real addend = bias ? ((real *)bias->data)[(b->group * channels + j) * bias->strides[0]] : 0;
+    for (int64_t j = 0; j < channels; j++, at += c->target.channel_step) {
+        tl_address to = {element_as(c->target.data, at, dtype), dtype};
+        real addend =
+            bias ? load_at(tl_address_in(bias, 0), (b->group * channels + j) * bias->strides[0])
+                 : 0;
         int64_t i = 0;
         for (; channels == 1 && step == 1 && i + LANES <= count; i += LANES)
-            vec_store(to + i, vec_load(sums + i) + addend);
+            vec_store_as(element_as(to.data, i, dtype), vec_load(sums + i) + addend, dtype);
         for (; i < count; i++)
-            to[i * step] = sums[i * channels + j] + addend;
+            store_at(to, i * step, sums[i * channels + j] + addend);
     }
 }
 
-static void store_targets(const col2im *c, const tile *b, int i, const real *sums, real *to)
+/* `at` is an offset in the target. */
+static void store_targets(const col2im *c, const tile *b, int i, const real *sums, int64_t at)
 {
     sums += c->axes[i].margin * c->axes[i].pitch;
-    to += b->targets[i].first * c->target.step[i];
-    if (i == LAST)
-        store_row(c, b, sums, to);
+    at += b->targets[i].first * c->target.step[i];
+    if (i == LAST && is_half(c->target.dtype))
+        store_row(c, b, sums, at, c->target.dtype);
+    else if (i == LAST)
+        store_row(c, b, sums, at, REAL_DTYPE);
     for (int64_t k = 0; i < LAST && k < b->targets[i].count; k++)
-        store_targets(c, b, i + 1, sums + k * c->axes[i].pitch, to + k * c->target.step[i]);
+        store_targets(c, b, i + 1, sums + k * c->axes[i].pitch, at + k * c->target.step[i]);
 }
 
 static void compute_tile(void *context, int64_t task, int64_t next, int thread)
@@ -380,8 +393,7 @@ static void compute_tile(void *context, int64_t task, int64_t next, int thread)
     add_sources(c, &b, sources, 0, 0, 0);
     if (b.pixels)
         add_chunk(c, &b);
-    store_targets(c, &b, 0, b.sums,
-                  (real *)c->target.data + b.group * c->target_channels * c->target.channel_step);
+    store_targets(c, &b, 0, b.sums, b.group * c->target_channels * c->target.channel_step);
 }
 
 static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
@@ -416,9 +428,10 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
 
     size_t *local = &c->thread_bytes, *bytes = &plan->workspace_bytes;
     *local = 0;
+    int64_t packed_channels = tl_round_up(c->source_channels, c->packs_pixels ? LANES : 1);
     c->sums_at = tl_reserve(local, (int64_t)c->tile_elements + LANES, sizeof(real));
     c->packed_input_at =
-        tl_reserve(local, c->packs_sources ? c->source_channels * c->packed_step : 0, sizeof(real));
+        tl_reserve(local, c->packs_sources ? packed_channels * c->packed_step : 0, sizeof(real));
     c->products_at = tl_reserve(local, c->chunk_pixels * c->row_step, sizeof(real));
     c->pixels_at = tl_reserve(local, 2 * c->chunk_pixels, sizeof(int64_t));
     c->runs_at = tl_reserve(local, c->chunk_pixels, sizeof(tl_run));
@@ -462,11 +475,12 @@ static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const voi
     col2im c;
     bind_plan(&c, plan, job, packed, workspace);
     fill_offsets(c.depth_offsets, c.source_channels, 0,
-                 c.packs_sources ? c.packed_step : c.source.channel_step);
+                 c.packs_sources && !c.packs_pixels ? c.packed_step : c.source.channel_step);
     fill_offsets(c.rows, c.chunk_pixels, 0, c.row_step);
     list_segments(&c);
     tl_run_tasks(c.thread_count, job->operands.conv->groups * c.tile_count, compute_tile, &c);
     return TL_OK;
 }
 
-const tl_conv_algorithm TL_TUNED(tl_col2im_conv) = {"col2im", estimate, make_plan, pack, run};
+const tl_conv_algorithm TL_TUNED(tl_col2im_conv) = {"col2im", estimate, make_plan,
+                                                    pack,     run,      .takes_half = true};

@@ -128,8 +128,8 @@ void tl_list_taps(const direct_conv *d, int64_t units, int64_t *offsets);
 /* A channel block's channels in an array, such as the target or the bias, whose channels are `step`
  * apart.
  */
-planes tl_channel_block_planes(const direct_conv *d, channel_block b, void *array, int64_t step,
-                               real *buffer, int64_t plane_step);
+planes tl_channel_block_planes(const direct_conv *d, channel_block b, tl_address array,
+                               int64_t step, real *buffer, int64_t plane_step);
 
 /* The target's channels in `count` channel blocks from `b` on, and their planes in an accumulator.
  */

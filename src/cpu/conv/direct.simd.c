@@ -162,12 +162,14 @@ static planes source_planes(const direct_conv *d, int64_t pack, tl_range units, 
 {
     tl_range channels = channels_of(d, units);
     int64_t step = d->source.channel_step, group_step = step * d->source_channels;
-    real *first = (real *)d->source.data + (channels.first + index) * step;
+    tl_address first = tl_image_address(&d->source, (channels.first + index) * step);
     if (d->lanes != GROUPS_IN_LANES)
-        return (planes){first + pack * group_step, channels.count, step, NULL, d->packed_step};
+        return (planes){tl_advance(first, pack * group_step), channels.count, step, NULL,
+                        d->packed_step};
     int64_t group = pack * d->vectors.size * LANES;
     int64_t groups = tl_imin(d->vectors.size * LANES, d->groups - group);
-    return (planes){first + group * group_step, groups, group_step, NULL, d->packed_step};
+    return (planes){tl_advance(first, group * group_step), groups, group_step, NULL,
+                    d->packed_step};
 }
 
 void tl_open_sources(const direct_conv *d, const tl_spatial_tile *tile, int64_t units,
@@ -207,22 +209,22 @@ void tl_list_taps(const direct_conv *d, int64_t units, int64_t *offsets)
     }
 }
 
-planes tl_channel_block_planes(const direct_conv *d, channel_block b, void *array, int64_t step,
-                               real *buffer, int64_t plane_step)
+planes tl_channel_block_planes(const direct_conv *d, channel_block b, tl_address array,
+                               int64_t step, real *buffer, int64_t plane_step)
 {
     bool is_by_groups = d->lanes == GROUPS_IN_LANES;
     int64_t group_step = step * d->target_channels, lane_step = is_by_groups ? group_step : step;
     int64_t width = d->lanes == SOURCES_IN_LANES ? 1 : LANES, first = b.vectors.first * width;
     int64_t left = (is_by_groups ? d->groups : d->target_channels) - first;
-    real *start =
-        (real *)array + b.channel_group * (is_by_groups ? step : group_step) + first * lane_step;
+    tl_address start =
+        tl_advance(array, b.channel_group * (is_by_groups ? step : group_step) + first * lane_step);
     return (planes){start, tl_imin(b.vectors.count * width, left), lane_step, buffer, plane_step};
 }
 
 planes tl_target_planes(const direct_conv *d, channel_block b, int64_t count, real *accum)
 {
-    planes p =
-        tl_channel_block_planes(d, b, d->target.data, d->target.channel_step, accum, d->accum_step);
+    planes p = tl_channel_block_planes(d, b, tl_image_address(&d->target, 0),
+                                       d->target.channel_step, accum, d->accum_step);
     p.members = count;
     p.member_step = accum_channel_block_step(d);
     return p;
@@ -271,18 +273,18 @@ planes tl_filter_planes(const direct_conv *d, int64_t channel_group, int64_t vec
 {
     tl_range channels = channels_of(d, units);
     int64_t group_step = d->filter_group_step, target_step = d->filter_target_step;
-    real *first = (real *)d->filters->data + channels.first * d->filter_source_step;
+    tl_address first = tl_address_in(d->filters, channels.first * d->filter_source_step);
     int64_t lane = vector * LANES;
     switch (d->lanes) {
     case TARGETS_IN_LANES:
-        return (planes){first + channel_group * group_step + lane * target_step,
+        return (planes){tl_advance(first, channel_group * group_step + lane * target_step),
                         tl_imin(LANES, d->target_channels - lane), target_step, plane};
     case GROUPS_IN_LANES:
-        return (planes){first + lane * group_step + channel_group * target_step,
+        return (planes){tl_advance(first, lane * group_step + channel_group * target_step),
                         tl_imin(LANES, d->groups - lane), group_step, plane};
     default:
-        return (planes){first + channel_group * group_step + vector * target_step, channels.count,
-                        d->filter_source_step, plane, LANES};
+        return (planes){tl_advance(first, channel_group * group_step + vector * target_step),
+                        channels.count, d->filter_source_step, plane, LANES};
     }
 }
 
@@ -330,9 +332,9 @@ static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const voi
                : tl_run_direct_forward(plan, job, packed, workspace);
 }
 
-const tl_conv_algorithm TL_TUNED(tl_gemm_conv) = {"gemm", estimate_gemm, make_plan,
-                                                  tl_pack_direct_forward, run};
-const tl_conv_algorithm TL_TUNED(tl_depthwise_conv) = {"depthwise", estimate_depthwise, make_plan,
-                                                       tl_pack_direct_forward, run};
-const tl_conv_algorithm TL_TUNED(tl_narrow_conv) = {"narrow", estimate_narrow, make_plan,
-                                                    tl_pack_direct_forward, run};
+const tl_conv_algorithm TL_TUNED(tl_gemm_conv) = {
+    "gemm", estimate_gemm, make_plan, tl_pack_direct_forward, run, .takes_half = true};
+const tl_conv_algorithm TL_TUNED(tl_depthwise_conv) = {
+    "depthwise", estimate_depthwise, make_plan, tl_pack_direct_forward, run, .takes_half = true};
+const tl_conv_algorithm TL_TUNED(tl_narrow_conv) = {
+    "narrow", estimate_narrow, make_plan, tl_pack_direct_forward, run, .takes_half = true};

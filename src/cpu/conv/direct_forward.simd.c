@@ -7,7 +7,8 @@
  *                        GEMM: [pixels] x [taps x units] x [channels], starting from the bias
  *                    epilogue: unpack the accumulator into the target
  *
- * An NHWC target needs no accumulator: the microkernel writes it in place. */
+ * An NHWC target needs no accumulator, unless it is of half precision: the microkernel writes it in
+ * place. */
 #include "cpu/conv/direct.h"
 #include "cpu/conv/sliding.h"
 
@@ -49,7 +50,7 @@ static void pack_filters(void *context, int64_t begin, int64_t end, int thread)
         tl_pack_planes(&pass->filter_runs, filters);
         if (pass->bias) {
             int64_t step = pass->bias->numel > 1 ? pass->bias->strides[0] : 0;
-            planes bias = tl_channel_block_planes(d, b, pass->bias->data, step,
+            planes bias = tl_channel_block_planes(d, b, tl_address_in(pass->bias, 0), step,
                                                   plane + pass->filter_items * LANES, 0);
             tl_pack_planes(&(tl_runs){&(tl_run){0, 0, 1}, 1}, bias);
         }
@@ -78,7 +79,7 @@ static void multiply_channel_block(const forward_pass *pass, const tile_state *t
         .a_vector_step = d->lanes == GROUPS_IN_LANES ? d->packed_step : 0,
         .b_depth_step = LANES,
         .b_vector_step = pass->filter_step,
-        .c = is_direct ? target.array : target.buffer,
+        .c = is_direct ? target.array.data : target.buffer,
         .c_vector_step = is_direct ? LANES : d->accum_step,
         .addend = pass->bias ? filters + pass->filter_items * LANES : NULL,
         .addend_vector_step = pass->filter_step,
@@ -178,7 +179,8 @@ void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job)
     pass->thread_count = (int)tl_imin(tl_threads_for_cycles(d->cost, job->threads), pass->tasks);
     int64_t lane_step =
         d->target.channel_step * (lanes == GROUPS_IN_LANES ? d->target_channels : 1);
-    bool has_whole_vectors = lanes != SOURCES_IN_LANES && lane_step == 1;
+    bool has_whole_vectors =
+        lanes != SOURCES_IN_LANES && lane_step == 1 && !is_half(d->target.dtype);
     const tl_array *out = &job->call->arrays[TL_CONV_RESULT];
     pass->is_non_temporal = has_whole_vectors && is_worth_streaming(out->numel) &&
                             has_aligned_vectors(out, out->shape[1]) &&

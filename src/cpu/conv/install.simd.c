@@ -11,4 +11,6 @@ void TL_TUNED(tl_install_conv)(tl_cpu_kernels *kernels)
     tl_conv_algorithms *list = &kernels->conv[REAL_DTYPE];
     for (int i = 0; i < TL_COUNT_OF(algorithms); i++)
         list->items[list->count++] = algorithms[i];
+    for (int pass = 0; pass < TL_CONV_PASSES; pass++)
+        kernels->takes_half[TL_KERNEL_CONV_FORWARD + pass] = true;
 }

@@ -13,7 +13,7 @@
 enum { BATCH, GROUP, ROW, COLUMN, DIMS };
 
 typedef struct {
-    void *data;
+    tl_address first;
     int64_t shape[DIMS], strides[DIMS];
 } matrices;
 
@@ -55,14 +55,14 @@ static matrices image_matrices(const tl_image *image, int64_t batch, int64_t gro
                                int64_t channels, int64_t pixels)
 {
     int64_t step = image->channel_step;
-    return (matrices){image->data,
+    return (matrices){tl_image_address(image, 0),
                       {batch, groups, channels, pixels},
                       {image->step[0], channels * step, step, tl_pixel_step(image)}};
 }
 
 static matrices transposed(matrices m)
 {
-    return (matrices){m.data,
+    return (matrices){m.first,
                       {m.shape[BATCH], m.shape[GROUP], m.shape[COLUMN], m.shape[ROW]},
                       {m.strides[BATCH], m.strides[GROUP], m.strides[COLUMN], m.strides[ROW]}};
 }
@@ -84,7 +84,7 @@ static void view_as_gemm(pointwise *p, const tl_conv_job *job)
     }
     matrices x = image_matrices(&x_image, batch, conv->groups, conv->in_channels, pixels);
     matrices y = image_matrices(&y_image, batch, conv->groups, conv->out_channels, pixels);
-    matrices w = {w_image.data,
+    matrices w = {tl_address_in(o->w, 0),
                   {batch, conv->groups, conv->out_channels, conv->in_channels},
                   {0, conv->out_channels * w_image.step[0], w_image.step[0], w_image.channel_step}};
     const matrices passes[TL_CONV_PASSES][3] = {
@@ -93,12 +93,12 @@ static void view_as_gemm(pointwise *p, const tl_conv_job *job)
 
     matrices *out = &p->views[TL_MATMUL_OUT], *bias = &p->views[TL_MATMUL_ADDEND];
     int64_t step = o->bias && o->bias->numel > 1 ? o->bias->strides[0] : 0;
-    *bias =
-        (matrices){o->bias ? o->bias->data : NULL, .strides = {0, out->shape[ROW] * step, step}};
+    *bias = (matrices){o->bias ? tl_address_in(o->bias, 0) : (tl_address){0},
+                       .strides = {0, out->shape[ROW] * step, step}};
     memcpy(bias->shape, out->shape, sizeof bias->shape);
     for (int i = 0; i < 4; i++)
-        p->arrays[i] = (tl_array){p->views[i].data, REAL_DTYPE, DIMS, .shape = p->views[i].shape,
-                                  .strides = p->views[i].strides};
+        p->arrays[i] = (tl_array){p->views[i].first.data, p->views[i].first.dtype, DIMS,
+                                  .shape = p->views[i].shape, .strides = p->views[i].strides};
     p->addend = o->bias ? &p->arrays[TL_MATMUL_ADDEND] : NULL;
 }
 
@@ -126,4 +126,5 @@ static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const voi
     return TL_OK;
 }
 
-const tl_conv_algorithm TL_TUNED(tl_pointwise_conv) = {"pointwise", estimate, .run = run};
+const tl_conv_algorithm TL_TUNED(tl_pointwise_conv) = {"pointwise", estimate, .run = run,
+                                                       .takes_half = true};

@@ -3,6 +3,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/reference.h"
+#include "cpu/support/elements.h"
 
 /* An element of a five-dimensional array: two leading indices, then a position. */
 typedef struct {
@@ -15,19 +16,14 @@ static int64_t offset_of(const tl_array *array, int64_t first, int64_t second, c
     return first * s[0] + second * s[1] + at[0] * s[2] + at[1] * s[3] + at[2] * s[4];
 }
 
-static double load(const tl_array *array, int64_t offset)
-{
-    return array->dtype == TL_F32 ? ((float *)array->data)[offset]
-                                  : ((double *)array->data)[offset];
-}
-
 /* The sum of `count` products, stepping through `a` and `b` along one dimension of each. */
 static double dot(const tl_array *a, int64_t a_start, int a_dim, const tl_array *b, int64_t b_start,
                   int b_dim, int64_t count)
 {
     double sum = 0;
     for (int64_t i = 0; i < count; i++)
-        sum += load(a, a_start + i * a->strides[a_dim]) * load(b, b_start + i * b->strides[b_dim]);
+        sum +=
+            tl_get(a, a_start + i * a->strides[a_dim]) * tl_get(b, b_start + i * b->strides[b_dim]);
     return sum;
 }
 
@@ -124,14 +120,10 @@ static tl_status convolve(const tl_kernel_call *call)
     const tl_array *out = &call->arrays[TL_CONV_RESULT];
     for (place p = {0}; p.first < out->shape[0]; p.first++) {
         for (p.second = 0; p.second < out->shape[1]; p.second++) {
-            double bias = o.bias ? load(o.bias, p.second * o.bias->strides[0]) : 0;
+            double bias = o.bias ? tl_get(o.bias, p.second * o.bias->strides[0]) : 0;
             do {
                 double value = elements[o.pass](&o, &p) + bias;
-                int64_t offset = offset_of(out, p.first, p.second, p.at);
-                if (out->dtype == TL_F32)
-                    ((float *)out->data)[offset] = (float)value;
-                else
-                    ((double *)out->data)[offset] = value;
+                tl_set(out, offset_of(out, p.first, p.second, p.at), value);
             } while (advance(p.at, out->shape + 2));
         }
     }
@@ -151,7 +143,7 @@ static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const voi
     return convolve(job->call);
 }
 
-const tl_conv_algorithm tl_reference_conv = {"reference", estimate, .run = run};
+const tl_conv_algorithm tl_reference_conv = {"reference", estimate, .run = run, .takes_half = true};
 
 void tl_install_reference_conv(tl_kernel_table *table)
 {

@@ -4,7 +4,8 @@ enum { LAST = TL_TILE_AXES - 1, GOOD_ROW_ELEMENTS = 128 };
 
 tl_image tl_image_of(const tl_array *array)
 {
-    tl_image image = {array->data, .channel_step = array->shape[1] > 1 ? array->strides[1] : 0};
+    tl_image image = {array->data, .channel_step = array->shape[1] > 1 ? array->strides[1] : 0,
+                      .dtype = array->dtype};
     for (int axis = 0; axis < TL_TILE_AXES; axis++) {
         int dim = axis + (axis > 0);
         image.size[axis] = array->shape[dim];

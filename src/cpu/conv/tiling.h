@@ -28,9 +28,15 @@ enum { TL_TILE_AXES = 1 + TL_CONV_AXES, TL_MAX_PHASES = 64 };
 typedef struct {
     void *data;
     int64_t size[TL_TILE_AXES], step[TL_TILE_AXES], channel_step;
+    tl_dtype dtype;
 } tl_image;
 
 tl_image tl_image_of(const tl_array *array);
+
+static inline tl_address tl_image_address(const tl_image *image, int64_t offset)
+{
+    return tl_advance((tl_address){image->data, image->dtype}, offset);
+}
 
 /* The source and the target of the table above. */
 static inline const tl_array *tl_conv_source(const tl_conv_operands *o)

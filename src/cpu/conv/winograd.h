@@ -195,9 +195,10 @@ TL_INLINE void prefetch_filters(const winograd *w, planes vector, int64_t channe
 {
     if (channel >= w->source_channels)
         return;
-    const real *first = vector.array + channel * w->filter_source_step;
+    const char *first = tl_advance(vector.array, channel * w->filter_source_step).data;
+    int64_t step = vector.channel_step * size_as(vector.array.dtype);
     for (int64_t lane = 0; lane < vector.channels; lane++)
-        __builtin_prefetch(first + lane * vector.channel_step, 0, 2);
+        __builtin_prefetch(first + lane * step, 0, 2);
 }
 
 /* The patches of one phase in a plane of padded filters. `at` steps by a padded filter. */

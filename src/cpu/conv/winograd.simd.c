@@ -306,7 +306,8 @@ void tl_transform_tile(const winograd *w, const winograd_tile *tile, int64_t gro
                        tl_range channels, plane_visitor *visit, void *context)
 {
     int64_t step = w->source.channel_step, pitch = w->tiling.axes[ROWS].packed_pitch;
-    real *first = (real *)w->source.data + (group * w->source_channels + channels.first) * step;
+    tl_address first =
+        tl_image_address(&w->source, (group * w->source_channels + channels.first) * step);
     if (tile->has_padding)
         tl_clear_gaps(&tile->source_runs, tile->packed_input, w->tiling.packed_pixels * LANES,
                       w->packed_planes, w->packed_step);
@@ -321,7 +322,7 @@ void tl_transform_tile(const winograd *w, const winograd_tile *tile, int64_t gro
         int64_t plane = vector % w->packed_planes, c = vector * LANES;
         if (plane == 0) {
             int64_t count = tl_imin(w->packed_planes * LANES, channels.count - c);
-            tl_pack_planes(&tile->source_runs, (planes){first + c * step, count, step,
+            tl_pack_planes(&tile->source_runs, (planes){tl_advance(first, c * step), count, step,
                                                         tile->packed_input, w->packed_step});
         }
         for (int64_t phase = 0; phase < w->source_phases; phase++) {
@@ -365,8 +366,8 @@ planes tl_winograd_filter_planes(const winograd *w, int64_t group, int64_t vecto
                                  real *padded)
 {
     int64_t lane = vector * LANES, step = w->filter_target_step;
-    real *first = (real *)w->filters->data + group * w->filter_group_step + lane * step +
-                  channel * w->filter_source_step;
+    tl_address first = tl_address_in(w->filters, group * w->filter_group_step + lane * step +
+                                                     channel * w->filter_source_step);
     return (planes){first, tl_imin(LANES, w->target_channels - lane), step, padded};
 }
 
@@ -402,5 +403,5 @@ static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const voi
                : tl_run_winograd_forward(plan, job, packed, workspace);
 }
 
-const tl_conv_algorithm TL_TUNED(tl_winograd_conv) = {"winograd", estimate, make_plan,
-                                                      tl_pack_winograd_forward, run};
+const tl_conv_algorithm TL_TUNED(tl_winograd_conv) = {
+    "winograd", estimate, make_plan, tl_pack_winograd_forward, run, .takes_half = true};

@@ -179,7 +179,7 @@ static bool store_channel_block(const forward_pass *pass, const winograd_tile *t
         int64_t lanes = tl_imin(LANES, w->target_channels - lane);
         real bias[LANES] = {0};
         for (int64_t j = 0; pass->bias && j < lanes; j++)
-            bias[j] = ((const real *)pass->bias->data)[(channel + j) * pass->bias->strides[0]];
+            bias[j] = load_at(tl_address_in(pass->bias, 0), (channel + j) * pass->bias->strides[0]);
         for (int64_t phase = 0; phase < w->target_phases; phase++) {
             real *points = results + (i * w->target_phases + phase) * pass->result_step;
             patch_list list =
@@ -188,7 +188,7 @@ static bool store_channel_block(const forward_pass *pass, const winograd_tile *t
         }
         if (plane == w->target_planes - 1 || i == vectors.count - 1) {
             int64_t step = w->target.channel_step;
-            real *first = (real *)w->target.data + (channel - plane * LANES) * step;
+            tl_address first = tl_image_address(&w->target, (channel - plane * LANES) * step);
             (pass->is_non_temporal ? tl_unpack_planes_non_temporal : tl_unpack_planes)(
                 &tile->target_runs, (planes){first, plane * LANES + lanes, step,
                                              tile->packed_target, w->target_plane_step});
@@ -269,8 +269,8 @@ void tl_plan_winograd_forward(tl_conv_plan *plan, const tl_conv_job *job)
     pass->tasks = w->groups * w->tiling.tile_count * pass->channel_blocks.count;
     pass->thread_count = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), pass->tasks);
     const tl_array *out = &job->call->arrays[TL_CONV_RESULT];
-    pass->is_non_temporal =
-        w->target.channel_step == 1 && w->groups == 1 && is_worth_streaming(out->numel);
+    pass->is_non_temporal = w->target.channel_step == 1 && w->groups == 1 && !is_half(out->dtype) &&
+                            is_worth_streaming(out->numel);
     int64_t channel_block_planes = pass->vectors.size * w->target_phases;
     pass->result_step = staggered(w->tile_patches * LANES);
     pass->result_point_step = staggered(channel_block_planes * pass->result_step);

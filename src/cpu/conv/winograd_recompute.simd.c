@@ -86,7 +86,7 @@ static void map_patch(const batch *b, const patch_array *a, int64_t index, tl_ru
 static planes planes_of(const batch *b, const patch_array *a, int64_t index)
 {
     int64_t step = a->image->channel_step;
-    return (planes){(real *)a->image->data + b->group * a->channels * step, a->channels, step,
+    return (planes){tl_image_address(a->image, b->group * a->channels * step), a->channels, step,
                     a->data + index * a->strides[0], LANES};
 }
 
@@ -151,11 +151,11 @@ static tl_status convolve(batch *b, const tl_conv_job *whole, int64_t count)
                                               conv.kernel[1], conv.kernel[2]};
     filter->shape = filter_shape;
     filter->numel /= w->groups;
-    filter->data = (real *)filter->data + b->group * w->filter_group_step;
+    filter->data = tl_address_in(filter, b->group * w->filter_group_step).data;
     if (bias->data) {
         bias->shape = &w->target_channels;
         bias->numel = w->target_channels;
-        bias->data = (real *)bias->data + b->group * w->target_channels * bias->strides[0];
+        bias->data = tl_address_in(bias, b->group * w->target_channels * bias->strides[0]).data;
     }
     tl_kernel_call call = {whole->call->id, REAL_DTYPE, 1, TL_COUNT_OF(arrays), arrays, &conv};
     tl_conv_job job = {&call, tl_conv_operands_of(&call), whole->threads, whole->parts};

@@ -21,7 +21,7 @@ bool tl_holds_only_integers(const tl_array *array)
     tl_iterator_init(&it, array, 1, TL_IN_MEMORY_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);)
         for (int64_t i = 0; i < row.length; i++) {
-            real value = *(const real *)(row.data[0] + i * it.strides[0][0]);
+            real value = real_load_as(row.data[0] + i * it.strides[0][0], array->dtype);
             if (value != 0 && floor(value) != value)
                 return false;
         }
@@ -71,7 +71,7 @@ typedef struct {
 
 /* Walks over the sources of one channel and phase, in row-major order. */
 typedef struct {
-    const real *data;
+    int64_t start; /* in the source */
     int64_t first[TL_TILE_AXES], count[TL_TILE_AXES], step[TL_TILE_AXES];
     int64_t index[TL_TILE_AXES];
 } walk;
@@ -79,18 +79,18 @@ typedef struct {
 static walk start_walk(const winograd *w, const tl_conv *conv, int64_t phase)
 {
     int64_t phases[] = {0, phase / w->columns.phases, phase % w->columns.phases};
-    walk it = {w->source.data, .count = {conv->batch}, .step = {w->source.step[BATCH]}};
+    walk it = {0, .count = {conv->batch}, .step = {w->source.step[BATCH]}};
     for (int i = 0; i < TL_CONV_AXES; i++) {
         int64_t stride = conv->stride[i], offset = phases[i] - conv->padding[i];
         int64_t first = tl_divide_up(tl_imax(-offset, 0), stride);
         int64_t end = tl_imin(tl_divide_up(tl_imax(conv->input[i] - offset, 0), stride),
                               conv->output[i] + (conv->kernel[i] - 1) / stride * conv->dilation[i]);
         if (end <= first)
-            return (walk){w->source.data};
+            return (walk){0};
         it.first[1 + i] = first;
         it.count[1 + i] = end - first;
         it.step[1 + i] = stride * w->source.step[1 + i];
-        it.data += (first * stride + offset) * w->source.step[1 + i];
+        it.start += (first * stride + offset) * w->source.step[1 + i];
     }
     return it;
 }
@@ -119,12 +119,14 @@ static int64_t list_sources(const winograd *w, walk *it, source *list, int64_t *
 {
     int64_t listed = 0, *index = it->index, step = it->step[COLUMNS];
     while (index[BATCH] < it->count[BATCH] && listed < LISTED_SOURCES) {
-        const real *first = it->data + index[BATCH] * it->step[BATCH] +
-                            index[DEPTH] * it->step[DEPTH] + index[ROWS] * it->step[ROWS] +
-                            index[COLUMNS] * step;
-        __builtin_prefetch(first + w->source.channel_step);
+        tl_address first =
+            tl_image_address(&w->source, it->start + index[BATCH] * it->step[BATCH] +
+                                             index[DEPTH] * it->step[DEPTH] +
+                                             index[ROWS] * it->step[ROWS] + index[COLUMNS] * step);
+        __builtin_prefetch(tl_advance(first, w->source.channel_step).data);
         int64_t count = tl_imin(it->count[COLUMNS] - index[COLUMNS], LANES);
-        vec values = vec_load_strided((const char *)first, step * (int64_t)sizeof(real), count, 0);
+        vec values =
+            vec_load_strided_as(first.data, step * size_as(first.dtype), count, first.dtype);
         unsigned lanes = vec_bits(values != 0);
         if (lanes)
             listed += list_lanes(w, it, values, lanes, list + listed);
@@ -156,9 +158,10 @@ static void move_large_first(source *list, int64_t count)
 
 /* Adds the suspect's terms with these sources, of which there is a multiple of TERMS_AT_ONCE, until
  * its shortfall is made up. Returns how many it took. */
-TL_INLINE int64_t add_terms(const winograd *w, const source *list, int64_t count, suspect *s)
+TL_INLINE int64_t add_terms(const winograd *w, const source *list, int64_t count, suspect *s,
+                            tl_dtype dtype)
 {
-    const real *targets = w->target.data;
+    tl_address targets = {w->target.data, dtype};
     double sum = s->sum, shortfall = s->shortfall;
     place tap = s->tap;
     int64_t taken = 0;
@@ -168,7 +171,7 @@ TL_INLINE int64_t add_terms(const winograd *w, const source *list, int64_t count
             const source *next = &list[taken + i];
             if (next->place.indices & tap.indices)
                 continue;
-            double term = next->value * targets[next->place.offset - tap.offset];
+            double term = next->value * load_at(targets, next->place.offset - tap.offset);
             sum += term;
             shortfall -= fabs(term);
         }
@@ -264,9 +267,12 @@ static int64_t resolve_suspects(const winograd *w, walk sources, suspect *suspec
             missed_by_all &= list[i].place.indices;
         int64_t kept = 0;
         for (int64_t i = 0; i < count; i++) {
-            read += suspects[i].tap.indices & missed_by_all
-                        ? 1
-                        : add_terms(w, list, listed, &suspects[i]);
+            if (suspects[i].tap.indices & missed_by_all)
+                read++;
+            else if (is_half(w->target.dtype))
+                read += add_terms(w, list, listed, &suspects[i], w->target.dtype);
+            else
+                read += add_terms(w, list, listed, &suspects[i], REAL_DTYPE);
             if (suspects[i].shortfall > 0)
                 suspects[kept++] = suspects[i];
         }
@@ -294,7 +300,7 @@ int64_t tl_verify_block(const winograd *w, const tl_conv *conv, const gradient_b
         for (int64_t c = 0; c < block->channels.count && read <= budget; c++) {
             int64_t count = list_suspects(w, block, &taps, phase, c, scratch);
             walk sources = start;
-            sources.data += (first + c) * w->source.channel_step;
+            sources.start += (first + c) * w->source.channel_step;
             read += resolve_suspects(w, sources, scratch, count, budget - read);
         }
     }

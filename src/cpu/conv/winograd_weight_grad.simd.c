@@ -136,7 +136,8 @@ static void transform_targets(const weight_grad_pass *pass, const winograd_tile 
         int64_t lane = (b.vectors.first + index) * LANES, step = w->target.channel_step;
         int64_t vectors = tl_imin(w->target_planes, b.vectors.count - index);
         int64_t count = tl_imin(vectors * LANES, w->target_channels - lane);
-        real *first = (real *)w->target.data + (b.group * w->target_channels + lane) * step;
+        tl_address first =
+            tl_image_address(&w->target, (b.group * w->target_channels + lane) * step);
         tl_pack_planes(&tile->target_runs,
                        (planes){first, count, step, tile->packed_target, w->target_plane_step});
     }

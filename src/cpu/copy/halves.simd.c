@@ -43,15 +43,9 @@ TL_INLINE vec gather(const char *from, int64_t stride, int64_t count, tl_dtype d
 {
     if (dtype == REAL_DTYPE)
         return vec_load_strided(from, stride, count, 0);
-    if (stride == sizeof(uint16_t))
-        return widened(halves_load_first(from, count), dtype);
-    half_vec halves = {0};
     if (stride == 0)
-        return widened(halves + *(const uint16_t *)from, dtype);
-#pragma GCC unroll 16
-    for (int lane = 0; lane < LANES; lane++)
-        halves[lane] = *(const uint16_t *)(from + (lane < count ? lane : 0) * stride);
-    return widened(halves, dtype);
+        return widened((half_vec){0} + *(const uint16_t *)from, dtype);
+    return widened(halves_load_strided(from, stride, count), dtype);
 }
 
 TL_INLINE void scatter(char *to, int64_t stride, int64_t count, vec value, tl_dtype dtype)

@@ -19,6 +19,8 @@ typedef struct {
     int64_t lines;
     int64_t line_step, depth_step, term_step; /* for the last, see gemm_terms */
     int64_t out_step, addend_step;            /* from one line to the next in those arrays */
+    bool is_half;                             /* so it is always packed */
+    bool is_out_half; /* C or the addend is, so C is never written in place */
     bool is_small;    /* each line spans so little memory that it stays in L1 */
     bool is_uncached; /* too large to be in cache, so it is prefetched */
 } gemm_operand;
@@ -37,9 +39,10 @@ typedef struct {
 
     /* In elements: between packed planes, between accumulator planes, and of one accumulator. */
     int64_t packed_step, accum_step, accum_size;
+    int64_t left_row_step; /* if `left` is packed as rows and not as planes; else 0 */
     /* Sizes and offsets: of the workspace, and within one thread's part of it. */
     size_t bytes, thread_bytes;
-    size_t threads_at, accums_at, offsets_at, runs_at, left_at, right_at, queue_at;
+    size_t threads_at, accums_at, offsets_at, runs_at, left_at, right_at, addend_at, queue_at;
     char *workspace;
 } gemm_plan;
 

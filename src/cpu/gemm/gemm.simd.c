@@ -16,6 +16,9 @@
  * table of offsets. C is written in place if K is not split, each of its rows is contiguous, and
  * each row of the addend is contiguous or one broadcast element.
  *
+ * Half precision is never used in place. An A whose rows are contiguous is widened as [MC][KC], and
+ * C is rounded once, as its accumulator is stored.
+ *
  * Invariants. Tasks write disjoint memory, and the order of each sum depends on the plan alone, so
  * a result does not depend on which thread ran what. The addend is added once, by the first K step.
  *
@@ -45,6 +48,8 @@ static bool has_short_columns(const gemm_operand *f)
 static bool must_pack_left(const gemm_operand *f, const gemm_operand *right)
 {
     int64_t step = tl_iabs(f->depth_step);
+    if (f->is_half)
+        return true;
     if (has_short_columns(f) && right->lines <= MAX_UNPACKED_N)
         return false;
     return step > 2 * LANES && step > tl_iabs(f->line_step) && !f->is_small;
@@ -54,13 +59,19 @@ static bool must_pack_left(const gemm_operand *f, const gemm_operand *right)
  * cache, or if a single row of register tiles reads it once. */
 static bool must_pack_right(const gemm_operand *left, const gemm_operand *right, int64_t terms)
 {
-    return right->line_step != 1 || right->lines % LANES != 0 || terms > 1 ||
+    return right->is_half || right->line_step != 1 || right->lines % LANES != 0 || terms > 1 ||
            (left->lines > TILE_ROWS && !right->is_small);
+}
+
+static bool packs_as_rows(const gemm_operand *left)
+{
+    return left->is_half && left->depth_step == 1;
 }
 
 static bool can_write_directly(const gemm_operand *right)
 {
-    return right->out_step == 1 && (right->addend_step == 0 || right->addend_step == 1);
+    return !right->is_out_half && right->out_step == 1 &&
+           (right->addend_step == 0 || right->addend_step == 1);
 }
 
 /* The terms of a batch-reduce GEMM are read sequentially, which the hardware prefetches. */
@@ -71,7 +82,7 @@ static bool is_uncached(const gemm_operand *f, int64_t terms)
     double elements = 1;
     for (int dim = 0; dim < f->array->ndim; dim++)
         elements *= f->array->strides[dim] ? (double)f->array->shape[dim] : 1;
-    return elements > tl_block_items(TL_BLOCK_GEMM_UNCACHED, sizeof(real));
+    return elements > tl_block_items(TL_BLOCK_GEMM_UNCACHED, size_as(f->array->dtype));
 }
 
 /* Cycles for one matrix: the microkernel, packing, and the store if it needs an accumulator. */
@@ -84,7 +95,8 @@ static double cost_of(const gemm_operand *left, const gemm_operand *right, int64
     if (must_pack_right(left, right, terms))
         cost += vectors * length * move_cost(right->line_step, right->depth_step);
     if (must_pack_left(left, right))
-        cost += rows / LANES * length * move_cost(left->line_step, left->depth_step);
+        cost += rows / LANES * length *
+                move_cost(packs_as_rows(left) ? 1 : left->line_step, left->depth_step);
     if (!can_write_directly(right))
         return cost + rows * vectors * (1 + move_cost(right->out_step, left->out_step));
     return cost + (right->lines % LANES ? 6 * rows : 0);
@@ -98,15 +110,18 @@ static gemm_operand operand_of(const tl_array *arrays, const tl_array *addend, i
     const tl_array *array = &arrays[TL_MATMUL_A + axis], *out = &arrays[TL_MATMUL_OUT];
     int dim = out->ndim - 2 + axis, depth_dim = out->ndim - 1 - axis;
     int64_t depth_step = array->shape[depth_dim] > 1 ? array->strides[depth_dim] : 1;
-    if (out->shape[dim] == 1)
-        return (gemm_operand){array, 1, 1, depth_step, term_step, 1, 0};
-    return (gemm_operand){array,
-                          out->shape[dim],
-                          array->strides[dim],
-                          depth_step,
-                          term_step,
-                          out->strides[dim],
-                          addend ? addend->strides[dim] : 0};
+    bool is_single = out->shape[dim] == 1;
+    return (gemm_operand){
+        .array = array,
+        .lines = out->shape[dim],
+        .line_step = is_single ? 1 : array->strides[dim],
+        .depth_step = depth_step,
+        .term_step = term_step,
+        .out_step = is_single ? 1 : out->strides[dim],
+        .addend_step = addend && !is_single ? addend->strides[dim] : 0,
+        .is_half = is_half(array->dtype),
+        .is_out_half = is_half(out->dtype) || (addend && is_half(addend->dtype)),
+    };
 }
 
 /* Makes more tasks: first by split-K, which repeats no packing, then by smaller blocks. */
@@ -141,10 +156,15 @@ static void lay_out_workspace(gemm_plan *plan)
     size_t *local = &plan->thread_bytes;
     plan->offsets_at = tl_reserve(local, 2 * rows + depth, sizeof(int64_t));
     plan->runs_at = tl_reserve(local, plan->terms.size, sizeof(tl_run));
-    if (plan->packs_left)
+    plan->left_row_step = packs_as_rows(&plan->left) ? staggered(depth) : 0;
+    if (plan->left_row_step)
+        plan->left_at = tl_reserve(local, rows * plan->left_row_step, sizeof(real));
+    else if (plan->packs_left)
         plan->left_at = tl_reserve(local, vectors_for(rows) * plan->packed_step, sizeof(real));
     if (plan->packs_right)
         plan->right_at = tl_reserve(local, vectors * plan->packed_step, sizeof(real));
+    if (plan->left.is_out_half)
+        plan->addend_at = tl_reserve(local, tl_imax(vectors_for(rows), vectors), sizeof(vec));
     if (plan->left.is_uncached || plan->right.is_uncached)
         plan->queue_at = tl_reserve(local, 1, sizeof(prefetch_queue));
 
@@ -234,8 +254,9 @@ static block block_at(const gemm_plan *plan, int64_t index)
 static planes block_planes(const gemm_plan *plan, const block *b, const tl_array *array,
                            int64_t row_step, int64_t column_step, real *accum)
 {
-    real *first = (real *)array->data + tl_matrix_offset(array, b->matrix) +
-                  b->rows.first * row_step + b->columns.first * column_step;
+    tl_address first =
+        tl_address_in(array, tl_matrix_offset(array, b->matrix) + b->rows.first * row_step +
+                                 b->columns.first * column_step);
     return (planes){first, b->columns.count, column_step, accum, plan->accum_step};
 }
 
@@ -247,16 +268,26 @@ static void store_accum(const gemm_plan *plan, const block *b, real *accum)
                      block_planes(plan, b, plan->out, row_step, plan->right.out_step, accum));
 }
 
-/* The microkernel reads the addend itself if it writes C in place. Otherwise the addend is packed
- * into the accumulator. */
-static void start_from_addend(const gemm_plan *plan, const block *b, microkernel_args *p)
+/* The microkernel reads the addend itself if it writes C in place, and a widened copy of a bias for
+ * half precision. Otherwise the addend is packed into the accumulator. */
+static void start_from_addend(const gemm_plan *plan, const block *b, char *local,
+                              microkernel_args *p)
 {
     int64_t row_step = plan->left.addend_step, column_step = plan->right.addend_step;
     planes addend = block_planes(plan, b, plan->addend, row_step, column_step, p->c);
     if (plan->writes_directly) {
-        p->addend = addend.array;
+        p->addend = addend.array.data;
         p->addend_row_step = row_step;
         p->addend_vector_step = column_step * LANES;
+    } else if (plan->left.is_out_half && (row_step == 0 || column_step == 0)) {
+        bool is_by_rows = column_step == 0;
+        planes line = {addend.array, is_by_rows ? b->rows.count : b->columns.count,
+                       is_by_rows ? row_step : column_step, (real *)(local + plan->addend_at),
+                       LANES};
+        tl_pack_planes(&(tl_runs){&(tl_run){0, 0, 1}, 1}, line);
+        p->addend = line.buffer;
+        p->addend_row_step = is_by_rows;
+        p->addend_vector_step = is_by_rows ? 0 : LANES;
     } else {
         tl_pack_planes(&(tl_runs){&(tl_run){0, 0, b->rows.count}, 1, row_step, LANES}, addend);
         p->accumulates = true;
@@ -269,19 +300,21 @@ static planes part_of(const gemm_plan *plan, const gemm_operand *f, const block 
 {
     tl_range lines = f == &plan->left ? b->rows : b->columns;
     tl_range depth = tl_take_range(plan->depth, &step), terms = tl_take_range(plan->terms, &step);
-    *runs = (tl_runs){runs->items, terms.count, f->depth_step, LANES};
+    bool is_rows = f == &plan->left && plan->left_row_step;
+    *runs = (tl_runs){runs->items, terms.count, f->depth_step, is_rows ? 1 : LANES};
     for (int64_t t = 0; t < terms.count; t++)
-        runs->items[t] = (tl_run){t * f->term_step, t * depth.count * LANES, depth.count};
-    real *first = (real *)f->array->data + tl_matrix_offset(f->array, b->matrix) +
-                  lines.first * f->line_step + depth.first * f->depth_step +
-                  terms.first * f->term_step;
-    return (planes){first, lines.count, f->line_step, NULL, plan->packed_step};
+        runs->items[t] =
+            (tl_run){t * f->term_step, t * depth.count * runs->buffer_step, depth.count};
+    int64_t first = tl_matrix_offset(f->array, b->matrix) + lines.first * f->line_step +
+                    depth.first * f->depth_step + terms.first * f->term_step;
+    return (planes){tl_address_in(f->array, first), lines.count, f->line_step, NULL,
+                    is_rows ? plan->left_row_step : plan->packed_step};
 }
 
 static const real *pack(const tl_runs *runs, planes part, char *buffer)
 {
     part.buffer = (real *)buffer;
-    tl_pack_planes(runs, part);
+    (runs->buffer_step == 1 ? tl_pack_elements : tl_pack_planes)(runs, part);
     return part.buffer;
 }
 
@@ -314,13 +347,13 @@ static void multiply_step(const gemm_plan *plan, position now, position next, ch
 {
     tl_runs runs = {(tl_run *)(local + plan->runs_at)};
     planes right = part_of(plan, &plan->right, &now.block, now.step, &runs);
-    p->b = plan->packs_right ? pack(&runs, right, local + plan->right_at) : right.array;
+    p->b = plan->packs_right ? pack(&runs, right, local + plan->right_at) : right.array.data;
     planes left = part_of(plan, &plan->left, &now.block, now.step, &runs);
-    p->a = plan->packs_left ? pack(&runs, left, local + plan->left_at) : left.array;
+    p->a = plan->packs_left ? pack(&runs, left, local + plan->left_at) : left.array.data;
     p->depth = 0;
     for (const tl_run *run = runs.items; run < runs.items + runs.count; run++) {
         fill_offsets(a_depth + p->depth, run->count, plan->packs_left ? run->buffer : run->array,
-                     plan->packs_left ? LANES : runs.array_step);
+                     plan->packs_left ? runs.buffer_step : runs.array_step);
         p->depth += run->count;
     }
     p->queue = queue_next_step(plan, next, local, p);
@@ -354,7 +387,9 @@ static void multiply_block(void *context, int64_t task, int64_t next, int thread
     int64_t rows = b.rows.count, *a_rows = (int64_t *)(local + plan->offsets_at);
     int64_t *c_rows = a_rows + rows, *a_depth = c_rows + rows;
     bool is_direct = plan->writes_directly;
-    if (plan->packs_left)
+    if (plan->left_row_step)
+        fill_offsets(a_rows, rows, 0, plan->left_row_step);
+    else if (plan->packs_left)
         fill_lane_offsets(a_rows, rows, 0, plan->packed_step);
     else
         fill_offsets(a_rows, rows, 0, plan->left.line_step);
@@ -364,17 +399,17 @@ static void multiply_block(void *context, int64_t task, int64_t next, int thread
         .columns = is_direct ? b.columns.count : vectors_for(b.columns.count) * LANES,
         .a_rows = a_rows,
         .a_depth = a_depth,
-        .prefetches_a = plan->left.depth_step == 1 && !plan->left.is_uncached,
+        .prefetches_a = plan->left.depth_step == 1 && !plan->packs_left && !plan->left.is_uncached,
         .b_depth_step = plan->packs_right ? LANES : plan->right.depth_step,
         .b_vector_step = plan->packs_right ? plan->packed_step : LANES,
-        .c = is_direct ? block_planes(plan, &b, plan->out, plan->left.out_step, 1, NULL).array
+        .c = is_direct ? block_planes(plan, &b, plan->out, plan->left.out_step, 1, NULL).array.data
                        : accum,
         .c_rows = c_rows,
         .c_vector_step = is_direct ? LANES : plan->accum_step,
         .is_non_temporal = plan->is_non_temporal,
     };
     if (plan->addend && steps.first == 0)
-        start_from_addend(plan, &b, &p);
+        start_from_addend(plan, &b, local, &p);
     for (int64_t step = steps.first, last = step + steps.count - 1; step <= last; step++) {
         position after = step < last ? (position){b, step + 1} : start_of(plan, next);
         multiply_step(plan, (position){b, step}, after, local, a_depth, &p);

@@ -48,6 +48,7 @@ static double multiply_in_registers(int64_t rounds)
 void TL_TUNED(tl_install_matmul)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_MATMUL][REAL_DTYPE] = matmul;
+    kernels->takes_half[TL_KERNEL_MATMUL] = true;
     if (REAL_DTYPE == TL_F32)
         kernels->multiply_in_registers = multiply_in_registers;
 }

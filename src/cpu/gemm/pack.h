@@ -7,11 +7,14 @@
  * A copy is described in two halves, so that one list of items serves many channels. `tl_runs`
  * lists the items, as evenly spaced runs in the array and in a plane, and leaves padding out.
  * `planes` gives the channels. Contiguous channels (NHWC) move as whole vectors. Contiguous items
- * (NCHW) are transposed in registers. Anything else moves an element at a time. */
+ * (NCHW) are transposed in registers. Anything else moves an element at a time.
+ *
+ * A buffer always holds `real`. An array may hold half precision, which is widened as it is packed
+ * and rounded as it is unpacked, so only an array of `real` is ever read or written in place. */
 #ifndef TALLOW_CPU_GEMM_PACK_H
 #define TALLOW_CPU_GEMM_PACK_H
 
-#include "cpu/simd/simd.h"
+#include "cpu/simd/half.h"
 #include "cpu/support/blocking.h"
 
 #define tl_pack_planes TL_TUNED(tl_pack_planes)
@@ -25,7 +28,7 @@
 
 /* The channels of an array that go in the lanes, and the planes that hold them. */
 typedef struct {
-    real *array;
+    tl_address array;
     int64_t channels, channel_step;
     real *buffer;
     int64_t plane_step;
@@ -33,6 +36,16 @@ typedef struct {
      * its own planes, m * member_step into the buffer. */
     int64_t members, member_step;
 } planes;
+
+TL_INLINE real load_at(tl_address first, int64_t offset)
+{
+    return real_load_as(element_as(first.data, offset, first.dtype), first.dtype);
+}
+
+TL_INLINE void store_at(tl_address first, int64_t offset, real value)
+{
+    real_store_as(element_as(first.data, offset, first.dtype), value, first.dtype);
+}
 
 static inline int64_t vectors_for(int64_t channels)
 {
@@ -65,8 +78,8 @@ void tl_pack_planes(const tl_runs *runs, planes p);
 /* From the buffer to the array. */
 void tl_unpack_planes(const tl_runs *runs, planes p);
 
-/* The same with non-temporal stores, for channels that are contiguous and make whole, aligned
- * vectors. */
+/* The same with non-temporal stores, for channels of `real` that are contiguous and make whole,
+ * aligned vectors. */
 void tl_unpack_planes_non_temporal(const tl_runs *runs, planes p);
 
 /* These three have a plane for each channel. The first packs elements as they are, the second

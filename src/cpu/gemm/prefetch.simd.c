@@ -2,24 +2,22 @@
  * neither is not prefetched. */
 #include "cpu/gemm/prefetch.h"
 
-enum { LINE_ELEMENTS = TL_CACHE_LINE / sizeof(real) };
-
-static bool is_within_a_line(int64_t step)
+static bool is_within_a_line(int64_t bytes)
 {
-    return step >= 0 && step <= LINE_ELEMENTS;
+    return bytes >= 0 && bytes <= TL_CACHE_LINE;
 }
 
-/* Queues `repeats` ranges of `length` elements, `step` apart. */
-static void add_ranges(prefetch_queue *queue, const real *first, int64_t length, int64_t repeats,
+/* Queues `repeats` ranges of `length` bytes, `step` apart. */
+static void add_ranges(prefetch_queue *queue, const char *first, int64_t length, int64_t repeats,
                        int64_t step)
 {
-    if (step >= 0 && step <= length + LINE_ELEMENTS) {
+    if (step >= 0 && step <= length + TL_CACHE_LINE) {
         length += (repeats - 1) * step;
         repeats = 1;
     }
     int64_t count = queue->count;
     for (int64_t i = 0; i < repeats && count < MAX_QUEUED_LINES; i++) {
-        const real *start = first + i * step;
+        const char *start = first + i * step;
         uintptr_t line = (uintptr_t)start & -(uintptr_t)TL_CACHE_LINE;
         int64_t lines = (int64_t)(((uintptr_t)(start + length) - 1 - line) / TL_CACHE_LINE + 1);
         for (int64_t end = tl_imin(count + lines, MAX_QUEUED_LINES); count < end;
@@ -31,18 +29,20 @@ static void add_ranges(prefetch_queue *queue, const real *first, int64_t length,
 
 void tl_queue_prefetches(prefetch_queue *queue, const tl_runs *runs, planes p)
 {
-    int64_t step = runs->array_step;
+    int64_t size = size_as(p.array.dtype), step = runs->array_step * size;
+    int64_t channel_step = p.channel_step * size;
     bool is_along_items =
-        is_within_a_line(step) && (!is_within_a_line(p.channel_step) || p.channels == 1);
-    if (!is_along_items && !is_within_a_line(p.channel_step))
+        is_within_a_line(step) && (!is_within_a_line(channel_step) || p.channels == 1);
+    if (!is_along_items && !is_within_a_line(channel_step))
         return;
     for (const tl_run *run = runs->items, *end = run + runs->count; run < end;) {
         int64_t first = run->array, count = 0;
-        for (; run < end && run->array == first + count * step; run++)
+        const char *start = (const char *)p.array.data + first * size;
+        for (; run < end && run->array == first + count * runs->array_step; run++)
             count += run->count;
         if (is_along_items)
-            add_ranges(queue, p.array + first, (count - 1) * step + 1, p.channels, p.channel_step);
+            add_ranges(queue, start, (count - 1) * step + size, p.channels, channel_step);
         else
-            add_ranges(queue, p.array + first, (p.channels - 1) * p.channel_step + 1, count, step);
+            add_ranges(queue, start, (p.channels - 1) * channel_step + size, count, step);
     }
 }

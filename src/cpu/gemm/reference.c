@@ -6,6 +6,7 @@
 typedef struct {
     char *data;
     int64_t row_step, column_step; /* in bytes */
+    tl_dtype dtype;
 } matrix;
 
 static matrix matrix_at(const tl_array *array, int64_t index)
@@ -15,7 +16,7 @@ static matrix matrix_at(const tl_array *array, int64_t index)
     int64_t size = (int64_t)tl_dtype_size(array->dtype);
     const int64_t *strides = array->strides + array->ndim - 2;
     return (matrix){(char *)array->data + tl_matrix_offset(array, index) * size, strides[0] * size,
-                    strides[1] * size};
+                    strides[1] * size, array->dtype};
 }
 
 static void *element(matrix m, int64_t row, int64_t column)
@@ -23,19 +24,24 @@ static void *element(matrix m, int64_t row, int64_t column)
     return m.data + row * m.row_step + column * m.column_step;
 }
 
-static void real_entry(const matrix m[4], tl_dtype dtype, int64_t i, int64_t j, int64_t depth)
+static double real_at(matrix m, int64_t row, int64_t column)
+{
+    return tl_load_real(element(m, row, column), m.dtype);
+}
+
+static void real_entry(const matrix m[4], int64_t i, int64_t j, int64_t depth)
 {
     double sum = 0;
     for (int64_t k = 0; k < depth; k++)
-        sum += tl_load_real(element(m[TL_MATMUL_A], i, k), dtype) *
-               tl_load_real(element(m[TL_MATMUL_B], k, j), dtype);
+        sum += real_at(m[TL_MATMUL_A], i, k) * real_at(m[TL_MATMUL_B], k, j);
     if (m[TL_MATMUL_ADDEND].data)
-        sum += tl_load_real(element(m[TL_MATMUL_ADDEND], i, j), dtype);
-    tl_store_real(element(m[TL_MATMUL_OUT], i, j), dtype, sum);
+        sum += real_at(m[TL_MATMUL_ADDEND], i, j);
+    tl_store_real(element(m[TL_MATMUL_OUT], i, j), m[TL_MATMUL_OUT].dtype, sum);
 }
 
-static void integer_entry(const matrix m[4], tl_dtype dtype, int64_t i, int64_t j, int64_t depth)
+static void integer_entry(const matrix m[4], int64_t i, int64_t j, int64_t depth)
 {
+    tl_dtype dtype = m[TL_MATMUL_OUT].dtype;
     uint64_t sum = 0;
     for (int64_t k = 0; k < depth; k++)
         sum += (uint64_t)tl_load_integer(element(m[TL_MATMUL_A], i, k), dtype) *
@@ -57,8 +63,7 @@ static tl_status matmul(const tl_kernel_call *call)
             m[i] = matrix_at(&call->arrays[i], index);
         for (int64_t i = 0; i < rows; i++)
             for (int64_t j = 0; j < columns; j++)
-                (tl_is_floating(call->dtype) ? real_entry : integer_entry)(m, call->dtype, i, j,
-                                                                           depth);
+                (tl_is_floating(call->dtype) ? real_entry : integer_entry)(m, i, j, depth);
     }
     return TL_OK;
 }

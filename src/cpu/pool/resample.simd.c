@@ -97,4 +97,5 @@ void TL_TUNED(tl_install_resample)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_RESAMPLE][REAL_DTYPE] = TL_TUNED(tl_run_weighted_windows);
     kernels->tuned[TL_KERNEL_RESAMPLE_GRAD][REAL_DTYPE] = TL_TUNED(tl_run_weighted_windows);
+    kernels->takes_half[TL_KERNEL_RESAMPLE] = kernels->takes_half[TL_KERNEL_RESAMPLE_GRAD] = true;
 }

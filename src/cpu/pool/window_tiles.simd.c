@@ -1,7 +1,9 @@
 #include "cpu/pool/window_tiles.h"
 
 #include "base/parallel.h"
+#include "cpu/copy/copy.h"
 #include "cpu/kernels.h"
+#include "cpu/simd/half.h"
 #include "cpu/support/block_sizes.h"
 #include "cpu/support/matrix_copy.h"
 #include "cpu/support/workspace.h"
@@ -67,6 +69,18 @@ static view_runs runs_of(const tl_array *array, const tl_tile_view *view)
     return r;
 }
 
+static void convert_run(const tl_array *array, int64_t offset, view_runs r, int64_t planes,
+                        tl_strided_matrix packed, bool is_packing)
+{
+    int64_t size = size_as(array->dtype);
+    tl_plane halves = {element_as(array->data, offset, array->dtype), array->strides[1] * size,
+                       r.stride * size, array->dtype};
+    tl_plane reals = {(char *)packed.data, sizeof(real), packed.row_stride * (int64_t)sizeof(real),
+                      REAL_DTYPE};
+    TL_TUNED(tl_copy_plane)
+    (is_packing ? reals : halves, is_packing ? halves : reals, planes, r.length);
+}
+
 /* Copies between the array's `planes` from `origin` on and the view's packed buffer. */
 static void pack_or_unpack(const tl_array *array, int64_t origin, int64_t planes,
                            const tl_tile_view *view, bool is_packing)
@@ -76,6 +90,10 @@ static void pack_or_unpack(const tl_array *array, int64_t origin, int64_t planes
     for (int64_t i = 0; i < r.runs[0]; i++) {
         for (int64_t j = 0; j < r.runs[1]; j++, packed.data += r.length * packed.row_stride) {
             int64_t offset = origin + r.start + i * r.run_strides[0] + j * r.run_strides[1];
+            if (is_half(array->dtype)) {
+                convert_run(array, offset, r, planes, packed, is_packing);
+                continue;
+            }
             tl_strided_matrix original = {(real *)array->data + offset, r.stride,
                                           array->strides[1]};
             TL_TUNED(tl_copy_matrix)
@@ -229,13 +247,15 @@ static void plan(window_job *job)
                          samples_continue_channels(job->indices);
     job->samples = is_one_sample ? 1 : job->in->shape[0];
     job->planes = job->in->shape[0] * job->in->shape[1] / job->samples;
-    job->packs_in = job->in->strides[1] != 1 || job->planes < LANES;
-    job->packs_out = job->out->strides[1] != 1 || job->planes < LANES;
+    bool transposes_in = job->in->strides[1] != 1 || job->planes < LANES;
+    bool transposes_out = job->out->strides[1] != 1 || job->planes < LANES;
+    job->packs_in = transposes_in || is_half(job->in->dtype);
+    job->packs_out = transposes_out || is_half(job->out->dtype);
 
     /* The last block also takes the planes that do not fill a vector. */
     int64_t whole_planes = tl_imax(job->planes / LANES, 1) * LANES;
     int64_t planes =
-        tl_imin(job->packs_in || job->packs_out ? MIN_CHANNELS : MAX_CHANNELS, whole_planes);
+        tl_imin(transposes_in || transposes_out ? MIN_CHANNELS : MAX_CHANNELS, whole_planes);
     choose_tile(job, tl_block_items(TL_BLOCK_POOL_TILE, sizeof(real)) / planes);
     int64_t plane_bytes = (job->in_positions + job->out_positions) * (int64_t)sizeof(real);
     planes =
@@ -279,7 +299,7 @@ tl_status TL_TUNED(tl_run_windows)(const tl_kernel_call *call,
     TL_TRY(tl_window_table_of(call, &job.windows));
     plan(&job);
     bool window_is_huge = job.packs_in && job.in_positions > MAX_PACKED_POSITIONS;
-    tl_status status = window_is_huge ? tl_cpu_run_reference(call) : run_job(&job);
+    tl_status status = window_is_huge ? tl_run_reference_unless_half(call) : run_job(&job);
     tl_buffer_release(&job.windows.buffer);
     return status;
 }

@@ -203,7 +203,8 @@ static void reduce_packed(const plan *p, double *totals, tl_plane terms, int64_t
 /* Joins one row of terms to each of the strip's totals. */
 static void reduce_rows(const plan *p, double *totals, int64_t width, char *first, int64_t length)
 {
-    int64_t between_results = p->columns > 1 ? SIZE : p->results.strides[0][IN];
+    int64_t between_results =
+        p->columns > 1 ? (int64_t)tl_dtype_size(p->in_dtype) : p->results.strides[0][IN];
     int64_t between_terms = p->terms.strides[0][0];
     tl_plane terms = {first, p->is_across ? between_results : between_terms,
                       p->is_across ? between_terms : between_results, p->in_dtype};
@@ -305,9 +306,9 @@ static void join_parts(const plan *p)
 static int64_t make_columns(plan *p)
 {
     tl_iterator *terms = &p->terms;
-    int64_t length = terms->shape[0];
+    int64_t length = terms->shape[0], size = (int64_t)tl_dtype_size(p->in_dtype);
     if (length >= SHORT_ROW || terms->ndim < 2 || terms->shape[1] < FEW_ROWS ||
-        terms->strides[0][0] != SIZE || p->results.strides[0][IN] != length * SIZE)
+        terms->strides[0][0] != size || p->results.strides[0][IN] != length * size)
         return 1;
     terms->total /= length;
     terms->ndim--;

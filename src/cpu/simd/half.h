@@ -153,16 +153,52 @@ TL_INLINE vec vec_from_halves(half_vec halves, tl_dtype dtype)
     return __builtin_convertvector(floats, vec);
 }
 
+TL_INLINE f32_vec with_one_nan(vec value)
+{
+    f32_vec floats = __builtin_convertvector(value, f32_vec);
+#if defined(__AVX512F__) && defined(INTRINSIC) && LANES == 16
+    return _mm512_mask_mov_ps(floats, _mm512_cmp_ps_mask(floats, floats, _CMP_UNORD_Q),
+                              (__m512)_mm512_set1_epi32(F32_QUIET_NAN));
+#else
+    i32_vec is_nan = floats != floats; // NOLINT(misc-redundant-expression)
+    return (f32_vec)select_i32(is_nan, (i32_vec){0} + F32_QUIET_NAN, (i32_vec)floats);
+#endif
+}
+
+/* The nearest bfloat16 is in the high half of each lane. */
+TL_INLINE u32_vec round_to_bf16(vec value)
+{
+    u32_vec bits = (u32_vec)with_one_nan(value);
+    return bits + 0x7FFF + (bits >> 16 & 1);
+}
+
 /* Rounds to nearest even. */
 TL_INLINE half_vec vec_to_halves(vec value, tl_dtype dtype)
 {
-    f32_vec floats = __builtin_convertvector(value, f32_vec);
-    i32_vec is_nan = floats != floats; // NOLINT(misc-redundant-expression)
-    u32_vec bits = (u32_vec)select_i32(is_nan, (i32_vec){0} + F32_QUIET_NAN, (i32_vec)floats);
     if (dtype == TL_F16)
-        return f32_to_f16((f32_vec)bits);
-    bits = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+        return f32_to_f16(with_one_nan(value));
+    u32_vec bits = round_to_bf16(value) >> 16;
     return narrow_bits(bits);
+}
+
+/* For a lane that holds two neighbouring halves, which shuffles move as one: the first of each
+ * pair, or the second. */
+TL_INLINE vec vec_from_pairs(vec pairs, int which, tl_dtype dtype)
+{
+    u32_vec bits = __builtin_convertvector((ivec)pairs, u32_vec);
+    if (dtype == TL_BF16)
+        return __builtin_convertvector((f32_vec)(which ? bits & 0xFFFF0000 : bits << 16), vec);
+    bits = which ? bits >> 16 : bits & 0xFFFF;
+    return vec_from_halves(narrow_bits(bits), dtype);
+}
+
+TL_INLINE vec vec_to_pairs(vec first, vec second, tl_dtype dtype)
+{
+    u32_vec bits = dtype == TL_BF16
+                       ? round_to_bf16(first) >> 16 | (round_to_bf16(second) & 0xFFFF0000)
+                       : widen_bits(vec_to_halves(first, dtype)) |
+                             widen_bits(vec_to_halves(second, dtype)) << 16;
+    return (vec) __builtin_convertvector(bits, ivec);
 }
 
 /* As vec_from_halves(), but a signalling NaN stays one. */

@@ -3,6 +3,7 @@
 #define TALLOW_CPU_SIMD_STRIDED_H
 
 #include "cpu/simd/elementary.h"
+#include "cpu/simd/half.h"
 
 TL_INLINE ivec vec_lane_numbers(void)
 {
@@ -30,6 +31,24 @@ TL_INLINE vec vec_load_strided(const char *from, int64_t stride, int64_t count, 
     return count >= LANES
                ? loaded
                : vec_select(vec_lane_numbers() < (real_bits)count, loaded, vec_splat(filler));
+}
+
+/* The same with zero in the rest, for halves. */
+TL_INLINE half_vec halves_load_strided(const char *from, int64_t stride, int64_t count)
+{
+    if (stride == sizeof(uint16_t))
+        return count >= LANES ? halves_load(from) : halves_load_first(from, count);
+    half_vec halves = {0};
+#pragma GCC unroll 16
+    for (int lane = 0; lane < LANES; lane++)
+        halves[lane] = *(const uint16_t *)(from + (lane < count ? lane : 0) * stride);
+    return halves & __builtin_convertvector(vec_lane_numbers() < (real_bits)count, half_vec);
+}
+
+TL_INLINE vec vec_load_strided_as(const char *from, int64_t stride, int64_t count, tl_dtype dtype)
+{
+    return is_half(dtype) ? vec_from_halves(halves_load_strided(from, stride, count), dtype)
+                          : vec_load_strided(from, stride, count, 0);
 }
 
 TL_INLINE void vec_store_strided(char *to, int64_t stride, int64_t count, vec value)

@@ -5,6 +5,24 @@
 #include "base/float_mode.h"
 #include "base/integers.h"
 #include "base/parallel.h"
+#include "tensor/array.h"
+
+/* An element of a floating point array. Packing converts half precision as it moves it. */
+typedef struct {
+    void *data;
+    tl_dtype dtype;
+} tl_address;
+
+static inline tl_address tl_advance(tl_address first, int64_t elements)
+{
+    int64_t size = first.dtype == TL_F32 ? 4 : first.dtype == TL_F64 ? 8 : 2;
+    return (tl_address){(char *)first.data + elements * size, first.dtype};
+}
+
+static inline tl_address tl_address_in(const tl_array *array, int64_t offset)
+{
+    return tl_advance((tl_address){array->data, array->dtype}, offset);
+}
 
 /* Items that are evenly spaced both in an array and in a kernel's own buffer. */
 typedef struct {

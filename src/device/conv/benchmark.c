@@ -57,8 +57,8 @@ __attribute__((constructor)) static void stay_consistent_across_fork(void)
 static key key_of(const tl_conv_job *job, const tl_conv_algorithms *candidates)
 {
     const tl_conv *conv = job->operands.conv;
-    key k = {job->operands.pass, job->call->dtype, job->threads, job->operands.bias != NULL,
-             conv->groups};
+    key k = {job->operands.pass, job->call->arrays[TL_CONV_SOURCE].dtype, job->threads,
+             job->operands.bias != NULL, conv->groups};
     for (int i = 0; i < 3; i++) {
         memcpy(k.shapes[i], job->call->arrays[i].shape, sizeof k.shapes[i]);
         memcpy(k.strides[i], job->call->arrays[i].strides, sizeof k.strides[i]);

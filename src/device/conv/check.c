@@ -45,14 +45,14 @@ static tl_status report_mismatch(const char *who, const tl_kernel_call *call, in
                    tl_describe_conv(call).text);
 }
 
-static tl_status copy_magnitudes(tl_dense_array *copy, const tl_array *array)
+static tl_status copy_magnitudes(tl_dense_array *copy, const tl_array *array, tl_dtype dtype)
 {
-    TL_TRY(tl_dense_like(copy, array));
+    TL_TRY(tl_dense_like(copy, array, dtype));
     TL_TRY(tl_copy_array(&copy->array, array));
     float *floats = copy->array.data;
     double *doubles = copy->array.data;
     for (int64_t i = 0; i < array->numel; i++)
-        if (array->dtype == TL_F32)
+        if (dtype == TL_F32)
             floats[i] = fabsf(floats[i]);
         else
             doubles[i] = fabs(doubles[i]);
@@ -63,8 +63,8 @@ tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_c
                                    tl_kernel *trusted)
 {
     *baseline = (tl_conv_baseline){0};
-    TL_TRY(tl_dense_like(&baseline->values, &call->arrays[TL_CONV_RESULT]));
-    TL_TRY(tl_dense_like(&baseline->magnitudes, &call->arrays[TL_CONV_RESULT]));
+    TL_TRY(tl_dense_like(&baseline->values, &call->arrays[TL_CONV_RESULT], call->dtype));
+    TL_TRY(tl_dense_like(&baseline->magnitudes, &call->arrays[TL_CONV_RESULT], call->dtype));
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     tl_kernel_call again = *call;
     again.arrays = memcpy(arrays, call->arrays, (size_t)call->array_count * sizeof *arrays);
@@ -74,7 +74,7 @@ tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_c
     tl_dense_array magnitudes[TL_MAX_KERNEL_ARRAYS] = {0};
     for (int i = TL_CONV_SOURCE; i < call->array_count && status == TL_OK; i++)
         if (arrays[i].data) {
-            status = copy_magnitudes(&magnitudes[i], &arrays[i]);
+            status = copy_magnitudes(&magnitudes[i], &arrays[i], call->dtype);
             arrays[i] = magnitudes[i].array;
         }
     arrays[TL_CONV_RESULT] = baseline->magnitudes.array;
@@ -89,6 +89,14 @@ void tl_release_conv_baseline(tl_conv_baseline *baseline)
 {
     tl_buffer_release(&baseline->values.buffer);
     tl_buffer_release(&baseline->magnitudes.buffer);
+}
+
+/* Whether a value within `limit` of `right` rounds to the infinity `got` in half precision. */
+static bool overflows_to(double got, double right, double limit, tl_dtype dtype)
+{
+    tl_any_element rounded;
+    tl_store_real(&rounded, dtype, right + copysign(limit, got));
+    return tl_is_half(dtype) && tl_load_real(&rounded, dtype) == got;
 }
 
 tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
@@ -109,13 +117,15 @@ tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
     tl_iterator_init(&it, arrays, 3, TL_IN_ROW_MAJOR_ORDER);
     for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
         for (int64_t i = 0; i < row.length; i++) {
-            double got = tl_load_real(row.data[0] + i * it.strides[0][0], call->dtype);
+            double got = tl_load_real(row.data[0] + i * it.strides[0][0], arrays[0].dtype);
             double right = tl_load_real(row.data[1] + i * it.strides[0][1], call->dtype);
             double magnitude = tl_load_real(row.data[2] + i * it.strides[0][2], call->dtype);
             double limit = tl_conv_error_bound(call->dtype) * magnitude + flushed;
+            limit += tl_rounding_error(arrays[0].dtype, fabs(right) + limit);
             bool agrees = !isfinite(right) ? !isfinite(got)
-                          : isfinite(got)  ? fabs(got - right) <= limit
-                                           : may_gain_nan;
+                          : isfinite(got)
+                              ? fabs(got - right) <= limit
+                              : may_gain_nan || overflows_to(got, right, limit, arrays[0].dtype);
             if (!agrees)
                 return report_mismatch(who, call, row.position + i, got, right);
         }

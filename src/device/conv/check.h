@@ -5,7 +5,7 @@
 #include "device/launch/adapter.h"
 #include "kernel/conv.h"
 
-/* What a call should give. It points into itself: do not move. */
+/* What a call should give, in its dtype of accumulation. It points into itself: do not move. */
 typedef struct {
     tl_dense_array values;
     tl_dense_array magnitudes; /* the summed magnitudes of each result's terms */
@@ -18,7 +18,7 @@ tl_status tl_compute_conv_baseline(tl_conv_baseline *baseline, const tl_kernel_c
 void tl_release_conv_baseline(tl_conv_baseline *baseline);
 
 /* Fails with TL_ERR_BACKEND, naming `who`, unless each of the call's results is within
- * tl_conv_error_bound() of the baseline. */
+ * tl_conv_error_bound() of the baseline, and in half precision one rounding. */
 tl_status tl_compare_conv(const char *who, const tl_kernel_call *call,
                           const tl_conv_baseline *baseline);
 

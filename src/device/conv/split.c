@@ -101,14 +101,22 @@ tl_status tl_run_conv_in_parts(const tl_conv_plan *plan, const tl_conv_job *job)
         (conv->groups > 1 || job->call->arrays[TL_CONV_SOURCE].shape[1] == 1))
         return algorithm->max_sum_length ? TL_ERR_UNSUPPORTED : tl_run_conv_whole(plan, job);
 
-    TL_TRY(run_half(algorithm, job, 0, out));
-    tl_dense_array rest;
-    TL_TRY(tl_dense_like(&rest, out));
-    tl_status status = run_half(algorithm, job, 1, &rest.array);
+    /* A half-precision result is rounded only by the last addition. */
+    tl_dense_array wide = {0}, rest = {0};
+    tl_dtype dtype = job->call->dtype;
+    tl_status status = out->dtype == dtype ? TL_OK : tl_dense_like(&wide, out, dtype);
+    const tl_array *first = out->dtype == dtype ? out : &wide.array;
     if (status == TL_OK)
-        status = tl_cpu_run(&(tl_kernel_call){TL_KERNEL_MAP, out->dtype, 1, 3,
-                                              (tl_array[]){*out, *out, rest.array},
+        status = run_half(algorithm, job, 0, first);
+    if (status == TL_OK)
+        status = tl_dense_like(&rest, out, dtype);
+    if (status == TL_OK)
+        status = run_half(algorithm, job, 1, &rest.array);
+    if (status == TL_OK)
+        status = tl_cpu_run(&(tl_kernel_call){TL_KERNEL_MAP, dtype, 1, 3,
+                                              (tl_array[]){*out, *first, rest.array},
                                               &(tl_map_params){TL_MAP_ADD}});
+    tl_buffer_release(&wide.buffer);
     tl_buffer_release(&rest.buffer);
     return status;
 }

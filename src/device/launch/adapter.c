@@ -38,9 +38,10 @@ static void release(const tl_device *device, tl_dense_array *dense)
         device->release(device, &dense->buffer);
 }
 
-tl_status tl_dense_like(tl_dense_array *dense, const tl_array *model)
+tl_status tl_dense_like(tl_dense_array *dense, const tl_array *model, tl_dtype dtype)
 {
     describe_as_dense(dense, model, TL_TAKES_ROW_MAJOR);
+    dense->array.dtype = dtype;
     return acquire(&tl_cpu_device, dense);
 }
 

@@ -12,8 +12,8 @@ typedef struct {
     int64_t strides[TL_MAX_DIMS];
 } tl_dense_array;
 
-/* Uninitialised and row-major, with the dtype and shape of `model`. Release its buffer. */
-tl_status tl_dense_like(tl_dense_array *dense, const tl_array *model);
+/* Uninitialised and row-major, with the shape of `model`. Release its buffer. */
+tl_status tl_dense_like(tl_dense_array *dense, const tl_array *model, tl_dtype dtype);
 
 /* Between CPU arrays of one shape. */
 tl_status tl_copy_array(const tl_array *to, const tl_array *from);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/integers.h"
+#include "kernel/conv.h"
 #include "tensor/dtype.h"
 
 int64_t cases_to_run(int64_t usual)
@@ -14,8 +15,8 @@ int64_t cases_to_run(int64_t usual)
 
 static double load(const strided *s, const void *base, int64_t offset)
 {
-    return s->array.dtype == TL_F32 ? ((const float *)base)[offset]
-                                    : ((const double *)base)[offset];
+    tl_dtype dtype = s->array.dtype;
+    return tl_load_real((const char *)base + offset * (int64_t)tl_dtype_size(dtype), dtype);
 }
 
 static int64_t offset_of(const strided *s, int64_t index)
@@ -35,10 +36,8 @@ double strided_get(const strided *s, int64_t index)
 
 void strided_set(strided *s, int64_t index, double value)
 {
-    if (s->array.dtype == TL_F32)
-        ((float *)s->array.data)[offset_of(s, index)] = (float)value;
-    else
-        ((double *)s->array.data)[offset_of(s, index)] = value;
+    int64_t size = (int64_t)tl_dtype_size(s->array.dtype);
+    tl_store_real((char *)s->array.data + offset_of(s, index) * size, s->array.dtype, value);
 }
 
 void poison_strided(strided *s)
@@ -77,8 +76,10 @@ bool strided_agrees(const strided *actual, const strided *expected, double toler
     }
     for (int64_t i = 0; i < expected->array.numel; i++) {
         double got = strided_get(actual, i), wanted = strided_get(expected, i);
-        if (!(got == wanted || (isnan(got) && isnan(wanted)) ||
-              fabs(got - wanted) <= tolerance * largest)) {
+        double limit = tolerance * largest;
+        if (actual->array.dtype != expected->array.dtype)
+            limit += tl_rounding_error(actual->array.dtype, fabs(wanted) + limit);
+        if (!(got == wanted || (isnan(got) && isnan(wanted)) || fabs(got - wanted) <= limit)) {
             print_error("element %" PRId64 " is %.17g, expected %.17g\n", i, got, wanted);
             return false;
         }

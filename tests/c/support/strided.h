@@ -18,7 +18,7 @@ typedef struct {
     int64_t span;
 } strided;
 
-/* Float32 or float64, with values in [-1, 1]. It belongs to the innermost scope. */
+/* Of floating point, with values in [-1, 1]. It belongs to the innermost scope. */
 strided *new_strided(tl_dtype dtype, tl_ints shape, layout_kind layout);
 
 /* `index` counts in row-major order. */
@@ -29,7 +29,8 @@ void strided_set(strided *s, int64_t index, double value);
 void poison_strided(strided *s);
 
 /* Whether the gaps are untouched, the same elements are finite, and those are within `tolerance`
- * times the largest expected magnitude, or 1. Prints the first difference. */
+ * times the largest expected magnitude, or 1. A half that is held to float32 may also be rounded
+ * once. Prints the first difference. */
 bool strided_agrees(const strided *actual, const strided *expected, double tolerance);
 
 #endif
