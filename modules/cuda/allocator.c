@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu.h"
+#include "uploads.h"
 
 enum {
     GRAIN = 512,
@@ -128,8 +128,10 @@ static void free_segment(gpu_pool *pool, gpu_block *block)
     free(block);
 }
 
-static void free_idle_segments(gpu_pool *pool)
+static void free_idle_memory(gpu *owner)
 {
+    gpu_pool *pool = &owner->pool;
+    gpu_free_staging(owner);
     for (int list = 0; list < 2 * 64; list++) {
         for (gpu_block *block = pool->free_blocks[list / 64][list % 64], *next; block;
              block = next) {
@@ -142,8 +144,9 @@ static void free_idle_segments(gpu_pool *pool)
     }
 }
 
-static gpu_block *find_or_make(gpu_pool *pool, size_t bytes, cudaError_t *error)
+static gpu_block *find_or_make(gpu *owner, size_t bytes, cudaError_t *error)
 {
+    gpu_pool *pool = &owner->pool;
     if (is_cache_off)
         return new_segment(pool, bytes, false, error);
     bool is_small = bytes <= LARGEST_SMALL_BLOCK;
@@ -153,7 +156,7 @@ static gpu_block *find_or_make(gpu_pool *pool, size_t bytes, cudaError_t *error)
     if (!block)
         block = new_segment(pool, ample, is_small, error);
     if (!block && *error == cudaErrorMemoryAllocation) {
-        free_idle_segments(pool);
+        free_idle_memory(owner);
         block = new_segment(pool, least, is_small, error);
     }
     if (!block && is_small && *error == cudaErrorMemoryAllocation)
@@ -163,14 +166,15 @@ static gpu_block *find_or_make(gpu_pool *pool, size_t bytes, cudaError_t *error)
     return block;
 }
 
-static gpu_block *acquire(gpu_pool *pool, size_t bytes, cudaError_t *error)
+static gpu_block *acquire(gpu *owner, size_t bytes, cudaError_t *error)
 {
+    gpu_pool *pool = &owner->pool;
     *error = cudaErrorMemoryAllocation;
     if (bytes > max_bytes)
         return NULL;
     bytes = round_up(bytes ? bytes : 1, is_cache_off ? 1 : GRAIN);
     pthread_mutex_lock(&pool->lock);
-    gpu_block *block = find_or_make(pool, bytes, error);
+    gpu_block *block = find_or_make(owner, bytes, error);
     pool->usage.allocated += block ? (int64_t)block->bytes : 0;
     raise_peak(&pool->usage.peak_allocated, pool->usage.allocated);
     pthread_mutex_unlock(&pool->lock);
@@ -180,13 +184,13 @@ static gpu_block *acquire(gpu_pool *pool, size_t bytes, cudaError_t *error)
 gpu_block *gpu_try_acquire(gpu *owner, size_t bytes)
 {
     cudaError_t error;
-    return acquire(&owner->pool, bytes, &error);
+    return acquire(owner, bytes, &error);
 }
 
 gpu_block *gpu_acquire(gpu *owner, size_t bytes)
 {
     cudaError_t error;
-    gpu_block *block = acquire(&owner->pool, bytes, &error);
+    gpu_block *block = acquire(owner, bytes, &error);
     if (block)
         return block;
     size_t unused = 0, total = 0;
@@ -234,7 +238,7 @@ void gpu_release(gpu *owner, gpu_block *block)
 void gpu_empty_cache(gpu *owner)
 {
     pthread_mutex_lock(&owner->pool.lock);
-    free_idle_segments(&owner->pool);
+    free_idle_memory(owner);
     pthread_mutex_unlock(&owner->pool.lock);
 }
 

@@ -40,7 +40,7 @@ typedef struct {
 gpu_block *gpu_try_acquire(struct gpu *owner, size_t bytes);
 gpu_block *gpu_acquire(struct gpu *owner, size_t bytes);
 
-/* Returns every segment that is wholly free to the driver. */
+/* Returns every segment that is wholly free, and the staging buffers, to the driver. */
 void gpu_empty_cache(struct gpu *owner);
 
 /* These may be called at any time. NULL is ignored. */

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "uploads.h"
+
 enum { MIN_PINNED_BYTES = 4096 };
 
 typedef struct pinned {
@@ -147,13 +149,27 @@ static bool is_pageable(const void *memory)
     return false;
 }
 
+/* What a queued download to `memory` would end before; NULL if there can be none. */
+static cudaEvent_t last_copy_of(const gpu *self, const void *memory)
+{
+    pthread_mutex_lock(&lock);
+    const pinned *buffer = holder_of(memory);
+    cudaEvent_t event = buffer ? buffer->last_copies[self->index] : NULL;
+    pthread_mutex_unlock(&lock);
+    return event;
+}
+
 static tl_status copy(gpu *self, void *to, const void *from, size_t bytes,
                       enum cudaMemcpyKind direction, bool may_lag)
 {
     bool is_upload = direction == cudaMemcpyHostToDevice;
     TL_TRY(gpu_enter(self));
-    TL_TRY(tl_cuda_check(cudaMemcpyAsync(to, from, bytes, direction, self->stream),
-                         is_upload ? "copying to the GPU" : "copying from the GPU"));
+    bool is_queued = false;
+    if (is_upload && may_lag)
+        TL_TRY(gpu_stage_upload(self, to, from, bytes, last_copy_of(self, from), &is_queued));
+    if (!is_queued)
+        TL_TRY(tl_cuda_check(cudaMemcpyAsync(to, from, bytes, direction, self->stream),
+                             is_upload ? "copying to the GPU" : "copying from the GPU"));
     bool lags = may_lag && (reserve_until_copied(self, is_upload ? from : to) ||
                             (is_upload && is_pageable(from)));
     return lags ? TL_OK : gpu_wait(self);

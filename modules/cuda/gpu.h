@@ -1,4 +1,4 @@
-/* A GPU's state on the host. Each has one stream, which holds all of its work. */
+/* A GPU's state on the host. Each has one stream, which holds all of its kernels. */
 #ifndef TALLOW_CUDA_GPU_H
 #define TALLOW_CUDA_GPU_H
 

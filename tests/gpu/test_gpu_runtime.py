@@ -7,6 +7,7 @@ import pytest
 
 import tallow
 import tallow.nn.functional as F
+from gpu import IS_REAL
 from tallow import cuda
 
 MIB = 1 << 20
@@ -159,6 +160,19 @@ def test_pinned_memory_keeps_its_layout_and_is_copied_in_order():
     assert tallow.equal(back, x * 2)
     with pytest.raises(RuntimeError, match="only CPU tensors can be pinned"):
         x.to("cuda").pin_memory()
+
+
+@pytest.mark.parametrize("is_pinned", [True, False])
+def test_batches_that_are_uploaded_beside_queued_work_arrive_whole(is_pinned):
+    side, sums = 2048 if IS_REAL else 4, []
+    busy = tallow.ones(side, side, device="cuda")
+    for step in range(12):
+        batch = tallow.full((100_000 + step % 5 * 50_000,), step)
+        moved = (batch.pin_memory() if is_pinned else batch).to("cuda", non_blocking=True)
+        for _ in range(5):
+            busy @ busy
+        sums.append(moved.sum() - step * len(batch))
+    assert tallow.stack(sums).tolist() == [0] * 12
 
 
 def test_a_loader_pins_its_batches():

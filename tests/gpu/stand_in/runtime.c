@@ -243,20 +243,42 @@ cudaError_t cudaMemGetInfo(size_t *free, size_t *total)
 /* It counts the events recorded on it, and how many of them have been waited for. */
 struct CUstream_st {
     atomic_llong recorded, finished;
+    atomic_int follows; /* how many launches of the kernels' stream its work comes after */
+    atomic_llong awaited_upload, last_upload; /* places in the stream of uploads */
 };
 
-static struct CUstream_st streams[GPU_COUNT];
+/* The first stream made for a GPU is that of its kernels, and the second that of its uploads. */
+static struct CUstream_st streams[GPU_COUNT], upload_streams[GPU_COUNT];
+static atomic_int launches_before_upload;
 
 bool stand_in_is_current(const void *stream)
 {
     return current != HOST && stream == &streams[current];
 }
 
+static bool is_for_uploads(cudaStream_t stream)
+{
+    return current != HOST && stream == &upload_streams[current];
+}
+
+static int launches_before(cudaStream_t stream)
+{
+    return is_for_uploads(stream) ? stream->follows : stand_in_launches();
+}
+
+int stand_in_launches_before_upload(void)
+{
+    return launches_before_upload;
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags)
 {
-    REQUIRE(current != HOST);
-    *pStream = &streams[current];
-    return noted(stand_in_called(__func__));
+    static atomic_int made[GPU_COUNT];
+    REQUIRE(current != HOST && made[current] < 2);
+    cudaError_t error = noted(stand_in_called(__func__));
+    if (!error)
+        *pStream = made[current]++ ? &upload_streams[current] : &streams[current];
+    return error;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
@@ -269,9 +291,16 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
                             cudaStream_t stream)
 {
-    REQUIRE(stand_in_is_current(stream));
-    REQUIRE(stand_in_is_on_gpu(dst, count) == (kind == cudaMemcpyHostToDevice));
-    REQUIRE(stand_in_is_on_gpu(src, count) == (kind == cudaMemcpyDeviceToHost));
+    bool is_upload = kind == cudaMemcpyHostToDevice;
+    REQUIRE(stand_in_is_current(stream) || (is_for_uploads(stream) && is_upload));
+    REQUIRE(stand_in_is_on_gpu(dst, count) == (kind != cudaMemcpyDeviceToHost));
+    REQUIRE(stand_in_is_on_gpu(src, count) == !is_upload);
+    if (is_upload)
+        launches_before_upload = launches_before(stream);
+    if (is_for_uploads(stream))
+        streams[current].last_upload = stream->recorded + 1;
+    if (kind == cudaMemcpyDeviceToDevice)
+        REQUIRE(stream->awaited_upload >= stream->last_upload);
     memcpy(dst, src, count);
     return noted(stand_in_called(__func__));
 }
@@ -279,6 +308,7 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
 struct CUevent_st {
     cudaStream_t stream;
     long long place;
+    int gpu, follows;
     double milliseconds;
     bool is_timed;
 };
@@ -287,7 +317,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
 {
     *event = malloc(sizeof **event);
     REQUIRE(*event && current != HOST);
-    **event = (struct CUevent_st){&streams[current], .is_timed = !(flags & cudaEventDisableTiming)};
+    **event = (struct CUevent_st){&streams[current], .gpu = current,
+                                  .is_timed = !(flags & cudaEventDisableTiming)};
     return cudaSuccess;
 }
 
@@ -299,7 +330,9 @@ cudaError_t cudaEventDestroy(cudaEvent_t event)
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
-    REQUIRE(event->stream == stream && stand_in_is_current(stream));
+    REQUIRE(event->gpu == current && (stand_in_is_current(stream) || is_for_uploads(stream)));
+    event->stream = stream;
+    event->follows = launches_before(stream);
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     event->milliseconds = (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
@@ -328,6 +361,10 @@ cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end)
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags)
 {
-    REQUIRE(event->place > 0);
+    REQUIRE(event->place > 0 || is_for_uploads(stream));
+    if (is_for_uploads(stream) && event->follows > stream->follows)
+        stream->follows = event->follows;
+    if (is_for_uploads(event->stream))
+        stream->awaited_upload = event->place;
     return noted(stand_in_called(__func__));
 }

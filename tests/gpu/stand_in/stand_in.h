@@ -20,6 +20,9 @@ TL_API int stand_in_calls(const char *function);
 /* For tests: how many of tallow's own grids this thread has launched. */
 TL_API int stand_in_launches(void);
 
+/* For tests: how many of those the latest upload had to wait for. */
+TL_API int stand_in_launches_before_upload(void);
+
 /* Counts a call, and gives the status that was injected for it, or 0. */
 int stand_in_called(const char *function);
 

@@ -235,6 +235,31 @@ def test_pageable_memory_is_uploaded_without_a_wait_but_not_downloaded():
     assert calls("cudaStreamSynchronize") == waits + 1
 
 
+@pytest.mark.parametrize("is_pinned", [True, False])
+def test_the_next_batch_does_not_wait_for_the_step_before_it(is_pinned):
+    for step in range(8):
+        batch = tallow.full((1 << 17,), float(step))
+        moved = (batch.pin_memory() if is_pinned else batch).to("cuda", non_blocking=True)
+        if step > 0:
+            assert runtime.stand_in_launches_before_upload() < runtime.stand_in_launches()
+        total = moved.sum()
+    assert total.item() == 7 << 17
+
+
+def test_an_upload_waits_for_a_download_to_the_same_memory():
+    pinned = tallow.empty(1 << 17).pin_memory()
+    pinned.copy_(tallow.ones(1 << 17, device="cuda"), non_blocking=True)
+    pinned.to("cuda", non_blocking=True)
+    assert runtime.stand_in_launches_before_upload() == runtime.stand_in_launches()
+
+
+def test_an_upload_needs_no_room_for_staging(inject):
+    moved = tallow.empty(1 << 17, device="cuda")
+    cuda.empty_cache()
+    inject("cudaMalloc", 2, EVERY_TIME)
+    assert moved.copy_(tallow.ones(1 << 17), non_blocking=True).cpu().min().item() == 1
+
+
 def test_an_event_is_not_done_before_the_work_is():
     event = cuda.Event(enable_timing=True)
     event.record()
