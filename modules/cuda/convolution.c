@@ -110,6 +110,21 @@ static bool is_channels_last(const tl_array *image)
            image->numel > image->shape[0] * image->shape[1];
 }
 
+static bool is_depthwise(const tl_conv *conv)
+{
+    return conv->groups > 1 && conv->in_channels == 1;
+}
+
+/* Tensor cores want channels-last, and cuDNN would transpose any other array at each call. In
+ * deterministic mode nothing rests, since a look at it would change the order of later sums. */
+bool gpu_conv_prefers_channels_last(const tl_cuda_settings *settings, tl_dtype dtype,
+                                    const tl_conv *conv)
+{
+    bool has_tensor_cores = tl_is_half(dtype) || (dtype == TL_F32 && settings->allows_conv_tf32);
+    return settings->uses_cudnn && has_tensor_cores && !settings->is_deterministic &&
+           !is_depthwise(conv);
+}
+
 static bool have_one_dtype(const tl_conv_operands *operands)
 {
     return operands->x->dtype == operands->w->dtype && operands->x->dtype == operands->y->dtype;
@@ -121,7 +136,7 @@ tl_status gpu_convolve(const tl_device *device, gpu_work *work, const tl_kernel_
     const tl_conv *conv = operands.conv;
     const tl_cuda_settings *settings = &work->settings;
     bool has_channels_last = is_channels_last(operands.x) || is_channels_last(operands.y);
-    bool is_row_major_depthwise = !has_channels_last && conv->groups > 1 && conv->in_channels == 1;
+    bool is_row_major_depthwise = !has_channels_last && is_depthwise(conv);
     /* cuDNN does not support float64 in channels-last, though it may plan for it. */
     bool packs_channels_last = has_channels_last && call->dtype != TL_F64;
     job self = {

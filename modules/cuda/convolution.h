@@ -6,4 +6,7 @@
 
 tl_status gpu_convolve(const tl_device *device, gpu_work *work, const tl_kernel_call *call);
 
+bool gpu_conv_prefers_channels_last(const tl_cuda_settings *settings, tl_dtype dtype,
+                                    const tl_conv *conv);
+
 #endif

@@ -110,6 +110,15 @@ static tl_status run(const tl_device *device, const tl_kernel_call *call, unsign
     return status;
 }
 
+static bool prefers_channels_last(const tl_device *device, tl_kernel_id id, tl_dtype dtype,
+                                  const void *params)
+{
+    if (id != TL_KERNEL_CONV_FORWARD && id != TL_KERNEL_CONV_INPUT_GRAD)
+        return false;
+    tl_cuda_settings settings = current_settings();
+    return gpu_conv_prefers_channels_last(&settings, dtype, params);
+}
+
 static tl_status synchronize(const tl_device *device)
 {
     gpu *self = gpu_at(device->index);
@@ -244,6 +253,7 @@ static tl_status start(const tl_library *given)
         .accelerator = &accelerator,
         .takes_batches = true,
         .takes_half = takes_half,
+        .prefers_channels_last = prefers_channels_last,
         .transport_module = "nccl",
     };
     library = given;

@@ -143,6 +143,7 @@ typedef struct {
     bool takes_host_scalars; /* on a device, an input without dimensions may stay on the host */
     bool reads_outputs;      /* updates its outputs, or adds to them */
     bool scatters;           /* writes anywhere in the storage of its first output */
+    bool uses_offsets;       /* reaches elements by offsets made from their tensor's strides */
     bool may_fault_later;    /* checks its data, so a queued call can fail after it has returned */
     bool is_convolution;     /* on the CPU, a choice among the algorithms of conv_algorithm.h */
     bool is_fused;           /* if it is declined, the operator runs the kernels that it replaces */

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "tensor/dependants.h"
 #include "tensor/pending.h"
+#include "tensor/resting.h"
 
 /* Up to this size the bytes share the storage's own allocation. */
 enum { MAX_INLINE_BYTES = 768 };
@@ -32,6 +33,8 @@ static void storage_references(void *self, tl_reference_visitor *visit, void *co
     tl_storage *storage = self;
     if (storage->lender)
         visit(storage->lender, context);
+    if (storage->resting)
+        visit(storage->resting, context);
 }
 
 static const tl_object_type storage_type = {finalize_storage, storage_references};
@@ -47,6 +50,7 @@ static inline tl_storage *blank_storage(const tl_device *device, size_t bytes, s
     memset((char *)storage + second, 0, sizeof *storage - second);
     storage->device = device;
     storage->bytes = bytes;
+    atomic_init(&storage->state, device == &tl_cpu_device ? 0 : TL_STORAGE_UNTOUCHED);
     storage->is_inference = tl_this_thread()->is_inference;
     return storage;
 }
@@ -80,7 +84,7 @@ tl_storage *tl_storage_new_unallocated(const tl_device *device, size_t bytes)
 {
     tl_storage *storage = blank_storage(device, bytes, 0);
     if (storage)
-        atomic_init(&storage->state, TL_STORAGE_UNALLOCATED);
+        storage->state |= TL_STORAGE_UNALLOCATED;
     return storage;
 }
 
@@ -99,20 +103,46 @@ tl_storage *tl_storage_borrow(void *start, size_t bytes, tl_payload owner)
     return storage;
 }
 
-/* The values are computed in a second storage, whose buffer this one then takes. So a failure, or a
- * fork on another thread, leaves it pending as it was. */
-static tl_status materialise(tl_storage *storage)
+static void move_buffer(tl_storage *to, tl_storage *from)
 {
-    TL_OPERATOR(NULL);
-    tl_tensor *values = tl_compute_pending(storage->pending);
+    to->private_buffer = from->private_buffer;
+    from->private_buffer = (tl_buffer){0};
+}
+
+/* Values are computed in a second storage, whose contents this one then takes. So a failure, or a
+ * fork on another thread, leaves it as it was. */
+static tl_status take_contents(tl_storage *storage, tl_tensor *values)
+{
+    tl_resting *resting = NULL;
     void *start;
-    TL_TRY(values ? tl_access_storage(values->storage, TL_ACCESS_READ, &start) : tl_failure());
-    storage->private_buffer = values->storage->private_buffer;
-    values->storage->private_buffer = (tl_buffer){0};
+    TL_TRY(values ? tl_find_resting(values->storage, &resting) : tl_failure());
+    if (!resting) {
+        TL_TRY(tl_access_storage(values->storage, TL_ACCESS_READ, &start));
+        move_buffer(storage, values->storage);
+    }
+    tl_release(storage->resting);
+    storage->resting = resting;
+    if (resting)
+        storage->state |= TL_STORAGE_RESTING;
     return TL_OK;
 }
 
-static tl_status allocate_once(tl_storage *storage)
+static tl_status materialise(tl_storage *storage)
+{
+    TL_OPERATOR(NULL);
+    return take_contents(storage, tl_compute_pending(storage->pending));
+}
+
+static tl_status restore(tl_storage *storage)
+{
+    TL_OPERATOR(NULL);
+    TL_TRY(take_contents(storage, tl_restored_values(storage->resting)));
+    storage->state &= ~(unsigned)TL_STORAGE_RESTING;
+    return TL_OK;
+}
+
+/* Gives the storage its buffer. With `resting`, it only finds where the contents are. */
+static tl_status make_ready(tl_storage *storage, tl_resting **resting)
 {
     tl_status status = TL_OK;
     tl_pending *computed = NULL;
@@ -120,9 +150,13 @@ static tl_status allocate_once(tl_storage *storage)
     if (!tl_is_allocated(storage))
         status = storage->pending ? materialise(storage) : acquire_buffer(storage);
     if (status == TL_OK) {
-        storage->state &= ~(unsigned)TL_STORAGE_UNALLOCATED;
+        storage->state &= ~(unsigned)(TL_STORAGE_UNALLOCATED | TL_STORAGE_UNTOUCHED);
         computed = storage->pending;
         storage->pending = NULL;
+        if (resting)
+            *resting = tl_retain(storage->resting);
+        else if (storage->resting)
+            status = restore(storage);
     }
     tl_lock_release(&storage->allocation_lock);
     if (computed)
@@ -130,19 +164,52 @@ static tl_status allocate_once(tl_storage *storage)
     return status;
 }
 
+tl_status tl_prepare_write(tl_storage *storage)
+{
+    if (storage->state >= TL_STORAGE_DEFERRED_READ)
+        TL_TRY(tl_settle_deferred_reads(storage));
+    tl_advance_epoch(storage);
+    return TL_OK;
+}
+
 tl_status tl_prepare_access(tl_storage *storage, tl_access access)
 {
-    if (!tl_is_allocated(storage))
-        TL_TRY(allocate_once(storage));
+    if (storage->state & TL_STORAGE_NOT_READY)
+        TL_TRY(make_ready(storage, NULL));
     if (access == TL_ACCESS_READ)
         return TL_OK;
     /* Marked first, so that a read which is deferred meanwhile sees the mark and runs at once. */
     if (access == TL_ACCESS_EXPOSE)
         storage->state |= TL_STORAGE_EXPOSED;
-    if (storage->state >= TL_STORAGE_DEFERRED_READ)
-        TL_TRY(tl_settle_deferred_reads(storage));
-    tl_advance_epoch(storage);
-    return TL_OK;
+    return tl_prepare_write(storage);
+}
+
+void tl_start_resting(tl_storage *storage, tl_resting *resting)
+{
+    tl_storage *home = resting->values->storage;
+    tl_lock_acquire(&storage->allocation_lock);
+    if (storage->state & TL_STORAGE_UNTOUCHED && !storage->pending) {
+        home->state = storage->state & TL_STORAGE_UNALLOCATED;
+        move_buffer(home, storage);
+        storage->resting = tl_retain(resting);
+        storage->state |= TL_STORAGE_RESTING;
+        storage->state &= ~(unsigned)(TL_STORAGE_UNALLOCATED | TL_STORAGE_UNTOUCHED);
+    }
+    tl_lock_release(&storage->allocation_lock);
+}
+
+tl_status tl_find_resting(tl_storage *storage, tl_resting **resting)
+{
+    *resting = NULL;
+    return storage->state & TL_STORAGE_NOT_READY ? make_ready(storage, resting) : TL_OK;
+}
+
+bool tl_is_still_resting(tl_storage *storage)
+{
+    tl_lock_acquire(&storage->allocation_lock);
+    bool is_resting = storage->resting != NULL;
+    tl_lock_release(&storage->allocation_lock);
+    return is_resting;
 }
 
 /* Writers only clear a flag, and only if it is set, which spares them an atomic increment. */

@@ -1,8 +1,9 @@
 /* Memory on a device, shared by a tensor and its views.
  *
  * tl_access_storage() is the only way to the memory. It allocates a buffer that was put off,
- * materialises pending contents (tensor/pending.h), and keeps the content epoch and the mark of
- * exposure. When none of that is needed it costs one test. */
+ * materialises pending contents (tensor/pending.h), restores resting ones (tensor/resting.h), and
+ * keeps the content epoch and the mark of exposure. When none of that is needed it costs one test.
+ */
 #ifndef TALLOW_TENSOR_STORAGE_H
 #define TALLOW_TENSOR_STORAGE_H
 
@@ -39,7 +40,10 @@ enum {
     TL_STORAGE_UNALLOCATED = 1,
     TL_STORAGE_EXPOSED = 2,
     TL_STORAGE_EPOCH_IS_CURRENT = 4, /* set by tl_content_epoch(), cleared by a write */
-    TL_STORAGE_DEFERRED_READ = 8,    /* the unit of a count, of pending results that will read it */
+    TL_STORAGE_UNTOUCHED = 8,        /* on a device, and never accessed, so it may start resting */
+    TL_STORAGE_RESTING = 16,
+    TL_STORAGE_NOT_READY = TL_STORAGE_UNALLOCATED | TL_STORAGE_UNTOUCHED | TL_STORAGE_RESTING,
+    TL_STORAGE_DEFERRED_READ = 32, /* the unit of a count, of pending results that will read it */
 };
 
 typedef struct {
@@ -48,8 +52,9 @@ typedef struct {
     tl_buffer private_buffer; /* no block when the bytes follow this struct or are borrowed */
     size_t bytes;
     atomic_uint state;
-    tl_lock allocation_lock; /* held while the buffer is allocated and `pending` is computed */
+    tl_lock allocation_lock; /* held while the buffer is made ready, and to read the next two */
     struct tl_pending *pending;
+    struct tl_resting *resting;
     int64_t epoch;
     atomic_llong write_count; /* of the operators that wrote to it in place */
     atomic_llong version;     /* the counter of its tensors that have none of their own */
@@ -74,7 +79,7 @@ tl_status tl_prepare_access(tl_storage *storage, tl_access access) __attribute__
 static inline tl_status tl_access_storage(tl_storage *storage, tl_access access, void **start)
 {
     unsigned state = atomic_load_explicit(&storage->state, memory_order_acquire);
-    bool is_ready = access == TL_ACCESS_READ    ? !(state & TL_STORAGE_UNALLOCATED)
+    bool is_ready = access == TL_ACCESS_READ    ? !(state & TL_STORAGE_NOT_READY)
                     : access == TL_ACCESS_WRITE ? !(state & ~(unsigned)TL_STORAGE_EXPOSED)
                                                 : state == TL_STORAGE_EXPOSED;
     if (!is_ready)
@@ -82,6 +87,20 @@ static inline tl_status tl_access_storage(tl_storage *storage, tl_access access,
     *start = storage->private_buffer.data;
     return TL_OK;
 }
+
+/* What an access for writing does besides giving the address, for a write to where a storage rests.
+ */
+tl_status tl_prepare_write(tl_storage *storage);
+
+/* Hands the buffer of an untouched storage to `resting`, and keeps a reference to that. Does
+ * nothing to any other storage. */
+void tl_start_resting(tl_storage *storage, struct tl_resting *resting);
+
+/* Gives the caller a reference to where the storage rests, or NULL. Materialises a pending one. */
+tl_status tl_find_resting(tl_storage *storage, struct tl_resting **resting);
+
+/* If true, whoever restores the storage will see all the work that has been queued. */
+bool tl_is_still_resting(tl_storage *storage);
 
 static inline bool tl_is_allocated(const tl_storage *storage)
 {

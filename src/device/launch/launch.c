@@ -9,6 +9,7 @@
 #include "device/diagnostics/guard.h"
 #include "device/diagnostics/profile.h"
 #include "device/diagnostics/watch.h"
+#include "device/launch/channels_last.h"
 #include "device/launch/cpu_fallback.h"
 #include "device/launch/widen.h"
 #include "device/modules/driver.h"
@@ -185,7 +186,15 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
     for (int i = 0; i < outputs.count; i++)
         if (tl_exists(outputs.items[i]))
             device = outputs.items[i]->storage->device;
+    if (device != &tl_cpu_device && device->driver->prefers_channels_last &&
+        !tl_kernel_traits_of(id)->uses_offsets)
+        return tl_launch_channels_last(id, dtype, outputs, inputs, params, device);
+    return tl_launch_on(id, dtype, outputs, inputs, params, device);
+}
 
+tl_status tl_launch_on(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
+                       const void *params, const tl_device *device)
+{
     tl_array arrays[TL_MAX_KERNEL_ARRAYS];
     tl_storage *storages[TL_MAX_KERNEL_ARRAYS];
     request work = {{id, dtype, outputs.count, outputs.count + inputs.count, arrays, params},

@@ -31,6 +31,10 @@ static inline tl_status tl_launch_named(tl_kernel_id id, tl_dtype dtype, tl_tens
                      (tl_tensors){operands.items + outputs, operands.count - outputs}, params);
 }
 
+/* The second half of tl_launch(), for channels_last.c: it restores any tensor that rests. */
+tl_status tl_launch_on(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tensors inputs,
+                       const void *params, const tl_device *device);
+
 /* Launches `batch`, whose arrays are taken from `tensors`. Those are on one device, are not empty,
  * and meet the conditions of kernel/optim.h. See batch.h. */
 tl_status tl_launch_batch(const tl_kernel_call *batch, tl_tensor *const tensors[]);

@@ -48,6 +48,10 @@ struct tl_driver {
     /* Whether `run` wants the half-precision arrays of a kernel without `takes_any_dtype` as they
      * are. If not, or if this is NULL, or if `run` then declines, they are widened for it. */
     bool (*takes_half)(const tl_device *self, const tl_kernel_call *call);
+    /* Whether a kernel would be faster with its row-major result of `dtype` in channels-last. The
+     * result may then rest so (tensor/resting.h). NULL if none ever should. */
+    bool (*prefers_channels_last)(const tl_device *self, tl_kernel_id id, tl_dtype dtype,
+                                  const void *params);
     /* The module whose tl_device_transport moves this device's memory between processes. If NULL
      * or absent, collectives go through the host. */
     const char *transport_module;

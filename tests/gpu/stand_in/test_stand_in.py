@@ -91,7 +91,7 @@ def test_an_engine_that_fails_gives_way_to_the_next(inject, width, status, is_be
 def test_a_convolution_runs_where_there_is_no_room_for_a_workspace(inject):
     x, w = (tallow.randn(shape, device="cuda") for shape in ((1, 256, 3, 3), (256, 256, 3, 3)))
     expected = F.conv2d(x.cpu(), w.cpu(), padding=1)
-    cudnn.allow_tf32 = True
+    cudnn.allow_tf32 = cudnn.deterministic = True  # so cuDNN transposes, in its workspace
     cuda.reset_peak_memory_stats()
     F.conv2d(x, w, padding=1)
     workspace = cuda.max_memory_allocated() - cuda.memory_allocated()
