@@ -49,7 +49,8 @@ static tl_tensor *mean_over_group(const tl_backward_context *ctx, tl_tensor *sum
 static void grads_by_formula(const tl_backward_context *ctx)
 {
     const norm_args *args = ctx->args;
-    tl_tensor *x = ctx->saved[SAVED_INPUT], *weight = ctx->saved[SAVED_WEIGHT], *dy = ctx->grad;
+    tl_tensor *x = tl_widen(ctx->saved[SAVED_INPUT]), *dy = tl_widen(ctx->grad);
+    tl_tensor *weight = ctx->saved[SAVED_WEIGHT];
     tl_tensor *centred = tl_sub(x, mean_over_group(ctx, channel_sums(x)));
     tl_tensor *variance = mean_over_group(ctx, channel_sums(tl_square(centred)));
     tl_tensor *scale = tl_rsqrt(tl_add(variance, tl_number(args->eps)));
@@ -59,8 +60,9 @@ static void grads_by_formula(const tl_backward_context *ctx)
     if (ctx->needs[INPUT]) {
         tl_tensor *along_z = tl_mul(z, mean_over_group(ctx, dweight));
         tl_tensor *rest = tl_sub(tl_sub(dy, mean_over_group(ctx, dbias)), along_z);
-        ctx->results[INPUT] =
+        tl_tensor *dx =
             tl_mul(rest, weight == TL_NONE ? scale : tl_mul(scale, tl_reshape_as(weight, scale)));
+        ctx->results[INPUT] = tl_cast(dx, ctx->saved[SAVED_INPUT]->dtype);
     }
     ctx->results[WEIGHT] = tl_flatten(dweight, 0, -1);
     ctx->results[BIAS] = tl_flatten(dbias, 0, -1);
@@ -73,24 +75,25 @@ static tl_status grads_by_kernels(const tl_backward_context *ctx)
     tl_tensor *x = ctx->saved[SAVED_INPUT], *weight = ctx->saved[SAVED_WEIGHT], *dy = ctx->grad;
     tl_tensor *mean = ctx->saved[SAVED_MEAN], *variance = ctx->saved[SAVED_VARIANCE];
     tl_norm_params params = {.eps = args->eps, .count = args->total};
+    tl_dtype dtype = tl_compute_dtype(x->dtype);
     tl_tensor *sums = tl_zero_(tl_new_on_device_of(x, TL_F64, TL_INTS(2, x->layout.shape[1])));
     tl_tensor *dweight = tl_select(sums, 0, 0), *dbias = tl_select(sums, 0, 1);
     if (x->numel > 0)
         TL_TRY(tl_launch_named(
-            TL_KERNEL_BN_GRAD_REDUCE, x->dtype,
+            TL_KERNEL_BN_GRAD_REDUCE, dtype,
             TL_TENSORS([TL_BN_REDUCE_DWEIGHT] = dweight, [TL_BN_REDUCE_DBIAS] = dbias,
                        [TL_BN_REDUCE_DY] = dy, [TL_BN_REDUCE_X] = x, [TL_BN_REDUCE_MEAN] = mean,
                        [TL_BN_REDUCE_VARIANCE] = variance),
             &params));
-    ctx->results[WEIGHT] = tl_copy_(blank_channels(x, x->dtype), dweight, false);
-    ctx->results[BIAS] = tl_copy_(blank_channels(x, x->dtype), dbias, false);
+    ctx->results[WEIGHT] = tl_copy_(blank_channels(x, dtype), dweight, false);
+    ctx->results[BIAS] = tl_copy_(blank_channels(x, dtype), dbias, false);
     if (!ctx->needs[INPUT])
         return TL_OK;
     tl_tensor *totals = tl_dist_all_reduce(ctx->node->held, sums, TL_COMBINE_SUM);
     tl_tensor *sum_dy_z = tl_select(totals, 0, 0), *sum_dy = tl_select(totals, 0, 1);
     tl_tensor *dx = ctx->results[INPUT] = tl_new_like(x, x->dtype);
     return tl_launch_named(
-        TL_KERNEL_BN_GRAD_APPLY, x->dtype,
+        TL_KERNEL_BN_GRAD_APPLY, dtype,
         TL_TENSORS([TL_BN_GRAD_DX] = dx, [TL_BN_GRAD_DY] = dy, [TL_BN_GRAD_X] = x,
                    [TL_BN_GRAD_WEIGHT] = weight, [TL_BN_GRAD_MEAN] = mean,
                    [TL_BN_GRAD_VARIANCE] = variance, [TL_BN_GRAD_SUM_DY_Z] = sum_dy_z,
@@ -146,37 +149,37 @@ tl_tensor *tl_dist_batch_norm(tl_group *group, tl_tensor *input, tl_tensor *runn
                    : TL_RESULT(tl_batch_norm(input, running_mean, running_var, weight, bias, true,
                                              momentum, eps));
 
-    tl_tensor *x = tl_widen(input);
+    tl_dtype dtype = tl_compute_dtype(input->dtype);
     weight = tl_widen(weight);
     bias = tl_widen(bias);
     statistics stats = {tl_zero_(blank_channels(input, TL_F64)),
                         tl_zero_(blank_channels(input, TL_F64))};
-    if (!TL_PRESENT(x, stats.mean, stats.variance))
+    if (!TL_PRESENT(stats.mean, stats.variance))
         return NULL;
-    tl_tensor *y = tl_new_image(x, x->dtype, tl_shape_of(x));
+    tl_tensor *y = tl_new_image(input, input->dtype, tl_shape_of(input));
     tl_norm_params params = {.eps = eps};
-    if (!y ||
-        (x->numel > 0 &&
-         tl_launch_named(TL_KERNEL_BN_STATS, x->dtype,
-                         TL_TENSORS([TL_BN_STATS_MEAN] = stats.mean,
-                                    [TL_BN_STATS_VARIANCE] = stats.variance, [TL_BN_STATS_X] = x),
-                         &params)))
+    if (!y || (input->numel > 0 &&
+               tl_launch_named(
+                   TL_KERNEL_BN_STATS, dtype,
+                   TL_TENSORS([TL_BN_STATS_MEAN] = stats.mean,
+                              [TL_BN_STATS_VARIANCE] = stats.variance, [TL_BN_STATS_X] = input),
+                   &params)))
         return NULL;
-    norm_args args = {eps, combine(group, &stats, x->numel / x->layout.shape[1])};
+    norm_args args = {eps, combine(group, &stats, input->numel / input->layout.shape[1])};
     if (isnan(args.total))
         return NULL;
     if (args.total == 1)
         return tl_fail_null(TL_ERR_VALUE, "the ranks together have one value per channel, but "
                                           "training needs more than 1 to find a variance");
     if (tl_launch_named(
-            TL_KERNEL_BN_APPLY, x->dtype,
-            TL_TENSORS([TL_BN_APPLY_Y] = y, [TL_BN_APPLY_X] = x, [TL_BN_APPLY_WEIGHT] = weight,
+            TL_KERNEL_BN_APPLY, dtype,
+            TL_TENSORS([TL_BN_APPLY_Y] = y, [TL_BN_APPLY_X] = input, [TL_BN_APPLY_WEIGHT] = weight,
                        [TL_BN_APPLY_BIAS] = bias, [TL_BN_APPLY_MEAN] = stats.mean,
                        [TL_BN_APPLY_VARIANCE] = stats.variance),
             &params))
         return NULL;
-    y = tl_record(y, &(tl_node_spec){&derivative, .inputs = TL_TENSORS(x, weight, bias),
-                                     .saved = TL_TENSORS(x, weight, stats.mean, stats.variance),
+    y = tl_record(y, &(tl_node_spec){&derivative, .inputs = TL_TENSORS(input, weight, bias),
+                                     .saved = TL_TENSORS(input, weight, stats.mean, stats.variance),
                                      TL_ARGS(args)});
     if (y && y->node)
         y->node->held = tl_retain(group);
@@ -186,5 +189,5 @@ tl_tensor *tl_dist_batch_norm(tl_group *group, tl_tensor *input, tl_tensor *runn
             !move_towards(running_var, unbiased, momentum))
             return NULL;
     }
-    return TL_RESULT(tl_cast(y, input->dtype));
+    return TL_RESULT(y);
 }

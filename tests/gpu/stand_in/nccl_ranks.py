@@ -144,6 +144,21 @@ def half_precision_gradients(name):
     assert logged("launch")[-1][1] == 8 * 2
 
 
+def sync_batch_norm_under_autocast(name):
+    half = getattr(tallow, name)
+    tallow.manual_seed(0)
+    plain = nn.Sequential(nn.Conv1d(2, 4, 3, bias=False), nn.BatchNorm1d(4), nn.Tanh()).cuda()
+    model = DistributedDataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(plain)))
+    batches = values_of(0, 2, 4, 2, 9).float().cuda()
+    with tallow.autocast("cuda", half):
+        expected, actual = plain(batches.flatten(0, 1)), model(batches[RANK])
+    assert actual.dtype == half
+    (expected.float().exp().sum() / 2).backward()
+    actual.float().exp().sum().backward()
+    for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
+        assert_close(ours.grad, theirs.grad.cpu(), 2 * tallow.finfo(half).eps)
+
+
 def marked_chain(on_layer):
     """Layer n has n * 8 bytes of gradient. Its backward pass begins with on_layer(n)."""
 

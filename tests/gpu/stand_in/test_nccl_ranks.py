@@ -55,6 +55,11 @@ def test_half_precision_gradients_travel_as_they_are(run, dtype):
     assert_ends(run("half_precision_gradients", dtype), destroyed=2)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_sync_batch_norm_trains_under_autocast(run, dtype):
+    assert_ends(run("sync_batch_norm_under_autocast", dtype), destroyed=4)
+
+
 @pytest.mark.parametrize(
     "name", ["a_late_bucket_waits_only_for_its_layer", "buckets_are_queued_while_backward_runs"]
 )
@@ -89,6 +94,7 @@ def test_a_timeout_fires_wherever_nccl_hangs(run, tmp_path, stage, reason):
 def test_an_error_of_nccl_reaches_every_rank(run, tmp_path, stage):
     done = run("a_stage_goes_wrong", stage, REMOTE_ERROR)
     assert_all_fail_and_abort(done, tmp_path, "NCCL failed: a remote error")
+    assert (tmp_path / "0.txt").read_text().startswith("RuntimeError")
 
 
 def test_an_exception_in_backward_aborts_the_communicators(run, tmp_path):

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import itertools
 import os
 import weakref
 from contextlib import nullcontext
@@ -283,6 +284,31 @@ def check_a_dropped_wrapper_lets_go(rank, size):
     for module in (own, alone):
         loss_of(module, rank, [0]).backward()
     assert_same_grads(own, alone)
+
+
+def check_sync_batch_norm_keeps_half_precision(rank, size):
+    own = slice(4 * rank, 4 * rank + 4)
+    for half, creates_graph in itertools.product((tallow.float16, tallow.bfloat16), (False, True)):
+        batch, slopes = (values_of(seed, 4 * size, 3, 5).to(half) for seed in range(2))
+        exact, whole = batch.double().requires_grad_(), nn.BatchNorm1d(3).double()
+        expected = whole(exact)
+        expected.backward(slopes.double())
+
+        x, norm, saved = batch[own].clone().requires_grad_(), nn.SyncBatchNorm(3), []
+        with tallow.autograd.graph.saved_tensors_hooks(
+            lambda t, s=saved: s.append(t) or t, lambda t: t
+        ):
+            y = norm(x)
+        if size > 1:  # else it is the plain norm
+            assert [t.dtype for t in saved if t.shape == x.shape] == [half]
+        dx, dweight = tallow.autograd.grad(
+            y, (x, norm.weight), slopes[own], create_graph=creates_graph
+        )
+        assert (y.dtype, dx.dtype, dweight.dtype) == (half, half, tallow.float32)
+        assert_close(y, expected[own], tallow.finfo(half).eps)
+        assert_close(dx, exact.grad[own], tallow.finfo(half).eps)
+        dist.all_reduce(dweight := dweight.detach())
+        assert_close(dweight, whole.weight.grad, 1e-5)
 
 
 def check_sync_batch_norm_with_uneven_batches(rank, size):
