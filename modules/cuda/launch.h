@@ -30,6 +30,10 @@ typedef tl_status tl_cuda_kernel(const tl_cuda_launch *launch, const tl_kernel_c
  * where cuBLAS and cuDNN do not. */
 tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id);
 
+/* Whether that kernel reads and writes the call's half-precision arrays as they are. Asked only of
+ * kernels without `takes_any_dtype`. */
+bool tl_cuda_kernel_takes_half(const tl_kernel_call *call);
+
 /* Uninitialised device memory, aligned to 256 bytes, for the work that this call queues. It is
  * released when the call returns. NULL, with TL_ERR_MEMORY set, if there is none. */
 void *tl_cuda_scratch(const tl_cuda_launch *launch, size_t bytes);

@@ -64,7 +64,7 @@ static bool has_library(tl_kernel_id id)
 
 static bool takes_half(const tl_device *device, const tl_kernel_call *call)
 {
-    return has_library(call->id);
+    return has_library(call->id) || tl_cuda_kernel_takes_half(call);
 }
 
 static bool has_half(const tl_kernel_call *call)
@@ -77,7 +77,7 @@ static bool has_half(const tl_kernel_call *call)
 
 tl_status gpu_run_own(gpu_work *work, const tl_kernel_call *call)
 {
-    if (has_library(call->id) && has_half(call))
+    if (has_library(call->id) && has_half(call) && !tl_cuda_kernel_takes_half(call))
         return TL_ERR_UNSUPPORTED;
     tl_cuda_kernel *kernel = tl_cuda_kernel_for(call->id);
     tl_status status = kernel ? kernel(&work->launch, call) : TL_ERR_UNSUPPORTED;

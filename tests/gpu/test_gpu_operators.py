@@ -46,3 +46,15 @@ def test_a_float64_norm_survives_squares_that_overflow_or_vanish(scale, repeats)
     x = tallow.tensor([3 * scale, -4 * scale], dtype=tallow.float64, device="cuda").repeat(repeats)
     expected = 5 * scale * math.sqrt(repeats)
     assert x.norm().item() == pytest.approx(expected, rel=1e-13, abs=0, nan_ok=True)
+
+
+@pytest.mark.parametrize("dtype", [tallow.float32, tallow.float64])
+@pytest.mark.parametrize("exponent", [0.5, -0.5, 1, -1, 2, -2, 3])
+def test_common_powers_are_exact(exponent, dtype):
+    bases = [float(root * root) for root in range(1, 16)]
+    powers = tallow.tensor(bases, dtype=dtype, device="cuda") ** exponent
+    exact = [math.sqrt(base) ** abs(2 * exponent) for base in bases]
+    expected = tallow.tensor(exact, dtype=dtype)
+    assert powers.tolist() == (expected if exponent > 0 else 1 / expected).tolist()
+    edges = tallow.tensor([0.0, -0.0, -4.0, math.inf, -math.inf, math.nan], dtype=dtype)
+    assert repr((edges.cuda() ** exponent).tolist()) == repr((edges**exponent).tolist())

@@ -20,6 +20,7 @@
 
 enum {
     GPU_ITEMS = 4,      /* loads in flight for each thread */
+    GPU_MAX_ITEMS = 8,  /* the same, in a loop that reads one array and writes none */
     GPU_MAP_PACKS = 2,  /* the same, for the packs of a map */
     GPU_MAP_ARRAYS = 4, /* the output and three inputs */
     GPU_STEPPED_IN_BLOCK = GPU_THREADS * GPU_PACK,
@@ -32,6 +33,17 @@ enum {
     GPU_MASK_BITS = 64,          /* boxes in a word of NMS's masks */
     GPU_ELEMENT_INDEX_BITS = 39, /* enough to index the elements of any GPU's memory */
 };
+
+/* The functions that a network spends its time in, which the maps over words inline. */
+/* clang-format off */
+#define GPU_WORD_MAPS(ROW) \
+    ROW(TL_MAP_ADD) ROW(TL_MAP_SUB) ROW(TL_MAP_MUL) ROW(TL_MAP_DIV) ROW(TL_MAP_ADD_SCALED) \
+    ROW(TL_MAP_RELU) ROW(TL_MAP_RELU_GRAD) ROW(TL_MAP_LEAKY_RELU) ROW(TL_MAP_LEAKY_RELU_GRAD) \
+    ROW(TL_MAP_HARDTANH) ROW(TL_MAP_HARDTANH_GRAD) ROW(TL_MAP_HARDSWISH) ROW(TL_MAP_HARDSWISH_GRAD) \
+    ROW(TL_MAP_HARDSIGMOID) ROW(TL_MAP_HARDSIGMOID_GRAD) ROW(TL_MAP_SILU) ROW(TL_MAP_SILU_GRAD) \
+    ROW(TL_MAP_GELU) ROW(TL_MAP_GELU_GRAD) ROW(TL_MAP_SIGMOID) ROW(TL_MAP_SIGMOID_GRAD) \
+    ROW(TL_MAP_TANH) ROW(TL_MAP_TANH_GRAD)
+/* clang-format on */
 
 typedef struct {
     gpu_operand arrays[GPU_MAP_ARRAYS];
@@ -188,20 +200,35 @@ typedef struct {
 
 /* The operands of a norm's loop nest. The last is not an array: its offset is the index of the
  * output, which is a set for the statistics and else a plane. A plane is a channel, of one sample
- * in group norm and of the whole batch in batch norm. */
+ * in group norm and of the whole batch in batch norm. In layer norm it is a row. */
 enum { GPU_NORM_X, GPU_NORM_RESULT, GPU_NORM_DY, GPU_NORM_NUMBER, GPU_NORM_OPERANDS };
 
 typedef struct {
     void *result; /* y or dx */
     const void *x, *dy;
+    tl_dtype dtype; /* of those */
     gpu_vector weight, bias, mean, variance;
-    gpu_vector dweight, dbias;   /* by plane */
-    gpu_vector sum_dy_z, sum_dy; /* of TL_KERNEL_BN_GRAD_APPLY, which has no `weighted` */
-    double *weighted; /* [2][count]: sums of dy weight, and of that times the standardised x */
+    gpu_vector term_weight, term_bias; /* layer norm's, in place of `weight` and `bias` */
+    gpu_vector dweight, dbias;         /* by plane */
+    gpu_vector sum_dy_z, sum_dy;       /* of TL_KERNEL_BN_GRAD_APPLY, which has no `weighted` */
+    /* [2][count]. Backward, the sums of dy weight, and of that times the standardised x. Forward,
+     * the means and variances of planes that are to be merged. */
+    double *weighted;
     int64_t weighted_count;
     gpu_divisor channels, planes_in_set;
     double eps, set_size;
     bool is_frozen, sums, applies; /* the last two: the passes that this launch runs */
+
+    /* Of the fused kernels. The arrays are laid out like dy, or forward like y. */
+    bool activates;
+    tl_map_params activation;
+    const void *addend, *saved; /* forward, the addend is the residual */
+    void *g;
+    gpu_vector running[2];
+    int64_t *batches;
+    tl_running_stats_params tracking;
+
+    int64_t first_term[GPU_NORM_NUMBER]; /* its offset from the output, if the walk is reversed */
     gpu_loop_nest nest;
 } gpu_norm_args;
 

@@ -3,7 +3,7 @@
 #include "kernel/random_formulas.h"
 #include "kernels/plan.h"
 
-enum { MAX_WORD_BYTES = 16, MIN_TRANSPOSED_SIDE = 8 };
+enum { MIN_TRANSPOSED_SIDE = 8 };
 
 static bool is_on_host(const tl_cuda_launch *launch, int array)
 {
@@ -45,21 +45,43 @@ static tl_dtype common_dtype(const gpu_operand *arrays, int count)
     return arrays[0].dtype;
 }
 
+#define WORD_MAP_CASE(function) case function:
+
+static bool has_word_map(tl_map_function function)
+{
+    switch (function) {
+        GPU_WORD_MAPS(WORD_MAP_CASE)
+        return true;
+    default: return false;
+    }
+}
+
+static bool maps_words(const gpu_map_args *a, tl_dtype stored)
+{
+    bool can = (stored == TL_F32 || tl_is_half(stored)) &&
+               (a->is_copy || has_word_map(a->params.function));
+    for (int k = 0; can && k < GPU_MAP_ARRAYS; k++)
+        can = (k != TL_MAP_OUT && a->walk.axes[0].strides[k] == 0) ||
+              gpu_lies_in_words(&a->walk, k, a->arrays[k]);
+    return can;
+}
+
 static tl_status launch_map(const tl_cuda_launch *launch, gpu_variant variant, gpu_map_args *a)
 {
     tl_dtype dtype = common_dtype(a->arrays, GPU_MAP_ARRAYS);
+    if (variant == GPU_F32 && maps_words(a, dtype)) {
+        gpu_coarsen(&a->walk, gpu_lanes_in_word(dtype));
+        return gpu_launch_threads(launch, GPU_F32_WORDS, gpu_word_kernel(GPU_MAP_WORDS_F16, dtype),
+                                  tl_divide_up(a->walk.total, GPU_ITEMS), a);
+    }
     if (variant != GPU_F32 || !map_can_pack(a)) {
         gpu_kernel kernel = variant == GPU_F32 && dtype == TL_F32 ? GPU_MAP_F32 : GPU_MAP;
         return gpu_launch_threads(launch, variant, kernel, tl_divide_up(a->walk.total, GPU_ITEMS),
                                   a);
     }
     gpu_coarsen(&a->walk, GPU_PACK);
-    gpu_kernel kernel = dtype == TL_F32    ? GPU_MAP_PACKED_F32
-                        : dtype == TL_F16  ? GPU_MAP_PACKED_F16
-                        : dtype == TL_BF16 ? GPU_MAP_PACKED_BF16
-                                           : GPU_MAP_PACKED;
-    return gpu_launch_threads(launch, variant, kernel, tl_divide_up(a->walk.total, GPU_MAP_PACKS),
-                              a);
+    return gpu_launch_threads(launch, variant, GPU_MAP_PACKED,
+                              tl_divide_up(a->walk.total, GPU_MAP_PACKS), a);
 }
 
 /* A copy has no parameters. */
@@ -95,7 +117,7 @@ static void widen_words(gpu_move_args *a, tl_dtype dtype)
     gpu_axis *inner = &walk->axes[0];
     if (inner->strides[0] != 1 || inner->strides[1] != 1)
         return;
-    int bytes = MAX_WORD_BYTES;
+    int bytes = GPU_WORD_BYTES;
     while (inner->size.value * a->bytes % bytes ||
            !gpu_is_aligned(walk, 1, 0, (gpu_operand){a->to, dtype}, bytes) ||
            !gpu_is_aligned(walk, 1, 1, (gpu_operand){(void *)a->from, dtype}, bytes))

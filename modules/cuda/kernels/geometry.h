@@ -10,7 +10,10 @@ enum {
     GPU_THREADS = 1 << GPU_THREAD_BITS, /* in every block */
     GPU_WARP_BITS = 5,
     GPU_WARP = 1 << GPU_WARP_BITS,
-    GPU_PACK = 4, /* a pack is the elements of one vectorised load, as in float4 */
+    GPU_PACK = 4,        /* a pack is the elements of one vectorised load, as in float4 */
+    GPU_WORD_BYTES = 16, /* of the widest load */
+    GPU_MAX_LANES = GPU_WORD_BYTES / 2,
+    GPU_WORD_BLOCKS = 2,            /* resident in a multiprocessor, for a norm that moves words */
     GPU_MAX_AXES = TL_MAX_DIMS + 1, /* group norm splits C in two */
     GPU_MAX_OPERANDS = 5,
     GPU_COUNTERS = 1024, /* max output tiles in a reduction that is split among blocks */
@@ -46,6 +49,10 @@ typedef union {
     uint64_t key;
 } gpu_accumulator;
 
+typedef struct __attribute__((aligned(16))) {
+    double first, second;
+} gpu_sums;
+
 /* A thread group is the threads of a block that reduce the terms of one output, and an output tile
  * is the outputs of one block. Where outputs are few, `splits` blocks share each tile, as in
  * split-K. */
@@ -64,7 +71,7 @@ typedef enum {
 } gpu_packing;
 
 /* The two loops of a reduction over strided arrays, and their mapping to threads. In the walk that
- * `packing` names, each position is a pack. */
+ * `packing` names, each position is a pack or a word. */
 typedef struct {
     gpu_thread_groups thread_groups;
     gpu_packing packing;

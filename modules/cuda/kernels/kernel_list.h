@@ -4,7 +4,7 @@
  * A row is a name, the type of its argument `a`, and a call. A THREAD row's call does the work of
  * one thread; a BLOCK row's does that of a whole block, and may use shared memory.
  *
- * The kernels are compiled in four variants. Each has one value type and one index type, and holds
+ * The kernels are compiled in five variants. Each has one value type and one index type, and holds
  * only some of the lists. Constants in a call specialise it, at a cost in compile time. */
 #ifndef TALLOW_CUDA_KERNELS_KERNEL_LIST_H
 #define TALLOW_CUDA_KERNELS_KERNEL_LIST_H
@@ -34,10 +34,9 @@
     THREAD(GPU_PUT_ADDING, gpu_indexed_args, put_adding(a, number)) \
     BLOCK(GPU_SOFTMAX, gpu_line_args, softmax(a, block)) \
     BLOCK(GPU_SOFTMAX_GRAD, gpu_line_args, softmax_grad(a, block)) \
-    BLOCK(GPU_NORM, gpu_norm_args, norm(a, block, false, 1)) \
-    BLOCK(GPU_NORM_GRAD, gpu_norm_args, norm(a, block, true, 1)) \
-    BLOCK(GPU_NORM_GRAD_OF_ROWS, gpu_norm_args, layer_norm_input_grad(a, block)) \
-    BLOCK(GPU_NORM_GRAD_OF_COLUMNS, gpu_norm_args, layer_norm_affine_grads(a, block)) \
+    BLOCK(GPU_NORM, gpu_norm_args, norm(a, block, TL_DTYPE_AUTO)) \
+    BLOCK(GPU_NORM_GRAD, gpu_norm_args, norm_grad(a, block, TL_DTYPE_AUTO)) \
+    BLOCK(GPU_NORM_COLUMNS, gpu_norm_args, layer_norm_affine_grads(a, block, TL_DTYPE_AUTO)) \
     THREAD(GPU_MAX_POOL, gpu_pool_args, pool(a, number, true)) \
     THREAD(GPU_AVG_POOL, gpu_pool_args, pool(a, number, false)) \
     THREAD(GPU_MAX_POOL_GRAD, gpu_pool_args, max_pool_grad(a, number)) \
@@ -79,22 +78,18 @@
     THREAD(GPU_KEY_BY_DESTINATION, gpu_ordered_put_args, key_by_destination(a, number)) \
     THREAD(GPU_PUT_IN_ORDER, gpu_ordered_put_args, put_in_order(a, number)) \
     THREAD(GPU_RUNNING_STATS, gpu_running_stats_args, update_running_stats(a, number)) \
+    THREAD(GPU_NORM_MERGE_PLANES, gpu_norm_args, merge_planes(a, number)) \
     THREAD(GPU_RESAMPLE_TAPS, gpu_resample_args, tabulate_taps(a, number)) \
     BLOCK(GPU_NMS_SUPPRESS, gpu_nms_args, nms_suppress(a))
 
-/* Only in GPU_F32, where training spends its time. */
+/* Only in GPU_F32. */
 #define GPU_TUNED_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_MAP_F32, gpu_map_args, map(a, block, thread, 1, TL_F32)) \
     THREAD(GPU_MAP_PACKED, gpu_map_args, map(a, block, thread, GPU_PACK, TL_DTYPE_AUTO)) \
-    THREAD(GPU_MAP_PACKED_F32, gpu_map_args, map(a, block, thread, GPU_PACK, TL_F32)) \
-    THREAD(GPU_MAP_PACKED_F16, gpu_map_args, map(a, block, thread, GPU_PACK, TL_F16)) \
-    THREAD(GPU_MAP_PACKED_BF16, gpu_map_args, map(a, block, thread, GPU_PACK, TL_BF16)) \
     THREAD(GPU_RANDOM_PACKED, gpu_random_args, draw_pack(a, number)) \
     BLOCK(GPU_REDUCE_PACKED_F32, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_F32)) \
     BLOCK(GPU_REDUCE_PACKED_F16, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_F16)) \
     BLOCK(GPU_REDUCE_PACKED_BF16, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_BF16)) \
-    BLOCK(GPU_NORM_PACKED, gpu_norm_args, norm(a, block, false, GPU_PACK)) \
-    BLOCK(GPU_NORM_GRAD_PACKED, gpu_norm_args, norm(a, block, true, GPU_PACK)) \
     THREAD(GPU_BILINEAR_SAMPLE, gpu_grid_args, grid_sample(a, number, bilinear())) \
     THREAD(GPU_BILINEAR_SAMPLE_GRAD, gpu_grid_args, grid_sample_grad(a, number, bilinear())) \
     THREAD(GPU_DEPTHWISE_3, gpu_conv_args, depthwise(a, number, 3, 1)) \
@@ -110,9 +105,37 @@
     BLOCK(GPU_DEPTHWISE_3_STRIDE_2_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 3, 2)) \
     BLOCK(GPU_DEPTHWISE_5_STRIDE_2_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 5, 2))
 
+/* Only in GPU_F32_WORDS. They move 16-byte words, and each comes in three rows, in the order of
+ * tl_dtype, for gpu_word_kernel(). */
+#define GPU_WORD_KERNELS(THREAD, BLOCK) \
+    THREAD(GPU_MAP_WORDS_F16, gpu_map_args, map_words(a, block, thread, TL_F16)) \
+    THREAD(GPU_MAP_WORDS_BF16, gpu_map_args, map_words(a, block, thread, TL_BF16)) \
+    THREAD(GPU_MAP_WORDS_F32, gpu_map_args, map_words(a, block, thread, TL_F32)) \
+    BLOCK(GPU_NORM_WORDS_F16, gpu_norm_args, norm(a, block, TL_F16)) \
+    BLOCK(GPU_NORM_WORDS_BF16, gpu_norm_args, norm(a, block, TL_BF16)) \
+    BLOCK(GPU_NORM_WORDS_F32, gpu_norm_args, norm(a, block, TL_F32)) \
+    BLOCK(GPU_NORM_GRAD_WORDS_F16, gpu_norm_args, norm_grad(a, block, TL_F16)) \
+    BLOCK(GPU_NORM_GRAD_WORDS_BF16, gpu_norm_args, norm_grad(a, block, TL_BF16)) \
+    BLOCK(GPU_NORM_GRAD_WORDS_F32, gpu_norm_args, norm_grad(a, block, TL_F32)) \
+    BLOCK(GPU_NORM_COLUMNS_WORDS_F16, gpu_norm_args, layer_norm_affine_grads(a, block, TL_F16)) \
+    BLOCK(GPU_NORM_COLUMNS_WORDS_BF16, gpu_norm_args, layer_norm_affine_grads(a, block, TL_BF16)) \
+    BLOCK(GPU_NORM_COLUMNS_WORDS_F32, gpu_norm_args, layer_norm_affine_grads(a, block, TL_F32)) \
+    THREAD(GPU_MAX_POOL_WORDS_F16, gpu_pool_args, max_pool_words(a, number, TL_F16)) \
+    THREAD(GPU_MAX_POOL_WORDS_BF16, gpu_pool_args, max_pool_words(a, number, TL_BF16)) \
+    THREAD(GPU_MAX_POOL_WORDS_F32, gpu_pool_args, max_pool_words(a, number, TL_F32)) \
+    THREAD(GPU_MAX_POOL_GRAD_WORDS_F16, gpu_pool_args, max_pool_grad_words(a, number, TL_F16)) \
+    THREAD(GPU_MAX_POOL_GRAD_WORDS_BF16, gpu_pool_args, max_pool_grad_words(a, number, TL_BF16)) \
+    THREAD(GPU_MAX_POOL_GRAD_WORDS_F32, gpu_pool_args, max_pool_grad_words(a, number, TL_F32)) \
+    THREAD(GPU_AVG_POOL_WORDS_F16, gpu_pool_args, avg_pool_words(a, number, TL_F16)) \
+    THREAD(GPU_AVG_POOL_WORDS_BF16, gpu_pool_args, avg_pool_words(a, number, TL_BF16)) \
+    THREAD(GPU_AVG_POOL_WORDS_F32, gpu_pool_args, avg_pool_words(a, number, TL_F32)) \
+    THREAD(GPU_AVG_POOL_GRAD_WORDS_F16, gpu_pool_args, avg_pool_grad_words(a, number, TL_F16)) \
+    THREAD(GPU_AVG_POOL_GRAD_WORDS_BF16, gpu_pool_args, avg_pool_grad_words(a, number, TL_BF16)) \
+    THREAD(GPU_AVG_POOL_GRAD_WORDS_F32, gpu_pool_args, avg_pool_grad_words(a, number, TL_F32))
+
 #define GPU_ALL_KERNELS(ROW) \
     GPU_NUMBER_KERNELS(ROW, ROW) GPU_REAL_KERNELS(ROW, ROW) GPU_MOVING_KERNELS(ROW, ROW) \
-    GPU_SINGLE_KERNELS(ROW, ROW) GPU_TUNED_KERNELS(ROW, ROW)
+    GPU_SINGLE_KERNELS(ROW, ROW) GPU_TUNED_KERNELS(ROW, ROW) GPU_WORD_KERNELS(ROW, ROW)
 
 #define GPU_KERNEL_ENUMERATOR(name, type, call) name,
 typedef enum { GPU_ALL_KERNELS(GPU_KERNEL_ENUMERATOR) GPU_KERNEL_COUNT } gpu_kernel;
@@ -120,7 +143,8 @@ typedef enum { GPU_ALL_KERNELS(GPU_KERNEL_ENUMERATOR) GPU_KERNEL_COUNT } gpu_ker
 /* clang-format on */
 
 typedef enum {
-    GPU_F32, /* the only one with 32-bit indices */
+    GPU_F32, /* only this and the next have 32-bit indices */
+    GPU_F32_WORDS,
     GPU_F32_WIDE,
     GPU_F64,
     GPU_I64,

@@ -33,6 +33,9 @@ tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id)
         [TL_KERNEL_BN_GRAD_APPLY] = gpu_norm_grad,
         [TL_KERNEL_NORM] = gpu_norm,
         [TL_KERNEL_NORM_GRAD] = gpu_norm_grad,
+        [TL_KERNEL_BN_FUSED_STATS] = gpu_norm,
+        [TL_KERNEL_BN_FUSED_APPLY] = gpu_norm,
+        [TL_KERNEL_BN_FUSED_GRAD] = gpu_norm_grad,
         [TL_KERNEL_RUNNING_STATS] = gpu_running_stats,
         [TL_KERNEL_MAX_POOL] = gpu_pool,
         [TL_KERNEL_MAX_POOL_GRAD] = gpu_pool,
@@ -50,6 +53,13 @@ tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id)
         [TL_KERNEL_ADAM_STEP] = gpu_step,
     };
     return planners[id];
+}
+
+bool tl_cuda_kernel_takes_half(const tl_kernel_call *call)
+{
+    tl_cuda_kernel *planner = tl_cuda_kernel_for(call->id);
+    return call->dtype == TL_F32 && (planner == gpu_norm || planner == gpu_norm_grad ||
+                                     planner == gpu_pool || planner == gpu_resample);
 }
 
 bool gpu_needs_index64(const tl_kernel_call *call)
@@ -89,8 +99,8 @@ GPU_ALL_KERNELS(ARGUMENT_FITS)
 tl_status gpu_launch_blocks(const tl_cuda_launch *launch, gpu_variant variant, gpu_kernel kernel,
                             int64_t blocks, const void *arguments)
 {
-    static gpu_launcher *const launchers[] = {gpu_launch_f32, gpu_launch_f32_wide, gpu_launch_f64,
-                                              gpu_launch_i64};
+    static gpu_launcher *const launchers[] = {gpu_launch_f32, gpu_launch_f32_words,
+                                              gpu_launch_f32_wide, gpu_launch_f64, gpu_launch_i64};
     static const char *const names[] = {GPU_ALL_KERNELS(KERNEL_NAME)};
     if (blocks > INT32_MAX)
         return tl_cuda_fail(TL_ERR_SHAPE,

@@ -130,6 +130,36 @@ void gpu_plan_loop_nest(const tl_cuda_launch *launch, gpu_loop_nest *nest, int k
 void gpu_walk_lines(gpu_loop_nest *nest, const tl_array *like, int dim, const tl_array *arrays,
                     int count);
 
+/* Words. */
+
+/* The row for `stored` among the three that start at `for_f16`. */
+static inline gpu_kernel gpu_word_kernel(gpu_kernel for_f16, tl_dtype stored)
+{
+    _Static_assert(TL_BF16 == TL_F16 + 1 && TL_F32 == TL_F16 + 2, "the order of the rows");
+    return (gpu_kernel)(for_f16 + (stored - TL_F16));
+}
+
+static inline int gpu_lanes_in_word(tl_dtype stored)
+{
+    return GPU_WORD_BYTES / (int)tl_element_bytes(stored);
+}
+
+/* Whether the innermost axis of operand `k` is a whole number of aligned words. */
+bool gpu_lies_in_words(const gpu_walk *walk, int k, gpu_operand operand);
+
+/* Whether the channels at each position of [N, C, ...] are a whole number of aligned words. */
+bool gpu_has_channels_in_words(const tl_array *array, int lanes);
+
+/* The packing in words that a nest's finished walks allow, for operands that may be absent and
+ * have the dtype of the first. */
+gpu_packing gpu_word_packing(const gpu_loop_nest *nest, const gpu_operand *operands, int count);
+
+/* Maps a nest to thread groups for bodies/sums.h, in one wave of blocks where that can be. */
+void gpu_plan_wave(const tl_cuda_launch *launch, gpu_loop_nest *nest, gpu_packing packing,
+                   tl_dtype stored, gpu_sharing sharing);
+
+tl_status gpu_reserve_sums(const tl_cuda_launch *launch, gpu_loop_nest *nest, tl_dtype stored);
+
 /* Volumes. */
 
 /* Of five dimensions, or absent. */

@@ -13,7 +13,8 @@ enum { GPU_NOT_IN_VARIANT = -1 };
 
 /* One for each variant. `arguments` is copied before it returns. */
 typedef int gpu_launcher(void *stream, gpu_kernel kernel, unsigned blocks, const void *arguments);
-gpu_launcher gpu_launch_f32, gpu_launch_f32_wide, gpu_launch_f64, gpu_launch_i64;
+gpu_launcher gpu_launch_f32, gpu_launch_f32_words, gpu_launch_f32_wide, gpu_launch_f64,
+    gpu_launch_i64;
 
 /* Arrays whose element count and largest offset are below this get 32-bit indices. */
 int64_t gpu_index32_limit(void);

@@ -40,6 +40,20 @@ static bool windows_need_index64(const tl_pool *pool)
     return false;
 }
 
+/* The kernels over words are for two axes, with no dilation. Their indices are words too. */
+static bool pools_words(const tl_kernel_call *call, const gpu_pool_args *a)
+{
+    const tl_pool *pool = &a->pool;
+    bool is_dilated = pool->dilation[1] > 1 || pool->dilation[2] > 1;
+    bool can = !is_dilated && !pool->is_adaptive && pool->input[0] == 1 && pool->output[0] == 1 &&
+               pool->kernel[0] == 1 && pool->padding[0] == 0 && a->x.dtype == a->y.dtype &&
+               (!a->indices.data || a->indices.dtype != TL_I64);
+    for (int k = 0; can && k < call->array_count; k++)
+        can = !call->arrays[k].data ||
+              gpu_has_channels_in_words(&call->arrays[k], gpu_lanes_in_word(a->x.dtype));
+    return can;
+}
+
 tl_status gpu_pool(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     const tl_array *arrays = call->arrays;
@@ -60,7 +74,15 @@ tl_status gpu_pool(const tl_cuda_launch *launch, const tl_kernel_call *call)
                                              {GPU_MAX_POOL_GRAD, GPU_MAX_POOL}};
     gpu_variant variant =
         gpu_variant_for(call->dtype, gpu_needs_index64(call) || windows_need_index64(&a.pool));
-    return gpu_launch_threads(launch, variant, kernels[is_max][is_forward], a.voxels.total, &a);
+    if (variant != GPU_F32 || !pools_words(call, &a))
+        return gpu_launch_threads(launch, variant, kernels[is_max][is_forward], a.voxels.total, &a);
+    static const gpu_kernel word_kernels[2][2] = {
+        {GPU_AVG_POOL_GRAD_WORDS_F16, GPU_AVG_POOL_WORDS_F16},
+        {GPU_MAX_POOL_GRAD_WORDS_F16, GPU_MAX_POOL_WORDS_F16}};
+    a.voxels = gpu_voxels_of(out->shape, gpu_lanes_in_word(out->dtype), true);
+    return gpu_launch_threads(launch, GPU_F32_WORDS,
+                              gpu_word_kernel(word_kernels[is_max][is_forward], out->dtype),
+                              a.voxels.total, &a);
 }
 
 /* Gives each axis its part of one piece of scratch memory. */

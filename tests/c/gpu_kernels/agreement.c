@@ -139,6 +139,16 @@ tl_dtype any_real_dtype(void)
     return one_time_in(4) ? TL_F64 : TL_F32;
 }
 
+tl_dtype any_floating_dtype(void)
+{
+    return one_time_in(2) ? any_real_dtype() : one_time_in(2) ? TL_F16 : TL_BF16;
+}
+
+static double coarsened(double tolerance, tl_dtype stored)
+{
+    return stored == TL_BF16 ? 0x1p-7 : stored == TL_F16 ? 0x1p-10 : tolerance;
+}
+
 static tl_array array_of(const tl_tensor *tensor)
 {
     if (tensor == TL_NONE)
@@ -233,7 +243,8 @@ void check_agrees(const gpu_case *c, const char *file, int line)
         const tl_tensor *got = memories[FORWARDS][k], *wanted = memories[BY_REFERENCE][k];
         if (!got)
             continue;
-        int64_t at = first_difference(got, wanted, c->tolerance);
+        double tolerance = c->rounds_to_half ? coarsened(c->tolerance, got->dtype) : c->tolerance;
+        int64_t at = first_difference(got, wanted, tolerance);
         bool may_vary = c->adds_atomically && !launch.is_deterministic;
         bool repeats = may_vary ? first_difference(memories[BACKWARDS][k], wanted, c->tolerance) < 0
                                 : have_equal_bytes(memories[BACKWARDS][k], got);
@@ -256,8 +267,8 @@ void check_agrees(const gpu_case *c, const char *file, int line)
 void assert_reached(const char *prefix)
 {
     static const char *const names[] = {GPU_ALL_KERNELS(KERNEL_NAME)};
-    static gpu_launcher *const launchers[] = {gpu_launch_f32, gpu_launch_f32_wide, gpu_launch_f64,
-                                              gpu_launch_i64};
+    static gpu_launcher *const launchers[] = {gpu_launch_f32, gpu_launch_f32_words,
+                                              gpu_launch_f32_wide, gpu_launch_f64, gpu_launch_i64};
     int matches = 0;
     for (gpu_kernel kernel = 0; kernel < GPU_KERNEL_COUNT; kernel++) {
         if (strncmp(names[kernel], prefix, strlen(prefix)) != 0)

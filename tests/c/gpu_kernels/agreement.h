@@ -18,6 +18,9 @@ tl_tensor *input(tl_dtype dtype, tl_ints shape);
 tl_tensor *sometimes(tl_tensor *tensor);
 tl_dtype any_real_dtype(void);
 
+/* The same, or half precision. */
+tl_dtype any_floating_dtype(void);
+
 /* Sets every element to a whole number from `low` to `high`, divided by `divisor`. */
 tl_tensor *refilled(tl_tensor *tensor, int64_t low, int64_t high, double divisor);
 
@@ -28,6 +31,7 @@ typedef struct {
     const void *params;
     double tolerance; /* for floating outputs, as assert_close() takes it; others must be equal */
     bool adds_atomically;
+    bool rounds_to_half; /* a half-precision output may differ in its last place */
 } gpu_case;
 
 /* Runs the GPU's kernel on the case's own tensors. */
@@ -37,6 +41,8 @@ tl_status run_emulated(const gpu_case *c);
  * threads run in the opposite order, unless sums are atomic and the mode is not deterministic. */
 #define assert_agrees(...) check_agrees(&(gpu_case){__VA_ARGS__}, __FILE__, __LINE__)
 void check_agrees(const gpu_case *c, const char *file, int line);
+
+#define assert_agrees_rounded(...) assert_agrees(__VA_ARGS__, .rounds_to_half = true)
 
 /* The last for_each_seed() ran every kernel whose name starts so, in every variant that has it. */
 void assert_reached(const char *prefix);

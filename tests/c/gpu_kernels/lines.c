@@ -1,4 +1,4 @@
-/* Reductions, softmax, scans, sorts and norms. */
+/* Reductions, softmax, scans and sorts. */
 #include "gpu_kernels/agreement.h"
 #include "kernel/norm.h"
 #include "kernel/softmax.h"
@@ -160,73 +160,6 @@ TEST(the_likelihood_of_classes_and_its_gradient_agree)
 {
     for_each_seed(120, likelihood_case);
     assert_reached("GPU_NLL");
-}
-
-static void norm_case(void)
-{
-    tl_dtype dtype = any_real_dtype();
-    int64_t groups = one_time_in(2) ? 0 : any_between(1, 4), scale = one_time_in(2) ? 4 : 1;
-    int64_t channels = tl_imax(groups, 1) * any_between(1, 5) * scale,
-            side = one_time_in(6) ? 9 : 3;
-    int64_t sizes[] = {any_between(1, 5), channels, any_between(1, side),
-                       scale * any_between(1, side), any_between(1, 3)};
-    tl_ints shape = {sizes, (int)any_between(2, 5)};
-    if (one_time_in(6)) { /* layer norm */
-        groups = 1;
-        channels = one_time_in(2) ? any_between(1, 20) : any_between(1, 600);
-        sizes[0] = any_between(1, 12000 / channels);
-        sizes[1] = channels;
-        shape.count = 2;
-    }
-    tl_ints sets = TL_INTS(groups ? groups * shape.values[0] : channels),
-            vector = TL_INTS(channels);
-    tl_norm_params params = {groups, 0.01, groups == 0 && one_time_in(2)};
-    int64_t centre = one_time_in(3) ? 10000000 : 0;
-    tl_tensor *x = refilled(input(dtype, shape), centre - 4000, centre + 4000, 1000),
-              *y = operand(dtype, shape);
-    tl_tensor *mean = refilled(operand(TL_F64, sets), centre - 999, centre + 999, 1000),
-              *variance = refilled(operand(TL_F64, sets), 1, 99, 10);
-    tl_tensor *weight = sometimes(input(dtype, vector)), *bias = sometimes(input(dtype, vector));
-    double tolerance = dtype == TL_F32 ? 2e-6 : 1e-10;
-    gpu_case forward = {
-        TL_KERNEL_NORM, dtype,    TL_TENSORS(y, mean, variance), TL_TENSORS(x, weight, bias),
-        &params,        tolerance};
-    gpu_case apply = {TL_KERNEL_BN_APPLY,
-                      dtype,
-                      TL_TENSORS(y),
-                      TL_TENSORS(x, weight, bias, mean, variance),
-                      &params,
-                      tolerance};
-    check_agrees(params.is_frozen ? &apply : &forward, __FILE__, __LINE__);
-    assert_ok(run_emulated(params.is_frozen ? &apply : &forward));
-
-    tl_tensor *dy = one_time_in(3) ? y : input(dtype, shape), *dx = sometimes(y),
-              *dbias = operand(dtype, vector);
-    tl_tensors grads =
-        TL_TENSORS(dx, sometimes(operand(dtype, vector)), dx == TL_NONE ? dbias : sometimes(dbias));
-    assert_agrees(TL_KERNEL_NORM_GRAD, dtype, grads, TL_TENSORS(dy, x, weight, mean, variance),
-                  &params, 10 * tolerance);
-    if (groups || params.is_frozen)
-        return;
-
-    tl_tensor *sum_dy_z = operand(TL_F64, vector), *sum_dy = operand(TL_F64, vector);
-    gpu_case reduce = {TL_KERNEL_BN_GRAD_REDUCE,          dtype,   TL_TENSORS(sum_dy_z, sum_dy),
-                       TL_TENSORS(dy, x, mean, variance), &params, 10 * tolerance};
-    assert_agrees(TL_KERNEL_BN_STATS, dtype,
-                  TL_TENSORS(operand(TL_F64, sets), operand(TL_F64, sets)), TL_TENSORS(x), &params,
-                  tolerance);
-    check_agrees(&reduce, __FILE__, __LINE__);
-    assert_ok(run_emulated(&reduce));
-    params.count = 3 * (double)(x->numel / channels);
-    assert_agrees(TL_KERNEL_BN_GRAD_APPLY, dtype, TL_TENSORS(y),
-                  TL_TENSORS(dy, x, weight, mean, variance, sum_dy_z, sum_dy), &params,
-                  10 * tolerance);
-}
-
-TEST(norms_agree_for_a_gradient_of_any_layout_and_a_large_mean)
-{
-    for_each_seed(800, norm_case);
-    assert_reached("GPU_NORM");
 }
 
 TEST(a_lack_of_scratch_memory_is_an_error)

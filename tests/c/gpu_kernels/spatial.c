@@ -23,7 +23,7 @@ static tl_pool any_pool(bool dilates)
     bool is_global = pool.is_adaptive && one_time_in(3);
     for (int axis = 0, first = (int)any_between(0, 2); axis < 3; axis++) {
         int64_t most = axis < first ? 1 : 3;
-        pool.kernel[axis] = any_between(1, most);
+        pool.kernel[axis] = any_between(1, axis == 2 ? 5 : most);
         pool.stride[axis] = any_between(1, most);
         pool.dilation[axis] = dilates ? any_between(1, most) : 1;
         pool.padding[axis] = any_between(0, pool.kernel[axis] / 2);
@@ -41,18 +41,19 @@ static tl_pool any_pool(bool dilates)
 
 static void pool_case(void)
 {
-    tl_dtype dtype = any_real_dtype();
+    tl_dtype stored = any_floating_dtype(), dtype = tl_compute_dtype(stored);
     bool is_max = one_time_in(2);
-    tl_pool pool = any_pool(is_max);
-    tl_dims in = volume(any_between(1, 3), any_channels(), pool.input),
+    tl_pool pool = any_pool(is_max && one_time_in(2));
+    tl_dims in = volume(any_between(1, 3), one_time_in(2) ? 8 * any_between(1, 2) : any_channels(),
+                        pool.input),
             out = volume(in.values[0], in.values[1], pool.output);
-    tl_tensor *x = input(dtype, tl_dims_ints(&in)), *y = operand(dtype, tl_dims_ints(&out));
-    tl_tensor *dx = operand(dtype, tl_dims_ints(&in)), *dy = input(dtype, tl_dims_ints(&out));
+    tl_tensor *x = input(stored, tl_dims_ints(&in)), *y = operand(stored, tl_dims_ints(&out));
+    tl_tensor *dx = operand(stored, tl_dims_ints(&in)), *dy = input(stored, tl_dims_ints(&out));
     if (!is_max) {
-        assert_agrees(TL_KERNEL_AVG_POOL, dtype, TL_TENSORS(y), TL_TENSORS(x), &pool,
-                      rounding_of(dtype));
-        assert_agrees(TL_KERNEL_AVG_POOL_GRAD, dtype, TL_TENSORS(dx), TL_TENSORS(dy), &pool,
-                      rounding_of(dtype));
+        assert_agrees_rounded(TL_KERNEL_AVG_POOL, dtype, TL_TENSORS(y), TL_TENSORS(x), &pool,
+                              rounding_of(dtype));
+        assert_agrees_rounded(TL_KERNEL_AVG_POOL_GRAD, dtype, TL_TENSORS(dx), TL_TENSORS(dy), &pool,
+                              rounding_of(dtype));
         return;
     }
     plant(refilled(x, -3, 3, 1), one_time_in(2) ? NAN : -INFINITY);
@@ -61,20 +62,20 @@ static void pool_case(void)
                   &pool);
     assert_ok(run_emulated(
         &(gpu_case){TL_KERNEL_MAX_POOL, dtype, TL_TENSORS(y, indices), TL_TENSORS(x), &pool}));
-    assert_agrees(TL_KERNEL_MAX_POOL_GRAD, dtype, TL_TENSORS(dx), TL_TENSORS(dy, indices), &pool,
-                  rounding_of(dtype));
+    assert_agrees_rounded(TL_KERNEL_MAX_POOL_GRAD, dtype, TL_TENSORS(dx), TL_TENSORS(dy, indices),
+                          &pool, rounding_of(dtype));
 }
 
 TEST(pooling_agrees_both_ways)
 {
-    for_each_seed(500, pool_case);
+    for_each_seed(3000, pool_case);
     assert_reached("GPU_MAX_POOL");
     assert_reached("GPU_AVG_POOL");
 }
 
 static void resample_case(void)
 {
-    tl_dtype dtype = any_real_dtype();
+    tl_dtype stored = any_floating_dtype(), dtype = tl_compute_dtype(stored);
     tl_resample r = {(tl_interpolation)any_between(TL_NEAREST, TL_CUBIC), (int)any_between(1, 3)};
     r.aligns_corners = r.interpolation >= TL_LINEAR && one_time_in(2);
     r.antialiases = r.interpolation >= TL_LINEAR && one_time_in(3);
@@ -88,10 +89,10 @@ static void resample_case(void)
     tl_dims in = volume(any_between(1, 2), any_channels(), r.input),
             out = volume(in.values[0], in.values[1], r.output);
     tl_ints x = tl_dims_ints(&in), y = tl_dims_ints(&out);
-    assert_agrees(TL_KERNEL_RESAMPLE, dtype, TL_TENSORS(operand(dtype, y)),
-                  TL_TENSORS(input(dtype, x)), &r, rounding_of(dtype));
-    assert_agrees(TL_KERNEL_RESAMPLE_GRAD, dtype, TL_TENSORS(operand(dtype, x)),
-                  TL_TENSORS(input(dtype, y)), &r, rounding_of(dtype));
+    assert_agrees_rounded(TL_KERNEL_RESAMPLE, dtype, TL_TENSORS(operand(stored, y)),
+                          TL_TENSORS(input(stored, x)), &r, rounding_of(dtype));
+    assert_agrees_rounded(TL_KERNEL_RESAMPLE_GRAD, dtype, TL_TENSORS(operand(stored, x)),
+                          TL_TENSORS(input(stored, y)), &r, rounding_of(dtype));
 }
 
 TEST(resizing_agrees_both_ways)

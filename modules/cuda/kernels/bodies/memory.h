@@ -38,7 +38,7 @@ GPU_NOINLINE void gpu_store_integer(void *data, tl_dtype dtype, int64_t at, int6
 
 GPU_INLINE bool gpu_is_half(tl_dtype dtype)
 {
-    return GPU_VARIANT == GPU_F32 && (dtype == TL_F16 || dtype == TL_BF16);
+    return GPU_VARIANT_DTYPE == TL_F32 && (dtype == TL_F16 || dtype == TL_BF16);
 }
 
 GPU_INLINE gpu_number gpu_from_half(uint16_t bits, tl_dtype dtype)
@@ -46,9 +46,9 @@ GPU_INLINE gpu_number gpu_from_half(uint16_t bits, tl_dtype dtype)
     return (gpu_number)(dtype == TL_F16 ? gpu_f16_to_float(bits) : tl_bf16_to_float(bits));
 }
 
-GPU_INLINE uint16_t gpu_to_half(gpu_number value, tl_dtype dtype)
+GPU_INLINE uint16_t gpu_to_half(float value, tl_dtype dtype)
 {
-    return dtype == TL_F16 ? gpu_float_to_f16((float)value) : tl_float_to_bf16((float)value);
+    return (uint16_t)(dtype == TL_F16 ? gpu_two_to_f16(value, 0) : gpu_two_to_bf16(value, 0));
 }
 
 GPU_INLINE gpu_number gpu_load(const void *data, tl_dtype dtype, gpu_index at)
@@ -67,7 +67,7 @@ GPU_INLINE void gpu_store(void *data, tl_dtype dtype, gpu_index at, gpu_number v
     if (dtype == GPU_VARIANT_DTYPE)
         ((gpu_number *)data)[at] = value;
     else if (gpu_is_half(dtype))
-        ((uint16_t *)data)[at] = gpu_to_half(value, dtype);
+        ((uint16_t *)data)[at] = gpu_to_half((float)value, dtype);
     else if (GPU_IS_INTEGRAL)
         gpu_store_integer(data, dtype, at, (int64_t)value);
     else
@@ -125,7 +125,7 @@ GPU_INLINE void gpu_store_pack(void *data, tl_dtype dtype, gpu_index at, gpu_pac
         gpu_half_pack halves;
         GPU_UNROLLED
         for (int i = 0; i < GPU_PACK; i++)
-            halves.lanes[i] = gpu_to_half(pack.lanes[i], dtype);
+            halves.lanes[i] = gpu_to_half((float)pack.lanes[i], dtype);
         *(gpu_half_pack *)((uint16_t *)data + at) = halves;
     } else {
         gpu_byte_pack bytes;
@@ -141,29 +141,39 @@ GPU_INLINE gpu_number gpu_volume_at(const gpu_volume *volume, gpu_index at)
     return ((const gpu_number *)volume->data)[at];
 }
 
-/* Lanes past `count` repeat the last channel. */
-GPU_INLINE gpu_pack gpu_load_channels(const gpu_volume *volume, gpu_index at, int count)
+/* A volume has the variant's dtype or a half one. Lanes past `count` repeat the last channel. */
+GPU_INLINE gpu_pack gpu_load_channels_of(const gpu_volume *volume, tl_dtype dtype, gpu_index at,
+                                         int count)
 {
     if (volume->is_packed)
-        return gpu_load_pack(volume->data, GPU_VARIANT_DTYPE, at, GPU_PACK);
+        return gpu_load_pack(volume->data, dtype, at, GPU_PACK);
     gpu_pack pack;
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
-        pack.lanes[i] =
-            gpu_volume_at(volume, at + gpu_min(i, count - 1) * (gpu_index)volume->strides[1]);
+        pack.lanes[i] = gpu_load(volume->data, dtype,
+                                 at + gpu_min(i, count - 1) * (gpu_index)volume->strides[1]);
     return pack;
+}
+
+GPU_INLINE gpu_pack gpu_load_channels(const gpu_volume *volume, gpu_index at, int count)
+{
+    if (!gpu_is_half(volume->dtype))
+        return gpu_load_channels_of(volume, GPU_VARIANT_DTYPE, at, count);
+    return volume->dtype == TL_F16 ? gpu_load_channels_of(volume, TL_F16, at, count)
+                                   : gpu_load_channels_of(volume, TL_BF16, at, count);
 }
 
 GPU_INLINE void gpu_store_channels(const gpu_volume *volume, gpu_index at, int count, gpu_pack pack)
 {
+    tl_dtype dtype = gpu_is_half(volume->dtype) ? volume->dtype : GPU_VARIANT_DTYPE;
     if (volume->is_packed) {
-        gpu_store_pack(volume->data, GPU_VARIANT_DTYPE, at, pack, GPU_PACK);
+        gpu_store_pack(volume->data, dtype, at, pack, GPU_PACK);
         return;
     }
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
         if (i < count)
-            ((gpu_number *)volume->data)[at + i * (gpu_index)volume->strides[1]] = pack.lanes[i];
+            gpu_store(volume->data, dtype, at + i * (gpu_index)volume->strides[1], pack.lanes[i]);
 }
 
 /* The index of a maximum, in int16, int32 or int64. */

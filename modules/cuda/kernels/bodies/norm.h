@@ -1,237 +1,210 @@
-/* Normalisation and its gradients, each in two passes: a reduction to two sums in double for every
- * output, and an apply with a multiply-add for every element. A thread stays within its planes, so
- * it computes their coefficients once. */
+/* Normalisation, in two passes: a reduction to the statistics of each set, and an apply with a
+ * multiply-add for every element. One launch runs both only if no set is split among blocks.
+ *
+ * A thread stays within its planes. `stored` is the dtype of x in a kernel that moves whole words,
+ * and else TL_DTYPE_AUTO. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_NORM_H
 #define TALLOW_CUDA_KERNELS_BODIES_NORM_H
 
-#include "kernels/bodies/thread_groups.h"
+#include "kernels/bodies/norm_terms.h"
+#include "kernels/bodies/running_stats.h"
 
-GPU_INLINE double statistic(const gpu_vector *vector, gpu_index set)
+/* The offsets of an output's first term. */
+GPU_INLINE gpu_offsets first_term_of(const gpu_norm_args *a, gpu_offsets output)
 {
-    return ((const double *)vector->data)[set * (gpu_index)vector->stride];
+    GPU_UNROLLED
+    for (int k = 0; k < GPU_NORM_NUMBER; k++)
+        output.of[k] += (gpu_index)a->first_term[k];
+    return output;
 }
 
-GPU_INLINE double affine_of(const gpu_norm_args *a, const gpu_vector *vector, gpu_index plane,
-                            double absent)
+GPU_INLINE gpu_offsets origin_of(const gpu_norm_args *a, const gpu_thread_coords *coords)
 {
-    gpu_index channel = gpu_divmod(&plane, &a->channels);
-    return vector->data ? ((const tl_real *)vector->data)[channel * (gpu_index)vector->stride]
-                        : absent;
+    return first_term_of(a, gpu_locate(&a->nest.outputs, coords->output));
 }
 
-GPU_INLINE double inverse_deviation(const gpu_norm_args *a, gpu_index set)
+GPU_INLINE gpu_lanes x_at(const gpu_norm_args *a, gpu_offsets at, tl_dtype dtype, int width)
 {
-    return gpu_inverse_root(statistic(&a->variance, set) + a->eps);
+    return gpu_lanes_of(gpu_fetch(a->x, dtype, at.of[GPU_NORM_X], width), dtype, width);
 }
 
-GPU_INLINE gpu_index output_of_lane(const gpu_norm_args *a, gpu_offsets origin, int lane)
+/* The median of a thread's first three terms, which one outlier cannot move. */
+GPU_INLINE gpu_lanes typical_term(const gpu_norm_args *a, const gpu_thread_coords *coords,
+                                  gpu_offsets origin, tl_dtype dtype, int width)
 {
-    return origin.of[GPU_NORM_NUMBER] + lane * gpu_lane_stride(&a->nest, GPU_NORM_NUMBER);
+    gpu_offsets at[3];
+    gpu_locate_items(at, 3, origin, &a->nest.terms, coords->first, coords->step);
+    gpu_lanes x = x_at(a, at[0], dtype, width), y = x_at(a, at[1], dtype, width),
+              z = x_at(a, at[2], dtype, width);
+    GPU_UNROLLED
+    for (int i = 0; i < width; i++)
+        x.of[i] = fmax(fmin(x.of[i], y.of[i]), fmin(fmax(x.of[i], y.of[i]), z.of[i]));
+    return x;
 }
 
-/* The shift subtracted from x before it is summed. Forward, that is the set's first element, which
- * is near enough to the mean to avoid cancellation. */
-GPU_INLINE double centre_of_lane(const gpu_norm_args *a, gpu_offsets origin, int lane, bool is_grad)
+/* The sums of d and d d, for d = x - centre. A thread first sums in the call's dtype about a
+ * typical term of its own, so that a large mean costs no precision. False if that overflowed. */
+GPU_INLINE bool sum_moments(const gpu_norm_args *a, const gpu_thread_coords *coords,
+                            gpu_offsets origin, gpu_lanes centres, gpu_sums *sums, tl_dtype dtype,
+                            int width)
 {
-    if (is_grad)
-        return statistic(&a->mean, gpu_divide(output_of_lane(a, origin, lane), &a->planes_in_set));
-    return ((const tl_real *)
-                a->x)[origin.of[GPU_NORM_X] + lane * gpu_lane_stride(&a->nest, GPU_NORM_X)];
-}
-
-/* A gradient loads two arrays, so half as many items keep as many loads in flight. */
-GPU_INLINE int norm_items(bool is_grad, int width)
-{
-    return is_grad && width > 1 ? GPU_ITEMS / 2 : GPU_ITEMS;
-}
-
-/* With d = x - centre: the sums of d and d d, or for a gradient those of dy and dy d. */
-GPU_INLINE void sum_norm_terms(const gpu_norm_args *a, const gpu_thread_coords *coords,
-                               gpu_accumulator sums[2][GPU_PACK], bool is_grad, int width)
-{
-    const gpu_loop_nest *nest = &a->nest;
-    gpu_offsets origin = gpu_locate(&nest->outputs, coords->output);
-    int items = norm_items(is_grad, width);
-    double centres[GPU_PACK];
+    const gpu_walk *terms = &a->nest.terms;
+    gpu_index count = 0, last = (gpu_index)terms->total - 1;
+    gpu_lanes own = typical_term(a, coords, origin, dtype, width);
+    gpu_lanes firsts = {{0}}, seconds = {{0}};
+    GPU_ROLLED
+    for (gpu_index term = coords->first; term <= last; term += GPU_MAX_ITEMS * coords->step) {
+        gpu_offsets at[GPU_MAX_ITEMS];
+        gpu_word words[GPU_MAX_ITEMS];
+        int valid = gpu_locate_items(at, GPU_MAX_ITEMS, origin, terms, term, coords->step);
+        count += valid;
+        GPU_UNROLLED
+        for (int i = 0; i < GPU_MAX_ITEMS; i++)
+            words[i] = gpu_fetch(a->x, dtype, at[i].of[GPU_NORM_X], width);
+        GPU_UNROLLED
+        for (int n = 0; n < GPU_MAX_ITEMS * width; n++) {
+            int i = n / width, lane = n % width;
+            tl_real x = gpu_lane_of(words[i], dtype, lane), d = i < valid ? x - own.of[lane] : 0;
+            firsts.of[lane] += d;
+            seconds.of[lane] = fma(d, d, seconds.of[lane]);
+        }
+    }
+    bool is_finite = true;
     GPU_UNROLLED
     for (int lane = 0; lane < width; lane++) {
-        centres[lane] = centre_of_lane(a, origin, lane, is_grad);
-        sums[0][lane].real = sums[1][lane].real = 0;
+        double gap = (double)own.of[lane] - centres.of[lane], first = firsts.of[lane];
+        sums[lane].first = fma((double)count, gap, first);
+        sums[lane].second = fma(gap, first + sums[lane].first, (double)seconds.of[lane]);
+        is_finite &= isfinite(seconds.of[lane]) != 0;
     }
-    GPU_ROLLED
-    for (gpu_index term = coords->first; term < (gpu_index)nest->terms.total;
-         term += items * coords->step) {
-        gpu_offsets at[GPU_ITEMS];
-        gpu_pack x[GPU_ITEMS], dy[GPU_ITEMS];
-        int valid = gpu_locate_items(at, items, origin, &nest->terms, term, coords->step);
-        GPU_UNROLLED
-        for (int i = 0; i < items; i++) {
-            x[i] = gpu_load_pack(a->x, GPU_VARIANT_DTYPE, at[i].of[GPU_NORM_X], width);
-            dy[i] = is_grad ? gpu_load_pack(a->dy, GPU_VARIANT_DTYPE, at[i].of[GPU_NORM_DY], width)
-                            : x[i];
-        }
-        GPU_UNROLLED
-        for (int n = 0; n < items * width; n++) {
-            int i = n / width, lane = n % width;
-            double d = (double)x[i].lanes[lane] - centres[lane];
-            double factor = is_grad ? (double)dy[i].lanes[lane] : d;
-            if (i < valid) {
-                sums[0][lane].real += factor;
-                sums[1][lane].real = fma(factor, d, sums[1][lane].real);
-            }
-        }
-    }
+    return is_finite;
 }
 
-GPU_INLINE void store_statistics(const gpu_norm_args *a, gpu_index set, double centre, double sum,
-                                 double squares)
+GPU_INLINE void sum_moments_in_double(const gpu_norm_args *a, const gpu_thread_coords *coords,
+                                      gpu_offsets origin, gpu_lanes centres, gpu_sums *sums,
+                                      tl_dtype dtype, int width)
 {
-    double excess = sum / a->set_size, variance = squares / a->set_size - excess * excess;
-    /* An infinite element leaves no mean, as on the CPU. */
-    ((double *)a->mean.data)[set * a->mean.stride] = isinf(excess) ? NAN : centre + excess;
-    ((double *)a->variance.data)[set * a->variance.stride] = variance < 0 ? 0 : variance;
-}
-
-GPU_INLINE void store_affine_grads(const gpu_norm_args *a, gpu_index plane, double sum,
-                                   double product)
-{
-    if (a->dbias.data)
-        gpu_store_real(a->dbias.data, a->dbias.dtype, plane * a->dbias.stride, sum);
-    if (a->dweight.data)
-        gpu_store_real(a->dweight.data, a->dweight.dtype, plane * a->dweight.stride, product);
-}
-
-GPU_INLINE void store_plane_sums(const gpu_norm_args *a, gpu_index plane, double sum,
-                                 double product)
-{
-    product *= inverse_deviation(a, gpu_divide(plane, &a->planes_in_set));
-    store_affine_grads(a, plane, sum, product);
-    if (a->weighted) {
-        double weight = affine_of(a, &a->weight, plane, 1);
-        a->weighted[plane] = sum * weight;
-        a->weighted[a->weighted_count + plane] = product * weight;
-    }
-}
-
-GPU_INLINE void sum_norm(const gpu_norm_args *a, gpu_index block, bool is_grad, int width)
-{
-    GPU_SHARED gpu_shared_row smem[2 * GPU_PACK];
-    const gpu_loop_nest *nest = &a->nest;
-    GPU_EACH_THREAD (thread) {
-        gpu_thread_coords coords = gpu_thread_coords_of(&nest->thread_groups, block, thread);
-        gpu_accumulator sums[2][GPU_PACK];
-        sum_norm_terms(a, &coords, sums, is_grad, width);
-        GPU_UNROLLED
-        for (int kind = 0; kind < 2; kind++) {
-            gpu_fold_lanes(nest, sums[kind], width, TL_REDUCE_SUM);
-            GPU_UNROLLED
-            for (int lane = 0; lane < width; lane++)
-                smem[2 * lane + kind][thread] = sums[kind][lane];
-        }
-    }
-    int lanes = gpu_output_lanes(nest, width);
-    if (!gpu_combine(&nest->thread_groups, block, smem, gpu_reduce_op_of(2 * width, TL_REDUCE_SUM)))
-        return;
-    GPU_EACH_THREAD (thread) {
-        gpu_thread_coords coords = gpu_thread_coords_of(&nest->thread_groups, block, thread);
-        gpu_offsets origin = gpu_locate(&nest->outputs, coords.output);
-        GPU_ROLLED
-        for (int lane = 0; lane < lanes && gpu_is_leader(&coords); lane++) {
-            double first = smem[2 * lane][thread].real, second = smem[2 * lane + 1][thread].real;
-            gpu_index output = output_of_lane(a, origin, lane);
-            if (is_grad)
-                store_plane_sums(a, output, first, second);
-            else
-                store_statistics(a, output, centre_of_lane(a, origin, lane, false), first, second);
-        }
-    }
-}
-
-/* result = (x - centre) * inverse_std * slope + dy * gain + shift. Forward, there is no dy or
- * inverse_std. */
-typedef struct {
-    tl_real centre, inverse_std, slope, gain, shift;
-} plane_factors;
-
-GPU_INLINE plane_factors factors_of(const gpu_norm_args *a, gpu_index plane, bool is_grad)
-{
-    gpu_index set = gpu_divide(plane, &a->planes_in_set);
-    double mean = statistic(&a->mean, set), inverse_std = inverse_deviation(a, set);
-    double weight = affine_of(a, &a->weight, plane, 1), gain = inverse_std * weight;
-    double rounding = mean - (tl_real)mean; /* the error of the centre */
-    plane_factors f = {(tl_real)mean, (tl_real)inverse_std, 0, (tl_real)gain, 0};
-    if (!is_grad) {
-        f.slope = f.gain;
-        f.shift = (tl_real)(affine_of(a, &a->bias, plane, 0) -
-                            (fabs(rounding) > 0 ? rounding * gain : 0));
-    } else if (!a->is_frozen) {
-        double sum_g = a->weighted ? a->weighted[set] : statistic(&a->sum_dy, set) * weight;
-        double sum_gz = a->weighted ? a->weighted[a->weighted_count + set]
-                                    : statistic(&a->sum_dy_z, set) * weight;
-        double share = -inverse_std / a->set_size, slope = share * sum_gz;
-        f.slope = (tl_real)slope;
-        f.shift = (tl_real)(share * sum_g - rounding * inverse_std * slope);
-    }
-    return f;
-}
-
-GPU_INLINE gpu_number normalised(const gpu_norm_args *a, const plane_factors *f, tl_real x,
-                                 tl_real dy, bool is_grad)
-{
-    if (!is_grad)
-        return (gpu_number)fma(x - f->centre, f->slope, f->shift);
-    tl_real through_statistics = fma((x - f->centre) * f->inverse_std, f->slope, f->shift);
-    return (gpu_number)fma(dy, f->gain, a->is_frozen ? (tl_real)0 : through_statistics);
-}
-
-GPU_INLINE void apply_norm(const gpu_norm_args *a, const gpu_thread_coords *coords, bool is_grad,
-                           int width)
-{
-    const gpu_loop_nest *nest = &a->nest;
-    gpu_offsets origin = gpu_locate(&nest->outputs, coords->output);
-    int items = norm_items(is_grad, width);
-    plane_factors factors[GPU_PACK];
     GPU_UNROLLED
     for (int lane = 0; lane < width; lane++)
-        factors[lane] = lane < gpu_output_lanes(nest, width)
-                            ? factors_of(a, output_of_lane(a, origin, lane), is_grad)
-                            : factors[0];
+        sums[lane].first = sums[lane].second = 0;
     GPU_ROLLED
-    for (gpu_index term = coords->first; term < (gpu_index)nest->terms.total;
-         term += items * coords->step) {
-        gpu_offsets at[GPU_ITEMS];
-        gpu_pack x[GPU_ITEMS], dy[GPU_ITEMS];
-        int valid = gpu_locate_items(at, items, origin, &nest->terms, term, coords->step);
+    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;
+         term += coords->step) {
+        gpu_lanes x = x_at(a, gpu_locate_from(origin, &a->nest.terms, term), dtype, width);
         GPU_UNROLLED
-        for (int i = 0; i < items; i++) {
-            x[i] = gpu_load_pack(a->x, GPU_VARIANT_DTYPE, at[i].of[GPU_NORM_X], width);
-            dy[i] = is_grad ? gpu_load_pack(a->dy, GPU_VARIANT_DTYPE, at[i].of[GPU_NORM_DY], width)
-                            : x[i];
-        }
-        GPU_UNROLLED
-        for (int i = 0; i < items; i++) {
-            GPU_UNROLLED
-            for (int lane = 0; lane < width; lane++)
-                x[i].lanes[lane] = normalised(a, &factors[lane], (tl_real)x[i].lanes[lane],
-                                              (tl_real)dy[i].lanes[lane], is_grad);
-            if (i < valid)
-                gpu_store_pack(a->result, GPU_VARIANT_DTYPE, at[i].of[GPU_NORM_RESULT], x[i],
-                               width);
+        for (int lane = 0; lane < width; lane++) {
+            double d = (double)x.of[lane] - centres.of[lane];
+            sums[lane].first += d;
+            sums[lane].second = fma(d, d, sums[lane].second);
         }
     }
 }
 
-/* One launch runs both passes only if no set is split among blocks. */
-GPU_INLINE void norm(const gpu_norm_args *a, gpu_index block, bool is_grad, int width)
+GPU_INLINE void store_statistics(const gpu_norm_args *a, gpu_index set, double centre,
+                                 gpu_sums sums, double count)
 {
-    if (a->sums)
-        sum_norm(a, block, is_grad, width);
-    if (!a->applies)
+    double excess = sums.first / count, variance = sums.second / count - excess * excess;
+    /* An infinite element leaves no mean, as on the CPU. */
+    double mean = isinf(excess) ? NAN : centre + excess;
+    variance = variance < 0 ? 0 : variance;
+    ((double *)a->mean.data)[set * a->mean.stride] = mean;
+    ((double *)a->variance.data)[set * a->variance.stride] = variance;
+    if (a->running[0].data)
+        track_statistics(&a->tracking, a->running, set, mean, variance);
+    if (a->batches && set == 0)
+        *a->batches = (int64_t)((uint64_t)*a->batches + 1);
+}
+
+/* The centre of a set is its first term. */
+GPU_INLINE void measure_sets(const gpu_norm_args *a, gpu_index block, tl_dtype dtype, int width)
+{
+    GPU_SHARED gpu_sums smem[GPU_SHARED_SUMS];
+    const gpu_loop_nest *nest = &a->nest;
+    GPU_EACH_THREAD (thread) {
+        gpu_thread_coords coords = gpu_thread_coords_of(&nest->thread_groups, block, thread);
+        gpu_offsets origin = origin_of(a, &coords);
+        gpu_lanes centres = x_at(a, origin, dtype, width);
+        if (!gpu_has_outputs_in_lanes(nest, width))
+            centres = gpu_lanes_all(centres.of[0]);
+        gpu_sums sums[GPU_MAX_LANES];
+        if (!sum_moments(a, &coords, origin, centres, sums, dtype, width))
+            sum_moments_in_double(a, &coords, origin, centres, sums, dtype, width);
+        gpu_share_sums(nest, &coords, sums, smem, width);
+    }
+    if (!gpu_merge_sums(nest, block, smem, width))
         return;
     GPU_EACH_THREAD (thread) {
+        gpu_offsets at;
+        if (gpu_locate_slot(nest, block, thread, width, &at))
+            store_statistics(a, at.of[GPU_NORM_NUMBER],
+                             x_at(a, first_term_of(a, at), dtype, 1).of[0], smem[thread],
+                             a->set_size);
+    }
+}
+
+/* The statistics of a set from those of its planes. */
+GPU_INLINE void merge_planes(const gpu_norm_args *a, gpu_index set)
+{
+    gpu_index count = (gpu_index)a->planes_in_set.value;
+    if (set * count >= (gpu_index)a->weighted_count)
+        return;
+    const double *means = a->weighted + set * count, *variances = means + a->weighted_count;
+    gpu_sums sums = {0, 0};
+    for (gpu_index i = 0; i < count; i++) {
+        double d = means[i] - means[0];
+        sums.first += d;
+        sums.second += fma(d, d, variances[i]);
+    }
+    store_statistics(a, set, means[0], sums, (double)count);
+}
+
+GPU_INLINE void apply_norm(const gpu_norm_args *a, const gpu_thread_coords *coords,
+                           const plane_factors *f, tl_dtype stored)
+{
+    int width = gpu_width_for(stored);
+    tl_dtype dtype = stored ? stored : a->dtype;
+    gpu_offsets origin = origin_of(a, coords);
+    GPU_ROLLED
+    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;) {
+        gpu_offsets at[GPU_ITEMS];
+        int valid = gpu_locate_items(at, GPU_ITEMS, origin, &a->nest.terms, term, coords->step);
+        gpu_queue x = gpu_fetch_items(a->x, dtype, at, GPU_NORM_X, GPU_ITEMS, width);
+        gpu_queue addends =
+            gpu_fetch_items(a->addend, dtype, at, GPU_NORM_RESULT, GPU_ITEMS, width);
+        GPU_ROLLED
+        for (; valid > 0; valid--, term += coords->step) {
+            gpu_lanes y = normalised(gpu_next_lanes(&x, dtype, GPU_ITEMS, width), f, width);
+            if (a->addend || a->activates) {
+                y = gpu_rounded(y, dtype, width);
+                if (a->addend)
+                    y = rounded_sum(y, gpu_next_lanes(&addends, dtype, GPU_ITEMS, width), dtype,
+                                    width);
+                if (a->activates)
+                    y = activated(&a->activation, y, width);
+            } else {
+                y = with_term_vector(TL_MAP_MUL, y, &a->term_weight, term, stored);
+                y = with_term_vector(TL_MAP_ADD, y, &a->term_bias, term, stored);
+            }
+            gpu_write(a->result, dtype, gpu_next_offsets(at, GPU_ITEMS).of[GPU_NORM_RESULT],
+                      gpu_word_of(y, dtype, width), width);
+        }
+    }
+}
+
+GPU_INLINE void norm(const gpu_norm_args *a, gpu_index block, tl_dtype stored)
+{
+    GPU_SHARED plane_factors shared_factors[GPU_THREADS];
+    int width = gpu_width_for(stored);
+    if (a->sums)
+        measure_sets(a, block, stored ? stored : a->dtype, width);
+    if (!a->applies)
+        return;
+    share_factors(a, block, shared_factors, false, width);
+    GPU_EACH_THREAD (thread) {
         gpu_thread_coords coords = gpu_thread_coords_of(&a->nest.thread_groups, block, thread);
-        if (coords.first < (gpu_index)a->nest.terms.total)
-            apply_norm(a, &coords, is_grad, width);
+        plane_factors factors[GPU_MAX_LANES];
+        take_factors(a, &coords, shared_factors, factors, width);
+        apply_norm(a, &coords, factors, stored);
     }
 }
 

@@ -68,7 +68,7 @@ GPU_INLINE gpu_offsets gpu_locate(const gpu_walk *walk, gpu_index number)
 GPU_INLINE int gpu_locate_items(gpu_offsets *at, int count, gpu_offsets origin,
                                 const gpu_walk *walk, gpu_index first, gpu_index step)
 {
-    gpu_index numbers[GPU_ITEMS], total = (gpu_index)walk->total;
+    gpu_index numbers[GPU_MAX_ITEMS], total = (gpu_index)walk->total;
     int valid = 0, outermost = walk->ndim - 1;
     GPU_UNROLLED
     for (int i = 0; i < count; i++) {

@@ -60,19 +60,25 @@ GPU_INLINE void pool(const gpu_pool_args *a, gpu_index number, bool is_max)
 }
 
 /* The outputs whose windows reach over an input. With dilation, some may step over it. */
-GPU_INLINE pool_range windows_over(const gpu_pool_args *a, int axis, gpu_index at)
+GPU_INLINE pool_range fixed_windows_over(const gpu_pool_args *a, int axis, gpu_index at)
 {
     const tl_pool *p = &a->pool;
     pool_range range = {0, 0, 1};
-    if (p->is_adaptive) {
-        range.first = (gpu_index)gpu_divide64(at * p->output[axis], p->input[axis]);
-        range.end = (gpu_index)gpu_divide64((at + 1) * p->output[axis] - 1, p->input[axis]) + 1;
-        return range;
-    }
     gpu_index padded = at + (gpu_index)p->padding[axis];
     gpu_index reach = (gpu_index)((p->kernel[axis] - 1) * p->dilation[axis]);
     range.first = padded > reach ? gpu_divide(padded - reach - 1, &a->strides[axis]) + 1 : 0;
     range.end = gpu_min(gpu_divide(padded, &a->strides[axis]) + 1, (gpu_index)p->output[axis]);
+    return range;
+}
+
+GPU_INLINE pool_range windows_over(const gpu_pool_args *a, int axis, gpu_index at)
+{
+    const tl_pool *p = &a->pool;
+    if (!p->is_adaptive)
+        return fixed_windows_over(a, axis, at);
+    pool_range range = {(gpu_index)gpu_divide64(at * p->output[axis], p->input[axis]),
+                        (gpu_index)gpu_divide64((at + 1) * p->output[axis] - 1, p->input[axis]) + 1,
+                        1};
     return range;
 }
 

@@ -1,4 +1,4 @@
-/* Optimiser steps, and a norm's running statistics. */
+/* Optimiser steps. */
 #ifndef TALLOW_CUDA_KERNELS_BODIES_STEPS_H
 #define TALLOW_CUDA_KERNELS_BODIES_STEPS_H
 
@@ -76,21 +76,6 @@ GPU_INLINE void flat_steps(const gpu_steps_args *a, gpu_index block, int thread,
             step_at(&a->rule, is_adam, arrays, at, GPU_PACK);
         else
             step_at(&a->rule, is_adam, arrays, at, 1);
-    }
-}
-
-GPU_INLINE void update_running_stats(const gpu_running_stats_args *a, gpu_index i)
-{
-    GPU_UNROLLED
-    for (int k = 0; k < 2 && i < a->count; k++) {
-        gpu_vector running = a->arrays[TL_RUNNING_MEAN + k],
-                   measured = a->arrays[TL_RUNNING_BATCH_MEAN + k];
-        double old = gpu_load_real(running.data, running.dtype, i * running.stride);
-        double goal =
-            a->params.scales[k] * gpu_load_real(measured.data, measured.dtype, i * measured.stride);
-        gpu_store_real(
-            running.data, running.dtype, i * running.stride,
-            tl_real_lerp((tl_real)old, (tl_real)goal, (tl_real)a->params.momentum, TL_F64));
     }
 }
 

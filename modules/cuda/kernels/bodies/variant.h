@@ -16,6 +16,14 @@
 typedef int32_t gpu_index;
 typedef uint32_t gpu_unsigned;
 typedef float gpu_number;
+#elif defined(GPU_COMPILES_F32_WORDS)
+#define GPU_VARIANT GPU_F32_WORDS
+#define GPU_VARIANT_DTYPE TL_F32
+#define GPU_VARIANT_LAUNCHER gpu_launch_f32_words
+#define GPU_VARIANT_KERNELS(T, B) GPU_WORD_KERNELS(T, B)
+typedef int32_t gpu_index;
+typedef uint32_t gpu_unsigned;
+typedef float gpu_number;
 #elif defined(GPU_COMPILES_F32_WIDE)
 #define GPU_VARIANT GPU_F32_WIDE
 #define GPU_VARIANT_DTYPE TL_F32
@@ -44,6 +52,7 @@ typedef int64_t gpu_number;
 /* clang-format on */
 
 #define GPU_IS_INTEGRAL (GPU_VARIANT == GPU_I64)
+#define GPU_VARIANT_LANES (GPU_VARIANT == GPU_F32_WORDS ? GPU_MAX_LANES : 1)
 
 static_assert(sizeof(tl_real) == sizeof(gpu_number), "a float32 variant defines TL_REAL_IS_FLOAT");
 

@@ -12,8 +12,8 @@ namespace
 {
 
 /* The argument stays in constant memory, though bodies take its address. */
-#define GPU_ENTRY(name, type, call)                                             \
-    __global__ void __launch_bounds__(GPU_THREADS)                              \
+#define GPU_ENTRY(name, type, call, min_blocks)                                 \
+    __global__ void __launch_bounds__(GPU_THREADS, min_blocks)                  \
         name##_entry(const __grid_constant__ type arguments)                    \
     {                                                                           \
         const type *a = &arguments;                                             \
@@ -23,7 +23,12 @@ namespace
         call;                                                                   \
     }
 
-GPU_VARIANT_KERNELS(GPU_ENTRY, GPU_ENTRY)
+/* Planners count on so many blocks being resident. Zero asks for nothing. */
+#define GPU_THREAD_ENTRY(name, type, call) GPU_ENTRY(name, type, call, 0)
+#define GPU_BLOCK_ENTRY(name, type, call) \
+    GPU_ENTRY(name, type, call, GPU_VARIANT == GPU_F32_WORDS ? GPU_WORD_BLOCKS : 0)
+
+GPU_VARIANT_KERNELS(GPU_THREAD_ENTRY, GPU_BLOCK_ENTRY)
 
 #define GPU_ENTRY_CASE(name, type, call) \
     case name: return (const void *)name##_entry;

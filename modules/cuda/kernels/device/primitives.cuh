@@ -2,6 +2,9 @@
 #ifndef TALLOW_CUDA_KERNELS_DEVICE_PRIMITIVES_CUH
 #define TALLOW_CUDA_KERNELS_DEVICE_PRIMITIVES_CUH
 
+#include <cuda/std/bit>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
 #include "kernels/geometry.h"
@@ -50,16 +53,17 @@ GPU_INLINE double gpu_inverse_root(double value)
 
 GPU_INLINE float gpu_f16_to_float(uint16_t bits)
 {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
+    return __half2float(__ushort_as_half(bits));
 }
 
-GPU_INLINE uint16_t gpu_float_to_f16(float value)
+GPU_INLINE uint32_t gpu_two_to_f16(float low, float high)
 {
-    uint16_t bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
+    return cuda::std::bit_cast<uint32_t>(__half2_raw(__floats2half2_rn(low, high)));
+}
+
+GPU_INLINE uint32_t gpu_two_to_bf16(float low, float high)
+{
+    return cuda::std::bit_cast<uint32_t>(__nv_bfloat162_raw(__floats2bfloat162_rn(low, high)));
 }
 
 #endif

@@ -44,6 +44,15 @@ GPU_INLINE double gpu_inverse_root(double value)
 }
 
 #define gpu_f16_to_float tl_f16_to_float
-#define gpu_float_to_f16 tl_float_to_f16
+
+GPU_INLINE uint32_t gpu_two_to_f16(float low, float high)
+{
+    return tl_float_to_f16(low) | (uint32_t)tl_float_to_f16(high) << 16;
+}
+
+GPU_INLINE uint32_t gpu_two_to_bf16(float low, float high)
+{
+    return tl_float_to_bf16(low) | (uint32_t)tl_float_to_bf16(high) << 16;
+}
 
 #endif
