@@ -100,7 +100,7 @@ class Worker:
 
     def start(self):
         self.process = subprocess.Popen(
-            [sys.executable, __file__, "--worker", *sys.argv[1:]],
+            [sys.executable, *sys.argv, "--worker"],
             env=os.environ | {"TALLOW_BENCH_FRAMEWORK": self.framework},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
