@@ -6,6 +6,9 @@
 #include "cpu/simd/strided.h"
 #include "tensor/dtype.h"
 
+/* A kernel converts a tile of halves at a time, and the next tile is usually just ahead. */
+enum { PREFETCH_BYTES = 4096 };
+
 /* Halves that are only moved travel as this dtype: as their bits, each in a lane of its own. */
 #define BITS TL_U16
 
@@ -75,8 +78,10 @@ TL_INLINE void convert_rows(tl_plane to, tl_plane from, int64_t length, int64_t 
             continue;
         }
 #pragma GCC unroll 2
-        for (int64_t i = 0; i < length - LANES; i += LANES)
+        for (int64_t i = 0; i < length - LANES; i += LANES) {
+            __builtin_prefetch((to.dtype == REAL_DTYPE ? in : out) + 2 * i + PREFETCH_BYTES, 0, 2);
             store(out + i * to_size, load(in + i * from_size, from.dtype), to.dtype);
+        }
         store(out + (length - LANES) * to_size, load(in + (length - LANES) * from_size, from.dtype),
               to.dtype);
     }

@@ -3,6 +3,7 @@
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "cpu/copy/copy.h"
+#include "cpu/simd/half.h"
 #include "cpu/simd/streaming.h"
 #include "cpu/support/tiles.h"
 #include "tensor/dtype.h"
@@ -17,6 +18,7 @@ enum {
     FEW_ROWS = 4,
     STREAMED_CAPACITY = 1 << 16,
     RANGE_VECTORS = 32,
+    PREFETCH_BYTES = 2048,
 };
 
 TL_INLINE bool is_read(const tl_span_job *job, int k)
@@ -150,6 +152,83 @@ static void stream_tile(const void *context, const tl_strided_tile *tile)
     finish_streaming();
 }
 
+/* Between a range of halves and its buffer. Each array is touched in turn, which the hardware
+ * prefetcher follows badly. */
+TL_INLINE void convert_range_as(vec *range, uint16_t *halves, int64_t length, bool is_widening,
+                                tl_dtype dtype)
+{
+    int64_t whole = length / LANES, rest = length % LANES;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < whole; i++) {
+        __builtin_prefetch((char *)(halves + i * LANES) + PREFETCH_BYTES);
+        if (is_widening)
+            range[i] = vec_load_as(halves + i * LANES, dtype);
+        else
+            vec_store_as(halves + i * LANES, range[i], dtype);
+    }
+    if (rest && is_widening)
+        range[whole] = vec_load_first_as(halves + whole * LANES, rest, dtype);
+    else if (rest)
+        vec_store_first_as(halves + whole * LANES, range[whole], rest, dtype);
+}
+
+TL_INLINE void convert_range(vec *range, char *halves, int64_t length, bool is_widening,
+                             tl_dtype dtype)
+{
+    if (dtype == TL_BF16)
+        convert_range_as(range, (uint16_t *)halves, length, is_widening, TL_BF16);
+    else
+        convert_range_as(range, (uint16_t *)halves, length, is_widening, TL_F16);
+}
+
+/* Computes contiguous rows that hold halves a range at a time, so that memory is kept busy while
+ * they are converted. */
+static void convert_tile(const void *context, const tl_strided_tile *tile)
+{
+    const tl_span_job *job = context;
+    vec ranges[TL_MAX_SPANS][RANGE_VECTORS];
+    tl_vec_span spans[TL_MAX_SPANS] = {0};
+    char *first[TL_MAX_SPANS] = {0};
+    for (int64_t row = 0; row < tile->rows; row++) {
+        for (int64_t done = 0; done < tile->length; done += RANGE_VECTORS * LANES) {
+            int64_t length = tl_imin(tile->length - done, RANGE_VECTORS * LANES);
+            bool is_ragged = false;
+            for (int k = 0; k < job->count; k++) {
+                tl_dtype dtype = job->arrays[k].dtype;
+                first[k] = tile->data[k] + row * tile->pitches[k] + done * tile->strides[k];
+                if (tile->strides[k] == 0) {
+                    spans[k] = constant_span(job, ranges[k], first[k], dtype);
+                } else if (dtype == REAL_DTYPE) {
+                    spans[k] = (tl_vec_span){(real *)first[k], -1};
+                    is_ragged = true;
+                } else {
+                    spans[k] = (tl_vec_span){(real *)ranges[k], -1};
+                    if (is_read(job, k))
+                        convert_range(ranges[k], first[k], length, true, dtype);
+                }
+            }
+            run_row(job, spans, is_ragged ? length : tl_round_up(length, LANES));
+            for (int k = 0; k < job->output_count; k++)
+                if (job->arrays[k].dtype != REAL_DTYPE)
+                    convert_range(ranges[k], first[k], length, false, job->arrays[k].dtype);
+        }
+    }
+}
+
+static bool has_rows_of_halves(const tl_span_job *job, const tl_iterator *it)
+{
+    bool has_halves = false;
+    bool suits = TL_PRECISION == 32 && job->dtype == REAL_DTYPE && it->shape[0] >= 4 * LANES;
+    for (int k = 0; k < job->count; k++) {
+        tl_dtype dtype = job->arrays[k].dtype;
+        has_halves |= tl_is_half(dtype);
+        if (k < job->output_count || it->strides[0][k] != 0)
+            suits &=
+                (dtype == REAL_DTYPE || tl_is_half(dtype)) && it->strides[0][k] == size_as(dtype);
+    }
+    return suits && has_halves;
+}
+
 /* Non-temporal stores gain nothing in place, where the loads have already fetched the output. */
 static bool streams(const tl_span_job *job, const tl_iterator *it)
 {
@@ -177,7 +256,10 @@ void TL_TUNED(tl_for_spans)(const tl_span_job *job)
         return;
     tl_iterator it;
     tl_iterator_init(&it, job->arrays, job->count, TL_IN_MEMORY_ORDER);
-    if (needs_packing(job, &it))
+    bool packs = needs_packing(job, &it);
+    if (packs && has_rows_of_halves(job, &it))
+        tl_for_tiles(&it, STREAMED_CAPACITY / 4, threads, convert_tile, job);
+    else if (packs)
         tl_for_tiles(&it, pack_capacity(job), threads, run_tile, job);
     else if (streams(job, &it))
         tl_for_tiles(&it, STREAMED_CAPACITY, threads, stream_tile, job);
