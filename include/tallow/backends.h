@@ -110,6 +110,19 @@ TL_API void tl_set_verbose(bool mode);
  */
 TL_API bool tl_is_verbose(void);
 
+/** Whether batch norm, the add and the activation after it, and their derivatives, run as fused
+ * kernels. Results are the same either way. It starts as true unless TALLOW_FUSION is 0.
+ *
+ * @python backends.set_fusion(mode)
+ */
+TL_API void tl_set_fusion(bool mode);
+
+/** The mode of tl_set_fusion().
+ *
+ * @python backends.is_fusion_enabled()
+ */
+TL_API bool tl_is_fusion_enabled(void);
+
 /** Whether every buffer that a CPU kernel writes is fenced, and checked after the call, so that an
  * overrun fails with TL_ERR_BACKEND. New memory is also filled with NaN. It starts as TALLOW_GUARD.
  *

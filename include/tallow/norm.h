@@ -19,6 +19,15 @@ TL_API tl_tensor *tl_batch_norm(tl_tensor *input, tl_tensor *running_mean, tl_te
                                 tl_tensor *weight, tl_tensor *bias, bool training, double momentum,
                                 double eps);
 
+/** tl_batch_norm() in training, which also adds 1 to `num_batches_tracked`, in the same kernel.
+ *
+ * @python _counted_batch_norm(input, running_mean, running_var, num_batches_tracked, weight=None, bias=None, momentum=0.1, eps=1e-05)
+ */
+TL_API tl_tensor *tl_counted_batch_norm(tl_tensor *input, tl_tensor *running_mean,
+                                        tl_tensor *running_var, tl_tensor *num_batches_tracked,
+                                        tl_tensor *weight, tl_tensor *bias, double momentum,
+                                        double eps);
+
 /** Each channel of each sample is normalised alone. The running statistics move towards the
  * batch's average, and are used in place of the input's unless `use_input_stats`.
  *

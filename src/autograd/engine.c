@@ -3,10 +3,9 @@
  * A node is ready when every edge that leads to it has delivered. Of the ready nodes, leaves go
  * first and then the newest, so the order is the same on every run. Each gradient in flight has
  * the pass as its one owner wherever possible, which lets sums and derivatives reuse its memory. */
+#include "autograd/deferred_sum.h"
 #include "autograd/pass.h"
 #include "base/memory.h"
-#include "device/launch/launch.h"
-#include "kernel/elementwise.h"
 
 static uint64_t priority(const tl_pass *pass, int64_t task)
 {
@@ -44,14 +43,16 @@ static bool may_overwrite(const tl_tensor *grad)
 }
 
 /* Adds `grad`, which the caller owns and releases, to the sum in `*slot`. */
-static tl_status add_to_sum(tl_tensor **slot, tl_tensor *grad)
+static tl_status add_to_sum(tl_tensor **slot, tl_tensor *grad, bool may_defer)
 {
     TL_OPERATOR(NULL);
     tl_tensor *previous = *slot, *sum = grad;
     if (previous && (may_overwrite(previous) || may_overwrite(grad))) {
         sum = may_overwrite(previous) ? previous : grad;
-        TL_TRY(tl_launch(TL_KERNEL_MAP, tl_compute_dtype(sum->dtype), TL_TENSORS(sum),
-                         TL_TENSORS(previous, grad), &(tl_map_params){TL_MAP_ADD}));
+        if (may_defer && tl_same_strides(&previous->layout, &grad->layout))
+            TL_TRY(tl_status_of(sum = tl_defer_sum(sum, sum == grad ? previous : grad)));
+        else
+            TL_TRY(tl_compute_sum(sum, TL_TENSORS(previous, grad), NULL));
     } else if (previous && !(sum = tl_add(previous, grad))) {
         return tl_failure();
     }
@@ -197,7 +198,8 @@ static tl_status deliver(tl_pass *pass, const tl_node *sender, int64_t target, i
 {
     tl_node_task *task = &pass->walk.tasks[target];
     if (grad != TL_NONE) {
-        TL_TRY(add_to_sum(&pass->sums[task->first_output + output], grad));
+        TL_TRY(add_to_sum(&pass->sums[task->first_output + output], grad,
+                          task->node->takes_deferred_sum && task->waiting_for == 1));
         task->sender = sender;
     }
     if (sender && --task->waiting_for == 0)

@@ -77,6 +77,7 @@ tl_node *tl_node_new(const tl_node_spec *spec, tl_tensors outputs)
     node->derivative = spec->derivative;
     node->name = spec->derivative->name;
     node->sequence = atomic_fetch_add_explicit(&next_sequence, 1, memory_order_relaxed);
+    node->takes_deferred_sum = spec->takes_deferred_sum;
     node->input_count = spec->inputs.count;
     node->output_count = outputs.count;
     node->saved_count = spec->saved.count;

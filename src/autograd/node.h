@@ -51,7 +51,7 @@ struct tl_node {
     tl_origin ancestor_origin;
 
     tl_lock lock; /* guards `saved`, and an accumulator's leaf and gradient */
-    bool is_custom, is_released;
+    bool is_custom, is_released, takes_deferred_sum;
     atomic_bool has_failed;
     tl_origin released_by;
 

@@ -49,6 +49,8 @@ typedef struct {
     size_t args_size;
     /* For a write: the saved target is copied aside if, and only if, it is written again. */
     bool preserves_output;
+    /* Its derivative can read through a sum of two gradients: see deferred_sum.h. */
+    bool takes_deferred_sum;
 } tl_node_spec;
 
 /* In a tl_node_spec's initialiser. */

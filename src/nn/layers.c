@@ -172,13 +172,13 @@ static tl_tensor *run_batch_norm(tl_module *self, tl_tensor *input, void *data)
 {
     enum { WEIGHT, BIAS, MEAN, VARIANCE, BATCHES };
     const tl_batch_norm_options *options = data;
-    tl_tensor *output =
-        tl_batch_norm(input, tl_layer_tensor(self, MEAN), tl_layer_tensor(self, VARIANCE),
-                      tl_layer_tensor(self, WEIGHT), tl_layer_tensor(self, BIAS), self->is_training,
-                      tl_real_or(options->momentum, 0.1), tl_real_or(options->eps, 1e-5));
-    if (output && self->is_training && !tl_add_(tl_layer_tensor(self, BATCHES), tl_integer(1)))
-        return NULL;
-    return output;
+    tl_tensor *mean = tl_layer_tensor(self, MEAN), *variance = tl_layer_tensor(self, VARIANCE);
+    tl_tensor *weight = tl_layer_tensor(self, WEIGHT), *bias = tl_layer_tensor(self, BIAS);
+    double momentum = tl_real_or(options->momentum, 0.1), eps = tl_real_or(options->eps, 1e-5);
+    return self->is_training
+               ? tl_counted_batch_norm(input, mean, variance, tl_layer_tensor(self, BATCHES),
+                                       weight, bias, momentum, eps)
+               : tl_batch_norm(input, mean, variance, weight, bias, false, momentum, eps);
 }
 
 tl_module *tl_nn_batch_norm(int64_t channels, const tl_batch_norm_options *options)

@@ -17,12 +17,28 @@ struct tl_pending {
     const tl_device *device;
     tl_dtype dtype;
     tl_layout layout;
-    const char *operator_name;
-    tl_origin origin;
+    tl_attribution caller;
     int input_count;
     deferred_read **reads; /* follows `params`; NULL for an absent input */
     alignas(max_align_t) char params[];
 };
+
+static _Thread_local tl_attribution attributed_to;
+
+tl_attribution tl_current_attribution(void)
+{
+    const tl_thread *thread = tl_this_thread();
+    return attributed_to.name  ? attributed_to
+           : thread->node_name ? (tl_attribution){thread->node_name, thread->node_origin}
+                               : (tl_attribution){thread->operator_name, tl_current_origin()};
+}
+
+tl_attribution tl_swap_attribution(tl_attribution caller)
+{
+    tl_attribution previous = attributed_to;
+    attributed_to = caller;
+    return previous;
+}
 
 static void read_references(void *self, tl_reference_visitor *visit, void *context)
 {
@@ -88,8 +104,7 @@ static tl_pending *new_pending(const tl_tensor *output, const tl_pending_spec *s
                             .device = output->storage->device,
                             .dtype = output->dtype,
                             .layout = output->layout,
-                            .operator_name = tl_this_thread()->operator_name,
-                            .origin = tl_current_origin(),
+                            .caller = tl_current_attribution(),
                             .input_count = spec->inputs.count,
                             .reads = (deferred_read **)(pending->params + reads_at)};
     if (spec->params_bytes > 0)
@@ -103,6 +118,16 @@ static tl_pending *new_pending(const tl_tensor *output, const tl_pending_spec *s
         }
     }
     return pending;
+}
+
+/* An access would also restore a storage that rests. */
+tl_status tl_materialise(const tl_tensor *tensor)
+{
+    struct tl_resting *resting = NULL;
+    if (!tl_is_allocated(tensor->storage))
+        TL_TRY(tl_find_resting(tensor->storage, &resting));
+    tl_release(resting);
+    return TL_OK;
 }
 
 tl_tensor *tl_defer(tl_tensor *output, const tl_pending_spec *spec)
@@ -124,34 +149,130 @@ tl_tensor *tl_defer(tl_tensor *output, const tl_pending_spec *spec)
         }
     }
     tl_lock_release(&storage->allocation_lock);
-    void *start;
-    if (has_exposed_input && tl_access_storage(storage, TL_ACCESS_READ, &start))
-        return NULL;
-    return TL_RESULT(output);
+    return has_exposed_input && tl_materialise(output) ? NULL : TL_RESULT(output);
+}
+
+static tl_tensor *new_unallocated(const tl_device *device, tl_dtype dtype, const tl_layout *layout)
+{
+    tl_tensor *tensor =
+        tl_new_unallocated(device, dtype, (tl_ints){layout->shape, layout->ndim}, NULL);
+    if (tensor)
+        tensor->layout = *layout;
+    return tensor;
+}
+
+tl_tensor *tl_unallocated_as(const tl_tensor *model)
+{
+    return new_unallocated(model->storage->device, model->dtype, &model->layout);
+}
+
+tl_tensor *tl_unallocated_like(const tl_tensor *model)
+{
+    tl_tensor *tensor =
+        tl_new_unallocated(model->storage->device, model->dtype, tl_shape_of(model), NULL);
+    if (tensor)
+        tl_set_strides_like(&tensor->layout, &model->layout);
+    return tensor;
+}
+
+static bool is_whole_result(const tl_tensor *tensor, const tl_pending *pending)
+{
+    const tl_layout *whole = &pending->layout;
+    return tensor->dtype == pending->dtype && tensor->layout.offset == whole->offset &&
+           tl_ints_equal(tl_shape_of(tensor), (tl_ints){whole->shape, whole->ndim}) &&
+           tl_same_strides(&tensor->layout, whole);
+}
+
+/* A writer of an input first materialises the result, and so waits for the same lock. */
+bool tl_open_recipe(tl_recipe *recipe, const tl_tensor *tensor, tl_compute_function *compute)
+{
+    tl_storage *storage = tensor->storage;
+    if (tl_is_allocated(storage))
+        return false;
+    tl_lock_acquire(&storage->allocation_lock);
+    tl_pending *pending = storage->pending;
+    *recipe = (tl_recipe){storage, pending};
+    if (pending && pending->compute == compute && is_whole_result(tensor, pending))
+        return true;
+    tl_lock_release(&storage->allocation_lock);
+    return false;
+}
+
+void tl_close_recipe(tl_recipe *recipe)
+{
+    bool is_replaced = recipe->storage->pending != recipe->pending;
+    tl_lock_release(&recipe->storage->allocation_lock);
+    if (is_replaced)
+        tl_free_pending(recipe->pending);
+}
+
+const void *tl_recipe_params(const tl_recipe *recipe)
+{
+    return recipe->pending->params;
+}
+
+tl_tensor *tl_recipe_input(const tl_recipe *recipe, int index)
+{
+    const deferred_read *read = recipe->pending->reads[index];
+    return read ? read->input : TL_NONE;
+}
+
+bool tl_claim_input(tl_recipe *recipe, int index)
+{
+    deferred_read *read = recipe->pending->reads[index];
+    if (!tl_is_uniquely_owned(read->input) || !tl_can_give_contents(read->input->storage))
+        return false;
+    tl_stop_depending(&read->dependant);
+    return true;
+}
+
+static void redirect_reads(tl_pending *pending, tl_storage *output)
+{
+    for (int i = 0; i < pending->input_count; i++) {
+        deferred_read *read = pending->reads[i];
+        if (!read)
+            continue;
+        tl_lock_acquire(&read->input->storage->lock);
+        read->output = output;
+        tl_lock_release(&read->input->storage->lock);
+    }
+}
+
+void tl_replace_result(tl_recipe *recipe, tl_tensor *values)
+{
+    tl_storage *to = recipe->storage, *from = values->storage;
+    tl_lock_acquire(&from->allocation_lock);
+    tl_pending *pending = from->pending;
+    from->pending = NULL;
+    if (pending)
+        redirect_reads(pending, to);
+    else
+        tl_move_contents(to, from);
+    to->pending = pending;
+    tl_lock_release(&from->allocation_lock);
 }
 
 static void *note_origin(const tl_pending *pending)
 {
     tl_text text = {0};
     tl_text_add(&text, "This happened while computing the result of %s, which was called at\n",
-                pending->operator_name ? pending->operator_name : "an operator");
-    tl_describe_origin(&text, pending->origin);
+                pending->caller.name ? pending->caller.name : "an operator");
+    tl_describe_origin(&text, pending->caller.origin);
     tl_add_note(&text);
     return NULL;
 }
 
 tl_tensor *tl_compute_pending(const tl_pending *pending)
 {
-    const tl_layout *layout = &pending->layout;
-    tl_tensor *output = tl_new_unallocated(pending->device, pending->dtype,
-                                           (tl_ints){layout->shape, layout->ndim}, NULL);
+    tl_tensor *output = new_unallocated(pending->device, pending->dtype, &pending->layout);
     tl_tensor **inputs = output ? tl_list_new(pending->input_count) : NULL;
     if (!inputs)
         return note_origin(pending);
-    output->layout = *layout;
     for (int i = 0; i < pending->input_count; i++)
         inputs[i] = pending->reads[i] ? tl_retain(pending->reads[i]->input) : TL_NONE;
-    return pending->compute(output, (tl_tensors){inputs, pending->input_count}, pending->params)
-               ? note_origin(pending)
-               : output;
+    tl_attribution outer = tl_swap_attribution(pending->caller);
+    tl_status status =
+        pending->compute(output, (tl_tensors){inputs, pending->input_count}, pending->params);
+    tl_swap_attribution(outer);
+    return status ? note_origin(pending) : output;
 }

@@ -24,12 +24,61 @@ typedef struct {
  * is exposed, and so could change unseen, it is computed at once. */
 tl_tensor *tl_defer(tl_tensor *output, const tl_pending_spec *spec);
 
-/* The rest is for the storage, which owns its pending computation. */
+/* An unallocated tensor with the device, dtype and layout of `model`, which covers its storage. */
+tl_tensor *tl_unallocated_as(const tl_tensor *model);
+
+/* The same for any model, with the strides of tl_new_like(). */
+tl_tensor *tl_unallocated_like(const tl_tensor *model);
+
+/* Computes the tensor now if it is pending, as an input must be to keep a chain short. */
+tl_status tl_materialise(const tl_tensor *tensor);
+
 typedef struct tl_pending tl_pending;
+
+/* A pending computation, held open by an operator that does it as part of its own. Meanwhile its
+ * inputs cannot be written, and any access to the result waits, on this thread for ever. */
+typedef struct {
+    tl_storage *storage;
+    tl_pending *pending;
+} tl_recipe;
+
+/* False unless `tensor` is the whole of a result that `compute` has yet to produce. */
+bool tl_open_recipe(tl_recipe *recipe, const tl_tensor *tensor, tl_compute_function *compute);
+void tl_close_recipe(tl_recipe *recipe);
+
+/* Both are borrowed until the recipe is closed. */
+const void *tl_recipe_params(const tl_recipe *recipe);
+tl_tensor *tl_recipe_input(const tl_recipe *recipe, int index);
+
+/* Whether only the recipe can see this input. If so, the caller may overwrite it, and pass it to
+ * tl_replace_result(). */
+bool tl_claim_input(tl_recipe *recipe, int index);
+
+/* Gives the result the contents of `values`, computed or pending, which loses them. `values` has
+ * the result's layout, and is claimed or has come from tl_unallocated_as(). */
+void tl_replace_result(tl_recipe *recipe, tl_tensor *values);
+
+/* Whom the profiler credits with this thread's kernels: a deferred call, or several fused ones.
+ * Without a name, it is the call in progress. */
+typedef struct {
+    const char *name; /* never freed */
+    tl_origin origin;
+} tl_attribution;
+
+tl_attribution tl_current_attribution(void);
+
+/* Returns the one to restore. */
+tl_attribution tl_swap_attribution(tl_attribution caller);
+
+/* The rest is for the storage, which owns its pending computation. */
 
 /* The values, in a new tensor that has its storage to itself. */
 tl_tensor *tl_compute_pending(const tl_pending *pending);
 
 void tl_free_pending(tl_pending *pending);
+
+/* Moves computed contents to an unallocated storage. The caller holds both allocation locks. */
+bool tl_can_give_contents(const tl_storage *storage);
+void tl_move_contents(tl_storage *to, tl_storage *from);
 
 #endif

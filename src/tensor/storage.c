@@ -109,6 +109,22 @@ static void move_buffer(tl_storage *to, tl_storage *from)
     from->private_buffer = (tl_buffer){0};
 }
 
+bool tl_can_give_contents(const tl_storage *storage)
+{
+    return tl_is_allocated(storage) && !tl_is_exposed(storage) && !storage->is_borrowed &&
+           (storage->device != &tl_cpu_device || storage->private_buffer.block);
+}
+
+void tl_move_contents(tl_storage *to, tl_storage *from)
+{
+    move_buffer(to, from);
+    to->resting = from->resting;
+    from->resting = NULL;
+    if (to->resting)
+        to->state |= TL_STORAGE_RESTING;
+    to->state &= ~(unsigned)(TL_STORAGE_UNALLOCATED | TL_STORAGE_UNTOUCHED);
+}
+
 /* Values are computed in a second storage, whose contents this one then takes. So a failure, or a
  * fork on another thread, leaves it as it was. */
 static tl_status take_contents(tl_storage *storage, tl_tensor *values)

@@ -1,6 +1,7 @@
 /* The elementwise functions of kernel/map_formulas.h, the common ones each as a loop over vectors.
  */
 #include "cpu/install.h"
+#include "cpu/map/activations.h"
 #include "cpu/map/integers.h"
 #include "cpu/map/walker.h"
 #include "cpu/simd/elementary.h"
@@ -16,39 +17,11 @@ TL_INLINE vec log_sigmoid(vec x)
     return vec_min(x, vec_splat(0)) - vec_log1p(vec_exp(-vec_abs(x)));
 }
 
-TL_INLINE vec hardsigmoid(vec x)
-{
-    return vec_clamp(x + 3, 0, 6) / 6;
-}
-
-/* x * gate, for a gate that decays faster than x grows: the limit at -Inf is 0, not NaN. */
-TL_INLINE vec gated(vec x, vec gate)
-{
-    return vec_max(vec_splat(-REAL_GREATEST), x) * gate;
-}
-
-TL_INLINE vec finite_of(vec x)
-{
-    return vec_clamp(x, -REAL_GREATEST, REAL_GREATEST);
-}
-
 /* (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u. */
 TL_INLINE vec gelu_tanh(vec x)
 {
     return gated(x,
                  vec_sigmoid((real)(M_2_SQRTPI * M_SQRT2) * vec_fma((real)0.044715 * x * x, x, x)));
-}
-
-TL_INLINE vec gelu_slope(vec x)
-{
-    vec density = vec_exp((real)-0.5 * x * x) * (real)(M_2_SQRTPI * M_SQRT1_2 / 2);
-    return vec_fma(finite_of(x), density, vec_normal_cdf(x));
-}
-
-TL_INLINE vec silu_slope(vec x)
-{
-    vec small = vec_exp(-vec_abs(x)), high = 1 / (1 + small), low = small * high;
-    return vec_select(x < 0, low, high) * (1 + finite_of(x) * vec_select(x < 0, high, low));
 }
 
 TL_INLINE vec power(vec x, vec y)
@@ -104,8 +77,8 @@ TL_INLINE bool map_cheap(const tl_vec_span *spans, int64_t length, const formula
     case TL_MAP_CEIL:        while (next(&at)) put(&at, -vec_floor(-at.x)); break;
     case TL_MAP_ROUND:       while (next(&at)) put(&at, vec_round(at.x)); break;
     case TL_MAP_TRUNC:       while (next(&at)) put(&at, vec_trunc(at.x)); break;
-    case TL_MAP_RELU:        while (next(&at)) put(&at, vec_max((vec){0}, at.x)); break;
-    case TL_MAP_HARDTANH:    while (next(&at)) put(&at, vec_clamp(at.x, a, b)); break;
+    case TL_MAP_RELU:        while (next(&at)) put(&at, vec_activation(TL_MAP_RELU, at.x, a, b)); break;
+    case TL_MAP_HARDTANH:    while (next(&at)) put(&at, vec_activation(TL_MAP_HARDTANH, at.x, a, b)); break;
     case TL_MAP_IS_NAN:      while (next(&at)) put(&at, truth(vec_is_nan(at.x))); break;
     case TL_MAP_IS_INF:      while (next(&at)) put(&at, truth(vec_abs(at.x) == infinity)); break;
     case TL_MAP_IS_FINITE:   while (next(&at)) put(&at, truth(vec_abs(at.x) < infinity)); break;
@@ -113,9 +86,9 @@ TL_INLINE bool map_cheap(const tl_vec_span *spans, int64_t length, const formula
     case TL_MAP_RECIPROCAL:  while (next(&at)) put(&at, 1 / at.x); break;
     case TL_MAP_SQRT:        while (next(&at)) put(&at, vec_sqrt(at.x)); break;
     case TL_MAP_RSQRT:       while (next(&at)) put(&at, 1 / vec_sqrt(at.x)); break;
-    case TL_MAP_LEAKY_RELU:  while (next(&at)) put(&at, vec_select(at.x > 0, at.x, a * at.x)); break;
+    case TL_MAP_LEAKY_RELU:  while (next(&at)) put(&at, vec_activation(TL_MAP_LEAKY_RELU, at.x, a, b)); break;
     case TL_MAP_HARDSIGMOID: while (next(&at)) put(&at, hardsigmoid(at.x)); break;
-    case TL_MAP_HARDSWISH:   while (next(&at)) put(&at, gated(at.x, hardsigmoid(at.x))); break;
+    case TL_MAP_HARDSWISH:   while (next(&at)) put(&at, vec_activation(TL_MAP_HARDSWISH, at.x, a, b)); break;
 
     case TL_MAP_ADD:         while (next(&at)) put(&at, at.x + at.y); break;
     case TL_MAP_SUB:         while (next(&at)) put(&at, at.x - at.y); break;
@@ -135,14 +108,20 @@ TL_INLINE bool map_cheap(const tl_vec_span *spans, int64_t length, const formula
     case TL_MAP_LOGICAL_OR:  while (next(&at)) put(&at, truth((at.x != 0) | (at.y != 0))); break;
     case TL_MAP_LOGICAL_XOR: while (next(&at)) put(&at, truth((at.x != 0) ^ (at.y != 0))); break;
 
-    case TL_MAP_RELU_GRAD:    while (next(&at)) put(&at, vec_only(~(at.y <= 0), at.x)); break;
+    case TL_MAP_RELU_GRAD:    while (next(&at)) put(&at, vec_activation_grad(TL_MAP_RELU_GRAD, at.x, at.y, a, b)); break;
     case TL_MAP_TANH_GRAD:    while (next(&at)) put(&at, at.x * vec_fma(-at.y, at.y, vec_splat(1))); break;
     case TL_MAP_SIGMOID_GRAD: while (next(&at)) put(&at, at.x * at.y * (1 - at.y)); break;
     case TL_MAP_LEAKY_RELU_GRAD:
-        while (next(&at)) put(&at, vec_select(at.y > 0, at.x, a * at.x));
+        while (next(&at)) put(&at, vec_activation_grad(TL_MAP_LEAKY_RELU_GRAD, at.x, at.y, a, b));
         break;
     case TL_MAP_HARDTANH_GRAD:
-        while (next(&at)) put(&at, vec_only(~((at.y <= a) | (at.y >= b)), at.x));
+        while (next(&at)) put(&at, vec_activation_grad(TL_MAP_HARDTANH_GRAD, at.x, at.y, a, b));
+        break;
+    case TL_MAP_HARDSWISH_GRAD:
+        while (next(&at)) put(&at, vec_activation_grad(TL_MAP_HARDSWISH_GRAD, at.x, at.y, a, b));
+        break;
+    case TL_MAP_HARDSIGMOID_GRAD:
+        while (next(&at)) put(&at, vec_only(vec_abs(at.y) < 3, at.x / 6));
         break;
 
     case TL_MAP_WHERE:   while (next(&at)) put(&at, vec_select(at.x != 0, at.y, at.z)); break;
@@ -170,13 +149,13 @@ static void map_costly(const tl_vec_span *spans, int64_t length, const formula *
     case TL_MAP_TANH:        while (next(&at)) put(&at, vec_tanh(at.x)); break;
     case TL_MAP_SIGMOID:     while (next(&at)) put(&at, vec_sigmoid(at.x)); break;
     case TL_MAP_ERF:         while (next(&at)) put(&at, vec_erf(at.x)); break;
-    case TL_MAP_GELU:        while (next(&at)) put(&at, gated(at.x, vec_normal_cdf(at.x))); break;
+    case TL_MAP_GELU:        while (next(&at)) put(&at, vec_activation(TL_MAP_GELU, at.x, a, b)); break;
     case TL_MAP_GELU_TANH:   while (next(&at)) put(&at, gelu_tanh(at.x)); break;
-    case TL_MAP_SILU:        while (next(&at)) put(&at, gated(at.x, vec_sigmoid(at.x))); break;
+    case TL_MAP_SILU:        while (next(&at)) put(&at, vec_activation(TL_MAP_SILU, at.x, a, b)); break;
     case TL_MAP_LOG_SIGMOID: while (next(&at)) put(&at, log_sigmoid(at.x)); break;
     case TL_MAP_POW:         while (next(&at)) put(&at, power(at.x, at.y)); break;
-    case TL_MAP_GELU_GRAD:   while (next(&at)) put(&at, at.x * gelu_slope(at.y)); break;
-    case TL_MAP_SILU_GRAD:   while (next(&at)) put(&at, at.x * silu_slope(at.y)); break;
+    case TL_MAP_GELU_GRAD:   while (next(&at)) put(&at, vec_activation_grad(TL_MAP_GELU_GRAD, at.x, at.y, a, b)); break;
+    case TL_MAP_SILU_GRAD:   while (next(&at)) put(&at, vec_activation_grad(TL_MAP_SILU_GRAD, at.x, at.y, a, b)); break;
     case TL_MAP_ELU:
         while (next(&at)) put(&at, vec_select(at.x > 0, at.x, a * vec_expm1(at.x)));
         break;

@@ -6,6 +6,9 @@
  * which threads may share. Tiles follow the layout of the output, NCHW (planar) or NHWC
  * (interleaved); an input with another layout is packed a tile at a time.
  *
+ * A fused gradient passes each tile of dy through the activation's derivative just before summing
+ * it, and keeps the result, in dx if nowhere else, for the apply pass.
+ *
  * Sums are shifted by an estimate of the mean (the centre), so a large mean costs no precision, and
  * are flushed to doubles every few hundred additions. The chunks depend on the shape alone and are
  * added in order, so the result does not depend on the number of threads. */
@@ -16,10 +19,12 @@
 #include "base/parallel.h"
 #include "cpu/install.h"
 #include "cpu/norm/rows.h"
+#include "cpu/norm/running_stats.h"
 #include "cpu/norm/tiles.h"
 #include "cpu/simd/streaming.h"
 #include "cpu/support/block_sizes.h"
 #include "cpu/support/elements.h"
+#include "cpu/support/matrix_copy.h"
 #include "cpu/support/workspace.h"
 #include "tensor/iterator.h"
 
@@ -37,7 +42,8 @@ enum {
     MEAN_SAMPLES = 8,
 };
 
-enum { OUT, X, DY, OPERANDS };
+/* DY is the gradient of the norm's own output, which a fused call computes from INCOMING. */
+enum { OUT, X, DY, RESIDUAL, INCOMING, ADDEND, SAVED, OPERANDS };
 
 typedef struct {
     double first, second;
@@ -47,13 +53,15 @@ typedef struct {
 typedef struct {
     tl_norm_coefficients coefficients;
     sum_pair *chunk_sums; /* [chunks][block_channels] */
-    real *first, *second, *packed[OPERANDS];
+    real *first, *second, *packed[DY + 1];
 } scratch;
 
 typedef struct {
     tl_norm_operands a;
     bool measures; /* writes mean and variance, instead of reading them */
+    bool is_fused; /* with a residual add or an activation */
     const tl_norm_params *params;
+    int64_t element_bytes;
     const tl_array *arrays[OPERANDS];
     tl_iterator positions; /* of one channel of one slice */
     bool is_planar, is_packed[OPERANDS], fits_cache, streams;
@@ -76,45 +84,56 @@ typedef struct {
 
 static double value_or(const tl_array *vector, int64_t index, double fallback)
 {
-    return vector ? ((const real *)vector->data)[index * vector->strides[0]] : fallback;
+    return vector ? tl_get(vector, index * vector->strides[0]) : fallback;
+}
+
+static int64_t set_of(const block *b, int64_t channel)
+{
+    int64_t number = b->slice * b->job->channels + b->channel + channel;
+    return b->job->set_channels == 1 ? number : number / b->job->set_channels;
 }
 
 /* The mean or variance of the set that holds the block's `channel`. */
-static double *statistic(const block *b, const tl_array *array, int64_t channel)
+static double statistic(const block *b, const tl_array *array, int64_t channel)
 {
-    int64_t set = (b->slice * b->job->channels + b->channel + channel) / b->job->set_channels;
-    return (double *)array->data + set * array->strides[0];
+    return value_or(array, set_of(b, channel), 0);
 }
 
-static real *element_at(const block *b, const tl_cursor *run, int k, int64_t channel,
+static void set_statistic(const block *b, const tl_array *array, int64_t channel, double value)
+{
+    ((double *)array->data)[set_of(b, channel) * array->strides[0]] = value;
+}
+
+static char *element_at(const block *b, const tl_cursor *run, int k, int64_t channel,
                         int64_t position)
 {
     const int64_t *strides = b->job->arrays[k]->strides;
-    return (real *)(run->data[k] + position * run->it->strides[0][k]) + b->slice * strides[0] +
-           (b->channel + channel) * strides[1];
+    return run->data[k] + position * run->it->strides[0][k] +
+           (b->slice * strides[0] + (b->channel + channel) * strides[1]) * b->job->element_bytes;
 }
 
-static tl_strided_matrix operand_tile(const block *b, const tl_cursor *run, int k,
-                                      const tl_norm_tile *tile, int64_t position,
-                                      const scratch *own)
+static tl_norm_rows operand_tile(const block *b, const tl_cursor *run, int k,
+                                 const tl_norm_tile *tile, int64_t position, const scratch *own)
 {
     const norm_job *job = b->job;
     if (!job->arrays[k])
-        return (tl_strided_matrix){0};
-    int64_t across = job->arrays[k]->strides[1];
-    int64_t along = job->positions.strides[0][k] / (int64_t)sizeof(real);
-    tl_strided_matrix matrix = {element_at(b, run, k, tile->channel, position),
-                                job->is_planar ? across : along, job->is_planar ? along : across};
+        return (tl_norm_rows){0};
+    int64_t across = job->arrays[k]->strides[1] * job->element_bytes,
+            along = job->positions.strides[0][k], size = sizeof(real);
+    tl_norm_rows rows = {element_at(b, run, k, tile->channel, position),
+                         job->is_planar ? across : along};
     if (!job->is_packed[k])
-        return matrix;
+        return rows;
+    tl_strided_matrix matrix = {(real *)rows.data, rows.pitch / size,
+                                (job->is_planar ? along : across) / size};
     tl_strided_matrix packed = {own->packed[k], tl_round_up(tile->columns, LANES), 1};
     TL_TUNED(tl_copy_matrix)(packed, matrix, tile->rows, tile->columns);
-    return packed;
+    return (tl_norm_rows){(char *)packed.data, packed.row_stride * size};
 }
 
-static uintptr_t rows_later(tl_strided_matrix matrix, int64_t rows)
+static uintptr_t rows_later(tl_norm_rows operand, int64_t rows)
 {
-    return (uintptr_t)matrix.data + (uintptr_t)(rows * matrix.row_stride) * sizeof(real);
+    return (uintptr_t)operand.data + (uintptr_t)(rows * operand.pitch);
 }
 
 /* When a block fits the cache, the reduction prefetches the output that the apply will write, and
@@ -142,10 +161,23 @@ static void visit_tile(const block *b, const tl_cursor *run, tl_norm_tile *tile,
     if (!scales_dy)
         tile->dy = operand_tile(b, run, DY, tile, position, own);
     set_prefetch_targets(b, run, tile, position);
+    const tl_norm_params *params = b->job->params;
+    if (b->is_summing && b->job->is_fused) {
+        tl_norm_rows incoming = operand_tile(b, run, INCOMING, tile, position, own),
+                     addend = operand_tile(b, run, ADDEND, tile, position, own),
+                     saved = operand_tile(b, run, SAVED, tile, position, own);
+        TL_TUNED(tl_norm_gate_tile)(tile, &params->activation, incoming, addend, saved);
+    }
     if (b->is_summing) {
         TL_TUNED(tl_norm_sum_tile)(tile, own->first, own->second);
+        return;
+    }
+    tile->out = operand_tile(b, run, OUT, tile, position, own);
+    if (b->job->is_fused && b->job->a.y) {
+        tl_norm_rows residual = operand_tile(b, run, RESIDUAL, tile, position, own);
+        TL_TUNED(tl_norm_activate_tile)
+        (tile, params->activates ? &params->activation : NULL, residual);
     } else {
-        tile->out = operand_tile(b, run, OUT, tile, position, own);
         TL_TUNED(tl_norm_apply_tile)(tile);
     }
 }
@@ -156,7 +188,8 @@ static void visit_positions(const block *b, int64_t begin, int64_t end, const sc
     bool is_planar = job->is_planar, packs = job->is_packed[X] || job->is_packed[DY];
     int64_t max_channels = !packs ? b->channels : is_planar ? PACKED_ROWS : PACKED_COLUMNS;
     int64_t max_positions = !packs ? end - begin : is_planar ? PACKED_COLUMNS : PACKED_ROWS;
-    tl_norm_tile tile = {is_planar, .coefficients = b->own->coefficients, .streams = job->streams};
+    tl_norm_tile tile = {is_planar, job->a.x->dtype, .coefficients = b->own->coefficients,
+                         .streams = job->streams};
     for (tl_cursor run = tl_cursor_over(&job->positions, begin, end); tl_cursor_next(&run);) {
         for (int64_t position = 0; position < run.length; position += max_positions) {
             for (tile.channel = 0; tile.channel < b->channels; tile.channel += max_channels) {
@@ -234,7 +267,7 @@ static void apply_block(block *b)
 static void centre_on_means(const block *b)
 {
     for (int64_t set = 0; set < b->channels; set += b->job->set_channels) {
-        real centre = (real)*statistic(b, b->job->a.mean, set);
+        real centre = (real)statistic(b, b->job->a.mean, set);
         for (int64_t c = set; c < set + b->job->set_channels; c++)
             b->own->coefficients.centre[c] = centre;
     }
@@ -245,7 +278,7 @@ static void centre_on_means(const block *b)
 static void estimate_means(const block *b)
 {
     const norm_job *job = b->job;
-    const real *sampled[MEAN_SAMPLES];
+    const char *sampled[MEAN_SAMPLES];
     for (int i = 0; i < MEAN_SAMPLES; i++) {
         double fraction = (i + 1) * 0.6180339887 - (int)((i + 1) * 0.6180339887);
         int64_t position = (int64_t)(fraction * (double)job->positions.total);
@@ -256,8 +289,9 @@ static void estimate_means(const block *b)
     for (int64_t set = 0; set < b->channels; set += job->set_channels) {
         double sum = 0;
         for (int i = 0; i < MEAN_SAMPLES; i++)
-            sum += sampled[i][set * job->a.x->strides[1]];
-        *statistic(b, job->a.mean, set) = sum / MEAN_SAMPLES;
+            sum += real_load_as(sampled[i] + set * job->a.x->strides[1] * job->element_bytes,
+                                job->a.x->dtype);
+        set_statistic(b, job->a.mean, set, sum / MEAN_SAMPLES);
     }
 }
 
@@ -278,8 +312,9 @@ static bool refine_statistics(block *b)
             total.second += sums[c].second;
         }
         double shift = total.first / size, variance = total.second / size - shift * shift;
-        double mean = *statistic(b, job->a.mean, set) = centres[set] + shift;
-        *statistic(b, job->a.variance, set) = variance < 0 ? 0 : variance;
+        double mean = centres[set] + shift;
+        set_statistic(b, job->a.mean, set, mean);
+        set_statistic(b, job->a.variance, set, variance < 0 ? 0 : variance);
         if (shift * shift > 4 * variance) {
             is_precise = false;
             for (int64_t c = set; c < set + job->set_channels; c++)
@@ -293,7 +328,7 @@ static bool refine_statistics(block *b)
 
 static double inverse_deviation(const block *b, int64_t channel)
 {
-    return 1 / sqrt(*statistic(b, b->job->a.variance, channel) + b->job->params->eps);
+    return 1 / sqrt(statistic(b, b->job->a.variance, channel) + b->job->params->eps);
 }
 
 static void measure_block(block *b)
@@ -304,14 +339,14 @@ static void measure_block(block *b)
         refine_statistics(b);
 }
 
-static void normalise_block(block *b)
+static void find_output_coefficients(const block *b)
 {
     const norm_job *job = b->job;
     const tl_norm_coefficients *coefficients = &b->own->coefficients;
     centre_on_means(b);
     for (int64_t set = 0; set < b->channels; set += job->set_channels) {
         double scale = inverse_deviation(b, set);
-        double rounding = *statistic(b, job->a.mean, set) - coefficients->centre[set];
+        double rounding = statistic(b, job->a.mean, set) - coefficients->centre[set];
         for (int64_t c = set; c < set + job->set_channels; c++) {
             double slope = scale * value_or(job->a.weight, b->channel + c, 1);
             coefficients->slope[c] = (real)slope;
@@ -319,7 +354,6 @@ static void normalise_block(block *b)
                 (real)(value_or(job->a.bias, b->channel + c, 0) - rounding * slope);
         }
     }
-    apply_block(b);
 }
 
 /* Returns each channel's sums of dy and of dy z. */
@@ -329,7 +363,7 @@ static const sum_pair *reduce_gradient(block *b)
     sum_pair *sums = sum_block(b);
     for (int64_t set = 0; set < b->channels; set += job->set_channels) {
         double scale = inverse_deviation(b, set);
-        double rounding = *statistic(b, job->a.mean, set) - b->own->coefficients.centre[set];
+        double rounding = statistic(b, job->a.mean, set) - b->own->coefficients.centre[set];
         for (int64_t c = set; c < set + job->set_channels; c++)
             sums[c].second = (sums[c].second - rounding * sums[c].first) * scale;
     }
@@ -345,7 +379,7 @@ static const sum_pair *given_sums(const block *b)
     sum_pair *sums = b->own->chunk_sums;
     for (int64_t c = 0; c < b->channels; c++)
         sums[c] =
-            (sum_pair){*statistic(b, b->job->a.sum_dy, c), *statistic(b, b->job->a.sum_dy_z, c)};
+            (sum_pair){statistic(b, b->job->a.sum_dy, c), statistic(b, b->job->a.sum_dy_z, c)};
     return sums;
 }
 
@@ -357,7 +391,7 @@ static void find_gradient_coefficients(const block *b, const sum_pair *sums, int
     double count =
         job->a.sum_dy ? job->params->count : (double)(job->positions.total * job->set_channels);
     double scale = inverse_deviation(b, set);
-    double rounding = *statistic(b, job->a.mean, set) - coefficients->centre[set];
+    double rounding = statistic(b, job->a.mean, set) - coefficients->centre[set];
     double sum_g = 0, sum_gz = 0;
     for (int64_t c = set; c < set + job->set_channels; c++) {
         double weight = value_or(job->a.weight, b->channel + c, 1);
@@ -378,8 +412,11 @@ static void differentiate_block(block *b)
     const norm_job *job = b->job;
     const tl_norm_coefficients *coefficients = &b->own->coefficients;
     bool is_frozen = job->params->is_frozen;
-    if (!is_frozen || job->affine_grads) {
-        centre_on_means(b);
+    if (!is_frozen || job->affine_grads || job->is_fused) {
+        if (job->is_fused && !job->a.saved)
+            find_output_coefficients(b);
+        else
+            centre_on_means(b);
         const sum_pair *sums = job->a.sum_dy ? given_sums(b) : reduce_gradient(b);
         for (int64_t set = 0; set < b->channels && !is_frozen; set += job->set_channels)
             find_gradient_coefficients(b, sums, set);
@@ -402,8 +439,10 @@ static void run_blocks(void *context, int64_t begin, int64_t end, int thread)
         b.own = &job->scratches[thread];
         if (job->measures)
             measure_block(&b);
-        if (job->a.y)
-            normalise_block(&b);
+        if (job->a.y) {
+            find_output_coefficients(&b);
+            apply_block(&b);
+        }
         if (job->a.dy)
             differentiate_block(&b);
     }
@@ -425,31 +464,49 @@ static void write_affine_grads(const norm_job *job)
     }
 }
 
-/* Chooses between planar (NCHW) and interleaved (NHWC) tiles. False if the output is contiguous
- * neither along positions nor across channels. */
-static bool choose_orientation(norm_job *job)
+/* The positions in the first `count` operands. */
+static void iterate_positions(const norm_job *job, int count, tl_iterator *positions)
 {
     int64_t shape[TL_MAX_DIMS];
     memcpy(shape, job->a.x->shape, (size_t)job->a.x->ndim * sizeof *shape);
     shape[0] /= job->slices;
     shape[1] = 1;
     tl_array lines[OPERANDS] = {0};
-    for (int k = 0; k < OPERANDS; k++) {
+    for (int k = 0; k < count; k++) {
         if (job->arrays[k]) {
             lines[k] = *job->arrays[k];
             lines[k].shape = shape;
             lines[k].numel /= job->slices * job->channels;
         }
     }
-    tl_iterator_init(&job->positions, lines, OPERANDS, TL_IN_MEMORY_ORDER);
+    tl_iterator_init(positions, lines, count, TL_IN_MEMORY_ORDER);
+}
 
+/* Chooses between planar (NCHW) and interleaved (NHWC) tiles. Returns whether any operand must be
+ * packed. The output cannot be. */
+static bool choose_orientation(norm_job *job)
+{
+    iterate_positions(job, job->is_fused ? OPERANDS : DY + 1, &job->positions);
     const int64_t *steps = job->positions.strides[0];
-    job->is_planar = job->positions.total > 1 && steps[job->arrays[OUT] ? OUT : X] == sizeof(real);
-    for (int k = 0; k < OPERANDS; k++)
+    job->is_planar =
+        job->positions.total > 1 && steps[job->arrays[OUT] ? OUT : X] == job->element_bytes;
+    bool packs = false;
+    for (int k = 0; k < OPERANDS; k++) {
         job->is_packed[k] = job->arrays[k] &&
-                            (job->is_planar ? steps[k] != sizeof(real)
+                            (job->is_planar ? steps[k] != job->element_bytes
                                             : job->channels > 1 && job->arrays[k]->strides[1] != 1);
-    return !job->is_packed[OUT];
+        packs |= job->is_packed[k];
+    }
+    return packs;
+}
+
+/* Whether a fused gradient's other operands leave the rows, and so the order of the sums, as x and
+ * dx alone would have them. */
+static bool sums_as_if_plain(const norm_job *job)
+{
+    tl_iterator plain;
+    iterate_positions(job, X + 1, &plain);
+    return plain.ndim == job->positions.ndim;
 }
 
 static void partition_channels(norm_job *job, int64_t channels)
@@ -494,7 +551,7 @@ static void plan_caching(norm_job *job)
     job->fits_cache = job->is_planar && job->positions.total * job->block_channels <=
                                             tl_block_items(TL_BLOCK_NORM_REREAD, sizeof(real));
     const tl_array *y = job->a.y;
-    job->streams = y && is_worth_streaming(y->numel) && !job->fits_cache &&
+    job->streams = y && !is_half(y->dtype) && is_worth_streaming(y->numel) && !job->fits_cache &&
                    (job->is_planar || job->block_channels == job->channels) &&
                    has_aligned_vectors(y, job->is_planar ? job->positions.shape[0] : job->channels);
 }
@@ -540,26 +597,43 @@ static bool has_huge_variance(const tl_array *variance)
 {
     bool is_huge = false;
     for (int64_t set = 0; set < variance->numel; set++)
-        is_huge |= ((const double *)variance->data)[set * variance->strides[0]] > 0x1p70;
+        is_huge |= value_or(variance, set, 0) > 0x1p70;
     return is_huge;
 }
 
 static tl_status run_any_norm(const tl_kernel_call *call)
 {
     tl_norm_operands a = tl_norm_operands_of(call);
+    bool is_fused = call->id == TL_KERNEL_BN_FUSED_APPLY || call->id == TL_KERNEL_BN_FUSED_GRAD;
     if (TL_PRECISION == 32 && a.dy && has_huge_variance(a.variance))
-        return tl_cpu_run_reference(call);
+        return is_fused ? TL_ERR_UNSUPPORTED : tl_cpu_run_reference(call);
     if (TL_TUNED(tl_norm_is_by_rows)(call))
         return TL_TUNED(tl_norm_by_rows)(call);
     const tl_norm_params *params = call->params;
     norm_job job = {.a = a,
-                    .measures = call->id == TL_KERNEL_NORM || call->id == TL_KERNEL_BN_STATS,
+                    .measures = call->id == TL_KERNEL_NORM || call->id == TL_KERNEL_BN_STATS ||
+                                call->id == TL_KERNEL_BN_FUSED_STATS,
+                    .is_fused = is_fused,
                     .params = params,
-                    .arrays = {[OUT] = a.dy ? a.dx : a.y, [X] = a.x, [DY] = a.dy},
+                    .element_bytes = size_as(a.x->dtype),
+                    .arrays = {[OUT] = a.dy ? a.dx : a.y,
+                               [X] = a.x,
+                               [DY] = a.dy,
+                               [RESIDUAL] = a.residual,
+                               [ADDEND] = a.addend,
+                               [SAVED] = a.saved},
                     .channels = a.x->shape[1]};
+    if (is_fused && a.dy) {
+        job.arrays[INCOMING] = a.dy;
+        job.arrays[DY] = a.g ? a.g : a.dx;
+    }
     job.slices = params->groups ? a.x->shape[0] : 1;
     job.set_channels = params->groups ? job.channels / params->groups : 1;
-    if (!choose_orientation(&job))
+    bool packs = choose_orientation(&job);
+    if ((packs && (is_fused || is_half(a.x->dtype))) ||
+        (is_fused && a.dy && !(job.arrays[DY] && sums_as_if_plain(&job))))
+        return TL_ERR_UNSUPPORTED;
+    if (job.is_packed[OUT])
         return tl_cpu_run_reference(call);
 
     int threads = tl_threads_for(a.x->numel, GRAIN), outer_threads = divide_work(&job, threads);
@@ -570,15 +644,21 @@ static tl_status run_any_norm(const tl_kernel_call *call)
     if (job.affine_grads)
         write_affine_grads(&job);
     tl_buffer_release(&space.buffer);
-    return job.squares_overflowed ? tl_cpu_run_reference(call) : TL_OK;
+    if (job.squares_overflowed)
+        return tl_cpu_run_reference(call);
+    if (a.running_mean)
+        tl_track_statistics(call);
+    return TL_OK;
 }
 
 void TL_TUNED(tl_install_norm)(tl_cpu_kernels *kernels)
 {
-    kernels->tuned[TL_KERNEL_BN_STATS][REAL_DTYPE] = run_any_norm;
-    kernels->tuned[TL_KERNEL_BN_APPLY][REAL_DTYPE] = run_any_norm;
-    kernels->tuned[TL_KERNEL_BN_GRAD_REDUCE][REAL_DTYPE] = run_any_norm;
-    kernels->tuned[TL_KERNEL_BN_GRAD_APPLY][REAL_DTYPE] = run_any_norm;
-    kernels->tuned[TL_KERNEL_NORM][REAL_DTYPE] = run_any_norm;
-    kernels->tuned[TL_KERNEL_NORM_GRAD][REAL_DTYPE] = run_any_norm;
+    static const tl_kernel_id ids[] = {
+        TL_KERNEL_BN_STATS,       TL_KERNEL_BN_APPLY,       TL_KERNEL_BN_GRAD_REDUCE,
+        TL_KERNEL_BN_GRAD_APPLY,  TL_KERNEL_NORM,           TL_KERNEL_NORM_GRAD,
+        TL_KERNEL_BN_FUSED_STATS, TL_KERNEL_BN_FUSED_APPLY, TL_KERNEL_BN_FUSED_GRAD};
+    for (int i = 0; i < TL_COUNT_OF(ids); i++) {
+        kernels->tuned[ids[i]][REAL_DTYPE] = run_any_norm;
+        kernels->takes_half[ids[i]] = true;
+    }
 }

@@ -2,15 +2,17 @@
  * long, it takes a strip of their columns instead, and all strips are summed before any is written.
  *
  * A row or strip ends with a whole vector that overlaps the one before it, and whose repeated lanes
- * are left out of sums. */
+ * are left out of sums. Half-precision rows are converted to and from a buffer. */
 #include "cpu/norm/rows.h"
 
 #include <stdatomic.h>
 
 #include "base/parallel.h"
+#include "cpu/copy/copy.h"
 #include "cpu/kernels.h"
+#include "cpu/simd/half.h"
 #include "cpu/simd/strided.h"
-#include "cpu/support/matrix_copy.h"
+#include "cpu/support/elements.h"
 #include "cpu/support/workspace.h"
 
 enum {
@@ -44,11 +46,18 @@ typedef struct {
     atomic_bool squares_overflowed;
 } rows_job;
 
-enum { PACKED_X, PACKED_DY, DBIAS, DWEIGHT, PARTS };
+enum { PACKED_X, PACKED_DY, PACKED_OUT, DBIAS, DWEIGHT, PARTS };
 
-static real *row_of(const tl_array *array, int64_t row)
+static tl_plane strip_of(const tl_array *array, int64_t row, strip s)
 {
-    return (real *)array->data + row * array->strides[0];
+    int64_t offset = row * array->strides[0] + s.first * array->strides[1];
+    return (tl_plane){element_as(array->data, offset, array->dtype),
+                      array->strides[1] * size_as(array->dtype), 0, array->dtype};
+}
+
+static tl_plane plane_of(real *buffer)
+{
+    return (tl_plane){(char *)buffer, sizeof(real), 0, REAL_DTYPE};
 }
 
 static double *statistic(const tl_array *array, int64_t row)
@@ -56,18 +65,29 @@ static double *statistic(const tl_array *array, int64_t row)
     return (double *)array->data + row * array->strides[0];
 }
 
-static const real *dense(const real *from, int64_t stride, int64_t length, real *buffer)
+TL_INLINE const real *dense(tl_plane from, int64_t length, real *buffer)
 {
-    if (stride != 1)
-        TL_TUNED(tl_copy_matrix)
-    ((tl_strided_matrix){buffer, 0, 1}, (tl_strided_matrix){(real *)from, 0, stride}, 1, length);
-    return stride == 1 ? from : buffer;
+    if (from.dtype == REAL_DTYPE && from.stride == sizeof(real))
+        return (const real *)from.data;
+    TL_TUNED(tl_copy_plane)(plane_of(buffer), from, length, 1);
+    return buffer;
 }
 
 TL_INLINE const real *dense_strip(const tl_array *array, int64_t row, strip s, real *buffer)
 {
-    int64_t stride = array->strides[1];
-    return dense(row_of(array, row) + s.first * stride, stride, s.length, buffer);
+    return dense(strip_of(array, row, s), s.length, buffer);
+}
+
+/* Where to compute a strip of `out`, which may be absent. finish_strip() must follow. */
+TL_INLINE real *start_strip(const tl_array *out, int64_t row, strip s, real *buffer)
+{
+    return out && !is_half(out->dtype) ? (real *)strip_of(out, row, s).data : buffer;
+}
+
+TL_INLINE void finish_strip(const tl_array *out, int64_t row, strip s, real *results)
+{
+    if (out && is_half(out->dtype))
+        TL_TUNED(tl_copy_plane)(strip_of(out, row, s), plane_of(results), s.length, 1);
 }
 
 /* The lanes of a row's last vector that no earlier one holds. */
@@ -117,7 +137,7 @@ TL_INLINE bool refine_statistics(rows_job *job, int64_t row, sum_pair sums)
     return !(shift * shift > 4 * variance);
 }
 
-static void normalise_row(rows_job *job, int64_t row, strip s, const real *x)
+static void normalise_row(rows_job *job, int64_t row, strip s, const real *x, real *own)
 {
     int64_t length = s.length;
     double *stored_mean = statistic(job->a.mean, row);
@@ -128,7 +148,7 @@ static void normalise_row(rows_job *job, int64_t row, strip s, const real *x)
                 break;
     }
     double mean = *stored_mean, scale = 1 / sqrt(*statistic(job->a.variance, row) + job->eps);
-    real centre = (real)mean, *y = row_of(job->a.y, row) + s.first;
+    real centre = (real)mean, *y = start_strip(job->a.y, row, s, own + PACKED_OUT * job->room);
     const real *weight = job->weight + s.first, *bias = job->bias + s.first;
     vec slope = vec_splat((real)scale), offset = vec_splat((real)((centre - mean) * scale));
     for (int64_t start = 0; start < length; start += LANES) {
@@ -136,6 +156,7 @@ static void normalise_row(rows_job *job, int64_t row, strip s, const real *x)
         vec z = vec_fma(vec_load(x + i) - centre, slope, offset);
         vec_store(y + i, vec_fma(z, vec_load(weight + i), vec_load(bias + i)));
     }
+    finish_strip(job->a.y, row, s, y);
 }
 
 /* z = (x - centre) scale + offset, and dx = dy weight scale + z slope + constant. */
@@ -164,7 +185,7 @@ static void differentiate_row(const rows_job *job, int64_t row, strip s, const r
     const real *dy = dense_strip(job->a.dy, row, s, buffer), *weight = job->weight + s.first;
     double mean = *statistic(job->a.mean, row),
            scale = 1 / sqrt(*statistic(job->a.variance, row) + job->eps);
-    real centre = (real)mean, *dx = job->a.dx ? row_of(job->a.dx, row) + s.first : buffer;
+    real centre = (real)mean, *dx = start_strip(job->a.dx, row, s, buffer);
     sum_pair sums = job->strip_sums ? job->strip_sums[row] : sum_row(x, centre, dy, weight, length);
     double sum_gz = (sums.second + (centre - mean) * sums.first) * scale,
            share = -scale / (double)job->length;
@@ -184,6 +205,7 @@ static void differentiate_row(const rows_job *job, int64_t row, strip s, const r
     for (int64_t i = 0; i < last; i += LANES)
         vec_store(dx + i, gradient_at(&r, i, ~(ivec){0}));
     vec_store(dx + last, ending);
+    finish_strip(job->a.dx, row, s, dx);
 }
 
 static real *scratch_of(const rows_job *job, int thread)
@@ -205,7 +227,7 @@ static void run_chunk(rows_job *job, int64_t chunk, strip s, real *own)
             if (job->a.dy)
                 differentiate_row(job, row, s, x, own);
             else
-                normalise_row(job, row, s, x);
+                normalise_row(job, row, s, x, own);
         }
         for (int k = 0; dbias && k < 2; k++) {
             double *sums = dbias + k * job->length;
@@ -286,14 +308,18 @@ static void write_affine_grads(void *context, int64_t begin, int64_t end, int th
             double total = 0;
             for (int64_t chunk = 0; chunk < chunks; chunk++)
                 total += job->affine_grads[(chunk * 2 + k) * job->length + i];
-            *row_of(grads[k], i) = (real)total;
+            tl_set(grads[k], i * grads[k]->strides[0], total);
         }
 }
 
 static const real *dense_or(const tl_array *vector, const real *fallback, int64_t length,
                             real *buffer)
 {
-    return dense(vector ? vector->data : fallback, vector ? vector->strides[0] : 0, length, buffer);
+    tl_plane from = {(char *)fallback, 0, 0, REAL_DTYPE};
+    if (vector)
+        from =
+            (tl_plane){vector->data, vector->strides[0] * size_as(vector->dtype), 0, vector->dtype};
+    return dense(from, length, buffer);
 }
 
 bool TL_TUNED(tl_norm_is_by_rows)(const tl_kernel_call *call)
@@ -301,7 +327,8 @@ bool TL_TUNED(tl_norm_is_by_rows)(const tl_kernel_call *call)
     tl_norm_operands a = tl_norm_operands_of(call);
     const tl_norm_params *params = call->params;
     const tl_array *out = a.dy ? a.dx : a.y;
-    return params->groups == 1 && !params->is_frozen && a.x->shape[1] >= LANES &&
+    return params->groups == 1 && !params->is_frozen && a.mean->dtype == TL_F64 &&
+           a.variance->dtype == TL_F64 && a.x->shape[1] >= LANES &&
            a.x->numel == a.x->shape[0] * a.x->shape[1] && (!out || out->strides[1] == 1);
 }
 

@@ -14,64 +14,40 @@ typedef struct {
     vec centre, gain, slope, offset;
 } coefficient_vectors;
 
-/* `count` is a constant LANES wherever speed matters. */
-TL_INLINE vec load(const real *from, int64_t count)
-{
-    return count == LANES ? vec_load(from) : vec_load_first(from, count);
-}
-
-TL_INLINE void store(real *to, vec value, int64_t count)
-{
-    if (count == LANES)
-        vec_store(to, value);
-    else
-        vec_store_first(to, value, count);
-}
-
-TL_INLINE real *row_of(tl_strided_matrix matrix, int64_t row)
-{
-    return matrix.data + row * matrix.row_stride;
-}
-
-TL_INLINE void prefetch_next(const tl_norm_tile *tile, int64_t row, int64_t column,
-                             bool is_backward)
-{
-    uintptr_t in_x = (uintptr_t)(row * tile->x.row_stride + column) * sizeof(real);
-    uintptr_t in_dy = (uintptr_t)(row * tile->dy.row_stride + column) * sizeof(real);
-    __builtin_prefetch((const void *)(tile->prefetch[0] + in_x), 0, 2);
-    if (is_backward)
-        __builtin_prefetch((const void *)(tile->prefetch[1] + in_dy), 0, 2);
-}
+/* What each copy of a loop is compiled for. */
+typedef struct {
+    bool is_backward;
+    tl_dtype dtype;
+} variant;
 
 /* Lanes past `count` add nothing, provided that `centre` is zero there. */
-TL_INLINE void add_to_sums(sums *s, const real *x, const real *dy, vec centre, int64_t count,
-                           bool is_backward)
+TL_INLINE void add_to_sums(sums *s, const tl_norm_tile *tile, int64_t row, int64_t i, vec centre,
+                           int64_t count, variant v)
 {
-    vec d = load(x, count) - centre, factor = is_backward ? load(dy, count) : d;
+    vec d = load(tile->x.data + row * tile->x.pitch, i, count, v.dtype) - centre;
+    vec factor = v.is_backward ? load(tile->dy.data + row * tile->dy.pitch, i, count, v.dtype) : d;
     s->first += factor;
     s->second = vec_fma(factor, d, s->second);
 }
 
-TL_INLINE void sum_planar(const tl_norm_tile *tile, real *first, real *second, bool is_backward)
+TL_INLINE void sum_planar(const tl_norm_tile *tile, real *first, real *second, variant v)
 {
     int64_t length = tile->columns, rest = length % LANES;
     ivec in_rest = vec_lane_numbers() < (real_bits)rest;
 
     for (int64_t row = 0; row < tile->rows; row++) {
-        const real *x = row_of(tile->x, row), *dy = is_backward ? row_of(tile->dy, row) : x;
         vec centre = vec_splat(tile->coefficients.centre[tile->channel + row]);
         sums even = {0}, odd = {0};
         int64_t i = 0;
         for (; i + 2 * LANES <= length; i += 2 * LANES) {
-            prefetch_next(tile, row, i, is_backward);
-            add_to_sums(&even, x + i, dy + i, centre, LANES, is_backward);
-            add_to_sums(&odd, x + i + LANES, dy + i + LANES, centre, LANES, is_backward);
+            prefetch_next(tile, row, i, v.is_backward, v.dtype);
+            add_to_sums(&even, tile, row, i, centre, LANES, v);
+            add_to_sums(&odd, tile, row, i + LANES, centre, LANES, v);
         }
         if (i + LANES <= length)
-            add_to_sums(&even, x + i, dy + i, centre, LANES, is_backward);
+            add_to_sums(&even, tile, row, i, centre, LANES, v);
         if (rest)
-            add_to_sums(&odd, x + length - rest, dy + length - rest, vec_only(in_rest, centre),
-                        rest, is_backward);
+            add_to_sums(&odd, tile, row, length - rest, vec_only(in_rest, centre), rest, v);
 
         int64_t at = (tile->channel + row) * LANES;
         vec_store(first + at, vec_load(first + at) + (even.first + odd.first));
@@ -81,51 +57,59 @@ TL_INLINE void sum_planar(const tl_norm_tile *tile, real *first, real *second, b
 
 /* The sums and coefficients have room for a whole last vector. */
 TL_INLINE void sum_columns(const tl_norm_tile *tile, real *first, real *second, int64_t row,
-                           int rows, int64_t column, int64_t count, bool is_backward)
+                           int rows, int64_t column, int64_t count, variant v)
 {
     int64_t at = tile->channel + column;
-    vec centre = load(tile->coefficients.centre + at, count);
+    vec centre = load((const char *)tile->coefficients.centre, at, count, REAL_DTYPE);
     sums s = {0};
 #pragma GCC unroll 4
     for (int i = 0; i < rows; i++) {
-        const real *x = row_of(tile->x, row + i) + column;
-        prefetch_next(tile, row + i, column, is_backward);
-        add_to_sums(&s, x, is_backward ? row_of(tile->dy, row + i) + column : x, centre, count,
-                    is_backward);
+        prefetch_next(tile, row + i, column, v.is_backward, v.dtype);
+        add_to_sums(&s, tile, row + i, column, centre, count, v);
     }
     vec_store(first + at, vec_load(first + at) + s.first);
     vec_store(second + at, vec_load(second + at) + s.second);
 }
 
 TL_INLINE void sum_rows(const tl_norm_tile *tile, real *first, real *second, int64_t row, int rows,
-                        bool is_backward)
+                        variant v)
 {
     int64_t column = 0;
     for (; column + LANES <= tile->columns; column += LANES)
-        sum_columns(tile, first, second, row, rows, column, LANES, is_backward);
+        sum_columns(tile, first, second, row, rows, column, LANES, v);
     if (column < tile->columns)
-        sum_columns(tile, first, second, row, rows, column, tile->columns - column, is_backward);
+        sum_columns(tile, first, second, row, rows, column, tile->columns - column, v);
 }
 
-TL_INLINE void sum_tile(tl_norm_tile tile, real *first, real *second, bool is_backward)
+TL_INLINE void sum_tile(tl_norm_tile tile, real *first, real *second, variant v)
 {
     if (tile.is_planar) {
-        sum_planar(&tile, first, second, is_backward);
+        sum_planar(&tile, first, second, v);
         return;
     }
     int64_t row = 0;
     for (; row + ROWS_AT_ONCE <= tile.rows; row += ROWS_AT_ONCE)
-        sum_rows(&tile, first, second, row, ROWS_AT_ONCE, is_backward);
+        sum_rows(&tile, first, second, row, ROWS_AT_ONCE, v);
     for (; row < tile.rows; row++)
-        sum_rows(&tile, first, second, row, 1, is_backward);
+        sum_rows(&tile, first, second, row, 1, v);
+}
+
+TL_INLINE void sum_tile_as(const tl_norm_tile *tile, real *first, real *second, tl_dtype dtype)
+{
+    if (tile->dy.data)
+        sum_tile(*tile, first, second, (variant){true, dtype});
+    else
+        sum_tile(*tile, first, second, (variant){false, dtype});
 }
 
 void TL_TUNED(tl_norm_sum_tile)(const tl_norm_tile *tile, real *first, real *second)
 {
-    if (tile->dy.data)
-        sum_tile(*tile, first, second, true);
+    if (!is_half(tile->dtype))
+        sum_tile_as(tile, first, second, REAL_DTYPE);
+    else if (tile->dtype == TL_F16)
+        sum_tile_as(tile, first, second, TL_F16);
     else
-        sum_tile(*tile, first, second, false);
+        sum_tile_as(tile, first, second, TL_BF16);
 }
 
 TL_INLINE coefficient_vectors coefficients_at(const tl_norm_coefficients *coefficients,
@@ -140,52 +124,62 @@ TL_INLINE coefficient_vectors coefficients_at(const tl_norm_coefficients *coeffi
         vec_load(coefficients->slope + channel), vec_load(coefficients->offset + channel)};
 }
 
-TL_INLINE vec applied(const real *x, const real *dy, coefficient_vectors coefficients,
-                      int64_t count, bool is_backward)
+TL_INLINE vec applied(const char *x, const char *dy, int64_t i, coefficient_vectors coefficients,
+                      int64_t count, variant v)
 {
-    vec out =
-        vec_fma(load(x, count) - coefficients.centre, coefficients.slope, coefficients.offset);
-    return is_backward ? vec_fma(load(dy, count), coefficients.gain, out) : out;
+    vec out = vec_fma(load(x, i, count, v.dtype) - coefficients.centre, coefficients.slope,
+                      coefficients.offset);
+    return v.is_backward ? vec_fma(load(dy, i, count, v.dtype), coefficients.gain, out) : out;
 }
 
 /* Masked stores are slow on some CPUs, so a row ends with a whole vector that overlaps the one
  * before it. It is computed first, since the output may be replacing its input. */
-TL_INLINE void apply_rows(tl_norm_tile tile, bool is_planar, bool is_backward, bool streams)
+TL_INLINE void apply_rows(tl_norm_tile tile, bool is_planar, variant v, bool streams)
 {
     int64_t count = tl_imin(tile.columns, LANES), last = tile.columns - count;
     for (int64_t row = 0; row < tile.rows; row++) {
-        const real *x = row_of(tile.x, row), *dy = is_backward ? row_of(tile.dy, row) : x;
-        real *out = row_of(tile.out, row);
+        const char *x = row_of(tile.x, row), *dy = row_of(tile.dy, row);
+        char *out = row_of(tile.out, row);
         coefficient_vectors coefficients =
             coefficients_at(&tile.coefficients, tile.channel + (is_planar ? row : last), is_planar);
-        vec ending = applied(x + last, dy + last, coefficients, count, is_backward);
+        vec ending = applied(x, dy, last, coefficients, count, v);
 #pragma GCC unroll 2
         for (int64_t i = 0; i < last; i += LANES) {
             if (!is_planar)
                 coefficients = coefficients_at(&tile.coefficients, tile.channel + i, false);
             if (is_planar)
-                prefetch_next(&tile, row, i, is_backward);
-            vec result = applied(x + i, dy + i, coefficients, LANES, is_backward);
+                prefetch_next(&tile, row, i, v.is_backward, v.dtype);
+            vec result = applied(x, dy, i, coefficients, LANES, v);
             if (streams)
-                vec_stream(out + i, result);
+                vec_stream((real *)out + i, result);
             else
-                vec_store(out + i, result);
+                store(out, i, result, LANES, v.dtype);
         }
         if (streams)
-            vec_stream(out + last, ending);
+            vec_stream((real *)out + last, ending);
         else
-            store(out + last, ending, count);
+            store(out, last, ending, count, v.dtype);
     }
+}
+
+TL_INLINE void apply_tile_as(const tl_norm_tile *tile, bool is_planar, tl_dtype dtype)
+{
+    if (tile->dy.data)
+        apply_rows(*tile, is_planar, (variant){true, dtype}, false);
+    else if (!is_half(dtype) && tile->streams)
+        apply_rows(*tile, is_planar, (variant){false, dtype}, true);
+    else
+        apply_rows(*tile, is_planar, (variant){false, dtype}, false);
 }
 
 TL_INLINE void apply_tile(const tl_norm_tile *tile, bool is_planar)
 {
-    if (tile->dy.data)
-        apply_rows(*tile, is_planar, true, false);
-    else if (tile->streams)
-        apply_rows(*tile, is_planar, false, true);
+    if (!is_half(tile->dtype))
+        apply_tile_as(tile, is_planar, REAL_DTYPE);
+    else if (tile->dtype == TL_F16)
+        apply_tile_as(tile, is_planar, TL_F16);
     else
-        apply_rows(*tile, is_planar, false, false);
+        apply_tile_as(tile, is_planar, TL_BF16);
 }
 
 void TL_TUNED(tl_norm_apply_tile)(const tl_norm_tile *tile)

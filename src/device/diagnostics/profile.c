@@ -12,6 +12,7 @@
 #include "base/integers.h"
 #include "base/memory.h"
 #include "device/diagnostics/watch.h"
+#include "tensor/pending.h"
 
 /* Limits a recording that is never stopped to 256 MB. Later calls are only counted. */
 enum { MAX_EVENTS = 1 << 22 };
@@ -50,12 +51,11 @@ static bool make_room(void)
 
 void tl_profile_call(const tl_kernel_call *call, double start, double end)
 {
-    const tl_thread *thread = tl_this_thread();
-    const char *name = thread->node_name ? thread->node_name : thread->operator_name;
+    tl_attribution caller = tl_current_attribution();
     const tl_kernel_traits *traits = tl_kernel_traits_of(call->id);
     tl_profile_event event = {
-        .name = name ? name : traits->name,
-        .origin = thread->node_name ? thread->node_origin : tl_current_origin(),
+        .name = caller.name ? caller.name : traits->name,
+        .origin = caller.origin,
         .kernel = call->id,
         .thread = gettid(),
         .start = start,

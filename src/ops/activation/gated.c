@@ -40,6 +40,8 @@ tl_tensor *tl_silu_(tl_tensor *input)
 
 static tl_tensor *hardswish_grad(const tl_backward_context *ctx, int input)
 {
+    if (!tl_is_recording())
+        return tl_fused_grad(ctx, TL_MAP_HARDSWISH_GRAD, ctx->saved[TL_SAVED_X]);
     tl_tensor *curved =
         tl_mul(ctx->grad, tl_add(tl_div(ctx->saved[TL_SAVED_X], tl_number(3)), tl_number(0.5)));
     return tl_where(tl_le(ctx->saved[TL_SAVED_X], tl_number(-3)), tl_number(0),

@@ -61,6 +61,8 @@ tl_tensor *tl_tanh_(tl_tensor *input)
 
 static tl_tensor *hardsigmoid_grad(const tl_backward_context *ctx, int input)
 {
+    if (!tl_is_recording())
+        return tl_fused_grad(ctx, TL_MAP_HARDSIGMOID_GRAD, ctx->saved[TL_SAVED_X]);
     return tl_where(tl_lt(tl_abs(ctx->saved[TL_SAVED_X]), tl_number(3)),
                     tl_div(ctx->grad, tl_number(6)), tl_number(0));
 }

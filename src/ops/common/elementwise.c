@@ -1,6 +1,14 @@
 #include "ops/common/elementwise.h"
 
+#include "ops/norm/fusion.h"
+#include "tensor/pending.h"
+
 enum { MAX_OPERANDS = 3 };
+
+typedef struct {
+    tl_map_params params;
+    tl_fusion_mark mark;
+} map_args;
 
 typedef struct {
     tl_tensor *operands[MAX_OPERANDS];
@@ -8,7 +16,7 @@ typedef struct {
     tl_dims shape;
     const tl_device *device;
     tl_dtype common, result;
-    tl_map_params params;
+    map_args args;
 } map_plan;
 
 static tl_dtype merge_groups(tl_dtype higher, tl_dtype lower)
@@ -104,7 +112,7 @@ static tl_status plan_map(map_plan *plan, const tl_elementwise_op *op, tl_tensor
     if (only_numbers && tl_is_floating(plan->common) && tl_is_in_derivative())
         plan->common = TL_F64;
     plan->result = op->gives == TL_GIVES_BOOL ? TL_BOOL : plan->common;
-    plan->params = (tl_map_params){op->function, a, b};
+    plan->args = (map_args){{op->function, a, b}};
 
     /* Half precision is computed in float32, but compared as it would be stored. */
     for (int i = 0; op->gives == TL_GIVES_BOOL && tl_is_half(plan->common) && i < plan->count; i++)
@@ -126,10 +134,22 @@ static void set_result_strides(tl_layout *layout, tl_tensors operands)
     tl_set_elementwise_strides(layout, layouts, operands.count);
 }
 
-static tl_status run_map(const map_plan *plan, tl_tensor *output)
+static bool has_pending_operand(const map_plan *plan)
 {
+    return !tl_is_allocated(plan->operands[0]->storage) ||
+           !tl_is_allocated(plan->operands[plan->count - 1]->storage);
+}
+
+static tl_status run_map(map_plan *plan, tl_tensor *output, bool may_fuse)
+{
+    if (may_fuse && output) {
+        tl_status status =
+            tl_fuse_with_norm(output, operands_of(plan), &plan->args.params, &plan->args.mark);
+        if (status != TL_ERR_UNSUPPORTED)
+            return status;
+    }
     return tl_launch(TL_KERNEL_MAP, tl_compute_dtype(plan->common), TL_TENSORS(output),
-                     operands_of(plan), &plan->params);
+                     operands_of(plan), &plan->args.params);
 }
 
 /* Fills `saved` with what the needed gradients read, and returns how many slots are in use. */
@@ -150,18 +170,22 @@ tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, doub
     map_plan plan;
     if (plan_map(&plan, op, operands, a, b))
         return NULL;
-    tl_tensor *output = tl_new_tensor(plan.device, plan.result, tl_dims_ints(&plan.shape), NULL);
+    bool may_fuse = has_pending_operand(&plan);
+    tl_tensor *output = (may_fuse ? tl_new_unallocated : tl_new_tensor)(
+        plan.device, plan.result, tl_dims_ints(&plan.shape), NULL);
     if (output && plan.shape.count > 1)
         set_result_strides(&output->layout, operands);
-    if (run_map(&plan, output))
+    if (run_map(&plan, output, may_fuse))
         return NULL;
     if (!op->derivative.name || !tl_would_record(operands))
         return output;
     tl_tensor *saved[MAX_OPERANDS + 1];
     int saved_count = choose_saved(op, &plan, output, saved);
-    return tl_record(
-        output,
-        &(tl_node_spec){&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)});
+    return tl_record(output, &(tl_node_spec){&op->derivative,
+                                             operands,
+                                             {saved, saved_count},
+                                             TL_ARGS(plan.args),
+                                             .takes_deferred_sum = plan.args.mark.has_residual});
 }
 
 tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, tl_tensors operands,
@@ -178,14 +202,16 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
     for (int slot = TL_SAVED_X; slot < saved_count; slot++) {
         bool is_lost = saved[slot] != TL_NONE &&
                        (saved[slot]->storage == target->storage || tl_overlap(saved[slot], target));
-        if (is_lost && !(saved[slot] = tl_clone(saved[slot], TL_PRESERVE_FORMAT)))
+        if (is_lost && !(saved[slot] = tl_clone_lazily(saved[slot])))
             return NULL;
     }
     for (int i = 0; i < plan.count; i++)
         plan.operands[i] = tl_copy_if_overlapping(plan.operands[i], target);
-    if (run_map(&plan, target))
+    bool may_fuse = plan.operands[0] == target && !tl_is_allocated(target->storage);
+    if (!tl_all_present(operands_of(&plan)) || run_map(&plan, target, may_fuse))
         return NULL;
-    tl_node_spec spec = {&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.params)};
+    tl_node_spec spec = {&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.args)};
+    spec.takes_deferred_sum = plan.args.mark.has_residual;
     spec.preserves_output = op->preserves_output;
     return tl_record_write(target, records ? &spec : NULL);
 }
@@ -195,6 +221,11 @@ tl_tensor *tl_fused_grad(const tl_backward_context *ctx, tl_map_function functio
     tl_map_params params = *tl_params_of(ctx);
     params.function = function;
     bool reuses = ctx->owns_grad && tl_same_strides(&ctx->grad->layout, &saved->layout);
+    tl_fusion_mark mark = ((const map_args *)ctx->args)->mark;
+    if (mark.is_fused) {
+        tl_tensor *pending = reuses ? tl_unallocated_as(ctx->grad) : tl_unallocated_like(saved);
+        return tl_defer_activation_grad(pending, &params, ctx->grad, saved, mark);
+    }
     tl_tensor *result = reuses ? ctx->grad : tl_new_like(saved, ctx->grad->dtype);
     return tl_result_if_ok(tl_launch(TL_KERNEL_MAP, tl_compute_dtype(ctx->grad->dtype),
                                      TL_TENSORS(result), TL_TENSORS(ctx->grad, saved), &params),

@@ -5,7 +5,7 @@
 #include "kernel/elementwise.h"
 #include "ops/common/operator.h"
 
-/* Indices into an elementwise derivative's `saved`. Its `args` are the tl_map_params. */
+/* Indices into an elementwise derivative's `saved`. Its `args` start with the tl_map_params. */
 enum { TL_SAVED_OUTPUT, TL_SAVED_X, TL_SAVED_Y, TL_SAVED_Z };
 
 enum { TL_USES_OUTPUT = 1, TL_USES_X = 2, TL_USES_Y = 4, TL_USES_Z = 8 };
@@ -34,7 +34,8 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
                                double a, double b);
 
 /* A fused derivative, for when nothing is being recorded: `function` of the incoming gradient and
- * `saved`, with the node's own parameters. Reuses the gradient's memory where it can. */
+ * `saved`, with the node's own parameters. Reuses the gradient's memory where it can. After a fused
+ * norm, the result is pending. */
 tl_tensor *tl_fused_grad(const tl_backward_context *ctx, tl_map_function function,
                          tl_tensor *saved);
 

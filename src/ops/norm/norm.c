@@ -1,9 +1,8 @@
-#include "kernel/norm.h"
-#include "kernel/running.h"
-#include "ops/common/operator.h"
+#include "ops/norm/fusion.h"
+#include "tensor/pending.h"
 
 enum { INPUT, WEIGHT, BIAS };
-enum { SAVED_INPUT, SAVED_WEIGHT, SAVED_MEAN, SAVED_VARIANCE };
+enum { SAVED_INPUT, SAVED_WEIGHT, SAVED_MEAN, SAVED_VARIANCE, SAVED_BIAS };
 
 /* [C] as [C, 1, ...], which broadcasts against [N, C, ...]. */
 static tl_tensor *per_channel(tl_tensor *vector, int ndim)
@@ -45,30 +44,34 @@ static tl_tensor *set_mean(tl_tensor *values, int64_t groups)
 typedef struct {
     tl_norm_params params;
     int flattened_dims; /* for layer norm: the last so many become the channels of a matrix */
+    tl_dtype bias_dtype;
+    tl_norm_id id;
 } norm_args;
 
 /* The input, or its gradient, as the kernels take it. */
 static tl_tensor *computable(const norm_args *args, tl_tensor *values)
 {
     if (!values || !args->flattened_dims)
-        return tl_widen(values);
+        return values;
     int64_t length = 1;
     for (int dim = 1; dim <= args->flattened_dims; dim++)
         length *= values->layout.shape[values->layout.ndim - dim];
-    return tl_reshape(tl_widen(values), TL_INTS(values->numel / tl_imax(length, 1), length));
+    return tl_reshape(values, TL_INTS(values->numel / tl_imax(length, 1), length));
 }
 
 static tl_tensor *as_vector(tl_tensor *parameter)
 {
-    return parameter == TL_NONE ? TL_NONE : tl_flatten(tl_widen(parameter), 0, -1);
+    return parameter == TL_NONE ? TL_NONE : tl_flatten(parameter, 0, -1);
 }
 
 /* With z standardised and g = grad weight: dx = (g - mean(g) - z mean(g z)) / deviation. Unless
  * they are frozen, the statistics are found again from x, so that higher orders see them vary. */
-static void grads_by_formula(const tl_backward_context *ctx, tl_tensor *grad, tl_tensor *x,
-                             tl_tensor *weight)
+static tl_status grads_by_formula(const tl_backward_context *ctx, tl_tensor *grad, tl_tensor *x,
+                                  tl_tensor *weight)
 {
     const tl_norm_params *params = ctx->args;
+    if (!(grad = tl_widen(grad)) || !(x = tl_widen(x)) || !(weight = tl_widen(weight)))
+        return tl_failure();
     int ndim = x->layout.ndim;
     tl_tensor *centred, *variance;
     if (params->is_frozen) {
@@ -94,26 +97,48 @@ static void grads_by_formula(const tl_backward_context *ctx, tl_tensor *grad, tl
             tl_sum_over(tl_mul(grad, z), tl_dims_ints(&others), false, TL_DTYPE_AUTO);
     if (ctx->needs[BIAS])
         ctx->results[BIAS] = tl_sum_over(grad, tl_dims_ints(&others), false, TL_DTYPE_AUTO);
+    return TL_OK;
+}
+
+static tl_status launch_grads(const tl_norm_params *params, tl_norm_grads grads, tl_tensor *grad,
+                              tl_norm_inputs in)
+{
+    return tl_launch_named(
+        TL_KERNEL_NORM_GRAD, tl_compute_dtype(in.x->dtype),
+        TL_TENSORS([TL_NORM_GRAD_DX] = grads.dx, [TL_NORM_GRAD_DWEIGHT] = grads.dweight,
+                   [TL_NORM_GRAD_DBIAS] = grads.dbias, [TL_NORM_GRAD_DY] = grad,
+                   [TL_NORM_GRAD_X] = in.x, [TL_NORM_GRAD_WEIGHT] = in.weight,
+                   [TL_NORM_GRAD_MEAN] = in.mean, [TL_NORM_GRAD_VARIANCE] = in.variance),
+        params);
 }
 
 static tl_status grads_by_kernel(const tl_backward_context *ctx, tl_tensor *grad, tl_tensor *x,
                                  tl_tensor *weight)
 {
+    const norm_args *args = ctx->args;
+    tl_norm_inputs in = {x, weight, ctx->saved[SAVED_BIAS], ctx->saved[SAVED_MEAN],
+                         ctx->saved[SAVED_VARIANCE]};
+    tl_ints channels = TL_INTS(tl_size(x, 1));
+    tl_norm_grads grads = {
+        TL_NONE, ctx->needs[WEIGHT] ? tl_new_on_device_of(x, weight->dtype, channels) : TL_NONE,
+        ctx->needs[BIAS] ? tl_new_on_device_of(x, args->bias_dtype, channels) : TL_NONE};
     bool reuses_grad = ctx->owns_grad && tl_same_strides(&grad->layout, &x->layout);
-    if (ctx->needs[INPUT])
-        ctx->results[INPUT] = reuses_grad ? grad : tl_new_like(x, x->dtype);
-    for (int input = WEIGHT; input <= BIAS; input++)
-        if (ctx->needs[input])
-            ctx->results[input] = tl_new_on_device_of(x, x->dtype, TL_INTS(tl_size(x, 1)));
-    return tl_launch_named(
-        TL_KERNEL_NORM_GRAD, x->dtype,
-        TL_TENSORS([TL_NORM_GRAD_DX] = ctx->results[INPUT],
-                   [TL_NORM_GRAD_DWEIGHT] = ctx->results[WEIGHT],
-                   [TL_NORM_GRAD_DBIAS] = ctx->results[BIAS], [TL_NORM_GRAD_DY] = grad,
-                   [TL_NORM_GRAD_X] = x, [TL_NORM_GRAD_WEIGHT] = weight,
-                   [TL_NORM_GRAD_MEAN] = ctx->saved[SAVED_MEAN],
-                   [TL_NORM_GRAD_VARIANCE] = ctx->saved[SAVED_VARIANCE]),
-        ctx->args);
+
+    tl_status status = TL_ERR_UNSUPPORTED;
+    if (args->params.groups == 0 && !tl_is_allocated(grad->storage)) {
+        if (ctx->needs[INPUT])
+            grads.dx = reuses_grad ? tl_unallocated_as(grad) : tl_unallocated_like(x);
+        status = tl_fuse_norm_grad(ctx, &grads, in, args->params, args->id);
+    }
+    if (status == TL_ERR_UNSUPPORTED) {
+        if (ctx->needs[INPUT])
+            grads.dx = reuses_grad ? grad : tl_new_like(x, x->dtype);
+        status = launch_grads(&args->params, grads, grad, in);
+    }
+    ctx->results[INPUT] = grads.dx;
+    ctx->results[WEIGHT] = grads.dweight;
+    ctx->results[BIAS] = grads.dbias;
+    return status;
 }
 
 static tl_status norm_grads(const tl_backward_context *ctx)
@@ -123,10 +148,8 @@ static tl_status norm_grads(const tl_backward_context *ctx)
               *weight = as_vector(ctx->saved[SAVED_WEIGHT]);
     if (!grad || !x || !weight)
         return tl_failure();
-    if (x->numel > 0 && tl_is_recording())
-        grads_by_formula(ctx, grad, x, weight);
-    else if (x->numel > 0)
-        TL_TRY(grads_by_kernel(ctx, grad, x, weight));
+    if (x->numel > 0)
+        TL_TRY((tl_is_recording() ? grads_by_formula : grads_by_kernel)(ctx, grad, x, weight));
     for (int input = INPUT; input <= BIAS; input++) {
         if (ctx->needs[input] && x->numel == 0)
             ctx->results[input] = tl_input_zeros(ctx, input);
@@ -161,59 +184,184 @@ static tl_order normalised_order(const tl_derivative *derivative, const tl_layou
                : tl_image_order(x);
 }
 
-/* Fills `used` with `given` if the statistics are frozen, and else with those of x. */
-static tl_status launch_forward(const tl_norm_params *params, tl_tensor *y, tl_tensor *x,
-                                tl_tensor *weight, tl_tensor *bias, statistics given,
-                                statistics used)
+/* The statistics that a call uses if they are frozen, and otherwise updates, if there are any. */
+typedef struct {
+    statistics running;
+    tl_tensor *batches; /* counts the updates; may be TL_NONE */
+    tl_running_stats_params update;
+    bool is_updated;
+} tracking;
+
+static bool overlaps_any(const tl_tensor *tensor, tl_tensors others)
 {
+    for (int i = 0; i < others.count; i++)
+        if (others.items[i] != TL_NONE && tl_overlap(tensor, others.items[i]))
+            return true;
+    return false;
+}
+
+/* The update then comes before the output is computed, so it must not change the operands. */
+static bool can_update_while_measuring(const tracking *t, tl_norm_inputs in)
+{
+    tl_tensor *all[] = {t->running.mean, t->running.variance, t->batches, in.x, in.weight, in.bias};
+    if (t->running.mean == TL_NONE || !tl_is_fusion_enabled())
+        return false;
+    for (int i = 0; i < 3; i++)
+        if (all[i] != TL_NONE &&
+            overlaps_any(all[i], (tl_tensors){all + i + 1, TL_COUNT_OF(all) - i - 1}))
+            return false;
+    return t->batches == TL_NONE || (t->batches->dtype == TL_I64 && t->batches->numel == 1 &&
+                                     t->batches->storage->device == in.x->storage->device);
+}
+
+static tl_status note_update(tracking *t)
+{
+    t->is_updated = true;
+    TL_TRY(tl_status_of(tl_record_write(t->running.mean, NULL)));
+    return tl_status_of(tl_record_write(t->running.variance, NULL));
+}
+
+static tl_status measure_batch(tl_norm_params params, tl_norm_inputs in, tracking *t)
+{
+    tl_dtype dtype = tl_compute_dtype(in.x->dtype);
+    params.running = t->update;
+    tl_status status = TL_ERR_UNSUPPORTED;
+    if (can_update_while_measuring(t, in))
+        status = tl_launch_named(
+            TL_KERNEL_BN_FUSED_STATS, dtype,
+            TL_TENSORS([TL_BN_FUSED_STATS_MEAN] = in.mean,
+                       [TL_BN_FUSED_STATS_VARIANCE] = in.variance,
+                       [TL_BN_FUSED_STATS_RUNNING_MEAN] = t->running.mean,
+                       [TL_BN_FUSED_STATS_RUNNING_VARIANCE] = t->running.variance,
+                       [TL_BN_FUSED_STATS_BATCHES] = t->batches, [TL_BN_FUSED_STATS_X] = in.x),
+            &params);
+    if (status == TL_ERR_UNSUPPORTED)
+        return tl_launch_named(
+            TL_KERNEL_BN_STATS, dtype,
+            TL_TENSORS([TL_BN_STATS_MEAN] = in.mean, [TL_BN_STATS_VARIANCE] = in.variance,
+                       [TL_BN_STATS_X] = in.x),
+            &params);
+    TL_TRY(status);
+    if (t->batches != TL_NONE)
+        TL_TRY(tl_status_of(tl_record_write(t->batches, NULL)));
+    return note_update(t);
+}
+
+static tl_status launch_forward(const norm_args *args, tl_tensor *y, tl_norm_inputs in, tracking *t,
+                                bool defers)
+{
+    const tl_norm_params *params = &args->params;
+    tl_dtype dtype = tl_compute_dtype(in.x->dtype);
+    if (params->groups)
+        return tl_launch_named(
+            TL_KERNEL_NORM, dtype,
+            TL_TENSORS([TL_NORM_Y] = y, [TL_NORM_MEAN] = in.mean, [TL_NORM_VARIANCE] = in.variance,
+                       [TL_NORM_X] = in.x, [TL_NORM_WEIGHT] = in.weight, [TL_NORM_BIAS] = in.bias),
+            params);
     if (!params->is_frozen)
-        return tl_launch_named(TL_KERNEL_NORM, x->dtype,
-                               TL_TENSORS([TL_NORM_Y] = y, [TL_NORM_MEAN] = used.mean,
-                                          [TL_NORM_VARIANCE] = used.variance, [TL_NORM_X] = x,
-                                          [TL_NORM_WEIGHT] = weight, [TL_NORM_BIAS] = bias),
-                               params);
-    TL_TRY(tl_copy_values(used.mean, given.mean));
-    TL_TRY(tl_copy_values(used.variance, given.variance));
+        TL_TRY(measure_batch(*params, in, t));
+    if (defers)
+        return tl_defer_norm(y, in, params->eps, args->id);
     return tl_launch_named(
-        TL_KERNEL_BN_APPLY, x->dtype,
-        TL_TENSORS([TL_BN_APPLY_Y] = y, [TL_BN_APPLY_X] = x, [TL_BN_APPLY_WEIGHT] = weight,
-                   [TL_BN_APPLY_BIAS] = bias, [TL_BN_APPLY_MEAN] = used.mean,
-                   [TL_BN_APPLY_VARIANCE] = used.variance),
+        TL_KERNEL_BN_APPLY, dtype,
+        TL_TENSORS([TL_BN_APPLY_Y] = y, [TL_BN_APPLY_X] = in.x, [TL_BN_APPLY_WEIGHT] = in.weight,
+                   [TL_BN_APPLY_BIAS] = in.bias, [TL_BN_APPLY_MEAN] = in.mean,
+                   [TL_BN_APPLY_VARIANCE] = in.variance),
         params);
 }
 
-/* `stats` holds the statistics to use if they are frozen, and is given those that were used. These
- * are the node's own, so no later write to the running ones can reach backward. */
-static tl_tensor *normalise(const tl_derivative *derivative, const norm_args *args,
-                            tl_tensor *input, tl_tensor *weight, tl_tensor *bias, statistics *stats)
+/* A node keeps a copy of a frozen statistic, so that no later write to it can reach backward. */
+static tl_tensor *statistic_for(const tl_tensor *x, int64_t sets, tl_tensor *frozen, bool records)
 {
-    const tl_norm_params *params = &args->params;
+    if (frozen != TL_NONE && !records)
+        return frozen;
+    tl_tensor *own = tl_new_on_device_of(x, TL_F64, TL_INTS(sets));
+    return frozen != TL_NONE && sets > 0 && tl_copy_values(own, frozen) ? NULL : own;
+}
+
+/* Only a fused derivative reads the bias, so neither hooks nor a later write may notice that it is
+ * saved. With a version counter of its own, it is copied before any write. */
+static bool can_save_unseen(const tl_tensor *bias)
+{
+    return !tl_is_packing_saved_tensors() && !tl_is_inference(bias);
+}
+
+static tl_tensor *average_over_samples(tl_tensor *values, int64_t channels)
+{
+    return tl_mean_over(tl_view(values, TL_INTS(-1, channels)), TL_INTS(0), false, TL_DTYPE_AUTO);
+}
+
+/* `measured` has one value for each channel, or one for each channel of each sample. */
+static tl_status update_running(tracking *t, statistics measured)
+{
+    int64_t channels = t->running.mean->numel;
+    if (measured.mean->numel > channels)
+        measured = (statistics){average_over_samples(measured.mean, channels),
+                                average_over_samples(measured.variance, channels)};
+    TL_TRY(tl_launch_named(
+        TL_KERNEL_RUNNING_STATS, TL_F64,
+        TL_TENSORS([TL_RUNNING_MEAN] = t->running.mean, [TL_RUNNING_VARIANCE] = t->running.variance,
+                   [TL_RUNNING_BATCH_MEAN] = measured.mean,
+                   [TL_RUNNING_BATCH_VARIANCE] = measured.variance),
+        &t->update));
+    return note_update(t);
+}
+
+static tl_status finish_tracking(tracking *t, statistics measured)
+{
+    if (t->is_updated)
+        return TL_OK;
+    if (t->running.mean != TL_NONE && measured.mean->numel > 0)
+        TL_TRY(update_running(t, measured));
+    return t->batches == TL_NONE ? TL_OK : tl_status_of(tl_add_(t->batches, tl_integer(1)));
+}
+
+static tl_tensor *normalise(const tl_derivative *derivative, norm_args args, tl_tensor *input,
+                            tl_tensor *weight, tl_tensor *bias, tracking t)
+{
+    const tl_norm_params *params = &args.params;
     bool was_enabled = tl_set_grad_enabled(false);
-    tl_tensor *x = computable(args, input), *scales = as_vector(weight), *shifts = as_vector(bias);
+    tl_tensor *x = computable(&args, input), *scales = as_vector(weight), *shifts = as_vector(bias);
     tl_set_grad_enabled(was_enabled);
-    if (!x)
+    if (!x || !scales || !shifts)
         return NULL;
     int64_t sets = x->numel == 0    ? 0
                    : params->groups ? tl_size(x, 0) * params->groups
                                     : tl_size(x, 1);
+    bool records = tl_would_record(TL_TENSORS(input, weight, bias));
+    bool defers = derivative == &batch_norm_derivative && sets > 0 && tl_is_fusion_enabled();
+    args.bias_dtype = bias == TL_NONE ? TL_DTYPE_AUTO : bias->dtype;
+    args.id = defers && records && can_save_unseen(bias) ? tl_new_norm_id() : 0;
+
     tl_order order = normalised_order(derivative, &x->layout);
-    tl_tensor *y = tl_new_tensor(x->storage->device, x->dtype, tl_shape_of(x), &order);
-    tl_tensor *mean = tl_new_on_device_of(x, TL_F64, TL_INTS(sets)),
-              *variance = tl_new_like(mean, TL_F64);
-    if (!TL_PRESENT(y, mean, variance))
+    tl_tensor *y = (defers ? tl_new_unallocated : tl_new_tensor)(x->storage->device, x->dtype,
+                                                                 tl_shape_of(x), &order);
+    statistics frozen = params->is_frozen ? t.running : no_statistics;
+    statistics used = {statistic_for(x, sets, frozen.mean, records),
+                       statistic_for(x, sets, frozen.variance, records)};
+    tl_norm_inputs in = {x, scales, shifts, used.mean, used.variance};
+    if (!TL_PRESENT(y, used.mean, used.variance) ||
+        (sets > 0 && launch_forward(&args, y, in, &t, defers)))
         return NULL;
-    statistics given = *stats;
-    *stats = (statistics){mean, variance};
-    if (sets > 0 && launch_forward(params, y, x, scales, shifts, given, *stats))
-        return NULL;
-    y = tl_cast(args->flattened_dims ? tl_reshape_result(y, tl_shape_of(input)) : y, input->dtype);
+    if (args.flattened_dims)
+        y = tl_reshape_result(y, tl_shape_of(input));
+
+    tl_tensor *kept_bias = args.id && bias != TL_NONE ? tl_independent_alias(bias) : TL_NONE;
     /* PyTorch's node for group norm has two more outputs, which its hooks see as None. */
     tl_tensor *outputs[] = {y, TL_NONE, TL_NONE};
-    tl_status status = tl_record_outputs(
-        (tl_tensors){outputs, derivative == &group_norm_derivative ? 3 : 1},
-        &(tl_node_spec){derivative, .inputs = TL_TENSORS(input, weight, bias),
-                        .saved = TL_TENSORS(input, weight, mean, variance), TL_ARGS(*args)});
-    return tl_result_if_ok(status, y);
+    if (tl_record_outputs(
+            (tl_tensors){outputs, derivative == &group_norm_derivative ? 3 : 1},
+            &(tl_node_spec){derivative, .inputs = TL_TENSORS(input, weight, bias),
+                            .saved = TL_TENSORS(input, weight, used.mean, used.variance, kept_bias),
+                            TL_ARGS(args)}))
+        return NULL;
+    return params->is_frozen ? y : tl_result_if_ok(finish_tracking(&t, used), y);
+}
+
+static tl_tensor *untracked_norm(const tl_derivative *derivative, norm_args args, tl_tensor *input,
+                                 tl_tensor *weight, tl_tensor *bias)
+{
+    return normalise(derivative, args, input, weight, bias, (tracking){no_statistics, TL_NONE});
 }
 
 /* Half-precision input may come with float32 parameters. */
@@ -278,33 +426,9 @@ static tl_status check_running(const tl_tensor *input, statistics running, bool 
     return TL_OK;
 }
 
-static tl_tensor *average_over_samples(tl_tensor *values, int64_t channels)
-{
-    return tl_mean_over(tl_view(values, TL_INTS(-1, channels)), TL_INTS(0), false, TL_DTYPE_AUTO);
-}
-
-/* `measured` has one value for each channel, or one for each channel of each sample. */
-static tl_status update_running(statistics running, statistics measured, int64_t set_size,
-                                double momentum)
-{
-    int64_t channels = running.mean->numel;
-    if (measured.mean->numel > channels)
-        measured = (statistics){average_over_samples(measured.mean, channels),
-                                average_over_samples(measured.variance, channels)};
-    tl_running_stats_params params = {momentum, {1, (double)set_size / (double)(set_size - 1)}};
-    TL_TRY(tl_launch_named(
-        TL_KERNEL_RUNNING_STATS, TL_F64,
-        TL_TENSORS([TL_RUNNING_MEAN] = running.mean, [TL_RUNNING_VARIANCE] = running.variance,
-                   [TL_RUNNING_BATCH_MEAN] = measured.mean,
-                   [TL_RUNNING_BATCH_VARIANCE] = measured.variance),
-        &params));
-    TL_TRY(tl_status_of(tl_record_write(running.mean, NULL)));
-    return tl_status_of(tl_record_write(running.variance, NULL));
-}
-
-static tl_tensor *tracked_norm(tl_tensor *input, statistics running, tl_tensor *weight,
-                               tl_tensor *bias, bool is_per_sample, bool measures, double momentum,
-                               double eps)
+static tl_tensor *tracked_norm(tl_tensor *input, statistics running, tl_tensor *batches,
+                               tl_tensor *weight, tl_tensor *bias, bool is_per_sample,
+                               bool measures, double momentum, double eps)
 {
     if (check_input(input, 2, eps) || check_running(input, running, measures) ||
         check_affine(input, weight, bias, TL_INTS(tl_size(input, 1))))
@@ -320,11 +444,9 @@ static tl_tensor *tracked_norm(tl_tensor *input, statistics running, tl_tensor *
                             tl_shape_string(input).text, is_per_sample ? " of a sample" : "");
 
     norm_args args = {{is_per_sample && measures ? channels : 0, eps, !measures}};
-    statistics used = running;
-    tl_tensor *y = normalise(is_per_sample ? &instance_norm_derivative : &batch_norm_derivative,
-                             &args, input, weight, bias, &used);
-    bool updates = y && measures && running.mean != TL_NONE && set_size > 0;
-    return updates ? tl_result_if_ok(update_running(running, used, set_size, momentum), y) : y;
+    double unbiasing = set_size > 1 ? (double)set_size / (double)(set_size - 1) : 1;
+    return normalise(is_per_sample ? &instance_norm_derivative : &batch_norm_derivative, args,
+                     input, weight, bias, (tracking){running, batches, {momentum, {1, unbiasing}}});
 }
 
 tl_tensor *tl_batch_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor *running_var,
@@ -333,7 +455,20 @@ tl_tensor *tl_batch_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor *r
 {
     TL_OPERATOR("batch_norm");
     statistics running = {running_mean, running_var};
-    return TL_RESULT(tracked_norm(input, running, weight, bias, false, training, momentum, eps));
+    return TL_RESULT(
+        tracked_norm(input, running, TL_NONE, weight, bias, false, training, momentum, eps));
+}
+
+tl_tensor *tl_counted_batch_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor *running_var,
+                                 tl_tensor *num_batches_tracked, tl_tensor *weight, tl_tensor *bias,
+                                 double momentum, double eps)
+{
+    TL_OPERATOR("batch_norm");
+    if (tl_check_write(num_batches_tracked, TL_NO_TENSORS))
+        return NULL;
+    statistics running = {running_mean, running_var};
+    return TL_RESULT(tracked_norm(input, running, num_batches_tracked, weight, bias, false, true,
+                                  momentum, eps));
 }
 
 tl_tensor *tl_instance_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor *running_var,
@@ -342,7 +477,8 @@ tl_tensor *tl_instance_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor
 {
     TL_OPERATOR("instance_norm");
     statistics running = {running_mean, running_var};
-    tl_tensor *y = tracked_norm(input, running, weight, bias, true, use_input_stats, momentum, eps);
+    tl_tensor *y =
+        tracked_norm(input, running, TL_NONE, weight, bias, true, use_input_stats, momentum, eps);
     if (!tl_requires_grad(y))
         return TL_RESULT(y);
     /* As in PyTorch, the last node is a view of one sample that has all the planes. */
@@ -373,9 +509,8 @@ tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight
                             ", but must be positive and divide the %" PRId64
                             " channels of input %s",
                             num_groups, tl_size(input, 1), tl_shape_string(input).text);
-    statistics used = no_statistics;
-    return TL_RESULT(normalise(&group_norm_derivative, &(norm_args){{num_groups, eps}}, input,
-                               weight, bias, &used));
+    norm_args args = {{num_groups, eps}};
+    return TL_RESULT(untracked_norm(&group_norm_derivative, args, input, weight, bias));
 }
 
 /* Each run of normalised elements becomes a sample, whose channels form one group. */
@@ -397,7 +532,6 @@ tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *
     if (check_affine(input, weight, bias, normalized_shape))
         return NULL;
 
-    statistics used = no_statistics;
     norm_args args = {{1, eps}, normalized_shape.count};
-    return TL_RESULT(normalise(&layer_norm_derivative, &args, input, weight, bias, &used));
+    return TL_RESULT(untracked_norm(&layer_norm_derivative, args, input, weight, bias));
 }

@@ -73,6 +73,21 @@ row("F.batch_norm", evaluated, IMAGES, MEAN, VARIANCE, VECTOR, VECTOR, eps=0.01)
 row("F.batch_norm", evaluated, real(1, 6), MEAN, VARIANCE)
 tracking_row("batch_norm", (0, 2, 3))
 
+
+def counted(T, x):
+    """The module's output, running mean and count after a step."""
+    dtype = x.dtype if x.is_floating_point() else None
+    norm = T.nn.BatchNorm2d(6, momentum=1.0, affine=False, device=x.device, dtype=dtype)
+    norm._check_input_dim = lambda x: None  # leaves every complaint to the operator
+    return norm(x), norm.running_mean, norm.num_batches_tracked.to(x.dtype)
+
+
+row(
+    "batch_norm, counted",
+    lambda x: (batch_norm(x, None, None), x.mean((0, 2, 3)), np.ones(())),
+    real(3, 6, 4, 5).constant(),
+).via(counted).covers("_counted_batch_norm")
+
 row("F.instance_norm", instance_norm, IMAGES, weight=VECTOR, bias=VECTOR)
 row("F.instance_norm", instance_norm, real(2, 3, 17), eps=0.1)
 row("F.instance_norm", evaluated, IMAGES, MEAN, VARIANCE, VECTOR, VECTOR, False)

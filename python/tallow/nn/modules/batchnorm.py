@@ -109,6 +109,15 @@ class _NormBase(Module):
         )
 
 
+_batch_norm = F.batch_norm
+
+
+def _counted(output: Tensor, count: Tensor | None) -> Tensor:
+    if count is not None:
+        count.add_(1)
+    return output
+
+
 class _BatchNorm(_NormBase):
     """A `momentum` of None makes the running statistics the plain average of all batches."""
 
@@ -120,18 +129,27 @@ class _BatchNorm(_NormBase):
         momentum = self.momentum
         if momentum is None:
             momentum = 0.0 if count is None else 1 / (count.item() + 1)
-        output = self._tl_normalise(input, mean, var, momentum)
-        if count is not None:
-            count.add_(1)
-        return output
+        return self._tl_normalise(input, mean, var, count, momentum)
 
     def _tl_normalise(
-        self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float
+        self,
+        input: Tensor,
+        mean: Tensor | None,
+        var: Tensor | None,
+        count: Tensor | None,
+        momentum: float,
     ) -> Tensor:
+        weight, bias = self.weight, self.bias
+        # Counting in the norm's own kernel saves a launch, unless someone expects the usual call.
+        if (
+            F.batch_norm is _batch_norm
+            and not _C._has_override(input)
+            and not (count is None or mean is None or var is None)
+        ):
+            return _C._counted_batch_norm(input, mean, var, count, weight, bias, momentum, self.eps)
         uses_batch = self.training or mean is None
-        return F.batch_norm(
-            input, mean, var, self.weight, self.bias, uses_batch, momentum, self.eps
-        )
+        output = F.batch_norm(input, mean, var, weight, bias, uses_batch, momentum, self.eps)
+        return _counted(output, count)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -235,16 +253,22 @@ class SyncBatchNorm(_BatchNorm):
             )
 
     def _tl_normalise(
-        self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float
+        self,
+        input: Tensor,
+        mean: Tensor | None,
+        var: Tensor | None,
+        count: Tensor | None,
+        momentum: float,
     ) -> Tensor:
         groups = sys.modules.get("tallow.distributed._groups")
         if self.training and groups and groups.is_initialized():
             group = groups.resolve(self.process_group)
             if group.size() > 1:
-                return _C._dist_batch_norm(
+                output = _C._dist_batch_norm(
                     group._handle, input, mean, var, self.weight, self.bias, momentum, self.eps
                 )
-        return super()._tl_normalise(input, mean, var, momentum)
+                return _counted(output, count)
+        return super()._tl_normalise(input, mean, var, count, momentum)
 
     @classmethod
     def convert_sync_batchnorm(

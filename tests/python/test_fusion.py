@@ -1,0 +1,192 @@
+"""Batch norm fused with the add and the activation after it: that it happens, and never shows."""
+
+import inspect
+import json
+import os
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import tallow
+from fusion_programs import assert_fusion_does_not_show, fusion
+from tallow import nn
+from tallow.nn import functional as F
+from tallow.profiler import profile
+
+SHAPE = (4, 16, 12, 12)
+
+
+@pytest.fixture(autouse=True)
+def fused():
+    with fusion(True):
+        yield
+
+
+@pytest.fixture
+def events_of(tmp_path):
+    def run(work):
+        with profile() as recording:
+            work()
+        recording.export_chrome_trace(tmp_path / "trace.json")
+        events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+        return [event for event in events if event["ph"] == "X"]
+
+    return run
+
+
+@pytest.fixture
+def kernels_of(events_of):
+    return lambda work: [event["name"] for event in events_of(work)]
+
+
+@pytest.mark.parametrize("first", range(0, 1000, 250))
+def test_random_programs_with_observers_see_the_same_bits(first):
+    assert_fusion_does_not_show(range(first, first + 250))
+
+
+def test_so_do_they_under_the_guard(guarded):
+    assert_fusion_does_not_show(range(1000, 1100))
+
+
+def test_so_do_they_with_every_instruction_set(settings):
+    cpu = tallow.backends.cpu
+    for isa in cpu.available_isas().split():
+        settings(cpu.get_isa, cpu.set_isa, isa)
+        assert_fusion_does_not_show(range(1100, 1150))
+
+
+def test_so_do_they_on_another_device(sealed):
+    assert_fusion_does_not_show(range(1200, 1300), sealed)
+
+
+@pytest.mark.parametrize("dtype", [tallow.float32, tallow.bfloat16, tallow.float16])
+@pytest.mark.parametrize("layout", [tallow.contiguous_format, tallow.channels_last])
+@pytest.mark.parametrize(
+    ("activation", "name", "node"),
+    [
+        (nn.ReLU(inplace=True), "relu", "ReluBackward"),
+        (nn.ReLU(), "relu", "ReluBackward"),
+        (nn.ReLU6(inplace=True), "hardtanh", "HardtanhBackward"),
+        (nn.LeakyReLU(0.2), "leaky_relu", "LeakyReluBackward"),
+        (nn.SiLU(inplace=True), "silu", "SiluBackward"),
+        (nn.Hardswish(inplace=True), "hardswish", "HardswishBackward"),
+        (nn.GELU(), "gelu", "GeluBackward"),
+    ],
+)
+def test_a_norm_and_its_activation_take_three_kernels(
+    kernels_of, activation, name, node, layout, dtype
+):
+    x, grad = (tallow.randn(SHAPE).to(dtype, memory_format=layout) for _ in range(2))
+    norm = nn.BatchNorm2d(16)
+    inputs = [x.requires_grad_(), *norm.parameters()]
+    kernels = kernels_of(lambda: tallow.autograd.grad(activation(norm(x)), inputs, grad))
+    assert kernels == ["batch_norm", f"batch_norm+{name}", f"{node}+BatchNormBackward"]
+    assert norm.num_batches_tracked == 1
+
+
+def test_a_residual_block_adds_both_its_gradients_in_the_norms_kernel(kernels_of):
+    x, identity = (tallow.randn(SHAPE, requires_grad=True) for _ in range(2))
+    norm, grad = nn.BatchNorm2d(16), tallow.randn(SHAPE)
+
+    def step():
+        out = norm(x)
+        out += identity
+        out = out.relu_()
+        tallow.autograd.grad([-out, -out], [x, identity], [grad, grad])
+
+    assert [name for name in kernels_of(step) if not name.lower().startswith("neg")] == [
+        "batch_norm",
+        "batch_norm+add+relu",
+        "ReluBackward+BatchNormBackward",
+    ]
+
+
+def test_evaluation_is_one_kernel(kernels_of):
+    norm, x = nn.BatchNorm2d(16).eval(), tallow.randn(SHAPE)
+    with tallow.no_grad():
+        assert kernels_of(lambda: F.silu(x + norm(x))) == ["batch_norm+add+silu"]
+
+
+def test_parameters_that_numpy_has_seen_still_fuse(kernels_of):
+    norm, x = nn.BatchNorm2d(16), tallow.randn(SHAPE)
+    norm.weight.detach().numpy()
+    kernels = kernels_of(lambda: norm(x).relu_().backward(x))
+    assert {"batch_norm+relu", "ReluBackward+BatchNormBackward"} <= set(kernels)
+
+
+def test_a_norm_that_is_computed_late_is_credited_to_its_own_line(events_of):
+    x = tallow.randn(SHAPE)
+    line = inspect.currentframe().f_lineno + 3
+
+    def work():
+        y = F.batch_norm(x, None, None, training=True)
+        y.sum()
+
+    events = events_of(work)
+    assert [event["name"] for event in events] == ["batch_norm", "batch_norm", "sum"]
+    assert f"line {line}," in events[1]["args"]["line"]
+
+
+@pytest.mark.parametrize("activation", [nn.SiLU(inplace=True), nn.Hardswish(), nn.GELU()])
+def test_the_output_of_the_norm_is_not_stored(activation):
+    x, norm = tallow.randn(8, 16, 64, 64, requires_grad=True), nn.BatchNorm2d(16)
+    before = tallow.cpu.memory_allocated()
+    y = activation(norm(x))
+    assert y.nbytes <= tallow.cpu.memory_allocated() - before < 1.1 * y.nbytes
+
+
+@pytest.mark.parametrize(
+    "norm", [nn.BatchNorm2d(16), nn.GroupNorm(4, 16), nn.InstanceNorm2d(16), nn.LayerNorm(64)]
+)
+def test_half_precision_is_saved_as_it_is(norm):
+    x = tallow.randn(8, 16, 64, 64, dtype=tallow.bfloat16, requires_grad=True)
+    before = tallow.cpu.memory_allocated()
+    y = norm(x)
+    y.sum()
+    assert y.nbytes <= tallow.cpu.memory_allocated() - before < 1.2 * y.nbytes
+
+
+def test_a_running_statistic_that_is_also_the_weight_is_read_before_its_update():
+    x, shared = tallow.randn(SHAPE) * 3, tallow.ones(16)
+    y = F.batch_norm(x, tallow.zeros(16), shared, shared, None, True, 1.0)
+    assert tallow.equal(y, F.batch_norm(x, None, None, training=True))
+    assert (shared > 4).all()
+
+
+def test_a_patched_functional_is_still_called():
+    norm = nn.BatchNorm2d(16)
+    with mock.patch.object(F, "batch_norm", wraps=F.batch_norm) as patched:
+        norm(tallow.randn(SHAPE))
+    assert patched.call_count == norm.num_batches_tracked == 1
+
+
+def test_a_forked_child_computes_what_its_parent_left_pending():
+    x = tallow.randn(SHAPE)
+    expected = F.batch_norm(x, None, None, training=True).numpy()
+    pending = F.batch_norm(x, None, None, training=True)
+    child = os.fork()
+    if child == 0:
+        x.zero_()
+        os._exit(0 if np.array_equal(pending.numpy(), expected) else 1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert np.array_equal(pending.numpy(), expected)
+
+
+def test_a_long_chain_needs_no_recursion():
+    norm, x = nn.BatchNorm1d(4).eval(), tallow.ones(2, 4)
+    with tallow.no_grad():
+        total = x
+        for _ in range(30_000):
+            total = norm(x) + total
+    assert total[0, 0].item() == pytest.approx(30_001, rel=1e-4)
+
+
+def test_the_switch_separates_the_kernels(kernels_of, run_python):
+    x = tallow.randn(SHAPE)
+    with fusion(False):
+        kernels = kernels_of(lambda: F.batch_norm(x, None, None, training=True).relu_())
+    assert kernels == ["batch_norm", "batch_norm", "relu_"]
+    script = "import tallow; print(tallow.backends.is_fusion_enabled())"
+    assert run_python("-c", script, TALLOW_FUSION="0").stdout == "False\n"
+    assert run_python("-c", script).stdout == "True\n"
