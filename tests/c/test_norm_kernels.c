@@ -154,7 +154,8 @@ static batch_norm_results blank_results(tl_tensor *x, tl_dtype sums_dtype)
                                 any_image(sums_dtype, channels, SCRAMBLED, 0)};
 }
 
-static batch_norm_results run_fused(tl_tensor *x, tl_tensor *weight, tl_tensor *bias, tl_tensor *dy)
+static batch_norm_results run_joined(tl_tensor *x, tl_tensor *weight, tl_tensor *bias,
+                                     tl_tensor *dy)
 {
     batch_norm_results r = blank_results(x, x->dtype);
     tl_norm_params params = {.eps = 0.01};
@@ -183,20 +184,20 @@ static batch_norm_results run_split(tl_tensor *x, tl_tensor *weight, tl_tensor *
     return r;
 }
 
-static void compare_split_with_fused(tl_tensor *x, double tolerance)
+static void compare_split_with_joined(tl_tensor *x, double tolerance)
 {
     tl_ints channels = TL_INTS(tl_size(x, 1));
     tl_tensor *weight = maybe(x->dtype, channels, REPEATING),
               *bias = maybe(x->dtype, channels, REPEATING);
     tl_tensor *dy = any_image(x->dtype, tl_shape(x), any_layout_kind(false), 0.25);
-    batch_norm_results fused = run_fused(x, weight, bias, dy),
+    batch_norm_results joined = run_joined(x, weight, bias, dy),
                        split = run_split(x, weight, bias, dy);
-    assert_close(split.mean, fused.mean, 0);
-    assert_close(split.variance, fused.variance, 0);
-    assert_close(split.y, fused.y, 0);
-    assert_close(tl_cast(split.dweight, x->dtype), fused.dweight, 0);
-    assert_close(tl_cast(split.dbias, x->dtype), fused.dbias, 0);
-    assert_close(split.dx, fused.dx, tolerance);
+    assert_close(split.mean, joined.mean, 0);
+    assert_close(split.variance, joined.variance, 0);
+    assert_close(split.y, joined.y, 0);
+    assert_close(tl_cast(split.dweight, x->dtype), joined.dweight, 0);
+    assert_close(tl_cast(split.dbias, x->dtype), joined.dbias, 0);
+    assert_close(split.dx, joined.dx, tolerance);
 }
 
 static void compare_split_bit_for_bit(tl_dtype dtype)
@@ -205,22 +206,143 @@ static void compare_split_bit_for_bit(tl_dtype dtype)
     tl_ints shape =
         TL_INTS(any_between(2, 4), any_between(1, 40), any_between(1, side), any_between(1, side));
     tl_tensor *x = any_image(dtype, shape, ROW_MAJOR, any_between(0, 1) ? 2 : 1000);
-    compare_split_with_fused(any_between(0, 1) ? x : tl_contiguous(x, TL_CHANNELS_LAST), 0);
+    compare_split_with_joined(any_between(0, 1) ? x : tl_contiguous(x, TL_CHANNELS_LAST), 0);
 }
 
-TEST(batch_norm_as_separate_kernels_gives_the_bits_of_the_fused_ones)
+TEST(batch_norm_as_separate_kernels_gives_the_bits_of_the_joined_ones)
 {
     for_each_tuned_case(200, compare_split_bit_for_bit);
 }
 
-TEST(the_separate_reference_kernels_match_the_fused_ones)
+TEST(the_separate_reference_kernels_match_the_joined_ones)
 {
     const char *isa = tl_isa();
     assert_ok(tl_set_isa("reference"));
     for (int round = 0; round < 20; round++)
-        compare_split_with_fused(any_image(TL_F64, TL_INTS(3, 5, 7), any_layout_kind(false), 2),
-                                 1e-12);
+        compare_split_with_joined(any_image(TL_F64, TL_INTS(3, 5, 7), any_layout_kind(false), 2),
+                                  1e-12);
     assert_ok(tl_set_isa(isa));
+}
+
+static const tl_map_function activations[][2] = {{TL_MAP_RELU, TL_MAP_RELU_GRAD},
+                                                 {TL_MAP_HARDTANH, TL_MAP_HARDTANH_GRAD},
+                                                 {TL_MAP_LEAKY_RELU, TL_MAP_LEAKY_RELU_GRAD},
+                                                 {TL_MAP_HARDSWISH, TL_MAP_HARDSWISH_GRAD},
+                                                 {TL_MAP_SILU, TL_MAP_SILU_GRAD},
+                                                 {TL_MAP_GELU, TL_MAP_GELU_GRAD}};
+
+static tl_dtype any_stored_dtype(tl_dtype dtype)
+{
+    return dtype == TL_F64 || one_time_in(3) ? dtype : one_time_in(2) ? TL_F16 : TL_BF16;
+}
+
+static tl_tensor *mapped(tl_map_params params, tl_tensors inputs)
+{
+    tl_tensor *first = inputs.items[0], *result = tl_new_like(first, first->dtype);
+    assert_ok(tl_launch(TL_KERNEL_MAP, tl_compute_dtype(first->dtype), TL_TENSORS(result), inputs,
+                        &params));
+    return result;
+}
+
+static void compare_fused_with_sequence(tl_dtype dtype)
+{
+    int64_t side = one_time_in(8) ? 70 : 9;
+    int64_t sizes[] = {any_between(2, 4), any_between(1, 40), any_between(1, side),
+                       any_between(1, side)};
+    tl_ints shape = {sizes, 4}, channels = TL_INTS(sizes[1]);
+    tl_dtype stored = any_stored_dtype(dtype);
+    layout_kind layout = one_time_in(2) ? ROW_MAJOR : CHANNELS_INNERMOST;
+    tl_tensor *x = any_image(stored, shape, layout, 2),
+              *dy = any_image(stored, shape, layout, 0.25);
+    tl_tensor *residual = maybe(stored, shape, layout);
+    tl_tensor *addend = residual == TL_NONE ? TL_NONE : maybe(stored, shape, layout);
+    tl_tensor *weight = maybe(one_time_in(2) ? dtype : stored, channels, REPEATING);
+    tl_tensor *bias = maybe(dtype, channels, REPEATING);
+    const tl_map_function *functions = activations[any_between(0, TL_COUNT_OF(activations) - 1)];
+    tl_norm_params plain = {.eps = 0.01, .is_frozen = one_time_in(4)}, fused = plain;
+    fused.activates = true;
+    fused.activation = (tl_map_params){functions[0], 0.125, 0.75};
+    batch_norm_results want = blank_results(x, dtype), got = blank_results(x, dtype);
+    tl_tensor *mean = want.mean, *variance = want.variance;
+
+    assert_ok(tl_launch(TL_KERNEL_NORM, dtype, TL_TENSORS(want.y, mean, variance),
+                        TL_TENSORS(x, weight, bias), &plain));
+    tl_tensor *saved = residual == TL_NONE
+                           ? want.y
+                           : mapped((tl_map_params){TL_MAP_ADD}, TL_TENSORS(want.y, residual));
+    assert_ok(tl_launch(TL_KERNEL_BN_FUSED_APPLY, dtype, TL_TENSORS(got.y),
+                        TL_TENSORS(x, weight, bias, mean, variance, residual), &fused));
+    assert_close(got.y, mapped(fused.activation, TL_TENSORS(saved)), 0);
+
+    fused.activation.function = functions[1];
+    tl_tensor *sum =
+        addend == TL_NONE ? dy : mapped((tl_map_params){TL_MAP_ADD}, TL_TENSORS(dy, addend));
+    tl_tensor *wanted_g = mapped(fused.activation, TL_TENSORS(sum, saved));
+    assert_ok(tl_launch(TL_KERNEL_NORM_GRAD, dtype, TL_TENSORS(want.dx, want.dweight, want.dbias),
+                        TL_TENSORS(wanted_g, x, weight, mean, variance), &plain));
+    tl_tensor *first = one_time_in(2) ? dy : tl_new_like(x, stored);
+    tl_tensor *g = residual == TL_NONE ? TL_NONE : first,
+              *dx = residual == TL_NONE ? first : got.dx;
+    assert_ok(tl_launch(
+        TL_KERNEL_BN_FUSED_GRAD, dtype, TL_TENSORS(dx, got.dweight, got.dbias, g),
+        TL_TENSORS(dy, x, weight, mean, variance, bias, g == TL_NONE ? TL_NONE : saved, addend),
+        &fused));
+    assert_close(dx, want.dx, 0);
+    assert_close(got.dweight, want.dweight, 0);
+    assert_close(got.dbias, want.dbias, 0);
+    if (g != TL_NONE)
+        assert_close(g, wanted_g, 0);
+}
+
+TEST(fused_kernels_give_the_bits_of_the_sequences_that_they_replace)
+{
+    for_each_tuned_case(300, compare_fused_with_sequence);
+    const char *isa = tl_isa();
+    assert_ok(tl_set_isa("reference"));
+    for (int round = 0; round < 12; round++)
+        compare_fused_with_sequence(TL_F64);
+    assert_ok(tl_set_isa(isa));
+}
+
+static batch_norm_results run_in_groups(tl_tensor *x, tl_tensor *weight, tl_tensor *dy,
+                                        int64_t groups)
+{
+    batch_norm_results r = blank_results(x, weight->dtype);
+    r.mean =
+        tl_new_on_device_of(x, TL_F64, TL_INTS(groups ? tl_size(x, 0) * groups : tl_size(x, 1)));
+    r.variance = tl_new_like(r.mean, TL_F64);
+    tl_norm_params params = {groups, 0.01};
+    assert_ok(tl_launch(TL_KERNEL_NORM, TL_F32, TL_TENSORS(r.y, r.mean, r.variance),
+                        TL_TENSORS(x, weight, weight), &params));
+    assert_ok(tl_launch(TL_KERNEL_NORM_GRAD, TL_F32, TL_TENSORS(r.dx, r.dweight, r.dbias),
+                        TL_TENSORS(dy, x, weight, r.mean, r.variance), &params));
+    return r;
+}
+
+static void compare_half_with_float32(tl_dtype unused)
+{
+    tl_dtype half = one_time_in(2) ? TL_F16 : TL_BF16;
+    bool is_by_rows = one_time_in(3);
+    int64_t sizes[] = {any_between(2, 4), any_between(1, is_by_rows ? 300 : 40), any_between(1, 19),
+                       any_between(1, 5)};
+    tl_ints shape = {sizes, is_by_rows ? 2 : 4};
+    int64_t groups = is_by_rows || one_time_in(3) ? 1 : one_time_in(2) ? sizes[1] : 0;
+    tl_tensor *x = any_image(half, shape, one_time_in(2) ? ROW_MAJOR : CHANNELS_INNERMOST, 2);
+    tl_tensor *dy = any_image(half, shape, one_time_in(2) ? ROW_MAJOR : CHANNELS_INNERMOST, 0.25);
+    tl_tensor *weight = any_image(one_time_in(2) ? half : TL_F32, TL_INTS(sizes[1]), SCRAMBLED, 1);
+    batch_norm_results got = run_in_groups(x, weight, dy, groups),
+                       want = run_in_groups(tl_cast(x, TL_F32), tl_cast(weight, TL_F32),
+                                            tl_cast(dy, TL_F32), groups);
+    assert_close(got.variance, want.variance, 0);
+    assert_close(got.y, tl_cast(want.y, half), 0);
+    assert_close(got.dx, tl_cast(want.dx, half), 0);
+    assert_close(got.dweight, tl_cast(want.dweight, weight->dtype), 0);
+    assert_close(got.dbias, tl_cast(want.dbias, weight->dtype), 0);
+}
+
+TEST(half_precision_gives_the_float32_results_rounded_once)
+{
+    for_each_tuned_case(200, compare_half_with_float32);
 }
 
 static tl_tensor *normalised(tl_tensor *x, tl_status *status)
