@@ -2,9 +2,40 @@
 
 import pytest
 
-from fusion_programs import assert_fusion_does_not_show
+import tallow
+from fusion_programs import Program, assert_fusion_does_not_show
+from tallow import nn
+from test_gpu_resting import is_resting, resting
+
+
+class RestingProgram(Program):
+    """Its row-major images rest channels-last."""
+
+    def image(self):
+        x = super().image()
+        if x.dim() < 3 or x.dtype == tallow.float64 or not x.is_contiguous():
+            return x
+        weight = x.new_zeros(x.size(1), x.size(1), *(1,) * (x.dim() - 2))
+        return getattr(nn.functional, f"conv{x.dim() - 2}d")(x, weight).copy_(x)
 
 
 @pytest.mark.parametrize("first", range(0, 120, 40))
 def test_random_programs_with_observers_see_the_same_bits(first):
     assert_fusion_does_not_show(range(first, first + 40), "cuda")
+
+
+@pytest.mark.parametrize("first", range(200, 320, 40))
+def test_so_do_they_on_images_that_rest(first):
+    tallow.backends.cudnn.allow_tf32 = True
+    assert_fusion_does_not_show(range(first, first + 40), "cuda", RestingProgram)
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU(inplace=True), nn.SiLU(inplace=True)])
+def test_a_residual_block_leaves_its_images_resting(activation):
+    tallow.backends.cudnn.allow_tf32 = True
+    x, identity, grad = (resting(tallow.randn(2, 8, 4, 5)) for _ in range(3))
+    out = nn.BatchNorm2d(8).cuda()(x.requires_grad_())
+    out += identity.requires_grad_()
+    out = activation(out)
+    grads = tallow.autograd.grad([-out, -out], [x, identity], [grad, grad])
+    assert [is_resting(each) for each in (x, identity, out, *grads)] == [True] * 5

@@ -299,11 +299,11 @@ def fusion(mode):
         tallow.backends.set_fusion(previous)
 
 
-def assert_fusion_does_not_show(seeds, device="cpu"):
+def assert_fusion_does_not_show(seeds, device="cpu", program=Program):
     for seed in seeds:
         logs = []
         for mode in (True, False):
             with fusion(mode):
-                logs.append(Program(seed, device).run())
+                logs.append(program(seed, device).run())
         different = [i for i, (a, b) in enumerate(zip(*logs, strict=True)) if a != b]
         assert not different, f"seed {seed}: {[str(log[different[0]])[:300] for log in logs]}"
