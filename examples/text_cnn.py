@@ -1,10 +1,12 @@
 """Classifies sentences, with kernels that span the whole embedding and a few words.
 
-It reads UTF-8 lines of a label, a tab and a sentence. Without a file it makes up reviews in which
-"not" turns the next word around, so that counting words cannot tell good from bad.
+It reads a UTF-8 table of labels and sentences, separated by tabs, commas or semicolons, in either
+order and with or without a title row. Without a file it makes up reviews in which "not" turns the
+next word around, so that counting words cannot tell good from bad.
 """
 
 import argparse
+import csv
 import random
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from tallow.nn import functional as F
 
 EMBEDDING, KERNELS, SPANS, BATCH, MAX_WORDS = 16, 32, (2, 3, 4), 50, 200
 PADDING, UNKNOWN = 0, 1
+LABEL_TITLES = {"label", "labels", "class", "category", "sentiment", "target"}
+TEXT_TITLES = {"text", "sentence", "review", "message", "content"}
 
 Example = tuple[str, list[str]]
 
@@ -28,12 +32,64 @@ def made_up_review() -> Example:
     return "good" if is_praise != is_negated else "bad", " ".join(words).split()
 
 
+def read_rows(path: Path) -> list[list[str]]:
+    """Rows that all have as many fields as the first."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        lines = list(file)
+    first = next((line for line in lines if line.strip()), "")
+    # A sentence may hold the other separators, so the first that splits all rows alike wins.
+    faults = []
+    for separator in (each for each in "\t,;" if each in first):
+        # Tab-separated files often leave a sentence's own quotes as they are.
+        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE)[: 2 if separator == "\t" else 1]:
+            reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=True)
+            rows: list[list[str]] = []
+            try:
+                for row in (row for row in reader if "".join(row).strip()):
+                    rows.append(row)
+                    if len(row) < 2 or len(row) != len(rows[0]):
+                        needed = max(len(rows[0]), 2)
+                        raise csv.Error(f"it has {len(row)} fields, but needs {needed}")
+            except csv.Error as error:
+                faults.append((reader.line_num, f"with {separator!r} between fields, {error}"))
+            else:
+                return rows
+    if not faults:
+        raise ValueError("its first line needs a label and a text, with a tab, comma or semicolon")
+    raise ValueError("cannot read line {}: {}".format(*max(faults)))
+
+
+def find_columns(rows: list[list[str]]) -> tuple[int, int, bool]:
+    """Where the labels and the texts are, and whether the first row holds titles."""
+    titles = [field.strip().lower() for field in rows[0]]
+    columns = [[field.strip() for field in column] for column in zip(*rows[1:], strict=True)]
+    places = range(len(columns))
+    named_labels = [i for i in places if titles[i] in LABEL_TITLES]
+    label = min(
+        named_labels or places, key=lambda i: (len(set(columns[i])), sum(map(len, columns[i])))
+    )
+    named_texts = [i for i in places if titles[i] in TEXT_TITLES and i != label]
+    if len(columns) > 2 and not named_labels:
+        raise ValueError(f"it has {len(columns)} columns, so one needs the title 'label'")
+    others = [i for i in places if i != label]
+    text = max(named_texts or others, key=lambda i: sum(map(len, columns[i])))
+    # Any other title is a word above the texts, beside a label that no other row has.
+    is_title = rows[0][label].strip() not in columns[label]
+    return label, text, is_title and bool(named_labels or len(titles[text].split()) < 3)
+
+
 def read_examples(path: Path) -> list[Example]:
-    with path.open(encoding="utf-8-sig") as lines:
-        rows = [line.partition("\t") for line in lines if line.strip()]
-    if len(rows) < 5 or not all(tab for _, tab, _ in rows):
-        raise ValueError(f"'{path}' must have five lines or more, each a label, a tab and a text")
-    return [(label.strip(), text.lower().split()[:MAX_WORDS]) for label, _, text in rows]
+    rows = read_rows(path)
+    label, text, has_titles = find_columns(rows) if len(rows) > 1 else (0, 1, False)
+    examples = [(row[label].strip(), row[text].lower().split()[:MAX_WORDS]) for row in rows]
+    examples = examples[has_titles:]
+    if len(examples) < 5:
+        raise ValueError(f"it has {len(examples)} examples, but needs five or more")
+    if unlabelled := [words for name, words in examples if not name]:
+        raise ValueError(f"the text {' '.join(unlabelled[0])[:40]!r} has no label")
+    if len({name for name, _ in examples}) == len(examples):
+        raise ValueError("no column holds labels: every row has another value in each")
+    return examples
 
 
 def encode(
@@ -73,8 +129,10 @@ def main() -> None:
         )
     except UnicodeDecodeError as error:
         parser.exit(1, f"'{args.file}' must be saved as UTF-8: {error}\n")
-    except (OSError, ValueError) as error:
+    except OSError as error:
         parser.exit(1, f"{error}\n")
+    except ValueError as error:
+        parser.exit(1, f"'{args.file}': {error}\n")
     random.shuffle(examples)
     test, training = examples[: len(examples) // 5], examples[len(examples) // 5 :]
     classes = sorted({label for label, _ in examples})

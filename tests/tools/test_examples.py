@@ -1,10 +1,12 @@
 """The examples, at small sizes. For Fashion-MNIST they get images whose class is a stripe's row."""
 
+import csv
 import gzip
 import importlib
 import os
 import pty
 import re
+import runpy
 import struct
 import subprocess
 import sys
@@ -152,9 +154,58 @@ def test_the_text_network_reads_a_file(example, run, root, tmp_path):
     assert score(example("text_cnn.py", tmp_path / "rows")) == 1
     (tmp_path / "rows").write_text("\n".join(lines).replace("\t", " "))
     assert (
-        "a label, a tab"
+        "needs a label and a text"
         in run(sys.executable, root / "examples/text_cnn.py", tmp_path / "rows").stderr
     )
+
+
+SENTENCES = [("good", 'a "fine", fine film'), ("bad", "dull; long\nand slow"), ("bad", "no")] * 3
+
+
+def read_text_examples(root, path):
+    return runpy.run_path(str(root / "examples/text_cnn.py"))["read_examples"](path)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("titles", [[], [("Label", "Text")], [("verdict", "what_was_said")]])
+def test_the_text_network_reads_tables(root, tmp_path, separator, quoting, order, titles):
+    with (tmp_path / "rows").open("w", newline="") as file:
+        writer = csv.writer(file, delimiter=separator, quoting=quoting)
+        writer.writerows(row[::order] for row in titles + SENTENCES)
+    expected = [(label, text.split()) for label, text in SENTENCES]
+    assert read_text_examples(root, tmp_path / "rows") == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('a\t"so" good, she said\n' * 5, ['"so"', "good,", "she", "said"]),
+        ("id,text,label\n" + "".join(f"{n},so good,a\n" for n in range(5)), ["so", "good"]),
+    ],
+)
+def test_the_text_network_takes_bare_quotes_and_more_columns(root, tmp_path, content, words):
+    (tmp_path / "rows").write_text(content)
+    assert read_text_examples(root, tmp_path / "rows") == [("a", words)] * 5
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("", "needs a label and a text"),
+        ("label,text\n" + "a,b\n" * 4, "has 4 examples"),
+        ("a,b\n" * 5 + "a,b, c\n", "line 6: .* 3 fields, but needs 2"),
+        ("a,b\n" * 5 + 'a,"b\n', "line 6: .*unexpected end of data"),
+        ("1,a,b\n" * 5, "3 columns, so one needs the title"),
+        ("a,b c d\n" * 5 + ",e f\n", "'e f' has no label"),
+        ("".join(f"{n},text {n}\n" for n in range(9)), "no column holds labels"),
+    ],
+)
+def test_the_text_network_says_why_it_cannot_read_a_table(root, tmp_path, content, complaint):
+    (tmp_path / "rows").write_text(content)
+    with pytest.raises(ValueError, match=complaint):
+        read_text_examples(root, tmp_path / "rows")
 
 
 def test_the_text_network_reads_utf8_in_any_locale(run, root, tmp_path):
