@@ -28,6 +28,10 @@ class _Limits:
     def __hash__(self) -> int:
         return hash(self.dtype)
 
+    def __reduce__(self) -> tuple[type, tuple[_types.dtype]]:
+        """PyTorch's classes take no state."""
+        return type(self), (next(each for each in _types.DTYPES if each._name == self.dtype),)
+
     def __repr__(self) -> str:
         values = ((name, getattr(self, name)) for name in self._shown)
         fields = (f"{name}={v:g}" if isinstance(v, float) else f"{name}={v}" for name, v in values)

@@ -474,3 +474,35 @@ def test_a_plain_pickle_of_a_handle_removes_the_hook_of_its_own_copy():
     twin, handle = pickle.loads(pickle.dumps((layer, layer.register_forward_pre_hook(halve_input))))
     handle.remove()
     assert layer._forward_pre_hooks and not twin._forward_pre_hooks
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("finfo", "bfloat16"), ("iinfo", "int16")])
+def test_limits_go_to_pytorch_which_cannot_pickle_its_own(name, dtype):
+    ours, theirs = (getattr(T, name)(getattr(T, dtype)) for T in (tallow, torch))
+    assert carried(ours, tallow, torch) == theirs and carried(ours, tallow, tallow) == ours
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "mode",
+    [
+        *("no_grad()", "enable_grad()", "inference_mode()", "inference_mode(False)"),
+        *("set_grad_enabled(False)", "set_grad_enabled(True)", "set_multithreading_enabled(True)"),
+        *("detect_anomaly()", "set_detect_anomaly(False)"),
+    ],
+)
+def test_a_mode_goes_on(mode, source, target):
+    def switches(T):
+        return T.is_grad_enabled(), T.is_inference_mode_enabled(), T.is_anomaly_enabled()
+
+    def inside(T, manager):
+        with manager:
+            seen = switches(T)
+        return seen, switches(T)
+
+    with source.enable_grad():
+        original = eval(mode, vars(source.autograd))
+    moved = carried(original, source, target)
+    back = carried(moved, target, source)
+    expected = inside(target, eval(mode, vars(target.autograd)))
+    assert inside(target, moved) == inside(source, back) == expected

@@ -1,9 +1,11 @@
 """Objects that a release pickled whole still load, and compute what they did in that release."""
 
 import functools
+import inspect
 import io
 import lzma
 import pickle
+import pkgutil
 import runpy
 
 import pytest
@@ -77,6 +79,36 @@ def test_a_function_is_found_by_the_module_that_it_had(release):
     assert ("tallow", "norm") in pickles and ("Tensor", "share_memory_") in pickles
     for (owner, name), data in pickles.items():
         assert pickle.loads(data) is getattr(owners[owner], name), (owner, name)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_public_class_and_function_is_found_by_the_module_that_it_had(release):
+    pickles, _, _ = pickle.loads(lzma.decompress((STORED / release / "names.pkl.xz").read_bytes()))
+    assert "tallow.autograd.GradcheckError" in pickles and "tallow.amp.GradScaler" in pickles
+    for name, data in pickles.items():
+        loaded = pickle.loads(data)
+        home, _, member = name.rpartition(".")
+        owner = pkgutil.resolve_name(home)
+        # A method may have been inherited then, and be overridden now.
+        if inspect.isclass(owner):
+            assert callable(loaded), name
+        else:
+            assert loaded == getattr(owner, member), name
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_modes_and_limits_keep_their_meaning(release):
+    def switches(make):
+        with tallow.enable_grad(), make():
+            inference = tallow.is_inference_mode_enabled()
+            return tallow.is_grad_enabled(), inference, tallow.is_anomaly_enabled()
+
+    stored = lzma.decompress((STORED / release / "names.pkl.xz").read_bytes())
+    _, modes, limits = pickle.loads(stored)
+    for name, make in runpy.run_path(str(STORED / "names.py"))["MODES"].items():
+        assert switches(functools.partial(pickle.loads, modes[name])) == switches(make), name
+    half, byte = pickle.loads(limits)
+    assert (half.max, half.eps, byte.min) == (65504, 2**-10, -128)
 
 
 def rarities(release):

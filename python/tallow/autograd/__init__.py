@@ -1,5 +1,6 @@
 """Gradients. Operators record a graph as they run, and a backward pass follows it."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from tallow import _lazy
@@ -17,6 +18,9 @@ from tallow.autograd.grad_mode import (
 
 # Not lazily: importing the module later would put it in the place of its function.
 from tallow.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
+
+# A pickle names a function by its module, and those from tallow 0.1.0 name this one.
+sys.modules["tallow.autograd._gradcheck"] = sys.modules["tallow.autograd.gradcheck"]
 
 __all__ = [
     "BackwardFuture",

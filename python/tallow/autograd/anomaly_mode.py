@@ -1,7 +1,7 @@
 """Checking backward passes for NaN and Inf."""
 
 from tallow import _C
-from tallow.autograd.grad_mode import _ImmediateMode, _Mode
+from tallow.autograd.grad_mode import _ImmediateMode, _Mode, _Settings
 
 
 class detect_anomaly(_Mode):
@@ -10,12 +10,23 @@ class detect_anomaly(_Mode):
     That check is all it adds, since nodes always know where they were made.
     """
 
+    check_nan = True
+
     def __init__(self, check_nan: bool = True) -> None:
-        super().__init__((_C._set_anomaly_enabled, check_nan))
+        self.check_nan, self.prev, self.prev_check_nan = check_nan, False, True
+
+    def _settings(self) -> _Settings:
+        return ((_C._set_anomaly_enabled, self.mode and self.check_nan),)
 
 
 class set_detect_anomaly(_ImmediateMode):
     """Turns detect_anomaly on or off."""
 
+    mode = False  # PyTorch's pickle has none, and turns nothing on
+
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        super().__init__((_C._set_anomaly_enabled, mode and check_nan))
+        super().__init__(mode and check_nan)
+        self.prev_check_nan = True
+
+    def _settings(self) -> _Settings:
+        return ((_C._set_anomaly_enabled, self.mode),)

@@ -11,28 +11,45 @@ from tallow import _C
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _GENERATOR_FLAG = 0x20  # inspect.CO_GENERATOR; importing inspect takes longer than all of tallow
+_TRANSIENT = ("_outer", "_is_fresh", "_settings")
+
+_Settings = tuple[tuple[Callable[[bool], bool], bool], ...]
 
 
 class _Mode:
-    """Sets switches of the core. Each takes a value, and returns the one that it replaces."""
+    """Sets switches of the core. Each takes a value, and returns the one that it replaces.
 
-    def __init__(self, *settings: tuple[Callable[[bool], bool], bool]) -> None:
-        self._settings = settings
-        self._outer: list[list[bool]] = []
+    Its pickled state is PyTorch's, from which the settings follow.
+    """
+
+    mode = True
+    _outer: tuple[list[bool], ...] = ()
+
+    def _settings(self) -> _Settings:
+        return ()
 
     def __enter__(self) -> None:
-        self._outer.append([swap(value) for swap, value in self._settings])
+        self._outer += ([swap(value) for swap, value in self._settings()],)
 
     def __exit__(self, *exception: object) -> None:
-        for (swap, _), value in zip(self._settings, self._outer.pop(), strict=True):
+        self._outer, values = self._outer[:-1], self._outer[-1]
+        for (swap, _), value in zip(self._settings(), values, strict=True):
             swap(value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in _TRANSIENT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({key: value for key, value in state.items() if key not in _TRANSIENT})
+        if settings := state.get("_settings"):  # from tallow 0.1.0
+            self.mode = settings[0][1]
 
     def __call__(self, function: _Function) -> _Function:
         # Each call gets a mode of its own, since several threads may be inside the function.
-        settings = self._settings
+        settings = self._settings()
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            with _Mode(*settings):
+            with _Applied(settings):
                 return function(*args, **kwargs)
 
         def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
@@ -41,7 +58,7 @@ class _Mode:
             resume, value = generator.send, None
             while True:
                 try:
-                    with _Mode(*settings):
+                    with _Applied(settings):
                         item = resume(value)
                 except StopIteration as end:
                     return end.value
@@ -53,6 +70,14 @@ class _Mode:
         code = getattr(function, "__code__", None)
         is_generator = code is not None and code.co_flags & _GENERATOR_FLAG
         return cast(_Function, functools.wraps(function)(generate if is_generator else call))
+
+
+class _Applied(_Mode):
+    def __init__(self, settings: _Settings) -> None:
+        self._given = settings
+
+    def _settings(self) -> _Settings:
+        return self._given
 
 
 class _ModeWithoutArguments(_Mode):
@@ -70,14 +95,20 @@ class no_grad(_ModeWithoutArguments):
     """This thread's operators record nothing."""
 
     def __init__(self) -> None:
-        super().__init__((_C._set_grad_enabled, False))
+        self.prev = False
+
+    def _settings(self) -> _Settings:
+        return ((_C._set_grad_enabled, False),)
 
 
 class enable_grad(_ModeWithoutArguments):
     """This thread's operators record, even inside no_grad."""
 
     def __init__(self) -> None:
-        super().__init__((_C._set_grad_enabled, True))
+        pass
+
+    def _settings(self) -> _Settings:
+        return ((_C._set_grad_enabled, True),)
 
 
 class inference_mode(_Mode):
@@ -87,15 +118,21 @@ class inference_mode(_Mode):
         return cls()(mode) if callable(mode) else super().__new__(cls)
 
     def __init__(self, mode: bool = True) -> None:
-        super().__init__((_C._set_inference_mode, mode), (_C._set_grad_enabled, not mode))
+        self.mode = mode
+
+    def _settings(self) -> _Settings:
+        return (_C._set_inference_mode, self.mode), (_C._set_grad_enabled, not self.mode)
 
 
 class _ImmediateMode(_Mode):
     """Takes effect when it is made, so that it also serves as a plain function."""
 
-    def __init__(self, *settings: tuple[Callable[[bool], bool], bool]) -> None:
-        super().__init__(*settings)
+    _is_fresh = False
+
+    def __init__(self, mode: bool) -> None:
+        self.mode = mode
         super().__enter__()
+        self.prev = self._outer[0][0]
         self._is_fresh = True
 
     def __enter__(self) -> None:
@@ -113,12 +150,12 @@ class _ImmediateMode(_Mode):
 class set_grad_enabled(_ImmediateMode):
     """Whether this thread's operators record."""
 
-    def __init__(self, mode: bool) -> None:
-        super().__init__((_C._set_grad_enabled, mode))
+    def _settings(self) -> _Settings:
+        return ((_C._set_grad_enabled, self.mode),)
 
 
 class set_multithreading_enabled(_Mode):
     """Changes nothing, since a backward pass always runs on the thread that starts it."""
 
     def __init__(self, mode: bool) -> None:
-        super().__init__()
+        self.mode, self.prev = mode, True

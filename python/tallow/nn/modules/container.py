@@ -78,6 +78,15 @@ class _ModuleSequence(Module):
         del self[key]
         return module
 
+    def extend(self, modules: Iterable[Module]) -> Self:
+        """Adds modules at the end."""
+        for module in list(modules):
+            self.append(module)
+        return self
+
+    def __iadd__(self, modules: Iterable[Module]) -> Self:
+        return self.extend(modules)
+
 
 class Sequential(_ModuleSequence):
     """Feeds each module's output to the next. Takes the modules, or one mapping of them by name."""
@@ -103,12 +112,6 @@ class Sequential(_ModuleSequence):
 
     def _tl_name_at(self, index: SupportsIndex) -> str:
         return str(self._get_item_by_idx(self._modules.keys(), index))
-
-    def extend(self, modules: Iterable[Module]) -> Self:
-        """Adds modules at the end."""
-        for module in list(modules):
-            self.append(module)
-        return self
 
     def __iadd__(self, modules: Iterable[Module]) -> Self:
         for module in list(modules):
@@ -165,9 +168,6 @@ class ModuleList(_ModuleSequence):
         for module in list(modules):
             _add_last(self, module)
         return self
-
-    def __iadd__(self, modules: Iterable[Module]) -> Self:
-        return self.extend(modules)
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
