@@ -43,8 +43,10 @@ struct tl_dependant {
     tl_object object;
     const tl_dependant_kind *kind;
     tl_storage *storage; /* NULL while it is in no list */
-    tl_dependant *previous, *next;
     tl_byte_range range;
+    /* The list is an interval tree, so a write to one part of a flat buffer skips the others. */
+    tl_dependant *left, *right;
+    int64_t furthest_end; /* of the ranges in its subtree */
 };
 
 /* Joins the list of the storage behind `elements`, unless there are none. One thread at a time may

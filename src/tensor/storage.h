@@ -59,7 +59,6 @@ typedef struct {
     atomic_llong write_count; /* of the operators that wrote to it in place */
     atomic_llong version;     /* the counter of its tensors that have none of their own */
     struct tl_dependant *_Atomic dependants;
-    tl_byte_range depended_on; /* covers all of them */
     tl_boxed_payload *lender;
     tl_lock lock; /* guards the list of dependants, and `epoch` */
     bool is_borrowed, is_read_only, is_inference;
