@@ -157,7 +157,8 @@ TL_API tl_tensor *tl_clone(tl_tensor *input, tl_memory_format memory_format);
 TL_API tl_tensor *tl_contiguous(tl_tensor *input, tl_memory_format memory_format);
 
 /** `input` itself if it already has the dtype, device and format and `copy` is false, else a
- * converted copy. Ignores `requires_grad`.
+ * converted copy. A tensor has the format that its strides are nearest to, even if it is not dense:
+ * use tl_contiguous() for that. Ignores `requires_grad`.
  *
  * @python _to(input, dtype=None, device=None, memory_format=None, copy=False)
  */

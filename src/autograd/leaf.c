@@ -7,7 +7,9 @@
 
 typedef struct {
     tl_tensor *owner;
-    bool is_outdated; /* the owner has changed shape, dtype or device, and has another node */
+    /* The owner has changed shape, dtype or device. Then the node holds the one that replaced it.
+     */
+    bool is_outdated;
 } accumulator_state;
 
 static accumulator_state *state_of(const tl_node *accumulator)
@@ -15,11 +17,30 @@ static accumulator_state *state_of(const tl_node *accumulator)
     return accumulator->args;
 }
 
+/* Hands the gradient from an older graph to the leaf's present node, which has its hooks. */
+static tl_status add_to_successor(tl_node *node, tl_tensor *grad)
+{
+    while (state_of(node)->is_outdated)
+        node = node->held;
+    const tl_output_info *info = &node->outputs[0];
+    if (!tl_ints_equal(tl_info_shape(info), tl_shape_of(grad)))
+        return tl_fail(TL_ERR_AUTOGRAD,
+                       "a leaf was given data of another shape, %s, after the forward pass that "
+                       "used it with %s",
+                       tl_ints_string(tl_info_shape(info)).text, tl_shape_string(grad).text);
+    if (!(grad = tl_retain(tl_to(grad, &(tl_tensor_options){info->dtype, info->device}))))
+        return tl_failure();
+    bool failed = tl_run_hooks(node, TL_HOOK_TENSOR, &grad, TL_NO_TENSORS) ||
+                  tl_accumulate(node, grad, false) ||
+                  tl_run_hooks(node, TL_HOOK_AFTER_ACCUMULATE, NULL, TL_NO_TENSORS);
+    tl_release(grad);
+    return failed ? tl_failure() : TL_OK;
+}
+
 static tl_status add_to_leaf(const tl_backward_context *ctx)
 {
     if (state_of(ctx->node)->is_outdated)
-        return tl_fail(TL_ERR_AUTOGRAD, "a leaf was given data of another shape, dtype or device "
-                                        "after the forward pass that used it");
+        return add_to_successor(ctx->node, ctx->grad);
     TL_TRY(tl_accumulate(ctx->node, ctx->grad, ctx->owns_grad));
     return tl_run_hooks(ctx->node, TL_HOOK_AFTER_ACCUMULATE, NULL, TL_NO_TENSORS);
 }
@@ -70,8 +91,9 @@ static tl_status replace_accumulator(tl_tensor *input, tl_tensor *data)
         TL_TRY(tl_add_retain_hook((tl_edge){input->node, input->output_index}, fresh));
         tl_remove_retain_hook(input->node, old);
     }
-    state_of(old)->is_outdated = true;
     fresh->held = disown(old);
+    old->held = tl_retain(fresh);
+    state_of(old)->is_outdated = true;
     tl_move_hooks(old, fresh);
     input->accumulator = tl_retain(fresh);
     tl_release(old);

@@ -84,6 +84,11 @@ tl_status tl_check_write(tl_tensor *target, tl_tensors sources);
  * saved these elements get a copy, where they would otherwise fail. */
 tl_status tl_rescue_saved(const tl_tensor *target);
 
+/* For an argument of which PyTorch saves a copy, so that programs may write to it before backward.
+ * Returns an alias with the same history, which such a write copies away. TL_NONE passes through.
+ */
+tl_tensor *tl_as_if_copied(tl_tensor *tensor);
+
 /* Call after the write. Counts it, and gives `target`, and its base if it is a view, the history.
  * As an input of the node spec, `target` stands for the old value. A saved `target` is the new
  * value: to save the old one, clone it before the write. A NULL node spec only counts the write. */

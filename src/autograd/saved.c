@@ -153,6 +153,20 @@ tl_status tl_save(tl_node *node, int slot, tl_tensor *tensor, int output, bool s
     return pack(saved, level, tensor);
 }
 
+tl_tensor *tl_as_if_copied(tl_tensor *tensor)
+{
+    if (!tl_exists(tensor) || tensor->is_number || !tl_is_recording())
+        return tensor;
+    tl_edge history;
+    if (tl_gradient_edge(tensor, &history))
+        return NULL;
+    /* Hooks may keep it anywhere, out of reach of copy-on-write. */
+    tl_tensor *alias = tl_is_packing_saved_tensors()
+                           ? tl_clone(tl_detach(tensor), TL_PRESERVE_FORMAT)
+                           : tl_independent_alias(tensor);
+    return alias && !tl_set_history(alias, history.node, history.output) ? alias : NULL;
+}
+
 bool tl_save_again(tl_node *node, int slot)
 {
     const tl_saved *earlier = &node->saved[slot - 1];

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from layer_rows import LAYERS as EVERY_LAYER
+from test_pickled_objects import converted, layer_of, noise
 
 import tallow
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
 
 IMAGES, ROWS = (2, 4, 6, 6), (2, 4)
 LAYERS = [
@@ -53,6 +55,10 @@ LAYERS = [
         for inplace in (False, True)
     ),
     *((f"{name}Loss()", ROWS, ROWS) for name in ["MSE", "L1", "SmoothL1", "Huber"]),
+    ("BCEWithLogitsLoss()", ROWS, ROWS),
+    ("InstanceNorm2d(4, affine=True)", IMAGES),
+    ("PairwiseDistance()", ROWS, ROWS),
+    ("MaxPool1d(2)", IMAGES[:3]),
 ]
 
 
@@ -85,8 +91,73 @@ def test_the_hook_gets_the_same_gradients_in_the_same_slots(row):
             np.testing.assert_allclose(mine, other, rtol=1e-9, atol=1e-12, strict=True)
 
 
+# PyTorch composes these from steps that cancel, overflow or copy, where tallow's steps do not.
+COMPOSED_OTHERWISE = ("Softsign", "Tanhshrink", "LPPool", "CircularPad")
+# So it does these, with the options that EVERY_LAYER gives them. LAYERS has their usual forms.
+COMPOSED_OTHERWISE += ("RMSNorm", "PairwiseDistance")
+
+
+def seen_by_hook(T, name, args, options, inputs, training):
+    layer, seen = layer_of(T, name, args, options).train(training), []
+    first, *rest = (noise(T, x) if isinstance(x, tuple) else converted(T, x) for x in inputs)
+    first = first.log_softmax(-1) if name == "CTCLoss" else first
+    rest = [
+        x.flip(0) if isinstance(given, tuple) else x
+        for x, given in zip(rest, inputs[1:], strict=True)
+    ]
+    if name.startswith("Lazy"):
+        layer(first)
+    for parameter in layer.parameters():
+        parameter.data = noise(T, parameter.shape)
+    layer.register_backward_hook(lambda module, *grads: seen.extend(grads))
+    result = layer(first.requires_grad_() * 1 if first.is_floating_point() else first, *rest)
+    output = result[0] if isinstance(result, tuple) else result
+    output.backward(noise(T, output.shape))
+    return [[None if grad is None else grad.numpy() for grad in grads] for grads in seen]
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize(
+    "row",
+    [row for row in EVERY_LAYER if not row[0].startswith(COMPOSED_OTHERWISE)],
+    ids=lambda row: row[0],
+)
+def test_every_layer_and_loss_has_the_same_slots(row, training):
+    ours, theirs = (seen_by_hook(T, *row, training) for T in (tallow, torch))
+    for mine, other in zip(ours, theirs, strict=True):
+        assert [grad is None for grad in mine] == [grad is None for grad in other]
+        for a, b in zip(mine, other, strict=True):
+            if b is not None:
+                np.testing.assert_allclose(a, b, rtol=1e-7, atol=1e-11, strict=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("T.where(x > 0, x, y)", "T.where(x > 0, x, 0)", "x.where(x > 0, y)", "x.lerp(y, 0.5)"),
+        *(
+            "x.masked_fill(x > 0, 1)",
+            "x.masked_fill(x > 0, y[0])",
+            "x ** 2",
+            "x ** 3",
+            "x.square()",
+        ),
+        *("(x * 1).masked_fill_(x > 0, 1)", "x.clamp(min=0)", "x.clamp_max(0)"),
+    ],
+)
+def test_a_node_has_no_edge_for_a_mask_or_a_constant(call):
+    def seen(T):
+        x, y = (T.tensor(values, requires_grad=True) for values in ([1.0, -2.0], [3.0, 4.0]))
+        result, grads = eval(call, {"T": T, "x": x, "y": y}), []
+        result.grad_fn.register_hook(lambda grad_input, _: grads.extend(grad_input))
+        result.backward(T.tensor([5.0, 7.0]))
+        return [None if grad is None else grad.tolist() for grad in grads]
+
+    assert seen(tallow) == seen(torch)
+
+
 # In half precision, these end with a cast of their own.
-WIDENED = ("RMSNorm", "L1Loss")
+WIDENED = ("RMSNorm", "L1Loss", "PairwiseDistance")
 
 
 @pytest.mark.parametrize("row", [row for row in LAYERS if not row[0].startswith(WIDENED)], ids=str)

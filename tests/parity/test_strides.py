@@ -5,6 +5,7 @@ They decide whether the next convolution's result is channels-last, and so wheth
 
 import itertools
 import math
+import random
 
 import numpy as np
 import pytest
@@ -61,7 +62,7 @@ ANY_RANK = """
     F.hardtanh(x); F.elu(x); F.mish(x); F.softplus(x); F.prelu(x, T.ones(C)); F.logsigmoid(x)
     F.dropout(x); F.dropout(x, training=False); F.dropout#d(x); F.alpha_dropout(x, training=True)
     x.clone(); x.detach(); x.contiguous(); x.double(); x.to(T.uint8); x.to(copy=True); x.half()
-    x.clone(memory_format=T.contiguous_format)
+    x.clone(memory_format=T.contiguous_format); x.to(memory_format=T.contiguous_format)
     T.zeros_like(x); T.empty_like(x); T.rand_like(x); T.full_like(x, 2); T.tensor(x)
     T.bernoulli(x * 0)
     x.new_zeros(x.shape); x.new_empty(x.shape); T.from_numpy(x.numpy()); T.tensor(x.numpy())
@@ -115,6 +116,7 @@ ANY_RANK = """
 PICTURES_AND_VOLUMES = """
     channels_last(T, x); F.conv#d(x, channels_last(T, filters(T, x, 4, 3)), padding=1)
     x.clone().to(memory_format=T.channels_last if # == 2 else T.channels_last_3d)
+    x.to(memory_format=T.channels_last if # == 2 else T.channels_last_3d)
     F.grid_sample(x, T.zeros(len(x), *[3] * #, #), align_corners=False)
 """
 PICTURES = """
@@ -197,3 +199,60 @@ def test_strides_of_arrays(index):
         array = np.zeros((3, 4, 5), "f4").transpose(order)[index]
         for name in ("from_numpy", "tensor", "as_tensor"):
             assert getattr(tallow, name)(array).stride() == getattr(torch, name)(array).stride()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(f"F.interpolate(x, 7, mode='{mode}')" for mode in ("nearest", "bilinear", "bicubic")),
+        *(
+            f"F.interpolate(x, 7, mode='{mode}', antialias=True)"
+            for mode in ("bilinear", "bicubic")
+        ),
+        *("F.interpolate(x, 7, mode='nearest-exact')", "F.interpolate(x, 3, mode='area')"),
+        *("F.pad(x, (1, 1))", "F.pad(x, (1, -1))", "F.pad(x, (1, 1, 1, 1), 'reflect')"),
+        *(
+            "F.pixel_shuffle(x, 2)",
+            "F.pixel_unshuffle(x, 2)",
+            "F.unfold(x, 2, padding=1)[..., None]",
+        ),
+        *(
+            "F.max_pool2d(x, 2)",
+            "F.avg_pool2d(x, 2)",
+            "F.conv2d(x, T.ones(3, 4, 3, 3))",
+            "F.relu(x)",
+        ),
+        *("F.batch_norm(x, None, None, training=True)", "F.group_norm(x, 2)"),
+    ],
+)
+def test_strides_of_an_images_gradient(call):
+    def strides(T, *formats):
+        own, incoming = (getattr(T, name) for name in formats)
+        x = T.ones(2, 4, 4, 6).contiguous(memory_format=own).requires_grad_()
+        y = eval(call, {"T": T, "F": T.nn.functional, "x": x})
+        return T.autograd.grad(y, x, T.ones(y.shape).contiguous(memory_format=incoming))[0].stride()
+
+    for formats in itertools.product(["contiguous_format", "channels_last"], repeat=2):
+        assert strides(tallow, *formats) == strides(torch, *formats), formats
+
+
+def test_strides_of_random_einsums():
+    """PyTorch goes from left to right, as tallow does, unless it can use opt_einsum."""
+    rng = random.Random(0)
+    for _ in range(1000):
+        sizes = {label: rng.randint(2, 4) for label in "abcde"}
+        terms = ["".join(rng.sample("abcde", rng.randint(1, 3))) for _ in range(rng.randint(2, 4))]
+        # An outer product among three operands gets its order from strides that show nowhere.
+        if len(terms) > 2 and any(
+            set(term).isdisjoint("".join(terms[:i])) for i, term in enumerate(terms) if i
+        ):
+            continue
+        used = sorted(set("".join(terms)))
+        kept = rng.sample(used, rng.randint(0, min(3, len(used))))
+        equation = f"{','.join(terms)}->{''.join(kept)}"
+        with torch.backends.opt_einsum.flags(enabled=False):
+            ours, theirs = (
+                T.einsum(equation, *(T.ones([sizes[label] for label in term]) for term in terms))
+                for T in (tallow, torch)
+            )
+        assert ours.stride() == theirs.stride(), (equation, sizes)

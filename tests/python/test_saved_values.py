@@ -147,6 +147,55 @@ def test_an_optimiser_steps_one_part_of_a_flat_buffer_and_is_caught_on_its_own()
         losses[0].backward()
 
 
+def test_many_overlapping_parts_of_a_flat_buffer_keep_their_values_through_writes():
+    rng, flat, x = random.Random(0), tallow.arange(600.0), leaf()
+
+    def any_part():
+        start = rng.randrange(600)
+        return flat[start : start + rng.choice([1, 3, 40])]
+
+    graphs = []
+    for _ in range(3000):
+        part, choice = any_part(), rng.random()
+        if choice < 0.6:
+            graphs.append(((x * part).sum(), part.sum().item()))
+        elif choice < 0.8 and graphs:
+            graphs.pop(rng.randrange(len(graphs)))
+        else:
+            part.data.add_(1)
+    assert len(graphs) > 1000
+    assert [grad(loss, x)[0].item() for loss, _ in graphs] == [total for _, total in graphs]
+
+
+@pytest.mark.parametrize("dtypes", [["float64"], ["float64", "float32"], ["float16", "float64"]])
+def test_a_graph_outlives_conversions_of_its_module(dtypes):
+    layer, x, seen = nn.Linear(2, 1), tallow.tensor([[2.0, 3.0]], requires_grad=True), []
+    layer.weight.register_hook(lambda grad: grad * 2)
+    layer.weight.register_post_accumulate_grad_hook(lambda weight: seen.append(weight.grad.dtype))
+    loss, weights = layer(x).sum(), layer.weight.tolist()
+    for dtype in dtypes:
+        layer.to(getattr(tallow, dtype))
+    loss.backward()
+    assert layer.weight.grad.tolist() == [[4, 6]] and x.grad.tolist() == weights
+    assert seen == [layer.weight.dtype]
+
+
+def test_a_graph_does_not_outlive_a_change_of_its_leafs_shape():
+    x = leaf(2)
+    loss = (x * 2).sum()
+    x.data = tallow.ones(3, dtype=x.dtype)
+    with pytest.raises(RuntimeError, match=r"another shape, \[3\], after .* with \[2\]"):
+        loss.backward()
+
+
+def test_an_expanded_tensor_can_be_filled():
+    x = leaf(2, 1)
+    y = x * 2
+    expanded = y[:1].expand(3, 1, 4)
+    assert expanded.fill_(5) is expanded and y[0] == 5
+    assert grad(y.sum(), x)[0].tolist() == [[0], [2]]
+
+
 def test_an_unrecorded_write_is_an_error_exactly_if_it_meets_a_saved_element():
     rng, outcomes = random.Random(0), set()
 

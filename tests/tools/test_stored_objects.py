@@ -89,8 +89,8 @@ def test_every_public_class_and_function_is_found_by_the_module_that_it_had(rele
         loaded = pickle.loads(data)
         home, _, member = name.rpartition(".")
         owner = pkgutil.resolve_name(home)
-        # A method may have been inherited then, and be overridden now.
-        if inspect.isclass(owner):
+        # A method may have been inherited then, and be overridden now. A bound one is a copy.
+        if inspect.isclass(owner) or inspect.ismethod(loaded):
             assert callable(loaded), name
         else:
             assert loaded == getattr(owner, member), name

@@ -10,7 +10,8 @@ static tl_tensor *to_selu_limit(tl_tensor *input, tl_tensor *empty_mask, double 
     tl_tensor *mask = tl_draw(empty_mask, (tl_random_params){TL_RANDOM_BERNOULLI, 1 - p, 1}, NULL);
     tl_tensor *kept = tl_mul(tl_widen(mask), tl_number(scale));
     tl_tensor *shift = tl_mul(tl_sub(kept, tl_number((1 - p) * scale)), tl_number(depth));
-    tl_tensor *y = tl_add(tl_mul(tl_widen(input), kept), shift);
+    tl_tensor *y =
+        p < 1 ? tl_add(tl_mul(tl_widen(input), kept), shift) : tl_mul(tl_widen(input), kept);
     return inplace ? tl_copy_(input, y, false) : tl_cast(y, input->dtype);
 }
 

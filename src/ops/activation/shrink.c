@@ -53,5 +53,5 @@ tl_tensor *tl_tanhshrink(tl_tensor *input)
 {
     TL_OPERATOR("tanhshrink");
     static const tl_activation_formula op = {{"TanhshrinkBackward0", tanhshrink_grad}, tanhshrink};
-    return TL_RESULT(tl_apply_numeric_activation(&op, input));
+    return TL_RESULT(tl_apply_numeric_activation(&op, tl_as_if_copied(input)));
 }

@@ -149,6 +149,7 @@ static const tl_elementwise_op lerp_op = {
     .derivative = {"LerpBackward0", lerp_grad},
     .function = TL_MAP_LERP,
     .uses = {TL_USES_Z, TL_USES_Z, TL_USES_X | TL_USES_Y},
+    .skips_last_number = true,
 };
 
 static tl_status check_ends(tl_tensor *input, tl_tensor *end)

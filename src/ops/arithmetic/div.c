@@ -22,9 +22,11 @@ tl_tensor *tl_div(tl_operand *input, tl_operand *other)
 {
     TL_OPERATOR("div");
     /* PyTorch computes number / tensor as a reciprocal and a product, which affects the result's
-     * dtype under autocast, and its strides. */
-    if (tl_exists(input) && input->is_number)
+     * dtype under autocast, what is saved, and the strides. */
+    if (tl_exists(input) && input->is_number) {
         TL_AUTOCAST_AS("reciprocal", &other);
+        other = tl_requires_grad(other) ? tl_as_if_copied(other) : other;
+    }
     tl_tensor *y = tl_binary(&div_op, input, other);
     if (y && input->is_number) {
         y = tl_laid_out_for(y, TL_TENSORS(other));

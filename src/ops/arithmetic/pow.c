@@ -34,6 +34,19 @@ static const tl_elementwise_op pow_op = {
     .derivative = {"PowBackward0", pow_grad},
     .function = TL_MAP_POW,
     .uses = {TL_USES_X | TL_USES_Y, TL_USES_X | TL_USES_Y | TL_USES_OUTPUT},
+    .skips_last_number = true,
+};
+
+static tl_tensor *square_grad(const tl_backward_context *ctx, int input)
+{
+    return tl_addcmul(tl_number(0), ctx->grad, ctx->saved[TL_SAVED_X], 2);
+}
+
+static const tl_elementwise_op square_op = {
+    .derivative = {"PowBackward0", square_grad},
+    .function = TL_MAP_MUL,
+    .uses = {TL_USES_X},
+    .edges = {1, {0}},
 };
 
 static tl_status check_exponent(tl_tensor *input, tl_tensor *exponent)
@@ -55,7 +68,7 @@ tl_tensor *tl_pow(tl_operand *input, tl_operand *exponent)
     if (check_exponent(input, exponent))
         return NULL;
     if (exponent->is_number && tl_item(exponent) == 2 && tl_is_floating(input->dtype))
-        return TL_RESULT(tl_mul(input, input));
+        return TL_RESULT(tl_binary(&square_op, input, input));
     tl_tensor *y = tl_binary(&pow_op, input, exponent);
     return TL_RESULT(input->is_number ? tl_in_row_major(y) : y);
 }

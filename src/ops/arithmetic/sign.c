@@ -72,11 +72,11 @@ static const tl_elementwise_op copysign_op = {
 tl_tensor *tl_copysign(tl_tensor *input, tl_operand *other)
 {
     TL_OPERATOR("copysign");
-    return TL_RESULT(tl_binary(&copysign_op, input, other));
+    return TL_RESULT(tl_binary(&copysign_op, input, tl_as_if_copied(other)));
 }
 
 tl_tensor *tl_copysign_(tl_tensor *input, tl_operand *other)
 {
     TL_OPERATOR("copysign_");
-    return TL_RESULT(tl_binary_in_place(&copysign_op, input, other));
+    return TL_RESULT(tl_binary_in_place(&copysign_op, input, tl_as_if_copied(other)));
 }

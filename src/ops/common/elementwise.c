@@ -165,6 +165,15 @@ static int choose_saved(const tl_elementwise_op *op, const map_plan *plan, tl_te
     return count;
 }
 
+static tl_tensors choose_edges(const tl_elementwise_op *op, tl_tensors operands,
+                               tl_tensor *edges[MAX_OPERANDS])
+{
+    int count = op->edges.count ? op->edges.count : operands.count;
+    for (int i = 0; i < count; i++)
+        edges[i] = operands.items[op->edges.count ? op->edges.operands[i] : i];
+    return (tl_tensors){edges, count - (op->skips_last_number && edges[count - 1]->is_number)};
+}
+
 tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, double a, double b)
 {
     map_plan plan;
@@ -179,10 +188,10 @@ tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, doub
         return NULL;
     if (!op->derivative.name || !tl_would_record(operands))
         return output;
-    tl_tensor *saved[MAX_OPERANDS + 1];
+    tl_tensor *saved[MAX_OPERANDS + 1], *edges[MAX_OPERANDS];
     int saved_count = choose_saved(op, &plan, output, saved);
     return tl_record(output, &(tl_node_spec){&op->derivative,
-                                             operands,
+                                             choose_edges(op, operands, edges),
                                              {saved, saved_count},
                                              TL_ARGS(plan.args),
                                              .takes_deferred_sum = plan.args.mark.has_residual});
@@ -196,7 +205,7 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
         tl_check_fits_in_place(tl_dims_ints(&plan.shape), plan.result, target) ||
         tl_check_write(target, operands))
         return NULL;
-    tl_tensor *saved[MAX_OPERANDS + 1];
+    tl_tensor *saved[MAX_OPERANDS + 1], *edges[MAX_OPERANDS];
     bool records = op->derivative.name && tl_would_record(operands);
     int saved_count = records ? choose_saved(op, &plan, target, saved) : 0;
     for (int slot = TL_SAVED_X; slot < saved_count; slot++) {
@@ -210,7 +219,10 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
     bool may_fuse = plan.operands[0] == target && !tl_is_allocated(target->storage);
     if (!tl_all_present(operands_of(&plan)) || run_map(&plan, target, may_fuse))
         return NULL;
-    tl_node_spec spec = {&op->derivative, operands, {saved, saved_count}, TL_ARGS(plan.args)};
+    tl_node_spec spec = {&op->derivative,
+                         choose_edges(op, operands, edges),
+                         {saved, saved_count},
+                         TL_ARGS(plan.args)};
     spec.takes_deferred_sum = plan.args.mark.has_residual;
     spec.preserves_output = op->preserves_output;
     return tl_record_write(target, records ? &spec : NULL);

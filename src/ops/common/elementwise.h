@@ -24,6 +24,11 @@ typedef struct {
     tl_result_rule gives;
     unsigned uses[3];      /* what the gradient of each operand reads; only that is saved */
     bool preserves_output; /* in place: see tl_node_spec */
+    /* The node's edges are PyTorch's. By default each operand has one. */
+    struct {
+        int count, operands[2];
+    } edges;
+    bool skips_last_number; /* no edge for the last of them, if it is a number */
 } tl_elementwise_op;
 
 /* `a` and `b` are the function's parameters. */

@@ -77,6 +77,13 @@ tl_tensor *tl_image_map_grad(const tl_backward_context *ctx, int input)
     return tl_apply_image_map(&transposed, tl_input_empty(ctx, 0), ctx->grad, ctx->saved[0]);
 }
 
+tl_tensor *tl_input_empty_as_grad(const tl_backward_context *ctx)
+{
+    const tl_tensor *grad = ctx->grad;
+    tl_order order = tl_image_order(&grad->layout);
+    return tl_new_tensor(grad->storage->device, grad->dtype, tl_input_shape(ctx, 0), &order);
+}
+
 tl_status tl_choose_mode(const char *name, const char *role, const char *const *choices, int count,
                          tl_status kind, int *chosen)
 {

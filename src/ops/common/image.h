@@ -47,6 +47,10 @@ tl_tensor *tl_apply_image_map(const tl_image_map *map, tl_tensor *output, tl_ten
 
 tl_tensor *tl_image_map_grad(const tl_backward_context *ctx, int input);
 
+/* An uninitialised gradient for the first input, in the memory format of the incoming one. PyTorch
+ * gives it that where the derivative reads nothing else. */
+tl_tensor *tl_input_empty_as_grad(const tl_backward_context *ctx);
+
 /* The index of `name` among `count` choices; NULL selects the first. Fails with `kind`. */
 tl_status tl_choose_mode(const char *name, const char *role, const char *const *choices, int count,
                          tl_status kind, int *chosen);

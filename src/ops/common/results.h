@@ -9,6 +9,13 @@
 /* Reshapes an operator's own `temporary` into a result that is not tracked as a view. */
 tl_tensor *tl_reshape_result(tl_tensor *temporary, tl_ints shape);
 
+/* PyTorch pools lines as images, so their last node, which the older backward hook sees, is a
+ * squeeze of `dim`. Gives a recorded `result` that node. */
+tl_tensor *tl_ending_in_squeeze(tl_tensor *result, int64_t dim);
+
+/* tl_as_if_copied() for an argument that PyTorch first makes dense in `order`. */
+tl_tensor *tl_as_if_dense(tl_tensor *argument, tl_order order);
+
 /* tl_masked_fill() for formulas: its result is not made row-major. */
 tl_tensor *tl_masked_fill_any_layout(tl_tensor *input, tl_tensor *mask, tl_operand *value);
 

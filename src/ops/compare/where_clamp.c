@@ -6,7 +6,7 @@
 
 static tl_tensor *where_grad(const tl_backward_context *ctx, int input)
 {
-    return input == 1 ? tl_where(ctx->saved[TL_SAVED_X], ctx->grad, tl_number(0))
+    return input == 0 ? tl_where(ctx->saved[TL_SAVED_X], ctx->grad, tl_number(0))
                       : tl_where(ctx->saved[TL_SAVED_X], tl_number(0), ctx->grad);
 }
 
@@ -15,7 +15,35 @@ static const tl_elementwise_op where_op = {
     .function = TL_MAP_WHERE,
     .gives = TL_GIVES_CHOICE,
     .uses = {0, TL_USES_X, TL_USES_X},
+    .edges = {2, {1, 2}},
 };
+
+static tl_tensor *masked_fill_grad(const tl_backward_context *ctx, int input)
+{
+    return where_grad(ctx, 1 - input);
+}
+
+/* The operands are those of `where`: the mask, the value and the input. */
+static const tl_elementwise_op fill_with_number_op = {
+    .derivative = {"MaskedFillBackward0", masked_fill_grad},
+    .function = TL_MAP_WHERE,
+    .gives = TL_GIVES_CHOICE,
+    .uses = {0, TL_USES_X, TL_USES_X},
+    .edges = {1, {2}},
+};
+
+static const tl_elementwise_op fill_with_tensor_op = {
+    .derivative = {"MaskedFillBackward1", masked_fill_grad},
+    .function = TL_MAP_WHERE,
+    .gives = TL_GIVES_CHOICE,
+    .uses = {0, TL_USES_X, TL_USES_X},
+    .edges = {2, {2, 1}},
+};
+
+static const tl_elementwise_op *fill_op(const tl_operand *value)
+{
+    return value->is_number ? &fill_with_number_op : &fill_with_tensor_op;
+}
 
 /* An integer that is chosen must fit the result, or it would wrap. */
 static tl_status check_candidate(tl_tensor *candidate, tl_tensor *rival)
@@ -49,7 +77,7 @@ static tl_tensor *mask_filling(tl_tensor *input, tl_tensor *mask, tl_tensor *val
 tl_tensor *tl_masked_fill_any_layout(tl_tensor *input, tl_tensor *mask, tl_operand *value)
 {
     tl_tensor *filling = mask_filling(input, mask, value);
-    return filling ? tl_where(mask, filling, input) : NULL;
+    return filling ? tl_elementwise(fill_op(value), TL_TENSORS(mask, filling, input), 0, 0) : NULL;
 }
 
 tl_tensor *tl_masked_fill(tl_tensor *input, tl_tensor *mask, tl_operand *value)
@@ -62,7 +90,7 @@ tl_tensor *tl_masked_fill_(tl_tensor *input, tl_tensor *mask, tl_operand *value)
 {
     TL_OPERATOR("masked_fill_");
     tl_tensor *filling = mask_filling(input, mask, value);
-    return filling ? TL_RESULT(tl_elementwise_into(input, &where_op,
+    return filling ? TL_RESULT(tl_elementwise_into(input, fill_op(value),
                                                    TL_TENSORS(mask, filling, input), 0, 0))
                    : NULL;
 }
@@ -141,12 +169,14 @@ static const tl_elementwise_op clamp_min_op = {
     .derivative = {"ClampBackward1", number_bound_grad},
     .function = TL_MAP_MAXIMUM,
     .uses = {TL_USES_X | TL_USES_Y},
+    .skips_last_number = true,
 };
 
 static const tl_elementwise_op clamp_max_op = {
     .derivative = {"ClampBackward1", number_bound_grad},
     .function = TL_MAP_MINIMUM,
     .uses = {TL_USES_X | TL_USES_Y},
+    .skips_last_number = true,
 };
 
 static bool is_tensor_bound(const tl_tensor *bound)

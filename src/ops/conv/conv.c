@@ -97,6 +97,16 @@ static tl_dims result_shape(const tl_conv *conv, bool is_transposed)
     return shape;
 }
 
+/* Whether padding="same" adds more on one side than on the other. */
+static bool has_uneven_padding(const tl_conv *conv)
+{
+    for (int axis = 0; axis < TL_CONV_AXES; axis++)
+        if (conv->kernel[axis] % 2 == 0 && conv->dilation[axis] % 2 &&
+            conv->input[axis] == conv->output[axis])
+            return true;
+    return false;
+}
+
 static tl_tensor *run_request(tl_tensor *input, tl_tensor *weight, tl_tensor *bias,
                               const tl_conv_options *options, int rank, bool is_transposed)
 {
@@ -110,6 +120,8 @@ static tl_tensor *run_request(tl_tensor *input, tl_tensor *weight, tl_tensor *bi
         return NULL;
 
     bool is_batched = input->layout.ndim == rank + 2;
+    if (request.options.padding_rule && has_uneven_padding(&p.conv))
+        input = tl_as_if_copied(input); /* PyTorch pads a copy */
     tl_tensor *source = computable(is_batched ? input : tl_unsqueeze(input, 0));
     if (!source)
         return NULL;

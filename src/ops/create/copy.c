@@ -37,13 +37,13 @@ tl_tensor *tl_contiguous(tl_tensor *input, tl_memory_format memory_format)
                                                             : tl_clone(input, memory_format));
 }
 
-/* With one channel or one pixel a tensor is dense in both formats, so its strides decide which it
- * has. */
+/* As in PyTorch, a tensor has the format that its strides are nearest to, dense or not. */
 static bool has_format(const tl_tensor *input, tl_memory_format format)
 {
-    return format == TL_PRESERVE_FORMAT ||
-           (tl_is_contiguous(input, format) &&
-            tl_resembles_channels_last(&input->layout) == (format != TL_CONTIGUOUS_FORMAT));
+    tl_memory_format nearest = !tl_resembles_channels_last(&input->layout) ? TL_CONTIGUOUS_FORMAT
+                               : input->layout.ndim == 4                   ? TL_CHANNELS_LAST
+                                                                           : TL_CHANNELS_LAST_3D;
+    return format == TL_PRESERVE_FORMAT || format == nearest;
 }
 
 tl_tensor *tl_to(tl_tensor *input, const tl_tensor_options *options)
@@ -104,16 +104,26 @@ tl_tensor *tl_copy_(tl_tensor *input, tl_operand *src, bool non_blocking)
                                .args_size = sizeof(const tl_device *)}));
 }
 
+/* A fill may go to an expanded tensor, since it has one value for an element that repeats. */
+static tl_tensor *fill(tl_tensor *input, tl_operand *value)
+{
+    tl_tensor *distinct = input;
+    for (int dim = 0; tl_exists(distinct) && dim < input->layout.ndim; dim++)
+        if (input->layout.strides[dim] == 0 && input->layout.shape[dim] > 1)
+            distinct = tl_narrow(distinct, dim, 0, 1);
+    return tl_copy_(distinct, value, false) ? input : NULL;
+}
+
 tl_tensor *tl_fill_(tl_tensor *input, tl_operand *value)
 {
     TL_OPERATOR("fill_");
     if (!TL_PRESENT(input) || tl_check_fill_value(value, input->dtype))
         return NULL;
-    return TL_RESULT(tl_copy_(input, value, false));
+    return TL_RESULT(fill(input, value));
 }
 
 tl_tensor *tl_zero_(tl_tensor *input)
 {
     TL_OPERATOR("zero_");
-    return TL_RESULT(tl_copy_(input, tl_integer(0), false));
+    return TL_RESULT(fill(input, tl_integer(0)));
 }

@@ -4,7 +4,8 @@
 /* Through |a|^2 + |b|^2 - 2 a.b, in float64 since the terms cancel for points that are close. */
 static tl_tensor *distances_by_product(tl_tensor *x1, tl_tensor *x2)
 {
-    tl_tensor *a = tl_cast(x1, TL_F64), *b = tl_transpose(tl_cast(x2, TL_F64), -2, -1);
+    tl_tensor *a = tl_cast(tl_as_if_copied(x1), TL_F64),
+              *b = tl_transpose(tl_cast(tl_as_if_copied(x2), TL_F64), -2, -1);
     tl_tensor *lengths = tl_add(tl_sum_over(tl_square(a), TL_INTS(-1), true, TL_F64),
                                 tl_sum_over(tl_square(b), TL_INTS(-2), true, TL_F64));
     tl_tensor *squares = tl_sub_scaled(lengths, tl_matmul(a, b), tl_number(2));

@@ -19,6 +19,7 @@ typedef struct {
     int64_t sizes[LABEL_COUNT]; /* after broadcasting */
     int uses[LABEL_COUNT];      /* by the result, and the terms that are not yet multiplied in */
     int ranks[LABEL_COUNT];     /* the result's come first, in its order */
+    bool is_present[LABEL_COUNT];
 } label_table;
 
 static int place_of(const labels *list, int label)
@@ -78,6 +79,7 @@ static tl_status resolve_sizes(term *terms, int count, label_table *table)
                     " that it is paired with",
                     dim, (int)(t - terms), tl_shape_string(t->tensor).text, *known);
             *known = size == 1 ? *known : size;
+            table->is_present[t->labels.items[dim]] = true;
         }
     }
     /* A broadcast dimension does not depend on its label, so it is dropped. */
@@ -101,9 +103,31 @@ static void release_labels(const term *t, label_table *table)
         table->uses[t->labels.items[dim]]--;
 }
 
-/* Sums over the labels that neither `partner` nor anything later has. */
+static void sort_by_rank(labels *list, const label_table *table)
+{
+    for (int i = 1; i < list->count; i++) {
+        int label = list->items[i], place = i;
+        for (; place > 0 && table->ranks[list->items[place - 1]] > table->ranks[label]; place--)
+            list->items[place] = list->items[place - 1];
+        list->items[place] = label;
+    }
+}
+
+static void sort_dimensions(term *t, const label_table *table)
+{
+    labels sorted = t->labels;
+    sort_by_rank(&sorted, table);
+    tl_dims order = {sorted.count};
+    for (int dim = 0; dim < sorted.count; dim++)
+        order.values[dim] = place_of(&t->labels, sorted.items[dim]);
+    *t = (term){tl_permute(t->tensor, tl_dims_ints(&order)), sorted};
+}
+
+/* Sums over the labels that neither `partner` nor anything later has. The rest are sorted first,
+ * which gives the sums PyTorch's strides. */
 static void sum_unshared(term *t, const labels *partner, const label_table *table, tl_dtype dtype)
 {
+    sort_dimensions(t, table);
     tl_dims dims = {0};
     for (int dim = t->labels.count - 1; dim >= 0; dim--) {
         if (!table->uses[t->labels.items[dim]] && place_of(partner, t->labels.items[dim]) < 0) {
@@ -129,16 +153,6 @@ static tl_tensor *merged(const term *t, const labels groups[3], const label_tabl
     return tl_reshape(tl_permute(t->tensor, tl_dims_ints(&order)), (tl_ints){shape, 3});
 }
 
-static void sort_by_rank(labels *list, const label_table *table)
-{
-    for (int i = 1; i < list->count; i++) {
-        int label = list->items[i], place = i;
-        for (; place > 0 && table->ranks[list->items[place - 1]] > table->ranks[label]; place--)
-            list->items[place] = list->items[place - 1];
-        list->items[place] = label;
-    }
-}
-
 /* The term with a dimension for each of `all`, of size 1 for those that it lacks. */
 static tl_tensor *expand_to_labels(const term *t, const labels *all)
 {
@@ -150,6 +164,16 @@ static tl_tensor *expand_to_labels(const term *t, const labels *all)
         order.values[i] = place < 0 ? added++ : place;
     }
     return tl_permute(raised, tl_dims_ints(&order));
+}
+
+/* The highest rank among the equation's labels that `list` lacks. */
+static int last_rank_outside(const labels *list, const label_table *table)
+{
+    int last = -1;
+    for (int label = 0; label < LABEL_COUNT; label++)
+        if (table->is_present[label] && place_of(list, label) < 0)
+            last = (int)tl_imax(last, table->ranks[label]);
+    return last;
 }
 
 /* Multiplies `b` into `a`: as a batch of matrix products, if anything is summed. */
@@ -168,13 +192,9 @@ static tl_status multiply(term *a, term *b, const label_table *table, const tl_c
     for (int dim = 0; dim < b->labels.count; dim++)
         if (place_of(&a->labels, b->labels.items[dim]) < 0)
             TL_TRY(add_label(&columns, b->labels.items[dim]));
-    /* Ordering the labels as in the result, and swapping the terms if needed, makes the result
-     * row-major wherever a single product can. */
-    sort_by_rank(&batch, table);
-    sort_by_rank(&rows, table);
-    sort_by_rank(&columns, table);
+    /* The terms are swapped where PyTorch swaps them, which makes the result row-major. */
     bool swaps = summed.count && rows.count && columns.count &&
-                 table->ranks[columns.items[columns.count - 1]] < table->ranks[rows.items[0]];
+                 last_rank_outside(&a->labels, table) < table->ranks[rows.items[0]];
     tl_dims shape = {0};
     const labels kept[] = {batch, swaps ? columns : rows, swaps ? rows : columns};
     for (int g = 0; g < 3; g++) {
@@ -184,6 +204,7 @@ static tl_status multiply(term *a, term *b, const label_table *table, const tl_c
         }
     }
     if (summed.count == 0) {
+        sort_by_rank(&all, table);
         *a = (term){tl_mul(expand_to_labels(a, &all), expand_to_labels(b, &all)), all};
         return tl_status_of(a->tensor);
     }
@@ -214,11 +235,7 @@ static tl_tensor *contract(term *terms, int count, const labels *result, const t
             return NULL;
     }
     sum_unshared(terms, result, &table, TL_DTYPE_AUTO);
-    tl_dims order = {result->count};
-    for (int dim = 0; dim < result->count; dim++)
-        order.values[dim] = place_of(&terms->labels, result->items[dim]);
-    tl_tensor *ordered = tl_permute(terms->tensor, tl_dims_ints(&order));
-    return count > 1 ? tl_unlink_view(ordered) : ordered;
+    return count > 1 ? tl_unlink_view(terms->tensor) : terms->tensor;
 }
 
 /* The subscripts of one operand, or of the result. */

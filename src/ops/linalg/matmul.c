@@ -151,6 +151,19 @@ static tl_status check_factors(tl_tensor *a, tl_tensor *b)
                  : TL_OK;
 }
 
+/* PyTorch copies a factor whose leading dimensions it cannot view as the product's one batch. */
+static tl_tensor *as_batch_beside(tl_tensor *factor, const tl_tensor *partner)
+{
+    const tl_layout *own = &factor->layout, *other = &partner->layout;
+    bool is_copied = other->ndim > own->ndim && other->ndim > 3;
+    for (int dim = 0; dim < own->ndim - 2; dim++) {
+        int facing = dim + other->ndim - own->ndim;
+        is_copied |= own->shape[dim] == 1 && facing >= 0 && other->shape[facing] > 1;
+        is_copied |= dim > 0 && own->strides[dim - 1] != own->strides[dim] * own->shape[dim];
+    }
+    return is_copied ? tl_as_if_copied(factor) : factor;
+}
+
 tl_tensor *tl_matmul(tl_tensor *input, tl_tensor *other)
 {
     TL_OPERATOR("matmul");
@@ -163,9 +176,9 @@ tl_tensor *tl_matmul(tl_tensor *input, tl_tensor *other)
     else if (other->layout.ndim == 2)
         c = rows_times_matrix(a, b, TL_NONE);
     else if (input->layout.ndim == 1)
-        c = tl_squeeze(product(tl_unsqueeze(a, 0), b, TL_NONE), TL_INTS(-2));
+        c = tl_squeeze(product(tl_unsqueeze(a, 0), tl_as_if_copied(b), TL_NONE), TL_INTS(-2));
     else
-        c = product(a, b, TL_NONE);
+        c = product(as_batch_beside(a, b), as_batch_beside(b, a), TL_NONE);
     return TL_RESULT(tl_unlink_view(c));
 }
 

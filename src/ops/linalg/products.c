@@ -44,8 +44,8 @@ tl_tensor *tl_kron(tl_tensor *input, tl_tensor *other)
             return tl_fail_null(TL_ERR_SHAPE, "the product of %s and %s is too large",
                                 tl_shape_string(input).text, tl_shape_string(other).text);
     }
-    tl_tensor *products =
-        tl_mul(tl_reshape(input, tl_dims_ints(&blocks)), tl_reshape(other, tl_dims_ints(&within)));
+    tl_tensor *products = tl_mul(tl_reshape(tl_as_if_copied(input), tl_dims_ints(&blocks)),
+                                 tl_reshape(tl_as_if_copied(other), tl_dims_ints(&within)));
     return TL_RESULT(tl_reshape_result(products, tl_dims_ints(&shape)));
 }
 

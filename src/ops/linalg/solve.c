@@ -75,7 +75,7 @@ tl_tensors tl_qr(tl_tensor *A, const char *mode)
     }
     if (format_of(A, false, &f))
         return TL_FAILED_LIST;
-    tl_qr_factors factors = tl_batch_qr(as_batch(A, &f), is_complete);
+    tl_qr_factors factors = tl_batch_qr(as_batch(tl_as_if_copied(A), &f), is_complete);
     tl_tensor *q =
         only_r ? tl_empty(TL_INTS(0), &f.options) : tl_in_column_major(to_result(factors.q, &f));
     return TL_LIST_RESULT(tl_list_of(TL_TENSORS(q, tl_in_column_major(to_result(factors.r, &f)))));
@@ -154,9 +154,10 @@ tl_tensor *tl_inverse(tl_tensor *A)
     TL_OPERATOR("inv");
     TL_AUTOCAST(&A);
     result_format f;
-    return format_of(A, true, &f)
-               ? NULL
-               : TL_RESULT(tl_in_column_major(to_result(tl_batch_inverse(as_batch(A, &f)), &f)));
+    if (format_of(A, true, &f))
+        return NULL;
+    tl_tensor *inverse = tl_batch_inverse(as_batch(tl_as_if_copied(A), &f));
+    return TL_RESULT(tl_in_column_major(to_result(inverse, &f)));
 }
 
 tl_tensor *tl_det(tl_tensor *A)

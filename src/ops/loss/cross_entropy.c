@@ -149,6 +149,16 @@ static tl_tensor *nll(tl_tensor *scores, tl_tensor *classes, tl_tensor *weight, 
                                              TL_TENSORS(classes, weight, total), TL_ARGS(*params)});
 }
 
+/* The loss for these log-probabilities, of which `counts` marks those that are not ignored. */
+static tl_tensor *reduce_gains(const class_loss *loss, tl_tensor *gains, tl_tensor *counts,
+                               tl_tensor *weights)
+{
+    tl_tensor *losses = tl_where(counts, tl_neg(gains), tl_integer(0));
+    if (loss->reduction != TL_MEAN_OF_LOSSES)
+        return tl_reduce_losses(losses, loss->reduction);
+    return tl_div(tl_sum(losses), tl_sum(tl_weighted(counts, weights)));
+}
+
 static tl_tensor *nll_by_formula(const class_loss *loss, tl_tensor *log_chances, tl_tensor *target)
 {
     tl_tensor *counts = tl_ne(target, tl_integer(loss->ignore_index)), *zero = tl_integer(0);
@@ -165,15 +175,13 @@ static tl_tensor *nll_by_formula(const class_loss *loss, tl_tensor *log_chances,
         weights = tl_reshape_as(
             tl_index_select(tl_widen(weights), 0, tl_reshape(classes, TL_INTS(-1))), classes);
     tl_tensor *gains = weighted_scores(tl_squeeze(picked, TL_INTS(loss->dim)), weights);
-    if (loss->smoothing > 0)
-        gains = tl_add_scaled(tl_mul_logarithm(tl_number(1 - loss->smoothing), gains),
-                              weighted_sum(loss, log_chances),
-                              tl_number(loss->smoothing / (double)loss->classes));
-
-    tl_tensor *losses = tl_where(counts, tl_neg(gains), zero);
-    if (loss->reduction != TL_MEAN_OF_LOSSES)
-        return tl_reduce_losses(losses, loss->reduction);
-    return tl_div(tl_sum(losses), tl_sum(tl_weighted(counts, weights)));
+    if (loss->smoothing == 0)
+        return reduce_gains(loss, gains, counts, weights);
+    gains = tl_mul_logarithm(tl_number(1 - loss->smoothing), gains);
+    tl_tensor *spread =
+        tl_mul_number(weighted_sum(loss, log_chances), loss->smoothing / (double)loss->classes);
+    return tl_add(reduce_gains(loss, gains, counts, weights),
+                  reduce_gains(loss, spread, counts, weights));
 }
 
 static tl_tensor *against_classes(const class_loss *loss, tl_tensor *log_chances, tl_tensor *target)

@@ -138,27 +138,47 @@ static tl_tensor *negative_log_complement(tl_tensor *x)
     return tl_neg(tl_clamp_below(tl_log1p(tl_neg(x)), -100));
 }
 
+/* The operands of the binary cross-entropies, as their nodes save them. */
+enum { INPUT, TARGET, WEIGHT, POS_WEIGHT, OPERANDS };
+
+/* One node for the weighted and reduced loss. As in PyTorch it has edges for the input and the
+ * target, and here for the weights too if they need a gradient. */
+static tl_tensor *record_entropy(const tl_derivative *derivative, tl_tensor *loss,
+                                 tl_tensor *const operands[OPERANDS], const char *reduction)
+{
+    if (!loss)
+        return NULL;
+    double factor = tl_reduction_factor(reduction, operands[INPUT]->numel);
+    bool learns_weights = tl_would_record(TL_TENSORS(operands[WEIGHT], operands[POS_WEIGHT]));
+    return tl_record(loss, &(tl_node_spec){derivative,
+                                           {operands, learns_weights ? OPERANDS : WEIGHT},
+                                           {operands, OPERANDS},
+                                           TL_ARGS(factor)});
+}
+
+/* The gradient of each loss, before it is weighted or, for the weight's own gradient, after. */
+static tl_tensor *grad_of_entropies(const tl_backward_context *ctx, int input)
+{
+    tl_tensor *grad = tl_mul_number(tl_widen(ctx->grad), *(const double *)ctx->args);
+    return input == WEIGHT ? grad : tl_weighted(grad, ctx->saved[WEIGHT]);
+}
+
 /* Differentiating the clamped logarithms would give no gradient for a wrong prediction of exactly 0
  * or 1. */
 static tl_tensor *binary_entropy_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = ctx->saved[0], *t = ctx->saved[1];
-    if (input == 1)
-        return tl_mul(ctx->grad, tl_sub(negative_log(x), negative_log_complement(x)));
-    return tl_div(tl_mul(ctx->grad, tl_sub(x, t)), tl_clamp_below(tl_mul(x, complement(x)), 1e-12));
+    tl_tensor *x = tl_widen(ctx->saved[INPUT]), *t = tl_widen(ctx->saved[TARGET]),
+              *grad = grad_of_entropies(ctx, input);
+    if (input == WEIGHT)
+        return tl_mul(grad, tl_binary_cross_entropy(x, t, TL_NONE, "none"));
+    if (input == TARGET)
+        return tl_mul(grad, tl_sub(negative_log(x), negative_log_complement(x)));
+    return tl_div(tl_mul(tl_sub(x, t), grad), tl_clamp_below(tl_mul(x, complement(x)), 1e-12));
 }
 
-static const tl_derivative binary_entropy_derivative = {"BinaryCrossEntropyBackward",
-                                                        .grad = binary_entropy_grad};
-
-static tl_tensor *binary_entropy(tl_tensor *input, tl_tensor *target)
+static tl_tensor *without_history(tl_tensor *weight)
 {
-    tl_tensor *x = tl_detach(input), *t = tl_detach(target);
-    tl_tensor *losses =
-        tl_addcmul(tl_mul(t, negative_log(x)), complement(t), negative_log_complement(x), 1);
-    return tl_record(losses, &(tl_node_spec){&binary_entropy_derivative,
-                                             .inputs = TL_TENSORS(input, target),
-                                             .saved = TL_TENSORS(input, target)});
+    return weight == TL_NONE ? weight : tl_detach(weight);
 }
 
 tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
@@ -166,37 +186,51 @@ tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tenso
 {
     TL_OPERATOR("binary_cross_entropy");
     TL_AUTOCAST(&input, &target, &weight);
+    static const tl_derivative derivative = {"BinaryCrossEntropyBackward0", binary_entropy_grad};
     if (check_binary(input, target, weight) || tl_check_probabilities(input, "input") ||
         tl_check_probabilities(target, "target"))
         return NULL;
-    tl_tensor *losses = binary_entropy(tl_widen(input), tl_widen(target));
-    return TL_RESULT(
-        tl_laid_out_like(finish(tl_weighted(losses, weight), reduction, input, target), input));
+    tl_tensor *x = tl_widen(tl_detach(input)), *t = tl_widen(tl_detach(target));
+    tl_tensor *losses =
+        tl_addcmul(tl_mul(t, negative_log(x)), complement(t), negative_log_complement(x), 1);
+    losses = finish(tl_weighted(losses, without_history(weight)), reduction, input, target);
+    return TL_RESULT(record_entropy(&derivative, tl_laid_out_like(losses, input),
+                                    (tl_tensor *[]){input, target, weight, TL_NONE}, reduction));
 }
 
-/* The inputs are the logits, then the weights of the positive and of the negative term. */
+static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
+                                    tl_tensor *pos_weight, const char *reduction);
+
 static tl_tensor *logit_entropy_grad(const tl_backward_context *ctx, int input)
 {
-    tl_tensor *x = ctx->saved[0], *positive = ctx->saved[1], *negative = ctx->saved[2];
-    if (input > 0)
-        return tl_neg(tl_mul(ctx->grad, tl_logsigmoid_any_layout(input == 1 ? x : tl_neg(x))));
-    tl_tensor *slope = tl_mul(negative, tl_sigmoid(x));
-    return tl_mul(ctx->grad, tl_addcmul(slope, positive, tl_sigmoid(tl_neg(x)), -1));
+    tl_tensor *x = tl_widen(ctx->saved[INPUT]), *t = tl_widen(ctx->saved[TARGET]),
+              *pos_weight = ctx->saved[POS_WEIGHT], *grad = grad_of_entropies(ctx, input);
+    if (input == WEIGHT)
+        return tl_mul(grad, entropy_of_logits(x, t, TL_NONE, pos_weight, "none"));
+    if (input == POS_WEIGHT)
+        return tl_neg(tl_mul(grad, tl_mul(t, tl_logsigmoid_any_layout(x))));
+    if (input == TARGET)
+        return tl_mul(grad, tl_sub(tl_logsigmoid_any_layout(tl_neg(x)),
+                                   tl_weighted(tl_logsigmoid_any_layout(x), pos_weight)));
+    tl_tensor *slope = tl_mul(tl_sigmoid(x), complement(t));
+    return tl_mul(tl_addcmul(slope, tl_weighted(t, pos_weight), tl_sigmoid(tl_neg(x)), -1), grad);
 }
 
 /* Two terms of the same sign, which avoids cancellation when the loss is small. */
-static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *t, tl_tensor *pos_weight)
+static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
+                                    tl_tensor *pos_weight, const char *reduction)
 {
     static const tl_derivative derivative = {"BinaryCrossEntropyWithLogitsBackward0",
                                              logit_entropy_grad};
-    tl_tensor *x = tl_detach(input), *positive = tl_weighted(t, pos_weight),
-              *negative = complement(t);
-    tl_tensor *losses = tl_addcmul(tl_neg(tl_mul(tl_logsigmoid_any_layout(x), tl_detach(positive))),
-                                   tl_logsigmoid_any_layout(tl_neg(x)), tl_detach(negative), -1);
+    tl_tensor *x = tl_widen(tl_detach(input)), *t = tl_widen(tl_detach(target));
+    tl_tensor *positive = tl_weighted(t, without_history(pos_weight));
+    tl_tensor *losses = tl_addcmul(tl_neg(tl_mul(tl_logsigmoid_any_layout(x), positive)),
+                                   tl_logsigmoid_any_layout(tl_neg(x)), complement(t), -1);
     /* An infinite logit of the correct sign gave 0 * Inf, where the loss is 0. */
     losses = tl_masked_fill_(losses, tl_logical_and(tl_isinf(x), tl_isnan(losses)), tl_number(0));
-    tl_tensors operands = TL_TENSORS(input, positive, negative);
-    return tl_record(losses, &(tl_node_spec){&derivative, .inputs = operands, .saved = operands});
+    losses = finish(tl_weighted(losses, without_history(weight)), reduction, input, target);
+    return record_entropy(&derivative, losses ? tl_laid_out_like(losses, target) : NULL,
+                          (tl_tensor *[]){input, target, weight, pos_weight}, reduction);
 }
 
 tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *target,
@@ -207,22 +241,26 @@ tl_tensor *tl_binary_cross_entropy_with_logits(tl_tensor *input, tl_tensor *targ
     TL_AUTOCAST(&input, &target, &weight, &pos_weight);
     if (check_binary(input, target, weight) || check_weight(pos_weight, "pos_weight", input))
         return NULL;
-    tl_tensor *losses = entropy_of_logits(tl_widen(input), tl_widen(target), pos_weight);
-    losses = finish(tl_weighted(losses, weight), reduction, input, target);
-    return TL_RESULT(tl_laid_out_like(losses, target));
+    return TL_RESULT(entropy_of_logits(input, target, weight, pos_weight, reduction));
 }
 
 tl_tensor *tl_soft_margin_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
 {
     TL_OPERATOR("soft_margin_loss");
     TL_AUTOCAST(&input, &target);
+    static const tl_derivative derivative = {"SoftMarginLossBackward0", tl_slopes_grad};
     if (!TL_PRESENT(input, target) || tl_check_kind(input, "input", TL_FLOATING) ||
         check_weight(target, "target", input))
         return NULL;
-    tl_tensor *agreement = tl_mul(tl_widen(input), tl_to_compute_dtype(input->dtype, target));
-    tl_tensor *losses =
+    tl_tensor *signs = tl_to_compute_dtype(input->dtype, target);
+    tl_tensor *agreement = tl_mul(tl_widen(input), signs);
+    tl_tensor *loss =
         tl_finish_loss(tl_neg(tl_logsigmoid_any_layout(agreement)), reduction, input->dtype);
-    return TL_RESULT(tl_laid_out_for(losses, TL_TENSORS(input)));
+    loss = tl_laid_out_for(loss, TL_TENSORS(input));
+    if (!tl_requires_grad(loss) || tl_requires_grad(target))
+        return TL_RESULT(loss);
+    tl_tensor *slopes = tl_mul(tl_sigmoid(tl_neg(agreement)), tl_neg(signs));
+    return TL_RESULT(tl_record_slopes(&derivative, loss, input, slopes, reduction, input->numel));
 }
 
 tl_tensor *tl_multilabel_soft_margin_loss(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
@@ -234,8 +272,9 @@ tl_tensor *tl_multilabel_soft_margin_loss(tl_tensor *input, tl_tensor *target, t
         return NULL;
     tl_dtype dtype =
         tl_real_result_dtype(TL_TENSORS(input, target, tl_exists(weight) ? weight : input));
-    tl_tensor *losses = entropy_of_logits(tl_to_compute_dtype(dtype, input),
-                                          tl_to_compute_dtype(dtype, target), TL_NONE);
+    tl_tensor *losses =
+        entropy_of_logits(tl_to_compute_dtype(dtype, input), tl_to_compute_dtype(dtype, target),
+                          TL_NONE, TL_NONE, "none");
     losses = tl_mean_over(tl_weighted(losses, weight), TL_INTS(-1), false, TL_DTYPE_AUTO);
     return TL_RESULT(tl_finish_loss(losses, reduction, dtype));
 }

@@ -27,7 +27,8 @@ tl_tensor *tl_margin_ranking_loss(tl_tensor *input1, tl_tensor *input2, tl_tenso
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input1, input2, target));
     tl_tensor *lead =
         tl_sub(tl_to_compute_dtype(dtype, input1), tl_to_compute_dtype(dtype, input2));
-    return TL_RESULT(tl_finish_loss(hinge(tl_mul(lead, target), margin), reduction, dtype));
+    return TL_RESULT(
+        tl_finish_loss(hinge(tl_mul(lead, tl_as_if_copied(target)), margin), reduction, dtype));
 }
 
 /* `alike` where `counts_alike` is true, plus `unlike` where `counts_unlike` is. */
@@ -149,12 +150,22 @@ tl_tensor *tl_multi_margin_loss(tl_tensor *input, tl_tensor *target, tl_tensor *
 
     tl_tensor *right = tl_reshape(tl_cast(target, TL_I64), TL_INTS(batch, 1));
     tl_tensor *gaps = tl_relu(tl_add(tl_sub(x, tl_gather(x, 1, right)), tl_number(margin)));
-    gaps = tl_scatter(p == 2 ? tl_square(gaps) : gaps, 1, right, tl_number(0));
-    tl_tensor *losses = tl_mean_over(gaps, TL_INTS(1), false, TL_DTYPE_AUTO);
-    if (weight != TL_NONE)
-        losses = tl_mul(losses, tl_index_select(tl_widen(weight), 0, tl_select(right, 1, 0)));
-    losses = tl_reshape_result(losses, tl_shape_of(target));
-    return TL_RESULT(tl_finish_loss(losses, reduction, input->dtype));
+    gaps = tl_scatter(gaps, 1, right, tl_number(0));
+    tl_tensor *weights =
+        weight == TL_NONE ? weight : tl_index_select(tl_widen(weight), 0, tl_select(right, 1, 0));
+    tl_tensor *losses =
+        tl_mean_over(p == 2 ? tl_square(gaps) : gaps, TL_INTS(1), false, TL_DTYPE_AUTO);
+    losses = tl_reshape_result(tl_weighted(losses, weights), tl_shape_of(target));
+    tl_tensor *loss = tl_finish_loss(losses, reduction, input->dtype);
+    if (!tl_requires_grad(loss) || tl_requires_grad(weight))
+        return TL_RESULT(loss);
+
+    static const tl_derivative derivative = {"MultiMarginLossBackward0", tl_slopes_grad};
+    tl_tensor *slopes = tl_mul_number(p == 2 ? gaps : tl_sign(gaps), (double)p / (double)classes);
+    slopes = tl_scatter(slopes, 1, right, tl_neg(tl_unsqueeze(tl_sum_along(slopes, 1), 1)));
+    slopes = weight == TL_NONE ? slopes : tl_mul(slopes, tl_unsqueeze(weights, 1));
+    return TL_RESULT(
+        tl_record_slopes(&derivative, loss, input, tl_reshape_as(slopes, input), reduction, batch));
 }
 
 tl_tensor *tl_multilabel_margin_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
@@ -186,5 +197,14 @@ tl_tensor *tl_multilabel_margin_loss(tl_tensor *input, tl_tensor *target, const 
     tl_tensor *gaps = tl_where(counts, tl_relu(tl_sub(tl_number(1), leads)), zero);
     tl_tensor *losses = tl_mean_over(tl_sum_along(gaps, 1), TL_INTS(1), false, TL_DTYPE_AUTO);
     losses = tl_reshape_result(losses, (tl_ints){input->layout.shape, tl_ndim(input) == 2});
-    return TL_RESULT(tl_finish_loss(losses, reduction, input->dtype));
+    tl_tensor *loss = tl_finish_loss(losses, reduction, input->dtype);
+    if (!tl_requires_grad(loss))
+        return TL_RESULT(loss);
+
+    static const tl_derivative derivative = {"MultilabelMarginLossBackward0", tl_slopes_grad};
+    tl_tensor *active = tl_mul_number(tl_sign(gaps), 1 / (double)tl_size(x, 1));
+    tl_tensor *slopes =
+        tl_scatter_add(tl_sum_along(active, 1), 1, right, tl_neg(tl_sum_along(active, 2)));
+    return TL_RESULT(tl_record_slopes(&derivative, loss, input, tl_reshape_as(slopes, input),
+                                      reduction, tl_size(x, 0)));
 }

@@ -28,6 +28,31 @@ tl_tensor *tl_finish_loss(tl_tensor *losses, const char *reduction, tl_dtype dty
     return tl_cast(tl_reduce_losses(losses, parsed), dtype);
 }
 
+double tl_reduction_factor(const char *reduction, int64_t count)
+{
+    tl_loss_reduction parsed;
+    tl_parse_reduction(reduction, &parsed);
+    return parsed == TL_MEAN_OF_LOSSES ? 1 / (double)count : 1;
+}
+
+tl_tensor *tl_slopes_grad(const tl_backward_context *ctx, int input)
+{
+    tl_tensor *slopes = ctx->saved[0], *grad = tl_widen(ctx->grad);
+    if (tl_ndim(grad) < tl_ndim(slopes))
+        grad = tl_unsqueeze(grad, -1);
+    return tl_mul(slopes, tl_mul_number(grad, *(const double *)ctx->args));
+}
+
+tl_tensor *tl_record_slopes(const tl_derivative *derivative, tl_tensor *loss, tl_tensor *input,
+                            tl_tensor *slopes, const char *reduction, int64_t count)
+{
+    if (!loss)
+        return NULL;
+    double factor = tl_reduction_factor(reduction, count);
+    return tl_record(tl_detach(loss), &(tl_node_spec){derivative, TL_TENSORS(input),
+                                                      TL_TENSORS(slopes), TL_ARGS(factor)});
+}
+
 tl_tensor *tl_reduce_weighted(tl_tensor *losses, tl_tensor *weight, const char *reduction,
                               bool divides_by_weight)
 {

@@ -54,14 +54,14 @@ tl_tensor *tl_erfc_(tl_tensor *input)
 static tl_tensor *erfinv_grad(const tl_backward_context *ctx, int input)
 {
     return tl_mul(tl_div(ctx->grad, tl_number(M_2_SQRTPI)),
-                  tl_exp(tl_square(ctx->saved[TL_SAVED_OUTPUT])));
+                  tl_exp(tl_square(tl_erfinv(ctx->saved[TL_SAVED_X]))));
 }
 
 static const tl_elementwise_op erfinv_op = {
     .derivative = {"ErfinvBackward0", erfinv_grad},
     .function = TL_MAP_ERFINV,
     .gives = TL_GIVES_REAL,
-    .uses = {TL_USES_OUTPUT},
+    .uses = {TL_USES_X},
 };
 
 tl_tensor *tl_erfinv(tl_tensor *input)

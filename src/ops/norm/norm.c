@@ -477,8 +477,9 @@ tl_tensor *tl_instance_norm(tl_tensor *input, tl_tensor *running_mean, tl_tensor
 {
     TL_OPERATOR("instance_norm");
     statistics running = {running_mean, running_var};
-    tl_tensor *y =
-        tracked_norm(input, running, TL_NONE, weight, bias, true, use_input_stats, momentum, eps);
+    input = tl_as_if_dense(input, tl_row_major_order());
+    tl_tensor *y = tracked_norm(input, running, TL_NONE, tl_as_if_copied(weight), bias, true,
+                                use_input_stats, momentum, eps);
     if (!tl_requires_grad(y))
         return TL_RESULT(y);
     /* As in PyTorch, the last node is a view of one sample that has all the planes. */
@@ -509,6 +510,7 @@ tl_tensor *tl_group_norm(tl_tensor *input, int64_t num_groups, tl_tensor *weight
                             ", but must be positive and divide the %" PRId64
                             " channels of input %s",
                             num_groups, tl_size(input, 1), tl_shape_string(input).text);
+    input = tl_as_if_dense(input, tl_image_order(&input->layout));
     norm_args args = {{num_groups, eps}};
     return TL_RESULT(untracked_norm(&group_norm_derivative, args, input, weight, bias));
 }

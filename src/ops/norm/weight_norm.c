@@ -24,7 +24,10 @@ tl_tensor *tl_norm_except_dim(tl_tensor *v, double pow, int64_t dim)
         order.dims[0] = (int8_t)kept;
         order.dims[kept] = 0;
     }
-    return TL_RESULT(tl_in_order(tl_norm(v, pow, tl_dims_ints(&others), true), order));
+    return TL_RESULT(
+        tl_in_order(tl_norm(kept ? tl_as_if_copied(v) : tl_as_if_dense(v, tl_row_major_order()),
+                            pow, tl_dims_ints(&others), true),
+                    order));
 }
 
 tl_tensor *tl_weight_norm(tl_tensor *v, tl_tensor *g, int64_t dim)

@@ -22,7 +22,8 @@ static tl_tensor *take_averages(tl_tensor *input, int rank, const tl_pool *pool)
         &avg_pool_derivative, TL_KERNEL_AVG_POOL, TL_KERNEL_AVG_POOL_GRAD, rank, {.pool = *pool}};
     tl_tensor *y =
         tl_new_resized(input, rank, pool->output, input->dtype, averages_order(input, rank, pool));
-    return tl_apply_image_map(&map, y, input, TL_NONE);
+    y = tl_apply_image_map(&map, y, input, TL_NONE);
+    return rank == 1 ? tl_ending_in_squeeze(y, -2) : y;
 }
 
 /* Exact sums, over divisors that are found by pooling ones. */

@@ -72,6 +72,18 @@ static tl_tensor *window_places(tl_tensor *input, tl_ints kernel_size, tl_ints o
     return places;
 }
 
+static tl_tensor *fractional_grad(const tl_backward_context *ctx, int input)
+{
+    int rank = *(const int *)ctx->args;
+    tl_ints shape = tl_input_shape(ctx, 0);
+    tl_tensor *planes = tl_flatten(tl_new_zeros(ctx->grad, shape, NULL), -rank, -1);
+    return tl_reshape(tl_scatter_add(planes, -1, tl_flatten(ctx->saved[0], -rank, -1),
+                                     tl_flatten(ctx->grad, -rank, -1)),
+                      shape);
+}
+
+static const tl_derivative fractional_derivative = {"FractionalMaxPoolBackward", fractional_grad};
+
 tl_selection tl_fractional_max_pool(tl_tensor *input, tl_ints kernel_size, tl_ints output_size,
                                     tl_tensor *samples)
 {
@@ -81,12 +93,15 @@ tl_selection tl_fractional_max_pool(tl_tensor *input, tl_ints kernel_size, tl_in
     if (!places)
         return (tl_selection){0};
     int rank = output_size.count;
-    tl_tensor *planes = tl_flatten(tl_flatten(input, -rank, -1), 0, -2);
+    tl_tensor *planes = tl_flatten(tl_flatten(tl_detach(input), -rank, -1), 0, -2);
     tl_tensor *seen = tl_reshape_as(tl_gather(planes, 1, tl_flatten(places, 1, 2)), places);
     tl_selection maxima = tl_max(seen, 2, true);
     tl_dims shape = tl_dims_of(tl_shape_of(input));
     memcpy(shape.values + shape.count - rank, output_size.values, (size_t)rank * sizeof(int64_t));
-    return TL_SELECTION_RESULT(
-        tl_reshape_result(maxima.values, tl_dims_ints(&shape)),
-        tl_reshape_result(tl_gather(places, 2, maxima.indices), tl_dims_ints(&shape)));
+    tl_tensor *indices =
+        tl_reshape_result(tl_gather(places, 2, maxima.indices), tl_dims_ints(&shape));
+    tl_tensor *y = tl_record(tl_reshape_result(maxima.values, tl_dims_ints(&shape)),
+                             &(tl_node_spec){&fractional_derivative, TL_TENSORS(input),
+                                             TL_TENSORS(indices), TL_ARGS(rank)});
+    return TL_SELECTION_RESULT(y, indices);
 }

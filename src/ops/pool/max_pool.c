@@ -95,7 +95,7 @@ static tl_selection take_maxima(tl_tensor *input, const max_pool_args *args, boo
             tl_copy_(tl_new_like(y, input->dtype), pick(input, indices, rank), false), indices};
     y = tl_record(y, &(tl_node_spec){&max_pool_derivative, .inputs = TL_TENSORS(x),
                                      .saved = TL_TENSORS(indices), TL_ARGS(*args)});
-    return (tl_selection){y, indices};
+    return (tl_selection){rank == 1 ? tl_ending_in_squeeze(y, -2) : y, indices};
 }
 
 static tl_selection max_pool(tl_tensor *input, int rank, tl_ints kernel_size,

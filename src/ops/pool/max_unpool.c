@@ -36,6 +36,24 @@ static tl_status find_unpooled_sizes(const tl_tensor *input, int rank, const tl_
     return TL_OK;
 }
 
+/* Where an index repeats, only the value that stayed gets the gradient. */
+static tl_tensor *unpool_grad(const tl_backward_context *ctx, int input)
+{
+    int rank = *(const int *)ctx->args;
+    tl_tensor *indices =
+        tl_to(ctx->saved[0], &(tl_tensor_options){.device = tl_device_of(ctx->grad)});
+    tl_tensor *places = tl_flatten(indices, -rank, -1), *planes = tl_flatten(ctx->grad, -rank, -1);
+    if (!TL_PRESENT(places, planes))
+        return NULL;
+    tl_tensor *sources = tl_expand_as(tl_arange_on_device_of(places, tl_size(places, -1)), places);
+    tl_tensor *writers = tl_scatter_(tl_new_like(planes, TL_I64), -1, places, sources);
+    tl_tensor *has_stayed = tl_eq(tl_gather(writers, -1, places), sources);
+    return tl_reshape(tl_where(has_stayed, tl_gather(planes, -1, places), tl_number(0)),
+                      tl_input_shape(ctx, 0));
+}
+
+static const tl_derivative unpool_derivative = {"MaxUnpoolBackward", unpool_grad};
+
 static tl_tensor *max_unpool(tl_tensor *input, tl_tensor *indices, int rank, tl_ints kernel_size,
                              tl_ints output_size, const tl_pool_options *options)
 {
@@ -56,10 +74,13 @@ static tl_tensor *max_unpool(tl_tensor *input, tl_tensor *indices, int rank, tl_
         is_channels_last ? tl_channels_last_order(input->layout.ndim) : tl_row_major_order();
     tl_tensor *y =
         pictures ? tl_fill_new(tl_new_resized(input, rank, sizes, input->dtype, order), 0) : NULL;
-    tl_tensor *planes =
-        tl_scatter_(tl_flatten(y, -rank, -1), -1, tl_flatten(tl_cast(indices, TL_I64), -rank, -1),
-                    tl_flatten(input, -rank, -1));
-    return planes ? y : NULL;
+    tl_tensor *places = tl_cast(indices, TL_I64);
+    if (!tl_scatter_(tl_flatten(tl_detach(y), -rank, -1), -1, tl_flatten(places, -rank, -1),
+                     tl_flatten(tl_detach(input), -rank, -1)))
+        return NULL;
+    y = tl_record(y, &(tl_node_spec){&unpool_derivative, TL_TENSORS(input), TL_TENSORS(places),
+                                     TL_ARGS(rank)});
+    return rank == 1 ? tl_ending_in_squeeze(y, -1) : y;
 }
 
 tl_tensor *tl_max_unpool1d(tl_tensor *input, tl_tensor *indices, tl_ints kernel_size,

@@ -1,5 +1,4 @@
-/* Unfold and fold (im2col and col2im). On an image that is already padded, each is the other's
- * derivative. */
+/* Unfold and fold (im2col and col2im). Each is the other's derivative. */
 #include "kernel/elementwise.h"
 #include "ops/common/image.h"
 
@@ -47,18 +46,31 @@ static tl_tensor *fold_grad(const tl_backward_context *ctx, int input);
 static const tl_derivative unfold_derivative = {"UnfoldBackward", .grad = unfold_grad};
 static const tl_derivative fold_derivative = {"FoldBackward", .grad = fold_grad};
 
-static tl_tensor *unfold_into(tl_tensor *columns, tl_tensor *image, const patch_grid *g)
+/* A `sign` of -1 takes the padding off. */
+static tl_tensor *with_padding(tl_tensor *image, const patch_grid *g, int64_t sign)
 {
-    if (!TL_PRESENT(columns, image))
+    int64_t rows = sign * g->padding[1], columns = sign * g->padding[2];
+    return rows || columns ? tl_pad(image, TL_INTS(columns, columns, rows, rows), NULL, 0) : image;
+}
+
+static tl_tensor *unfolded(tl_tensor *input, const patch_grid *g)
+{
+    tl_tensor *image = with_padding(tl_detach(input), g, 1);
+    if (!image)
         return NULL;
-    if (columns->numel > 0) {
+    tl_dims shape = tl_dims_of(tl_shape_of(input));
+    shape.count--;
+    shape.values[shape.count - 2] *= g->kernel[1] * g->kernel[2];
+    shape.values[shape.count - 1] = g->patches[1] * g->patches[2];
+    tl_tensor *columns = tl_new_on_device_of(input, input->dtype, tl_dims_ints(&shape));
+    if (columns && columns->numel > 0) {
         tl_layout to_layout = taps_in_columns(columns, g), from_layout = taps_in_image(image, g);
         tl_tensor *to = tl_alias(columns, &to_layout), *from = tl_alias(image, &from_layout);
         if (!TL_PRESENT(to, from) || tl_copy_values(to, from))
             return NULL;
     }
     return tl_record(columns,
-                     &(tl_node_spec){&unfold_derivative, .inputs = TL_TENSORS(image), TL_ARGS(*g)});
+                     &(tl_node_spec){&unfold_derivative, .inputs = TL_TENSORS(input), TL_ARGS(*g)});
 }
 
 /* Selects one position of dimensions `dim` and `dim` + 1, counted in row-major order. */
@@ -71,9 +83,16 @@ static tl_tensor *slice_of(const tl_tensor *tensor, tl_layout taps, int dim, int
 }
 
 /* Accumulates one kernel tap of every patch at a time, or one whole patch at a time, whichever
- * needs fewer steps. Neither overlaps itself. `image` starts as zeros. */
-static tl_tensor *fold_into(tl_tensor *image, tl_tensor *columns, const patch_grid *g)
+ * needs fewer steps. Neither overlaps itself. */
+static tl_tensor *folded(tl_tensor *input, const patch_grid *g)
 {
+    int ndim = input->layout.ndim;
+    const int64_t shape[] = {tl_size(input, 0), tl_size(input, -2) / (g->kernel[1] * g->kernel[2]),
+                             g->padded[1], g->padded[2]};
+    tl_tensor *columns = tl_widen(tl_detach(input));
+    tl_tensor *image = tl_fill_new(
+        tl_new_on_device_of(columns, tl_dtype_of(columns), (tl_ints){shape + 3 - ndim, ndim + 1}),
+        0);
     if (!TL_PRESENT(image, columns))
         return NULL;
     int64_t taps = g->kernel[1] * g->kernel[2], patches = g->patches[1] * g->patches[2];
@@ -89,18 +108,18 @@ static tl_tensor *fold_into(tl_tensor *image, tl_tensor *columns, const patch_gr
         if (status)
             return NULL;
     }
-    return tl_record(image,
-                     &(tl_node_spec){&fold_derivative, .inputs = TL_TENSORS(columns), TL_ARGS(*g)});
+    return tl_record(tl_cast(with_padding(image, g, -1), input->dtype),
+                     &(tl_node_spec){&fold_derivative, .inputs = TL_TENSORS(input), TL_ARGS(*g)});
 }
 
 static tl_tensor *unfold_grad(const tl_backward_context *ctx, int input)
 {
-    return fold_into(tl_input_zeros(ctx, 0), ctx->grad, ctx->args);
+    return folded(ctx->grad, ctx->args);
 }
 
 static tl_tensor *fold_grad(const tl_backward_context *ctx, int input)
 {
-    return unfold_into(tl_input_empty(ctx, 0), ctx->grad, ctx->args);
+    return unfolded(ctx->grad, ctx->args);
 }
 
 static tl_status find_grid(const int64_t sizes[3], tl_ints kernel_size,
@@ -132,13 +151,6 @@ static tl_status find_grid(const int64_t sizes[3], tl_ints kernel_size,
         overflow ? "positions overflow 64 bits" : "a patch is larger than the padded image");
 }
 
-/* A `sign` of -1 takes the padding off. */
-static tl_tensor *with_padding(tl_tensor *image, const patch_grid *g, int64_t sign)
-{
-    int64_t rows = sign * g->padding[1], columns = sign * g->padding[2];
-    return rows || columns ? tl_pad(image, TL_INTS(columns, columns, rows, rows), NULL, 0) : image;
-}
-
 tl_tensor *tl_unfold(tl_tensor *input, tl_ints kernel_size, const tl_patch_options *options)
 {
     TL_OPERATOR("unfold");
@@ -147,17 +159,7 @@ tl_tensor *tl_unfold(tl_tensor *input, tl_ints kernel_size, const tl_patch_optio
     int64_t sizes[3];
     patch_grid g = {0};
     tl_image_sizes(input, 2, sizes);
-    if (find_grid(sizes, kernel_size, options, &g))
-        return NULL;
-    tl_tensor *image = with_padding(input, &g, 1);
-    if (!image)
-        return NULL;
-    tl_dims shape = tl_dims_of(tl_shape_of(input));
-    shape.count--;
-    shape.values[shape.count - 2] *= g.kernel[1] * g.kernel[2];
-    shape.values[shape.count - 1] = g.patches[1] * g.patches[2];
-    return TL_RESULT(
-        unfold_into(tl_new_on_device_of(input, input->dtype, tl_dims_ints(&shape)), image, &g));
+    return find_grid(sizes, kernel_size, options, &g) ? NULL : TL_RESULT(unfolded(input, &g));
 }
 
 tl_tensor *tl_fold(tl_tensor *input, tl_ints output_size, tl_ints kernel_size,
@@ -180,11 +182,5 @@ tl_tensor *tl_fold(tl_tensor *input, tl_ints output_size, tl_ints kernel_size,
                             "], or that without the batch",
                             tl_shape_string(input).text, tl_axes_string(sizes, 2).text,
                             tl_axes_string(g.kernel, 2).text, taps, patches);
-    const int64_t shape[] = {tl_size(input, 0), tl_size(input, -2) / taps, g.padded[1],
-                             g.padded[2]};
-    tl_tensor *columns = tl_widen(input);
-    tl_tensor *zeros = tl_fill_new(
-        tl_new_on_device_of(columns, tl_dtype_of(columns), (tl_ints){shape + 3 - ndim, ndim + 1}),
-        0);
-    return TL_RESULT(tl_cast(with_padding(fold_into(zeros, columns, &g), &g, -1), input->dtype));
+    return TL_RESULT(folded(input, &g));
 }

@@ -140,7 +140,8 @@ static tl_tensor *pad_grad(const tl_backward_context *ctx, int input)
     bool crops = false;
     for (int dim = p->first_dim; dim < ndim; dim++)
         crops |= p->before[dim] < 0 || p->after[dim] < 0;
-    tl_tensor *dx = crops ? tl_input_zeros(ctx, 0) : tl_input_empty(ctx, 0);
+    tl_tensor *dx = p->mode == CONSTANT ? tl_input_empty_as_grad(ctx) : tl_input_empty(ctx, 0);
+    dx = crops ? tl_fill_new(dx, 0) : dx;
     region r;
     for (int number = 0; dx && number < count_regions(p, ndim); number++)
         if (find_region(p, dx, ctx->grad, number, &r) &&

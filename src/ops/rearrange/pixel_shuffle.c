@@ -1,5 +1,5 @@
 /* Moving values between channels and pixels. Each direction is the other's derivative. */
-#include "ops/common/operator.h"
+#include "ops/common/image.h"
 
 typedef struct {
     int64_t factor;
@@ -42,7 +42,7 @@ static tl_tensor *shuffle_into(tl_tensor *output, tl_tensor *input, shuffle_args
 static tl_tensor *shuffle_grad(const tl_backward_context *ctx, int input)
 {
     const shuffle_args *args = ctx->args;
-    return shuffle_into(tl_input_empty(ctx, 0), ctx->grad,
+    return shuffle_into(tl_input_empty_as_grad(ctx), ctx->grad,
                         (shuffle_args){args->factor, !args->enlarges});
 }
 

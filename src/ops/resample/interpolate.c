@@ -78,8 +78,21 @@ static double step_of(const tl_interpolate_options *options, const tl_resample *
     return scale.given && !options->recompute_scale_factor ? 1 / scale.value : input / output;
 }
 
-static const tl_derivative interpolate_derivative = {"InterpolateBackward",
-                                                     .grad = tl_image_map_grad};
+/* PyTorch's gradient of bicubic resizing is always row-major. */
+static tl_tensor *interpolate_grad(const tl_backward_context *ctx, int input)
+{
+    tl_image_map map = *(const tl_image_map *)ctx->args;
+    const tl_resample *r = &map.params.resample;
+    tl_kernel_id forward = map.kernel;
+    map.kernel = map.transpose;
+    map.transpose = forward;
+    tl_tensor *dx = r->interpolation == TL_CUBIC
+                        ? tl_new_on_device_of(ctx->grad, ctx->grad->dtype, tl_input_shape(ctx, 0))
+                        : tl_input_empty_as_grad(ctx);
+    return tl_apply_image_map(&map, dx, ctx->grad, TL_NONE);
+}
+
+static const tl_derivative interpolate_derivative = {"InterpolateBackward", interpolate_grad};
 
 static tl_tensor *resized(tl_tensor *x, const tl_resample *r, int mode)
 {

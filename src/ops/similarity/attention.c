@@ -69,8 +69,8 @@ static tl_tensor *wide_weights(tl_tensor *query, tl_tensor *key, tl_tensor *mask
                      tl_arange_on_device_of(query, tl_size(key, -2)));
 
     double scale = tl_real_or(options->scale, 1 / sqrt((double)tl_imax(features, 1)));
-    tl_tensor *scores =
-        tl_matmul(tl_mul_number(tl_widen(query), scale), tl_transpose(keys, -2, -1));
+    tl_tensor *scores = tl_matmul(tl_mul_number(tl_widen(query), scale),
+                                  tl_transpose(tl_as_if_copied(keys), -2, -1));
     tl_tensor *weights =
         mask == TL_NONE ? tl_softmax(scores, -1, TL_DTYPE_AUTO) : masked_softmax(scores, mask);
     return tl_dropout(weights, options->dropout_p, true);

@@ -29,6 +29,8 @@ tl_tensor *tl_bilinear(tl_tensor *input1, tl_tensor *input2, tl_tensor *weight, 
     if (bias != TL_NONE && !tl_ints_equal(tl_shape_of(bias), TL_INTS(outputs)))
         return tl_fail_null(TL_ERR_SHAPE, "bias is %s, but weight %s needs [%" PRId64 "]",
                             tl_shape_string(bias).text, tl_shape_string(weight).text, outputs);
+    input1 = tl_as_if_dense(input1, tl_row_major_order());
+    input2 = tl_as_if_dense(input2, tl_row_major_order());
     tl_tensor *mapped = tl_linear(tl_widen(input2), tl_flatten(tl_widen(weight), 0, 1), TL_NONE);
     mapped = tl_unflatten(mapped, -1, TL_INTS(outputs, tl_size(weight, 1)));
     tl_tensor *y = tl_sum_along(tl_mul(mapped, tl_unsqueeze(tl_widen(input1), -2)), -1);

@@ -24,13 +24,3 @@ differs(
     r"\[(strided|channels_last)\].*succeeds.*(view size is not|Unsupported memory format)",
     "every operator takes any strides",
 )
-differs(
-    r"bfloat16|bool|byte|char|double|float|half|int|long|short|to",
-    r"memory_format=contiguous_format\) -> strides",
-    "a tensor that is asked for in a memory format is dense in it",
-)
-differs(
-    r"linalg.(lstsq|matrix_norm)|(nan)?quantile",
-    r"\[out\].* -> strides",
-    "an `out` that is resized is dense, and in the order of the function's own result",
-)

@@ -91,9 +91,7 @@ for equation, *shapes in [
     ("ij,jk->ik", (3, 0), (0, 2)),
 ]:
     row("einsum", np.einsum, equation, *(real(*shape) for shape in shapes)).covers("_einsum")
-row(
-    "einsum", np.einsum, "ab,cb,ce,ad->ea", real(2, 3), real(4, 3), real(4, 5), real(2, 2)
-).unlike_pytorch(strides="it may multiply three or more operands in another order")
+row("einsum", np.einsum, "ab,cb,ce,ad->ea", real(2, 3), real(4, 3), real(4, 5), real(2, 2))
 row("einsum", np.einsum, real(3, 4), [0, 1], real(4, 5), [1, ...], [..., 0])
 for equation, complaint in [
     ("ij,jk", "is not for 1 operands"),
