@@ -136,7 +136,8 @@ tl_status gpu_convolve(const tl_device *device, gpu_work *work, const tl_kernel_
     const tl_conv *conv = operands.conv;
     const tl_cuda_settings *settings = &work->settings;
     bool has_channels_last = is_channels_last(operands.x) || is_channels_last(operands.y);
-    bool is_row_major_depthwise = !has_channels_last && is_depthwise(conv);
+    bool is_own_depthwise =
+        is_depthwise(conv) && (!has_channels_last || tl_cuda_has_depthwise_packs(call));
     /* cuDNN does not support float64 in channels-last, though it may plan for it. */
     bool packs_channels_last = has_channels_last && call->dtype != TL_F64;
     job self = {
@@ -145,7 +146,7 @@ tl_status gpu_convolve(const tl_device *device, gpu_work *work, const tl_kernel_
         {operands.pass, call->dtype, .is_deterministic = settings->is_deterministic,
          .allows_tf32 = settings->allows_conv_tf32, .is_benchmarked = settings->is_benchmarking},
     };
-    if (!settings->uses_cudnn || is_row_major_depthwise || !have_one_dtype(&operands) ||
+    if (!settings->uses_cudnn || is_own_depthwise || !have_one_dtype(&operands) ||
         !state_geometry(&self.problem, conv))
         return gpu_run_own(work, call);
 

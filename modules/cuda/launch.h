@@ -34,6 +34,9 @@ tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id);
  * kernels without `takes_any_dtype`. */
 bool tl_cuda_kernel_takes_half(const tl_kernel_call *call);
 
+/* Whether a convolution is depthwise with channels last, in a form that has a kernel of its own. */
+bool tl_cuda_has_depthwise_packs(const tl_kernel_call *call);
+
 /* Uninitialised device memory, aligned to 256 bytes, for the work that this call queues. It is
  * released when the call returns. NULL, with TL_ERR_MEMORY set, if there is none. */
 void *tl_cuda_scratch(const tl_cuda_launch *launch, size_t bytes);

@@ -25,7 +25,7 @@ enum {
     GPU_MAP_ARRAYS = 4, /* the output and three inputs */
     GPU_STEPPED_IN_BLOCK = GPU_THREADS * GPU_PACK,
     GPU_SQUARE_RANGES = 3, /* the sums in a float64 2-norm */
-    GPU_TRANSPOSED_SIDE = 32,
+    GPU_TILE_ITEMS = 16,   /* for each thread, in a large tile of a transposition */
     GPU_MAX_BLOCK_SORT = 2048,
     GPU_CONV_SIDE = 64,
     GPU_CONV_DEPTH = 16,
@@ -60,12 +60,13 @@ typedef struct {
     gpu_walk walk;
 } gpu_move_args;
 
-/* The walk is over the batch of matrices. `to` is contiguous along `across`, and `from` along
- * `down`. */
+/* A batch of matrices. `to` is dense along side 0, and `from` along side 1. */
 typedef struct {
-    gpu_move_args move;
-    gpu_axis across, down;
-    gpu_divisor tiles_across, tiles_down;
+    gpu_operand to, from;
+    gpu_axis sides[2];
+    int side_bits[2]; /* of a tile; neither side is longer than a block */
+    gpu_divisor tiles[2];
+    gpu_walk batch;
 } gpu_transpose_args;
 
 typedef struct {
@@ -298,6 +299,7 @@ typedef struct {
     int64_t chunk;                               /* of the depth, in a split */
     gpu_voxels voxels;                           /* of the others */
     gpu_thread_groups thread_groups;
+    gpu_channel_tiles channel_tiles; /* of depthwise packs, whose `splits` share `depth` strips */
 } gpu_conv_args;
 
 #endif

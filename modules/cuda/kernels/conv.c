@@ -1,6 +1,7 @@
 /* Planning of tallow's own convolutions: depthwise, direct for thin groups, and else tiled. */
 #include "kernels/plan.h"
 
+enum { PACKS_IN_SECTOR = 4 }; /* of half precision, in the least that memory delivers */
 enum { MIN_TILED_ROWS = 5, MIN_DEPTH_IN_SPLIT = 8 * GPU_CONV_DEPTH };
 
 typedef struct {
@@ -45,15 +46,16 @@ static tl_status launch_split(conv_plan *p, gpu_kernel kernel, int64_t blocks, i
         steps[dim + 1] = w->strides[dim];
         strides[dim] = strides[dim + 1] * w->shape[dim];
     }
-    void *copies = gpu_scratch(p->launch, splits * w->numel, tl_element_bytes(w->dtype));
+    tl_dtype dtype = tl_compute_dtype(w->dtype);
+    void *copies = gpu_scratch(p->launch, splits * w->numel, tl_element_bytes(dtype));
     if (!copies)
         return TL_ERR_MEMORY;
-    p->a.w = gpu_volume_of(&(tl_array){copies, w->dtype, 5, w->numel, shape + 1, strides + 1});
+    p->a.w = gpu_volume_of(&(tl_array){copies, dtype, 5, w->numel, shape + 1, strides + 1});
     p->a.split_stride = w->numel;
     TL_TRY(gpu_launch_blocks(p->launch, p->variant, kernel, blocks, &p->a));
     return gpu_reduce_array(p->launch, TL_REDUCE_SUM,
                             (tl_array){w->data, w->dtype, 6, w->numel, kept, steps},
-                            (tl_array){copies, w->dtype, 6, splits * w->numel, shape, strides});
+                            (tl_array){copies, dtype, 6, splits * w->numel, shape, strides});
 }
 
 static tl_status start_tiled(conv_plan *p)
@@ -129,9 +131,36 @@ static void flip_filter(gpu_conv_args *a, int64_t size)
         a->conv.input[axis] = a->conv.output[axis];
         a->conv.output[axis] = input;
         a->conv.padding[axis] = size - 1 - a->conv.padding[axis];
-        a->w.data = (float *)a->w.data + (size - 1) * *stride;
+        a->w.data =
+            (char *)a->w.data + (size - 1) * *stride * (int64_t)tl_element_bytes(a->w.dtype);
         *stride = -*stride;
     }
+}
+
+static bool has_depthwise_packs(const tl_conv_operands *o, const depthwise_form *form)
+{
+    return form->size == 3 && gpu_volume_of(o->x).is_packed && gpu_volume_of(o->y).is_packed;
+}
+
+/* One wave of blocks, so that each thread loads or sums a filter only once. */
+static tl_status start_depthwise_packs(conv_plan *p, int64_t stride)
+{
+    static const gpu_kernel kernels[2][TL_CONV_PASSES] = {
+        {GPU_DEPTHWISE_PACKS_F16, GPU_DEPTHWISE_PACKS_F16, GPU_DEPTHWISE_PACKS_WEIGHTS_F16},
+        {GPU_DEPTHWISE_PACKS_STRIDE_2_F16, GPU_DEPTHWISE_PACKS_TRANSPOSED_F16,
+         GPU_DEPTHWISE_PACKS_STRIDE_2_WEIGHTS_F16}};
+    gpu_conv_args *a = &p->a;
+    int64_t packs = a->voxels.channels / GPU_PACK, tiles = tl_divide_up(packs, GPU_WARP);
+    int64_t in_tile = tl_imin(tl_round_up(tl_divide_up(packs, tiles), PACKS_IN_SECTOR), packs);
+    int ranks = GPU_THREADS / (int)in_tile;
+    a->channel_tiles = (gpu_channel_tiles){gpu_divisor_of(tiles), gpu_divisor_of(in_tile), ranks};
+    a->depth = a->voxels.total / a->voxels.channels;
+    int64_t wave = GPU_WORD_BLOCKS * (int64_t)p->launch->multiprocessors;
+    int64_t splits = tl_imax(tl_imin(wave / tiles, tl_divide_up(a->depth, ranks)), 1);
+    a->splits = gpu_divisor_of(splits);
+    p->variant = GPU_F32_WORDS;
+    return launch_split(p, gpu_word_kernel(kernels[stride - 1][p->o.pass], a->x.dtype),
+                        tiles * splits, p->o.pass == TL_CONV_WEIGHT_GRAD ? splits : 1);
 }
 
 static tl_status start_depthwise(conv_plan *p, const depthwise_form *form)
@@ -145,31 +174,51 @@ static tl_status start_depthwise(conv_plan *p, const depthwise_form *form)
     a->voxels = gpu_voxels_of(strips, 1, gpu_has_channels_last(p->o.x));
     if (pass == TL_CONV_INPUT_GRAD && form->stride == 1)
         flip_filter(a, form->size);
+    if (has_depthwise_packs(&p->o, form))
+        return start_depthwise_packs(p, form->stride);
+    gpu_kernel kernel = (gpu_kernel)(form->kernels[pass] + tl_is_half(a->x.dtype));
     if (pass != TL_CONV_WEIGHT_GRAD)
-        return gpu_launch_threads(p->launch, p->variant, form->kernels[pass], a->voxels.total, a);
-    a->depth_extents = a->voxels.extents;
+        return gpu_launch_threads(p->launch, p->variant, kernel, a->voxels.total, a);
     a->thread_groups = gpu_plan_thread_groups(p->launch, image[1], a->voxels.total / image[1],
                                               a->voxels.is_channels_last, GPU_SPLIT);
-    return launch_split(p, form->kernels[pass], gpu_blocks_of(&a->thread_groups),
-                        a->thread_groups.splits.value);
+    return launch_split(p, kernel, gpu_blocks_of(&a->thread_groups), a->thread_groups.splits.value);
+}
+
+static gpu_variant variant_of(const tl_kernel_call *call, const tl_conv *conv)
+{
+    bool is_wide = gpu_needs_index64(call);
+    for (int axis = 0; axis < TL_CONV_AXES; axis++)
+        is_wide |=
+            gpu_windows_need_index64(conv->output[axis], conv->stride[axis], conv->kernel[axis],
+                                     conv->dilation[axis], conv->padding[axis]);
+    return gpu_variant_for(call->dtype, is_wide);
+}
+
+/* NULL if the specialised kernels cannot do the call. */
+static const depthwise_form *usable_form(const tl_conv_operands *o, gpu_variant variant)
+{
+    bool has_one_dtype = o->x->dtype == o->y->dtype && o->x->dtype == o->w->dtype;
+    return variant == GPU_F32 && has_one_dtype ? depthwise_form_of(o->conv) : NULL;
+}
+
+bool tl_cuda_has_depthwise_packs(const tl_kernel_call *call)
+{
+    tl_conv_operands o = tl_conv_operands_of(call);
+    const depthwise_form *form = depthwise_form_of(o.conv);
+    return form && has_depthwise_packs(&o, form) && usable_form(&o, variant_of(call, o.conv));
 }
 
 tl_status gpu_conv(const tl_cuda_launch *launch, const tl_kernel_call *call)
 {
     tl_conv_operands o = tl_conv_operands_of(call);
     const tl_conv *conv = o.conv;
-    bool is_wide = gpu_needs_index64(call);
-    for (int axis = 0; axis < TL_CONV_AXES; axis++)
-        is_wide |=
-            gpu_windows_need_index64(conv->output[axis], conv->stride[axis], conv->kernel[axis],
-                                     conv->dilation[axis], conv->padding[axis]);
     conv_plan p = {
         launch,
-        gpu_variant_for(call->dtype, is_wide),
+        variant_of(call, conv),
         o,
         call->arrays,
         {gpu_volume_of(o.x), gpu_volume_of(o.w), gpu_volume_of(o.y), gpu_vector_of(o.bias), *conv}};
-    const depthwise_form *form = p.variant == GPU_F32 ? depthwise_form_of(conv) : NULL;
+    const depthwise_form *form = usable_form(&o, p.variant);
     if (form)
         return start_depthwise(&p, form);
     describe_matrices(&p.a, o.pass);

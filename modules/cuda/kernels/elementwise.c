@@ -3,7 +3,7 @@
 #include "kernel/random_formulas.h"
 #include "kernels/plan.h"
 
-enum { MIN_TRANSPOSED_SIDE = 8 };
+enum { MIN_TRANSPOSED_AREA = 64 };
 
 static bool is_on_host(const tl_cuda_launch *launch, int array)
 {
@@ -134,38 +134,66 @@ static void widen_words(gpu_move_args *a, tl_dtype dtype)
 static int transposed_axis(const gpu_walk *walk)
 {
     const gpu_axis *inner = &walk->axes[0];
-    if (inner->strides[0] != 1 || tl_iabs(inner->strides[1]) <= 1 ||
-        inner->size.value < MIN_TRANSPOSED_SIDE)
+    if (inner->strides[0] != 1 || tl_iabs(inner->strides[1]) <= 1)
         return 0;
     for (int i = 1; i < walk->ndim; i++)
-        if (walk->axes[i].strides[1] == 1 && walk->axes[i].size.value >= MIN_TRANSPOSED_SIDE)
+        if (walk->axes[i].strides[1] == 1 &&
+            walk->axes[i].size.value * inner->size.value >= MIN_TRANSPOSED_AREA)
             return i;
     return 0;
 }
 
-static tl_status transpose(const tl_cuda_launch *launch, gpu_variant variant,
-                           const gpu_move_args *move, int down)
+/* As square as the matrix allows. Returns whether the tile is large. */
+static bool choose_tile(gpu_transpose_args *a, bool may_be_large)
 {
-    const gpu_axis *axes = move->walk.axes;
-    gpu_transpose_args a = {{move->to, move->from, move->bytes}, axes[0], axes[down]};
-    a.tiles_across = gpu_divisor_of(tl_divide_up(a.across.size.value, GPU_TRANSPOSED_SIDE));
-    a.tiles_down = gpu_divisor_of(tl_divide_up(a.down.size.value, GPU_TRANSPOSED_SIDE));
-    for (int i = 1; i < move->walk.ndim; i++)
-        if (i != down)
-            gpu_add_axis(&a.move.walk, axes[i].size.value, axes[i].strides);
-    gpu_finish_walk(&a.move.walk, GPU_IN_MEMORY_ORDER);
-    return gpu_launch_blocks(launch, variant, GPU_TRANSPOSE,
-                             a.move.walk.total * a.tiles_across.value * a.tiles_down.value, &a);
+    int *bits = a->side_bits;
+    for (int side = 0; side < 2; side++)
+        bits[side] = (int)tl_imin(gpu_bits_for(a->sides[side].size.value), GPU_THREAD_BITS);
+    bool is_large = may_be_large && 1 << (bits[0] + bits[1]) >= GPU_TILE_ITEMS * GPU_THREADS;
+    int area_bits = gpu_bits_for((is_large ? GPU_TILE_ITEMS : GPU_ITEMS) * GPU_THREADS);
+    while (bits[0] + bits[1] > area_bits)
+        bits[bits[1] > bits[0]]--;
+    while (bits[0] + bits[1] < area_bits)
+        bits[bits[1] < bits[0]]++;
+    for (int side = 0; side < 2; side++)
+        a->tiles[side] = gpu_divisor_of(tl_divide_up(a->sides[side].size.value, 1 << bits[side]));
+    return is_large;
 }
 
-static tl_status move(const tl_cuda_launch *launch, const tl_kernel_call *call)
+/* Whether the kernels for elements of two and four bytes can do a copy. */
+static bool has_tuned_transposition(const tl_kernel_call *call)
+{
+    tl_dtype to = call->arrays[0].dtype, from = call->arrays[1].dtype;
+    bool suits = to == from
+                     ? tl_element_bytes(to) == 2 || tl_element_bytes(to) == 4
+                     : (to == TL_F32 && tl_is_half(from)) || (from == TL_F32 && tl_is_half(to));
+    return suits && !gpu_needs_index64(call);
+}
+
+static tl_status transpose(const tl_cuda_launch *launch, const tl_kernel_call *call,
+                           const gpu_walk *walk, int down)
+{
+    const gpu_axis *axes = walk->axes;
+    gpu_transpose_args a = {
+        gpu_operand_of(&call->arrays[0]), gpu_operand_of(&call->arrays[1]), {axes[0], axes[down]}};
+    for (int i = 1; i < walk->ndim; i++)
+        if (i != down)
+            gpu_add_axis(&a.batch, axes[i].size.value, axes[i].strides);
+    gpu_finish_walk(&a.batch, GPU_IN_MEMORY_ORDER);
+    bool is_tuned = has_tuned_transposition(call), is_large = choose_tile(&a, is_tuned);
+    gpu_kernel kernel = is_large   ? GPU_TRANSPOSE_LARGE_TILES
+                        : is_tuned ? GPU_TRANSPOSE_SMALL_TILES
+                                   : GPU_TRANSPOSE_ANY;
+    return gpu_launch_blocks(launch, gpu_moving_variant(call), kernel,
+                             a.batch.total * a.tiles[0].value * a.tiles[1].value, &a);
+}
+
+static tl_status move(const tl_cuda_launch *launch, const tl_kernel_call *call,
+                      const gpu_walk *walk)
 {
     const tl_array *arrays = call->arrays;
-    gpu_move_args a = {arrays[0].data, arrays[1].data, (int)tl_element_bytes(arrays[0].dtype)};
-    gpu_walk_arrays(&a.walk, arrays, 2, GPU_IN_MEMORY_ORDER);
-    int down = transposed_axis(&a.walk);
-    if (down)
-        return transpose(launch, gpu_moving_variant(call), &a, down);
+    gpu_move_args a = {arrays[0].data, arrays[1].data, (int)tl_element_bytes(arrays[0].dtype),
+                       *walk};
     widen_words(&a, arrays[0].dtype);
     return gpu_launch_threads(launch, gpu_moving_variant(call), GPU_MOVE,
                               tl_divide_up(a.walk.total, GPU_ITEMS), &a);
@@ -200,8 +228,14 @@ tl_status gpu_copy(const tl_cuda_launch *launch, const tl_kernel_call *call)
     tl_dtype to = call->arrays[0].dtype, from = call->arrays[1].dtype;
     if (is_on_host(launch, 1))
         return fill(launch, call);
-    return to == from ? move(launch, call)
-                      : map_in(launch, call, 0, intermediate_dtype(to, from), NULL);
+    if (to == from || has_tuned_transposition(call)) {
+        gpu_walk walk = {0};
+        gpu_walk_arrays(&walk, call->arrays, 2, GPU_IN_MEMORY_ORDER);
+        int down = transposed_axis(&walk);
+        if (down || to == from)
+            return down ? transpose(launch, call, &walk, down) : move(launch, call, &walk);
+    }
+    return map_in(launch, call, 0, intermediate_dtype(to, from), NULL);
 }
 
 tl_status gpu_sequence(const tl_cuda_launch *launch, const tl_kernel_call *call)

@@ -13,7 +13,7 @@ enum {
     GPU_PACK = 4,        /* a pack is the elements of one vectorised load, as in float4 */
     GPU_WORD_BYTES = 16, /* of the widest load */
     GPU_MAX_LANES = GPU_WORD_BYTES / 2,
-    GPU_WORD_BLOCKS = 2,            /* resident in a multiprocessor, for a norm that moves words */
+    GPU_WORD_BLOCKS = 2, /* resident in a multiprocessor, for a BLOCK kernel that moves words */
     GPU_MAX_AXES = TL_MAX_DIMS + 1, /* group norm splits C in two */
     GPU_MAX_OPERANDS = 5,
     GPU_COUNTERS = 1024, /* max output tiles in a reduction that is split among blocks */
@@ -90,6 +90,13 @@ typedef struct {
 typedef struct {
     gpu_divisor sizes[3];
 } gpu_extents;
+
+/* Splits channels that lie last into tiles. A block takes one, with `ranks` threads for each of its
+ * packs. */
+typedef struct {
+    gpu_divisor count, packs;
+    int ranks;
+} gpu_channel_tiles;
 
 /* Gives each thread a run of channels at one position of a volume. */
 typedef struct {

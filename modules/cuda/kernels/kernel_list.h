@@ -61,7 +61,7 @@
 /* Pure data movement: in GPU_F32 for 32-bit indices, and in GPU_I64 for 64-bit ones. */
 #define GPU_MOVING_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_MOVE, gpu_move_args, move(a, block, thread)) \
-    BLOCK(GPU_TRANSPOSE, gpu_transpose_args, transpose(a, block)) \
+    BLOCK(GPU_TRANSPOSE_ANY, gpu_transpose_args, transpose_any(a, block)) \
     THREAD(GPU_TAKE, gpu_indexed_args, take(a, block, thread)) \
     THREAD(GPU_PUT, gpu_indexed_args, put(a, number))
 
@@ -82,31 +82,45 @@
     THREAD(GPU_RESAMPLE_TAPS, gpu_resample_args, tabulate_taps(a, number)) \
     BLOCK(GPU_NMS_SUPPRESS, gpu_nms_args, nms_suppress(a))
 
-/* Only in GPU_F32. */
+/* Only in GPU_F32. Each depthwise kernel is followed by its form for half precision. */
 #define GPU_TUNED_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_MAP_F32, gpu_map_args, map(a, block, thread, 1, TL_F32)) \
     THREAD(GPU_MAP_PACKED, gpu_map_args, map(a, block, thread, GPU_PACK, TL_DTYPE_AUTO)) \
+    BLOCK(GPU_TRANSPOSE_SMALL_TILES, gpu_transpose_args, transpose(a, block, GPU_ITEMS)) \
+    BLOCK(GPU_TRANSPOSE_LARGE_TILES, gpu_transpose_args, transpose(a, block, GPU_TILE_ITEMS)) \
     THREAD(GPU_RANDOM_PACKED, gpu_random_args, draw_pack(a, number)) \
     BLOCK(GPU_REDUCE_PACKED_F32, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_F32)) \
     BLOCK(GPU_REDUCE_PACKED_F16, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_F16)) \
     BLOCK(GPU_REDUCE_PACKED_BF16, gpu_reduce_args, reduce(a, block, GPU_PACK, TL_BF16)) \
     THREAD(GPU_BILINEAR_SAMPLE, gpu_grid_args, grid_sample(a, number, bilinear())) \
     THREAD(GPU_BILINEAR_SAMPLE_GRAD, gpu_grid_args, grid_sample_grad(a, number, bilinear())) \
-    THREAD(GPU_DEPTHWISE_3, gpu_conv_args, depthwise(a, number, 3, 1)) \
-    THREAD(GPU_DEPTHWISE_5, gpu_conv_args, depthwise(a, number, 5, 1)) \
-    THREAD(GPU_DEPTHWISE_7, gpu_conv_args, depthwise(a, number, 7, 1)) \
-    THREAD(GPU_DEPTHWISE_3_STRIDE_2, gpu_conv_args, depthwise(a, number, 3, 2)) \
-    THREAD(GPU_DEPTHWISE_5_STRIDE_2, gpu_conv_args, depthwise(a, number, 5, 2)) \
-    THREAD(GPU_DEPTHWISE_3_TRANSPOSED, gpu_conv_args, depthwise_transposed(a, number, 3)) \
-    THREAD(GPU_DEPTHWISE_5_TRANSPOSED, gpu_conv_args, depthwise_transposed(a, number, 5)) \
-    BLOCK(GPU_DEPTHWISE_3_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 3, 1)) \
-    BLOCK(GPU_DEPTHWISE_5_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 5, 1)) \
-    BLOCK(GPU_DEPTHWISE_7_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 7, 1)) \
-    BLOCK(GPU_DEPTHWISE_3_STRIDE_2_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 3, 2)) \
-    BLOCK(GPU_DEPTHWISE_5_STRIDE_2_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, 5, 2))
+    THREAD(GPU_DEPTHWISE_3, gpu_conv_args, depthwise(a, number, single_strips(a, 3, 1, false), false)) \
+    THREAD(GPU_DEPTHWISE_3_HALF, gpu_conv_args, depthwise(a, number, single_strips(a, 3, 1, true), false)) \
+    THREAD(GPU_DEPTHWISE_5, gpu_conv_args, depthwise(a, number, single_strips(a, 5, 1, false), false)) \
+    THREAD(GPU_DEPTHWISE_5_HALF, gpu_conv_args, depthwise(a, number, single_strips(a, 5, 1, true), false)) \
+    THREAD(GPU_DEPTHWISE_7, gpu_conv_args, depthwise(a, number, single_strips(a, 7, 1, false), false)) \
+    THREAD(GPU_DEPTHWISE_7_HALF, gpu_conv_args, depthwise(a, number, single_strips(a, 7, 1, true), false)) \
+    THREAD(GPU_DEPTHWISE_3_STRIDE_2, gpu_conv_args, depthwise(a, number, single_strips(a, 3, 2, false), false)) \
+    THREAD(GPU_DEPTHWISE_3_STRIDE_2_HALF, gpu_conv_args, depthwise(a, number, single_strips(a, 3, 2, true), false)) \
+    THREAD(GPU_DEPTHWISE_5_STRIDE_2, gpu_conv_args, depthwise(a, number, single_strips(a, 5, 2, false), false)) \
+    THREAD(GPU_DEPTHWISE_5_STRIDE_2_HALF, gpu_conv_args, depthwise(a, number, single_strips(a, 5, 2, true), false)) \
+    THREAD(GPU_DEPTHWISE_3_TRANSPOSED, gpu_conv_args, depthwise(a, number, single_strips(a, 3, 2, false), true)) \
+    THREAD(GPU_DEPTHWISE_3_TRANSPOSED_HALF, gpu_conv_args, depthwise(a, number, single_strips(a, 3, 2, true), true)) \
+    THREAD(GPU_DEPTHWISE_5_TRANSPOSED, gpu_conv_args, depthwise(a, number, single_strips(a, 5, 2, false), true)) \
+    THREAD(GPU_DEPTHWISE_5_TRANSPOSED_HALF, gpu_conv_args, depthwise(a, number, single_strips(a, 5, 2, true), true)) \
+    BLOCK(GPU_DEPTHWISE_3_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 3, 1, false))) \
+    BLOCK(GPU_DEPTHWISE_3_WEIGHTS_HALF, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 3, 1, true))) \
+    BLOCK(GPU_DEPTHWISE_5_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 5, 1, false))) \
+    BLOCK(GPU_DEPTHWISE_5_WEIGHTS_HALF, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 5, 1, true))) \
+    BLOCK(GPU_DEPTHWISE_7_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 7, 1, false))) \
+    BLOCK(GPU_DEPTHWISE_7_WEIGHTS_HALF, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 7, 1, true))) \
+    BLOCK(GPU_DEPTHWISE_3_STRIDE_2_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 3, 2, false))) \
+    BLOCK(GPU_DEPTHWISE_3_STRIDE_2_WEIGHTS_HALF, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 3, 2, true))) \
+    BLOCK(GPU_DEPTHWISE_5_STRIDE_2_WEIGHTS, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 5, 2, false))) \
+    BLOCK(GPU_DEPTHWISE_5_STRIDE_2_WEIGHTS_HALF, gpu_conv_args, depthwise_weight_grad(a, block, single_strips(a, 5, 2, true)))
 
-/* Only in GPU_F32_WORDS. They move 16-byte words, and each comes in three rows, in the order of
- * tl_dtype, for gpu_word_kernel(). */
+/* Only in GPU_F32_WORDS. They move 16-byte words or packs. Each comes in three rows, in the order
+ * of tl_dtype, for gpu_word_kernel(). */
 #define GPU_WORD_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_MAP_WORDS_F16, gpu_map_args, map_words(a, block, thread, TL_F16)) \
     THREAD(GPU_MAP_WORDS_BF16, gpu_map_args, map_words(a, block, thread, TL_BF16)) \
@@ -131,7 +145,22 @@
     THREAD(GPU_AVG_POOL_WORDS_F32, gpu_pool_args, avg_pool_words(a, number, TL_F32)) \
     THREAD(GPU_AVG_POOL_GRAD_WORDS_F16, gpu_pool_args, avg_pool_grad_words(a, number, TL_F16)) \
     THREAD(GPU_AVG_POOL_GRAD_WORDS_BF16, gpu_pool_args, avg_pool_grad_words(a, number, TL_BF16)) \
-    THREAD(GPU_AVG_POOL_GRAD_WORDS_F32, gpu_pool_args, avg_pool_grad_words(a, number, TL_F32))
+    THREAD(GPU_AVG_POOL_GRAD_WORDS_F32, gpu_pool_args, avg_pool_grad_words(a, number, TL_F32)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_F16, gpu_conv_args, depthwise_packs(a, block, packed_strips(1, TL_F16), false)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_BF16, gpu_conv_args, depthwise_packs(a, block, packed_strips(1, TL_BF16), false)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_F32, gpu_conv_args, depthwise_packs(a, block, packed_strips(1, TL_F32), false)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_STRIDE_2_F16, gpu_conv_args, depthwise_packs(a, block, packed_strips(2, TL_F16), false)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_STRIDE_2_BF16, gpu_conv_args, depthwise_packs(a, block, packed_strips(2, TL_BF16), false)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_STRIDE_2_F32, gpu_conv_args, depthwise_packs(a, block, packed_strips(2, TL_F32), false)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_TRANSPOSED_F16, gpu_conv_args, depthwise_packs(a, block, packed_strips(2, TL_F16), true)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_TRANSPOSED_BF16, gpu_conv_args, depthwise_packs(a, block, packed_strips(2, TL_BF16), true)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_TRANSPOSED_F32, gpu_conv_args, depthwise_packs(a, block, packed_strips(2, TL_F32), true)) \
+    BLOCK(GPU_DEPTHWISE_PACKS_WEIGHTS_F16, gpu_conv_args, depthwise_packs_weight_grad(a, block, packed_strips(1, TL_F16))) \
+    BLOCK(GPU_DEPTHWISE_PACKS_WEIGHTS_BF16, gpu_conv_args, depthwise_packs_weight_grad(a, block, packed_strips(1, TL_BF16))) \
+    BLOCK(GPU_DEPTHWISE_PACKS_WEIGHTS_F32, gpu_conv_args, depthwise_packs_weight_grad(a, block, packed_strips(1, TL_F32))) \
+    BLOCK(GPU_DEPTHWISE_PACKS_STRIDE_2_WEIGHTS_F16, gpu_conv_args, depthwise_packs_weight_grad(a, block, packed_strips(2, TL_F16))) \
+    BLOCK(GPU_DEPTHWISE_PACKS_STRIDE_2_WEIGHTS_BF16, gpu_conv_args, depthwise_packs_weight_grad(a, block, packed_strips(2, TL_BF16))) \
+    BLOCK(GPU_DEPTHWISE_PACKS_STRIDE_2_WEIGHTS_F32, gpu_conv_args, depthwise_packs_weight_grad(a, block, packed_strips(2, TL_F32)))
 
 #define GPU_ALL_KERNELS(ROW) \
     GPU_NUMBER_KERNELS(ROW, ROW) GPU_REAL_KERNELS(ROW, ROW) GPU_MOVING_KERNELS(ROW, ROW) \

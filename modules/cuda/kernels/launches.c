@@ -58,8 +58,9 @@ tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id)
 bool tl_cuda_kernel_takes_half(const tl_kernel_call *call)
 {
     tl_cuda_kernel *planner = tl_cuda_kernel_for(call->id);
-    return call->dtype == TL_F32 && (planner == gpu_norm || planner == gpu_norm_grad ||
-                                     planner == gpu_pool || planner == gpu_resample);
+    return call->dtype == TL_F32 &&
+           (planner == gpu_norm || planner == gpu_norm_grad || planner == gpu_pool ||
+            planner == gpu_resample || planner == gpu_conv);
 }
 
 bool gpu_needs_index64(const tl_kernel_call *call)

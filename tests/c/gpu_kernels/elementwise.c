@@ -40,6 +40,22 @@ TEST(copies_convert_exactly_between_any_dtypes_and_layouts)
 {
     for_each_seed(1500, copy_case);
     assert_reached("GPU_MOVE");
+}
+
+/* Each side of the matrix is as thin as an image's colours, or spans several tiles. */
+static void transposition_case(void)
+{
+    int64_t rows = any_between(2, one_time_in(2) ? 12 : 300),
+            columns = any_between(2, one_time_in(2) ? 12 : 300), batch = any_between(1, 2);
+    tl_dtype to = common_dtype(), from = one_time_in(2) ? to : common_dtype();
+    tl_tensor *in = tl_transpose(operand(from, TL_INTS(batch, columns, rows)), 1, 2);
+    assert_agrees(TL_KERNEL_COPY, to, TL_TENSORS(operand(to, TL_INTS(batch, rows, columns))),
+                  TL_TENSORS(in));
+}
+
+TEST(transposing_copies_convert_exactly)
+{
+    for_each_seed(300, transposition_case);
     assert_reached("GPU_TRANSPOSE");
 }
 

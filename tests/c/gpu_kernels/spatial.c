@@ -207,24 +207,25 @@ static void choose_sizes(tl_conv *conv, int axis, int64_t most)
     conv->input[axis] = tl_imax(reach - 2 * conv->padding[axis] + any_between(0, 2), 1);
 }
 
-static void check_three_passes(const tl_conv *conv, tl_dtype dtype)
+static void check_three_passes(const tl_conv *conv, tl_dtype stored)
 {
+    tl_dtype dtype = tl_compute_dtype(stored);
     int64_t channels = conv->groups * conv->in_channels,
             filters = conv->groups * conv->out_channels;
     tl_dims dims[] = {volume(conv->batch, channels, conv->input),
                       volume(filters, conv->in_channels, conv->kernel),
                       volume(conv->batch, filters, conv->output)};
     tl_ints x = tl_dims_ints(&dims[0]), w = tl_dims_ints(&dims[1]), y = tl_dims_ints(&dims[2]);
-    assert_agrees(
-        TL_KERNEL_CONV_FORWARD, dtype, TL_TENSORS(operand(dtype, y)),
-        TL_TENSORS(input(dtype, x), input(dtype, w), sometimes(input(dtype, TL_INTS(filters)))),
+    assert_agrees_rounded(
+        TL_KERNEL_CONV_FORWARD, dtype, TL_TENSORS(operand(stored, y)),
+        TL_TENSORS(input(stored, x), input(stored, w), sometimes(input(stored, TL_INTS(filters)))),
         conv, rounding_of(dtype));
-    assert_agrees(
-        TL_KERNEL_CONV_INPUT_GRAD, dtype, TL_TENSORS(operand(dtype, x)),
-        TL_TENSORS(input(dtype, y), input(dtype, w), sometimes(input(dtype, TL_INTS(channels)))),
+    assert_agrees_rounded(
+        TL_KERNEL_CONV_INPUT_GRAD, dtype, TL_TENSORS(operand(stored, x)),
+        TL_TENSORS(input(stored, y), input(stored, w), sometimes(input(stored, TL_INTS(channels)))),
         conv, rounding_of(dtype));
-    assert_agrees(TL_KERNEL_CONV_WEIGHT_GRAD, dtype, TL_TENSORS(operand(dtype, w)),
-                  TL_TENSORS(input(dtype, x), input(dtype, y)), conv, rounding_of(dtype));
+    assert_agrees_rounded(TL_KERNEL_CONV_WEIGHT_GRAD, dtype, TL_TENSORS(operand(stored, w)),
+                          TL_TENSORS(input(stored, x), input(stored, y)), conv, rounding_of(dtype));
 }
 
 static const tl_conv smallest_conv = {1,         1,         1,         1,         1,
@@ -249,7 +250,7 @@ static void conv_case(void)
         conv.in_channels = conv.out_channels = 2;
         choose_sizes(&conv, TL_CONV_AXES - 1, 4000);
     }
-    check_three_passes(&conv, any_real_dtype());
+    check_three_passes(&conv, any_floating_dtype());
 }
 
 TEST(convolutions_agree_in_all_three_passes)
@@ -261,21 +262,22 @@ TEST(convolutions_agree_in_all_three_passes)
 static void depthwise_case(void)
 {
     tl_conv conv = smallest_conv;
-    bool is_large = one_time_in(10);
-    int64_t size = is_large ? 3 : 3 + 2 * any_between(0, 2), stride = any_between(1, 2);
+    bool is_large = one_time_in(40);
+    int64_t size = is_large || one_time_in(3) ? 3 : 3 + 2 * any_between(0, 2),
+            stride = any_between(1, 2);
     conv.rank = 2;
     conv.batch = is_large ? 6 : any_between(1, 2);
-    conv.groups = is_large ? 8 : any_channels();
+    conv.groups = is_large ? 8 : one_time_in(20) ? 4 * any_between(30, 70) : any_channels();
     for (int axis = 1; axis < TL_CONV_AXES; axis++) {
         conv.kernel[axis] = size;
         conv.stride[axis] = stride;
         choose_sizes(&conv, axis, is_large ? 40 : 9);
     }
-    check_three_passes(&conv, TL_F32);
+    check_three_passes(&conv, (tl_dtype)any_between(TL_F16, TL_F32));
 }
 
 TEST(depthwise_convolutions_agree_in_all_three_passes)
 {
-    for_each_seed(120, depthwise_case);
+    for_each_seed(700, depthwise_case);
     assert_reached("GPU_DEPTHWISE");
 }

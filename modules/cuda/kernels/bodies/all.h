@@ -22,5 +22,6 @@
 #include "kernels/bodies/softmax.h"
 #include "kernels/bodies/sort.h"
 #include "kernels/bodies/steps.h"
+#include "kernels/bodies/transpose.h"
 
 #endif

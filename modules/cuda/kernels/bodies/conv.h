@@ -4,6 +4,7 @@
 #define TALLOW_CUDA_KERNELS_BODIES_CONV_H
 
 #include "kernels/bodies/thread_groups.h"
+#include "kernels/bodies/words.h"
 
 /* The element of x under a tap of an output's window, or zero in the padding. */
 GPU_INLINE gpu_number input_under(const gpu_conv_args *a, gpu_index group, const gpu_coords *output,
@@ -63,8 +64,7 @@ GPU_INLINE gpu_number right_factor(const gpu_conv_args *a, tl_conv_pass pass, gp
 
 GPU_INLINE gpu_number bias_of(const gpu_conv_args *a, gpu_index channel)
 {
-    return a->bias.data ? ((const gpu_number *)a->bias.data)[channel * (gpu_index)a->bias.stride]
-                        : 0;
+    return a->bias.data ? (gpu_number)gpu_vector_at(&a->bias, channel) : 0;
 }
 
 /* `row` counts through all the groups. */
@@ -72,13 +72,14 @@ GPU_INLINE void store_product(const gpu_conv_args *a, tl_conv_pass pass, gpu_ind
                               gpu_index row, const gpu_coords *column, gpu_number sum)
 {
     if (pass == TL_CONV_WEIGHT_GRAD) {
-        ((gpu_number *)a->w.data +
-         split * a->split_stride)[gpu_offset_in(&a->w, row, column->lead, column->at)] = sum;
+        gpu_set_volume_at(
+            &a->w, split * a->split_stride + gpu_offset_in(&a->w, row, column->lead, column->at),
+            sum);
         return;
     }
     const gpu_volume *out = pass == TL_CONV_FORWARD ? &a->y : &a->x;
-    ((gpu_number *)out->data)[gpu_offset_in(out, column->lead, row, column->at)] =
-        sum + bias_of(a, row);
+    gpu_set_volume_at(out, gpu_offset_in(out, column->lead, row, column->at),
+                      sum + bias_of(a, row));
 }
 
 enum { CONV_THREADS_ACROSS = GPU_CONV_SIDE / GPU_PACK };
@@ -205,7 +206,7 @@ GPU_INLINE void conv_direct_weight_grad(const gpu_conv_args *a, gpu_index block)
         gpu_thread_coords coords = gpu_thread_coords_of(&a->thread_groups, block, thread);
         gpu_voxel v = gpu_voxel_numbered(&a->voxels, coords.output);
         if (gpu_is_leader(&coords))
-            ((tl_real *)a->w.data)[gpu_voxel_offset(&a->w, &v)] = (tl_real)smem[0][thread].real;
+            gpu_set_volume_at(&a->w, gpu_voxel_offset(&a->w, &v), (gpu_number)smem[0][thread].real);
     }
 }
 

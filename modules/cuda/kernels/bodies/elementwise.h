@@ -18,43 +18,6 @@ GPU_INLINE void move(const gpu_move_args *a, gpu_index block, int thread)
             gpu_store_word(a->to, a->bytes, at[i].of[0], words[i]);
 }
 
-/* A tile passes through shared memory, so that both its loads and its stores coalesce. */
-GPU_INLINE void transpose(const gpu_transpose_args *a, gpu_index block)
-{
-    enum { SIDE = GPU_TRANSPOSED_SIDE, ROWS_AT_ONCE = GPU_THREADS / SIDE };
-    GPU_SHARED gpu_half_word tile[SIDE][SIDE + 1]; /* padded against bank conflicts */
-    gpu_index left = gpu_divmod(&block, &a->tiles_across) * SIDE;
-    gpu_index top = gpu_divmod(&block, &a->tiles_down) * SIDE;
-    gpu_index width = (gpu_index)a->across.size.value, height = (gpu_index)a->down.size.value;
-    gpu_offsets matrix = gpu_locate(&a->move.walk, block);
-    GPU_EACH_THREAD (thread) {
-        gpu_word words[SIDE / ROWS_AT_ONCE];
-        gpu_index y = gpu_min(top + thread % SIDE, height - 1);
-        GPU_UNROLLED
-        for (int i = 0; i < SIDE / ROWS_AT_ONCE; i++) {
-            gpu_index x = gpu_min(left + thread / SIDE + i * ROWS_AT_ONCE, width - 1);
-            words[i] = gpu_load_word(a->move.from, a->move.bytes,
-                                     matrix.of[1] + y + x * (gpu_index)a->across.strides[1]);
-        }
-        GPU_UNROLLED
-        for (int i = 0; i < SIDE / ROWS_AT_ONCE; i++) {
-            gpu_half_word half = {words[i].parts[0], words[i].parts[1]};
-            tile[thread / SIDE + i * ROWS_AT_ONCE][thread % SIDE] = half;
-        }
-    }
-    GPU_EACH_THREAD (thread) {
-        GPU_UNROLLED
-        for (int i = 0; i < SIDE / ROWS_AT_ONCE; i++) {
-            int x = thread % SIDE, y = thread / SIDE + i * ROWS_AT_ONCE;
-            gpu_word word = {{tile[x][y].low, tile[x][y].high}};
-            if (left + x < width && top + y < height)
-                gpu_store_word(a->move.to, a->move.bytes,
-                               matrix.of[0] + left + x + (top + y) * (gpu_index)a->down.strides[0],
-                               word);
-        }
-    }
-}
-
 GPU_INLINE void sequence(const gpu_sequence_args *a, gpu_index i, bool is_integral)
 {
     if (i >= a->count)

@@ -55,18 +55,24 @@ GPU_INLINE bool is_broadcast_in_words(const gpu_map_args *a, int k)
     return a->walk.axes[0].strides[k] == 0;
 }
 
-GPU_INLINE gpu_queue fetch_map_input(const gpu_map_args *a, int k, const gpu_offsets *at,
+GPU_INLINE gpu_items fetch_map_input(const gpu_map_args *a, int k, const gpu_offsets *at,
                                      tl_dtype stored)
 {
     const void *data = a->arrays[k].data;
-    return is_broadcast_in_words(a, k)
-               ? gpu_fetch_items(data, stored, at, k, GPU_ITEMS, 1)
-               : gpu_fetch_items(data, stored, at, k, GPU_ITEMS, gpu_width_for(stored));
+    if (!is_broadcast_in_words(a, k))
+        return gpu_fetch_items(data, stored, at, k, GPU_ITEMS, gpu_width_for(stored));
+    gpu_items none = {{{{0}}}};
+    return data ? gpu_fetch_items(data, stored, at, k, GPU_ITEMS, 1) : none;
 }
 
-GPU_INLINE gpu_lanes next_map_input(const gpu_map_args *a, int k, gpu_queue *queue, tl_dtype stored)
+/* Takes the first item, and moves the others up. So they stay in registers though the loop over
+ * them is not unrolled, and each function is compiled once. */
+GPU_INLINE gpu_lanes next_map_input(const gpu_map_args *a, int k, gpu_items *items, tl_dtype stored)
 {
-    gpu_lanes lanes = gpu_next_lanes(queue, stored, GPU_ITEMS, gpu_width_for(stored));
+    gpu_lanes lanes = gpu_lanes_of(items->words[0], stored, gpu_width_for(stored));
+    GPU_UNROLLED
+    for (int i = 1; i < GPU_ITEMS; i++)
+        items->words[i - 1] = items->words[i];
     if (!is_broadcast_in_words(a, k))
         return lanes;
     return gpu_lanes_all(a->arrays[k].data ? lanes.of[0] : a->constants[k].f32);
@@ -78,16 +84,18 @@ GPU_INLINE void map_words(const gpu_map_args *a, gpu_index block, int thread, tl
     int width = gpu_width_for(stored);
     gpu_offsets at[GPU_ITEMS];
     int valid = gpu_locate_share(at, GPU_ITEMS, &a->walk, block, thread);
-    gpu_queue xs = fetch_map_input(a, TL_MAP_X, at, stored);
-    gpu_queue ys = fetch_map_input(a, TL_MAP_Y, at, stored);
+    gpu_items xs = fetch_map_input(a, TL_MAP_X, at, stored);
+    gpu_items ys = fetch_map_input(a, TL_MAP_Y, at, stored);
     GPU_ROLLED
     for (; valid > 0; valid--) {
         gpu_lanes x = next_map_input(a, TL_MAP_X, &xs, stored);
         if (!a->is_copy)
             x = map_lanes(&a->params, x, next_map_input(a, TL_MAP_Y, &ys, stored), width);
-        gpu_write(a->arrays[TL_MAP_OUT].data, stored,
-                  gpu_next_offsets(at, GPU_ITEMS).of[TL_MAP_OUT], gpu_word_of(x, stored, width),
-                  width);
+        gpu_write(a->arrays[TL_MAP_OUT].data, stored, at[0].of[TL_MAP_OUT],
+                  gpu_word_of(x, stored, width), width);
+        GPU_UNROLLED
+        for (int i = 1; i < GPU_ITEMS; i++)
+            at[i - 1] = at[i];
     }
 }
 

@@ -136,12 +136,23 @@ GPU_INLINE void gpu_store_pack(void *data, tl_dtype dtype, gpu_index at, gpu_pac
     }
 }
 
+/* A volume has the variant's dtype or a half one. */
 GPU_INLINE gpu_number gpu_volume_at(const gpu_volume *volume, gpu_index at)
 {
+    if (gpu_is_half(volume->dtype))
+        return gpu_from_half(((const uint16_t *)volume->data)[at], volume->dtype);
     return ((const gpu_number *)volume->data)[at];
 }
 
-/* A volume has the variant's dtype or a half one. Lanes past `count` repeat the last channel. */
+GPU_INLINE void gpu_set_volume_at(const gpu_volume *volume, int64_t at, gpu_number value)
+{
+    if (gpu_is_half(volume->dtype))
+        ((uint16_t *)volume->data)[at] = gpu_to_half((float)value, volume->dtype);
+    else
+        ((gpu_number *)volume->data)[at] = value;
+}
+
+/* Lanes past `count` repeat the last channel. */
 GPU_INLINE gpu_pack gpu_load_channels_of(const gpu_volume *volume, tl_dtype dtype, gpu_index at,
                                          int count)
 {
@@ -173,7 +184,7 @@ GPU_INLINE void gpu_store_channels(const gpu_volume *volume, gpu_index at, int c
     GPU_UNROLLED
     for (int i = 0; i < GPU_PACK; i++)
         if (i < count)
-            gpu_store(volume->data, dtype, at + i * (gpu_index)volume->strides[1], pack.lanes[i]);
+            gpu_set_volume_at(volume, at + i * (gpu_index)volume->strides[1], pack.lanes[i]);
 }
 
 /* The index of a maximum, in int16, int32 or int64. */

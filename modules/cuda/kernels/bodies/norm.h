@@ -158,35 +158,41 @@ GPU_INLINE void merge_planes(const gpu_norm_args *a, gpu_index set)
     store_statistics(a, set, means[0], sums, (double)count);
 }
 
-GPU_INLINE void apply_norm(const gpu_norm_args *a, const gpu_thread_coords *coords,
-                           const plane_factors *f, tl_dtype stored)
+/* Of a word `x`, which is term number `term`. */
+GPU_INLINE gpu_lanes output_of(const gpu_norm_args *a, gpu_word x, gpu_word residual,
+                               const plane_factors *f, gpu_index term, loop_form form)
 {
-    int width = gpu_width_for(stored);
-    tl_dtype dtype = stored ? stored : a->dtype;
+    int width = form.width;
+    gpu_lanes y = normalised(gpu_lanes_of(x, form.dtype, width), f, width);
+    if (form.is_cheap && !a->addend && !a->activates) {
+        y = with_term_vector(TL_MAP_MUL, y, &a->term_weight, term, form.stored);
+        return with_term_vector(TL_MAP_ADD, y, &a->term_bias, term, form.stored);
+    }
+    y = gpu_rounded(y, form.dtype, width);
+    if (a->addend)
+        y = rounded_sum(y, gpu_lanes_of(residual, form.dtype, width), form.dtype, width);
+    return a->activates ? activated(&a->activation, y, form) : y;
+}
+
+GPU_INLINE void apply_norm(const gpu_norm_args *a, const gpu_thread_coords *coords,
+                           const plane_factors *f, loop_form form)
+{
     gpu_offsets origin = origin_of(a, coords);
     GPU_ROLLED
-    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;) {
+    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;
+         term += form.items * coords->step) {
         gpu_offsets at[GPU_ITEMS];
-        int valid = gpu_locate_items(at, GPU_ITEMS, origin, &a->nest.terms, term, coords->step);
-        gpu_queue x = gpu_fetch_items(a->x, dtype, at, GPU_NORM_X, GPU_ITEMS, width);
-        gpu_queue addends =
-            gpu_fetch_items(a->addend, dtype, at, GPU_NORM_RESULT, GPU_ITEMS, width);
-        GPU_ROLLED
-        for (; valid > 0; valid--, term += coords->step) {
-            gpu_lanes y = normalised(gpu_next_lanes(&x, dtype, GPU_ITEMS, width), f, width);
-            if (a->addend || a->activates) {
-                y = gpu_rounded(y, dtype, width);
-                if (a->addend)
-                    y = rounded_sum(y, gpu_next_lanes(&addends, dtype, GPU_ITEMS, width), dtype,
-                                    width);
-                if (a->activates)
-                    y = activated(&a->activation, y, width);
-            } else {
-                y = with_term_vector(TL_MAP_MUL, y, &a->term_weight, term, stored);
-                y = with_term_vector(TL_MAP_ADD, y, &a->term_bias, term, stored);
-            }
-            gpu_write(a->result, dtype, gpu_next_offsets(at, GPU_ITEMS).of[GPU_NORM_RESULT],
-                      gpu_word_of(y, dtype, width), width);
+        int valid = gpu_locate_items(at, form.items, origin, &a->nest.terms, term, coords->step);
+        gpu_items x = fetch_terms(a->x, at, GPU_NORM_X, form), residuals = {{{{0}}}};
+        if (a->addend)
+            residuals = fetch_terms(a->addend, at, GPU_NORM_RESULT, form);
+        GPU_UNROLLED
+        for (int i = 0; i < form.items; i++) {
+            if (i >= valid)
+                break;
+            gpu_lanes y =
+                output_of(a, x.words[i], residuals.words[i], f, term + i * coords->step, form);
+            write_term(a->result, at[i].of[GPU_NORM_RESULT], y, form);
         }
     }
 }
@@ -204,7 +210,10 @@ GPU_INLINE void norm(const gpu_norm_args *a, gpu_index block, tl_dtype stored)
         gpu_thread_coords coords = gpu_thread_coords_of(&a->nest.thread_groups, block, thread);
         plane_factors factors[GPU_MAX_LANES];
         take_factors(a, &coords, shared_factors, factors, width);
-        apply_norm(a, &coords, factors, stored);
+        if (has_cheap_activation(a))
+            apply_norm(a, &coords, factors, loop_form_of(a, stored, true));
+        else
+            apply_norm(a, &coords, factors, loop_form_of(a, stored, false));
     }
 }
 

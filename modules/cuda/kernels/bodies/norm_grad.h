@@ -21,54 +21,64 @@ GPU_INLINE void add_gradients(gradient_sums *sums, gpu_lanes g, gpu_lanes x, con
 }
 
 GPU_INLINE void sum_gradients(const gpu_norm_args *a, const gpu_thread_coords *coords,
-                              const plane_factors *f, gradient_sums *sums, tl_dtype stored)
+                              const plane_factors *f, gradient_sums *sums, loop_form form)
 {
-    int width = gpu_width_for(stored);
-    tl_dtype dtype = stored ? stored : a->dtype;
     gpu_offsets origin = origin_of(a, coords);
     GPU_ROLLED
-    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;) {
+    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;
+         term += form.items * coords->step) {
         gpu_offsets at[GPU_ITEMS];
-        int valid = gpu_locate_items(at, GPU_ITEMS, origin, &a->nest.terms, term, coords->step);
-        gpu_queue xs = gpu_fetch_items(a->x, dtype, at, GPU_NORM_X, GPU_ITEMS, width);
-        gpu_queue dys = gpu_fetch_items(a->dy, dtype, at, GPU_NORM_DY, GPU_ITEMS, width);
-        GPU_ROLLED
-        for (; valid > 0; valid--, term += coords->step) {
-            gpu_lanes x = gpu_next_lanes(&xs, dtype, GPU_ITEMS, width);
-            gpu_lanes dy = gpu_next_lanes(&dys, dtype, GPU_ITEMS, width);
-            add_gradients(sums, incoming_gradient(a, dy, x, f, term, stored), x, f, width);
+        int valid = gpu_locate_items(at, form.items, origin, &a->nest.terms, term, coords->step);
+        gpu_items xs = fetch_terms(a->x, at, GPU_NORM_X, form);
+        gpu_items dys = fetch_terms(a->dy, at, GPU_NORM_DY, form);
+        GPU_UNROLLED
+        for (int i = 0; i < form.items; i++) {
+            if (i >= valid)
+                break;
+            gpu_lanes x = term_of(&xs, i, form), dy = term_of(&dys, i, form);
+            gpu_lanes g = incoming_gradient(a, dy, x, f, term + i * coords->step, form);
+            add_gradients(sums, g, x, f, form.width);
         }
     }
 }
 
 /* It loads twice the arrays, so half the items keep as many loads in flight. */
 GPU_INLINE void write_and_sum_gradients(const gpu_norm_args *a, const gpu_thread_coords *coords,
-                                        const plane_factors *f, gradient_sums *sums, tl_dtype dtype,
-                                        int width)
+                                        const plane_factors *f, gradient_sums *sums, loop_form form)
 {
-    enum { ITEMS = GPU_ITEMS / 2 };
     gpu_offsets origin = origin_of(a, coords);
+    form.items /= 2;
     GPU_ROLLED
-    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;) {
-        gpu_offsets at[ITEMS];
-        int valid = gpu_locate_items(at, ITEMS, origin, &a->nest.terms, term, coords->step);
-        gpu_queue xs = gpu_fetch_items(a->x, dtype, at, GPU_NORM_X, ITEMS, width);
-        gpu_queue dys = gpu_fetch_items(a->dy, dtype, at, GPU_NORM_DY, ITEMS, width);
-        gpu_queue saved = gpu_fetch_items(a->saved, dtype, at, GPU_NORM_DY, ITEMS, width);
-        gpu_queue addends = gpu_fetch_items(a->addend, dtype, at, GPU_NORM_DY, ITEMS, width);
-        GPU_ROLLED
-        for (; valid > 0; valid--, term += coords->step) {
-            gpu_lanes dy = gpu_next_lanes(&dys, dtype, ITEMS, width);
+    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;
+         term += form.items * coords->step) {
+        gpu_offsets at[GPU_ITEMS];
+        int valid = gpu_locate_items(at, form.items, origin, &a->nest.terms, term, coords->step);
+        gpu_items xs = fetch_terms(a->x, at, GPU_NORM_X, form);
+        gpu_items dys = fetch_terms(a->dy, at, GPU_NORM_DY, form);
+        gpu_items saved = fetch_terms(a->saved, at, GPU_NORM_DY, form), addends = {{{{0}}}};
+        if (a->addend)
+            addends = fetch_terms(a->addend, at, GPU_NORM_DY, form);
+        GPU_UNROLLED
+        for (int i = 0; i < form.items; i++) {
+            if (i >= valid)
+                break;
+            gpu_lanes dy = term_of(&dys, i, form);
             if (a->addend)
-                dy = rounded_sum(dy, gpu_next_lanes(&addends, dtype, ITEMS, width), dtype, width);
-            gpu_lanes y = gpu_next_lanes(&saved, dtype, ITEMS, width);
-            gpu_word g =
-                gpu_word_of(through_activation(&a->activation, dy, y, width), dtype, width);
-            gpu_write(a->g, dtype, gpu_next_offsets(at, ITEMS).of[GPU_NORM_DY], g, width);
-            add_gradients(sums, gpu_lanes_of(g, dtype, width),
-                          gpu_next_lanes(&xs, dtype, ITEMS, width), f, width);
+                dy = rounded_sum(dy, term_of(&addends, i, form), form.dtype, form.width);
+            gpu_lanes g = through_activation(&a->activation, dy, term_of(&saved, i, form), form);
+            write_term(a->g, at[i].of[GPU_NORM_DY], g, form);
+            add_gradients(sums, g, term_of(&xs, i, form), f, form.width);
         }
     }
+}
+
+GPU_INLINE void sum_plane_terms(const gpu_norm_args *a, const gpu_thread_coords *coords,
+                                const plane_factors *f, gradient_sums *sums, loop_form form)
+{
+    if (a->g)
+        write_and_sum_gradients(a, coords, f, sums, form);
+    else
+        sum_gradients(a, coords, f, sums, form);
 }
 
 GPU_INLINE void share_gradient_sums(const gpu_loop_nest *nest, const gpu_thread_coords *coords,
@@ -117,10 +127,10 @@ GPU_INLINE void sum_planes(const gpu_norm_args *a, gpu_index block, plane_factor
         plane_factors factors[GPU_MAX_LANES];
         take_factors(a, &coords, shared_factors, factors, width);
         gradient_sums own = {{{0}}, {{0}}};
-        if (a->g)
-            write_and_sum_gradients(a, &coords, factors, &own, stored ? stored : a->dtype, width);
+        if (has_cheap_activation(a))
+            sum_plane_terms(a, &coords, factors, &own, loop_form_of(a, stored, true));
         else
-            sum_gradients(a, &coords, factors, &own, stored);
+            sum_plane_terms(a, &coords, factors, &own, loop_form_of(a, stored, false));
         share_gradient_sums(nest, &coords, &own, smem, width);
     }
     if (!gpu_merge_sums(nest, block, smem, width))
@@ -133,26 +143,25 @@ GPU_INLINE void sum_planes(const gpu_norm_args *a, gpu_index block, plane_factor
 }
 
 GPU_INLINE void apply_norm_grad(const gpu_norm_args *a, const gpu_thread_coords *coords,
-                                const plane_factors *f, tl_dtype stored)
+                                const plane_factors *f, loop_form form)
 {
-    int width = gpu_width_for(stored);
-    tl_dtype dtype = stored ? stored : a->dtype;
     gpu_offsets origin = origin_of(a, coords);
     GPU_ROLLED
-    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;) {
+    for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;
+         term += form.items * coords->step) {
         gpu_offsets at[GPU_ITEMS];
-        int valid = gpu_locate_items(at, GPU_ITEMS, origin, &a->nest.terms, term, coords->step);
-        gpu_queue xs = gpu_fetch_items(a->x, dtype, at, GPU_NORM_X, GPU_ITEMS, width);
-        gpu_queue dys =
-            gpu_fetch_items(a->g ? a->g : a->dy, dtype, at, GPU_NORM_DY, GPU_ITEMS, width);
-        GPU_ROLLED
-        for (; valid > 0; valid--, term += coords->step) {
-            gpu_lanes x = gpu_next_lanes(&xs, dtype, GPU_ITEMS, width);
-            gpu_lanes g = gpu_next_lanes(&dys, dtype, GPU_ITEMS, width);
+        int valid = gpu_locate_items(at, form.items, origin, &a->nest.terms, term, coords->step);
+        gpu_items xs = fetch_terms(a->x, at, GPU_NORM_X, form);
+        gpu_items dys = fetch_terms(a->g ? a->g : a->dy, at, GPU_NORM_DY, form);
+        GPU_UNROLLED
+        for (int i = 0; i < form.items; i++) {
+            if (i >= valid)
+                break;
+            gpu_lanes x = term_of(&xs, i, form), g = term_of(&dys, i, form);
             if (!a->g)
-                g = incoming_gradient(a, g, x, f, term, stored);
-            gpu_write(a->result, dtype, gpu_next_offsets(at, GPU_ITEMS).of[GPU_NORM_RESULT],
-                      gpu_word_of(input_gradient(a, g, x, f, width), dtype, width), width);
+                g = incoming_gradient(a, g, x, f, term + i * coords->step, form);
+            write_term(a->result, at[i].of[GPU_NORM_RESULT], input_gradient(a, g, x, f, form.width),
+                       form);
         }
     }
 }
@@ -170,7 +179,10 @@ GPU_INLINE void norm_grad(const gpu_norm_args *a, gpu_index block, tl_dtype stor
         gpu_thread_coords coords = gpu_thread_coords_of(&a->nest.thread_groups, block, thread);
         plane_factors factors[GPU_MAX_LANES];
         take_factors(a, &coords, shared_factors, factors, width);
-        apply_norm_grad(a, &coords, factors, stored);
+        if (a->g || has_cheap_activation(a))
+            apply_norm_grad(a, &coords, factors, loop_form_of(a, stored, true));
+        else
+            apply_norm_grad(a, &coords, factors, loop_form_of(a, stored, false));
     }
 }
 
@@ -185,8 +197,8 @@ GPU_INLINE void sum_column(const gpu_norm_args *a, const gpu_thread_coords *coor
          term += GPU_ITEMS * coords->step) {
         gpu_offsets at[GPU_ITEMS];
         int valid = gpu_locate_items(at, GPU_ITEMS, origin, terms, term, coords->step);
-        gpu_queue xs = gpu_fetch_items(a->x, dtype, at, GPU_NORM_X, GPU_ITEMS, width);
-        gpu_queue dys = gpu_fetch_items(a->dy, dtype, at, GPU_NORM_DY, GPU_ITEMS, width);
+        gpu_items xs = gpu_fetch_items(a->x, dtype, at, GPU_NORM_X, GPU_ITEMS, width);
+        gpu_items dys = gpu_fetch_items(a->dy, dtype, at, GPU_NORM_DY, GPU_ITEMS, width);
         double means[GPU_ITEMS], variances[GPU_ITEMS];
         GPU_UNROLLED
         for (int i = 0; i < GPU_ITEMS; i++) {

@@ -109,12 +109,51 @@ GPU_INLINE gpu_lanes rounded_sum(gpu_lanes x, gpu_lanes y, tl_dtype dtype, int w
     return gpu_rounded(map_lanes_by(TL_MAP_ADD, NULL, x, y, width), dtype, width);
 }
 
-GPU_INLINE gpu_lanes activated(const tl_map_params *params, gpu_lanes x, int width)
+/* A loop is compiled for the cheapest activations, and again for the rest. Their long formulas need
+ * the registers of half its items, and leave time for fewer loads anyway. */
+typedef struct {
+    tl_dtype stored, dtype; /* the kernel's, and that of x */
+    int width, items;
+    bool is_cheap;
+} loop_form;
+
+GPU_INLINE loop_form loop_form_of(const gpu_norm_args *a, tl_dtype stored, bool is_cheap)
 {
-    if (params->function == TL_MAP_RELU)
-        return map_lanes_by(TL_MAP_RELU, params, x, x, width);
+    loop_form form = {stored, stored ? stored : a->dtype, gpu_width_for(stored),
+                      is_cheap ? GPU_ITEMS : GPU_ITEMS / 2, is_cheap};
+    return form;
+}
+
+GPU_INLINE gpu_items fetch_terms(const void *data, const gpu_offsets *at, int k, loop_form form)
+{
+    return gpu_fetch_items(data, form.dtype, at, k, form.items, form.width);
+}
+
+GPU_INLINE gpu_lanes term_of(const gpu_items *items, int i, loop_form form)
+{
+    return gpu_lanes_of(items->words[i], form.dtype, form.width);
+}
+
+GPU_INLINE void write_term(void *data, gpu_index at, gpu_lanes lanes, loop_form form)
+{
+    gpu_write(data, form.dtype, at, gpu_word_of(lanes, form.dtype, form.width), form.width);
+}
+
+/* None, or one that clamps. */
+GPU_INLINE bool has_cheap_activation(const gpu_norm_args *a)
+{
+    tl_map_function f = a->activation.function;
+    return !a->activates || f == TL_MAP_RELU || f == TL_MAP_RELU_GRAD || f == TL_MAP_HARDTANH ||
+           f == TL_MAP_HARDTANH_GRAD;
+}
+
+GPU_INLINE gpu_lanes activated(const tl_map_params *params, gpu_lanes x, loop_form form)
+{
+    int width = form.width;
+    if (form.is_cheap)
+        return params->function == TL_MAP_RELU ? map_lanes_by(TL_MAP_RELU, params, x, x, width)
+                                               : map_lanes_by(TL_MAP_HARDTANH, params, x, x, width);
     switch (params->function) {
-    case TL_MAP_HARDTANH: return map_lanes_by(TL_MAP_HARDTANH, params, x, x, width);
     case TL_MAP_LEAKY_RELU: return map_lanes_by(TL_MAP_LEAKY_RELU, params, x, x, width);
     case TL_MAP_HARDSWISH: return map_lanes_by(TL_MAP_HARDSWISH, params, x, x, width);
     case TL_MAP_SILU: return map_lanes_by(TL_MAP_SILU, params, x, x, width);
@@ -122,13 +161,10 @@ GPU_INLINE gpu_lanes activated(const tl_map_params *params, gpu_lanes x, int wid
     }
 }
 
-GPU_INLINE gpu_lanes through_activation(const tl_map_params *params, gpu_lanes dy, gpu_lanes saved,
-                                        int width)
+GPU_INLINE gpu_lanes through_costly(const tl_map_params *params, gpu_lanes dy, gpu_lanes saved,
+                                    int width)
 {
-    if (params->function == TL_MAP_RELU_GRAD)
-        return map_lanes_by(TL_MAP_RELU_GRAD, params, dy, saved, width);
     switch (params->function) {
-    case TL_MAP_HARDTANH_GRAD: return map_lanes_by(TL_MAP_HARDTANH_GRAD, params, dy, saved, width);
     case TL_MAP_LEAKY_RELU_GRAD:
         return map_lanes_by(TL_MAP_LEAKY_RELU_GRAD, params, dy, saved, width);
     case TL_MAP_HARDSWISH_GRAD:
@@ -138,16 +174,26 @@ GPU_INLINE gpu_lanes through_activation(const tl_map_params *params, gpu_lanes d
     }
 }
 
+/* Rounded as it would be stored. A clamp leaves dy or zero, which need no rounding. */
+GPU_INLINE gpu_lanes through_activation(const tl_map_params *params, gpu_lanes dy, gpu_lanes saved,
+                                        loop_form form)
+{
+    int width = form.width;
+    if (!form.is_cheap)
+        return gpu_rounded(through_costly(params, dy, saved, width), form.dtype, width);
+    return params->function == TL_MAP_RELU_GRAD
+               ? map_lanes_by(TL_MAP_RELU_GRAD, params, dy, saved, width)
+               : map_lanes_by(TL_MAP_HARDTANH_GRAD, params, dy, saved, width);
+}
+
 /* The gradient of a plane's own output, in a kernel that has no `g`. */
 GPU_INLINE gpu_lanes incoming_gradient(const gpu_norm_args *a, gpu_lanes dy, gpu_lanes x,
-                                       const plane_factors *f, gpu_index term, tl_dtype stored)
+                                       const plane_factors *f, gpu_index term, loop_form form)
 {
-    int width = gpu_width_for(stored);
-    tl_dtype dtype = stored ? stored : a->dtype;
-    if (!a->activates)
-        return with_term_vector(TL_MAP_MUL, dy, &a->term_weight, term, stored);
-    gpu_lanes y = gpu_rounded(normalised(x, f, width), dtype, width);
-    return gpu_rounded(through_activation(&a->activation, dy, y, width), dtype, width);
+    if (form.is_cheap && !a->activates)
+        return with_term_vector(TL_MAP_MUL, dy, &a->term_weight, term, form.stored);
+    gpu_lanes y = gpu_rounded(normalised(x, f, form.width), form.dtype, form.width);
+    return through_activation(&a->activation, dy, y, form);
 }
 
 #endif

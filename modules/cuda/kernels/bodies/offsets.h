@@ -41,18 +41,19 @@ typedef struct {
 } gpu_offsets;
 
 /* The compiler drops the arithmetic of operands whose offsets go unused. */
+GPU_INLINE void gpu_advance(gpu_offsets *at, const gpu_axis *axis, gpu_index steps)
+{
+    GPU_UNROLLED
+    for (int k = 0; k < GPU_MAX_OPERANDS; k++)
+        at->of[k] += steps * (gpu_index)axis->strides[k];
+}
+
 GPU_INLINE gpu_offsets gpu_locate_from(gpu_offsets at, const gpu_walk *walk, gpu_index number)
 {
     GPU_ROLLED
-    for (int d = walk->ndim - 1, axis = 0; axis < d; axis++) {
-        gpu_index index = gpu_divmod(&number, &walk->axes[axis].size);
-        GPU_UNROLLED
-        for (int k = 0; k < GPU_MAX_OPERANDS; k++)
-            at.of[k] += index * (gpu_index)walk->axes[axis].strides[k];
-    }
-    GPU_UNROLLED
-    for (int k = 0; k < GPU_MAX_OPERANDS; k++)
-        at.of[k] += number * (gpu_index)walk->axes[walk->ndim - 1].strides[k];
+    for (int d = walk->ndim - 1, axis = 0; axis < d; axis++)
+        gpu_advance(&at, &walk->axes[axis], gpu_divmod(&number, &walk->axes[axis].size));
+    gpu_advance(&at, &walk->axes[walk->ndim - 1], number);
     return at;
 }
 
@@ -77,16 +78,14 @@ GPU_INLINE int gpu_locate_items(gpu_offsets *at, int count, gpu_offsets origin,
         at[i] = origin;
     }
     GPU_ROLLED
-    for (int axis = 0; axis <= outermost; axis++) {
+    for (int axis = 0; axis < outermost; axis++) {
         GPU_UNROLLED
-        for (int i = 0; i < count; i++) {
-            gpu_index index =
-                axis < outermost ? gpu_divmod(&numbers[i], &walk->axes[axis].size) : numbers[i];
-            GPU_UNROLLED
-            for (int k = 0; k < GPU_MAX_OPERANDS; k++)
-                at[i].of[k] += index * (gpu_index)walk->axes[axis].strides[k];
-        }
+        for (int i = 0; i < count; i++)
+            gpu_advance(&at[i], &walk->axes[axis], gpu_divmod(&numbers[i], &walk->axes[axis].size));
     }
+    GPU_UNROLLED
+    for (int i = 0; i < count; i++)
+        gpu_advance(&at[i], &walk->axes[outermost], numbers[i]);
     return valid;
 }
 

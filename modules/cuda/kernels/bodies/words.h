@@ -93,46 +93,19 @@ GPU_INLINE gpu_lanes gpu_rounded(gpu_lanes lanes, tl_dtype dtype, int width)
     return gpu_lanes_of(gpu_word_of(lanes, dtype, width), dtype, width);
 }
 
-/* The loads of one operand that are in flight together. A loop takes them from the front, so that
- * they stay in registers though it is not unrolled, and its body is compiled once. */
+/* The loads of one operand that are in flight together. */
 typedef struct {
     gpu_word words[GPU_ITEMS];
-} gpu_queue;
+} gpu_items;
 
-/* Of operand `k`. Leaves zeros if `data` is NULL. */
-GPU_INLINE gpu_queue gpu_fetch_items(const void *data, tl_dtype dtype, const gpu_offsets *at, int k,
-                                     int items, int width)
+GPU_INLINE gpu_items gpu_fetch_items(const void *data, tl_dtype dtype, const gpu_offsets *at, int k,
+                                     int count, int width)
 {
-    gpu_queue queue = {{{{0}}}};
-    if (data) {
-        GPU_UNROLLED
-        for (int i = 0; i < items; i++)
-            queue.words[i] = gpu_fetch(data, dtype, at[i].of[k], width);
-    }
-    return queue;
-}
-
-GPU_INLINE gpu_word gpu_next_word(gpu_queue *queue, int items)
-{
-    gpu_word first = queue->words[0];
+    gpu_items items = {{{{0}}}};
     GPU_UNROLLED
-    for (int i = 1; i < items; i++)
-        queue->words[i - 1] = queue->words[i];
-    return first;
-}
-
-GPU_INLINE gpu_lanes gpu_next_lanes(gpu_queue *queue, tl_dtype dtype, int items, int width)
-{
-    return gpu_lanes_of(gpu_next_word(queue, items), dtype, width);
-}
-
-GPU_INLINE gpu_offsets gpu_next_offsets(gpu_offsets *at, int items)
-{
-    gpu_offsets first = at[0];
-    GPU_UNROLLED
-    for (int i = 1; i < items; i++)
-        at[i - 1] = at[i];
-    return first;
+    for (int i = 0; i < count; i++)
+        items.words[i] = gpu_fetch(data, dtype, at[i].of[k], width);
+    return items;
 }
 
 /* Of any floating dtype. */
