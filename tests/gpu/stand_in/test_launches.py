@@ -47,9 +47,9 @@ def test_a_loss_and_its_gradient_take_few_launches(loss, expected):
     assert launches(lambda: tallow.autograd.grad(loss(x, target), x)) == expected
 
 
-def test_batch_norm_takes_a_launch_each_for_its_result_its_statistics_and_its_count():
-    x = tallow.randn(2, 8, 4, 4, device="cuda")
-    assert launches(functools.partial(nn.BatchNorm2d(8, device="cuda"), x)) == 3
+def test_batch_norm_takes_a_launch_for_its_statistics_and_one_with_its_activation():
+    x, norm = tallow.randn(2, 8, 4, 4, device="cuda"), nn.BatchNorm2d(8, device="cuda")
+    assert launches(lambda: norm(x).relu_().cpu()) == 2
 
 
 @pytest.mark.parametrize(("name", "expected"), [("small_cnn", 34), ("tiny_ops", 2603)])
