@@ -116,4 +116,6 @@ const tl_kernel_traits tl_kernel_traits_table[TL_KERNEL_COUNT] = {
     [TL_KERNEL_NMS] = {"nms", 1},
     [TL_KERNEL_SGD_STEP] = {"sgd_step", 2, .takes_any_dtype = true, .reads_outputs = true},
     [TL_KERNEL_ADAM_STEP] = {"adam_step", 4, .takes_any_dtype = true, .reads_outputs = true},
+    [TL_KERNEL_UNSCALE] = {"unscale", 2, .takes_any_dtype = true, .reads_outputs = true,
+                           .batched_scalars = 2},
 };

@@ -82,6 +82,7 @@ typedef enum {
     /* optim.h */
     TL_KERNEL_SGD_STEP,
     TL_KERNEL_ADAM_STEP,
+    TL_KERNEL_UNSCALE,
     TL_KERNEL_COUNT,
 } tl_kernel_id;
 
@@ -147,6 +148,7 @@ typedef struct {
     bool may_fault_later;    /* checks its data, so a queued call can fail after it has returned */
     bool is_convolution;     /* on the CPU, a choice among the algorithms of conv_algorithm.h */
     bool is_fused;           /* if it is declined, the operator runs the kernels that it replaces */
+    int batched_scalars;     /* how many arrays at the end of a batch's item are single numbers */
     /* Integers are computed in int64. Whether that would be wrong for a uint64 of 2^63 or more;
      * NULL if never. */
     bool (*depends_on_sign)(const tl_kernel_call *call);

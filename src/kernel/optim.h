@@ -5,10 +5,12 @@
  * TL_KERNEL_SGD_STEP   parameter, velocity (optional); gradient. tl_sgd_params.
  * TL_KERNEL_ADAM_STEP  parameter, mean, mean square, max mean square (optional); gradient.
  *                      tl_adam_params.
+ * TL_KERNEL_UNSCALE    gradient, flag; factor. No parameters. The last two are float32 scalars.
+ *                      gradient *= factor, and flag = 1 if any product is not finite.
  *
- * Both may come as a batch of up to TL_MAX_BATCHED steps. Those share no memory, so they may run in
- * any order or at once. The arrays of each have the call's dtype and the same strides, and are
- * flat: `numel` adjacent elements that start at `data`.
+ * All may come as a batch of up to TL_MAX_BATCHED steps. None of those uses memory that another
+ * writes, so they may run in any order or at once. Scalars apart, the arrays of each have the
+ * call's dtype and the same strides, and are flat: `numel` adjacent elements that start at `data`.
  */
 #ifndef TALLOW_KERNEL_OPTIM_H
 #define TALLOW_KERNEL_OPTIM_H
@@ -24,6 +26,7 @@ enum {
     TL_ADAM_GRADIENT,
     TL_ADAM_ARRAYS,
 };
+enum { TL_UNSCALE_GRADIENT, TL_UNSCALE_FLAG, TL_UNSCALE_FACTOR };
 
 /* g = sign * gradient + weight_decay * parameter
  * velocity = is_first ? g : momentum * velocity + (1 - dampening) * g

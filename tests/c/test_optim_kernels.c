@@ -53,3 +53,19 @@ TEST(adam_matches_the_reference_in_any_layouts)
         tl_scope_close(scope);
     }
 }
+
+TEST(unscaling_matches_the_reference_in_any_layouts)
+{
+    for (int round = 0; round < 300; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dims dims = any_shape();
+        tl_dtype dtype = (tl_dtype)any_between(TL_BF16, TL_F64);
+        tl_tensor_options single = {TL_F32};
+        tl_tensor *factor = tl_full(TL_NO_INTS, tl_number(one_time_in(3) ? NAN : 0.25), &single);
+        assert_matches_reference(
+            TL_KERNEL_UNSCALE, tl_compute_dtype(dtype),
+            TL_TENSORS(scattered(dtype, tl_dims_ints(&dims)), tl_zeros(TL_NO_INTS, &single)),
+            TL_TENSORS(factor), NULL, 0);
+        tl_scope_close(scope);
+    }
+}

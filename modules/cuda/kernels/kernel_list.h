@@ -28,6 +28,8 @@
     THREAD(GPU_ADAM_STEP, gpu_step_args, step(a, number, true)) \
     THREAD(GPU_SGD_STEPS_FLAT, gpu_steps_args, flat_steps(a, block, thread, false)) \
     THREAD(GPU_ADAM_STEPS_FLAT, gpu_steps_args, flat_steps(a, block, thread, true)) \
+    THREAD(GPU_UNSCALE, gpu_step_args, unscale(a, number)) \
+    THREAD(GPU_UNSCALE_FLAT, gpu_steps_args, unscale_flat(a, block, thread)) \
     THREAD(GPU_NLL_OF_EACH, gpu_nll_args, nll_of_each(a, number)) \
     BLOCK(GPU_NLL_OF_ALL, gpu_nll_args, nll_of_all(a, block)) \
     THREAD(GPU_NLL_GRAD, gpu_nll_args, nll_grad(a, number)) \

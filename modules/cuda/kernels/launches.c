@@ -51,6 +51,7 @@ tl_cuda_kernel *tl_cuda_kernel_for(tl_kernel_id id)
         [TL_KERNEL_NMS] = gpu_nms,
         [TL_KERNEL_SGD_STEP] = gpu_step,
         [TL_KERNEL_ADAM_STEP] = gpu_step,
+        [TL_KERNEL_UNSCALE] = gpu_step,
     };
     return planners[id];
 }

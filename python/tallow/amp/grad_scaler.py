@@ -4,10 +4,10 @@ The private names are PyTorch's: they are in pickles, and subclasses and trainer
 """
 
 import enum
-import math
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, TypeVar, cast
 
 import tallow
@@ -121,15 +121,10 @@ class GradScaler:
                 "GradScaler: float16 gradients would underflow when unscaled; "
                 "keep the parameters in float32"
             )
-        findings = {}
-        with tallow.no_grad():
-            for device, grads in gradients.items():
-                factor = inv_scale.to(device)
-                for grad in grads:
-                    grad.mul_(factor)
-                is_spoilt = ~_C._total_norm(grads, math.inf).isfinite()
-                findings[device] = tallow.maximum(found_inf.to(device), is_spoilt.float())
-        return findings
+        return {
+            device: tallow.maximum(found_inf.to(device), _C._unscale_(grads, inv_scale))
+            for device, grads in gradients.items()
+        }
 
     def unscale_(self, optimizer: Any) -> None:
         """Divides the gradients by the scale now, as clipping them needs. Once for each step."""
@@ -143,8 +138,9 @@ class GradScaler:
                 f"GradScaler.unscale_: {earlier}() has already been called for this optimizer; "
                 "update() must come first"
             )
-        inverse = scale.double().reciprocal().float()
-        findings = self._unscale_grads_(optimizer, inverse, tallow.zeros_like(scale), False)
+        findings = self._unscale_grads_(
+            optimizer, scale.reciprocal(), tallow.zeros_like(scale), False
+        )
         state.update(found_inf_per_device=findings, stage=OptState.UNSCALED)
 
     def _check_inf_per_device(self, optimizer: Any) -> Findings:
@@ -193,18 +189,25 @@ class GradScaler:
         findings = [each for state in states for each in state["found_inf_per_device"].values()]
         if isinstance(new_scale, Tensor) and (new_scale.numel() != 1 or new_scale.requires_grad):
             raise AssertionError("GradScaler.update: new_scale is one number, without a gradient")
-        if new_scale is not None:
+        if isinstance(new_scale, Tensor):
+            scale.copy_(new_scale.reshape(()))
+        elif new_scale is not None:
             scale.fill_(float(new_scale))
         elif not findings:
             raise AssertionError("GradScaler.update: no step() since the last update()")
-        elif any(findings):
-            scale.copy_(scale.double() * self._backoff_factor)
-            good_steps.zero_()
-        elif good_steps.add_(1) == self._growth_interval:
-            grown = (scale.double() * self._growth_factor).float()
-            scale.copy_(tallow.where(grown.isfinite(), grown, scale))
-            good_steps.zero_()
+        else:
+            found = reduce(tallow.maximum, (each.to(scale.device) for each in findings))
+            self._adjust(scale, good_steps, found.bool().reshape(()))
         self._per_optimizer_states = defaultdict(_refresh_per_optimizer_state)
+
+    def _adjust(self, scale: Tensor, good_steps: Tensor, is_spoilt: Tensor) -> None:
+        """Chooses on the scale's device, so that the host need not wait for it."""
+        is_due = good_steps.add_(1) == self._growth_interval
+        good_steps.masked_fill_(is_due | is_spoilt, 0)
+        exact = scale.double()
+        grown = (exact * self._growth_factor).float()
+        if_good = tallow.where(is_due & grown.isfinite(), grown, scale)
+        scale.copy_(tallow.where(is_spoilt, exact * self._backoff_factor, if_good))
 
     def is_enabled(self) -> bool:
         """Whether it scales losses and checks gradients."""

@@ -83,9 +83,31 @@ static void amsgrad(const tl_vec_span *spans, int64_t length, const void *params
     adam_spans(spans, length, params, true);
 }
 
+/* `params` is the call's arrays. Zero times a number stays zero unless the number is not finite. */
+static void unscale(const tl_vec_span *spans, int64_t length, const void *params)
+{
+    const tl_array *arrays = params;
+    const real factor = *(const float *)arrays[TL_UNSCALE_FACTOR].data;
+    real *gradient = spans[TL_UNSCALE_GRADIENT].data;
+    vec zeros = vec_splat(0);
+    for (int64_t i = 0; i < length; i += LANES) {
+        vec product = factor * vec_load(gradient + i);
+        vec_store(gradient + i, product);
+        zeros += product * vec_splat(0);
+    }
+    float one = 1;
+    if (vec_sum(zeros) != 0)
+        __atomic_store((float *)arrays[TL_UNSCALE_FLAG].data, &one, __ATOMIC_RELAXED);
+}
+
 static void run(tl_kernel_id id, const tl_array *arrays, int array_count, const void *params,
                 int64_t grain)
 {
+    if (id == TL_KERNEL_UNSCALE) {
+        TL_TUNED(tl_for_spans)
+        (&(tl_span_job){arrays, 1, 1, true, REAL_DTYPE, grain, unscale, arrays});
+        return;
+    }
     tl_array present[TL_MAX_SPANS];
     int count = 0;
     for (int k = 0; k < array_count; k++)
@@ -110,6 +132,7 @@ static void run_range(void *context, int64_t begin, int64_t end, int thread)
 {
     const tl_kernel_call *batch = context;
     const int64_t stride = 1;
+    int stepped = batch->array_count - tl_kernel_traits_of(batch->id)->batched_scalars;
     for (const tl_array *item = batch->arrays; end > 0; item += batch->array_count) {
         int64_t first = tl_imax(begin, 0), length = tl_imin(end, item->numel) - first;
         begin -= item->numel;
@@ -118,7 +141,9 @@ static void run_range(void *context, int64_t begin, int64_t end, int thread)
             continue;
         tl_array arrays[TL_MAX_STEP_ARRAYS] = {0};
         for (int k = 0; k < batch->array_count; k++)
-            if (item[k].data)
+            if (k >= stepped)
+                arrays[k] = item[k];
+            else if (item[k].data)
                 arrays[k] = (tl_array){
                     (real *)item[k].data + first, REAL_DTYPE, 1, length, &length, &stride};
         run(batch->id, arrays, batch->array_count, batch->params, INT64_MAX);
@@ -143,4 +168,5 @@ void TL_TUNED(tl_install_optim)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_SGD_STEP][REAL_DTYPE] = step;
     kernels->tuned[TL_KERNEL_ADAM_STEP][REAL_DTYPE] = step;
+    kernels->tuned[TL_KERNEL_UNSCALE][REAL_DTYPE] = step;
 }

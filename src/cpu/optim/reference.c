@@ -31,11 +31,28 @@ static void step_parameter(const tl_kernel_call *call)
     }
 }
 
+static void unscale_gradient(const tl_kernel_call *call)
+{
+    const tl_array *arrays = call->arrays;
+    double factor = *(const float *)arrays[TL_UNSCALE_FACTOR].data;
+    tl_iterator it;
+    tl_iterator_init(&it, arrays, 1, TL_IN_MEMORY_ORDER);
+    for (tl_cursor row = tl_cursor_over(&it, 0, it.total); tl_cursor_next(&row);) {
+        tl_row gradient = tl_row_at(&row, arrays, TL_UNSCALE_GRADIENT);
+        for (int64_t i = 0; i < row.length; i++) {
+            double product = tl_row_get(gradient, i) * factor;
+            tl_row_set(gradient, i, product);
+            if (!isfinite(call->dtype == TL_F32 ? (float)product : product))
+                *(float *)arrays[TL_UNSCALE_FLAG].data = 1;
+        }
+    }
+}
+
 static tl_status step(const tl_kernel_call *call)
 {
     for (int i = 0; i < tl_imax(call->batch_size, 1); i++) {
         tl_kernel_call item = tl_batch_item(call, i);
-        step_parameter(&item);
+        (call->id == TL_KERNEL_UNSCALE ? unscale_gradient : step_parameter)(&item);
     }
     return TL_OK;
 }
@@ -44,4 +61,5 @@ void tl_install_reference_optim(tl_kernel_table *table)
 {
     table->kernels[TL_KERNEL_SGD_STEP] = step;
     table->kernels[TL_KERNEL_ADAM_STEP] = step;
+    table->kernels[TL_KERNEL_UNSCALE] = step;
 }

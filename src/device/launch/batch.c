@@ -68,7 +68,7 @@ static void append(tl_batcher *batcher, tl_tensor *const tensors[], const tl_add
     tl_kernel_call *batch = &batcher->batch;
     for (int k = 0; k < count; k++) {
         batcher->tensors[batch->batch_size * count + k] = tensors[k];
-        if (tensors[k] != TL_NONE)
+        if (ranges[k].end)
             batcher->ranges[batcher->range_count++] = ranges[k];
     }
     batch->dtype = tensors[0]->dtype;
@@ -86,15 +86,16 @@ tl_status tl_batcher_add(tl_batcher *batcher, tl_tensors outputs, tl_tensor *gra
     tl_tensor *tensors[TL_MAX_STEP_ARRAYS] = {outputs.items[0]};
     tl_address_range ranges[TL_MAX_STEP_ARRAYS] = {0};
     int count = outputs.count + 1;
+    int stepped = count - tl_kernel_traits_of(batch->id)->batched_scalars;
     bool conflicts = false;
     for (int k = 0; k < count; k++) {
         tensors[k] = k < outputs.count ? outputs.items[k] : grad;
-        if (tensors[k] == TL_NONE)
+        if (tensors[k] == TL_NONE || k >= stepped)
             continue;
         TL_TRY(find_addresses(tensors[k], &ranges[k]));
         conflicts |= is_in_use(batcher, ranges[k]);
     }
-    bool joins = are_flat(tensors, count);
+    bool joins = are_flat(tensors, stepped);
     if (conflicts || (joins && !has_room_for(batcher, param)))
         TL_TRY(tl_batcher_flush(batcher));
     if (!joins)

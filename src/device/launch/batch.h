@@ -25,7 +25,8 @@ typedef struct {
 /* `id` is a kernel of kernel/optim.h. */
 void tl_batcher_begin(tl_batcher *batcher, tl_kernel_id id, const void *params);
 
-/* As tl_launch(), but the step may be deferred to a later call. Keep its tensors alive. */
+/* As tl_launch(), but the step may be deferred to a later call. Keep its tensors alive.
+ * Scalars are not checked for overlap: no other step may write them. */
 tl_status tl_batcher_add(tl_batcher *batcher, tl_tensors outputs, tl_tensor *grad);
 
 /* Launches the pending steps. */

@@ -174,6 +174,24 @@ TEST(optimiser_steps_agree)
     assert_reached("GPU_ADAM_STEP");
 }
 
+static void unscale_case(void)
+{
+    tl_dims dims = any_shape();
+    tl_dtype stored = one_time_in(2) ? TL_F32 : (tl_dtype)any_between(TL_F16, TL_F64);
+    tl_tensor_options single = {TL_F32};
+    tl_tensor *factor = tl_full(TL_NO_INTS, tl_number(one_time_in(3) ? INFINITY : 0.25), &single);
+    assert_agrees(TL_KERNEL_UNSCALE, tl_compute_dtype(stored),
+                  TL_TENSORS(operand(stored, tl_dims_ints(&dims)), tl_zeros(TL_NO_INTS, &single)),
+                  TL_TENSORS(factor), NULL, 0);
+}
+
+TEST(unscaling_agrees)
+{
+    for_each_seed(200, unscale_case);
+    assert_reached("GPU_UNSCALE");
+    assert_reached("GPU_UNSCALE_FLAT");
+}
+
 static void track_case(void)
 {
     tl_ints length = TL_INTS(any_between(1, 600));

@@ -70,3 +70,27 @@ def test_a_step_of_a_small_workload_takes_no_more_launches(name, expected, monke
         optimiser.step()
 
     assert launches(step) == expected
+
+
+@pytest.mark.parametrize(("count", "batches"), [(64, 1), (130, 3)])
+def test_a_scaler_takes_a_launch_for_each_64_gradients_and_waits_once(count, batches):
+    params = [tallow.ones(n + 1, device="cuda", requires_grad=True) for n in range(count)]
+    for param in params:
+        param.grad = tallow.ones_like(param)
+    scaler, optimiser = tallow.amp.GradScaler(), optim.SGD(params)
+    scaler.scale(params[0].sum())
+
+    def cost(work):
+        """Launches, copies between the host and the GPU, and waits."""
+
+        def so_far():
+            waits = runtime.stand_in_calls(b"cudaStreamSynchronize")
+            return runtime.stand_in_launches(), tallow.backends.transfer_count(), waits
+
+        before = so_far()
+        work()
+        return tuple(now - then for now, then in zip(so_far(), before, strict=True))
+
+    assert cost(lambda: scaler.unscale_(optimiser)) == (batches + 6, 0, 0)
+    assert cost(lambda: scaler.step(optimiser)) == (batches, 1, 1)
+    assert cost(scaler.update) == (14, 0, 0)

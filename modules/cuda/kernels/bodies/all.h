@@ -23,5 +23,6 @@
 #include "kernels/bodies/sort.h"
 #include "kernels/bodies/steps.h"
 #include "kernels/bodies/transpose.h"
+#include "kernels/bodies/unscale.h"
 
 #endif
