@@ -24,13 +24,14 @@ def network() -> nn.Module:
     return nn.Sequential(block(1, 32), block(32, 64), nn.Flatten(), *head)
 
 
-def train(model: nn.Module, images: Tensor, labels: Tensor) -> None:
+def train(model: nn.Module, images: Tensor, labels: Tensor, autocast: bool = False) -> None:
     adam = tallow.optim.AdamW(model.parameters(), PEAK_LR)
     bar = Progress(EPOCHS, math.ceil(len(labels) / BATCH))
     for _ in range(EPOCHS):
         for rows in tallow.randperm(len(labels)).split(BATCH):
             adam.param_groups[0]["lr"] = PEAK_LR * (1 - bar.fraction)
-            loss = nn.functional.cross_entropy(model(images[rows]), labels[rows])
+            with tallow.autocast("cpu", enabled=autocast):
+                loss = nn.functional.cross_entropy(model(images[rows]), labels[rows])
             adam.zero_grad()
             loss.backward()
             adam.step()
@@ -48,6 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path)
     parser.add_argument("output", nargs="?", default="fashion_mnist.safetensors")
+    parser.add_argument("--autocast", action="store_true", help="train in bfloat16 and float32")
     args = parser.parse_args()
     try:
         training, test = (load_dataset(args.data_folder, part) for part in ("train", "t10k"))
@@ -56,7 +58,7 @@ def main() -> None:
 
     tallow.manual_seed(0)
     model = network()
-    train(model, *training)
+    train(model, *training, args.autocast)
     save_file(model.state_dict(), args.output)
     print(f"saved {args.output}\ntest accuracy: {accuracy(model, *test):.4f}")
 

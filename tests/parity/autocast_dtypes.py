@@ -114,6 +114,8 @@ OPERATOR_CALLS = [
     for row in ROWS
     if row.data and "float32" in row.dtypes and "everything" not in row.differences
 ]
+# These need torchvision, as PyTorch's `vision`.
+VISION_CALLS = [(row.id, operator_call(row)) for row in ROWS if row.name.startswith("vision.")]
 LAYER_CALLS = [(f"nn.{row[0]}-{i}", layer_call(*row)) for i, row in enumerate(LAYERS)]
 
 

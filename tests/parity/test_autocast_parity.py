@@ -7,14 +7,20 @@ from pathlib import Path
 
 import pytest
 import torch
-from autocast_dtypes import LAYER_CALLS, OPERATOR_CALLS, Side, disagreements
+import torchvision
+from autocast_dtypes import LAYER_CALLS, OPERATOR_CALLS, VISION_CALLS, Side, disagreements
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import tallow
 
 over_calls = pytest.mark.parametrize(
-    "calls", [OPERATOR_CALLS, LAYER_CALLS], ids=["operators", "layers"]
+    "calls", [OPERATOR_CALLS + VISION_CALLS, LAYER_CALLS], ids=["operators", "layers"]
 )
+
+
+@pytest.fixture(autouse=True)
+def with_vision(monkeypatch):
+    monkeypatch.setattr(torch, "vision", torchvision, raising=False)
 
 
 @over_calls

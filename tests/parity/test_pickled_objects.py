@@ -506,3 +506,18 @@ def test_a_mode_goes_on(mode, source, target):
     back = carried(moved, target, source)
     expected = inside(target, eval(mode, vars(target.autograd)))
     assert inside(target, moved) == inside(source, back) == expected
+
+
+@both_ways
+@pytest.mark.parametrize("make", ["autocast", "cpu.amp.autocast"])
+@pytest.mark.parametrize("enabled", [True, False])
+def test_an_autocast_block_goes_on(make, enabled, source, target):
+    block = functools.reduce(getattr, make.split("."), source)(
+        *["cpu"] * (make == "autocast"), dtype=source.float16, enabled=enabled, cache_enabled=False
+    )
+    with block:  # PyTorch's gains attributes when it is entered
+        pass
+    with carried(block, source, target):
+        product = target.ones(1, 1) @ target.ones(1, 1)
+        assert product.dtype == (target.float16 if enabled else target.float32)
+        assert not target.is_autocast_cache_enabled()

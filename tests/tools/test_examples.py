@@ -61,6 +61,15 @@ def test_it_learns_and_saves_a_model_that_python_loads(program, data, run, root,
     assert (data / "again").read_bytes() == (data / "model").read_bytes()
 
 
+def test_under_autocast_it_learns_other_float32_weights(data, run, root):
+    weights = []
+    for options in [], ["--autocast"]:
+        program = sys.executable, root / "examples/fashion_mnist.py", *options
+        assert float(run(*program, data, data / "model", check=True).stdout.split()[-1]) > 0.9
+        weights.append(load_file(data / "model")["0.0.weight"].clone())
+    assert weights[0].dtype == weights[1].dtype and not weights[0].equal(weights[1])
+
+
 def test_on_a_terminal_it_draws_a_bar(program, data):
     for name in data.glob("t10k*"):
         (data / name.name.replace("t10k", "train")).write_bytes(name.read_bytes())

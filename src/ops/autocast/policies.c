@@ -121,6 +121,7 @@ static const tl_autocast_row rows[] = {
     {"lp_pool3d", {FLOAT32, FLOAT32}},
     {"local_response_norm", {FLOAT32, FLOAT32}}, /* or as pow, for sequences */
     {"pad", {FLOAT32, KEEP}}, /* only replicating, and reflecting along one or two axes */
+    {"deform_conv2d", {FLOAT32, FLOAT32}},
     {"grid_sample", {FLOAT32, WIDEST}},
     {"interpolate", {KEEP, FLOAT32}}, /* or as pooling, for "area" */
 

@@ -84,6 +84,8 @@ tl_tensor *tl_deform_conv2d(tl_tensor *input, tl_tensor *offset, tl_tensor *weig
                             tl_tensor *mask, const tl_conv_options *options)
 {
     TL_OPERATOR("deform_conv2d");
+    tl_dtype dtype = tl_dtype_of(input); /* the result's, under autocast too */
+    TL_AUTOCAST(&input, &offset, &weight, &bias, &mask);
     if (!TL_PRESENT(input, offset, weight) || !bias || !mask)
         return NULL;
     if (input->layout.ndim != 4)
@@ -111,5 +113,5 @@ tl_tensor *tl_deform_conv2d(tl_tensor *input, tl_tensor *offset, tl_tensor *weig
     tl_tensor *flat = tl_unsqueeze(tl_unsqueeze(tl_flatten(tl_widen(weight), 1, 3), 2), 3);
     tl_tensor *y = tl_conv2d(tl_flatten(samples, 1, 4), flat, tl_widen(bias),
                              &(tl_conv_options){.groups = TL_INT(conv.groups)});
-    return TL_RESULT(tl_in_row_major(tl_cast(y, input->dtype)));
+    return TL_RESULT(tl_in_row_major(tl_cast(y, dtype)));
 }

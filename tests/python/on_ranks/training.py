@@ -67,6 +67,20 @@ def check_so_does_training_on_another_device(rank, size):
     train_like_one_process(rank, size, lambda model: model.to("sealed"))
 
 
+def check_training_under_autocast_matches_one_process(rank, size):
+    whole = network(0).float()
+    own = nn.SyncBatchNorm.convert_sync_batchnorm(network(rank).float())
+    batch = values_of(0, 4 * size, 2, 8, 8).float()
+    model = DistributedDataParallel(own)
+    with tallow.autocast("cpu", tallow.float16):
+        expected, actual = whole(batch), model(batch.chunk(size)[rank])
+        assert actual.dtype == tallow.float16
+        for result in expected, actual:
+            result.float().sin().mean().backward()
+    mine, theirs = (tallow.cat([p.grad.flatten() for p in m.parameters()]) for m in (own, whole))
+    assert mine.dtype == tallow.float32 and (mine - theirs).norm() < 0.02 * theirs.norm()
+
+
 class Branches(nn.Module):
     def __init__(self, width=4):
         super().__init__()
