@@ -27,11 +27,17 @@ class _Settings(threading.local):
 settings = _Settings()
 
 
+def governing(device_type: str) -> str:
+    """Whose settings apply. Under `tallow run --cpu`, tensors for a GPU are on "cpu"."""
+    is_lent = device_type == "cpu" and _types.cuda_is_cpu and settings.enabled["cuda"]
+    return "cuda" if is_lent else device_type
+
+
 def apply(*, clears_cache: bool = False) -> None:
     """Passes the settings on. Casts are kept only within a block, whose end frees them."""
     caches = settings.cache_enabled and settings.nesting > 0 and not clears_cache
     for device_type in DEVICE_TYPES:
-        rules = "cuda" if _types.cuda_is_cpu and settings.enabled["cuda"] else device_type
+        rules = governing(device_type)
         dtype = settings.dtypes[rules] if settings.enabled[rules] else None
         _C._set_autocast(device_type, dtype, caches, rules)
 
@@ -93,7 +99,7 @@ def is_autocast_available(device_type: str) -> bool:
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Whether autocast is on in this thread for a type of device, by default "cuda"."""
-    return settings.enabled[checked_type("is_autocast_enabled", device_type)]
+    return settings.enabled[governing(checked_type("is_autocast_enabled", device_type))]
 
 
 def set_autocast_enabled(device_type: str | bool = "cuda", enabled: bool | None = None) -> None:
@@ -108,7 +114,7 @@ def set_autocast_enabled(device_type: str | bool = "cuda", enabled: bool | None 
 
 def get_autocast_dtype(device_type: str) -> _types.dtype:
     """This thread's lower precision for a type of device, whether or not autocast is on."""
-    return settings.dtypes[checked_type("get_autocast_dtype", device_type)]
+    return settings.dtypes[governing(checked_type("get_autocast_dtype", device_type))]
 
 
 def set_autocast_dtype(device_type: str, dtype: _types.dtype) -> None:

@@ -178,6 +178,18 @@ def test_a_gpu_program_on_the_cpu_follows_the_rules_for_gpus(cuda_is_cpu):
             F.binary_cross_entropy(half, half)
 
 
+def test_a_gpu_program_on_the_cpu_may_name_the_device_of_its_tensors(cuda_is_cpu):
+    kind = tallow.ones(1, device="cuda").device.type
+    with autocast("cuda"):
+        assert tallow.is_autocast_enabled(kind) and tallow.get_autocast_dtype(kind) == float16
+        with autocast(kind, enabled=False):
+            assert product_dtype() == float32 and not tallow.is_autocast_enabled(kind)
+        with autocast(kind):
+            assert product_dtype() == float16
+        assert product_dtype() == float16
+    assert product_dtype() == float32 and tallow.get_autocast_dtype(kind) == bfloat16
+
+
 def test_a_weight_is_cast_once_in_the_outermost_block():
     weight = tallow.ones(2, 2, requires_grad=True)
     with autocast("cpu"):

@@ -19,16 +19,26 @@ __all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+# For some types of device, whether autocast is on, and its dtype.
+Modes = dict[str, tuple[bool, _types.dtype]]
 
 
 class _Blocks(threading.local):
     """What each open block replaced. Kept here, one `autocast` can nest and serve many threads."""
 
     def __init__(self) -> None:
-        self.open: list[tuple[autocast, bool, _types.dtype, bool]] = []
+        self.open: list[tuple[autocast, Modes, bool]] = []
 
 
 _blocks = _Blocks()
+
+
+def _switch(modes: Modes, caches: bool, depth: int) -> None:
+    for device, mode in modes.items():
+        settings.enabled[device], settings.dtypes[device] = mode
+    settings.cache_enabled = caches
+    settings.nesting += depth
+    _autocast.apply()
 
 
 def _obstacle(device_type: str, dtype: _types.dtype) -> str | None:
@@ -63,7 +73,7 @@ class autocast:
     ) -> None:
         _check_name("autocast", device_type)
         self.device = _autocast.checked_type("autocast", device_type)
-        self.fast_dtype = settings.dtypes[self.device] if dtype is None else dtype
+        self.fast_dtype = get_autocast_dtype(self.device) if dtype is None else dtype
         self._cache_enabled = settings.cache_enabled if cache_enabled is None else cache_enabled
         obstacle = _obstacle(self.device, self.fast_dtype) if enabled else None
         if obstacle:
@@ -73,23 +83,17 @@ class autocast:
             _autocast.check_dtype("autocast", self.fast_dtype)
 
     def __enter__(self) -> "autocast":
-        device = self.device
-        _blocks.open.append(
-            (self, settings.enabled[device], settings.dtypes[device], settings.cache_enabled)
-        )
-        self._switch(self._enabled, self.fast_dtype, bool(self._cache_enabled), 1)
+        devices = self.device, _autocast.governing(self.device)
+        outer = {device: (settings.enabled[device], settings.dtypes[device]) for device in devices}
+        _blocks.open.append((self, outer, settings.cache_enabled))
+        modes = dict.fromkeys(devices, (self._enabled, self.fast_dtype))
+        _switch(modes, bool(self._cache_enabled), 1)
         return self
 
     def __exit__(self, *exception: object) -> None:
         # A generator can leave its block while a later one is open.
         index = max(i for i, block in enumerate(_blocks.open) if block[0] is self)
-        self._switch(*_blocks.open.pop(index)[1:], -1)
-
-    def _switch(self, enabled: bool, dtype: _types.dtype, caches: bool, depth: int) -> None:
-        settings.enabled[self.device], settings.dtypes[self.device] = enabled, dtype
-        settings.cache_enabled = caches
-        settings.nesting += depth
-        _autocast.apply()
+        _switch(*_blocks.open.pop(index)[1:], -1)
 
     def __call__(self, func: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         if not callable(func):
