@@ -7,6 +7,7 @@
  * against those and against other programs, and hang a forked child, so it never gets to start any.
  */
 #include <errno.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include "base/integers.h"
+#include "bfloat16.h"
 #include "device/modules/module.h"
 #include "kernel/elementwise.h"
 #include "slices.h"
@@ -31,6 +33,7 @@ static char summary[64];
 static const tl_library *library;
 static dnnl_engine_t engine;
 static dnnl_primitive_attr_t attributes;
+static bool uses_bfloat16_unit; /* the one that the cost model counts on */
 
 static atomic_int running_calls;
 static _Atomic pid_t calling_process;
@@ -65,15 +68,28 @@ static bool is_strided_pointwise_with_few_channels(const tl_conv *conv)
     return is_pointwise && is_strided && conv->in_channels < 16;
 }
 
+/* The result may be float32, as for a part of a long sum. add_bias() would round a second time. */
+static bool is_bfloat16_job(const tl_conv_job *job)
+{
+    const tl_array *arrays = job->call->arrays, *bias = job->operands.bias;
+    tl_dtype result = arrays[TL_CONV_RESULT].dtype;
+    if (bias &&
+        (bias->dtype == TL_F16 || (job->operands.pass != TL_CONV_FORWARD && result != TL_F32)))
+        return false;
+    if (job->operands.pass == TL_CONV_WEIGHT_GRAD && !trusts_weight_grad(job->operands.conv))
+        return false;
+    return arrays[TL_CONV_SOURCE].dtype == TL_BF16 && arrays[TL_CONV_FILTER].dtype == TL_BF16 &&
+           result != TL_F16;
+}
+
 static bool accepts(const tl_conv_job *job)
 {
     const tl_conv_operands *o = &job->operands;
     /* Its sums depend on the number of threads. */
     if (job->call->dtype != TL_F32 || library->is_deterministic())
         return false;
-    for (int i = 0; i < job->call->array_count; i++)
-        if (job->call->arrays[i].data && job->call->arrays[i].dtype != TL_F32)
-            return false;
+    if (tl_has_half(job->call) && !is_bfloat16_job(job))
+        return false;
     if (was_forked_during_a_call())
         return false;
     if (tl_imax(o->x->numel, tl_imax(o->w->numel, o->y->numel)) > INT32_MAX / 4)
@@ -88,7 +104,8 @@ static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
 {
     if (!accepts(job))
         return false;
-    plan->cost = library->manifest_named(name)->conv_cost(job);
+    bool is_modelled = uses_bfloat16_unit || !tl_has_half(job->call);
+    plan->cost = is_modelled ? library->manifest_named(name)->conv_cost(job) : INFINITY;
     return true;
 }
 
@@ -105,6 +122,7 @@ typedef struct {
     dnnl_primitive_desc_t forward_plan, gradient_plan;
     const_dnnl_primitive_desc_t plan; /* one of those */
     owned_format given[ROLES], open[ROLES];
+    owned_format hinted; /* the result, in the dtype of the operands */
     format chosen[ROLES];
     dnnl_memory_t ours[ROLES]; /* the arrays that are not in the chosen layout */
     dnnl_exec_arg_t arguments[ROLES + 1];
@@ -113,6 +131,24 @@ typedef struct {
     tl_buffer buffers[MAX_MEMORIES];
     int memory_count;
 } attempt;
+
+/* The kernels for bfloat16 are as fast on dense channels-last images as on any, without reorders.
+ */
+static bool keeps_images(const conv_slice *slice)
+{
+    bool keeps = slice->arrays[slice->pass == TL_CONV_INPUT_GRAD ? Y : X].dtype == TL_BF16;
+    for (int role = X; role <= Y; role += Y - X) {
+        const tl_array *image = &slice->arrays[role];
+        keeps &=
+            image->strides[1] == 1 && image->strides[4] == image->shape[1] && image->shape[1] >= 16;
+    }
+    return keeps;
+}
+
+static dnnl_data_type_t type_of(const tl_array *array)
+{
+    return array->dtype == TL_BF16 ? dnnl_bf16 : dnnl_f32;
+}
 
 static void add_formats(attempt *a, int role, const tl_conv *conv)
 {
@@ -131,10 +167,17 @@ static void add_formats(attempt *a, int role, const tl_conv *conv)
             strides[ndim++] = array->strides[0];
         }
     }
+    bool is_kept = (role == X || role == Y) && keeps_images(&a->slice);
+    if (is_kept) /* a slice of the pixels has the whole's stride */
+        strides[0] = array->numel / array->shape[0];
+    const dnnl_dim_t *asked = is_kept ? strides : NULL;
+    dnnl_data_type_t type = type_of(array);
     if (!a->status)
-        a->status = new_format(&a->given[role], ndim, shape, strides);
+        a->status = new_format(&a->given[role], type, ndim, shape, strides);
     if (!a->status)
-        a->status = new_format(&a->open[role], ndim, shape, NULL);
+        a->status = new_format(&a->open[role], type, ndim, shape, asked);
+    if (!a->status && role == results[a->slice.pass] && role != Y)
+        a->status = new_format(&a->hinted, type_of(&a->slice.arrays[Y]), ndim, shape, asked);
 }
 
 static void make_plan(attempt *a, int unused)
@@ -150,8 +193,11 @@ static void make_plan(attempt *a, int unused)
         g.before[i] = conv->padding[axis];
         g.after[i] = tl_imax(tl_conv_padding_after(conv, axis), 0);
     }
+    geometry forward = g;
+    forward.x = pass == TL_CONV_INPUT_GRAD ? a->hinted : g.x;
+    forward.w = pass == TL_CONV_WEIGHT_GRAD ? a->hinted : g.w;
     if (!a->status)
-        a->status = new_plan(&a->forward_plan, TL_CONV_FORWARD, &g, engine, NULL, attributes);
+        a->status = new_plan(&a->forward_plan, TL_CONV_FORWARD, &forward, engine, NULL, attributes);
     if (!a->status && pass != TL_CONV_FORWARD)
         a->status = new_plan(&a->gradient_plan, pass, &g, engine, a->forward_plan, attributes);
 
@@ -312,6 +358,7 @@ static tl_status finish(attempt *a)
         free_format(a->given[role]);
         free_format(a->open[role]);
     }
+    free_format(a->hinted);
     dnnl_primitive_desc_destroy(a->gradient_plan);
     dnnl_primitive_desc_destroy(a->forward_plan);
     dnnl_stream_destroy(a->stream);
@@ -381,6 +428,9 @@ static tl_status start(const tl_library *given)
                              "%s compiles its kernels, but this process may not make memory "
                              "executable",
                              summary);
+    dnnl_cpu_isa_t needed = detect_bfloat16_unit() == AMX_TILES ? dnnl_cpu_isa_avx512_core_amx
+                                                                : dnnl_cpu_isa_avx512_core_bf16;
+    uses_bfloat16_unit = (dnnl_get_effective_cpu_isa() & needed) == needed;
     dnnl_status_t status = dnnl_engine_create(&engine, dnnl_cpu, 0);
     if (!status)
         status = dnnl_primitive_attr_create(&attributes);
@@ -393,7 +443,7 @@ static tl_status start(const tl_library *given)
 }
 
 static const tl_backend_conv conv = {
-    {name, estimate, .run = run, .max_sum_length = 4096},
+    {name, estimate, .run = run, .max_sum_length = MAX_SUM_LENGTH, .takes_half = true},
     TL_TAKES_ROW_MAJOR | TL_TAKES_CHANNELS_LAST,
 };
 

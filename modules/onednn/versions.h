@@ -22,13 +22,12 @@ typedef struct {
 
 #if DNNL_VERSION_MAJOR >= 3
 
-/* Of float32. NULL strides leave the layout for oneDNN to choose. */
-static inline dnnl_status_t new_format(owned_format *made, int ndim, const dnnl_dim_t *shape,
-                                       const dnnl_dim_t *strides)
+/* NULL strides leave the layout for oneDNN to choose. */
+static inline dnnl_status_t new_format(owned_format *made, dnnl_data_type_t type, int ndim,
+                                       const dnnl_dim_t *shape, const dnnl_dim_t *strides)
 {
-    return strides
-               ? dnnl_memory_desc_create_with_strides(made, ndim, shape, dnnl_f32, strides)
-               : dnnl_memory_desc_create_with_tag(made, ndim, shape, dnnl_f32, dnnl_format_tag_any);
+    return strides ? dnnl_memory_desc_create_with_strides(made, ndim, shape, type, strides)
+                   : dnnl_memory_desc_create_with_tag(made, ndim, shape, type, dnnl_format_tag_any);
 }
 
 static inline void free_format(owned_format made)
@@ -58,14 +57,13 @@ static inline dnnl_status_t new_plan(dnnl_primitive_desc_t *plan, tl_conv_pass p
 
 #else
 
-static inline dnnl_status_t new_format(owned_format *made, int ndim, const dnnl_dim_t *shape,
-                                       const dnnl_dim_t *strides)
+static inline dnnl_status_t new_format(owned_format *made, dnnl_data_type_t type, int ndim,
+                                       const dnnl_dim_t *shape, const dnnl_dim_t *strides)
 {
     if (!(*made = malloc(sizeof **made)))
         return dnnl_out_of_memory;
-    return strides
-               ? dnnl_memory_desc_init_by_strides(*made, ndim, shape, dnnl_f32, strides)
-               : dnnl_memory_desc_init_by_tag(*made, ndim, shape, dnnl_f32, dnnl_format_tag_any);
+    return strides ? dnnl_memory_desc_init_by_strides(*made, ndim, shape, type, strides)
+                   : dnnl_memory_desc_init_by_tag(*made, ndim, shape, type, dnnl_format_tag_any);
 }
 
 static inline void free_format(owned_format made)

@@ -8,6 +8,8 @@ from operators.convolution import plan, plan_transposed, with_bias
 
 ROW_MAJOR = ("row_major",) * 4
 ERROR_BOUNDS = {"float32": 1e-4, "float64": 1e-12}
+# The most that one rounding moves a number: a share of it, and half the least subnormal.
+ROUNDINGS = {"bfloat16": (2.0**-8, 2.0**-134), "float16": (2.0**-11, 2.0**-25)}
 
 
 def cut_hole(a, rng):
@@ -58,11 +60,19 @@ class Expected:
     """Random operands for a convolution with a bias, and all that should come of them.
 
     The second derivatives are those of <dx, u> + <dw, v>, for a random u and v. Each result is also
-    judged by the summed magnitudes of its own terms.
+    judged by the summed magnitudes of its own terms. With `half`, the operands are of that dtype.
     """
 
     def __init__(
-        self, x_shape, w_shape, transposed=False, seed=0, images="even", filters="dense", **options
+        self,
+        x_shape,
+        w_shape,
+        transposed=False,
+        seed=0,
+        images="even",
+        filters="dense",
+        half=None,
+        **options,
     ):
         self.name = f"conv{'_transpose' if transposed else ''}{len(x_shape) - 2}d"
         self.options = options
@@ -89,6 +99,9 @@ class Expected:
         for weight in (w, v):
             FILTERS[filters](weight, rng)
         b[::2] = 0  # a bias is a term too, and would hide errors in an empty window
+        if half:
+            for a in (x, w, b, g, u, v):
+                a[...] = tallow.from_numpy(a).to(getattr(tallow, half)).float().numpy()
         self.operands, self.directions = (x, w, b, g), (u, v)
         self.results = results(x, w, b, g, u, v)
         self.output, self.first, self.second = self.results[0], self.results[1:4], self.results[4:]
@@ -122,6 +135,28 @@ class Expected:
             assert is_within.all(), f"{(~is_within).sum()} stray from their own terms in {what}"
         for tensor, array in zip((x, w, b, g), self.operands, strict=True):
             assert np.array_equal(tensor.detach().numpy(), array), f"an operand changed: {note}"
+
+    def check_half(self, half, layouts=ROW_MAJOR, note=""):
+        """Each result is a float32 one rounded once, but for the last, which adds two such."""
+        x, w, b, g, u, v = (
+            tensor_of(tallow, a, layout).to(getattr(tallow, half)).requires_grad_()
+            for a, layout in zip(
+                (*self.operands, *self.directions), (*layouts, *layouts[::-3]), strict=True
+            )
+        )
+        y = getattr(tallow.nn.functional, self.name)(x, w, b, **self.options)
+        first = tallow.autograd.grad(y, (x, w, b), g, create_graph=True)
+        second = tallow.autograd.grad(first[:2], (x, w, g), (u, v))
+        share, least = ROUNDINGS[half]
+        results = zip((y, *first, *second), self.results, self.terms, strict=True)
+        for number, (actual, expected, terms) in enumerate(results):
+            limit = ERROR_BOUNDS["float32"] * terms
+            if actual is second[-1]:
+                limit = limit + share * (terms + limit) + 2 * least
+            limit = limit + share * (np.abs(expected) + limit) + least
+            is_within = np.abs(array_of(actual.float()) - expected) <= limit
+            assert actual.dtype == x.dtype
+            assert is_within.all(), f"{half} result {number}: {self.label}, {layouts} {note}"
 
 
 def check_convolution(x_shape, w_shape, layouts=ROW_MAJOR, **options):

@@ -1,5 +1,6 @@
 """Modules, oneDNN, benchmark mode, and the means to catch a backend that misbehaves."""
 
+import itertools
 import re
 import shutil
 import textwrap
@@ -167,6 +168,11 @@ def test_the_check_judges_each_result_by_its_own_terms(run_faulty):
     assert "miscount gave 28 at [1, 3, 3, 3], where 27 is right" in done.stderr
 
 
+def test_a_backend_that_does_not_ask_for_half_precision_gets_none(run_faulty):
+    done = run_faulty("print(value(F.conv2d(x.half(), w.half())))", TALLOW_CONV="miscount")
+    assert done.stdout == "27.0\n"
+
+
 def test_a_declined_call_goes_to_a_native_algorithm(run_faulty):
     done = run_faulty("print(value(F.conv2d(x, w)))", TALLOW_CONV="decline")
     assert done.stdout == "27.0\n"
@@ -191,6 +197,68 @@ def test_onednn_runs_all_three_passes_when_preferred(log):
     backends.set_conv_algorithm("onednn")
     Expected((2, 16, 9, 9), (16, 8, 3, 3), groups=2, stride=2, padding=1).check("float32")
     assert set(log("conv2d")) == {"onednn"}
+
+
+CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
+
+
+def assert_onednn_ran(algorithms):
+    """Without AVX512-BF16, whether oneDNN emulates bfloat16 or declines it is its own affair."""
+    assert set(algorithms) == {"onednn"} or "avx512_bf16" not in CPU_FLAGS
+
+
+@pytest.mark.usefixtures("guarded")
+@pytest.mark.parametrize("layout", ["row_major", "channels_last"])
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape"),
+    [
+        ((2, 32, 9, 9), (48, 32, 3, 3)),
+        ((3, 16, 50, 50), (16, 16, 1, 1)),
+        ((1, 480, 3, 3), (480, 480, 3, 3)),
+    ],
+    ids=["whole", "long weight gradient", "long sums"],
+)
+def test_onednn_rounds_a_bfloat16_convolution_once(log, x_shape, w_shape, layout):
+    backends.set_conv_algorithm("onednn")
+    Expected(x_shape, w_shape, half="bfloat16", padding=w_shape[2] // 2).check_half(
+        "bfloat16", (layout,) * 4
+    )
+    assert_onednn_ran(log("conv2d"))
+
+
+@pytest.mark.usefixtures("guarded")
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(70, 33, 50), (5, 40, 64), (9000, 16, 20)])
+def test_onednn_rounds_a_bfloat16_product_once(log, settings, threads, rows, depth, columns):
+    settings(tallow.get_num_threads, tallow.set_num_threads, threads)
+    settings(backends.is_checked, backends.set_check, True)
+    backends.set_conv_algorithm("onednn")
+    a, b, bias = (
+        tallow.randn(shape).bfloat16() for shape in ((2, rows, depth), (2, depth, columns), columns)
+    )
+    for left, right in itertools.product((a, a.mT.contiguous().mT), (b, b.mT.contiguous().mT)):
+        for addend in (None, bias):
+            actual = left @ right if addend is None else tallow.baddbmm(addend, left, right)
+            assert_onednn_ran(log("conv1d"))
+            shift = 0 if addend is None else addend.double()
+            expected = left.double() @ right.double() + shift
+            limit = 1e-4 * (left.double().abs() @ right.double().abs() + abs(shift))
+            assert ((actual - expected).abs() <= limit + (expected.abs() + limit) / 256).all()
+
+
+def test_onednn_gets_large_bfloat16_products_where_the_cpu_has_arithmetic_for_them(log, settings):
+    settings(tallow.get_num_threads, tallow.set_num_threads, 1)
+    a = tallow.ones(512, 512, dtype=tallow.bfloat16)
+    assert (a @ a == 512).all()
+    ran = log("(?:conv1d|matmul)")
+    has_arithmetic = "avx512_bf16" in CPU_FLAGS and backends.cpu.get_isa() == "avx512"
+    is_faster = has_arithmetic and ("AuthenticAMD" in CPU_FLAGS or "amx_bf16" in CPU_FLAGS)
+    assert ran == ["onednn"] if is_faster else has_arithmetic or "onednn" not in ran
+    for small_or_other in (a[:8, :8], a.half(), a.float()):
+        small_or_other @ small_or_other
+    with backends.mkldnn.flags(enabled=False):
+        a @ a
+    assert log("(?:conv1d|matmul)") == [backends.cpu.get_isa()] * 4
 
 
 def test_onednn_is_loaded_by_the_first_job_that_it_would_win(run_script):
@@ -235,6 +303,12 @@ def test_what_onednn_cannot_do_goes_to_the_native_kernels(log, settings):
 
     x, w = tallow.ones(2, 4, 8, 8), tallow.ones(8, 4, 1, 1, requires_grad=True)
     F.conv2d(x, w, stride=2).sum().backward()
+    (algorithm,) = log("conv2d weight gradient")
+    assert algorithm != "onednn"
+
+    assert_is_native(convolve(tallow.float16))
+    x, w = (tallow.ones(shape).bfloat16() for shape in ((2, 32, 5, 2), (32, 32, 3, 3)))
+    F.conv2d(x, w.requires_grad_(), stride=2, padding=1).sum().backward()
     (algorithm,) = log("conv2d weight gradient")
     assert algorithm != "onednn"
 

@@ -78,6 +78,11 @@ def test_random_convolutions_match_the_reference(start, settings):
         images = rng.choice(list(IMAGES)) if seed % 2 else "even"
         filters = rng.choice(list(FILTERS)) if seed % 3 == 1 else "dense"
         expected = Expected(x_shape, w_shape, seed=seed, images=images, filters=filters, **options)
+        # float16 has too little range for the uneven images and filters.
+        half = "float16" if (images, filters) == ("even", "dense") and seed % 4 else "bfloat16"
+        rounded = Expected(
+            x_shape, w_shape, seed=seed, images=images, filters=filters, half=half, **options
+        )
         tallow.set_num_threads(int(rng.integers(1, 4)))
         # AddressSanitizer cannot see a read that lands in a fence, so some cases go without.
         backends.set_guard(seed % 4 != 0)
@@ -91,3 +96,4 @@ def test_random_convolutions_match_the_reference(start, settings):
                 backends.set_conv_algorithm(name)
                 for dtype in ("float32", "float64"):
                     expected.check(dtype, draw_layouts(rng), f"seed {seed}, {isa}, {name}")
+                rounded.check_half(half, draw_layouts(rng), f"seed {seed}, {isa}, {name}")

@@ -245,23 +245,52 @@ static tl_status run_benchmarked(const tl_conv_job *job)
     return run_best(&all, job, fastest);
 }
 
-tl_status tl_run_conv(const tl_kernel_call *call)
+static tl_status check_preference(const char *preferred)
 {
-    const char *preferred = preference();
     if (preferred && !is_preference_checked) {
         TL_TRY(tl_status_of(find_name("TALLOW_CONV", preferred)));
         is_preference_checked = true;
     }
+    return TL_OK;
+}
+
+/* Chooses among all algorithms, and loads a module that expects to win. */
+static tl_status choose_among_all(choice *c, const tl_conv_job *job, const char *preferred)
+{
+    tl_conv_algorithms list;
+    TL_TRY(tl_list_conv_algorithms(job->call->dtype, &list));
+    choose(c, &list, job, preferred);
+    if (load_cheaper_modules(job, c->best ? c->best->cost : INFINITY)) {
+        TL_TRY(tl_list_conv_algorithms(job->call->dtype, &list));
+        choose(c, &list, job, preferred);
+    }
+    return TL_OK;
+}
+
+tl_status tl_run_conv(const tl_kernel_call *call)
+{
+    const char *preferred = preference();
+    TL_TRY(check_preference(preferred));
     tl_conv_job job = tl_conv_job_of(call);
     if (is_benchmarking && !preferred && !tl_is_deterministic())
         return run_benchmarked(&job);
-    tl_conv_algorithms list;
-    TL_TRY(tl_list_conv_algorithms(call->dtype, &list));
     choice c;
-    choose(&c, &list, &job, preferred);
-    if (load_cheaper_modules(&job, c.best ? c.best->cost : INFINITY)) {
-        TL_TRY(tl_list_conv_algorithms(call->dtype, &list));
-        choose(&c, &list, &job, preferred);
-    }
+    TL_TRY(choose_among_all(&c, &job, preferred));
     return run_choice(&c, &job, run_watched);
+}
+
+tl_status tl_run_conv_in_module(const tl_kernel_call *call)
+{
+    const char *preferred = preference();
+    TL_TRY(check_preference(preferred));
+    tl_conv_job job = tl_conv_job_of(call);
+    tl_conv_algorithms natives;
+    TL_TRY(tl_cpu_conv_algorithms(call->dtype, &natives));
+    choice c;
+    TL_TRY(choose_among_all(&c, &job, preferred));
+    for (int i = 0; i < natives.count; i++)
+        if (c.best->algorithm == natives.items[i])
+            return TL_ERR_UNSUPPORTED;
+    tl_complete_conv_plan(c.best, &job);
+    return run_watched(c.best, &job);
 }

@@ -3,6 +3,7 @@
 #define TALLOW_DEVICE_CONV_CHOICE_H
 
 #include "cpu/kernels.h"
+#include "device/conv/product.h"
 #include "kernel/conv_algorithm.h"
 
 /* Runs the preferred algorithm, or a benchmark's fastest, if it accepts the call; else the cheapest
@@ -10,10 +11,17 @@
  * one. */
 tl_status tl_run_conv(const tl_kernel_call *call);
 
+/* The same if the best is a module's. Otherwise, or if that declines, returns TL_ERR_UNSUPPORTED.
+ */
+tl_status tl_run_conv_in_module(const tl_kernel_call *call);
+
 /* Runs any kernel. */
 static inline tl_status tl_run_on_cpu(const tl_kernel_call *call)
 {
-    return tl_kernel_traits_of(call->id)->is_convolution ? tl_run_conv(call) : tl_cpu_run(call);
+    if (tl_kernel_traits_of(call->id)->is_convolution)
+        return tl_run_conv(call);
+    tl_status status = tl_is_half_product(call) ? tl_offer_product(call) : TL_ERR_UNSUPPORTED;
+    return status == TL_ERR_UNSUPPORTED ? tl_cpu_run(call) : status;
 }
 
 /* The native algorithms of the instruction set in use, then those of the loaded modules. */

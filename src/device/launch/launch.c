@@ -106,6 +106,10 @@ __attribute__((cold, noinline)) static tl_status run_watched(const request *work
     bool is_on_cpu = work->device == &tl_cpu_device;
     if (is_on_cpu && traits->is_convolution)
         return tl_run_conv(call); /* logged and guarded there, under its algorithm's name */
+    tl_status offered =
+        is_on_cpu && tl_is_half_product(call) ? tl_offer_product(call) : TL_ERR_UNSUPPORTED;
+    if (offered != TL_ERR_UNSUPPORTED)
+        return offered;
     if (!is_on_cpu && !tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_PROFILE))
         return run_unwatched(work);
     double start = tl_now();
