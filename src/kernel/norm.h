@@ -49,7 +49,7 @@
  *        both passes, as the very bits that BN_APPLY gives.
  *      - After activation(norm(x) + residual), `g`, the residual's gradient, and `saved` are
  *        present, and `addend` may be. The reduction writes g and the second pass reads it. g may
- *        alias dy exactly, and dx may not.
+ *        alias dy exactly, and dx may alias `addend` but not dy.
  */
 #ifndef TALLOW_KERNEL_NORM_H
 #define TALLOW_KERNEL_NORM_H

@@ -1,10 +1,11 @@
 /* The loops of tiles.h that include an activation, compiled for each function and dtype.
  *
- * As in the plain ones, a row ends with a whole vector that overlaps the one before it, and that is
- * computed first. */
+ * As in the plain ones, a row ends with a whole vector that overlaps the one before it. */
 #include "cpu/map/activations.h"
 #include "cpu/norm/tiles.h"
 #include "cpu/simd/streaming.h"
+
+enum { PREFETCH_BYTES = 2048 };
 
 typedef struct {
     tl_map_function function; /* TL_MAP_COUNT for none */
@@ -60,7 +61,6 @@ TL_INLINE void activate_rows(tl_norm_tile tile, tl_norm_rows residuals, variant 
         norm_row r = start_row(&tile, row, room);
         const char *residual = row_of(residuals, row);
         char *out = row_of(tile.out, row);
-        vec ending = activated(r, residual, last, count, v);
         for (int64_t i = 0; i < last; i += LANES) {
             vec result = activated(r, residual, i, LANES, v);
             if (streams)
@@ -68,6 +68,7 @@ TL_INLINE void activate_rows(tl_norm_tile tile, tl_norm_rows residuals, variant 
             else
                 store(out, i, result, LANES, v.dtype);
         }
+        vec ending = activated(r, residual, last, count, v);
         if (streams)
             vec_stream((real *)out + last, ending);
         else
@@ -124,6 +125,15 @@ TL_INLINE vec gated_gradient(gate_row r, int64_t i, int64_t count, variant v)
     return vec_activation_grad(v.function, dy, saved, v.a, v.b);
 }
 
+TL_INLINE void prefetch_ahead(const char *row, int64_t i, tl_dtype dtype)
+{
+    if (row)
+        __builtin_prefetch((const void *)((uintptr_t)element_as(row, i, dtype) + PREFETCH_BYTES), 0,
+                           2);
+}
+
+/* A planar tile is too short for the hardware prefetcher. The end of a row is computed first, since
+ * the output may be replacing its input. */
 TL_INLINE void gate_rows(tl_norm_tile tile, gate_inputs in, variant v)
 {
     int64_t count = tl_imin(tile.columns, LANES), last = tile.columns - count;
@@ -133,8 +143,15 @@ TL_INLINE void gate_rows(tl_norm_tile tile, gate_inputs in, variant v)
                       row_of(in.saved, row)};
         char *out = row_of(tile.dy, row);
         vec ending = gated_gradient(r, last, count, v);
-        for (int64_t i = 0; i < last; i += LANES)
+        for (int64_t i = 0; i < last; i += LANES) {
+            if (tile.is_planar) {
+                prefetch_ahead(r.norm.x, i, v.dtype);
+                prefetch_ahead(r.incoming, i, v.dtype);
+                prefetch_ahead(r.addend, i, v.dtype);
+                prefetch_ahead(r.saved, i, v.dtype);
+            }
             store(out, i, gated_gradient(r, i, LANES, v), LANES, v.dtype);
+        }
         store(out, last, ending, count, v.dtype);
     }
 }

@@ -59,6 +59,7 @@ typedef struct {
 typedef struct {
     tl_norm_operands a;
     bool measures; /* writes mean and variance, instead of reading them */
+    bool rereads;  /* has a reduction and an apply pass, or may have */
     bool is_fused; /* with a residual add or an activation */
     const tl_norm_params *params;
     int64_t element_bytes;
@@ -138,12 +139,13 @@ static uintptr_t rows_later(tl_norm_rows operand, int64_t rows)
 
 /* When a block fits the cache, the reduction prefetches the output that the apply will write, and
  * the apply prefetches the next block's input. NHWC reductions stride between rows, which the
- * hardware prefetcher does not follow. */
+ * hardware prefetcher does not follow. A lone NCHW pass prefetches a few rows ahead. */
 static void set_prefetch_targets(const block *b, const tl_cursor *run, tl_norm_tile *tile,
                                  int64_t position)
 {
     const norm_job *job = b->job;
     int64_t rows = !job->is_planar ? tl_divide_up(PREFETCH_DISTANCE, b->channels) + 4
+                   : !job->rereads ? tl_divide_up(PREFETCH_DISTANCE, tile->columns)
                    : job->fits_cache && !b->is_summing ? b->channels
                                                        : 0;
     tile->prefetch[0] = rows_later(tile->x, rows);
@@ -521,7 +523,8 @@ static int divide_work(norm_job *job, int threads)
 {
     int64_t total = job->positions.total, wanted = MAX_BLOCK_CHANNELS;
     if (job->is_planar) {
-        wanted = tl_imin(wanted, tl_block_items(TL_BLOCK_NORM_PLANES, sizeof(real)) / total);
+        if (job->rereads)
+            wanted = tl_imin(wanted, tl_block_items(TL_BLOCK_NORM_PLANES, sizeof(real)) / total);
         wanted = tl_imin(wanted, job->slices * job->channels / threads);
         if (job->is_packed[X] || job->is_packed[DY])
             wanted = tl_round_up(tl_imax(wanted, 1), CACHE_LINE_CHANNELS);
@@ -532,6 +535,8 @@ static int divide_work(norm_job *job, int threads)
 
     job->flush_interval = job->is_planar ? PLANAR_FLUSH_INTERVAL : INTERLEAVED_FLUSH_INTERVAL;
     job->chunk_length = tl_round_up(tl_divide_up(total, MAX_CHUNKS), job->flush_interval);
+    if (job->a.y && !job->measures) /* has no sums to keep in order, so it can follow memory */
+        job->chunk_length = tl_divide_up(total, threads);
     job->chunks = tl_divide_up(total, job->chunk_length);
 
     /* Parallelise over blocks or over chunks, whichever balances better; prefer blocks. */
@@ -548,8 +553,9 @@ static int divide_work(norm_job *job, int threads)
 
 static void plan_caching(norm_job *job)
 {
-    job->fits_cache = job->is_planar && job->positions.total * job->block_channels <=
-                                            tl_block_items(TL_BLOCK_NORM_REREAD, sizeof(real));
+    job->fits_cache = job->rereads && job->is_planar &&
+                      job->positions.total * job->block_channels <=
+                          tl_block_items(TL_BLOCK_NORM_REREAD, sizeof(real));
     const tl_array *y = job->a.y;
     job->streams = y && !is_half(y->dtype) && is_worth_streaming(y->numel) && !job->fits_cache &&
                    (job->is_planar || job->block_channels == job->channels) &&
@@ -627,6 +633,7 @@ static tl_status run_any_norm(const tl_kernel_call *call)
         job.arrays[INCOMING] = a.dy;
         job.arrays[DY] = a.g ? a.g : a.dx;
     }
+    job.rereads = a.dy || (job.measures && a.y);
     job.slices = params->groups ? a.x->shape[0] : 1;
     job.set_channels = params->groups ? job.channels / params->groups : 1;
     bool packs = choose_orientation(&job);

@@ -47,13 +47,14 @@ static bool can_recompute(tl_norm_inputs inputs)
     return true;
 }
 
-/* dy with the layout of `model`, if nothing but the recipe can see it. Else `model`. */
-static tl_tensor *dy_or(tl_recipe *recipe, tl_tensor *model)
+/* The memory of an input, to stand in for `output` if nothing but the recipe can see it. */
+static tl_tensor *reused(tl_recipe *recipe, int index, tl_tensor *output)
 {
-    tl_tensor *dy = tl_recipe_input(recipe, DY);
-    return model && tl_same_strides(&dy->layout, &model->layout) && tl_claim_input(recipe, DY)
-               ? tl_alias(dy, &model->layout)
-               : model;
+    tl_tensor *input = tl_recipe_input(recipe, index);
+    bool is_free = tl_exists(output) && input != TL_NONE &&
+                   tl_same_strides(&input->layout, &output->layout) &&
+                   tl_claim_input(recipe, index);
+    return is_free ? tl_alias(input, &output->layout) : output;
 }
 
 static tl_status launch_through(tl_recipe *recipe, const tl_backward_context *ctx,
@@ -65,10 +66,12 @@ static tl_status launch_through(tl_recipe *recipe, const tl_backward_context *ct
     params.activation = activation->derivative;
     bool recomputes = id != 0 && activation->norm == id && can_recompute(in);
 
-    /* Overwriting dy spoils the recipe, so it must be either replaced or about to be dropped. */
-    tl_tensor *g = recomputes ? TL_NONE : dy_or(recipe, tl_unallocated_as(ctx->grad));
-    tl_tensor *dx =
-        recomputes && ctx->owns_grad && grads->dx != TL_NONE ? dy_or(recipe, grads->dx) : grads->dx;
+    /* Overwriting an input spoils the recipe, so it must be either replaced or about to be dropped.
+     */
+    tl_tensor *g = recomputes ? TL_NONE : reused(recipe, DY, tl_unallocated_as(ctx->grad));
+    tl_tensor *dx = !recomputes      ? reused(recipe, ADDEND, grads->dx)
+                    : ctx->owns_grad ? reused(recipe, DY, grads->dx)
+                                     : grads->dx;
     TL_TRY(tl_launch_named(
         TL_KERNEL_BN_FUSED_GRAD, tl_compute_dtype(in.x->dtype),
         TL_TENSORS([TL_BN_FUSED_GRAD_DX] = dx, [TL_BN_FUSED_GRAD_DWEIGHT] = grads->dweight,
