@@ -39,7 +39,7 @@
  *
  * TL_KERNEL_BN_FUSED_APPLY  y; x, weight, bias, mean, variance, residual or absent.
  *     y = activation(BN_APPLY + residual). If `activates`, the function is RELU, HARDTANH,
- *     LEAKY_RELU, HARDSWISH, SILU or GELU. y overlaps no input.
+ *     LEAKY_RELU, HARDSWISH, SILU or GELU. y may alias x exactly.
  *
  * TL_KERNEL_BN_FUSED_GRAD   dx, dweight, dbias, g, any of them absent;
  *                           dy, x, weight, mean, variance, bias, saved, addend.

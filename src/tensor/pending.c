@@ -220,7 +220,10 @@ tl_tensor *tl_recipe_input(const tl_recipe *recipe, int index)
 bool tl_claim_input(tl_recipe *recipe, int index)
 {
     deferred_read *read = recipe->pending->reads[index];
-    if (!tl_is_uniquely_owned(read->input) || !tl_can_give_contents(read->input->storage))
+    const tl_tensor *input = read->input;
+    if (tl_is_shared(input) || tl_is_shared(input->storage) || !tl_is_dense(&input->layout) ||
+        (size_t)input->numel * tl_dtype_size(input->dtype) != input->storage->bytes ||
+        input->storage->is_read_only || !tl_can_give_contents(input->storage))
         return false;
     tl_stop_depending(&read->dependant);
     return true;

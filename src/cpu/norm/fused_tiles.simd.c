@@ -1,6 +1,7 @@
 /* The loops of tiles.h that include an activation, compiled for each function and dtype.
  *
- * As in the plain ones, a row ends with a whole vector that overlaps the one before it. */
+ * As in the plain ones, a row ends with a whole vector that overlaps the one before it, and that is
+ * computed first. */
 #include "cpu/map/activations.h"
 #include "cpu/norm/tiles.h"
 #include "cpu/simd/streaming.h"
@@ -61,6 +62,7 @@ TL_INLINE void activate_rows(tl_norm_tile tile, tl_norm_rows residuals, variant 
         norm_row r = start_row(&tile, row, room);
         const char *residual = row_of(residuals, row);
         char *out = row_of(tile.out, row);
+        vec ending = activated(r, residual, last, count, v);
         for (int64_t i = 0; i < last; i += LANES) {
             vec result = activated(r, residual, i, LANES, v);
             if (streams)
@@ -68,7 +70,6 @@ TL_INLINE void activate_rows(tl_norm_tile tile, tl_norm_rows residuals, variant 
             else
                 store(out, i, result, LANES, v.dtype);
         }
-        vec ending = activated(r, residual, last, count, v);
         if (streams)
             vec_stream((real *)out + last, ending);
         else
@@ -132,8 +133,7 @@ TL_INLINE void prefetch_ahead(const char *row, int64_t i, tl_dtype dtype)
                            2);
 }
 
-/* A planar tile is too short for the hardware prefetcher. The end of a row is computed first, since
- * the output may be replacing its input. */
+/* A planar tile is too short for the hardware prefetcher. */
 TL_INLINE void gate_rows(tl_norm_tile tile, gate_inputs in, variant v)
 {
     int64_t count = tl_imin(tile.columns, LANES), last = tile.columns - count;

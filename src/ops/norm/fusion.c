@@ -37,22 +37,21 @@ tl_norm_id tl_new_norm_id(void)
     return atomic_fetch_add_explicit(&last, 1, memory_order_relaxed) + 1;
 }
 
-/* One kernel, or else one for each step. */
-static tl_status launch_chain(tl_tensor *y, tl_tensor *const *in, const tl_norm_params *params)
+static tl_status launch_apply(tl_kernel_id id, tl_tensor *y, tl_tensor *const *in,
+                              const tl_norm_params *params)
 {
-    tl_dtype dtype = tl_compute_dtype(y->dtype);
     tl_tensors operands =
         TL_TENSORS([TL_BN_APPLY_Y] = y, [TL_BN_APPLY_X] = in[X], [TL_BN_APPLY_WEIGHT] = in[WEIGHT],
                    [TL_BN_APPLY_BIAS] = in[BIAS], [TL_BN_APPLY_MEAN] = in[MEAN],
                    [TL_BN_APPLY_VARIANCE] = in[VARIANCE], [TL_BN_APPLY_RESIDUAL] = in[RESIDUAL]);
-    if (params->activates || in[RESIDUAL] != TL_NONE) {
-        tl_status status = tl_launch_named(TL_KERNEL_BN_FUSED_APPLY, dtype, operands, params);
-        if (status != TL_ERR_UNSUPPORTED)
-            return status;
-    }
-    operands.count = TL_BN_APPLY_RESIDUAL;
-    TL_TRY(tl_launch_named(TL_KERNEL_BN_APPLY, dtype, operands,
-                           &(tl_norm_params){.eps = params->eps}));
+    operands.count -= id == TL_KERNEL_BN_APPLY;
+    return tl_launch_named(id, tl_compute_dtype(y->dtype), operands, params);
+}
+
+static tl_status launch_steps(tl_tensor *y, tl_tensor *const *in, const tl_norm_params *params)
+{
+    tl_dtype dtype = tl_compute_dtype(y->dtype);
+    TL_TRY(launch_apply(TL_KERNEL_BN_APPLY, y, in, &(tl_norm_params){.eps = params->eps}));
     if (in[RESIDUAL] != TL_NONE)
         TL_TRY(tl_launch(TL_KERNEL_MAP, dtype, TL_TENSORS(y), TL_TENSORS(y, in[RESIDUAL]),
                          &(tl_map_params){TL_MAP_ADD}));
@@ -61,9 +60,10 @@ static tl_status launch_chain(tl_tensor *y, tl_tensor *const *in, const tl_norm_
                : TL_OK;
 }
 
-/* `activation` may be NULL. */
-static tl_status run_chain(tl_tensor *y, tl_tensor *const *in, const norm_call *norm,
-                           const tl_map_params *activation)
+/* Returns the tensor that holds the result: `y`, or else x, if it is spare and one kernel does all.
+ * After several, a failure would leave x spoilt. `activation` may be NULL. */
+static tl_tensor *run_chain(tl_tensor *y, tl_tensor *const *in, const norm_call *norm,
+                            const tl_map_params *activation, bool is_x_spare)
 {
     bool adds = in[RESIDUAL] != TL_NONE;
     const char *name = adds ? "batch_norm+add" : "batch_norm";
@@ -74,14 +74,19 @@ static tl_status run_chain(tl_tensor *y, tl_tensor *const *in, const norm_call *
         params.activation = *activation;
     }
     tl_attribution outer = tl_swap_attribution((tl_attribution){name, norm->origin});
-    tl_status status = launch_chain(y, in, &params);
+    tl_tensor *result = is_x_spare ? in[X] : y;
+    tl_status status = activation || adds
+                           ? launch_apply(TL_KERNEL_BN_FUSED_APPLY, result, in, &params)
+                           : TL_ERR_UNSUPPORTED;
+    if (status == TL_ERR_UNSUPPORTED)
+        status = launch_steps(result = y, in, &params);
     tl_swap_attribution(outer);
-    return status;
+    return tl_result_if_ok(status, result);
 }
 
 static tl_status compute_norm(tl_tensor *output, tl_tensors inputs, const void *params)
 {
-    return run_chain(output, inputs.items, params, NULL);
+    return tl_status_of(run_chain(output, inputs.items, params, NULL, false));
 }
 
 static tl_tensor *defer_chain(tl_tensor *y, tl_tensor *const *in, const norm_call *norm)
@@ -104,7 +109,7 @@ tl_status tl_defer_norm(tl_tensor *y, tl_norm_inputs inputs, double eps, tl_norm
     tl_tensor *in[] = {inputs.x, inputs.weight, inputs.bias, inputs.mean, inputs.variance, TL_NONE};
     TL_TRY(tl_materialise(inputs.x));
     if (tl_is_exposed(inputs.x->storage))
-        return run_chain(y, in, &norm, NULL);
+        return tl_status_of(run_chain(y, in, &norm, NULL, false));
     for (int i = WEIGHT; i <= VARIANCE; i++)
         if (!(in[i] = unexposed(in[i])) || (in[i] != TL_NONE && tl_materialise(in[i])))
             return tl_failure();
@@ -177,8 +182,11 @@ static tl_status activate(tl_tensor *output, tl_tensor *input, const tl_map_para
         !tl_is_packing_saved_tensors())
         mark->norm = c.norm->id;
     tl_tensor *values = output == input ? tl_unallocated_as(input) : output;
+    /* In place, this is the recipe's last use. Without a graph, nothing else tends to hold x. */
+    bool is_x_spare = output == input && tl_same_strides(&c.in[X]->layout, &input->layout) &&
+                      tl_claim_input(&c.recipe, X);
     return finish_chain(&c, output,
-                        values && !run_chain(values, c.in, c.norm, map) ? values : NULL);
+                        values ? run_chain(values, c.in, c.norm, map, is_x_spare) : NULL);
 }
 
 tl_status tl_fuse_with_norm(tl_tensor *output, tl_tensors operands, const tl_map_params *map,
