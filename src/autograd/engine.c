@@ -3,7 +3,7 @@
  * A node is ready when every edge that leads to it has delivered. Of the ready nodes, leaves go
  * first and then the newest, so the order is the same on every run. Each gradient in flight has
  * the pass as its one owner wherever possible, which lets sums and derivatives reuse its memory. */
-#include "autograd/deferred_sum.h"
+#include "autograd/deferred_grads.h"
 #include "autograd/pass.h"
 #include "base/memory.h"
 
@@ -49,10 +49,11 @@ static tl_status add_to_sum(tl_tensor **slot, tl_tensor *grad, bool may_defer)
     tl_tensor *previous = *slot, *sum = grad;
     if (previous && (may_overwrite(previous) || may_overwrite(grad))) {
         sum = may_overwrite(previous) ? previous : grad;
+        tl_tensor *other = sum == previous ? grad : previous;
         if (may_defer && tl_same_strides(&previous->layout, &grad->layout))
-            TL_TRY(tl_status_of(sum = tl_defer_sum(sum, sum == grad ? previous : grad)));
+            TL_TRY(tl_status_of(sum = tl_defer_sum(sum, other)));
         else
-            TL_TRY(tl_compute_sum(sum, TL_TENSORS(previous, grad), NULL));
+            TL_TRY(tl_add_gradient_to(sum, other));
     } else if (previous && !(sum = tl_add(previous, grad))) {
         return tl_failure();
     }

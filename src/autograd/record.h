@@ -49,7 +49,7 @@ typedef struct {
     size_t args_size;
     /* For a write: the saved target is copied aside if, and only if, it is written again. */
     bool preserves_output;
-    /* Its derivative can read through a sum of two gradients: see deferred_sum.h. */
+    /* Its derivative can read through a sum of two gradients: see deferred_grads.h. */
     bool takes_deferred_sum;
 } tl_node_spec;
 

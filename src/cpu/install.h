@@ -7,6 +7,7 @@
 
 void TL_TUNED(tl_install_copy)(tl_cpu_kernels *kernels);
 void TL_TUNED(tl_install_map)(tl_cpu_kernels *kernels);
+void TL_TUNED(tl_install_gate)(tl_cpu_kernels *kernels);
 void TL_TUNED(tl_install_reduce)(tl_cpu_kernels *kernels);
 void TL_TUNED(tl_install_index)(tl_cpu_kernels *kernels);
 void TL_TUNED(tl_install_random)(tl_cpu_kernels *kernels);

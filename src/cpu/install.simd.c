@@ -4,6 +4,7 @@ void TL_TUNED(tl_install_all)(tl_cpu_kernels *kernels)
 {
     TL_TUNED(tl_install_copy)(kernels);
     TL_TUNED(tl_install_map)(kernels);
+    TL_TUNED(tl_install_gate)(kernels);
     TL_TUNED(tl_install_reduce)(kernels);
     TL_TUNED(tl_install_index)(kernels);
     TL_TUNED(tl_install_random)(kernels);

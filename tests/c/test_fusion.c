@@ -132,7 +132,10 @@ static tl_tensor *block(program *p, tl_tensor *x)
         tl_tensor *identity = one_time_in(3) ? norm(p, x) : x;
         out = observed(p, one_time_in(2) ? tl_add_(out, identity) : tl_add(identity, out));
     }
-    return one_time_in(8) ? out : observed(p, activation(out));
+    out = one_time_in(8) ? out : observed(p, activation(out));
+    if (one_time_in(5))
+        out = observed(p, tl_mul(out, tl_sigmoid(tl_adaptive_avg_pool2d(out, TL_INTS(1)))));
+    return out;
 }
 
 static tl_status run_program(uint64_t seed, uint64_t *digest)

@@ -111,7 +111,11 @@ class Program:
             )
         if self.chance(0.05):
             out = self.add(out, x)
-        return self.activate(out) if self.chance(0.9) else out
+        out = self.activate(out) if self.chance(0.9) else out
+        return self.gate(out) if len(self.shape) == 4 and self.chance(0.15) else out
+
+    def gate(self, x):
+        return self.observed(self.observed(F.adaptive_avg_pool2d(x, 1)).sigmoid() * x)
 
     def checkpointed(self, x):
         norm, activation = self.new_norm(), self.random.choice(ACTIVATIONS)

@@ -55,7 +55,14 @@ static tl_status map(const tl_kernel_call *call)
     return TL_OK;
 }
 
+/* The reference for a gate's gradient is the products and the sum that it replaces. */
+static tl_status decline(const tl_kernel_call *call)
+{
+    return TL_ERR_UNSUPPORTED;
+}
+
 void tl_install_reference_map(tl_kernel_table *table)
 {
     table->kernels[TL_KERNEL_MAP] = map;
+    table->kernels[TL_KERNEL_GATE_GRAD] = decline;
 }

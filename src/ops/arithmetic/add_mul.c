@@ -1,4 +1,5 @@
 /* Sums, differences and products. */
+#include "kernel/gate.h"
 #include "ops/common/elementwise.h"
 #include "ops/common/result_layout.h"
 
@@ -114,13 +115,48 @@ tl_tensor *tl_sub_scaled_(tl_tensor *input, tl_operand *other, tl_operand *alpha
     return TL_RESULT(add_multiple(input, input, other, alpha, true));
 }
 
-static tl_tensor *mul_grad(const tl_backward_context *ctx, int input)
+/* Whether `gate` scales each channel of each sample of `x`. */
+static bool is_gate_of(const tl_tensor *gate, const tl_tensor *x)
 {
-    return tl_mul(ctx->grad, input == 0 ? ctx->saved[TL_SAVED_Y] : ctx->saved[TL_SAVED_X]);
+    const tl_layout *a = &gate->layout, *b = &x->layout;
+    return a->ndim == b->ndim && a->ndim > 2 && gate->dtype == x->dtype && gate->numel < x->numel &&
+           a->shape[0] == b->shape[0] && a->shape[1] == b->shape[1] &&
+           gate->numel == a->shape[0] * a->shape[1];
+}
+
+static tl_status gate_grads(const tl_backward_context *ctx, int gate_input)
+{
+    tl_tensor *gate = ctx->saved[TL_SAVED_X + gate_input], *x = ctx->saved[TL_SAVED_Y - gate_input];
+    if (!is_gate_of(gate, x))
+        return TL_ERR_UNSUPPORTED;
+    tl_tensor *dx = ctx->owns_grad ? ctx->grad : tl_new_like(ctx->grad, x->dtype);
+    tl_tensor *dgate = tl_new_on_device_of(x, x->dtype, tl_shape_of(gate));
+    ctx->results[gate_input] = dgate;
+    ctx->results[1 - gate_input] = dx;
+    return tl_launch_named(
+        TL_KERNEL_GATE_GRAD, tl_compute_dtype(x->dtype),
+        TL_TENSORS([TL_GATE_DX] = dx, [TL_GATE_DGATE] = dgate, [TL_GATE_DY] = ctx->grad,
+                   [TL_GATE_X] = x, [TL_GATE_GATE] = gate),
+        NULL);
+}
+
+static tl_status mul_grads(const tl_backward_context *ctx)
+{
+    if (ctx->needs[0] && ctx->needs[1] && !tl_is_recording()) {
+        tl_status status =
+            gate_grads(ctx, ctx->saved[TL_SAVED_Y]->numel < ctx->saved[TL_SAVED_X]->numel);
+        if (status != TL_ERR_UNSUPPORTED)
+            return status;
+    }
+    for (int input = 0; input < 2; input++)
+        if (ctx->needs[input])
+            TL_TRY(tl_status_of(ctx->results[input] =
+                                    tl_mul(ctx->grad, ctx->saved[TL_SAVED_Y - input])));
+    return TL_OK;
 }
 
 static const tl_elementwise_op mul_op = {
-    .derivative = {"MulBackward0", mul_grad},
+    .derivative = {"MulBackward0", .grads = mul_grads},
     .function = TL_MAP_MUL,
     .uses = {TL_USES_Y, TL_USES_X},
 };

@@ -1,5 +1,5 @@
 /* The backward pass of fusion.h. */
-#include "autograd/deferred_sum.h"
+#include "autograd/deferred_grads.h"
 #include "ops/norm/fusion.h"
 
 enum { DY, ADDEND, SAVED };

@@ -1,18 +1,38 @@
+#include "autograd/deferred_grads.h"
 #include "ops/common/formula.h"
 #include "ops/pool/geometry.h"
 
 static const tl_pool_options default_options;
 
+static bool is_global(const tl_pool *pool)
+{
+    return pool->is_adaptive && pool->output[0] == 1 && pool->output[1] == 1 &&
+           pool->output[2] == 1;
+}
+
 /* Global average pooling is a reduction in PyTorch, which keeps channels-last even in 3-D. */
 static tl_order averages_order(const tl_tensor *input, int rank, const tl_pool *pool)
 {
-    bool is_global =
-        pool->is_adaptive && pool->output[0] == 1 && pool->output[1] == 1 && pool->output[2] == 1;
-    return is_global && input->layout.ndim == 5 ? tl_image_order(&input->layout)
-                                                : tl_pooled_order(input, rank);
+    return is_global(pool) && input->layout.ndim == 5 ? tl_image_order(&input->layout)
+                                                      : tl_pooled_order(input, rank);
 }
 
-static const tl_derivative avg_pool_derivative = {"AvgPoolBackward", .grad = tl_image_map_grad};
+/* In squeeze-and-excitation a global pool's gradient is only added to another, so it is deferred.
+ */
+static tl_tensor *avg_pool_grad(const tl_backward_context *ctx, int input)
+{
+    const tl_image_map *map = ctx->args;
+    if (map->kernel != TL_KERNEL_AVG_POOL || !is_global(&map->params.pool) ||
+        ctx->grad->numel == 0 || tl_is_recording())
+        return tl_image_map_grad(ctx, input);
+    tl_tensor *dx = tl_input_empty(ctx, input);
+    tl_tensor *share = dx ? tl_div(ctx->grad, tl_integer(dx->numel / ctx->grad->numel)) : NULL;
+    if (share && tl_is_fusion_enabled())
+        return tl_defer_broadcast(tl_unallocated_as(dx), share);
+    return share ? tl_result_if_ok(tl_copy_values(dx, share), dx) : NULL;
+}
+
+static const tl_derivative avg_pool_derivative = {"AvgPoolBackward", .grad = avg_pool_grad};
 
 static tl_tensor *take_averages(tl_tensor *input, int rank, const tl_pool *pool)
 {
