@@ -3,7 +3,7 @@
 import pytest
 
 import tallow
-from fusion_programs import Program, assert_fusion_does_not_show
+from fusion_programs import Program, assert_fusion_does_not_show, fusion
 from tallow import nn
 from test_gpu_resting import is_resting, resting
 
@@ -16,7 +16,8 @@ class RestingProgram(Program):
         if x.dim() < 3 or x.dtype == tallow.float64 or not x.is_contiguous():
             return x
         weight = x.new_zeros(x.size(1), x.size(1), *(1,) * (x.dim() - 2))
-        return getattr(nn.functional, f"conv{x.dim() - 2}d")(x, weight).copy_(x)
+        with fusion(True):
+            return getattr(nn.functional, f"conv{x.dim() - 2}d")(x, weight).copy_(x)
 
 
 @pytest.mark.parametrize("first", range(0, 120, 40))
@@ -39,3 +40,22 @@ def test_a_residual_block_leaves_its_images_resting(activation):
     out = activation(out)
     grads = tallow.autograd.grad([-out, -out], [x, identity], [grad, grad])
     assert [is_resting(each) for each in (x, identity, out, *grads)] == [True] * 5
+
+
+def test_nothing_starts_to_rest_with_fusion_off():
+    tallow.backends.cudnn.allow_tf32 = True
+    with fusion(False):
+        assert not is_resting(resting(tallow.randn(2, 8, 4, 5)))
+
+
+@pytest.mark.parametrize("dtype", [tallow.bfloat16, tallow.float16])
+@pytest.mark.parametrize(
+    "norm", [nn.BatchNorm2d(8), nn.GroupNorm(4, 8), nn.InstanceNorm2d(8), nn.LayerNorm(32)], ids=str
+)
+def test_norms_make_no_float32_copy_of_half_precision(norm, dtype):
+    x, grad = (tallow.randn(4, 8, 32, 32, dtype=dtype, device="cuda") for _ in range(2))
+    norm = norm.cuda()
+    before = tallow.cuda.memory_allocated()
+    tallow.cuda.reset_peak_memory_stats()
+    norm(x.requires_grad_()).backward(grad)
+    assert tallow.cuda.max_memory_allocated() - before < 2.9 * x.nbytes

@@ -1,5 +1,7 @@
 #include "device/launch/channels_last.h"
 
+#include <tallow/backends.h>
+
 #include "device/launch/launch.h"
 #include "device/modules/driver.h"
 #include "tensor/resting.h"
@@ -36,7 +38,8 @@ tl_status tl_launch_channels_last(tl_kernel_id id, tl_dtype dtype, tl_tensors ou
         if (!tl_exists(output))
             continue;
         TL_TRY(tl_prepare_write(output->storage));
-        if (device->driver->prefers_channels_last(device, id, output->dtype, params) ||
+        if ((tl_is_fusion_enabled() &&
+             device->driver->prefers_channels_last(device, id, output->dtype, params)) ||
             follows_an_input(output, inputs, placed_inputs))
             TL_TRY(tl_try_to_rest(output, copy));
         if (!(placed[i] = tl_resting_elements(output)))
