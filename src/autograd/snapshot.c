@@ -50,7 +50,10 @@ static tl_tensor *compact_copy(const tl_tensor *values)
     for (int dim = 0; dim < once.ndim; dim++)
         once.shape[dim] = once.strides[dim] ? once.shape[dim] : 1;
     tl_tensor *copy = tl_clone(tl_alias(values, &once), TL_PRESERVE_FORMAT);
-    if (!copy)
+    /* The mark tells a fused derivative that the values may no longer be those that were saved. */
+    void *start;
+    if (!copy || (tl_is_exposed(values->storage) &&
+                  tl_access_storage(copy->storage, TL_ACCESS_EXPOSE, &start)))
         return NULL;
     copy->storage->is_inference = false;
     copy->storage->version = *tl_version_counter_of(values);

@@ -25,12 +25,12 @@ def fused():
 
 @pytest.fixture
 def events_of(tmp_path):
-    def run(work):
+    def run(work, phase="X"):
         with profile() as recording:
             work()
         recording.export_chrome_trace(tmp_path / "trace.json")
         events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-        return [event for event in events if event["ph"] == "X"]
+        return [event for event in events if event["ph"] == phase]
 
     return run
 
@@ -102,6 +102,43 @@ def test_a_residual_block_adds_both_its_gradients_in_the_norms_kernel(kernels_of
     ]
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("layout", [tallow.contiguous_format, tallow.channels_last])
+@pytest.mark.parametrize("shape", [(3, 5, 1, 2), (2, 300, 7, 7), (1, 17, 50, 61)])
+@pytest.mark.parametrize("gate_is_first", [True, False])
+def test_a_gate_has_both_gradients_from_one_kernel(kernels_of, gate_is_first, shape, layout, dtype):
+    dtype = getattr(tallow, dtype)
+    x, grad = (tallow.randn(shape).to(dtype, memory_format=layout) for _ in range(2))
+    gate = tallow.randn(*shape[:2], 1, 1, dtype=dtype, requires_grad=True)
+    x.requires_grad_()
+    y = gate * x if gate_is_first else x * gate
+    grads = []
+    assert len(kernels_of(lambda: grads.extend(tallow.autograd.grad(y, [x, gate], grad)))) == 1
+    assert tallow.equal(grads[0], grad * gate)
+    terms = grad.double() * x.double()
+    error = (grads[1] - terms.sum((2, 3), keepdim=True)).abs()
+    assert (error <= 2 * tallow.finfo(dtype).eps * terms.abs().sum((2, 3), keepdim=True)).all()
+
+
+def test_a_global_pools_gradient_is_added_without_being_expanded(events_of):
+    x = tallow.randn(SHAPE, requires_grad=True)
+    y, grad = F.adaptive_avg_pool2d(x, 1) * x, tallow.randn(SHAPE)
+    events = events_of(lambda: tallow.autograd.grad(y, x, grad))
+    assert sum(event["args"]["bytes"] for event in events) < 5.1 * x.nbytes
+
+
+@pytest.mark.parametrize("mode", [tallow.no_grad, tallow.inference_mode])
+def test_an_activation_in_place_overwrites_an_input_that_nobody_holds(events_of, mode):
+    norm = nn.BatchNorm2d(16).eval()
+    with mode():
+        x = tallow.randn(8, 16, 64, 64)
+        expected, y = norm(x).relu_(), norm(x.clone())
+        before = tallow.cpu.memory_allocated()
+        [memory] = events_of(y.relu_, phase="C")
+    assert memory["args"]["bytes"] - before < y.nbytes / 2
+    assert tallow.equal(y, expected)
+
+
 def test_evaluation_is_one_kernel(kernels_of):
     norm, x = nn.BatchNorm2d(16).eval(), tallow.randn(SHAPE)
     with tallow.no_grad():
@@ -113,6 +150,15 @@ def test_parameters_that_numpy_has_seen_still_fuse(kernels_of):
     norm.weight.detach().numpy()
     kernels = kernels_of(lambda: norm(x).relu_().backward(x))
     assert {"batch_norm+relu", "ReluBackward+BatchNormBackward"} <= set(kernels)
+
+
+def test_a_bias_that_numpy_has_changed_does_not_change_the_activations_mask():
+    norm, x = nn.BatchNorm2d(16), tallow.randn(SHAPE)
+    y = norm(x).relu()
+    norm.bias.detach().numpy()[:] = 9
+    norm.bias.data.zero_()
+    y.backward(tallow.ones(SHAPE))
+    assert tallow.equal(norm.bias.grad, (y > 0).sum((0, 2, 3)).float())
 
 
 def test_a_norm_that_is_computed_late_is_credited_to_its_own_line(events_of):
@@ -137,7 +183,14 @@ def test_the_output_of_the_norm_is_not_stored(activation):
 
 
 @pytest.mark.parametrize(
-    "norm", [nn.BatchNorm2d(16), nn.GroupNorm(4, 16), nn.InstanceNorm2d(16), nn.LayerNorm(64)]
+    "norm",
+    [
+        nn.BatchNorm2d(16),
+        nn.GroupNorm(4, 16),
+        nn.InstanceNorm2d(16),
+        nn.LayerNorm(64),
+        nn.RMSNorm(64),
+    ],
 )
 def test_half_precision_is_saved_as_it_is(norm):
     x = tallow.randn(8, 16, 64, 64, dtype=tallow.bfloat16, requires_grad=True)
@@ -147,11 +200,34 @@ def test_half_precision_is_saved_as_it_is(norm):
     assert y.nbytes <= tallow.cpu.memory_allocated() - before < 1.2 * y.nbytes
 
 
+@pytest.mark.parametrize("has_weight", [True, False])
+def test_rms_norm_in_half_precision_has_two_orders_of_derivative(has_weight):
+    values = [tallow.randn(shape).half() for shape in [(3, 4, 9), (3, 4, 9), (4, 9)]]
+
+    def derivatives(dtype):
+        grad, *inputs = (x.to(dtype).detach().requires_grad_() for x in values[: 2 + has_weight])
+        y = F.rms_norm(inputs[0], (4, 9), *inputs[1:], eps=0.1)
+        first = tallow.autograd.grad(y, inputs, grad, create_graph=True)
+        return [*first, *tallow.autograd.grad(first[0], inputs, grad.detach())]
+
+    for got, expected in zip(derivatives(tallow.half), derivatives(tallow.double), strict=True):
+        assert (got - expected).abs().max() <= 2e-3 * expected.abs().max()
+
+
 def test_a_running_statistic_that_is_also_the_weight_is_read_before_its_update():
     x, shared = tallow.randn(SHAPE) * 3, tallow.ones(16)
     y = F.batch_norm(x, tallow.zeros(16), shared, shared, None, True, 1.0)
     assert tallow.equal(y, F.batch_norm(x, None, None, training=True))
     assert (shared > 4).all()
+
+
+def test_a_call_that_cannot_be_recorded_leaves_the_running_statistics():
+    with tallow.inference_mode():
+        x = tallow.randn(SHAPE) + 1
+    norm = nn.BatchNorm2d(16)
+    with pytest.raises(RuntimeError, match="inference mode"):
+        norm(x)
+    assert not norm.running_mean.any() and norm.num_batches_tracked == 0
 
 
 def test_a_patched_functional_is_still_called():
