@@ -8,6 +8,19 @@
 #define TALLOW_KERNEL_CONV_ALGORITHM_H
 
 #include "kernel/conv.h"
+#include "kernel/map_formulas.h"
+
+/* What a forward pass does to each result, with the bits of the kernels that it replaces:
+ *
+ *     y = activation((y - centre) * slope + offset + residual)
+ *
+ * Each step may be absent. y and these arrays have the call's dtype. */
+typedef struct {
+    const void *centre, *slope, *offset; /* for each channel, and readable 64 bytes further */
+    const void *residual;                /* has the strides of y, and does not overlap it */
+    bool activates;
+    tl_map_params activation;
+} tl_conv_epilogue;
 
 /* One call, with the settings as they were when it began. */
 typedef struct {
@@ -17,6 +30,11 @@ typedef struct {
     /* How many threads to divide the work for. Results may depend on this and not on `threads`:
      * it is a constant when tl_is_deterministic(). */
     int parts;
+    const tl_conv_epilogue *epilogue; /* or NULL */
+    bool is_inference;                /* so an estimate may assume that the weights seldom change */
+    /* Whether the packed weights will serve later calls, so that packing is as good as free. It may
+     * change the blocking, but neither an estimate nor a bit of the result. */
+    bool keeps_packed;
 } tl_conv_job;
 
 typedef struct tl_conv_algorithm tl_conv_algorithm;
@@ -29,6 +47,10 @@ typedef struct {
     double cost;
     size_t packed_bytes; /* of the packed weights; a multiple of 64 */
     size_t workspace_bytes;
+    /* Unless 0, plans with the same number pack the same weights alike, whatever the shapes and
+     * strides of their images. */
+    int packed_format;
+    bool applies_epilogue; /* if not, the caller applies the job's in a pass of its own */
     _Alignas(max_align_t) char state[TL_CONV_STATE_BYTES]; /* the algorithm's own */
 } tl_conv_plan;
 
@@ -66,6 +88,8 @@ static inline bool tl_estimate_conv(tl_conv_plan *plan, const tl_conv_algorithm 
 {
     plan->algorithm = algorithm;
     plan->packed_bytes = plan->workspace_bytes = 0;
+    plan->packed_format = 0;
+    plan->applies_epilogue = false;
     return (algorithm->takes_half || !tl_has_half(job->call)) && algorithm->estimate(plan, job);
 }
 

@@ -22,6 +22,8 @@ static void finalize_storage(void *self)
     tl_buffer *buffer = &storage->private_buffer;
     if (storage->pending)
         tl_free_pending(storage->pending);
+    if (storage->derived)
+        tl_release(storage->derived);
     if (storage->device == &tl_cpu_device && buffer->block)
         tl_buffer_release(buffer);
     else if (storage->device != &tl_cpu_device && buffer->data && !storage->is_borrowed)
@@ -231,9 +233,11 @@ bool tl_is_still_resting(tl_storage *storage)
 /* Writers only clear a flag, and only if it is set, which spares them an atomic increment. */
 int64_t tl_content_epoch(tl_storage *storage)
 {
+    static atomic_llong latest;
     tl_lock_acquire(&storage->lock);
     unsigned state = atomic_fetch_or(&storage->state, TL_STORAGE_EPOCH_IS_CURRENT);
-    storage->epoch += !(state & TL_STORAGE_EPOCH_IS_CURRENT) || state & TL_STORAGE_EXPOSED;
+    if (!(state & TL_STORAGE_EPOCH_IS_CURRENT) || state & TL_STORAGE_EXPOSED)
+        storage->epoch = atomic_fetch_add(&latest, 1) + 1;
     int64_t epoch = storage->epoch;
     tl_lock_release(&storage->lock);
     return epoch;

@@ -40,7 +40,7 @@ enum {
     TL_STORAGE_UNALLOCATED = 1,
     TL_STORAGE_EXPOSED = 2,
     TL_STORAGE_EPOCH_IS_CURRENT = 4, /* set by tl_content_epoch(), cleared by a write */
-    TL_STORAGE_UNTOUCHED = 8,        /* on a device, and never accessed, so it may start resting */
+    TL_STORAGE_UNTOUCHED = 8,        /* never accessed, so it may start resting */
     TL_STORAGE_RESTING = 16,
     TL_STORAGE_NOT_READY = TL_STORAGE_UNALLOCATED | TL_STORAGE_UNTOUCHED | TL_STORAGE_RESTING,
     TL_STORAGE_DEFERRED_READ = 32, /* the unit of a count, of pending results that will read it */
@@ -60,8 +60,10 @@ typedef struct {
     atomic_llong version;     /* the counter of its tensors that have none of their own */
     struct tl_dependant *_Atomic dependants;
     tl_boxed_payload *lender;
-    tl_lock lock; /* guards the list of dependants, and `epoch` */
+    tl_object *derived; /* owned: a cache of what was made from the contents, or NULL */
+    tl_lock lock;       /* guards the list of dependants, `epoch` and `derived` */
     bool is_borrowed, is_read_only, is_inference;
+    atomic_uchar fusion_hints; /* for weights: see ops/conv/deferred.c */
 } tl_storage;
 
 /* The caller owns the results. An unallocated storage gets its buffer at the first access, and a
@@ -118,8 +120,8 @@ static inline const void *tl_exposed_address(const tl_storage *storage)
     return tl_is_exposed(storage) ? storage->private_buffer.data : NULL;
 }
 
-/* A key for caching what is derived from the contents: two calls give the same number only if
- * nothing was written between them. Each call on exposed memory gives a new one. */
+/* A key for caching what is derived from the contents: two calls give the same number only for
+ * one storage, with nothing written between them. Each call on exposed memory gives a new one. */
 int64_t tl_content_epoch(tl_storage *storage);
 
 /* Access for writing advances the epoch when a write begins. Call this when one ends that other
