@@ -105,7 +105,8 @@ def is_autocast_enabled(device_type: str = "cuda") -> bool:
 def set_autocast_enabled(device_type: str | bool = "cuda", enabled: bool | None = None) -> None:
     """Turns autocast on or off in this thread. A bool alone is for "cuda"."""
     if enabled is None and isinstance(device_type, bool):
-        device_type, enabled = "cuda", device_type
+        enabled = device_type
+        device_type = "cuda"
     if not (isinstance(enabled, bool) and isinstance(device_type, str)):
         raise TypeError("set_autocast_enabled: takes a device type and a bool, or a bool alone")
     settings.enabled[checked_type("set_autocast_enabled", device_type)] = enabled

@@ -85,6 +85,17 @@ def test_what_is_never_cast():
         assert tallow.mm(x, x, out=None).dtype == bfloat16
 
 
+def test_a_result_keeps_the_mode_of_its_call_wherever_it_is_read():
+    model, x = network()
+    layers = model[:3].eval()
+    with tallow.no_grad():
+        exact, read_inside = layers(x).tolist(), layers(x)
+        with autocast("cpu"):
+            assert read_inside.tolist() == exact
+            mixed, read_outside = layers(x).tolist(), layers(x)
+    assert read_outside.tolist() == mixed != exact
+
+
 def test_blocks_nest_and_restore_after_an_exception():
     outer = autocast("cpu")
     with outer:
