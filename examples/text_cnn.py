@@ -41,8 +41,8 @@ def read_rows(path: Path) -> list[list[str]]:
     faults = []
     for separator in (each for each in "\t,;" if each in first):
         # Tab-separated files often leave a sentence's own quotes as they are.
-        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE)[: 2 if separator == "\t" else 1]:
-            reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=True)
+        for quote in ['"', None] if separator == "\t" else ['"']:
+            reader = csv.reader(lines, delimiter=separator, quotechar=quote, strict=True)
             rows: list[list[str]] = []
             try:
                 for row in (row for row in reader if "".join(row).strip()):

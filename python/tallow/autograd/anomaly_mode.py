@@ -10,23 +10,22 @@ class detect_anomaly(_Mode):
     That check is all it adds, since nodes always know where they were made.
     """
 
-    check_nan = True
+    _argument = "check_nan"
 
     def __init__(self, check_nan: bool = True) -> None:
         self.check_nan, self.prev, self.prev_check_nan = check_nan, False, True
 
     def _settings(self) -> _Settings:
-        return ((_C._set_anomaly_enabled, self.mode and self.check_nan),)
+        return ((_C._set_anomaly_enabled, self.check_nan),)
 
 
 class set_detect_anomaly(_ImmediateMode):
     """Turns detect_anomaly on or off."""
-
-    mode = False  # PyTorch's pickle has none, and turns nothing on
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
         super().__init__(mode and check_nan)
         self.prev_check_nan = True
 
     def _settings(self) -> _Settings:
-        return ((_C._set_anomaly_enabled, self.mode),)
+        # PyTorch's pickle has no mode, and turns nothing on.
+        return ((_C._set_anomaly_enabled, getattr(self, "mode", False)),)

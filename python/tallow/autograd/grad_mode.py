@@ -22,7 +22,7 @@ class _Mode:
     Its pickled state is PyTorch's, from which the settings follow.
     """
 
-    mode = True
+    _argument = "mode"  # the attribute that the first setting follows
     _outer: tuple[list[bool], ...] = ()
 
     def _settings(self) -> _Settings:
@@ -42,7 +42,7 @@ class _Mode:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({key: value for key, value in state.items() if key not in _TRANSIENT})
         if settings := state.get("_settings"):  # from tallow 0.1.0
-            self.mode = settings[0][1]
+            setattr(self, self._argument, settings[0][1])
 
     def __call__(self, function: _Function) -> _Function:
         # Each call gets a mode of its own, since several threads may be inside the function.
