@@ -236,11 +236,12 @@ def test_strides_of_an_images_gradient(call):
         assert strides(tallow, *formats) == strides(torch, *formats), formats
 
 
-def test_strides_of_random_einsums():
+@pytest.mark.parametrize("smallest", [1, 2])
+def test_strides_of_random_einsums(smallest):
     """PyTorch goes from left to right, as tallow does, unless it can use opt_einsum."""
     rng = random.Random(0)
     for _ in range(1000):
-        sizes = {label: rng.randint(2, 4) for label in "abcde"}
+        sizes = {label: rng.randint(smallest, 4) for label in "abcde"}
         terms = ["".join(rng.sample("abcde", rng.randint(1, 3))) for _ in range(rng.randint(2, 4))]
         # An outer product among three operands gets its order from strides that show nowhere.
         if len(terms) > 2 and any(

@@ -20,6 +20,9 @@ typedef struct {
     int uses[LABEL_COUNT];      /* by the result, and the terms that are not yet multiplied in */
     int ranks[LABEL_COUNT];     /* the result's come first, in its order */
     bool is_present[LABEL_COUNT];
+    /* Whether labels of size 1, and summed ones with that size, stay to the end. They decide the
+     * result's strides, as in PyTorch. */
+    bool keeps_unit_labels;
 } label_table;
 
 static int place_of(const labels *list, int label)
@@ -103,6 +106,12 @@ static void release_labels(const term *t, label_table *table)
         table->uses[t->labels.items[dim]]--;
 }
 
+static void keep_as_unit(int label, label_table *table)
+{
+    table->sizes[label] = 1;
+    table->uses[label]++;
+}
+
 static void sort_by_rank(labels *list, const label_table *table)
 {
     for (int i = 1; i < list->count; i++) {
@@ -124,19 +133,23 @@ static void sort_dimensions(term *t, const label_table *table)
 }
 
 /* Sums over the labels that neither `partner` nor anything later has. The rest are sorted first,
- * which gives the sums PyTorch's strides. */
-static void sum_unshared(term *t, const labels *partner, const label_table *table, tl_dtype dtype)
+ * which gives the sums PyTorch's strides. Returns whether there were any. */
+static bool sum_unshared(term *t, const labels *partner, label_table *table, tl_dtype dtype)
 {
     sort_dimensions(t, table);
     tl_dims dims = {0};
     for (int dim = t->labels.count - 1; dim >= 0; dim--) {
         if (!table->uses[t->labels.items[dim]] && place_of(partner, t->labels.items[dim]) < 0) {
             dims.values[dims.count++] = dim;
-            remove_at(&t->labels, dim);
+            if (table->keeps_unit_labels)
+                keep_as_unit(t->labels.items[dim], table);
+            else
+                remove_at(&t->labels, dim);
         }
     }
     if (dims.count)
-        t->tensor = tl_sum_over(t->tensor, tl_dims_ints(&dims), false, dtype);
+        t->tensor = tl_sum_over(t->tensor, tl_dims_ints(&dims), table->keeps_unit_labels, dtype);
+    return dims.count > 0;
 }
 
 /* The term with its dimensions in the order of `groups`, and those of each group merged. */
@@ -153,8 +166,9 @@ static tl_tensor *merged(const term *t, const labels groups[3], const label_tabl
     return tl_reshape(tl_permute(t->tensor, tl_dims_ints(&order)), (tl_ints){shape, 3});
 }
 
-/* The term with a dimension for each of `all`, of size 1 for those that it lacks. */
-static tl_tensor *expand_to_labels(const term *t, const labels *all)
+/* The term with a dimension for each of `all`, of size 1 for those that it lacks. In a sum,
+ * these have row-major strides like the rest. */
+static tl_tensor *expand_to_labels(const term *t, const labels *all, bool is_sum)
 {
     tl_tensor *raised = t->tensor;
     tl_dims order = {all->count};
@@ -163,7 +177,8 @@ static tl_tensor *expand_to_labels(const term *t, const labels *all)
         raised = place < 0 ? tl_unsqueeze(raised, -1) : raised;
         order.values[i] = place < 0 ? added++ : place;
     }
-    return tl_permute(raised, tl_dims_ints(&order));
+    raised = tl_permute(raised, tl_dims_ints(&order));
+    return is_sum && raised ? tl_view(tl_flatten(raised, 0, -1), tl_shape_of(raised)) : raised;
 }
 
 /* The highest rank among the equation's labels that `list` lacks. */
@@ -176,11 +191,35 @@ static int last_rank_outside(const labels *list, const label_table *table)
     return last;
 }
 
-/* Multiplies `b` into `a`: as a batch of matrix products, if anything is summed. */
-static tl_status multiply(term *a, term *b, const label_table *table, const tl_call *call)
+/* Gives `b` the labels of size 1 that `a` has. PyTorch counts them among the columns of a matrix
+ * product, which decides the result's strides. */
+static tl_status pass_on_unit_labels(term *a, term *b, const label_table *table)
 {
-    sum_unshared(a, &b->labels, table, a->tensor->dtype);
-    sum_unshared(b, &a->labels, table, b->tensor->dtype);
+    for (int dim = a->labels.count - 1; dim >= 0; dim--) {
+        int label = a->labels.items[dim];
+        if (table->sizes[label] != 1)
+            continue;
+        a->tensor = tl_squeeze(a->tensor, TL_INTS(dim));
+        remove_at(&a->labels, dim);
+        if (place_of(&b->labels, label) < 0) {
+            TL_TRY(add_label(&b->labels, label));
+            b->tensor = tl_unsqueeze(b->tensor, -1);
+        }
+    }
+    return TL_PRESENT(a->tensor, b->tensor) ? TL_OK : tl_failure();
+}
+
+/* Multiplies `b` into `a`: as a batch of matrix products, if anything is summed. */
+static tl_status multiply(term *a, term *b, label_table *table, const tl_call *call)
+{
+    bool a_is_sum = sum_unshared(a, &b->labels, table, a->tensor->dtype);
+    bool b_is_sum = sum_unshared(b, &a->labels, table, b->tensor->dtype);
+    bool sums = false;
+    for (int dim = 0; dim < a->labels.count; dim++)
+        sums |=
+            !table->uses[a->labels.items[dim]] && place_of(&b->labels, a->labels.items[dim]) >= 0;
+    if (sums && table->keeps_unit_labels)
+        TL_TRY(pass_on_unit_labels(a, b, table));
     labels batch = {0}, rows = {0}, summed = {0}, columns = {0}, all = {0};
     for (int dim = 0; dim < a->labels.count; dim++) {
         int label = a->labels.items[dim];
@@ -195,23 +234,27 @@ static tl_status multiply(term *a, term *b, const label_table *table, const tl_c
     /* The terms are swapped where PyTorch swaps them, which makes the result row-major. */
     bool swaps = summed.count && rows.count && columns.count &&
                  last_rank_outside(&a->labels, table) < table->ranks[rows.items[0]];
-    tl_dims shape = {0};
-    const labels kept[] = {batch, swaps ? columns : rows, swaps ? rows : columns};
-    for (int g = 0; g < 3; g++) {
-        for (int i = 0; i < kept[g].count; i++) {
+    labels first = swaps ? columns : rows, second = swaps ? rows : columns;
+    const labels kept[] = {batch, first, table->keeps_unit_labels ? summed : (labels){0}, second};
+    for (int g = 0; g < TL_COUNT_OF(kept); g++)
+        for (int i = 0; i < kept[g].count; i++)
             TL_TRY(add_label(&all, kept[g].items[i]));
-            shape.values[shape.count++] = table->sizes[kept[g].items[i]];
-        }
-    }
     if (summed.count == 0) {
         sort_by_rank(&all, table);
-        *a = (term){tl_mul(expand_to_labels(a, &all), expand_to_labels(b, &all)), all};
+        *a = (term){
+            tl_mul(expand_to_labels(a, &all, a_is_sum), expand_to_labels(b, &all, b_is_sum)), all};
         return tl_status_of(a->tensor);
     }
-    tl_tensor *left = merged(swaps ? b : a, (const labels[]){batch, kept[1], summed}, table);
-    tl_tensor *right = merged(swaps ? a : b, (const labels[]){batch, summed, kept[2]}, table);
+    tl_tensor *left = merged(swaps ? b : a, (const labels[]){batch, first, summed}, table);
+    tl_tensor *right = merged(swaps ? a : b, (const labels[]){batch, summed, second}, table);
+    for (int i = 0; table->keeps_unit_labels && i < summed.count; i++)
+        keep_as_unit(summed.items[i], table);
+    tl_dims shape = {all.count};
+    for (int i = 0; i < all.count; i++)
+        shape.values[i] = table->sizes[all.items[i]];
     if (call)
-        TL_AUTOCAST_STEP(call, all.count ? "bmm" : "dot", &left, &right);
+        TL_AUTOCAST_STEP(call, batch.count + first.count + second.count ? "bmm" : "dot", &left,
+                         &right);
     *a = (term){tl_reshape_result(tl_bmm(left, right), tl_dims_ints(&shape)), all};
     return tl_status_of(a->tensor);
 }
@@ -228,6 +271,12 @@ static tl_tensor *contract(term *terms, int count, const labels *result, const t
         table.uses[result->items[dim]]++;
         table.ranks[result->items[dim]] = dim;
     }
+    int present = 0;
+    for (int label = 0; label < LABEL_COUNT; label++)
+        present += table.is_present[label];
+    table.keeps_unit_labels = call && count > 1 && present <= TL_MAX_DIMS;
+    for (int label = 0; table.keeps_unit_labels && label < LABEL_COUNT; label++)
+        table.uses[label] += table.sizes[label] == 1;
     release_labels(terms, &table);
     for (int i = 1; i < count; i++) {
         release_labels(&terms[i], &table);
@@ -235,6 +284,9 @@ static tl_tensor *contract(term *terms, int count, const labels *result, const t
             return NULL;
     }
     sum_unshared(terms, result, &table, TL_DTYPE_AUTO);
+    if (table.keeps_unit_labels && present > result->count && terms->tensor)
+        terms->tensor =
+            tl_view(terms->tensor, (tl_ints){terms->tensor->layout.shape, result->count});
     return count > 1 ? tl_unlink_view(terms->tensor) : terms->tensor;
 }
 
