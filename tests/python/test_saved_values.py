@@ -4,6 +4,7 @@ import itertools
 import random
 import threading
 
+import numpy as np
 import pytest
 
 import tallow
@@ -188,12 +189,38 @@ def test_a_graph_does_not_outlive_a_change_of_its_leafs_shape():
         loss.backward()
 
 
-def test_an_expanded_tensor_can_be_filled():
-    x = leaf(2, 1)
-    y = x * 2
-    expanded = y[:1].expand(3, 1, 4)
-    assert expanded.fill_(5) is expanded and y[0] == 5
-    assert grad(y.sum(), x)[0].tolist() == [[0], [2]]
+@pytest.mark.parametrize(
+    ("write", "written"),
+    [
+        ("view.fill_(value)", np.s_[:]),
+        ("view[:, 1:] = value", np.s_[:, 1:]),
+        ("view[[2, 0], [0, 1]] = value", np.s_[[2, 0], [0, 1]]),
+        ("view[:, mask] = value", np.s_[:, 0]),
+        ("view.masked_fill_(mask, value)", np.s_[:, 0]),
+        ("view.index_fill_(0, tallow.tensor([-1, 1]), value)", np.s_[1:]),
+    ],
+)
+@pytest.mark.parametrize(
+    "overlapping",
+    ["y[1:5:3].expand(3, 2)", "y[1:5].unfold(0, 2, 1)", "y[:4].unfold(0, 2, 1)[::-1]"],
+)
+def test_elements_that_share_memory_can_be_filled(overlapping, write, written):
+    x, value = leaf(6), tallow.tensor(9.0, dtype=tallow.float64, requires_grad=True)
+    y, mask = x * 2, tallow.tensor([True, False])
+    is_written = np.isin(range(6), eval(overlapping, {"y": tallow.arange(6)}).numpy()[written])
+    exec(write, {"view": eval(overlapping), "value": value, "mask": mask, "tallow": tallow})
+    assert y.tolist() == np.where(is_written, 9, 2 * x.detach().numpy()).tolist()
+    of_x, of_value = grad(y.sum(), [x, value])
+    assert of_x.tolist() == (2 * ~is_written).tolist() and of_value == is_written.sum()
+
+
+def test_a_fill_of_shared_memory_is_refused_where_any_write_is():
+    with pytest.raises(RuntimeError, match="a leaf"):
+        leaf(4).unfold(0, 2, 1).zero_()
+    with pytest.raises(RuntimeError, match="read-only"):
+        tallow.from_numpy(np.broadcast_to(np.ones(2), (3, 2)))[[0]] = 0
+    with pytest.raises(RuntimeError, match="more than one element"):
+        tallow.ones(4).unfold(0, 2, 1).add_(1)
 
 
 def test_an_unrecorded_write_is_an_error_exactly_if_it_meets_a_saved_element():

@@ -3,6 +3,7 @@
 
 #include "ops/common/elementwise.h"
 #include "ops/common/result_layout.h"
+#include "ops/index/overlapping.h"
 
 static tl_tensor *where_grad(const tl_backward_context *ctx, int input)
 {
@@ -90,6 +91,8 @@ tl_tensor *tl_masked_fill_(tl_tensor *input, tl_tensor *mask, tl_operand *value)
 {
     TL_OPERATOR("masked_fill_");
     tl_tensor *filling = mask_filling(input, mask, value);
+    if (filling && tl_overlaps_itself(&input->layout))
+        return TL_RESULT(tl_fill_overlapping(input, mask, filling));
     return filling ? TL_RESULT(tl_elementwise_into(input, fill_op(value),
                                                    TL_TENSORS(mask, filling, input), 0, 0))
                    : NULL;

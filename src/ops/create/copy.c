@@ -1,5 +1,6 @@
 /* Copies and conversions, into new tensors and into old ones. */
 #include "ops/common/elementwise.h"
+#include "ops/index/overlapping.h"
 
 /* The engine converts the gradient's dtype, but moves it between devices only when asked. */
 static tl_tensor *copy_grad(const tl_backward_context *ctx, int input)
@@ -104,13 +105,15 @@ tl_tensor *tl_copy_(tl_tensor *input, tl_operand *src, bool non_blocking)
                                .args_size = sizeof(const tl_device *)}));
 }
 
-/* A fill may go to an expanded tensor, since it has one value for an element that repeats. */
+/* A fill may go to elements that share memory, since it has one value for them all. */
 static tl_tensor *fill(tl_tensor *input, tl_operand *value)
 {
     tl_tensor *distinct = input;
     for (int dim = 0; tl_exists(distinct) && dim < input->layout.ndim; dim++)
         if (input->layout.strides[dim] == 0 && input->layout.shape[dim] > 1)
             distinct = tl_narrow(distinct, dim, 0, 1);
+    if (tl_exists(distinct) && tl_overlaps_itself(&distinct->layout))
+        return tl_fill_overlapping(distinct, TL_NONE, value) ? input : NULL;
     return tl_copy_(distinct, value, false) ? input : NULL;
 }
 

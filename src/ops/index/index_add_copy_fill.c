@@ -1,4 +1,5 @@
 #include "ops/index/along_dim.h"
+#include "ops/index/overlapping.h"
 
 /* `mismatch_kind` is the error to raise if `source` has the wrong shape. */
 static tl_tensor *put_slices(tl_tensor *input, int64_t dim, tl_tensor *index, tl_tensor *source,
@@ -62,7 +63,8 @@ tl_tensor *tl_index_fill_(tl_tensor *input, int64_t dim, tl_tensor *index, tl_op
     if (tl_pick_slices(target, dim, index, &picking) || tl_check_fill_value(value, target->dtype))
         return NULL;
     picking.rule.wraps = true;
-    return tl_put_picked(target, &picking, tl_cast(value, target->dtype)) ? TL_RESULT(input) : NULL;
+    return tl_assign_picked(target, &picking, tl_cast(value, target->dtype)) ? TL_RESULT(input)
+                                                                             : NULL;
 }
 
 tl_tensor *tl_index_fill(tl_tensor *input, int64_t dim, tl_tensor *index, tl_operand *value)

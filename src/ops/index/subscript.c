@@ -1,5 +1,6 @@
 /* input[...], for reading and for assigning. Integers, slices and new axes make a view; tensors
  * then pick from that view. */
+#include "ops/index/overlapping.h"
 #include "ops/index/picking.h"
 #include "ops/views/view.h"
 
@@ -199,13 +200,16 @@ static tl_tensor *assign(tl_tensor *input, const tl_subscript *subscripts, int c
     int ndim = s.index_count ? s.picking.rule.shape.count : s.view->layout.ndim;
     while (tl_ndim(values) > ndim && values->layout.shape[0] == 1)
         values = tl_squeeze(values, TL_INTS(0));
+    if (!s.index_count && !accumulates && tl_ndim(values) == 0 &&
+        tl_overlaps_itself(&s.view->layout))
+        return tl_fill_(s.view, values) ? input : NULL;
     if (!s.index_count)
         return (accumulates ? tl_add_(s.view, values) : tl_copy_(s.view, values, false)) ? input
                                                                                          : NULL;
     s.picking.rule.accumulates = accumulates;
     values = tl_to(values,
                    &(tl_tensor_options){.dtype = input->dtype, .device = input->storage->device});
-    return tl_put_picked(s.view, &s.picking, values) ? input : NULL;
+    return tl_assign_picked(s.view, &s.picking, values) ? input : NULL;
 }
 
 tl_tensor *tl_assign(tl_tensor *input, const tl_subscript *subscripts, int count,
