@@ -119,12 +119,26 @@ static fit convert_bits(PyObject *object, uint64_t *value)
     return convert_integer(object, (int64_t *)value);
 }
 
+/* An array with no dimensions, such as numpy.where() makes of numbers. */
+static bool is_lone_real(PyObject *object)
+{
+    if (!is_array(object))
+        return false;
+    PyObject *nothing = PyTuple_New(0);
+    PyObject *scalar = nothing ? PyObject_GetItem(object, nothing) : NULL;
+    bool is_number = scalar && classify_number(scalar);
+    PyErr_Clear();
+    Py_XDECREF(scalar);
+    Py_XDECREF(nothing);
+    return is_number;
+}
+
 /* A tensor that needs a gradient would lose it here without a word. */
 static fit convert_real(PyObject *object, double *value)
 {
     bool is_lone_constant = is_tensor(object) && tl_numel(tensor_in(object)) == 1 &&
                             !tl_requires_grad(tensor_in(object));
-    if (!is_lone_constant && !classify_number(object))
+    if (!is_lone_constant && !classify_number(object) && !is_lone_real(object))
         return MISFITS;
     *value = PyFloat_AsDouble(object);
     return *value == -1 && PyErr_Occurred() ? RAISED : FITS;

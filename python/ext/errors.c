@@ -22,7 +22,7 @@ static PyObject *new_exception(const tl_error *error)
     case TL_ERR_UNSUPPORTED: return PyObject_CallFunction(PyExc_NotImplementedError, "N", message);
     case TL_ERR_IO:
         return PyObject_CallFunction(PyExc_OSError, "iN", tl_error_errno(error), message);
-    case TL_ERR_MEMORY: return call_package("tallow._errors", "OutOfMemoryError", "(N)", message);
+    case TL_ERR_MEMORY: return call_package("tallow._errors", "out_of_memory", "(N)", message);
     default: return PyObject_CallFunction(PyExc_RuntimeError, "N", message);
     }
 }

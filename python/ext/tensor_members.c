@@ -120,6 +120,7 @@ PyGetSetDef tensor_attributes[] = {
     {"_grad", get_grad, set_grad, "The older name of `grad`."},
     {"data", get_data, set_data, "The same memory, with no history. Assigning swaps the contents."},
     {"grad_fn", get_grad_fn, NULL, "The node that recorded this tensor; None for a leaf."},
+    {"_grad_fn", get_grad_fn, NULL, "The older name of `grad_fn`."},
     {"output_nr", get_output_nr, NULL, "Which of the outputs of `grad_fn` this tensor is."},
     {NULL},
 };

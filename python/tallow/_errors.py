@@ -10,6 +10,14 @@ class OutOfMemoryError(RuntimeError):
     __module__ = "tallow"
 
 
+def out_of_memory(message: str) -> OutOfMemoryError:
+    """Adds the words by which programs that search for a batch size know PyTorch's errors."""
+    if "cuda:" in message:
+        return OutOfMemoryError(f"CUDA out of memory. {message}")
+    words = "can't allocate memory"
+    return OutOfMemoryError(message.replace(words, f"DefaultCPUAllocator: {words}"))
+
+
 def package_folder() -> str:
     """What the file names of the package's own code start with."""
     return os.path.dirname(package_folder.__code__.co_filename) + os.sep

@@ -74,7 +74,9 @@ def test_running_out_of_memory_frees_the_cache_and_leaves_the_process_usable():
     uninitialised(free * 6 // 10)
     uninitialised(free * 7 // 10)  # only if the first has been given back
     for size in (2 * total, 1 << 55):
-        with pytest.raises(cuda.OutOfMemoryError, match=r"cuda:0 is out of memory: .* MiB were"):
+        with pytest.raises(
+            cuda.OutOfMemoryError, match=r"CUDA out of memory\. .*cuda:0.* MiB were"
+        ):
             uninitialised(size)
     assert cuda.memory_reserved() < free // 2
     assert tallow.ones(3, device="cuda").sum().item() == 3

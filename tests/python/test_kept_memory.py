@@ -100,5 +100,5 @@ assert first.min() == last.min() == 1
 
 
 def test_running_out_is_said_in_pytorchs_words():
-    with pytest.raises(tallow.OutOfMemoryError, match="can't allocate memory"):
+    with pytest.raises(tallow.OutOfMemoryError, match="DefaultCPUAllocator: can't allocate memory"):
         tallow.empty(1 << 55)

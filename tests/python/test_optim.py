@@ -208,6 +208,13 @@ def test_a_small_gradient_in_float16_takes_the_step_of_float32(name):
 
 
 @pytest.mark.parametrize("name", ["SGD", *ADAPTIVE])
+def test_a_rate_may_be_an_array_with_no_dimensions(name):
+    plain, given_array = (getattr(optim, name)([parameter()], 0.25) for _ in range(2))
+    given_array.param_groups[0]["lr"] = np.where(True, 0.25, 0.5)
+    assert descend(given_array, 2) == descend(plain, 2)
+
+
+@pytest.mark.parametrize("name", ["SGD", *ADAPTIVE])
 def test_a_rate_that_a_schedule_rounds_below_zero_steps_and_resumes(name):
     optimizer = getattr(optim, name)([parameter()], 0.0)
     optimizer.param_groups[0].update(lr=-1e-19, nesterov=None, maximize=None, amsgrad=None)
