@@ -20,7 +20,7 @@
 
 enum {
     GPU_ITEMS = 4,      /* loads in flight for each thread */
-    GPU_MAX_ITEMS = 8,  /* the same, in a loop that reads one array and writes none */
+    GPU_MAX_ITEMS = 8,  /* the same, where they are small or all of one array */
     GPU_MAP_PACKS = 2,  /* the same, for the packs of a map */
     GPU_MAP_ARRAYS = 4, /* the output and three inputs */
     GPU_STEPPED_IN_BLOCK = GPU_THREADS * GPU_PACK,

@@ -66,6 +66,11 @@ static bool maps_words(const gpu_map_args *a, tl_dtype stored)
     return can;
 }
 
+static bool is_half_cast(tl_dtype to, tl_dtype from)
+{
+    return (to == TL_F32 && tl_is_half(from)) || (from == TL_F32 && tl_is_half(to));
+}
+
 static tl_status launch_map(const tl_cuda_launch *launch, gpu_variant variant, gpu_map_args *a)
 {
     tl_dtype dtype = common_dtype(a->arrays, GPU_MAP_ARRAYS);
@@ -80,6 +85,12 @@ static tl_status launch_map(const tl_cuda_launch *launch, gpu_variant variant, g
                                   a);
     }
     gpu_coarsen(&a->walk, GPU_PACK);
+    tl_dtype to = a->arrays[TL_MAP_OUT].dtype;
+    if (a->is_copy && a->walk.axes[0].strides[TL_MAP_X] &&
+        is_half_cast(to, a->arrays[TL_MAP_X].dtype))
+        return gpu_launch_threads(launch, variant,
+                                  to == TL_F32 ? GPU_CAST_FROM_HALF : GPU_CAST_TO_HALF,
+                                  tl_divide_up(a->walk.total, GPU_ITEMS), a);
     return gpu_launch_threads(launch, variant, GPU_MAP_PACKED,
                               tl_divide_up(a->walk.total, GPU_MAP_PACKS), a);
 }
@@ -164,9 +175,8 @@ static bool choose_tile(gpu_transpose_args *a, bool may_be_large)
 static bool has_tuned_transposition(const tl_kernel_call *call)
 {
     tl_dtype to = call->arrays[0].dtype, from = call->arrays[1].dtype;
-    bool suits = to == from
-                     ? tl_element_bytes(to) == 2 || tl_element_bytes(to) == 4
-                     : (to == TL_F32 && tl_is_half(from)) || (from == TL_F32 && tl_is_half(to));
+    bool suits = to == from ? tl_element_bytes(to) == 2 || tl_element_bytes(to) == 4
+                            : is_half_cast(to, from);
     return suits && !gpu_needs_index64(call);
 }
 

@@ -88,6 +88,8 @@
 #define GPU_TUNED_KERNELS(THREAD, BLOCK) \
     THREAD(GPU_MAP_F32, gpu_map_args, map(a, block, thread, 1, TL_F32)) \
     THREAD(GPU_MAP_PACKED, gpu_map_args, map(a, block, thread, GPU_PACK, TL_DTYPE_AUTO)) \
+    THREAD(GPU_CAST_TO_HALF, gpu_map_args, convert_packs(a, block, thread, true)) \
+    THREAD(GPU_CAST_FROM_HALF, gpu_map_args, convert_packs(a, block, thread, false)) \
     BLOCK(GPU_TRANSPOSE_SMALL_TILES, gpu_transpose_args, transpose(a, block, GPU_ITEMS)) \
     BLOCK(GPU_TRANSPOSE_LARGE_TILES, gpu_transpose_args, transpose(a, block, GPU_TILE_ITEMS)) \
     THREAD(GPU_RANDOM_PACKED, gpu_random_args, draw_pack(a, number)) \
@@ -127,6 +129,9 @@
     THREAD(GPU_MAP_WORDS_F16, gpu_map_args, map_words(a, block, thread, TL_F16)) \
     THREAD(GPU_MAP_WORDS_BF16, gpu_map_args, map_words(a, block, thread, TL_BF16)) \
     THREAD(GPU_MAP_WORDS_F32, gpu_map_args, map_words(a, block, thread, TL_F32)) \
+    BLOCK(GPU_REDUCE_WORDS_F16, gpu_reduce_args, sum_words(a, block, TL_F16)) \
+    BLOCK(GPU_REDUCE_WORDS_BF16, gpu_reduce_args, sum_words(a, block, TL_BF16)) \
+    BLOCK(GPU_REDUCE_WORDS_F32, gpu_reduce_args, sum_words(a, block, TL_F32)) \
     BLOCK(GPU_NORM_WORDS_F16, gpu_norm_args, norm(a, block, TL_F16)) \
     BLOCK(GPU_NORM_WORDS_BF16, gpu_norm_args, norm(a, block, TL_BF16)) \
     BLOCK(GPU_NORM_WORDS_F32, gpu_norm_args, norm(a, block, TL_F32)) \

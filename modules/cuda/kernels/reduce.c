@@ -3,8 +3,9 @@
 #include "kernels/plan.h"
 
 enum {
-    MAX_SCAN_SPLITS = 256,  /* each thread sums the splits before its own */
-    FLOAT_KEY_LOW_BIT = 29, /* the bits below are equal in all keys of float32 */
+    MAX_SCAN_SPLITS = 256,    /* each thread sums the splits before its own */
+    MIN_TERMS_FOR_WORDS = 32, /* fewer would leave most of a thread group idle */
+    FLOAT_KEY_LOW_BIT = 29,   /* the bits below are equal in all keys of float32 */
 };
 
 /* Floating-point totals of integers and of float64 use the float64 variant, to lose no
@@ -16,6 +17,15 @@ static gpu_variant accumulating_variant(const tl_kernel_call *call, tl_dtype in,
                            : fits_float ? TL_F32
                                         : TL_F64,
                            gpu_needs_index64(call));
+}
+
+static tl_status sum_words(const tl_cuda_launch *launch, gpu_reduce_args *a, gpu_packing packing)
+{
+    gpu_plan_wave(launch, &a->nest, packing, a->in.dtype, GPU_SPLIT);
+    TL_TRY(gpu_reserve_sums(launch, &a->nest, a->in.dtype));
+    return gpu_launch_blocks(launch, GPU_F32_WORDS,
+                             gpu_word_kernel(GPU_REDUCE_WORDS_F16, a->in.dtype),
+                             gpu_blocks_of(&a->nest.thread_groups), a);
 }
 
 tl_status gpu_reduce(const tl_cuda_launch *launch, const tl_kernel_call *call)
@@ -32,6 +42,12 @@ tl_status gpu_reduce(const tl_cuda_launch *launch, const tl_kernel_call *call)
                           2);
     gpu_finish_walk(&nest->outputs, GPU_IN_MEMORY_ORDER);
     gpu_finish_walk(&nest->terms, GPU_IN_MEMORY_ORDER);
+    bool is_sum = function == TL_REDUCE_SUM || function == TL_REDUCE_MEAN;
+    bool is_long = a.count >= MIN_TERMS_FOR_WORDS;
+    gpu_packing packing =
+        variant == GPU_F32 && is_sum && is_long ? gpu_word_packing(nest, &a.in, 1) : GPU_UNPACKED;
+    if (packing)
+        return sum_words(launch, &a, packing);
     gpu_plan_loop_nest(launch, nest, 0, &a.in, variant == GPU_F32, GPU_SPLIT);
     bool has_ranges = variant == GPU_F64 && function == TL_REDUCE_NORM2;
     int rows = has_ranges ? GPU_SQUARE_RANGES : nest->packing ? GPU_PACK : 1;

@@ -42,6 +42,21 @@ TEST(copies_convert_exactly_between_any_dtypes_and_layouts)
     assert_reached("GPU_MOVE");
 }
 
+static void cast_case(void)
+{
+    tl_dtype half = one_time_in(2) ? TL_F16 : TL_BF16, to = one_time_in(2) ? half : TL_F32;
+    tl_ints shape = TL_INTS(any_between(1, 3), 4 * any_between(1, 9), 4 * any_between(1, 40));
+    tl_tensor *in = input(to == half ? TL_F32 : half, shape);
+    plant(in, one_time_in(2) ? NAN : 1e30);
+    assert_agrees(TL_KERNEL_COPY, to, TL_TENSORS(operand(to, shape)), TL_TENSORS(in));
+}
+
+TEST(casts_to_and_from_half_precision_are_exact)
+{
+    for_each_seed(60, cast_case);
+    assert_reached("GPU_CAST");
+}
+
 /* Each side of the matrix is as thin as an image's colours, or spans several tiles. */
 static void transposition_case(void)
 {

@@ -42,6 +42,36 @@ TEST(reductions_agree_over_any_dimensions)
     assert_reached("GPU_REDUCE");
 }
 
+/* As for the gradient of a bias, and for global average pooling. */
+static void channel_sum_case(void)
+{
+    tl_dtype stored = (tl_dtype)any_between(TL_F16, TL_F32);
+    int64_t samples = any_between(1, 3), channels = 8 * any_between(1, one_time_in(4) ? 40 : 3),
+            plane = 8 * any_between(4, 4 + 4000 / channels);
+    tl_tensor *in = with_odd_values(input(stored, TL_INTS(samples, channels, plane)));
+    assert_agrees(TL_KERNEL_REDUCE, TL_F32,
+                  TL_TENSORS(operand(stored, TL_INTS(one_time_in(2) ? 1 : samples, channels, 1))),
+                  TL_TENSORS(in),
+                  &(tl_reduce_params){one_time_in(2) ? TL_REDUCE_SUM : TL_REDUCE_MEAN},
+                  rounding_of(stored));
+}
+
+TEST(sums_over_each_channel_agree)
+{
+    for_each_seed(100, channel_sum_case);
+    assert_reached("GPU_REDUCE_WORDS");
+}
+
+TEST(a_bfloat16_mean_does_not_overflow_on_the_way)
+{
+    tl_tensor *in = tl_new_tensor(&tl_cpu_device, TL_BF16, TL_INTS(4096), NULL);
+    tl_tensor *out = scattered(TL_F32, TL_INTS(1));
+    assert_ok(run_emulated(&(gpu_case){TL_KERNEL_REDUCE, TL_F32, TL_TENSORS(out),
+                                       TL_TENSORS(refilled(in, 1, 1, 0x1p-127)),
+                                       &(tl_reduce_params){TL_REDUCE_MEAN}}));
+    assert_close(out, VALUES(0x1p127), 0);
+}
+
 TEST(float32_means_and_norms_do_not_overflow_on_the_way)
 {
     const float large[] = {3e30f, 4e30f, 0, 0}, largest[] = {3e38f, 3e38f, 3e38f, 3e38f};

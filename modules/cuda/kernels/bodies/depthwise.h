@@ -54,8 +54,10 @@ GPU_INLINE void load_filter(const gpu_conv_args *a, gpu_index channel, strip_for
                 gpu_fetch(a->w.data, form.stored, first + gpu_spatial_offset(&a->w, 0, r, c), 1);
             filter->taps[r][c][lane] = gpu_lane_of(tap, form.stored, 0);
         }
-        filter->bias[lane] = (tl_real)bias_of(a, channel + lane);
     }
+    GPU_UNROLLED
+    for (int lane = 0; lane < form.width; lane++)
+        filter->bias[lane] = (tl_real)bias_of(a, channel + lane);
 }
 
 /* Zeros unless the position exists. */

@@ -99,6 +99,23 @@ GPU_INLINE void map_words(const gpu_map_args *a, gpu_index block, int thread, tl
     }
 }
 
+/* Between float32 and half precision. The float32 side moves whole words. */
+GPU_INLINE void convert_packs(const gpu_map_args *a, gpu_index block, int thread, bool narrows)
+{
+    tl_dtype half = a->arrays[narrows ? TL_MAP_OUT : TL_MAP_X].dtype == TL_F16 ? TL_F16 : TL_BF16;
+    tl_dtype to = narrows ? half : TL_F32, from = narrows ? TL_F32 : half;
+    gpu_offsets at[GPU_ITEMS];
+    int valid = gpu_locate_share(at, GPU_ITEMS, &a->walk, block, thread);
+    gpu_items x =
+        gpu_fetch_items(a->arrays[TL_MAP_X].data, from, at, TL_MAP_X, GPU_ITEMS, GPU_PACK);
+    GPU_UNROLLED
+    for (int i = 0; i < GPU_ITEMS; i++) {
+        gpu_word word = gpu_word_of(gpu_lanes_of(x.words[i], from, GPU_PACK), to, GPU_PACK);
+        if (i < valid)
+            gpu_write(a->arrays[TL_MAP_OUT].data, to, at[i].of[TL_MAP_OUT], word, GPU_PACK);
+    }
+}
+
 typedef gpu_pack map_inputs[GPU_MAP_ARRAYS - 1][GPU_ITEMS];
 
 GPU_INLINE void map_packs_by(tl_map_function function, tl_map_params params, map_inputs in)

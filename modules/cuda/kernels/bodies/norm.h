@@ -55,16 +55,14 @@ GPU_INLINE bool sum_moments(const gpu_norm_args *a, const gpu_thread_coords *coo
     GPU_ROLLED
     for (gpu_index term = coords->first; term <= last; term += GPU_MAX_ITEMS * coords->step) {
         gpu_offsets at[GPU_MAX_ITEMS];
-        gpu_word words[GPU_MAX_ITEMS];
         int valid = gpu_locate_items(at, GPU_MAX_ITEMS, origin, terms, term, coords->step);
         count += valid;
-        GPU_UNROLLED
-        for (int i = 0; i < GPU_MAX_ITEMS; i++)
-            words[i] = gpu_fetch(a->x, dtype, at[i].of[GPU_NORM_X], width);
+        gpu_items items = gpu_fetch_items(a->x, dtype, at, GPU_NORM_X, GPU_MAX_ITEMS, width);
         GPU_UNROLLED
         for (int n = 0; n < GPU_MAX_ITEMS * width; n++) {
             int i = n / width, lane = n % width;
-            tl_real x = gpu_lane_of(words[i], dtype, lane), d = i < valid ? x - own.of[lane] : 0;
+            tl_real x = gpu_lane_of(items.words[i], dtype, lane),
+                    d = i < valid ? x - own.of[lane] : 0;
             firsts.of[lane] += d;
             seconds.of[lane] = fma(d, d, seconds.of[lane]);
         }
@@ -181,7 +179,7 @@ GPU_INLINE void apply_norm(const gpu_norm_args *a, const gpu_thread_coords *coor
     GPU_ROLLED
     for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;
          term += form.items * coords->step) {
-        gpu_offsets at[GPU_ITEMS];
+        gpu_offsets at[GPU_MAX_ITEMS];
         int valid = gpu_locate_items(at, form.items, origin, &a->nest.terms, term, coords->step);
         gpu_items x = fetch_terms(a->x, at, GPU_NORM_X, form), residuals = {{{{0}}}};
         if (a->addend)

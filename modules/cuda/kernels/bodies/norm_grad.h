@@ -27,7 +27,7 @@ GPU_INLINE void sum_gradients(const gpu_norm_args *a, const gpu_thread_coords *c
     GPU_ROLLED
     for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;
          term += form.items * coords->step) {
-        gpu_offsets at[GPU_ITEMS];
+        gpu_offsets at[GPU_MAX_ITEMS];
         int valid = gpu_locate_items(at, form.items, origin, &a->nest.terms, term, coords->step);
         gpu_items xs = fetch_terms(a->x, at, GPU_NORM_X, form);
         gpu_items dys = fetch_terms(a->dy, at, GPU_NORM_DY, form);
@@ -51,7 +51,7 @@ GPU_INLINE void write_and_sum_gradients(const gpu_norm_args *a, const gpu_thread
     GPU_ROLLED
     for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;
          term += form.items * coords->step) {
-        gpu_offsets at[GPU_ITEMS];
+        gpu_offsets at[GPU_MAX_ITEMS];
         int valid = gpu_locate_items(at, form.items, origin, &a->nest.terms, term, coords->step);
         gpu_items xs = fetch_terms(a->x, at, GPU_NORM_X, form);
         gpu_items dys = fetch_terms(a->dy, at, GPU_NORM_DY, form);
@@ -149,7 +149,7 @@ GPU_INLINE void apply_norm_grad(const gpu_norm_args *a, const gpu_thread_coords 
     GPU_ROLLED
     for (gpu_index term = coords->first; term < (gpu_index)a->nest.terms.total;
          term += form.items * coords->step) {
-        gpu_offsets at[GPU_ITEMS];
+        gpu_offsets at[GPU_MAX_ITEMS];
         int valid = gpu_locate_items(at, form.items, origin, &a->nest.terms, term, coords->step);
         gpu_items xs = fetch_terms(a->x, at, GPU_NORM_X, form);
         gpu_items dys = fetch_terms(a->g ? a->g : a->dy, at, GPU_NORM_DY, form);

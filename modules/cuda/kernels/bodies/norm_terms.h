@@ -119,8 +119,9 @@ typedef struct {
 
 GPU_INLINE loop_form loop_form_of(const gpu_norm_args *a, tl_dtype stored, bool is_cheap)
 {
+    int items = GPU_VARIANT == GPU_F32 ? GPU_MAX_ITEMS : GPU_ITEMS; /* single elements are small */
     loop_form form = {stored, stored ? stored : a->dtype, gpu_width_for(stored),
-                      is_cheap ? GPU_ITEMS : GPU_ITEMS / 2, is_cheap};
+                      is_cheap ? items : items / 2, is_cheap};
     return form;
 }
 

@@ -2,7 +2,7 @@
 #ifndef TALLOW_CUDA_KERNELS_BODIES_REDUCE_H
 #define TALLOW_CUDA_KERNELS_BODIES_REDUCE_H
 
-#include "kernels/bodies/thread_groups.h"
+#include "kernels/bodies/sums.h"
 
 GPU_INLINE gpu_accumulator accumulator_of(gpu_number value)
 {
@@ -124,6 +124,56 @@ GPU_INLINE void reduce(const gpu_reduce_args *a, gpu_index block, int width, tl_
                 gpu_store_real(a->out.data, a->out.dtype, at,
                                tl_reduced_result(function, total.real, a->count));
         }
+    }
+}
+
+/* Half-precision terms that were loaded together are summed in float32 first, scaled so that this
+ * cannot overflow. That spares most conversions to double, which are slow. */
+GPU_INLINE double sum_of_lane(const gpu_word *words, int valid, int lane, tl_dtype stored)
+{
+    double total = 0;
+    tl_real mean = 0;
+    GPU_UNROLLED
+    for (int i = 0; i < GPU_MAX_ITEMS; i++) {
+        tl_real term = i < valid ? gpu_lane_of(words[i], stored, lane) : 0;
+        if (gpu_is_half(stored))
+            mean = fma(term, (tl_real)1 / GPU_MAX_ITEMS, mean);
+        else
+            total += term;
+    }
+    return gpu_is_half(stored) ? (double)mean * GPU_MAX_ITEMS : total;
+}
+
+/* A sum or a mean. */
+GPU_INLINE void sum_words(const gpu_reduce_args *a, gpu_index block, tl_dtype stored)
+{
+    GPU_SHARED gpu_sums smem[GPU_SHARED_SUMS];
+    const gpu_loop_nest *nest = &a->nest;
+    int width = gpu_width_for(stored);
+    GPU_EACH_THREAD (thread) {
+        gpu_thread_coords coords = gpu_thread_coords_of(&nest->thread_groups, block, thread);
+        gpu_offsets origin = gpu_locate(&nest->outputs, coords.output);
+        gpu_sums sums[GPU_MAX_LANES] = {{0}};
+        GPU_ROLLED
+        for (gpu_index term = coords.first; term < (gpu_index)nest->terms.total;
+             term += GPU_MAX_ITEMS * coords.step) {
+            gpu_offsets at[GPU_MAX_ITEMS];
+            int valid =
+                gpu_locate_items(at, GPU_MAX_ITEMS, origin, &nest->terms, term, coords.step);
+            gpu_items items = gpu_fetch_items(a->in.data, stored, at, 0, GPU_MAX_ITEMS, width);
+            GPU_UNROLLED
+            for (int lane = 0; lane < width; lane++)
+                sums[lane].first += sum_of_lane(items.words, valid, lane, stored);
+        }
+        gpu_share_sums(nest, &coords, sums, smem, width);
+    }
+    if (!gpu_merge_sums(nest, block, smem, width))
+        return;
+    GPU_EACH_THREAD (thread) {
+        gpu_offsets at;
+        if (gpu_locate_slot(nest, block, thread, width, &at))
+            gpu_store_real(a->out.data, a->out.dtype, at.of[1],
+                           tl_reduced_result(a->function, smem[thread].first, a->count));
     }
 }
 

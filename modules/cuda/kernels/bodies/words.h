@@ -95,7 +95,7 @@ GPU_INLINE gpu_lanes gpu_rounded(gpu_lanes lanes, tl_dtype dtype, int width)
 
 /* The loads of one operand that are in flight together. */
 typedef struct {
-    gpu_word words[GPU_ITEMS];
+    gpu_word words[GPU_MAX_ITEMS];
 } gpu_items;
 
 GPU_INLINE gpu_items gpu_fetch_items(const void *data, tl_dtype dtype, const gpu_offsets *at, int k,
