@@ -47,7 +47,8 @@ if(TALLOW_TESTS)
   tallow_add_module(cuda_stand_in ${PROJECT_BINARY_DIR}/tests ${stand_in_sources})
   target_link_libraries(tallow_cuda_stand_in PRIVATE tallow_cuda_host tallow_cuda_host_kernels
     tallow_cuda_headers ${TALLOW_CUDNN} m Threads::Threads ${CMAKE_DL_LIBS})
-  target_link_options(tallow_cuda_stand_in PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic)
+  target_link_options(tallow_cuda_stand_in PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic
+    LINKER:--wrap=tl_cuda_kernel_for)
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/nccl.cmake)

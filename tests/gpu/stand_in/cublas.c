@@ -89,7 +89,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
         stand_in_called("a product in TF32");
 
     double scale = stand_in_load(alpha, 0, scalar), kept = stand_in_load(beta, 0, scalar);
-    for (int64_t i = 0; i < (int64_t)batchCount * m * n; i++) {
+    stand_in_count_elements(batchCount * ((int64_t)m * k + (int64_t)k * n + (int64_t)m * n), dtype);
+    for (int64_t i = 0; i < (int64_t)batchCount * m * n && !stand_in_is_dry(); i++) {
         int64_t matrix = i / m / n, row = i % m, column = i / m % n;
         double sum = 0;
         for (int j = 0; j < k; j++)

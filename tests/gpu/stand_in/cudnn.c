@@ -3,6 +3,7 @@
 #include <cudnn_graph.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -305,6 +306,13 @@ static void tally_notes(cudnnBackendDescriptor_t plan)
     cudnnBackendDestroyDescriptor(config);
 }
 
+static atomic_llong workspace_bytes;
+
+int64_t stand_in_workspace_bytes(void)
+{
+    return workspace_bytes;
+}
+
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack)
 {
@@ -328,6 +336,10 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     if (status)
         return status;
     tally_notes(executionPlan);
-    convolve(plan, pack->data, counts);
+    for (int i = 0; i < 3; i++)
+        stand_in_count_elements(counts[i], plan->tensors[i].dtype);
+    workspace_bytes += workspace;
+    if (!stand_in_is_dry())
+        convolve(plan, pack->data, counts);
     return CUDNN_STATUS_SUCCESS;
 }

@@ -11,7 +11,16 @@
 #include "stand_in.h"
 
 enum { GPU_COUNT = 2, HOST = -1, FENCE_BYTES = 256, FENCE = 0xA5, MAX_FUNCTIONS = 32 };
-static const size_t capacity = (size_t)256 << 20;
+
+static size_t capacity(void)
+{
+    return stand_in_is_dry() ? (size_t)80 << 30 : (size_t)256 << 20;
+}
+
+static int multiprocessors(void)
+{
+    return stand_in_is_dry() ? 132 : 4;
+}
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local int current = HOST;
@@ -124,15 +133,15 @@ cudaError_t cudaSetDevice(int device)
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
 {
-    *prop = (struct cudaDeviceProp){"Stand-in", .totalGlobalMem = capacity, .major = 9,
-                                    .multiProcessorCount = 4};
+    *prop = (struct cudaDeviceProp){"Stand-in", .totalGlobalMem = capacity(), .major = 9,
+                                    .multiProcessorCount = multiprocessors()};
     return cudaSuccess;
 }
 
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int device)
 {
     REQUIRE(attr == cudaDevAttrMultiProcessorCount);
-    *value = 4;
+    *value = multiprocessors();
     return cudaSuccess;
 }
 
@@ -174,14 +183,14 @@ cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, c
 static cudaError_t allocate(int place, void **memory, size_t bytes)
 {
     REQUIRE(current != HOST && bytes > 0);
-    if (bytes > capacity - (place == HOST ? 0 : used[place]))
+    if (bytes > capacity() - (place == HOST ? 0 : used[place]))
         return noted(cudaErrorMemoryAllocation);
     allocation *a = malloc(sizeof *a);
     void *start;
     REQUIRE(a && posix_memalign(&start, FENCE_BYTES, bytes + (size_t)2 * FENCE_BYTES) == 0);
     char *data = (char *)memset(start, FENCE, FENCE_BYTES) + FENCE_BYTES;
     memset(data + bytes, FENCE, FENCE_BYTES);
-    *memory = memset(data, 0xFF, bytes);
+    *memory = stand_in_is_dry() ? data : memset(data, 0xFF, bytes);
     if (place != HOST)
         used[place] += bytes;
     pthread_mutex_lock(&lock);
@@ -235,8 +244,8 @@ cudaError_t cudaFreeHost(void *ptr)
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total)
 {
     REQUIRE(current != HOST);
-    *total = capacity;
-    *free = capacity - used[current];
+    *total = capacity();
+    *free = capacity() - used[current];
     return cudaSuccess;
 }
 
@@ -301,7 +310,10 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
         streams[current].last_upload = stream->recorded + 1;
     if (kind == cudaMemcpyDeviceToDevice)
         REQUIRE(stream->awaited_upload >= stream->last_upload);
-    memcpy(dst, src, count);
+    if (kind == cudaMemcpyDeviceToDevice)
+        stand_in_count_elements(2 * (int64_t)count, TL_U8);
+    if (!stand_in_is_dry())
+        memcpy(dst, src, count);
     return noted(stand_in_called(__func__));
 }
 

@@ -23,6 +23,17 @@ TL_API int stand_in_launches(void);
 /* For tests: how many of those the latest upload had to wait for. */
 TL_API int stand_in_launches_before_upload(void);
 
+/* From now on the GPUs have an H100's size, and this thread's work is planned but not computed. */
+TL_API void stand_in_start_dry_run(void);
+bool stand_in_is_dry(void);
+
+/* The sizes of the operands of all calls so far, once for each pass over them. */
+TL_API int64_t stand_in_bytes_moved(void);
+void stand_in_count_elements(int64_t count, tl_dtype dtype);
+
+/* The sizes of the workspaces of all of cuDNN's calls so far. */
+TL_API int64_t stand_in_workspace_bytes(void);
+
 /* Counts a call, and gives the status that was injected for it, or 0. */
 int stand_in_called(const char *function);
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from pathlib import Path
 
 import pytest
 import workloads
@@ -94,3 +95,25 @@ def test_a_scaler_takes_a_launch_for_each_64_gradients_and_waits_once(count, bat
     assert cost(lambda: scaler.unscale_(optimiser)) == (batches + 6, 0, 0)
     assert cost(lambda: scaler.step(optimiser)) == (batches, 1, 1)
     assert cost(scaler.update) == (14, 0, 0)
+
+
+def test_the_bytes_of_a_call_are_those_of_its_distinct_elements():
+    runtime.stand_in_bytes_moved.restype = ctypes.c_int64
+    x, row = tallow.ones(6, 10, device="cuda"), tallow.ones(10, device="cuda").half()
+    before = runtime.stand_in_bytes_moved()
+    x + row.expand(6, 10)
+    assert runtime.stand_in_bytes_moved() - before == 2 * 60 * 4 + 10 * 2
+
+
+def test_resnet50_under_autocast_moves_and_keeps_half_as_much_in_either_layout(run_python):
+    cases = ["resnet50+channels_last", "resnet50+bfloat16+channels_last", "resnet50+bfloat16"]
+    script = Path(workloads.__file__).with_name("gpu_dry_run.py")
+    rows = run_python(str(script), *cases).stdout.splitlines()[2:]
+    full, *halves = ([float(cell) for cell in row.split("|")[2:-1]] for row in rows)
+    _, full_moved, _, full_peak = full
+    assert len(halves) == 2
+    assert full_moved < 190
+    for count, moved, workspace, peak in halves:
+        assert count <= 560
+        assert moved + workspace < 0.52 * full_moved
+        assert peak < 0.55 * full_peak

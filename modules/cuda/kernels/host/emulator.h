@@ -9,6 +9,7 @@ enum { GPU_OUT_OF_MEMORY = 2 }; /* cudaErrorMemoryAllocation */
 typedef struct {
     bool indexes_widely; /* forces 64-bit indices */
     bool runs_backwards; /* blocks and threads, which shows up any reliance on their order */
+    bool skips_blocks;   /* so that launches are only counted */
     int refusals;        /* launches that will fail for want of memory */
     int64_t launches[GPU_VARIANT_COUNT][GPU_KERNEL_COUNT];
 } gpu_emulator_state;

@@ -41,6 +41,8 @@ int GPU_VARIANT_LAUNCHER(void *stream, gpu_kernel kernel, unsigned blocks, const
         return GPU_OUT_OF_MEMORY;
     }
     gpu_emulator.launches[GPU_VARIANT][kernel]++;
+    if (gpu_emulator.skips_blocks)
+        blocks = 0;
     for (unsigned i = 0; i < blocks; i++)
         entries[kernel](arguments, (gpu_index)(gpu_emulator.runs_backwards ? blocks - 1 - i : i));
     return 0;
