@@ -127,6 +127,9 @@ typedef struct {
     bool activates; /* BN_FUSED_APPLY, and always in BN_FUSED_GRAD */
     tl_map_params activation;
     tl_running_stats_params running; /* BN_FUSED_STATS */
+    /* NORM and NORM_GRAD of a matrix with groups = 1: the mean is taken as 0, so `variance` is the
+     * mean square. */
+    bool is_rms;
 } tl_norm_params;
 
 /* The arrays of any of these kernels. NULL if absent, or not of this kernel. */

@@ -118,7 +118,7 @@ static void compare_rows(tl_dtype dtype)
     tl_ints shape = TL_INTS(is_tall ? 4200 : any_between(1, 20),
                             is_wide ? 2500 : any_between(2, is_tall ? 20 : 70));
     tl_tensor *x = any_image(dtype, shape, any_layout_kind(false), any_between(0, 1) ? 2 : 1000);
-    compare(x, &(tl_norm_params){1, 0.01});
+    compare(x, &(tl_norm_params){1, 0.01, .is_rms = one_time_in(3)});
 }
 
 TEST(tuned_norms_match_the_reference_when_each_row_is_a_set)
@@ -131,7 +131,7 @@ static void compare_long_rows(tl_dtype dtype)
     tl_ints shape =
         TL_INTS(any_between(0, 15) ? any_between(1, 3) : 130, any_between(32768, 36000));
     tl_tensor *x = any_image(dtype, shape, any_layout_kind(false), any_between(0, 1) ? 2 : 1000);
-    compare(x, &(tl_norm_params){1, 0.01});
+    compare(x, &(tl_norm_params){1, 0.01, .is_rms = one_time_in(3)});
 }
 
 TEST(tuned_norms_match_the_reference_when_threads_share_long_rows)

@@ -156,7 +156,7 @@ def test_a_node_has_no_edge_for_a_mask_or_a_constant(call):
     assert seen(tallow) == seen(torch)
 
 
-# In half precision, these end with a cast of their own.
+# In half precision, these end with a cast or a kernel of their own.
 WIDENED = ("RMSNorm", "L1Loss", "PairwiseDistance")
 
 

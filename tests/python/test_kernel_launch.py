@@ -63,6 +63,21 @@ def test_half_precision_is_float32_rounded_once(device, name, dtype):
         assert tallow.equal(half.cpu(), wide.cpu().to(dtype))
 
 
+@pytest.mark.parametrize("shape", [(7, 3), (5, 70), (2, 4, 3, 20), (0, 8)])
+@pytest.mark.parametrize("weight_dtype", [tallow.float16, tallow.float32, tallow.float64])
+def test_the_kernel_for_rms_norm_in_half_precision_follows_the_formula(device, shape, weight_dtype):
+    x, grad = (tallow.randn(shape[::-1]).half().permute(*range(len(shape))[::-1]) + 1 for _ in "xg")
+    weight = tallow.randn(shape[-1]).to(weight_dtype)
+
+    def results(x, weight):
+        inputs = [tensor.to(device).detach().requires_grad_() for tensor in (x, weight)]
+        y = F.rms_norm(inputs[0], shape[-1:], inputs[1], 0.1)
+        return y, *tallow.autograd.grad(y, inputs, grad.to(y))
+
+    for got, exact in zip(results(x, weight), results(x.double(), weight.double()), strict=True):
+        tallow.testing.assert_close(got.double().cpu(), exact.cpu(), rtol=2**-11, atol=1e-5)
+
+
 @pytest.mark.parametrize("dtype", [tallow.float16, tallow.bfloat16])
 @pytest.mark.parametrize("name", [name for name in SINGLE_KERNELS if name != "matmul"])
 def test_the_cpu_makes_no_float32_copy_of_half_precision(kernels_of, name, dtype):

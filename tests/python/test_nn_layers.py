@@ -191,7 +191,10 @@ def test_losses_and_norms_hold_at_extreme_inputs():
     assert F.kl_div(certain, target).item() == F.cross_entropy(certain, target).item() == 0
     assert F.binary_cross_entropy_with_logits(tallow.tensor([[math.inf, -math.inf]]), target) == 0
     assert F.soft_margin_loss(tallow.tensor([-1e3]), tallow.ones(1)).item() == 1e3
-    assert F.rms_norm(tallow.tensor([1e30, -1e30]), (2,)).tolist() == [1, -1]
+    for dtype in (tallow.float32, tallow.bfloat16):
+        for count in (1, 20):
+            huge = tallow.tensor([1e30, -1e30] * count, dtype=dtype)
+            assert F.rms_norm(huge, huge.shape).tolist() == [1, -1] * count
     assert F.tanhshrink(tallow.tensor(3e-5)).item() == pytest.approx(9e-15, rel=1e-6, abs=0)
 
 

@@ -218,6 +218,7 @@ typedef struct {
     int64_t weighted_count;
     gpu_divisor channels, planes_in_set;
     double eps, set_size;
+    bool is_rms;
     bool is_frozen, sums, applies; /* the last two: the passes that this launch runs */
 
     /* Of the fused kernels. The arrays are laid out like dy, or forward like y. */

@@ -51,6 +51,7 @@ static void start_plan(norm_plan *p, const tl_cuda_launch *launch, const tl_kern
             .planes_in_set = gpu_divisor_of(params->groups ? channels / params->groups : 1),
             .eps = params->eps,
             .set_size = o->sum_dy ? params->count : (double)(o->x->numel / o->mean->numel),
+            .is_rms = params->is_rms,
             .is_frozen = params->is_frozen,
             .activates = call->id == TL_KERNEL_BN_FUSED_GRAD ||
                          (call->id == TL_KERNEL_BN_FUSED_APPLY && params->activates),

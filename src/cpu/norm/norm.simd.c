@@ -17,6 +17,7 @@
 #include <stdatomic.h>
 
 #include "base/parallel.h"
+#include "cpu/copy/copy.h"
 #include "cpu/install.h"
 #include "cpu/norm/rows.h"
 #include "cpu/norm/running_stats.h"
@@ -24,7 +25,6 @@
 #include "cpu/simd/streaming.h"
 #include "cpu/support/block_sizes.h"
 #include "cpu/support/elements.h"
-#include "cpu/support/matrix_copy.h"
 #include "cpu/support/workspace.h"
 #include "tensor/iterator.h"
 
@@ -120,16 +120,17 @@ static tl_norm_rows operand_tile(const block *b, const tl_cursor *run, int k,
     if (!job->arrays[k])
         return (tl_norm_rows){0};
     int64_t across = job->arrays[k]->strides[1] * job->element_bytes,
-            along = job->positions.strides[0][k], size = sizeof(real);
+            along = job->positions.strides[0][k], size = job->element_bytes;
     tl_norm_rows rows = {element_at(b, run, k, tile->channel, position),
                          job->is_planar ? across : along};
     if (!job->is_packed[k])
         return rows;
-    tl_strided_matrix matrix = {(real *)rows.data, rows.pitch / size,
-                                (job->is_planar ? along : across) / size};
-    tl_strided_matrix packed = {own->packed[k], tl_round_up(tile->columns, LANES), 1};
-    TL_TUNED(tl_copy_matrix)(packed, matrix, tile->rows, tile->columns);
-    return (tl_norm_rows){(char *)packed.data, packed.row_stride * size};
+    tl_dtype dtype = job->a.x->dtype;
+    tl_plane given = {rows.data, job->is_planar ? along : across, rows.pitch, dtype};
+    tl_plane packed = {(char *)own->packed[k], size, tl_round_up(tile->columns, LANES) * size,
+                       dtype};
+    TL_TUNED(tl_copy_plane)(packed, given, tile->columns, tile->rows);
+    return (tl_norm_rows){packed.data, packed.pitch};
 }
 
 static uintptr_t rows_later(tl_norm_rows operand, int64_t rows)
@@ -293,7 +294,7 @@ static void estimate_means(const block *b)
         for (int i = 0; i < MEAN_SAMPLES; i++)
             sum += real_load_as(sampled[i] + set * job->a.x->strides[1] * job->element_bytes,
                                 job->a.x->dtype);
-        set_statistic(b, job->a.mean, set, sum / MEAN_SAMPLES);
+        set_statistic(b, job->a.mean, set, job->params->is_rms ? 0 : sum / MEAN_SAMPLES);
     }
 }
 
@@ -313,7 +314,8 @@ static bool refine_statistics(block *b)
             total.first += sums[c].first;
             total.second += sums[c].second;
         }
-        double shift = total.first / size, variance = total.second / size - shift * shift;
+        double shift = job->params->is_rms ? 0 : total.first / size;
+        double variance = total.second / size - shift * shift;
         double mean = centres[set] + shift;
         set_statistic(b, job->a.mean, set, mean);
         set_statistic(b, job->a.variance, set, variance < 0 ? 0 : variance);
@@ -397,7 +399,7 @@ static void find_gradient_coefficients(const block *b, const sum_pair *sums, int
     double sum_g = 0, sum_gz = 0;
     for (int64_t c = set; c < set + job->set_channels; c++) {
         double weight = value_or(job->a.weight, b->channel + c, 1);
-        sum_g += weight * sums[c].first;
+        sum_g += job->params->is_rms ? 0 : weight * sums[c].first;
         sum_gz += weight * sums[c].second;
         coefficients->gain[c] = (real)(weight * scale);
     }
@@ -637,8 +639,7 @@ static tl_status run_any_norm(const tl_kernel_call *call)
     job.slices = params->groups ? a.x->shape[0] : 1;
     job.set_channels = params->groups ? job.channels / params->groups : 1;
     bool packs = choose_orientation(&job);
-    if ((packs && (is_fused || is_half(a.x->dtype))) ||
-        (is_fused && a.dy && !(job.arrays[DY] && sums_as_if_plain(&job))))
+    if ((packs && is_fused) || (is_fused && a.dy && !(job.arrays[DY] && sums_as_if_plain(&job))))
         return TL_ERR_UNSUPPORTED;
     if (job.is_packed[OUT])
         return tl_cpu_run_reference(call);

@@ -94,7 +94,7 @@ static void measure(const problem *p, int64_t set)
         rough += get(p->a.x, member(p, set, i)) / size;
     for (int64_t i = 0; i < p->size; i++)
         excess += get(p->a.x, member(p, set, i)) - rough;
-    double mean = rough + excess / size;
+    double mean = p->params->is_rms ? 0 : rough + excess / size;
     for (int64_t i = 0; i < p->size; i++)
         squares += pow(get(p->a.x, member(p, set, i)) - mean, 2);
     put(p->a.mean, set, mean);
@@ -191,7 +191,7 @@ static tl_status norm_grad(const tl_kernel_call *call)
             sum_g += g;
             sum_gz += g * standardised(&p, number);
         }
-        write_input_grad(&p, set, sum_g, sum_gz, (double)p.size);
+        write_input_grad(&p, set, p.params->is_rms ? 0 : sum_g, sum_gz, (double)p.size);
     }
     return TL_OK;
 }

@@ -43,6 +43,7 @@ typedef struct {
     sum_pair *strip_sums;      /* [strips][rows], or NULL if rows are taken whole */
     real *scratch;             /* for each thread, [PARTS][room] */
     int64_t room;
+    bool is_rms;
     atomic_bool squares_overflowed;
 } rows_job;
 
@@ -119,9 +120,9 @@ TL_INLINE sum_pair sum_row(const real *x, real centre, const real *dy, const rea
     }
 }
 
-TL_INLINE double estimate_mean(const real *x)
+TL_INLINE double estimate_mean(const rows_job *job, const real *x)
 {
-    return vec_sum(vec_load(x) * (real)(1.0 / LANES));
+    return job->is_rms ? 0 : vec_sum(vec_load(x) * (real)(1.0 / LANES));
 }
 
 /* `sums` are centred on the current estimate of the mean. Returns false if that was so far off that
@@ -129,7 +130,8 @@ TL_INLINE double estimate_mean(const real *x)
 TL_INLINE bool refine_statistics(rows_job *job, int64_t row, sum_pair sums)
 {
     double share = 1 / (double)job->length, *mean = statistic(job->a.mean, row);
-    double shift = sums.first * share, variance = sums.second * share - shift * shift;
+    double shift = job->is_rms ? 0 : sums.first * share,
+           variance = sums.second * share - shift * shift;
     *mean = (real)*mean + shift;
     *statistic(job->a.variance, row) = variance < 0 ? 0 : variance;
     if (isinf(sums.second) && isfinite(sums.first))
@@ -142,7 +144,7 @@ static void normalise_row(rows_job *job, int64_t row, strip s, const real *x, re
     int64_t length = s.length;
     double *stored_mean = statistic(job->a.mean, row);
     if (!job->strip_sums) {
-        *stored_mean = estimate_mean(x);
+        *stored_mean = estimate_mean(job, x);
         for (int attempt = 0; attempt < 2; attempt++)
             if (refine_statistics(job, row, sum_row(x, (real)*stored_mean, NULL, NULL, length)))
                 break;
@@ -198,7 +200,7 @@ static void differentiate_row(const rows_job *job, int64_t row, strip s, const r
                       vec_splat((real)scale),
                       vec_splat((real)((centre - mean) * scale)),
                       vec_splat((real)(share * sum_gz)),
-                      vec_splat((real)(share * sums.first))};
+                      vec_splat(job->is_rms ? 0 : (real)(share * sums.first))};
 
     /* The end comes first, since dx may be replacing dy. */
     vec ending = gradient_at(&r, last, tail_mask(length));
@@ -288,7 +290,7 @@ static void measure_by_strips(rows_job *job, int threads)
 {
     for (int64_t row = 0; row < job->rows; row++)
         *statistic(job->a.mean, row) =
-            estimate_mean(dense_strip(job->a.x, row, (strip){0, LANES}, job->scratch));
+            estimate_mean(job, dense_strip(job->a.x, row, (strip){0, LANES}, job->scratch));
     bool is_precise = false;
     for (int attempt = 0; attempt < 2 && !is_precise; attempt++) {
         sum_by_strips(job, threads);
@@ -335,7 +337,8 @@ bool TL_TUNED(tl_norm_is_by_rows)(const tl_kernel_call *call)
 tl_status TL_TUNED(tl_norm_by_rows)(const tl_kernel_call *call)
 {
     tl_norm_operands a = tl_norm_operands_of(call);
-    rows_job job = {a, ((const tl_norm_params *)call->params)->eps, a.x->shape[0], a.x->shape[1]};
+    const tl_norm_params *params = call->params;
+    rows_job job = {a, params->eps, a.x->shape[0], a.x->shape[1], .is_rms = params->is_rms};
     bool has_affine_grads = a.dweight || a.dbias;
     job.strips = tl_imin(job.length / MIN_STRIP, MAX_STRIPS);
     bool is_in_strips = job.strips >= MIN_STRIPS && job.strips > job.rows / MIN_CHUNK_ROWS;

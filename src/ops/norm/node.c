@@ -70,7 +70,7 @@ static tl_status grads_by_formula(const tl_backward_context *ctx, tl_tensor *gra
         centred = tl_sub(x, per_channel(tl_cast(ctx->saved[TL_NORM_SAVED_MEAN], x->dtype), ndim));
         variance = per_channel(tl_cast(ctx->saved[TL_NORM_SAVED_VARIANCE], x->dtype), ndim);
     } else {
-        centred = tl_sub(x, set_mean(x, params->groups));
+        centred = params->is_rms ? x : tl_sub(x, set_mean(x, params->groups));
         variance = set_mean(tl_square(centred), params->groups);
     }
     tl_tensor *scale = tl_rsqrt(tl_add(variance, tl_number(params->eps))),
@@ -78,9 +78,10 @@ static tl_status grads_by_formula(const tl_backward_context *ctx, tl_tensor *gra
 
     if (ctx->needs[INPUT]) {
         tl_tensor *g = weight == TL_NONE ? grad : tl_mul(grad, per_channel(weight, ndim));
-        if (!params->is_frozen)
-            g = tl_sub(g, tl_add(set_mean(g, params->groups),
-                                 tl_mul(z, set_mean(tl_mul(g, z), params->groups))));
+        if (!params->is_frozen) {
+            tl_tensor *along_z = tl_mul(z, set_mean(tl_mul(g, z), params->groups));
+            g = tl_sub(g, params->is_rms ? along_z : tl_add(set_mean(g, params->groups), along_z));
+        }
         ctx->results[INPUT] = tl_copy_(tl_new_like(x, x->dtype), tl_mul(g, scale), false);
     }
     tl_dims others = dims_from(0, 1, ndim);

@@ -26,4 +26,7 @@ tl_tensor *tl_as_norm_parameter(tl_tensor *parameter);
 
 tl_status tl_norm_backward(const tl_backward_context *ctx);
 
+/* Over the last `dims` dimensions, as one node with a row-major result. The caller checks. */
+tl_tensor *tl_rms_norm_by_kernel(tl_tensor *input, int dims, tl_tensor *weight, double eps);
+
 #endif

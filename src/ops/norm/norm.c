@@ -7,6 +7,7 @@ static const tl_derivative instance_norm_derivative = {"InstanceNormBackward",
                                                        .grads = tl_norm_backward};
 static const tl_derivative group_norm_derivative = {"GroupNormBackward", .grads = tl_norm_backward};
 static const tl_derivative layer_norm_derivative = {"LayerNormBackward", .grads = tl_norm_backward};
+static const tl_derivative rms_norm_derivative = {"RmsNormBackward", .grads = tl_norm_backward};
 
 static const tl_statistics no_statistics = {TL_NONE, TL_NONE};
 
@@ -289,4 +290,10 @@ tl_tensor *tl_layer_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *
 
     tl_norm_args args = {{1, eps}, normalized_shape.count};
     return TL_RESULT(untracked_norm(&layer_norm_derivative, args, input, weight, bias));
+}
+
+tl_tensor *tl_rms_norm_by_kernel(tl_tensor *input, int dims, tl_tensor *weight, double eps)
+{
+    tl_norm_args args = {{1, eps, .is_rms = true}, dims};
+    return untracked_norm(&rms_norm_derivative, args, input, weight, TL_NONE);
 }

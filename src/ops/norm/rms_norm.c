@@ -4,55 +4,34 @@
 #include "ops/common/checks.h"
 #include "ops/common/formula.h"
 #include "ops/common/result_layout.h"
+#include "ops/norm/node.h"
 
-typedef struct {
-    double eps;
-    tl_dims dims;
-} rms_args;
-
-static tl_tensor *mean_of(tl_tensor *values, const rms_args *args)
+/* Its last node is the product with the weight, as hooks see it in PyTorch. */
+static tl_tensor *by_formula(tl_tensor *input, int first, tl_tensor *weight, double eps)
 {
-    return tl_mean_over(values, tl_dims_ints(&args->dims), true, TL_DTYPE_AUTO);
-}
+    tl_dims last = {0};
+    for (int dim = first; dim < tl_ndim(input); dim++)
+        last.values[last.count++] = dim;
 
-/* z = input / peak * scale. Dividing by the largest magnitude keeps the squares finite. */
-typedef struct {
-    tl_tensor *z, *peak, *scale;
-} standardised;
-
-static standardised standardise(tl_tensor *input, const rms_args *args)
-{
-    tl_tensor *x = tl_widen(input), *floor = tl_number(args->eps), *peak = tl_number(1);
+    /* Scaling by the largest magnitude keeps the squares finite, and does not change the result. */
+    tl_tensor *x = tl_widen(input), *floor = tl_number(eps);
     if (input->numel) {
-        peak = tl_clamp_below(tl_amax(tl_abs(tl_detach(x)), tl_dims_ints(&args->dims), true), 1);
+        tl_tensor *peak =
+            tl_clamp_below(tl_amax(tl_abs(tl_detach(x)), tl_dims_ints(&last), true), 1);
         x = tl_div(x, peak);
         floor = tl_div(floor, tl_square(peak));
     }
-    tl_tensor *scale = tl_rsqrt(tl_add(mean_of(tl_square(x), args), floor));
-    return (standardised){tl_laid_out_for(tl_mul(x, scale), TL_TENSORS(input, scale)), peak, scale};
+    tl_tensor *power = tl_mean_over(tl_square(x), tl_dims_ints(&last), true, TL_DTYPE_AUTO);
+    tl_tensor *scale = tl_rsqrt(tl_add(power, floor));
+    tl_tensor *y = tl_laid_out_for(tl_mul(x, scale), TL_TENSORS(input, scale));
+    return tl_cast(weight == TL_NONE ? y : tl_mul(y, weight), input->dtype);
 }
 
-static tl_tensor *normalise(tl_tensor *input, tl_tensor *weight, const rms_args *args)
+/* In half precision the formula would save several float32 copies of the input. */
+static bool suits_kernel(const tl_tensor *input, const tl_tensor *weight)
 {
-    tl_tensor *z = standardise(input, args).z;
-    tl_tensor *y = tl_cast(weight == TL_NONE ? z : tl_mul(z, weight), input->dtype);
-    tl_order order = tl_image_order(&input->layout);
-    return y && tl_is_dense_in_order(&y->layout, &order) ? y : tl_in_order(y, order);
-}
-
-/* With g = grad weight: dx = (g - z mean(g z)) / rms. */
-static tl_status rms_norm_grads(const tl_backward_context *ctx)
-{
-    standardised s = standardise(ctx->saved[0], ctx->args);
-    tl_tensor *grad = tl_widen(ctx->grad), *weight = ctx->saved[1];
-    if (ctx->needs[0]) {
-        tl_tensor *g = weight == TL_NONE ? grad : tl_mul(grad, weight);
-        ctx->results[0] = tl_mul(tl_sub(g, tl_mul(s.z, mean_of(tl_mul(g, s.z), ctx->args))),
-                                 tl_div(s.scale, s.peak));
-    }
-    if (ctx->needs[1])
-        ctx->results[1] = tl_mul(grad, s.z);
-    return TL_OK;
+    return tl_is_half(input->dtype) &&
+           (weight == TL_NONE || weight->dtype == input->dtype || weight->dtype == TL_F32);
 }
 
 tl_tensor *tl_rms_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *weight,
@@ -72,17 +51,9 @@ tl_tensor *tl_rms_norm(tl_tensor *input, tl_ints normalized_shape, tl_tensor *we
     if (weight != TL_NONE && !tl_ints_equal(tl_shape_of(weight), normalized_shape))
         return tl_fail_null(TL_ERR_SHAPE, "weight %s must have the normalized_shape %s",
                             tl_shape_string(weight).text, tl_ints_string(normalized_shape).text);
-    rms_args args = {tl_real_or(eps, input->dtype == TL_F64 ? DBL_EPSILON : FLT_EPSILON)};
-    for (int dim = first; dim < tl_ndim(input); dim++)
-        args.dims.values[args.dims.count++] = dim;
-    if (!tl_is_half(input->dtype))
-        return TL_RESULT(normalise(input, weight, &args));
-
-    /* Nodes for the steps would save float32 tensors. */
-    static const tl_derivative derivative = {"RmsNormBackward0", .grads = rms_norm_grads};
-    bool was_enabled = tl_set_grad_enabled(false);
-    tl_tensor *y = normalise(input, weight, &args);
-    tl_set_grad_enabled(was_enabled);
-    tl_tensors both = TL_TENSORS(input, weight);
-    return TL_RESULT(tl_record(y, &(tl_node_spec){&derivative, both, both, TL_ARGS(args)}));
+    double floor = tl_real_or(eps, input->dtype == TL_F64 ? DBL_EPSILON : FLT_EPSILON);
+    tl_tensor *y = suits_kernel(input, weight) ? tl_rms_norm_by_kernel(input, count, weight, floor)
+                                               : by_formula(input, first, weight, floor);
+    tl_order order = tl_image_order(&input->layout);
+    return TL_RESULT(y && tl_is_dense_in_order(&y->layout, &order) ? y : tl_in_order(y, order));
 }

@@ -40,6 +40,7 @@ static void norm_case(void)
     tl_ints shape = tl_dims_ints(&dims), vector = TL_INTS(channels),
             sets = TL_INTS(groups ? groups * dims.values[0] : channels);
     tl_norm_params params = {groups, 0.01, groups == 0 && one_time_in(2)};
+    params.is_rms = is_layer_norm && one_time_in(3);
     int64_t centre = !one_time_in(3) ? 0 : stored == dtype ? 10000000 : 100000;
     tl_tensor *x = refilled(input(stored, shape), centre - 4000, centre + 4000, 1000),
               *y = operand(stored, shape);

@@ -105,6 +105,10 @@ GPU_INLINE void store_statistics(const gpu_norm_args *a, gpu_index set, double c
     /* An infinite element leaves no mean, as on the CPU. */
     double mean = isinf(excess) ? NAN : centre + excess;
     variance = variance < 0 ? 0 : variance;
+    if (a->is_rms) {
+        variance = fma(mean, mean, variance);
+        mean = 0;
+    }
     ((double *)a->mean.data)[set * a->mean.stride] = mean;
     ((double *)a->variance.data)[set * a->variance.stride] = variance;
     if (a->running[0].data)

@@ -110,7 +110,7 @@ GPU_INLINE void store_plane_sums(const gpu_norm_args *a, gpu_index plane, gpu_su
     sums.second *= inverse_deviation(a, set);
     store_affine_grads(a, plane, sums);
     if (a->weighted) {
-        a->weighted[plane] = sums.first * weight;
+        a->weighted[plane] = a->is_rms ? 0 : sums.first * weight;
         a->weighted[a->weighted_count + plane] = sums.second * weight;
     }
 }
