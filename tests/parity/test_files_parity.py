@@ -193,7 +193,9 @@ def test_constants_and_results_cross(writer, reader, protocol):
     def values(library):
         x = library.arange(4.0).view(1, 1, 2, 2)
         results = [x.max(2), x.sort(), x.aminmax(), library.nn.MaxPool2d(2, return_indices=True)(x)]
+        results.append(library.nn.AdaptiveMaxPool2d(1, return_indices=True)(x))
         constants = [library.strided, library.uint16, library.device("cpu"), x.shape]
+        constants.append(library.nn.Linear(1, 1).load_state_dict({}, strict=False))
         can_save_formats = writer is tallow or protocol == 4
         formats = [library.channels_last, library.preserve_format] * can_save_formats
         return results, constants + formats
