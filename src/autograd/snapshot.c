@@ -6,6 +6,7 @@
 #include "autograd/operators.h"
 #include "base/memory.h"
 #include "tensor/dependants.h"
+#include "tensor/eviction.h"
 
 struct tl_snapshot {
     tl_dependant dependant;
@@ -145,6 +146,7 @@ tl_snapshot *tl_snapshot_new(const tl_tensor *tensor, bool survives_writes)
     snapshot->values = values;
     snapshot->version = *tl_version_counter_of(tensor);
     snapshot->survives_writes = survives_writes;
+    tl_put_to_sleep(values);
     tl_start_depending(&snapshot->dependant, values);
     return snapshot;
 }
@@ -172,6 +174,8 @@ tl_tensor *tl_snapshot_open(tl_snapshot *snapshot, const char *user, tl_origin o
     lock_snapshot(snapshot);
     tl_tensor *values = snapshot->is_lost ? NULL : tl_retain(snapshot->values);
     snapshot->readers += values != NULL;
+    if (values)
+        tl_wake(values);
     tl_lock_release(&snapshot->lock);
     if (!values)
         return refuse_lost(snapshot, user, origin);

@@ -32,10 +32,15 @@ typedef struct {
 /* Waits with the GIL released, since the holder may need it in order to finish. */
 void tl_lock_wait(tl_lock *lock);
 
+static inline bool tl_lock_try(tl_lock *lock)
+{
+    return atomic_exchange_explicit(&lock->held_in, tl_generation, memory_order_acquire) !=
+           tl_generation;
+}
+
 static inline void tl_lock_acquire(tl_lock *lock)
 {
-    if (atomic_exchange_explicit(&lock->held_in, tl_generation, memory_order_acquire) ==
-        tl_generation)
+    if (!tl_lock_try(lock))
         tl_lock_wait(lock);
 }
 

@@ -85,15 +85,13 @@ void tl_stop_depending(tl_dependant *dependant)
     tl_lock_release(&storage->lock);
 }
 
-enum { BATCH = 64 };
-
 /* Adds to the `count` that are in `found`, and returns how many there are then. */
 static int collect(tl_dependant *top, tl_byte_range range, const tl_write *write,
                    tl_dependant **found, int count)
 {
     for (; top && top->furthest_end > range.begin; top = top->right) {
         count = collect(top->left, range, write, found, count);
-        if (count == BATCH || top->range.begin >= range.end)
+        if (count == TL_DEPENDANT_BATCH || top->range.begin >= range.end)
             break;
         if (range.begin < top->range.end && (write || top->kind->is_deferred_read) &&
             top->kind->is_affected(top, write) && tl_try_retain(top))
@@ -102,8 +100,7 @@ static int collect(tl_dependant *top, tl_byte_range range, const tl_write *write
     return count;
 }
 
-/* Gives the caller references to up to BATCH dependants that the write affects. */
-static int find_affected(tl_storage *storage, const tl_write *write, tl_dependant **found)
+int tl_find_affected(tl_storage *storage, const tl_write *write, tl_dependant **found)
 {
     tl_byte_range range = !write || write->is_recorded ? (tl_byte_range){0, INT64_MAX}
                                                        : tl_byte_range_of(write->target);
@@ -118,8 +115,8 @@ static tl_status settle(tl_storage *storage, tl_write *write)
 {
     TL_OPERATOR(NULL);
     tl_status status = TL_OK;
-    tl_dependant *found[BATCH];
-    for (int count; status == TL_OK && (count = find_affected(storage, write, found)) > 0;) {
+    tl_dependant *found[TL_DEPENDANT_BATCH];
+    for (int count; status == TL_OK && (count = tl_find_affected(storage, write, found)) > 0;) {
         for (int i = 0; i < count; i++) {
             if (status == TL_OK)
                 status = found[i]->kind->settle(found[i], write);

@@ -62,6 +62,11 @@ static inline bool tl_has_dependants(const tl_storage *storage)
 /* Settles dependants until the write affects none. */
 tl_status tl_settle_dependants(tl_write *write);
 
+enum { TL_DEPENDANT_BATCH = 64 };
+
+/* Gives the caller references to up to a batch of the dependants that the write affects. */
+int tl_find_affected(tl_storage *storage, const tl_write *write, tl_dependant **found);
+
 /* Returns once every read of the storage that was deferred has been done. */
 tl_status tl_settle_deferred_reads(tl_storage *storage);
 

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "tensor/dependants.h"
+#include "tensor/eviction.h"
 
 /* A pending result's dependence on one of its inputs. */
 typedef struct {
@@ -50,20 +51,52 @@ static const tl_object_type read_type = {.references = read_references};
 static bool must_run_first(const tl_dependant *self, const tl_write *write)
 {
     const tl_storage *output = ((const deferred_read *)self)->output;
-    return !(write && write->is_done) && output->object.count > 0 && !tl_is_allocated(output);
+    return !(write && write->is_done) && output->object.count > 0 &&
+           output->state & (TL_STORAGE_UNALLOCATED | TL_STORAGE_EVICTABLE);
 }
 
-static tl_status materialise_output(tl_dependant *self, tl_write *write)
+/* The caller owns the result, which is NULL if the output is gone. */
+static tl_storage *output_of(tl_dependant *self)
 {
     deferred_read *read = (deferred_read *)self;
     tl_lock *list_lock = &read->input->storage->lock;
     tl_lock_acquire(list_lock);
     tl_storage *output = self->storage ? tl_try_retain(read->output) : NULL;
     tl_lock_release(list_lock);
-    void *start;
-    tl_status status = output ? tl_access_storage(output, TL_ACCESS_READ, &start) : TL_OK;
+    return output;
+}
+
+/* An access would also restore a storage that rests. */
+static tl_status materialise_storage(tl_storage *storage)
+{
+    struct tl_resting *resting = NULL;
+    if (!tl_is_allocated(storage))
+        TL_TRY(tl_find_resting(storage, &resting));
+    tl_release(resting);
+    return TL_OK;
+}
+
+static tl_status materialise_output(tl_dependant *self, tl_write *write)
+{
+    tl_storage *output = output_of(self);
+    if (!output)
+        return TL_OK;
+    tl_cancel_eviction(output);
+    tl_status status = materialise_storage(output);
     tl_release(output);
     return status;
+}
+
+void tl_visit_readers(tl_storage *input, void (*visit)(tl_storage *result))
+{
+    tl_dependant *reads[TL_DEPENDANT_BATCH];
+    for (int i = 0, count = tl_find_affected(input, NULL, reads); i < count; i++) {
+        tl_storage *output = output_of(reads[i]);
+        if (output)
+            visit(output);
+        tl_release(output);
+        tl_release(reads[i]);
+    }
 }
 
 static const tl_dependant_kind read_kind = {must_run_first, materialise_output,
@@ -120,36 +153,48 @@ static tl_pending *new_pending(const tl_tensor *output, const tl_pending_spec *s
     return pending;
 }
 
-/* An access would also restore a storage that rests. */
 tl_status tl_materialise(const tl_tensor *tensor)
 {
-    struct tl_resting *resting = NULL;
-    if (!tl_is_allocated(tensor->storage))
-        TL_TRY(tl_find_resting(tensor->storage, &resting));
-    tl_release(resting);
-    return TL_OK;
+    return materialise_storage(tensor->storage);
 }
 
-tl_tensor *tl_defer(tl_tensor *output, const tl_pending_spec *spec)
+static tl_status attach(tl_tensor *output, const tl_pending_spec *spec, bool is_computed)
 {
     TL_OPERATOR(NULL);
     tl_pending *pending = output ? new_pending(output, spec) : NULL;
     if (!pending)
-        return NULL;
+        return tl_failure();
     /* Once a read is listed, a writer on another thread may try to materialise the storage. */
     tl_storage *storage = output->storage;
     bool has_exposed_input = false;
     tl_lock_acquire(&storage->allocation_lock);
     storage->pending = pending;
+    if (is_computed)
+        storage->state |= TL_STORAGE_EVICTABLE;
     for (int i = 0; i < pending->input_count; i++) {
         deferred_read *read = pending->reads[i];
-        if (read) {
-            tl_start_depending(&read->dependant, read->input);
-            has_exposed_input |= tl_is_exposed(read->input->storage);
-        }
+        if (!read)
+            continue;
+        if (is_computed)
+            tl_put_to_sleep(read->input);
+        tl_start_depending(&read->dependant, read->input);
+        has_exposed_input |= tl_is_exposed(read->input->storage);
     }
     tl_lock_release(&storage->allocation_lock);
-    return has_exposed_input && tl_materialise(output) ? NULL : TL_RESULT(output);
+    if (!has_exposed_input)
+        return TL_OK;
+    tl_cancel_eviction(storage);
+    return materialise_storage(storage);
+}
+
+tl_tensor *tl_defer(tl_tensor *output, const tl_pending_spec *spec)
+{
+    return attach(output, spec, false) ? NULL : output;
+}
+
+tl_status tl_keep_recipe(tl_tensor *output, const tl_pending_spec *spec)
+{
+    return attach(output, spec, true);
 }
 
 static tl_tensor *new_unallocated(const tl_device *device, tl_dtype dtype, const tl_layout *layout)
@@ -192,7 +237,8 @@ bool tl_open_recipe(tl_recipe *recipe, const tl_tensor *tensor, tl_compute_funct
     tl_lock_acquire(&storage->allocation_lock);
     tl_pending *pending = storage->pending;
     *recipe = (tl_recipe){storage, pending};
-    if (pending && pending->compute == compute && is_whole_result(tensor, pending))
+    if (pending && !(storage->state & TL_STORAGE_EVICTABLE) && pending->compute == compute &&
+        is_whole_result(tensor, pending))
         return true;
     tl_lock_release(&storage->allocation_lock);
     return false;
@@ -217,12 +263,17 @@ tl_tensor *tl_recipe_input(const tl_recipe *recipe, int index)
     return read ? read->input : TL_NONE;
 }
 
+bool tl_covers_storage(const tl_tensor *tensor)
+{
+    return tl_is_dense(&tensor->layout) &&
+           (size_t)tensor->numel * tl_dtype_size(tensor->dtype) == tensor->storage->bytes;
+}
+
 bool tl_claim_input(tl_recipe *recipe, int index)
 {
     deferred_read *read = recipe->pending->reads[index];
     const tl_tensor *input = read->input;
-    if (tl_is_shared(input) || tl_is_shared(input->storage) || !tl_is_dense(&input->layout) ||
-        (size_t)input->numel * tl_dtype_size(input->dtype) != input->storage->bytes ||
+    if (tl_is_shared(input) || tl_is_shared(input->storage) || !tl_covers_storage(input) ||
         input->storage->is_read_only || !tl_can_give_contents(input->storage))
         return false;
     tl_stop_depending(&read->dependant);
@@ -247,10 +298,15 @@ void tl_replace_result(tl_recipe *recipe, tl_tensor *values)
     tl_lock_acquire(&from->allocation_lock);
     tl_pending *pending = from->pending;
     from->pending = NULL;
+    if (from->state & TL_STORAGE_EVICTABLE) {
+        to->recipe_depth = from->recipe_depth;
+        to->state |= TL_STORAGE_EVICTABLE;
+    }
     if (pending)
         redirect_reads(pending, to);
-    else
+    if (!pending || tl_is_allocated(from))
         tl_move_contents(to, from);
+    from->state &= ~(unsigned)TL_STORAGE_EVICTABLE;
     to->pending = pending;
     tl_lock_release(&from->allocation_lock);
 }
@@ -271,8 +327,11 @@ tl_tensor *tl_compute_pending(const tl_pending *pending)
     tl_tensor **inputs = output ? tl_list_new(pending->input_count) : NULL;
     if (!inputs)
         return note_origin(pending);
-    for (int i = 0; i < pending->input_count; i++)
+    for (int i = 0; i < pending->input_count; i++) {
         inputs[i] = pending->reads[i] ? tl_retain(pending->reads[i]->input) : TL_NONE;
+        if (inputs[i] != TL_NONE)
+            tl_wake(inputs[i]);
+    }
     tl_attribution outer = tl_swap_attribution(pending->caller);
     tl_status status =
         pending->compute(output, (tl_tensors){inputs, pending->input_count}, pending->params);

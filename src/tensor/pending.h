@@ -54,7 +54,7 @@ tl_tensor *tl_recipe_input(const tl_recipe *recipe, int index);
  * tl_replace_result(). */
 bool tl_claim_input(tl_recipe *recipe, int index);
 
-/* Gives the result the contents of `values`, computed or pending, which loses them. `values` has
+/* Gives the result the contents and the recipe of `values`, which loses them. `values` has
  * the result's layout, and is claimed or has come from tl_unallocated_as(). */
 void tl_replace_result(tl_recipe *recipe, tl_tensor *values);
 
@@ -70,7 +70,15 @@ tl_attribution tl_current_attribution(void);
 /* Returns the one to restore. */
 tl_attribution tl_swap_attribution(tl_attribution caller);
 
-/* The rest is for the storage, which owns its pending computation. */
+/* The rest is for the storage, which owns its pending computation, and for its eviction. */
+
+bool tl_covers_storage(const tl_tensor *tensor);
+
+/* Gives a computed storage a recipe, and marks it as evictable. */
+tl_status tl_keep_recipe(tl_tensor *output, const tl_pending_spec *spec);
+
+/* Shows `visit` the results whose recipes read `input`, or the first few dozen. */
+void tl_visit_readers(tl_storage *input, void (*visit)(tl_storage *result));
 
 /* The values, in a new tensor that has its storage to itself. */
 tl_tensor *tl_compute_pending(const tl_pending *pending);

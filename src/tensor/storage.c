@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "tensor/dependants.h"
-#include "tensor/pending.h"
+#include "tensor/eviction.h"
 #include "tensor/resting.h"
 
 /* Up to this size the bytes share the storage's own allocation. */
@@ -14,7 +14,7 @@ enum { MAX_INLINE_BYTES = 768 };
 /* Where they start, which keeps the alignment that malloc gives. */
 enum { INLINE_OFFSET = (sizeof(tl_storage) + 15) / 16 * 16 };
 
-const tl_device tl_cpu_device = {.name = "cpu", .index = -1};
+const tl_device tl_cpu_device = {.name = "cpu", .index = -1, .recomputes = true};
 
 static void finalize_storage(void *self)
 {
@@ -127,6 +127,17 @@ void tl_move_contents(tl_storage *to, tl_storage *from)
     to->state &= ~(unsigned)(TL_STORAGE_UNALLOCATED | TL_STORAGE_UNTOUCHED);
 }
 
+void tl_drop_buffer(tl_storage *storage)
+{
+    storage->state |= TL_STORAGE_UNALLOCATED;
+    tl_buffer buffer = storage->private_buffer;
+    storage->private_buffer = (tl_buffer){0};
+    if (storage->device == &tl_cpu_device)
+        tl_buffer_release(&buffer);
+    else
+        storage->device->release(storage->device, &buffer);
+}
+
 /* Values are computed in a second storage, whose contents this one then takes. So a failure, or a
  * fork on another thread, leaves it as it was. */
 static tl_status take_contents(tl_storage *storage, tl_tensor *values)
@@ -168,7 +179,8 @@ static tl_status make_ready(tl_storage *storage, tl_resting **resting)
     if (!tl_is_allocated(storage))
         status = storage->pending ? materialise(storage) : acquire_buffer(storage);
     if (status == TL_OK) {
-        storage->state &= ~(unsigned)(TL_STORAGE_UNALLOCATED | TL_STORAGE_UNTOUCHED);
+        storage->state &=
+            ~(unsigned)(TL_STORAGE_UNALLOCATED | TL_STORAGE_UNTOUCHED | TL_STORAGE_EVICTABLE);
         computed = storage->pending;
         storage->pending = NULL;
         if (resting)
@@ -186,6 +198,7 @@ tl_status tl_prepare_write(tl_storage *storage)
 {
     if (storage->state >= TL_STORAGE_DEFERRED_READ)
         TL_TRY(tl_settle_deferred_reads(storage));
+    tl_cancel_eviction(storage);
     tl_advance_epoch(storage);
     return TL_OK;
 }

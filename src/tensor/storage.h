@@ -19,6 +19,7 @@ struct tl_device {
     tl_status (*acquire)(const tl_device *self, tl_buffer *buffer, size_t bytes);
     void (*release)(const tl_device *self, tl_buffer *buffer);
     const struct tl_driver *driver;
+    bool recomputes; /* would rather compute a cheap activation twice than store it */
 };
 
 extern const tl_device tl_cpu_device;
@@ -43,7 +44,8 @@ enum {
     TL_STORAGE_UNTOUCHED = 8,        /* never accessed, so it may start resting */
     TL_STORAGE_RESTING = 16,
     TL_STORAGE_NOT_READY = TL_STORAGE_UNALLOCATED | TL_STORAGE_UNTOUCHED | TL_STORAGE_RESTING,
-    TL_STORAGE_DEFERRED_READ = 32, /* the unit of a count, of pending results that will read it */
+    TL_STORAGE_EVICTABLE = 32,     /* or evicted: see tensor/eviction.h */
+    TL_STORAGE_DEFERRED_READ = 64, /* the unit of a count, of pending results that will read it */
 };
 
 typedef struct {
@@ -64,6 +66,8 @@ typedef struct {
     tl_lock lock;       /* guards the list of dependants, `epoch` and `derived` */
     bool is_borrowed, is_read_only, is_inference;
     atomic_uchar fusion_hints; /* for weights: see ops/conv/deferred.c */
+    uint8_t recipe_depth;
+    atomic_int dormant_count; /* of its tensors */
 } tl_storage;
 
 /* The caller owns the results. An unallocated storage gets its buffer at the first access, and a
@@ -102,6 +106,9 @@ tl_status tl_find_resting(tl_storage *storage, struct tl_resting **resting);
 
 /* If true, whoever restores the storage will see all the work that has been queued. */
 bool tl_is_still_resting(tl_storage *storage);
+
+/* Makes an evictable storage pending. The caller holds its allocation lock. */
+void tl_drop_buffer(tl_storage *storage);
 
 static inline bool tl_is_allocated(const tl_storage *storage)
 {

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/inline.h"
+#include "tensor/eviction.h"
 
 static void tensor_references(void *self, tl_reference_visitor *visit, void *context)
 {
@@ -23,6 +24,8 @@ static void finalize_tensor(void *self)
     tl_tensor *tensor = self;
     if (tensor->before_free)
         tensor->before_free(tensor);
+    if (tl_must_leave_storage(tensor))
+        tl_leave_storage(tensor);
 }
 
 static const tl_object_type tensor_type = {finalize_tensor, tensor_references};

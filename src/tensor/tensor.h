@@ -25,7 +25,8 @@ struct tl_tensor {
     tl_version_counter *counter; /* NULL for the storage's */
     int64_t numel;
     tl_dtype dtype;
-    bool is_number; /* made by tl_number() and the like */
+    bool is_number;  /* made by tl_number() and the like */
+    bool is_dormant; /* see tensor/eviction.h */
 
     /* Autograd's. This layer only releases the references. */
     bool requires_grad, retains_grad;

@@ -3,8 +3,9 @@
 
 #include "support/child.h"
 #include "support/scattered.h"
+#include "tensor/eviction.h"
 
-enum { MAX_ELEMENTS = 3 * 19 * 5 * 7, MAX_KEPT = 256 };
+enum { MAX_ELEMENTS = 3 * 2 * 19 * 5 * 7, MAX_KEPT = 256 };
 
 typedef struct {
     tl_dtype dtype;
@@ -40,7 +41,10 @@ static tl_tensor *keep(program *p, tl_tensor *tensor)
 static tl_tensor *random_values(tl_dtype dtype, tl_ints shape, double centre)
 {
     double values[MAX_ELEMENTS];
-    for (int i = 0; i < MAX_ELEMENTS; i++)
+    int64_t count = 1;
+    for (int dim = 0; dim < shape.count; dim++)
+        count *= shape.values[dim];
+    for (int i = 0; i < count; i++)
         values[i] = centre + (double)any_between(-1000, 1000) / 500;
     return tl_cast(tl_from_values(values, TL_F64, shape), dtype);
 }
@@ -53,7 +57,7 @@ static tl_tensor *image(const program *p)
 
 static tl_tensor *leaf(program *p, tl_tensor *values)
 {
-    return p->leaves[p->leaf_count++] = keep(p, tl_requires_grad_(values, true));
+    return keep(p, tl_requires_grad_(values, true)) ? p->leaves[p->leaf_count++] = values : NULL;
 }
 
 static tl_status write_unseen(tl_tensor *tensor)
@@ -99,7 +103,7 @@ static tl_tensor *observed(program *p, tl_tensor *x)
 static tl_tensor *norm(program *p, tl_tensor *x)
 {
     tl_dtype dtype = tl_compute_dtype(p->dtype);
-    tl_ints channels = TL_INTS(p->shape.values[1]);
+    tl_ints channels = TL_INTS(x ? tl_size(x, 1) : 1);
     tl_tensor *mean = keep(p, random_values(dtype, channels, 0));
     tl_tensor *variance = keep(p, random_values(dtype, channels, 3));
     tl_tensor *weight = one_time_in(8) ? TL_NONE : leaf(p, random_values(dtype, channels, 1));
@@ -138,6 +142,38 @@ static tl_tensor *block(program *p, tl_tensor *x)
     return out;
 }
 
+static tl_tensor *mixed(program *p, tl_tensor *x)
+{
+    tl_ints shape = TL_INTS(p->shape.values[1], x ? tl_size(x, 1) : 1, 1, 1);
+    return tl_conv2d(x, leaf(p, random_values(p->dtype, shape, 0)), TL_NONE, NULL);
+}
+
+/* Its scope drops all but a few of the results, so that backward has to compute them again. */
+static tl_tensor *forgetful_block(program *p, tl_tensor *x)
+{
+    tl_scope scope = tl_scope_open();
+    int first = p->kept_count, first_leaf = p->leaf_count;
+    tl_tensor *out = x;
+    if (one_time_in(2)) {
+        out = tl_cat(TL_TENSORS(x, keep(p, mixed(p, x))), 1);
+        out = mixed(p, one_time_in(4) ? out : activation(norm(p, out)));
+    }
+    out = mixed(p, one_time_in(3) ? observed(p, activation(tl_neg(out))) : block(p, out));
+    int count = p->kept_count;
+    p->kept_count = first;
+    for (int i = first, next_leaf = first_leaf; i < count; i++) {
+        bool is_leaf = next_leaf < p->leaf_count && p->kept[i] == p->leaves[next_leaf];
+        next_leaf += is_leaf;
+        if (is_leaf || one_time_in(6))
+            p->kept[p->kept_count++] = tl_retain(p->kept[i]);
+    }
+    out = tl_scope_return(scope, out);
+    for (int i = first; i < p->kept_count; i++)
+        if (!tl_scope_adopt(p->kept[i]))
+            out = NULL;
+    return observed(p, out);
+}
+
 static tl_status run_program(uint64_t seed, uint64_t *digest)
 {
     static const tl_dtype dtypes[] = {TL_F32, TL_F32, TL_F64, TL_F16, TL_BF16};
@@ -150,8 +186,9 @@ static tl_status run_program(uint64_t seed, uint64_t *digest)
     p.curiosity = one_time_in(2) ? 0 : (int)any_between(1, 5);
 
     tl_tensor *x = leaf(&p, image(&p));
+    tl_min_evicted_bytes = 0;
     for (int64_t blocks = any_between(1, 3); x && blocks > 0; blocks--)
-        x = block(&p, x);
+        x = (seed % 2 ? forgetful_block : block)(&p, x);
     TL_TRY(tl_backward(tl_sum(tl_mul(x, image(&p)))));
     for (int i = 0; i < p.kept_count; i++)
         TL_TRY(note(&p, p.kept[i]));
@@ -236,6 +273,23 @@ static void *run_task(void *data)
     return NULL;
 }
 
+static void run_together(task *tasks, int count, int first)
+{
+    pthread_barrier_t start;
+    pthread_barrier_init(&start, NULL, (unsigned)count);
+    pthread_t threads[8];
+    for (int i = 0; i < count; i++) {
+        task *t = &tasks[(i + first) % count];
+        t->start = &start;
+        assert_int_equal(pthread_create(&threads[i], NULL, run_task, t), 0);
+    }
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+    pthread_barrier_destroy(&start);
+    for (int i = 0; i < count; i++)
+        assert_made(tl_scope_adopt(tasks[i].result));
+}
+
 static tl_tensor *add_and_activate(tl_tensor *first, tl_tensor *second)
 {
     return tl_relu_(tl_add(first, second));
@@ -269,23 +323,53 @@ TEST(threads_extend_pending_norms_while_their_operands_are_overwritten)
                         {add_into_first, plain_norm(x, weight), plain},
                         {activate_first, a},
                         {zero_both, weight, x}};
-        enum { COUNT = TL_COUNT_OF(tasks) };
-        pthread_barrier_t start;
-        pthread_barrier_init(&start, NULL, COUNT);
-        pthread_t threads[COUNT];
-        for (int i = 0; i < COUNT; i++) {
-            task *t = &tasks[(i + round) % COUNT];
-            t->start = &start;
-            assert_int_equal(pthread_create(&threads[i], NULL, run_task, t), 0);
-        }
-        for (int i = 0; i < COUNT; i++)
-            pthread_join(threads[i], NULL);
-        pthread_barrier_destroy(&start);
-        for (int i = 0; i < COUNT; i++)
-            assert_made(tl_scope_adopt(tasks[i].result));
+        run_together(tasks, TL_COUNT_OF(tasks), round);
         for (int i = 0; i < 3; i++)
             assert_close(tasks[i].result, add_and_activate(plain, plain), 0);
         assert_close(tasks[3].result, tl_silu(plain), 0);
+        tl_scope_close(scope);
+    }
+}
+
+static tl_tensor *gradient_of(tl_tensor *loss, tl_tensor *input)
+{
+    tl_tensors grads = tl_gradients(TL_TENSORS(loss), TL_TENSORS(input),
+                                    &(tl_backward_options){.retain_graph = true});
+    return grads.items ? grads.items[0] : NULL;
+}
+
+static tl_tensor *read_and_release(tl_tensor *owned, tl_tensor *unused)
+{
+    tl_tensor *copy = tl_clone(tl_detach(owned), TL_PRESERVE_FORMAT);
+    tl_release(owned);
+    return copy;
+}
+
+static tl_tensor *write_first_unseen(tl_tensor *first, tl_tensor *unused)
+{
+    return write_unseen(first) ? NULL : first;
+}
+
+TEST(threads_evict_recompute_and_overwrite_at_once)
+{
+    tl_min_evicted_bytes = 0;
+    for (int round = 0; round < 200; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_tensor *x = tl_requires_grad_(tl_randn(TL_INTS(4, 8, 64), NULL, NULL), true);
+        tl_tensor *scale = tl_requires_grad_(tl_randn(TL_INTS(4, 8, 64), NULL, NULL), true);
+        tl_tensor *expected = tl_gelu(tl_silu(plain_norm(tl_detach(x), TL_NONE)), NULL);
+
+        tl_scope forward = tl_scope_open();
+        tl_tensor *y = tl_retain(tl_silu(plain_norm(x, TL_NONE))), *z = tl_retain(tl_gelu(y, NULL));
+        tl_tensor *loss = tl_scope_return(forward, tl_sum(tl_mul(z, scale)));
+        task tasks[] = {{gradient_of, loss, scale},
+                        {gradient_of, loss, scale},
+                        {read_and_release, z},
+                        {read_and_release, y},
+                        {write_first_unseen, x}};
+        run_together(tasks, TL_COUNT_OF(tasks), round);
+        for (int i = 0; i < 3; i++)
+            assert_close(tasks[i].result, expected, 0);
         tl_scope_close(scope);
     }
 }

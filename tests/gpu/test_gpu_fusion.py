@@ -3,7 +3,7 @@
 import pytest
 
 import tallow
-from fusion_programs import Program, assert_fusion_does_not_show, fusion
+from fusion_programs import ForgetfulProgram, Program, assert_fusion_does_not_show, fusion
 from tallow import nn
 from test_gpu_resting import is_resting, resting
 
@@ -29,6 +29,17 @@ def test_random_programs_with_observers_see_the_same_bits(first):
 def test_so_do_they_on_images_that_rest(first):
     tallow.backends.cudnn.allow_tf32 = True
     assert_fusion_does_not_show(range(first, first + 40), "cuda", RestingProgram)
+
+
+def test_so_do_they_with_convolutions_and_cat():
+    assert_fusion_does_not_show(range(400, 430), "cuda", ForgetfulProgram)
+
+
+def test_activations_are_stored_and_not_computed_twice():
+    x = tallow.randn(2, 16, 64, 64, device="cuda", requires_grad=True)
+    before = tallow.cuda.memory_allocated()
+    loss = nn.functional.silu(x).square().sum()
+    assert loss.requires_grad and tallow.cuda.memory_allocated() - before >= x.nbytes
 
 
 @pytest.mark.parametrize("activation", [nn.ReLU(inplace=True), nn.SiLU(inplace=True)])

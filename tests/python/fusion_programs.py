@@ -70,12 +70,12 @@ class Program:
         self.leaves.append(x)
         return x * 1
 
-    def new_norm(self):
+    def new_norm(self, channels=None):
         is_half = self.dtype.itemsize == 2
         dtype = tallow.float32 if is_half and self.chance(0.7) else self.dtype
         kind = nn.BatchNorm2d if len(self.shape) == 4 else nn.BatchNorm1d
         options = {"affine": self.chance(0.9), "track_running_stats": self.chance(0.9)}
-        norm = kind(self.shape[1], **options, device=self.device, dtype=dtype)
+        norm = kind(channels or self.shape[1], **options, device=self.device, dtype=dtype)
         for parameter in norm.parameters():
             parameter.data.copy_(self.fresh(parameter.shape, dtype))
             parameter.requires_grad_(self.chance(0.9))
@@ -83,9 +83,8 @@ class Program:
         return norm
 
     def norm(self, x):
-        norm = (
-            self.random.choice(self.norms) if self.norms and self.chance(0.1) else self.new_norm()
-        )
+        fitting = [norm for norm in self.norms if norm.num_features == x.size(1)]
+        norm = self.random.choice(fitting) if fitting and self.chance(0.1) else self.new_norm()
         return self.observed(norm(x))
 
     def add(self, out, other):
@@ -159,7 +158,7 @@ class Program:
             with self.saving_mode():
                 x = self.checkpointed(x) if self.chance(0.05) else self.block(x)
         if self.chance(0.1):
-            x = x + self.random.choice(self.seen)
+            x = x + self.random.choice([y for y in self.seen if y.shape == x.shape])
         ends = [
             lambda: (x * self.image()).sum(),
             lambda: (x * self.image()).sum(),
@@ -200,6 +199,61 @@ class Program:
             self.note(x)
         self.note([x._version for x in self.seen + buffers if not x.is_inference()])
         return self.log
+
+
+class Square(tallow.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 2 * ctx.saved_tensors[0]
+
+
+class ForgetfulProgram(Program):
+    """It drops most of its results, as a network does, so backward has to compute them again."""
+
+    def observed(self, x):
+        if len(self.seen) > 1 and self.chance(0.85):
+            self.seen.pop()
+        return super().observed(x)
+
+    def parameter(self, *shape):
+        x = (self.fresh(shape, self.dtype) / 2).requires_grad_(self.chance(0.9))
+        self.leaves.append(x)
+        return x
+
+    def mixed(self, x):
+        """A layer that saves its input, and gives the program's number of channels."""
+        weight = self.parameter(self.shape[1], x.size(1))
+        if x.dim() == 2 or self.chance(0.2):
+            return F.linear(x.movedim(1, -1), weight).movedim(-1, 1)
+        convolve = F.conv1d if x.dim() == 3 else F.conv2d
+        return convolve(x, weight.view(*weight.shape, *(1,) * (x.dim() - 2)))
+
+    def scaled(self, x):
+        ones = (1,) * (x.dim() - 2)
+        shape = self.random.choice([(x.size(1), *ones), (x.size(0), 1, *ones), x.shape])
+        return self.observed(
+            x.mul_(self.parameter(*shape)) if self.chance(0.2) else self.parameter(*shape) * x
+        )
+
+    def dense(self, x):
+        parts = [x]
+        for _ in range(self.random.randint(1, 3)):
+            joined = self.observed(tallow.cat(parts, 1))
+            if self.chance(0.8):
+                joined = self.activate(self.observed(self.new_norm(joined.size(1))(joined)))
+            parts.append(self.observed(self.mixed(joined)))
+        return self.mixed(self.observed(tallow.cat(parts, 1)))
+
+    def block(self, x):
+        steps = [super().block] * 3 + [self.dense, self.scaled, self.activate, Square.apply]
+        for step in self.random.sample(steps, self.random.randint(1, 3)):
+            x = step(x)
+        return self.observed(self.mixed(x))
 
 
 def read(program, x):

@@ -22,6 +22,7 @@ static tl_tensor *silu_grad(const tl_backward_context *ctx, int input)
 static const tl_elementwise_op silu_op = {
     .derivative = {"SiluBackward0", silu_grad},
     .function = TL_MAP_SILU,
+    .is_cheap = true,
     .refuses = TL_INTEGRAL,
     .uses = {TL_USES_X},
 };
@@ -51,6 +52,7 @@ static tl_tensor *hardswish_grad(const tl_backward_context *ctx, int input)
 static const tl_elementwise_op hardswish_op = {
     .derivative = {"HardswishBackward0", hardswish_grad},
     .function = TL_MAP_HARDSWISH,
+    .is_cheap = true,
     .refuses = TL_INTEGRAL,
     .uses = {TL_USES_X},
 };
@@ -83,6 +85,7 @@ static tl_tensor *gelu_grad(const tl_backward_context *ctx, int input)
 static const tl_elementwise_op gelu_op = {
     .derivative = {"GeluBackward0", gelu_grad},
     .function = TL_MAP_GELU,
+    .is_cheap = true,
     .refuses = TL_INTEGRAL,
     .uses = {TL_USES_X},
 };

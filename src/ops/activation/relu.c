@@ -66,6 +66,7 @@ static tl_tensor *leaky_relu_grad(const tl_backward_context *ctx, int input)
 static const tl_elementwise_op leaky_relu_op = {
     .derivative = {"LeakyReluBackward0", leaky_relu_grad},
     .function = TL_MAP_LEAKY_RELU,
+    .is_cheap = true,
     .refuses = TL_INTEGRAL,
     .uses = {TL_USES_X},
 };
@@ -102,6 +103,7 @@ static tl_tensor *hardtanh_grad(const tl_backward_context *ctx, int input)
 static const tl_elementwise_op hardtanh_op = {
     .derivative = {"HardtanhBackward0", hardtanh_grad},
     .function = TL_MAP_HARDTANH,
+    .is_cheap = true,
     .refuses = TL_BOOLEAN,
     .uses = {TL_USES_X},
 };

@@ -158,6 +158,7 @@ static tl_status mul_grads(const tl_backward_context *ctx)
 static const tl_elementwise_op mul_op = {
     .derivative = {"MulBackward0", .grads = mul_grads},
     .function = TL_MAP_MUL,
+    .is_cheap = true,
     .uses = {TL_USES_Y, TL_USES_X},
 };
 

@@ -1,7 +1,7 @@
 #include "ops/common/elementwise.h"
 
+#include "ops/common/recompute.h"
 #include "ops/norm/fusion.h"
-#include "tensor/pending.h"
 
 enum { MAX_OPERANDS = 3 };
 
@@ -174,6 +174,28 @@ static tl_tensors choose_edges(const tl_elementwise_op *op, tl_tensors operands,
     return (tl_tensors){edges, count - (op->skips_last_number && edges[count - 1]->is_number)};
 }
 
+static tl_status recompute_map(tl_tensor *output, tl_tensors inputs, const void *params)
+{
+    return tl_launch(TL_KERNEL_MAP, tl_compute_dtype(output->dtype), TL_TENSORS(output), inputs,
+                     params);
+}
+
+/* Returns `output`, which has been recorded with `saved`. */
+static tl_tensor *allow_recomputation(tl_tensor *output, const map_plan *plan, tl_tensors saved)
+{
+    if (!output || !tl_should_recompute(output) || plan->args.mark.is_fused ||
+        output->dtype != plan->common || saved.count != TL_SAVED_X + plan->count)
+        return output;
+    tl_pending_spec spec = {recompute_map,
+                            {saved.items + TL_SAVED_X, plan->count},
+                            &plan->args.params,
+                            sizeof plan->args.params};
+    for (int i = 0; i < plan->count; i++)
+        if (spec.inputs.items[i] == TL_NONE)
+            return output;
+    return tl_result_if_ok(tl_make_evictable(output, &spec), output);
+}
+
 tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, double a, double b)
 {
     map_plan plan;
@@ -190,11 +212,13 @@ tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, doub
         return output;
     tl_tensor *saved[MAX_OPERANDS + 1], *edges[MAX_OPERANDS];
     int saved_count = choose_saved(op, &plan, output, saved);
-    return tl_record(output, &(tl_node_spec){&op->derivative,
-                                             choose_edges(op, operands, edges),
-                                             {saved, saved_count},
-                                             TL_ARGS(plan.args),
-                                             .takes_deferred_sum = plan.args.mark.has_residual});
+    output = tl_record(output, &(tl_node_spec){&op->derivative,
+                                               choose_edges(op, operands, edges),
+                                               {saved, saved_count},
+                                               TL_ARGS(plan.args),
+                                               .takes_deferred_sum = plan.args.mark.has_residual});
+    return op->is_cheap ? allow_recomputation(output, &plan, (tl_tensors){saved, saved_count})
+                        : output;
 }
 
 tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, tl_tensors operands,
@@ -225,7 +249,8 @@ tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, t
                          TL_ARGS(plan.args)};
     spec.takes_deferred_sum = plan.args.mark.has_residual;
     spec.preserves_output = op->preserves_output;
-    return tl_record_write(target, records ? &spec : NULL);
+    target = tl_record_write(target, records ? &spec : NULL);
+    return op->is_cheap && records ? allow_recomputation(target, &plan, spec.saved) : target;
 }
 
 tl_tensor *tl_fused_grad(const tl_backward_context *ctx, tl_map_function function, tl_tensor *saved)

@@ -24,6 +24,7 @@ typedef struct {
     tl_result_rule gives;
     unsigned uses[3];      /* what the gradient of each operand reads; only that is saved */
     bool preserves_output; /* in place: see tl_node_spec */
+    bool is_cheap; /* if its node saves every operand, backward may compute the result again */
     /* The node's edges are PyTorch's. By default each operand has one. */
     struct {
         int count, operands[2];

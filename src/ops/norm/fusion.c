@@ -2,7 +2,7 @@
 #include "ops/norm/fusion.h"
 
 #include "ops/common/elementwise.h"
-#include "tensor/pending.h"
+#include "ops/common/recompute.h"
 
 enum { X, WEIGHT, BIAS, MEAN, VARIANCE, RESIDUAL, INPUT_COUNT };
 
@@ -170,6 +170,28 @@ static bool has_exact_bounds(const tl_map_params *map, tl_dtype stored)
             tl_as_stored(map->b, stored) == tl_narrowed(map->b, dtype));
 }
 
+typedef struct {
+    norm_call norm;
+    tl_map_params activation;
+} activated_norm;
+
+static tl_status recompute_activation(tl_tensor *output, tl_tensors inputs, const void *params)
+{
+    const activated_norm *call = params;
+    return tl_status_of(run_chain(output, inputs.items, &call->norm, &call->activation, false));
+}
+
+/* The norm's node holds the inputs anyway. A residual would be one more, and cost a third pass. */
+static tl_status allow_recomputation(tl_tensor *values, const chain *c, const tl_map_params *map)
+{
+    if (!c->norm->id || c->in[RESIDUAL] != TL_NONE || values == c->in[X] || !tl_is_recording() ||
+        !tl_should_recompute(values))
+        return TL_OK;
+    activated_norm call = {*c->norm, *map};
+    return tl_make_evictable(
+        values, &(tl_pending_spec){recompute_activation, {c->in, INPUT_COUNT}, &call, sizeof call});
+}
+
 static tl_status activate(tl_tensor *output, tl_tensor *input, const tl_map_params *map,
                           tl_fusion_mark *mark)
 {
@@ -185,8 +207,9 @@ static tl_status activate(tl_tensor *output, tl_tensor *input, const tl_map_para
     /* In place, this is the recipe's last use. Without a graph, nothing else tends to hold x. */
     bool is_x_spare = output == input && tl_same_strides(&c.in[X]->layout, &input->layout) &&
                       tl_claim_input(&c.recipe, X);
+    values = values ? run_chain(values, c.in, c.norm, map, is_x_spare) : NULL;
     return finish_chain(&c, output,
-                        values ? run_chain(values, c.in, c.norm, map, is_x_spare) : NULL);
+                        values && !allow_recomputation(values, &c, map) ? values : NULL);
 }
 
 tl_status tl_fuse_with_norm(tl_tensor *output, tl_tensors operands, const tl_map_params *map,

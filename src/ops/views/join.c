@@ -1,4 +1,5 @@
 /* Concatenating and stacking. */
+#include "ops/common/recompute.h"
 #include "ops/views/view.h"
 
 static tl_tensor *join_raised(tl_tensors tensors, tl_tensor *(*raise)(tl_tensor *), int dim)
@@ -105,23 +106,36 @@ static tl_tensor *plan_cat(tl_tensors tensors, int64_t dim, int64_t *args)
     return tl_new_tensor(device, dtype, tl_dims_ints(&shape), &order);
 }
 
+static tl_status copy_parts(tl_tensor *joined, tl_tensors parts, const void *params)
+{
+    const int64_t *args = params, axis = args[0];
+    for (int i = 0; i < parts.count; i++) {
+        tl_tensor *part = parts.items[i];
+        if (part->numel == 0)
+            continue;
+        tl_layout place = joined->layout;
+        place.offset = args[1 + i] * place.strides[axis];
+        place.shape[axis] = part->layout.shape[axis];
+        TL_TRY(tl_copy_values(tl_alias(joined, &place), part));
+    }
+    return TL_OK;
+}
+
 /* The concatenation, with no history. `*args` is for cat_grad(). */
 static tl_tensor *join(tl_tensors tensors, int64_t dim, int64_t **args)
 {
     *args = tl_scope_allocate((size_t)tensors.count + 1, sizeof **args);
     tl_tensor *joined = *args ? plan_cat(tensors, dim, *args) : NULL;
-    for (int i = 0; joined && i < tensors.count; i++) {
-        tl_tensor *part = tensors.items[i];
-        if (part->numel == 0)
-            continue;
-        int64_t axis = (*args)[0];
-        tl_layout place = joined->layout;
-        place.offset = (*args)[1 + i] * place.strides[axis];
-        place.shape[axis] = part->layout.shape[axis];
-        if (tl_copy_values(tl_alias(joined, &place), part))
-            return NULL;
-    }
-    return joined;
+    return joined && !copy_parts(joined, tensors, *args) ? joined : NULL;
+}
+
+/* Holding the parts instead must cost no more. In a DenseNet, many results share them. */
+static bool can_rejoin(const tl_tensor *joined, tl_tensors parts)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < parts.count && bytes <= joined->storage->bytes; i++)
+        bytes += parts.items[i]->storage->bytes;
+    return joined->layout.ndim > 1 && bytes <= joined->storage->bytes;
 }
 
 tl_tensor *tl_cat(tl_tensors tensors, int64_t dim)
@@ -132,6 +146,9 @@ tl_tensor *tl_cat(tl_tensors tensors, int64_t dim)
     if (!joined)
         return NULL;
     size_t args_size = ((size_t)tensors.count + 1) * sizeof *args;
+    if (tl_should_recompute(joined) && tl_would_record(tensors) && can_rejoin(joined, tensors) &&
+        tl_make_evictable(joined, &(tl_pending_spec){copy_parts, tensors, args, args_size}))
+        return NULL;
     return TL_RESULT(tl_record(
         joined, &(tl_node_spec){&cat_derivative, tensors, .args = args, .args_size = args_size}));
 }

@@ -1,0 +1,43 @@
+/* Results whose memory is freed while only autograd holds them, and that backward computes again.
+ *
+ * An evictable storage is computed, but keeps a recipe. Snapshots and other such recipes hold it
+ * through dormant aliases, which are woken before any use. When its last other tensor goes, it
+ * frees its buffer and is pending. It loses the recipe when it is computed again, when it or an
+ * input is written or exposed, or when nothing but recipes holds an input. */
+#ifndef TALLOW_TENSOR_EVICTION_H
+#define TALLOW_TENSOR_EVICTION_H
+
+#include "tensor/pending.h"
+
+/* Smaller results are kept. TALLOW_RECOMPUTE_KB sets it. */
+extern int64_t tl_min_evicted_bytes;
+
+static inline bool tl_is_worth_evicting(const tl_tensor *output)
+{
+    return (int64_t)output->storage->bytes >= tl_min_evicted_bytes &&
+           output->storage->device->recomputes;
+}
+
+/* `spec` gives the very bits that have just been written to `output`. Does nothing unless those are
+ * all of its storage, and neither it nor an input is exposed. */
+tl_status tl_make_evictable(tl_tensor *output, const tl_pending_spec *spec);
+
+/* Makes an alias dormant if its storage is evictable. Nothing else holds the alias. */
+void tl_put_to_sleep(tl_tensor *alias);
+
+/* One thread at a time may call this for any one alias. */
+void tl_wake(tl_tensor *alias);
+
+/* Keeps the contents for good, unless they have been evicted. */
+void tl_cancel_eviction(tl_storage *storage);
+
+/* For the finalizer of a tensor. */
+void tl_leave_storage(const tl_tensor *tensor);
+
+static inline bool tl_must_leave_storage(const tl_tensor *tensor)
+{
+    return tensor->is_dormant || atomic_load_explicit(&tensor->storage->state,
+                                                      memory_order_relaxed) >= TL_STORAGE_EVICTABLE;
+}
+
+#endif
