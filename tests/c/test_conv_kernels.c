@@ -311,7 +311,8 @@ TEST(layers_too_large_for_one_block_agree_with_the_reference)
 {
     const tl_conv layers[] = {square_conv(1, 200, 170, 6, 3, 1), square_conv(3, 17, 20, 45, 3, 1),
                               square_conv(2, 140, 150, 9, 3, 2), square_conv(5, 20, 30, 50, 1, 1),
-                              square_conv(1, 3, 2, 230, 3, 1),   square_conv(1, 3, 9, 230, 5, 2)};
+                              square_conv(1, 3, 2, 230, 3, 1),   square_conv(1, 3, 9, 230, 5, 2),
+                              square_conv(1, 270, 270, 2, 3, 1)};
     for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {
         problem p = make_problem(layers[i / 3], (tl_conv_pass)(i % 3), TL_F32, i % 2);
         tl_fit_block_sizes(odd_caches[(i + i / 3) % 3]);
@@ -330,6 +331,53 @@ TEST(depthwise_layers_of_the_usual_widths_agree_with_the_reference)
         check_every_algorithm(&p, i);
         tl_scope_close(scope);
     }
+}
+
+/* Few channels in a group, and the filters that a stencil takes, on rows of a few vectors. */
+static tl_conv random_stencil(void)
+{
+    tl_conv c = square_conv(any_between(1, 2), 1, 1, 1, 1, 1);
+    c.groups = any_between(1, one_time_in(8) ? 150 : 20);
+    if (one_time_in(2)) {
+        c.groups = any_between(1, 3);
+        c.in_channels = any_between(1, one_time_in(4) ? 17 : 3);
+        c.out_channels = any_between(1, c.in_channels < 4 && one_time_in(3) ? 35 : 3);
+    }
+    for (int axis = 1; axis < TL_CONV_AXES; axis++) {
+        c.kernel[axis] = one_time_in(8) ? any_between(1, 8) : 1 + 2 * any_between(1, 3);
+        c.stride[axis] = any_between(1, 2);
+        c.dilation[axis] = c.stride[axis] == 1 && one_time_in(4) ? any_between(2, 4) : 1;
+        int64_t window = tl_conv_window(&c, axis);
+        c.padding[axis] = one_time_in(2) ? window / 2 : any_between(0, window + 1);
+        c.input[axis] = any_between(1, c.groups > 20 ? 9 : axis == 1 ? 22 : 70);
+        int64_t room = c.input[axis] + 2 * c.padding[axis] - window;
+        c.output[axis] = tl_imax(room, 0) / c.stride[axis] + 1;
+    }
+    return c;
+}
+
+/* Their tiles overlap and have unused lanes, through which a NaN near a border could spread. */
+TEST(random_stencils_agree_with_the_reference)
+{
+    int threads = tl_num_threads();
+    for (int64_t seed = 0; seed < cases_to_run(2000) / 4; seed++) {
+        tl_scope scope = tl_scope_open();
+        restart_choices((uint64_t)seed);
+        tl_conv conv = random_stencil();
+        problem p = make_problem(conv, (tl_conv_pass)(seed % TL_CONV_PASSES),
+                                 (tl_dtype[]){TL_F16, TL_BF16, TL_F32, TL_F32}[any_between(0, 3)],
+                                 (int)any_between(MIXED_LAYOUTS, CHANNELS_INNERMOST));
+        int64_t width = p.inputs[0]->shape[4], rows = p.inputs[0]->array.numel / width;
+        if (one_time_in(2))
+            strided_set(p.inputs[0],
+                        any_between(1, rows) * width - any_between(1, tl_imin(width, 3)), NAN);
+        assert_ok(tl_set_num_threads((int)any_between(1, 3)));
+        tl_set_deterministic(one_time_in(4));
+        check_every_algorithm(&p, seed);
+        tl_scope_close(scope);
+    }
+    tl_set_deterministic(false);
+    assert_ok(tl_set_num_threads(threads));
 }
 
 TEST(results_large_enough_to_bypass_the_caches_are_right)

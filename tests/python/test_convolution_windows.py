@@ -153,6 +153,7 @@ def repeated(value, *shape, dtype=tallow.float32):
         ("gemm", 32, 1, 3, "float32"),
         ("narrow", 64, 1, 3, "float32"),
         ("depthwise", 64, 2, 3, "float32"),
+        ("stencil", 64, 2, 3, "float32"),
         ("pointwise", 64, 1, 1, "float32"),
         ("onednn", 1, 1, 3, "float32"),
         ("reference", 1, 1, 1, "float64"),

@@ -5,8 +5,9 @@
 void TL_TUNED(tl_install_conv)(tl_cpu_kernels *kernels)
 {
     static const tl_conv_algorithm *const algorithms[] = {
-        &TL_TUNED(tl_gemm_conv),   &TL_TUNED(tl_depthwise_conv), &TL_TUNED(tl_narrow_conv),
-        &TL_TUNED(tl_col2im_conv), &TL_TUNED(tl_pointwise_conv), &TL_TUNED(tl_winograd_conv),
+        &TL_TUNED(tl_gemm_conv),    &TL_TUNED(tl_depthwise_conv), &TL_TUNED(tl_narrow_conv),
+        &TL_TUNED(tl_col2im_conv),  &TL_TUNED(tl_pointwise_conv), &TL_TUNED(tl_winograd_conv),
+        &TL_TUNED(tl_stencil_conv), &TL_TUNED(tl_planar_conv),    &TL_TUNED(tl_tapwise_conv),
     };
     tl_conv_algorithms *list = &kernels->conv[REAL_DTYPE];
     for (int i = 0; i < TL_COUNT_OF(algorithms); i++)

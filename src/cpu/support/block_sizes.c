@@ -48,6 +48,10 @@ static const struct {
     [TL_BLOCK_POOL_SCATTER] = {L1, 16},
     [TL_BLOCK_POOL_TILE] = {L2, 4},
     [TL_BLOCK_POOL_SMALL_TILE] = {L1, 8},
+
+    [TL_BLOCK_STENCIL_TILE] = {L2, 4},
+    [TL_BLOCK_STENCIL_PLANES] = {L1, 12},
+    [TL_BLOCK_PLANAR_MAX_BAND] = {L2, 8, .never_grows = true},
 };
 
 static int64_t fitted[LEVELS]; /* zero where unknown */

@@ -33,6 +33,10 @@ typedef enum {
     TL_BLOCK_POOL_TILE,       /* a spatial tile of pooling or resampling */
     TL_BLOCK_POOL_SMALL_TILE, /* small planes are taken together up to this */
 
+    TL_BLOCK_STENCIL_TILE,    /* its sources and targets, cached together with the next tile's */
+    TL_BLOCK_STENCIL_PLANES,  /* the same in NCHW, where they are copied */
+    TL_BLOCK_PLANAR_MAX_BAND, /* the most that the sources of its smallest band may take */
+
     TL_BLOCK_COUNT,
 } tl_block;
 
