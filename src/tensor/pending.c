@@ -15,6 +15,7 @@ typedef struct {
 
 struct tl_pending {
     tl_compute_function *compute;
+    void (*finalize)(const void *params);
     const tl_device *device;
     tl_dtype dtype;
     tl_layout layout;
@@ -118,6 +119,8 @@ static deferred_read *new_read(const tl_tensor *input, tl_storage *output)
 
 void tl_free_pending(tl_pending *pending)
 {
+    if (pending->finalize)
+        pending->finalize(pending->params);
     for (int i = 0; i < pending->input_count; i++) {
         if (pending->reads[i])
             tl_stop_depending(&pending->reads[i]->dependant);
@@ -150,6 +153,7 @@ static tl_pending *new_pending(const tl_tensor *output, const tl_pending_spec *s
             return NULL;
         }
     }
+    pending->finalize = spec->finalize;
     return pending;
 }
 

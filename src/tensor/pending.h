@@ -18,6 +18,7 @@ typedef struct {
     tl_tensors inputs;  /* may include TL_NONE */
     const void *params; /* copied */
     size_t params_bytes;
+    void (*finalize)(const void *params); /* may be NULL; runs before the inputs are released */
 } tl_pending_spec;
 
 /* Makes pending a tensor that has just come from tl_new_unallocated(), and returns it. If an input

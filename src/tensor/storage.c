@@ -52,7 +52,8 @@ static inline tl_storage *blank_storage(const tl_device *device, size_t bytes, s
     memset((char *)storage + second, 0, sizeof *storage - second);
     storage->device = device;
     storage->bytes = bytes;
-    atomic_init(&storage->state, device == &tl_cpu_device ? 0 : TL_STORAGE_UNTOUCHED);
+    bool may_rest = device != &tl_cpu_device || bytes > MAX_INLINE_BYTES;
+    atomic_init(&storage->state, may_rest ? TL_STORAGE_UNTOUCHED : 0);
     storage->is_inference = tl_this_thread()->is_inference;
     return storage;
 }

@@ -453,7 +453,7 @@ TEST(workspace_does_not_grow_with_stride_padding_or_dilation)
 }
 
 /* Packs once for `first`, and then runs on other images, in other places. False if not accepted. */
-static bool check_reuse(const tl_conv_algorithm *algorithm, problem *first)
+static bool check_reuse(const tl_conv_algorithm *algorithm, problem *first, layout_kind layout)
 {
     tl_conv_job job = tl_conv_job_of(call_into(first, first->out));
     tl_conv_plan plan;
@@ -471,7 +471,7 @@ static bool check_reuse(const tl_conv_algorithm *algorithm, problem *first)
     memset(&plan, 0xFF, sizeof plan);
 
     for (int run = 0; run < 3; run++) {
-        problem p = make_problem(first->conv, first->pass, TL_F32, ROW_MAJOR);
+        problem p = make_problem(first->conv, first->pass, TL_F32, layout);
         p.bias = first->bias;
         if (p.pass != TL_CONV_WEIGHT_GRAD)
             p.inputs[1] = first->inputs[1];
@@ -503,7 +503,9 @@ TEST(one_plan_and_one_packing_serve_several_runs)
             for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {
                 tl_scope scope = tl_scope_open();
                 problem p = make_problem(layers[i / 3], (tl_conv_pass)(i % 3), TL_F32, ROW_MAJOR);
-                accepted += check_reuse(list.items[k], &p);
+                problem last = make_problem(p.conv, p.pass, TL_F32, CHANNELS_INNERMOST);
+                accepted += check_reuse(list.items[k], &p, ROW_MAJOR) ||
+                            check_reuse(list.items[k], &last, CHANNELS_INNERMOST);
                 tl_scope_close(scope);
             }
             assert_true(accepted >= 2);

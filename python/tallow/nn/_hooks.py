@@ -174,7 +174,7 @@ class _BackwardHooks:
             warnings.warn(
                 f"backward hooks of {type(self.module).__name__} will not run: it returned "
                 f"{type(output).__name__}, not a tensor or a tuple",
-                stacklevel=5,
+                stacklevel=3,
             )
             return output
         watched = _watch(_as_tuple(output), self.on_output_gradients)

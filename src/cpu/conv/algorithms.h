@@ -14,5 +14,6 @@ extern const tl_conv_algorithm TL_TUNED(tl_tapwise_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_col2im_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_pointwise_conv);
 extern const tl_conv_algorithm TL_TUNED(tl_winograd_conv);
+extern const tl_conv_algorithm TL_TUNED(tl_nhwc_conv); /* float32 only */
 
 #endif

@@ -10,6 +10,7 @@
  * An NHWC target needs no accumulator, unless it is of half precision: the microkernel writes it in
  * place. */
 #include "cpu/conv/direct.h"
+#include "cpu/conv/epilogue.h"
 #include "cpu/conv/sliding.h"
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef struct {
     size_t thread_bytes, packed_input_at, accum_at, pixels_at, source_runs_at, target_runs_at;
 
     /* Set by bind_plan(). */
+    const tl_conv_job *job;
     const tl_array *bias;
     real *filters;
     int64_t *taps;
@@ -119,6 +121,12 @@ static void compute_channel_blocks(const forward_pass *pass, const tile_state *t
     else if (!pass->writes_directly)
         (pass->is_non_temporal ? tl_unpack_planes_non_temporal
                                : tl_unpack_planes)(&tile->target_runs, target);
+    if (pass->job->epilogue) {
+        channel_block b = channel_block_at(d, pack, channel_blocks.first);
+        int64_t within = b.vectors.first * (d->lanes == SOURCES_IN_LANES ? 1 : LANES);
+        tl_finish_runs(pass->job, &tile->target_runs, target,
+                       b.channel_group * d->target_channels + within);
+    }
 }
 
 static void compute_tile(void *context, int64_t task, int64_t next, int thread)
@@ -139,7 +147,7 @@ static void compute_tile(void *context, int64_t task, int64_t next, int thread)
     state.phase_count =
         tl_list_pixels(&d->tiling, &tile, packed_unit(d), pass->writes_directly ? &d->target : NULL,
                        LANES, state.phases, state.source_pixels, state.target_pixels);
-    if (!pass->writes_directly)
+    if (!pass->writes_directly || pass->job->epilogue)
         tl_map_targets(&state.target_runs, &d->tiling, &tile, &d->target, LANES);
     tl_runs sources = {(tl_run *)(local + pass->source_runs_at)};
     tl_open_sources(d, &tile, d->units, &sources, state.packed_input);
@@ -182,7 +190,9 @@ void tl_plan_direct_forward(tl_conv_plan *plan, const tl_conv_job *job)
     bool has_whole_vectors =
         lanes != SOURCES_IN_LANES && lane_step == 1 && !is_half(d->target.dtype);
     const tl_array *out = &job->call->arrays[TL_CONV_RESULT];
-    pass->is_non_temporal = has_whole_vectors && is_worth_streaming(out->numel) &&
+    /* The epilogue needs the channels of a block to be neighbours. */
+    plan->applies_epilogue = lanes != GROUPS_IN_LANES || d->target_channels == 1;
+    pass->is_non_temporal = has_whole_vectors && !job->epilogue && is_worth_streaming(out->numel) &&
                             has_aligned_vectors(out, out->shape[1]) &&
                             (lanes == GROUPS_IN_LANES || d->groups == 1);
     /* Non-temporal stores need whole cache lines in order, which lanewise tiles and phases do not
@@ -215,6 +225,7 @@ static void bind_plan(forward_pass *pass, const tl_conv_plan *plan, const tl_con
 {
     *pass = *(const forward_pass *)plan->state;
     bind_direct(&pass->d, job);
+    pass->job = job;
     pass->bias = job->operands.bias;
     pass->filters = (real *)packed;
     pass->taps = (int64_t *)(workspace + pass->taps_at);

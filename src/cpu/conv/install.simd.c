@@ -12,6 +12,9 @@ void TL_TUNED(tl_install_conv)(tl_cpu_kernels *kernels)
     tl_conv_algorithms *list = &kernels->conv[REAL_DTYPE];
     for (int i = 0; i < TL_COUNT_OF(algorithms); i++)
         list->items[list->count++] = algorithms[i];
+#if TL_PRECISION == 32
+    list->items[list->count++] = &TL_TUNED(tl_nhwc_conv);
+#endif
     for (int pass = 0; pass < TL_CONV_PASSES; pass++)
         kernels->takes_half[TL_KERNEL_CONV_FORWARD + pass] = true;
 }

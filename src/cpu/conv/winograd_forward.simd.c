@@ -23,6 +23,7 @@
  * Otherwise it aims for UNSHARED_PATCHES. */
 #include <stdatomic.h>
 
+#include "cpu/conv/epilogue.h"
 #include "cpu/conv/winograd_screen.h"
 
 enum {
@@ -50,6 +51,7 @@ typedef struct {
     size_t thread_bytes, results_at, filters_at, padded_at, filter_runs_at, scratch_at;
 
     /* Set by bind_plan(). */
+    const tl_conv_job *job;
     const tl_array *bias;
     real *filters, *channel_scales;
     int64_t *result_rows; /* the microkernel's table of each patch's offset in M */
@@ -189,9 +191,12 @@ static bool store_channel_block(const forward_pass *pass, const winograd_tile *t
         if (plane == w->target_planes - 1 || i == vectors.count - 1) {
             int64_t step = w->target.channel_step;
             tl_address first = tl_image_address(&w->target, (channel - plane * LANES) * step);
-            (pass->is_non_temporal ? tl_unpack_planes_non_temporal : tl_unpack_planes)(
-                &tile->target_runs, (planes){first, plane * LANES + lanes, step,
-                                             tile->packed_target, w->target_plane_step});
+            planes target = {first, plane * LANES + lanes, step, tile->packed_target,
+                             w->target_plane_step};
+            (pass->is_non_temporal ? tl_unpack_planes_non_temporal
+                                   : tl_unpack_planes)(&tile->target_runs, target);
+            if (pass->job->epilogue)
+                tl_finish_runs(pass->job, &tile->target_runs, target, channel - plane * LANES);
         }
     }
     return is_finite;
@@ -227,7 +232,7 @@ static void compute_tile(void *context, int64_t task, int64_t next, int thread)
     }
 }
 
-static void split_into_tasks(forward_pass *pass, int parts)
+static void split_into_tasks(forward_pass *pass, int parts, bool keeps_packed)
 {
     winograd *w = &pass->w;
     int64_t vectors = vectors_for(w->target_channels);
@@ -236,8 +241,8 @@ static void split_into_tasks(forward_pass *pass, int parts)
     pass->filter_step = staggered(w->patch_points * pass->filter_point_step);
     double filter_bytes =
         (double)(vectors * w->target_phases) * (double)pass->filter_step * sizeof(real);
-    pass->shares_filters = filter_bytes <= (double)tl_block_bytes(TL_BLOCK_WINOGRAD_FILTERS) &&
-                           w->patches > UNSHARED_PATCHES;
+    bool fits = filter_bytes <= (double)tl_block_bytes(TL_BLOCK_WINOGRAD_FILTERS);
+    pass->shares_filters = keeps_packed || (fits && w->patches > UNSHARED_PATCHES);
 
     int64_t channel_block =
         tl_divide_up(pass->shares_filters ? CHANNEL_BLOCK_VECTORS : TILE_VECTORS, w->target_phases);
@@ -246,7 +251,7 @@ static void split_into_tasks(forward_pass *pass, int parts)
     int64_t held =
         w->source_phases * vectors_for(w->source_channels) + pass->vectors.size * w->target_phases;
     int64_t patches = UNSHARED_PATCHES;
-    if (pass->shares_filters) {
+    if (fits && pass->shares_filters && w->patches > MIN_PATCHES) {
         patches = tl_block_items(TL_BLOCK_WINOGRAD_TILE, sizeof(vec)) / (held * w->patch_points);
         patches = tl_imax(patches, MIN_PATCHES);
         patches = tl_imin(patches, tl_imax(w->patches * w->groups / parts, 2 * TILE_ROWS));
@@ -265,12 +270,14 @@ void tl_plan_winograd_forward(tl_conv_plan *plan, const tl_conv_job *job)
 {
     forward_pass *pass = (forward_pass *)plan->state;
     winograd *w = &pass->w;
-    split_into_tasks(pass, tl_threads_for_cycles(w->cost, job->parts));
+    split_into_tasks(pass, tl_threads_for_cycles(w->cost, job->parts), job->keeps_packed);
     pass->tasks = w->groups * w->tiling.tile_count * pass->channel_blocks.count;
     pass->thread_count = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), pass->tasks);
     const tl_array *out = &job->call->arrays[TL_CONV_RESULT];
     pass->is_non_temporal = w->target.channel_step == 1 && w->groups == 1 && !is_half(out->dtype) &&
-                            is_worth_streaming(out->numel);
+                            !job->epilogue && is_worth_streaming(out->numel);
+    plan->applies_epilogue = true;
+    plan->packed_format = job->keeps_packed ? w->line_points : 0;
     int64_t channel_block_planes = pass->vectors.size * w->target_phases;
     pass->result_step = staggered(w->tile_patches * LANES);
     pass->result_point_step = staggered(channel_block_planes * pass->result_step);
@@ -304,6 +311,7 @@ static void bind_plan(forward_pass *pass, const tl_conv_plan *plan, const tl_con
 {
     memcpy(pass, plan->state, sizeof *pass);
     bind_winograd(&pass->w, job);
+    pass->job = job;
     pass->bias = job->operands.bias;
     pass->filters = (real *)((const char *)packed + pass->shared_filters_at);
     pass->channel_scales = (real *)((const char *)packed + pass->channel_scales_at);

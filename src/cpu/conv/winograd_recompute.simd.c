@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "cpu/conv/algorithms.h"
+#include "cpu/conv/epilogue.h"
 #include "cpu/conv/winograd_screen.h"
 
 enum {
@@ -23,6 +24,7 @@ typedef struct {
     int64_t group;
     int64_t *patches; /* their places in `has_failed` */
     patch_array sources, targets;
+    const tl_conv_job *job;
 } batch;
 
 static patch_array describe_array(const winograd *w, bool of_sources)
@@ -107,7 +109,10 @@ static void unpack_patch(void *context, int64_t index, int64_t next, int thread)
     tl_run rows[MAX_ROWS];
     tl_runs runs = {rows};
     map_patch(b, &b->targets, index, &runs);
-    tl_unpack_planes(&runs, planes_of(b, &b->targets, index));
+    planes targets = planes_of(b, &b->targets, index);
+    tl_unpack_planes(&runs, targets);
+    if (b->job->epilogue)
+        tl_finish_runs(b->job, &runs, targets, b->group * b->targets.channels);
 }
 
 static tl_array array_of(patch_array *a, int64_t count)
@@ -175,7 +180,7 @@ static tl_status convolve(batch *b, const tl_conv_job *whole, int64_t count)
 tl_status tl_recompute_patches(const winograd *w, const tl_conv_job *job, const bool *has_failed,
                                int64_t count)
 {
-    batch b = {w, .sources = describe_array(w, true), .targets = describe_array(w, false)};
+    batch b = {w, .sources = describe_array(w, true), .targets = describe_array(w, false), job};
     int64_t patch_bytes = (b.sources.strides[0] + b.targets.strides[0]) * (int64_t)sizeof(real);
     int64_t capacity = tl_imin(
         count, tl_imax(tl_block_bytes(TL_BLOCK_WINOGRAD_RECOMPUTED) / patch_bytes, MIN_BATCH));

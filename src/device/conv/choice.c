@@ -10,6 +10,8 @@
 #include "base/settings.h"
 #include "device/conv/benchmark.h"
 #include "device/conv/check.h"
+#include "device/conv/epilogue.h"
+#include "device/conv/kept.h"
 #include "device/conv/run.h"
 #include "device/conv/split.h"
 #include "device/diagnostics/guard.h"
@@ -150,15 +152,38 @@ const char *tl_preferred_conv_algorithm(void)
     return name ? name : "";
 }
 
-static tl_status run_watched(const tl_conv_plan *plan, const tl_conv_job *job)
+/* A job, with what no algorithm sees. */
+typedef struct {
+    tl_conv_job job;
+    tl_weight_use weights;           /* if job.keeps_packed */
+    const tl_conv_epilogue *applied; /* set once an algorithm has run */
+} request;
+
+static tl_status run_unwatched(const tl_conv_plan *plan, request *r)
 {
-    if (!tl_is_watching(TL_WATCH_VERBOSE | TL_WATCH_GUARD | TL_WATCH_CHECK))
-        return tl_run_conv_in_parts(plan, job);
+    return tl_run_conv_in_parts(plan, &r->job);
+}
+
+static tl_status run_watched(const tl_conv_plan *plan, request *r)
+{
     const tl_conv_algorithm *algorithm = plan->algorithm;
-    double start = tl_now();
-    TL_TRY(tl_is_guarded() ? tl_run_conv_guarded(algorithm, job) : tl_run_conv_in_parts(plan, job));
-    tl_log_call(algorithm->name, job->call, start);
-    return tl_is_checked() ? tl_check_conv(algorithm->name, job->call) : TL_OK;
+    tl_conv_job job = r->job;
+    bool is_whole = !tl_has_long_sums(plan, &job);
+    /* The check knows only the convolution itself. */
+    if (!plan->applies_epilogue || !is_whole || tl_is_watching(TL_WATCH_CHECK))
+        job.epilogue = NULL;
+    r->applied = job.epilogue;
+    bool is_logged = tl_is_watching(TL_WATCH_VERBOSE);
+    double start = is_logged ? tl_now() : 0;
+    if (tl_is_guarded())
+        TL_TRY(tl_run_conv_guarded(algorithm, &job));
+    else if (job.keeps_packed && plan->packed_bytes && is_whole && tl_takes_any_strides(algorithm))
+        TL_TRY(tl_run_conv_with_kept(&r->weights, plan, &job));
+    else
+        TL_TRY(tl_run_conv_in_parts(plan, &job));
+    if (is_logged)
+        tl_log_call(algorithm->name, job.call, start);
+    return tl_is_checked() ? tl_check_conv(algorithm->name, job.call) : TL_OK;
 }
 
 /* A choice in progress. It points into itself: do not move. */
@@ -198,24 +223,23 @@ static void choose(choice *c, const tl_conv_algorithms *list, const tl_conv_job 
 }
 
 /* Runs the best, and the next best for as long as they decline. */
-static tl_status run_choice(choice *c, const tl_conv_job *job,
-                            tl_status (*run)(const tl_conv_plan *, const tl_conv_job *))
+static tl_status run_choice(choice *c, request *r,
+                            tl_status (*run)(const tl_conv_plan *, request *))
 {
-    for (; c->best; take_best(c, job)) {
-        tl_complete_conv_plan(c->best, job);
-        tl_status status = run(c->best, job);
+    for (; c->best; take_best(c, &r->job)) {
+        tl_complete_conv_plan(c->best, &r->job);
+        tl_status status = run(c->best, r);
         if (status != TL_ERR_UNSUPPORTED)
             return status;
     }
     return TL_ERR_UNSUPPORTED;
 }
 
-static tl_status run_best(const tl_conv_algorithms *list, const tl_conv_job *job,
-                          const char *preferred)
+static tl_status run_best(const tl_conv_algorithms *list, request *r, const char *preferred)
 {
     choice c;
-    choose(&c, list, job, preferred);
-    return run_choice(&c, job, run_watched);
+    choose(&c, list, &r->job, preferred);
+    return run_choice(&c, r, run_watched);
 }
 
 /* The cost model's choice among the native algorithms, unlogged and unchecked. */
@@ -223,26 +247,28 @@ static tl_status run_native(const tl_kernel_call *call)
 {
     tl_conv_algorithms natives;
     TL_TRY(tl_cpu_conv_algorithms(call->dtype, &natives));
-    tl_conv_job job = tl_conv_job_of(call);
+    request r = {tl_conv_job_of(call)};
     choice c;
-    choose(&c, &natives, &job, NULL);
-    return run_choice(&c, &job, tl_run_conv_in_parts);
+    choose(&c, &natives, &r.job, NULL);
+    return run_choice(&c, &r, run_unwatched);
 }
 
-static tl_status run_benchmarked(const tl_conv_job *job)
+static tl_status run_benchmarked(request *r)
 {
+    const tl_kernel_call *call = r->job.call;
+    request trial = {tl_conv_job_like(&r->job, call)};
     tl_conv_algorithms natives, all;
     load_modules(false);
-    TL_TRY(tl_list_conv_algorithms(job->call->dtype, &all));
-    const char *fastest = tl_recall_fastest_conv(job, &all);
+    TL_TRY(tl_list_conv_algorithms(call->dtype, &all));
+    const char *fastest = tl_recall_fastest_conv(&trial.job, &all);
     if (!fastest) {
-        TL_TRY(tl_cpu_conv_algorithms(job->call->dtype, &natives));
-        TL_TRY(run_best(&natives, job, NULL));
-        if (!tl_is_conclusive(&job->call->arrays[TL_CONV_RESULT]))
+        TL_TRY(tl_cpu_conv_algorithms(call->dtype, &natives));
+        TL_TRY(run_best(&natives, &trial, NULL));
+        if (!tl_is_conclusive(&call->arrays[TL_CONV_RESULT]))
             return TL_OK; /* a later call will do the timing */
-        TL_TRY(tl_benchmark_conv(job, &all, run_native, &fastest));
+        TL_TRY(tl_benchmark_conv(&trial.job, &all, run_native, &fastest));
     }
-    return run_best(&all, job, fastest);
+    return run_best(&all, r, fastest);
 }
 
 static tl_status check_preference(const char *preferred)
@@ -267,16 +293,38 @@ static tl_status choose_among_all(choice *c, const tl_conv_job *job, const char 
     return TL_OK;
 }
 
-tl_status tl_run_conv(const tl_kernel_call *call)
+static tl_status run_request(request *r, tl_storage *const *storages)
 {
     const char *preferred = preference();
     TL_TRY(check_preference(preferred));
-    tl_conv_job job = tl_conv_job_of(call);
+    if (storages && !tl_is_guarded())
+        TL_TRY(tl_note_weight_use(&r->weights, &r->job, storages));
     if (is_benchmarking && !preferred && !tl_is_deterministic())
-        return run_benchmarked(&job);
+        return run_benchmarked(r);
     choice c;
-    TL_TRY(choose_among_all(&c, &job, preferred));
-    return run_choice(&c, &job, run_watched);
+    TL_TRY(choose_among_all(&c, &r->job, preferred));
+    return run_choice(&c, r, run_watched);
+}
+
+tl_status tl_run_stored_conv(const tl_kernel_call *call, tl_storage *const *storages)
+{
+    if (call->array_count <= TL_CONV_ARRAYS)
+        return run_request(&(request){tl_conv_job_of(call)}, storages);
+    tl_kernel_call plain = *call;
+    plain.array_count = TL_CONV_ARRAYS;
+    request r = {tl_conv_job_of(&plain)};
+    r.job.is_inference = true;
+    tl_conv_epilogue epilogue;
+    tl_buffer coefficients = {0};
+    TL_TRY(tl_offer_epilogue(call, &epilogue, &coefficients, &r.job.epilogue));
+    tl_status status = run_request(&r, storages);
+    tl_buffer_release(&coefficients);
+    return status ? status : tl_complete_epilogue(call, r.applied);
+}
+
+tl_status tl_run_conv(const tl_kernel_call *call)
+{
+    return tl_run_stored_conv(call, NULL);
 }
 
 tl_status tl_run_conv_in_module(const tl_kernel_call *call)
@@ -292,5 +340,5 @@ tl_status tl_run_conv_in_module(const tl_kernel_call *call)
         if (c.best->algorithm == natives.items[i])
             return TL_ERR_UNSUPPORTED;
     tl_complete_conv_plan(c.best, &job);
-    return run_watched(c.best, &job);
+    return run_watched(c.best, &(request){job});
 }

@@ -5,11 +5,15 @@
 #include "cpu/kernels.h"
 #include "device/conv/product.h"
 #include "kernel/conv_algorithm.h"
+#include "tensor/storage.h"
 
 /* Runs the preferred algorithm, or a benchmark's fastest, if it accepts the call; else the cheapest
  * that does. TL_ERR_UNSUPPORTED, with no error set, if none does: float32 and float64 always have
  * one. */
 tl_status tl_run_conv(const tl_kernel_call *call);
+
+/* The same for arrays that lie in these storages, with which packed weights can be kept. */
+tl_status tl_run_stored_conv(const tl_kernel_call *call, tl_storage *const *storages);
 
 /* The same if the best is a module's. Otherwise, or if that declines, returns TL_ERR_UNSUPPORTED.
  */

@@ -23,6 +23,11 @@ static tl_layout_set layouts_of(const tl_conv_algorithm *algorithm)
     return TL_TAKES_ANY_STRIDES;
 }
 
+bool tl_takes_any_strides(const tl_conv_algorithm *algorithm)
+{
+    return layouts_of(algorithm) == TL_TAKES_ANY_STRIDES;
+}
+
 static tl_status run_in_its_layouts(const tl_conv_plan *plan, const tl_conv_job *job, void *buffer)
 {
     tl_layout_set layouts = layouts_of(plan->algorithm);
@@ -61,6 +66,7 @@ tl_status tl_run_conv_guarded(const tl_conv_algorithm *algorithm, const tl_conv_
     tl_guard_begin(&guard, job->call, NULL);
     if (guard.status == TL_OK) {
         tl_conv_job guarded = tl_conv_job_like(job, &guard.call);
+        guarded.epilogue = job->epilogue;
         guard.status = tl_run_conv_algorithm(algorithm, &guarded);
     }
     return tl_guard_end(&guard, algorithm->name);

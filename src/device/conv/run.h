@@ -17,10 +17,14 @@ tl_status tl_run_conv_algorithm(const tl_conv_algorithm *algorithm, const tl_con
 /* The same, under the guard. */
 tl_status tl_run_conv_guarded(const tl_conv_algorithm *algorithm, const tl_conv_job *job);
 
-/* The job's settings, for another call. */
+/* If not, its arrays are copied to layouts that it does take. */
+bool tl_takes_any_strides(const tl_conv_algorithm *algorithm);
+
+/* The job's settings, for another call, which has no epilogue and keeps nothing. */
 static inline tl_conv_job tl_conv_job_like(const tl_conv_job *job, const tl_kernel_call *call)
 {
-    return (tl_conv_job){call, tl_conv_operands_of(call), job->threads, job->parts};
+    return (tl_conv_job){call, tl_conv_operands_of(call), job->threads, job->parts,
+                         .is_inference = job->is_inference};
 }
 
 #endif

@@ -87,14 +87,20 @@ static tl_status run_half(const tl_conv_algorithm *algorithm, const tl_conv_job 
     return tl_run_conv_algorithm(algorithm, &half_job);
 }
 
+bool tl_has_long_sums(const tl_conv_plan *plan, const tl_conv_job *job)
+{
+    int64_t limit = plan->algorithm->max_sum_length;
+    return tl_conv_products(job->operands.conv) >
+           (double)(limit ? limit : DEFAULT_MAX_SUM_LENGTH) *
+               (double)job->call->arrays[TL_CONV_RESULT].numel;
+}
+
 tl_status tl_run_conv_in_parts(const tl_conv_plan *plan, const tl_conv_job *job)
 {
     const tl_conv_algorithm *algorithm = plan->algorithm;
     const tl_conv *conv = job->operands.conv;
     const tl_array *out = &job->call->arrays[TL_CONV_RESULT];
-    int64_t max_length =
-        algorithm->max_sum_length ? algorithm->max_sum_length : DEFAULT_MAX_SUM_LENGTH;
-    if (tl_conv_products(conv) <= (double)max_length * (double)out->numel)
+    if (!tl_has_long_sums(plan, job))
         return tl_run_conv_whole(plan, job);
     /* No array of half of every group's channels exists. */
     if (job->operands.pass != TL_CONV_WEIGHT_GRAD &&

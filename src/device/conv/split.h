@@ -12,4 +12,7 @@
  * one of them. */
 tl_status tl_run_conv_in_parts(const tl_conv_plan *plan, const tl_conv_job *job);
 
+/* Whether that would make parts, if it can. They take no epilogue. */
+bool tl_has_long_sums(const tl_conv_plan *plan, const tl_conv_job *job);
+
 #endif

@@ -11,6 +11,11 @@ static tl_status copy(tl_tensor *to, tl_tensor *from)
     return tl_launch(TL_KERNEL_COPY, to->dtype, TL_TENSORS(to), TL_TENSORS(from), NULL);
 }
 
+tl_status tl_rest_channels_last(const tl_tensor *image)
+{
+    return tl_try_to_rest(image, copy);
+}
+
 /* Whether `output` has the rank and the batch of an input that rests with its channels last. */
 static bool follows_an_input(const tl_tensor *output, tl_tensors inputs, tl_tensor *const placed[])
 {
@@ -38,7 +43,7 @@ tl_status tl_launch_channels_last(tl_kernel_id id, tl_dtype dtype, tl_tensors ou
         if (!tl_exists(output))
             continue;
         TL_TRY(tl_prepare_write(output->storage));
-        if ((tl_is_fusion_enabled() &&
+        if ((tl_is_fusion_enabled() && device != &tl_cpu_device &&
              device->driver->prefers_channels_last(device, id, output->dtype, params)) ||
             follows_an_input(output, inputs, placed_inputs))
             TL_TRY(tl_try_to_rest(output, copy));

@@ -10,4 +10,7 @@
 tl_status tl_launch_channels_last(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs,
                                   tl_tensors inputs, const void *params, const tl_device *device);
 
+/* Lets a new, row-major result rest. */
+tl_status tl_rest_channels_last(const tl_tensor *image);
+
 #endif

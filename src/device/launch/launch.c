@@ -73,6 +73,8 @@ __attribute__((noinline)) static tl_tensor *bring_to_device(request *work, int i
 static tl_status run_unwatched(const request *work)
 {
     const tl_device *device = work->device;
+    if (device == &tl_cpu_device && tl_kernel_traits_of(work->call.id)->is_convolution)
+        return tl_run_stored_conv(&work->call, work->storages);
     return device == &tl_cpu_device ? tl_run_on_cpu(&work->call)
                                     : device->driver->run(device, &work->call, work->host_values);
 }
@@ -105,7 +107,7 @@ __attribute__((cold, noinline)) static tl_status run_watched(const request *work
     const tl_kernel_traits *traits = tl_kernel_traits_of(call->id);
     bool is_on_cpu = work->device == &tl_cpu_device;
     if (is_on_cpu && traits->is_convolution)
-        return tl_run_conv(call); /* logged and guarded there, under its algorithm's name */
+        return run_unwatched(work); /* it is logged and guarded under its algorithm's name */
     tl_status offered =
         is_on_cpu && tl_is_half_product(call) ? tl_offer_product(call) : TL_ERR_UNSUPPORTED;
     if (offered != TL_ERR_UNSUPPORTED)
@@ -187,10 +189,18 @@ tl_status tl_launch(tl_kernel_id id, tl_dtype dtype, tl_tensors outputs, tl_tens
                     const void *params)
 {
     const tl_device *device = &tl_cpu_device;
+    unsigned may_rest = 0; /* a pending input rests, if at all, once it is computed */
     for (int i = 0; i < outputs.count; i++)
-        if (tl_exists(outputs.items[i]))
+        if (tl_exists(outputs.items[i])) {
             device = outputs.items[i]->storage->device;
-    if (device != &tl_cpu_device && device->driver->prefers_channels_last &&
+            may_rest |= outputs.items[i]->storage->state & TL_STORAGE_RESTING;
+        }
+    for (int i = 0; i < inputs.count; i++)
+        if (tl_exists(inputs.items[i]))
+            may_rest |=
+                inputs.items[i]->storage->state & (TL_STORAGE_RESTING | TL_STORAGE_UNALLOCATED);
+    if ((device == &tl_cpu_device ? may_rest != 0
+                                  : device->driver->prefers_channels_last != NULL) &&
         !tl_kernel_traits_of(id)->uses_offsets)
         return tl_launch_channels_last(id, dtype, outputs, inputs, params, device);
     return tl_launch_on(id, dtype, outputs, inputs, params, device);

@@ -1,6 +1,7 @@
 #include "ops/common/elementwise.h"
 
 #include "ops/common/recompute.h"
+#include "ops/conv/deferred.h"
 #include "ops/norm/fusion.h"
 
 enum { MAX_OPERANDS = 3 };
@@ -143,8 +144,10 @@ static bool has_pending_operand(const map_plan *plan)
 static tl_status run_map(map_plan *plan, tl_tensor *output, bool may_fuse)
 {
     if (may_fuse && output) {
-        tl_status status =
-            tl_fuse_with_norm(output, operands_of(plan), &plan->args.params, &plan->args.mark);
+        tl_status status = tl_fuse_map_with_conv(output, operands_of(plan), &plan->args.params);
+        if (status == TL_ERR_UNSUPPORTED)
+            status =
+                tl_fuse_with_norm(output, operands_of(plan), &plan->args.params, &plan->args.mark);
         if (status != TL_ERR_UNSUPPORTED)
             return status;
     }

@@ -6,6 +6,7 @@
  * the result. Every order follows, on every backend. */
 #include "ops/common/formula.h"
 #include "ops/common/image.h"
+#include "ops/conv/deferred.h"
 #include "ops/conv/geometry.h"
 
 typedef enum { X, W, Y, BIAS } role;
@@ -127,11 +128,14 @@ static tl_tensor *run_request(tl_tensor *input, tl_tensor *weight, tl_tensor *bi
         return NULL;
     tl_dims shape = result_shape(&p.conv, is_transposed);
     tl_order order = tl_conv_result_order(&request, &p.conv, source);
-    tl_tensor *result = tl_new_tensor(device, source->dtype, tl_dims_ints(&shape), &order);
-
+    bool defers = !is_transposed && source->dtype == input->dtype &&
+                  tl_is_inference_conv(source, weight, bias);
+    tl_tensor *result = (defers ? tl_new_unallocated : tl_new_tensor)(device, source->dtype,
+                                                                      tl_dims_ints(&shape), &order);
     tl_tensor *operands[] = {is_transposed ? result : source, computable(weight),
                              is_transposed ? source : result};
-    result = convolve(&p, operands, computable(bias));
+    result = defers ? tl_defer_conv(result, source, weight, bias, &p.conv)
+                    : convolve(&p, operands, computable(bias));
     result = tl_cast(tl_is_floating(input->dtype) ? result : tl_cast(tl_round_(result), TL_I64),
                      input->dtype);
     return is_batched ? result : tl_unlink_view(tl_squeeze(result, TL_INTS(0)));

@@ -3,6 +3,7 @@
 
 #include "kernel/matmul.h"
 #include "ops/common/operator.h"
+#include "ops/conv/deferred.h"
 
 /* A node's inputs are in PyTorch's order: the addend, if there is one, and then the factors. */
 enum { ADDEND = -1, LEFT, RIGHT };
@@ -250,6 +251,9 @@ tl_tensor *tl_linear(tl_tensor *input, tl_tensor *weight, tl_tensor *bias)
                             "input %s has %" PRId64 " features, but weight %s needs %" PRId64,
                             tl_shape_string(input).text, input->layout.shape[ndim - 1],
                             tl_shape_string(weight).text, weight->layout.shape[1]);
+    tl_tensor *deferred = tl_defer_linear(input, weight, bias);
+    if (deferred != TL_NONE)
+        return TL_RESULT(deferred);
     if (tl_broadcasts_to(tl_shape(bias), TL_INTS(weight->layout.shape[0])))
         return TL_RESULT(rows_times_matrix(input, tl_t(weight), bias));
     return TL_RESULT(with_bias(rows_times_matrix(input, tl_t(weight), TL_NONE), bias));

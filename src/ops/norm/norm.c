@@ -1,4 +1,5 @@
 /* Batch, instance, group and layer norm. */
+#include "ops/conv/deferred.h"
 #include "ops/norm/node.h"
 #include "ops/norm/tracking.h"
 
@@ -38,6 +39,12 @@ static tl_status launch_forward(const tl_norm_args *args, tl_tensor *y, tl_norm_
             params);
     if (!params->is_frozen)
         TL_TRY(tl_measure_batch(*params, in, t));
+    if (defers && params->is_frozen && !tl_would_record(TL_TENSORS(in.x, in.weight, in.bias))) {
+        tl_status status = tl_fuse_norm_with_conv(
+            y, in.x, TL_TENSORS(in.weight, in.bias, in.mean, in.variance), params->eps);
+        if (status != TL_ERR_UNSUPPORTED)
+            return status;
+    }
     if (defers)
         return tl_defer_norm(y, in, params->eps, args->id);
     return tl_launch_named(
