@@ -3,6 +3,7 @@
 #include "buffer.h"
 #include "distributed.h"
 #include "generated.h"
+#include "nn_module.h"
 #include "overrides.h"
 
 static PyObject *intern_path(PyObject *module, PyObject *text)
@@ -79,7 +80,8 @@ PyMODINIT_FUNC PyInit__C(void)
          add_overrides(module) || add_result_functions(module) || add_buffer_functions(module) ||
          add_node_class(module) || add_hook_functions(module) ||
          add_saved_tensor_functions(module) || add_custom_functions(module) ||
-         add_backward_functions(module) || add_distributed_functions(module)))
+         add_backward_functions(module) || add_distributed_functions(module) ||
+         add_nn_module_functions(module)))
         Py_CLEAR(module);
     return module;
 }

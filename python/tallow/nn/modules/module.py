@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import tallow
 from tallow import Tensor
-from tallow._C import _intern_path, _swap_path
+from tallow._C import _complete_module_class
 from tallow.nn import _attributes, _state
 from tallow.nn._conversion import converted, parse_to
 from tallow.nn._global_hooks import (
@@ -45,19 +43,6 @@ T = TypeVar("T")
 AnyFunction = Callable[..., Any]
 
 
-class _OutermostCall(threading.local):
-    """The dotted path of each module, by identity, beneath the one that this thread called first.
-
-    Error notes name these paths. They are found afresh for each outermost call, so they are right
-    however the model was rearranged, and nothing outlasts the call to keep a module alive.
-    """
-
-    paths: dict[int, str] | None = None
-
-
-_outermost = _OutermostCall()
-
-
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
@@ -68,19 +53,6 @@ def _check_type(what: str, name: str, value: object, expected: type) -> None:
             f"cannot assign '{type(value).__name__}' as {what} '{name}': "
             f"it takes a {expected.__name__} or None"
         )
-
-
-def _paths_under(root: Module) -> dict[int, str]:
-    """Not by `named_modules`, which a subclass may override, and a call does not call."""
-    paths: dict[int, str] = {}
-    pending = [("", root)]
-    while pending:
-        path, module = pending.pop()
-        if module is not None and id(module) not in paths:
-            paths[id(module)] = path
-            for name, child in reversed(module._modules.items()):
-                pending.append((_join(path, name), child))
-    return paths
 
 
 def _registry_of(module: Module, name: str) -> dict[str, Any] | None:
@@ -184,36 +156,11 @@ class Module:
         """The computation. Call the module, not this, so that hooks run and errors name it."""
         raise NotImplementedError(f'Module [{type(self).__name__}] has no "forward" method')
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call_impl(*args, **kwargs)
+    if TYPE_CHECKING:  # these are in C: see the end of this file
 
-    def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
-        run: AnyFunction = self.forward
-        if (
-            self._forward_hooks
-            or self._forward_pre_hooks
-            or self._backward_hooks
-            or self._backward_pre_hooks
-            or any_global
-        ):
-            run = partial(forward_with_hooks, self)
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
-        paths = _outermost.paths
-        if paths is None and self._modules:
-            try:
-                _outermost.paths = _paths_under(self)
-                return run(*args, **kwargs)
-            finally:
-                _outermost.paths = None
-
-        path = paths and paths.get(id(self))
-        if not path:
-            return run(*args, **kwargs)
-        outer = _swap_path(_intern_path(path))
-        try:
-            return run(*args, **kwargs)
-        finally:
-            _swap_path(outer)
+        def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Does nothing, since tallow has no compiler: the module runs as written."""
@@ -304,6 +251,7 @@ class Module:
         self.add_module(name, module)
 
     def __getattr__(self, name: str) -> Any:
+        # python/ext/nn_module.c does the same lookup, once a module of the class has been called.
         registry = _registry_of(self, name)
         if registry is None:
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
@@ -663,3 +611,6 @@ class Module:
         if len(lines) == 1 and not self._modules:
             return f"{self._get_name()}({lines[0]})"
         return "\n  ".join([f"{self._get_name()}(", *lines]) + "\n)"
+
+
+_complete_module_class(Module, any_global, forward_with_hooks)

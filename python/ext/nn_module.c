@@ -1,0 +1,281 @@
+/* In Python, these took as long as the kernels of a small network on one image. */
+#include "nn_module.h"
+
+static struct {
+    PyObject *call_impl, *forward, *getattr, *getattribute;
+    PyObject *hooks[4], *registries[3];
+} names;
+
+enum { MODULES = 1 }; /* in `registries` */
+
+/* Given by the class. */
+static PyObject *module_getattr, *any_global, *forward_with_hooks;
+
+/* Attributes. */
+
+/* What Module.__getattr__ would find; NULL otherwise, perhaps with an exception. */
+static PyObject *find_member(PyObject *self, PyObject *name)
+{
+    PyObject *attributes = PyObject_GenericGetDict(self, NULL), *found = NULL;
+    for (size_t i = 0; attributes && !found && i < Py_ARRAY_LENGTH(names.registries); i++) {
+        PyObject *registry = PyDict_GetItemWithError(attributes, names.registries[i]);
+        if (!registry || !PyDict_CheckExact(registry))
+            break;
+        found = Py_XNewRef(PyDict_GetItemWithError(registry, name));
+    }
+    Py_XDECREF(attributes);
+    return found;
+}
+
+/* Python would raise and catch an AttributeError on its way to each parameter and child. */
+static PyObject *get_attribute(PyObject *self, PyObject *name)
+{
+    PyObject *found = _PyObject_GenericGetAttrWithDict(self, name, NULL, 1);
+    if (!found && !PyErr_Occurred())
+        found = find_member(self, name);
+    return found || PyErr_Occurred()
+               ? found
+               : PyObject_CallFunctionObjArgs(module_getattr, self, name, NULL);
+}
+
+/* Python takes the slot back if either method is later set on the class or on a base. */
+static void speed_up_attributes(PyTypeObject *type)
+{
+    if (type->tp_getattro != get_attribute &&
+        _PyType_Lookup(type, names.getattr) == module_getattr &&
+        _PyType_Lookup(type, names.getattribute) ==
+            _PyType_Lookup(&PyBaseObject_Type, names.getattribute))
+        type->tp_getattro = get_attribute;
+}
+
+/* Paths. */
+
+/* The dotted path of each module, by identity, beneath the one that this thread called first. Error
+ * notes name these paths. They are found afresh for each outermost call, so they are right however
+ * the model was rearranged, and nothing outlasts the call to keep a module alive. */
+typedef struct {
+    struct path_entry {
+        const void *module;
+        tl_path path;
+    } * entries; /* open addressing, at most half full */
+    size_t count, capacity;
+    char *text; /* of the path being visited */
+    size_t text_capacity;
+} path_table;
+
+static _Thread_local path_table *current_paths;
+
+static struct path_entry *entry_for(const path_table *table, const void *module)
+{
+    size_t at = (uintptr_t)module * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+    for (;; at++) {
+        struct path_entry *entry = &table->entries[at & (table->capacity - 1)];
+        if (!entry->module || entry->module == module)
+            return entry;
+    }
+}
+
+static int make_room(path_table *table)
+{
+    if (2 * table->count < table->capacity)
+        return 0;
+    path_table larger = *table;
+    larger.capacity = table->capacity ? 8 * table->capacity : 128;
+    if (!(larger.entries = PyMem_Calloc(larger.capacity, sizeof *larger.entries))) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    for (size_t i = 0; i < table->capacity; i++)
+        if (table->entries[i].module)
+            *entry_for(&larger, table->entries[i].module) = table->entries[i];
+    PyMem_Free(table->entries);
+    *table = larger;
+    return 0;
+}
+
+/* Appends a name to the first `length` characters of the text. Returns the new length, or -1. */
+static Py_ssize_t extend_path(path_table *table, Py_ssize_t length, PyObject *name)
+{
+    PyObject *text = PyObject_Str(name), *bytes = NULL;
+    if (!text || (!PyUnicode_IS_ASCII(text) &&
+                  !(bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace")))) {
+        Py_XDECREF(text);
+        return -1;
+    }
+    const char *added = bytes ? PyBytes_AS_STRING(bytes) : PyUnicode_DATA(text);
+    size_t size = strlen(added) + 1, start = (size_t)length + (length > 0);
+    if (start + size > table->text_capacity) {
+        char *moved = PyMem_Realloc(table->text, 2 * (start + size) + 64);
+        table->text = moved ? moved : table->text;
+        table->text_capacity = moved ? 2 * (start + size) + 64 : 0;
+    }
+    if (table->text_capacity) {
+        table->text[length] = '.';
+        memcpy(table->text + start, added, size);
+    }
+    Py_XDECREF(bytes);
+    Py_DECREF(text);
+    if (table->text_capacity)
+        return (Py_ssize_t)(start + size - 1);
+    PyErr_NoMemory();
+    return -1;
+}
+
+static PyObject *children_of(PyObject *module)
+{
+    PyObject *children = PyObject_GetAttr(module, names.registries[MODULES]);
+    if (children && !PyDict_CheckExact(children))
+        Py_SETREF(children, PyObject_CallOneArg((PyObject *)&PyDict_Type, children));
+    return children;
+}
+
+/* Not by `named_modules`, which a subclass may override, and a call does not call. */
+static int list_paths(path_table *table, PyObject *module, Py_ssize_t length)
+{
+    if (make_room(table))
+        return -1;
+    struct path_entry *entry = entry_for(table, module);
+    if (entry->module)
+        return 0;
+    *entry = (struct path_entry){module, length ? tl_path_intern(table->text) : 0};
+    table->count++;
+    PyObject *children = children_of(module), *name, *child;
+    if (!children || Py_EnterRecursiveCall(" while listing modules")) {
+        Py_XDECREF(children);
+        return -1;
+    }
+    int failed = 0;
+    for (Py_ssize_t position = 0; !failed && PyDict_Next(children, &position, &name, &child);) {
+        if (child == Py_None)
+            continue;
+        Py_INCREF(name);
+        Py_INCREF(child);
+        Py_ssize_t longer = extend_path(table, length, name);
+        failed = longer < 0 ? -1 : list_paths(table, child, longer);
+        Py_DECREF(name);
+        Py_DECREF(child);
+    }
+    Py_LeaveRecursiveCall();
+    Py_DECREF(children);
+    return failed;
+}
+
+/* Calling. */
+
+static int is_true(PyObject *self, PyObject *name)
+{
+    PyObject *value = PyObject_GetAttr(self, name);
+    int truth = value ? PyObject_IsTrue(value) : -1;
+    Py_XDECREF(value);
+    return truth;
+}
+
+/* `forward`, with the hooks if there are any. */
+static PyObject *what_to_run(PyObject *self)
+{
+    int has_hooks = PyObject_IsTrue(any_global);
+    for (size_t i = 0; !has_hooks && i < Py_ARRAY_LENGTH(names.hooks); i++)
+        has_hooks = is_true(self, names.hooks[i]);
+    if (has_hooks < 0)
+        return NULL;
+    return has_hooks ? PyMethod_New(forward_with_hooks, self)
+                     : PyObject_GetAttr(self, names.forward);
+}
+
+static PyObject *run_outermost(PyObject *self, PyObject *run, PyObject *const *args,
+                               Py_ssize_t count, PyObject *keywords)
+{
+    int has_children = is_true(self, names.registries[MODULES]);
+    if (has_children <= 0)
+        return has_children ? NULL : PyObject_Vectorcall(run, args, (size_t)count, keywords);
+    /* Not on the stack, which greenlets swap out. */
+    path_table *table = PyMem_Calloc(1, sizeof *table);
+    if (!table)
+        return PyErr_NoMemory();
+    PyObject *result = NULL;
+    if (list_paths(table, self, 0) == 0) {
+        current_paths = table;
+        result = PyObject_Vectorcall(run, args, (size_t)count, keywords);
+        current_paths = NULL;
+    }
+    PyMem_Free(table->entries);
+    PyMem_Free(table->text);
+    PyMem_Free(table);
+    return result;
+}
+
+static PyObject *call_impl(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                           PyObject *keywords)
+{
+    speed_up_attributes(Py_TYPE(self));
+    PyObject *run = what_to_run(self), *result;
+    if (!run)
+        return NULL;
+    tl_path path = current_paths ? entry_for(current_paths, self)->path : 0;
+    tl_path outer = path ? tl_swap_path(path) : 0;
+    result = current_paths ? PyObject_Vectorcall(run, args, (size_t)count, keywords)
+                           : run_outermost(self, run, args, count, keywords);
+    if (path)
+        tl_swap_path(outer);
+    Py_DECREF(run);
+    return result;
+}
+
+static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+{
+    PyObject *method = PyObject_GetAttr(self, names.call_impl);
+    PyObject *result = method ? PyObject_Vectorcall(method, args, (size_t)count, keywords) : NULL;
+    Py_XDECREF(method);
+    return result;
+}
+
+static PyObject *complete_module_class(PyObject *module, PyObject *args)
+{
+    static PyMethodDef methods[] = {
+        {"__call__", AS_METHOD(call), METH_FASTCALL | METH_KEYWORDS,
+         "__call__($self, /, *args, **kwargs)\n--\n\nRuns `forward`, with the hooks."},
+        {"_call_impl", AS_METHOD(call_impl), METH_FASTCALL | METH_KEYWORDS,
+         "_call_impl($self, /, *args, **kwargs)\n--\n\n"},
+    };
+    PyObject *class, *marks, *hooked;
+    if (!PyArg_ParseTuple(args, "O!OO", &PyType_Type, &class, &marks, &hooked))
+        return NULL;
+    PyObject *getattr = PyObject_GetAttr(class, names.getattr);
+    if (!getattr)
+        return NULL;
+    Py_XSETREF(module_getattr, getattr);
+    Py_XSETREF(any_global, Py_NewRef(marks));
+    Py_XSETREF(forward_with_hooks, Py_NewRef(hooked));
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(methods); i++) {
+        PyObject *method = PyDescr_NewMethod((PyTypeObject *)class, &methods[i]);
+        int failed = !method || PyObject_SetAttrString(class, methods[i].ml_name, method);
+        Py_XDECREF(method);
+        if (failed)
+            return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+int add_nn_module_functions(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"_complete_module_class", complete_module_class, METH_VARARGS,
+         "Gives nn.Module its __call__ and _call_impl."},
+        {NULL},
+    };
+    const struct {
+        PyObject **name;
+        const char *text;
+    } texts[] = {
+        {&names.call_impl, "_call_impl"},      {&names.forward, "forward"},
+        {&names.getattr, "__getattr__"},       {&names.getattribute, "__getattribute__"},
+        {&names.hooks[0], "_forward_hooks"},   {&names.hooks[1], "_forward_pre_hooks"},
+        {&names.hooks[2], "_backward_hooks"},  {&names.hooks[3], "_backward_pre_hooks"},
+        {&names.registries[0], "_parameters"}, {&names.registries[MODULES], "_modules"},
+        {&names.registries[2], "_buffers"},
+    };
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(texts); i++)
+        if (!(*texts[i].name = PyUnicode_InternFromString(texts[i].text)))
+            return -1;
+    return PyModule_AddFunctions(module, functions);
+}
