@@ -9,7 +9,8 @@
  *                    for each few pixels: a register tile
  *
  * A single image reuses its weights only a few times, and they come from L3 or memory. So the
- * panels are the outer loop, and each strip prefetches the next, which follows it in the buffer. */
+ * panels are the outer loop, and each strip prefetches the next, which follows it in the buffer.
+ * A panel that is not kept, and that only one task reads, is packed by that task. */
 #include "cpu/conv/algorithms.h"
 #include "cpu/conv/epilogue.h"
 #include "cpu/conv/tiling.h"
@@ -32,7 +33,8 @@ typedef struct {
     bool is_by_rows;             /* neighbouring tasks share pixels, and otherwise weights */
     int64_t panel_step, y_step;
     int threads;
-    size_t zeros_at, threads_at, thread_bytes;
+    size_t zeros_at, threads_at;
+    size_t thread_bytes, runs_at, panel_at; /* a thread's space begins with its table */
 } nhwc_plan;
 
 typedef struct {
@@ -254,14 +256,14 @@ static void add_epilogue(strip *s, const tl_conv_job *job, int64_t channel)
 }
 
 static void multiply_panel(const nhwc_pass *pass, const real *const *table, tl_range rows,
-                           int64_t panel)
+                           int64_t panel, const real *packed)
 {
     const nhwc_plan *plan = pass->plan;
     const tl_conv_job *job = pass->job;
     tl_range outputs = panel_channels(pass, panel);
     int64_t vectors = vectors_for(outputs.count), steps = plan->taps.count * plan->channels.count;
     strip s = {.table_step = plan->rows.size + MAX_ROWS,
-               .bias = pass->packed + panel * plan->panel_step,
+               .bias = packed,
                .y = (real *)job->operands.y->data + rows.first * plan->y_step + outputs.first,
                .y_step = plan->y_step,
                .last_lanes = outputs.count - (vectors - 1) * LANES,
@@ -291,23 +293,9 @@ static void multiply_panel(const nhwc_pass *pass, const real *const *table, tl_r
     }
 }
 
-static void *thread_space(const nhwc_pass *pass, int thread)
+static char *thread_space(const nhwc_pass *pass, int thread)
 {
     return pass->workspace + pass->plan->threads_at + (size_t)thread * pass->plan->thread_bytes;
-}
-
-static void compute_block(void *context, int64_t task, int64_t next, int thread)
-{
-    const nhwc_pass *pass = context;
-    const nhwc_plan *plan = pass->plan;
-    tl_range inner = tl_take_range(plan->is_by_rows ? plan->shares : plan->rows, &task);
-    tl_range outer = tl_take_range(plan->is_by_rows ? plan->rows : plan->shares, &task);
-    tl_range rows = plan->is_by_rows ? outer : inner, panels = plan->is_by_rows ? inner : outer;
-    const real **table = thread_space(pass, thread);
-    for (int64_t tap = 0; tap < plan->taps.total; tap++)
-        list_sources(table + tap * (plan->rows.size + MAX_ROWS), pass, rows, tap);
-    for (int64_t i = 0; i < panels.count; i++)
-        multiply_panel(pass, table, rows, panels.first + i);
 }
 
 /* Whether one step leads through all the pixels, from axis `first` on. */
@@ -342,20 +330,43 @@ static void map_filters(tl_runs *runs, const nhwc_pass *pass, int64_t width)
     }
 }
 
-static void pack_panel(void *context, int64_t panel, int64_t next, int thread)
+static void pack_panel(const nhwc_pass *pass, int64_t panel, real *to, int thread)
 {
-    const nhwc_pass *pass = context;
     const tl_array *w = pass->job->operands.w, *bias = pass->job->operands.bias;
     tl_range outputs = panel_channels(pass, panel);
     int64_t width = vectors_for(outputs.count) * LANES;
-    real *to = pass->packed + panel * pass->plan->panel_step;
     memset(to, 0, (size_t)width * sizeof *to);
     for (int64_t i = 0; bias && i < outputs.count; i++)
         to[i] = load_at(tl_address_in(bias, 0), (outputs.first + i) * bias->strides[0]);
-    tl_runs runs = {thread_space(pass, thread)};
+    tl_runs runs = {(tl_run *)(thread_space(pass, thread) + pass->plan->runs_at)};
     map_filters(&runs, pass, width);
     tl_pack_planes(&runs, (planes){tl_address_in(w, outputs.first * w->strides[0]), outputs.count,
                                    w->strides[0], to + width, LANES});
+}
+
+static void pack_shared_panel(void *context, int64_t panel, int64_t next, int thread)
+{
+    const nhwc_pass *pass = context;
+    pack_panel(pass, panel, pass->packed + panel * pass->plan->panel_step, thread);
+}
+
+static void compute_block(void *context, int64_t task, int64_t next, int thread)
+{
+    const nhwc_pass *pass = context;
+    const nhwc_plan *plan = pass->plan;
+    tl_range inner = tl_take_range(plan->is_by_rows ? plan->shares : plan->rows, &task);
+    tl_range outer = tl_take_range(plan->is_by_rows ? plan->rows : plan->shares, &task);
+    tl_range rows = plan->is_by_rows ? outer : inner, panels = plan->is_by_rows ? inner : outer;
+    const real **table = (const real **)thread_space(pass, thread);
+    for (int64_t tap = 0; tap < plan->taps.total; tap++)
+        list_sources(table + tap * (plan->rows.size + MAX_ROWS), pass, rows, tap);
+    real *own = (real *)(thread_space(pass, thread) + plan->panel_at);
+    for (int64_t panel = panels.first; panel < panels.first + panels.count; panel++) {
+        if (!pass->packed)
+            pack_panel(pass, panel, own, thread);
+        multiply_panel(pass, table, rows, panel,
+                       pass->packed ? pass->packed + panel * plan->panel_step : own);
+    }
 }
 
 static int64_t count_taps(const tl_conv *conv)
@@ -413,12 +424,14 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
     };
     p->panel_step = (1 + taps * channels) * p->panels.size * LANES;
     split_into_tasks(p, conv, tl_count_pixels(&y), tl_tasks_wanted(p->threads));
-    size_t table_bytes = (size_t)(taps * (p->rows.size + MAX_ROWS)) * sizeof(real *);
-    size_t run_bytes = (size_t)(taps > 1 ? tl_imax(taps, channels) : 1) * sizeof(tl_run);
-    tl_reserve(&p->thread_bytes, 1, table_bytes > run_bytes ? table_bytes : run_bytes);
+    bool is_shared = job->keeps_packed || p->rows.count > 1;
+    tl_reserve(&p->thread_bytes, taps * (p->rows.size + MAX_ROWS), sizeof(real *));
+    p->runs_at =
+        tl_reserve(&p->thread_bytes, taps > 1 ? tl_imax(taps, channels) : 1, sizeof(tl_run));
+    p->panel_at = tl_reserve(&p->thread_bytes, is_shared ? 0 : p->panel_step, sizeof(real));
     p->zeros_at = tl_reserve(&plan->workspace_bytes, conv->groups * channels, sizeof(real));
     p->threads_at = tl_reserve(&plan->workspace_bytes, p->threads, p->thread_bytes);
-    tl_reserve(&plan->packed_bytes, conv->groups * p->panels.count,
+    tl_reserve(&plan->packed_bytes, is_shared ? conv->groups * p->panels.count : 0,
                (size_t)p->panel_step * sizeof(real));
     plan->packed_format = 1;
     plan->applies_epilogue = true;
@@ -429,7 +442,7 @@ static tl_status pack(const tl_conv_plan *plan, const tl_conv_job *job, void *pa
 {
     const nhwc_plan *p = (const nhwc_plan *)plan->state;
     tl_run_tasks(tl_threads_for_cycles((double)plan->packed_bytes / sizeof(real), p->threads),
-                 job->operands.conv->groups * p->panels.count, pack_panel,
+                 job->operands.conv->groups * p->panels.count, pack_shared_panel,
                  &(nhwc_pass){p, job, packed, workspace});
     return TL_OK;
 }

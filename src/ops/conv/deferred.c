@@ -15,8 +15,7 @@ _Static_assert(1 + NORM == TL_CONV_NORM_WEIGHT && 1 + RESIDUAL == TL_CONV_RESIDU
 
 enum {
     MIN_RESTING_CHANNELS = 8,
-    MIN_LINEAR_ROWS = 8, /* fewer do not repay packing weights that may change */
-    MIN_LINEAR_WEIGHTS = 64 * 64,
+    MIN_LINEAR_PRODUCTS = 1 << 17, /* which repay choosing an algorithm */
 };
 
 /* The last step of a recipe, and a storage's `fusion_hints`, which are learned for good.
@@ -28,8 +27,8 @@ typedef enum { AFTER_CONV = 1, AFTER_NORM = 2, AFTER_ADD = 4, WAS_DROPPED = 8 } 
 
 typedef struct {
     tl_inference_conv kernel;
-    tl_storage *weights; /* which the recipe holds as an input */
-    tl_origin origin;
+    tl_storage *weights;   /* which the recipe holds as an input */
+    tl_attribution caller; /* of the convolution */
     stage stage;
     bool is_linear;
     /* These change while the recipe is open or is being computed. */
@@ -72,13 +71,16 @@ static void write_names(void)
                          activations[k].name);
 }
 
-static const char *name_of(const conv_call *call, tl_tensor *const *in)
+static tl_attribution attribution_of(const conv_call *call, tl_tensor *const *in)
 {
+    if (call->stage == AFTER_CONV && !call->kernel.activates && call->caller.name)
+        return call->caller;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, write_names);
     int activation = call->kernel.activates ? find_activation(call->kernel.activation.function) : 0;
-    return names[call->is_linear ? 0 : call->kernel.conv.rank][in[MEAN] != TL_NONE]
-                [in[RESIDUAL] != TL_NONE][activation];
+    return (tl_attribution){names[call->is_linear ? 0 : call->kernel.conv.rank][in[MEAN] != TL_NONE]
+                                 [in[RESIDUAL] != TL_NONE][activation],
+                            call->caller.origin};
 }
 
 /* Row-major [..., channels] as one channels-last image. */
@@ -105,9 +107,7 @@ static tl_status run_chain(tl_tensor *y, tl_tensor *const *in, const conv_call *
     inputs[X] = as_volume(call, in[X]);
     inputs[WEIGHT] = tl_as_volume(in[WEIGHT]);
     inputs[RESIDUAL] = as_volume(call, in[RESIDUAL]);
-    bool is_fused = call->stage != AFTER_CONV || call->kernel.activates;
-    tl_attribution outer = tl_swap_attribution(
-        is_fused ? (tl_attribution){name_of(call, in), call->origin} : tl_current_attribution());
+    tl_attribution outer = tl_swap_attribution(attribution_of(call, in));
     tl_status status = tl_launch(TL_KERNEL_CONV_FORWARD, y->dtype, TL_TENSORS(output),
                                  (tl_tensors){inputs, INPUT_COUNT}, &call->kernel);
     tl_swap_attribution(outer);
@@ -132,8 +132,11 @@ static void finalize_call(const void *params)
 
 static tl_tensor *defer_chain(tl_tensor *y, tl_tensor *const *in, const conv_call *call)
 {
-    return tl_defer(
-        y, &(tl_pending_spec){compute_conv, {in, INPUT_COUNT}, call, sizeof *call, finalize_call});
+    tl_pending_spec spec = {compute_conv, {in, INPUT_COUNT}, call, sizeof *call, finalize_call};
+    tl_attribution outer = tl_swap_attribution(attribution_of(call, in));
+    y = tl_defer(y, &spec);
+    tl_swap_attribution(outer);
+    return y;
 }
 
 /* Nothing can wait on exposed memory. */
@@ -167,7 +170,7 @@ static tl_tensor *start_chain(tl_tensor *y, tl_tensor *x, tl_tensor *w, tl_tenso
 {
     if (!y || materialise_all(TL_TENSORS(x, w, bias)))
         return NULL;
-    conv_call call = {{*conv}, w->storage, tl_current_origin(), AFTER_CONV, is_linear};
+    conv_call call = {{*conv}, w->storage, tl_current_attribution(), AFTER_CONV, is_linear};
     tl_tensor *in[INPUT_COUNT] = {x, w, bias, TL_NONE, TL_NONE, TL_NONE, TL_NONE, TL_NONE};
     if (w->storage->fusion_hints & WAS_DROPPED || tl_is_exposed(w->storage) ||
         (tl_is_exposed(x->storage) && x->numel > y->numel / 2))
@@ -192,8 +195,8 @@ static bool is_row_major(const tl_tensor *tensor)
 tl_tensor *tl_defer_linear(tl_tensor *x, tl_tensor *w, tl_tensor *bias)
 {
     int64_t outputs = w->layout.shape[0], inputs = w->layout.shape[1];
-    if (w->numel < MIN_LINEAR_WEIGHTS || x->numel < MIN_LINEAR_ROWS * inputs ||
-        x->dtype != TL_F32 || !tl_is_inference_conv(x, w, bias) || !is_row_major(x) ||
+    if ((double)x->numel * (double)outputs < MIN_LINEAR_PRODUCTS || x->dtype != TL_F32 ||
+        !tl_is_inference_conv(x, w, bias) || !is_row_major(x) ||
         w->storage->device != &tl_cpu_device || tl_is_exposed(w->storage))
         return TL_NONE;
     if (bias != TL_NONE && (bias->storage->device != &tl_cpu_device ||
