@@ -244,7 +244,7 @@ TEST(threads_finish_deferred_convolutions_while_the_weights_are_overwritten)
 {
     for (int round = 0; round < 60; round++) {
         tl_scope scope = tl_scope_open();
-        layer l = new_layer(TL_F32, 1, 16, 16, 1 + round % 2 * 2, 6, round % 3);
+        layer l = new_layer(TL_F32, 1, 16, 16, 1 + round % 2 * 2, 8, round % 3);
         tl_tensor *expected = run_unfused(&l), *shared = convolve(&l);
         task tasks[] = {{&l, shared}, {&l, shared}, {&l, convolve(&l)}, {&l, convolve(&l)}, {&l}};
         enum { COUNT = TL_COUNT_OF(tasks) };

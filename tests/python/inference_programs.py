@@ -37,17 +37,21 @@ class InferenceProgram(Program):
         super().__init__(seed, device)
         pick = self.random.choice
         self.dtype = pick([tallow.float32] * 5 + [tallow.float64, tallow.bfloat16])
-        sides = pick([(21,), (5, 7), (5, 7), (1, 1), (12, 13), (3, 4, 5)])
-        self.shape = (pick([1, 1, 2]), pick([3, 8, 20, 72]), *sides)
+        sides = pick([(105,), (5, 7), (9, 12), (12, 13), (3, 5, 7)])
+        self.shape = (pick([1, 1, 2]), pick([3, 20, 20, 24, 72]), *sides)
         self.is_channels_last = len(sides) == 2 and self.chance(0.25)
         self.layers = [self.new_layer() for _ in range(self.random.randint(1, 3))]
 
     def note(self, value):
         """-0 counts as 0, and so do subnormal numbers, which an epilogue flushes."""
         if isinstance(value, tallow.Tensor):
-            super().note(value.stride())
-            value = value.detach().masked_fill(value.abs() < 1e-30, 0)
-        super().note(value)
+            numbers = value.detach().to(tallow.float64, copy=True).numpy()
+            value = (
+                value.dtype,
+                value.stride(),
+                np.where(abs(numbers) < 1e-30, 0, numbers).tobytes(),
+            )
+        self.log.append(value)
 
     def fresh(self, shape, dtype):
         return tallow.tensor(self.values.integers(-2, 3, shape), dtype=dtype)

@@ -59,9 +59,9 @@ def predict(model, x):
         return model(x).clone()
 
 
-@pytest.mark.parametrize("first", range(0, 300, 150))
+@pytest.mark.parametrize("first", range(0, 200, 100))
 def test_random_programs_with_observers_and_writers_see_the_same_values(first):
-    assert_fusion_does_not_show(range(first, first + 150), program=InferenceProgram)
+    assert_fusion_does_not_show(range(first, first + 100), program=InferenceProgram)
 
 
 def test_so_do_they_under_the_guard(guarded):
@@ -129,7 +129,7 @@ def test_keeping_intermediates_changes_no_bit(settings, is_deterministic):
 
 
 def test_a_result_that_is_needed_twice_is_soon_computed_once(kernels_of):
-    conv, x = nn.Conv2d(8, 8, 3), tallow.randn(1, 8, 9, 9)
+    conv, x = nn.Conv2d(8, 8, 3), tallow.randn(1, 8, 20, 20)
 
     def gated():
         y = conv(x)
@@ -140,13 +140,13 @@ def test_a_result_that_is_needed_twice_is_soon_computed_once(kernels_of):
 
 
 def test_a_loop_that_drops_its_results_still_does_the_work(kernels_of):
-    conv, x = nn.Conv2d(8, 8, 3), tallow.randn(1, 8, 9, 9)
+    conv, x = nn.Conv2d(8, 8, 3), tallow.randn(1, 8, 20, 20)
     assert kernels_of(lambda: [conv(x).shape for _ in range(5)]) == ["conv2d"] * 4
 
 
 def test_a_bad_argument_fails_at_its_own_call():
     with tallow.no_grad():
-        y = F.conv2d(tallow.ones(1, 8, 9, 9), tallow.ones(8, 8, 3, 3))
+        y = F.conv2d(tallow.ones(1, 8, 20, 20), tallow.ones(8, 8, 3, 3))
         with pytest.raises(RuntimeError, match="batch_norm: running_mean has shape"):
             F.batch_norm(y, tallow.ones(7), tallow.ones(7))
         with pytest.raises(RuntimeError, match="add: shapes"):

@@ -453,7 +453,7 @@ static tl_status run(const tl_conv_plan *plan, const tl_conv_job *job, const voi
     const nhwc_plan *p = (const nhwc_plan *)plan->state;
     memset((char *)workspace + p->zeros_at, 0, p->threads_at - p->zeros_at);
     tl_run_tasks(p->threads, p->rows.count * p->shares.count, compute_block,
-                 &(nhwc_pass){p, job, (real *)packed, workspace});
+                 &(nhwc_pass){p, job, plan->packed_bytes ? (real *)packed : NULL, workspace});
     return TL_OK;
 }
 

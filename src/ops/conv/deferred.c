@@ -15,7 +15,9 @@ _Static_assert(1 + NORM == TL_CONV_NORM_WEIGHT && 1 + RESIDUAL == TL_CONV_RESIDU
 
 enum {
     MIN_RESTING_CHANNELS = 8,
-    MIN_LINEAR_PRODUCTS = 1 << 17, /* which repay choosing an algorithm */
+    /* With fewer of both, separate kernels cost less than deferring. */
+    MIN_RESULTS = 2048,
+    MIN_PRODUCTS = 1 << 17,
 };
 
 /* The last step of a recipe, and a storage's `fusion_hints`, which are learned for good.
@@ -172,7 +174,8 @@ static tl_tensor *start_chain(tl_tensor *y, tl_tensor *x, tl_tensor *w, tl_tenso
         return NULL;
     conv_call call = {{*conv}, w->storage, tl_current_attribution(), AFTER_CONV, is_linear};
     tl_tensor *in[INPUT_COUNT] = {x, w, bias, TL_NONE, TL_NONE, TL_NONE, TL_NONE, TL_NONE};
-    if (w->storage->fusion_hints & WAS_DROPPED || tl_is_exposed(w->storage) ||
+    bool is_small = y->numel < MIN_RESULTS && tl_conv_products(conv) < MIN_PRODUCTS;
+    if (is_small || w->storage->fusion_hints & WAS_DROPPED || tl_is_exposed(w->storage) ||
         (tl_is_exposed(x->storage) && x->numel > y->numel / 2))
         return tl_result_if_ok(run_chain(y, in, &call), y);
     /* A network's input is small beside the first layer's result, and so cheap to copy. */
@@ -195,7 +198,7 @@ static bool is_row_major(const tl_tensor *tensor)
 tl_tensor *tl_defer_linear(tl_tensor *x, tl_tensor *w, tl_tensor *bias)
 {
     int64_t outputs = w->layout.shape[0], inputs = w->layout.shape[1];
-    if ((double)x->numel * (double)outputs < MIN_LINEAR_PRODUCTS || x->dtype != TL_F32 ||
+    if ((double)x->numel * (double)outputs < MIN_PRODUCTS || x->dtype != TL_F32 ||
         !tl_is_inference_conv(x, w, bias) || !is_row_major(x) ||
         w->storage->device != &tl_cpu_device || tl_is_exposed(w->storage))
         return TL_NONE;
