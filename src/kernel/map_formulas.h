@@ -97,6 +97,13 @@ typedef enum {
     TL_MAP_HYPOT,
     TL_MAP_COPYSIGN,
     TL_MAP_LOGADDEXP,
+    TL_MAP_MUL_LOGARITHM, /* x y, but 0 for 0 * Inf */
+    TL_MAP_GLU,
+    TL_MAP_HUBER, /* of x - y, with the bound a, over b */
+    TL_MAP_ABS_GRAD,
+    TL_MAP_CLAMP_GRAD,
+    TL_MAP_ELU_GRAD,
+    TL_MAP_SOFTPLUS_GRAD,
     TL_MAP_RELU_GRAD,
     TL_MAP_LEAKY_RELU_GRAD,
     TL_MAP_HARDTANH_GRAD,
@@ -112,6 +119,11 @@ typedef enum {
     TL_MAP_LERP, /* exact at z = 0 and z = 1 */
     TL_MAP_ADDCMUL,
     TL_MAP_ADDCDIV,
+    TL_MAP_GLU_GRAD,      /* for the gate z, which multiplied y */
+    TL_MAP_MAXIMUM_GRAD,  /* for y */
+    TL_MAP_HUBER_GRAD,    /* for y, times b */
+    TL_MAP_LOGIT_ENTROPY, /* of the logit x and the target y, with z the positive class's weight */
+    TL_MAP_LOGIT_ENTROPY_SLOPE,
 
     TL_MAP_COUNT,
 } tl_map_function;
@@ -280,6 +292,27 @@ TL_FORMULA tl_real tl_real_floor_div(tl_real x, tl_real y)
     return whole == 0 ? copysign((tl_real)0, x / y) : whole;
 }
 
+TL_FORMULA tl_real tl_real_huber(tl_real difference, tl_real bound)
+{
+    tl_real size = fabs(difference);
+    return size <= bound ? size / 2 * size : bound * (size - bound / 2);
+}
+
+/* Two terms of the same sign, which avoids cancellation when the loss is small. An infinite logit
+ * of the correct sign gives 0 * Inf, where the loss is 0. */
+TL_FORMULA tl_real tl_logit_entropy(tl_real x, tl_real positive, tl_real negative)
+{
+    tl_real excess = log1p(exp(-fabs(x)));
+    tl_real loss = positive * (excess - (x < 0 ? x : 0)) + negative * (excess + (x > 0 ? x : 0));
+    return isinf(x) && isnan(loss) ? 0 : loss;
+}
+
+TL_FORMULA tl_real tl_logit_entropy_slope(tl_real x, tl_real positive, tl_real negative)
+{
+    tl_real small = exp(-fabs(x));
+    return (x < 0 ? negative * small - positive : negative - positive * small) / (1 + small);
+}
+
 /* `dtype` is the call's, to which x, y and z have been rounded. */
 TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_real x, tl_real y,
                                 tl_real z)
@@ -365,6 +398,14 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_HYPOT: return hypot(x, y);
     case TL_MAP_COPYSIGN: return copysign(x, y);
     case TL_MAP_LOGADDEXP: return fmax(x, y) + log1p(exp(x == y ? 0 : -fabs(x - y)));
+    case TL_MAP_MUL_LOGARITHM: return x * (x == 0 && isinf(y) ? 0 : y);
+    case TL_MAP_GLU: return x * tl_real_sigmoid(y);
+    case TL_MAP_HUBER: return tl_real_huber(tl_narrowed(x - y, dtype), a) / b;
+    case TL_MAP_ABS_GRAD: return x * (tl_real)((y > 0) - (y < 0));
+    case TL_MAP_CLAMP_GRAD: return y > a && y < b ? x : 0;
+    case TL_MAP_ELU_GRAD: return y > 0 ? x : x * (exp(y) * a);
+    case TL_MAP_SOFTPLUS_GRAD:
+        return tl_narrowed(a * y, dtype) > b ? x : x * tl_real_sigmoid(tl_narrowed(a * y, dtype));
     case TL_MAP_ADD_SCALED: return x + a * y;
     case TL_MAP_RELU_GRAD: return y <= 0 ? 0 : x;
     case TL_MAP_LEAKY_RELU_GRAD: return y > 0 ? x : a * x;
@@ -385,6 +426,11 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_LERP: return tl_real_lerp(x, y, z, dtype);
     case TL_MAP_ADDCMUL: return x + a * y * z;
     case TL_MAP_ADDCDIV: return x + a * y / z;
+    case TL_MAP_GLU_GRAD: return x * y * (tl_real_sigmoid(z) * tl_real_sigmoid(-z));
+    case TL_MAP_MAXIMUM_GRAD: return y < z ? 0 : y == z ? x / 2 : x;
+    case TL_MAP_HUBER_GRAD: return b * tl_real_clamp(tl_narrowed(y - z, dtype), -a, a) * x;
+    case TL_MAP_LOGIT_ENTROPY: return tl_logit_entropy(x, y * z, 1 - y);
+    case TL_MAP_LOGIT_ENTROPY_SLOPE: return tl_logit_entropy_slope(x, y * z, 1 - y);
 
     /* With no default, the compiler reports a name that has no formula. */
     case TL_MAP_BITWISE_AND:

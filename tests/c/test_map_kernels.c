@@ -228,6 +228,96 @@ TEST(every_function_of_integers_matches_the_reference_in_any_widths)
     }
 }
 
+/* Dense, and over the whole range of a byte. */
+static tl_tensor *any_bytes(tl_dtype dtype, tl_ints shape)
+{
+    tl_tensor *bytes = tl_new_tensor(&tl_cpu_device, dtype, shape, NULL);
+    uint8_t *values = tl_data(bytes);
+    for (int64_t i = 0; i < bytes->numel * (int64_t)tl_dtype_size(dtype); i++)
+        values[i] = (uint8_t)any_between(0, dtype == TL_BOOL ? 1 : UINT8_MAX);
+    return bytes;
+}
+
+TEST(functions_of_bytes_match_the_reference_with_any_number)
+{
+    for (int round = 0; round < 16 * TL_MAP_COUNT; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_map_params params = {(tl_map_function)(round % TL_MAP_COUNT),
+                                (double)any_between(-200, 300), (double)any_between(-200, 400)};
+        tl_dtype dtype = one_time_in(3) ? TL_I8 : TL_U8;
+        int64_t rows = any_between(1, 3), length = any_between(60, 300);
+        tl_tensor *inputs[3];
+        for (int k = 0; k < 3; k++)
+            inputs[k] = one_time_in(3)   ? tl_integer(any_between(-140, 270))
+                        : one_time_in(4) ? any_bytes(dtype, TL_INTS(rows, 1))
+                                         : any_bytes(dtype, TL_INTS(rows, length));
+        if (params.function == TL_MAP_WHERE)
+            inputs[0] = any_bytes(TL_BOOL, TL_INTS(rows, length));
+        tl_tensor *out =
+            any_bytes(tl_is_comparison(params.function) ? TL_BOOL : dtype, TL_INTS(rows, length));
+        inputs[0] = one_time_in(5) ? out : inputs[0];
+        assert_matches_reference(TL_KERNEL_MAP, TL_I64, TL_TENSORS(out),
+                                 ((tl_tensors){inputs, input_count(params.function)}), &params, 0);
+        tl_scope_close(scope);
+    }
+}
+
+TEST(integer_quotients_are_exact_on_both_sides_of_what_reals_hold)
+{
+    enum { COUNT = 200 };
+    for (int bits = 1; bits < 62; bits++) {
+        int64_t x[COUNT], y[COUNT], reach = INT64_C(1) << bits;
+        for (int i = 0; i < COUNT; i++) {
+            y[i] = any_between(1, INT64_C(1) << any_between(0, tl_imin(bits, 30)));
+            x[i] = (reach - any_between(0, 100)) / y[i] * y[i] - any_between(0, 1);
+            x[i] *= one_time_in(2) ? 1 : -1;
+            y[i] *= one_time_in(2) ? 1 : -1;
+        }
+        tl_dtype dtype = bits < 31 ? TL_I32 : TL_I64;
+        tl_tensor *xs = tl_cast(tl_from_values(x, TL_I64, TL_INTS(COUNT)), dtype);
+        tl_tensor *ys = tl_cast(tl_from_values(y, TL_I64, TL_INTS(COUNT)), dtype);
+        for (tl_map_params params = {TL_MAP_FLOOR_DIV}; params.function <= TL_MAP_FMOD;
+             params.function++)
+            assert_matches_reference(TL_KERNEL_MAP, TL_I64, TL_TENSORS(tl_new_like(xs, dtype)),
+                                     TL_TENSORS(xs, ys), &params, 0);
+    }
+}
+
+TEST(dense_casts_match_the_reference_for_any_bits)
+{
+    for (tl_dtype from = TL_BOOL; tl_is_dtype(from); from++) {
+        tl_tensor *wild = any_bytes(from, TL_INTS(333)), *tame = tl_new_like(wild, from);
+        assert_ok(tl_copy_values(tame, tl_linspace(-70000, 70000, 333, NULL)));
+        for (tl_dtype to = TL_BOOL; tl_is_dtype(to); to++)
+            for (int k = 0; k < 2; k++)
+                assert_matches_reference(TL_KERNEL_COPY, to, TL_TENSORS(tl_new_like(wild, to)),
+                                         TL_TENSORS(k ? wild : tame), NULL, 0);
+    }
+}
+
+TEST(flips_and_moves_of_channels_match_the_reference)
+{
+    static const tl_dtype dtypes[] = {TL_U8, TL_U8, TL_I16, TL_I32, TL_I64};
+    for (int round = 0; round < 400; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dtype dtype = dtypes[round % TL_COUNT_OF(dtypes)];
+        int64_t height = any_between(4, 9), width = any_between(30, 150),
+                channels = any_between(1, 5);
+        tl_tensor *in =
+            one_time_in(3)
+                ? tl_permute(any_bytes(dtype, TL_INTS(channels, height, width)), TL_INTS(1, 2, 0))
+                : any_bytes(dtype, TL_INTS(height, width, channels));
+        for (int dim = 0; dim < 3; dim++)
+            in = tl_slice(in, dim, TL_NO_INT, TL_NO_INT,
+                          (one_time_in(3) ? -1 : 1) * (one_time_in(6) ? 2 : 1));
+        in = one_time_in(2) ? tl_permute(in, TL_INTS(2, 0, 1)) : in;
+        assert_matches_reference(TL_KERNEL_COPY, dtype,
+                                 TL_TENSORS(any_bytes(dtype, tl_shape_of(in))), TL_TENSORS(in),
+                                 NULL, 0);
+        tl_scope_close(scope);
+    }
+}
+
 TEST(results_large_enough_to_bypass_the_caches_are_right)
 {
     tl_tensor *x = tl_arange(tl_number(0), tl_number((1 << 22) + 48), tl_number(1), NULL);
@@ -260,6 +350,18 @@ static double value_at(const tl_tensor *dense, int64_t i)
                         dense->dtype);
 }
 
+/* The size of the terms that may cancel in case `i`. */
+static double size_of_terms(tl_map_function function, tl_tensor *const columns[], int64_t i)
+{
+    double x = value_at(columns[0], i), size = isfinite(x) ? fabs(x) : 0;
+    if (function != TL_MAP_LOGIT_ENTROPY && function != TL_MAP_LOGIT_ENTROPY_SLOPE)
+        return size;
+    double target = value_at(columns[1], i), positive = target * value_at(columns[2], i);
+    if (function == TL_MAP_LOGIT_ENTROPY && positive >= 0 && target <= 1)
+        return 0;
+    return isfinite(positive) ? (1 + size) * (fabs(positive) + fabs(1 - target)) : 0;
+}
+
 static void check_landmarks(tl_map_function function, tl_dtype dtype)
 {
     tl_tensor *columns[3];
@@ -277,7 +379,7 @@ static void check_landmarks(tl_map_function function, tl_dtype dtype)
         for (int64_t i = 0; i < expected->numel; i++) {
             double got = value_at(actual, i), wanted = value_at(expected, i),
                    x = value_at(columns[0], i);
-            double scale = fabs(wanted) + (isfinite(x) ? fabs(x) : 0);
+            double scale = fabs(wanted) + size_of_terms(function, columns, i);
             if (got != wanted && !(isnan(got) && isnan(wanted)) &&
                 !(isfinite(wanted) && fabs(got - wanted) <= 4 * epsilon * scale))
                 fail_msg("%s, %s, function %d, case %d with x = %g: got %.17g, expected %.17g",
@@ -348,7 +450,8 @@ TEST(elementary_functions_stay_within_their_stated_error)
     } bounds[] = {
         {TL_MAP_EXP, expl, 1.5},   {TL_MAP_EXPM1, expm1l, 2.5}, {TL_MAP_LOG, logl, 1.5},
         {TL_MAP_LOG1P, log1pl, 2}, {TL_MAP_TANH, tanhl, 3.5},   {TL_MAP_SIGMOID, exact_sigmoid, 3},
-        {TL_MAP_ERF, erfl, 3},     {TL_MAP_SIN, sinl, 2.5},     {TL_MAP_COS, cosl, 2.5}};
+        {TL_MAP_ERF, erfl, 3},     {TL_MAP_SIN, sinl, 2.5},     {TL_MAP_COS, cosl, 2.5},
+        {TL_MAP_LOG2, log2l, 1},   {TL_MAP_LOG10, log10l, 2}};
     for (tl_dtype dtype = TL_F32; dtype <= TL_F64; dtype++) {
         tl_tensor *x = spread_arguments(dtype, 50000);
         for (int k = 0; k < TL_COUNT_OF(bounds); k++) {
@@ -363,5 +466,22 @@ TEST(elementary_functions_stay_within_their_stated_error)
                 }
             }
         }
+    }
+}
+
+TEST(float32_powers_are_rounded_correctly_or_nearly)
+{
+    tl_tensor *x = spread_arguments(TL_F32, 20000), *y = spread_arguments(TL_F32, 20000);
+    float *exponents = tl_data(y);
+    for (int64_t i = 0; i < y->numel; i += 3)
+        exponents[i] = (float)any_between(-20, 20);
+    tl_tensors whole = TL_TENSORS(tl_cast(VALUES(10, 3, 2, 9), TL_F32), VALUES(7, 13, -140, 1.5));
+    for (int isa = 0; use_isa(isa); isa++) {
+        assert_close(mapped((tl_map_params){TL_MAP_POW}, TL_F32, whole),
+                     VALUES(1e7, 1594323, 0x1p-140, 27), 0);
+        tl_tensor *powers = mapped((tl_map_params){TL_MAP_POW}, TL_F32, TL_TENSORS(x, y));
+        for (int64_t i = 0; i < x->numel; i++)
+            if (error_in_ulps(value_at(powers, i), pow(value_at(x, i), exponents[i]), TL_F32) > 0.6)
+                fail_msg("%s: %.9g ** %.9g", tl_isa(), value_at(x, i), exponents[i]);
     }
 }

@@ -1,6 +1,7 @@
 /* Elementwise functions of integers, in lanes as wide as `real`. */
 #include "cpu/map/integers.h"
 
+#include "cpu/map/bytes.h"
 #include "cpu/map/masks.h"
 #include "cpu/map/walker.h"
 #include "cpu/simd/elementary.h"
@@ -35,6 +36,24 @@ static vec by_formula(const formula *f, ivec x, ivec y, ivec z)
     return (vec)x;
 }
 
+/* A quotient of reals, truncated, is exact while their sum has no more bits than a real holds. */
+TL_INLINE vec divided(const formula *f, ivec x, ivec y, bool floors, bool gives_rest)
+{
+    const real_bits limit = (real_bits)1 << (FRACTION_BITS - 1);
+    if (vec_any((x > limit) | (x < -limit) | (y > limit) | (y < -limit) | (y == 0)))
+        return by_formula(f, x, y, y);
+    ivec quotient = __builtin_convertvector(
+        __builtin_convertvector(x, vec) / __builtin_convertvector(y, vec), ivec);
+    ivec rest = x - quotient * y, rounds_down = floors ? (rest != 0) & ((x ^ y) < 0) : (ivec){0};
+    return (vec)(gives_rest ? rest + (rounds_down & y) : quotient + rounds_down);
+}
+
+TL_INLINE vec shifted(uvec x, uvec count, bool is_left)
+{
+    uvec is_inside = (uvec)(count < TL_PRECISION), bits = (count | ~is_inside) & (TL_PRECISION - 1);
+    return is_left ? (vec)(x << bits & is_inside) : (vec)((ivec)x >> (ivec)bits);
+}
+
 // clang-format off
 static void map_lanes(const tl_vec_span *spans, int64_t length, const void *params)
 {
@@ -60,6 +79,12 @@ static void map_lanes(const tl_vec_span *spans, int64_t length, const void *para
     case TL_MAP_BITWISE_OR:  while (next(&at)) put(&at, (vec)((ivec)at.x | (ivec)at.y)); break;
     case TL_MAP_BITWISE_XOR: while (next(&at)) put(&at, (vec)((ivec)at.x ^ (ivec)at.y)); break;
     case TL_MAP_WHERE:       while (next(&at)) put(&at, vec_select((ivec)at.x != 0, at.y, at.z)); break;
+    case TL_MAP_FLOOR_DIV:   while (next(&at)) put(&at, divided(f, (ivec)at.x, (ivec)at.y, true, false)); break;
+    case TL_MAP_TRUNC_DIV:   while (next(&at)) put(&at, divided(f, (ivec)at.x, (ivec)at.y, false, false)); break;
+    case TL_MAP_REMAINDER:   while (next(&at)) put(&at, divided(f, (ivec)at.x, (ivec)at.y, true, true)); break;
+    case TL_MAP_FMOD:        while (next(&at)) put(&at, divided(f, (ivec)at.x, (ivec)at.y, false, true)); break;
+    case TL_MAP_BITWISE_LEFT_SHIFT:  while (next(&at)) put(&at, shifted((uvec)at.x, (uvec)at.y, true)); break;
+    case TL_MAP_BITWISE_RIGHT_SHIFT: while (next(&at)) put(&at, shifted((uvec)at.x, (uvec)at.y, false)); break;
     default: while (next(&at)) put(&at, by_formula(f, (ivec)at.x, (ivec)at.y, (ivec)at.z)); break;
     }
 }
@@ -93,5 +118,7 @@ tl_status TL_TUNED(tl_map_in_integers)(const tl_kernel_call *call)
         return TL_TUNED(tl_map_masks)(call, input_count);
     if (TL_PRECISION == 64 && is_narrow(call, input_count))
         return TL_TUNED_EXPANDED(tl_map_in_integers, TL_ISA, 32)(call);
+    if (TL_TUNED(tl_map_bytes)(call, input_count))
+        return TL_OK;
     return run_formula(call, INTEGER_DTYPE, CHEAP_GRAIN, map_lanes);
 }

@@ -4,7 +4,7 @@
 #include "cpu/map/activations.h"
 #include "cpu/map/integers.h"
 #include "cpu/map/walker.h"
-#include "cpu/simd/elementary.h"
+#include "cpu/simd/powers.h"
 #include "kernel/map_formulas.h"
 
 TL_INLINE vec truth(ivec mask)
@@ -14,7 +14,33 @@ TL_INLINE vec truth(ivec mask)
 
 TL_INLINE vec log_sigmoid(vec x)
 {
-    return vec_min(x, vec_splat(0)) - vec_log1p(vec_exp(-vec_abs(x)));
+    return vec_min(x, vec_splat(0)) - vec_softplus_excess(x);
+}
+
+TL_INLINE vec sigmoid_slope(vec x)
+{
+    vec small = vec_exp(-vec_abs(x));
+    return small / ((1 + small) * (1 + small));
+}
+
+TL_INLINE vec huber(vec difference, real bound)
+{
+    vec size = vec_abs(difference);
+    return vec_select(size <= bound, size / 2 * size, bound * (size - bound / 2));
+}
+
+TL_INLINE vec logit_entropy(vec x, vec positive, vec negative)
+{
+    vec excess = vec_softplus_excess(x);
+    vec loss = positive * (excess - vec_only(x < 0, x)) + negative * (excess + vec_only(x > 0, x));
+    return vec_only(~((vec_abs(x) == (real)INFINITY) & vec_is_nan(loss)), loss);
+}
+
+TL_INLINE vec logit_entropy_slope(vec x, vec positive, vec negative)
+{
+    vec small = vec_exp(-vec_abs(x));
+    return vec_select(x < 0, negative * small - positive, negative - positive * small) /
+           (1 + small);
 }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u. */
@@ -39,9 +65,7 @@ TL_INLINE vec power(vec x, vec y)
         vec root = vec_sqrt(vec_select(x == -(real)INFINITY, -x, x + 0));
         return vec_select(y > 0, root, 1 / root);
     }
-    for (int lane = 0; lane < LANES; lane++)
-        x[lane] = REAL_FUNCTION(pow)(x[lane], y[lane]);
-    return x;
+    return vec_pow(x, y);
 }
 
 /* For a function that has no loop of its own. */
@@ -124,6 +148,17 @@ TL_INLINE bool map_cheap(const tl_vec_span *spans, int64_t length, const formula
         while (next(&at)) put(&at, vec_only(vec_abs(at.y) < 3, at.x / 6));
         break;
 
+    case TL_MAP_HUBER:      while (next(&at)) put(&at, huber(at.x - at.y, a) / b); break;
+    case TL_MAP_HUBER_GRAD: while (next(&at)) put(&at, b * vec_clamp(at.y - at.z, -a, a) * at.x); break;
+    case TL_MAP_ABS_GRAD:   while (next(&at)) put(&at, at.x * (truth(at.y > 0) - truth(at.y < 0))); break;
+    case TL_MAP_CLAMP_GRAD: while (next(&at)) put(&at, vec_only((at.y > a) & (at.y < b), at.x)); break;
+    case TL_MAP_MAXIMUM_GRAD:
+        while (next(&at)) put(&at, vec_only(~(at.y < at.z), vec_select(at.y == at.z, at.x / 2, at.x)));
+        break;
+    case TL_MAP_MUL_LOGARITHM:
+        while (next(&at)) put(&at, at.x * vec_only((at.x != 0) | (vec_abs(at.y) != infinity), at.y));
+        break;
+
     case TL_MAP_WHERE:   while (next(&at)) put(&at, vec_select(at.x != 0, at.y, at.z)); break;
     case TL_MAP_LERP:    while (next(&at)) put(&at, lerp(f, at.x, at.y, at.z)); break;
     case TL_MAP_ADDCMUL: while (next(&at)) put(&at, vec_fma(a * at.y, at.z, at.x)); break;
@@ -162,10 +197,23 @@ static void map_costly(const tl_vec_span *spans, int64_t length, const formula *
     case TL_MAP_SOFTPLUS:
         while (next(&at)) put(&at, vec_select(a * at.x > b, at.x, -log_sigmoid(-a * at.x) / a));
         break;
-
-    /* The C library's: exact at powers of the base. */
-    case TL_MAP_LOG2:  while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(log2), at.x)); break;
-    case TL_MAP_LOG10: while (next(&at)) put(&at, vec_each_lane(REAL_FUNCTION(log10), at.x)); break;
+    case TL_MAP_ELU_GRAD:
+        while (next(&at)) put(&at, vec_select(at.y > 0, at.x, at.x * (vec_exp(at.y) * a)));
+        break;
+    case TL_MAP_SOFTPLUS_GRAD:
+        while (next(&at)) put(&at, vec_select(a * at.y > b, at.x, at.x * vec_sigmoid(a * at.y)));
+        break;
+    case TL_MAP_LOGIT_ENTROPY:
+        while (next(&at)) put(&at, logit_entropy(at.x, at.y * at.z, 1 - at.y));
+        break;
+    case TL_MAP_LOGIT_ENTROPY_SLOPE:
+        while (next(&at)) put(&at, logit_entropy_slope(at.x, at.y * at.z, 1 - at.y));
+        break;
+    case TL_MAP_GLU:         while (next(&at)) put(&at, at.x * vec_sigmoid(at.y)); break;
+    case TL_MAP_GLU_GRAD:    while (next(&at)) put(&at, at.x * at.y * sigmoid_slope(at.z)); break;
+    case TL_MAP_LOGADDEXP:   while (next(&at)) put(&at, vec_logaddexp(at.x, at.y)); break;
+    case TL_MAP_LOG2:        while (next(&at)) put(&at, vec_log2(at.x)); break;
+    case TL_MAP_LOG10:       while (next(&at)) put(&at, vec_log10(at.x)); break;
     default:             while (next(&at)) put(&at, by_formula(f, at.x, at.y, at.z)); break;
     }
 }

@@ -5,6 +5,8 @@
 
 static tl_tensor *elu_grad(const tl_backward_context *ctx, int input)
 {
+    if (!tl_is_recording())
+        return tl_fused_grad(ctx, TL_MAP_ELU_GRAD, ctx->saved[TL_SAVED_X]);
     tl_tensor *is_linear = tl_gt(ctx->saved[TL_SAVED_X], tl_number(0));
     tl_tensor *curve = tl_exp(tl_where(is_linear, tl_number(0), ctx->saved[TL_SAVED_X]));
     return tl_where(is_linear, ctx->grad,

@@ -155,11 +155,28 @@ tl_tensor *tl_mish_(tl_tensor *input)
     return TL_RESULT(apply_mish(input, true));
 }
 
+static tl_tensor *fused_glu_grad(const tl_backward_context *ctx, int axis, int64_t half)
+{
+    tl_tensor *x = ctx->saved[0], *dx = tl_input_empty(ctx, 0),
+              *gate = tl_narrow(x, axis, half, half);
+    tl_dtype dtype = tl_compute_dtype(x->dtype);
+    if (tl_launch(TL_KERNEL_MAP, dtype, TL_TENSORS(tl_narrow(dx, axis, 0, half)),
+                  TL_TENSORS(ctx->grad, gate), &(tl_map_params){TL_MAP_GLU}))
+        return NULL;
+    return tl_result_if_ok(tl_launch(TL_KERNEL_MAP, dtype,
+                                     TL_TENSORS(tl_narrow(dx, axis, half, half)),
+                                     TL_TENSORS(ctx->grad, tl_narrow(x, axis, 0, half), gate),
+                                     &(tl_map_params){TL_MAP_GLU_GRAD}),
+                           dx);
+}
+
 /* For a sigmoid(b): s for the first half, and a s (1 - s) for the second. */
 static tl_tensor *glu_grad(const tl_backward_context *ctx, int input)
 {
     int axis = *(const int *)ctx->args;
     int64_t half = tl_size(ctx->grad, axis);
+    if (!tl_is_recording())
+        return fused_glu_grad(ctx, axis, half);
     tl_tensor *x = tl_saved_input(ctx), *gate = tl_sigmoid(tl_narrow(x, axis, half, half));
     tl_tensor *first = tl_mul(ctx->grad, gate);
     tl_tensor *second =
@@ -177,9 +194,10 @@ tl_tensor *tl_glu(tl_tensor *input, int64_t dim)
         return tl_fail_null(TL_ERR_SHAPE, "dim %d of input %s is halved, so its size must be even",
                             axis, tl_shape_string(input).text);
     int64_t half = tl_size(input, axis) / 2;
-    tl_tensor *x = tl_widen(tl_detach(input)), *gate = tl_sigmoid(tl_narrow(x, axis, half, half));
+    tl_tensor *x = tl_detach(input);
+    tl_tensor *y = tl_map((tl_map_params){TL_MAP_GLU},
+                          TL_TENSORS(tl_narrow(x, axis, 0, half), tl_narrow(x, axis, half, half)));
     static const tl_derivative derivative = {"GluBackward0", glu_grad};
     return TL_RESULT(tl_record(
-        tl_cast(tl_mul(tl_narrow(x, axis, 0, half), gate), input->dtype),
-        &(tl_node_spec){&derivative, TL_TENSORS(input), TL_TENSORS(input), TL_ARGS(axis)}));
+        y, &(tl_node_spec){&derivative, TL_TENSORS(input), TL_TENSORS(input), TL_ARGS(axis)}));
 }

@@ -89,6 +89,8 @@ tl_tensor *tl_hardsigmoid_(tl_tensor *input)
 /* sigmoid(beta x), and exactly 1 where the forward pass is linear. */
 static tl_tensor *softplus_grad(const tl_backward_context *ctx, int input)
 {
+    if (!tl_is_recording())
+        return tl_fused_grad(ctx, TL_MAP_SOFTPLUS_GRAD, ctx->saved[TL_SAVED_X]);
     tl_tensor *z = tl_mul(ctx->saved[TL_SAVED_X], tl_number(tl_params_of(ctx)->a));
     return tl_where(tl_gt(z, tl_number(tl_params_of(ctx)->b)), ctx->grad,
                     tl_mul(ctx->grad, tl_sigmoid(z)));

@@ -26,6 +26,9 @@ tl_tensor *tl_neg_(tl_tensor *input)
 
 static tl_tensor *abs_grad(const tl_backward_context *ctx, int input)
 {
+    if (!tl_is_recording())
+        return tl_map((tl_map_params){TL_MAP_ABS_GRAD},
+                      TL_TENSORS(ctx->grad, ctx->saved[TL_SAVED_X]));
     return tl_mul(ctx->grad, tl_sign(ctx->saved[TL_SAVED_X]));
 }
 

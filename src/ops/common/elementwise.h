@@ -35,6 +35,13 @@ typedef struct {
 /* `a` and `b` are the function's parameters. */
 tl_tensor *tl_elementwise(const tl_elementwise_op *op, tl_tensors operands, double a, double b);
 
+/* One kernel that records nothing: a fused step of an operator that has its own derivative. */
+static inline tl_tensor *tl_map(tl_map_params params, tl_tensors operands)
+{
+    return tl_elementwise(&(tl_elementwise_op){.function = params.function}, operands, params.a,
+                          params.b);
+}
+
 /* Writes the result into `target`, which may be one of the operands. */
 tl_tensor *tl_elementwise_into(tl_tensor *target, const tl_elementwise_op *op, tl_tensors operands,
                                double a, double b);

@@ -99,17 +99,18 @@ tl_tensor *tl_masked_fill_(tl_tensor *input, tl_tensor *mask, tl_operand *value)
 }
 
 /* The gradient where the operand is the one chosen, half of it in a tie, and zero elsewhere. */
-static tl_tensor *winner_share(const tl_backward_context *ctx, tl_tensor *loses)
+static tl_tensor *share_unless_less(tl_tensor *grad, tl_tensor *x, tl_tensor *y)
 {
-    tl_tensor *shared = tl_where(tl_eq(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y]),
-                                 tl_mul(ctx->grad, tl_number(0.5)), ctx->grad);
-    return tl_where(loses, tl_number(0), shared);
+    if (!tl_is_recording() && x->dtype == grad->dtype && y->dtype == grad->dtype)
+        return tl_map((tl_map_params){TL_MAP_MAXIMUM_GRAD}, TL_TENSORS(grad, x, y));
+    tl_tensor *shared = tl_where(tl_eq(x, y), tl_mul(grad, tl_number(0.5)), grad);
+    return tl_where(tl_lt(x, y), tl_number(0), shared);
 }
 
 static tl_tensor *maximum_grad(const tl_backward_context *ctx, int input)
 {
-    return winner_share(ctx, input == 0 ? tl_lt(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y])
-                                        : tl_gt(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y]));
+    return share_unless_less(ctx->grad, ctx->saved[TL_SAVED_X + input],
+                             ctx->saved[TL_SAVED_Y - input]);
 }
 
 static const tl_elementwise_op maximum_op = {
@@ -126,8 +127,7 @@ tl_tensor *tl_maximum(tl_tensor *input, tl_tensor *other)
 
 static tl_tensor *minimum_grad(const tl_backward_context *ctx, int input)
 {
-    return winner_share(ctx, input == 0 ? tl_gt(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y])
-                                        : tl_lt(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y]));
+    return maximum_grad(ctx, 1 - input);
 }
 
 static const tl_elementwise_op minimum_op = {
@@ -182,6 +182,33 @@ static const tl_elementwise_op clamp_max_op = {
     .skips_last_number = true,
 };
 
+static tl_tensor *between_grad(const tl_backward_context *ctx, int input)
+{
+    const tl_map_params *bounds = tl_params_of(ctx);
+    tl_tensor *x = ctx->saved[TL_SAVED_X];
+    if (!tl_is_recording() && !tl_is_half(x->dtype))
+        return tl_map((tl_map_params){TL_MAP_CLAMP_GRAD, bounds->a, bounds->b},
+                      TL_TENSORS(ctx->grad, x));
+    tl_tensor *is_free =
+        tl_logical_and(tl_gt(x, tl_number(bounds->a)), tl_lt(x, tl_number(bounds->b)));
+    return tl_where(is_free, ctx->grad, tl_number(0));
+}
+
+static const tl_elementwise_op between_op = {
+    .derivative = {"ClampBackward1", between_grad},
+    .function = TL_MAP_HARDTANH,
+    .uses = {TL_USES_X},
+};
+
+/* Whether the bounds can be the parameters of one kernel, which are doubles. */
+static bool clamps_in_one_pass(tl_tensor *input, tl_tensor *min, tl_tensor *max)
+{
+    return tl_exists(input) && tl_exists(min) && tl_exists(max) && !input->is_number &&
+           min->is_number && max->is_number && -0x1p53 < tl_item(min) &&
+           tl_item(min) <= tl_item(max) && tl_item(max) < 0x1p53 &&
+           tl_result_dtype(TL_TENSORS(input, min, max)) == input->dtype;
+}
+
 static bool is_tensor_bound(const tl_tensor *bound)
 {
     return tl_exists(bound) && !bound->is_number;
@@ -211,6 +238,8 @@ static tl_status check_bounds(tl_tensor *input, tl_tensor *min, tl_tensor *max)
 
 static tl_tensor *clamp(tl_tensor *input, tl_tensor *min, tl_tensor *max)
 {
+    if (clamps_in_one_pass(input, min, max))
+        return tl_elementwise(&between_op, TL_TENSORS(input), tl_item(min), tl_item(max));
     tl_tensor *raised = min == TL_NONE ? input : tl_binary(op_for_min(min), input, min);
     tl_tensor *y = max == TL_NONE ? raised : tl_binary(op_for_max(max), raised, max);
     if (!is_tensor_bound(min) || !is_tensor_bound(max) || !tl_requires_grad(y))
@@ -238,6 +267,9 @@ tl_tensor *tl_clamp_(tl_tensor *input, tl_operand *min, tl_operand *max)
         const tl_elementwise_op *op = max == TL_NONE ? op_for_min(min) : op_for_max(max);
         return TL_RESULT(tl_binary_in_place(op, input, max == TL_NONE ? min : max));
     }
+    if (clamps_in_one_pass(input, min, max))
+        return TL_RESULT(
+            tl_elementwise_into(input, &between_op, TL_TENSORS(input), tl_item(min), tl_item(max)));
     tl_tensor *source = tl_old_value(input, TL_TENSORS(min, max));
     if (is_tensor_bound(min) && is_tensor_bound(max))
         return TL_RESULT(tl_overwrite(input, clamp(source, min, max)));

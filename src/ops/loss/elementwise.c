@@ -10,66 +10,86 @@ static tl_tensor *finish(tl_tensor *losses, const char *reduction, tl_tensor *in
                   : NULL;
 }
 
-static tl_tensor *difference(tl_tensor *input, tl_tensor *target)
+static tl_status check_difference(tl_tensor *input, tl_tensor *target)
 {
     if (!TL_PRESENT(input, target))
-        return NULL;
-    if (!tl_is_floating(target->dtype) && tl_check_kind(input, "input", TL_FLOATING))
+        return tl_failure();
+    return tl_is_floating(target->dtype) ? TL_OK : tl_check_kind(input, "input", TL_FLOATING);
+}
+
+static tl_tensor *absolute_differences(tl_tensor *input, tl_tensor *target)
+{
+    if (check_difference(input, target))
         return NULL;
     tl_dtype dtype = tl_result_dtype(TL_TENSORS(input, target));
-    return tl_sub(tl_to_compute_dtype(dtype, input), tl_to_compute_dtype(dtype, target));
+    return tl_abs(tl_sub(tl_to_compute_dtype(dtype, input), tl_to_compute_dtype(dtype, target)));
 }
 
-/* The slope of a loss, as a function of the difference: `scale` times that, clamped to `bound`. */
+/* A loss of the difference d that is d^2 / 2 up to `bound` and linear beyond, over `divisor`. */
 typedef struct {
-    double scale, bound;
-} slope_args;
+    double bound, divisor;
+} huber_args;
 
-static tl_tensor *difference_grad(const tl_backward_context *ctx, int input)
+static tl_tensor *huber_loss(tl_tensor *input, tl_tensor *target, huber_args args,
+                             const char *reduction)
 {
-    const slope_args *args = ctx->args;
-    tl_tensor *c = isinf(args->bound)
-                       ? ctx->saved[0]
-                       : tl_clamp(ctx->saved[0], tl_number(-args->bound), tl_number(args->bound));
-    return tl_addcmul(tl_number(0), c, ctx->grad, input == 0 ? args->scale : -args->scale);
+    if (check_difference(input, target))
+        return NULL;
+    tl_dtype dtype = tl_result_dtype(TL_TENSORS(input, target));
+    tl_tensor *losses = tl_map((tl_map_params){TL_MAP_HUBER, args.bound, args.divisor},
+                               TL_TENSORS(tl_to_compute_dtype(dtype, tl_detach(input)),
+                                          tl_to_compute_dtype(dtype, tl_detach(target))));
+    return finish(losses, reduction, input, target);
 }
 
-/* Records one node for a loss that was computed without history. */
-static tl_tensor *with_slope(const tl_derivative *derivative, tl_tensor *loss, tl_tensors operands,
-                             tl_tensor *differences, const char *reduction, slope_args slope)
+static tl_tensor *huber_grad(const tl_backward_context *ctx, int input)
 {
-    tl_loss_reduction parsed;
-    if (!loss || tl_parse_reduction(reduction, &parsed))
-        return NULL;
-    slope.scale /= parsed == TL_MEAN_OF_LOSSES ? (double)differences->numel : 1;
-    return tl_record(
-        loss, &(tl_node_spec){derivative, operands, TL_TENSORS(differences), TL_ARGS(slope)});
+    const huber_args *args = ctx->args;
+    tl_tensor *x = tl_to_compute_dtype(ctx->grad->dtype, ctx->saved[input]);
+    tl_tensor *y = tl_to_compute_dtype(ctx->grad->dtype, ctx->saved[1 - input]);
+    if (!tl_is_recording())
+        return tl_map((tl_map_params){TL_MAP_HUBER_GRAD, args->bound, 1 / args->divisor},
+                      TL_TENSORS(ctx->grad, x, y));
+    tl_tensor *d = tl_sub(x, y);
+    d = isinf(args->bound) ? d : tl_clamp(d, tl_number(-args->bound), tl_number(args->bound));
+    return tl_addcmul(tl_number(0), d, ctx->grad, 1 / args->divisor);
+}
+
+/* Records one node for a result of huber_loss(). */
+static tl_tensor *record_huber(const tl_derivative *derivative, tl_tensor *loss, tl_tensor *input,
+                               tl_tensor *target, huber_args args, const char *reduction)
+{
+    tl_tensors both = TL_TENSORS(input, target);
+    if (!loss || !tl_would_record(both))
+        return loss;
+    tl_dims shape = tl_dims_of(tl_shape_of(input));
+    tl_broadcast_with(&shape, tl_shape_of(target));
+    int64_t count = 1;
+    for (int dim = 0; dim < shape.count; dim++)
+        count *= shape.values[dim];
+    args.divisor /= tl_reduction_factor(reduction, count);
+    return tl_record(loss,
+                     &(tl_node_spec){derivative, both,
+                                     TL_TENSORS(tl_as_if_copied(input), tl_as_if_copied(target)),
+                                     TL_ARGS(args)});
 }
 
 tl_tensor *tl_mse_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
 {
     TL_OPERATOR("mse_loss");
     TL_AUTOCAST(&input, &target);
-    static const tl_derivative derivative = {"MseLossBackward0", difference_grad};
-    tl_tensors both = TL_TENSORS(input, target);
-    tl_tensor *d = difference(input, target);
+    static const tl_derivative derivative = {"MseLossBackward0", huber_grad};
+    huber_args args = {INFINITY, 0.5};
     tl_tensor *loss =
-        tl_laid_out_for(finish(tl_square(tl_detach(d)), reduction, input, target), both);
-    return TL_RESULT(with_slope(&derivative, loss, both, d, reduction, (slope_args){2, INFINITY}));
+        tl_laid_out_for(huber_loss(input, target, args, reduction), TL_TENSORS(input, target));
+    return TL_RESULT(record_huber(&derivative, loss, input, target, args, reduction));
 }
 
 tl_tensor *tl_l1_loss(tl_tensor *input, tl_tensor *target, const char *reduction)
 {
     TL_OPERATOR("l1_loss");
     TL_AUTOCAST(&input, &target);
-    return TL_RESULT(finish(tl_abs(difference(input, target)), reduction, input, target));
-}
-
-/* With c the difference d clamped to the quadratic part: c (d - c / 2). */
-static tl_tensor *huber(tl_tensor *d, double delta)
-{
-    tl_tensor *c = tl_clamp(d, tl_number(-delta), tl_number(delta));
-    return tl_mul(c, tl_sub_scaled(d, c, tl_number(0.5)));
+    return TL_RESULT(finish(absolute_differences(input, target), reduction, input, target));
 }
 
 tl_tensor *tl_huber_loss(tl_tensor *input, tl_tensor *target, double delta, const char *reduction)
@@ -78,11 +98,10 @@ tl_tensor *tl_huber_loss(tl_tensor *input, tl_tensor *target, double delta, cons
     TL_AUTOCAST(&input, &target);
     if (!(delta > 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "got delta=%g, but needs more than 0", delta);
-    static const tl_derivative derivative = {"HuberLossBackward0", difference_grad};
-    tl_tensor *d = difference(input, target);
-    tl_tensor *loss = finish(huber(tl_detach(d), delta), reduction, input, target);
-    return TL_RESULT(with_slope(&derivative, tl_laid_out_like(loss, input),
-                                TL_TENSORS(input, target), d, reduction, (slope_args){1, delta}));
+    static const tl_derivative derivative = {"HuberLossBackward0", huber_grad};
+    huber_args args = {delta, 1};
+    tl_tensor *loss = tl_laid_out_like(huber_loss(input, target, args, reduction), input);
+    return TL_RESULT(record_huber(&derivative, loss, input, target, args, reduction));
 }
 
 tl_tensor *tl_smooth_l1_loss(tl_tensor *input, tl_tensor *target, double beta,
@@ -92,14 +111,14 @@ tl_tensor *tl_smooth_l1_loss(tl_tensor *input, tl_tensor *target, double beta,
     TL_AUTOCAST(&input, &target);
     if (!(beta >= 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "got beta=%g, but needs at least 0", beta);
-    static const tl_derivative derivative = {"SmoothL1LossBackward0", difference_grad};
-    tl_tensors both = TL_TENSORS(input, target);
-    tl_tensor *d = difference(input, target);
-    tl_tensor *losses = beta == 0 ? tl_abs(d) : tl_div(huber(tl_detach(d), beta), tl_number(beta));
-    tl_tensor *loss = tl_laid_out_for(finish(losses, reduction, input, target), both);
+    static const tl_derivative derivative = {"SmoothL1LossBackward0", huber_grad};
+    huber_args args = {beta, beta};
+    tl_tensor *loss = beta == 0
+                          ? finish(absolute_differences(input, target), reduction, input, target)
+                          : huber_loss(input, target, args, reduction);
+    loss = tl_laid_out_for(loss, TL_TENSORS(input, target));
     return TL_RESULT(beta == 0 ? loss
-                               : with_slope(&derivative, loss, both, d, reduction,
-                                            (slope_args){1 / beta, beta}));
+                               : record_huber(&derivative, loss, input, target, args, reduction));
 }
 
 static tl_status check_weight(tl_tensor *weight, const char *role, tl_tensor *input)
@@ -201,6 +220,13 @@ tl_tensor *tl_binary_cross_entropy(tl_tensor *input, tl_tensor *target, tl_tenso
 static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
                                     tl_tensor *pos_weight, const char *reduction);
 
+static tl_tensor *map_logits(tl_map_function function, tl_tensor *x, tl_tensor *t,
+                             tl_tensor *pos_weight)
+{
+    return tl_map((tl_map_params){function},
+                  TL_TENSORS(x, t, pos_weight == TL_NONE ? tl_integer(1) : pos_weight));
+}
+
 static tl_tensor *logit_entropy_grad(const tl_backward_context *ctx, int input)
 {
     tl_tensor *x = tl_widen(ctx->saved[INPUT]), *t = tl_widen(ctx->saved[TARGET]),
@@ -212,22 +238,19 @@ static tl_tensor *logit_entropy_grad(const tl_backward_context *ctx, int input)
     if (input == TARGET)
         return tl_mul(grad, tl_sub(tl_logsigmoid_any_layout(tl_neg(x)),
                                    tl_weighted(tl_logsigmoid_any_layout(x), pos_weight)));
+    if (!tl_is_recording())
+        return tl_mul_(map_logits(TL_MAP_LOGIT_ENTROPY_SLOPE, x, t, pos_weight), grad);
     tl_tensor *slope = tl_mul(tl_sigmoid(x), complement(t));
     return tl_mul(tl_addcmul(slope, tl_weighted(t, pos_weight), tl_sigmoid(tl_neg(x)), -1), grad);
 }
 
-/* Two terms of the same sign, which avoids cancellation when the loss is small. */
 static tl_tensor *entropy_of_logits(tl_tensor *input, tl_tensor *target, tl_tensor *weight,
                                     tl_tensor *pos_weight, const char *reduction)
 {
     static const tl_derivative derivative = {"BinaryCrossEntropyWithLogitsBackward0",
                                              logit_entropy_grad};
     tl_tensor *x = tl_widen(tl_detach(input)), *t = tl_widen(tl_detach(target));
-    tl_tensor *positive = tl_weighted(t, without_history(pos_weight));
-    tl_tensor *losses = tl_addcmul(tl_neg(tl_mul(tl_logsigmoid_any_layout(x), positive)),
-                                   tl_logsigmoid_any_layout(tl_neg(x)), complement(t), -1);
-    /* An infinite logit of the correct sign gave 0 * Inf, where the loss is 0. */
-    losses = tl_masked_fill_(losses, tl_logical_and(tl_isinf(x), tl_isnan(losses)), tl_number(0));
+    tl_tensor *losses = map_logits(TL_MAP_LOGIT_ENTROPY, x, t, pos_weight);
     losses = finish(tl_weighted(losses, without_history(weight)), reduction, input, target);
     return record_entropy(&derivative, losses ? tl_laid_out_like(losses, target) : NULL,
                           (tl_tensor *[]){input, target, weight, pos_weight}, reduction);

@@ -87,3 +87,23 @@ tl_tensor *tl_gaussian_nll_loss(tl_tensor *input, tl_tensor *target, tl_operand 
         doubled = tl_add(doubled, tl_number(log(2 * M_PI)));
     return TL_RESULT(tl_finish_loss(tl_mul_number(doubled, 0.5), reduction, dtype));
 }
+
+static tl_tensor *mul_logarithm_grad(const tl_backward_context *ctx, int input)
+{
+    tl_tensor *factor = ctx->saved[TL_SAVED_X], *logarithm = ctx->saved[TL_SAVED_Y];
+    if (input == 1)
+        return tl_mul(ctx->grad, factor);
+    tl_tensor *is_indeterminate = tl_logical_and(tl_eq(factor, tl_number(0)), tl_isinf(logarithm));
+    return tl_mul(ctx->grad, tl_where(is_indeterminate, tl_number(0), logarithm));
+}
+
+tl_tensor *tl_mul_logarithm(tl_tensor *factor, tl_tensor *logarithm)
+{
+    static const tl_elementwise_op op = {
+        .derivative = {"MulBackward0", mul_logarithm_grad},
+        .function = TL_MAP_MUL_LOGARITHM,
+        .gives = TL_GIVES_REAL,
+        .uses = {TL_USES_X | TL_USES_Y, TL_USES_X},
+    };
+    return tl_binary(&op, factor, logarithm);
+}

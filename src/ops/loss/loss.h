@@ -26,11 +26,7 @@ tl_tensor *tl_record_slopes(const tl_derivative *derivative, tl_tensor *loss, tl
 double tl_reduction_factor(const char *reduction, int64_t count);
 
 /* factor * logarithm, where 0 * Inf is 0. */
-static inline tl_tensor *tl_mul_logarithm(tl_tensor *factor, tl_tensor *logarithm)
-{
-    tl_tensor *is_indeterminate = tl_logical_and(tl_eq(factor, tl_number(0)), tl_isinf(logarithm));
-    return tl_mul(factor, tl_where(is_indeterminate, tl_number(0), logarithm));
-}
+tl_tensor *tl_mul_logarithm(tl_tensor *factor, tl_tensor *logarithm);
 
 /* tensor * weight, where `weight` may be TL_NONE. */
 static inline tl_tensor *tl_weighted(tl_tensor *tensor, tl_tensor *weight)
