@@ -131,6 +131,9 @@ tl_status tl_cpu_run_reference(const tl_kernel_call *call)
 {
     start();
     tl_kernel *kernel = reference.kernels[call->id];
+    /* The reference of such a kernel is its operator's formula. */
+    if (!kernel && tl_kernel_traits_of(call->id)->is_fused)
+        return TL_ERR_UNSUPPORTED;
     return kernel ? kernel(call)
                   : tl_fail(TL_ERR_INTERNAL, "the CPU has no %s kernel", tl_kernel_name(call->id));
 }

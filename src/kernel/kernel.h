@@ -29,6 +29,8 @@ typedef enum {
     TL_KERNEL_ARG_EXTREME,
     TL_KERNEL_CUMSUM,
     TL_KERNEL_SORT,
+    TL_KERNEL_FIND_RANK,
+    TL_KERNEL_HISTOGRAM,
     /* index.h */
     TL_KERNEL_ADD_OFFSETS,
     TL_KERNEL_TAKE,
@@ -42,6 +44,8 @@ typedef enum {
     /* likelihood.h */
     TL_KERNEL_NLL,
     TL_KERNEL_NLL_GRAD,
+    /* ctc.h */
+    TL_KERNEL_CTC,
     /* matmul.h */
     TL_KERNEL_MATMUL,
     /* factor.h */
@@ -73,6 +77,7 @@ typedef enum {
     /* resample.h */
     TL_KERNEL_RESAMPLE,
     TL_KERNEL_RESAMPLE_GRAD,
+    TL_KERNEL_RESAMPLE_BYTES,
     /* grid.h */
     TL_KERNEL_GRID_SAMPLE,
     TL_KERNEL_GRID_SAMPLE_GRAD,

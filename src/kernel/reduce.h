@@ -9,6 +9,15 @@
  * TL_KERNEL_CUMSUM       out; in, of the same shape. tl_along_params.
  * TL_KERNEL_SORT         values, indices (TL_I64); in. Stable, and NaN is the largest. The outputs
  *                        may be shorter along `dim`, which gives top-k. tl_along_params.
+ *
+ * These two are fused kernels:
+ *
+ * TL_KERNEL_FIND_RANK    indices; ranks, in. The first two are TL_I64, with size 1 along `dim`. The
+ *                        index that TL_KERNEL_SORT would put at each rank, which is less than the
+ *                        length. tl_along_params.
+ * TL_KERNEL_HISTOGRAM    counts, a vector of TL_I64; in. In a call of TL_I64 a value is the number
+ * of its bin. Otherwise the bins divide the range of a tl_histogram_params evenly. A value outside
+ * every bin is not counted.
  */
 #ifndef TALLOW_KERNEL_REDUCE_H
 #define TALLOW_KERNEL_REDUCE_H
@@ -17,6 +26,7 @@
 
 /* Of TL_KERNEL_ARG_EXTREME and TL_KERNEL_SORT. */
 enum { TL_SELECT_VALUES, TL_SELECT_INDICES, TL_SELECT_IN, TL_SELECT_ARRAYS };
+enum { TL_FIND_RANK_INDICES, TL_FIND_RANK_RANKS, TL_FIND_RANK_IN };
 
 typedef enum {
     TL_REDUCE_SUM,
@@ -36,5 +46,9 @@ typedef struct {
     int dim;      /* the input has at least one dimension */
     bool largest; /* the maximum, or descending order */
 } tl_along_params;
+
+typedef struct {
+    double low, high;
+} tl_histogram_params;
 
 #endif

@@ -4,6 +4,10 @@
  *
  * TL_KERNEL_RESAMPLE       y; x
  * TL_KERNEL_RESAMPLE_GRAD  dx; dy
+ *
+ * TL_KERNEL_RESAMPLE_BYTES  y [outer, oW, inner]; x [outer, W, inner], both TL_U8 like the call. A
+ *                           fused kernel, which resizes as the last axis of the parameters does.
+ * Its weights have tl_fraction_bits(), and each exact sum is rounded, halves up, and clamped.
  */
 #ifndef TALLOW_KERNEL_RESAMPLE_H
 #define TALLOW_KERNEL_RESAMPLE_H
@@ -160,6 +164,17 @@ TL_FORMULA tl_span tl_resample_taps(const tl_resample *resample, int axis, int64
     for (int64_t tap = 0; resample->weight_unit != 0 && tap < span.count; tap++)
         weights[tap] = round(weights[tap] / resample->weight_unit) * resample->weight_unit;
     return span;
+}
+
+/* For uint8, PyTorch's weights are int16 in fixed point, with as many fraction bits as the largest
+ * allows. */
+static inline int tl_fraction_bits(double largest_weight)
+{
+    enum { MAX_BITS = 22 };
+    int bits = 0;
+    while (bits < MAX_BITS && round(ldexp(largest_weight, bits + 1)) <= INT16_MAX)
+        bits++;
+    return bits;
 }
 
 #endif

@@ -145,6 +145,22 @@ TEST(integer_reductions_are_exact)
     assert_int_equal(*(int64_t *)tl_data(out), INT64_MAX - 2);
 }
 
+TEST(integers_beyond_float64_reduce_exactly)
+{
+    enum { COUNT = 100 };
+    for (int bits = 40; bits < 63; bits++) {
+        int64_t values[COUNT];
+        uint64_t sum = 0;
+        for (int i = 0; i < COUNT; i++)
+            sum += (uint64_t)(values[i] = (INT64_C(1) << bits) + 2 * i + 1);
+        tl_tensor *in = tl_from_values(values, TL_I64, TL_INTS(COUNT));
+        for (int isa = 0; use_isa(isa); isa++) {
+            assert_int_equal(*(uint64_t *)tl_data(tl_sum(in)), sum);
+            assert_int_equal(*(int64_t *)tl_data(tl_amin(in, TL_NO_INTS, false)), values[0]);
+        }
+    }
+}
+
 TEST(extremes_match_the_reference_with_ties_and_nan)
 {
     for (int round = 0; round < 1000; round++) {
@@ -205,6 +221,79 @@ TEST(a_sort_of_any_length_gives_the_first_of_the_stable_order)
                 assert_true(((double *)tl_data(values))[rank] == x[i]);
             }
         }
+        tl_scope_close(scope);
+    }
+}
+
+/* With ties, or with values that agree in many leading bits, so that runs must be sorted again. */
+static tl_tensor *lines_to_sort(tl_dtype dtype, tl_ints shape)
+{
+    tl_tensor *in = scattered(dtype, shape);
+    if (one_time_in(2))
+        assert_ok(
+            tl_copy_values(in, tl_add(tl_mul(tl_randn(shape, NULL, &(tl_tensor_options){TL_F64}),
+                                             tl_number(one_time_in(2) ? 1e-4 : 1e5)),
+                                      tl_number(1))));
+    if (one_time_in(2))
+        plant(in, one_time_in(2) ? -0x1p62 : -0.0);
+    plant_oddity(in);
+    return in;
+}
+
+TEST(sorts_and_ranks_match_the_reference)
+{
+    for (int round = 0; round < 300; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dtype dtype = one_time_in(2) ? any_real_dtype() : any_dtype();
+        int64_t length = any_between(1, round % 30 ? 600 : 20000), lines = any_between(1, 3);
+        int64_t wanted = one_time_in(3) ? length : any_between(1, 1 + length / 6);
+        tl_along_params params = {0, one_time_in(2)};
+        tl_tensor *in = lines_to_sort(dtype, TL_INTS(length, lines));
+        tl_tensors sorted = TL_TENSORS(scattered(dtype, TL_INTS(wanted, lines)),
+                                       scattered(TL_I64, TL_INTS(wanted, lines)));
+        assert_matches_reference(TL_KERNEL_SORT, tl_compute_dtype(dtype), sorted, TL_TENSORS(in),
+                                 &params, 0);
+
+        int64_t rank = any_between(0, length - 1);
+        assert_ok(tl_set_isa("reference"));
+        tl_tensor *expected = tl_select(tl_argsort(in, 0, false, true), 0, rank);
+        for (int isa = 0; use_isa(isa); isa++)
+            assert_close(tl_kthvalue(in, rank + 1, 0, false).indices, expected, 0);
+        tl_scope_close(scope);
+    }
+}
+
+TEST(running_sums_match_the_reference_exactly)
+{
+    for (int round = 0; round < 400; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dtype dtype = one_time_in(2) ? TL_F32 : any_dtype();
+        tl_dims dims = round % 40 ? any_shape() : tl_dims_of(TL_INTS(9000, round % 7 + 1));
+        tl_ints shape = tl_dims_ints(&dims);
+        tl_along_params params = {(int)any_between(0, shape.count - 1)};
+        tl_tensor *in = scattered(dtype, shape);
+        plant_oddity(in);
+        assert_matches_reference(
+            TL_KERNEL_CUMSUM, tl_compute_dtype(dtype),
+            TL_TENSORS(scattered(tl_is_floating(dtype) ? dtype : TL_I64, shape)), TL_TENSORS(in),
+            &params, 0);
+        tl_scope_close(scope);
+    }
+}
+
+TEST(nonzero_matches_the_reference)
+{
+    for (int round = 0; round < 200; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dims shape = any_shape();
+        tl_tensor *in = scattered(any_dtype(), tl_dims_ints(&shape));
+        if (one_time_in(3))
+            assert_ok(tl_copy_values(in, tl_integer(0)));
+        plant(in, 1);
+        int64_t count = (int64_t)tl_item(tl_count_nonzero(in, TL_NO_INTS));
+        assert_matches_reference(TL_KERNEL_NONZERO, in->dtype,
+                                 TL_TENSORS(scattered(TL_I64, TL_INTS(count, shape.count))),
+                                 TL_TENSORS(in), NULL, 0);
         tl_scope_close(scope);
     }
 }
@@ -293,7 +382,7 @@ TEST(put_matches_the_reference_where_positions_repeat)
     for (int round = 0; round < 400; round++) {
         tl_scope scope = tl_scope_open();
         tl_dims shape = any_shape();
-        tl_dtype dtype = any_real_dtype();
+        tl_dtype dtype = one_time_in(3) ? (tl_dtype)any_between(TL_I32, TL_I64) : any_real_dtype();
         tl_tensor *target = scattered(dtype, tl_dims_ints(&shape));
         tl_tensor *base, *offsets = random_offsets(target, &base);
         tl_tensors inputs = TL_TENSORS(scattered_within(dtype, tl_shape_of(base)), offsets);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/integers.h"
 #include "base/parallel.h"
+#include "cpu/linalg/determinant.h"
 #include "cpu/reference.h"
 
 typedef struct {
@@ -303,16 +304,10 @@ static tl_status solution_of(const tl_kernel_call *call, int64_t item, const mat
 static tl_status determinant_of(const tl_kernel_call *call, int64_t item, const matrix *work)
 {
     matrix a = work[TL_DET_A];
-    double fraction = triangulate(a, (matrix){0});
-    int exponent = 0;
-    for (int64_t k = 0; k < a.rows && fraction != 0; k++) {
-        int shift;
-        fraction = frexp(fraction * column_of(a, k)[k], &shift);
-        exponent += isfinite(fraction) ? shift : 0;
-    }
-    *work[TL_DET_VALUE].values = ldexp(fraction, exponent);
-    *work[TL_DET_SIGN].values = isnan(fraction) ? NAN : (fraction > 0) - (fraction < 0);
-    *work[TL_DET_LOG_ABS].values = log(fabs(fraction)) + exponent * M_LN2;
+    double results[TL_DET_A];
+    tl_find_determinant(results, triangulate(a, (matrix){0}), a.values, a.rows + 1, a.rows);
+    for (int k = 0; k < TL_DET_A; k++)
+        *work[k].values = results[k];
     return TL_OK;
 }
 

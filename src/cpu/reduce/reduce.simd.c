@@ -5,7 +5,10 @@
  * smaller stride. At most a few dozen terms are added in `real` before they are flushed to a total
  * in double, which keeps long sums accurate. When there are few strips, their terms are split into
  * parts. The split depends on the shapes alone, so the result does not depend on the number of
- * threads. */
+ * threads.
+ *
+ * Integers are reduced as reals too: bytes in float32, and wider ones in float64. If one is too
+ * large for that to be exact, the reference kernel starts again. */
 #include "kernel/reduce.h"
 
 #include <stdatomic.h>
@@ -47,6 +50,7 @@ typedef struct {
     int64_t columns; /* for each result: more than 1 if short rows of terms were made columns */
     int64_t width, strips_in_row, strips, parts;
     atomic_bool *is_out_of_range; /* set if a sum may have left the range of `real` */
+    real exact_limit;             /* of the terms' magnitudes, or 0 for none */
     double *partials;             /* [strips][parts][width], if there are several parts */
 } plan;
 
@@ -183,6 +187,16 @@ static void reduce_dense(const plan *p, double *totals, tl_plane terms, int64_t 
     }
 }
 
+static void check_exactness(const plan *p, const real *terms, int64_t count)
+{
+    vec peak = {0};
+    for (int64_t i = 0; i < count; i += LANES)
+        peak = vec_max(peak,
+                       vec_abs(load_lanes((const char *)(terms + i), tl_imin(LANES, count - i))));
+    if (vec_any(peak >= p->exact_limit))
+        *p->is_out_of_range = true;
+}
+
 /* The same for any strides and dtype, packed a block at a time into the L1 cache. */
 static void reduce_packed(const plan *p, double *totals, tl_plane terms, int64_t length,
                           int64_t rows)
@@ -195,6 +209,8 @@ static void reduce_packed(const plan *p, double *totals, tl_plane terms, int64_t
             tl_plane dense = {(char *)packed, SIZE, width * SIZE, REAL_DTYPE}, range = terms;
             range.data += row * terms.pitch + i * terms.stride;
             TL_TUNED(tl_copy_plane)(dense, range, width, height);
+            if (TL_PRECISION == 64 && p->exact_limit > 0)
+                check_exactness(p, (const real *)packed, width * height);
             reduce_dense(p, totals + (p->is_across ? i : row), dense, width, height);
         }
     }
@@ -337,6 +353,13 @@ static void partition_tasks(plan *p, int64_t numel)
     p->parts = tl_imax(1, tl_imin(ENOUGH_TASKS, numel / GRAIN) / p->strips);
 }
 
+static tl_status run_in(const tl_kernel_call *call, tl_dtype dtype)
+{
+    tl_kernel_call other = *call;
+    other.dtype = dtype;
+    return tl_cpu_run(&other);
+}
+
 static tl_status reduce(const tl_kernel_call *call)
 {
     static const reduction kinds[] = {
@@ -347,7 +370,11 @@ static tl_status reduce(const tl_kernel_call *call)
     plan p;
     p.function = ((const tl_reduce_params *)call->params)->function;
     /* Reals hold bytes, and the sum of a block of them, exactly. */
-    bool fits = in->dtype <= TL_I8 ||
+    bool is_of_integers = call->dtype == TL_I64 && !tl_is_floating(in->dtype) &&
+                          p.function != TL_REDUCE_MEAN && p.function != TL_REDUCE_NORM2;
+    if (is_of_integers && in->dtype <= TL_I8 && p.function != TL_REDUCE_PRODUCT)
+        return run_in(call, TL_F32);
+    bool fits = in->dtype <= TL_I8 || is_of_integers ||
                 (call->dtype == REAL_DTYPE && tl_is_floating(in->dtype) && in->dtype <= REAL_DTYPE);
     if (!fits || p.function == TL_REDUCE_PRODUCT)
         return tl_cpu_run_reference(call);
@@ -357,6 +384,9 @@ static tl_status reduce(const tl_kernel_call *call)
     p.in_dtype = in->dtype;
     p.out_dtype = out->dtype;
     tl_split_reduction(call, &p.results, &p.terms);
+    p.exact_limit = !is_of_integers || p.kind == COUNT
+                        ? 0
+                        : REAL_ALL_WHOLE / (real)(p.kind == SUM ? p.terms.total : 1);
     partition_tasks(&p, in->numel);
 
     tl_buffer partials = {0};
@@ -368,11 +398,10 @@ static tl_status reduce(const tl_kernel_call *call)
     if (p.parts > 1)
         join_parts(&p);
     tl_buffer_release(&partials);
-    if (is_out_of_range && TL_PRECISION == 32) {
-        tl_kernel_call wider = *call;
-        wider.dtype = TL_F64;
-        return tl_cpu_run(&wider);
-    }
+    if (is_out_of_range && is_of_integers)
+        return tl_cpu_run_reference(call);
+    if (is_out_of_range && TL_PRECISION == 32)
+        return run_in(call, TL_F64);
     if (is_out_of_range)
         tl_recompute_norms(call);
     return TL_OK;
@@ -381,7 +410,7 @@ static tl_status reduce(const tl_kernel_call *call)
 void TL_TUNED(tl_install_reduce)(tl_cpu_kernels *kernels)
 {
     kernels->tuned[TL_KERNEL_REDUCE][REAL_DTYPE] = reduce;
-    if (TL_PRECISION == 32)
+    if (TL_PRECISION == 64)
         kernels->tuned[TL_KERNEL_REDUCE][TL_I64] = reduce;
     kernels->tuned[TL_KERNEL_ARG_EXTREME][REAL_DTYPE] = TL_TUNED(tl_arg_extreme);
 }

@@ -1,5 +1,5 @@
-/* grid_sample has no vector form. These loops are threaded, and specialised for bilinear float32.
- * Tests compare them with the formula in src/ops/resample/grid_sample.c. */
+/* The reference of grid_sample, a point at a time in double. It has threads, since it also serves
+ * float64. Tests compare it with the formula in src/ops/resample/grid_sample.c. */
 #include "base/inline.h"
 #include "base/integers.h"
 #include "base/parallel.h"
@@ -15,7 +15,6 @@ typedef struct {
     bool is_backward;
 } grid_job;
 
-/* Constant in the specialised copy. */
 typedef struct {
     bool is_float;
     int rank, taps; /* taps along each axis */
@@ -72,7 +71,6 @@ TL_INLINE void find_stencil(const grid_job *job, int64_t point, variant v, stenc
     s->inside = 0;
     s->start = 0 * (d.weights[0] + h.weights[0] + w.weights[0]);
     int count = count_taps(v);
-#pragma GCC unroll 4
     for (int tap = 0; tap < count; tap++) {
         int i = tap / v.taps / v.taps, j = tap / v.taps % v.taps, k = tap % v.taps;
         s->inside |= (unsigned)((d.pixels[i] | h.pixels[j] | w.pixels[k]) >= 0) << tap;
@@ -102,7 +100,6 @@ TL_INLINE void sample_point(const grid_job *job, const int64_t at[4], variant v)
     int count = count_taps(v);
     for (int64_t c = x->shape[1]; c > 0; c--, from += x->strides[1], to += y->strides[1]) {
         double sum = s.start;
-#pragma GCC unroll 4
         for (int i = 0; i < count; i++)
             if (s.inside >> i & 1)
                 sum += s.weights[i] * get(x, from + s.x_offsets[i], v);
@@ -122,7 +119,6 @@ TL_INLINE void differentiate_point(const grid_job *job, const int64_t at[4], var
         double grad = get(dy, grads + c * dy->strides[1], v);
         int64_t from = at[0] * x->strides[0] + c * x->strides[1];
         int64_t to = dx ? at[0] * dx->strides[0] + c * dx->strides[1] : 0;
-#pragma GCC unroll 4
         for (int i = 0; i < count; i++) {
             if (!(s.inside >> i & 1))
                 continue;
@@ -164,12 +160,8 @@ static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
     const grid_job *job = context;
     variant v = {job->x->dtype == TL_F32, (int)job->grid->shape[4],
                  tl_grid_tap_count(job->params.mode)};
-    for (int64_t row = begin * rows_in_task(job); row < end * rows_in_task(job); row++) {
-        if (v.is_float && v.rank == 2 && v.taps == 2)
-            run_row(job, row, (variant){true, 2, 2});
-        else
-            run_row(job, row, v);
-    }
+    for (int64_t row = begin * rows_in_task(job); row < end * rows_in_task(job); row++)
+        run_row(job, row, v);
 }
 
 static tl_status grid_sample_either_way(const tl_kernel_call *call)

@@ -1,17 +1,33 @@
 /* Distances between all pairs of rows. */
-#include "ops/common/operator.h"
+#include "ops/common/elementwise.h"
+
+/* Taken as zero where the distance is. */
+static tl_tensor *root_grad(const tl_backward_context *ctx, int input)
+{
+    tl_tensor *roots = ctx->saved[0], *zero = tl_number(0);
+    if (!tl_is_recording())
+        return tl_map((tl_map_params){TL_MAP_RELU_GRAD},
+                      TL_TENSORS(tl_addcdiv(zero, ctx->grad, roots, 0.5), roots));
+    tl_tensor *is_zero = tl_eq(roots, zero);
+    return tl_where(is_zero, zero,
+                    tl_addcdiv(zero, ctx->grad, tl_where(is_zero, tl_number(1), roots), 0.5));
+}
+
+static const tl_derivative root_derivative = {"SqrtBackward0", root_grad};
 
 /* Through |a|^2 + |b|^2 - 2 a.b, in float64 since the terms cancel for points that are close. */
 static tl_tensor *distances_by_product(tl_tensor *x1, tl_tensor *x2)
 {
-    tl_tensor *a = tl_cast(tl_as_if_copied(x1), TL_F64),
-              *b = tl_transpose(tl_cast(tl_as_if_copied(x2), TL_F64), -2, -1);
-    tl_tensor *lengths = tl_add(tl_sum_over(tl_square(a), TL_INTS(-1), true, TL_F64),
-                                tl_sum_over(tl_square(b), TL_INTS(-2), true, TL_F64));
-    tl_tensor *squares = tl_sub_scaled(lengths, tl_matmul(a, b), tl_number(2));
-    tl_tensor *is_zero = tl_le(squares, tl_number(0));
-    tl_tensor *roots = tl_sqrt(tl_where(is_zero, tl_number(1), squares));
-    return tl_cast(tl_where(is_zero, tl_number(0), roots), x1->dtype);
+    tl_tensor *a = tl_cast(tl_as_if_copied(x1), TL_F64), *b = tl_cast(tl_as_if_copied(x2), TL_F64);
+    tl_tensor *a_squares = tl_sum_over(tl_square(a), TL_INTS(-1), true, TL_F64);
+    tl_tensor *b_squares = tl_sum_over(tl_square(b), TL_INTS(-1), true, TL_F64);
+    /* Two more columns let the product add the other terms. */
+    a = tl_cat(TL_TENSORS(tl_mul(a, tl_number(-2)), a_squares, tl_ones_like(a_squares, NULL)), -1);
+    b = tl_cat(TL_TENSORS(b, tl_ones_like(b_squares, NULL), b_squares), -1);
+    tl_tensor *squares = tl_matmul(a, tl_transpose(b, -2, -1));
+    tl_tensor *roots = tl_sqrt_(tl_relu(tl_detach(squares)));
+    tl_node_spec spec = {&root_derivative, TL_TENSORS(squares), TL_TENSORS(roots)};
+    return tl_to(tl_record(roots, &spec), &(tl_tensor_options){x1->dtype, .copy = true});
 }
 
 /* Halves the rows until their differences are few enough to hold at once. */

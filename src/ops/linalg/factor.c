@@ -43,9 +43,18 @@ tl_tensor *tl_batch_solve(tl_tensor *a, tl_tensor *b)
     return tl_record(x, &(tl_node_spec){&solve_derivative, TL_TENSORS(a, b), TL_TENSORS(a, x)});
 }
 
+static tl_tensor *inverse_grad(const tl_backward_context *ctx, int input)
+{
+    tl_tensor *transposed = tl_transposed(ctx->saved[0]);
+    return tl_neg(tl_matmul(transposed, tl_matmul(ctx->grad, transposed)));
+}
+
+static const tl_derivative inverse_derivative = {"LinalgInvExBackward0", inverse_grad};
+
 tl_tensor *tl_batch_inverse(tl_tensor *a)
 {
-    return a ? tl_batch_solve(a, identities(a, a->layout.shape[1])) : NULL;
+    tl_tensor *x = a ? tl_batch_solve(tl_detach(a), identities(a, a->layout.shape[1])) : NULL;
+    return tl_record(x, &(tl_node_spec){&inverse_derivative, TL_TENSORS(a), TL_TENSORS(x)});
 }
 
 /* From the definition: n^2 determinants for each matrix, but differentiable at any rank. */

@@ -1,12 +1,13 @@
-/* Connectionist temporal classification, by the forward recursion alone.
+/* Connectionist temporal classification.
  *
  * A target of n labels has 2 n + 1 states: its labels, with a blank before, between and after them.
- * Each step keeps the log-probability of having reached each state. The recursion is made of
- * differentiable operators, a few for each step, so backward runs the other half. */
+ * Each step keeps the log-probability of having reached each state. A kernel gives the result and
+ * its first derivative. Higher orders, and devices without the kernel, use the forward recursion
+ * written with differentiable operators. */
+#include "kernel/ctc.h"
 #include "ops/loss/loss.h"
 
-/* Stands for log(0), whose gradient through a logsumexp would be NaN. */
-static const double unreachable = -1e30;
+static const double unreachable = TL_CTC_UNREACHABLE;
 
 static tl_status check_lengths(tl_ints lengths, const char *role, int64_t batch, int64_t limit)
 {
@@ -79,8 +80,8 @@ static tl_tensor *advance(tl_tensor *reached, tl_tensor *may_skip, tl_tensor *em
 }
 
 /* The log-probability of each target, as [batch]. */
-static tl_tensor *log_likelihood(tl_tensor *x, tl_tensor *classes, tl_tensor *steps,
-                                 tl_tensor *labels)
+static tl_tensor *likelihood_by_formula(tl_tensor *x, tl_tensor *classes, tl_tensor *steps,
+                                        tl_tensor *labels)
 {
     int64_t states = tl_size(classes, 1);
     tl_tensor *places = tl_arange_on_device_of(x, states), *nowhere = tl_number(unreachable);
@@ -101,6 +102,40 @@ static tl_tensor *log_likelihood(tl_tensor *x, tl_tensor *classes, tl_tensor *st
     tl_tensor *is_final =
         tl_logical_or(tl_eq(from_end, tl_integer(0)), tl_eq(from_end, tl_integer(1)));
     return tl_logsumexp(tl_where(is_final, reached, nowhere), TL_INTS(1), false);
+}
+
+enum { X, CLASSES, STEPS, LABELS, SLOPES };
+
+static tl_tensor *likelihood_grad(const tl_backward_context *ctx, int input)
+{
+    tl_tensor *const *saved = ctx->saved;
+    if (!tl_is_recording())
+        return tl_mul(saved[SLOPES], tl_unsqueeze(ctx->grad, 1));
+    tl_tensor *x = tl_clone(saved[X], TL_PRESERVE_FORMAT);
+    tl_tensor *y = x ? likelihood_by_formula(x, saved[CLASSES], saved[STEPS], saved[LABELS]) : NULL;
+    tl_tensors grads = tl_gradients(
+        TL_TENSORS(y), TL_TENSORS(x),
+        &(tl_backward_options){.gradients = TL_TENSORS(ctx->grad), .create_graph = true});
+    return grads.items ? grads.items[0] : NULL;
+}
+
+static tl_tensor *log_likelihood(tl_tensor *x, tl_tensor *classes, tl_tensor *steps,
+                                 tl_tensor *labels)
+{
+    static const tl_derivative derivative = {"CtcLossBackward0", likelihood_grad};
+    tl_tensor *result = tl_new_on_device_of(x, x->dtype, TL_INTS(tl_size(x, 1)));
+    tl_tensor *slopes = tl_would_record(TL_TENSORS(x)) ? tl_zeros_like(x, NULL) : TL_NONE;
+    tl_status status = tl_launch_named(
+        TL_KERNEL_CTC, x->dtype,
+        TL_TENSORS([TL_CTC_LIKELIHOODS] = result, [TL_CTC_SLOPES] = slopes, [TL_CTC_X] = x,
+                   [TL_CTC_CLASSES] = classes, [TL_CTC_STEPS] = steps, [TL_CTC_LABELS] = labels),
+        NULL);
+    if (status)
+        return status == TL_ERR_UNSUPPORTED ? likelihood_by_formula(x, classes, steps, labels)
+                                            : NULL;
+    return tl_record(
+        result, &(tl_node_spec){&derivative, TL_TENSORS(x),
+                                TL_TENSORS(tl_as_if_copied(x), classes, steps, labels, slopes)});
 }
 
 tl_tensor *tl_ctc_loss(tl_tensor *log_probs, tl_tensor *targets, tl_ints input_lengths,

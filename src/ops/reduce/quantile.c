@@ -19,6 +19,24 @@ static tl_selection select_at(tl_tensor *input, int64_t dim, tl_tensor *indices,
                           tl_unlink_view(tl_squeeze(indices, TL_INTS(dim)))};
 }
 
+/* The index that a stable sort would put at `ranks`, which have size 1 along `dim` and are less
+ * than `limit`. */
+static tl_tensor *index_at_rank(tl_tensor *input, int64_t dim, const tl_reduction *plan,
+                                tl_tensor *ranks, int64_t limit)
+{
+    if (!ranks || input->layout.ndim == 0)
+        return ranks;
+    tl_tensor *indices = tl_new_on_device_of(input, TL_I64, tl_shape_of(ranks));
+    tl_status status =
+        tl_launch_named(TL_KERNEL_FIND_RANK, tl_compute_dtype(input->dtype),
+                        TL_TENSORS([TL_FIND_RANK_INDICES] = indices, [TL_FIND_RANK_RANKS] = ranks,
+                                   [TL_FIND_RANK_IN] = input),
+                        &(tl_along_params){__builtin_ctz(plan->dims)});
+    if (status != TL_ERR_UNSUPPORTED)
+        return tl_result_if_ok(status, indices);
+    return tl_gather(tl_topk(tl_detach(input), limit, dim, false, true).indices, dim, ranks);
+}
+
 tl_selection tl_kthvalue(tl_tensor *input, int64_t k, int64_t dim, bool keepdim)
 {
     TL_OPERATOR("kthvalue");
@@ -31,9 +49,9 @@ tl_selection tl_kthvalue(tl_tensor *input, int64_t k, int64_t dim, bool keepdim)
                 tl_shape_string(input).text, plan.count);
         return no_selection;
     }
-    tl_tensor *order = tl_topk(tl_detach(input), k, dim, false, true).indices;
-    tl_tensor *last = input->layout.ndim ? tl_narrow(order, dim, k - 1, 1) : order;
-    tl_selection found = select_at(input, dim, tl_clone(last, TL_CONTIGUOUS_FORMAT), keepdim);
+    tl_tensor *ranks, *blank = tl_new_reduced(input, &plan, TL_I64, &ranks);
+    ranks = tl_fill_new(blank, (double)(k - 1));
+    tl_selection found = select_at(input, dim, index_at_rank(input, dim, &plan, ranks, k), keepdim);
     return TL_SELECTION_RESULT(found.values, found.indices);
 }
 
@@ -52,8 +70,7 @@ static tl_selection median_along(tl_tensor *input, int64_t dim, bool keepdim, bo
     tl_tensor *rank = tl_div_rounded(tl_sub(numbers, tl_integer(1)), tl_integer(2), "trunc");
     if (!skips_nan)
         rank = tl_where(tl_eq(numbers, tl_integer(plan.count)), rank, numbers);
-    return select_at(input, dim, tl_gather(tl_argsort(input, dim, false, true), dim, rank),
-                     keepdim);
+    return select_at(input, dim, index_at_rank(input, dim, &plan, rank, plan.count), keepdim);
 }
 
 tl_selection tl_median_along(tl_tensor *input, int64_t dim, bool keepdim)

@@ -4,11 +4,21 @@
 #include "ops/common/formula.h"
 #include "ops/reduce/reduction.h"
 
+static tl_tensor *reversed(tl_tensor *x, int dim)
+{
+    return tl_slice(x, dim, TL_NO_INT, TL_NO_INT, -1);
+}
+
 static tl_tensor *cumsum_grad(const tl_backward_context *ctx, int input)
 {
     int dim = ((const tl_along_params *)ctx->args)->dim;
-    tl_tensor *reversed = tl_slice(ctx->grad, dim, TL_NO_INT, TL_NO_INT, -1);
-    return tl_flip(tl_cumsum(reversed, dim, TL_DTYPE_AUTO), TL_INTS(dim));
+    if (tl_is_recording())
+        return tl_flip(tl_cumsum(reversed(ctx->grad, dim), dim, TL_DTYPE_AUTO), TL_INTS(dim));
+    tl_tensor *sums = tl_new_on_device_of(ctx->grad, ctx->grad->dtype, tl_shape_of(ctx->grad));
+    return tl_result_if_ok(tl_launch(TL_KERNEL_CUMSUM, tl_compute_dtype(ctx->grad->dtype),
+                                     TL_TENSORS(reversed(sums, dim)),
+                                     TL_TENSORS(reversed(ctx->grad, dim)), ctx->args),
+                           sums);
 }
 
 static const tl_derivative cumsum_derivative = {"CumsumBackward0", cumsum_grad};

@@ -100,17 +100,16 @@ tl_tensor *tl_sum_to_size(tl_tensor *input, tl_ints size)
 }
 
 /* Halves the dimension with each multiplication. Unlike result / x, its derivatives of every
- * order hold where an element is zero. */
+ * order hold where an element is zero. The dimension goes first, so that each half is dense. */
 static tl_tensor *product_by_halves(tl_tensor *factors, int dim)
 {
-    for (int64_t count; factors && (count = factors->layout.shape[dim]) > 1;) {
-        int64_t half = count / 2;
-        tl_tensor *pairs =
-            tl_mul(tl_narrow(factors, dim, 0, half), tl_narrow(factors, dim, half, half));
-        factors =
-            count % 2 ? tl_cat(TL_TENSORS(pairs, tl_narrow(factors, dim, -1, 1)), dim) : pairs;
+    factors = tl_contiguous(tl_movedim(factors, TL_INTS(dim), TL_INTS(0)), TL_CONTIGUOUS_FORMAT);
+    for (int64_t count; factors && (count = factors->layout.shape[0]) > 1;) {
+        tl_tensors parts = tl_split(factors, count / 2, 0);
+        tl_tensor *pairs = parts.items ? tl_mul(parts.items[0], parts.items[1]) : NULL;
+        factors = pairs && count % 2 ? tl_cat(TL_TENSORS(pairs, parts.items[2]), 0) : pairs;
     }
-    return factors;
+    return tl_movedim(factors, TL_INTS(0), TL_INTS(dim));
 }
 
 tl_tensor *tl_prod_over(tl_tensor *input, tl_ints dim, bool keepdim, tl_dtype dtype)

@@ -116,22 +116,44 @@ static tl_tensor *rounded_to_bytes(tl_tensor *y)
     return tl_floor_(tl_clamp_(tl_add_(y, tl_number(0.5)), tl_number(0), tl_number(UINT8_MAX)));
 }
 
-/* For uint8, PyTorch's weights are int16 in fixed point, with as many fraction bits as the largest
- * allows. */
 static tl_status find_fraction_bits(const tl_resample *r, int axis, int *bits)
 {
-    enum { MAX_BITS = 22 };
     double largest = 0;
     double *weights = tl_scope_allocate((size_t)tl_resample_support(r, axis), sizeof *weights);
     for (int64_t position = 0; weights && position < r->output[axis]; position++)
         for (int64_t tap = tl_resample_taps(r, axis, position, weights).count; tap-- > 0;)
             largest = fmax(largest, weights[tap]);
-    for (*bits = 0; *bits < MAX_BITS && round(ldexp(largest, *bits + 1)) <= INT16_MAX;)
-        ++*bits;
+    *bits = tl_fraction_bits(largest);
     return tl_status_of(weights);
 }
 
-/* Resizes one axis in fixed point, emulated exactly by floating point with enough precision. */
+/* A dense image as [outer, size, inner] around one dimension. */
+static tl_tensor *as_lines(tl_tensor *image, int dim, int64_t inner)
+{
+    int64_t size = image->layout.shape[dim];
+    return tl_alias(image, &(tl_layout){.ndim = 3,
+                                        .offset = image->layout.offset,
+                                        .shape = {image->numel / size / inner, size, inner},
+                                        .strides = {size * inner, inner, 1}});
+}
+
+static tl_status launch_bytes(tl_tensor *y, tl_tensor *x, tl_resample r, int axis, tl_order order)
+{
+    int dim = 1 + axis;
+    int64_t inner = 1;
+    for (int i = 3; order.dims[i] != dim; i--)
+        inner *= x->layout.shape[order.dims[i]];
+    r.input[2] = r.input[axis];
+    r.output[2] = r.output[axis];
+    r.step[2] = r.step[axis];
+    tl_tensor *dense = tl_in_order(tl_detach(x), order);
+    return dense ? tl_launch(TL_KERNEL_RESAMPLE_BYTES, TL_U8, TL_TENSORS(as_lines(y, dim, inner)),
+                             TL_TENSORS(as_lines(dense, dim, inner)), &r)
+                 : tl_failure();
+}
+
+/* Resizes one axis in fixed point. Where there is no kernel for that, floating point with enough
+ * precision emulates it exactly. */
 static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, int axis, int mode)
 {
     enum { MAX_BITS_IN_FLOAT32 = 15 };
@@ -142,8 +164,14 @@ static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, in
     r.input[other] = r.output[other] = tl_size(x, 1 + other);
     r.step[other] = 1;
     /* Allocating the result first rejects a size that is too large to iterate over. */
-    tl_tensor *bytes = tl_new_resized(x, r.rank, r.output, TL_U8, tl_image_order(&x->layout));
-    if (!bytes || (bytes->numel && find_fraction_bits(&r, axis, &bits)))
+    tl_order order = tl_image_order(&x->layout);
+    tl_tensor *bytes = tl_new_resized(x, r.rank, r.output, TL_U8, order);
+    if (!bytes || bytes->numel == 0)
+        return bytes;
+    tl_status status = launch_bytes(bytes, x, r, axis, order);
+    if (status != TL_ERR_UNSUPPORTED)
+        return tl_result_if_ok(status, bytes);
+    if (find_fraction_bits(&r, axis, &bits))
         return NULL;
     r.weight_unit = ldexp(1, -bits);
     tl_tensor *sums = resized(tl_cast(x, bits > MAX_BITS_IN_FLOAT32 ? TL_F64 : TL_F32), &r, mode);
@@ -155,6 +183,8 @@ static tl_tensor *resized_bytes_along(tl_tensor *x, const tl_resample *whole, in
  * overshoots. */
 static tl_tensor *resized_bytes(tl_tensor *input, const tl_resample *r, int mode)
 {
+    if (mode < AREA)
+        return resized(tl_cast(input, TL_F32), r, mode);
     if (modes[mode].rank != 2)
         return rounded_to_bytes(resized(tl_cast(input, TL_F32), r, mode));
     tl_tensor *y = resized_bytes_along(resized_bytes_along(input, r, 2, mode), r, 1, mode);
