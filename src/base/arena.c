@@ -43,7 +43,8 @@ typedef struct block {
     struct block *before, *after;  /* neighbours in the region */
     struct block *previous, *next; /* in a bin, while free */
     tl_region *region;
-    size_t fenced_bytes; /* between the fences, while in use with them */
+    int64_t region_number; /* in the order of mapping */
+    size_t fenced_bytes;   /* between the fences, while in use with them */
 } block;
 
 static struct {
@@ -51,6 +52,7 @@ static struct {
     block *bins[BIN_COUNT];
     uint64_t occupied[BIN_COUNT / 64];
     size_t in_use, peak;
+    int64_t regions_mapped;
     bool has_sweeper;
 } arena = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
@@ -128,17 +130,25 @@ static int next_occupied_bin(int bin)
     return BIN_COUNT;
 }
 
+/* The end of a region may never have been touched, so it is the last resort, and the oldest region
+ * fills first. By size alone, the regions would take turns until all their pages were resident. */
 static block *best_fit(size_t bytes)
 {
+    block *end = NULL;
     for (int bin = bin_of(bytes); (bin = next_occupied_bin(bin)) < BIN_COUNT; bin++) {
         block *best = NULL, *b = arena.bins[bin];
-        for (int seen = 0; b && seen < MAX_CANDIDATES; b = b->next, seen++)
-            if (b->bytes >= bytes && (!best || b->bytes < best->bytes))
+        for (int seen = 0; b && seen < MAX_CANDIDATES; b = b->next, seen++) {
+            if (b->bytes < bytes)
+                continue;
+            if (b->after && (!best || b->bytes < best->bytes))
                 best = b;
+            if (!b->after && (!end || b->region_number < end->region_number))
+                end = b;
+        }
         if (best)
             return best;
     }
-    return NULL;
+    return end;
 }
 
 /* Puts what lies beyond `bytes` in a bin. False if there was no memory to record that. */
@@ -149,8 +159,8 @@ static bool split(block *b, size_t bytes)
     block *rest = malloc(sizeof *rest);
     if (!rest)
         return false;
-    *rest = (block){b->start + bytes, b->bytes - bytes, .before = b, .after = b->after,
-                    .region = b->region};
+    *rest = (block){b->start + bytes,  b->bytes - bytes,    .before = b,
+                    .after = b->after, .region = b->region, .region_number = b->region_number};
     if (rest->after)
         rest->after->before = rest;
     b->after = rest;
@@ -241,6 +251,7 @@ static block *map_block(size_t bytes)
         return NULL;
     }
     b->bytes = bytes;
+    b->region_number = arena.regions_mapped++;
     ASAN_POISON_MEMORY_REGION(b->start, bytes);
     return b;
 }

@@ -68,6 +68,24 @@ TEST(blocks_never_overlap_and_freed_ones_join_again)
     tl_buffer_release(&first);
 }
 
+/* Otherwise every region's pages would become resident in turn. */
+TEST(the_oldest_region_fills_first)
+{
+    tl_empty_cache();
+    tl_buffer small, large, spilt, next;
+    assert_ok(tl_buffer_acquire(&small, 1 << 20));
+    size_t region = (size_t)tl_mapped_bytes();
+    assert_ok(tl_buffer_acquire(&large, region / 4 * 3));
+    assert_ok(tl_buffer_acquire(&spilt, region / 2));
+    void *touched = large.data;
+    tl_buffer_release(&large);
+    assert_ok(tl_buffer_acquire(&next, region / 4));
+    assert_ptr_equal(next.data, touched);
+    tl_buffer_release(&next);
+    tl_buffer_release(&spilt);
+    tl_buffer_release(&small);
+}
+
 TEST(holes_in_a_region_spare_the_blocks_around_them)
 {
     enum { SLOTS = 16, STEP = 4093 };
