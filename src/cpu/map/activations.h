@@ -24,14 +24,15 @@ TL_INLINE vec finite_of(vec x)
 
 TL_INLINE vec gelu_slope(vec x)
 {
-    vec density = vec_exp((real)-0.5 * x * x) * (real)(M_2_SQRTPI * M_SQRT1_2 / 2);
+    vec density = vec_bell(x) * (real)(M_2_SQRTPI * M_SQRT1_2 / 2);
     return vec_fma(finite_of(x), density, vec_normal_cdf(x));
 }
 
 TL_INLINE vec silu_slope(vec x)
 {
-    vec small = vec_exp(-vec_abs(x)), high = 1 / (1 + small), low = small * high;
-    return vec_select(x < 0, low, high) * (1 + finite_of(x) * vec_select(x < 0, high, low));
+    vec small = vec_decay(x), high = 1 / (1 + small), low = small * high;
+    vec sigmoid = vec_select(x < 0, low, high);
+    return vec_fma(finite_of(x), low * high, sigmoid);
 }
 
 /* Any other function gives x. */

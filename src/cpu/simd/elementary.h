@@ -121,9 +121,9 @@ TL_INLINE vec vec_power_of_two(vec rounded)
     return (vec)(((uvec)rounded + EXPONENT_BIAS) << FRACTION_BITS);
 }
 
-/* exp(x) = (1 + excess) 2^n. The power comes as two factors, since it may be out of range. */
+/* x = n log 2 + r, and exp(r) = 1 + r + r r curve. `rounded` is n + REAL_ROUNDER. */
 typedef struct {
-    vec excess, lower_factor, upper_factor;
+    vec rounded, n, r, curve;
 } vec_exp_parts;
 
 TL_INLINE vec_exp_parts vec_split_exp(vec x)
@@ -134,10 +134,13 @@ TL_INLINE vec_exp_parts vec_split_exp(vec x)
     vec rounded = vec_fma(x, vec_splat((real)M_LOG2E), vec_splat(REAL_ROUNDER));
     vec n = rounded - REAL_ROUNDER;
     vec r = vec_fma(n, vec_splat(-LN2_LOW), vec_fma(n, vec_splat(-LN2_HIGH), x));
-    vec half = vec_fma(n, vec_splat((real)0.5), vec_splat(REAL_ROUNDER));
-    return (vec_exp_parts){vec_fma(r * r, vec_polynomial(r, inverse_factorials, EXP_TERMS), r),
-                           vec_power_of_two(half),
-                           (vec)(((uvec)rounded - (uvec)half + EXPONENT_BIAS) << FRACTION_BITS)};
+    return (vec_exp_parts){rounded, n, r, vec_polynomial(r, inverse_factorials, EXP_TERMS)};
+}
+
+/* exp(r) - 1. */
+TL_INLINE vec vec_excess(vec_exp_parts parts)
+{
+    return vec_fma(parts.r * parts.r, parts.curve, parts.r);
 }
 
 /* Beyond these, exp is zero or infinite, and expm1 is -1. */
@@ -145,20 +148,52 @@ TL_INLINE vec_exp_parts vec_split_exp(vec x)
 #define EXP_HIGHEST ((real)((EXPONENT_BIAS + 2) * M_LN2))
 #define EXPM1_LOWEST ((real)(-(FRACTION_BITS + 4) * M_LN2))
 
+/* For an x of at most EXP_HIGHEST. Lanes below EXP_LOWEST are masked, since masked logits are
+ * common and a product that underflows is slow on some CPUs. */
+#if defined(__AVX512F__) && defined(INTRINSIC) && TL_VECTOR_BYTES == 64 && TL_PRECISION == 32
+TL_INLINE vec vec_bounded_exp(vec x)
+{
+    lane_mask counts = _mm512_cmp_ps_mask(x, vec_splat(EXP_LOWEST), _CMP_NLT_UQ);
+    vec_exp_parts parts = vec_split_exp(x);
+    vec one = vec_splat(1), slope = vec_fma(parts.curve, parts.r, one);
+    return _mm512_maskz_scalef_ps(counts, vec_fma(slope, parts.r, one), parts.n);
+}
+#else
+/* 2^n comes as two factors, since it may be out of range. */
+TL_INLINE vec vec_bounded_exp(vec x)
+{
+    ivec counts = ~(x < EXP_LOWEST);
+    vec_exp_parts parts = vec_split_exp(vec_only(counts, x));
+    vec half = vec_fma(parts.n, vec_splat((real)0.5), vec_splat(REAL_ROUNDER));
+    vec lower = vec_power_of_two(half);
+    vec upper = (vec)(((uvec)parts.rounded - (uvec)half + EXPONENT_BIAS) << FRACTION_BITS);
+    return vec_fma(vec_excess(parts), lower, lower) * vec_only(counts, upper);
+}
+#endif
+
 TL_INLINE vec vec_exp(vec x)
 {
-    /* Masked logits are common, and a product that underflows is slow on some CPUs. */
-    ivec counts = ~(x < EXP_LOWEST);
-    vec_exp_parts parts = vec_split_exp(vec_only(counts, vec_min(vec_splat(EXP_HIGHEST), x)));
-    return vec_fma(parts.excess, parts.lower_factor, parts.lower_factor) *
-           vec_only(counts, parts.upper_factor);
+    return vec_bounded_exp(vec_min(vec_splat(EXP_HIGHEST), x));
+}
+
+/* exp(-|x|). */
+TL_INLINE vec vec_decay(vec x)
+{
+    return vec_bounded_exp((vec)((ivec)x | (ivec)vec_splat((real)-0.0)));
+}
+
+/* exp(-x x / 2). */
+TL_INLINE vec vec_bell(vec x)
+{
+    return vec_bounded_exp((real)-0.5 * x * x);
 }
 
 /* For an x whose exponential is a normal number. */
 TL_INLINE vec vec_moderate_expm1(vec x)
 {
-    vec power = vec_power_of_two(vec_fma(x, vec_splat((real)M_LOG2E), vec_splat(REAL_ROUNDER)));
-    return vec_fma(vec_split_exp(x).excess, power, power - 1);
+    vec_exp_parts parts = vec_split_exp(x);
+    vec power = vec_power_of_two(parts.rounded);
+    return vec_fma(vec_excess(parts), power, power - 1);
 }
 
 TL_INLINE vec vec_expm1(vec x)
@@ -204,20 +239,22 @@ TL_INLINE vec vec_tanh(vec x)
 
 TL_INLINE vec vec_sigmoid(vec x)
 {
-    vec small = vec_exp(-vec_abs(x));
+    vec small = vec_decay(x);
     return vec_select(x < 0, small, vec_splat(1)) / (1 + small);
 }
 
 #if TL_PRECISION == 32
-/* erfc(x) exp(x x) for x >= 0. The polynomial interpolates at the Chebyshev points of
- * t = 2 / (2 + x), up to x = 10.5, beyond which erfc is zero. */
-TL_INLINE vec vec_scaled_erfc(vec x)
+/* height erfc(u) exp(u u), for u = x / width >= 0. The polynomial interpolates at the Chebyshev
+ * points of t = 2 / (2 + u), up to u = 10.5, beyond which erfc is zero. `height` is a power of 2.
+ */
+TL_INLINE vec vec_scaled_erfc(vec x, real width, real height)
 {
     static const double fit[] = {0.510791378, 0.687160831,  0.558938343,
                                  0.145750049, -0.171853317, -0.103157401,
                                  0.095362696, 0.0491142826, -0.0600128052};
-    vec t = 2 / (2 + x);
-    return t * vec_polynomial(t - 0.5f, fit, TL_COUNT_OF(fit));
+    vec scaled_t = 2 * width * height / (2 * width + x);
+    vec centred_t = vec_fma(scaled_t, vec_splat(1 / height), vec_splat(-0.5f));
+    return scaled_t * vec_polynomial(centred_t, fit, TL_COUNT_OF(fit));
 }
 
 TL_INLINE vec vec_erf(vec x)
@@ -228,7 +265,7 @@ TL_INLINE vec vec_erf(vec x)
     vec size = vec_abs(x), square = x * x;
     vec near = vec_fma(size, vec_polynomial(square, fit, TL_COUNT_OF(fit)), size);
     return vec_with_sign_of(
-        vec_select(size < 1, near, 1 - vec_exp(-square) * vec_scaled_erfc(size)), x);
+        vec_select(size < 1, near, 1 - vec_bounded_exp(-square) * vec_scaled_erfc(size, 1, 1)), x);
 }
 
 /* sin(x + quarters pi / 2). Pi / 2 comes in four parts, of which the first three have so few bits
@@ -262,7 +299,7 @@ TL_INLINE vec vec_cos(vec x)
 /* The standard normal CDF, with small relative error in the lower tail. */
 TL_INLINE vec vec_normal_cdf(vec x)
 {
-    vec tail = 0.5f * vec_exp(-0.5f * x * x) * vec_scaled_erfc(vec_abs(x) * (real)M_SQRT1_2);
+    vec tail = vec_bell(x) * vec_scaled_erfc(vec_abs(x), (real)M_SQRT2, 0.5f);
     return vec_select(x < 0, tail, 1 - tail);
 }
 #else
