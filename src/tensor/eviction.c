@@ -10,17 +10,17 @@
  * access can bring back. */
 enum { MAX_DEPTH = 3 };
 
-enum { DEFAULT_MIN_KB = 512 };
+enum { DEFAULT_THRESHOLD_MB = 512 };
 
-int64_t tl_min_evicted_bytes;
+int64_t tl_eviction_threshold;
 static bool has_bad_setting;
 
 __attribute__((constructor)) static void read_setting(void)
 {
-    const char *text = tl_setting("TALLOW_RECOMPUTE_KB");
-    int64_t kb = DEFAULT_MIN_KB;
-    has_bad_setting = text && !tl_parse_count(text, 0, INT64_MAX >> 10, &kb);
-    tl_min_evicted_bytes = kb << 10;
+    const char *text = tl_setting("TALLOW_RECOMPUTE_ABOVE_MB");
+    int64_t mb = DEFAULT_THRESHOLD_MB;
+    has_bad_setting = text && !tl_parse_count(text, 0, INT64_MAX >> 20, &mb);
+    tl_eviction_threshold = has_bad_setting ? 0 : mb << 20;
 }
 
 static bool is_evictable(const tl_storage *storage)
@@ -31,7 +31,8 @@ static bool is_evictable(const tl_storage *storage)
 tl_status tl_make_evictable(tl_tensor *output, const tl_pending_spec *spec)
 {
     if (has_bad_setting)
-        return tl_fail(TL_ERR_VALUE, "TALLOW_RECOMPUTE_KB must be a whole number, at least 0");
+        return tl_fail(TL_ERR_VALUE,
+                       "TALLOW_RECOMPUTE_ABOVE_MB must be a whole number, at least 0");
     tl_storage *storage = output->storage;
     if (!tl_covers_storage(output) || !tl_can_give_contents(storage) ||
         storage->state & TL_STORAGE_NOT_READY)

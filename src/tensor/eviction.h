@@ -7,15 +7,18 @@
 #ifndef TALLOW_TENSOR_EVICTION_H
 #define TALLOW_TENSOR_EVICTION_H
 
+#include <tallow/runtime.h>
+
 #include "tensor/pending.h"
 
-/* Smaller results are kept. TALLOW_RECOMPUTE_KB sets it. */
-extern int64_t tl_min_evicted_bytes;
+/* Computing a result twice costs a few percent of a step, so nothing is evicted while tensors take
+ * fewer bytes than this. TALLOW_RECOMPUTE_ABOVE_MB sets it. */
+extern int64_t tl_eviction_threshold;
 
 static inline bool tl_is_worth_evicting(const tl_tensor *output)
 {
-    return (int64_t)output->storage->bytes >= tl_min_evicted_bytes &&
-           output->storage->device->recomputes;
+    return (int64_t)output->storage->bytes >= tl_eviction_threshold / 1024 &&
+           output->storage->device->recomputes && tl_memory_allocated() >= tl_eviction_threshold;
 }
 
 /* `spec` gives the very bits that have just been written to `output`. Does nothing unless those are

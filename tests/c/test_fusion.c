@@ -186,7 +186,7 @@ static tl_status run_program(uint64_t seed, uint64_t *digest)
     p.curiosity = one_time_in(2) ? 0 : (int)any_between(1, 5);
 
     tl_tensor *x = leaf(&p, image(&p));
-    tl_min_evicted_bytes = 0;
+    tl_eviction_threshold = 0;
     for (int64_t blocks = any_between(1, 3); x && blocks > 0; blocks--)
         x = (seed % 2 ? forgetful_block : block)(&p, x);
     TL_TRY(tl_backward(tl_sum(tl_mul(x, image(&p)))));
@@ -352,7 +352,7 @@ static tl_tensor *write_first_unseen(tl_tensor *first, tl_tensor *unused)
 
 TEST(threads_evict_recompute_and_overwrite_at_once)
 {
-    tl_min_evicted_bytes = 0;
+    tl_eviction_threshold = 0;
     for (int round = 0; round < 200; round++) {
         tl_scope scope = tl_scope_open();
         tl_tensor *x = tl_requires_grad_(tl_randn(TL_INTS(4, 8, 64), NULL, NULL), true);

@@ -38,7 +38,9 @@ def test_so_do_they_with_convolutions_and_cat():
 def test_activations_are_stored_and_not_computed_twice():
     x = tallow.randn(2, 16, 64, 64, device="cuda", requires_grad=True)
     before = tallow.cuda.memory_allocated()
+    ballast = tallow.empty(512 << 20, dtype=tallow.uint8)  # the CPU would now recompute
     loss = nn.functional.silu(x).square().sum()
+    del ballast
     assert loss.requires_grad and tallow.cuda.memory_allocated() - before >= x.nbytes
 
 

@@ -20,6 +20,12 @@ def fused():
         yield
 
 
+@pytest.fixture(autouse=True)
+def ballast():
+    """Nothing is recomputed until tensors take this much. Its pages are never touched."""
+    return tallow.empty(512 << 20, dtype=tallow.uint8)
+
+
 def image():
     return tallow.randn(SHAPE, requires_grad=True)
 
@@ -40,7 +46,7 @@ from fusion_programs import *
 assert_fusion_does_not_show(range(300), program=ForgetfulProgram)
 print("same")
 """
-    result = run_python("-c", script, TALLOW_RECOMPUTE_KB="0")
+    result = run_python("-c", script, TALLOW_RECOMPUTE_ABOVE_MB="0")
     assert result.stdout == "same\n", result.stderr
 
 
@@ -81,6 +87,17 @@ def test_a_convolution_does_not_keep_a_cheap_input(steps):
         assert images_held_by(forward) >= 1
         expected = tallow.autograd.grad(forward(), [x, conv.weight])
     assert all(map(tallow.equal, grads, expected))
+
+
+def test_a_small_program_stores_its_activations(run_python):
+    script = """
+import tallow
+x = tallow.ones(1 << 20, requires_grad=True)
+loss = tallow.nn.functional.gelu(x).square().sum()
+print(tallow.cpu.memory_allocated() // x.nbytes)
+"""
+    assert run_python("-c", script).stdout == "2\n"
+    assert run_python("-c", script, TALLOW_RECOMPUTE_ABOVE_MB="4").stdout == "1\n"
 
 
 def test_a_dense_block_keeps_each_feature_once():
@@ -142,7 +159,7 @@ for _ in range(30_000):
 y.sum().backward()
 print(x.grad.unique().item())
 """
-    assert run_python("-c", script, TALLOW_RECOMPUTE_KB="0").stdout == "30001.0\n"
+    assert run_python("-c", script, TALLOW_RECOMPUTE_ABOVE_MB="0").stdout == "30001.0\n"
 
 
 def test_a_bad_setting_is_an_error(run_python):
@@ -153,4 +170,7 @@ try:
 except ValueError as error:
     print(error)
 """
-    assert "TALLOW_RECOMPUTE_KB" in run_python("-c", script, TALLOW_RECOMPUTE_KB="many").stdout
+    assert (
+        "TALLOW_RECOMPUTE_ABOVE_MB"
+        in run_python("-c", script, TALLOW_RECOMPUTE_ABOVE_MB="many").stdout
+    )
