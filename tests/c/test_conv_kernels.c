@@ -312,7 +312,7 @@ TEST(layers_too_large_for_one_block_agree_with_the_reference)
     const tl_conv layers[] = {square_conv(1, 200, 170, 6, 3, 1), square_conv(3, 17, 20, 45, 3, 1),
                               square_conv(2, 140, 150, 9, 3, 2), square_conv(5, 20, 30, 50, 1, 1),
                               square_conv(1, 3, 2, 230, 3, 1),   square_conv(1, 3, 9, 230, 5, 2),
-                              square_conv(1, 270, 270, 2, 3, 1)};
+                              square_conv(1, 270, 270, 2, 3, 1), square_conv(3, 20, 200, 29, 1, 2)};
     for (int i = 0; i < TL_COUNT_OF(layers) * TL_CONV_PASSES; i++) {
         problem p = make_problem(layers[i / 3], (tl_conv_pass)(i % 3), TL_F32, i % 2);
         tl_fit_block_sizes(odd_caches[(i + i / 3) % 3]);

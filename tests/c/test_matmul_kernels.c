@@ -85,6 +85,30 @@ TEST(random_products_agree_with_the_reference)
     assert_ok(tl_set_num_threads(threads));
 }
 
+/* A is shared in the first, and B in the second. The third reads B in place, but for its end. */
+TEST(operands_that_span_many_blocks_agree_with_the_reference)
+{
+    const int64_t sizes[][3] = {{70, 272, 600}, {200, 81, 600}, {20, 1101, 600}};
+    for (int i = 0; i < 2 * TL_COUNT_OF(sizes); i++) {
+        tl_scope scope = tl_scope_open();
+        int64_t rows = sizes[i / 2][0], columns = sizes[i / 2][1], depth = sizes[i / 2][2];
+        problem p = dense_problem(rows, columns, depth);
+        if (i < 2) {
+            p.a->strides[0] = 1;
+            p.a->strides[1] = rows;
+        }
+        strided *expected = like_output(&p, ROW_MAJOR);
+        assert_ok(multiply(tl_cpu_run_reference, &p, expected));
+        tl_set_deterministic(i % 2);
+        for (int isa = 0; use_tuned_isa(isa); isa++) {
+            assert_ok(multiply(tl_cpu_run, &p, p.out));
+            assert_true(strided_agrees(p.out, expected, 2e-5));
+        }
+        tl_scope_close(scope);
+    }
+    tl_set_deterministic(false);
+}
+
 static strided *magnitudes_of(const strided *s)
 {
     if (!s)

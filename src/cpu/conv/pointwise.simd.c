@@ -1,10 +1,11 @@
-/* A 1x1 convolution with no stride and no padding, which is a GEMM for each image and group:
+/* A 1x1 convolution with no padding, which is a GEMM for each image and group:
  *
  *     y = w x        dx = w^T dy        dw = sum over images of dy x^T
  *
  * x and y are [channels, pixels]. If pixels are evenly spaced across images too, as in NHWC, the
- * batch joins them in one GEMM. GEMM reads the weights in place or packs them a block at a time, so
- * there is no separate packing step. */
+ * batch joins them in one GEMM. Only the weight gradient may have a stride, since its pixels are
+ * terms of a sum. GEMM reads the weights in place or packs them itself, so there is no separate
+ * packing step. */
 #include "cpu/conv/algorithms.h"
 #include "cpu/conv/tiling.h"
 #include "cpu/gemm/gemm.h"
@@ -38,16 +39,28 @@ static bool is_one_line(const tl_image *image, int first)
     return true;
 }
 
+/* The pixels of x that are read. */
+static tl_image sampled(const tl_conv_operands *o)
+{
+    tl_image x = tl_image_of(o->x);
+    for (int axis = 0; axis < TL_CONV_AXES; axis++) {
+        x.size[1 + axis] = o->conv->output[axis];
+        x.step[1 + axis] *= o->conv->output[axis] > 1 ? o->conv->stride[axis] : 0;
+    }
+    return x;
+}
+
 static bool accepts(const tl_conv_job *job)
 {
     const tl_conv *conv = job->operands.conv;
+    bool is_weight_grad = job->operands.pass == TL_CONV_WEIGHT_GRAD;
     for (int axis = 0; axis < TL_CONV_AXES; axis++)
         if (conv->kernel[axis] > 1 || conv->padding[axis] != 0 ||
-            conv->input[axis] != conv->output[axis] ||
-            (conv->stride[axis] > 1 && conv->output[axis] > 1))
+            tl_conv_padding_after(conv, axis) > 0 ||
+            (!is_weight_grad && conv->input[axis] != conv->output[axis]))
             return false;
-    tl_image x = tl_image_of(job->operands.x), y = tl_image_of(job->operands.y);
-    return is_one_line(&x, 1) && is_one_line(&y, 1);
+    tl_image x = sampled(&job->operands), y = tl_image_of(job->operands.y);
+    return (is_one_line(&x, 1) && is_one_line(&y, 1)) || (is_weight_grad && conv->output[0] == 1);
 }
 
 /* Channels by pixels. */
@@ -71,15 +84,20 @@ static void view_as_gemm(pointwise *p, const tl_conv_job *job)
 {
     const tl_conv_operands *o = &job->operands;
     const tl_conv *conv = o->conv;
-    tl_image x_image = tl_image_of(o->x), y_image = tl_image_of(o->y), w_image = tl_image_of(o->w);
-    int64_t batch = conv->batch, pixels = conv->input[0] * conv->input[1] * conv->input[2];
+    tl_image x_image = sampled(o), y_image = tl_image_of(o->y), w_image = tl_image_of(o->w);
+    int64_t batch = conv->batch, pixels = conv->output[0] * conv->output[1] * conv->output[2];
     if (is_one_line(&x_image, 0) && is_one_line(&y_image, 0)) {
         pixels *= batch;
         batch = 1;
     }
     p->terms = (gemm_terms){1};
     if (o->pass == TL_CONV_WEIGHT_GRAD) {
-        p->terms = (gemm_terms){batch, y_image.step[0], x_image.step[0]};
+        int64_t rows = is_one_line(&x_image, 1) && is_one_line(&y_image, 1) ? 1 : conv->output[1];
+        p->terms = (gemm_terms){batch * rows,
+                                {y_image.step[0], x_image.step[0]},
+                                rows,
+                                {y_image.step[2], x_image.step[2]}};
+        pixels /= rows;
         batch = 1;
     }
     matrices x = image_matrices(&x_image, batch, conv->groups, conv->in_channels, pixels);

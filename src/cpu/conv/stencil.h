@@ -18,12 +18,11 @@
 #define TALLOW_CPU_CONV_STENCIL_H
 
 #include "cpu/conv/tiling.h"
-#include "cpu/gemm/pack.h"
+#include "cpu/gemm/prefetch.h"
 #include "cpu/support/block_sizes.h"
 #include "kernel/conv_algorithm.h"
 
 #define tl_describe_stencil TL_TUNED(tl_describe_stencil)
-#define tl_plan_lookahead TL_TUNED(tl_plan_lookahead)
 #define tl_apply_stencil TL_TUNED(tl_apply_stencil)
 #define tl_sum_stencil_weights TL_TUNED(tl_sum_stencil_weights)
 
@@ -111,23 +110,12 @@ typedef struct {
 /* Which operand is an element that serves every lane. */
 typedef enum { BROADCASTS_NOTHING, BROADCASTS_WEIGHTS, BROADCASTS_SOURCES } stencil_broadcast;
 
-/* Memory that is prefetched a little before each register tile: `count` ranges, `step` bytes apart.
- * A list of lines, as GEMM keeps, would take as long to make as these kernels take to run. */
-typedef struct {
-    uintptr_t next, end;
-    int64_t length, step, count, pace;
-} lookahead;
-
 /* The x of a weight gradient was saved long ago, so it has left the caches whatever its size. */
 static inline bool is_worth_prefetching(const tl_conv_operands *o)
 {
-    int64_t limit = tl_block_items(TL_BLOCK_GEMM_UNCACHED, sizeof(real));
+    int64_t limit = tl_block_items(TL_BLOCK_STENCIL_UNCACHED, sizeof(real));
     return o->x->numel + o->y->numel > (o->pass == TL_CONV_WEIGHT_GRAD ? limit / 4 : limit);
 }
-
-/* Spreads `pixels` evenly spaced pixels of some channels over this many register tiles. Fetches
- * nothing unless the pixels or the channels are contiguous. */
-lookahead tl_plan_lookahead(planes p, int64_t pixels, int64_t pixel_step, int64_t tiles);
 
 /* One call makes `count` runs of targets along `axis`. Steps are in elements. */
 typedef struct {
@@ -142,7 +130,7 @@ typedef struct {
     int64_t next_source, next_target, next_weights; /* from one run to the next */
     int64_t bias;                                   /* its offset in `weights` */
 
-    lookahead *ahead; /* a pair, for sources and for targets, or NULL */
+    prefetch_queue *queue; /* or NULL. Its unit of work is a register tile. */
 } stencil_args;
 
 static inline int64_t count_register_tiles(int64_t targets)

@@ -45,36 +45,9 @@ bool tl_describe_stencil(stencil_conv *s, const tl_conv_operands *o)
     return s->source_channels <= MAX_STENCIL_TERMS / (s->rows.taps * s->columns.taps);
 }
 
-lookahead tl_plan_lookahead(planes p, int64_t pixels, int64_t pixel_step, int64_t tiles)
+static __attribute__((noinline)) void prefetch_for_a_tile(prefetch_queue *queue)
 {
-    bool is_by_pixels = p.channel_step == 1 && p.channels > 1;
-    int64_t size = size_as(p.array.dtype), count = is_by_pixels ? pixels : p.channels;
-    int64_t length = (is_by_pixels ? p.channels : pixels) * size;
-    int64_t step = (is_by_pixels ? pixel_step : p.channel_step) * size;
-    if (!is_by_pixels && pixel_step != 1)
-        return (lookahead){0};
-    if (step == length) {
-        length *= count;
-        count = 1;
-    }
-    uintptr_t first = (uintptr_t)p.array.data;
-    int64_t lines = count * tl_divide_up(length, TL_CACHE_LINE);
-    return (lookahead){first, first + (uintptr_t)length, length, step, count, lines / tiles + 1};
-}
-
-static __attribute__((noinline)) void look_ahead(lookahead *a)
-{
-    uintptr_t next = a->next, end = a->end;
-    for (int64_t lines = a->count ? a->pace : 0; lines > 0; lines--) {
-        __builtin_prefetch((const void *)next, 0, 2);
-        if ((next += TL_CACHE_LINE) < end)
-            continue;
-        if (--a->count == 0)
-            break;
-        a->end = end += (uintptr_t)a->step;
-        next = end - (uintptr_t)a->length;
-    }
-    a->next = next;
+    issue_prefetches(queue, 1);
 }
 
 /* The constants that a register tile is compiled for. */
@@ -240,10 +213,8 @@ TL_INLINE void slide(const stencil_args *p, tile_shape shape)
                       p->weights + run * p->next_weights,
                       bits_between(-source, p->axis.sources - source, span_of(shape, (int)count)),
                       bits_between(-target, count, STENCIL_TILE)};
-            if (p->ahead) {
-                look_ahead(p->ahead);
-                look_ahead(p->ahead + 1);
-            }
+            if (p->queue)
+                prefetch_for_a_tile(p->queue);
             if (shape.sums_weights)
                 sum_tile(p, t, shape);
             else

@@ -314,12 +314,20 @@ static tl_runs map_rectangle(const stencil_pass *pass, char *local, const tl_ima
     return runs;
 }
 
-static lookahead look_at(const tl_image *image, const rectangle *r, tl_range channels,
-                         int64_t tiles)
+/* Queues the memory of `next`, to be fetched while `now` is computed. */
+static prefetch_queue *queue_piece(const stencil_pass *pass, char *local, const piece *now,
+                                   const piece *next, prefetch_queue *queue)
 {
-    bool is_even = r->rows.count == 1 || image->step[2] == r->columns.count * image->step[3];
-    return tl_plan_lookahead(planes_of(image, r, channels),
-                             is_even ? r->rows.count * r->columns.count : 0, image->step[3], tiles);
+    const stencil_conv *s = &pass->s;
+    clear_prefetches(queue);
+    tl_runs runs = map_rectangle(pass, local, &s->source, &next->sources, 1);
+    tl_range channels = source_channels_of(pass, next->groups, next->vectors);
+    tl_queue_prefetches(queue, &runs, planes_of(&s->source, &next->sources, channels));
+    runs = map_rectangle(pass, local, &s->target, &next->targets, 1);
+    channels = target_channels_of(pass, next->groups, next->vectors);
+    tl_queue_prefetches(queue, &runs, planes_of(&s->target, &next->targets, channels));
+    return pace_prefetches(queue, now->groups.count * now->vectors.count * now->targets.rows.count *
+                                      count_register_tiles(now->targets.columns.count));
 }
 
 /* In stencil order, which is the filter's own unless it is flipped. */
@@ -364,7 +372,7 @@ static void slide_rows(const stencil_pass *pass, const piece *at, stencil_args *
 
 /* Some vectors of one group. Unless they are whole, they cannot be used in place. */
 static void compute_vectors(const stencil_pass *pass, char *local, const piece *at, int64_t group,
-                            tl_range vectors, real *weights, lookahead *ahead)
+                            tl_range vectors, real *weights, prefetch_queue *queue)
 {
     const stencil_conv *s = &pass->s;
     tl_range groups = {group, 1}, channels = target_channels_of(pass, groups, vectors);
@@ -386,7 +394,7 @@ static void compute_vectors(const stencil_pass *pass, char *local, const piece *
         .next_target = LANES,
         .next_weights = pass->filter_step,
         .bias = pass->filter_items * LANES,
-        .ahead = ahead,
+        .queue = queue,
     };
     int64_t source_row_step = s->source.step[2], target_row_step = s->target.step[2];
     bool is_whole = channels.count % LANES == 0;
@@ -424,24 +432,16 @@ static void compute_vectors(const stencil_pass *pass, char *local, const piece *
 static void compute_piece(const stencil_pass *pass, char *local, const piece *at, const piece *next,
                           real *weights)
 {
-    lookahead pair[2], *ahead = next ? pair : NULL;
-    if (next) {
-        int64_t tiles = at->groups.count * at->vectors.count * at->targets.rows.count *
-                        count_register_tiles(at->targets.columns.count);
-        pair[0] = look_at(&pass->s.source, &next->sources,
-                          source_channels_of(pass, next->groups, next->vectors), tiles);
-        pair[1] = look_at(&pass->s.target, &next->targets,
-                          target_channels_of(pass, next->groups, next->vectors), tiles);
-    }
+    prefetch_queue coming, *queue = next ? queue_piece(pass, local, at, next, &coming) : NULL;
     tl_range vectors = at->vectors;
     int64_t whole = tl_imin(vectors.count, pass->s.target_channels / LANES - vectors.first);
     for (int64_t group = at->groups.first; group < at->groups.first + at->groups.count; group++) {
         if (whole > 0)
             compute_vectors(pass, local, at, group, (tl_range){vectors.first, whole}, weights,
-                            ahead);
+                            queue);
         if (whole < vectors.count)
             compute_vectors(pass, local, at, group, (tl_range){vectors.first + whole, 1},
-                            weights + whole * pass->filter_step, ahead);
+                            weights + whole * pass->filter_step, queue);
         weights += vectors.count * pass->filter_step;
     }
 }

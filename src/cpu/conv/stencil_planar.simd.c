@@ -221,13 +221,17 @@ static tl_runs map_rows(const planar_pass *pass, char *local, const tl_image *im
     return runs;
 }
 
-static lookahead look_at(const planar_pass *pass, const tl_image *image, planes p, tl_range rows)
+static prefetch_queue *queue_band(const planar_pass *pass, char *local, const band *now,
+                                  const band *next, prefetch_queue *queue)
 {
     const stencil_conv *s = &pass->s;
-    int64_t tiles = pass->strips * s->columns.spacing * s->target_channels *
-                    count_register_tiles(pass->rows.size);
-    return tl_plan_lookahead(p, image->step[2] == image->size[3] ? rows.count * image->size[3] : 0,
-                             1, tiles);
+    clear_prefetches(queue);
+    tl_runs runs = map_rows(pass, local, &s->source, next->source_rows.count);
+    tl_queue_prefetches(queue, &runs, next->source);
+    runs = map_rows(pass, local, &s->target, next->target_rows.count);
+    tl_queue_prefetches(queue, &runs, next->target);
+    return pace_prefetches(queue, pass->strips * s->columns.spacing * s->target_channels *
+                                      count_register_tiles(now->target_rows.count));
 }
 
 /* Where a column is in a row of the copy. */
@@ -441,11 +445,7 @@ static void compute_bands(void *context, int64_t task, int64_t next, int thread)
         if (has_next)
             coming = band_at(pass, bands.first + i);
         copy_sources(pass, &now, copy);
-        lookahead ahead[2];
-        if (pass->prefetches) {
-            ahead[0] = look_at(pass, &s->source, coming.source, coming.source_rows);
-            ahead[1] = look_at(pass, &s->target, coming.target, coming.target_rows);
-        }
+        prefetch_queue queue;
         stencil_args p = {
             .axis = part_of_axis(s->rows, now.target_rows, now.source_rows),
             .count = s->target_channels,
@@ -453,7 +453,8 @@ static void compute_bands(void *context, int64_t task, int64_t next, int thread)
             .source_step = pass->pitch,
             .target_step = s->target.step[2],
             .next_target = s->target.channel_step,
-            .ahead = pass->prefetches && has_next ? ahead : NULL,
+            .queue = pass->prefetches && has_next ? queue_band(pass, local, &now, &coming, &queue)
+                                                  : NULL,
         };
         (pass->is_weight_grad ? sum_strips : make_strips)(pass, local, &now, &p);
         terms += pass->strips * count_register_tiles(now.target_rows.count);

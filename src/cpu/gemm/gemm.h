@@ -17,12 +17,17 @@
 typedef struct {
     const tl_array *array;
     int64_t lines;
-    int64_t line_step, depth_step, term_step; /* for the last, see gemm_terms */
-    int64_t out_step, addend_step;            /* from one line to the next in those arrays */
-    bool is_half;                             /* so it is always packed */
-    bool is_out_half; /* C or the addend is, so C is never written in place */
-    bool is_small;    /* each line spans so little memory that it stays in L1 */
-    bool is_uncached; /* too large to be in cache, so it is prefetched */
+    int64_t line_step, depth_step, term_step, row_step; /* for the last two, see gemm_terms */
+    int64_t out_step, addend_step; /* from one line to the next in those arrays */
+    int64_t last_offset;           /* of the array's element that is last in memory */
+    bool is_half;                  /* so it is always packed */
+    bool is_out_half;              /* C or the addend is, so C is never written in place */
+    bool is_small;                 /* each line spans so little memory that it stays in L1 */
+    bool is_uncached;              /* too large to be in cache, so it is prefetched */
+    bool can_be_shared;            /* every matrix has the same, and it is not large */
+    bool is_packed;
+    bool is_shared; /* packed once for all tasks, at `shared_at` in the workspace */
+    size_t shared_at;
 } gemm_operand;
 
 typedef struct {
@@ -31,9 +36,10 @@ typedef struct {
     tl_partition rows, columns; /* into blocks of MC and of NC */
     tl_partition depth, terms;  /* a K step is a range of each, and is packed at once */
     tl_partition splits;        /* split-K: of the K steps, among tasks */
-    int64_t blocks;             /* of C, over the whole batch */
-    bool swaps;                 /* left is b, and right is a */
-    bool packs_left, packs_right, writes_directly, is_non_temporal;
+    int64_t term_rows;
+    int64_t blocks; /* of C, over the whole batch */
+    bool swaps;     /* left is b, and right is a */
+    bool writes_directly, is_non_temporal;
     int threads;
     double cost; /* in cycles */
 
@@ -42,14 +48,17 @@ typedef struct {
     int64_t left_row_step; /* if `left` is packed as rows and not as planes; else 0 */
     /* Sizes and offsets: of the workspace, and within one thread's part of it. */
     size_t bytes, thread_bytes;
-    size_t threads_at, accums_at, offsets_at, runs_at, left_at, right_at, addend_at, queue_at;
+    size_t threads_at, accums_at, offsets_at, runs_at, left_at, right_at, addend_at;
     char *workspace;
 } gemm_plan;
 
 /* A sum of `count` products whose operands are evenly spaced in memory, as in a batch-reduce GEMM.
- * The terms extend K. The weight gradient of a 1x1 convolution has one for each image. */
+ * The terms extend K. The weight gradient of a 1x1 convolution has one for each image. With a
+ * stride it has one for each of an image's `rows`, which are evenly spaced only within the image.
+ */
 typedef struct {
-    int64_t count, a_step, b_step;
+    int64_t count, steps[2]; /* of A and of B */
+    int64_t rows, row_steps[2];
 } gemm_terms;
 
 /* `arrays` are those of TL_KERNEL_MATMUL, with the addend given apart, or NULL. `threads` and

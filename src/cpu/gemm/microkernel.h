@@ -21,9 +21,10 @@ enum {
     TILE_ROWS = 6,
     TILE_VECTORS = VECTOR_REGISTERS / 8,
     TILE_COLUMNS = TILE_VECTORS * LANES,
-    /* The depth at which a register tile's rows of A stay in L1. It also limits how many terms are
-     * added one by one, and so the rounding error, which is why it does not grow with the cache. */
+    /* The depth at which a register tile's rows of A stay in L1, and the most that GEMM takes where
+     * L2 is large. They limit how many terms are added one by one, and so the rounding error. */
     MAX_KC = 288,
+    MAX_DEEP_KC = 512,
 };
 
 typedef struct {
@@ -53,6 +54,7 @@ typedef struct {
     int64_t addend_vector_step; /* zero for one element that serves a whole row */
 
     prefetch_queue *queue; /* or NULL */
+    bool is_one_block;     /* the caller has fitted the depth and the columns to the caches */
 } microkernel_args;
 
 void tl_microkernel(const microkernel_args *p);

@@ -17,7 +17,7 @@
  * registers. */
 enum { MAX_ROWS = 9, MAX_VECTORS = 4 };
 
-enum { STEPS_BETWEEN_PREFETCHES = 48 };
+enum { STEPS_BETWEEN_PREFETCHES = 32 };
 
 /* The constants that a register tile is compiled for. */
 typedef struct {
@@ -174,26 +174,55 @@ TL_INLINE void prefetch_row(const microkernel_args *p, int64_t row)
         __builtin_prefetch(p->a + p->a_rows[row] + p->a_depth[k], 0, 2);
 }
 
+/* Each vector of columns takes `rows` sums and a vector of B. One register broadcasts A. */
+TL_INLINE int max_vectors_for(int rows)
+{
+    int fitting = (VECTOR_REGISTERS - 1) / (rows + 1);
+    return rows > TILE_ROWS ? 1 : fitting < MAX_VECTORS ? fitting : MAX_VECTORS;
+}
+
+TL_INLINE void multiply_narrow_rows(const microkernel_args *p, int64_t row, int rows,
+                                    int64_t vector, int64_t vectors)
+{
+    if (max_vectors_for(rows) > 3 && vectors == 3)
+        multiply_tile((tile_shape){rows, 3}, p, row, vector);
+    else if (max_vectors_for(rows) > 2 && vectors == 2)
+        multiply_tile((tile_shape){rows, 2}, p, row, vector);
+    else
+        multiply_tile((tile_shape){rows, 1}, p, row, vector);
+}
+
+/* A tile that is narrower than the registers allow. Inlined beside the loop over the wide ones, it
+ * would be left too few registers for its pointers. */
+static __attribute__((noinline)) void multiply_narrow_tile(const microkernel_args *p, int64_t row,
+                                                           int rows, int64_t vector,
+                                                           int64_t vectors)
+{
+    switch (rows) {
+    case 1: multiply_narrow_rows(p, row, 1, vector, vectors); break;
+    case 2: multiply_narrow_rows(p, row, 2, vector, vectors); break;
+    case 3: multiply_narrow_rows(p, row, 3, vector, vectors); break;
+    case 4: multiply_narrow_rows(p, row, 4, vector, vectors); break;
+    case 5: multiply_narrow_rows(p, row, 5, vector, vectors); break;
+    default: multiply_narrow_rows(p, row, 6, vector, vectors);
+    }
+}
+
 /* Some rows by all the columns, in tiles as wide as the registers allow. */
 TL_INLINE void multiply_rows(const microkernel_args *p, int64_t row, int rows, bool is_lanewise)
 {
-    /* Each vector of columns takes `rows` sums and a vector of B. One register broadcasts A. */
-    int fitting = (VECTOR_REGISTERS - 1) / (rows + 1);
-    int max_vectors = is_lanewise || rows > TILE_ROWS ? 1
-                      : fitting < MAX_VECTORS         ? fitting
-                                                      : MAX_VECTORS;
-    int64_t vectors = vectors_for(p->columns), v = 0;
-    for (int64_t coming = row + rows; v + max_vectors <= vectors; v += max_vectors, coming++) {
-        if (!is_lanewise && p->prefetches_a && coming < tl_imin(p->rows, row + 2 * rows))
+    int max_vectors = is_lanewise ? 1 : max_vectors_for(rows);
+    int64_t vectors = vectors_for(p->columns), v = 0, coming = row + rows;
+    int64_t last_coming = !is_lanewise && p->prefetches_a ? tl_imin(p->rows, row + 2 * rows) : 0;
+    /* A last tile of one vector would be slow, so five vectors are taken as three and two. */
+    int64_t end = vectors - (max_vectors == 4 && vectors > 4 && vectors % 4 == 1 ? 5 : 0);
+    for (; v + max_vectors <= end; v += max_vectors, coming++) {
+        if (coming < last_coming)
             prefetch_row(p, coming);
         multiply_tile((tile_shape){rows, max_vectors, is_lanewise}, p, row, v);
     }
-    if (max_vectors > 3 && vectors - v == 3)
-        multiply_tile((tile_shape){rows, 3}, p, row, v);
-    else if (max_vectors > 2 && vectors - v == 2)
-        multiply_tile((tile_shape){rows, 2}, p, row, v);
-    else if (max_vectors > 1 && vectors - v == 1)
-        multiply_tile((tile_shape){rows, 1}, p, row, v);
+    for (; max_vectors > 1 && v < vectors; v += 3)
+        multiply_narrow_tile(p, row, rows, v, tl_imin(vectors - v, 3));
 }
 
 /* The rows of the next register tile. The last two share what is left, since short ones are slow.
@@ -244,7 +273,7 @@ void tl_microkernel(const microkernel_args *p)
     void (*multiply)(const microkernel_args *) =
         p->is_lanewise ? multiply_block_lanewise : multiply_block;
     int64_t block_b = tl_block_items(TL_BLOCK_GEMM_B, sizeof(real));
-    if (p->depth <= MAX_KC && p->depth * p->columns <= block_b) {
+    if (p->is_one_block || (p->depth <= MAX_KC && p->depth * p->columns <= block_b)) {
         multiply(p);
         if (p->is_non_temporal)
             finish_streaming();

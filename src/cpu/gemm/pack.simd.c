@@ -168,10 +168,36 @@ TL_INLINE void move_square(char *array, const lane_map *lanes, real *buffer, int
     }
 }
 
+/* Every second item, from quads that overlap so as to read nothing past the last. */
+TL_INLINE void pack_alternate_quads(const char *array, real *buffer, int64_t step, int64_t count,
+                                    const lane_map *lanes, motion m)
+{
+    for (int64_t next = 0; next < count; next += QUAD) {
+        int64_t i = tl_imin(next, count - QUAD);
+#pragma GCC unroll 2
+        for (int half = 0; half < 2; half++) {
+            const char *from = element_of(array, 2 * i + half * (QUAD - 1), m);
+            vec rows[QUAD];
+#pragma GCC unroll 4
+            for (int j = 0; j < QUAD; j++)
+                rows[j] = vec_load_quads_as(from, lanes->at + j, m.dtype);
+            vec_transpose_quads(rows);
+#pragma GCC unroll 2
+            for (int j = 0; j < QUAD / 2; j++)
+                vec_store(buffer + (i + half * QUAD / 2 + j) * step,
+                          (vec)((ivec)rows[2 * j + half] & lanes->is_live));
+        }
+    }
+}
+
 /* NCHW: contiguous items are transposed in registers. */
 TL_INLINE void move_items(char *array, int64_t array_step, real *buffer, int64_t step,
                           int64_t count, const lane_map *lanes, bool is_full, motion m)
 {
+    if (m.is_packing && array_step == 2 && count >= QUAD) {
+        pack_alternate_quads(array, buffer, step, count, lanes, m);
+        return;
+    }
     if (array_step != 1 || count < QUAD) {
         for (int64_t i = 0; i < count; i++)
             move_item(element_of(array, i * array_step, m), lanes, buffer + i * step, m);

@@ -1,4 +1,4 @@
-/* Lists the cache lines of an operand, along whichever of its two axes is dense. An operand with
+/* Lists the memory of an operand, along whichever of its two axes is dense. An operand with
  * neither is not prefetched. */
 #include "cpu/gemm/prefetch.h"
 
@@ -15,16 +15,11 @@ static void add_ranges(prefetch_queue *queue, const char *first, int64_t length,
         length += (repeats - 1) * step;
         repeats = 1;
     }
-    int64_t count = queue->count;
-    for (int64_t i = 0; i < repeats && count < MAX_QUEUED_LINES; i++) {
-        const char *start = first + i * step;
-        uintptr_t line = (uintptr_t)start & -(uintptr_t)TL_CACHE_LINE;
-        int64_t lines = (int64_t)(((uintptr_t)(start + length) - 1 - line) / TL_CACHE_LINE + 1);
-        for (int64_t end = tl_imin(count + lines, MAX_QUEUED_LINES); count < end;
-             line += TL_CACHE_LINE)
-            queue->lines[count++] = (const void *)line;
-    }
-    queue->count = count;
+    if (queue->last == queue->spans + MAX_QUEUED_SPANS || repeats < 1 || length < 1)
+        return;
+    *queue->last++ = (prefetch_span){(uintptr_t)first, length, step, repeats};
+    bool is_aligned = ((uintptr_t)first | (uintptr_t)step) % TL_CACHE_LINE == 0;
+    queue->lines += repeats * (tl_divide_up(length, TL_CACHE_LINE) + !is_aligned);
 }
 
 void tl_queue_prefetches(prefetch_queue *queue, const tl_runs *runs, planes p)

@@ -26,7 +26,8 @@ static const struct {
 
     [TL_BLOCK_GEMM_B] = {L2, 5}, /* leaves room for a panel of A and the results */
     [TL_BLOCK_GEMM_UNPACKED] = {L1, 8},
-    [TL_BLOCK_GEMM_UNCACHED] = {L3, 2},
+    [TL_BLOCK_GEMM_UNCACHED] = {L2, 16},
+    [TL_BLOCK_GEMM_SHARED] = {L3, 2},
     [TL_BLOCK_GEMM_PREFETCHED] = {L2, 3},
 
     [TL_BLOCK_DIRECT_TILE] = {L2, 4},
@@ -51,6 +52,7 @@ static const struct {
 
     [TL_BLOCK_STENCIL_TILE] = {L2, 4},
     [TL_BLOCK_STENCIL_PLANES] = {L1, 12},
+    [TL_BLOCK_STENCIL_UNCACHED] = {L3, 2},
     [TL_BLOCK_PLANAR_MAX_BAND] = {L2, 8, .never_grows = true},
 };
 

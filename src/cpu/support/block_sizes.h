@@ -11,6 +11,7 @@ typedef enum {
     TL_BLOCK_GEMM_UNPACKED,   /* an operand small enough to read in place, whatever its strides */
     TL_BLOCK_GEMM_UNCACHED,   /* a larger operand is taken to be in memory, and is prefetched */
     TL_BLOCK_GEMM_PREFETCHED, /* a block of such an operand, cached together with the next block */
+    TL_BLOCK_GEMM_SHARED,     /* the largest operand that is packed once for all tasks */
 
     /* A spatial tile of direct convolution: its packed input, and as much again for its output. */
     TL_BLOCK_DIRECT_TILE,
@@ -33,9 +34,10 @@ typedef enum {
     TL_BLOCK_POOL_TILE,       /* a spatial tile of pooling or resampling */
     TL_BLOCK_POOL_SMALL_TILE, /* small planes are taken together up to this */
 
-    TL_BLOCK_STENCIL_TILE,    /* its sources and targets, cached together with the next tile's */
-    TL_BLOCK_STENCIL_PLANES,  /* the same in NCHW, where they are copied */
-    TL_BLOCK_PLANAR_MAX_BAND, /* the most that the sources of its smallest band may take */
+    TL_BLOCK_STENCIL_TILE,     /* its sources and targets, cached together with the next tile's */
+    TL_BLOCK_STENCIL_PLANES,   /* the same in NCHW, where they are copied */
+    TL_BLOCK_STENCIL_UNCACHED, /* larger images are taken to be in memory, and are prefetched */
+    TL_BLOCK_PLANAR_MAX_BAND,  /* the most that the sources of its smallest band may take */
 
     TL_BLOCK_COUNT,
 } tl_block;
