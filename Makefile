@@ -28,6 +28,7 @@ PYTEST = $(WITH_TALLOW) $(1) -m pytest -q --numprocesses auto --dist loadfile
 RELEASE = $(abspath $(BUILD))/release
 BIN = $(abspath $(VENV))/bin
 WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
+RACE = $(WITH_TALLOW) '$(BIN)/python' bench/$(1).py --peer-python '$(PARITY_ENV)/bin/python'
 FIND_DATA = tools/fashion_mnist_data.sh '$(BUILD)/data' '$(DATA)'
 ATHERIS = $(abspath $(BUILD))/atheris/bin/python
 WITH_ASAN = PYTHONPATH='$(BUILD)/sanitize/python' PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
@@ -56,7 +57,7 @@ help:
 	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
 	echo 'make fuzz          fuzz each parser and the C API for ten minutes [SECONDS=count FUZZERS=names]'
 	echo 'make parity        compare results with PyTorch'
-	echo 'make bench         compare speed with PyTorch [ARGS="small_cnn resnet18"]'
+	echo 'make bench         compare speed with PyTorch and two inference engines [ARGS="small_cnn resnet18"]'
 	echo 'make lint          check format, types and layers; `make format` mends the format'
 	echo 'make api           record the public names, and write the C reference from the headers'
 	echo 'make clean         remove what was built'
@@ -152,8 +153,13 @@ parity: parity-env
 	$(call PYTEST,'$(PARITY_ENV)/bin/python') tests/parity
 
 bench: parity-env
+ifeq ($(ARGS),)
+	$(SETUP) engines '$(PARITY_ENV)' bench/requirements.txt
 	'$(RELEASE)/bench_layers'
-	$(WITH_TALLOW) '$(BIN)/python' bench/compare.py --peer-python '$(PARITY_ENV)/bin/python' $(ARGS)
+	$(call RACE,compare) --torchvision
+	$(call RACE,inference)
+endif
+	$(call RACE,compare) $(ARGS)
 
 lint: all
 	$(SETUP) packages lint

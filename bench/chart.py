@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-LEFT, PLOT_WIDTH, TOP, ROW, BAR = 140, 460, 56, 34, 13
+LEFT, PLOT_WIDTH, TOP, ROW, BAR = 200, 400, 56, 34, 13
 SERIES = [("over PyTorch as installed", "#e9c46a"), ("over tuned PyTorch", "#b5651d")]
 
 

@@ -1,19 +1,15 @@
-"""Trains one workload in one framework, on behalf of compare.py.
-
-Writes a line of JSON about its first step. Then, for each line that it reads, trains for that many
-seconds and writes another.
-"""
+"""Trains one workload in one framework, as a contender of compare.py."""
 
 import argparse
-import json
 import math
-import resource
-import sys
-import time
 
 import numpy as np
+from contender import serve
 from other_workloads import OTHERS
+from torchvision_workloads import TORCHVISION
 from workloads import ALL, framework, noise
+
+KNOWN = ALL | OTHERS | TORCHVISION
 
 
 def share_weights(model):
@@ -27,17 +23,13 @@ def share_weights(model):
                 parameter.copy_(values / 10 + (1 if name.endswith("weight") else 0))
 
 
-def report(**findings):
-    print(json.dumps(findings), flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=ALL | OTHERS)
+    parser.add_argument("workload", choices=KNOWN)
     parser.add_argument("--channels-last", action="store_true")
     args = parser.parse_args()
 
-    model, batch, loss_of = (ALL | OTHERS)[args.workload]()
+    model, batch, loss_of = KNOWN[args.workload]()
     share_weights(model)
     layout = {4: framework.channels_last, 5: framework.channels_last_3d}.get(batch.dim())
     if args.channels_last and layout:
@@ -55,15 +47,7 @@ def main():
     first_loss = train_step()
     norms = [np.linalg.norm(p.grad.numpy().astype(np.float64)) for p in model.parameters()]
     train_step()  # fills caches, which the first step may not have
-    report(loss=first_loss, gradient_norm=math.hypot(*norms))
-
-    for seconds in map(float, sys.stdin):
-        steps, started = 0, time.perf_counter()
-        while not steps or time.perf_counter() - started < seconds:
-            train_step()
-            steps += 1
-        ms = 1000 * (time.perf_counter() - started) / steps
-        report(ms=ms, peak_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    serve({"loss": first_loss, "gradient_norm": math.hypot(*norms)}, train_step)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #   setup.sh venv FOLDER PINS BARE   a Python environment with the tools that PINS lists, and with
 #                                    those that BARE lists but not their dependencies
 #   setup.sh pytorch FOLDER          an environment with PyTorch, for the Python version of $PYTHON
+#   setup.sh engines FOLDER PINS     the inference engines that PINS lists, into that environment
 #   setup.sh cuda FOLDER PINS        NVIDIA's compiler and libraries, into that environment, unless
 #                                    a toolkit here has them all
 #   setup.sh arm-cmocka FOLDER       Debian's cmocka for AArch64, unpacked and not installed
@@ -137,6 +138,15 @@ make_pytorch_env() {
     echo "$version ${tools[*]}" >"$folder/tallow.stamp"
 }
 
+add_engines() {
+    if ! cmp --silent "$2" "$1/engines.stamp"; then
+        say "installing with pip, into $1: what $2 lists"
+        "$1/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore \
+            --no-deps --requirement "$2"
+        cp "$2" "$1/engines.stamp"
+    fi
+}
+
 has_cuda_toolkit() {
     local nvcc header
     nvcc=$(PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin command -v nvcc) || return
@@ -179,7 +189,8 @@ case ${1:-} in
 packages) install_packages "${@:2}" ;;
 venv) make_venv "$2" "$3" "$4" ;;
 pytorch) make_pytorch_env "$2" ;;
+engines) add_engines "$2" "$3" ;;
 cuda) add_cuda "$2" "$3" ;;
 arm-cmocka) unpack_arm_cmocka "$2" ;;
-*) say "the first argument is packages, venv, pytorch, cuda or arm-cmocka" && exit 2 ;;
+*) say "the first argument is packages, venv, pytorch, engines, cuda or arm-cmocka" && exit 2 ;;
 esac
