@@ -2,11 +2,12 @@
  *
  * As in the plain ones, a row ends with a whole vector that overlaps the one before it, and that is
  * computed first. */
+#include "base/integers.h"
 #include "cpu/map/activations.h"
 #include "cpu/norm/tiles.h"
 #include "cpu/simd/streaming.h"
 
-enum { PREFETCH_BYTES = 2048 };
+enum { PREFETCH_BYTES = 2048, STAGE_VECTORS = 32 };
 
 typedef struct {
     tl_map_function function; /* TL_MAP_COUNT for none */
@@ -35,22 +36,53 @@ TL_INLINE norm_row start_row(const tl_norm_tile *tile, int64_t row, vec room[3])
     return (norm_row){row_of(tile->x, row), (real *)&room[0], (real *)&room[1], (real *)&room[2]};
 }
 
+/* bfloat16 need not leave its lanes. */
+TL_INLINE vec rounded(vec value, tl_dtype dtype)
+{
+    if (is_half(dtype) && dtype == TL_BF16)
+        return __builtin_convertvector((f32_vec)(round_to_bf16(value) & 0xFFFF0000), vec);
+    return vec_rounded_as(value, dtype);
+}
+
 TL_INLINE vec normalised(norm_row r, int64_t i, int64_t count, tl_dtype dtype)
 {
     int64_t at = i & r.index_mask;
     vec d = load(r.x, i, count, dtype) - vec_load(r.centre + at);
-    return vec_rounded_as(vec_fma(d, vec_load(r.slope + at), vec_load(r.offset + at)), dtype);
+    return rounded(vec_fma(d, vec_load(r.slope + at), vec_load(r.offset + at)), dtype);
 }
 
 TL_INLINE vec plus(vec value, const char *addend, int64_t i, int64_t count, tl_dtype dtype)
 {
-    return addend ? vec_rounded_as(value + load(addend, i, count, dtype), dtype) : value;
+    return addend ? rounded(value + load(addend, i, count, dtype), dtype) : value;
 }
 
 TL_INLINE vec activated(norm_row r, const char *residual, int64_t i, int64_t count, variant v)
 {
     vec sum = plus(normalised(r, i, count, v.dtype), residual, i, count, v.dtype);
     return vec_activation(v.function, sum, v.a, v.b);
+}
+
+/* Rounding before and after an exponential makes a chain too long for the CPU to overlap with the
+ * next vector's. So each of the three steps has a loop of its own, over a range in L1. */
+TL_INLINE bool runs_in_stages(variant v)
+{
+    return is_half(v.dtype) && (v.function == TL_MAP_SILU || v.function == TL_MAP_SILU_GRAD ||
+                                v.function == TL_MAP_GELU || v.function == TL_MAP_GELU_GRAD);
+}
+
+TL_INLINE void activate_in_stages(char *out, norm_row r, const char *residual, int64_t end,
+                                  variant v)
+{
+    for (int64_t first = 0; first < end; first += STAGE_VECTORS * LANES) {
+        vec range[STAGE_VECTORS];
+        int64_t count = tl_imin(tl_divide_up(end - first, LANES), STAGE_VECTORS);
+        for (int64_t k = 0, i = first; k < count; k++, i += LANES)
+            range[k] = plus(normalised(r, i, LANES, v.dtype), residual, i, LANES, v.dtype);
+        for (int64_t k = 0; k < count; k++)
+            range[k] = vec_activation(v.function, range[k], v.a, v.b);
+        for (int64_t k = 0; k < count; k++)
+            store(out, first + k * LANES, range[k], LANES, v.dtype);
+    }
 }
 
 TL_INLINE void activate_rows(tl_norm_tile tile, tl_norm_rows residuals, variant v)
@@ -63,7 +95,9 @@ TL_INLINE void activate_rows(tl_norm_tile tile, tl_norm_rows residuals, variant 
         const char *residual = row_of(residuals, row);
         char *out = row_of(tile.out, row);
         vec ending = activated(r, residual, last, count, v);
-        for (int64_t i = 0; i < last; i += LANES) {
+        if (runs_in_stages(v))
+            activate_in_stages(out, r, residual, last, v);
+        for (int64_t i = 0; i < last && !runs_in_stages(v); i += LANES) {
             vec result = activated(r, residual, i, LANES, v);
             if (streams)
                 vec_stream((real *)out + i, result);
@@ -119,11 +153,20 @@ typedef struct {
     const char *incoming, *addend, *saved;
 } gate_row;
 
+TL_INLINE vec incoming_at(gate_row r, int64_t i, int64_t count, tl_dtype dtype)
+{
+    return plus(load(r.incoming, i, count, dtype), r.addend, i, count, dtype);
+}
+
+TL_INLINE vec saved_at(gate_row r, int64_t i, int64_t count, tl_dtype dtype)
+{
+    return r.saved ? load(r.saved, i, count, dtype) : normalised(r.norm, i, count, dtype);
+}
+
 TL_INLINE vec gated_gradient(gate_row r, int64_t i, int64_t count, variant v)
 {
-    vec dy = plus(load(r.incoming, i, count, v.dtype), r.addend, i, count, v.dtype);
-    vec saved = r.saved ? load(r.saved, i, count, v.dtype) : normalised(r.norm, i, count, v.dtype);
-    return vec_activation_grad(v.function, dy, saved, v.a, v.b);
+    return vec_activation_grad(v.function, incoming_at(r, i, count, v.dtype),
+                               saved_at(r, i, count, v.dtype), v.a, v.b);
 }
 
 TL_INLINE void prefetch_ahead(const char *row, int64_t i, tl_dtype dtype)
@@ -134,6 +177,32 @@ TL_INLINE void prefetch_ahead(const char *row, int64_t i, tl_dtype dtype)
 }
 
 /* A planar tile is too short for the hardware prefetcher. */
+TL_INLINE void prefetch_gate(gate_row r, int64_t i, tl_dtype dtype)
+{
+    prefetch_ahead(r.norm.x, i, dtype);
+    prefetch_ahead(r.incoming, i, dtype);
+    prefetch_ahead(r.addend, i, dtype);
+    prefetch_ahead(r.saved, i, dtype);
+}
+
+TL_INLINE void gate_in_stages(char *out, gate_row r, int64_t end, bool is_planar, variant v)
+{
+    for (int64_t first = 0; first < end; first += STAGE_VECTORS * LANES) {
+        vec range[STAGE_VECTORS];
+        int64_t count = tl_imin(tl_divide_up(end - first, LANES), STAGE_VECTORS);
+        for (int64_t k = 0; k < count; k++)
+            range[k] = saved_at(r, first + k * LANES, LANES, v.dtype);
+        for (int64_t k = 0, i = first; k < count; k++, i += LANES) {
+            if (is_planar)
+                prefetch_gate(r, i, v.dtype);
+            range[k] = vec_activation_grad(v.function, incoming_at(r, i, LANES, v.dtype), range[k],
+                                           v.a, v.b);
+        }
+        for (int64_t k = 0; k < count; k++)
+            store(out, first + k * LANES, range[k], LANES, v.dtype);
+    }
+}
+
 TL_INLINE void gate_rows(tl_norm_tile tile, gate_inputs in, variant v)
 {
     int64_t count = tl_imin(tile.columns, LANES), last = tile.columns - count;
@@ -143,13 +212,11 @@ TL_INLINE void gate_rows(tl_norm_tile tile, gate_inputs in, variant v)
                       row_of(in.saved, row)};
         char *out = row_of(tile.dy, row);
         vec ending = gated_gradient(r, last, count, v);
-        for (int64_t i = 0; i < last; i += LANES) {
-            if (tile.is_planar) {
-                prefetch_ahead(r.norm.x, i, v.dtype);
-                prefetch_ahead(r.incoming, i, v.dtype);
-                prefetch_ahead(r.addend, i, v.dtype);
-                prefetch_ahead(r.saved, i, v.dtype);
-            }
+        if (runs_in_stages(v))
+            gate_in_stages(out, r, last, tile.is_planar, v);
+        for (int64_t i = 0; i < last && !runs_in_stages(v); i += LANES) {
+            if (tile.is_planar)
+                prefetch_gate(r, i, v.dtype);
             store(out, i, gated_gradient(r, i, LANES, v), LANES, v.dtype);
         }
         store(out, last, ending, count, v.dtype);
