@@ -13,6 +13,7 @@
 enum {
     /* Bridges the gaps between a step's kernels, but is far less than a scheduler's time slice. */
     SPIN_NS = 300 * 1000,
+    TURNS_PER_CLOCK_READING = 128,
     RETIRE_SECONDS = 10,
     CALLER_SLEEPS = 1 << 30,
 };
@@ -58,15 +59,16 @@ static bool change_state(worker *w, uintptr_t from, uintptr_t to)
     return atomic_compare_exchange_strong(&w->state, &from, to);
 }
 
-/* Pauses for a moment. False once it is time to sleep instead. */
-static bool keep_spinning(int64_t deadline)
+/* Pauses for a moment. False once it is time to sleep instead. Reading the clock takes execution
+ * units from a thread on the same core, so it is done only every so many `turns`. */
+static bool keep_spinning(int64_t deadline, unsigned *turns)
 {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
 #endif
-    return tl_monotonic_ns() < deadline;
+    return (*turns)++ % TURNS_PER_CLOCK_READING || tl_monotonic_ns() < deadline;
 }
 
 static void run_unclaimed_parts(job *j, int own)
@@ -89,11 +91,12 @@ static int64_t deadline_for(const worker *self)
 /* NULL if the worker has retired. */
 static job *await_job(worker *self)
 {
+    unsigned turns = 0;
     for (int64_t deadline = deadline_for(self);;) {
         uintptr_t state = self->state;
         if (state != IDLE && change_state(self, state, BUSY))
             return (job *)state; // NOLINT(performance-no-int-to-ptr)
-        if (keep_spinning(deadline))
+        if (keep_spinning(deadline, &turns))
             continue;
         self->is_asleep = true;
         bool was_called =
@@ -102,6 +105,7 @@ static job *await_job(worker *self)
         if (!was_called && change_state(self, IDLE, ABSENT))
             return NULL;
         deadline = deadline_for(self);
+        turns = 0;
     }
 }
 
@@ -137,7 +141,8 @@ static bool offer(worker *w, job *j)
 
 static void await_helpers(job *j)
 {
-    for (int64_t deadline = tl_monotonic_ns() + SPIN_NS; keep_spinning(deadline);)
+    unsigned turns = 1;
+    for (int64_t deadline = tl_monotonic_ns() + SPIN_NS; keep_spinning(deadline, &turns);)
         if (j->helpers == 0)
             return;
     atomic_fetch_or(&j->helpers, CALLER_SLEEPS);
