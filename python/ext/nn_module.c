@@ -1,12 +1,16 @@
 /* In Python, these took as long as the kernels of a small network on one image. */
 #include "nn_module.h"
 
+#include "footprint.h"
+
 static struct {
     PyObject *call_impl, *forward, *getattr, *getattribute;
     PyObject *hooks[4], *registries[3];
 } names;
 
 enum { MODULES = 1 }; /* in `registries` */
+
+enum { LOOKAHEAD = 3 }; /* in modules, for prefetching */
 
 /* Given by the class. */
 static PyObject *module_getattr, *any_global, *forward_with_hooks;
@@ -57,10 +61,13 @@ typedef struct {
     struct path_entry {
         const void *module;
         tl_path path;
-    } * entries; /* open addressing, at most half full */
+        uint32_t index; /* in the order of listing */
+    } * entries;        /* open addressing, at most half full */
     size_t count, capacity;
     char *text; /* of the path being visited */
     size_t text_capacity;
+    const void *root;
+    bool records_footprint;
 } path_table;
 
 static _Thread_local path_table *current_paths;
@@ -137,8 +144,11 @@ static int list_paths(path_table *table, PyObject *module, Py_ssize_t length)
     struct path_entry *entry = entry_for(table, module);
     if (entry->module)
         return 0;
-    *entry = (struct path_entry){module, length ? tl_path_intern(table->text) : 0};
-    table->count++;
+    *entry = (struct path_entry){module, length ? tl_path_intern(table->text) : 0,
+                                 (uint32_t)table->count};
+    prefetch_module(table->root, table->count++ + LOOKAHEAD, false);
+    if (table->records_footprint)
+        record_module(table->root, module, names.hooks);
     PyObject *children = children_of(module), *name, *child;
     if (!children || Py_EnterRecursiveCall(" while listing modules")) {
         Py_XDECREF(children);
@@ -192,6 +202,8 @@ static PyObject *run_outermost(PyObject *self, PyObject *run, PyObject *const *a
     path_table *table = PyMem_Calloc(1, sizeof *table);
     if (!table)
         return PyErr_NoMemory();
+    table->root = self;
+    table->records_footprint = should_record_footprint(self);
     PyObject *result = NULL;
     if (list_paths(table, self, 0) == 0) {
         current_paths = table;
@@ -211,7 +223,10 @@ static PyObject *call_impl(PyObject *self, PyObject *const *args, Py_ssize_t cou
     PyObject *run = what_to_run(self), *result;
     if (!run)
         return NULL;
-    tl_path path = current_paths ? entry_for(current_paths, self)->path : 0;
+    const struct path_entry *entry = current_paths ? entry_for(current_paths, self) : NULL;
+    tl_path path = entry ? entry->path : 0;
+    if (path)
+        prefetch_module(current_paths->root, entry->index + LOOKAHEAD, true);
     tl_path outer = path ? tl_swap_path(path) : 0;
     result = current_paths ? PyObject_Vectorcall(run, args, (size_t)count, keywords)
                            : run_outermost(self, run, args, count, keywords);

@@ -24,6 +24,7 @@ enum {
     MAX_ROWS = 8, /* of a register tile, if it is narrower than TILE_VECTORS */
     MIN_BLOCK_ROWS = 24,
     MAX_BLOCK_ROWS = 256,
+    BYTES_PER_CYCLE = 4, /* for one core, from beyond L2 */
 };
 
 typedef struct {
@@ -65,6 +66,11 @@ typedef vec tile_sums[MAX_ROWS][TILE_VECTORS];
 #define FOR_EACH_SUM(i, v)                                 \
     _Pragma("GCC unroll 8") for (int i = 0; i < rows; i++) \
         _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++)
+
+TL_INLINE void prefetch_at(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
 
 /* Rows past the `valid` ones repeat the last of those, and so store the same values again. */
 TL_INLINE void add_rows(tile_sums sums, int rows, int vectors, const real *first, const strip *s,
@@ -119,6 +125,18 @@ TL_INLINE void finish_tile(tile_sums sums, int rows, int vectors, const strip *s
     }
 }
 
+/* Those of the next tile, which may be past the end. */
+TL_INLINE void prefetch_rows(int rows, int vectors, const real *first, const strip *s, int64_t row)
+{
+    uintptr_t step = (uintptr_t)s->y_step * sizeof(real);
+    uintptr_t next = (uintptr_t)first + (uintptr_t)(row + rows) * step;
+    FOR_EACH_SUM(i, v)
+    {
+        if (v * sizeof(vec) % TL_CACHE_LINE == 0)
+            prefetch_at(next + i * step + v * sizeof(vec));
+    }
+}
+
 TL_INLINE void multiply_tile(int rows, int vectors, strip *s, int64_t row, int64_t valid)
 {
     tile_sums sums;
@@ -126,12 +144,10 @@ TL_INLINE void multiply_tile(int rows, int vectors, strip *s, int64_t row, int64
     {
         sums[i][v] = s->bias ? vec_load(s->bias + v * LANES) : (vec){0};
     }
-    if (s->residual) {
-        FOR_EACH_SUM(i, v)
-        {
-            __builtin_prefetch(s->residual + (row + tl_imin(i, valid - 1)) * s->y_step + v * LANES);
-        }
-    }
+    if (s->bias)
+        prefetch_rows(rows, vectors, s->y, s, row);
+    if (s->residual)
+        prefetch_rows(rows, vectors, s->residual, s, row);
     const real *b = s->weights;
     uintptr_t coming = s->coming, pace = s->pace;
     for (int64_t tap = 0; tap < s->taps; tap++) {
@@ -147,7 +163,7 @@ TL_INLINE void multiply_tile(int rows, int vectors, strip *s, int64_t row, int64
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++)
                 right[v] = vec_load(b + v * LANES);
-            __builtin_prefetch((const void *)coming, 0, 2); // NOLINT(performance-no-int-to-ptr)
+            prefetch_at(coming);
             FOR_EACH_SUM(i, v)
             {
                 sums[i][v] = vec_fma(vec_splat(a[i][k]), right[v], sums[i][v]);
@@ -402,11 +418,20 @@ static void split_into_tasks(nhwc_plan *p, const tl_conv *conv, int64_t pixels, 
     int64_t room = tl_block_items(TL_BLOCK_GEMM_B, sizeof(real));
     /* Weights that stay in L2 cost nothing to read again, so x and y can stay in L1. */
     int64_t rows = panels * p->panel_step <= room ? 3 * MIN_BLOCK_ROWS : MAX_BLOCK_ROWS;
-    p->is_by_rows = pixels >= conv->groups * conv->out_channels;
-    int64_t blocks = p->is_by_rows ? wanted : tl_divide_up(wanted, panels);
+    /* A few panels would share out unevenly. */
+    p->is_by_rows = pixels >= conv->groups * conv->out_channels || panels < wanted;
+    int64_t blocks =
+        pixels >= conv->groups * conv->out_channels ? wanted : tl_divide_up(wanted, panels);
     rows = tl_imin(rows, tl_imax(tl_divide_up(pixels, blocks), MIN_BLOCK_ROWS + TILE_ROWS));
     p->rows = tl_partition_evenly(pixels, rows, pixels > MAX_BLOCK_ROWS ? MIN_BLOCK_ROWS : 1);
     p->shares = tl_partition_into(panels, tl_divide_up(wanted, p->rows.count), 1);
+}
+
+/* Every algorithm pays these, so the estimate leaves them out. */
+static double cycles_to_move(const tl_conv_job *job)
+{
+    const tl_conv_operands *o = &job->operands;
+    return (double)(o->x->numel + o->w->numel + o->y->numel) * sizeof(real) / BYTES_PER_CYCLE;
 }
 
 static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
@@ -420,7 +445,7 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
         .channels = tl_partition_evenly(channels, MAX_KC, 8),
         .taps = tl_partition_evenly(taps, MAX_KC / channels, 1),
         .y_step = tl_pixel_step(&y),
-        .threads = tl_threads_for_cycles(plan->cost, job->threads),
+        .threads = tl_threads_for_cycles(plan->cost + cycles_to_move(job), job->threads),
     };
     p->panel_step = (1 + taps * channels) * p->panels.size * LANES;
     split_into_tasks(p, conv, tl_count_pixels(&y), tl_tasks_wanted(p->threads));

@@ -132,7 +132,8 @@ static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
         if (smaller.cost < w->cost)
             *w = smaller;
     }
-    plan->cost = w->cost;
+    /* In inference its rival is `nhwc`, which moves no data, and is nearer to its estimate. */
+    plan->cost = w->cost * (job->is_inference && w->source.channel_step == 1 ? 1.4 : 1);
     return true;
 }
 
