@@ -144,8 +144,6 @@ TL_INLINE void multiply_tile(int rows, int vectors, strip *s, int64_t row, int64
     {
         sums[i][v] = s->bias ? vec_load(s->bias + v * LANES) : (vec){0};
     }
-    if (s->bias)
-        prefetch_rows(rows, vectors, s->y, s, row);
     if (s->residual)
         prefetch_rows(rows, vectors, s->residual, s, row);
     const real *b = s->weights;
@@ -415,14 +413,12 @@ static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
 static void split_into_tasks(nhwc_plan *p, const tl_conv *conv, int64_t pixels, int64_t wanted)
 {
     int64_t panels = conv->groups * p->panels.count;
-    int64_t room = tl_block_items(TL_BLOCK_GEMM_B, sizeof(real));
-    /* Weights that stay in L2 cost nothing to read again, so x and y can stay in L1. */
-    int64_t rows = panels * p->panel_step <= room ? 3 * MIN_BLOCK_ROWS : MAX_BLOCK_ROWS;
     /* A few panels would share out unevenly. */
     p->is_by_rows = pixels >= conv->groups * conv->out_channels || panels < wanted;
     int64_t blocks =
         pixels >= conv->groups * conv->out_channels ? wanted : tl_divide_up(wanted, panels);
-    rows = tl_imin(rows, tl_imax(tl_divide_up(pixels, blocks), MIN_BLOCK_ROWS + TILE_ROWS));
+    int64_t rows =
+        tl_imin(MAX_BLOCK_ROWS, tl_imax(tl_divide_up(pixels, blocks), MIN_BLOCK_ROWS + TILE_ROWS));
     p->rows = tl_partition_evenly(pixels, rows, pixels > MAX_BLOCK_ROWS ? MIN_BLOCK_ROWS : 1);
     p->shares = tl_partition_into(panels, tl_divide_up(wanted, p->rows.count), 1);
 }
