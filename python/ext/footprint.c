@@ -81,7 +81,6 @@ static void list_lines(module_lines *m, PyObject *module, PyObject *attributes,
                        PyObject *const hooks[4])
 {
     PyObject *value = PyDict_GetItemString(attributes, "_modules"), *name;
-    m->count = 0;
     add(m, (const char *)module - 4 * sizeof module, 6 * sizeof module); /* with its dict's slot */
     add_dict(m, attributes);
     if (value && PyDict_Check(value))
@@ -127,7 +126,7 @@ void prefetch_module(const void *root, size_t index, bool is_whole)
         return;
     const module_lines *m = &f->modules[index];
     for (int i = 0, count = is_whole ? m->count : m->leading; i < count; i++)
-        __builtin_prefetch(m->lines[i], 0, 2);
+        __builtin_prefetch(m->lines[i]);
     for (size_t at = 0; index + 2 < f->count && at < (is_whole ? sizeof *m : 3 * LINE); at += LINE)
-        __builtin_prefetch((const char *)(m + 2) + at, 0, 2);
+        __builtin_prefetch((const char *)(m + 2) + at);
 }

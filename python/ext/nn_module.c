@@ -10,7 +10,8 @@ static struct {
 
 enum { MODULES = 1 }; /* in `registries` */
 
-enum { LOOKAHEAD = 3 }; /* in modules, for prefetching */
+/* How many modules ahead to prefetch. A kernel between two calls would undo a longer lead. */
+enum { LISTING_LEAD = 8, CALLING_LEAD = 1 };
 
 /* Given by the class. */
 static PyObject *module_getattr, *any_global, *forward_with_hooks;
@@ -146,7 +147,7 @@ static int list_paths(path_table *table, PyObject *module, Py_ssize_t length)
         return 0;
     *entry = (struct path_entry){module, length ? tl_path_intern(table->text) : 0,
                                  (uint32_t)table->count};
-    prefetch_module(table->root, table->count++ + LOOKAHEAD, false);
+    prefetch_module(table->root, table->count++ + LISTING_LEAD, false);
     if (table->records_footprint)
         record_module(table->root, module, names.hooks);
     PyObject *children = children_of(module), *name, *child;
@@ -226,7 +227,7 @@ static PyObject *call_impl(PyObject *self, PyObject *const *args, Py_ssize_t cou
     const struct path_entry *entry = current_paths ? entry_for(current_paths, self) : NULL;
     tl_path path = entry ? entry->path : 0;
     if (path)
-        prefetch_module(current_paths->root, entry->index + LOOKAHEAD, true);
+        prefetch_module(current_paths->root, entry->index + CALLING_LEAD, true);
     tl_path outer = path ? tl_swap_path(path) : 0;
     result = current_paths ? PyObject_Vectorcall(run, args, (size_t)count, keywords)
                            : run_outermost(self, run, args, count, keywords);

@@ -15,6 +15,7 @@ _Static_assert(1 + NORM == TL_CONV_NORM_WEIGHT && 1 + RESIDUAL == TL_CONV_RESIDU
 
 enum {
     MIN_RESTING_CHANNELS = 8,
+    PREFETCHED_BYTES = 512, /* after which the hardware takes over */
     /* With fewer of both, separate kernels cost less than deferring. */
     MIN_RESULTS = 2048,
     MIN_PRODUCTS = 1 << 17,
@@ -283,6 +284,20 @@ static tl_status finish_chain(chain *c, tl_tensor *output, const tl_tensor *inpu
     return tl_status_of(values);
 }
 
+/* It is short, seldom in cache, and read just before the threads are given their work. */
+static tl_status prefetch_vector(const tl_tensor *vector)
+{
+    void *first;
+    if (vector == TL_NONE || vector->layout.strides[0] != 1)
+        return TL_OK;
+    TL_TRY(tl_access_elements(vector, TL_ACCESS_READ, &first));
+    int64_t bytes =
+        tl_imin(vector->numel * (int64_t)tl_dtype_size(vector->dtype), PREFETCHED_BYTES);
+    for (int64_t at = 0; at < bytes; at += TL_BUFFER_ALIGNMENT)
+        __builtin_prefetch((const char *)first + at);
+    return TL_OK;
+}
+
 tl_status tl_fuse_norm_with_conv(tl_tensor *y, tl_tensor *x, tl_tensors norm, double eps)
 {
     if (!is_chain(x, AFTER_CONV))
@@ -291,6 +306,8 @@ tl_status tl_fuse_norm_with_conv(tl_tensor *y, tl_tensor *x, tl_tensors norm, do
     for (int i = 0; i < norm.count; i++)
         vectors[i] = unexposed(norm.items[i]);
     TL_TRY(materialise_all((tl_tensors){vectors, norm.count}));
+    for (int i = 0; i < norm.count; i++)
+        TL_TRY(prefetch_vector(vectors[i]));
     chain c;
     if (!open_chain(&c, x, AFTER_CONV))
         return TL_ERR_UNSUPPORTED;

@@ -186,10 +186,19 @@ static tl_status check_running(const tl_tensor *input, tl_statistics running, bo
     return TL_OK;
 }
 
+/* They are seldom in cache, and the checks would wait for them one by one. */
+static void prefetch_storages(tl_tensors tensors)
+{
+    for (int i = 0; i < tensors.count; i++)
+        for (size_t at = 0; tl_exists(tensors.items[i]) && at < sizeof(tl_storage) + 64; at += 64)
+            __builtin_prefetch((const char *)tensors.items[i]->storage + at);
+}
+
 static tl_tensor *tracked_norm(tl_tensor *input, tl_statistics running, tl_tensor *batches,
                                tl_tensor *weight, tl_tensor *bias, bool is_per_sample,
                                bool measures, double momentum, double eps)
 {
+    prefetch_storages(TL_TENSORS(running.mean, running.variance, weight, bias));
     if (check_input(input, 2, eps) || check_running(input, running, measures) ||
         check_affine(input, weight, bias, TL_INTS(tl_size(input, 1))))
         return NULL;
