@@ -12,9 +12,9 @@
  *
  * These two are fused kernels:
  *
- * TL_KERNEL_FIND_RANK    indices; ranks, in. The first two are TL_I64, with size 1 along `dim`. The
- *                        index that TL_KERNEL_SORT would put at each rank, which is less than the
- *                        length. tl_along_params.
+ * TL_KERNEL_FIND_RANK    indices; ranks or absent, in. The first two are TL_I64, with size 1 along
+ *                        `dim`. The index that TL_KERNEL_SORT would put at each rank, which is less
+ *                        than the length. Without ranks, all its indices. tl_along_params.
  * TL_KERNEL_HISTOGRAM    counts, a vector of TL_I64; in. In a call of TL_I64 a value is the number
  * of its bin. Otherwise the bins divide the range of a tl_histogram_params evenly. A value outside
  * every bin is not counted.

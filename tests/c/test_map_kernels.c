@@ -155,6 +155,22 @@ TEST(maps_match_the_reference_in_any_layouts)
         check_random_map(exact[round % TL_COUNT_OF(exact)], one_time_in(3) ? TL_F64 : TL_F32);
 }
 
+TEST(arithmetic_on_halves_matches_the_reference_exactly)
+{
+    for (int round = 0; round < 120; round++) {
+        tl_scope scope = tl_scope_open();
+        tl_dtype dtype = one_time_in(2) ? TL_F16 : TL_BF16;
+        tl_ints shape = TL_INTS(any_between(1, 3), round % 20 ? any_between(50, 200) : 40001);
+        tl_tensor *x = tl_contiguous(scattered(dtype, shape), TL_CONTIGUOUS_FORMAT);
+        tl_tensor *y = tl_contiguous(scattered_within(dtype, shape), TL_CONTIGUOUS_FORMAT);
+        plant(x, one_time_in(2) ? NAN : 60000);
+        assert_matches_reference(TL_KERNEL_MAP, TL_F32,
+                                 TL_TENSORS(one_time_in(3) ? x : tl_zeros_like(x, NULL)),
+                                 TL_TENSORS(x, y), &(tl_map_params){TL_MAP_ADD + round % 3}, 0);
+        tl_scope_close(scope);
+    }
+}
+
 TEST(logic_on_masks_matches_the_reference)
 {
     static const tl_map_function functions[] = {

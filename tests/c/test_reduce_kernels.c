@@ -245,7 +245,9 @@ TEST(sorts_and_ranks_match_the_reference)
     for (int round = 0; round < 300; round++) {
         tl_scope scope = tl_scope_open();
         tl_dtype dtype = one_time_in(2) ? any_real_dtype() : any_dtype();
-        int64_t length = any_between(1, round % 30 ? 600 : 20000), lines = any_between(1, 3);
+        bool is_long = round % 10 == 0;
+        int64_t length = any_between(1, is_long ? 50000 : 600),
+                lines = is_long ? 1 : any_between(1, 3);
         int64_t wanted = one_time_in(3) ? length : any_between(1, 1 + length / 6);
         tl_along_params params = {0, one_time_in(2)};
         tl_tensor *in = lines_to_sort(dtype, TL_INTS(length, lines));
@@ -256,9 +258,11 @@ TEST(sorts_and_ranks_match_the_reference)
 
         int64_t rank = any_between(0, length - 1);
         assert_ok(tl_set_isa("reference"));
-        tl_tensor *expected = tl_select(tl_argsort(in, 0, false, true), 0, rank);
-        for (int isa = 0; use_isa(isa); isa++)
-            assert_close(tl_kthvalue(in, rank + 1, 0, false).indices, expected, 0);
+        tl_tensor *order = tl_argsort(in, 0, false, true);
+        for (int isa = 0; use_isa(isa); isa++) {
+            assert_close(tl_kthvalue(in, rank + 1, 0, false).indices, tl_select(order, 0, rank), 0);
+            assert_close(tl_argsort(in, 0, false, true), order, 0);
+        }
         tl_scope_close(scope);
     }
 }

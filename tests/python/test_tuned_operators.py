@@ -142,3 +142,19 @@ def test_a_target_may_be_overwritten_before_backward(loss):
     result = loss(x, target)
     target.zero_()
     assert tallow.equal(*tallow.autograd.grad(result, x), expected)
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_the_gradient_of_cdist_holds_far_from_the_origin(offset):
+    tallow.manual_seed(0)
+    a, b = (
+        (tallow.randn(2, 30, 8) + offset).requires_grad_(),
+        (tallow.randn(40, 8) + offset).requires_grad_(),
+    )
+    exact = tallow.cdist(
+        a.double(), b.double(), compute_mode="donot_use_mm_for_euclid_dist"
+    ).float()
+    for actual, wanted in zip(
+        with_gradients(tallow.cdist(a, b), a, b), with_gradients(exact, a, b), strict=True
+    ):
+        np.testing.assert_allclose(actual.detach().numpy(), wanted.detach().numpy(), 2e-5, 2e-5)

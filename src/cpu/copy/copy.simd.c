@@ -14,7 +14,7 @@
 enum {
     SIZE = sizeof(real),
     GRAIN = 1 << 15,
-    LONG_ROW = 1024, /* from here on the C library copies faster */
+    LONG_ROW = 1024, /* from here on the C library copies and clears faster */
 };
 
 #if LANES == 2
@@ -27,12 +27,17 @@ enum {
 #define LANES_REVERSED 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0
 #endif
 
-/* The next four need rows of at least one vector. The last vector overlaps the one before it. */
+/* The four that move rows need rows of at least one vector. The last vector overlaps the one before
+ * it. */
 static void fill_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
     for (int64_t row = 0; row < rows; row++) {
         vec value = vec_splat_bits(tl_plane_at(from, row, 0));
         real *out = (real *)tl_plane_at(to, row, 0);
+        if (length >= LONG_ROW && ((ivec)value)[0] == 0) {
+            memset(out, 0, (size_t)length * SIZE);
+            continue;
+        }
 #pragma GCC unroll 4
         for (int64_t i = 0; i < length - LANES; i += LANES)
             vec_store(out + i, value);
@@ -40,8 +45,21 @@ static void fill_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
     }
 }
 
+/* The hardware prefetcher follows short rows badly. The address may be past the array. */
+TL_INLINE void prefetch_at(const void *element, int64_t distance)
+{
+    __builtin_prefetch((const void *)((uintptr_t)element + (uintptr_t)distance), 0,
+                       2); // NOLINT(performance-no-int-to-ptr)
+}
+
+static int64_t rows_ahead(int64_t length, int64_t rows)
+{
+    return rows > 1 ? 1 + (uint32_t)LONG_ROW / (uint32_t)tl_imin(length, LONG_ROW) : 0;
+}
+
 static void move_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
+    const int64_t ahead = rows_ahead(length, rows);
     for (int64_t row = 0; row < rows; row++) {
         real *out = (real *)tl_plane_at(to, row, 0);
         const real *in = (const real *)tl_plane_at(from, row, 0);
@@ -49,19 +67,25 @@ static void move_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
             memmove(out, in, (size_t)length * SIZE);
             continue;
         }
-        for (int64_t i = 0; i < length - LANES; i += LANES)
+        for (int64_t next = 0; next < length; next += LANES) {
+            int64_t i = tl_imin(next, length - LANES);
+            prefetch_at(in + i, ahead * from.pitch);
+            prefetch_at(out + i, ahead * to.pitch);
             vec_store(out + i, vec_load(in + i));
-        vec_store(out + length - LANES, vec_load(in + length - LANES));
+        }
     }
 }
 
 static void reverse_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
+    const int64_t ahead = rows_ahead(length, rows);
     for (int64_t row = 0; row < rows; row++) {
         real *out = (real *)tl_plane_at(to, row, 0);
         const real *in = (const real *)tl_plane_at(from, row, LANES - 1);
         for (int64_t next = 0; next < length; next += LANES) {
             int64_t i = tl_imin(next, length - LANES);
+            prefetch_at(in - i, ahead * from.pitch);
+            prefetch_at(out + i, ahead * to.pitch);
             vec value = vec_load(in - i);
             vec_store(out + i, VEC_SHUFFLE(value, value, LANES_REVERSED));
         }
@@ -160,7 +184,7 @@ static tl_status copy(const tl_kernel_call *call)
     bool fills_vectors = size == SIZE && tl_iabs(it.strides[0][1]) == SIZE && it.shape[0] >= LANES;
     if (fills_vectors || arrays[0].dtype != arrays[1].dtype ||
         !TL_TUNED(tl_copy_by_shuffles)(&it, size))
-        tl_for_tiles(&it, GRAIN / 2, tl_threads_for(it.total, GRAIN), copy_tile, arrays);
+        tl_for_tiles(&it, GRAIN / 2, tl_threads_for(tl_tiled_work(&it), GRAIN), copy_tile, arrays);
     return TL_OK;
 }
 

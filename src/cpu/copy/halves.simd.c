@@ -6,8 +6,9 @@
 #include "cpu/simd/strided.h"
 #include "tensor/dtype.h"
 
-/* A kernel converts a tile of halves at a time, and the next tile is usually just ahead. */
-enum { PREFETCH_BYTES = 4096 };
+/* A kernel converts a tile of halves at a time, and the next tile is usually just ahead. Most of a
+ * long row is left to the hardware prefetcher. */
+enum { PREFETCH_BYTES = 4096, MAX_PREFETCHED = 2048, RUN = 4 };
 
 /* Halves that are only moved travel as this dtype: as their bits, each in a lane of its own. */
 #define BITS TL_U16
@@ -67,6 +68,23 @@ TL_INLINE void scatter(char *to, int64_t stride, int64_t count, vec value, tl_dt
             *(uint16_t *)(to + lane * stride) = halves[lane];
 }
 
+/* RUN vectors, which share one test for a NaN that widening has made quiet. */
+TL_INLINE void convert_run(char *out, const char *in, tl_dtype to, tl_dtype from)
+{
+    vec total = {0};
+#pragma GCC unroll 4
+    for (int i = 0; from == TL_F16 && i < RUN * LANES; i += LANES) {
+        vec value = vec_from_halves(halves_load(in + i * size_of(from)), from);
+        store(out + i * size_of(to), value, to);
+        total += value;
+    }
+    if (from == TL_F16 && !vec_any(vec_is_nan(total)))
+        return;
+#pragma GCC unroll 4
+    for (int i = 0; i < RUN * LANES; i += LANES)
+        store(out + i * size_of(to), load(in + i * size_of(from), from), to);
+}
+
 TL_INLINE void convert_rows(tl_plane to, tl_plane from, int64_t length, int64_t rows)
 {
     const int64_t to_size = size_of(to.dtype), from_size = size_of(from.dtype);
@@ -77,8 +95,11 @@ TL_INLINE void convert_rows(tl_plane to, tl_plane from, int64_t length, int64_t 
             memmove(out, in, (size_t)(length * to_size));
             continue;
         }
+        int64_t i = 0;
+        for (; i < length - MAX_PREFETCHED; i += RUN * LANES)
+            convert_run(out + i * to_size, in + i * from_size, to.dtype, from.dtype);
 #pragma GCC unroll 2
-        for (int64_t i = 0; i < length - LANES; i += LANES) {
+        for (; i < length - LANES; i += LANES) {
             __builtin_prefetch((to.dtype == REAL_DTYPE ? in : out) + 2 * i + PREFETCH_BYTES, 0, 2);
             store(out + i * to_size, load(in + i * from_size, from.dtype), to.dtype);
         }

@@ -68,6 +68,7 @@ TL_INLINE int64_t shuffle_groups(const plan *p, char *out, const char *in, int64
     bytes tables[MAX_WINDOWS];
     memcpy(starts, p->starts, sizeof starts);
     memcpy(tables, p->tables, sizeof tables);
+#pragma GCC unroll 4
     for (; done <= last; done += group, out += out_step, in += in_step) {
         bytes result = {0}, window;
 #pragma GCC unroll 4

@@ -2,6 +2,7 @@
  */
 #include "cpu/install.h"
 #include "cpu/map/activations.h"
+#include "cpu/map/halves.h"
 #include "cpu/map/integers.h"
 #include "cpu/map/walker.h"
 #include "cpu/simd/powers.h"
@@ -19,7 +20,7 @@ TL_INLINE vec log_sigmoid(vec x)
 
 TL_INLINE vec sigmoid_slope(vec x)
 {
-    vec small = vec_exp(-vec_abs(x));
+    vec small = vec_decay(x);
     return small / ((1 + small) * (1 + small));
 }
 
@@ -38,7 +39,7 @@ TL_INLINE vec logit_entropy(vec x, vec positive, vec negative)
 
 TL_INLINE vec logit_entropy_slope(vec x, vec positive, vec negative)
 {
-    vec small = vec_exp(-vec_abs(x));
+    vec small = vec_decay(x);
     return vec_select(x < 0, negative * small - positive, negative - positive * small) /
            (1 + small);
 }
@@ -63,7 +64,7 @@ TL_INLINE vec power(vec x, vec y)
     /* pow(x, 0.5) differs from sqrt(x) at -0 and -Inf, where it ignores the sign. */
     if (!vec_any(vec_abs(y) != (real)0.5)) {
         vec root = vec_sqrt(vec_select(x == -(real)INFINITY, -x, x + 0));
-        return vec_select(y > 0, root, 1 / root);
+        return vec_any(y < 0) ? vec_select(y > 0, root, 1 / root) : root;
     }
     return vec_pow(x, y);
 }
@@ -235,6 +236,8 @@ static bool is_cheap(const tl_map_params *params)
 
 static tl_status map_reals(const tl_kernel_call *call)
 {
+    if (tl_is_half(call->arrays[TL_MAP_OUT].dtype) && TL_TUNED(tl_map_halves)(call))
+        return TL_OK;
     return run_formula(call, REAL_DTYPE, is_cheap(call->params) ? CHEAP_GRAIN : COSTLY_GRAIN,
                        map_spans);
 }

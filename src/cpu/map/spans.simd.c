@@ -256,6 +256,7 @@ void TL_TUNED(tl_for_spans)(const tl_span_job *job)
         return;
     tl_iterator it;
     tl_iterator_init(&it, job->arrays, job->count, TL_IN_MEMORY_ORDER);
+    threads = it.ndim > 1 ? tl_threads_for(tl_tiled_work(&it), job->grain) : threads;
     bool packs = needs_packing(job, &it);
     if (packs && has_rows_of_halves(job, &it))
         tl_for_tiles(&it, STREAMED_CAPACITY / 4, threads, convert_tile, job);

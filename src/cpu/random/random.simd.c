@@ -45,14 +45,29 @@ TL_INLINE blocks counters(uint64_t first_block, uint64_t draw)
     return (blocks){block, block >> 32, (qvec){0} + draw, (qvec){0} + (draw >> 32)};
 }
 
+#if TL_VECTOR_BYTES == 16
+#define BLOCKS_LOW 0, 2
+#define BLOCKS_HIGH 1, 3
+#elif TL_VECTOR_BYTES == 32
+#define BLOCKS_LOW 0, 4, 1, 5
+#define BLOCKS_HIGH 2, 6, 3, 7
+#else
+#define BLOCKS_LOW 0, 8, 1, 9, 2, 10, 3, 11
+#define BLOCKS_HIGH 4, 12, 5, 13, 6, 14, 7, 15
+#endif
+
+#ifdef __clang__
+#define QVEC_SHUFFLE(a, b, lanes) __builtin_shufflevector(a, b, lanes)
+#else
+#define QVEC_SHUFFLE(a, b, lanes) __builtin_shuffle(a, b, (qvec){lanes})
+#endif
+
 TL_INLINE void store_blocks(uint32_t *words, blocks x)
 {
     qvec front = (x.a & UINT32_MAX) | x.b << 32, back = (x.c & UINT32_MAX) | x.d << 32;
-#pragma GCC unroll 8
-    for (int lane = 0; lane < BLOCKS_IN_VECTOR; lane++) {
-        uint64_t block[2] = {front[lane], back[lane]};
-        memcpy(words + lane * TL_PHILOX_WORDS, block, sizeof block);
-    }
+    qvec low = QVEC_SHUFFLE(front, back, BLOCKS_LOW), high = QVEC_SHUFFLE(front, back, BLOCKS_HIGH);
+    memcpy(words, &low, sizeof low);
+    memcpy(words + sizeof low / sizeof *words, &high, sizeof high);
 }
 
 /* BATCH words, the `index`th such run of the draw. Two vectors at once hide the multiplier's
@@ -109,6 +124,19 @@ static void make_bernoulli(real *restrict values, const uint32_t *restrict words
         values[i] = words[i] <= last_success ? success : 0;
 }
 
+/* The two calls differ in what the compiler knows. The whole range, which randperm draws from,
+ * takes no multiplication. */
+static void make_integers(int64_t *restrict values, const uint32_t *restrict words, int64_t lowest,
+                          int64_t highest)
+{
+    if (lowest == INT64_MIN && highest == INT64_MAX)
+        for (int i = 0; i < BATCH; i++)
+            values[i] = tl_integer_between(words + i * TL_PHILOX_WORDS, INT64_MIN, INT64_MAX);
+    else
+        for (int i = 0; i < BATCH; i++)
+            values[i] = tl_integer_between(words + i * TL_PHILOX_WORDS, lowest, highest);
+}
+
 typedef union {
     real reals[BATCH];
     int64_t integers[BATCH];
@@ -130,10 +158,7 @@ static void make_batch(batch_values *values, const tl_random_params *params, int
     case TL_RANDOM_BERNOULLI:
         make_bernoulli(values->reals, words, params->a, (real)params->b);
         break;
-    case TL_RANDOM_INTEGER:
-        for (int i = 0; i < BATCH; i++)
-            values->integers[i] =
-                tl_integer_between(words + i * TL_PHILOX_WORDS, params->lowest, params->highest);
+    case TL_RANDOM_INTEGER: make_integers(values->integers, words, params->lowest, params->highest);
     }
 }
 

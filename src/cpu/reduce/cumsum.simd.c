@@ -1,6 +1,6 @@
-/* Running sums, with a line in each lane. A tile of neighbouring lines is packed into the L1 cache,
- * summed there and unpacked. Each line is added in order, in double or int64, as in the reference.
- */
+/* Running sums. Each line is added in order, in double or int64, as in the reference. Lines that
+ * lie side by side, or are short, take a lane each: a tile of them is packed into the L1 cache,
+ * summed there and unpacked. */
 #include "base/parallel.h"
 #include "cpu/copy/copy.h"
 #include "cpu/install.h"
@@ -72,6 +72,15 @@ static void add_lines(const job *j, tile *t, const tl_row lines[2], int64_t widt
     }
 }
 
+/* For a line of `real`, which needs no packing. */
+static void add_line(tl_row out, tl_row in, int64_t length)
+{
+    double total = 0;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < length; i++)
+        *(real *)tl_row_from(out, i).data = (real)(total += *(const real *)tl_row_from(in, i).data);
+}
+
 static void run_lines(void *context, int64_t begin, int64_t end, int thread)
 {
     const job *j = context;
@@ -82,7 +91,10 @@ static void run_lines(void *context, int64_t begin, int64_t end, int thread)
             width = row.length - i < FEW_LINES ? 1 : tl_imin(j->width, row.length - i);
             tl_row lines[] = {tl_line_at(&j->lines, &row, i, OUT),
                               tl_line_at(&j->lines, &row, i, IN)};
-            add_lines(j, &t, lines, width);
+            if (width == 1 && lines[IN].dtype == REAL_DTYPE && lines[OUT].dtype == REAL_DTYPE)
+                add_line(lines[OUT], lines[IN], j->lines.length);
+            else
+                add_lines(j, &t, lines, width);
         }
     }
 }
@@ -94,6 +106,8 @@ static tl_status cumsum(const tl_kernel_call *call)
     bool is_across = tl_iabs(j.lines.starts.strides[0][IN]) < tl_iabs(j.lines.strides[IN]);
     j.width = is_across ? MAX_WIDTH : tl_imax(CAPACITY / j.lines.length & -LANES, LANES);
     j.width = tl_imin(tl_imin(j.width, MAX_WIDTH), j.lines.starts.shape[0]);
+    if (!is_across && j.lines.length >= LANES && call->arrays[IN].dtype == REAL_DTYPE)
+        j.width = 1;
     tl_parallel_for(tl_threads_for(call->arrays[IN].numel, GRAIN), j.lines.starts.total, run_lines,
                     &j);
     return TL_OK;

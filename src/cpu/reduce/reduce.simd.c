@@ -16,6 +16,7 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/parallel.h"
+#include "cpu/copy/convert.h"
 #include "cpu/copy/copy.h"
 #include "cpu/install.h"
 #include "cpu/reduce/arg_extreme.h"
@@ -130,6 +131,23 @@ TL_INLINE double reduce_along(reduction kind, double total, const char *row, int
     return total;
 }
 
+/* As reduce_along() for a sum, converting as it loads. */
+TL_INLINE double sum_halves(double total, const uint16_t *row, int64_t length, tl_dtype dtype)
+{
+    for (int64_t done = 0; done < length; done += BLOCK) {
+        int64_t end = tl_imin(done + BLOCK, length), i = done;
+        vec sums[CHAINS] = {0};
+        for (; i + CHAINS * LANES <= end; i += CHAINS * LANES)
+#pragma GCC unroll 4
+            for (int chain = 0; chain < CHAINS; chain++)
+                sums[chain] += vec_load_as(row + i + chain * LANES, dtype);
+        for (; i < end; i += LANES)
+            sums[0] += vec_load_first_as(row + i, tl_imin(LANES, end - i), dtype);
+        total += vec_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    }
+    return total;
+}
+
 TL_INLINE void join_lanes(reduction kind, double *totals, vec lanes)
 {
     real values[LANES];
@@ -224,6 +242,15 @@ static void reduce_rows(const plan *p, double *totals, int64_t width, char *firs
     int64_t between_terms = p->terms.strides[0][0];
     tl_plane terms = {first, p->is_across ? between_results : between_terms,
                       p->is_across ? between_terms : between_results, p->in_dtype};
+    if (TL_PRECISION == 32 && tl_is_half(terms.dtype) && terms.stride == sizeof(uint16_t) &&
+        p->kind == SUM && !p->is_across) {
+        for (int64_t i = 0; i < width; i++) {
+            const uint16_t *row = (const uint16_t *)tl_plane_at(terms, i, 0);
+            totals[i] = terms.dtype == TL_BF16 ? sum_halves(totals[i], row, length, TL_BF16)
+                                               : sum_halves(totals[i], row, length, TL_F16);
+        }
+        return;
+    }
     bool is_dense = terms.stride == SIZE && terms.dtype == REAL_DTYPE;
     (is_dense ? reduce_dense : reduce_packed)(p, totals, terms, p->is_across ? width : length,
                                               p->is_across ? length : width);
@@ -240,24 +267,42 @@ static tl_cursor find_strip(const plan *p, int64_t strip)
     return cursor;
 }
 
+/* `count` is a constant, so that the loops become vectors. Returns how many are in range. */
+TL_INLINE int finish_totals(const plan *p, double *totals, int count)
+{
+    const double lower_bound = p->kind == SQUARES ? 0x1p-90 : 0;
+    const double terms = (double)(p->terms.total * p->columns);
+    int in_range = count;
+    if (TL_PRECISION == 32 && p->kind <= SQUARES)
+        for (int i = 0; i < count; i++)
+            in_range -= !(fabs(totals[i]) >= lower_bound) | (fabs(totals[i]) == INFINITY);
+    if (p->function == TL_REDUCE_MEAN)
+        for (int i = 0; i < count; i++)
+            totals[i] /= terms;
+    if (p->function == TL_REDUCE_MIN)
+        for (int i = 0; i < count; i++)
+            totals[i] = -totals[i];
+    if (p->function == TL_REDUCE_NORM2)
+        for (int i = 0; i < count; i++)
+            totals[i] = sqrt(totals[i]);
+    for (int i = 0; i < count && TL_PRECISION == 64 && p->kind == SQUARES; i++)
+        in_range -= tl_norm_needs_rescaling(totals[i]);
+    return in_range;
+}
+
 static void store_results(const plan *p, const tl_cursor *strip, double *totals)
 {
-    bool is_in_range = true;
-    double lower_bound = p->kind == SQUARES ? 0x1p-90 : 0;
-    for (int64_t i = 0; i < strip->length && TL_PRECISION == 32 && p->kind <= SQUARES; i++)
-        is_in_range &= fabs(totals[i]) >= lower_bound && fabs(totals[i]) < INFINITY;
-    for (int64_t i = 0; i < strip->length && p->function != TL_REDUCE_SUM; i++)
-        totals[i] = p->function == TL_REDUCE_MEAN
-                        ? totals[i] / (double)(p->terms.total * p->columns)
-                    : p->function == TL_REDUCE_NORM2 ? sqrt(totals[i])
-                    : p->function == TL_REDUCE_MIN   ? -totals[i]
-                                                     : totals[i];
-    for (int64_t i = 0; i < strip->length && TL_PRECISION == 64 && p->kind == SQUARES; i++)
-        is_in_range &= !tl_norm_needs_rescaling(totals[i]);
-    if (!is_in_range)
+    enum { BATCH = 32 };
+    int64_t in_range = 0, i = 0;
+    for (; i + BATCH <= strip->length; i += BATCH)
+        in_range += finish_totals(p, totals + i, BATCH);
+    for (; i < strip->length; i++)
+        in_range += finish_totals(p, totals + i, 1);
+    if (in_range < strip->length)
         *p->is_out_of_range = true;
-    tl_store_reals((tl_row){strip->data[OUT], p->results.strides[0][OUT], p->out_dtype}, totals,
-                   strip->length);
+    tl_row out = {strip->data[OUT], p->results.strides[0][OUT], p->out_dtype};
+    TL_TUNED(tl_convert_vectors)
+    (out, (tl_row){(char *)totals, sizeof(double), TL_F64}, strip->length);
 }
 
 /* Parts begin at whole blocks, which keeps vectors aligned if the array is. */
@@ -285,8 +330,10 @@ static void run_tasks(void *context, int64_t begin, int64_t end, int thread)
         /* Parts are outermost, so that a thread's tasks lie together in memory. */
         int64_t part = task / p->strips, number = task % p->strips;
         tl_cursor strip = find_strip(p, number);
-        for (int64_t i = 0; i < tl_round_up(strip.length * p->columns, LANES); i++)
-            totals[i] = empty_total(p->kind);
+        const double empty = empty_total(p->kind);
+        for (int64_t i = 0; i < strip.length * p->columns; i += LANES)
+            for (int lane = 0; lane < LANES; lane++)
+                totals[i + lane] = empty;
 
         int64_t first = start_of_part(p, part), last = start_of_part(p, part + 1);
         int64_t shift = strip.data[IN] - p->terms.data[0];

@@ -7,45 +7,62 @@
 
 #if TL_PRECISION == 32
 typedef double dvec __attribute__((vector_size(TL_VECTOR_BYTES)));
-typedef float short_vec __attribute__((vector_size(TL_VECTOR_BYTES / 2)));
+typedef double widened_vec __attribute__((vector_size(2 * TL_VECTOR_BYTES)));
 
 typedef union {
-    vec whole;
-    short_vec halves[2];
+    widened_vec whole;
+    dvec halves[2];
 } split_vec;
 
 TL_INLINE dvec dvec_of_half(vec x, int half)
 {
-    return __builtin_convertvector((split_vec){x}.halves[half], dvec);
+    return (split_vec){__builtin_convertvector(x, widened_vec)}.halves[half];
 }
 
 TL_INLINE vec vec_of_halves(dvec low, dvec high)
 {
-    return (split_vec){.halves = {__builtin_convertvector(low, short_vec),
-                                  __builtin_convertvector(high, short_vec)}}
-        .whole;
+    return __builtin_convertvector(((split_vec){.halves = {low, high}}).whole, vec);
+}
+
+#if defined(__AVX2__) && defined(INTRINSIC) && TL_VECTOR_BYTES == 64
+#define dvec_fma _mm512_fmadd_pd
+#elif defined(__AVX2__) && defined(INTRINSIC)
+#define dvec_fma _mm256_fmadd_pd
+#else
+#define dvec_fma(a, b, c) ((a) * (b) + (c))
+#endif
+
+/* As vec_polynomial(). */
+TL_INLINE dvec dvec_polynomial(dvec x, const double *terms, int count)
+{
+    dvec sum = (dvec){0} + terms[count - 1];
+#pragma GCC unroll 16
+    for (int i = count - 2; i >= 0; i--)
+        sum = dvec_fma(sum, x, (dvec){0} + terms[i]);
+    return sum;
 }
 
 /* Of a positive normal number, to 12 digits, by the series of vec_log(). */
 TL_INLINE dvec dvec_log2(dvec x)
 {
+    static const double series[] = {1, 1 / 3., 1 / 5., 1 / 7., 1 / 9., 1 / 11., 1 / 13.};
     const qvec root_of_half = (qvec)((dvec){0} + M_SQRT1_2), one = (qvec)((dvec){0} + 1);
     qvec bits = (qvec)x + (one - root_of_half);
     dvec n = (dvec)(bits >> 52 | (qvec)((dvec){0} + 0x1p52)) - (0x1p52 + 1023);
     dvec f = (dvec)((bits & ((UINT64_C(1) << 52) - 1)) + root_of_half) - 1;
-    dvec s = f / (2 + f), t = s * s, u = t * t;
-    dvec sum = (1 + t * (1 / 3.)) +
-               u * ((1 / 5. + t * (1 / 7.)) + u * ((1 / 9. + t * (1 / 11.)) + u * (1 / 13.)));
-    return n + s * (2 * M_LOG2E) * sum;
+    dvec s = f / (2 + f);
+    return dvec_fma(s * (2 * M_LOG2E), dvec_polynomial(s * s, series, TL_COUNT_OF(series)), n);
 }
 
 /* For |x| < 1000, to 11 digits. */
 TL_INLINE dvec dvec_exp2(dvec x)
 {
-    dvec rounded = x + 0x1.8p52, r = (x - (rounded - 0x1.8p52)) * M_LN2, t = r * r;
-    dvec odd = 1 + t * (1 / 6. + t * (1 / 120. + t * (1 / 5040. + t * (1 / 362880.))));
-    dvec even = 1 + t * (1 / 2. + t * (1 / 24. + t * (1 / 720. + t * (1 / 40320.))));
-    return (even + r * odd) * (dvec)(((qvec)rounded + 1023) << 52);
+    static const double odd[] = {1, 1 / 6., 1 / 120., 1 / 5040., 1 / 362880.};
+    static const double even[] = {1, 1 / 2., 1 / 24., 1 / 720., 1 / 40320.};
+    dvec rounded = x + 0x1.8p52, r = (x - (rounded - 0x1.8p52)) * M_LN2;
+    return dvec_fma(r, dvec_polynomial(r * r, odd, TL_COUNT_OF(odd)),
+                    dvec_polynomial(r * r, even, TL_COUNT_OF(even))) *
+           (dvec)(((qvec)rounded + 1023) << 52);
 }
 
 /* log2(x) times `scale`. */
@@ -116,7 +133,7 @@ TL_INLINE vec vec_softplus_excess(vec x)
     static const double series[] = {2 / 3.,  2 / 5.,  2 / 7.,  2 / 9.,  2 / 11., 2 / 13.,
                                     2 / 15., 2 / 17., 2 / 19., 2 / 21., 2 / 23., 2 / 25.,
                                     2 / 27., 2 / 29., 2 / 31., 2 / 33.};
-    vec f = vec_exp(-vec_abs(x)), s = f / (2 + f);
+    vec f = vec_decay(x), s = f / (2 + f);
     return f - s * (f - s * s * vec_polynomial(s * s, series, TL_PRECISION == 32 ? 7 : 16));
 }
 

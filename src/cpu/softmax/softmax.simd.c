@@ -22,8 +22,10 @@ typedef struct {
     char *data[MAX_ARRAYS];
     int64_t strides[MAX_ARRAYS], pitches[MAX_ARRAYS]; /* bytes between lanes, and between steps */
     int64_t steps, width;
+    int64_t ahead; /* vectors to the next block, or 0 if no whole one follows */
     int64_t lanes; /* in the one line, or in each step */
     bool is_one_line, is_log;
+    bool is_dense; /* with whole vectors, so that the loads need no tests */
 } line_block;
 
 typedef struct {
@@ -43,12 +45,25 @@ TL_INLINE int64_t lanes_left(const line_block *b, int64_t step, int64_t v)
 
 TL_INLINE vec get(const line_block *b, int k, int64_t step, int64_t v, real filler)
 {
+    if (b->is_dense)
+        return vec_load((const real *)address(b, k, step, v));
     return vec_load_strided(address(b, k, step, v), b->strides[k], lanes_left(b, step, v), filler);
 }
 
 TL_INLINE void set(const line_block *b, int64_t step, int64_t v, vec value)
 {
-    vec_store_strided(address(b, 0, step, v), b->strides[0], lanes_left(b, step, v), value);
+    if (b->is_dense)
+        vec_store((real *)address(b, 0, step, v), value);
+    else
+        vec_store_strided(address(b, 0, step, v), b->strides[0], lanes_left(b, step, v), value);
+}
+
+/* The hardware prefetcher starts again at each step, so a pass that computes fetches for one that
+ * only reads or writes. */
+TL_INLINE void prefetch(const line_block *b, int k, int64_t step, int64_t v)
+{
+    if (b->is_dense)
+        __builtin_prefetch(address(b, k, step, v), 0, 2);
 }
 
 /* A sum in two levels, so that a very long line stays accurate. */
@@ -93,6 +108,8 @@ TL_INLINE void softmax(const line_block *b)
     for (int64_t step = 0; step < b->steps; step++) {
         for (int64_t v = 0; v < b->width; v++) {
             vec share = vec_exp(minus_max(get(b, TL_SOFTMAX_X, step, v, masked), maxima[v]));
+            prefetch(b, TL_SOFTMAX_X, step, v + b->ahead);
+            prefetch(b, TL_SOFTMAX_Y, step, b->is_log ? v : v + b->ahead);
             add(&sums[v], step, share);
             if (!b->is_log)
                 set(b, step, v, share);
@@ -118,6 +135,8 @@ TL_INLINE void softmax_grad(const line_block *b)
     for (int64_t step = 0; step < b->steps; step++) {
         for (int64_t v = 0; v < b->width; v++) {
             vec g = get(b, TL_SOFTMAX_GRAD_DY, step, v, 0);
+            prefetch(b, 0, step, v);
+            prefetch(b, TL_SOFTMAX_GRAD_Y, step, v);
             add(&sums[v], step, b->is_log ? g : g * get(b, TL_SOFTMAX_GRAD_Y, step, v, 0));
         }
     }
@@ -128,9 +147,22 @@ TL_INLINE void softmax_grad(const line_block *b)
         for (int64_t v = 0; v < b->width; v++) {
             vec g = get(b, TL_SOFTMAX_GRAD_DY, step, v, 0),
                 y = get(b, TL_SOFTMAX_GRAD_Y, step, v, 0);
+            prefetch(b, TL_SOFTMAX_GRAD_DY, step, v + b->ahead);
             set(b, step, v, b->is_log ? g - vec_exp(y) * totals[v] : y * (g - totals[v]));
         }
     }
+}
+
+TL_INLINE void run_block(const job *j, line_block b, bool is_dense)
+{
+    b.is_dense = is_dense;
+#pragma GCC unroll 3
+    for (int k = 0; k < MAX_ARRAYS && is_dense; k++)
+        b.strides[k] = sizeof(real);
+    if (j->call->id == TL_KERNEL_SOFTMAX)
+        softmax(&b);
+    else
+        softmax_grad(&b);
 }
 
 TL_INLINE void run_row(const job *j, const tl_cursor *row, bool is_one_line)
@@ -142,6 +174,8 @@ TL_INLINE void run_row(const job *j, const tl_cursor *row, bool is_one_line)
         b.lanes = is_one_line ? lines->length : tl_imin(MAX_WIDTH * LANES, row->length - i);
         b.steps = is_one_line ? tl_divide_up(b.lanes, LANES) : lines->length;
         b.width = is_one_line ? 1 : tl_divide_up(b.lanes, LANES);
+        b.ahead = i + 2 * b.lanes <= row->length ? b.width : 0;
+        bool is_dense = b.lanes % LANES == 0;
 #pragma GCC unroll 3
         for (int k = 0; k < MAX_ARRAYS; k++) {
             int array = k < j->call->array_count ? k : 0;
@@ -149,11 +183,12 @@ TL_INLINE void run_row(const job *j, const tl_cursor *row, bool is_one_line)
             b.data[k] = line.data;
             b.strides[k] = is_one_line ? line.stride : lines->starts.strides[0][array];
             b.pitches[k] = is_one_line ? line.stride * LANES : line.stride;
+            is_dense &= b.strides[k] == sizeof(real);
         }
-        if (j->call->id == TL_KERNEL_SOFTMAX)
-            softmax(&b);
+        if (is_dense && !is_one_line)
+            run_block(j, b, true);
         else
-            softmax_grad(&b);
+            run_block(j, b, false);
     }
 }
 

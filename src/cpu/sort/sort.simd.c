@@ -1,4 +1,5 @@
-/* Sorting, top-k and selection by rank, a line to each thread.
+/* Sorting, top-k and selection by rank, a line to each thread or, of a single long line, a range of
+ * keys to each.
  *
  * Every value becomes a signed key that orders as it does. What moves is an entry: an index, under
  * the leading bits of its key. A radix sort orders only as many of those bits as make ties rare,
@@ -17,6 +18,8 @@ enum {
     FEW = 4 * LANES, /* entries that are sorted by comparing all pairs */
     MAX_DIGIT = 11,
     MAX_PASSES = 3,
+    MAX_PARTS = 16, /* of one line; each reads all of its keys */
+    SAMPLES_IN_PART = 256,
 };
 
 typedef real_bits key;
@@ -71,8 +74,9 @@ TL_INLINE vec load_at(const real *values, int64_t i, int64_t count)
     return i + LANES <= count ? vec_load(values + i) : vec_load_first(values + i, count - i);
 }
 
-/* Gives every element a key and an entry. */
-static key_range load_line(const sorter *s, tl_row line, int64_t count, bool descends)
+/* Gives every element a key and, if asked, an entry. */
+static key_range load_line(const sorter *s, tl_row line, int64_t count, bool descends,
+                           bool has_entries)
 {
     const real *values = dense_values(s->keys, line, count);
     key *keys = s->keys;
@@ -84,8 +88,9 @@ static key_range load_line(const sorter *s, tl_row line, int64_t count, bool des
         low = (ivec)vec_select(is_valid & (k < low), (vec)k, (vec)low);
         high = (ivec)vec_select(is_valid & (k > high), (vec)k, (vec)high);
         memcpy(keys + i, &k, sizeof k);
-        for (int lane = 0; lane < LANES; lane++)
-            entries[i + lane] = (entry)(i + lane);
+        if (has_entries)
+            for (int lane = 0; lane < LANES; lane++)
+                entries[i + lane] = (entry)(i + lane);
     }
     key_range range = {low[0], high[0]};
     for (int lane = 1; lane < LANES; lane++)
@@ -243,7 +248,7 @@ static int64_t find_rank(const sorter *s, tl_row line, int64_t count, int64_t ra
 {
     const key *keys = s->keys;
     entry *entries = s->entries;
-    key_range range = load_line(s, line, count, descends);
+    key_range range = load_line(s, line, count, descends, true);
     while (count > FEW && range.low != range.high) {
         int digit = (int)tl_imin(MAX_DIGIT, bit_width((uint64_t)count));
         int shift = (int)tl_imax(bit_width(distance(range.low, range.high)) - digit, 0);
@@ -270,31 +275,97 @@ TL_INLINE void write_as(tl_row values, tl_row indices, tl_row line, const entry 
 {
     for (int64_t i = 0; i < count; i++) {
         int64_t index = index_of(entries[i]);
-        memcpy(tl_row_from(values, i).data, tl_row_from(line, index).data, size);
+        if (size)
+            memcpy(tl_row_from(values, i).data, tl_row_from(line, index).data, size);
         *(int64_t *)tl_row_from(indices, i).data = index;
     }
 }
 
-static void sort_line(const sorter *s, tl_row values, tl_row indices, tl_row line, int64_t length,
-                      int64_t wanted, bool descends)
+static void write_results(const tl_row lines[TL_SELECT_ARRAYS], const entry *entries, int64_t first,
+                          int64_t count)
+{
+    tl_row values = lines[TL_SELECT_VALUES], in = lines[TL_SELECT_IN];
+    tl_row indices = tl_row_from(lines[TL_SELECT_INDICES], first);
+    size_t size = tl_dtype_size(in.dtype);
+    if (!values.data)
+        write_as(values, indices, in, entries + first, count, 0);
+    else if (size == sizeof(real))
+        write_as(tl_row_from(values, first), indices, in, entries + first, count, sizeof(real));
+    else
+        write_as(tl_row_from(values, first), indices, in, entries + first, count, size);
+}
+
+/* One line in parts. Part p has the keys from bounds[p] on, and less than the next bound. */
+typedef struct {
+    const sorter *s;
+    const tl_row *lines;
+    int64_t length, wanted;
+    int parts;
+    key bounds[MAX_PARTS], highest;
+} split_line;
+
+static int64_t count_below(const key *keys, int64_t length, key bound)
+{
+    ivec counts = {0};
+    for (int64_t i = 0; i < length; i += LANES)
+        counts -= ((ivec)vec_load((const real *)keys + i) < bound) &
+                  (vec_lane_numbers() < (key)(length - i));
+    int64_t total = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        total += counts[lane];
+    return total;
+}
+
+static void sort_parts(void *context, int64_t begin, int64_t end, int thread)
+{
+    const split_line *line = context;
+    const key *keys = line->s->keys;
+    bool is_last = end == line->parts;
+    int64_t first = count_below(keys, line->length, line->bounds[begin]);
+    int64_t stop = is_last ? line->length : count_below(keys, line->length, line->bounds[end]);
+    if (first >= tl_imin(stop, line->wanted))
+        return;
+    key_range range = {line->bounds[begin], is_last ? line->highest : line->bounds[end] - 1};
+    sorter part = *line->s;
+    part.entries += first;
+    part.scratch += first;
+    for (int64_t i = 0, kept = 0; kept < stop - first; i++) {
+        part.entries[kept] = (entry)i;
+        kept += distance(range.low, keys[i]) <= distance(range.low, range.high);
+    }
+    sort_entries(&part, part.entries, stop - first, &range);
+    write_results(line->lines, line->s->entries, first, tl_imin(stop, line->wanted) - first);
+}
+
+static void sort_line(const sorter *s, const tl_row lines[TL_SELECT_ARRAYS], int64_t length,
+                      int64_t wanted, bool descends, int threads)
 {
     if (length > FEW && wanted < length / 8) {
-        select_first(s, line, length, wanted, descends);
-    } else {
-        key_range range = load_line(s, line, length, descends);
-        sort_entries(s, s->entries, length, &range);
+        select_first(s, lines[TL_SELECT_IN], length, wanted, descends);
+        write_results(lines, s->entries, 0, wanted);
+        return;
     }
-    size_t size = tl_dtype_size(line.dtype);
-    if (size == sizeof(real))
-        write_as(values, indices, line, s->entries, wanted, sizeof(real));
-    else
-        write_as(values, indices, line, s->entries, wanted, size);
+    key_range range = load_line(s, lines[TL_SELECT_IN], length, descends, threads == 1);
+    if (threads == 1) {
+        sort_entries(s, s->entries, length, &range);
+        write_results(lines, s->entries, 0, wanted);
+        return;
+    }
+    int64_t samples = threads * SAMPLES_IN_PART;
+    for (int64_t i = 0; i < samples; i++)
+        s->entries[i] = (entry)(i * (length / samples));
+    sort_entries(s, s->entries, samples, NULL);
+    split_line line = {s, lines, length, wanted, threads, {range.low}, range.high};
+    for (int part = 1; part < threads; part++)
+        line.bounds[part] = s->keys[index_of(s->entries[part * SAMPLES_IN_PART])];
+    tl_parallel_for(threads, threads, sort_parts, &line);
 }
 
 typedef struct {
     const tl_kernel_call *call;
     tl_lines lines;
     int64_t capacity;
+    int threads_in_line;
     key *keys;
     entry *entries;
 } job;
@@ -313,15 +384,21 @@ static void run_lines(void *context, int64_t begin, int64_t end, int thread)
         for (int64_t i = 0; i < row.length; i++) {
             tl_row lines[TL_SELECT_ARRAYS];
             for (int k = 0; k < TL_SELECT_ARRAYS; k++)
-                lines[k] = tl_line_at(&j->lines, &row, i, k);
-            if (j->call->id == TL_KERNEL_SORT)
-                sort_line(&s, lines[TL_SELECT_VALUES], lines[TL_SELECT_INDICES],
-                          lines[TL_SELECT_IN], j->lines.length,
-                          j->call->arrays[TL_SELECT_VALUES].shape[params->dim], params->largest);
-            else
-                *(int64_t *)lines[TL_FIND_RANK_INDICES].data =
-                    find_rank(&s, lines[TL_FIND_RANK_IN], j->lines.length,
-                              *(const int64_t *)lines[TL_FIND_RANK_RANKS].data, params->largest);
+                lines[k] =
+                    j->call->arrays[k].data ? tl_line_at(&j->lines, &row, i, k) : (tl_row){0};
+            if (j->call->id == TL_KERNEL_FIND_RANK) {
+                tl_row indices = lines[TL_FIND_RANK_INDICES], ranks = lines[TL_FIND_RANK_RANKS];
+                if (ranks.data) {
+                    *(int64_t *)indices.data =
+                        find_rank(&s, lines[TL_FIND_RANK_IN], j->lines.length,
+                                  *(int64_t *)ranks.data, params->largest);
+                    continue;
+                }
+                lines[TL_SELECT_VALUES] = (tl_row){0};
+                lines[TL_SELECT_INDICES] = indices;
+            }
+            sort_line(&s, lines, j->lines.length, j->call->arrays->shape[params->dim],
+                      params->largest, j->threads_in_line);
         }
     }
 }
@@ -337,6 +414,8 @@ static tl_status run(const tl_kernel_call *call)
         (call->id == TL_KERNEL_SORT && call->arrays[TL_SELECT_VALUES].dtype != in->dtype))
         return tl_cpu_run_reference(call);
     int threads = (int)tl_imin(tl_threads_for(in->numel, GRAIN), j.lines.starts.total);
+    j.threads_in_line =
+        threads > 1 ? 1 : (int)tl_imin(tl_threads_for(j.lines.length, 2 * GRAIN), MAX_PARTS);
     j.capacity = tl_round_up(j.lines.length, 16) + 16;
     tl_workspace space = {0};
     int64_t keys = tl_workspace_reserve(&space, threads * j.capacity, sizeof(key));
@@ -344,7 +423,10 @@ static tl_status run(const tl_kernel_call *call)
     TL_TRY(tl_workspace_acquire(&space));
     j.keys = tl_workspace_at(&space, keys);
     j.entries = tl_workspace_at(&space, entries);
-    tl_parallel_for(threads, j.lines.starts.total, run_lines, &j);
+    if (threads == 1)
+        run_lines(&j, 0, j.lines.starts.total, 0);
+    else
+        tl_parallel_for(threads, j.lines.starts.total, run_lines, &j);
     tl_buffer_release(&space.buffer);
     return TL_OK;
 }

@@ -17,6 +17,14 @@ typedef struct {
 
 typedef void tl_tile_body(const void *context, const tl_strided_tile *tile);
 
+/* The number of elements, where a short row counts as the cache line that it costs. */
+static inline int64_t tl_tiled_work(const tl_iterator *it)
+{
+    enum { LINE = 16 };
+    return it->shape[0] < LINE && it->total < INT32_MAX ? it->total / it->shape[0] * LINE
+                                                        : it->total;
+}
+
 /* Tiles hold at most `capacity` elements, a power of two that is at least 256. Reorders `it`. */
 void tl_for_tiles(tl_iterator *it, int64_t capacity, int threads, tl_tile_body *body,
                   const void *context);

@@ -5,10 +5,8 @@
 /* y x^(y - 1), and 0 where y is 0, although 0^-1 is infinite. */
 static tl_tensor *base_slope(tl_tensor *x, tl_tensor *y)
 {
-    if (y->is_number && tl_item(y) == 0)
-        return tl_number(0);
     if (y->is_number)
-        return tl_mul(tl_pow(x, tl_number(tl_item(y) - 1)), y);
+        return tl_number(0); /* pow_grad() has taken any other number */
     tl_tensor *is_singular = tl_logical_and(tl_eq(x, tl_integer(0)), tl_eq(y, tl_integer(0)));
     tl_tensor *lowered = tl_sub(tl_cast(y, tl_result_dtype(TL_TENSORS(x, y))), tl_number(1));
     return tl_mul(tl_pow(tl_where(is_singular, tl_integer(1), x), lowered), y);
@@ -24,6 +22,10 @@ static tl_tensor *exponent_slope(tl_tensor *x, tl_tensor *y, tl_tensor *power)
 
 static tl_tensor *pow_grad(const tl_backward_context *ctx, int input)
 {
+    tl_tensor *y = ctx->saved[TL_SAVED_Y];
+    if (y->is_number && tl_item(y) != 0)
+        return tl_addcmul(tl_number(0), ctx->grad,
+                          tl_pow(ctx->saved[TL_SAVED_X], tl_number(tl_item(y) - 1)), tl_item(y));
     return tl_mul(ctx->grad, input == 0
                                  ? base_slope(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y])
                                  : exponent_slope(ctx->saved[TL_SAVED_X], ctx->saved[TL_SAVED_Y],

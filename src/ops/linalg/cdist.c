@@ -1,33 +1,71 @@
 /* Distances between all pairs of rows. */
-#include "ops/common/elementwise.h"
+#include "ops/common/formula.h"
+#include "ops/common/late_check.h"
 
-/* Taken as zero where the distance is. */
-static tl_tensor *root_grad(const tl_backward_context *ctx, int input)
+enum { X1, X2, DISTANCES };
+
+static tl_tensor *distances_by_product(tl_tensor *x1, tl_tensor *x2);
+
+/* The gradient is a difference of two products, which cancel unless the points are far apart beside
+ * their size. Then the input's precision is enough. */
+static tl_status choose_grad_dtype(tl_tensor *const saved[], tl_dtype *dtype)
 {
-    tl_tensor *roots = ctx->saved[0], *zero = tl_number(0);
-    if (!tl_is_recording())
-        return tl_map((tl_map_params){TL_MAP_RELU_GRAD},
-                      TL_TENSORS(tl_addcdiv(zero, ctx->grad, roots, 0.5), roots));
-    tl_tensor *is_zero = tl_eq(roots, zero);
-    return tl_where(is_zero, zero,
-                    tl_addcdiv(zero, ctx->grad, tl_where(is_zero, tl_number(1), roots), 0.5));
+    enum { MAX_CANCELLATION = 16 };
+    *dtype = TL_F64;
+    if (tl_is_recording() || tl_is_half(saved[X1]->dtype) || saved[DISTANCES]->numel == 0 ||
+        tl_is_queued(saved[DISTANCES]))
+        return TL_OK;
+    tl_tensor *sizes = tl_norm(saved[X1], 2, TL_INTS(-1), false);
+    double nearest, largest;
+    TL_TRY(tl_read(tl_amin(saved[DISTANCES], TL_NO_INTS, false), TL_F64, &nearest, 1));
+    TL_TRY(tl_read(tl_amax(sizes, TL_NO_INTS, false), TL_F64, &largest, 1));
+    if (largest < MAX_CANCELLATION * nearest && nearest > 0x1p-20)
+        *dtype = saved[X1]->dtype;
+    return TL_OK;
 }
 
-static const tl_derivative root_derivative = {"SqrtBackward0", root_grad};
+/* With r the gradient over the distance, or zero where that is: a sum(r) - r b. */
+static tl_status product_grads(const tl_backward_context *ctx)
+{
+    tl_tensor *const *saved = ctx->saved, *zero = tl_number(0);
+    tl_dtype dtype;
+    TL_TRY(choose_grad_dtype(saved, &dtype));
+    tl_tensor *points[] = {tl_cast(saved[X1], dtype), tl_cast(saved[X2], dtype)};
+    tl_tensor *grad = tl_cast(ctx->grad, dtype), *ratios;
+    if (!TL_PRESENT(points[X1], points[X2]))
+        return tl_failure();
+    if (tl_is_recording()) {
+        tl_tensor *distances = distances_by_product(points[X1], points[X2]);
+        tl_tensor *is_zero = tl_eq(distances, zero);
+        ratios = tl_where(is_zero, zero, tl_div(grad, tl_where(is_zero, tl_number(1), distances)));
+    } else {
+        ratios = tl_map((tl_map_params){TL_MAP_RELU_GRAD},
+                        TL_TENSORS(tl_div(grad, saved[DISTANCES]), saved[DISTANCES]));
+    }
+    for (int input = X1; input <= X2; input++, ratios = tl_transpose(ratios, -2, -1))
+        if (ctx->needs[input])
+            ctx->results[input] =
+                tl_sub(tl_mul(points[input], tl_sum_over(ratios, TL_INTS(-1), true, dtype)),
+                       tl_matmul(ratios, points[1 - input]));
+    return TL_OK;
+}
 
 /* Through |a|^2 + |b|^2 - 2 a.b, in float64 since the terms cancel for points that are close. */
 static tl_tensor *distances_by_product(tl_tensor *x1, tl_tensor *x2)
 {
-    tl_tensor *a = tl_cast(tl_as_if_copied(x1), TL_F64), *b = tl_cast(tl_as_if_copied(x2), TL_F64);
+    static const tl_derivative derivative = {"EuclideanDistBackward0", .grads = product_grads};
+    tl_tensor *a = tl_cast(tl_detach(x1), TL_F64),
+              *b = tl_transpose(tl_cast(tl_detach(x2), TL_F64), -2, -1);
+    tl_tensor *squares = tl_matmul(a, b);
     tl_tensor *a_squares = tl_sum_over(tl_square(a), TL_INTS(-1), true, TL_F64);
-    tl_tensor *b_squares = tl_sum_over(tl_square(b), TL_INTS(-1), true, TL_F64);
-    /* Two more columns let the product add the other terms. */
-    a = tl_cat(TL_TENSORS(tl_mul(a, tl_number(-2)), a_squares, tl_ones_like(a_squares, NULL)), -1);
-    b = tl_cat(TL_TENSORS(b, tl_ones_like(b_squares, NULL), b_squares), -1);
-    tl_tensor *squares = tl_matmul(a, tl_transpose(b, -2, -1));
-    tl_tensor *roots = tl_sqrt_(tl_relu(tl_detach(squares)));
-    tl_node_spec spec = {&root_derivative, TL_TENSORS(squares), TL_TENSORS(roots)};
-    return tl_to(tl_record(roots, &spec), &(tl_tensor_options){x1->dtype, .copy = true});
+    tl_tensor *b_squares = tl_sum_over(tl_square(b), TL_INTS(-2), true, TL_F64);
+    squares = tl_add_(tl_sub_scaled(a_squares, squares, tl_number(2)), b_squares);
+    tl_tensor *distances = tl_sqrt_(tl_relu_(squares));
+    tl_tensor *result = tl_cast(distances, x1->dtype);
+    tl_tensor *kept = tl_is_half(x1->dtype) ? distances : tl_detach(result);
+    return tl_record(result, &(tl_node_spec){&derivative, TL_TENSORS(x1, x2),
+                                             TL_TENSORS(tl_as_if_copied(x1), tl_as_if_copied(x2),
+                                                        tl_as_if_copied(kept))});
 }
 
 /* Halves the rows until their differences are few enough to hold at once. */

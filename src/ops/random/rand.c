@@ -120,10 +120,9 @@ tl_tensor *tl_randperm(int64_t n, tl_generator *generator, const tl_tensor_optio
         return NULL;
     params.lowest = INT64_MIN;
     params.highest = INT64_MAX;
-    tl_tensor *keys = tl_draw(tl_new_like(result, TL_I64), params, generator);
-    if (tl_copy_values(result, tl_sort(keys, 0, false, true).indices))
-        return NULL;
-    return TL_RESULT(tl_finish_creation(result, options));
+    tl_tensor *keys = result->dtype == TL_I64 ? result : tl_new_like(result, TL_I64);
+    tl_tensor *order = tl_argsort(tl_draw(keys, params, generator), 0, false, true);
+    return TL_RESULT(tl_finish_creation(tl_cast(order, result->dtype), options));
 }
 
 static tl_tensor *no_gradient(const tl_backward_context *ctx, int input)

@@ -35,6 +35,19 @@ tl_selection tl_sort(tl_tensor *input, int64_t dim, bool descending, bool stable
 tl_tensor *tl_argsort(tl_tensor *input, int64_t dim, bool descending, bool stable)
 {
     TL_OPERATOR("argsort");
+    tl_reduction plan;
+    if (tl_plan_reduction(input, TL_INTS(dim), true, &plan))
+        return NULL;
+    if (input->layout.ndim > 0) {
+        tl_tensor *indices = tl_new_like(input, TL_I64);
+        tl_status status =
+            tl_launch_named(TL_KERNEL_FIND_RANK, tl_compute_dtype(input->dtype),
+                            TL_TENSORS([TL_FIND_RANK_INDICES] = indices,
+                                       [TL_FIND_RANK_RANKS] = TL_NONE, [TL_FIND_RANK_IN] = input),
+                            &(tl_along_params){__builtin_ctz(plan.dims), descending});
+        if (status != TL_ERR_UNSUPPORTED)
+            return TL_RESULT(tl_result_if_ok(status, indices));
+    }
     return TL_RESULT(tl_sort(tl_detach(input), dim, descending, stable).indices);
 }
 
