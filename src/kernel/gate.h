@@ -1,5 +1,5 @@
 /* Both gradients of y = x * gate, where x is [N, C, ...] and `gate` has one value for each channel
- * of each sample, as in squeeze-and-excitation.
+ * of each sample, as in squeeze-and-excitation, or for each channel, as in layer scale.
  *
  * TL_KERNEL_GATE_GRAD  dx = dy gate, dgate = sum(dy x); dy, x, gate.
  *

@@ -120,6 +120,16 @@ def test_a_gate_has_both_gradients_from_one_kernel(kernels_of, gate_is_first, sh
     assert (error <= 2 * tallow.finfo(dtype).eps * terms.abs().sum((2, 3), keepdim=True)).all()
 
 
+@pytest.mark.parametrize("shape", [(16, 1, 1), (1, 16, 1, 1)])
+def test_so_has_a_layer_scale(events_of, shape):
+    x, scale = tallow.randn(SHAPE, requires_grad=True), tallow.randn(shape, requires_grad=True)
+    y, grad, grads = scale * x, tallow.randn(SHAPE), []
+    events = events_of(lambda: grads.extend(tallow.autograd.grad(y, [x, scale], grad)))
+    assert sum(event["args"]["bytes"] for event in events) < 3.1 * x.nbytes
+    assert tallow.equal(grads[0], grad * scale)
+    assert tallow.allclose(grads[1], (grad * x).sum((0, 2, 3)).view(shape), atol=1e-4)
+
+
 def test_a_global_pools_gradient_is_added_without_being_expanded(events_of):
     x = tallow.randn(SHAPE, requires_grad=True)
     y, grad = F.adaptive_avg_pool2d(x, 1) * x, tallow.randn(SHAPE)

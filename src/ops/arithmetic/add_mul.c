@@ -115,22 +115,30 @@ tl_tensor *tl_sub_scaled_(tl_tensor *input, tl_operand *other, tl_operand *alpha
     return TL_RESULT(add_multiple(input, input, other, alpha, true));
 }
 
-/* Whether `gate` scales each channel of each sample of `x`. */
+/* Whether `gate`, which broadcasts against `x`, scales each channel: of each sample, or of all. */
 static bool is_gate_of(const tl_tensor *gate, const tl_tensor *x)
 {
     const tl_layout *a = &gate->layout, *b = &x->layout;
-    return a->ndim == b->ndim && a->ndim > 2 && gate->dtype == x->dtype && gate->numel < x->numel &&
-           a->shape[0] == b->shape[0] && a->shape[1] == b->shape[1] &&
-           gate->numel == a->shape[0] * a->shape[1];
+    int missing = b->ndim - a->ndim;
+    if (b->ndim < 3 || missing < 0 || missing > 1 || gate->dtype != x->dtype)
+        return false;
+    int64_t samples = missing ? 1 : a->shape[0], channels = a->shape[1 - missing];
+    return channels == b->shape[1] && (samples == 1 || samples == b->shape[0]) &&
+           gate->numel == samples * channels && b->shape[0] * channels < x->numel;
 }
 
+/* The engine sums `dgate` over the samples that share a gate. */
 static tl_status gate_grads(const tl_backward_context *ctx, int gate_input)
 {
     tl_tensor *gate = ctx->saved[TL_SAVED_X + gate_input], *x = ctx->saved[TL_SAVED_Y - gate_input];
     if (!is_gate_of(gate, x))
         return TL_ERR_UNSUPPORTED;
+    tl_dims planes = tl_dims_of(tl_shape_of(x));
+    for (int dim = 2; dim < planes.count; dim++)
+        planes.values[dim] = 1;
+    gate = tl_expand(gate, tl_dims_ints(&planes));
     tl_tensor *dx = ctx->owns_grad ? ctx->grad : tl_new_like(ctx->grad, x->dtype);
-    tl_tensor *dgate = tl_new_on_device_of(x, x->dtype, tl_shape_of(gate));
+    tl_tensor *dgate = tl_new_on_device_of(x, x->dtype, tl_dims_ints(&planes));
     ctx->results[gate_input] = dgate;
     ctx->results[1 - gate_input] = dx;
     return tl_launch_named(
