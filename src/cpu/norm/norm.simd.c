@@ -83,8 +83,10 @@ typedef struct {
     bool is_summing;
 } block;
 
-static double value_or(const tl_array *vector, int64_t index, double fallback)
+TL_INLINE double value_or(const tl_array *vector, int64_t index, double fallback)
 {
+    if (vector && vector->dtype == TL_F64)
+        return ((const double *)vector->data)[index * vector->strides[0]];
     return vector ? tl_get(vector, index * vector->strides[0]) : fallback;
 }
 
@@ -169,6 +171,9 @@ static void visit_tile(const block *b, const tl_cursor *run, tl_norm_tile *tile,
         tl_norm_rows incoming = operand_tile(b, run, INCOMING, tile, position, own),
                      addend = operand_tile(b, run, ADDEND, tile, position, own),
                      saved = operand_tile(b, run, SAVED, tile, position, own);
+        tl_norm_gate gate = {&params->activation, incoming, addend, saved};
+        if (TL_TUNED(tl_norm_gate_and_sum_tile)(tile, &gate, own->first, own->second))
+            return;
         TL_TUNED(tl_norm_gate_tile)(tile, &params->activation, incoming, addend, saved);
     }
     if (b->is_summing) {

@@ -49,6 +49,15 @@ void TL_TUNED(tl_norm_activate_tile)(const tl_norm_tile *tile, const tl_map_para
 void TL_TUNED(tl_norm_gate_tile)(const tl_norm_tile *tile, const tl_map_params *derivative,
                                  tl_norm_rows incoming, tl_norm_rows addend, tl_norm_rows saved);
 
+typedef struct {
+    const tl_map_params *derivative;
+    tl_norm_rows incoming, addend, saved;
+} tl_norm_gate;
+
+/* The same, and then tl_norm_sum_tile(). False if it has no loop for these, and did nothing. */
+bool TL_TUNED(tl_norm_gate_and_sum_tile)(const tl_norm_tile *tile, const tl_norm_gate *gate,
+                                         real *first, real *second);
+
 /* The rest is shared by the loops. In these `dtype` is a constant, and so is a `count` of LANES. */
 
 TL_INLINE char *row_of(tl_norm_rows operand, int64_t row)

@@ -43,7 +43,7 @@ static const struct {
     [TL_BLOCK_WINOGRAD_FILTERS] = {L3, 8},
     [TL_BLOCK_WINOGRAD_RECOMPUTED] = {L2, 32},
 
-    [TL_BLOCK_NORM_PLANES] = {L1, 32},
+    [TL_BLOCK_NORM_PLANES] = {L2, 3},
     [TL_BLOCK_NORM_REREAD] = {L2, 8},
 
     [TL_BLOCK_POOL_SCATTER] = {L1, 16},
