@@ -1,7 +1,9 @@
 /* The real cuDNN checks every descriptor and makes every plan, for a described H100 in place of a
- * handle's GPU. Only running a plan is done here: plain loops follow what cuDNN was told. */
+ * handle's GPU. Only running a plan is done here: plain loops follow what cuDNN was told, and take
+ * the liberties that a real engine would. */
 #include <cudnn_graph.h>
 #include <dlfcn.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -62,7 +64,7 @@ void cudnnGetLastErrorString(char *message, size_t max_size)
     snprintf(message, max_size, "cuDNN's reason");
 }
 
-enum { X, W, Y, DIMS = 5 };
+enum { X, W, Y, DIMS = 5, TF32_BITS = 11 };
 
 /* What was said of any descriptor. Each takes over what was said of those that it is built on. */
 typedef struct description {
@@ -253,7 +255,27 @@ static bool locate(const description *plan, int64_t output, int64_t tap, int64_t
     return true;
 }
 
-static void convolve(const description *plan, void *const data[3], const int64_t counts[3])
+typedef struct {
+    bool rounds_to_tf32, sums_backwards;
+} engine_traits;
+
+static double load_factor(const void *data, int64_t at, tl_dtype dtype, engine_traits traits)
+{
+    double value = stand_in_load(data, at, dtype);
+    if (!traits.rounds_to_tf32)
+        return value;
+    int exponent;
+    double fraction = frexp(value, &exponent);
+    return ldexp(round(ldexp(fraction, TF32_BITS)), exponent - TF32_BITS);
+}
+
+static int64_t in_turn(int64_t turn, int64_t count, engine_traits traits)
+{
+    return traits.sums_backwards ? count - 1 - turn : turn;
+}
+
+static void convolve(const description *plan, void *const data[3], const int64_t counts[3],
+                     engine_traits traits)
 {
     __typeof__(plan->tensors[0]) *t = plan->tensors;
     int out = plan->output, left = (out + 1) % 3, right = (out + 2) % 3;
@@ -262,15 +284,19 @@ static void convolve(const description *plan, void *const data[3], const int64_t
     bool is_wide = plan->convolution.is_wide;
     double *sums = calloc((size_t)counts[out], sizeof *sums);
     REQUIRE(sums);
-    for (int64_t term = 0, base[3]; term < counts[Y] / filters * taps; term++) {
-        for (int64_t o = locate(plan, term / taps, term % taps, base) ? 0 : filters; o < filters;
-             o++) {
-            for (int64_t c = 0, first = o / in_group * channels; c < channels; c++) {
+    for (int64_t turn = 0, terms = counts[Y] / filters * taps; turn < terms; turn++) {
+        int64_t term = in_turn(turn, terms, traits), base[3];
+        if (!locate(plan, term / taps, term % taps, base))
+            continue;
+        for (int64_t i = 0; i < filters; i++) {
+            int64_t o = in_turn(i, filters, traits), first = o / in_group * channels;
+            for (int64_t j = 0; j < channels; j++) {
+                int64_t c = in_turn(j, channels, traits);
                 int64_t at[3] = {base[X] + (first + c) * t[X].strides[1],
                                  base[W] + o * t[W].strides[0] + c * t[W].strides[1],
                                  base[Y] + o * t[Y].strides[1]};
-                double product = stand_in_load(data[left], at[left], t[left].dtype) *
-                                 stand_in_load(data[right], at[right], t[right].dtype);
+                double product = load_factor(data[left], at[left], t[left].dtype, traits) *
+                                 load_factor(data[right], at[right], t[right].dtype, traits);
                 sums[at[out]] = stand_in_add(sums[at[out]], product, is_wide);
             }
         }
@@ -280,9 +306,12 @@ static void convolve(const description *plan, void *const data[3], const int64_t
     free(sums);
 }
 
-/* Counts a call under the name of each note of the plan's engine that a setting can forbid. */
-static void tally_notes(cudnnBackendDescriptor_t plan)
+/* Counts a call under the name of each note of the plan's engine that a setting can forbid.
+ * Each layout has its own order of sums, and a nondeterministic engine picks one at each call. */
+static engine_traits follow_notes(cudnnBackendDescriptor_t plan, tl_dtype dtype, bool is_nhwc)
 {
+    static atomic_uint varied_calls;
+    engine_traits traits = {.sums_backwards = is_nhwc};
     cudnnBackendDescriptor_t config, engine;
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
     cudnnBackendAttributeType_t part = CUDNN_TYPE_BACKEND_DESCRIPTOR;
@@ -297,13 +326,18 @@ static void tally_notes(cudnnBackendDescriptor_t plan)
                                       CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT,
                                       &count, notes));
     for (int64_t i = 0; i < count; i++) {
-        if (notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE)
+        if (notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) {
             stand_in_called("an engine with tensor cores");
-        if (notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)
+            traits.rounds_to_tf32 = dtype == TL_F32;
+        }
+        if (notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) {
             stand_in_called("a nondeterministic engine");
+            traits.sums_backwards = __builtin_parity(varied_calls++);
+        }
     }
     cudnnBackendDestroyDescriptor(engine);
     cudnnBackendDestroyDescriptor(config);
+    return traits;
 }
 
 static atomic_llong workspace_bytes;
@@ -335,11 +369,11 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     cudnnStatus_t status = (cudnnStatus_t)stand_in_called(__func__);
     if (status)
         return status;
-    tally_notes(executionPlan);
+    engine_traits traits = follow_notes(executionPlan, plan->tensors[X].dtype, is_nhwc);
     for (int i = 0; i < 3; i++)
         stand_in_count_elements(counts[i], plan->tensors[i].dtype);
     workspace_bytes += workspace;
     if (!stand_in_is_dry())
-        convolve(plan, pack->data, counts);
+        convolve(plan, pack->data, counts, traits);
     return CUDNN_STATUS_SUCCESS;
 }
