@@ -28,20 +28,28 @@ IMAGE_OPERATORS = {
     "roi_pool": lambda x: ops.roi_pool(x, tallow.tensor(BOXES), 2),
 }
 ROW_MAJOR = {"instance_norm", "grid_sample", "roi_align", "roi_pool"}
+FORMATS = {"row_major": tallow.contiguous_format, "channels_last": tallow.channels_last}
+
+
+def gradient_format(name, layout, grad_layout):
+    """The exceptions are PyTorch's."""
+    if name.endswith("shuffle"):
+        return FORMATS[grad_layout]
+    return FORMATS["row_major" if name == "interpolate" else layout]
 
 
 @pytest.mark.parametrize("name", IMAGE_OPERATORS)
 @pytest.mark.parametrize("create_graph", [False, True])
 @pytest.mark.parametrize("layout", ["row_major", "channels_last"])
 def test_the_gradient_and_most_results_keep_the_format_of_the_input(name, create_graph, layout):
-    kept = tallow.channels_last if layout == "channels_last" else tallow.contiguous_format
+    kept = FORMATS[layout]
     x = leaf_of(tallow, normal(0, (2, 8, 6, 6))[0], layout)
     y = IMAGE_OPERATORS[name](x)
     assert y.is_contiguous(memory_format=tallow.contiguous_format if name in ROW_MAJOR else kept)
     for grad_layout in ("row_major", "channels_last"):
         grad = tensor_of(tallow, np.ones(y.shape, "f4"), grad_layout)
         (dx,) = tallow.autograd.grad(y, x, grad, retain_graph=True, create_graph=create_graph)
-        assert dx.is_contiguous(memory_format=kept)
+        assert dx.is_contiguous(memory_format=gradient_format(name, layout, grad_layout))
 
 
 @pytest.mark.parametrize("name", IMAGE_OPERATORS)
