@@ -45,8 +45,8 @@ TL_API tl_status tl_set_isa(const char *name);
  */
 TL_API const char *tl_available_isas(void);
 
-/** Whether results must have the same bits for any number of threads. They always do from run to
- * run.
+/** Whether results must have the same bits for any number of threads. On the CPU they always do
+ * from run to run.
  *
  * @python _set_deterministic(mode)
  */

@@ -32,6 +32,7 @@ def test_so_do_they_on_images_that_rest(first):
 
 
 def test_so_do_they_with_convolutions_and_cat():
+    tallow.backends.cudnn.deterministic = True  # or two runs may differ whatever is fused
     assert_fusion_does_not_show(range(400, 430), "cuda", ForgetfulProgram)
 
 
