@@ -69,7 +69,7 @@ stage_build() {
     if command -v ninja >/dev/null; then generator=Ninja; fi
     read -ra flags <<<"${CMAKE_FLAGS:-}"
     in_time cmake -S . -B "$build" -G "$generator" --log-level=WARNING -DTALLOW_CUDA=ON \
-        -DTALLOW_CUDA_ARCHITECTURES="$architecture" '-DTALLOW_NVCC_FLAGS=-lineinfo;-split-compile=0' \
+        -DTALLOW_CUDA_ARCHITECTURES="$architecture" -DTALLOW_NVCC_FLAGS=-lineinfo \
         -DTALLOW_PYTHON=ON -DTALLOW_ISAS=portable -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF \
         -DTALLOW_ONEDNN=OFF -DTALLOW_MPI=OFF \
         -DPython_EXECUTABLE="$("$python" -c 'import sys; print(sys.executable)')" "${flags[@]}" &&
@@ -106,8 +106,10 @@ stage_sanitizer() {
     }
     watch memcheck tests/gpu/test_gpu_operators.py -k agrees
     watch memcheck tests/gpu/test_gpu_{convolution,training}.py -k 'own_kernels or SGD'
+    watch memcheck tests/gpu/test_gpu_large_layers.py
     watch racecheck tests/gpu/test_gpu_training.py -k SGD
-    watch synccheck tests/gpu/test_gpu_training.py -k SGD
+    watch racecheck tests/gpu/test_gpu_large_layers.py -k '40 or copy'
+    watch synccheck tests/gpu/test_gpu_{large_layers,training}.py -k '40 or copy or SGD'
     for job in "${!jobs[@]}"; do
         wait "${jobs[job]}" || status=1
         cat "$build/sanitizer-$job.txt"
@@ -132,6 +134,8 @@ require_tools
 mkdir -p "$logs"
 run_stage build || stop "the build failed"
 export PYTHONPATH=$build/python${PYTHONPATH:+:$PYTHONPATH} TALLOW_TEST_GPU=1 PYTHONUNBUFFERED=1
+export TALLOW_TEST_FAILURES=$logs/failures.log
+: >"$TALLOW_TEST_FAILURES"
 "$python" -c 'import tallow; print("test-gpu: on", tallow.cuda.get_device_name())'
 
 failed=()

@@ -25,7 +25,14 @@ if not gpu.IS_REAL:
 
 
 SECONDS_FOR_A_TEST = 90
-IS_REPLACEABLE = gpu.IS_REAL and "PYTEST_XDIST_WORKER" in os.environ
+IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+IS_REPLACEABLE = gpu.IS_REAL and IS_WORKER
+# Gets each failure at once, since a run that is killed prints none.
+FAILURES = os.open(
+    os.environ.get("TALLOW_TEST_FAILURES", os.devnull),
+    os.O_WRONLY | os.O_APPEND | os.O_CREAT,
+    0o666,
+)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -33,7 +40,7 @@ def pytest_runtest_protocol():
     """Ends a worker that hangs, so that pytest-xdist goes on in a new one."""
     if not IS_REPLACEABLE:
         return (yield)
-    faulthandler.dump_traceback_later(SECONDS_FOR_A_TEST, exit=True, file=sys.__stderr__)
+    faulthandler.dump_traceback_later(SECONDS_FOR_A_TEST, exit=True, file=FAILURES)
     try:
         return (yield)
     finally:
@@ -42,7 +49,9 @@ def pytest_runtest_protocol():
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_logreport(report):
-    """The same after an illegal access, which would fail every later test in the process."""
+    """Ends one after an illegal access too, which would fail every later test in the process."""
+    if report.failed and not IS_WORKER:
+        os.write(FAILURES, f"== {report.nodeid}\n{report.longreprtext}\n".encode(errors="replace"))
     is_lost = report.when == "teardown" and "has lost the GPU" in report.longreprtext
     if is_lost and IS_REPLACEABLE:
         os._exit(1)
