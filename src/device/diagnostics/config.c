@@ -103,8 +103,9 @@ const char *tl_config(void)
                 on_or_off(tl_is_benchmarking()));
     for (const tl_module_manifest *const *m = tl_module_manifests; *m; m++)
         tl_text_add(&text, "%s: %s\n", (*m)->name, (*m)->is_enabled() ? "allowed" : "forbidden");
-    tl_text_add(&text, "verbose: %s\nguard: %s\ncheck: %s\n", on_or_off(tl_is_verbose()),
-                on_or_off(tl_is_guarded()), on_or_off(tl_is_checked()));
+    tl_text_add(&text, "verbose: %s\nguard: %s\ncheck: %s\nfusion: %s\n",
+                on_or_off(tl_is_verbose()), on_or_off(tl_is_guarded()), on_or_off(tl_is_checked()),
+                on_or_off(tl_is_fusion_enabled()));
     describe_gpus(&text);
     tl_has_backend("mpi"); /* a module is listed once it has been looked for */
     tl_describe_modules(&text);
