@@ -1,9 +1,10 @@
 """Times training steps of torchvision's models under autocast, as ratios to float32.
 
 The kinds of step take turns in one process, and a ratio is the median over the rounds. "Native" is
-autocast with oneDNN switched off, as on a CPU without bfloat16 arithmetic. Memory is what the
-forward pass keeps for backward, by the allocator's count. With --peer-python, PyTorch then does the
-same in a process of its own.
+autocast with oneDNN switched off, as on a CPU without bfloat16 arithmetic; only with AVX-512 and
+bfloat16 is that a step of its own. Memory is what the forward pass keeps for backward, by the
+allocator's count. "Activations" leaves out the half-precision copies of the weights. With
+--peer-python, PyTorch then does the same in a process of its own.
 """
 
 import argparse
@@ -26,7 +27,7 @@ MODELS = [
     "regnet_y_800mf",
     "deeplabv3_mobilenet_v3_large",
 ]
-COLUMNS = ["float32 ms", "autocast", "native", "float32 MB", "autocast"]
+COLUMNS = ["float32 ms", "autocast", "native", "float32 MB", "autocast", "activations"]
 PEER_COLUMNS = ["PyTorch ms", "autocast", "speed-up"]
 IS_TALLOW = framework.__name__ == "tallow"
 
@@ -51,6 +52,12 @@ def build(name: str, batch: int, layout: Any) -> tuple[Any, Callable[[], Any]]:
     return model, loss
 
 
+def weights_of(model: Any) -> list[Any]:
+    """Those that autocast copies."""
+    layers = (framework.nn.Conv2d, framework.nn.Linear)
+    return [module.weight for module in model.modules() if isinstance(module, layers)]
+
+
 def measure(name: str, args: argparse.Namespace) -> dict[str, float]:
     layout = framework.channels_last if args.channels_last else framework.contiguous_format
     model, loss_of = build(name, args.batch, layout)
@@ -70,8 +77,11 @@ def measure(name: str, args: argparse.Namespace) -> dict[str, float]:
         sgd.step()
         return clock() - started, kept
 
-    kinds = ["float32", "autocast", "native"] if IS_TALLOW else ["float32", "autocast"]
+    kinds = ["float32", "autocast"]
+    if IS_TALLOW and args.dtype == "bfloat16" and framework.backends.cpu.get_isa() == "avx512":
+        kinds.append("native")
     found = {f"{kind}_bytes": float(step(kind)[1]) for kind in kinds}
+    found["weight_bytes"] = sum(2.0 * each.numel() for each in weights_of(model))
     rounds = [{kind: step(kind)[0] for kind in kinds} for _ in range(args.rounds)]
     for kind in kinds:
         found[f"{kind}_ms"] = 1000 * statistics.median(each[kind] for each in rounds)
@@ -90,7 +100,7 @@ def measure_peer(name: str, args: argparse.Namespace) -> dict[str, float]:
 
 
 def print_row(label: str, cells: list[str]) -> None:
-    print(f"| {label:28} | " + " | ".join(f"{cell:>10}" for cell in cells) + " |", flush=True)
+    print(f"| {label:28} | " + " | ".join(f"{cell:>11}" for cell in cells) + " |", flush=True)
 
 
 def main() -> None:
@@ -114,9 +124,11 @@ def main() -> None:
     print_row("---", ["---:"] * len(columns))
     for name in args.models:
         ours = measure(name, args)
-        cells = [f"{ours['float32_ms']:.0f}", f"{ours['autocast']:.2f}x", f"{ours['native']:.2f}x"]
+        cells = [f"{ours['float32_ms']:.0f}", f"{ours['autocast']:.2f}x"]
+        cells.append(f"{ours.get('native', ours['autocast']):.2f}x")
         cells.append(f"{ours['float32_bytes'] / 2**20:.0f}")
-        cells.append(f"{ours['autocast_bytes'] / ours['float32_bytes']:.2f}x")
+        for kept in (ours["autocast_bytes"], ours["autocast_bytes"] - ours["weight_bytes"]):
+            cells.append(f"{kept / ours['float32_bytes']:.2f}x")
         if args.peer_python:
             theirs = measure_peer(name, args)
             cells += [f"{theirs['float32_ms']:.0f}", f"{theirs['autocast']:.2f}x"]
