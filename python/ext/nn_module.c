@@ -10,6 +10,8 @@ static struct {
 
 enum { MODULES = 1 }; /* in `registries` */
 
+enum { RECENT_PATHS = 4096 };
+
 /* How many modules ahead to prefetch. A kernel between two calls would undo a longer lead. */
 enum { LISTING_LEAD = 8, CALLING_LEAD = 1 };
 
@@ -65,18 +67,20 @@ typedef struct {
         uint32_t index; /* in the order of listing */
     } * entries;        /* open addressing, at most half full */
     size_t count, capacity;
-    char *text; /* of the path being visited */
-    size_t text_capacity;
     const void *root;
     bool records_footprint;
 } path_table;
 
 static _Thread_local path_table *current_paths;
 
+static size_t mixed(uintptr_t key)
+{
+    return key * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+}
+
 static struct path_entry *entry_for(const path_table *table, const void *module)
 {
-    size_t at = (uintptr_t)module * UINT64_C(0x9E3779B97F4A7C15) >> 32;
-    for (;; at++) {
+    for (size_t at = mixed((uintptr_t)module);; at++) {
         struct path_entry *entry = &table->entries[at & (table->capacity - 1)];
         if (!entry->module || entry->module == module)
             return entry;
@@ -101,32 +105,49 @@ static int make_room(path_table *table)
     return 0;
 }
 
-/* Appends a name to the first `length` characters of the text. Returns the new length, or -1. */
-static Py_ssize_t extend_path(path_table *table, Py_ssize_t length, PyObject *name)
+/* A module's name, and those of its ancestors below the root. */
+typedef struct lineage {
+    const struct lineage *parent;
+    PyObject *name;
+    tl_path path;
+} lineage;
+
+static PyObject *dotted_path(const lineage *l)
 {
-    PyObject *text = PyObject_Str(name), *bytes = NULL;
-    if (!text || (!PyUnicode_IS_ASCII(text) &&
-                  !(bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace")))) {
-        Py_XDECREF(text);
+    if (!l->parent)
+        return PyObject_Str(l->name);
+    PyObject *prefix = dotted_path(l->parent);
+    PyObject *text = prefix ? PyUnicode_FromFormat("%U.%S", prefix, l->name) : NULL;
+    Py_XDECREF(prefix);
+    return text;
+}
+
+/* Sets the path, usually without reading a character. */
+static int find_path(lineage *l)
+{
+    static struct {
+        PyObject *name; /* owned */
+        tl_path parent, path;
+    } recent[RECENT_PATHS];
+    tl_path parent = l->parent ? l->parent->path : 0;
+    size_t at = mixed((uintptr_t)l->name + parent) % RECENT_PATHS;
+    if (recent[at].name == l->name && recent[at].parent == parent) {
+        l->path = recent[at].path;
+        return 0;
+    }
+    PyObject *text = dotted_path(l);
+    PyObject *bytes = text ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace") : NULL;
+    Py_XDECREF(text);
+    if (!bytes)
         return -1;
+    l->path = tl_path_intern(PyBytes_AS_STRING(bytes));
+    Py_DECREF(bytes);
+    if (PyUnicode_CheckExact(l->name) && l->path && (parent || !l->parent)) {
+        Py_XSETREF(recent[at].name, Py_NewRef(l->name));
+        recent[at].parent = parent;
+        recent[at].path = l->path;
     }
-    const char *added = bytes ? PyBytes_AS_STRING(bytes) : PyUnicode_DATA(text);
-    size_t size = strlen(added) + 1, start = (size_t)length + (length > 0);
-    if (start + size > table->text_capacity) {
-        char *moved = PyMem_Realloc(table->text, 2 * (start + size) + 64);
-        table->text = moved ? moved : table->text;
-        table->text_capacity = moved ? 2 * (start + size) + 64 : 0;
-    }
-    if (table->text_capacity) {
-        table->text[length] = '.';
-        memcpy(table->text + start, added, size);
-    }
-    Py_XDECREF(bytes);
-    Py_DECREF(text);
-    if (table->text_capacity)
-        return (Py_ssize_t)(start + size - 1);
-    PyErr_NoMemory();
-    return -1;
+    return 0;
 }
 
 static PyObject *children_of(PyObject *module)
@@ -138,15 +159,14 @@ static PyObject *children_of(PyObject *module)
 }
 
 /* Not by `named_modules`, which a subclass may override, and a call does not call. */
-static int list_paths(path_table *table, PyObject *module, Py_ssize_t length)
+static int list_paths(path_table *table, PyObject *module, const lineage *place)
 {
     if (make_room(table))
         return -1;
     struct path_entry *entry = entry_for(table, module);
     if (entry->module)
         return 0;
-    *entry = (struct path_entry){module, length ? tl_path_intern(table->text) : 0,
-                                 (uint32_t)table->count};
+    *entry = (struct path_entry){module, place ? place->path : 0, (uint32_t)table->count};
     prefetch_module(table->root, table->count++ + LISTING_LEAD, false);
     if (table->records_footprint)
         record_module(table->root, module, names.hooks);
@@ -161,8 +181,8 @@ static int list_paths(path_table *table, PyObject *module, Py_ssize_t length)
             continue;
         Py_INCREF(name);
         Py_INCREF(child);
-        Py_ssize_t longer = extend_path(table, length, name);
-        failed = longer < 0 ? -1 : list_paths(table, child, longer);
+        lineage below = {place, name};
+        failed = find_path(&below) ? -1 : list_paths(table, child, &below);
         Py_DECREF(name);
         Py_DECREF(child);
     }
@@ -206,13 +226,12 @@ static PyObject *run_outermost(PyObject *self, PyObject *run, PyObject *const *a
     table->root = self;
     table->records_footprint = should_record_footprint(self);
     PyObject *result = NULL;
-    if (list_paths(table, self, 0) == 0) {
+    if (list_paths(table, self, NULL) == 0) {
         current_paths = table;
         result = PyObject_Vectorcall(run, args, (size_t)count, keywords);
         current_paths = NULL;
     }
     PyMem_Free(table->entries);
-    PyMem_Free(table->text);
     PyMem_Free(table);
     return result;
 }

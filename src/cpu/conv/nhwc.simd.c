@@ -444,7 +444,8 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
         .threads = tl_threads_for_cycles(plan->cost + cycles_to_move(job), job->threads),
     };
     p->panel_step = (1 + taps * channels) * p->panels.size * LANES;
-    split_into_tasks(p, conv, tl_count_pixels(&y), tl_tasks_wanted(p->threads));
+    split_into_tasks(p, conv, tl_count_pixels(&y),
+                     p->threads > 1 ? 2 * tl_tasks_wanted(p->threads) : 1);
     bool is_shared = job->keeps_packed || p->rows.count > 1;
     tl_reserve(&p->thread_bytes, taps * (p->rows.size + MAX_ROWS), sizeof(real *));
     p->runs_at =

@@ -13,6 +13,9 @@
 
 enum { DIMS = 2 + TL_CONV_AXES, MEGABYTE = 1 << 20, DEFAULT_MEGABYTES = 1024 };
 
+/* In training, as when gradients are accumulated, more would save little time for the memory. */
+enum { MAX_PIXELS = 512 };
+
 /* Keys are in whole words, so that no padding hides among them. */
 
 /* One pass over some weights of a storage, and the algorithm that packs them. A storage has at most
@@ -203,6 +206,7 @@ static tl_status locate(tl_storage *storage, const tl_array *array, int64_t *epo
 tl_status tl_note_weight_use(tl_weight_use *use, tl_conv_job *job, tl_storage *const *storages)
 {
     const tl_conv_operands *o = &job->operands;
+    bool is_packing_cheap = !job->is_inference && o->y->numel / o->y->shape[1] > MAX_PIXELS;
     if (o->pass == TL_CONV_WEIGHT_GRAD || !tl_is_fusion_enabled())
         return TL_OK;
     if (current_budget() == 0)
@@ -215,11 +219,11 @@ tl_status tl_note_weight_use(tl_weight_use *use, tl_conv_job *job, tl_storage *c
         TL_TRY(locate(storages[TL_CONV_BIAS], o->bias, &use->bias_epoch, &use->bias_offset));
     slot wanted = slot_of(use, job, NULL);
     entry *seen = find(use, &wanted);
-    bool is_exposed =
-        tl_is_exposed(use->storage) || (o->bias && tl_is_exposed(storages[TL_CONV_BIAS]));
-    job->keeps_packed = seen && !is_exposed;
+    bool may_keep = !is_packing_cheap && !tl_is_exposed(use->storage) &&
+                    !(o->bias && tl_is_exposed(storages[TL_CONV_BIAS]));
+    job->keeps_packed = seen && may_keep;
     tl_status status = TL_OK;
-    if (!seen && !is_exposed) {
+    if (!seen && may_keep) {
         if (!(seen = tl_object_new(&entry_type, sizeof *seen)))
             return tl_failure();
         seen->slot = wanted;
