@@ -127,8 +127,8 @@ test-races:
 	$(SETUP) packages build test
 	$(CONFIGURE) -B '$(BUILD)/races' -DTALLOW_SANITIZE=thread -DTALLOW_TESTS=ON -DTALLOW_ISAS= \
 	    -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF -DTALLOW_MPI=OFF
-	cmake --build '$(BUILD)/races' --target test_fusion test_storage test_threads test_workers
-	for name in fusion storage threads workers; do \
+	cmake --build '$(BUILD)/races' --target test_fusion test_inference test_storage test_threads test_workers
+	for name in fusion inference storage threads workers; do \
 	    $$(setarch -R true 2>/dev/null && echo setarch -R) '$(BUILD)/races/tests/c/test_'$$name || exit; done
 
 atheris-setup:

@@ -144,6 +144,11 @@ def test_a_loop_that_drops_its_results_still_does_the_work(kernels_of):
     assert kernels_of(lambda: [conv(x).shape for _ in range(5)]) == ["conv2d"] * 4
 
 
+def test_the_profiler_sees_a_last_layer_that_is_read_after_it_stops(kernels_of):
+    model, x, results = network()[:2], tallow.randn(1, 3, 33, 33), []
+    assert kernels_of(lambda: results.append(model(x))) == ["conv2d+batch_norm"]
+
+
 def test_a_bad_argument_fails_at_its_own_call():
     with tallow.no_grad():
         y = F.conv2d(tallow.ones(1, 8, 20, 20), tallow.ones(8, 8, 3, 3))
@@ -205,3 +210,51 @@ except ValueError as error:
     assert run_python("-c", script, TALLOW_PACKED_WEIGHTS_MB="0").stdout == "1.0\n"
     refusal = run_python("-c", script, TALLOW_PACKED_WEIGHTS_MB="lots").stdout
     assert "TALLOW_PACKED_WEIGHTS_MB must be a whole number" in refusal
+
+
+ON_RESTING_IMAGES = """
+x.sum(); x.mean((2, 3)); x.var(1); x.amax((0, 2)); x.argmax(1); x.argmax(); x.max(3); x.median(1)
+x.cumsum(1); x.cumsum(3); x.cummax(2); x.logsumexp(1); x.sort(1); x.topk(3, 3); x.kthvalue(2, 1)
+x.softmax(1); x.log_softmax(3); x.norm(dim=1); F.normalize(x); x.round().unique(); (x > 0).nonzero()
+x.half(); x.bfloat16().float(); x.double(); x.to(tallow.int8); x.view(tallow.int32); x > x.flip(1)
+x.clone(); x.contiguous(memory_format=tallow.channels_last); x.permute(0, 2, 3, 1).reshape(-1, 16)
+x.view(2, 4, 4, 9, 10).transpose(1, 2).flatten(1, 2); x.flatten(2) @ x.flatten(2).mT; x @ x.mT
+x[:, 3:11, 1::2] * 2; x[1] + 1; x[:, [5, 0]]; x[x > 1]; x.gather(1, x.argsort(1))
+x.diagonal(0, 1, 2); x.as_strided((5, 7), (13, 91), 3) + 0; x.unfold(3, 4, 2).sum(-1); x.roll(2, 3)
+x.rot90(1, (2, 3)); tallow.cat([x, x * 2], 1); tallow.cat([x, x], 3); tallow.stack([x, -x], 1)
+x.repeat(1, 2, 1, 2); x.tril(); tallow.where(x > 0, x, 0.5); x.masked_fill(x < 0, 3)
+x.index_add(1, tallow.tensor([1, 1]), x[:, :2]); x.scatter(1, x.argmax(1, True), 9.0)
+(x * 1).index_fill_(2, tallow.tensor([0]), 7); (x * 1)[:, 2:].mul_(3)
+F.max_pool2d(x, 3, 2, 1, return_indices=True); F.avg_pool2d(x, 2); F.adaptive_max_pool2d(x, 4)
+F.adaptive_avg_pool2d(x, (3, 4)); F.pad(x, (1, 2, 2, 1), "reflect"); F.pixel_shuffle(x, 2)
+F.unfold(x, 3); F.interpolate(x, (13, 7), mode="bilinear"); F.interpolate(x, scale_factor=2)
+F.group_norm(x, 4); F.layer_norm(x, (10,)); F.instance_norm(x)
+F.batch_norm(x, None, None, training=True).relu_(); F.local_response_norm(x, 3)
+F.cross_entropy(x, x.argmin(1)); F.mse_loss(x, x.flip(0), reduction="none")
+F.conv_transpose2d(x, x.transpose(0, 1)[..., :3, :3], stride=2); F.conv2d(x, x); F.glu(x, 1)
+F.grid_sample(x, x[:, :2].permute(0, 2, 3, 1) / 2, align_corners=False)
+tallow.einsum("nchw,ndhw->ncd", x, x); F.dropout(x, 0.5); F.dropout2d(x, 0.5)
+tallow.bernoulli(x.sigmoid()); (x * 1).normal_(); tallow.normal(x, 1)
+"""
+
+
+@pytest.mark.parametrize("line", ON_RESTING_IMAGES.strip().splitlines())
+def test_operators_and_their_gradients_do_not_notice_that_an_image_rests(line):
+    layer = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.LeakyReLU(0.7)).eval()
+    source = tallow.randn(2, 3, 11, 12)
+
+    def outcome(expression, x):
+        tallow.manual_seed(1)
+        results = eval(expression, globals(), {"x": x.requires_grad_()})
+        results = list(results) if isinstance(results, tuple) else [results]
+        if results[0].requires_grad:
+            results += tallow.autograd.grad(results[0].sin().sum(), x)
+        return results
+
+    for expression in line.split("; "):
+        with tallow.no_grad():
+            resting, restored = layer(source), layer(source)
+        restored.data_ptr()
+        for a, b in zip(outcome(expression, resting), outcome(expression, restored), strict=True):
+            assert (a.dtype, a.stride()) == (b.dtype, b.stride()), expression
+            assert tallow.allclose(a.double(), b.double(), 1e-3, 1e-3), expression

@@ -19,6 +19,7 @@ enum { MAX_EVENTS = 1 << 22 };
 
 static tl_lock lock;
 static tl_recording recording;
+static tl_storage *_Atomic latest_pending;
 
 static double count_bytes(const tl_kernel_call *call)
 {
@@ -86,8 +87,26 @@ tl_status tl_profiler_start(void)
     return was_running ? tl_fail(TL_ERR_ARGUMENT, "a recording is already running") : TL_OK;
 }
 
+void tl_profile_pending(tl_storage *result)
+{
+    if (tl_is_watching(TL_WATCH_PROFILE))
+        tl_release(atomic_exchange(&latest_pending, tl_retain(result)));
+}
+
+/* After a failure the result stays pending, and its reader gets the error. */
+static void compute_latest_pending(void)
+{
+    tl_storage *result = atomic_exchange(&latest_pending, NULL);
+    struct tl_resting *resting = NULL;
+    if (result)
+        tl_find_resting(result, &resting);
+    tl_release(resting);
+    tl_release(result);
+}
+
 void tl_profiler_stop(void)
 {
+    compute_latest_pending();
     tl_lock_acquire(&lock);
     if (atomic_fetch_and(&tl_watches, ~(unsigned)TL_WATCH_PROFILE) & TL_WATCH_PROFILE)
         recording.end = tl_now();
@@ -96,6 +115,7 @@ void tl_profiler_stop(void)
 
 void tl_profiler_clear(void)
 {
+    tl_release(atomic_exchange(&latest_pending, NULL));
     tl_lock_acquire(&lock);
     tl_watches &= ~(unsigned)TL_WATCH_PROFILE;
     tl_free(recording.events);

@@ -4,6 +4,7 @@
 
 #include "base/origin.h"
 #include "kernel/kernel.h"
+#include "tensor/storage.h"
 
 typedef struct {
     const char *name; /* of the operator, or of the node in a backward pass; never freed */
@@ -27,5 +28,9 @@ void tl_profile_call(const tl_kernel_call *call, double start, double end);
 
 /* A copy of the stopped recording, whose events belong to the innermost scope. */
 tl_status tl_copy_recording(tl_recording *copy);
+
+/* Names the latest pending result, or NULL. A recording computes it as it stops, so that it has a
+ * model's last layer. */
+void tl_profile_pending(tl_storage *result);
 
 #endif

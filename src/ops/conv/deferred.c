@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "device/diagnostics/profile.h"
 #include "device/launch/channels_last.h"
 #include "ops/common/image.h"
 #include "tensor/pending.h"
@@ -181,7 +182,9 @@ static tl_tensor *start_chain(tl_tensor *y, tl_tensor *x, tl_tensor *w, tl_tenso
         return tl_result_if_ok(run_chain(y, in, &call), y);
     /* A network's input is small beside the first layer's result, and so cheap to copy. */
     in[X] = unexposed(x);
-    return defer_chain(y, in, &call);
+    y = defer_chain(y, in, &call);
+    tl_profile_pending(y ? y->storage : NULL);
+    return y;
 }
 
 tl_tensor *tl_defer_conv(tl_tensor *y, tl_tensor *x, tl_tensor *w, tl_tensor *bias,
@@ -281,6 +284,7 @@ static tl_status finish_chain(chain *c, tl_tensor *output, const tl_tensor *inpu
     if (values && is_in_place)
         tl_replace_result(&c->recipe, values);
     tl_close_recipe(&c->recipe);
+    tl_profile_pending(values && !c->call.kernel.activates ? output->storage : NULL);
     return tl_status_of(values);
 }
 
