@@ -110,8 +110,8 @@ TL_API void tl_set_verbose(bool mode);
  */
 TL_API bool tl_is_verbose(void);
 
-/** Whether batch norm, the add and the activation after it, and their derivatives, run as fused
- * kernels. The CPU's results are the same either way. It starts as true unless TALLOW_FUSION is 0.
+/** Whether convolution, batch norm, the add and the activation after them, and their derivatives,
+ * run as fused kernels. Only the last bits can differ. It starts as true unless TALLOW_FUSION is 0.
  *
  * @python backends.set_fusion(mode)
  */
