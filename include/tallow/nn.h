@@ -167,8 +167,8 @@ TL_API tl_status tl_limit_norm_(tl_tensors tensors, double max_norm, tl_tensor *
 TL_API tl_tensor *tl_clip_grad_norm_(tl_tensors parameters, double max_norm, double norm_type);
 
 /** Undoes a loss scale: multiplies `grads`, which are on one device, by the one number in `factor`,
- * in place and with no history. The result, a float32 scalar on that device, is 1 if any product is
- * not finite, and else 0.
+ * rounded to float32, in place and with no history. The result, a float32 scalar on that device, is
+ * 1 if any product is not finite, and else 0.
  *
  * @python _unscale_(grads, factor)
  */

@@ -29,6 +29,11 @@ def norm_except_dim(v, p, dim):
     return norm(v, p, others).reshape(()) if dim == -1 else norm(v, p, others)
 
 
+def unscaled(T, x, factor):
+    grad = x.clone()
+    return grad, T._C._unscale_([grad], factor).to(x.dtype)
+
+
 row("F.rms_norm", rms_norm, IMAGES, (3, 4), real(3, 4), 0.1)
 row("F.rms_norm", rms_norm, real(3, 37), (37,), eps=1e-5)
 row("F.local_response_norm", local_response_norm, IMAGES, 3, 2.0, 0.6, 0.5)
@@ -51,6 +56,12 @@ row(
     [IMAGES.constant(), real(7).constant()],
     3.0,
 ).unlike_pytorch(everything="it is not in its _C")
+row(
+    "_unscale_",
+    lambda x, factor: (x * np.float32(factor), np.float32(0)),
+    IMAGES.constant(),
+    positive().constant(),
+).via(unscaled).covers("_unscale_").unlike_pytorch(everything="it is not in its _C")
 
 refuses(RuntimeError, "F.rms_norm", IMAGES, (3,)).saying("must be one or more last sizes")
 refuses(RuntimeError, "F.rms_norm", IMAGES, (4,), real(3)).saying("must have the normalized_shape")
