@@ -39,7 +39,7 @@ typedef struct {
 
 typedef struct tl_conv_algorithm tl_conv_algorithm;
 
-enum { TL_CONV_STATE_BYTES = 2048, TL_MAX_CONV_ALGORITHMS = 16 };
+enum { TL_CONV_STATE_BYTES = 2048, TL_MAX_CONV_ALGORITHMS = 32 };
 
 typedef struct {
     const tl_conv_algorithm *algorithm;

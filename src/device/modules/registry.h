@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "device/modules/module.h"
 
-enum { TL_MAX_MODULES = 16, TL_MAX_MODULE_CONVS = TL_MAX_CONV_ALGORITHMS / 2 };
+enum { TL_MAX_MODULES = 16, TL_MAX_MODULE_CONVS = TL_MAX_CONV_ALGORITHMS / 4 };
 
 /* The public name of the device type that tl_pin_memory() and tl_config() take for "the GPU". */
 #define TL_DEFAULT_GPU_TYPE "cuda"
