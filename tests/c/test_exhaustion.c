@@ -29,9 +29,12 @@ static void sweep_gradients(tl_status (*add)(const training *t))
 {
     swept = new_training(4);
     add_gradients = add;
-    assert_ok(add(&swept));
-    expected = all_gradients(&swept);
-    assert_ok(clear_gradients(&swept));
+    /* The second pass keeps packed weights, which would look like a leak in the sweep. */
+    for (int pass = 0; pass < 2; pass++) {
+        assert_ok(add(&swept));
+        expected = all_gradients(&swept);
+        assert_ok(clear_gradients(&swept));
+    }
     sweep_allocation_faults(add_gradients_then_check);
     sweep_exhaustion(add_gradients_then_check);
 }

@@ -52,22 +52,22 @@ class Model(np.ndarray):
                 second += [] if isinstance(item, int) else [slice(None)]
         return np.asarray(self)[(*first, ...)], (*second, ...)
 
-    def _writable_part(self, key):
-        part, picks = self._in_two_steps(key)
-        places = np.tensordot(np.array(part.strides, int), np.indices(part.shape), 1)
-        if len(np.unique(places)) < part.size:
-            raise ValueError("the target overlaps itself")
-        return part, picks
+    def _overlaps_itself(self):
+        places = np.tensordot(np.array(self.strides, int), np.indices(self.shape), 1)
+        return len(np.unique(places)) < self.size
 
     def __getitem__(self, key):
         part, picks = self._in_two_steps(key)
         return Model.of(part[picks])
 
     def __setitem__(self, key, value):
-        part, picks = self._writable_part(key)
+        part, picks = self._in_two_steps(key)
         value = np.array(value)
         while value.ndim > part[picks].ndim and len(value) == 1:
             value = value[0]
+        is_copy = value.ndim and not any(isinstance(pick, np.ndarray) for pick in picks)
+        if is_copy and Model.of(part)._overlaps_itself():
+            raise ValueError("the target overlaps itself")
         part[picks] = np.broadcast_to(value, part[picks].shape)
 
     def __repr__(self):
@@ -126,7 +126,10 @@ class Model(np.ndarray):
     copy_ = _writer(lambda old, new: new)
     sigmoid_ = _writer(lambda x: (1 + np.tanh(x / 2)) / 2)
     addcmul_ = _writer(lambda x, y, z: x + y * z)
-    masked_fill_ = _writer(lambda x, mask, value: np.where(mask, value, x))
+
+    def masked_fill_(self, mask, value):
+        np.asarray(self)[self._fitted(mask)] = np.array(value)
+        return self
 
     def index_add_(self, dim, index, source):
         total = np.array(self)
