@@ -3,7 +3,8 @@
  * The norm's output is pending. An add makes a pending result of the same kind with a residual, and
  * an activation runs the whole chain as one kernel. In backward, that activation's derivative
  * returns a pending gradient, which the norm's derivative reads through. Each call records its node
- * as usual, and whatever else reads a pending tensor materialises it. */
+ * as usual, and whatever else reads a pending tensor materialises it. Without a residual, the
+ * activation's output may be evicted and computed again (tensor/eviction.h). */
 #ifndef TALLOW_OPS_NORM_FUSION_H
 #define TALLOW_OPS_NORM_FUSION_H
 
