@@ -343,13 +343,22 @@ static tl_conv random_stencil(void)
         c.in_channels = any_between(1, one_time_in(4) ? 17 : 3);
         c.out_channels = any_between(1, c.in_channels < 4 && one_time_in(3) ? 35 : 3);
     }
+    bool has_square_groups = one_time_in(4);
+    if (has_square_groups) {
+        c.in_channels = c.out_channels = 2 << any_between(0, 2);
+        c.groups = any_between(1, 40 / c.in_channels);
+    }
     for (int axis = 1; axis < TL_CONV_AXES; axis++) {
-        c.kernel[axis] = one_time_in(8) ? any_between(1, 8) : 1 + 2 * any_between(1, 3);
+        c.kernel[axis] = has_square_groups ? 3
+                         : one_time_in(8)  ? any_between(1, 8)
+                                           : 1 + 2 * any_between(1, 3);
         c.stride[axis] = any_between(1, 2);
         c.dilation[axis] = c.stride[axis] == 1 && one_time_in(4) ? any_between(2, 4) : 1;
         int64_t window = tl_conv_window(&c, axis);
         c.padding[axis] = one_time_in(2) ? window / 2 : any_between(0, window + 1);
-        c.input[axis] = any_between(1, c.groups > 20 ? 9 : axis == 1 ? 22 : 70);
+        c.input[axis] = any_between(1, c.groups > 20 || has_square_groups ? 19 - c.groups / 16
+                                       : axis == 1                        ? 22
+                                                                          : 70);
         int64_t room = c.input[axis] + 2 * c.padding[axis] - window;
         c.output[axis] = tl_imax(room, 0) / c.stride[axis] + 1;
     }

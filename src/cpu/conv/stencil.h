@@ -105,22 +105,32 @@ static inline stencil_taps taps_of(const stencil_axis *axis, int64_t target)
 
 typedef struct {
     int64_t source, weights;
+    int64_t member; /* for BROADCASTS_MEMBERS */
 } stencil_line;
 
-/* Which operand is an element that serves every lane. */
-typedef enum { BROADCASTS_NOTHING, BROADCASTS_WEIGHTS, BROADCASTS_SOURCES } stencil_broadcast;
+/* Which operand is an element that serves every lane. In the last, which needs 3 taps, a vector
+ * holds several groups of channels, and one member of each serves the lanes of its group. */
+typedef enum {
+    BROADCASTS_NOTHING,
+    BROADCASTS_WEIGHTS,
+    BROADCASTS_SOURCES,
+    BROADCASTS_MEMBERS
+} stencil_broadcast;
 
-/* The x of a weight gradient was saved long ago, so it has left the caches whatever its size. */
+/* Small arrays are still cached when one image is passed from layer to layer, but not in training.
+ */
 static inline bool is_worth_prefetching(const tl_conv_operands *o)
 {
     int64_t limit = tl_block_items(TL_BLOCK_STENCIL_UNCACHED, sizeof(real));
-    return o->x->numel + o->y->numel > (o->pass == TL_CONV_WEIGHT_GRAD ? limit / 4 : limit);
+    return o->x->numel + o->y->numel >
+           (o->conv->batch > 1 || o->pass != TL_CONV_FORWARD ? limit / 4 : limit);
 }
 
 /* One call makes `count` runs of targets along `axis`. Steps are in elements. */
 typedef struct {
     stencil_axis axis;
     stencil_broadcast broadcast;
+    int64_t members; /* of a group: a power of two */
     const stencil_line *lines;
     int64_t line_count, count;
 

@@ -3,6 +3,8 @@
  * need neither a padded copy nor code of their own. */
 #include "cpu/conv/stencil.h"
 
+#include "cpu/simd/strided.h"
+
 enum { MAX_TAPS = 7, MAX_SETS = 3, MAX_SPAN = 2 * (STENCIL_TILE - 1) + MAX_TAPS };
 
 static bool describe_axis(stencil_axis *axis, const tl_conv *conv, int i, bool is_transposed)
@@ -90,6 +92,32 @@ TL_INLINE vec load_operand(const real *from, bool is_broadcast)
     return loaded;
 }
 
+#if defined(__AVX512F__) && defined(INTRINSIC) && LANES == 16
+#define vec_permute(value, lanes) _mm512_permutexvar_ps((__m512i)(lanes), value)
+#elif defined(__AVX2__) && defined(INTRINSIC) && LANES == 8 && TL_PRECISION == 32
+#define vec_permute(value, lanes) _mm256_permutevar8x32_ps(value, (__m256i)(lanes))
+#else
+static inline vec vec_permute(vec value, ivec lanes)
+{
+    vec permuted = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        permuted[lane] = value[lanes[lane]];
+    return permuted;
+}
+#endif
+
+TL_INLINE ivec lanes_of(const stencil_args *p, const stencil_line *line)
+{
+    return (vec_lane_numbers() & (real_bits)-p->members) + (real_bits)line->member;
+}
+
+TL_INLINE vec load_source(const real *from, ivec lanes, tile_shape shape)
+{
+    if (shape.broadcast == BROADCASTS_MEMBERS)
+        return vec_permute(vec_load(from), lanes);
+    return load_operand(from, shape.broadcast == BROADCASTS_SOURCES);
+}
+
 /* Keeps the compiler from holding every multiple of the step, which it would spill. */
 TL_INLINE real *after(const real *pointer, int64_t step)
 {
@@ -114,6 +142,7 @@ TL_INLINE void apply_tile(const stencil_args *p, tile t, tile_shape shape)
     for (int j = 0; j < STENCIL_TILE; j++)
         sums[j] = load_operand(t.weights + p->bias, has_elements);
     for (const stencil_line *line = p->lines, *end = line + p->line_count; line < end; line++) {
+        ivec lanes = lanes_of(p, line);
         const real *from = t.weights + line->weights;
 #pragma GCC unroll 7
         for (int k = 0; k < shape.taps; k++)
@@ -127,7 +156,7 @@ TL_INLINE void apply_tile(const stencil_args *p, tile t, tile_shape shape)
                     break;
                 continue;
             }
-            vec source = load_operand(from, shape.broadcast == BROADCASTS_SOURCES);
+            vec source = load_source(from, lanes, shape);
 #pragma GCC unroll 7
             for (int k = 0; k < shape.taps; k++) {
                 int start = i * shape.spacing + lead_of(shape) - k, j = start / shape.stride;
@@ -157,6 +186,7 @@ TL_INLINE void sum_tile(const stencil_args *p, tile t, tile_shape shape)
     for (int j = 0; holds_targets && j < STENCIL_TILE; j++, t.target = after(t.target, target_step))
         held[j] = t.targets >> j & 1 ? vec_load(t.target) : (vec){0};
     for (const stencil_line *line = p->lines, *end = line + p->line_count; line < end; line++) {
+        ivec lanes = lanes_of(p, line);
         const real *from = t.source + line->source, *target = t.target;
         vec sums[MAX_SETS][MAX_TAPS], sources[MAX_SPAN];
 #pragma GCC unroll 14
@@ -174,7 +204,7 @@ TL_INLINE void sum_tile(const stencil_args *p, tile t, tile_shape shape)
                 int i = j * shape.stride + k;
                 if (j == 0 || k >= shape.taps - shape.stride) {
                     sources[i] = __builtin_expect(t.sources >> i & 1, true)
-                                     ? load_operand(from, shape.broadcast == BROADCASTS_SOURCES)
+                                     ? load_source(from, lanes, shape)
                                      : (vec){0};
                     from = after(from, source_step);
                 }
@@ -237,7 +267,7 @@ TL_INLINE void slide_any_taps(const stencil_args *p, bool sums_weights, stencil_
 {
     if (REAL_DTYPE != TL_F32)
         return;
-    if (p->axis.taps == 3)
+    if (p->axis.taps == 3 || broadcast == BROADCASTS_MEMBERS)
         slide_any_stride(p, (tile_shape){sums_weights, broadcast, 3});
     else if (p->axis.taps == 5)
         slide_any_stride(p, (tile_shape){sums_weights, broadcast, 5});
@@ -260,6 +290,16 @@ static void apply_broadcasting_sources(const stencil_args *p)
     slide_any_taps(p, false, BROADCASTS_SOURCES);
 }
 
+static void apply_broadcasting_members(const stencil_args *p)
+{
+    slide_any_taps(p, false, BROADCASTS_MEMBERS);
+}
+
+static void sum_broadcasting_members(const stencil_args *p)
+{
+    slide_any_taps(p, true, BROADCASTS_MEMBERS);
+}
+
 static void sum_lanewise(const stencil_args *p)
 {
     slide_any_taps(p, true, BROADCASTS_NOTHING);
@@ -270,12 +310,14 @@ static void sum_broadcasting_sources(const stencil_args *p)
     slide_any_taps(p, true, BROADCASTS_SOURCES);
 }
 
+typedef void kernel(const stencil_args *p);
+
 /* Targets that are a dilation apart read sources that are too, as an axis with no dilation. */
-static void slide_dilated(const stencil_args *p, void (*kernel)(const stencil_args *))
+static void slide_dilated(const stencil_args *p, kernel *slide_densely)
 {
     int64_t dilation = p->axis.dilation;
     if (dilation == 1) {
-        kernel(p);
+        slide_densely(p);
         return;
     }
     stencil_args part = *p;
@@ -288,18 +330,27 @@ static void slide_dilated(const stencil_args *p, void (*kernel)(const stencil_ar
         part.axis.padding = (source - start) / dilation;
         part.axis.sources = tl_divide_up(tl_imax(p->axis.sources - source, 0), dilation);
         part.axis.targets = tl_divide_up(p->axis.targets - target, dilation);
-        kernel(&part);
+        slide_densely(&part);
     }
 }
 
 void tl_apply_stencil(const stencil_args *p)
 {
-    slide_dilated(p, p->broadcast == BROADCASTS_NOTHING   ? apply_lanewise
-                     : p->broadcast == BROADCASTS_WEIGHTS ? apply_broadcasting_weights
-                                                          : apply_broadcasting_sources);
+    static kernel *const kernels[] = {
+        [BROADCASTS_NOTHING] = apply_lanewise,
+        [BROADCASTS_WEIGHTS] = apply_broadcasting_weights,
+        [BROADCASTS_SOURCES] = apply_broadcasting_sources,
+        [BROADCASTS_MEMBERS] = apply_broadcasting_members,
+    };
+    slide_dilated(p, kernels[p->broadcast]);
 }
 
 void tl_sum_stencil_weights(const stencil_args *p)
 {
-    slide_dilated(p, p->broadcast == BROADCASTS_NOTHING ? sum_lanewise : sum_broadcasting_sources);
+    static kernel *const kernels[] = {
+        [BROADCASTS_NOTHING] = sum_lanewise,
+        [BROADCASTS_SOURCES] = sum_broadcasting_sources,
+        [BROADCASTS_MEMBERS] = sum_broadcasting_members,
+    };
+    slide_dilated(p, kernels[p->broadcast]);
 }

@@ -5,8 +5,9 @@
  *         for each group of the block:
  *             for each row: slide along it, one vector of channels after another
  *
- * A depthwise layer is taken as one group whose lanes are the layer's groups. In any other, the
- * lanes are target channels and sources are broadcast.
+ * A depthwise layer, or one with several square groups to a vector, is taken as one group whose
+ * sources and targets share their lanes. In any other, the lanes are the target channels of a
+ * group, and sources are broadcast.
  *
  * Whole vectors of NHWC, and sources that are broadcast, are used in place. Anything else, such as
  * half precision, goes through a buffer that holds the tile with no padding.
@@ -21,7 +22,7 @@ enum { BLOCK_CHANNELS = 128, MAX_TILE_COLUMNS = 128, MIN_TILE_ROWS = 4, MIN_EPIL
 
 typedef struct {
     stencil_conv s;
-    bool is_depthwise, is_weight_grad, prefetches;
+    bool has_groups_in_lanes, is_weight_grad, prefetches;
     tl_partition groups, vectors; /* into blocks */
     tl_partition rows, columns;   /* into spatial tiles */
     tl_partition splits;          /* of the weight gradient: the batch's tiles, among tasks */
@@ -47,8 +48,13 @@ static bool has_lanes_in_place(const tl_image *image)
 
 static bool has_sources_in_place(const stencil_pass *pass)
 {
-    return pass->is_depthwise ? has_lanes_in_place(&pass->s.source)
-                              : !is_half(pass->s.source.dtype);
+    return pass->has_groups_in_lanes ? has_lanes_in_place(&pass->s.source)
+                                     : !is_half(pass->s.source.dtype);
+}
+
+static bool packs_sources_in_lanes(const stencil_pass *pass)
+{
+    return pass->has_groups_in_lanes || pass->s.source.channel_step == 1;
 }
 
 static double cost_of_moving(const tl_image *image)
@@ -67,7 +73,7 @@ static double estimate_cost(const stencil_pass *pass)
     double cost = rows * (lines * line_cost(&s->columns, 0.15, pass->is_weight_grad) + 15) +
                   (double)tl_count_pixels(&s->target) * (1 + cost_of_moving(&s->target)) +
                   (double)pass->filter_items * LANES / 2;
-    if (pass->is_depthwise)
+    if (pass->has_groups_in_lanes)
         cost += (double)tl_count_pixels(&s->source) * cost_of_moving(&s->source);
     return 1500 + cost * (double)(s->groups * vectors_for(s->target_channels));
 }
@@ -79,10 +85,14 @@ static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
     if (!tl_describe_stencil(s, &job->operands) || !can_slide_along(&s->columns))
         return false;
     pass->is_weight_grad = job->operands.pass == TL_CONV_WEIGHT_GRAD;
-    pass->is_depthwise = s->source_channels == 1 && s->target_channels == 1;
-    if (pass->is_depthwise) {
-        s->target_channels = s->groups;
-        s->filter_target_step = s->filter_group_step;
+    /* Four lanes have no cheap permutation, and too few for narrow groups to leave many unused. */
+    int64_t members = s->source_channels;
+    pass->has_groups_in_lanes = members == s->target_channels &&
+                                (members == 1 || (LANES > 4 && members < LANES &&
+                                                  LANES % members == 0 && s->columns.taps == 3));
+    if (pass->has_groups_in_lanes) {
+        s->target_channels *= s->groups;
+        s->filter_target_step = members > 1 ? s->filter_target_step : s->filter_group_step;
         s->groups = 1;
     }
     pass->filter_items = s->source_channels * s->rows.taps * s->columns.taps;
@@ -102,7 +112,7 @@ static int64_t tile_elements(const stencil_pass *pass, int64_t rows)
 {
     const stencil_conv *s = &pass->s;
     int64_t sources = max_sources(&s->rows, rows) * max_sources(&s->columns, pass->columns.size);
-    return sources * (pass->is_depthwise ? LANES : s->source_channels) +
+    return sources * (pass->has_groups_in_lanes ? LANES : s->source_channels) +
            rows * pass->columns.size * LANES;
 }
 
@@ -167,10 +177,12 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
 
     int64_t source_rows = max_sources(&s->rows, pass->rows.size);
     int64_t sources = source_rows * max_sources(&s->columns, pass->columns.size);
-    pass->source_step = staggered(sources * (pass->is_depthwise ? LANES : 1));
+    pass->source_step = staggered(sources * (packs_sources_in_lanes(pass) ? LANES : 1));
     pass->target_step = staggered(pass->rows.size * pass->columns.size * LANES);
     pass->filter_step = (pass->filter_items + 1) * LANES;
-    int64_t source_planes = pass->is_depthwise ? pass->vectors.size : s->source_channels;
+    int64_t source_planes = pass->has_groups_in_lanes      ? pass->vectors.size
+                            : packs_sources_in_lanes(pass) ? vectors_for(s->source_channels)
+                                                           : s->source_channels;
 
     size_t *local = &pass->thread_bytes, *bytes = &plan->workspace_bytes;
     *local = 0;
@@ -221,6 +233,18 @@ static planes filter_planes(const stencil_pass *pass, int64_t group, tl_range ve
         pass->filter_step};
 }
 
+/* In the input gradient, the targets of several groups are not evenly spaced in the filters. */
+static void pack_transposed_groups(const stencil_pass *pass, int64_t vector, planes p)
+{
+    int64_t members = pass->s.source_channels;
+    memset(p.buffer, 0, (size_t)pass->filter_items * sizeof(vec));
+    for (int64_t lane = 0; lane < p.channels; lane += members) {
+        int64_t first = (vector * LANES + lane) / members * pass->s.filter_group_step;
+        tl_pack_elements(&pass->filter_runs, (planes){tl_address_in(pass->job->operands.w, first),
+                                                      members, p.channel_step, p.buffer + lane, 1});
+    }
+}
+
 static void pack_filters(void *context, int64_t begin, int64_t end, int thread)
 {
     const stencil_pass *pass = context;
@@ -229,7 +253,10 @@ static void pack_filters(void *context, int64_t begin, int64_t end, int thread)
         int64_t group = i / pass->vectors.total, vector = i % pass->vectors.total;
         planes p = filter_planes(pass, group, (tl_range){vector, 1},
                                  pass->filters + i * pass->filter_step);
-        tl_pack_planes(&pass->filter_runs, p);
+        if (pass->has_groups_in_lanes && pass->s.source_channels > 1 && pass->s.is_flipped)
+            pack_transposed_groups(pass, vector, p);
+        else
+            tl_pack_planes(&pass->filter_runs, p);
         p.buffer += pass->filter_items * LANES;
         vec_store(p.buffer, (vec){0});
         if (bias) {
@@ -287,8 +314,8 @@ static tl_range target_channels_of(const stencil_pass *pass, tl_range groups, tl
 static tl_range source_channels_of(const stencil_pass *pass, tl_range groups, tl_range vectors)
 {
     int64_t all = pass->s.source_channels;
-    return pass->is_depthwise ? target_channels_of(pass, groups, vectors)
-                              : (tl_range){groups.first * all, groups.count * all};
+    return pass->has_groups_in_lanes ? target_channels_of(pass, groups, vectors)
+                                     : (tl_range){groups.first * all, groups.count * all};
 }
 
 /* Some channels of a rectangle, with no buffer yet. */
@@ -330,18 +357,29 @@ static prefetch_queue *queue_piece(const stencil_pass *pass, char *local, const 
                                       count_register_tiles(now->targets.columns.count));
 }
 
+static int64_t offset_of_source(const stencil_pass *pass, planes source, int64_t channel)
+{
+    if (pass->has_groups_in_lanes)
+        return 0;
+    if (!source.buffer)
+        return channel * source.channel_step;
+    return packs_sources_in_lanes(pass) ? channel / LANES * source.plane_step + channel % LANES
+                                        : channel * source.plane_step;
+}
+
 /* In stencil order, which is the filter's own unless it is flipped. */
-static void list_lines(const stencil_conv *s, int64_t row_step, int64_t channel_step,
+static void list_lines(const stencil_pass *pass, int64_t row_step, planes sources,
                        stencil_line *lines)
 {
+    const stencil_conv *s = &pass->s;
     int64_t height = s->rows.taps, width = s->columns.taps;
     for (int64_t tap = 0; tap < height; tap++) {
         stencil_line *line = lines + slot_of_tap(&s->rows, tap) * s->source_channels;
         int64_t source = in_spacings(&s->rows, tap) * s->rows.dilation * row_step;
         int64_t weights = s->is_flipped ? (height - tap) * width - 1 : tap * width;
         for (int64_t c = 0; c < s->source_channels; c++)
-            line[c] =
-                (stencil_line){source + c * channel_step, (weights + c * height * width) * LANES};
+            line[c] = (stencil_line){source + offset_of_source(pass, sources, c),
+                                     (weights + c * height * width) * LANES, c};
     }
 }
 
@@ -381,7 +419,10 @@ static void compute_vectors(const stencil_pass *pass, char *local, const piece *
     stencil_line *lines = (stencil_line *)(local + pass->lines_at);
     stencil_args p = {
         .axis = part_of_axis(s->columns, at->targets.columns, at->sources.columns),
-        .broadcast = pass->is_depthwise ? BROADCASTS_NOTHING : BROADCASTS_SOURCES,
+        .broadcast = !pass->has_groups_in_lanes ? BROADCASTS_SOURCES
+                     : s->source_channels > 1   ? BROADCASTS_MEMBERS
+                                                : BROADCASTS_NOTHING,
+        .members = s->source_channels,
         .lines = lines,
         .count = vectors.count,
         .source = source.array.data,
@@ -390,7 +431,7 @@ static void compute_vectors(const stencil_pass *pass, char *local, const piece *
         .source_step = s->source.step[3],
         .target_step = s->target.step[3],
         .tap_step = s->is_flipped ? -LANES : LANES,
-        .next_source = pass->is_depthwise ? LANES : 0,
+        .next_source = pass->has_groups_in_lanes ? LANES : 0,
         .next_target = LANES,
         .next_weights = pass->filter_step,
         .bias = pass->filter_items * LANES,
@@ -398,16 +439,16 @@ static void compute_vectors(const stencil_pass *pass, char *local, const piece *
     };
     int64_t source_row_step = s->source.step[2], target_row_step = s->target.step[2];
     bool is_whole = channels.count % LANES == 0;
-    if (!has_sources_in_place(pass) || (pass->is_depthwise && !is_whole)) {
+    if (!has_sources_in_place(pass) || (pass->has_groups_in_lanes && !is_whole)) {
         p.source = source.buffer = (real *)(local + pass->sources_at);
         source.plane_step = pass->source_step;
-        p.source_step = pass->is_depthwise ? LANES : 1;
-        p.next_source = pass->is_depthwise ? pass->source_step : 0;
+        p.source_step = packs_sources_in_lanes(pass) ? LANES : 1;
+        p.next_source = pass->has_groups_in_lanes ? pass->source_step : 0;
         source_row_step = at->sources.columns.count * p.source_step;
         tl_runs runs = map_rectangle(pass, local, &s->source, &at->sources, p.source_step);
-        (pass->is_depthwise ? tl_pack_planes : tl_pack_elements)(&runs, source);
+        (packs_sources_in_lanes(pass) ? tl_pack_planes : tl_pack_elements)(&runs, source);
     }
-    list_lines(s, source_row_step, source.buffer ? source.plane_step : source.channel_step, lines);
+    list_lines(pass, source_row_step, source, lines);
 
     tl_runs runs = map_rectangle(pass, local, &s->target, &at->targets, LANES);
     if (!has_lanes_in_place(&s->target) || !is_whole) {
