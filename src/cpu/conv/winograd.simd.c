@@ -80,6 +80,10 @@ static double estimate_cost(const winograd *w, tl_conv_pass pass)
            patches * targets * (3 * points + outputs * store_cost);
     if (pass != TL_CONV_WEIGHT_GRAD) {
         cost += patches * (sources * overlap * 1.5 * outputs + 40 * (double)w->target_phases);
+        /* Filters too large to share are transformed for each spatial tile, and pass through L3. */
+        if (targets * rows * points >
+            (double)tl_block_items(TL_BLOCK_WINOGRAD_FILTERS, sizeof(vec)))
+            cost *= 1.5;
         /* Where a phase has one tap, its windows are single pixels, and many fail the screen. */
         if (w->is_transposed && tl_imin(w->rows.kernel - 2 * w->rows.phases,
                                         w->columns.kernel - 2 * w->columns.phases) < 0)
