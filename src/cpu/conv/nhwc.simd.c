@@ -22,9 +22,8 @@
 enum {
     MAX_TAPS = 64,
     MAX_ROWS = 8, /* of a register tile, if it is narrower than TILE_VECTORS */
-    MIN_BLOCK_ROWS = 24,
+    MIN_BLOCK_ROWS = 52,
     MAX_BLOCK_ROWS = 256,
-    BYTES_PER_CYCLE = 4, /* for one core, from beyond L2 */
 };
 
 typedef struct {
@@ -417,17 +416,12 @@ static void split_into_tasks(nhwc_plan *p, const tl_conv *conv, int64_t pixels, 
     p->is_by_rows = pixels >= conv->groups * conv->out_channels || panels < wanted;
     int64_t blocks =
         pixels >= conv->groups * conv->out_channels ? wanted : tl_divide_up(wanted, panels);
-    int64_t rows =
-        tl_imin(MAX_BLOCK_ROWS, tl_imax(tl_divide_up(pixels, blocks), MIN_BLOCK_ROWS + TILE_ROWS));
-    p->rows = tl_partition_evenly(pixels, rows, pixels > MAX_BLOCK_ROWS ? MIN_BLOCK_ROWS : 1);
+    int64_t rows = tl_imin(MAX_BLOCK_ROWS, tl_imax(tl_divide_up(pixels, blocks), MIN_BLOCK_ROWS));
+    blocks = tl_divide_up(pixels, rows);
+    if (blocks > 1 || (panels < wanted / 2 && pixels > MAX_ROWS * p->threads))
+        blocks = tl_round_up(blocks, p->threads);
+    p->rows = tl_partition_into(pixels, blocks, 1);
     p->shares = tl_partition_into(panels, tl_divide_up(wanted, p->rows.count), 1);
-}
-
-/* Every algorithm pays these, so the estimate leaves them out. */
-static double cycles_to_move(const tl_conv_job *job)
-{
-    const tl_conv_operands *o = &job->operands;
-    return (double)(o->x->numel + o->w->numel + o->y->numel) * sizeof(real) / BYTES_PER_CYCLE;
 }
 
 static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
@@ -441,7 +435,8 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
         .channels = tl_partition_evenly(channels, MAX_KC, 8),
         .taps = tl_partition_evenly(taps, MAX_KC / channels, 1),
         .y_step = tl_pixel_step(&y),
-        .threads = tl_threads_for_cycles(plan->cost + cycles_to_move(job), job->threads),
+        .threads =
+            tl_threads_for_cycles(plan->cost + tl_cycles_to_fetch(&job->operands), job->threads),
     };
     p->panel_step = (1 + taps * channels) * p->panels.size * LANES;
     split_into_tasks(p, conv, tl_count_pixels(&y),

@@ -166,13 +166,14 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
 {
     stencil_pass *pass = (stencil_pass *)plan->state;
     const stencil_conv *s = &pass->s;
-    int64_t wanted = tl_tasks_wanted(tl_threads_for_cycles(plan->cost, job->parts));
+    double cycles = plan->cost + (job->is_inference ? tl_cycles_to_fetch(&job->operands) : 0);
+    int64_t wanted = tl_tasks_wanted(tl_threads_for_cycles(cycles, job->parts));
     choose_blocks(pass, wanted);
     int64_t tiles = count_tiles(pass);
     pass->splits = tl_partition_into(
         tiles, pass->is_weight_grad ? tl_divide_up(wanted, pass->blocks) : tiles, 1);
     pass->tasks = pass->blocks * pass->splits.count;
-    pass->threads = (int)tl_imin(tl_threads_for_cycles(plan->cost, job->threads), pass->tasks);
+    pass->threads = (int)tl_imin(tl_threads_for_cycles(cycles, job->threads), pass->tasks);
     pass->prefetches = is_worth_prefetching(&job->operands);
 
     int64_t source_rows = max_sources(&s->rows, pass->rows.size);

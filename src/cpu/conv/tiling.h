@@ -49,6 +49,13 @@ static inline const tl_array *tl_conv_target(const tl_conv_operands *o)
     return o->pass == TL_CONV_INPUT_GRAD ? o->x : o->y;
 }
 
+/* For one core, from beyond its L2, as in inference. Every algorithm pays it, so it is no part of
+ * an estimate, but it makes a second thread worth waking. */
+static inline double tl_cycles_to_fetch(const tl_conv_operands *o)
+{
+    return (double)o->x->numel + (double)o->w->numel + (double)o->y->numel;
+}
+
 static inline int64_t tl_count_pixels(const tl_image *image)
 {
     return image->size[0] * image->size[1] * image->size[2] * image->size[3];
