@@ -159,6 +159,13 @@ tl_status tl_cpu_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list)
     return TL_OK;
 }
 
+tl_coefficient_finder *tl_cpu_coefficient_finder(tl_dtype dtype)
+{
+    start();
+    int set = chosen;
+    return set == NO_SET ? NULL : kernels_of[set].find_coefficients[dtype];
+}
+
 double tl_cpu_multiply_in_registers(int64_t rounds)
 {
     start();

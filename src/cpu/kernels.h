@@ -9,11 +9,16 @@
 #include "kernel/conv_algorithm.h"
 #include "tensor/dtype.h"
 
+/* Writes the centre, slope and offset of the norm of kernel/conv_inference.h, `step` elements
+ * apart, and fills the rest of each step. That is a whole number of vectors. */
+typedef void tl_coefficient_finder(const tl_kernel_call *call, void *values, int64_t step);
+
 /* One instruction set's kernels, by the dtype of the call. */
 typedef struct {
     tl_kernel *tuned[TL_KERNEL_COUNT][TL_DTYPE_COUNT];
     tl_conv_algorithms conv[TL_DTYPE_COUNT]; /* in place of the three kernels of convolution */
     bool takes_half[TL_KERNEL_COUNT];        /* set by a kernel that converts half arrays itself */
+    tl_coefficient_finder *find_coefficients[TL_DTYPE_COUNT];
     double (*multiply_in_registers)(int64_t rounds);
 } tl_cpu_kernels;
 
@@ -28,6 +33,9 @@ tl_status tl_cpu_run_reference(const tl_kernel_call *call);
 
 /* The convolution algorithms of the instruction set in use, the reference first. */
 tl_status tl_cpu_conv_algorithms(tl_dtype dtype, tl_conv_algorithms *list);
+
+/* NULL if none of them can take an epilogue. */
+tl_coefficient_finder *tl_cpu_coefficient_finder(tl_dtype dtype);
 
 extern const tl_conv_algorithm tl_reference_conv;
 

@@ -6,7 +6,11 @@
 #include "cpu/gemm/pack.h"
 #include "kernel/conv_algorithm.h"
 
+#define tl_find_coefficients TL_TUNED(tl_find_coefficients)
 #define tl_finish_pixels TL_TUNED(tl_finish_pixels)
+
+/* A tl_coefficient_finder. */
+void tl_find_coefficients(const tl_kernel_call *call, void *values, int64_t step);
 
 /* `first` is an element of y, in the first of `channels`, which count from the start of y and not
  * of a group. Any strides work, and are fast if the channels or the pixels are contiguous. */

@@ -1,6 +1,43 @@
 #include "cpu/conv/epilogue.h"
 
 #include "cpu/map/activations.h"
+#include "kernel/conv_inference.h"
+
+/* Lanes past the end, or of an absent array, are `absent`. */
+TL_INLINE void load_channels(real to[LANES], const tl_array *vector, int64_t first, real absent)
+{
+    const real *values = vector->data;
+    int64_t count = values ? vector->numel - first : 0;
+    if (count >= LANES && vector->strides[0] == 1) {
+        vec_store(to, vec_load(values + first));
+        return;
+    }
+    vec_store(to, vec_splat(absent));
+    for (int64_t i = 0; i < tl_imin(count, LANES); i++)
+        to[i] = values[(first + i) * vector->strides[0]];
+}
+
+/* The arithmetic is that of the CPU's batch norm, for a mean that needs no rounding. */
+void tl_find_coefficients(const tl_kernel_call *call, void *values, int64_t step)
+{
+    double eps = ((const tl_inference_conv *)call->params)->eps;
+    for (int64_t first = 0; first < step; first += LANES) {
+        real mean[LANES], variance[LANES], slope[LANES], offset[LANES];
+        load_channels(mean, &call->arrays[TL_CONV_NORM_MEAN], first, 0);
+        load_channels(variance, &call->arrays[TL_CONV_NORM_VARIANCE], first, 1);
+        load_channels(slope, &call->arrays[TL_CONV_NORM_WEIGHT], first, 1);
+        load_channels(offset, &call->arrays[TL_CONV_NORM_BIAS], first, 0);
+        for (int i = 0; i < LANES; i++) {
+            double exact = 1 / sqrt(variance[i] + eps) * slope[i], centre = mean[i];
+            slope[i] = (real)exact;
+            offset[i] = (real)(offset[i] - (centre - mean[i]) * exact); /* NaN unless finite */
+        }
+        real *to = (real *)values + first;
+        vec_store(to, vec_load(mean));
+        vec_store(to + step, vec_load(slope));
+        vec_store(to + 2 * step, vec_load(offset));
+    }
+}
 
 /* Results as rows of contiguous elements: pixels of one channel, or channels of one pixel. */
 typedef struct {

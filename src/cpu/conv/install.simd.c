@@ -1,6 +1,7 @@
 #include "cpu/install.h"
 #include "base/integers.h"
 #include "cpu/conv/algorithms.h"
+#include "cpu/conv/epilogue.h"
 
 void TL_TUNED(tl_install_conv)(tl_cpu_kernels *kernels)
 {
@@ -15,6 +16,7 @@ void TL_TUNED(tl_install_conv)(tl_cpu_kernels *kernels)
 #if TL_PRECISION == 32
     list->items[list->count++] = &TL_TUNED(tl_nhwc_conv);
 #endif
+    kernels->find_coefficients[REAL_DTYPE] = tl_find_coefficients;
     for (int pass = 0; pass < TL_CONV_PASSES; pass++)
         kernels->takes_half[TL_KERNEL_CONV_FORWARD + pass] = true;
 }

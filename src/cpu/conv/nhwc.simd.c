@@ -24,6 +24,7 @@ enum {
     MAX_ROWS = 8, /* of a register tile, if it is narrower than TILE_VECTORS */
     MIN_BLOCK_ROWS = 52,
     MAX_BLOCK_ROWS = 256,
+    STREAMING_LEAD = 4096, /* in bytes */
 };
 
 typedef struct {
@@ -69,6 +70,13 @@ typedef vec tile_sums[MAX_ROWS][TILE_VECTORS];
 TL_INLINE void prefetch_at(uintptr_t address)
 {
     __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
+TL_INLINE void prefetch_vectors(uintptr_t address, int vectors)
+{
+#pragma GCC unroll 4
+    for (size_t at = 0; at < vectors * sizeof(vec); at += TL_CACHE_LINE)
+        prefetch_at(address + at);
 }
 
 /* Rows past the `valid` ones repeat the last of those, and so store the same values again. */
@@ -129,11 +137,9 @@ TL_INLINE void prefetch_rows(int rows, int vectors, const real *first, const str
 {
     uintptr_t step = (uintptr_t)s->y_step * sizeof(real);
     uintptr_t next = (uintptr_t)first + (uintptr_t)(row + rows) * step;
-    FOR_EACH_SUM(i, v)
-    {
-        if (v * sizeof(vec) % TL_CACHE_LINE == 0)
-            prefetch_at(next + i * step + v * sizeof(vec));
-    }
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; i++)
+        prefetch_vectors(next + i * step, vectors);
 }
 
 TL_INLINE void multiply_tile(int rows, int vectors, strip *s, int64_t row, int64_t valid)
@@ -160,7 +166,10 @@ TL_INLINE void multiply_tile(int rows, int vectors, strip *s, int64_t row, int64
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++)
                 right[v] = vec_load(b + v * LANES);
-            prefetch_at(coming);
+            if (rows > MAX_ROWS / 2)
+                prefetch_at(coming);
+            else /* memory is the limit, so it fetches its own weights */
+                prefetch_vectors((uintptr_t)b + STREAMING_LEAD, vectors);
             FOR_EACH_SUM(i, v)
             {
                 sums[i][v] = vec_fma(vec_splat(a[i][k]), right[v], sums[i][v]);

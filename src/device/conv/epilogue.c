@@ -6,54 +6,15 @@
 #include "kernel/conv_inference.h"
 #include "kernel/norm.h"
 
-static inline double value_at(const tl_array *vector, int64_t channel, tl_dtype dtype)
-{
-    int64_t at = channel * vector->strides[0];
-    return dtype == TL_F32 ? ((const float *)vector->data)[at] : ((const double *)vector->data)[at];
-}
-
-static inline void set_value(void *values, int64_t index, double value, tl_dtype dtype)
-{
-    if (dtype == TL_F32)
-        ((float *)values)[index] = (float)value;
-    else
-        ((double *)values)[index] = value;
-}
-
-/* The arithmetic is that of the CPU's batch norm, for a mean that needs no rounding. */
-__attribute__((always_inline)) static inline void
-find_coefficients(const tl_kernel_call *call, void *values, int64_t step, tl_dtype dtype)
-{
-    const tl_array *weight = tl_optional_array(call, TL_CONV_NORM_WEIGHT),
-                   *bias = tl_optional_array(call, TL_CONV_NORM_BIAS),
-                   *mean = &call->arrays[TL_CONV_NORM_MEAN],
-                   *variance = &call->arrays[TL_CONV_NORM_VARIANCE];
-    double eps = ((const tl_inference_conv *)call->params)->eps;
-    for (int64_t c = 0; c < mean->numel; c++) {
-        double centre = value_at(mean, c, dtype), rounding = isfinite(centre) ? 0 : NAN;
-        double slope = 1 / sqrt(value_at(variance, c, dtype) + eps) *
-                       (weight ? value_at(weight, c, dtype) : 1);
-        set_value(values, c, centre, dtype);
-        set_value(values, step + c, slope, dtype);
-        set_value(values, 2 * step + c, (bias ? value_at(bias, c, dtype) : 0) - rounding * slope,
-                  dtype);
-    }
-}
-
-static tl_status describe_norm(const tl_kernel_call *call, tl_conv_epilogue *epilogue,
-                               tl_buffer *coefficients)
+static tl_status describe_norm(const tl_kernel_call *call, tl_coefficient_finder *find,
+                               tl_conv_epilogue *epilogue, tl_buffer *coefficients)
 {
     int64_t size = (int64_t)tl_dtype_size(call->dtype);
     int64_t used = call->arrays[TL_CONV_NORM_MEAN].numel * size;
     int64_t bytes = tl_round_up(used, TL_BUFFER_ALIGNMENT) + TL_BUFFER_ALIGNMENT;
     TL_TRY(tl_buffer_acquire(coefficients, 3 * (size_t)bytes));
     char *values = coefficients->data;
-    for (int i = 0; i < 3; i++)
-        memset(values + i * bytes + used, 0, (size_t)(bytes - used));
-    if (call->dtype == TL_F32)
-        find_coefficients(call, values, bytes / size, TL_F32);
-    else
-        find_coefficients(call, values, bytes / size, TL_F64);
+    find(call, values, bytes / size);
     epilogue->centre = values;
     epilogue->slope = values + bytes;
     epilogue->offset = values + 2 * bytes;
@@ -73,9 +34,13 @@ tl_status tl_offer_epilogue(const tl_kernel_call *call, tl_conv_epilogue *epilog
 {
     const tl_inference_conv *params = call->params;
     const tl_array *residual = tl_optional_array(call, TL_CONV_RESIDUAL);
+    tl_coefficient_finder *find = tl_cpu_coefficient_finder(call->dtype);
     *epilogue = (tl_conv_epilogue){0};
+    *offered = NULL;
+    if (!find)
+        return TL_OK;
     if (tl_optional_array(call, TL_CONV_NORM_MEAN))
-        TL_TRY(describe_norm(call, epilogue, coefficients));
+        TL_TRY(describe_norm(call, find, epilogue, coefficients));
     if (!residual || have_same_strides(residual, &call->arrays[TL_CONV_RESULT])) {
         epilogue->residual = residual ? residual->data : NULL;
         epilogue->activates = params->activates;
