@@ -32,6 +32,12 @@ SPECIAL = """len iter getitem getitems setitem delitem contains reversed iadd im
 WATCHED = {*PRIVATE.split(), *(f"__{name}__" for name in SPECIAL.split())}
 
 
+def is_own_method(member):
+    """Module's calls are written in C."""
+    owner = inspect.ismethoddescriptor(member) and getattr(member, "__objclass__", None)
+    return inspect.isfunction(member) or owner is tallow.nn.Module
+
+
 def spy_on(cls, calls, also=()):
     def noting(name, method):
         def override(self, *args, **kwargs):
@@ -45,7 +51,7 @@ def spy_on(cls, calls, also=()):
         for name in dir(cls)
         if (name[0] != "_" or name in WATCHED or name in also)
         and not name.endswith("extra_state")  # overriding these two switches them on
-        and inspect.isfunction(method := inspect.getattr_static(cls, name))
+        and is_own_method(method := inspect.getattr_static(cls, name))
     }
     return type(cls.__name__, (cls,), members)
 

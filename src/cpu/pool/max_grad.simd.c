@@ -195,9 +195,8 @@ static void scatter_band(const scatter_job *job, int64_t task, real *buffer)
                       REAL_DTYPE};
     if (is_nhwc)
         TL_TUNED(tl_copy_plane)
-        (tl_transposed_plane(halves), tl_transposed_plane(reals), channels, count);
-    else
-        TL_TUNED(tl_copy_plane)(halves, reals, count, channels);
+    (tl_transposed_plane(halves), tl_transposed_plane(reals), channels, count);
+    else TL_TUNED(tl_copy_plane)(halves, reals, count, channels);
 }
 
 static void scatter_bands(void *context, int64_t begin, int64_t end, int thread)

@@ -78,7 +78,7 @@ GPU_INLINE gpu_lanes load_under_strip(const gpu_conv_args *a, const gpu_voxel *s
 {
     gpu_index h = strip->at[1] * GPU_STRIP * form.stride - (gpu_index)a->conv.padding[1] + r;
     gpu_index w = strip->at[2] * form.stride - (gpu_index)a->conv.padding[2] + c;
-    bool is_inside = gpu_is_within(h, a->conv.input[1]) & gpu_is_within(w, a->conv.input[2]);
+    bool is_inside = gpu_is_within(h, a->conv.input[1]) && gpu_is_within(w, a->conv.input[2]);
     return load_position(&a->x, strip, h, w, is_inside, form);
 }
 
