@@ -57,7 +57,7 @@ typedef struct {
 
     /* Set in the last step. */
     const real *centre, *slope, *offset, *residual;
-    tl_map_function clamp; /* RELU, HARDTANH, or COUNT for none */
+    tl_map_function activation; /* TL_MAP_COUNT for none */
     real low, high;
 } strip;
 
@@ -110,15 +110,20 @@ TL_INLINE void finish_tile(tile_sums sums, int rows, int vectors, const strip *s
     }
     if (s->residual)
         add_rows(sums, rows, vectors, s->residual + row * s->y_step, s, valid);
-    if (s->clamp == TL_MAP_RELU) {
+    if (s->activation == TL_MAP_RELU) {
         FOR_EACH_SUM(i, v)
         {
             sums[i][v] = vec_activation(TL_MAP_RELU, sums[i][v], 0, 0);
         }
-    } else if (s->clamp == TL_MAP_HARDTANH) {
+    } else if (s->activation == TL_MAP_HARDTANH) {
         FOR_EACH_SUM(i, v)
         {
             sums[i][v] = vec_activation(TL_MAP_HARDTANH, sums[i][v], s->low, s->high);
+        }
+    } else if (s->activation == TL_MAP_HARDSWISH) {
+        FOR_EACH_SUM(i, v)
+        {
+            sums[i][v] = vec_activation(TL_MAP_HARDSWISH, sums[i][v], 0, 0);
         }
     }
     int64_t step = s->y_step, last_lanes = s->last_lanes;
@@ -255,9 +260,10 @@ static tl_range panel_channels(const nhwc_pass *pass, int64_t panel)
                       tl_imin(vectors.count * LANES, channels - vectors.first * LANES)};
 }
 
-static bool is_clamp(tl_map_function function)
+/* Others need too many registers, and follow in a pass over the strip. */
+static bool is_done_in_registers(tl_map_function function)
 {
-    return function == TL_MAP_RELU || function == TL_MAP_HARDTANH;
+    return function == TL_MAP_RELU || function == TL_MAP_HARDTANH || function == TL_MAP_HARDSWISH;
 }
 
 static void add_epilogue(strip *s, const tl_conv_job *job, int64_t channel)
@@ -270,8 +276,8 @@ static void add_epilogue(strip *s, const tl_conv_job *job, int64_t channel)
     }
     if (e->residual)
         s->residual = (const real *)e->residual + (s->y - (real *)job->operands.y->data);
-    if (e->activates && is_clamp(e->activation.function)) {
-        s->clamp = e->activation.function;
+    if (e->activates && is_done_in_registers(e->activation.function)) {
+        s->activation = e->activation.function;
         s->low = (real)e->activation.a;
         s->high = (real)e->activation.b;
     }
@@ -289,7 +295,7 @@ static void multiply_panel(const nhwc_pass *pass, const real *const *table, tl_r
                .y = (real *)job->operands.y->data + rows.first * plan->y_step + outputs.first,
                .y_step = plan->y_step,
                .last_lanes = outputs.count - (vectors - 1) * LANES,
-               .clamp = TL_MAP_COUNT};
+               .activation = TL_MAP_COUNT};
     s.weights = s.bias + vectors * LANES;
     for (int64_t step = 0; step < steps; step++) {
         int64_t index = step;
@@ -307,7 +313,7 @@ static void multiply_panel(const nhwc_pass *pass, const real *const *table, tl_r
         s.weights = next;
         s.bias = NULL;
     }
-    if (job->epilogue && job->epilogue->activates && s.clamp == TL_MAP_COUNT) {
+    if (job->epilogue && job->epilogue->activates && s.activation == TL_MAP_COUNT) {
         tl_conv_job rest = *job;
         rest.epilogue =
             &(tl_conv_epilogue){.activates = true, .activation = job->epilogue->activation};
@@ -412,6 +418,9 @@ static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
     double depth = taps * (double)conv->in_channels;
     double rate = conv->out_channels > LANES ? 0.5 : 0.6;
     plan->cost = 800 + 2 * rows * taps + rate * fmax(rows, 3) * vectors * (depth + 2 * taps);
+    /* A plain GEMM would pack its weights at each call, and leave the epilogue to a second pass. */
+    if (job->is_inference && taps == 1)
+        plan->cost *= 0.6;
     /* In training the others, which pack a block at a time while it is in cache, are as fast. */
     if (!job->is_inference)
         plan->cost = 1.25 * plan->cost + vectors * depth * LANES;
