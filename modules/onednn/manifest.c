@@ -45,30 +45,6 @@ static int64_t count_lanes(void)
     return strcmp(isa, "avx512") == 0 ? 16 : strcmp(isa, "avx2") == 0 ? 8 : 0;
 }
 
-static double volume_of(const int64_t sizes[TL_CONV_AXES])
-{
-    return (double)sizes[0] * (double)sizes[1] * (double)sizes[2];
-}
-
-/* From a few channels to many NCHW planes, writing the result is much of the work, and oneDNN does
- * that faster than tallow's transposing stores. It loses that lead with large windows or small
- * images. */
-static double cost_of_widening(const tl_conv_operands *o, double lanes)
-{
-    const tl_conv *conv = o->conv;
-    double window = (double)conv->in_channels * volume_of(conv->kernel);
-    double pixels = volume_of(conv->output);
-    return 0.5 * tl_conv_products(conv) / lanes * (1 + 100 / pixels) +
-           window * pixels * (double)conv->batch + 2 * (double)o->y->numel / lanes;
-}
-
-static bool is_widening(const tl_conv_operands *o, int64_t lanes)
-{
-    const tl_conv *conv = o->conv;
-    return o->pass == TL_CONV_FORWARD && conv->groups == 1 && conv->in_channels <= lanes / 2 &&
-           conv->out_channels % lanes == 0 && o->y->strides[4] == 1;
-}
-
 /* Taps that fall in the padding at one end of an axis, if its first window has `reach` there. */
 static double count_taps_outside(int64_t reach, int64_t stride)
 {
@@ -76,7 +52,8 @@ static double count_taps_outside(int64_t reach, int64_t stride)
     return windows * ((double)reach - (double)stride * (windows - 1) / 2);
 }
 
-/* Its direct kernels skip the rows and slices of padding, which tallow's multiply. */
+/* Its direct kernels skip the rows and slices of padding, which tallow's multiply if the filter
+ * has too many taps for `tapwise`. */
 static double count_products(const tl_conv *conv)
 {
     double products = tl_conv_products(conv);
@@ -183,8 +160,7 @@ static double conv_cost(const tl_conv_job *job)
     double direct = has_direct_kernel(o, lanes, o->pass == TL_CONV_FORWARD)
                         ? cost_of_direct(o, lanes, slices)
                         : INFINITY;
-    double widening = is_widening(o, lanes) ? cost_of_widening(o, (double)lanes) : INFINITY;
-    return CALL_CYCLES * (double)tl_divide_up(job->threads, 2) + fmin(direct, widening) * imbalance;
+    return CALL_CYCLES * (double)tl_divide_up(job->threads, 2) + direct * imbalance;
 }
 
 const tl_module_manifest tl_onednn_manifest = {"onednn", tl_is_onednn_enabled, conv_cost};

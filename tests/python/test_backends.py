@@ -265,19 +265,21 @@ def test_onednn_is_loaded_by_the_first_job_that_it_would_win(run_script):
     script = """
         is_loaded = lambda: "libdnnl" in open("/proc/self/maps").read()
         F.conv2d(tallow.ones(4, 64, 28, 28), tallow.ones(64, 64, 3, 3), padding=1)
-        x, w = tallow.ones(2, 2, 6000), tallow.ones(768, 2, 7)
+        tallow.set_num_threads(1)
+        x, w = tallow.ones(8, 32, 3, 3, 32), tallow.ones(32, 32, 7, 7, 3)
         with backends.mkldnn.flags(enabled=False):
-            native = F.conv1d(x, w)
+            native = F.conv3d(x, w, padding=(3, 3, 1))
         print(is_loaded())
         backends.set_verbose(True)
-        chosen = F.conv1d(x, w)
-        print(is_loaded(), tallow.allclose(chosen, native), backends.cpu.get_isa())
+        chosen = F.conv3d(x, w, padding=(3, 3, 1))
+        agrees = tallow.allclose(chosen, native)  # a convolution may wait until it is read
+        print(is_loaded(), agrees, backends.cpu.get_isa())
     """
     done = run_script(script)
     *facts, isa = done.stdout.split()
     is_modelled = isa in ("avx2", "avx512")
     assert facts == ["False", str(is_modelled), "True"]
-    assert ("onednn: conv1d forward" in done.stderr) == is_modelled
+    assert done.stderr.count("onednn: conv3d forward") == is_modelled
 
 
 def test_onednn_takes_subnormals_as_zero_and_the_caller_keeps_them(settings):

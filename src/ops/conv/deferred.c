@@ -160,13 +160,14 @@ static tl_status materialise_all(tl_tensors tensors)
     return TL_OK;
 }
 
-/* Deterministic mode and a preferred algorithm must hold when the kernel runs, so it runs at once.
- */
+/* Deterministic mode, a preferred algorithm and the refusal of oneDNN must hold when the kernel
+ * runs, so it runs at once. */
 bool tl_is_inference_conv(tl_tensor *x, tl_tensor *w, tl_tensor *bias)
 {
     return x->storage->device == &tl_cpu_device && (x->dtype == TL_F32 || x->dtype == TL_F64) &&
            x->numel > 0 && w->numel > 0 && !tl_would_record(TL_TENSORS(x, w, bias)) &&
-           tl_is_fusion_enabled() && !tl_is_deterministic() && !*tl_preferred_conv_algorithm();
+           tl_is_fusion_enabled() && !tl_is_deterministic() && !*tl_preferred_conv_algorithm() &&
+           tl_is_onednn_enabled();
 }
 
 static tl_tensor *start_chain(tl_tensor *y, tl_tensor *x, tl_tensor *w, tl_tensor *bias,
