@@ -4,19 +4,20 @@
 #include "footprint.h"
 
 static struct {
-    PyObject *call_impl, *forward, *getattr, *getattribute;
+    PyObject *call, *call_impl, *forward, *getattr, *getattribute;
     PyObject *hooks[4], *registries[3];
 } names;
 
 enum { MODULES = 1 }; /* in `registries` */
 
-enum { RECENT_PATHS = 4096 };
+enum { RECENT_PATHS = 4096, MAX_PATH_DEPTH = 100 };
 
 /* How many modules ahead to prefetch. A kernel between two calls would undo a longer lead. */
 enum { LISTING_LEAD = 8, CALLING_LEAD = 1 };
 
 /* Given by the class. */
-static PyObject *module_getattr, *any_global, *forward_with_hooks;
+static PyTypeObject *module_class;
+static PyObject *module_getattr, *module_call, *module_call_impl, *any_global, *forward_with_hooks;
 
 /* Attributes. */
 
@@ -43,16 +44,6 @@ static PyObject *get_attribute(PyObject *self, PyObject *name)
     return found || PyErr_Occurred()
                ? found
                : PyObject_CallFunctionObjArgs(module_getattr, self, name, NULL);
-}
-
-/* Python takes the slot back if either method is later set on the class or on a base. */
-static void speed_up_attributes(PyTypeObject *type)
-{
-    if (type->tp_getattro != get_attribute &&
-        _PyType_Lookup(type, names.getattr) == module_getattr &&
-        _PyType_Lookup(type, names.getattribute) ==
-            _PyType_Lookup(&PyBaseObject_Type, names.getattribute))
-        type->tp_getattro = get_attribute;
 }
 
 /* Paths. */
@@ -109,6 +100,7 @@ static int make_room(path_table *table)
 typedef struct lineage {
     const struct lineage *parent;
     PyObject *name;
+    int depth;
     tl_path path;
 } lineage;
 
@@ -170,23 +162,23 @@ static int list_paths(path_table *table, PyObject *module, const lineage *place)
     prefetch_module(table->root, table->count++ + LISTING_LEAD, false);
     if (table->records_footprint)
         record_module(table->root, module, names.hooks);
+    int depth = place ? place->depth + 1 : 1;
+    if (depth > MAX_PATH_DEPTH)
+        return 0;
     PyObject *children = children_of(module), *name, *child;
-    if (!children || Py_EnterRecursiveCall(" while listing modules")) {
-        Py_XDECREF(children);
+    if (!children)
         return -1;
-    }
     int failed = 0;
     for (Py_ssize_t position = 0; !failed && PyDict_Next(children, &position, &name, &child);) {
-        if (child == Py_None)
+        if (!PyObject_TypeCheck(child, module_class))
             continue;
         Py_INCREF(name);
         Py_INCREF(child);
-        lineage below = {place, name};
+        lineage below = {place, name, depth};
         failed = find_path(&below) ? -1 : list_paths(table, child, &below);
         Py_DECREF(name);
         Py_DECREF(child);
     }
-    Py_LeaveRecursiveCall();
     Py_DECREF(children);
     return failed;
 }
@@ -213,12 +205,11 @@ static PyObject *what_to_run(PyObject *self)
                      : PyObject_GetAttr(self, names.forward);
 }
 
-static PyObject *run_outermost(PyObject *self, PyObject *run, PyObject *const *args,
-                               Py_ssize_t count, PyObject *keywords)
+static PyObject *run_outermost(PyObject *self, PyObject *run, PyObject *args, PyObject *keywords)
 {
     int has_children = is_true(self, names.registries[MODULES]);
     if (has_children <= 0)
-        return has_children ? NULL : PyObject_Vectorcall(run, args, (size_t)count, keywords);
+        return has_children ? NULL : PyObject_Call(run, args, keywords);
     /* Not on the stack, which greenlets swap out. */
     path_table *table = PyMem_Calloc(1, sizeof *table);
     if (!table)
@@ -228,7 +219,7 @@ static PyObject *run_outermost(PyObject *self, PyObject *run, PyObject *const *a
     PyObject *result = NULL;
     if (list_paths(table, self, NULL) == 0) {
         current_paths = table;
-        result = PyObject_Vectorcall(run, args, (size_t)count, keywords);
+        result = PyObject_Call(run, args, keywords);
         current_paths = NULL;
     }
     PyMem_Free(table->entries);
@@ -236,10 +227,8 @@ static PyObject *run_outermost(PyObject *self, PyObject *run, PyObject *const *a
     return result;
 }
 
-static PyObject *call_impl(PyObject *self, PyObject *const *args, Py_ssize_t count,
-                           PyObject *keywords)
+static PyObject *call_impl(PyObject *self, PyObject *args, PyObject *keywords)
 {
-    speed_up_attributes(Py_TYPE(self));
     PyObject *run = what_to_run(self), *result;
     if (!run)
         return NULL;
@@ -248,54 +237,79 @@ static PyObject *call_impl(PyObject *self, PyObject *const *args, Py_ssize_t cou
     if (path)
         prefetch_module(current_paths->root, entry->index + CALLING_LEAD, true);
     tl_path outer = path ? tl_swap_path(path) : 0;
-    result = current_paths ? PyObject_Vectorcall(run, args, (size_t)count, keywords)
-                           : run_outermost(self, run, args, count, keywords);
+    result = current_paths ? PyObject_Call(run, args, keywords)
+                           : run_outermost(self, run, args, keywords);
     if (path)
         tl_swap_path(outer);
     Py_DECREF(run);
     return result;
 }
 
-static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+/* What Module.__call__ does. */
+static PyObject *call(PyObject *self, PyObject *args, PyObject *keywords)
 {
     PyObject *method = PyObject_GetAttr(self, names.call_impl);
-    PyObject *result = method ? PyObject_Vectorcall(method, args, (size_t)count, keywords) : NULL;
-    Py_XDECREF(method);
+    if (!method)
+        return NULL;
+    PyObject *result = PyMethod_Check(method) && PyMethod_GET_FUNCTION(method) == module_call_impl
+                           ? call_impl(PyMethod_GET_SELF(method), args, keywords)
+                           : PyObject_Call(method, args, keywords);
+    Py_DECREF(method);
     return result;
 }
 
-static PyObject *complete_module_class(PyObject *module, PyObject *args)
+/* The methods stay Python functions, since copy, inspect, weakref and mock treat others
+ * differently. Python takes a slot back if its method is later set on the class or on a base. */
+static void fill_slots(PyTypeObject *type)
 {
-    static PyMethodDef methods[] = {
-        {"__call__", AS_METHOD(call), METH_FASTCALL | METH_KEYWORDS,
-         "__call__($self, /, *args, **kwargs)\n--\n\nRuns `forward`, with the hooks."},
-        {"_call_impl", AS_METHOD(call_impl), METH_FASTCALL | METH_KEYWORDS,
-         "_call_impl($self, /, *args, **kwargs)\n--\n\n"},
-    };
+    if (_PyType_Lookup(type, names.call) == module_call)
+        type->tp_call = call;
+    if (_PyType_Lookup(type, names.getattr) == module_getattr &&
+        _PyType_Lookup(type, names.getattribute) ==
+            _PyType_Lookup(&PyBaseObject_Type, names.getattribute))
+        type->tp_getattro = get_attribute;
+}
+
+static PyObject *call_module(PyObject *module, PyObject *arguments)
+{
+    PyObject *self, *args, *keywords;
+    if (!PyArg_ParseTuple(arguments, "OO!O!", &self, &PyTuple_Type, &args, &PyDict_Type, &keywords))
+        return NULL;
+    if (!module_class)
+        return PyErr_Format(PyExc_RuntimeError, "tallow.nn has not been imported");
+    fill_slots(Py_TYPE(self));
+    return call_impl(self, args, keywords);
+}
+
+static int keep_attribute(PyObject **kept, PyObject *class, PyObject *name)
+{
+    PyObject *value = PyObject_GetAttr(class, name);
+    if (value)
+        Py_XSETREF(*kept, value);
+    return value ? 0 : -1;
+}
+
+static PyObject *set_module_class(PyObject *module, PyObject *args)
+{
     PyObject *class, *marks, *hooked;
-    if (!PyArg_ParseTuple(args, "O!OO", &PyType_Type, &class, &marks, &hooked))
+    if (!PyArg_ParseTuple(args, "O!OO", &PyType_Type, &class, &marks, &hooked) ||
+        keep_attribute(&module_getattr, class, names.getattr) ||
+        keep_attribute(&module_call, class, names.call) ||
+        keep_attribute(&module_call_impl, class, names.call_impl))
         return NULL;
-    PyObject *getattr = PyObject_GetAttr(class, names.getattr);
-    if (!getattr)
-        return NULL;
-    Py_XSETREF(module_getattr, getattr);
     Py_XSETREF(any_global, Py_NewRef(marks));
     Py_XSETREF(forward_with_hooks, Py_NewRef(hooked));
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(methods); i++) {
-        PyObject *method = PyDescr_NewMethod((PyTypeObject *)class, &methods[i]);
-        int failed = !method || PyObject_SetAttrString(class, methods[i].ml_name, method);
-        Py_XDECREF(method);
-        if (failed)
-            return NULL;
-    }
+    Py_XSETREF(module_class, (PyTypeObject *)Py_NewRef(class));
     Py_RETURN_NONE;
 }
 
 int add_nn_module_functions(PyObject *module)
 {
     static PyMethodDef functions[] = {
-        {"_complete_module_class", complete_module_class, METH_VARARGS,
-         "Gives nn.Module its __call__ and _call_impl."},
+        {"_set_module_class", set_module_class, METH_VARARGS,
+         "Takes nn.Module, the marks of global hooks, and the function that runs hooks."},
+        {"_call_module", call_module, METH_VARARGS,
+         "Calls a module's `forward` with a tuple and a dict of arguments, and runs its hooks."},
         {NULL},
     };
     const struct {
@@ -307,7 +321,7 @@ int add_nn_module_functions(PyObject *module)
         {&names.hooks[0], "_forward_hooks"},   {&names.hooks[1], "_forward_pre_hooks"},
         {&names.hooks[2], "_backward_hooks"},  {&names.hooks[3], "_backward_pre_hooks"},
         {&names.registries[0], "_parameters"}, {&names.registries[MODULES], "_modules"},
-        {&names.registries[2], "_buffers"},
+        {&names.registries[2], "_buffers"},    {&names.call, "__call__"},
     };
     for (size_t i = 0; i < Py_ARRAY_LENGTH(texts); i++)
         if (!(*texts[i].name = PyUnicode_InternFromString(texts[i].text)))

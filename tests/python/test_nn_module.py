@@ -4,6 +4,7 @@ import pickle
 import threading
 import traceback
 import weakref
+from unittest import mock
 
 import pytest
 
@@ -396,3 +397,40 @@ def test_the_state_of_a_child_that_was_set_to_none_is_passed_over():
     state = model.state_dict()
     model[1] = None
     assert model.load_state_dict(state) == ([], [])
+
+
+def called_network():
+    """From its second call, a class's slots are in C."""
+    model = nn.Sequential(nn.Linear(2, 2), nn.ReLU())
+    model(tallow.ones(2))
+    return model
+
+
+@pytest.mark.parametrize("name", ["__call__", "_call_impl"])
+def test_calling_is_by_ordinary_methods(name):
+    model = called_network()
+    model.run = getattr(model[0], name)
+    twin = copy.deepcopy(model)
+    assert twin.run.__self__ is twin[0]
+    assert weakref.WeakMethod(model.run)() == model.run
+    x = tallow.ones(2)
+    for patched in (nn.Module, nn.ReLU):
+        with mock.patch.object(patched, name, autospec=True, return_value=3) as method:
+            assert model[1](x, key=4) == 3
+        method.assert_called_once_with(model[1], x, key=4)
+        assert model[1](-x).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("child", [lambda x: 5, mock.Mock(spec=nn.Module, return_value=5)])
+def test_a_child_may_be_any_callable(child):
+    model = called_network()
+    model._modules["2"] = child
+    assert model(tallow.ones(2)) == 5
+
+
+def test_a_call_does_not_mind_how_deep_the_children_are():
+    model = nn.Identity()
+    for _ in range(1500):
+        child, model = model, nn.Identity()
+        model.child = child
+    assert model(5) == 5

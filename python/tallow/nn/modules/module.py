@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import tallow
 from tallow import Tensor
-from tallow._C import _complete_module_class
+from tallow._C import _call_module, _set_module_class
 from tallow.nn import _attributes, _state
 from tallow.nn._conversion import converted, parse_to
 from tallow.nn._global_hooks import (
@@ -156,11 +156,13 @@ class Module:
         """The computation. Call the module, not this, so that hooks run and errors name it."""
         raise NotImplementedError(f'Module [{type(self).__name__}] has no "forward" method')
 
-    if TYPE_CHECKING:  # these are in C: see the end of this file
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs `forward`, with the hooks."""
+        # python/ext/nn_module.c does the same, once a module of the class has been called.
+        return self._call_impl(*args, **kwargs)
 
-        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
-
-        def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _call_module(self, args, kwargs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Does nothing, since tallow has no compiler: the module runs as written."""
@@ -613,4 +615,4 @@ class Module:
         return "\n  ".join([f"{self._get_name()}(", *lines]) + "\n)"
 
 
-_complete_module_class(Module, any_global, forward_with_hooks)
+_set_module_class(Module, any_global, forward_with_hooks)
