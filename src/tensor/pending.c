@@ -20,10 +20,24 @@ struct tl_pending {
     tl_dtype dtype;
     tl_layout layout;
     tl_attribution caller;
+    const tl_thread *owner; /* NULL unless it expires; only compared */
+    /* These three need the lock of `expiring`. */
+    tl_pending *next;
+    tl_storage *output; /* weak */
+    int age;
     int input_count;
     deferred_read **reads; /* follows `params`; NULL for an absent input */
     alignas(max_align_t) char params[];
 };
+
+/* A result's own thread ages it quickly, yet leaves time for the layers of a shortcut. Others age
+ * it slowly, in case that thread has ended. */
+enum { MAX_AGE = 256, OWN_AGE_STEP = MAX_AGE / 4, MAX_EXPIRED = 8 };
+
+static struct {
+    tl_lock lock;
+    tl_pending *newest;
+} expiring;
 
 static _Thread_local tl_attribution attributed_to;
 
@@ -117,8 +131,57 @@ static deferred_read *new_read(const tl_tensor *input, tl_storage *output)
     return read;
 }
 
+static void start_expiring(tl_pending *pending, tl_storage *output)
+{
+    pending->owner = tl_this_thread();
+    tl_lock_acquire(&expiring.lock);
+    pending->output = output;
+    pending->next = expiring.newest;
+    expiring.newest = pending;
+    tl_lock_release(&expiring.lock);
+}
+
+static void stop_expiring(const tl_pending *pending)
+{
+    tl_lock_acquire(&expiring.lock);
+    tl_pending **link = &expiring.newest;
+    while (*link && *link != pending)
+        link = &(*link)->next;
+    if (*link)
+        *link = pending->next;
+    tl_lock_release(&expiring.lock);
+}
+
+/* Each is tried once, so one that is too large to compute does not fail every later call. */
+tl_status tl_expire_pending(void)
+{
+    tl_storage *expired[MAX_EXPIRED];
+    int count = 0;
+    tl_lock_acquire(&expiring.lock);
+    for (tl_pending **link = &expiring.newest, *p; (p = *link) && count < MAX_EXPIRED;) {
+        p->age += p->owner == tl_this_thread() ? OWN_AGE_STEP : 1;
+        if (p->age <= MAX_AGE) {
+            link = &p->next;
+            continue;
+        }
+        *link = p->next;
+        if (tl_try_retain(p->output))
+            expired[count++] = p->output;
+    }
+    tl_lock_release(&expiring.lock);
+    tl_status status = TL_OK;
+    for (int i = 0; i < count; i++) {
+        if (status == TL_OK)
+            status = materialise_storage(expired[i]);
+        tl_release(expired[i]);
+    }
+    return status;
+}
+
 void tl_free_pending(tl_pending *pending)
 {
+    if (pending->owner)
+        stop_expiring(pending);
     if (pending->finalize)
         pending->finalize(pending->params);
     for (int i = 0; i < pending->input_count; i++) {
@@ -184,6 +247,8 @@ static tl_status attach(tl_tensor *output, const tl_pending_spec *spec, bool is_
         tl_start_depending(&read->dependant, read->input);
         has_exposed_input |= tl_is_exposed(read->input->storage);
     }
+    if (spec->expires)
+        start_expiring(pending, storage);
     tl_lock_release(&storage->allocation_lock);
     if (!has_exposed_input)
         return TL_OK;
@@ -286,6 +351,11 @@ bool tl_claim_input(tl_recipe *recipe, int index)
 
 static void redirect_reads(tl_pending *pending, tl_storage *output)
 {
+    if (pending->owner) {
+        tl_lock_acquire(&expiring.lock);
+        pending->output = output;
+        tl_lock_release(&expiring.lock);
+    }
     for (int i = 0; i < pending->input_count; i++) {
         deferred_read *read = pending->reads[i];
         if (!read)

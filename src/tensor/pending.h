@@ -19,11 +19,16 @@ typedef struct {
     const void *params; /* copied */
     size_t params_bytes;
     void (*finalize)(const void *params); /* may be NULL; runs before the inputs are released */
+    bool expires;                         /* see tl_expire_pending() */
 } tl_pending_spec;
 
 /* Makes pending a tensor that has just come from tl_new_unallocated(), and returns it. If an input
  * is exposed, and so could change unseen, it is computed at once. */
 tl_tensor *tl_defer(tl_tensor *output, const tl_pending_spec *spec);
+
+/* Call this before deferring a result that `expires`. It computes those that have stayed pending
+ * through several such calls. Otherwise a list of outputs would hold all their inputs. */
+tl_status tl_expire_pending(void);
 
 /* An unallocated tensor with the device, dtype and layout of `model`, which covers its storage. */
 tl_tensor *tl_unallocated_as(const tl_tensor *model);

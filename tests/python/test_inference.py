@@ -1,5 +1,6 @@
 """Epilogues and kept weights in inference: that they happen, and never show."""
 
+import gc
 import json
 import os
 import threading
@@ -258,3 +259,34 @@ def test_operators_and_their_gradients_do_not_notice_that_an_image_rests(line):
         for a, b in zip(outcome(expression, resting), outcome(expression, restored), strict=True):
             assert (a.dtype, a.stride()) == (b.dtype, b.stride()), expression
             assert tallow.allclose(a.double(), b.double(), 1e-3, 1e-3), expression
+
+
+@pytest.mark.parametrize("has_threads", [False, True])
+@pytest.mark.parametrize(
+    "last_layer",
+    [
+        lambda x: F.conv2d(x, tallow.ones(2, 64, 1, 1)),
+        lambda x: F.conv2d(x, tallow.ones(2, 64, 1, 1)).add_(x[:, :2]),
+        lambda x: F.linear(x.view(-1, 64), tallow.ones(2, 64)),
+        lambda x: F.batch_norm(x[:, :2], tallow.zeros(2), tallow.ones(2) / 64**2, eps=0),
+    ],
+)
+def test_a_list_of_outputs_keeps_only_the_latest_inputs(last_layer, has_threads):
+    outputs, count, input_bytes = [], 600 if has_threads else 100, 4 << 16
+
+    def step():
+        outputs.append(last_layer(tallow.ones(1, 64, 32, 32)))
+
+    gc.collect()
+    before = tallow.cpu.memory_allocated()
+    for _ in range(count):
+        if has_threads:
+            thread = threading.Thread(target=step)
+            thread.start()
+            thread.join()
+        else:
+            step()
+    extra = tallow.cpu.memory_allocated() - before - sum(output.nbytes for output in outputs)
+    assert extra < (260 if has_threads else 7) * input_bytes
+    assert outputs[0].min() >= 64
+    assert tallow.equal(outputs[0], outputs[-1])

@@ -136,7 +136,8 @@ static void finalize_call(const void *params)
 
 static tl_tensor *defer_chain(tl_tensor *y, tl_tensor *const *in, const conv_call *call)
 {
-    tl_pending_spec spec = {compute_conv, {in, INPUT_COUNT}, call, sizeof *call, finalize_call};
+    tl_pending_spec spec = {compute_conv, {in, INPUT_COUNT}, call,
+                            sizeof *call, finalize_call,     .expires = true};
     tl_attribution outer = tl_swap_attribution(attribution_of(call, in));
     y = tl_defer(y, &spec);
     tl_swap_attribution(outer);
@@ -173,7 +174,7 @@ bool tl_is_inference_conv(tl_tensor *x, tl_tensor *w, tl_tensor *bias)
 static tl_tensor *start_chain(tl_tensor *y, tl_tensor *x, tl_tensor *w, tl_tensor *bias,
                               const tl_conv *conv, bool is_linear)
 {
-    if (!y || materialise_all(TL_TENSORS(x, w, bias)))
+    if (!y || materialise_all(TL_TENSORS(x, w, bias)) || tl_expire_pending())
         return NULL;
     conv_call call = {{*conv}, w->storage, tl_current_attribution(), AFTER_CONV, is_linear};
     tl_tensor *in[INPUT_COUNT] = {x, w, bias, TL_NONE, TL_NONE, TL_NONE, TL_NONE, TL_NONE};

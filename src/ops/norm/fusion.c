@@ -89,9 +89,12 @@ static tl_status compute_norm(tl_tensor *output, tl_tensors inputs, const void *
     return tl_status_of(run_chain(output, inputs.items, params, NULL, false));
 }
 
+/* A graph holds the inputs anyway, and may save the result without ever reading it. */
 static tl_tensor *defer_chain(tl_tensor *y, tl_tensor *const *in, const norm_call *norm)
 {
-    return tl_defer(y, &(tl_pending_spec){compute_norm, {in, INPUT_COUNT}, norm, sizeof *norm});
+    tl_pending_spec spec = {compute_norm, {in, INPUT_COUNT}, norm, sizeof *norm};
+    spec.expires = !norm->id && !tl_is_packing_saved_tensors();
+    return tl_defer(y, &spec);
 }
 
 /* Nothing can wait on exposed memory, and a value for each channel is cheap to copy. */
@@ -108,6 +111,7 @@ tl_status tl_defer_norm(tl_tensor *y, tl_norm_inputs inputs, double eps, tl_norm
     norm_call norm = {eps, id, tl_current_origin()};
     tl_tensor *in[] = {inputs.x, inputs.weight, inputs.bias, inputs.mean, inputs.variance, TL_NONE};
     TL_TRY(tl_materialise(inputs.x));
+    TL_TRY(tl_expire_pending());
     if (tl_is_exposed(inputs.x->storage))
         return tl_status_of(run_chain(y, in, &norm, NULL, false));
     for (int i = WEIGHT; i <= VARIANCE; i++)
