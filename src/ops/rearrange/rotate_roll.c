@@ -39,9 +39,8 @@ static tl_tensor *rolled(tl_tensor *input, int64_t shift, int64_t dim)
     if (tl_wrap_existing_dim(input, dim, &axis))
         return NULL;
     int64_t size = input->layout.shape[axis], moved = size ? (shift % size + size) % size : 0;
-    return tl_cat(TL_TENSORS(tl_narrow(input, axis, size - moved, moved),
-                             tl_narrow(input, axis, 0, size - moved)),
-                  axis);
+    tl_tensors parts = tl_split_with_sizes(input, TL_INTS(size - moved, moved), axis);
+    return parts.items ? tl_cat(TL_TENSORS(parts.items[1], parts.items[0]), axis) : NULL;
 }
 
 tl_tensor *tl_roll(tl_tensor *input, tl_ints shifts, tl_ints dims)
