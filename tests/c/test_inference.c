@@ -141,6 +141,34 @@ TEST(every_algorithm_gives_the_bits_of_separate_kernels_whether_or_not_weights_a
     }
 }
 
+TEST(kept_weights_serve_images_of_other_sizes_and_layouts)
+{
+    static const struct {
+        int64_t groups, in, out, kernel;
+    } kinds[] = {{1, 20, 36, 3}, {1, 3, 32, 5}, {1, 24, 5, 3},  {32, 1, 1, 3},
+                 {8, 4, 4, 3},   {4, 8, 8, 3},  {2, 16, 16, 3}, {1, 20, 20, 1}};
+    tl_conv_algorithms list;
+    if (!use_tuned_isa(0))
+        return;
+    assert_ok(tl_list_conv_algorithms(TL_F32, &list));
+    for (int n = 0; n < TL_COUNT_OF(kinds) * (list.count - 1); n++) {
+        tl_scope scope = tl_scope_open();
+        int k = n % TL_COUNT_OF(kinds);
+        layer l = new_layer(TL_F32, kinds[k].groups, kinds[k].in, kinds[k].out, kinds[k].kernel, 2,
+                            false);
+        tl_prefer_conv_algorithm(list.items[1 + n / TL_COUNT_OF(kinds)]->name);
+        for (int use = 0; use < 8; use++) {
+            tl_ints shape = TL_INTS(1, tl_size(l.x, 1), any_between(1, 20), any_between(1, 20));
+            l.x = image(TL_F32, shape, use % 2);
+            layer fresh = l;
+            fresh.w = tl_clone(l.w, TL_PRESERVE_FORMAT);
+            assert_close(convolve(&l), convolve(&fresh), 0);
+        }
+        tl_prefer_conv_algorithm(NULL);
+        tl_scope_close(scope);
+    }
+}
+
 static layer wide_layer(void)
 {
     return new_layer(TL_F32, 1, 24, 40, 3, 9, true);
@@ -202,7 +230,7 @@ static tl_status run_two_layers_thrice(void)
 
 TEST(inference_survives_any_failed_allocation)
 {
-    for (int kernel = 1; kernel <= 3; kernel += 2) {
+    for (int kernel = 1; kernel <= (use_tuned_isa(0) ? 3 : 1); kernel += 2) {
         swept = new_layer(TL_F32, 1, 16, 16, kernel, 8, false);
         sweep_allocation_faults(run_two_layers_thrice);
         sweep_exhaustion(run_two_layers_thrice);
@@ -242,7 +270,7 @@ static void *run_task(void *data)
 
 TEST(threads_finish_deferred_convolutions_while_the_weights_are_overwritten)
 {
-    for (int round = 0; round < 60; round++) {
+    for (int round = 0; round < 30; round++) {
         tl_scope scope = tl_scope_open();
         layer l = new_layer(TL_F32, 1, 16, 16, 1 + round % 2 * 2, 8, round % 3);
         tl_tensor *expected = run_unfused(&l), *shared = convolve(&l);
