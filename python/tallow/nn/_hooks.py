@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ import tallow
 from tallow import Tensor
 from tallow.autograd import Function
 from tallow.utils.hooks import Hooks, Marks, calls_of
+from tallow.nn._warnings import warn_at_users_line
 
 if TYPE_CHECKING:
     from tallow.nn.modules.module import Module
@@ -171,10 +171,9 @@ class _BackwardHooks:
         if not (self.pre_hooks or self.hooks):
             return output
         if not isinstance(output, Tensor | tuple):
-            warnings.warn(
+            warn_at_users_line(
                 f"backward hooks of {type(self.module).__name__} will not run: it returned "
                 f"{type(output).__name__}, not a tensor or a tuple",
-                stacklevel=3,
             )
             return output
         watched = _watch(_as_tuple(output), self.on_output_gradients)
