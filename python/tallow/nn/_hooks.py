@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import tallow
 from tallow import Tensor
 from tallow.autograd import Function
-from tallow.utils.hooks import Hooks, Marks, calls_of
 from tallow.nn._warnings import warn_at_users_line
+from tallow.utils.hooks import Hooks, Marks, calls_of
 
 if TYPE_CHECKING:
     from tallow.nn.modules.module import Module
