@@ -63,7 +63,8 @@ typedef struct {
 
 typedef vec tile_sums[MAX_ROWS][TILE_VECTORS];
 
-#define FOR_EACH_SUM(i, v)                                 \
+/* Over each row i and vector v of a register tile. */
+#define FOR_EACH_SUM                                       \
     _Pragma("GCC unroll 8") for (int i = 0; i < rows; i++) \
         _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++)
 
@@ -83,7 +84,7 @@ TL_INLINE void prefetch_vectors(uintptr_t address, int vectors)
 TL_INLINE void add_rows(tile_sums sums, int rows, int vectors, const real *first, const strip *s,
                         int64_t valid)
 {
-    FOR_EACH_SUM(i, v)
+    FOR_EACH_SUM
     {
         const real *from = first + tl_imin(i, valid - 1) * s->y_step + v * LANES;
         sums[i][v] += v < vectors - 1 || s->last_lanes == LANES
@@ -111,23 +112,23 @@ TL_INLINE void finish_tile(tile_sums sums, int rows, int vectors, const strip *s
     if (s->residual)
         add_rows(sums, rows, vectors, s->residual + row * s->y_step, s, valid);
     if (s->activation == TL_MAP_RELU) {
-        FOR_EACH_SUM(i, v)
+        FOR_EACH_SUM
         {
             sums[i][v] = vec_activation(TL_MAP_RELU, sums[i][v], 0, 0);
         }
     } else if (s->activation == TL_MAP_HARDTANH) {
-        FOR_EACH_SUM(i, v)
+        FOR_EACH_SUM
         {
             sums[i][v] = vec_activation(TL_MAP_HARDTANH, sums[i][v], s->low, s->high);
         }
     } else if (s->activation == TL_MAP_HARDSWISH) {
-        FOR_EACH_SUM(i, v)
+        FOR_EACH_SUM
         {
             sums[i][v] = vec_activation(TL_MAP_HARDSWISH, sums[i][v], 0, 0);
         }
     }
     int64_t step = s->y_step, last_lanes = s->last_lanes;
-    FOR_EACH_SUM(i, v)
+    FOR_EACH_SUM
     {
         real *to = y + tl_imin(i, valid - 1) * step + v * LANES;
         if (v < vectors - 1 || last_lanes == LANES)
@@ -150,7 +151,7 @@ TL_INLINE void prefetch_rows(int rows, int vectors, const real *first, const str
 TL_INLINE void multiply_tile(int rows, int vectors, strip *s, int64_t row, int64_t valid)
 {
     tile_sums sums;
-    FOR_EACH_SUM(i, v)
+    FOR_EACH_SUM
     {
         sums[i][v] = s->bias ? vec_load(s->bias + v * LANES) : (vec){0};
     }
@@ -175,7 +176,7 @@ TL_INLINE void multiply_tile(int rows, int vectors, strip *s, int64_t row, int64
                 prefetch_at(coming);
             else /* memory is the limit, so it fetches its own weights */
                 prefetch_vectors((uintptr_t)b + STREAMING_LEAD, vectors);
-            FOR_EACH_SUM(i, v)
+            FOR_EACH_SUM
             {
                 sums[i][v] = vec_fma(vec_splat(a[i][k]), right[v], sums[i][v]);
             }
