@@ -12,7 +12,7 @@ function(tallow_add_cuda_objects target)
 endfunction()
 
 if(TALLOW_TESTS)
-  tallow_add_cuda_objects(tallow_cuda_host_kernels ${host_kernel_sources})
+  tallow_add_cuda_objects(tallow_cuda_host_kernels EXCLUDE_FROM_ALL ${host_kernel_sources})
   target_compile_definitions(tallow_cuda_host_kernels PRIVATE ${host_kernel_definitions})
 endif()
 
@@ -40,6 +40,17 @@ target_link_libraries(tallow_cuda PRIVATE tallow_cuda_kernels ${TALLOW_CUDNN} ${
                                           tallow_cuda_runtime)
 target_link_options(tallow_cuda PRIVATE LINKER:--no-undefined)
 tallow_ship_cuda_module(cuda)
+
+# tallow.version.cuda, which must not have to load the module.
+if(TALLOW_PYTHON)
+  file(STRINGS ${TALLOW_CUDA_INCLUDE}/cuda_runtime_api.h runtime_line REGEX "define CUDART_VERSION")
+  string(REGEX MATCH "([0-9][0-9])0([0-9])0" runtime_version "${runtime_line}")
+  set(version_file ${PROJECT_BINARY_DIR}/python/tallow/cuda_version.txt)
+  file(WRITE ${version_file} ${CMAKE_MATCH_1}.${CMAKE_MATCH_2})
+  if(SKBUILD)
+    install(FILES ${version_file} DESTINATION tallow COMPONENT python)
+  endif()
+endif()
 
 # The same host code over a stand-in for the runtime, which tests/gpu uses where there is no GPU.
 if(TALLOW_TESTS)

@@ -1,5 +1,7 @@
 """What this build of tallow is made of."""
 
+from pathlib import Path
+
 from tallow import _C
 
 __version__ = _C._version
@@ -12,4 +14,6 @@ cuda: str | None
 def __getattr__(name: str) -> str | None:
     if name != "cuda":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _C._module_fact("cuda", "cuda") or None
+    # Libraries ask as they are imported, and loading the module takes some 200 MB.
+    recorded = Path(_C.__file__).with_name("cuda_version.txt")
+    return recorded.read_text() if recorded.exists() else _C._module_fact("cuda", "cuda") or None

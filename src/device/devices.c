@@ -70,6 +70,8 @@ int tl_device_count(const char *type)
 {
     if (type && strcmp(type, tl_cpu_device.name) == 0)
         return 1;
+    if (tl_backend_is_futile(type))
+        return 0;
     tl_error *earlier = tl_retain(tl_last_error());
     const tl_device *devices;
     int count;

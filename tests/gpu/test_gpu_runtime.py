@@ -268,3 +268,15 @@ tallow.ones(1, device="cuda")
     assert done.stdout == "True False 0 0\n"
     assert "RuntimeError: device: cannot use a GPU: " in done.stderr
     assert "no NVIDIA driver is installed" in done.stderr or "finds none" in done.stderr
+
+
+def test_asking_about_cuda_loads_its_libraries_only_where_there_is_a_driver(run_python):
+    script = """import tallow
+is_mapped = lambda name: name in open("/proc/self/maps").read()
+version = tallow.version.cuda
+print(is_mapped("libcublas"))
+tallow.cuda.is_available(), tallow.cuda.is_initialized(), tallow.manual_seed(0)
+print(is_mapped("libcublas") == is_mapped("libcuda.so"))
+print(version == tallow._C._module_fact("cuda", "cuda"), is_mapped("libcublas"))
+"""
+    assert run_python("-c", script).stdout == "False\nTrue\nTrue True\n"

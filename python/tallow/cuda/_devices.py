@@ -39,7 +39,7 @@ def init() -> None:
 
 def is_initialized() -> bool:
     """Whether this process has put work on a GPU."""
-    return _C._module_fact("cuda", "started") == "yes"
+    return is_available() and _C._module_fact("cuda", "started") == "yes"
 
 
 def current_device() -> int:

@@ -23,6 +23,9 @@ extern const tl_module_manifest *const tl_module_manifests[];
 /* How the names of the environment variables that modules' libraries read begin. Ends with NULL. */
 extern const char *const tl_module_environment_prefixes[];
 
+/* Whether the module's devices need a driver that is not installed. */
+bool tl_module_lacks_driver(const char *name);
+
 /* NULL if the module has none. */
 static inline const tl_module_manifest *tl_manifest_named(const char *name)
 {

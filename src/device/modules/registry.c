@@ -246,6 +246,11 @@ const tl_backend *tl_backend_named(const char *name)
     return module_or_reason(name, reason);
 }
 
+bool tl_backend_is_futile(const char *name)
+{
+    return is_module_name(name) && !find_loaded(name) && tl_module_lacks_driver(name);
+}
+
 bool tl_has_backend(const char *name)
 {
     return tl_backend_named(name) != NULL;

@@ -16,7 +16,11 @@ enum { TL_MAX_MODULES = 16, TL_MAX_MODULE_CONVS = TL_MAX_CONV_ALGORITHMS / 4 };
  * Leaves the thread's error alone. */
 const tl_backend *tl_backend_named(const char *name);
 
-/* The same, but its absence is an error of `kind`, worded "context: reason". */
+/* Whether the module is not loaded, and would find no device if it were. Its vendor's libraries can
+ * take hundreds of megabytes. */
+bool tl_backend_is_futile(const char *name);
+
+/* As tl_backend_named(), but absence is an error of `kind`, worded "context: reason". */
 const tl_backend *tl_require_backend(const char *name, tl_status kind, const char *context);
 
 /* Makes `earlier`, which may be NULL, the thread's error again, and releases that reference. */
