@@ -83,8 +83,9 @@ install:
 	cmake --build '$(RELEASE)' --target tallow_installed
 	cmake --install '$(RELEASE)' --prefix '$(abspath $(PREFIX))'
 
+# A package gets the instruction sets that users get, and none that is only for tests.
 test-packages: all
-	CMAKE_ARGS="$(CMAKE_FLAGS)" '$(BIN)/python' -m pytest -q tests/packaging
+	CMAKE_ARGS="$(CMAKE_FLAGS) -UTALLOW_ISAS" '$(BIN)/python' -m pytest -q tests/packaging
 
 cuda-setup:
 	$(SETUP) packages build test python

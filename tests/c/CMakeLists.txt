@@ -26,8 +26,10 @@ foreach(source IN LISTS test_sources)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
-# The GPU's kernels, on an emulated grid.
-file(GLOB gpu_kernel_tests CONFIGURE_DEPENDS gpu_kernels/*.c)
-add_executable(test_gpu_kernels ${gpu_kernel_tests})
-target_link_libraries(test_gpu_kernels PRIVATE test_support tallow_cuda_host_kernels)
-add_test(NAME test_gpu_kernels COMMAND test_gpu_kernels)
+# The GPU's kernels, on an emulated grid. An emulated CPU would add only time.
+if(NOT CMAKE_CROSSCOMPILING_EMULATOR)
+  file(GLOB gpu_kernel_tests CONFIGURE_DEPENDS gpu_kernels/*.c)
+  add_executable(test_gpu_kernels ${gpu_kernel_tests})
+  target_link_libraries(test_gpu_kernels PRIVATE test_support tallow_cuda_host_kernels)
+  add_test(NAME test_gpu_kernels COMMAND test_gpu_kernels)
+endif()

@@ -199,7 +199,7 @@ static tl_status multiply_swept(void)
 
 TEST(a_failed_workspace_is_reported)
 {
-    swept = dense_problem(50, 100, 200);
+    swept = dense_problem(200, 300, 400); /* too large to be read in place */
     if (use_tuned_isa(0))
         sweep_allocation_faults(multiply_swept);
 }
