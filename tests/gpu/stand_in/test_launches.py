@@ -40,7 +40,7 @@ def test_an_optimiser_takes_a_launch_for_each_64_parameters(make, count, expecte
 
 
 @pytest.mark.parametrize(
-    ("loss", "expected"), [(F.nll_loss, 4), (F.cross_entropy, 6), (F.mse_loss, 5)]
+    ("loss", "expected"), [(F.nll_loss, 4), (F.cross_entropy, 6), (F.mse_loss, 4)]
 )
 def test_a_loss_and_its_gradient_take_few_launches(loss, expected):
     x = tallow.randn(8, 5, device="cuda", requires_grad=True)
