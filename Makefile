@@ -8,7 +8,7 @@ PARITY_ENV ?= .venv-parity
 CMAKE_FLAGS ?=
 # A folder with Fashion-MNIST's four files; found or fetched if empty.
 DATA ?=
-# For the example or the benchmark.
+# For the example, the benchmark or test-ecosystem.
 ARGS ?=
 # For test-gpu: the folder that gets a log of each stage.
 LOGS ?= $(BUILD)/gpu/logs
@@ -26,6 +26,7 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 CTEST = ctest --parallel $$(nproc) --output-on-failure --no-tests=error --test-dir
 PYTEST = $(WITH_TALLOW) $(1) -m pytest -q --numprocesses auto --dist loadfile
 RELEASE = $(abspath $(BUILD))/release
+LIBRARIES = $(abspath $(BUILD))/ecosystem
 BIN = $(abspath $(VENV))/bin
 WITH_TALLOW = PYTHONPATH='$(RELEASE)/python'
 RACE = $(WITH_TALLOW) '$(BIN)/python' bench/$(1).py --peer-python '$(PARITY_ENV)/bin/python'
@@ -39,7 +40,7 @@ C_FILES = $(shell find include src modules python examples bench tests -name '*.
 
 .PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm
 .PHONY: test-long test-races sanitize-setup sanitize atheris-setup fuzz fuzz-checkpoint
-.PHONY: parity-env parity bench lint format clean api
+.PHONY: parity-env parity test-ecosystem bench lint format clean api
 .NOTPARALLEL:
 .SILENT:
 
@@ -57,6 +58,7 @@ help:
 	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
 	echo 'make fuzz          fuzz each parser and the C API for ten minutes [SECONDS=count FUZZERS=names]'
 	echo 'make parity        compare results with PyTorch'
+	echo 'make test-ecosystem run Lightning, YOLO and other libraries, beside PyTorch [ARGS="-k timm"]'
 	echo 'make bench         compare speed with PyTorch and two inference engines [ARGS="small_cnn resnet18"]'
 	echo 'make lint          check format, types and layers; `make format` mends the format'
 	echo 'make api           record the public names, and write the C reference from the headers'
@@ -152,6 +154,12 @@ parity-env: all
 
 parity: parity-env
 	$(call PYTEST,'$(PARITY_ENV)/bin/python') tests/parity
+
+# The libraries are compiled as they are first imported, and that is worth keeping.
+test-ecosystem: parity-env
+	$(SETUP) libraries '$(PARITY_ENV)' '$(LIBRARIES)' tests/ecosystem/requirements.txt
+	PYTHONDONTWRITEBYTECODE= PYTHONPATH='$(RELEASE)/python:$(LIBRARIES)' \
+	    '$(PARITY_ENV)/bin/python' -m pytest -q tests/ecosystem $(ARGS)
 
 bench: parity-env
 ifeq ($(ARGS),)

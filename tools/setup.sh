@@ -6,6 +6,8 @@
 #                                    those that BARE lists but not their dependencies
 #   setup.sh pytorch FOLDER          an environment with PyTorch, for the Python version of $PYTHON
 #   setup.sh engines FOLDER PINS     the inference engines that PINS lists, into that environment
+#   setup.sh libraries FOLDER TARGET PINS
+#                                    the libraries that PINS lists, for that environment, into TARGET
 #   setup.sh cuda FOLDER PINS        NVIDIA's compiler and libraries, into that environment, unless
 #                                    a toolkit here has them all
 #   setup.sh arm-cmocka FOLDER       Debian's cmocka for AArch64, unpacked and not installed
@@ -147,6 +149,18 @@ add_engines() {
     fi
 }
 
+# pip cannot upgrade in a target folder, so new pins start afresh. Few of the files are ever
+# imported, and compiling them all would take longer than the tests.
+add_libraries() {
+    if ! cmp --silent "$3" "$2/libraries.stamp"; then
+        say "installing with pip, into $2: what $3 lists"
+        rm -rf "$2"
+        "$1/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore \
+            --no-deps --no-compile --target "$2" --requirement "$3"
+        cp "$3" "$2/libraries.stamp"
+    fi
+}
+
 has_cuda_toolkit() {
     local nvcc header
     nvcc=$(PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin command -v nvcc) || return
@@ -190,7 +204,8 @@ packages) install_packages "${@:2}" ;;
 venv) make_venv "$2" "$3" "$4" ;;
 pytorch) make_pytorch_env "$2" ;;
 engines) add_engines "$2" "$3" ;;
+libraries) add_libraries "$2" "$3" "$4" ;;
 cuda) add_cuda "$2" "$3" ;;
 arm-cmocka) unpack_arm_cmocka "$2" ;;
-*) say "the first argument is packages, venv, pytorch, engines, cuda or arm-cmocka" && exit 2 ;;
+*) say "the first argument is packages, venv, pytorch, engines, libraries, cuda or arm-cmocka" && exit 2 ;;
 esac

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
+from reports import differences
 
 
 def reports_under(launcher, file):
@@ -15,22 +15,6 @@ def reports_under(launcher, file):
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
     subprocess.run([sys.executable, *launcher, "-m", "everyday", file], env=variables, check=True)
     return pickle.loads(file.read_bytes())
-
-
-def differences(ours, theirs, path):
-    if isinstance(theirs, dict | list):
-        keys = [[*(x if isinstance(x, dict) else range(len(x)))] for x in (ours, theirs)]
-        if type(ours) is not type(theirs) or keys[0] != keys[1]:
-            yield f"{path}: {ours}"
-            return
-        for key in keys[0]:
-            yield from differences(ours[key], theirs[key], f"{path}/{key}")
-    elif isinstance(theirs, np.ndarray | float):
-        floor = 1e-4 * np.abs(np.nan_to_num(theirs)).max(initial=0.1)
-        if np.shape(ours) != np.shape(theirs) or not np.allclose(ours, theirs, 0, floor, True):
-            yield f"{path}: {ours}, where PyTorch has {theirs}"
-    elif ours != theirs:
-        yield f"{path}: {ours!r}, where PyTorch has {theirs!r}"
 
 
 def test_programs_report_what_they_do_under_pytorch(tmp_path):

@@ -6,16 +6,9 @@ import traceback
 import warnings
 
 import torch
+from reports import plain
 
 from everyday import classifying, dense, generating, support
-
-
-def plain(value):
-    if torch.is_tensor(value):
-        return {"dtype": str(value.dtype), "values": value.detach().double().numpy().copy()}
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def reports_of(program):
