@@ -160,7 +160,8 @@ static bool try_call(call_state *call, const function *callee, const given *in, 
         o++;
     if (outcome == RAISED)
         *result = NULL;
-    else if ((outcome == MISFITS || call->saw_subclass) && is_overridden(in))
+    else if ((outcome == MISFITS || call->saw_subclass || threads_in_function_mode) &&
+             is_overridden(in))
         *result =
             in->self ? dispatch_method(callee->name, in) : dispatch_function(callee->object, in);
     else if (outcome == FITS)

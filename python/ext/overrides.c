@@ -3,7 +3,14 @@
 #include "tensor_object.h"
 
 static PyObject *override_name, *disabled_override;
-static _Thread_local bool are_overrides_off;
+static _Thread_local bool are_overrides_off, is_in_mode;
+
+int threads_in_function_mode;
+
+static inline bool has_mode(void)
+{
+    return threads_in_function_mode && is_in_mode;
+}
 
 static inline bool overrides_calls(PyObject *object)
 {
@@ -32,7 +39,7 @@ bool is_overridden(const given *in)
     for (Py_ssize_t i = 0, count = in->count + keyword_count(in); i < count; i++)
         if (holds_override(in->args[i]))
             return true;
-    return in->self && overrides_calls(in->self);
+    return has_mode() || (in->self && overrides_calls(in->self));
 }
 
 PyObject *dispatch_method(const char *name, const given *in)
@@ -54,7 +61,19 @@ static PyObject *swap_overrides_off(PyObject *module, PyObject *is_off)
     return PyBool_FromLong(was_off);
 }
 
+static PyObject *set_function_mode(PyObject *module, PyObject *is_on)
+{
+    threads_in_function_mode += (is_on == Py_True) - is_in_mode;
+    is_in_mode = is_on == Py_True;
+    Py_RETURN_NONE;
+}
+
 static PyObject *has_override(PyObject *module, PyObject *object)
+{
+    return PyBool_FromLong(has_mode() || holds_override(object));
+}
+
+static PyObject *class_overrides(PyObject *module, PyObject *object)
 {
     return PyBool_FromLong(holds_override(object));
 }
@@ -69,7 +88,9 @@ int add_overrides(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"_swap_overrides_off", swap_overrides_off, METH_O},
+        {"_set_function_mode", set_function_mode, METH_O},
         {"_has_override", has_override, METH_O},
+        {"_class_overrides", class_overrides, METH_O},
         {"_disabled_torch_function_impl", AS_METHOD(call_without_override),
          METH_VARARGS | METH_KEYWORDS,
          "As a subclass's __torch_function__, makes operators treat it as a plain Tensor."},

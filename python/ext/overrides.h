@@ -1,10 +1,14 @@
-/* __torch_function__, by which the class of an argument overrides a call. */
+/* __torch_function__, by which a mode or the class of an argument overrides a call. */
 #ifndef TALLOW_EXT_OVERRIDES_H
 #define TALLOW_EXT_OVERRIDES_H
 
 #include "arguments.h"
 
-/* Whether an argument, or an item in a list or tuple, has an override that is enabled now. */
+/* Usually zero, which spares a call the look at its own thread. The GIL guards it. */
+extern int threads_in_function_mode;
+
+/* Whether this thread is in a mode, or an argument or an item in a list or tuple has an override
+ * that is enabled now. */
 bool is_overridden(const given *in);
 
 /* These dispatch a call of the Tensor method `name`, or of `callable`, to the overrides. */

@@ -93,6 +93,7 @@ if TYPE_CHECKING:
     from tallow import compiler as compiler
     from tallow import cuda as cuda
     from tallow import distributed as distributed
+    from tallow import futures as futures
     from tallow import hub as hub
     from tallow import jit as jit
     from tallow import linalg as linalg
@@ -100,6 +101,7 @@ if TYPE_CHECKING:
     from tallow import multiprocessing as multiprocessing
     from tallow import nn as nn
     from tallow import optim as optim
+    from tallow import overrides as overrides
     from tallow import return_types as return_types
     from tallow import safetensors as safetensors
     from tallow import serialization as serialization

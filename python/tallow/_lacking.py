@@ -63,7 +63,6 @@ FEATURES = {
     "these figures, but has memory_allocated and related functions": """cuda.memory_stats
         cuda.memory_summary cuda.memory_snapshot""",
     "DataPipes": "utils.data.*DataPipe utils.data.*datapipe*",
-    "TensorBoard's writer: install tensorboardX, which `tallow run` uses": "utils.tensorboard",
 }
 
 

@@ -14,7 +14,8 @@ DEFERRED = {
     "tallow": {
         "tallow": """accelerator amp backends compiler cuda distributed hub jit linalg mps
             multiprocessing nn optim return_types safetensors serialization special storage testing
-            utils version""",
+            utils version
+            futures overrides""",
         "tallow._contraction": "einsum tensordot",
         "tallow._defaults": """get_default_device get_float32_matmul_precision set_default_device
             set_default_tensor_type set_float32_matmul_precision use_deterministic_algorithms""",
@@ -52,7 +53,7 @@ DEFERRED = {
             convert_conv3d_weight_memory_format""",
     },
     "tallow.optim": {"tallow.optim": "lr_scheduler swa_utils"},
-    "tallow.utils": {"tallow.utils": "checkpoint data dlpack hooks model_zoo"},
+    "tallow.utils": {"tallow.utils": "checkpoint data deterministic dlpack hooks model_zoo"},
     "tallow.utils.data": {"tallow.utils.data.distributed": "DistributedSampler"},
 }
 

@@ -1,5 +1,6 @@
-"""__torch_function__: how a subclass of Tensor, or any other class, takes calls over."""
+"""__torch_function__: how a mode, a subclass of Tensor or any other class takes calls over."""
 
+import _thread
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, cast
@@ -20,6 +21,24 @@ class DisableTorchFunctionSubclass:
         _C._swap_overrides_off(self._was_off)
 
 
+class _Thread(_thread._local):
+    modes: tuple[Any, ...] = ()  # the innermost last
+
+
+thread = _Thread()
+
+
+def push_mode(mode: object) -> None:
+    thread.modes += (mode,)
+    _C._set_function_mode(True)
+
+
+def pop_mode() -> Any:
+    mode, thread.modes = thread.modes[-1], thread.modes[:-1]
+    _C._set_function_mode(bool(thread.modes))
+    return mode
+
+
 def _flattened(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
         yield from value if isinstance(value, list | tuple) else [value]
@@ -28,7 +47,7 @@ def _flattened(values: Iterable[Any]) -> Iterator[Any]:
 def _overriders(values: Iterable[Any]) -> list[Any]:
     """One value of each overriding class: subclasses first, and otherwise from left to right."""
     found: list[Any] = []
-    for value in filter(_C._has_override, _flattened(values)):
+    for value in filter(_C._class_overrides, _flattened(values)):
         if hasattr(value, "__torch_function__") and all(
             type(value) is not type(other) for other in found
         ):
@@ -37,9 +56,23 @@ def _overriders(values: Iterable[Any]) -> list[Any]:
     return found
 
 
-def dispatch(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    overriders = _overriders([*args, *kwargs.values()])
+def dispatch(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    relevant: Iterable[Any] | None = None,
+) -> Any:
+    """Offers the call to the mode, then to the classes of the arguments, or of `relevant`."""
+    overriders = _overriders([*args, *kwargs.values()] if relevant is None else relevant)
     classes = tuple(map(type, overriders))
+    if thread.modes:
+        mode = pop_mode()
+        try:
+            result = mode.__torch_function__(function, classes, args, kwargs)
+        finally:
+            push_mode(mode)
+        if result is not NotImplemented or not overriders:
+            return result
     for value in overriders:
         result = value.__torch_function__(function, classes, args, kwargs)
         if result is not NotImplemented:

@@ -1,7 +1,8 @@
-"""Downloading weights, into the cache that PyTorch uses too."""
+"""Models from a folder's hubconf.py, and weights downloaded into PyTorch's cache."""
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import hashlib
 import os
@@ -15,20 +16,26 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, Self
 from urllib.parse import urlparse
 
-from tallow import _files, _lacking, _lazy, serialization
+from tallow import _files, _hubconf, _lazy, serialization
 from tallow._files import FileName
 from tallow._replacing import replacing
 from tallow.serialization._reading import MapLocation
 
-__all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
+__all__ = [
+    "download_url_to_file",
+    "get_dir",
+    "help",
+    "list",
+    "load",
+    "load_state_dict_from_url",
+    "set_dir",
+]
 
 # As in resnet18-f37072fd.pth.
 HASH_REGEX = re.compile(r"-([a-f0-9]+)\.")
 
 _SECONDS_OF_SILENCE = 60
 _hub_dir: str | None = None
-
-load = _lacking.refusal("tallow.hub.load", "running models from repositories; import the package")
 
 
 class _Progress:
@@ -86,6 +93,60 @@ def set_dir(d: FileName) -> None:
     """Moves the cache, for this process."""
     global _hub_dir
     _hub_dir = os.path.expanduser(d)
+
+
+def load(
+    repo_or_dir: FileName,
+    model: str,
+    *args: Any,
+    source: str = "github",
+    trust_repo: object = "check",
+    force_reload: bool = False,
+    verbose: bool = True,
+    skip_validation: bool = False,
+    **kwargs: Any,
+) -> Any:
+    """Runs a folder's hubconf.py, and calls its function `model` with the other arguments.
+
+    With `source="local"` that is the given folder. Otherwise it is the copy of "owner/name[:ref]"
+    that PyTorch left in the cache: tallow downloads no code, so `force_reload` is an error.
+    """
+    folder = _hubconf.folder_of("load", os.fspath(repo_or_dir), source, _cache(force_reload))
+    with _hubconf.opened(folder) as hubconf:
+        return _hubconf.entry_point(hubconf, model)(*args, **kwargs)
+
+
+def _cache(force_reload: bool) -> str | None:
+    return None if force_reload else get_dir()
+
+
+def _folder(caller: str, repository: FileName, force_reload: bool) -> str:
+    source = "local" if os.path.isdir(os.path.expanduser(repository)) else "github"
+    return _hubconf.folder_of(caller, os.fspath(repository), source, _cache(force_reload))
+
+
+def list(
+    github: FileName,
+    force_reload: bool = False,
+    skip_validation: bool = False,
+    trust_repo: object = "check",
+    verbose: bool = True,
+) -> builtins.list[str]:
+    """The names that load() can be asked for. `github` may be a folder."""
+    with _hubconf.opened(_folder("list", github, force_reload)) as hubconf:
+        return _hubconf.entry_points(hubconf)
+
+
+def help(
+    github: FileName,
+    model: str,
+    force_reload: bool = False,
+    skip_validation: bool = False,
+    trust_repo: object = "check",
+) -> str | None:
+    """The docstring of one of those. `github` may be a folder."""
+    with _hubconf.opened(_folder("help", github, force_reload)) as hubconf:
+        return _hubconf.entry_point(hubconf, model).__doc__
 
 
 def download_url_to_file(

@@ -111,3 +111,21 @@ def test_a_download_runs_no_code_unless_trusted(server):
         hub.load_state_dict_from_url(f"{server.url}/model.pth")
     model = hub.load_state_dict_from_url(f"{server.url}/model.pth", weights_only=False)
     assert isinstance(model, tallow.nn.ReLU)
+
+
+def test_entry_points_come_from_a_folder_or_the_cache_and_never_from_a_download(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(hub, "_hub_dir", str(tmp_path))
+    folder = tmp_path / "owner_models_main"
+    folder.mkdir()
+    (folder / "hubconf.py").write_text("def _hidden(): pass\ndef one():\n 'Gives 1.'\n return 1")
+    for repository in folder, "owner/models", "owner/models:main":
+        assert hub.list(repository) == ["one"] and hub.help(repository, "one") == "Gives 1."
+    assert hub.load("owner/models", "one") == 1
+    for repository, options in ("owner/models:v2", {}), ("owner/models", {"force_reload": True}):
+        with pytest.raises(NotImplementedError, match='source="local"'):
+            hub.load(repository, "one", **options)
+    (folder / "hubconf.py").write_text("dependencies = ['no_such_package']")
+    with pytest.raises(RuntimeError, match="missing dependencies: no_such_package"):
+        hub.list(folder)

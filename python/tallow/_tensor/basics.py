@@ -9,9 +9,10 @@ from tallow import _C, _types
 from tallow._C import Tensor
 from tallow._C._functions import isclose
 from tallow._overrides import attribute, dispatch, method, overridable, unchecked_method
+from tallow._tensor import hooks
 from tallow._types import layout
 from tallow.autograd import _engine
-from tallow.utils.hooks import RemovableHandle, add_core_hook
+from tallow.utils.hooks import RemovableHandle
 
 
 @attribute
@@ -186,9 +187,15 @@ def backward(
 
 
 @method
+def _is_view(self: Tensor) -> bool:
+    """Whether it is a view of another tensor, its `_base`."""
+    return self._base is not None
+
+
+@method
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Calls `hook` with this tensor's gradient. What it returns, unless None, replaces that."""
-    return add_core_hook(_C._register_tensor_hook, self, hook, False)
+    return hooks.register(self, hook, False)
 
 
 @method
@@ -196,4 +203,4 @@ def register_post_accumulate_grad_hook(
     self: Tensor, hook: Callable[[Tensor], None]
 ) -> RemovableHandle:
     """Calls `hook` with this leaf once a backward pass has added to its `grad`."""
-    return add_core_hook(_C._register_tensor_hook, self, hook, True)
+    return hooks.register(self, hook, True)

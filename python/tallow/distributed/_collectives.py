@@ -45,6 +45,8 @@ class ReduceOp(enum.Enum):
 
 
 reduce_op = ReduceOp
+# PyTorch has a second class for the members.
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]
 
 
 def combiner(op: ReduceOp) -> int:

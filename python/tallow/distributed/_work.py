@@ -1,13 +1,15 @@
 """Calls that are under way."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tallow import _C, Tensor, no_grad
 from tallow.distributed._groups import ProcessGroup, seconds
 
 if TYPE_CHECKING:
     from datetime import timedelta
+
+    from tallow.futures import Future
 
 
 class Work:
@@ -24,6 +26,7 @@ class Work:
         self._handle, self._timeout = handle, group._timeout
         self._results, self._sources = list(results), sources
         self._sender = -1
+        self._futures: list[Future[list[Tensor]]] = []
 
     def wait(self, timeout: "timedelta | None" = None) -> bool:
         """Returns True once the tensors hold their results."""
@@ -33,6 +36,9 @@ class Work:
         with no_grad():
             for result, source in zip(self._results, sources, strict=False):
                 result.copy_(source)
+        futures, self._futures = self._futures, []
+        for future in futures:
+            future.set_result(self._results)
         return True
 
     def is_completed(self) -> bool:
@@ -51,29 +57,12 @@ class Work:
 
     _source_rank = source_rank
 
-    def get_future(self) -> "Future":
-        """A future of `result()`."""
-        return Future(self, self.result)
+    def get_future(self) -> "Future[list[Tensor]]":
+        """A future of `result()`. It is completed by the thread that first finds the call ended."""
+        from tallow.futures import Future
 
-
-class Future:
-    """A value that follows from a `Work`. It is computed by the thread that first asks for it."""
-
-    def __init__(self, work: Work, compute: Callable[[], Any]) -> None:
-        self._work, self._compute = work, compute
-        self._values: list[Any] = []
-
-    def done(self) -> bool:
-        return self._work.is_completed()
-
-    def wait(self) -> Any:
-        if not self._values:
-            self._work.wait()
-            self._values.append(self._compute())
-        return self._values[0]
-
-    value = wait
-
-    def then(self, callback: Callable[["Future"], Any]) -> "Future":
-        """The future of `callback(self)`."""
-        return Future(self._work, lambda: callback(self))
+        future: Future[list[Tensor]] = Future()
+        future._works.append(self)
+        self._futures.append(future)
+        future.done()
+        return future

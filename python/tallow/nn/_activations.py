@@ -26,7 +26,7 @@ __all__ = [
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(input, 0)."""
     # Called so often that it makes the check of `overridable` itself.
-    if type(input) is not Tensor and _C._has_override(input):
+    if _C._has_override(input):
         result: Tensor = dispatch(relu, (input,), {"inplace": inplace})
         return result
     return tallow.relu_(input) if inplace else tallow.relu(input)

@@ -36,10 +36,12 @@ __all__ = [
     "add_safe_globals",
     "clear_safe_globals",
     "default_restore_location",
+    "get_crc32_options",
     "get_safe_globals",
     "load",
     "safe_globals",
     "save",
+    "set_crc32_options",
 ]
 
 DEFAULT_PROTOCOL = 2
@@ -49,6 +51,20 @@ _get_layout = _globals.layout_named  # which PyTorch's plain pickles call
 
 class SourceChangeWarning(Warning):
     """Older programs filter this out. tallow never issues it."""
+
+
+_wants_checksums = True
+
+
+def set_crc32_options(compute_crc32: bool) -> None:
+    """Allows save() to leave checksums out. It writes them all the same."""
+    global _wants_checksums
+    _wants_checksums = compute_crc32
+
+
+def get_crc32_options() -> bool:
+    """What set_crc32_options() was last given; at first True."""
+    return _wants_checksums
 
 
 def _destination(f: FileName | IO[bytes]) -> contextlib.AbstractContextManager[IO[bytes]]:

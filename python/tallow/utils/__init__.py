@@ -7,6 +7,7 @@ from tallow import _lazy
 if TYPE_CHECKING:
     from tallow.utils import checkpoint as checkpoint
     from tallow.utils import data as data
+    from tallow.utils import deterministic as deterministic
     from tallow.utils import dlpack as dlpack
     from tallow.utils import hooks as hooks
     from tallow.utils import model_zoo as model_zoo

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, Self
@@ -61,7 +62,7 @@ class RemovableHandle:
         self.remove()
 
 
-def _check_callable(hook: object) -> None:
+def check_callable(hook: object) -> None:
     if not callable(hook):
         raise TypeError(f"a hook must be callable, but got {type(hook).__name__}")
 
@@ -70,7 +71,7 @@ def add_hook(
     hooks: Hooks, hook: Callable[..., Any], *marks: Marks | None, prepend: bool = False
 ) -> RemovableHandle:
     """Also marks the hook in each of `marks` that is not None."""
-    _check_callable(hook)
+    check_callable(hook)
     marked = [table for table in marks if table is not None]
     handle = RemovableHandle(hooks, extra_dict=marked)
     hooks[handle.id] = hook
@@ -86,12 +87,16 @@ def calls_of(hooks: Hooks) -> list[Callable[..., Any]]:
     return list(hooks.values())
 
 
-class _CoreHandle(RemovableHandle):
-    def __init__(self, handle: object) -> None:
+class CoreHandle(RemovableHandle):
+    """Of a hook that the core keeps. It does not keep alive the `table` that lists the hook."""
+
+    def __init__(self, handle: object, table: Hooks | None = None) -> None:
         super().__init__({})
-        self._handle = handle
+        self._handle, self._table = handle, None if table is None else weakref.ref(table)
 
     def remove(self) -> None:
+        if self._table and (table := self._table()):
+            table.pop(self.id, None)
         _C._remove_hook(self._handle)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -102,6 +107,6 @@ class _CoreHandle(RemovableHandle):
 def add_core_hook(
     register: Callable[[Any, object, bool], object], target: object, hook: object, variant: bool
 ) -> RemovableHandle:
-    """For a hook on a tensor or a node, which the core keeps."""
-    _check_callable(hook)
-    return _CoreHandle(register(target, hook, variant))
+    """For a hook on a node, which the core keeps."""
+    check_callable(hook)
+    return CoreHandle(register(target, hook, variant))

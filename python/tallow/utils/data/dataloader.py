@@ -324,6 +324,10 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
         super()._reset(loader, first_iter)
         self._pool.begin_epoch(self._sampler_iter)
 
+    @property
+    def _workers(self) -> list[Any]:
+        return self._pool.processes
+
     def _shutdown_workers(self) -> None:
         self._pool.close()
 

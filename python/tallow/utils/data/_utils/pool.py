@@ -210,6 +210,7 @@ class Pool:
         _numpy_random()  # once here, and not in each forked worker
         for number in range(job.num_workers):
             self._workers.append(_Worker(context or multiprocessing, job, number))
+        self.processes = [each.process for each in self._workers]
 
     @property
     def is_open(self) -> bool:
