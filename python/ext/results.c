@@ -90,12 +90,44 @@ static PyObject *write_out_from_python(PyObject *module, PyObject *args)
                : NULL;
 }
 
+#define RESULT_TYPE(name, ...)                                                                   \
+    {                                                                                            \
+        {                                                                                        \
+            "tallow.return_types." name, "A result with named fields.",                          \
+                (PyStructSequence_Field[]){__VA_ARGS__, {NULL}},                                 \
+                sizeof((PyStructSequence_Field[]){__VA_ARGS__}) / sizeof(PyStructSequence_Field) \
+        }                                                                                        \
+    }
+
+/* Those of the functions that are written in Python. */
+static result_type python_result_types[] = {
+    RESULT_TYPE("linalg_cholesky_ex", {"L"}, {"info"}),
+    RESULT_TYPE("linalg_eig", {"eigenvalues"}, {"eigenvectors"}),
+    RESULT_TYPE("linalg_eigh", {"eigenvalues"}, {"eigenvectors"}),
+    RESULT_TYPE("linalg_inv_ex", {"inverse"}, {"info"}),
+    RESULT_TYPE("linalg_lu", {"P"}, {"L"}, {"U"}),
+    RESULT_TYPE("linalg_lu_factor", {"LU"}, {"pivots"}),
+    RESULT_TYPE("linalg_lu_factor_ex", {"LU"}, {"pivots"}, {"info"}),
+    RESULT_TYPE("linalg_solve_ex", {"result"}, {"info"}),
+    RESULT_TYPE("linalg_svd", {"U"}, {"S"}, {"Vh"}),
+    RESULT_TYPE("lu_unpack", {"P"}, {"L"}, {"U"}),
+    RESULT_TYPE("svd", {"U"}, {"S"}, {"V"}),
+    RESULT_TYPE("triangular_solve", {"solution"}, {"cloned_coefficient"}),
+};
+
+static void append_class(PyObject **classes, result_type *type)
+{
+    if (*classes && (!class_of(type) || PyList_Append(*classes, (PyObject *)type->class)))
+        Py_CLEAR(*classes);
+}
+
 static PyObject *result_classes(PyObject *module, PyObject *unused)
 {
     PyObject *classes = PyList_New(0);
-    for (result_type *const *type = generated_result_types; classes && *type; type++)
-        if (!class_of(*type) || PyList_Append(classes, (PyObject *)(*type)->class))
-            Py_CLEAR(classes);
+    for (result_type *const *type = generated_result_types; *type; type++)
+        append_class(&classes, *type);
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(python_result_types); i++)
+        append_class(&classes, &python_result_types[i]);
     return classes;
 }
 

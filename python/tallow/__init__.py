@@ -36,6 +36,7 @@ from tallow._tensor.basics import allclose as allclose
 from tallow._tensor.basics import equal as equal
 from tallow._tensor.basics import nonzero as nonzero
 from tallow._tensor.basics import where as where
+from tallow._tensor.factorisations import *
 from tallow._tensor.kinds import conj as conj
 from tallow._tensor.kinds import is_complex as is_complex
 from tallow._tensor.reductions import *
@@ -143,6 +144,9 @@ if TYPE_CHECKING:
     from tallow.amp import GradScaler as GradScaler
     from tallow.amp import autocast as autocast
     from tallow.compiler import compile as compile
+    from tallow.linalg._lu import lu_unpack as lu_unpack
+    from tallow.linalg._rank import pca_lowrank as pca_lowrank
+    from tallow.linalg._rank import svd_lowrank as svd_lowrank
     from tallow.serialization import load as load
     from tallow.serialization import save as save
     from tallow.storage import BFloat16Storage as BFloat16Storage

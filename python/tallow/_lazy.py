@@ -30,6 +30,8 @@ DEFERRED = {
             set_autocast_cache_enabled set_autocast_cpu_dtype set_autocast_cpu_enabled
             set_autocast_dtype set_autocast_enabled set_autocast_gpu_dtype""",
         "tallow.compiler": "compile",
+        "tallow.linalg._lu": "lu_unpack",
+        "tallow.linalg._rank": "pca_lowrank svd_lowrank",
         "tallow.serialization": "load save",
         "tallow.storage": """BFloat16Storage BoolStorage ByteStorage CharStorage DoubleStorage
             FloatStorage HalfStorage IntStorage LongStorage ShortStorage TypedStorage UntypedStorage

@@ -18,7 +18,7 @@ from tallow import nn
         (lambda: tallow.ones(2).to_sparse(), "sparse tensors"),
         (lambda: tallow.complex64, "complex numbers"),
         (lambda: tallow.quantize_per_tensor, "quantisation"),
-        (lambda: tallow.linalg.eigh, "this matrix factorisation"),
+        (lambda: tallow.linalg.ldl_factor, "this matrix factorisation"),
         (lambda: tallow.jit.trace, "graph capture"),
         (lambda: tallow.profiler.schedule, "PyTorch's profiler"),
     ],
@@ -30,7 +30,7 @@ def test_a_lacking_feature_is_named(use, feature):
 
 def test_a_program_can_ask_what_there_is():
     assert not hasattr(tallow, "fft") and not hasattr(tallow.ones(1), "to_sparse")
-    assert not hasattr(tallow.Tensor, "svd")
+    assert not hasattr(tallow.Tensor, "geqrf")
     assert not isinstance(nn.Linear(1, 1), nn.LSTM | nn.GRU) and nn.LSTM is nn.LSTM
 
 

@@ -9,8 +9,30 @@ from tallow import _lazy, _types
 from tallow._C import Tensor
 from tallow._C._linalg import *
 from tallow._overrides import overridable
-
-LinAlgError = RuntimeError
+from tallow.linalg._lu import inv_ex as inv_ex
+from tallow.linalg._lu import lu as lu
+from tallow.linalg._lu import lu_factor as lu_factor
+from tallow.linalg._lu import lu_factor_ex as lu_factor_ex
+from tallow.linalg._lu import lu_solve as lu_solve
+from tallow.linalg._lu import solve_ex as solve_ex
+from tallow.linalg._matrices import LinAlgError as LinAlgError
+from tallow.linalg._products import diagonal as diagonal
+from tallow.linalg._products import matrix_exp as matrix_exp
+from tallow.linalg._products import matrix_power as matrix_power
+from tallow.linalg._products import multi_dot as multi_dot
+from tallow.linalg._products import tensorinv as tensorinv
+from tallow.linalg._products import tensorsolve as tensorsolve
+from tallow.linalg._products import vander as vander
+from tallow.linalg._products import vecdot as vecdot
+from tallow.linalg._rank import cond as cond
+from tallow.linalg._rank import matrix_rank as matrix_rank
+from tallow.linalg._rank import pinv as pinv
+from tallow.linalg._spectral import eigh as eigh
+from tallow.linalg._spectral import eigvalsh as eigvalsh
+from tallow.linalg._spectral import svd as svd
+from tallow.linalg._triangular import cholesky as cholesky
+from tallow.linalg._triangular import cholesky_ex as cholesky_ex
+from tallow.linalg._triangular import solve_triangular as solve_triangular
 
 
 @overridable

@@ -1,0 +1,76 @@
+"""Work that NumPy does on the CPU for tensors of any device: transforms and factorisations."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
+
+from tallow import _C, _autocast, _types
+from tallow._C import Tensor
+from tallow._C._functions import empty
+from tallow._overrides import Function, overridable
+
+Array = Any
+
+
+class Result(NamedTuple):
+    """What to allocate for one result. LAPACK's matrices are column-major in PyTorch."""
+
+    shape: Sequence[int]
+    dtype: _types.dtype
+    is_column_major: bool = False
+
+    def allocate(self, device: _types.device | str) -> Tensor:
+        if not self.is_column_major:
+            return empty(self.shape, dtype=self.dtype, device=device)
+        *batch, rows, columns = self.shape
+        return empty((*batch, columns, rows), dtype=self.dtype, device=device).mT.detach()
+
+
+def numpy() -> Any:
+    try:
+        import numpy
+    except ImportError as error:
+        error.add_note("tallow takes Fourier transforms and most factorisations from NumPy")
+        raise
+    return numpy
+
+
+def _array(tensor: Tensor, memory: Callable[[Tensor], memoryview]) -> Array:
+    """Valid only until the tensor is next used, since the memory is not marked as exposed."""
+    return numpy().asarray(memory(tensor))
+
+
+def compute(
+    routine: Callable[..., object], inputs: Sequence[Tensor], results: Sequence[Result]
+) -> tuple[Tensor, ...]:
+    """Calls `routine` with arrays for the inputs, and then for the results, which it fills."""
+    device = inputs[0].device
+    if inputs[0].is_meta:
+        return tuple(result.allocate(device) for result in results)
+    outputs = [result.allocate("cpu") for result in results]
+    with numpy().errstate(all="ignore"):
+        routine(
+            *(_array(tensor.detach().cpu(), _C._memory_to_read) for tensor in inputs),
+            *(_array(tensor, _C._memory_to_fill) for tensor in outputs),
+        )
+    return tuple(output.to(device) for output in outputs)
+
+
+def _widened(value: Any) -> Any:
+    is_half = isinstance(value, Tensor) and value.dtype in (_types.float16, _types.bfloat16)
+    return value.float() if is_half else value
+
+
+def full_precision(function: Function) -> Function:
+    """overridable(), for a function that autocast runs in float32 or wider."""
+
+    @functools.wraps(function)
+    def widening(*args: Any, **kwargs: Any) -> Any:
+        if not any(map(_autocast.settings.enabled.get, _autocast.DEVICE_TYPES)):
+            return function(*args, **kwargs)
+        with _autocast.suspended(*_autocast.DEVICE_TYPES):
+            return function(*map(_widened, args), **{k: _widened(v) for k, v in kwargs.items()})
+
+    return cast(Function, overridable(widening))
