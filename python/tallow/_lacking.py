@@ -4,8 +4,11 @@ The table describes PyTorch, and is asked only about a name that tallow does not
 no change when tallow gains one.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
+
+from tallow import _types
 
 # Each feature's names, relative to the package. A name covers everything below it. One that starts
 # with a dot is a method of Tensor, and the function of the same name.
@@ -47,7 +50,7 @@ FEATURES = {
     "function transforms and forward-mode derivatives": "func vmap autograd.forward_ad",
     "graph capture and export": """fx export onnx package jit.trace* jit.save jit.load jit.freeze
         jit.Script* jit.optimize_for_inference _dynamo _inductor utils.mobile_optimizer""",
-    "PyTorch's C++ extensions": "utils.cpp_extension ops classes library",
+    "PyTorch's C++ extensions and custom operators": "utils.cpp_extension ops classes library",
     "sharded and remote training": """distributed.fsdp distributed.rpc distributed.tensor
         distributed.pipelining distributed.checkpoint distributed.device_mesh
         distributed.optim distributed.autograd""",
@@ -75,21 +78,33 @@ def _spelled_out(patterns: str) -> Iterator[str]:
         yield from (pattern[1:], f"Tensor{pattern}") if pattern[0] == "." else (pattern,)
 
 
-def feature_of(path: str) -> str | None:
-    """The lacking feature that a dotted name such as "tallow.nn.LSTM" belongs to."""
-    from fnmatch import fnmatchcase
+@functools.cache
+def _matchers() -> list[tuple[str, Any]]:
+    import re
 
+    def expression(pattern: str) -> str:
+        return re.escape(pattern).replace(r"\*", r"\w*") + r"(?!\w)"
+
+    return [
+        (feature, re.compile("|".join(map(expression, _spelled_out(patterns)))))
+        for feature, patterns in FEATURES.items()
+    ]
+
+
+def feature_of(path: str) -> str | None:
+    """The lacking feature that a dotted name such as "tallow.sparse.mm" belongs to."""
     name = path.partition(".")[2]
-    for feature, patterns in FEATURES.items():
-        for pattern in _spelled_out(patterns):
-            head = ".".join(name.split(".")[: pattern.count(".") + 1])
-            if fnmatchcase(head, pattern) and not head.rpartition(".")[2].startswith("__"):
-                return feature
+    for feature, matcher in _matchers():
+        if (head := matcher.match(name)) and not head[0].rpartition(".")[2].startswith("__"):
+            return feature
     return None
 
 
 def explain(path: str, feature: str | None = None) -> str:
-    return f"{path}: tallow lacks {feature or feature_of(path)}"
+    """The path is spelled as programs have it, which is with torch where tallow stands in."""
+    root, dot, name = path.partition(".")
+    spelled = _types.package_name + dot + name if root == "tallow" else path
+    return f"{spelled}: tallow lacks {feature or feature_of(path) or 'this part of PyTorch'}"
 
 
 def refusal(path: str, feature: str | None = None) -> Callable[..., NoReturn]:

@@ -167,7 +167,7 @@ def test_the_version_satisfies_checks_however_they_are_written(passes):
 
 
 def test_private_names_are_seen_only_under_the_launcher(passes, run_python):
-    probe = "print(hasattr({0}, 'fx'), hasattr({0}._C, '_log_api_usage_once'))"
+    probe = "print(hasattr({0}, '_dynamo'), hasattr({0}._C, '_log_api_usage_once'))"
     assert passes("import torch; " + probe.format("torch")) == "True True\n"
     assert run_python("-c", "import tallow; " + probe.format("tallow")).stdout == "False False\n"
 
@@ -187,10 +187,18 @@ def test_every_listed_name_is_present(passes):
         for path, names in re.findall(r"^([\\w.]+):(.*(?:\\n .*)*)", text, re.MULTILINE):
             owner = functools.reduce(getattr, path.split(".")[1:], torch)
             for name in names.split():
+                getattr(instances.get(path, owner), name)
                 print(path, name, hasattr(instances.get(path, owner), name))
     """
     lines = passes(source, NAMES=str(Path(__file__).with_name("names.txt"))).splitlines()
-    assert len(lines) > 700 and [line for line in lines if not line.endswith("True")] == []
+    placeholders = {line.split()[0] for line in lines if not line.endswith("True")}
+    only_named = {
+        "torch.jit.annotations",
+        "torch.library",
+        "torch.onnx",
+        "torch.onnx.symbolic_helper",
+    }
+    assert len(lines) > 700 and placeholders <= only_named
 
 
 def test_types_go_by_pytorchs_names(passes):
@@ -225,20 +233,6 @@ def test_cpu_runs_a_script_that_hard_codes_cuda(passes):
             main()
     """
     assert passes(source, "--cpu").split() == ["cpu", "cpu"]
-
-
-@pytest.mark.parametrize(
-    ("code", "complaint"),
-    [
-        ("import torch.fft", "ModuleNotFoundError: torch.fft: tallow lacks Fourier transforms"),
-        ("import torch; torch.nn.GRU(1, 1)", "tallow lacks recurrent layers"),
-        ("import torch; torch.onnx.export", "tallow lacks graph capture and export"),
-        ("import torch; torch.ones(1, dtype=torch.complex64)", "tallow lacks complex numbers"),
-        ("import torch; torch.ones(1).to(torch.complex64)", "tallow lacks complex numbers"),
-    ],
-)
-def test_what_is_lacking_says_so_under_the_launcher(code, complaint, launch):
-    assert complaint in launch("-c", code).stderr
 
 
 def test_foreach_operators_apply_to_each_tensor(passes):

@@ -7,10 +7,6 @@ from collections.abc import Sequence
 import tallow
 from tallow import Tensor
 
-from . import _stand_in
-
-__getattr__, __dir__ = _stand_in.extend(__name__)
-
 
 class Dirichlet:
     def __init__(self, concentration: Tensor, validate_args: bool | None = None) -> None:

@@ -2,10 +2,6 @@
 
 from tallow import nn
 
-from .. import _stand_in
-
-__getattr__, __dir__ = _stand_in.extend(__name__)
-
 
 class QuantStub(nn.Identity):
     pass

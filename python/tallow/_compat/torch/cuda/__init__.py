@@ -3,10 +3,6 @@
 import tallow
 from tallow import _types
 
-from .. import _stand_in
-
-__getattr__, __dir__ = _stand_in.extend(__name__)
-
 
 def device_count() -> int:
     """How many GPUs can be used. Under `--cpu`, the CPU counts as one."""

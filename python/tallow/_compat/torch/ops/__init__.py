@@ -4,10 +4,6 @@ import os
 
 from tallow import _lacking
 
-from .. import _stand_in
-
-__getattr__, __dir__ = _stand_in.extend(__name__)
-
 
 def load_library(path: str | os.PathLike[str]) -> None:
     """Loads nothing: such a library is linked against PyTorch's own."""

@@ -1,3 +1,0 @@
-"""Where programs find the class of a compiled module, to unwrap it."""
-
-from tallow.nn._compiled import OptimizedModule as OptimizedModule

@@ -1,1 +1,0 @@
-"""Imported by torchvision, which uses it only during an export."""

@@ -1,5 +1,0 @@
-"""tallow.utils, with PyTorch's private helpers."""
-
-from .. import _stand_in
-
-__getattr__, __dir__ = _stand_in.extend(__name__)
