@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-UNSTABLE_HEADERS = {"host.h"}
+UNSTABLE_HEADERS = {"host.h", "host_profiler.h"}
 UNRECORDED_MACROS = re.compile(r"TALLOW_\w+_H|TL_(API|LITERAL|CONVERT|VERSION\w*)")
 
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)

@@ -4,14 +4,17 @@
  * or tl_module_to(). A GPU queues its work. So a fault in the data, such as a bad index, is
  * reported by the next call that waits for the GPU, with the line that queued the work.
  *
+ * On "meta", tensors have shapes and no memory. Operators run there, forward and backward, and
+ * whatever needs a value fails with TL_ERR_UNSUPPORTED.
+ *
  * A NULL device passes its failure on. Where a number is the result, a failure gives -1. */
 #ifndef TALLOW_DEVICE_H
 #define TALLOW_DEVICE_H
 
 #include <tallow/tensor.h>
 
-/** The device called `name`: "cpu", "cuda:1", or "cuda" for this thread's current GPU. Check the
- * result before it goes into options, where NULL would mean the default device.
+/** The device called `name`: "cpu", "meta", "cuda:1", or "cuda" for this thread's current GPU.
+ * Check the result before it goes into options, where NULL would mean the default device.
  *
  * @python _device_named(name)
  */

@@ -69,18 +69,20 @@ PyObject *keyword_dict(const given *in);
 /* What the converted arguments of one call point into. */
 typedef struct {
     tl_scope scope;
-    PyObject *kept; /* a list, or NULL */
-    bool saw_subclass;
+    PyObject *kept;    /* a list, or NULL */
+    bool saw_subclass; /* or calls are watched: one test sends both off the fast path */
     int words_used;
     int64_t words[48];
 } call_state;
+
+extern bool calls_are_watched;
 
 static inline void call_begin(call_state *call)
 {
     drain_releases();
     call->scope = tl_scope_open();
     call->kept = NULL;
-    call->saw_subclass = false;
+    call->saw_subclass = calls_are_watched;
     call->words_used = 0;
 }
 

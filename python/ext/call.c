@@ -1,6 +1,7 @@
 #include "call.h"
 
 #include "overrides.h"
+#include "profiler.h"
 #include "results.h"
 #include "tensor_object.h"
 
@@ -149,6 +150,20 @@ static PyObject *run_into(const function *callee, const overload *o, argument *v
     return write_out(callee->name, result, out);
 }
 
+static inline PyObject *run(const function *callee, const overload *o, argument *values,
+                            const given *in)
+{
+    return in->out && *in->out != Py_None ? run_into(callee, o, values, *in->out) : o->run(values);
+}
+
+__attribute__((noinline)) static PyObject *run_profiled(const function *callee, const overload *o,
+                                                        argument *values, const given *in)
+{
+    tl_profile_span span;
+    bool failed = begin_profiled_call(&span, o->parameters, values);
+    return end_profiled_call(&span, callee->name, failed ? NULL : run(callee, o, values, in));
+}
+
 /* Sets `*result`, unless no overload fits and no argument has __torch_function__. */
 static bool try_call(call_state *call, const function *callee, const given *in, PyObject **result)
 {
@@ -165,8 +180,8 @@ static bool try_call(call_state *call, const function *callee, const given *in, 
         *result =
             in->self ? dispatch_method(callee->name, in) : dispatch_function(callee->object, in);
     else if (outcome == FITS)
-        *result =
-            in->out && *in->out != Py_None ? run_into(callee, o, values, *in->out) : o->run(values);
+        *result = call->saw_subclass && calls_are_watched ? run_profiled(callee, o, values, in)
+                                                          : run(callee, o, values, in);
     else
         return false;
     return true;

@@ -8,6 +8,8 @@
 #include "tensor_object.h"
 #include "values.h"
 
+#include <tallow/host_profiler.h>
+
 typedef struct {
     function *function;
     const char *namespace;     /* a submodule of tallow._C, or "" */

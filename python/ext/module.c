@@ -5,6 +5,7 @@
 #include "generated.h"
 #include "nn_module.h"
 #include "overrides.h"
+#include "profiler.h"
 
 static PyObject *intern_path(PyObject *module, PyObject *text)
 {
@@ -60,6 +61,8 @@ PyMODINIT_FUNC PyInit__C(void)
     static PyMethodDef functions[] = {
         {"_intern_path", intern_path, METH_O, "The number that stands for a dotted module path."},
         {"_swap_path", swap_path, METH_O, "Credits new nodes to a path, and returns the last."},
+        {"_set_default_device", set_default_device, METH_O},
+        {"_default_device", default_device, METH_NOARGS},
         {"_keep_call_sites", keep_call_sites, METH_O},
         {NULL},
     };
@@ -81,7 +84,7 @@ PyMODINIT_FUNC PyInit__C(void)
          add_node_class(module) || add_hook_functions(module) ||
          add_saved_tensor_functions(module) || add_custom_functions(module) ||
          add_backward_functions(module) || add_distributed_functions(module) ||
-         add_nn_module_functions(module)))
+         add_nn_module_functions(module) || add_profiler_functions(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -203,6 +203,8 @@ static PyObject *tensor_item(PyObject *self, PyObject *unused)
 
 static PyObject *tensor_data_ptr(PyObject *self, PyObject *unused)
 {
+    if (tl_device_of(tensor_in(self)) == tl_device_named("meta"))
+        return PyLong_FromLong(0);
     void *address = tl_data(tensor_in(self));
     return address || !tl_numel(tensor_in(self)) ? PyLong_FromVoidPtr(address) : raise_error();
 }

@@ -82,6 +82,30 @@ const tl_device *device_for(PyObject *object)
     return device;
 }
 
+/* A name, since "cuda" is whichever GPU is current when a tensor is made. Empty for the CPU. */
+static _Thread_local char default_name[48];
+
+const tl_device *or_default_device(const tl_device *given)
+{
+    return given || !default_name[0] ? given : tl_device_named(default_name);
+}
+
+PyObject *set_default_device(PyObject *module, PyObject *name)
+{
+    const char *text = name == Py_None ? "" : PyUnicode_AsUTF8(name);
+    if (!text)
+        return NULL;
+    if (*text && !tl_device_named(text))
+        return raise_error();
+    PyOS_snprintf(default_name, sizeof default_name, "%s", text);
+    Py_RETURN_NONE;
+}
+
+PyObject *default_device(PyObject *module, PyObject *unused)
+{
+    return default_name[0] ? PyUnicode_FromString(default_name) : Py_NewRef(Py_None);
+}
+
 PyObject *wrap_dtype(tl_dtype dtype)
 {
     return Py_NewRef(dtype ? dtypes[dtype] : Py_None);

@@ -17,6 +17,13 @@ tl_generator *generator_in(PyObject *object);
 /* For a device or its name. NULL with an exception if there is no such device. */
 const tl_device *device_for(PyObject *object);
 
+/* For a function that makes a tensor from no other: `given`, or if NULL this thread's default. */
+const tl_device *or_default_device(const tl_device *given);
+
+/* These take and give a name, or None for the CPU. */
+PyObject *set_default_device(PyObject *module, PyObject *name);
+PyObject *default_device(PyObject *module, PyObject *unused);
+
 PyObject *wrap_dtype(tl_dtype dtype);
 PyObject *wrap_device(const tl_device *device);
 PyObject *wrap_ints(tl_ints ints);

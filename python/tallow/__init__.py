@@ -103,6 +103,7 @@ if TYPE_CHECKING:
     from tallow import nn as nn
     from tallow import optim as optim
     from tallow import overrides as overrides
+    from tallow import profiler as profiler
     from tallow import return_types as return_types
     from tallow import safetensors as safetensors
     from tallow import serialization as serialization
@@ -129,6 +130,7 @@ if TYPE_CHECKING:
     from tallow._contraction import einsum as einsum
     from tallow._contraction import tensordot as tensordot
     from tallow._defaults import get_default_device as get_default_device
+    from tallow._defaults import get_device_module as get_device_module
     from tallow._defaults import get_float32_matmul_precision as get_float32_matmul_precision
     from tallow._defaults import set_default_device as set_default_device
     from tallow._defaults import set_default_tensor_type as set_default_tensor_type

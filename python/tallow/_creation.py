@@ -139,14 +139,18 @@ def _from_numbers(values: list[Any], kinds: set[type], dtype: _types.dtype | Non
         packed = array.array(
             "Q" if dtype is _types.uint64 else "q", map(int, values) if is_real else values
         )
-    return _C._to(_C._from_buffer(packed), dtype, copy=True) if values else empty(0, dtype=dtype)
+    return (
+        _C._to(_C._from_buffer(packed), dtype, copy=True)
+        if values
+        else empty(0, dtype=dtype, device="cpu")
+    )
 
 
 def _from_parts(items: list[Any], dtype: _types.dtype | None) -> Tensor:
     for item in items:
         if not (_is_array(item) or _is_nested(item) or isinstance(item, int | float)):
             raise TypeError(f"tensor: cannot make an element of {type(item).__name__}")
-    parts = [as_tensor(item, dtype).detach() for item in items]
+    parts = [converted(item, dtype).detach() for item in items]
     # A tensor of one element counts as a number, whatever its dimensions.
     parts = [
         part.reshape(()) if isinstance(item, Tensor) and part.numel() == 1 else part
@@ -175,11 +179,18 @@ def _from_sequence(data: object, dtype: _types.dtype | None) -> Tensor:
     return flat.view(*shape, *flat.shape[1:]).detach() if shape else flat.view(()).detach()
 
 
+def converted(
+    data: Any, dtype: _types.dtype | None = None, device: _types.device | str | None = None
+) -> Tensor:
+    """as_tensor(), whatever the default device is."""
+    return _C._to(_shared(data) if _is_array(data) else _from_sequence(data, dtype), dtype, device)
+
+
 def as_tensor(
     data: Any, dtype: _types.dtype | None = None, device: _types.device | str | None = None
 ) -> Tensor:
     """Like tensor(), but shares memory, and history, with a tensor or an array where it can."""
-    return _C._to(_shared(data) if _is_array(data) else _from_sequence(data, dtype), dtype, device)
+    return converted(data, dtype, _C._default_device() if device is None else device)
 
 
 def tensor(
@@ -191,11 +202,13 @@ def tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """A new leaf with a copy of `data`: a number, nested sequences, an array or a tensor."""
+    if device is None:
+        device = _C._default_device()
     result = _C._from_numbers(data, dtype)
     if result is None and _is_array(data):
         result = _C._to(Tensor._make_subclass(Tensor, _shared(data)), dtype, device, copy=True)
     elif result is None:
-        result = as_tensor(data, dtype, device)
+        result = converted(data, dtype, device)
     elif device is not None:
         result = result.to(device)
     if pin_memory:
@@ -215,6 +228,8 @@ def asarray(
 
     `copy=True` always copies, and `copy=False` fails where sharing is impossible.
     """
+    if device is None:
+        device = _C._default_device()
     shared = _shared(obj) if _is_array(obj) else _lent(obj)
     if shared is None and isinstance(obj, bytes | bytearray | memoryview | array.array):
         shared = frombuffer(obj, dtype=dtype or get_default_dtype())
@@ -235,10 +250,10 @@ def asarray(
 def as_subscript(item: Any) -> Tensor | int:
     """What stands between a tensor's brackets, if it is not a slice, a plain int or a tensor."""
     if isinstance(item, bool) or _is_nested(item) or _is_array(item) and item.ndim > 0:
-        index = as_tensor(item)
+        index = converted(item)
         return index.long() if index.numel() == 0 and index.is_floating_point() else index
     if _is_array(item) and item.dtype == bool:
-        return as_tensor(item)
+        return converted(item)
     if hasattr(item, "__index__"):
         return operator.index(item)
     raise IndexError(
@@ -257,14 +272,18 @@ def on_storage(storage: Any, dtype: _types.dtype) -> Tensor:
 def from_legacy_arguments(
     args: tuple[Any, ...], dtype: _types.dtype, device: Any = None, size: Any = None
 ) -> Tensor:
-    """What the old constructors make of a storage, of values, or of sizes."""
+    """What the old constructors make of a storage, of values, or of sizes.
+
+    As in PyTorch, they ignore the default device.
+    """
+    place = "cpu" if device is None else device
     if size is not None:
-        return empty(*args, size=size, dtype=dtype, device=device)
+        return empty(*args, size=size, dtype=dtype, device=place)
     if len(args) == 1 and hasattr(args[0], "_as_tensor"):
         return on_storage(args[0], dtype).to(device)
     if len(args) == 1 and not isinstance(args[0], int | _C.Size) and hasattr(args[0], "__len__"):
-        return as_tensor(args[0], dtype, device)
-    return empty(*args or (0,), dtype=dtype, device=device)
+        return converted(args[0], dtype, device)
+    return empty(*args or (0,), dtype=dtype, device=place)
 
 
 def construct(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Tensor:

@@ -61,7 +61,7 @@ FEATURES = {
     "this layer": "nn.AdaptiveLogSoftmaxWithLoss nn.LinearCrossEntropy* nn.functional.conv_tbc",
     "this utility": "nn.utils.parametrizations.orthogonal nn.factory_kwargs optim.swap_in_*",
     "this optimiser": "optim.ASGD optim.Adafactor optim.Muon",
-    "PyTorch's profiler, and has its own in tallow.profiler": "profiler.* autograd.profiler*",
+    "this part of PyTorch's profiler": "profiler.* autograd.profiler* utils.flop_counter.*",
     "CUDA graphs": "cuda.CUDAGraph cuda.*graph*",
     "these figures, but has memory_allocated and related functions": """cuda.memory_stats
         cuda.memory_summary cuda.memory_snapshot""",

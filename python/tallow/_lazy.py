@@ -15,10 +15,11 @@ DEFERRED = {
         "tallow": """accelerator amp backends compiler cuda distributed hub jit linalg mps
             multiprocessing nn optim return_types safetensors serialization special storage testing
             utils version
-            futures overrides""",
+            futures overrides profiler""",
         "tallow._contraction": "einsum tensordot",
         "tallow._defaults": """get_default_device get_float32_matmul_precision set_default_device
-            set_default_tensor_type set_float32_matmul_precision use_deterministic_algorithms""",
+            set_default_tensor_type set_float32_matmul_precision use_deterministic_algorithms
+            get_device_module""",
         "tallow._launcher": "install_as_torch",
         "tallow._printing": "set_printoptions",
         "tallow._superseded": "qr range typename",
@@ -55,7 +56,9 @@ DEFERRED = {
             convert_conv3d_weight_memory_format""",
     },
     "tallow.optim": {"tallow.optim": "lr_scheduler swa_utils"},
-    "tallow.utils": {"tallow.utils": "checkpoint data deterministic dlpack hooks model_zoo"},
+    "tallow.utils": {
+        "tallow.utils": "checkpoint data deterministic dlpack flop_counter hooks model_zoo"
+    },
     "tallow.utils.data": {"tallow.utils.data.distributed": "DistributedSampler"},
 }
 

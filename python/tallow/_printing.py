@@ -105,9 +105,9 @@ def _remarks(tensor: Tensor) -> Iterator[str]:
     """What the values alone do not tell."""
     if not tensor.is_cpu:
         yield f"device='{tensor.device}'"
-    if tensor.numel() == 0 and tensor.ndim != 1:
+    if tensor.is_meta or (tensor.numel() == 0 and tensor.ndim != 1):
         yield f"size={tuple(tensor.shape)}"
-    evident = (_types.int64, _types.bool_) if tensor.numel() else ()
+    evident = (_types.int64, _types.bool_) if tensor.numel() and not tensor.is_meta else ()
     if tensor.dtype not in (get_default_dtype(), *evident):
         yield f"dtype={tensor.dtype}"
     if tensor.grad_fn is not None:
@@ -120,7 +120,10 @@ def describe(tensor: Tensor) -> str:
     acts_plainly = type(tensor).__torch_function__ is _C._disabled_torch_function_impl
     text = "tensor(" if type(tensor) is Tensor or acts_plainly else f"{type(tensor).__name__}("
     indent = len(text)
-    text += _values_text(tensor.data, indent) if tensor.numel() else "[]"
+    if tensor.is_meta:
+        text += "..."
+    else:
+        text += _values_text(tensor.data, indent) if tensor.numel() else "[]"
     for remark in _remarks(tensor):
         fits = len(text.rpartition("\n")[2]) + len(remark) + 4 <= options.linewidth
         text += f", {remark}" if fits else f",\n{' ' * indent}{remark}"

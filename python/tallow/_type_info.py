@@ -14,6 +14,15 @@ _FORMATS = {
     _types.float64: (52, 1023),
 }
 
+# Libraries ask for these as they load, though no tensor has them: the bits of the fraction, the
+# least exponent and the greatest value.
+_SMALL_FORMATS = {
+    "float8_e4m3fn": (3, -6, 448.0),
+    "float8_e4m3fnuz": (3, -7, 240.0),
+    "float8_e5m2": (2, -14, 57344.0),
+    "float8_e5m2fnuz": (2, -15, 57344.0),
+}
+
 
 class _Limits:
     _shown: tuple[str, ...]
@@ -45,15 +54,21 @@ class finfo(_Limits):
     _shown = ("resolution", "min", "max", "eps", "smallest_normal", "tiny", "dtype")
 
     def __init__(self, type: Any = None) -> None:
-        dtype = get_default_dtype() if type is None else promote_types(type, type)
-        if not dtype.is_floating_point:
-            raise TypeError(f"finfo: {dtype} is not a floating point dtype; use iinfo")
-        super().__init__(dtype)
-        fraction_bits, exponent = _FORMATS[dtype]
+        name = str(type).rpartition(".")[2]
+        if name in _SMALL_FORMATS and not isinstance(type, str):
+            self.dtype, self.bits = name, 8
+            fraction_bits, least_exponent, self.max = _SMALL_FORMATS[name]
+        else:
+            dtype = get_default_dtype() if type is None else promote_types(type, type)
+            if not dtype.is_floating_point:
+                raise TypeError(f"finfo: {dtype} is not a floating point dtype; use iinfo")
+            super().__init__(dtype)
+            fraction_bits, exponent = _FORMATS[dtype]
+            least_exponent = 1 - exponent
+            self.max = math.ldexp(2 - 2.0**-fraction_bits, exponent)
         self.eps = math.ldexp(1, -fraction_bits)
-        self.max = math.ldexp(2 - self.eps, exponent)
         self.min = -self.max
-        self.tiny = self.smallest_normal = math.ldexp(1, 1 - exponent)
+        self.tiny = self.smallest_normal = math.ldexp(1, least_exponent)
         self.resolution = float(f"1e-{int(fraction_bits * math.log10(2))}")
 
 

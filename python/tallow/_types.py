@@ -151,14 +151,16 @@ class device:
         return hash(str(self))
 
     def __enter__(self) -> device:
-        """Accepts the CPU, which is the only default device that tallow has."""
-        from tallow._defaults import set_default_device
+        """Makes it this thread's default device within the block."""
+        from tallow._defaults import enter_device
 
-        set_default_device(self)
+        enter_device(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        pass
+        from tallow._defaults import leave_device
+
+        leave_device()
 
     def __reduce__(self) -> tuple[builtins.type[device], tuple[str]]:
         return device, (str(self),)
@@ -167,6 +169,4 @@ class device:
 def device_name(given: device | str | int) -> str:
     """The name that the core knows a device by."""
     parsed = given if isinstance(given, device) else device(given)
-    if parsed.type == "meta":
-        raise NotImplementedError("device: tallow lacks the meta device; every tensor has memory")
-    return "cpu" if parsed.type == "cpu" else str(parsed)
+    return parsed.type if parsed.type in ("cpu", "meta") else str(parsed)

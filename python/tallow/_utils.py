@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tallow import Tensor, _creation, _types
+from tallow import Tensor, _creation, _types, empty_strided
 from tallow.storage import _Storage
 
 
@@ -40,6 +40,22 @@ def _rebuild_tensor_v2(
 
 
 _rebuild_tensor = _rebuild_tensor_v2
+
+
+def _rebuild_meta_tensor_no_storage(
+    dtype: _types.dtype, size: tuple[int, ...], stride: tuple[int, ...], requires_grad: bool
+) -> Tensor:
+    return empty_strided(size, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
+
+
+def reduce_meta(tensor: Tensor, requires_grad: bool) -> tuple[Any, tuple[Any, ...]]:
+    strides = tuple(map(abs, tensor.stride()))
+    return _rebuild_meta_tensor_no_storage, (
+        tensor.dtype,
+        tuple(tensor.shape),
+        strides,
+        requires_grad,
+    )
 
 
 def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: object) -> Tensor:

@@ -22,6 +22,7 @@ class _Storage:
 
     def _fill_from(self, values: Any, device: Any) -> None:
         """`values` is a count, or the elements themselves."""
+        device = "cpu" if device is None else device
         if isinstance(values, int):
             elements = tallow.empty(values, dtype=self.dtype, device=device)
         else:

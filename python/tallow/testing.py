@@ -56,7 +56,7 @@ def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Ten
     ):
         names = " and ".join(type(x).__name__ for x in pair)
         raise TypeError(f"assert_close: cannot compare {names}")
-    return tallow.as_tensor(actual).detach(), tallow.as_tensor(expected).detach()
+    return _creation.converted(actual).detach(), _creation.converted(expected).detach()
 
 
 def _index_of(position: int, shape: Sequence[int]) -> tuple[int, ...]:

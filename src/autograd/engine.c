@@ -6,6 +6,9 @@
 #include "autograd/deferred_grads.h"
 #include "autograd/pass.h"
 #include "base/memory.h"
+#include "device/diagnostics/profile.h"
+#include "device/diagnostics/watch.h"
+#include "tensor/meta.h"
 
 static uint64_t priority(const tl_pass *pass, int64_t task)
 {
@@ -147,7 +150,7 @@ static tl_status check_finite(const tl_pass *pass, const tl_node *node)
     TL_OPERATOR(NULL);
     for (int i = 0; i < node->input_count; i++) {
         tl_tensor *grad = pass->results[i];
-        if (grad == TL_NONE)
+        if (grad == TL_NONE || tl_is_meta(grad))
             continue;
         double has_nan = tl_item(tl_any(tl_isnan(grad), TL_NO_INTS, false));
         double has_inf = tl_item(tl_any(tl_isinf(grad), TL_NO_INTS, false));
@@ -260,6 +263,15 @@ static tl_status visit_task(tl_pass *pass, const tl_node_task *task)
     return status;
 }
 
+static tl_status visit_task_in_span(tl_pass *pass, const tl_node_task *task)
+{
+    const char *name = task->node->name;
+    tl_profile_span span = tl_span_begin();
+    tl_status status = visit_task(pass, task);
+    tl_node_span_end(&span, name);
+    return status;
+}
+
 static tl_status run_final_callbacks(tl_pass *pass)
 {
     tl_backward_activity = (tl_activity){.pass = pass};
@@ -286,8 +298,11 @@ static tl_status run_nodes(tl_pass *pass)
         if (task->waiting_for == 0 && (task->runs || task->wanted_by))
             push_ready(pass, i);
     }
-    while (pass->ready_count > 0)
-        TL_TRY(visit_task(pass, &pass->walk.tasks[pop_ready(pass)]));
+    while (pass->ready_count > 0) {
+        const tl_node_task *task = &pass->walk.tasks[pop_ready(pass)];
+        TL_TRY(tl_is_watching(TL_WATCH_PROFILE) ? visit_task_in_span(pass, task)
+                                                : visit_task(pass, task));
+    }
     return run_final_callbacks(pass);
 }
 

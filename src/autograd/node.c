@@ -1,6 +1,8 @@
 /* Making nodes, and recording operators. */
 #include "autograd/node.h"
 
+#include <tallow/host_profiler.h>
+
 _Thread_local tl_activity tl_backward_activity;
 
 static void finalize_node(void *self)
@@ -59,10 +61,15 @@ static void describe_outputs(tl_node *node, tl_tensors outputs, int64_t *room)
     }
 }
 
+static atomic_ullong next_sequence;
+
+int64_t tl_next_node_number(void)
+{
+    return (int64_t)next_sequence;
+}
+
 tl_node *tl_node_new(const tl_node_spec *spec, tl_tensors outputs)
 {
-    static atomic_ullong next_sequence;
-
     size_t dims = 0;
     for (int i = 0; i < outputs.count; i++)
         dims += (size_t)tl_ndim(outputs.items[i]);

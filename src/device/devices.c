@@ -9,6 +9,7 @@
 #include "base/host.h"
 #include "base/settings.h"
 #include "device/launch/launch.h"
+#include "device/meta.h"
 #include "device/modules/registry.h"
 
 enum { NAME_BYTES = 48 };
@@ -38,6 +39,8 @@ const tl_device *tl_device_named(const char *name)
     name = name ? name : "";
     if (strcmp(name, tl_cpu_device.name) == 0)
         return &tl_cpu_device;
+    if (strcmp(name, tl_meta_device.name) == 0)
+        return &tl_meta_device;
     char type[NAME_BYTES];
     size_t length = strcspn(name, ":");
     snprintf(type, sizeof type, "%.*s", length < sizeof type ? (int)length : NAME_BYTES, name);
@@ -68,7 +71,7 @@ int tl_device_index(const tl_device *device)
 
 int tl_device_count(const char *type)
 {
-    if (type && strcmp(type, tl_cpu_device.name) == 0)
+    if (type && (strcmp(type, tl_cpu_device.name) == 0 || strcmp(type, tl_meta_device.name) == 0))
         return 1;
     if (tl_backend_is_futile(type))
         return 0;
@@ -150,7 +153,9 @@ tl_tensor *tl_from_device_memory(const tl_device *device, void *first, tl_dtype 
                                  tl_ints shape, const tl_memory_options *options)
 {
     TL_OPERATOR("from_device_memory");
-    if (!device) {
+    if (!device || device == &tl_meta_device) {
+        if (device)
+            tl_fail(TL_ERR_DEVICE, "the meta device has no memory");
         tl_payload_destroy(options ? options->owner : TL_NO_PAYLOAD);
         return NULL;
     }

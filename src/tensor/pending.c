@@ -25,6 +25,7 @@ struct tl_pending {
     tl_pending *next;
     tl_storage *output; /* weak */
     int age;
+    atomic_bool is_taken_over; /* a fused call has read its recipe */
     int input_count;
     deferred_read **reads; /* follows `params`; NULL for an absent input */
     alignas(max_align_t) char params[];
@@ -40,13 +41,16 @@ static struct {
 } expiring;
 
 static _Thread_local tl_attribution attributed_to;
+_Thread_local int64_t tl_current_span;
 
 tl_attribution tl_current_attribution(void)
 {
     const tl_thread *thread = tl_this_thread();
-    return attributed_to.name  ? attributed_to
-           : thread->node_name ? (tl_attribution){thread->node_name, thread->node_origin}
-                               : (tl_attribution){thread->operator_name, tl_current_origin()};
+    if (attributed_to.name)
+        return attributed_to;
+    return thread->node_name
+               ? (tl_attribution){thread->node_name, thread->node_origin, tl_current_span}
+               : (tl_attribution){thread->operator_name, tl_current_origin(), tl_current_span};
 }
 
 tl_attribution tl_swap_attribution(tl_attribution caller)
@@ -176,6 +180,28 @@ tl_status tl_expire_pending(void)
         tl_release(expired[i]);
     }
     return status;
+}
+
+/* Takes one off the list. The caller owns the result, which is NULL if none is left. */
+static tl_storage *next_unfinished(void)
+{
+    tl_storage *output = NULL;
+    tl_lock_acquire(&expiring.lock);
+    for (tl_pending **link = &expiring.newest, *p; !output && (p = *link);) {
+        if (p->owner == tl_this_thread() && !p->is_taken_over &&
+            (output = tl_try_retain(p->output)))
+            *link = p->next;
+        else
+            link = &p->next;
+    }
+    tl_lock_release(&expiring.lock);
+    return output;
+}
+
+void tl_finish_pending(void)
+{
+    for (tl_storage *output; (output = next_unfinished()); tl_release(output))
+        materialise_storage(output);
 }
 
 void tl_free_pending(tl_pending *pending)
@@ -328,6 +354,7 @@ const void *tl_recipe_params(const tl_recipe *recipe)
 
 tl_tensor *tl_recipe_input(const tl_recipe *recipe, int index)
 {
+    atomic_store_explicit(&recipe->pending->is_taken_over, true, memory_order_relaxed);
     const deferred_read *read = recipe->pending->reads[index];
     return read ? read->input : TL_NONE;
 }

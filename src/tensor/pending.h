@@ -30,6 +30,10 @@ tl_tensor *tl_defer(tl_tensor *output, const tl_pending_spec *spec);
  * through several such calls. Otherwise a list of outputs would hold all their inputs. */
 tl_status tl_expire_pending(void);
 
+/* Computes all this thread's results that expire, except those whose work a fused call took over.
+ * After a failure a result stays pending, and its reader gets the error. */
+void tl_finish_pending(void);
+
 /* An unallocated tensor with the device, dtype and layout of `model`, which covers its storage. */
 tl_tensor *tl_unallocated_as(const tl_tensor *model);
 
@@ -69,7 +73,10 @@ void tl_replace_result(tl_recipe *recipe, tl_tensor *values);
 typedef struct {
     const char *name; /* never freed */
     tl_origin origin;
+    int64_t span; /* the id of the tl_profile_span that asked for the work, or 0 */
 } tl_attribution;
+
+extern _Thread_local int64_t tl_current_span;
 
 tl_attribution tl_current_attribution(void);
 

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "tensor/dependants.h"
 #include "tensor/eviction.h"
+#include "tensor/meta.h"
 #include "tensor/resting.h"
 
 /* Up to this size the bytes share the storage's own allocation. */
@@ -206,6 +207,8 @@ tl_status tl_prepare_write(tl_storage *storage)
 
 tl_status tl_prepare_access(tl_storage *storage, tl_access access)
 {
+    if (access == TL_ACCESS_EXPOSE && tl_is_meta_device(storage->device))
+        return tl_refuse_meta();
     if (storage->state & TL_STORAGE_NOT_READY)
         TL_TRY(make_ready(storage, NULL));
     if (access == TL_ACCESS_READ)

@@ -10,7 +10,7 @@ ENTRY = re.compile(r"/\*\*((?:(?!\*/).)*)\*/\s*TL_API\s+([^;(]*?)(\w+)\s*\(", re
 LINE = re.compile(r"@python ([\w.|]+)\((.*?)\)(?: -> .*| \*/)?$", re.MULTILINE)
 
 # These move handles and state about, and compute nothing.
-OTHER_HEADERS = {"autograd.h", "function.h", "graph.h", "hooks.h", "host.h"}
+OTHER_HEADERS = {"autograd.h", "function.h", "graph.h", "hooks.h", "host.h", "host_profiler.h"}
 OTHER_FUNCTIONS = {"tl_pin_memory", "tl_rng_state"}
 
 

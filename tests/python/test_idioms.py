@@ -63,14 +63,15 @@ def test_older_spellings():
     assert type((1,) + x.shape) is tallow.Size and tallow.Tensor(size=(2, 3)).shape == (2, 3)
 
 
-def test_the_default_tensor_type_sets_the_dtype_and_refuses_a_gpu():
+def test_the_default_tensor_type_sets_the_dtype_and_never_a_missing_device():
     try:
         tallow.set_default_tensor_type("torch.DoubleTensor")
         assert tallow.Tensor([1]).dtype is tallow.float64
     finally:
         tallow.set_default_tensor_type(tallow.FloatTensor)
-    with pytest.raises(NotImplementedError, match="default device"):
-        tallow.set_default_tensor_type(tallow.cuda.DoubleTensor)
+    if not tallow.cuda.is_available():
+        with pytest.raises(RuntimeError, match="cuda"):
+            tallow.set_default_tensor_type(tallow.cuda.DoubleTensor)
     assert tallow.ones(1).dtype is tallow.float32
 
 
@@ -223,15 +224,6 @@ def test_determinism_takes_warn_only(settings):
     )
     tallow.use_deterministic_algorithms(True, warn_only=True)
     assert tallow.are_deterministic_algorithms_enabled()
-
-
-def test_only_the_cpu_can_be_the_device_of_a_block():
-    with tallow.device("cpu") as device:
-        assert tallow.ones(1).device == device
-    with pytest.raises(NotImplementedError, match="lacks a default device"), tallow.device("meta"):
-        pass
-    with pytest.raises(NotImplementedError, match="lacks the meta device"):
-        tallow.nn.Linear(2, 2, device="meta")
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,6 @@ from tallow import nn
         (lambda: tallow.quantize_per_tensor, "quantisation"),
         (lambda: tallow.linalg.ldl_factor, "this matrix factorisation"),
         (lambda: tallow.jit.trace, "graph capture"),
-        (lambda: tallow.profiler.schedule, "PyTorch's profiler"),
     ],
 )
 def test_a_lacking_feature_is_named(use, feature):

@@ -254,12 +254,11 @@ def test_foreach_operators_apply_to_each_tensor(passes):
 
 def test_the_default_tensor_type_sets_the_dtype_and_never_a_wrong_device(passes):
     source = """
-        import pytest, torch
+        import torch
 
         torch.set_default_tensor_type("torch.cuda.DoubleTensor")
         assert torch.ones(1).dtype == torch.float64
-        with pytest.raises(NotImplementedError, match="other than the CPU"):
-            torch.set_default_device("meta")
+        assert torch.get_default_device().type == "cpu"
     """
     passes(source, "--cpu")
 

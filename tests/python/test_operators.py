@@ -108,6 +108,25 @@ def test_a_device_needs_no_help_from_the_host(row, sealed):
         assert all(result.device == sealed for result in actual)
 
 
+def shapes_of(tensors):
+    return [(tensor.shape, tensor.dtype) for tensor in tensors]
+
+
+@over(ROWS)
+def test_the_meta_device_gives_the_shapes_or_says_that_values_are_needed(row):
+    for dtype in {row.dtypes[0], row.dtypes[-1]}:
+        expected = outcome(row, row.tensors(tallow, dtype))
+        try:
+            with tallow.device("meta"):
+                actual = outcome(row, row.tensors(tallow, dtype, device="meta"))
+        except NotImplementedError as error:  # tests/parity says which operators may do this
+            assert "meta device" in str(error)
+            continue
+        if row.data and not row.function:
+            assert all(result.is_meta for result in actual)
+        assert shapes_of(actual) == shapes_of(expected)
+
+
 def repeated(array):
     """The first slice along the first long axis, to be repeated there by a stride of zero."""
     axis = next((axis for axis, size in enumerate(array.shape) if size > 1), None)

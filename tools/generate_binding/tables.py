@@ -113,6 +113,11 @@ def c_argument(place: str, c_parameter: CParameter, given: dict[str, str]) -> st
 def overload_code(name: str, overload: Overload) -> Iterator[str]:
     place, parameters, result = overload.place, overload.parameters, overload.result
     given = {p.c_name: parsed_value(place, i, p) for i, p in enumerate(parameters)}
+    if "device" in given and not any(p.type.kind == "TENSOR" for p in parameters):
+        is_optional = any(p.name == "device" and p.default == "None" for p in parameters)
+        given["device"] = (
+            f"or_default_device({given['device']})" if is_optional else given["device"]
+        )
     arguments = ", ".join(c_argument(place, p, given) for p in overload.c_parameters)
     callee = overload.c_name
     if "inplace" in given:

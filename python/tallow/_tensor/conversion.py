@@ -168,7 +168,7 @@ def numpy(self: Tensor, *, force: bool = False) -> Any:
     """An array on the tensor's memory. `force` detaches it and brings it to the CPU first."""
     import numpy
 
-    if force:
+    if force or self.is_meta:  # which fails, and says why
         self = self.detach().cpu()
     if self.requires_grad and is_grad_enabled():
         raise RuntimeError("numpy: the tensor requires grad; use tensor.detach().numpy()")
@@ -189,7 +189,7 @@ def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
 def __array_wrap__(
     self: Tensor, array: Any, context: Any = None, is_scalar: bool = False
 ) -> Tensor:
-    return _creation.as_tensor(array)
+    return _creation.converted(array)
 
 
 def _only_element(tensor: Tensor, target: str, error: type[Exception]) -> Any:

@@ -42,8 +42,8 @@ def is_xpu(self: Tensor) -> bool:
 
 @attribute
 def is_meta(self: Tensor) -> bool:
-    """False: every tensor has memory."""
-    return False
+    """Whether it is on the meta device, and so has a shape but no values."""
+    return self.device.type == "meta"
 
 
 @attribute

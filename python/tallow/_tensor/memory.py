@@ -76,8 +76,8 @@ def record_stream(self: Tensor, stream: Any) -> None:
 
 @method
 def get_device(self: Tensor) -> int:
-    """The index of the GPU, or -1 for the CPU."""
-    return -1 if self.is_cpu else self.device.index or 0
+    """The index of the GPU, or else -1."""
+    return -1 if self.is_cpu or self.is_meta else self.device.index or 0
 
 
 @method

@@ -52,8 +52,10 @@ def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
 
 @method
 def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
-    from tallow._utils import _rebuild_from_bytes
+    from tallow._utils import _rebuild_from_bytes, reduce_around, reduce_meta
 
+    if self.is_meta:
+        return reduce_around(self, *reduce_meta(self, self.requires_grad))
     order = sorted(range(self.ndim), key=lambda dim: -abs(self.stride()[dim]))
     data = _C._memory_to_read(self.detach().cpu().permute(order).contiguous()).tobytes()
     arguments = (

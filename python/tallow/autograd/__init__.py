@@ -44,6 +44,21 @@ __all__ = [
     "set_multithreading_enabled",
 ]
 
+
+def _profiler_enabled() -> bool:
+    """Libraries ask this, and call the next, before they start a profile of their own."""
+    from tallow.profiler._recording import Recording
+
+    return Recording.running is not None
+
+
+def _disable_profiler() -> None:
+    from tallow.profiler._recording import Recording
+
+    if Recording.running:
+        Recording.running.stop()
+
+
 if TYPE_CHECKING:
     from tallow.autograd import functional as functional
     from tallow.autograd import profiler as profiler

@@ -52,11 +52,15 @@ def parse_to(*args: Any, **kwargs: Any) -> Target:
 
 @tallow.no_grad()
 def converted(parameter: Parameter, fn: Callable[[Tensor], Tensor]) -> Parameter:
-    """Converts the gradient too. Gives the same object, unless `__future__` asks otherwise."""
+    """Converts the gradient too. Gives the same object, unless `__future__` asks otherwise.
+
+    A move to the meta device gives a new one, so that whoever holds the old keeps its values.
+    """
     values, grad = fn(parameter), parameter.grad
     grad_values = None if grad is None else fn(grad)
+    loses_values = values.is_meta and not parameter.is_meta
     if (
-        __future__.get_overwrite_module_params_on_conversion()
+        (loses_values or __future__.get_overwrite_module_params_on_conversion())
         and not __future__.get_swap_module_params_on_conversion()
         and not is_lazy(parameter)
     ):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tallow
 from tallow import Tensor, __future__
+from tallow.nn._warnings import warn_at_users_line
 from tallow.nn.parameter import Parameter, is_lazy
 from tallow.utils.hooks import calls_of
 
@@ -107,6 +108,11 @@ def load_tensor(
             f"size mismatch for {key}: got {list(given.shape)}, but the model has {list(own.shape)}"
         )
     if not assign:
+        if own.is_meta and not given.is_meta:
+            warn_at_users_line(
+                f"load_state_dict: {key} is on the meta device, so copying to it does nothing; "
+                "pass assign=True"
+            )
         with tallow.no_grad():
             own.copy_(given)
     elif __future__.get_swap_module_params_on_conversion():

@@ -108,6 +108,8 @@ def trunc_normal_(
     """Normal, given that it lies between `a` and `b`."""
     if not (a < b and std > 0):
         raise ValueError(f"trunc_normal_: needs a < b and std > 0, but got {a=}, {b=}, {std=}")
+    if tensor.is_meta:
+        return tensor
     low, high = (a - mean) / std, (b - mean) / std
     # Mirrored so that the far bound is the upper one.
     sign = -1 if low + high < 0 else 1
@@ -222,7 +224,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     The dimensions after the first count as one.
     """
     _check_dims("orthogonal_", tensor, 2, 16)
-    if not tensor.numel():
+    if not tensor.numel() or tensor.is_meta:
         return tensor
     rows, columns = len(tensor), tensor.numel() // len(tensor)
     dtype = tallow.promote_types(tensor.dtype, tallow.float32)

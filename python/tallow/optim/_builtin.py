@@ -67,7 +67,7 @@ def adam_step_options(group: Group, state: dict[str, Any]) -> dict[str, Any]:
 def scalar_state(value: float) -> Tensor:
     """A count or a running product. It stays on the CPU, where reading it costs nothing."""
     is_wide = tallow.get_default_dtype() is tallow.float64
-    return tallow.full((), value, dtype=tallow.float64 if is_wide else tallow.float32)
+    return tallow.full((), value, dtype=tallow.float64 if is_wide else tallow.float32, device="cpu")
 
 
 def state_of(optimizer: Optimizer, param: Tensor, **starts: float) -> dict[str, Any]:

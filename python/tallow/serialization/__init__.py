@@ -14,6 +14,7 @@ from typing import IO, Any
 from tallow import _files
 from tallow._files import FileName
 from tallow._replacing import replacing
+from tallow._types import device
 from tallow.serialization import _globals, _legacy, _tar, _zip
 from tallow.serialization._globals import (
     add_safe_globals,
@@ -171,5 +172,6 @@ def load(
         unpickle = trusting_unpickler(pickle_module or pickle, options)
     runs_code = not is_guarded or bool(get_safe_globals())
     with opened(f) as stream:
-        reader = Reader(stream, unpickle, restorer(map_location), bool(mmap), runs_code)
+        is_meta = isinstance(map_location, str | device) and str(map_location) == "meta"
+        reader = Reader(stream, unpickle, restorer(map_location), bool(mmap), runs_code, is_meta)
         return read_checkpoint(reader)

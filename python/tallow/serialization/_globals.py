@@ -46,6 +46,7 @@ KNOWN: dict[str, Any] = {
     "torch.storage.TypedStorage": TypedStorage,
     "torch.storage.UntypedStorage": UntypedStorage,
     "torch._tensor._rebuild_from_type_v2": _utils._rebuild_from_type_v2,
+    "torch._utils._rebuild_meta_tensor_no_storage": _utils._rebuild_meta_tensor_no_storage,
     "torch._utils._rebuild_parameter": _utils._rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": _utils._rebuild_parameter_with_state,
     "torch._utils._rebuild_tensor": _utils._rebuild_tensor_v2,
@@ -64,7 +65,6 @@ _LACKING = {
     "torch._utils._rebuild_qtensor": "quantisation",
     "torch._utils._rebuild_sparse*": "sparse tensors",
     "torch._utils._rebuild_nested*": "nested tensors",
-    "torch._utils._rebuild_meta*": "tensors without data",
 }
 
 

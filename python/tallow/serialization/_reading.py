@@ -56,8 +56,8 @@ def fill(stream: Any, memory: Tensor) -> None:
         rest = rest[count:]
 
 
-def new_memory(nbytes: int) -> Tensor:
-    return tallow.empty(nbytes, dtype=_types.uint8, device="cpu")
+def new_memory(nbytes: int, device: str = "cpu") -> Tensor:
+    return tallow.empty(nbytes, dtype=_types.uint8, device=device)
 
 
 class Reference(NamedTuple):
@@ -99,6 +99,7 @@ class Reader(NamedTuple):
     restore: Restore
     wants_mapping: bool
     runs_code: bool = False  # which may look at a tensor's values while it is unpickled
+    skips_values: bool = False  # since all tensors go to the meta device
 
     def peek(self, count: int) -> bytes:
         start = self.stream.tell()

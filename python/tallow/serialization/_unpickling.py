@@ -33,7 +33,11 @@ _LITERALS = {
 }
 _CONSTANTS = {"NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _EMPTY = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
-_TENSOR_MAKERS = (_utils._rebuild_tensor_v2, _utils._rebuild_tensor_v3)
+_TENSOR_MAKERS = (
+    _utils._rebuild_tensor_v2,
+    _utils._rebuild_tensor_v3,
+    _utils._rebuild_meta_tensor_no_storage,
+)
 
 
 def trusting_unpickler(module: ModuleType, options: dict[str, Any]) -> Unpickle:

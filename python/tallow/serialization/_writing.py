@@ -91,6 +91,8 @@ class Writer:
 
     def _reduce_values(self, tensor: Tensor, requires_grad: bool) -> tuple[Any, tuple[Any, ...]]:
         plain = Tensor._make_subclass(Tensor, tensor)
+        if plain.is_meta:
+            return _utils.reduce_meta(plain, requires_grad)
         if min(plain.stride(), default=0) < 0:  # PyTorch has no negative strides
             plain = plain.clone()
         offered = plain.storage()

@@ -89,6 +89,7 @@ class _Archive:
         self._has_exact_checksums = self.entries["data.pkl"].comment == _EXACT_CHECKSUMS
         self.doubtful: list[str] = []
         self._mapped = None
+        self._skips_values = reader.skips_values
         if reader.wants_mapping:
             self._mapped = PrivateMapping(self._stream.fileno(), self._end)
 
@@ -116,6 +117,8 @@ class _Archive:
             raise FormatError(f"it lacks the entry {name!r}")
         entry = self.entries[name]
         start, is_plain = self._start_of(entry), entry.compress_type == zipfile.ZIP_STORED
+        if is_storage and self._skips_values:
+            return new_memory(entry.file_size, "meta")
         if is_storage and self._mapped and is_plain and start % 8 == 0:
             return self._mapped.lend(start, start + entry.file_size)
         memory = new_memory(entry.file_size)

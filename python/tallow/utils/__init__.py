@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tallow.utils import data as data
     from tallow.utils import deterministic as deterministic
     from tallow.utils import dlpack as dlpack
+    from tallow.utils import flop_counter as flop_counter
     from tallow.utils import hooks as hooks
     from tallow.utils import model_zoo as model_zoo
 else:

@@ -148,7 +148,7 @@ class CheckpointInputs(Function):
 
 
 def _saved_by_a_node(tensors: Sequence[Tensor]) -> Any:
-    return CheckpointInputs.apply(empty(0, requires_grad=True), *tensors).grad_fn
+    return CheckpointInputs.apply(empty(0, device="cpu", requires_grad=True), *tensors).grad_fn
 
 
 class _Inputs:

@@ -1,4 +1,4 @@
-/* A recording as a table, and as a trace. */
+/* A recording as a table, as a trace, and as a list of events. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -141,7 +141,7 @@ const char *tl_profiler_table(const char *by, int64_t row_limit)
     tl_recording recording;
     size_t count = 0;
     table_row *rows =
-        tl_copy_recording(&recording) ? NULL : gather_rows(&recording, chosen, &count);
+        tl_copy_recording(&recording, false) ? NULL : gather_rows(&recording, chosen, &count);
     if (!rows)
         return NULL;
 
@@ -204,7 +204,7 @@ const char *tl_profiler_trace(void)
 {
     TL_OPERATOR("profiler");
     tl_recording recording;
-    if (tl_copy_recording(&recording))
+    if (tl_copy_recording(&recording, false))
         return NULL;
     /* Viewers sort by time themselves, and this way each site is described once. */
     tl_profile_event *events = recording.events;
@@ -218,5 +218,35 @@ const char *tl_profiler_trace(void)
         tl_text_add(&json, "%s\n", i + 1 < recording.count ? "," : "");
     }
     tl_text_add(&json, "]}\n");
+    return tl_call_keep_memory(&this_call, tl_text_finish(&json));
+}
+
+const char *tl_profiler_events(void)
+{
+    static const char *const kinds[] = {"kernel", "device_kernel", "call", "node"};
+    TL_OPERATOR("profiler");
+    tl_recording recording;
+    if (tl_copy_recording(&recording, true))
+        return NULL;
+    tl_profile_event *events = recording.events;
+    qsort(events, (size_t)recording.count, sizeof *events, by_site);
+    tl_text json = {0};
+    tl_text_add(&json, "{\"start\":%.0f,\"end\":%.0f,\"dropped\":%" PRId64 ",\"events\":[",
+                recording.start * 1e9, recording.end * 1e9, recording.dropped);
+    const char *line = NULL;
+    for (int64_t i = 0; i < recording.count; i++) {
+        const tl_profile_event *event = &events[i];
+        line = i == 0 || by_site(event - 1, event) ? line_label(event) : line;
+        tl_text_add(&json, "%s{", i ? "," : "");
+        add_json_field(&json, "name", event->name);
+        add_json_field(&json, "module", tl_path_text(event->origin.path));
+        add_json_field(&json, "line", line);
+        tl_text_add(&json,
+                    "\"kind\":\"%s\",\"id\":%" PRId64 ",\"thread\":%d,\"start\":%.0f,\"end\":%.0f,"
+                    "\"flops\":%.0f,\"memory\":%" PRId64 "}",
+                    kinds[event->kind], event->span, event->thread, event->start * 1e9,
+                    (event->start + event->seconds) * 1e9, event->flops, event->memory);
+    }
+    tl_text_add(&json, "]}");
     return tl_call_keep_memory(&this_call, tl_text_finish(&json));
 }

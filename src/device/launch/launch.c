@@ -143,7 +143,7 @@ __attribute__((always_inline)) static inline tl_status submit(const request *wor
     if (is_long)
         tl_host_resume(token);
     if (is_timed && status == TL_OK)
-        tl_profile_call(&work->call, start, end);
+        tl_profile_call(&work->call, work->device, start, end);
     return status;
 }
 

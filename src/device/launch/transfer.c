@@ -6,6 +6,7 @@
 #include "base/host.h"
 #include "device/launch/launch.h"
 #include "device/modules/driver.h"
+#include "tensor/meta.h"
 
 static atomic_llong transfer_count;
 
@@ -76,6 +77,8 @@ static tl_status copy(tl_tensor *to, tl_tensor *from, bool may_lag)
     const tl_device *destination = to->storage->device, *source = from->storage->device;
     if (source == destination || (source == &tl_cpu_device && from->layout.ndim == 0))
         return copy_by_kernel(to, from);
+    if (tl_is_meta(to) || tl_is_meta(from))
+        return tl_is_meta(to) ? TL_OK : tl_refuse_meta();
     if (source != &tl_cpu_device && destination != &tl_cpu_device)
         from = copy_to_device(from, &tl_cpu_device, false);
     if (!from)

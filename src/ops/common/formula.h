@@ -4,6 +4,7 @@
 #define TALLOW_OPS_COMMON_FORMULA_H
 
 #include "ops/common/elementwise.h"
+#include "tensor/meta.h"
 
 /* Casts `tensor` to the dtype in which a result of `dtype` is computed. Passes TL_NONE through. */
 static inline tl_tensor *tl_to_compute_dtype(tl_dtype dtype, tl_tensor *tensor)
@@ -43,6 +44,13 @@ static inline tl_status tl_read_range(tl_tensor *tensor, double *lowest, double 
     return tl_read(tl_amax(tl_detach(tensor), TL_NO_INTS, false), TL_F64, highest, 1);
 }
 
+/* The same for a check or a precaution, which values of 0 pass. They stand for a meta tensor's. */
+static inline tl_status tl_read_range_to_check(tl_tensor *tensor, double *lowest, double *highest)
+{
+    *lowest = *highest = 0;
+    return tl_is_meta(tensor) ? TL_OK : tl_read_range(tensor, lowest, highest);
+}
+
 /* Integer products are computed in float64. Fails unless a sum of `terms` products of elements of
  * `a` and `b`, plus an element of `addend`, is small enough to round to the exact integer under any
  * algorithm. `b` and `addend` may be TL_NONE. */
@@ -54,7 +62,7 @@ static inline tl_status tl_check_exact_sums(double terms, tl_tensor *a, tl_tenso
     for (int i = 0; i < 3; i++) {
         if (tensors[i] == TL_NONE)
             continue;
-        TL_TRY(tl_read_range(tensors[i], &lowest, &highest));
+        TL_TRY(tl_read_range_to_check(tensors[i], &lowest, &highest));
         sizes[i] = fmax(-lowest, highest);
     }
     double bound = terms * sizes[0] * sizes[1] + sizes[2];

@@ -2,11 +2,12 @@
 #include "device/modules/driver.h"
 #include "kernel/index.h"
 #include "ops/common/operator.h"
+#include "tensor/meta.h"
 
 bool tl_is_queued(const tl_tensor *tensor)
 {
     const struct tl_driver *driver = tensor ? tensor->storage->device->driver : NULL;
-    return driver && driver->accelerator;
+    return driver && (driver->accelerator || tl_is_meta(tensor));
 }
 
 /* Indexes one element by the number of bad values, so the index kernel faults unless there are

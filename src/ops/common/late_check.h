@@ -5,7 +5,8 @@
 
 #include "tensor/tensor.h"
 
-/* Whether `tensor` is on such a device. False for NULL. */
+/* Whether `tensor` is on such a device, or on the meta device, where no check fails. False for
+ * NULL. */
 bool tl_is_queued(const tl_tensor *tensor);
 
 /* If any element of `is_bad`, a bool tensor on such a device, is true, the next wait for the device

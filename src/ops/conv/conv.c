@@ -4,6 +4,7 @@
  * derivative for one of them, given the other two. So the gradient of any primitive, for either
  * operand, is the primitive that makes that operand, with the incoming gradient standing in for
  * the result. Every order follows, on every backend. */
+#include "autograd/flops.h"
 #include "ops/common/formula.h"
 #include "ops/common/image.h"
 #include "ops/conv/deferred.h"
@@ -62,6 +63,7 @@ static tl_tensor *convolve(const primitive *p, tl_tensor *const operands[3], tl_
 {
     if (!tl_all_present((tl_tensors){operands, 3}) || !bias || run_primitive(p, operands, bias))
         return NULL;
+    tl_count_conv_flops(&p->conv);
     role one = node_inputs[p->makes][0], other = node_inputs[p->makes][1];
     tl_tensor *saved[] = {TL_NONE, TL_NONE, TL_NONE};
     saved[one] = tl_requires_grad(operands[other]) ? operands[one] : TL_NONE;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "autograd/flops.h"
 #include "device/diagnostics/profile.h"
 #include "device/launch/channels_last.h"
 #include "ops/common/image.h"
@@ -84,7 +85,7 @@ static tl_attribution attribution_of(const conv_call *call, tl_tensor *const *in
     int activation = call->kernel.activates ? find_activation(call->kernel.activation.function) : 0;
     return (tl_attribution){names[call->is_linear ? 0 : call->kernel.conv.rank][in[MEAN] != TL_NONE]
                                  [in[RESIDUAL] != TL_NONE][activation],
-                            call->caller.origin};
+                            call->caller.origin, call->caller.span};
 }
 
 /* Row-major [..., channels] as one channels-last image. */
@@ -176,6 +177,8 @@ static tl_tensor *start_chain(tl_tensor *y, tl_tensor *x, tl_tensor *w, tl_tenso
 {
     if (!y || materialise_all(TL_TENSORS(x, w, bias)) || tl_expire_pending())
         return NULL;
+    const char *product = bias == TL_NONE ? "mm" : "addmm";
+    tl_count_flops(is_linear ? product : "convolution", 2 * tl_conv_products(conv));
     conv_call call = {{*conv}, w->storage, tl_current_attribution(), AFTER_CONV, is_linear};
     tl_tensor *in[INPUT_COUNT] = {x, w, bias, TL_NONE, TL_NONE, TL_NONE, TL_NONE, TL_NONE};
     bool is_small = y->numel < MIN_RESULTS && tl_conv_products(conv) < MIN_PRODUCTS;

@@ -3,6 +3,7 @@
 #include "ops/index/overlapping.h"
 #include "ops/index/picking.h"
 #include "ops/views/view.h"
+#include "tensor/meta.h"
 
 tl_tensor *tl_nonzero(tl_tensor *input)
 {
@@ -23,6 +24,7 @@ typedef struct {
     int dropped_dims; /* by integers so far, less those added */
     int index_count;
     bool has_integer_index;
+    bool is_filled; /* with one value, so that on the meta device a mask need not be counted */
     tl_picking picking;
 } selection;
 
@@ -74,7 +76,9 @@ static tl_status apply_mask(selection *s, tl_tensor *mask)
         return tl_fail(
             TL_ERR_INDEX, "mask %s does not match the sizes %s that it covers from dimension %d",
             tl_shape_string(mask).text, tl_ints_string(covered).text, s->dim + s->dropped_dims);
-    tl_tensor *places = tl_nonzero(mask);
+    tl_tensor *places = s->is_filled && tl_is_meta(mask)
+                            ? tl_new_on_device_of(mask, TL_I64, TL_INTS(1, mask->layout.ndim))
+                            : tl_nonzero(mask);
     for (int i = 0; i < mask->layout.ndim; i++, s->index_count++)
         if (!(s->picking.indices[s->dim++] = tl_select(places, 1, i)))
             return tl_failure();
@@ -161,9 +165,9 @@ static tl_status plan_picking(selection *s)
 }
 
 static tl_status select_by(tl_tensor *input, const tl_subscript *subscripts, int count,
-                           selection *s)
+                           bool is_filled, selection *s)
 {
-    *s = (selection){.view = input};
+    *s = (selection){.view = input, .is_filled = is_filled};
     int64_t used;
     if (!TL_PRESENT(input))
         return tl_failure();
@@ -182,7 +186,7 @@ tl_tensor *tl_index(tl_tensor *input, const tl_subscript *subscripts, int count)
 {
     TL_OPERATOR("index");
     selection s;
-    if (select_by(input, subscripts, count, &s))
+    if (select_by(input, subscripts, count, false, &s))
         return NULL;
     s.picking.rule.keeps_order = true;
     if (s.index_count)
@@ -194,7 +198,7 @@ static tl_tensor *assign(tl_tensor *input, const tl_subscript *subscripts, int c
                          tl_tensor *values, bool accumulates)
 {
     selection s;
-    if (!TL_PRESENT(values) || select_by(input, subscripts, count, &s) ||
+    if (!TL_PRESENT(values) || select_by(input, subscripts, count, values->numel == 1, &s) ||
         (values->is_number && tl_check_fill_value(values, input->dtype)))
         return NULL;
     int ndim = s.index_count ? s.picking.rule.shape.count : s.view->layout.ndim;

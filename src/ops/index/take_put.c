@@ -1,6 +1,7 @@
 /* Indexing that counts elements in row-major order, or broadcasts its indices. */
 #include "ops/common/result_layout.h"
 #include "ops/views/view.h"
+#include "tensor/meta.h"
 
 static tl_tensor *flat(tl_tensor *tensor)
 {
@@ -76,6 +77,8 @@ tl_tensor *tl_masked_scatter_(tl_tensor *input, tl_tensor *mask, tl_tensor *sour
         tl_check_same_dtype(input, source, "source"))
         return NULL;
     tl_subscript chosen = {TL_SUBSCRIPT_TENSOR, .tensor = tl_expand_as(mask, input)};
+    if (tl_is_meta(input)) /* only the history matters */
+        return TL_RESULT(tl_copy_(input, tl_where(chosen.tensor, tl_sum(source), input), false));
     int64_t count = 0;
     if (tl_read(tl_count_nonzero(chosen.tensor, TL_NO_INTS), TL_I64, &count, 1))
         return NULL;

@@ -99,6 +99,8 @@ static tl_tensor *grad_by_inverse(const tl_backward_context *ctx, tl_tensor *a)
 static tl_tensor *determinant_grad(const tl_backward_context *ctx, int input)
 {
     tl_tensor *a = ctx->saved[0], *is_singular = tl_eq(ctx->saved[2], tl_number(0));
+    if (tl_is_meta(a))
+        return grad_by_inverse(ctx, a);
     tl_tensor *places = tl_flatten(tl_nonzero(tl_flatten(is_singular, 0, 2)), 0, 1);
     if (!places)
         return NULL;

@@ -1,6 +1,7 @@
 /* Matrix products. */
 #include "ops/linalg/matmul.h"
 
+#include "autograd/flops.h"
 #include "kernel/matmul.h"
 #include "ops/common/operator.h"
 #include "ops/conv/deferred.h"
@@ -78,6 +79,9 @@ tl_tensor *tl_multiply_matrices(tl_dtype dtype, tl_tensor *a, tl_tensor *b, tl_t
     if (!c)
         return NULL;
 
+    static const char *const kinds[2][2] = {{"mm", "addmm"}, {"bmm", "baddbmm"}};
+    tl_count_flops(kinds[shape.count > 2][addend != TL_NONE],
+                   2 * (double)c->numel * (double)a->layout.shape[a_dims - 1]);
     tl_status status =
         a->layout.shape[a_dims - 1] == 0
             ? tl_copy_values(c, addend == TL_NONE ? tl_integer(0) : addend)

@@ -3,6 +3,7 @@
 
 #include "ops/common/result_layout.h"
 #include "ops/linalg/factor.h"
+#include "tensor/meta.h"
 
 /* The batch shape, dtype and device that results take from the arguments. */
 typedef struct {
@@ -43,7 +44,8 @@ static tl_ints matrix_shape(const tl_tensor *matrices)
 static tl_tensor *as_batch(tl_tensor *matrices, const result_format *f)
 {
     tl_dims shape = result_shape(f, matrix_shape(matrices));
-    tl_tensor *wide = tl_to(matrices, &(tl_tensor_options){TL_F64, &tl_cpu_device});
+    const tl_device *device = tl_is_meta(matrices) ? NULL : &tl_cpu_device;
+    tl_tensor *wide = tl_to(matrices, &(tl_tensor_options){TL_F64, device});
     wide = tl_expand(wide, tl_dims_ints(&shape));
     return f->leading.count ? tl_flatten(wide, 0, -3) : tl_unsqueeze(wide, 0);
 }

@@ -53,7 +53,7 @@ tl_tensor *tl_poisson_nll_loss(tl_tensor *input, tl_tensor *target, bool log_inp
 static tl_tensor *aligned_variance(tl_tensor *var, tl_tensor *input)
 {
     double lowest, highest;
-    if (tl_read_range(var, &lowest, &highest))
+    if (tl_read_range_to_check(var, &lowest, &highest))
         return NULL;
     if (lowest < 0)
         return tl_fail_null(TL_ERR_VALUE, "var holds %g, but a variance is at least 0", lowest);

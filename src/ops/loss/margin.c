@@ -119,7 +119,7 @@ static tl_tensor *score_rows(tl_tensor *input, tl_tensor *target, int first, con
                             "got input %s, but needs [batch, classes] or [classes], with a class",
                             tl_shape_string(input).text);
     double lowest, highest;
-    if (tl_read_range(target, &lowest, &highest))
+    if (tl_read_range_to_check(target, &lowest, &highest))
         return NULL;
     if (lowest < first || highest >= (double)classes)
         return tl_fail_null(TL_ERR_ARGUMENT, "target holds %.0f, but must be from %d to %" PRId64,
@@ -182,8 +182,8 @@ tl_tensor *tl_multilabel_margin_loss(tl_tensor *input, tl_tensor *target, const 
 
     tl_tensor *lists = tl_reshape_as(tl_cast(target, TL_I64), x);
     tl_tensor *is_listed = tl_eq(tl_cumsum(tl_lt(lists, zero), 1, TL_DTYPE_AUTO), zero);
-    double shortest, longest;
-    if (tl_read_range(tl_sum_along(is_listed, 1), &shortest, &longest))
+    double shortest, longest = (double)tl_size(x, 1);
+    if (!tl_is_meta(x) && tl_read_range(tl_sum_along(is_listed, 1), &shortest, &longest))
         return NULL;
     is_listed = tl_narrow(is_listed, 1, 0, (int64_t)longest);
     tl_tensor *right = tl_where(is_listed, tl_narrow(lists, 1, 0, (int64_t)longest), zero);

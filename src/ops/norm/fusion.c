@@ -10,6 +10,7 @@ typedef struct {
     double eps;
     tl_norm_id id;
     tl_origin origin;
+    int64_t span;
 } norm_call;
 
 #define NAMES(name, node) "batch_norm+" name, "batch_norm+add+" name, node "+BatchNormBackward"
@@ -73,7 +74,7 @@ static tl_tensor *run_chain(tl_tensor *y, tl_tensor *const *in, const norm_call 
         name = adds ? known->after_add : known->after_norm;
         params.activation = *activation;
     }
-    tl_attribution outer = tl_swap_attribution((tl_attribution){name, norm->origin});
+    tl_attribution outer = tl_swap_attribution((tl_attribution){name, norm->origin, norm->span});
     tl_tensor *result = is_x_spare ? in[X] : y;
     tl_status status = activation || adds
                            ? launch_apply(TL_KERNEL_BN_FUSED_APPLY, result, in, &params)
@@ -108,7 +109,7 @@ static tl_tensor *unexposed(tl_tensor *vector)
 
 tl_status tl_defer_norm(tl_tensor *y, tl_norm_inputs inputs, double eps, tl_norm_id id)
 {
-    norm_call norm = {eps, id, tl_current_origin()};
+    norm_call norm = {eps, id, tl_current_origin(), tl_current_span};
     tl_tensor *in[] = {inputs.x, inputs.weight, inputs.bias, inputs.mean, inputs.variance, TL_NONE};
     TL_TRY(tl_materialise(inputs.x));
     TL_TRY(tl_expire_pending());

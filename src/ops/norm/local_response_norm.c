@@ -18,7 +18,7 @@ tl_tensor *tl_local_response_norm(tl_tensor *input, int64_t size, double alpha, 
     tl_dtype dtype = tl_real_result_dtype(TL_TENSORS(input));
     int64_t batch = tl_size(input, 0), channels = tl_size(input, 1);
     double lowest, highest;
-    if (tl_read_range(input, &lowest, &highest))
+    if (tl_read_range_to_check(input, &lowest, &highest))
         return NULL;
     /* Large values are scaled down and squared in float64, so that their squares stay finite. */
     double peak = fmax(-lowest, highest), unit = isfinite(peak) ? fmax(1, peak / 1e150) : 1;

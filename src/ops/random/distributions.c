@@ -6,6 +6,7 @@
 #include "ops/common/late_check.h"
 #include "ops/common/result_layout.h"
 #include "ops/random/random.h"
+#include "tensor/meta.h"
 
 static tl_tensor *standard(tl_distribution distribution, const tl_tensor *model,
                            tl_generator *generator)
@@ -117,6 +118,8 @@ static tl_tensor *checked_weights(tl_tensor *input)
 {
     tl_tensor *weights = tl_cast(tl_detach(input), TL_F64);
     tl_tensor *peaks = tl_amax(weights, TL_INTS(-1), true);
+    if (tl_is_meta(input))
+        return weights;
     double lowest, highest, min_peak;
     if (tl_read(tl_amin(weights, TL_NO_INTS, false), TL_F64, &lowest, 1) ||
         tl_read(tl_amax(peaks, TL_NO_INTS, false), TL_F64, &highest, 1) ||

@@ -5,6 +5,7 @@
 
 #include "ops/random/random.h"
 #include "ops/random/state.h"
+#include "tensor/meta.h"
 
 typedef tl_stream_position position;
 
@@ -156,8 +157,8 @@ tl_status tl_set_rng_state(tl_generator *generator, tl_tensor *new_state)
 
 tl_tensor *tl_draw(tl_tensor *tensor, tl_random_params params, tl_generator *generator)
 {
-    if (!tensor)
-        return NULL;
+    if (!tensor || tl_is_meta(tensor))
+        return tensor;
     position at = advance(generator, 1);
     params.seed = at.seed;
     params.draw = at.draws;

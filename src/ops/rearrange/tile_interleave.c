@@ -1,6 +1,7 @@
 /* tile, and repeat_interleave, which repeats each element. */
 #include "ops/rearrange/checks.h"
 #include "ops/views/view.h"
+#include "tensor/meta.h"
 
 tl_tensor *tl_tile(tl_tensor *input, tl_ints dims)
 {
@@ -22,6 +23,11 @@ static tl_status count_repeats(tl_tensor *repeats, int64_t count, tl_optional_in
     if (repeats->layout.ndim > 1 || (repeats->numel != 1 && repeats->numel != count))
         return tl_fail(TL_ERR_SHAPE, "repeats is %s, but must hold one count, or %" PRId64,
                        tl_shape_string(repeats).text, count);
+    if (tl_is_meta(repeats) && repeats->numel != 1 && tl_int_or(output_size, -1) >= 0 &&
+        output_size.value < INT64_MAX) {
+        *total = output_size.value;
+        return TL_OK;
+    }
     TL_TRY(tl_read_integer_range(repeats, &lowest, &highest));
     if (lowest < 0 || highest > INT64_MAX / 16 / tl_imax(count, 1))
         return tl_fail(TL_ERR_ARGUMENT,

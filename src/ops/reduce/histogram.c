@@ -2,6 +2,7 @@
 #include "kernel/reduce.h"
 #include "ops/common/creation.h"
 #include "ops/common/elementwise.h"
+#include "tensor/meta.h"
 
 /* Reads the minimum and maximum of a non-empty tensor, as `dtype`. */
 static tl_status read_range(tl_tensor *input, tl_dtype dtype, void *range)
@@ -60,7 +61,7 @@ tl_tensor *tl_histc(tl_tensor *input, int64_t bins, double min, double max)
     TL_OPERATOR("histc");
     double range[2] = {min, max};
     if (!TL_PRESENT(input) || tl_check_kind(input, "input", TL_FLOATING) ||
-        (min == max && input->numel && read_range(input, TL_F64, range)))
+        (min == max && input->numel && !tl_is_meta(input) && read_range(input, TL_F64, range)))
         return NULL;
     double margin = range[0] == range[1], low = range[0] - margin, high = range[1] + margin;
     if (bins < 1 || !isfinite(low) || !isfinite(high) || low > high)

@@ -1,5 +1,6 @@
 /* Order statistics: the kth value, medians and quantiles. */
 #include "ops/reduce/reduction.h"
+#include "tensor/meta.h"
 
 static const tl_selection no_selection;
 
@@ -123,9 +124,10 @@ static tl_status check_quantile(tl_tensor *input, tl_tensor *q)
                        "input is %s %s, but must be float32 or float64, and not empty",
                        tl_dtype_name(input->dtype), tl_shape_string(input).text);
     TL_TRY(tl_check_same_dtype(input, q->is_number ? TL_NONE : q, "q"));
-    bool is_in_range;
+    bool is_in_range = true;
     tl_tensor *are_shares = tl_logical_and(tl_ge(q, tl_integer(0)), tl_le(q, tl_integer(1)));
-    TL_TRY(tl_read_bool(tl_all(are_shares, TL_NO_INTS, false), &is_in_range));
+    if (!tl_is_meta(q))
+        TL_TRY(tl_read_bool(tl_all(are_shares, TL_NO_INTS, false), &is_in_range));
     if (q->layout.ndim > 1 || !is_in_range)
         return tl_fail(TL_ERR_ARGUMENT, "q, of shape %s, must be a number or a vector, in [0, 1]",
                        tl_shape_string(q).text);

@@ -49,10 +49,11 @@ tl_tensor *tl_pdist(tl_tensor *input, double p)
         return tl_fail_null(TL_ERR_SHAPE, "input %s must be a matrix", tl_shape_string(input).text);
     if (!(p >= 0))
         return tl_fail_null(TL_ERR_ARGUMENT, "p is %g, but must be at least 0", p);
-    tl_tensor *x = tl_widen(input), *rows = tl_arange_on_device_of(input, tl_size(input, 0));
-    tl_tensor *pairs = tl_nonzero(tl_lt(tl_unsqueeze(rows, 1), rows));
-    tl_tensor *gaps = tl_sub(tl_index_select(x, 0, tl_select(pairs, 1, 0)),
-                             tl_index_select(x, 0, tl_select(pairs, 1, 1)));
+    tl_tensor *x = tl_widen(input);
+    tl_tensor *pairs = tl_triu_indices(tl_size(input, 0), tl_size(input, 0), 1,
+                                       &(tl_tensor_options){.device = tl_device_of(input)});
+    tl_tensor *gaps = tl_sub(tl_index_select(x, 0, tl_select(pairs, 0, 0)),
+                             tl_index_select(x, 0, tl_select(pairs, 0, 1)));
     /* Rows with no features are at distance 0 in every norm. */
     return TL_RESULT(tl_cast(tl_norm(gaps, input->numel ? p : 1, TL_INTS(1), false), input->dtype));
 }

@@ -28,7 +28,17 @@ FUNCTION = re.compile(r"^TL_API\s+([^;(]*)\(([^;]*)\);", re.MULTILINE)
 # These need other processes, devices or code of the caller's, or have a target of their own.
 OTHER_HEADERS = {
     *("collectives", "device", "distributed", "dlpack", "error", "named", "function", "graph"),
-    *("backends", "hooks", "host", "io", "modules", "profiler", "runtime", "scope"),
+    *(
+        "backends",
+        "hooks",
+        "host",
+        "host_profiler",
+        "io",
+        "modules",
+        "profiler",
+        "runtime",
+        "scope",
+    ),
 }
 # These take pointers or callbacks, or change a setting that would outlast the input.
 LEFT_OUT = re.compile(
