@@ -64,6 +64,15 @@ TL_API bool tl_has_exposed_memory(const tl_tensor *tensor);
 /** Whether anyone besides the caller holds `handle`. */
 TL_API bool tl_is_shared(const void *handle);
 
+/** For memory from tl_scope_allocate(): a handle with which tl_retain() keeps it. */
+TL_API void *tl_memory_handle(void *memory);
+
+/** As in nn.h. */
+typedef struct tl_module tl_module;
+
+/** The payload that tl_nn_custom() got for the module, borrowed. */
+TL_API tl_payload tl_module_payload(const tl_module *module);
+
 /** For cycle collectors: visits each payload that would be destroyed if the caller released
  * `handle`, following only references with a single owner. Stops at a nonzero result and returns
  * it. Neither allocates nor recurses. */

@@ -74,6 +74,11 @@ void *tl_scope_allocate(size_t count, size_t size)
     return object ? object + 1 : NULL;
 }
 
+void *tl_memory_handle(void *memory)
+{
+    return (tl_object *)memory - 1;
+}
+
 tl_scope tl_scope_open(void)
 {
     return (tl_scope){tl_this_thread()->owned_count};

@@ -139,6 +139,11 @@ tl_module *tl_nn_custom(const tl_module_parts *parts)
     return TL_RESULT(module);
 }
 
+tl_payload tl_module_payload(const tl_module *module)
+{
+    return module->payload->payload;
+}
+
 static void *member_at(const tl_module *module, const char *path, int kinds, const char *what)
 {
     if (!module || !path) {
