@@ -13,9 +13,38 @@ NPROC_OPTIONS = ("--nproc", "--nproc-per-node", "--nproc_per_node")
 
 
 def print_info(options: argparse.Namespace) -> int:
+    from tallow import _activation
+
     print(tallow.backends.config(), end="")
     print(f"python: {platform.python_version()}, {sys.executable}")
     print(f"package: {os.path.dirname(tallow.__file__)}")
+    print(f"activated as torch: {'yes' if _activation.is_active() else 'no'}")
+    return 0
+
+
+def activate(options: argparse.Namespace) -> int:
+    from tallow import _activation
+
+    try:
+        _activation.activate()
+    except (OSError, RuntimeError) as error:
+        print(f"tallow activate: {error}", file=sys.stderr)
+        return 1
+    print(f"In {sys.prefix}, torch is tallow until `tallow deactivate`.")
+    if version := _activation.installed_pytorch():
+        print(f"PyTorch {version} stays installed, and is hidden until then.")
+    return 0
+
+
+def deactivate(options: argparse.Namespace) -> int:
+    from tallow import _activation
+
+    try:
+        was_active = _activation.deactivate()
+    except OSError as error:
+        print(f"tallow deactivate: {error}", file=sys.stderr)
+        return 1
+    print(f"In {sys.prefix}, torch is {'no longer' if was_active else 'not'} tallow.")
     return 0
 
 
@@ -34,11 +63,11 @@ def print_tensors(options: argparse.Namespace) -> int:
 
 def run_program(options: argparse.Namespace) -> int:
     if options.program in ([], ["-m"], ["-c"]):
-        options.parser.error("name a script, or a module after -m, or code after -c")
+        options.parser.error("name a script or a command, or a module after -m, or code after -c")
     if sys.flags.ignore_environment:
         options.parser.error("under Python's -E or -I, the program would not find tallow as torch")
     _launcher.set_environment(options.cpu)
-    command = [sys.executable, *_launcher.interpreter_options(), *options.program]
+    command = _launcher.command_for(options.program)
     if options.nproc is None:
         _launcher.become(command)
     from tallow.distributed._launch import run_ranks
@@ -65,11 +94,15 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tallow")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
+    for command, purpose in (activate, "make"), (deactivate, "stop making"):
+        text = f"{purpose} this environment's torch be tallow"
+        commands.add_parser(command.__name__, help=text, description=text).set_defaults(run=command)
+
     run = commands.add_parser(
         "run",
         help="run a PyTorch program on tallow",
-        usage="tallow run [OPTIONS] (SCRIPT | -m MODULE | -c CODE) [ARGUMENTS]",
-        description="Runs a program as `python` would, with tallow standing in for torch.",
+        usage="tallow run [OPTIONS] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGUMENTS]",
+        description="Runs a Python program, or a command such as pytest, with tallow as torch.",
         allow_abbrev=False,
     )
     run.add_argument("--cpu", action="store_true", help='make the device "cuda" mean the CPU')

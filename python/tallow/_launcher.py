@@ -52,6 +52,28 @@ def interpreter_options() -> list[str]:
     return [option for option in options if option != "-"]
 
 
+def _find_command(name: str) -> str | None:
+    """A console script of this environment, or a program on PATH, unless Python can run `name`."""
+    import shutil
+    import sysconfig
+
+    is_pythons = os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py"))
+    if is_pythons or name.startswith("-") or name.endswith(".py") or os.sep in name:
+        return None
+    return shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+
+
+def command_for(program: Sequence[str]) -> list[str]:
+    """A command written in Python runs in this interpreter, which is sure to have tallow."""
+    python = [sys.executable, *interpreter_options()]
+    if (path := _find_command(program[0])) is None:
+        return [*python, *program]
+    with open(path, "rb") as file:
+        first_line = file.readline(512)
+    is_python = first_line.startswith(b"#!") and b"python" in first_line
+    return [*(python if is_python else []), path, *program[1:]]
+
+
 def become(command: Sequence[str]) -> NoReturn:
     """Replaces this process, so that signals, exit codes and tracebacks are the command's own."""
     sys.stdout.flush()

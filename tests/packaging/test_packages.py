@@ -30,6 +30,7 @@ tallow.save(model.state_dict(), "model.pth")
 model.load_state_dict(tallow.load("model.pth"))
 print(loss.item())
 """
+TYPED = "import torch.nn.functional as F, torch; reveal_type(F.relu(torch.ones(1)))"
 
 
 def succeed(*command, folder):
@@ -66,6 +67,11 @@ def test_the_package_trains_outside_the_checkout(distributions, tmp_path, source
     assert float(succeed("env/bin/python", "-c", TRAINING, folder=tmp_path)) < 0.05
     (tmp_path / "script.py").write_text("import torch; print(torch.ones(2).sum().item())")
     assert succeed("env/bin/tallow", "run", "script.py", folder=tmp_path) == "2.0\n"
+    succeed("env/bin/tallow", "activate", folder=tmp_path)
+    assert succeed("env/bin/python", "script.py", folder=tmp_path) == "2.0\n"
+    if source == "*.whl":
+        check = [sys.executable, "-m", "mypy", "--python-executable=env/bin/python", "-c", TYPED]
+        assert 'type is "tallow._C.Tensor"' in succeed(*check, folder=tmp_path)
     assert "module onednn: oneDNN" in succeed("env/bin/tallow", "info", folder=tmp_path)
 
     package = next((tmp_path / "env").glob("lib/*/site-packages/tallow"))

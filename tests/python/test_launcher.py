@@ -3,6 +3,7 @@
 import functools
 import os
 import signal
+import sys
 import textwrap
 from pathlib import Path
 
@@ -92,6 +93,25 @@ def test_the_interpreter_keeps_its_options(start, run_python):
 def test_a_wrong_command_line_is_explained(words, complaint, launch):
     result = launch(*words)
     assert result.returncode == 2 and complaint in result.stderr
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "#!/absent/python3\nimport sys, torch\nprint(torch.ones(2).sum().item(), *sys.argv[1:])",
+        f"#!/bin/sh\necho $('{sys.executable}' -c 'import torch; print(torch.e // 1)') $@",
+    ],
+    ids=["python", "shell"],
+)
+def test_a_command_on_the_path_is_run(source, write, launch, tmp_path):
+    (tmp_path / write("bin/trainer", source)).chmod(0o755)
+    (tmp_path / "trainer").mkdir()
+    result = launch("trainer", "fit", "--cpu", PATH=f"{tmp_path}/bin")
+    assert outcome(result) == (0, "2.0 fit --cpu\n", "")
+
+
+def test_a_console_script_of_the_environment_needs_no_path(launch):
+    assert launch("pytest", "--version", PATH="").stdout == f"pytest {pytest.__version__}\n"
 
 
 def test_each_module_of_torch_is_tallows_own(passes, beside_pytorch):
