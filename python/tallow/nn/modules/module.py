@@ -42,6 +42,8 @@ __all__ = [
 T = TypeVar("T")
 AnyFunction = Callable[..., Any]
 
+_EXTRA_STATE_KEY_SUFFIX = "_extra_state"  # libraries import this
+
 
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
