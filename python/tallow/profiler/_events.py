@@ -208,7 +208,8 @@ def name_of(interval: Interval) -> str:
         name = name.strip("_")
         if name not in _OPERATORS and name[1:] in _OPERATORS:  # reflected, or in place
             return f"aten::{_OPERATORS[name[1:]]}{'_' * (name[0] == 'i')}"
-    return f"aten::{_OPERATORS.get(name, name.lstrip('_'))}"
+    name = name.lstrip("_").removeprefix("counted_")  # batch norm that counts its batches
+    return f"aten::{_OPERATORS.get(name, name)}"
 
 
 class _Tree:

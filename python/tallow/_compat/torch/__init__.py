@@ -5,8 +5,6 @@ a file for it. Those files add what works only under PyTorch's name. All else th
 placeholder from `_stand_in`.
 """
 
-from collections.abc import Callable
-
 import tallow
 from tallow import __future__ as __future__
 from tallow import _types
@@ -16,22 +14,17 @@ from ._stand_in import modules as _modules
 _types.package_name = __name__
 _modules.install()
 
-from . import _foreach  # noqa: E402
+from . import _checks, _foreach  # noqa: E402
 from .torch_version import TorchVersion  # noqa: E402
 
 __version__ = TorchVersion("2.14.1")
 
-globals().update(_foreach.FUNCTIONS)
+globals().update(_checks.FUNCTIONS, **_foreach.FUNCTIONS)
 
 
 def get_num_interop_threads() -> int:
     """Operators run one after another, on the thread that calls them."""
     return 1
-
-
-def _check(cond: bool, message: Callable[[], str] | None = None) -> None:
-    if not cond:
-        raise RuntimeError(message() if message else "a condition that must hold is false")
 
 
 def _sample_dirichlet(input: tallow.Tensor) -> tallow.Tensor:
