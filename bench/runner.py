@@ -6,10 +6,11 @@ import math
 import numpy as np
 from contender import serve
 from other_workloads import OTHERS
+from recurrent_workloads import RECURRENT
 from torchvision_workloads import TORCHVISION
 from workloads import ALL, framework, noise
 
-KNOWN = ALL | OTHERS | TORCHVISION
+KNOWN = ALL | OTHERS | RECURRENT | TORCHVISION
 
 
 def share_weights(model):

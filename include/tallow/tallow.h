@@ -30,6 +30,7 @@
 #include <tallow/profiler.h>
 #include <tallow/random.h>
 #include <tallow/rearrange.h>
+#include <tallow/recurrent.h>
 #include <tallow/reduce.h>
 #include <tallow/resample.h>
 #include <tallow/runtime.h>

@@ -138,6 +138,14 @@ if TYPE_CHECKING:
     from tallow._defaults import use_deterministic_algorithms as use_deterministic_algorithms
     from tallow._launcher import install_as_torch as install_as_torch
     from tallow._printing import set_printoptions as set_printoptions
+    from tallow._recurrent import gru as gru
+    from tallow._recurrent import gru_cell as gru_cell
+    from tallow._recurrent import lstm as lstm
+    from tallow._recurrent import lstm_cell as lstm_cell
+    from tallow._recurrent import rnn_relu as rnn_relu
+    from tallow._recurrent import rnn_relu_cell as rnn_relu_cell
+    from tallow._recurrent import rnn_tanh as rnn_tanh
+    from tallow._recurrent import rnn_tanh_cell as rnn_tanh_cell
     from tallow._superseded import qr as qr
     from tallow._superseded import range as range
     from tallow._superseded import typename as typename

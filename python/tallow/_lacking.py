@@ -13,8 +13,7 @@ from tallow import _types
 # Each feature's names, relative to the package. A name covers everything below it. One that starts
 # with a dot is a method of Tensor, and the function of the same name.
 FEATURES = {
-    "recurrent layers": "nn.RNN* nn.LSTM* nn.GRU* nn.utils.rnn.* nn.modules.rnn rnn_* lstm* gru*",
-    "Transformer layers": "nn.Transformer* nn.modules.transformer nn.attention",
+    "a choice of attention kernels": "nn.attention",
     "sparse tensors": """sparse* nn.EmbeddingBag nn.functional.embedding_bag optim.SparseAdam hspmm
         .smm .sspaddmm .to_sparse .to_sparse_bsc .to_sparse_bsr .to_sparse_coo .to_sparse_csc
         .to_sparse_csr .coalesce .is_coalesced .is_sparse_csr .sparse_mask .sparse_dim .dense_dim

@@ -22,6 +22,8 @@ DEFERRED = {
             get_device_module""",
         "tallow._launcher": "install_as_torch",
         "tallow._printing": "set_printoptions",
+        "tallow._recurrent": """gru gru_cell lstm lstm_cell rnn_relu rnn_relu_cell rnn_tanh
+            rnn_tanh_cell""",
         "tallow._superseded": "qr range typename",
         "tallow._type_info": "finfo iinfo",
         "tallow.amp": "GradScaler autocast",
@@ -48,6 +50,7 @@ DEFERRED = {
     "tallow.cuda": {"tallow.cuda": "amp"},
     "tallow.distributed": {"tallow.distributed": "nn"},
     "tallow.nn": {"tallow.nn": "parallel utils", "tallow.nn.parallel": "DataParallel"},
+    "tallow.nn.modules.rnn": {"tallow.nn.utils.rnn": "PackedSequence"},
     "tallow.nn.parallel": {"tallow.nn.parallel.distributed": "DistributedDataParallel"},
     "tallow.nn.utils": {
         "tallow.nn.utils": "parametrizations parametrize prune rnn",

@@ -25,6 +25,7 @@ void TL_TUNED(tl_install_pool)(tl_cpu_kernels *kernels);
 void TL_TUNED(tl_install_resample)(tl_cpu_kernels *kernels);
 void TL_TUNED(tl_install_resample_bytes)(tl_cpu_kernels *kernels);
 void TL_TUNED(tl_install_grid)(tl_cpu_kernels *kernels);
+void TL_TUNED(tl_install_recurrent)(tl_cpu_kernels *kernels);
 void TL_TUNED(tl_install_optim)(tl_cpu_kernels *kernels);
 
 void TL_TUNED(tl_install_all)(tl_cpu_kernels *kernels);

@@ -22,5 +22,6 @@ void TL_TUNED(tl_install_all)(tl_cpu_kernels *kernels)
     TL_TUNED(tl_install_resample)(kernels);
     TL_TUNED(tl_install_resample_bytes)(kernels);
     TL_TUNED(tl_install_grid)(kernels);
+    TL_TUNED(tl_install_recurrent)(kernels);
     TL_TUNED(tl_install_optim)(kernels);
 }

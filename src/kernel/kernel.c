@@ -123,4 +123,6 @@ const tl_kernel_traits tl_kernel_traits_table[TL_KERNEL_COUNT] = {
     [TL_KERNEL_ADAM_STEP] = {"adam_step", 4, .takes_any_dtype = true, .reads_outputs = true},
     [TL_KERNEL_UNSCALE] = {"unscale", 2, .takes_any_dtype = true, .reads_outputs = true,
                            .batched_scalars = 2},
+    [TL_KERNEL_RNN_STEP] = {"rnn_step", 3, .reads_outputs = true, .is_fused = true},
+    [TL_KERNEL_RNN_STEP_GRAD] = {"rnn_step_grad", 3, .reads_outputs = true, .is_fused = true},
 };

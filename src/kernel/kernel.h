@@ -90,6 +90,9 @@ typedef enum {
     TL_KERNEL_SGD_STEP,
     TL_KERNEL_ADAM_STEP,
     TL_KERNEL_UNSCALE,
+    /* recurrent.h */
+    TL_KERNEL_RNN_STEP,
+    TL_KERNEL_RNN_STEP_GRAD,
     TL_KERNEL_COUNT,
 } tl_kernel_id;
 

@@ -12,6 +12,13 @@ def for_each_rank(name, *args, **options):
     return [(name.format(r), args, options, [(2, 4, 6, 5, 7)[: 2 + r]]) for r in (1, 2, 3)]
 
 
+def flattened(result):
+    """The tensors in nested tuples and lists."""
+    if isinstance(result, tuple | list):
+        return [tensor for item in result for tensor in flattened(item)]
+    return [] if result is None else [result]
+
+
 def shares(*shape):
     return np.random.default_rng(0).random(shape)
 
@@ -145,6 +152,15 @@ LAYERS = [
         True,
     ),
     *on([MATRIX, MATRIX, MATRIX, None, False, ~np.tri(3, dtype=bool)], "MultiheadAttention", 4, 1),
+    *on([(5, 2, 4), (2, 2, 3)], "RNN", 4, 3, 2, "relu", False),
+    *on([(2, 5, 4)], "GRU", 4, 3, batch_first=True, bidirectional=True),
+    *on([(5, 2, 4)], "LSTM", 4, 3, 2, proj_size=2),
+    *on([MATRIX], "RNNCell", 4, 2, False, "relu"),
+    *on([MATRIX, (3, 2)], "GRUCell", 4, 2),
+    *on([(4,)], "LSTMCell", 4, 2),
+    *on([(5, 2, 4), (5, 5)], "TransformerEncoderLayer", 4, 2, 6, 0.0, "gelu", norm_first=True),
+    *on([MATRIX, (5, 4)], "TransformerDecoderLayer", 4, 2, 6, 0.0, bias=False),
+    *on([(2, 5, 4), (2, 3, 4)], "Transformer", 4, 2, 2, 1, 6, 0.0, batch_first=True),
     *on([MATRIX, PROBABILITIES], "KLDivLoss", reduction="batchmean"),
     *on([MATRIX, 4 * PROBABILITIES], "PoissonNLLLoss", full=True),
     *on([MATRIX, MATRIX, PROBABILITIES], "GaussianNLLLoss", full=True, eps=0.3),

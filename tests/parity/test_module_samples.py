@@ -1,8 +1,11 @@
 """The samples with which PyTorch tests its own layers, on both frameworks."""
 
+import io
+
 import numpy as np
 import pytest
 import torch
+from layer_rows import flattened
 from torch.testing._internal.common_modules import module_db
 
 import tallow
@@ -17,6 +20,12 @@ def translated(value):
         return tallow.tensor(value.detach().numpy(), requires_grad=value.requires_grad)
     if isinstance(value, torch.dtype):
         return getattr(tallow, str(value).removeprefix("torch."))
+    if isinstance(value, torch.nn.utils.rnn.PackedSequence):
+        return tallow.nn.utils.rnn.PackedSequence(*map(translated, value))
+    if callable(value) and value.__module__.startswith("torch"):  # a layer or an activation
+        file = io.BytesIO()
+        torch.save(value, file)
+        return tallow.load(io.BytesIO(file.getvalue()), weights_only=False)
     if isinstance(value, dict):
         return {key: translated(item) for key, item in value.items()}
     return type(value)(map(translated, value)) if type(value) in (list, tuple) else value
@@ -32,7 +41,7 @@ def outcome(layer, args, kwargs, training, convert):
         result = layer(args[0].abs())
     else:
         result = layer.train(training)(*args, **kwargs)
-    results = [y for y in (result if isinstance(result, tuple) else [result]) if y is not None]
+    results = flattened(result)
     if results[0].requires_grad:
         weights = np.random.default_rng(0).standard_normal(tuple(results[0].shape))
         results[0].backward(convert(torch.tensor(weights)))
@@ -42,8 +51,13 @@ def outcome(layer, args, kwargs, training, convert):
 
 
 def is_random(layer, training):
-    name = type(layer).__name__
-    return training and (name == "RReLU" or "Dropout" in name or getattr(layer, "dropout", 0) > 0)
+    def draws(part):
+        name, rate = type(part).__name__, getattr(part, "dropout", 0)
+        if "Dropout" in name:
+            return part.p > 0
+        return name == "RReLU" or (not callable(rate) and rate > 0)
+
+    return training and any(map(draws, layer.modules()))
 
 
 @pytest.mark.parametrize("info", OFFERED, ids=lambda info: info.module_cls.__name__)

@@ -5,12 +5,13 @@ import inspect
 import re
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from layer_rows import IMAGE, LAYERS, MATRIX
+from layer_rows import IMAGE, LAYERS, MATRIX, flattened
 
 import tallow
 
@@ -48,7 +49,7 @@ def observe(framework, name, args, options, inputs, wrap=None):
         first.requires_grad_(first.is_floating_point())
         given = first.log_softmax(-1) if name == "CTCLoss" else first.clone()
         result = layer.train(call < 2)(given, *rest)
-        output, *others = result if isinstance(result, tuple) else [result]
+        output, *others = flattened(result)
         output.backward(converted(noise(output.shape)))
         tensors = [output, *others, first.grad, *(p.grad for p in layer.parameters())]
         for key, tensor in [*enumerate(tensors), *layer.state_dict().items()]:
@@ -183,19 +184,29 @@ def test_every_layer_has_a_row():
         "Sequential",
     }
     layers = {name for name in CLASSES if issubclass(getattr(tallow.nn, name), tallow.nn.Module)}
+    # Rows of other layers hold these.
+    layers -= {"RNNBase", "RNNCellBase", "TransformerEncoder", "TransformerDecoder"}
     # These two need several devices or processes, and have tests of their own.
     assert layers - containers - {"DataParallel", "SyncBatchNorm"} == {row[0] for row in LAYERS}
 
 
 def parameters_of(function):
-    return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
+    """A default that is one of the framework's functions counts by its name."""
+    return [
+        (p.name, p.kind, p.default.__name__ if inspect.isroutine(p.default) else p.default)
+        for p in inspect.signature(function).parameters.values()
+    ]
 
 
 @pytest.mark.parametrize("name", CLASSES)
 def test_a_class_takes_pytorchs_arguments(name):
     ours, theirs = getattr(tallow.nn, name), getattr(torch.nn, name)
     make = "__init__" if issubclass(ours, tallow.nn.Module) else "__new__"
-    assert parameters_of(getattr(ours, make)) == parameters_of(getattr(theirs, make))
+    got, expected = parameters_of(getattr(ours, make)), parameters_of(getattr(theirs, make))
+    if name in ("RNN", "GRU", "LSTM"):  # PyTorch's take *args, and declare them in an overload
+        got = [each for each in got if each[1] != inspect.Parameter.KEYWORD_ONLY]
+        expected = parameters_of(typing.get_overloads(theirs.__init__)[0])
+    assert got == expected
     if make == "__init__" and theirs.forward is not torch.nn.Module.forward:
         assert parameters_of(ours.forward) == parameters_of(theirs.forward)
     bases = {base.__name__ for base in theirs.__mro__}.intersection(CLASSES)

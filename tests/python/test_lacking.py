@@ -9,9 +9,7 @@ from tallow import nn
 @pytest.mark.parametrize(
     ("use", "feature"),
     [
-        (lambda: nn.LSTM(3, 4), "recurrent layers"),
-        (lambda: nn.utils.rnn.pack_padded_sequence, "recurrent layers"),
-        (lambda: nn.TransformerEncoderLayer(8, 2), "Transformer layers"),
+        (lambda: nn.EmbeddingBag(3, 4), "sparse tensors"),
         (lambda: nn.functional.embedding_bag, "sparse tensors"),
         (lambda: tallow.fft.fft2, "Fourier transforms"),
         (lambda: tallow.sparse_coo_tensor, "sparse tensors"),
@@ -30,7 +28,8 @@ def test_a_lacking_feature_is_named(use, feature):
 def test_a_program_can_ask_what_there_is():
     assert not hasattr(tallow, "fft") and not hasattr(tallow.ones(1), "to_sparse")
     assert not hasattr(tallow.Tensor, "geqrf")
-    assert not isinstance(nn.Linear(1, 1), nn.LSTM | nn.GRU) and nn.LSTM is nn.LSTM
+    assert not isinstance(nn.Linear(1, 1), nn.EmbeddingBag | nn.Conv1d)
+    assert nn.EmbeddingBag is nn.EmbeddingBag
 
 
 def test_a_misspelling_is_not_called_lacking():

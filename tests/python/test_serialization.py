@@ -241,8 +241,8 @@ def test_a_trusted_file_finds_what_tallow_has_of_a_family_that_it_partly_lacks()
         return tallow.load(io.BytesIO(changed), weights_only=False)
 
     assert naming("torch.linalg", "norm") is tallow.linalg.norm
-    with pytest.raises(NotImplementedError, match="recurrent layers"):
-        naming("torch.nn.modules.rnn", "LSTM")
+    with pytest.raises(NotImplementedError, match="sparse tensors"):
+        naming("torch.sparse", "FloatTensor")
 
 
 @pytest.mark.parametrize("weights_only", [True, False])

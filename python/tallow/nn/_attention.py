@@ -10,14 +10,36 @@ from tallow._overrides import overridable
 __all__ = ["multi_head_attention_forward"]
 
 
+def _as_numbers(mask: Tensor, name: str, dtype: tallow.dtype) -> Tensor:
+    if mask.is_floating_point():
+        return mask
+    if mask.dtype != tallow.bool:
+        raise AssertionError(f"{name} is {mask.dtype}, but must be bool or floating point")
+    return tallow.zeros_like(mask, dtype=dtype).masked_fill(mask, -tallow.inf)
+
+
+def _canonical_mask(
+    mask: Tensor | None,
+    mask_name: str,
+    other_type: tallow.dtype | None,
+    other_name: str,
+    target_type: tallow.dtype,
+    check_other: bool = True,
+) -> Tensor | None:
+    """A mask as numbers to add. Libraries' layers call this and the next by PyTorch's names."""
+    return None if mask is None else _as_numbers(mask, mask_name, target_type)
+
+
+def _none_or_dtype(input: Tensor | None) -> tallow.dtype | None:
+    return None if input is None else input.dtype
+
+
 def _additive(mask: Tensor, name: str, shapes: list[tuple[int, ...]], like: Tensor) -> Tensor:
     """A mask to add to the scores. In a bool one, True hides a key."""
     if mask.shape not in shapes:
         allowed = " or ".join(str(list(shape)) for shape in shapes)
         raise RuntimeError(f"multi-head attention: {name} {list(mask.shape)} must be {allowed}")
-    if mask.is_floating_point():
-        return mask
-    return like.new_zeros(mask.shape).masked_fill_(mask, -tallow.inf)
+    return _as_numbers(mask, name, like.dtype)
 
 
 def _joint_mask(

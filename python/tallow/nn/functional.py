@@ -13,6 +13,7 @@ from tallow.nn import _reduction as _Reduction  # noqa: F401
 from tallow.nn import grad as grad
 from tallow.nn._activations import *
 from tallow.nn._attention import *
+from tallow.nn._attention import _canonical_mask, _none_or_dtype  # noqa: F401
 from tallow.nn._losses import *
 from tallow.nn._pooling import *
 from tallow.nn._resizing import *

@@ -34,6 +34,8 @@ static const tl_autocast_row rows[] = {
     {"einsum", {KEEP, LOWER}}, /* and its products as bmm or dot */
     {"mv", {KEEP, LOWER}},
     {"addmv", {KEEP, LOWER}},
+    {"rnn", {LOWER, LOWER}},        /* in every mode, and for cells */
+    {"gated_state", {KEEP, LOWER}}, /* some of their states */
 
     /* Losses. */
     {"cross_entropy", {FLOAT32, FLOAT32}},

@@ -20,7 +20,9 @@ from tallow.nn.modules.normalization import *
 from tallow.nn.modules.padding import *
 from tallow.nn.modules.pixelshuffle import *
 from tallow.nn.modules.pooling import *
+from tallow.nn.modules.rnn import *
 from tallow.nn.modules.sparse import *
+from tallow.nn.modules.transformer import *
 from tallow.nn.modules.upsampling import *
 
 if not TYPE_CHECKING:
