@@ -9,16 +9,20 @@
 
 #include <tallow/runtime.h>
 
+#include "tensor/dtype.h"
 #include "tensor/pending.h"
 
 /* Computing a result twice costs a few percent of a step, so nothing is evicted while tensors take
- * fewer bytes than this. TALLOW_RECOMPUTE_ABOVE_MB sets it. */
+ * fewer bytes than this. TALLOW_RECOMPUTE_ABOVE_MB sets it. Half precision starts at 3/5
+ * of it, where a step under autocast is about as far on, given the parameters' own bytes. */
 extern int64_t tl_eviction_threshold;
 
 static inline bool tl_is_worth_evicting(const tl_tensor *output)
 {
-    return (int64_t)output->storage->bytes >= tl_eviction_threshold / 1024 &&
-           output->storage->device->recomputes && tl_memory_allocated() >= tl_eviction_threshold;
+    int64_t threshold =
+        tl_is_half(output->dtype) ? tl_eviction_threshold / 5 * 3 : tl_eviction_threshold;
+    return (int64_t)output->storage->bytes >= threshold / 1024 &&
+           output->storage->device->recomputes && tl_memory_allocated() >= threshold;
 }
 
 /* `spec` gives the very bits that have just been written to `output`. Does nothing unless those are

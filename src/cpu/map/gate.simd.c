@@ -46,11 +46,11 @@ TL_INLINE vec step(operands o, int64_t at, int64_t count, vec gate, vec sum)
     return vec_fma(dy, x, sum);
 }
 
-static void run_planes(void *context, int64_t begin, int64_t end, int thread)
+TL_INLINE void run_planes_as(const gate_job *job, int64_t begin, int64_t end, tl_dtype dtype)
 {
-    const gate_job *job = context;
     const tl_array *gates = &job->arrays[TL_GATE_GATE], *dgate = &job->arrays[TL_GATE_DGATE];
     operands o = operands_of(job);
+    o.dtype = dtype;
     int64_t sample = begin / job->channels, channel = begin % job->channels;
     for (int64_t plane = begin; plane < end; plane++) {
         vec gate = vec_splat((real)tl_get(gates, offset_in(gates, sample, channel)));
@@ -67,6 +67,17 @@ static void run_planes(void *context, int64_t begin, int64_t end, int thread)
             sample++;
         }
     }
+}
+
+static void run_planes(void *context, int64_t begin, int64_t end, int thread)
+{
+    const gate_job *job = context;
+    if (!is_half(job->arrays->dtype))
+        run_planes_as(job, begin, end, REAL_DTYPE);
+    else if (job->arrays->dtype == TL_BF16)
+        run_planes_as(job, begin, end, TL_BF16);
+    else
+        run_planes_as(job, begin, end, TL_F16);
 }
 
 static void run_block(const gate_job *job, int64_t sample, int64_t first)

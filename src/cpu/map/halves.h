@@ -6,7 +6,7 @@
 #include "kernel/kernel.h"
 
 /* For a call whose output is half precision. Returns false, having done nothing, unless it adds,
- * subtracts or multiplies long, dense rows of that dtype. */
+ * subtracts or multiplies long, dense rows of that dtype, or a row and one element. */
 bool TL_TUNED(tl_map_halves)(const tl_kernel_call *call);
 
 #endif

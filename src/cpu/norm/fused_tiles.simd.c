@@ -36,14 +36,6 @@ TL_INLINE norm_row start_row(const tl_norm_tile *tile, int64_t row, vec room[3])
     return (norm_row){row_of(tile->x, row), (real *)&room[0], (real *)&room[1], (real *)&room[2]};
 }
 
-/* bfloat16 need not leave its lanes. */
-TL_INLINE vec rounded(vec value, tl_dtype dtype)
-{
-    if (is_half(dtype) && dtype == TL_BF16)
-        return __builtin_convertvector((f32_vec)(round_to_bf16(value) & 0xFFFF0000), vec);
-    return vec_rounded_as(value, dtype);
-}
-
 TL_INLINE vec normalised(norm_row r, int64_t i, int64_t count, tl_dtype dtype)
 {
     int64_t at = i & r.index_mask;

@@ -1,5 +1,5 @@
-/* tl_norm_gate_tile() and tl_norm_sum_tile() as one loop, for planar tiles of float32. It adds
- * in the order of the second, and so gives the same bits. */
+/* tl_norm_gate_tile() and tl_norm_sum_tile() as one loop, for planar tiles of float32 or bfloat16.
+ * It adds in the order of the second, and so gives the same bits. */
 #include "cpu/map/activations.h"
 #include "cpu/norm/tiles.h"
 #include "cpu/simd/strided.h"
@@ -13,6 +13,7 @@ typedef struct {
 /* What each copy of the loop is compiled for. */
 typedef struct {
     tl_map_function function;
+    tl_dtype dtype;
     bool recomputes; /* has no `saved` and no `addend` */
     real a, b;
 } variant;
@@ -23,21 +24,31 @@ typedef struct {
     vec centre, slope, offset;
 } gate_row;
 
-TL_INLINE vec load_ahead(const char *row, int64_t i, int64_t count)
+TL_INLINE vec load_ahead(const char *row, int64_t i, int64_t count, tl_dtype dtype)
 {
-    __builtin_prefetch((const void *)((uintptr_t)element_as(row, i, REAL_DTYPE) + PREFETCH_BYTES),
-                       0, 2);
-    return load(row, i, count, REAL_DTYPE);
+    __builtin_prefetch((const void *)((uintptr_t)element_as(row, i, dtype) + PREFETCH_BYTES), 0, 2);
+    return load(row, i, count, dtype);
+}
+
+/* Returns what a load would then give. */
+TL_INLINE vec store_rounded(char *row, int64_t i, vec value, int64_t count, tl_dtype dtype)
+{
+    store(row, i, value, count, dtype);
+    if (!is_half(dtype))
+        return value;
+    return __builtin_convertvector((f32_vec)(round_to_bf16(value) & 0xFFFF0000), vec);
 }
 
 TL_INLINE void step(sums *s, const gate_row *r, int64_t i, int64_t count, ivec lanes, variant v)
 {
-    vec d = load_ahead(r->x, i, count) - r->centre, incoming = load_ahead(r->incoming, i, count);
+    vec d = load_ahead(r->x, i, count, v.dtype) - r->centre;
+    vec incoming = load_ahead(r->incoming, i, count, v.dtype);
     if (!v.recomputes && r->addend)
-        incoming += load_ahead(r->addend, i, count);
-    vec saved = v.recomputes ? vec_fma(d, r->slope, r->offset) : load_ahead(r->saved, i, count);
+        incoming = rounded(incoming + load_ahead(r->addend, i, count, v.dtype), v.dtype);
+    vec saved = v.recomputes ? rounded(vec_fma(d, r->slope, r->offset), v.dtype)
+                             : load_ahead(r->saved, i, count, v.dtype);
     vec dy = vec_only(lanes, vec_activation_grad(v.function, incoming, saved, v.a, v.b));
-    store(r->dy, i, dy, count, REAL_DTYPE);
+    dy = store_rounded(r->dy, i, dy, count, v.dtype);
     s->first += dy;
     s->second = vec_fma(dy, vec_only(lanes, d), s->second);
 }
@@ -70,27 +81,36 @@ TL_INLINE void run_rows(tl_norm_tile tile, tl_norm_gate gate, real *first, real 
     }
 }
 
-bool TL_TUNED(tl_norm_gate_and_sum_tile)(const tl_norm_tile *tile, const tl_norm_gate *gate,
-                                         real *first, real *second)
+TL_INLINE bool run_as(const tl_norm_tile *tile, const tl_norm_gate *gate, real *first, real *second,
+                      tl_dtype dtype)
 {
     const tl_map_params *f = gate->derivative;
     real a = (real)f->a, b = (real)f->b;
-    if (TL_PRECISION != 32 || !tile->is_planar || is_half(tile->dtype))
+    if (is_half(dtype) && f->function == TL_MAP_SILU_GRAD) /* which is faster in stages */
         return false;
     if (gate->saved.data) {
         if (f->function == TL_MAP_RELU_GRAD)
-            run_rows(*tile, *gate, first, second, (variant){TL_MAP_RELU_GRAD, false});
+            run_rows(*tile, *gate, first, second, (variant){TL_MAP_RELU_GRAD, dtype, false});
         return f->function == TL_MAP_RELU_GRAD;
     }
     // clang-format off
     switch (f->function) {
-    case TL_MAP_RELU_GRAD:       run_rows(*tile, *gate, first, second, (variant){TL_MAP_RELU_GRAD, true}); break;
-    case TL_MAP_HARDTANH_GRAD:   run_rows(*tile, *gate, first, second, (variant){TL_MAP_HARDTANH_GRAD, true, a, b}); break;
-    case TL_MAP_LEAKY_RELU_GRAD: run_rows(*tile, *gate, first, second, (variant){TL_MAP_LEAKY_RELU_GRAD, true, a}); break;
-    case TL_MAP_HARDSWISH_GRAD:  run_rows(*tile, *gate, first, second, (variant){TL_MAP_HARDSWISH_GRAD, true}); break;
-    case TL_MAP_SILU_GRAD:       run_rows(*tile, *gate, first, second, (variant){TL_MAP_SILU_GRAD, true}); break;
+    case TL_MAP_RELU_GRAD:       run_rows(*tile, *gate, first, second, (variant){TL_MAP_RELU_GRAD, dtype, true}); break;
+    case TL_MAP_HARDTANH_GRAD:   run_rows(*tile, *gate, first, second, (variant){TL_MAP_HARDTANH_GRAD, dtype, true, a, b}); break;
+    case TL_MAP_LEAKY_RELU_GRAD: run_rows(*tile, *gate, first, second, (variant){TL_MAP_LEAKY_RELU_GRAD, dtype, true, a}); break;
+    case TL_MAP_HARDSWISH_GRAD:  run_rows(*tile, *gate, first, second, (variant){TL_MAP_HARDSWISH_GRAD, dtype, true}); break;
+    case TL_MAP_SILU_GRAD:       run_rows(*tile, *gate, first, second, (variant){TL_MAP_SILU_GRAD, dtype, true}); break;
     default:                     return false;
     }
     // clang-format on
     return true;
+}
+
+bool TL_TUNED(tl_norm_gate_and_sum_tile)(const tl_norm_tile *tile, const tl_norm_gate *gate,
+                                         real *first, real *second)
+{
+    if (TL_PRECISION != 32 || !tile->is_planar || tile->dtype == TL_F16)
+        return false;
+    return is_half(tile->dtype) ? run_as(tile, gate, first, second, TL_BF16)
+                                : run_as(tile, gate, first, second, REAL_DTYPE);
 }

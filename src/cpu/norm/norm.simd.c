@@ -272,10 +272,15 @@ static void apply_block(block *b)
     tl_parallel_for(b->job->block_threads, b->job->chunks, apply_chunks, b);
 }
 
+static real as_coefficient(double value)
+{
+    return isnan(value) ? (real)NAN : (real)value;
+}
+
 static void centre_on_means(const block *b)
 {
     for (int64_t set = 0; set < b->channels; set += b->job->set_channels) {
-        real centre = (real)statistic(b, b->job->a.mean, set);
+        real centre = as_coefficient(statistic(b, b->job->a.mean, set));
         for (int64_t c = set; c < set + b->job->set_channels; c++)
             b->own->coefficients.centre[c] = centre;
     }
@@ -358,9 +363,9 @@ static void find_output_coefficients(const block *b)
         double rounding = statistic(b, job->a.mean, set) - coefficients->centre[set];
         for (int64_t c = set; c < set + job->set_channels; c++) {
             double slope = scale * value_or(job->a.weight, b->channel + c, 1);
-            coefficients->slope[c] = (real)slope;
+            coefficients->slope[c] = as_coefficient(slope);
             coefficients->offset[c] =
-                (real)(value_or(job->a.bias, b->channel + c, 0) - rounding * slope);
+                as_coefficient(value_or(job->a.bias, b->channel + c, 0) - rounding * slope);
         }
     }
 }

@@ -12,7 +12,7 @@
 #include "cpu/simd/half.h"
 #include "kernel/map_formulas.h"
 
-/* One value for each channel. */
+/* One value for each channel. Their only NaN is NAN, which rounds to a half with no test. */
 typedef struct {
     real *centre, *gain, *slope, *offset;
 } tl_norm_coefficients;
@@ -77,6 +77,15 @@ TL_INLINE void store(char *row, int64_t i, vec value, int64_t count, tl_dtype dt
         vec_store_as(element_as(row, i, dtype), value, dtype);
     else
         vec_store_first_as(element_as(row, i, dtype), value, count, dtype);
+}
+
+/* bfloat16 need not leave its lanes. Any NaN comes from a half or a coefficient. */
+TL_INLINE vec rounded(vec value, tl_dtype dtype)
+{
+    if (!is_half(dtype) || dtype != TL_BF16)
+        return vec_rounded_as(value, dtype);
+    u32_vec bits = round_bits_to_bf16(__builtin_convertvector(value, f32_vec));
+    return __builtin_convertvector((f32_vec)(bits & 0xFFFF0000), vec);
 }
 
 TL_INLINE void prefetch_next(const tl_norm_tile *tile, int64_t row, int64_t column,

@@ -141,8 +141,10 @@ TL_INLINE double sum_halves(double total, const uint16_t *row, int64_t length, t
 #pragma GCC unroll 4
             for (int chain = 0; chain < CHAINS; chain++)
                 sums[chain] += vec_load_as(row + i + chain * LANES, dtype);
-        for (; i < end; i += LANES)
-            sums[0] += vec_load_first_as(row + i, tl_imin(LANES, end - i), dtype);
+        for (; i + LANES <= end; i += LANES)
+            sums[0] += vec_load_as(row + i, dtype);
+        if (i < end)
+            sums[0] += vec_load_first_as(row + i, end - i, dtype);
         total += vec_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
     }
     return total;

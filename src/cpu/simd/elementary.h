@@ -158,6 +158,8 @@ TL_INLINE vec vec_bounded_exp(vec x)
     vec one = vec_splat(1), slope = vec_fma(parts.curve, parts.r, one);
     return _mm512_maskz_scalef_ps(counts, vec_fma(slope, parts.r, one), parts.n);
 }
+
+#define vec_falling_exp vec_bounded_exp
 #else
 /* 2^n comes as two factors, since it may be out of range. */
 TL_INLINE vec vec_bounded_exp(vec x)
@@ -169,6 +171,15 @@ TL_INLINE vec vec_bounded_exp(vec x)
     vec upper = (vec)(((uvec)parts.rounded - (uvec)half + EXPONENT_BIAS) << FRACTION_BITS);
     return vec_fma(vec_excess(parts), lower, lower) * vec_only(counts, upper);
 }
+
+/* The same bits for an x of at most 0, where a constant serves as the second factor. */
+TL_INLINE vec vec_falling_exp(vec x)
+{
+    ivec counts = ~(x < EXP_LOWEST);
+    vec_exp_parts parts = vec_split_exp(vec_only(counts, x));
+    vec raised = (vec)(((uvec)parts.rounded + (EXPONENT_BIAS + 64)) << FRACTION_BITS);
+    return vec_fma(vec_excess(parts), raised, raised) * vec_only(counts, vec_splat((real)0x1p-64));
+}
 #endif
 
 TL_INLINE vec vec_exp(vec x)
@@ -179,13 +190,13 @@ TL_INLINE vec vec_exp(vec x)
 /* exp(-|x|). */
 TL_INLINE vec vec_decay(vec x)
 {
-    return vec_bounded_exp((vec)((ivec)x | (ivec)vec_splat((real)-0.0)));
+    return vec_falling_exp((vec)((ivec)x | (ivec)vec_splat((real)-0.0)));
 }
 
 /* exp(-x x / 2). */
 TL_INLINE vec vec_bell(vec x)
 {
-    return vec_bounded_exp((real)-0.5 * x * x);
+    return vec_falling_exp((real)-0.5 * x * x);
 }
 
 /* For an x whose exponential is a normal number. */
@@ -265,7 +276,7 @@ TL_INLINE vec vec_erf(vec x)
     vec size = vec_abs(x), square = x * x;
     vec near = vec_fma(size, vec_polynomial(square, fit, TL_COUNT_OF(fit)), size);
     return vec_with_sign_of(
-        vec_select(size < 1, near, 1 - vec_bounded_exp(-square) * vec_scaled_erfc(size, 1, 1)), x);
+        vec_select(size < 1, near, 1 - vec_falling_exp(-square) * vec_scaled_erfc(size, 1, 1)), x);
 }
 
 /* sin(x + quarters pi / 2). Pi / 2 comes in four parts, of which the first three have so few bits

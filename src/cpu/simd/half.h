@@ -96,6 +96,37 @@ TL_INLINE half_vec f32_to_f16(f32_vec floats)
 #define narrow_bits(bits) __builtin_convertvector(bits, half_vec)
 #endif
 
+/* Between halves and the high half of each lane, where bfloat16 belongs. */
+#if defined(__AVX2__) && defined(INTRINSIC) && LANES == 8 && TL_PRECISION == 32
+
+TL_INLINE u32_vec raise_halves(half_vec halves)
+{
+    const u32_vec bytes = (u32_vec){0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x0100FFFF;
+    return (u32_vec)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256((__m128i)halves),
+                                        (__m256i)bytes);
+}
+
+TL_INLINE half_vec lower_halves(u32_vec bits)
+{
+    __m256i gathered = _mm256_shuffle_epi8((__m256i)bits, _mm256_set1_epi64x(0x0F0E0B0A07060302));
+    return (half_vec)_mm256_castsi256_si128(_mm256_permute4x64_epi64(gathered, 8));
+}
+
+#else
+
+TL_INLINE u32_vec raise_halves(half_vec halves)
+{
+    return widen_bits(halves) << 16;
+}
+
+TL_INLINE half_vec lower_halves(u32_vec bits)
+{
+    bits >>= 16;
+    return narrow_bits(bits);
+}
+
+#endif
+
 TL_INLINE half_vec halves_load(const void *from)
 {
     half_vec halves;
@@ -119,6 +150,32 @@ TL_INLINE half_vec halves_load_first(const void *from, int64_t count)
 TL_INLINE void halves_store_first(void *to, half_vec halves, int64_t count)
 {
     _mm256_mask_storeu_epi16(to, (lane_mask)((1u << count) - 1), (__m256i)halves);
+}
+
+#elif defined(__AVX2__) && defined(INTRINSIC) && LANES == 8
+
+/* Whole pairs come through a mask, and the last half by a broadcast. */
+TL_INLINE half_vec halves_load_first(const void *from, int64_t count)
+{
+    const __m128i lanes = _mm_setr_epi16(1, 2, 3, 4, 5, 6, 7, 8),
+                  end = _mm_set1_epi16((short)count);
+    __m128i pairs = _mm_maskload_epi32(from, _mm_cmpgt_epi16(end, lanes - _mm_set1_epi16(1)));
+    __m128i last = _mm_set1_epi16(count > 0 ? ((const short *)from)[count - 1] : 0);
+    return (half_vec)(pairs | (last & _mm_cmpeq_epi16(lanes, end)));
+}
+
+TL_INLINE void halves_store_first(void *to, half_vec halves, int64_t count)
+{
+    char *next = to;
+    uint64_t bits = (uint64_t)_mm_cvtsi128_si64((__m128i)halves);
+    if (count >= 4) {
+        memcpy(next, &bits, 8);
+        next += 8;
+        count -= 4;
+        bits = (uint64_t)_mm_extract_epi64((__m128i)halves, 1);
+    }
+    for (; count > 0; count--, next += 2, bits >>= 16)
+        memcpy(next, &bits, 2);
 }
 
 #else
@@ -148,8 +205,7 @@ __attribute__((noinline, unused)) static void halves_store_first(void *to, half_
 /* `dtype` is TL_F16 or TL_BF16. */
 TL_INLINE vec vec_from_halves(half_vec halves, tl_dtype dtype)
 {
-    f32_vec floats =
-        dtype == TL_BF16 ? (f32_vec)(widen_bits(halves) << 16) : (f32_vec)f16_to_f32(halves);
+    f32_vec floats = dtype == TL_BF16 ? (f32_vec)raise_halves(halves) : (f32_vec)f16_to_f32(halves);
     return __builtin_convertvector(floats, vec);
 }
 
@@ -165,11 +221,16 @@ TL_INLINE f32_vec with_one_nan(vec value)
 #endif
 }
 
-/* The nearest bfloat16 is in the high half of each lane. */
+/* The nearest bfloat16 is in the high half of each lane. A NaN must have no bits in its low half,
+ * which could carry it round to zero. */
+TL_INLINE u32_vec round_bits_to_bf16(f32_vec floats)
+{
+    return (u32_vec)floats + 0x7FFF + ((u32_vec)floats >> 16 & 1);
+}
+
 TL_INLINE u32_vec round_to_bf16(vec value)
 {
-    u32_vec bits = (u32_vec)with_one_nan(value);
-    return bits + 0x7FFF + (bits >> 16 & 1);
+    return round_bits_to_bf16(with_one_nan(value));
 }
 
 /* Rounds to nearest even. */
@@ -177,8 +238,7 @@ TL_INLINE half_vec vec_to_halves(vec value, tl_dtype dtype)
 {
     if (dtype == TL_F16)
         return f32_to_f16(with_one_nan(value));
-    u32_vec bits = round_to_bf16(value) >> 16;
-    return narrow_bits(bits);
+    return lower_halves(round_to_bf16(value));
 }
 
 /* For a lane that holds two neighbouring halves, which shuffles move as one: the first of each
