@@ -28,6 +28,7 @@
 #define tl_size_direct_tiles TL_TUNED(tl_size_direct_tiles)
 #define tl_open_sources TL_TUNED(tl_open_sources)
 #define tl_pack_sources TL_TUNED(tl_pack_sources)
+#define tl_source_planes TL_TUNED(tl_source_planes)
 #define tl_list_taps TL_TUNED(tl_list_taps)
 #define tl_channel_block_planes TL_TUNED(tl_channel_block_planes)
 #define tl_target_planes TL_TUNED(tl_target_planes)
@@ -117,6 +118,9 @@ void tl_size_direct_tiles(direct_conv *d, bool is_weight_grad, int64_t units, in
 /* Maps a spatial tile's sources, and clears their padding in `buffer`. */
 void tl_open_sources(const direct_conv *d, const tl_spatial_tile *tile, int64_t units,
                      tl_runs *runs, real *buffer);
+
+/* The sources that one call packs: all of them, or in `depthwise` channel `index` of each group. */
+planes tl_source_planes(const direct_conv *d, int64_t pack, tl_range units, int64_t index);
 
 /* Packs those sources that are not padding. */
 void tl_pack_sources(const direct_conv *d, const tl_runs *runs, int64_t pack, tl_range units,

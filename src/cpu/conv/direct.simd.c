@@ -157,8 +157,7 @@ static tl_range channels_of(const direct_conv *d, tl_range units)
     return (tl_range){first, tl_imin(units.count * LANES, d->source_channels - first)};
 }
 
-/* The sources that one call packs: all of them, or in `depthwise` channel `index` of each group. */
-static planes source_planes(const direct_conv *d, int64_t pack, tl_range units, int64_t index)
+planes tl_source_planes(const direct_conv *d, int64_t pack, tl_range units, int64_t index)
 {
     tl_range channels = channels_of(d, units);
     int64_t step = d->source.channel_step, group_step = step * d->source_channels;
@@ -189,7 +188,7 @@ void tl_pack_sources(const direct_conv *d, const tl_runs *runs, int64_t pack, tl
 {
     int64_t members = has_members(d, &d->source, units.count) ? units.count : 1;
     for (int64_t i = 0; i < (d->lanes == GROUPS_IN_LANES ? units.count : 1); i += members) {
-        planes p = source_planes(d, pack, units, i);
+        planes p = tl_source_planes(d, pack, units, i);
         p.members = members;
         p.member_step = d->vectors.size * d->packed_step;
         p.buffer = buffer + i * p.member_step;

@@ -1,7 +1,7 @@
 /* The weight gradient of direct convolution: the forward GEMM, with pixels as K.
  *
  *     for each block of the filters, and each split of the spatial tiles:    a task
- *         for each spatial tile: pack x and dy
+ *         for each spatial tile: pack x and dy, and begin to prefetch the next
  *             GEMM: [taps x units] x [pixels] x [channels], added to the block's sums
  *     add the splits' sums in order, and unpack them into dw
  *
@@ -81,8 +81,22 @@ static void map_dense_targets(tl_runs *runs, const direct_conv *d, const tl_spat
     }
 }
 
+/* Queues what a block of `gemm`, which has one channel block, will pack for spatial tile `index`.
+ * The runs are written over. */
+static void queue_tile(const direct_conv *d, block b, int64_t index, tl_runs sources,
+                       tl_runs targets, prefetch_queue *queue)
+{
+    tl_spatial_tile tile = tl_take_tile(&d->tiling, &index);
+    tl_map_sources(&sources, &d->tiling, &tile, &d->source, packed_unit(d));
+    tl_queue_prefetches(queue, &sources, tl_source_planes(d, b.pack, b.units, 0));
+    tl_map_targets(&targets, &d->tiling, &tile, &d->target, LANES);
+    channel_block of = channel_block_at(d, b.pack, b.channel_blocks.first);
+    tl_queue_prefetches(queue, &targets, tl_target_planes(d, of, 1, NULL));
+}
+
+/* `next` is the number of the following spatial tile, or TL_NO_TASK. */
 static void add_tile(const weight_grad_pass *pass, block b, const tl_spatial_tile *tile,
-                     char *local, real *sums, microkernel_args *p)
+                     int64_t next, char *local, real *sums, microkernel_args *p)
 {
     const direct_conv *d = &pass->d;
     real *packed_input = (real *)(local + pass->packed_input_at),
@@ -102,7 +116,13 @@ static void add_tile(const weight_grad_pass *pass, block b, const tl_spatial_til
         p->b = accum + i % d->accum_channel_blocks * accum_channel_block_step(d);
         p->columns = of.vectors.count * LANES;
         p->c = sums + i * d->vectors.size * pass->sum_step;
+        prefetch_queue queue;
+        clear_prefetches(&queue);
+        if (next != TL_NO_TASK && !p->is_lanewise)
+            queue_tile(d, b, next, sources, targets, &queue);
+        p->queue = pace_prefetches(&queue, p->rows * of.vectors.count * p->depth);
         tl_microkernel(p);
+        p->queue = NULL;
     }
 }
 
@@ -142,7 +162,8 @@ static void sum_block(void *context, int64_t task, int64_t next, int thread)
             p.depth = phases[0].pixels.count;
             listed = tile;
         }
-        add_tile(pass, b, &tile, local, sums, &p);
+        add_tile(pass, b, &tile, i + 1 < tiles.count ? tiles.first + i + 1 : TL_NO_TASK, local,
+                 sums, &p);
         p.accumulates = true;
     }
     if (pass->splits.count == 1)

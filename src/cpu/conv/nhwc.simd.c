@@ -327,24 +327,12 @@ static char *thread_space(const nhwc_pass *pass, int thread)
     return pass->workspace + pass->plan->threads_at + (size_t)thread * pass->plan->thread_bytes;
 }
 
-/* Whether one step leads through all the pixels, from axis `first` on. */
-static bool is_evenly_spaced(const tl_image *image, int first)
-{
-    int64_t expected = tl_pixel_step(image);
-    for (int axis = TL_TILE_AXES - 1; axis >= first; axis--) {
-        if (image->size[axis] > 1 && image->step[axis] != expected)
-            return false;
-        expected *= image->size[axis];
-    }
-    return true;
-}
-
 /* The runs between the filters and a panel of this width, along whichever axis is contiguous. */
 static void map_filters(tl_runs *runs, const nhwc_pass *pass, int64_t width)
 {
     tl_image w = tl_image_of(pass->job->operands.w);
     int64_t taps = pass->plan->taps.total, channels = pass->plan->channels.total;
-    if (taps > 1 && w.channel_step != 1 && is_evenly_spaced(&w, 1)) {
+    if (taps > 1 && w.channel_step != 1 && tl_is_evenly_spaced(&w, 1)) {
         *runs = (tl_runs){runs->items, channels, tl_pixel_step(&w), channels * width};
         for (int64_t c = 0; c < channels; c++)
             runs->items[c] = (tl_run){c * w.channel_step, c * width, taps};
@@ -412,7 +400,7 @@ static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
         (o->y->strides[1] != 1 && o->y->shape[1] > 1))
         return false;
     tl_image y = tl_image_of(o->y);
-    if (!is_evenly_spaced(&y, 0))
+    if (!tl_is_evenly_spaced(&y, 0))
         return false;
     double rows = (double)tl_count_pixels(&y), taps = (double)count_taps(conv);
     double vectors = (double)(conv->groups * vectors_for(conv->out_channels));

@@ -27,18 +27,6 @@ typedef struct {
 
 _Static_assert(sizeof(gemm_plan) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
-/* Whether one step leads through all the pixels, from axis `first` on. */
-static bool is_one_line(const tl_image *image, int first)
-{
-    int64_t expected = tl_pixel_step(image);
-    for (int axis = TL_TILE_AXES - 1; axis >= first; axis--) {
-        if (image->size[axis] > 1 && image->step[axis] != expected)
-            return false;
-        expected *= image->size[axis];
-    }
-    return true;
-}
-
 /* The pixels of x that are read. */
 static tl_image sampled(const tl_conv_operands *o)
 {
@@ -60,7 +48,8 @@ static bool accepts(const tl_conv_job *job)
             (!is_weight_grad && conv->input[axis] != conv->output[axis]))
             return false;
     tl_image x = sampled(&job->operands), y = tl_image_of(job->operands.y);
-    return (is_one_line(&x, 1) && is_one_line(&y, 1)) || (is_weight_grad && conv->output[0] == 1);
+    return (tl_is_evenly_spaced(&x, 1) && tl_is_evenly_spaced(&y, 1)) ||
+           (is_weight_grad && conv->output[0] == 1);
 }
 
 /* Channels by pixels. */
@@ -86,13 +75,15 @@ static void view_as_gemm(pointwise *p, const tl_conv_job *job)
     const tl_conv *conv = o->conv;
     tl_image x_image = sampled(o), y_image = tl_image_of(o->y), w_image = tl_image_of(o->w);
     int64_t batch = conv->batch, pixels = conv->output[0] * conv->output[1] * conv->output[2];
-    if (is_one_line(&x_image, 0) && is_one_line(&y_image, 0)) {
+    if (tl_is_evenly_spaced(&x_image, 0) && tl_is_evenly_spaced(&y_image, 0)) {
         pixels *= batch;
         batch = 1;
     }
     p->terms = (gemm_terms){1};
     if (o->pass == TL_CONV_WEIGHT_GRAD) {
-        int64_t rows = is_one_line(&x_image, 1) && is_one_line(&y_image, 1) ? 1 : conv->output[1];
+        int64_t rows = tl_is_evenly_spaced(&x_image, 1) && tl_is_evenly_spaced(&y_image, 1)
+                           ? 1
+                           : conv->output[1];
         p->terms = (gemm_terms){batch * rows,
                                 {y_image.step[0], x_image.step[0]},
                                 rows,

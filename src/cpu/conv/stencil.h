@@ -48,6 +48,13 @@ typedef struct {
 /* False if the job is not two-dimensional, or has no such axes. */
 bool tl_describe_stencil(stencil_conv *s, const tl_conv_operands *operands);
 
+/* Points a copy of a plan's description at the job's arrays. */
+static inline void bind_stencil(stencil_conv *s, const tl_conv_job *job)
+{
+    s->source.data = tl_conv_source(&job->operands)->data;
+    s->target.data = tl_conv_target(&job->operands)->data;
+}
+
 static inline bool can_slide_along(const stencil_axis *axis)
 {
     return axis->taps == 3 || axis->taps == 5 || axis->taps == 7;

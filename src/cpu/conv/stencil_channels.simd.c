@@ -75,6 +75,8 @@ static double estimate_cost(const stencil_pass *pass)
                   (double)pass->filter_items * LANES / 2;
     if (pass->has_groups_in_lanes)
         cost += (double)tl_count_pixels(&s->source) * cost_of_moving(&s->source);
+    else if (!has_lanes_in_place(&s->target))
+        cost *= 1.25; /* its broadcasts and branches keep a wide core from its peak */
     return 1500 + cost * (double)(s->groups * vectors_for(s->target_channels));
 }
 
@@ -205,8 +207,7 @@ static void bind_plan(stencil_pass *pass, const tl_conv_plan *plan, const tl_con
                       const void *packed, char *workspace)
 {
     *pass = *(const stencil_pass *)plan->state;
-    pass->s.source.data = tl_conv_source(&job->operands)->data;
-    pass->s.target.data = tl_conv_target(&job->operands)->data;
+    bind_stencil(&pass->s, job);
     pass->job = job;
     pass->filters = (real *)packed;
     pass->workspace = workspace;

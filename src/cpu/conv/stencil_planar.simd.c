@@ -133,8 +133,7 @@ static void bind_plan(planar_pass *pass, const tl_conv_plan *plan, const tl_conv
                       const void *packed, char *workspace)
 {
     *pass = *(const planar_pass *)plan->state;
-    pass->s.source.data = tl_conv_source(&job->operands)->data;
-    pass->s.target.data = tl_conv_target(&job->operands)->data;
+    bind_stencil(&pass->s, job);
     pass->job = job;
     pass->filters = (real *)packed;
     pass->workspace = workspace;

@@ -155,6 +155,9 @@ static double estimate_cost(const tapwise_pass *pass, double pairs)
         cost += microkernel_cost(pairs, targets, sources) + 2 * pairs * vectors +
                 (double)tl_count_pixels(&pass->target) * vectors *
                     (1 + cost_of_moving(&pass->target, 1));
+    /* A tap's sums are then added to every second target. */
+    if (pass->pass == TL_CONV_INPUT_GRAD && pass->conv.stride[TL_CONV_AXES - 1] > 1)
+        cost *= 1.3;
     return 3000 + cost * (double)pass->conv.groups;
 }
 

@@ -22,6 +22,17 @@ int64_t tl_pixel_step(const tl_image *image)
     return image->step[axis];
 }
 
+bool tl_is_evenly_spaced(const tl_image *image, int first)
+{
+    int64_t expected = tl_pixel_step(image);
+    for (int axis = LAST; axis >= first; axis--) {
+        if (image->size[axis] > 1 && image->step[axis] != expected)
+            return false;
+        expected *= image->size[axis];
+    }
+    return true;
+}
+
 static int64_t greatest_common_divisor(int64_t a, int64_t b)
 {
     return b ? greatest_common_divisor(b, a % b) : a;

@@ -64,6 +64,9 @@ static inline int64_t tl_count_pixels(const tl_image *image)
 /* The step between neighbours along the last axis that has any. */
 int64_t tl_pixel_step(const tl_image *image);
 
+/* Whether that step leads through all the pixels, from axis `first` on. */
+bool tl_is_evenly_spaced(const tl_image *image, int first);
+
 typedef struct {
     int64_t taps, dilation, padding;
     bool is_transposed;                   /* in the input gradient */

@@ -64,8 +64,9 @@ static double estimate_cost(const winograd *w, tl_conv_pass pass)
     double targets = (double)(w->target_phases * vectors_for(w->target_channels));
     double rows = (double)count_filter_rows(w, w->source_channels);
     double outputs = (double)(w->rows.outputs * w->columns.outputs);
+    /* With few rows, the weight gradient waits for its transformed targets. */
     double cost = pass == TL_CONV_WEIGHT_GRAD
-                      ? microkernel_cost(rows, targets * LANES, patches)
+                      ? microkernel_cost(fmax(rows, 4 * TILE_ROWS), targets * LANES, patches)
                       : microkernel_cost(patches, targets * LANES, rows + 2);
     double pack_cost = move_cost(w->source.channel_step, tl_pixel_step(&w->source));
     double store_cost = move_cost(w->target.channel_step, tl_pixel_step(&w->target));

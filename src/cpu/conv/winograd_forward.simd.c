@@ -9,6 +9,7 @@
  *                for each block of target channels:
  *                    U = G g G^T for the block, unless it is shared
  *                    for each point: M = V U                [patches] x [sources] x [targets]
+ *                    meanwhile prefetch the block's targets, and the next tile's sources
  *                    epilogue: A^T M A plus the bias, unpacked into the target
  *            recompute the marked patches by direct convolution
  *
@@ -139,7 +140,8 @@ static const real *channel_block_filters(const forward_pass *pass, int64_t group
 
 /* M = V U, one GEMM for each point. */
 static void multiply_channel_block(const forward_pass *pass, const winograd_tile *tile,
-                                   const real *filters, int64_t vectors, real *results)
+                                   const real *filters, int64_t vectors, real *results,
+                                   prefetch_queue *queue)
 {
     const winograd *w = &pass->w;
     microkernel_args p = {
@@ -150,6 +152,7 @@ static void multiply_channel_block(const forward_pass *pass, const winograd_tile
         .b_vector_step = pass->filter_step,
         .c_vector_step = pass->result_step,
     };
+    p.queue = pace_prefetches(queue, w->patch_points * tile->patches * p.columns / LANES * p.depth);
     for (int64_t point = 0; point < w->patch_points; point++) {
         p.a = tile->sources + point * w->source_point_step;
         p.b = filters + point * pass->filter_point_step;
@@ -202,6 +205,25 @@ static bool store_channel_block(const forward_pass *pass, const winograd_tile *t
     return is_finite;
 }
 
+static void queue_targets(const winograd *w, const winograd_tile *tile, int64_t group,
+                          tl_range vectors, prefetch_queue *queue)
+{
+    int64_t first = vectors.first * LANES, step = w->target.channel_step;
+    tl_address start = tl_image_address(&w->target, (group * w->target_channels + first) * step);
+    int64_t channels = tl_imin(vectors.count * LANES, w->target_channels - first);
+    tl_queue_prefetches(queue, &tile->target_runs, (planes){start, channels, step});
+}
+
+/* `index` numbers the spatial tiles of all groups. `runs` is written over. */
+static void queue_sources(const winograd *w, int64_t index, tl_runs runs, prefetch_queue *queue)
+{
+    tl_spatial_tile place = tl_take_tile(&w->tiling, &index);
+    int64_t step = w->source.channel_step;
+    tl_address start = tl_image_address(&w->source, index * w->source_channels * step);
+    tl_map_sources(&runs, &w->tiling, &place, &w->source, LANES);
+    tl_queue_prefetches(queue, &runs, (planes){start, w->source_channels, step});
+}
+
 static void compute_tile(void *context, int64_t task, int64_t next, int thread)
 {
     forward_pass *pass = context;
@@ -225,8 +247,13 @@ static void compute_tile(void *context, int64_t task, int64_t next, int thread)
     real *results = (real *)(local + pass->results_at);
     for (int64_t i = 0; i < channel_blocks.count; i++) {
         tl_range vectors = tl_take_range(pass->vectors, &(int64_t){channel_blocks.first + i});
+        prefetch_queue queue;
+        clear_prefetches(&queue);
+        queue_targets(w, &tile, group, vectors, &queue);
+        if (next != TL_NO_TASK && i == channel_blocks.count - 1)
+            queue_sources(w, next / pass->channel_blocks.count, tile.source_runs, &queue);
         multiply_channel_block(pass, &tile, channel_block_filters(pass, group, vectors, local),
-                               vectors.count, results);
+                               vectors.count, results, &queue);
         if (!store_channel_block(pass, &tile, group, vectors, results))
             pass->declines = true;
     }

@@ -27,7 +27,8 @@ enum {
     BLOCK_SOURCES = 128,
     BLOCK_TARGETS = 512,
     BLOCK_FILTERS = 128 * 256,
-    SPATIAL_TILE_PATCHES = 64,
+    MIN_PATCHES = 64, /* in a spatial tile: each ends in an inverse transform of the whole block */
+    L2_BYTES_FOR_EACH_PATCH = 6 << 10,
     STRIP_ROWS = 18,
     TILES_FOR_EACH_PROBED = 4, /* one spatial tile in this many is probed */
     /* Verifying may read one term in this many: beyond that, a direct pass costs less. */
@@ -260,8 +261,10 @@ static int64_t split_into_blocks(weight_grad_pass *pass, int parts)
         tl_partition_evenly(vectors_for(w->target_channels), BLOCK_TARGETS / LANES, TILE_VECTORS);
     int64_t sources = tl_imin(BLOCK_SOURCES, BLOCK_FILTERS / (pass->vectors.size * LANES));
     pass->channels = tl_partition_evenly(w->source_channels, sources / w->source_phases, LANES);
-    tl_size_winograd_tiles(w, SPATIAL_TILE_PATCHES * MAX_N * MAX_N / w->patch_points,
-                           pass->channels.size, false);
+    int64_t patches =
+        tl_imax(tl_block_items(TL_BLOCK_WINOGRAD_TILE, L2_BYTES_FOR_EACH_PATCH), MIN_PATCHES);
+    tl_size_winograd_tiles(w, patches * MAX_N * MAX_N / w->patch_points, pass->channels.size,
+                           false);
     /* Smaller blocks repeat transforms, so only idle threads justify them. */
     while (w->groups * pass->channels.count * pass->vectors.count * w->tiling.tile_count < parts &&
            pass->vectors.size > TILE_VECTORS)
