@@ -262,6 +262,7 @@ int add_tensor_class(PyObject *module)
     PyType_Spec spec = {"tallow.Tensor", sizeof(tensor_object), 0, flags, slots};
     tensor_class = (PyTypeObject *)PyType_FromSpec(&spec);
     static PyMethodDef functions[] = {
+        {"_to_numbers", tensor_to_numbers, METH_O},
         {"_from_numbers", AS_METHOD(tensor_from_numbers), METH_FASTCALL,
          "A tensor from plain numbers in plain lists and tuples; None for anything else."},
         {NULL},

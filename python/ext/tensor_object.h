@@ -46,6 +46,7 @@ extern PyMethodDef tensor_methods[];
 extern PyGetSetDef tensor_attributes[];
 PyObject *tensor_new(PyTypeObject *class, PyObject *args, PyObject *keywords);
 PyObject *tensor_from_numbers(PyObject *unused, PyObject *const *args, Py_ssize_t count);
+PyObject *tensor_to_numbers(PyObject *unused, PyObject *object);
 Py_ssize_t tensor_length(PyObject *self);
 PyObject *tensor_get_item(PyObject *self, PyObject *key);
 int tensor_set_item(PyObject *self, PyObject *key, PyObject *value);

@@ -85,6 +85,26 @@ def test_a_norm_and_its_activation_take_three_kernels(
     assert norm.num_batches_tracked == 1
 
 
+@pytest.mark.parametrize("name", ["weight", "bias", "running_mean"])
+@pytest.mark.parametrize("activation", [nn.ReLU6(), nn.SiLU()])
+def test_a_nan_with_a_full_payload_survives_rounding_to_bfloat16(activation, name):
+    norm = nn.BatchNorm2d(16).train(name != "running_mean")
+    getattr(norm, name).data.view(tallow.int32)[3] = 0x7FFFFFFF
+    y = activation(norm(tallow.randn(SHAPE).bfloat16()))
+    assert y[:, 3].isnan().all() and y.isnan().sum() == y[:, 3].numel()
+
+
+@pytest.mark.parametrize("dtype", [tallow.bfloat16, tallow.float16])
+@pytest.mark.parametrize("pixels", [32, 33, 49, 1001])
+@pytest.mark.parametrize("function", [tallow.add, tallow.sub, tallow.mul])
+def test_a_plane_of_halves_and_one_element_round_once(function, pixels, dtype):
+    x, gate = tallow.randn(9, 131, pixels).to(dtype), tallow.randn(9, 131, 1).to(dtype)
+    for a, b in [(x, gate), (gate, x), (x, x.flip(0))]:
+        assert tallow.equal(function(a, b), function(a.float(), b.float()).to(dtype))
+    expected = function(x, gate)
+    assert tallow.equal(function(x, gate, out=x), expected)
+
+
 def test_a_residual_block_adds_both_its_gradients_in_the_norms_kernel(kernels_of):
     x, identity = (tallow.randn(SHAPE, requires_grad=True) for _ in range(2))
     norm, grad = nn.BatchNorm2d(16), tallow.randn(SHAPE)

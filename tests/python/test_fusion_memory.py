@@ -174,3 +174,15 @@ except ValueError as error:
         "TALLOW_RECOMPUTE_ABOVE_MB"
         in run_python("-c", script, TALLOW_RECOMPUTE_ABOVE_MB="many").stdout
     )
+
+
+def test_half_precision_recomputes_where_float32_would(run_python):
+    script = """
+import tallow
+for dtype in (tallow.float32, tallow.bfloat16):
+    x = tallow.ones(1 << 21, dtype=dtype, requires_grad=True)
+    loss = tallow.nn.functional.gelu(x).square().sum()
+    print(tallow.cpu.memory_allocated() // x.nbytes)
+    del x, loss
+"""
+    assert run_python("-c", script, TALLOW_RECOMPUTE_ABOVE_MB="12").stdout == "1\n1\n"

@@ -200,6 +200,13 @@ def test_a_forked_child_uses_and_replaces_kept_weights():
     assert tallow.equal(predict(model, x), expected)
 
 
+def test_slices_of_one_tensor_each_keep_their_own_packing():
+    filters, x = tallow.randn(2100, 16, 16, 1, 1), tallow.randn(1, 16, 12, 12)
+    for index in [*range(2100), *range(0, 2100, 50), *range(0, 2100, 50)]:
+        expected = tallow.einsum("oi,nihw->nohw", filters[index, :, :, 0, 0], x)
+        tallow.testing.assert_close(F.conv2d(x, filters[index]), expected)
+
+
 def test_the_budget_must_be_a_number(run_python):
     script = """
 import tallow

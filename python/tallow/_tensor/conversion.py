@@ -149,9 +149,7 @@ def new_tensor(
 @method
 def tolist(self: Tensor) -> Any:
     """The values as nested lists; as a number if there are no dimensions."""
-    is_half = self.dtype in (_types.float16, _types.bfloat16)
-    values = _C._to(self.detach(), _types.float32 if is_half else None, "cpu")
-    return _C._memory_to_read(values).tolist()
+    return _C._to_numbers(_C._to(self.detach(), None, "cpu"))
 
 
 @method

@@ -16,6 +16,9 @@ enum { DIMS = 2 + TL_CONV_AXES, MEGABYTE = 1 << 20, DEFAULT_MEGABYTES = 1024 };
 /* In training, as when gradients are accumulated, more would save little time for the memory. */
 enum { MAX_PIXELS = 512 };
 
+/* One storage may hold all of a network's weights, or any number of slices that are used once. */
+enum { LISTS = 16, MAX_FIRST_USES = 2048 };
+
 /* Keys are in whole words, so that no padding hides among them. */
 
 /* One pass over some weights of a storage, and the algorithm that packs them. A storage has at most
@@ -47,7 +50,8 @@ typedef struct entry {
 typedef struct {
     tl_object object;
     int64_t epoch;
-    entry *first;
+    int first_uses;
+    entry *lists[LISTS]; /* by offset */
 } shelf;
 
 static atomic_llong budget, kept_bytes;
@@ -101,9 +105,11 @@ static void finalize_entry(void *self)
 
 static void shelf_references(void *self, tl_reference_visitor *visit, void *context)
 {
-    for (entry *e = ((shelf *)self)->first, *next; e; e = next) {
-        next = e->next;
-        visit(e, context);
+    for (int i = 0; i < LISTS; i++) {
+        for (entry *e = ((shelf *)self)->lists[i], *next; e; e = next) {
+            next = e->next;
+            visit(e, context);
+        }
     }
 }
 
@@ -150,7 +156,7 @@ static conditions conditions_of(const tl_weight_use *use, const tl_conv_job *job
 /* The link to the slot's entry, or the last one, which is NULL. Needs the storage's lock. */
 static entry **link_to(shelf *s, const slot *wanted)
 {
-    entry **link = &s->first;
+    entry **link = &s->lists[((uint64_t)wanted->offset * 0x9E3779B97F4A7C15u >> 56) % LISTS];
     while (*link && ((*link)->slot.offset != wanted->offset ||
                      memcmp(&(*link)->slot, wanted, sizeof *wanted) != 0))
         link = &(*link)->next;
@@ -170,7 +176,8 @@ static entry *find(const tl_weight_use *use, const slot *wanted)
     return found;
 }
 
-/* Replaces the entry in its slot, unless the weights have changed meanwhile. */
+/* Replaces the entry in its slot, unless the weights have changed meanwhile or the shelf is full.
+ */
 static tl_status list_entry(const tl_weight_use *use, entry *e)
 {
     shelf *spare = tl_object_new(&shelf_type, sizeof *spare);
@@ -182,7 +189,8 @@ static tl_status list_entry(const tl_weight_use *use, entry *e)
     if (!use->storage->derived)
         use->storage->derived = tl_retain(spare);
     shelf *s = (shelf *)use->storage->derived;
-    if (s->epoch == use->epoch) {
+    if (s->epoch == use->epoch && (e->slot.algorithm || s->first_uses < MAX_FIRST_USES)) {
+        s->first_uses += !e->slot.algorithm;
         entry **link = link_to(s, &e->slot);
         replaced = *link;
         e->next = replaced ? replaced->next : NULL;
