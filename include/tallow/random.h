@@ -142,6 +142,32 @@ TL_API tl_tensor *tl_normal_sized(double mean, double std, tl_ints size, tl_gene
 TL_API tl_tensor *tl_multinomial(tl_tensor *input, int64_t num_samples, bool replacement,
                                  tl_generator *generator);
 
+/** Poisson counts, at the rates in `input`. Its gradient is zero.
+ *
+ * @python poisson(input, generator=None)
+ */
+TL_API tl_tensor *tl_poisson(tl_tensor *input, tl_generator *generator);
+
+/** The successes in `count` trials, each with the probability `prob`. Has no gradient.
+ *
+ * @python binomial(count, prob, generator=None)
+ */
+TL_API tl_tensor *tl_binomial(tl_tensor *count, tl_tensor *prob, tl_generator *generator);
+
+/** Gamma variates of rate 1, with the shapes in `input`, and never zero. The gradient is that of a
+ * variate which keeps its quantile.
+ *
+ * @python _standard_gamma(input, generator=None)
+ */
+TL_API tl_tensor *tl_standard_gamma(tl_tensor *input, tl_generator *generator);
+
+/** Dirichlet variates, with the concentrations in the last dimension of `input`. Shares lie strictly
+ * between 0 and 1, and have the gradients of gamma variates over their sum.
+ *
+ * @python _sample_dirichlet(input, generator=None)
+ */
+TL_API tl_tensor *tl_sample_dirichlet(tl_tensor *input, tl_generator *generator);
+
 /** Overwrites `input` with values that are uniform in [a, b).
  *
  * @python Tensor.uniform_(input, a=0.0, b=1.0, *, generator=None)

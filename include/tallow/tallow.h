@@ -37,6 +37,7 @@
 #include <tallow/scope.h>
 #include <tallow/similarity.h>
 #include <tallow/softmax.h>
+#include <tallow/special.h>
 #include <tallow/storage.h>
 #include <tallow/tensor.h>
 #include <tallow/types.h>

@@ -8,6 +8,7 @@ void tl_install_reference(tl_kernel_table *table)
     tl_install_reference_sort(table);
     tl_install_reference_index(table);
     tl_install_reference_random(table);
+    tl_install_reference_special(table);
     tl_install_reference_softmax(table);
     tl_install_reference_likelihood(table);
     tl_install_reference_matmul(table);

@@ -10,6 +10,7 @@ void tl_install_reference_reduce(tl_kernel_table *table);
 void tl_install_reference_sort(tl_kernel_table *table);
 void tl_install_reference_index(tl_kernel_table *table);
 void tl_install_reference_random(tl_kernel_table *table);
+void tl_install_reference_special(tl_kernel_table *table);
 void tl_install_reference_softmax(tl_kernel_table *table);
 void tl_install_reference_likelihood(tl_kernel_table *table);
 void tl_install_reference_matmul(tl_kernel_table *table);

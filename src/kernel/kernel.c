@@ -62,6 +62,7 @@ const tl_kernel_traits tl_kernel_traits_table[TL_KERNEL_COUNT] = {
     [TL_KERNEL_MAP] = {"map", 1, .takes_any_dtype = true, .takes_host_scalars = true,
                        .depends_on_sign = map_depends_on_sign},
     [TL_KERNEL_SEQUENCE] = {"sequence", 1, .takes_any_dtype = true, .takes_host_scalars = true},
+    [TL_KERNEL_SPECIAL] = {"special", 1},
     [TL_KERNEL_GATE_GRAD] = {"gate_grad", 2, .is_fused = true},
     [TL_KERNEL_REDUCE] = {"reduce", 1, .takes_any_dtype = true,
                           .depends_on_sign = reduce_depends_on_sign},

@@ -22,6 +22,8 @@ typedef enum {
     TL_KERNEL_COPY,
     TL_KERNEL_MAP,
     TL_KERNEL_SEQUENCE,
+    /* special.h */
+    TL_KERNEL_SPECIAL,
     /* gate.h */
     TL_KERNEL_GATE_GRAD,
     /* reduce.h */

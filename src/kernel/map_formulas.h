@@ -5,7 +5,7 @@
 #define TALLOW_KERNEL_MAP_FORMULAS_H
 
 #include "base/integers.h"
-#include "kernel/real.h"
+#include "kernel/gamma_formulas.h"
 
 /* Integer arithmetic wraps, and a truth value is 0 or 1. NaN propagates unless said otherwise. */
 typedef enum {
@@ -51,6 +51,8 @@ typedef enum {
     TL_MAP_ERF,
     TL_MAP_ERFC,
     TL_MAP_ERFINV,
+    TL_MAP_LGAMMA,
+    TL_MAP_DIGAMMA,
     TL_MAP_SIGMOID,
     TL_MAP_LEAKY_RELU,
     TL_MAP_ELU,
@@ -97,6 +99,7 @@ typedef enum {
     TL_MAP_HYPOT,
     TL_MAP_COPYSIGN,
     TL_MAP_LOGADDEXP,
+    TL_MAP_ZETA,
     TL_MAP_MUL_LOGARITHM, /* x y, but 0 for 0 * Inf */
     TL_MAP_GLU,
     TL_MAP_HUBER, /* of x - y, with the bound a, over b */
@@ -357,6 +360,8 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_EXP2: return exp2(x);
     case TL_MAP_ERFC: return erfc(x);
     case TL_MAP_ERFINV: return tl_real_erfinv(x);
+    case TL_MAP_LGAMMA: return tl_real_lgamma(x);
+    case TL_MAP_DIGAMMA: return tl_real_digamma(x);
     case TL_MAP_TANH: return tanh(x);
     case TL_MAP_SIGMOID: return tl_real_sigmoid(x);
     case TL_MAP_ERF: return erf(x);
@@ -398,6 +403,7 @@ TL_FORMULA tl_real tl_map_reals(const tl_map_params *params, tl_dtype dtype, tl_
     case TL_MAP_HYPOT: return hypot(x, y);
     case TL_MAP_COPYSIGN: return copysign(x, y);
     case TL_MAP_LOGADDEXP: return fmax(x, y) + log1p(exp(x == y ? 0 : -fabs(x - y)));
+    case TL_MAP_ZETA: return tl_real_zeta(x, y);
     case TL_MAP_MUL_LOGARITHM: return x * (x == 0 && isinf(y) ? 0 : y);
     case TL_MAP_GLU: return x * tl_real_sigmoid(y);
     case TL_MAP_HUBER: return tl_real_huber(tl_narrowed(x - y, dtype), a) / b;

@@ -6,7 +6,7 @@ TEST(every_kernel_that_has_no_other_way_to_run_has_a_planner)
 {
     for (tl_kernel_id id = 0; id < TL_KERNEL_COUNT; id++)
         if (!tl_cuda_kernel_for(id) && !tl_kernel_traits_of(id)->is_fused &&
-            !(id >= TL_KERNEL_QR && id <= TL_KERNEL_DETERMINANT))
+            id != TL_KERNEL_SPECIAL && !(id >= TL_KERNEL_QR && id <= TL_KERNEL_DETERMINANT))
             fail_msg("none for %s", tl_kernel_name(id));
 }
 

@@ -71,6 +71,19 @@ for mean, std in ((between(3, 3, *SHAPE).constant(), 2.0), (3.0, between(2, 2, *
 row("multinomial", Holds(follows_weights), given([[1.0, 0, 3, 4, 0], [0, 2, 2, 0, 4]]), 4000, True)
 row("multinomial", Holds(follows_weights), given([[1.0, 0, 3, 4]] * 4000), 1)
 row("multinomial", Holds(lambda y, *_: sorted(y) == [0, 2, 3]), given([1.0, 0, 3, 4]), 3)
+for rate in (3, 200):
+    row("poisson", distributed(rate, rate**0.5, 0), between(rate, rate, *SHAPE).constant())
+for n in (8, 200):
+    trials = between(n, n, *SHAPE).constant()
+    row("binomial", distributed(n / 4, (n * 0.1875) ** 0.5, 0, n), trials, given([0.25] * 20))
+for shape in (0.75, 9):
+    row("_standard_gamma", distributed(shape, shape**0.5, 0), between(shape, shape, *SHAPE).constant()).via(
+        lambda T, a: T._standard_gamma(a)
+    ).covers("_standard_gamma")
+row(
+    "_sample_dirichlet", distributed(0.05, (0.0475 / 11) ** 0.5, 0, 1), between(0.5, 0.5, *SHAPE).constant()
+).via(lambda T, a: T._sample_dirichlet(a)).covers("_sample_dirichlet")
+refuses(RuntimeError, "poisson", given([1.0, -1])).saying("input holds -1")
 refuses(RuntimeError, "Tensor.exponential_", TARGET, 0.0).saying("got lambd=0")
 refuses(RuntimeError, "Tensor.geometric_", TARGET, 1.0).saying("got p=1")
 refuses(RuntimeError, "normal", MODEL, MODEL).saying("std holds -")

@@ -1,0 +1,97 @@
+/* Exact samplers that need a varying number of uniform values. Large Poisson and binomial counts are
+ * cut down by gamma variates (Ahrens and Dieter, 1974), in a number of steps like their logarithm. */
+#include "cpu/special/scalars.h"
+
+#include "kernel/philox.h"
+
+/* Up to these, counting directly is quicker. */
+enum { SMALL_RATE = 64, FEW_TRIALS = 16 };
+
+typedef struct {
+    uint64_t key, used;
+    uint32_t words[TL_PHILOX_WORDS];
+} stream;
+
+/* In (0, 1]. */
+static double uniform(stream *from)
+{
+    uint64_t index = from->used++;
+    if (index % 2 == 0)
+        tl_philox(from->words, from->key, 0, index / 2);
+    return 1 - tl_unit_double(from->words + index % 2 * 2);
+}
+
+/* Marsaglia and Tsang's rejection method (2000), for a finite shape of at least 1. */
+static double gamma_variate(stream *from, double shape)
+{
+    double d = shape - 1.0 / 3, c = 1 / (3 * sqrt(d));
+    for (;;) {
+        double radius = sqrt(-2 * log(uniform(from))), z = radius * cos(2 * M_PI * uniform(from));
+        double root = 1 + c * z, v = root * root * root, u = uniform(from);
+        if (root > 0 &&
+            (u < 1 - 0.0331 * z * z * z * z || log(u) < z * z / 2 + d * (1 - v + log(v))))
+            return d * v;
+    }
+}
+
+/* The middle one of n uniform values is a beta variate, and settles the half on one side of it. */
+static double binomial_variate(stream *from, double n, double p)
+{
+    double count = 0;
+    while (n > FEW_TRIALS && p > 0 && p < 1) {
+        double rank = ceil(n / 2), below = gamma_variate(from, rank);
+        double middle = 1 / (1 + gamma_variate(from, n + 1 - rank) / below);
+        count += middle <= p ? rank : 0;
+        n = middle <= p ? n - rank : rank - 1;
+        p = middle <= p ? (p - middle) / (1 - middle) : p / middle;
+    }
+    if (!(p > 0 && p < 1))
+        return p >= 1 ? count + n : count;
+    for (int trial = 0; trial < n; trial++)
+        count += uniform(from) <= p;
+    return count;
+}
+
+double tl_gamma_variate(uint64_t key, double shape)
+{
+    stream from = {key};
+    if (!(shape > 0) || isinf(shape))
+        return shape < 0 ? NAN : shape;
+    if (shape >= 1)
+        return gamma_variate(&from, shape);
+    double shrink = pow(uniform(&from), 1 / shape);
+    return shrink * gamma_variate(&from, shape + 1);
+}
+
+double tl_binomial_variate(uint64_t key, double trials, double p)
+{
+    if (!isfinite(trials) || isnan(p))
+        return NAN;
+    return trials >= 1 ? binomial_variate(&(stream){key}, floor(trials), p) : 0;
+}
+
+/* Counts the arrivals before the time `rate`. That of arrival m is a gamma variate. */
+double tl_poisson_variate(uint64_t key, double rate)
+{
+    stream from = {key};
+    if (!(rate >= 0) || isinf(rate))
+        return rate > 0 ? rate : NAN;
+    double count = 0;
+    while (rate > SMALL_RATE) {
+        double m = floor(rate - 2 * sqrt(rate)), arrival = gamma_variate(&from, m);
+        if (arrival >= rate)
+            return count + binomial_variate(&from, m - 1, rate / arrival);
+        count += m;
+        rate -= arrival;
+    }
+    /* Inversion. Rounding can leave the masses short of the target, and then it starts again. */
+    for (;;) {
+        double target = uniform(&from), mass = exp(-rate);
+        for (int k = 0; mass > 0; k++) {
+            target -= mass;
+            if (target <= 0)
+                return count + k;
+            mass *= rate / (k + 1);
+        }
+    }
+}
