@@ -161,8 +161,8 @@ TL_API tl_tensor *tl_binomial(tl_tensor *count, tl_tensor *prob, tl_generator *g
  */
 TL_API tl_tensor *tl_standard_gamma(tl_tensor *input, tl_generator *generator);
 
-/** Dirichlet variates, with the concentrations in the last dimension of `input`. Shares lie strictly
- * between 0 and 1, and have the gradients of gamma variates over their sum.
+/** Dirichlet variates, with the concentrations in the last dimension of `input`. Shares lie
+ * strictly between 0 and 1, and have the gradients of gamma variates over their sum.
  *
  * @python _sample_dirichlet(input, generator=None)
  */

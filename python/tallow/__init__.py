@@ -13,6 +13,8 @@ from tallow import cpu as cpu
 from tallow import random as random
 from tallow._C import Size as Size
 from tallow._C import Tensor as Tensor
+from tallow._C import _sample_dirichlet as _sample_dirichlet
+from tallow._C import _standard_gamma as _standard_gamma
 from tallow._C._functions import *
 from tallow._convolution import convolution as convolution
 from tallow._creation import as_tensor as as_tensor
@@ -94,6 +96,8 @@ if TYPE_CHECKING:
     from tallow import compiler as compiler
     from tallow import cuda as cuda
     from tallow import distributed as distributed
+    from tallow import distributions as distributions
+    from tallow import func as func
     from tallow import futures as futures
     from tallow import hub as hub
     from tallow import jit as jit
@@ -154,6 +158,7 @@ if TYPE_CHECKING:
     from tallow.amp import GradScaler as GradScaler
     from tallow.amp import autocast as autocast
     from tallow.compiler import compile as compile
+    from tallow.func import vmap as vmap
     from tallow.linalg._lu import lu_unpack as lu_unpack
     from tallow.linalg._rank import pca_lowrank as pca_lowrank
     from tallow.linalg._rank import svd_lowrank as svd_lowrank
@@ -173,6 +178,7 @@ if TYPE_CHECKING:
     from tallow.storage import UntypedStorage as UntypedStorage
     from tallow.storage import is_storage as is_storage
     from tallow.testing import _assert as _assert
+    from tallow.testing import _assert_async as _assert_async
     from tallow.utils.dlpack import from_dlpack as from_dlpack
     from tallow.utils.dlpack import to_dlpack as to_dlpack
 else:

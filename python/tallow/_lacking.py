@@ -29,10 +29,9 @@ FEATURES = {
     "this matrix factorisation": """svd* lu* cholesky* pca_lowrank lobpcg linalg.* .svd .lu
         .lu_solve .cholesky .cholesky_inverse .cholesky_solve .geqrf .orgqr .ormqr .triangular_solve
         .matrix_exp""",
-    "this special function": """special.* .lgamma .lgamma_ .digamma .digamma_ .polygamma .polygamma_
-        .mvlgamma .mvlgamma_ .igamma .igamma_ .igammac .igammac_ .i0 .i0_ .sinc .sinc_""",
+    "this special function": "special.*",
     "this operator": """cartesian_prod chain_matmul combinations gradient histogram*
-        poisson cumulative_trapezoid unravel_index vander can_cast empty_permuted from_file *_copy
+        cumulative_trapezoid unravel_index vander can_cast empty_permuted from_file *_copy
         .addr .addr_ .float_power .float_power_ .gcd .gcd_ .heaviside .heaviside_ .index_reduce
         .index_reduce_ .lcm .lcm_ .ldexp .ldexp_ .nextafter .nextafter_ .corrcoef .cov .frexp
         .histogram .logaddexp2 .matrix_power .mode .vdot .as_strided_scatter .diagonal_scatter
@@ -45,8 +44,9 @@ FEATURES = {
         Tensor.grad_dtype Tensor.index Tensor.module_load Tensor.storage_type""",
     "this kind of device": """Tensor.ipu Tensor.is_ipu Tensor.is_xla Tensor.mtia Tensor.xpu
         Tensor.to_mkldnn""",
-    "probability distributions": "distributions",
-    "function transforms and forward-mode derivatives": "func vmap autograd.forward_ad",
+    "this distribution": """distributions.Wishart distributions.LKJCholesky
+        distributions.GeneralizedPareto distributions.CorrCholeskyTransform""",
+    "this function transform": "func.functionalize func.rearrange func.debug_unwrap",
     "graph capture and export": """fx export onnx package jit.trace* jit.save jit.load jit.freeze
         jit.Script* jit.optimize_for_inference _dynamo _inductor utils.mobile_optimizer""",
     "PyTorch's C++ extensions and custom operators": "utils.cpp_extension ops classes library",

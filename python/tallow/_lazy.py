@@ -12,10 +12,9 @@ from tallow import _lacking
 # tests/python/test_lazy_imports.py holds this table, and the next two, to the source.
 DEFERRED = {
     "tallow": {
-        "tallow": """accelerator amp backends compiler cuda distributed hub jit linalg mps
-            multiprocessing nn optim return_types safetensors serialization special storage testing
-            utils version
-            futures overrides profiler""",
+        "tallow": """accelerator amp backends compiler cuda distributed distributions func futures
+            hub jit linalg mps multiprocessing nn optim overrides profiler return_types
+            safetensors serialization special storage testing utils version""",
         "tallow._contraction": "einsum tensordot",
         "tallow._defaults": """get_default_device get_float32_matmul_precision set_default_device
             set_default_tensor_type set_float32_matmul_precision use_deterministic_algorithms
@@ -35,15 +34,16 @@ DEFERRED = {
         "tallow.compiler": "compile",
         "tallow.linalg._lu": "lu_unpack",
         "tallow.linalg._rank": "pca_lowrank svd_lowrank",
+        "tallow.func": "vmap",
         "tallow.serialization": "load save",
         "tallow.storage": """BFloat16Storage BoolStorage ByteStorage CharStorage DoubleStorage
             FloatStorage HalfStorage IntStorage LongStorage ShortStorage TypedStorage UntypedStorage
             is_storage""",
-        "tallow.testing": "_assert",
+        "tallow.testing": "_assert _assert_async",
         "tallow.utils.dlpack": "from_dlpack to_dlpack",
     },
     "tallow.autograd": {
-        "tallow.autograd": "functional profiler",
+        "tallow.autograd": "forward_ad functional profiler",
         "tallow.autograd._background": "BackwardFuture backward_async",
     },
     "tallow.cpu": {"tallow.cpu": "amp"},
@@ -53,7 +53,7 @@ DEFERRED = {
     "tallow.nn.modules.rnn": {"tallow.nn.utils.rnn": "PackedSequence"},
     "tallow.nn.parallel": {"tallow.nn.parallel.distributed": "DistributedDataParallel"},
     "tallow.nn.utils": {
-        "tallow.nn.utils": "parametrizations parametrize prune rnn",
+        "tallow.nn.utils": "parametrizations parametrize prune rnn stateless",
         "tallow.nn.utils.init": "skip_init",
         "tallow.nn.utils.memory_format": """convert_conv2d_weight_memory_format
             convert_conv3d_weight_memory_format""",

@@ -144,3 +144,9 @@ def _assert(condition: object, message: str) -> None:
     """`assert`, as a function that optimised runs keep."""
     if not condition:
         raise AssertionError(message)
+
+
+def _assert_async(input: Tensor, assert_msg: str = "") -> None:
+    """Raises unless the tensor's one element is non-zero. On a GPU too, it waits for the value."""
+    if not input:
+        raise RuntimeError(assert_msg or "_assert_async: the tensor is zero")

@@ -11,7 +11,8 @@ from operators import ROWS
 from operators.row import Holds
 from test_operators import assert_all_close, outcome, over
 
-pytestmark = pytest.mark.filterwarnings("error:.*runs on the CPU")
+# Only the special kernel has no GPU form.
+pytestmark = pytest.mark.filterwarnings("error:(?!.*the special kernel).*runs on the CPU")
 
 
 class OnGPU:

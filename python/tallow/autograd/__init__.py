@@ -60,6 +60,7 @@ def _disable_profiler() -> None:
 
 
 if TYPE_CHECKING:
+    from tallow.autograd import forward_ad as forward_ad
     from tallow.autograd import functional as functional
     from tallow.autograd import profiler as profiler
     from tallow.autograd._background import BackwardFuture, backward_async

@@ -1,5 +1,6 @@
-/* Exact samplers that need a varying number of uniform values. Large Poisson and binomial counts are
- * cut down by gamma variates (Ahrens and Dieter, 1974), in a number of steps like their logarithm. */
+/* Exact samplers that need a varying number of uniform values. Large Poisson and binomial counts
+ * are cut down by gamma variates (Ahrens and Dieter, 1974), in a number of steps like their
+ * logarithm. */
 #include "cpu/special/scalars.h"
 
 #include "kernel/philox.h"

@@ -3,6 +3,7 @@
 
 #include "ops/common/formula.h"
 #include "ops/common/late_check.h"
+#include "ops/common/result_layout.h"
 #include "ops/random/random.h"
 #include "ops/special/special.h"
 
@@ -42,7 +43,7 @@ tl_tensor *tl_standard_gamma(tl_tensor *input, tl_generator *generator)
     if (tl_check_floating(input, "input"))
         return NULL;
     tl_tensor *values = gammas(input, limits[input->dtype].tiny, generator);
-    return TL_RESULT(tl_rounded_for(values, TL_TENSORS(input)));
+    return TL_RESULT(tl_in_row_major(tl_cast(values, input->dtype)));
 }
 
 /* Gamma variates over their sum. For a small shape a they underflow, so this takes logarithms of
@@ -58,7 +59,7 @@ tl_tensor *tl_sample_dirichlet(tl_tensor *input, tl_generator *generator)
     logs = tl_add(logs, tl_div(shrinks, tl_clamp_below(a, 1e-300)));
     tl_tensor *shares = tl_clamp(tl_softmax(logs, -1, TL_F64), tl_number(limits[input->dtype].tiny),
                                  tl_number(1 - limits[input->dtype].gap));
-    return TL_RESULT(tl_rounded_for(shares, TL_TENSORS(input)));
+    return TL_RESULT(tl_in_row_major(tl_cast(shares, input->dtype)));
 }
 
 static tl_status check_rates(tl_tensor *rates)
@@ -81,7 +82,7 @@ tl_tensor *tl_poisson(tl_tensor *input, tl_generator *generator)
         return NULL;
     tl_tensor *counts = tl_special((tl_special_params){TL_SPECIAL_DRAW_POISSON}, NULL,
                                    TL_TENSORS(uniforms_like(input, generator), tl_detach(input)));
-    return TL_RESULT(tl_record(tl_rounded_for(counts, TL_TENSORS(input)),
+    return TL_RESULT(tl_record(tl_in_row_major(tl_cast(counts, input->dtype)),
                                &(tl_node_spec){&derivative, TL_TENSORS(input)}));
 }
 
@@ -94,5 +95,5 @@ tl_tensor *tl_binomial(tl_tensor *count, tl_tensor *prob, tl_generator *generato
     tl_tensor *keys = uniforms_like(tl_eq(n, p), generator); /* in the shape of the two */
     tl_tensor *counts =
         tl_special((tl_special_params){TL_SPECIAL_DRAW_BINOMIAL}, NULL, TL_TENSORS(keys, n, p));
-    return TL_RESULT(tl_rounded_for(counts, TL_TENSORS(count, prob)));
+    return TL_RESULT(tl_in_row_major(tl_cast(counts, tl_result_dtype(TL_TENSORS(count, prob)))));
 }

@@ -1,5 +1,6 @@
 /* The logarithm of the gamma function, and its derivatives. */
 #include "ops/common/formula.h"
+#include "ops/common/result_layout.h"
 #include "ops/special/special.h"
 
 static tl_tensor *lgamma_grad(const tl_backward_context *ctx, int input)
@@ -104,7 +105,7 @@ tl_tensor *tl_mvlgamma(tl_tensor *input, int64_t p)
     tl_tensor *terms = tl_lgamma(tl_sub(tl_unsqueeze(tl_cast(input, TL_F64), -1), steps));
     double constant = (double)p * (double)(p - 1) * log(M_PI) / 4;
     tl_tensor *sums = tl_add(tl_sum_along(terms, -1), tl_number(constant));
-    return TL_RESULT(tl_rounded_for(sums, TL_TENSORS(input)));
+    return TL_RESULT(tl_in_row_major(tl_cast(sums, tl_real_result_dtype(TL_TENSORS(input)))));
 }
 
 tl_tensor *tl_mvlgamma_(tl_tensor *input, int64_t p)

@@ -77,11 +77,15 @@ for n in (8, 200):
     trials = between(n, n, *SHAPE).constant()
     row("binomial", distributed(n / 4, (n * 0.1875) ** 0.5, 0, n), trials, given([0.25] * 20))
 for shape in (0.75, 9):
-    row("_standard_gamma", distributed(shape, shape**0.5, 0), between(shape, shape, *SHAPE).constant()).via(
-        lambda T, a: T._standard_gamma(a)
-    ).covers("_standard_gamma")
+    row(
+        "_standard_gamma",
+        distributed(shape, shape**0.5, 0),
+        between(shape, shape, *SHAPE).constant(),
+    ).via(lambda T, a: T._standard_gamma(a)).covers("_standard_gamma")
 row(
-    "_sample_dirichlet", distributed(0.05, (0.0475 / 11) ** 0.5, 0, 1), between(0.5, 0.5, *SHAPE).constant()
+    "_sample_dirichlet",
+    distributed(0.05, (0.0475 / 11) ** 0.5, 0, 1),
+    between(0.5, 0.5, *SHAPE).constant(),
 ).via(lambda T, a: T._sample_dirichlet(a)).covers("_sample_dirichlet")
 refuses(RuntimeError, "poisson", given([1.0, -1])).saying("input holds -1")
 refuses(RuntimeError, "Tensor.exponential_", TARGET, 0.0).saying("got lambd=0")

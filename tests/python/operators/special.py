@@ -67,12 +67,19 @@ EDGES = given([-np.inf, -2.0, -0.0, 0.0, np.inf, np.nan])
 row("lgamma", listed(np.inf, np.inf, np.inf, np.inf, np.inf, np.nan), EDGES)
 row("digamma", listed(np.nan, np.nan, np.inf, -np.inf, np.inf, np.nan), EDGES)
 
-row("special.polygamma", polygamma, 0, positive(2, 9).constant())
-row("special.polygamma", polygamma, 1, positive(2, 9)).unlike_pytorch(everything=TRIGAMMA)
-for n in (2, 3):
-    row("special.polygamma", polygamma, n, between(0.6, 30, 2, 9)).integers()
-row("Tensor.polygamma", lambda x, n: polygamma(n, x), NEGATIVE, 3).unlike_pytorch(ties=POLE)
-row("special.polygamma", polygamma, 40, given([30.0, 100.0])).only("float32", "float64")
+
+def of_order(x, n):
+    return polygamma(n, x)
+
+
+row("Tensor.polygamma", of_order, positive(2, 9).constant(), 0)
+row("Tensor.polygamma", of_order, positive(2, 9), 1).unlike_pytorch(everything=TRIGAMMA)
+row("Tensor.polygamma", of_order, between(0.6, 30, 2, 9), 2).integers()
+row("Tensor.polygamma", of_order, NEGATIVE, 3).unlike_pytorch(ties=POLE)
+row("Tensor.polygamma", of_order, given([30.0, 100.0]), 40).only(
+    "float32", "float64"
+).unlike_pytorch(everything="the factorial overflows in float32")
+row("polygamma", polygamma, 3, positive(5)).via(lambda T, n, x: T.special.polygamma(n, x))
 refuses(RuntimeError, "special.polygamma", -1, X).saying("got n=-1")
 row("special.zeta", zeta, between(1.5, 9, 3, 1).constant(), positive(5)).integers()
 row(
@@ -87,7 +94,9 @@ def mvlgamma(x, p):
     return p * (p - 1) / 4 * np.log(np.pi) + sum(lgamma(x - k / 2) for k in range(p))
 
 
-row("mvlgamma", mvlgamma, between(2, 9, 2, 3, 5), 3).integers().unlike_pytorch(second_order=TRIGAMMA)
+row("mvlgamma", mvlgamma, between(2, 9, 2, 3, 5), 3).integers().unlike_pytorch(
+    second_order=TRIGAMMA
+)
 refuses(RuntimeError, "mvlgamma", X, 0).saying("got p=0")
 
 for name, function in {"igamma": lower, "igammac": lambda a, x: 1 - lower(a, x)}.items():

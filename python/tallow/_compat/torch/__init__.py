@@ -27,11 +27,5 @@ def get_num_interop_threads() -> int:
     return 1
 
 
-def _sample_dirichlet(input: tallow.Tensor) -> tallow.Tensor:
-    from .distributions import Dirichlet
-
-    return Dirichlet(input).sample()
-
-
 def _shape_as_tensor(input: tallow.Tensor) -> tallow.Tensor:
     return tallow.tensor(input.shape, dtype=tallow.int64)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tallow.nn.utils import parametrize as parametrize
     from tallow.nn.utils import prune as prune
     from tallow.nn.utils import rnn as rnn
+    from tallow.nn.utils import stateless as stateless
     from tallow.nn.utils.init import skip_init as skip_init
     from tallow.nn.utils.memory_format import (
         convert_conv2d_weight_memory_format as convert_conv2d_weight_memory_format,
