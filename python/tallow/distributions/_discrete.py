@@ -188,7 +188,9 @@ class Binomial(Binary):
         count = int(self.total_count.max())
         if count != self.total_count.min():
             self._lacks("enumerate_support or entropy where total_count varies")
-        return self._enumerated(tallow.arange(count + 1, device=self._param.device).to(self._param), expand)
+        return self._enumerated(
+            tallow.arange(count + 1, device=self._param.device).to(self._param), expand
+        )
 
     def entropy(self) -> Tensor:
         logs = self.log_prob(self.enumerate_support(expand=False))

@@ -89,7 +89,10 @@ class Gamma(ExponentialFamily):
         return _above_zero(tallow._standard_gamma(shapes) / self.rate)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        a, x = self.concentration, self._checked(tallow.as_tensor(value, self.rate.dtype, self.rate.device))
+        a, x = (
+            self.concentration,
+            self._checked(tallow.as_tensor(value, self.rate.dtype, self.rate.device)),
+        )
         return a * self.rate.log() - a.lgamma() + (a - 1).xlogy(x) - self.rate * x
 
     def cdf(self, value: Tensor) -> Tensor:

@@ -68,7 +68,7 @@ static tl_status check_rates(tl_tensor *rates)
         return tl_refuse_later(tl_logical_not(tl_ge(rates, tl_integer(0))),
                                "got a rate that is not at least 0");
     double lowest, highest;
-    TL_TRY(tl_read_range(rates, &lowest, &highest));
+    TL_TRY(tl_read_range_to_check(rates, &lowest, &highest));
     return lowest >= 0
                ? TL_OK
                : tl_fail(TL_ERR_ARGUMENT, "input holds %g, but a rate is at least 0", lowest);
