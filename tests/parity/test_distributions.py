@@ -1,6 +1,7 @@
 """Distributions, held to PyTorch's values, gradients and errors. See also test_sampling.py."""
 
 import copy
+import io
 import itertools
 import pickle
 import warnings
@@ -96,7 +97,7 @@ def test_properties_and_densities(family):
     compared = [
         name for name, check in checks.items() if assert_agree(FAMILIES[family], check, name)
     ]
-    assert len(compared) >= 2
+    assert {"log_prob", "mean"} & set(compared)
 
 
 def test_properties_that_are_sums_over_the_support():
@@ -157,6 +158,23 @@ def test_shapes_flags_and_expansion(family):
         plain = FAMILIES[family](Maker(tallow, requires_grad=False))
     for twin in (copy.deepcopy(plain), pickle.loads(pickle.dumps(plain))):
         assert_close(twin.log_prob(events), ours.log_prob(events), tolerance=0)
+
+
+# PyTorch builds these from inner distributions, which tallow's lack.
+ONLY_FROM_PYTORCH = ("Half", "Gumbel", "Weibull", "Pareto", "Kumar", "Student", "Fisher", "Multi")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_saved_distribution_crosses(family):
+    events = events_of(family)
+    directions = [(torch, tallow)] + [(tallow, torch)] * (not family.startswith(ONLY_FROM_PYTORCH))
+    for writer, reader in directions:
+        stream, saved = io.BytesIO(), FAMILIES[family](Maker(writer, requires_grad=False))
+        writer.save(saved, stream)
+        loaded = reader.load(io.BytesIO(stream.getvalue()), weights_only=False)
+        assert loaded.expand((4, *loaded.batch_shape)).sample().shape == events.shape
+        native = FAMILIES[family](Maker(reader))
+        assert_close(loaded.log_prob(reader.tensor(events)), native.log_prob(reader.tensor(events)))
 
 
 def test_divergences_between_all_pairs():

@@ -1,7 +1,7 @@
 """Continuous distributions on an interval, on the circle and on the simplex."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import tallow
 from tallow import Tensor
@@ -9,6 +9,8 @@ from tallow.distributions import constraints
 from tallow.distributions._discrete import Binary
 from tallow.distributions.distribution import Distribution, ExponentialFamily, Parameter, Shape
 from tallow.distributions.utils import _open_uniform, broadcast_all, clamp_probs, euler_constant
+
+_Formula = Callable[..., Tensor]
 
 
 class Uniform(Distribution):
@@ -45,7 +47,7 @@ class Uniform(Distribution):
         shape, low = self._extended_shape(sample_shape), self.low
         values = self.icdf(tallow.rand(shape, dtype=low.dtype, device=low.device))
         # Rounding can reach the upper bound, where the density is zero.
-        return tallow.where(values == self.high, low, values)
+        return low.where(values == self.high, values)
 
     def log_prob(self, value: Tensor) -> Tensor:
         x = self._checked(value)
@@ -233,16 +235,17 @@ class ContinuousBernoulli(Binary, ExponentialFamily):
         lims: tuple[float, float] = (0.499, 0.501),
         validate_args: bool | None = None,
     ) -> None:
+        self._lims = lims
         self._set_odds(validate_args, probs, logits)
         if probs is not None:
             self.probs = clamp_probs(self.probs)
 
-    def _either(self, series: Any, closed_form: Any) -> Tensor:
+    def _either(self, series: _Formula, closed_form: _Formula) -> Tensor:
         """Each branch sees only logits at which its gradient is finite."""
         logits = self.logits
         is_small = logits.abs() < tallow.finfo(logits.dtype).eps ** 0.125
         near, far = logits.masked_fill(~is_small, 0), logits.masked_fill(is_small, 1)
-        return tallow.where(is_small, series(near), closed_form(far))
+        return series(near).where(is_small, closed_form(far))
 
     def _log_area(self) -> Tensor:
         return self._either(
@@ -270,13 +273,13 @@ class ContinuousBernoulli(Binary, ExponentialFamily):
     def log_prob(self, value: Tensor) -> Tensor:
         return self._checked(value) * self.logits - self._log_area()
 
-    def _mirrored(self, value: Tensor, series: Any, closed_form: Any) -> Tensor:
+    def _mirrored(self, value: Tensor, series: _Formula, closed_form: _Formula) -> Tensor:
         """A function of [0, 1] onto itself, from its form for negative logits."""
         is_rising, eps = self.logits > 0, tallow.finfo(self.logits.dtype).eps
         t = tallow.where(is_rising, -self.logits, self.logits)
         x, is_small = tallow.where(is_rising, 1 - value, value), t > -math.sqrt(eps)
-        y = tallow.where(is_small, series(t, x), closed_form(t.masked_fill(is_small, -1), x))
-        return tallow.where(is_rising, 1 - y, y).clamp(0, 1)
+        y = series(t, x).where(is_small, closed_form(t.masked_fill(is_small, -1), x))
+        return (1 - y).where(is_rising, y).clamp(0, 1)
 
     def cdf(self, value: Tensor) -> Tensor:
         return self._mirrored(

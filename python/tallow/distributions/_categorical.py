@@ -22,6 +22,7 @@ class Categorical(Distribution):
 
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
     has_enumerate_support = True
+    _param: Tensor
 
     def __init__(
         self,
@@ -32,11 +33,11 @@ class Categorical(Distribution):
         name, weights = _exactly_one(probs=probs, logits=logits)
         if weights.dim() < 1:
             raise ValueError(f"{type(self).__name__}: {name} needs at least one dimension")
-        self._is_logits, self._num_events = name == "logits", weights.shape[-1]
-        if self._is_logits:
-            self.logits = weights - weights.logsumexp(-1, keepdim=True)
+        if name == "logits":
+            self.logits = self._param = weights - weights.logsumexp(-1, keepdim=True)
         else:
-            self.probs = weights / weights.sum(-1, keepdim=True)
+            self.probs = self._param = weights / weights.sum(-1, keepdim=True)
+        self._num_events = weights.shape[-1]
         super().__init__(weights.shape[:-1], validate_args=validate_args)
 
     @constraints.dependent_property(is_discrete=True, event_dim=0)
@@ -50,10 +51,6 @@ class Categorical(Distribution):
     @lazy_property
     def logits(self) -> Tensor:
         return probs_to_logits(self.probs)
-
-    @property
-    def _param(self) -> Tensor:
-        return self.logits if self._is_logits else self.probs
 
     @property
     def param_shape(self) -> Size:
@@ -202,7 +199,7 @@ class Multinomial(PerClass):
         counts = self._checked(value).to(tallow.result_type(self.logits, value))
         orders = (counts.sum(-1) + 1).lgamma() - (counts + 1).lgamma().sum(-1)
         is_vacuous = (counts == 0) & self.logits.isinf()
-        return orders + (counts * tallow.where(is_vacuous, 0, self.logits)).sum(-1)
+        return orders + (counts * self.logits.where(~is_vacuous, 0)).sum(-1)
 
     def entropy(self) -> Tensor:
         """The count of each class is binomial, which gives the mean of its log factorial."""

@@ -97,7 +97,8 @@ class MixtureSameFamily(Distribution):
                 f"{list(batch)}"
             )
         shape = tallow.broadcast_shapes(weights, batch)
-        self._mixture_distribution = choice
+        self._mixture_distribution, self._event_ndims = choice, len(parts.event_shape)
+        self._num_component = weights[-1]
         self._component_distribution = parts if shape == batch else parts.expand(shape)
         super().__init__(shape[:-1], parts.event_shape, validate_args)
 
@@ -121,7 +122,7 @@ class MixtureSameFamily(Distribution):
     @property
     def _dim(self) -> int:
         """The components' place in their samples."""
-        return -1 - len(self.event_shape)
+        return -1 - self._event_ndims
 
     def _before_events(self, values: Tensor) -> Tensor:
         return values.reshape(_size(values.shape, [1] * len(self.event_shape)))

@@ -21,6 +21,7 @@ class Binary(Distribution):
     """Has the chance of one trial, given as `probs` or as `logits`. The other follows on demand."""
 
     arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
+    _is_logits = False
 
     def _set_odds(
         self,
@@ -32,6 +33,7 @@ class Binary(Distribution):
         name, value = _exactly_one(probs=probs, logits=logits)
         self._is_logits = name == "logits"
         self._set_parameters(validate_args, **{name: value}, **others)
+        self._param: Tensor = getattr(self, name)
 
     @lazy_property
     def probs(self) -> Tensor:
@@ -40,10 +42,6 @@ class Binary(Distribution):
     @lazy_property
     def logits(self) -> Tensor:
         return probs_to_logits(self.probs, is_binary=True)
-
-    @property
-    def _param(self) -> Tensor:
-        return self.logits if self._is_logits else self.probs
 
     @property
     def param_shape(self) -> Size:
@@ -237,7 +235,7 @@ class NegativeBinomial(Binary):
 
     def log_prob(self, value: Tensor) -> Tensor:
         k = self._checked(value).to(tallow.result_type(self.total_count, value))
-        r = tallow.where(self.total_count + k == 0, 1, self.total_count)
+        r = self.total_count.where(self.total_count + k != 0, 1)
         orders = (r + k).lgamma() - r.lgamma() - (k + 1).lgamma()
         return orders + self._log_chance(k, self.total_count)
 

@@ -33,7 +33,7 @@ from tallow.nn import functional as F
 
 
 def _infinite_where(condition: Tensor, values: Tensor) -> Tensor:
-    return tallow.where(condition, math.inf, values)
+    return values.where(~condition, math.inf)
 
 
 def _terms(p: Tensor, log_p: Tensor, q: Tensor, log_q: Tensor) -> Tensor:

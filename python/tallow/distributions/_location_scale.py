@@ -101,12 +101,12 @@ class Laplace(LocationScale):
 
     # These choose a side, since abs() and sign() would make the gradient 0 at the median.
     def _z_cdf(self, z: Tensor) -> Tensor:
-        tail = tallow.where(z < 0, z, -z).exp() / 2
-        return tallow.where(z < 0, tail, 1 - tail)
+        tail = z.where(z < 0, -z).exp() / 2
+        return tail.where(z < 0, 1 - tail)
 
     def _z_icdf(self, p: Tensor) -> Tensor:
-        low = (2 * tallow.where(p < 0.5, p, 1 - p)).log()
-        return tallow.where(p < 0.5, low, -low)
+        low = (2 * p.where(p < 0.5, 1 - p)).log()
+        return low.where(p < 0.5, -low)
 
 
 class Cauchy(LocationScale):

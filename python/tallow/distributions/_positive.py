@@ -1,10 +1,9 @@
 """Continuous distributions of positive numbers."""
 
 import math
-from typing import Any
 
 import tallow
-from tallow import Size, Tensor
+from tallow import Tensor
 from tallow.distributions import constraints
 from tallow.distributions.distribution import Distribution, ExponentialFamily, Parameter, Shape
 from tallow.distributions.utils import euler_constant
@@ -114,9 +113,6 @@ class Chi2(Gamma):
     @property
     def df(self) -> Tensor:
         return 2 * self.concentration
-
-    def _expanded_attribute(self, name: str, value: Any, batch_shape: Size) -> Any:
-        return value.expand(batch_shape) if name in Gamma.arg_constraints else value
 
 
 class FisherSnedecor(Distribution):

@@ -84,7 +84,7 @@ class TransformedDistribution(Distribution):
         """A falling transform exchanges the two tails."""
         sign = math.prod(step.sign for step in self.transforms)
         if isinstance(sign, Tensor):
-            return tallow.where(sign > 0, p, 1 - p)
+            return p.where(sign > 0, 1 - p)
         return p if sign > 0 else 1 - p
 
     def cdf(self, value: Tensor) -> Tensor:

@@ -335,7 +335,7 @@ class _Stack(_Joined):
     """A constraint for each slice along a dimension."""
 
     @property
-    def event_dim(self) -> int:
+    def event_dim(self) -> int:  # type: ignore[override]
         inner = max(each.event_dim for each in self.cseq)
         return inner + (self.dim + inner < 0)
 

@@ -14,6 +14,8 @@ __all__ = ["Distribution", "ExponentialFamily"]
 Shape = Sequence[int]
 Parameter = Tensor | float
 
+_PACKAGE = "tallow.distributions."
+
 
 class Distribution:
     """A batch of distributions of one family.
@@ -112,7 +114,7 @@ class Distribution:
 
     def expand(self, batch_shape: Shape, _instance: Any = None) -> Self:
         """The same distributions, broadcast to a larger batch without copying the parameters."""
-        built_in = next(c for c in type(self).__mro__ if c.__module__.startswith(__package__))
+        built_in = next(c for c in type(self).__mro__ if c.__module__.startswith(_PACKAGE))
         new: Self = self._get_checked_instance(built_in, _instance)
         batch_shape = Size(batch_shape)
         if tallow.broadcast_shapes(self._batch_shape, batch_shape) != batch_shape:
@@ -121,17 +123,25 @@ class Distribution:
             )
         for name, value in list(vars(self).items()):
             is_derived = isinstance(getattr(type(self), name, None), lazy_property)
-            if name not in vars(new) and (not is_derived or name in self.arg_constraints):
+            if name not in vars(new) and (not is_derived or self._is_parameter(name)):
                 vars(new)[name] = self._expanded_attribute(name, value, batch_shape)
         new._batch_shape = batch_shape
         return new
+
+    def _is_parameter(self, name: str) -> bool:
+        """Of this class or a base. `_param` is whichever of `probs` and `logits` was given."""
+        tables = [
+            self.arg_constraints,
+            *(vars(c).get("arg_constraints") for c in type(self).__mro__),
+        ]
+        return name == "_param" or any(isinstance(each, dict) and name in each for each in tables)
 
     def _expanded_attribute(self, name: str, value: Any, batch_shape: Size) -> Any:
         """Parameters and inner distributions begin with the batch's dimensions."""
         count = len(self._batch_shape)
         if isinstance(value, Distribution):
             return value.expand(_size(batch_shape, value.batch_shape[count:]))
-        if isinstance(value, Tensor) and name in self.arg_constraints:
+        if isinstance(value, Tensor) and self._is_parameter(name):
             return value.expand(_size(batch_shape, value.shape[count:]))
         return value
 

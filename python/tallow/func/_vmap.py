@@ -47,7 +47,7 @@ def _slices(leaf: Any, dim: int | None, size: int) -> Sequence[Any]:
     """An empty batch gets one slice of zeros, from which the results' shapes follow."""
     if dim is None:
         return [leaf] * max(size, 1)
-    return leaf.unbind(dim) if size else [leaf.sum(dim, dtype=leaf.dtype)]  # type: ignore[no-any-return]
+    return leaf.unbind(dim) if size else [leaf.sum(dim, dtype=leaf.dtype)]
 
 
 def _results(calls: Iterator[Callable[[], Any]], randomness: str) -> Iterator[Any]:

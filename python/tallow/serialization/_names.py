@@ -23,6 +23,12 @@ ADDRESSES = {
     "torch.tensor.Tensor": "tallow.Tensor",
     "torch.torch_version.TorchVersion": "builtins.str",
     "torch._dynamo.eval_frame.OptimizedModule": "tallow.nn._compiled.OptimizedModule",
+    "torch.distributions.relaxed_bernoulli.LogitRelaxedBernoulli": (
+        "tallow.distributions.LogitRelaxedBernoulli"
+    ),
+    "torch.distributions.relaxed_categorical.ExpRelaxedCategorical": (
+        "tallow.distributions.ExpRelaxedCategorical"
+    ),
     "torch.nn.modules.module._IncompatibleKeys": "tallow.nn._state._IncompatibleKeys",
     "torch.nn.functional.logsigmoid": "tallow.nn.functional.logsigmoid",
     "torch._C._nn.log_sigmoid": "tallow.nn.functional.logsigmoid",

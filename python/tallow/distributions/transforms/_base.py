@@ -27,6 +27,7 @@ class Transform:
     bijective = False
     domain: Any
     codomain: Any
+    _cached_x_y: tuple[Any, Any] = None, None
     # The attributes that settle the function. None makes a transform equal only to itself.
     _defined_by: tuple[str, ...] | None = None
 
@@ -34,7 +35,7 @@ class Transform:
         if cache_size not in (0, 1):
             raise ValueError(f"{type(self).__name__}: cache_size is 0 or 1, not {cache_size}")
         self._cache_size = cache_size
-        self._cached_x_y: tuple[Any, Any] = None, None
+        self._cached_x_y = None, None
         self._inv: Any = None  # weakly, since the inverse holds this
         super().__init__()
 
