@@ -4,7 +4,7 @@ file(STRINGS include/tallow/runtime.h version_line REGEX "define TL_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(tallow VERSION ${version} LANGUAGES C)
 
-option(TALLOW_IO "Build libtallow-io, which needs Jansson and zlib" ON)
+option(TALLOW_IO "Build libtallow-io, which needs Jansson, zlib and nanopb" ON)
 option(TALLOW_EXAMPLES "Build the examples and the C benchmarks" ON)
 option(TALLOW_TESTS "Build the C tests, which need cmocka" OFF)
 option(TALLOW_PYTHON "Build the Python extension" OFF)

@@ -21,7 +21,7 @@ say() {
 
 packages_in() {
     case $1 in
-    build) echo gcc libc6-dev make cmake ninja-build libjansson-dev zlib1g-dev ;;
+    build) echo gcc libc6-dev make cmake ninja-build libjansson-dev zlib1g-dev libnanopb-dev nanopb ;;
     test) echo libcmocka-dev libdnnl-dev libopenmpi-dev openmpi-bin curl g++ git pkg-config ;;
     cache) echo ccache ;;
     python) echo python3-dev python3-venv ;;
@@ -46,6 +46,8 @@ is_present() {
     ninja-build) command -v ninja ;;
     libjansson-dev) has_header jansson.h ;;
     zlib1g-dev) has_header zlib.h ;;
+    libnanopb-dev) has_header pb_decode.h || has_header nanopb/pb_decode.h ;;
+    nanopb) command -v nanopb_generator.py || command -v nanopb_generator ;;
     libcmocka-dev) has_header cmocka.h ;;
     libdnnl-dev) has_header dnnl.h ;;
     libopenmpi-dev) mpicc -E -include mpi.h -x c /dev/null ;;

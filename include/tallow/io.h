@@ -1,11 +1,11 @@
-/* Tensors in files. These functions are in libtallow-io.
+/* Tensors and models in files. These functions are in libtallow-io.
  *
  * A file that is damaged or cut short fails with TL_ERR_FORMAT, and one that the system refuses
  * with TL_ERR_IO. What is read lies on the CPU, row-major, and belongs to the innermost scope. */
 #ifndef TALLOW_IO_H
 #define TALLOW_IO_H
 
-#include <tallow/named.h>
+#include <tallow/nn.h>
 
 /** The array in an IDX file, the format of MNIST, plain or gzipped. */
 TL_API tl_tensor *tl_load_idx(const char *path);
@@ -46,5 +46,18 @@ TL_API tl_named_tensors tl_load_safetensors(const char *path, tl_metadata *metad
  * contents are complete, whatever was at `path` stays as it was. */
 TL_API tl_status tl_save_safetensors(const char *path, tl_named_tensors tensors,
                                      tl_metadata metadata);
+
+/** The model in an ONNX file, as a module on the CPU, in the mode in which it was exported. Its
+ * weights are parameters and its running statistics are buffers, under the file's names.
+ * tl_forward() runs a model with one input and one output.
+ *
+ * An operator, opset, attribute or data type that tallow lacks fails with TL_ERR_UNSUPPORTED.
+ * External data must be in regular files in the model's folder or beneath it, behind no symbolic
+ * link. */
+TL_API tl_module *tl_load_onnx(const char *path);
+
+/** Runs a module from tl_load_onnx() on all its inputs, and gives all its outputs, row-major and in
+ * the file's order. An input whose name is NULL is the one at its position. */
+TL_API tl_named_tensors tl_forward_onnx(tl_module *module, tl_named_tensors inputs);
 
 #endif

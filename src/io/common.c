@@ -60,6 +60,18 @@ int64_t tl_io_first_bad_bool(const tl_tensor *tensor)
     return -1;
 }
 
+tl_io_excerpt tl_io_shown(const char *text)
+{
+    tl_io_excerpt result;
+    char *end = result.text;
+    for (; *text && end + sizeof "\\xff..." <= result.text + sizeof result.text; text++) {
+        unsigned char byte = (unsigned char)*text;
+        end += sprintf(end, byte >= ' ' && byte <= '~' ? "%c" : "\\x%02x", byte);
+    }
+    stpcpy(end, *text ? "..." : "");
+    return result;
+}
+
 const char *tl_io_recognise(const void *head, size_t length)
 {
     static const char *const signatures[][2] = {
@@ -99,11 +111,16 @@ tl_status tl_io_open(const char *path, tl_io_file *file)
     if (!path)
         return tl_io_missing("path");
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | TL_IO_OWN_FLAG);
-    *file = (tl_io_file){.path = path, .stream = descriptor < 0 ? NULL : fdopen(descriptor, "rb")};
+    return descriptor < 0 ? tl_raise_errno(errno, "open", path)
+                          : tl_io_adopt(descriptor, path, file);
+}
+
+tl_status tl_io_adopt(int descriptor, const char *path, tl_io_file *file)
+{
+    *file = (tl_io_file){.path = path, .stream = fdopen(descriptor, "rb")};
     if (!file->stream) {
         tl_status status = tl_raise_errno(errno, "open", path);
-        if (descriptor >= 0)
-            close(descriptor);
+        close(descriptor);
         return status;
     }
     tl_io_lock_file(descriptor, false);

@@ -37,6 +37,13 @@ tl_tensor *tl_io_storable(tl_tensor *tensor, bool copies);
  * or for another dtype. The tensor is dense. */
 int64_t tl_io_first_bad_bool(const tl_tensor *tensor);
 
+typedef struct {
+    char text[200];
+} tl_io_excerpt;
+
+/* Text from a file, for a message: short, and with nothing that a terminal would obey. */
+tl_io_excerpt tl_io_shown(const char *text);
+
 /* Completes "The file is ..." from its first bytes; NULL if they mean nothing. */
 const char *tl_io_recognise(const void *head, size_t length);
 
@@ -49,6 +56,10 @@ typedef struct {
 
 /* After success, the caller calls tl_io_close(). */
 tl_status tl_io_open(const char *path, tl_io_file *file);
+
+/* The same for a descriptor that is open already, which it closes on failure. */
+tl_status tl_io_adopt(int descriptor, const char *path, tl_io_file *file);
+
 void tl_io_close(const tl_io_file *file);
 tl_status tl_io_read(const tl_io_file *file, void *to, int64_t bytes);
 

@@ -23,23 +23,6 @@ typedef struct {
     int count;
 } reader;
 
-typedef struct {
-    char text[200];
-} excerpt;
-
-/* Text from the file, for a message: short, and with nothing that a terminal would obey. */
-static excerpt shown(const char *text)
-{
-    excerpt result;
-    char *end = result.text;
-    for (; *text && end + sizeof "\\xff..." <= result.text + sizeof result.text; text++) {
-        unsigned char byte = (unsigned char)*text;
-        end += sprintf(end, byte >= ' ' && byte <= '~' ? "%c" : "\\x%02x", byte);
-    }
-    stpcpy(end, *text ? "..." : "");
-    return result;
-}
-
 static tl_status parse_header(reader *file, int64_t length)
 {
     char *text = tl_scope_allocate((size_t)length + 1, 1);
@@ -57,7 +40,7 @@ static tl_status parse_header(reader *file, int64_t length)
     if (!status)
         return TL_OK;
     return tl_raise(TL_ERR_FORMAT, "'%s' has a damaged header: %s, at byte %d of it",
-                    file->source.path, shown(error.text).text, error.position);
+                    file->source.path, tl_io_shown(error.text).text, error.position);
 }
 
 static tl_status read_header(reader *file)
@@ -113,36 +96,36 @@ static tl_status parse_entry(const reader *file, const json_t *fields, entry *te
     const char *dtype = json_string_value(json_object_get(fields, "dtype"));
     if (!dtype)
         return tl_raise(TL_ERR_FORMAT, "tensor '%s' in '%s' needs a dtype, as a string",
-                        shown(tensor->name).text, file->source.path);
+                        tl_io_shown(tensor->name).text, file->source.path);
     tensor->dtype = dtype_named(dtype);
     if (tensor->dtype == TL_DTYPE_AUTO)
         return tl_raise(TL_ERR_UNSUPPORTED,
                         "tensor '%s' in '%s' has the dtype %s, which tallow lacks",
-                        shown(tensor->name).text, file->source.path, shown(dtype).text);
+                        tl_io_shown(tensor->name).text, file->source.path, tl_io_shown(dtype).text);
 
     tensor->rank = read_naturals(json_object_get(fields, "shape"), tensor->sizes, TL_MAX_DIMS);
     if (tensor->rank < 0)
         return tl_raise(TL_ERR_FORMAT,
                         "tensor '%s' in '%s' needs a shape of at most %d integers, none negative",
-                        shown(tensor->name).text, file->source.path, TL_MAX_DIMS);
+                        tl_io_shown(tensor->name).text, file->source.path, TL_MAX_DIMS);
     int64_t bytes = tl_io_byte_count((tl_ints){tensor->sizes, tensor->rank}, tensor->dtype);
     if (bytes < 0)
         return tl_raise(TL_ERR_FORMAT, "tensor '%s' in '%s' has sizes whose product overflows",
-                        shown(tensor->name).text, file->source.path);
+                        tl_io_shown(tensor->name).text, file->source.path);
 
     int64_t offsets[2];
     if (read_naturals(json_object_get(fields, "data_offsets"), offsets, 2) != 2)
         return tl_raise(TL_ERR_FORMAT,
                         "tensor '%s' in '%s' needs data_offsets of two integers, none negative",
-                        shown(tensor->name).text, file->source.path);
+                        tl_io_shown(tensor->name).text, file->source.path);
     tensor->begin = offsets[0];
     tensor->end = offsets[1];
     if (tensor->end - tensor->begin != bytes)
         return tl_raise(TL_ERR_FORMAT,
                         "tensor '%s' in '%s' has data_offsets [%" PRId64 ", %" PRId64
                         "], but its shape and dtype take %" PRId64 " bytes",
-                        shown(tensor->name).text, file->source.path, tensor->begin, tensor->end,
-                        bytes);
+                        tl_io_shown(tensor->name).text, file->source.path, tensor->begin,
+                        tensor->end, bytes);
     return TL_OK;
 }
 
@@ -180,11 +163,11 @@ static tl_status order_entries(reader *file)
     int64_t covered = 0;
     for (const entry *tensor = file->entries; tensor < file->entries + file->count; tensor++) {
         if (tensor->begin != covered)
-            return tl_raise(TL_ERR_FORMAT,
-                            "tensor '%s' in '%s' begins at %" PRId64
-                            ", but the data before it ends at %" PRId64
-                            "; there can be no gap or overlap",
-                            shown(tensor->name).text, file->source.path, tensor->begin, covered);
+            return tl_raise(
+                TL_ERR_FORMAT,
+                "tensor '%s' in '%s' begins at %" PRId64 ", but the data before it ends at %" PRId64
+                "; there can be no gap or overlap",
+                tl_io_shown(tensor->name).text, file->source.path, tensor->begin, covered);
         covered = tensor->end;
     }
     if (covered == file->data_bytes)
@@ -219,7 +202,7 @@ static tl_status read_metadata(const reader *file, tl_metadata *metadata)
         const char *value = json_string_value(json_object_iter_value(at));
         if (!value)
             return tl_raise(TL_ERR_FORMAT, "the metadata '%s' in '%s' must be a string",
-                            shown(key).text, file->source.path);
+                            tl_io_shown(key).text, file->source.path);
         *items = (tl_metadata_entry){copy_text(key), copy_text(value)};
         if (!items->key || !items->value)
             return tl_last_status();
@@ -239,7 +222,7 @@ static tl_status read_tensor(const reader *file, const entry *stored, tl_named_t
     int64_t bad = tl_io_first_bad_bool(result->tensor);
     if (bad >= 0)
         return tl_raise(TL_ERR_FORMAT, "tensor '%s' in '%s' is BOOL, but element %" PRId64 " is %d",
-                        shown(stored->name).text, file->source.path, bad, data[bad]);
+                        tl_io_shown(stored->name).text, file->source.path, bad, data[bad]);
     return TL_OK;
 }
 

@@ -1,0 +1,190 @@
+/* RNN, GRU and LSTM, a direction at a time. */
+#include "io/onnx/ops/operator.h"
+
+enum { X, W, R, BIAS, LENGTHS, FIRST_H, FIRST_C };
+
+typedef struct {
+    const char *name, *mode;
+    const char *activations[3];
+    int gates, states;
+    int order[4]; /* the place in ONNX of each of tl_rnn()'s gates */
+} cell;
+
+static const cell cells[] = {
+    {"LSTM", "lstm", {"Sigmoid", "Tanh", "Tanh"}, 4, 2, {0, 2, 3, 1}},
+    {"GRU", "gru", {"Sigmoid", "Tanh"}, 3, 1, {1, 0, 2}},
+    {"RNN", "rnn_tanh", {"Tanh"}, 1, 1},
+    {"RNN", "rnn_relu", {"Relu"}, 1, 1},
+};
+
+/* The cell with the node's activations in each direction, or NULL. */
+static const cell *cell_of(const onnx_node *node)
+{
+    const onnx_attribute *given = tl_onnx_attribute(node, "activations");
+    for (const cell *kind = cells; kind < cells + sizeof cells / sizeof *cells; kind++) {
+        int count = kind->activations[2] ? 3 : kind->activations[1] ? 2 : 1;
+        bool fits = tl_onnx_is(node, kind->name);
+        for (int i = 0; fits && given && i < given->count; i++)
+            fits = strcmp(given->texts[i], kind->activations[i % count]) == 0;
+        if (fits)
+            return kind;
+    }
+    return NULL;
+}
+
+static const char *check_cell(onnx_node *node)
+{
+    return cell_of(node) ? NULL : "has activations that are not supported";
+}
+
+static tl_tensor *in_gate_order(const cell *kind, tl_tensor *rows)
+{
+    tl_tensor *gates = tl_unflatten(rows, 0, TL_INTS(kind->gates, -1)), *parts[4];
+    for (int i = 0; i < kind->gates; i++)
+        parts[i] = tl_select(gates, 0, kind->order[i]);
+    return kind->gates == 1 ? rows : tl_cat((tl_tensors){parts, kind->gates}, 0);
+}
+
+/* One direction's operands, as tl_rnn() takes them. */
+typedef struct {
+    const cell *kind;
+    tl_tensor *x, *lengths, *states[2], *params[4];
+    int param_count;
+    bool reverses;
+} direction;
+
+/* These give the output, and leave the last states in place of the first. */
+
+static tl_tensor *run_whole(direction *d, tl_tensor *x, tl_tensor *batch_sizes)
+{
+    tl_tensors results =
+        tl_rnn(d->kind->mode, x, batch_sizes, (tl_tensors){d->states, d->kind->states},
+               (tl_tensors){d->params, d->param_count}, &(tl_rnn_options){.reverse = d->reverses});
+    for (int i = 1; i < results.count; i++)
+        d->states[i - 1] = results.items[i];
+    return results.items ? results.items[0] : NULL;
+}
+
+static tl_tensor *run_packed(direction *d)
+{
+    tl_selection longest = tl_sort(d->lengths, 0, true, true);
+    tl_tensor *lengths =
+        tl_to(longest.values, &(tl_tensor_options){TL_I64, tl_device_named("cpu")});
+    tl_tensor *back = tl_argsort(longest.indices, 0, false, true);
+    tl_tensors packed =
+        tl_pack_padded_sequence(tl_index_select(d->x, 1, longest.indices), lengths, false);
+    if (!packed.items)
+        return NULL;
+    for (int i = 0; i < d->kind->states; i++)
+        d->states[i] = tl_index_select(d->states[i], 1, longest.indices);
+    tl_tensors padded = tl_pad_packed_sequence(run_whole(d, packed.items[0], packed.items[1]),
+                                               packed.items[1], false, 0, tl_size(d->x, 0));
+    for (int i = 0; i < d->kind->states; i++)
+        d->states[i] = tl_index_select(d->states[i], 1, back);
+    return padded.items ? tl_index_select(padded.items[0], 1, back) : NULL;
+}
+
+static tl_tensor *gate(tl_tensor *all, int index, int dim)
+{
+    return all == TL_NONE
+               ? all
+               : tl_select(tl_unflatten(all, dim, TL_INTS(3, -1)), dim - (dim < 0), index);
+}
+
+static tl_tensor *recurrent_term(const direction *d, tl_tensor *h, int index)
+{
+    return tl_linear(h, gate(d->params[1], index, 0), gate(d->params[3], index, 0));
+}
+
+/* ONNX's default GRU resets the state before its product, and not after as tl_rnn() does. */
+static tl_tensor *run_early_reset(direction *d)
+{
+    int64_t steps = tl_size(d->x, 0);
+    tl_tensor *inputs = tl_linear(d->x, d->params[0], d->params[2]), *h = d->states[0];
+    tl_tensor *outputs = tl_new_zeros(h, TL_INTS(steps, tl_size(d->x, 1), tl_size(h, -1)), NULL);
+    for (int64_t i = 0; h && i < steps; i++) {
+        int64_t step = d->reverses ? steps - 1 - i : i;
+        tl_scope scope = tl_scope_open();
+        tl_tensor *a = tl_select(inputs, 0, step);
+        tl_tensor *reset = tl_sigmoid(tl_add(gate(a, 0, -1), recurrent_term(d, h, 0)));
+        tl_tensor *update = tl_sigmoid(tl_add(gate(a, 1, -1), recurrent_term(d, h, 1)));
+        tl_tensor *fresh = tl_tanh(tl_add(gate(a, 2, -1), recurrent_term(d, tl_mul(reset, h), 2)));
+        tl_tensor *next = tl_lerp(fresh, h, update), *output = next;
+        if (d->lengths != TL_NONE) {
+            tl_tensor *is_live = tl_unsqueeze(tl_gt(d->lengths, tl_integer(step)), -1);
+            output = tl_where(is_live, next, tl_integer(0));
+            next = tl_where(is_live, next, h);
+        }
+        bool is_written = tl_copy_(tl_narrow(outputs, 0, step, 1), output, false);
+        h = tl_scope_return(scope, is_written ? next : NULL);
+    }
+    d->states[0] = h;
+    return h ? outputs : NULL;
+}
+
+/* With layout=1, the batch is the first dimension of all but the weights. */
+static tl_tensor *swap_batch(const onnx_call *c, tl_tensor *x)
+{
+    return tl_onnx_int(c->node, "layout", 0) ? tl_transpose(x, 0, 1) : x;
+}
+
+static direction direction_of(const onnx_call *c, int index)
+{
+    const cell *kind = cell_of(c->node);
+    direction d = {kind,
+                   swap_batch(c, c->in[X]),
+                   c->in[LENGTHS],
+                   .params = {in_gate_order(kind, tl_select(c->in[W], 0, index)),
+                              in_gate_order(kind, tl_select(c->in[R], 0, index)), TL_NONE, TL_NONE},
+                   .param_count = 2,
+                   .reverses = index == 1 || tl_onnx_says(c->node, "direction", "reverse")};
+    for (int i = 0; c->in[BIAS] != TL_NONE && i < 2; i++) {
+        tl_tensor *both = tl_unflatten(tl_select(c->in[BIAS], 0, index), 0, TL_INTS(2, -1));
+        d.params[d.param_count++] = in_gate_order(kind, tl_select(both, 0, i));
+    }
+    for (int i = 0; d.x && i < kind->states; i++)
+        d.states[i] =
+            c->in[FIRST_H + i] == TL_NONE
+                ? tl_new_zeros(d.x, TL_INTS(1, tl_size(d.x, 1), tl_size(c->in[R], 2)), NULL)
+                : tl_narrow(swap_batch(c, c->in[FIRST_H + i]), 0, index, 1);
+    return d;
+}
+
+static tl_tensor *recurrent(const onnx_call *c)
+{
+    int count = tl_onnx_says(c->node, "direction", "bidirectional") ? 2 : 1;
+    if (tl_ndim(c->in[X]) != 3 || tl_ndim(c->in[R]) != 3 || !tl_numel(c->in[X]) ||
+        tl_size(c->in[R], 0) != count)
+        return ONNX_FAIL(TL_ERR_SHAPE,
+                         "needs an input of 3 dimensions that is not empty, and weights for %d "
+                         "directions",
+                         count);
+    bool resets_early =
+        tl_onnx_is(c->node, "GRU") && !tl_onnx_int(c->node, "linear_before_reset", 0);
+    tl_tensor *outputs[2], *last[2][2];
+    for (int i = 0; i < count; i++) {
+        direction d = direction_of(c, i);
+        outputs[i] = !d.x || !d.states[0]   ? NULL
+                     : resets_early         ? run_early_reset(&d)
+                     : d.lengths == TL_NONE ? run_whole(&d, d.x, TL_NONE)
+                                            : run_packed(&d);
+        if (!outputs[i])
+            return NULL;
+        last[0][i] = d.states[0];
+        last[1][i] = d.states[1];
+    }
+    for (int i = 0; i < 2; i++)
+        if (tl_onnx_wants(c, 1 + i))
+            c->out[1 + i] = swap_batch(c, tl_cat((tl_tensors){last[i], count}, 0));
+    tl_tensor *y = tl_stack((tl_tensors){outputs, count}, 1);
+    return tl_onnx_int(c->node, "layout", 0) ? tl_permute(y, TL_INTS(2, 0, 1, 3)) : y;
+}
+
+#define LAYER "hidden_size:i direction:s=forward|reverse|bidirectional layout:i=0|1 activations:S"
+
+const onnx_operator tl_onnx_recurrent[] = {
+    {"RNN", 7, "xww?wkx", recurrent, LAYER, 1, check_cell},
+    {"GRU", 7, "xww?wkx", recurrent, LAYER " linear_before_reset:i", 1, check_cell},
+    {"LSTM", 7, "xww?wkxx", recurrent, LAYER " input_forget:i=0", 2, check_cell},
+    {0},
+};
