@@ -19,7 +19,7 @@ CASES ?= 100000
 # For each fuzzer. If empty, the run is short and the same each time.
 SECONDS ?= 600
 # For fuzz.
-FUZZERS ?= idx npy safetensors descriptions calls checkpoint
+FUZZERS ?= idx npy onnx safetensors descriptions calls checkpoint
 
 SETUP = PYTHON='$(PYTHON)' tools/setup.sh
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)

@@ -21,7 +21,7 @@ add_custom_command(
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
 
 add_custom_target(fuzzers)
-foreach(name calls descriptions idx npy safetensors)
+foreach(name calls descriptions idx npy onnx safetensors)
   set(target fuzz_${name})
   add_executable(${target} ${fuzz_folder}/${target}.c ${fuzz_folder}/support/target.c)
   target_include_directories(${target} PRIVATE ${fuzz_folder})

@@ -19,6 +19,7 @@ SHORT_RUNS = {
     "descriptions": 10_000,
     "idx": 30_000,
     "npy": 30_000,
+    "onnx": 5_000,
     "safetensors": 20_000,
 }
 

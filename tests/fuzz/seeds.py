@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 
 from calls.generate import api_calls
+from onnx_seeds import models
 
 SHAPES = [(), (3,), (2, 0), (2, 3, 2), (1,) * 16]
 
@@ -63,6 +64,11 @@ def safetensors() -> Iterator[bytes]:
             header[f"é.{len(header)}"] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
             text = json.dumps(header, separators=(",", ":")).encode()
             yield struct.pack("<Q", len(text)) + text + data
+
+
+def onnx() -> Iterator[bytes]:
+    yield from FOREIGN
+    yield from models()
 
 
 def descriptions() -> Iterator[bytes]:
