@@ -50,8 +50,11 @@ def test_a_seed_repeats_its_samples_and_they_lie_in_the_support(family):
 EXTREMES = [
     *(("Gamma", shape, 1.0) for shape in (0.02, 0.999, 1.0, 1e6)),
     *(("Beta", *pair) for pair in [(0.2, 0.2), (0.05, 3.0), (500.0, 2.0)]),
-    *(("Poisson", rate) for rate in (0.01, 63.0, 65.0, 1e3, 1e9)),
-    *(("Binomial", *pair) for pair in [(16, 0.3), (17, 0.9), (1000, 0.001), (10**9, 0.5)]),
+    *(("Poisson", rate) for rate in (0.01, 127.0, 129.0, 1e3, 1e9)),
+    *(
+        ("Binomial", *pair)
+        for pair in [(16, 0.3), (17, 0.9), (256, 0.5), (700, 0.8), (1000, 0.001), (10**9, 0.5)]
+    ),
     *(("VonMises", 3.0, concentration) for concentration in (1e-4, 1e4)),
 ]
 

@@ -5,8 +5,8 @@
 
 #include "kernel/philox.h"
 
-/* Up to these, counting directly is quicker. */
-enum { SMALL_RATE = 64, FEW_TRIALS = 16 };
+/* Up to this mean, inverting the distribution function is quicker. */
+enum { SMALL_MEAN = 128 };
 
 typedef struct {
     uint64_t key, used;
@@ -35,11 +35,26 @@ static double gamma_variate(stream *from, double shape)
     }
 }
 
+/* For a count whose mass at 0 is `first`, and grows by (a - b k) / (k + 1) from k to k + 1.
+ * Rounding can leave the masses short of the target, and then it starts again. */
+static double count_by_inversion(stream *from, double first, double a, double b)
+{
+    for (;;) {
+        double target = uniform(from), mass = first;
+        for (int k = 0; mass > 0; k++) {
+            target -= mass;
+            if (target <= 0)
+                return k;
+            mass *= (a - b * k) / (k + 1);
+        }
+    }
+}
+
 /* The middle one of n uniform values is a beta variate, and settles the half on one side of it. */
 static double binomial_variate(stream *from, double n, double p)
 {
     double count = 0;
-    while (n > FEW_TRIALS && p > 0 && p < 1) {
+    while (n * fmin(p, 1 - p) > SMALL_MEAN) {
         double rank = ceil(n / 2), below = gamma_variate(from, rank);
         double middle = 1 / (1 + gamma_variate(from, n + 1 - rank) / below);
         count += middle <= p ? rank : 0;
@@ -48,9 +63,9 @@ static double binomial_variate(stream *from, double n, double p)
     }
     if (!(p > 0 && p < 1))
         return p >= 1 ? count + n : count;
-    for (int trial = 0; trial < n; trial++)
-        count += uniform(from) <= p;
-    return count;
+    double rarer = fmin(p, 1 - p), odds = rarer / (1 - rarer);
+    double rare = count_by_inversion(from, exp(n * log1p(-rarer)), n * odds, odds);
+    return count + (p <= 0.5 ? rare : n - rare);
 }
 
 double tl_gamma_variate(uint64_t key, double shape)
@@ -78,21 +93,12 @@ double tl_poisson_variate(uint64_t key, double rate)
     if (!(rate >= 0) || isinf(rate))
         return rate > 0 ? rate : NAN;
     double count = 0;
-    while (rate > SMALL_RATE) {
+    while (rate > SMALL_MEAN) {
         double m = floor(rate - 2 * sqrt(rate)), arrival = gamma_variate(&from, m);
         if (arrival >= rate)
             return count + binomial_variate(&from, m - 1, rate / arrival);
         count += m;
         rate -= arrival;
     }
-    /* Inversion. Rounding can leave the masses short of the target, and then it starts again. */
-    for (;;) {
-        double target = uniform(&from), mass = exp(-rate);
-        for (int k = 0; mass > 0; k++) {
-            target -= mass;
-            if (target <= 0)
-                return count + k;
-            mass *= rate / (k + 1);
-        }
-    }
+    return count + count_by_inversion(&from, exp(-rate), rate, 0);
 }

@@ -9,8 +9,8 @@ differs(
     "an output may overlap an input, which is read as it was before the write",
 )
 differs(
-    "bitwise_.*|pow|remainder|rsub|xlogy",
-    r"^\[error\] \w+\(2, \S+\) -> succeeds",
+    "bitwise_.*|pow|remainder|rsub|xlogy|special.xlog1py|special.zeta",
+    r"^\[error\] [\w.]+\(2, \S+\) -> succeeds",
     "where either operand may be a number, both may, as they may for add",
 )
 differs(

@@ -138,7 +138,7 @@ def variants(op, case, form):
     is_on_tensor = isinstance(case.args[0], Stored) and op.name not in SWAPPED
     rank = max((len(x.shape) for x in leaves(case.args) if isinstance(x, Stored)), default=0)
     if form == "alias":
-        yield from (replace(case, name=alias.name) for alias in op.aliases)
+        yield from (replace(case, name=each.name.removeprefix("torch.")) for each in op.aliases)
     elif form == "method" and is_on_tensor and method_of(op) not in (None, case.name):
         yield replace(case, name=method_of(op))
     elif form == "in_place" and is_on_tensor and op.inplace_variant and method_of(op):

@@ -73,7 +73,7 @@ row("multinomial", Holds(follows_weights), given([[1.0, 0, 3, 4]] * 4000), 1)
 row("multinomial", Holds(lambda y, *_: sorted(y) == [0, 2, 3]), given([1.0, 0, 3, 4]), 3)
 for rate in (3, 200):
     row("poisson", distributed(rate, rate**0.5, 0), between(rate, rate, *SHAPE).constant())
-for n in (8, 200):
+for n in (8, 800):
     trials = between(n, n, *SHAPE).constant()
     row("binomial", distributed(n / 4, (n * 0.1875) ** 0.5, 0, n), trials, given([0.25] * 20))
 for shape in (0.75, 9):
