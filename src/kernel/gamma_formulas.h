@@ -4,6 +4,13 @@
 
 #include "kernel/real.h"
 
+/* Inlined on a GPU, such a formula would take registers from every other function of a map. */
+#ifdef __CUDACC__
+#define TL_BULKY_FORMULA static __host__ __device__ __noinline__
+#else
+#define TL_BULKY_FORMULA TL_FORMULA
+#endif
+
 TL_FORMULA tl_real tl_real_lgamma(tl_real x)
 {
 #ifdef __CUDACC__
@@ -39,7 +46,7 @@ TL_FORMULA tl_real tl_real_digamma(tl_real x)
 }
 
 /* For q > 0: the first terms one by one, and the rest by the Euler-Maclaurin formula. */
-TL_FORMULA tl_real tl_zeta_of_positive(tl_real s, tl_real q)
+TL_BULKY_FORMULA tl_real tl_zeta_of_positive(tl_real s, tl_real q)
 {
     tl_real sum = 0;
     for (int k = 0; k < 400 && q < 10 + 2 * s; k++) {
@@ -54,13 +61,13 @@ TL_FORMULA tl_real tl_zeta_of_positive(tl_real s, tl_real q)
                                 1.0 / 30240,       -1.0 / 1209600,
                                 1.0 / 47900160,    -691.0 / 1307674368000,
                                 1.0 / 74724249600, -3617.0 / 10670622842880000.0};
-    tl_real series = (tl_real)0.5, rising = s / q;
+    tl_real series = (tl_real)0.5, r = 1 / q, rising = s * r;
     TL_UNROLL(8)
     for (int j = 0; j < 8; j++) {
         series += (tl_real)bernoulli[j] * rising;
-        rising *= (s + (tl_real)(2 * j + 1)) / q * ((s + (tl_real)(2 * j + 2)) / q);
+        rising *= (s + (tl_real)(2 * j + 1)) * r * ((s + (tl_real)(2 * j + 2)) * r);
     }
-    return sum + pow(q, 1 - s) * (1 / (s - 1) + series / q);
+    return sum + (s == 2 ? r : pow(q, 1 - s)) * (1 / (s - 1) + series * r);
 }
 
 /* Hurwitz's: the sum of (q + k)^-s over k = 0, 1, ... */
