@@ -62,7 +62,6 @@ TL_BULKY_FORMULA tl_real tl_zeta_of_positive(tl_real s, tl_real q)
                                 1.0 / 47900160,    -691.0 / 1307674368000,
                                 1.0 / 74724249600, -3617.0 / 10670622842880000.0};
     tl_real series = (tl_real)0.5, r = 1 / q, rising = s * r;
-    TL_UNROLL(8)
     for (int j = 0; j < 8; j++) {
         series += (tl_real)bernoulli[j] * rising;
         rising *= (s + (tl_real)(2 * j + 1)) * r * ((s + (tl_real)(2 * j + 2)) * r);
