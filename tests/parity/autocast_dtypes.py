@@ -31,6 +31,9 @@ ACCIDENTS = {
     "instance_norm, tracking": ("others",),
 }
 
+# PyTorch lowers an LSTM's float32 state only where oneDNN has a kernel for this CPU and input.
+DEPENDS_ON_THE_CPU = {("lstm", "first")}
+
 
 @dataclass
 class Side:
@@ -129,6 +132,8 @@ def disagreements(calls, ours, theirs, lower):
     for label, run in calls:
         name, _, number = label.rpartition("-")
         for mix in MIXES:
+            if theirs.device == "cpu" and (name, mix) in DEPENDS_ON_THE_CPU:
+                continue
             expected = theirs.outcome(run, mix, lower)
             if isinstance(expected, Exception) and "unsafe to autocast" not in str(expected):
                 continue
