@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import tallow
 from tallow import _C, Tensor, _lazy
@@ -160,7 +160,7 @@ class RNNBase(Module):
         if isinstance(input, tuple) and hasattr(input, "batch_sizes"):
             data, batch_sizes, order, inverse = input
             output, hx = self._tl_run_batch(data, hx, batch_sizes, order)
-            packed = type(input)(output, batch_sizes, order, inverse)
+            packed = cast("PackedSequence", input)._replace(data=output)
             return packed, self.permute_hidden(hx, inverse)
         if input.dim() not in (2, 3):
             raise ValueError(
