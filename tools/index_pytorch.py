@@ -1,14 +1,16 @@
 """Writes the index of PyTorch's names, from which tallow's stand-in makes its placeholders.
 
-    python tools/index_pytorch.py python/tallow/_compat/torch/_stand_in/index.txt
+    python tools/index_pytorch.py python/tallow/_compat/torch/_stand_in/index.txt.gz
 
-Run it with the real PyTorch. It records names and kinds, and no values, code or text.
+Run it with the real PyTorch, and with tensorboard, onnx and onnxscript, which some modules import.
+It records names and kinds, and no values, code or text.
 python/tallow/_compat/torch/_stand_in/index.py describes the format.
 """
 
 import argparse
 import contextlib
 import enum
+import gzip
 import importlib
 import inspect
 import pkgutil
@@ -26,18 +28,19 @@ from typing import Any, NamedTuple
 SKIPPED = re.compile(
     r"\.(__main__|testing\._internal|_vendor|examples?|_examples|serialized_patterns|artifacts"
     r"|_export\.db|utils\.(benchmark\.op_fuzzers|hipify\.\w+|model_dump)|_numpy|_native"
-    r"|_inductor\.(codegen|kernel|fx_passes|template_heuristics|runtime|autoheuristic|analysis)\.\w+"
-    r"|_dynamo\.(polyfills|repro|variables)\.\w+|onnx\._internal\.exporter\.\w+)(\.|$)"
+    r"|_inductor\.(codegen|kernel|fx_passes|template_heuristics|autoheuristic|analysis)\.\w+"
+    r"|_dynamo\.(polyfills|repro|variables)\.\w+)(\.|$)"
 )
 
-# Of the insides of the compilers, only what a module defines under a public name is recorded.
+# Of the insides of the compilers, only what a module offers under a public name is recorded.
 INTERNAL = re.compile(
     r"torch\.(_dynamo|_inductor|_functorch|_export|_higher_order_ops|_refs|_prims|_decomp|_lazy"
-    r"|_meta_registrations|utils\._sympy|onnx\._internal|fx\.(passes|experimental)|ao\.(ns|pruning)"
-    r"|(distributed|ao|export)(\.\w+)*\._\w+)\."
+    r"|utils\._sympy|onnx\._internal|fx\.passes|ao\.(ns|pruning)"
+    r"|distributed\.(tensor\._ops|_shard\.\w+\._ops|_pycute|flight_recorder))\."
 )
 
-# In these, only a package's imports are recorded. Elsewhere programs borrow any module's imports.
+# Programs take a name from any module that happens to import it. In these trees, that is recorded
+# only for classes, public names, and a package's imports.
 LARGE = re.compile(
     r"torch\.(_(?!C\b|jit_internal|utils|tensor\b)|(ao|distributed|export|fx|onnx)\.)"
 )
@@ -134,14 +137,16 @@ def is_recorded(address: Address, value: Any) -> bool:
     if inspect.ismodule(value) and sys.modules.get(str(address)) is value:
         return False
     if inspect.ismodule(value):
-        return is_indexed(value) and not INTERNAL.match(address.module)
-    is_own = is_offered(address, value) or not (is_definition(value) or borrowed_address(value))
-    if INTERNAL.match(address.module):
-        return is_own and address.name[0] != "_"
+        is_small = not (INTERNAL.match(address.module) or LARGE.match(address.module))
+        return is_indexed(value) and (is_small or "__path__" in vars(sys.modules[address.module]))
     is_package = "__path__" in vars(sys.modules[address.module])
     is_pytorchs = home_of(value).startswith("torch") or not home_of(value)
+    is_own = is_offered(address, value) or not (is_definition(value) or borrowed_address(value))
+    if INTERNAL.match(address.module):
+        return (is_own or (is_package and is_pytorchs)) and address.name[0] != "_"
     if LARGE.match(address.module):
-        return is_own or (is_package and is_pytorchs)
+        is_public = "._" not in address.module and address.name[0] != "_"
+        return is_own or (is_pytorchs and (is_package or is_public or inspect.isclass(value)))
     return is_own or is_pytorchs or borrowed_address(value) is not None
 
 
@@ -257,7 +262,8 @@ def main() -> None:
     }
     index = Index(modules)
     heading = f"# The names in PyTorch {torch.__version__}. Written by tools/index_pytorch.py."
-    output.write_text("\n".join([heading, *map(index.line, modules), ""]), encoding="utf-8")
+    text = "\n".join([heading, *map(index.line, modules), ""])
+    output.write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
 if __name__ == "__main__":

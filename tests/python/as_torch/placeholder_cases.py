@@ -15,7 +15,7 @@ import uuid
 import pytest
 import torch
 from torch import nn
-from torch._stand_in import answers, index
+from torch._stand_in import answers, helpers, index
 
 import tallow
 
@@ -216,6 +216,37 @@ def test_a_name_of_tallows_is_at_each_of_pytorchs_addresses():
     assert gelu is F.gelu is tallow.nn.functional.gelu and get_rank is tallow.distributed.get_rank
     assert Beta is torch.distributions.Beta and torch.functional.einsum is tallow.einsum
     assert torch._VF.conv2d is tallow.conv2d and torch._C.Generator is tallow.Generator
+
+
+def test_names_are_found_where_libraries_borrow_them():
+    from torch.distributed._composable.fsdp import FSDPModule
+    from torch.distributed.fsdp.fully_sharded_data_parallel import BackwardPrefetch
+
+    assert FSDPModule is torch.distributed.fsdp.FSDPModule and torch.torch is torch
+    assert BackwardPrefetch is torch.distributed.fsdp.BackwardPrefetch
+    assert isinstance(nn.ReflectionPad2d(1), nn.modules.padding._ReflectionPadNd)
+    assert torch.__config__.show() == tallow.backends.config()
+
+
+def test_the_helpers_that_libraries_call_work():
+    from torch._utils import _flatten_dense_tensors, _take_tensors, _unflatten_dense_tensors
+
+    for path, helper in helpers.BY_ADDRESS.items():
+        assert functools.reduce(getattr, path.split("."), torch) is helper, path
+    a, b, c = torch.arange(6.0).view(2, 3).t(), torch.arange(2), torch.tensor([7.0])
+    flat = _flatten_dense_tensors([a, c])
+    assert flat.tolist() == [0, 3, 1, 4, 2, 5, 7]
+    assert all(map(torch.equal, _unflatten_dense_tensors(flat, [a, c]), [a, c]))
+    sizes = [[each.numel() for each in bucket] for bucket in _take_tensors([a, b, c, c], 28)]
+    assert sizes == [[6, 1], [1], [2]]
+
+    x, weights = torch.randn(3, 2, requires_grad=True), torch.randn(3, 2)
+    (x.softmax(0) * weights).sum().backward()
+    grad = torch._softmax_backward_data(weights, x.softmax(0), 0, x.dtype)
+    assert torch.allclose(grad, x.grad, atol=1e-6)
+
+    step = torch.optim.optimizer._use_grad_for_differentiable(lambda _: torch.is_grad_enabled())
+    assert step(torch.optim.SGD([x])) is False
 
 
 def test_importing_a_module_leaves_a_function_of_the_same_name():

@@ -93,40 +93,48 @@ class ZeroPad3d(_ZeroPadNd, ConstantPad3d):
     """Pads the last three dimensions with zeros."""
 
 
-class ReflectionPad1d(_PadNd):
+class _ReflectionPadNd(_PadNd):
+    _tl_mode = "reflect"
+
+
+class ReflectionPad1d(_ReflectionPadNd):
     """Pads the last dimension by mirroring about the edge."""
 
-    _tl_rank, _tl_mode = 1, "reflect"
+    _tl_rank = 1
 
 
-class ReflectionPad2d(_PadNd):
+class ReflectionPad2d(_ReflectionPadNd):
     """Pads the last two dimensions by mirroring about the edge."""
 
-    _tl_rank, _tl_mode = 2, "reflect"
+    _tl_rank = 2
 
 
-class ReflectionPad3d(_PadNd):
+class ReflectionPad3d(_ReflectionPadNd):
     """Pads the last three dimensions by mirroring about the edge."""
 
-    _tl_rank, _tl_mode = 3, "reflect"
+    _tl_rank = 3
 
 
-class ReplicationPad1d(_PadNd):
+class _ReplicationPadNd(_PadNd):
+    _tl_mode = "replicate"
+
+
+class ReplicationPad1d(_ReplicationPadNd):
     """Pads the last dimension by repeating the edge."""
 
-    _tl_rank, _tl_mode = 1, "replicate"
+    _tl_rank = 1
 
 
-class ReplicationPad2d(_PadNd):
+class ReplicationPad2d(_ReplicationPadNd):
     """Pads the last two dimensions by repeating the edge."""
 
-    _tl_rank, _tl_mode = 2, "replicate"
+    _tl_rank = 2
 
 
-class ReplicationPad3d(_PadNd):
+class ReplicationPad3d(_ReplicationPadNd):
     """Pads the last three dimensions by repeating the edge."""
 
-    _tl_rank, _tl_mode = 3, "replicate"
+    _tl_rank = 3
 
 
 class _CircularPadNd(_PadNd):

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from . import helpers
 from .index import Kind
 
 # "Is this feature there, or active, or is this tensor one of its kind?"
@@ -101,7 +102,6 @@ def _scope(*args: object, **kwargs: object) -> Iterator[None]:
 _FUNCTIONS = {
     ANSWERED_NO: _answering(False),
     ANSWERED_ZERO: _answering(0),
-    "optim.optimizer._default_to_fused_or_foreach": _answering((False, False)),
     IGNORED: _answering(None),
     MARKS: _mark,
     SCOPES: _scope,
@@ -111,6 +111,8 @@ _VALUES = {FALSE: False, NONE: None}
 
 def answer_for(path: str, kind: Kind) -> Any:
     """What stands at that address in place of a placeholder, or NO_ANSWER."""
+    if helper := helpers.BY_ADDRESS.get(path.removeprefix("torch.")):
+        return helper
     tables = _VALUES if kind is Kind.VALUE else _FUNCTIONS
     if kind is Kind.CLASS and matches(path, SCOPES):
         return _scope

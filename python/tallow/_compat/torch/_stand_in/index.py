@@ -1,4 +1,4 @@
-"""Reads index.txt, which tools/index_pytorch.py writes.
+"""Reads index.txt.gz, which tools/index_pytorch.py writes.
 
 A line is a module and its entries, with spaces between. An entry is
 `name:kind:addresses:bases:members`, less the empty fields at its end. A name in the module's
@@ -9,6 +9,7 @@ entry's. An object is described once, at the address that programs are likeliest
 import enum
 import functools
 import os
+import zlib
 from typing import NamedTuple
 
 
@@ -34,8 +35,9 @@ class Entry(NamedTuple):
 @functools.cache
 def modules() -> dict[str, str]:
     """Each module's line, which is taken apart only when it is needed."""
-    with open(os.path.join(os.path.dirname(__file__), "index.txt"), encoding="utf-8") as file:
-        return dict(line.rstrip().partition(" ")[::2] for line in file if line[0] != "#")
+    with open(os.path.join(os.path.dirname(__file__), "index.txt.gz"), "rb") as file:
+        _heading, *lines = zlib.decompress(file.read(), wbits=31).decode().splitlines()
+    return dict(line.partition(" ")[::2] for line in lines)
 
 
 @functools.cache

@@ -106,7 +106,7 @@ def _indexed(home: str, name: str) -> Any:
     from . import placeholders
 
     path = f"{home}.{name}"
-    if home in ("torch.ops", "torch.classes"):
+    if f"{home}.".startswith(("torch.ops.", "torch.classes.")):
         return placeholders.make(path, is_operator=True)
     if (entry := index.entry(home, name)) is None:
         return importlib.import_module(path) if path in index.modules() else _ABSENT
@@ -174,6 +174,8 @@ def complete(module: ModuleType, home: str) -> None:
             return list_exports()
         if name == "__all__" and own_exports:
             return own_exports
+        if path == "torch.__config__":
+            return importlib.import_module(path)
         if name.startswith("__") or (is_tallows and callers.is_tallow(caller)):
             if own_getattr:
                 return own_getattr(name)
