@@ -2,6 +2,7 @@
 
 #include "errors.h"
 #include "tensor_object.h"
+#include "trace.h"
 #include "values.h"
 
 /* Codes of the struct module. bfloat16 has none. */
@@ -179,7 +180,7 @@ int tensor_get_buffer(PyObject *self, Py_buffer *view, int flags)
     if (tl_dtype_of(tensor) == TL_BF16)
         return refuse_buffer(view, "buffers have no format for bfloat16; use tensor.float()");
     view->obj = NULL;
-    lender_object *lender = new_lender(tensor, TO_EXPOSE);
+    lender_object *lender = trace_read(self) ? new_lender(tensor, TO_EXPOSE) : NULL;
     int status = lender ? lend(lender, view, flags) : -1;
     Py_XDECREF(lender);
     return status;
@@ -189,7 +190,7 @@ static PyObject *memory_for(purpose use, PyObject *object)
 {
     if (!is_tensor(object) || !is_on_cpu(tensor_in(object)))
         return PyErr_Format(PyExc_TypeError, not_on_cpu);
-    lender_object *lender = new_lender(tensor_in(object), use);
+    lender_object *lender = trace_read(object) ? new_lender(tensor_in(object), use) : NULL;
     PyObject *memory = lender ? PyMemoryView_FromObject((PyObject *)lender) : NULL;
     Py_XDECREF(lender);
     return memory;

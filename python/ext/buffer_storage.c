@@ -8,12 +8,13 @@
 #include "arguments.h"
 #include "errors.h"
 #include "tensor_object.h"
+#include "trace.h"
 #include "values.h"
 
 static PyObject *storage_bytes(PyObject *module, PyObject *args)
 {
     PyObject *tensor;
-    if (!PyArg_ParseTuple(args, "O!", tensor_class, &tensor))
+    if (!PyArg_ParseTuple(args, "O!", tensor_class, &tensor) || !trace_read(tensor))
         return NULL;
     IN_SCOPE();
     return wrap_tensor(tl_storage_bytes(tensor_in(tensor)));

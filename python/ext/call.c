@@ -4,6 +4,7 @@
 #include "profiler.h"
 #include "results.h"
 #include "tensor_object.h"
+#include "trace.h"
 
 /* Why an overload does not fit. */
 typedef struct {
@@ -164,6 +165,31 @@ __attribute__((noinline)) static PyObject *run_profiled(const function *callee, 
     return end_profiled_call(&span, callee->name, failed ? NULL : run(callee, o, values, in));
 }
 
+/* Gives the tracer an object for each parameter of `o`, which the arguments fit. */
+__attribute__((cold)) static PyObject *run_traced(const overload *o, const given *in)
+{
+    PyObject *by_keyword[MAX_PARAMETERS];
+    misfit why;
+    place_keywords(o->parameters, in, by_keyword, &why);
+    PyObject *positional = positional_tuple(in);
+    PyObject *objects = positional ? PyList_New(0) : NULL;
+    for (Py_ssize_t i = 0; objects && o->parameters[i].name; i++) {
+        unsigned flags = o->parameters[i].flags;
+        Py_ssize_t left = flags & IS_KEYWORD_ONLY ? 0 : Py_SIZE(positional) - i;
+        PyObject *object = left > 1 && flags & IS_VARIADIC
+                               ? PyTuple_GetSlice(positional, i, i + left)
+                           : left > 0 ? Py_NewRef(PyTuple_GET_ITEM(positional, i))
+                                      : Py_NewRef(by_keyword[i] ? by_keyword[i] : Py_None);
+        if (!object || PyList_Append(objects, object))
+            Py_CLEAR(objects);
+        Py_XDECREF(object);
+    }
+    Py_XDECREF(positional);
+    return objects ? call_tracer("on_operator", "(sNO)", o->description, objects,
+                                 in->out ? *in->out : Py_None)
+                   : NULL;
+}
+
 /* Sets `*result`, unless no overload fits and no argument has __torch_function__. */
 static bool try_call(call_state *call, const function *callee, const given *in, PyObject **result)
 {
@@ -171,14 +197,21 @@ static bool try_call(call_state *call, const function *callee, const given *in, 
     misfit why;
     const overload *o = callee->overloads;
     fit outcome = MISFITS;
+    bool is_in_trace = is_traced();
+    if (is_in_trace) /* converting a traced size here does not bake it in */
+        pause_tracer(true);
     while (o->run && (outcome = match(call, o->parameters, in, values, &why)) == MISFITS)
         o++;
+    if (is_in_trace)
+        pause_tracer(false);
     if (outcome == RAISED)
         *result = NULL;
     else if ((outcome == MISFITS || call->saw_subclass || threads_in_function_mode) &&
              is_overridden(in))
         *result =
             in->self ? dispatch_method(callee->name, in) : dispatch_function(callee->object, in);
+    else if (outcome == FITS && is_in_trace && is_traced() && o->description)
+        *result = run_traced(o, in);
     else if (outcome == FITS)
         *result = call->saw_subclass && calls_are_watched ? run_profiled(callee, o, values, in)
                                                           : run(callee, o, values, in);

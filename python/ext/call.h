@@ -18,6 +18,7 @@ typedef struct {
     PyObject *(*run)(const argument *arguments);
     const parameter *parameters; /* ends with one that has no name */
     const char *signature;
+    const char *description; /* for the tracer; NULL if no tensor goes in or out */
 } overload;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "errors.h"
 #include "overrides.h"
 #include "tensor_object.h"
+#include "trace.h"
 
 /* Several threads may be running backward for one `ctx`, so this cannot be kept in it. */
 typedef struct running_backward {
@@ -82,6 +83,8 @@ static PyObject *attach(PyObject *module, PyObject *args)
         else
             Py_CLEAR(tuple);
     }
+    if (tuple && is_traced())
+        Py_SETREF(tuple, call_tracer("on_function", "(OOOO)", ctx, objects[0], objects[1], tuple));
     return tuple;
 }
 

@@ -19,6 +19,9 @@ typedef struct {
 
 extern exported_function generated_functions[];
 
+/* One overload for each description. */
+extern const overload generated_operators[];
+
 extern result_type *const generated_result_types[];
 
 extern PyMethodDef generated_tensor_methods[];

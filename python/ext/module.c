@@ -6,6 +6,7 @@
 #include "nn_module.h"
 #include "overrides.h"
 #include "profiler.h"
+#include "trace.h"
 
 static PyObject *intern_path(PyObject *module, PyObject *text)
 {
@@ -84,7 +85,8 @@ PyMODINIT_FUNC PyInit__C(void)
          add_node_class(module) || add_hook_functions(module) ||
          add_saved_tensor_functions(module) || add_custom_functions(module) ||
          add_backward_functions(module) || add_distributed_functions(module) ||
-         add_nn_module_functions(module) || add_profiler_functions(module)))
+         add_nn_module_functions(module) || add_profiler_functions(module) ||
+         add_trace_functions(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -1,6 +1,7 @@
 #include "results.h"
 
 #include "generated.h"
+#include "trace.h"
 
 static PyTypeObject *class_of(result_type *type)
 {
@@ -85,9 +86,10 @@ static PyObject *write_out_from_python(PyObject *module, PyObject *args)
 {
     const char *name;
     PyObject *result, *out;
-    return PyArg_ParseTuple(args, "sOO", &name, &result, &out)
-               ? write_out(name, Py_NewRef(result), out)
-               : NULL;
+    if (!PyArg_ParseTuple(args, "sOO", &name, &result, &out))
+        return NULL;
+    return out != Py_None && is_traced() ? call_tracer("on_out", "(sOO)", name, result, out)
+                                         : write_out(name, Py_NewRef(result), out);
 }
 
 #define RESULT_TYPE(name, ...)                                                                   \

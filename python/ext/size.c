@@ -1,4 +1,5 @@
 /* tallow.Size: a tuple of integers that slicing, adding and repeating keep a Size. */
+#include "trace.h"
 #include "values.h"
 
 static PyTypeObject size_class;
@@ -8,7 +9,10 @@ static PyObject *size_new(PyTypeObject *class, PyObject *args, PyObject *keyword
     PyObject *size = PyTuple_Type.tp_new(class, args, keywords);
     for (Py_ssize_t i = 0; size && i < Py_SIZE(size); i++) {
         PyObject **item = &PySequence_Fast_ITEMS(size)[i];
-        Py_SETREF(*item, PyNumber_Index(*item));
+        /* A traced size, which only claims to be an int, stays as it is. */
+        if (tracer && !PyLong_Check(*item) && PyObject_IsInstance(*item, (PyObject *)&PyLong_Type) == 1)
+            continue;
+        Py_SETREF(*item, PyErr_Occurred() ? NULL : PyNumber_Index(*item));
         if (!*item)
             Py_CLEAR(size);
     }

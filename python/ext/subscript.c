@@ -1,6 +1,7 @@
 /* tensor[key], read and assigned. */
 #include "overrides.h"
 #include "tensor_object.h"
+#include "trace.h"
 
 static bool convert_bound(PyObject *object, tl_optional_int *bound)
 {
@@ -73,6 +74,8 @@ PyObject *tensor_get_item(PyObject *self, PyObject *key)
     given in = {self, &key, 1};
     if (is_overridden(&in))
         return dispatch_method("__getitem__", &in);
+    if (is_traced())
+        return call_tracer("on_index", "(OiO)", self, stands_for_tuple(key), key);
     IN_CALL();
     int count;
     const tl_subscript *subscripts = convert_key(&call, key, &count);
@@ -81,6 +84,8 @@ PyObject *tensor_get_item(PyObject *self, PyObject *key)
 
 static PyObject *assign(PyObject *self, PyObject *key, PyObject *object)
 {
+    if (is_traced())
+        return call_tracer("on_assign", "(OiOO)", self, stands_for_tuple(key), key, object);
     IN_CALL();
     int count;
     const tl_subscript *subscripts = convert_key(&call, key, &count);

@@ -3,10 +3,13 @@
 #include "call.h"
 #include "errors.h"
 #include "tensor_object.h"
+#include "trace.h"
 #include "values.h"
 
 static PyObject *get_shape(PyObject *self, void *unused)
 {
+    if (is_traced())
+        return call_tracer("on_shape", "(O)", self);
     return wrap_size(tl_shape(tensor_in(self)));
 }
 
@@ -52,7 +55,7 @@ static PyObject *get_grad(PyObject *self, void *unused)
 static PyObject *get_data(PyObject *self, void *unused)
 {
     IN_SCOPE();
-    return wrap_tensor(tl_independent_alias(tensor_in(self)));
+    return trace_alias(wrap_tensor(tl_independent_alias(tensor_in(self))), self, true);
 }
 
 static PyObject *get_grad_fn(PyObject *self, void *unused)
@@ -103,6 +106,11 @@ static int set_data(PyObject *self, PyObject *object, void *unused)
     argument value;
     if (!require(&call, KIND_TENSOR, object ? object : Py_None, "data", &value))
         return -1;
+    if (is_traced()) {
+        PyObject *result = call_tracer("on_set_data", "(OO)", self, object);
+        Py_XDECREF(result);
+        return result ? 0 : -1;
+    }
     return assigned(tl_set_data(tensor_in(self), value.tensor));
 }
 
@@ -185,19 +193,19 @@ static const parameter self_and_dim[] = {
 
 static PyObject *tensor_size(PyObject *self, PyObject *const *args, Py_ssize_t n, PyObject *names)
 {
-    static const overload overloads[] = {{run_size, self_and_dim, "size(dim=None)"}, {NULL}};
+    static const overload overloads[] = {{run_size, self_and_dim, "size(dim=None)", "other;size"}, {NULL}};
     return call_function(&(function){"size", overloads}, self, args, n, names);
 }
 
 static PyObject *tensor_stride(PyObject *self, PyObject *const *args, Py_ssize_t n, PyObject *names)
 {
-    static const overload overloads[] = {{run_stride, self_and_dim, "stride(dim=None)"}, {NULL}};
+    static const overload overloads[] = {{run_stride, self_and_dim, "stride(dim=None)", "other;stride"}, {NULL}};
     return call_function(&(function){"stride", overloads}, self, args, n, names);
 }
 
 static PyObject *tensor_item(PyObject *self, PyObject *unused)
 {
-    static const overload overloads[] = {{run_item, self_alone, "item()"}, {NULL}};
+    static const overload overloads[] = {{run_item, self_alone, "item()", "other;item"}, {NULL}};
     return call_function(&(function){"item", overloads}, self, NULL, 0, NULL);
 }
 
@@ -205,6 +213,8 @@ static PyObject *tensor_data_ptr(PyObject *self, PyObject *unused)
 {
     if (tl_device_of(tensor_in(self)) == tl_device_named("meta"))
         return PyLong_FromLong(0);
+    if (!trace_read(self))
+        return NULL;
     void *address = tl_data(tensor_in(self));
     return address || !tl_numel(tensor_in(self)) ? PyLong_FromVoidPtr(address) : raise_error();
 }
@@ -221,7 +231,8 @@ static PyObject *detached_as(PyTypeObject *class, PyObject *data, bool requires_
 {
     IN_SCOPE();
     tl_tensor *leaf = tl_detach(tensor_in(data));
-    return wrap_tensor_as(requires_grad ? tl_requires_grad_(leaf, true) : leaf, class);
+    PyObject *alias = wrap_tensor_as(requires_grad ? tl_requires_grad_(leaf, true) : leaf, class);
+    return trace_alias(alias, data, true);
 }
 
 static PyObject *make_subclass(PyObject *unused, PyObject *args, PyObject *keywords)
@@ -242,7 +253,7 @@ static PyObject *tensor_as_subclass(PyObject *self, PyObject *class)
         return NULL;
     IN_SCOPE();
     tl_tensor *view = tl_index(tensor_in(self), NULL, 0);
-    return wrap_tensor_as(view, (PyTypeObject *)class);
+    return trace_alias(wrap_tensor_as(view, (PyTypeObject *)class), self, false);
 }
 
 PyMethodDef tensor_methods[] = {
@@ -274,6 +285,11 @@ PyObject *tensor_new(PyTypeObject *class, PyObject *args, PyObject *keywords)
 Py_ssize_t tensor_length(PyObject *self)
 {
     tl_ints shape = tl_shape(tensor_in(self));
+    if (shape.count > 0 && is_traced()) {
+        PyObject *result = call_tracer("on_length", "(O)", self);
+        Py_XDECREF(result);
+        return result ? shape.values[0] : -1;
+    }
     if (shape.count > 0)
         return shape.values[0];
     PyErr_SetString(PyExc_TypeError, "len() of a tensor with no dimensions");

@@ -168,6 +168,8 @@ def _from_parts(items: list[Any], dtype: _types.dtype | None) -> Tensor:
 def _from_sequence(data: object, dtype: _types.dtype | None) -> Tensor:
     if (numbers := _C._from_numbers(data, dtype)) is not None:
         return numbers
+    if hasattr(type(data), "_tl_as_tensor"):  # a size in a trace
+        return cast(Tensor, cast(Any, data)._tl_as_tensor(dtype))
     if (shared := _lent(data)) is not None:
         return _C._to(shared, dtype, copy=True)
     shape, items = _flattened(data)

@@ -47,8 +47,8 @@ FEATURES = {
     "this distribution": """distributions.Wishart distributions.LKJCholesky
         distributions.GeneralizedPareto distributions.CorrCholeskyTransform""",
     "this function transform": "func.functionalize func.rearrange func.debug_unwrap",
-    "graph capture and export": """fx export onnx package jit.trace* jit.save jit.load jit.freeze
-        jit.Script* jit.optimize_for_inference _dynamo _inductor utils.mobile_optimizer""",
+    "this kind of graph capture, but has onnx.export and jit.trace": """export.export* export.save
+        export.load export.Exported* package _dynamo _inductor utils.mobile_optimizer""",
     "PyTorch's C++ extensions and custom operators": "utils.cpp_extension ops classes library",
     "sharded and remote training": """distributed.fsdp distributed.rpc distributed.tensor
         distributed.pipelining distributed.checkpoint distributed.device_mesh

@@ -144,6 +144,23 @@ def signature(function: Function, overload: Overload) -> str:
     return f"{function.name}({', '.join(function.parameter_list(overload))})"
 
 
+def description(overload: Overload) -> str:
+    """For tallow/_capture/operators.py: what it gives, its C name, and its C parameters."""
+    gives_tensors = "Tensor" in overload.result.annotation
+    if not gives_tensors and not any(p.type.member.startswith("tensor") for p in overload.parameters):
+        return "NULL"
+    parameters = (
+        f"{'!' * p.is_negated}{p.c_name}:{p.type.kind}{'' if p.default is None else '=' + p.default}"
+        for p in overload.parameters
+    )
+    head = ["tensors" if gives_tensors else "other", overload.c_name.removeprefix("tl_")]
+    return quoted(";".join([*head, *parameters]))
+
+
+def overload_row(name: str, overload: Overload, text: str) -> str:
+    return f"{{run_{name}, parameters_{name}, {text}, {description(overload)}}}"
+
+
 def docstring(function: Function) -> str:
     first, *others = function.overloads
     if function.is_attribute:
@@ -158,7 +175,7 @@ def docstring(function: Function) -> str:
 def function_code(function: Function, names: dict[int, str]) -> Iterator[str]:
     name = symbol(function)
     rows = "".join(
-        f"{{run_{names[id(o)]}, parameters_{names[id(o)]}, {quoted(signature(function, o))}}}, "
+        f"{overload_row(names[id(o)], o, quoted(signature(function, o)))}, "
         for o in function.overloads
     )
     yield f"static const overload overloads_{name}[] = {{{rows}{{NULL}}}};"
@@ -250,6 +267,9 @@ def write_tables(functions: list[Function], path: Path) -> None:
         lines += overload_code(names[key], overload)
     for function in functions:
         lines += function_code(function, names)
+    described = {description(o): overload_row(names[k], o, "NULL") for k, o in overloads.items()}
+    del described["NULL"]
+    lines.append(table("const overload generated_operators", list(described.values())))
     members = [f for f in functions if f.is_method]
     lines += [*member_code(members), *slot_code(members)]
     exports = [export_row(f) for f in functions if not f.is_method]

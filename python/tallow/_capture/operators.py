@@ -1,0 +1,217 @@
+"""What a node may do: call an operator of the binding by its C names, or a built-in.
+
+C names have no aliases or overloads, and never change, so a stored graph can use them.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import tallow
+from tallow import Tensor, _C
+from tallow._capture import TraceError
+
+Arguments = dict[str, Any]
+
+
+class Parameter(NamedTuple):
+    name: str  # empty if the C function has no use for it
+    kind: str
+    is_negated: bool  # the binding takes the opposite
+    is_optional: bool
+    default: Any
+
+
+class Overload(NamedTuple):
+    name: str
+    gives_tensors: bool
+    parameters: tuple[Parameter, ...]
+    run: Callable[..., Any]
+
+    def __call__(self, args: Arguments) -> Any:
+        return self.run(
+            *[
+                not args[p.name] if p.is_negated and p.name in args else args.get(p.name)
+                for p in self.parameters
+            ]
+        )
+
+
+def _parameter(text: str) -> Parameter:
+    head, _, default = text.partition("=")
+    name, _, kind = head.partition(":")
+    is_name = kind in ("DTYPE", "FORMAT") and default not in ("", "None")
+    value = getattr(tallow, default) if is_name else ast.literal_eval(default or "None")
+    return Parameter(name.removeprefix("!"), kind, name.startswith("!"), bool(default), value)
+
+
+_RUNNERS = _C._operators()
+_DESCRIPTIONS: dict[str, list[str]] = {}
+for _description in _RUNNERS:
+    _DESCRIPTIONS.setdefault(_description.split(";")[1], []).append(_description)
+
+
+@functools.cache
+def described(description: str) -> Overload:
+    """`description` is written by tools/generate_binding/tables.py."""
+    result, name, *parameters = description.split(";")
+    listed = tuple(map(_parameter, parameters))
+    return Overload(name, result == "tensors", listed, _RUNNERS[description])
+
+
+@functools.lru_cache(maxsize=4096)
+def overload_for(op: str, names: tuple[str, ...]) -> Overload | None:
+    """The shortest that gives tensors, and can be called with just these parameters."""
+    overloads = map(described, _DESCRIPTIONS.get(op, ()))
+    for each in sorted(overloads, key=lambda each: len(each.parameters)):
+        needed = {p.name for p in each.parameters if not p.is_optional}
+        if each.gives_tensors and needed <= set(names) <= {p.name for p in each.parameters}:
+            return each
+    return None
+
+
+def tensors_in(result: Any) -> list[Tensor]:
+    items = result if isinstance(result, tuple | list) else [result]
+    return [item for item in items if isinstance(item, Tensor)]
+
+
+def target_of(args: Arguments) -> Any:
+    """What an operator that works in place writes to."""
+    return args["input"] if "input" in args else next(iter(args.values()))
+
+
+def is_random(op: str, args: Arguments) -> bool:
+    if "dropout" in op or op == "rrelu":
+        return bool(args.get("training"))
+    draws = op.rstrip("_") in ("gumbel_softmax", "fractional_max_pool", "rng_state")
+    return draws or "generator" in args or bool(args.get("dropout_p") or args.get("dropout"))
+
+
+# Numbers
+
+
+def _power(base: float, exponent: float) -> Any:
+    if abs(exponent) > 64 and abs(base) > 1 and isinstance(base + exponent, int):
+        raise OverflowError(f"{base} ** {exponent} is too large for a size")
+    return base**exponent
+
+
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "truediv": operator.truediv,
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+    "pow": _power,
+    "neg": operator.neg,
+    "abs": abs,
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "trunc": math.trunc,
+    "round": round,
+    # Looked up at each call, since a trace replaces these two.
+    "min": lambda a, b: min(a, b),
+    "max": lambda a, b: max(a, b),
+}
+
+COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+
+
+class FailedGuard(TraceError):
+    """The model would take another path than the one that was traced."""
+
+
+def _arithmetic(function: str, operands: Sequence[Any]) -> Any:
+    if not all(isinstance(operand, int | float) for operand in operands):
+        raise TypeError(f"{function}: takes numbers")
+    result = ARITHMETIC[function](*operands)
+    if type(result) is int and result.bit_length() > 256:
+        raise OverflowError(f"{function}: the result is too large for a size")
+    return result
+
+
+def _guard(comparison: str, left: float, right: float) -> None:
+    sign = COMPARISONS[comparison]
+    if not getattr(operator, comparison)(left, right):
+        raise FailedGuard(
+            f"the trace holds only for inputs like its example: here Python relied on a size for "
+            f"which {left} {sign} {right} would be true. Trace the model at this size"
+        )
+
+
+def _size(input: Tensor, dim: int, ndim: int) -> int:
+    if input.ndim != ndim:
+        raise TraceError(f"a tensor has {input.ndim} dimensions, but had {ndim} in the trace")
+    return input.size(dim)
+
+
+# Tensors
+
+
+def _index(input: Tensor, key: Sequence[Any]) -> Tensor:
+    return Tensor.__getitem__(input, tuple(key))
+
+
+def _assign(input: Tensor, key: Sequence[Any], values: Tensor | float) -> Tensor:
+    result = Tensor.clone(input)
+    result[tuple(key)] = values
+    return result
+
+
+def _strided(input: Tensor, size: list[int], stride: list[int], offset: int) -> Tensor:
+    """as_strided() over the elements in row-major order, however they lie in memory."""
+    dense = Tensor.clone(input, memory_format=tallow.contiguous_format)
+    return dense.as_strided(size, stride, offset)
+
+
+class _LostBackward(tallow.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, name: str, result: Tensor, *inputs: Tensor) -> Tensor:
+        ctx.name = name
+        return result.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> None:
+        raise TraceError(f"a trace does not hold {ctx.name}.backward; train the model itself")
+
+
+def _custom_function(result: Tensor, inputs: list[Tensor], name: str) -> Any:
+    """The gradient of the operators in a Function's forward need not be that of its backward."""
+    if tallow.is_grad_enabled() and any(each.requires_grad for each in inputs):
+        return _LostBackward.apply(name, result.detach(), *inputs)
+    return result.detach()
+
+
+BUILT_IN: dict[str, Callable[..., Any]] = {
+    "arithmetic": _arithmetic,
+    "guard": _guard,
+    "size": _size,
+    "item": lambda input: Tensor.item(input),
+    "index": _index,
+    "assign": _assign,
+    "strided": _strided,
+    "custom_function": _custom_function,
+}
+
+
+def function_for(op: str, names: tuple[str, ...]) -> Callable[[Arguments], Any] | None:
+    """What runs a node. An operator that works in place is given a copy."""
+    if built_in := BUILT_IN.get(op):
+        return lambda args: built_in(**args)
+    overload = overload_for(op, names)
+    if overload is None or not op.endswith("_"):
+        return overload
+    first = overload.parameters[0].name
+    return lambda args: overload(args | {first: Tensor.clone(args[first])})
+
+
+def run(op: str, args: Arguments) -> Any:
+    function = function_for(op, tuple(args))
+    assert function, (op, tuple(args))
+    return function(args)
