@@ -15,6 +15,8 @@ static PyObject *get_shape(PyObject *self, void *unused)
 
 static PyObject *get_ndim(PyObject *self, void *unused)
 {
+    if (is_traced())
+        return call_tracer("on_ndim", "(O)", self);
     return PyLong_FromLong(tl_ndim(tensor_in(self)));
 }
 

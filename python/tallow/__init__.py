@@ -97,14 +97,17 @@ if TYPE_CHECKING:
     from tallow import cuda as cuda
     from tallow import distributed as distributed
     from tallow import distributions as distributions
+    from tallow import export as export
     from tallow import func as func
     from tallow import futures as futures
+    from tallow import fx as fx
     from tallow import hub as hub
     from tallow import jit as jit
     from tallow import linalg as linalg
     from tallow import mps as mps
     from tallow import multiprocessing as multiprocessing
     from tallow import nn as nn
+    from tallow import onnx as onnx
     from tallow import optim as optim
     from tallow import overrides as overrides
     from tallow import profiler as profiler

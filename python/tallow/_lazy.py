@@ -12,9 +12,9 @@ from tallow import _lacking
 # tests/python/test_lazy_imports.py holds this table, and the next two, to the source.
 DEFERRED = {
     "tallow": {
-        "tallow": """accelerator amp backends compiler cuda distributed distributions func futures
-            hub jit linalg mps multiprocessing nn optim overrides profiler return_types
-            safetensors serialization special storage testing utils version""",
+        "tallow": """accelerator amp backends compiler cuda distributed distributions export func
+            futures fx hub jit linalg mps multiprocessing nn onnx optim overrides profiler
+            return_types safetensors serialization special storage testing utils version""",
         "tallow._contraction": "einsum tensordot",
         "tallow._defaults": """get_default_device get_float32_matmul_precision set_default_device
             set_default_tensor_type set_float32_matmul_precision use_deterministic_algorithms
@@ -49,6 +49,7 @@ DEFERRED = {
     "tallow.cpu": {"tallow.cpu": "amp"},
     "tallow.cuda": {"tallow.cuda": "amp"},
     "tallow.distributed": {"tallow.distributed": "nn"},
+    "tallow.jit": {"tallow.jit._modules": "RecursiveScriptModule ScriptModule"},
     "tallow.nn": {"tallow.nn": "parallel utils", "tallow.nn.parallel": "DataParallel"},
     "tallow.nn.modules.rnn": {"tallow.nn.utils.rnn": "PackedSequence"},
     "tallow.nn.parallel": {"tallow.nn.parallel.distributed": "DistributedDataParallel"},

@@ -52,6 +52,12 @@ def save_file(
     tensors: Mapping[str, Tensor], filename: FileName, metadata: Mapping[str, str] | None = None
 ) -> None:
     """Writes tensors of any layout and device. A failure leaves the old file as it was."""
+    contents = _serialized(tensors, metadata)
+    with replacing(filename) as stream:
+        stream.write(contents)
+
+
+def _serialized(tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None) -> bytes:
     for name, tensor in tensors.items():
         if not isinstance(name, str) or not isinstance(tensor, Tensor):
             raise TypeError(
@@ -72,8 +78,7 @@ def save_file(
         )
         for name, each in dense.items()
     }
-    with replacing(filename) as stream:
-        stream.write(safetensors.serialize(specs, dict(metadata) if metadata else None))
+    return safetensors.serialize(specs, dict(metadata) if metadata else None)
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tallow
 from tallow import Tensor, _creation, _types
+from tallow._overrides import overridable
 
 __all__ = ["assert_close"]
 
@@ -140,6 +141,7 @@ def assert_close(
         raise AssertionError(msg(str(error)) if callable(msg) else msg) from None
 
 
+@overridable
 def _assert(condition: object, message: str) -> None:
     """`assert`, as a function that optimised runs keep."""
     if not condition:

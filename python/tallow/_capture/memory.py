@@ -46,6 +46,7 @@ class Memory:
         self._recorder = recorder
         self.aliases: dict[int, Alias] = {}
         self._owners: dict[int, list[Alias]] = {}
+        self._forgotten: list[Alias] = []
 
     def find(self, tensor: Tensor) -> Alias | None:
         return self.aliases.get(id(tensor))
@@ -65,6 +66,12 @@ class Memory:
     def view(self, tensor: Tensor, value: Value, parent: Alias) -> Alias:
         alias = self.aliases[id(tensor)] = Alias(tensor, value, parent)
         return alias
+
+    def forget(self, owner: Alias) -> None:
+        """Its tensors are new to the trace when they are next used."""
+        self._forgotten += [each for each in self.aliases.values() if each.owner is owner]
+        self.aliases = {key: each for key, each in self.aliases.items() if each.owner is not owner}
+        self._owners.pop(address_of(owner.tensor), None)
 
     def read(self, alias: Alias) -> Value:
         stale = []

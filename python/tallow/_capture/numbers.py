@@ -161,7 +161,7 @@ for _name in ("neg", "abs", "floor", "ceil", "trunc"):
 for _name in COMPARISONS:
     setattr(TracedNumber, f"__{_name}__", _method(_name, getattr(operator, _name)))
 for _name in ("and", "or", "xor"):
-    setattr(TracedInt, f"__{_name}__", _method("", getattr(operator, f"{_name}_")))
+    setattr(TracedInt, f"__{_name}__", _method("", getattr(operator, f"__{_name}__")))
 for _name in ("and", "or", "xor", "lshift", "rshift"):
     setattr(TracedInt, f"__r{_name}__", _method("", getattr(operator, f"__{_name}__"), True))
 

@@ -145,9 +145,13 @@ def _guard(comparison: str, left: float, right: float) -> None:
         )
 
 
-def _size(input: Tensor, dim: int, ndim: int) -> int:
+def _expect_ndim(input: Tensor, ndim: int) -> None:
     if input.ndim != ndim:
         raise TraceError(f"a tensor has {input.ndim} dimensions, but had {ndim} in the trace")
+
+
+def _size(input: Tensor, dim: int, ndim: int) -> int:
+    _expect_ndim(input, ndim)
     return input.size(dim)
 
 
@@ -191,6 +195,7 @@ def _custom_function(result: Tensor, inputs: list[Tensor], name: str) -> Any:
 BUILT_IN: dict[str, Callable[..., Any]] = {
     "arithmetic": _arithmetic,
     "guard": _guard,
+    "expect_ndim": _expect_ndim,
     "size": _size,
     "item": lambda input: Tensor.item(input),
     "index": _index,

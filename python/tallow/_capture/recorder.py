@@ -268,6 +268,8 @@ class Recorder:
             result = getattr(Tensor, name)(*given)
         else:
             result = operators.described(description).run(*given)
+        if name == "ndim":
+            return self.on_ndim(given[0])
         if name == "size":
             shape = self.on_shape(given[0])
             with pausing(False):
@@ -278,7 +280,11 @@ class Recorder:
                 return math.prod(shape)
         return result
 
+    def on_ndim(self, tensor: Tensor) -> int:
+        return tensor.ndim
+
     def on_shape(self, tensor: Tensor) -> Size:
+        self.on_ndim(tensor)
         with self._lock:
             if not self.knows(tensor):
                 return Size(Tensor.size(tensor))

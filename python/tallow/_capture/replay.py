@@ -19,12 +19,14 @@ Call = Callable[[Arguments], Any]
 class Program:
     """A graph, prepared to run many times. A value is freed after its last use."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, own: Mapping[str, Call] | None = None) -> None:
+        """`own` adds operators. The result of one, even a tuple, is a single value."""
+        self._own = own or {}
         self.graph, self.inputs, self.constants = graph, graph.inputs, graph.constants
         needed = set(trees.leaves([graph.results, graph.updates], Value))
         self._steps: list[tuple[Node, Call, list[str], list[str], set[Value]]] = []
         for node in reversed(graph.nodes):
-            call = operators.function_for(node.op, tuple(node.args))
+            call = self._own.get(node.op) or operators.function_for(node.op, tuple(node.args))
             if call is None:
                 raise TraceError(f"there is no operator {node.op}({', '.join(node.args)})")
             direct = [name for name, arg in node.args.items() if type(arg) is Value]
@@ -41,7 +43,7 @@ class Program:
     ) -> Any:
         """`given` has the inputs and the constants. `through` may run each node in its own way."""
         values = dict(given)
-        device = values[self.inputs[0]].device if self.inputs else None
+        device = getattr(values[self.inputs[0]], "device", None) if self.inputs else None
 
         def look_up(leaf: Any) -> Any:
             return values[leaf] if type(leaf) is Value else leaf
@@ -57,7 +59,7 @@ class Program:
             if node.autocast:
                 call = _under_autocast(call, device.type if device else "cpu", node.autocast)
             result = through(node, call, args) if through else run_node(node, call, args)
-            if isinstance(result, tuple | list):
+            if isinstance(result, tuple | list) and node.op not in self._own:
                 values.update(zip(node.outputs, counted(node, result), strict=True))
             elif node.outputs:
                 values[node.outputs[0]] = result

@@ -145,7 +145,7 @@ for _rank in (1, 2, 3):
 
 @_rule("interpolate")
 def _interpolate(args: Arguments, ndim: int) -> Sequence[Dim]:
-    if args["size"]:
+    if args.get("size"):
         return [*args["input"].dims[:2], *(args["size"] * ndim)[: ndim - 2]]
     return _windowed(args, ndim - 2)
 

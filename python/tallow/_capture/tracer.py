@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import enum
+import functools
 import inspect
 import sys
 import threading
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -50,6 +52,22 @@ def owner_of(model: Callable[..., Any]) -> Module | None:
     return owner if isinstance(owner, Module) else None
 
 
+@contextmanager
+def in_mode(module: Module | None, training: bool | None) -> Iterator[None]:
+    """None leaves each module as it is."""
+    modes = [(each, each.training) for each in module.modules()] if module is not None else []
+    changes = module is not None and training is not None and any(m != training for _, m in modes)
+    try:
+        if module is not None and changes:
+            module.train(bool(training))
+        yield
+    finally:
+        if module is not None and changes:
+            module.train(modes[0][1])
+            for each, mode in modes:
+                each.training = mode
+
+
 def state_of(module: Module) -> Iterator[tuple[str, Tensor]]:
     """Parameters, buffers, then tensors that are plain attributes."""
     yield from module.named_parameters()
@@ -74,6 +92,7 @@ class Tracer(Recorder):
         self._state = {id(tensor): (name, tensor) for name, tensor in reversed(named)}
         self._sources: list[Alias] = []  # the inputs and the state that were used
         self._foreign: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        self._spared: set[int] = set()
         self._warned: set[tuple[Origin, str]] = set()
 
     def origin(self) -> Origin:
@@ -134,6 +153,8 @@ class Tracer(Recorder):
         return is_exposed and not tallow.allclose(seen, alias.tensor, 0, 0, equal_nan=True)
 
     def value_of(self, tensor: Tensor) -> Value:
+        if id(tensor) in self._spared:
+            raise self.error("an export cannot use running statistics after their update")
         return self._memory.read(self._alias(tensor))
 
     def _node(self, op: str, args: Arguments, results: Sequence[Tensor | Value]) -> Node:
@@ -168,10 +189,15 @@ class Tracer(Recorder):
                 return run()
         if op.endswith("_"):
             return self._apply_in_place(op, args, run)
-        if not self.follows_state and any(args.get(name) is not None for name in _HIDDEN_WRITES):
-            run = _sparing_statistics(op, args)
+        # An export must not train the model, so a norm updates copies of its statistics.
+        spared = {} if self.follows_state else _updated_statistics(args)
+        if spared:
+            copies = {name: each.clone() for name, each in spared.items()}
+            run = functools.partial(operators.run, op, args | copies)
+            self._spared -= set(map(id, spared.values()))
         parents = [self._alias(each) for each in trees.leaves(args, Tensor)]
         op, operands = self._as_recorded(op, args)
+        self._spared.update(map(id, spared.values()))
         result = run()
         tensors = operators.tensors_in(result)
         # At another size, an operator that gave back its argument may not.
@@ -334,6 +360,16 @@ class Tracer(Recorder):
             raise self.error(f"a trace cannot hold {name}")
         return result
 
+    def on_ndim(self, tensor: Tensor) -> int:
+        """A traced module may be given another rank, unless Python has looked at it."""
+        with self._lock:
+            if self.follows_state and self.knows(tensor):
+                value = self.value_of(tensor)
+                if value.varies and ("ndim", value) not in self._guards:
+                    self._guards.add(("ndim", value))
+                    self.emit("expect_ndim", {"input": value, "ndim": value.ndim}, [])
+        return tensor.ndim
+
     def _warn_of_read(self) -> None:
         self.warn(
             "A tensor's contents are read into Python. What follows from them is a constant in the "
@@ -342,14 +378,17 @@ class Tracer(Recorder):
 
     def on_read(self, tensor: Tensor) -> None:
         if not self._may_change(tensor):
+            with self._lock:  # whoever gets the memory may write to it
+                alias = self._memory.find(tensor)
+                if alias and not alias.owner.value.uses_state and self.concerns(tensor):
+                    self._memory.forget(alias.owner)
             return
         for frame in _frames():
             file, name = frame.f_code.co_filename, frame.f_code.co_name
             if not file.startswith(_PACKAGE) or name == "tolist":
                 break
             if not file.startswith(_CONVERSIONS):
-                part = file.removeprefix(_PACKAGE).partition("/")[0].removesuffix(".py").strip("_")
-                raise self.error(f"a trace cannot hold this {part} operator, which NumPy computes")
+                raise self.error("a trace cannot hold this operator, which NumPy computes")
         self._warn_of_read()
 
     def on_data_guard(self) -> None:
@@ -438,12 +477,9 @@ class Tracer(Recorder):
             vars(module).update({name: plain(item) for name, item in vars(module).items()})
 
 
-def _sparing_statistics(op: str, args: Arguments) -> Callable[[], Any]:
-    """The call, with copies of the running statistics: an export must not train the model."""
-    if not args.get("training", args.get("use_input_stats", True)):
-        return lambda: operators.run(op, args)
-    copies = {name: args[name].clone() for name in _HIDDEN_WRITES if args.get(name) is not None}
-    return lambda: operators.run(op, args | copies)
+def _updated_statistics(args: Arguments) -> dict[str, Tensor]:
+    is_training = args.get("training", args.get("use_input_stats", True))
+    return {k: args[k] for k in _HIDDEN_WRITES if is_training and args.get(k) is not None}
 
 
 def _copy_of(tensor: Tensor) -> Tensor:

@@ -75,7 +75,7 @@ def export(
     `dynamo=False` drops the inputs that are not used. Raises OnnxExporterError rather than write a
     file that would not compute what the model does.
     """
-    from tallow._capture.tracer import owner_of
+    from tallow._capture.tracer import in_mode, owner_of
     from tallow.onnx import _exporting
 
     if unknown := options.keys() - set(_INERT.split()):
@@ -106,7 +106,7 @@ def export(
     mode = None if training is TrainingMode.PRESERVE else training in (TrainingMode.TRAINING, True)
     was_exporting, _state.is_exporting = is_in_onnx_export(), True
     try:
-        with _exporting.in_mode(owner_of(model), mode), tallow.no_grad():
+        with in_mode(owner_of(model), mode), tallow.no_grad():
             program = job.run()
     finally:
         _state.is_exporting = was_exporting

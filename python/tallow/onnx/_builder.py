@@ -75,7 +75,7 @@ class Builder:
         while listed and not listed[-1]:
             listed.pop()
         self.nodes.append(OnnxNode(op_type, name, listed, outputs, given, origin))
-        return outputs
+        return list(outputs)
 
     def op(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         return self.ops(op_type, inputs, 1, **attributes)[0]

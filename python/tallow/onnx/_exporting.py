@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,21 +32,6 @@ def opset_for(requested: int | None) -> int:
         message = f"export: opset_version={requested} is too old; writing opset {FIRST_OPSET}"
         warnings.warn(message, stacklevel=3)
     return max(requested, FIRST_OPSET)
-
-
-@contextmanager
-def in_mode(module: Module | None, training: bool | None) -> Iterator[None]:
-    modes = [(each, each.training) for each in module.modules()] if module is not None else []
-    changes = module is not None and training is not None and any(m != training for _, m in modes)
-    try:
-        if module is not None and changes:
-            module.train(bool(training))
-        yield
-    finally:
-        if module is not None and changes:
-            module.train(modes[0][1])
-            for each, mode in modes:
-                each.training = mode
 
 
 def _completed(role: str, given: Sequence[str] | None, defaults: list[str]) -> list[str]:

@@ -257,6 +257,8 @@ class Module:
     def __getattr__(self, name: str) -> Any:
         # python/ext/nn_module.c does the same lookup, once a module of the class has been called.
         registry = _registry_of(self, name)
+        if registry is None and name in ("save", "save_to_buffer") and "_tl_script" in vars(self):
+            return getattr(tallow.jit.ScriptModule, name).__get__(self)  # jit.script has marked it
         if registry is None:
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
         return registry[name]

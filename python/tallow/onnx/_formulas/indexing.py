@@ -78,8 +78,8 @@ def _spliced(input: Tensor, spans: list[tuple[int, slice]], values: Tensor) -> T
     if not spans:
         return values
     (dim, span), *inner = spans
-    middle, before = sliced(input, dim, span.start, span.stop), sliced(input, dim, 0, span.start or 0)
-    parts = [] if span.start is None or is_known(span.start, 0) else [before]
+    middle, starts_at_0 = sliced(input, dim, span.start, span.stop), span.start is None
+    parts = [] if starts_at_0 or is_known(span.start, 0) else [sliced(input, dim, 0, span.start)]
     end = middle.size(dim) + sum(part.size(dim) for part in parts)
     parts.append(_spliced(middle, inner, values))
     if span.stop is not None and not is_known(end, input.size(dim)):

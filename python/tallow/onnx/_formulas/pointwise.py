@@ -23,10 +23,11 @@ FORMULAS |= {
     "sinc": lambda input: where(input == 0, 1.0, (math.pi * input).sin() / (math.pi * input)),
     "deg2rad": lambda input: input * (math.pi / 180),
     "rad2deg": lambda input: input * (180 / math.pi),
-    "hypot": lambda input, other: (input * input + other * other).sqrt(),
+    "xlogy": lambda input, other: where((input == 0) & (other == other), 0.0, input * _log(other)),
+    "bitwise_left_shift": lambda input, other: input * 2**other if _is_small(other) else NotImplemented,
+    "bitwise_right_shift": lambda input, other: input // 2**other if _is_small(other) else NotImplemented,
     "trunc": lambda input: where(input < 0, input.ceil(), input.floor()),
     "frac": lambda input: input - input.trunc(),
-    "round_decimals": lambda input, decimals: (input * 10.0**decimals).round() / 10.0**decimals,
     "signbit": lambda input: (input < 0) | (input.reciprocal() < 0),
     "ne": lambda input, other: ~(input == other),
     "isposinf": lambda input: input == math.inf,
@@ -57,6 +58,30 @@ def _only_for_reals(otherwise: Formula) -> Formula:
 formula("floor ceil round")(_only_for_reals(lambda input: input))
 formula("relu")(_only_for_reals(lambda input: input.clamp(min=0)))
 formula("isnan")(_only_for_reals(lambda input: tallow.zeros_like(input, dtype=tallow.bool)))
+
+
+def _is_small(bits: Any) -> bool:
+    return isinstance(bits, int) and 0 <= bits < 63
+
+
+def _log(operand: Any) -> Tensor:
+    return tallow.as_tensor(operand).log()
+
+
+@formula("round_decimals")
+def _round_decimals(input: Tensor, decimals: int) -> Any:
+    if abs(decimals) > 30:
+        return NotImplemented
+    scale = 10.0 ** abs(decimals)
+    return (input * scale).round() / scale if decimals > 0 else (input / scale).round() * scale
+
+
+@formula("hypot")
+def _hypot(input: Tensor, other: Tensor) -> Tensor:
+    """The squares themselves may overflow."""
+    long, short = input.abs().maximum(other.abs()), input.abs().minimum(other.abs())
+    length = where(long == 0, 0.0, long * (1 + (short / long).square()).sqrt())
+    return length.masked_fill(input.isinf() | other.isinf(), math.inf)
 
 
 @formula("log1p")

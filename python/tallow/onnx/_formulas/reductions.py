@@ -91,6 +91,16 @@ def _norm_except_dim(v: Tensor, pow: float, dim: int) -> Tensor:
     return _norm(v, pow, others) if others else v.abs()
 
 
+def _count(flags: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    return flags.long() if dim == [] else flags.sum(dim, keepdim)
+
+
+def _box_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
+    a, b = boxes1[:, None], boxes2[None]
+    shared = (a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).clamp(min=0).prod(-1)
+    return shared / (sum((x[..., 2:] - x[..., :2]).prod(-1) for x in (a, b)) - shared)
+
+
 def _cosine_similarity(x1: Tensor, x2: Tensor, dim: int, eps: float) -> Tensor:
     x1, x2 = tallow.broadcast_tensors(x1, x2)
     return (F.normalize(x1, 2, dim, eps) * F.normalize(x2, 2, dim, eps)).sum(dim)
@@ -103,8 +113,8 @@ FORMULAS |= {
     "min": lambda input, dim, keepdim: (input.amin(dim, keepdim), input.argmin(dim, keepdim)),
     "aminmax": lambda input, dim, keepdim: (input.amin(dim, keepdim), input.amax(dim, keepdim)),
     "count_nonzero": lambda input, dim: (input != 0).sum(dim),
-    "any": lambda input, dim, keepdim: (input != 0).sum(dim, keepdim) > 0,
-    "all": lambda input, dim, keepdim: (input == 0).sum(dim, keepdim) == 0,
+    "any": lambda input, dim, keepdim: _count(input != 0, dim, keepdim) > 0,
+    "all": lambda input, dim, keepdim: _count(input == 0, dim, keepdim) == 0,
     "nansum": lambda input, dim, keepdim, dtype: (
         input.masked_fill(input.isnan(), 0).sum(dim, keepdim, dtype=dtype)
     ),
@@ -119,6 +129,7 @@ FORMULAS |= {
     "cosine_similarity": _cosine_similarity,
     "pairwise_distance": lambda x1, x2, p, eps, keepdim: _norm(x1 - x2 + eps, p, -1, keepdim),
     "cdist": lambda x1, x2, p, **_: _norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1, False),
+    "box_iou": _box_iou,
     "outer": lambda input, vec2: input[:, None] * vec2,
     "trace": lambda input: input.diagonal().sum(),
     "mm": lambda input, mat2: input @ mat2,
@@ -162,7 +173,11 @@ def _reduced(losses: Tensor, reduction: str) -> Tensor:
 
 
 def _loss(function: Formula) -> Formula:
-    return lambda reduction, **args: _reduced(function(**args), reduction)
+    def loss(input: Tensor, target: Tensor, reduction: str, **options: Any) -> Tensor:
+        target = target.to(tallow.result_type(input, target))
+        return _reduced(function(input, target, **options), reduction)
+
+    return loss
 
 
 def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:

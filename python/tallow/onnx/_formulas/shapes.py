@@ -280,6 +280,18 @@ def _diagonal(input: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
     return square[..., places, places]
 
 
+@formula("diag")
+def _diag(input: Tensor, diagonal: int) -> Tensor:
+    return input.diagonal(diagonal) if input.ndim == 2 else input.diag_embed(diagonal)
+
+
+@formula("diag_embed")
+def _diag_embed(input: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
+    columns = tallow.nn.functional.pad(input, (max(offset, 0), max(-offset, 0)))
+    square = columns.unsqueeze(-2).expand(*input.shape[:-1], columns.size(-1), -1)
+    return square.masked_fill(_above_diagonal(square) != offset, 0).movedim((-2, -1), (dim1, dim2))
+
+
 @formula("strided")
 def _strided(input: Tensor, size: list[int], stride: list[int], offset: int) -> Tensor:
     places = tallow.full((), offset, dtype=tallow.int64, device=input.device)

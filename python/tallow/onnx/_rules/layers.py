@@ -1,5 +1,6 @@
 """Convolution, pooling, norms, products, resampling and recurrent layers."""
 
+import string
 from typing import Any
 
 import tallow
@@ -27,7 +28,9 @@ def _convolution(b: Builder, input: Value, weight: Value, bias: Any, **options: 
             raise Unsupported('padding="same" needs a kernel of a fixed size')
         totals = [dilation * (size - 1) for dilation, size in zip(dilations, kernel, strict=True)]
         pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
-    extra = options.get("output_padding")
+    extra, strides = each(options.get("output_padding", [0]), rank), each(options["stride"], rank)
+    if any(amount >= stride for amount, stride in zip(extra, strides, strict=True)):
+        raise Unsupported("ONNX needs output_padding to be less than the stride")
     return b.op(
         "ConvTranspose" if "transpose" in b.node.op else "Conv",
         *b.typed(input, weight, bias),
@@ -35,8 +38,8 @@ def _convolution(b: Builder, input: Value, weight: Value, bias: Any, **options: 
         group=options["groups"],
         kernel_shape=kernel,
         pads=pads,
-        strides=each(options["stride"], rank),
-        output_padding=each(extra, rank) if extra and any(extra) else None,
+        strides=strides,
+        output_padding=extra if any(extra) else None,
     )
 
 
@@ -104,10 +107,25 @@ RULES |= {
     ),
     "linear": lambda b, input, weight, bias: b.op("Gemm", *b.typed(input, weight, bias), transB=1),
     "matmul": lambda b, input, other: b.op("MatMul", *b.typed(input, other)),
-    "einsum": lambda b, equation, operands: (
-        b.op("Einsum", *b.typed(*operands), equation=equation.replace(" ", ""))
-    ),
 }
+
+
+@rule("einsum")
+def _einsum(b: Builder, equation: str, operands: list[Value]) -> str:
+    """Runtimes differ on `...` and on an implicit result, so both are spelled out."""
+    given, arrow, result = equation.replace(" ", "").partition("->")
+    spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
+    pairs = list(zip(given.split(","), operands, strict=True))
+    hidden = [x.ndim - len(term) + 3 if "..." in term else 0 for term, x in pairs]
+    terms = [t.replace("...", spare[:n][::-1]) for (t, _), n in zip(pairs, hidden, strict=True)]
+    if not arrow:
+        result = "..." + "".join(sorted(x for x in given if x.isalpha() and given.count(x) == 1))
+    result = result.replace("...", spare[: max(hidden)][::-1])
+    sizes: dict[str, int] = {}
+    for term, operand in zip(terms, operands, strict=True):
+        if any(sizes.setdefault(x, n) != n for x, n in zip(term, operand.shape, strict=True)):
+            raise Unsupported("ONNX does not broadcast its operands; expand them first")
+    return b.op("Einsum", *b.typed(*operands), equation=f"{','.join(terms)}->{result}")
 
 
 @rule("interpolate")
@@ -128,7 +146,11 @@ def _interpolate(
             raise Unsupported("ONNX's antialias differs with align_corners")
         attributes |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
     if "size" in sizes:
-        target = ["", b.vector([*input.dims[:2], *sizes["size"]])]
+        if any(isinstance(size, Value) for size in input.dims[:2]):
+            kept = b.shared("Slice", b.shared("Shape", b.get(input)), b.vector([0]), b.vector([2]))
+            target = ["", b.shared("Concat", kept, b.vector(sizes["size"]), axis=0)]
+        else:
+            target = ["", b.vector([*input.shape[:2], *sizes["size"]])]
     else:
         target = [b.vector([1, 1, *sizes.values()], tallow.float32)]
     attributes["coordinate_transformation_mode"] = transform

@@ -105,14 +105,19 @@ def _pad(b: Builder, input: Value, pad: list[Any], mode: str = "constant", value
     return b.op("Pad", b.get(input), pads, *fill, mode="edge" if mode == "replicate" else mode)
 
 
+def _bounds(axis: int, span: slice) -> tuple[Any, ...]:
+    step = span.step or 1
+    first, last = (0, _END) if getattr(step, "number", step) > 0 else (-1, -_END)
+    start, stop = first if span.start is None else span.start, last if span.stop is None else span.stop
+    return start, stop, axis, step
+
+
 @rule("index")
 def _index(b: Builder, input: Value, key: list[Any]) -> str:
     name = b.get(input)
     items = list(enumerate(item for item in key if item is not None))
     if spans := [pair for pair in items if isinstance(pair[1], slice) and pair[1] != slice(None)]:
-        columns = [
-            (s.start or 0, _END if s.stop is None else s.stop, axis, s.step or 1) for axis, s in spans
-        ]
+        columns = [_bounds(axis, span) for axis, span in spans]
         name = b.op("Slice", name, *map(b.vector, zip(*columns, strict=True)))
     for axis, item in reversed(items):
         if not isinstance(item, slice):

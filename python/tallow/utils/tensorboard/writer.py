@@ -308,6 +308,15 @@ class SummaryWriter:
             os.path.join(folder, "projector_config.pbtxt"), "".join(entries.values()).encode()
         )
 
+    def add_graph(
+        self, model: Any, input_to_model: Any = None, verbose: bool = False, use_strict_trace: bool = True
+    ) -> None:
+        """The operators that the model runs on an example, in evaluation mode, grouped by module."""
+        from tallow.utils.tensorboard._graph import graph_of
+
+        definition = graph_of(model, input_to_model, verbose).SerializeToString()
+        self._get_file_writer().add_event(_protos.Event(graph_def=definition))
+
     def flush(self) -> None:
         """Returns once all events are in their files."""
         for writer in self.all_writers.values():

@@ -1,0 +1,121 @@
+"""What stands for a value while a model is traced."""
+
+from __future__ import annotations
+
+import dis
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from tallow import Tensor
+from tallow._capture import trees
+from tallow.fx.node import Node
+
+if TYPE_CHECKING:
+    from tallow.fx._symbolic_trace import Tracer
+
+__all__ = ["Attribute", "Proxy", "TraceError"]
+
+
+class TraceError(ValueError):
+    """The model does something that depends on a proxy's value."""
+
+
+class Proxy:
+    """Whatever is done to it adds a node to the tracer's graph, and gives another proxy."""
+
+    def __init__(self, node: Node, tracer: Tracer) -> None:
+        self._node, self.tracer = node, tracer
+
+    @property
+    def node(self) -> Node:
+        """The node that computes it."""
+        return self._node
+
+    def __getattr__(self, name: str) -> Attribute:
+        if name.startswith("__") or name in ("_node", "tracer"):
+            raise AttributeError(name)
+        return Attribute(self, name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Proxy:
+        return self.tracer.create_proxy("call_method", "__call__", (self, *args), kwargs)
+
+    def __bool__(self) -> bool:
+        return self.tracer.to_bool(self)
+
+    def __iter__(self) -> Iterator[Any]:
+        """In `a, b = proxy`, the statement says how many items there are."""
+        frame = sys._getframe(1)
+        instruction, count = frame.f_code.co_code[frame.f_lasti :][:2]
+        if dis.opname[instruction] == "UNPACK_SEQUENCE":
+            return iter([self[i] for i in range(count)])  # type: ignore[index]
+        return self.tracer.iter(self)
+
+    def __len__(self) -> int:
+        raise TraceError("len() of a traced value is not known; call fx.wrap('len') in that file")
+
+    def __repr__(self) -> str:
+        return f"Proxy({self.node})"
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
+    ) -> Proxy:
+        tracer: Tracer = trees.leaves((args, kwargs), Proxy)[0].tracer
+        return record_call(tracer, func, args, kwargs or {})
+
+
+class Attribute(Proxy):
+    """`proxy.name`, which gets a node only if it is used as a value and not called."""
+
+    def __init__(self, root: Proxy, attr: str) -> None:
+        self.root, self.attr, self.tracer = root, attr, root.tracer
+
+    @property
+    def node(self) -> Node:
+        """The node that computes it."""
+        if "_node" not in vars(self):
+            given = (self.root, self.attr)
+            self._node = self.tracer.create_proxy("call_function", getattr, given, {}).node
+        return self._node
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Proxy:
+        return self.tracer.create_proxy("call_method", self.attr, (self.root, *args), kwargs)
+
+
+def record_call(tracer: Tracer, func: Callable[..., Any], args: Any, kwargs: Any) -> Proxy:
+    name = func.__name__
+    if args and getattr(Tensor, name, None) is func:
+        method = "div" if name == "__truediv__" else name
+        return tracer.create_proxy("call_method", method, tuple(args), kwargs)
+    return tracer.create_proxy("call_function", func, tuple(args), kwargs)
+
+
+def _operator(function: Callable[..., Any], is_reflected: bool = False) -> Callable[..., Proxy]:
+    def method(self: Proxy, *others: Any) -> Proxy:
+        operands = (*others, self) if is_reflected else (self, *others)
+        return self.tracer.create_proxy("call_function", function, operands, {})
+
+    return method
+
+
+def _augmented(name: str) -> Callable[..., Proxy]:
+    def method(self: Proxy, other: Any) -> Proxy:
+        function = getattr(operator, f"__{'i' * self.tracer.keeps_writes}{name}__")
+        return self.tracer.create_proxy("call_function", function, (self, other), {})
+
+    return method
+
+
+BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
+OTHERS = "eq ne lt le gt ge neg pos abs invert getitem setitem".split()
+
+for _name in BINARY + OTHERS:
+    setattr(Proxy, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
+for _name in BINARY:
+    setattr(Proxy, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), True))
+    setattr(Proxy, f"__i{_name}__", _augmented(_name))

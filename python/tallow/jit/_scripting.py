@@ -1,0 +1,401 @@
+"""A graph of a model's code, with no example to run it on.
+
+The model runs on fx's proxies, once for each path through its `if` statements. The runs share their
+first nodes, and are merged into a tree of branches.
+"""
+
+from __future__ import annotations
+
+import builtins
+import dis
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import tallow
+from tallow import Tensor, _errors, fx
+from tallow._capture import TraceError, tracer, trees
+from tallow._capture.graph import Graph, Node, Origin, Value
+from tallow._capture.replay import keeping_random_state
+from tallow.fx.proxy import Proxy, record_call
+from tallow.jit import _names
+from tallow.jit._modules import (
+    Method,
+    RecursiveScriptModule,
+    adopt_constants,
+    is_plain_layer,
+    skeleton_of,
+)
+from tallow.nn import Module
+from tallow.overrides import TorchFunctionMode
+
+_MAX_RUNS = 300
+_PACKAGE = _errors.package_folder()
+_isinstance = isinstance
+
+
+class Unscriptable(TraceError):
+    """The code needs values that only an example would give."""
+
+
+def _on_proxies(plain: Any) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = args[0] if args and type(args[0]) in (tuple, list) and plain in _EXTREMES else args
+        for each in given:
+            if _isinstance(each, Proxy):
+                return each.tracer.create_proxy("call_function", plain, args, kwargs)
+        return plain(*args, **kwargs)
+
+    return call
+
+
+_EXTREMES = (min, max)
+
+
+def _conversion(plain: type) -> type:
+    """Takes the place of `int` or `float`, both as a function and as a class."""
+    members = {
+        "__call__": staticmethod(_on_proxies(plain)),
+        "__instancecheck__": staticmethod(lambda value: _isinstance(value, plain)),
+        "__eq__": lambda cls, other: other is cls or other is plain,
+        "__hash__": lambda cls: hash(plain),
+    }
+    made: type = type("Conversion", (type,), members)(plain.__name__, (plain,), {})
+    return made
+
+
+_CONVERSIONS = {plain: _conversion(plain) for plain in (int, float)}
+
+
+def _kind_of(node: fx.Node) -> str:
+    """A guess, which the stored module checks."""
+    name = node.args[1] if node.target is getattr else fx.graph.name_of(node.target)
+    if node.op == "placeholder" or node.op == "get_attr":
+        return "Tensor"
+    if name in ("shape", "split", "chunk", "unbind") or (name == "size" and len(node.args) == 1):
+        return "tuple"
+    if name in ("size", "dim", "ndim", "numel", "len", "int", "ceil", "floor"):
+        return "Tensor" if node.op == "call_method" and name in ("int", "ceil", "floor") else "int"
+    if getattr(node.target, "__module__", "") not in ("_operator", "builtins"):
+        return "Tensor"
+    kinds = {_kind_of(each) for each in node.all_input_nodes[: 1 if name == "getitem" else 2]}
+    if name == "getitem" and kinds == {"tuple"}:
+        is_size = fx.graph.name_of(node.args[0].target) in ("getattr", "size", "getitem")
+        return "tuple" if _isinstance(node.args[1], slice) else "int" if is_size else "Tensor"
+    return "int" if kinds == {"int"} else "Tensor"
+
+
+class _Everything(TorchFunctionMode):
+    """Records the calls with no proxy too: they may draw, or make what is later written to."""
+
+    def __init__(self, run: _Run) -> None:
+        self._run = run
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        given = trees.leaves((args, kwargs), Proxy | Tensor)
+        is_query = func.__name__ in ("size", "dim", "numel", "is_floating_point", "__len__")
+        if any(_isinstance(x, Proxy) for x in given) or (given and not is_query):
+            return record_call(self._run, func, args, kwargs or {})
+        result = func(*args, **kwargs or {})
+        if _isinstance(result, Tensor) and _names.name_of(func):
+            return record_call(self._run, func, args, kwargs or {})
+        return result
+
+
+class _Run(fx.Tracer):
+    """One path. Each `if` goes as `choices` say, and once they are used up, as if true."""
+
+    proxy_buffer_attributes = keeps_writes = True
+
+    def __init__(self, function: Callable[..., Any], choices: list[bool]) -> None:
+        super().__init__()
+        self._choices = choices
+        self.forks: list[tuple[int, fx.Node]] = []  # how many nodes come before each, and its test
+        self.constants: dict[str, Tensor] = {}
+        self.origins: dict[fx.Node, Origin] = {}
+        self.failure = ""
+        self._decided: dict[fx.Node, bool] = {}
+        self._copies: dict[int, fx.Node] = {}
+        try:
+            with _Everything(self):
+                self.trace(function)
+        except Exception as error:
+            self.failure = _as_models_own(error)
+
+    def is_leaf_module(self, m: Module, module_qualified_name: str) -> bool:
+        return is_plain_layer(m)
+
+    def call_module(self, m: Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        is_ours = id(m) in self._paths
+        return super().call_module(m, forward, args, kwargs) if is_ours else forward(*args, **kwargs)
+
+    def create_proxy(self, *args: Any, **kwargs: Any) -> Proxy:
+        proxy = super().create_proxy(*args, **kwargs)
+        frames = (f for f, _ in traceback.walk_stack(sys._getframe()))
+        frame = next(f for f in frames if not f.f_code.co_filename.startswith(_PACKAGE))
+        self.origins[proxy.node] = Origin(frame.f_code.co_filename, frame.f_lineno)
+        return proxy
+
+    def to_bool(self, obj: Proxy) -> bool:
+        if obj.node not in self._decided:
+            at = len(self.forks)
+            self._decided[obj.node] = self._choices[at] if at < len(self._choices) else True
+            self.forks.append((len(self.graph.nodes), obj.node))
+        return self._decided[obj.node]
+
+    def _argument(self, leaf: Any) -> Any:
+        if _isinstance(leaf, Tensor) and id(leaf) not in self._paths:
+            if id(leaf) not in self._copies:  # made in this call, and perhaps written to later
+                name = f"<constant {len(self.constants)}>"
+                self.constants[name] = leaf
+                self._copies[id(leaf)] = self.graph.call_method("clone", (self.graph.get_attr(name),))
+            return self._copies[id(leaf)]
+        return super()._argument(leaf)
+
+    def _placeholder(self, parameter: inspect.Parameter, concrete_args: dict[str, Any]) -> Any:
+        proxy = super()._placeholder(parameter, concrete_args)
+        if parameter.default is None and self._call("is_none", proxy):
+            return None
+        return proxy
+
+    def _call(self, name: str, *args: Any) -> Proxy:
+        return self.create_proxy("call_function", _names.functions()[name], args, {})
+
+    def _is_instance(self, value: Any, classes: Any) -> bool:
+        if not _isinstance(value, Proxy) or _is_ours(sys._getframe(1).f_code.co_filename):
+            return _isinstance(value, classes)
+        kind = _kind_of(value.node)
+        tallow._assert(self._call("is_kind", value, kind), f"the saved code expects a {kind} here")
+        return _isinstance({"tuple": (), "int": 0}.get(kind, _SOME_TENSOR), classes)
+
+    def _wrap_marked(self) -> None:
+        """Functions marked by fx.wrap are traced like any others."""
+        _names.functions()
+        for name in ("len", "min", "max"):
+            self._replace(vars(builtins), name, _on_proxies(getattr(builtins, name)))
+        self._replace(vars(builtins), "isinstance", self._is_instance)
+
+    def _prepare_globals(self, namespace: dict[str, Any]) -> None:
+        super()._prepare_globals(namespace)
+        for plain, conversion in _CONVERSIONS.items():
+            if plain.__name__ not in namespace and not _is_ours(namespace.get("__file__", "")):
+                self._replace(namespace, plain.__name__, conversion)
+
+
+_SOME_TENSOR = tallow.empty(0, device="cpu")
+
+
+def _is_ours(file: str) -> bool:
+    """Whether it is the machinery of the trace, which must see a proxy for what it is."""
+    parts = ("fx", "jit", "_capture", "_overrides", "overrides", "nn/modules/module")
+    return file.startswith(tuple(_PACKAGE + part for part in parts))
+
+
+def _as_models_own(error: Exception) -> str:
+    """The message of an error that the model raises by itself on this path."""
+    last = error.__traceback__
+    place = Origin()
+    while last:
+        code, offset = last.tb_frame.f_code, last.tb_lasti
+        if not code.co_filename.startswith(_PACKAGE):
+            place = Origin(code.co_filename, last.tb_lineno)
+        last = last.tb_next
+    is_raised = dis.opname[code.co_code[offset]] == "RAISE_VARARGS"
+    if not is_raised or code.co_filename.startswith(_PACKAGE):
+        raise Unscriptable(f"{error}{place.describe()}") from error
+    return f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def _leaving_unchanged(root: Module | None) -> Iterator[None]:
+    """A proxy must not stay in the model, and a stored module has nowhere to keep an attribute."""
+    modules = list(root.modules()) if root is not None else []
+    before = [(each, table, dict(table)) for each in modules for table in (vars(each), each._buffers)]
+    try:
+        yield
+    finally:
+        changed = []
+        for module, table, old in before:
+            names = [name for name, value in table.items() if old.get(name, table) is not value]
+            changed += [] if module._forward_pre_hooks else names  # which weight_norm sets each time
+            table.clear()
+            table.update(old)
+    if changed:
+        raise Unscriptable(f"the model sets its attribute '{changed[0]}' as it runs")
+
+
+class _Merger:
+    """Makes one graph of all the paths."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._root = function, tracer.owner_of(function)
+        self._state = dict(tracer.state_of(self._root)) if self._root is not None else {}
+        self._runs = 0
+        self.defaults: dict[str, Any] = {}
+        self._parameters: dict[str, Value] = {}
+
+    def _run(self, choices: list[bool]) -> _Run:
+        self._runs += 1
+        if self._runs > _MAX_RUNS:
+            raise Unscriptable("it has too many paths, or a loop whose count is not fixed")
+        with _leaving_unchanged(self._root):
+            return _Run(self._function, choices)
+
+    def graph(self) -> Graph:
+        graph = self._block(self._run([]), [], [])
+        if isinstance(graph, str):
+            raise Unscriptable(f"it always raises {graph}")
+        graph.arguments = (), self._parameters
+        return graph
+
+    def _block(self, run: _Run, choices: list[bool], values: list[Value]) -> Graph | str:
+        """From the last of `choices` on. `values` are those of the nodes so far.
+
+        Gives the message if every path raises an error.
+        """
+        graph, values = Graph(), list(values)
+        while True:
+            nodes, depth = run.graph.nodes, len(choices)
+            end = run.forks[depth][0] if depth < len(run.forks) else len(nodes)
+            known = dict(zip(nodes, values, strict=False))
+            for node in nodes[len(values) : end]:
+                known[node] = self._translate(run, node, known, graph)
+                values.append(known[node])
+            if depth == len(run.forks):
+                return run.failure or graph
+            test = run.forks[depth][1]
+            origin, other = run.origins.get(test, Origin()), self._run([*choices, False])
+            # A check whose other side fails at once is the commonest fork, and needs no branch.
+            failing = [x for x in (other, run) if x.failure and len(x.forks) == depth + 1]
+            if not failing:
+                break
+            outcome = failing[0] is other
+            check = {"condition": known[test], "outcome": outcome, "message": failing[0].failure}
+            graph.nodes.append(Node("expect", check, [], origin))
+            run, choices = run if outcome else other, [*choices, outcome]
+        sides = [self._block(run, [*choices, True], values), self._block(other, [*choices, False], values)]
+        if all(isinstance(side, str) for side in sides):
+            return sides[0]
+        branches = [raising(side) if isinstance(side, str) else side for side in sides]
+        operands = list(dict.fromkeys(value for each in branches for value in _free(each)))
+        for each in branches:
+            each.arguments = tuple(operands), {}
+        graph.results = Value()
+        args = {"condition": known[test], "operands": operands, "branches": branches}
+        graph.nodes.append(Node("branch", args, [graph.results], origin))
+        return graph
+
+    def _translate(self, run: _Run, node: fx.Node, known: dict[fx.Node, Value], graph: Graph) -> Value:
+        value, origin = Value(), run.origins.get(node, Origin())
+        args, kwargs = fx.map_arg((node.args, node.kwargs), known.__getitem__)
+        if node.op == "placeholder":
+            if node.target.startswith("*"):
+                raise Unscriptable(f"it takes {node.target}")
+            value = self._parameters.setdefault(node.target, value)
+            value.name = node.target
+            self.defaults |= {node.target: args[0]} if args else {}
+        elif node.op == "output":
+            graph.results = args[0]
+        elif node.op == "get_attr":
+            value.tensor = (self._state | run.constants)[node.target]
+        elif node.op == "call_module":
+            layer = Value()
+            layer.name = node.target
+            given = {"layer": layer, "args": args, "kwargs": kwargs}
+            graph.nodes.append(Node("call_layer", given, [value], origin))
+        else:
+            name = f"Tensor.{node.target}" if node.op == "call_method" else _names.name_of(node.target)
+            if name not in _names.functions():
+                what = fx.graph.name_of(node.target)
+                raise Unscriptable(f"a stored module cannot call {what}{origin.describe()}")
+            given = {"function": name, "args": args, "kwargs": kwargs}
+            graph.nodes.append(Node("call", given, [value], origin))
+        return value
+
+
+def _free(graph: Graph) -> list[Value]:
+    """The values that it uses and does not compute."""
+    own = {value for node in graph.nodes for value in node.outputs}
+    used = [*(value for node in graph.nodes for value in node.inputs), *graph.outputs]
+    return [value for value in used if value not in own]
+
+
+def raising(message: str) -> Graph:
+    graph = Graph()
+    graph.nodes = [Node("expect", {"condition": False, "outcome": True, "message": message}, [], Origin())]
+    return graph
+
+
+@contextmanager
+def _all_in_mode(modules: list[Module], training: bool) -> Iterator[None]:
+    """As the stored module's train() would leave them, which is not the model's own."""
+    modes = [each.training for each in modules]
+    try:
+        for each in modules:
+            each.training = training
+        yield
+    finally:
+        for each, mode in zip(modules, modes, strict=True):
+            each.training = mode
+
+
+def _method(function: Callable[..., Any], result: RecursiveScriptModule) -> Method:
+    merger, root = _Merger(function), tracer.owner_of(function)
+    graphs = [merger.graph()]
+    if root is not None:
+        try:
+            with _all_in_mode(list(root.modules()), not root.training):
+                other = _Merger(function).graph()
+        except Unscriptable as error:
+            reason = str(error).partition("\n")[0]
+            other = raising(f"the module could be saved in its other mode only: {reason}")
+            other.arguments = graphs[0].arguments
+        graphs.insert(0 if root.training else 1, other)
+    for graph in graphs:
+        adopt_constants(result, graph)
+    return Method(graphs, merger.defaults)
+
+
+def scripted(model: Callable[..., Any]) -> RecursiveScriptModule:
+    """Falls back on a trace, if jit.script was given an example."""
+    functions = {"forward": model}
+    if isinstance(model, Module):
+        if is_plain_layer(model):  # whose own code checks more than a proxy can answer
+            return _scripted_layer(model)
+        members = inspect.getmembers_static(type(model))
+        marked = [k for k, x in members if "_tl_is_exported" in getattr(x, "__dict__", ())]
+        functions |= {name: getattr(model, name) for name in marked if name != "forward"}
+        result = skeleton_of(model)
+    else:
+        result = RecursiveScriptModule(model.__name__)
+    try:
+        with keeping_random_state():
+            result._tl_methods = {name: _method(f, result) for name, f in functions.items()}
+    except Unscriptable as error:
+        if examples := getattr(model, "_tl_script", None):
+            traced: RecursiveScriptModule = tallow.jit.trace(model, examples[0])
+            return traced
+        raise Unscriptable(
+            f"save: this code cannot be stored without an example: {error}\n"
+            "Use jit.trace(model, example), or jit.script(model, example_inputs=[(example,)])."
+        ) from error.__cause__
+    return result  # type: ignore[no-any-return]
+
+
+def _scripted_layer(layer: Module) -> RecursiveScriptModule:
+    """The stored module holds the layer as its child "layer"."""
+    result = RecursiveScriptModule(type(layer).__name__).train(layer.training)
+    result._modules["layer"] = skeleton_of(layer, is_root=False)
+    parameters = inspect.signature(layer.forward).parameters
+    graph, callee, inputs = Graph(), Value(), {name: Value() for name in parameters}
+    for name, value in (*inputs.items(), ("layer", callee)):
+        value.name = name
+    graph.arguments, graph.results = ((), inputs), Value()
+    given = {"layer": callee, "args": (), "kwargs": inputs}
+    graph.nodes = [Node("call_layer", given, [graph.results], Origin())]
+    defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+    result._tl_methods["forward"] = Method([graph], defaults)
+    return result
