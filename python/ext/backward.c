@@ -19,7 +19,8 @@ static bool parse_request(call_state *call, PyObject *tuple, request *parsed)
     PyObject *outputs, *gradients, *inputs;
     int retain_graph, create_graph, allow_unused;
     argument lists[3];
-    if (!trace_refuse("a backward pass") || !PyArg_Parse(tuple, "(OOOppp)", &outputs, &gradients, &inputs, &retain_graph, &create_graph,
+    if (!trace_refuse("a backward pass") ||
+        !PyArg_Parse(tuple, "(OOOppp)", &outputs, &gradients, &inputs, &retain_graph, &create_graph,
                      &allow_unused) ||
         !require(call, KIND_TENSORS, outputs, "the outputs", &lists[0]) ||
         !require(call, KIND_TENSORS, gradients, "the gradients", &lists[1]) ||

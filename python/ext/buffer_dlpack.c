@@ -30,7 +30,8 @@ static PyObject *to_dlpack(PyObject *module, PyObject *args)
 {
     PyObject *tensor;
     int is_versioned, is_copy;
-    if (!PyArg_ParseTuple(args, "O!pp", tensor_class, &tensor, &is_versioned, &is_copy) || !trace_read(tensor))
+    if (!PyArg_ParseTuple(args, "O!pp", tensor_class, &tensor, &is_versioned, &is_copy) ||
+        !trace_read(tensor))
         return NULL;
     void *managed = is_versioned ? (void *)tl_to_dlpack(tensor_in(tensor), is_copy)
                                  : (void *)tl_to_legacy_dlpack(tensor_in(tensor));

@@ -118,7 +118,8 @@ static bool parse_exchange(PyObject *args, PyObject *keywords, exchange *e)
 {
     static char *names[] = {"", "", "tensor", "output", "peer", "tag", "combiner", "device", NULL};
     *e = (exchange){.tensor = TL_NONE, .output = TL_NONE, .device = Py_None};
-    return trace_refuse("an exchange between ranks") && PyArg_ParseTupleAndKeywords(args, keywords, "sO&|O&O&iiiO", names, &e->name, parse_group,
+    return trace_refuse("an exchange between ranks") &&
+           PyArg_ParseTupleAndKeywords(args, keywords, "sO&|O&O&iiiO", names, &e->name, parse_group,
                                        &e->group, parse_tensor, &e->tensor, parse_tensor,
                                        &e->output, &e->peer, &e->tag, &e->combiner, &e->device);
 }
@@ -202,7 +203,8 @@ static PyObject *batch_norm(PyObject *module, PyObject *args)
     tl_group *group;
     tl_tensor *input, *mean, *variance, *weight, *bias;
     double momentum, eps;
-    if (!trace_refuse("a batch norm across ranks") || !PyArg_ParseTuple(args, "O&O&O&O&O&O&dd", parse_group, &group, parse_tensor, &input,
+    if (!trace_refuse("a batch norm across ranks") ||
+        !PyArg_ParseTuple(args, "O&O&O&O&O&O&dd", parse_group, &group, parse_tensor, &input,
                           parse_optional_tensor, &mean, parse_optional_tensor, &variance,
                           parse_optional_tensor, &weight, parse_optional_tensor, &bias, &momentum,
                           &eps))

@@ -10,7 +10,8 @@ static PyObject *size_new(PyTypeObject *class, PyObject *args, PyObject *keyword
     for (Py_ssize_t i = 0; size && i < Py_SIZE(size); i++) {
         PyObject **item = &PySequence_Fast_ITEMS(size)[i];
         /* A traced size, which only claims to be an int, stays as it is. */
-        if (tracer && !PyLong_Check(*item) && PyObject_IsInstance(*item, (PyObject *)&PyLong_Type) == 1)
+        if (tracer && !PyLong_Check(*item) &&
+            PyObject_IsInstance(*item, (PyObject *)&PyLong_Type) == 1)
             continue;
         Py_SETREF(*item, PyErr_Occurred() ? NULL : PyNumber_Index(*item));
         if (!*item)

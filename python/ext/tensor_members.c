@@ -195,13 +195,15 @@ static const parameter self_and_dim[] = {
 
 static PyObject *tensor_size(PyObject *self, PyObject *const *args, Py_ssize_t n, PyObject *names)
 {
-    static const overload overloads[] = {{run_size, self_and_dim, "size(dim=None)", "other;size"}, {NULL}};
+    static const overload overloads[] = {{run_size, self_and_dim, "size(dim=None)", "other;size"},
+                                         {NULL}};
     return call_function(&(function){"size", overloads}, self, args, n, names);
 }
 
 static PyObject *tensor_stride(PyObject *self, PyObject *const *args, Py_ssize_t n, PyObject *names)
 {
-    static const overload overloads[] = {{run_stride, self_and_dim, "stride(dim=None)", "other;stride"}, {NULL}};
+    static const overload overloads[] = {
+        {run_stride, self_and_dim, "stride(dim=None)", "other;stride"}, {NULL}};
     return call_function(&(function){"stride", overloads}, self, args, n, names);
 }
 

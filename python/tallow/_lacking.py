@@ -47,7 +47,7 @@ FEATURES = {
     "this distribution": """distributions.Wishart distributions.LKJCholesky
         distributions.GeneralizedPareto distributions.CorrCholeskyTransform""",
     "this function transform": "func.functionalize func.rearrange func.debug_unwrap",
-    "this kind of graph capture, but has onnx.export and jit.trace": """export.export* export.save
+    "graph capture of this kind, but has onnx.export and jit.trace": """export.export* export.save
         export.load export.Exported* package _dynamo _inductor utils.mobile_optimizer""",
     "PyTorch's C++ extensions and custom operators": "utils.cpp_extension ops classes library",
     "sharded and remote training": """distributed.fsdp distributed.rpc distributed.tensor

@@ -68,7 +68,8 @@ DEFERRED = {
 
 # `import *` leaves out the names that came from the standard library, and the submodules that would
 # hide one of its modules.
-_STANDARD = "Any Final Sequence TYPE_CHECKING TypeGuard TypeVar annotations e inf nan pi"
+_STANDARD = """Any Final Sequence TYPE_CHECKING TypeGuard TypeVar annotations e inf nan pi Callable
+    IO Mapping MutableMapping functools types"""
 _HIDING = ("tallow.multiprocessing", "tallow.random")
 
 

@@ -7,7 +7,7 @@ import linecache
 import math
 import os
 import re
-
+import warnings
 
 import numpy as np
 import onnx
@@ -137,7 +137,9 @@ FOLLOWED = {
     "scales": lambda x: [F.interpolate(x, None, 0.7, mode) for mode in ("nearest", "bicubic")],
     "whole kernel": lambda x: F.avg_pool2d(x, x.size()[2:]) + F.max_pool2d(x, x.shape[2:]),
     "adaptive": lambda x: (F.adaptive_avg_pool2d(x, (3, 7)), F.adaptive_max_pool2d(x, 2, True)),
-    "ceil_mode": lambda x: [pool(x, 2, 2, 1, ceil_mode=True) for pool in (F.max_pool2d, F.avg_pool2d)],
+    "ceil_mode": lambda x: [
+        pool(x, 2, 2, 1, ceil_mode=True) for pool in (F.max_pool2d, F.avg_pool2d)
+    ],
     "sizes as a tensor": lambda x: (tallow.tensor(x.shape[2:]), tallow.tensor([x.size(0), 0.5])),
     "size as a result": lambda x: (x, x.size(2) - 10, (x.size(2) - 10) // 3, x.size(3) / 4),
     "top": lambda x: x.flatten(2).topk(min(50, x.size(2) * x.size(3)))[0],
@@ -150,7 +152,16 @@ FOLLOWED = {
     "subclass": lambda x: nn.Parameter(x + 1).as_subclass(tallow.Tensor) * tallow.tensor(x),
 } | {
     f.__name__: f
-    for f in (same_padding, shuffle, grid, write_views, write_input, write_out, filled_by_numpy, on_a_thread)
+    for f in (
+        same_padding,
+        shuffle,
+        grid,
+        write_views,
+        write_input,
+        write_out,
+        filled_by_numpy,
+        on_a_thread,
+    )
 }
 
 
@@ -268,11 +279,11 @@ REFUSED = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::tallow.jit.TracerWarning")
 @pytest.mark.parametrize("complaint", REFUSED)
 def test_what_has_no_form_is_an_error_that_names_the_line_and_the_module(complaint):
     model = nn.Sequential(nn.ReLU(), Calls(REFUSED[complaint]))
-    with pytest.raises(OnnxExporterError, match=complaint) as caught:
+    quiet = warnings.catch_warnings(action="ignore", category=TracerWarning)
+    with quiet, pytest.raises(OnnxExporterError, match=complaint) as caught:
         export(model, tallow.randn(IMAGE), opset_version=13)
     assert f'File "{__file__}"' in str(caught.value) and "module '1' (Calls)" in str(caught.value)
     assert len is __builtins__["len"] and len.__module__ == "builtins"

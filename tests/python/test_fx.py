@@ -32,8 +32,8 @@ class Block(nn.Module):
 
 
 def test_nodes_have_pytorchs_names():
-    names = """input_1 shift getattr_1 getitem getitem_1 layers_0 layers_1 gain mul _tensor_constant0
-        add getitem_2 mul_ gelu halved_if_wide view sqrt truediv output"""
+    names = """input_1 shift getattr_1 getitem getitem_1 layers_0 layers_1 gain mul
+        _tensor_constant0 add getitem_2 mul_ gelu halved_if_wide view sqrt truediv output"""
     assert [node.name for node in fx.symbolic_trace(Block()).graph.nodes] == names.split()
 
 

@@ -29,13 +29,15 @@ Found = collections.namedtuple("Found", "scores best")
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.features = nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(True))
+        self.features = nn.Sequential(
+            nn.Conv2d(3, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(True)
+        )
         self.head, self.twin = nn.Linear(4, 4), nn.Linear(4, 4)
         self.twin.weight = self.head.weight
         self.offset = tallow.tensor([1.0, 2, 3, 4])
 
     def forward(self, x):
-        y = self.features(x)
+        y = self.features(x) * 2
         y[:, :3] += x
         batch, channels, height, width = y.shape
         y = F.interpolate(y, (height // 2, math.ceil(width / 3))).view(batch, channels, -1).mean(2)
@@ -110,7 +112,9 @@ def test_every_operator_is_replayed():
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                traced = jit.trace(lambda *xs, row=row: row.run(tallow, xs), tensors(), check_trace=False)
+                traced = jit.trace(
+                    lambda *xs, row=row: row.run(tallow, xs), tensors(), check_trace=False
+                )
                 traced = jit.load(io.BytesIO(traced.save_to_buffer()))
         except TraceError as error:
             refused.add(str(error).split("\n")[0].removeprefix("a trace cannot hold "))
@@ -154,7 +158,7 @@ def test_a_trace_refuses_sizes_that_it_does_not_hold_for(function, shape, compla
     assert_alike(traced, function, tallow.randn(2, 3))
     with pytest.raises(TraceError, match=complaint) as caught:
         traced(tallow.randn(shape))
-    assert "test_jit.py" in "".join([str(caught.value), *caught.value.__notes__])
+    assert "test_jit.py" in "".join([str(caught.value), *getattr(caught.value, "__notes__", ())])
 
 
 def test_arguments_of_a_trace():
@@ -203,7 +207,10 @@ def test_a_custom_backward_is_never_replaced_by_another():
 def test_autocast_is_part_of_a_trace():
     layer = nn.Linear(3, 3)
     function = tallow.autocast("cpu")(lambda x: layer(x))
-    assert reloaded(jit.trace(function, tallow.randn(2, 3)))(tallow.randn(4, 3)).dtype == tallow.bfloat16
+    assert (
+        reloaded(jit.trace(function, tallow.randn(2, 3)))(tallow.randn(4, 3)).dtype
+        == tallow.bfloat16
+    )
 
 
 def test_is_tracing():
@@ -343,7 +350,9 @@ def test_any_item_of_the_description_may_be_wrong():
 
     def variants(tree):
         yield from (x for x in (None, -7, "x", [], {"value": 99}) if x != tree)
-        for key in tree if isinstance(tree, dict) else range(len(tree)) if isinstance(tree, list) else ():
+        for key in (
+            tree if isinstance(tree, dict) else range(len(tree)) if isinstance(tree, list) else ()
+        ):
             for variant in variants(tree[key]):
                 twin = copy.copy(tree)
                 twin[key] = variant

@@ -17,7 +17,7 @@ from tallow import nn
         (lambda: tallow.complex64, "complex numbers"),
         (lambda: tallow.quantize_per_tensor, "quantisation"),
         (lambda: tallow.linalg.ldl_factor, "this matrix factorisation"),
-        (lambda: tallow.jit.trace, "graph capture"),
+        (lambda: tallow.export.export, "graph capture"),
     ],
 )
 def test_a_lacking_feature_is_named(use, feature):

@@ -8,6 +8,7 @@ from c_programs import ROOT, compile_c
 
 import tallow
 from tallow import nn, optim
+from tallow.jit._files import VERSION
 from tallow.safetensors import load_file, load_metadata
 
 STORED = ROOT / "tests" / "stored"
@@ -110,3 +111,19 @@ def test_npy_opens_in_both_languages(folder, c_reader, succeed, name):
     weight = tallow.from_numpy(np.load(folder / name).astype("=f4", casting="equiv"))
     assert list(lines_of({"0.weight": weight})) == STATE[:1]
     assert succeed(c_reader, folder / name).splitlines() == STATE[:1]
+
+
+@pytest.mark.parametrize("version", [*sorted(path.name for path in STORED.glob("jit-*")), "now"])
+def test_saved_modules_still_run(version, tmp_path, succeed):
+    """Their format has versions of its own."""
+    folder = tmp_path if version == "now" else STORED / version
+    if version == "now":
+        assert (STORED / f"jit-{VERSION}").is_dir()
+        succeed(sys.executable, STORED / "saved_modules.py", cwd=folder)
+    x = tallow.arange(6.0).view(1, 1, 2, 3)
+    for name in ("traced.pt", "scripted.pt"):
+        extra = {"note": b""}
+        module = tallow.jit.load(folder / name, _extra_files=extra)
+        assert module(x)["rows"].tolist() == [[-1, (2 * 12 + 3 * 3) / 3 + 1]]
+        assert extra == {"note": "größe".encode()}
+    assert module.train()(x)["rows"].tolist() == [[-1, (2 * 12 + 3 * 3) / 3]]

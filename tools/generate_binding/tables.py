@@ -147,10 +147,12 @@ def signature(function: Function, overload: Overload) -> str:
 def description(overload: Overload) -> str:
     """For tallow/_capture/operators.py: what it gives, its C name, and its C parameters."""
     gives_tensors = "Tensor" in overload.result.annotation
-    if not gives_tensors and not any(p.type.member.startswith("tensor") for p in overload.parameters):
+    if not gives_tensors and not any(
+        p.type.member.startswith("tensor") for p in overload.parameters
+    ):
         return "NULL"
     parameters = (
-        f"{'!' * p.is_negated}{p.c_name}:{p.type.kind}{'' if p.default is None else '=' + p.default}"
+        f"{'!' * p.is_negated}{p.c_name}:{p.type.kind}" + (f"={p.default}" if p.default else "")
         for p in overload.parameters
     )
     head = ["tensors" if gives_tensors else "other", overload.c_name.removeprefix("tl_")]

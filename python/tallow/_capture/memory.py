@@ -11,7 +11,7 @@ import math
 from typing import Any
 
 import tallow
-from tallow import Tensor, _C
+from tallow import _C, Tensor
 from tallow._capture import trees
 from tallow._capture.graph import Node, Value
 from tallow._capture.recorder import Recorder, pausing

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tallow import Tensor, _C
+from tallow import _C, Tensor
 from tallow._capture.graph import Value
 from tallow._capture.operators import ARITHMETIC, COMPARISONS
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tallow
-from tallow import Tensor, _C
+from tallow import _C, Tensor
 from tallow._capture import TraceError
 
 Arguments = dict[str, Any]
@@ -73,6 +73,12 @@ def overload_for(op: str, names: tuple[str, ...]) -> Overload | None:
         if each.gives_tensors and needed <= set(names) <= {p.name for p in each.parameters}:
             return each
     return None
+
+
+def is_pure(op: str) -> bool:
+    """Whether there is such an operator, which gives tensors and does not work in place."""
+    overloads = map(described, _DESCRIPTIONS.get(op, ()))
+    return not op.endswith("_") and any(each.gives_tensors for each in overloads)
 
 
 def tensors_in(result: Any) -> list[Tensor]:

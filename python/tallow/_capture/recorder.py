@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import tallow
-from tallow import Size, Tensor, _C, _creation
+from tallow import _C, Size, Tensor, _creation
 from tallow._capture import TraceError, numbers, operators, shapes, trees
 from tallow._capture.graph import Graph, Node, Origin, Value
 from tallow._capture.numbers import TracedNumber, example

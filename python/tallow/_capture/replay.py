@@ -30,7 +30,9 @@ class Program:
             if call is None:
                 raise TraceError(f"there is no operator {node.op}({', '.join(node.args)})")
             direct = [name for name, arg in node.args.items() if type(arg) is Value]
-            nested = [k for k, arg in node.args.items() if k not in direct and trees.leaves(arg, Value)]
+            nested = [
+                k for k, arg in node.args.items() if k not in direct and trees.leaves(arg, Value)
+            ]
             last_used = {*node.inputs, *node.outputs} - needed
             needed.update(node.inputs)
             self._steps.append((node, call, direct, nested, last_used))

@@ -72,7 +72,9 @@ def _broadcast(shapes: Iterable[Sequence[Dim]]) -> list[Dim]:
     for axis in range(-max(map(len, shapes)), 0):
         sizes = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
         fixed = [size for size in sizes if isinstance(size, int)]
-        result.append(fixed[0] if fixed else sizes.pop() if len(sizes) == 1 else None if sizes else 1)
+        result.append(
+            fixed[0] if fixed else sizes.pop() if len(sizes) == 1 else None if sizes else 1
+        )
     return result
 
 
@@ -85,10 +87,10 @@ def _elementwise(args: Arguments, ndim: int) -> Sequence[Dim]:
 
 
 @_rule("""relu sigmoid tanh leaky_relu hardtanh relu6 elu silu hardsigmoid hardswish gelu softplus
-    logsigmoid selu celu mish prelu rrelu threshold hardshrink softshrink tanhshrink softsign neg abs
-    square reciprocal sqrt rsqrt exp expm1 log log1p log2 erf sin cos atan sign floor ceil round trunc
-    isnan isinf isfinite logical_not bitwise_not nan_to_num softmax log_softmax softmin cumsum sort
-    argsort flip roll tril triu clone contiguous detach to to_like copy fill zero assign put
+    logsigmoid selu celu mish prelu rrelu threshold hardshrink softshrink tanhshrink softsign neg
+    abs square reciprocal sqrt rsqrt exp expm1 log log1p log2 erf sin cos atan sign floor ceil round
+    trunc isnan isinf isfinite logical_not bitwise_not nan_to_num softmax log_softmax softmin cumsum
+    sort argsort flip roll tril triu clone contiguous detach to to_like copy fill zero assign put
     index_put scatter scatter_add index_add dropout dropout1d dropout2d dropout3d alpha_dropout
     normalize batch_norm counted_batch_norm instance_norm group_norm layer_norm rms_norm
     local_response_norm channel_shuffle empty_like zeros_like ones_like full_like rand_like
@@ -110,9 +112,11 @@ _rule("empty zeros ones full new_empty new_zeros new_ones new_full rand randn")(
     lambda args, ndim: args["size"]
 )
 _rule("scaled_dot_product_attention")(
-    lambda args, ndim: [*args["query"].dims[:-1], args["value"].dims[-1]]
-    if args["query"].dims[:-2] == args["key"].dims[:-2] == args["value"].dims[:-2]
-    else [*[None] * (ndim - 2), args["query"].dims[-2], args["value"].dims[-1]]
+    lambda args, ndim: (
+        [*args["query"].dims[:-1], args["value"].dims[-1]]
+        if args["query"].dims[:-2] == args["key"].dims[:-2] == args["value"].dims[:-2]
+        else [*[None] * (ndim - 2), args["query"].dims[-2], args["value"].dims[-1]]
+    )
 )
 
 
@@ -176,7 +180,9 @@ def _reduction(args: Arguments, ndim: int) -> Sequence[Dim]:
     if trees.leaves(args.get("dim"), Value):
         return ()
     axes, keeps = _axes(args.get("dim"), len(dims)), args.get("keepdim")
-    return [1 if axis in axes else dim for axis, dim in enumerate(dims) if keeps or axis not in axes]
+    return [
+        1 if axis in axes else dim for axis, dim in enumerate(dims) if keeps or axis not in axes
+    ]
 
 
 def _with(dims: Sequence[Dim], axis: int, *sizes: Dim) -> list[Dim]:

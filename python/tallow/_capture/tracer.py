@@ -15,7 +15,7 @@ from types import FrameType
 from typing import Any
 
 import tallow
-from tallow import Tensor, _C, _errors
+from tallow import _C, Tensor, _errors
 from tallow._capture import TracerWarning, operators, trees
 from tallow._capture.graph import Graph, Node, Origin, Value
 from tallow._capture.memory import Alias, Memory, address_of
@@ -27,11 +27,9 @@ from tallow.nn import Module
 _PACKAGE = _errors.package_folder()
 
 # The package's code that hands a tensor's contents to the user, and computes nothing from them.
-_CONVERSIONS = tuple(
-    _PACKAGE + part
-    for part in """_tensor _overrides _printing _creation _utils _capture _compat/torch/_C storage
-        serialization safetensors testing utils nn/modules/container jit onnx""".split()
-)
+_HANDING_OVER = """_tensor _overrides _printing _creation _utils _capture storage serialization
+    safetensors testing utils nn/modules/container jit onnx"""
+_CONVERSIONS = tuple(_PACKAGE + part for part in _HANDING_OVER.split())
 
 # These change what a tensor shows, and not its memory.
 _RESTRIDING = "squeeze_ unsqueeze_ transpose_ t_ as_strided_ detach_"
@@ -184,9 +182,8 @@ class Tracer(Recorder):
     def apply(self, op: str, args: Arguments, run: Callable[[], Any]) -> Any:
         if op in ("requires_grad_", "base"):
             return run()
-        if op == "as_strided" and not self.knows(args["input"]):
-            if self.is_constant(self.value_of(args["input"])) and not self.owns_any(args):
-                return run()
+        if op == "as_strided" and not any(map(self._is_traced, trees.leaves(args))):
+            return run()  # as from_numpy() does: the result is a constant of its own
         if op.endswith("_"):
             return self._apply_in_place(op, args, run)
         # An export must not train the model, so a norm updates copies of its statistics.
@@ -215,8 +212,10 @@ class Tracer(Recorder):
                 self._memory.own(tensor, value)
         return trees.replaced(result, Tensor, fresh)
 
-    def owns_any(self, tree: Any) -> bool:
-        return any(map(self.owns, trees.leaves(tree)))
+    def _is_traced(self, leaf: Any) -> bool:
+        if isinstance(leaf, Tensor):
+            return self.knows(leaf) or not self.is_constant(self.value_of(leaf))
+        return self.owns(leaf)
 
     def _apply_in_place(self, op: str, args: Arguments, run: Callable[[], Any]) -> Any:
         target = operators.target_of(args)

@@ -57,7 +57,7 @@ class Tracer:
     """A call of a leaf module, or of a function of `autowrap_modules`, is one node."""
 
     proxy_buffer_attributes = False
-    keeps_writes = False  # whether `a += b` is recorded as that, or as `a = a + b`
+    _keeps_writes = False  # whether `a += b` is recorded as that, or as `a = a + b`
 
     def __init__(
         self,
@@ -179,7 +179,10 @@ class Tracer:
             value = plain_getattr(module, name)
             return self._member(value) if getattr(_state, "tracer", None) is self else value
 
-        for name, plain, ours in ("__call__", plain_call, call), ("__getattr__", plain_getattr, get):
+        for name, plain, ours in (
+            ("__call__", plain_call, call),
+            ("__getattr__", plain_getattr, get),
+        ):
             self._undo.callback(setattr, Module, name, plain)
             setattr(Module, name, ours)
 

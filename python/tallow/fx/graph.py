@@ -81,7 +81,9 @@ class Graph:
         """Adds a call of a method of the first argument."""
         return self.create_node("call_method", method_name, args, kwargs)
 
-    def call_function(self, the_function: Callable[..., Any], args: Any = None, kwargs: Any = None) -> Node:
+    def call_function(
+        self, the_function: Callable[..., Any], args: Any = None, kwargs: Any = None
+    ) -> Node:
         """Adds a call of a function."""
         return self.create_node("call_function", the_function, args, kwargs)
 
@@ -160,5 +162,11 @@ def _statement(node: Node) -> str:
         return f"return {given[0]}"
     if node.op == "get_attr":
         return f"{node} = self.{node.target}"
-    owner = "self." if node.op == "call_module" else f"{given.pop(0)}." if node.op == "call_method" else ""
+    owner = (
+        "self."
+        if node.op == "call_module"
+        else f"{given.pop(0)}."
+        if node.op == "call_method"
+        else ""
+    )
     return f"{node} = {owner}{name_of(node.target)}({', '.join(given)})"

@@ -54,7 +54,9 @@ def _parameter(node: Node) -> inspect.Parameter:
     if stars := len(node.target) - len(name):
         return inspect.Parameter(name, kinds[stars - 1])
     kind = node.meta.get("kind", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    return inspect.Parameter(name, kind, default=node.args[0] if node.args else inspect.Parameter.empty)
+    return inspect.Parameter(
+        name, kind, default=node.args[0] if node.args else inspect.Parameter.empty
+    )
 
 
 class GraphModule(Module):

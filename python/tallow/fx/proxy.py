@@ -105,17 +105,17 @@ def _operator(function: Callable[..., Any], is_reflected: bool = False) -> Calla
 
 def _augmented(name: str) -> Callable[..., Proxy]:
     def method(self: Proxy, other: Any) -> Proxy:
-        function = getattr(operator, f"__{'i' * self.tracer.keeps_writes}{name}__")
+        function = getattr(operator, f"__{'i' * self.tracer._keeps_writes}{name}__")
         return self.tracer.create_proxy("call_function", function, (self, other), {})
 
     return method
 
 
-BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
-OTHERS = "eq ne lt le gt ge neg pos abs invert getitem setitem".split()
+BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+OTHERS = "eq ne lt le gt ge neg pos abs invert getitem setitem"
 
-for _name in BINARY + OTHERS:
+for _name in (*BINARY.split(), *OTHERS.split()):
     setattr(Proxy, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
-for _name in BINARY:
+for _name in BINARY.split():
     setattr(Proxy, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), True))
     setattr(Proxy, f"__i{_name}__", _augmented(_name))

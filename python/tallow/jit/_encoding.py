@@ -9,6 +9,7 @@ import collections
 import dataclasses
 import functools
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +20,11 @@ from tallow.jit import _names
 from tallow.jit._modules import Method, RecursiveScriptModule, settings_of
 from tallow.nn import Module, Parameter
 
-_NAMED = {str(x).partition(".")[2]: x for x in vars(_types).values() if isinstance(x, _types.dtype | _types.memory_format)}
+_NAMED = {
+    str(x).partition(".")[2]: x
+    for x in vars(_types).values()
+    if isinstance(x, _types.dtype | _types.memory_format)
+}
 
 
 class Encoder:
@@ -114,7 +119,9 @@ class Encoder:
             "parameters": {k: self._tensor(prefix + k, x) for k, x in module._parameters.items()},
             "buffers": {k: self._tensor(prefix + k, x) for k, x in module._buffers.items()},
             "transient": sorted(module._non_persistent_buffers_set),
-            "children": {k: None if x is None else self.module(x, f"{prefix}{k}.") for k, x in children},
+            "children": {
+                k: None if x is None else self.module(x, f"{prefix}{k}.") for k, x in children
+            },
         }
 
 
@@ -135,6 +142,11 @@ class Decoder:
     def __init__(self, tensors: Mapping[str, Tensor], device: tallow.device | None) -> None:
         self._tensors, self._device = tensors, device
         self._placed: dict[tuple[str, bool], Tensor] = {}
+
+    def _place(self, name: str) -> tallow.device:
+        if not self._device and not re.fullmatch(r"cpu|meta|cuda(:\d{1,2})?", name):
+            raise ValueError(f"found the unknown device {name!r}")
+        return self._device or tallow.device(name)
 
     def _data(self, item: Any, values: list[Value]) -> Any:
         if isinstance(item, list):
@@ -159,7 +171,7 @@ class Decoder:
             case "named":
                 return _NAMED[contents]
             case "device":
-                return self._device or tallow.device(contents)
+                return self._place(contents)
             case "function":
                 return _names.functions()[contents]
             case "ellipsis":
@@ -178,7 +190,9 @@ class Decoder:
                 raise ValueError(f"a node has {node['outputs']} outputs")
             args = {name: self._data(arg, values) for name, arg in node["args"].items()}
             outputs = [Value() for _ in range(node["outputs"])]
-            graph.nodes.append(Node(_checked(node["op"], str), args, outputs, Origin(*node["origin"])))
+            graph.nodes.append(
+                Node(_checked(node["op"], str), args, outputs, Origin(*node["origin"]))
+            )
             graph.nodes[-1].autocast = self._data(node["autocast"], [])
             values += outputs
         graph.results = self._data(data["results"], values)
@@ -190,8 +204,9 @@ class Decoder:
             return None
         key = data["key"], is_parameter
         if key not in self._placed:
-            tensor = self._tensors[data["key"]].to(self._device or data["device"])
-            self._placed[key] = Parameter(tensor, data["requires_grad"]) if is_parameter else tensor
+            tensor = self._tensors[data["key"]].to(self._place(data["device"]))
+            learns = data["requires_grad"] is True and tensor.is_floating_point()
+            self._placed[key] = Parameter(tensor, learns) if is_parameter else tensor
         return self._placed[key]
 
     def module(self, data: dict[str, Any]) -> Module:
@@ -199,7 +214,9 @@ class Decoder:
         if "layer" in data:
             layer = _names.layers()[data["layer"]]
             settings = self._data(data["settings"], [])
-            if any(name.startswith("__") or callable(getattr(layer, name, None)) for name in settings):
+            if any(
+                name.startswith("__") or callable(getattr(layer, name, None)) for name in settings
+            ):
                 raise ValueError(f"a setting of a {layer.__name__} would hide a method")
             module = layer.__new__(layer)
             module.__setstate__({k: x for k, x in settings.items() if k not in vars(Module())})

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 import tallow
-from tallow import Tensor, _C, _errors, _files, safetensors
+from tallow import _C, Tensor, _errors, _files, safetensors
 from tallow._capture import TraceError
 from tallow._files import FileName, FormatError
 from tallow._replacing import replacing
@@ -45,7 +45,9 @@ def _depth_of_caller() -> int:
     return depth
 
 
-def save(model: Callable[..., Any], f: FileName | IO[bytes], extra: Mapping[str, str | bytes]) -> None:
+def save(
+    model: Callable[..., Any], f: FileName | IO[bytes], extra: Mapping[str, str | bytes]
+) -> None:
     if not callable(model):
         raise TypeError(f"save: needs a module or a function, but got {type(model).__name__}")
     if not isinstance(model, RecursiveScriptModule):
@@ -59,15 +61,17 @@ def save(model: Callable[..., Any], f: FileName | IO[bytes], extra: Mapping[str,
         data = bytearray(text.encode() if isinstance(text, str) else text)
         tensors[_EXTRA + name] = tallow.frombuffer(data, dtype=tallow.uint8)
     metadata = {"format": FORMAT, "version": str(VERSION), "module": description}
-    contents = safetensors._serialized(tensors, metadata | {"crc32": _checksum(description, tensors)})
+    contents = safetensors._serialized(
+        tensors, metadata | {"crc32": _checksum(description, tensors)}
+    )
     if isinstance(f, str | os.PathLike):
         with replacing(f) as stream:
             stream.write(contents)
     else:
         f.write(contents)
     warnings.warn(
-        "This file is not TorchScript: tallow's jit.load opens it, but PyTorch and LibTorch cannot. "
-        "To run the model elsewhere, use onnx.export.",
+        "This file is not TorchScript: tallow's jit.load opens it, but PyTorch and LibTorch "
+        "cannot. To run the model elsewhere, use onnx.export.",
         stacklevel=_depth_of_caller(),
     )
 
@@ -108,7 +112,14 @@ def _read(stream: IO[bytes], device: tallow.device | None) -> tuple[Any, dict[st
         for method in module._tl_methods.values():
             for value in (value for graph in method.graphs for value in graph.constants):
                 _member(module, value.name)
-    except (TypeError, LookupError, ValueError, AttributeError, RecursionError, TraceError) as error:
+    except (
+        TypeError,
+        LookupError,
+        ValueError,
+        AttributeError,
+        RecursionError,
+        TraceError,
+    ) as error:
         reason = f"{type(error).__name__}: {str(error)[:200]}"
         raise FormatError(f"it is damaged, or needs a later tallow ({reason})") from None
     return module, tensors
@@ -120,7 +131,9 @@ def load(f: FileName | IO[bytes], device: Any, extra: MutableMapping[str, Any]) 
     with _files.naming(os.fspath(f) if is_path else "the stream", "a module that jit.save wrote"):  # type: ignore[arg-type]
         if isinstance(f, str | os.PathLike):
             with _files.reading(f) as stream:
-                module, tensors = _read(stream if stream.seekable() else io.BytesIO(stream.read()), device)
+                module, tensors = _read(
+                    stream if stream.seekable() else io.BytesIO(stream.read()), device
+                )
         else:
             module, tensors = _read(io.BytesIO(f.read()), device)
     for name in extra:

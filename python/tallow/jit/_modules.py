@@ -171,7 +171,9 @@ class RecursiveScriptModule(ScriptModule):
         return functools.partial(method, self) if method else super().__getattr__(name)
 
     def __getitem__(self, key: int | str) -> Any:
-        return self._modules[key] if isinstance(key, str) else [*self.children()][operator.index(key)]
+        return (
+            self._modules[key] if isinstance(key, str) else [*self.children()][operator.index(key)]
+        )
 
     def extra_repr(self) -> str:
         return f"original_name={self.original_name}"
@@ -190,7 +192,9 @@ def is_plain_layer(module: Module) -> bool:
         return False
     if any(table for name, table in vars(module).items() if name in _BLANK and "hooks" in name):
         return False
-    others = [x for x in trees.leaves(settings_of(module)) if not isinstance(x, int | float | str | None)]
+    others = [
+        x for x in trees.leaves(settings_of(module)) if not isinstance(x, int | float | str | None)
+    ]
     return all(map(_names.name_of, others)) and all(map(is_plain_layer, module.children()))
 
 

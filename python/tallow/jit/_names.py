@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tallow
-from tallow import Size, Tensor, nn
+from tallow import _C, Size, Tensor, nn
 from tallow._capture import operators
 from tallow.fx import proxy
 
@@ -18,7 +18,12 @@ from tallow.fx import proxy
 _METHODS = """float double half bfloat16 long int short char byte bool cpu cuda type var std norm
     nonzero tensor_split unique equal allclose new_tensor tolist __getitem__ __setitem__"""
 _UNSAFE = ("set_", "data_ptr", "as_subclass", "register", "retain", "is_pinned")
-_HOMES = ("tallow._tensor.shapes", "tallow._tensor.reductions", "tallow._contraction", "tallow.nn._")
+_HOMES = (
+    "tallow._tensor.shapes",
+    "tallow._tensor.reductions",
+    "tallow._contraction",
+    "tallow.nn._",
+)
 _ATTRIBUTES = "shape dtype device ndim T mT data values indices is_cuda is_cpu requires_grad"
 _MATH = "sqrt ceil floor exp log log2 log10 sin cos tanh pow"
 KINDS: dict[str, type] = {"Tensor": Tensor, "tuple": tuple, "int": int}
@@ -63,13 +68,21 @@ def _is_operator(name: str, member: object) -> bool:
 @functools.cache
 def functions() -> dict[str, Callable[..., Any]]:
     table: dict[str, Callable[..., Any]] = {}
-    homes = {"tallow": tallow, "F": nn.functional, "linalg": tallow.linalg, "special": tallow.special}
+    homes = {
+        "tallow": tallow,
+        "F": nn.functional,
+        "linalg": tallow.linalg,
+        "special": tallow.special,
+    }
     for prefix, home in homes.items():
         table |= {f"{prefix}.{k}": x for k, x in vars(home).items() if _is_operator(k, x)}
     for name in ("where", "nonzero", "einsum", "tensordot", "tensor", "as_tensor", "_assert"):
         table[f"tallow.{name}"] = getattr(tallow, name)
-    slots = [f"__{form}{name}__" for name in proxy.BINARY for form in ("", "r", "i")]
-    slots += [f"__{name}__" for name in proxy.OTHERS]
+    # The package's own Python code calls these.
+    private = (name for name in vars(_C) if name[0] == "_" and operators.is_pure(name[1:]))
+    table |= {name: getattr(_C, name) for name in private}
+    slots = [f"__{form}{name}__" for name in proxy.BINARY.split() for form in ("", "r", "i")]
+    slots += [f"__{name}__" for name in proxy.OTHERS.split()]
     in_c = [k for k, x in vars(Tensor).items() if _is_operator(k, x) and not hasattr(x, "__code__")]
     table |= {f"Tensor.{name}": _method(name) for name in (*in_c, *_METHODS.split(), *slots)}
     for name in filter(vars(operator).__contains__, slots):

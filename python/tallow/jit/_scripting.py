@@ -108,7 +108,7 @@ class _Everything(TorchFunctionMode):
 class _Run(fx.Tracer):
     """One path. Each `if` goes as `choices` say, and once they are used up, as if true."""
 
-    proxy_buffer_attributes = keeps_writes = True
+    proxy_buffer_attributes = _keeps_writes = True
 
     def __init__(self, function: Callable[..., Any], choices: list[bool]) -> None:
         super().__init__()
@@ -130,7 +130,9 @@ class _Run(fx.Tracer):
 
     def call_module(self, m: Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         is_ours = id(m) in self._paths
-        return super().call_module(m, forward, args, kwargs) if is_ours else forward(*args, **kwargs)
+        return (
+            super().call_module(m, forward, args, kwargs) if is_ours else forward(*args, **kwargs)
+        )
 
     def create_proxy(self, *args: Any, **kwargs: Any) -> Proxy:
         proxy = super().create_proxy(*args, **kwargs)
@@ -151,7 +153,9 @@ class _Run(fx.Tracer):
             if id(leaf) not in self._copies:  # made in this call, and perhaps written to later
                 name = f"<constant {len(self.constants)}>"
                 self.constants[name] = leaf
-                self._copies[id(leaf)] = self.graph.call_method("clone", (self.graph.get_attr(name),))
+                self._copies[id(leaf)] = self.graph.call_method(
+                    "clone", (self.graph.get_attr(name),)
+                )
             return self._copies[id(leaf)]
         return super()._argument(leaf)
 
@@ -213,14 +217,18 @@ def _as_models_own(error: Exception) -> str:
 def _leaving_unchanged(root: Module | None) -> Iterator[None]:
     """A proxy must not stay in the model, and a stored module has nowhere to keep an attribute."""
     modules = list(root.modules()) if root is not None else []
-    before = [(each, table, dict(table)) for each in modules for table in (vars(each), each._buffers)]
+    before = [
+        (each, table, dict(table)) for each in modules for table in (vars(each), each._buffers)
+    ]
     try:
         yield
     finally:
         changed = []
         for module, table, old in before:
             names = [name for name, value in table.items() if old.get(name, table) is not value]
-            changed += [] if module._forward_pre_hooks else names  # which weight_norm sets each time
+            changed += (
+                [] if module._forward_pre_hooks else names
+            )  # which weight_norm sets each time
             table.clear()
             table.update(old)
     if changed:
@@ -276,7 +284,10 @@ class _Merger:
             check = {"condition": known[test], "outcome": outcome, "message": failing[0].failure}
             graph.nodes.append(Node("expect", check, [], origin))
             run, choices = run if outcome else other, [*choices, outcome]
-        sides = [self._block(run, [*choices, True], values), self._block(other, [*choices, False], values)]
+        sides = [
+            self._block(run, [*choices, True], values),
+            self._block(other, [*choices, False], values),
+        ]
         if all(isinstance(side, str) for side in sides):
             return sides[0]
         branches = [raising(side) if isinstance(side, str) else side for side in sides]
@@ -288,7 +299,9 @@ class _Merger:
         graph.nodes.append(Node("branch", args, [graph.results], origin))
         return graph
 
-    def _translate(self, run: _Run, node: fx.Node, known: dict[fx.Node, Value], graph: Graph) -> Value:
+    def _translate(
+        self, run: _Run, node: fx.Node, known: dict[fx.Node, Value], graph: Graph
+    ) -> Value:
         value, origin = Value(), run.origins.get(node, Origin())
         args, kwargs = fx.map_arg((node.args, node.kwargs), known.__getitem__)
         if node.op == "placeholder":
@@ -307,7 +320,9 @@ class _Merger:
             given = {"layer": layer, "args": args, "kwargs": kwargs}
             graph.nodes.append(Node("call_layer", given, [value], origin))
         else:
-            name = f"Tensor.{node.target}" if node.op == "call_method" else _names.name_of(node.target)
+            name = (
+                f"Tensor.{node.target}" if node.op == "call_method" else _names.name_of(node.target)
+            )
             if name not in _names.functions():
                 what = fx.graph.name_of(node.target)
                 raise Unscriptable(f"a stored module cannot call {what}{origin.describe()}")
@@ -325,7 +340,9 @@ def _free(graph: Graph) -> list[Value]:
 
 def raising(message: str) -> Graph:
     graph = Graph()
-    graph.nodes = [Node("expect", {"condition": False, "outcome": True, "message": message}, [], Origin())]
+    graph.nodes = [
+        Node("expect", {"condition": False, "outcome": True, "message": message}, [], Origin())
+    ]
     return graph
 
 

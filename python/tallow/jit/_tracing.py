@@ -22,11 +22,15 @@ def _arguments(example: Any, by_keyword: bool) -> Arguments:
     return tuple(example) if isinstance(example, tuple | list) else (example,), {}
 
 
-def _method(function: Callable[..., Any], given: Arguments, result: RecursiveScriptModule) -> Method:
+def _method(
+    function: Callable[..., Any], given: Arguments, result: RecursiveScriptModule
+) -> Method:
     recorder = tracer.Tracer(tracer.owner_of(function), follows_state=True)
     graph = recorder.trace(function, *given, lambda index, axis: (index, axis))
     checks = ("guard", "expect_ndim")
-    graph = graph.pruned(n for n in graph.nodes if n.op in checks or operators.is_random(n.op, n.args))
+    graph = graph.pruned(
+        n for n in graph.nodes if n.op in checks or operators.is_random(n.op, n.args)
+    )
     args, kwargs = graph.arguments
     names = tracer.parameter_names(function)
     named = {names[i] if i < len(names) else f"args_{i}": arg for i, arg in enumerate(args)}

@@ -26,8 +26,9 @@ __all__ = [
 OnnxExporterError = _TraceError
 
 # These choose how PyTorch reports on an export, or lays out what tallow never writes.
-_INERT = """report optimize verify profile dump_exported_program artifacts_dir fallback custom_opsets
-    export_modules_as_functions autograd_inlining operator_export_type custom_translation_table"""
+_INERT = """report optimize verify profile dump_exported_program artifacts_dir fallback
+    custom_opsets export_modules_as_functions autograd_inlining operator_export_type
+    custom_translation_table"""
 
 _state = threading.local()
 
@@ -134,7 +135,9 @@ def is_in_onnx_export() -> bool:
     return getattr(_state, "is_exporting", False)
 
 
-def register_custom_op_symbolic(symbolic_name: str, symbolic_fn: object, opset_version: int) -> None:
+def register_custom_op_symbolic(
+    symbolic_name: str, symbolic_fn: object, opset_version: int
+) -> None:
     """Does nothing. Libraries register rules for PyTorch's operators, and tallow has its own."""
 
 

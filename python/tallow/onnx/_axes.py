@@ -58,13 +58,19 @@ def _specs(path: str, tree: Any, spec: Any) -> list[Any]:
         spec = dict(zip(items, spec, strict=True))
     if not isinstance(spec, Mapping) or not spec.keys() <= items.keys():
         raise ValueError(f"export: {path} is {spec!r}, which does not match {list(items)}")
-    return [x for key, item in items.items() for x in _specs(f"{path}[{key!r}]", item, spec.get(key))]
+    return [
+        x for key, item in items.items() for x in _specs(f"{path}[{key!r}]", item, spec.get(key))
+    ]
 
 
 def from_dynamic_shapes(
     spec: Any, arguments: dict[str, Any], names: list[str], inputs: list[Tensor]
 ) -> Axes:
-    if isinstance(spec, Mapping) and not spec.keys() <= arguments.keys() and spec.keys() <= {*names}:
+    if (
+        isinstance(spec, Mapping)
+        and not spec.keys() <= arguments.keys()
+        and spec.keys() <= {*names}
+    ):
         specs = [spec.get(name) for name in names]
     else:
         specs = _specs("dynamic_shapes", arguments, spec)

@@ -18,8 +18,8 @@ from tallow.onnx._rules import RULES
 _IDENTITIES = ("detach", "contiguous", "clone", "resolve_conj", "pin_memory")
 
 # The parameters that a rule can take as inputs. It needs the others as attributes.
-_MAY_VARY = """input other exponent min max fill_value src value size shape repeats split_sizes pad k
-    key start end step depth_scale height_scale width_scale output_size""".split()
+_MAY_VARY = """input other exponent min max fill_value src value size shape repeats split_sizes pad
+    k key start end step depth_scale height_scale width_scale output_size"""
 
 # These make much from little, so a large result is left for the runtime to compute.
 _GROWING = ("full", "expand", "repeat", "arange")
@@ -74,7 +74,9 @@ class Decomposer(Recorder):
     ) -> Any:
         if op in _IDENTITIES:
             return args["input"]
-        is_filling = op in FORMULAS and op.removeprefix("new_").startswith(("zeros", "ones", "empty"))
+        is_filling = op in FORMULAS and op.removeprefix("new_").startswith(
+            ("zeros", "ones", "empty")
+        )
         if not is_filling and (folded := self._folded(op, args, run)) is not None:
             return folded
         with pausing(False):
@@ -83,7 +85,11 @@ class Decomposer(Recorder):
                     return result
             elif op.endswith("_") and operators.overload_for(op[:-1], tuple(args)):
                 return operators.run(op[:-1], args)
-            fixed = {k: trees.mapped(_baked, arg) for k, arg in args.items() if k not in _MAY_VARY}
+            fixed = {
+                k: trees.mapped(_baked, arg)
+                for k, arg in args.items()
+                if k not in _MAY_VARY.split()
+            }
         result = run()
         tensors = operators.tensors_in(result)
         fresh = [each[...] if id(each) in self._values else each for each in tensors]

@@ -74,7 +74,11 @@ class Export:
                 break
             except BakedSize as error:
                 fixed = [
-                    {a: d for a, d in dims.items() if not (d.is_automatic and d.__name__ in error.names)}
+                    {
+                        a: d
+                        for a, d in dims.items()
+                        if not (d.is_automatic and d.__name__ in error.names)
+                    }
                     for dims in axes
                 ]
                 if fixed == axes:
@@ -111,17 +115,23 @@ class Export:
         if not _writing.outputs_of(traced):
             raise ValueError("export: the model returns no tensor")
         with keeping_buffers(module), keeping_random_state():
-            lowered = Decomposer(self.opset, self.folds_constants).rewritten(traced.pruned(), inputs)
+            lowered = Decomposer(self.opset, self.folds_constants).rewritten(
+                traced.pruned(), inputs
+            )
             if any(axes):
                 is_data_baked = recorder.has_warned or bool(changed)
                 Prober(self.model, traced, lowered, inputs, axes, is_data_baked).check()
         return lowered
 
-    def _model_proto(self, module: Module | None, graph: Graph, names: list[str], axes: Axes) -> Any:
+    def _model_proto(
+        self, module: Module | None, graph: Graph, names: list[str], axes: Axes
+    ) -> Any:
         values = _writing.outputs_of(graph)
         defaults = ["output" if i == 0 else f"output_{i}" for i in range(len(values))]
         defaults = [name + "_" * (name in names) for name in defaults]
-        outputs = dict(zip(all_names := _completed("output", self.output_names, defaults), values, strict=True))
+        outputs = dict(
+            zip(all_names := _completed("output", self.output_names, defaults), values, strict=True)
+        )
         if len({*names, *all_names}) < len(names + all_names):
             raise ValueError(f"export: inputs {names} and outputs {all_names} must all differ")
         _axes.warn_of_unknown(self.dynamic_axes, names + all_names)

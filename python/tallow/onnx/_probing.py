@@ -131,8 +131,8 @@ class Prober:
             )
         for name in untried:
             warnings.warn(
-                f"export: the model compares a size with one that is too large to try for '{name}'. "
-                "Beyond it the file may be wrong; bound the axis with Dim(max=...).",
+                f"export: the model compares a size with one that is too large to try for "
+                f"'{name}'. Beyond it the file may be wrong; bound the axis with Dim(max=...).",
                 TracerWarning,
                 stacklevel=4,
             )
@@ -147,7 +147,10 @@ class Prober:
             size, limit = (left, right) if isinstance(left, Value) else (right, left)
             if isinstance(limit, Value) or size.number <= 0 or not 0 < limit < math.inf:
                 continue
-            if name in self._sources(size) and (size.number, guard.args["comparison"]) != (limit, "eq"):
+            if name in self._sources(size) and (size.number, guard.args["comparison"]) != (
+                limit,
+                "eq",
+            ):
                 step = self._example[name] / size.number
                 yield from (round(step * (limit + offset)) for offset in (0, 1, -1))
 
@@ -217,11 +220,11 @@ class Prober:
     def _baked(self, sizes: Sizes, origins: list[Origin], what: str = "") -> BakedSize:
         places = "".join(origin.describe() for origin in list(dict.fromkeys(origins))[:3])
         return BakedSize(
-            f"export: {_describe(sizes)} is declared possible, but the graph would be wrong there. "
+            f"export: {_describe(sizes)} is declared possible, but the file would be wrong there. "
             f"{what or 'A size of the example is baked in'}"
             f"{' at' + places if places else ', by way of a cache or another library'}\n"
             "Sizes follow arithmetic, min(), max(), len() and math.floor(), but not int(), range() "
-            "or `if`. To rule such sizes out, give dynamic_shapes a Dim with bounds, or a multiple.",
+            "or `if`. To rule sizes out, give dynamic_shapes a Dim with bounds, or a multiple.",
             list(sizes),
         )
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import IO, Any
 
 import tallow
-from tallow import Tensor, _C
+from tallow import _C, Tensor
 from tallow._capture import TraceError, trees
 from tallow._capture.graph import Graph, Value
 from tallow._files import FileName
@@ -49,7 +49,9 @@ def _bytes_of(tensor: Tensor) -> bytes:
 
 
 def _tensor(tensor: Tensor, name: str = "", has_data: bool = True) -> Any:
-    proto = library().TensorProto(name=name, data_type=_element_type(tensor.dtype), dims=tensor.shape)
+    proto = library().TensorProto(
+        name=name, data_type=_element_type(tensor.dtype), dims=tensor.shape
+    )
     if has_data:
         proto.raw_data = _bytes_of(tensor)
     return proto
@@ -150,7 +152,9 @@ class Writer:
         if not as_inputs:
             del graph.input[count:]
             for info in infos:
-                info.metadata_props.add(key=_KIND, value="BUFFER" if info.name in buffers else "PARAMETER")
+                info.metadata_props.add(
+                    key=_KIND, value="BUFFER" if info.name in buffers else "PARAMETER"
+                )
             graph.value_info.extend(infos)
         for name, tensor in weights.items():
             graph.initializer.add().CopyFrom(_tensor(tensor, name))
@@ -172,7 +176,9 @@ def save(model: Any, destination: FileName | IO[bytes], external_data: bool | No
     is_large = sum(len(tensor.raw_data) for tensor in weights) > _MAX_BYTES
     if not isinstance(destination, str | os.PathLike):
         if is_large:
-            raise ValueError("export: a model of more than 2 GB needs a path, for its external data")
+            raise ValueError(
+                "export: a model of more than 2 GB needs a path, for its external data"
+            )
         destination.write(model.SerializeToString())
         return
     with ExitStack() as files:

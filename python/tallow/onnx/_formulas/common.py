@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tallow
-from tallow import Tensor, _C
+from tallow import _C, Tensor
 from tallow._capture import operators
 from tallow._capture.numbers import TracedNumber
 from tallow._capture.recorder import pausing

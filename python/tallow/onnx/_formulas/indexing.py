@@ -159,9 +159,9 @@ FORMULAS |= {
     "one_hot": lambda input, num_classes: (
         input[..., None] == positions(input.max() + 1 if num_classes == -1 else num_classes, input)
     ).long(),
-    "bucketize": lambda input, boundaries, right, **_: (
-        (boundaries.le if right else boundaries.lt)(tallow.as_tensor(input)[..., None]).sum(-1)
-    ),
+    "bucketize": lambda input, boundaries, right, **_: (boundaries.le if right else boundaries.lt)(
+        tallow.as_tensor(input)[..., None]
+    ).sum(-1),
 }
 
 

@@ -57,7 +57,9 @@ def _instance_norm(
 
 
 @formula("group_norm")
-def _group_norm(input: Tensor, num_groups: int, weight: Any, bias: Any, eps: float, **_: Any) -> Any:
+def _group_norm(
+    input: Tensor, num_groups: int, weight: Any, bias: Any, eps: float, **_: Any
+) -> Any:
     grouped = input.reshape(input.size(0), num_groups, math.prod(input.shape[1:]) // num_groups)
     if is_known(grouped.size(2), 1):  # which instance_norm refuses
         plain = _standardised(grouped, [2], eps)

@@ -24,8 +24,12 @@ FORMULAS |= {
     "deg2rad": lambda input: input * (math.pi / 180),
     "rad2deg": lambda input: input * (180 / math.pi),
     "xlogy": lambda input, other: where((input == 0) & (other == other), 0.0, input * _log(other)),
-    "bitwise_left_shift": lambda input, other: input * 2**other if _is_small(other) else NotImplemented,
-    "bitwise_right_shift": lambda input, other: input // 2**other if _is_small(other) else NotImplemented,
+    "bitwise_left_shift": lambda input, other: (
+        input * 2**other if _is_small(other) else NotImplemented
+    ),
+    "bitwise_right_shift": lambda input, other: (
+        input // 2**other if _is_small(other) else NotImplemented
+    ),
     "trunc": lambda input: where(input < 0, input.ceil(), input.floor()),
     "frac": lambda input: input - input.trunc(),
     "signbit": lambda input: (input < 0) | (input.reciprocal() < 0),

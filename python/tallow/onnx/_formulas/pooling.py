@@ -83,7 +83,9 @@ def _adaptive_maximum(rank: int, input: Tensor, output_size: list[int]) -> Any:
 
 def _unpool(rank: int, input: Tensor, indices: Tensor, output_size: Any, **window: Any) -> Tensor:
     kernel, padding = each(window["kernel_size"], rank), each(window["padding"], rank)
-    axes = zip(input.shape[-rank:], kernel, each(window["stride"] or kernel, rank), padding, strict=True)
+    axes = zip(
+        input.shape[-rank:], kernel, each(window["stride"] or kernel, rank), padding, strict=True
+    )
     sizes = output_size[-rank:] if output_size else [(n - 1) * s - 2 * p + k for n, k, s, p in axes]
     blank = input.new_zeros(*input.shape[:-rank], math.prod(sizes))
     return blank.scatter(-1, indices.flatten(-rank), input.flatten(-rank)).unflatten(-1, sizes)
@@ -138,7 +140,9 @@ def _interpolate(input: Tensor, size: Any, scale_factor: Any, mode: str, **optio
     olds, rank = input.shape[2:], input.ndim - 2
     given = [options.pop(name) for name in _SCALES][-rank:]
     scales = [scale_factor if scale is None else scale for scale in given]
-    news = each(size, rank) if size else [math.floor(n * s) for n, s in zip(olds, scales, strict=True)]
+    news = (
+        each(size, rank) if size else [math.floor(n * s) for n, s in zip(olds, scales, strict=True)]
+    )
     if mode == "area":
         return call(f"adaptive_avg_pool{rank}d", input=input, output_size=news)
     is_whole = not size and is_fixed(*scales) and all(scale == int(scale) for scale in scales)

@@ -115,13 +115,13 @@ FORMULAS |= {
     "count_nonzero": lambda input, dim: (input != 0).sum(dim),
     "any": lambda input, dim, keepdim: _count(input != 0, dim, keepdim) > 0,
     "all": lambda input, dim, keepdim: _count(input == 0, dim, keepdim) == 0,
-    "nansum": lambda input, dim, keepdim, dtype: (
-        input.masked_fill(input.isnan(), 0).sum(dim, keepdim, dtype=dtype)
+    "nansum": lambda input, dim, keepdim, dtype: input.masked_fill(input.isnan(), 0).sum(
+        dim, keepdim, dtype=dtype
     ),
     "argsort": lambda **args: _sort(**args)[1],
     "median": lambda input: input.reshape(-1).median(0)[0],
-    "median_along": lambda input, dim, keepdim: (
-        input.kthvalue((input.size(dim) + 1) // 2 if input.ndim else 1, dim, keepdim)
+    "median_along": lambda input, dim, keepdim: input.kthvalue(
+        (input.size(dim) + 1) // 2 if input.ndim else 1, dim, keepdim
     ),
     "dist": lambda input, other, p: _norm(input - other, p, None, False),
     "normalize": lambda input, p, dim, eps: input / _norm(input, p, dim).clamp(min=eps),
@@ -208,7 +208,9 @@ def _nll_loss(input: Tensor, target: Tensor, weight: Any, ignore_index: int, red
 def _cross_entropy(input: Tensor, target: Tensor, label_smoothing: float, **options: Any) -> Any:
     if target.is_floating_point() or not is_known(label_smoothing, 0):
         return NotImplemented
-    return call("nll_loss", input=input.log_softmax(min(input.ndim - 1, 1)), target=target, **options)
+    return call(
+        "nll_loss", input=input.log_softmax(min(input.ndim - 1, 1)), target=target, **options
+    )
 
 
 FORMULAS |= {

@@ -230,10 +230,12 @@ def _channel_shuffle(input: Tensor, groups: int) -> Tensor:
 
 @formula("pixel_shuffle")
 def _pixel_shuffle(input: Tensor, upscale_factor: int) -> Any:
-    if input.ndim == 4:
+    if input.ndim == 4 and input.is_floating_point():
         return NotImplemented
-    result = tallow.pixel_shuffle(input.reshape(-1, *input.shape[-3:]), upscale_factor)
-    return result.reshape(*input.shape[:-3], *result.shape[1:])
+    *batch, channels, height, width = input.shape
+    n = upscale_factor
+    blocks = input.reshape(-1, channels // n**2, n, n, height, width).permute(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(*batch, channels // n**2, height * n, width * n)
 
 
 @formula("pixel_unshuffle")

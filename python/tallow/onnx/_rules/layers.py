@@ -99,11 +99,11 @@ RULES |= {
     "batch_norm": lambda b, input, weight, bias, running_mean, running_var, eps, **_: b.op(
         "BatchNormalization", *b.typed(input, weight, bias, running_mean, running_var), epsilon=eps
     ),
-    "instance_norm": lambda b, input, weight, bias, eps: (
-        b.op("InstanceNormalization", *b.typed(input, weight, bias), epsilon=eps)
+    "instance_norm": lambda b, input, weight, bias, eps: b.op(
+        "InstanceNormalization", *b.typed(input, weight, bias), epsilon=eps
     ),
-    "layer_norm": lambda b, input, weight, bias, eps, **_: (
-        b.op("LayerNormalization", *b.typed(input, weight, bias), axis=-weight.ndim, epsilon=eps)
+    "layer_norm": lambda b, input, weight, bias, eps, **_: b.op(
+        "LayerNormalization", *b.typed(input, weight, bias), axis=-weight.ndim, epsilon=eps
     ),
     "linear": lambda b, input, weight, bias: b.op("Gemm", *b.typed(input, weight, bias), transB=1),
     "matmul": lambda b, input, other: b.op("MatMul", *b.typed(input, other)),
@@ -259,7 +259,11 @@ def _rnn(
         [*b.typed(input), *weights, "", *b.typed(*hx)],
         len(b.node.outputs),
         hidden_size=params[1].shape[1],
-        direction="bidirectional" if directions == 2 else "reverse" if options.get("reverse") else None,
+        direction="bidirectional"
+        if directions == 2
+        else "reverse"
+        if options.get("reverse")
+        else None,
         linear_before_reset=1 if mode == "gru" else None,
         activations=["Relu"] * directions if mode == "rnn_relu" else None,
     )

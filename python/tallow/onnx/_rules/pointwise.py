@@ -7,8 +7,8 @@ from tallow._capture.graph import Value
 from tallow.onnx._builder import Builder, number_dtype
 from tallow.onnx._rules.common import RULES, Rule, rule
 
-_UNARY = """Relu Sigmoid Tanh Selu Softsign Neg Abs Sqrt Reciprocal Exp Log Erf Sin Cos Tan Asin Acos
-    Atan Sinh Cosh Asinh Acosh Atanh Sign Floor Ceil Round HardSwish"""
+_UNARY = """Relu Sigmoid Tanh Selu Softsign Neg Abs Sqrt Reciprocal Exp Log Erf Sin Cos Tan Asin
+    Acos Atan Sinh Cosh Asinh Acosh Atanh Sign Floor Ceil Round HardSwish"""
 _BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "pow": "Pow"}
 _BINARY |= {"maximum": "Max", "minimum": "Min", "remainder": "Mod"}
 _COMPARISONS = {"eq": "Equal", "lt": "Less", "le": "LessOrEqual"}
@@ -37,7 +37,11 @@ def _comparison(op_type: str) -> Rule:
     def stand_in(operand: Any) -> Any:
         if not isinstance(operand, Value):
             return operand
-        return tallow.empty([1] * operand.ndim, dtype=operand.dtype) if operand.dtype else operand.number
+        return (
+            tallow.empty([1] * operand.ndim, dtype=operand.dtype)
+            if operand.dtype
+            else operand.number
+        )
 
     def build(b: Builder, input: Value, other: Any) -> str:
         dtype = _wide(tallow.result_type(stand_in(input), stand_in(other)))
@@ -66,8 +70,8 @@ RULES |= {
     "div_rounded": _direct("Div"),
     "softplus": _direct("Softplus"),
     "hardsigmoid": _direct("HardSigmoid", alpha=1 / 6, beta=0.5),
-    "leaky_relu": lambda b, input, negative_slope: (
-        _computed(b, "LeakyRelu", input, alpha=float(negative_slope))
+    "leaky_relu": lambda b, input, negative_slope: _computed(
+        b, "LeakyRelu", input, alpha=float(negative_slope)
     ),
     "elu": lambda b, input, alpha: _computed(b, "Elu", input, alpha=float(alpha)),
     "celu": lambda b, input, alpha: _computed(b, "Celu", input, alpha=float(alpha)),

@@ -15,24 +15,24 @@ RULES |= {
     "flatten": lambda b, input, **_: b.op("Flatten", b.get(input), axis=1),
     "squeeze": lambda b, input, dim: b.op("Squeeze", b.get(input), b.vector(dim)),
     "unsqueeze": lambda b, input, dim: b.op("Unsqueeze", b.get(input), b.vector([dim])),
-    "permute": lambda b, input, dims: (
-        b.op("Transpose", b.get(input), perm=[dim % input.ndim for dim in dims])
+    "permute": lambda b, input, dims: b.op(
+        "Transpose", b.get(input), perm=[dim % input.ndim for dim in dims]
     ),
-    "expand": lambda b, input, size: (
-        b.op("Expand", b.get(input), b.vector([1 if n == -1 else n for n in size]))
+    "expand": lambda b, input, size: b.op(
+        "Expand", b.get(input), b.vector([1 if n == -1 else n for n in size])
     ),
     "full": lambda b, size, fill_value, **_: b.op("Expand", *b.typed(fill_value), b.vector(size)),
-    "split_with_sizes": lambda b, input, split_sizes, dim: (
-        b.ops("Split", [b.get(input), b.vector(split_sizes)], len(split_sizes), axis=dim)
+    "split_with_sizes": lambda b, input, split_sizes, dim: b.ops(
+        "Split", [b.get(input), b.vector(split_sizes)], len(split_sizes), axis=dim
     ),
-    "pixel_shuffle": lambda b, input, upscale_factor: (
-        b.op("DepthToSpace", b.get(input), blocksize=upscale_factor, mode="CRD")
+    "pixel_shuffle": lambda b, input, upscale_factor: b.op(
+        "DepthToSpace", b.get(input), blocksize=upscale_factor, mode="CRD"
     ),
-    "gather": lambda b, input, dim, index, **_: (
-        b.op("GatherElements", b.get(input), b.get(index, tallow.int64), axis=dim)
+    "gather": lambda b, input, dim, index, **_: b.op(
+        "GatherElements", b.get(input), b.get(index, tallow.int64), axis=dim
     ),
-    "nonzero": lambda b, input: (
-        b.op("Transpose", b.op("NonZero", b.get(input, tallow.bool)), perm=[1, 0])
+    "nonzero": lambda b, input: b.op(
+        "Transpose", b.op("NonZero", b.get(input, tallow.bool)), perm=[1, 0]
     ),
 }
 
@@ -40,7 +40,9 @@ RULES |= {
 @rule("reshape")
 def _reshape(b: Builder, input: Value, shape: list[Any]) -> str:
     # Unless told otherwise, ONNX takes a size of 0 to mean the input's own.
-    may_be_empty = any(n.is_from_data or not n.number if isinstance(n, Value) else not n for n in shape)
+    may_be_empty = any(
+        n.is_from_data or not n.number if isinstance(n, Value) else not n for n in shape
+    )
     if 0 in b.result.shape and may_be_empty:
         b.require(14, "a size of 0")
     allows_zero = may_be_empty and b.opset >= 14 and -1 not in shape
@@ -81,7 +83,9 @@ def _arange(b: Builder, end: Any, start: Any = 0, step: Any = None, **_: Any) ->
     dtype = tallow.int64 if all(map(is_whole, bounds)) else tallow.float64
     names = [b.get(bound, dtype) for bound in bounds]
     for i, bound in enumerate(bounds):
-        names[i] = b.op("Reshape", names[i], b.vector([])) if getattr(bound, "ndim", 0) else names[i]
+        names[i] = (
+            b.op("Reshape", names[i], b.vector([])) if getattr(bound, "ndim", 0) else names[i]
+        )
     name = b.op("Range", *names)
     return name if dtype is b.dtype else b.cast(name, b.dtype)
 
@@ -98,7 +102,9 @@ RULES |= {"rand": _random("RandomUniformLike"), "randn": _random("RandomNormalLi
 
 
 @rule("pad")
-def _pad(b: Builder, input: Value, pad: list[Any], mode: str = "constant", value: Any = None) -> str:
+def _pad(
+    b: Builder, input: Value, pad: list[Any], mode: str = "constant", value: Any = None
+) -> str:
     amounts = [*pad, *[0] * (2 * input.ndim - len(pad))]
     pads = b.vector([*amounts[-2::-2], *amounts[::-2]])
     fill = b.typed(value) if mode == "constant" and value else []
@@ -108,7 +114,10 @@ def _pad(b: Builder, input: Value, pad: list[Any], mode: str = "constant", value
 def _bounds(axis: int, span: slice) -> tuple[Any, ...]:
     step = span.step or 1
     first, last = (0, _END) if getattr(step, "number", step) > 0 else (-1, -_END)
-    start, stop = first if span.start is None else span.start, last if span.stop is None else span.stop
+    start, stop = (
+        first if span.start is None else span.start,
+        last if span.stop is None else span.stop,
+    )
     return start, stop, axis, step
 
 

@@ -45,9 +45,16 @@ def graph_of(model: Any, example: Any, verbose: bool) -> Any:
         add(f"input/{value.name}", "IO Node", [], [value])
     for i, value in enumerate(graph.constants):
         path, _, name = value.name.rpartition(".")
-        add(f"{scopes[path]}/{name or f'constant_{i}'}", "Parameter" if name else "Constant", [], [value])
+        add(
+            f"{scopes[path]}/{name or f'constant_{i}'}",
+            "Parameter" if name else "Constant",
+            [],
+            [value],
+        )
     for i, node in enumerate(graph.nodes):
-        options = {k: x for k, x in node.args.items() if x is not None and not trees.leaves(x, Value)}
+        options = {
+            k: x for k, x in node.args.items() if x is not None and not trees.leaves(x, Value)
+        }
         name = f"{scopes[node.origin.module]}/{node.op}_{i}"
         add(name, node.op, node.inputs, node.outputs, str(options))
     for i, value in enumerate(graph.outputs, 1):

@@ -309,9 +309,13 @@ class SummaryWriter:
         )
 
     def add_graph(
-        self, model: Any, input_to_model: Any = None, verbose: bool = False, use_strict_trace: bool = True
+        self,
+        model: Any,
+        input_to_model: Any = None,
+        verbose: bool = False,
+        use_strict_trace: bool = True,
     ) -> None:
-        """The operators that the model runs on an example, in evaluation mode, grouped by module."""
+        """The operators that the model runs on an example, in evaluation mode, by module."""
         from tallow.utils.tensorboard._graph import graph_of
 
         definition = graph_of(model, input_to_model, verbose).SerializeToString()
