@@ -1,6 +1,7 @@
 /* tolist(). It reads a dense copy, which no finalizer that runs meanwhile can change. */
 #include "errors.h"
 #include "tensor_object.h"
+#include "trace.h"
 
 typedef struct {
     tl_ints shape;
@@ -36,6 +37,8 @@ PyObject *tensor_to_numbers(PyObject *unused, PyObject *object)
 {
     if (!is_tensor(object))
         return PyErr_Format(PyExc_TypeError, "_to_numbers: takes a tensor");
+    if (!trace_read(object))
+        return NULL;
     IN_SCOPE();
     tl_tensor *tensor = tensor_in(object);
     tl_dtype dtype = tl_is_floating_point(tensor) ? TL_F64 : tl_dtype_of(tensor);
