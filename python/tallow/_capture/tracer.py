@@ -102,7 +102,7 @@ class Tracer(Recorder):
             if not place and not code.co_filename.startswith(_PACKAGE):
                 place = code.co_filename, frame.f_lineno
             if module is None and code.co_argcount and code.co_varnames[0] == "self":
-                found = None if "_capture" in code.co_filename else frame.f_locals.get("self")
+                found = frame.f_locals.get("self")
                 module = found if id(found) in self._paths else None
             if place and module is not None:
                 break

@@ -183,7 +183,8 @@ _BLANK = frozenset(_attributes.blank())
 
 
 def settings_of(layer: Module) -> dict[str, Any]:
-    return {k: x for k, x in layer.__getstate__().items() if k not in _BLANK and k != "_tl_script"}
+    others = _BLANK | {"_tl_script", "_flat_weights"}
+    return {name: setting for name, setting in vars(layer).items() if name not in others}
 
 
 def is_plain_layer(module: Module) -> bool:
