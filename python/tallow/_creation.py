@@ -15,6 +15,9 @@ from tallow._C._functions import empty, get_default_dtype, promote_types, stack
 
 MAX_DIMENSIONS = 16
 
+legacy_device: str | None = None
+"""Where Tensor(...) puts its result, if set_default_tensor_type() has named a GPU."""
+
 
 def is_numpy(value: object, class_name: str) -> bool:
     """Whoever holds one of NumPy's objects has imported it, so this need not."""
@@ -292,4 +295,5 @@ def construct(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Tensor:
     """Tensor(other), Tensor(values) or Tensor(*sizes)."""
     if len(args) == 1 and isinstance(args[0], Tensor) and not kwargs:
         return args[0]
-    return from_legacy_arguments(args, get_default_dtype(), **(kwargs or {}))
+    options: dict[str, Any] = {"device": legacy_device, **(kwargs or {})}
+    return from_legacy_arguments(args, get_default_dtype(), **options)

@@ -5,7 +5,7 @@ import threading
 from types import ModuleType
 from typing import Any
 
-from tallow import _C, _types
+from tallow import _C, _creation, _types
 from tallow._C._functions import empty, set_default_dtype
 
 _loose_precision = "high"  # the name under which TF32 was last allowed
@@ -60,6 +60,7 @@ def set_default_tensor_type(t: Any) -> None:
     model = empty(0, device="cpu").type(t)
     set_default_dtype(model.dtype)
     set_default_device(model.device.type)
+    _creation.legacy_device = None if model.is_cpu else model.device.type
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:

@@ -48,3 +48,21 @@ TEST(the_profiler_survives_a_failed_allocation)
 {
     sweep_allocation_faults(record_and_forget);
 }
+
+TEST(the_meta_device_runs_kernels_and_gives_no_values)
+{
+    tl_tensor_options meta = {.device = tl_device_named("meta"), .requires_grad = true};
+    tl_tensor *x = tl_ones(TL_INTS(1 << 20, 1 << 20), &meta);
+    assert_ok(tl_profiler_start());
+    tl_tensor *loss = tl_sum(tl_matmul(x, x));
+    assert_ok(tl_backward(loss));
+    tl_profiler_stop();
+    assert_non_null(strstr(tl_profiler_table("operator", -1), " MmBackward0\n"));
+    tl_profiler_clear();
+    assert_true(tl_numel(tl_grad(x)) == INT64_C(1) << 40);
+    double value;
+    assert_fails(tl_read(loss, TL_F64, &value, 1), TL_ERR_UNSUPPORTED, "meta device");
+    assert_fails(!tl_data(x), TL_ERR_UNSUPPORTED, "meta device");
+    assert_fails(!tl_from_device_memory(meta.device, &value, TL_F64, TL_INTS(1), NULL),
+                 TL_ERR_DEVICE, "no memory");
+}

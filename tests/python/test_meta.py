@@ -80,3 +80,24 @@ def test_any_device_can_be_the_default_if_it_exists(sealed):
     with pytest.raises(RuntimeError, match="no device"), tallow.device("nowhere"):
         pass
     assert tallow.ones(1).is_cpu
+
+
+def test_the_default_leaves_tallows_own_bookkeeping_on_the_cpu():
+    model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
+    samples = tallow.utils.data.TensorDataset(tallow.arange(16.0).view(8, 2))
+    optimizer, scaler, file = (
+        tallow.optim.Adam(model.parameters()),
+        tallow.GradScaler("cpu"),
+        io.BytesIO(),
+    )
+    with tallow.device("meta"):
+        tallow.set_rng_state(tallow.get_rng_state())
+        for (x,) in tallow.utils.data.DataLoader(samples, 4, shuffle=True):
+            y = tallow.utils.checkpoint.checkpoint(model, x, use_reentrant=False)
+            scaler.scale(y[[0, 1]].sum()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        tallow.save(optimizer.state_dict(), file)
+        loaded = tallow.load(io.BytesIO(file.getvalue()))
+        tallow.testing.assert_close(loaded["state"], copy.deepcopy(optimizer.state_dict())["state"])
+    assert loaded["state"][0]["step"].item() == 2

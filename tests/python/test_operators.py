@@ -127,6 +127,23 @@ def test_the_meta_device_gives_the_shapes_or_says_that_values_are_needed(row):
         assert shapes_of(actual) == shapes_of(expected)
 
 
+@over([row for row in ROWS if len(row.data) > 1 and not row.function])
+def test_no_values_are_made_up_from_one_meta_argument(row):
+    dtype = row.dtypes[0]
+    expected = row.run(tallow, row.tensors(tallow, dtype))
+    for i in range(len(row.data)):
+        tensors = row.tensors(tallow, dtype)
+        tensors[i] = tensors[i].detach().to("meta")
+        try:
+            results = row.run(tallow, tensors)
+        except RuntimeError as error:
+            assert "meta" in str(error)
+            continue
+        for result, right in zip(results, expected, strict=True):
+            if not result.is_meta:  # then only the argument's shape mattered
+                assert_close(result, right, f"with argument {i} on the meta device")
+
+
 def repeated(array):
     """The first slice along the first long axis, to be repeated there by a stride of zero."""
     axis = next((axis for axis, size in enumerate(array.shape) if size > 1), None)

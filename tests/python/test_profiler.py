@@ -1,6 +1,7 @@
 import gzip
 import inspect
 import json
+import os
 
 import pytest
 
@@ -156,3 +157,15 @@ def test_each_gradient_of_a_grouped_convolution_costs_what_it_does(capsys):
     counts = {"aten.convolution": 1800, "aten.convolution_backward": 3600}
     assert counter.get_flop_counts() == {"Global": counts, "Conv2d": counts}
     assert "5400.000" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_does_not_go_on_recording():
+    with profile():
+        if (child := os.fork()) == 0:
+            try:
+                with profile():
+                    os._exit(0)
+            finally:
+                os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0

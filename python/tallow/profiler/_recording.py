@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -80,6 +81,17 @@ class Recording:
             interval.end -= found["start"]
         del self._events
         return intervals, found["dropped"]
+
+
+def _abandon() -> None:
+    """Nobody would stop the recording in a forked child, such as a loader's worker."""
+    if Recording.running:
+        Recording.running = None
+        _C._profile_calls(False, None)
+        _C._profiler_clear()
+
+
+os.register_at_fork(after_in_child=_abandon)
 
 
 class _OpenBlocks(threading.local):

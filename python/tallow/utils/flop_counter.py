@@ -32,6 +32,14 @@ class _OpenCounters(threading.local):
 _open = _OpenCounters()
 
 
+class _ByOperator(dict[str, int]):
+    def __missing__(self, key: object) -> int:
+        """Programs written for PyTorch look up torch.ops.aten.mm and the like."""
+        if (name := str(key).removeprefix("torch.ops.")) not in self:
+            raise KeyError(key)
+        return self[name]
+
+
 class FlopCounterMode:
     """Counts the products and convolutions that this thread asks for inside the `with` block.
 
@@ -120,7 +128,7 @@ class FlopCounterMode:
         """The counts by module, such as "Net.conv1" or "Global", then by operator."""
         if self in _open.counters:
             _open.collect()
-        return {name: dict(counts) for name, counts in self.flop_counts.items()}
+        return {name: _ByOperator(counts) for name, counts in self.flop_counts.items()}
 
     def get_total_flops(self) -> int:
         """The count so far."""
