@@ -75,6 +75,7 @@ def test_counts_by_module(device, trains):
             lambda T, x: T.nn.MultiheadAttention(8, 2, device=x.device)(x, x, x)[0],
             [(5, 2, 8)],
         ),
+        (lambda T, x, h: T.nn.GRU(8, 6, device=x.device)(x, h)[0], [(5, 2, 8), (1, 2, 6)]),
     ],
 )
 def test_totals_forward_and_backward(work, shapes):

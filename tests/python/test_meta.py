@@ -101,3 +101,11 @@ def test_the_default_leaves_tallows_own_bookkeeping_on_the_cpu():
         loaded = tallow.load(io.BytesIO(file.getvalue()))
         tallow.testing.assert_close(loaded["state"], copy.deepcopy(optimizer.state_dict())["state"])
     assert loaded["state"][0]["step"].item() == 2
+
+
+def test_a_checkpoint_runs_again_with_the_default_that_it_had():
+    with tallow.device("meta"):
+        x = tallow.ones(3, requires_grad=True)
+        y = tallow.utils.checkpoint.checkpoint(lambda x: x * tallow.ones(3), x, use_reentrant=False)
+    y.sum().backward()
+    assert x.grad.is_meta

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from tallow import _C, _autocast
+from tallow import _C, _autocast, _types
 from tallow._C import Tensor
 from tallow._C._functions import empty, get_rng_state, is_grad_enabled, set_rng_state
 from tallow.autograd import Function, _engine, enable_grad
@@ -33,18 +33,19 @@ def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
 
 
 class _Replay:
-    """Runs a function again as it first ran: with the same random numbers, module and autocast."""
+    """Runs a function again with the same random numbers, module, default device and autocast."""
 
     def __init__(self, function: Callable[..., Any], with_rng: bool) -> None:
         self._function = function
         self._rng_state = get_rng_state() if with_rng else None
         self._autocast = _autocast.state()
+        self._device = _types.device(_C._default_device() or "cpu")
         self._path = _C._swap_path(0)
         _C._swap_path(self._path)
 
     @contextlib.contextmanager
     def _as_at_first(self) -> Iterator[None]:
-        with contextlib.ExitStack() as undo:
+        with self._device, contextlib.ExitStack() as undo:
             undo.callback(_C._swap_path, _C._swap_path(self._path))
             if self._rng_state is not None:
                 undo.callback(set_rng_state, get_rng_state())
