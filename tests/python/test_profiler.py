@@ -111,6 +111,9 @@ def test_labels_stay_text_and_may_end_in_any_order(tmp_path):
     assert trace[name] == name and events[name]["cat"] == "user_annotation"
     assert events["aten::add_"]["args"]["Input Dims"][0] == [3]
     assert events["ones"]["args"]["module"] == ""
+    first, second = recording.events()[:2]
+    both = second.time_range.end - first.time_range.start
+    assert first.self_cpu_time_total + second.self_cpu_time_total == pytest.approx(both)
     table = recording.key_averages().table(row_limit=1)
     assert len(table.splitlines()) == 6
 

@@ -225,8 +225,13 @@ class _Tree:
         kernels: list[tuple[Interval, Interval | None, FunctionEvent | None]] = []
         around: list[Interval] = []
         for each in sorted(intervals, key=lambda each: (each.thread, each.start, -each.end)):
+            shared_from = each.start
             while around and (around[-1].thread != each.thread or around[-1].end < each.end):
-                around.pop()
+                over = around.pop()
+                if over.thread == each.thread and over.end > shared_from:
+                    # Labels may overlap without nesting. The time they share is the later one's.
+                    event_of[over].self_cpu_time_total -= (over.end - shared_from) / 1000
+                    shared_from = over.end
             parent = event_of[around[-1]] if around else None
             if not each.kind.endswith("kernel"):
                 event_of[each] = self._add(each, parent)
