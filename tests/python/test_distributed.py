@@ -291,11 +291,38 @@ def test_the_children_of_spawn_become_ranks_time_and_again(spawn):
     assert "LookupError" in done.stderr and "DistError" not in done.stderr
 
 
+STARTING_ITS_OWN = """
+import os, subprocess, sys, tallow, tallow.distributed as dist
+rank, url = int(os.environ.get("RANK", 0)), sys.argv[1]
+if rank == 0:
+    other = subprocess.Popen(sys.orig_argv, env=os.environ | {"RANK": "1"})
+dist.init_process_group("gloo", url, rank=rank, world_size=2)
+total = tallow.tensor([10.0**rank])
+future = dist.all_reduce(total, async_op=True).get_future()
+os.write(1, f"{tallow.futures.wait_all([future])[0][0].item()};".encode())
+dist.barrier()
+if rank == 1 and sys.argv[2:]:
+    raise LookupError("no such label")
+dist.barrier()
+"""
+
+
+def test_processes_that_a_program_starts_meet_by_their_port_or_file(tmp_path):
+    command, port = [sys.executable, "-c", STARTING_ITS_OWN], str(os.getpid())
+    done = run_job([*command, "env://"], MASTER_ADDR="127.0.0.1", MASTER_PORT=port)
+    assert (done.returncode, done.stdout) == (0, "11.0;11.0;"), done.stderr
+    done = run_job([*command, f"file://{tmp_path}/meeting", "failing"])
+    assert done.returncode != 0 and done.stderr.count("LookupError: no such label") >= 2
+
+
 def test_other_launchers_are_told_which_to_use(spawn, run_python):
     joining = "import tallow.distributed as d; d.init_process_group()"
     for reason, done in {
         "was forked": spawn("fork", "env://", "healthy"),
         "is to meet the others at far.invalid": spawn("spawn", "tcp://far.invalid:1", "healthy"),
+        "on one of several machines": run_python(
+            "-c", joining, WORLD_SIZE="2", LOCAL_WORLD_SIZE="1", RANK="0", MASTER_PORT="1"
+        ),
         "was started alone": run_python("-c", joining, WORLD_SIZE="2"),
     }.items():
         assert reason in done.stderr and "`tallow run --nproc 2 SCRIPT`" in done.stderr

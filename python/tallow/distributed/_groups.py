@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from tallow import _C, _types, backends
 from tallow.distributed import _failures, _rank
@@ -41,6 +41,7 @@ class Backend(str):
     """The name of a backend. MPI serves "gloo" as well, and the CPU tensors of "nccl"."""
 
     GLOO, MPI, NCCL = "gloo", "mpi", "nccl"
+    default_device_backend_map: ClassVar[dict[str, str]] = {"cpu": GLOO, "cuda": NCCL}
 
     def __new__(cls, name: str) -> Self:
         if not isinstance(name, str):
@@ -167,27 +168,53 @@ def _refuse_launcher(size: int, how: str) -> NoReturn:
     )
 
 
+def _check_adoptable(rank: int, size: int, url: str, how: str) -> None:
+    address = url.removeprefix("tcp://").rpartition(":")[0] if url.startswith("tcp://") else ""
+    host = address or ("" if url.startswith("file:") else os.environ.get("MASTER_ADDR", ""))
+    if (
+        host not in ("", "localhost", "[::1]", "0.0.0.0", os.uname().nodename)
+        and host[:4] != "127."
+    ):
+        _refuse_launcher(size, f"was {how}, and is to meet the others at {host}")
+    if not 0 <= rank < size:
+        raise ValueError(f"init_process_group: rank is {rank}, but must be 0 to {size - 1}")
+
+
 def _make_a_rank_of_child(parent: int, rank: int, size: int, url: str, timeout: float) -> None:
     """For a process that multiprocessing started, which MPI knows nothing of."""
     from multiprocessing.util import Finalize
 
     from tallow.distributed import _launch
 
-    address = url.removeprefix("tcp://").rpartition(":")[0] if url.startswith("tcp://") else ""
-    host = address or ("" if url.startswith("file:") else os.environ.get("MASTER_ADDR", ""))
     if "--multiprocessing-fork" not in sys.orig_argv:
         _refuse_launcher(size, "was forked")
     if _rank.variables_from_launcher(os.environ):
         _refuse_launcher(size, "was spawned by a process that is a rank itself")
-    if (
-        host not in ("", "localhost", "[::1]", "0.0.0.0", os.uname().nodename)
-        and host[:4] != "127."
-    ):
-        _refuse_launcher(size, f"was spawned, and is to meet the others at {host}")
-    if not 0 <= rank < size:
-        raise ValueError(f"init_process_group: rank is {rank}, but must be 0 to {size - 1}")
-    _launch.adopt_spawned(parent, rank, size, timeout)
+    _check_adoptable(rank, size, url, "spawned")
+    _launch.adopt(str(parent), parent, rank, size, timeout)
     Finalize(None, _failures.report_exception_in_flight, exitpriority=0)
+
+
+def _meeting_place(url: str) -> str:
+    """The port or file at which PyTorch's ranks would meet; empty under an MPI's launcher."""
+    if _rank.variables_from_launcher(os.environ) or _rank.is_one_of_slurms_tasks(os.environ):
+        return ""
+    if url.startswith("tcp://"):
+        return url.partition("?")[0].rpartition(":")[2]
+    return url if url.startswith("file:") else os.environ.get("MASTER_PORT", "")
+
+
+def _make_a_rank_at(place: str, rank: int, size: int, url: str, timeout: float) -> None:
+    """For a process that a program started, as Lightning does. The place only names the job."""
+    import hashlib
+
+    from tallow.distributed import _launch
+
+    if os.environ.get("LOCAL_WORLD_SIZE", str(size)) != str(size):
+        _refuse_launcher(size, "was started without MPI, on one of several machines")
+    _check_adoptable(rank, size, url, "started without MPI")
+    job = hashlib.sha256(f"{os.geteuid()} {place}".encode()).hexdigest()[:32]
+    _launch.adopt(job, os.getpid(), rank, size, timeout)
 
 
 @contextlib.contextmanager
@@ -218,8 +245,9 @@ def init_process_group(
     """Makes the default group, of all the processes that were started together.
 
     Without a launcher that is this process alone. MPI finds the others, so `init_method` and
-    `store` are not needed, and `world_size` and `rank` only by the children of `spawn`. No wait
-    lasts longer than `timeout`, which is 30 minutes unless given.
+    `store` are not needed. Processes of one machine that MPI did not start need `world_size` and
+    `rank`, or their variables, and unless `spawn` started them, one `init_method` or MASTER_PORT.
+    No wait lasts longer than `timeout`, which is 30 minutes unless given.
     """
     global _has_joined
     if is_initialized():
@@ -233,9 +261,12 @@ def init_process_group(
             f"init_process_group: {expected} ranks need MPI, which this tallow lacks; install "
             "Open MPI (Debian: libopenmpi-dev and openmpi-bin), then build or install tallow again"
         )
-    if parent and expected > 1 and not _has_joined:
-        wanted = rank if rank != -1 else int(os.environ.get("RANK") or -1)
-        _make_a_rank_of_child(parent.pid, wanted, expected, init_method or "", limit)
+    if expected > 1 and not _has_joined:
+        wanted, url = rank if rank != -1 else int(os.environ.get("RANK") or -1), init_method or ""
+        if parent:
+            _make_a_rank_of_child(parent.pid, wanted, expected, url, limit)
+        elif wanted != -1 and (place := _meeting_place(url)):
+            _make_a_rank_at(place, wanted, expected, url, limit)
 
     with _wanting_one_rank() if world_size == 1 else contextlib.nullcontext():
         handle, own_rank, size = _C._dist_join(limit, avoids_nccl)
@@ -243,7 +274,7 @@ def init_process_group(
         _has_joined = True
         _failures.report_uncaught_exceptions()
     if expected > 1 and size == 1:
-        _refuse_launcher(expected, "was started alone, or by torchrun")
+        _refuse_launcher(expected, "was started alone, with no rank or no MASTER_PORT")
     if world_size not in (-1, size) or rank not in (-1, own_rank):
         raise ValueError(
             f"init_process_group: got rank={rank} and world_size={world_size}, but MPI made this "

@@ -1,4 +1,4 @@
-"""Starting several ranks on this machine, for `tallow run --nproc` and for `spawn`."""
+"""Starting several ranks on this machine, for `tallow run --nproc` and for other launchers."""
 
 import os
 import time
@@ -45,13 +45,14 @@ def run_ranks(nproc: int, command: Sequence[str]) -> int:
     return _supervisor.supervise(command, share_cpus(cpus, nproc, threads), is_crowded)
 
 
-def adopt_spawned(parent: int, rank: int, size: int, timeout: float) -> None:
-    """Makes this child of `parent` a rank of an MPI job, which its sibling of rank 0 starts."""
+def adopt(job: str, starter: int, rank: int, size: int, timeout: float) -> None:
+    """Makes this process a rank of the MPI job of that name, which rank 0 starts."""
     mpirun = Mpirun() if rank == 0 else None
     if mpirun:
-        mpirun.start([_proxy.__file__, str(parent)], size, size > len(os.sched_getaffinity(0)), {})
+        is_crowded = size > len(os.sched_getaffinity(0))
+        mpirun.start([_proxy.__file__, job, str(starter)], size, is_crowded, {})
     deadline = time.monotonic() + timeout
-    while (identity := _proxy.borrow_identity(parent, rank)) is None:
+    while (identity := _proxy.borrow_identity(job, rank)) is None:
         if mpirun and (status := mpirun.poll()) is not None:
             raise RuntimeError(
                 f"init_process_group: mpirun ended with status {status} before the job began"

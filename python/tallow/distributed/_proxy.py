@@ -1,8 +1,8 @@
 """Lets processes that MPI did not start be ranks.
 
 A process is a rank by virtue of the variables that mpirun gave it. So mpirun starts this file as a
-script, once for each child of `spawn`. Each copy hands its variables to its child over a local
-socket, and lives as long as that child. It imports nothing of tallow's.
+script, once for each such process. Each copy hands its variables to its process over a local
+socket, and lives as long as that process. It imports nothing of tallow's.
 """
 
 import json
@@ -14,9 +14,9 @@ import sys
 _PREFIXES = ("OMPI_", "PMIX_", "ORTE_", "PMI_", "MPI_LOCAL", "MPIR_", "HYDRA_", "I_MPI_")
 
 
-def _address(parent: int, rank: int) -> str:
+def _address(job: str, rank: int) -> str:
     """In Linux's abstract namespace, which leaves no file behind."""
-    return f"\0tallow-{parent}-{rank}"
+    return f"\0tallow-{job}-{rank}"
 
 
 def _is_own_user(connection: socket.socket) -> bool:
@@ -24,10 +24,10 @@ def _is_own_user(connection: socket.socket) -> bool:
     return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
 
 
-def borrow_identity(parent: int, rank: int) -> dict[str, str] | None:
+def borrow_identity(job: str, rank: int) -> dict[str, str] | None:
     """The variables of the proxy for `rank`, if it is up. It stays until this process ends."""
     with socket.socket(socket.AF_UNIX) as connection:
-        if connection.connect_ex(_address(parent, rank)) or not _is_own_user(connection):
+        if connection.connect_ex(_address(job, rank)) or not _is_own_user(connection):
             return None
         _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
         with connection.makefile("rb") as stream:
@@ -38,17 +38,18 @@ def borrow_identity(parent: int, rank: int) -> dict[str, str] | None:
     return dict(json.loads(line)) | ({"PMI_FD": str(descriptors[0])} if descriptors else {})
 
 
-def lend_identity(parent: int) -> None:
+def lend_identity(job: str, starter: int) -> None:
+    """Gives up if the process `starter` ends before the rank has come."""
     with socket.socket(socket.AF_UNIX) as listener:
         rank = os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ["PMI_RANK"]
-        listener.bind(_address(parent, int(rank)))
+        listener.bind(_address(job, int(rank)))
         listener.listen()
         listener.settimeout(1)
         while True:
             try:
                 connection, _ = listener.accept()
             except TimeoutError:
-                if not os.path.exists(f"/proc/{parent}"):
+                if not os.path.exists(f"/proc/{starter}"):
                     sys.exit(1)
                 continue
             if _is_own_user(connection):
@@ -63,4 +64,4 @@ def lend_identity(parent: int) -> None:
 
 
 if __name__ == "__main__":
-    lend_identity(int(sys.argv[1]))
+    lend_identity(sys.argv[1], int(sys.argv[2]))

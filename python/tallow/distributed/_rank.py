@@ -20,3 +20,7 @@ def variables_from_launcher(environment: Mapping[str, str]) -> dict[str, str]:
         return {}
     pairs = zip(_NAMES, sources, strict=True)
     return {name: environment[source] for name, source in pairs if source in environment}
+
+
+def is_one_of_slurms_tasks(environment: Mapping[str, str]) -> bool:
+    return environment.get("SLURM_STEP_NUM_TASKS", "1") != "1"

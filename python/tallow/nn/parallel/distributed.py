@@ -28,6 +28,29 @@ def _tensors_in(value: Any) -> Iterator[Tensor]:
             yield from _tensors_in(getattr(value, field.name, None))
 
 
+def _find_tensors(value: Any) -> list[Tensor]:
+    return list(_tensors_in(value))
+
+
+class _Reducer:
+    """For a library that runs backward inside forward, as Lightning's manual optimisation does."""
+
+    def __init__(self, handle: object) -> None:
+        self._handle = handle
+
+    def prepare_for_backward(self, outputs: Sequence[Tensor]) -> None:
+        """Has the next backward pass average its gradients."""
+        _C._reducer_set_enabled(self._handle, True)
+        _C._reducer_after_forward(self._handle, list(outputs))
+
+    def _rebuild_buckets(self) -> bool:
+        """Nothing to do: each pass plans its own."""
+        return False
+
+    def _delay_all_reduce(self) -> None:
+        """Nothing to do: no pass leaves its averaging for later."""
+
+
 def _moved(value: Any, device: tallow.device) -> Any:
     if isinstance(value, Tensor):
         return value.to(device)
@@ -115,11 +138,21 @@ class DistributedDataParallel(Module):
             if not tallow.is_grad_enabled():
                 return function(*inputs, **kwargs)
             self._reducer = self._tl_new_reducer(copies_start=False)
-        _C._reducer_set_enabled(self._reducer, self.require_backward_grad_sync)
         _C._reducer_before_forward(self._reducer, self._tl_synced_buffers())
         output = function(*inputs, **kwargs)
-        _C._reducer_after_forward(self._reducer, list(_tensors_in(output)))
+        # Read only now, since a module that ran its own backward pass may have cleared it.
+        _C._reducer_set_enabled(self._reducer, self.require_backward_grad_sync)
+        _C._reducer_after_forward(self._reducer, _find_tensors(output))
         return output
+
+    @property
+    def reducer(self) -> _Reducer:
+        """What averages the gradients."""
+        return _Reducer(self._reducer)
+
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        group = resolve(self.process_group)
+        return {"backend_name": group.name(), "rank": group.rank(), "world_size": group.size()}
 
     def _tl_synced_buffers(self) -> list[Tensor]:
         buffers = self._tl_shared(self.module.named_buffers()) if self.forward_sync_buffers else ()
