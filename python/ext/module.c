@@ -41,6 +41,36 @@ static PyObject *namespace_in(PyObject *module, const char *name)
     return namespace && PyModule_AddObjectRef(module, name, namespace) == 0 ? namespace : NULL;
 }
 
+/* PyTorch writes most of nn.functional in Python, and libraries set attributes on its functions.
+ * These are built-in functions that allow it. They are never freed. */
+typedef struct {
+    PyCFunctionObject function;
+    PyObject *attributes;
+} function_with_attributes;
+
+static PyTypeObject function_with_attributes_class = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "builtin_function_or_method",
+    .tp_basicsize = sizeof(function_with_attributes),
+    .tp_dictoffset = offsetof(function_with_attributes, attributes),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+};
+
+static PyObject *allowing_attributes(PyObject *plain)
+{
+    PyTypeObject *class = &function_with_attributes_class;
+    class->tp_base = &PyCFunction_Type;
+    class->tp_getset = PyCFunction_Type.tp_getset; /* or the class's __doc__ would hide theirs */
+    PyObject *copy = plain && PyType_Ready(class) == 0 ? PyType_GenericAlloc(class, 0) : NULL;
+    if (copy) {
+        PyCFunctionObject *to = (PyCFunctionObject *)copy, *from = (PyCFunctionObject *)plain;
+        to->m_ml = from->m_ml;
+        to->m_module = Py_NewRef(from->m_module);
+        to->vectorcall = from->vectorcall;
+    }
+    Py_XDECREF(plain);
+    return copy;
+}
+
 static int add_generated_functions(PyObject *module)
 {
     for (exported_function *row = generated_functions; row->function; row++) {
@@ -48,6 +78,8 @@ static int add_generated_functions(PyObject *module)
         PyObject *home = namespace ? PyUnicode_InternFromString(row->public_module) : NULL;
         row->function->object = home ? PyCFunction_NewEx(&row->definition, NULL, home) : NULL;
         Py_XDECREF(home);
+        if (strcmp(row->namespace, "_nn_functional") == 0)
+            row->function->object = allowing_attributes(row->function->object);
         if (!row->function->object ||
             PyModule_AddObjectRef(namespace, row->definition.ml_name, row->function->object))
             return -1;

@@ -2,8 +2,12 @@
 
 import copy
 import importlib
+import itertools
+import pickle
 import sys
 import threading
+import types
+import typing
 from collections import OrderedDict
 
 import pytest
@@ -162,3 +166,32 @@ def test_a_checkpoint_loads_whatever_is_said_of_checksums(torch, tmp_path):
     finally:
         torch.serialization.set_crc32_options(True)
     assert torch.load(tmp_path / "x.pt").tolist() == [0, 1, 2]
+
+
+def test_activations_take_attributes(torch):
+    for name in "relu", "relu6", "leaky_relu", "silu", "mish", "dropout", "cross_entropy":
+        function = getattr(torch.nn.functional, name)
+        function.gain = 2
+        assert function.gain == 2 and function.__name__ == name and function.__doc__
+        assert pickle.loads(pickle.dumps(function)) is copy.deepcopy(function) is function
+        del function.gain
+
+
+def test_every_layers_annotations_resolve_anywhere_and_pickle():
+    nn = importlib.import_module("tallow.nn")
+    layers = [each for each in vars(nn).values() if isinstance(each, type)]
+    layers = [each for each in layers if issubclass(each, nn.Module)]
+    assert len(layers) > 100
+    for layer in layers:
+        pickle.dumps(typing.get_type_hints(object.__new__(layer), {}, {}))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_iterators_serve_a_loader_of_another_class(torch, workers):
+    loading = importlib.import_module(f"{torch.__name__}.utils.data.dataloader")
+    template = loading.DataLoader([], None, num_workers=workers, collate_fn=str)
+    members = {name: getattr(template, name) for name in dir(template) if name[:2] != "__"}
+    members |= {"dataset": {3: None, 4: None}, "_index_sampler": itertools.count()}
+    members["_dataset_kind"] = loading._DatasetKind.Iterable
+    kinds = loading._SingleProcessDataLoaderIter, loading._MultiProcessingDataLoaderIter
+    assert list(kinds[workers](types.SimpleNamespace(**members))) == ["3", "4"]

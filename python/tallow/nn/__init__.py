@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tallow import _lazy
+from tallow.nn import _attributes
 from tallow.nn import functional as functional
 from tallow.nn import grad as grad
 from tallow.nn import init as init
@@ -11,6 +12,8 @@ from tallow.nn.parameter import Buffer as Buffer
 from tallow.nn.parameter import Parameter as Parameter
 from tallow.nn.parameter import UninitializedBuffer as UninitializedBuffer
 from tallow.nn.parameter import UninitializedParameter as UninitializedParameter
+
+_attributes.keep_plain_annotations(Module)
 
 if TYPE_CHECKING:
     from tallow.nn import parallel as parallel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
@@ -54,3 +55,15 @@ def restore(module: Module, state: dict[str, Any]) -> None:
         hooks = attributes["_load_state_dict_pre_hooks"]
         hooks.update({key: _WrappedHook(hook, module) for key, hook in hooks.items()})
     vars(module).update(attributes)
+
+
+def keep_plain_annotations(cls: type) -> None:
+    """Leaves this class and those below it only the annotations that name a built-in type.
+
+    fastai resolves a layer's annotations among its own names, and then pickles them.
+    """
+    for each in cls.__mro__:
+        if each.__module__.startswith("tallow.") and (given := vars(each).get("__annotations__")):
+            each.__annotations__ = {k: v for k, v in given.items() if hasattr(builtins, str(v))}
+    for subclass in type.__subclasses__(cls):
+        keep_plain_annotations(subclass)

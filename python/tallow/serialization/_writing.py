@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 from collections import OrderedDict
 from types import ModuleType
@@ -56,12 +57,11 @@ class Writer:
 
     def __init__(self, pickle_module: ModuleType, protocol: int) -> None:
         # Only a pickler in Python can write the name of a module that it cannot import.
-        self._base = pickle._Pickler if pickle_module is pickle else pickle_module.Pickler
-        if not issubclass(self._base, pickle._Pickler):
-            raise NotImplementedError(
-                f"save: tallow lacks support for the pickler of {pickle_module.__name__}; "
-                "pickle and dill serve"
-            )
+        given = pickle._Pickler if pickle_module is pickle else pickle_module.Pickler
+        is_in_python = issubclass(given, pickle._Pickler)
+        self._base = given if is_in_python else pickle._Pickler
+        # One that is built on the pickler in C, as cloudpickle's is, only lends its reducers.
+        self._lender: Any = None if is_in_python else given(io.BytesIO(), protocol)
         if protocol in (0, 1):
             raise ValueError(f"save: pickle_protocol must be 2 or later, but got {protocol}")
         self.protocol = protocol
@@ -115,7 +115,7 @@ class Writer:
         return _utils._rebuild_parameter, arguments
 
     def dump(self, value: object, stream: IO[bytes], id_suffix: tuple[Any, ...] = ()) -> None:
-        writer = self
+        writer, lent_reducer = self, getattr(self._lender, "reducer_override", None)
 
         class Pickler(self._base):  # type: ignore[name-defined,misc]
             def persistent_id(self, value: object) -> tuple[Any, ...] | None:
@@ -133,7 +133,9 @@ class Writer:
                 # A string makes pickle treat it as a global, whatever dill would have done.
                 if spelling := spelling_of(value) if callable(value) else None:
                     return spelling[1]
-                return (getattr, (Tensor, value.__name__)) if is_method(value) else NotImplemented
+                if is_method(value):
+                    return getattr, (Tensor, value.__name__)
+                return lent_reducer(value) if lent_reducer else NotImplemented
 
             def save_global(self, value: Any, name: str | None = None) -> None:
                 if spelling := spelling_of(value, name):
@@ -142,4 +144,7 @@ class Writer:
                 else:
                     super().save_global(value, name)
 
-        Pickler(stream, self.protocol).dump(value)
+        pickler = Pickler(stream, self.protocol)
+        if hasattr(self._lender, "dispatch_table"):
+            pickler.dispatch_table = self._lender.dispatch_table
+        pickler.dump(value)

@@ -247,9 +247,10 @@ class _BaseDataLoaderIter:
     """One epoch."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        is_batched = loader._auto_collation
+        # The loader says which, since fastai brings one whose dataset is no IterableDataset.
+        is_iterable = loader._dataset_kind == _DatasetKind.Iterable
         self._dataset_fetcher = Fetcher(
-            loader.dataset, loader.collate_fn, is_batched, loader.drop_last
+            loader.dataset, loader.collate_fn, is_iterable, loader._auto_collation, loader.drop_last
         )
         self._dataset, self._num_workers = loader.dataset, loader.num_workers
         self._index_sampler = loader._index_sampler

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tallow.utils.data.dataset import IterableDataset, samples_at
+from tallow.utils.data.dataset import samples_at
 
 
 class Exhausted(Exception):
@@ -16,17 +16,23 @@ class Fetcher:
     """Turns a key, which is a list of indices if `is_batched`, into a batch."""
 
     def __init__(
-        self, dataset: Any, collate_fn: Callable[[Any], Any], is_batched: bool, drop_last: bool
+        self,
+        dataset: Any,
+        collate_fn: Callable[[Any], Any],
+        is_iterable: bool,
+        is_batched: bool,
+        drop_last: bool,
     ) -> None:
         self.dataset = dataset
         self.collate_fn = collate_fn
+        self.is_iterable = is_iterable
         self.is_batched = is_batched
         self.drop_last = drop_last
         self._stream: Iterator[Any] | None = None
         self._has_ended = False
 
     def begin_epoch(self) -> None:
-        if isinstance(self.dataset, IterableDataset):
+        if self.is_iterable:
             self._stream, self._has_ended = iter(self.dataset), False
 
     def fetch(self, key: Any) -> Any:
