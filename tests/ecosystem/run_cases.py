@@ -4,6 +4,7 @@ python run_cases.py PROGRAM OUTPUT CASE...
 """
 
 import importlib
+import inspect
 import ipaddress
 import os
 import pickle
@@ -43,7 +44,8 @@ def outcome_of(case):
     os.chdir(tempfile.mkdtemp(dir=os.environ["HOME"]))
     support.restart()
     try:
-        report = plain(case())
+        report = case()
+        report = plain(list(report) if inspect.isgenerator(report) else report)
     except Exception:
         return {"error": traceback.format_exc()}
     if refused:
