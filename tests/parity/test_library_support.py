@@ -4,6 +4,7 @@ import copy
 import importlib
 import itertools
 import pickle
+import subprocess
 import sys
 import threading
 import types
@@ -195,3 +196,10 @@ def test_the_iterators_serve_a_loader_of_another_class(torch, workers):
     members["_dataset_kind"] = loading._DatasetKind.Iterable
     kinds = loading._SingleProcessDataLoaderIter, loading._MultiProcessingDataLoaderIter
     assert list(kinds[workers](types.SimpleNamespace(**members))) == ["3", "4"]
+
+
+def test_ranks_start_under_this_build_of_python():
+    program = "import torch.distributed as d; d.init_process_group(); print(d.get_world_size())"
+    command = [sys.executable, "-m", "tallow", "run", "--nproc", "2", "-c", program]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert (done.returncode, done.stdout.count("2")) == (0, 2), done.stderr

@@ -4,18 +4,17 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from datetime import timedelta
+from typing import Any, ClassVar, NoReturn, Self
 
 from tallow import _C, _types, backends
 from tallow.distributed import _failures, _rank
-
-if TYPE_CHECKING:
-    from datetime import timedelta
 
 __all__ = [
     "Backend",
     "GroupMember",
     "ProcessGroup",
+    "default_pg_timeout",
     "destroy_process_group",
     "get_backend",
     "get_global_rank",
@@ -34,7 +33,7 @@ __all__ = [
     "new_group",
 ]
 
-_DEFAULT_TIMEOUT = 1800.0
+default_pg_timeout = timedelta(minutes=30)
 
 
 class Backend(str):
@@ -139,7 +138,7 @@ def member(group: ProcessGroup, role: str, in_job: int | None, in_group: int | N
     return get_group_rank(group, in_job)
 
 
-def seconds(timeout: "timedelta | None", default: float) -> float:
+def seconds(timeout: timedelta | None, default: float) -> float:
     if timeout is None:
         return default
     if not hasattr(timeout, "total_seconds"):
@@ -234,7 +233,7 @@ def _wanting_one_rank() -> Iterator[None]:
 def init_process_group(
     backend: str | None = None,
     init_method: str | None = None,
-    timeout: "timedelta | None" = None,
+    timeout: timedelta | None = None,
     world_size: int = -1,
     rank: int = -1,
     store: object = None,
@@ -252,7 +251,7 @@ def init_process_group(
     global _has_joined
     if is_initialized():
         raise ValueError("init_process_group: the default group exists already; destroy it first")
-    avoids_nccl, limit = _avoids_nccl(backend), seconds(timeout, _DEFAULT_TIMEOUT)
+    avoids_nccl, limit = _avoids_nccl(backend), seconds(timeout, default_pg_timeout.total_seconds())
     expected = world_size if world_size != -1 else int(os.environ.get("WORLD_SIZE") or -1)
     processes = sys.modules.get("multiprocessing")
     parent = processes.parent_process() if processes else None
@@ -287,7 +286,7 @@ def init_process_group(
 
 def new_group(
     ranks: Iterable[int] | None = None,
-    timeout: "timedelta | None" = None,
+    timeout: timedelta | None = None,
     backend: str | None = None,
     pg_options: object = None,
     use_local_synchronization: bool = False,

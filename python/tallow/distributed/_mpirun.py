@@ -1,5 +1,6 @@
 """Starting mpirun on this machine: Open MPI's, or Hydra, which MPICH and Intel MPI have."""
 
+import functools
 import os
 import shutil
 import signal
@@ -67,14 +68,18 @@ class Mpirun:
         if self._is_open_mpi:
             options = ["--allow-run-as-root", "--host", f"localhost:{size}", "--bind-to", "none"]
             defaults = _OPEN_MPI_DEFAULTS | {"OMPI_MCA_mpi_yield_when_idle": f"{is_crowded:d}"}
-        self._pid = os.posix_spawn(
+        spawn = functools.partial(
+            os.posix_spawn,
             self._path,
             [self._path, *options, "-n", str(size), sys.executable, "-I", "-S", *script],
             {**defaults, **variables, **os.environ},
             file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
-            setsid=True,
             setsigmask=STOP_SIGNALS,
         )
+        try:
+            self._pid = spawn(setsid=True)
+        except NotImplementedError:  # as in conda's builds of Python
+            self._pid = spawn(setpgroup=0)
 
     def poll(self) -> int | None:
         """Its exit status, which is negative for a signal; None while it runs."""

@@ -30,14 +30,24 @@ def _start_rank(supervisor: Connection) -> int:
     os.dup2(stdin := recv_handle(supervisor), 0)
     os.close(stdin)
     os.sched_setaffinity(0, cpus)
-    return os.posix_spawn(
-        command[0],
-        command,
-        os.environ | variables,
-        setsid=True,
-        setsigmask=(),
-        setsigdef=(*_STOP_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores the last two
-    )
+    # Not posix_spawn, which cannot start a session in conda's builds of Python.
+    ended, started = os.pipe()
+    if rank := os.fork():
+        os.close(started)
+        with open(ended) as pipe:  # exec closes it
+            if failure := pipe.read():
+                raise OSError(failure)
+        return rank
+    try:
+        os.setsid()
+        for number in *_STOP_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ:  # Python ignores the last two
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        os.execve(command[0], command, os.environ | variables)
+    except OSError as error:
+        os.write(started, str(error).encode(errors="replace"))
+    finally:
+        os._exit(1)
 
 
 def _report_end(supervisor: Connection, rank: int) -> None:
