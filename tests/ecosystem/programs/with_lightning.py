@@ -75,7 +75,9 @@ def mixed_and_half_precision():
 def callbacks_that_change_the_model():
     for callback in [
         callbacks.StochasticWeightAveraging(0.05, swa_epoch_start=1, annealing_epochs=1),
-        callbacks.ModelPruning("l1_unstructured", amount=0.2, parameter_names=["weight"]),
+        callbacks.ModelPruning(
+            "l1_unstructured", amount=lambda epoch: 0.2 * (epoch == 0), parameter_names=["weight"]
+        ),
         callbacks.GradientAccumulationScheduler({1: 2}),
         callbacks.EMAWeightAveraging(decay=0.5),
     ]:
