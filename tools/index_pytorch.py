@@ -9,7 +9,6 @@ python/tallow/_compat/torch/_stand_in/index.py describes the format.
 
 import argparse
 import contextlib
-import enum
 import gzip
 import importlib
 import inspect
@@ -19,7 +18,7 @@ import sys
 import typing
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -32,7 +31,7 @@ SKIPPED = re.compile(
     r"|_dynamo\.(polyfills|repro|variables)\.\w+)(\.|$)"
 )
 
-# Of the insides of the compilers, only what a module offers under a public name is recorded.
+# Of the insides of the compilers, only a module's own names and the extension's are recorded.
 INTERNAL = re.compile(
     r"torch\.(_dynamo|_inductor|_functorch|_export|_higher_order_ops|_refs|_prims|_decomp|_lazy"
     r"|utils\._sympy|onnx\._internal|fx\.passes|ao\.(ns|pruning)"
@@ -143,7 +142,7 @@ def is_recorded(address: Address, value: Any) -> bool:
     is_pytorchs = home_of(value).startswith("torch") or not home_of(value)
     is_own = is_offered(address, value) or not (is_definition(value) or borrowed_address(value))
     if INTERNAL.match(address.module):
-        return (is_own or (is_package and is_pytorchs)) and address.name[0] != "_"
+        return is_own or (is_package and is_pytorchs) or home_of(value).startswith("torch._C")
     if LARGE.match(address.module):
         is_public = "._" not in address.module and address.name[0] != "_"
         return is_own or (is_pytorchs and (is_package or is_public or inspect.isclass(value)))
@@ -222,8 +221,8 @@ class Index:
             is_operator = OPERATOR_MODULES.fullmatch(address.module) and address.name[0] != "_"
             is_function = callable(value) and not home_of(value).startswith("typing")
             return ["v" if not is_function else "o" if is_operator else "f", offers]
-        if issubclass(value, enum.Enum) or isinstance(getattr(value, "__members__", None), dict):
-            return ["e", offers, "", ",".join(filter(str.isidentifier, value.__members__))]
+        if isinstance(choices := attribute(value, "__members__"), Mapping):
+            return ["e", offers, "", ",".join(name for name in choices if name.isidentifier())]
         bases = short(self.bases_of(value))
         if issubclass(value, BaseException):
             return ["x", offers, bases]

@@ -60,7 +60,9 @@ def _compat_folder() -> str | None:
     import importlib.util
 
     tallow = importlib.util.find_spec("tallow")
-    return tallow and tallow.origin and os.path.join(os.path.dirname(tallow.origin), "_compat")
+    if tallow is None or tallow.origin is None:
+        return None
+    return os.path.join(os.path.dirname(tallow.origin), "_compat")
 
 
 def _constrain_pip() -> None:

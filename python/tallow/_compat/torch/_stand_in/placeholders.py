@@ -24,11 +24,11 @@ def refuse(path: str) -> NoReturn:
     raise NotImplementedError(explain(path))
 
 
-def _is_data(value: object) -> bool:
+def _is_data(value: Any) -> bool:
     from tallow.nn import Module
 
     if type(value) in (list, tuple, dict):
-        return any(map(_is_data, value.values() if type(value) is dict else value))  # type: ignore[arg-type]
+        return any(map(_is_data, value.values() if type(value) is dict else value))
     kind = type(value)
     return issubclass(kind, Tensor | Module | Iterator) and not issubclass(kind, Placeholder)
 
