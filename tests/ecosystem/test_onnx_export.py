@@ -443,3 +443,11 @@ def test_a_failed_save_leaves_the_old_files(tmp_path, monkeypatch):
 def test_half_precision():
     model, x = classifier().half(), tallow.randn(IMAGE).half()
     assert_runs_alike(session_of(export(model, x).model_proto), model, x, tolerance=2e-2)
+
+
+def test_a_loaded_module_can_be_exported():
+    model = classifier()
+    for module in tallow.jit.trace(model, tallow.randn(IMAGE)), tallow.jit.script(model):
+        with pytest.warns(UserWarning, match="not TorchScript"):
+            loaded = tallow.jit.load(io.BytesIO(module.save_to_buffer()))
+        assert_exports(loaded, IMAGE, *OTHERS)

@@ -33,7 +33,7 @@ class Net(nn.Module):
             nn.Conv2d(3, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(True)
         )
         self.head, self.twin = nn.Linear(4, 4), nn.Linear(4, 4)
-        self.twin.weight = self.head.weight
+        self.twin.weight, self.head.type = self.head.weight, "a label"
         self.offset = tallow.tensor([1.0, 2, 3, 4])
 
     def forward(self, x):

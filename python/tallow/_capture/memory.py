@@ -92,8 +92,9 @@ class Memory:
                 "cannot follow that"
             )
         changes = [(alias, value)]
-        while alias.parent:
-            alias, value = alias.parent, self._written_back(alias, self.read(alias.parent), value)
+        while parent := alias.parent:
+            value = self._written_back(alias, self.read(parent), value)
+            alias = parent
             changes.append((alias, value))
         writes = alias.writes + 1
         for each, new in changes:

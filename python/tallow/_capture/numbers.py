@@ -46,7 +46,7 @@ class TracedNumber:
         return tallow.full((), self, dtype=dtype)  # type: ignore[arg-type]
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(operator.ne(self, 0))
 
     def __int__(self) -> int:
         return int(self._baked())

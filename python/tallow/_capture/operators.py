@@ -33,7 +33,7 @@ class Overload(NamedTuple):
     parameters: tuple[Parameter, ...]
     run: Callable[..., Any]
 
-    def __call__(self, args: Arguments) -> Any:
+    def call(self, args: Arguments) -> Any:
         return self.run(
             *[
                 not args[p.name] if p.is_negated and p.name in args else args.get(p.name)
@@ -217,9 +217,9 @@ def function_for(op: str, names: tuple[str, ...]) -> Callable[[Arguments], Any] 
         return lambda args: built_in(**args)
     overload = overload_for(op, names)
     if overload is None or not op.endswith("_"):
-        return overload
+        return None if overload is None else overload.call
     first = overload.parameters[0].name
-    return lambda args: overload(args | {first: Tensor.clone(args[first])})
+    return lambda args: overload.call(args | {first: Tensor.clone(args[first])})
 
 
 def run(op: str, args: Arguments) -> Any:

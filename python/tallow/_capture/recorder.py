@@ -95,8 +95,8 @@ class Recorder:
         outputs = [Value(each.dtype, each.shape) for each in results]
         node = Node(op, args, outputs, self.origin())
         self.graph.nodes.append(node)
-        sizes = [n for each in node.inputs for n in (each.dims if each.dtype else [each])]
-        sizes = [size for size in sizes if isinstance(size, Value)]
+        dims = [n for each in node.inputs for n in (each.dims if each.dtype else [each])]
+        sizes = [dim for dim in dims if isinstance(dim, Value)]
         is_from_data = shapes.is_sized_by_data(op, args)
         varies = operators.is_random(op, args) or any(each.varies for each in node.inputs)
         for value in outputs:

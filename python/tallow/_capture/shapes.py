@@ -42,7 +42,7 @@ def is_sized_by_data(op: str, args: Arguments) -> bool:
     if op == "repeat_interleave":
         return bool(getattr(args["repeats"], "dtype", None) and args["repeats"].varies)
     if op == "one_hot":
-        return args["num_classes"] == -1 and args["input"].varies
+        return bool(args["num_classes"] == -1 and args["input"].varies)
     return op in _SIZED_BY_DATA.split() and any(each.varies for each in trees.leaves(args, Value))
 
 

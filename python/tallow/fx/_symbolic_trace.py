@@ -6,6 +6,7 @@ import builtins
 import functools
 import inspect
 import math
+import operator
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sized
@@ -25,6 +26,10 @@ from tallow.nn import Module, Parameter, Sequential
 _Function = TypeVar("_Function", bound=Callable[..., Any] | str)
 
 _ABSENT = object()
+_STARS: dict[Any, str] = {
+    inspect.Parameter.VAR_POSITIONAL: "*",
+    inspect.Parameter.VAR_KEYWORD: "**",
+}
 _wrapped: list[tuple[dict[str, Any], str]] = []  # a file's globals, and a name in them
 
 # A trace replaces two methods of Module for as long as it runs.
@@ -187,7 +192,7 @@ class Tracer:
             setattr(Module, name, ours)
 
     def _placeholder(self, parameter: inspect.Parameter, concrete_args: dict[str, Any]) -> Any:
-        stars = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
+        stars = _STARS.get(parameter.kind, "")
         default = () if parameter.default is parameter.empty else (parameter.default,)
         proxy = self.create_proxy("placeholder", stars + parameter.name, default, {})
         proxy.node.meta["kind"] = parameter.kind
@@ -195,7 +200,9 @@ class Tracer:
             return proxy
         value = concrete_args[parameter.name]
         if isinstance(value, int | float | str | None):
-            tallow._assert(proxy == value, f"{parameter.name} was {value!r} in the trace")
+            tallow._assert(
+                operator.eq(proxy, value), f"{parameter.name} was {value!r} in the trace"
+            )
         return value
 
     def trace(
@@ -226,7 +233,8 @@ class Tracer:
         return self.graph
 
     def _arguments_for(self, function: Any, concrete: dict[str, Any]) -> tuple[list[Any], Any]:
-        args, kwargs = [], {}
+        args: list[Any] = []
+        kwargs = {}
         for name, parameter in inspect.signature(function).parameters.items():
             value = self._placeholder(parameter, concrete)
             if parameter.kind is parameter.VAR_POSITIONAL and not args:

@@ -17,7 +17,7 @@ import tallow
 from tallow import Tensor, _types
 from tallow._capture.graph import Graph, Node, Origin, Value
 from tallow.jit import _names
-from tallow.jit._modules import Method, RecursiveScriptModule, settings_of
+from tallow.jit._modules import Method, RecursiveScriptModule, hides_a_method, settings_of
 from tallow.nn import Module, Parameter
 
 _NAMED = {
@@ -214,9 +214,7 @@ class Decoder:
         if "layer" in data:
             layer = _names.layers()[data["layer"]]
             settings = self._data(data["settings"], [])
-            if any(
-                name.startswith("__") or callable(getattr(layer, name, None)) for name in settings
-            ):
+            if any(hides_a_method(layer, name) for name in settings):
                 raise ValueError(f"a setting of a {layer.__name__} would hide a method")
             module = layer.__new__(layer)
             module.__setstate__({k: x for k, x in settings.items() if k not in vars(Module())})

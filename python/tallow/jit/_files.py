@@ -57,6 +57,8 @@ def save(
     encoder = Encoder()
     description = json.dumps(encoder.module(model), separators=(",", ":"))
     tensors = {name: safetensors._dense(tensor) for name, tensor in encoder.tensors.items()}
+    # What could not be loaded is better found now.
+    Decoder(tensors, tallow.device("cpu")).module(json.loads(description))
     for name, text in extra.items():
         data = bytearray(text.encode() if isinstance(text, str) else text)
         tensors[_EXTRA + name] = tallow.frombuffer(data, dtype=tallow.uint8)

@@ -182,14 +182,22 @@ class RecursiveScriptModule(ScriptModule):
 _BLANK = frozenset(_attributes.blank())
 
 
+def hides_a_method(layer: type, name: str) -> bool:
+    return name.startswith("__") or callable(getattr(layer, name, None))
+
+
 def settings_of(layer: Module) -> dict[str, Any]:
+    """Without the labels that libraries put on layers under a method's name, such as `type`."""
     others = _BLANK | {"_tl_script", "_flat_weights"}
-    return {name: setting for name, setting in vars(layer).items() if name not in others}
+    settings = vars(layer).items()
+    return {k: x for k, x in settings if k not in others and not hides_a_method(type(layer), k)}
 
 
 def is_plain_layer(module: Module) -> bool:
     """Whether it is a layer of `nn` that its class, its settings and its state describe in full."""
     if _names.layers().get(type(module).__name__) is not type(module):
+        return False
+    if any(callable(x) and hides_a_method(type(module), k) for k, x in vars(module).items()):
         return False
     if any(table for name, table in vars(module).items() if name in _BLANK and "hooks" in name):
         return False

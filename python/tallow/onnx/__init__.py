@@ -77,7 +77,7 @@ def export(
     file that would not compute what the model does.
     """
     from tallow._capture.tracer import in_mode, owner_of
-    from tallow.onnx import _exporting
+    from tallow.onnx import _exporting, _writing
 
     if unknown := options.keys() - set(_INERT.split()):
         raise TypeError(f"export: there is no argument {min(unknown)!r}")
@@ -112,7 +112,7 @@ def export(
     finally:
         _state.is_exporting = was_exporting
     if verbose:
-        print(_exporting._writing.library().helper.printable_graph(program.model_proto.graph))
+        print(_writing.library().helper.printable_graph(program.model_proto.graph))
     if f is not None:
         program.save(f, external_data=external_data)
     return program

@@ -110,7 +110,7 @@ class Decomposer(Recorder):
         return [tensor.to(value.dtype) for tensor, value in pairs]
 
     def rewritten(self, graph: Graph, inputs: list[Tensor]) -> Graph:
-        given = {each: each.tensor for each in graph.constants}
+        given: dict[Value, Any] = {each: each.tensor for each in graph.constants}
         for old, tensor in given.items():
             value = self.value_of(tensor)
             value.name, value.uses_state = old.name, old.uses_state

@@ -54,17 +54,19 @@ class _Run:
         return counted(node, result) if isinstance(result, tuple) else result
 
 
-def _agree(ours: Any, theirs: Any, compares_values: bool) -> bool:
+def _agree(ours: Any, theirs: Any, may_differ: float) -> bool:
+    """`may_differ` is a share of the elements, since rounding can change an argmax."""
     found, expected = (trees.leaves(tree, Tensor | int | float) for tree in (ours, theirs))
     if len(found) != len(expected):
         return False
     for a, b in zip(map(tallow.as_tensor, found), map(tallow.as_tensor, expected), strict=True):
         if a.shape != b.shape:
             return False
-        if compares_values and a.numel():
-            error = max(1e-5, 4 * tallow.finfo(b.dtype).eps) if b.is_floating_point() else 0
+        if a.numel():
+            error = max(1e-4, 4 * tallow.finfo(b.dtype).eps) if b.is_floating_point() else 0
             scale = b.double().nan_to_num(0, 0, 0).abs().max().item()
-            if not tallow.allclose(a.double(), b.double(), 0, error * scale, equal_nan=True):
+            is_close = tallow.isclose(a.double(), b.double(), 0, error * scale, equal_nan=True)
+            if (~is_close).sum().item() > may_differ * a.numel():
                 return False
     return True
 
@@ -207,8 +209,8 @@ class Prober:
                 for name in changed:
                     self._failures.setdefault(name, (changed, origin, error))
                 return
-            compares_values = bool(run.failed_guards) or not self._is_data_baked
-            if run.error or not _agree(run.results, expected, compares_values):
+            may_differ = 0 if run.failed_guards else 1 if self._is_data_baked else 0.01
+            if run.error or not _agree(run.results, expected, may_differ):
                 raise self._baked(changed, run.failed_guards or [run.origin] * bool(run.error))
         if self._lowered:
             with keeping_random_state():

@@ -81,7 +81,7 @@ def _round_decimals(input: Tensor, decimals: int) -> Any:
 
 
 @formula("hypot")
-def _hypot(input: Tensor, other: Tensor) -> Tensor:
+def _hypot(input: Tensor, other: Tensor) -> Any:
     """The squares themselves may overflow."""
     long, short = input.abs().maximum(other.abs()), input.abs().minimum(other.abs())
     length = where(long == 0, 0.0, long * (1 + (short / long).square()).sqrt())
@@ -89,7 +89,7 @@ def _hypot(input: Tensor, other: Tensor) -> Tensor:
 
 
 @formula("log1p")
-def _log1p(input: Tensor) -> Tensor:
+def _log1p(input: Tensor) -> Any:
     """The quotient undoes the rounding of 1 + x."""
     rounded = 1.0 + input
     scaled = rounded.log() * (input / (rounded - 1))
@@ -97,7 +97,7 @@ def _log1p(input: Tensor) -> Tensor:
 
 
 @formula("expm1")
-def _expm1(input: Tensor) -> Tensor:
+def _expm1(input: Tensor) -> Any:
     half = (input / 2).tanh()
     return where(input.abs() < 0.5, 2 * half / (1 - half), input.exp() - 1)
 
@@ -115,14 +115,14 @@ def _logaddexp(input: Tensor, other: Tensor) -> Tensor:
 
 
 @formula("atan2")
-def _atan2(input: Tensor, other: Tensor) -> Tensor:
+def _atan2(input: Tensor, other: Tensor) -> Any:
     angle = where(input == 0, 0.0, (input / other).atan())
     turn = where(input.signbit(), as_operand(-math.pi, angle), math.pi)
     return where(other.signbit(), angle + turn, angle)
 
 
 @formula("copysign")
-def _copysign(input: Tensor, other: Any) -> Tensor:
+def _copysign(input: Tensor, other: Any) -> Any:
     sign = other if isinstance(other, Tensor) else as_operand(other, real(input))
     return where(sign.signbit(), -input.abs(), input.abs())
 
@@ -179,7 +179,7 @@ def _where(condition: Tensor, input: Any, other: Any) -> Any:
 
 def _bitwise(logical: str) -> Formula:
     def choose(**args: Any) -> Any:
-        flags = [tallow.as_tensor(each) for each in args.values()]
+        flags: list[Any] = [tallow.as_tensor(each) for each in args.values()]
         if any(each.dtype is not tallow.bool for each in flags):
             return NotImplemented
         return call(logical, **dict(zip(args, flags, strict=True)))
@@ -220,7 +220,7 @@ def _glu(input: Tensor, dim: int) -> Tensor:
 
 
 @formula("rrelu")
-def _rrelu(input: Tensor, lower: float, upper: float, training: bool) -> Tensor:
+def _rrelu(input: Tensor, lower: float, upper: float, training: bool) -> Any:
     if training:
         return where(input < 0, input * (lower + (upper - lower) * tallow.rand_like(input)), input)
     return F.leaky_relu(input, (lower + upper) / 2)

@@ -28,7 +28,7 @@ def _pool(op: str, rank: int, /, input: Tensor, **options: Any) -> Any:
     if divisor := options.get("divisor_override"):
         if options["ceil_mode"]:
             return NotImplemented
-        plain = options | {"divisor_override": None, "excludes_padding": False}
+        plain: dict[str, Any] = options | {"divisor_override": None, "excludes_padding": False}
         return call(op, input=input, **plain) * (math.prod(kernel) / divisor)
     is_plain = not any(options["padding"]) and set(options.get("dilation", [1])) == {1}
     is_whole = not is_fixed(*kernel) and all(map(is_known, kernel, input.shape[2:]))

@@ -189,7 +189,7 @@ def _with_logits(input: Tensor, target: Tensor, weight: Any, pos_weight: Any) ->
     return _weighted(positive + (1 - target) * F.softplus(input), weight)
 
 
-def _huber(input: Tensor, target: Tensor, delta: float) -> Tensor:
+def _huber(input: Tensor, target: Tensor, delta: float) -> Any:
     gap = (input - target).abs()
     return tallow.where(gap < delta, gap * gap / 2, delta * (gap - delta / 2))
 

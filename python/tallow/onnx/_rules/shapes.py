@@ -144,4 +144,4 @@ def _scatter(b: Builder, input: Value, dim: int, index: Value, src: Value, **opt
     if reduce:
         b.require(18 if reduce in ("amax", "amin") else 16)
     inputs = b.get(input), b.get(index, tallow.int64), b.get(src, b.dtype)
-    return b.op("ScatterElements", *inputs, axis=dim, reduction=_REDUCTIONS.get(reduce))
+    return b.op("ScatterElements", *inputs, axis=dim, reduction=_REDUCTIONS.get(reduce or ""))
