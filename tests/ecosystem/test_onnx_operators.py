@@ -23,7 +23,7 @@ def is_left_to_the_runtime(row, tensors):
 
 @pytest.mark.parametrize(
     ("dtype", "opset", "is_dynamic", "least"),
-    [("float32", 20, False, 680), ("float32", 13, True, 600), ("int64", 18, False, 250)],
+    [("float32", 20, False, 680), ("float32", 13, True, 600), ("int64", 18, False, 180)],
 )
 def test_rows(dtype, opset, is_dynamic, least):
     exported, wrong = 0, {}

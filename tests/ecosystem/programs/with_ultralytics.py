@@ -17,7 +17,7 @@ from ultralytics.nn.tasks import OBBModel, SegmentationModel
 from ultralytics.utils import USER_CONFIG_DIR
 from ultralytics.utils.torch_utils import get_flops
 
-from programs.support import compared, rand, seeded
+from programs.support import compared, rand, seeded, tallow_only
 
 # Analytics and every logging service are off, and the font is there so that none is downloaded.
 settings.update({name: False for name, value in settings.items() if value is True})
@@ -129,3 +129,23 @@ def losses_for_masks_and_rotated_boxes():
         losses = model(batch | labels)[0]
         losses.sum().backward()
         yield losses, model.model[0].conv.weight.grad
+
+
+@tallow_only
+def exported_models_predict_the_same_boxes():
+    onnx = {"format": "onnx", "simplify": False, "dynamic": True}
+    for options in onnx, {"format": "torchscript"}:
+        yolo = YOLO("yolo11n.yaml")
+        for layer in yolo.model.modules():  # an untrained network's statistics give no signal
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = 1.0
+        yolo.model.train()(rand(4, 3, 128, 128))
+        yolo.model.eval()
+        exported = YOLO(yolo.export(imgsz=128, **options), task="detect")
+        image = rand(1, 3, 96, 160) if options.get("dynamic") else rand(1, 3, 128, 128)
+        ours, theirs = (
+            each.predict(image, imgsz=list(image.shape[2:]), conf=1e-4, max_det=8)[0].boxes.data
+            for each in (yolo, exported)
+        )
+        assert len(ours) == 8
+        torch.testing.assert_close(theirs, ours, rtol=1e-3, atol=0.05)
