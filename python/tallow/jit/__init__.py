@@ -1,7 +1,6 @@
 """Modules that can be saved and loaded without their source. The files are not TorchScript."""
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: that name is a submodule of PyTorch's jit.
 import functools
 import types
 from collections.abc import Callable, Mapping, MutableMapping
@@ -61,7 +60,7 @@ def trace(
 
 
 def trace_module(
-    mod: tallow.nn.Module,
+    mod: "tallow.nn.Module",
     inputs: Mapping[str, Any],
     optimize: object = None,
     check_trace: bool = True,
