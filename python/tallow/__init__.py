@@ -139,6 +139,9 @@ if TYPE_CHECKING:
     from tallow._defaults import get_default_device as get_default_device
     from tallow._defaults import get_device_module as get_device_module
     from tallow._defaults import get_float32_matmul_precision as get_float32_matmul_precision
+    from tallow._defaults import (
+        is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled,  # noqa: E501
+    )
     from tallow._defaults import set_default_device as set_default_device
     from tallow._defaults import set_default_tensor_type as set_default_tensor_type
     from tallow._defaults import set_float32_matmul_precision as set_float32_matmul_precision

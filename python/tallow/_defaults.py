@@ -9,6 +9,7 @@ from tallow import _C, _creation, _types
 from tallow._C._functions import empty, set_default_dtype
 
 _loose_precision = "high"  # the name under which TF32 was last allowed
+_only_warns = False
 
 
 class _DefaultDevices(threading.local):
@@ -68,7 +69,14 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
 
     Every operator can comply, so `warn_only` has nothing to warn of.
     """
+    global _only_warns
     _C._set_deterministic(mode)
+    _only_warns = warn_only
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The `warn_only` that use_deterministic_algorithms() was last given."""
+    return _only_warns
 
 
 def set_float32_matmul_precision(precision: str) -> None:

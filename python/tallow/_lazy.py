@@ -18,7 +18,7 @@ DEFERRED = {
         "tallow._contraction": "einsum tensordot",
         "tallow._defaults": """get_default_device get_float32_matmul_precision set_default_device
             set_default_tensor_type set_float32_matmul_precision use_deterministic_algorithms
-            get_device_module""",
+            get_device_module is_deterministic_algorithms_warn_only_enabled""",
         "tallow._launcher": "install_as_torch",
         "tallow._printing": "set_printoptions",
         "tallow._recurrent": """gru gru_cell lstm lstm_cell rnn_relu rnn_relu_cell rnn_tanh

@@ -203,3 +203,10 @@ def test_ranks_start_under_this_build_of_python():
     command = [sys.executable, "-m", "tallow", "run", "--nproc", "2", "-c", program]
     done = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert (done.returncode, done.stdout.count("2")) == (0, 2), done.stderr
+
+
+def test_deterministic_mode_can_be_read_back(torch):
+    for mode, warn_only in (True, True), (False, False):
+        torch.use_deterministic_algorithms(mode, warn_only=warn_only)
+        assert torch.are_deterministic_algorithms_enabled() is mode
+        assert torch.is_deterministic_algorithms_warn_only_enabled() is warn_only

@@ -65,5 +65,5 @@ def keep_plain_annotations(cls: type) -> None:
     for each in cls.__mro__:
         if each.__module__.startswith("tallow.") and (given := vars(each).get("__annotations__")):
             each.__annotations__ = {k: v for k, v in given.items() if hasattr(builtins, str(v))}
-    for subclass in type.__subclasses__(cls):
+    for subclass in cls.__subclasses__():
         keep_plain_annotations(subclass)

@@ -21,6 +21,11 @@ class OptimizedModule(Module):
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._orig_mod(*args, **kwargs)
 
+    @staticmethod
+    def dynamo_ctx(function: Any) -> Any:
+        """Compiles a function as the module was, so not at all. Lightning gives it its steps."""
+        return function
+
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> _IncompatibleKeys:

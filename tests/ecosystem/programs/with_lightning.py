@@ -1,5 +1,6 @@
 """Lightning's Trainer and Fabric, with torchmetrics and torchinfo."""
 
+import copy
 import csv
 import subprocess
 import sys
@@ -111,6 +112,15 @@ def fabric():
     restored = small_cnn()
     fabric.load("state.ckpt", {"model": restored})
     return restored.state_dict()
+
+
+@tallow_only
+def a_compiled_model_trains_as_a_plain_one():
+    data, plain = loader_of(12), Classifier()
+    compiled = torch.compile(copy.deepcopy(plain))
+    for model in plain, compiled:
+        lightning.Trainer(max_epochs=1, **QUIET).fit(model, data)
+    torch.testing.assert_close(compiled._orig_mod.state_dict(), plain.state_dict())
 
 
 @tallow_only
