@@ -167,6 +167,7 @@ ifeq ($(ARGS),)
 	'$(RELEASE)/bench_layers'
 	$(call RACE,compare) --torchvision
 	$(call RACE,inference)
+	$(call RACE,deploy)
 endif
 	$(call RACE,compare) $(ARGS)
 

@@ -289,21 +289,22 @@ static tl_status load_and_train(void)
                : tl_last_status();
 }
 
-static void sweep_model(fields graph)
+static void check_model(void (*check)(void), fields graph)
 {
     path = saved(FIELDS(input("x", ANY_IMAGE), graph, output("y")));
-    sweep_allocation_faults(load_and_train);
-    sweep_exhaustion(load_and_train);
+    check();
 }
 
-TEST(a_want_of_memory_is_reported_and_leaks_nothing)
+/* Two models that take the longer ways through their operators. */
+static void with_each_model(void (*check)(void))
 {
     float data[] = {1, 2};
     write_scratch_file("data", data, sizeof data);
     fields external =
         FIELDS(number_field(14, 1),
                message_field(13, FIELDS(text_field(1, "location"), text_field(2, "data"))));
-    sweep_model(
+    check_model(
+        check,
         FIELDS(initializer("a.weight", RANDOM(2, 2, 2, 2)),
                initializer_with("a.bias", TL_INTS(2), external),
                initializer("scales", VALUES(1, 1, 0.6, 1.5)), node("Identity a.bias > b.bias"),
@@ -314,13 +315,44 @@ TEST(a_want_of_memory_is_reported_and_leaks_nothing)
                       output("e")),
                node("AveragePool f > g kernel_shape=2,2 pads=0,1,1,0"),
                node("MaxPool g > y i kernel_shape=2,2 pads=0,1,1,0"), output("y"), output("i")));
-    sweep_model(FIELDS(
-        initializer("w", RANDOM(1, 3, 4)), initializer("r", RANDOM(1, 3, 1)),
-        initializer("first", INTEGERS(0)), initializer("last", INTEGERS(-1)),
-        initializer("pads", INTEGERS(1, 0, 0, 0, 0, 0)),
-        initializer("lengths", INTEGERS(1, 3, 2, 3)), node("Squeeze x first > a"),
-        node("Pad a pads > b mode=wrap"), node("GRU b w r _ lengths > c linear_before_reset=1"),
-        node("GRU b w r _ lengths > d"), node("Concat c d > e axis=1"),
-        node("Split e > f g axis=1"), node("Slice f first last > h"), node("Gather g last > i"),
-        node("Add h i > j"), node("ReduceL2 j > y axes=0,")));
+    check_model(check, FIELDS(initializer("w", RANDOM(1, 3, 4)), initializer("r", RANDOM(1, 3, 1)),
+                              initializer("first", INTEGERS(0)), initializer("last", INTEGERS(-1)),
+                              initializer("pads", INTEGERS(1, 0, 0, 0, 0, 0)),
+                              initializer("lengths", INTEGERS(1, 3, 2, 3)),
+                              node("Squeeze x first > a"), node("Pad a pads > b mode=wrap"),
+                              node("GRU b w r _ lengths > c linear_before_reset=1"),
+                              node("GRU b w r _ lengths > d"), node("Concat c d > e axis=1"),
+                              node("Split e > f g axis=1"), node("Slice f first last > h"),
+                              node("Gather g last > i"), node("Add h i > j"),
+                              node("ReduceL2 j > y axes=0,")));
+}
+
+static void sweep(void)
+{
+    sweep_allocation_faults(load_and_train);
+    sweep_exhaustion(load_and_train);
+}
+
+TEST(a_want_of_memory_is_reported_and_leaks_nothing)
+{
+    with_each_model(sweep);
+}
+
+static void compare_devices(void)
+{
+    tl_tensor_options elsewhere = {.device = tl_device_named("sealed")};
+    assert_made(elsewhere.device);
+    tl_module *model = tl_load_onnx(path);
+    tl_tensor *x = RANDOM(1, 2, 4, 4);
+    tl_named_tensors here = tl_forward_onnx(model, TL_NAMED_TENSORS({"x", x}));
+    tl_named_tensors there = tl_forward_onnx(tl_module_to(model, &elsewhere),
+                                             TL_NAMED_TENSORS({"x", tl_to(x, &elsewhere)}));
+    assert_made(there.items);
+    assert_ptr_equal(tl_device_of(there.items[0].tensor), elsewhere.device);
+    assert_close(there.items[0].tensor, here.items[0].tensor, 1e-5);
+}
+
+TEST(it_can_be_moved_to_another_device)
+{
+    with_each_model(compare_devices);
 }

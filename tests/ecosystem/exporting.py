@@ -1,5 +1,9 @@
-"""Exporting a model, and running the file in ONNX Runtime."""
+"""Exporting a model, and running the file in ONNX Runtime and in libtallow-io."""
 
+import tempfile
+from types import SimpleNamespace
+
+import c_loader
 import numpy as np
 import onnx
 import onnxruntime
@@ -15,6 +19,17 @@ def session_of(model):
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def c_session_of(model, session):
+    """The C loader, in the guise of `session`."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(model.SerializeToString())
+        file.flush()
+        loaded = c_loader.Model(file.name)
+    return SimpleNamespace(
+        get_inputs=session.get_inputs, run=lambda _, feed: loaded(*feed.values())
+    )
 
 
 def assert_runs_alike(session, model, *args, tolerance=1e-4, **kwargs):
@@ -41,4 +56,6 @@ def assert_exports(model, shape, *other_shapes, **options):
     session = session_of(program.model_proto)
     for each in (shape, *other_shapes):
         assert_runs_alike(session, model, tallow.randn(each))
+    from_c = c_session_of(program.model_proto, session)
+    assert_runs_alike(from_c, model, tallow.randn((shape, *other_shapes)[-1]))
     return program.model_proto

@@ -6,8 +6,10 @@ import re
 import shutil
 from pathlib import Path
 
+import c_loader
 import matplotlib
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from PIL import Image
@@ -149,3 +151,19 @@ def exported_models_predict_the_same_boxes():
         )
         assert len(ours) == 8
         torch.testing.assert_close(theirs, ours, rtol=1e-3, atol=0.05)
+
+
+@compared(tolerance=1e-3)
+def its_onnx_file_gives_the_same_boxes_in_onnx_runtime_and_from_c():
+    yolo = YOLO("yolo11n.yaml")
+    for weight in with_fixed_start(yolo.model).parameters():
+        if weight.dim() == 4 and weight.requires_grad:
+            weight.data *= 1.5  # so that the image still matters at the head
+    path = yolo.export(format="onnx", imgsz=64, dynamic=True, simplify=False)
+    images = rand(2, 3, 64, 96).numpy()
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    (theirs,), (ours,) = session.run(None, {"images": images}), c_loader.Model(path)(images)
+    np.testing.assert_allclose(ours[:, :4], theirs[:, :4], atol=1e-2)  # pixels
+    np.testing.assert_allclose(ours[:, 4:], theirs[:, 4:], rtol=1e-3, atol=1e-6)
+    assert np.abs(ours[0, :4] - ours[1, :4]).max() > 0.1, "the boxes depend on the image"
+    return [ours[:, :4]]
