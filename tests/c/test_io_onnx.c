@@ -123,6 +123,13 @@ TEST(a_model_that_was_exported_in_training_starts_so)
     assert_true(tl_item(tl_mean(tl_forward(model, x))) > 2);
 }
 
+TEST(outputs_without_names_do_not_make_a_batch_norm_train)
+{
+    assert_false(
+        tl_is_training(load(FIELDS(input("x", TL_INTS(-1, 1)), initializer("w", VALUES(1)),
+                                   node("BatchNormalization x w w w w > y _ _"), output("y")))));
+}
+
 TEST(it_can_be_converted_saved_and_restored)
 {
     tl_module *model = load(classifier()), *other = load(classifier());

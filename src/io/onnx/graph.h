@@ -97,7 +97,7 @@ const onnx_attribute *tl_onnx_attribute(const onnx_node *node, const char *name)
 /* The dtype with this number in ONNX, or TL_DTYPE_AUTO if tallow has none. */
 tl_dtype tl_onnx_dtype(int64_t number);
 
-/* The forward function of a model's module. */
-tl_tensor *tl_onnx_forward(tl_module *module, tl_tensor *input, void *model);
+/* The forward function of a model's module, whose data is the model. */
+tl_tensor *tl_onnx_forward(tl_module *module, tl_tensor *input, void *data);
 
 #endif

@@ -340,6 +340,10 @@ static tl_status read_operands(const graph *g, const unread_node *unread, onnx_n
         if (i > op->more_outputs && *unread->outputs[i])
             return tl_onnx_refuse(g->reader, TL_ERR_UNSUPPORTED,
                                   "has an output %d, which is not supported", i);
+    /* Trailing outputs without names are as if left out, unless their number is what counts. */
+    while (op->more_outputs != INT_MAX && node->output_count > 1 &&
+           !*unread->outputs[node->output_count - 1])
+        node->output_count--;
     return TL_OK;
 }
 

@@ -167,23 +167,23 @@ static bool collect_integers(onnx_reader *reader, pb_istream_t *stream, onnx_lis
 }
 
 /* nanopb passes a single number in a stream of its own, and all else in one on the file. */
-bool tl_onnx_collect(pb_istream_t *stream, pb_ostream_t *unused, const pb_field_t *field)
+bool tl_onnx_collect(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field)
 {
     onnx_list *list = field->pData;
     switch (PB_LTYPE(field->type)) {
-    case PB_LTYPE_VARINT: return collect_integers(decoding, stream, list);
-    case PB_LTYPE_FIXED32: return collect_reals(decoding, stream, list, sizeof(float));
-    case PB_LTYPE_FIXED64: return collect_reals(decoding, stream, list, sizeof(double));
+    case PB_LTYPE_VARINT: return collect_integers(decoding, istream, list);
+    case PB_LTYPE_FIXED32: return collect_reals(decoding, istream, list, sizeof(float));
+    case PB_LTYPE_FIXED64: return collect_reals(decoding, istream, list, sizeof(double));
     default: break;
     }
-    if (stream->callback != supply)
+    if (istream->callback != supply)
         return succeeds(
             decoding, refuse_damage(decoding, "a number stands in place of a string or a message"));
     if (list->count && PB_HTYPE(field->type) != PB_HTYPE_REPEATED)
         return succeeds(decoding, refuse_damage(decoding, "a field is given twice"));
     onnx_span *room = extend(decoding, list, 1, sizeof *room, false);
     if (room)
-        *room = pass_over(decoding, stream);
+        *room = pass_over(decoding, istream);
     return room;
 }
 

@@ -112,7 +112,7 @@ int64_t tl_onnx_extent(const tl_tensor *x, int start, int end);
 tl_tensor *tl_onnx_upload(const void *values, tl_dtype dtype, tl_ints shape, const tl_tensor *like);
 
 /* ONNX's Reshape, in which a size of 0 copies the input's unless the node allows zeros. */
-tl_tensor *tl_onnx_reshape(const onnx_node *node, tl_tensor *x, tl_ints shape);
+tl_tensor *tl_onnx_reshape(const onnx_node *node, tl_tensor *x, tl_ints wanted);
 
 /* Whether a HardSigmoid is PyTorch's. */
 bool tl_onnx_is_hardsigmoid(const onnx_node *node);
