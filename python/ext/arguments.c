@@ -1,5 +1,6 @@
 #include "arguments.h"
 
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "values.h"
@@ -161,6 +162,8 @@ static fit convert_tensor(call_state *call, PyObject *object, tl_tensor **tensor
             return MISFITS;
         call->saw_subclass = true;
     }
+    if (is_marked_complex(object) && !takes_pairs)
+        return MISFITS;
     *tensor = tensor_in(object);
     return FITS;
 }

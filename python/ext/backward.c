@@ -1,6 +1,7 @@
 /* Running backward passes, here or in the background, and drawing graphs. */
 #include "arguments.h"
 #include "autograd.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "trace.h"
@@ -22,9 +23,9 @@ static bool parse_request(call_state *call, PyObject *tuple, request *parsed)
     if (!trace_refuse("a backward pass") ||
         !PyArg_Parse(tuple, "(OOOppp)", &outputs, &gradients, &inputs, &retain_graph, &create_graph,
                      &allow_unused) ||
-        !require(call, KIND_TENSORS, outputs, "the outputs", &lists[0]) ||
+        !require_or_pairs(call, KIND_TENSORS, outputs, "the outputs", &lists[0]) ||
         !require(call, KIND_TENSORS, gradients, "the gradients", &lists[1]) ||
-        !require(call, KIND_TENSORS, inputs, "the inputs", &lists[2]))
+        !require_or_pairs(call, KIND_TENSORS, inputs, "the inputs", &lists[2]))
         return false;
     parsed->outputs = lists[0].tensors;
     parsed->options = (tl_backward_options){.gradients = lists[1].tensors,
@@ -138,8 +139,8 @@ static PyObject *graph_dot(PyObject *module, PyObject *args)
     IN_CALL();
     argument roots, tensors, label;
     const char **names = call_allocate(&call, (size_t)Py_SIZE(labels) * sizeof *names);
-    if (!names || !require(&call, KIND_TENSORS, outputs, "the outputs", &roots) ||
-        !require(&call, KIND_TENSORS, named, "the values of `names`", &tensors))
+    if (!names || !require_or_pairs(&call, KIND_TENSORS, outputs, "the outputs", &roots) ||
+        !require_or_pairs(&call, KIND_TENSORS, named, "the values of `names`", &tensors))
         return NULL;
     if (tensors.tensors.count != Py_SIZE(labels))
         return PyErr_Format(PyExc_ValueError, "each tensor needs one name");

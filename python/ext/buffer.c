@@ -1,5 +1,6 @@
 #include "buffer.h"
 
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "trace.h"
@@ -175,6 +176,8 @@ int tensor_get_buffer(PyObject *self, Py_buffer *view, int flags)
     tl_tensor *tensor = tensor_in(self);
     if (!is_on_cpu(tensor))
         return refuse_buffer(view, not_on_cpu);
+    if (is_marked_complex(self))
+        return refuse_buffer(view, "the tensor is complex; use tensor.numpy()");
     if (tl_requires_grad(tensor))
         return refuse_buffer(view, "the tensor requires grad; use tensor.detach()");
     if (tl_dtype_of(tensor) == TL_BF16)

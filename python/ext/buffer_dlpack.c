@@ -3,6 +3,7 @@
 
 #include <tallow/dlpack.h>
 
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "trace.h"
@@ -33,6 +34,8 @@ static PyObject *to_dlpack(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "O!pp", tensor_class, &tensor, &is_versioned, &is_copy) ||
         !trace_read(tensor))
         return NULL;
+    if (is_marked_complex(tensor))
+        return refuse_complex("a tensor for DLPack");
     void *managed = is_versioned ? (void *)tl_to_dlpack(tensor_in(tensor), is_copy)
                                  : (void *)tl_to_legacy_dlpack(tensor_in(tensor));
     if (!managed)

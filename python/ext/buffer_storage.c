@@ -6,6 +6,7 @@
 #include <tallow/storage.h>
 
 #include "arguments.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "trace.h"
@@ -30,6 +31,8 @@ static PyObject *from_storage(PyObject *module, PyObject *args)
         !require(&call, KIND_INTS, sizes, "the shape", &shape) ||
         !require(&call, KIND_INTS, steps, "the strides", &strides))
         return NULL;
+    if (is_complex_dtype(dtype))
+        return call_package("tallow._complex.creation", "from_storage", "O", args);
     return wrap_tensor(
         tl_from_storage(tensor_in(source), dtype_in(dtype), shape.ints, strides.ints, offset));
 }

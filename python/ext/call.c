@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "complex_tensors.h"
 #include "overrides.h"
 #include "profiler.h"
 #include "results.h"
@@ -190,7 +191,7 @@ __attribute__((cold)) static PyObject *run_traced(const overload *o, const given
                    : NULL;
 }
 
-/* Sets `*result`, unless no overload fits and no argument has __torch_function__. */
+/* Sets `*result`, unless no overload fits, and no argument has __torch_function__ or is complex. */
 static bool try_call(call_state *call, const function *callee, const given *in, PyObject **result)
 {
     argument values[MAX_PARAMETERS];
@@ -215,6 +216,8 @@ static bool try_call(call_state *call, const function *callee, const given *in, 
     else if (outcome == FITS)
         *result = call->saw_subclass && calls_are_watched ? run_profiled(callee, o, values, in)
                                                           : run(callee, o, values, in);
+    else if (involves_complex(in))
+        *result = call_complex(in->self ? NULL : callee->object, callee->name, in);
     else
         return false;
     return true;
@@ -228,6 +231,8 @@ PyObject *call_function(function *callee, PyObject *self, PyObject *const *args,
     for (Py_ssize_t k = 0; callee->takes_out && k < keyword_count(&in); k++)
         if (spells(PyTuple_GET_ITEM(keywords, k), "out"))
             in.out = args + count + k;
+    if (in.out && holds_complex(*in.out) && !is_overridden(&in))
+        return call_complex(self ? NULL : callee->object, callee->name, &in);
     PyObject *result;
     return try_call(&call, callee, &in, &result) ? result : raise_misfit(&call, callee, &in);
 }
@@ -260,6 +265,6 @@ PyObject *get_generated(PyObject *self, void *callee)
     const overload *only = ((function *)callee)->overloads;
     IN_CALL();
     argument value;
-    bool fits = require(&call, only->parameters[0].kind, self, "self", &value);
+    bool fits = require_or_pairs(&call, only->parameters[0].kind, self, "self", &value);
     return fits ? only->run(&value) : NULL;
 }

@@ -1,5 +1,6 @@
 /* What the hooks, custom functions and backward passes share. */
 #include "autograd.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 
@@ -9,6 +10,8 @@ int parse_tensor(PyObject *object, void *tensor)
         PyErr_Format(PyExc_TypeError, "expected a Tensor, but got %s", Py_TYPE(object)->tp_name);
         return false;
     }
+    if (is_marked_complex(object))
+        return refuse_complex("this argument") != NULL;
     *(tl_tensor **)tensor = tensor_in(object);
     return true;
 }
@@ -23,10 +26,13 @@ static tl_tensor *borrow_result(PyObject *object, const char *source)
 {
     if (object == Py_None)
         return TL_NONE;
-    if (is_tensor(object))
+    if (is_tensor(object) && !is_marked_complex(object))
         return tl_scope_return(tl_scope_open(), tensor_in(object));
-    PyErr_Format(PyExc_TypeError, "%s must give a Tensor or None, but gave %s", source,
-                 Py_TYPE(object)->tp_name);
+    if (is_tensor(object))
+        PyErr_Format(PyExc_RuntimeError, "%s gave a complex gradient for a real tensor", source);
+    else
+        PyErr_Format(PyExc_TypeError, "%s must give a Tensor or None, but gave %s", source,
+                     Py_TYPE(object)->tp_name);
     fail_with_exception();
     return NULL;
 }

@@ -1,6 +1,7 @@
 /* autograd.Function. Python runs the forward pass; the node's payload is the `ctx` object. */
 #include "arguments.h"
 #include "autograd.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "overrides.h"
 #include "tensor_object.h"
@@ -48,7 +49,9 @@ static PyObject *wrap_output(tl_tensor *output, const tl_tensor *returned)
 {
     PyObject *original = tl_tensor_binding(returned);
     bool keeps_class = original && !tl_tensor_binding(output) && has_torch_function(original);
-    return keeps_class ? wrap_tensor_as(output, Py_TYPE(original)) : wrap_tensor(output);
+    PyObject *object =
+        keeps_class ? wrap_tensor_as(output, Py_TYPE(original)) : wrap_tensor(output);
+    return original ? complex_like(object, original) : object;
 }
 
 static PyObject *attach(PyObject *module, PyObject *args)
@@ -70,7 +73,7 @@ static PyObject *attach(PyObject *module, PyObject *args)
     IN_CALL();
     argument lists[LIST_COUNT];
     for (int i = 0; i < LIST_COUNT; i++)
-        if (!require(&call, KIND_TENSORS, objects[i], names[i], &lists[i]))
+        if (!require_or_pairs(&call, KIND_TENSORS, objects[i], names[i], &lists[i]))
             return NULL;
     tl_forward_result forward = {lists[0].tensors, lists[1].tensors, lists[2].tensors,
                                  lists[3].tensors, lists[4].tensors};

@@ -5,6 +5,7 @@
 
 #include "arguments.h"
 #include "autograd.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "trace.h"
@@ -120,8 +121,9 @@ static bool parse_exchange(PyObject *args, PyObject *keywords, exchange *e)
     *e = (exchange){.tensor = TL_NONE, .output = TL_NONE, .device = Py_None};
     return trace_refuse("an exchange between ranks") &&
            PyArg_ParseTupleAndKeywords(args, keywords, "sO&|O&O&iiiO", names, &e->name, parse_group,
-                                       &e->group, parse_tensor, &e->tensor, parse_tensor,
-                                       &e->output, &e->peer, &e->tag, &e->combiner, &e->device);
+                                       &e->group, parse_tensor_or_pairs, &e->tensor,
+                                       parse_tensor_or_pairs, &e->output, &e->peer, &e->tag,
+                                       &e->combiner, &e->device);
 }
 
 static bool is_called(const exchange *e, const char *name)
@@ -150,7 +152,11 @@ static PyObject *start(PyObject *module, PyObject *args, PyObject *keywords)
 {
     exchange e;
     IN_CALL();
-    return parse_exchange(args, keywords, &e) ? wrap_handle(start_in_place(&e), work_kind) : NULL;
+    if (!parse_exchange(args, keywords, &e))
+        return NULL;
+    if (e.combiner > TL_COMBINE_AVERAGE && holds_complex(args))
+        return refuse_complex("a reduction other than a sum or an average");
+    return wrap_handle(start_in_place(&e), work_kind);
 }
 
 static tl_tensor *run_differentiable(const exchange *e, const tl_device *device)
@@ -176,6 +182,8 @@ static PyObject *run(PyObject *module, PyObject *args, PyObject *keywords)
     if (!parse_exchange(args, keywords, &e) ||
         (e.device != Py_None && !require(&call, KIND_DEVICE, e.device, "the device", &place)))
         return NULL;
+    if (holds_complex(args))
+        return refuse_complex("differentiable communication");
     return wrap_tensor(run_differentiable(&e, place.device));
 }
 
@@ -220,7 +228,7 @@ static bool parse_named(call_state *call, PyObject *pairs, tl_named_tensors *nam
     int count = (int)PyTuple_GET_SIZE(pairs);
     tl_named_tensor *items = call_allocate(call, (size_t)count * sizeof *items);
     for (int i = 0; items && i < count; i++)
-        if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(sO&)", &items[i].name, parse_tensor,
+        if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(sO&)", &items[i].name, parse_tensor_or_pairs,
                          &items[i].tensor))
             return false;
     *named = (tl_named_tensors){items, count};
@@ -254,7 +262,7 @@ static PyObject *tell_reducer(PyObject *args, tl_status (*tell)(tl_reducer *, tl
     argument tensors;
     IN_CALL();
     if (!PyArg_ParseTuple(args, "O&O", parse_reducer, &reducer, &list) ||
-        !require(&call, KIND_TENSORS, list, "the tensors", &tensors))
+        !require_or_pairs(&call, KIND_TENSORS, list, "the tensors", &tensors))
         return NULL;
     return wrap_status(tell(reducer, tensors.tensors));
 }

@@ -1,5 +1,6 @@
 /* Python callables as hooks. Each payload is the callable. */
 #include "autograd.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "values.h"
@@ -56,10 +57,16 @@ static PyObject *register_tensor_hook(PyObject *module, PyObject *args)
     tl_tensor *tensor;
     PyObject *hook;
     int is_after_accumulation;
-    if (!PyArg_ParseTuple(args, "O&Op", parse_tensor, &tensor, &hook, &is_after_accumulation))
+    if (!PyArg_ParseTuple(args, "O&Op", parse_tensor_or_pairs, &tensor, &hook,
+                          &is_after_accumulation))
+        return NULL;
+    hook = is_marked_complex(PyTuple_GET_ITEM(args, 0)) && !is_after_accumulation
+               ? call_package("tallow._complex.autograd", "hook_on_pairs", "(O)", hook)
+               : Py_NewRef(hook);
+    if (!hook)
         return NULL;
     IN_SCOPE();
-    tl_payload payload = payload_of(Py_NewRef(hook));
+    tl_payload payload = payload_of(hook);
     return wrap_handle(
         is_after_accumulation
             ? tl_register_post_accumulate_hook(tensor, run_post_accumulate_hook, payload)

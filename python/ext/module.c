@@ -1,6 +1,7 @@
 /* tallow._C. Its state is the process's, as the core's is, so it can be loaded only once. */
 #include "autograd.h"
 #include "buffer.h"
+#include "complex_tensors.h"
 #include "distributed.h"
 #include "generated.h"
 #include "nn_module.h"
@@ -113,8 +114,8 @@ PyMODINIT_FUNC PyInit__C(void)
     if (module &&
         (PyModule_AddStringConstant(module, "_version", tl_version()) || load_value_types() ||
          add_size_class(module) || add_tensor_class(module) || add_generated_functions(module) ||
-         add_overrides(module) || add_result_functions(module) || add_buffer_functions(module) ||
-         add_node_class(module) || add_hook_functions(module) ||
+         add_overrides(module) || add_complex_functions(module) || add_result_functions(module) ||
+         add_buffer_functions(module) || add_node_class(module) || add_hook_functions(module) ||
          add_saved_tensor_functions(module) || add_custom_functions(module) ||
          add_backward_functions(module) || add_distributed_functions(module) ||
          add_nn_module_functions(module) || add_profiler_functions(module) ||

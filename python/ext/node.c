@@ -1,6 +1,7 @@
 /* Nodes of the graph. Each name has a subclass of its own, as in PyTorch, so that
  * type(y.grad_fn).__name__ is "MulBackward0". */
 #include "autograd.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 
@@ -163,7 +164,7 @@ static PyObject *gradient_edge(PyObject *module, PyObject *object)
 {
     tl_tensor *tensor;
     tl_edge edge;
-    if (!parse_tensor(object, &tensor))
+    if (!parse_tensor_or_pairs(object, &tensor))
         return NULL;
     if (tl_gradient_edge(tensor, &edge))
         return raise_error();

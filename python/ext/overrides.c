@@ -1,5 +1,6 @@
 #include "overrides.h"
 
+#include "complex_tensors.h"
 #include "tensor_object.h"
 
 static PyObject *override_name, *disabled_override;
@@ -73,6 +74,11 @@ static PyObject *has_override(PyObject *module, PyObject *object)
     return PyBool_FromLong(has_mode() || holds_override(object));
 }
 
+static PyObject *needs_dispatch(PyObject *module, PyObject *object)
+{
+    return PyBool_FromLong(has_mode() || holds_override(object) || holds_complex(object));
+}
+
 static PyObject *class_overrides(PyObject *module, PyObject *object)
 {
     return PyBool_FromLong(holds_override(object));
@@ -90,6 +96,7 @@ int add_overrides(PyObject *module)
         {"_swap_overrides_off", swap_overrides_off, METH_O},
         {"_set_function_mode", set_function_mode, METH_O},
         {"_has_override", has_override, METH_O},
+        {"_needs_dispatch", needs_dispatch, METH_O},
         {"_class_overrides", class_overrides, METH_O},
         {"_disabled_torch_function_impl", AS_METHOD(call_without_override),
          METH_VARARGS | METH_KEYWORDS,

@@ -1,5 +1,6 @@
 #include "results.h"
 
+#include "complex_tensors.h"
 #include "generated.h"
 #include "trace.h"
 
@@ -75,6 +76,8 @@ PyObject *write_out(const char *name, PyObject *result, PyObject *out)
 {
     if (!result || out == Py_None)
         return result;
+    if ((holds_complex(result) || holds_complex(out)) && !takes_pairs)
+        return call_package("tallow._complex.conversion", "write_out", "(sNO)", name, result, out);
     PyObject *targets = targets_in(name, result, out);
     PyObject *written = targets ? write_to_targets(name, result, targets) : NULL;
     Py_XDECREF(targets);

@@ -1,5 +1,6 @@
 /* How tensors are saved for backward. The payload of a level of hooks is the pair of callables. */
 #include "autograd.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "values.h"
@@ -26,6 +27,8 @@ static tl_tensor *unpack(void *packed, void *pair)
                      Py_TYPE(result)->tp_name);
         Py_CLEAR(result);
     }
+    if (result && is_marked_complex(result))
+        Py_SETREF(result, pairs_of(result));
     return tensor_from_callback(result, "an unpack hook");
 }
 
@@ -57,8 +60,9 @@ static PyObject *take_snapshot(PyObject *module, PyObject *object)
 {
     tl_tensor *tensor;
     IN_SCOPE();
-    return parse_tensor(object, &tensor) ? wrap_handle(tl_take_snapshot(tensor), snapshot_kind)
-                                         : NULL;
+    return parse_tensor_or_pairs(object, &tensor)
+               ? wrap_handle(tl_take_snapshot(tensor), snapshot_kind)
+               : NULL;
 }
 
 static PyObject *snapshot_values(PyObject *module, PyObject *handle)
@@ -71,13 +75,14 @@ static PyObject *snapshot_values(PyObject *module, PyObject *handle)
 static PyObject *increment_version(PyObject *module, PyObject *object)
 {
     tl_tensor *tensor;
-    return parse_tensor(object, &tensor) ? wrap_status(tl_increment_version(tensor)) : NULL;
+    return parse_tensor_or_pairs(object, &tensor) ? wrap_status(tl_increment_version(tensor))
+                                                  : NULL;
 }
 
 static PyObject *are_interchangeable(PyObject *module, PyObject *args)
 {
     tl_tensor *a, *b;
-    if (!PyArg_ParseTuple(args, "O&O&", parse_tensor, &a, parse_tensor, &b))
+    if (!PyArg_ParseTuple(args, "O&O&", parse_tensor_or_pairs, &a, parse_tensor_or_pairs, &b))
         return NULL;
     return PyBool_FromLong(tl_are_interchangeable(a, b));
 }

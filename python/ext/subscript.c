@@ -1,4 +1,5 @@
 /* tensor[key], read and assigned. */
+#include "complex_tensors.h"
 #include "overrides.h"
 #include "tensor_object.h"
 #include "trace.h"
@@ -74,6 +75,8 @@ PyObject *tensor_get_item(PyObject *self, PyObject *key)
     given in = {self, &key, 1};
     if (is_overridden(&in))
         return dispatch_method("__getitem__", &in);
+    if (is_marked_complex(self))
+        return call_complex(NULL, "__getitem__", &in);
     if (is_traced())
         return call_tracer("on_index", "(OiO)", self, stands_for_tuple(key), key);
     IN_CALL();
@@ -103,8 +106,10 @@ int tensor_set_item(PyObject *self, PyObject *key, PyObject *value)
         return -1;
     }
     given in = {self, (PyObject *[]){key, value}, 2};
-    PyObject *result =
-        is_overridden(&in) ? dispatch_method("__setitem__", &in) : assign(self, key, value);
+    PyObject *result = is_overridden(&in) ? dispatch_method("__setitem__", &in)
+                       : is_marked_complex(self) || is_complex(value)
+                           ? call_complex(NULL, "__setitem__", &in)
+                           : assign(self, key, value);
     Py_XDECREF(result);
     return result ? 0 : -1;
 }

@@ -1,28 +1,37 @@
 /* The members of Tensor that no header entry can describe. python/tallow/_tensor adds more. */
 #include "autograd.h"
 #include "call.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "tensor_object.h"
 #include "trace.h"
 #include "values.h"
 
+static tl_ints shape_of(PyObject *self)
+{
+    tl_ints shape = tl_shape(tensor_in(self));
+    shape.count -= is_marked_complex(self);
+    return shape;
+}
+
 static PyObject *get_shape(PyObject *self, void *unused)
 {
-    if (is_traced())
+    if (is_traced() && !is_marked_complex(self))
         return call_tracer("on_shape", "(O)", self);
-    return wrap_size(tl_shape(tensor_in(self)));
+    return wrap_size(shape_of(self));
 }
 
 static PyObject *get_ndim(PyObject *self, void *unused)
 {
-    if (is_traced())
+    if (is_traced() && !is_marked_complex(self))
         return call_tracer("on_ndim", "(O)", self);
-    return PyLong_FromLong(tl_ndim(tensor_in(self)));
+    return PyLong_FromLong(shape_of(self).count);
 }
 
 static PyObject *get_dtype(PyObject *self, void *unused)
 {
-    return wrap_dtype(tl_dtype_of(tensor_in(self)));
+    return is_marked_complex(self) ? complex_dtype_of(self)
+                                   : wrap_dtype(tl_dtype_of(tensor_in(self)));
 }
 
 static PyObject *get_device(PyObject *self, void *unused)
@@ -51,13 +60,14 @@ static PyObject *get_grad(PyObject *self, void *unused)
                      "the leaf that it was computed from",
                      1))
         return NULL;
-    return wrap_tensor(grad);
+    return complex_like(wrap_tensor(grad), self);
 }
 
 static PyObject *get_data(PyObject *self, void *unused)
 {
     IN_SCOPE();
-    return trace_alias(wrap_tensor(tl_independent_alias(tensor_in(self))), self, true);
+    return trace_alias(complex_like(wrap_tensor(tl_independent_alias(tensor_in(self))), self), self,
+                       true);
 }
 
 static PyObject *get_grad_fn(PyObject *self, void *unused)
@@ -95,8 +105,15 @@ static int set_grad(PyObject *self, PyObject *object, void *unused)
 {
     IN_CALL();
     argument value = {.tensor = TL_NONE};
-    if (object && object != Py_None && !require(&call, KIND_TENSOR, object, "grad", &value))
+    if (object && object != Py_None &&
+        !require_or_pairs(&call, KIND_TENSOR, object, "grad", &value))
         return -1;
+    if (value.tensor != TL_NONE && is_marked_complex(object) != is_marked_complex(self)) {
+        PyErr_SetString(
+            PyExc_RuntimeError,
+            "grad: a tensor and its gradient need one dtype, but only one of them is complex");
+        return -1;
+    }
     int outcome = assigned(tl_set_grad(tensor_in(self), value.tensor));
     release_lingering();
     return outcome;
@@ -106,14 +123,17 @@ static int set_data(PyObject *self, PyObject *object, void *unused)
 {
     IN_CALL();
     argument value;
-    if (!require(&call, KIND_TENSOR, object ? object : Py_None, "data", &value))
+    if (!require_or_pairs(&call, KIND_TENSOR, object ? object : Py_None, "data", &value))
         return -1;
     if (is_traced()) {
         PyObject *result = call_tracer("on_set_data", "(OO)", self, object);
         Py_XDECREF(result);
         return result ? 0 : -1;
     }
-    return assigned(tl_set_data(tensor_in(self), value.tensor));
+    if (assigned(tl_set_data(tensor_in(self), value.tensor)))
+        return -1;
+    ((tensor_object *)self)->is_complex = is_complex(object);
+    return 0;
 }
 
 PyGetSetDef tensor_attributes[] = {
@@ -236,7 +256,7 @@ static PyObject *detached_as(PyTypeObject *class, PyObject *data, bool requires_
     IN_SCOPE();
     tl_tensor *leaf = tl_detach(tensor_in(data));
     PyObject *alias = wrap_tensor_as(requires_grad ? tl_requires_grad_(leaf, true) : leaf, class);
-    return trace_alias(alias, data, true);
+    return trace_alias(complex_like(alias, data), data, true);
 }
 
 static PyObject *make_subclass(PyObject *unused, PyObject *args, PyObject *keywords)
@@ -257,7 +277,8 @@ static PyObject *tensor_as_subclass(PyObject *self, PyObject *class)
         return NULL;
     IN_SCOPE();
     tl_tensor *view = tl_index(tensor_in(self), NULL, 0);
-    return trace_alias(wrap_tensor_as(view, (PyTypeObject *)class), self, false);
+    return trace_alias(complex_like(wrap_tensor_as(view, (PyTypeObject *)class), self), self,
+                       false);
 }
 
 PyMethodDef tensor_methods[] = {
@@ -288,7 +309,7 @@ PyObject *tensor_new(PyTypeObject *class, PyObject *args, PyObject *keywords)
 
 Py_ssize_t tensor_length(PyObject *self)
 {
-    tl_ints shape = tl_shape(tensor_in(self));
+    tl_ints shape = shape_of(self);
     if (shape.count > 0 && is_traced()) {
         PyObject *result = call_tracer("on_length", "(O)", self);
         Py_XDECREF(result);

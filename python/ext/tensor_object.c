@@ -1,13 +1,15 @@
 /* The object owns a reference to its tensor, and the tensor's binding points back weakly.
  *
  * When Python lets go of the object while the core still holds the tensor, a class other than
- * Tensor and any attributes are parked in the tensor's payload, and the next object takes them.
- * A weak reference needs the object itself, so an object that has one lingers instead. */
+ * Tensor, being complex and any attributes are parked in the tensor's payload, and the next object
+ * takes them. A weak reference needs the object itself, so an object that has one lingers instead.
+ */
 #include "tensor_object.h"
 
 #include <structmember.h>
 
 #include "buffer.h"
+#include "complex_tensors.h"
 #include "errors.h"
 #include "generated.h"
 
@@ -45,10 +47,12 @@ static PyObject *bind(tl_tensor *tensor, PyTypeObject *class, PyObject *attribut
 
 static PyObject *unpark(tl_tensor *tensor, PyObject *parked)
 {
-    PyObject *attributes = PyTuple_GET_SIZE(parked) > 1 ? PyTuple_GET_ITEM(parked, 1) : NULL;
+    PyObject *attributes = PyTuple_GET_SIZE(parked) > 2 ? PyTuple_GET_ITEM(parked, 2) : NULL;
     PyObject *object = bind(tensor, (PyTypeObject *)PyTuple_GET_ITEM(parked, 0), attributes);
-    if (object)
-        tl_tensor_set_payload(tensor, TL_NO_PAYLOAD);
+    if (!object)
+        return NULL;
+    ((tensor_object *)object)->is_complex = PyTuple_GET_ITEM(parked, 1) == Py_True;
+    tl_tensor_set_payload(tensor, TL_NO_PAYLOAD);
     return object;
 }
 
@@ -62,7 +66,7 @@ PyObject *wrap_tensor(tl_tensor *tensor)
     if (bound && Py_REFCNT(bound) > 0)
         return Py_NewRef(bound);
     if (bound) /* an instance of a subclass, part of the way through its destruction */
-        return bind(tensor, Py_TYPE(bound), bound->attributes);
+        return complex_like(bind(tensor, Py_TYPE(bound), bound->attributes), (PyObject *)bound);
     PyObject *parked = object_in(tl_tensor_payload(tensor));
     return parked ? unpark(tensor, parked) : bind(tensor, tensor_class, NULL);
 }
@@ -100,7 +104,8 @@ static void park(tensor_object *self)
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     bool was_collecting = PyGC_Disable();
-    PyObject *parked = PyTuple_Pack(self->attributes ? 2 : 1, Py_TYPE(self), self->attributes);
+    PyObject *parked = PyTuple_Pack(self->attributes ? 3 : 2, Py_TYPE(self),
+                                    self->is_complex ? Py_True : Py_False, self->attributes);
     if (was_collecting)
         PyGC_Enable();
     if (parked)
@@ -112,7 +117,8 @@ static void unbind(tensor_object *self)
 {
     if (tl_tensor_binding(self->tensor) != self)
         return;
-    if ((self->attributes || !Py_IS_TYPE(self, tensor_class)) && tl_is_shared(self->tensor))
+    if ((self->attributes || self->is_complex || !Py_IS_TYPE(self, tensor_class)) &&
+        tl_is_shared(self->tensor))
         park(self);
     tl_tensor_set_binding(self->tensor, NULL);
 }
@@ -121,6 +127,7 @@ static void let_go(tensor_object *self)
 {
     tl_tensor *tensor = self->tensor;
     self->tensor = NULL;
+    self->is_complex = false;
     Py_CLEAR(self->attributes);
     tl_release(tensor);
 }

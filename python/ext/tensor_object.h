@@ -8,6 +8,7 @@ typedef struct {
     PyObject ob_base;
     tl_tensor *tensor;
     PyObject *attributes, *weak_references;
+    bool is_complex; /* see complex_tensors.h */
 } tensor_object;
 
 extern PyTypeObject *tensor_class;
@@ -22,6 +23,11 @@ static inline bool is_tensor(PyObject *object)
 static inline tl_tensor *tensor_in(PyObject *object)
 {
     return ((tensor_object *)object)->tensor;
+}
+
+static inline bool is_marked_complex(PyObject *tensor)
+{
+    return ((tensor_object *)tensor)->is_complex;
 }
 
 /* These take results of the core: TL_NONE gives None, and a failure is raised. */

@@ -38,14 +38,15 @@ from tallow._tensor.basics import allclose as allclose
 from tallow._tensor.basics import equal as equal
 from tallow._tensor.basics import nonzero as nonzero
 from tallow._tensor.basics import where as where
+from tallow._tensor.complex_numbers import *
 from tallow._tensor.factorisations import *
-from tallow._tensor.kinds import conj as conj
-from tallow._tensor.kinds import is_complex as is_complex
 from tallow._tensor.reductions import *
 from tallow._tensor.shapes import *
 from tallow._types import bfloat16 as bfloat16
 from tallow._types import channels_last as channels_last
 from tallow._types import channels_last_3d as channels_last_3d
+from tallow._types import complex64 as complex64
+from tallow._types import complex128 as complex128
 from tallow._types import contiguous_format as contiguous_format
 from tallow._types import device as device
 from tallow._types import dtype as dtype
@@ -80,6 +81,7 @@ newaxis = None
 bool = _types.bool_
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
+cfloat, cdouble = complex64, complex128
 
 _lacking.mark_members(Tensor)
 
@@ -98,6 +100,7 @@ if TYPE_CHECKING:
     from tallow import distributed as distributed
     from tallow import distributions as distributions
     from tallow import export as export
+    from tallow import fft as fft
     from tallow import func as func
     from tallow import futures as futures
     from tallow import fx as fx
@@ -114,6 +117,7 @@ if TYPE_CHECKING:
     from tallow import return_types as return_types
     from tallow import safetensors as safetensors
     from tallow import serialization as serialization
+    from tallow import signal as signal
     from tallow import special as special
     from tallow import storage as storage
     from tallow import testing as testing
@@ -170,10 +174,17 @@ if TYPE_CHECKING:
     from tallow.linalg._rank import svd_lowrank as svd_lowrank
     from tallow.serialization import load as load
     from tallow.serialization import save as save
+    from tallow.signal._windows import bartlett_window as bartlett_window
+    from tallow.signal._windows import blackman_window as blackman_window
+    from tallow.signal._windows import hamming_window as hamming_window
+    from tallow.signal._windows import hann_window as hann_window
+    from tallow.signal._windows import kaiser_window as kaiser_window
     from tallow.storage import BFloat16Storage as BFloat16Storage
     from tallow.storage import BoolStorage as BoolStorage
     from tallow.storage import ByteStorage as ByteStorage
     from tallow.storage import CharStorage as CharStorage
+    from tallow.storage import ComplexDoubleStorage as ComplexDoubleStorage
+    from tallow.storage import ComplexFloatStorage as ComplexFloatStorage
     from tallow.storage import DoubleStorage as DoubleStorage
     from tallow.storage import FloatStorage as FloatStorage
     from tallow.storage import HalfStorage as HalfStorage

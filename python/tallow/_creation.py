@@ -40,6 +40,10 @@ def from_numpy(ndarray: Any) -> Tensor:
         raise TypeError(f"from_numpy: expected an ndarray, but got {type(ndarray).__name__}")
     if not ndarray.dtype.isnative:
         raise ValueError(f"from_numpy: {ndarray.dtype.str} is not in this machine's byte order")
+    if ndarray.dtype.char in "FD":
+        from tallow._complex import creation
+
+        return creation.from_numpy(ndarray)
     if ndarray.dtype.char not in "?BHILQbhilqefd":
         raise TypeError(f"from_numpy: tallow has no dtype for arrays of {ndarray.dtype}")
     shared = _C._from_buffer(ndarray)
@@ -66,6 +70,11 @@ def frombuffer(
             f"frombuffer: {len(memory)} bytes do not hold "
             f"{'a whole number of' if count < 0 else count} {dtype} elements from offset {offset}"
         )
+    if dtype.is_complex:
+        from tallow._complex.pairs import wrap
+
+        parts = frombuffer(memory[offset : offset + length], dtype=dtype.to_real())
+        return wrap(parts.view(len(parts) // 2, 2).detach()).requires_grad_(requires_grad)
     code: Any = {1: "b", 2: "h", 4: "i", 8: "q"}[dtype.itemsize]
     elements = memory[offset : offset + length].cast(code)
     return _C._from_buffer(elements, dtype).requires_grad_(requires_grad)
@@ -128,7 +137,15 @@ def _check_range(values: list[Any], dtype: _types.dtype) -> None:
             raise RuntimeError(f"tensor: {value} cannot be converted to {dtype} without overflow")
 
 
+def _is_complex_dtype(dtype: object) -> bool:
+    return dtype is _types.complex64 or dtype is _types.complex128 or dtype is complex
+
+
 def _from_numbers(values: list[Any], kinds: set[type], dtype: _types.dtype | None) -> Tensor:
+    if any(issubclass(kind, complex) for kind in kinds) or _is_complex_dtype(dtype):
+        from tallow._complex import creation
+
+        return creation.from_numbers(values, dtype)
     is_real = not values or any(issubclass(kind, float) for kind in kinds)
     if dtype is None:
         dtype = (
@@ -151,7 +168,7 @@ def _from_numbers(values: list[Any], kinds: set[type], dtype: _types.dtype | Non
 
 def _from_parts(items: list[Any], dtype: _types.dtype | None) -> Tensor:
     for item in items:
-        if not (_is_array(item) or _is_nested(item) or isinstance(item, int | float)):
+        if not (_is_array(item) or _is_nested(item) or isinstance(item, int | float | complex)):
             raise TypeError(f"tensor: cannot make an element of {type(item).__name__}")
     parts = [converted(item, dtype).detach() for item in items]
     # A tensor of one element counts as a number, whatever its dimensions.
@@ -177,7 +194,9 @@ def _from_sequence(data: object, dtype: _types.dtype | None) -> Tensor:
         return _C._to(shared, dtype, copy=True)
     shape, items = _flattened(data)
     kinds = set(map(type, items))
-    if all(issubclass(kind, int | float) and kind.__module__ != "numpy" for kind in kinds):
+    if all(
+        issubclass(kind, int | float | complex) and kind.__module__ != "numpy" for kind in kinds
+    ):
         flat = _from_numbers(items, kinds, dtype)
     else:
         flat = _from_parts(items, dtype)

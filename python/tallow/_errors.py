@@ -38,10 +38,15 @@ def add_note(error: BaseException, note: str) -> None:
         error.add_note(note)
 
 
+def _describe_item(value: object) -> str:
+    is_complex = getattr(getattr(value, "dtype", None), "is_complex", None) is True
+    return "complex " * is_complex + type(value).__name__
+
+
 def describe_type(value: object) -> str:
-    name = type(value).__name__
+    name = _describe_item(value)
     if isinstance(value, list | tuple) and value:
-        return f"{name} of {' and '.join(dict.fromkeys(type(item).__name__ for item in value))}"
+        return f"{name} of {' and '.join(dict.fromkeys(map(_describe_item, value)))}"
     return "None" if value is None else name
 
 

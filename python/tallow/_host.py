@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 from tallow import _C, _autocast, _types
 from tallow._C import Tensor
 from tallow._C._functions import empty
-from tallow._overrides import Function, overridable
+from tallow._overrides import Function, overridable, takes_complex
 
 Array = Any
 
@@ -39,7 +39,8 @@ def numpy() -> Any:
 
 def _array(tensor: Tensor, memory: Callable[[Tensor], memoryview]) -> Array:
     """Valid only until the tensor is next used, since the memory is not marked as exposed."""
-    return numpy().asarray(memory(tensor))
+    array = numpy().asarray(memory(tensor))
+    return array.view(tensor.dtype._name)[..., 0] if tensor.dtype.is_complex else array
 
 
 def compute(
@@ -49,6 +50,8 @@ def compute(
     device = inputs[0].device
     if inputs[0].is_meta:
         return tuple(result.allocate(device) for result in results)
+    if (tracer := _C._active_tracer()) is not None and tracer.concerns():
+        raise NotImplementedError("a trace cannot hold a Fourier transform or this factorisation")
     outputs = [result.allocate("cpu") for result in results]
     with numpy().errstate(all="ignore"):
         routine(
@@ -64,7 +67,7 @@ def _widened(value: Any) -> Any:
 
 
 def full_precision(function: Function) -> Function:
-    """overridable(), for a function that autocast runs in float32 or wider."""
+    """overridable(), for a function that takes complex tensors, and that autocast widens."""
 
     @functools.wraps(function)
     def widening(*args: Any, **kwargs: Any) -> Any:
@@ -73,4 +76,4 @@ def full_precision(function: Function) -> Function:
         with _autocast.suspended(*_autocast.DEVICE_TYPES):
             return function(*map(_widened, args), **{k: _widened(v) for k, v in kwargs.items()})
 
-    return cast(Function, overridable(widening))
+    return cast(Function, overridable(takes_complex(widening)))

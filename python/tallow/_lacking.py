@@ -18,9 +18,7 @@ FEATURES = {
         .smm .sspaddmm .to_sparse .to_sparse_bsc .to_sparse_bsr .to_sparse_coo .to_sparse_csc
         .to_sparse_csr .coalesce .is_coalesced .is_sparse_csr .sparse_mask .sparse_dim .dense_dim
         .sparse_resize_ .sparse_resize_and_clear_ .indices .values .col_indices .crow_indices""",
-    "complex numbers": """complex* polar view_as_* real .cfloat .cdouble .chalf .imag .angle .isreal
-        .conj_physical .conj_physical_ .is_conj .is_neg .resolve_conj .resolve_neg""",
-    "Fourier transforms": "fft signal *_window .stft .istft",
+    "complex numbers of half precision": "complex32 .chalf",
     "quantisation": """quantiz* qint* quint* fake_quantize* ao nn.quantiz* nn.qat nn.intrinsic
         backends.quantized _make_per_*_quantized_tensor .dequantize .int_repr .qscheme .q_scale
         .q_zero_point .q_per_channel_axis .q_per_channel_scales .q_per_channel_zero_points""",

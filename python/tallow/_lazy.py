@@ -12,9 +12,9 @@ from tallow import _lacking
 # tests/python/test_lazy_imports.py holds this table, and the next two, to the source.
 DEFERRED = {
     "tallow": {
-        "tallow": """accelerator amp backends compiler cuda distributed distributions export func
-            futures fx hub jit linalg mps multiprocessing nn onnx optim overrides profiler
-            return_types safetensors serialization special storage testing utils version""",
+        "tallow": """accelerator amp backends compiler cuda distributed distributions export fft
+            func futures fx hub jit linalg mps multiprocessing nn onnx optim overrides profiler
+            return_types safetensors serialization signal special storage testing utils version""",
         "tallow._contraction": "einsum tensordot",
         "tallow._defaults": """get_default_device get_float32_matmul_precision set_default_device
             set_default_tensor_type set_float32_matmul_precision use_deterministic_algorithms
@@ -36,9 +36,11 @@ DEFERRED = {
         "tallow.linalg._rank": "pca_lowrank svd_lowrank",
         "tallow.func": "vmap",
         "tallow.serialization": "load save",
-        "tallow.storage": """BFloat16Storage BoolStorage ByteStorage CharStorage DoubleStorage
-            FloatStorage HalfStorage IntStorage LongStorage ShortStorage TypedStorage UntypedStorage
-            is_storage""",
+        "tallow.signal._windows": """bartlett_window blackman_window hamming_window hann_window
+            kaiser_window""",
+        "tallow.storage": """BFloat16Storage BoolStorage ByteStorage CharStorage
+            ComplexDoubleStorage ComplexFloatStorage DoubleStorage FloatStorage HalfStorage
+            IntStorage LongStorage ShortStorage TypedStorage UntypedStorage is_storage""",
         "tallow.testing": "_assert _assert_async",
         "tallow.utils.dlpack": "from_dlpack to_dlpack",
     },
@@ -70,7 +72,7 @@ DEFERRED = {
 # hide one of its modules.
 _STANDARD = """Any Final Sequence TYPE_CHECKING TypeGuard TypeVar annotations e inf nan pi Callable
     IO Mapping MutableMapping functools types"""
-_HIDING = ("tallow.multiprocessing", "tallow.random")
+_HIDING = ("tallow.multiprocessing", "tallow.random", "tallow.signal")
 
 
 def import_if_present(path: str) -> ModuleType | None:

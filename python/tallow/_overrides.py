@@ -107,14 +107,31 @@ def _renamed(function: Callable[..., Any], kwargs: dict[str, Any]) -> dict[str, 
     return kwargs
 
 
+def _dispatch_written(
+    checked: Callable[..., Any], body: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Overrides come first. If there are none, an argument is complex."""
+    if any(map(_C._has_override, [*args, *kwargs.values()])):
+        return dispatch(checked, args, kwargs)
+    from tallow import _complex
+
+    return _complex.call_written(body, args, _renamed(body, kwargs))
+
+
+def takes_complex(function: Function) -> Function:
+    """Below overridable() or method(): the body is right for complex tensors too."""
+    vars(function)["takes_complex"] = True
+    return function
+
+
 def overridable(function: Function) -> Function:
     """Gives a function written in Python the check and the keywords that those in C have."""
-    has_override = _C._has_override
+    needs_dispatch = _C._needs_dispatch
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        if any(map(has_override, args)) or (kwargs and any(map(has_override, kwargs.values()))):
-            return dispatch(checked, args, kwargs)
+        if any(map(needs_dispatch, args)) or (kwargs and any(map(needs_dispatch, kwargs.values()))):
+            return _dispatch_written(checked, function, args, kwargs)
         if kwargs and not _NUMPY_NAMES.keys().isdisjoint(kwargs):
             kwargs = _renamed(function, kwargs)
         return function(*args, **kwargs)

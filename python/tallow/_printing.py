@@ -71,6 +71,18 @@ def _real_format(values: list[float]) -> tuple[Callable[[float], str], int]:
     return (lambda value: format(value, spec)), width
 
 
+def _complex_format(values: list[complex]) -> tuple[Callable[[complex], str], int]:
+    """Each part has its own notation, and only the real one is aligned."""
+    real, real_width = _real_format([value.real for value in values])
+    imag, imag_width = _real_format([value.imag for value in values])
+
+    def show(value: complex) -> str:
+        second = imag(value.imag)
+        return f"{real(value.real).rjust(real_width)}{'' if second[0] == '-' else '+'}{second}j"
+
+    return show, real_width + imag_width + 1
+
+
 def _rows(
     values: Any, cuts: list[bool], indent: int, show: Callable[[Any], str], width: int
 ) -> str:
@@ -94,6 +106,8 @@ def _values_text(tensor: Tensor, indent: int) -> str:
             tensor = cat([tensor.narrow(dim, 0, edge), tensor.narrow(dim, size - edge, edge)], dim)
     values = tensor.tolist()
     flat = list(_leaves(values))
+    if tensor.is_complex():
+        return _rows(values, cuts, indent, *_complex_format(flat))
     if tensor.is_floating_point():
         show, width = _real_format(flat)
     else:
@@ -107,7 +121,8 @@ def _remarks(tensor: Tensor) -> Iterator[str]:
         yield f"device='{tensor.device}'"
     if tensor.is_meta or (tensor.numel() == 0 and tensor.ndim != 1):
         yield f"size={tuple(tensor.shape)}"
-    evident = (_types.int64, _types.bool_) if tensor.numel() and not tensor.is_meta else ()
+    defaults = _types.int64, _types.bool_, get_default_dtype().to_complex()
+    evident = defaults if tensor.numel() and not tensor.is_meta else ()
     if tensor.dtype not in (get_default_dtype(), *evident):
         yield f"dtype={tensor.dtype}"
     if tensor.grad_fn is not None:

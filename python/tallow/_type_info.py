@@ -59,7 +59,7 @@ class finfo(_Limits):
             self.dtype, self.bits = name, 8
             fraction_bits, least_exponent, self.max = _SMALL_FORMATS[name]
         else:
-            dtype = get_default_dtype() if type is None else promote_types(type, type)
+            dtype = get_default_dtype() if type is None else promote_types(type, type).to_real()
             if not dtype.is_floating_point:
                 raise TypeError(f"finfo: {dtype} is not a floating point dtype; use iinfo")
             super().__init__(dtype)
@@ -80,7 +80,7 @@ class iinfo(_Limits):
 
     def __init__(self, type: Any) -> None:
         dtype = promote_types(type, type)
-        if dtype.is_floating_point or dtype is _types.bool_:
+        if dtype.is_floating_point or dtype.is_complex or dtype is _types.bool_:
             raise TypeError(f"iinfo: {dtype} is not an integer dtype")
         super().__init__(dtype)
         self.max = (1 << (self.bits - dtype.is_signed)) - 1

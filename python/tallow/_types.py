@@ -41,19 +41,30 @@ class dtype(_Constant):
     """The type of a tensor's elements."""
 
     __module__ = "tallow"
-    __slots__ = ("itemsize", "is_floating_point", "is_signed", "_tensor_name")
-    is_complex = False
+    __slots__ = ("itemsize", "is_floating_point", "is_complex", "is_signed", "_tensor_name")
 
     itemsize: int
     is_floating_point: bool
+    is_complex: bool
     is_signed: bool
     _tensor_name: str
+
+    def to_real(self) -> dtype:
+        """The dtype of a complex number's parts. Any other gives itself."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    def to_complex(self) -> dtype:
+        """The complex dtype whose parts hold this floating one."""
+        if not (self.is_floating_point or self.is_complex):
+            raise RuntimeError(f"to_complex: {self} is not a floating point dtype")
+        return complex128 if self.to_real() is float64 else complex64
 
 
 def _dtype(name: str, itemsize: int, tensor_name: str) -> dtype:
     defined = dtype._define(name)
     defined.itemsize, defined._tensor_name = itemsize, tensor_name
     defined.is_floating_point = "float" in name
+    defined.is_complex = "complex" in name
     defined.is_signed = not name.startswith(("bool", "uint"))
     return defined
 
@@ -85,9 +96,12 @@ float64 = _dtype("float64", 8, "DoubleTensor")
 uint16 = _dtype("uint16", 2, "UInt16Tensor")
 uint32 = _dtype("uint32", 4, "UInt32Tensor")
 uint64 = _dtype("uint64", 8, "UInt64Tensor")
+complex64 = _dtype("complex64", 8, "ComplexFloatTensor")
+complex128 = _dtype("complex128", 16, "ComplexDoubleTensor")
 # Those that have classes, such as FloatTensor and FloatStorage.
 CLASSIC_DTYPES = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
-DTYPES = (*CLASSIC_DTYPES, uint16, uint32, uint64)
+DTYPES = (*CLASSIC_DTYPES, uint16, uint32, uint64)  # those of the core
+ALL_DTYPES = (*DTYPES, complex64, complex128)
 
 preserve_format = memory_format._define("preserve_format")
 contiguous_format = memory_format._define("contiguous_format")

@@ -3,10 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from tallow import Tensor, _creation, _types, empty_strided
 from tallow.storage import _Storage
+
+after_reading: ContextVar[list[Callable[[], object]] | None] = ContextVar("pending", default=None)
+"""While storages are still to be filled, what must be done once they are."""
+
+
+def _resolved(values: Tensor, flags: dict[str, bool]) -> Tensor:
+    """PyTorch puts off conjugation and negation, and saves them as flags."""
+    for flag in flags:
+        if flag not in ("conj", "neg"):
+            raise NotImplementedError("the file marks a tensor in a way that tallow lacks")
+        values = values.conj() if flag == "conj" else values.neg()
+    return values
 
 
 def _rebuild_tensor_v3(
@@ -21,9 +34,12 @@ def _rebuild_tensor_v3(
 ) -> Tensor:
     if not isinstance(storage, _Storage) or not isinstance(dtype, _types.dtype):
         raise TypeError("a tensor is rebuilt from a storage and a dtype")
+    values = storage._view(dtype, size, stride, storage_offset)
     if metadata:
-        raise NotImplementedError("tallow lacks lazily negated and conjugated tensors")
-    return storage._view(dtype, size, stride, storage_offset).requires_grad_(requires_grad)
+        flagged, values = values, _resolved(values, metadata)
+        if (pending := after_reading.get()) is not None:
+            pending.append(lambda: values.data.copy_(_resolved(flagged, metadata)))
+    return values.requires_grad_(requires_grad)
 
 
 def _rebuild_tensor_v2(

@@ -29,6 +29,7 @@ _DTYPES = {
     "BF16": tallow.bfloat16,
     "F32": tallow.float32,
     "F64": tallow.float64,
+    "C64": tallow.complex64,
 }
 _METADATA_KEY = "__metadata__"
 _MAX_HEADER = 100_000_000

@@ -239,7 +239,7 @@ class UntypedStorage(_Storage):
 
     def byteswap(self, dtype: _types.dtype) -> None:
         """Reverses the bytes of each element of `dtype`."""
-        swap_bytes(self._bytes, dtype.itemsize)
+        swap_bytes(self._bytes, dtype.to_real().itemsize)
 
 
 class TypedStorage(_Storage):
@@ -302,7 +302,7 @@ class StorageType(type):
         if len(memory) % cls.dtype.itemsize:
             raise ValueError(f"from_buffer: {len(memory)} bytes are not whole {cls.dtype} elements")
         if byte_order == "big":
-            swap_bytes(memory, cls.dtype.itemsize)
+            swap_bytes(memory, cls.dtype.to_real().itemsize)
         return TypedStorage(wrap_storage=UntypedStorage._on(memory), dtype=cls.dtype)
 
 
@@ -329,6 +329,8 @@ HalfStorage = _storage_type("HalfStorage", _types.float16)
 BFloat16Storage = _storage_type("BFloat16Storage", _types.bfloat16)
 FloatStorage = _storage_type("FloatStorage", _types.float32)
 DoubleStorage = _storage_type("DoubleStorage", _types.float64)
+ComplexFloatStorage = _storage_type("ComplexFloatStorage", _types.complex64)
+ComplexDoubleStorage = _storage_type("ComplexDoubleStorage", _types.complex128)
 
 
 def is_storage(obj: object) -> bool:

@@ -15,11 +15,14 @@ _TOLERANCES = {
     tallow.bfloat16: (1.6e-2, 1e-5),
     tallow.float32: (1.3e-6, 1e-5),
     tallow.float64: (1e-7, 1e-7),
+    tallow.complex64: (1.3e-6, 1e-5),
+    tallow.complex128: (1e-7, 1e-7),
 }
+_WIDEST = {float: tallow.float64, complex: tallow.complex128}
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) or _creation.is_numpy(value, "generic")
+    return isinstance(value, int | float | complex) or _creation.is_numpy(value, "generic")
 
 
 def _pairs(actual: Any, expected: Any, path: str) -> Iterator[tuple[Any, Any, str]]:
@@ -46,9 +49,7 @@ def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Ten
     pair = actual, expected
     if all(map(_is_number, pair)):
         numbers = [x.item() if hasattr(x, "item") else x for x in pair]
-        a, b = (
-            tallow.tensor(x, dtype=tallow.float64 if type(x) is float else None) for x in numbers
-        )
+        a, b = (tallow.tensor(x, dtype=_WIDEST.get(type(x))) for x in numbers)
         return a, b
     is_related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
     if not (
@@ -71,16 +72,18 @@ def _index_of(position: int, shape: Sequence[int]) -> tuple[int, ...]:
 def _difference(
     actual: Tensor, expected: Tensor, rtol: float, atol: float, equal_nan: bool
 ) -> str | None:
-    if rtol == atol == 0 and not (actual.is_floating_point() or expected.is_floating_point()):
+    wide = tallow.complex128 if actual.is_complex() or expected.is_complex() else tallow.float64
+    is_inexact = wide.is_complex or actual.is_floating_point() or expected.is_floating_point()
+    if rtol == atol == 0 and not is_inexact:
         is_close = actual == expected
     else:
-        is_close = tallow.isclose(actual.double(), expected.double(), rtol, atol, equal_nan)
+        is_close = tallow.isclose(actual.to(wide), expected.to(wide), rtol, atol, equal_nan)
     count = int(is_close.logical_not().sum())
     if count == 0:
         return None
     text = f"{count} of {actual.numel()} elements are not close"
-    gaps = (actual.double() - expected.double()).abs()
-    shares = gaps / expected.double().abs()
+    gaps = (actual.to(wide) - expected.to(wide)).abs()
+    shares = gaps / expected.to(wide).abs()
     for kind, sizes, allowed in (("absolute", gaps, atol), ("relative", shares, rtol)):
         size, position = sizes.masked_fill(is_close, -1).flatten().max(0)
         text += (

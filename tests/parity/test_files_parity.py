@@ -320,7 +320,6 @@ def test_a_file_without_checksums_loads():
     ("make", "text"),
     [
         (lambda: torch.eye(2).to_sparse(), "sparse"),
-        (lambda: torch.ones(1, dtype=torch.complex64), "complex"),
     ],
 )
 def test_a_tensor_of_a_kind_that_tallow_lacks_is_named(make, text, weights_only):

@@ -28,7 +28,9 @@ def test_operators():
 
 
 def test_members_of_tensor():
-    assert unexplained(tallow.ones(1, 1), torch.Tensor, dir(torch.Tensor)) == []
+    assert (
+        unexplained(tallow.ones(1, 1, dtype=tallow.cfloat), torch.Tensor, dir(torch.Tensor)) == []
+    )
 
 
 @pytest.mark.parametrize("path", ["nn", "nn.utils", "optim", "linalg", "special"])

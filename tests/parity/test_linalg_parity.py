@@ -8,7 +8,7 @@ from derivatives import assert_agree, normal
 import tallow
 
 SHAPES = [(4, 4), (2, 5, 3), (2, 3, 5)]
-DTYPES = [np.float64]
+DTYPES = [np.float64, np.complex128]
 
 
 def definite(T, A):
@@ -24,6 +24,11 @@ def svd_invariants(T, A, full_matrices):
 def eigh_invariants(T, A, triangle):
     values, vectors = T.linalg.eigh(A @ A.mH + A[..., :1] * A[..., :1].mH, triangle)
     return values, (vectors * values.sin().unsqueeze(-2)) @ vectors.mH
+
+
+def eig_invariants(T, A):
+    values, vectors = T.linalg.eig(A[..., :3, :3])
+    return values.exp().sum(-1), (vectors * values.sin().unsqueeze(-2)) @ vectors.mH
 
 
 def lu_solutions(T, A):
@@ -51,6 +56,7 @@ FUNCTIONS = {
     "old svd": lambda T, A: [factor.abs() for factor in A.svd()],
     "eigh": lambda T, A: eigh_invariants(T, A if A.shape[-2] < 5 else A.mT, "L"),
     "upper eigh": lambda T, A: eigh_invariants(T, A if A.shape[-2] < 5 else A.mT, "U"),
+    "eig": eig_invariants,
     "eigvalsh": lambda T, A: T.linalg.eigvalsh(definite(T, A)),
     "cholesky": lambda T, A: [T.linalg.cholesky(definite(T, A), upper=u) for u in (False, True)],
     "cholesky_solve": lambda T, A: T.cholesky_solve(A, T.linalg.cholesky(definite(T, A))),

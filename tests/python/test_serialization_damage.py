@@ -172,7 +172,7 @@ def test_the_environment_decides_trust(monkeypatch):
         (tensor(count=2**40), "has 16 bytes, but is said to have"),
         (tensor(count=-1), "malformed"),
         (tensor(key="1"), "lacks the entry 'data/1'"),
-        (tensor(kind="ComplexFloat"), "lacks complex"),
+        (tensor(kind="QInt8"), "lacks quantisation"),
         (b"\x8e" + struct.pack("<Q", 2**40), "truncated"),
         (b"\x96" + struct.pack("<Q", 2**40), "truncated"),
         (b")" + b"\x85" * 100_000, "nested"),

@@ -57,7 +57,7 @@ def test_tensor_gathers_tensors_of_one_element():
         ([300], tallow.uint8, RuntimeError, "overflow"),
         ([float("nan")], tallow.int32, RuntimeError, "overflow"),
         ([1], "float32", TypeError, "dtype"),
-        (np.ones(2, np.complex64), None, TypeError, "complex64"),
+        (np.ones(2, "m8[s]"), None, TypeError, "timedelta"),
     ],
 )
 def test_tensor_refuses_bad_data(data, dtype, error, words):
@@ -117,8 +117,8 @@ def test_from_numpy_refuses_what_it_cannot_share():
         tallow.from_numpy(np.ones(3, "f4,u1")["f0"])
     with pytest.raises(ValueError, match="aligned"):
         tallow.from_numpy(np.frombuffer(bytes(9), "f4", offset=1))
-    with pytest.raises(TypeError, match="complex64"):
-        tallow.from_numpy(np.ones(2, np.complex64))
+    with pytest.raises(TypeError, match="timedelta"):
+        tallow.from_numpy(np.ones(2, "m8[s]"))
     with pytest.raises(TypeError, match="list"):
         tallow.from_numpy([1])
 

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from tallow._tensor import basics, conversion, kinds, memory, reductions, shapes, sharing
+from tallow._tensor import complex_numbers as complex_numbers
 from tallow._tensor import factorisations as factorisations
 from tallow._tensor import pickling as pickling
 

@@ -27,6 +27,10 @@ def _swapped(name: str, tensor: Tensor) -> Tensor:
     return tensor.transpose(-2, -1) if tensor.ndim else tensor
 
 
+def _conjugated(tensor: Tensor) -> Tensor:
+    return tensor.conj() if tensor.dtype.is_complex else tensor
+
+
 @attribute
 def mT(self: Tensor) -> Tensor:
     """A view with the last two dimensions swapped."""
@@ -35,22 +39,22 @@ def mT(self: Tensor) -> Tensor:
 
 @attribute
 def mH(self: Tensor) -> Tensor:
-    """mT, since no dtype is complex."""
-    return _swapped("mH", self)
+    """The conjugate of mT."""
+    return _conjugated(_swapped("mH", self))
 
 
 @method
 def adjoint(input: Tensor) -> Tensor:
-    """mT, since no dtype is complex."""
-    return _swapped("adjoint", input)
+    """The conjugate of mT."""
+    return _conjugated(_swapped("adjoint", input))
 
 
 @attribute
 def H(self: Tensor) -> Tensor:
-    """The transpose of a matrix, since no dtype is complex."""
+    """The conjugate transpose of a matrix."""
     if self.ndim > 2:
         raise RuntimeError(f"H: shape {list(self.shape)} is not that of a matrix; use mH")
-    return _swapped("H", self)
+    return _conjugated(_swapped("H", self))
 
 
 @attribute

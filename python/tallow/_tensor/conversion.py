@@ -50,7 +50,9 @@ def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> 
         dtype, is_cuda = dtype.dtype, dtype.is_cuda
     elif isinstance(dtype, str):
         name = dtype.partition(".")[2]
-        known = (each for each in _types.DTYPES if name.removeprefix("cuda.") == each._tensor_name)
+        known = (
+            each for each in _types.ALL_DTYPES if name.removeprefix("cuda.") == each._tensor_name
+        )
         if (found := next(known, None)) is None:
             raise ValueError(f"type: {dtype!r} is not a name such as 'tallow.FloatTensor'")
         dtype, is_cuda = found, name.startswith("cuda.")

@@ -7,7 +7,7 @@ from typing import Any
 import tallow
 from tallow import _C
 from tallow._C import Tensor
-from tallow._overrides import method
+from tallow._overrides import method, takes_complex
 
 __all__ = [
     "cholesky",
@@ -23,12 +23,14 @@ __all__ = [
 
 
 @method
+@takes_complex
 def cholesky(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """See linalg.cholesky()."""
     return tallow.linalg.cholesky(input, upper=upper, out=out)
 
 
 @method
+@takes_complex
 def cholesky_solve(
     input: Tensor, input2: Tensor, upper: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
@@ -39,6 +41,7 @@ def cholesky_solve(
 
 
 @method
+@takes_complex
 def cholesky_inverse(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is `input`."""
     from tallow.linalg import _matrices
@@ -51,6 +54,7 @@ def cholesky_inverse(input: Tensor, upper: bool = False, *, out: Tensor | None =
 
 
 @method
+@takes_complex
 def triangular_solve(
     input: Tensor,
     A: Tensor,
@@ -71,6 +75,7 @@ def triangular_solve(
 
 
 @method
+@takes_complex
 def lu(A: Tensor, pivot: bool = True, get_infos: bool = False, out: Any = None) -> Any:
     """linalg.lu_factor_ex(), with its `info` only if asked."""
     found = tallow.linalg.lu_factor_ex(A, pivot=pivot)
@@ -78,6 +83,7 @@ def lu(A: Tensor, pivot: bool = True, get_infos: bool = False, out: Any = None) 
 
 
 @method
+@takes_complex
 def lu_solve(
     input: Tensor, LU_data: Tensor, LU_pivots: Tensor, *, out: Tensor | None = None
 ) -> Tensor:
@@ -86,6 +92,7 @@ def lu_solve(
 
 
 @method
+@takes_complex
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Any = None) -> Any:
     """linalg.svd(), but gives V and not Vh. Without `compute_uv`, U and V are square and zero."""
     if compute_uv:
@@ -99,12 +106,14 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Any =
 
 
 @method
+@takes_complex
 def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     """See linalg.matrix_power()."""
     return tallow.linalg.matrix_power(input, n, out=out)
 
 
 @method
+@takes_complex
 def matrix_exp(input: Tensor) -> Tensor:
     """See linalg.matrix_exp()."""
     return tallow.linalg.matrix_exp(input)

@@ -3,23 +3,9 @@
 from tallow._C import Tensor
 from tallow._overrides import attribute, method
 
-
-@method
-def is_complex(input: Tensor) -> bool:
-    """False: tallow has no complex dtypes."""
-    return input.dtype.is_complex
-
-
-@attribute
-def real(self: Tensor) -> Tensor:
-    """Itself, since no dtype is complex."""
-    return self
-
-
-@method
-def conj(input: Tensor) -> Tensor:
-    """Itself, since no dtype is complex."""
-    return input
+# Pickles from tallow 0.1.0 name these here.
+from tallow._tensor.complex_numbers import conj as conj
+from tallow._tensor.complex_numbers import is_complex as is_complex
 
 
 @method

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tallow import _C
 from tallow._C import Tensor
 from tallow._C._functions import stack, zeros_like
+from tallow.autograd.grad_mode import set_grad_enabled
 
 if TYPE_CHECKING:
     from tallow.autograd.graph import Node
@@ -75,9 +76,12 @@ def request(
     if inputs is not None and not wanted:
         raise RuntimeError("`inputs` is empty, so there is no gradient to compute")
     keeps = create_graph if retain_graph is None else retain_graph
-    return Request(
-        as_tensors(outputs), as_tuple(gradients), wanted, keeps, create_graph, allow_unused
-    )
+    roots, weights = as_tensors(outputs), as_tuple(gradients)
+    if _C._holds_complex(roots) or _C._holds_complex(weights):
+        from tallow._complex.autograd import weights_on_pairs
+
+        weights = weights_on_pairs(roots, weights)
+    return Request(roots, weights, wanted, keeps, create_graph, allow_unused)
 
 
 def is_selective() -> bool:
@@ -146,6 +150,11 @@ def grad(
         found = _C._gradients(wanted)
     finally:
         _is_selective.reset(outer)
+    if _C._holds_complex(wanted.inputs):
+        from tallow._complex.autograd import like
+
+        with set_grad_enabled(create_graph):
+            found = tuple(map(like, found, map(_C._holds_complex, wanted.inputs)))
     if not materialize_grads:
         return found
     return tuple(

@@ -18,18 +18,24 @@ Backward = TypeVar("Backward", bound=Callable[..., Any])
 class _Original:
     """A saved tensor's identity, class and attributes. The core saves only an alias of it."""
 
-    __slots__ = ("attributes", "cls", "reference")
+    __slots__ = ("attributes", "cls", "is_complex", "reference")
 
     def __init__(self, tensor: Tensor, is_output: bool) -> None:
         # Weak, since the node must not keep it alive. Once it is gone, nobody can miss it.
         self.reference = None if is_output else weakref.ref(tensor)
         self.cls, self.attributes = type(tensor), vars(tensor) or None
+        self.is_complex = tensor.dtype.is_complex
 
     def restored(self, alias: Tensor) -> Tensor:
         """The tensor itself if it is still as it was saved, else `alias` in its likeness."""
         tensor = self.reference() if self.reference else None
         if tensor is not None and _C._are_interchangeable(tensor, alias):
             return tensor
+        if self.is_complex:
+            from tallow._complex.autograd import as_complex
+
+            with enable_grad():
+                alias = as_complex(alias)
         if type(alias) is not self.cls:
             with enable_grad():
                 alias = alias.as_subclass(self.cls)
@@ -42,6 +48,8 @@ class FunctionCtx:
     """What a forward call leaves for its backward. Any attribute may be set on it."""
 
     needs_input_grad: tuple[bool, ...]
+    # Which arguments, and which outputs, were complex; None if none was.
+    _complex_marks: tuple[list[bool], list[bool]] | None = None
 
     def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
         self._forward_cls = function
@@ -89,7 +97,12 @@ class FunctionCtx:
 
     def _run_backward(self, grads: tuple[Tensor | None, ...]) -> tuple[Any, ...]:
         """Called by the node. Returns one item for each argument that was a tensor."""
-        result = _derivative_of(self._forward_cls)(self, *grads)
+        derivative = _derivative_of(self._forward_cls)
+        if self._complex_marks:
+            from tallow._complex.autograd import derivative_on_pairs
+
+            derivative = derivative_on_pairs(derivative, *self._complex_marks)
+        result = derivative(self, *grads)
         results = result if isinstance(result, tuple) else (result,)
         name, count = self._forward_cls.__name__, len(self._is_tensor)
         if len(results) < count or any(extra is not None for extra in results[count:]):
@@ -191,11 +204,17 @@ def _all_positional(
     return bound.args
 
 
+def _is_complex(value: object) -> bool:
+    return isinstance(value, Tensor) and value.dtype.is_complex
+
+
 def _record(ctx: FunctionCtx, args: tuple[Any, ...], result: Any) -> Any:
     """Gives the tensors in forward's result their history."""
     function = ctx._forward_cls
     items = result if isinstance(result, tuple) else (result,)
     marked, ctx._marked = ctx._marked, {}
+    if _C._holds_complex(args) or _C._holds_complex(items):
+        ctx._complex_marks = [*map(_is_complex, args)], [*map(_is_complex, items)]
     lists = (
         tuple(arg for arg in args if isinstance(arg, Tensor)),
         tuple(item if isinstance(item, Tensor) else None for item in items),

@@ -9,6 +9,7 @@ from typing import Any
 
 from tallow._C import Tensor
 from tallow._C._functions import isclose, rand_like, randn, zeros, zeros_like
+from tallow._tensor.complex_numbers import view_as_complex, view_as_real
 from tallow._types import float64
 from tallow.autograd._engine import grad
 from tallow.autograd.grad_mode import enable_grad, no_grad
@@ -32,10 +33,29 @@ def _needs_grad(value: object) -> bool:
     return isinstance(value, Tensor) and value.requires_grad
 
 
+def _as_real(tensor: Tensor) -> Tensor:
+    return view_as_real(tensor) if tensor.is_complex() else tensor
+
+
+def _with_real_inputs(func: Func, args: tuple[Any, ...]) -> tuple[Func, tuple[Any, ...]]:
+    """The same function of the real and imaginary parts."""
+    marks = [_needs_grad(arg) and arg.is_complex() for arg in args]
+
+    def of_parts(*parts: Any) -> Any:
+        return func(*(view_as_complex(x) if m else x for x, m in zip(parts, marks, strict=True)))
+
+    parts = (
+        view_as_real(x).detach().requires_grad_() if m else x
+        for x, m in zip(args, marks, strict=True)
+    )
+    return of_parts if any(marks) else func, tuple(parts)
+
+
 def _real_outputs(func: Func, args: Sequence[Any]) -> list[Tensor]:
     with enable_grad():
         outputs = _as_tuple(func(*args))
-    return [y for y in outputs if isinstance(y, Tensor) and y.is_floating_point()]
+        tensors = [_as_real(y) for y in outputs if isinstance(y, Tensor)]
+    return [y for y in tensors if y.is_floating_point()]
 
 
 def _real_values(func: Func, args: Sequence[Any]) -> list[Tensor]:
@@ -188,7 +208,7 @@ def gradcheck(
     """
     if check_forward_ad or check_batched_forward_grad or not check_backward_ad:
         raise NotImplementedError("gradcheck: tallow lacks forward-mode derivatives")
-    args = _as_tuple(inputs)
+    func, args = _with_real_inputs(func, _as_tuple(inputs))
     places = [place for place, arg in enumerate(args) if _needs_grad(arg)]
     if not places:
         raise ValueError("gradcheck: no input requires grad")
@@ -240,7 +260,7 @@ def gradgradcheck(
 
     Without those it draws its own, with gaps in their memory if `gen_non_contig_grad_outputs`.
     """
-    args = _as_tuple(inputs)
+    func, args = _with_real_inputs(func, _as_tuple(inputs))
     if grad_outputs is None:
         generator = Generator()
         outputs = filter(_needs_grad, _real_outputs(func, args))
@@ -266,7 +286,7 @@ def gradgradcheck(
 
     return gradcheck(
         gradients,
-        args + _as_tuple(grad_outputs),
+        args + tuple(map(_as_real, _as_tuple(grad_outputs))),
         eps=eps,
         atol=atol,
         rtol=rtol,

@@ -3,6 +3,7 @@
 # No `from __future__ import annotations`: that name is a submodule of PyTorch's jit.
 import functools
 import types
+from builtins import isinstance as _is_instance
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 from typing import Final as Final
@@ -22,11 +23,11 @@ def script(obj: _Value, optimize: object = None, *, example_inputs: object = Non
     A module or a function gains `save`. If its code cannot be stored, that traces it on
     `example_inputs`: a list with a tuple of arguments, or a dict of such lists by module.
     """
-    if isinstance(example_inputs, dict):
+    if _is_instance(example_inputs, dict):
         example_inputs = example_inputs.get(obj)
-    if isinstance(obj, types.FunctionType):
+    if _is_instance(obj, types.FunctionType):
         vars(obj).setdefault("save", functools.partial(save, obj))
-    elif not isinstance(obj, tallow.nn.Module):
+    elif not _is_instance(obj, tallow.nn.Module):
         return obj
     vars(obj)["_tl_script"] = example_inputs or vars(obj).get("_tl_script")
     return obj
@@ -123,7 +124,7 @@ def optimize_for_inference(mod: Any, other_methods: object = None) -> Any:
 
 def export(fn: _Value) -> _Value:
     """The method itself, marked to be saved beside `forward`."""
-    if isinstance(fn, types.FunctionType):
+    if _is_instance(fn, types.FunctionType):
         vars(fn)["_tl_is_exported"] = True
     return fn
 
@@ -135,12 +136,29 @@ def unused(fn: _Value) -> _Value:
 
 def ignore(drop: Any = False, **options: Any) -> Any:
     """Leaves a function as it is, with or without parentheses after the decorator."""
-    return _compile(disable=True) if isinstance(drop, bool) else drop
+    return _compile(disable=True) if _is_instance(drop, bool) else drop
 
 
 def annotate(the_type: object, the_value: _Value) -> _Value:
     """`the_value`."""
     return the_value
+
+
+def isinstance(obj: object, target_type: Any) -> bool:
+    """Python's isinstance(), which also takes types such as list[Tensor] and int | None."""
+    origin, items = getattr(target_type, "__origin__", None), getattr(target_type, "__args__", ())
+    if _is_instance(target_type, tuple):
+        return any(isinstance(obj, each) for each in target_type)
+    if items and not _is_instance(origin, type):  # a union
+        return isinstance(obj, items)
+    if not _is_instance(obj, origin or (object if target_type is Any else target_type)):
+        return False
+    values: Any = obj
+    if origin is dict and items:
+        return all(isinstance(k, items[0]) and isinstance(v, items[1]) for k, v in values.items())
+    if origin is tuple and ... not in items:
+        return len(values) == len(items) and all(map(isinstance, values, items))
+    return not items or all(isinstance(each, items[0]) for each in values)
 
 
 def is_scripting() -> bool:

@@ -27,7 +27,9 @@ from tallow.linalg._products import vecdot as vecdot
 from tallow.linalg._rank import cond as cond
 from tallow.linalg._rank import matrix_rank as matrix_rank
 from tallow.linalg._rank import pinv as pinv
+from tallow.linalg._spectral import eig as eig
 from tallow.linalg._spectral import eigh as eigh
+from tallow.linalg._spectral import eigvals as eigvals
 from tallow.linalg._spectral import eigvalsh as eigvalsh
 from tallow.linalg._spectral import svd as svd
 from tallow.linalg._triangular import cholesky as cholesky

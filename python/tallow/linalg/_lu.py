@@ -192,7 +192,8 @@ def lu_unpack(
 @full_precision
 def lu(A: Tensor, *, pivot: bool = True, out: Any = None) -> Any:
     """A permutation P, a lower triangular L with a unit diagonal, and U, with P L U = A."""
-    found = lu_unpack(*_lu_factor("lu", A, pivot, False)[:2])
+    packed, pivots, _ = _lu_factor("lu", A, pivot, False)
+    found = lu_unpack(packed, pivots)
     return _C._write_out("lu", return_types.linalg_lu(found), out)
 
 
@@ -223,12 +224,32 @@ def lu_solve(
     return _C._write_out("lu_solve", X if left else X.mH, out)
 
 
-def _is_singular(error: RuntimeError) -> bool:
-    return "singular" in str(error)
+def solve_by_factors(
+    name: str, A: Tensor, B: Tensor | None, left: bool, check_errors: bool
+) -> tuple[Tensor, Tensor]:
+    """The solution and `info`, for what the core refuses: singular and complex matrices.
+
+    Without B, the inverse.
+    """
+    check(name, A)
+    packed, pivots, info = _lu_factor(name, A, True, check_errors)
+    if B is None:
+        return lu_solve(packed, pivots, identity(A, A.shape[-1]).to(A.dtype)), info
+    if left and (B.ndim == 1 or B.shape == A.shape[:-1]):
+        return lu_solve(packed, pivots, B.unsqueeze(-1)).squeeze(-1), info
+    return lu_solve(packed, pivots, B, left=left), info
 
 
-def _no_info(A: Tensor) -> Tensor:
-    return A.new_zeros(A.shape[:-2], dtype=_types.int32)
+def _solve_ex(
+    name: str, A: Tensor, B: Tensor | None, left: bool, check_errors: bool
+) -> tuple[Tensor, Tensor]:
+    try:
+        X = inv(A) if B is None else solve(A, B, left=left)
+    except RuntimeError as error:
+        if check_errors or "singular" not in str(error):
+            raise
+        return solve_by_factors(name, A, B, left, False)
+    return X, A.new_zeros(A.shape[:-2], dtype=_types.int32)
 
 
 @full_precision
@@ -236,26 +257,12 @@ def solve_ex(
     A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False, out: Any = None
 ) -> Any:
     """solve(), and lu_factor_ex()'s `info`. A singular matrix gives Inf or NaN."""
-    try:
-        found = solve(A, B, left=left), _no_info(A)
-    except RuntimeError as error:
-        if check_errors or not _is_singular(error):
-            raise
-        packed, pivots, info = lu_factor_ex(A)
-        are_vectors = left and (B.ndim == 1 or B.shape == A.shape[:-1])
-        X = lu_solve(packed, pivots, B.unsqueeze(-1) if are_vectors else B, left=left)
-        found = X.squeeze(-1) if are_vectors else X, info
+    found = _solve_ex("solve_ex", A, B, left, check_errors)
     return _C._write_out("solve_ex", return_types.linalg_solve_ex(found), out)
 
 
 @full_precision
 def inv_ex(A: Tensor, *, check_errors: bool = False, out: Any = None) -> Any:
     """inv(), and lu_factor_ex()'s `info`. A singular matrix gives Inf or NaN."""
-    try:
-        found = inv(A), _no_info(A)
-    except RuntimeError as error:
-        if check_errors or not _is_singular(error):
-            raise
-        packed, pivots, info = lu_factor_ex(A)
-        found = lu_solve(packed, pivots, identity(A, A.shape[-1]).to(A.dtype)), info
+    found = _solve_ex("inv_ex", A, None, True, check_errors)
     return _C._write_out("inv_ex", return_types.linalg_inv_ex(found), out)

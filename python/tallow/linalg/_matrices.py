@@ -21,7 +21,7 @@ def check(name: str, A: Tensor, *, is_square: bool = True) -> None:
             "batch of them"
         )
     if real_dtype(A) not in (_types.float32, _types.float64):
-        raise RuntimeError(f"{name}: got {A.dtype._name}, but needs float32 or float64")
+        raise RuntimeError(f"{name}: got {A.dtype._name}, but needs float32, float64 or complex")
 
 
 def check_system(name: str, A: Tensor, B: Tensor, left: bool = True) -> None:
@@ -51,7 +51,7 @@ def check_info(name: str, info: Tensor, problem: str) -> None:
 
 
 def real_dtype(A: Tensor) -> _types.dtype:
-    return A.dtype
+    return A.dtype.to_real()
 
 
 def identity(A: Tensor, size: int) -> Tensor:

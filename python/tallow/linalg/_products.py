@@ -12,17 +12,19 @@ from tallow._C import Tensor
 from tallow._C._functions import cat, promote_types
 from tallow._C._linalg import inv, matrix_norm, solve
 from tallow._host import full_precision
-from tallow._overrides import overridable
+from tallow._overrides import overridable, takes_complex
 from tallow.linalg._matrices import check, identity
 
 
 @overridable
+@takes_complex
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Tensor.diagonal(), by default of the last two dimensions."""
     return A.diagonal(offset, dim1, dim2)
 
 
 @overridable
+@takes_complex
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """The inner products along `dim`, with `x` conjugated. The other dimensions broadcast."""
     if x.dtype is not y.dtype or not (x.is_floating_point() or x.is_complex()):
@@ -33,6 +35,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) ->
 
 
 @overridable
+@takes_complex
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """The powers 0 to N - 1 of each element, along a new last dimension."""
     x = x if x.ndim else x.unsqueeze(0)
@@ -44,6 +47,7 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
 
 
 @overridable
+@takes_complex
 def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     """The product of `n` copies of the matrix or, if that is negative, of its inverse."""
     if input.ndim < 2 or input.shape[-1] != input.shape[-2]:
@@ -84,6 +88,7 @@ def matrix_exp(input: Tensor) -> Tensor:
 
 
 @overridable
+@takes_complex
 def multi_dot(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """The product of two or more matrices, in the cheapest order. The ends may be vectors."""
     ranks = [tensor.ndim for tensor in tensors]

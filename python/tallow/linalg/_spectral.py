@@ -7,6 +7,7 @@ from typing import Any
 
 from tallow import _C, _host, return_types
 from tallow._C import Tensor
+from tallow._C._linalg import solve
 from tallow._host import Array, Result, full_precision
 from tallow.autograd.function import Function
 from tallow.linalg._matrices import (
@@ -111,6 +112,57 @@ def eigvalsh(input: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Te
         found = _decompose("eigvalsh", input, results, lambda la, a: [la.eigvalsh(a, triangle)])
     values: Tensor = found[0]
     return _C._write_out("eigvalsh", values, out)
+
+
+class LinalgEig(Function):
+    contiguous_grads = False
+
+    @staticmethod
+    def forward(ctx: Any, A: Tensor) -> tuple[Tensor, ...]:
+        dtype = A.dtype.to_complex()
+        results = [Result(A.shape[:-1], dtype), Result(A.shape, dtype, True)]
+        values, vectors = _decompose("eig", A, results, lambda la, a: la.eig(_finite("eig", a)))
+        save(ctx, values, vectors)
+        ctx.is_real = not A.is_complex()
+        return values, vectors
+
+    @staticmethod
+    def backward(ctx: Any, gw: Tensor | None, gV: Tensor | None) -> Tensor | None:
+        """V^-H (diag(gw) + V^H t / conj(gaps(w))) V^H.
+
+        t is gV less its part along each vector, since their lengths stay 1.
+        """
+        w, V = ctx.saved_tensors
+        if gw is None and gV is None:
+            return None
+        inner = V.new_zeros(V.shape) if gw is None else gw.diag_embed()
+        if gV is not None:
+            along = diagonal_of(V.mH @ gV)
+            _check_phase("eig", along)
+            turns = V.mH @ (gV - V * along.real.unsqueeze(-2)) / _gaps(w).conj()
+            inner = inner + turns * (1 - identity(w, w.shape[-1]))
+        grad = solve(V.mH, inner @ V.mH)
+        return grad.real if ctx.is_real else grad
+
+
+@full_precision
+def eig(input: Tensor, *, out: Any = None) -> Any:
+    """The eigenvalues, in no order, and unit eigenvectors as columns. Both are complex."""
+    check("eig", input)
+    return _C._write_out("eig", return_types.linalg_eig(LinalgEig.apply(input)), out)
+
+
+@full_precision
+def eigvals(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The eigenvalues of eig()."""
+    check("eigvals", input)
+    if wants_gradient(input):
+        found = LinalgEig.apply(input)
+    else:
+        results = [Result(input.shape[:-1], input.dtype.to_complex())]
+        found = _decompose("eigvals", input, results, lambda la, a: [la.eigvals(_finite("eig", a))])
+    values: Tensor = found[0]
+    return _C._write_out("eigvals", values, out)
 
 
 class LinalgSvd(Function):

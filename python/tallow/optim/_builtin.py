@@ -78,6 +78,8 @@ def state_of(optimizer: Optimizer, param: Tensor, **starts: float) -> dict[str, 
     for name, start in starts.items():
         if name not in state:
             state[name] = tallow.full_like(param, start)
+            if param.dtype.is_complex:  # each part is a parameter of its own
+                state[name].imag.fill_(start)
     return state
 
 

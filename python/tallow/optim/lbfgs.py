@@ -13,6 +13,10 @@ _MIN_CURVATURE = 1e-10
 _MIN_BRACKET = 1e-9
 
 
+def _as_real(tensor: Tensor) -> Tensor:
+    return tallow.view_as_real(tensor) if tensor.is_complex() else tensor
+
+
 class LBFGS(Optimizer):
     """A quasi-Newton method over one group, which remembers its last `history_size` moves.
 
@@ -54,11 +58,11 @@ class LBFGS(Optimizer):
 
     def _gather_flat_grad(self) -> Tensor:
         grads = (tallow.zeros_like(p) if p.grad is None else p.grad for p in self._params)
-        flat = tallow.cat([grad.reshape(-1) for grad in grads])
+        flat = tallow.cat([_as_real(grad).reshape(-1) for grad in grads])
         return -flat if self.param_groups[0].get("maximize") else flat
 
     def _add_grad(self, length: float, direction: Tensor) -> None:
-        params = self._params
+        params = list(map(_as_real, self._params))
         for param, part in zip(params, direction.split([p.numel() for p in params]), strict=True):
             param.add_(part.view(param.shape), alpha=length)
 

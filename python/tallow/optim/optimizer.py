@@ -107,7 +107,8 @@ def _state_for(param: Tensor, key: str, saved: Any) -> Any:
         return copy.deepcopy(saved)
     if key in ("step", "mu_product"):
         return saved.detach().to("cpu", copy=True)
-    dtype = param.dtype if saved.is_floating_point() else saved.dtype
+    is_alike = saved.is_complex() if param.is_complex() else saved.is_floating_point()
+    dtype = param.dtype if is_alike else saved.dtype
     if saved.shape == param.shape:
         return tallow.empty_like(param, dtype=dtype).copy_(saved.detach())
     return saved.detach().to(device=param.device, dtype=dtype, copy=True)

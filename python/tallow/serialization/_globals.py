@@ -53,14 +53,13 @@ KNOWN: dict[str, Any] = {
     "torch._utils._rebuild_tensor_v2": _utils._rebuild_tensor_v2,
     "torch._utils._rebuild_tensor_v3": _utils._rebuild_tensor_v3,
     **{f"torch.{name}": getattr(tallow, name) for name in (*_FORMATS, "strided")},
-    **{f"torch.{dtype._name}": dtype for dtype in _types.DTYPES},
+    **{f"torch.{dtype._name}": dtype for dtype in _types.ALL_DTYPES},
     **{f"torch.{kind.__name__}": kind for kind in StorageType.by_dtype.values()},
     **{f"torch.{kind.__name__}": kind for kind in EMPTY_MAKERS if kind is not Parameter},
     **{f"torch.cuda.{name}": kind for name, kind in vars(cuda).items() if type(kind) is TensorType},
 }
 
 _LACKING = {
-    "torch.Complex*Storage": "complex numbers",
     "torch.Q*Int*Storage": "quantisation",
     "torch._utils._rebuild_qtensor": "quantisation",
     "torch._utils._rebuild_sparse*": "sparse tensors",

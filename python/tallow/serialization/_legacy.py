@@ -7,10 +7,12 @@ of its storages. Each storage then follows, as a 64-bit count and that many litt
 from __future__ import annotations
 
 import pickle
+from collections.abc import Callable
 from typing import IO, Any
 
 from tallow import Tensor
 from tallow._files import FormatError
+from tallow._utils import after_reading
 from tallow.serialization._reading import Bounded, Reader, Reference, fill, new_memory
 from tallow.serialization._survey import Surveyor
 from tallow.serialization._unpickling import GuardedUnpickler
@@ -121,6 +123,13 @@ def read(reader: Reader) -> Any:
         value = reader.unpickle(Bounded(reader.stream), storages.load)
         reader.stream.seek(end)
         return value
-    value = reader.unpickle(source, storages.load)
+    pending: list[Callable[[], object]] = []
+    outer = after_reading.set(pending)
+    try:
+        value = reader.unpickle(source, storages.load)
+    finally:
+        after_reading.reset(outer)
     storages.fill(plain_data(source))
+    for finish in pending:
+        finish()
     return value

@@ -158,7 +158,7 @@ def read(reader: Reader) -> Any:
         if reference.key not in loaded:
             memory = archive.contents(f"data/{reference.key}", is_storage=True)
             if order == b"big" and len(memory) == reference.nbytes:
-                swap_bytes(memory, reference.itemsize)
+                swap_bytes(memory, reference.dtype.to_real().itemsize if reference.dtype else 1)
             loaded[reference.key] = reader.place(memory, reference.location)
         return reference.typed(loaded[reference.key])
 

@@ -12,7 +12,7 @@ import sys
 import zlib
 from pathlib import Path
 
-from .judge import disagreements, is_offered, summary
+from .judge import disagreements, is_offered, is_refusal, summary
 
 
 @functools.cache
@@ -49,6 +49,7 @@ def main():
     parser.add_argument("-n", type=int, default=3, help="disagreements to show for each operator")
     parser.add_argument("--deliberate", action="store_true", help="show the deliberate ones too")
     parser.add_argument("--lacking", action="store_true", help="list the operators tallow lacks")
+    parser.add_argument("--complex", action="store_true", help="run the complex samples instead")
     options = parser.parse_args()
 
     chosen = {k: v for k, v in cached("catalogue").items() if is_chosen(k, options.operators)}
@@ -58,8 +59,8 @@ def main():
         return
     total, found = 0, []
     for operator in offered:
-        cases = cached("cases_of", operator)
-        own = disagreements(cases)
+        cases = cached("complex_cases_of" if options.complex else "cases_of", operator)
+        own = [each for each in disagreements(cases) if not (options.complex and is_refusal(each))]
         total, found = total + len(cases), found + own
         if shown := [each for each in own if options.deliberate or not each.reason]:
             forms = collections.Counter(each.case.form for each in shown)

@@ -123,7 +123,8 @@ def gradients(T, results, tensors):
     inputs = [x for x in tensors if x.requires_grad]
     found = [None] * len(inputs)
     if outputs and inputs:
-        weights = [np.cos(np.arange(y.numel())).reshape(tuple(y.shape)) for y in outputs]
+        waves = [np.exp(1j * np.arange(y.numel())).reshape(tuple(y.shape)) for y in outputs]
+        weights = [w if y.is_complex() else w.real for w, y in zip(waves, outputs, strict=True)]
         grads = [T.from_numpy(w).to(y.dtype) for w, y in zip(weights, outputs, strict=True)]
         found = T.autograd.grad(outputs, inputs, grads, allow_unused=True)
     return [T.zeros_like(x) if g is None else g for g, x in zip(found, inputs, strict=True)]

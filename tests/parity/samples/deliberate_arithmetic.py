@@ -2,7 +2,11 @@
 
 from .deliberate import differs
 
-differs(".*", r"^\[error\] .*(complex(32|64|128)|\dj[,)])", "tallow has no complex numbers")
+differs(
+    ".*",
+    r"^\[error\] .*(complex(32|64|128)|\dj[,)])",
+    "an operator without a complex form refuses in its own way",
+)
 differs(
     ".*",
     r"^\[error\] .* succeeds, .*: unsupported operation: some elements of the input tensor and",

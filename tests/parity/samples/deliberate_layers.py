@@ -17,5 +17,9 @@ differs(
     r"\(int64.*results: item 0",
     "PyTorch rounds the mean square of integers down",
 )
-differs(r"nn.functional.conv\dd", r"\[error\].*complex128", "tallow has no complex numbers")
+differs(
+    r"nn.functional.conv\dd",
+    r"\[error\].*complex128",
+    "a complex operand is refused in tallow's own way",
+)
 differs(r"nn.functional.batch_norm", r"has 1 dimensions", "an input has channels, even if empty")

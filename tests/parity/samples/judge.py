@@ -14,6 +14,8 @@ from .deliberate import Difference, difference_for
 TOLERANCES = {
     "float64": (1e-7, 1e-7),
     "float32": (1.3e-6, 1e-5),
+    "complex128": (1e-7, 1e-7),
+    "complex64": (1.3e-6, 1e-5),
     "float16": (1e-3, 1e-5),
     "bfloat16": (1.6e-2, 1e-5),
 }
@@ -100,6 +102,10 @@ def complaint_about(case):
 def disagreements(cases):
     complaints = ((case, complaint_about(case)) for case in cases)
     return [Disagreement(c, text, difference_for(c, text)) for c, text in complaints if text]
+
+
+def is_refusal(disagreement):
+    return "tallow has no complex form of this operator" in disagreement.complaint
 
 
 def summary(total, found):

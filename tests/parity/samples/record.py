@@ -21,6 +21,13 @@ FORMS = {
     "bool": ("function",),
 }
 
+# Few operators have a complex form, so these are judged apart, and on fewer samples.
+COMPLEX_FORMS = {
+    "complex64": ("function", "in_place", "out", "strided"),
+    "complex128": ("gradient",),
+}
+MAX_COMPLEX_SAMPLES = 8
+
 # The samples of these give the first two arguments in the other order.
 SWAPPED = {"einsum", "where", "nn.functional.embedding", "normal.number_mean", "polygamma"}
 
@@ -68,7 +75,7 @@ def portable(value):
         if value.layout != torch.strided or value.device.type != "cpu":
             raise NotPortable
         count = value.untyped_storage().nbytes() // value.element_size()
-        flat = value.detach().as_strided((count,), (1,), 0)
+        flat = value.detach().as_strided((count,), (1,), 0).resolve_conj()
         flat = flat.float() if flat.dtype == torch.bfloat16 else flat
         layout = tuple(value.shape), value.stride(), value.storage_offset()
         return Stored(flat.numpy().copy(), dtype_name(value), *layout, value.requires_grad)
@@ -155,13 +162,14 @@ def recorded(case, **changes):
     return case
 
 
-def sampled_cases(op):
-    for dtype, forms in FORMS.items():
+def sampled_cases(op, forms_by_dtype=FORMS, limit=math.inf):
+    for dtype, forms in forms_by_dtype.items():
         if getattr(torch, dtype) not in op.supported_dtypes("cpu"):
             continue
         derives = "gradient" in forms and op.supports_autograd
         torch.manual_seed(0)
-        for sample in op.sample_inputs("cpu", getattr(torch, dtype), requires_grad=derives):
+        samples = list(op.sample_inputs("cpu", getattr(torch, dtype), requires_grad=derives))
+        for sample in samples[:: max(1, math.ceil(len(samples) / limit))]:
             try:
                 first = recorded(case_of(op, "gradient" if derives else "function", dtype, sample))
             except NotPortable:
@@ -188,3 +196,9 @@ def cases_of(operator):
     (op,) = (op for op in op_db if op.full_name == operator)
     with warnings.catch_warnings(action="ignore"):
         return [*sampled_cases(op), *error_cases(op)]
+
+
+def complex_cases_of(operator):
+    (op,) = (op for op in op_db if op.full_name == operator)
+    with warnings.catch_warnings(action="ignore"):
+        return list(sampled_cases(op, COMPLEX_FORMS, MAX_COMPLEX_SAMPLES))

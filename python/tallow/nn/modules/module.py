@@ -464,18 +464,20 @@ class Module:
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Converts in place, with the arguments of `Tensor.to` except `copy`.
 
-        A dtype applies to floating-point tensors, and a memory format to those of its rank.
+        A dtype applies to floating and complex tensors, and a memory format to those of its rank.
         """
         device, dtype, non_blocking, memory_format = parse_to(*args, **kwargs)
-        if dtype is not None and not dtype.is_floating_point:
-            raise TypeError(f"Module.to takes a floating-point dtype, but got {dtype}")
+        if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
+            raise TypeError(
+                f"Module.to takes a floating-point dtype or a complex one, but got {dtype}"
+            )
         ranks = {tallow.channels_last: (4,), tallow.channels_last_3d: (5,)}
 
         def convert(tensor: Tensor) -> Tensor:
             has_format = memory_format and tensor.dim() in ranks.get(memory_format, (4, 5))
             return tensor.to(
                 device=device,
-                dtype=dtype if tensor.is_floating_point() else None,
+                dtype=dtype if tensor.is_floating_point() or tensor.is_complex() else None,
                 non_blocking=non_blocking,
                 memory_format=memory_format if has_format else tallow.preserve_format,
             )
