@@ -166,7 +166,9 @@ def member(library, path):
 
 @both_ways
 @pytest.mark.parametrize("protocol", [2, 4])
-@pytest.mark.parametrize("package", ["", "Tensor.", "nn.functional.", "linalg.", "special."])
+@pytest.mark.parametrize(
+    "package", ["", "Tensor.", "nn.functional.", "linalg.", "special.", "fft."]
+)
 def test_every_function_crosses(writer, reader, package, protocol):
     home = member(tallow, package[:-1]) if package else tallow
     crossed = 0

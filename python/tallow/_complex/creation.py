@@ -66,7 +66,9 @@ def create(function: Form, *args: Any, **kwargs: Any) -> Tensor:
     }
     allocate: Any = real.empty if model is None else real.empty_like
     allocate = Tensor.new_empty if name.startswith("new_") else special.get(name, allocate)
-    result = allocate(*args, dtype=dtype.to_real() if is_complex_dtype(dtype) else dtype, **kwargs)
+    result: Tensor = allocate(
+        *args, dtype=dtype.to_real() if is_complex_dtype(dtype) else dtype, **kwargs
+    )
     if is_complex_dtype(dtype):
         layout = (*result.shape, 2), (*(2 * stride for stride in result.stride()), 1)
         result = wrap(real.empty_strided(*layout, dtype=result.dtype, device=result.device))

@@ -43,10 +43,12 @@ ADDRESSES = {
 # PyTorch's private modules: the public one with their members, and the prefix that those lose.
 _PUBLIC_HOMES = {
     "torch._C": ("tallow", ""),
+    "torch._C._fft": ("tallow.fft", "fft_"),
     "torch._C._linalg": ("tallow.linalg", "linalg_"),
     "torch._C._nn": ("tallow.nn.functional", ""),
     "torch._C._special": ("tallow.special", "special_"),
     "torch._linalg_utils": ("tallow", ""),
+    "torch._lowrank": ("tallow", ""),
     "torch.functional": ("tallow", ""),
 }
 
