@@ -451,3 +451,23 @@ def test_a_loaded_module_can_be_exported():
         with pytest.warns(UserWarning, match="not TorchScript"):
             loaded = tallow.jit.load(io.BytesIO(module.save_to_buffer()))
         assert_exports(loaded, IMAGE, *OTHERS)
+
+
+def test_the_older_exporter_takes_named_numbers_as_inputs():
+    x = tallow.randn(3)
+    program = export(lambda x, scale: x * scale, (x, 2.0), input_names=["x", "scale"], dynamo=False)
+    assert program(x, tallow.tensor(5.0))[0].equal(x * 5)
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])
+def test_recurrent_layers_and_cells_with_a_state(kind):
+    def state(x):
+        return (x.sin(), x.cos()) if kind == "LSTM" else x.sin()
+
+    def forward(x):
+        first = model.cell(x[0], state(x[1]))
+        return first, model.cell(x[2], first), model.layers(x, state(x[:2])), model.layers(x[:, 0])
+
+    model = Calls(forward)
+    model.cell, model.layers = getattr(nn, f"{kind}Cell")(4, 4), getattr(nn, kind)(4, 4, 2)
+    assert_exports(model, (3, 2, 4), (5, 3, 4), dynamic_shapes=({0: Dim("t", min=3), 1: "n"},))

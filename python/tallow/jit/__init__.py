@@ -29,7 +29,8 @@ def script(obj: _Value, optimize: object = None, *, example_inputs: object = Non
         vars(obj).setdefault("save", functools.partial(save, obj))
     elif not _is_instance(obj, tallow.nn.Module):
         return obj
-    vars(obj)["_tl_script"] = example_inputs or vars(obj).get("_tl_script")
+    marks = vars(getattr(obj, "_orig_mod", obj))  # compile()'s wrapper reads attributes there
+    marks["_tl_script"] = example_inputs or marks.get("_tl_script")
     return obj
 
 

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 import tallow
 from tallow import _lazy
 from tallow._capture import TraceError as _TraceError
+from tallow._capture import trees
 from tallow._files import FileName
 from tallow.onnx._program import ONNXProgram
 
@@ -90,6 +91,8 @@ def export(
     args = args if type(args) is tuple else (args,)
     if args and type(args[-1]) is dict and (not args[-1] or _names_parameters(model, args)):
         args, kwargs = args[:-1], {**args[-1], **(kwargs or {})}
+    if not dynamo and len(input_names or ()) > len(trees.leaves((args, kwargs), tallow.Tensor)):
+        args = tuple(tallow.tensor(x) if isinstance(x, int | float) else x for x in args)
     job = _exporting.Export(
         model,
         args,
