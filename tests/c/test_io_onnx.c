@@ -154,6 +154,14 @@ TEST(constants_follow_the_weights_to_another_dtype)
     assert_true(tl_item(tl_forward(model, VALUES(1, 1))) == 11);
 }
 
+TEST(what_a_simplifier_computed_is_not_trained)
+{
+    tl_module *model = load(FIELDS(input("x", TL_INTS(2)), initializer("gamma", VALUES(1, 2)),
+                                   initializer("/a.0/Sqrt_output_0", VALUES(3)),
+                                   node("Sum x gamma /a.0/Sqrt_output_0 > y"), output("y")));
+    assert_string_equal(names_of(tl_state_dict(model)), "gamma");
+}
+
 TEST(weights_that_an_exporter_merged_are_separate_again)
 {
     tl_module *model = load(FIELDS(input("x", TL_INTS(2)), initializer("a.bias", VALUES(0, 0)),

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from exporting import assert_runs_alike, session_of
+from exporting import assert_runs_alike, c_session_of, session_of
 
 import tallow
 
@@ -47,6 +47,7 @@ def test_rows(dtype, opset, is_dynamic, least):
             if is_dynamic and row.name != "bucketize":  # whose boundaries must be in order
                 assert_runs_at_twice_the_size(session, model, tensors)
             assert_runs_alike(session, model, *tensors)
+            assert_runs_alike(c_session_of(program.model_proto, session), model, *tensors)
             exported += 1
         except (tallow.onnx.OnnxExporterError, tallow.jit.TracerWarning):
             pass

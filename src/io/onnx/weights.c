@@ -83,9 +83,11 @@ static onnx_kind kind_of(const onnx_value *value, bool has_labels)
         return value->kind;
     if (value->uses & AS_WEIGHT)
         return ONNX_PARAMETER;
-    /* A scale, a position embedding or the like, unless it is a plain number in a formula. */
-    bool is_number = tl_ndim(value->stored) == 0 && !strchr(value->name, '.');
-    return value->uses == AS_DATA && !has_labels && !is_number ? ONNX_PARAMETER : ONNX_CONSTANT;
+    /* A scale, a position embedding or the like, unless it is a plain number in a formula, or has
+     * the name of a node's output, which a simplifier computed. */
+    bool is_fixed = (tl_ndim(value->stored) == 0 && !strchr(value->name, '.')) ||
+                    strstr(value->name, "_output_");
+    return value->uses == AS_DATA && !has_labels && !is_fixed ? ONNX_PARAMETER : ONNX_CONSTANT;
 }
 
 tl_status tl_onnx_classify(onnx_reader *reader)
