@@ -221,6 +221,20 @@ TEST(only_one_branch_runs)
     assert_close(tl_forward(model, tl_cast(VALUES(2, 0, 1), TL_F32)), VALUES(-2, 0, -1), 0);
 }
 
+TEST(stored_recurrent_weights_act_as_those_that_are_inputs)
+{
+    tl_tensor *x = RANDOM(3, 2, 5), *w = RANDOM(2, 8, 5), *r = RANDOM(2, 8, 2), *b = RANDOM(2, 16);
+    fields layer = FIELDS(input("x", tl_shape(x)), node("LSTM x w r b > y direction=bidirectional"),
+                          output("y"));
+    tl_module *stored =
+        load(FIELDS(layer, initializer("w", w), initializer("r", r), initializer("b", b)));
+    tl_module *given = load(
+        FIELDS(layer, input("w", tl_shape(w)), input("r", tl_shape(r)), input("b", tl_shape(b))));
+    tl_named_tensors expected =
+        tl_forward_onnx(given, TL_NAMED_TENSORS({"x", x}, {"w", w}, {"r", r}, {"b", b}));
+    assert_close(tl_forward(stored, x), tl_named_find(expected, "y"), 1e-6);
+}
+
 /* Runs the nodes on the result "c" of a convolution, and requires a kernel of that name. */
 static tl_tensor *run_fused(fields nodes, const char *kernel, tl_tensor **c)
 {
@@ -331,12 +345,13 @@ static void with_each_model(void (*check)(void))
                node("AveragePool f > g kernel_shape=2,2 pads=0,1,1,0"),
                node("MaxPool g > y i kernel_shape=2,2 pads=0,1,1,0"), output("y"), output("i")));
     check_model(check, FIELDS(initializer("w", RANDOM(1, 3, 4)), initializer("r", RANDOM(1, 3, 1)),
+                              initializer("own", RANDOM(1, 3, 1)),
                               initializer("first", INTEGERS(0)), initializer("last", INTEGERS(-1)),
                               initializer("pads", INTEGERS(1, 0, 0, 0, 0, 0)),
                               initializer("lengths", INTEGERS(1, 3, 2, 3)),
                               node("Squeeze x first > a"), node("Pad a pads > b mode=wrap"),
                               node("GRU b w r _ lengths > c linear_before_reset=1"),
-                              node("GRU b w r _ lengths > d"), node("Concat c d > e axis=1"),
+                              node("GRU b w own _ lengths > d"), node("Concat c d > e axis=1"),
                               node("Split e > f g axis=1"), node("Slice f first last > h"),
                               node("Gather g last > i"), node("Add h i > j"),
                               node("ReduceL2 j > y axes=0,")));

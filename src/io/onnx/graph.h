@@ -53,7 +53,8 @@ struct onnx_node {
     onnx_value *guard;
     onnx_attribute *attributes;
     int input_count, output_count, attribute_count;
-    bool was_training; /* a batch norm or a dropout that was exported in training mode */
+    bool was_training;       /* a batch norm or a dropout that was exported in training mode */
+    unsigned ordered_inputs; /* bits that tl_onnx_order_gates() sets */
 };
 
 /* An input or an output of the model. Only inputs have their types checked. */

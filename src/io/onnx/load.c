@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "io/onnx/ops/operator.h"
+
 static tl_status read_opset(onnx_reader *reader, onnx_list opsets)
 {
     for (int64_t i = 0; i < opsets.count; i++) {
@@ -34,6 +36,9 @@ static tl_status read_model(onnx_reader *reader)
     if (tl_onnx_classify(reader) || tl_onnx_fuse_patterns(reader))
         return tl_last_status();
     tl_onnx_prune(reader->model);
+    for (onnx_node *node = reader->model->first; node; node = node->next)
+        if (tl_onnx_order_gates(node))
+            return tl_last_status();
     return TL_OK;
 }
 

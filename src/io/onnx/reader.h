@@ -1,4 +1,4 @@
-/* The steps of loading an ONNX file, and what they share. Loading computes nothing, so its time and
+/* The steps of loading an ONNX file, and what they share. Loading runs no node, so its time and
  * memory are bounded by the files' sizes and the limits here, which docs/export.md states. */
 #ifndef TALLOW_IO_ONNX_READER_H
 #define TALLOW_IO_ONNX_READER_H

@@ -114,6 +114,10 @@ tl_tensor *tl_onnx_upload(const void *values, tl_dtype dtype, tl_ints shape, con
 /* ONNX's Reshape, in which a size of 0 copies the input's unless the node allows zeros. */
 tl_tensor *tl_onnx_reshape(const onnx_node *node, tl_tensor *x, tl_ints wanted);
 
+/* Puts the gates of a recurrent layer's stored weights in tallow's order, so that no run has to.
+ * Does nothing for any other node. */
+tl_status tl_onnx_order_gates(onnx_node *node);
+
 /* Whether a HardSigmoid is PyTorch's. */
 bool tl_onnx_is_hardsigmoid(const onnx_node *node);
 

@@ -37,12 +37,40 @@ static const char *check_cell(onnx_node *node)
     return cell_of(node) ? NULL : "has activations that are not supported";
 }
 
-static tl_tensor *in_gate_order(const cell *kind, tl_tensor *rows)
+/* The weights or the biases of all directions, with their gates in tl_rnn()'s order. */
+static tl_tensor *in_gate_order(const cell *kind, tl_tensor *all, int position)
 {
-    tl_tensor *gates = tl_unflatten(rows, 0, TL_INTS(kind->gates, -1)), *parts[4];
+    tl_ints split = TL_INTS(position == BIAS ? 2 : 1, kind->gates, -1);
+    tl_tensor *gates = tl_unflatten(all, 1, split), *parts[4];
     for (int i = 0; i < kind->gates; i++)
-        parts[i] = tl_select(gates, 0, kind->order[i]);
-    return kind->gates == 1 ? rows : tl_cat((tl_tensors){parts, kind->gates}, 0);
+        parts[i] = tl_select(gates, 2, kind->order[i]);
+    return tl_reshape_as(tl_stack((tl_tensors){parts, kind->gates}, 2), all);
+}
+
+tl_status tl_onnx_order_gates(onnx_node *node)
+{
+    const cell *kind = cell_of(node);
+    for (int i = W; kind && i <= BIAS && i < node->input_count; i++) {
+        const onnx_value *value = node->inputs[i];
+        if (!value || value->users > 1 || tl_ndim(value->stored) != (i == BIAS ? 2 : 3) ||
+            !tl_numel(value->stored) ||
+            tl_size(value->stored, 1) % ((i == BIAS ? 2 : 1) * kind->gates))
+            continue;
+        tl_scope scope = tl_scope_open();
+        bool is_done = tl_copy_(value->stored, in_gate_order(kind, value->stored, i), false);
+        tl_scope_close(scope);
+        if (!is_done)
+            return tl_last_status();
+        node->ordered_inputs |= 1u << i;
+    }
+    return TL_OK;
+}
+
+static tl_tensor *weights_of(const onnx_call *c, int position, int direction)
+{
+    tl_tensor *own = tl_narrow(c->in[position], 0, direction, 1);
+    bool is_ordered = c->node->ordered_inputs >> position & 1;
+    return tl_select(is_ordered ? own : in_gate_order(cell_of(c->node), own, position), 0, 0);
 }
 
 /* One direction's operands, as tl_rnn() takes them. */
@@ -134,13 +162,13 @@ static direction direction_of(const onnx_call *c, int index)
     direction d = {kind,
                    swap_batch(c, c->in[X]),
                    c->in[LENGTHS],
-                   .params = {in_gate_order(kind, tl_select(c->in[W], 0, index)),
-                              in_gate_order(kind, tl_select(c->in[R], 0, index)), TL_NONE, TL_NONE},
+                   .params = {weights_of(c, W, index), weights_of(c, R, index), TL_NONE, TL_NONE},
                    .param_count = 2,
                    .reverses = index == 1 || tl_onnx_says(c->node, "direction", "reverse")};
-    for (int i = 0; c->in[BIAS] != TL_NONE && i < 2; i++) {
-        tl_tensor *both = tl_unflatten(tl_select(c->in[BIAS], 0, index), 0, TL_INTS(2, -1));
-        d.params[d.param_count++] = in_gate_order(kind, tl_select(both, 0, i));
+    if (c->in[BIAS] != TL_NONE) {
+        tl_tensor *both = tl_unflatten(weights_of(c, BIAS, index), 0, TL_INTS(2, -1));
+        for (int i = 0; i < 2; i++)
+            d.params[d.param_count++] = tl_select(both, 0, i);
     }
     for (int i = 0; d.x && i < kind->states; i++)
         d.states[i] =
