@@ -50,8 +50,6 @@ def compute(
     device = inputs[0].device
     if inputs[0].is_meta:
         return tuple(result.allocate(device) for result in results)
-    if (tracer := _C._active_tracer()) is not None and tracer.concerns():
-        raise NotImplementedError("a trace cannot hold a Fourier transform or this factorisation")
     outputs = [result.allocate("cpu") for result in results]
     with numpy().errstate(all="ignore"):
         routine(

@@ -273,6 +273,8 @@ def gradient(x):
 REFUSED = {
     "erfinv: it has no ONNX form": lambda x: x.erfinv(),
     "which NumPy computes": lambda x: tallow.linalg.svd(x)[1],
+    "Fourier transform": lambda x: tallow.fft.rfft2(x).real,
+    "a complex operator": lambda x: (x * 1j).abs(),
     "a backward pass": gradient,
     "needs opset_version=16": lambda x: F.grid_sample(x, x[..., :2], align_corners=False),
     "shares its memory": lambda x: tallow.from_numpy(x.numpy()) + 1,

@@ -387,7 +387,10 @@ class Tracer(Recorder):
             if not file.startswith(_PACKAGE) or name == "tolist":
                 break
             if not file.startswith(_CONVERSIONS):
-                raise self.error("a trace cannot hold this operator, which NumPy computes")
+                raise self.error(
+                    "a trace cannot hold a Fourier transform or this factorisation, "
+                    "which NumPy computes"
+                )
         self._warn_of_read()
 
     def on_data_guard(self) -> None:
