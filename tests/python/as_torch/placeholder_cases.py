@@ -103,7 +103,7 @@ def test_what_a_library_calls_as_it_loads_succeeds_and_its_use_fails(load):
             def __iter__(self):
                 yield 7
     """)
-    assert isinstance(library.placement, torch.distributed.tensor.Placement)
+    assert isinstance(library.placement or None, torch.distributed.tensor.Placement)
     assert (library.shape(1), library.thrice(1), list(library.Pipe())) == (1, 3, [7])
     with lacks("torch.library.custom_op", "PyTorch's C.. extensions and custom operators"):
         library.twice(torch.ones(1))

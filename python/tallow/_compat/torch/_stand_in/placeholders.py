@@ -126,7 +126,9 @@ for _name in (*_USES.split(), *_ARITHMETIC.split(), *(f"r{each}" for each in _AR
 
 def make(path: str, *, is_operator: bool = False, instance_of: type | None = None) -> Placeholder:
     """An operator that refuses an argument names its type, so that name is the explanation."""
-    members = {"__class__": instance_of} if instance_of else {}
+    members: dict[str, Any] = {"__class__": instance_of} if instance_of else {}
+    if instance_of and answers.matches(path.removesuffix("()"), answers.DECLARATIONS):
+        members["__bool__"] = lambda self: True  # as in `given or Replicate()`
     made: Placeholder = type(explain(path), (Placeholder,), members)(path, is_operator)
     return made
 
