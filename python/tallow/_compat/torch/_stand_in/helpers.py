@@ -56,7 +56,6 @@ BY_ADDRESS: dict[str, object] = {
     "_utils._take_tensors": _buckets,
     "_utils._unflatten_dense_tensors": _unflatten,
     "get_deterministic_debug_mode": lambda: 2 * tallow.are_deterministic_algorithms_enabled(),
-    "is_deterministic_algorithms_warn_only_enabled": lambda: False,
     "optim.optimizer._default_to_fused_or_foreach": lambda *args, **kwargs: (False, False),
     "optim.optimizer._use_grad_for_differentiable": _recorded_if_differentiable,
     "sym_float": float,
