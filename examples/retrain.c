@@ -11,13 +11,13 @@ enum { EPOCHS = 20 };
 
 static tl_status retrain(tl_module *model, const char *weights, char **pairs, int count)
 {
-    /* Frozen layers record no graph, so they run as they do in inference. */
+    /* Frozen layers run as they do in inference. The last one forgets ImageNet's classes. */
     tl_tensors all = tl_parameters(model), last = tl_parameters(tl_submodule(model, "fc"));
     for (int i = 0; i < all.count; i++)
         tl_requires_grad_(all.items[i], false);
     for (int i = 0; i < last.count; i++)
-        tl_requires_grad_(last.items[i], true);
-    tl_optimizer *optimizer = tl_adam(last, 0.003, NULL);
+        tl_requires_grad_(tl_init_constant(last.items[i], 0), true);
+    tl_optimizer *optimizer = tl_adam(last, 0.01, NULL);
 
     for (int epoch = 1; optimizer && epoch <= EPOCHS; epoch++) {
         double total = 0;
