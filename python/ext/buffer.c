@@ -215,11 +215,22 @@ static PyObject *memory_to_fill(PyObject *module, PyObject *object)
     return memory_for(TO_FILL, object);
 }
 
+/* Addresses also serve as identities, and on the meta device only an empty view gives one. */
+static PyObject *meta_identity(const tl_tensor *tensor)
+{
+    IN_SCOPE();
+    const void *start = tl_data_to_read(tl_from_storage(tensor, TL_U8, TL_INTS(0), TL_INTS(1), 0));
+    size_t offset = (size_t)tl_storage_offset(tensor) * (size_t)tl_dtype_size(tl_dtype_of(tensor));
+    return start ? PyLong_FromSize_t((uintptr_t)start + offset) : raise_error();
+}
+
 static PyObject *address_to_read(PyObject *module, PyObject *args)
 {
     PyObject *tensor;
     if (!PyArg_ParseTuple(args, "O!", tensor_class, &tensor))
         return NULL;
+    if (tl_device_of(tensor_in(tensor)) == tl_device_named("meta"))
+        return meta_identity(tensor_in(tensor));
     const void *address = tl_data_to_read(tensor_in(tensor));
     return address || !tl_numel(tensor_in(tensor)) ? PyLong_FromVoidPtr((void *)address)
                                                    : raise_error();

@@ -1,4 +1,5 @@
 /* Questions about a tensor that need no kernel. */
+#include "tensor/meta.h"
 #include "tensor/tensor.h"
 
 int tl_ndim(const tl_tensor *input)
@@ -77,6 +78,10 @@ int64_t tl_tensor_version(const tl_tensor *tensor)
 
 static void *first_element(const tl_tensor *tensor, tl_access access)
 {
+    if (tl_is_meta(tensor) && tensor->numel > 0) {
+        tl_refuse_meta();
+        return NULL;
+    }
     void *first;
     return tl_exists(tensor) && tl_access_elements(tensor, access, &first) == TL_OK ? first : NULL;
 }

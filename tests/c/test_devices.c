@@ -1,4 +1,6 @@
 /* Devices from C, on the sealed one that lies beside this program. */
+#include <tallow/host.h>
+
 #include "support/harness.h"
 
 /* The loss after a few steps, and how many transfers they made. */
@@ -74,4 +76,12 @@ TEST(borrowed_memory_on_a_device_goes_back_to_its_owner)
     tl_scope_close(scope);
     assert_int_equal(releases, 1);
     assert_true(tl_item(tl_sum(lender)) == 3);
+}
+
+TEST(a_meta_tensor_has_no_address)
+{
+    tl_tensor *x = tl_ones(TL_INTS(1000), &(tl_tensor_options){.device = tl_device_named("meta")});
+    assert_fails(!tl_data(x), TL_ERR_UNSUPPORTED, "meta device");
+    assert_fails(!tl_data_to_read(x), TL_ERR_UNSUPPORTED, "meta device");
+    assert_fails(!tl_data_to_fill(x), TL_ERR_UNSUPPORTED, "meta device");
 }

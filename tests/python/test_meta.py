@@ -71,6 +71,11 @@ def test_tied_weights_stay_tied_as_they_get_memory():
     assert model[1].weight is model[0].weight and model[0].weight.is_cpu
 
 
+def test_its_storages_can_be_told_apart():
+    x, other = tallow.ones(3, device="meta"), tallow.ones(3, device="meta")
+    assert x.is_set_to(x[:]) and not x.is_set_to(other) and not x[:2].is_set_to(x[1:])
+
+
 def test_any_device_can_be_the_default_if_it_exists(sealed):
     with sealed:
         assert tallow.get_default_device() == tallow.ones(1).device == sealed
