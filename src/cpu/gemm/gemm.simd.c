@@ -40,6 +40,7 @@ enum {
     MAX_UNPACKED_M = 200,   /* nor so few rows, packing B */
     MIN_DEEP_NC = 160,      /* KC grows only while a block of B still has this many columns */
     MIN_SPLIT_DEPTH = 1024,
+    FETCHED_BYTES_PER_CYCLE = 32, /* by one core, from beyond its L2 */
     /* Packing an operand once for all tasks takes a parallel region, which these repay. */
     MIN_SHARING_ROWS = 192,
     MIN_SHARING_COLUMNS = 256,
@@ -288,7 +289,14 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
         tl_imin((plan->right.is_uncached && plan->rows.count == 1 ? prefetched : block_b) / held,
                 MAX_COLUMNS);
     plan->columns = tl_partition_evenly(plan->right.lines, max_columns, TILE_COLUMNS);
-    split_for_threads(plan, matrices, tl_tasks_wanted(tl_threads_for_cycles(plan->cost, parts)));
+    /* Fetching a wide B takes longer than its arithmetic. With one task each, the threads read long
+     * streams, and find their shares in their own caches if the product is repeated. */
+    double cycles = plan->cost;
+    if (is_wide_in_place)
+        cycles += (double)matrices * (double)plan->right.lines * (double)depth * sizeof(real) /
+                  FETCHED_BYTES_PER_CYCLE;
+    int deserved = tl_threads_for_cycles(cycles, parts);
+    split_for_threads(plan, matrices, is_wide_in_place ? deserved : tl_tasks_wanted(deserved));
 
     plan->blocks = matrices * plan->rows.count * plan->columns.count;
     plan->writes_directly = is_direct && plan->splits.count == 1;
@@ -297,7 +305,7 @@ void tl_plan_gemm(gemm_plan *plan, const tl_array *arrays, const tl_array *adden
         (plan->left.out_step == plan->columns.size || plan->columns.size >= 4 * TILE_COLUMNS) &&
         is_worth_streaming(matrices * plan->left.lines * plan->right.lines);
     plan->threads =
-        (int)tl_imin(tl_threads_for_cycles(plan->cost, threads), plan->blocks * plan->splits.count);
+        (int)tl_imin(tl_threads_for_cycles(cycles, threads), plan->blocks * plan->splits.count);
     plan->bytes = plan->thread_bytes = plan->left_at = plan->right_at = 0;
     lay_out_workspace(plan);
 }
