@@ -298,6 +298,7 @@ def classes_in(T):
 def test_a_private_member_that_pytorch_lacks_cannot_be_overridden_by_chance():
     theirs = dict(classes_in(torch))
     known = {name for cls in theirs.values() for name in dir(cls)}
+    known |= vars(torch.nn.RNN(1, 1)).keys()  # its list of weights is a property here
     unmarked = {
         f"{path}.{name}"
         for path, cls in classes_in(tallow)

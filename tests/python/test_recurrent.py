@@ -111,6 +111,14 @@ def test_an_assigned_list_of_weights_holds_until_a_weight_is_assigned():
     assert layer(x)[0].all()
 
 
+def test_an_edited_list_of_weights_is_used_but_hides_no_substitute():
+    layer, x = nn.RNN(2, 2, bias=False), tallow.ones(3, 2)
+    layer._flat_weights[0] = tallow.zeros(2, 2)
+    assert not layer(x)[0].any()
+    substitutes = {"weight_ih_l0": tallow.eye(2), "weight_hh_l0": tallow.zeros(2, 2)}
+    assert_close(tallow.func.functional_call(layer, substitutes, (x,))[0], x.tanh())
+
+
 def test_the_products_are_counted_even_on_the_meta_device():
     layer = nn.LSTM(3, 4, device="meta")
     with FlopCounterMode(display=False) as counter:

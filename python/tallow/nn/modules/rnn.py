@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -32,21 +33,10 @@ def _describe(layer: Module, **defaults: object) -> str:
     return ", ".join([str(layer.input_size), str(layer.hidden_size), *unusual])
 
 
-class _CurrentWeights:
-    """Looks the weights up at each use, so that whatever replaces or computes one takes effect.
-
-    Programs written for PyTorch may assign the list themselves, which hides this.
-    """
-
-    def __get__(self, layer: RNNBase | None, owner: type | None = None) -> Any:
-        return self if layer is None else [getattr(layer, n) for n in layer._flat_weights_names]
-
-
 class RNNBase(Module):
     """What RNN, LSTM and GRU share. `mode` is "RNN_TANH", "RNN_RELU", "LSTM" or "GRU"."""
 
     _tl_later_attributes = {"proj_size": 0}
-    _flat_weights = _CurrentWeights()
 
     def __init__(
         self,
@@ -123,15 +113,33 @@ class RNNBase(Module):
     def flatten_parameters(self) -> None:
         """Does nothing: the weights may lie anywhere in memory."""
 
+    def _tl_look_up(self) -> tuple[list[Any], list[Any]]:
+        """The weights as they are now, and the list that a call uses.
+
+        A program may edit or assign `_flat_weights`, which holds until a weight is replaced.
+        """
+        weights = [getattr(self, name) for name in self._flat_weights_names]
+        sources, listed = vars(self).get("_tl_listed", (None, None))
+        if sources is not None and all(map(operator.is_, sources, weights)):
+            return weights, listed
+        vars(self).pop("_tl_listed", None)
+        return weights, weights.copy()
+
+    @property
+    def _flat_weights(self) -> list[Any]:
+        vars(self)["_tl_listed"] = found = self._tl_look_up()
+        return found[1]
+
+    @_flat_weights.setter
+    def _flat_weights(self, listed: list[Any]) -> None:
+        weights = [getattr(self, name, None) for name in self._flat_weights_names]
+        vars(self)["_tl_listed"] = weights, listed
+
     def _init_flat_weights(self) -> None:
-        vars(self).pop("_flat_weights", None)
+        vars(self).pop("_tl_listed", None)
 
-    _update_flat_weights = _init_flat_weights
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self).get("_flat_weights_names", ()):
-            self._init_flat_weights()
-        super().__setattr__(name, value)
+    def _update_flat_weights(self) -> None:
+        """Does nothing: the list is checked at each use."""
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         self._init_flat_weights()
@@ -143,11 +151,12 @@ class RNNBase(Module):
         # PyTorch needs the list, and itself replaces an entry that is not the layer's weight.
         other = tallow.empty(0, device="cpu")
         listed = [self._parameters.get(name, other) for name in self._flat_weights_names]
-        return super().__getstate__() | {"_flat_weights": listed}
+        state = super().__getstate__() | {"_flat_weights": listed}
+        state.pop("_tl_listed", None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._init_flat_weights()
+        super().__setstate__({key: state[key] for key in state if key != "_flat_weights"})
         if "_flat_weights_names" not in state:
             self._tl_name_weights()
 
@@ -199,7 +208,7 @@ class RNNBase(Module):
             self.check_forward_args(input, hx, sizes)
         dropout = self.dropout if self.training else 0.0
         options = self.num_layers, dropout, bool(self.bidirectional), self.batch_first
-        operands = input, self._tl_parts(hx), self._flat_weights, sizes
+        operands = input, self._tl_parts(hx), self._tl_look_up()[1], sizes
         output, *state = _C._rnn(self.mode.lower(), *operands, *options)
         return output, self._tl_state(state)
 
