@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, cast
 
 from tallow import _C, _autocast, _types
@@ -64,14 +66,26 @@ def _widened(value: Any) -> Any:
     return value.float() if is_half else value
 
 
+def _profiled(name: str) -> AbstractContextManager[object]:
+    """An event in any running profile, which would otherwise miss the time spent in NumPy."""
+    profiler = sys.modules.get("tallow.profiler._recording")
+    recording = profiler and profiler.Recording.running
+    return recording.labelled(name) if recording else nullcontext()
+
+
 def full_precision(function: Function) -> Function:
     """overridable(), for a function that takes complex tensors, and that autocast widens."""
+    package = function.__module__.split(".")[1]
+    prefix = f"{package}_" if package in ("fft", "linalg") else ""
+    event = f"aten::{prefix}{function.__name__}"
 
     @functools.wraps(function)
     def widening(*args: Any, **kwargs: Any) -> Any:
-        if not any(map(_autocast.settings.enabled.get, _autocast.DEVICE_TYPES)):
-            return function(*args, **kwargs)
-        with _autocast.suspended(*_autocast.DEVICE_TYPES):
-            return function(*map(_widened, args), **{k: _widened(v) for k, v in kwargs.items()})
+        with _profiled(event):
+            if not any(map(_autocast.settings.enabled.get, _autocast.DEVICE_TYPES)):
+                return function(*args, **kwargs)
+            with _autocast.suspended(*_autocast.DEVICE_TYPES):
+                options = {name: _widened(value) for name, value in kwargs.items()}
+                return function(*map(_widened, args), **options)
 
     return cast(Function, overridable(takes_complex(widening)))

@@ -172,3 +172,11 @@ def test_a_forked_child_does_not_go_on_recording():
             finally:
                 os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_what_numpy_computes_has_an_event():
+    x = tallow.randn(4, 4)
+    with profile() as recording:
+        tallow.fft.rfft(x), tallow.linalg.svd(x)
+    outermost = [event.name for event in recording.events() if not event.cpu_parent]
+    assert outermost == ["aten::fft_rfft", "aten::linalg_svd"]

@@ -8,7 +8,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -55,6 +55,14 @@ class Recording:
         if not label.end:
             label.end = time.monotonic_ns()
             label.memory += cpu.memory_allocated()
+
+    @contextlib.contextmanager
+    def labelled(self, name: str) -> Iterator[None]:
+        label = self.open_label(name)
+        try:
+            yield
+        finally:
+            self.close_label(label)
 
     def stop(self) -> None:
         if Recording.running is not self:
