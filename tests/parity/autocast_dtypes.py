@@ -31,9 +31,6 @@ ACCIDENTS = {
     "instance_norm, tracking": ("others",),
 }
 
-# PyTorch lowers an LSTM's float32 state only where oneDNN has a kernel for this CPU and input.
-DEPENDS_ON_THE_CPU = {("lstm", "first")}
-
 
 @dataclass
 class Side:
@@ -122,6 +119,16 @@ VISION_CALLS = [(row.id, operator_call(row)) for row in ROWS if row.name.startsw
 LAYER_CALLS = [(f"nn.{row[0]}-{i}", layer_call(*row)) for i, row in enumerate(LAYERS)]
 
 
+def lacks_a_kernel(side, name, mix, lower):
+    """PyTorch lowers the float32 state beside an LSTM's half input only in oneDNN's kernel.
+
+    That trains only in bfloat16, and only on some CPUs. tallow lowers it everywhere.
+    """
+    if (side.device, name, mix) != ("cpu", "lstm", "first"):
+        return False
+    return lower != "bfloat16" or not side.T.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
 def disagreements(calls, ours, theirs, lower):
     """A line for each operator and kind of disagreement, and how many calls were compared.
 
@@ -132,7 +139,7 @@ def disagreements(calls, ours, theirs, lower):
     for label, run in calls:
         name, _, number = label.rpartition("-")
         for mix in MIXES:
-            if theirs.device == "cpu" and (name, mix) in DEPENDS_ON_THE_CPU:
+            if lacks_a_kernel(theirs, name, mix, lower):
                 continue
             expected = theirs.outcome(run, mix, lower)
             if isinstance(expected, Exception) and "unsafe to autocast" not in str(expected):
