@@ -181,6 +181,12 @@ def test_packing_and_padding(batch_first):
     assert_agree(run)
 
 
+def test_an_empty_list_of_labels_leaves_the_padded_batch_integer():
+    for T in tallow, torch:
+        batch = T.nn.utils.rnn.pad_sequence([T.tensor([1, 2]), T.tensor([])], True, -1)
+        assert batch.dtype == T.int64 and batch.tolist() == [[1, 2], [-1, -1]]
+
+
 @pytest.mark.parametrize(
     ("name", "options"), [*LAYERS, ("RNNCell", {}), ("GRUCell", {}), ("LSTMCell", {})]
 )

@@ -49,9 +49,16 @@ def test_inference_gives_the_padding_the_same_values(heads, nested, norm_first):
         layer = T.nn.TransformerEncoderLayer(4, heads, 6, batch_first=True, norm_first=norm_first)
         model = filled(T, T.nn.TransformerEncoder(layer, 2, T.nn.LayerNorm(4), nested)).eval()
         at_ends, seen = padding(T, 5, 2), []
-        for mask, records in itertools.product([at_ends, at_ends.flip(1)], [False, True]):
+        masks = at_ends, at_ends.flip(1), at_ends.to(noise(T, 1).dtype) * -1e9
+        for mask, records in itertools.product(masks, [False, True]):
             with T.set_grad_enabled(records):
                 seen.append(model(noise(T, 2, 5, 4).detach(), src_key_padding_mask=mask))
+        T.backends.mha.set_fastpath_enabled(False)
+        try:
+            with T.no_grad():
+                seen.append(model(noise(T, 2, 5, 4), src_key_padding_mask=at_ends))
+        finally:
+            T.backends.mha.set_fastpath_enabled(True)
         return seen
 
     assert_agree(run)

@@ -313,7 +313,7 @@ class TransformerEncoder(Module):
         for layer in self.layers:
             x = layer(x, src_mask=mask, src_key_padding_mask=padding, is_causal=hint)
         if padding is not None and mask is None and self._tl_skips_padding(src):
-            is_padding = padding == -tallow.inf
+            is_padding = padding.exp() == 0  # minus infinity, or a number that stands for it
             is_at_ends = (is_padding[:, 1:] >= is_padding[:, :-1]).all()
             x = x.masked_fill((is_padding & is_at_ends).unsqueeze(2), 0)
         y: Tensor = x if self.norm is None else self.norm(x)
@@ -321,6 +321,8 @@ class TransformerEncoder(Module):
 
     def _tl_skips_padding(self, src: Tensor) -> bool:
         if not (self.use_nested_tensor and src.dim() == 3 and len(self.layers)):
+            return False
+        if not tallow.backends.mha.get_fastpath_enabled():
             return False
         first = self.layers[0]
         operands = src, *first.parameters()

@@ -183,7 +183,10 @@ def pad_sequence(
     padding_value: float = 0.0,
     padding_side: str = "right",
 ) -> Tensor:
-    """Stacks tensors [length, ...] as [longest, batch, ...], or with the batch first."""
+    """Stacks tensors [length, ...] as [longest, batch, ...], or with the batch first.
+
+    The result has the dtype and the device of the first.
+    """
     sequences = list(sequences)
     if not sequences or padding_side not in ("left", "right"):
         raise RuntimeError(
@@ -194,7 +197,8 @@ def pad_sequence(
     for sequence in sequences:
         gap = longest - len(sequence)
         sides = (gap, 0) if padding_side == "left" else (0, gap)
-        padded.append(F.pad(sequence, (0, 0) * (sequence.dim() - 1) + sides, value=padding_value))
+        widths = (0, 0) * (sequence.dim() - 1) + sides
+        padded.append(F.pad(sequence.to(sequences[0]), widths, value=padding_value))
     return tallow.stack(padded, 0 if batch_first else 1)
 
 

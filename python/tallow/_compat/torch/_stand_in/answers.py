@@ -25,7 +25,6 @@ ANSWERED_NO = """
     backends.cusparselt.is_available backends.opt_einsum.is_available
     backends.cuda.is_*_available backends.cuda.can_use_* backends.cuda.flash_sdp_enabled
     backends.cuda.cudnn_sdp_enabled backends.cuda.mem_efficient_sdp_enabled
-    backends.mha.get_fastpath_enabled
     cuda.is_current_stream_capturing cuda.tunable.*is_enabled
     distributed.is_*ccl_available distributed.is_ucc_available distributed.rpc.is_available
 """
@@ -40,7 +39,7 @@ IGNORED = """
     _C._get_tracing_state _guards.detect_fake_mode _logging.set_logs set_num_interop_threads
     _dynamo.graph_break _dynamo.mark_* _dynamo.maybe_mark_* compiler.cudagraph_mark_step_begin
     jit.set_fusion_strategy jit.enable_onednn_fusion backends.cuda.enable_*_sdp
-    backends.mha.set_fastpath_enabled xpu.manual_seed* xpu.empty_cache mtia.manual_seed*
+    xpu.manual_seed* xpu.empty_cache mtia.manual_seed*
 """
 
 # Marks for a compiler or a tracer, which leave a function as it is.
