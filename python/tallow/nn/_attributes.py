@@ -65,5 +65,6 @@ def keep_plain_annotations(cls: type) -> None:
     for each in cls.__mro__:
         if each.__module__.startswith("tallow.") and (given := vars(each).get("__annotations__")):
             each.__annotations__ = {k: v for k, v in given.items() if hasattr(builtins, str(v))}
-    for subclass in cls.__subclasses__():
+    subclasses: list[type] = cls.__subclasses__()
+    for subclass in subclasses:
         keep_plain_annotations(subclass)
