@@ -70,7 +70,7 @@ static tl_status read_texts(onnx_reader *reader, onnx_list field, const rule *wa
     return texts ? TL_OK : tl_last_status();
 }
 
-static tl_status read_value(onnx_reader *reader, const onnx_attribute_message *message,
+static tl_status read_value(onnx_reader *reader, const tl_onnx_attribute_message *message,
                             const rule *wanted, onnx_attribute *to)
 {
     char number[32];
@@ -108,9 +108,9 @@ static tl_status read_value(onnx_reader *reader, const onnx_attribute_message *m
 
 static tl_status read_attribute(onnx_reader *reader, onnx_span span, onnx_node *node)
 {
-    onnx_attribute_message message = {0};
+    tl_onnx_attribute_message message = {0};
     const char *name;
-    if (tl_onnx_decode(reader, span, onnx_attribute_message_fields, &message) ||
+    if (tl_onnx_decode(reader, span, tl_onnx_attribute_message_fields, &message) ||
         !(name = tl_onnx_text(reader, message.name, 0)))
         return tl_last_status();
     rule wanted;

@@ -7,9 +7,9 @@
 static tl_status read_opset(onnx_reader *reader, onnx_list opsets)
 {
     for (int64_t i = 0; i < opsets.count; i++) {
-        onnx_opset_message opset = {0};
+        tl_onnx_opset_message opset = {0};
         const char *domain;
-        if (tl_onnx_decode(reader, opsets.spans[i], onnx_opset_message_fields, &opset) ||
+        if (tl_onnx_decode(reader, opsets.spans[i], tl_onnx_opset_message_fields, &opset) ||
             !(domain = tl_onnx_text(reader, opset.domain, 0)))
             return tl_last_status();
         if (!*domain || strcmp(domain, "ai.onnx") == 0)
@@ -23,9 +23,9 @@ static tl_status read_model(onnx_reader *reader)
     if (reader->file.bytes > INT32_MAX)
         return tl_io_refuse_foreign(&reader->file, "an ONNX file",
                                     "it has 2 GiB or more, which only external data can");
-    onnx_model_message message = {0};
+    tl_onnx_model_message message = {0};
     onnx_span whole = {0, reader->file.bytes};
-    if (tl_onnx_decode(reader, whole, onnx_model_message_fields, &message))
+    if (tl_onnx_decode(reader, whole, tl_onnx_model_message_fields, &message))
         return tl_last_status();
     if (!message.has_ir_version || !message.graph.count || !message.opsets.count)
         return tl_io_refuse_foreign(&reader->file, "a valid ONNX file",

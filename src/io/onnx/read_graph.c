@@ -13,7 +13,7 @@ typedef struct {
 } symbol;
 
 typedef struct {
-    onnx_node_message message;
+    tl_onnx_node_message message;
     const char **outputs;
 } unread_node;
 
@@ -22,7 +22,7 @@ typedef struct graph {
     const struct graph *outer;
     int depth;
     onnx_value *guard;
-    onnx_graph_message message;
+    tl_onnx_graph_message message;
     unread_node *nodes;
     symbol *symbols; /* sorted */
     size_t symbol_count;
@@ -87,10 +87,10 @@ static void sort_symbols(graph *g)
 }
 
 static const char *read_description(onnx_reader *reader, onnx_span span,
-                                    onnx_description_message *message)
+                                    tl_onnx_description_message *message)
 {
-    *message = (onnx_description_message){0};
-    return tl_onnx_decode(reader, span, onnx_description_message_fields, message)
+    *message = (tl_onnx_description_message){0};
+    return tl_onnx_decode(reader, span, tl_onnx_description_message_fields, message)
                ? NULL
                : tl_onnx_text(reader, message->name, 0);
 }
@@ -127,7 +127,7 @@ static tl_status declare_inputs(graph *g)
     if (!(model->inputs = tl_onnx_allocate(reader, g->message.inputs.count, sizeof(onnx_port))))
         return tl_last_status();
     for (int64_t i = 0; i < g->message.inputs.count; i++) {
-        onnx_description_message message;
+        tl_onnx_description_message message;
         const char *name = read_description(reader, g->message.inputs.spans[i], &message);
         if (!name)
             return tl_last_status();
@@ -154,7 +154,8 @@ static tl_status declare_all(graph *g)
     if (!(g->nodes = temporary(reader, nodes.count, sizeof *g->nodes)))
         return tl_last_status();
     for (int64_t i = 0; i < nodes.count; i++) {
-        if (tl_onnx_decode(reader, nodes.spans[i], onnx_node_message_fields, &g->nodes[i].message))
+        if (tl_onnx_decode(reader, nodes.spans[i], tl_onnx_node_message_fields,
+                           &g->nodes[i].message))
             return tl_last_status();
         names += g->nodes[i].message.outputs.count;
     }
@@ -184,7 +185,7 @@ static tl_status read_labels(const graph *g)
 {
     static const char key[] = "pkg.torch.export.graph_signature.InputSpec.kind";
     for (int64_t i = 0; i < g->message.descriptions.count; i++) {
-        onnx_description_message message;
+        tl_onnx_description_message message;
         const char *name = read_description(g->reader, g->message.descriptions.spans[i], &message);
         if (!name)
             return tl_last_status();
@@ -242,7 +243,7 @@ static tl_status append(const graph *g, onnx_node *node, const char *const *name
 
 static onnx_value *resolve_output(const graph *g, int index, const char **name)
 {
-    onnx_description_message message;
+    tl_onnx_description_message message;
     *name = read_description(g->reader, g->message.outputs.spans[index], &message);
     return *name ? resolve(g, *name) : NULL;
 }
@@ -350,7 +351,7 @@ static tl_status read_operands(const graph *g, const unread_node *unread, onnx_n
 static tl_status read_node(const graph *g, const unread_node *unread)
 {
     onnx_reader *reader = g->reader;
-    const onnx_node_message *message = &unread->message;
+    const tl_onnx_node_message *message = &unread->message;
     const char *name, *op_name, *domain;
     if (!(name = tl_onnx_text(reader, message->name, 0)) ||
         !(op_name = tl_onnx_text(reader, message->op, 0)) ||
@@ -383,8 +384,8 @@ static tl_status read_node(const graph *g, const unread_node *unread)
 static tl_status read_body(graph *g, onnx_span span)
 {
     const char *subject = g->reader->subject;
-    if (tl_onnx_decode(g->reader, span, onnx_graph_message_fields, &g->message) || declare_all(g) ||
-        read_labels(g))
+    if (tl_onnx_decode(g->reader, span, tl_onnx_graph_message_fields, &g->message) ||
+        declare_all(g) || read_labels(g))
         return tl_last_status();
     for (int64_t i = 0; i < g->message.nodes.count; i++) {
         if (read_node(g, &g->nodes[i]))

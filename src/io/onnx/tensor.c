@@ -22,23 +22,23 @@ static tl_status check_rank(const onnx_reader *reader, int64_t rank)
 
 tl_status tl_onnx_read_type(onnx_reader *reader, onnx_list field, onnx_port *port)
 {
-    onnx_type_message type = {0};
-    onnx_tensor_type_message tensor = {0};
-    onnx_shape_message shape = {0};
-    if (field.count && tl_onnx_decode(reader, field.spans[0], onnx_type_message_fields, &type))
+    tl_onnx_type_message type = {0};
+    tl_onnx_tensor_type_message tensor = {0};
+    tl_onnx_shape_message shape = {0};
+    if (field.count && tl_onnx_decode(reader, field.spans[0], tl_onnx_type_message_fields, &type))
         return tl_last_status();
     if (!type.tensor.count)
         return tl_onnx_refuse(reader, TL_ERR_UNSUPPORTED, "is not a tensor");
-    if (tl_onnx_decode(reader, type.tensor.spans[0], onnx_tensor_type_message_fields, &tensor) ||
+    if (tl_onnx_decode(reader, type.tensor.spans[0], tl_onnx_tensor_type_message_fields, &tensor) ||
         find_dtype(reader, tensor.dtype, &port->dtype) ||
         (tensor.shape.count &&
-         tl_onnx_decode(reader, tensor.shape.spans[0], onnx_shape_message_fields, &shape)) ||
+         tl_onnx_decode(reader, tensor.shape.spans[0], tl_onnx_shape_message_fields, &shape)) ||
         check_rank(reader, shape.sizes.count))
         return tl_last_status();
     port->rank = tensor.shape.count ? (int)shape.sizes.count : -1;
     for (int i = 0; i < port->rank; i++) {
-        onnx_size_message size = {0};
-        if (tl_onnx_decode(reader, shape.sizes.spans[i], onnx_size_message_fields, &size))
+        tl_onnx_size_message size = {0};
+        if (tl_onnx_decode(reader, shape.sizes.spans[i], tl_onnx_size_message_fields, &size))
             return tl_last_status();
         port->sizes[i] = size.has_value && size.value >= 0 ? size.value : -1;
     }
@@ -71,7 +71,7 @@ static tl_tensor *read_external(onnx_reader *reader, onnx_list notes, tl_ints sh
     return tensor;
 }
 
-static onnx_list numbers_of(const onnx_tensor_message *message, tl_dtype dtype)
+static onnx_list numbers_of(const tl_onnx_tensor_message *message, tl_dtype dtype)
 {
     switch (dtype) {
     case TL_F32: return message->floats;
@@ -94,7 +94,7 @@ static tl_tensor *from_numbers(onnx_list numbers, tl_ints shape, tl_dtype dtype)
     return tensor;
 }
 
-static tl_tensor *read_elements(onnx_reader *reader, const onnx_tensor_message *message,
+static tl_tensor *read_elements(onnx_reader *reader, const tl_onnx_tensor_message *message,
                                 tl_ints shape, tl_dtype dtype)
 {
     enum { EXTERNAL = 1 };
@@ -130,8 +130,8 @@ static tl_status check_shape(const onnx_reader *reader, onnx_list sizes, tl_dtyp
 
 static tl_tensor *read_tensor(onnx_reader *reader, onnx_span span, const char **name)
 {
-    onnx_tensor_message message = {0};
-    if (tl_onnx_decode(reader, span, onnx_tensor_message_fields, &message))
+    tl_onnx_tensor_message message = {0};
+    if (tl_onnx_decode(reader, span, tl_onnx_tensor_message_fields, &message))
         return NULL;
     if (name &&
         (!(*name = tl_onnx_text(reader, message.name, 0)) ||

@@ -222,8 +222,8 @@ const char *tl_onnx_text(onnx_reader *reader, onnx_list field, int64_t index)
 
 tl_status tl_onnx_read_note(onnx_reader *reader, onnx_span span, tl_metadata_entry *note)
 {
-    onnx_note_message message = {0};
-    if (tl_onnx_decode(reader, span, onnx_note_message_fields, &message) ||
+    tl_onnx_note_message message = {0};
+    if (tl_onnx_decode(reader, span, tl_onnx_note_message_fields, &message) ||
         !(note->key = tl_onnx_text(reader, message.key, 0)))
         return tl_last_status();
     /* A long value, such as a stack trace, is none that the loader looks for. */
