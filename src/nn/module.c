@@ -2,6 +2,7 @@
 #include "nn/module.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -47,8 +48,6 @@ static tl_status add_member(tl_module *module, tl_member_kind kind, const char *
     if (!tl_exists(handle))
         return tl_fail(TL_ERR_TYPE, "member '%s' is TL_NONE", name);
     size_t length = strlen(name);
-    if (find_member(module, name, length))
-        return tl_fail(TL_ERR_VALUE, "two members are named '%s'", name);
     char *copy = tl_allocate(length + 1);
     if (!copy)
         return tl_failure();
@@ -86,6 +85,31 @@ static tl_status add_children(tl_module *module, tl_modules children)
     return TL_OK;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* By sorting, since a file can give a module thousands of members. */
+static tl_status check_distinct(const tl_module *module)
+{
+    size_t count = (size_t)module->member_count;
+    if (count < 2)
+        return TL_OK;
+    const char **names = tl_allocate(count * sizeof *names);
+    if (!names)
+        return tl_failure();
+    for (size_t i = 0; i < count; i++)
+        names[i] = module->members[i].name;
+    qsort(names, count, sizeof *names, compare_names);
+    tl_status status = TL_OK;
+    for (size_t i = 1; i < count && !status; i++)
+        if (strcmp(names[i - 1], names[i]) == 0)
+            status = tl_fail(TL_ERR_VALUE, "two members are named '%s'", names[i]);
+    tl_free(names);
+    return status;
+}
+
 static tl_status check_list(const char *role, const void *items, int count)
 {
     if (count < 0 && items)
@@ -110,7 +134,8 @@ static tl_module *module_new(const tl_module_parts *parts)
     module->payload = tl_retain(payload);
     module->is_training = true;
     if (add_tensors(module, TL_PARAMETER, parts->parameters) ||
-        add_tensors(module, TL_BUFFER, parts->buffers) || add_children(module, parts->children))
+        add_tensors(module, TL_BUFFER, parts->buffers) || add_children(module, parts->children) ||
+        check_distinct(module))
         return NULL;
     return module;
 }
