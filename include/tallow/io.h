@@ -52,8 +52,8 @@ TL_API tl_status tl_save_safetensors(const char *path, tl_named_tensors tensors,
  * tl_forward() runs a model with one input and one output.
  *
  * An operator, opset, attribute or data type that tallow lacks fails with TL_ERR_UNSUPPORTED.
- * External data must be in regular files in the model's folder or beneath it, behind no symbolic
- * link. */
+ * External data must be in regular files in the model's folder or beneath it, with no symbolic
+ * or hard links. */
 TL_API tl_module *tl_load_onnx(const char *path);
 
 /** Runs a module from tl_load_onnx() on all its inputs, and gives all its outputs, row-major and in

@@ -2,6 +2,8 @@
 #include "support/harness.h"
 
 #include <math.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <tallow/io.h>
 #include <tallow/profiler.h>
@@ -143,6 +145,107 @@ TEST(it_can_be_converted_saved_and_restored)
                  "'x' is float32, but the model needs float64");
 }
 
+TEST(it_learns_other_classes_and_is_restored_in_both_modes)
+{
+    tl_module *models[] = {load(classifier()), load(classifier())};
+    for (int i = 0; i < 2; i++) {
+        assert_ok(
+            tl_set_data(tl_module_tensor(models[i], "fc.weight"), tl_zeros(TL_INTS(2, 8), NULL)));
+        assert_ok(tl_set_data(tl_module_tensor(models[i], "fc.bias"), tl_zeros(TL_INTS(2), NULL)));
+    }
+    tl_tensor *labels = INTEGERS(0, 1, 1, 0);
+    tl_tensor *x =
+        tl_add(RANDOM(4, 3, 4, 4), tl_view(tl_mul(labels, tl_integer(3)), TL_INTS(4, 1, 1, 1)));
+    tl_optimizer *optimizer = tl_adam(tl_parameters(models[0]), 0.1, NULL);
+    assert_ok(tl_set_training(models[0], true));
+    tl_tensor *loss = NULL;
+    for (int step = 0; step < 30; step++) {
+        assert_ok(tl_optimizer_zero_grad(optimizer));
+        assert_ok(
+            tl_backward(loss = tl_cross_entropy(tl_forward(models[0], x), labels, TL_NONE, NULL)));
+        assert_ok(tl_optimizer_step(optimizer));
+    }
+    assert_true(tl_item(loss) < 0.1);
+
+    assert_ok(tl_save_safetensors(scratch_path("state"), tl_state_dict(models[0]), TL_NO_METADATA));
+    tl_set_grad_enabled(false);
+    assert_made(tl_forward(models[1], x)); /* which packs the old weights */
+    assert_ok(tl_load_state_dict(models[1], tl_load_safetensors(scratch_path("state"), NULL)));
+    for (int training = 0; training < 2; training++) {
+        assert_ok(tl_set_training(models[1], training));
+        assert_close(tl_forward(models[1], x), classify(models[0], x, training), 1e-4);
+    }
+    tl_set_grad_enabled(true);
+}
+
+typedef struct {
+    tl_module *model;
+    tl_tensor *x, *y;
+} prediction;
+
+static void *predict(void *context)
+{
+    prediction *p = context;
+    tl_set_grad_enabled(false);
+    for (int i = 0; i < 20; i++) {
+        tl_scope scope = tl_scope_open();
+        tl_release(p->y);
+        p->y = tl_retain(tl_forward(p->model, p->x));
+        tl_scope_close(scope);
+    }
+    return NULL;
+}
+
+TEST(threads_can_share_it)
+{
+    tl_module *model = load(classifier());
+    prediction each[] = {{model, RANDOM(1, 3, 9, 9)}, {model, RANDOM(2, 3, 6, 5)}};
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, predict, &each[i]), 0);
+    for (int i = 0; i < 2; i++)
+        pthread_join(threads[i], NULL);
+    for (int i = 0; i < 2; i++) {
+        assert_close(each[i].y, classify(model, each[i].x, false), 1e-5);
+        tl_release(each[i].y);
+    }
+}
+
+TEST(writing_to_a_result_leaves_the_model_as_it_was)
+{
+    tl_module *model = load(FIELDS(input("x", TL_INTS(2, 1)), initializer("w", VALUES(1, 2)),
+                                   node("Shape x > s"), node("Reshape w s > y"), output("y")));
+    tl_set_grad_enabled(false);
+    assert_made(tl_fill_(tl_forward(model, RANDOM(2, 1)), tl_number(0)));
+    tl_set_grad_enabled(true);
+    assert_close(tl_module_tensor(model, "w"), VALUES(1, 2), 0);
+}
+
+static int64_t last_integer(fields graph)
+{
+    int64_t values[2] = {0};
+    tl_named_tensors y = tl_forward_onnx(load(FIELDS(graph, output("y"))), TL_NO_NAMED_TENSORS);
+    assert_ok(tl_read(tl_named_find(y, "y"), TL_I64, values, 2));
+    return values[tl_numel(y.items[0].tensor) - 1];
+}
+
+TEST(large_integers_keep_all_their_digits)
+{
+    const int64_t large = INT64_MAX - 1, odd = (1 << 24) + 1;
+    assert_int_equal(
+        last_integer(FIELDS(initializer("a", INTEGERS(3)), initializer("pads", INTEGERS(0, 1)),
+                            initializer("v", tl_from_values(&large, TL_I64, TL_NO_INTS)),
+                            node("Pad a pads v > y"))),
+        large);
+    assert_int_equal(last_integer(FIELDS(initializer("a", INTEGERS(3)),
+                                         initializer("b", VALUES(20)), node("Pow a b > y"))),
+                     3486784401);
+    assert_int_equal(
+        last_integer(FIELDS(initializer("a", tl_from_values(&odd, TL_I64, TL_INTS(1, 1))),
+                            node("Gemm a a a > y beta=2.0"))),
+        odd * odd + 2 * odd);
+}
+
 TEST(constants_follow_the_weights_to_another_dtype)
 {
     tl_module *model =
@@ -168,6 +271,17 @@ TEST(weights_that_an_exporter_merged_are_separate_again)
                                    node("Identity a.bias > b.bias"), node("Add x a.bias > h"),
                                    node("Add h b.bias > y"), output("y")));
     assert_string_equal(names_of(tl_named_parameters(model)), "a.bias b.bias");
+}
+
+TEST(a_labelled_weight_is_not_split_at_an_identity)
+{
+    fields label = FIELDS(text_field(1, "pkg.torch.export.graph_signature.InputSpec.kind"),
+                          text_field(2, "PARAMETER"));
+    tl_module *model =
+        load(FIELDS(input("x", TL_INTS(2)), initializer("w", VALUES(1, 2)),
+                    message_field(13, FIELDS(text_field(1, "w"), message_field(4, label))),
+                    node("Identity w > same"), node("Sum x w same > y"), output("y")));
+    assert_string_equal(names_of(tl_named_parameters(model)), "w");
 }
 
 TEST(names_that_are_no_paths_still_make_parameters)
@@ -233,6 +347,51 @@ TEST(stored_recurrent_weights_act_as_those_that_are_inputs)
     tl_named_tensors expected =
         tl_forward_onnx(given, TL_NAMED_TENSORS({"x", x}, {"w", w}, {"r", r}, {"b", b}));
     assert_close(tl_forward(stored, x), tl_named_find(expected, "y"), 1e-6);
+}
+
+/* An LSTM's matrix `name`, as PyTorch's exporters reorder it into the value `name`_onnx. */
+static fields reordered(char name, int columns, const char *order)
+{
+    char text[100];
+    fields graph = initializer((char[]){name, 0}, RANDOM(8, columns));
+    for (int i = 0; i < 4; i++) {
+        snprintf(text, sizeof text, "Slice %c at%d at%d at0 > %c%d", name, i, i + 1, name, i);
+        graph = FIELDS(graph, node(text));
+    }
+    snprintf(text, sizeof text, "Concat %c%c %c%c %c%c %c%c > %c_all axis=0", name, order[0], name,
+             order[1], name, order[2], name, order[3], name);
+    graph = FIELDS(graph, node(text));
+    snprintf(text, sizeof text, "Unsqueeze %c_all at0 > %c_onnx", name, name);
+    return FIELDS(graph, node(text));
+}
+
+TEST(recurrent_weights_that_the_graph_reorders_are_used_as_they_are)
+{
+    tl_tensor *x = RANDOM(3, 2, 5);
+    const char *orders[] = {"0312", "0132"};
+    for (int i = 0; i < 2; i++) {
+        fields weights = FIELDS(input("x", tl_shape(x)), initializer("at0", INTEGERS(0)),
+                                initializer("at1", INTEGERS(2)), initializer("at2", INTEGERS(4)),
+                                initializer("at3", INTEGERS(6)), initializer("at4", INTEGERS(8)),
+                                reordered('a', 5, "0312"), reordered('b', 5, orders[i]),
+                                reordered('c', 2, "0312"), reordered('d', 2, "0312"),
+                                node("Concat a_onnx b_onnx > w axis=0"),
+                                node("Concat c_onnx d_onnx > r axis=0"), output("y"));
+        tl_module *direct = load(FIELDS(weights, node("LSTM x w r > y direction=bidirectional")));
+        tl_module *hidden = load(FIELDS(weights, node("Sum w > u"), node("Sum r > v"),
+                                        node("LSTM x u v > y direction=bidirectional")));
+        assert_ok(tl_profiler_start());
+        tl_tensor *y = tl_forward(direct, x), *expected;
+        tl_profiler_stop();
+        assert_int_equal(strstr(tl_profiler_table("operator", -1), "cat") != NULL, i);
+        tl_profiler_clear();
+        assert_close(y, expected = tl_forward(hidden, x), 1e-6);
+        tl_tensors ours = tl_gradients(TL_TENSORS(tl_sum(y)), tl_parameters(direct), NULL);
+        tl_tensors theirs = tl_gradients(TL_TENSORS(tl_sum(expected)), tl_parameters(hidden), NULL);
+        assert_int_equal(ours.count, 4);
+        for (int k = 0; k < ours.count; k++)
+            assert_close(ours.items[k], theirs.items[k], 1e-5);
+    }
 }
 
 /* Runs the nodes on the result "c" of a convolution, and requires a kernel of that name. */

@@ -43,10 +43,40 @@ TEST(what_is_not_supported_is_named_with_its_node)
         {"Relu x x > y", "(Relu) has an input 1"},
         {"Relu x > y z", "(Relu) has an output 1"},
         {"Conv x x > y strides=0,", "(Conv) has a size, stride"},
+        {"Conv x x > y auto_pad=VALID pads=1,1", "(Conv) has both pads and auto_pad"},
+        {"ReduceMax x x > y axes=0,", "(ReduceMax) has one setting both as an attribute and as"},
         {"MaxPool x > y kernel_shape=1,1,1,1", "(MaxPool) has more than three"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         assert_fails(is_refused(node(cases[i][0])), TL_ERR_UNSUPPORTED, cases[i][1]);
+}
+
+TEST(what_the_operands_rule_out_is_refused_at_load_time)
+{
+    fields wide = FIELDS(node("Cast x > a to=13"), node("Split a > b c"), node("Add c b > d"));
+    assert_made(load_file(from_x_to_y(17, FIELDS(wide, node("Equal d d > y")))));
+    assert_fails(is_refused(FIELDS(wide, node("Less d d > y"))), TL_ERR_UNSUPPORTED,
+                 "(Less) takes uint64");
+    assert_fails(is_refused(FIELDS(wide, node("Resize d _ x > y mode=linear"))), TL_ERR_UNSUPPORTED,
+                 "(Resize) interpolates integers");
+    fields volume = FIELDS(node("Constant > s value_ints=1,1,1"), node("Col2Im x s s > y"));
+    assert_fails(!load_file(from_x_to_y(18, volume)), TL_ERR_UNSUPPORTED,
+                 "(Col2Im) does not have two");
+}
+
+TEST(an_attribute_that_contradicts_the_weights_is_not_ignored)
+{
+    static const char *const cases[][2] = {
+        {"Conv w w > y kernel_shape=2,", "kernel_shape has 2, but the weight has 1"},
+        {"RNN w w w > y hidden_size=2", "hidden_size is not the weights'"},
+        {"RNN w pair w > y", "for 1 directions"},
+    };
+    fields weights = FIELDS(initializer("w", tl_ones(TL_INTS(1, 1, 1), NULL)),
+                            initializer("pair", tl_ones(TL_INTS(2, 1, 1), NULL)));
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        tl_module *model = load_file(from_x_to_y(17, FIELDS(weights, node(cases[i][0]))));
+        assert_fails(!tl_forward(model, tl_ones(TL_INTS(2), NULL)), TL_ERR_SHAPE, cases[i][1]);
+    }
 }
 
 TEST(a_graph_that_makes_no_sense_is_refused)
@@ -152,6 +182,8 @@ TEST(external_data_must_be_in_the_models_folder)
     write_scratch_file("folder/inner/data", data, sizeof data);
     assert_int_equal(symlink(outside, scratch_path("folder/link")), 0);
     assert_int_equal(symlink("..", scratch_path("folder/up")), 0);
+    assert_int_equal(
+        link(write_scratch_file("other", data, sizeof data), scratch_path("folder/hard")), 0);
     assert_int_equal(mkfifo(scratch_path("folder/pipe"), 0600), 0);
 
     tl_module *model =
@@ -164,6 +196,7 @@ TEST(external_data_must_be_in_the_models_folder)
         {"inner/../../outside", "is outside the model's folder"},
         {"link", "is behind a symbolic link"},
         {"up/outside", "is behind a symbolic link"},
+        {"hard", "has other hard links"},
         {"pipe", "is not a regular file"},
         {"inner", "is not a regular file"},
         {"", "is not a regular file"},

@@ -1,6 +1,5 @@
 """The C loader on the `onnx` package's own tests of single operators."""
 
-import collections
 import re
 import warnings
 from pathlib import Path
@@ -10,6 +9,7 @@ import onnx
 import onnx.backend.test.case.node as node_tests
 import pytest
 from c_loader import UNSUPPORTED, Model, Refusal
+from onnx.reference import ReferenceEvaluator
 
 ROOT = Path(__file__).resolve().parents[2]
 ROW = re.compile(r'^    \{"(\w+)",\s+\d+,\s+"', re.MULTILINE)
@@ -18,11 +18,10 @@ OPERATORS = {
 }
 MANUAL = (ROOT / "docs/export.md").read_text()
 
-# These spell an operator out in others, and expect the package's own random numbers, or more digits
-# than are left when each step rounds to its dtype.
-UNREACHABLE = re.compile(
-    r"test_(bernoulli(_double)?|logsoftmax_small_log_.*|attention_4d_causal_fp16)_expanded"
-)
+# No runtime is bound to give what these expect. A test of each kind shows why, and what is right.
+RANDOM = r"test_bernoulli(_double)?_expanded"
+CANCELLING = r"test_logsoftmax_small_log_.+_expanded(_ver18)?"
+ROUNDED = r"test_attention_4d_causal_fp16_expanded"
 
 
 def operators_in(graph):
@@ -40,44 +39,101 @@ def as_array(value):
 def cases():
     with warnings.catch_warnings(action="ignore"):
         found = node_tests.collect_testcases()
-    found = [case for case in found if not UNREACHABLE.match(case.name)]
-    return [case for case in found if set(operators_in(case.model.graph)) <= OPERATORS]
+    return {case.name: case for case in found if set(operators_in(case.model.graph)) <= OPERATORS}
 
 
-def check(case, path):
-    path.write_bytes(case.model.SerializeToString())
-    model = Model(path)
+@pytest.fixture
+def load(tmp_path):
+    def load(case):
+        (tmp_path / "case.onnx").write_bytes(case.model.SerializeToString())
+        return Model(tmp_path / "case.onnx")
+
+    return load
+
+
+def matching(cases, pattern):
+    return [case for name, case in cases.items() if re.fullmatch(pattern, name)]
+
+
+def evaluated(case, inputs):
+    """By the package's own evaluator."""
+    names = [each.name for each in case.model.graph.input]
+    return ReferenceEvaluator(case.model).run(None, dict(zip(names, inputs, strict=True)))[0]
+
+
+def agree(case, ours, theirs):
+    if ours.dtype.kind in "biu":
+        return np.array_equal(ours, theirs)
+    # As in the package's own runner, bfloat16 may be two units off in the last place.
+    rtol = max(case.rtol, 2**-6) if ours.dtype.name == "bfloat16" else case.rtol
+    return np.allclose(ours.astype("f8"), theirs.astype("f8"), rtol, case.atol, equal_nan=True)
+
+
+def passes(case, model):
     for inputs, outputs in case.data_sets:
         for ours, theirs in zip(model(*map(as_array, inputs)), outputs, strict=True):
             theirs = np.asarray(as_array(theirs))
-            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-            if ours.dtype.kind in "biu":
-                np.testing.assert_array_equal(ours, theirs)
-                continue
-            # As in the package's own runner, bfloat16 may be two units off in the last place.
-            rtol = max(case.rtol, 2**-6) if ours.dtype.name == "bfloat16" else case.rtol
-            np.testing.assert_allclose(ours.astype("f8"), theirs.astype("f8"), rtol, case.atol)
+            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), case.name
+            if not agree(case, ours, theirs):
+                return False
+    return True
 
 
-def test_each_case_passes_or_is_refused_as_unsupported(cases, tmp_path):
-    outcomes, wrong, passing = collections.Counter(), {}, set()
-    for case in cases:
+def test_each_case_passes_or_is_refused_at_load_time(cases, load):
+    refused, differing, passing = 0, set(), set()
+    for case in cases.values():
         try:
-            check(case, tmp_path / "case.onnx")
-            outcomes["pass"] += 1
+            model = load(case)
+        except Refusal as error:
+            assert error.kind == UNSUPPORTED, f"{case.name}: {error}"
+            refused += 1
+            continue
+        if passes(case, model):
             passing |= set(operators_in(case.model.graph))
-        except (Refusal, AssertionError) as error:
-            if getattr(error, "kind", None) != UNSUPPORTED:
-                wrong[case.name] = str(error)
-            outcomes["refused"] += 1
-    assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
+        else:
+            differing.add(case.name)
+    explained = {case.name for case in matching(cases, f"{RANDOM}|{CANCELLING}|{ROUNDED}")}
+    assert differing <= explained
     # The package has no cases for these, whose results are random.
     assert {name for name in OPERATORS - passing if "Random" not in name} == set()
-    stated = re.search(r"([\d,]+)\s+pass,\s+([\d,]+)\s+are\s+refused", MANUAL).groups()
-    assert stated == (f"{outcomes['pass']:,}", f"{outcomes['refused']:,}")
+    stated = re.search(
+        r"([\d,]+)\s+pass,\s+(\d+)\s+are\s+refused\D+(\d+)\s+differ", MANUAL
+    ).groups()
+    assert stated == (
+        f"{len(cases) - refused - len(explained):,}",
+        str(refused),
+        str(len(explained)),
+    )
+
+
+def test_cases_that_expect_one_random_draw_have_their_graphs_distribution(cases, load):
+    draws = 2000
+    for case in matching(cases, RANDOM):
+        (p,), _ = case.data_sets[0]
+        model = load(case)
+        # The graph asks whether a uniform number is greater than p.
+        mean = np.mean([model(p)[0] for _ in range(draws)], 0)
+        np.testing.assert_allclose(mean, 1 - p, atol=6 * 0.5 / draws**0.5)
+
+
+def test_cases_that_take_the_log_of_a_sum_that_rounds_to_one_miss_in_the_package_too(cases, load):
+    for case in matching(cases, CANCELLING):
+        inputs, (expected,) = case.data_sets[0]
+        theirs = evaluated(case, inputs)
+        assert not agree(case, theirs, expected)
+        assert agree(case, load(case)(*inputs)[0], theirs)
+
+
+def test_float16_attention_is_nearer_to_float64_than_the_expected_values_are(cases, load):
+    case = cases[ROUNDED]
+    inputs, (expected,) = case.data_sets[0]
+    exact = evaluated(cases[ROUNDED.removesuffix("_expanded")], [x.astype("f8") for x in inputs])
+    ours = load(case)(*inputs)[0]
+    assert agree(case, ours, exact)
+    assert np.abs(ours - exact).mean() <= np.abs(expected - exact).mean()
 
 
 def test_the_manual_lists_the_operators():
-    table = MANUAL.partition("### Operators")[2].partition("\n#")[0]
+    table = MANUAL.partition("### Operators")[2].partition("|\n\n")[0] + "|"
     rows = re.findall(r"^\| [^|]+ \| (.+) \|$", table, re.MULTILINE)[2:]
     assert {name for row in rows for name in row.split(", ")} == OPERATORS

@@ -111,6 +111,11 @@ static tl_status claim(onnx_reader *reader, const tl_io_file *file, onnx_span sp
     struct stat info;
     if (fstat(fileno(file->stream), &info))
         return tl_raise_errno(errno, "read", file->path);
+    if (info.st_nlink > 1)
+        return tl_onnx_refuse(reader, TL_ERR_FORMAT,
+                              "has its data in '%s', which has other hard links, and so may be a "
+                              "file from outside the model's folder",
+                              file->path);
     data_file *known = reader->data_files;
     while (known && (known->device != info.st_dev || known->inode != info.st_ino))
         known = known->next;

@@ -15,6 +15,7 @@
 
 typedef struct onnx_node onnx_node;
 typedef struct onnx_operator onnx_operator;
+typedef struct onnx_port onnx_port;
 
 typedef enum { ONNX_UNDECIDED, ONNX_CONSTANT, ONNX_PARAMETER, ONNX_BUFFER } onnx_kind;
 
@@ -25,6 +26,9 @@ typedef struct onnx_value {
     onnx_node *producer;
     const onnx_node *last_user; /* NULL for an output of the model */
     int users;
+    const onnx_port *port; /* for an input of the model */
+    tl_dtype dtype;        /* of a node's output, if loading can tell */
+    bool may_view_stored;  /* a node's output that may share a stored tensor's memory */
 
     tl_tensor *stored; /* for an initializer or a Constant */
     onnx_kind kind;
@@ -58,13 +62,13 @@ struct onnx_node {
 };
 
 /* An input or an output of the model. Only inputs have their types checked. */
-typedef struct {
+struct onnx_port {
     const char *name;
     onnx_value *value;
     tl_dtype dtype;
     int rank;                   /* -1 for any */
     int64_t sizes[TL_MAX_DIMS]; /* -1 for any */
-} onnx_port;
+};
 
 typedef struct {
     struct onnx_block *blocks; /* all that it owns */

@@ -8,22 +8,15 @@
 
 #include "io/onnx/ops/operator.h"
 
+/* Any number of nodes can lead to one tensor or list, so only short ones are looked through. */
+enum { MAX_GROUPS = 1024 };
+
 /* The node that a pattern amounts to. */
 typedef struct {
     const onnx_operator *op;
     onnx_value *inputs[4];
     onnx_attribute attributes[2];
 } match;
-
-static const onnx_node *made_by(const onnx_value *value, const char *name)
-{
-    return value && value->producer && tl_onnx_is(value->producer, name) ? value->producer : NULL;
-}
-
-static onnx_value *input_of(const onnx_node *node, int index)
-{
-    return node && index < node->input_count ? node->inputs[index] : NULL;
-}
 
 static bool is_real_constant(const onnx_value *value)
 {
@@ -44,20 +37,21 @@ static bool is_number(const onnx_value *value, double number)
 /* The other operand of an Add or a Mul that has `number` for one; else NULL. */
 static onnx_value *beside(const onnx_node *node, double number)
 {
-    return is_number(input_of(node, 1), number)   ? input_of(node, 0)
-           : is_number(input_of(node, 0), number) ? input_of(node, 1)
-                                                  : NULL;
+    return is_number(tl_onnx_input(node, 1), number)   ? tl_onnx_input(node, 0)
+           : is_number(tl_onnx_input(node, 0), number) ? tl_onnx_input(node, 1)
+                                                       : NULL;
 }
 
 /* x * gate(x) */
 static match match_gated(onnx_value *x, const onnx_value *gate)
 {
-    const onnx_node *hard = made_by(gate, "HardSigmoid");
-    if (input_of(made_by(gate, "Sigmoid"), 0) == x)
+    const onnx_node *hard = tl_onnx_made_by(gate, "HardSigmoid");
+    if (tl_onnx_input(tl_onnx_made_by(gate, "Sigmoid"), 0) == x)
         return (match){tl_onnx_find_operator("Swish"), {x}};
-    if (input_of(hard, 0) == x && tl_onnx_is_hardsigmoid(hard))
+    if (tl_onnx_input(hard, 0) == x && tl_onnx_is_hardsigmoid(hard))
         return (match){tl_onnx_find_operator("HardSwish"), {x}};
-    if (input_of(made_by(input_of(made_by(gate, "Tanh"), 0), "Softplus"), 0) == x)
+    if (tl_onnx_input(tl_onnx_made_by(tl_onnx_input(tl_onnx_made_by(gate, "Tanh"), 0), "Softplus"),
+                      0) == x)
         return (match){tl_onnx_find_operator("Mish"), {x}};
     return (match){0};
 }
@@ -65,17 +59,19 @@ static match match_gated(onnx_value *x, const onnx_value *gate)
 /* The x of 1 + erf(x / sqrt(2)); else NULL. */
 static onnx_value *under_erf(const onnx_value *value)
 {
-    const onnx_value *scaled = input_of(made_by(beside(made_by(value, "Add"), 1), "Erf"), 0);
-    const onnx_node *quotient = made_by(scaled, "Div");
-    return is_number(input_of(quotient, 1), M_SQRT2) ? input_of(quotient, 0)
-                                                     : beside(made_by(scaled, "Mul"), M_SQRT1_2);
+    const onnx_value *scaled =
+        tl_onnx_input(tl_onnx_made_by(beside(tl_onnx_made_by(value, "Add"), 1), "Erf"), 0);
+    const onnx_node *quotient = tl_onnx_made_by(scaled, "Div");
+    return is_number(tl_onnx_input(quotient, 1), M_SQRT2)
+               ? tl_onnx_input(quotient, 0)
+               : beside(tl_onnx_made_by(scaled, "Mul"), M_SQRT1_2);
 }
 
 /* The product of x, 0.5 and 1 + erf(x / sqrt(2)), in any order. */
 static match match_gelu(const onnx_value *product, onnx_value *last)
 {
-    const onnx_node *inner = made_by(product, "Mul");
-    onnx_value *factors[] = {input_of(inner, 0), input_of(inner, 1), last};
+    const onnx_node *inner = tl_onnx_made_by(product, "Mul");
+    onnx_value *factors[] = {tl_onnx_input(inner, 0), tl_onnx_input(inner, 1), last};
     for (int i = 0; inner && i < 3; i++) {
         onnx_value *x = under_erf(factors[i]), *a = factors[(i + 1) % 3], *b = factors[(i + 2) % 3];
         if (x && ((a == x && is_number(b, 0.5)) || (b == x && is_number(a, 0.5))))
@@ -88,7 +84,8 @@ static match match_gelu(const onnx_value *product, onnx_value *last)
 static int trailing_axes(const onnx_node *mean)
 {
     const onnx_attribute *axes = mean ? tl_onnx_attribute(mean, "axes") : NULL;
-    if (!axes || input_of(mean, 1) || !tl_onnx_int(mean, "keepdims", 1))
+    if (!axes || axes->count > TL_MAX_DIMS || tl_onnx_input(mean, 1) ||
+        !tl_onnx_int(mean, "keepdims", 1))
         return 0;
     for (int i = 0; i < axes->count; i++)
         if (axes->integers[i] != i - axes->count)
@@ -99,19 +96,21 @@ static int trailing_axes(const onnx_node *mean)
 /* d / sqrt(mean(d^2) + eps), where d = x - mean(x) */
 static match match_layer_norm(const onnx_node *quotient)
 {
-    const onnx_node *difference = made_by(input_of(quotient, 0), "Sub");
-    const onnx_node *mean = made_by(input_of(difference, 1), "ReduceMean");
-    const onnx_node *sum = made_by(input_of(made_by(input_of(quotient, 1), "Sqrt"), 0), "Add");
-    const onnx_node *variance = made_by(input_of(sum, 0), "ReduceMean");
-    const onnx_node *square = made_by(input_of(variance, 0), "Pow");
+    const onnx_node *difference = tl_onnx_made_by(tl_onnx_input(quotient, 0), "Sub");
+    const onnx_node *mean = tl_onnx_made_by(tl_onnx_input(difference, 1), "ReduceMean");
+    const onnx_node *sum = tl_onnx_made_by(
+        tl_onnx_input(tl_onnx_made_by(tl_onnx_input(quotient, 1), "Sqrt"), 0), "Add");
+    const onnx_node *variance = tl_onnx_made_by(tl_onnx_input(sum, 0), "ReduceMean");
+    const onnx_node *square = tl_onnx_made_by(tl_onnx_input(variance, 0), "Pow");
     int axes = trailing_axes(mean);
-    double eps = number_of(input_of(sum, 1));
-    if (!axes || trailing_axes(variance) != axes || input_of(mean, 0) != input_of(difference, 0) ||
-        input_of(square, 0) != input_of(quotient, 0) || number_of(input_of(square, 1)) != 2 ||
-        !(eps >= 0))
+    double eps = number_of(tl_onnx_input(sum, 1));
+    if (!axes || trailing_axes(variance) != axes ||
+        tl_onnx_input(mean, 0) != tl_onnx_input(difference, 0) ||
+        tl_onnx_input(square, 0) != tl_onnx_input(quotient, 0) ||
+        number_of(tl_onnx_input(square, 1)) != 2 || !(eps >= 0))
         return (match){0};
     return (match){&tl_onnx_spelled_layer_norm,
-                   {input_of(mean, 0)},
+                   {tl_onnx_input(mean, 0)},
                    {{"axis", .integer = -axes}, {"epsilon", .real = eps}}};
 }
 
@@ -131,12 +130,12 @@ static bool is_filler(const onnx_value *value, int64_t count, float number)
 /* A plain instance norm of x as [batch, groups, rest], reshaped again. */
 static match match_group_norm(const onnx_node *reshape)
 {
-    const onnx_node *norm = made_by(input_of(reshape, 0), "InstanceNormalization");
-    const onnx_node *grouped = made_by(input_of(norm, 0), "Reshape");
+    const onnx_node *norm = tl_onnx_made_by(tl_onnx_input(reshape, 0), "InstanceNormalization");
+    const onnx_node *grouped = tl_onnx_made_by(tl_onnx_input(norm, 0), "Reshape");
     tl_tensor *shape = grouped ? grouped->inputs[1]->stored : NULL;
     const int64_t *sizes =
         tl_dtype_of(shape) == TL_I64 && tl_numel(shape) == 3 ? tl_data_to_read(shape) : NULL;
-    if (!sizes || sizes[0] != 0 || sizes[1] < 1 || sizes[2] != -1 ||
+    if (!sizes || sizes[0] != 0 || sizes[1] < 1 || sizes[1] > MAX_GROUPS || sizes[2] != -1 ||
         tl_onnx_int(grouped, "allowzero", 0) || !is_filler(norm->inputs[1], sizes[1], 1) ||
         !is_filler(norm->inputs[2], sizes[1], 0))
         return (match){0};
@@ -183,6 +182,12 @@ static match match_node(const onnx_node *node)
 tl_status tl_onnx_fuse_patterns(onnx_reader *reader)
 {
     for (onnx_node *node = reader->model->first; node; node = node->next) {
+        if (tl_onnx_is_recurrent(node)) {
+            onnx_value **inputs = tl_onnx_allocate(reader, ONNX_RECURRENT_OPERANDS, sizeof(void *));
+            if (!inputs)
+                return tl_last_status();
+            tl_onnx_skip_reordering(node, inputs);
+        }
         match found = match_node(node);
         if (!found.op)
             continue;

@@ -139,6 +139,7 @@ static tl_status declare_inputs(graph *g)
             !(reader->subject = tl_onnx_format(reader, "input '%s'", tl_io_shown(name).text)) ||
             tl_onnx_read_type(reader, message.type, port))
             return tl_last_status();
+        port->value->port = port;
         reader->subject = subject;
     }
     for (int i = 0; i < model->input_count; i++)
@@ -235,6 +236,7 @@ static tl_status append(const graph *g, onnx_node *node, const char *const *name
         node->outputs[i]->producer = node;
         define(g, node->outputs[i]->name, node->outputs[i]);
     }
+    tl_onnx_describe_outputs(node);
     node->previous = model->last;
     *(model->last ? &model->last->next : &model->first) = node;
     model->last = node;

@@ -77,8 +77,9 @@ onnx_value *tl_onnx_new_value(onnx_reader *reader, const char *name);
 
 /* weights.c */
 
-/* PyTorch's exporters merge initializers that are equal, as biases are before training. This gives
- * a small one its own copy again, under `name`. Any other value is returned as it is. */
+/* PyTorch's older exporter turns an initializer that equals another, as biases do before training,
+ * into an Identity. This gives a small one its own copy again, under `name`. Any other value is
+ * returned as it is, and so is all in a file with labels, where an Identity is the model's own. */
 onnx_value *tl_onnx_untie(onnx_reader *reader, onnx_value *value, const char *name);
 
 /* Decides which stored values are parameters, buffers and constants. */

@@ -180,7 +180,7 @@ static tl_status set_inputs(const run *r, tl_named_tensors inputs)
     return TL_OK;
 }
 
-/* ONNX knows no layouts, so a result is row-major. It is never the model's own tensor. */
+/* ONNX knows no layouts, so a result is row-major. It shares no memory with the model. */
 static tl_named_tensors collect_outputs(const run *r)
 {
     const onnx_model *model = r->model;
@@ -193,8 +193,9 @@ static tl_named_tensors collect_outputs(const run *r)
         if (!name)
             return FAILED;
         items[i].name = memcpy(name, port->name, size);
-        items[i].tensor = port->value->stored ? tl_clone(tensor, TL_CONTIGUOUS_FORMAT)
-                                              : tl_contiguous(tensor, TL_CONTIGUOUS_FORMAT);
+        bool is_copied = port->value->stored || port->value->may_view_stored;
+        items[i].tensor = is_copied ? tl_clone(tensor, TL_CONTIGUOUS_FORMAT)
+                                    : tl_contiguous(tensor, TL_CONTIGUOUS_FORMAT);
         if (!items[i].tensor)
             return FAILED;
     }

@@ -32,7 +32,7 @@ static onnx_value *copy_of(onnx_reader *reader, const onnx_value *value, const c
 
 onnx_value *tl_onnx_untie(onnx_reader *reader, onnx_value *value, const char *name)
 {
-    if (!may_be_weight(value) ||
+    if (reader->has_labels || !may_be_weight(value) ||
         tl_numel(value->stored) * (int64_t)tl_dtype_size(tl_dtype_of(value->stored)) >
             MAX_UNTIED_BYTES)
         return value;

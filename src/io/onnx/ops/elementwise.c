@@ -21,6 +21,9 @@ static tl_tensor *power(const onnx_call *c)
 {
     tl_tensor *base = c->in[0];
     double exponent = 0;
+    /* Promotion would give float32, which cannot hold every integer. */
+    if (!tl_is_floating_point(base) && tl_is_floating_point(c->in[1]))
+        return tl_cast(tl_pow(tl_cast(base, TL_F64), tl_cast(c->in[1], TL_F64)), tl_dtype_of(base));
     if (!tl_is_floating_point(base) || !is_plain(c->in[1]))
         return tl_cast(tl_pow(base, c->in[1]), tl_dtype_of(base));
     return tl_onnx_read_real(c->in[1], &exponent) ? NULL : tl_pow(base, tl_number(exponent));
@@ -141,20 +144,15 @@ static tl_tensor *cast_like(const onnx_call *c)
     return tl_cast(c->in[0], tl_dtype_of(c->in[1]));
 }
 
-static bool has_input(const onnx_node *node, int index)
-{
-    return index < node->input_count && node->inputs[index];
-}
-
 static const char *prepare_dropout(onnx_node *node)
 {
-    tl_tensor *mode = has_input(node, 2) ? node->inputs[2]->stored : NULL;
+    tl_tensor *mode = tl_onnx_input(node, 2) ? node->inputs[2]->stored : NULL;
     const bool *flag =
         tl_dtype_of(mode) == TL_BOOL && tl_numel(mode) ? tl_data_to_read(mode) : NULL;
     node->was_training = flag && *flag;
-    return has_input(node, 2) && tl_onnx_attribute(node, "seed")
+    return tl_onnx_input(node, 2) && tl_onnx_attribute(node, "seed")
                ? "has a seed, but tallow's generator would give other numbers"
-               : NULL;
+               : tl_onnx_check_setting(node);
 }
 
 static tl_tensor *dropout(const onnx_call *c)
@@ -162,7 +160,7 @@ static tl_tensor *dropout(const onnx_call *c)
     tl_tensor *x = c->in[0];
     double ratio = tl_onnx_real(c->node, "ratio", 0.5);
     int64_t trains = tl_onnx_trains(c, c->module);
-    bool is_told = has_input(c->node, 2) && !c->node->inputs[2]->stored;
+    bool is_told = tl_onnx_input(c->node, 2) && !c->node->inputs[2]->stored;
     if (tl_onnx_read_real(c->in[1], &ratio) || (is_told && tl_onnx_read_int(c->in[2], &trains)))
         return NULL;
     if (!tl_onnx_wants(c, 1))
@@ -195,16 +193,16 @@ const onnx_operator tl_onnx_elementwise[] = {
     {"Add", 7, "xx", .binary = tl_add},
     {"Sub", 7, "xx", .binary = tl_sub},
     {"Mul", 7, "xx", .binary = tl_mul},
-    {"Div", 7, "xx", .binary = divide},
-    {"Mod", 10, "xx", mod, "fmod:i"},
+    {"Div", 7, "xx", .binary = divide, .prepare = tl_onnx_check_signed},
+    {"Mod", 10, "xx", mod, "fmod:i", .prepare = tl_onnx_check_signed},
     {"Pow", 7, "xk", power, .binary = tl_pow},
     {"Sum", 8, "x*", .binary = tl_add},
     {"Mean", 8, "x*", mean},
-    {"Max", 8, "x*", .binary = tl_maximum},
-    {"Min", 8, "x*", .binary = tl_minimum},
+    {"Max", 8, "x*", .binary = tl_maximum, .prepare = tl_onnx_check_signed},
+    {"Min", 8, "x*", .binary = tl_minimum, .prepare = tl_onnx_check_signed},
     {"Neg", 6, "x", .unary = tl_neg},
-    {"Abs", 6, "x", .unary = tl_abs},
-    {"Sign", 9, "x", .unary = tl_sign},
+    {"Abs", 6, "x", .unary = tl_abs, .prepare = tl_onnx_check_signed},
+    {"Sign", 9, "x", .unary = tl_sign, .prepare = tl_onnx_check_signed},
     {"Reciprocal", 6, "x", .unary = tl_reciprocal},
     {"Floor", 6, "x", .unary = tl_floor},
     {"Ceil", 6, "x", .unary = tl_ceil},
@@ -234,10 +232,10 @@ const onnx_operator tl_onnx_elementwise[] = {
     {"Mish", 18, "x", .unary = tl_mish},
     {"Softplus", 1, "x", .unary = softplus},
     {"Softsign", 1, "x", .unary = tl_softsign},
-    {"Clip", 11, "x?kk", clip},
+    {"Clip", 11, "x?kk", clip, .prepare = tl_onnx_check_signed},
     {"LeakyRelu", 6, "x", leaky_relu, "alpha:f"},
     {"ThresholdedRelu", 10, "x", thresholded_relu, "alpha:f"},
-    {"PRelu", 7, "xw", prelu},
+    {"PRelu", 7, "xw", prelu, .prepare = tl_onnx_check_signed},
     {"Elu", 6, "x", elu, "alpha:f"},
     {"Celu", 12, "x", celu, "alpha:f"},
     {"Selu", 6, "x", selu, "alpha:f gamma:f"},
@@ -246,10 +244,10 @@ const onnx_operator tl_onnx_elementwise[] = {
     {"Swish", 24, "x", swish, "alpha:f"},
 
     {"Equal", 7, "kk", .binary = tl_eq},
-    {"Less", 7, "kk", .binary = tl_lt},
-    {"LessOrEqual", 12, "kk", .binary = tl_le},
-    {"Greater", 7, "kk", .binary = tl_gt},
-    {"GreaterOrEqual", 12, "kk", .binary = tl_ge},
+    {"Less", 7, "kk", .binary = tl_lt, .prepare = tl_onnx_check_signed},
+    {"LessOrEqual", 12, "kk", .binary = tl_le, .prepare = tl_onnx_check_signed},
+    {"Greater", 7, "kk", .binary = tl_gt, .prepare = tl_onnx_check_signed},
+    {"GreaterOrEqual", 12, "kk", .binary = tl_ge, .prepare = tl_onnx_check_signed},
     {"IsNaN", 9, "k", .unary = tl_isnan},
     {"IsInf", 10, "k", is_infinite, "detect_negative:i detect_positive:i"},
     {"Not", 1, "k", .unary = tl_logical_not},

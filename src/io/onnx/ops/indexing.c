@@ -43,6 +43,13 @@ static tl_tensor *scatter_along(const onnx_node *node, tl_tensor *x, int axis, t
     return tl_scatter(x, axis, indices, updates);
 }
 
+static const char *check_scatter(onnx_node *node)
+{
+    return tl_onnx_says(node, "reduction", "max") || tl_onnx_says(node, "reduction", "min")
+               ? tl_onnx_check_signed(node)
+               : NULL;
+}
+
 static tl_tensor *scatter_elements(const onnx_call *c)
 {
     int axis = axis_of(c);
@@ -113,8 +120,9 @@ const onnx_operator tl_onnx_indexing[] = {
     {"Gather", 1, "vc", gather, "axis:i"},
     {"GatherElements", 11, "vk", gather_elements, "axis:i"},
     {"GatherND", 11, "vk", gather_nd, "batch_dims:i"},
-    {"ScatterElements", 11, "xkx", scatter_elements, "axis:i " REDUCTIONS},
-    {"ScatterND", 11, "xkx", scatter_nd, REDUCTIONS},
+    {"ScatterElements", 11, "xkx", scatter_elements, "axis:i " REDUCTIONS,
+     .prepare = check_scatter},
+    {"ScatterND", 11, "xkx", scatter_nd, REDUCTIONS, .prepare = check_scatter},
     {"NonZero", 9, "k", .unary = nonzero},
     {0},
 };

@@ -11,6 +11,8 @@
 /* An operator may look at this many inputs and outputs, whatever the node has. */
 enum { ONNX_MIN_OPERANDS = 8 };
 
+enum { ONNX_RECURRENT_OPERANDS = 11 };
+
 /* One run of a node, in a scope of its own. */
 typedef struct {
     const onnx_model *model;
@@ -69,9 +71,31 @@ bool tl_onnx_needs_operand(const onnx_operator *op, int index, int count);
 
 tl_tensor *tl_onnx_apply(const onnx_call *call);
 
+/* NULL if it is left out, or `node` is NULL. */
+static inline onnx_value *tl_onnx_input(const onnx_node *node, int index)
+{
+    return node && index < node->input_count ? node->inputs[index] : NULL;
+}
+
+/* At load time. The dtype of an input is TL_DTYPE_AUTO where only a run can tell. */
+void tl_onnx_describe_outputs(const onnx_node *node);
+tl_dtype tl_onnx_input_dtype(const onnx_node *node, int index);
+
+/* These serve as `prepare`. They refuse uint64, a first input that is not floating point, and a
+ * setting that is given both as the attribute of older opsets and as the second input. */
+const char *tl_onnx_check_signed(onnx_node *node);
+const char *tl_onnx_check_floating(onnx_node *node);
+const char *tl_onnx_check_setting(onnx_node *node);
+
 static inline bool tl_onnx_is(const onnx_node *node, const char *name)
 {
     return strcmp(node->op->name, name) == 0;
+}
+
+/* The node that gives `value`, if it has this operator; else NULL. */
+static inline const onnx_node *tl_onnx_made_by(const onnx_value *value, const char *name)
+{
+    return value && value->producer && tl_onnx_is(value->producer, name) ? value->producer : NULL;
 }
 
 /* Whether anything uses an output. */
@@ -117,6 +141,12 @@ tl_tensor *tl_onnx_reshape(const onnx_node *node, tl_tensor *x, tl_ints wanted);
 /* Puts the gates of a recurrent layer's stored weights in tallow's order, so that no run has to.
  * Does nothing for any other node. */
 tl_status tl_onnx_order_gates(onnx_node *node);
+
+/* Where the graph itself puts PyTorch's matrices in ONNX's order for a recurrent layer, gives the
+ * layer those matrices instead. `inputs` is zeroed room for ONNX_RECURRENT_OPERANDS. */
+void tl_onnx_skip_reordering(onnx_node *node, onnx_value **inputs);
+
+bool tl_onnx_is_recurrent(const onnx_node *node);
 
 /* Whether a HardSigmoid is PyTorch's. */
 bool tl_onnx_is_hardsigmoid(const onnx_node *node);

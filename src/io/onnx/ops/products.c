@@ -16,6 +16,14 @@ static tl_tensor *matmul(const onnx_call *c)
     return bias == TL_NONE ? tl_matmul(a, b) : tl_add(tl_matmul(a, b), bias);
 }
 
+/* Promotion would give integers float32, which cannot hold them all. */
+static tl_tensor *scaled(tl_tensor *x, double factor)
+{
+    return factor == 1
+               ? x
+               : tl_mul(tl_is_floating_point(x) ? x : tl_cast(x, TL_F64), tl_number(factor));
+}
+
 static tl_tensor *gemm(const onnx_call *c)
 {
     double alpha = tl_onnx_real(c->node, "alpha", 1), beta = tl_onnx_real(c->node, "beta", 1);
@@ -25,9 +33,9 @@ static tl_tensor *gemm(const onnx_call *c)
     tl_tensor *bias = c->in[2];
     if (alpha == 1 && beta == 1 && tl_ndim(weight) == 2 && is_bias_for(bias, tl_size(weight, 0)))
         return tl_linear(a, weight, bias);
-    tl_tensor *y = tl_mul(tl_linear(a, weight, TL_NONE), tl_number(alpha));
+    tl_tensor *y = scaled(tl_linear(a, weight, TL_NONE), alpha);
     if (bias != TL_NONE && beta != 0)
-        y = tl_add(y, tl_mul(bias, tl_number(beta)));
+        y = tl_add(y, scaled(bias, beta));
     return tl_cast(y, tl_dtype_of(c->in[0]));
 }
 

@@ -1,7 +1,9 @@
 /* RNN, GRU and LSTM, a direction at a time. */
 #include "io/onnx/ops/operator.h"
 
-enum { X, W, R, BIAS, LENGTHS, FIRST_H, FIRST_C };
+/* From MATRICES on are each direction's W and R, where tl_onnx_skip_reordering() found them. */
+enum { X, W, R, BIAS, LENGTHS, FIRST_H, FIRST_C, MATRICES };
+_Static_assert(MATRICES + 4 == ONNX_RECURRENT_OPERANDS, "two matrices in two directions");
 
 typedef struct {
     const char *name, *mode;
@@ -30,6 +32,16 @@ static const cell *cell_of(const onnx_node *node)
             return kind;
     }
     return NULL;
+}
+
+bool tl_onnx_is_recurrent(const onnx_node *node)
+{
+    return cell_of(node);
+}
+
+static int direction_count(const onnx_node *node)
+{
+    return tl_onnx_says(node, "direction", "bidirectional") ? 2 : 1;
 }
 
 static const char *check_cell(onnx_node *node)
@@ -66,8 +78,67 @@ tl_status tl_onnx_order_gates(onnx_node *node)
     return TL_OK;
 }
 
+/* Whether an input is the constant [number]. */
+static bool holds(const onnx_node *node, int index, int64_t number)
+{
+    const onnx_value *value = tl_onnx_input(node, index);
+    tl_tensor *stored = value ? value->stored : NULL;
+    const int64_t *element =
+        tl_dtype_of(stored) == TL_I64 && tl_numel(stored) == 1 ? tl_data_to_read(stored) : NULL;
+    return element && *element == number;
+}
+
+/* The Concat of `count` parts along the first axis that gives `value`, or NULL. */
+static const onnx_node *joined(const onnx_value *value, int count)
+{
+    const onnx_node *concat = tl_onnx_made_by(value, "Concat");
+    return concat && concat->input_count == count && !tl_onnx_int(concat, "axis", 0) ? concat
+                                                                                     : NULL;
+}
+
+/* The stored matrix whose gates were sliced and joined in ONNX's order to give `value`, or NULL. */
+static onnx_value *matrix_behind(const cell *kind, const onnx_value *value)
+{
+    const onnx_node *unsqueeze = tl_onnx_made_by(value, "Unsqueeze");
+    const onnx_node *concat = joined(tl_onnx_input(unsqueeze, 0), kind->gates);
+    onnx_value *matrix = tl_onnx_input(tl_onnx_made_by(tl_onnx_input(concat, 0), "Slice"), 0);
+    if (!matrix || !holds(unsqueeze, 1, 0) || tl_ndim(matrix->stored) != 2 ||
+        tl_size(matrix->stored, 0) % kind->gates)
+        return NULL;
+    int64_t rows = tl_size(matrix->stored, 0) / kind->gates;
+    for (int i = 0; i < kind->gates; i++) {
+        const onnx_node *slice = tl_onnx_made_by(tl_onnx_input(concat, kind->order[i]), "Slice");
+        if (tl_onnx_input(slice, 0) != matrix || !holds(slice, 1, i * rows) ||
+            !holds(slice, 2, (i + 1) * rows) || !holds(slice, 3, 0) || tl_onnx_input(slice, 4))
+            return NULL;
+    }
+    return matrix;
+}
+
+void tl_onnx_skip_reordering(onnx_node *node, onnx_value **inputs)
+{
+    const cell *kind = cell_of(node);
+    int count = direction_count(node);
+    for (int i = 0; i < MATRICES; i++)
+        inputs[i] = tl_onnx_input(node, i);
+    for (int i = W; i <= R; i++) {
+        const onnx_node *both = joined(inputs[i], 2);
+        onnx_value *first = matrix_behind(kind, count == 2 ? tl_onnx_input(both, 0) : inputs[i]);
+        onnx_value *second = count == 2 ? matrix_behind(kind, tl_onnx_input(both, 1)) : NULL;
+        if (!first || (count == 2 && !second))
+            continue;
+        inputs[i] = NULL;
+        inputs[MATRICES + i - W] = first;
+        inputs[MATRICES + 2 + i - W] = second;
+    }
+    node->inputs = inputs;
+    node->input_count = ONNX_RECURRENT_OPERANDS;
+}
+
 static tl_tensor *weights_of(const onnx_call *c, int position, int direction)
 {
+    if (c->in[position] == TL_NONE)
+        return c->in[MATRICES + 2 * direction + position - W];
     tl_tensor *own = tl_narrow(c->in[position], 0, direction, 1);
     bool is_ordered = c->node->ordered_inputs >> position & 1;
     return tl_select(is_ordered ? own : in_gate_order(cell_of(c->node), own, position), 0, 0);
@@ -170,23 +241,37 @@ static direction direction_of(const onnx_call *c, int index)
         for (int i = 0; i < 2; i++)
             d.params[d.param_count++] = tl_select(both, 0, i);
     }
-    for (int i = 0; d.x && i < kind->states; i++)
+    for (int i = 0; d.x && d.params[1] && i < kind->states; i++)
         d.states[i] =
             c->in[FIRST_H + i] == TL_NONE
-                ? tl_new_zeros(d.x, TL_INTS(1, tl_size(d.x, 1), tl_size(c->in[R], 2)), NULL)
+                ? tl_new_zeros(d.x, TL_INTS(1, tl_size(d.x, 1), tl_size(d.params[1], -1)), NULL)
                 : tl_narrow(swap_batch(c, c->in[FIRST_H + i]), 0, index, 1);
     return d;
 }
 
+static bool has_directions(const onnx_call *c, int count)
+{
+    int state_axis = (int)tl_onnx_int(c->node, "layout", 0);
+    for (int i = W; i <= FIRST_C; i++)
+        if (i != LENGTHS && c->in[i] != TL_NONE &&
+            (tl_ndim(c->in[i]) != (i == BIAS ? 2 : 3) ||
+             tl_size(c->in[i], i > LENGTHS ? state_axis : 0) != count))
+            return false;
+    return true;
+}
+
 static tl_tensor *recurrent(const onnx_call *c)
 {
-    int count = tl_onnx_says(c->node, "direction", "bidirectional") ? 2 : 1;
-    if (tl_ndim(c->in[X]) != 3 || tl_ndim(c->in[R]) != 3 || !tl_numel(c->in[X]) ||
-        tl_size(c->in[R], 0) != count)
+    int count = direction_count(c->node);
+    if (tl_ndim(c->in[X]) != 3 || !tl_numel(c->in[X]) || !has_directions(c, count))
         return ONNX_FAIL(TL_ERR_SHAPE,
-                         "needs an input of 3 dimensions that is not empty, and weights for %d "
-                         "directions",
+                         "needs an input of 3 dimensions that is not empty, and weights and states "
+                         "for %d directions",
                          count);
+    int64_t hidden = tl_size(c->in[c->in[R] == TL_NONE ? MATRICES + R - W : R], -1);
+    if (tl_onnx_int(c->node, "hidden_size", hidden) != hidden)
+        return ONNX_FAIL(TL_ERR_SHAPE, "hidden_size is not the weights', which is %" PRId64,
+                         hidden);
     bool resets_early =
         tl_onnx_is(c->node, "GRU") && !tl_onnx_int(c->node, "linear_before_reset", 0);
     tl_tensor *outputs[2], *last[2][2];

@@ -80,6 +80,12 @@ static tl_tensor *reduce(const onnx_call *c)
                                 : tl_cast(c->node->op->reduce(x, axes, keeps), tl_dtype_of(x));
 }
 
+static const char *check_signed_reduction(onnx_node *node)
+{
+    const char *fault = tl_onnx_check_setting(node);
+    return fault ? fault : tl_onnx_check_signed(node);
+}
+
 static tl_tensor *position_of_extreme(const onnx_call *c)
 {
     tl_tensor *x = c->in[0];
@@ -149,18 +155,22 @@ static tl_tensor *softmax(const onnx_call *c)
 #define AXES "axes:I keepdims:i noop_with_empty_axes:i"
 
 const onnx_operator tl_onnx_reductions[] = {
-    {"ReduceSum", 1, "x?c", reduce, AXES, .reduce = sum},
-    {"ReduceMean", 1, "x?c", reduce, AXES, .reduce = mean},
-    {"ReduceProd", 1, "x?c", reduce, AXES, .reduce = product},
-    {"ReduceMax", 1, "x?c", reduce, AXES, .reduce = maximum},
-    {"ReduceMin", 1, "x?c", reduce, AXES, .reduce = minimum},
-    {"ReduceL1", 1, "x?c", reduce, AXES, .reduce = l1},
-    {"ReduceL2", 1, "x?c", reduce, AXES, .reduce = l2},
-    {"ReduceSumSquare", 1, "x?c", reduce, AXES, .reduce = sum_of_squares},
-    {"ReduceLogSum", 1, "x?c", reduce, AXES, .reduce = log_sum},
-    {"ReduceLogSumExp", 1, "x?c", reduce, AXES, .reduce = tl_logsumexp},
-    {"ArgMax", 1, "k", position_of_extreme, "axis:i keepdims:i select_last_index:i"},
-    {"ArgMin", 1, "k", position_of_extreme, "axis:i keepdims:i select_last_index:i"},
+    {"ReduceSum", 1, "x?c", reduce, AXES, .reduce = sum, .prepare = tl_onnx_check_setting},
+    {"ReduceMean", 1, "x?c", reduce, AXES, .reduce = mean, .prepare = tl_onnx_check_setting},
+    {"ReduceProd", 1, "x?c", reduce, AXES, .reduce = product, .prepare = tl_onnx_check_setting},
+    {"ReduceMax", 1, "x?c", reduce, AXES, .reduce = maximum, .prepare = check_signed_reduction},
+    {"ReduceMin", 1, "x?c", reduce, AXES, .reduce = minimum, .prepare = check_signed_reduction},
+    {"ReduceL1", 1, "x?c", reduce, AXES, .reduce = l1, .prepare = check_signed_reduction},
+    {"ReduceL2", 1, "x?c", reduce, AXES, .reduce = l2, .prepare = tl_onnx_check_setting},
+    {"ReduceSumSquare", 1, "x?c", reduce, AXES, .reduce = sum_of_squares,
+     .prepare = check_signed_reduction},
+    {"ReduceLogSum", 1, "x?c", reduce, AXES, .reduce = log_sum, .prepare = tl_onnx_check_setting},
+    {"ReduceLogSumExp", 1, "x?c", reduce, AXES, .reduce = tl_logsumexp,
+     .prepare = tl_onnx_check_setting},
+    {"ArgMax", 1, "k", position_of_extreme, "axis:i keepdims:i select_last_index:i",
+     .prepare = tl_onnx_check_signed},
+    {"ArgMin", 1, "k", position_of_extreme, "axis:i keepdims:i select_last_index:i",
+     .prepare = tl_onnx_check_signed},
     {"TopK", 10, "xc", top_k, "axis:i largest:i sorted:i", 1},
     {"CumSum", 11, "xc", running_sum, "exclusive:i reverse:i"},
     {"Softmax", 1, "x", softmax, "axis:i"},

@@ -184,6 +184,12 @@ static tl_tensor *resize_axis(const plan *p, tl_tensor *x, int axis)
     return tl_sum_over(terms, TL_INTS(axis + 1), false, TL_DTYPE_AUTO);
 }
 
+static const char *check_resize(onnx_node *node)
+{
+    return is(tl_onnx_string(node, "mode", "nearest"), "nearest") ? NULL
+                                                                  : tl_onnx_check_floating(node);
+}
+
 static tl_tensor *resize(const onnx_call *c)
 {
     tl_tensor *x = c->in[0];
@@ -211,6 +217,7 @@ const onnx_operator tl_onnx_resizing[] = {
      "mode:s=nearest|linear|cubic nearest_mode:s=round_prefer_floor|round_prefer_ceil|floor|ceil "
      "coordinate_transformation_mode:s=half_pixel|half_pixel_symmetric|pytorch_half_pixel|"
      "align_corners|asymmetric keep_aspect_ratio_policy:s=stretch|not_larger|not_smaller "
-     "axes:I antialias:i cubic_coeff_a:f exclude_outside:i extrapolation_value:f"},
+     "axes:I antialias:i cubic_coeff_a:f exclude_outside:i extrapolation_value:f",
+     0, check_resize},
     {0},
 };

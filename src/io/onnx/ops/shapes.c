@@ -22,6 +22,12 @@ static tl_tensor *size(tl_tensor *x)
     return tl_from_values(&(int64_t){tl_numel(x)}, TL_I64, TL_NO_INTS);
 }
 
+static const char *check_filler(onnx_node *node)
+{
+    const onnx_attribute *value = tl_onnx_attribute(node, "value");
+    return value && tl_numel(value->tensor) != 1 ? "has a value that is not one number" : NULL;
+}
+
 static tl_tensor *constant_of_shape(const onnx_call *c)
 {
     const onnx_attribute *value = tl_onnx_attribute(c->node, "value");
@@ -282,9 +288,16 @@ static tl_tensor *pad(const onnx_call *c)
                              pads.values[i]);
         amounts[2 * (rank - 1 - axes.values[i % axes.count]) + i / axes.count] = pads.values[i];
     }
-    return strcmp(tl_onnx_string(c->node, "mode", "constant"), "constant") == 0
-               ? pad_with_value(x, amounts, value)
-               : pad_with_copies(c->node, x, amounts);
+    if (strcmp(tl_onnx_string(c->node, "mode", "constant"), "constant") != 0)
+        return pad_with_copies(c->node, x, amounts);
+    if (tl_is_floating_point(x) || fabs(value) < 0x1p53)
+        return pad_with_value(x, amounts, value);
+    /* tl_pad() takes a double, which would round this integer. */
+    tl_tensor *is_inside =
+        pad_with_value(tl_ones_like(x, &(tl_tensor_options){TL_BOOL}), amounts, 0);
+    tl_tensor *filler =
+        tl_to(tl_reshape(c->in[2], TL_NO_INTS), &(tl_tensor_options){.device = tl_device_of(x)});
+    return tl_where(is_inside, pad_with_value(x, amounts, 0), filler);
 }
 
 /* In mode "CRD", the pixels of a block are adjacent channels, as they are for tl_pixel_shuffle().
@@ -321,17 +334,18 @@ static tl_tensor *triangle(const onnx_call *c)
 const onnx_operator tl_onnx_shapes[] = {
     {"Shape", 1, "c", shape, "start:i end:i"},
     {"Size", 1, "c", .unary = size},
-    {"ConstantOfShape", 9, "c", constant_of_shape, "value:t"},
+    {"ConstantOfShape", 9, "c", constant_of_shape, "value:t", .prepare = check_filler},
     {"Range", 11, "ccc", range, "stash_type:i=1"},
     {"Reshape", 5, "vc", reshape, "allowzero:i"},
     {"Flatten", 1, "v", flatten, "axis:i"},
-    {"Squeeze", 1, "v?c", squeeze, "axes:I"},
-    {"Unsqueeze", 1, "v?c", unsqueeze, "axes:I"},
+    {"Squeeze", 1, "v?c", squeeze, "axes:I", .prepare = tl_onnx_check_setting},
+    {"Unsqueeze", 1, "v?c", unsqueeze, "axes:I", .prepare = tl_onnx_check_setting},
     {"Transpose", 1, "v", transpose, "perm:I"},
     {"Expand", 8, "vc", expand},
     {"Tile", 6, "vc", tile},
     {"Concat", 4, "v*", concat, "axis:i!"},
-    {"Split", 2, "v?c", split, "axis:i split:I num_outputs:i", INT_MAX},
+    {"Split", 2, "v?c", split, "axis:i split:I num_outputs:i", INT_MAX,
+     .prepare = tl_onnx_check_setting},
     {"Slice", 10, "vcc?cc", slice},
     {"Pad", 11, "vc?cc", pad, "mode:s=constant|reflect|edge|wrap"},
     {"DepthToSpace", 1, "v", depth_to_space, "blocksize:i! mode:s=DCR|CRD", 0, check_block},

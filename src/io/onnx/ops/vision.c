@@ -11,7 +11,9 @@ static tl_tensor *grid_sample(const onnx_call *c)
         .padding_mode = tl_onnx_string(c->node, "padding_mode", "zeros"),
         .align_corners = tl_onnx_int(c->node, "align_corners", 0),
     };
-    return tl_grid_sample(c->in[0], c->in[1], &options);
+    tl_dtype own = tl_dtype_of(c->in[0]), common = tl_promote_types(own, tl_dtype_of(c->in[1]));
+    return tl_cast(tl_grid_sample(tl_cast(c->in[0], common), tl_cast(c->in[1], common), &options),
+                   own);
 }
 
 static tl_tensor *affine_grid(const onnx_call *c)
@@ -94,7 +96,8 @@ static tl_tensor *non_max_suppression(const onnx_call *c)
 const onnx_operator tl_onnx_vision[] = {
     {"GridSample", 16, "xx", grid_sample,
      "mode:s=linear|bilinear|nearest|cubic|bicubic padding_mode:s=zeros|border|reflection "
-     "align_corners:i"},
+     "align_corners:i",
+     0, tl_onnx_check_floating},
     {"AffineGrid", 20, "xc", affine_grid, "align_corners:i"},
     {"RoiAlign", 10, "xkk", roi_align,
      "mode:s=avg output_height:i output_width:i sampling_ratio:i spatial_scale:f "

@@ -24,6 +24,10 @@ static const char *check_window(onnx_node *node)
             if (list.values[i] < !strstr(lists[k], "pad") || list.values[i] > ONNX_MAX_STEP)
                 return "has a size, stride, dilation or padding that is too small, or over 2^20";
     }
+    tl_ints pads = tl_onnx_ints(node, "pads");
+    for (int i = 0; i < pads.count; i++)
+        if (pads.values[i] && strcmp(tl_onnx_string(node, "auto_pad", "NOTSET"), "NOTSET") != 0)
+            return "has both pads and auto_pad";
     return NULL;
 }
 
@@ -88,8 +92,12 @@ static tl_status read_window(const onnx_node *node, const tl_tensor *x, const tl
         return tl_last_status();
     for (int axis = 0; axis < rank; axis++) {
         int64_t size = w->input[axis] = tl_size(x, 2 + axis), stride = w->stride[axis];
-        if (weight != TL_NONE)
-            w->kernel[axis] = tl_size(weight, 2 + axis);
+        int64_t kernel = weight == TL_NONE ? w->kernel[axis] : tl_size(weight, 2 + axis);
+        if (kernel != w->kernel[axis] && tl_onnx_ints(node, "kernel_shape").count)
+            return tl_raise(TL_ERR_SHAPE,
+                            "kernel_shape has %" PRId64 ", but the weight has %" PRId64,
+                            w->kernel[axis], kernel);
+        w->kernel[axis] = kernel;
         w->before[axis] = pads[axis];
         w->after[axis] = pads[rank + axis];
         int64_t missing = ((size + stride - 1) / stride - 1) * stride + span_of(w, axis) - size;
@@ -309,6 +317,19 @@ static tl_tensor *global_pool(const onnx_call *c)
                     : tl_amax(x, (tl_ints){axes, rank}, true);
 }
 
+static const char *check_col2im(onnx_node *node)
+{
+    for (int i = 1; i <= 2; i++) {
+        const onnx_value *sizes = node->inputs[i];
+        int64_t count = sizes->stored                           ? tl_numel(sizes->stored)
+                        : sizes->port && sizes->port->rank == 1 ? sizes->port->sizes[0]
+                                                                : -1;
+        if (count >= 0 && count != 2)
+            return "does not have two spatial axes, and no other number is supported";
+    }
+    return check_window(node);
+}
+
 /* tl_fold(), over two axes. Its padding is cut from the result. */
 static tl_tensor *col2im(const onnx_call *c)
 {
@@ -338,6 +359,10 @@ static tl_tensor *deform_conv(const onnx_call *c)
     window w;
     if (read_window(c->node, c->in[0], c->in[1], &w))
         return NULL;
+    int64_t groups = tl_onnx_int(c->node, "offset_group", 1),
+            offsets = tl_ndim(c->in[2]) == 4 ? tl_size(c->in[2], 1) : 0;
+    if (w.rank == 2 && tl_numel(c->in[1]) && offsets / w.kernel[0] / w.kernel[1] / 2 != groups)
+        return ONNX_FAIL(TL_ERR_SHAPE, "the offsets do not fit offset_group=%" PRId64, groups);
     tl_conv_options options = {EACH_AXIS(&w, w.stride), .dilation = EACH_AXIS(&w, w.dilation),
                                .groups = TL_INT(tl_onnx_int(c->node, "group", 1))};
     return tl_deform_conv2d(padded(c->in[0], &w, 1, 0), c->in[2], c->in[1], c->in[3], c->in[4],
@@ -358,6 +383,6 @@ const onnx_operator tl_onnx_windows[] = {
      check_average},
     {"GlobalAveragePool", 1, "x", global_pool},
     {"GlobalMaxPool", 1, "x", global_pool},
-    {"Col2Im", 18, "xcc", col2im, STEPS, 0, check_window},
+    {"Col2Im", 18, "xcc", col2im, STEPS, 0, check_col2im},
     {0},
 };
