@@ -233,3 +233,18 @@ def test_every_function_can_be_taken_over_pickled_and_looked_up():
         assert pickle.loads(pickle.dumps(function)) is function, name
         assert function.__doc__, name
     assert all(getattr(nn, name).__doc__ for name in nn.modules.__all__)
+
+
+@pytest.mark.parametrize(
+    ("name", "layer"),
+    [
+        ("conv2d", nn.Conv2d(1, 1, 1)),
+        ("conv_transpose2d", nn.ConvTranspose2d(1, 1, 1)),
+        ("max_pool2d", nn.MaxPool2d(2)),
+        ("adaptive_avg_pool2d", nn.AdaptiveAvgPool2d(1)),
+        ("dropout", nn.Dropout()),
+    ],
+)
+def test_a_layer_calls_the_function_that_a_program_has_put_in_functional(name, layer, monkeypatch):
+    monkeypatch.setattr(nn.functional, name, lambda *args: name)
+    assert layer(tallow.ones(1, 1, 2, 2)) == name

@@ -6,12 +6,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tallow
+from tallow.nn import functional as F
 from tallow.nn.modules.module import Module
 from tallow.nn.parameter import Parameter
 
 Sizes = int | Sequence[int]
 Device = tallow.device | str | None
 DType = tallow.dtype | None
+
+
+def late_bound(name: str) -> Any:
+    """A member that is that function of nn.functional as it is now: FLOP counters replace them."""
+    return property(lambda self: getattr(F, name))
 
 
 def per_axis(value: Any, rank: int) -> tuple[Any, ...]:

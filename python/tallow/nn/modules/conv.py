@@ -30,12 +30,6 @@ __all__ = [
 ]
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
-_CONVOLUTIONS: dict[int, Callable[..., Tensor]] = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
-_TRANSPOSED: dict[int, Callable[..., Tensor]] = {
-    1: F.conv_transpose1d,
-    2: F.conv_transpose2d,
-    3: F.conv_transpose3d,
-}
 
 
 class _ConvNd(Module):
@@ -171,7 +165,8 @@ class _Conv(_ConvNd):
         )
 
     def _tl_convolution(self, weight: Tensor) -> Callable[..., Tensor]:
-        return _CONVOLUTIONS[self._tl_rank]
+        functions: tuple[Callable[..., Tensor], ...] = F.conv1d, F.conv2d, F.conv3d
+        return functions[self._tl_rank - 1]
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding: Any = self.padding
@@ -289,7 +284,9 @@ class _ConvTranspose(_ConvTransposeNd):
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` picks among the sizes that convolve to the input's."""
         geometry = self.stride, self.padding, self.kernel_size, self._tl_rank, self.dilation
-        return _TRANSPOSED[self._tl_rank](
+        functions: Any = F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d
+        convolve: Callable[..., Tensor] = functions[self._tl_rank - 1]
+        return convolve(
             input,
             self.weight,
             self.bias,

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tallow import Tensor
-from tallow.nn import functional as F
-from tallow.nn.modules._shared import settings
+from tallow.nn.modules._shared import late_bound, settings
 from tallow.nn.modules.module import Module
 
 __all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
@@ -31,34 +30,34 @@ class _DropoutNd(Module):
 class Dropout(_DropoutNd):
     """Zeroes each element with probability `p`, and divides the rest by 1 - p."""
 
-    _tl_function = staticmethod(F.dropout)
+    _tl_function = late_bound("dropout")
 
 
 class Dropout1d(_DropoutNd):
     """Drops whole channels, across their length."""
 
-    _tl_function = staticmethod(F.dropout1d)
+    _tl_function = late_bound("dropout1d")
 
 
 class Dropout2d(_DropoutNd):
     """Drops whole channels, across their height and width."""
 
-    _tl_function = staticmethod(F.dropout2d)
+    _tl_function = late_bound("dropout2d")
 
 
 class Dropout3d(_DropoutNd):
     """Drops whole channels, across their depth, height and width."""
 
-    _tl_function = staticmethod(F.dropout3d)
+    _tl_function = late_bound("dropout3d")
 
 
 class AlphaDropout(_DropoutNd):
     """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
 
-    _tl_function = staticmethod(F.alpha_dropout)
+    _tl_function = late_bound("alpha_dropout")
 
 
 class FeatureAlphaDropout(_DropoutNd):
     """Alpha dropout of whole channels."""
 
-    _tl_function = staticmethod(F.feature_alpha_dropout)
+    _tl_function = late_bound("feature_alpha_dropout")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from tallow import Tensor
 from tallow.nn import functional as F
-from tallow.nn.modules._shared import Sizes, per_axis, settings
+from tallow.nn.modules._shared import Sizes, late_bound, per_axis, settings
 from tallow.nn.modules.module import Module
 
 __all__ = [
@@ -72,19 +72,19 @@ class _MaxPoolNd(_WindowPool):
 class MaxPool1d(_MaxPoolNd):
     """The largest value of each window over the length."""
 
-    _tl_function = staticmethod(F.max_pool1d)
+    _tl_function = late_bound("max_pool1d")
 
 
 class MaxPool2d(_MaxPoolNd):
     """The largest value of each window over the height and width."""
 
-    _tl_function = staticmethod(F.max_pool2d)
+    _tl_function = late_bound("max_pool2d")
 
 
 class MaxPool3d(_MaxPoolNd):
     """The largest value of each window over the depth, height and width."""
 
-    _tl_function = staticmethod(F.max_pool3d)
+    _tl_function = late_bound("max_pool3d")
 
 
 class _MaxUnpoolNd(_WindowPool):
@@ -109,21 +109,21 @@ class MaxUnpool1d(_MaxUnpoolNd):
     """Puts the maxima of MaxPool1d back in their places, among zeros."""
 
     _tl_rank = 1
-    _tl_function = staticmethod(F.max_unpool1d)
+    _tl_function = late_bound("max_unpool1d")
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
     """Puts the maxima of MaxPool2d back in their places, among zeros."""
 
     _tl_rank = 2
-    _tl_function = staticmethod(F.max_unpool2d)
+    _tl_function = late_bound("max_unpool2d")
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """Puts the maxima of MaxPool3d back in their places, among zeros."""
 
     _tl_rank = 3
-    _tl_function = staticmethod(F.max_unpool3d)
+    _tl_function = late_bound("max_unpool3d")
 
 
 class AvgPool1d(_WindowPool):
@@ -177,13 +177,13 @@ class _AvgPoolNd(_WindowPool):
 class AvgPool2d(_AvgPoolNd):
     """The mean of each window over the height and width."""
 
-    _tl_function = staticmethod(F.avg_pool2d)
+    _tl_function = late_bound("avg_pool2d")
 
 
 class AvgPool3d(_AvgPoolNd):
     """The mean of each window over the depth, height and width."""
 
-    _tl_function = staticmethod(F.avg_pool3d)
+    _tl_function = late_bound("avg_pool3d")
 
 
 class _AdaptivePool(Module):
@@ -205,19 +205,19 @@ class _AdaptiveAvgPoolNd(_AdaptivePool):
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """Means of windows that bring the length to `output_size`."""
 
-    _tl_function = staticmethod(F.adaptive_avg_pool1d)
+    _tl_function = late_bound("adaptive_avg_pool1d")
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Means of windows that bring the height and width to `output_size`."""
 
-    _tl_function = staticmethod(F.adaptive_avg_pool2d)
+    _tl_function = late_bound("adaptive_avg_pool2d")
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """Means of windows that bring the depth, height and width to `output_size`."""
 
-    _tl_function = staticmethod(F.adaptive_avg_pool3d)
+    _tl_function = late_bound("adaptive_avg_pool3d")
 
 
 class _AdaptiveMaxPoolNd(_AdaptivePool):
@@ -234,19 +234,19 @@ class _AdaptiveMaxPoolNd(_AdaptivePool):
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """Maxima of windows that bring the length to `output_size`."""
 
-    _tl_function = staticmethod(F.adaptive_max_pool1d)
+    _tl_function = late_bound("adaptive_max_pool1d")
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """Maxima of windows that bring the height and width to `output_size`."""
 
-    _tl_function = staticmethod(F.adaptive_max_pool2d)
+    _tl_function = late_bound("adaptive_max_pool2d")
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Maxima of windows that bring the depth, height and width to `output_size`."""
 
-    _tl_function = staticmethod(F.adaptive_max_pool3d)
+    _tl_function = late_bound("adaptive_max_pool3d")
 
 
 class _LPPoolNd(Module):
@@ -275,19 +275,19 @@ class _LPPoolNd(Module):
 class LPPool1d(_LPPoolNd):
     """The `norm_type`-norm of each window over the length."""
 
-    _tl_function = staticmethod(F.lp_pool1d)
+    _tl_function = late_bound("lp_pool1d")
 
 
 class LPPool2d(_LPPoolNd):
     """The `norm_type`-norm of each window over the height and width."""
 
-    _tl_function = staticmethod(F.lp_pool2d)
+    _tl_function = late_bound("lp_pool2d")
 
 
 class LPPool3d(_LPPoolNd):
     """The `norm_type`-norm of each window over the depth, height and width."""
 
-    _tl_function = staticmethod(F.lp_pool3d)
+    _tl_function = late_bound("lp_pool3d")
 
 
 class _FractionalMaxPoolNd(Module):
@@ -323,11 +323,11 @@ class FractionalMaxPool2d(_FractionalMaxPoolNd):
     """Max pooling over the height and width, with windows at random, uneven steps."""
 
     _tl_rank = 2
-    _tl_function = staticmethod(F.fractional_max_pool2d)
+    _tl_function = late_bound("fractional_max_pool2d")
 
 
 class FractionalMaxPool3d(_FractionalMaxPoolNd):
     """Max pooling over the depth, height and width, with windows at random, uneven steps."""
 
     _tl_rank = 3
-    _tl_function = staticmethod(F.fractional_max_pool3d)
+    _tl_function = late_bound("fractional_max_pool3d")
