@@ -3,9 +3,9 @@
 import _thread
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
-from tallow import _C
+from tallow import _C, _lacking
 from tallow._C import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -179,6 +179,18 @@ def keep_class(
     return _converted(_call(func, types, args, kwargs), cls)
 
 
+def _refuse_dispatch(cls: type, *args: object, **kwargs: object) -> NoReturn:
+    path = f"{cls.__name__}.__torch_dispatch__"
+    raise NotImplementedError(_lacking.explain(path, "this hook, but has __torch_function__"))
+
+
+def _init_subclass(cls: Any, /, **options: object) -> None:
+    """A class with a __torch_dispatch__ can be defined, as libraries do, but not computed with."""
+    super(Tensor, cls).__init_subclass__(**options)
+    if hasattr(getattr(cls, "__torch_dispatch__", None), "__code__"):
+        cls.__torch_function__ = classmethod(_refuse_dispatch)
+
+
 def attach(name: str, value: object) -> None:
     setattr(Tensor, name, value)
 
@@ -204,5 +216,6 @@ def attribute(function: Function) -> Function:
     return function
 
 
+attach("__init_subclass__", classmethod(_init_subclass))
 attach("__torch_function__", classmethod(keep_class))
 vars(_C)["DisableTorchFunctionSubclass"] = DisableTorchFunctionSubclass

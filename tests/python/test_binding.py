@@ -238,3 +238,16 @@ def test_the_generator_names_the_line_that_it_cannot_bind(tmp_path, line, declar
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1
     assert result.stderr.startswith(f"{header}:2: error:") and words in result.stderr
+
+
+def test_a_subclass_with_a_dispatch_hook_is_refused_and_not_computed_without_it():
+    class Doubling(tallow.Tensor):
+        __torch_function__ = tallow._C._disabled_torch_function_impl
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            return 2 * func(*args, **kwargs)
+
+    x = tallow.ones(1).as_subclass(Doubling)
+    with pytest.raises(NotImplementedError, match="Doubling.__torch_dispatch__: tallow lacks"):
+        x + 1
