@@ -17,6 +17,7 @@ WHOSE = """
 import importlib.metadata, torch
 print(torch.Tensor.__module__.split(".")[0], importlib.metadata.version("torch"))
 """
+LOADED = "import sys; print(*sys.modules)"
 INHERITED = {k: v for k, v in os.environ.items() if not k.startswith(("PIP_", "PYTHONPATH"))}
 
 
@@ -70,13 +71,14 @@ def env(tmp_path):
 
 
 def test_torch_is_tallow_until_deactivated_and_then_nothing_is_left(env):
-    before = env.files()
+    before, loaded_before = env.files(), set(env.succeed("-c", LOADED).split())
     assert "torch is tallow" in env.tallow("activate")
     once = env.files()
     env.tallow("activate")
     assert env.files() == once
     assert env.succeed("-I", "-c", WHOSE) == "tallow 2.14.1\n"
-    env.succeed("-c", "import sys; assert not {'tallow', 'torch'} & set(sys.modules)")
+    assert set(env.succeed("-c", LOADED).split()) - loaded_before == {"tallow_activation"}
+    env.succeed("-c", "import functorch")
     assert "no longer" in env.tallow("deactivate") and "is not tallow" in env.tallow("deactivate")
     assert env.files() == before and "No module named 'torch'" in env.run("-c", WHOSE).stderr
 
@@ -89,6 +91,14 @@ def test_pip_takes_a_release_that_accepts_this_torch_and_fetches_no_pytorch(env)
     assert "Successfully installed models-1.0\n" in env.install("models").stdout
     assert "(constraint) torch==2.14.1" in env.install("models==2.0").stdout
     assert not (env.site / "torch").exists()
+
+
+def test_pip_is_not_constrained_in_another_environment(env):
+    env.offer("torch", "9.0")
+    env.tallow("activate")
+    venv.create(env.folder / "other", symlinks=True)
+    options = "--isolated", "--python", "other", "install", "--no-index", "-f.", "torch"
+    assert "Successfully installed torch-9.0" in env.succeed("-m", "pip", *options)
 
 
 @pytest.mark.parametrize("is_pytorch_first", [True, False])

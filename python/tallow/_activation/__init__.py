@@ -13,6 +13,7 @@ It adds to site-packages, under names of its own:
 
 import contextlib
 import importlib.metadata
+import py_compile
 import shutil
 import sys
 import sysconfig
@@ -24,6 +25,7 @@ from tallow._activation import hook
 from tallow._launcher import COMPAT_FOLDER
 
 _PACKAGE = Path(COMPAT_FOLDER).parent
+_HOOK = Path(hook.FOLDER, f"{hook.MODULE}.py")
 
 _WITHOUT_TALLOW = f"""raise ModuleNotFoundError(
     "this environment's torch is tallow, which is no longer installed. Install tallow again, "
@@ -97,7 +99,7 @@ def _files_for_installers(name: str) -> dict[Path, str]:
 def _entries() -> dict[Path, str]:
     """Each file of an activation, with the one that switches it on last."""
     files = {hook.FOLDER / path: text for path, text in _files_for_editors().items()}
-    files[Path(hook.FOLDER, f"{hook.MODULE}.py")] = Path(hook.__file__).read_text(encoding="utf-8")
+    files[_HOOK] = Path(hook.__file__).read_text(encoding="utf-8")
     if installed_pytorch() is None:
         name = f"torch-{_metadata().version}.dist-info"
         files |= {name / path: text for path, text in _files_for_installers(name).items()}
@@ -112,6 +114,8 @@ def activate() -> None:
         for path, text in files.items():
             (aside / "new" / path).parent.mkdir(parents=True, exist_ok=True)
             (aside / "new" / path).write_text(text, encoding="utf-8")
+        # Or every start would compile it, where Python cannot or may not write bytecode.
+        py_compile.compile(str(aside / "new" / _HOOK), dfile=str(site / _HOOK))
         moves = [(Path(site, name), aside / name) for name in hook.entries_in(str(site))]
         names = dict.fromkeys(path.parts[0] for path in files)
         moves += [(aside / "new" / name, site / name) for name in names]

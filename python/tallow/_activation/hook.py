@@ -4,8 +4,6 @@ A copy of this file stays when tallow is upgraded or removed, so it looks for ta
 is imported. It loads nothing at start-up that Python has not loaded.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 
@@ -72,9 +70,13 @@ def _constrain_pip() -> None:
     """
     folder, program = os.path.split(sys.argv[0])
     name = os.path.basename(folder) if program == "__main__.py" else program.rstrip("0123456789.")
-    if name != "pip" or "install" not in sys.argv or sys.argv[1] == "help":
+    if name != "pip" or "install" not in sys.argv:
         return
     after = sys.argv.index("install") + 1
+    is_command = after == 2 or sys.argv[1].startswith("-")
+    is_elsewhere = any(word.partition("=")[0] == "--python" for word in sys.argv)
+    if is_elsewhere or not is_command:
+        return
     for record in _records_in(_own_site()):
         sys.argv.insert(after, f"--constraint={os.path.join(_own_site(), record, CONSTRAINTS)}")
 
@@ -82,18 +84,20 @@ def _constrain_pip() -> None:
 class Finder:
     """Finds tallow's torch and its metadata ahead of an installed PyTorch's."""
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: object = None, target: object = None
+    ) -> "ModuleSpec | None":
         if name == "pip._internal":
             _constrain_pip()
-        if name != "torch" or not (folder := _compat_folder()):
+        if name not in ("torch", "functorch") or not (folder := _compat_folder()):
             return None
         from importlib.machinery import PathFinder
 
         return PathFinder.find_spec(name, [folder])
 
     def find_distributions(
-        self, context: DistributionFinder.Context | None = None
-    ) -> list[Distribution]:
+        self, context: "DistributionFinder.Context | None" = None
+    ) -> "list[Distribution]":
         """Installers search one folder at a time, and must see what is really there."""
         if context and context.name == "torch" and context.path is sys.path:
             from importlib.metadata import Distribution
