@@ -33,15 +33,15 @@ SKIPPED = re.compile(
 
 # Of the insides of the compilers, only a module's own names and the extension's are recorded.
 INTERNAL = re.compile(
-    r"torch\.(_dynamo|_inductor|_functorch|_export|_higher_order_ops|_refs|_prims|_decomp|_lazy"
-    r"|utils\._sympy|onnx\._internal|fx\.passes|ao\.(ns|pruning)"
+    r"torch\.(_dynamo|_inductor|_export|_higher_order_ops|_refs|_prims|_decomp|_lazy"
+    r"|_functorch\._\w+|utils\._sympy|onnx\._internal|fx\.passes|ao\.(ns|pruning)"
     r"|distributed\.(tensor\._ops|_shard\.\w+\._ops|_pycute|flight_recorder))\."
 )
 
 # Programs take a name from any module that happens to import it. In these trees, that is recorded
 # only for classes, public names, and a package's imports.
 LARGE = re.compile(
-    r"torch\.(_(?!C\b|jit_internal|utils|tensor\b)|(ao|distributed|export|fx|onnx)\.)"
+    r"torch\.(_(?!C\b|functorch|jit_internal|utils|tensor\b)|(ao|distributed|export|fx|onnx)\.)"
 )
 
 OPERATOR_MODULES = re.compile(

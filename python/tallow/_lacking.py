@@ -24,15 +24,13 @@ FEATURES = {
         .q_zero_point .q_per_channel_axis .q_per_channel_scales .q_per_channel_zero_points""",
     "8-bit and 4-bit floats": "float8_* float4_*",
     "nested and masked tensors": "nested masked .to_padded_tensor",
-    "this matrix factorisation": """svd* lu* cholesky* pca_lowrank lobpcg linalg.* .svd .lu
-        .lu_solve .cholesky .cholesky_inverse .cholesky_solve .geqrf .orgqr .ormqr .triangular_solve
-        .matrix_exp""",
+    "this matrix factorisation": "lobpcg linalg.* .geqrf .orgqr .ormqr",
     "this special function": "special.*",
     "this operator": """cartesian_prod chain_matmul combinations gradient histogram*
         cumulative_trapezoid unravel_index vander can_cast empty_permuted from_file *_copy
         .addr .addr_ .float_power .float_power_ .gcd .gcd_ .heaviside .heaviside_ .index_reduce
         .index_reduce_ .lcm .lcm_ .ldexp .ldexp_ .nextafter .nextafter_ .corrcoef .cov .frexp
-        .histogram .logaddexp2 .matrix_power .mode .vdot .as_strided_scatter .diagonal_scatter
+        .histogram .logaddexp2 .mode .as_strided_scatter .diagonal_scatter
         .select_scatter .slice_scatter .narrow_copy .nonzero_static .positive .hash_tensor .map_
         .unsafe_chunk .unsafe_split conv_tbc segment_reduce""",
     "this name for a function that nn.functional has": """adaptive_avg_pool1d celu_ rrelu_ selu_

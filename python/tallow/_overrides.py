@@ -179,7 +179,7 @@ def keep_class(
     return _converted(_call(func, types, args, kwargs), cls)
 
 
-def _refuse_dispatch(cls: type, *args: object, **kwargs: object) -> NoReturn:
+def _refuse_dispatch(cls: type, /, *args: object, **kwargs: object) -> NoReturn:
     path = f"{cls.__name__}.__torch_dispatch__"
     raise NotImplementedError(_lacking.explain(path, "this hook, but has __torch_function__"))
 

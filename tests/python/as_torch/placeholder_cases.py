@@ -61,6 +61,13 @@ def lacks(path, feature=""):
         ("o = torch.optim.SparseAdam([]); o.step()", "SparseAdam: tallow lacks sparse"),
         ("if torch.backends.quantized.engine: pass", "engine: tallow lacks quantisation"),
         ("torch.backends.quantized.engine == 'x86'", "engine: tallow lacks quantisation"),
+        ("x == torch.cuda.memory_snapshot()", "memory_snapshot: tallow lacks"),
+        ("torch.distributed.fsdp.MixedPrecision().param_dtype == x.dtype", "Precision: tallow"),
+        ("torch.cuda.memory_snapshot() == [1]", "memory_snapshot: tallow lacks"),
+        ("torch.distributed.rpc.shutdown() if x.dim() else 0", "rpc.shutdown: tallow lacks"),
+        ("torch._C._set_default_dtype(torch.float64)", "_set_default_dtype: tallow lacks"),
+        ("torch.backends.cudnn.set_flags(_deterministic=True)", "set_flags: tallow lacks"),
+        ("Shard = torch.distributed.tensor.Shard; Shard(0) == Shard(0)", "Shard: tallow lacks"),
         ("[*torch.backends.quantized.supported_engines]", "engines: tallow lacks quantisation"),
     ],
 )
@@ -124,6 +131,8 @@ def test_a_lacking_operator_can_be_imported_but_hasattr_is_false():
     for turn in range(100):  # until the interpreter has specialised these calls
         assert not hasattr(torch, "sparse_coo_tensor" if turn % 2 else "qint8")
         assert getattr(nn.functional, "embedding_bag", None) is None
+        assert getattr(torch, "qint8", 0 < turn < 9) is (0 < turn < 9)
+        assert getattr(torch, "qint8", [each for each in (1, 2) if each < 2]) == [1]
     assert not hasattr(torch.ops, "fbgemm") and not hasattr(torch.ops.aten, "_flash_attention")
     assert not hasattr(torch.ones(1), "to_sparse") and hasattr(torch, "zeros")
     with pytest.raises(AttributeError, match="module 'torch' has no attribute 'zeroes'"):
@@ -139,6 +148,30 @@ def test_features_are_reported_inactive():
     assert torch._C._are_functorch_transforms_active() is torch._utils.is_compiling() is False
     assert torch.xpu.device_count() == 0 and not is_traceable_wrapper_subclass(torch.ones(1))
     assert torch.utils.cpp_extension.CUDA_HOME is None
+
+
+def test_tracing_is_reported_while_it_happens():
+    from torch.fx._symbolic_trace import is_fx_symbolic_tracing
+
+    seen = []
+    torch.fx.symbolic_trace(lambda x: seen.append(is_fx_symbolic_tracing()) or x)
+    assert seen == [True] and not is_fx_symbolic_tracing()
+
+
+def test_an_operator_that_is_a_method_of_tensor_is_a_function_too():
+    x = torch.ones(2)
+    assert torch.fill_(x, 3).tolist() == [3, 3] and torch.zero_(x) is x and x.tolist() == [0, 0]
+    assert torch.get_device(x) == -1
+
+
+def test_functorch_is_func():
+    from functorch import grad, make_functional
+
+    assert grad is torch.func.grad
+    with lacks("torch._functorch.make_functional.make_functional"):
+        make_functional(nn.ReLU())
+    with pytest.raises(ImportError):
+        from functorch import dim  # noqa: F401
 
 
 def test_a_class_keeps_its_ancestry_and_its_subclass_works_until_it_needs_the_class():
@@ -219,9 +252,11 @@ def test_a_name_of_tallows_is_at_each_of_pytorchs_addresses():
 
 
 def test_names_are_found_where_libraries_borrow_them():
+    from torch._functorch.vmap import tree_flatten
     from torch.distributed._composable.fsdp import FSDPModule
     from torch.distributed.fsdp.fully_sharded_data_parallel import BackwardPrefetch
 
+    assert tree_flatten is torch.utils._pytree.tree_flatten
     assert FSDPModule is torch.distributed.fsdp.FSDPModule and torch.torch is torch
     assert BackwardPrefetch is torch.distributed.fsdp.BackwardPrefetch
     assert isinstance(nn.ReflectionPad2d(1), nn.modules.padding._ReflectionPadNd)
@@ -247,6 +282,12 @@ def test_the_helpers_that_libraries_call_work():
 
     step = torch.optim.optimizer._use_grad_for_differentiable(lambda _: torch.is_grad_enabled())
     assert step(torch.optim.SGD([x])) is False
+
+    leaf, number = torch.utils.checkpoint.detach_variable((x * 2, 3))
+    assert leaf.is_leaf and leaf.requires_grad and torch.equal(leaf, x * 2) and number == 3
+    assert torch.jit.wait(torch.jit.fork(pow, 2, exp=3)) == 8
+    assert torch.equal(torch.dropout(a, 1.0, False), a) and not torch.dropout(a, 1.0, True).any()
+    assert not nn.functional.has_torch_function_variadic(a, b)
 
 
 def test_importing_a_module_leaves_a_function_of_the_same_name():

@@ -16,10 +16,10 @@ from .index import Kind
 
 # "Is this feature there, or active, or is this tensor one of its kind?"
 ANSWERED_NO = """
-    *.is_compiling *._is_compiling _dynamo.*is_*_supported compiler._is_* *.is_fx_*tracing
-    _C._is_tracing onnx.is_in_onnx_export _C._are_functorch_transforms_active _C._functorch.is_*
+    *.is_compiling *._is_compiling _dynamo.*is_*_supported compiler._is_*
+    _C._is_tracing _C._are_functorch_transforms_active _C._functorch.is_*
     _is_functional_tensor _is_zerotensor *.is_fake utils._python_dispatch.is_* is_distributed
-    masked.is_masked_tensor utils._triton.has_* utils._pallas.has_* autograd.kineto_available
+    masked.is_masked_tensor utils._triton.has_* utils._pallas.has_*
     xpu.is_* mtia.is_* backends.mps.is_* is_vulkan_available is_autocast_xla_enabled
     backends.mkl*.is_*available backends.nnpack.is_available backends.kleidiai.is_available
     backends.cusparselt.is_available backends.opt_einsum.is_available
@@ -40,11 +40,12 @@ IGNORED = """
     _dynamo.graph_break _dynamo.mark_* _dynamo.maybe_mark_* compiler.cudagraph_mark_step_begin
     jit.set_fusion_strategy jit.enable_onednn_fusion backends.cuda.enable_*_sdp
     xpu.manual_seed* xpu.empty_cache mtia.manual_seed*
+    _C._dynamo.eval_frame.get_eval_frame_callback
 """
 
 # Marks for a compiler or a tracer, which leave a function as it is.
 MARKS = """
-    fx.wrap fx.has_side_effect jit._overload* jit._script_if_tracing *.assume_constant_result
+    fx.has_side_effect jit._overload* jit._script_if_tracing *.assume_constant_result
     compiler.nested_compile_region _dynamo.disallow_in_graph _dynamo.forbid_in_graph
     _dynamo.nonstrict_trace _dynamo.dont_skip_tracing _disable_dynamo
 """
@@ -70,8 +71,14 @@ SET_UP = """
     _library.* _subclasses.* compiler.* fx.* jit._* ao.*.update ao.*.add backends.* utils._*
 """
 
-# Libraries try these as they load, and do without them if they fail.
-NEVER_DEFERRED = "utils.cpp_extension.* library.opcheck"
+# Libraries try the first two as they load, and do without them if they fail. The others would
+# change what the program computes, so ignoring them is no answer.
+NEVER_DEFERRED = """
+    utils.cpp_extension.* library.opcheck
+    _C._set_default_dtype _C._set_default_tensor_type _C._set_deterministic* _C._set_cudnn_*
+    _C._set_cublas_* _C._set_f*_precision* _C._set_fwd_grad_enabled backends.set_flags
+    backends.cudnn.set_flags serialization.register_package *.register_after_fork
+"""
 
 NO_ANSWER = object()
 

@@ -7,6 +7,7 @@ first must succeed and the second must not, so only the caller's instructions te
 import bisect
 import dis
 import functools
+from collections.abc import Iterator
 from types import CodeType, FrameType
 
 
@@ -23,13 +24,25 @@ def _current_call(frame: FrameType) -> tuple[list[dis.Instruction], int] | None:
     return (code, position) if code[position].opname.startswith("CALL") else None
 
 
+def _run_before(
+    code: list[dis.Instruction], position: int
+) -> Iterator[tuple[dis.Instruction, bool]]:
+    """Backwards along one way to that position: each instruction, and whether it jumped."""
+    jumped = False
+    while position >= 0:
+        yield code[position], jumped
+        offset = code[position].offset
+        earlier = range(position if code[position].is_jump_target else 0)
+        jumps = (i for i in earlier if code[i].opcode in dis.hasjrel and code[i].argval == offset)
+        source = next(jumps, None)
+        position, jumped = (position - 1, False) if source is None else (source, True)
+
+
 def _callee(code: list[dis.Instruction], call: int) -> object:
     """Walks back over the arguments, to the instruction that loaded what is called."""
     depth = 0
-    for position in range(call, -1, -1):
-        each = code[position]
-        depth += dis.stack_effect(each.opcode, each.arg, jump=False)
-        depth -= each.opname == "JUMP_FORWARD"  # only one side of a conditional runs
+    for each, jumped in _run_before(code, call):
+        depth += dis.stack_effect(each.opcode, each.arg, jump=jumped)
         if depth >= 0 and each.opname.startswith("LOAD"):
             return each.argval
     return None
@@ -47,8 +60,13 @@ def is_probing(frame: FrameType) -> bool:
 
 def drops_result(frame: FrameType) -> bool:
     """Whether its call is a statement, made only for its effect."""
-    call = _current_call(frame)
-    return call is not None and call[0][call[1] + 1].opname == "POP_TOP"
+    if (call := _current_call(frame)) is None:
+        return False
+    code, position = call
+    following = code[position + 1]
+    if following.opname == "JUMP_FORWARD":  # from one side of a conditional
+        following = next(each for each in code if each.offset == following.argval)
+    return following.opname == "POP_TOP"
 
 
 def is_loading(frame: FrameType | None) -> bool:

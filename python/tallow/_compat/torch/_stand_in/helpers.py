@@ -46,6 +46,26 @@ def _softmax_grad(grad_output: Tensor, output: Tensor, dim: int, input_dtype: An
     return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype)
 
 
+def _fork(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Outside TorchScript, the call is made at once."""
+    future: tallow.futures.Future[Any] = tallow.futures.Future()
+    future.set_result(func(*args, **kwargs))
+    return future
+
+
+def _detached(inputs: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(
+        each.detach().requires_grad_(each.requires_grad) if isinstance(each, Tensor) else each
+        for each in inputs
+    )
+
+
+def _is_fx_tracing() -> bool:
+    from tallow.fx._symbolic_trace import is_fx_tracing
+
+    return is_fx_tracing()
+
+
 _SHAPES = "fx.experimental.symbolic_shapes"
 
 # By address, without "torch.". No size is symbolic, so PyTorch's functions for those are Python's.
@@ -55,7 +75,11 @@ BY_ADDRESS: dict[str, object] = {
     "_utils._flatten_dense_tensors": _flatten,
     "_utils._take_tensors": _buckets,
     "_utils._unflatten_dense_tensors": _unflatten,
+    "dropout": lambda input, p, train: tallow.nn.functional.dropout(input, p, train),
+    "fx._symbolic_trace.is_fx_symbolic_tracing": _is_fx_tracing,
     "get_deterministic_debug_mode": lambda: 2 * tallow.are_deterministic_algorithms_enabled(),
+    "jit.fork": _fork,
+    "jit.wait": lambda future: future.wait(),
     "optim.optimizer._default_to_fused_or_foreach": lambda *args, **kwargs: (False, False),
     "optim.optimizer._use_grad_for_differentiable": _recorded_if_differentiable,
     "sym_float": float,
@@ -63,6 +87,7 @@ BY_ADDRESS: dict[str, object] = {
     "sym_max": max,
     "sym_min": min,
     "sym_not": operator.not_,
+    "utils.checkpoint.detach_variable": _detached,
     f"{_SHAPES}.guard_or_false": bool,
     f"{_SHAPES}.guard_or_true": bool,
     f"{_SHAPES}.guard_size_oblivious": bool,

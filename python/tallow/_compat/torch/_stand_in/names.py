@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType, ModuleType
 from typing import Any
 
-from tallow import _lacking
+from tallow import Tensor, _lacking
 
 from . import answers, callers, index
 from .index import Kind
@@ -97,6 +97,9 @@ def _stand_for(addresses: list[str], entry: index.Entry) -> Any:
     for address in addresses:
         if (answer := answers.answer_for(address, entry.kind)) is not answers.NO_ANSWER:
             return answer
+    home, _, name = addresses[0].rpartition(".")
+    if home == "torch" and entry.kind is Kind.OPERATOR and callable(getattr(Tensor, name, None)):
+        return getattr(Tensor, name)  # such as torch.zero_
     bases = dict.fromkeys(base for base in map(_resolve, entry.bases) if isinstance(base, type))
     return placeholders.for_entry(addresses[0], entry, list(bases))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType, FunctionType
 from typing import Any, NoReturn, Self, TypeVar
 
-from tallow import Tensor, _lacking
+from tallow import Tensor, _lacking, device, dtype
 
 from . import answers, callers, index
 from .index import Entry, Kind
@@ -31,6 +31,13 @@ def _is_data(value: Any) -> bool:
         return any(map(_is_data, value.values() if type(value) is dict else value))
     kind = type(value)
     return issubclass(kind, Tensor | Module | Iterator) and not issubclass(kind, Placeholder)
+
+
+def _is_plain_value(value: object) -> bool:
+    """An empty container does not count: typing compares its arguments with ()."""
+    if type(value) in (list, tuple, dict, set):
+        return bool(value)
+    return issubclass(type(value), str | bytes | int | float | complex | Tensor)
 
 
 def _check_call(path: str, arguments: Iterable[object], caller: FrameType) -> None:
@@ -91,8 +98,10 @@ class Placeholder:
         return (_make_class(self.__path, (), ["__init__"]),)
 
     def __eq__(self, other: object) -> bool:
-        """It differs from every dtype and layout. Whether it equals a number is unknown."""
-        if isinstance(other, str | int | float):
+        """A named value differs from every dtype. A call's result might equal any."""
+        is_alike = isinstance(other, Placeholder) and other.__path == self.__path
+        might_be_same = "(" in self.__path and (is_alike or isinstance(other, dtype | device))
+        if other is not self and (might_be_same or _is_plain_value(other)):
             refuse(self.__path)
         return self is other
 
