@@ -23,6 +23,7 @@ class DisableTorchFunctionSubclass:
 
 class _Thread(_thread._local):
     modes: tuple[Any, ...] = ()  # the innermost last
+    forward_level: Any = None  # of autograd/_forward_level.py, unless it is running a call
 
 
 thread = _Thread()

@@ -83,13 +83,42 @@ def tangent_of_a_network(m, f):
     return f.jvp(model, (m.real(2, 1, 6, 6),), (m.real(2, 1, 6, 6),))
 
 
-def constant_inside(m, f):
-    def partly(x):
-        with m.T.no_grad():
-            frozen = x.sin()
-        return (x * frozen).sum()
+def partly_frozen(m, w):
+    """Under no_grad: a parameter, writes in place, a transform from NumPy and an inner gradient."""
 
-    return f.grad(partly)(m.real(3))
+    def function(x):
+        with m.T.no_grad():
+            frozen = (x @ w).sin().T.mul_(2)
+            frozen[0] += m.T.fft.fft(x[0]).abs()[:2]
+            slope = m.T.func.grad(lambda y: y.pow(3).sum())(x)
+        return (x * frozen.T * slope).sum() + (x @ w).square().sum()
+
+    return function
+
+
+def constant_inside(m, f):
+    return f.grad(partly_frozen(m, m.real(3, 3)))(m.real(2, 3))
+
+
+def tangents_pass_no_grad(m, f):
+    function, x, v = partly_frozen(m, m.real(3, 3)), m.real(2, 3), m.real(2, 3)
+    along = lambda x: f.jvp(function, (x,), (v,))[1]  # noqa: E731
+    return *f.jvp(function, (x,), (v,)), f.jacfwd(along)(x), f.hessian(function)(x)
+
+
+def dual_numbers_without_recording(m, f):
+    ad, model = m.T.autograd.forward_ad, network(m, norm=False)
+    with m.T.no_grad(), ad.dual_level():
+        x = ad.make_dual(m.real(2, 1, 6, 6), m.real(2, 1, 6, 6))
+        return tuple(y.detach() for y in ad.unpack_dual(model(x.relu_())))
+
+
+def tangent_of_a_gradient(m, f):
+    ad, w = m.T.autograd.forward_ad, m.real(3, 3).detach().requires_grad_()
+    with m.T.enable_grad(), ad.dual_level():
+        x = ad.make_dual(m.real(2, 3), m.real(2, 3))
+        (slope,) = m.T.autograd.grad(energy(x, w), w)
+        return ad.unpack_dual(slope).tangent.detach()
 
 
 def dual_numbers(m, f):
@@ -150,6 +179,9 @@ for program in (
     closure,
     tangent_of_a_network,
     constant_inside,
+    tangents_pass_no_grad,
+    dual_numbers_without_recording,
+    tangent_of_a_gradient,
     dual_numbers,
 ):
     PROGRAMS[program.__name__] = program
@@ -200,6 +232,47 @@ def test_gradients_within_inference_mode():
         assert_close(tallow.func.grad(lambda x: x.sin().sum())(x), x.cos())
         assert_close(tallow.func.jacrev(tallow.sin)(x), x.cos().diag())
         assert_close(tallow.func.jvp(tallow.sin, (x,), (x,))[1], x * x.cos())
+
+
+def test_a_hook_changes_gradients_but_not_tangents():
+    def tripled(x):
+        y = x.sin()
+        y.register_hook(lambda grad: 3 * grad)
+        return y * 1
+
+    x = tallow.arange(3.0, requires_grad=True)
+    y, tangent = tallow.func.jvp(tripled, (x,), (tallow.ones(3),))
+    assert_close(tangent, x.cos())
+    assert_close(tallow.autograd.grad(y.sum(), x)[0], 3 * x.cos())
+
+
+def test_a_custom_function_under_no_grad_passes_tangents():
+    class Cube(tallow.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return tallow.from_numpy(x.numpy() ** 3)
+
+        backward = staticmethod(lambda ctx, grad: 3 * ctx.saved_tensors[0] ** 2 * grad)
+
+    x = tallow.arange(3.0)
+    assert_close(tallow.func.jvp(tallow.no_grad()(Cube.apply), (x,), (x,))[1], 3 * x**3)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, other: x.clamp_(0, 0.5),
+        lambda x, other: x.view(-1).zero_(),
+        lambda x, other: tallow.nn.functional.relu(x, inplace=True),
+        lambda x, other: other.add_(x),
+    ],
+)
+def test_a_write_that_would_part_tangent_from_gradient_is_refused(write):
+    x, other = tallow.ones(3), tallow.zeros(3)
+    with pytest.raises(RuntimeError, match="in.place"):
+        tallow.func.jvp(lambda x: tallow.no_grad()(write)(x, other), (x,), (x,))
+    assert not other.any() and not tallow.overrides.has_torch_function((x,))
 
 
 def test_linearize_is_jvp_for_any_tangent():

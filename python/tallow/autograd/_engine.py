@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tallow import _C
 from tallow._C import Tensor
 from tallow._C._functions import stack, zeros_like
+from tallow._overrides import thread
 from tallow.autograd.grad_mode import set_grad_enabled
 
 if TYPE_CHECKING:
@@ -103,6 +104,11 @@ def backward(
     `create_graph` records the pass itself, for higher orders, and by default retains the graph.
     `grad_variables` is the older name of `grad_tensors`.
     """
+    if level := thread.forward_level:
+        with level.suspended():
+            return backward(
+                tensors, grad_tensors, retain_graph, create_graph, grad_variables, inputs
+            )
     if grad_variables is not None:
         if grad_tensors is not None:
             raise RuntimeError("backward: got grad_tensors and grad_variables, but takes only one")
@@ -139,6 +145,11 @@ def grad(
     if is_grads_batched:
         options = create_graph, only_inputs, allow_unused, False, materialize_grads
         return _batched_grad(outputs, inputs, grad_outputs, retain_graph, options)
+    if level := thread.forward_level:  # a gradient has a tangent too, and that needs its graph
+        rest = only_inputs, allow_unused, False, materialize_grads
+        with level.suspended():
+            found = grad(outputs, inputs, grad_outputs, True, True, *rest)
+        return found if create_graph else tuple(map(level.fenced, found))
     if not only_inputs:
         raise ValueError("grad: only_inputs must be True; use backward() to add to the leaves")
     if materialize_grads and allow_unused is False:

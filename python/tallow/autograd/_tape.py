@@ -7,6 +7,7 @@ from typing import Any
 import tallow
 from tallow import Tensor
 from tallow.autograd._engine import grad
+from tallow.autograd._forward_level import pushing, unrecorded
 
 Maybe = Tensor | None
 
@@ -77,8 +78,9 @@ class Tape:
 
     def watch(self, x: Tensor) -> Tensor:
         """A new tensor of the same value, so that other uses of `x` count as constants."""
+        x = x if self._is_recorded else unrecorded(x)
         with recording():
-            watched = x.view_as(x) if self._is_recorded and x.requires_grad else self._new_leaf(x)
+            watched = x.view_as(x) if x.requires_grad else self._new_leaf(x)
         self.inputs.append(watched)
         self._versions.append(watched._version)
         return watched
@@ -97,7 +99,7 @@ class Tape:
     def release(self, value: Any) -> Any:
         """A result, for the caller."""
         is_private = isinstance(value, Tensor) and value.requires_grad
-        return value.detach() if is_private and not self.reaches_outside([value]) else value
+        return unrecorded(value) if is_private and not self.reaches_outside([value]) else value
 
     def _differentiator(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], retains: bool
@@ -127,7 +129,7 @@ class Tape:
     ) -> Callable[[Sequence[Maybe]], Sequence[Maybe]]:
         """From the inputs' tangents to the outputs'. A backward pass is linear in its cotangents,
         so its own backward pass multiplies by the Jacobian."""
-        with recording(), ExitStack() as hooks:
+        with recording(), pushing(), ExitStack() as hooks:
             for node in nodes_behind(outputs):
                 if node._context is not None:
                     hooks.enter_context(node.register_hook(_insist_on_a_graph))
@@ -137,7 +139,8 @@ class Tape:
         differentiate = self._differentiator(or_zeros(pulled, self.inputs), weights, True)
 
         def push(tangents: Sequence[Maybe]) -> Sequence[Maybe]:
-            found = iter(differentiate(tangents))
+            with pushing():
+                found = iter(differentiate(tangents))
             return [next(found) if y.requires_grad else None for y in outputs]
 
         return push

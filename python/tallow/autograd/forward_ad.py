@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import tallow
 from tallow import Tensor
-from tallow.autograd._tape import Tape
+from tallow.autograd._forward_level import Level, suspended
+from tallow.autograd._tape import Tape, recording
 
 __all__ = [
     "UnpackedDualTensor",
@@ -27,6 +28,7 @@ class UnpackedDualTensor(NamedTuple):
 
 class _Level(threading.local):
     tape: Tape | None = None
+    mode: Level
     tangents: list[Tensor]
     stops: list[Any]  # the nodes of unpacked primals, which pass gradients but no tangent
 
@@ -40,6 +42,7 @@ def enter_dual_level() -> int:
         raise RuntimeError("dual_level: levels do not nest, but calls of func.jvp do")
     with tallow.enable_grad():
         _level.tape, _level.tangents, _level.stops = Tape(), [], []
+    _level.mode = Level().__enter__()
     return 0
 
 
@@ -47,6 +50,7 @@ def exit_dual_level(*, level: int | None = None) -> None:
     """Forgets all tangents."""
     if _level.tape is None:
         raise RuntimeError("exit_dual_level: no level has been entered")
+    _level.mode.__exit__()
     vars(_level).clear()
 
 
@@ -64,16 +68,18 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
     """A copy of `tensor` that has a tangent. It requires grad, so that its uses are recorded."""
     if _level.tape is None:
         raise RuntimeError("make_dual: needs a dual_level")
-    if not tallow.is_grad_enabled():
-        raise NotImplementedError("make_dual: tangents need recording; under no_grad, use func.jvp")
     if not (tensor.is_floating_point() and tangent.is_floating_point()):
         raise ValueError(f"make_dual: needs floating point, not {tensor.dtype} and {tangent.dtype}")
     if tensor.shape != tangent.shape:
         raise RuntimeError(f"make_dual: got a tangent {tangent.shape} for a tensor {tensor.shape}")
     _level.tangents.append(tangent)
-    return _level.tape.watch(tensor).clone()
+    is_recorded = tallow.is_grad_enabled()
+    with recording():
+        dual = _level.mode.dual(_level.tape.watch(tensor))
+        return dual if is_recorded else _level.mode.fenced(dual).clone()
 
 
+@suspended()
 def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:
     """The tangent is None if the tensor depends on no dual of the present level."""
     tape = _level.tape

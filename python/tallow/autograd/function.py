@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from tallow import _C
 from tallow._C import Tensor
+from tallow._overrides import thread
 from tallow.autograd.grad_mode import enable_grad
 
 __all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
@@ -160,6 +161,8 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs forward, and records it as one node."""
+        if level := thread.forward_level:
+            return level.call(vars(Function)["apply"].__func__, (cls, *args), kwargs)
         has_setup = cls.setup_context is not Function.setup_context
         if has_setup:
             args = _all_positional(cls.forward, args, kwargs)

@@ -207,7 +207,9 @@ def gradcheck(
     itself sees to dtypes and absent gradients, so PyTorch's switches for those change nothing.
     """
     if check_forward_ad or check_batched_forward_grad or not check_backward_ad:
-        raise NotImplementedError("gradcheck: tallow lacks forward-mode derivatives")
+        raise NotImplementedError(
+            "gradcheck: checks no forward-mode derivative, since tallow takes those from backward"
+        )
     func, args = _with_real_inputs(func, _as_tuple(inputs))
     places = [place for place, arg in enumerate(args) if _needs_grad(arg)]
     if not places:

@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 import tallow
 from tallow import Tensor
+from tallow.autograd._forward_level import Level
 from tallow.autograd._tape import Maybe, Tape, or_zeros, recording
 from tallow.autograd.graph import allow_mutation_on_saved_tensors
 from tallow.func._vmap import check_chunk_size, check_randomness
@@ -42,9 +43,11 @@ class _Call:
         positions, args = _positions(name, argnums, len(args)), list(args)
         chosen = tuple(args[i] for i in positions)
         leaves, self.input_spec = tree_flatten(chosen if isinstance(argnums, tuple) else chosen[0])
-        # Forward mode lets a function write to any tensor, its arguments included.
-        with recording(), allow_mutation_on_saved_tensors() if is_forward else nullcontext():
-            watched = [self._watch(x).clone() if is_forward else self._watch(x) for x in leaves]
+        watched = [self._watch(x) for x in leaves]
+        with recording(), ExitStack() as modes:
+            if is_forward:  # it lets a function write to any tensor, its arguments included
+                modes.enter_context(allow_mutation_on_saved_tensors())
+                watched = [*map(modes.enter_context(Level()).dual, watched)]
             rebuilt = tree_unflatten(watched, self.input_spec)
             for n, i in enumerate(positions):
                 args[i] = rebuilt[n] if isinstance(argnums, tuple) else rebuilt
@@ -252,4 +255,4 @@ def jacfwd(
 
 def hessian(func: Function, argnums: Argnums = 0) -> Function:
     """A function that gives the Jacobian of the Jacobian of `func`."""
-    return jacrev(jacrev(func, argnums), argnums)
+    return jacfwd(jacrev(func, argnums), argnums)
