@@ -79,10 +79,14 @@ static PyObject *get_metadata(PyObject *self, void *unused)
 static PyObject *node_stand_in(PyObject *self, PyObject *args)
 {
     tl_edge edge = {node_in(self)};
-    if (!PyArg_ParseTuple(args, "i", &edge.output))
+    int is_pairs = false;
+    if (!PyArg_ParseTuple(args, "i|p", &edge.output, &is_pairs))
         return NULL;
     IN_SCOPE();
-    return wrap_tensor(tl_edge_stand_in(edge));
+    PyObject *stand_in = wrap_tensor(tl_edge_stand_in(edge));
+    if (stand_in && is_pairs)
+        ((tensor_object *)stand_in)->is_complex = tl_ndim(tensor_in(stand_in)) > 0;
+    return stand_in;
 }
 
 static PyObject *node_leaf(PyObject *self, PyObject *unused)

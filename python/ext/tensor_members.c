@@ -119,6 +119,18 @@ static int set_grad(PyObject *self, PyObject *object, void *unused)
     return outcome;
 }
 
+/* A hook was registered either for pairs or for reals, and would misread the other kind. */
+static bool can_change_kind(PyObject *self)
+{
+    PyObject *hooks = PyObject_GetAttrString(self, "_backward_hooks");
+    int has_hooks = hooks ? PyObject_IsTrue(hooks) : -1;
+    Py_XDECREF(hooks);
+    if (has_hooks > 0)
+        PyErr_SetString(PyExc_RuntimeError, "data: a tensor with hooks cannot change between real "
+                                            "and complex; register them afterwards");
+    return has_hooks == 0;
+}
+
 static int set_data(PyObject *self, PyObject *object, void *unused)
 {
     IN_CALL();
@@ -130,10 +142,12 @@ static int set_data(PyObject *self, PyObject *object, void *unused)
         Py_XDECREF(result);
         return result ? 0 : -1;
     }
-    if (assigned(tl_set_data(tensor_in(self), value.tensor)))
+    bool changes_kind = is_marked_complex(self) != is_complex(object);
+    if ((changes_kind && !can_change_kind(self)) ||
+        assigned(tl_set_data(tensor_in(self), value.tensor)))
         return -1;
     ((tensor_object *)self)->is_complex = is_complex(object);
-    return 0;
+    return changes_kind ? set_grad(self, NULL, NULL) : 0;
 }
 
 PyGetSetDef tensor_attributes[] = {

@@ -45,6 +45,17 @@ def _array(tensor: Tensor, memory: Callable[[Tensor], memoryview]) -> Array:
     return array.view(tensor.dtype._name)[..., 0] if tensor.dtype.is_complex else array
 
 
+def fill(
+    routine: Callable[..., object], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> None:
+    """compute(), into new tensors on the CPU."""
+    with numpy().errstate(all="ignore"):
+        routine(
+            *(_array(tensor.detach().cpu(), _C._memory_to_read) for tensor in inputs),
+            *(_array(tensor, _C._memory_to_fill) for tensor in outputs),
+        )
+
+
 def compute(
     routine: Callable[..., object], inputs: Sequence[Tensor], results: Sequence[Result]
 ) -> tuple[Tensor, ...]:
@@ -53,20 +64,17 @@ def compute(
     if inputs[0].is_meta:
         return tuple(result.allocate(device) for result in results)
     outputs = [result.allocate("cpu") for result in results]
-    with numpy().errstate(all="ignore"):
-        routine(
-            *(_array(tensor.detach().cpu(), _C._memory_to_read) for tensor in inputs),
-            *(_array(tensor, _C._memory_to_fill) for tensor in outputs),
-        )
+    fill(routine, inputs, outputs)
     return tuple(output.to(device) for output in outputs)
 
 
-def _widened(value: Any) -> Any:
+def widened(value: Any) -> Any:
+    """Under autocast, a half-precision tensor as float32."""
     is_half = isinstance(value, Tensor) and value.dtype in (_types.float16, _types.bfloat16)
-    return value.float() if is_half else value
+    return value.float() if is_half and any(_autocast.settings.enabled.values()) else value
 
 
-def _profiled(name: str) -> AbstractContextManager[object]:
+def profiled(name: str) -> AbstractContextManager[object]:
     """An event in any running profile, which would otherwise miss the time spent in NumPy."""
     profiler = sys.modules.get("tallow.profiler._recording")
     recording = profiler and profiler.Recording.running
@@ -81,11 +89,11 @@ def full_precision(function: Function) -> Function:
 
     @functools.wraps(function)
     def widening(*args: Any, **kwargs: Any) -> Any:
-        with _profiled(event):
+        with profiled(event):
             if not any(map(_autocast.settings.enabled.get, _autocast.DEVICE_TYPES)):
                 return function(*args, **kwargs)
+            args, kwargs = (*map(widened, args),), {key: widened(x) for key, x in kwargs.items()}
             with _autocast.suspended(*_autocast.DEVICE_TYPES):
-                options = {name: _widened(value) for name, value in kwargs.items()}
-                return function(*map(_widened, args), **options)
+                return function(*args, **kwargs)
 
     return cast(Function, overridable(takes_complex(widening)))

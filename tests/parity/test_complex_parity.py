@@ -82,6 +82,8 @@ FUNCTIONS = {
         T.einsum("ij,kj,...k", z, w, z.mT),
         T.polar(x.exp(), x),
     ),
+    "broadcast products": lambda T, z, w, x: (w[0] * z, z.mT * w[0, 0], z[:, :1] * w[0], z * z),
+    "magnitude overwritten": lambda T, z, w, x: (z.mT.abs().mul_(2), w[::2, 1:].abs()),
     "einsum": lambda T, z, w, x: T.einsum("...j,kj,kl->l...", z, w, z),
     "spread": lambda T, z, w, x: (z.var(1), z.std(), z.norm(1), T.cat([z, x]).mean(0)),
     "written": written,
@@ -101,6 +103,37 @@ def test_values_and_two_orders_of_gradient(name):
 def test_magnitude_and_phase_have_finite_gradients_at_zero():
     values = np.array([0, -1, 1j, 0j])
     assert_agree(lambda T, z: (z.abs(), z.angle(), z.sgn(), z**2, z.abs() ** 2), values, orders=1)
+
+
+def test_the_formulas_that_serve_without_numpy(monkeypatch):
+    monkeypatch.setattr("tallow._complex.fused._has_numpy", lambda: False)
+    assert_agree(lambda T, z, w: (z * w, z.abs(), (z * 0).abs()), Z, W, orders=1)
+
+
+def test_a_gradient_edge_gives_and_takes_complex_gradients():
+    def through_edges(T, z, w):
+        y, grad = z.requires_grad_() * w, T.autograd.grad
+        edge = T.autograd.graph.get_gradient_edge(y)
+        return *grad(y.abs().sum(), edge, retain_graph=True), *grad(edge, z, w)
+
+    assert_agree(through_edges, Z, W, orders=0)
+
+
+def test_pairs_never_pass_for_a_real_gradient_nor_the_reverse():
+    x = tallow.ones(3, 2, requires_grad=True)
+    x.sum().backward()
+    real_grad, x.data = x.grad, tallow.ones(3, dtype=tallow.cfloat)
+    assert x.grad is None and real_grad.dtype is tallow.float32
+    x.abs().sum().backward()
+    x.data = tallow.ones(3)
+    assert x.grad is None
+    x.register_hook(print)
+    with pytest.raises(RuntimeError, match="hooks"):
+        x.data = tallow.ones(3, dtype=tallow.cfloat)
+    layer = tallow.nn.Linear(3, 3, dtype=tallow.cfloat)
+    layer.register_backward_hook(print)
+    with pytest.raises(NotImplementedError, match="register_full_backward_hook"):
+        layer(x.cfloat())
 
 
 def test_large_and_small_values_neither_overflow_nor_underflow():

@@ -7,6 +7,7 @@ from typing import Any
 from tallow import _C, _types
 from tallow._C import Tensor
 from tallow._C import _functions as real
+from tallow._complex import fused
 from tallow._complex.forms import Form, family, form
 from tallow._complex.pairs import Operand, as_dtype, is_complex, join, parts, skeleton, wrap
 from tallow._creation import tensor
@@ -86,6 +87,10 @@ def mul(input: Operand, other: Operand) -> Tensor:
         input, other = other, input
     if isinstance(input, Tensor) and _is_real_number(other):
         return wrap(_C._pairs_of(input) * other)
+    for factors in ((input, other), (other, input)):
+        if fused.can_multiply(*factors):
+            product: Tensor = fused.ComplexMul.apply(*factors)
+            return product
     (a, b), (c, d) = parts(input), parts(other)
     if not is_complex(other):
         return join(real.mul(a, c), real.mul(b, c))

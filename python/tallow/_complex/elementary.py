@@ -6,6 +6,7 @@ import math
 
 from tallow._C import Tensor
 from tallow._C import _functions as real
+from tallow._complex import fused
 from tallow._complex.arithmetic import mul, result_type
 from tallow._complex.forms import Form, family, form
 from tallow._complex.pairs import Operand, is_complex, join, parts
@@ -14,6 +15,9 @@ from tallow._creation import tensor
 
 @form("abs absolute __abs__")
 def absolute(input: Tensor) -> Tensor:
+    if fused.can_take(input) and is_complex(input):
+        size: Tensor = fused.ComplexAbs.apply(input)
+        return size
     return real.hypot(*parts(input))
 
 

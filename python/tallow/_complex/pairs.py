@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
-from tallow import _C, _autocast, _types
+from tallow import _C, _types
 from tallow._C import Tensor
 from tallow._C._functions import full_like, get_default_dtype, stack
 from tallow._errors import refuse
@@ -35,12 +35,6 @@ def is_complex_dtype(dtype: object) -> bool:
 
 def involves_complex(value: object) -> bool:
     return _C._holds_complex(value) or is_complex(value) or is_complex_dtype(value)
-
-
-def widened(value: Any) -> Any:
-    """Under autocast, a half-precision tensor as float32."""
-    is_half = isinstance(value, Tensor) and value.dtype in (_types.float16, _types.bfloat16)
-    return value.float() if is_half and any(_autocast.settings.enabled.values()) else value
 
 
 def wrap(pairs: Tensor) -> Tensor:

@@ -71,7 +71,7 @@ def _check_parts(name: str, *parts: Tensor) -> None:
 @overridable
 def view_as_complex(input: Tensor) -> Tensor:
     """A complex view of a tensor whose last dimension holds adjacent real and imaginary parts."""
-    from tallow._complex.pairs import widened
+    from tallow._host import widened
 
     input = widened(input)
     _check_parts("view_as_complex", input)
@@ -96,7 +96,8 @@ def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
 @overridable
 def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
     """abs (cos(angle) + i sin(angle))."""
-    from tallow._complex.pairs import join, widened
+    from tallow._complex.pairs import join
+    from tallow._host import widened
 
     abs, angle = widened(abs), widened(angle)
     _check_parts("polar", abs, angle)

@@ -26,6 +26,11 @@ class GradientEdge(NamedTuple):
 
 GradientEdge.__module__ = "tallow.autograd.graph"
 
+
+class ComplexEdge(GradientEdge):
+    """That of a complex tensor, whose node knows only of pairs of reals."""
+
+
 Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 Gradients = Tensor | Iterable[Tensor | None] | None
 
@@ -54,7 +59,9 @@ def _tensor_for(edge: GradientEdge) -> Tensor:
     if not isinstance(edge.node, _C._Node):
         raise TypeError(f"a GradientEdge needs a Node, but has {type(edge.node).__name__}")
     leaf = edge.node._leaf() if edge.output_nr == 0 else None
-    return edge.node._stand_in(edge.output_nr) if leaf is None else leaf
+    if leaf is None:
+        return edge.node._stand_in(edge.output_nr, isinstance(edge, ComplexEdge))
+    return leaf
 
 
 def as_tensors(values: Any) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tallow import _C
 from tallow._C import Tensor
-from tallow.autograd._engine import GradientEdge, Tensors, as_tensors, as_tuple
+from tallow.autograd._engine import ComplexEdge, GradientEdge, Tensors, as_tensors, as_tuple
 from tallow.autograd._multi_hooks import register_multi_grad_hook
 from tallow.utils.hooks import RemovableHandle, add_core_hook
 
@@ -61,7 +61,7 @@ def get_gradient_edge(tensor: Tensor) -> GradientEdge:
     node, output = _C._gradient_edge(tensor)
     if node is None:
         raise RuntimeError("get_gradient_edge: the tensor does not require grad")
-    return GradientEdge(node, output)
+    return (ComplexEdge if tensor.dtype.is_complex else GradientEdge)(node, output)
 
 
 def increment_version(tensor: Tensor | Iterable[Tensor]) -> None:

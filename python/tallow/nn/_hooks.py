@@ -157,6 +157,10 @@ class _BackwardHooks:
         while isinstance(output, dict | list | tuple) and output:
             output = next(iter(output.values() if isinstance(output, dict) else output))
         if isinstance(output, Tensor) and output.grad_fn is not None:
+            if output.dtype.is_complex:  # its node sees pairs of reals
+                raise NotImplementedError(
+                    "register_backward_hook: the output is complex; use register_full_backward_hook"
+                )
             output.grad_fn.register_hook(self.on_last_node)
 
     def on_last_node(self, grad_input: Gradients, grad_output: Gradients) -> Gradients:
