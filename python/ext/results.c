@@ -113,6 +113,7 @@ static result_type python_result_types[] = {
     RESULT_TYPE("linalg_lu", {"P"}, {"L"}, {"U"}),
     RESULT_TYPE("linalg_lu_factor", {"LU"}, {"pivots"}),
     RESULT_TYPE("linalg_lu_factor_ex", {"LU"}, {"pivots"}, {"info"}),
+    RESULT_TYPE("mode", {"values"}, {"indices"}),
     RESULT_TYPE("linalg_solve_ex", {"result"}, {"info"}),
     RESULT_TYPE("linalg_svd", {"U"}, {"S"}, {"Vh"}),
     RESULT_TYPE("lu_unpack", {"P"}, {"L"}, {"U"}),

@@ -295,6 +295,22 @@ static PyObject *tensor_as_subclass(PyObject *self, PyObject *class)
                        false);
 }
 
+static PyObject *tensor_swap_with(PyObject *self, PyObject *other)
+{
+    if (!is_tensor(other))
+        return PyErr_Format(PyExc_TypeError, "swap_tensors: needs two tensors");
+    if (!trace_refuse("swap_tensors"))
+        return NULL;
+    tensor_object *a = (tensor_object *)self, *b = (tensor_object *)other, old = *a;
+    a->tensor = b->tensor;
+    a->is_complex = b->is_complex;
+    b->tensor = old.tensor;
+    b->is_complex = old.is_complex;
+    tl_tensor_set_binding(a->tensor, a);
+    tl_tensor_set_binding(b->tensor, b);
+    Py_RETURN_NONE;
+}
+
 PyMethodDef tensor_methods[] = {
     {"size", AS_METHOD(tensor_size), METH_FASTCALL | METH_KEYWORDS,
      "size($self, /, dim=None)\n--\n\nThe shape, or the length of one dimension."},
@@ -303,6 +319,7 @@ PyMethodDef tensor_methods[] = {
     {"item", tensor_item, METH_NOARGS, "The only element, as a Python number."},
     {"data_ptr", tensor_data_ptr, METH_NOARGS, "The address of the first element."},
     {"as_subclass", tensor_as_subclass, METH_O, "A view that is an instance of the given class."},
+    {"_swap_with", tensor_swap_with, METH_O, "Exchanges the core's tensors of two objects."},
     {"_make_subclass", AS_METHOD(make_subclass), METH_VARARGS | METH_KEYWORDS | METH_STATIC,
      "A leaf of the given class on the memory of `data`."},
     {NULL},

@@ -42,6 +42,7 @@ from tallow._tensor.complex_numbers import *
 from tallow._tensor.factorisations import *
 from tallow._tensor.reductions import *
 from tallow._tensor.shapes import *
+from tallow._tensor.statistics import *
 from tallow._types import bfloat16 as bfloat16
 from tallow._types import channels_last as channels_last
 from tallow._types import channels_last_3d as channels_last_3d
@@ -138,6 +139,9 @@ if TYPE_CHECKING:
     from tallow._autocast import set_autocast_dtype as set_autocast_dtype
     from tallow._autocast import set_autocast_enabled as set_autocast_enabled
     from tallow._autocast import set_autocast_gpu_dtype as set_autocast_gpu_dtype
+    from tallow._combinatorics import cartesian_prod as cartesian_prod
+    from tallow._combinatorics import combinations as combinations
+    from tallow._combinatorics import unravel_index as unravel_index
     from tallow._contraction import einsum as einsum
     from tallow._contraction import tensordot as tensordot
     from tallow._defaults import get_default_device as get_default_device
@@ -150,6 +154,7 @@ if TYPE_CHECKING:
     from tallow._defaults import set_default_tensor_type as set_default_tensor_type
     from tallow._defaults import set_float32_matmul_precision as set_float32_matmul_precision
     from tallow._defaults import use_deterministic_algorithms as use_deterministic_algorithms
+    from tallow._differences import gradient as gradient
     from tallow._launcher import install_as_torch as install_as_torch
     from tallow._printing import set_printoptions as set_printoptions
     from tallow._recurrent import gru as gru

@@ -26,11 +26,11 @@ FEATURES = {
     "nested and masked tensors": "nested masked .to_padded_tensor",
     "this matrix factorisation": "lobpcg linalg.* .geqrf .orgqr .ormqr",
     "this special function": "special.*",
-    "this operator": """cartesian_prod chain_matmul combinations gradient histogram*
-        cumulative_trapezoid unravel_index vander can_cast empty_permuted from_file *_copy
+    "this operator": """chain_matmul histogram*
+        cumulative_trapezoid vander can_cast empty_permuted from_file *_copy
         .addr .addr_ .float_power .float_power_ .gcd .gcd_ .heaviside .heaviside_ .index_reduce
-        .index_reduce_ .lcm .lcm_ .ldexp .ldexp_ .nextafter .nextafter_ .corrcoef .cov .frexp
-        .histogram .logaddexp2 .mode .as_strided_scatter .diagonal_scatter
+        .index_reduce_ .lcm .lcm_ .ldexp .ldexp_ .nextafter .nextafter_ .frexp
+        .histogram .logaddexp2 .as_strided_scatter .diagonal_scatter
         .select_scatter .slice_scatter .narrow_copy .nonzero_static .positive .hash_tensor .map_
         .unsafe_chunk .unsafe_split conv_tbc segment_reduce""",
     "this name for a function that nn.functional has": """adaptive_avg_pool1d celu_ rrelu_ selu_

@@ -15,10 +15,12 @@ DEFERRED = {
         "tallow": """accelerator amp backends compiler cuda distributed distributions export fft
             func futures fx hub jit linalg mps multiprocessing nn onnx optim overrides profiler
             return_types safetensors serialization signal special storage testing utils version""",
+        "tallow._combinatorics": "cartesian_prod combinations unravel_index",
         "tallow._contraction": "einsum tensordot",
         "tallow._defaults": """get_default_device get_float32_matmul_precision set_default_device
             set_default_tensor_type set_float32_matmul_precision use_deterministic_algorithms
             get_device_module is_deterministic_algorithms_warn_only_enabled""",
+        "tallow._differences": "gradient",
         "tallow._launcher": "install_as_torch",
         "tallow._printing": "set_printoptions",
         "tallow._recurrent": """gru gru_cell lstm lstm_cell rnn_relu rnn_relu_cell rnn_tanh
@@ -63,7 +65,8 @@ DEFERRED = {
     },
     "tallow.optim": {"tallow.optim": "lr_scheduler swa_utils"},
     "tallow.utils": {
-        "tallow.utils": "checkpoint data deterministic dlpack flop_counter hooks model_zoo"
+        "tallow.utils": "checkpoint data deterministic dlpack flop_counter hooks model_zoo",
+        "tallow.utils._swapping": "swap_tensors",
     },
     "tallow.utils.data": {"tallow.utils.data.distributed": "DistributedSampler"},
 }

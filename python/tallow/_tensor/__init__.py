@@ -7,6 +7,7 @@ from tallow._tensor import basics, conversion, kinds, memory, reductions, shapes
 from tallow._tensor import complex_numbers as complex_numbers
 from tallow._tensor import factorisations as factorisations
 from tallow._tensor import pickling as pickling
+from tallow._tensor import statistics as statistics
 
 # A pickle names a function by its module, and those from tallow 0.1.0 name these.
 sys.modules.update(

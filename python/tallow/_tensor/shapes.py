@@ -24,6 +24,8 @@ __all__ = [
     "is_nonzero",
     "is_same_size",
     "meshgrid",
+    "sym_max",
+    "sym_min",
     "tensor_split",
     "vsplit",
 ]
@@ -72,6 +74,16 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
                 )
             result[dim] = result[dim] if length == 1 else length
     return Size(result)
+
+
+def sym_max(a: float, b: float) -> Any:
+    """The larger of two sizes. It is a float if either is."""
+    return float(max(a, b)) if isinstance(a + b, float) else max(a, b)
+
+
+def sym_min(a: float, b: float) -> Any:
+    """The smaller of two sizes. It is a float if either is."""
+    return float(min(a, b)) if isinstance(a + b, float) else min(a, b)
 
 
 def _raised(raise_one: Callable[[Tensor], Tensor], tensors: tuple[Any, ...]) -> Any:

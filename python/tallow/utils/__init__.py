@@ -12,5 +12,6 @@ if TYPE_CHECKING:
     from tallow.utils import flop_counter as flop_counter
     from tallow.utils import hooks as hooks
     from tallow.utils import model_zoo as model_zoo
+    from tallow.utils._swapping import swap_tensors as swap_tensors
 else:
     __getattr__, __dir__ = _lazy.loader(__name__)

@@ -23,3 +23,5 @@ differs("complex|cfloat|cdouble", "-> strides", "a complex result is laid out as
 differs(".*", r"complex\d+\[.* -> strides", "a complex result is laid out as its real part is")
 differs("fft.ihfft[2n]", r"^\[out\] .*, not complex64\[0\]", "out= is always written")
 differs("signal.windows..*", "layout=sparse_coo", "tallow has no sparse tensors")
+differs("cov", r"float64.*aweights=float32.* -> results", "weights are summed in the input's dtype")
+differs("mode", r"\[3000\].* -> results: item 1", "of equal values, the index is that of the last")

@@ -84,8 +84,6 @@ BY_ADDRESS: dict[str, object] = {
     "optim.optimizer._use_grad_for_differentiable": _recorded_if_differentiable,
     "sym_float": float,
     "sym_int": int,
-    "sym_max": max,
-    "sym_min": min,
     "sym_not": operator.not_,
     "utils.checkpoint.detach_variable": _detached,
     f"{_SHAPES}.guard_or_false": bool,
