@@ -141,7 +141,8 @@ def mark_members(cls: type) -> None:
 def look_up(package: str, name: str) -> Any:
     """The end of a module's __getattr__, for a name that the module does not have."""
     path = f"{package}.{name}"
-    if feature_of(path) is None:
+    # Imports ask for such names as __path__, and must not pay for compiling the table.
+    if name.startswith("__") or feature_of(path) is None:
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
     if package == "tallow.nn" and name[0].isupper():
         return layer(path)

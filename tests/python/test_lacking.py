@@ -57,3 +57,8 @@ def test_jit_isinstance_looks_inside_containers():
     assert fits("a", str) and fits([x], list[tallow.Tensor]) and fits(None, list[int] | None)
     assert fits({"a": (1, x)}, dict[str, tuple[int, tallow.Tensor]])
     assert not fits([x, 1], list[tallow.Tensor]) and not fits((1,), tuple[int, int])
+
+
+def test_importing_the_layers_does_not_compile_the_table(run_python):
+    code = "import tallow.nn; print(tallow._lacking._matchers.cache_info().currsize)"
+    assert run_python("-c", code).stdout == "0\n"
