@@ -122,6 +122,14 @@ def test_what_a_library_calls_as_it_loads_succeeds_and_its_use_fails(load):
         pickle.dumps(library.config)
 
 
+def test_a_kernel_for_one_of_pytorchs_operators_is_refused():
+    with lacks("torch.library.Library"):
+        torch.library.Library("aten", "IMPL")
+    with lacks("torch.library.register_kernel"):
+        torch.library.register_kernel("aten::relu", "cpu", torch.abs)
+    assert torch.library.impl("aten::relu", "Meta")(lacks) is lacks
+
+
 def test_a_lacking_operator_can_be_imported_but_hasattr_is_false():
     from torch import sparse_coo_tensor
     from torch.nn.functional import embedding_bag

@@ -62,6 +62,9 @@ DECLARATIONS = """
     distributed.tensor.Shard distributed.tensor.Replicate distributed.tensor.Partial
 """
 
+# The declarations that change what an operator computes.
+KERNELS = "library.Library* library.impl library.register_kernel library.register_autograd"
+
 # As decorators, these return the function that they are given.
 REGISTRATIONS = "*register* *.impl *.impl(* *.impl_* *.py_impl*"
 

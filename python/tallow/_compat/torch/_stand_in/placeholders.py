@@ -2,7 +2,7 @@
 
 import enum
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType, FunctionType
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -40,13 +40,21 @@ def _is_plain_value(value: object) -> bool:
     return issubclass(type(value), str | bytes | int | float | complex | Tensor)
 
 
-def _check_call(path: str, arguments: Iterable[object], caller: FrameType) -> None:
+def _replaces_a_kernel(path: str, arguments: Sequence[object]) -> bool:
+    """Whether the call gives one of PyTorch's operators a kernel, which tallow would not run."""
+    words = {each.partition("::")[0] for each in arguments if isinstance(each, str)}
+    return answers.matches(path, answers.KERNELS) and "aten" in words and "Meta" not in words
+
+
+def _check_call(path: str, arguments: Sequence[object], caller: FrameType) -> None:
     """Refuses all but a declaration, and a call that a library makes while it loads.
 
     The result of such a call fails when it is used. So the call is refused at once if it is given
     data, or if nothing is left to fail because it was made for its effect.
     """
     if any(map(_is_data, arguments)) or answers.matches(path, answers.NEVER_DEFERRED):
+        refuse(path)
+    if _replaces_a_kernel(path, arguments):
         refuse(path)
     if answers.matches(path, answers.DECLARATIONS):
         return
@@ -164,7 +172,7 @@ def _make_class(path: str, bases: Sequence[type], member_names: Sequence[str]) -
 
     def new(cls: type, /, *args: object, **kwargs: object) -> object:
         if cls is made:
-            _check_call(path, [args, kwargs], sys._getframe(1))
+            _check_call(path, [*args, *kwargs.values()], sys._getframe(1))
             return make(f"{path}()", instance_of=made)
         inherited: Any = super(made, cls).__new__
         return inherited(cls) if inherited is object.__new__ else inherited(cls, *args, **kwargs)
