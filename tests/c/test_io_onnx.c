@@ -378,7 +378,7 @@ TEST(recurrent_weights_that_the_graph_reorders_are_used_as_they_are)
                                 node("Concat a_onnx b_onnx > w axis=0"),
                                 node("Concat c_onnx d_onnx > r axis=0"), output("y"));
         tl_module *direct = load(FIELDS(weights, node("LSTM x w r > y direction=bidirectional")));
-        tl_module *hidden = load(FIELDS(weights, node("Sum w > u"), node("Sum r > v"),
+        tl_module *hidden = load(FIELDS(weights, node("Mean w > u"), node("Mean r > v"),
                                         node("LSTM x u v > y direction=bidirectional")));
         assert_ok(tl_profiler_start());
         tl_tensor *y = tl_forward(direct, x), *expected;

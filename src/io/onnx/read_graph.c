@@ -374,6 +374,11 @@ static tl_status read_node(const graph *g, const unread_node *unread)
 
     if (tl_onnx_is(node, "If"))
         return read_if(g, node, unread->outputs);
+    /* The sum or the like of one input is that input, which may be a running statistic. */
+    if (op->binary && node->input_count == 1) {
+        define(g, unread->outputs[0], node->inputs[0]);
+        return TL_OK;
+    }
     if (!tl_onnx_is(node, "Constant") && !tl_onnx_is(node, "Identity"))
         return append(g, node, unread->outputs);
     onnx_value *value = tl_onnx_is(node, "Constant")

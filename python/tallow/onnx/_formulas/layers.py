@@ -5,7 +5,8 @@ import math
 from typing import Any
 
 import tallow
-from tallow import Tensor
+from tallow import _C, Tensor
+from tallow._capture.recorder import pausing
 from tallow.nn import functional as F
 from tallow.onnx._formulas.common import call, each, formula, is_known, opset, positions
 from tallow.onnx._formulas.pooling import batched
@@ -39,11 +40,20 @@ def _completed(input: Tensor, size: Any, weight: Any, bias: Any) -> dict[str, Te
 def _batch_norm(
     input: Tensor, weight: Any, bias: Any, eps: float, training: bool = True, **state: Any
 ) -> Any:
-    if training:
+    if training and (state["running_mean"] is None or opset() < 14):
         plain = _standardised(input, [0, *range(2, input.ndim)], eps)
         return _affine(plain, weight, bias, input.ndim - 2)
     args = state | _completed(input, state["running_mean"].shape, weight, bias)
-    return call("batch_norm", input=input, eps=eps, training=False, **args, is_simple=True)
+    args |= {"input": input, "eps": eps, "training": training}
+    if not training:
+        return call("batch_norm", **args, is_simple=True)
+
+    def without_updating() -> Tensor:
+        return F.batch_norm(input, None, None, weight, bias, True, eps=eps)
+
+    decomposer = _C._active_tracer()
+    with pausing():
+        return decomposer.apply("batch_norm", args, without_updating, is_simple=True)
 
 
 @formula("instance_norm")

@@ -227,14 +227,16 @@ def _rrelu(input: Tensor, lower: float, upper: float, training: bool) -> Any:
 
 
 def _dropout(spatial_rank: int) -> Formula:
-    def drop(input: Tensor, p: float, training: bool) -> Tensor:
+    def drop(input: Tensor, p: float, training: bool) -> Any:
         if not training or not p:
             return input
-        kept = input.ndim
-        if spatial_rank:
-            kept = 2 if spatial_rank == 2 or input.ndim == spatial_rank + 2 else 1
-        draws = tallow.rand([*input.shape[:kept], *[1] * (input.ndim - kept)], device=input.device)
-        return input * (draws >= p) * (1 / (1 - p) if p < 1 else 0)
+        if p == 1:
+            return input * 0
+        if not spatial_rank:
+            return call("dropout", input=input, p=p, training=True, is_simple=True)
+        kept = 2 if spatial_rank == 2 or input.ndim == spatial_rank + 2 else 1
+        ones = input.new_ones([*input.shape[:kept], *[1] * (input.ndim - kept)])
+        return input * F.dropout(ones, p)
 
     return drop
 

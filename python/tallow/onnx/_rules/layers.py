@@ -96,9 +96,6 @@ rule("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")(
 )
 
 RULES |= {
-    "batch_norm": lambda b, input, weight, bias, running_mean, running_var, eps, **_: b.op(
-        "BatchNormalization", *b.typed(input, weight, bias, running_mean, running_var), epsilon=eps
-    ),
     "instance_norm": lambda b, input, weight, bias, eps: b.op(
         "InstanceNormalization", *b.typed(input, weight, bias), epsilon=eps
     ),
@@ -108,6 +105,26 @@ RULES |= {
     "linear": lambda b, input, weight, bias: b.op("Gemm", *b.typed(input, weight, bias), transB=1),
     "matmul": lambda b, input, other: b.op("MatMul", *b.typed(input, other)),
 }
+
+
+@rule("batch_norm")
+def _batch_norm(b: Builder, eps: float, training: bool, momentum: float, **args: Any) -> str:
+    names = ("input", "weight", "bias", "running_mean", "running_var")
+    inputs = b.typed(*(args[name] for name in names))
+    settings = {"epsilon": eps, "momentum": 1.0 - momentum}
+    if not training:
+        return b.op("BatchNormalization", *inputs, **settings)
+    # ONNX Runtime merges equal initializers, and then updates these in place. So it gets copies.
+    inputs[3:] = [b.op("Max", statistic) for statistic in inputs[3:]]
+    return b.ops("BatchNormalization", inputs, 3, training_mode=1, **settings)[0]
+
+
+@rule("dropout")
+def _dropout(b: Builder, input: Value, p: float, **_: Any) -> str:
+    """ONNX Runtime removes a Dropout whose mask is unused, even in training mode."""
+    settings = b.constant(p, tallow.float32), b.constant(True, tallow.bool)
+    dropped, mask = b.ops("Dropout", [b.get(input), *settings], 2)
+    return b.op("Where", mask, dropped, b.constant(0, b.dtype))
 
 
 @rule("einsum")
