@@ -6,6 +6,7 @@ import io
 import linecache
 import math
 import os
+import random
 import re
 import warnings
 
@@ -148,6 +149,8 @@ FOLLOWED = {
     "group norm": nn.GroupNorm(2, 4),
     "attention": lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True),
     "harmless test": lambda x: x + 1 if x.numel() > 0 and x.size(0) != 2 else 1 + x,
+    "squeeze, then reshape": lambda x: x.mean((2, 3), True).squeeze().reshape(-1, 4),
+    "tensor as a count": lambda x: x * tallow.arange((x > 0).sum()).size(0),
     "function": lambda x: sum(Swish.apply(x + 1)),
     "subclass": lambda x: nn.Parameter(x + 1).as_subclass(tallow.Tensor) * tallow.tensor(x),
 } | {
@@ -184,6 +187,16 @@ BAKED = {
     "assertion": lambda x: x if x.size(3) == 6 else x.view(7, 7, 7, 7),
     "kernel": lambda x: F.avg_pool2d(x, x.size(2) // 2),
     "stride": lambda x: x * x.stride(1),
+    "squeeze": lambda x: x.mean((2, 3), True).squeeze(),
+    "squeeze one": lambda x: x.squeeze(0),
+    "multiple": lambda x: F.interpolate(x, math.ceil(int(x.size(2)) / 32) * 32),
+    "both": lambda x: x * 2 if x.size(2) > 40 and x.size(3) > 100 else x,
+    "smaller": lambda x: x * 2 if min(x.shape[2:]) > 100 else x,
+    "two sizes": lambda x: x * 2 if x.size(3) > 30 * x.size(2) + 200 else x,
+    "residue": lambda x: x * 2 if x.size(2) % 11 == 3 else x,
+    "features": lambda x: x * 2 if F.max_pool2d(x, 4).flatten(2).size(2) > 90 else x,
+    "made": lambda x: x * 2 if (x + tallow.arange(x.size(3))).relu().erf().numel() > 9e3 else x,
+    "pieces": lambda x: tallow.stack([part.mean(0) for part in x.split(64)]),
 }
 
 
@@ -195,6 +208,47 @@ def test_a_baked_size_is_an_error_that_names_the_line_and_the_module(name, tmp_p
     assert f'"{name}": lambda' in blamed_lines(caught.value)[0]
     assert not os.listdir(tmp_path)
     assert_exports(model, IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("function", "complaint"),
+    [
+        (lambda x: x * 2 if int(x.size(2)) == 777 else x, "dynamic size is read into Python"),
+        (lambda x: x * 2 if x.size(2) > 10**6 else x, "too large to try"),
+    ],
+)
+def test_a_size_that_cannot_be_shown_harmless_warns(function, complaint):
+    with pytest.warns(TracerWarning, match=complaint) as caught:
+        export(function, tallow.randn(IMAGE), dynamic_axes={"x": [2]})
+    assert (caught[0].filename, caught[0].lineno) == (__file__, function.__code__.co_firstlineno)
+
+
+def test_trying_other_sizes_leaves_no_sign():
+    class Remembering(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.calls, self.widths, self.ramps = 0, [], {}
+            self.total = tallow.zeros(())
+            self.register_buffer("last", tallow.zeros(0))
+
+        def forward(self, x):
+            self.calls, self.last = self.calls + 1, x
+            self.widths.append(x.size(3))
+            self.ramps[self.calls] = random.random(), np.random.rand(), tallow.rand(1).item()
+            if not tallow.jit.is_tracing():
+                self.total += 1
+            return x + 1
+
+    def after(**options):
+        model = Remembering()
+        for seed in (random.seed, np.random.seed, tallow.manual_seed):
+            seed(0)
+        with warnings.catch_warnings(action="ignore", category=TracerWarning):
+            export(model, tallow.ones(IMAGE), **options)
+        draws = random.random(), np.random.rand(), tallow.rand(1).item()
+        return model.calls, model.widths, model.ramps, model.last.shape, model.total.item(), draws
+
+    assert after(dynamic_axes={"x": [0, 3]}) == after()
 
 
 def test_bounds_and_multiples_rule_sizes_out():
@@ -277,6 +331,7 @@ REFUSED = {
     "a complex operator": lambda x: (x * 1j).abs(),
     "a backward pass": gradient,
     "needs opset_version=16": lambda x: F.grid_sample(x, x[..., :2], align_corners=False),
+    "name the dimensions": lambda x: (x.flatten() > 0).nonzero().squeeze(),
     "shares its memory": lambda x: tallow.from_numpy(x.numpy()) + 1,
 }
 
@@ -307,6 +362,13 @@ def test_noise_stays_random():
     session = session_of(export(lambda x: x + tallow.randn(4000), tallow.zeros(1)).model_proto)
     first, second = (session.run(None, {"x": np.zeros(1, "f4")})[0] for _ in range(2))
     assert 0.9 < first.std() < 1.1 and abs(np.corrcoef(first, second)[0, 1]) < 0.1
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand])
+def test_noise_from_outside_warns(draw):
+    with pytest.warns(TracerWarning, match="random generator") as caught:
+        export(lambda x: x + draw(), tallow.zeros(1))
+    assert caught[0].filename == __file__
 
 
 def test_state_that_changes_warns():
@@ -428,15 +490,41 @@ def test_external_data(tmp_path):
         assert_runs_alike(session_of(str(tmp_path / name)), model, x)
 
 
-def test_a_failed_save_leaves_the_old_files(tmp_path, monkeypatch):
+def test_a_model_is_never_paired_with_other_weights(tmp_path):
+    path, x = tmp_path / "m.onnx", tallow.randn(1, 600)
+    first = nn.Linear(600, 2)
+    export(first, x, path, external_data=True)
+    path.rename(tmp_path / "best.onnx")
+    export(nn.Linear(600, 2), x, path, external_data=True)
+    path.chmod(0o600)
+    for model in nn.Linear(600, 2), nn.Linear(600, 2):
+        half_read = onnx.load(path, load_external_data=False)
+        export(model, x, path, external_data=True)
+        assert_runs_alike(session_of(str(path)), model, x)
+        with pytest.raises(onnx.checker.ValidationError):
+            onnx.load_external_data_for_model(half_read, str(tmp_path))
+    [data] = tmp_path.glob("m.onnx.*.data")
+    assert data.stat().st_mode & 0o777 == 0o600
+    export(model, x, path)
+    assert sorted(os.listdir(tmp_path)) == ["best.onnx", "m.onnx", "m.onnx.data"]
+    assert_runs_alike(session_of(str(tmp_path / "best.onnx")), first, x)
+
+
+@pytest.mark.parametrize("step", ["fsync", "replace"])
+@pytest.mark.parametrize("successes", [0, 1])
+def test_a_failed_save_leaves_the_old_files(tmp_path, monkeypatch, step, successes):
     path, x = tmp_path / "m.onnx", tallow.randn(1, 600)
     export(nn.Linear(600, 2), x, path, external_data=True)
     before = {each: each.read_bytes() for each in tmp_path.iterdir()}
 
-    def fail(descriptor):
-        raise OSError("the disk is full")
+    left = [getattr(os, step)] * successes
 
-    monkeypatch.setattr(os, "fsync", fail)
+    def fail(*args):
+        if not left:
+            raise OSError("the disk is full")
+        left.pop()(*args)
+
+    monkeypatch.setattr(os, step, fail)
     with pytest.raises(OSError, match="disk is full"):
         export(nn.Linear(600, 3), x, path, external_data=True)
     assert {each: each.read_bytes() for each in tmp_path.iterdir()} == before

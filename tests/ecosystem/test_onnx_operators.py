@@ -14,16 +14,22 @@ from operators import ROWS
 from operators.row import Holds
 
 # ONNX leaves these to the runtime: a NaN among the values to compare, and the mean of nothing.
-ORDERING = ("max", "min", "amax", "amin", "argmax", "argmin", "median", "mean")
+ORDERING = ("max", "min", "amax", "amin", "argmax", "argmin", "median")
+
+
+# What ONNX or a trace lacks. Any other complaint of ONNX's checker is a fault.
+REFUSALS = ("cannot export", "trace cannot hold", "after their update", "type: tensor(int64)")
 
 
 def is_left_to_the_runtime(row, tensors):
-    return row.name in ORDERING and (not tensors[0].numel() or tensors[0].isnan().any())
+    return (row.name in ORDERING and tensors[0].isnan().any()) or (
+        row.name == "mean" and not tensors[0].numel()
+    )
 
 
 @pytest.mark.parametrize(
     ("dtype", "opset", "is_dynamic", "least"),
-    [("float32", 20, False, 680), ("float32", 13, True, 600), ("int64", 18, False, 180)],
+    [("float32", 20, False, 700), ("float32", 13, True, 660), ("int64", 18, False, 185)],
 )
 def test_rows(dtype, opset, is_dynamic, least):
     exported, wrong = 0, {}
@@ -49,8 +55,9 @@ def test_rows(dtype, opset, is_dynamic, least):
             assert_runs_alike(session, model, *tensors)
             assert_runs_alike(c_session_of(program.model_proto, session), model, *tensors)
             exported += 1
-        except (tallow.onnx.OnnxExporterError, tallow.jit.TracerWarning):
-            pass
+        except tallow.onnx.OnnxExporterError as error:
+            if not any(reason in str(error) for reason in REFUSALS):
+                wrong[row.id] = str(error)[:250]
         except Exception as error:
             wrong[row.id] = " ".join(repr(error).split())[:250]
     assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())

@@ -1,14 +1,17 @@
 """jit.trace, jit.script, and the files that they save."""
 
+import builtins
 import collections
 import copy
 import io
 import json
 import math
 import pickle
+import threading
 import warnings
 import zipfile
 
+import numpy as np
 import pytest
 
 import tallow
@@ -249,12 +252,68 @@ def test_a_script_keeps_every_path():
         loaded(tallow.ones(3))
 
 
+def by_class(x, size=(2,)):
+    scale = 2 if type(x) is tallow.Tensor and jit.isinstance(x, tallow.Tensor) else 3
+    return x * scale + (type(scale) is int) + len(np.zeros(2, dtype=float).dtype.name)
+
+
+def by_identity(x, mask: tallow.Tensor | None, negates=False):
+    return -x if negates is True else x + (mask is None)
+
+
+def in_autocast(x):
+    with tallow.autocast("cpu"):
+        return x @ x.t()
+
+
+def test_a_script_takes_the_paths_that_python_does():
+    x = tallow.randn(2, 3)
+    for function, *args in [
+        (by_class, x),
+        (by_identity, x, None),
+        (by_identity, x, x, True),
+        (in_autocast, x),
+    ]:
+        assert_alike(reloaded(function), function, *args)
+    with pytest.raises(AssertionError, match="`size` is None"):
+        reloaded(by_class)(x, None)
+
+
+def test_a_script_keeps_no_grad():
+    def function(x):
+        with tallow.no_grad():
+            frozen = x * 3
+        return (frozen + x).sum()
+
+    x = tallow.ones(1, requires_grad=True)
+    with tallow.no_grad():
+        loaded = reloaded(function)
+    loaded(x).backward()
+    assert x.grad.item() == 1
+
+
+def test_a_script_runs_the_outermost_modules_hooks():
+    model = nn.Sequential(nn.Linear(3, 3))
+    model.register_forward_pre_hook(lambda module, args: args[0] + 1)
+    model.register_forward_hook(lambda module, args, result: result * 2)
+    assert_alike(reloaded(jit.script(model)), model, tallow.randn(2, 3))
+
+
 def test_a_script_has_both_modes():
     model = Net()
     loaded = reloaded(jit.script(model))
     for mode in (True, False, True):
         assert_alike(loaded.train(mode), model.train(mode), image(4))
     assert_close(loaded.state_dict(), model.state_dict())
+
+
+def test_a_model_that_is_scripted_for_evaluation_is_saved_so():
+    model = Net()
+    script = jit.script(model.eval())
+    model.train()
+    loaded = reloaded(script)
+    assert model.training and model.features[1].training
+    assert_alike(loaded, model.eval(), image(4))
 
 
 def test_a_script_of_a_function_or_of_one_layer(tmp_path):
@@ -284,14 +343,60 @@ def test_scripting_leaves_a_model_as_it_was():
     class Remembering(nn.Module):
         def forward(self, x):
             self.last = x
+            self.all.append(x)
             return x
 
     model = jit.script(Remembering())
+    model.all = []
     with pytest.raises(TraceError, match="sets its attribute 'last'"):
         model.save_to_buffer()
-    assert not hasattr(model, "last") and not hasattr(nn.ReLU(), "save")
+    assert model.all == [] and not hasattr(model, "last") and not hasattr(nn.ReLU(), "save")
     assert isinstance.__module__ == "builtins" and "int" not in globals()
     assert hasattr(pickle.loads(pickle.dumps(jit.script(nn.ReLU()))), "save")
+
+
+# Built-in functions
+
+BUILT_IN = {name: getattr(builtins, name) for name in ("len", "min", "max", "isinstance")}
+CAPTURES = [lambda f: jit.trace(f, tallow.ones(2), check_trace=False), saved]
+
+
+@pytest.mark.parametrize("capture", CAPTURES)
+def test_a_built_in_that_is_taken_during_a_trace_passes_for_the_real_one(capture):
+    kept = {}
+
+    def interrupted(x):
+        kept.update({name: getattr(builtins, name) for name in BUILT_IN})
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        capture(interrupted)
+    assert all(getattr(builtins, name) is plain for name, plain in BUILT_IN.items())
+    assert kept == BUILT_IN and not jit.is_tracing()
+    assert pickle.loads(pickle.dumps(kept))["max"] is max
+    holder = type("Holder", (), kept)()
+    assert (holder.max(1, 2), holder.len("abc"), holder.min.__name__) == (2, 3, "min")
+
+
+def test_a_trace_and_a_script_on_two_threads_leave_the_built_ins_alone():
+    is_scripting, has_traced = threading.Event(), threading.Event()
+
+    def scripted(x):
+        is_scripting.set()
+        has_traced.wait(10)
+        return x
+
+    def traced(x):
+        thread.start()
+        is_scripting.wait(0.2)  # which it must not be yet
+        return x
+
+    thread = threading.Thread(target=saved, args=(scripted,))
+    CAPTURES[0](traced)
+    has_traced.set()
+    thread.join()
+    assert is_scripting.is_set()
+    assert all(getattr(builtins, name) is plain for name, plain in BUILT_IN.items())
 
 
 # Files
@@ -327,6 +432,8 @@ def test_other_files_and_damaged_ones_get_a_clear_message():
         (traced.replace(b"conv2d", b"conv3d"), "checksum"),
         (edited(traced, str, version="2"), "version '2'"),
         (edited(traced, lambda text: text[:-9]), "damaged"),
+        (edited(traced, lambda text: "[" * 10**5), "damaged"),
+        (edited(traced, lambda text: text.replace('puts":1', 'puts":65536')), "too many outputs"),
         (edited(traced, lambda text: text.replace('"conv2d"', '"load_module"')), "no operator"),
         (edited(traced, lambda text: text.replace('{"value":0}', '{"value":900}')), "damaged"),
         (edited(traced, lambda text: text.replace('["features.0.w', '["__class__.w')), "damaged"),

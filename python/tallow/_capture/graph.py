@@ -57,6 +57,7 @@ class Node:
         self.op, self.args, self.outputs, self.origin = op, args, outputs, origin
         self.inputs: list[Value] = trees.leaves(args, Value)
         self.autocast: tallow.dtype | None = None
+        self.no_grad = False
         for output in outputs:
             output.node = self
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from tallow import _C, Tensor
 from tallow._capture.graph import Value
 from tallow._capture.operators import ARITHMETIC, COMPARISONS
+from tallow._capture.stand_ins import only_trace, stand_in
 
 if TYPE_CHECKING:
     from tallow._capture.recorder import Recorder
@@ -38,6 +39,7 @@ class TracedNumber:
     def _baked(self) -> Any:
         if recorder := recorder_of(self):
             recorder.guard("eq", self, self._number)
+            recorder.taken.add(self._value)
         return self._number
 
     def _tl_as_tensor(self, dtype: Any) -> Tensor:
@@ -178,19 +180,25 @@ def _extreme(name: str, plain: Callable[..., Any]) -> Callable[..., Any]:
     return choose
 
 
+def _length(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def length(*args: Any, **kwargs: Any) -> Any:
+        match args:
+            case [Tensor() as x] if type(x).__len__ is Tensor.__len__ and not kwargs and x.ndim:
+                return x.shape[0]
+        return plain(*args, **kwargs)
+
+    return length
+
+
 @contextmanager
 def tracing_builtins() -> Iterator[None]:
     """Python's own len(), min() and max() would bake a size in."""
-    plain = {name: getattr(builtins, name) for name in ("len", "min", "max")}
-    plain_len = plain["len"]
-
-    def length(sized: Any, /) -> Any:
-        is_plain = isinstance(sized, Tensor) and type(sized).__len__ is Tensor.__len__
-        return sized.shape[0] if is_plain and sized.ndim else plain_len(sized)
-
-    extremes = {name: _extreme(name, plain[name]) for name in ("min", "max")}
-    vars(builtins).update(extremes, len=length)
-    try:
-        yield
-    finally:
-        vars(builtins).update(plain)
+    with only_trace:
+        plain = {name: getattr(builtins, name) for name in ("len", "min", "max")}
+        ours = {name: _extreme(name, plain[name]) for name in ("min", "max")}
+        ours["len"] = _length(plain["len"])
+        try:
+            vars(builtins).update({name: stand_in(plain[name], ours[name]) for name in plain})
+            yield
+        finally:
+            vars(builtins).update(plain)

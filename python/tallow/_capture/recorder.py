@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,8 +24,8 @@ _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": 
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1, "pow": 1}
 _INTEGERS = ("INT", "INT64", "UINT64", "OPTIONAL_INT")
 
-# The binding has one tracer for all threads.
-_only_trace = threading.RLock()
+# The binding has one tracer for all threads. A forked child has lost the thread that would end it.
+os.register_at_fork(after_in_child=lambda: _C._set_tracer(None))
 
 
 @contextmanager
@@ -46,6 +47,7 @@ class Recorder:
         self.graph = Graph()
         self.identity = object()  # for numbers, which may outlive the trace and must not keep it
         self.device: tallow.device | None = None
+        self.taken: set[Value] = set()  # the sizes that Python got as plain numbers
         self._thread = threading.get_ident()
         self._lock = threading.RLock()
         self._computed: dict[tuple[Any, ...], Value] = {}
@@ -80,10 +82,10 @@ class Recorder:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with _only_trace, pausing(False), numbers.tracing_builtins():
+        with numbers.tracing_builtins(), pausing(False):
             outer = _C._active_tracer()
-            _C._set_tracer(self)
             try:
+                _C._set_tracer(self)
                 yield
             finally:
                 _C._set_tracer(outer)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tallow
@@ -60,6 +59,8 @@ class Program:
                 args["device"] = device
             if node.autocast:
                 call = _under_autocast(call, device.type if device else "cpu", node.autocast)
+            if node.no_grad:
+                call = tallow.no_grad()(call)
             result = through(node, call, args) if through else run_node(node, call, args)
             if isinstance(result, tuple | list) and node.op not in self._own:
                 values.update(zip(node.outputs, counted(node, result), strict=True))
@@ -102,26 +103,3 @@ def run_node(node: Node, call: Call, args: Arguments) -> Any:
         if place := node.origin.describe(quotes_source=False):
             error.add_note(f"It was traced at{place}")
         raise
-
-
-# A check runs the model again, and should leave no sign of that.
-
-
-@contextmanager
-def keeping_random_state() -> Iterator[None]:
-    state = tallow.get_rng_state()
-    try:
-        yield
-    finally:
-        tallow.set_rng_state(state)
-
-
-@contextmanager
-def keeping_buffers(module: tallow.nn.Module | None) -> Iterator[None]:
-    copies = [(each, each.clone()) for each in module.buffers()] if module is not None else []
-    try:
-        yield
-    finally:
-        for buffer, copy in copies:
-            if buffer.shape == copy.shape and not buffer.equal(copy):
-                buffer.data.copy_(copy)

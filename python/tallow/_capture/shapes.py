@@ -41,6 +41,8 @@ def is_sized_by_data(op: str, args: Arguments) -> bool:
         return any(_is_mask(item) and item.varies for item in args["key"])
     if op == "repeat_interleave":
         return bool(getattr(args["repeats"], "dtype", None) and args["repeats"].varies)
+    if op == "arange":
+        return any(each.dtype and each.varies for each in trees.leaves(args, Value))
     if op == "one_hot":
         return bool(args["num_classes"] == -1 and args["input"].varies)
     return op in _SIZED_BY_DATA.split() and any(each.varies for each in trees.leaves(args, Value))

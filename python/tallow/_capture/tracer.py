@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import pickle
+import random
 import sys
 import threading
 import warnings
@@ -423,7 +425,7 @@ class Tracer(Recorder):
         self.graph.arguments = trees.replaced(given, Tensor, values)
         args, kwargs = trees.replaced(given, Tensor, copies)
         try:
-            with self.recording():
+            with noting_outside_draws(), self.recording():
                 self.results = model(*args, **kwargs)
                 with pausing():
                     self._finish(self.results)
@@ -477,6 +479,22 @@ class Tracer(Recorder):
 
         for module in self._root.modules() if self._root is not None else ():
             vars(module).update({name: plain(item) for name, item in vars(module).items()})
+
+
+@contextmanager
+def noting_outside_draws() -> Iterator[None]:
+    def states() -> Iterator[object]:
+        yield random.getstate()
+        if numpy := sys.modules.get("numpy.random"):
+            yield pickle.dumps(numpy.get_state(legacy=False))
+
+    before = list(states())
+    yield
+    if any(old != new for old, new in zip(before, states(), strict=False)):
+        frames = (f for f in _frames() if f.f_globals.get("__name__") != "contextlib")
+        caller = next(f for f in frames if not f.f_code.co_filename.startswith(_PACKAGE))
+        message = "Numbers from Python's or NumPy's random generator are constants in a trace."
+        warnings.warn_explicit(message, TracerWarning, caller.f_code.co_filename, caller.f_lineno)
 
 
 def _updated_statistics(args: Arguments) -> dict[str, Tensor]:

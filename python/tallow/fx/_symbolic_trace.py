@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 import tallow
 from tallow import Tensor
 from tallow._capture import trees
+from tallow._capture.stand_ins import only_trace
 from tallow.fx.graph import Graph
 from tallow.fx.graph_module import GraphModule
 from tallow.fx.node import Target
@@ -32,8 +33,6 @@ _STARS: dict[Any, str] = {
 }
 _wrapped: list[tuple[dict[str, Any], str]] = []  # a file's globals, and a name in them
 
-# A trace replaces two methods of Module for as long as it runs.
-_only_trace = threading.RLock()
 _state = threading.local()
 
 
@@ -124,6 +123,10 @@ class Tracer:
 
     # The rest
 
+    def example_of(self, proxy: Proxy) -> Any:
+        """What a test of its class is made on."""
+        return proxy
+
     def _argument(self, leaf: Any) -> Any:
         if isinstance(leaf, Proxy):
             return leaf.node
@@ -172,6 +175,7 @@ class Tracer:
             self._prepare_globals(namespace)
 
     def _intercept_modules(self) -> None:
+        """Replaces two methods of Module, with ones that other threads pass straight through."""
         plain_call, plain_getattr = Module.__call__, Module.__getattr__
 
         def call(module: Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -220,7 +224,7 @@ class Tracer:
         self._replaced: set[tuple[int, str]] = set()
         self._visited: set[int] = set()
         function = root.forward if isinstance(root, Module) else root
-        with _only_trace, ExitStack() as self._undo:
+        with only_trace, ExitStack() as self._undo:
             self._undo.callback(setattr, _state, "tracer", getattr(_state, "tracer", None))
             _state.tracer = self
             self._intercept_modules()

@@ -31,6 +31,7 @@ def script(obj: _Value, optimize: object = None, *, example_inputs: object = Non
         return obj
     marks = vars(getattr(obj, "_orig_mod", obj))  # compile()'s wrapper reads attributes there
     marks["_tl_script"] = example_inputs or marks.get("_tl_script")
+    marks["_tl_saves_in_eval"] = not getattr(obj, "training", True)
     return obj
 
 
@@ -147,6 +148,8 @@ def annotate(the_type: object, the_value: _Value) -> _Value:
 
 def isinstance(obj: object, target_type: Any) -> bool:
     """Python's isinstance(), which also takes types such as list[Tensor] and int | None."""
+    if type(obj).__module__ == "tallow.fx.proxy":
+        obj = obj.tracer.example_of(obj)  # type: ignore[attr-defined]
     origin, items = getattr(target_type, "__origin__", None), getattr(target_type, "__args__", ())
     if _is_instance(target_type, tuple):
         return any(isinstance(obj, each) for each in target_type)

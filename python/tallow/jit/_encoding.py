@@ -87,6 +87,7 @@ class Encoder:
                     "autocast": self._data(node.autocast, {}),
                     "origin": [os.path.basename(node.origin.file), *node.origin[1:]],
                 }
+                | ({"no_grad": True} if node.no_grad else {})
                 for node in graph.nodes
             ],
             "results": self._data(graph.results, numbers),
@@ -140,8 +141,9 @@ class Decoder:
     """Whatever is amiss raises a TypeError, a LookupError, a ValueError or the like."""
 
     def __init__(self, tensors: Mapping[str, Tensor], device: tallow.device | None) -> None:
-        self._tensors, self._device = tensors, device
+        self._tensors, self._device, self._blank = tensors, device, vars(Module())
         self._placed: dict[tuple[str, bool], Tensor] = {}
+        self._spare_outputs = 1 << 17  # beyond one for each node: they take no room in the file
 
     def _place(self, name: str) -> tallow.device:
         if not self._device and not re.fullmatch(r"cpu|meta|cuda(:\d{1,2})?", name):
@@ -186,14 +188,16 @@ class Decoder:
         args, kwargs = self._data(data["arguments"], values)
         graph.arguments = _checked(args, tuple), _checked(kwargs, dict)
         for node in data["nodes"]:
-            if not 0 <= node["outputs"] <= 1 << 16:
-                raise ValueError(f"a node has {node['outputs']} outputs")
+            self._spare_outputs -= max(node["outputs"] - 1, 0)
+            if node["outputs"] < 0 or self._spare_outputs < 0:
+                raise ValueError("its nodes have too many outputs")
             args = {name: self._data(arg, values) for name, arg in node["args"].items()}
             outputs = [Value() for _ in range(node["outputs"])]
             graph.nodes.append(
                 Node(_checked(node["op"], str), args, outputs, Origin(*node["origin"]))
             )
             graph.nodes[-1].autocast = self._data(node["autocast"], [])
+            graph.nodes[-1].no_grad = _checked(node.get("no_grad", False), bool)
             values += outputs
         graph.results = self._data(data["results"], values)
         graph.updates = [(values[target], values[new]) for target, new in data["updates"]]
@@ -217,7 +221,7 @@ class Decoder:
             if any(hides_a_method(layer, name) for name in settings):
                 raise ValueError(f"a setting of a {layer.__name__} would hide a method")
             module = layer.__new__(layer)
-            module.__setstate__({k: x for k, x in settings.items() if k not in vars(Module())})
+            module.__setstate__({k: x for k, x in settings.items() if k not in self._blank})
         else:
             module = RecursiveScriptModule(_checked(data["name"], str))
             for name, method in data["methods"].items():

@@ -188,7 +188,7 @@ def hides_a_method(layer: type, name: str) -> bool:
 
 def settings_of(layer: Module) -> dict[str, Any]:
     """Without the labels that libraries put on layers under a method's name, such as `type`."""
-    others = _BLANK | {"_tl_script", "_tl_listed"}
+    others = _BLANK | {"_tl_script", "_tl_saves_in_eval", "_tl_listed"}
     settings = vars(layer).items()
     return {k: x for k, x in settings if k not in others and not hides_a_method(type(layer), k)}
 

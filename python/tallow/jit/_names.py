@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import operator
 import types
@@ -87,8 +88,9 @@ def functions() -> dict[str, Callable[..., Any]]:
     table |= {f"Tensor.{name}": _method(name) for name in (*in_c, *_METHODS.split(), *slots)}
     for name in filter(vars(operator).__contains__, slots):
         table[f"operator.{name.strip('_')}"] = _checked(getattr(operator, name))
-    table |= {f"math.{name}": getattr(math, name) for name in _MATH.split()}
-    table |= {each.__name__: each for each in (len, min, max, int, float)}
+    # A trace on another thread may have wrapped these.
+    table |= {f"math.{name}": inspect.unwrap(getattr(math, name)) for name in _MATH.split()}
+    table |= {each.__name__: inspect.unwrap(each) for each in (len, min, max, int, float)}
     return table | {
         "getattr": _attribute,
         "is_none": lambda value: value is None,

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import builtins
 import dis
+import functools
+import importlib
 import inspect
 import sys
 import traceback
@@ -19,7 +21,8 @@ import tallow
 from tallow import Tensor, _errors, fx
 from tallow._capture import TraceError, tracer, trees
 from tallow._capture.graph import Graph, Node, Origin, Value
-from tallow._capture.replay import keeping_random_state
+from tallow._capture.restoring import keeping_attributes, keeping_random_state
+from tallow._capture.stand_ins import stand_in
 from tallow.fx.proxy import Proxy, record_call
 from tallow.jit import _names
 from tallow.jit._modules import (
@@ -55,19 +58,39 @@ def _on_proxies(plain: Any) -> Callable[..., Any]:
 _EXTREMES = (min, max)
 
 
-def _conversion(plain: type) -> type:
-    """Takes the place of `int` or `float`, both as a function and as a class."""
+def _class_stand_in(plain: type, call: Callable[..., Any], **others: Any) -> type:
+    """Takes the place of a built-in class, both as a function and as a class."""
     members = {
-        "__call__": staticmethod(_on_proxies(plain)),
+        "__call__": staticmethod(call),
         "__instancecheck__": staticmethod(lambda value: _isinstance(value, plain)),
+        "__subclasscheck__": lambda cls, other: issubclass(other, plain),
         "__eq__": lambda cls, other: other is cls or other is plain,
         "__hash__": lambda cls: hash(plain),
     }
-    made: type = type("Conversion", (type,), members)(plain.__name__, (plain,), {})
+    made: type = type("StandIn", (type,), members | others)(plain.__name__, (plain,), {})
     return made
 
 
-_CONVERSIONS = {plain: _conversion(plain) for plain in (int, float)}
+def _type(*args: Any, **kwargs: Any) -> Any:
+    """So that `type(n) is int` and `type(x) is Tensor` hold where they would."""
+    if len(args) != 1 or kwargs:
+        return type(*args, **kwargs)
+    [value] = args
+    kind = type(value.tracer.example_of(value) if _isinstance(value, Proxy) else value)
+    namespace = sys._getframe(1).f_globals
+    ours = _CLASSES.get(kind.__name__)
+    return ours if ours == kind and namespace.get(kind.__name__) is ours else kind
+
+
+# NumPy takes a class that is not exactly its own by its `dtype`.
+_CLASSES = {"type": _class_stand_in(type, _type)} | {
+    plain.__name__: _class_stand_in(
+        plain,
+        _on_proxies(plain),
+        dtype=property(lambda cls: importlib.import_module("numpy").dtype(cls.__base__)),
+    )
+    for plain in (int, float)
+}
 
 
 def _kind_of(node: fx.Node) -> str:
@@ -116,12 +139,14 @@ class _Run(fx.Tracer):
         self.forks: list[tuple[int, fx.Node]] = []  # how many nodes come before each, and its test
         self.constants: dict[str, Tensor] = {}
         self.origins: dict[fx.Node, Origin] = {}
+        self.autocasts: dict[fx.Node, tallow.dtype] = {}
+        self.without_grad: set[fx.Node] = set()
         self.failure = ""
         self._decided: dict[fx.Node, bool] = {}
         self._copies: dict[int, fx.Node] = {}
         try:
-            with _Everything(self):
-                self.trace(function)
+            with tallow.enable_grad(), _Everything(self):
+                self.trace(_with_hooks(function) if _isinstance(function, Module) else function)
         except Exception as error:
             self.failure = _as_models_own(error)
 
@@ -139,6 +164,10 @@ class _Run(fx.Tracer):
         frames = (f for f, _ in traceback.walk_stack(sys._getframe()))
         frame = next(f for f in frames if not f.f_code.co_filename.startswith(_PACKAGE))
         self.origins[proxy.node] = Origin(frame.f_code.co_filename, frame.f_lineno)
+        for device in filter(tallow.is_autocast_enabled, ("cpu", "cuda")):
+            self.autocasts[proxy.node] = tallow.get_autocast_dtype(device)
+        if not tallow.is_grad_enabled():
+            self.without_grad.add(proxy.node)
         return proxy
 
     def to_bool(self, obj: Proxy) -> bool:
@@ -161,35 +190,61 @@ class _Run(fx.Tracer):
 
     def _placeholder(self, parameter: inspect.Parameter, concrete_args: dict[str, Any]) -> Any:
         proxy = super()._placeholder(parameter, concrete_args)
-        if parameter.default is None and self._call("is_none", proxy):
-            return None
-        return proxy
+        # Python answers `is` by itself, so such a parameter gets a path for each plain value.
+        hint = str(parameter.annotation)
+        if parameter.default is None or "None" in hint or "Optional" in hint:
+            if self._call("is_none", proxy):
+                return None
+        elif parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            is_given = self._call("operator.eq", self._call("is_none", proxy), False)
+            tallow._assert(
+                is_given, f"`{parameter.name}` is None, but is not annotated as Optional"
+            )
+        is_flag = _isinstance(parameter.default, bool) or parameter.annotation in (bool, "bool")
+        return bool(proxy) if is_flag else proxy
 
     def _call(self, name: str, *args: Any) -> Proxy:
         return self.create_proxy("call_function", _names.functions()[name], args, {})
 
-    def _is_instance(self, value: Any, classes: Any) -> bool:
-        if not _isinstance(value, Proxy) or _is_ours(sys._getframe(1).f_code.co_filename):
-            return _isinstance(value, classes)
-        kind = _kind_of(value.node)
-        tallow._assert(self._call("is_kind", value, kind), f"the saved code expects a {kind} here")
-        return _isinstance({"tuple": (), "int": 0}.get(kind, _SOME_TENSOR), classes)
+    def example_of(self, proxy: Proxy) -> Any:
+        """Something of its class."""
+        kind = _kind_of(proxy.node)
+        tallow._assert(self._call("is_kind", proxy, kind), f"the saved code expects a {kind} here")
+        return {"tuple": (), "int": 0}.get(kind, _SOME_TENSOR)
 
     def _wrap_marked(self) -> None:
         """Functions marked by fx.wrap are traced like any others."""
         _names.functions()
         for name in ("len", "min", "max"):
-            self._replace(vars(builtins), name, _on_proxies(getattr(builtins, name)))
-        self._replace(vars(builtins), "isinstance", self._is_instance)
+            plain = inspect.unwrap(getattr(builtins, name))
+            self._replace(vars(builtins), name, stand_in(plain, _on_proxies(plain)))
+        self._replace(vars(builtins), "isinstance", stand_in(_isinstance, _is_instance))
 
     def _prepare_globals(self, namespace: dict[str, Any]) -> None:
         super()._prepare_globals(namespace)
-        for plain, conversion in _CONVERSIONS.items():
-            if plain.__name__ not in namespace and not _is_ours(namespace.get("__file__", "")):
-                self._replace(namespace, plain.__name__, conversion)
+        for name, ours in _CLASSES.items():
+            if name not in namespace and not _is_ours(namespace.get("__file__", "")):
+                self._replace(namespace, name, ours)
+
+
+def _with_hooks(module: Any) -> Callable[..., Any]:
+    """fx runs only the `forward` of the root."""
+
+    @functools.wraps(module.forward)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return module(*args, **kwargs)
+
+    vars(call)["__self__"] = module
+    return call
 
 
 _SOME_TENSOR = tallow.empty(0, device="cpu")
+
+
+def _is_instance(value: Any, classes: Any) -> bool:
+    if _isinstance(value, Proxy) and not _is_ours(sys._getframe(1).f_code.co_filename):
+        value = value.tracer.example_of(value)
+    return _isinstance(value, classes)
 
 
 def _is_ours(file: str) -> bool:
@@ -217,20 +272,12 @@ def _as_models_own(error: Exception) -> str:
 def _leaving_unchanged(root: Module | None) -> Iterator[None]:
     """A proxy must not stay in the model, and a stored module has nowhere to keep an attribute."""
     modules = list(root.modules()) if root is not None else []
-    before = [
-        (each, table, dict(table)) for each in modules for table in (vars(each), each._buffers)
-    ]
-    try:
+    # A pre-hook, such as weight_norm's, sets an attribute afresh in each call.
+    watched = [each for each in modules if not each._forward_pre_hooks]
+    before = [(table, dict(table)) for each in watched for table in (vars(each), each._buffers)]
+    with keeping_attributes(root):
         yield
-    finally:
-        changed = []
-        for module, table, old in before:
-            names = [name for name, value in table.items() if old.get(name, table) is not value]
-            changed += (
-                [] if module._forward_pre_hooks else names
-            )  # which weight_norm sets each time
-            table.clear()
-            table.update(old)
+        changed = [k for table, old in before for k, x in table.items() if old.get(k, old) is not x]
     if changed:
         raise Unscriptable(f"the model sets its attribute '{changed[0]}' as it runs")
 
@@ -328,6 +375,9 @@ class _Merger:
                 raise Unscriptable(f"a stored module cannot call {what}{origin.describe()}")
             given = {"function": name, "args": args, "kwargs": kwargs}
             graph.nodes.append(Node("call", given, [value], origin))
+        if node.op.startswith("call"):
+            graph.nodes[-1].autocast = run.autocasts.get(node)
+            graph.nodes[-1].no_grad = node in run.without_grad
         return value
 
 
@@ -377,6 +427,13 @@ def _method(function: Callable[..., Any], result: RecursiveScriptModule) -> Meth
 
 
 def scripted(model: Callable[..., Any]) -> RecursiveScriptModule:
+    """Programs put a model back into training once it is scripted, since PyTorch makes a copy."""
+    is_eval = isinstance(model, Module) and getattr(model, "_tl_saves_in_eval", False)
+    with tracer.in_mode(tracer.owner_of(model), False if is_eval else None):
+        return _in_present_mode(model)
+
+
+def _in_present_mode(model: Callable[..., Any]) -> RecursiveScriptModule:
     """Falls back on a trace, if jit.script was given an example."""
     functions = {"forward": model}
     if isinstance(model, Module):
@@ -389,7 +446,7 @@ def scripted(model: Callable[..., Any]) -> RecursiveScriptModule:
     else:
         result = RecursiveScriptModule(model.__name__)
     try:
-        with keeping_random_state():
+        with keeping_random_state(), tracer.noting_outside_draws():
             result._tl_methods = {name: _method(f, result) for name, f in functions.items()}
     except Unscriptable as error:
         if examples := getattr(model, "_tl_script", None):

@@ -10,7 +10,7 @@ import tallow
 from tallow import Tensor
 from tallow._capture import TracerWarning, operators, tracer, trees
 from tallow._capture.graph import Value
-from tallow._capture.replay import keeping_buffers, keeping_random_state
+from tallow._capture.restoring import keeping_state
 from tallow.jit._modules import Method, RecursiveScriptModule, adopt_constants, skeleton_of
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -43,7 +43,10 @@ def _method(
 
 def _outputs(function: Callable[..., Any], module: Any, given: Arguments) -> list[Tensor]:
     args, kwargs = trees.mapped(lambda x: x.clone() if isinstance(x, Tensor) else x, given)
-    with tallow.no_grad(), keeping_random_state(), keeping_buffers(module):
+    graphs = (graph for method in module._tl_methods.values() for graph in method.graphs)
+    written = {target.name for graph in graphs for target, _ in graph.updates}
+    owner = tracer.owner_of(function)
+    with tallow.no_grad(), keeping_state(module, written), keeping_state(owner):
         return [each.clone() for each in trees.leaves(function(*args, **kwargs), Tensor)]
 
 

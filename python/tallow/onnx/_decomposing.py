@@ -39,7 +39,10 @@ class Decomposer(Recorder):
         return self._origin
 
     def on_data_guard(self) -> None:
-        raise self.error("ONNX needs this size to be fixed, but it depends on a tensor's contents")
+        raise self.error(
+            "ONNX needs this size to be fixed, but it depends on a tensor's contents. For "
+            "squeeze(), name the dimensions to drop"
+        )
 
     def knows(self, tensor: Tensor) -> bool:
         return id(tensor) in self._values and self._values[id(tensor)][1].tensor is None

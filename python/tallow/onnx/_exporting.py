@@ -11,7 +11,7 @@ import tallow
 from tallow import Tensor
 from tallow._capture import TracerWarning, tracer, trees
 from tallow._capture.graph import Graph, Value
-from tallow._capture.replay import keeping_buffers, keeping_random_state
+from tallow._capture.restoring import keeping_state
 from tallow.nn import Module
 from tallow.onnx import _axes, _writing
 from tallow.onnx._axes import Axes
@@ -101,8 +101,13 @@ class Export:
         def symbol_of(index: int, axis: int) -> str | None:
             return axes[index][axis].__name__ if axis in axes[index] else None
 
-        recorder = tracer.Tracer(module, follows_state=False)
-        traced = recorder.trace(self.model, self.args, self.kwargs, symbol_of)
+        def trace(args: Sequence[Any], kwargs: dict[str, Any]) -> tracer.Tracer:
+            recorder = tracer.Tracer(module, follows_state=False)
+            recorder.trace(self.model, args, kwargs, symbol_of)
+            return recorder
+
+        recorder = trace(self.args, self.kwargs)
+        traced = recorder.graph
         changed = [target.name for target, _ in traced.updates if target.uses_state]
         if changed:
             warnings.warn(
@@ -114,13 +119,11 @@ class Export:
         traced.updates = []
         if not _writing.outputs_of(traced):
             raise ValueError("export: the model returns no tensor")
-        with keeping_buffers(module), keeping_random_state():
-            lowered = Decomposer(self.opset, self.folds_constants).rewritten(
-                traced.pruned(), inputs
-            )
-            if any(axes):
-                is_data_baked = recorder.has_warned or bool(changed)
-                Prober(self.model, traced, lowered, inputs, axes, is_data_baked).check()
+        with keeping_state(module):
+            decomposer = Decomposer(self.opset, self.folds_constants)
+            lowered = decomposer.rewritten(traced.pruned(), inputs)
+        if any(axes):
+            Prober(self.model, recorder, trace, lowered, inputs, axes, changed).check()
         return lowered
 
     def _model_proto(

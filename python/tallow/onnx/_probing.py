@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -11,15 +12,20 @@ import tallow
 from tallow import Tensor
 from tallow._capture import TraceError, TracerWarning, operators, trees
 from tallow._capture.graph import Graph, Node, Origin, Value
-from tallow._capture.operators import Arguments, FailedGuard
-from tallow._capture.replay import Call, Program, counted, keeping_random_state
+from tallow._capture.replay import Program
+from tallow._capture.restoring import keeping_random_state, keeping_state
+from tallow._capture.tracer import Tracer, owner_of
 from tallow.onnx._axes import Axes, example_sizes
+from tallow.onnx._searching import Run, Search, checks_of
 
 Sizes = dict[str, int]
 
 # An input may grow to this many elements, or to this multiple of its example.
 _MAX_ELEMENTS, _MAX_GROWTH = 1 << 22, 8
-_COUNT_VARIES = ("split", "chunk", "unbind")
+_BEYOND_MEMORY = 1 << 40
+# The search goes on to this size. Beyond the likely sizes, the model runs at so many of those at
+# which the same guards fail. It is traced again on so many other paths.
+_FARTHEST, _MAX_TRIES, _MAX_PATHS = 1 << 16, 4, 8
 
 
 class BakedSize(TraceError):
@@ -30,28 +36,8 @@ class BakedSize(TraceError):
         self.names = names
 
 
-class _Run:
-    """A graph at one set of sizes. It goes on past a guard that fails."""
-
-    def __init__(self, program: Program, inputs: list[Tensor]) -> None:
-        self.failed_guards: list[Origin] = []
-        self.origin, self.results = Origin(), None
-        self.error: Exception | None = None
-        given = {each: each.tensor for each in program.constants}
-        given |= zip(program.inputs, map(Tensor.clone, inputs), strict=True)
-        try:
-            self.results = program.run(given, self._through)
-        except (RuntimeError, ValueError, IndexError, ArithmeticError) as error:
-            self.error = error
-
-    def _through(self, node: Node, call: Call, args: Arguments) -> Any:
-        self.origin = node.origin
-        try:
-            result = call(args)
-        except FailedGuard:
-            self.failed_guards.append(node.origin)
-            return None
-        return counted(node, result) if isinstance(result, tuple) else result
+def _copies(inputs: list[Tensor]) -> list[Tensor]:
+    return [each.clone() for each in inputs]
 
 
 def _agree(ours: Any, theirs: Any, may_differ: float) -> bool:
@@ -84,151 +70,237 @@ def _resized(example: Tensor, shape: list[int], noise: tallow.Generator | None) 
     return result
 
 
+def _likely(size: int) -> list[int]:
+    return [2 * size, size + 1, 1, size // 2, size + 2, size + 3, size - 1, size + 32, size + 64]
+
+
+def _others(size: int) -> Iterator[int]:
+    yield from (size << n for n in range(2, _FARTHEST.bit_length()) if size << n <= _FARTHEST)
+    yield from (*range(size + 4, size + 16), *range(2, min(size, 5)), size // 4, size // 8)
+
+
 class Prober:
-    """`traced` is the model's graph. `lowered` is what ONNX gets, whose guards must always hold."""
+    """`recorder` has the model's graph, and `trace` gives another. `lowered` is what ONNX gets.
+
+    `written` names the state that the model changes.
+    """
 
     def __init__(
         self,
         model: Callable[..., Any],
-        traced: Graph,
+        recorder: Tracer,
+        trace: Callable[..., Tracer],
         lowered: Graph,
         inputs: list[Tensor],
         axes: Axes,
-        is_data_baked: bool,
+        written: list[str],
     ) -> None:
-        self._model, self._inputs, self._axes = model, inputs, axes
-        self._is_data_baked = is_data_baked
+        self._model, self._trace, self._inputs, self._axes = model, trace, inputs, axes
+        self._written, self._taken = written, recorder.taken
+        self._is_data_baked = recorder.has_warned or bool(written)
         self._example = example_sizes(axes, inputs)
         self._dims = {dim.root.__name__: dim.root for dims in axes for dim in dims.values()}
+        traced = recorder.graph
         # Random operators stay, so that the graph draws what the model does.
-        self._guards = [n for n in (*traced.nodes, *lowered.nodes) if n.op == "guard"]
         kept = [n for n in traced.nodes if n.op == "guard" or operators.is_random(n.op, n.args)]
         self._traced = Program(traced.pruned(kept))
-        has_guards = any(node.op == "guard" for node in lowered.nodes)
-        self._lowered = Program(lowered) if has_guards else None
-        self._is_thorough = bool(self._guards) or any(
-            node.op in _COUNT_VARIES and isinstance(node.inputs[0].dims[node.args["dim"]], Value)
-            for node in self._traced.graph.nodes
-        )
+        self._lowered = Program(lowered) if checks_of(lowered) else None
+        searches = [
+            Search(each, checks) for each in (traced, lowered) if (checks := checks_of(each))
+        ]
+        # Sizes to start from, and the guards to watch. Each path through the model has its own.
+        self._starts = [(self._example, searches)]
+        self._seen = collections.Counter(node.origin for node in traced.nodes if node.op == "guard")
+        self._paths: set[frozenset[Node]] = set()
+        self._tries = collections.Counter[tuple[Sequence[str], frozenset[Node]]]()
         self._worked: set[str] = set()
-        self._failures: dict[str, tuple[Sizes, Origin, Exception]] = {}
+        self._failures: dict[str, tuple[Sizes, Exception]] = {}
+        self._tried: set[Node] = set()
+        self._passed: list[Node] = []  # guards that failed where the results were right
+        self._too_far: dict[Node, Sizes] = {}
 
     def check(self) -> None:
         """Raises BakedSize."""
-        with tallow.no_grad(), warnings.catch_warnings():
+        with tallow.no_grad(), keeping_random_state(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            untried = [name for name in self._example if not self._vary([name])]
-            # Axes may have to change together, such as those of a square or of two images.
-            for size in dict.fromkeys(self._example[name] for name in self._stuck()):
-                self._vary([name for name, each in self._example.items() if each == size])
-            if len(self._example) > 1 and (self._stuck() or self._is_thorough):
-                self._try({name: 2 * size for name, size in self._example.items()})
-        for name in self._stuck():
-            sizes, origin, error = self._failures[name]
-            what = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-            raise BakedSize(
-                f"export: '{name}' is declared dynamic, but the model runs at no other size that "
-                f"was tried. At {_describe(sizes)}: {what}{origin.describe()}",
-                [name],
+            for start, searches in self._starts:  # which grows meanwhile
+                for names in self._groups():
+                    if searches or not self._worked.issuperset(names):
+                        self._vary(names, start, searches)
+        for name, (sizes, error) in self._failures.items():
+            if name not in self._worked:
+                raise self._stuck(name, sizes, error)
+        for node, sizes in self._too_far.items():
+            if node not in self._tried:
+                _warn(
+                    node.origin,
+                    f"the model takes another path at {_describe(sizes)}, which is too large to "
+                    "try. The file may be wrong there; bound the axis with Dim(max=...).",
+                )
+        for origin in dict.fromkeys(
+            n.origin for n in self._passed if n.args["left"] in self._taken
+        ):
+            _warn(
+                origin,
+                "a dynamic size is read into Python. That changed no result at the sizes that "
+                "were tried, but the file may be wrong at others.",
             )
-        for name in untried:
-            warnings.warn(
-                f"export: the model compares a size with one that is too large to try for "
-                f"'{name}'. Beyond it the file may be wrong; bound the axis with Dim(max=...).",
-                TracerWarning,
-                stacklevel=4,
-            )
 
-    def _stuck(self) -> list[str]:
-        return [name for name in self._failures if name not in self._worked]
+    def _groups(self) -> list[tuple[str, ...]]:
+        """Axes may have to change together, such as those of a square or of two images."""
+        sizes = self._example
+        alike = [tuple(name for name in sizes if sizes[name] == size) for size in sizes.values()]
+        batch = {dims[0].root.__name__ for dims in self._axes if 0 in dims}
+        groups = [
+            *zip(sizes),
+            *alike,
+            tuple(name for name in sizes if name not in batch),
+            (*sizes,),
+        ]
+        return list(dict.fromkeys(filter(None, groups)))
 
-    def _thresholds(self, name: str) -> Iterator[int]:
-        """Where a guard may change, if the size that it compares grows in step with the axis."""
-        for guard in self._guards:
-            left, right = guard.args["left"], guard.args["right"]
-            size, limit = (left, right) if isinstance(left, Value) else (right, left)
-            if isinstance(limit, Value) or size.number <= 0 or not 0 < limit < math.inf:
-                continue
-            if name in self._sources(size) and (size.number, guard.args["comparison"]) != (
-                limit,
-                "eq",
-            ):
-                step = self._example[name] / size.number
-                yield from (round(step * (limit + offset)) for offset in (0, 1, -1))
+    def _candidates(
+        self, names: Sequence[str], start: Sizes, searches: list[Search]
+    ) -> Iterator[tuple[Sizes, bool]]:
+        """Each with whether it is a likely one. The other axes keep in step with the first."""
+        size = max(start[names[0]], 1)
+        near_limits = [round(size * ratio) for each in searches for ratio in each.ratios()]
+        likely, seen = _likely(size), [{name: start[name] for name in names}]
+        for n in (*likely, *near_limits, *_others(size)) if searches else likely:
+            changed: Sizes = {}
+            for name in names:
+                dim, new = self._dims[name], max(start[name], 1) * n // size
+                changed[name] = max(min(new, dim.max or new), dim.min, 1)
+            if changed not in seen:
+                seen.append(changed)
+                yield changed, n in likely
 
-    def _sources(self, size: Value) -> set[str]:
-        """The axes that a size may depend on."""
-        node = size.node
-        assert node
-        if node.op == "arithmetic":
-            return set().union(*map(self._sources, node.inputs))
-        for value, dims in zip(self._traced.inputs, self._axes, strict=True):
-            if size in value.dims:
-                return {dims[value.dims.index(size)].root.__name__}
-        return set(self._example)
-
-    def _vary(self, names: list[str]) -> bool:
-        """Returns whether every size of interest was small enough to try."""
-        size, dim = self._example[names[0]], self._dims[names[0]]
-        usual = [2 * size, size + 1, 1, size // 2, size + 2, size + 3, size - 1]
-        usual += [size + 32, size + 64] if size >= 16 else []
-        usual = [min(max(n, dim.min, 1), dim.max or n) for n in usual]
-        thresholds = [n for n in self._thresholds(names[0]) if n > 0 and dim.admits(n)]
-        is_complete = True
-        for each in dict.fromkeys(usual + thresholds):
-            if each != size and (self._is_thorough or not self._worked.issuperset(names)):
-                is_complete &= self._try(dict.fromkeys(names, each))
-        return is_complete
-
-    def _try(self, changed: Sizes) -> bool:
-        """Returns whether the inputs were small enough."""
-        if not all(self._dims[name].admits(size) for name, size in changed.items()):
-            return True
-        sizes, inputs = self._example | changed, []
-        noise = None if self._is_data_baked else tallow.Generator().manual_seed(0)
-        for example, dims in zip(self._inputs, self._axes, strict=True):
-            shape = list(example.shape)
+    def _shapes(self, sizes: Sizes) -> list[list[int]]:
+        shapes = [list(example.shape) for example in self._inputs]
+        for shape, dims in zip(shapes, self._axes, strict=True):
             for axis, dim in dims.items():
                 shape[axis] = max(sizes[dim.root.__name__] * dim.scale + dim.offset, 0)
-            if math.prod(shape) > max(_MAX_ELEMENTS, _MAX_GROWTH * example.numel()):
-                return False
-            inputs.append(_resized(example, shape, noise))
-        self._judge(changed, inputs)
-        return True
+        return shapes
 
-    def _judge(self, changed: Sizes, inputs: list[Tensor]) -> None:
-        with keeping_random_state():
-            run = _Run(self._traced, inputs)
-        if run.error or run.failed_guards or not self._worked.issuperset(changed):
-            args, kwargs = trees.replaced(self._traced.graph.arguments, Value, inputs)
-            try:
-                with keeping_random_state():
-                    expected = self._model(*args, **kwargs)
-            except Exception as error:  # the model refuses this size, so the graph need not take it
-                origin = run.failed_guards[0] if run.failed_guards else run.origin
-                for name in changed:
-                    self._failures.setdefault(name, (changed, origin, error))
-                return
-            may_differ = 0 if run.failed_guards else 1 if self._is_data_baked else 0.01
-            if run.error or not _agree(run.results, expected, may_differ):
-                raise self._baked(changed, run.failed_guards or [run.origin] * bool(run.error))
-        if self._lowered:
-            with keeping_random_state():
-                run = _Run(self._lowered, inputs)
-            if run.failed_guards:
-                raise self._baked(changed, run.failed_guards, "ONNX needs a fixed size")
+    def _vary(self, names: Sequence[str], start: Sizes, searches: list[Search]) -> None:
+        """The model runs until it takes one other size, and wherever a guard fails."""
+        for changed, is_likely in self._candidates(names, start, searches):
+            sizes = start | changed
+            shapes = self._shapes(sizes)
+            if max(map(math.prod, shapes)) > _BEYOND_MEMORY:
+                continue
+            failing = frozenset(node for each in searches for node in each.failing(shapes))
+            if not failing and (self._worked.issuperset(names) or not is_likely):
+                continue
+            limits = (max(_MAX_ELEMENTS, _MAX_GROWTH * each.numel()) for each in self._inputs)
+            if any(math.prod(shape) > limit for shape, limit in zip(shapes, limits, strict=True)):
+                for node in failing:
+                    if node.op == "guard":
+                        self._too_far.setdefault(node, changed)
+                continue
+            is_counted = bool(failing) and not (is_likely and len(names) == 1)
+            if not is_counted or self._tries[names, failing] < _MAX_TRIES:
+                self._tries[names, failing] += is_counted
+                self._tried |= failing
+                self._judge(sizes)
+
+    def _inputs_at(self, sizes: Sizes) -> list[Tensor]:
+        noise = None if self._is_data_baked else tallow.Generator().manual_seed(0)
+        pairs = zip(self._inputs, self._shapes(sizes), strict=True)
+        return [_resized(example, shape, noise) for example, shape in pairs]
+
+    def _call(self, function: Callable[..., Any], inputs: list[Tensor]) -> Any:
+        args, kwargs = trees.replaced(self._traced.graph.arguments, Value, _copies(inputs))
+        with keeping_state(owner_of(self._model), self._written):
+            return function(args, kwargs)
+
+    def _run(self, program: Program, inputs: list[Tensor]) -> Run:
+        given = {each: each.tensor for each in program.constants}
+        with keeping_state(owner_of(self._model)):  # a norm updates its statistics
+            return Run(program, given | dict(zip(program.inputs, _copies(inputs), strict=True)))
+
+    def _results(self, args: Any, kwargs: Any) -> list[Any]:
+        """Copies, since they may be views of the state."""
+        found = trees.leaves(self._model(*args, **kwargs), Tensor | int | float)
+        return [tallow.as_tensor(each).clone() for each in found]
+
+    def _judge(self, sizes: Sizes) -> None:
+        changed = {name: size for name, size in sizes.items() if size != self._example[name]}
+        inputs = self._inputs_at(sizes)
+        try:
+            expected = self._call(self._results, inputs)
+        except Exception as error:  # the model refuses this size, so the graph need not take it
+            for name in changed:
+                self._failures.setdefault(name, (changed, error))
+            return
+        run = self._run(self._traced, inputs)
+        may_differ = 0 if run.failed_guards else 1 if self._is_data_baked else 0.01
+        if run.broken or not _agree(run.results, expected, may_differ):
+            raise _baked(changed, run.failed_guards or run.broken)
+        if self._lowered and (lowered := self._run(self._lowered, inputs)).failed_guards:
+            # To keep an axis that squeeze() would drop is harmless if a reshape follows.
+            only_keeps = all(_is_not_one(node) for node in lowered.failed_guards)
+            if not only_keeps or lowered.broken or not _agree(lowered.results, expected, 0):
+                what = "ONNX needs a fixed size, or a fixed number of dimensions,"
+                raise _baked(changed, lowered.failed_guards, what)
         self._worked.update(changed)
+        self._passed += run.failed_guards
+        if run.failed_guards:
+            self._follow(frozenset(run.failed_guards), sizes, inputs)
 
-    def _baked(self, sizes: Sizes, origins: list[Origin], what: str = "") -> BakedSize:
-        places = "".join(origin.describe() for origin in list(dict.fromkeys(origins))[:3])
+    def _follow(self, path: frozenset[Node], sizes: Sizes, inputs: list[Tensor]) -> None:
+        """Another path may have tests of its own, as the second in `h > 512 and w > 512` is."""
+        if path in self._paths or len(self._paths) >= _MAX_PATHS:
+            return
+        self._paths.add(path)
+        try:
+            graph = self._call(self._trace, inputs).graph
+        except TraceError:  # its results were right, and that is all that can be known
+            return
+        counts, fresh = collections.Counter[Origin](), []
+        for node in graph.nodes:
+            counts[node.origin] += node.op == "guard"
+            if node.op == "guard" and counts[node.origin] > self._seen[node.origin]:
+                fresh.append(node)
+        self._seen |= counts
+        if fresh:
+            self._starts.append((sizes, [Search(graph, fresh)]))
+
+    def _stuck(self, name: str, changed: Sizes, error: Exception) -> BakedSize:
+        with tallow.no_grad():
+            run = self._run(self._traced, self._inputs_at(self._example | changed))
+        place = _places((run.failed_guards + run.broken)[:1])
+        what = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
         return BakedSize(
-            f"export: {_describe(sizes)} is declared possible, but the file would be wrong there. "
-            f"{what or 'A size of the example is baked in'}"
-            f"{' at' + places if places else ', by way of a cache or another library'}\n"
-            "Sizes follow arithmetic, min(), max(), len() and math.floor(), but not int(), range() "
-            "or `if`. To rule sizes out, give dynamic_shapes a Dim with bounds, or a multiple.",
-            list(sizes),
+            f"export: '{name}' is declared dynamic, but the model runs at no other size that was "
+            f"tried. At {_describe(changed)}: {what}{place}",
+            [name],
         )
+
+
+def _is_not_one(guard: Node) -> bool:
+    return (guard.args["comparison"], guard.args["right"]) == ("ne", 1)
+
+
+def _places(nodes: list[Node]) -> str:
+    return "".join(each.describe() for each in [*dict.fromkeys(n.origin for n in nodes)][:3])
+
+
+def _baked(sizes: Sizes, nodes: list[Node], what: str = "") -> BakedSize:
+    return BakedSize(
+        f"export: {_describe(sizes)} is declared possible, but the file would be wrong there. "
+        f"{what or 'A size of the example is baked in'}"
+        f"{' at' + _places(nodes) if nodes else ', by way of a cache or another library'}\n"
+        "Sizes follow arithmetic, min(), max(), len() and math.floor(), but not int(), range() or "
+        "`if`. Give squeeze() the dimensions to drop. To rule sizes out, give dynamic_shapes a Dim "
+        "with bounds, or a multiple.",
+        list(sizes),
+    )
+
+
+def _warn(origin: Origin, message: str) -> None:
+    module = Origin("", 0, *origin[2:]).describe()
+    warnings.warn_explicit(f"export: {message}{module}", TracerWarning, origin.file, origin.line)
 
 
 def _describe(sizes: Sizes) -> str:

@@ -22,10 +22,10 @@ class ONNXProgram:
         self._session: Any = None
 
     def save(self, destination: FileName | IO[bytes], *, external_data: bool | None = None) -> None:
-        """With `external_data`, or beyond 2 GB, the weights go to `destination` + ".data"."""
-        from tallow.onnx import _writing
+        """With `external_data`, or beyond 2 GB, the weights go to a file beside `destination`."""
+        from tallow.onnx import _saving
 
-        _writing.save(self.model_proto, destination, external_data)
+        _saving.save(self.model_proto, destination, external_data)
 
     def optimize(self) -> None:
         """Nothing to do: constants are folded, and unused nodes dropped, during the export."""

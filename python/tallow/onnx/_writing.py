@@ -1,27 +1,21 @@
-"""From a graph of operators with rules to ONNX's own classes, and from those to a file."""
+"""From a graph of operators with rules to ONNX's own classes."""
 
 from __future__ import annotations
 
 import importlib
-import os
 from collections.abc import Mapping
-from contextlib import ExitStack
-from typing import IO, Any
+from typing import Any
 
 import tallow
 from tallow import _C, Tensor
 from tallow._capture import TraceError, trees
 from tallow._capture.graph import Graph, Value
-from tallow._files import FileName
-from tallow._replacing import replacing
 from tallow.onnx._builder import Builder, OnnxNode, Unsupported, number_dtype
 from tallow.onnx._rules import RULES
 
 # Readers tell parameters from buffers by this label, which PyTorch's exporter writes too.
 _KIND = "pkg.torch.export.graph_signature.InputSpec.kind"
 _TYPE_NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
-_MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
-_SMALL_BYTES, _ALIGNMENT = 1024, 64
 
 
 def library() -> Any:
@@ -168,39 +162,3 @@ class Writer:
             blamed = (n.origin for n in self._builder.nodes if f"name: {n.name})" in text)
             place = next((origin.describe() for origin in blamed), "")
             raise TraceError(f"export: ONNX does not take this graph: {text}{place}") from None
-
-
-def save(model: Any, destination: FileName | IO[bytes], external_data: bool | None) -> None:
-    """Nothing is replaced until everything has been written."""
-    weights = model.graph.initializer
-    is_large = sum(len(tensor.raw_data) for tensor in weights) > _MAX_BYTES
-    if not isinstance(destination, str | os.PathLike):
-        if is_large:
-            raise ValueError(
-                "export: a model of more than 2 GB needs a path, for its external data"
-            )
-        destination.write(model.SerializeToString())
-        return
-    with ExitStack() as files:
-        stream = files.enter_context(replacing(destination))
-        if external_data or is_large:
-            data_path = f"{os.fspath(destination)}.data"
-            model = _with_external_data(model, data_path, files.enter_context(replacing(data_path)))
-        stream.write(model.SerializeToString())
-        stream.flush()
-
-
-def _with_external_data(model: Any, path: str, stream: IO[bytes]) -> Any:
-    twin = type(model)()
-    twin.CopyFrom(model)
-    offset = 0
-    for tensor in twin.graph.initializer:
-        if len(data := tensor.raw_data) < _SMALL_BYTES:
-            continue
-        offset += stream.write(bytes(-offset % _ALIGNMENT))
-        library().external_data_helper.set_external_data(
-            tensor, os.path.basename(path), offset, len(data)
-        )
-        tensor.ClearField("raw_data")
-        offset += stream.write(data)
-    return twin

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import lightning
+import onnxruntime
 import torch
 import torchinfo
 import torchmetrics
@@ -156,3 +157,18 @@ def summary_by_torchinfo():
     columns = ["input_size", "output_size", "num_params", "mult_adds", "trainable"]
     summary = torchinfo.summary(small_cnn(), (2, 3, 8, 8), col_names=columns, verbose=0)
     return str(summary), summary.total_mult_adds, summary.total_output_bytes
+
+
+@tallow_only
+def a_model_in_training_is_exported_for_evaluation():
+    model, images = Classifier(), stripes(3)[0]
+    model.to_onnx("model.onnx", images[:1], input_names=["x"], dynamic_axes={"x": [0]})
+    model.to_torchscript("script.pt")
+    assert model.training
+    model.to_torchscript("trace.pt", "trace", images[:1])
+    session = onnxruntime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
+    found = [torch.from_numpy(session.run(None, {"x": images.numpy()})[0])]
+    for loaded in map(torch.jit.load, ("script.pt", "trace.pt")):
+        assert not loaded.training
+        found.append(loaded(images))
+    torch.testing.assert_close(found, [model.eval()(images)] * 3)

@@ -117,10 +117,9 @@ def _unflatten(input: Tensor, dim: int, sizes: list[int]) -> Tensor:
 
 @formula("squeeze")
 def _squeeze(input: Tensor, dim: Dims) -> Any:
-    """A size that varies is kept if it was not 1 in the trace, and else must stay 1."""
-    shape = input.shape
-    axes = [d for d in axes_of(dim, input.ndim) if example(shape[d]) == 1 and shape[d] == 1]
-    if not axes or dim == []:
+    """A value has one rank in ONNX, so comparing each size with 1 leaves a guard."""
+    axes = [] if dim == [] else [d for d in axes_of(dim, input.ndim) if input.size(d) == 1]
+    if not axes:
         return input
     return NotImplemented if dim == axes else input.squeeze(axes)
 
