@@ -210,6 +210,17 @@ def test_a_baked_size_is_an_error_that_names_the_line_and_the_module(name, tmp_p
     assert_exports(model, IMAGE)
 
 
+def test_an_error_that_the_model_catches_is_another_path():
+    def pool_if_possible(x):
+        try:
+            return F.avg_pool2d(x, 4)
+        except RuntimeError:
+            return x
+
+    with pytest.raises(OnnxExporterError, match="height=1 is declared possible"):
+        export(pool_if_possible, tallow.randn(IMAGE), dynamic_axes={"x": {2: "height"}})
+
+
 @pytest.mark.parametrize(
     ("function", "complaint"),
     [

@@ -273,10 +273,27 @@ def test_a_script_takes_the_paths_that_python_does():
         (by_identity, x, None),
         (by_identity, x, x, True),
         (in_autocast, x),
+        (lambda x: 100**x + x ** x.size(0), x),
+        (lambda x: x + hasattr(x, "meta") + isinstance(x.shape, tallow.Size), x),
+        (lambda x: x + (x.device.type == "cpu") + x.dtype.is_floating_point, x),
     ]:
         assert_alike(reloaded(function), function, *args)
     with pytest.raises(AssertionError, match="`size` is None"):
         reloaded(by_class)(x, None)
+
+
+@pytest.mark.parametrize(
+    ("function", "complaint"),
+    [
+        (lambda x: x + (x.dtype is tallow.float32), "compare the dtype with =="),
+        (lambda x: x + (x.dtype in {tallow.float32}), "a set or a dict"),
+        (lambda x: x + {2: 1}.get(x.size(0), 0), "a set or a dict"),
+        (lambda x: x + x.nbytes, "cannot read .nbytes"),
+    ],
+)
+def test_what_a_script_cannot_follow_is_refused(function, complaint):
+    with pytest.raises(TraceError, match=complaint):
+        jit.save(function, io.BytesIO())
 
 
 def test_a_script_keeps_no_grad():

@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sized
 from contextlib import ExitStack
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
 import tallow
@@ -123,9 +123,15 @@ class Tracer:
 
     # The rest
 
-    def example_of(self, proxy: Proxy) -> Any:
+    def _example_of(self, proxy: Proxy) -> Any:
         """What a test of its class is made on."""
         return proxy
+
+    def _on_attribute(self, proxy: Proxy, name: str, frame: FrameType) -> None:
+        pass
+
+    def _on_hash(self, proxy: Proxy) -> None:
+        pass
 
     def _argument(self, leaf: Any) -> Any:
         if isinstance(leaf, Proxy):

@@ -36,6 +36,7 @@ class Proxy:
     def __getattr__(self, name: str) -> Attribute:
         if name.startswith("__") or name in ("_node", "tracer"):
             raise AttributeError(name)
+        self.tracer._on_attribute(self, name, sys._getframe(1))
         return Attribute(self, name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Proxy:
@@ -59,6 +60,7 @@ class Proxy:
         return f"Proxy({self.node})"
 
     def __hash__(self) -> int:
+        self.tracer._on_hash(self)
         return id(self)
 
     @classmethod

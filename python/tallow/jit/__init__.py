@@ -149,7 +149,7 @@ def annotate(the_type: object, the_value: _Value) -> _Value:
 def isinstance(obj: object, target_type: Any) -> bool:
     """Python's isinstance(), which also takes types such as list[Tensor] and int | None."""
     if type(obj).__module__ == "tallow.fx.proxy":
-        obj = obj.tracer.example_of(obj)  # type: ignore[attr-defined]
+        obj = obj.tracer._example_of(obj)  # type: ignore[attr-defined]
     origin, items = getattr(target_type, "__origin__", None), getattr(target_type, "__args__", ())
     if _is_instance(target_type, tuple):
         return any(isinstance(obj, each) for each in target_type)

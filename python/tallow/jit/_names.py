@@ -25,13 +25,16 @@ _HOMES = (
     "tallow._contraction",
     "tallow.nn._",
 )
-_ATTRIBUTES = "shape dtype device ndim T mT data values indices is_cuda is_cpu requires_grad"
+_OF_TENSORS = "shape dtype device ndim T mT data values indices is_cuda is_cpu requires_grad"
+_OF_TYPES = "type is_floating_point"
+ATTRIBUTES = f"{_OF_TENSORS} {_OF_TYPES}".split()
 _MATH = "sqrt ceil floor exp log log2 log10 sin cos tanh pow"
 KINDS: dict[str, type] = {"Tensor": Tensor, "tuple": tuple, "int": int}
 
 
 def _attribute(owner: Any, name: str) -> Any:
-    if not isinstance(owner, Tensor | tuple) or name not in _ATTRIBUTES.split():
+    is_of_type = isinstance(owner, tallow.device | tallow.dtype) and name in _OF_TYPES.split()
+    if not is_of_type and not (isinstance(owner, Tensor | tuple) and name in _OF_TENSORS.split()):
         raise TypeError(f"a stored module cannot read .{name} of a {type(owner).__name__}")
     return getattr(owner, name)
 
@@ -51,7 +54,8 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(first: Any, /, *others: Any) -> Any:
         if isinstance(first, str) and function not in (operator.eq, operator.ne):
             raise TypeError("a stored module cannot compute with text")
-        if function in (operator.pow, operator.ipow) and isinstance(first, int):
+        is_power = function in (operator.pow, operator.ipow)
+        if is_power and all(isinstance(each, int) for each in (first, *others)):
             return operators.ARITHMETIC["pow"](first, *others)
         return function(first, *others)
 

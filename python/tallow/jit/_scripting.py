@@ -15,15 +15,16 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 import tallow
-from tallow import Tensor, _errors, fx
+from tallow import Size, Tensor, _errors, fx
 from tallow._capture import TraceError, tracer, trees
 from tallow._capture.graph import Graph, Node, Origin, Value
 from tallow._capture.restoring import keeping_attributes, keeping_random_state
 from tallow._capture.stand_ins import stand_in
-from tallow.fx.proxy import Proxy, record_call
+from tallow.fx.proxy import Attribute, Proxy, record_call
 from tallow.jit import _names
 from tallow.jit._modules import (
     Method,
@@ -76,7 +77,7 @@ def _type(*args: Any, **kwargs: Any) -> Any:
     if len(args) != 1 or kwargs:
         return type(*args, **kwargs)
     [value] = args
-    kind = type(value.tracer.example_of(value) if _isinstance(value, Proxy) else value)
+    kind = type(value.tracer._example_of(value) if _isinstance(value, Proxy) else value)
     namespace = sys._getframe(1).f_globals
     ours = _CLASSES.get(kind.__name__)
     return ours if ours == kind and namespace.get(kind.__name__) is ours else kind
@@ -206,11 +207,25 @@ class _Run(fx.Tracer):
     def _call(self, name: str, *args: Any) -> Proxy:
         return self.create_proxy("call_function", _names.functions()[name], args, {})
 
-    def example_of(self, proxy: Proxy) -> Any:
+    def _example_of(self, proxy: Proxy) -> Any:
         """Something of its class."""
         kind = _kind_of(proxy.node)
         tallow._assert(self._call("is_kind", proxy, kind), f"the saved code expects a {kind} here")
-        return {"tuple": (), "int": 0}.get(kind, _SOME_TENSOR)
+        pieces = () if proxy.node.op == "call_method" and proxy.node.target != "size" else Size()
+        return {"tuple": pieces, "int": 0}.get(kind, _SOME_TENSOR)
+
+    def _on_attribute(self, proxy: Proxy, name: str, frame: FrameType) -> None:
+        if not (hasattr(Tensor, name) or hasattr(Size, name) or name in _names.ATTRIBUTES):
+            self._example_of(proxy)  # hasattr() may be asking, and its answer holds for this class
+            raise AttributeError(f"a stored module cannot read .{name}")
+        if name in ("dtype", "device", "layout"):
+            later = (x for x in dis.get_instructions(frame.f_code) if x.offset > frame.f_lasti)
+            if next(x.opname for x in later if not x.opname.startswith("LOAD_")) == "IS_OP":
+                raise Unscriptable(f"`is` cannot be stored; compare the {name} with ==")
+
+    def _on_hash(self, proxy: Proxy) -> None:
+        if _isinstance(proxy, Attribute) or _kind_of(proxy.node) != "Tensor":
+            raise Unscriptable("a size or a dtype cannot be looked up in a set or a dict")
 
     def _wrap_marked(self) -> None:
         """Functions marked by fx.wrap are traced like any others."""
@@ -243,7 +258,7 @@ _SOME_TENSOR = tallow.empty(0, device="cpu")
 
 def _is_instance(value: Any, classes: Any) -> bool:
     if _isinstance(value, Proxy) and not _is_ours(sys._getframe(1).f_code.co_filename):
-        value = value.tracer.example_of(value)
+        value = value.tracer._example_of(value)
     return _isinstance(value, classes)
 
 
@@ -373,6 +388,8 @@ class _Merger:
             if name not in _names.functions():
                 what = fx.graph.name_of(node.target)
                 raise Unscriptable(f"a stored module cannot call {what}{origin.describe()}")
+            if name == "getattr" and args[1] not in _names.ATTRIBUTES:
+                raise Unscriptable(f"a stored module cannot read .{args[1]}{origin.describe()}")
             given = {"function": name, "args": args, "kwargs": kwargs}
             graph.nodes.append(Node("call", given, [value], origin))
         if node.op.startswith("call"):

@@ -183,14 +183,19 @@ class Prober:
         return shapes
 
     def _vary(self, names: Sequence[str], start: Sizes, searches: list[Search]) -> None:
-        """The model runs until it takes one other size, and wherever a guard fails."""
+        """The model runs until it takes one other size, and wherever a guard fails.
+
+        It runs at size 1 too, where a copy may become a view, or an operator raise an error that
+        the model catches.
+        """
         for changed, is_likely in self._candidates(names, start, searches):
             sizes = start | changed
             shapes = self._shapes(sizes)
             if max(map(math.prod, shapes)) > _BEYOND_MEMORY:
                 continue
             failing = frozenset(node for each in searches for node in each.failing(shapes))
-            if not failing and (self._worked.issuperset(names) or not is_likely):
+            is_needed = list(changed.values()) == [1] or not self._worked.issuperset(names)
+            if not failing and not (is_likely and is_needed):
                 continue
             limits = (max(_MAX_ELEMENTS, _MAX_GROWTH * each.numel()) for each in self._inputs)
             if any(math.prod(shape) > limit for shape, limit in zip(shapes, limits, strict=True)):
