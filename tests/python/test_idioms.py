@@ -70,7 +70,7 @@ def test_the_default_tensor_type_sets_the_dtype_and_never_a_missing_device():
     finally:
         tallow.set_default_tensor_type(tallow.FloatTensor)
     if not tallow.cuda.is_available():
-        with pytest.raises(RuntimeError, match="cuda"):
+        with pytest.raises(RuntimeError, match="cuda|GPU"):
             tallow.set_default_tensor_type(tallow.cuda.DoubleTensor)
     assert tallow.ones(1).dtype is tallow.float32
 

@@ -81,13 +81,22 @@ def test_a_function_is_found_by_the_module_that_it_had(release):
         assert pickle.loads(data) is getattr(owners[owner], name), (owner, name)
 
 
+# A pickle holds only the name that these shared with another function.
+FORMER_ALIASES = {
+    "tallow.jit.unused": "tallow.jit.export",
+    "tallow.jit.interface": "tallow.jit.export",
+    "tallow.jit.script_if_tracing": "tallow.jit.export",
+    "tallow.jit.is_tracing": "tallow.jit.is_scripting",
+}
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_every_public_class_and_function_is_found_by_the_module_that_it_had(release):
     pickles, _, _ = pickle.loads(lzma.decompress((STORED / release / "names.pkl.xz").read_bytes()))
     assert "tallow.autograd.GradcheckError" in pickles and "tallow.amp.GradScaler" in pickles
     for name, data in pickles.items():
         loaded = pickle.loads(data)
-        home, _, member = name.rpartition(".")
+        home, _, member = FORMER_ALIASES.get(name, name).rpartition(".")
         owner = pkgutil.resolve_name(home)
         # A method may have been inherited then, and be overridden now. A bound one is a copy.
         if inspect.isclass(owner) or inspect.ismethod(loaded):
