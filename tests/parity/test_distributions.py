@@ -272,6 +272,12 @@ REFUSED = {
 }
 
 
+@pytest.fixture(autouse=True)
+def validating():
+    """PyTorch's compiler, which other tests use, switches this off for good."""
+    torch.distributions.Distribution.set_default_validate_args(True)
+
+
 @pytest.mark.parametrize("case", REFUSED)
 def test_errors(case):
     with pytest.raises((ValueError, RuntimeError)) as theirs:

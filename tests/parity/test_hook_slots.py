@@ -95,6 +95,8 @@ def test_the_hook_gets_the_same_gradients_in_the_same_slots(row):
 COMPOSED_OTHERWISE = ("Softsign", "Tanhshrink", "LPPool", "CircularPad")
 # So it does these, with the options that EVERY_LAYER gives them. LAYERS has their usual forms.
 COMPOSED_OTHERWISE += ("RMSNorm", "PairwiseDistance")
+# Its last node here is a piece of a time step, where tallow has one node for the whole layer.
+COMPOSED_OTHERWISE += ("RNN", "LSTM", "GRUCell")
 
 
 def seen_by_hook(T, name, args, options, inputs, training):

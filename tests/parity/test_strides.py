@@ -136,13 +136,16 @@ def calls_in(text, *ranks):
     return [(each.replace("#", str(n - 2)), n) for each in expressions if each for n in ranks]
 
 
+ARGUMENTS = {"imag": "T.complex(x, x)", "mvlgamma": "x, 1", "polygamma": "1, x"}
+
+
 def elementwise_calls():
     """Every function on PyTorch's own lists of elementwise ones."""
     for op in unary_ufuncs + binary_ufuncs:
         is_function = entry_of(op) == op.name and is_offered([op.name])
         if not is_function or op.name.endswith(("threshold", "prelu")):
             continue
-        x = "n" if "bitwise" in op.name else "x"
+        x = ARGUMENTS.get(op.name.rpartition(".")[2], "n" if "bitwise" in op.name else "x")
         yield f"T.{op.name}({x})" if op in unary_ufuncs else f"T.{op.name}({x}, {x})"
         if getattr(op, "supports_rhs_python_scalar", False):
             yield f"T.{op.name}({x}, 2)"

@@ -74,6 +74,17 @@ def join(real: Tensor, imag: Tensor | float) -> Tensor:
     return wrap(pairs.permute([*map(order.index, range(real.ndim)), real.ndim]))
 
 
+def laid_out_for(z: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """`z` with the strides of an elementwise function of two real tensors. That may take a copy."""
+    if z.stride() == first.stride() == second.stride() and 1 not in z.shape:
+        return z
+    a, b = (x.new_empty_strided(x.shape, x.stride(), device="meta") for x in (first, second))
+    pairs, strides = _C._pairs_of(z), (*(2 * step for step in (a + b).stride()), 1)
+    if pairs.stride() == strides:
+        return z
+    return wrap(pairs.new_empty_strided(pairs.shape, strides).copy_(pairs))
+
+
 def skeleton(value: Any) -> Any:
     """A real tensor with a complex one's shape, strides and offset, and meaningless values.
 

@@ -87,21 +87,22 @@ def view_as_complex(input: Tensor) -> Tensor:
 @overridable
 def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
     """real + i imag."""
-    from tallow._complex.pairs import join
+    from tallow._complex.pairs import join, laid_out_for
 
     _check_parts("complex", real, imag)
-    return _C._write_out("complex", join(real, imag), out)
+    return _C._write_out("complex", laid_out_for(join(real, imag), real, imag), out)
 
 
 @overridable
 def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
     """abs (cos(angle) + i sin(angle))."""
-    from tallow._complex.pairs import join
+    from tallow._complex.pairs import join, laid_out_for
     from tallow._host import widened
 
     abs, angle = widened(abs), widened(angle)
     _check_parts("polar", abs, angle)
-    return _C._write_out("polar", join(abs * angle.cos(), abs * angle.sin()), out)
+    result = join(abs * angle.cos(), abs * angle.sin())
+    return _C._write_out("polar", laid_out_for(result, abs, angle), out)
 
 
 @overridable
@@ -178,8 +179,9 @@ def resolve_neg(input: Tensor) -> Tensor:
 def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The argument, from -pi to pi. That of a real number is 0, or pi if it is negative."""
     x = input.to(result_type(input, 1.0))
-    turns = x.sign().clamp_max(0).abs()
-    return _C._write_out("angle", (turns * math.pi).where(~x.isnan(), math.nan), out)
+    angles = (x.sign().clamp_max(0).abs() * math.pi).where(~x.isnan(), math.nan)
+    # One elementwise step has the strides that the result needs.
+    return _C._write_out("angle", x.detach().sign().copy_(angles), out)
 
 
 @method

@@ -21,7 +21,9 @@ tl_tensor *tl_ndtr(tl_tensor *input)
 {
     TL_OPERATOR("ndtr");
     tl_tensor *twice = tl_erfc(tl_mul_number(tl_cast(input, TL_F64), -M_SQRT1_2));
-    return TL_RESULT(tl_rounded_for(tl_mul_number(twice, 0.5), TL_TENSORS(input)));
+    /* PyTorch also takes several steps, and so has their strides. */
+    return TL_RESULT(
+        twice ? tl_cast(tl_mul_number(twice, 0.5), tl_real_result_dtype(TL_TENSORS(input))) : NULL);
 }
 
 /* Each branch sees only arguments for which it has a finite gradient. */

@@ -21,6 +21,8 @@ tl_tensor *tl_special(tl_special_params params, const tl_derivative *derivative,
     if (params.function == TL_SPECIAL_ERFCX || params.function == TL_SPECIAL_NDTRI ||
         params.function == TL_SPECIAL_DRAW_GAMMA)
         saved[TL_SAVED_OUTPUT] = output;
+    if (params.function == TL_SPECIAL_NDTRI) /* and so may its input */
+        saved[TL_SAVED_X] = TL_NONE;
     tl_node_spec spec = {derivative, inputs, {saved, operands.count + 1}, TL_ARGS(params)};
     return derivative ? tl_record(output, &spec) : output;
 }
