@@ -29,8 +29,8 @@ target_link_options(tallow_python PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,no
 set_target_properties(tallow_python PROPERTIES OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${package})
 
 if(SKBUILD)
-  # Line tables are a third of the file, and only a debugger or a backtrace reads them.
-  target_link_options(tallow_python PRIVATE LINKER:--compress-debug-sections=zlib)
+  # Even compressed, line tables are a third of the file. Errors name Python's lines without them.
+  target_link_options(tallow_python PRIVATE LINKER:--strip-debug)
   get_property(modules GLOBAL PROPERTY tallow_shipped_modules)
   if(modules)
     add_dependencies(tallow_python ${modules})
