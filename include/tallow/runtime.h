@@ -5,9 +5,9 @@
 #include <tallow/device.h>
 
 /** The release that these headers belong to, as text and in parts for `#if`. */
-#define TL_VERSION "0.1.0"
+#define TL_VERSION "0.2.0"
 #define TL_VERSION_MAJOR 0
-#define TL_VERSION_MINOR 1
+#define TL_VERSION_MINOR 2
 #define TL_VERSION_PATCH 0
 
 /** The version of the library that is loaded, which may be newer than TL_VERSION. */
