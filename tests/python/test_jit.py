@@ -91,6 +91,23 @@ def test_a_saved_module_runs_at_other_sizes_with_the_same_state(convert, tmp_pat
     assert_alike(reloaded(copy.deepcopy(loaded).double()), model.double(), image().double())
 
 
+def test_defaults_for_old_pickles_do_not_hide_the_members_of_a_saved_layer():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.attention = nn.MultiheadAttention(4, 2, kdim=3, vdim=3)
+            self.encoder = nn.TransformerEncoderLayer(4, 2, 6, activation=nn.Tanh())
+
+        def forward(self, x):
+            return self.encoder(self.attention(x, x[..., :3], x[..., :3])[0])
+
+    model, x = Model().eval(), tallow.randn(5, 2, 4)
+    for module in (jit.script(model), jit.trace(model, x)):
+        loaded = reloaded(module)
+        assert_alike(loaded, model, x)
+        assert_alike(loaded.encoder, model.encoder, x)
+
+
 def test_a_trace_shares_state_and_trains_like_the_model():
     model, x = Net(), image(4)
     traced, twin = jit.trace(model, image()), copy.deepcopy(model)

@@ -17,7 +17,7 @@ import tallow
 from tallow import Tensor, _types
 from tallow._capture.graph import Graph, Node, Origin, Value
 from tallow.jit import _names
-from tallow.jit._modules import Method, RecursiveScriptModule, hides_a_method, settings_of
+from tallow.jit._modules import Method, RecursiveScriptModule, hides_a_method, rebuilt, settings_of
 from tallow.nn import Module, Parameter
 
 _NAMED = {
@@ -215,23 +215,26 @@ class Decoder:
 
     def module(self, data: dict[str, Any]) -> Module:
         module: Module
+        members = {
+            "_parameters": {k: self._tensor(x, True) for k, x in data["parameters"].items()},
+            "_buffers": {k: self._tensor(x, False) for k, x in data["buffers"].items()},
+            "_modules": {k: x and self.module(x) for k, x in data["children"].items()},
+        }
         if "layer" in data:
             layer = _names.layers()[data["layer"]]
             settings = self._data(data["settings"], [])
             if any(hides_a_method(layer, name) for name in settings):
                 raise ValueError(f"a setting of a {layer.__name__} would hide a method")
-            module = layer.__new__(layer)
-            module.__setstate__({k: x for k, x in settings.items() if k not in self._blank})
+            own = {k: x for k, x in settings.items() if k not in self._blank}
+            module = rebuilt(layer, own, members)
         else:
             module = RecursiveScriptModule(_checked(data["name"], str))
+            vars(module).update(members)
             for name, method in data["methods"].items():
                 graphs = [self._graph(graph) for graph in method["graphs"]]
                 if len(graphs) not in (1, 2):
                     raise ValueError(f"the method {name!r} has {len(graphs)} graphs")
                 module._tl_methods[name] = Method(graphs, dict(self._data(method["defaults"], [])))
         module.training = _checked(data["training"], bool)
-        module._parameters.update({k: self._tensor(x, True) for k, x in data["parameters"].items()})
-        module._buffers.update({k: self._tensor(x, False) for k, x in data["buffers"].items()})
         module._non_persistent_buffers_set.update(data["transient"])
-        module._modules.update({k: x and self.module(x) for k, x in data["children"].items()})
         return module

@@ -207,20 +207,28 @@ def is_plain_layer(module: Module) -> bool:
     return all(map(_names.name_of, others)) and all(map(is_plain_layer, module.children()))
 
 
+def rebuilt(layer: type[Module], settings: dict[str, Any], members: dict[str, Any]) -> Module:
+    """With its members from the start, or the defaults for old pickles would hide some of them."""
+    module = layer.__new__(layer)
+    module.__setstate__(settings | members)
+    return module
+
+
 def skeleton_of(module: Module, is_root: bool = True) -> Any:
     """Modules in the same arrangement, which share its tensors and need none of its code."""
-    twin: Module
+    children = module._modules.items()
+    members = {
+        "_parameters": dict(module._parameters),
+        "_buffers": dict(module._buffers),
+        "_modules": {k: None if x is None else skeleton_of(x, False) for k, x in children},
+    }
     if not is_root and is_plain_layer(module):
-        twin = type(module).__new__(type(module))
-        twin.__setstate__(copy.deepcopy(settings_of(module)))
+        twin = rebuilt(type(module), copy.deepcopy(settings_of(module)), members)
     else:
         twin = RecursiveScriptModule(getattr(module, "original_name", type(module).__name__))
+        vars(twin).update(members)
     twin.training = module.training
-    twin._parameters.update(module._parameters)
-    twin._buffers.update(module._buffers)
     twin._non_persistent_buffers_set.update(module._non_persistent_buffers_set)
-    for name, child in module._modules.items():
-        twin._modules[name] = None if child is None else skeleton_of(child, False)
     return twin
 
 
