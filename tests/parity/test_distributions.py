@@ -286,6 +286,11 @@ def test_errors(case):
         REFUSED[case](Maker(tallow))
 
 
+def test_a_stack_of_transforms_says_how_many_slices_it_needs():
+    with pytest.raises(ValueError, match="has 2 transforms, but got 3 slices along dimension 0"):
+        TRANSFORMS["Stack"](Maker(tallow))(tallow.ones(3, 2))
+
+
 def test_validation_can_be_switched_off():
     D = tallow.distributions
     assert D.Normal(0, -1, validate_args=False).expand([2]).log_prob(tallow.zeros(2)).isnan().all()

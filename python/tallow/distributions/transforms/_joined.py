@@ -199,6 +199,11 @@ class StackTransform(SideBySide):
         return constraints.stack([each.codomain for each in self.transforms], self.dim)
 
     def _split(self, whole: Tensor) -> Sequence[Tensor]:
+        if whole.size(self.dim) != len(self.transforms):
+            raise ValueError(
+                f"StackTransform: has {len(self.transforms)} transforms, but got "
+                f"{whole.size(self.dim)} slices along dimension {self.dim} of {list(whole.shape)}"
+            )
         return whole.unbind(self.dim)
 
     def _join(self, pieces: list[Tensor]) -> Tensor:
