@@ -92,6 +92,7 @@ def split_off_program(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tallow")
+    parser.add_argument("--version", action="version", version=f"tallow {tallow.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     for command, purpose in (activate, "make"), (deactivate, "stop making"):
@@ -119,7 +120,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     own, program = split_off_program(list(sys.argv[1:] if arguments is None else arguments))
-    options = make_parser().parse_args(own, argparse.Namespace(program=program))
+    options = make_parser().parse_args(own or ["--help"], argparse.Namespace(program=program))
     status: int = options.run(options)
     return status
 

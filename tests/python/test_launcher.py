@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import tallow
+
 REPORT = """
 import sys
 print(__name__, __file__, __package__, __spec__ and __spec__.name, sys.argv, sys.path[0])
@@ -317,3 +319,9 @@ def test_tensorboards_writer_takes_tensors(passes):
     assert [values[tag].image.width for tag in ("picture", "batch", "list")] == [5, 10, 10]
     assert Path("log/00000/default/tensors.tsv").read_text() == "0.0\t1.0\n2.0\t3.0\n"
     assert Path("log/00000/default/metadata.tsv").read_text() == "7\n8\n"
+
+
+def test_the_bare_command_lists_what_it_can_do_and_knows_its_version(run_python):
+    listing = run_python("-m", "tallow").stdout
+    assert all(name in listing for name in ("activate", "deactivate", "run", "inspect", "info"))
+    assert run_python("-m", "tallow", "--version").stdout == f"tallow {tallow.__version__}\n"

@@ -313,6 +313,12 @@ def test_inspect_lists_tensors_even_inside_classes_that_it_does_not_run(is_zip, 
     assert "torch.nn.modules.linear.Linear" in refused and "argparse.Namespace" in refused
 
 
+def test_inspect_lines_up_the_shapes_after_a_long_dtype(tmp_path):
+    tallow.save([tallow.ones(2), tallow.ones(3, dtype=tallow.cdouble)], tmp_path / "a")
+    lines = describe_file(tmp_path / "a").splitlines()
+    assert lines[:2] == ["0  float32     [2]", "1  complex128  [3]"]
+
+
 def test_inspect_reads_safetensors(tmp_path):
     save_file({"w": tallow.ones(2, 3)}, tmp_path / "a")
     assert describe_file(tmp_path / "a") == "w  float32   [2, 3]\ntensors: 1, elements: 6\n"

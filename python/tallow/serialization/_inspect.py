@@ -72,7 +72,8 @@ def describe_stream(stream: IO[bytes], can_map: bool = False) -> str:
         rows = list(_tensors_in(read_checkpoint(reader)))
     rows = [_Row(_printable(name), _printable(dtype), shape) for name, dtype, shape in rows]
     width = max((len(row.name) for row in rows), default=0)
-    lines = [f"{row.name:{width}}  {row.dtype:8}  {row.shape}" for row in rows]
+    dtype_width = max([8, *(len(row.dtype) for row in rows)])
+    lines = [f"{row.name:{width}}  {row.dtype:{dtype_width}}  {row.shape}" for row in rows]
     elements = sum(math.prod(row.shape) for row in rows)
     lines.append(f"tensors: {len(rows)}, elements: {elements:,}")
     if unopened := surveyor.unopened:
