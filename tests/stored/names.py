@@ -12,6 +12,7 @@ from pathlib import Path
 
 import tallow
 
+RECORD = Path(__file__).resolve().parents[1] / "api" / "python.txt"
 MODES = {
     "no_grad": tallow.no_grad,
     "enable_grad": tallow.enable_grad,
@@ -29,7 +30,7 @@ def public_names(record):
 
 
 if __name__ == "__main__":
-    record = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "api/python.txt")
+    record = Path(sys.argv[1] if sys.argv[1:] else RECORD)
     pickles = {}
     for name in sorted(public_names(record)):
         try:

@@ -16,8 +16,10 @@ from pathlib import Path
 import tallow
 import tallow.nn.functional as F
 from tallow import nn, optim
-from tallow.nn.utils import parametrizations, prune
+from tallow.nn.utils import parametrizations, prune, rnn
 from tallow.optim import lr_scheduler, swa_utils
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "parity"))
 
 IMAGE = (2, 4, 6, 5)
 
@@ -139,6 +141,49 @@ def use_tensor(tensor):
     return [*digest(tensor), *tensor.stride(), int(tensor.requires_grad), tensor.element_size()]
 
 
+def use_complex_tensor(tensor):
+    return use_tensor(tallow.view_as_real(tensor))
+
+
+def use_complex_optimizer(optimizer):
+    (weight,) = optimizer.param_groups[0]["params"]
+    optimizer.zero_grad()
+    (weight - 2j).abs().sum().backward()
+    optimizer.step()
+    return use_complex_tensor(weight)
+
+
+def use_meta_layer(layer):
+    assert layer.weight.is_meta
+    return [*layer(tallow.empty(IMAGE, device="meta")).shape]
+
+
+def use_packed_sequence(sequence):
+    return digest(rnn.pad_packed_sequence(sequence))
+
+
+def use_working_scaler(scaler):
+    """Its scale grows as it is used, so the count of good steps must have been kept."""
+    if isinstance(state := scaler, dict):
+        scaler = tallow.GradScaler("cpu")
+        scaler.load_state_dict(state)
+    return [number for _ in range(3) for number in (*use_scaler(scaler), scaler.get_scale())]
+
+
+def use_autocast(block):
+    with block:
+        product = waves(2, 2) @ waves(2, 2)
+        return [tallow.finfo(product.dtype).eps, int(tallow.is_autocast_cache_enabled())]
+
+
+def use_distribution(distribution, value):
+    return [*distribution.sample((2,)).shape, *digest(distribution.log_prob(value))]
+
+
+def use_transform(transform, x):
+    return digest([transform(x), transform.inv(transform(x))])
+
+
 USES = {name.removeprefix("use_"): use for name, use in globals().items() if name[:4] == "use_"}
 
 
@@ -187,6 +232,7 @@ OPTIMIZERS = [
     ("SGD", {"lr": 0.1, "momentum": 0.9, "nesterov": True, "weight_decay": 0.1}),
     ("LBFGS", {"lr": 0.1, "max_iter": 2}),
     ("LBFGS", {"max_iter": 1, "line_search_fn": "strong_wolfe"}),
+    ("LBFGS", {"lr": 0.01, "max_iter": 1, "maximize": True}),
 ]
 
 
@@ -207,6 +253,13 @@ def pruned(*methods):
     return layer
 
 
+class Swapped(nn.Module):
+    """fx traces into it, so no pickle names it."""
+
+    def forward(self, x):
+        return tallow.cat([x[:, 1:], F.relu(x[:, :1]) * 2], dim=1).flatten(1)
+
+
 def composed_layers():
     mask = waves(2, 4, 3, 3) > 0
     yield "Sequential", nn.Sequential(conv(), nn.BatchNorm2d(2), nn.ReLU())
@@ -217,6 +270,8 @@ def composed_layers():
     yield "Conv2d reflect", nn.Conv2d(4, 2, 3, padding=1, padding_mode="reflect")
     yield "Conv2d channels_last", conv().to(memory_format=tallow.channels_last)
     yield "DataParallel", nn.DataParallel(conv())
+    yield "compiled", tallow.compile(conv())
+    yield "GraphModule", tallow.fx.symbolic_trace(nn.Sequential(conv(), Swapped()))
     yield "spectral_norm", nn.utils.spectral_norm(conv(), n_power_iterations=2)
     yield "spectral_norm transposed", nn.utils.spectral_norm(nn.ConvTranspose2d(4, 2, 3))
     yield "weight_norm", nn.utils.weight_norm(conv())
@@ -233,14 +288,56 @@ def composed_layers():
     yield "pruned twice", pruned((prune.l1_unstructured, 0.25), (prune.ln_structured, 1, 1, 1))
 
 
-def cases():
-    sys.path.append(str(Path(__file__).resolve().parents[1] / "parity"))
+def distribution_cases():
+    from distribution_rows import FAMILIES, TRANSFORMS, Maker
+
+    for name, make in FAMILIES.items():
+        distribution = make(Maker(tallow, requires_grad=False))
+        yield f"distribution {name}", ("distribution", distribution, distribution.sample())
+    for name, make in TRANSFORMS.items():
+        x = waves(2 if name == "Stack" else 3, 3).double() / 4 + 1.5
+        yield f"transform {name}", ("transform", make(Maker(tallow, requires_grad=False)), x)
+
+
+def tensor_cases():
+    yield "transposed", ("tensor", waves(2, 3).t())
+    yield "requiring grad", ("tensor", waves(3).requires_grad_())
+    yield "Parameter", ("tensor", nn.Parameter(waves(3).half(), requires_grad=False))
+    for dtype in (tallow.uint16, tallow.uint32, tallow.uint64):
+        yield str(dtype), ("tensor", tallow.tensor([1, 40000, 65535], dtype=dtype))
+    yield "complex64", ("complex_tensor", tallow.view_as_complex(waves(2, 3, 2)).t())
+    yield "complex128", ("complex_tensor", tallow.view_as_complex(waves(3, 2).double()))
+    optimizer = optim.Adam([nn.Parameter(tallow.view_as_complex(waves(3, 2)))], lr=0.25)
+    use_complex_optimizer(optimizer)
+    yield "complex Adam", ("complex_optimizer", optimizer)
+    yield "meta", ("meta_layer", conv().to("meta"))
+    sequences = [waves(2, 3), waves(4, 3), waves(1, 3)]
+    yield "PackedSequence", ("packed_sequence", rnn.pack_sequence(sequences, enforce_sorted=False))
+
+
+def precision_cases():
+    yield "GradScaler", ("scaler", tallow.GradScaler("cpu"))
+    yield "cuda GradScaler", ("scaler", tallow.cuda.amp.GradScaler())
+    yield "GradScaler state", ("scaler_state", tallow.GradScaler("cpu").state_dict())
+    scaler = tallow.GradScaler("cpu", init_scale=8.0, growth_factor=4.0, growth_interval=3)
+    use_scaler(scaler)
+    yield "working GradScaler state", ("working_scaler", scaler.state_dict())
+    yield "working GradScaler", ("working_scaler", scaler)
+    yield "autocast", ("autocast", tallow.autocast("cpu", tallow.float16, cache_enabled=False))
+    yield "cpu.amp.autocast", ("autocast", tallow.cpu.amp.autocast())
+
+
+def layer_cases():
     from layer_rows import LAYERS
 
     for index, (name, args, options, inputs) in enumerate(LAYERS):
         options = {key: converted(value) for key, value in options.items()}
         layer = getattr(nn, name)(*map(converted, args), **options)
         yield f"{name} {index}", ("layer", layer, [converted(each) for each in inputs])
+
+
+def cases():
+    yield from layer_cases()
     for name, layer in composed_layers():
         yield name, ("layer", layer, [IMAGE])
     lazy = nn.Sequential(nn.LazyConv2d(2, 3), nn.LazyBatchNorm2d())
@@ -283,9 +380,6 @@ def cases():
     tallow.rand(5, generator=generator)
     yield "Generator", ("generator", generator)
     yield "random state", ("random_state", generator.get_state())
-    yield "GradScaler", ("scaler", tallow.GradScaler("cpu"))
-    yield "cuda GradScaler", ("scaler", tallow.cuda.amp.GradScaler())
-    yield "GradScaler state", ("scaler_state", tallow.GradScaler("cpu").state_dict())
     yield "compiled state", ("compiled_state", tallow.compile(conv()).state_dict())
     for name, function in {
         "tanh": tallow.tanh,
@@ -299,11 +393,14 @@ def cases():
         "F.softsign": F.softsign,
         "linalg.norm": tallow.linalg.norm,
         "special.expm1": tallow.special.expm1,
+        "special.i0": tallow.special.i0,
+        "fft.fftshift": tallow.fft.fftshift,
+        "linalg.pinv": tallow.linalg.pinv,
     }.items():
         yield name, ("function", function)
-    yield "transposed", ("tensor", waves(2, 3).t())
-    yield "requiring grad", ("tensor", waves(3).requires_grad_())
-    yield "Parameter", ("tensor", nn.Parameter(waves(3).half(), requires_grad=False))
+    yield from tensor_cases()
+    yield from precision_cases()
+    yield from distribution_cases()
 
 
 def constants():

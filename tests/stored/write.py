@@ -5,6 +5,7 @@ from tallow import nn, optim
 from tallow.safetensors import save_file
 
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
+DTYPES += " uint16 uint32 uint64 complex64 complex128"
 
 model = nn.Sequential(nn.Conv2d(1, 2, 2), nn.BatchNorm2d(2))
 with tallow.no_grad():
@@ -12,6 +13,7 @@ with tallow.no_grad():
         tensor.copy_(tallow.arange(1, tensor.numel() + 1).view_as(tensor))
 save_file(model.state_dict(), "from_python.safetensors", {"note": "größe"})
 tallow.save(model, "model.pth")
+tallow.onnx.export(model, (tallow.ones(1, 1, 2, 2),), "model.onnx")
 
 adam = optim.Adam(model.parameters(), lr=0.5)
 schedule = optim.lr_scheduler.StepLR(adam, 1, gamma=0.5)
@@ -21,6 +23,9 @@ adam.step()
 schedule.step()
 
 grid = tallow.arange(6).view(2, 3)
+in_each_dtype = {name: grid.to(getattr(tallow, name)) for name in DTYPES.split()}
+save_file({k: x for k, x in in_each_dtype.items() if k != "complex128"}, "dtypes.safetensors")
+
 tallow.manual_seed(7)
 tallow.rand(5)
 checkpoint = {
@@ -29,7 +34,7 @@ checkpoint = {
     "schedule": schedule.state_dict(),
     "random_state": tallow.get_rng_state(),
     "next_draws": tallow.randint(1 << 30, (3,)).tolist(),
-    "dtypes": {name: grid.to(getattr(tallow, name)) for name in DTYPES.split()},
+    "dtypes": in_each_dtype,
     "views": [grid, grid.t()[1:]],
 }
 tallow.save(checkpoint, "checkpoint.pth")

@@ -1,5 +1,6 @@
 """Objects that a release pickled whole still load, and compute what they did in that release."""
 
+import copy
 import functools
 import inspect
 import io
@@ -81,7 +82,7 @@ def test_a_function_is_found_by_the_module_that_it_had(release):
         assert pickle.loads(data) is getattr(owners[owner], name), (owner, name)
 
 
-# A pickle holds only the name that these shared with another function.
+# A pickle from 0.1.0 holds only the name that these shared with another function.
 FORMER_ALIASES = {
     "tallow.jit.unused": "tallow.jit.export",
     "tallow.jit.interface": "tallow.jit.export",
@@ -94,9 +95,10 @@ FORMER_ALIASES = {
 def test_every_public_class_and_function_is_found_by_the_module_that_it_had(release):
     pickles, _, _ = pickle.loads(lzma.decompress((STORED / release / "names.pkl.xz").read_bytes()))
     assert "tallow.autograd.GradcheckError" in pickles and "tallow.amp.GradScaler" in pickles
+    aliases = FORMER_ALIASES if release == "0.1.0" else {}
     for name, data in pickles.items():
         loaded = pickle.loads(data)
-        home, _, member = FORMER_ALIASES.get(name, name).rpartition(".")
+        home, _, member = aliases.get(name, name).rpartition(".")
         owner = pkgutil.resolve_name(home)
         # A method may have been inherited then, and be overridden now. A bound one is a copy.
         if inspect.isclass(owner) or inspect.ismethod(loaded):
@@ -151,3 +153,13 @@ def test_the_same_objects_pickled_today_go_on_alike(writer):
     for name, case in objects["cases"]():
         loaded = LOADERS[writer](dump(case))
         assert objects["use"](loaded) == close_to(objects["use"](case)), name
+
+
+@pytest.mark.parametrize("release", sorted(set(RELEASES) - {"0.1.0"}))
+def test_each_layer_that_jit_saved_gives_what_the_layer_gave(release):
+    rows = pickle.loads(lzma.decompress((STORED / release / "saved_layers.pkl.xz").read_bytes()))
+    assert {"LSTM", "Transformer", "Conv2d"} <= {name.split()[0] for name in rows}
+    for name, (files, inputs, numbers) in rows.items():
+        for form, data in files.items():
+            output = tallow.jit.load(io.BytesIO(data))(copy.deepcopy(inputs))
+            assert objects["digest"](output) == close_to(numbers), (name, form)
