@@ -120,7 +120,10 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     own, program = split_off_program(list(sys.argv[1:] if arguments is None else arguments))
-    options = make_parser().parse_args(own or ["--help"], argparse.Namespace(program=program))
+    parser = make_parser()
+    if not own:
+        parser.exit(2, parser.format_help())
+    options = parser.parse_args(own, argparse.Namespace(program=program))
     status: int = options.run(options)
     return status
 

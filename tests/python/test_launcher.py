@@ -322,6 +322,6 @@ def test_tensorboards_writer_takes_tensors(passes):
 
 
 def test_the_bare_command_lists_what_it_can_do_and_knows_its_version(run_python):
-    listing = run_python("-m", "tallow").stdout
+    listing = run_python("-m", "tallow").stderr
     assert all(name in listing for name in ("activate", "deactivate", "run", "inspect", "info"))
     assert run_python("-m", "tallow", "--version").stdout == f"tallow {tallow.__version__}\n"
