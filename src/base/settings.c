@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include <tallow/runtime.h>
 
@@ -33,7 +34,8 @@ const char *tl_setting(const char *name)
 bool tl_setting_is_on(const char *name)
 {
     const char *value = tl_setting(name);
-    return value && strcmp(value, "0") != 0;
+    return value && strcmp(value, "0") != 0 && strcasecmp(value, "off") != 0 &&
+           strcasecmp(value, "false") != 0 && strcasecmp(value, "no") != 0;
 }
 
 bool tl_parse_count(const char *text, int64_t low, int64_t high, int64_t *count)

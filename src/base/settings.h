@@ -7,7 +7,7 @@
 /* The variable's value; NULL if it is unset or empty. */
 const char *tl_setting(const char *name);
 
-/* Whether it is set to anything but "0". */
+/* Whether it is set to anything but "0", "off", "false" or "no", in any case. */
 bool tl_setting_is_on(const char *name);
 
 /* Reads a whole number in [low, high]. False if `text` is anything else. */

@@ -461,6 +461,12 @@ def test_info_reports_what_a_bug_report_needs(run_python):
     assert {"compiler", "cpu features", "instruction set", "python"} <= facts.keys()
 
 
+def test_a_switch_is_off_in_words_too(run_python):
+    words = {"FUSION": "off", "GUARD": "False", "CHECK": "no", "VERBOSE": "on"}
+    done = run_python("-m", "tallow", "info", **{f"TALLOW_{k}": x for k, x in words.items()})
+    assert {"fusion: off", "guard: off", "check: off", "verbose: on"} <= {*done.stdout.split("\n")}
+
+
 def test_info_survives_a_bad_setting(run_python):
     done = run_python("-m", "tallow", "info", TALLOW_ISA="abacus")
     assert done.returncode == 0 and "environment: TALLOW_ISA=abacus" in done.stdout
