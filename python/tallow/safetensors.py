@@ -64,6 +64,11 @@ def _serialized(tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | Non
             raise TypeError(
                 f"save_file: takes tensors by name, but {name!r} maps to {type(tensor).__name__}"
             )
+        if tensor.dtype is tallow.complex128:
+            raise NotImplementedError(
+                f"save_file: {name!r} is complex128, which safetensors lacks; convert it to "
+                "complex64, or store view_as_real() of it"
+            )
     if _METADATA_KEY in tensors:
         raise ValueError(f"save_file: the format reserves the name '{_METADATA_KEY}'")
     if metadata and not _maps_strings(metadata):

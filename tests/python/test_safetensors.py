@@ -93,6 +93,8 @@ def test_a_failed_save_leaves_the_old_file_and_no_other(path):
     path.write_bytes(EXAMPLE)
     with pytest.raises(TypeError, match="'a' maps to list"):
         save_file({"a": [1]}, path)
+    with pytest.raises(NotImplementedError, match="'a' is complex128"):
+        save_file({"a": tallow.ones(1, dtype=tallow.complex128)}, path)
     with pytest.raises(TypeError, match="strings to strings"):
         save_file({}, path, {"epoch": 3})
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
