@@ -330,3 +330,20 @@ def test_each_pattern_in_a_table_has_a_name_of_pytorchs(table):
 @functools.cache
 def every_path():
     return "\n".join(f"{home}.{name}" for home in index.modules() for name in index.names(home))
+
+
+def test_a_name_that_was_asked_for_before_is_found_without_the_file_system(monkeypatch):
+    def ask():
+        return (
+            torch._C._log_api_usage_once,
+            torch.xpu.is_available,
+            torch.nn.EmbeddingBag,
+            hasattr(torch, "sparse_bsc_tensor"),
+        )
+
+    first = ask()
+    with monkeypatch.context() as patch:
+        patch.setattr("posix.stat", None)
+        patch.setattr("os.stat", None)
+        again = ask()
+    assert again == first

@@ -15,7 +15,7 @@ from . import index, names
 def _home_of(twin: str) -> str | None:
     """The name under which programs get this very module of tallow's, if PyTorch has that name."""
     home = "torch" + twin.removeprefix("tallow")
-    is_shared = twin.startswith("tallow.") and home in index.modules() and not names.file_for(home)
+    is_shared = twin.startswith("tallow.") and home in index.modules() and not names.has_file(home)
     return home if is_shared else None
 
 

@@ -36,6 +36,11 @@ def file_for(name: str) -> ModuleSpec | None:
 
 
 @functools.cache
+def has_file(name: str) -> bool:
+    return file_for(name) is not None
+
+
+@functools.cache
 def has_twin(name: str) -> bool:
     """Whether tallow has a module of that name. Imports only the packages around it."""
     twin, parent = twin_of(name), name.rpartition(".")[0]
@@ -64,7 +69,7 @@ def _in_tallow(path: str) -> Any:
     """What tallow or _compat has at that very address."""
     home, _, name = path.rpartition(".")
     value = _ABSENT
-    if home == "torch" or file_for(home):
+    if home == "torch" or has_file(home):
         value = _own(importlib.import_module(home), name)
     if value is _ABSENT and has_twin(home):
         value = _own(importlib.import_module(twin_of(home)), name)
@@ -151,6 +156,7 @@ def complete(module: ModuleType, home: str) -> None:
     is_tallows = module.__name__ != home
     own_exports = vars(module).pop("__all__", None)
     extends_twin = not is_tallows and has_twin(home)
+    indexed: set[str] = set()  # libraries ask for some of these in every forward pass
 
     def twin() -> ModuleType:
         return importlib.import_module(twin_of(home))
@@ -183,9 +189,13 @@ def complete(module: ModuleType, home: str) -> None:
             if own_getattr:
                 return own_getattr(name)
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-        if file_for(path):
+        if name in indexed:
+            return _for_caller(home, name, caller)
+        if has_file(path):
             return importlib.import_module(path)
         if (value := _in_tallow(path)) is _ABSENT:
+            if _indexed(home, name) is not _ABSENT:
+                indexed.add(name)
             return _for_caller(home, name, caller)
         if not is_tallows:
             setattr(module, name, value)
