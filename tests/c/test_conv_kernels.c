@@ -321,6 +321,40 @@ TEST(layers_too_large_for_one_block_agree_with_the_reference)
     tl_fit_block_sizes(tl_detect_cache_sizes());
 }
 
+/* The result of Winograd's algorithm, with or without packed filters that are to be kept. */
+static void run_winograd(problem *p, strided *out, bool keeps_packed)
+{
+    tl_conv_algorithms list;
+    assert_ok(tl_cpu_conv_algorithms(TL_F32, &list));
+    tl_conv_job job = tl_conv_job_of(call_into(p, out));
+    job.keeps_packed = keeps_packed;
+    for (int i = 0; i < list.count; i++)
+        if (strcmp(list.items[i]->name, "winograd") == 0)
+            assert_ok(tl_run_conv_algorithm(list.items[i], &job));
+    assert_ok(tl_check_conv("winograd", job.call));
+}
+
+TEST(winograd_sums_wide_layers_in_steps_that_do_not_depend_on_keeping_the_filters)
+{
+    tl_conv layers[] = {square_conv(2, 150, 133, 7, 3, 1), square_conv(1, 20, 140, 9, 5, 2),
+                        square_conv(1, 50, 45, 5, 3, 1)};
+    layers[2].rank = 3;
+    layers[2].groups = 2;
+    layers[2].input[0] = 4;
+    layers[2].kernel[0] = 3;
+    layers[2].output[0] = 2;
+    tl_fit_block_sizes(odd_caches[0]);
+    for (int i = 0; i < TL_COUNT_OF(layers) * 2; i++) {
+        problem p = make_problem(layers[i / 2], (tl_conv_pass)(i % 2), TL_F32, ROW_MAJOR);
+        for (int isa = 0; use_tuned_isa(isa); isa++) {
+            run_winograd(&p, p.out, false);
+            run_winograd(&p, p.expected, true);
+            assert_true(strided_agrees(p.out, p.expected, 0));
+        }
+    }
+    tl_fit_block_sizes(tl_detect_cache_sizes());
+}
+
 TEST(depthwise_layers_of_the_usual_widths_agree_with_the_reference)
 {
     for (int i = 0; i < 7 * 2 * 4 * TL_CONV_PASSES; i++) {

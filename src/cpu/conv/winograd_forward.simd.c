@@ -7,15 +7,16 @@
  *                pack the sources, and V = B^T d B
  *                screen the patches, and mark those that fail
  *                for each block of target channels:
- *                    U = G g G^T for the block, unless it is shared
- *                    for each point: M = V U                [patches] x [sources] x [targets]
+ *                    for each K step of source channels:
+ *                        U = G g G^T for the step, unless it is shared
+ *                        for each point: M += V U           [patches] x [sources] x [targets]
  *                    meanwhile prefetch the block's targets, and the next tile's sources
  *                    epilogue: A^T M A plus the bias, unpacked into the target
  *            recompute the marked patches by direct convolution
  *
  * U is four times the size of 3x3 filters, and every spatial tile reads all of it. It is packed
  * once, and shared, if one group's fits its share of L3 and there are enough patches to reuse it.
- * Otherwise each task transforms a block at a time, which costs less than fetching U from memory,
+ * Otherwise each task transforms a step at a time, which costs less than fetching U from memory,
  * and the packed buffer holds only the screen's scale for each source channel, from
  * tl_find_channel_scales().
  *
@@ -34,13 +35,16 @@ enum {
     CHANNEL_BLOCK_VECTORS = 4,
     MIN_PANEL_CHANNELS = 96, /* from here V outgrows L2, so it is stored in panels */
     FILTER_CHANNELS = 16,    /* packed at once */
+    STEP_ROWS = 128,         /* of U in a K step */
 };
 
 typedef struct {
     winograd w;
     tl_partition vectors;        /* of target channels, into channel blocks */
     tl_partition channel_blocks; /* into tasks */
+    tl_partition steps;          /* of source channels, into K steps */
     bool shares_filters, is_non_temporal;
+    bool is_streamed; /* the operands outgrow L2, so each point's GEMM prefetches for the next */
     int64_t filter_point_step,
         filter_step; /* U: [group][vector][target phase][point][row][LANES] */
     int64_t result_step, result_point_step; /* M: [point][vector][target phase][patch][LANES] */
@@ -66,25 +70,26 @@ typedef struct {
 _Static_assert(sizeof(forward_pass) <= TL_CONV_STATE_BYTES, "the state must fit in a plan");
 
 /* G g G^T, for every phase of one vector of target channels. */
-static void transform_filters(const forward_pass *pass, int64_t group, int64_t vector, real *to,
-                              char *local)
+static void transform_filters(const forward_pass *pass, int64_t group, int64_t vector,
+                              tl_range channels, real *to, char *local)
 {
     const winograd *w = &pass->w;
     real *padded = (real *)(local + pass->padded_at);
     planes all_channels = tl_winograd_filter_planes(w, group, vector, 0, NULL);
-    memset(padded, 0, pass->filter_runs_at - pass->padded_at);
+    if (w->source_phases * w->target_phases > 1)
+        memset(padded, 0, pass->filter_runs_at - pass->padded_at);
     int64_t at[FILTER_CHANNELS * MAX_DEPTH_TAPS];
     fill_offsets(at, FILTER_CHANNELS * w->depth_taps, 0, w->padded_taps * LANES);
     int64_t phase_step =
-        w->is_transposed ? pass->filter_step : w->source_channels * w->depth_taps * LANES;
+        w->is_transposed ? pass->filter_step : channels.count * w->depth_taps * LANES;
     tl_runs runs = {(tl_run *)(local + pass->filter_runs_at)};
-    for (int64_t c = 0; c < w->source_channels; c += FILTER_CHANNELS) {
-        int64_t count = tl_imin(FILTER_CHANNELS, w->source_channels - c);
+    for (int64_t c = 0; c < channels.count; c += FILTER_CHANNELS) {
+        int64_t count = tl_imin(FILTER_CHANNELS, channels.count - c), first = channels.first + c;
         if (c == 0 || count < FILTER_CHANNELS)
             tl_map_padded_filters(w, count, &runs);
-        tl_pack_planes(&runs, tl_winograd_filter_planes(w, group, vector, c, padded));
+        tl_pack_planes(&runs, tl_winograd_filter_planes(w, group, vector, first, padded));
         for (int64_t i = 0; i < FILTER_CHANNELS; i++)
-            prefetch_filters(w, all_channels, c + FILTER_CHANNELS + i);
+            prefetch_filters(w, all_channels, first + FILTER_CHANNELS + i);
         for (int64_t phase = 0; phase < w->source_phases * w->target_phases; phase++) {
             real *points = to + phase * phase_step + c * w->depth_taps * LANES;
             patch_list list =
@@ -123,53 +128,110 @@ static void prepare_filters(void *context, int64_t task, int64_t next, int threa
                            local + pass->scratch_at))
         pass->declines = true;
     else if (pass->shares_filters)
-        transform_filters(pass, group, vector, shared_filters(pass, group, vector), local);
+        transform_filters(pass, group, vector, (tl_range){0, pass->w.source_channels},
+                          shared_filters(pass, group, vector), local);
 }
 
-static const real *channel_block_filters(const forward_pass *pass, int64_t group, tl_range vectors,
-                                         char *local)
+/* The filters of a channel block and a K step. */
+typedef struct {
+    int64_t group;
+    tl_range vectors, channels;
+} filter_block;
+
+static const real *transformed_filters(const forward_pass *pass, filter_block b, char *local)
 {
+    const winograd *w = &pass->w;
     if (pass->shares_filters)
-        return shared_filters(pass, group, vectors.first);
+        return shared_filters(pass, b.group, b.vectors.first) +
+               b.channels.first * w->depth_taps * LANES;
     real *filters = (real *)(local + pass->filters_at);
-    for (int64_t i = 0; i < vectors.count; i++)
-        transform_filters(pass, group, vectors.first + i,
-                          filters + i * pass->w.target_phases * pass->filter_step, local);
+    for (int64_t i = 0; i < b.vectors.count; i++)
+        transform_filters(pass, b.group, b.vectors.first + i, b.channels,
+                          filters + i * w->target_phases * pass->filter_step, local);
     return filters;
 }
 
-/* M = V U, one GEMM for each point. */
-static void multiply_channel_block(const forward_pass *pass, const winograd_tile *tile,
-                                   const real *filters, int64_t vectors, real *results,
-                                   prefetch_queue *queue)
+/* The part of V that a K step reads at one point. */
+static void queue_point(const winograd *w, const winograd_tile *tile, tl_range channels,
+                        int64_t point, prefetch_queue *queue)
+{
+    real *first = tile->sources + point * w->source_point_step +
+                  channels.first / LANES * w->source_plane_step;
+    queue_ranges(queue, (tl_address){first, REAL_DTYPE},
+                 w->source_phases * vectors_for(channels.count) * w->source_plane_step,
+                 tl_divide_up(tile->source_patches, w->panel_patches), w->source_panel_step);
+}
+
+/* One point's share of the untransformed filters, as rows along their outer channel axis. */
+static void queue_filters(const winograd *w, filter_block b, int64_t point, prefetch_queue *queue)
+{
+    int64_t targets =
+        tl_imin(b.vectors.count * LANES, w->target_channels - b.vectors.first * LANES);
+    int64_t rows = w->is_transposed ? b.channels.count : targets;
+    int64_t step = w->is_transposed ? w->filter_source_step : w->filter_target_step;
+    int64_t length = (w->is_transposed ? targets : b.channels.count) * w->filters->numel /
+                     (w->filters->shape[0] * w->filters->shape[1]);
+    int64_t first = rows * point / w->patch_points, end = rows * (point + 1) / w->patch_points;
+    planes start = tl_winograd_filter_planes(w, b.group, b.vectors.first, b.channels.first, NULL);
+    queue_ranges(queue, tl_advance(start.array, first * step), length, end - first, step);
+}
+
+/* M = V U for one K step, one GEMM for each point. `next` follows it, and may have no vectors. */
+static void multiply_step(const forward_pass *pass, const winograd_tile *tile, filter_block b,
+                          filter_block next, char *local, prefetch_queue *queue)
 {
     const winograd *w = &pass->w;
+    const real *filters = transformed_filters(pass, b, local);
     microkernel_args p = {
-        .columns = vectors * w->target_phases * LANES,
-        .depth = count_filter_rows(w, w->source_channels),
-        .a_depth = tile->channel_offsets,
+        .columns = b.vectors.count * w->target_phases * LANES,
+        .depth = count_filter_rows(w, b.channels.count),
+        .a_depth = tile->channel_offsets + b.channels.first * w->depth_taps,
         .b_depth_step = LANES,
         .b_vector_step = pass->filter_step,
         .c_vector_step = pass->result_step,
+        .accumulates = b.channels.first > 0,
     };
-    p.queue = pace_prefetches(queue, w->patch_points * tile->patches * p.columns / LANES * p.depth);
+    int64_t work = tile->patches * p.columns / LANES * p.depth;
+    p.queue = pace_prefetches(queue, w->patch_points * work);
     for (int64_t point = 0; point < w->patch_points; point++) {
         p.a = tile->sources + point * w->source_point_step;
         p.b = filters + point * pass->filter_point_step;
-        p.c = results + point * pass->result_point_step;
+        p.c = (real *)(local + pass->results_at) + point * pass->result_point_step;
         tl_range needed = patches_needing(w, tile, point);
         p.rows = needed.count;
         p.a_rows = tile->patch_offsets + needed.first;
         p.c_rows = pass->result_rows + needed.first;
+        if (pass->is_streamed) {
+            bool is_last = point == w->patch_points - 1;
+            clear_prefetches(queue);
+            queue_point(w, tile, is_last ? next.channels : b.channels, is_last ? 0 : point + 1,
+                        queue);
+            if (!pass->shares_filters && next.vectors.count)
+                queue_filters(w, next, point, queue);
+            if (!is_last && pass->shares_filters)
+                queue_ranges(queue, (tl_address){(real *)p.b + pass->filter_point_step, REAL_DTYPE},
+                             p.depth * LANES, p.columns / LANES, pass->filter_step);
+            p.queue = pace_prefetches(queue, p.rows * p.columns / LANES * p.depth);
+        }
         tl_microkernel(&p);
         /* Stale values would reach only discarded outputs, but those are tested for NaN too. */
-        for (int64_t v = 0; needed.count < tile->patches && v < p.columns / LANES; v++) {
+        bool has_stale = !p.accumulates && needed.count < tile->patches;
+        for (int64_t v = 0; has_stale && v < p.columns / LANES; v++) {
             real *plane = p.c + v * p.c_vector_step;
             int64_t end = needed.first + needed.count;
             memset(plane, 0, (size_t)needed.first * sizeof(vec));
             memset(plane + end * LANES, 0, (size_t)(tile->patches - end) * sizeof(vec));
         }
     }
+}
+
+/* `index` counts the K steps of all channel blocks. */
+static filter_block filter_block_at(const forward_pass *pass, int64_t group, int64_t index)
+{
+    tl_range channels = tl_take_range(pass->steps, &index);
+    bool exists = index < pass->vectors.count;
+    return (filter_block){group, exists ? tl_take_range(pass->vectors, &index) : (tl_range){0},
+                          channels};
 }
 
 /* The epilogue: A^T M A, the bias, and the store. False if a result is not finite. */
@@ -252,24 +314,38 @@ static void compute_tile(void *context, int64_t task, int64_t next, int thread)
         queue_targets(w, &tile, group, vectors, &queue);
         if (next != TL_NO_TASK && i == channel_blocks.count - 1)
             queue_sources(w, next / pass->channel_blocks.count, tile.source_runs, &queue);
-        multiply_channel_block(pass, &tile, channel_block_filters(pass, group, vectors, local),
-                               vectors.count, results, &queue);
+        int64_t first = (channel_blocks.first + i) * pass->steps.count;
+        for (int64_t step = first; step < first + pass->steps.count; step++)
+            multiply_step(pass, &tile, filter_block_at(pass, group, step),
+                          filter_block_at(pass, group, step + 1), local, &queue);
         if (!store_channel_block(pass, &tile, group, vectors, results))
             pass->declines = true;
     }
 }
 
-static void split_into_tasks(forward_pass *pass, int parts, bool keeps_packed)
+static void lay_out_filters(forward_pass *pass, int64_t channels)
+{
+    pass->filter_point_step = staggered(count_filter_rows(&pass->w, channels) * LANES);
+    pass->filter_step = staggered(pass->w.patch_points * pass->filter_point_step);
+}
+
+static void split_into_tasks(forward_pass *pass, int parts, const tl_conv_job *job)
 {
     winograd *w = &pass->w;
     int64_t vectors = vectors_for(w->target_channels);
-    int64_t rows = count_filter_rows(w, w->source_channels);
-    pass->filter_point_step = staggered(rows * LANES);
-    pass->filter_step = staggered(w->patch_points * pass->filter_point_step);
+    lay_out_filters(pass, w->source_channels);
     double filter_bytes =
         (double)(vectors * w->target_phases) * (double)pass->filter_step * sizeof(real);
     bool fits = filter_bytes <= (double)tl_block_bytes(TL_BLOCK_WINOGRAD_FILTERS);
-    pass->shares_filters = keeps_packed || (fits && w->patches > UNSHARED_PATCHES);
+    bool is_worth_sharing = fits && w->patches > UNSHARED_PATCHES;
+    pass->shares_filters = job->keeps_packed || is_worth_sharing;
+    pass->is_streamed = !is_worth_sharing && w->source_phases == 1 &&
+                        filter_bytes > (double)tl_block_bytes(TL_BLOCK_GEMM_UNCACHED);
+    /* K steps set the order of sums, so they must not depend on whether U is kept. */
+    int64_t step = pass->is_streamed && !job->is_inference ? STEP_ROWS / w->depth_taps : INT64_MAX;
+    pass->steps = tl_partition_evenly(w->source_channels, step, FILTER_CHANNELS);
+    if (!pass->shares_filters)
+        lay_out_filters(pass, pass->steps.size);
 
     int64_t channel_block =
         tl_divide_up(pass->shares_filters ? CHANNEL_BLOCK_VECTORS : TILE_VECTORS, w->target_phases);
@@ -297,7 +373,7 @@ void tl_plan_winograd_forward(tl_conv_plan *plan, const tl_conv_job *job)
 {
     forward_pass *pass = (forward_pass *)plan->state;
     winograd *w = &pass->w;
-    split_into_tasks(pass, tl_threads_for_cycles(w->cost, job->parts), job->keeps_packed);
+    split_into_tasks(pass, tl_threads_for_cycles(w->cost, job->parts), job);
     pass->tasks = w->groups * w->tiling.tile_count * pass->channel_blocks.count;
     pass->thread_count = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), pass->tasks);
     const tl_array *out = &job->call->arrays[TL_CONV_RESULT];

@@ -29,7 +29,6 @@ enum {
     BLOCK_FILTERS = 128 * 256,
     MIN_PATCHES = 64, /* in a spatial tile: each ends in an inverse transform of the whole block */
     L2_BYTES_FOR_EACH_PATCH = 6 << 10,
-    STRIP_ROWS = 18,
     TILES_FOR_EACH_PROBED = 4, /* one spatial tile in this many is probed */
     /* Verifying may read one term in this many: beyond that, a direct pass costs less. */
     TERMS_FOR_EACH_READ = 8 * LANES,
@@ -265,6 +264,9 @@ static int64_t split_into_blocks(weight_grad_pass *pass, int parts)
         tl_imax(tl_block_items(TL_BLOCK_WINOGRAD_TILE, L2_BYTES_FOR_EACH_PATCH), MIN_PATCHES);
     tl_size_winograd_tiles(w, patches * MAX_N * MAX_N / w->patch_points, pass->channels.size,
                            false);
+    /* Each strip reads all of Z, which grows with the patches, and its own M must stay in L2. */
+    pass->strip_channels =
+        tl_partition_evenly(pass->channels.size, patches * 3 / 8 / w->depth_taps, TILE_ROWS).size;
     /* Smaller blocks repeat transforms, so only idle threads justify them. */
     while (w->groups * pass->channels.count * pass->vectors.count * w->tiling.tile_count < parts &&
            pass->vectors.size > TILE_VECTORS)
@@ -286,8 +288,6 @@ void tl_plan_winograd_weight_grad(tl_conv_plan *plan, const tl_conv_job *job)
     pass->thread_count = (int)tl_imin(tl_threads_for_cycles(w->cost, job->threads), tasks);
     pass->target_step = staggered(w->tile_patches * LANES);
     pass->target_point_step = staggered(TILE_VECTORS * pass->target_step);
-    pass->strip_channels =
-        tl_partition_evenly(channels, STRIP_ROWS / w->depth_taps, TILE_ROWS).size;
     pass->result_step = staggered(pass->strip_channels * w->depth_taps * LANES);
     pass->result_point_step = staggered(TILE_VECTORS * pass->result_step);
     pass->noise_at = channels * w->depth_taps * w->padded_taps * LANES;

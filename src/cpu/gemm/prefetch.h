@@ -39,6 +39,14 @@ static inline void clear_prefetches(prefetch_queue *queue)
 /* Queues the lines that tl_pack_planes() would read, as far as there is room. */
 void tl_queue_prefetches(prefetch_queue *queue, const tl_runs *runs, planes p);
 
+/* Queues `count` ranges of `length` elements, `step` apart. */
+static inline void queue_ranges(prefetch_queue *queue, tl_address first, int64_t length,
+                                int64_t count, int64_t step)
+{
+    tl_queue_prefetches(queue, &(tl_runs){&(tl_run){0, 0, length}, 1, 1},
+                        (planes){first, count, step});
+}
+
 /* Spreads the lines over this much work. NULL if none are queued. */
 static inline prefetch_queue *pace_prefetches(prefetch_queue *queue, int64_t work)
 {
