@@ -67,27 +67,43 @@ TL_INLINE void finish_vector(block b, tl_map_function function, coefficients c, 
         vec_store_first(b.y + at, y, lanes);
 }
 
-TL_INLINE coefficients in_lanes(block b, int64_t channel)
+TL_INLINE void finish_planes(block b, tl_map_function function)
 {
-    return (coefficients){vec_load(b.centre + channel), vec_load(b.slope + channel),
-                          vec_load(b.offset + channel)};
-}
-
-TL_INLINE void finish_block(block b, tl_map_function function)
-{
-    bool loads = b.centre && !b.is_planar;
     for (int64_t row = 0; row < b.rows; row++) {
         coefficients c = {0};
-        if (b.centre && b.is_planar)
+        if (b.centre)
             c = (coefficients){vec_splat(b.centre[row]), vec_splat(b.slope[row]),
                                vec_splat(b.offset[row])};
         int64_t i = 0, start = row * b.row_step;
         for (; i + LANES <= b.columns; i += LANES)
-            finish_vector(b, function, loads ? in_lanes(b, i) : c, start + i, LANES);
+            finish_vector(b, function, c, start + i, LANES);
         if (i < b.columns)
-            finish_vector(b, function, loads ? in_lanes(b, i) : c, start + i,
-                          (b.columns - i) % LANES);
+            finish_vector(b, function, c, start + i, (b.columns - i) % LANES);
     }
+}
+
+/* Some channels of every pixel, so that their coefficients stay in registers. */
+TL_INLINE void finish_channels(block b, tl_map_function function, int64_t first, int64_t lanes)
+{
+    coefficients c = {0};
+    if (b.centre)
+        c = (coefficients){vec_load(b.centre + first), vec_load(b.slope + first),
+                           vec_load(b.offset + first)};
+    for (int64_t row = 0; row < b.rows; row++)
+        finish_vector(b, function, c, row * b.row_step + first, lanes);
+}
+
+TL_INLINE void finish_block(block b, tl_map_function function)
+{
+    if (b.is_planar) {
+        finish_planes(b, function);
+        return;
+    }
+    int64_t i = 0;
+    for (; i + LANES <= b.columns; i += LANES)
+        finish_channels(b, function, i, LANES);
+    if (i < b.columns)
+        finish_channels(b, function, i, (b.columns - i) % LANES);
 }
 
 void tl_finish_pixels(const tl_conv_job *job, real *first, tl_range channels, int64_t pixels,

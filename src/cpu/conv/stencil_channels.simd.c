@@ -176,7 +176,8 @@ static void make_plan(tl_conv_plan *plan, const tl_conv_job *job)
         tiles, pass->is_weight_grad ? tl_divide_up(wanted, pass->blocks) : tiles, 1);
     pass->tasks = pass->blocks * pass->splits.count;
     pass->threads = (int)tl_imin(tl_threads_for_cycles(cycles, job->threads), pass->tasks);
-    pass->prefetches = is_worth_prefetching(&job->operands);
+    /* A layer whose few sources are broadcast usually reads the network's input, from memory. */
+    pass->prefetches = is_worth_prefetching(&job->operands) || !pass->has_groups_in_lanes;
 
     int64_t source_rows = max_sources(&s->rows, pass->rows.size);
     int64_t sources = source_rows * max_sources(&s->columns, pass->columns.size);

@@ -8,7 +8,7 @@
 
 TL_INLINE vec hardsigmoid(vec x)
 {
-    return vec_clamp(x + 3, 0, 6) / 6;
+    return vec_clamp(x + 3, 0, 6) * (real)(1.0 / 6);
 }
 
 /* x * gate, for a gate that decays faster than x grows: the limit at -Inf is 0, not NaN. */
