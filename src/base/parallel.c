@@ -67,18 +67,24 @@ typedef struct {
     int64_t share, extra;
 } even_ranges;
 
-static void run_range(void *context, int part)
+static void run_range(void *context, int64_t index, int64_t next, int thread)
 {
     const even_ranges *ranges = context;
-    int64_t begin = part * ranges->share + tl_imin(part, ranges->extra);
-    ranges->body(ranges->context, begin, begin + ranges->share + (part < ranges->extra), part);
+    int64_t begin = index * ranges->share + tl_imin(index, ranges->extra);
+    ranges->body(ranges->context, begin, begin + ranges->share + (index < ranges->extra), thread);
+}
+
+static void run_own_range(void *context, int part)
+{
+    run_range(context, part, TL_NO_TASK, part);
 }
 
 void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context)
 {
     int parts = (int)tl_imin(threads, count);
     if (parts > 1)
-        tl_run_parts(parts, run_range, &(even_ranges){body, context, count / parts, count % parts});
+        tl_run_parts(parts, run_own_range,
+                     &(even_ranges){body, context, count / parts, count % parts});
     else if (count > 0)
         body(context, 0, count, 0);
 }
@@ -127,4 +133,15 @@ void tl_parallel_tasks(int threads, int64_t count, tl_task_body *body, void *con
         queue.runs[i].end = count * (i + 1) / queue.run_count;
     }
     tl_parallel_for(threads, threads, drain, &queue);
+}
+
+void tl_parallel_ranges(int threads, int64_t count, tl_range_body *body, void *context)
+{
+    enum { RANGES_PER_THREAD = 8 };
+    int64_t ranges = tl_imin(count, (int64_t)threads * RANGES_PER_THREAD);
+    if (threads == 1 || ranges <= threads)
+        tl_parallel_for(threads, count, body, context);
+    else
+        tl_parallel_tasks(threads, ranges, run_range,
+                          &(even_ranges){body, context, count / ranges, count % ranges});
 }

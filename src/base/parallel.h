@@ -22,6 +22,10 @@ typedef void tl_range_body(void *context, int64_t begin, int64_t end, int thread
  * The partition depends on nothing else, so per-thread sums repeat bit for bit. */
 void tl_parallel_for(int threads, int64_t count, tl_range_body *body, void *context);
 
+/* The same in more ranges than threads, which go to whichever thread is free, since cores differ in
+ * speed. Results must depend neither on the ranges nor on which thread ran one. */
+void tl_parallel_ranges(int threads, int64_t count, tl_range_body *body, void *context);
+
 enum { TL_NO_TASK = -1 };
 
 /* `next` is the task that this thread will probably run afterwards. */

@@ -127,8 +127,9 @@ static bool loops_cover_everything_once(void *unused)
     int marks[101] = {0};
     tl_parallel_for(tl_num_threads(), 101, mark_range, marks);
     tl_parallel_tasks(tl_num_threads(), 101, mark_task, marks);
+    tl_parallel_ranges(tl_num_threads(), 101, mark_range, marks);
     for (int i = 0; i < 101; i++)
-        if (marks[i] != 2)
+        if (marks[i] != 3)
             return false;
     return true;
 }

@@ -139,10 +139,10 @@ static tl_status gate_grad(const tl_kernel_call *call)
     gate_job job = {call->arrays, channels, x->numel / samples / channels};
     int threads = tl_threads_for(x->numel, GRAIN);
     if (are_dense(call->arrays, false))
-        tl_parallel_for(threads, samples * channels, run_planes, &job);
+        tl_parallel_ranges(threads, samples * channels, run_planes, &job);
     else if (are_dense(call->arrays, true))
-        tl_parallel_for(threads, samples * tl_divide_up(channels, BLOCK_CHANNELS), run_blocks,
-                        &job);
+        tl_parallel_ranges(threads, samples * tl_divide_up(channels, BLOCK_CHANNELS), run_blocks,
+                           &job);
     else
         return TL_ERR_UNSUPPORTED;
     return TL_OK;

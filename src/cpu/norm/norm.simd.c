@@ -658,7 +658,7 @@ static tl_status run_any_norm(const tl_kernel_call *call)
     plan_caching(&job);
     tl_workspace space = {0};
     TL_TRY(acquire_scratch(&job, threads, &space));
-    tl_parallel_for(outer_threads, job.slices * job.slice_blocks, run_blocks, &job);
+    tl_parallel_ranges(outer_threads, job.slices * job.slice_blocks, run_blocks, &job);
     if (job.affine_grads)
         write_affine_grads(&job);
     tl_buffer_release(&space.buffer);

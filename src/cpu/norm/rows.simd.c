@@ -372,7 +372,7 @@ tl_status TL_TUNED(tl_norm_by_rows)(const tl_kernel_call *call)
         (a.dy ? sum_by_strips : measure_by_strips)(&job, threads);
         tl_parallel_for(threads, job.strips, run_strips, &job);
     } else {
-        tl_parallel_for(threads, chunks, run_chunks, &job);
+        tl_parallel_ranges(threads, chunks, run_chunks, &job);
     }
     if (has_affine_grads)
         tl_parallel_for(tl_threads_for(chunks * job.length, GRAIN), job.length, write_affine_grads,

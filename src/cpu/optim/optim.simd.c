@@ -160,7 +160,7 @@ static tl_status step(const tl_kernel_call *call)
     int64_t total = 0;
     for (int i = 0; i < call->batch_size; i++)
         total += tl_batch_item(call, i).arrays->numel;
-    tl_parallel_for(tl_threads_for(total, GRAIN), total, run_range, (void *)call);
+    tl_parallel_ranges(tl_threads_for(total, GRAIN), total, run_range, (void *)call);
     return TL_OK;
 }
 

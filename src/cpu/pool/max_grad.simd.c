@@ -230,7 +230,7 @@ static tl_status scatter_in_bands(scatter_job *job, int threads)
     tl_workspace_reserve(&space, job->band_elements, threads * (int64_t)sizeof(real));
     TL_TRY(tl_workspace_acquire(&space));
     job->buffers = space.buffer.data;
-    tl_parallel_for(threads, tasks, scatter_bands, job);
+    tl_parallel_ranges(threads, tasks, scatter_bands, job);
     tl_buffer_release(&space.buffer);
     return TL_OK;
 }
@@ -267,6 +267,6 @@ tl_status TL_TUNED(tl_max_pool_grad)(const tl_kernel_call *call)
     if (is_half(dx->dtype))
         return scatter_in_bands(&job, threads);
     job.blocks = tl_divide_up(channels, job.block_channels);
-    tl_parallel_for(threads, samples * job.blocks, scatter_blocks, &job);
+    tl_parallel_ranges(threads, samples * job.blocks, scatter_blocks, &job);
     return TL_OK;
 }

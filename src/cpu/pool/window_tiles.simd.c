@@ -282,7 +282,7 @@ static tl_status run_job(window_job *job)
     tl_workspace_reserve(&space, threads, job->scratch_bytes);
     TL_TRY(tl_workspace_acquire(&space));
     job->scratch = space.buffer.data;
-    tl_parallel_for(threads, count, run_tiles, job);
+    tl_parallel_ranges(threads, count, run_tiles, job);
     tl_buffer_release(&space.buffer);
     return TL_OK;
 }

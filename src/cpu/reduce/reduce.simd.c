@@ -443,7 +443,7 @@ static tl_status reduce(const tl_kernel_call *call)
         TL_TRY(
             tl_buffer_acquire(&partials, (size_t)(p.strips * p.parts * p.width) * sizeof(double)));
     p.partials = partials.data;
-    tl_parallel_for(tl_threads_for(in->numel, GRAIN), p.strips * p.parts, run_tasks, &p);
+    tl_parallel_ranges(tl_threads_for(in->numel, GRAIN), p.strips * p.parts, run_tasks, &p);
     if (p.parts > 1)
         join_parts(&p);
     tl_buffer_release(&partials);

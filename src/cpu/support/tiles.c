@@ -122,5 +122,5 @@ void tl_for_tiles(tl_iterator *it, int64_t capacity, int threads, tl_tile_body *
         for (int k = 0; k < it->count; k++)
             tiles.grid.strides[axis][k] *= extent;
     }
-    tl_parallel_for(threads, tiles.grid.total, run_tiles, &tiles);
+    tl_parallel_ranges(threads, tiles.grid.total, run_tiles, &tiles);
 }
