@@ -86,18 +86,6 @@ void for_each_seed(int count, void (*check)(void))
     gpu_emulator.indexes_widely = false;
 }
 
-tl_tensor *refilled(tl_tensor *tensor, int64_t low, int64_t high, double divisor)
-{
-    for (int64_t i = 0; i < tensor->numel; i++) {
-        int64_t offset = 0, rest = i;
-        for (int d = tensor->layout.ndim - 1; d >= 0; rest /= tensor->layout.shape[d--])
-            offset += rest % tensor->layout.shape[d] * tensor->layout.strides[d];
-        char *element = (char *)tl_data(tensor) + offset * (int64_t)tl_dtype_size(tensor->dtype);
-        tl_store_real(element, tensor->dtype, (double)any_between(low, high) / divisor);
-    }
-    return tensor;
-}
-
 tl_tensor *operand(tl_dtype dtype, tl_ints shape)
 {
     if (style == EACH_ITS_OWN)
@@ -213,25 +201,29 @@ static bool have_equal_bytes(const tl_tensor *a, const tl_tensor *b)
     return memcmp(tl_data(a), tl_data(b), (size_t)a->numel * tl_dtype_size(a->dtype)) == 0;
 }
 
-static double element_at(const tl_tensor *memory, int64_t i)
+static double element_at(const void *data, tl_dtype dtype, int64_t i)
 {
-    return tl_load_real((char *)tl_data(memory) + i * (int64_t)tl_dtype_size(memory->dtype),
-                        memory->dtype);
+    return tl_load_real((const char *)data + i * (int64_t)tl_element_bytes(dtype), dtype);
 }
 
 /* Where the memories first differ by more than the tolerance, or -1. */
 static int64_t first_difference(const tl_tensor *got, const tl_tensor *wanted, double tolerance)
 {
+    if (have_equal_bytes(got, wanted))
+        return -1;
+    const void *ours = tl_data(got), *theirs = tl_data(wanted);
     double scale = 1;
-    for (int64_t i = 0; i < wanted->numel; i++)
-        scale = isfinite(element_at(wanted, i)) ? fmax(scale, fabs(element_at(wanted, i))) : scale;
+    for (int64_t i = 0; i < wanted->numel; i++) {
+        double size = fabs(element_at(theirs, wanted->dtype, i));
+        scale = size > scale && isfinite(size) ? size : scale;
+    }
     double limit = tl_is_floating(wanted->dtype) ? tolerance * scale : 0;
     for (int64_t i = 0; i < wanted->numel; i++) {
-        double a = element_at(got, i), b = element_at(wanted, i);
+        double a = element_at(ours, got->dtype, i), b = element_at(theirs, wanted->dtype, i);
         if (!(a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= limit))
             return i;
     }
-    return tl_is_floating(wanted->dtype) || have_equal_bytes(got, wanted) ? -1 : 0;
+    return tl_is_floating(wanted->dtype) ? -1 : 0;
 }
 
 void check_agrees(const gpu_case *c, const char *file, int line)
@@ -255,8 +247,9 @@ void check_agrees(const gpu_case *c, const char *file, int line)
         if (at < 0)
             print_error("depends on the order of threads\n");
         else
-            print_error("has %.17g at offset %" PRId64 ", not %.17g\n", element_at(got, at), at,
-                        element_at(wanted, at));
+            print_error("has %.17g at offset %" PRId64 ", not %.17g\n",
+                        element_at(tl_data(got), got->dtype, at), at,
+                        element_at(tl_data(wanted), wanted->dtype, at));
         _fail(file, line);
     }
     assert_false(fault.is_claimed);

@@ -21,9 +21,6 @@ tl_dtype any_real_dtype(void);
 /* The same, or half precision. */
 tl_dtype any_floating_dtype(void);
 
-/* Sets every element to a whole number from `low` to `high`, divided by `divisor`. */
-tl_tensor *refilled(tl_tensor *tensor, int64_t low, int64_t high, double divisor);
-
 typedef struct {
     tl_kernel_id id;
     tl_dtype dtype;

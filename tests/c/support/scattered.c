@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "support/walk.h"
+
 static uint64_t state = 1;
 
 void restart_choices(uint64_t number)
@@ -91,6 +93,18 @@ tl_layout any_layout(tl_ints shape, layout_kind kind, int64_t *extent)
     return layout;
 }
 
+tl_tensor *refilled(tl_tensor *tensor, int64_t low, int64_t high, double divisor)
+{
+    const tl_layout *layout = &tensor->layout;
+    char *data = tl_data(tensor);
+    int64_t size = (int64_t)tl_dtype_size(tensor->dtype);
+    walk at = walk_over((tl_ints){layout->shape, layout->ndim}, layout->strides);
+    for (; at.position < tensor->numel; step(&at))
+        tl_store_real(data + at.offset * size, tensor->dtype,
+                      (double)any_between(low, high) / divisor);
+    return tensor;
+}
+
 tl_tensor *scattered(tl_dtype dtype, tl_ints shape)
 {
     int64_t extent;
@@ -100,11 +114,7 @@ tl_tensor *scattered(tl_dtype dtype, tl_ints shape)
     memset(tl_data(memory), 0xFF, (size_t)extent * tl_dtype_size(dtype));
     tl_tensor *tensor = tl_alias(memory, &layout);
     assert_made(tensor);
-    for (int64_t i = 0; i < tensor->numel; i++)
-        tl_store_real(element_of(tensor, i), dtype,
-                      dtype == TL_BOOL ? (double)any_between(0, 1)
-                                       : (double)any_between(-4000, 4000) / 1000);
-    return tensor;
+    return dtype == TL_BOOL ? refilled(tensor, 0, 1, 1) : refilled(tensor, -4000, 4000, 1000);
 }
 
 tl_tensor *scattered_within(tl_dtype dtype, tl_ints shape)

@@ -31,6 +31,9 @@ layout_kind any_layout_kind(bool is_output);
 /* `*extent` is the length of the memory that the layout fits exactly. */
 tl_layout any_layout(tl_ints shape, layout_kind kind, int64_t *extent);
 
+/* Sets every element to a whole number from `low` to `high`, divided by `divisor`. */
+tl_tensor *refilled(tl_tensor *tensor, int64_t low, int64_t high, double divisor);
+
 /* Values of a few units, with dimensions in any order and direction, and NaN in the gaps. */
 tl_tensor *scattered(tl_dtype dtype, tl_ints shape);
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/integers.h"
 #include "kernel/conv.h"
+#include "support/walk.h"
 #include "tensor/dtype.h"
 
 int64_t cases_to_run(int64_t usual)
@@ -13,10 +14,14 @@ int64_t cases_to_run(int64_t usual)
     return setting ? atoll(setting) : usual;
 }
 
+static void *address_of(const strided *s, const void *base, int64_t offset)
+{
+    return (char *)base + offset * (int64_t)tl_element_bytes(s->array.dtype);
+}
+
 static double load(const strided *s, const void *base, int64_t offset)
 {
-    tl_dtype dtype = s->array.dtype;
-    return tl_load_real((const char *)base + offset * (int64_t)tl_dtype_size(dtype), dtype);
+    return tl_load_real(address_of(s, base, offset), s->array.dtype);
 }
 
 static int64_t offset_of(const strided *s, int64_t index)
@@ -36,8 +41,7 @@ double strided_get(const strided *s, int64_t index)
 
 void strided_set(strided *s, int64_t index, double value)
 {
-    int64_t size = (int64_t)tl_dtype_size(s->array.dtype);
-    tl_store_real((char *)s->array.data + offset_of(s, index) * size, s->array.dtype, value);
+    tl_store_real(address_of(s, s->array.data, offset_of(s, index)), s->array.dtype, value);
 }
 
 void poison_strided(strided *s)
@@ -61,26 +65,33 @@ strided *new_strided(tl_dtype dtype, tl_ints shape, layout_kind layout)
     s->array = (tl_array){
         (char *)s->memory + (size_t)first * size, dtype, shape.count, numel, s->shape, s->strides};
     poison_strided(s);
-    for (int64_t i = 0; i < numel; i++)
-        strided_set(s, i, (double)any_between(-1000000, 1000000) / 1000000);
+    for (walk at = walk_over(shape, s->strides); at.position < numel; step(&at))
+        tl_store_real(address_of(s, s->array.data, at.offset), dtype,
+                      (double)any_between(-1000000, 1000000) / 1000000);
     return s;
+}
+
+static walk walk_of(const strided *s)
+{
+    return walk_over((tl_ints){s->shape, s->array.ndim}, s->strides);
 }
 
 bool strided_agrees(const strided *actual, const strided *expected, double tolerance)
 {
     double largest = 1;
-    int64_t numbers = 0;
-    for (int64_t i = 0; i < expected->array.numel; i++) {
-        double wanted = strided_get(expected, i);
-        largest = isfinite(wanted) ? fmax(largest, fabs(wanted)) : largest;
+    int64_t numbers = 0, count = expected->array.numel;
+    for (walk at = walk_of(expected); at.position < count; step(&at)) {
+        double size = fabs(load(expected, expected->array.data, at.offset));
+        largest = size > largest && isfinite(size) ? size : largest;
     }
-    for (int64_t i = 0; i < expected->array.numel; i++) {
-        double got = strided_get(actual, i), wanted = strided_get(expected, i);
+    for (walk a = walk_of(actual), e = walk_of(expected); e.position < count; step(&a), step(&e)) {
+        double got = load(actual, actual->array.data, a.offset);
+        double wanted = load(expected, expected->array.data, e.offset);
         double limit = tolerance * largest;
         if (actual->array.dtype != expected->array.dtype)
             limit += tl_rounding_error(actual->array.dtype, fabs(wanted) + limit);
         if (!(got == wanted || (isnan(got) && isnan(wanted)) || fabs(got - wanted) <= limit)) {
-            print_error("element %" PRId64 " is %.17g, expected %.17g\n", i, got, wanted);
+            print_error("element %" PRId64 " is %.17g, expected %.17g\n", e.position, got, wanted);
             return false;
         }
         numbers += !isnan(got);
