@@ -32,4 +32,8 @@ elseif(TALLOW_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
   add_compile_definitions(TL_SANITIZE_ADDRESS)
+  if(CMAKE_C_COMPILER_ID MATCHES "Clang")
+    # Unrolling instrumented loops takes minutes, and makes the tests no faster.
+    add_compile_options("SHELL:-mllvm -pragma-unroll-threshold=0" -Wno-pass-failed)
+  endif()
 endif()
