@@ -33,3 +33,9 @@ if(NOT CMAKE_CROSSCOMPILING_EMULATOR)
   target_link_libraries(test_gpu_kernels PRIVATE test_support tallow_cuda_host_kernels)
   add_test(NAME test_gpu_kernels COMMAND test_gpu_kernels)
 endif()
+
+# The longest start first, so that no core is idle at the end.
+get_property(tests DIRECTORY PROPERTY TESTS)
+list(FILTER tests INCLUDE REGEX "_kernels$|test_(engine|fusion|inference)")
+set_tests_properties(${tests} PROPERTIES COST 10)
+set_tests_properties(test_conv_kernels PROPERTIES COST 100)
