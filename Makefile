@@ -36,13 +36,16 @@ WITH_ASAN = PYTHONPATH='$(BUILD)/sanitize/python' PYTHONMALLOC=malloc ASAN_OPTIO
     LD_PRELOAD="$$('$(ATHERIS)' -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so"
 FUZZ = '$(ATHERIS)' -B tests/fuzz/run.py
 FUZZ_ARGS = '$(BUILD)/sanitize/fuzz' $(SECONDS)
+THREADED_TESTS = test_fusion test_inference test_storage test_threads test_workers
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm
+.PHONY: test-cuda test-pretrained arm-build races-build sanitize-build
 .PHONY: test-long test-races sanitize-setup sanitize atheris-setup fuzz fuzz-checkpoint
 .PHONY: parity-env parity test-ecosystem bench lint format clean api
 .NOTPARALLEL:
 .SILENT:
+MAKEFLAGS += --no-print-directory
 
 help:
 	echo 'make train         train a network on Fashion-MNIST, from C [DATA=folder]'
@@ -50,6 +53,8 @@ help:
 	echo 'make all           build the libraries, the Python package and the tests'
 	echo 'make install       install the C libraries, headers and modules [PREFIX=folder]'
 	echo 'make test          run the C and Python tests'
+	echo 'make test-cuda     test the CUDA module without a GPU; downloads the toolchain if it is missing'
+	echo 'make test-pretrained run the tests that download a pretrained model'
 	echo 'make test-packages install a wheel, an sdist and the last commit, and train with each'
 	echo 'make test-gpu      run the tests and the workloads on an NVIDIA GPU, in ten minutes [LOGS=folder]'
 	echo 'make test-arm      run the C tests on the NEON kernels, under emulation'
@@ -94,29 +99,41 @@ cuda-setup:
 	$(SETUP) venv '$(VENV)' tools/requirements.txt tools/requirements-bare.txt
 	$(SETUP) cuda '$(VENV)' tools/cuda_requirements.txt
 
-test: cuda-setup all
+test: all
 	$(CTEST) '$(RELEASE)'
-	$(call PYTEST,'$(BIN)/python') tests/python tests/tools
+	HF_HUB_OFFLINE=1 $(call PYTEST,'$(BIN)/python') -m 'not pretrained' tests/python tests/tools
+	echo 'The tests that need large downloads are in `make test-cuda` and `make test-pretrained`.'
+
+# As a prerequisite, `all` might have been made before there was a toolchain.
+test-cuda: cuda-setup
+	$(MAKE) all
 	$(call PYTEST,'$(BIN)/python') tests/gpu
+
+test-pretrained: all
+	$(WITH_TALLOW) '$(BIN)/python' -m pytest -q -m pretrained tests/python tests/tools
 
 test-gpu:
 	PYTHON='$(PYTHON)' CMAKE_FLAGS='$(CMAKE_FLAGS)' tools/test_gpu.sh '$(BUILD)/gpu' '$(LOGS)' $(ARGS)
 
-test-arm:
+arm-build:
 	$(SETUP) packages build arm
 	$(SETUP) arm-cmocka '$(BUILD)/arm/cmocka'
 	$(CONFIGURE) -B '$(BUILD)/arm' --toolchain '$(CURDIR)/cmake/aarch64.cmake' -DTALLOW_ISAS=neon \
 	    -DCMAKE_FIND_ROOT_PATH='$(abspath $(BUILD))/arm/cmocka' \
 	    -DTALLOW_TESTS=ON -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF
 	cmake --build '$(BUILD)/arm'
+
+test-arm: arm-build
 	$(CTEST) '$(BUILD)/arm'
 
 sanitize-setup:
 	$(SETUP) packages build test clang python
 	$(CONFIGURE) -B '$(BUILD)/sanitize' -DCMAKE_C_COMPILER=clang -DTALLOW_SANITIZE=ON -DTALLOW_TESTS=ON
 
-sanitize: sanitize-setup
+sanitize-build: sanitize-setup
 	cmake --build '$(BUILD)/sanitize'
+
+sanitize: sanitize-build
 	$(CTEST) '$(BUILD)/sanitize'
 
 test-long: sanitize-setup
@@ -124,15 +141,18 @@ test-long: sanitize-setup
 	seq 2 | xargs -P 2 -I SEED_NUMBER env TALLOW_TEST_SEED=SEED_NUMBER \
 	    TALLOW_TEST_CASES=$$((($(CASES) + 1) / 2)) '$(BUILD)/sanitize/tests/c/test_conv_orders'
 
-# Only the reference kernels are built, to save time. Addresses are fixed where that is allowed, since
-# Linux may randomise more of their bits than ThreadSanitizer expects.
-test-races:
+# Only the reference kernels are built, to save time.
+races-build:
 	$(SETUP) packages build test
 	$(CONFIGURE) -B '$(BUILD)/races' -DTALLOW_SANITIZE=thread -DTALLOW_TESTS=ON -DTALLOW_ISAS= \
 	    -DTALLOW_IO=OFF -DTALLOW_EXAMPLES=OFF -DTALLOW_ONEDNN=OFF -DTALLOW_MPI=OFF
-	cmake --build '$(BUILD)/races' --target test_fusion test_inference test_storage test_threads test_workers
-	for name in fusion inference storage threads workers; do \
-	    $$(setarch -R true 2>/dev/null && echo setarch -R) '$(BUILD)/races/tests/c/test_'$$name || exit; done
+	cmake --build '$(BUILD)/races' --target $(THREADED_TESTS)
+
+# Addresses are fixed where that is allowed, since Linux may randomise more of their bits than
+# ThreadSanitizer expects.
+test-races: races-build
+	$$(setarch -R true 2>/dev/null && echo setarch -R) $(CTEST) '$(BUILD)/races' \
+	    --tests-regex "^($$(echo $(THREADED_TESTS) | tr ' ' '|'))$$"
 
 atheris-setup:
 	$(SETUP) packages python

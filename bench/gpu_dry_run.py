@@ -1,6 +1,6 @@
 """Counts what a training step asks of an H100, with no GPU. The counts are not speeds.
 
-The CUDA module and the real cuDNN plan the step on the stand-in that `make test` builds, and
+The CUDA module and the real cuDNN plan the step on the stand-in that `make test-cuda` builds, and
 nothing is computed. A call of cuDNN or cuBLAS counts as one launch. The bytes are those of each
 call's operands, once for each pass over them, as if there were no cache. The cases are gpu.py's.
 """

@@ -129,7 +129,7 @@ run_stage() {
 for stage in "${stages[@]}"; do
     [[ $stage =~ ^(tests|workloads|sanitizer)$ ]] || stop "the stages are tests, workloads and sanitizer, not $stage"
 done
-architecture=$(find_gpu) || stop "there is no GPU here: $architecture. \`make test\` runs what needs none."
+architecture=$(find_gpu) || stop "there is no GPU here: $architecture. \`make test-cuda\` runs what needs none."
 require_tools
 mkdir -p "$logs"
 run_stage build || stop "the build failed"

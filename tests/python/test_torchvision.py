@@ -171,6 +171,7 @@ def test_a_detector_takes_a_training_step(passes):
     """)
 
 
+@pytest.mark.pretrained
 def test_timm_loads_a_pretrained_model_and_trains_it(passes):
     passes("""
         import timm, timm.optim, timm.utils, torch, torchvision

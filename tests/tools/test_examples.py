@@ -232,6 +232,7 @@ def test_the_text_network_reads_utf8_in_any_locale(run, root, tmp_path):
     assert "must be saved as UTF-8" in run(sys.executable, script, tmp_path / "rows").stderr
 
 
+@pytest.mark.pretrained
 def test_the_pretrained_resnet_is_fine_tuned_on_a_folder(example, tmp_path):
     rng = np.random.default_rng(0)
     for name, axis in ("columns", 0), ("rows", 1):
