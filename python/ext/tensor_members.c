@@ -30,6 +30,8 @@ static PyObject *get_ndim(PyObject *self, void *unused)
 
 static PyObject *get_dtype(PyObject *self, void *unused)
 {
+    if (is_traced() && !trace_dtype(self))
+        return NULL;
     return is_marked_complex(self) ? complex_dtype_of(self)
                                    : wrap_dtype(tl_dtype_of(tensor_in(self)));
 }

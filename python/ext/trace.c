@@ -44,6 +44,11 @@ bool trace_read(PyObject *tensor)
     return !is_traced() || succeeded(call_tracer("on_read", "(O)", tensor));
 }
 
+bool trace_dtype(PyObject *tensor)
+{
+    return !is_traced() || succeeded(call_tracer("on_dtype", "(O)", tensor));
+}
+
 bool trace_refuse(const char *what)
 {
     return !is_traced() || succeeded(call_tracer("on_untraceable", "(s)", what));

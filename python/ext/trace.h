@@ -26,6 +26,9 @@ PyObject *call_tracer(const char *method, const char *format, ...) __attribute__
 /* The tensor's memory is about to be read or lent. */
 bool trace_read(PyObject *tensor);
 
+/* Python is about to get the tensor's dtype. */
+bool trace_dtype(PyObject *tensor);
+
 /* Something is about to be computed that a trace cannot hold. */
 bool trace_refuse(const char *what);
 

@@ -4,6 +4,7 @@ import concurrent.futures
 import dataclasses
 import io
 import linecache
+import logging
 import math
 import os
 import random
@@ -122,6 +123,19 @@ def on_a_thread(x):
         return pool.submit(lambda: x.sin().view(x.size(0), -1)).result() + 1
 
 
+def talkative(x):
+    message = f"got {x.shape}, or {x.numel():,} elements"
+    print(message, "of which %d are rows" % x.size(2))  # noqa: UP031
+    logging.getLogger("model").warning("%d images", x.size(0))
+    return x if x.is_contiguous() else x.contiguous()
+
+
+def write_to_a_copy(x):
+    y = x.sin().transpose(0, 1)
+    y.flatten(0, 1).zero_()
+    return y
+
+
 class Swish(tallow.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -164,6 +178,7 @@ FOLLOWED = {
         write_out,
         filled_by_numpy,
         on_a_thread,
+        talkative,
     )
 }
 
@@ -183,6 +198,12 @@ BAKED = {
     "branch": lambda x: x * 2 if x.size(2) % 2 else x,
     "far branch": lambda x: x * 2 if x.size(2) > 500 else x,
     "table": lambda x: x * {8: 2}.get(x.size(2), 3),
+    "str": lambda x: x * {"8": 2}.get(str(x.size(2)), 3),
+    "f-string": lambda x: x * {"16x6": 2}.get(f"{x.size(2)}x{x.size(3)}", 3),
+    "eval": lambda x: x * eval(repr(x.size(3))),
+    "layout": lambda x: x * 2 if x.transpose(0, 1).is_contiguous() else x,
+    "far layout": lambda x: x * 2 if x[:, :, :100].is_contiguous() else x,
+    "offset": lambda x: x + x[:, 1].storage_offset(),
     "literal": lambda x: x.view(2, 4, 48),
     "assertion": lambda x: x if x.size(3) == 6 else x.view(7, 7, 7, 7),
     "kernel": lambda x: F.avg_pool2d(x, x.size(2) // 2),
@@ -210,6 +231,24 @@ def test_a_baked_size_is_an_error_that_names_the_line_and_the_module(name, tmp_p
     assert_exports(model, IMAGE)
 
 
+def test_a_write_to_a_copy_that_is_a_view_at_size_1():
+    with pytest.raises(OnnxExporterError, match="n=1 is declared possible") as caught:
+        export(write_to_a_copy, tallow.randn(IMAGE), dynamic_axes={"x": {0: "n"}})
+    assert "y.flatten(0, 1)" in blamed_lines(caught.value)[0]
+    assert_exports(write_to_a_copy, IMAGE, (3, 4, 8, 6), dynamic_shapes=({0: Dim("n", min=2)},))
+
+
+def test_the_layout_of_the_example_must_not_matter():
+    def by_layout(x):
+        return x if x.is_contiguous() else -x
+
+    x = tallow.randn(IMAGE).contiguous(memory_format=tallow.channels_last)
+    with pytest.raises(OnnxExporterError, match="layout of the example") as caught:
+        export(by_layout, x)
+    assert "x.is_contiguous()" in blamed_lines(caught.value)[0]
+    assert export(lambda x: x * 2 if x.is_contiguous() else x + x, x)(x)[0].equal(x * 2)
+
+
 def test_an_error_that_the_model_catches_is_another_path():
     def pool_if_possible(x):
         try:
@@ -225,6 +264,7 @@ def test_an_error_that_the_model_catches_is_another_path():
     ("function", "complaint"),
     [
         (lambda x: x * 2 if int(x.size(2)) == 777 else x, "dynamic size is read into Python"),
+        (lambda x: x * 2 if str(x.size(2)) == "777" else x, "dynamic size is read into Python"),
         (lambda x: x * 2 if x.size(2) > 10**6 else x, "too large to try"),
     ],
 )
@@ -387,6 +427,29 @@ def test_state_that_changes_warns():
     model.register_buffer("count", tallow.ones(()))
     with pytest.warns(TracerWarning, match="changes .'count'"):
         assert export(model, tallow.ones(1))(tallow.ones(1))[0].item() == 2
+
+
+@pytest.mark.parametrize("start", [0, tallow.zeros(1), nn.Buffer(tallow.zeros(1))])
+@pytest.mark.parametrize("axes", [{}, {"x": [0]}])
+def test_an_attribute_that_carries_state_warns(start, axes):
+    def forward(x):
+        model.total = model.total + 1
+        return x * model.total
+
+    model = Calls(forward)
+    model.total = start
+    with pytest.warns(TracerWarning, match="changes .'total'"):
+        export(model, tallow.ones(2), dynamic_axes=axes)
+
+
+def test_ties_go_to_the_lower_index_everywhere():
+    def select(x):
+        scores, corners = x[0].round(), x[1:3].t().round() * 2
+        boxes = tallow.cat([corners, corners + 3], 1)
+        tops = [scores.topk(k, largest=up)[1] for k in (1, 5, 300) for up in (True, False)]
+        return *tops, scores.argsort(descending=True), tallow._C._nms(boxes, scores, 0.1)
+
+    assert_exports(select, (3, 400), (3, 9000))
 
 
 # Arguments

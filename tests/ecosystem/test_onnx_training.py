@@ -46,3 +46,18 @@ def test_dropout_draws_anew_until_the_module_is_told_to_evaluate(tmp_path, layer
         assert (y != run()).any()
     loaded.train(False)
     assert (loaded(x)[0] == x).all()
+
+
+@pytest.mark.parametrize("mode", [TrainingMode.TRAINING, TrainingMode.EVAL])
+@pytest.mark.parametrize("affine", [True, False])
+def test_a_batch_norm_that_is_called_twice_has_one_set_of_statistics(tmp_path, mode, affine):
+    tallow.manual_seed(0)
+    norm, x = nn.BatchNorm1d(3, affine=affine), tallow.randn(5, 3)
+    model = nn.Sequential(norm, nn.Linear(3, 3), norm)
+    _, loaded = exported(model, x, tmp_path / "model.onnx", mode)
+    loaded.train(True)
+    np.testing.assert_allclose(loaded(x.numpy())[0], model.train()(x).detach(), atol=1e-4)
+    buffers = loaded.tensors("buffers")
+    assert list(buffers) == ["0.running_mean", "0.running_var"]
+    for name, statistic in buffers.items():
+        np.testing.assert_allclose(statistic, model.get_buffer(name), atol=1e-6)

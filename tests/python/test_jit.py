@@ -3,10 +3,13 @@
 import builtins
 import collections
 import copy
+import functools
 import io
 import json
+import logging
 import math
 import pickle
+import sys
 import threading
 import warnings
 import zipfile
@@ -181,6 +184,141 @@ def test_a_trace_refuses_sizes_that_it_does_not_hold_for(function, shape, compla
     assert "test_jit.py" in "".join([str(caught.value), *getattr(caught.value, "__notes__", ())])
 
 
+def key_of(x):
+    label = "x".join(str(n) for n in x.shape)
+    return label
+
+
+TABLE = {"2": 5, "2x3": 5, "(2, 3)": 5}
+STEERED_BY_TEXT = [
+    lambda x: x * TABLE.get(str(x.size(0)), 1),
+    lambda x: x * TABLE.get(f"{x.size(0)}x{x.size(1):d}", 1),
+    lambda x: x * TABLE.get("%s" % x.size(0), 1),  # noqa: UP031
+    lambda x: x * TABLE.get("x".join(map(format, x.shape)), 1),
+    lambda x: x * eval(repr(x.size(0))),
+    lambda x: x * ("2" in str(x.shape)),
+]
+
+
+@pytest.mark.parametrize("function", [*STEERED_BY_TEXT, lambda x: x * TABLE.get(key_of(x), 1)])
+def test_a_size_that_becomes_text_names_the_line(function):
+    line = function.__code__.co_firstlineno
+    line = line if function in STEERED_BY_TEXT else key_of.__code__.co_firstlineno + 1
+    with pytest.warns(jit.TracerWarning, match="turned into text") as caught:
+        jit.trace(function, tallow.ones(2, 3))
+    assert (caught[0].filename, caught[0].lineno) == (__file__, line)
+    with pytest.raises(TraceError, match=f"test_jit.py., line {line}"):
+        jit.save(function, io.BytesIO())
+
+
+def described(x):
+    return f"{x.shape} of {x.dtype}"
+
+
+def talkative(x):
+    print("input:", x.shape, described(x), x.is_contiguous())
+    message = f"{x.size(0):4d} rows, {x.size(1) / 3:.2f} triples"
+    message += f" of {x.size(1)}"
+    logging.getLogger("model").warning("%s: %s", message.strip(), x.shape)
+    sys.stdout.write("{} ".format(x.size(0)) + str(x.size(1)))  # noqa: UP032
+    tallow._assert(x.size(1) == 3, f"got {x.size(1)} columns")
+    if jit.is_tracing():
+        print("%d rows" % x.size(0), "x".join(str(n) for n in x.shape))  # noqa: UP031
+    return x + 1
+
+
+def test_a_size_that_only_goes_to_a_message_is_not_baked_in(capsys, caplog):
+    traced = jit.trace(talkative, tallow.ones(2, 3), check_trace=False)
+    assert "Size([2, 3])" in capsys.readouterr().out and "2 rows, 1.00" in caplog.text
+    for module in traced, reloaded(talkative):
+        assert_alike(module, talkative, tallow.randn(3, 5).double().t())
+
+
+def after_write(make):
+    def function(x):
+        x = x + 1
+        made = make(x)
+        made.mul_(2)
+        return x
+
+    return function
+
+
+def before_write(x):
+    y = x.sin()
+    flat = y.t().flatten()
+    y.zero_()
+    return flat
+
+
+TRANSPOSED, ROW = tallow.randn(3, 2).t(), tallow.randn(1, 3)
+
+
+@pytest.mark.parametrize(
+    ("function", "other", "complaint"),
+    [
+        (lambda x: x if x.is_contiguous() else -x, TRANSPOSED, r"is_contiguous\(\) being True"),
+        (lambda x: x if x.t().is_contiguous() else -x, ROW, r"is_contiguous\(\) being False"),
+        (lambda x: x * x.stride(1), TRANSPOSED, r"stride\(\) being 1"),
+        (lambda x: x * x.stride()[0], tallow.ones(2, 4), r"stride\(\) being \(3, 1\)"),
+        (lambda x: x + x.storage_offset(), tallow.ones(3, 3)[1:], r"offset\(\) being 0"),
+        (lambda x: x.as_strided([2], [1]) * 1, TRANSPOSED, r"is_contiguous\(\) being True"),
+        (after_write(lambda x: x.t().reshape(-1)), ROW, r"reshape\(\) giving a copy"),
+        (after_write(lambda x: x.t().contiguous()[0]), ROW, r"contiguous\(\) giving a copy"),
+        (after_write(lambda x: x.flatten()), TRANSPOSED, r"flatten\(\) giving a view"),
+        (after_write(lambda x: x[:, :2].ravel()), ROW, r"ravel\(\) giving a copy"),
+        (after_write(lambda x: x.float()), ROW.double(), r"to\(\) giving a view"),
+        (after_write(lambda x: x.to(tallow.float64)), ROW.double(), r"to\(\) giving a copy"),
+        (before_write, ROW, r"flatten\(\) giving a copy"),
+        (lambda x: x.reshape(-1).zero_(), TRANSPOSED, r"reshape\(\) giving a view"),
+    ],
+)
+def test_a_trace_refuses_layouts_that_it_does_not_hold_for(function, other, complaint):
+    traced = reloaded(jit.trace(function, tallow.randn(2, 3)))
+    assert_alike(traced, function, tallow.randn(5, 3))
+    with pytest.raises(TraceError, match=complaint) as caught:
+        traced(other)
+    assert "test_jit.py" in caught.value.__notes__[0]
+
+
+def test_layouts_and_writes_that_cannot_matter_are_free():
+    def function(x):
+        if not x.is_contiguous():
+            x = x.contiguous()
+        y = x.sin().t()
+        z = y.reshape(-1).relu_().view(y.shape)
+        part = x.cos()[:, 1:].mul_(2)
+        return z, part * part.stride(0)
+
+    traced = reloaded(jit.trace(function, tallow.randn(2, 3)))
+    for other in TRANSPOSED, ROW:
+        assert_alike(traced, function, other)
+
+
+def test_a_trace_warns_of_another_dtype_if_python_looked_at_it():
+    def function(x):
+        return x / 255 if x.dtype == tallow.uint8 else x
+
+    traced = reloaded(jit.trace(function, tallow.ones(2)))
+    with pytest.warns(jit.TracerWarning, match="is now tallow.uint8") as caught:
+        traced(tallow.ones(2).byte())
+    assert caught[0].lineno == function.__code__.co_firstlineno + 1
+    traced = jit.trace(lambda x: x if x.is_floating_point() else x / 255, tallow.ones(2))
+    assert traced(tallow.ones(2).double()).tolist() == [1, 1]
+    with pytest.warns(jit.TracerWarning, match="is now tallow.uint8"):
+        traced(tallow.ones(2).byte())
+
+
+def test_a_trace_that_writes_to_an_input_refuses_one_that_overlaps():
+    def function(x, y):
+        return x.mul_(2) + y
+
+    traced, both = jit.trace(function, (tallow.ones(2), tallow.ones(2))), tallow.ones(3, 2)
+    assert traced(both[:, 0], both[:, 1]).tolist() == [3, 3, 3]
+    with pytest.raises(TraceError, match="`x`, which shares memory with `y`"):
+        traced(both[0], both[:2, 1])
+
+
 def test_arguments_of_a_trace():
     def function(pair, scale, *, shift):
         return pair["a"] * scale - pair["b"][0] + shift
@@ -299,9 +437,111 @@ def test_a_script_takes_the_paths_that_python_does():
         reloaded(by_class)(x, None)
 
 
+def by_pattern(x):
+    match x:
+        case [first, *_]:
+            return first
+        case tallow.Tensor(ndim=2):
+            x = x * 2
+    match x.size(0), x.size(0) / 2:
+        case int(n), float():
+            return x * n
+    return x
+
+
+@functools.singledispatch
+def dispatched(x):
+    return x
+
+
+dispatched.register(tallow.Tensor, lambda x: -x)
+is_plain_tensor = eval("lambda x: type(x) == Tensor", {"Tensor": tallow.Tensor})  # another file's
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        by_pattern,
+        lambda x: dispatched(x),
+        lambda x: x + is_plain_tensor(x),
+        lambda x: x + callable(x) + 2 * callable(x.size(0)),
+        lambda x: x + (type(x.shape) is tallow.Size) + 2 * (type(x.size()[1:]) is tallow.Size),
+        lambda x: x + (x.__class__ is tallow.Tensor) + 2 * (x.size(0).__class__ is int),
+        lambda x: (
+            x + isinstance(tallow.split(x, 1), tallow.Size) + 2 * isinstance(x.ndim > 1, bool)
+        ),
+        lambda x: x + isinstance(x.dtype, tallow.dtype) + 2 * isinstance(x.ndim / 2, float),
+        lambda x: x + hasattr(x.size(0), "__len__") + 2 * hasattr(x.size(0), "shape"),
+        lambda x: x + hasattr(x, "node") + 2 * hasattr(x, "__call__"),  # noqa: B004
+        lambda x, scale=2.0: x + isinstance(scale, float),
+    ],
+)
+def test_a_script_sees_the_classes_that_python_does(function):
+    assert_alike(reloaded(function), function, tallow.randn(2, 3))
+
+
+def test_a_script_knows_its_parameters():
+    class Asking(nn.Linear):
+        def forward(self, x):
+            return x + isinstance(self.weight, nn.Parameter) + 2 * (self.bias is not None)
+
+    model = Asking(1, 1)
+    assert_alike(reloaded(jit.script(model)), model, tallow.ones(1))
+
+
+def masked(batch):
+    mask = batch["mask"]
+    return batch["x"] if mask is None else batch["x"] * 2
+
+
+def test_a_script_checks_what_is_told_it():
+    x = tallow.ones(2)
+    for function, fitting, other in [
+        (masked, [{"x": x, "mask": x}], [{"x": x, "mask": None}]),
+        (lambda pair: pair[0] + (pair[1] is None), [(x, x)], [(x, None)]),
+        (lambda a, b: a + (a is b), [x, x + 1], [x, x]),
+    ]:
+        loaded = reloaded(function)
+        assert_alike(loaded, function, *fitting)
+        with pytest.raises(AssertionError, match="expects `is` to be false") as caught:
+            loaded(*other)
+        assert "test_jit.py" in caught.value.__notes__[0]
+
+
+def test_a_script_warns_of_is_in_code_without_source():
+    quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
+    with pytest.warns(jit.TracerWarning, match="Without its source"), quiet:
+        jit.save(eval("lambda a, b: a + (a is b)"), io.BytesIO())
+
+
+def by_dtype(x):
+    dtype = x.dtype
+    return x + (dtype is tallow.float32)
+
+
+def by_shape(x):
+    match x.shape:
+        case (_, _):
+            return x
+    return -x
+
+
+def forgiving(x):
+    try:
+        return x * len(range(x.size(0)))
+    except TypeError:
+        return x
+
+
 @pytest.mark.parametrize(
     ("function", "complaint"),
     [
+        (by_dtype, "compare the dtype with =="),
+        (by_shape, r"(?s)`match` on a sequence.*match x.shape"),
+        (forgiving, r"(?s)integer.*range"),
+        (lambda x: x + ((x.ndim > 1) is True), "compare the bool with =="),
+        (lambda x: x + ("cpu" in str(x.device)), "text only for a message"),
+        (lambda x: x + isinstance(x, tallow.FloatTensor), "such as FloatTensor"),
         (lambda x: x + (x.dtype is tallow.float32), "compare the dtype with =="),
         (lambda x: x + (x.dtype in {tallow.float32}), "a set or a dict"),
         (lambda x: x + {2: 1}.get(x.size(0), 0), "a set or a dict"),
@@ -391,7 +631,9 @@ def test_scripting_leaves_a_model_as_it_was():
 
 # Built-in functions
 
-BUILT_IN = {name: getattr(builtins, name) for name in ("len", "min", "max", "isinstance")}
+BUILT_IN = {
+    name: getattr(builtins, name) for name in ("len", "min", "max", "isinstance", "callable")
+}
 CAPTURES = [lambda f: jit.trace(f, tallow.ones(2), check_trace=False), saved]
 
 

@@ -3,6 +3,9 @@
 Each tensor is an alias: the owner of some memory, or a view of another alias. A write gives new
 values to its target and to the target's ancestors. Any other view of that memory takes its step
 from its parent again when it is next read.
+
+Some operators give a view or a copy, as sizes and layouts allow. That matters only once a write on
+one side of such a junction is followed by a read on the other, and then the graph gets a guard.
 """
 
 from __future__ import annotations
@@ -24,16 +27,37 @@ def address_of(tensor: Tensor) -> int:
     return _C._address_to_read(_C._storage_bytes(tensor)) if tensor.numel() else 0
 
 
+def overlap(a: Tensor, b: Tensor) -> bool:
+    """Whether two tensors on one storage have a byte in common."""
+    marks = tallow.zeros(_C._storage_bytes(a).numel(), dtype=tallow.bool, device="cpu")
+
+    def bytes_of(x: Tensor) -> Tensor:
+        strides = [stride * x.itemsize for stride in x.stride()]
+        start = x.storage_offset() * x.itemsize
+        return marks.as_strided([*x.shape, x.itemsize], [*strides, 1], start)
+
+    bytes_of(a).fill_(True)
+    return bool(bytes_of(b).any())
+
+
 class Alias:
-    def __init__(self, tensor: Tensor, value: Value, parent: Alias | None = None) -> None:
+    def __init__(
+        self, tensor: Tensor, value: Value, source: Alias | None = None, is_view: bool = True
+    ) -> None:
         self.tensor = tensor  # kept alive, so that neither its id nor its address is used again
         self.value = self.first_value = value
-        self.parent = parent
-        self.owner: Alias = parent.owner if parent else self
-        self.writes = 0  # that `value` has seen
-        if parent:
-            self.writes, self.parent_value = parent.owner.writes, parent.value
+        self.source = source  # what it is a view of, or might have been
+        self.parent = source if is_view else None
+        self.owner: Alias = self.parent.owner if self.parent else self
+        self.writes: int = self.owner.writes if self.parent else 0  # that `value` has seen
+        if source:
+            self.parent_value = source.value
         self.shows_all = False  # of its parent, in the same shape
+        # The results of the junctions between it and its first source.
+        self.junctions: frozenset[Alias] = source.junctions if source else frozenset()
+        # For each write to any alias with that first source, the junctions of the target.
+        self.history: list[frozenset[Alias]] = source.history if source else []
+        self.history_read = len(self.history)
 
     @property
     def step(self) -> Node | None:
@@ -47,12 +71,13 @@ class Memory:
         self.aliases: dict[int, Alias] = {}
         self._owners: dict[int, list[Alias]] = {}
         self._forgotten: list[Alias] = []
+        self._unguarded: dict[Alias, None] = {}  # junctions, in order
 
     def find(self, tensor: Tensor) -> Alias | None:
         return self.aliases.get(id(tensor))
 
-    def own(self, tensor: Tensor, value: Value) -> Alias:
-        alias = self.aliases[id(tensor)] = Alias(tensor, value)
+    def own(self, tensor: Tensor, value: Value, source: Alias | None = None) -> Alias:
+        alias = self.aliases[id(tensor)] = Alias(tensor, value, source, is_view=False)
         if address := address_of(tensor):
             sharers = self._owners.setdefault(address, [])
             if any(each.writes or each.first_value.tensor is None for each in sharers):
@@ -67,6 +92,10 @@ class Memory:
         alias = self.aliases[id(tensor)] = Alias(tensor, value, parent)
         return alias
 
+    def add_junction(self, result: Alias) -> None:
+        result.junctions |= {result}
+        self._unguarded[result] = None
+
     def forget(self, owner: Alias) -> None:
         """Its tensors are new to the trace when they are next used."""
         self._forgotten += [each for each in self.aliases.values() if each.owner is owner]
@@ -74,6 +103,42 @@ class Memory:
         self._owners.pop(address_of(owner.tensor), None)
 
     def read(self, alias: Alias) -> Value:
+        if unread := alias.history[alias.history_read :]:
+            alias.history_read = len(alias.history)
+            crossed = {each for written in unread for each in written ^ alias.junctions}
+            for junction in [each for each in self._unguarded if each in crossed]:
+                self._guard(junction)
+        return self.current(alias)
+
+    def _guard(self, junction: Alias) -> None:
+        del self._unguarded[junction]
+        assert junction.source and junction.step
+        input = self.laid_out(junction.source)
+        args = {"input": input, "result": self._step_again(junction, input)}
+        reliance = (
+            f"{junction.step.op.removesuffix('_like')}() giving a "
+            f"{'view' if junction.parent else 'copy'}, since it writes to one of the two tensors "
+            "and reads the other. That depends on sizes, layouts and dtypes; clone() before writing"
+        )
+        self._recorder.rely_on("is_view", args, bool(junction.parent), reliance)
+        self._recorder.graph.nodes[-1].origin = junction.step.origin
+
+    def laid_out(self, alias: Alias) -> Value:
+        """A value with its layout. That of a write may have another, since it is a copy."""
+        views = []
+        while alias.parent:
+            views.append(alias)
+            alias = alias.parent
+        value = alias.first_value
+        for view in reversed(views):
+            value = self._step_again(view, value)
+        return value
+
+    def _step_again(self, alias: Alias, parent: Value) -> Value:
+        return alias.first_value if parent is alias.parent_value else self._step_from(alias, parent)
+
+    def current(self, alias: Alias) -> Value:
+        """What `read` gives, for a caller that does not show the elements to the model."""
         stale = []
         each = alias
         while each.parent and each.writes != each.owner.writes:
@@ -91,9 +156,10 @@ class Memory:
                 "this writes to memory that two tensors shared before the trace began, and a trace "
                 "cannot follow that"
             )
+        alias.history.append(alias.junctions)
         changes = [(alias, value)]
         while parent := alias.parent:
-            value = self._written_back(alias, self.read(parent), value)
+            value = self._written_back(alias, self.current(parent), value)
             alias = parent
             changes.append((alias, value))
         writes = alias.writes + 1

@@ -8,11 +8,13 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from tallow import _C, Tensor
 from tallow._capture.graph import Value
 from tallow._capture.operators import ARITHMETIC, COMPARISONS
+from tallow._capture.source import is_for_message
 from tallow._capture.stand_ins import only_trace, stand_in
 
 if TYPE_CHECKING:
@@ -42,6 +44,15 @@ class TracedNumber:
             recorder.taken.add(self._value)
         return self._number
 
+    def _converted(self, caller: FrameType) -> Any:
+        """`"%d" % n` converts it too."""
+        return self._number if recorder_of(self) and is_for_message(caller) else self._baked()
+
+    def _for_text(self, caller: FrameType) -> Any:
+        if (recorder := recorder_of(self)) and not is_for_message(caller):
+            recorder.on_text(self)
+        return self._number
+
     def _tl_as_tensor(self, dtype: Any) -> Tensor:
         import tallow
 
@@ -51,10 +62,10 @@ class TracedNumber:
         return bool(operator.ne(self, 0))
 
     def __int__(self) -> int:
-        return int(self._baked())
+        return int(self._converted(sys._getframe(1)))
 
     def __float__(self) -> float:
-        return float(self._baked())
+        return float(self._converted(sys._getframe(1)))
 
     def __hash__(self) -> int:
         # einops caches its plans by shape, and takes this error as the sign of a symbolic size.
@@ -83,10 +94,10 @@ class TracedNumber:
         return _computed("floordiv", other, self), _computed("mod", other, self)
 
     def __repr__(self) -> str:
-        return repr(self._number)
+        return repr(self._for_text(sys._getframe(1)))
 
     def __format__(self, spec: str) -> str:
-        return format(self._number, spec)
+        return format(self._for_text(sys._getframe(1)), spec)
 
     def __deepcopy__(self, memo: object = None) -> Any:
         return self if recorder_of(self) else self._number
@@ -101,7 +112,7 @@ class TracedInt(TracedNumber):
     __slots__ = ()
 
     def __index__(self) -> int:
-        return int(self._baked())
+        return int(self._converted(sys._getframe(1)))
 
     def __rshift__(self, bits: int) -> Any:
         return _computed("floordiv", self, 2**bits)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import tallow
 from tallow import _C, Tensor
-from tallow._capture import TraceError
+from tallow._capture import TraceError, TracerWarning
 
 Arguments = dict[str, Any]
 
@@ -142,12 +142,43 @@ def _arithmetic(function: str, operands: Sequence[Any]) -> Any:
     return result
 
 
-def _guard(comparison: str, left: float, right: float) -> None:
+def _guard(comparison: str, left: float, right: float, reliance: str = "") -> None:
     sign = COMPARISONS[comparison]
     if not getattr(operator, comparison)(left, right):
+        size = f"a size for which {left} {sign} {right} would be true. Trace the model at this size"
         raise FailedGuard(
-            f"the trace holds only for inputs like its example: here Python relied on a size for "
-            f"which {left} {sign} {right} would be true. Trace the model at this size"
+            f"the trace holds only for inputs like its example: here Python relied on "
+            f"{reliance or size}"
+        )
+
+
+LAYOUT_QUERIES = ("is_contiguous", "stride", "storage_offset")
+
+
+def _has_layout(input: Tensor, query: str, options: Arguments, answer: Any) -> bool:
+    if query not in LAYOUT_QUERIES:
+        raise ValueError(f"{query!r} is no question about a layout")
+    return bool(getattr(Tensor, query)(input, **options) == answer)
+
+
+def _is_view(input: Tensor, result: Tensor) -> bool:
+    """Of an operator that copies only if it must. Meta tensors have no addresses to compare."""
+    if not input.numel() or (input.dtype, input.device) != (result.dtype, result.device):
+        return False
+    try:
+        view = Tensor.view(input, result.shape)
+    except RuntimeError:
+        return False
+    strides = zip(result.shape, view.stride(), result.stride(), strict=True)
+    return all(size == 1 or a == b for size, a, b in strides)
+
+
+def _expect_dtype(input: Tensor, dtype: tallow.dtype, is_kind_enough: bool) -> None:
+    is_alike = is_kind_enough and input.is_floating_point() == dtype.is_floating_point
+    if input.dtype != dtype and not is_alike:
+        raise TracerWarning(
+            f"Python read this dtype, which was {dtype} in the trace and is now {input.dtype}. "
+            "What followed from it is a constant, so the results may be wrong."
         )
 
 
@@ -201,6 +232,9 @@ def _custom_function(result: Tensor, inputs: list[Tensor], name: str) -> Any:
 BUILT_IN: dict[str, Callable[..., Any]] = {
     "arithmetic": _arithmetic,
     "guard": _guard,
+    "has_layout": _has_layout,
+    "is_view": _is_view,
+    "expect_dtype": _expect_dtype,
     "expect_ndim": _expect_ndim,
     "size": _size,
     "item": lambda input: Tensor.item(input),

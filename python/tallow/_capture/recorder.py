@@ -62,6 +62,10 @@ class Recorder:
         """What it holds now. A tensor that is new to the trace is a constant."""
         raise NotImplementedError
 
+    def form_of(self, tensor: Tensor) -> Value:
+        """Its value, for a caller that does not read the elements."""
+        return self.value_of(tensor)
+
     def knows(self, tensor: Tensor) -> bool:
         """Whether the trace made it, or was given it."""
         raise NotImplementedError
@@ -183,6 +187,13 @@ class Recorder:
                 self.emit("guard", {"comparison": key[0], "left": left, "right": right}, [])
             return holds
 
+    def rely_on(self, op: str, args: Arguments, outcome: bool, reliance: str) -> Value:
+        """Records that the graph holds only while a test of layouts has this outcome."""
+        test = self._number(op, args, outcome)
+        guard = {"comparison": "eq", "left": test, "right": outcome, "reliance": reliance}
+        self.emit("guard", guard, [])
+        return test
+
     def _as_number(self, given: Any, convert: Callable[[Any], Any]) -> Any:
         if isinstance(given, Tensor):
             value, number = self.value_of(given), convert(Tensor.item(given))
@@ -290,7 +301,7 @@ class Recorder:
         with self._lock:
             if not self.knows(tensor):
                 return Size(Tensor.size(tensor))
-            return Size([self.for_python(dim) for dim in self.value_of(tensor).dims])
+            return Size([self.for_python(dim) for dim in self.form_of(tensor).dims])
 
     def on_length(self, tensor: Tensor) -> None:
         length = self.on_shape(tensor)[0]
@@ -319,6 +330,12 @@ class Recorder:
         return outputs
 
     def on_alias(self, alias: Tensor, source: Tensor, is_detached: bool) -> None:
+        pass
+
+    def on_dtype(self, tensor: Tensor) -> None:
+        pass
+
+    def on_text(self, number: TracedNumber) -> None:
         pass
 
     def on_read(self, tensor: Tensor) -> None:

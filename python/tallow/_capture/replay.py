@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import tallow
 from tallow import Tensor
-from tallow._capture import TraceError, operators, trees
+from tallow._capture import TraceError, TracerWarning, operators, trees
 from tallow._capture.graph import Graph, Node, Value
 from tallow._capture.operators import Arguments
 from tallow._capture.recorder import INPUT_DEVICE
@@ -100,6 +101,8 @@ def run_node(node: Node, call: Call, args: Arguments) -> Any:
     try:
         return call(args)
     except Exception as error:
+        if isinstance(error, TracerWarning) and node.op == "expect_dtype":
+            return warnings.warn_explicit(error, None, node.origin.file, node.origin.line)
         if place := node.origin.describe(quotes_source=False):
             error.add_note(f"It was traced at{place}")
         raise

@@ -47,6 +47,23 @@ def keeping_attributes(module: Module | None) -> Iterator[None]:
                 _refill(container, old)
 
 
+def attributes_of(module: Module | None) -> dict[str, list[Any]]:
+    """By path, each with its items if it is a container."""
+    found: dict[str, list[Any]] = {}
+    for path, each in module.named_modules() if module is not None else ():
+        members = vars(each) | each._buffers | each._parameters
+        for name in members.keys() - {"_buffers", "_parameters"}:
+            member = members[name]
+            items = _items(member) if isinstance(member, _CONTAINERS) else []
+            found[f"{path}.{name}".removeprefix(".")] = [member, *items]
+    return found
+
+
+def changed_since(old: dict[str, list[Any]], module: Module | None) -> list[str]:
+    new = attributes_of(module).items()
+    return sorted(k for k, items in new if [*map(id, items)] != [*map(id, old.get(k, ()))])
+
+
 def _refill(container: Any, items: list[Any]) -> None:
     if isinstance(container, dict):  # never empty meanwhile, since another thread may be using it
         old = dict(zip(items, items[len(items) // 2 :], strict=False))

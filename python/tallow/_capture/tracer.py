@@ -24,6 +24,7 @@ from tallow._capture.memory import Alias, Memory, address_of
 from tallow._capture.numbers import TracedNumber, example
 from tallow._capture.operators import Arguments
 from tallow._capture.recorder import Recorder, pausing
+from tallow._capture.source import is_for_message, only_skips_contiguous
 from tallow.nn import Module
 
 _PACKAGE = _errors.package_folder()
@@ -35,6 +36,8 @@ _CONVERSIONS = tuple(_PACKAGE + part for part in _HANDING_OVER.split())
 
 # These change what a tensor shows, and not its memory.
 _RESTRIDING = "squeeze_ unsqueeze_ transpose_ t_ as_strided_ detach_"
+# These give a view if sizes, layouts and dtypes allow it, and else a copy.
+_MAY_COPY = "reshape reshape_as flatten ravel contiguous to to_like"
 _HIDDEN_WRITES = ("running_mean", "running_var", "num_batches_tracked")
 _SIMPLE = (int, float, str, type(None), enum.Enum, tallow.dtype, tallow.device)
 
@@ -44,6 +47,11 @@ def _frames() -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def _caller() -> FrameType:
+    """The frame that has called the binding."""
+    return next(f for f in _frames() if not f.f_code.co_filename.startswith(_PACKAGE + "_capture"))
 
 
 def owner_of(model: Callable[..., Any]) -> Module | None:
@@ -157,6 +165,9 @@ class Tracer(Recorder):
             raise self.error("an export cannot use running statistics after their update")
         return self._memory.read(self._alias(tensor))
 
+    def form_of(self, tensor: Tensor) -> Value:
+        return self._memory.current(self._alias(tensor))
+
     def _node(self, op: str, args: Arguments, results: Sequence[Tensor | Value]) -> Node:
         node = self.emit(op, args, results)
         device = (self.device or tallow.device("cpu")).type
@@ -179,6 +190,9 @@ class Tracer(Recorder):
         reach = start + sum((example(size) - 1) * example(stride) for size, stride in steps)
         if not input.is_contiguous() or start < 0 or reach >= max(input.numel(), 1):
             raise self.error("a trace takes as_strided only within a contiguous tensor")
+        self._rely_on_layout(input, "is_contiguous", {}, True)
+        if offset is not None:
+            self._rely_on_layout(input, "storage_offset", {}, input.storage_offset())
         return "strided", operands | {"offset": start if input.storage_offset() else offset or 0}
 
     def apply(self, op: str, args: Arguments, run: Callable[[], Any]) -> Any:
@@ -195,6 +209,7 @@ class Tracer(Recorder):
             run = functools.partial(operators.run, op, args | copies)
             self._spared -= set(map(id, spared.values()))
         parents = [self._alias(each) for each in trees.leaves(args, Tensor)]
+        may_copy = op in _MAY_COPY.split() and not args.get("copy") and args["input"].numel() > 0
         op, operands = self._as_recorded(op, args)
         self._spared.update(map(id, spared.values()))
         result = run()
@@ -203,15 +218,18 @@ class Tracer(Recorder):
         fresh = [each[...] if self._memory.find(each) else each for each in tensors]
         node = self._node(op, operands, fresh)
         addresses = {address_of(each.tensor): each for each in reversed(parents)}
+        source = self._alias(args["input"]) if may_copy and operands["input"].varies else None
         for i, (tensor, value) in enumerate(zip(fresh, node.outputs, strict=True)):
             address = address_of(tensor)
             if op in ("broadcast_tensors", "meshgrid"):
-                self._memory.view(tensor, value, parents[i])
+                alias = self._memory.view(tensor, value, parents[i])
             elif address and address in addresses:
                 alias = self._memory.view(tensor, value, addresses[address])
                 alias.shows_all = tensor is not tensors[i] or op == "detach"
             else:
-                self._memory.own(tensor, value)
+                alias = self._memory.own(tensor, value, source)
+            if source:
+                self._memory.add_junction(alias)
         return trees.replaced(result, Tensor, fresh)
 
     def _is_traced(self, leaf: Any) -> bool:
@@ -353,19 +371,60 @@ class Tracer(Recorder):
         tensors = trees.leaves(given, Tensor)
         if name == "item" and self._may_change(given[0]):
             self._warn_of_read()
-        elif name in ("stride", "storage_offset") and self.knows(given[0]):
-            shape = self.on_shape(given[0])
-            with pausing(False):
-                list(map(int, shape[1:] if name == "stride" else shape))
+        elif name in operators.LAYOUT_QUERIES:
+            return self._on_layout(name, given, result)
+        elif name == "is_floating_point":
+            self.on_dtype(given[0], is_kind_enough=True)
         elif result is None and name != "retain_grad" and any(map(self._may_change, tensors)):
             raise self.error(f"a trace cannot hold {name}")
         return result
+
+    def _on_layout(self, query: str, given: Sequence[Any], answer: Any) -> Any:
+        tensor, *others = map(example, given)
+        if not self.knows(tensor) or is_for_message(_caller(), is_result=True):
+            return answer
+        if query == "is_contiguous" and only_skips_contiguous(_caller()):
+            return False  # so that the graph has the call, which suits every layout
+        name = "dim" if query == "stride" else "memory_format"
+        options = {name: others[0]} if others and others[0] is not None else {}
+        self._rely_on_layout(tensor, query, options, answer)
+        return answer
+
+    def _rely_on_layout(self, tensor: Tensor, query: str, options: Arguments, answer: Any) -> None:
+        with self._lock:
+            value = self._memory.laid_out(self._alias(tensor))
+            if value.varies:
+                args = {"input": value, "query": query, "options": options, "answer": answer}
+                reliance = f"{query}() being {answer}, which depends on sizes and layouts"
+                test = self.rely_on("has_layout", args, True, reliance)
+                if query != "is_contiguous":
+                    self.taken.add(test)
+
+    def on_dtype(self, tensor: Tensor, is_kind_enough: bool = False) -> None:
+        """A traced module may be given other dtypes, or be converted."""
+        if not self.follows_state or not (self.knows(tensor) or id(tensor) in self._state):
+            return
+        caller = _caller()
+        if not caller.f_code.co_filename.startswith(_PACKAGE) and not is_for_message(caller, True):
+            with self._lock:
+                args = {"dtype": tensor.dtype, "is_kind_enough": is_kind_enough}
+                self.emit("expect_dtype", {"input": self._alias(tensor).first_value} | args, [])
+
+    def on_text(self, number: TracedNumber) -> None:
+        """An export tries other sizes. A guard would stop a traced module, perhaps for a label."""
+        if self.follows_state:
+            self.warn(
+                "A size is turned into text that may be more than a message. What follows from it "
+                "is a constant in the trace, which may be wrong at other sizes."
+            )
+        else:
+            number._baked()
 
     def on_ndim(self, tensor: Tensor) -> int:
         """A traced module may be given another rank, unless Python has looked at it."""
         with self._lock:
             if self.follows_state and self.knows(tensor):
-                value = self.value_of(tensor)
+                value = self.form_of(tensor)
                 if value.varies and ("ndim", value) not in self._guards:
                     self._guards.add(("ndim", value))
                     self.emit("expect_ndim", {"input": value, "ndim": value.ndim}, [])

@@ -130,6 +130,13 @@ class Tracer:
     def _on_attribute(self, proxy: Proxy, name: str, frame: FrameType) -> None:
         pass
 
+    def _shown(self, proxy: Proxy, name: str, member: Any, frame: FrameType) -> Any:
+        """What `frame` gets for one of the proxy's own attributes."""
+        return member
+
+    def _on_text(self, frame: FrameType) -> None:
+        pass
+
     def _on_hash(self, proxy: Proxy) -> None:
         pass
 

@@ -33,10 +33,16 @@ class Proxy:
         """The node that computes it."""
         return self._node
 
+    def __getattribute__(self, name: str) -> Any:
+        member, tracer = super().__getattribute__(name), super().__getattribute__("tracer")
+        return tracer._shown(self, name, member, sys._getframe(1))
+
     def __getattr__(self, name: str) -> Attribute:
-        if name.startswith("__") or name in ("_node", "tracer"):
+        if name in ("_node", "tracer"):
             raise AttributeError(name)
         self.tracer._on_attribute(self, name, sys._getframe(1))
+        if name.startswith("__"):
+            raise AttributeError(name)
         return Attribute(self, name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Proxy:
@@ -57,7 +63,11 @@ class Proxy:
         raise TraceError("len() of a traced value is not known; call fx.wrap('len') in that file")
 
     def __repr__(self) -> str:
+        self.tracer._on_text(sys._getframe(1))
         return f"Proxy({self.node})"
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
 
     def __hash__(self) -> int:
         self.tracer._on_hash(self)

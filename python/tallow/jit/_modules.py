@@ -12,7 +12,9 @@ from typing import IO, Any
 from tallow import Tensor, jit
 from tallow._capture import TraceError, trees
 from tallow._capture.graph import Graph, Value
+from tallow._capture.memory import address_of, overlap
 from tallow._capture.operators import Arguments
+from tallow._capture.recorder import pausing
 from tallow._capture.replay import Call, Program
 from tallow._files import FileName
 from tallow.jit import _names
@@ -92,6 +94,8 @@ class Method:
         values = {each: _member(owner, each.name) for each in program.constants}
         for name, pattern in wanted.items():
             _match(name, pattern, given[name], values)
+        for target, _ in program.graph.updates:
+            _check_unshared(target, values)
         return program.run(values)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -110,6 +114,20 @@ def _member(owner: Module, path: str) -> Any:
         if name in registry:
             return registry[name]
     return owner._modules[name]
+
+
+def _check_unshared(target: Value, values: dict[Value, Any]) -> None:
+    """The graph reads the others as they were before the write."""
+    with pausing():
+        written = values[target]
+        address = address_of(written)
+        for value, other in values.items() if address else ():
+            is_near = value is not target and isinstance(other, Tensor)
+            if is_near and address_of(other) == address and overlap(written, other):
+                raise TraceError(
+                    f"the model writes to `{target.name}`, which shares memory with "
+                    f"`{value.name}`, and a trace cannot follow that; pass a clone()"
+                )
 
 
 def _match(name: str, pattern: Any, given: Any, values: dict[Value, Any]) -> None:

@@ -29,7 +29,26 @@ _OF_TENSORS = "shape dtype device ndim T mT data values indices is_cuda is_cpu r
 _OF_TYPES = "type is_floating_point"
 ATTRIBUTES = f"{_OF_TENSORS} {_OF_TYPES}".split()
 _MATH = "sqrt ceil floor exp log log2 log10 sin cos tanh pow"
-KINDS: dict[str, type] = {"Tensor": Tensor, "tuple": tuple, "int": int}
+KINDS: dict[str, type] = {
+    each.__name__: each
+    for each in (
+        Tensor,
+        Size,
+        tallow.dtype,
+        tallow.device,
+        tuple,
+        list,
+        dict,
+        str,
+        int,
+        float,
+        bool,
+    )
+}
+
+
+def _is_kind(value: object, kind: str) -> bool:
+    return isinstance(value, Tensor) if kind == "Tensor" else value.__class__ is KINDS[kind]
 
 
 def _attribute(owner: Any, name: str) -> Any:
@@ -98,7 +117,8 @@ def functions() -> dict[str, Callable[..., Any]]:
     return table | {
         "getattr": _attribute,
         "is_none": lambda value: value is None,
-        "is_kind": lambda value, kind: isinstance(value, KINDS[kind]),
+        "is_kind": _is_kind,
+        "is_distinct": lambda a, b: a is not b,
     }
 
 

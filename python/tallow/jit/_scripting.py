@@ -9,23 +9,25 @@ from __future__ import annotations
 import builtins
 import dis
 import functools
-import importlib
 import inspect
+import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import tallow
-from tallow import Size, Tensor, _errors, fx
+from tallow import Size, Tensor, fx
 from tallow._capture import TraceError, tracer, trees
 from tallow._capture.graph import Graph, Node, Origin, Value
 from tallow._capture.restoring import keeping_attributes, keeping_random_state
+from tallow._capture.source import is_for_message, package_of
 from tallow._capture.stand_ins import stand_in
 from tallow.fx.proxy import Attribute, Proxy, record_call
-from tallow.jit import _names
+from tallow.jit import _kinds, _names
+from tallow.jit._kinds import PACKAGE
 from tallow.jit._modules import (
     Method,
     RecursiveScriptModule,
@@ -33,11 +35,11 @@ from tallow.jit._modules import (
     is_plain_layer,
     skeleton_of,
 )
+from tallow.jit._watching import Watcher
 from tallow.nn import Module
 from tallow.overrides import TorchFunctionMode
 
 _MAX_RUNS = 300
-_PACKAGE = _errors.package_folder()
 _isinstance = isinstance
 
 
@@ -45,71 +47,11 @@ class Unscriptable(TraceError):
     """The code needs values that only an example would give."""
 
 
-def _on_proxies(plain: Any) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        given = args[0] if args and type(args[0]) in (tuple, list) and plain in _EXTREMES else args
-        for each in given:
-            if _isinstance(each, Proxy):
-                return each.tracer.create_proxy("call_function", plain, args, kwargs)
-        return plain(*args, **kwargs)
-
-    return call
-
-
-_EXTREMES = (min, max)
-
-
-def _class_stand_in(plain: type, call: Callable[..., Any], **others: Any) -> type:
-    """Takes the place of a built-in class, both as a function and as a class."""
-    members = {
-        "__call__": staticmethod(call),
-        "__instancecheck__": staticmethod(lambda value: _isinstance(value, plain)),
-        "__subclasscheck__": lambda cls, other: issubclass(other, plain),
-        "__eq__": lambda cls, other: other is cls or other is plain,
-        "__hash__": lambda cls: hash(plain),
-    }
-    made: type = type("StandIn", (type,), members | others)(plain.__name__, (plain,), {})
-    return made
-
-
-def _type(*args: Any, **kwargs: Any) -> Any:
-    """So that `type(n) is int` and `type(x) is Tensor` hold where they would."""
-    if len(args) != 1 or kwargs:
-        return type(*args, **kwargs)
-    [value] = args
-    kind = type(value.tracer._example_of(value) if _isinstance(value, Proxy) else value)
-    namespace = sys._getframe(1).f_globals
-    ours = _CLASSES.get(kind.__name__)
-    return ours if ours == kind and namespace.get(kind.__name__) is ours else kind
-
-
-# NumPy takes a class that is not exactly its own by its `dtype`.
-_CLASSES = {"type": _class_stand_in(type, _type)} | {
-    plain.__name__: _class_stand_in(
-        plain,
-        _on_proxies(plain),
-        dtype=property(lambda cls: importlib.import_module("numpy").dtype(cls.__base__)),
-    )
-    for plain in (int, float)
-}
-
-
-def _kind_of(node: fx.Node) -> str:
-    """A guess, which the stored module checks."""
-    name = node.args[1] if node.target is getattr else fx.graph.name_of(node.target)
-    if node.op == "placeholder" or node.op == "get_attr":
-        return "Tensor"
-    if name in ("shape", "split", "chunk", "unbind") or (name == "size" and len(node.args) == 1):
-        return "tuple"
-    if name in ("size", "dim", "ndim", "numel", "len", "int", "ceil", "floor"):
-        return "Tensor" if node.op == "call_method" and name in ("int", "ceil", "floor") else "int"
-    if getattr(node.target, "__module__", "") not in ("_operator", "builtins"):
-        return "Tensor"
-    kinds = {_kind_of(each) for each in node.all_input_nodes[: 1 if name == "getitem" else 2]}
-    if name == "getitem" and kinds == {"tuple"}:
-        is_size = fx.graph.name_of(node.args[0].target) in ("getattr", "size", "getitem")
-        return "tuple" if _isinstance(node.args[1], slice) else "int" if is_size else "Tensor"
-    return "int" if kinds == {"int"} else "Tensor"
+def _origin() -> Origin:
+    frames = (f for f, _ in traceback.walk_stack(sys._getframe()))
+    frames = (f for f in frames if package_of(f) not in sys.stdlib_module_names)
+    frame = next(f for f in frames if not f.f_code.co_filename.startswith(PACKAGE))
+    return Origin(frame.f_code.co_filename, frame.f_lineno)
 
 
 class _Everything(TorchFunctionMode):
@@ -145,11 +87,28 @@ class _Run(fx.Tracer):
         self.failure = ""
         self._decided: dict[fx.Node, bool] = {}
         self._copies: dict[int, fx.Node] = {}
+        self._expected: set[tuple[Any, ...]] = set()
+        self._refusal = ""
+        self._is_running = True
         try:
             with tallow.enable_grad(), _Everything(self):
                 self.trace(_with_hooks(function) if _isinstance(function, Module) else function)
         except Exception as error:
+            if self._refusal:
+                raise Unscriptable(self._refusal) from error
             self.failure = _as_models_own(error)
+        finally:
+            self._is_running = False
+        if self._refusal:
+            raise Unscriptable(self._refusal)
+
+    def note_refusal(self, reason: str) -> None:
+        """It stands even if the model catches the error."""
+        self._refusal = self._refusal or reason + _origin().describe()
+
+    def refuse(self, reason: str) -> NoReturn:
+        self.note_refusal(reason)
+        raise Unscriptable(reason)
 
     def is_leaf_module(self, m: Module, module_qualified_name: str) -> bool:
         return is_plain_layer(m)
@@ -162,9 +121,8 @@ class _Run(fx.Tracer):
 
     def create_proxy(self, *args: Any, **kwargs: Any) -> Proxy:
         proxy = super().create_proxy(*args, **kwargs)
-        frames = (f for f, _ in traceback.walk_stack(sys._getframe()))
-        frame = next(f for f in frames if not f.f_code.co_filename.startswith(_PACKAGE))
-        self.origins[proxy.node] = Origin(frame.f_code.co_filename, frame.f_lineno)
+        self.origins[proxy.node] = _origin()
+        proxy.node.meta["class"] = _kinds.guess(proxy.node)
         for device in filter(tallow.is_autocast_enabled, ("cpu", "cuda")):
             self.autocasts[proxy.node] = tallow.get_autocast_dtype(device)
         if not tallow.is_grad_enabled():
@@ -193,6 +151,9 @@ class _Run(fx.Tracer):
         proxy = super()._placeholder(parameter, concrete_args)
         # Python answers `is` by itself, so such a parameter gets a path for each plain value.
         hint = str(parameter.annotation)
+        words = [*re.findall(r"\w+", hint), type(parameter.default).__name__]
+        kinds = (kind for word in words for kind in _names.KINDS if kind.lower() == word.lower())
+        proxy.node.meta["class"] = next(kinds, "Tensor")
         if parameter.default is None or "None" in hint or "Optional" in hint:
             if self._call("is_none", proxy):
                 return None
@@ -204,42 +165,88 @@ class _Run(fx.Tracer):
         is_flag = _isinstance(parameter.default, bool) or parameter.annotation in (bool, "bool")
         return bool(proxy) if is_flag else proxy
 
+    def _arguments_for(self, function: Any, concrete: dict[str, Any]) -> tuple[list[Any], Any]:
+        arguments = super()._arguments_for(function, concrete)
+        self._undo.enter_context(Watcher(self).watching())  # the model is called next
+        return arguments
+
     def _call(self, name: str, *args: Any) -> Proxy:
         return self.create_proxy("call_function", _names.functions()[name], args, {})
 
+    def _expect(self, test: str, proxy: Proxy, other: Any, message: str) -> None:
+        """The stored module checks it."""
+        key = test, proxy.node, other.node if _isinstance(other, Proxy) else other
+        if key not in self._expected:
+            self._expected.add(key)
+            self._call("tallow._assert", self._call(test, proxy, other), message)
+
+    def expect_distinct(self, proxy: Proxy, other: Proxy | None) -> None:
+        if other is not None or proxy.node.op not in ("placeholder", "get_attr"):
+            self._expect(
+                "is_distinct", proxy, other, "the saved code expects `is` to be false here"
+            )
+
+    def checked_kind(self, proxy: Proxy) -> str:
+        kind = _kinds.kind_of(proxy.node)
+        self._expect("is_kind", proxy, kind, f"the saved code expects a {kind} here")
+        return kind
+
     def _example_of(self, proxy: Proxy) -> Any:
         """Something of its class."""
-        kind = _kind_of(proxy.node)
-        tallow._assert(self._call("is_kind", proxy, kind), f"the saved code expects a {kind} here")
-        pieces = () if proxy.node.op == "call_method" and proxy.node.target != "size" else Size()
-        return {"tuple": pieces, "int": 0}.get(kind, _SOME_TENSOR)
+        if not self._is_running:
+            return proxy
+        if proxy.node.op == "get_attr":
+            return dict(tracer.state_of(self.root))[proxy.node.target]
+        return _kinds.EXAMPLES[self.checked_kind(proxy)]
+
+    def _shown(self, proxy: Proxy, name: str, member: Any, frame: FrameType) -> Any:
+        if not _kinds.is_models(frame) or name == "__torch_function__" or not self._is_running:
+            return member
+        example = self._example_of(proxy)
+        if name == "__class__":
+            return _kinds.as_named_in(frame, type(example))
+        getattr(example, name)
+        return member
 
     def _on_attribute(self, proxy: Proxy, name: str, frame: FrameType) -> None:
-        if not (hasattr(Tensor, name) or hasattr(Size, name) or name in _names.ATTRIBUTES):
-            self._example_of(proxy)  # hasattr() may be asking, and its answer holds for this class
+        if name.startswith("__array") or not self._is_running:  # NumPy tries those on any operand
+            return
+        is_special, kind = name.startswith("__"), _kinds.kind_of(proxy.node)
+        if is_special and not _kinds.is_models(frame):
+            return
+        # Whatever has no better guess is a "Tensor", even a shape or a named tuple.
+        may_have = kind == "Tensor" and (hasattr(Size, name) or name in _names.ATTRIBUTES)
+        if is_special or not (may_have or hasattr(_kinds.EXAMPLES[kind], name)):
+            # hasattr() may be asking, and its answer holds for this class.
+            if hasattr(self._example_of(proxy), name):
+                self.refuse(f"a stored module cannot read .{name}")
             raise AttributeError(f"a stored module cannot read .{name}")
-        if name in ("dtype", "device", "layout"):
-            later = (x for x in dis.get_instructions(frame.f_code) if x.offset > frame.f_lasti)
-            if next(x.opname for x in later if not x.opname.startswith("LOAD_")) == "IS_OP":
-                raise Unscriptable(f"`is` cannot be stored; compare the {name} with ==")
+
+    def _on_text(self, frame: FrameType) -> None:
+        if self._is_running and not is_for_message(frame):
+            self.refuse("a tensor, a size or a dtype can be turned into text only for a message")
 
     def _on_hash(self, proxy: Proxy) -> None:
-        if _isinstance(proxy, Attribute) or _kind_of(proxy.node) != "Tensor":
-            raise Unscriptable("a size or a dtype cannot be looked up in a set or a dict")
+        if _isinstance(proxy, Attribute) or _kinds.kind_of(proxy.node) != "Tensor":
+            self.refuse("a size or a dtype cannot be looked up in a set or a dict")
 
     def _wrap_marked(self) -> None:
         """Functions marked by fx.wrap are traced like any others."""
         _names.functions()
-        for name in ("len", "min", "max"):
+        ours: dict[str, Any] = {"isinstance": _kinds.is_instance, "callable": _kinds.is_callable}
+        for name in ("len", "min", "max", *ours):
             plain = inspect.unwrap(getattr(builtins, name))
-            self._replace(vars(builtins), name, stand_in(plain, _on_proxies(plain)))
-        self._replace(vars(builtins), "isinstance", stand_in(_isinstance, _is_instance))
+            function = ours.get(name) or _kinds.on_proxies(plain)
+            self._replace(vars(builtins), name, stand_in(plain, function))
 
     def _prepare_globals(self, namespace: dict[str, Any]) -> None:
         super()._prepare_globals(namespace)
-        for name, ours in _CLASSES.items():
-            if name not in namespace and not _is_ours(namespace.get("__file__", "")):
-                self._replace(namespace, name, ours)
+        self.disguise_classes(namespace, _kinds.CLASSES)
+
+    def disguise_classes(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
+        for name in names:
+            if name not in namespace and not _kinds.is_ours(namespace.get("__file__") or ""):
+                self._replace(namespace, name, _kinds.CLASSES[name])
 
 
 def _with_hooks(module: Any) -> Callable[..., Any]:
@@ -253,32 +260,17 @@ def _with_hooks(module: Any) -> Callable[..., Any]:
     return call
 
 
-_SOME_TENSOR = tallow.empty(0, device="cpu")
-
-
-def _is_instance(value: Any, classes: Any) -> bool:
-    if _isinstance(value, Proxy) and not _is_ours(sys._getframe(1).f_code.co_filename):
-        value = value.tracer._example_of(value)
-    return _isinstance(value, classes)
-
-
-def _is_ours(file: str) -> bool:
-    """Whether it is the machinery of the trace, which must see a proxy for what it is."""
-    parts = ("fx", "jit", "_capture", "_overrides", "overrides", "nn/modules/module")
-    return file.startswith(tuple(_PACKAGE + part for part in parts))
-
-
 def _as_models_own(error: Exception) -> str:
     """The message of an error that the model raises by itself on this path."""
     last = error.__traceback__
     place = Origin()
     while last:
         code, offset = last.tb_frame.f_code, last.tb_lasti
-        if not code.co_filename.startswith(_PACKAGE):
+        if not code.co_filename.startswith(PACKAGE):
             place = Origin(code.co_filename, last.tb_lineno)
         last = last.tb_next
     is_raised = dis.opname[code.co_code[offset]] == "RAISE_VARARGS"
-    if not is_raised or code.co_filename.startswith(_PACKAGE):
+    if not is_raised or code.co_filename.startswith(PACKAGE):
         raise Unscriptable(f"{error}{place.describe()}") from error
     return f"{type(error).__name__}: {error}"
 

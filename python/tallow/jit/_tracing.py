@@ -27,7 +27,7 @@ def _method(
 ) -> Method:
     recorder = tracer.Tracer(tracer.owner_of(function), follows_state=True)
     graph = recorder.trace(function, *given, lambda index, axis: (index, axis))
-    checks = ("guard", "expect_ndim")
+    checks = ("guard", "expect_ndim", "expect_dtype")
     graph = graph.pruned(
         n for n in graph.nodes if n.op in checks or operators.is_random(n.op, n.args)
     )

@@ -11,7 +11,7 @@ import tallow
 from tallow import Tensor
 from tallow._capture import TracerWarning, tracer, trees
 from tallow._capture.graph import Graph, Value
-from tallow._capture.restoring import keeping_state
+from tallow._capture.restoring import attributes_of, changed_since, keeping_state
 from tallow.nn import Module
 from tallow.onnx import _axes, _writing
 from tallow.onnx._axes import Axes
@@ -106,7 +106,9 @@ class Export:
             recorder.trace(self.model, args, kwargs, symbol_of)
             return recorder
 
+        attributes = attributes_of(module)
         recorder = trace(self.args, self.kwargs)
+        assigned = changed_since(attributes, module)
         traced = recorder.graph
         changed = [target.name for target, _ in traced.updates if target.uses_state]
         if changed:
@@ -122,8 +124,15 @@ class Export:
         with keeping_state(module):
             decomposer = Decomposer(self.opset, self.folds_constants)
             lowered = decomposer.rewritten(traced.pruned(), inputs)
-        if any(axes):
-            Prober(self.model, recorder, trace, lowered, inputs, axes, changed).check()
+        prober = Prober(self.model, recorder, trace, lowered, inputs, axes, changed)
+        if assigned and not changed and not prober.repeats():
+            warnings.warn(
+                f"export: the model changes {assigned} and gives other results in its next call, "
+                "but every run of the file is like the first",
+                TracerWarning,
+                stacklevel=4,
+            )
+        prober.check()
         return lowered
 
     def _model_proto(

@@ -119,10 +119,38 @@ class Prober:
         self._passed: list[Node] = []  # guards that failed where the results were right
         self._too_far: dict[Node, Sizes] = {}
 
+    def repeats(self) -> bool:
+        """Whether the model, as it is now, still gives the graph's results for the example."""
+        with warnings.catch_warnings(action="ignore"):
+            is_alike, _ = self._try(self._inputs)
+        self._is_data_baked |= not is_alike
+        return is_alike
+
+    def _try(self, inputs: list[Tensor]) -> tuple[bool, list[Node]]:
+        """Whether the graph and the model agree, and the guards that fail."""
+        run = self._run(self._traced, inputs)
+        try:
+            expected = self._call(self._results, inputs)
+        except Exception:
+            return False, run.failed_guards
+        return not run.broken and _agree(run.results, expected, 0), run.failed_guards
+
+    def _check_layout(self) -> None:
+        """The file's inputs are contiguous, whatever the example's are."""
+        relies = any("reliance" in node.args for node in self._traced.graph.nodes)
+        if relies and not all(each.is_contiguous() for each in self._inputs):
+            is_alike, failed = self._try([each.contiguous() for each in self._inputs])
+            if failed and not is_alike:
+                raise TraceError(
+                    "export: the results depend on the layout of the example, but the file's "
+                    f"inputs are contiguous. Export with a contiguous example{_places(failed)}"
+                )
+
     def check(self) -> None:
         """Raises BakedSize."""
         with tallow.no_grad(), keeping_random_state(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
+            self._check_layout()
             for start, searches in self._starts:  # which grows meanwhile
                 for names in self._groups():
                     if searches or not self._worked.issuperset(names):
@@ -292,6 +320,12 @@ def _places(nodes: list[Node]) -> str:
 
 
 def _baked(sizes: Sizes, nodes: list[Node], what: str = "") -> BakedSize:
+    if nodes and "reliance" in nodes[0].args:
+        return BakedSize(
+            f"export: {_describe(sizes)} is declared possible, but the file would be wrong there. "
+            f"Python relied on {nodes[0].args['reliance']}{_places(nodes)}",
+            list(sizes),
+        )
     return BakedSize(
         f"export: {_describe(sizes)} is declared possible, but the file would be wrong there. "
         f"{what or 'A size of the example is baked in'}"

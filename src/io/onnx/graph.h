@@ -32,8 +32,10 @@ typedef struct onnx_value {
 
     tl_tensor *stored; /* for an initializer or a Constant */
     onnx_kind kind;
-    unsigned uses;    /* see weights.c */
-    tl_module *owner; /* of a parameter or a buffer */
+    unsigned uses;         /* see weights.c */
+    const onnx_node *norm; /* the first batch norm whose statistic it is */
+    int norm_calls;        /* the users that are calls of that same module */
+    tl_module *owner;      /* of a parameter or a buffer */
 } onnx_value;
 
 typedef struct {

@@ -39,16 +39,42 @@ onnx_value *tl_onnx_untie(onnx_reader *reader, onnx_value *value, const char *na
     return copy_of(reader, value, name);
 }
 
-/* Running statistics are written in place, so each batch norm needs its own. */
+static bool is_same_weight(const onnx_value *a, const onnx_value *b)
+{
+    return a == b || !((a->stored && may_be_weight(a)) || (b->stored && may_be_weight(b)));
+}
+
+/* Exporters merge initializers that are equal, so one shared statistic does not prove this. */
+static bool is_same_norm(const onnx_node *a, const onnx_node *b)
+{
+    return is_same_weight(a->inputs[1], b->inputs[1]) &&
+           is_same_weight(a->inputs[2], b->inputs[2]) && a->inputs[3] == b->inputs[3] &&
+           a->inputs[4] == b->inputs[4] && a->inputs[3] != a->inputs[4];
+}
+
+static void count_norm_calls(const onnx_node *node)
+{
+    for (int i = 0; i < node->input_count; i++) {
+        onnx_value *value = node->inputs[i];
+        if (tl_onnx_role(node->op, i) != 's')
+            continue;
+        value->norm = value->norm ? value->norm : node;
+        value->norm_calls += is_same_norm(value->norm, node);
+    }
+}
+
+/* Running statistics are written in place, so only the calls of one batch norm may share them. */
 static tl_status untie_statistics(onnx_reader *reader, onnx_node *node)
 {
     for (int i = 0; i < node->input_count; i++) {
         onnx_value *value = node->inputs[i];
-        if (tl_onnx_role(node->op, i) != 's' || !may_be_weight(value) || value->users == 1)
+        if (tl_onnx_role(node->op, i) != 's' || !may_be_weight(value) || value->users == 1 ||
+            value->users == value->norm_calls)
             continue;
         if (!(node->inputs[i] = copy_of(reader, value, value->name)))
             return tl_last_status();
         value->users--;
+        value->norm_calls = 0;
     }
     return TL_OK;
 }
@@ -95,6 +121,8 @@ tl_status tl_onnx_classify(onnx_reader *reader)
     onnx_model *model = reader->model;
     for (int i = 0; i < model->output_count; i++)
         model->outputs[i].value->uses = AS_DATA;
+    for (const onnx_node *node = model->first; node; node = node->next)
+        count_norm_calls(node);
     for (onnx_node *node = model->last; node; node = node->previous) {
         if (untie_statistics(reader, node))
             return tl_last_status();

@@ -1,0 +1,157 @@
+"""Follows a script's code as a debugger would, for what Python does without asking the proxy.
+
+That is `is`, a `match` pattern that is no class or value, and catching a proxy's error.
+"""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any
+
+from tallow import fx
+from tallow._capture import TraceError, TracerWarning
+from tallow._capture.source import REPORTERS, Source, package_of, source_of
+from tallow.fx.proxy import Proxy
+from tallow.jit import _kinds
+
+if TYPE_CHECKING:
+    from tallow.jit._scripting import _Run
+
+_UNASKED = re.compile(r"IS_OP|MATCH_(SEQUENCE|MAPPING)|POP_JUMP_\w*NONE")
+_UNASKED_CODES = {code for name, code in dis.opmap.items() if _UNASKED.fullmatch(name)}
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_tests(code: CodeType) -> bool:
+    return not _UNASKED_CODES.isdisjoint(code.co_code[::2])
+
+
+def _test_of(source: Source, operand: ast.AST) -> ast.Compare | ast.Match | None:
+    match parent := source.parents[operand]:
+        case ast.Compare(ops=ops) if any(isinstance(op, ast.Is | ast.IsNot) for op in ops):
+            return parent
+        case ast.Match():
+            return parent
+        case ast.NamedExpr():
+            return _test_of(source, parent)
+        case ast.Tuple() if isinstance(source.parents[parent], ast.Match):
+            return _test_of(source, parent)
+    return None
+
+
+@functools.lru_cache(maxsize=32)
+def _tested_variables(source: Source) -> dict[int, list[ast.Name]]:
+    """By line."""
+    found: dict[int, list[ast.Name]] = {}
+    for node in source.parents:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and _test_of(source, node):
+            found.setdefault(node.lineno, []).append(node)
+    return found
+
+
+def _is_the_models(frame: FrameType | None) -> bool:
+    if frame is None or frame.f_code.co_name == "<module>":
+        return False
+    is_other = package_of(frame) in sys.stdlib_module_names or package_of(frame) in REPORTERS
+    return not is_other and not frame.f_code.co_filename.startswith(_kinds.PACKAGE)
+
+
+def _is_from_proxy(error: BaseException) -> bool:
+    names_one = isinstance(error, TypeError) and re.search(r"\b(Proxy|Attribute)\b", str(error))
+    return bool(names_one) or isinstance(error, TraceError | fx.proxy.TraceError)
+
+
+class Watcher:
+    """It tells `run`, and raises nothing, since an error would end the watch."""
+
+    def __init__(self, run: _Run) -> None:
+        self._run = run
+        self._operands: dict[ast.AST, Proxy] = {}  # the first of each test on this line
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        outer = sys.gettrace()
+        sys.settrace(self._on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(outer)
+
+    def _on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
+        is_models = _is_the_models(frame)
+        if is_models and "type" in frame.f_code.co_names:
+            self._run.disguise_classes(frame.f_globals, ["type"])
+        if not is_models and not _is_the_models(frame.f_back):
+            return None
+        frame.f_trace_lines = is_models and _has_tests(frame.f_code)
+        return self._on_event
+
+    def _on_event(self, frame: FrameType, event: str, arg: Any) -> Any:
+        if event == "line":
+            self._on_line(frame)
+        elif event == "exception" and _is_the_models(frame) and _is_from_proxy(arg[1]):
+            self._run.note_refusal(str(arg[1]))
+        elif event == "return" and isinstance(arg, Proxy) and (caller := frame.f_back):
+            source = _is_the_models(caller) and _has_tests(caller.f_code) and source_of(caller)
+            if source and (node := source.running(caller)):
+                self._on_operand(source, node, arg)
+        return self._on_event
+
+    def _on_line(self, frame: FrameType) -> None:
+        self._operands.clear()
+        if not (source := source_of(frame)):
+            return self._on_line_without_source(frame)
+        for name in _tested_variables(source).get(frame.f_lineno, ()):
+            if isinstance(value := frame.f_locals.get(name.id), Proxy):
+                self._on_operand(source, name, value)
+
+    def _on_line_without_source(self, frame: FrameType) -> None:
+        if any(isinstance(each, Proxy) for each in frame.f_locals.values()) and any(
+            each.opcode in _UNASKED_CODES and getattr(each.positions, "lineno", 0) == frame.f_lineno
+            for each in dis.get_instructions(frame.f_code)
+        ):
+            message = "Without its source, a script cannot follow `is` or `match` on this line."
+            try:
+                warnings.warn_explicit(
+                    message, TracerWarning, frame.f_code.co_filename, frame.f_lineno
+                )
+            except TracerWarning:  # which the filters have made an error
+                self._run.note_refusal(message)
+
+    def _on_operand(self, source: Source, node: ast.AST, proxy: Proxy) -> None:
+        """Python will find that the proxy is not the other thing, and that must hold later too."""
+        test = _test_of(source, node)
+        if isinstance(test, ast.Match):
+            self._on_subject(test, proxy, node is test.subject)
+        elif test and any(ast.unparse(x) == "None" for x in (test.left, *test.comparators)):
+            self._run.expect_distinct(proxy, None)
+        elif test:
+            self._expect_no_singleton(proxy)
+            if (first := self._operands.setdefault(test, proxy)) is not proxy:
+                self._run.expect_distinct(first, proxy)
+
+    def _expect_no_singleton(self, proxy: Proxy) -> None:
+        if (kind := self._run.checked_kind(proxy)) in ("dtype", "device", "bool", "int", "str"):
+            self._run.note_refusal(f"`is` cannot be stored; compare the {kind} with ==")
+
+    def _on_subject(self, statement: ast.Match, proxy: Proxy, is_whole: bool) -> None:
+        patterns = [x for case in statement.cases for x in ast.walk(case.pattern)]
+        if not is_whole:  # an item of a tuple, which the outer patterns take apart
+            patterns = [x for x in patterns if all(x is not c.pattern for c in statement.cases)]
+        for pattern in patterns:
+            if isinstance(pattern, ast.MatchSingleton) and pattern.value is None:
+                self._run.expect_distinct(proxy, None)
+            elif isinstance(pattern, ast.MatchSingleton):
+                self._expect_no_singleton(proxy)
+            elif isinstance(pattern, ast.MatchSequence | ast.MatchMapping):
+                kind = self._run.checked_kind(proxy)
+                if kind in ("Size", "tuple", "list", "dict"):
+                    self._run.note_refusal("a `match` on a sequence or a dict cannot be stored")
