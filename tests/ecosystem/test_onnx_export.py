@@ -145,6 +145,8 @@ class Swish(tallow.autograd.Function):
 FOLLOWED = {
     "size": lambda x: x.view(x.size(0), -1),
     "len": lambda x: x.reshape(len(x), -1) / x.numel(),
+    "int or float": lambda x: x * min(x.size(0), 2.5) + min(1, 9 / x.size(2)),
+    "whole float": lambda x: x[:, :, : max(2, x.size(0) * 0.25)],
     "halves": lambda x: x[:, :, : x.size(2) // 2, -(-x.size(3) // 2) :],
     "clamped slice": lambda x: x[:, :, :8].mean(2) * x[:, :, :8].size(2),
     "shape": lambda x: F.interpolate(F.max_pool2d(x, 2), x.shape[-2:], mode="bilinear"),
@@ -204,6 +206,8 @@ BAKED = {
     "layout": lambda x: x * 2 if x.transpose(0, 1).is_contiguous() else x,
     "far layout": lambda x: x * 2 if x[:, :, :100].is_contiguous() else x,
     "offset": lambda x: x + x[:, 1].storage_offset(),
+    "fraction": lambda x: x * 2 ** (x.size(0) - 2),
+    "bound": lambda x: x.long() * min(x.size(0), 2.5),
     "literal": lambda x: x.view(2, 4, 48),
     "assertion": lambda x: x if x.size(3) == 6 else x.view(7, 7, 7, 7),
     "kernel": lambda x: F.avg_pool2d(x, x.size(2) // 2),
@@ -419,6 +423,13 @@ def test_noise_stays_random():
 def test_noise_from_outside_warns(draw):
     with pytest.warns(TracerWarning, match="random generator") as caught:
         export(lambda x: x + draw(), tallow.zeros(1))
+    assert caught[0].filename == __file__
+
+
+def test_noise_from_a_private_generator_warns():
+    generator = np.random.default_rng(0)
+    with pytest.warns(TracerWarning, match="other results in each call") as caught:
+        export(lambda x: x + generator.random(), tallow.zeros(1))
     assert caught[0].filename == __file__
 
 

@@ -251,6 +251,13 @@ def before_write(x):
     return flat
 
 
+def view_if_possible(x):
+    try:
+        return x.view(-1)
+    except RuntimeError:
+        return -x
+
+
 TRANSPOSED, ROW = tallow.randn(3, 2).t(), tallow.randn(1, 3)
 
 
@@ -269,6 +276,8 @@ TRANSPOSED, ROW = tallow.randn(3, 2).t(), tallow.randn(1, 3)
         (after_write(lambda x: x[:, :2].ravel()), ROW, r"ravel\(\) giving a copy"),
         (after_write(lambda x: x.float()), ROW.double(), r"to\(\) giving a view"),
         (after_write(lambda x: x.to(tallow.float64)), ROW.double(), r"to\(\) giving a copy"),
+        (after_write(lambda x: x.sum_to_size(1, 3)), ROW, r"size\(\) giving a copy"),
+        (view_if_possible, TRANSPOSED, r"view\(\) being possible"),
         (before_write, ROW, r"flatten\(\) giving a copy"),
         (lambda x: x.reshape(-1).zero_(), TRANSPOSED, r"reshape\(\) giving a view"),
     ],
@@ -279,6 +288,12 @@ def test_a_trace_refuses_layouts_that_it_does_not_hold_for(function, other, comp
     with pytest.raises(TraceError, match=complaint) as caught:
         traced(other)
     assert "test_jit.py" in caught.value.__notes__[0]
+
+
+def test_an_error_that_the_model_caught_in_the_trace_warns():
+    with pytest.warns(jit.TracerWarning, match="caught an operator's error") as caught:
+        jit.trace(view_if_possible, TRANSPOSED)
+    assert caught[0].lineno == view_if_possible.__code__.co_firstlineno + 2
 
 
 def test_layouts_and_writes_that_cannot_matter_are_free():
@@ -508,6 +523,15 @@ def test_a_script_checks_what_is_told_it():
         assert "test_jit.py" in caught.value.__notes__[0]
 
 
+@pytest.mark.parametrize("draw", [lambda g: g.random(), lambda g: tallow.from_numpy(g.random(2))])
+def test_a_script_warns_of_a_private_generator(draw):
+    generator = np.random.default_rng(0)
+    quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
+    with pytest.warns(jit.TracerWarning, match="from call to call") as caught, quiet:
+        jit.save(lambda x: x + draw(generator), io.BytesIO())
+    assert caught[0].filename == __file__
+
+
 def test_a_script_warns_of_is_in_code_without_source():
     quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
     with pytest.warns(jit.TracerWarning, match="Without its source"), quiet:
@@ -526,6 +550,17 @@ def by_shape(x):
     return -x
 
 
+def shrinking(x):
+    while x.size(0) > 4:
+        x = x[::2]
+    return x
+
+
+def replacing(x):
+    x.data = x * 2
+    return x
+
+
 def forgiving(x):
     try:
         return x * len(range(x.size(0)))
@@ -538,6 +573,8 @@ def forgiving(x):
     [
         (by_dtype, "compare the dtype with =="),
         (by_shape, r"(?s)`match` on a sequence.*match x.shape"),
+        (shrinking, r"(?s)count is not fixed.*while x.size"),
+        (replacing, "cannot set .data"),
         (forgiving, r"(?s)integer.*range"),
         (lambda x: x + ((x.ndim > 1) is True), "compare the bool with =="),
         (lambda x: x + ("cpu" in str(x.device)), "text only for a message"),
@@ -600,6 +637,8 @@ def test_a_script_of_a_function_or_of_one_layer(tmp_path):
     assert_alike(jit.load(tmp_path / "f.pt"), function, *tallow.randn(2, 4, 3))
     layer = jit.script(nn.MultiheadAttention(4, 2))
     assert_alike(reloaded(layer), layer, *tallow.randn(3, 5, 2, 4))
+    layer = jit.script(nn.Transformer(4, 2, 1, 1, 6).eval())
+    assert_alike(reloaded(layer), layer, *tallow.randn(2, 5, 2, 4))
 
 
 def test_a_script_with_a_loop_needs_an_example():

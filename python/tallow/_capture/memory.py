@@ -107,15 +107,16 @@ class Memory:
             alias.history_read = len(alias.history)
             crossed = {each for written in unread for each in written ^ alias.junctions}
             for junction in [each for each in self._unguarded if each in crossed]:
-                self._guard(junction)
+                self.guard(junction)
         return self.current(alias)
 
-    def _guard(self, junction: Alias) -> None:
+    def guard(self, junction: Alias, reliance: str = "") -> None:
+        """The graph holds only while it gives a view, or a copy, as it did."""
         del self._unguarded[junction]
         assert junction.source and junction.step
         input = self.laid_out(junction.source)
         args = {"input": input, "result": self._step_again(junction, input)}
-        reliance = (
+        reliance = reliance or (
             f"{junction.step.op.removesuffix('_like')}() giving a "
             f"{'view' if junction.parent else 'copy'}, since it writes to one of the two tensors "
             "and reads the other. That depends on sizes, layouts and dtypes; clone() before writing"

@@ -170,3 +170,14 @@ def only_skips_contiguous(frame: FrameType) -> bool:
         f"{x} if {x}.is_contiguous() else {x}.contiguous()",
         f"{x}.contiguous() if not {x}.is_contiguous() else {x}",
     )
+
+
+def is_in_try(frame: FrameType) -> bool:
+    """Whether the frame's own function may catch an error of what it is running."""
+    source = source_of(frame) if frame.f_code.co_exceptiontable else None
+    node: ast.AST | None = source.running(frame) if source else None
+    while source and node and not isinstance(node, ast.FunctionDef):
+        inner, node = node, source.parents.get(node)
+        if isinstance(node, ast.Try) and node.handlers and inner in node.body:
+            return True
+    return False

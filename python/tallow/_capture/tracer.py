@@ -24,7 +24,7 @@ from tallow._capture.memory import Alias, Memory, address_of
 from tallow._capture.numbers import TracedNumber, example
 from tallow._capture.operators import Arguments
 from tallow._capture.recorder import Recorder, pausing
-from tallow._capture.source import is_for_message, only_skips_contiguous
+from tallow._capture.source import is_for_message, is_in_try, only_skips_contiguous
 from tallow.nn import Module
 
 _PACKAGE = _errors.package_folder()
@@ -37,7 +37,7 @@ _CONVERSIONS = tuple(_PACKAGE + part for part in _HANDING_OVER.split())
 # These change what a tensor shows, and not its memory.
 _RESTRIDING = "squeeze_ unsqueeze_ transpose_ t_ as_strided_ detach_"
 # These give a view if sizes, layouts and dtypes allow it, and else a copy.
-_MAY_COPY = "reshape reshape_as flatten ravel contiguous to to_like"
+_MAY_COPY = "reshape reshape_as flatten ravel contiguous to to_like sum_to_size"
 _HIDDEN_WRITES = ("running_mean", "running_var", "num_batches_tracked")
 _SIMPLE = (int, float, str, type(None), enum.Enum, tallow.dtype, tallow.device)
 
@@ -101,6 +101,7 @@ class Tracer(Recorder):
         self._sources: list[Alias] = []  # the inputs and the state that were used
         self._foreign: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
         self._spared: set[int] = set()
+        self._failures: list[Origin] = []  # of operators, at sizes that may vary
         self._warned: set[tuple[Origin, str]] = set()
 
     def origin(self) -> Origin:
@@ -119,8 +120,8 @@ class Tracer(Recorder):
         where = () if module is None else (self._paths[id(module)], type(module).__name__)
         return Origin(*place or ("", 0), *where)
 
-    def warn(self, message: str) -> None:
-        origin, self.has_warned = self.origin(), True
+    def warn(self, message: str, origin: Origin | None = None) -> None:
+        origin, self.has_warned = origin or self.origin(), True
         if (origin, message) not in self._warned:
             self._warned.add((origin, message))
             module = Origin("", 0, *origin[2:]).describe()
@@ -196,6 +197,15 @@ class Tracer(Recorder):
         return "strided", operands | {"offset": start if input.storage_offset() else offset or 0}
 
     def apply(self, op: str, args: Arguments, run: Callable[[], Any]) -> Any:
+        try:
+            return self._apply(op, args, run)
+        except Exception:
+            known = filter(self.knows, trees.leaves(args, Tensor))
+            if trees.leaves([self.form_of(each).dims for each in known], Value):
+                self._failures.append(self.origin())
+            raise
+
+    def _apply(self, op: str, args: Arguments, run: Callable[[], Any]) -> Any:
         if op in ("requires_grad_", "base"):
             return run()
         if op == "as_strided" and not any(map(self._is_traced, trees.leaves(args))):
@@ -209,7 +219,10 @@ class Tracer(Recorder):
             run = functools.partial(operators.run, op, args | copies)
             self._spared -= set(map(id, spared.values()))
         parents = [self._alias(each) for each in trees.leaves(args, Tensor)]
-        may_copy = op in _MAY_COPY.split() and not args.get("copy") and args["input"].numel() > 0
+        # It is recorded as a reshape, which would not fail where the model expects it to.
+        must_view = op in ("view", "view_as") and is_in_try(_caller())
+        may_copy = must_view or (op in _MAY_COPY.split() and not args.get("copy"))
+        may_copy = may_copy and args["input"].numel() > 0
         op, operands = self._as_recorded(op, args)
         self._spared.update(map(id, spared.values()))
         result = run()
@@ -230,6 +243,8 @@ class Tracer(Recorder):
                 alias = self._memory.own(tensor, value, source)
             if source:
                 self._memory.add_junction(alias)
+                if must_view:
+                    self._memory.guard(alias, "view() being possible at this size and layout")
         return trees.replaced(result, Tensor, fresh)
 
     def _is_traced(self, leaf: Any) -> bool:
@@ -511,6 +526,9 @@ class Tracer(Recorder):
     def _finish(self, results: Any) -> None:
         for leaf in trees.leaves(results):
             _check_leaf("result", leaf)
+        for origin in self._failures:
+            message = "The model caught an operator's error, which other sizes may not raise."
+            self.warn(f"{message} The trace keeps the example's path.", origin)
         self.graph.results = trees.mapped(self.operand, results)
         for alias in self._sources:
             first = alias.first_value

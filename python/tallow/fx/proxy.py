@@ -45,6 +45,11 @@ class Proxy:
             raise AttributeError(name)
         return Attribute(self, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("_node", "tracer", "root", "attr"):
+            self.tracer._on_set(name)
+        super().__setattr__(name, value)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Proxy:
         return self.tracer.create_proxy("call_method", "__call__", (self, *args), kwargs)
 

@@ -144,4 +144,4 @@ def layers() -> dict[str, type[nn.Module]]:
         and each.__module__.startswith("tallow.nn.modules.")
         and each.__module__.rpartition(".")[2] not in ("container", "module")
         and not each.__name__.startswith(("Lazy", "Sync"))
-    }
+    } | {"ModuleList": nn.ModuleList}  # which holds a transformer's layers

@@ -13,6 +13,7 @@ import inspect
 import re
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -20,7 +21,7 @@ from typing import Any, NoReturn
 
 import tallow
 from tallow import Size, Tensor, fx
-from tallow._capture import TraceError, tracer, trees
+from tallow._capture import TraceError, TracerWarning, tracer, trees
 from tallow._capture.graph import Graph, Node, Origin, Value
 from tallow._capture.restoring import keeping_attributes, keeping_random_state
 from tallow._capture.source import is_for_message, package_of
@@ -40,6 +41,7 @@ from tallow.nn import Module
 from tallow.overrides import TorchFunctionMode
 
 _MAX_RUNS = 300
+_TOO_MANY_PATHS = "it has too many paths, or a loop whose count is not fixed"
 _isinstance = isinstance
 
 
@@ -131,7 +133,8 @@ class _Run(fx.Tracer):
 
     def to_bool(self, obj: Proxy) -> bool:
         if obj.node not in self._decided:
-            at = len(self.forks)
+            if (at := len(self.forks)) >= _MAX_RUNS:
+                self.refuse(_TOO_MANY_PATHS)
             self._decided[obj.node] = self._choices[at] if at < len(self._choices) else True
             self.forks.append((len(self.graph.nodes), obj.node))
         return self._decided[obj.node]
@@ -222,6 +225,9 @@ class _Run(fx.Tracer):
                 self.refuse(f"a stored module cannot read .{name}")
             raise AttributeError(f"a stored module cannot read .{name}")
 
+    def _on_set(self, name: str) -> None:
+        self.refuse(f"a stored module cannot set .{name}")
+
     def _on_text(self, frame: FrameType) -> None:
         if self._is_running and not is_for_message(frame):
             self.refuse("a tensor, a size or a dtype can be turned into text only for a message")
@@ -289,6 +295,31 @@ def _leaving_unchanged(root: Module | None) -> Iterator[None]:
         raise Unscriptable(f"the model sets its attribute '{changed[0]}' as it runs")
 
 
+def _warn_of_changes(first: _Run, second: _Run) -> None:
+    """Two runs of one path differ if the model uses a clock, a generator or a global counter."""
+
+    def constants(run: _Run, node: fx.Node) -> list[Any]:
+        given = trees.leaves((node.args, node.kwargs), int | float)
+        return [*given, *(run.constants.get(x.target) for x in sources(node))]
+
+    def sources(node: fx.Node) -> list[fx.Node]:
+        """A constant tensor is cloned before its first use."""
+        return [y for x in node.all_input_nodes for y in x.all_input_nodes if y.op == "get_attr"]
+
+    def differ(a: Any, b: Any) -> bool:
+        if isinstance(a, Tensor) and isinstance(b, Tensor):
+            return a.shape != b.shape or not bool(((a == b) | ((a != a) & (b != b))).all())
+        return repr(a) != repr(b)
+
+    for a, b in zip(first.graph.nodes, second.graph.nodes, strict=False):
+        if a.op != b.op or a.name != b.name:  # as when the first run fills a cache
+            return
+        if a in first.origins and any(map(differ, constants(first, a), constants(second, b))):
+            message = "A value here differs from call to call, but is a constant in the script."
+            warnings.warn_explicit(message, TracerWarning, *first.origins[a][:2])
+            return
+
+
 class _Merger:
     """Makes one graph of all the paths."""
 
@@ -302,12 +333,15 @@ class _Merger:
     def _run(self, choices: list[bool]) -> _Run:
         self._runs += 1
         if self._runs > _MAX_RUNS:
-            raise Unscriptable("it has too many paths, or a loop whose count is not fixed")
+            raise Unscriptable(_TOO_MANY_PATHS)
         with _leaving_unchanged(self._root):
             return _Run(self._function, choices)
 
-    def graph(self) -> Graph:
-        graph = self._block(self._run([]), [], [])
+    def graph(self, checks_constants: bool = False) -> Graph:
+        first = self._run([])
+        if checks_constants:
+            _warn_of_changes(first, self._run([]))
+        graph = self._block(first, [], [])
         if isinstance(graph, str):
             raise Unscriptable(f"it always raises {graph}")
         graph.arguments = (), self._parameters
@@ -420,7 +454,7 @@ def _all_in_mode(modules: list[Module], training: bool) -> Iterator[None]:
 
 def _method(function: Callable[..., Any], result: RecursiveScriptModule) -> Method:
     merger, root = _Merger(function), tracer.owner_of(function)
-    graphs = [merger.graph()]
+    graphs = [merger.graph(checks_constants=True)]
     if root is not None:
         try:
             with _all_in_mode(list(root.modules()), not root.training):

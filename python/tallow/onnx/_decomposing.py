@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,7 @@ class Decomposer(Recorder):
         self.opset, self._folds_state = opset, folds_state
         self._values: dict[int, tuple[Tensor, Value]] = {}
         self._origin = Origin()
+        self._has_promoted = False  # an int to a float, in min() or max()
 
     def origin(self) -> Origin:
         return self._origin
@@ -43,6 +45,17 @@ class Decomposer(Recorder):
             "ONNX needs this size to be fixed, but it depends on a tensor's contents. For "
             "squeeze(), name the dimensions to drop"
         )
+
+    def compute(self, function: str, *given: Any) -> Any:
+        """ONNX fixes a result's type, which in Python may turn from an int to a float."""
+        compute = super().compute
+        if function in ("min", "max") and len({isinstance(x, float) for x in given}) > 1:
+            self._has_promoted = True
+            given = tuple(compute("mul", x, 1.0) if self.owns(x) else float(x) for x in given)
+        result = compute(function, *given)
+        if isinstance(result, int) and function == "pow" and self.owns(given[1]):
+            self.guard("ge", given[1], 0)
+        return result
 
     def knows(self, tensor: Tensor) -> bool:
         return id(tensor) in self._values and self._values[id(tensor)][1].tensor is None
@@ -101,10 +114,32 @@ class Decomposer(Recorder):
             self._bind(tensor, value)
         return trees.replaced(result, Tensor, fresh)
 
+    def _with_traced_types(self, node: Node, args: Arguments) -> Arguments:
+        """Where an operator would tell a float from the int that it got, the number stays whole."""
+        takes_floats = all(each.dtype and each.dtype.is_floating_point for each in node.outputs)
+        overload = operators.overload_for(node.op, tuple(args))
+        kinds = {p.name: p.kind for p in overload.parameters} if overload else {}
+        args = dict(args)
+        for name, arg in node.args.items():
+            if not takes_floats or kinds.get(name) not in ("OPERAND", "REAL", "OPTIONAL_REAL"):
+                pairs = zip(trees.leaves(arg), trees.leaves(args[name]), strict=True)
+                args[name] = trees.replaced(arg, object, [self._as_traced(*each) for each in pairs])
+        return args
+
+    def _as_traced(self, old: Any, new: Any) -> Any:
+        was_whole = isinstance(old, Value) and not old.dtype and isinstance(old.number, int)
+        if not (was_whole and isinstance(new, float)):
+            return new
+        whole = math.floor(new)
+        self.guard("eq", whole, new)
+        return whole
+
     def _through(self, node: Node, call: Call, args: Arguments) -> Any:
         self._origin = node.origin
         if node.op in ("size", "arithmetic"):
             return call(args)
+        if self._has_promoted:
+            args = self._with_traced_types(node, args)
         with pausing():
             if node.op == "item":
                 return self._as_number(args["input"], type(node.outputs[0].number))

@@ -132,6 +132,13 @@ class Export:
                 TracerWarning,
                 stacklevel=4,
             )
+        if not prober.is_steady(recorder.results):
+            warnings.warn(
+                "export: the model gives other results in each call, by way of something that is "
+                "no tensor, but every run of the file is like the first",
+                TracerWarning,
+                stacklevel=4,
+            )
         prober.check()
         return lowered
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 import tallow
 from tallow import Tensor
-from tallow._capture import TraceError, TracerWarning, operators, trees
+from tallow._capture import TraceError, TracerWarning, numbers, operators, trees
 from tallow._capture.graph import Graph, Node, Origin, Value
 from tallow._capture.replay import Program
 from tallow._capture.restoring import keeping_random_state, keeping_state
@@ -125,6 +126,17 @@ class Prober:
             is_alike, _ = self._try(self._inputs)
         self._is_data_baked |= not is_alike
         return is_alike
+
+    def is_steady(self, results: Any) -> bool:
+        """False if calls from one state differ, as they do with a clock or a private generator."""
+        nodes = self._traced.graph.nodes
+        if self._is_data_baked or any(operators.is_random(n.op, n.args) for n in nodes):
+            return True
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+            first = self._call(self._results, self._inputs)
+            if not _agree(first, trees.mapped(numbers.example, results), 0):
+                self._is_data_baked = not _agree(first, self._call(self._results, self._inputs), 0)
+        return not self._is_data_baked
 
     def _try(self, inputs: list[Tensor]) -> tuple[bool, list[Node]]:
         """Whether the graph and the model agree, and the guards that fail."""
