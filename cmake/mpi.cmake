@@ -1,20 +1,20 @@
 # The module that moves data between processes, tallow_mpi.
 
-set(TALLOW_MPI AUTO CACHE STRING "Build the MPI module: ON, OFF, or AUTO for if it is found")
+set(TALLOW_MPI AUTO CACHE STRING "Build the MPI module: ON, OFF, or AUTO for where it can run")
 
+# It binds an MPI at run time, by the calling conventions of these CPUs. See modules/mpi/abi.h.
 if(NOT TALLOW_MPI OR (TALLOW_MPI STREQUAL "AUTO" AND CMAKE_CROSSCOMPILING))
   return()
+elseif(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  if(TALLOW_MPI STREQUAL "AUTO")
+    return()
+  endif()
+  message(FATAL_ERROR "TALLOW_MPI is ON, but the module needs x86-64 or AArch64")
 endif()
 
-find_package(MPI 3.0 QUIET COMPONENTS C)
-if(NOT MPI_C_FOUND AND TALLOW_MPI STREQUAL "AUTO")
-  return()
-elseif(NOT MPI_C_FOUND)
-  message(FATAL_ERROR "TALLOW_MPI is ON, but MPI was not found (Debian: libopenmpi-dev openmpi-bin)")
-endif()
-
-tallow_add_module(mpi ${PROJECT_BINARY_DIR} modules/mpi/mpi.c)
-target_link_libraries(tallow_mpi PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})
+file(GLOB mpi_sources CONFIGURE_DEPENDS modules/mpi/*.c)
+tallow_add_module(mpi ${PROJECT_BINARY_DIR} ${mpi_sources})
+target_link_libraries(tallow_mpi PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(tallow_mpi PRIVATE -O3) # vectorises the division of an average
 tallow_ship_module(mpi)
 add_dependencies(tallow_static tallow_mpi) # and so with the extension
@@ -33,6 +33,7 @@ if(TALLOW_TESTS)
 
   add_executable(test_two_ranks tests/mpi/two_ranks.c)
   target_link_libraries(test_two_ranks PRIVATE tallow_static tallow_internal)
+  find_program(MPIEXEC_EXECUTABLE NAMES mpiexec mpirun)
   execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE mpiexec_version)
   if(mpiexec_version MATCHES "Open MPI|OpenRTE")
     set(mpiexec_flags --allow-run-as-root --host localhost:2 --bind-to none --mca plm isolated

@@ -2,26 +2,26 @@
  *
  * MPI counts in `int`, so a transfer goes in pieces, a few at a time. A process that no launcher
  * started is a job of one, and does without MPI, which would start a daemon for it. */
+#include <ctype.h>
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <math.h>
-#include <mpi.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "abi.h"
 #include "base/integers.h"
 #include "device/modules/module.h"
 #include "device/modules/transport.h"
+#include "discovery.h"
+#include "launcher.h"
 
 /* A reduction's pieces are small enough to stay in the cache while they are scaled and summed, and
  * for malloc to reuse the scratch memory that MPI takes for each. */
 enum { PIECES_IN_FLIGHT = 4, REDUCED_PIECE_BYTES = 1 << 20, COPIED_PIECE_BYTES = 1 << 23 };
 
 struct tl_channel {
-    MPI_Comm communicator; /* unless it has one member */
+    mpi_handle communicator; /* unless it has one member */
     int size;
 };
 
@@ -29,21 +29,22 @@ struct tl_request {
     tl_transfer transfer;
     tl_channel channel;
     size_t bytes, started_bytes, piece_bytes;
-    MPI_Request pieces[PIECES_IN_FLIGHT];
+    mpi_handle pieces[PIECES_IN_FLIGHT]; /* zero where a slot is free */
     tl_buffer scratch; /* for a reduction: this rank's share of each piece in flight */
 };
 
 static const tl_library *library;
-static bool is_in_use, is_ours;
-static MPI_Op minimum, maximum;
+static mpi_installation installation;
+static bool is_in_use, is_ours, has_heartbeat;
+static mpi_handle float_min, float_max, double_min, double_max;
 
 static tl_status check(int code)
 {
-    if (code == MPI_SUCCESS)
+    if (code == 0)
         return TL_OK;
     char text[MPI_MAX_ERROR_STRING] = "";
     int length;
-    MPI_Error_string(code, text, &length);
+    mpi.Error_string(code, text, &length);
     return library->fail(TL_ERR_BACKEND, "MPI failed: %s", text);
 }
 
@@ -51,7 +52,7 @@ static tl_status check(int code)
 static bool has_ended(void)
 {
     int answer = 0;
-    MPI_Finalized(&answer);
+    mpi.Finalized(&answer);
     return answer;
 }
 
@@ -61,10 +62,9 @@ static tl_status refuse_after_end(void)
 }
 
 /* MPI's own minimum and maximum drop or keep a NaN according to its rank. */
-static void keep_extreme(const void *given, void *kept, int count, MPI_Datatype type, int sign)
+static void keep_extreme(const void *given, void *kept, int count, bool is_float, int sign)
 {
     for (int i = 0; i < count; i++) {
-        bool is_float = type == MPI_FLOAT;
         double a = is_float ? ((const float *)given)[i] : ((const double *)given)[i];
         double b = is_float ? ((float *)kept)[i] : ((double *)kept)[i];
         double extreme = isnan(a) || sign * a > sign * b ? a : b;
@@ -75,89 +75,61 @@ static void keep_extreme(const void *given, void *kept, int count, MPI_Datatype 
     }
 }
 
-static void keep_min(void *given, void *kept, int *count, MPI_Datatype *type)
+static void keep_float_min(void *given, void *kept, int *count, void *type)
 {
-    keep_extreme(given, kept, *count, *type, -1);
+    keep_extreme(given, kept, *count, true, -1);
 }
 
-static void keep_greatest(void *given, void *kept, int *count, MPI_Datatype *type)
+static void keep_float_max(void *given, void *kept, int *count, void *type)
 {
-    keep_extreme(given, kept, *count, *type, 1);
+    keep_extreme(given, kept, *count, true, 1);
 }
 
-static int number_from_launcher(const char *name)
+static void keep_double_min(void *given, void *kept, int *count, void *type)
 {
-    const char *text = getenv(name);
-    return text ? (int)strtol(text, NULL, 10) : 0;
+    keep_extreme(given, kept, *count, false, -1);
 }
 
-/* `tallow run --nproc` makes this folder, and ends the job when a rank fails. */
-static const char *supervisor_folder(void)
+static void keep_double_max(void *given, void *kept, int *count, void *type)
 {
-    return getenv("TALLOW_JOB_FOLDER");
+    keep_extreme(given, kept, *count, false, 1);
 }
 
-/* Until MPI has started, ranks cannot talk. So where all are on one machine, each leaves a mark in
- * the job's own folder, which the launcher makes and removes. */
-static bool path_of_mark(int rank, char path[PATH_MAX])
+static tl_status start_mpi(int *threading)
 {
-    const char *folder = supervisor_folder();
-    int size = number_from_launcher(folder ? "LOCAL_WORLD_SIZE" : "OMPI_COMM_WORLD_SIZE");
-    if (!folder && size == number_from_launcher("OMPI_COMM_WORLD_LOCAL_SIZE"))
-        folder = getenv("OMPI_MCA_orte_jobfam_session_dir");
-    return folder && rank < size &&
-           snprintf(path, PATH_MAX, "%s/tallow-joined-%d", folder, rank) < PATH_MAX;
+    /* Open MPI's plugins expect its symbols to be global. */
+    Dl_info file;
+    if (dladdr((void *)mpi.Init_thread, &file))
+        dlopen(file.dli_fname, RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD);
+    int wanted = mpi_is_on_one_host() ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE;
+    return check(mpi.Init_thread(NULL, NULL, wanted, threading));
 }
 
-static bool path_of_own_mark(char path[PATH_MAX])
+/* A heartbeat calls MPI at any time. So the program's own calls must be safe beside it, and it must
+ * not be the program that ends MPI. */
+static tl_status agree_on_heartbeat(int threading)
 {
-    const char *variable = supervisor_folder() ? "LOCAL_RANK" : "OMPI_COMM_WORLD_RANK";
-    return path_of_mark(number_from_launcher(variable), path);
-}
-
-static void leave_mark(void)
-{
-    char path[PATH_MAX];
-    if (!path_of_own_mark(path))
-        return;
-    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file >= 0)
-        close(file);
-}
-
-/* If this rank could leave no mark, a missing one says nothing. */
-static int next_absent(int from)
-{
-    char path[PATH_MAX];
-    if (!path_of_own_mark(path) || access(path, F_OK))
-        return -1;
-    for (int rank = from; path_of_mark(rank, path); rank++)
-        if (access(path, F_OK))
-            return rank;
-    return -1;
+    int32_t can_beat = is_ours && threading == MPI_THREAD_MULTIPLE, can_all = 0;
+    if (mpi_is_on_one_host())
+        return TL_OK;
+    int code = mpi.Allreduce(&can_beat, &can_all, 1, mpi.INT32_T, mpi.MIN, mpi.COMM_WORLD);
+    has_heartbeat = can_all;
+    return check(code);
 }
 
 static tl_status join(int *rank, int *size)
 {
-    int was_started = 0, threading = MPI_THREAD_SINGLE;
-    MPI_Initialized(&was_started);
+    int was_started = 0, threading = 0;
+    mpi.Initialized(&was_started);
     *rank = 0;
     *size = 1;
-    if (!was_started && !getenv("OMPI_COMM_WORLD_SIZE") && !getenv("PMIX_RANK") &&
-        !getenv("PMI_RANK") && !getenv("PMI_PORT"))
+    if (!was_started && mpi_abi_of_launcher() == ABI_UNKNOWN)
         return TL_OK;
     if (has_ended())
         return refuse_after_end();
 
-    leave_mark();
-
-    /* Open MPI's plugins expect its symbols to be global. */
-    Dl_info mpi;
-    if (dladdr((void *)MPI_Init_thread, &mpi))
-        dlopen(mpi.dli_fname, RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD);
-    tl_status status =
-        check(was_started ? MPI_Query_thread(&threading)
-                          : MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading));
+    mpi_leave_mark();
+    tl_status status = was_started ? check(mpi.Query_thread(&threading)) : start_mpi(&threading);
     if (status != TL_OK)
         return status;
     if (threading < MPI_THREAD_SERIALIZED)
@@ -167,42 +139,52 @@ static tl_status join(int *rank, int *size)
                              threading);
     is_in_use = true;
     is_ours = !was_started;
-    MPI_Comm_rank(MPI_COMM_WORLD, rank);
-    MPI_Comm_size(MPI_COMM_WORLD, size);
-    MPI_Op_create(keep_min, true, &minimum);
-    return check(MPI_Op_create(keep_greatest, true, &maximum));
+    mpi.Comm_rank(mpi.COMM_WORLD, rank);
+    mpi.Comm_size(mpi.COMM_WORLD, size);
+    mpi.Op_create(keep_float_min, true, &float_min);
+    mpi.Op_create(keep_float_max, true, &float_max);
+    mpi.Op_create(keep_double_min, true, &double_min);
+    mpi.Op_create(keep_double_max, true, &double_max);
+    return agree_on_heartbeat(threading);
+}
+
+static bool needs_heartbeat(void)
+{
+    return has_heartbeat;
 }
 
 static void finish(void)
 {
     if (is_ours && !has_ended())
-        MPI_Finalize();
+        mpi.Finalize();
 }
 
-static void abort_job(int exit_status)
+static void abort_job(int exit_status, bool has_lost_rank)
 {
-    if (supervisor_folder()) /* MPI_Abort would leave the others no time to save */
+    if (mpi_is_supervised()) /* MPI_Abort would leave the others no time to save */
         _exit(exit_status);
+    if (has_lost_rank)
+        mpi_force_mpirun_to_end();
     if (is_in_use && !has_ended())
-        MPI_Abort(MPI_COMM_WORLD, exit_status);
+        mpi.Abort(mpi.COMM_WORLD, exit_status);
 }
 
-static tl_status make_communicator(const tl_roster *roster, MPI_Comm *communicator)
+static tl_status make_communicator(const tl_roster *roster, mpi_handle *communicator)
 {
     if (has_ended())
         return refuse_after_end();
-    MPI_Group everyone, members;
-    MPI_Comm_group(MPI_COMM_WORLD, &everyone);
-    MPI_Group_incl(everyone, roster->size, roster->job_ranks, &members);
-    int code = MPI_Comm_create_group(MPI_COMM_WORLD, members, 0, communicator);
-    MPI_Group_free(&members);
-    MPI_Group_free(&everyone);
-    return check(code ? code : MPI_Comm_set_errhandler(*communicator, MPI_ERRORS_RETURN));
+    mpi_handle everyone = 0, members = 0;
+    mpi.Comm_group(mpi.COMM_WORLD, &everyone);
+    mpi.Group_incl(everyone, roster->size, roster->job_ranks, &members);
+    int code = mpi.Comm_create_group(mpi.COMM_WORLD, members, 0, communicator);
+    mpi.Group_free(&members);
+    mpi.Group_free(&everyone);
+    return check(code ? code : mpi.Comm_set_errhandler(*communicator, mpi.ERRORS_RETURN));
 }
 
 static tl_status open_channel(const tl_roster *roster, tl_channel **channel)
 {
-    tl_channel opened = {MPI_COMM_NULL, roster->size};
+    tl_channel opened = {0, roster->size};
     tl_status status = roster->size > 1 ? make_communicator(roster, &opened.communicator) : TL_OK;
     if (status != TL_OK)
         return status;
@@ -215,7 +197,7 @@ static tl_status open_channel(const tl_roster *roster, tl_channel **channel)
 static void close_channel(tl_channel *channel)
 {
     if (channel->size > 1 && !has_ended())
-        MPI_Comm_free(&channel->communicator);
+        mpi.Comm_free(&channel->communicator);
     free(channel);
 }
 
@@ -224,27 +206,27 @@ static bool is_reduction(const tl_transfer *transfer)
     return transfer->kind == TL_TRANSFER_ALL_REDUCE || transfer->kind == TL_TRANSFER_REDUCE;
 }
 
-static MPI_Datatype datatype_for(tl_dtype dtype)
+static mpi_handle datatype_for(tl_dtype dtype)
 {
     switch (dtype) {
-    case TL_F32: return MPI_FLOAT;
-    case TL_F64: return MPI_DOUBLE;
-    case TL_I32: return MPI_INT32_T;
-    default: return MPI_INT64_T;
+    case TL_F32: return mpi.FLOAT;
+    case TL_F64: return mpi.DOUBLE;
+    case TL_I32: return mpi.INT32_T;
+    default: return mpi.INT64_T;
     }
 }
 
-static MPI_Op operation_for(const tl_transfer *transfer)
+static mpi_handle operation_for(const tl_transfer *transfer)
 {
-    bool is_real = transfer->dtype == TL_F32 || transfer->dtype == TL_F64;
+    bool is_float = transfer->dtype == TL_F32, is_double = transfer->dtype == TL_F64;
     switch (transfer->combiner) {
-    case TL_COMBINE_PRODUCT: return MPI_PROD;
-    case TL_COMBINE_MIN: return is_real ? minimum : MPI_MIN;
-    case TL_COMBINE_MAX: return is_real ? maximum : MPI_MAX;
-    case TL_COMBINE_AND: return MPI_BAND;
-    case TL_COMBINE_OR: return MPI_BOR;
-    case TL_COMBINE_XOR: return MPI_BXOR;
-    default: return MPI_SUM;
+    case TL_COMBINE_PRODUCT: return mpi.PROD;
+    case TL_COMBINE_MIN: return is_float ? float_min : is_double ? double_min : mpi.MIN;
+    case TL_COMBINE_MAX: return is_float ? float_max : is_double ? double_max : mpi.MAX;
+    case TL_COMBINE_AND: return mpi.BAND;
+    case TL_COMBINE_OR: return mpi.BOR;
+    case TL_COMBINE_XOR: return mpi.BXOR;
+    default: return mpi.SUM;
     }
 }
 
@@ -272,12 +254,12 @@ static int start_reduced_piece(tl_request *request, int slot, const char *source
     int count = bytes / (int)transfer->element_bytes;
     char *share = (char *)request->scratch.data + (size_t)slot * request->piece_bytes;
     copy_share(request, share, source, count);
-    MPI_Datatype type = datatype_for(transfer->dtype);
-    MPI_Comm communicator = request->channel.communicator;
+    mpi_handle type = datatype_for(transfer->dtype);
+    mpi_handle communicator = request->channel.communicator;
     if (transfer->kind == TL_TRANSFER_REDUCE)
-        return MPI_Ireduce(share, destination, count, type, operation_for(transfer), transfer->peer,
+        return mpi.Ireduce(share, destination, count, type, operation_for(transfer), transfer->peer,
                            communicator, &request->pieces[slot]);
-    return MPI_Iallreduce(share, destination, count, type, operation_for(transfer), communicator,
+    return mpi.Iallreduce(share, destination, count, type, operation_for(transfer), communicator,
                           &request->pieces[slot]);
 }
 
@@ -285,18 +267,18 @@ static int start_reduced_piece(tl_request *request, int slot, const char *source
 static int start_gathered_piece(tl_request *request, int slot, const char *source,
                                 char *destination, int bytes)
 {
-    MPI_Comm communicator = request->channel.communicator;
+    mpi_handle communicator = request->channel.communicator;
     if ((size_t)bytes == request->bytes)
-        return MPI_Iallgather(source, bytes, MPI_BYTE, destination, bytes, MPI_BYTE, communicator,
+        return mpi.Iallgather(source, bytes, mpi.BYTE, destination, bytes, mpi.BYTE, communicator,
                               &request->pieces[slot]);
-    MPI_Datatype piece, spaced;
-    MPI_Type_contiguous(bytes, MPI_BYTE, &piece);
-    MPI_Type_create_resized(piece, 0, (MPI_Aint)request->bytes, &spaced);
-    MPI_Type_commit(&spaced);
-    int code = MPI_Iallgather(source, bytes, MPI_BYTE, destination, 1, spaced, communicator,
+    mpi_handle piece = 0, spaced = 0;
+    mpi.Type_contiguous(bytes, mpi.BYTE, &piece);
+    mpi.Type_create_resized(piece, 0, (intptr_t)request->bytes, &spaced);
+    mpi.Type_commit(&spaced);
+    int code = mpi.Iallgather(source, bytes, mpi.BYTE, destination, 1, spaced, communicator,
                               &request->pieces[slot]);
-    MPI_Type_free(&spaced);
-    MPI_Type_free(&piece);
+    mpi.Type_free(&spaced);
+    mpi.Type_free(&piece);
     return code;
 }
 
@@ -308,20 +290,20 @@ static int start_piece(tl_request *request, int slot)
     request->started_bytes += (size_t)bytes;
     char *source = transfer->source ? (char *)transfer->source + offset : NULL;
     char *destination = transfer->destination ? (char *)transfer->destination + offset : NULL;
-    MPI_Comm communicator = request->channel.communicator;
-    MPI_Request *piece = &request->pieces[slot];
+    mpi_handle communicator = request->channel.communicator;
+    mpi_handle *piece = &request->pieces[slot];
     switch (transfer->kind) {
     case TL_TRANSFER_ALL_GATHER:
         return start_gathered_piece(request, slot, source, destination, bytes);
     case TL_TRANSFER_BROADCAST:
-        return MPI_Ibcast(source ? source : destination, bytes, MPI_BYTE, transfer->peer,
+        return mpi.Ibcast(source ? source : destination, bytes, mpi.BYTE, transfer->peer,
                           communicator, piece);
     case TL_TRANSFER_SEND:
-        return MPI_Isend(source, bytes, MPI_BYTE, transfer->peer, transfer->tag, communicator,
+        return mpi.Isend(source, bytes, mpi.BYTE, transfer->peer, transfer->tag, communicator,
                          piece);
     case TL_TRANSFER_RECV:
-        return MPI_Irecv(destination, bytes, MPI_BYTE,
-                         transfer->peer == TL_ANY_RANK ? MPI_ANY_SOURCE : transfer->peer,
+        return mpi.Irecv(destination, bytes, mpi.BYTE,
+                         transfer->peer == TL_ANY_RANK ? mpi.ANY_SOURCE : transfer->peer,
                          transfer->tag, communicator, piece);
     default: return start_reduced_piece(request, slot, source, destination, bytes);
     }
@@ -329,9 +311,9 @@ static int start_piece(tl_request *request, int slot)
 
 static tl_status fill_slots(tl_request *request)
 {
-    int code = MPI_SUCCESS;
+    int code = 0;
     for (int slot = 0; slot < PIECES_IN_FLIGHT && !code; slot++)
-        if (request->pieces[slot] == MPI_REQUEST_NULL && request->started_bytes < request->bytes)
+        if (!request->pieces[slot] && request->started_bytes < request->bytes)
             code = start_piece(request, slot);
     return check(code);
 }
@@ -348,8 +330,6 @@ static tl_status start_transfer(tl_channel *channel, const tl_transfer *transfer
     *request = (tl_request){*transfer, *channel, bytes,
                             .piece_bytes =
                                 is_reduction(transfer) ? REDUCED_PIECE_BYTES : COPIED_PIECE_BYTES};
-    for (int slot = 0; slot < PIECES_IN_FLIGHT; slot++)
-        request->pieces[slot] = MPI_REQUEST_NULL;
     if (channel->size == 1 || bytes == 0) {
         if (bytes > 0 && transfer->destination && transfer->destination != transfer->source)
             memcpy(transfer->destination, transfer->source, bytes);
@@ -367,14 +347,16 @@ static tl_status advance(tl_request *request, bool *is_done)
 {
     if (has_ended())
         return refuse_after_end();
-    int ended, slots[PIECES_IN_FLIGHT];
-    tl_status status =
-        check(MPI_Testsome(PIECES_IN_FLIGHT, request->pieces, &ended, slots, MPI_STATUSES_IGNORE));
-    if (status == TL_OK)
-        status = fill_slots(request);
+    int code = 0;
+    for (int slot = 0, ended; slot < PIECES_IN_FLIGHT && !code; slot++) {
+        mpi_handle *piece = &request->pieces[slot];
+        if (*piece && !(code = mpi.Test(piece, &ended, mpi.STATUS_IGNORE)) && ended)
+            *piece = 0;
+    }
+    tl_status status = code ? check(code) : fill_slots(request);
     *is_done = status == TL_OK;
     for (int slot = 0; slot < PIECES_IN_FLIGHT; slot++)
-        *is_done &= request->pieces[slot] == MPI_REQUEST_NULL;
+        *is_done &= !request->pieces[slot];
     return status;
 }
 
@@ -391,19 +373,37 @@ static tl_status test_request(tl_request *request, bool *is_done)
 
 static char summary[MPI_MAX_LIBRARY_VERSION_STRING];
 
+/* Keeps the name and the version, with single spaces. */
+static void write_summary(void)
+{
+    int length;
+    mpi.Get_library_version(summary, &length);
+    char *end = summary;
+    for (const char *c = summary; *c && *c != ',' && *c != '\n'; c++)
+        if (!isblank((unsigned char)*c) || !isblank((unsigned char)c[1]))
+            *end++ = isblank((unsigned char)*c) ? ' ' : *c;
+    *end = '\0';
+}
+
 static tl_status start(const tl_library *given)
 {
     library = given;
-    int length;
-    MPI_Get_library_version(summary, &length);
-    summary[strcspn(summary, ",\n")] = '\0';
-    for (char *tab; (tab = strchr(summary, '\t'));)
-        *tab = ' ';
+    if (!mpi_discover(&installation))
+        return library->fail(TL_ERR_BACKEND, "%s", installation.problem);
+    const char *missing = mpi_bind(installation.library);
+    if (missing)
+        return library->fail(TL_ERR_BACKEND, "the MPI library lacks %s; tallow needs MPI 3.0",
+                             missing);
+    write_summary();
     return TL_OK;
 }
 
 static const char *fact(const char *key)
 {
+    if (strcmp(key, "mpirun") == 0)
+        return installation.mpirun;
+    if (strcmp(key, "abi") == 0)
+        return installation.abi == ABI_OPEN_MPI ? "Open MPI" : "MPICH";
     return strcmp(key, "library") == 0 ? summary : NULL;
 }
 
@@ -411,7 +411,8 @@ static const tl_transport transport = {
     .join = join,
     .finish = finish,
     .abort = abort_job,
-    .next_absent = next_absent,
+    .next_absent = mpi_next_without_mark,
+    .needs_heartbeat = needs_heartbeat,
     .open = open_channel,
     .close = close_channel,
     .start = start_transfer,

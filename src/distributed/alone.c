@@ -23,13 +23,18 @@ static void finish(void)
 {
 }
 
-static void abort_job(int exit_status)
+static void abort_job(int exit_status, bool has_lost_rank)
 {
 }
 
 static int next_absent(int from)
 {
     return -1;
+}
+
+static bool needs_heartbeat(void)
+{
+    return false;
 }
 
 static tl_status open_channel(const tl_roster *roster, tl_channel **channel)
@@ -67,6 +72,7 @@ const tl_transport *tl_single_process_transport(void)
         .finish = finish,
         .abort = abort_job,
         .next_absent = next_absent,
+        .needs_heartbeat = needs_heartbeat,
         .open = open_channel,
         .close = close_channel,
         .start = start_transfer,

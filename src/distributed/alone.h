@@ -1,4 +1,4 @@
-/* The transport of a single-process job, for a build without MPI. */
+/* The transport of a single-process job, for a machine without MPI. */
 #ifndef TALLOW_DISTRIBUTED_ALONE_H
 #define TALLOW_DISTRIBUTED_ALONE_H
 

@@ -10,7 +10,7 @@
 
 typedef struct {
     int32_t sender; /* in the job */
-    bool is_failure, is_about_link, has_left, is_broken;
+    bool is_failure, is_about_link, has_left, is_broken, has_lost_rank;
     int32_t exit_status;
     uint64_t group;
     int32_t member; /* the sender's rank in that group */
@@ -120,6 +120,7 @@ static void handle_received(void)
 {
     const control_message *message = &inbox.head;
     if (message->is_failure) {
+        tl_job.has_lost_rank |= message->has_lost_rank;
         if (!tl_job.failure) {
             the_failure = inbox;
             publish_failure();
@@ -185,6 +186,11 @@ static void check_for_dead_ranks(void)
         tl_text_add(&text, "rank %d has ended without leaving the job", ended);
         tl_break_out_of_step(&text);
     }
+    if (tl_launcher_has_ended()) {
+        tl_text text = {0};
+        tl_text_add(&text, "the launcher of rank %d has ended, and with it the job", tl_job.rank);
+        tl_break_out_of_step(&text);
+    }
 }
 
 bool tl_control_poll(void)
@@ -192,6 +198,7 @@ bool tl_control_poll(void)
     if (!tl_job.is_disconnected && poll_control())
         disconnect();
     check_for_dead_ranks();
+    tl_heartbeat_poll();
     return outbox && !tl_job.is_disconnected;
 }
 
@@ -210,7 +217,8 @@ static void break_job(const tl_job_failure *failure, bool names_rank)
 {
     if (tl_job.failure)
         return;
-    the_failure.head = (control_message){.sender = tl_job.rank, .is_failure = true};
+    the_failure.head = (control_message){
+        .sender = tl_job.rank, .is_failure = true, .has_lost_rank = tl_job.has_lost_rank};
     the_failure.kind = (int32_t)(failure->kind ? failure->kind : TL_ERR_CALLBACK);
     the_failure.error_number = failure->error_number;
     int used = names_rank ? sprintf(the_failure.message, "rank %d failed: ", tl_job.rank) : 0;

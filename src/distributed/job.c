@@ -23,7 +23,10 @@ static const double default_timeout = 1800;
 /* How long a broken job waits for the other ranks to show their errors and exit. */
 static const double grace_seconds = 10;
 
-tl_job_state tl_job = {.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+/* How long MPI_Abort may wait for a launcher, which may be out of reach. */
+static const unsigned abort_seconds = 5;
+
+tl_job_state tl_job = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static pthread_t progress_thread;
 static bool has_progress_thread, is_ending;
@@ -66,7 +69,28 @@ static tl_status join_world(void)
     if (!(tl_job.everyone = tl_retain(tl_group_open(&roster, 0, default_timeout))))
         return tl_failure();
     TL_JOB_LOCKED();
-    return tl_control_open(&roster);
+    TL_TRY(tl_control_open(&roster));
+    return tl_heartbeat_open(&roster);
+}
+
+/* So that setting the time of day cannot hold up the heartbeat. */
+static void use_steady_clock(void)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&tl_job.changed, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+static void wait_for_change_within(double seconds)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    long nanoseconds = until.tv_nsec + (long)(seconds * 1e9);
+    until.tv_sec += nanoseconds / 1000000000;
+    until.tv_nsec = nanoseconds % 1000000000;
+    pthread_cond_timedwait(&tl_job.changed, &tl_job.mutex, &until);
 }
 
 static void poll_until_exit(void)
@@ -75,6 +99,8 @@ static void poll_until_exit(void)
     while (!is_ending) {
         if (!tl_has_waiter() && tl_advance())
             tl_pause(false);
+        else if (tl_heartbeat_is_on())
+            wait_for_change_within(TL_HEARTBEAT_POLL_SECONDS);
         else
             pthread_cond_wait(&tl_job.changed, &tl_job.mutex);
     }
@@ -99,15 +125,39 @@ static bool have_all_left(void)
     return true;
 }
 
+static bool may_exit(void)
+{
+    bool is_busy = tl_advance();
+    if (have_all_left())
+        tl_heartbeat_stop();
+    return !is_busy && (have_all_left() || tl_job.is_disconnected) && !tl_heartbeat_is_on();
+}
+
 /* A healthy job has no deadline here: one rank may go on alone for hours. */
 static void wait_for_all_to_leave(void)
 {
     double deadline = INFINITY;
-    while ((tl_advance() || !(have_all_left() || tl_job.is_disconnected)) && tl_now() < deadline) {
+    while (!may_exit() && tl_now() < deadline) {
         if (tl_job.failure)
             deadline = fmin(deadline, tl_now() + grace_seconds);
         tl_pause(false);
     }
+}
+
+static void *exit_after_a_while(void *status)
+{
+    sleep(abort_seconds);
+    _exit(*(const int *)status);
+}
+
+static void abort_job(void)
+{
+    static int status;
+    status = tl_job.exit_status ? tl_job.exit_status : EXIT_FAILURE;
+    pthread_t watchdog;
+    if (tl_job.size > 1 && tl_start_job_thread(&watchdog, exit_after_a_while, &status) == TL_OK)
+        pthread_detach(watchdog);
+    tl_job.host->abort(status, tl_job.has_lost_rank);
 }
 
 /* MPI_Finalize would wait for ever on the collectives that a broken job leaves pending. */
@@ -131,7 +181,7 @@ static void leave_at_exit(int status, void *unused)
             tl_group_leave(group); /* the newest first, so `everyone` last */
         wait_for_all_to_leave();
         if (tl_job.failure) {
-            tl_job.host->abort(tl_job.exit_status ? tl_job.exit_status : EXIT_FAILURE);
+            abort_job();
             return;
         }
         is_ending = true;
@@ -173,9 +223,9 @@ static tl_status start_progress_thread(void)
 {
     const tl_transport *lone = tl_has_backend("mpi") ? NULL : tl_single_process_transport();
     if (!(tl_job.host = lone ? lone : tl_backend_services("mpi")))
-        return tl_raise_from(TL_ERR_BACKEND, tl_last_error(), TL_NO_PAYLOAD,
-                             "this tallow has no MPI; install Open MPI (Debian: libopenmpi-dev and "
-                             "openmpi-bin), then build or install tallow again");
+        return tl_failure();
+    TL_TRY(tl_read_heartbeat_setting());
+    use_steady_clock();
     TL_TRY(tl_start_job_thread(&progress_thread, run_progress_thread, NULL));
     has_progress_thread = true;
     return TL_OK;
@@ -209,6 +259,8 @@ static tl_status wait_for_courier(double timeout)
         int ended = tl_first_rank_to_end();
         if (ended >= 0 && !has_tried_joining)
             return tl_fail(TL_ERR_BACKEND, "rank %d ended before the job began", ended);
+        if (tl_launcher_has_ended() && !has_tried_joining)
+            return tl_fail(TL_ERR_BACKEND, "the launcher ended before the job began");
         void *token = tl_host_suspend();
         usleep(1000);
         tl_host_resume(token);

@@ -147,6 +147,7 @@ typedef struct {
     const tl_job_failure *_Atomic failure;
     int exit_status;      /* the highest of the ranks that have exited */
     bool is_disconnected; /* control messages can no longer be sent */
+    bool has_lost_rank;   /* the job failed because one fell silent */
 } tl_job_state;
 
 extern tl_job_state tl_job;
@@ -208,6 +209,20 @@ void tl_break_on_error(void);
 
 /* Makes the job's failure the thread's error. */
 tl_status tl_raise_job_failure(void);
+
+/* heartbeat.c: all but the first need the mutex. */
+
+tl_status tl_read_heartbeat_setting(void);
+tl_status tl_heartbeat_open(const tl_roster *everyone);
+
+/* While it is on, it must be polled about this often. */
+#define TL_HEARTBEAT_POLL_SECONDS 0.1
+
+bool tl_heartbeat_is_on(void);
+void tl_heartbeat_poll(void);
+
+/* For when every rank has left. It is then on until its last messages have arrived. */
+void tl_heartbeat_stop(void);
 
 /* agreement.c: these need the mutex, and fail the job if they find a mismatch. */
 

@@ -1,6 +1,7 @@
 #include "distributed/launcher.h"
 
 #include <limits.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,13 +33,15 @@ static const struct {
 static tl_status refuse(const char *variable, const char *value)
 {
     const char *library = tl_backend_fact("mpi", "library");
+    bool is_open_mpi = strcmp(tl_backend_fact("mpi", "abi"), "Open MPI") == 0;
     return tl_fail(TL_ERR_BACKEND,
-                   "this process is one of several (%s=%s), but %s%s. Start them with %s own "
-                   "mpirun, `srun --mpi=pmix` or `tallow run --nproc N`. To run each as a job of "
-                   "one, set WORLD_SIZE=1",
-                   variable, value, *library ? library : "this tallow has no MPI",
-                   *library ? " cannot reach the others through that launcher" : "",
-                   *library ? "that MPI's" : "an MPI build of tallow and its");
+                   "this process is one of several (%s=%s), but %s%s own mpirun, `srun --mpi=%s` "
+                   "or `tallow run --nproc N`. To run each as a job of one, set WORLD_SIZE=1",
+                   variable, value, library,
+                   *library ? " cannot reach the others through that launcher. Start them with "
+                              "that MPI's"
+                            : "tallow found no MPI. Install one, and start them with its",
+                   is_open_mpi ? "pmix" : "pmi2");
 }
 
 tl_status tl_check_job_of_one(void)
@@ -56,10 +59,15 @@ tl_status tl_check_job_of_one(void)
     return wanted && tl_setting("TORCHELASTIC_RUN_ID") ? refuse("WORLD_SIZE", wanted) : TL_OK;
 }
 
+static pthread_once_t variables_once = PTHREAD_ONCE_INIT;
 static char link_path[PATH_MAX];
+static int64_t pmi_socket = -1;
 
-static void find_link(void)
+static void read_variables(void)
 {
+    const char *descriptor = tl_setting("PMI_FD");
+    if (descriptor && !tl_setting("OMPI_COMM_WORLD_SIZE"))
+        tl_parse_count(descriptor, 0, INT_MAX, &pmi_socket);
     const char *folder = tl_setting("TALLOW_JOB_FOLDER");
     if (folder)
         snprintf(link_path, sizeof link_path, "%s/first-to-end", folder);
@@ -67,9 +75,15 @@ static void find_link(void)
 
 int tl_first_rank_to_end(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_link);
+    pthread_once(&variables_once, read_variables);
     char number[16] = "";
     bool has_ended = link_path[0] && readlink(link_path, number, sizeof number - 1) > 0;
     return has_ended ? (int)strtol(number, NULL, 10) : -1;
+}
+
+bool tl_launcher_has_ended(void)
+{
+    pthread_once(&variables_once, read_variables);
+    struct pollfd socket = {.fd = (int)pmi_socket};
+    return pmi_socket >= 0 && poll(&socket, 1, 0) > 0 && socket.revents & POLLHUP;
 }

@@ -11,4 +11,7 @@ tl_status tl_check_job_of_one(void);
 /* Under `tallow run --nproc`, the first rank whose process has ended; else -1. */
 int tl_first_rank_to_end(void);
 
+/* Whether the launcher has closed its PMI socket. MPICH's processes would go on without it. */
+bool tl_launcher_has_ended(void);
+
 #endif

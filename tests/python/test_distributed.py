@@ -3,17 +3,14 @@
 import importlib
 import json
 import os
-import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
-import tallow
 import tallow.distributed as dist
 from on_ranks import FOLDER, launch, run_job
 from tallow import nn
-from tallow.distributed import _failures, _launch
+from tallow.distributed import _failures, _launch, _rank
 from tallow.utils.data import DistributedSampler
 
 CHECKS = [
@@ -40,14 +37,6 @@ def test_on_ranks(job, check):
 
 def test_a_healthy_job_ends_quietly(job):
     assert (job.returncode, job.stderr) == (0, "")
-
-
-def test_training_crosses_tcp_on_loopback():
-    checks = ["training.check_training_matches_one_process", "collectives.check_objects"]
-    tcp = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
-    done = launch(2, "-m", "on_ranks", *checks, **tcp, OMPI_MCA_btl_base_verbose="30")
-    assert done.returncode == 0 and done.stdout.count("passed") == len(checks), done.stderr
-    assert "btl: tcp: attempting to connect" in done.stderr and "127.0.0.1" in done.stderr
 
 
 def test_a_tensor_beyond_32_bit_counts():
@@ -230,13 +219,19 @@ def test_importing_under_srun_sets_the_variables_that_are_unset(run_python):
     assert run_python("-c", script, **slurm, LOCAL_RANK="0").stdout == "5 0\n"
 
 
+@pytest.mark.parametrize(("node", "tasks"), [(0, "4"), (1, "4"), (2, "3")])
+def test_the_local_size_under_srun_is_that_of_the_node(node, tasks):
+    slurm = {"PMIX_RANK": "0", "SLURM_NODEID": str(node), "SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}
+    assert _rank.variables_from_launcher(slurm)["LOCAL_WORLD_SIZE"] == tasks
+
+
 def test_cpus_are_shared_out_only_if_the_threads_fit():
     assert _launch.share_cpus([0, 4, 1, 5, 2], 2, 2) == [[0, 4], [1, 5, 2]]
     assert _launch.share_cpus([0, 1], 2, 2) == [[0, 1], [0, 1]]
 
 
 def test_without_mpirun_the_launcher_says_what_to_install():
-    done = launch(2, "-c", "pass", PATH="")
+    done = launch(2, "-c", "pass", PATH="", TALLOW_MPIRUN="")
     assert done.returncode != 0 and "openmpi-bin" in done.stderr and "Traceback" not in done.stderr
 
 
@@ -251,14 +246,12 @@ print(dist.get_world_size(), gathered.tolist())
 """
 
 
-def test_without_the_module_one_rank_works_and_more_are_told_what_to_install(tmp_path, run_python):
-    absent = shutil.ignore_patterns("tallow_*.so", "__pycache__")
-    shutil.copytree(Path(tallow.__file__).parent, tmp_path / "tallow", ignore=absent)
-    done = run_python("-c", WITHOUT_MPI, PYTHONPATH=str(tmp_path))
+def test_without_mpi_one_rank_works_and_more_are_told_why_not(run_python):
+    done = run_python("-c", WITHOUT_MPI, TALLOW_MPI_LIBRARY="libabsent.so")
     assert (done.returncode, done.stdout) == (0, "False 0.0\n1 [3.0, 4.0]\n"), done.stderr
     for launcher in ({"WORLD_SIZE": "2"}, {"PMIX_RANK": "0"}):
-        done = run_python("-c", WITHOUT_MPI, PYTHONPATH=str(tmp_path), **launcher)
-        assert done.stdout == "False 0.0\n" and "libopenmpi-dev and openmpi-bin" in done.stderr
+        done = run_python("-c", WITHOUT_MPI, TALLOW_MPI_LIBRARY="libabsent.so", **launcher)
+        assert done.stdout == "False 0.0\n" and "libabsent.so: cannot open" in done.stderr
 
 
 SPAWNING = """

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -161,18 +162,30 @@ def test_importing_under_hydra_sets_the_variables(run_python):
     assert run_python("-c", script, **hydra).stdout == "5 8 1 4\n"
 
 
-def mpirun_that_says(folder, version):
-    (folder / "mpirun").write_text(f"#!/bin/sh\necho '{version}'\nexit 7\n")
-    (folder / "mpirun").chmod(0o755)
-    return str(folder)
+def failing_mpirun(path):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("#!/bin/sh\nexit 7\n")
+    path.chmod(0o755)
+    return path
 
 
-def test_the_mpirun_of_another_mpi_is_passed_over(tmp_path):
-    is_open_mpi = "Open MPI" in tallow.backends.config()
-    other = mpirun_that_says(tmp_path, "HYDRA build details" if is_open_mpi else "Open MPI")
-    done = launch(2, "-c", JOINING.format(""), PATH=f"{other}:{os.environ['PATH']}")
+def test_an_mpirun_without_a_library_is_passed_over_unless_it_is_named(tmp_path):
+    stray = failing_mpirun(tmp_path / "bin" / "mpirun")
+    path = f"{stray.parent}:{os.environ['PATH']}"
+    done = launch(2, "-c", JOINING.format(""), PATH=path, TALLOW_MPIRUN="")
     assert done.stdout.replace("\n", "") == "22", done.stderr
-    assert "only another MPI's mpirun" in launch(2, "-c", "pass", PATH=other).stderr
+    done = launch(2, "-c", "pass", TALLOW_MPIRUN=str(stray))
+    assert f'TALLOW_MPIRUN is "{stray}", which is not a program with an MPI library' in done.stderr
+
+
+def test_a_library_that_is_no_mpi_is_refused():
+    done = launch(2, "-c", "pass", TALLOW_MPI_LIBRARY="libm.so.6")
+    assert "libm.so.6 has neither Open MPI's ABI nor MPICH's" in done.stderr
+
+
+def test_a_bad_heartbeat_timeout_is_refused(run_python):
+    done = run_python("-c", JOINING.format(""), TALLOW_HEARTBEAT_TIMEOUT="soon")
+    assert 'TALLOW_HEARTBEAT_TIMEOUT is "soon", but must be' in done.stderr
 
 
 SPAWNING = """
@@ -210,11 +223,36 @@ def test_the_children_of_spawn_may_save_after_ctrl_c(tmp_path):
 
 
 def test_an_mpirun_that_fails_is_noticed(tmp_path):
-    path = mpirun_that_says(tmp_path, tallow._C._module_fact("mpi", "library"))
+    assert tallow.backends.has_module("mpi")
+    library = re.search(r"/\S*/libmpi(ch)?\.so\S*", Path("/proc/self/maps").read_text())[0]
+    chosen = {"TALLOW_MPIRUN": failing_mpirun(tmp_path / "mpirun"), "TALLOW_MPI_LIBRARY": library}
     (tmp_path / "spawning.py").write_text(SPAWNING)
-    done = run_job([sys.executable, tmp_path / "spawning.py"], PATH=path)
+    done = run_job([sys.executable, tmp_path / "spawning.py"], **chosen)
     assert "mpirun ended with status 7" in done.stderr
-    assert launch(2, "-c", "pass", PATH=path).returncode == 7
+    assert launch(2, "-c", "pass", **chosen).returncode == 7
+
+
+SPAWNING_TO_LOSE_MPIRUN = """
+import os, pathlib, signal, tallow.distributed as dist, tallow.multiprocessing as mp
+def train(rank):
+    dist.init_process_group("gloo", rank=rank, world_size=2)
+    dist.barrier()
+    if rank == 0:
+        mpirun = pathlib.Path(f"/proc/self/task/{os.getpid()}/children").read_text()
+        os.kill(int(mpirun), signal.SIGKILL)
+    while True:
+        dist.barrier()
+if __name__ == "__main__":
+    mp.spawn(train, nprocs=2)
+"""
+
+
+def test_the_children_of_spawn_do_not_outlive_their_mpirun(tmp_path):
+    (tmp_path / "spawning.py").write_text(SPAWNING_TO_LOSE_MPIRUN)
+    done = run_job([sys.executable, tmp_path / "spawning.py"])
+    is_open_mpi = tallow._C._module_fact("mpi", "abi") == "Open MPI"  # it ends them itself
+    reason = "terminated with exit code" if is_open_mpi else "has ended, and with it the job"
+    assert done.returncode == 1 and reason in done.stderr, done.stderr
 
 
 def test_info_lists_the_mpi_module(run_python):

@@ -91,7 +91,7 @@ _has_joined = False
 
 
 def is_available() -> bool:
-    """Whether tallow has its MPI module. `tallow info` says why not."""
+    """Whether tallow has found an MPI. `tallow info` says why not."""
     return backends.has_module("mpi")
 
 
@@ -256,10 +256,9 @@ def init_process_group(
     processes = sys.modules.get("multiprocessing")
     parent = processes.parent_process() if processes else None
     if expected > 1 and not is_available():
-        raise RuntimeError(
-            f"init_process_group: {expected} ranks need MPI, which this tallow lacks; install "
-            "Open MPI (Debian: libopenmpi-dev and openmpi-bin), then build or install tallow again"
-        )
+        from tallow.distributed._mpirun import require_mpi
+
+        require_mpi(f"init_process_group: a job of {expected} ranks")
     if expected > 1 and not _has_joined:
         wanted, url = rank if rank != -1 else int(os.environ.get("RANK") or -1), init_method or ""
         if parent:

@@ -2,13 +2,11 @@
 
 import functools
 import os
-import shutil
 import signal
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 
-from tallow import _C
+from tallow import _C, backends
 
 # One machine needs only shared memory and loopback, and no ssh. The user's own settings win.
 _OPEN_MPI_DEFAULTS = {
@@ -21,31 +19,21 @@ _OPEN_MPI_DEFAULTS = {
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
-def _is_open_mpi(description: str) -> bool:
-    return "Open MPI" in description or "OpenRTE" in description
+def require_mpi(who: str) -> None:
+    """Raises the reason why there is no MPI, which says what to install."""
+    if not backends.has_module("mpi"):
+        reason = backends.config().partition("module mpi: absent: ")[2].partition("\n")[0]
+        raise RuntimeError(f"{who} needs MPI, but {reason}")
 
 
-def _find() -> tuple[str, bool]:
-    """The first mpirun on PATH that suits tallow's MPI library, and whether it is Open MPI's."""
-    library = _C._module_fact("mpi", "library")
-    found = dict.fromkeys(
-        filter(None, (shutil.which("mpirun", path=p) for p in os.get_exec_path()))
-    )
-    for path in found:
-        answer = subprocess.run(
-            [path, "--version"], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
-        )
-        is_open_mpi = _is_open_mpi(answer.stdout + answer.stderr)
-        if not library or is_open_mpi == _is_open_mpi(library):
-            return path, is_open_mpi
-    if found:
-        raise RuntimeError(
-            f"this tallow was built for {library}, but PATH has only another MPI's mpirun: "
-            f"{', '.join(found)}. Put the right one on PATH, or install tallow again"
-        )
+def _find() -> str:
+    """The mpirun that belongs to the library which the MPI module has chosen."""
+    require_mpi("starting several processes")
+    if path := _C._module_fact("mpi", "mpirun"):
+        return path
     raise RuntimeError(
-        "starting several processes needs mpirun; install Open MPI (Debian: libopenmpi-dev "
-        "and openmpi-bin), then install tallow again"
+        f"starting several processes needs the mpirun of {_C._module_fact('mpi', 'library')}. Put "
+        "it on PATH, or name it in TALLOW_MPIRUN (Debian has it in openmpi-bin or mpich)"
     )
 
 
@@ -57,7 +45,8 @@ class Mpirun:
     """
 
     def __init__(self) -> None:
-        self._path, self._is_open_mpi = _find()
+        self._path = _find()
+        self._is_open_mpi = _C._module_fact("mpi", "abi") == "Open MPI"
         self._pid = 0
         self._status: int | None = None
 

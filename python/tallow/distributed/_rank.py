@@ -1,9 +1,18 @@
 """What a process learns from its launcher."""
 
+import re
 from collections.abc import Mapping
 
 _NAMES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 _SLURM_LOCAL = ("SLURM_LOCALID", "SLURM_NTASKS_PER_NODE")
+
+
+def _slurms_tasks_here(environment: Mapping[str, str]) -> dict[str, str]:
+    """From the step's list for all its nodes, such as "4(x2),3"."""
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    counts = [count for count, nodes in runs for _ in range(int(nodes or 1))]
+    node = int(environment.get("SLURM_NODEID") or 0)
+    return {"SLURM_NTASKS_PER_NODE": counts[node]} if node < len(counts) else {}
 
 
 def variables_from_launcher(environment: Mapping[str, str]) -> dict[str, str]:
@@ -18,6 +27,7 @@ def variables_from_launcher(environment: Mapping[str, str]) -> dict[str, str]:
         sources = ["PMI_RANK", "PMI_SIZE", *_SLURM_LOCAL]
     else:
         return {}
+    environment = {**environment, **_slurms_tasks_here(environment)}
     pairs = zip(_NAMES, sources, strict=True)
     return {name: environment[source] for name, source in pairs if source in environment}
 

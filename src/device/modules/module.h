@@ -13,7 +13,7 @@
 #include "device/modules/manifest.h"
 
 /* Incremented whenever anything here, or a header in src/kernel, changes its layout or meaning. */
-enum { TL_MODULE_VERSION = 6 };
+enum { TL_MODULE_VERSION = 7 };
 
 /* Bits of a set of dense layouts. */
 typedef enum {

@@ -52,14 +52,19 @@ typedef struct {
  * library calls it from any thread, but from one at a time, and runs one collective at a time on a
  * channel. Reductions are of TL_I32, TL_I64, TL_F32 or TL_F64. */
 typedef struct {
-    /* One thread calls `join`, and later `finish`; `abort` ends every process of the job. */
+    /* One thread calls `join`, and later `finish`; `abort` ends every process of the job. If a
+     * rank is lost, its host may be out of the launcher's reach. */
     tl_status (*join)(int *rank, int *size);
     void (*finish)(void);
-    void (*abort)(int exit_status);
+    void (*abort)(int exit_status, bool has_lost_rank);
 
     /* Safe while another thread is in `join`. The least rank, of `from` and above, that is known
      * not to have called that; else -1. */
     int (*next_absent)(int from);
+
+    /* After `join`, and the same on every rank: whether the job may span hosts, and the library may
+     * call the transport even while the program has no work in flight. */
+    bool (*needs_heartbeat)(void);
 
     /* Every member is about to call `open`, which may wait for them. `close` does not wait. */
     tl_status (*open)(const tl_roster *roster, tl_channel **channel);
