@@ -41,6 +41,7 @@ C_FILES = $(shell find include src modules python examples bench tests -name '*.
 
 .PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm
 .PHONY: test-cuda test-pretrained arm-build races-build sanitize-build
+.PHONY: test-mpi test-hosts
 .PHONY: test-long test-races sanitize-setup sanitize atheris-setup fuzz fuzz-checkpoint
 .PHONY: parity-env parity test-ecosystem bench lint format clean api
 .NOTPARALLEL:
@@ -56,6 +57,8 @@ help:
 	echo 'make test-cuda     test the CUDA module without a GPU; downloads the toolchain if it is missing'
 	echo 'make test-pretrained run the tests that download a pretrained model'
 	echo 'make test-packages install a wheel, an sdist and the last commit, and train with each'
+	echo 'make test-mpi      run the distributed tests under MPICH, beside Open MPI'
+	echo 'make test-hosts    train across two network namespaces and cut their link; needs root'
 	echo 'make test-gpu      run the tests and the workloads on an NVIDIA GPU, in ten minutes [LOGS=folder]'
 	echo 'make test-arm      run the C tests on the NEON kernels, under emulation'
 	echo 'make test-long     run 100,000 random convolutions under ASan and UBSan [CASES=count]'
@@ -111,6 +114,17 @@ test-cuda: cuda-setup
 
 test-pretrained: all
 	$(WITH_TALLOW) '$(BIN)/python' -m pytest -q -m pretrained tests/python tests/tools
+
+# `make test` has run the last two files under the system's default MPI.
+test-mpi: all
+	$(SETUP) packages mpi
+	TALLOW_MPIRUN=mpirun.mpich $(call PYTEST,'$(BIN)/python') -k 'not beyond_32_bit' \
+	    tests/mpi/test_both_mpis.py tests/python/test_distributed.py tests/python/test_launching_ranks.py
+
+test-hosts: all
+	$(SETUP) packages mpi
+	$$([ $$(id -u) = 0 ] || echo sudo) env $(WITH_TALLOW) '$(BIN)/python' -B -m pytest -q \
+	    -p no:cacheprovider tests/mpi/test_hosts.py
 
 test-gpu:
 	PYTHON='$(PYTHON)' CMAKE_FLAGS='$(CMAKE_FLAGS)' tools/test_gpu.sh '$(BUILD)/gpu' '$(LOGS)' $(ARGS)

@@ -22,7 +22,8 @@ say() {
 packages_in() {
     case $1 in
     build) echo gcc libc6-dev make cmake ninja-build libjansson-dev zlib1g-dev libnanopb-dev nanopb ;;
-    test) echo libcmocka-dev libdnnl-dev libopenmpi-dev openmpi-bin curl g++ git pkg-config ;;
+    test) echo libcmocka-dev libdnnl-dev openmpi-bin curl g++ git pkg-config ;;
+    mpi) echo openmpi-bin mpich iproute2 ;;
     cache) echo ccache ;;
     python) echo python3-dev python3-venv ;;
     lint) echo clang clang-format clang-tidy ;;
@@ -50,7 +51,8 @@ is_present() {
     nanopb) command -v nanopb_generator.py || command -v nanopb_generator ;;
     libcmocka-dev) has_header cmocka.h ;;
     libdnnl-dev) has_header dnnl.h ;;
-    libopenmpi-dev) mpicc -E -include mpi.h -x c /dev/null ;;
+    mpich) command -v mpirun.mpich ;;
+    iproute2) PATH=$PATH:/usr/sbin command -v ip ;;
     openmpi-bin) command -v mpirun ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.asan*" ;;
     python3-dev) test -f "$("$python" -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ;;
