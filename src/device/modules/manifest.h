@@ -26,6 +26,9 @@ extern const char *const tl_module_environment_prefixes[];
 /* Whether the module's devices need a driver that is not installed. */
 bool tl_module_lacks_driver(const char *name);
 
+/* What to install for a module whose file is missing, or else will not load. May be NULL. */
+const char *tl_module_remedy(const char *name, bool has_file);
+
 /* NULL if the module has none. */
 static inline const tl_module_manifest *tl_manifest_named(const char *name)
 {

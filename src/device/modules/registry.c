@@ -176,19 +176,33 @@ static bool admit(const tl_backend *module, char reason[REASON_BYTES])
     return true;
 }
 
-/* The caller holds the lock. A refused file stays mapped, since its code may have left threads or
- * exit handlers behind. */
-static bool load(const char *path, char reason[REASON_BYTES])
+static bool add_remedy(const char *name, bool has_file, char reason[REASON_BYTES])
 {
-    if (access(path, F_OK) != 0)
-        return refuse(reason, "there is no file %s", path);
+    const char *remedy = name ? tl_module_remedy(name, has_file) : NULL;
+    size_t length = strlen(reason);
+    if (remedy)
+        snprintf(reason + length, REASON_BYTES - length, "; %s", remedy);
+    return false;
+}
+
+/* The caller holds the lock. `name` may be NULL. A refused file stays mapped, since its code may
+ * have left threads or exit handlers behind. */
+static bool load(const char *path, const char *name, char reason[REASON_BYTES])
+{
+    if (access(path, F_OK) != 0) {
+        refuse(reason, "there is no file %s", path);
+        return add_remedy(name, false, reason);
+    }
     /* A module may bring libgomp, which under OMP_PROC_BIND pins the thread that loads it. */
     cpu_set_t before, after;
     bool knows_cpus = sched_getaffinity(0, sizeof before, &before) == 0;
     void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (knows_cpus && !sched_getaffinity(0, sizeof after, &after) && !CPU_EQUAL(&before, &after))
         sched_setaffinity(0, sizeof before, &before);
-    return handle ? admit(dlsym(handle, "tallow_module"), reason) : refuse(reason, "%s", dlerror());
+    if (handle)
+        return admit(dlsym(handle, "tallow_module"), reason);
+    refuse(reason, "%s", dlerror());
+    return add_remedy(name, true, reason);
 }
 
 tl_status tl_load_backend(const char *path)
@@ -200,7 +214,7 @@ tl_status tl_load_backend(const char *path)
     char anchored[PATH_MAX + 2], reason[REASON_BYTES];
     snprintf(anchored, sizeof anchored, "%s%s", strchr(path, '/') ? "" : "./", path);
     lock_registry();
-    bool is_loaded = load(anchored, reason);
+    bool is_loaded = load(anchored, NULL, reason);
     unlock_registry();
     return is_loaded ? TL_OK : tl_fail(TL_ERR_BACKEND, "cannot use %s: %s", path, reason);
 }
@@ -214,7 +228,7 @@ static const tl_backend *look_for(const char *name, char reason[REASON_BYTES])
     } else if (!find_loaded(name)) {
         char path[PATH_MAX + 64];
         snprintf(path, sizeof path, "%s/tallow_%s.so", library_folder, name);
-        if (load(path, reason) && !find_loaded(name))
+        if (load(path, name, reason) && !find_loaded(name))
             refuse(reason, "%s holds a module of another name", path);
         if (!find_loaded(name)) {
             absence *record = &absences[absence_count++ % ABSENCES_KEPT];
