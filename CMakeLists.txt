@@ -8,6 +8,7 @@ option(TALLOW_IO "Build libtallow-io, which needs Jansson, zlib and nanopb" ON)
 option(TALLOW_EXAMPLES "Build the examples and the C benchmarks" ON)
 option(TALLOW_TESTS "Build the C tests, which need cmocka" OFF)
 option(TALLOW_PYTHON "Build the Python extension" OFF)
+option(TALLOW_MANYLINUX "Make modules look for their libraries only where pip puts them" OFF)
 option(TALLOW_WERROR "Treat warnings as errors" OFF)
 set(TALLOW_SANITIZE OFF CACHE STRING "ON builds with ASan and UBSan, and thread with ThreadSanitizer")
 

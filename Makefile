@@ -18,6 +18,10 @@ PREFIX ?= /usr/local
 CASES ?= 100000
 # For each fuzzer. If empty, the run is short and the same each time.
 SECONDS ?= 600
+# For wheels and test-wheels. The Pythons are listed from the oldest to the newest.
+DIST ?= dist
+ALL_PYTHONS = 3.11 3.12 3.13 3.14 3.15
+PYTHONS ?= $(ALL_PYTHONS)
 # For fuzz.
 FUZZERS ?= idx npy onnx safetensors descriptions calls checkpoint
 
@@ -44,6 +48,7 @@ C_FILES = $(shell find include src modules python examples bench tests -name '*.
 .PHONY: test-mpi test-hosts
 .PHONY: test-long test-races sanitize-setup sanitize atheris-setup fuzz fuzz-checkpoint
 .PHONY: parity-env parity test-ecosystem bench lint format clean api
+.PHONY: wheels test-wheels
 .NOTPARALLEL:
 .SILENT:
 MAKEFLAGS += --no-print-directory
@@ -56,7 +61,9 @@ help:
 	echo 'make test          run the C and Python tests'
 	echo 'make test-cuda     test the CUDA module without a GPU; downloads the toolchain if it is missing'
 	echo 'make test-pretrained run the tests that download a pretrained model'
-	echo 'make test-packages install a wheel, an sdist and the last commit, and train with each'
+	echo 'make test-packages install the sdist with this compiler, and train with it'
+	echo 'make wheels        put an sdist and manylinux wheels in dist/ [PYTHONS="3.11 3.12"]'
+	echo 'make test-wheels   build and test the wheels of the oldest and the newest Python [PYTHONS=...]'
 	echo 'make test-mpi      run the distributed tests under MPICH, beside Open MPI'
 	echo 'make test-hosts    train across two network namespaces and cut their link; needs root'
 	echo 'make test-gpu      run the tests and the workloads on an NVIDIA GPU, in ten minutes [LOGS=folder]'
@@ -95,7 +102,22 @@ install:
 
 # A package gets the instruction sets that users get, and none that is only for tests.
 test-packages: all
-	CMAKE_ARGS="$(CMAKE_FLAGS) -UTALLOW_ISAS" '$(BIN)/python' -m pytest -q tests/packaging
+	CMAKE_ARGS="$(CMAKE_FLAGS) -UTALLOW_ISAS -DTALLOW_CUDA=OFF" \
+	    '$(BIN)/python' -m pytest -q tests/packaging/test_sdist.py
+
+wheels: cuda-setup
+	$(SETUP) packages cache
+	PYTHON='$(BIN)/python' CMAKE_FLAGS="$(CMAKE_FLAGS)" \
+	    tools/build_wheels.sh '$(BUILD)' '$(DIST)' $(PYTHONS)
+
+# The wheel for $(PYTHON) is the one that is tried beside PyTorch.
+test-wheels: PYTHONS = $(sort $(firstword $(ALL_PYTHONS)) $(lastword $(ALL_PYTHONS)) \
+    $(shell '$(PYTHON)' -c 'import sysconfig; print(sysconfig.get_python_version())'))
+test-wheels: wheels
+	PYTHON='$(BIN)/python' tools/setup.sh pytorch '$(PARITY_ENV)'
+	BUILD='$(abspath $(BUILD))' DIST='$(abspath $(DIST))' PYTHONS='$(PYTHONS)' \
+	    PEER_PYTHON='$(abspath $(PARITY_ENV))/bin/python' \
+	    '$(BIN)/python' -m pytest -q tests/packaging/test_wheels.py $(ARGS)
 
 cuda-setup:
 	$(SETUP) packages build test python

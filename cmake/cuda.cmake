@@ -42,7 +42,7 @@ target_link_options(tallow_cuda PRIVATE LINKER:--no-undefined)
 tallow_ship_cuda_module(cuda)
 
 # tallow.version.cuda, which must not have to load the module.
-if(TALLOW_PYTHON)
+if(TALLOW_PYTHON OR SKBUILD)
   file(STRINGS ${TALLOW_CUDA_INCLUDE}/cuda_runtime_api.h runtime_line REGEX "define CUDART_VERSION")
   string(REGEX MATCH "([0-9][0-9])0([0-9])0" runtime_version "${runtime_line}")
   set(version_file ${PROJECT_BINARY_DIR}/python/tallow/cuda_version.txt)
@@ -50,6 +50,11 @@ if(TALLOW_PYTHON)
   if(SKBUILD)
     install(FILES ${version_file} DESTINATION tallow COMPONENT python)
   endif()
+endif()
+
+# The wheel of modules/cuda/pyproject.toml, which may name no file above its folder.
+if(SKBUILD AND NOT TALLOW_PYTHON)
+  install(FILES LICENSE DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
 endif()
 
 # The same host code over a stand-in for the runtime, which tests/gpu uses where there is no GPU.

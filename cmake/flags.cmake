@@ -22,6 +22,8 @@ endif()
 
 if(TALLOW_WERROR)
   add_compile_options(-Werror)
+elseif(TALLOW_MANYLINUX) # a function that the old glibc lacks would otherwise fail only at import
+  add_compile_options(-Werror=implicit-function-declaration)
 endif()
 
 if(TALLOW_SANITIZE STREQUAL "thread")

@@ -54,8 +54,11 @@ foreach(isa IN LISTS TALLOW_ISAS)
 endforeach()
 
 # GCC's own static libbacktrace turns addresses into files and lines. Symbols serve without it.
-execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libbacktrace.a
-                OUTPUT_VARIABLE libbacktrace OUTPUT_STRIP_TRAILING_WHITESPACE)
+set(libbacktrace ${TALLOW_LIBBACKTRACE})
+if(NOT libbacktrace)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libbacktrace.a
+                  OUTPUT_VARIABLE libbacktrace OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
 get_filename_component(libbacktrace_folder "${libbacktrace}" DIRECTORY)
 if(IS_ABSOLUTE "${libbacktrace}" AND EXISTS "${libbacktrace_folder}/include/backtrace.h")
   set_source_files_properties(src/base/symbols.c PROPERTIES COMPILE_DEFINITIONS

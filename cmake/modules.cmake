@@ -8,7 +8,12 @@ endfunction()
 
 # Puts a module beside the Python extension when it is built, and in the wheel or the installation.
 function(tallow_ship_module name)
-  set_target_properties(tallow_${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  if(TALLOW_MANYLINUX)
+    # As a RUNPATH, which yields to LD_LIBRARY_PATH.
+    target_link_options(tallow_${name} PRIVATE LINKER:--enable-new-dtags LINKER:--no-undefined)
+  else()
+    set_target_properties(tallow_${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
   if(TALLOW_PYTHON)
     set(package ${PROJECT_BINARY_DIR}/python/tallow)
     add_custom_command(TARGET tallow_${name} POST_BUILD
@@ -33,8 +38,11 @@ if(TALLOW_ONEDNN)
   if(ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY)
     tallow_add_module(onednn ${PROJECT_BINARY_DIR} modules/onednn/onednn.c modules/onednn/slices.c)
     target_include_directories(tallow_onednn SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
-    target_link_libraries(tallow_onednn PRIVATE ${ONEDNN_LIBRARY})
+    target_link_libraries(tallow_onednn PRIVATE ${ONEDNN_LIBRARY} m)
     tallow_ship_module(onednn)
+    if(TALLOW_MANYLINUX) # Intel's wheel installs into the environment's lib
+      set_target_properties(tallow_onednn PROPERTIES INSTALL_RPATH $ORIGIN/../../..)
+    endif()
     if(TALLOW_PYTHON)
       add_dependencies(tallow_static tallow_onednn) # and so with the extension
     endif()

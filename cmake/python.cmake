@@ -37,6 +37,14 @@ if(SKBUILD)
   endif()
   install(TARGETS tallow_python LIBRARY DESTINATION tallow COMPONENT python)
   install(DIRECTORY ${package}/_C DESTINATION tallow COMPONENT python)
+  if(static_unwinder) # its licence, which heads its header, asks to go with binaries
+    file(READ ${libbacktrace_folder}/include/backtrace.h header)
+    string(FIND "${header}" "#ifndef" length)
+    string(SUBSTRING "${header}" 0 ${length} notice)
+    file(WRITE ${PROJECT_BINARY_DIR}/libbacktrace.txt "${notice}")
+    install(FILES ${PROJECT_BINARY_DIR}/libbacktrace.txt
+            DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
+  endif()
   return()
 endif()
 

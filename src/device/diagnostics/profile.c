@@ -1,5 +1,6 @@
 #include "device/diagnostics/profile.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <tallow/profiler.h>
@@ -22,6 +23,12 @@ static tl_recording recording;
 static tl_storage *_Atomic latest_pending;
 static _Thread_local int64_t event_count;
 _Thread_local double tl_flops_requested;
+
+/* gettid() came with glibc 2.30. */
+static pid_t thread_id(void)
+{
+    return (pid_t)syscall(SYS_gettid);
+}
 
 static double count_bytes(const tl_kernel_call *call)
 {
@@ -74,7 +81,7 @@ void tl_profile_call(const tl_kernel_call *call, const tl_device *device, double
         .name = caller.name ? caller.name : traits->name,
         .origin = caller.origin,
         .kernel = call->id,
-        .thread = gettid(),
+        .thread = thread_id(),
         .start = start,
         .seconds = end - start,
         .flops = traits->count_flops ? traits->count_flops(call) : 0,
@@ -111,7 +118,7 @@ static void end_span(const tl_profile_span *span, const char *name, tl_event_kin
     if (is_kept)
         record(&(tl_profile_event){.name = name,
                                    .origin = tl_current_attribution().origin,
-                                   .thread = gettid(),
+                                   .thread = thread_id(),
                                    .start = span->start,
                                    .seconds = end - span->start,
                                    .flops = tl_flops_requested - span->flops,
