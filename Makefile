@@ -28,7 +28,8 @@ FUZZERS ?= idx npy onnx safetensors descriptions calls checkpoint
 SETUP = PYTHON='$(PYTHON)' tools/setup.sh
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 CTEST = ctest --parallel $$(nproc) --output-on-failure --no-tests=error --test-dir
-PYTEST = $(WITH_TALLOW) $(1) -m pytest -q --numprocesses auto --dist loadfile
+# NumPy's threads would spin on the cores that other tests need.
+PYTEST = OPENBLAS_NUM_THREADS=1 $(WITH_TALLOW) $(1) -m pytest -q --numprocesses auto --dist loadfile --durations 5
 RELEASE = $(abspath $(BUILD))/release
 LIBRARIES = $(abspath $(BUILD))/ecosystem
 BIN = $(abspath $(VENV))/bin
