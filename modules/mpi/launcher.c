@@ -84,9 +84,7 @@ bool mpi_is_on_one_host(void)
 {
     if (getenv("OMPI_COMM_WORLD_SIZE"))
         return number_in("OMPI_COMM_WORLD_LOCAL_SIZE") == number_in("OMPI_COMM_WORLD_SIZE");
-    if (getenv("MPI_LOCALNRANKS"))
-        return number_in("MPI_LOCALNRANKS") == number_in("PMI_SIZE");
-    return number_in("SLURM_STEP_NUM_NODES") == 1;
+    return getenv("MPI_LOCALNRANKS") && number_in("MPI_LOCALNRANKS") == number_in("PMI_SIZE");
 }
 
 static bool path_of_mark(int rank, char path[PATH_MAX])

@@ -22,7 +22,8 @@ void mpi_force_mpirun_to_end(void);
 /* Whether `tallow run --nproc` started the job. It ends the job when a rank fails. */
 bool mpi_is_supervised(void);
 
-/* False if the launcher does not say. */
+/* Whether an mpirun started every rank on this host, and so sees any of them die. srun may let the
+ * others go on. */
 bool mpi_is_on_one_host(void);
 
 /* Until MPI has started, ranks cannot talk. So where all are on one host, each leaves a mark in the

@@ -153,8 +153,12 @@ static bool needs_heartbeat(void)
     return has_heartbeat;
 }
 
+/* MPICH 4.0 on UCX waits for ever in MPI_Finalize if a peer answered its request to disconnect
+ * before calling that itself. The pause lets every rank make its last other call first. */
 static void finish(void)
 {
+    if (is_ours && installation.abi == ABI_MPICH && !mpi_is_on_one_host())
+        usleep(200000);
     if (is_ours && !has_ended())
         mpi.Finalize();
 }

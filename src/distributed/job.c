@@ -144,6 +144,17 @@ static void wait_for_all_to_leave(void)
     }
 }
 
+/* MPI_Finalize has no timeout, and no heartbeat watches over it. By now every rank has left, so
+ * nothing is lost by exiting without it. */
+static void wait_for_finish(void)
+{
+    struct timespec until = {.tv_sec = time(NULL) + (time_t)grace_seconds};
+    if (tl_job.host->needs_heartbeat())
+        pthread_timedjoin_np(progress_thread, NULL, &until);
+    else
+        pthread_join(progress_thread, NULL);
+}
+
 static void *exit_after_a_while(void *status)
 {
     sleep(abort_seconds);
@@ -187,7 +198,7 @@ static void leave_at_exit(int status, void *unused)
         is_ending = true;
         pthread_cond_signal(&tl_job.changed);
     }
-    pthread_join(progress_thread, NULL);
+    wait_for_finish();
     tl_job.process = 0;
 }
 

@@ -56,6 +56,7 @@ class Mpirun:
         options, defaults = ["-launcher", "fork", "-hosts", "localhost"], {}
         if self._is_open_mpi:
             options = ["--allow-run-as-root", "--host", f"localhost:{size}", "--bind-to", "none"]
+            options += ["--oversubscribe"]  # a scheduler's count of tasks would limit the ranks
             defaults = _OPEN_MPI_DEFAULTS | {"OMPI_MCA_mpi_yield_when_idle": f"{is_crowded:d}"}
         spawn = functools.partial(
             os.posix_spawn,

@@ -21,7 +21,7 @@ def variables_from_launcher(environment: Mapping[str, str]) -> dict[str, str]:
         sources = [f"OMPI_COMM_WORLD_{end}" for end in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")]
     elif "MPI_LOCALRANKID" in environment:  # Hydra, the mpirun of MPICH and Intel MPI
         sources = ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"]
-    elif "PMIX_RANK" in environment:
+    elif "PMIX_RANK" in environment and environment.get("SLURM_STEP_NUM_TASKS") != "1":
         sources = ["SLURM_PROCID", "SLURM_NTASKS", *_SLURM_LOCAL]
     elif environment.get("PMI_SIZE", "1") != "1":
         sources = ["PMI_RANK", "PMI_SIZE", *_SLURM_LOCAL]

@@ -62,8 +62,8 @@ typedef struct {
      * not to have called that; else -1. */
     int (*next_absent)(int from);
 
-    /* After `join`, and the same on every rank: whether the job may span hosts, and the library may
-     * call the transport even while the program has no work in flight. */
+    /* After `join`, and the same on every rank: whether a rank could be lost unnoticed, and the
+     * library may call the transport even while the program has no work in flight. */
     bool (*needs_heartbeat)(void);
 
     /* Every member is about to call `open`, which may wait for them. `close` does not wait. */
