@@ -43,13 +43,14 @@ FUZZ = '$(ATHERIS)' -B tests/fuzz/run.py
 FUZZ_ARGS = '$(BUILD)/sanitize/fuzz' $(SECONDS)
 THREADED_TESTS = test_fusion test_inference test_storage test_threads test_workers
 C_FILES = $(shell find include src modules python examples bench tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+KERNEL_TESTS = $(basename $(notdir $(wildcard tests/c/test_*_kernels.c))) test_fusion test_inference
 
 .PHONY: help train train-python all install cuda-setup test test-gpu test-packages test-arm
 .PHONY: test-cuda test-pretrained arm-build races-build sanitize-build
 .PHONY: test-mpi test-hosts
 .PHONY: test-long test-races sanitize-setup sanitize atheris-setup fuzz fuzz-checkpoint
 .PHONY: parity-env parity test-ecosystem bench lint format clean api
-.PHONY: wheels test-wheels
+.PHONY: wheels test-wheels test-avx512
 .NOTPARALLEL:
 .SILENT:
 MAKEFLAGS += --no-print-directory
@@ -69,6 +70,7 @@ help:
 	echo 'make test-hosts    train across two network namespaces and cut their link; needs root'
 	echo 'make test-gpu      run the tests and the workloads on an NVIDIA GPU, in ten minutes [LOGS=folder]'
 	echo 'make test-arm      run the C tests on the NEON kernels, under emulation'
+	echo 'make test-avx512   run the C tests of the AVX-512 kernels at small sizes, under emulation'
 	echo 'make test-long     run 100,000 random convolutions under ASan and UBSan [CASES=count]'
 	echo 'make test-races    run the tests of threads and futures under ThreadSanitizer'
 	echo 'make sanitize      run the C tests under ASan and UBSan, built by Clang'
@@ -163,6 +165,13 @@ arm-build:
 test-arm: arm-build
 	$(CTEST) '$(BUILD)/arm'
 
+test-avx512:
+	$(SETUP) packages build test bochs
+	$(SETUP) guest '$(BUILD)/avx512/guest'
+	$(CONFIGURE) -B '$(RELEASE)' -DTALLOW_TESTS=ON
+	cmake --build '$(RELEASE)' --target $(KERNEL_TESTS)
+	tools/test_avx512.sh '$(BUILD)/avx512/guest' '$(BUILD)/avx512' $(KERNEL_TESTS:%='$(RELEASE)/tests/c/%')
+
 sanitize-setup:
 	$(SETUP) packages build test clang python
 	$(CONFIGURE) -B '$(BUILD)/sanitize' -DCMAKE_C_COMPILER=clang -DTALLOW_SANITIZE=ON -DTALLOW_TESTS=ON
@@ -249,4 +258,4 @@ api: all
 	'$(BIN)/python' tools/write_reference.py docs/reference
 
 clean:
-	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/races' '$(BUILD)/arm' '$(BUILD)/gpu'
+	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/races' '$(BUILD)/arm' '$(BUILD)/avx512' '$(BUILD)/gpu'

@@ -11,6 +11,7 @@
 #   setup.sh cuda FOLDER PINS        NVIDIA's compiler and libraries, into that environment, unless
 #                                    a toolkit here has them all
 #   setup.sh arm-cmocka FOLDER       Debian's cmocka for AArch64, unpacked and not installed
+#   setup.sh guest FOLDER            Debian's kernel, boot loader and busybox for Bochs, likewise
 set -euo pipefail
 
 python=${PYTHON:-python3}
@@ -29,6 +30,7 @@ packages_in() {
     lint) echo clang clang-format clang-tidy ;;
     clang) echo clang libclang-rt-dev ;;
     arm) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
+    bochs) echo bochs bochs-term bochsbios vgabios genisoimage cpio ;;
     data) echo dataset-fashion-mnist ;;
     download) echo curl ;;
     *) say "no group of packages is called $1" && return 2 ;;
@@ -60,6 +62,9 @@ is_present() {
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) test -f /usr/aarch64-linux-gnu/include/stdio.h ;;
     qemu-user) command -v qemu-aarch64 ;;
+    bochs-term) compgen -G '/usr/lib/*/bochs/plugins/libbx_term_gui.so' ;;
+    bochsbios) test -f /usr/share/bochs/BIOS-bochs-latest ;;
+    vgabios) test -f /usr/share/vgabios/vgabios.bin ;;
     dataset-fashion-mnist) test -d /usr/share/datasets/fashion-mnist ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
@@ -183,24 +188,29 @@ add_cuda() {
     fi
 }
 
-# apt works in lists of its own here, so the system gains no foreign architecture.
-unpack_arm_cmocka() {
-    local folder archive
+# unpack_packages FOLDER ARCHITECTURE PACKAGE...
+# apt works in lists of its own here, so the system gains no foreign architecture and no kernel.
+unpack_packages() {
+    local folder archive packages=("${@:3}")
     folder=$(realpath -m "$1")
-    if is_stamped "$folder" cmocka; then
+    if is_stamped "$folder" "${*:2}"; then
         return
     fi
-    say "unpacking into $folder: libcmocka0:arm64 libcmocka-dev:arm64"
+    say "unpacking into $folder, for $2: ${packages[*]}"
     mkdir -p "$folder/apt/lists/partial"
-    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    local options=(-o APT::Architecture="$2" -o APT::Architectures="$2"
         -o APT::Sandbox::User="$(id -un)" -o Dir::Cache="$folder/apt"
         -o Dir::State::Lists="$folder/apt/lists" -o Dir::State::Status=/dev/null)
-    (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download libcmocka0 libcmocka-dev)
+    apt-get -qq "${options[@]}" update
+    if [[ $3 == linux-image-* ]]; then # which is empty, and depends on the current kernel
+        packages[0]=$(apt-cache "${options[@]}" depends "$3" | sed -n 's/^ *Depends: //p')
+    fi
+    (cd "$folder/apt" && apt-get -qq "${options[@]}" download "${packages[@]}")
     for archive in "$folder"/apt/*.deb; do
         dpkg-deb --extract "$archive" "$folder"
     done
-    rm -r "$folder/apt"
-    echo cmocka >"$folder/tallow.stamp"
+    rm -rf "$folder/apt" "$folder/lib/modules"
+    echo "${*:2}" >"$folder/tallow.stamp"
 }
 
 case ${1:-} in
@@ -210,6 +220,7 @@ pytorch) make_pytorch_env "$2" ;;
 engines) add_engines "$2" "$3" ;;
 libraries) add_libraries "$2" "$3" "$4" ;;
 cuda) add_cuda "$2" "$3" ;;
-arm-cmocka) unpack_arm_cmocka "$2" ;;
-*) say "the first argument is packages, venv, pytorch, engines, libraries, cuda or arm-cmocka" && exit 2 ;;
+arm-cmocka) unpack_packages "$2" arm64 libcmocka0 libcmocka-dev ;;
+guest) unpack_packages "$2" amd64 linux-image-cloud-amd64 isolinux syslinux-common busybox-static ;;
+*) say "the first argument is packages, venv, pytorch, engines, libraries, cuda, arm-cmocka or guest" && exit 2 ;;
 esac

@@ -169,6 +169,8 @@ static tl_conv random_conv(family kind)
     int rank = (int)any_between(1, 3);
     int64_t taps_per_phase = any_between(0, 1) ? 3 : any_between(2, 5);
     double budget = any_between(0, 15) ? 3e5 : 8e6;
+    if (is_small_run())
+        budget = kind == WINOGRAD ? 1e5 : 3e4;
     for (;;) {
         tl_conv c = square_conv(any_between(1, any_between(0, 3) ? 3 : 20), 1, 1, 1, 1, 1);
         c.rank = rank;
@@ -229,7 +231,7 @@ TEST(half_precision_convolutions_are_rounded_once)
 }
 
 /* Its two parts are 257 and -256, and rounding the first would leave 0. */
-TEST(a_sum_that_is_made_in_parts_is_not_rounded_between_them)
+LARGE_TEST(a_sum_that_is_made_in_parts_is_not_rounded_between_them)
 {
     problem p =
         make_problem(square_conv(2, 1, 1, 600, 1, 1), TL_CONV_WEIGHT_GRAD, TL_BF16, ROW_MAJOR);
@@ -280,7 +282,7 @@ static bool suits_winograd(const tl_conv *c)
 
 TEST(holes_and_bright_pixels_stay_in_their_windows)
 {
-    int64_t cases = cases_to_run(2000) / 10, declined = 0;
+    int64_t cases = cases_to_run(2000) / usual_or_small(10, 30), declined = 0;
     for (int64_t seed = 0; seed < cases; seed++) {
         tl_scope scope = tl_scope_open();
         restart_choices((uint64_t)seed);
@@ -307,7 +309,7 @@ TEST(holes_and_bright_pixels_stay_in_their_windows)
 /* Smaller than any that blocks are fitted to, unknown, and larger than any. */
 static const tl_cache_sizes odd_caches[] = {{1, 1, 1}, {0, 0, 0}, {1 << 30, 1 << 30, 1 << 30}};
 
-TEST(layers_too_large_for_one_block_agree_with_the_reference)
+LARGE_TEST(layers_too_large_for_one_block_agree_with_the_reference)
 {
     const tl_conv layers[] = {square_conv(1, 200, 170, 6, 3, 1), square_conv(3, 17, 20, 45, 3, 1),
                               square_conv(2, 140, 150, 9, 3, 2), square_conv(5, 20, 30, 50, 1, 1),
@@ -334,7 +336,7 @@ static void run_winograd(problem *p, strided *out, bool keeps_packed)
     assert_ok(tl_check_conv("winograd", job.call));
 }
 
-TEST(winograd_sums_wide_layers_in_steps_that_do_not_depend_on_keeping_the_filters)
+LARGE_TEST(winograd_sums_wide_layers_in_steps_that_do_not_depend_on_keeping_the_filters)
 {
     tl_conv layers[] = {square_conv(2, 150, 133, 7, 3, 1), square_conv(1, 20, 140, 9, 5, 2),
                         square_conv(1, 50, 45, 5, 3, 1)};
@@ -357,9 +359,10 @@ TEST(winograd_sums_wide_layers_in_steps_that_do_not_depend_on_keeping_the_filter
 
 TEST(depthwise_layers_of_the_usual_widths_agree_with_the_reference)
 {
-    for (int i = 0; i < 7 * 2 * 4 * TL_CONV_PASSES; i++) {
+    for (int i = 0; i < 7 * 2 * 4 * TL_CONV_PASSES; i += (int)usual_or_small(1, 5)) {
         tl_scope scope = tl_scope_open();
-        tl_conv conv = square_conv(1, 1, 1, any_between(7, 24), 1 + i / 24, 1 + i / 12 % 2);
+        tl_conv conv = square_conv(1, 1, 1, any_between(7, usual_or_small(24, 14)), 1 + i / 24,
+                                   1 + i / 12 % 2);
         conv.groups = 16 + i % 2 * any_between(0, 3);
         problem p = make_problem(conv, (tl_conv_pass)(i % 3), TL_F32, i / 6 % 2);
         check_every_algorithm(&p, i);
@@ -396,7 +399,7 @@ static tl_conv random_stencil(void)
         int64_t room = c.input[axis] + 2 * c.padding[axis] - window;
         c.output[axis] = tl_imax(room, 0) / c.stride[axis] + 1;
     }
-    return c;
+    return is_small_run() && tl_conv_products(&c) > 6e4 ? random_stencil() : c;
 }
 
 /* Their tiles overlap and have unused lanes, through which a NaN near a border could spread. */
@@ -423,7 +426,7 @@ TEST(random_stencils_agree_with_the_reference)
     assert_ok(tl_set_num_threads(threads));
 }
 
-TEST(results_large_enough_to_bypass_the_caches_are_right)
+LARGE_TEST(results_large_enough_to_bypass_the_caches_are_right)
 {
     for (int64_t groups = 1; groups <= 16; groups *= 16) {
         tl_scope scope = tl_scope_open();
@@ -457,7 +460,7 @@ TEST(nan_and_inf_reach_only_the_outputs_that_depend_on_them)
     }
 }
 
-TEST(deterministic_convolution_has_the_same_bits_for_any_threads_and_caches)
+LARGE_TEST(deterministic_convolution_has_the_same_bits_for_any_threads_and_caches)
 {
     int threads = tl_num_threads();
     tl_conv layers[] = {square_conv(4, 32, 32, 20, 3, 1), square_conv(4, 16, 24, 30, 3, 2),
@@ -532,7 +535,7 @@ static bool check_reuse(const tl_conv_algorithm *algorithm, problem *first, layo
     return true;
 }
 
-TEST(one_plan_and_one_packing_serve_several_runs)
+LARGE_TEST(one_plan_and_one_packing_serve_several_runs)
 {
     /* Winograd packs the filters of the first, and transforms those of the second in each task. */
     tl_conv layers[] = {square_conv(3, 10, 12, 24, 3, 1), square_conv(1, 20, 20, 16, 3, 1),
@@ -564,7 +567,7 @@ TEST(a_dtype_with_no_algorithm_is_declined)
     assert_int_equal(tl_run_conv(&call), TL_ERR_UNSUPPORTED);
 }
 
-TEST(onednn_is_given_no_job_whose_copies_would_be_vast)
+LARGE_TEST(onednn_is_given_no_job_whose_copies_would_be_vast)
 {
     problem p = make_problem(square_conv(1, 3, 64, 96, 3, 1), TL_CONV_FORWARD, TL_F32, ROW_MAJOR);
     tl_conv_job job = tl_conv_job_of(call_into(&p, p.out));
@@ -586,7 +589,7 @@ TEST(an_unknown_algorithm_is_refused_with_the_names_on_offer)
                  "\"fourier\", but the algorithms here are: reference");
 }
 
-TEST(a_convolution_describes_itself)
+LARGE_TEST(a_convolution_describes_itself)
 {
     problem p = make_problem(square_conv(8, 3, 16, 32, 3, 2), TL_CONV_WEIGHT_GRAD, TL_F32,
                              CHANNELS_INNERMOST);
@@ -604,7 +607,7 @@ static tl_status convolve_swept(void)
     return tl_run_conv(call_into(&swept, swept.out));
 }
 
-TEST(a_failed_workspace_is_reported)
+LARGE_TEST(a_failed_workspace_is_reported)
 {
     for (int i = 0; i < 2 * TL_CONV_PASSES && use_tuned_isa(0); i++) {
         swept = make_problem(square_conv(2, 16, 16, 12, 1 + i % 2 * 2, 1), (tl_conv_pass)(i % 3),

@@ -213,7 +213,7 @@ static uint64_t digest_of(uint64_t seed, bool fuses)
 TEST(random_programs_see_the_same_bits_with_fusion_off)
 {
     for (int isa = 0; use_isa(isa); isa++)
-        for (uint64_t seed = 0; seed < 150; seed++)
+        for (uint64_t seed = 0; seed < (uint64_t)fewer_if_small(150); seed++)
             if (digest_of(seed, true) != digest_of(seed, false))
                 fail_msg("%s, seed %d", tl_isa(), (int)seed);
 }
@@ -228,7 +228,7 @@ static tl_status run_swept_program(void)
     return sweep_result(tl_number(1));
 }
 
-TEST(fused_programs_survive_any_failed_allocation)
+LARGE_TEST(fused_programs_survive_any_failed_allocation)
 {
     for (swept_seed = 0; swept_seed < 12; swept_seed++) {
         swept_digest = digest_of(swept_seed, false);
@@ -310,7 +310,7 @@ static tl_tensor *zero_both(tl_tensor *first, tl_tensor *second)
     return tl_zero_(first) ? tl_zero_(second) : NULL;
 }
 
-TEST(threads_extend_pending_norms_while_their_operands_are_overwritten)
+LARGE_TEST(threads_extend_pending_norms_while_their_operands_are_overwritten)
 {
     for (int round = 0; round < 100; round++) {
         tl_scope scope = tl_scope_open();
@@ -350,7 +350,7 @@ static tl_tensor *write_first_unseen(tl_tensor *first, tl_tensor *unused)
     return write_unseen(first) ? NULL : first;
 }
 
-TEST(threads_evict_recompute_and_overwrite_at_once)
+LARGE_TEST(threads_evict_recompute_and_overwrite_at_once)
 {
     tl_eviction_threshold = 0;
     for (int round = 0; round < 200; round++) {

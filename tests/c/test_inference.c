@@ -113,7 +113,7 @@ TEST(every_algorithm_gives_the_bits_of_separate_kernels_whether_or_not_weights_a
                                                 {TL_MAP_SILU},
                                                 {TL_MAP_GELU}};
     for (int isa = 0; use_tuned_isa(isa); isa++) {
-        for (uint64_t seed = 0; seed < 40; seed++) {
+        for (uint64_t seed = 0; seed < (uint64_t)fewer_if_small(40); seed++) {
             tl_scope scope = tl_scope_open();
             restart_choices(seed);
             layer l = random_layer();
@@ -141,7 +141,7 @@ TEST(every_algorithm_gives_the_bits_of_separate_kernels_whether_or_not_weights_a
     }
 }
 
-TEST(kept_weights_serve_images_of_other_sizes_and_layouts)
+LARGE_TEST(kept_weights_serve_images_of_other_sizes_and_layouts)
 {
     static const struct {
         int64_t groups, in, out, kernel;
@@ -228,7 +228,7 @@ static tl_status run_two_layers_thrice(void)
     return sweep_result(tl_add(convolve(&second), second.residual));
 }
 
-TEST(inference_survives_any_failed_allocation)
+LARGE_TEST(inference_survives_any_failed_allocation)
 {
     for (int kernel = 1; kernel <= (use_tuned_isa(0) ? 3 : 1); kernel += 2) {
         swept = new_layer(TL_F32, 1, 16, 16, kernel, 8, false);
@@ -268,7 +268,7 @@ static void *run_task(void *data)
     return NULL;
 }
 
-TEST(threads_finish_deferred_convolutions_while_the_weights_are_overwritten)
+LARGE_TEST(threads_finish_deferred_convolutions_while_the_weights_are_overwritten)
 {
     for (int round = 0; round < 30; round++) {
         tl_scope scope = tl_scope_open();

@@ -1,7 +1,9 @@
 /* Copies and elementwise functions: the plain kernels' edges, and the tuned ones against them. */
 #include <float.h>
 
+#include "cpu/support/block_sizes.h"
 #include "kernel/elementwise.h"
+#include "support/emulator.h"
 #include "support/scattered.h"
 
 /* A function ignores inputs beyond its own, so three suit any. */
@@ -60,7 +62,7 @@ TEST(real_floor_division_agrees_with_the_remainder)
 
 TEST(copies_match_the_reference_between_any_layouts_and_dtypes)
 {
-    for (int round = 0; round < 1500; round++) {
+    for (int round = 0; round < fewer_if_small(1500); round++) {
         tl_scope scope = tl_scope_open();
         tl_dims shape = any_shape();
         tl_dtype to = one_time_in(2) ? TL_F32 : any_dtype(),
@@ -88,6 +90,10 @@ TEST(every_half_and_every_midpoint_between_two_converts_as_the_reference_does)
         assert_ok(tl_copy_values(singles, halves));
         assert_matches_reference(TL_KERNEL_COPY, dtype, TL_TENSORS(halves), TL_TENSORS(singles),
                                  NULL, 0);
+        if (emulator_misrounds_ties(dtype)) {
+            print_message("VCVTPS2PH is wrong here, so float16's midpoints are left out\n");
+            continue;
+        }
 
         float *values = tl_data(singles);
         for (int i = 0; i + 1 < COUNT; i++)
@@ -151,19 +157,23 @@ static void check_random_map(tl_map_function function, tl_dtype dtype)
 TEST(maps_match_the_reference_in_any_layouts)
 {
     static const tl_map_function exact[] = {TL_MAP_NEG, TL_MAP_SUB, TL_MAP_LT, TL_MAP_WHERE};
-    for (int round = 0; round < 1200; round++)
+    for (int round = 0; round < fewer_if_small(1200); round++)
         check_random_map(exact[round % TL_COUNT_OF(exact)], one_time_in(3) ? TL_F64 : TL_F32);
 }
 
 TEST(arithmetic_on_halves_matches_the_reference_exactly)
 {
-    for (int round = 0; round < 120; round++) {
+    for (int round = 0; round < fewer_if_small(120); round++) {
         tl_scope scope = tl_scope_open();
         tl_dtype dtype = one_time_in(2) ? TL_F16 : TL_BF16;
-        tl_ints shape = TL_INTS(any_between(1, 3), round % 20 ? any_between(50, 200) : 40001);
+        tl_ints shape = TL_INTS(any_between(1, 3),
+                                round % 20 ? any_between(50, 200) : usual_or_small(40001, 1001));
         tl_tensor *x = tl_contiguous(scattered(dtype, shape), TL_CONTIGUOUS_FORMAT);
         tl_tensor *y = tl_contiguous(scattered_within(dtype, shape), TL_CONTIGUOUS_FORMAT);
-        plant(x, one_time_in(2) ? NAN : 60000);
+        bool avoids_ties = emulator_misrounds_ties(dtype);
+        if (avoids_ties)
+            assert_made(tl_round_(x) && tl_round_(y));
+        plant(x, one_time_in(2) ? NAN : avoids_ties ? 32768 : 60000);
         assert_matches_reference(TL_KERNEL_MAP, TL_F32,
                                  TL_TENSORS(one_time_in(3) ? x : tl_zeros_like(x, NULL)),
                                  TL_TENSORS(x, y), &(tl_map_params){TL_MAP_ADD + round % 3}, 0);
@@ -176,7 +186,7 @@ TEST(logic_on_masks_matches_the_reference)
     static const tl_map_function functions[] = {
         TL_MAP_BITWISE_AND, TL_MAP_BITWISE_OR, TL_MAP_BITWISE_XOR, TL_MAP_LOGICAL_NOT,
         TL_MAP_MAXIMUM,     TL_MAP_LT,         TL_MAP_WHERE,       TL_MAP_ADD};
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < fewer_if_small(300); round++) {
         tl_scope scope = tl_scope_open();
         tl_map_params params = {functions[round % TL_COUNT_OF(functions)]};
         tl_dims dims = any_shape();
@@ -205,7 +215,7 @@ TEST(arithmetic_on_labels_matches_the_reference)
     static const tl_map_function functions[] = {TL_MAP_ADD, TL_MAP_SUB,  TL_MAP_MUL, TL_MAP_EQ,
                                                 TL_MAP_NE,  TL_MAP_LT,   TL_MAP_LE,  TL_MAP_GT,
                                                 TL_MAP_GE,  TL_MAP_WHERE};
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < fewer_if_small(300); round++) {
         tl_scope scope = tl_scope_open();
         tl_map_function function = functions[round % TL_COUNT_OF(functions)];
         tl_dims dims = any_shape();
@@ -224,7 +234,7 @@ TEST(arithmetic_on_labels_matches_the_reference)
 
 TEST(every_function_of_integers_matches_the_reference_in_any_widths)
 {
-    for (int round = 0; round < 12 * TL_MAP_COUNT; round++) {
+    for (int round = 0; round < fewer_if_small(12) * TL_MAP_COUNT; round++) {
         tl_map_params params = {(tl_map_function)(round % TL_MAP_COUNT), -3,
                                 one_time_in(2) ? 5 : INFINITY};
         tl_scope scope = tl_scope_open();
@@ -256,7 +266,7 @@ static tl_tensor *any_bytes(tl_dtype dtype, tl_ints shape)
 
 TEST(functions_of_bytes_match_the_reference_with_any_number)
 {
-    for (int round = 0; round < 16 * TL_MAP_COUNT; round++) {
+    for (int round = 0; round < fewer_if_small(16) * TL_MAP_COUNT; round++) {
         tl_scope scope = tl_scope_open();
         tl_map_params params = {(tl_map_function)(round % TL_MAP_COUNT),
                                 (double)any_between(-200, 300), (double)any_between(-200, 400)};
@@ -314,7 +324,7 @@ TEST(dense_casts_match_the_reference_for_any_bits)
 TEST(flips_and_moves_of_channels_match_the_reference)
 {
     static const tl_dtype dtypes[] = {TL_U8, TL_U8, TL_I16, TL_I32, TL_I64};
-    for (int round = 0; round < 400; round++) {
+    for (int round = 0; round < fewer_if_small(400); round++) {
         tl_scope scope = tl_scope_open();
         tl_dtype dtype = dtypes[round % TL_COUNT_OF(dtypes)];
         int64_t height = any_between(4, 9), width = any_between(30, 150),
@@ -336,9 +346,12 @@ TEST(flips_and_moves_of_channels_match_the_reference)
 
 TEST(results_large_enough_to_bypass_the_caches_are_right)
 {
-    tl_tensor *x = tl_arange(tl_number(0), tl_number((1 << 22) + 48), tl_number(1), NULL);
+    tl_fit_block_sizes((tl_cache_sizes){1, 1, 1});
+    int64_t count = tl_block_items(TL_BLOCK_NON_TEMPORAL, sizeof(float)) + 48;
+    tl_tensor *x = tl_arange(tl_number(0), tl_number((double)count), tl_number(1), NULL);
     assert_matches_reference(TL_KERNEL_MAP, TL_F32, TL_TENSORS(tl_new_like(x, TL_F32)),
                              TL_TENSORS(x, tl_number(3)), &(tl_map_params){TL_MAP_SUB}, 0);
+    tl_fit_block_sizes(tl_detect_cache_sizes());
 }
 
 /* Every combination of these goes through every function. */
@@ -346,17 +359,21 @@ static const double landmarks[] = {0,    -0.0, 1,    -1,       0.5,       -0.5, 
                                    -3,   2.5,  -1.5, 0.3,      1.7,       1e-5, -1e-5, 6.25,
                                    -5.5, 30.0, -30., INFINITY, -INFINITY, NAN};
 
+/* A small run has every pair of landmarks, each with only one third. */
 static tl_tensor *landmark_column(tl_dtype dtype, int input, int inputs)
 {
     int64_t count = 1, period = 1;
-    for (int k = 0; k < inputs; k++) {
+    for (int k = 0; k < tl_imin(inputs, usual_or_small(3, 2)); k++) {
         period = k == input ? count : period;
         count *= TL_COUNT_OF(landmarks);
     }
     tl_tensor *column = tl_new_tensor(&tl_cpu_device, dtype, TL_INTS(count), NULL);
-    for (int64_t i = 0; i < count; i++)
+    bool follows_pair = input == 2 && is_small_run();
+    for (int64_t i = 0; i < count; i++) {
+        int64_t turn = follows_pair ? i + i / TL_COUNT_OF(landmarks) : i / period;
         tl_store_real((char *)tl_data(column) + (size_t)i * tl_dtype_size(dtype), dtype,
-                      landmarks[i / period % TL_COUNT_OF(landmarks)]);
+                      landmarks[turn % TL_COUNT_OF(landmarks)]);
+    }
     return column;
 }
 
@@ -469,8 +486,14 @@ TEST(elementary_functions_stay_within_their_stated_error)
         {TL_MAP_ERF, erfl, 3},     {TL_MAP_SIN, sinl, 2.5},     {TL_MAP_COS, cosl, 2.5},
         {TL_MAP_LOG2, log2l, 1},   {TL_MAP_LOG10, log10l, 2}};
     for (tl_dtype dtype = TL_F32; dtype <= TL_F64; dtype++) {
-        tl_tensor *x = spread_arguments(dtype, 50000);
+        tl_tensor *x = spread_arguments(dtype, usual_or_small(50000, 1001));
         for (int k = 0; k < TL_COUNT_OF(bounds); k++) {
+            bool is_log = bounds[k].function >= TL_MAP_LOG && bounds[k].function <= TL_MAP_LOG10;
+            if (is_log && dtype == TL_F64 && emulator_has_inexact_logl()) {
+                print_message("FYL2X is wrong here, so function %d is left out in float64\n",
+                              bounds[k].function);
+                continue;
+            }
             for (int isa = 0; use_isa(isa); isa++) {
                 tl_tensor *y = mapped((tl_map_params){bounds[k].function}, dtype, TL_TENSORS(x));
                 for (int64_t i = 0; i < x->numel; i++) {
@@ -487,7 +510,8 @@ TEST(elementary_functions_stay_within_their_stated_error)
 
 TEST(float32_powers_are_rounded_correctly_or_nearly)
 {
-    tl_tensor *x = spread_arguments(TL_F32, 20000), *y = spread_arguments(TL_F32, 20000);
+    int64_t count = usual_or_small(20000, 2001);
+    tl_tensor *x = spread_arguments(TL_F32, count), *y = spread_arguments(TL_F32, count);
     float *exponents = tl_data(y);
     for (int64_t i = 0; i < y->numel; i += 3)
         exponents[i] = (float)any_between(-20, 20);

@@ -53,7 +53,7 @@ static problem random_problem(tl_dtype dtype)
         for (int i = 0; i < 3; i++)
             sizes[i] = any_between(0, 4) ? any_between(1, limits[any_between(0, 6)])
                                          : 16 * any_between(1, 4);
-    while (sizes[0] * sizes[1] * sizes[2] > 1000000 >> batch.count);
+    while (sizes[0] * sizes[1] * sizes[2] > usual_or_small(1000000, 100000) >> batch.count);
     problem p = {0};
     p.out = random_matrices(dtype, batch, sizes[0], sizes[1], SCRAMBLED);
     p.a = random_matrices(dtype, batch, sizes[0], sizes[2], REPEATING);
@@ -86,7 +86,7 @@ TEST(random_products_agree_with_the_reference)
 }
 
 /* A is shared in the first, and B in the second. The third reads B in place, but for its end. */
-TEST(operands_that_span_many_blocks_agree_with_the_reference)
+LARGE_TEST(operands_that_span_many_blocks_agree_with_the_reference)
 {
     const int64_t sizes[][3] = {{70, 272, 600}, {200, 81, 600}, {20, 1101, 600}};
     for (int i = 0; i < 2 * TL_COUNT_OF(sizes); i++) {
@@ -165,7 +165,7 @@ TEST(integer_products_wrap)
     assert_true(out[0] == 301 - 256 && out[1] == -1);
 }
 
-TEST(a_deterministic_product_has_the_same_bits_for_any_thread_count)
+LARGE_TEST(a_deterministic_product_has_the_same_bits_for_any_thread_count)
 {
     int threads = tl_num_threads();
     problem p = dense_problem(20, 24, 20000);
@@ -197,7 +197,7 @@ static tl_status multiply_swept(void)
     return multiply(tl_cpu_run, &swept, swept.out);
 }
 
-TEST(a_failed_workspace_is_reported)
+LARGE_TEST(a_failed_workspace_is_reported)
 {
     swept = dense_problem(200, 300, 400); /* too large to be read in place */
     if (use_tuned_isa(0))

@@ -1,4 +1,5 @@
 #include "kernel/norm.h"
+#include "support/emulator.h"
 #include "support/images.h"
 
 static tl_tensor *maybe(tl_dtype dtype, tl_ints shape, layout_kind layout)
@@ -107,7 +108,7 @@ static void compare_large(tl_dtype dtype)
     compare_in_shape(dtype, (tl_ints){shapes[any_between(0, 3)], 4});
 }
 
-TEST(tuned_norms_match_the_reference_across_blocks_chunks_and_threads)
+LARGE_TEST(tuned_norms_match_the_reference_across_blocks_chunks_and_threads)
 {
     for_each_tuned_case(24, compare_large);
 }
@@ -115,8 +116,9 @@ TEST(tuned_norms_match_the_reference_across_blocks_chunks_and_threads)
 static void compare_rows(tl_dtype dtype)
 {
     bool is_tall = any_between(0, 7) == 0, is_wide = !is_tall && any_between(0, 7) == 0;
-    tl_ints shape = TL_INTS(is_tall ? 4200 : any_between(1, 20),
-                            is_wide ? 2500 : any_between(2, is_tall ? 20 : 70));
+    tl_ints shape =
+        TL_INTS(is_tall ? usual_or_small(4200, 130) : any_between(1, 20),
+                is_wide ? usual_or_small(2500, 300) : any_between(2, is_tall ? 20 : 70));
     tl_tensor *x = any_image(dtype, shape, any_layout_kind(false), any_between(0, 1) ? 2 : 1000);
     compare(x, &(tl_norm_params){1, 0.01, .is_rms = one_time_in(3)});
 }
@@ -134,7 +136,7 @@ static void compare_long_rows(tl_dtype dtype)
     compare(x, &(tl_norm_params){1, 0.01, .is_rms = one_time_in(3)});
 }
 
-TEST(tuned_norms_match_the_reference_when_threads_share_long_rows)
+LARGE_TEST(tuned_norms_match_the_reference_when_threads_share_long_rows)
 {
     for_each_tuned_case(16, compare_long_rows);
 }
@@ -202,7 +204,7 @@ static void compare_split_with_joined(tl_tensor *x, double tolerance)
 
 static void compare_split_bit_for_bit(tl_dtype dtype)
 {
-    int64_t side = any_between(0, 7) ? 9 : 60;
+    int64_t side = any_between(0, 7) ? 9 : usual_or_small(60, 20);
     tl_ints shape =
         TL_INTS(any_between(2, 4), any_between(1, 40), any_between(1, side), any_between(1, side));
     tl_tensor *x = any_image(dtype, shape, ROW_MAJOR, any_between(0, 1) ? 2 : 1000);
@@ -218,7 +220,7 @@ TEST(the_separate_reference_kernels_match_the_joined_ones)
 {
     const char *isa = tl_isa();
     assert_ok(tl_set_isa("reference"));
-    for (int round = 0; round < 20; round++)
+    for (int round = 0; round < fewer_if_small(20); round++)
         compare_split_with_joined(any_image(TL_F64, TL_INTS(3, 5, 7), any_layout_kind(false), 2),
                                   1e-12);
     assert_ok(tl_set_isa(isa));
@@ -246,7 +248,7 @@ static tl_tensor *mapped(tl_map_params params, tl_tensors inputs)
 
 static void compare_fused_with_sequence(tl_dtype dtype)
 {
-    int64_t side = one_time_in(8) ? 70 : 9;
+    int64_t side = one_time_in(8) ? usual_or_small(70, 20) : 9;
     int64_t sizes[] = {any_between(2, 4), any_between(1, 40), any_between(1, side),
                        any_between(1, side)};
     tl_ints shape = {sizes, 4}, channels = TL_INTS(sizes[1]);
@@ -299,7 +301,7 @@ TEST(fused_kernels_give_the_bits_of_the_sequences_that_they_replace)
     for_each_tuned_case(300, compare_fused_with_sequence);
     const char *isa = tl_isa();
     assert_ok(tl_set_isa("reference"));
-    for (int round = 0; round < 12; round++)
+    for (int round = 0; round < fewer_if_small(12); round++)
         compare_fused_with_sequence(TL_F64);
     assert_ok(tl_set_isa(isa));
 }
@@ -329,7 +331,8 @@ static void compare_half_with_float32(tl_dtype unused)
     int64_t groups = is_by_rows || one_time_in(3) ? 1 : one_time_in(2) ? sizes[1] : 0;
     tl_tensor *x = any_image(half, shape, one_time_in(2) ? ROW_MAJOR : CHANNELS_INNERMOST, 2);
     tl_tensor *dy = any_image(half, shape, one_time_in(2) ? ROW_MAJOR : CHANNELS_INNERMOST, 0.25);
-    tl_tensor *weight = any_image(one_time_in(2) ? half : TL_F32, TL_INTS(sizes[1]), SCRAMBLED, 1);
+    bool has_half_weight = one_time_in(2) && !emulator_misrounds_ties(half);
+    tl_tensor *weight = any_image(has_half_weight ? half : TL_F32, TL_INTS(sizes[1]), SCRAMBLED, 1);
     batch_norm_results got = run_in_groups(x, weight, dy, groups),
                        want = run_in_groups(tl_cast(x, TL_F32), tl_cast(weight, TL_F32),
                                             tl_cast(dy, TL_F32), groups);
@@ -365,7 +368,7 @@ static void compare_thread_counts(tl_dtype dtype)
     assert_ok(status);
 }
 
-TEST(the_number_of_threads_changes_no_bit)
+LARGE_TEST(the_number_of_threads_changes_no_bit)
 {
     for_each_tuned_case(9, compare_thread_counts);
 }
@@ -384,12 +387,12 @@ static void compare_beside_a_sparse_channel(tl_dtype dtype)
     assert_ok(status);
 }
 
-TEST(a_channel_that_is_summed_twice_changes_no_bit_of_its_neighbours)
+LARGE_TEST(a_channel_that_is_summed_twice_changes_no_bit_of_its_neighbours)
 {
     for_each_tuned_case(4, compare_beside_a_sparse_channel);
 }
 
-TEST(results_large_enough_to_bypass_the_caches_are_right)
+LARGE_TEST(results_large_enough_to_bypass_the_caches_are_right)
 {
     tl_tensor *planar = tl_randn(TL_INTS(2, 16, 368, 368), NULL, NULL);
     tl_tensor *images[] = {planar, tl_contiguous(planar, TL_CHANNELS_LAST)};

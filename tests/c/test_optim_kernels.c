@@ -18,7 +18,7 @@ static tl_tensor *positive(tl_dtype dtype, tl_ints shape)
 
 TEST(sgd_matches_the_reference_in_any_layouts)
 {
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < fewer_if_small(300); round++) {
         tl_scope scope = tl_scope_open();
         tl_dims dims = any_shape();
         tl_ints shape = tl_dims_ints(&dims);
@@ -37,7 +37,7 @@ TEST(sgd_matches_the_reference_in_any_layouts)
 
 TEST(adam_matches_the_reference_in_any_layouts)
 {
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < fewer_if_small(300); round++) {
         tl_scope scope = tl_scope_open();
         tl_dims dims = any_shape();
         tl_ints shape = tl_dims_ints(&dims);
@@ -56,7 +56,7 @@ TEST(adam_matches_the_reference_in_any_layouts)
 
 TEST(unscaling_matches_the_reference_in_any_layouts)
 {
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < fewer_if_small(300); round++) {
         tl_scope scope = tl_scope_open();
         tl_dims dims = any_shape();
         tl_dtype dtype = (tl_dtype)any_between(TL_BF16, TL_F64);

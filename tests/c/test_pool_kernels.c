@@ -15,7 +15,7 @@ static shapes draw_input_shape(void)
 {
     static const int64_t small[] = {40, 14, 6}, large[] = {2600, 60, 17};
     shapes s = {{any_between(1, 2), 1, 1, 1, 1}, .rank = (int)any_between(1, 3)};
-    bool is_large = any_between(0, 15) == 0;
+    bool is_large = any_between(0, 15) == 0 && !is_small_run();
     s.x[1] = any_between(1, is_large ? 18 : 40);
     for (int dim = 5 - s.rank; dim < 5; dim++)
         s.x[dim] =
@@ -179,7 +179,7 @@ static void compare_bands(tl_dtype unused)
 }
 
 /* With so small a cache, the gradient of max pooling has bands of only a few windows. */
-TEST(half_precision_is_rounded_once_where_bands_meet)
+LARGE_TEST(half_precision_is_rounded_once_where_bands_meet)
 {
     tl_fit_block_sizes((tl_cache_sizes){1, 1, 1});
     for_each_tuned_case(4, compare_bands);

@@ -23,7 +23,7 @@ TEST(philox_gives_the_published_answers)
     }
 }
 
-TEST(normal_floats_follow_box_and_muller)
+LARGE_TEST(normal_floats_follow_box_and_muller)
 {
     static const uint32_t edges[] = {0, 1, 0x7FFFFFFF, 0x80000000, UINT32_MAX};
     for (int round = 0; round < 100000; round++) {
@@ -60,7 +60,7 @@ static tl_random_params any_distribution(void)
 
 TEST(values_depend_on_neither_instruction_set_nor_threads_nor_layout)
 {
-    for (int round = 0; round < 400; round++) {
+    for (int round = 0; round < fewer_if_small(400); round++) {
         tl_scope scope = tl_scope_open();
         tl_dims shape = any_shape();
         tl_random_params params = any_distribution();

@@ -3,6 +3,7 @@
 #include "kernel/index.h"
 #include "kernel/reduce.h"
 #include "kernel/softmax.h"
+#include "support/emulator.h"
 #include "support/scattered.h"
 
 static tl_dtype any_real_dtype(void)
@@ -31,7 +32,7 @@ static tl_dims some_axes_reduced(tl_dims shape)
 
 TEST(reductions_match_the_reference_over_any_axes)
 {
-    for (int round = 0; round < 2000; round++) {
+    for (int round = 0; round < fewer_if_small(2000); round++) {
         tl_scope scope = tl_scope_open();
         tl_reduce_params params = {(tl_reduce_function)any_between(0, TL_REDUCE_COUNT_NONZERO)};
         tl_dtype dtype = any_real_dtype();
@@ -77,11 +78,11 @@ TEST(a_float64_norm_holds_where_its_squares_do_not)
 
 TEST(bias_gradients_of_small_images_match_the_reference)
 {
-    for (int round = 0; round < 60; round++) {
+    for (int round = 0; round < fewer_if_small(60); round++) {
         tl_scope scope = tl_scope_open();
         int64_t channels = any_between(1, 40);
-        tl_ints shape =
-            TL_INTS(any_between(8, 100), channels, any_between(1, 9), any_between(1, 9));
+        tl_ints shape = TL_INTS(any_between(8, usual_or_small(100, 20)), channels,
+                                any_between(1, 9), any_between(1, 9));
         tl_tensor *in = blank(TL_F32, shape);
         assert_ok(tl_launch(TL_KERNEL_MAP, TL_F32, TL_TENSORS(in),
                             TL_TENSORS(scattered(TL_F32, shape)), &(tl_map_params){TL_MAP_ABS}));
@@ -97,7 +98,7 @@ TEST(reductions_of_narrow_dtypes_match_the_reference)
 {
     static const tl_reduce_function functions[] = {TL_REDUCE_SUM, TL_REDUCE_MAX, TL_REDUCE_MIN,
                                                    TL_REDUCE_COUNT_NONZERO};
-    for (int round = 0; round < 600; round++) {
+    for (int round = 0; round < fewer_if_small(600); round++) {
         tl_scope scope = tl_scope_open();
         tl_reduce_params params = {functions[round % TL_COUNT_OF(functions)]};
         tl_dtype stored = (tl_dtype)any_between(TL_BOOL, TL_BF16), dtype = tl_compute_dtype(stored);
@@ -113,7 +114,7 @@ TEST(reductions_of_narrow_dtypes_match_the_reference)
     }
 }
 
-TEST(a_mean_of_millions_is_accurate_along_either_axis)
+LARGE_TEST(a_mean_of_millions_is_accurate_along_either_axis)
 {
     enum { LONG = 2000000, SHORT = 3 };
     tl_tensor *tenth = tl_from_values(&(float){0.1f}, TL_F32, TL_NO_INTS);
@@ -163,7 +164,7 @@ TEST(integers_beyond_float64_reduce_exactly)
 
 TEST(extremes_match_the_reference_with_ties_and_nan)
 {
-    for (int round = 0; round < 1000; round++) {
+    for (int round = 0; round < fewer_if_small(1000); round++) {
         tl_scope scope = tl_scope_open();
         tl_dtype dtype = any_real_dtype();
         tl_dims shape = any_shape(), kept = shape;
@@ -197,9 +198,9 @@ TEST(sorting_is_stable_and_counts_nan_as_largest)
     assert_close(indices, VALUES(1, 6, 0, 5, 2, 3, 7, 4), 0);
 }
 
-TEST(a_sort_of_any_length_gives_the_first_of_the_stable_order)
+LARGE_TEST(a_sort_of_any_length_gives_the_first_of_the_stable_order)
 {
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < fewer_if_small(200); round++) {
         tl_scope scope = tl_scope_open();
         int64_t length = any_between(1, 600),
                 wanted = one_time_in(2) ? length : any_between(1, length);
@@ -242,11 +243,11 @@ static tl_tensor *lines_to_sort(tl_dtype dtype, tl_ints shape)
 
 TEST(sorts_and_ranks_match_the_reference)
 {
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < fewer_if_small(300); round++) {
         tl_scope scope = tl_scope_open();
         tl_dtype dtype = one_time_in(2) ? any_real_dtype() : any_dtype();
         bool is_long = round % 10 == 0;
-        int64_t length = any_between(1, is_long ? 50000 : 600),
+        int64_t length = any_between(1, is_long ? usual_or_small(50000, 3000) : 600),
                 lines = is_long ? 1 : any_between(1, 3);
         int64_t wanted = one_time_in(3) ? length : any_between(1, 1 + length / 6);
         tl_along_params params = {0, one_time_in(2)};
@@ -269,13 +270,16 @@ TEST(sorts_and_ranks_match_the_reference)
 
 TEST(running_sums_match_the_reference_exactly)
 {
-    for (int round = 0; round < 400; round++) {
+    for (int round = 0; round < fewer_if_small(400); round++) {
         tl_scope scope = tl_scope_open();
         tl_dtype dtype = one_time_in(2) ? TL_F32 : any_dtype();
-        tl_dims dims = round % 40 ? any_shape() : tl_dims_of(TL_INTS(9000, round % 7 + 1));
+        tl_dims dims = round % 40 ? any_shape()
+                                  : tl_dims_of(TL_INTS(usual_or_small(9000, 900), round % 7 + 1));
         tl_ints shape = tl_dims_ints(&dims);
         tl_along_params params = {(int)any_between(0, shape.count - 1)};
         tl_tensor *in = scattered(dtype, shape);
+        if (emulator_misrounds_ties(dtype))
+            assert_made(tl_round_(in));
         plant_oddity(in);
         assert_matches_reference(
             TL_KERNEL_CUMSUM, tl_compute_dtype(dtype),
@@ -287,7 +291,7 @@ TEST(running_sums_match_the_reference_exactly)
 
 TEST(nonzero_matches_the_reference)
 {
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < fewer_if_small(200); round++) {
         tl_scope scope = tl_scope_open();
         tl_dims shape = any_shape();
         tl_tensor *in = scattered(any_dtype(), tl_dims_ints(&shape));
@@ -328,7 +332,7 @@ TEST(infinite_logits_share_all_of_a_softmax)
 
 TEST(softmax_and_its_gradient_match_the_reference)
 {
-    for (int round = 0; round < 600; round++) {
+    for (int round = 0; round < fewer_if_small(600); round++) {
         tl_scope scope = tl_scope_open();
         tl_dtype dtype = any_real_dtype();
         tl_dims dims = any_shape();
@@ -369,7 +373,7 @@ static tl_tensor *random_offsets(tl_tensor *source, tl_tensor **base)
 
 TEST(take_matches_the_reference)
 {
-    for (int round = 0; round < 400; round++) {
+    for (int round = 0; round < fewer_if_small(400); round++) {
         tl_scope scope = tl_scope_open();
         tl_dims shape = any_shape();
         tl_dtype dtype = any_dtype();
@@ -383,7 +387,7 @@ TEST(take_matches_the_reference)
 
 TEST(put_matches_the_reference_where_positions_repeat)
 {
-    for (int round = 0; round < 400; round++) {
+    for (int round = 0; round < fewer_if_small(400); round++) {
         tl_scope scope = tl_scope_open();
         tl_dims shape = any_shape();
         tl_dtype dtype = one_time_in(3) ? (tl_dtype)any_between(TL_I32, TL_I64) : any_real_dtype();

@@ -39,6 +39,27 @@ void register_test(const char *name, void (*body)(void **state))
     tests[test_count++] = (struct CMUnitTest){name, body, set_up, tear_down, NULL};
 }
 
+void skip_test(void **state)
+{
+    skip();
+}
+
+bool is_small_run(void)
+{
+    const char *setting = getenv("TALLOW_TEST_SMALL");
+    return setting && strcmp(setting, "1") == 0;
+}
+
+int64_t usual_or_small(int64_t usual, int64_t small)
+{
+    return is_small_run() ? small : usual;
+}
+
+int64_t fewer_if_small(int64_t usual)
+{
+    return usual_or_small(usual, (usual + 3) / 4);
+}
+
 void check_ok(tl_status status, const char *file, int line)
 {
     if (status == TL_OK)
@@ -180,6 +201,8 @@ void sweep_exhaustion(tl_status (*work)(void))
 int main(int argc, char **argv)
 {
     tl_audit_start();
+    if (is_small_run())
+        print_message("A small run, on %s\n", tl_isa());
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     return _cmocka_run_group_tests(argv[0], tests, test_count, NULL, NULL) != 0;

@@ -1,7 +1,10 @@
 /* What every C test shares. A file defines tests with TEST(name) and needs no main().
  *
  * Each test runs in a scope of its own, and fails if it leaves an allocation behind. A program's
- * one argument, if given, is a pattern for the names of the tests to run. */
+ * one argument, if given, is a pattern for the names of the tests to run.
+ *
+ * TALLOW_TEST_SMALL=1 is for emulators. The tests of kernels then have fewer and smaller cases,
+ * with the same tails and layouts, and use only the best instruction set. */
 #ifndef TALLOW_TESTS_HARNESS_H
 #define TALLOW_TESTS_HARNESS_H
 
@@ -22,6 +25,22 @@ void register_test(const char *name, void (*body)(void **state));
         register_test(#name, name);                                \
     }                                                              \
     static void name(void **state)
+
+/* One that a small run skips. */
+#define LARGE_TEST(name)                                           \
+    static void name(void **state);                                \
+    __attribute__((constructor)) static void register_##name(void) \
+    {                                                              \
+        register_test(#name, is_small_run() ? skip_test : name);   \
+    }                                                              \
+    static void name(void **state)
+
+void skip_test(void **state);
+bool is_small_run(void);
+int64_t usual_or_small(int64_t usual, int64_t small);
+
+/* For a count of random cases. */
+int64_t fewer_if_small(int64_t usual);
 
 /* A float64 tensor with one dimension. */
 #define VALUES(...)                                       \

@@ -16,7 +16,7 @@ void for_each_tuned_case(int count, void (*check)(tl_dtype dtype))
 {
     int first_threads = tl_num_threads();
     for (int isa = 0; use_tuned_isa(isa); isa++) {
-        for (int seed = 0; seed < count; seed++) {
+        for (int seed = 0; seed < fewer_if_small(count); seed++) {
             tl_scope scope = tl_scope_open();
             restart_choices((uint64_t)seed);
             assert_ok(tl_set_num_threads(1 + seed % 3));

@@ -31,7 +31,7 @@ tl_dims any_shape(void)
 {
     static const int64_t sizes[] = {1,  2,  3,  4,  7,  8,   9,   16,   17,
                                     31, 33, 49, 64, 70, 130, 257, 1100, 5000};
-    int64_t room = one_time_in(25) ? 150000 : 6000;
+    int64_t room = one_time_in(25) ? usual_or_small(150000, 6000) : usual_or_small(6000, 500);
     tl_dims shape = {.count = (int)any_between(1, 4)};
     for (int d = 0; d < shape.count; d++) {
         shape.values[d] = tl_imin(sizes[any_between(0, TL_COUNT_OF(sizes) - 1)], room);
@@ -143,7 +143,8 @@ bool use_isa(int index)
 {
     const char *names = tl_available_isas();
     char name[32];
-    for (int length; sscanf(names, "%31s%n", name, &length) == 1; names += length) {
+    bool is_wanted = index == 0 || !is_small_run();
+    for (int length; is_wanted && sscanf(names, "%31s%n", name, &length) == 1; names += length) {
         if (index-- == 0) {
             assert_ok(tl_set_isa(name));
             return true;

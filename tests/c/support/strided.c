@@ -11,7 +11,7 @@
 int64_t cases_to_run(int64_t usual)
 {
     const char *setting = getenv("TALLOW_TEST_CASES");
-    return setting ? atoll(setting) : usual;
+    return setting ? atoll(setting) : fewer_if_small(usual);
 }
 
 static void *address_of(const strided *s, const void *base, int64_t offset)

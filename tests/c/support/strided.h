@@ -7,7 +7,7 @@
 
 enum { STRIDED_DIMS = 5 };
 
-/* TALLOW_TEST_CASES, if that is set. */
+/* TALLOW_TEST_CASES if that is set, and else fewer_if_small(). */
 int64_t cases_to_run(int64_t usual);
 
 /* The elements are in an allocation that they fit exactly, and its gaps hold NaN. */
