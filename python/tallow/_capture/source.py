@@ -78,7 +78,7 @@ class Source:
                 | ast.AnnAssign(target=ast.Name(name))
                 | ast.AugAssign(target=ast.Name(name), value=ast.JoinedStr())
             ):
-                scope = statement
+                scope: ast.AST = statement
             case _:
                 return None
         while not isinstance(scope, ast.FunctionDef | ast.ClassDef | ast.Module):

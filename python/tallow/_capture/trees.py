@@ -2,15 +2,24 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from tallow._C import Size
 
 
+@functools.lru_cache(maxsize=256)
+def _is_leaf(kind: type) -> bool:
+    is_container = issubclass(kind, list | tuple | slice | MutableMapping)
+    return not is_container and not dataclasses.is_dataclass(kind)
+
+
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same containers, with `function` applied to each leaf. A Size becomes a tuple."""
-    kind = type(tree)
+    kind: Any = type(tree)
+    if _is_leaf(kind):
+        return function(tree)
     if kind is dict:
         return {key: mapped(function, item) for key, item in tree.items()}
     if isinstance(tree, list | tuple):
@@ -25,12 +34,10 @@ def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
         for key, item in tree.items():
             twin[key] = mapped(function, item)
         return twin
-    if dataclasses.is_dataclass(kind):
-        twin = copy.copy(tree)
-        for field in dataclasses.fields(tree):
-            object.__setattr__(twin, field.name, mapped(function, getattr(tree, field.name)))
-        return twin
-    return function(tree)
+    twin = copy.copy(tree)
+    for field in dataclasses.fields(tree):
+        object.__setattr__(twin, field.name, mapped(function, getattr(tree, field.name)))
+    return twin
 
 
 def leaves(tree: Any, kind: Any = object) -> list[Any]:

@@ -18,13 +18,9 @@ _MACHINERY = tuple(PACKAGE + part for part in _PARTS)
 _isinstance, _callable = isinstance, callable
 
 # One for each of `_names.KINDS`.
-EXAMPLES: dict[str, Any] = {
-    type(each).__name__: each
-    for each in (
-        *(tallow.empty(0, device="cpu"), Size(), tallow.float32, tallow.device("cpu")),
-        *((), [], {}, "", 0, 0.0, False),
-    )
-}
+_OURS = (tallow.empty(0, device="cpu"), Size(), tallow.float32, tallow.device("cpu"))
+_PYTHONS: tuple[Any, ...] = ((), [], {}, "", 0, 0.0, False)
+EXAMPLES: dict[str, Any] = {type(each).__name__: each for each in (*_OURS, *_PYTHONS)}
 _OF_MEMBERS = {
     "Size": "shape",
     "tuple": "split chunk unbind tensor_split",
@@ -130,7 +126,7 @@ def _class_stand_in(plain: type, call: Callable[..., Any], **others: Any) -> typ
 
 def as_named_in(frame: FrameType, kind: type) -> type:
     """So that `type(n) is int` holds where `int` is a stand-in."""
-    ours = CLASSES.get(kind.__name__)
+    ours = CLASSES.get(kind.__name__, kind)
     return ours if ours == kind and frame.f_globals.get(kind.__name__) is ours else kind
 
 

@@ -86,10 +86,17 @@ class Watcher:
             sys.settrace(outer)
 
     def _on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
+        caller = frame.f_back
+        if (
+            caller
+            and caller.f_trace is None
+            and frame.f_code.co_filename.startswith(_kinds.PACKAGE)
+        ):
+            return None  # as for nearly every call
         is_models = _is_the_models(frame)
         if is_models and "type" in frame.f_code.co_names:
             self._run.disguise_classes(frame.f_globals, ["type"])
-        if not is_models and not _is_the_models(frame.f_back):
+        if not is_models and not _is_the_models(caller):
             return None
         frame.f_trace_lines = is_models and _has_tests(frame.f_code)
         return self._on_event
