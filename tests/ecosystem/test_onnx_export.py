@@ -147,6 +147,8 @@ FOLLOWED = {
     "len": lambda x: x.reshape(len(x), -1) / x.numel(),
     "int or float": lambda x: x * min(x.size(0), 2.5) + min(1, 9 / x.size(2)),
     "whole float": lambda x: x[:, :, : max(2, x.size(0) * 0.25)],
+    "rounded": lambda x: x * math.floor(max(1, x.size(2) * 0.12)) + x.size(2) / 3 // 1,
+    "float remainder": lambda x: x * (x.size(2) // 0.1) + -x.size(3) % 2.5 + x.size(3) // -0.7,
     "halves": lambda x: x[:, :, : x.size(2) // 2, -(-x.size(3) // 2) :],
     "clamped slice": lambda x: x[:, :, :8].mean(2) * x[:, :, :8].size(2),
     "shape": lambda x: F.interpolate(F.max_pool2d(x, 2), x.shape[-2:], mode="bilinear"),

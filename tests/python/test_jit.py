@@ -253,7 +253,7 @@ def before_write(x):
 
 def view_if_possible(x):
     try:
-        return x.view(-1)
+        return (lambda: x.view(-1))()
     except RuntimeError:
         return -x
 
@@ -514,6 +514,8 @@ def test_a_script_checks_what_is_told_it():
     for function, fitting, other in [
         (masked, [{"x": x, "mask": x}], [{"x": x, "mask": None}]),
         (lambda pair: pair[0] + (pair[1] is None), [(x, x)], [(x, None)]),
+        (lambda a, b: (lambda xs: a + (xs[0] is xs[-1]))([a, b]), [x, x + 1], [x, x]),
+        (lambda a, b: a + (id(a) == id(b)), [x, x + 1], [x, x]),
         (lambda a, b: a + (a is b), [x, x + 1], [x, x]),
     ]:
         loaded = reloaded(function)
@@ -530,6 +532,15 @@ def test_a_script_warns_of_a_private_generator(draw):
     with pytest.warns(jit.TracerWarning, match="from call to call") as caught, quiet:
         jit.save(lambda x: x + draw(generator), io.BytesIO())
     assert caught[0].filename == __file__
+
+
+def test_a_script_counts_what_it_unpacks():
+    def function(x):
+        rows, _ = x.shape
+        return x * rows
+
+    with pytest.raises(AssertionError, match="expected 2 values"):
+        reloaded(function)(tallow.ones(2, 3, 4))
 
 
 def test_a_script_warns_of_is_in_code_without_source():

@@ -43,6 +43,7 @@ class Value:
         self.name = ""  # of an input, or of a constant that the model holds
         self.varies = False  # with the inputs, or at random
         self.uses_state = False
+        self.may_be_float = False  # a number, even if it is an int now, as max(1, n / 8) may be
         self.is_from_data = False  # a number that the inputs' sizes alone do not determine
 
     @property

@@ -11,6 +11,7 @@ one side of such a junction is followed by a read on the other, and then the gra
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from typing import Any
 
 import tallow
@@ -106,12 +107,15 @@ class Memory:
         if unread := alias.history[alias.history_read :]:
             alias.history_read = len(alias.history)
             crossed = {each for written in unread for each in written ^ alias.junctions}
-            for junction in [each for each in self._unguarded if each in crossed]:
-                self.guard(junction)
+            self.guard(crossed)
         return self.current(alias)
 
-    def guard(self, junction: Alias, reliance: str = "") -> None:
-        """The graph holds only while it gives a view, or a copy, as it did."""
+    def guard(self, junctions: Container[Alias], reliance: str = "") -> None:
+        """The graph holds only while each gives a view, or a copy, as it did."""
+        for junction in [each for each in self._unguarded if each in junctions]:
+            self._guard(junction, reliance)
+
+    def _guard(self, junction: Alias, reliance: str) -> None:
         del self._unguarded[junction]
         assert junction.source and junction.step
         input = self.laid_out(junction.source)

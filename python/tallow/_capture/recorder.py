@@ -128,7 +128,7 @@ class Recorder:
 
     def _number(self, op: str, args: Arguments, number: float) -> Value:
         [value] = self.emit(op, args, [Value()]).outputs
-        value.number = number
+        value.number, value.may_be_float = number, isinstance(number, float)
         return value
 
     def read_size(self, value: Value, axis: int, is_from_data: bool = False) -> Value:
@@ -160,9 +160,13 @@ class Recorder:
             if function in ("add", "mul") and not isinstance(operands[0], Value):
                 operands.reverse()
             first, last = operands[0], operands[-1]
+            rounds = function in ("floor", "ceil", "trunc", "round")
+            may_be_float = any(
+                x.may_be_float if isinstance(x, Value) else isinstance(x, float) for x in operands
+            )
             if isinstance(first, Value) and type(first.number) is type(result):
-                is_whole = function in ("floor", "ceil", "trunc", "round")
-                if is_whole or (function in _NEUTRAL and last == _NEUTRAL[function]):
+                is_neutral = rounds or (function in _NEUTRAL and last == _NEUTRAL[function])
+                if is_neutral and not (may_be_float and (rounds or function == "floordiv")):
                     return self.for_python(first)
             if function == "sub" and first is last:
                 return result
@@ -170,6 +174,8 @@ class Recorder:
             if key not in self._computed:
                 args = {"function": function, "operands": operands}
                 self._computed[key] = self._number("arithmetic", args, result)
+                is_power = function == "pow" and isinstance(last, Value)
+                self._computed[key].may_be_float |= (may_be_float and not rounds) or is_power
             return self.for_python(self._computed[key])
 
     def guard(self, comparison: str, *given: Any) -> bool:

@@ -180,4 +180,8 @@ def is_in_try(frame: FrameType) -> bool:
         inner, node = node, source.parents.get(node)
         if isinstance(node, ast.Try) and node.handlers and inner in node.body:
             return True
+        if isinstance(node, ast.With) and any(
+            _callee(item.context_expr) == "suppress" for item in node.items
+        ):
+            return True
     return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import itertools
 import pickle
 import random
 import sys
@@ -52,6 +53,11 @@ def _frames() -> Iterator[FrameType]:
 def _caller() -> FrameType:
     """The frame that has called the binding."""
     return next(f for f in _frames() if not f.f_code.co_filename.startswith(_PACKAGE + "_capture"))
+
+
+def _models_frames() -> Iterator[FrameType]:
+    inner = itertools.takewhile(lambda f: f.f_code is not Tracer.trace.__code__, _frames())
+    return (f for f in inner if not f.f_code.co_filename.startswith(_PACKAGE))
 
 
 def owner_of(model: Callable[..., Any]) -> Module | None:
@@ -220,7 +226,7 @@ class Tracer(Recorder):
             self._spared -= set(map(id, spared.values()))
         parents = [self._alias(each) for each in trees.leaves(args, Tensor)]
         # It is recorded as a reshape, which would not fail where the model expects it to.
-        must_view = op in ("view", "view_as") and is_in_try(_caller())
+        must_view = op in ("view", "view_as") and any(map(is_in_try, _models_frames()))
         may_copy = must_view or (op in _MAY_COPY.split() and not args.get("copy"))
         may_copy = may_copy and args["input"].numel() > 0
         op, operands = self._as_recorded(op, args)
@@ -244,7 +250,7 @@ class Tracer(Recorder):
             if source:
                 self._memory.add_junction(alias)
                 if must_view:
-                    self._memory.guard(alias, "view() being possible at this size and layout")
+                    self._memory.guard([alias], "view() being possible at this size and layout")
         return trees.replaced(result, Tensor, fresh)
 
     def _is_traced(self, leaf: Any) -> bool:

@@ -134,6 +134,9 @@ class Tracer:
         """What `frame` gets for one of the proxy's own attributes."""
         return member
 
+    def _on_unpack(self, proxy: Proxy, count: int) -> None:
+        pass
+
     def _on_set(self, name: str) -> None:
         pass
 

@@ -61,6 +61,7 @@ class Proxy:
         frame = sys._getframe(1)
         instruction, count = frame.f_code.co_code[frame.f_lasti :][:2]
         if dis.opname[instruction] == "UNPACK_SEQUENCE":
+            self.tracer._on_unpack(self, count)
             return iter([self[i] for i in range(count)])  # type: ignore[index]
         return self.tracer.iter(self)
 

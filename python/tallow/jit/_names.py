@@ -118,6 +118,7 @@ def functions() -> dict[str, Callable[..., Any]]:
         "getattr": _attribute,
         "is_none": lambda value: value is None,
         "is_kind": _is_kind,
+        "has_length": lambda value, count: len(value) == count,
         "is_distinct": lambda a, b: a is not b,
     }
 

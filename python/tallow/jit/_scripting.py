@@ -225,6 +225,9 @@ class _Run(fx.Tracer):
                 self.refuse(f"a stored module cannot read .{name}")
             raise AttributeError(f"a stored module cannot read .{name}")
 
+    def _on_unpack(self, proxy: Proxy, count: int) -> None:
+        self._expect("has_length", proxy, count, f"expected {count} values to unpack")
+
     def _on_set(self, name: str) -> None:
         self.refuse(f"a stored module cannot set .{name}")
 

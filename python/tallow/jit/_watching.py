@@ -8,11 +8,12 @@ from __future__ import annotations
 import ast
 import dis
 import functools
+import inspect
 import re
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +32,7 @@ _UNASKED_CODES = {code for name, code in dis.opmap.items() if _UNASKED.fullmatch
 
 @functools.lru_cache(maxsize=1024)
 def _has_tests(code: CodeType) -> bool:
-    return not _UNASKED_CODES.isdisjoint(code.co_code[::2])
+    return "id" in code.co_names or not _UNASKED_CODES.isdisjoint(code.co_code[::2])
 
 
 def _test_of(source: Source, operand: ast.AST) -> ast.Compare | ast.Match | None:
@@ -40,6 +41,10 @@ def _test_of(source: Source, operand: ast.AST) -> ast.Compare | ast.Match | None
             return parent
         case ast.Match():
             return parent
+        case ast.Call(func=ast.Name("id")) if isinstance(
+            test := source.parents[parent], ast.Compare
+        ):
+            return test
         case ast.NamedExpr():
             return _test_of(source, parent)
         case ast.Tuple() if isinstance(source.parents[parent], ast.Match):
@@ -48,13 +53,31 @@ def _test_of(source: Source, operand: ast.AST) -> ast.Compare | ast.Match | None
 
 
 @functools.lru_cache(maxsize=32)
-def _tested_variables(source: Source) -> dict[int, list[ast.Name]]:
-    """By line."""
-    found: dict[int, list[ast.Name]] = {}
+def _tested_variables(source: Source) -> dict[int, list[ast.expr]]:
+    """By line. They may be items or attributes too."""
+    found: dict[int, list[ast.expr]] = {}
     for node in source.parents:
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and _test_of(source, node):
+        if isinstance(node, ast.Name | ast.Subscript | ast.Attribute) and _test_of(source, node):
             found.setdefault(node.lineno, []).append(node)
     return found
+
+
+def _looked_up(node: ast.expr, frame: FrameType) -> Any:
+    """None if that would run any code."""
+    match node:
+        case ast.Name(name):
+            return frame.f_locals.get(name)
+        case ast.Attribute(owner, name):
+            return inspect.getattr_static(_looked_up(owner, frame), name, None)
+        case ast.Subscript(owner, key):
+            items, at = _looked_up(owner, frame), _looked_up(key, frame)
+            if type(items) in (list, tuple, dict) and type(at) in (int, str):
+                with suppress(LookupError, TypeError):
+                    return items[at]
+        case _:
+            with suppress(ValueError, TypeError):
+                return ast.literal_eval(node)
+    return None
 
 
 def _is_the_models(frame: FrameType | None) -> bool:
@@ -102,9 +125,10 @@ class Watcher:
         return self._on_event
 
     def _on_event(self, frame: FrameType, event: str, arg: Any) -> Any:
-        if event == "line":
+        # A line may bind a variable before it tests it.
+        if event == "line" or (event == "return" and frame.f_trace_lines):
             self._on_line(frame)
-        elif event == "exception" and _is_the_models(frame) and _is_from_proxy(arg[1]):
+        if event == "exception" and _is_the_models(frame) and _is_from_proxy(arg[1]):
             self._run.note_refusal(str(arg[1]))
         elif event == "return" and isinstance(arg, Proxy) and (caller := frame.f_back):
             source = _is_the_models(caller) and _has_tests(caller.f_code) and source_of(caller)
@@ -117,7 +141,7 @@ class Watcher:
         if not (source := source_of(frame)):
             return self._on_line_without_source(frame)
         for name in _tested_variables(source).get(frame.f_lineno, ()):
-            if isinstance(value := frame.f_locals.get(name.id), Proxy):
+            if isinstance(value := _looked_up(name, frame), Proxy):
                 self._on_operand(source, name, value)
 
     def _on_line_without_source(self, frame: FrameType) -> None:

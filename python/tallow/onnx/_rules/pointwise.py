@@ -196,9 +196,13 @@ def _arithmetic(b: Builder, function: str, operands: list[Any]) -> str:
         multiple = first if all(signs) else b.op("Sub", first, b.op("Mod", first, *rest))
         name = b.op("Div", multiple, *rest)
     elif function == "floordiv" or (function == "mod" and not is_whole):
-        name = b.op("Floor", b.op("Div", first, *rest))
-        name = name if function == "floordiv" else b.op("Sub", first, b.op("Mul", name, *rest))
-    elif function == "trunc":
+        # From the exact remainder, as Python does it: 8 // 0.1 is 79.
+        left = b.op("Mod", first, *rest, fmod=1)
+        is_opposite = b.op("Less", b.op("Mul", left, *rest), b.get(0.0, dtype))
+        name = b.op("Where", is_opposite, b.op("Add", left, *rest), left)
+        if function == "floordiv":
+            name = b.op("Round", b.op("Div", b.op("Sub", first, name), *rest))
+    elif function == "trunc" or (is_whole and function in ("floor", "ceil", "round")):
         name = first
     else:
         name = b.op("Div" if function == "truediv" else function.capitalize(), first, *rest)
