@@ -534,6 +534,16 @@ def test_a_script_warns_of_a_private_generator(draw):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.parametrize(
+    "function", [lambda x: x + isinstance(x, nn.Parameter), lambda x: x + (type(x) is nn.Parameter)]
+)
+def test_a_script_that_asked_about_subclasses_refuses_one(function):
+    loaded = reloaded(function)
+    assert_alike(loaded, function, tallow.ones(2))
+    with pytest.raises(AssertionError, match="a plain Tensor"):
+        loaded(nn.Parameter(tallow.ones(2)))
+
+
 def test_a_script_counts_what_it_unpacks():
     def function(x):
         rows, _ = x.shape

@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 import tallow
-from tallow import Size, _errors, fx
+from tallow import Size, Tensor, _errors, fx
 from tallow.fx.proxy import Proxy
 
 PACKAGE = _errors.package_folder()
@@ -96,15 +96,17 @@ def _seen_by(frame: FrameType, value: Any) -> Any:
 
 def is_instance(value: Any, classes: Any) -> bool:
     seen = _seen_by(sys._getframe(1), value)
-    if seen is not value and _tells_dtypes_apart(classes):
-        value.tracer.refuse("a test for a class such as FloatTensor cannot be stored; use .dtype")
+    for each in _listed(classes) if seen is not value else ():
+        if _isinstance(each, type(tallow.FloatTensor)):
+            value.tracer.refuse("a test for a class such as FloatTensor cannot be stored")
+        if _isinstance(each, type) and each is not Tensor and issubclass(each, Tensor):
+            value.tracer.expect_no_subclass(value)
     return _isinstance(seen, classes)
 
 
-def _tells_dtypes_apart(classes: Any) -> bool:
-    if items := classes if _isinstance(classes, tuple) else getattr(classes, "__args__", ()):
-        return any(map(_tells_dtypes_apart, items))
-    return _isinstance(classes, type(tallow.FloatTensor))
+def _listed(classes: Any) -> list[Any]:
+    items = classes if _isinstance(classes, tuple) else getattr(classes, "__args__", ())
+    return [each for item in items for each in _listed(item)] if items else [classes]
 
 
 def is_callable(value: Any, /) -> bool:
@@ -133,7 +135,10 @@ def as_named_in(frame: FrameType, kind: type) -> type:
 def _type(*args: Any, **kwargs: Any) -> Any:
     if len(args) != 1 or kwargs:
         return type(*args, **kwargs)
-    return as_named_in(sys._getframe(1), type(_seen_by(sys._getframe(1), args[0])))
+    [value], frame = args, sys._getframe(1)
+    if (seen := _seen_by(frame, value)) is not value:
+        value.tracer.expect_no_subclass(value)
+    return as_named_in(frame, type(seen))
 
 
 # NumPy takes a class that is not exactly its own by its `dtype`.

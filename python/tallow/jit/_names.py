@@ -119,6 +119,7 @@ def functions() -> dict[str, Callable[..., Any]]:
         "is_none": lambda value: value is None,
         "is_kind": _is_kind,
         "has_length": lambda value, count: len(value) == count,
+        "has_class": lambda value, kind: value.__class__ is KINDS[kind],
         "is_distinct": lambda a, b: a is not b,
     }
 

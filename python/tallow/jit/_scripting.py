@@ -189,6 +189,11 @@ class _Run(fx.Tracer):
                 "is_distinct", proxy, other, "the saved code expects `is` to be false here"
             )
 
+    def expect_no_subclass(self, proxy: Proxy) -> None:
+        if proxy.node.op != "get_attr":
+            kind = _kinds.kind_of(proxy.node)
+            self._expect("has_class", proxy, kind, f"the saved code expects a plain {kind} here")
+
     def checked_kind(self, proxy: Proxy) -> str:
         kind = _kinds.kind_of(proxy.node)
         self._expect("is_kind", proxy, kind, f"the saved code expects a {kind} here")
