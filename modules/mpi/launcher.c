@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static int number_in(const char *variable)
@@ -64,15 +65,23 @@ int mpi_find_ancestor(mpi_abi abi, char path[PATH_MAX])
     return 0;
 }
 
+/* The first signal has mpirun kill its ranks' process groups, so a child sends them from outside.
+ */
 void mpi_force_mpirun_to_end(void)
 {
     char path[PATH_MAX];
-    for (int signals = 0; signals < 5 && getenv("OMPI_COMM_WORLD_SIZE"); signals++) {
-        int mpirun = mpi_find_ancestor(ABI_OPEN_MPI, path);
-        if (!mpirun || !is_open_mpis_mpirun(path) || kill(mpirun, SIGTERM))
-            return;
-        usleep(100000);
+    int mpirun = getenv("OMPI_COMM_WORLD_SIZE") ? mpi_find_ancestor(ABI_OPEN_MPI, path) : 0;
+    if (!mpirun || !is_open_mpis_mpirun(path))
+        return;
+    pid_t child = fork();
+    if (child == 0) {
+        setsid();
+        for (int signals = 0; signals < 5 && kill(mpirun, SIGTERM) == 0; signals++)
+            usleep(100000);
+        _exit(0);
     }
+    if (child > 0)
+        waitpid(child, NULL, 0);
 }
 
 bool mpi_is_supervised(void)
