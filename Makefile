@@ -148,8 +148,8 @@ test-mpi: all
 
 test-hosts: all
 	$(SETUP) packages mpi
-	$$([ $$(id -u) = 0 ] || echo sudo) env $(WITH_TALLOW) '$(BIN)/python' -B -m pytest -q \
-	    -p no:cacheprovider tests/mpi/test_hosts.py
+	$$([ $$(id -u) = 0 ] || echo sudo) env $(WITH_TALLOW) PYTHONDONTWRITEBYTECODE=1 \
+	    '$(BIN)/python' -m pytest -q -p no:cacheprovider tests/mpi/test_hosts.py
 
 test-gpu:
 	PYTHON='$(PYTHON)' CMAKE_FLAGS='$(CMAKE_FLAGS)' tools/test_gpu.sh '$(BUILD)/gpu' '$(LOGS)' $(ARGS)
