@@ -94,7 +94,6 @@ static void break_on_silence(void)
                 last_heard.host[0] ? " on " : "", last_heard.host, limit);
     tl_text_add(&text, "it has stopped, or its host is down, or rank %d on %s cannot reach it",
                 tl_job.rank, outgoing.host);
-    tl_job.has_lost_rank = true;
     tl_break_out_of_step(&text);
 }
 
@@ -113,7 +112,9 @@ void tl_heartbeat_poll(void)
     /* A long gap means that this process was suspended, and probably the others with it. */
     silence += fmin(now - last_poll, seconds_between_beats);
     last_poll = now;
-    if (hear_beats() || send_beat(now))
+    bool has_failed = hear_beats() || send_beat(now);
+    tl_job.has_lost_rank = listening && silence > 3 * seconds_between_beats;
+    if (has_failed)
         tl_break_on_error();
     else if (listening && limit > 0 && silence > (double)limit)
         break_on_silence();

@@ -147,7 +147,7 @@ typedef struct {
     const tl_job_failure *_Atomic failure;
     int exit_status;      /* the highest of the ranks that have exited */
     bool is_disconnected; /* control messages can no longer be sent */
-    bool has_lost_rank;   /* the job failed because one fell silent */
+    bool has_lost_rank;   /* one had fallen silent when the job failed, for whatever reason */
 } tl_job_state;
 
 extern tl_job_state tl_job;

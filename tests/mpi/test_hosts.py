@@ -16,10 +16,11 @@ BUILD = Path(tallow.__file__).parents[2]
 MPIS = ["openmpi", "mpich"]
 
 TRAINING = """
-import os, pathlib, sys, tallow, tallow.distributed as dist
+import datetime, os, pathlib, sys, tallow, tallow.distributed as dist
 dist.init_process_group()
+group = dist.new_group(timeout=datetime.timedelta(seconds=8)) if sys.argv[2:] else None
 folder, rank = pathlib.Path(sys.argv[1]), dist.get_rank()
-model = tallow.nn.parallel.DistributedDataParallel(tallow.nn.Linear(600, 600))
+model = tallow.nn.parallel.DistributedDataParallel(tallow.nn.Linear(600, 600), process_group=group)
 optimizer = tallow.optim.SGD(model.parameters(), lr=0.01)
 try:
     for step in range(10**9):
@@ -114,14 +115,19 @@ def test_a_rank_that_is_busy_is_not_taken_for_lost(make_hosts):
         assert finish(job, hosts)[0] == 0, output_of(hosts)
 
 
+def cut_in_training(hosts, mpi, *arguments):
+    job = start(hosts, mpi, sys.executable, "-c", TRAINING, hosts.folder, *arguments)
+    wait_until(lambda: len(list(hosts.folder.glob("training-*"))) == 2, hosts)
+    hosts.cut()
+    return job
+
+
 def test_cutting_the_link_ends_the_job_and_names_the_rank(make_hosts):
     """The jobs sit out the default timeout together."""
-    jobs = {}
-    for mpi in MPIS:
-        hosts = make_hosts()
-        jobs[hosts] = start(hosts, mpi, sys.executable, "-c", TRAINING, hosts.folder)
-        wait_until(lambda h=hosts: len(list(h.folder.glob("training-*"))) == 2, hosts)
-        hosts.cut()
+    jobs = {(hosts := make_hosts()): cut_in_training(hosts, mpi) for mpi in MPIS}
+    hosts = make_hosts()
+    status, output = finish(cut_in_training(hosts, "openmpi", "with a shorter timeout"), hosts)
+    assert status != 0 and "timed out after 8 s" in output and ": rank 1 " in output
     for hosts, job in jobs.items():
         status, output = finish(job, hosts)
         assert status != 0 and "DistError" in output
