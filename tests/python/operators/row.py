@@ -193,7 +193,7 @@ class Row:
     def run(self, T, tensors, name=None, **extra):
         """The list of results, through another `name` if one is given."""
         args, kwargs = self.bind(tensors)
-        # torch.manual_seed also formats a stack trace for each kind of GPU, which takes milliseconds.
+        # torch.manual_seed takes milliseconds, to format a stack trace for each kind of GPU.
         (T.default_generator if T.__name__ == "torch" else T).manual_seed(0)
         if self.function:
             return results_of(self.function(T, *args, **kwargs))
