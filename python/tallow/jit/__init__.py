@@ -5,7 +5,7 @@ import functools
 import types
 from builtins import isinstance as _is_instance
 from collections.abc import Callable, Mapping, MutableMapping
-from typing import IO, TYPE_CHECKING, Any, TypeVar, Union
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 from typing import Final as Final
 
 import tallow
@@ -153,7 +153,8 @@ def isinstance(obj: object, target_type: Any) -> bool:
     origin, items = getattr(target_type, "__origin__", None), getattr(target_type, "__args__", ())
     if _is_instance(target_type, tuple):
         return any(isinstance(obj, each) for each in target_type)
-    if items and (origin is Union or not _is_instance(origin, type)):  # a class from Python 3.14
+    # A union, whose origin is a class from Python 3.14.
+    if items and (origin is types.UnionType or not _is_instance(origin, type)):
         return isinstance(obj, items)
     if not _is_instance(obj, origin or (object if target_type is Any else target_type)):
         return False
