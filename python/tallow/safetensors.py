@@ -116,7 +116,9 @@ def _read_header(stream: IO[bytes]) -> dict[str, Any]:
     stream.seek(start + 8)
     try:
         header = json.loads(stream.read(length).decode(), object_pairs_hook=_distinct)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise FormatError("its header is nested too deeply") from None
+    except ValueError as error:
         raise FormatError(f"its header is not sound JSON: {error}") from None
     if not isinstance(header, dict) or not _maps_strings(header.get(_METADATA_KEY) or {}):
         raise FormatError("its header must be an object, and its metadata map strings to strings")

@@ -71,7 +71,7 @@ def test_every_truncation_is_refused(path):
         ("{} x", "Extra data"),
         ("{'\xff':1}", "utf-8"),
         ("{'a':1,'a':1}", "duplicate"),
-        pytest.param("{'a':" + "[" * 100_000, "recursion", id="nested"),
+        pytest.param("{'a':" + "[" * 100_000, "too deeply", id="nested"),
         ("{}", "too long"),
         ("{'a':{'dtype':'U8','shape':[2.0],'data_offsets':[0,2]}}", "natural numbers"),
         ("{'a':{'dtype':'U8','shape':[-1,-2],'data_offsets':[0,2]}}", "natural numbers"),

@@ -230,7 +230,7 @@ def test_the_stated_limits_hold_under_a_memory_cap(run_python, tmp_path):
         "at most 16": archive_of(tensor(shape=(1,) * 10_000, strides=(1,) * 10_000)),
         "at most 16 natural": safetensors_of(entry % b",".join([b"0"] * 17)),
         "more than 1000 deep": archive_of(b")" + b"\x85" * 1001),
-        "recursion": safetensors_of(b'{"w":' + b"[" * 1_000_000),
+        "too deeply": safetensors_of(b'{"w":' + b"[" * 1_000_000),
         "the most is 4000000": packed_pickle(b"]" * 4_000_001),
         "more than 100000000 bytes": safetensors_of(b"{}", 100_000_001),
         "truncated": safetensors_of(b"{}", 100_000_000),
