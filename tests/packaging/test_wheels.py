@@ -19,8 +19,8 @@ OLD_LIBRARIES = TOOLS / "toolchain/x86_64-conda-linux-gnu/sysroot/lib64"
 CUDA_WHEEL = DIST / f"tallow_cuda-{VERSION}-py3-none-manylinux_2_28_x86_64.whl"
 
 ACCEPTANCE = """autocast autograd convolution convolution_gradients convolution_text
-convolution_windows engine errors fork growth history idioms layouts numerics saving_safely
-serialization threads"""
+convolution_windows engine errors fork growth history idioms layouts numerics safetensors
+saving_safely serialization threads"""
 BINDING = """activation array_operators binding compile copies data_workers function fx graph hooks
 interchange jit lacking launcher lazy_imports multiprocessing nn_hooks nn_module nn_subclasses
 profiler results size_lists stand_in tensor"""
