@@ -41,6 +41,6 @@ if __name__ == "__main__":
         model = Holder(layer, len(inputs)).eval()
         numbers = digest(model(deepcopy(inputs)))  # some work in place
         traced = tallow.jit.trace(model, (deepcopy(inputs),))
-        scripted = tallow.jit.script(model, example_inputs=[(inputs,)])
+        scripted = tallow.jit.script(model)
         rows[name] = {"traced": by_jit(traced), "scripted": by_jit(scripted)}, inputs, numbers
     Path("saved_layers.pkl.xz").write_bytes(lzma.compress(pickle.dumps(rows, 4)))
