@@ -258,4 +258,5 @@ api: all
 	'$(BIN)/python' tools/write_reference.py docs/reference
 
 clean:
-	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/races' '$(BUILD)/arm' '$(BUILD)/avx512' '$(BUILD)/gpu'
+	rm -rf '$(RELEASE)' '$(BUILD)/sanitize' '$(BUILD)/races' '$(BUILD)/arm' '$(BUILD)/avx512' '$(BUILD)/gpu' \
+	    '$(BUILD)/wheel'
