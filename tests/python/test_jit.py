@@ -215,7 +215,13 @@ def described(x):
     return f"{x.shape} of {x.dtype}"
 
 
+def shape_check(holds, message):
+    if not holds:
+        raise ValueError(message)
+
+
 def talkative(x):
+    shape_check(x.size(1) == 3, f"got {x.shape}")
     print("input:", x.shape, described(x), x.is_contiguous())
     message = f"{x.size(0):4d} rows, {x.size(1) / 3:.2f} triples"
     message += f" of {x.size(1)}"
@@ -232,6 +238,39 @@ def test_a_size_that_only_goes_to_a_message_is_not_baked_in(capsys, caplog):
     assert "Size([2, 3])" in capsys.readouterr().out and "2 rows, 1.00" in caplog.text
     for module in traced, reloaded(talkative):
         assert_alike(module, talkative, tallow.randn(3, 5).double().t())
+
+
+WITHOUT_SOURCE = """
+def function(x, mask=None):
+    assert x.size(1) == 3, f"got {x.shape}"
+    if x.size(0) > 9:
+        raise ValueError("got {}".format(x.shape))
+    print("input:", x.shape)
+    logging.getLogger("model").debug(
+        f"{x.size(0)} rows"
+    )
+    if mask is not None or logging.root is None:
+        x = x * mask
+    return x + 1
+"""
+
+
+def test_messages_and_tests_for_none_need_no_source():
+    names = {"logging": logging, "TABLE": TABLE, "__name__": "typed_in"}
+    exec(compile(WITHOUT_SOURCE, "<typed in>", "exec"), names)
+    function = names["function"]
+    for module in jit.trace(function, tallow.ones(2, 3)), reloaded(function):
+        assert_alike(module, function, tallow.randn(5, 3))
+    for statement in "x *= TABLE[str(n)]", "x.mul_(TABLE[str(n)] + bool(logging.debug))":
+        text = f"def function(x):\n n = x.size(0)\n {statement}\n print(n)\n return x"
+        exec(compile(text, "<typed in>", "exec"), names)
+        with pytest.warns(jit.TracerWarning, match="turned into text"):
+            jit.trace(names["function"], tallow.ones(2, 3))
+    text = "lambda xs: (lambda mask: xs[0] + (mask is None))(xs[1])"
+    loaded, x = reloaded(eval(compile(text, "<typed in>", "eval"))), tallow.ones(1)
+    assert loaded([x, x]).item() == 1
+    with pytest.raises(AssertionError, match="expects `is` to be false"):
+        loaded([x, None])
 
 
 def after_write(make):
@@ -375,6 +414,67 @@ def test_a_custom_backward_is_never_replaced_by_another():
     assert result.tolist() == [2, 2]
     with pytest.raises(TraceError, match="Reversed.backward"):
         result.sum().backward()
+
+
+def with_frozen_part(x):
+    with tallow.no_grad():
+        frozen = x * 3
+        with tallow.enable_grad():
+            thawed = x * x
+    return frozen * x + thawed + tallow.no_grad()(tallow.exp)(x) * x
+
+
+def rounded_in_place(x):
+    y = x * 3
+    row = y[0]
+    with tallow.set_grad_enabled(False):
+        y[:, 1:].round_()
+        half = row / 2
+    return y * y + row * half
+
+
+def clamped_through_data(x):
+    y = x * 3
+    y.data.clamp_(-1, 1)
+    y.detach()[0] *= 2
+    return y * y
+
+
+def checkpointed(x):
+    return tallow.utils.checkpoint.checkpoint(tallow.sin, x * 2, use_reentrant=True) * x
+
+
+@pytest.mark.parametrize("mode", [tallow.enable_grad, tallow.no_grad])
+@pytest.mark.parametrize(
+    "function", [with_frozen_part, rounded_in_place, clamped_through_data, checkpointed]
+)
+def test_a_trace_stops_the_gradients_that_the_model_does(function, mode):
+    with mode(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*checkpoint")
+        traced = reloaded(jit.trace(function, tallow.randn(2, 3, requires_grad=True)))
+    x = tallow.randn(4, 5, requires_grad=True)
+    results = []
+    for each in (traced, function):
+        x.grad, y = None, each(x)
+        y.sum().backward()
+        results.append((y, x.grad))
+    assert_close(*results)
+
+
+def test_a_traced_weight_that_is_clipped_under_no_grad_still_trains():
+    class Clipped(nn.Linear):
+        def forward(self, x):
+            with tallow.no_grad():
+                self.weight.clamp_(-0.1, 0.1)
+            return super().forward(x)
+
+    model = Clipped(2, 1)
+    traced = jit.trace(model, tallow.ones(1, 2))
+    nn.init.ones_(model.weight)
+    traced(tallow.ones(3, 2)).sum().backward()
+    assert_close(
+        (model.weight, model.weight.grad), tuple(tallow.tensor([[[0.1] * 2], [[3.0] * 2]]))
+    )
 
 
 def test_autocast_is_part_of_a_trace():
@@ -534,14 +634,69 @@ def test_a_script_warns_of_a_private_generator(draw):
     assert caught[0].filename == __file__
 
 
+def by_subclass(x):
+    match x:
+        case nn.Parameter():
+            return -x
+    return x
+
+
 @pytest.mark.parametrize(
-    "function", [lambda x: x + isinstance(x, nn.Parameter), lambda x: x + (type(x) is nn.Parameter)]
+    "function",
+    [
+        lambda x: x + isinstance(x, nn.Parameter),
+        lambda x: x + (type(x) is nn.Parameter),
+        lambda x: x + (x.__class__ is nn.Parameter),
+        by_subclass,
+    ],
 )
 def test_a_script_that_asked_about_subclasses_refuses_one(function):
     loaded = reloaded(function)
     assert_alike(loaded, function, tallow.ones(2))
     with pytest.raises(AssertionError, match="a plain Tensor"):
         loaded(nn.Parameter(tallow.ones(2)))
+
+
+def test_a_script_that_matched_any_tensor_takes_a_subclass():
+    assert_alike(reloaded(by_pattern), by_pattern, nn.Parameter(tallow.ones(2, 3)))
+
+
+def test_a_script_with_too_many_paths_is_refused_early():
+    runs = []
+
+    def function(x):
+        runs.append(x)
+        for limit in range(40):
+            x = x + 1 if x.size(0) > limit else x
+        return x
+
+    with pytest.raises(TraceError, match=r"(?s)too many paths.*> limit"):
+        jit.save(function, io.BytesIO())
+    assert len(runs) < 12
+
+
+def test_a_script_leaves_other_trace_functions_in_step():
+    depths, in_thread = [0], []
+
+    def debugger(frame, event, arg):
+        depths.append(depths[-1] + {"call": 1, "return": -1}.get(event, 0))
+        return debugger
+
+    def function(x):
+        thread = threading.Thread(target=lambda: in_thread.append(sys.gettrace()))
+        thread.start()
+        thread.join()
+        return x
+
+    outer = sys.gettrace()
+    sys.settrace(debugger)
+    try:
+        saved(function)
+        restored = sys.gettrace()
+    finally:
+        sys.settrace(outer)
+    assert restored is debugger and depths[-1] == 0 < max(depths)
+    assert in_thread and not any(hasattr(each, "__self__") for each in in_thread)
 
 
 def test_a_script_counts_what_it_unpacks():

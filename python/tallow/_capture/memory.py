@@ -162,11 +162,14 @@ class Memory:
                 "cannot follow that"
             )
         alias.history.append(alias.junctions)
-        changes = [(alias, value)]
+        changes = [(alias, self._recorder.after_write(self.current(alias), value, False))]
+        is_detached = False
         while parent := alias.parent:
-            value = self._written_back(alias, self.current(parent), value)
+            old = self.current(parent)
+            value = self._written_back(alias, old, value)
+            is_detached |= alias.step is not None and alias.step.op == "detach"
             alias = parent
-            changes.append((alias, value))
+            changes.append((alias, self._recorder.after_write(old, value, is_detached)))
         writes = alias.writes + 1
         for each, new in changes:
             each.value, each.writes = new, writes
@@ -176,8 +179,9 @@ class Memory:
             return parent
         args = trees.mapped(lambda x: parent if x is alias.parent_value else x, step.args)
         results = [Value(dtype or each.dtype, each.shape) for each in step.outputs]
-        outputs = self._recorder.emit(step.op, args, results).outputs
-        return outputs[step.outputs.index(alias.first_value)]
+        node = self._recorder.emit(step.op, args, results)
+        node.no_grad = step.no_grad
+        return node.outputs[step.outputs.index(alias.first_value)]
 
     def _written_back(self, alias: Alias, parent: Value, value: Value) -> Value:
         """The parent's value once the view holds `value`."""

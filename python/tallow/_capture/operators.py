@@ -205,6 +205,15 @@ def _assign(input: Tensor, key: Sequence[Any], values: Tensor | float) -> Tensor
     return result
 
 
+def _unrecorded_write(input: Tensor, values: Tensor) -> Tensor:
+    """A write under no_grad, or through `.data`, leaves the gradient on its old path."""
+    if not (tallow.is_grad_enabled() and input.requires_grad):
+        return Tensor.detach(values)
+    result = Tensor.clone(input)
+    Tensor.detach(result).copy_(Tensor.detach(values))
+    return result
+
+
 def _strided(input: Tensor, size: list[int], stride: list[int], offset: int) -> Tensor:
     """as_strided() over the elements in row-major order, however they lie in memory."""
     dense = Tensor.clone(input, memory_format=tallow.contiguous_format)
@@ -240,6 +249,7 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
     "item": lambda input: Tensor.item(input),
     "index": _index,
     "assign": _assign,
+    "unrecorded_write": _unrecorded_write,
     "strided": _strided,
     "custom_function": _custom_function,
 }

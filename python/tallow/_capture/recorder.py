@@ -77,6 +77,10 @@ class Recorder:
     def is_constant(self, value: Value) -> bool:
         return not value.varies
 
+    def after_write(self, old: Value, new: Value, is_detached: bool) -> Value:
+        """What a tensor is once it holds `new`, perhaps by way of a detached alias."""
+        return new
+
     def on_data_guard(self) -> None:
         """Python has taken the value of a size that depends on the contents of a tensor."""
         raise NotImplementedError
@@ -336,6 +340,12 @@ class Recorder:
         return outputs
 
     def on_alias(self, alias: Tensor, source: Tensor, is_detached: bool) -> None:
+        pass
+
+    def on_enter_mode(self, is_grad_enabled: bool | None) -> None:
+        pass
+
+    def on_exit_mode(self) -> None:
         pass
 
     def on_dtype(self, tensor: Tensor) -> None:

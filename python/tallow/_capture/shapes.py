@@ -102,6 +102,7 @@ def _like_input(args: Arguments, ndim: int) -> Sequence[Dim]:
     return dims
 
 
+_rule("unrecorded_write")(lambda args, ndim: args["values"].dims)
 _rule("custom_function")(lambda args, ndim: args["result"].dims)
 _rule("view_as reshape_as expand_as")(lambda args, ndim: args["other"].dims)
 _rule("gather")(lambda args, ndim: args["index"].dims)

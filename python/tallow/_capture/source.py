@@ -1,20 +1,25 @@
 """What the running code is about to do with a value, where only its source can tell.
 
-Text and truth values cannot record their uses. Without source, each answer is the cautious one.
+Text and truth values cannot record their uses. Where in doubt, each answer is the cautious one.
 """
 
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import linecache
+import re
 import sys
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FrameType
 
-_REPORTS = """print pprint debug info warning warn warning_once error critical exception log
-    _assert _check"""
+_REPORTS = re.compile(
+    r"(.*_)?(p?print|debug|info|warn(ing)?(_once)?|error|critical|exception|log|assert|check)",
+    re.IGNORECASE,
+)
+_ENDS = re.compile(r"RAISE_VARARGS|POP_TOP|.*(STORE|RETURN|YIELD|JUMP).*")
 REPORTERS = ("logging", "warnings", "loguru", "_pytest")
 _STREAMS = ("stdout", "stderr", "tqdm")
 _CONVERSIONS = """str repr ascii format pformat dumps join list tuple int float round strip replace
@@ -50,7 +55,9 @@ class Source:
         if not isinstance(node, ast.Call) or name == "print":
             return name == "print"
         is_write = name == "write" and ast.unparse(node.func)[: -len(".write")].endswith(_STREAMS)
-        return isinstance(self.parents[node], ast.Expr) and (is_write or name in _REPORTS.split())
+        return isinstance(self.parents[node], ast.Expr) and bool(
+            is_write or _REPORTS.fullmatch(name)
+        )
 
     def ends_of(self, node: ast.AST, seen: set[ast.AST]) -> Iterator[ast.AST]:
         """What takes the value in the end, past formatting, containers and local variables."""
@@ -97,6 +104,17 @@ def _positions(code: CodeType) -> list[tuple[int | None, int | None, int | None,
     return list(code.co_positions())
 
 
+@functools.lru_cache(maxsize=256)
+def instructions_of(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))
+
+
+def start_of(instruction: dis.Instruction) -> tuple[int | None, int | None]:
+    """The line and the column."""
+    place = instruction.positions or dis.Positions()
+    return place.lineno, place.col_offset
+
+
 @functools.lru_cache(maxsize=32)
 def _parsed(text: str) -> Source | None:
     try:
@@ -136,8 +154,11 @@ def is_for_message(frame: FrameType | None, is_result: bool = False) -> bool:
         if package not in sys.stdlib_module_names and frame.f_code.co_name not in _TEXT_METHODS:
             break
         frame, is_result = frame.f_back, False
-    source = source_of(frame) if frame else None
-    if not frame or not source or not (node := source.running(frame)):
+    if not frame:
+        return False
+    if not (source := source_of(frame)):
+        return _is_in_report(frame)
+    if not (node := source.running(frame)):
         return False
     if source.is_report(node):
         return True
@@ -150,6 +171,19 @@ def is_for_message(frame: FrameType | None, is_result: bool = False) -> bool:
         elif not (source.is_report(end) or _is_error(source, end)):
             return False
     return True
+
+
+def _is_in_report(frame: FrameType) -> bool:
+    """For code with no source: whether the statement is a `raise`, or a call that only reports."""
+    code = instructions_of(frame.f_code)
+    ahead = (i for i, each in enumerate(code) if each.offset > frame.f_lasti)
+    end = next((i for i in ahead if _ENDS.fullmatch(code[i].opname)), 0)
+    if code[end].opname != "POP_TOP" or not code[end - 1].opname.startswith("CALL"):
+        return code[end].opname == "RAISE_VARARGS"
+    # A call starts where its function does.
+    parts = [each for each in code[:end] if start_of(each) == start_of(code[end - 1])]
+    names = [each.argval for each in parts if isinstance(each.argval, str)]
+    return bool(names and start_of(parts[0])[1] is not None and _REPORTS.fullmatch(names[-1]))
 
 
 def _is_error(source: Source, node: ast.AST) -> bool:

@@ -109,6 +109,7 @@ class Tracer(Recorder):
         self._spared: set[int] = set()
         self._failures: list[Origin] = []  # of operators, at sizes that may vary
         self._warned: set[tuple[Origin, str]] = set()
+        self._grad_modes: dict[int, list[bool]] = {}  # by thread, those that the model has entered
 
     def origin(self) -> Origin:
         place, module = None, None
@@ -135,6 +136,31 @@ class Tracer(Recorder):
 
     def is_constant(self, value: Value) -> bool:
         return not (value.varies or (self.follows_state and value.uses_state))
+
+    # Gradients. The switch itself would not do: a trace often runs under the caller's no_grad.
+
+    def on_enter_mode(self, is_grad_enabled: bool | None) -> None:
+        mode = not self._stops_gradients() if is_grad_enabled is None else bool(is_grad_enabled)
+        self._grad_modes.setdefault(threading.get_ident(), []).append(mode)
+
+    def on_exit_mode(self) -> None:
+        del self._grad_modes.get(threading.get_ident(), [])[-1:]
+
+    def _stops_gradients(self) -> bool:
+        return self.follows_state and self._grad_modes.get(threading.get_ident(), [])[-1:] == [
+            False
+        ]
+
+    def emit(self, op: str, args: Arguments, results: Sequence[Tensor | Value]) -> Node:
+        node = super().emit(op, args, results)
+        node.no_grad = self._stops_gradients() and any(each.dtype for each in results)
+        return node
+
+    def after_write(self, old: Value, new: Value, is_detached: bool) -> Value:
+        is_unrecorded = self._stops_gradients() or (is_detached and self.follows_state)
+        if not is_unrecorded or not old.dtype.is_floating_point:
+            return new
+        return super().emit("unrecorded_write", {"input": old, "values": new}, [old]).outputs[0]
 
     # Tensors
 

@@ -30,8 +30,12 @@ class _Mode:
 
     def __enter__(self) -> None:
         self._outer += ([swap(value) for swap, value in self._settings()],)
+        if (tracer := _C._active_tracer()) is not None:
+            tracer.on_enter_mode(dict(self._settings()).get(_C._set_grad_enabled))
 
     def __exit__(self, *exception: object) -> None:
+        if (tracer := _C._active_tracer()) is not None:
+            tracer.on_exit_mode()
         self._outer, values = self._outer[:-1], self._outer[-1]
         for (swap, _), value in zip(self._settings(), values, strict=True):
             swap(value)

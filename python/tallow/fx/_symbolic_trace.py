@@ -252,8 +252,11 @@ class Tracer:
                 self._prepare_globals(vars(module))
             self._visit(function)
             args, kwargs = self._arguments_for(function, concrete_args or {})
-            self.graph.output(self.create_arg(function(*args, **kwargs)))
+            self.graph.output(self.create_arg(self._call_root(function, args, kwargs)))
         return self.graph
+
+    def _call_root(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        return function(*args, **kwargs)
 
     def _arguments_for(self, function: Any, concrete: dict[str, Any]) -> tuple[list[Any], Any]:
         args: list[Any] = []

@@ -168,10 +168,8 @@ class _Run(fx.Tracer):
         is_flag = _isinstance(parameter.default, bool) or parameter.annotation in (bool, "bool")
         return bool(proxy) if is_flag else proxy
 
-    def _arguments_for(self, function: Any, concrete: dict[str, Any]) -> tuple[list[Any], Any]:
-        arguments = super()._arguments_for(function, concrete)
-        self._undo.enter_context(Watcher(self).watching())  # the model is called next
-        return arguments
+    def _call_root(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        return Watcher(self).call(function, args, kwargs)
 
     def _call(self, name: str, *args: Any) -> Proxy:
         return self.create_proxy("call_function", _names.functions()[name], args, {})
@@ -212,6 +210,8 @@ class _Run(fx.Tracer):
             return member
         example = self._example_of(proxy)
         if name == "__class__":
+            if dis.opname[frame.f_code.co_code[frame.f_lasti]] == "LOAD_ATTR":
+                self.expect_no_subclass(proxy)
             return _kinds.as_named_in(frame, type(example))
         getattr(example, name)
         return member
@@ -334,19 +334,26 @@ class _Merger:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self._root = function, tracer.owner_of(function)
         self._state = dict(tracer.state_of(self._root)) if self._root is not None else {}
-        self._runs = 0
+        self._runs = 1  # those made, and those that their forks call for
         self.defaults: dict[str, Any] = {}
         self._parameters: dict[str, Value] = {}
 
     def _run(self, choices: list[bool]) -> _Run:
-        self._runs += 1
-        if self._runs > _MAX_RUNS:
-            raise Unscriptable(_TOO_MANY_PATHS)
         with _leaving_unchanged(self._root):
             return _Run(self._function, choices)
 
+    def _explore(self, choices: list[bool]) -> _Run:
+        """Paths multiply, so the forks ahead show early that there are too many."""
+        run = self._run(choices)
+        self._runs += len(run.forks) - len(choices)
+        if self._runs > _MAX_RUNS:
+            raise Unscriptable(
+                _TOO_MANY_PATHS + run.origins.get(run.forks[-1][1], Origin()).describe()
+            )
+        return run
+
     def graph(self, checks_constants: bool = False) -> Graph:
-        first = self._run([])
+        first = self._explore([])
         if checks_constants:
             _warn_of_changes(first, self._run([]))
         graph = self._block(first, [], [])
@@ -371,7 +378,7 @@ class _Merger:
             if depth == len(run.forks):
                 return run.failure or graph
             test = run.forks[depth][1]
-            origin, other = run.origins.get(test, Origin()), self._run([*choices, False])
+            origin, other = run.origins.get(test, Origin()), self._explore([*choices, False])
             # A check whose other side fails at once is the commonest fork, and needs no branch.
             failing = [x for x in (other, run) if x.failure and len(x.forks) == depth + 1]
             if not failing:

@@ -1,6 +1,6 @@
 """Follows a script's code as a debugger would, for what Python does without asking the proxy.
 
-That is `is`, a `match` pattern that is no class or value, and catching a proxy's error.
+That is `is`, the patterns of a `match`, and catching a proxy's error.
 """
 
 from __future__ import annotations
@@ -12,22 +12,30 @@ import inspect
 import re
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
-from tallow import fx
+from tallow import Tensor, fx
 from tallow._capture import TraceError, TracerWarning
-from tallow._capture.source import REPORTERS, Source, package_of, source_of
+from tallow._capture.source import (
+    REPORTERS,
+    Source,
+    instructions_of,
+    package_of,
+    source_of,
+    start_of,
+)
 from tallow.fx.proxy import Proxy
 from tallow.jit import _kinds
 
 if TYPE_CHECKING:
     from tallow.jit._scripting import _Run
 
-_UNASKED = re.compile(r"IS_OP|MATCH_(SEQUENCE|MAPPING)|POP_JUMP_\w*NONE")
+_UNASKED = re.compile(r"IS_OP|MATCH_(SEQUENCE|MAPPING|CLASS)|POP_JUMP_\w*NONE")
 _UNASKED_CODES = {code for name, code in dis.opmap.items() if _UNASKED.fullmatch(name)}
+_LOADS = re.compile(r"LOAD_(FAST|DEREF|GLOBAL)")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -66,7 +74,8 @@ def _looked_up(node: ast.expr, frame: FrameType) -> Any:
     """None if that would run any code."""
     match node:
         case ast.Name(name):
-            return frame.f_locals.get(name)
+            scopes = frame.f_locals, frame.f_globals, frame.f_builtins
+            return next((scope[name] for scope in scopes if name in scope), None)
         case ast.Attribute(owner, name):
             return inspect.getattr_static(_looked_up(owner, frame), name, None)
         case ast.Subscript(owner, key):
@@ -77,6 +86,25 @@ def _looked_up(node: ast.expr, frame: FrameType) -> Any:
         case _:
             with suppress(ValueError, TypeError):
                 return ast.literal_eval(node)
+    return None
+
+
+def _compared_with_none(code: list[dis.Instruction]) -> ast.expr | None:
+    """The variable, or its attribute, if the code ends with a test such as `a.b is None`."""
+    *code, test = code
+    if test.opname == "IS_OP" and code and code[-1].argrepr == "None":
+        *code, test = code
+    elif not test.opname.endswith("NONE"):
+        return None
+    path: list[str] = []
+    while code and not test.is_jump_target:
+        test = code.pop()
+        if test.opname != "LOAD_ATTR":
+            if not _LOADS.search(test.opname):
+                return None
+            name = test.argval if isinstance(test.argval, str) else test.argval[-1]
+            return ast.parse(".".join([name, *path]), mode="eval").body
+        path.insert(0, test.argval)
     return None
 
 
@@ -99,12 +127,12 @@ class Watcher:
         self._run = run
         self._operands: dict[ast.AST, Proxy] = {}  # the first of each test on this line
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Within one frame, so that an outer trace function sees each call with its return."""
         outer = sys.gettrace()
         sys.settrace(self._on_call)
         try:
-            yield
+            return function(*args, **kwargs)
         finally:
             sys.settrace(outer)
 
@@ -133,7 +161,7 @@ class Watcher:
         elif event == "return" and isinstance(arg, Proxy) and (caller := frame.f_back):
             source = _is_the_models(caller) and _has_tests(caller.f_code) and source_of(caller)
             if source and (node := source.running(caller)):
-                self._on_operand(source, node, arg)
+                self._on_operand(caller, source, node, arg)
         return self._on_event
 
     def _on_line(self, frame: FrameType) -> None:
@@ -142,13 +170,16 @@ class Watcher:
             return self._on_line_without_source(frame)
         for name in _tested_variables(source).get(frame.f_lineno, ()):
             if isinstance(value := _looked_up(name, frame), Proxy):
-                self._on_operand(source, name, value)
+                self._on_operand(frame, source, name, value)
 
     def _on_line_without_source(self, frame: FrameType) -> None:
-        if any(isinstance(each, Proxy) for each in frame.f_locals.values()) and any(
-            each.opcode in _UNASKED_CODES and getattr(each.positions, "lineno", 0) == frame.f_lineno
-            for each in dis.get_instructions(frame.f_code)
-        ):
+        line = [x for x in instructions_of(frame.f_code) if start_of(x)[0] == frame.f_lineno]
+        tests = [line[: i + 1] for i, each in enumerate(line) if each.opcode in _UNASKED_CODES]
+        variables = [_compared_with_none(test) for test in tests]
+        for variable in filter(None, variables):
+            if isinstance(value := _looked_up(variable, frame), Proxy):
+                self._run.expect_distinct(value, None)
+        if not all(variables) and any(isinstance(x, Proxy) for x in frame.f_locals.values()):
             message = "Without its source, a script cannot follow `is` or `match` on this line."
             try:
                 warnings.warn_explicit(
@@ -157,11 +188,11 @@ class Watcher:
             except TracerWarning:  # which the filters have made an error
                 self._run.note_refusal(message)
 
-    def _on_operand(self, source: Source, node: ast.AST, proxy: Proxy) -> None:
+    def _on_operand(self, frame: FrameType, source: Source, node: ast.AST, proxy: Proxy) -> None:
         """Python will find that the proxy is not the other thing, and that must hold later too."""
         test = _test_of(source, node)
         if isinstance(test, ast.Match):
-            self._on_subject(test, proxy, node is test.subject)
+            self._on_subject(frame, test, proxy, node is test.subject)
         elif test and any(ast.unparse(x) == "None" for x in (test.left, *test.comparators)):
             self._run.expect_distinct(proxy, None)
         elif test:
@@ -173,7 +204,9 @@ class Watcher:
         if (kind := self._run.checked_kind(proxy)) in ("dtype", "device", "bool", "int", "str"):
             self._run.note_refusal(f"`is` cannot be stored; compare the {kind} with ==")
 
-    def _on_subject(self, statement: ast.Match, proxy: Proxy, is_whole: bool) -> None:
+    def _on_subject(
+        self, frame: FrameType, statement: ast.Match, proxy: Proxy, is_whole: bool
+    ) -> None:
         patterns = [x for case in statement.cases for x in ast.walk(case.pattern)]
         if not is_whole:  # an item of a tuple, which the outer patterns take apart
             patterns = [x for x in patterns if all(x is not c.pattern for c in statement.cases)]
@@ -182,6 +215,10 @@ class Watcher:
                 self._run.expect_distinct(proxy, None)
             elif isinstance(pattern, ast.MatchSingleton):
                 self._expect_no_singleton(proxy)
+            elif isinstance(pattern, ast.MatchClass):
+                kind = _looked_up(pattern.cls, frame)
+                if not isinstance(kind, type) or (kind is not Tensor and issubclass(kind, Tensor)):
+                    self._run.expect_no_subclass(proxy)
             elif isinstance(pattern, ast.MatchSequence | ast.MatchMapping):
                 kind = self._run.checked_kind(proxy)
                 if kind in ("Size", "tuple", "list", "dict"):
