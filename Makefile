@@ -144,7 +144,8 @@ test-pretrained: all
 test-mpi: all
 	$(SETUP) packages mpi
 	TALLOW_MPIRUN=mpirun.mpich $(call PYTEST,'$(BIN)/python') -k 'not beyond_32_bit' \
-	    tests/mpi/test_both_mpis.py tests/python/test_distributed.py tests/python/test_launching_ranks.py
+	    tests/mpi/test_abi.py tests/mpi/test_both_mpis.py \
+	    tests/python/test_distributed.py tests/python/test_launching_ranks.py
 
 test-hosts: all
 	$(SETUP) packages mpi

@@ -24,7 +24,7 @@ packages_in() {
     case $1 in
     build) echo gcc libc6-dev make cmake ninja-build libjansson-dev zlib1g-dev libnanopb-dev nanopb ;;
     test) echo libcmocka-dev libdnnl-dev openmpi-bin curl g++ git pkg-config ;;
-    mpi) echo openmpi-bin mpich iproute2 ;;
+    mpi) echo openmpi-bin libopenmpi-dev mpich libmpich-dev iproute2 ;;
     cache) echo ccache ;;
     python) echo python3-dev python3-venv ;;
     lint) echo clang clang-format clang-tidy ;;
@@ -54,6 +54,8 @@ is_present() {
     libcmocka-dev) has_header cmocka.h ;;
     libdnnl-dev) has_header dnnl.h ;;
     mpich) command -v mpirun.mpich ;;
+    libmpich-dev) has_header mpi.h mpicc.mpich ;;
+    libopenmpi-dev) has_header mpi.h mpicc.openmpi ;;
     iproute2) PATH=$PATH:/usr/sbin command -v ip ;;
     openmpi-bin) command -v mpirun ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.asan*" ;;
