@@ -66,7 +66,9 @@ static int64_t pmi_socket = -1;
 static void read_variables(void)
 {
     const char *descriptor = tl_setting("PMI_FD");
-    if (descriptor && !tl_setting("OMPI_COMM_WORLD_SIZE"))
+    /* The child of a lone task may inherit the variable without the socket. */
+    const char *size = tl_setting("PMI_SIZE");
+    if (descriptor && size && strcmp(size, "1") != 0 && !tl_setting("OMPI_COMM_WORLD_SIZE"))
         tl_parse_count(descriptor, 0, INT_MAX, &pmi_socket);
     const char *folder = tl_setting("TALLOW_JOB_FOLDER");
     if (folder)

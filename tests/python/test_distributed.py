@@ -219,6 +219,33 @@ def test_importing_under_srun_sets_the_variables_that_are_unset(run_python):
     assert run_python("-c", script, **slurm, LOCAL_RANK="0").stdout == "5 0\n"
 
 
+LONE_TASK = {"PMIX_RANK": "0", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"} | dict.fromkeys(
+    ["SLURM_NTASKS", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE"], "1"
+)
+
+
+def test_sruns_only_task_has_the_variables_and_may_start_ranks_of_its_own():
+    assert list(_rank.variables_from_launcher(LONE_TASK).values()) == ["0", "1", "0", "1"]
+    command = [sys.executable, "-c", STARTING_ITS_OWN, "env://"]
+    done = run_job(command, MASTER_PORT=str(os.getpid()), **LONE_TASK)
+    assert (done.returncode, done.stdout) == (0, "11.0;11.0;"), done.stderr
+
+
+WITH_A_CLOSED_PIPE = """
+import os, tallow.distributed as dist
+reader, writer = os.pipe()
+os.close(writer)
+os.environ.update(PMI_FD=str(reader), PMI_SIZE="1")
+dist.init_process_group()
+dist.barrier()
+"""
+
+
+def test_a_job_of_one_does_not_watch_a_descriptor_that_it_was_only_told_of(run_python):
+    done = run_python("-c", WITH_A_CLOSED_PIPE)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize(("node", "tasks"), [(0, "4"), (1, "4"), (2, "3")])
 def test_the_local_size_under_srun_is_that_of_the_node(node, tasks):
     slurm = {"PMIX_RANK": "0", "SLURM_NODEID": str(node), "SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}

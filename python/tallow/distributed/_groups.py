@@ -187,7 +187,7 @@ def _make_a_rank_of_child(parent: int, rank: int, size: int, url: str, timeout: 
 
     if "--multiprocessing-fork" not in sys.orig_argv:
         _refuse_launcher(size, "was forked")
-    if _rank.variables_from_launcher(os.environ):
+    if _rank.is_a_rank(os.environ):
         _refuse_launcher(size, "was spawned by a process that is a rank itself")
     _check_adoptable(rank, size, url, "spawned")
     _launch.adopt(str(parent), parent, rank, size, timeout)
@@ -196,7 +196,7 @@ def _make_a_rank_of_child(parent: int, rank: int, size: int, url: str, timeout: 
 
 def _meeting_place(url: str) -> str:
     """The port or file at which PyTorch's ranks would meet; empty under an MPI's launcher."""
-    if _rank.variables_from_launcher(os.environ) or _rank.is_one_of_slurms_tasks(os.environ):
+    if _rank.is_a_rank(os.environ) or _rank.is_one_of_slurms_tasks(os.environ):
         return ""
     if url.startswith("tcp://"):
         return url.partition("?")[0].rpartition(":")[2]
@@ -209,7 +209,8 @@ def _make_a_rank_at(place: str, rank: int, size: int, url: str, timeout: float) 
 
     from tallow.distributed import _launch
 
-    if os.environ.get("LOCAL_WORLD_SIZE", str(size)) != str(size):
+    of_lone_task = _rank.variables_from_launcher(os.environ).get("LOCAL_WORLD_SIZE")
+    if os.environ.get("LOCAL_WORLD_SIZE") not in (None, str(size), of_lone_task):
         _refuse_launcher(size, "was started without MPI, on one of several machines")
     _check_adoptable(rank, size, url, "started without MPI")
     job = hashlib.sha256(f"{os.geteuid()} {place}".encode()).hexdigest()[:32]
