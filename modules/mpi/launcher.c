@@ -41,10 +41,12 @@ mpi_abi mpi_abi_of_program(const char *path)
                                                                              : ABI_UNKNOWN;
 }
 
+/* Zero stands for this process, whose id in /proc differs if that is another namespace's. */
 static int parent_of(int process)
 {
-    char path[64], text[256] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", process);
+    char path[64] = "/proc/self/stat", text[256] = "";
+    if (process)
+        snprintf(path, sizeof path, "/proc/%d/stat", process);
     FILE *file = fopen(path, "re");
     if (!file)
         return 0;
@@ -56,7 +58,7 @@ static int parent_of(int process)
 
 int mpi_find_ancestor(mpi_abi abi, char path[PATH_MAX])
 {
-    for (int process = getppid(); process > 0; process = parent_of(process)) {
+    for (int process = parent_of(0); process > 0; process = parent_of(process)) {
         char link[64];
         snprintf(link, sizeof link, "/proc/%d/exe", process);
         if (realpath(link, path) && mpi_abi_of_program(path) == abi)
@@ -65,23 +67,43 @@ int mpi_find_ancestor(mpi_abi abi, char path[PATH_MAX])
     return 0;
 }
 
-/* The first signal has mpirun kill its ranks' process groups, so a child sends them from outside.
- */
-void mpi_force_mpirun_to_end(void)
+/* Its folder in /proc stands for that very process, even once its id has gone to another. */
+static int open_own_mpirun(void)
 {
-    char path[PATH_MAX];
+    char path[PATH_MAX], folder[32];
     int mpirun = getenv("OMPI_COMM_WORLD_SIZE") ? mpi_find_ancestor(ABI_OPEN_MPI, path) : 0;
     if (!mpirun || !is_open_mpis_mpirun(path))
+        return -1;
+    snprintf(folder, sizeof folder, "/proc/%d", mpirun);
+    int opened = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (opened < 0 || mpi_find_ancestor(ABI_OPEN_MPI, path) == mpirun)
+        return opened;
+    close(opened);
+    return -1;
+}
+
+static bool terminate(int process_folder)
+{
+    enum { PIDFD_SEND_SIGNAL = 424 }; /* from Linux 5.1; older headers lack it */
+    return syscall(PIDFD_SEND_SIGNAL, process_folder, SIGTERM, NULL, 0) == 0;
+}
+
+/* The first signal has mpirun kill its ranks' process groups, so a child sends them all. */
+void mpi_force_mpirun_to_end(void)
+{
+    int mpirun = open_own_mpirun();
+    if (mpirun < 0)
         return;
     pid_t child = fork();
     if (child == 0) {
         setsid();
-        for (int signals = 0; signals < 5 && kill(mpirun, SIGTERM) == 0; signals++)
+        for (int signals = 0; signals < 5 && terminate(mpirun); signals++)
             usleep(100000);
         _exit(0);
     }
     if (child > 0)
         waitpid(child, NULL, 0);
+    close(mpirun);
 }
 
 bool mpi_is_supervised(void)

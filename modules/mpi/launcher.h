@@ -12,7 +12,8 @@ mpi_abi mpi_abi_of_launcher(void);
 /* The same for a launcher or its daemon, by the name of its file. */
 mpi_abi mpi_abi_of_program(const char *path);
 
-/* The nearest such program from which this process descends: its id, or 0, and its path. */
+/* The nearest such program from which this process descends: its id in /proc, or 0, and its
+ * path. */
 int mpi_find_ancestor(mpi_abi abi, char path[PATH_MAX]);
 
 /* Open MPI's mpirun ends a job only once each host has answered, or TCP has given up on it, unless
