@@ -26,7 +26,7 @@ static const double grace_seconds = 10;
 /* How long MPI_Abort may wait for a launcher, which may be out of reach. */
 static const unsigned abort_seconds = 5;
 
-tl_job_state tl_job = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+tl_job_state tl_job = {.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 static pthread_t progress_thread;
 static bool has_progress_thread, is_ending;
@@ -73,34 +73,12 @@ static tl_status join_world(void)
     return tl_heartbeat_open(&roster);
 }
 
-/* So that setting the time of day cannot hold up the heartbeat. */
-static void use_steady_clock(void)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&tl_job.changed, &attributes);
-    pthread_condattr_destroy(&attributes);
-}
-
-static void wait_for_change_within(double seconds)
-{
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    long nanoseconds = until.tv_nsec + (long)(seconds * 1e9);
-    until.tv_sec += nanoseconds / 1000000000;
-    until.tv_nsec = nanoseconds % 1000000000;
-    pthread_cond_timedwait(&tl_job.changed, &tl_job.mutex, &until);
-}
-
 static void poll_until_exit(void)
 {
     TL_JOB_LOCKED();
     while (!is_ending) {
         if (!tl_has_waiter() && tl_advance())
             tl_pause(false);
-        else if (tl_heartbeat_is_on())
-            wait_for_change_within(TL_HEARTBEAT_POLL_SECONDS);
         else
             pthread_cond_wait(&tl_job.changed, &tl_job.mutex);
     }
@@ -236,7 +214,6 @@ static tl_status start_progress_thread(void)
     if (!(tl_job.host = lone ? lone : tl_backend_services("mpi")))
         return tl_failure();
     TL_TRY(tl_read_heartbeat_setting());
-    use_steady_clock();
     TL_TRY(tl_start_job_thread(&progress_thread, run_progress_thread, NULL));
     has_progress_thread = true;
     return TL_OK;

@@ -214,10 +214,6 @@ tl_status tl_raise_job_failure(void);
 
 tl_status tl_read_heartbeat_setting(void);
 tl_status tl_heartbeat_open(const tl_roster *everyone);
-
-/* While it is on, it must be polled about this often. */
-#define TL_HEARTBEAT_POLL_SECONDS 0.1
-
 bool tl_heartbeat_is_on(void);
 void tl_heartbeat_poll(void);
 

@@ -1,6 +1,7 @@
 """Jobs on two hosts, over TCP, under each MPI with its default settings. `make test-hosts`."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -34,10 +35,25 @@ except dist.DistError as error:
     raise
 """
 
-RESTING = """
+HOLDING_THE_GIL = """
+import ctypes, tallow.distributed as dist
+dist.init_process_group()
+ctypes.PyDLL(None).sleep(8 * dist.get_rank())
+dist.barrier()
+"""
+
+ENDING_EARLY = """
 import time, tallow.distributed as dist
 dist.init_process_group()
 time.sleep(8 * dist.get_rank())
+"""
+
+SUSPENDING_ITSELF = """
+import os, subprocess, time, tallow.distributed as dist
+dist.init_process_group()
+dist.barrier()
+subprocess.run(f"kill -STOP {os.getpid()}; sleep 7; kill -CONT {os.getpid()}", shell=True)
+time.sleep(0.5)
 dist.barrier()
 """
 
@@ -106,11 +122,11 @@ def test_the_c_api_works_across_hosts(make_hosts, mpi):
     assert hosts.bytes_sent("birch") > 400 * 400 * 8  # a gradient, so memory was not shared
 
 
-def test_a_rank_that_is_busy_is_not_taken_for_lost(make_hosts):
+def test_ranks_that_are_busy_or_done_or_all_suspended_are_not_taken_for_lost(make_hosts):
     jobs = {}
-    for mpi in MPIS:
+    for mpi, script in itertools.product(MPIS, [HOLDING_THE_GIL, ENDING_EARLY, SUSPENDING_ITSELF]):
         hosts = make_hosts()
-        jobs[hosts] = start(hosts, mpi, sys.executable, "-c", RESTING, TALLOW_HEARTBEAT_TIMEOUT="5")
+        jobs[hosts] = start(hosts, mpi, sys.executable, "-c", script, TALLOW_HEARTBEAT_TIMEOUT="5")
     for hosts, job in jobs.items():
         assert finish(job, hosts)[0] == 0, output_of(hosts)
 

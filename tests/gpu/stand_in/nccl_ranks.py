@@ -283,7 +283,18 @@ def finalizing_goes_wrong(result):
     inject("finalize", int(result))
 
 
+def the_driver_stalls():
+    """Rank 1's progress thread is held up there, and its main thread is busy."""
+    inject("driver", IN_PROGRESS if RANK == 1 else SUCCESS)
+    work = dist.all_reduce(own(), async_op=True)
+    time.sleep(6.5)
+    inject("driver", SUCCESS)
+    work.wait()
+
+
 if __name__ == "__main__":
+    if "TALLOW_HEARTBEAT_TIMEOUT" in os.environ:  # only a job on several hosts has a heartbeat
+        os.environ.update(OMPI_COMM_WORLD_LOCAL_SIZE="1", MPI_LOCALNRANKS="1")
     tallow.backends.load_module(gpu.STAND_IN)
     tallow.backends.load_module(gpu.NCCL_STAND_IN)
     tallow.cuda.set_device(RANK % 2)

@@ -67,6 +67,11 @@ def test_buckets_overlap_the_backward_pass(run, name):
     assert_ends(run(name), destroyed=2)
 
 
+def test_a_rank_that_stalls_in_the_driver_is_not_taken_for_lost(run, monkeypatch):
+    monkeypatch.setenv("TALLOW_HEARTBEAT_TIMEOUT", "5")
+    assert_ends(run("the_driver_stalls"), destroyed=2)
+
+
 def assert_all_fail_and_abort(done, folder, text):
     assert done.returncode != 0 and "stand-in" not in done.stderr, done.stderr
     for rank in range(2):

@@ -12,7 +12,7 @@
 enum { MAX_RANKS = 3, MAX_COMMUNICATORS = 24, MAX_LAUNCHES = 1 << 14, MAX_BYTES = 4 << 20 };
 
 /* The first three end when every member has reached them. */
-typedef enum { SET_UP, CONNECTION, FINALIZE, TRANSFER, ABORT, STAGE_COUNT } stage;
+typedef enum { SET_UP, CONNECTION, FINALIZE, TRANSFER, ABORT, DRIVER, STAGE_COUNT } stage;
 
 /* What the members of one communicator share. */
 typedef struct {
@@ -49,8 +49,8 @@ static size_t log_length;
 
 void nccl_stand_in_inject(const char *stage_name, int result)
 {
-    static const char *const names[STAGE_COUNT] = {"set-up", "connection", "finalize", "transfer",
-                                                   "abort"};
+    static const char *const names[STAGE_COUNT] = {"set-up",   "connection", "finalize",
+                                                   "transfer", "abort",      "driver"};
     int index = 0;
     while (strcmp(names[index], stage_name) != 0)
         REQUIRE(++index < STAGE_COUNT, "the name of a stage");
@@ -159,6 +159,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
                                     ncclConfig_t *config)
 {
     static struct ncclComm communicators[MAX_COMMUNICATORS];
+    while (injected[DRIVER] == ncclInProgress)
+        usleep(1000);
     LOCKED();
     map_job();
     int number = commId.internal[0] - 'A';
