@@ -4,6 +4,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <tallow/runtime.h>
+
 extern const tl_module_manifest tl_onednn_manifest;
 
 const tl_module_manifest *const tl_module_manifests[] = {&tl_onednn_manifest, NULL};
@@ -29,8 +31,8 @@ bool tl_module_lacks_driver(const char *name)
 const char *tl_module_remedy(const char *name, bool has_file)
 {
     if (strcmp(name, "cuda") == 0 || strcmp(name, "nccl") == 0)
-        return "for Python, `pip install 'tallow[cuda]' --find-links FOLDER`, with the folder of "
-               "tallow's wheels, adds the module and NVIDIA's libraries";
+        return "for Python, `pip install 'tallow[cuda]' tallow_cuda-" TL_VERSION "-*.whl`, in the "
+               "folder of tallow's wheels, adds the module and NVIDIA's libraries";
     if (strcmp(name, "onednn") == 0 && has_file)
         return "it needs oneDNN, which `pip install 'tallow[onednn]'` adds to tallow's wheel, and "
                "libgomp (Debian: libgomp1)";
