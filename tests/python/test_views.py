@@ -25,3 +25,12 @@ def test_a_shape_hashes_as_its_tuple():
     assert {hash(size) for size in (x.shape, x.size(), tallow.Size([2, 3]))} == {hash((2, 3))}
     found = x.max(0)
     assert hash(found) == hash((found.values, found.indices))
+
+
+def test_flip_is_one_node_whose_gradient_is_flipped_back():
+    x = tallow.zeros(2, 3, requires_grad=True)
+    flipped = x.flip(0, 1)
+    assert flipped.grad_fn.name() == "FlipBackward0"
+    assert flipped.grad_fn.next_functions[0][0].variable is x
+    flipped.backward(tallow.arange(6.0).view(2, 3))
+    assert x.grad.tolist() == [[5, 4, 3], [2, 1, 0]]
