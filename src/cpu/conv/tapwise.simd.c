@@ -158,7 +158,8 @@ static double estimate_cost(const tapwise_pass *pass, double pairs)
     /* A tap's sums are then added to every second target. */
     if (pass->pass == TL_CONV_INPUT_GRAD && pass->conv.stride[TL_CONV_AXES - 1] > 1)
         cost *= 1.3;
-    return 3000 + cost * (double)pass->conv.groups;
+    /* Its many short GEMMs and copies run further below their peak than other algorithms' do. */
+    return 3000 + 1.25 * cost * (double)pass->conv.groups;
 }
 
 static bool estimate(tl_conv_plan *plan, const tl_conv_job *job)
