@@ -4,6 +4,7 @@ import functools
 import math
 import warnings
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import torch
@@ -167,8 +168,10 @@ def sampled_cases(op, forms_by_dtype=FORMS, limit=math.inf):
         if getattr(torch, dtype) not in op.supported_dtypes("cpu"):
             continue
         derives = "gradient" in forms and op.supports_autograd
-        torch.manual_seed(0)
-        samples = list(op.sample_inputs("cpu", getattr(torch, dtype), requires_grad=derives))
+        # Each sample is seeded, and seeding for GPUs formats the stack, which is slow under pytest.
+        with mock.patch("torch.manual_seed", torch.default_generator.manual_seed):
+            torch.manual_seed(0)
+            samples = list(op.sample_inputs("cpu", getattr(torch, dtype), requires_grad=derives))
         for sample in samples[:: max(1, math.ceil(len(samples) / limit))]:
             try:
                 first = recorded(case_of(op, "gradient" if derives else "function", dtype, sample))
