@@ -59,6 +59,8 @@ class Default(str):
     """A default value as it is recorded, which must not depend on an address or on Python."""
 
     def __new__(cls, value: Any) -> "Default":
+        if type(value) is tuple:
+            value = tuple(map(cls, value))
         has_name = inspect.ismodule(value) or inspect.isroutine(value)
         return super().__new__(cls, value.__name__ if has_name else repr(value))
 

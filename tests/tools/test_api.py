@@ -37,6 +37,10 @@ def test_the_public_names_are_the_recorded_ones(present, file):
     assert not new, f"{new} are new. If they are meant to be public for good, run `make api`."
 
 
+def test_no_record_depends_on_a_path_or_an_address(present):
+    assert not re.findall(r".*(?: from '/| at 0x).*", (present / "python.txt").read_text())
+
+
 def test_the_reference_is_what_the_headers_give(tmp_path, succeed):
     succeed(sys.executable, ROOT / "tools/write_reference.py", tmp_path)
     stale = sorted({name for name, _ in pages(tmp_path).items() ^ pages(REFERENCE).items()})
