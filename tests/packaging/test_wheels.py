@@ -22,8 +22,8 @@ ACCEPTANCE = """autocast autograd convolution convolution_gradients convolution_
 convolution_windows engine errors fork growth history idioms layouts numerics safetensors
 saving_safely serialization threads"""
 BINDING = """activation array_operators binding compile copies data_workers function fx graph hooks
-interchange jit lacking launcher lazy_imports multiprocessing nn_hooks nn_module nn_subclasses
-profiler results size_lists stand_in tensor"""
+interchange jit jit_files jit_script lacking launcher lazy_imports multiprocessing nn_hooks
+nn_module nn_subclasses profiler results size_lists stand_in tensor"""
 
 MAPPED = "print(open('/proc/self/maps').read())"
 
