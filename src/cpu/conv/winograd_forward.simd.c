@@ -10,7 +10,8 @@
  *                    for each K step of source channels:
  *                        U = G g G^T for the step, unless it is shared
  *                        for each point: M += V U           [patches] x [sources] x [targets]
- *                    meanwhile prefetch the block's targets, and the next tile's sources
+ *                    meanwhile prefetch the block's targets and the next tile's sources, or
+ *                    if the operands outgrow L2, those of the next point
  *                    epilogue: A^T M A plus the bias, unpacked into the target
  *            recompute the marked patches by direct convolution
  *
@@ -311,9 +312,11 @@ static void compute_tile(void *context, int64_t task, int64_t next, int thread)
         tl_range vectors = tl_take_range(pass->vectors, &(int64_t){channel_blocks.first + i});
         prefetch_queue queue;
         clear_prefetches(&queue);
-        queue_targets(w, &tile, group, vectors, &queue);
-        if (next != TL_NO_TASK && i == channel_blocks.count - 1)
-            queue_sources(w, next / pass->channel_blocks.count, tile.source_runs, &queue);
+        if (!pass->is_streamed) {
+            queue_targets(w, &tile, group, vectors, &queue);
+            if (next != TL_NO_TASK && i == channel_blocks.count - 1)
+                queue_sources(w, next / pass->channel_blocks.count, tile.source_runs, &queue);
+        }
         int64_t first = (channel_blocks.first + i) * pass->steps.count;
         for (int64_t step = first; step < first + pass->steps.count; step++)
             multiply_step(pass, &tile, filter_block_at(pass, group, step),
